@@ -1,0 +1,46 @@
+project(
+  'knnd',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'optimization=3', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DKNND_VERSION="@0@"'.format(meson.project_version()),
+  # A distance must round alike on the host and on every device.
+  '-ffp-contract=off',
+  # Lets loops of square roots vectorise; no result changes.
+  '-fno-math-errno',
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wformat=2',
+    '-Wvla',
+    # protobuf-c's initialisers leave out the braces of a oneof.
+    '-Wno-missing-braces',
+  ),
+  language: 'c',
+)
+
+if host_machine.endian() != 'little'
+  error('arrays travel as they lie in memory, so the host must be little-endian')
+endif
+
+# Includes are spelt from the top of the tree: "proto/frame.h".
+top = include_directories('.')
+
+libm = cc.find_library('m')
+threads = dependency('threads')
+python = find_program('python3')
+
+subdir('proto')
+subdir('kernels')
+subdir('daemon')
+subdir('client')
+subdir('deploy')
+subdir('tests')

@@ -1,0 +1,78 @@
+#include "proto/frame.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Room beyond the frame being read, so that small frames arrive many to a read. */
+#define READ_AHEAD ((size_t)16 << 10)
+
+struct frame *frame_pack(const ProtobufCMessage *message)
+{
+    uint32_t length = (uint32_t)protobuf_c_message_get_packed_size(message);
+    struct frame *frame = malloc(sizeof *frame + FRAME_HEADER + length);
+    if (frame == NULL)
+        return NULL;
+    frame->next = NULL;
+    frame->size = FRAME_HEADER + (size_t)length;
+    memcpy(frame->bytes, &length, FRAME_HEADER);
+    protobuf_c_message_pack(message, frame->bytes + FRAME_HEADER);
+    return frame;
+}
+
+/* The length of the message being read, or 0 while its header is incomplete. */
+static size_t claimed_length(const struct frame_reader *reader)
+{
+    uint32_t length = 0;
+    if (reader->end - reader->start >= FRAME_HEADER)
+        memcpy(&length, reader->buffer + reader->start, FRAME_HEADER);
+    return length;
+}
+
+uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size)
+{
+    size_t wanted = claimed_length(reader) + READ_AHEAD;
+    if (reader->start > 0) {
+        reader->end -= reader->start;
+        memmove(reader->buffer, reader->buffer + reader->start, reader->end);
+        reader->start = 0;
+    }
+    if (wanted > reader->capacity) {
+        uint8_t *buffer = realloc(reader->buffer, wanted);
+        if (buffer == NULL)
+            return NULL;
+        reader->buffer = buffer;
+        reader->capacity = wanted;
+    }
+    /* Reading no further keeps the move above short, however large the buffer has grown. */
+    *size = wanted - reader->end;
+    return reader->buffer + reader->end;
+}
+
+void frame_reader_commit(struct frame_reader *reader, size_t size)
+{
+    reader->end += size;
+}
+
+enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **message,
+                                   size_t *size)
+{
+    *size = claimed_length(reader);
+    if (*size > reader->limit)
+        return FRAME_OVERSIZED;
+    if (reader->end - reader->start < FRAME_HEADER + *size)
+        return FRAME_PARTIAL;
+    *message = reader->buffer + reader->start + FRAME_HEADER;
+    reader->start += FRAME_HEADER + *size;
+    return FRAME_READY;
+}
+
+bool frame_reader_pending(const struct frame_reader *reader)
+{
+    return reader->end > reader->start;
+}
+
+void frame_reader_clear(struct frame_reader *reader)
+{
+    free(reader->buffer);
+    *reader = (struct frame_reader){.limit = reader->limit};
+}

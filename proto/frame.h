@@ -1,0 +1,55 @@
+/* Frames: a 4-byte little-endian length, then one protobuf message. Owns no socket. */
+#ifndef PROTO_FRAME_H
+#define PROTO_FRAME_H
+
+#include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
+
+#define FRAME_HEADER 4
+
+/* ---- Writing ---- */
+
+struct frame {
+    struct frame *next; /* for whoever queues it */
+    size_t size;        /* of `bytes`, header included */
+    uint8_t bytes[];
+};
+
+/* Returns a frame to free(), or NULL if memory is short. */
+struct frame *frame_pack(const ProtobufCMessage *message);
+
+/* ---- Reading ---- */
+
+/* Reassembles frames from fragments of any size. Zero it, then set the limit. */
+struct frame_reader {
+    uint32_t limit; /* on a message's length */
+    uint8_t *buffer;
+    size_t capacity;
+    size_t start, end; /* of the bytes not yet taken */
+};
+
+enum frame_state {
+    FRAME_READY,
+    FRAME_PARTIAL,   /* read more */
+    FRAME_OVERSIZED, /* final: the stream cannot be followed past it */
+};
+
+/* Returns where the next bytes should be read to, and sets `size` to at least 1; or NULL if
+ * memory is short. Call it only once frame_reader_next() has no frame left to give. */
+uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size);
+
+/* Accepts `size` bytes written to that space. */
+void frame_reader_commit(struct frame_reader *reader, size_t size);
+
+/* Takes the next message, which is borrowed until the reader is next used. With FRAME_OVERSIZED,
+ * `size` is the length that the frame claims. */
+enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **message,
+                                   size_t *size);
+
+/* Whether bytes remain untaken: at the end of a stream, a truncated frame. */
+bool frame_reader_pending(const struct frame_reader *reader);
+
+/* Frees the buffer and forgets its bytes. The reader stays usable. */
+void frame_reader_clear(struct frame_reader *reader);
+
+#endif

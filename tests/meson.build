@@ -1,0 +1,8 @@
+subdir('bench')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('unit')
+  subdir('client')
+  subdir('kernels')
+endif

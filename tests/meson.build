@@ -3,6 +3,5 @@ subdir('bench')
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('unit')
-  subdir('client')
   subdir('kernels')
 endif

@@ -1,0 +1,23 @@
+/* The plain scan that defines every answer. It shares no code with the kernels or the tree. */
+#ifndef DAEMON_CHECK_SCAN_H
+#define DAEMON_CHECK_SCAN_H
+
+#include "daemon/index/points.h"
+
+struct scan_query {
+    const void *coordinates; /* in the points' type */
+    uint32_t k;
+    double max_distance; /* or INFINITY */
+    uint32_t own;        /* an id to leave out, or UINT32_MAX */
+};
+
+/* Writes up to k neighbours, nearest first, with keys in the points' type. Returns how many. */
+uint32_t scan_nearest(const struct points *points, const struct scan_query *query, void *keys,
+                      uint32_t *ids);
+
+/* Compares a device's row of k results with what a scan found, bit for bit. */
+bool scan_matches(enum scalar type, uint32_t k, const void *keys, const uint32_t *ids,
+                  uint32_t true_count, const void *true_keys, const uint32_t *true_ids,
+                  struct error *error);
+
+#endif

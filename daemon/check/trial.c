@@ -1,0 +1,226 @@
+#include "daemon/check/trial.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/pool.h"
+#include "daemon/base/random.h"
+#include "daemon/check/scan.h"
+#include "daemon/engine/slot.h"
+
+enum ask_kind {
+    ASK_PLAIN,
+    ASK_WITHIN,
+    ASK_SELF,
+    ASK_KINDS,
+};
+
+/* What a query should come to. */
+struct expectation {
+    uint32_t k, first_result, count;
+};
+
+struct rig {
+    const struct trial *trial;
+    uint64_t random;
+    struct points points, queries;
+    struct tree *tree;
+    struct resident *resident;
+    struct slot *slot;
+    struct expectation *expected; /* [query] */
+    char *true_keys;              /* [result] */
+    uint32_t *true_ids;
+    uint32_t *query_at; /* [turn] */
+};
+
+static bool set_up(struct rig *rig, struct device *device, struct error *error)
+{
+    const struct trial *trial = rig->trial;
+    struct slot_plan plan = {.traced = true};
+    struct batch_size *size = &plan.capacity;
+    for (const uint32_t *k = trial->ks; *k > 0; k++) {
+        size->asks += ASK_KINDS;
+        size->queries += ASK_KINDS * trial->queries;
+        size->results += ASK_KINDS * trial->queries * *k;
+    }
+    size->query_bytes = size->queries * points_row_size(&rig->points);
+    if (size->results == 0)
+        return FAIL(error, ERROR_INVALID, "the trial asks nothing");
+
+    rig->expected = calloc(size->queries, sizeof *rig->expected);
+    rig->query_at = calloc(size->queries, sizeof *rig->query_at);
+    rig->true_keys = calloc(size->results, scalar_size(trial->type));
+    rig->true_ids = calloc(size->results, sizeof *rig->true_ids);
+    if (!rig->expected || !rig->query_at || !rig->true_keys || !rig->true_ids)
+        return error_no_memory(error);
+
+    if (!sample_append(&rig->points, trial->sample, trial->rows, true, &rig->random, error))
+        return false;
+    rig->tree = tree_build(&rig->points, pool_cores(), NULL, error);
+    if (rig->tree == NULL)
+        return false;
+    plan.leaves = rig->tree->shape.leaves;
+    rig->resident = resident_create(device, rig->tree, trial->walk, error);
+    rig->slot = rig->resident != NULL ? slot_create(device, &plan, error) : NULL;
+    return rig->slot != NULL;
+}
+
+static void tear_down(struct rig *rig)
+{
+    slot_destroy(rig->slot);
+    resident_destroy(rig->resident);
+    tree_destroy(rig->tree);
+    points_clear(&rig->queries);
+    points_clear(&rig->points);
+    free(rig->true_ids);
+    free(rig->true_keys);
+    free(rig->query_at);
+    free(rig->expected);
+}
+
+/* The distance of a middling neighbour of the query: a radius with a point right on it. */
+static double boundary_for(const struct rig *rig, const void *coordinates, uint32_t k)
+{
+    double keys[MAX_K], distance;
+    uint32_t ids[MAX_K];
+    struct scan_query query = {coordinates, (k + 1) / 2, INFINITY, NO_ID};
+    uint32_t count = scan_nearest(&rig->points, &query, keys, ids);
+    if (count == 0)
+        return 1;
+    enum scalar type = rig->trial->type;
+    keys_to_distances(type, &distance, (char *)keys + (count - 1) * scalar_size(type), 1);
+    return scalar_get(type, &distance, 0);
+}
+
+/* Adds an ask to the batch, and scans for its answers. */
+static bool add_ask(struct rig *rig, enum ask_kind kind, uint32_t k, struct error *error)
+{
+    const struct trial *trial = rig->trial;
+    struct batch *batch = slot_batch(rig->slot);
+    size_t row_size = points_row_size(&rig->points);
+    uint32_t count = trial->queries;
+    uint32_t first_own = NO_ID;
+
+    points_clear(&rig->queries);
+    if (!sample_append(&rig->queries, trial->sample, count, false, &rig->random, error))
+        return false;
+    if (kind == ASK_SELF && trial->rows > 0) {
+        count = count < trial->rows ? count : trial->rows;
+        first_own = (uint32_t)random_below(&rig->random, trial->rows - count + 1);
+        tree_read_rows(rig->tree, first_own, count, rig->queries.values);
+    }
+    double radius = kind == ASK_WITHIN ? boundary_for(rig, rig->queries.values, k) : INFINITY;
+
+    struct batch_size before = batch->used;
+    struct ask ask = {.reach = key_within(trial->type, radius), .k = k, .first_own = first_own};
+    char *coordinates = batch_add(batch, row_size, count, ask);
+    memcpy(coordinates, rig->queries.values, count * row_size);
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct scan_query query = {coordinates + i * row_size, k, radius,
+                                   first_own == NO_ID ? NO_ID : first_own + i};
+        uint32_t first = before.results + i * k;
+        uint32_t found =
+            scan_nearest(&rig->points, &query, rig->true_keys + first * scalar_size(trial->type),
+                         rig->true_ids + first);
+        rig->expected[before.queries + i] = (struct expectation){k, first, found};
+    }
+    return true;
+}
+
+static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
+{
+    const struct trial *trial = rig->trial;
+    const struct batch *batch = slot_batch(rig->slot);
+    struct expectation expected = rig->expected[query];
+    size_t offset = expected.first_result * scalar_size(trial->type);
+    if (!scan_matches(trial->type, expected.k, (char *)batch->keys + offset,
+                      batch->ids + expected.first_result, expected.count, rig->true_keys + offset,
+                      rig->true_ids + expected.first_result, error))
+        return false;
+
+    struct trace trace = slot_traces(rig->slot)[query];
+    const uint32_t *depth = walk_tuning(trial->walk)->depths;
+    while (*depth < expected.k)
+        depth++;
+    if (trace.walk != trial->walk || trace.depth != *depth)
+        return FAIL(error, ERROR_DEVICE, "walk %u of depth %u ran", trace.walk, trace.depth);
+    if (trial->tile_limit > 0 && trace.tiles > trial->tile_limit)
+        return FAIL(error, ERROR_DEVICE, "it read %u of %u tiles", trace.tiles,
+                    rig->tree->shape.tiles);
+    return true;
+}
+
+static uint32_t home_leaf(const struct tree *tree, const void *queries, size_t query)
+{
+    const struct tree_shape *shape = &tree->shape;
+    uint32_t first = 0, count = shape->leaves;
+    while (count > 1) {
+        uint32_t left = 1;
+        while (2 * left < count)
+            left *= 2;
+        uint32_t axis = ((const uint32_t *)tree->parts[TREE_SPLIT_AXES])[first + left];
+        bool right = scalar_get(shape->type, queries, query * shape->dimensions + axis) >=
+                     scalar_get(shape->type, tree->parts[TREE_SPLIT_VALUES], first + left);
+        first += right ? left : 0;
+        count = right ? count - left : left;
+    }
+    return first;
+}
+
+/* Every query must have had a turn of its own: leaf by leaf if routed, else as they came. */
+static bool check_order(struct rig *rig, bool routed, struct error *error)
+{
+    const struct batch *batch = slot_batch(rig->slot);
+    uint32_t count = batch->used.queries;
+    memset(rig->query_at, 0xff, count * sizeof *rig->query_at);
+    for (uint32_t query = 0; query < count; query++) {
+        uint32_t turn = slot_traces(rig->slot)[query].turn;
+        if (turn >= count || rig->query_at[turn] != NO_ID || (!routed && turn != query))
+            return FAIL(error, ERROR_DEVICE, "query %u had turn %u", query, turn);
+        rig->query_at[turn] = query;
+    }
+    for (uint32_t turn = 1; routed && turn < count; turn++) {
+        if (home_leaf(rig->tree, batch->queries, rig->query_at[turn]) <
+            home_leaf(rig->tree, batch->queries, rig->query_at[turn - 1]))
+            return FAIL(error, ERROR_DEVICE, "turn %u is in the wrong leaf's buffer", turn);
+    }
+    return true;
+}
+
+static bool run_and_check(struct rig *rig, bool routed, struct error *error)
+{
+    if (!slot_poison(rig->slot, error) ||
+        !slot_run(rig->slot, rig->resident, routed ? ROUTE_ALWAYS : ROUTE_NEVER, error))
+        return false;
+    for (uint32_t query = 0; query < slot_batch(rig->slot)->used.queries; query++) {
+        if (!check_query(rig, query, error)) {
+            error_wrap(error, "%s query %u, k = %u", routed ? "routed" : "unrouted", query,
+                       rig->expected[query].k);
+            return false;
+        }
+    }
+    return check_order(rig, routed, error);
+}
+
+bool trial_run(struct device *device, const struct trial *trial, struct error *error)
+{
+    struct points none = {.type = trial->type, .dimensions = trial->dimensions};
+    struct rig rig = {.trial = trial, .random = trial->seed, .points = none, .queries = none};
+
+    bool ok = set_up(&rig, device, error);
+    for (const uint32_t *k = trial->ks; ok && *k > 0; k++) {
+        for (enum ask_kind kind = 0; ok && kind < ASK_KINDS; kind++)
+            ok = add_ask(&rig, kind, *k, error);
+    }
+    ok = ok && run_and_check(&rig, true, error) && run_and_check(&rig, false, error);
+    tear_down(&rig);
+
+    if (!ok)
+        error_wrap(error, "%s walk, %s, %u x %u %s, seed %" PRIu64, walk_tuning(trial->walk)->name,
+                   sample_name(trial->sample), trial->rows, trial->dimensions,
+                   scalar_name(trial->type), trial->seed);
+    return ok;
+}

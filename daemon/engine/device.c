@@ -1,0 +1,148 @@
+#include "daemon/engine/device.h"
+
+#include <CL/cl_ext.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/engine/program.h"
+
+#define MAX_PLATFORMS 16
+#define INSTALL_FOR_GPU                                                                            \
+    "your GPU's OpenCL driver (NVIDIA: nvidia-opencl-icd on Debian, libnvidia-compute-VERSION "    \
+    "on Ubuntu)"
+#define INSTALL_FOR_CPU "pocl-opencl-icd to run on the CPU"
+
+/* A property that the device lacks leaves `value` as it was: zero. */
+#define ASK(id, property, value) clGetDeviceInfo(id, property, sizeof(value), &(value), NULL)
+
+static struct device_info describe(cl_platform_id platform, cl_device_id id)
+{
+    struct device_info info = {.platform = platform, .id = id};
+    cl_device_type type = 0;
+    cl_bool unified = CL_FALSE;
+    cl_device_fp_config f32 = 0, f64 = 0;
+    cl_uint nvidia_generation = 0;
+
+    clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof info.platform_name, info.platform_name,
+                      NULL);
+    ASK(id, CL_DEVICE_NAME, info.name);
+    ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, info.units);
+    ASK(id, CL_DEVICE_GLOBAL_MEM_SIZE, info.memory);
+    ASK(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, info.largest_buffer);
+    ASK(id, CL_DEVICE_TYPE, type);
+    ASK(id, CL_DEVICE_HOST_UNIFIED_MEMORY, unified);
+    ASK(id, CL_DEVICE_SINGLE_FP_CONFIG, f32);
+    ASK(id, CL_DEVICE_DOUBLE_FP_CONFIG, f64);
+    if (strstr(info.platform_name, "NVIDIA") != NULL)
+        ASK(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, nvidia_generation);
+
+    info.gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
+    info.shares_host_memory = unified;
+    info.has_f64 = f64 != 0;
+    info.has_denormals = (f32 & CL_FP_DENORM) != 0;
+    info.has_ptx = nvidia_generation >= 8;
+    return info;
+}
+
+unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
+{
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint platform_count = 0;
+    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
+        platform_count = 0;
+
+    unsigned count = 0;
+    for (cl_uint p = 0; p < platform_count && p < MAX_PLATFORMS; p++) {
+        cl_device_id ids[MAX_DEVICES];
+        cl_uint id_count = 0;
+        /* A driver without its hardware fails here, and must not hide the other platforms. */
+        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &id_count) !=
+            CL_SUCCESS)
+            continue;
+        for (cl_uint i = 0; i < id_count && count < MAX_DEVICES; i++)
+            found[count++] = describe(platforms[p], ids[i]);
+    }
+    if (count == 0)
+        error_set(error, ERROR_DEVICE,
+                  "no OpenCL device found: install " INSTALL_FOR_GPU ", or " INSTALL_FOR_CPU);
+    return count;
+}
+
+static bool is_number(const char *text)
+{
+    return *text != '\0' && strspn(text, "0123456789") == strlen(text);
+}
+
+bool device_choice_is_valid(const char *choice)
+{
+    return strcmp(choice, "auto") == 0 || strcmp(choice, "gpu") == 0 ||
+           strcmp(choice, "cpu") == 0 || is_number(choice);
+}
+
+/* A GPU with memory of its own beats one built into the processor. */
+static int merit(const struct device_info *info)
+{
+    return info->gpu ? 1 + !info->shares_host_memory : 0;
+}
+
+static const struct device_info *choose(const struct device_info *found, unsigned count,
+                                        const char *choice, struct error *error)
+{
+    if (is_number(choice)) {
+        unsigned long number = strtoul(choice, NULL, 10);
+        if (number < count)
+            return &found[number];
+        error_set(error, ERROR_DEVICE, "there is no device %s: see knnd --list-devices", choice);
+        return NULL;
+    }
+
+    bool only_gpu = strcmp(choice, "gpu") == 0, only_cpu = strcmp(choice, "cpu") == 0;
+    const struct device_info *best = NULL;
+    for (const struct device_info *info = found; info < found + count; info++) {
+        bool excluded = info->gpu ? only_cpu : only_gpu;
+        if (!excluded && (best == NULL || merit(info) > merit(best)))
+            best = info;
+    }
+    if (best == NULL)
+        error_set(error, ERROR_DEVICE, "no %s found: install %s",
+                  only_gpu ? "GPU" : "OpenCL CPU device",
+                  only_gpu ? INSTALL_FOR_GPU : INSTALL_FOR_CPU);
+    return best;
+}
+
+struct device *device_open(const char *choice, struct error *error)
+{
+    struct device_info found[MAX_DEVICES];
+    unsigned count = device_list(found, error);
+    const struct device_info *info = count > 0 ? choose(found, count, choice, error) : NULL;
+    if (info == NULL)
+        return NULL;
+
+    struct device *device = calloc(1, sizeof *device);
+    if (device == NULL || (device->programs = program_cache_create()) == NULL) {
+        free(device);
+        error_no_memory(error);
+        return NULL;
+    }
+    device->info = *info;
+
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                          (cl_context_properties)info->platform, 0};
+    cl_int status;
+    device->context = clCreateContext(properties, 1, &info->id, NULL, NULL, &status);
+    if (!opencl_ok(status, "opening", error)) {
+        device_close(device);
+        return NULL;
+    }
+    return device;
+}
+
+void device_close(struct device *device)
+{
+    if (device == NULL)
+        return;
+    program_cache_destroy(device->programs);
+    if (device->context != NULL)
+        clReleaseContext(device->context);
+    free(device);
+}

@@ -1,0 +1,44 @@
+/* Finding, choosing and opening an OpenCL device. */
+#ifndef DAEMON_ENGINE_DEVICE_H
+#define DAEMON_ENGINE_DEVICE_H
+
+#include <stdint.h>
+
+#include "daemon/engine/opencl.h"
+
+#define MAX_DEVICES 64
+
+struct device_info {
+    cl_platform_id platform;
+    cl_device_id id;
+    char name[256];
+    char platform_name[256];
+    bool gpu;
+    bool shares_host_memory;
+    bool has_f64;
+    bool has_denormals; /* in float32; float64 always has them */
+    bool has_ptx;       /* the warp instructions of kernels/lanes.h */
+    uint32_t units;
+    uint64_t memory, largest_buffer;
+};
+
+struct device {
+    struct device_info info;
+    cl_context context;
+    struct program_cache *programs;
+};
+
+/* Lists the devices of every platform, in the order that numbers them. Having none is an error
+ * that says what to install, and returns 0. */
+unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error);
+
+/* Whether the text is "auto", "gpu", "cpu" or a number. */
+bool device_choice_is_valid(const char *choice);
+
+/* "auto" takes a GPU of any platform, and only without one takes another device. */
+struct device *device_open(const char *choice, struct error *error);
+
+/* Everything made on the device must be gone first. NULL is ignored. */
+void device_close(struct device *device);
+
+#endif

@@ -1,0 +1,20 @@
+/* The OpenCL 1.2 API, and its failures as errors. */
+#ifndef DAEMON_ENGINE_OPENCL_H
+#define DAEMON_ENGINE_OPENCL_H
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include "daemon/base/error.h"
+
+void opencl_explain(cl_int status, const char *doing, struct error *error);
+
+/* Whether the call succeeded. If not, the error says that it failed while `doing` something. */
+static inline bool opencl_ok(cl_int status, const char *doing, struct error *error)
+{
+    if (status != CL_SUCCESS)
+        opencl_explain(status, doing, error);
+    return status == CL_SUCCESS;
+}
+
+#endif

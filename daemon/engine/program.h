@@ -1,0 +1,40 @@
+/* Compiled kernels, kept for the life of their device. Any thread may get and launch them. */
+#ifndef DAEMON_ENGINE_PROGRAM_H
+#define DAEMON_ENGINE_PROGRAM_H
+
+#include "daemon/engine/device.h"
+
+#define MAX_KERNELS 3
+
+struct source {
+    const char *text;
+    const char *kernels[MAX_KERNELS]; /* launched by their position here */
+};
+
+struct argument {
+    size_t size;
+    const void *value;
+};
+
+/* A number or a cl_mem. */
+#define ARGUMENT(lvalue) ((struct argument){sizeof(__typeof__(lvalue)), &(lvalue)})
+
+struct launch {
+    unsigned kernel;
+    size_t groups, group_size;
+    const struct argument *arguments; /* ended by a zeroed one */
+};
+
+struct program_cache *program_cache_create(void);
+void program_cache_destroy(struct program_cache *cache);
+
+/* Compiles on first use, which holds up only those who want the same program. `source` is static.
+ * The device owns the result. */
+struct program *program_get(struct device *device, const struct source *source, const char *defines,
+                            struct error *error);
+
+/* Enqueues, and does not wait. */
+bool program_launch(struct program *program, cl_command_queue queue, const struct launch *launch,
+                    struct error *error);
+
+#endif

@@ -1,0 +1,270 @@
+/* Builds a tree: splits runs of tiles until each is one tile, then folds boxes upward. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/pool.h"
+#include "daemon/base/random.h"
+#include "daemon/index/select.h"
+#include "daemon/index/tree.h"
+#include "kernels/layout.h"
+
+/* How many points stand for a run when its widest axis is chosen. */
+#define VARIANCE_SAMPLE 128
+/* A run of fewer tiles is not worth handing to another thread. */
+#define WORTH_SHARING 512
+/* How far ahead of a pass over scattered points to ask for them. */
+#define PREFETCH 16
+
+struct build {
+    const struct points *points;
+    struct tree *tree;
+    struct entry *entries; /* one for each point; they end in the tree's order */
+    struct pool *pool;
+    const atomic_bool *cancel;
+};
+
+struct run {
+    struct job job;
+    struct build *build;
+    uint32_t first_tile, tiles;
+};
+
+static bool cancelled(const struct build *build)
+{
+    return build->cancel != NULL && atomic_load_explicit(build->cancel, memory_order_relaxed);
+}
+
+static double coordinate(const struct points *points, size_t point, size_t axis)
+{
+    return scalar_get(points->type, points->values, point * points->dimensions + axis);
+}
+
+/* Where box number `box`, counted through all nodes, keeps its low side. The high is a TILE on. */
+static size_t side_at(const struct tree *tree, size_t box, size_t axis)
+{
+    return (box / TILE * tree->shape.dimensions + axis) * 2 * TILE + box % TILE;
+}
+
+static void set_sides(struct tree *tree, size_t box, size_t axis, double low, double high)
+{
+    size_t at = side_at(tree, box, axis);
+    scalar_set(tree->shape.type, tree->parts[TREE_BOXES], at, low);
+    scalar_set(tree->shape.type, tree->parts[TREE_BOXES], at + TILE, high);
+}
+
+static void set_padding_box(struct tree *tree, size_t box)
+{
+    for (size_t axis = 0; axis < tree->shape.dimensions; axis++)
+        set_sides(tree, box, axis, INFINITY, INFINITY);
+    ((uint32_t *)tree->parts[TREE_BOX_IDS])[box] = NO_ID;
+}
+
+/* Writes a tile, and the box around it. */
+static void write_tile(const struct build *build, size_t tile, const struct entry *entries,
+                       size_t count)
+{
+    struct tree *tree = build->tree;
+    const struct points points = *build->points;
+
+    uint32_t *ids = (uint32_t *)tree->parts[TREE_IDS] + tile * TILE;
+    uint32_t smallest = NO_ID;
+    for (size_t lane = 0; lane < TILE; lane++) {
+        ids[lane] = lane < count ? points.ids[entries[lane].point] : NO_ID;
+        smallest = ids[lane] < smallest ? ids[lane] : smallest;
+    }
+    for (size_t lane = 0; lane < count; lane++)
+        tree->places[ids[lane]] = (uint32_t)(tile * TILE + lane);
+    ((uint32_t *)tree->parts[TREE_BOX_IDS])[tile] = smallest;
+
+    for (size_t axis = 0; axis < points.dimensions; axis++) {
+        size_t start = (tile * points.dimensions + axis) * TILE;
+        double low = INFINITY, high = count > 0 ? -INFINITY : INFINITY;
+        for (size_t lane = 0; lane < count; lane++) {
+            double value = coordinate(&points, entries[lane].point, axis);
+            scalar_set(points.type, tree->parts[TREE_TILES], start + lane, value);
+            low = value < low ? value : low;
+            high = value > high ? value : high;
+        }
+        for (size_t lane = count; lane < TILE; lane++)
+            scalar_set(points.type, tree->parts[TREE_TILES], start + lane, INFINITY);
+        set_sides(tree, tile, axis, low, high);
+    }
+}
+
+static uint32_t widest_axis(const struct points *points, const struct entry *entries, size_t count,
+                            uint64_t *random)
+{
+    size_t dimensions = points->dimensions;
+    double sum[MAX_DIMENSIONS], squares[MAX_DIMENSIONS];
+    memset(sum, 0, dimensions * sizeof *sum);
+    memset(squares, 0, dimensions * sizeof *squares);
+
+    size_t sample = count < VARIANCE_SAMPLE ? count : VARIANCE_SAMPLE;
+    for (size_t i = 0; i < sample; i++) {
+        uint32_t point = entries[sample == count ? i : random_below(random, count)].point;
+        for (size_t axis = 0; axis < dimensions; axis++) {
+            /* Measured from a point of the run, so that a large offset does not cancel. */
+            double x = coordinate(points, point, axis) - coordinate(points, entries->point, axis);
+            sum[axis] += x;
+            squares[axis] += x * x;
+        }
+    }
+
+    uint32_t widest = 0;
+    double greatest = 0;
+    for (uint32_t axis = 0; axis < dimensions; axis++) {
+        double spread = squares[axis] - sum[axis] * sum[axis] / (double)sample;
+        if (spread > greatest) {
+            greatest = spread;
+            widest = axis;
+        }
+    }
+    return widest;
+}
+
+/* Puts the first `left` entries on the low side of a plane, and returns its axis. */
+static uint32_t split(const struct build *build, struct entry *entries, size_t count, size_t left)
+{
+    const struct points points = *build->points;
+    uint64_t random = (uint64_t)(entries - build->entries) << 32 | count;
+    uint32_t axis = widest_axis(&points, entries, count, &random);
+
+    const char *column = (const char *)points.values + axis * scalar_size(points.type);
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH < count)
+            __builtin_prefetch(column + entries[i + PREFETCH].point * points_row_size(&points));
+        entries[i].value = coordinate(&points, entries[i].point, axis);
+    }
+    select_entry(entries, count, left, &random);
+    return axis;
+}
+
+static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles);
+
+static void run_shared(struct job *job)
+{
+    struct run run = *CONTAINER_OF(job, struct run, job);
+    free(CONTAINER_OF(job, struct run, job));
+    build_run(run.build, run.first_tile, run.tiles);
+}
+
+/* Hands a run to the pool if that is possible and worthwhile, and otherwise builds it here. */
+static void share_run(struct build *build, uint32_t first_tile, uint32_t tiles)
+{
+    struct run *run = build->pool != NULL && tiles >= WORTH_SHARING ? malloc(sizeof *run) : NULL;
+    if (run == NULL) {
+        build_run(build, first_tile, tiles);
+        return;
+    }
+    *run = (struct run){
+        .job.run = run_shared, .build = build, .first_tile = first_tile, .tiles = tiles};
+    pool_submit(build->pool, &run->job);
+}
+
+static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles)
+{
+    struct tree *tree = build->tree;
+    size_t first = (size_t)first_tile * TILE;
+    size_t count = (size_t)tiles * TILE;
+    if (count > tree->shape.points - first)
+        count = tree->shape.points - first;
+    struct entry *entries = build->entries + first;
+
+    if (cancelled(build))
+        return;
+    if (tiles == 1) {
+        write_tile(build, first_tile, entries, count);
+        return;
+    }
+
+    /* A power of two on the left makes every aligned run of 32^n tiles a subtree. */
+    uint32_t left = 1U << (31 - __builtin_clz(tiles - 1));
+    uint32_t axis = split(build, entries, count, (size_t)left * TILE);
+    if (left >= TILE) {
+        uint32_t leaf = (first_tile + left) / TILE;
+        ((uint32_t *)tree->parts[TREE_SPLIT_AXES])[leaf] = axis;
+        scalar_set(tree->shape.type, tree->parts[TREE_SPLIT_VALUES], leaf,
+                   entries[(size_t)left * TILE].value);
+    }
+    share_run(build, first_tile + left, tiles - left);
+    build_run(build, first_tile, left);
+}
+
+/* Sets `box` to enclose `count` boxes from `first`. */
+static void enclose(struct tree *tree, size_t box, size_t first, size_t count)
+{
+    enum scalar type = tree->shape.type;
+    const void *sides = tree->parts[TREE_BOXES];
+    for (size_t axis = 0; axis < tree->shape.dimensions; axis++) {
+        double low = INFINITY, high = -INFINITY;
+        for (size_t at = side_at(tree, first, axis), end = at + count; at < end; at++) {
+            low = fmin(low, scalar_get(type, sides, at));
+            high = fmax(high, scalar_get(type, sides, at + TILE));
+        }
+        set_sides(tree, box, axis, low, high);
+    }
+    uint32_t *ids = tree->parts[TREE_BOX_IDS];
+    ids[box] = NO_ID;
+    for (size_t child = first; child < first + count; child++)
+        ids[box] = ids[child] < ids[box] ? ids[child] : ids[box];
+}
+
+/* Pads each level to whole nodes, and makes a box of the next level from each node. */
+static void fold_levels(struct tree *tree)
+{
+    size_t first = 0, boxes = tree->shape.tiles;
+    for (uint32_t level = 0; level < tree->shape.levels; level++) {
+        size_t nodes = NODES_AT(level, tree->shape.tiles);
+        size_t above = first + nodes * TILE;
+        for (size_t box = first + boxes; box < above; box++)
+            set_padding_box(tree, box);
+        for (size_t node = 0; nodes > 1 && node < nodes; node++) {
+            size_t remaining = boxes - node * TILE;
+            enclose(tree, above + node, first + node * TILE, remaining < TILE ? remaining : TILE);
+        }
+        first = above;
+        boxes = nodes;
+    }
+}
+
+struct tree *tree_build(const struct points *points, unsigned threads, const atomic_bool *cancel,
+                        struct error *error)
+{
+    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count);
+    struct build build = {
+        .points = points,
+        .tree = tree_allocate(&shape, points->rows),
+        .entries = malloc(((size_t)points->count + 1) * sizeof(struct entry)),
+        .cancel = cancel,
+    };
+    struct tree *tree = build.tree;
+    if (tree == NULL || build.entries == NULL) {
+        tree_destroy(tree);
+        free(build.entries);
+        error_no_memory(error);
+        return NULL;
+    }
+
+    for (uint32_t point = 0; point < points->count; point++)
+        build.entries[point].point = point;
+    if (points->count < points->rows)
+        memset(tree->places, 0xff, points->rows * sizeof *tree->places);
+    /* No plane comes before the first leaf. */
+    memset(tree->parts[TREE_SPLIT_VALUES], 0, scalar_size(shape.type));
+    memset(tree->parts[TREE_SPLIT_AXES], 0, sizeof(uint32_t));
+
+    if (threads > 1 && shape.tiles >= WORTH_SHARING)
+        build.pool = pool_create(threads); /* without one, the build is only slower */
+    share_run(&build, 0, shape.tiles);
+    pool_finish(build.pool);
+    free(build.entries);
+
+    if (cancelled(&build)) {
+        tree_destroy(tree);
+        error_set(error, ERROR_CANCELLED, "the build was cancelled");
+        return NULL;
+    }
+    fold_levels(tree);
+    return tree;
+}

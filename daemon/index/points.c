@@ -1,0 +1,67 @@
+#include "daemon/index/points.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool reserve(struct points *points, size_t count)
+{
+    if (count <= points->capacity)
+        return true;
+    size_t capacity = count + count / 2;
+    void *values = realloc(points->values, capacity * points_row_size(points));
+    if (values == NULL)
+        return false;
+    points->values = values;
+    uint32_t *ids = realloc(points->ids, capacity * sizeof *ids);
+    if (ids == NULL)
+        return false;
+    points->ids = ids;
+    points->capacity = capacity;
+    return true;
+}
+
+static void append_valid(struct points *points, const void *values, size_t rows)
+{
+    size_t row_size = points_row_size(points);
+    memcpy((char *)points->values + points->count * row_size, values, rows * row_size);
+    uint32_t *ids = points->ids + points->count;
+    uint32_t first = points->rows;
+    for (size_t i = 0; i < rows; i++)
+        ids[i] = first + (uint32_t)i;
+    points->count += (uint32_t)rows;
+    points->rows += (uint32_t)rows;
+}
+
+bool points_append(struct points *points, const void *values, size_t rows, bool skip_invalid,
+                   struct error *error)
+{
+    if (rows > MAX_ROWS - points->rows)
+        return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
+    if (!reserve(points, points->count + rows))
+        return error_no_memory(error);
+
+    enum scalar type = points->type;
+    while (rows > 0) {
+        size_t at = scalar_find_invalid(type, type, values, rows * points->dimensions);
+        size_t valid = at / points->dimensions;
+        append_valid(points, values, valid);
+        if (valid == rows)
+            break;
+        if (!skip_invalid) {
+            scalar_explain_invalid(type, scalar_get(type, values, at), points->rows,
+                                   at % points->dimensions, error);
+            return false;
+        }
+        points->rows++;
+        values = (const char *)values + (valid + 1) * points_row_size(points);
+        rows -= valid + 1;
+    }
+    return true;
+}
+
+void points_clear(struct points *points)
+{
+    free(points->values);
+    free(points->ids);
+    *points = (struct points){.type = points->type, .dimensions = points->dimensions};
+}

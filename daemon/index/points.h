@@ -1,0 +1,34 @@
+/* A growing table of valid points: what an upload collects and a tree is built from. */
+#ifndef DAEMON_INDEX_POINTS_H
+#define DAEMON_INDEX_POINTS_H
+
+#include "daemon/index/scalar.h"
+
+#define MAX_DIMENSIONS 1024
+#define MAX_ROWS UINT32_MAX
+
+/* Zero it, then set the type and dimensions. */
+struct points {
+    enum scalar type;
+    uint32_t dimensions;
+    uint32_t count;
+    uint32_t rows;   /* points and skipped rows */
+    size_t capacity; /* in points */
+    void *values;    /* [point][dimension] */
+    uint32_t *ids;   /* the row of each point; ascending */
+};
+
+static inline size_t points_row_size(const struct points *points)
+{
+    return points->dimensions * scalar_size(points->type);
+}
+
+/* Adds rows of the table's type. An invalid one is an error that names it, or else is skipped.
+ * After a failure the table is only fit to clear. */
+bool points_append(struct points *points, const void *values, size_t rows, bool skip_invalid,
+                   struct error *error);
+
+/* Frees the table and leaves it empty. */
+void points_clear(struct points *points);
+
+#endif

@@ -1,0 +1,32 @@
+/* The index's type, chosen by the define F64, and the one distance in that type.
+ *
+ * A pair's key is one fma chain over its differences, in column order. A box's key is the same
+ * chain to its nearest corner, edge or face. Every step of the chain is monotonic, so no point
+ * has a smaller key than a box around it, however the steps round. */
+#ifndef KERNELS_REAL_H
+#define KERNELS_REAL_H
+
+#pragma OPENCL FP_CONTRACT OFF
+
+/* Keys are never negative, so they order as their bits do, and are compared as `bits`. */
+#if F64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double real;
+typedef double16 real16;
+typedef ulong bits;
+#define as_bits as_ulong
+#define HIGH_WORD(key) as_uint2(key).y
+#define HIGH_WORDS(keys) convert_uint16(as_ulong16(keys) >> 32)
+#else
+typedef float real;
+typedef float16 real16;
+typedef uint bits;
+#define as_bits as_uint
+#define HIGH_WORD(key) as_uint(key)
+#define HIGH_WORDS(keys) as_uint16(keys)
+#endif
+
+/* Macros, to serve scalars and vectors alike. */
+#define KEY_STEP(key, coordinate, query) fma((coordinate) - (query), (coordinate) - (query), key)
+
+#endif

@@ -1,0 +1,9 @@
+/* The kernels' source text, embedded at build time by embed.py. */
+#ifndef KERNELS_SOURCES_H
+#define KERNELS_SOURCES_H
+
+extern const char kernel_route[];
+extern const char kernel_walk_lanes[];
+extern const char kernel_walk_vector[];
+
+#endif

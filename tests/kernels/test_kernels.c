@@ -1,0 +1,155 @@
+/* The kernel fixture: walk x type x dimension x input x k, bit for bit against a plain scan.
+ *
+ *     test-kernels [PATTERN]     runs the cases whose names match, such as 'ptx/f64/?/noise'
+ *
+ * KNND_TEST_DEVICE chooses the device, and KNND_TEST_SEED repeats a run. */
+#include "tests/testing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/base/clock.h"
+#include "daemon/check/trial.h"
+#include "daemon/engine/batch.h"
+
+#define MAX_CASES 2048
+
+/* Each side of every depth that a walk is built for. */
+static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_K, 0};
+static const uint32_t few_k[] = {1, 10, 40, 0};
+static const uint32_t small_k[] = {3, 10, 0};
+
+static struct device *device;
+static uint64_t seed;
+
+static struct {
+    struct CMUnitTest tests[MAX_CASES];
+    struct trial trials[MAX_CASES];
+    char names[MAX_CASES][64];
+    size_t count;
+} cases;
+
+static void run_case(void **state)
+{
+    struct error error;
+    if (!trial_run(device, *state, &error))
+        fail_msg("%s", error.message);
+}
+
+static void add(struct trial trial, const char *purpose)
+{
+    size_t i = cases.count++;
+    if (i == MAX_CASES)
+        abort();
+    trial.seed = seed + i;
+    cases.trials[i] = trial;
+    snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u/%s/%u%s",
+             walk_tuning(trial.walk)->name, scalar_name(trial.type), trial.dimensions,
+             sample_name(trial.sample), trial.rows, purpose);
+    cases.tests[i] = (struct CMUnitTest){
+        .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
+}
+
+/* Dimensions on each side of where the kernels change shape. All trees but the widest have three
+ * levels, and none has a full last tile or node. */
+static void add_inputs(struct trial trial)
+{
+    static const uint32_t dimensions[] = {1, 2, 3, 7, 32, 65, MAX_DIMENSIONS};
+    for (size_t i = 0; i < COUNT(dimensions); i++) {
+        trial.dimensions = dimensions[i];
+        trial.rows = trial.dimensions == MAX_DIMENSIONS ? 1100 : 35001;
+        trial.queries = trial.dimensions < 32 ? 5 : 2;
+        trial.ks = every_k;
+        for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++)
+            add(trial, "");
+    }
+}
+
+static void add_awkward_sizes(struct trial trial)
+{
+    static const uint32_t sizes[] = {0, 1, 2, 31, 32, 33, 1023, 1024, 1025, 2049, 32768, 32769};
+    trial.dimensions = 3;
+    trial.queries = 3;
+    trial.ks = every_k;
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        trial.rows = sizes[i];
+        trial.sample = i % 2 == 0 ? SAMPLE_NOISE : SAMPLE_LATTICE;
+        add(trial, "/size");
+    }
+}
+
+/* Right answers alone would not show a walk that reads the whole tree, of 6,250 tiles. */
+static void add_pruning(struct trial trial)
+{
+    trial.dimensions = 2;
+    trial.rows = 200000;
+    trial.queries = 30;
+    trial.ks = small_k;
+    trial.tile_limit = 64;
+    for (trial.sample = SAMPLE_NOISE; trial.sample <= SAMPLE_OFFSET; trial.sample++)
+        add(trial, "/pruning");
+}
+
+static void add_extremes(struct trial trial)
+{
+    /* Several queries for every work-item that routes them. */
+    trial.dimensions = 2;
+    trial.rows = 2100;
+    trial.queries = device->info.gpu ? 70001 : 3001;
+    trial.ks = small_k;
+    add(trial, "/crowd");
+
+    /* Five levels, and more leaves than a work-group has bins. */
+    trial.dimensions = 1;
+    trial.rows = (1 << 25) + 33;
+    trial.queries = 1;
+    trial.ks = few_k;
+    trial.tile_limit = 64;
+    if (trial.type == SCALAR_F32)
+        add(trial, "/deep");
+}
+
+/* Small enough for oclgrind, which runs these alone. */
+static void add_miniature(struct trial trial)
+{
+    static const uint32_t ks[] = {3, 33, 129, 0};
+    trial.dimensions = trial.type == SCALAR_F32 ? 2 : 7;
+    trial.sample = SAMPLE_LATTICE;
+    trial.rows = 2100;
+    trial.queries = 1;
+    trial.ks = ks;
+    add(trial, "/miniature");
+}
+
+int main(int argc, char **argv)
+{
+    const char *choice = getenv("KNND_TEST_DEVICE");
+    const char *given_seed = getenv("KNND_TEST_SEED");
+    seed = given_seed != NULL ? strtoull(given_seed, NULL, 10) : clock_now() % 1000000000;
+
+    struct error error;
+    device = device_open(choice != NULL ? choice : "auto", &error);
+    if (device == NULL) {
+        fprintf(stderr, "%s\n", error.message);
+        return 1;
+    }
+    printf("%s, KNND_TEST_SEED=%" PRIu64 "\n", device->info.name, seed);
+
+    for (enum walk walk = 0; walk < WALKS; walk++) {
+        enum scalar widest = device->info.has_f64 ? SCALAR_F64 : SCALAR_F32;
+        for (enum scalar type = 0; type <= widest && walk_runs_on(walk, &device->info); type++) {
+            struct trial trial = {.walk = walk, .type = type};
+            add_inputs(trial);
+            add_awkward_sizes(trial);
+            add_pruning(trial);
+            add_extremes(trial);
+            add_miniature(trial);
+        }
+    }
+
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    int failures = _cmocka_run_group_tests("kernels", cases.tests, cases.count, NULL, NULL);
+    device_close(device);
+    return failures > 0;
+}

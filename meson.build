@@ -42,5 +42,9 @@ subdir('proto')
 subdir('kernels')
 subdir('daemon')
 subdir('client')
+
+# Side by side at the top of the build folder, where `knn --points` finds its daemon.
+knnd = executable('knnd', knnd_sources, dependencies: [net, check], install: true)
+
 subdir('deploy')
 subdir('tests')

@@ -53,3 +53,36 @@ check = declare_dependency(
     dependencies: engine,
   ),
 )
+
+xxhash = dependency('libxxhash')
+service = declare_dependency(
+  dependencies: [index, proto, xxhash],
+  link_with: static_library(
+    'service',
+    'service/batcher.c',
+    'service/catalogue.c',
+    'service/names.c',
+    'service/reply.c',
+    'service/runner.c',
+    'service/search.c',
+    'service/service.c',
+    'service/session.c',
+    'service/task.c',
+    'service/upload.c',
+    dependencies: [index, proto, xxhash],
+  ),
+)
+
+net_needs = [service, dependency('libuv', version: '>= 1.44'), dependency('libsystemd')]
+net = declare_dependency(
+  dependencies: net_needs,
+  link_with: static_library(
+    'net',
+    'net/connection.c',
+    'net/listener.c',
+    'net/server.c',
+    dependencies: net_needs,
+  ),
+)
+
+knnd_sources = files('main.c', 'options.c')

@@ -22,6 +22,7 @@ proto = declare_dependency(
     'address.c',
     'arena.c',
     'frame.c',
+    'text.c',
     messages,
     include_directories: top,
     dependencies: protobuf_c,

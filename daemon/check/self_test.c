@@ -8,7 +8,7 @@
 
 #define SEED 7411
 
-bool self_test(struct device *device, enum walk walk)
+bool self_test(struct device *device, enum walk walk, struct error *error)
 {
     static const uint32_t ks[] = {1, 10, 32, 100, MAX_K, 0};
     static const uint32_t dimensions[] = {3, 17};
@@ -21,19 +21,18 @@ bool self_test(struct device *device, enum walk walk)
         for (size_t i = 0; i < sizeof dimensions / sizeof *dimensions; i++) {
             trial.dimensions = dimensions[i];
             for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++, trial.seed++) {
-                struct error error;
                 bool subnormal = trial.sample == SAMPLE_UNDERFLOW || trial.sample == SAMPLE_SCALES;
                 if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals) {
                     skipped++;
-                } else if (trial_run(device, &trial, &error)) {
+                } else if (trial_run(device, &trial, error)) {
                     passed++;
                 } else {
-                    printf("FAILED: %s\n", error.message);
+                    printf("FAILED: %s\n", error->message);
                     failed++;
                 }
             }
         }
     }
     printf("%u passed, %u failed, %u skipped\n", passed, failed, skipped);
-    return failed == 0;
+    return failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
 }

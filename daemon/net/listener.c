@@ -1,0 +1,128 @@
+#include "daemon/net/listener.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "proto/address.h"
+
+#define RETRY_MS 100
+
+static void on_retry(uv_timer_t *timer)
+{
+    struct listener *listener = timer->data;
+    if (!connections_accept(listener->connections, &listener->socket.stream))
+        uv_timer_start(timer, on_retry, RETRY_MS, 0);
+}
+
+static void on_client(uv_stream_t *stream, int status)
+{
+    struct listener *listener = stream->data;
+    if (status < 0)
+        log_warning("accepting on %s: %s", listener->address, uv_strerror(status));
+    else
+        on_retry(&listener->retry);
+}
+
+/* Whether the path is a socket that a dead daemon left behind. */
+static bool is_abandoned(const struct sockaddr_un *local)
+{
+    struct stat status;
+    if (lstat(local->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return false;
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool refused =
+        connect(probe, (const struct sockaddr *)local, sizeof *local) != 0 && errno == ECONNREFUSED;
+    close(probe);
+    return refused;
+}
+
+static int bind_unix(struct listener *listener, const struct sockaddr_un *local)
+{
+    snprintf(listener->address, sizeof listener->address, "unix:%s", local->sun_path);
+    listener->is_local = true;
+    if (is_abandoned(local))
+        unlink(local->sun_path);
+    return uv_pipe_bind(&listener->socket.pipe, local->sun_path);
+}
+
+static int name_tcp(struct listener *listener)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } bound;
+    int size = sizeof bound;
+    int status = uv_tcp_getsockname(&listener->socket.tcp, &bound.any, &size);
+    if (status < 0)
+        return status;
+
+    char host[INET6_ADDRSTRLEN];
+    uv_ip_name(&bound.any, host, sizeof host);
+    if (bound.any.sa_family == AF_INET) {
+        snprintf(listener->address, sizeof listener->address, "%s:%u", host,
+                 ntohs(bound.v4.sin_port));
+        listener->is_local = ntohl(bound.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    } else {
+        snprintf(listener->address, sizeof listener->address, "[%s]:%u", host,
+                 ntohs(bound.v6.sin6_port));
+        listener->is_local = IN6_IS_ADDR_LOOPBACK(&bound.v6.sin6_addr);
+    }
+    return 0;
+}
+
+static int bind_tcp(struct listener *listener, uv_loop_t *loop, const struct address *address)
+{
+    uv_getaddrinfo_t lookup;
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int status = uv_getaddrinfo(loop, &lookup, NULL, address->host, address->port, &hints);
+    if (status < 0)
+        return status;
+    /* "localhost" may resolve to ::1 first on a host that has no IPv6. */
+    const struct addrinfo *chosen = lookup.addrinfo;
+    for (const struct addrinfo *other = chosen; other != NULL; other = other->ai_next) {
+        if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
+            chosen = other;
+    }
+    status = uv_tcp_bind(&listener->socket.tcp, chosen->ai_addr, 0);
+    uv_freeaddrinfo(lookup.addrinfo);
+    return status < 0 ? status : name_tcp(listener);
+}
+
+bool listener_open(struct listener *listener, uv_loop_t *loop, struct connections *connections,
+                   const char *address, struct error *error)
+{
+    struct address parsed;
+    const char *problem = address_parse(&parsed, address);
+
+    *listener = (struct listener){.connections = connections};
+    if (parsed.is_unix)
+        uv_pipe_init(loop, &listener->socket.pipe, 0);
+    else
+        uv_tcp_init(loop, &listener->socket.tcp);
+    uv_timer_init(loop, &listener->retry);
+    listener->socket.handle.data = listener->retry.data = listener;
+
+    if (problem == NULL) {
+        int status =
+            parsed.is_unix ? bind_unix(listener, &parsed.local) : bind_tcp(listener, loop, &parsed);
+        if (status == 0)
+            status = uv_listen(&listener->socket.stream, SOMAXCONN, on_client);
+        if (status == 0)
+            return true;
+        problem = uv_strerror(status);
+    }
+    return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", address, problem);
+}
+
+void listener_close(struct listener *listener)
+{
+    uv_close(&listener->socket.handle, NULL); /* which also removes a Unix socket's file */
+    uv_close((uv_handle_t *)&listener->retry, NULL);
+}

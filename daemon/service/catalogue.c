@@ -1,0 +1,214 @@
+#include "daemon/service/catalogue.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct pool *janitor,
+                    uint64_t device_memory, uint32_t max_indexes)
+{
+    *catalogue = (struct catalogue){
+        .engine = engine,
+        .janitor = janitor,
+        .device_memory = device_memory,
+        .max_indexes = max_indexes,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    list_init(&catalogue->indexes);
+}
+
+static struct index *index_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct index, in_catalogue);
+}
+
+void catalogue_clear(struct catalogue *catalogue)
+{
+    LIST_EACH(link, &catalogue->indexes) {
+        list_remove(link);
+        index_release(index_at(link));
+    }
+    catalogue->count = 0;
+}
+
+static void dispose(struct job *job)
+{
+    struct index *index = CONTAINER_OF(job, struct index, disposal);
+    if (index->resident != NULL)
+        index->catalogue->engine->evict(index->resident);
+    tree_destroy(index->tree);
+    free(index);
+}
+
+struct index *index_create(struct catalogue *catalogue, const char *name, char *const *columns,
+                           size_t column_count)
+{
+    size_t size = sizeof(struct index) + column_count * sizeof(char *);
+    for (size_t i = 0; i < column_count; i++)
+        size += strlen(columns[i]) + 1;
+    struct index *index = malloc(size);
+    if (index == NULL)
+        return NULL;
+
+    *index = (struct index){
+        .columns = (char **)(index + 1),
+        .column_count = column_count,
+        .catalogue = catalogue,
+        .references = 1,
+        .disposal.run = dispose,
+    };
+    snprintf(index->name, sizeof index->name, "%s", name);
+    char *text = (char *)(index->columns + column_count);
+    for (size_t i = 0; i < column_count; i++) {
+        index->columns[i] = text;
+        text = mempcpy(text, columns[i], strlen(columns[i]) + 1);
+    }
+    return index;
+}
+
+void index_release(struct index *index)
+{
+    if (atomic_fetch_sub(&index->references, 1) > 1)
+        return;
+    struct catalogue *catalogue = index->catalogue;
+    /* Refunded ahead of the janitor, so that a load straight after a drop finds the room. */
+    pthread_mutex_lock(&catalogue->lock);
+    catalogue->reserved -= index->device_bytes;
+    pthread_mutex_unlock(&catalogue->lock);
+    pool_submit(catalogue->janitor, &index->disposal);
+}
+
+/* Returns the index of that name, or NULL. `place`, if given, is the link that it belongs before. */
+static struct index *look_up(struct catalogue *catalogue, const char *name, struct list **place)
+{
+    struct list *link = catalogue->indexes.next;
+    int order = 1;
+    while (link != &catalogue->indexes && (order = strcmp(index_at(link)->name, name)) < 0)
+        link = link->next;
+    if (place != NULL)
+        *place = link;
+    return order == 0 ? index_at(link) : NULL;
+}
+
+static bool has_place_for(struct catalogue *catalogue, const char *name, struct error *error)
+{
+    if (catalogue->count >= catalogue->max_indexes && look_up(catalogue, name, NULL) == NULL)
+        return FAIL(error, ERROR_LIMIT, "the server holds its limit of %u indexes (--max-indexes)",
+                    catalogue->max_indexes);
+    return true;
+}
+
+static bool has_memory_for(const struct index *index, const struct tree_shape *shape,
+                           struct error *error)
+{
+    const struct catalogue *catalogue = index->catalogue;
+    uint64_t available = catalogue->device_memory - (catalogue->reserved - index->device_bytes);
+    if (shape->size > available)
+        return FAIL(error, ERROR_NO_MEMORY,
+                    "device memory is full: %u points need %zu bytes, and %" PRIu64 " of %" PRIu64
+                    " are free (--device-memory)",
+                    shape->points, shape->size, available, catalogue->device_memory);
+    for (int part = 0; part < TREE_PARTS; part++) {
+        if (shape->part_size[part] > catalogue->engine->largest_part)
+            return FAIL(error, ERROR_LIMIT,
+                        "%u points need an array of %zu bytes, and the device's largest "
+                        "allocation is %" PRIu64,
+                        shape->points, shape->part_size[part], catalogue->engine->largest_part);
+    }
+    return true;
+}
+
+bool index_would_fit(const struct index *index, const struct tree_shape *shape, struct error *error)
+{
+    struct catalogue *catalogue = index->catalogue;
+    pthread_mutex_lock(&catalogue->lock);
+    bool fits = has_place_for(catalogue, index->name, error) && has_memory_for(index, shape, error);
+    pthread_mutex_unlock(&catalogue->lock);
+    return fits;
+}
+
+bool index_reserve(struct index *index, const struct tree_shape *shape, struct error *error)
+{
+    struct catalogue *catalogue = index->catalogue;
+    pthread_mutex_lock(&catalogue->lock);
+    bool fits = has_memory_for(index, shape, error);
+    if (fits) {
+        catalogue->reserved += shape->size - index->device_bytes;
+        index->device_bytes = shape->size;
+    }
+    pthread_mutex_unlock(&catalogue->lock);
+    return fits;
+}
+
+static void unlist(struct catalogue *catalogue, struct index *index)
+{
+    list_remove(&index->in_catalogue);
+    catalogue->count--;
+}
+
+bool index_publish(struct index *index, struct error *error)
+{
+    struct catalogue *catalogue = index->catalogue;
+    struct list *place;
+    pthread_mutex_lock(&catalogue->lock);
+    struct index *old = look_up(catalogue, index->name, &place);
+    bool fits = has_place_for(catalogue, index->name, error);
+    if (fits) {
+        index->references++;
+        list_append(place, &index->in_catalogue);
+        catalogue->count++;
+    }
+    if (old != NULL)
+        unlist(catalogue, old);
+    pthread_mutex_unlock(&catalogue->lock);
+    if (old != NULL)
+        index_release(old);
+    return fits;
+}
+
+/* Returns a reference: a new one, or with `drop` the catalogue's own. */
+static struct index *take(struct catalogue *catalogue, const char *name, bool drop,
+                          struct error *error)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    struct index *index = look_up(catalogue, name, NULL);
+    if (index != NULL && drop)
+        unlist(catalogue, index);
+    else if (index != NULL)
+        index->references++;
+    pthread_mutex_unlock(&catalogue->lock);
+    if (index == NULL)
+        error_set(error, ERROR_NOT_FOUND, "there is no index named '%s'", name);
+    return index;
+}
+
+struct index *catalogue_find(struct catalogue *catalogue, const char *name, struct error *error)
+{
+    return take(catalogue, name, false, error);
+}
+
+bool catalogue_drop(struct catalogue *catalogue, const char *name, struct error *error)
+{
+    struct index *index = take(catalogue, name, true, error);
+    if (index != NULL)
+        index_release(index);
+    return index != NULL;
+}
+
+void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct index *, void *),
+                    void *context)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    LIST_EACH(link, &catalogue->indexes)
+        visit(index_at(link), context);
+    pthread_mutex_unlock(&catalogue->lock);
+}
+
+void catalogue_usage(struct catalogue *catalogue, uint32_t *indexes, uint64_t *reserved)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    *indexes = catalogue->count;
+    *reserved = catalogue->reserved;
+    pthread_mutex_unlock(&catalogue->lock);
+}

@@ -1,0 +1,73 @@
+/* The named indexes, and the device memory that they may take. Any thread may use it. */
+#ifndef DAEMON_SERVICE_CATALOGUE_H
+#define DAEMON_SERVICE_CATALOGUE_H
+
+#include <pthread.h>
+
+#include "daemon/base/pool.h"
+#include "daemon/engine/engine.h"
+#include "daemon/service/names.h"
+
+/* One generation of an index. Its upload fills it in; once published, it never changes, and lives
+ * until the catalogue and the last search have let go of it. */
+struct index {
+    char name[MAX_NAME + 1];
+    uint64_t generation;
+    char **columns;
+    size_t column_count;
+    struct tree *tree;
+    struct resident *resident;
+    uint64_t device_bytes;
+    atomic_uint pace; /* the batcher's: how many of its queries make a batch */
+
+    struct catalogue *catalogue;
+    atomic_uint references;
+    struct list in_catalogue;
+    struct job disposal;
+};
+
+struct catalogue {
+    struct engine *engine;
+    struct pool *janitor; /* frees indexes, which takes too long for a loop */
+    uint64_t device_memory;
+    uint32_t max_indexes;
+
+    pthread_mutex_t lock;
+    struct list indexes; /* by name */
+    uint32_t count;
+    uint64_t reserved;
+};
+
+void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct pool *janitor,
+                    uint64_t device_memory, uint32_t max_indexes);
+
+/* Drops every index. */
+void catalogue_clear(struct catalogue *catalogue);
+
+/* Returns an empty, unpublished index with one reference, or NULL. Copies the names. */
+struct index *index_create(struct catalogue *catalogue, const char *name, char *const *columns,
+                           size_t column_count);
+void index_release(struct index *index);
+
+/* Whether the index could be published, were it to grow to this shape now. */
+bool index_would_fit(const struct index *index, const struct tree_shape *shape,
+                     struct error *error);
+
+/* Claims the device memory for that shape, until the index's last release. */
+bool index_reserve(struct index *index, const struct tree_shape *shape, struct error *error);
+
+/* Replaces any index of the same name. The catalogue takes a reference of its own. */
+bool index_publish(struct index *index, struct error *error);
+
+/* Returns a reference to release, or NULL. */
+struct index *catalogue_find(struct catalogue *catalogue, const char *name, struct error *error);
+
+bool catalogue_drop(struct catalogue *catalogue, const char *name, struct error *error);
+
+/* Visits each index in order of name, with the catalogue locked. */
+void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct index *, void *),
+                    void *context);
+
+void catalogue_usage(struct catalogue *catalogue, uint32_t *indexes, uint64_t *reserved);
+
+#endif

@@ -1,0 +1,15 @@
+/* The rules for text that clients send. What passes is safe in logs, replies and file names. */
+#ifndef DAEMON_SERVICE_NAMES_H
+#define DAEMON_SERVICE_NAMES_H
+
+#include <stddef.h>
+
+#include "daemon/base/error.h"
+
+#define MAX_NAME 128
+
+/* Both take string fields of an unpacked request. */
+bool names_check_index(const char *name, struct error *error);
+bool names_check_columns(char *const *columns, size_t count, struct error *error);
+
+#endif

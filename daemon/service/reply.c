@@ -1,0 +1,79 @@
+#include "daemon/service/reply.h"
+
+#include "proto/text.h"
+
+struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
+{
+    Knnd__Reply reply = KNND__REPLY__INIT;
+    reply.id = id;
+    reply.more = more;
+    reply.body_case = which;
+    reply.done = body; /* every member of the union is a pointer to a message */
+    return frame_pack(&reply.base);
+}
+
+struct frame *reply_done(uint64_t id)
+{
+    Knnd__Done done = KNND__DONE__INIT;
+    return reply_pack(id, false, KNND__REPLY__BODY_DONE, &done);
+}
+
+struct frame *reply_error(uint64_t id, const struct error *error)
+{
+    static const struct {
+        Knnd__Code code;
+        bool retry;
+    } on_wire[] = {
+#define X(name, retry) [ERROR_##name] = {KNND__CODE__CODE_##name, retry},
+        ERROR_CODES(X)
+#undef X
+    };
+    struct error plain = *error;
+    text_make_plain(plain.message);
+
+    Knnd__Error body = KNND__ERROR__INIT;
+    body.code = on_wire[error->code].code;
+    body.retry = on_wire[error->code].retry;
+    body.message = plain.message;
+    return reply_pack(id, false, KNND__REPLY__BODY_ERROR, &body);
+}
+
+struct frame *reply_index(uint64_t id, bool more, const struct index *index)
+{
+    const struct tree *tree = index->tree;
+    Knnd__Index body = KNND__INDEX__INIT;
+    body.name = (char *)index->name;
+    body.generation = index->generation;
+    body.type = type_to_wire(tree->shape.type);
+    body.dimensions = tree->shape.dimensions;
+    body.metric = KNND__METRIC__METRIC_EUCLIDEAN;
+    body.n_columns = index->column_count;
+    body.columns = index->columns;
+    body.points = tree->shape.points;
+    body.rows = tree->rows;
+    body.device_bytes = index->device_bytes;
+    return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
+}
+
+Knnd__Type type_to_wire(enum scalar type)
+{
+    return type == SCALAR_F32 ? KNND__TYPE__TYPE_F32 : KNND__TYPE__TYPE_F64;
+}
+
+bool type_from_wire(Knnd__Type wire, enum scalar *type, struct error *error)
+{
+    if (wire != KNND__TYPE__TYPE_F32 && wire != KNND__TYPE__TYPE_F64)
+        return FAIL(error, ERROR_INVALID, "the type must be F32 or F64, not %d", (int)wire);
+    *type = wire == KNND__TYPE__TYPE_F32 ? SCALAR_F32 : SCALAR_F64;
+    return true;
+}
+
+bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, size_t *rows,
+                    struct error *error)
+{
+    if (coordinates->len % row_size != 0)
+        return FAIL(error, ERROR_INVALID, "%zu bytes of coordinates are not whole rows of %zu bytes",
+                    coordinates->len, row_size);
+    *rows = coordinates->len / row_size;
+    return true;
+}

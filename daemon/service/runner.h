@@ -1,0 +1,13 @@
+/* A thread that keeps one of the engine's slots busy: take a batch, fill, run, reply. */
+#ifndef DAEMON_SERVICE_RUNNER_H
+#define DAEMON_SERVICE_RUNNER_H
+
+#include "daemon/service/service.h"
+
+/* Returns NULL if memory or threads are short. */
+struct runner *runner_start(struct service *service, unsigned slot);
+
+/* Returns once the batcher is closed, and frees the runner. NULL is ignored. */
+void runner_join(struct runner *runner);
+
+#endif

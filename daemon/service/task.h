@@ -1,0 +1,57 @@
+/* A request that outlives its frame, and the mailbox that brings it back to its loop.
+ *
+ * A task is always in exactly one place: at home on its session's loop, or away with the batcher,
+ * a runner, a builder or the mailbox. Only the loop frees it, and never while it is away. */
+#ifndef DAEMON_SERVICE_TASK_H
+#define DAEMON_SERVICE_TASK_H
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "daemon/base/list.h"
+
+struct task;
+
+/* All are called on the loop. */
+struct task_kind {
+    /* Hands the task to other threads, one of which will post it to its mailbox. */
+    void (*depart)(struct task *task);
+    /* Takes it back at once and returns true, or else asks that it be posted soon. */
+    bool (*recall)(struct task *task);
+    /* After it was posted: returns its next reply, or NULL if memory is short, and sets `more` if
+     * it must depart again. */
+    struct frame *(*arrive)(struct task *task, bool *more);
+    void (*destroy)(struct task *task);
+};
+
+struct task {
+    const struct task_kind *kind;
+    uint64_t id;
+    size_t cost; /* the bytes that it counts for in its client's backlog */
+    struct mailbox *mailbox;
+    struct list link; /* in whatever queue it waits in */
+
+    /* The session's own. */
+    struct session *session; /* NULL once nobody wants the answer */
+    struct list in_session;
+    uint64_t deadline;
+    bool away;
+};
+
+/* One for each loop. */
+struct mailbox {
+    pthread_mutex_t lock;
+    struct list posted;
+    void (*wake)(struct mailbox *mailbox); /* from any thread: makes the loop collect */
+    size_t away;                           /* tasks; for the loop alone to use */
+};
+
+void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox));
+
+/* From any thread, which must not touch the task again. */
+void task_post(struct task *task);
+
+/* Moves the posted tasks to `tasks`. */
+void mailbox_collect(struct mailbox *mailbox, struct list *tasks);
+
+#endif

@@ -1,0 +1,205 @@
+#include "daemon/service/upload.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "daemon/base/clock.h"
+#include "daemon/base/log.h"
+#include "daemon/service/reply.h"
+
+/* Builds use every core, so they must yield to the threads that answer queries. */
+#define BUILD_NICENESS 10
+
+struct upload {
+    struct task task;
+    struct job job; /* for a builder, and in the end for the janitor */
+    struct service *service;
+    struct index *index;
+    struct points points;
+    bool skip_invalid;
+    atomic_bool cancel;
+    uint64_t committed;
+    struct error error; /* why the index has no resident */
+};
+
+static struct upload *upload_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct upload, task);
+}
+
+/* ---- On a builder ---- */
+
+/* Depends on what was loaded and on nothing else, so that replicas agree. */
+static uint64_t generation_of(const struct index *index, const struct points *points)
+{
+    const uint32_t options[] = {type_to_wire(points->type), points->dimensions,
+                                KNND__METRIC__METRIC_EUCLIDEAN, points->rows};
+    uint64_t hash = XXH3_64bits(options, sizeof options);
+    for (size_t i = 0; i < index->column_count; i++)
+        hash = XXH3_64bits_withSeed(index->columns[i], strlen(index->columns[i]) + 1, hash);
+    hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
+    hash = XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), hash);
+    return hash != 0 ? hash : 1;
+}
+
+static bool prepare(struct upload *upload, struct error *error)
+{
+    struct engine *engine = upload->service->engine;
+    return engine->prepare(engine, upload->points.type, upload->points.dimensions, error);
+}
+
+/* Only a head start: the builder prepares again, and reports any failure. */
+static void *prepare_early(void *upload)
+{
+    struct error ignored;
+    prepare(upload, &ignored);
+    return NULL;
+}
+
+static void build(struct job *job)
+{
+    struct upload *upload = CONTAINER_OF(job, struct upload, job);
+    struct engine *engine = upload->service->engine;
+    struct index *index = upload->index;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), BUILD_NICENESS); /* its threads inherit this */
+
+    pthread_t compiler;
+    bool compiling = !upload->cancel && pthread_create(&compiler, NULL, prepare_early, upload) == 0;
+    index->generation = generation_of(index, &upload->points);
+    index->tree = tree_build(&upload->points, pool_cores(), &upload->cancel, &upload->error);
+    if (compiling)
+        pthread_join(compiler, NULL);
+    points_clear(&upload->points);
+
+    if (index->tree != NULL && prepare(upload, &upload->error))
+        index->resident = engine->admit(engine, index->tree, &upload->error);
+    task_post(&upload->task);
+}
+
+/* ---- On the loop ---- */
+
+static void depart(struct task *task)
+{
+    struct upload *upload = upload_of(task);
+    upload->committed = upload->service->now();
+    upload->job.run = build;
+    pool_submit(upload->service->builders, &upload->job);
+}
+
+static bool recall(struct task *task)
+{
+    upload_of(task)->cancel = true;
+    return false;
+}
+
+static struct frame *arrive(struct task *task, bool *more)
+{
+    struct upload *upload = upload_of(task);
+    struct index *index = upload->index;
+    *more = false;
+    if (index->resident == NULL || !index_publish(index, &upload->error)) {
+        log_error("loading %s: %s", index->name, upload->error.message);
+        upload->service->counters.failed_requests++;
+        return reply_error(task->id, &upload->error);
+    }
+    const struct tree_shape *shape = &index->tree->shape;
+    log_line("loaded %s: %u x %u %s, generation %016" PRIx64 ", built in %.2f s", index->name,
+             shape->points, shape->dimensions, scalar_name(shape->type), index->generation,
+             (double)(upload->service->now() - upload->committed) / SECOND);
+    return reply_index(task->id, false, index);
+}
+
+static void dispose(struct job *job)
+{
+    struct upload *upload = CONTAINER_OF(job, struct upload, job);
+    points_clear(&upload->points);
+    free(upload);
+}
+
+static void destroy(struct task *task)
+{
+    struct upload *upload = upload_of(task);
+    index_release(upload->index);
+    upload->job.run = dispose;
+    pool_submit(upload->service->janitor, &upload->job);
+}
+
+static const struct task_kind upload_kind = {depart, recall, arrive, destroy};
+
+static bool check_begin(const struct engine *engine, const Knnd__UploadBegin *begin,
+                        enum scalar *type, struct error *error)
+{
+    if (!names_check_index(begin->name, error) || !type_from_wire(begin->type, type, error))
+        return false;
+    if (*type == SCALAR_F64 && !engine->has_f64)
+        return FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: load the points as f32",
+                    engine->name);
+    if (begin->metric != KNND__METRIC__METRIC_EUCLIDEAN)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know metric %d",
+                    (int)begin->metric);
+    if (begin->dimensions == 0 || begin->dimensions > MAX_DIMENSIONS)
+        return FAIL(error, begin->dimensions == 0 ? ERROR_INVALID : ERROR_LIMIT,
+                    "an index has 1 to %d dimensions, not %u", MAX_DIMENSIONS, begin->dimensions);
+    if (begin->n_columns != 0 && begin->n_columns != begin->dimensions)
+        return FAIL(error, ERROR_INVALID, "there are %zu column names for %u dimensions",
+                    begin->n_columns, begin->dimensions);
+    if (begin->expected_rows > MAX_ROWS)
+        return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows, not %" PRIu64, MAX_ROWS,
+                    begin->expected_rows);
+    return names_check_columns(begin->columns, begin->n_columns, error);
+}
+
+/* Memory is claimed as points arrive, which also bounds what uploads can take of the host's. */
+static bool reserve(struct upload *upload, struct error *error)
+{
+    const struct points *points = &upload->points;
+    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count);
+    return index_reserve(upload->index, &shape, error);
+}
+
+struct task *upload_create(struct service *service, const Knnd__UploadBegin *begin,
+                           struct error *error)
+{
+    enum scalar type;
+    if (!check_begin(service->engine, begin, &type, error))
+        return NULL;
+
+    struct upload *upload = malloc(sizeof *upload);
+    struct index *index =
+        upload ? index_create(&service->catalogue, begin->name, begin->columns, begin->n_columns)
+               : NULL;
+    if (index == NULL) {
+        free(upload);
+        error_no_memory(error);
+        return NULL;
+    }
+    *upload = (struct upload){
+        .task.kind = &upload_kind,
+        .service = service,
+        .index = index,
+        .points = {.type = type, .dimensions = begin->dimensions},
+        .skip_invalid = begin->skip_invalid,
+    };
+
+    uint32_t certain = begin->skip_invalid ? 0 : (uint32_t)begin->expected_rows;
+    struct tree_shape expected = tree_shape(type, begin->dimensions, certain);
+    if (!index_would_fit(index, &expected, error) || !reserve(upload, error)) {
+        destroy(&upload->task);
+        return NULL;
+    }
+    return &upload->task;
+}
+
+bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error)
+{
+    struct upload *upload = upload_of(task);
+    struct points *points = &upload->points;
+    size_t rows;
+    return rows_from_wire(&piece->coordinates, points_row_size(points), &rows, error) &&
+           points_append(points, piece->coordinates.data, rows, upload->skip_invalid, error) &&
+           reserve(upload, error);
+}

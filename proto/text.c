@@ -1,0 +1,42 @@
+#include "proto/text.h"
+
+#include <stdint.h>
+
+size_t text_character(const char *text)
+{
+    static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000}; /* 0x80 to 0x9f are controls */
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80)
+        return bytes[0] >= ' ' && bytes[0] != 0x7f;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+
+    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    uint32_t code = bytes[0] & 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+static size_t plain_length(const char *text)
+{
+    size_t length = 0;
+    for (size_t next; (next = text_character(text + length)) > 0;)
+        length += next;
+    return length;
+}
+
+bool text_is_plain(const char *text)
+{
+    return text[plain_length(text)] == '\0';
+}
+
+void text_make_plain(char *text)
+{
+    while (*(text += plain_length(text)) != '\0')
+        *text = '?';
+}

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "daemon/check/self_test.h"
 #include "daemon/options.h"
+#include "proto/util/clock.h"
 
 #define EXIT_USAGE 2
 
@@ -27,7 +27,8 @@ static bool list_devices(struct error *error)
 static void describe(const struct device_info *info, const struct path *path, const char *choice)
 {
     if (!info->gpu && strcmp(choice, "auto") == 0)
-        log_warning("NO GPU FOUND: running on the CPU, which gives the same answers far more slowly");
+        log_warning(
+            "NO GPU FOUND: running on the CPU, which gives the same answers far more slowly");
     if (!info->has_denormals)
         log_warning("this device has no float32 denormals: distances under 1e-19 may differ from "
                     "other devices' in their last bits");
@@ -56,8 +57,9 @@ static bool serve(struct device *device, const struct path *path, const struct o
 {
     struct service_options limits = options->service;
     if (limits.device_memory > device->info.memory)
-        return FAIL(error, ERROR_INVALID, "--device-memory is more than the %" PRIu64 " bytes of %s",
-                    device->info.memory, device->info.name);
+        return FAIL(error, ERROR_INVALID,
+                    "--device-memory is more than the %" PRIu64 " bytes of %s", device->info.memory,
+                    device->info.name);
     struct engine *engine = engine_create(device, path, error);
     if (engine == NULL)
         return false;

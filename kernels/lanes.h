@@ -48,8 +48,8 @@ LANE_OPERATION uint lanes_previous(lanes team, uint value)
 #else
 
 #define LANES_WALK WALK_PORTABLE
-#define LANES_BEGIN(name)                                                                          \
-    local uint name##_board[TILE];                                                                 \
+#define LANES_BEGIN(name)          \
+    local uint name##_board[TILE]; \
     const lanes name = {(uint)get_local_id(0), name##_board}
 
 LANE_OPERATION void lanes_post(lanes team, uint value)

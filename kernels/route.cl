@@ -10,10 +10,10 @@
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
 /* This work-item's part of its group's share of the queries. */
-#define EACH_OWN_QUERY(query, count)                                                               \
-    for (uint share = ((count) + get_num_groups(0) - 1) / get_num_groups(0),                       \
-              query = get_group_id(0) * share + get_local_id(0),                                   \
-              end = min((uint)(get_group_id(0) + 1) * share, count);                               \
+#define EACH_OWN_QUERY(query, count)                                         \
+    for (uint share = ((count) + get_num_groups(0) - 1) / get_num_groups(0), \
+              query = get_group_id(0) * share + get_local_id(0),             \
+              end = min((uint)(get_group_id(0) + 1) * share, count);         \
          query < end; query += GROUP)
 
 /* Every left subtree is a power of two of leaves, so a leaf's number spells the way down to it. */
@@ -43,7 +43,7 @@ GROUP_KERNEL histogram(global const real *restrict split_values,
         bins[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_OWN_QUERY(query, query_count) {
+    EACH_OWN_QUERY (query, query_count) {
         uint leaf =
             home_leaf(queries + (size_t)query * dimensions, split_values, split_axes, leaves);
         uint place = leaf < BINS ? atomic_inc(&bins[leaf]) : atomic_inc(&sizes[leaf]);
@@ -57,7 +57,7 @@ GROUP_KERNEL histogram(global const real *restrict split_values,
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_OWN_QUERY(query, query_count) {
+    EACH_OWN_QUERY (query, query_count) {
         uint2 seat = seats[query];
         if (seat.x < BINS)
             seats[query] = (uint2)(seat.x, seat.y + bins[seat.x]);
@@ -94,6 +94,6 @@ GROUP_KERNEL scan(global uint *values, uint count)
 GROUP_KERNEL scatter(global const uint2 *restrict seats, uint query_count,
                      global const uint *restrict starts, global uint *restrict order)
 {
-    EACH_OWN_QUERY(query, query_count)
+    EACH_OWN_QUERY (query, query_count)
         order[starts[seats[query].x] + seats[query].y] = query;
 }

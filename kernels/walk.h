@@ -21,12 +21,12 @@
 #endif
 
 /* `order` lists the queries leaf buffer by leaf buffer, or is null. `traces` may be null. */
-#define WALK_ARGUMENTS                                                                             \
-    global const real *restrict tiles, global const uint *restrict ids,                            \
-        global const real *restrict boxes, global const uint *restrict box_ids, uint tile_count,   \
-        uint levels, uint node_count, global const struct ask *restrict asks, uint ask_count,      \
-        global const real *restrict queries, global const uint *restrict order, uint query_count,  \
-        global bits *restrict found_keys, global uint *restrict found_ids,                         \
+#define WALK_ARGUMENTS                                                                            \
+    global const real *restrict tiles, global const uint *restrict ids,                           \
+        global const real *restrict boxes, global const uint *restrict box_ids, uint tile_count,  \
+        uint levels, uint node_count, global const struct ask *restrict asks, uint ask_count,     \
+        global const real *restrict queries, global const uint *restrict order, uint query_count, \
+        global bits *restrict found_keys, global uint *restrict found_ids,                        \
         global struct trace *restrict traces
 
 typedef struct {

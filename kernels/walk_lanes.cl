@@ -23,8 +23,8 @@ typedef struct {
 } shortlist;
 
 #if F64
-#define MOVE_KEY(operation, key, ...)                                                              \
-    upsample(operation(team, (uint)((key) >> 32), ##__VA_ARGS__),                                  \
+#define MOVE_KEY(operation, key, ...)                             \
+    upsample(operation(team, (uint)((key) >> 32), ##__VA_ARGS__), \
              operation(team, (uint)(key), ##__VA_ARGS__))
 #else
 #define MOVE_KEY(operation, key, ...) operation(team, key, ##__VA_ARGS__)
@@ -105,8 +105,8 @@ INLINE uint ticket_for(lanes team, bits key)
     return TICKET(HIGH_WORD(key), team.lane);
 }
 
-INLINE void read_tile(lanes team, shortlist *best, global const real *tiles,
-                      global const uint *ids, size_t tile, query_row query, uint own)
+INLINE void read_tile(lanes team, shortlist *best, global const real *tiles, global const uint *ids,
+                      size_t tile, query_row query, uint own)
 {
     neighbour mine = {point_key(team, tiles, tile, query), NO_ID};
     uint ticket = ticket_for(team, mine.key);

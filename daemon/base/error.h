@@ -5,16 +5,16 @@
 #include <stdbool.h>
 
 /* Each code, named as on the wire, and whether the same request may succeed later. */
-#define ERROR_CODES(X)                                                                             \
-    X(PROTOCOL, false)                                                                             \
-    X(INVALID, false)                                                                              \
-    X(NOT_FOUND, false)                                                                            \
-    X(STALE, false)                                                                                \
-    X(LIMIT, false)                                                                                \
-    X(NO_MEMORY, true)                                                                             \
-    X(UNSUPPORTED, false)                                                                          \
-    X(DEADLINE, true)                                                                              \
-    X(CANCELLED, false)                                                                            \
+#define ERROR_CODES(X)    \
+    X(PROTOCOL, false)    \
+    X(INVALID, false)     \
+    X(NOT_FOUND, false)   \
+    X(STALE, false)       \
+    X(LIMIT, false)       \
+    X(NO_MEMORY, true)    \
+    X(UNSUPPORTED, false) \
+    X(DEADLINE, true)     \
+    X(CANCELLED, false)   \
     X(DEVICE, true)
 
 enum error_code {

@@ -2,7 +2,7 @@
 #ifndef DAEMON_BASE_POOL_H
 #define DAEMON_BASE_POOL_H
 
-#include "daemon/base/list.h"
+#include "proto/util/list.h"
 
 /* Embedded in whatever it works on. The pool forgets it before calling `run`. */
 struct job {

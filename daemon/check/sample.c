@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "daemon/base/random.h"
+#include "proto/util/random.h"
 
 const char *sample_name(enum sample sample)
 {

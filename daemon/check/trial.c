@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "daemon/base/pool.h"
-#include "daemon/base/random.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/slot.h"
+#include "proto/util/random.h"
 
 enum ask_kind {
     ASK_PLAIN,

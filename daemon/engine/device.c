@@ -7,8 +7,8 @@
 #include "daemon/engine/program.h"
 
 #define MAX_PLATFORMS 16
-#define INSTALL_FOR_GPU                                                                            \
-    "your GPU's OpenCL driver (NVIDIA: nvidia-opencl-icd on Debian, libnvidia-compute-VERSION "    \
+#define INSTALL_FOR_GPU                                                                         \
+    "your GPU's OpenCL driver (NVIDIA: nvidia-opencl-icd on Debian, libnvidia-compute-VERSION " \
     "on Ubuntu)"
 #define INSTALL_FOR_CPU "pocl-opencl-icd to run on the CPU"
 

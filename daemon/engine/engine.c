@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/list.h"
 #include "daemon/engine/slot.h"
+#include "proto/util/list.h"
 
 /* The rest is for the slots, the driver and the kernels. */
 #define PERCENT_FOR_INDEXES 85

@@ -3,8 +3,8 @@
 static const char *status_name(cl_int status)
 {
     switch (status) {
-#define NAME(status)                                                                               \
-    case status:                                                                                   \
+#define NAME(status) \
+    case status:     \
         return #status
         NAME(CL_DEVICE_NOT_AVAILABLE);
         NAME(CL_COMPILER_NOT_AVAILABLE);

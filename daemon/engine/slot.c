@@ -33,9 +33,8 @@ static cl_int add_array(struct slot *slot, cl_context context, enum array array,
     slot->device[array] = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
     /* Drivers allocate lazily; claim the memory before indexes can. */
     if (status == CL_SUCCESS)
-        status =
-            clEnqueueMigrateMemObjects(slot->queue, 1, &slot->device[array],
-                                       CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
+        status = clEnqueueMigrateMemObjects(slot->queue, 1, &slot->device[array],
+                                            CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
     if (status != CL_SUCCESS || array >= SHARED_ARRAYS)
         return status;
     slot->pinned[array] = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
@@ -133,7 +132,8 @@ static bool fetch(struct slot *slot, enum array array, size_t size, struct error
                      "returning results", error);
 }
 
-static bool fill(struct slot *slot, enum array array, cl_uint word, size_t size, struct error *error)
+static bool fill(struct slot *slot, enum array array, cl_uint word, size_t size,
+                 struct error *error)
 {
     return opencl_ok(clEnqueueFillBuffer(slot->queue, slot->device[array], &word, sizeof word, 0,
                                          size, 0, NULL, NULL),

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "daemon/base/pool.h"
-#include "daemon/base/random.h"
 #include "daemon/index/select.h"
 #include "daemon/index/tree.h"
 #include "kernels/layout.h"
+#include "proto/util/random.h"
 
 /* How many points stand for a run when its widest axis is chosen. */
 #define VARIANCE_SAMPLE 128

@@ -56,8 +56,9 @@ void scalar_explain_invalid(enum scalar index_type, double value, uint64_t row, 
     if (isnan(value))
         error_set(error, ERROR_INVALID, "the coordinate is NaN");
     else
-        error_set(error, ERROR_INVALID, "the coordinate %g is outside the range of an %s index, ±%g",
-                  value, scalar_name(index_type), largest_coordinate(index_type));
+        error_set(error, ERROR_INVALID,
+                  "the coordinate %g is outside the range of an %s index, ±%g", value,
+                  scalar_name(index_type), largest_coordinate(index_type));
     error_wrap(error, "row %" PRIu64 ", column %zu", row, column);
 }
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdbool.h>
 
-#include "daemon/base/random.h"
+#include "proto/util/random.h"
 
 /* Below this many entries, choosing a pivot well costs more than it saves. */
 #define WORTH_SAMPLING 48

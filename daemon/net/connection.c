@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/base/clock.h"
+#include "proto/util/clock.h"
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */
@@ -25,9 +25,9 @@ struct connection {
 
     enum state state;
     bool reading;
-    bool broken;   /* a reply was lost, so nothing after it can be trusted */
+    bool broken; /* a reply was lost, so nothing after it can be trusted */
     bool heard_end, said_end;
-    int handles;   /* not yet closed */
+    int handles;    /* not yet closed */
     uint64_t timed; /* the deadline that the timer is set for */
 
     struct frame_reader reader;
@@ -295,7 +295,7 @@ static void attend(struct connection *connection)
 
 void connections_attend(struct connections *connections)
 {
-    LIST_EACH(link, &connections->stirred)
+    LIST_EACH (link, &connections->stirred)
         attend(CONTAINER_OF(link, struct connection, in_stirred));
 }
 
@@ -345,6 +345,6 @@ bool connections_accept(struct connections *connections, uv_stream_t *listener)
 
 void connections_close(struct connections *connections)
 {
-    LIST_EACH(link, &connections->all)
+    LIST_EACH (link, &connections->all)
         close_now(CONTAINER_OF(link, struct connection, in_all));
 }

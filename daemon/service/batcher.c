@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "daemon/base/clock.h"
+#include "proto/util/clock.h"
 
 /* About the longest that a batch should keep other clients from the device. */
 #define BATCH_TIME (50 * MILLISECOND)
@@ -92,7 +92,7 @@ static struct index *lay_out(struct batcher *batcher, struct batch *batch, struc
     batch_clear(batch);
 
     bool room = true;
-    LIST_EACH(link, &batcher->lines) {
+    LIST_EACH (link, &batcher->lines) {
         struct line *line = CONTAINER_OF(link, struct line, in_batcher);
         while (!list_empty(&line->demands) && front_of(line)->index == index &&
                (room = seat(batcher, batch, front_of(line)))) {

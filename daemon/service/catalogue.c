@@ -25,7 +25,7 @@ static struct index *index_at(struct list *link)
 
 void catalogue_clear(struct catalogue *catalogue)
 {
-    LIST_EACH(link, &catalogue->indexes) {
+    LIST_EACH (link, &catalogue->indexes) {
         list_remove(link);
         index_release(index_at(link));
     }
@@ -79,7 +79,8 @@ void index_release(struct index *index)
     pool_submit(catalogue->janitor, &index->disposal);
 }
 
-/* Returns the index of that name, or NULL. `place`, if given, is the link that it belongs before. */
+/* Returns the index of that name, or NULL. `place`, if given, is the link that it belongs before.
+ */
 static struct index *look_up(struct catalogue *catalogue, const char *name, struct list **place)
 {
     struct list *link = catalogue->indexes.next;
@@ -200,7 +201,7 @@ void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct inde
                     void *context)
 {
     pthread_mutex_lock(&catalogue->lock);
-    LIST_EACH(link, &catalogue->indexes)
+    LIST_EACH (link, &catalogue->indexes)
         visit(index_at(link), context);
     pthread_mutex_unlock(&catalogue->lock);
 }

@@ -72,8 +72,9 @@ bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, siz
                     struct error *error)
 {
     if (coordinates->len % row_size != 0)
-        return FAIL(error, ERROR_INVALID, "%zu bytes of coordinates are not whole rows of %zu bytes",
-                    coordinates->len, row_size);
+        return FAIL(error, ERROR_INVALID,
+                    "%zu bytes of coordinates are not whole rows of %zu bytes", coordinates->len,
+                    row_size);
     *rows = coordinates->len / row_size;
     return true;
 }

@@ -21,7 +21,7 @@ static void run_batch(struct runner *runner, struct index *index, struct list *d
 {
     struct service *service = runner->service;
     struct batch *batch = service->engine->batches[runner->slot];
-    LIST_EACH(link, demands)
+    LIST_EACH (link, demands)
         search_fill(demand_at(link));
 
     struct error error;
@@ -39,7 +39,7 @@ static void run_batch(struct runner *runner, struct index *index, struct list *d
         log_error("searching %s: %s", index->name, error.message);
     }
 
-    LIST_EACH(link, demands) {
+    LIST_EACH (link, demands) {
         list_remove(link);
         if (ok)
             search_answer(demand_at(link), batch, &runner->scratch);

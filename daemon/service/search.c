@@ -97,8 +97,8 @@ void search_answer(struct demand *demand, struct batch *batch, struct search_scr
     keys_to_distances(type, scratch->distances, keys, total);
 
     Knnd__Neighbours piece = empty_piece(search);
-    piece.counts = (ProtobufCBinaryData){demand->slice.queries * sizeof(uint32_t),
-                                         (uint8_t *)scratch->counts};
+    piece.counts =
+        (ProtobufCBinaryData){demand->slice.queries * sizeof(uint32_t), (uint8_t *)scratch->counts};
     piece.ids = (ProtobufCBinaryData){total * sizeof *ids, (uint8_t *)ids};
     piece.distances =
         (ProtobufCBinaryData){total * scalar_size(type), (uint8_t *)scratch->distances};

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "daemon/base/clock.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/runner.h"
+#include "proto/util/clock.h"
 #include "proto/wire.h"
 
 /* Each build uses every core. Several may run so that a small load need not wait for a large. */
@@ -84,8 +84,7 @@ struct frame *service_statistics(struct service *service, uint64_t id)
 
     Knnd__Counter counters[] = {
         counter("uptime_seconds", (service->now() - service->started) / SECOND),
-        counter("indexes", indexes),
-        counter("device_bytes", reserved),
+        counter("indexes", indexes), counter("device_bytes", reserved),
         counter("device_bytes_limit", service->options.device_memory),
 #define X(name) counter(#name, service->counters.name),
         COUNTERS(X)

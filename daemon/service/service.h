@@ -13,14 +13,14 @@ struct service_options {
 };
 
 /* docs/daemon.md explains each. */
-#define COUNTERS(X)                                                                                \
-    X(connections)                                                                                 \
-    X(open_requests)                                                                               \
-    X(requests)                                                                                    \
-    X(failed_requests)                                                                             \
-    X(queries)                                                                                     \
-    X(batches)                                                                                     \
-    X(batched_requests)                                                                            \
+#define COUNTERS(X)     \
+    X(connections)      \
+    X(open_requests)    \
+    X(requests)         \
+    X(failed_requests)  \
+    X(queries)          \
+    X(batches)          \
+    X(batched_requests) \
     X(device_microseconds)
 
 struct counters {

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/search.h"
 #include "daemon/service/upload.h"
 #include "proto/arena.h"
+#include "proto/util/clock.h"
 #include "proto/wire.h"
 
 /* What any open request counts for in the backlog, which so bounds their number too. */
@@ -35,7 +35,7 @@ static struct task *task_at(struct list *link)
 
 static struct task *find(struct list *tasks, uint64_t id)
 {
-    LIST_EACH(link, tasks) {
+    LIST_EACH (link, tasks) {
         if (task_at(link)->id == id)
             return task_at(link);
     }
@@ -106,7 +106,7 @@ static void resume_stalled(struct session *session)
 {
     if (session->peer->unsent >= session->service->options.max_backlog)
         return;
-    LIST_EACH(link, &session->stalled) {
+    LIST_EACH (link, &session->stalled) {
         list_remove(link);
         dispatch(CONTAINER_OF(link, struct task, link));
     }
@@ -117,7 +117,7 @@ void sessions_deliver(struct mailbox *mailbox)
     struct list tasks;
     list_init(&tasks);
     mailbox_collect(mailbox, &tasks);
-    LIST_EACH(link, &tasks) {
+    LIST_EACH (link, &tasks) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         struct session *session = task->session;
         list_remove(link);
@@ -141,7 +141,7 @@ static void expire(struct session *session, uint64_t now)
 {
     static const struct error late = {ERROR_DEADLINE, "the request's deadline passed"};
     session->deadline = NEVER;
-    LIST_EACH(link, &session->open) {
+    LIST_EACH (link, &session->open) {
         struct task *task = task_at(link);
         if (task->deadline <= now)
             fail_task(session, task, &late);
@@ -192,7 +192,7 @@ static bool cancel(struct session *session, const Knnd__Request *request)
 static bool upload_begin(struct session *session, const Knnd__Request *request, struct error *error)
 {
     int count = 0;
-    LIST_EACH(link, &session->uploads)
+    LIST_EACH (link, &session->uploads)
         count++;
     if (count == MAX_UPLOADS)
         return FAIL(error, ERROR_LIMIT, "a connection may have %d uploads open", MAX_UPLOADS);
@@ -393,9 +393,9 @@ bool session_is_saturated(const struct session *session)
 
 void session_close(struct session *session)
 {
-    LIST_EACH(link, &session->open)
+    LIST_EACH (link, &session->open)
         close_task(session, task_at(link));
-    LIST_EACH(link, &session->uploads)
+    LIST_EACH (link, &session->uploads)
         discard_upload(task_at(link));
     session->service->counters.connections--;
 }

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <stdint.h>
 
-#include "daemon/base/list.h"
+#include "proto/util/list.h"
 
 struct task;
 

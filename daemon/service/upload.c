@@ -7,9 +7,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "daemon/base/clock.h"
 #include "daemon/base/log.h"
 #include "daemon/service/reply.h"
+#include "proto/util/clock.h"
 
 /* Builds use every core, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10

@@ -8,9 +8,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/base/clock.h"
 #include "daemon/check/trial.h"
 #include "daemon/engine/batch.h"
+#include "proto/util/clock.h"
 
 #define MAX_CASES 2048
 

@@ -1,6 +1,6 @@
 /* Circular, intrusive, doubly linked lists. An unlinked link points at itself. */
-#ifndef DAEMON_BASE_LIST_H
-#define DAEMON_BASE_LIST_H
+#ifndef PROTO_UTIL_LIST_H
+#define PROTO_UTIL_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -9,12 +9,12 @@ struct list {
     struct list *next, *previous;
 };
 
-#define CONTAINER_OF(pointer, type, member)                                                        \
+#define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove `link`, and no other. */
-#define LIST_EACH(link, head)                                                                      \
-    for (struct list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head);      \
+#define LIST_EACH(link, head)                                                                \
+    for (struct list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head); \
          (link) = link##_next, link##_next = (link)->next)
 
 static inline void list_init(struct list *list)

@@ -1,6 +1,6 @@
 /* A small, seeded generator (SplitMix64), for sampling and for test data. */
-#ifndef DAEMON_BASE_RANDOM_H
-#define DAEMON_BASE_RANDOM_H
+#ifndef PROTO_UTIL_RANDOM_H
+#define PROTO_UTIL_RANDOM_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
-#ifndef DAEMON_BASE_CLOCK_H
-#define DAEMON_BASE_CLOCK_H
+#ifndef PROTO_UTIL_CLOCK_H
+#define PROTO_UTIL_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

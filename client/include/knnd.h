@@ -1,0 +1,232 @@
+/* libknnd: the C client of knnd, the exact nearest-neighbour server.
+ *
+ * Every operation has a blocking form, and a knnd_start_ form that returns a call at once. Any
+ * number of calls may be under way on one client.
+ *
+ * Threads. A client, with its calls and uploads, is for one thread at a time. Different clients
+ * share nothing. The library starts no thread, touches no signal handler, and never prints or
+ * exits.
+ *
+ * Memory. Strings are copied. Arrays are borrowed until their call is done or freed. Every _new
+ * and _start function returns NULL if memory is short, and every _free function ignores NULL. */
+#ifndef KNND_H
+#define KNND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KNND_API __attribute__((visibility("default")))
+
+typedef struct knnd_client knnd_client; /* a connection */
+typedef struct knnd_call knnd_call;     /* an operation under way, or its outcome */
+typedef struct knnd_query knnd_query;   /* a search's options, input and output */
+typedef struct knnd_upload knnd_upload; /* an index on its way to the server */
+typedef struct knnd_report knnd_report; /* descriptions of indexes, or the server's counters */
+typedef struct knnd_index knnd_index;   /* one such description */
+
+/* Positive values are the protocol's error codes, and a later server may send new ones. */
+#define KNND_STATUSES(X)                                         \
+    X(PENDING, -2, "the call is not done yet")                   \
+    X(CONNECTION, -1, "there is no connection to the server")    \
+    X(OK, 0, "success")                                          \
+    X(PROTOCOL, 1, "the two ends do not understand each other")  \
+    X(INVALID, 2, "an argument or a coordinate is wrong")        \
+    X(NOT_FOUND, 3, "there is no such index or upload")          \
+    X(STALE, 4, "the index was replaced")                        \
+    X(LIMIT, 5, "beyond a limit")                                \
+    X(NO_MEMORY, 6, "out of memory")                             \
+    X(UNSUPPORTED, 7, "the server or its device cannot do that") \
+    X(DEADLINE, 8, "timed out")                                  \
+    X(CANCELLED, 9, "cancelled")                                 \
+    X(DEVICE, 10, "the server's device failed")
+
+typedef enum {
+#define KNND_STATUS(name, value, text) KNND_##name = (value),
+    KNND_STATUSES(KNND_STATUS)
+#undef KNND_STATUS
+} knnd_status;
+
+typedef enum {
+    KNND_F32 = 1, /* float */
+    KNND_F64 = 2, /* double */
+} knnd_type;
+
+/* Both return static strings. */
+KNND_API const char *knnd_version(void);
+KNND_API const char *knnd_status_text(knnd_status status);
+
+/* ---- Clients ---- */
+
+KNND_API knnd_client *knnd_client_new(void);
+
+/* Free its uploads first. Calls under way end with KNND_CANCELLED, without their callbacks, and
+ * are still to be freed. */
+KNND_API void knnd_client_free(knnd_client *client);
+
+/* Calls started from now on fail with KNND_DEADLINE unless they are done in this time, and the
+ * server drops their work. The connection stays usable. 0, the default, is no limit. */
+KNND_API void knnd_set_timeout(knnd_client *client, double seconds);
+
+/* Connects to HOST:PORT or unix:PATH; NULL means $KNND_SERVER, or else 127.0.0.1:7411. Always
+ * blocks: for the name lookup, and then for the time-out, or 10 s without one. Call it again to
+ * replace a connection, or after KNND_CONNECTION. */
+KNND_API knnd_status knnd_connect(knnd_client *client, const char *address);
+
+/* Why the last blocking function, or knnd_process(), failed. Valid until the next one. */
+KNND_API const char *knnd_error(const knnd_client *client);
+
+/* What the server said of itself on connecting. The strings last until the next knnd_connect(). */
+KNND_API const char *knnd_server_version(const knnd_client *client);
+KNND_API const char *knnd_server_device(const knnd_client *client);
+KNND_API bool knnd_server_has_gpu(const knnd_client *client);
+KNND_API uint32_t knnd_server_max_k(const knnd_client *client);
+
+/* ---- Calls ----
+ *
+ * Each of these takes NULL as a call that failed with KNND_NO_MEMORY. */
+
+/* KNND_PENDING until it is done. */
+KNND_API knnd_status knnd_call_status(const knnd_call *call);
+
+/* Blocks until it is done, and meanwhile advances the client's other calls too. */
+KNND_API knnd_status knnd_call_wait(knnd_call *call);
+
+/* The callback runs once, on success or failure, even if the call is already done; and only inside
+ * knnd_process() or a blocking function. It may start and free calls, but not free the client. */
+typedef void knnd_callback(knnd_call *call, void *context);
+KNND_API void knnd_call_notify(knnd_call *call, knnd_callback *callback, void *context);
+
+/* Of a failed call: what went wrong, and whether the same call may succeed later. */
+KNND_API const char *knnd_call_error(const knnd_call *call);
+KNND_API bool knnd_call_may_retry(const knnd_call *call);
+
+/* Of a successful search: the one generation of the index that answered all of it. */
+KNND_API uint64_t knnd_call_generation(const knnd_call *call);
+
+/* Of a successful info, list, stats or commit. The call owns it. */
+KNND_API const knnd_report *knnd_call_report(const knnd_call *call);
+
+/* Cancels the call if it is under way: its callback will not run, and its arrays are yours again.
+ * A commit or drop that is cancelled, or times out, may still have taken effect. */
+KNND_API void knnd_call_free(knnd_call *call);
+
+/* ---- Your own poll loop ----
+ *
+ * Before each wait, ask for all three: the descriptor (-1 without a connection), the events of
+ * <poll.h> to wait for, level-triggered, and the most milliseconds to wait (-1 for no limit). */
+
+KNND_API int knnd_poll_fd(const knnd_client *client);
+KNND_API short knnd_poll_events(const knnd_client *client);
+KNND_API int knnd_poll_timeout(const knnd_client *client);
+
+/* Does what can be done without blocking, then runs callbacks. Returns KNND_OK while there is a
+ * connection. Losing it fails every call under way. */
+KNND_API knnd_status knnd_process(knnd_client *client);
+
+/* ---- Searching ---- */
+
+/* The k nearest points of the named index. Give it points or own rows, and an output. */
+KNND_API knnd_query *knnd_query_new(const char *index, uint32_t k);
+KNND_API void knnd_query_free(knnd_query *query);
+
+/* Any number of rows, of either type; the server converts them to the index's. */
+KNND_API void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points,
+                                    size_t rows, uint32_t dimensions);
+
+/* A self-join: the index's own rows are the queries, and each leaves out its own id. */
+KNND_API void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows);
+
+/* For points that are part of a larger table: the number that errors give their first row. */
+KNND_API void knnd_query_set_first_row(knnd_query *query, uint64_t first_row);
+
+/* Inclusive. The default is infinity. */
+KNND_API void knnd_query_set_max_distance(knnd_query *query, double distance);
+
+/* Fail with KNND_STALE unless this generation answers. 0, the default, accepts any one. */
+KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
+
+/* Where answers go; any may be NULL. `ids` and `distances` are rows x k, nearest first, with short
+ * rows padded by -1 and infinity. `counts` has one for each row. `type` is that of `distances`:
+ * KNND_F64 suits any index, and KNND_F32 only a float32 one. After a failure they hold rubbish. */
+KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type,
+                                    void *distances, uint32_t *counts);
+
+/* Also return the squared distances that decide the order, shaped and typed like `distances`. */
+KNND_API void knnd_query_set_keys_output(knnd_query *query, void *keys);
+
+/* The query is copied, so it can be changed or freed at once. */
+KNND_API knnd_status knnd_search(knnd_client *client, const knnd_query *query);
+KNND_API knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query);
+
+/* ---- Loading ---- */
+
+/* Makes an index of the points, replacing any of that name in one step. */
+KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type,
+                               const void *points, size_t rows, uint32_t dimensions);
+
+/* The same in parts: set options, append any number of times, then commit. If an append fails or
+ * is cancelled, so does everything after it. Freeing an upload before its commit abandons it. */
+KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type type,
+                                      uint32_t dimensions);
+KNND_API void knnd_upload_free(knnd_upload *upload);
+
+/* A name for each dimension. Fails only with KNND_NO_MEMORY. */
+KNND_API knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names);
+
+/* Leave out rows with NaN or a coordinate out of range. They still take an id. */
+KNND_API void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip);
+
+/* Lets the server refuse a set that is too large before it is sent. */
+KNND_API void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows);
+
+KNND_API knnd_status knnd_append(knnd_upload *upload, const void *points, size_t rows);
+KNND_API knnd_call *knnd_start_append(knnd_upload *upload, const void *points, size_t rows);
+
+/* Done once the index answers queries. */
+KNND_API knnd_status knnd_commit(knnd_upload *upload, knnd_report **report);
+KNND_API knnd_call *knnd_start_commit(knnd_upload *upload);
+
+/* ---- Managing ----
+ *
+ * Wherever `report` is not NULL, it is set to a report for you to free, or on failure to NULL. */
+
+KNND_API knnd_status knnd_info(knnd_client *client, const char *name, knnd_report **report);
+KNND_API knnd_status knnd_list(knnd_client *client, knnd_report **report);
+KNND_API knnd_status knnd_stats(knnd_client *client, knnd_report **report);
+KNND_API knnd_status knnd_drop(knnd_client *client, const char *name);
+
+KNND_API knnd_call *knnd_start_info(knnd_client *client, const char *name);
+KNND_API knnd_call *knnd_start_list(knnd_client *client);
+KNND_API knnd_call *knnd_start_stats(knnd_client *client);
+KNND_API knnd_call *knnd_start_drop(knnd_client *client, const char *name);
+
+/* ---- Reports ----
+ *
+ * What they return lives as long as the report. Past the end, there is NULL. */
+
+KNND_API void knnd_report_free(knnd_report *report);
+KNND_API const knnd_index *knnd_report_index(const knnd_report *report, size_t nth);
+
+/* Returns the counter's name, and sets `value`. */
+KNND_API const char *knnd_report_counter(const knnd_report *report, size_t nth, uint64_t *value);
+
+KNND_API const char *knnd_index_name(const knnd_index *index);
+KNND_API uint64_t knnd_index_generation(const knnd_index *index);
+KNND_API knnd_type knnd_index_type(const knnd_index *index);
+KNND_API const char *knnd_index_metric(const knnd_index *index);
+KNND_API uint32_t knnd_index_dimensions(const knnd_index *index);
+KNND_API uint64_t knnd_index_points(const knnd_index *index);
+KNND_API uint64_t knnd_index_rows(const knnd_index *index); /* points and skipped rows */
+KNND_API uint64_t knnd_index_device_bytes(const knnd_index *index);
+KNND_API const char *knnd_index_column(const knnd_index *index, size_t nth); /* NULL if unnamed */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

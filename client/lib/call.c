@@ -1,0 +1,241 @@
+/* A call's life: pending while it makes requests and takes replies, then done, once. */
+#include <limits.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "client/lib/client.h"
+#include "proto/text.h"
+#include "proto/util/clock.h"
+
+/* Large enough to amortise a request, and small enough that several overlap. */
+#define REQUEST_BYTES ((size_t)2 << 20)
+/* More than the rest of any request that carries rows. */
+#define ENVELOPE_BYTES ((size_t)1 << 10)
+
+knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
+{
+    knnd_call *call = calloc(1, kind->size);
+    if (call == NULL)
+        return NULL;
+    call->kind = kind;
+    call->client = client;
+    call->status = KNND_PENDING;
+    call->deadline = client->timeout > 0 ? clock_now() + client->timeout : NEVER;
+    client->deadline = MIN(client->deadline, call->deadline);
+
+    list_init(&call->requests);
+    list_init(&call->in_sending);
+    list_append(&client->pending, &call->in_client);
+    if (kind->produce != NULL)
+        list_append(&client->sending, &call->in_sending);
+    if (client->channel.fd < 0)
+        call_fail(call, KNND_CONNECTION, "%s", client->why_closed);
+    return call;
+}
+
+static void forget(struct request *request)
+{
+    request->call->request_count--;
+    list_remove(&request->in_client);
+    list_remove(&request->in_call);
+    free(request);
+}
+
+static void file_as_done(knnd_call *call)
+{
+    knnd_client *client = call->client;
+    list_remove(&call->in_client);
+    list_append(call->callback != NULL ? &client->finished : &client->settled, &call->in_client);
+}
+
+void call_fail(knnd_call *call, knnd_status status, const char *format, ...)
+{
+    if (call->status != KNND_PENDING)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(call->error, sizeof call->error, format, arguments);
+    va_end(arguments);
+    text_make_plain(call->error);
+    call->status = status;
+    call->may_retry = status == KNND_CONNECTION || status == KNND_DEADLINE;
+
+    LIST_EACH (link, &call->requests) {
+        struct request *request = CONTAINER_OF(link, struct request, in_call);
+        client_cancel(call->client, request->id);
+        forget(request);
+    }
+    /* Or a later commit would publish it with rows missing. */
+    if (call->upload != 0)
+        client_cancel(call->client, call->upload);
+    call_sent_all(call);
+    file_as_done(call);
+}
+
+void call_sent_all(knnd_call *call)
+{
+    list_remove(&call->in_sending);
+}
+
+struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, void *body)
+{
+    knnd_client *client = call->client;
+    if (call->status != KNND_PENDING)
+        return NULL;
+
+    Knnd__Request message = KNND__REQUEST__INIT;
+    message.id = ++client->last_id;
+    int wait = milliseconds_until(call->deadline);
+    message.timeout_ms = wait < 0 || wait == INT_MAX ? 0 : (uint32_t)MAX(wait, 1);
+    message.body_case = which;
+    message.hello = body; /* every member of the union is a pointer to a message */
+
+    size_t size = protobuf_c_message_get_packed_size(&message.base);
+    if (size > client->server.max_frame) {
+        call_fail(call, KNND_LIMIT,
+                  "a request of %zu bytes is above the server's --max-frame of %u", size,
+                  client->server.max_frame);
+        return NULL;
+    }
+    struct request *request = malloc(sizeof *request);
+    struct frame *frame = request != NULL ? frame_pack(&message.base) : NULL;
+    if (frame == NULL) {
+        free(request);
+        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        return NULL;
+    }
+    *request = (struct request){.call = call, .id = message.id, .body = which};
+    list_append(&client->requests, &request->in_client);
+    list_append(&call->requests, &request->in_call);
+    call->request_count++;
+    channel_queue(&client->channel, frame);
+    return request;
+}
+
+void call_receive(struct request *request, const Knnd__Reply *reply)
+{
+    knnd_call *call = request->call;
+    if (reply->body_case == KNND__REPLY__BODY_ERROR) {
+        const Knnd__Error *error = reply->error;
+        forget(request);
+        call_fail(call, (int)error->code > 0 ? (knnd_status)error->code : KNND_PROTOCOL, "%s",
+                  error->message);
+        call->may_retry = error->retry;
+        return;
+    }
+
+    if (!call->kind->consume(call, request, reply))
+        call_fail(call, KNND_PROTOCOL, "the server's reply does not fit the request");
+    if (call->status != KNND_PENDING || reply->more)
+        return;
+    forget(request);
+    if (call->request_count == 0 && list_empty(&call->in_sending)) {
+        call->status = KNND_OK;
+        file_as_done(call);
+    }
+}
+
+bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
+                      uint32_t dimensions)
+{
+    if (type != KNND_F32 && type != KNND_F64)
+        call_fail(call, KNND_INVALID, "the type must be KNND_F32 or KNND_F64");
+    else if (dimensions == 0)
+        call_fail(call, KNND_INVALID, "points need at least one dimension");
+    else if (points == NULL && rows > 0)
+        call_fail(call, KNND_INVALID, "the points are NULL");
+    return call->status == KNND_PENDING;
+}
+
+size_t call_rows_per_request(const knnd_call *call, size_t row_size)
+{
+    size_t max_frame = MAX(call->client->server.max_frame, ENVELOPE_BYTES);
+    return MAX(MIN(REQUEST_BYTES, max_frame - ENVELOPE_BYTES) / row_size, 1);
+}
+
+knnd_status call_complete(knnd_client *client, knnd_call *call, knnd_report **report)
+{
+    knnd_status status = knnd_call_wait(call);
+    snprintf(client->error, sizeof client->error, "%s", knnd_call_error(call));
+    if (report != NULL) {
+        *report = status == KNND_OK ? call->report : NULL;
+        if (status == KNND_OK)
+            call->report = NULL;
+    }
+    knnd_call_free(call);
+    return status;
+}
+
+knnd_status knnd_call_wait(knnd_call *call)
+{
+    if (call == NULL)
+        return KNND_NO_MEMORY;
+    if (call->status != KNND_PENDING)
+        return call->status;
+
+    /* A callback may free the call, so its own waits until the outcome has been read. */
+    knnd_client *client = call->client;
+    knnd_callback *callback = call->callback;
+    call->callback = NULL;
+    while (call->status == KNND_PENDING) {
+        struct pollfd watch = {.fd = knnd_poll_fd(client), .events = knnd_poll_events(client)};
+        poll(&watch, 1, knnd_poll_timeout(client));
+        knnd_process(client);
+    }
+    knnd_status status = call->status;
+    call->callback = callback;
+    if (callback != NULL)
+        callback(call, call->context);
+    return status;
+}
+
+void knnd_call_notify(knnd_call *call, knnd_callback *callback, void *context)
+{
+    if (call == NULL || call->client == NULL)
+        return;
+    call->callback = callback;
+    call->context = context;
+    if (call->status != KNND_PENDING)
+        file_as_done(call);
+}
+
+knnd_status knnd_call_status(const knnd_call *call)
+{
+    return call != NULL ? call->status : KNND_NO_MEMORY;
+}
+
+const char *knnd_call_error(const knnd_call *call)
+{
+    return call != NULL ? call->error : knnd_status_text(KNND_NO_MEMORY);
+}
+
+bool knnd_call_may_retry(const knnd_call *call)
+{
+    return call != NULL && call->may_retry;
+}
+
+uint64_t knnd_call_generation(const knnd_call *call)
+{
+    return knnd_call_status(call) == KNND_OK ? call->generation : 0;
+}
+
+const knnd_report *knnd_call_report(const knnd_call *call)
+{
+    return knnd_call_status(call) == KNND_OK ? call->report : NULL;
+}
+
+void knnd_call_free(knnd_call *call)
+{
+    if (call == NULL)
+        return;
+    if (call->status == KNND_PENDING) {
+        call_fail(call, KNND_CANCELLED, "cancelled");
+        channel_flush(&call->client->channel);
+    }
+    list_remove(&call->in_client);
+    knnd_report_free(call->report);
+    free(call);
+}

@@ -1,0 +1,142 @@
+/* Reports keep the server's own messages. A knnd_index is a Knnd__Index by another name. */
+#include <stdlib.h>
+
+#include "client/lib/client.h"
+
+struct knnd_report {
+    void **indexes;
+    size_t index_count;
+    Knnd__Statistics *statistics;
+};
+
+/* A copy that outlives the reply's arena, or NULL. */
+static void *keep(const ProtobufCMessage *message)
+{
+    struct frame *frame = frame_pack(message);
+    if (frame == NULL)
+        return NULL;
+    void *copy = protobuf_c_message_unpack(message->descriptor, NULL, frame->size - FRAME_HEADER,
+                                           frame->bytes + FRAME_HEADER);
+    free(frame);
+    return copy;
+}
+
+static bool add_index(knnd_report *report, const Knnd__Index *index)
+{
+    void **indexes = realloc(report->indexes, (report->index_count + 1) * sizeof *indexes);
+    if (indexes == NULL)
+        return false;
+    report->indexes = indexes;
+    indexes[report->index_count] = keep(&index->base);
+    if (indexes[report->index_count] == NULL)
+        return false;
+    report->index_count++;
+    return true;
+}
+
+static Knnd__Reply__BodyCase last_reply_to(Knnd__Request__BodyCase request)
+{
+    switch (request) {
+    case KNND__REQUEST__BODY_INFO:
+    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
+        return KNND__REPLY__BODY_INDEX;
+    case KNND__REQUEST__BODY_STATS:
+        return KNND__REPLY__BODY_STATISTICS;
+    default:
+        return KNND__REPLY__BODY_DONE;
+    }
+}
+
+bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    if (!reply->more && reply->body_case != last_reply_to(request->body))
+        return false;
+    if (call->report == NULL)
+        call->report = calloc(1, sizeof *call->report);
+    knnd_report *report = call->report;
+
+    bool kept = report != NULL;
+    if (kept && reply->body_case == KNND__REPLY__BODY_INDEX) {
+        kept = add_index(report, reply->index);
+    } else if (kept && reply->body_case == KNND__REPLY__BODY_STATISTICS && !reply->more) {
+        report->statistics = keep(&reply->statistics->base);
+        kept = report->statistics != NULL;
+    }
+    if (!kept)
+        call_fail(call, KNND_NO_MEMORY, "out of memory");
+    return true;
+}
+
+void knnd_report_free(knnd_report *report)
+{
+    if (report == NULL)
+        return;
+    for (size_t i = 0; i < report->index_count; i++)
+        knnd__index__free_unpacked(report->indexes[i], NULL);
+    knnd__statistics__free_unpacked(report->statistics, NULL);
+    free(report->indexes);
+    free(report);
+}
+
+const knnd_index *knnd_report_index(const knnd_report *report, size_t nth)
+{
+    return nth < report->index_count ? report->indexes[nth] : NULL;
+}
+
+const char *knnd_report_counter(const knnd_report *report, size_t nth, uint64_t *value)
+{
+    if (report->statistics == NULL || nth >= report->statistics->n_counters)
+        return NULL;
+    *value = report->statistics->counters[nth]->value;
+    return report->statistics->counters[nth]->name;
+}
+
+static const Knnd__Index *message_of(const knnd_index *index)
+{
+    return (const void *)index;
+}
+
+const char *knnd_index_name(const knnd_index *index)
+{
+    return message_of(index)->name;
+}
+
+uint64_t knnd_index_generation(const knnd_index *index)
+{
+    return message_of(index)->generation;
+}
+
+knnd_type knnd_index_type(const knnd_index *index)
+{
+    return (knnd_type)message_of(index)->type;
+}
+
+const char *knnd_index_metric(const knnd_index *index)
+{
+    return message_of(index)->metric == KNND__METRIC__METRIC_EUCLIDEAN ? "euclidean" : "unknown";
+}
+
+uint32_t knnd_index_dimensions(const knnd_index *index)
+{
+    return message_of(index)->dimensions;
+}
+
+uint64_t knnd_index_points(const knnd_index *index)
+{
+    return message_of(index)->points;
+}
+
+uint64_t knnd_index_rows(const knnd_index *index)
+{
+    return message_of(index)->rows;
+}
+
+uint64_t knnd_index_device_bytes(const knnd_index *index)
+{
+    return message_of(index)->device_bytes;
+}
+
+const char *knnd_index_column(const knnd_index *index, size_t nth)
+{
+    return nth < message_of(index)->n_columns ? message_of(index)->columns[nth] : NULL;
+}

@@ -45,6 +45,19 @@ subdir('client')
 
 # Side by side at the top of the build folder, where `knn --points` finds its daemon.
 knnd = executable('knnd', knnd_sources, dependencies: [net, check], install: true)
+knn = executable(
+  'knn',
+  knn_sources,
+  dependencies: knn_needs,
+  install: true,
+  install_rpath: get_option('prefix') / get_option('libdir'),
+)
+bench_engine = executable(
+  'knnd-bench-engine',
+  'tests/bench/engine.c',
+  'client/cli/describe.c',
+  dependencies: [check, client, table, jansson],
+)
 
 subdir('deploy')
 subdir('tests')

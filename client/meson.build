@@ -22,3 +22,42 @@ import('pkgconfig').generate(
 )
 
 client = declare_dependency(include_directories: top, link_with: libknnd)
+
+table_needs = [proto, libm, cc.find_library('csv', has_headers: 'csv.h')]
+table = declare_dependency(
+  dependencies: table_needs,
+  link_with: static_library(
+    'table',
+    'cli/console.c',
+    'cli/table/cell.c',
+    'cli/table/columns.c',
+    'cli/table/csv.c',
+    'cli/table/input.c',
+    'cli/table/npy.c',
+    'cli/table/npy_header.c',
+    'cli/table/records.c',
+    'cli/table/table.c',
+    dependencies: table_needs,
+  ),
+)
+
+jansson = dependency('jansson')
+knn_needs = [client, table, jansson, threads]
+knn_sources = files(
+  'cli/bench/audit.c',
+  'cli/bench/bench.c',
+  'cli/bench/traffic.c',
+  'cli/describe.c',
+  'cli/help.c',
+  'cli/litter.c',
+  'cli/load.c',
+  'cli/main.c',
+  'cli/manage.c',
+  'cli/options.c',
+  'cli/output.c',
+  'cli/private_daemon.c',
+  'cli/query.c',
+  'cli/results.c',
+  'cli/search.c',
+  'cli/server.c',
+)

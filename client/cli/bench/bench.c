@@ -1,0 +1,99 @@
+/* knn bench. */
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "client/cli/bench/audit.h"
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/describe.h"
+
+/* More queries than this would only take memory. */
+#define WORKLOAD_BYTES ((size_t)1 << 30)
+
+/* Repeats the queries, if need be, to fill a request. */
+static char *read_queries(struct table *table, size_t least, size_t *rows)
+{
+    size_t row_size = table_row_size(table);
+    char *points = table_read_all(table, WORKLOAD_BYTES / row_size, rows);
+    if (points != NULL && *rows == 0) {
+        say("%s: there are no queries to time", table->input.name);
+        free(points);
+        return NULL;
+    }
+    if (points != NULL && *rows < least) {
+        points = must(reallocarray(points, least, row_size));
+        for (size_t row = *rows; row < least; row++)
+            memcpy(points + row * row_size, points + (row - *rows) * row_size, row_size);
+        *rows = least;
+    }
+    return points;
+}
+
+static int compare_floats(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static double percentile(const struct outcome *outcome, size_t percent)
+{
+    size_t rank = (outcome->requests * percent + 99) / 100 - 1;
+    return round(10.0 * outcome->latencies[rank]) / 10;
+}
+
+static void report(const struct server *server, const struct options *options,
+                   struct outcome *outcome, bool scanned)
+{
+    qsort(outcome->latencies, outcome->requests, sizeof *outcome->latencies, compare_floats);
+    double rate = (double)outcome->requests / outcome->seconds;
+    describe_print(
+        must(json_pack("{so sf sf sf sf sI sf sI ss}", "device",
+                       describe_text(knnd_server_device(server->client)), "queries_per_s",
+                       rate * options->request_size, "requests_per_s", rate, "p50_us",
+                       percentile(outcome, 50), "p99_us", percentile(outcome, 99), "requests",
+                       (json_int_t)outcome->requests, "seconds", outcome->seconds, "checked",
+                       (json_int_t)outcome->witnesses.answers.rows, "checked_by",
+                       scanned ? "scan" : "asking again")),
+        options->json);
+}
+
+/* The index's points, if they can be read now. */
+static const char *points_to_scan(const struct options *options)
+{
+    struct stat status;
+    if (options->verify != NULL)
+        return options->verify;
+    bool rereadable =
+        options->points != NULL && stat(options->points, &status) == 0 && S_ISREG(status.st_mode);
+    return rereadable ? options->points : NULL;
+}
+
+static bool measure(const struct server *server, const struct workload *workload)
+{
+    const char *points = points_to_scan(workload->options);
+    struct outcome outcome;
+    progress_clear();
+    progress_show(NAN, "measuring for %g s", workload->options->seconds);
+    bool ok = traffic_run(server, workload, &outcome) &&
+              (points != NULL ? audit_by_scan(workload, &outcome.witnesses, points)
+                              : audit_by_asking(workload, &outcome.witnesses, server));
+    if (ok)
+        report(server, workload->options, &outcome, points != NULL);
+    outcome_free(&outcome);
+    return ok;
+}
+
+bool command_bench(struct server *server, const struct options *options)
+{
+    struct search search;
+    struct workload workload = {.options = options, .search = &search};
+    char *points = NULL;
+    if (search_open(&search, server, options))
+        workload.points = points =
+            read_queries(search.table, options->request_size, &workload.rows);
+    bool ok = points != NULL && measure(server, &workload);
+    free(points);
+    search_close(&search);
+    return ok;
+}

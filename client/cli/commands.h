@@ -1,0 +1,15 @@
+/* knn's commands. Each reports its own failure. */
+#ifndef CLIENT_CLI_COMMANDS_H
+#define CLIENT_CLI_COMMANDS_H
+
+#include "client/cli/server.h"
+
+bool command_load(struct server *server, const struct options *options);
+bool command_list(struct server *server, const struct options *options);
+bool command_info(struct server *server, const struct options *options);
+bool command_drop(struct server *server, const struct options *options);
+bool command_stats(struct server *server, const struct options *options);
+bool command_query(struct server *server, const struct options *options);
+bool command_bench(struct server *server, const struct options *options);
+
+#endif

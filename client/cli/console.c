@@ -1,0 +1,77 @@
+#include "client/cli/console.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "proto/text.h"
+#include "proto/util/clock.h"
+
+#define REDRAW_TIME (100 * MILLISECOND)
+#define ERASE_LINE "\r\033[K"
+#define BAR_WIDTH 24
+
+static bool progress_shown;
+
+void say(const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    text_make_plain(text);
+    progress_clear();
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, text);
+}
+
+void progress_show(double fraction, const char *format, ...)
+{
+    static uint64_t drawn;
+    uint64_t now = clock_now();
+    if (now - drawn < REDRAW_TIME && progress_shown)
+        return;
+    if (!isatty(STDERR_FILENO))
+        return;
+    drawn = now;
+    progress_shown = true;
+
+    char text[48];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (isnan(fraction)) {
+        fprintf(stderr, ERASE_LINE "%s", text);
+        return;
+    }
+    char bar[BAR_WIDTH + 1] = "";
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = i < fraction * BAR_WIDTH ? '#' : '.';
+    fprintf(stderr, ERASE_LINE "[%s] %3.0f%% %s", bar, 100 * fraction, text);
+}
+
+void progress_clear(void)
+{
+    if (progress_shown) {
+        fputs(ERASE_LINE, stderr);
+        progress_shown = false;
+    }
+}
+
+void *must(void *allocation)
+{
+    if (allocation == NULL) {
+        say("out of memory");
+        exit(EXIT_FAILURE);
+    }
+    return allocation;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return must(calloc(count > 0 ? count : 1, size > 0 ? size : 1));
+}

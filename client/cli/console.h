@@ -1,0 +1,25 @@
+/* Standard error: messages, and on a terminal a line of progress that gives way to them. */
+#ifndef CLIENT_CLI_CONSOLE_H
+#define CLIENT_CLI_CONSOLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* One line, after the program's name. Text from files cannot steer the terminal. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
+/* For `return COMPLAIN(...)` in a function that returns whether it succeeded. Whoever finds a
+ * failure tells the user, and its callers only pass it up. */
+#define COMPLAIN(...) (say(__VA_ARGS__), false)
+
+/* Call it as often as is handy. A `fraction` of NaN draws no bar. */
+__attribute__((format(printf, 2, 3))) void progress_show(double fraction, const char *format, ...);
+void progress_clear(void);
+
+/* Ends the program, with a message, if an allocation failed. */
+__attribute__((returns_nonnull)) void *must(void *allocation);
+
+/* Zeroed. */
+__attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);
+
+#endif

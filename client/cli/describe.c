@@ -1,0 +1,78 @@
+#include "client/cli/describe.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "client/cli/console.h"
+#include "client/cli/reals.h"
+#include "proto/text.h"
+
+#define NUMBERS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(10))
+
+json_t *describe_text(const char *text)
+{
+    char *plain = must(strdup(text));
+    text_make_plain(plain);
+    json_t *string = must(json_string(plain));
+    free(plain);
+    return string;
+}
+
+json_t *describe_index(const knnd_index *index)
+{
+    json_t *columns = must(json_array());
+    for (size_t i = 0; knnd_index_column(index, i) != NULL; i++)
+        json_array_append_new(columns, describe_text(knnd_index_column(index, i)));
+    /* The generation is a string, because many readers of JSON round 64-bit numbers. */
+    return must(json_pack("{so sI sI ss ss so sI sI so}", "name",
+                          describe_text(knnd_index_name(index)), "points",
+                          (json_int_t)knnd_index_points(index), "dimensions",
+                          (json_int_t)knnd_index_dimensions(index), "dtype",
+                          real_name(knnd_index_type(index)), "metric", knnd_index_metric(index),
+                          "generation", json_sprintf("%016" PRIx64, knnd_index_generation(index)),
+                          "device_bytes", (json_int_t)knnd_index_device_bytes(index), "rows",
+                          (json_int_t)knnd_index_rows(index), "columns", columns));
+}
+
+static void print_plainly(const json_t *value)
+{
+    if (json_is_string(value)) {
+        fputs(json_string_value(value), stdout);
+    } else if (json_is_array(value)) {
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            fputs(i > 0 ? ", " : "", stdout);
+            print_plainly(json_array_get(value, i));
+        }
+    } else {
+        json_dumpf(value, stdout, NUMBERS);
+    }
+}
+
+static void print_members(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    size_t width = 0;
+    json_object_foreach(object, key, value) width = MAX(width, strlen(key));
+    json_object_foreach(object, key, value)
+    {
+        if (json_is_array(value) && json_array_size(value) == 0)
+            continue;
+        printf("%-*s  ", (int)width, key);
+        print_plainly(value);
+        putchar('\n');
+    }
+}
+
+void describe_print(json_t *value, bool json)
+{
+    progress_clear();
+    if (json) {
+        json_dumpf(value, stdout, NUMBERS | JSON_INDENT(2));
+        putchar('\n');
+    } else {
+        print_members(value);
+    }
+    json_decref(value);
+}

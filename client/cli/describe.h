@@ -1,0 +1,17 @@
+/* Printing what the server says, for people or as JSON. */
+#ifndef CLIENT_CLI_DESCRIBE_H
+#define CLIENT_CLI_DESCRIBE_H
+
+#include <jansson.h>
+
+#include "client/include/knnd.h"
+
+/* A string, whatever bytes the text has. */
+json_t *describe_text(const char *text);
+
+json_t *describe_index(const knnd_index *index);
+
+/* Takes the value. Without `json` it must be an object, and gets a line for each member. */
+void describe_print(json_t *value, bool json);
+
+#endif

@@ -1,0 +1,99 @@
+#include "client/cli/load.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/describe.h"
+#include "client/cli/table/columns.h"
+
+#define PART_SIZE ((size_t)8 << 20)
+
+static knnd_upload *begin(knnd_client *client, const struct options *options,
+                          const struct table *table)
+{
+    knnd_upload *upload =
+        must(knnd_upload_new(client, options->name, table->type, table->dimensions));
+    knnd_upload_set_skip_invalid(upload, options->skip_invalid);
+    if (table->rows != UNKNOWN)
+        knnd_upload_set_expected_rows(upload, table->rows);
+    if (table_name(table, 0) != NULL) {
+        const char **names = allocate(table->dimensions, sizeof *names);
+        for (uint32_t j = 0; j < table->dimensions; j++)
+            names[j] = table_name(table, j);
+        must(knnd_upload_set_columns(upload, names) == KNND_OK ? upload : NULL);
+        free(names);
+    }
+    return upload;
+}
+
+static bool refused(const struct server *server, const struct table *table, knnd_status status)
+{
+    const char *why = knnd_error(server->client);
+    if (status != KNND_INVALID || table->rows_read == 0)
+        return COMPLAIN("%s", why);
+    return COMPLAIN("%s: %s; --skip-invalid leaves such rows out", table->input.name, why);
+}
+
+static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
+{
+    size_t capacity = MAX(PART_SIZE / table_row_size(table), 1), rows = capacity;
+    void *part = allocate(capacity, table_row_size(table));
+    /* No rows at first, so that a bad name or a full device is told from a bad row. */
+    knnd_status status = knnd_append(upload, part, 0);
+    bool ok = true;
+    while (status == KNND_OK && rows == capacity &&
+           (ok = table_read(table, part, capacity, &rows))) {
+        status = knnd_append(upload, part, rows);
+        progress_show(table_progress(table), "sent %" PRIu64 " points", table->rows_read);
+    }
+    free(part);
+    return ok && (status == KNND_OK || refused(server, table, status));
+}
+
+knnd_report *load_points(struct server *server, const struct options *options)
+{
+    const struct table_options reading = {
+        .columns = options->points_columns,
+        .header = options->header,
+        .type = options->dtype,
+    };
+    struct table *table = table_open(options->points, &reading);
+    if (table == NULL)
+        return NULL;
+    if (reading.columns == NULL)
+        columns_announce(table);
+
+    knnd_upload *upload = begin(server->client, options, table);
+    knnd_report *report = NULL;
+    if (send_rows(server, upload, table)) {
+        progress_clear();
+        progress_show(NAN, "building the index");
+        server_ok(server, knnd_commit(upload, &report));
+    }
+    knnd_upload_free(upload);
+    table_close(table);
+
+    const knnd_index *index = report != NULL ? knnd_report_index(report, 0) : NULL;
+    uint64_t skipped = index != NULL ? knnd_index_rows(index) - knnd_index_points(index) : 0;
+    if (skipped > 0)
+        say("skipped %" PRIu64 " invalid %s", skipped, skipped == 1 ? "row" : "rows");
+    return report;
+}
+
+bool command_load(struct server *server, const struct options *options)
+{
+    knnd_report *report = load_points(server, options);
+    if (report == NULL)
+        return false;
+    const knnd_index *index = knnd_report_index(report, 0);
+    if (options->json)
+        describe_print(describe_index(index), true);
+    else
+        say("loaded %s: %" PRIu64 " x %u %s", knnd_index_name(index), knnd_index_points(index),
+            knnd_index_dimensions(index), real_name(knnd_index_type(index)));
+    knnd_report_free(report);
+    return true;
+}

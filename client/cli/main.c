@@ -1,0 +1,45 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+
+#define EXIT_USAGE 2
+
+static bool (*const commands[COMMANDS])(struct server *, const struct options *) = {
+    [LOAD] = command_load,   [LIST] = command_list,   [INFO] = command_info,
+    [DROP] = command_drop,   [STATS] = command_stats, [QUERY] = command_query,
+    [BENCH] = command_bench,
+};
+
+static bool run(const struct options *options)
+{
+    struct server server;
+    bool ok = server_open(&server, options) && commands[options->command](&server, options);
+    server_close(&server);
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    if (!options_parse(&options, argc, argv)) {
+        fputs("Try knn --help.\n", stderr);
+        return EXIT_USAGE;
+    }
+
+    bool ok = true;
+    if (options.help)
+        fputs(options_help, stdout);
+    else if (options.version)
+        puts("knn " KNND_VERSION);
+    else
+        ok = run(&options);
+
+    progress_clear();
+    if ((fflush(stdout) != 0 || ferror(stdout)) && ok)
+        ok = COMPLAIN("standard output: %s", strerror(errno));
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,52 @@
+/* knn's command line. */
+#ifndef CLIENT_CLI_OPTIONS_H
+#define CLIENT_CLI_OPTIONS_H
+
+#include "client/cli/table/table.h"
+
+enum command {
+    LOAD,
+    LIST,
+    INFO,
+    DROP,
+    STATS,
+    QUERY,
+    BENCH,
+    COMMANDS,
+};
+
+struct options {
+    enum command command;
+    bool help, version;
+    const char *server;
+    double timeout;
+    bool json;
+
+    const char *name; /* of the index */
+    const char *file;
+    const char *columns;
+    enum header header;
+
+    /* The index's points, for `load`, or for a private daemon. */
+    const char *points, *points_columns;
+    bool private_daemon;
+    const char *metric;
+    knnd_type dtype;
+    bool skip_invalid;
+
+    bool self;
+    uint32_t k;
+    double max_distance;
+    const char *output, *out_ids, *out_distances;
+
+    uint32_t connections, request_size;
+    double seconds;
+    const char *verify;
+};
+
+extern const char options_help[];
+
+/* The options borrow argv. Failures are reported. */
+bool options_parse(struct options *options, int argc, char **argv);
+
+#endif

@@ -1,0 +1,30 @@
+/* A file that appears, whole, only on success. Failures are reported. */
+#ifndef CLIENT_CLI_OUTPUT_H
+#define CLIENT_CLI_OUTPUT_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Zeroed is no output, which the last three functions accept. */
+struct output {
+    FILE *file;
+    const char *name;
+    char *path, *draft; /* NULL for standard output, a pipe or a device, which get it as it comes */
+};
+
+/* "-" is standard output. Close it even if this fails. */
+bool output_open(struct output *output, const char *path);
+
+/* Whether all that was written so far is safe. */
+bool output_flush(struct output *output);
+
+/* Gives a flushed file its name. */
+bool output_publish(struct output *output);
+
+/* Removes it, unless it was published. */
+void output_close(struct output *output);
+
+/* Whether two paths, which may be NULL and need not exist, name one regular file. */
+bool same_file(const char *first, const char *second);
+
+#endif

@@ -1,0 +1,124 @@
+/* knn query: streams the queries through a ring of chunks, so that reading, searching and writing
+ * overlap, and a file of any size takes the same memory. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/results.h"
+
+#define RING 8
+#define CHUNK_ROWS ((size_t)1 << 15)
+#define CHUNK_RESULTS ((size_t)1 << 19)
+#define CHUNK_BYTES ((size_t)2 << 20)
+
+struct chunk {
+    void *points;
+    struct answers answers;
+    knnd_call *call;
+};
+
+struct stream {
+    knnd_client *client;
+    struct search *search;
+    struct results *results;
+    struct chunk ring[RING];
+    size_t capacity; /* of a chunk, in rows */
+    uint64_t asked;  /* rows */
+    bool ended;
+};
+
+static bool ask(struct stream *stream, struct chunk *chunk)
+{
+    struct search *search = stream->search;
+    struct table *table = search->table;
+    struct answers *answers = &chunk->answers;
+    if (table == NULL) {
+        answers->rows = MIN(stream->capacity, knnd_index_rows(search->index) - stream->asked);
+        knnd_query_set_own_rows(search->query, stream->asked, answers->rows);
+    } else if (table_read(table, chunk->points, stream->capacity, &answers->rows)) {
+        knnd_query_set_points(search->query, table->type, chunk->points, answers->rows,
+                              table->dimensions);
+        knnd_query_set_first_row(search->query, stream->asked);
+    } else {
+        return false;
+    }
+    knnd_query_set_output(search->query, answers->ids, search->type, answers->distances,
+                          answers->counts);
+    chunk->call = must(knnd_start_search(stream->client, search->query));
+    stream->asked += answers->rows;
+    stream->ended = answers->rows < stream->capacity;
+    knnd_process(stream->client);
+    return true;
+}
+
+static void show_progress(const struct stream *stream)
+{
+    const struct search *search = stream->search;
+    double read = search->table != NULL
+                      ? table_progress(search->table)
+                      : (double)stream->asked / (double)MAX(knnd_index_rows(search->index), 1);
+    progress_show(read * (double)stream->results->rows / (double)MAX(stream->asked, 1),
+                  "answered %" PRIu64 " queries", stream->results->rows);
+}
+
+static bool deliver(struct stream *stream, struct chunk *chunk)
+{
+    show_progress(stream);
+    if (knnd_call_wait(chunk->call) != KNND_OK)
+        return COMPLAIN("%s", knnd_call_error(chunk->call));
+    knnd_call_free(chunk->call);
+    chunk->call = NULL;
+    return results_write(stream->results, &chunk->answers);
+}
+
+static bool flow(struct stream *stream)
+{
+    bool ok = true;
+    for (size_t asked = 0, delivered = 0; ok && (!stream->ended || delivered < asked);) {
+        if (!stream->ended && asked - delivered < RING)
+            ok = ask(stream, &stream->ring[asked++ % RING]);
+        else
+            ok = deliver(stream, &stream->ring[delivered++ % RING]);
+    }
+    return ok;
+}
+
+static bool answer_all(knnd_client *client, struct search *search, struct results *results)
+{
+    const struct table *table = search->table;
+    if (!results_expect(results, search->type,
+                        table != NULL ? table->rows : knnd_index_rows(search->index)))
+        return false;
+
+    size_t row_size = table != NULL ? table_row_size(table) : 1;
+    struct stream stream = {
+        .client = client,
+        .search = search,
+        .results = results,
+        .capacity = MIN(CHUNK_ROWS, MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / row_size)),
+    };
+    for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
+        chunk->points = allocate(stream.capacity, row_size);
+        chunk->answers = answers_allocate(stream.capacity, results->k, search->type);
+    }
+    bool ok = flow(&stream);
+    for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
+        knnd_call_free(chunk->call);
+        answers_free(&chunk->answers);
+        free(chunk->points);
+    }
+    return ok;
+}
+
+bool command_query(struct server *server, const struct options *options)
+{
+    struct results results;
+    struct search search = {0};
+    bool ok = results_open(&results, options) && search_open(&search, server, options) &&
+              answer_all(server->client, &search, &results) && results_publish(&results);
+    search_close(&search);
+    results_close(&results);
+    return ok;
+}

@@ -1,0 +1,30 @@
+/* Arrays of either of libknnd's types. */
+#ifndef CLIENT_CLI_REALS_H
+#define CLIENT_CLI_REALS_H
+
+#include "client/include/knnd.h"
+
+static inline size_t real_size(knnd_type type)
+{
+    return type == KNND_F32 ? sizeof(float) : sizeof(double);
+}
+
+static inline const char *real_name(knnd_type type)
+{
+    return type == KNND_F32 ? "f32" : "f64";
+}
+
+static inline double real_get(knnd_type type, const void *values, size_t at)
+{
+    return type == KNND_F32 ? ((const float *)values)[at] : ((const double *)values)[at];
+}
+
+static inline void real_set(knnd_type type, void *values, size_t at, double value)
+{
+    if (type == KNND_F32)
+        ((float *)values)[at] = (float)value;
+    else
+        ((double *)values)[at] = value;
+}
+
+#endif

@@ -1,0 +1,67 @@
+/* Some columns of a file of numbers, read from first row to last. Failures are reported. */
+#ifndef CLIENT_CLI_TABLE_TABLE_H
+#define CLIENT_CLI_TABLE_TABLE_H
+
+#include "client/cli/reals.h"
+#include "client/cli/table/input.h"
+
+enum header {
+    HEADER_DETECT,
+    HEADER_PRESENT,
+    HEADER_ABSENT,
+};
+
+struct table_options {
+    const char *columns; /* names or numbers, joined by commas; NULL takes every numeric one */
+    enum header header;
+    knnd_type type;    /* 0 for the one that suits the file */
+    bool may_be_blank; /* a text without rows or header opens, with no dimensions */
+};
+
+struct column {
+    char *name; /* NULL if the file has no names */
+    bool is_text;
+};
+
+struct table {
+    knnd_type type;
+    uint32_t dimensions;
+    uint32_t *taken; /* [dimension]: its column */
+    uint64_t rows;   /* or UNKNOWN */
+    uint64_t rows_read;
+
+    /* The file as a whole. */
+    struct input input;
+    const struct format *format;
+    void *reader; /* the format's own */
+    struct column *columns;
+    uint32_t width;
+};
+
+/* "-" is standard input. Returns NULL if it fails. */
+struct table *table_open(const char *path, const struct table_options *options);
+
+/* NULL is ignored. */
+void table_close(struct table *table);
+
+/* Sets `rows` to less than `capacity` only at the end. */
+bool table_read(struct table *table, void *values, size_t capacity, size_t *rows);
+
+/* Reads up to `most` rows into memory to free(). Returns NULL if it fails. */
+void *table_read_all(struct table *table, size_t most, size_t *rows);
+
+static inline size_t table_row_size(const struct table *table)
+{
+    return table->dimensions * real_size(table->type);
+}
+
+/* NULL if the file has no names. */
+static inline const char *table_name(const struct table *table, uint32_t dimension)
+{
+    return table->columns[table->taken[dimension]].name;
+}
+
+/* How much has been read, from 0 to 1, or NaN. */
+double table_progress(const struct table *table);
+
+#endif

@@ -1,5 +1,3 @@
-subdir('bench')
-
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('unit')

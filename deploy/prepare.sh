@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Installing packages and building, for deploy/quickstart, tests/run and .ci/run.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=${KNND_BUILD:-$top/build}
+
+say() {
+    echo "${0##*/}: $*" >&2
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        say "there is no sudo: run this as root, or have those packages installed"
+        return 1
+    fi
+}
+
+# Installs those of the packages that are missing.
+need() {
+    if ! command -v apt-get >/dev/null; then
+        say "this is not Debian or Ubuntu, so have your system's names for these installed: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "installing ${missing[*]}"
+    as_root apt-get -qq update >&2 || say "could not refresh every package list; going on"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -y --no-install-recommends install "${missing[@]}" >&2
+}
+
+need_to_build() {
+    need gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-dev libuv1-dev \
+        ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libcsv-dev "$@"
+}
+
+# Builds in $build, with any meson options given.
+compile() {
+    say "building in $build"
+    local log
+    if [ -e "$build/build.ninja" ]; then
+        [ $# = 0 ] || log=$(meson configure "$build" "$@" 2>&1)
+    else
+        log=$(meson setup "$build" "$top" "$@" 2>&1)
+    fi && log=$(meson compile -C "$build" 2>&1) && return
+    echo "$log" >&2
+    return 1
+}

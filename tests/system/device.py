@@ -1,0 +1,50 @@
+"""The controls of faulty_opencl.c."""
+
+import ctypes
+import mmap
+import os
+from contextlib import contextmanager
+
+from programs import BUILD, eventually
+from wire import Client
+
+
+class Device(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_int)
+        for name in ("hold", "held", "countdown", "dead", "hide_f64", "objects")
+    )
+
+    @classmethod
+    def at(cls, path):
+        path.write_bytes(bytes(ctypes.sizeof(cls)))
+        with path.open("r+b") as file:
+            device = cls.from_buffer(mmap.mmap(file.fileno(), 0))
+        device.env = {
+            "KNND_TEST_CONTROLS": str(path),
+            "LD_PRELOAD": str(BUILD / "tests/system/faulty_opencl.so"),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        }
+        return device
+
+    @contextmanager
+    def holding(self):
+        self.hold = 1
+        try:
+            yield
+        finally:
+            self.hold = 0
+
+    @contextmanager
+    def occupied(self, daemon, name, point):
+        """Keep a batch in every slot, so that whatever comes meanwhile must queue."""
+        with Client(daemon) as client:
+            slots = 3 if client.welcome.gpu else 2
+            with self.holding():
+                sent = []
+                for _ in range(slots):
+                    sent.append(client.start_query(name, [point], 1))
+                    eventually(lambda: self.held == len(sent))
+                yield slots
+            for request in sent:
+                client.answers(request)

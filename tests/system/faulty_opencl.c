@@ -1,0 +1,116 @@
+/* Preloaded into a daemon, so that a test can hold or break its device, and count what is left on
+ * it. The file that KNND_TEST_CONTROLS names holds the controls; device.py is their other side. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+static struct {
+    atomic_int hold;      /* clFinish() waits while this is set... */
+    atomic_int held;      /* ...and this many threads are waiting */
+    atomic_int countdown; /* if above 0, the call that takes it to 0 fails */
+    atomic_int dead;      /* every call fails */
+    atomic_int hide_f64;
+    atomic_int objects; /* buffers and queues */
+} * controls;
+
+__attribute__((constructor)) static void map_controls(void)
+{
+    const char *path = getenv("KNND_TEST_CONTROLS");
+    int fd = path != NULL ? open(path, O_RDWR) : -1;
+    controls = mmap(NULL, sizeof *controls, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (controls == MAP_FAILED)
+        abort();
+    close(fd);
+}
+
+#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+static bool fails(void)
+{
+    return controls->dead || (controls->countdown > 0 && --controls->countdown == 0);
+}
+
+static void *count(void *object)
+{
+    controls->objects += object != NULL;
+    return object;
+}
+
+cl_int clFinish(cl_command_queue queue)
+{
+    controls->held++;
+    while (controls->hold)
+        usleep(1000);
+    controls->held--;
+    cl_int status = REAL(clFinish)(queue);
+    return fails() ? CL_OUT_OF_RESOURCES : status;
+}
+
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
+                      cl_int *status)
+{
+    *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return fails() ? NULL : count(REAL(clCreateBuffer)(context, flags, size, host, status));
+}
+
+cl_int clReleaseMemObject(cl_mem buffer)
+{
+    controls->objects--;
+    return REAL(clReleaseMemObject)(buffer);
+}
+
+cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
+                                      cl_command_queue_properties properties, cl_int *status)
+{
+    *status = CL_OUT_OF_RESOURCES;
+    return fails() ? NULL : count(REAL(clCreateCommandQueue)(context, device, properties, status));
+}
+
+cl_int clReleaseCommandQueue(cl_command_queue queue)
+{
+    controls->objects--;
+    return REAL(clReleaseCommandQueue)(queue);
+}
+
+cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                            size_t size, const void *from, cl_uint waits, const cl_event *after,
+                            cl_event *event)
+{
+    return fails() ? CL_OUT_OF_RESOURCES
+                   : REAL(clEnqueueWriteBuffer)(queue, buffer, blocking, offset, size, from, waits,
+                                                after, event);
+}
+
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                           size_t size, void *to, cl_uint waits, const cl_event *after,
+                           cl_event *event)
+{
+    return fails() ? CL_OUT_OF_RESOURCES
+                   : REAL(clEnqueueReadBuffer)(queue, buffer, blocking, offset, size, to, waits,
+                                               after, event);
+}
+
+cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes,
+                              const size_t *offset, const size_t *items, const size_t *group,
+                              cl_uint waits, const cl_event *after, cl_event *event)
+{
+    return fails() ? CL_OUT_OF_RESOURCES
+                   : REAL(clEnqueueNDRangeKernel)(queue, kernel, axes, offset, items, group, waits,
+                                                  after, event);
+}
+
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t size, void *value,
+                       size_t *got)
+{
+    cl_int status = REAL(clGetDeviceInfo)(device, what, size, value, got);
+    if (what == CL_DEVICE_DOUBLE_FP_CONFIG && controls->hide_f64 && value != NULL)
+        *(cl_device_fp_config *)value = 0;
+    return status;
+}

@@ -1,0 +1,39 @@
+faulty_opencl = shared_module(
+  'faulty_opencl',
+  'faulty_opencl.c',
+  name_prefix: '',
+  dependencies: [opencl.partial_dependency(compile_args: true), dependency('dl')],
+  override_options: ['b_sanitize=none'],
+)
+
+# For the tests' own client, which is stock protobuf.
+descriptors = custom_target(
+  'descriptors',
+  input: schema,
+  output: 'knnd.desc',
+  command: [
+    find_program('protoc-c'),
+    '--proto_path=@SOURCE_ROOT@/proto',
+    '--descriptor_set_out=@OUTPUT@',
+    '@INPUT@',
+  ],
+  build_by_default: true,
+)
+
+# Not the first python3 on PATH, which may be one that lacks the distribution's modules.
+pytest = find_program('pytest-3', 'pytest', required: get_option('tests'))
+if pytest.found()
+  test(
+    'system',
+    pytest,
+    args: ['-q', meson.current_source_dir()],
+    env: {
+      'KNND_BUILD': meson.project_build_root(),
+      'KNND_TEST_SANITIZE': get_option('b_sanitize'),
+    },
+    depends: [knnd, knn, bench_engine, faulty_opencl, descriptors],
+    suite: 'system',
+    timeout: 1800,
+    is_parallel: false,
+  )
+endif

@@ -1,0 +1,98 @@
+"""The built programs, run as a user runs them."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("KNND_BUILD", SOURCE / "build")).resolve()
+SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
+# Only a hang takes this long. No test measures speed.
+PATIENCE = 300
+
+
+def eventually(condition):
+    """Wait for the condition to hold, and return its value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return value
+
+
+def run(*command, status=0, stdin=b"", env=None, **options):
+    """Run to the end, check the exit status, and return with both outputs as text."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        input=stdin,
+        capture_output=True,
+        timeout=PATIENCE,
+        env={**os.environ, **(env or {})},
+        check=False,
+        **options,
+    )
+    done.raw = done.stdout
+    done.stdout, done.stderr = done.raw.decode(errors="replace"), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
+    return done
+
+
+def knn(*arguments, **options):
+    return run(BUILD / "knn", *arguments, **options)
+
+
+def rows_of(csv):
+    """The (query, rank, id, distance) of each line of knn's results."""
+    header, *lines = csv.splitlines()
+    assert header == "query,rank,id,distance"
+    cells = (line.split(",") for line in lines)
+    return [(int(query), int(rank), int(id), float(far)) for query, rank, id, far in cells]
+
+
+class Daemon:
+    """A knnd on a free port. It must survive the test, and then stop cleanly."""
+
+    def __init__(self, *options, env=None):
+        self._log = tempfile.TemporaryFile()
+        self.process = subprocess.Popen(
+            [BUILD / "knnd", "--listen", "127.0.0.1:0", *map(str, options)],
+            stderr=self._log,
+            env={**os.environ, **(env or {})},
+        )
+        eventually(lambda: "listening on" in self.log or self.process.poll() is not None)
+        assert "listening on" in self.log, self.log
+        self.address = self.log.split("listening on ")[1].split()[0]
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 1 << 24, 0).decode()
+
+    def knn(self, *arguments, **options):
+        return knn("--server", self.address, *arguments, **options)
+
+    def json(self, *arguments):
+        return json.loads(self.knn(*arguments, "--json").stdout)
+
+    def resident_bytes(self):
+        pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            assert self.process.wait(PATIENCE) == 0, self.log
+            assert "runtime error" not in self.log, self.log
+        finally:
+            self.process.kill()
+            self._log.close()

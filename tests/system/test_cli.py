@@ -1,0 +1,254 @@
+"""knn's commands, outputs and exit statuses."""
+
+import contextlib
+import io
+import json
+import os
+import pty
+import resource
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from programs import BUILD, PATIENCE, SANITIZE, eventually, knn, rows_of, run
+
+
+@pytest.fixture
+def pair(daemon, here):
+    """The index "pair", and its file."""
+    (here / "pair.csv").write_text("x,y\n0,0\n3,4\n")
+    daemon.knn("load", "pair", "pair.csv")
+
+
+def files():
+    return sorted(os.listdir())
+
+
+@pytest.mark.usefixtures("pair")
+def test_describing_and_dropping(daemon):
+    info = daemon.json("info", "pair")
+    shape = {"name": "pair", "points": 2, "dimensions": 2, "dtype": "f64", "metric": "euclidean"}
+    assert shape.items() <= info.items()
+    assert info in daemon.json("list")
+    assert info["generation"] in daemon.knn("list").stdout
+    assert info["generation"] in daemon.knn("info", "pair").stdout
+    assert daemon.json("stats")["device_bytes"] >= info["device_bytes"] > 0
+    assert daemon.json("load", "pair", "pair.csv", "--dtype", "f32")["dtype"] == "f32"
+    assert daemon.json("drop", "pair") == {"dropped": "pair"}
+    for command in ("info pair", "drop pair", "query pair --self -k 1"):
+        assert "no index named 'pair'" in daemon.knn(*command.split(), status=1).stderr
+
+
+@pytest.mark.usefixtures("pair")
+def test_csv_rows_are_short_and_arrays_are_padded(daemon):
+    query = ["query", "pair", "-", "-k", 3, "--max-distance", 5]
+    queries = b"0,0\n100,100\n6,8\n"
+    text = "query,rank,id,distance\n0,0,0,0\n0,1,1,5\n2,0,1,5\n"
+    assert daemon.knn(*query, stdin=queries).stdout == text
+    assert daemon.knn(*query, "-o", "out.csv", stdin=queries).stdout == ""
+    assert Path("out.csv").read_text() == text
+
+    arrays = ["--out-ids", "ids.npy", "--out-distances", "distances.npy"]
+    assert daemon.knn(*query, *arrays, stdin=queries).stdout == ""
+    ids, distances, inf = np.load("ids.npy"), np.load("distances.npy"), np.inf
+    assert (ids.dtype, distances.dtype) == ("i8", "f8")
+    assert ids.tolist() == [[0, 1, -1], [-1, -1, -1], [1, -1, -1]]
+    assert distances.tolist() == [[0, 5, inf], [inf, inf, inf], [5, inf, inf]]
+    daemon.knn(*query, *arrays, stdin=b"")
+    assert np.load("ids.npy").shape == (0, 3)
+    piped = daemon.knn("query", "pair", "--self", "-k1", "--out-ids=-").raw
+    assert np.load(io.BytesIO(piped)).tolist() == [[1], [0]]
+
+
+@pytest.mark.usefixtures("here")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_printed_distances_round_trip(daemon, dtype):
+    np.save("points.npy", np.random.default_rng(9).random((300, 2)).astype(dtype))
+    daemon.knn("load", "noise", "points.npy")
+    query = ["query", "noise", "--self", "-k", 2]
+    text = daemon.knn(*query, "-o", "-", "--out-distances", "distances.npy").stdout
+    printed = np.array([row[3] for row in rows_of(text)], dtype)
+    assert printed.tobytes() == np.load("distances.npy").tobytes()
+    for line in text.splitlines()[1:6]:
+        assert line in daemon.knn(*query, "--max-distance", line.split(",")[3]).stdout.splitlines()
+
+
+@pytest.mark.usefixtures("pair")
+def test_files_appear_only_on_success(daemon):
+    queries = np.zeros((400_000, 2))
+    queries[399_998, 1] = np.nan
+    np.save("queries.npy", queries)
+    Path("out.csv").write_text("earlier results")
+    before = files()
+    query = ["query", "pair", "queries.npy", "-k", 1]
+    failure = daemon.knn(*query, "-o", "out.csv", "--out-ids", "ids.npy", status=1)
+    assert "row 399998, column 1" in failure.stderr
+    assert "No space left" in daemon.knn(*query, "-o", "/dev/full", "--out-ids", "i", status=1).stderr
+    assert "No such file" in daemon.knn(*query, "-o", "missing/out.csv", status=1).stderr
+    for outputs in (["-o", "./queries.npy"], ["--out-ids", "a", "--out-distances", "./a"]):
+        assert "would be overwritten" in daemon.knn(*query, *outputs, status=1).stderr
+    assert (files(), Path("out.csv").read_text()) == (before, "earlier results")
+
+
+@pytest.mark.usefixtures("pair")
+def test_output_follows_a_link_and_keeps_the_mode(daemon):
+    Path("target").touch(0o600)
+    Path("link").symlink_to("target")
+    daemon.knn("query", "pair", "--self", "-k", 1, "-o", "link")
+    assert rows_of(Path("target").read_text()) == [(0, 0, 1, 5), (1, 0, 0, 5)]
+    assert Path("target").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.usefixtures("pair")
+@pytest.mark.skipif(SANITIZE != "none", reason="sanitizers reserve terabytes of addresses")
+def test_queries_larger_than_memory(daemon):
+    limit = 64 << 20
+    np.save("queries.npy", np.tile([(0.0, 1), (3, 3), (9, 9)], (2_000_000, 1)))
+    assert Path("queries.npy").stat().st_size > limit
+    query = ["query", "pair", "queries.npy", "-k", 1, "--out-ids", "ids.npy"]
+    daemon.knn(*query, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit)))
+    assert np.array_equal(np.load("ids.npy").ravel(), np.tile([0, 1, 1], 2_000_000))
+
+
+@pytest.mark.usefixtures("pair")
+def test_refusals(daemon):
+    query = ["query", "pair", "-", "-k"]
+    assert "have 3 dimensions" in daemon.knn(*query, 1, stdin=b"1,2,3\n", status=1).stderr
+    assert "limit of 1024" in daemon.knn(*query, 2**32 - 1, status=1).stderr
+    assert "No such file" in daemon.knn("load", "other", "missing.csv", status=1).stderr
+    assert "an index's name" in daemon.knn("load", "a/b", "pair.csv", status=1).stderr
+    assert "cannot connect to unix:none" in knn("--server", "unix:none", "list", status=1).stderr
+
+
+@pytest.mark.usefixtures("pair")
+def test_progress_shows_on_a_terminal_alone(daemon):
+    query = ["--server", daemon.address, "query", "pair", "--self", "-k", "1", "-o", "out.csv"]
+    assert knn(*query).stderr == ""
+    screen, terminal = pty.openpty()
+    subprocess.run([BUILD / "knn", *query], stderr=terminal, check=True, timeout=PATIENCE)
+    shown = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"% answered" in shown
+    assert shown.endswith(b"\r\x1b[K")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "find",
+        "list extra",
+        "list --jso",
+        "list --json=yes",
+        "list -k 1",
+        "list --timeout 0",
+        "list --server nowhere",
+        "info",
+        "load name",
+        "load name file --dtype f16",
+        "load name file --metric sideways",
+        "query name file",
+        "query name file -k",
+        "query name file -k 0",
+        "query name file -k -1",
+        "query name file -k 1.5",
+        "query name file -k 1 --max-distance -1",
+        "query name file -k 1 --max-distance nan",
+        "query name file -k 1 --self",
+        "query name file -k 1 --dtype f32",
+        "query name file -k 1 --points file",
+        "query - -k 1 --points -",
+        "bench name file -k 1 --connections 0",
+    ],
+)
+def test_bad_options(line):
+    done = knn("--server", "unix:none", *line.split(), status=2)
+    assert done.stdout == ""
+    assert "knn --help" in done.stderr
+
+
+def test_help_and_version():
+    assert "--max-distance" in knn("query", "--help").stdout
+    assert knn("--version").stdout.split()[1] == run(BUILD / "knnd", "--version").stdout.split()[1]
+
+
+def test_a_private_daemon(here):
+    (here / "points.csv").write_text("a,b,c\n0,0,9\nnan,0,9\n3,4,9\n")
+    query = ["query", "--points", "points.csv", "--skip-invalid", "-k", 1]
+    options = {"env": {"TMPDIR": str(here)}, "stdin": b"b,z,a\n4,7,4\n"}
+    assert rows_of(knn(*query, "-", "--columns", "a,b", **options).stdout) == [(0, 0, 2, 1)]
+    apart = ["--columns", "z,a", "--points-columns", "0,1"]
+    assert rows_of(knn(*query, "-", *apart, **options).stdout) == [(0, 0, 2, 4)]
+    assert rows_of(knn(*query, "--self", **options).stdout) == [(0, 0, 2, 5), (2, 0, 0, 5)]
+    assert files() == ["points.csv"]
+
+
+def test_a_private_daemon_is_found_on_path_or_explained(here):
+    shutil.copy(BUILD / "knn", here)
+    libraries = f"{BUILD / 'client'}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    query = [here / "knn", "query", "--points", "-", "--self", "-k", 1]
+
+    def attempt(status, **env):
+        return run(*query, stdin=b"0\n2\n", status=status, env=env | {"LD_LIBRARY_PATH": libraries})
+
+    path = f"{BUILD}:{os.environ['PATH']}"
+    assert rows_of(attempt(0, PATH=path).stdout) == [(0, 0, 1, 2), (1, 0, 0, 2)]
+    assert "cannot run it" in attempt(1, PATH=str(here)).stderr
+    assert "no OpenCL device" in attempt(1, PATH=path, OCL_ICD_VENDORS=str(here)).stderr
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    return False
+
+
+def child_of(pid):
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if f"PPid:\t{pid}\n" in status.read_text():
+                return int(status.parent.name)
+    return None
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_daemon_and_no_output(here, number):
+    command = [BUILD / "knn", "query", "--points", "-", "--self", "-k", "1", "-o", "out.csv"]
+    env = os.environ | {"TMPDIR": str(here)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env) as process:
+        eventually(lambda: list(here.glob(".knn-*")))
+        child = child_of(process.pid)
+        assert is_running(child)
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == -number
+    eventually(lambda: not is_running(child))
+    assert "out.csv" not in files()
+    assert number == signal.SIGKILL or files() == []
+
+
+@pytest.mark.usefixtures("here")
+def test_both_benchmarks_check_what_they_time(daemon):
+    points = np.random.default_rng(10).random((3000, 3), dtype="f4")
+    np.save("points.npy", points)
+    np.save("others.npy", points[::-1])
+    np.save("queries.npy", points[:100].astype("f8") + 0.01)
+    daemon.knn("load", "timed", "points.npy")
+    bench = ["bench", "timed", "queries.npy", "-k", 5, "--seconds", 0.1, "--connections", 3]
+
+    before = daemon.json("stats")["queries"]
+    report = daemon.json(*bench, "--request-size", 150, "--verify", "points.npy")
+    assert daemon.json("stats")["queries"] - before == (report["requests"] + 3) * 150
+    assert report["queries_per_s"] == pytest.approx(report["requests"] * 150 / report["seconds"])
+    assert 0 < report["p50_us"] <= report["p99_us"]
+    assert (report["checked_by"], daemon.json(*bench)["checked_by"]) == ("scan", "asking again")
+    assert "wrong answer" in daemon.knn(*bench, "--verify", "others.npy", status=1).stderr
+
+    engine = run(BUILD / "knnd-bench-engine", "points.npy", "queries.npy", "-k", 5, "--json")
+    alone = json.loads(engine.stdout)
+    assert (alone["device"], alone["queries"], alone["checked"]) == (report["device"], 100, 64)
+    assert alone["queries_per_s"] == pytest.approx(100 / alone["seconds"], rel=1e-6)

@@ -1,0 +1,103 @@
+"""knnd as an operator meets it."""
+
+import socket
+
+import pytest
+
+from programs import BUILD, PATIENCE, Daemon, eventually, knn, run
+from wire import Client
+
+
+def knnd(*arguments, **options):
+    return run(BUILD / "knnd", *arguments, **options)
+
+
+def test_self_test():
+    assert "passed" in knnd("--self-test").stdout
+
+
+def test_without_opencl_it_says_what_to_install(tmp_path):
+    env = {"OCL_ICD_VENDORS": str(tmp_path)}
+    for arguments in (["--listen", "127.0.0.1:0"], ["--list-devices"], ["--self-test"]):
+        assert "pocl-opencl-icd" in knnd(*arguments, env=env, status=1).stderr
+
+
+def test_a_cpu_is_used_loudly_and_never_for_a_gpu(daemon, client):
+    listed = knnd("--list-devices").stdout
+    assert client.welcome.device in listed
+    assert client.welcome.gpu == ("  gpu  " in listed)
+    assert ("NO GPU FOUND" in daemon.log) != client.welcome.gpu
+    if not client.welcome.gpu:
+        assert "no GPU found" in knnd("--device", "gpu", "--self-test", status=1).stderr
+
+
+def test_a_device_by_number():
+    with Daemon("--device", 0) as daemon, Client(daemon) as client:
+        assert client.welcome.device in knnd("--list-devices").stdout.splitlines()[0]
+    assert "there is no device 63" in knnd("--device", 63, "--self-test", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--nonsense",
+        "--listen",
+        "--listen nowhere",
+        "--listen 127.0.0.1:65536",
+        "--device tpu",
+        "--device-memory lots",
+        "--device-memory -1",
+        "--device-memory 99999999999T",
+        "--max-frame 1K",
+        "--max-indexes 0",
+        "stray",
+    ],
+)
+def test_bad_options(line):
+    assert line.split()[0] in knnd("--version", *line.split(), status=2).stderr
+
+
+def test_a_busy_port_is_refused(daemon):
+    assert "already in use" in knnd("--listen", daemon.address, status=1).stderr
+
+
+def test_a_unix_socket_is_served_beside_tcp_and_then_removed(here):
+    with Daemon("--listen", "unix:socket") as daemon:
+        daemon.knn("load", "one", "-", stdin=b"1,2\n")
+        assert "one" in knn("list", env={"KNND_SERVER": "unix:socket"}).stdout
+        assert "already in use" in knnd("--listen", "unix:socket", status=1).stderr
+        assert "one" in knn("--server", "unix:socket", "list").stdout
+    assert not list(here.iterdir())
+
+
+def test_only_a_dead_daemons_socket_is_replaced(here):
+    with socket.socket(socket.AF_UNIX) as dead:
+        dead.bind("socket")
+    with Daemon("--listen", "unix:socket"):
+        knn("--server", "unix:socket", "stats")
+    (here / "notes").write_text("keep me")
+    knnd("--listen", "unix:notes", status=1)
+    assert (here / "notes").read_text() == "keep me"
+
+
+def test_systemd_hears_of_readiness_and_stopping(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(tmp_path / "notify"))
+        manager.settimeout(PATIENCE)
+        with Daemon(env={"NOTIFY_SOCKET": str(tmp_path / "notify")}):
+            assert manager.recv(4096).startswith(b"READY=1\n")
+        assert manager.recv(4096) == b"STOPPING=1"
+
+
+def test_stopping_with_work_under_way(device):
+    with Daemon(env=device.env) as daemon, Client(daemon) as client:
+        client.load("one", [(0, 0)])
+        client.upload("open", [(0, 0)])
+        with device.holding():
+            client.start_query("one", [(1, 1)], 1)
+            client.send(upload_commit={"upload": client.upload("two", [(0, 0)])})
+            eventually(lambda: device.held == 2)
+            daemon.process.terminate()
+            assert client.next_reply() is None
+        assert daemon.process.wait(PATIENCE) == 0
+    assert device.objects == 0

@@ -1,0 +1,92 @@
+"""A device that is full, limited or failing."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from programs import Daemon, eventually
+from wire import Client, RefusedError
+
+POINTS = np.random.default_rng(5).random((40_000, 3), dtype="f4")
+
+
+def test_a_full_device_refuses_a_load_and_keeps_serving():
+    with Daemon("--device-memory", "1M") as daemon, Client(daemon) as client:
+        size = client.load("first", POINTS).device_bytes
+        assert 16 * len(POINTS) < size < 1.3 * 16 * len(POINTS)
+        for name, options in (("second", {}), ("first", {}), ("second", {"expected_rows": 10**9})):
+            with pytest.raises(RefusedError, match=r"NO_MEMORY: device memory is full.*--device-m"):
+                client.load(name, POINTS, **options)
+        assert client.query("first", POINTS[7:8], 1).row(0) == ([7], [0])
+        eventually(lambda: client.stats()["device_bytes"] == size)
+        client.call(drop={"name": "first"})
+        eventually(lambda: client.stats()["device_bytes"] == 0)
+        assert client.load("second", POINTS).points == len(POINTS)
+
+
+def test_the_number_of_indexes_is_limited():
+    with Daemon("--max-indexes", 2) as daemon, Client(daemon) as client:
+        for name in "bab":
+            client.load(name, POINTS[:5])
+        with pytest.raises(RefusedError, match=r"LIMIT: .*--max-indexes"):
+            client.load("c", POINTS[:5])
+        assert client.names() == ["a", "b"]
+
+
+def test_a_device_without_float64_refuses_it_by_name(device):
+    device.hide_f64 = 1
+    with Daemon(env=device.env) as daemon, Client(daemon) as client:
+        with pytest.raises(RefusedError, match=r"UNSUPPORTED: .*has no float64"):
+            client.load("wide", POINTS.astype("f8"))
+        client.load("narrow", POINTS)
+        assert client.query("narrow", POINTS[:1].astype("f8"), 1).row(0) == ([0], [0])
+
+
+def test_a_dead_device_fails_requests_until_it_recovers(faulty, device):
+    with Client(faulty) as client:
+        device.dead = 1
+        with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY") as refusal:
+            client.query("line", [(1, 0)], 1)
+        assert refusal.value.retry
+        with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
+            client.load("line", [(5, 5)])
+        device.dead = 0
+        assert client.query("line", [(1, 0)], 1).row(0) == ([1], [0])
+        assert "error: searching line" in faulty.log
+
+
+def test_failing_each_device_call_in_turn_leaks_nothing(device):
+    env = device.env | {"KNND_TEST_PATH": "routed"}
+    with Daemon(env=env) as daemon, Client(daemon) as client:
+        client.load("points", POINTS)
+        objects, used = device.objects, client.stats()["device_bytes"]
+        for nth in itertools.count(1):
+            device.countdown = nth
+            try:
+                client.load("points", POINTS)
+                answers = client.query("points", POINTS[:50], 1)
+            except RefusedError as refusal:
+                assert refusal.code in ("DEVICE", "NO_MEMORY")
+                assert device.countdown == 0
+                eventually(lambda: device.objects == objects)
+                eventually(lambda: client.stats()["device_bytes"] == used)
+            else:
+                assert device.countdown > 0, "a failure went unnoticed"
+                break
+        assert nth > 12
+        assert answers.ids.tolist() == list(range(50))
+    assert device.objects == 0
+
+
+def test_a_client_cannot_size_an_allocation():
+    with Daemon() as daemon, Client(daemon) as client:
+        client.load("points", POINTS)
+        client.query("points", POINTS[:1], 1)
+        before = daemon.resident_bytes()
+        for _ in range(100):
+            with pytest.raises(RefusedError, match="LIMIT"):
+                client.query("points", POINTS[:1], 2**32 - 1)
+        client.upload("claimed", POINTS[:1], expected_rows=50_000_000)
+        assert daemon.resident_bytes() < before + (16 << 20)
+        assert client.query("points", POINTS[:1], 1).row(0) == ([0], [0])

@@ -1,0 +1,144 @@
+"""Many clients at once. The tests hold the device, so they know what waits together."""
+
+import math
+import socket
+import struct
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from programs import Daemon, eventually
+from wire import Client, RefusedError
+
+
+def await_open(client, count):
+    eventually(lambda: client.stats()["open_requests"] == count)
+
+
+def test_one_batch_is_split_back_rightly(faulty, device):
+    with Client(faulty) as first, Client(faulty) as second, Client(faulty) as bad:
+        with device.occupied(faulty, "line", (0, 0)) as slots:
+            one = first.start_query("line", [(10.2, 0)], 1)
+            with Client(faulty) as leaver:
+                leaver.start_query("line", [(70, 0)] * 5, 7)
+                await_open(bad, slots + 2)
+                three = second.start_query("line", [(50.2, 0)], 3)
+                capped = first.start_query("line", [(-1, 0), (200, 0)], 40, max_distance=2)
+                await_open(bad, slots + 4)
+            with pytest.raises(RefusedError, match=r"row 0, column 0.*NaN"):
+                bad.query("line", [(math.nan, 0)], 1)
+            await_open(bad, slots + 3)
+        assert first.answers(one).ids.tolist() == [10]
+        assert second.answers(three).ids.tolist() == [50, 51, 49]
+        short = first.answers(capped)
+        assert (short.counts.tolist(), short.ids.tolist()) == ([2, 0], [0, 1])
+        stats = bad.stats()
+        assert (stats["batches"], stats["batched_requests"]) == (slots + 1, slots + 3)
+
+
+def test_a_client_may_vanish_while_its_batch_is_on_the_device(faulty, device):
+    with Client(faulty) as client:
+        with device.holding():
+            with Client(faulty) as leaver:
+                leaver.start_query("line", [(1, 0)], 5)
+                eventually(lambda: device.held)
+                leaver.socket.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                )
+            await_open(client, 0)
+        assert client.query("line", [(7, 0)], 1).ids.tolist() == [7]
+
+
+@pytest.mark.parametrize("coalesce", [True, False])
+def test_waiting_clients_share_a_batch(device, coalesce):
+    options = [] if coalesce else ["--no-coalesce"]
+    with Daemon(*options, env=device.env) as daemon, ExitStack() as stack:
+        clients = [stack.enter_context(Client(daemon)) for _ in range(20)]
+        clients[0].load("line", [(i, 0) for i in range(100)])
+        with device.occupied(daemon, "line", (0, 0)) as slots:
+            sent = [each.start_query("line", [(-i, 0)], i + 1) for i, each in enumerate(clients)]
+            await_open(clients[0], slots + 20)
+        for i, (client, request) in enumerate(zip(clients, sent, strict=True)):
+            assert client.answers(request).row(0) == (list(range(i + 1)), list(range(i, 2 * i + 1)))
+        assert clients[0].stats()["batches"] == slots + (1 if coalesce else 20)
+
+
+def test_deadlines_and_cancels_do_not_wait_for_the_device(faulty, device):
+    with Client(faulty) as client:
+        with device.holding(), pytest.raises(RefusedError, match="DEADLINE") as on_device:
+            client.query("line", [(1, 0)], 1, timeout_ms=50)
+        assert on_device.value.retry
+        eventually(lambda: device.held == 0)
+        with device.occupied(faulty, "line", (0, 0)):
+            patient = client.start_query("line", [(5, 0)], 1, timeout_ms=3_000_000)
+            unwanted = client.start_query("line", [(6, 0)], 1)
+            with pytest.raises(RefusedError, match="DEADLINE"):
+                client.query("line", [(1, 0)], 1, timeout_ms=50)
+            client.call(cancel={"id": unwanted})
+            with pytest.raises(RefusedError, match="CANCELLED"):
+                client.replies(unwanted)
+        assert client.answers(patient).ids.tolist() == [5]
+
+
+def test_a_cancelled_commit_changes_nothing(faulty, device):
+    with Client(faulty) as client:
+        before = client.stats()["device_bytes"]
+        with device.holding():
+            commit = client.send(upload_commit={"upload": client.upload("line", [(7, 7)])})
+            eventually(lambda: device.held)
+            client.call(cancel={"id": commit})
+            with pytest.raises(RefusedError, match="CANCELLED"):
+                client.replies(commit)
+        eventually(lambda: client.stats()["device_bytes"] == before)
+        assert client.call(info={"name": "line"}).index.points == 100
+
+
+def test_a_running_request_keeps_its_generation(faulty, device):
+    with Client(faulty) as client:
+        old = client.call(info={"name": "line"}).index.generation
+        with device.occupied(faulty, "line", (0, 0)):
+            request = client.start_query("line", [(42, 0)], 1)
+            client.call(drop={"name": "line"})
+        new = client.load("line", [(0, 0)]).generation
+        answers = client.answers(request)
+        assert (answers.generation, answers.ids.tolist()) == (old, [42])
+        assert client.query("line", [(42, 0)], 1, generation=new).ids.tolist() == [0]
+        with pytest.raises(RefusedError, match="STALE"):
+            client.query("line", [(42, 0)], 1, generation=old)
+
+
+def test_other_indexes_answer_during_a_build(daemon, client):
+    client.load("small", [(0, 0, 0), (1, 1, 1)])
+    with Client(daemon) as loader:
+        upload = loader.upload("large", np.random.default_rng(3).random((2_000_000, 3)))
+        commit = loader.send(upload_commit={"upload": upload})
+        await_open(loader, 1)
+        assert client.query("small", [(1, 1, 2)], 1).row(0) == ([1], [1])
+        assert "large" not in client.names()
+        assert loader.replies(commit)[0].index.points == 2_000_000
+    client.call(drop={"name": "large"})
+
+
+def test_a_client_that_never_reads_costs_bounded_work():
+    with Daemon("--max-backlog", "1M") as daemon, Client(daemon) as deaf, Client(daemon) as client:
+        client.load("many", np.random.default_rng(4).random((70_000, 2)))
+        deaf.start_query("many", None, 1000, own_rows=70_000)  # 840 MB of answers
+        counts = []
+
+        def has_stalled():
+            assert client.query("many", [(2, 2)], 1).counts.tolist() == [1]
+            counts.append(client.stats()["queries"] - len(counts))
+            return len(counts) > 200 and counts[-1] == counts[-200] > 1
+
+        eventually(has_stalled)
+        assert counts[-1] < 5000
+        while client.stats()["queries"] < len(counts) + 6000:
+            assert deaf.next_reply().more
+
+
+def test_a_flood_of_small_requests_is_all_answered():
+    with Daemon("--max-backlog", "64K") as daemon, Client(daemon) as client:
+        client.load("line", [(i, 0) for i in range(1000)])
+        sent = [client.start_query("line", [(i, 1)], 1) for i in range(1000)]
+        assert [client.answers(request).ids[0] for request in sent] == list(range(1000))

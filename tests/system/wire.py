@@ -1,0 +1,142 @@
+"""A client in stock protobuf, which shares nothing with libknnd but the schema."""
+
+import socket
+import struct
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from google.protobuf import descriptor_pb2, message_factory
+
+from programs import BUILD, PATIENCE
+
+_schema = descriptor_pb2.FileDescriptorSet.FromString(
+    (BUILD / "tests/system/knnd.desc").read_bytes()
+)
+_messages = message_factory.GetMessages(_schema.file)
+Request, Reply = _messages["knnd.Request"], _messages["knnd.Reply"]
+CODES = {value.number: value.name[len("CODE_") :] for value in _schema.file[0].enum_type[0].value}
+TYPES = {np.dtype("f4"): 1, np.dtype("f8"): 2}
+
+
+def framed(message):
+    return struct.pack("<I", len(message)) + message
+
+
+def table(points, dtype=None):
+    """Arrays keep their type, and lists become float64."""
+    return np.ascontiguousarray(points, dtype or getattr(points, "dtype", "f8"))
+
+
+class RefusedError(Exception):
+    def __init__(self, error):
+        self.code, self.message, self.retry = CODES[error.code], error.message, error.retry
+        super().__init__(f"{self.code}: {self.message}")
+
+
+@dataclass
+class Answers:
+    counts: np.ndarray
+    ids: np.ndarray
+    distances: np.ndarray
+    keys: np.ndarray
+    generation: int
+    pieces: int
+
+    def row(self, nth):
+        """The ids and distances of one query, as lists."""
+        end = int(self.counts[: nth + 1].sum())
+        span = slice(end - int(self.counts[nth]), end)
+        return self.ids[span].tolist(), self.distances[span].tolist()
+
+
+class Client:
+    def __init__(self, daemon, greet=True):
+        host, port = daemon.address.rsplit(":", 1)
+        self.socket = socket.create_connection((host, int(port)), PATIENCE)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._stream = self.socket.makefile("rb")
+        self._last_id = 0
+        self._early = defaultdict(list)
+        if greet:
+            self.welcome = self.call(hello={"version": 1}).welcome
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self._stream.close()
+        self.socket.close()
+
+    def send(self, suffix=b"", **fields):
+        self._last_id += 1
+        message = Request(id=self._last_id, **fields).SerializeToString()
+        self.socket.sendall(framed(message + suffix))
+        return self._last_id
+
+    def next_reply(self):
+        """None once the server has closed."""
+        header = self._stream.read(4)
+        return Reply.FromString(self._stream.read(*struct.unpack("<I", header))) if header else None
+
+    def replies(self, request):
+        """All the replies to a request. Those to others are kept for later."""
+        found = self._early[request]
+        while not found or found[-1].more:
+            reply = self.next_reply()
+            assert reply is not None, "the server hung up"
+            self._early[reply.id].append(reply)
+        del self._early[request]
+        if found[-1].HasField("error"):
+            raise RefusedError(found[-1].error)
+        return found
+
+    def call(self, **fields):
+        return self.replies(self.send(**fields))[-1]
+
+    def stats(self):
+        return {each.name: each.value for each in self.call(stats={}).statistics.counters}
+
+    def names(self):
+        return [reply.index.name for reply in self.replies(self.send(list={}))[:-1]]
+
+    def upload(self, name, points, **options):
+        """Begin an upload and send its points."""
+        points = table(points)
+        begin = {"name": name, "type": TYPES[points.dtype], "dimensions": points.shape[1]}
+        upload = self.send(upload_begin=begin | options)
+        self.replies(upload)
+        step = max(100_000 // (points.shape[1] * points.itemsize), 1)
+        for first in range(0, len(points), step):
+            piece = points[first : first + step].tobytes()
+            self.call(upload_piece={"upload": upload, "coordinates": piece})
+        return upload
+
+    def load(self, name, points, **options):
+        return self.call(upload_commit={"upload": self.upload(name, points, **options)}).index
+
+    def start_query(self, name, points, k, timeout_ms=0, **options):
+        """With `points` None, the options say where the queries come from."""
+        query = {"name": name, "k": k}
+        if points is not None:
+            points = table(points)
+            query["coordinates"] = points.tobytes()
+            query["type"], query["dimensions"] = TYPES[points.dtype], points.shape[1]
+        return self.send(query=query | options, timeout_ms=timeout_ms)
+
+    def answers(self, request):
+        pieces = [reply.neighbours for reply in self.replies(request)]
+        row = pieces[0].first_row
+        for piece in pieces:
+            assert (piece.first_row, piece.generation) == (row, pieces[0].generation)
+            row += len(piece.counts) // 4
+        real = "f4" if pieces[0].type == 1 else "f8"
+        fields = (("counts", "u4"), ("ids", "u4"), ("distances", real), ("keys", real))
+        arrays = [
+            np.frombuffer(b"".join(getattr(piece, field) for piece in pieces), dtype)
+            for field, dtype in fields
+        ]
+        return Answers(*arrays, pieces[0].generation, len(pieces))
+
+    def query(self, name, points, k, **options):
+        return self.answers(self.start_query(name, points, k, **options))

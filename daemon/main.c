@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "daemon/base/log.h"
 #include "daemon/check/self_test.h"
 #include "daemon/options.h"
 #include "proto/util/clock.h"
+#include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2
 
@@ -39,13 +39,6 @@ static void describe(const struct device_info *info, const struct path *path, co
 static void tune_process(void)
 {
     signal(SIGPIPE, SIG_IGN);
-
-    /* Every client takes a descriptor, and the usual soft limit is only 1,024. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
 
     /* Reuse the memory of frames: faulting in fresh pages costs more than copying into them. */
     mallopt(M_MMAP_THRESHOLD, 8 << 20);
@@ -109,6 +102,7 @@ int main(int argc, char **argv)
 {
     struct options options;
     struct error error;
+    descriptors_prepare();
     if (!options_parse(&options, argc, argv, &error)) {
         log_error("%s\nTry knnd --help.", error.message);
         return EXIT_USAGE;

@@ -62,6 +62,7 @@ service = declare_dependency(
     'service/batcher.c',
     'service/catalogue.c',
     'service/names.c',
+    'service/pace.c',
     'service/reply.c',
     'service/runner.c',
     'service/search.c',

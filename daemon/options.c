@@ -22,7 +22,8 @@ const char options_help[] =
     "                         free one (default: " WIRE_DEFAULT_ADDRESS ")\n"
     "  --device DEVICE        auto, gpu, cpu, or a number from --list-devices\n"
     "                         (default: auto, which is a GPU if there is one)\n"
-    "  --device-memory BYTES  what indexes may take of it (default: 85%)\n"
+    "  --device-memory BYTES  what indexes may take of it (default: 85%, or 25% of\n"
+    "                         memory that the device shares with the host)\n"
     "  --max-indexes N        how many may be loaded (default: 1024)\n"
     "  --max-frame BYTES      the longest request (default: 16M)\n"
     "  --max-backlog BYTES    stop reading from a client whose open requests and\n"
@@ -159,6 +160,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
                     .coalesce = true},
     };
     for (int option, which = 0; (option = getopt_long(argc, argv, ":h", known, &which)) != -1;) {
+        if (option == '?' && optopt >= LISTEN)
+            return FAIL(error, ERROR_INVALID, "%s: that option takes no value", argv[optind - 1]);
+        if (option == '?' && optopt != 0)
+            return FAIL(error, ERROR_INVALID, "unknown option -%c", optopt);
         if (option == '?')
             return FAIL(error, ERROR_INVALID, "unknown option %s", argv[optind - 1]);
         if (option == ':')

@@ -62,6 +62,12 @@ INLINE bool too_close(uint ticket, uint cutoff)
     return (ticket | LANE_MASK) == cutoff;
 }
 
+/* Orders keys whose tickets tie, by the bits that a ticket leaves out. */
+INLINE uint fine_print(bits key)
+{
+    return (uint)(key >> (F64 ? TILE_BITS : 0));
+}
+
 /* One query's share of an ask. */
 typedef struct {
     uint k;

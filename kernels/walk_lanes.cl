@@ -162,7 +162,9 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void walk(WALK_ARGUMEN
             neighbour box = {box_key(team, boxes, at, query),
                              box_ids[node_of(at) * TILE + team.lane]};
             ticket = before(box, bound) ? ticket : SPENT;
-            next = lanes_min(team, ticket);
+            /* Far from the data all tickets tie, and lane order could be farthest first. */
+            uint fine = ticket != SPENT ? fine_print(box.key) : SPENT;
+            next = lanes_min(team, fine == lanes_min(team, fine) ? ticket : SPENT);
         }
         ticket = ticket == next ? SPENT : ticket;
 

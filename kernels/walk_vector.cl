@@ -110,16 +110,23 @@ INLINE void read_tile(shortlist *best, uint *filled, global const real *tiles,
     }
 }
 
-/* Spends the tickets of the boxes that tie with the bound and lose on ids, or only seemed to tie.
- * This keeps a query out of a million duplicates. */
-INLINE tickets settle_ties(tickets open, keys found, global const uint *smallest_ids,
-                           neighbour bound)
+/* take_next() for boxes whose tickets all tie with the bound's. Spending those that lose on ids
+ * keeps a query out of a million duplicates; and far from the data, where all tickets tie, lane
+ * order could be farthest first. */
+INLINE uint settle_ties(tickets *open, keys found, global const uint *smallest_ids, neighbour bound)
 {
+    uint nearest = TILE;
     for (uint lane = 0; lane < TILE; lane++) {
         if (!before((neighbour){found.lanes[lane], smallest_ids[lane]}, bound))
-            open.lanes[lane] = SPENT;
+            open->lanes[lane] = SPENT;
+        if (open->lanes[lane] != SPENT && (nearest == TILE || found.lanes[lane] < found.lanes[nearest]))
+            nearest = lane;
     }
-    return open;
+    if (nearest == TILE)
+        return SPENT;
+    uint next = open->lanes[nearest];
+    open->lanes[nearest] = SPENT;
+    return next;
 }
 
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void walk(WALK_ARGUMENTS)
@@ -146,9 +153,9 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void walk(WALK_ARGUMENTS)
             tickets untaken = open;
             uint next = take_next(&open);
             if (too_close(next, best.cutoff)) {
-                open = settle_ties(untaken, box_keys(boxes, at, query),
+                next = settle_ties(&untaken, box_keys(boxes, at, query),
                                    box_ids + node_of(at) * TILE, entry_at(&best, best.last));
-                next = take_next(&open);
+                open = untaken;
             }
 
             if (next > best.cutoff) {

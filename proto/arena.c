@@ -18,7 +18,8 @@ static void *allocate(void *context, size_t size)
 {
     struct arena *arena = context;
     size_t total = sizeof(struct arena_block) + size;
-    if (total > arena->budget)
+    arena->overspent |= total > arena->budget;
+    if (arena->overspent)
         return NULL;
     struct arena_block *block = malloc(total);
     if (block == NULL) {
@@ -48,12 +49,32 @@ void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descri
     return protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
 }
 
-bool arena_string_is_whole(const char *field)
+static bool is_whole(const char *string)
 {
-    if (field == protobuf_c_empty_string)
+    if (string == protobuf_c_empty_string)
         return true;
-    const struct arena_block *block = (const void *)(field - offsetof(struct arena_block, bytes));
-    return strlen(field) + 1 == block->size;
+    const struct arena_block *block = (const void *)(string - offsetof(struct arena_block, bytes));
+    return strlen(string) + 1 == block->size;
+}
+
+const char *arena_find_nul(const ProtobufCMessage *message)
+{
+    for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+        const void *member = (const char *)message + field->offset;
+        const void *quantifier = (const char *)message + field->quantifier_offset;
+        bool absent = field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
+                      *(const uint32_t *)quantifier != field->id;
+        if (field->type != PROTOBUF_C_TYPE_STRING || absent)
+            continue;
+        bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
+        char *const *strings = repeated ? *(char **const *)member : member;
+        for (size_t n = repeated ? *(const size_t *)quantifier : 1; n-- > 0;) {
+            if (!is_whole(strings[n]))
+                return field->name;
+        }
+    }
+    return NULL;
 }
 
 void arena_clear(struct arena *arena)
@@ -63,5 +84,5 @@ void arena_clear(struct arena *arena)
         arena->blocks = block->next;
         free(block);
     }
-    arena->out_of_memory = false;
+    arena->overspent = arena->out_of_memory = false;
 }

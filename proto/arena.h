@@ -12,6 +12,7 @@
 struct arena {
     struct arena_block *blocks;
     size_t budget;
+    bool overspent;     /* the last failure was for want of budget */
     bool out_of_memory; /* the last failure was the host's, not the message's */
 };
 
@@ -20,8 +21,9 @@ struct arena {
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                    const uint8_t *bytes, size_t size);
 
-/* Whether a string field of an unpacked message is free of NULs, at which C would cut it short. */
-bool arena_string_is_whole(const char *field);
+/* Of a message in an arena: the name of a string field that holds a NUL, at which C would cut it
+ * short; or NULL. It does not look into submessages. */
+const char *arena_find_nul(const ProtobufCMessage *message);
 
 void arena_clear(struct arena *arena);
 

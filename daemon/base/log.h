@@ -1,4 +1,5 @@
-/* Lines for the operator, on standard error. Any thread may log. */
+/* Lines for the operator, on standard error. Any thread may log, and none waits for the reader:
+ * lines that it has no room for are counted and dropped. */
 #ifndef DAEMON_BASE_LOG_H
 #define DAEMON_BASE_LOG_H
 

@@ -106,6 +106,9 @@ static bool add_ask(struct rig *rig, enum ask_kind kind, uint32_t k, struct erro
     points_clear(&rig->queries);
     if (!sample_append(&rig->queries, trial->sample, count, false, &rig->random, error))
         return false;
+    for (size_t at = 0; at < (size_t)count * trial->dimensions; at++)
+        scalar_set(trial->type, rig->queries.values, at,
+                   scalar_get(trial->type, rig->queries.values, at) + trial->displacement);
     if (kind == ASK_SELF && trial->rows > 0) {
         count = count < trial->rows ? count : trial->rows;
         first_own = (uint32_t)random_below(&rig->random, trial->rows - count + 1);

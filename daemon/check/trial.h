@@ -12,8 +12,9 @@ struct trial {
     uint32_t dimensions;
     enum sample sample;
     uint32_t rows;
-    uint32_t queries;   /* for each k and each kind of ask */
-    const uint32_t *ks; /* ended by 0; they share one batch */
+    uint32_t queries;    /* for each k and each kind of ask */
+    const uint32_t *ks;  /* ended by 0; they share one batch */
+    double displacement; /* of the queries from the points, along every axis */
     uint64_t seed;
     uint32_t tile_limit; /* if not 0, no query may read more tiles than this */
 };

@@ -8,6 +8,8 @@
 
 /* The rest is for the slots, the driver and the kernels. */
 #define PERCENT_FOR_INDEXES 85
+/* Where the device's memory is the host's, builds need it too: about three times their index. */
+#define PERCENT_IF_SHARED 25
 
 static const struct batch_size batch_capacity = {
     .asks = 8192,
@@ -99,7 +101,8 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         .name = info->name,
         .gpu = info->gpu,
         .has_f64 = info->has_f64,
-        .memory = info->memory / 100 * PERCENT_FOR_INDEXES,
+        .memory = info->memory / 100 *
+                  (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
         .width = info->units * walk_tuning(path->walk)->queries_per_unit,
         .slots = info->gpu ? ENGINE_SLOTS : 2,

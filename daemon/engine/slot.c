@@ -118,7 +118,7 @@ const struct trace *slot_traces(const struct slot *slot)
     return slot->host[TRACES];
 }
 
-static bool send(struct slot *slot, enum array array, size_t size, struct error *error)
+static bool deliver(struct slot *slot, enum array array, size_t size, struct error *error)
 {
     return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[array], CL_FALSE, 0, size,
                                           slot->host[array], 0, NULL, NULL),
@@ -152,8 +152,8 @@ bool slot_poison(struct slot *slot, struct error *error)
 bool slot_upload(struct slot *slot, struct error *error)
 {
     const struct batch_size *used = &slot->batch.used;
-    return send(slot, ASKS, used->asks * sizeof(struct ask), error) &&
-           send(slot, QUERIES, used->query_bytes, error);
+    return deliver(slot, ASKS, used->asks * sizeof(struct ask), error) &&
+           deliver(slot, QUERIES, used->query_bytes, error);
 }
 
 bool slot_download(struct slot *slot, const struct resident *resident, struct error *error)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static bool reserve(struct points *points, size_t count)
 {
@@ -41,20 +42,22 @@ bool points_append(struct points *points, const void *values, size_t rows, bool 
         return error_no_memory(error);
 
     enum scalar type = points->type;
-    while (rows > 0) {
-        size_t at = scalar_find_invalid(type, type, values, rows * points->dimensions);
+    /* Bad rows come in runs, so look further ahead only as good ones go by. */
+    for (size_t ahead = rows; rows > 0;) {
+        ahead = MIN(ahead, rows);
+        size_t at = scalar_find_invalid(type, type, values, ahead * points->dimensions);
         size_t valid = at / points->dimensions;
+        bool found = valid < ahead;
         append_valid(points, values, valid);
-        if (valid == rows)
-            break;
-        if (!skip_invalid) {
+        if (found && !skip_invalid) {
             scalar_explain_invalid(type, scalar_get(type, values, at), points->rows,
                                    at % points->dimensions, error);
             return false;
         }
-        points->rows++;
-        values = (const char *)values + (valid + 1) * points_row_size(points);
-        rows -= valid + 1;
+        points->rows += found;
+        values = (const char *)values + (valid + found) * points_row_size(points);
+        rows -= valid + found;
+        ahead = 2 * valid + 1;
     }
     return true;
 }

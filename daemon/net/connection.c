@@ -9,6 +9,8 @@
 #define LINGER_MS 2000
 #define FRAMES_PER_WRITE 256
 #define KEEPALIVE_SECONDS 60
+/* What a frame takes beyond its bytes, which for a small one is most of its memory. */
+#define FRAME_OVERHEAD 96
 
 enum state {
     OPEN,
@@ -52,7 +54,7 @@ static void release_frames(struct connection *connection, struct frame *frames)
     while (frames != NULL) {
         struct frame *frame = frames;
         frames = frame->next;
-        connection->peer.unsent -= frame->size;
+        connection->peer.unsent -= frame->size + FRAME_OVERHEAD;
         free(frame);
     }
 }
@@ -125,7 +127,7 @@ static void queue_frame(struct peer *peer, struct frame *frame)
     } else {
         *connection->queue_end = frame;
         connection->queue_end = &frame->next;
-        peer->unsent += frame->size;
+        peer->unsent += frame->size + FRAME_OVERHEAD;
     }
     stir(connection);
 }

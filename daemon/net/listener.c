@@ -1,6 +1,7 @@
 #include "daemon/net/listener.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,7 +49,10 @@ static int bind_unix(struct listener *listener, const struct sockaddr_un *local)
     listener->is_local = true;
     if (is_abandoned(local))
         unlink(local->sun_path);
-    return uv_pipe_bind(&listener->socket.pipe, local->sun_path);
+    int status = uv_pipe_bind(&listener->socket.pipe, local->sun_path);
+    struct sockaddr_un folder = *local;
+    /* libuv reports a missing folder as a lack of permission. */
+    return status == UV_EACCES && access(dirname(folder.sun_path), F_OK) != 0 ? -errno : status;
 }
 
 static int name_tcp(struct listener *listener)

@@ -1,5 +1,6 @@
 #include "daemon/service/batcher.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "proto/util/clock.h"
@@ -61,21 +62,25 @@ static struct demand *front_of(struct line *line)
     return CONTAINER_OF(line->demands.next, struct demand, link);
 }
 
-/* Gives the demand as much of the batch as it can use. Returns false if there is none left. */
-static bool seat(const struct batcher *batcher, struct batch *batch, struct demand *demand)
+/* Gives the demand as much of the batch as it can use. Returns false if there is none left.
+ * `time` is the part of the batch's time that is still free. */
+static bool seat(const struct batcher *batcher, struct batch *batch, struct demand *demand,
+                 double *time)
 {
+    if (!batcher->coalesce && batch->used.asks > 0)
+        return false;
     const struct tree_shape *shape = &demand->index->tree->shape;
     size_t row_size = shape->dimensions * scalar_size(shape->type);
-    uint32_t pace = demand->index->pace;
+    uint32_t pace = pace_get(&demand->index->paces, &demand->ask);
     pace = MAX(pace, batcher->width);
-    if (batch->used.queries >= pace || (!batcher->coalesce && batch->used.asks > 0))
-        return false;
 
     uint32_t room = batch_room(batch, row_size, demand->ask.k);
-    uint32_t queries = MIN(MIN(room, pace - batch->used.queries), demand->queries);
+    uint32_t queries = MIN(MIN(room, (uint32_t)lround(MAX(*time, 0) * pace)), demand->queries);
     if (queries == 0)
         return false;
+    *time -= (double)queries / pace;
     demand->slice.queries = queries;
+    demand->slice.pace = pace;
     demand->slice.first_result = batch->used.results;
     demand->slice.coordinates = batch_add(batch, row_size, queries, demand->ask);
     return true;
@@ -92,10 +97,11 @@ static struct index *lay_out(struct batcher *batcher, struct batch *batch, struc
     batch_clear(batch);
 
     bool room = true;
+    double time = 1;
     LIST_EACH (link, &batcher->lines) {
         struct line *line = CONTAINER_OF(link, struct line, in_batcher);
         while (!list_empty(&line->demands) && front_of(line)->index == index &&
-               (room = seat(batcher, batch, front_of(line)))) {
+               (room = seat(batcher, batch, front_of(line), &time))) {
             struct demand *demand = front_of(line);
             list_remove(link);
             list_append(&served, link);
@@ -119,11 +125,21 @@ struct index *batcher_take(struct batcher *batcher, struct batch *batch, struct 
     return index;
 }
 
-void batcher_learn(struct index *index, uint32_t queries, uint64_t elapsed)
+void batcher_learn(const struct list *taken, uint64_t elapsed)
 {
-    uint64_t in_time = queries * BATCH_TIME / MAX(elapsed, BATCH_TIME / GROWTH);
-    if (elapsed > BATCH_TIME || in_time > index->pace)
-        index->pace = (unsigned)in_time;
+    double planned = 0;
+    LIST_EACH (link, taken) {
+        const struct demand *demand = CONTAINER_OF(link, struct demand, link);
+        planned += (double)demand->slice.queries / demand->slice.pace * BATCH_TIME;
+    }
+    double factor = planned / MAX((double)elapsed, (double)BATCH_TIME / GROWTH);
+    if (factor <= 1 && elapsed <= BATCH_TIME)
+        return; /* a small batch is mostly overhead */
+    LIST_EACH (link, taken) {
+        const struct demand *demand = CONTAINER_OF(link, struct demand, link);
+        pace_set(&demand->index->paces, &demand->ask,
+                 (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));
+    }
 }
 
 void batcher_close(struct batcher *batcher)

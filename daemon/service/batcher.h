@@ -24,6 +24,7 @@ struct demand {
     /* Set when it is taken: how many of the queries went, and where they are in the batch. */
     struct {
         uint32_t queries;
+        uint32_t pace; /* how many such would fill a batch */
         uint32_t first_result;
         void *coordinates; /* for the taker to fill */
     } slice;
@@ -53,8 +54,8 @@ bool batcher_remove(struct batcher *batcher, struct demand *demand);
  * index, which the demands keep alive; or NULL once the batcher is closed. */
 struct index *batcher_take(struct batcher *batcher, struct batch *batch, struct list *taken);
 
-/* Tells how long a batch took, which sizes the index's next ones. */
-void batcher_learn(struct index *index, uint32_t queries, uint64_t elapsed);
+/* Tells how long the taken demands' batch took, which sizes the next ones like them. */
+void batcher_learn(const struct list *taken, uint64_t elapsed);
 
 void batcher_close(struct batcher *batcher);
 

@@ -16,6 +16,7 @@ void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct p
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     list_init(&catalogue->indexes);
+    list_init(&catalogue->committed);
 }
 
 static struct index *index_at(struct list *link)
@@ -58,6 +59,7 @@ struct index *index_create(struct catalogue *catalogue, const char *name, char *
         .references = 1,
         .disposal.run = dispose,
     };
+    list_init(&index->in_catalogue);
     snprintf(index->name, sizeof index->name, "%s", name);
     char *text = (char *)(index->columns + column_count);
     for (size_t i = 0; i < column_count; i++) {
@@ -75,12 +77,12 @@ void index_release(struct index *index)
     /* Refunded ahead of the janitor, so that a load straight after a drop finds the room. */
     pthread_mutex_lock(&catalogue->lock);
     catalogue->reserved -= index->device_bytes;
+    list_remove(&index->in_catalogue);
     pthread_mutex_unlock(&catalogue->lock);
     pool_submit(catalogue->janitor, &index->disposal);
 }
 
-/* Returns the index of that name, or NULL. `place`, if given, is the link that it belongs before.
- */
+/* Returns the index of that name, or NULL. Sets any `place` to the link that it belongs before. */
 static struct index *look_up(struct catalogue *catalogue, const char *name, struct list **place)
 {
     struct list *link = catalogue->indexes.next;
@@ -103,18 +105,26 @@ static bool has_place_for(struct catalogue *catalogue, const char *name, struct 
 static bool has_memory_for(const struct index *index, const struct tree_shape *shape,
                            struct error *error)
 {
-    const struct catalogue *catalogue = index->catalogue;
+    struct catalogue *catalogue = index->catalogue;
     uint64_t available = catalogue->device_memory - (catalogue->reserved - index->device_bytes);
+    if (shape->size > catalogue->device_memory)
+        return FAIL(error, ERROR_LIMIT,
+                    "not enough device memory: %u points have a size of %zu bytes, and the limit "
+                    "is %" PRIu64 " (--device-memory)",
+                    shape->points, shape->size, catalogue->device_memory);
     if (shape->size > available)
         return FAIL(error, ERROR_NO_MEMORY,
                     "device memory is full: %u points need %zu bytes, and %" PRIu64 " of %" PRIu64
-                    " are free (--device-memory)",
-                    shape->points, shape->size, available, catalogue->device_memory);
+                    " are free (--device-memory); %s",
+                    shape->points, shape->size, available, catalogue->device_memory,
+                    look_up(catalogue, index->name, NULL) != NULL
+                        ? "an index keeps its own until it is replaced, so drop it first"
+                        : "indexes hold it until they are dropped and their requests have ended");
     for (int part = 0; part < TREE_PARTS; part++) {
         if (shape->part_size[part] > catalogue->engine->largest_part)
             return FAIL(error, ERROR_LIMIT,
-                        "%u points need an array of %zu bytes, and the device's largest "
-                        "allocation is %" PRIu64,
+                        "%u points need an array with a size of %zu bytes, and the device's "
+                        "largest allocation is %" PRIu64,
                         shape->points, shape->part_size[part], catalogue->engine->largest_part);
     }
     return true;
@@ -148,24 +158,45 @@ static void unlist(struct catalogue *catalogue, struct index *index)
     catalogue->count--;
 }
 
+void index_commit(struct index *index)
+{
+    pthread_mutex_lock(&index->catalogue->lock);
+    list_append(&index->catalogue->committed, &index->in_catalogue);
+    pthread_mutex_unlock(&index->catalogue->lock);
+}
+
+/* Keeps a slow build from undoing a later change: marks the name's commits before `end`. */
+static void overtake(struct catalogue *catalogue, const char *name, const struct list *end)
+{
+    for (struct list *link = catalogue->committed.next; link != end; link = link->next)
+        index_at(link)->overtaken |= strcmp(index_at(link)->name, name) == 0;
+}
+
+/* Returns the index that it replaces, or NULL. */
+static struct index *enlist(struct catalogue *catalogue, struct index *index)
+{
+    struct list *place;
+    struct index *old = look_up(catalogue, index->name, &place);
+    overtake(catalogue, index->name, &index->in_catalogue);
+    list_remove(&index->in_catalogue);
+    list_append(place, &index->in_catalogue);
+    index->references++;
+    catalogue->count++;
+    if (old != NULL)
+        unlist(catalogue, old);
+    return old;
+}
+
 bool index_publish(struct index *index, struct error *error)
 {
     struct catalogue *catalogue = index->catalogue;
-    struct list *place;
     pthread_mutex_lock(&catalogue->lock);
-    struct index *old = look_up(catalogue, index->name, &place);
-    bool fits = has_place_for(catalogue, index->name, error);
-    if (fits) {
-        index->references++;
-        list_append(place, &index->in_catalogue);
-        catalogue->count++;
-    }
-    if (old != NULL)
-        unlist(catalogue, old);
+    bool ok = index->overtaken || has_place_for(catalogue, index->name, error);
+    struct index *old = ok && !index->overtaken ? enlist(catalogue, index) : NULL;
     pthread_mutex_unlock(&catalogue->lock);
     if (old != NULL)
         index_release(old);
-    return fits;
+    return ok;
 }
 
 /* Returns a reference: a new one, or with `drop` the catalogue's own. */
@@ -174,10 +205,12 @@ static struct index *take(struct catalogue *catalogue, const char *name, bool dr
 {
     pthread_mutex_lock(&catalogue->lock);
     struct index *index = look_up(catalogue, name, NULL);
-    if (index != NULL && drop)
+    if (index != NULL && drop) {
         unlist(catalogue, index);
-    else if (index != NULL)
+        overtake(catalogue, name, &catalogue->committed);
+    } else if (index != NULL) {
         index->references++;
+    }
     pthread_mutex_unlock(&catalogue->lock);
     if (index == NULL)
         error_set(error, ERROR_NOT_FOUND, "there is no index named '%s'", name);

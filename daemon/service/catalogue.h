@@ -7,6 +7,7 @@
 #include "daemon/base/pool.h"
 #include "daemon/engine/engine.h"
 #include "daemon/service/names.h"
+#include "daemon/service/pace.h"
 
 /* One generation of an index. Its upload fills it in; once published, it never changes, and lives
  * until the catalogue and the last search have let go of it. */
@@ -18,11 +19,12 @@ struct index {
     struct tree *tree;
     struct resident *resident;
     uint64_t device_bytes;
-    atomic_uint pace; /* the batcher's: how many of its queries make a batch */
+    struct paces paces; /* the batcher's */
 
     struct catalogue *catalogue;
     atomic_uint references;
-    struct list in_catalogue;
+    struct list in_catalogue; /* among its `committed`, and then its `indexes` */
+    bool overtaken;
     struct job disposal;
 };
 
@@ -33,7 +35,8 @@ struct catalogue {
     uint32_t max_indexes;
 
     pthread_mutex_t lock;
-    struct list indexes; /* by name */
+    struct list indexes;   /* by name */
+    struct list committed; /* those being built, oldest first */
     uint32_t count;
     uint64_t reserved;
 };
@@ -56,7 +59,11 @@ bool index_would_fit(const struct index *index, const struct tree_shape *shape,
 /* Claims the device memory for that shape, until the index's last release. */
 bool index_reserve(struct index *index, const struct tree_shape *shape, struct error *error);
 
-/* Replaces any index of the same name. The catalogue takes a reference of its own. */
+/* Takes its place in the order of changes to its name. */
+void index_commit(struct index *index);
+
+/* Replaces any index of the same name, and the catalogue takes a reference of its own. If a later
+ * commit or drop took effect first, this one counts as replaced by it, and succeeds unlisted. */
 bool index_publish(struct index *index, struct error *error);
 
 /* Returns a reference to release, or NULL. */

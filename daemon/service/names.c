@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "proto/arena.h"
 #include "proto/text.h"
 
 #define MAX_COLUMN 255
@@ -14,7 +13,7 @@ bool names_check_index(const char *name, struct error *error)
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
     size_t length = strspn(name, allowed);
     if (length == 0 || length > MAX_NAME || name[length] != '\0' || name[0] == '.' ||
-        name[0] == '-' || !arena_string_is_whole(name))
+        name[0] == '-')
         return FAIL(error, ERROR_INVALID,
                     "an index's name is 1 to %d letters, digits, '_', '.' and '-', and starts "
                     "with neither of the last two",
@@ -27,7 +26,7 @@ bool names_check_columns(char *const *columns, size_t count, struct error *error
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
         size_t length = strlen(columns[i]);
-        if (!arena_string_is_whole(columns[i]) || !text_is_plain(columns[i]))
+        if (!text_is_plain(columns[i]))
             return FAIL(error, ERROR_INVALID,
                         "the name of column %zu is not UTF-8 text without control characters", i);
         if (length > MAX_COLUMN)

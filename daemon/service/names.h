@@ -8,7 +8,6 @@
 
 #define MAX_NAME 128
 
-/* Both take string fields of an unpacked request. */
 bool names_check_index(const char *name, struct error *error);
 bool names_check_columns(char *const *columns, size_t count, struct error *error);
 

@@ -30,7 +30,7 @@ static void run_batch(struct runner *runner, struct index *index, struct list *d
     uint64_t elapsed = service->now() - start;
 
     if (ok) {
-        batcher_learn(index, batch->used.queries, elapsed);
+        batcher_learn(demands, elapsed);
         service->counters.batches++;
         service->counters.batched_requests += batch->used.asks;
         service->counters.queries += batch->used.queries;

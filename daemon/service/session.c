@@ -15,7 +15,7 @@
 #define REQUEST_COST ((size_t)16 << 10)
 #define MAX_UPLOADS 16
 
-static void send(struct session *session, struct frame *frame)
+static void send_frame(struct session *session, struct frame *frame)
 {
     session->peer->send(session->peer, frame);
 }
@@ -23,7 +23,7 @@ static void send(struct session *session, struct frame *frame)
 static void send_error(struct session *session, uint64_t id, const struct error *error)
 {
     session->service->counters.failed_requests++;
-    send(session, reply_error(id, error));
+    send_frame(session, reply_error(id, error));
 }
 
 /* ---- Tasks ---- */
@@ -36,7 +36,7 @@ static struct task *task_at(struct list *link)
 static struct task *find(struct list *tasks, uint64_t id)
 {
     LIST_EACH (link, tasks) {
-        if (task_at(link)->id == id)
+        if (id != 0 && (task_at(link)->id == id || task_at(link)->upload_id == id))
             return task_at(link);
     }
     return NULL;
@@ -127,7 +127,7 @@ void sessions_deliver(struct mailbox *mailbox)
             continue;
         }
         bool more;
-        send(session, task->kind->arrive(task, &more));
+        send_frame(session, task->kind->arrive(task, &more));
         if (more) {
             list_append(&session->stalled, link);
             resume_stalled(session);
@@ -164,7 +164,7 @@ void session_advance(struct session *session)
 
 static bool done(struct session *session, const Knnd__Request *request)
 {
-    send(session, reply_done(request->id));
+    send_frame(session, reply_done(request->id));
     return true;
 }
 
@@ -174,7 +174,7 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
         return FAIL(error, ERROR_UNSUPPORTED, "this server speaks protocol version %d, not %u",
                     WIRE_VERSION, request->hello->version);
     session->greeted = true;
-    send(session, service_welcome(session->service, request->id));
+    send_frame(session, service_welcome(session->service, request->id));
     return true;
 }
 
@@ -196,13 +196,11 @@ static bool upload_begin(struct session *session, const Knnd__Request *request, 
         count++;
     if (count == MAX_UPLOADS)
         return FAIL(error, ERROR_LIMIT, "a connection may have %d uploads open", MAX_UPLOADS);
-    if (find(&session->uploads, request->id) != NULL)
-        return FAIL(error, ERROR_INVALID, "upload %" PRIu64 " is already open", request->id);
 
     struct task *upload = upload_create(session->service, request->upload_begin, error);
     if (upload == NULL)
         return false;
-    upload->id = request->id;
+    upload->id = upload->upload_id = request->id;
     list_append(&session->uploads, &upload->in_session);
     return done(session, request);
 }
@@ -218,13 +216,8 @@ static struct task *find_upload(struct session *session, uint64_t id, struct err
 static bool upload_piece(struct session *session, const Knnd__Request *request, struct error *error)
 {
     struct task *upload = find_upload(session, request->upload_piece->upload, error);
-    if (upload == NULL)
-        return false;
-    if (!upload_append(upload, request->upload_piece, error)) {
-        discard_upload(upload);
-        return false;
-    }
-    return done(session, request);
+    return upload != NULL && upload_append(upload, request->upload_piece, error) &&
+           done(session, request);
 }
 
 static bool upload_commit(struct session *session, const Knnd__Request *request,
@@ -246,7 +239,7 @@ struct listing {
 static void list_one(const struct index *index, void *context)
 {
     const struct listing *listing = context;
-    send(listing->session, reply_index(listing->id, true, index));
+    send_frame(listing->session, reply_index(listing->id, true, index));
 }
 
 static bool list(struct session *session, const Knnd__Request *request)
@@ -262,7 +255,7 @@ static bool info(struct session *session, const Knnd__Request *request, struct e
     struct index *index = catalogue_find(&session->service->catalogue, request->info->name, error);
     if (index == NULL)
         return false;
-    send(session, reply_index(request->id, false, index));
+    send_frame(session, reply_index(request->id, false, index));
     index_release(index);
     return true;
 }
@@ -295,22 +288,16 @@ static bool is_understood(const Knnd__Request *request, struct error *error)
     if (message->n_unknown_fields > 0)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know field %u of %s",
                     message->unknown_fields[0].tag, message->descriptor->short_name);
-    return true;
+    const char *field = arena_find_nul(message);
+    return field == NULL || FAIL(error, ERROR_INVALID, "the field '%s' holds a NUL", field);
 }
 
 static bool handle(struct session *session, const Knnd__Request *request, struct error *error)
 {
     if (request->body_case == KNND__REQUEST__BODY_HELLO)
         return hello(session, request, error);
-    if (!is_understood(request, error)) {
-        /* An upload's first error ends it, or a commit would publish it with a piece missing. */
-        struct task *upload = request->body_case == KNND__REQUEST__BODY_UPLOAD_PIECE
-                                  ? find(&session->uploads, request->upload_piece->upload)
-                                  : NULL;
-        if (upload != NULL)
-            discard_upload(upload);
+    if (!is_understood(request, error))
         return false;
-    }
 
     switch (request->body_case) {
     case KNND__REQUEST__BODY_CANCEL:
@@ -330,22 +317,49 @@ static bool handle(struct session *session, const Knnd__Request *request, struct
     case KNND__REQUEST__BODY_QUERY:
         return query(session, request, error);
     case KNND__REQUEST__BODY_STATS:
-        send(session, service_statistics(session->service, request->id));
+        send_frame(session, service_statistics(session->service, request->id));
         return true;
     default:
         return FAIL(error, ERROR_INVALID, "the request asks for nothing");
     }
 }
 
-static bool follows_protocol(const struct session *session, const struct arena *arena,
+/* An upload's first error ends it, or a commit would publish it with a piece missing. */
+static void refuse(struct session *session, const Knnd__Request *request, const struct error *error)
+{
+    struct task *upload = NULL;
+    if (request->body_case == KNND__REQUEST__BODY_UPLOAD_PIECE)
+        upload = find(&session->uploads, request->upload_piece->upload);
+    else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT)
+        upload = find(&session->uploads, request->upload_commit->upload);
+    if (upload != NULL)
+        discard_upload(upload);
+    send_error(session, request->id, error);
+}
+
+static bool is_taken(struct session *session, uint64_t id)
+{
+    /* Most clients count up, and so never pay for the search. */
+    bool is_new = id > session->highest_id;
+    session->highest_id = MAX(session->highest_id, id);
+    return !is_new && (find(&session->open, id) != NULL || find(&session->uploads, id) != NULL);
+}
+
+static bool follows_protocol(struct session *session, const struct arena *arena,
                              const Knnd__Request *request, struct error *error)
 {
     if (request == NULL && arena->out_of_memory)
         return error_no_memory(error);
+    if (request == NULL && arena->overspent)
+        return FAIL(error, ERROR_PROTOCOL,
+                    "malformed frame: it has far more fields than any request");
     if (request == NULL)
         return FAIL(error, ERROR_PROTOCOL, "malformed frame: it does not hold a knnd.Request");
     if (request->id == 0)
         return FAIL(error, ERROR_PROTOCOL, "a request needs an id other than 0");
+    if (is_taken(session, request->id))
+        return FAIL(error, ERROR_PROTOCOL,
+                    "id %" PRIu64 " is that of a request or upload still open", request->id);
     if (!session->greeted && request->body_case != KNND__REQUEST__BODY_HELLO)
         return FAIL(error, ERROR_PROTOCOL, "the first request must be Hello");
     return true;
@@ -362,7 +376,7 @@ bool session_receive(struct session *session, const uint8_t *message, size_t siz
     if (!sound)
         session_complain(session, &error);
     else if (!handle(session, request, &error))
-        send_error(session, request->id, &error);
+        refuse(session, request, &error);
     arena_clear(&arena);
     return sound;
 }

@@ -12,7 +12,7 @@ struct peer {
     /* Takes the frame, and must not call back into the session. NULL means that memory was short:
      * the conversation has a hole, and the peer must close it. */
     void (*send)(struct peer *peer, struct frame *frame);
-    size_t unsent; /* bytes; the peer keeps it true */
+    size_t unsent; /* the memory of its frames; the peer keeps it true */
 };
 
 struct session {
@@ -20,6 +20,7 @@ struct session {
     struct mailbox *mailbox;
     struct peer *peer;
     bool greeted;
+    uint64_t highest_id;
     struct line line;
     struct list uploads; /* tasks that await their commit */
     struct list open;    /* tasks that owe a reply */

@@ -27,7 +27,8 @@ struct task_kind {
 struct task {
     const struct task_kind *kind;
     uint64_t id;
-    size_t cost; /* the bytes that it counts for in its client's backlog */
+    uint64_t upload_id; /* a commit answers to its upload's id too; else 0 */
+    size_t cost;        /* the bytes that it counts for in its client's backlog */
     struct mailbox *mailbox;
     struct list link; /* in whatever queue it waits in */
 

@@ -86,6 +86,7 @@ static void depart(struct task *task)
 {
     struct upload *upload = upload_of(task);
     upload->committed = upload->service->now();
+    index_commit(upload->index);
     upload->job.run = build;
     pool_submit(upload->service->builders, &upload->job);
 }

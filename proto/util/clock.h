@@ -1,6 +1,7 @@
 #ifndef PROTO_UTIL_CLOCK_H
 #define PROTO_UTIL_CLOCK_H
 
+#include <limits.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -14,6 +15,16 @@ static inline uint64_t clock_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* What poll() should wait to end at the deadline, or just after. */
+static inline int milliseconds_until(uint64_t deadline)
+{
+    if (deadline == NEVER)
+        return -1;
+    uint64_t now = clock_now();
+    uint64_t wait = deadline > now ? (deadline - now - 1) / MILLISECOND + 1 : 0;
+    return wait < INT_MAX ? (int)wait : INT_MAX;
 }
 
 #endif

@@ -88,6 +88,14 @@ static void add_pruning(struct trial trial)
     trial.tile_limit = 64;
     for (trial.sample = SAMPLE_NOISE; trial.sample <= SAMPLE_OFFSET; trial.sample++)
         add(trial, "/pruning");
+
+    /* So far away that only float64's later bits tell the boxes apart. */
+    trial.dimensions = 1;
+    trial.sample = SAMPLE_NOISE;
+    trial.displacement = 1e6;
+    trial.tile_limit = 100;
+    if (trial.type == SCALAR_F64)
+        add(trial, "/far");
 }
 
 static void add_extremes(struct trial trial)

@@ -36,6 +36,7 @@ table = declare_dependency(
     'cli/table/npy.c',
     'cli/table/npy_header.c',
     'cli/table/records.c',
+    'cli/table/survey.c',
     'cli/table/table.c',
     dependencies: table_needs,
   ),

@@ -62,12 +62,16 @@ void progress_clear(void)
     }
 }
 
+void out_of_memory(void)
+{
+    say("out of memory");
+    exit(EXIT_FAILURE);
+}
+
 void *must(void *allocation)
 {
-    if (allocation == NULL) {
-        say("out of memory");
-        exit(EXIT_FAILURE);
-    }
+    if (allocation == NULL)
+        out_of_memory();
     return allocation;
 }
 

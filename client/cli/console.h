@@ -16,7 +16,9 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 __attribute__((format(printf, 2, 3))) void progress_show(double fraction, const char *format, ...);
 void progress_clear(void);
 
-/* Ends the program, with a message, if an allocation failed. */
+_Noreturn void out_of_memory(void);
+
+/* Ends the program that way if an allocation failed. */
 __attribute__((returns_nonnull)) void *must(void *allocation);
 
 /* Zeroed. */

@@ -23,7 +23,8 @@ static knnd_upload *begin(knnd_client *client, const struct options *options,
         const char **names = allocate(table->dimensions, sizeof *names);
         for (uint32_t j = 0; j < table->dimensions; j++)
             names[j] = table_name(table, j);
-        must(knnd_upload_set_columns(upload, names) == KNND_OK ? upload : NULL);
+        if (knnd_upload_set_columns(upload, names) != KNND_OK)
+            out_of_memory();
         free(names);
     }
     return upload;
@@ -57,7 +58,7 @@ knnd_report *load_points(struct server *server, const struct options *options)
 {
     const struct table_options reading = {
         .columns = options->points_columns,
-        .header = options->header,
+        .header = options->points_header,
         .type = options->dtype,
     };
     struct table *table = table_open(options->points, &reading);

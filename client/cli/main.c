@@ -5,6 +5,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
+#include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2
 
@@ -25,6 +26,7 @@ static bool run(const struct options *options)
 int main(int argc, char **argv)
 {
     struct options options;
+    descriptors_prepare();
     if (!options_parse(&options, argc, argv)) {
         fputs("Try knn --help.\n", stderr);
         return EXIT_USAGE;

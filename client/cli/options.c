@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "client/cli/console.h"
+#include "client/cli/output.h"
 #include "proto/address.h"
 
 #define PRIVATE_INDEX "points"
@@ -88,7 +89,7 @@ static const char *flag(const char *text, void *field)
 
 static const char *header_flag(const char *text, void *field)
 {
-    *(enum header *)field = strcmp(text, "--header") == 0 ? HEADER_PRESENT : HEADER_ABSENT;
+    *(enum header *)field = strstr(text, "-no-") == NULL ? HEADER_PRESENT : HEADER_ABSENT;
     return NULL;
 }
 
@@ -98,8 +99,9 @@ static const char *header_flag(const char *text, void *field)
 #define ALL (FOR(COMMANDS) - 1)
 #define SEARCHES (FOR(QUERY) | FOR(BENCH))
 #define READERS (FOR(LOAD) | SEARCHES)
-/* Stands for the commands, when they are given points to load. */
+/* These stand for a search that is given a file of the index's points. */
 #define WITH_POINTS FOR(COMMANDS)
+#define WITH_VERIFY FOR(COMMANDS + 1)
 #define AT(field) offsetof(struct options, field)
 
 static const struct option {
@@ -118,7 +120,9 @@ static const struct option {
     {"--header", READERS, header_flag, AT(header)},
     {"--no-header", READERS, header_flag, AT(header)},
     {"--points", SEARCHES, text_value, AT(points)},
-    {"--points-columns", WITH_POINTS, text_value, AT(points_columns)},
+    {"--points-columns", WITH_POINTS | WITH_VERIFY, text_value, AT(points_columns)},
+    {"--points-header", WITH_POINTS | WITH_VERIFY, header_flag, AT(points_header)},
+    {"--points-no-header", WITH_POINTS | WITH_VERIFY, header_flag, AT(points_header)},
     {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
     {"--skip-invalid", FOR(LOAD) | WITH_POINTS, flag, AT(skip_invalid)},
@@ -168,34 +172,40 @@ static bool take_option(struct options *options, struct line *line, const char *
     return problem == NULL || COMPLAIN("%s %s: %s", option->name, value, problem);
 }
 
-static bool take_words(struct options *options, struct line *line)
+static bool take_operand(struct options *options, struct line *line, const char *word)
 {
-    for (bool only_operands = false; *line->words != NULL;) {
-        const char *word = *line->words++;
-        if (only_operands || word[0] != '-' || word[1] == '\0') {
-            if (line->operand_count == MAX_OPERANDS)
-                return COMPLAIN("unexpected argument '%s'", word);
-            line->operands[line->operand_count++] = word;
-        } else if (strcmp(word, "--") == 0) {
-            only_operands = true;
-        } else if (!take_option(options, line, word)) {
-            return false;
-        }
+    if (line->operand_count == MAX_OPERANDS)
+        return COMPLAIN("unexpected argument '%s'", word);
+    line->operands[line->operand_count++] = word;
+    while (strcmp(commands[options->command].name, line->operands[0]) != 0) {
+        if (++options->command == COMMANDS)
+            return COMPLAIN("unknown command '%s'", word);
     }
     return true;
 }
 
-static bool take_command(struct options *options, const struct line *line)
+static bool take_words(struct options *options, struct line *line)
+{
+    bool ok = true;
+    for (bool only_operands = false; ok && *line->words != NULL;) {
+        const char *word = *line->words++;
+        if (only_operands || word[0] != '-' || word[1] == '\0')
+            ok = take_operand(options, line, word);
+        else if (strcmp(word, "--") == 0)
+            only_operands = true;
+        else
+            ok = take_option(options, line, word);
+    }
+    return ok;
+}
+
+static bool check_options(struct options *options, const struct line *line)
 {
     if (line->operand_count == 0)
         return COMPLAIN("expected a command");
-    while (strcmp(commands[options->command].name, line->operands[0]) != 0) {
-        if (++options->command == COMMANDS)
-            return COMPLAIN("unknown command '%s'", line->operands[0]);
-    }
-
     options->private_daemon = options->points != NULL;
-    unsigned context = FOR(options->command) | (options->private_daemon ? WITH_POINTS : 0);
+    unsigned context = FOR(options->command) | (options->private_daemon ? WITH_POINTS : 0) |
+                       (options->verify != NULL ? WITH_VERIFY : 0);
     for (size_t i = 0; i < KNOWN; i++) {
         bool needs_points = known[i].commands & WITH_POINTS && context & SEARCHES;
         if (line->given[i] && !(known[i].commands & context))
@@ -217,12 +227,29 @@ static bool take_operands(struct options *options, const struct line *line)
         options->points = options->file;
     if (options->points_columns == NULL)
         options->points_columns = options->columns;
+    if (options->points_header == HEADER_DETECT)
+        options->points_header = options->header;
     return true;
 }
 
 static bool is_standard(const char *path)
 {
     return path != NULL && strcmp(path, "-") == 0;
+}
+
+static bool check_outputs(const struct options *options)
+{
+    const char *outputs[] = {options->output, options->out_ids, options->out_distances};
+    for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++) {
+        bool clashes =
+            same_file(outputs[i], options->file) || same_file(outputs[i], options->points);
+        for (size_t other = 0; other < i; other++)
+            clashes |= same_file(outputs[i], outputs[other]) ||
+                       (is_standard_output(outputs[i]) && is_standard_output(outputs[other]));
+        if (clashes)
+            return COMPLAIN("%s is given twice, and would be overwritten", outputs[i]);
+    }
+    return true;
 }
 
 static bool check_search(const struct options *options)
@@ -232,13 +259,9 @@ static bool check_search(const struct options *options)
     if (is_standard(options->file) + is_standard(options->points) + is_standard(options->verify) >
         1)
         return COMPLAIN("only one file can be standard input");
-    if (is_standard(options->output) + is_standard(options->out_ids) +
-            is_standard(options->out_distances) >
-        1)
-        return COMPLAIN("only one file can be standard output");
     if (options->self && options->columns != NULL && !options->private_daemon)
         return COMPLAIN("--self reads no file, so it has no use for --columns");
-    return true;
+    return check_outputs(options);
 }
 
 bool options_parse(struct options *options, int argc, char **argv)
@@ -250,6 +273,6 @@ bool options_parse(struct options *options, int argc, char **argv)
         return false;
     if (options->help || options->version)
         return true;
-    return take_command(options, &line) && take_operands(options, &line) &&
+    return check_options(options, &line) && take_operands(options, &line) &&
            (!(FOR(options->command) & SEARCHES) || check_search(options));
 }

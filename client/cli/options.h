@@ -29,6 +29,7 @@ struct options {
 
     /* The index's points, for `load`, or for a private daemon. */
     const char *points, *points_columns;
+    enum header points_header;
     bool private_daemon;
     const char *metric;
     knnd_type dtype;

@@ -25,7 +25,7 @@ static char *beside(const char *path, const char *last)
     if (last == NULL)
         last = slash != NULL ? slash + 1 : path;
     if (folder != NULL && asprintf(&joined, "%s/%s", folder, last) < 0)
-        must(NULL);
+        out_of_memory();
     free(folder);
     free(copy);
     return joined;
@@ -38,8 +38,20 @@ static char *resolve(const char *path)
     return real != NULL ? real : beside(path, NULL);
 }
 
+bool is_standard_output(const char *path)
+{
+    return path != NULL && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 ||
+                            strcmp(path, "/dev/fd/1") == 0);
+}
+
+/* A descriptor's name counts too, even if it leads to a file: that is the shell's to truncate. */
 static bool is_special(const char *path)
 {
+    static const char *const streams[] = {"/dev/std", "/dev/fd/", "/proc/self/fd/"};
+    for (size_t i = 0; i < sizeof streams / sizeof *streams; i++) {
+        if (strstr(path, streams[i]) == path)
+            return true;
+    }
     struct stat status;
     return strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
 }
@@ -84,13 +96,13 @@ static bool open_draft(struct output *output)
 bool output_open(struct output *output, const char *path)
 {
     *output = (struct output){.name = path};
-    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
+    if (is_standard_output(path)) {
         *output = (struct output){.file = stdout, .name = "standard output"};
         return true;
     }
     if (!is_special(path))
         return open_draft(output);
-    output->file = fopen(path, "we");
+    output->file = fopen(path, "ae");
     return output->file != NULL || failed(output);
 }
 
@@ -107,13 +119,20 @@ static void forget_draft(struct output *output)
     output->draft = NULL;
 }
 
+bool output_finish(struct output *output)
+{
+    if (output->draft == NULL)
+        return output_flush(output);
+    int closed = fclose(output->file); /* a network's file system may fail only now */
+    output->file = NULL;
+    return closed == 0 || failed(output);
+}
+
 bool output_publish(struct output *output)
 {
     if (output->draft == NULL)
         return true;
-    int closed = fclose(output->file); /* a network's file system may fail only now */
-    output->file = NULL;
-    if (closed != 0 || rename(output->draft, output->path) != 0)
+    if (rename(output->draft, output->path) != 0)
         return failed(output);
     forget_draft(output);
     return true;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Zeroed is no output, which the last three functions accept. */
+/* Zeroed is no output, which all but output_open() accept. */
 struct output {
     FILE *file;
     const char *name;
@@ -18,11 +18,17 @@ bool output_open(struct output *output, const char *path);
 /* Whether all that was written so far is safe. */
 bool output_flush(struct output *output);
 
-/* Gives a flushed file its name. */
+/* Ends the writing: the last step that is at all likely to fail. */
+bool output_finish(struct output *output);
+
+/* Gives a finished file its name. */
 bool output_publish(struct output *output);
 
 /* Removes it, unless it was published. */
 void output_close(struct output *output);
+
+/* The path may be NULL. */
+bool is_standard_output(const char *path);
 
 /* Whether two paths, which may be NULL and need not exist, name one regular file. */
 bool same_file(const char *first, const char *second);

@@ -1,12 +1,14 @@
 /* knn query: streams the queries through a ring of chunks, so that reading, searching and writing
  * overlap, and a file of any size takes the same memory. */
 #include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/results.h"
+#include "proto/util/clock.h"
 
 #define RING 8
 #define CHUNK_ROWS ((size_t)1 << 15)
@@ -21,6 +23,7 @@ struct chunk {
 
 struct stream {
     knnd_client *client;
+    double timeout;
     struct search *search;
     struct results *results;
     struct chunk ring[RING];
@@ -63,11 +66,25 @@ static void show_progress(const struct stream *stream)
                   "answered %" PRIu64 " queries", stream->results->rows);
 }
 
+/* Only this counts towards the time-out: time spent on a slow pipe is not the server's fault. */
+static bool await(const struct stream *stream, const knnd_call *call)
+{
+    uint64_t deadline =
+        stream->timeout > 0 ? clock_now() + (uint64_t)(stream->timeout * SECOND) : NEVER;
+    while (knnd_call_status(call) == KNND_PENDING) {
+        struct pollfd watch = {knnd_poll_fd(stream->client), knnd_poll_events(stream->client), 0};
+        if (poll(&watch, 1, milliseconds_until(deadline)) == 0)
+            return COMPLAIN("timed out waiting for the server");
+        knnd_process(stream->client);
+    }
+    return knnd_call_status(call) == KNND_OK || COMPLAIN("%s", knnd_call_error(call));
+}
+
 static bool deliver(struct stream *stream, struct chunk *chunk)
 {
     show_progress(stream);
-    if (knnd_call_wait(chunk->call) != KNND_OK)
-        return COMPLAIN("%s", knnd_call_error(chunk->call));
+    if (!await(stream, chunk->call))
+        return false;
     knnd_call_free(chunk->call);
     chunk->call = NULL;
     return results_write(stream->results, &chunk->answers);
@@ -85,7 +102,7 @@ static bool flow(struct stream *stream)
     return ok;
 }
 
-static bool answer_all(knnd_client *client, struct search *search, struct results *results)
+static bool answer_all(const struct server *server, struct search *search, struct results *results)
 {
     const struct table *table = search->table;
     if (!results_expect(results, search->type,
@@ -94,7 +111,8 @@ static bool answer_all(knnd_client *client, struct search *search, struct result
 
     size_t row_size = table != NULL ? table_row_size(table) : 1;
     struct stream stream = {
-        .client = client,
+        .client = server->client,
+        .timeout = server->timeout,
         .search = search,
         .results = results,
         .capacity = MIN(CHUNK_ROWS, MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / row_size)),
@@ -103,6 +121,7 @@ static bool answer_all(knnd_client *client, struct search *search, struct result
         chunk->points = allocate(stream.capacity, row_size);
         chunk->answers = answers_allocate(stream.capacity, results->k, search->type);
     }
+    knnd_set_timeout(stream.client, 0);
     bool ok = flow(&stream);
     for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
         knnd_call_free(chunk->call);
@@ -117,7 +136,7 @@ bool command_query(struct server *server, const struct options *options)
     struct results results;
     struct search search = {0};
     bool ok = results_open(&results, options) && search_open(&search, server, options) &&
-              answer_all(server->client, &search, &results) && results_publish(&results);
+              answer_all(server, &search, &results) && results_publish(&results);
     search_close(&search);
     results_close(&results);
     return ok;

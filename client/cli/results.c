@@ -17,14 +17,8 @@ bool results_open(struct results *results, const struct options *options)
         [RESULT_CSV] = options->output != NULL || arrays ? options->output : "-",
         [RESULT_IDS] = options->out_ids,
         [RESULT_DISTANCES] = options->out_distances,
-        options->file,
-        options->points,
     };
     for (size_t i = 0; i < RESULTS; i++) {
-        for (size_t other = i + 1; other < sizeof paths / sizeof *paths; other++) {
-            if (same_file(paths[i], paths[other]))
-                return COMPLAIN("%s is given twice, and would be overwritten", paths[i]);
-        }
         if (paths[i] != NULL && !output_open(&results->outputs[i], paths[i]))
             return false;
     }
@@ -114,7 +108,9 @@ bool results_publish(struct results *results)
             return COMPLAIN("%s: %s", output->name, strerror(errno));
         write_header(results, array, results->rows);
     }
-    bool ok = flush_all(results);
+    bool ok = true;
+    for (size_t i = 0; ok && i < RESULTS; i++)
+        ok = output_finish(&results->outputs[i]);
     for (size_t i = 0; ok && i < RESULTS; i++)
         ok = output_publish(&results->outputs[i]);
     return ok;

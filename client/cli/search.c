@@ -7,15 +7,16 @@
 #include "client/cli/table/columns.h"
 
 /* A file of dec,ra must not be matched against an index of ra,dec. */
-static void align_columns(struct table *table, const knnd_index *index)
+static bool align_columns(struct table *table, const knnd_index *index)
 {
     if (knnd_index_column(index, 0) == NULL)
-        return;
+        return true;
     const char **names = allocate(table->dimensions, sizeof *names);
     for (uint32_t j = 0; j < table->dimensions; j++)
         names[j] = knnd_index_column(index, j);
-    columns_reorder(table, names);
+    bool ok = columns_align(table, names);
     free(names);
+    return ok;
 }
 
 static bool fit_table(struct table *table, const knnd_index *index, bool columns_given)
@@ -25,14 +26,17 @@ static bool fit_table(struct table *table, const knnd_index *index, bool columns
         table->dimensions = dimensions;
         return true;
     }
-    if (!columns_given && table->dimensions == dimensions)
-        align_columns(table, index);
+    bool fits = table->dimensions == dimensions;
+    if (!columns_given && fits && !align_columns(table, index))
+        return false;
     if (!columns_given)
         columns_announce(table);
-    return table->dimensions == dimensions ||
-           COMPLAIN(
-               "%s: the queries have %u dimensions, but index '%s' has %u; --columns chooses them",
-               table->input.name, table->dimensions, knnd_index_name(index), dimensions);
+    bool lone_point = table->width == 1 && table->rows == dimensions;
+    return fits ||
+           COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",
+                    table->input.name, table->dimensions, knnd_index_name(index), dimensions,
+                    lone_point ? "save one query as a row, by reshape(1, -1)"
+                               : "--columns chooses them");
 }
 
 bool search_open(struct search *search, struct server *server, const struct options *options)

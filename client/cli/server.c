@@ -7,9 +7,12 @@ knnd_client *server_connect(const struct server *server)
 {
     knnd_client *client = must(knnd_client_new());
     knnd_set_timeout(client, server->timeout);
-    if (knnd_connect(client, server->address) == KNND_OK)
+    knnd_status status = knnd_connect(client, server->address);
+    if (status == KNND_OK)
         return client;
     say("%s", knnd_error(client));
+    if (status == KNND_CONNECTION && server->daemon == NULL && server->client == NULL)
+        say("start knnd, or give its address by --server; `knn query --points FILE` needs neither");
     knnd_client_free(client);
     return NULL;
 }
@@ -24,8 +27,6 @@ bool server_open(struct server *server, const struct options *options)
         server->address = private_daemon_address(server->daemon);
     }
     server->client = server_connect(server);
-    if (server->client == NULL && !options->private_daemon)
-        say("start knnd, or give its address by --server; `knn query --points FILE` needs neither");
     return server->client != NULL;
 }
 

@@ -88,7 +88,7 @@ KNND_API uint32_t knnd_server_max_k(const knnd_client *client);
 
 /* ---- Calls ----
  *
- * Each of these takes NULL as a call that failed with KNND_NO_MEMORY. */
+ * Each of these takes NULL as a call that failed with KNND_NO_MEMORY, but has no callback. */
 
 /* KNND_PENDING until it is done. */
 KNND_API knnd_status knnd_call_status(const knnd_call *call);
@@ -169,8 +169,9 @@ KNND_API knnd_call *knnd_start_search(knnd_client *client, const knnd_query *que
 KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type,
                                const void *points, size_t rows, uint32_t dimensions);
 
-/* The same in parts: set options, append any number of times, then commit. If an append fails or
- * is cancelled, so does everything after it. Freeing an upload before its commit abandons it. */
+/* The same in parts: set options, append any number of times, then commit. Options set after the
+ * first append are ignored. A commit publishes the rows of every append, or else fails. Freeing an
+ * upload before its commit abandons it. */
 KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type type,
                                       uint32_t dimensions);
 KNND_API void knnd_upload_free(knnd_upload *upload);

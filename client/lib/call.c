@@ -121,8 +121,7 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
     if (reply->body_case == KNND__REPLY__BODY_ERROR) {
         const Knnd__Error *error = reply->error;
         forget(request);
-        call_fail(call, (int)error->code > 0 ? (knnd_status)error->code : KNND_PROTOCOL, "%s",
-                  error->message);
+        call_fail(call, status_of(error), "%s", error->message);
         call->may_retry = error->retry;
         return;
     }
@@ -173,22 +172,16 @@ knnd_status knnd_call_wait(knnd_call *call)
 {
     if (call == NULL)
         return KNND_NO_MEMORY;
-    if (call->status != KNND_PENDING)
-        return call->status;
-
-    /* A callback may free the call, so its own waits until the outcome has been read. */
-    knnd_client *client = call->client;
-    knnd_callback *callback = call->callback;
-    call->callback = NULL;
+    call->waiters++;
     while (call->status == KNND_PENDING) {
+        knnd_client *client = call->client;
         struct pollfd watch = {.fd = knnd_poll_fd(client), .events = knnd_poll_events(client)};
         poll(&watch, 1, knnd_poll_timeout(client));
         knnd_process(client);
     }
     knnd_status status = call->status;
-    call->callback = callback;
-    if (callback != NULL)
-        callback(call, call->context);
+    if (--call->waiters == 0 && call->freed)
+        free(call);
     return status;
 }
 
@@ -237,5 +230,7 @@ void knnd_call_free(knnd_call *call)
     }
     list_remove(&call->in_client);
     knnd_report_free(call->report);
-    free(call);
+    call->freed = true;
+    if (call->waiters == 0)
+        free(call);
 }

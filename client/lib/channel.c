@@ -1,7 +1,6 @@
 #include "client/lib/channel.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -20,15 +19,6 @@ void channel_init(struct channel *channel)
 {
     *channel =
         (struct channel){.fd = -1, .reader.limit = WIRE_MAX_REPLY, .queue_end = &channel->queued};
-}
-
-int milliseconds_until(uint64_t deadline)
-{
-    if (deadline == NEVER)
-        return -1;
-    uint64_t now = clock_now();
-    uint64_t wait = deadline > now ? (deadline - now - 1) / MILLISECOND + 1 : 0;
-    return wait < INT_MAX ? (int)wait : INT_MAX;
 }
 
 static int await_connection(int fd, uint64_t deadline)
@@ -52,7 +42,10 @@ static int connect_to(struct channel *channel, const struct sockaddr *peer, sock
     int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
-    int failure = connect(fd, peer, size) == 0 ? 0 : errno;
+    int failure;
+    /* A Unix socket with a full backlog has no event to wait for. */
+    while ((failure = connect(fd, peer, size) == 0 ? 0 : errno) == EAGAIN && clock_now() < deadline)
+        poll(NULL, 0, 1);
     if (failure == EINPROGRESS)
         failure = await_connection(fd, deadline);
     if (failure != 0) {

@@ -31,7 +31,4 @@ int channel_flush(struct channel *channel);
  * of the stream, or another errno value. */
 int channel_read(struct channel *channel);
 
-/* What poll() should wait, in milliseconds, to end at the deadline or just after. */
-int milliseconds_until(uint64_t deadline);
-
 #endif

@@ -148,9 +148,11 @@ void client_send(knnd_client *client)
 static void take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
     if (reply->id == 0) {
-        bool explained = reply->body_case == KNND__REPLY__BODY_ERROR;
-        disconnect(client, KNND_PROTOCOL, "the server hung up: %s",
-                   explained ? reply->error->message : "it sent a reply to no request");
+        const Knnd__Error *error =
+            reply->body_case == KNND__REPLY__BODY_ERROR ? reply->error : NULL;
+        disconnect(client, error != NULL ? status_of(error) : KNND_PROTOCOL,
+                   "the server hung up: %s",
+                   error != NULL ? error->message : "it sent a reply to no request");
         return;
     }
     /* Replies come roughly in order, so this is short. One that nobody awaits was cancelled. */

@@ -65,7 +65,14 @@ struct knnd_call {
 
     knnd_callback *callback;
     void *context;
+    unsigned waiters; /* a callback may free the call under them, so the last one releases it */
+    bool freed;
 };
+
+static inline knnd_status status_of(const Knnd__Error *error)
+{
+    return (int)error->code > 0 ? (knnd_status)error->code : KNND_PROTOCOL;
+}
 
 /* ---- client.c ---- */
 

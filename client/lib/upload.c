@@ -9,7 +9,7 @@ struct knnd_upload {
     knnd_client *client;
     Knnd__UploadBegin begin; /* owns its strings */
     uint64_t id;             /* once begun */
-    bool spoilt;             /* a call failed before the server could hear of it */
+    bool spoilt;             /* a call is known to have failed */
     bool committed;
 };
 
@@ -157,7 +157,10 @@ knnd_call *knnd_start_commit(knnd_upload *upload)
 
 knnd_status knnd_append(knnd_upload *upload, const void *points, size_t rows)
 {
-    return call_complete(upload->client, knnd_start_append(upload, points, rows), NULL);
+    knnd_status status =
+        call_complete(upload->client, knnd_start_append(upload, points, rows), NULL);
+    upload->spoilt |= status != KNND_OK;
+    return status;
 }
 
 knnd_status knnd_commit(knnd_upload *upload, knnd_report **report)

@@ -21,7 +21,8 @@
 
 static const char usage[] =
     "Usage: knnd-bench-engine POINTS QUERIES [-k K] [--device DEVICE] [--batch N] [--json]\n"
-    "Times one batch of the first N queries (default: all), and checks a sample by a scan.\n";
+    "Times one batch of the first N queries (default: all, up to 2^27 results), and checks\n"
+    "a sample by a scan.\n";
 
 struct settings {
     const char *points, *queries, *device;
@@ -59,18 +60,21 @@ static bool parse(struct settings *settings, int argc, char **argv)
     *settings = (struct settings){.device = "auto", .k = 10, .batch = UINT32_MAX};
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "k:h", known, NULL)) != -1;) {
-        if (option == 'k') {
+        if (option == 'k')
             ok = parse_count(optarg, MAX_K, &settings->k);
-        } else if (option == 'b') {
+        else if (option == 'b')
             ok = parse_count(optarg, UINT32_MAX, &settings->batch);
-        } else if (option == 'd') {
-            ok = device_choice_is_valid(settings->device = optarg);
-        } else if (option == 'h') {
+        else if (option == 'd')
+            settings->device = optarg;
+        else if (option == 'j')
+            settings->json = true;
+        else if (option == 'h')
             exit(fputs(usage, stdout) < 0);
-        } else {
-            ok = settings->json = option == 'j';
-        }
+        else
+            ok = false;
     }
+    if (!device_choice_is_valid(settings->device))
+        return COMPLAIN("expected auto, gpu, cpu or a number, not '%s'", settings->device);
     if (!ok || argc - optind != 2)
         return false;
     settings->points = argv[optind];
@@ -93,10 +97,11 @@ static bool read_points(struct points *points, const char *path, size_t most,
         struct error error;
         points->type = table->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64;
         points->dimensions = table->dimensions;
-        if (points->dimensions > MAX_DIMENSIONS ||
-            (like != NULL && like->dimensions != points->dimensions))
-            ok =
-                COMPLAIN("%s: it has the wrong number of dimensions, %u", path, points->dimensions);
+        if (points->dimensions > MAX_DIMENSIONS)
+            ok = COMPLAIN("%s: it has more than %d dimensions", path, MAX_DIMENSIONS);
+        else if (like != NULL && like->dimensions != points->dimensions)
+            ok = COMPLAIN("%s: it has %u dimensions, but the points have %u", path,
+                          points->dimensions, like->dimensions);
         else if (like != NULL && rows == 0)
             ok = COMPLAIN("%s: there are no queries to time", path);
         else if (!points_append(points, values, rows, false, &error))
@@ -216,7 +221,7 @@ static bool run(struct bench *bench, const struct settings *settings)
         !check(bench, (uint32_t)settings->k, &error))
         return COMPLAIN("%s", error.message);
     report(bench, settings);
-    return true;
+    return fflush(stdout) == 0 || COMPLAIN("cannot write the report");
 }
 
 int main(int argc, char **argv)

@@ -134,7 +134,7 @@ bool audit_by_scan(const struct workload *workload, const struct witnesses *witn
 {
     const struct table_options reading = {
         .columns = workload->options->points_columns,
-        .header = workload->options->header,
+        .header = workload->options->points_header,
         .type = workload->search->type,
     };
     struct table *points = table_open(path, &reading);

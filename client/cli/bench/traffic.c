@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 #include "client/cli/console.h"
 #include "proto/util/clock.h"
@@ -155,8 +154,10 @@ static void run_crews(struct traffic *traffic, struct caller *callers, size_t co
     for (size_t i = 0; i < crew_count; i++) {
         size_t first = count * i / crew_count;
         crews[i] = (struct crew){traffic, callers + first, count * (i + 1) / crew_count - first, 0};
-        if (pthread_create(&crews[i].thread, NULL, work, &crews[i]) != 0)
-            must(NULL);
+        if (pthread_create(&crews[i].thread, NULL, work, &crews[i]) != 0) {
+            say("cannot start a thread");
+            exit(EXIT_FAILURE);
+        }
     }
     for (size_t i = 0; i < crew_count; i++)
         pthread_join(crews[i].thread, NULL);
@@ -178,15 +179,6 @@ static bool open_caller(struct caller *caller, const struct server *server,
     return caller->client != NULL;
 }
 
-static void allow_descriptors(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 bool traffic_run(const struct server *server, const struct workload *workload,
                  struct outcome *outcome)
 {
@@ -199,7 +191,6 @@ bool traffic_run(const struct server *server, const struct workload *workload,
         .workload = workload, .lock = PTHREAD_MUTEX_INITIALIZER, .outcome = outcome};
     struct caller *callers = allocate(options->connections, sizeof *callers);
     size_t count = 0;
-    allow_descriptors();
     while (count < options->connections && !traffic.failed)
         traffic.failed = !open_caller(&callers[count++], server, workload);
 

@@ -79,7 +79,7 @@ bool columns_choose(struct table *table, const char *list)
     if (list == NULL) {
         table->taken = allocate(table->width, sizeof *table->taken);
         for (uint32_t column = 0; column < table->width; column++) {
-            if (!table->columns[column].is_text)
+            if (table->columns[column].content == CONTENT_NUMBERS)
                 table->taken[table->dimensions++] = column;
         }
         return table->dimensions > 0 ||
@@ -95,7 +95,7 @@ bool columns_choose(struct table *table, const char *list)
     return ok;
 }
 
-bool columns_reorder(struct table *table, const char *const *names)
+static void reorder(struct table *table, const char *const *names)
 {
     uint32_t *order = allocate(table->dimensions, sizeof *order);
     bool *spare = allocate(table->width, sizeof *spare);
@@ -113,7 +113,19 @@ bool columns_reorder(struct table *table, const char *const *names)
         memcpy(table->taken, order, table->dimensions * sizeof *order);
     free(order);
     free(spare);
-    return all_found;
+}
+
+bool columns_align(struct table *table, const char *const *names)
+{
+    reorder(table, names);
+    for (uint32_t j = 0; j < table->dimensions; j++) {
+        uint32_t column = find_name(table, names[j]);
+        if (column < table->width && column != table->taken[j])
+            return COMPLAIN(
+                "%s: column '%s' is not where the index has it; give the order by --columns",
+                table->input.name, names[j]);
+    }
+    return true;
 }
 
 void columns_announce(const struct table *table)
@@ -122,12 +134,11 @@ void columns_announce(const struct table *table)
     for (uint32_t j = 0; j < table->dimensions; j++)
         list_column(&taken, table, table->taken[j]);
     for (uint32_t column = 0; column < table->width; column++) {
-        if (table->columns[column].is_text)
+        if (table->columns[column].content != CONTENT_NUMBERS)
             list_column(&left, table, column);
     }
     if (left.length > 0)
-        say("%s: taking columns %s; found no numbers in %s", table->input.name, taken.text,
-            left.text);
+        say("%s: taking columns %s; leaving out %s", table->input.name, taken.text, left.text);
     else if (table->columns[0].name != NULL)
         say("%s: taking columns %s", table->input.name, taken.text);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,6 +75,11 @@ void input_close(struct input *input)
     free(input->buffer);
 }
 
+bool input_starts_with(const struct input *input, const char *bytes)
+{
+    return input->end >= strlen(bytes) && memcmp(input->buffer, bytes, strlen(bytes)) == 0;
+}
+
 static bool ends_line(char c)
 {
     return c == '\n' || c == '\r';
@@ -137,16 +143,30 @@ static bool spool(struct input *input, FILE *file)
         if (!refill(input))
             return false;
     }
-    input->size = input->taken + (uint64_t)ftello(file);
-    input->origin = 0 - input->taken;
+    input->size = (uint64_t)ftello(file);
+    input->origin = input->taken = 0;
     return dup3(fileno(file), input->fd, O_CLOEXEC) >= 0 || failed(input);
+}
+
+/* Unlike tmpfile(), heeds $TMPDIR. */
+static FILE *open_temporary(void)
+{
+    const char *folder = getenv("TMPDIR");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/knn-XXXXXX",
+             folder != NULL && *folder != '\0' ? folder : "/tmp");
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    unlink(path);
+    return must(fdopen(fd, "w"));
 }
 
 bool input_make_seekable(struct input *input)
 {
     if (input->size != UNKNOWN)
         return true;
-    FILE *file = tmpfile();
+    FILE *file = open_temporary();
     if (file == NULL)
         return COMPLAIN("cannot keep a copy of %s: %s", input->name, strerror(errno));
     bool ok = spool(input, file);

@@ -23,6 +23,8 @@ struct input {
 bool input_open(struct input *input, const char *path);
 void input_close(struct input *input);
 
+bool input_starts_with(const struct input *input, const char *bytes);
+
 /* An input of its own for the whole lines in that first megabyte. */
 struct input input_sample(const struct input *input);
 

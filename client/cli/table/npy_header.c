@@ -87,26 +87,15 @@ static bool parse_dictionary(const char *text, struct dictionary *found)
 
 static bool parse_descr(const char *descr, struct npy_header *header)
 {
-    static const char *const known[] = {"f2",
-                                        "f4",
-                                        "f8",
-                                        "i1",
-                                        "i2",
-                                        "i4",
-                                        "i8",
-                                        "u1",
-                                        "u2",
-                                        "u4",
-                                        "u8",
-                                        "b1",
-                                        sizeof(long double) == 16 ? "f16" : "f8"};
+    static const char *const known[] = {"f2", "f4", "f8", "f16", "i1", "i2", "i4",
+                                        "i8", "u1", "u2", "u4",  "u8", "b1"};
     header->big_endian = *descr == '>';
     descr += strchr("<>|=", *descr) != NULL;
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
         if (strcmp(descr, known[i]) == 0) {
             header->kind = *descr;
             header->size = (unsigned)strtoul(descr + 1, NULL, 10);
-            return true;
+            return header->size <= sizeof(long double);
         }
     }
     return false;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/cli/console.h"
+#include "client/cli/table/cell.h"
 
 #define LONGEST_RECORD ((size_t)64 << 20)
 
@@ -20,7 +21,8 @@ static bool says_nothing(const char *line, size_t length, char delimiter)
     size_t at = 0;
     for (; at < length && is_blank(line[at]); at++)
         has_tabs |= line[at] == '\t';
-    return !(has_tabs && delimiter == '\t') && (at == length || line[at] == '#');
+    bool comment = at < length && line[at] == '#' && !cell_is_failure(line + at, length - at);
+    return !(has_tabs && delimiter == '\t') && (at == length || comment);
 }
 
 /* Trims the line, and turns each run of blanks into one tab. Returns its new length. */
@@ -36,38 +38,38 @@ static size_t squeeze(char *line, size_t length)
     return kept;
 }
 
-static bool divides(const char *line, size_t length, char delimiter)
+static size_t count_cells(const char *line, size_t length, char delimiter)
 {
     bool quoted = false;
+    size_t cells = 1;
     for (size_t at = 0; at < length; at++) {
         quoted ^= line[at] == '"';
-        if (!quoted && line[at] == delimiter)
-            return true;
+        cells += !quoted && line[at] == delimiter;
     }
-    return false;
+    return cells;
 }
 
 char records_detect_delimiter(struct input *input)
 {
-    static const char candidates[] = {'\t', ';', ',', BLANKS};
-    int lines_divided[sizeof candidates] = {0};
+    static const char marks[] = {'\t', ';', ','};
+    int lines = 0, by_mark[sizeof marks] = {0}, by_blanks = 0;
     char *line;
     size_t length;
-    int lines = 0;
-    while (lines < 8 && input_line(input, &line, &length) && line != NULL) {
+    while (lines < 16 && input_line(input, &line, &length) && line != NULL) {
         if (says_nothing(line, length, BLANKS))
             continue;
         lines++;
-        for (size_t i = 0; candidates[i] != BLANKS; i++)
-            lines_divided[i] += divides(line, length, candidates[i]);
-        lines_divided[sizeof candidates - 1] += divides(line, squeeze(line, length), '\t');
+        for (size_t i = 0; i < sizeof marks; i++)
+            by_mark[i] += count_cells(line, length, marks[i]) > 1;
+        by_blanks += count_cells(line, squeeze(line, length), '\t') > 1;
     }
-    /* Most, not all: a ragged line should be refused by its number. */
-    for (size_t i = 0; i < sizeof candidates; i++) {
-        if (2 * lines_divided[i] > lines)
-            return candidates[i];
-    }
-    return ',';
+    size_t best = 0;
+    for (size_t i = 1; i < sizeof marks; i++)
+        best = by_mark[i] > by_mark[best] ? i : best;
+    /* Most lines, not all: a ragged one should be refused by its number. */
+    if (2 * by_mark[best] > lines)
+        return marks[best];
+    return 2 * by_blanks > lines ? BLANKS : ',';
 }
 
 void records_init(struct records *records, struct input *input, char delimiter)
@@ -120,6 +122,13 @@ static bool refuse(const struct records *records, uint64_t line, const char *why
     return COMPLAIN("%s, line %" PRIu64 ": %s", records->input->name, line, why);
 }
 
+/* Dropping a row as a comment would shift every id after it. */
+static bool could_be_a_row(const struct records *records, const char *line, size_t length)
+{
+    return length > 1 && line[0] == '#' && line[1] != ' ' && records->delimiter != BLANKS &&
+           count_cells(line, length, records->delimiter) == records->labelled_width;
+}
+
 bool records_next(struct records *records)
 {
     records->count = records->length = 0;
@@ -137,8 +146,13 @@ bool records_next(struct records *records)
         records->lines++;
         if (memchr(line, '\0', length) != NULL)
             return refuse(records, records->lines, "there is a NUL byte, so the file is damaged");
-        if (fed == 0 && says_nothing(line, length, records->delimiter))
+        if (fed == 0 && says_nothing(line, length, records->delimiter)) {
+            if (could_be_a_row(records, line, length))
+                return refuse(records, records->lines,
+                              "if this is a row, put its first cell in quotes; if a comment, put a "
+                              "space after the #");
             continue;
+        }
         if (fed == 0)
             records->line = records->lines;
         if (records->delimiter == BLANKS)
@@ -150,4 +164,20 @@ bool records_next(struct records *records)
         fed += length + 1;
     }
     return true;
+}
+
+bool records_next_with_content(struct records *records)
+{
+    bool ok;
+    do
+        ok = records_next(records);
+    while (ok && records->count > 0 && records_is_hollow(records));
+    return ok;
+}
+
+bool records_check_width(const struct records *records, size_t width)
+{
+    return records->count == width ||
+           COMPLAIN("%s, line %" PRIu64 ": there are %zu cells, but the first row has %zu",
+                    records->input->name, records->line, records->count, width);
 }

@@ -13,6 +13,7 @@ struct records {
     struct input *input;
     bool cut_short; /* the input is a sample, and may end within a record */
     char delimiter;
+    size_t labelled_width; /* if rows start with text, which could start with #: their cells */
     struct csv_parser parser;
     uint64_t lines;
 
@@ -32,6 +33,11 @@ void records_init(struct records *records, struct input *input, char delimiter);
 void records_clear(struct records *records);
 
 bool records_next(struct records *records);
+
+/* The same, past any that are hollow. */
+bool records_next_with_content(struct records *records);
+
+bool records_check_width(const struct records *records, size_t width);
 
 /* Without its quotes and the blanks around them. */
 static inline const char *records_cell(const struct records *records, size_t nth)

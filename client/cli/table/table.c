@@ -18,6 +18,10 @@ static const struct {
     {"\x93NUMPY", &npy_format, NULL},
     {"\x1f\x8b", NULL, "it is compressed: pipe it through zcat, and give - as the file"},
     {"PK\x03\x04", NULL, "it is a zip archive, such as .npz or .xlsx: save it as .npy or CSV"},
+    {"LASF", NULL, "it is LAS or LAZ: save its coordinates as .npy or CSV"},
+    {"ply\n", NULL, "it is PLY: save its vertices as .npy or CSV"},
+    {"ply\r", NULL, "it is PLY: save its vertices as .npy or CSV"},
+    {"SIMPLE  =", NULL, "it is FITS: save its columns as .npy or CSV"},
     {"\xff\xfe", NULL, "it is UTF-16: save it as UTF-8"},
     {"\xfe\xff", NULL, "it is UTF-16: save it as UTF-8"},
 };
@@ -26,8 +30,7 @@ static bool recognise(struct table *table)
 {
     const struct input *input = &table->input;
     for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
-        size_t length = strlen(signatures[i].magic);
-        if (input->end >= length && memcmp(input->buffer, signatures[i].magic, length) == 0) {
+        if (input_starts_with(input, signatures[i].magic)) {
             table->format = signatures[i].format;
             return table->format != NULL || COMPLAIN("%s: %s", input->name, signatures[i].advice);
         }

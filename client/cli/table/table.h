@@ -18,9 +18,15 @@ struct table_options {
     bool may_be_blank; /* a text without rows or header opens, with no dimensions */
 };
 
+enum content {
+    CONTENT_NUMBERS,
+    CONTENT_TEXT,
+    CONTENT_NOTHING,
+};
+
 struct column {
     char *name; /* NULL if the file has no names */
-    bool is_text;
+    enum content content;
 };
 
 struct table {

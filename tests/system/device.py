@@ -12,7 +12,7 @@ from wire import Client
 class Device(ctypes.Structure):
     _fields_ = tuple(
         (name, ctypes.c_int)
-        for name in ("hold", "held", "countdown", "dead", "hide_f64", "objects")
+        for name in ("hold", "hold_once", "held", "countdown", "dead", "hide_f64", "objects")
     )
 
     @classmethod

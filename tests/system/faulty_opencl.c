@@ -12,8 +12,9 @@
 #include <CL/cl.h>
 
 static struct {
-    atomic_int hold;      /* clFinish() waits while this is set... */
-    atomic_int held;      /* ...and this many threads are waiting */
+    atomic_int hold;      /* clFinish() waits while this is set */
+    atomic_int hold_once; /* but not if another is waiting already */
+    atomic_int held;      /* how many are */
     atomic_int countdown; /* if above 0, the call that takes it to 0 fails */
     atomic_int dead;      /* every call fails */
     atomic_int hide_f64;
@@ -45,8 +46,8 @@ static void *count(void *object)
 
 cl_int clFinish(cl_command_queue queue)
 {
-    controls->held++;
-    while (controls->hold)
+    bool passes = controls->held++ > 0 && controls->hold_once;
+    while (controls->hold && !passes)
         usleep(1000);
     controls->held--;
     cl_int status = REAL(clFinish)(queue);

@@ -6,6 +6,8 @@ faulty_opencl = shared_module(
   override_options: ['b_sanitize=none'],
 )
 
+test_library = executable('test-library', 'library.c', dependencies: [client, cmocka])
+
 # For the tests' own client, which is stock protobuf.
 descriptors = custom_target(
   'descriptors',
@@ -31,7 +33,7 @@ if pytest.found()
       'KNND_BUILD': meson.project_build_root(),
       'KNND_TEST_SANITIZE': get_option('b_sanitize'),
     },
-    depends: [knnd, knn, bench_engine, faulty_opencl, descriptors],
+    depends: [knnd, knn, bench_engine, test_kernels, test_library, faulty_opencl, descriptors],
     suite: 'system',
     timeout: 1800,
     is_parallel: false,

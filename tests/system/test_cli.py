@@ -90,7 +90,7 @@ def test_files_appear_only_on_success(daemon):
     assert "No space left" in daemon.knn(*query, "-o", "/dev/full", "--out-ids", "i", status=1).stderr
     assert "No such file" in daemon.knn(*query, "-o", "missing/out.csv", status=1).stderr
     for outputs in (["-o", "./queries.npy"], ["--out-ids", "a", "--out-distances", "./a"]):
-        assert "would be overwritten" in daemon.knn(*query, *outputs, status=1).stderr
+        assert "would be overwritten" in daemon.knn(*query, *outputs, status=2).stderr
     assert (files(), Path("out.csv").read_text()) == (before, "earlier results")
 
 
@@ -112,6 +112,26 @@ def test_queries_larger_than_memory(daemon):
     query = ["query", "pair", "queries.npy", "-k", 1, "--out-ids", "ids.npy"]
     daemon.knn(*query, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit)))
     assert np.array_equal(np.load("ids.npy").ravel(), np.tile([0, 1, 1], 2_000_000))
+
+
+@pytest.mark.usefixtures("pair")
+def test_odd_standard_streams(daemon):
+    def shell(line, status=0):
+        return run("sh", "-c", f"{BUILD / 'knn'} --server {daemon.address} {line}", status=status)
+
+    assert "standard output" in shell("query pair --self -k 1 >&-", status=1).stderr
+    assert "standard input" in shell("query pair - -k 1 <&-", status=1).stderr
+    shell("load pair pair.csv 2>&-")
+    Path("log").write_text("kept\n")
+    shell("query pair --self -k 1 -o /dev/fd/3 3>>log")
+    assert Path("log").read_text().startswith("kept\nquery,rank")
+
+
+@pytest.mark.usefixtures("pair")
+def test_a_slow_reader_is_not_a_time_out(daemon):
+    np.save("queries.npy", np.zeros((1_000_000, 2)))
+    query = f"--server {daemon.address} --timeout 3 query pair queries.npy -k 2"
+    assert run("sh", "-c", f"{BUILD / 'knn'} {query} | (sleep 4; wc -l)").stdout == "2000001\n"
 
 
 @pytest.mark.usefixtures("pair")
@@ -163,6 +183,7 @@ def test_progress_shows_on_a_terminal_alone(daemon):
         "query name file -k 1 --dtype f32",
         "query name file -k 1 --points file",
         "query - -k 1 --points -",
+        "query name file -k 1 --out-ids - --out-distances /dev/stdout",
         "bench name file -k 1 --connections 0",
     ],
 )
@@ -185,6 +206,9 @@ def test_a_private_daemon(here):
     apart = ["--columns", "z,a", "--points-columns", "0,1"]
     assert rows_of(knn(*query, "-", *apart, **options).stdout) == [(0, 0, 2, 4)]
     assert rows_of(knn(*query, "--self", **options).stdout) == [(0, 0, 2, 5), (2, 0, 0, 5)]
+    numbered = ["query", "--points", "-", "--points-header", "points.csv", "--columns", "0,1"]
+    (here / "points.csv").write_text("3,4\n")
+    assert rows_of(knn(*numbered, "-k", 1, stdin=b"0,1\n0,0\n").stdout) == [(0, 0, 0, 5)]
     assert files() == ["points.csv"]
 
 

@@ -1,6 +1,9 @@
 """knnd as an operator meets it."""
 
+import fcntl
 import socket
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,6 +53,8 @@ def test_a_device_by_number():
         "--device-memory 99999999999T",
         "--max-frame 1K",
         "--max-indexes 0",
+        "--no-coalesce=1",
+        "-x",
         "stray",
     ],
 )
@@ -78,6 +83,22 @@ def test_only_a_dead_daemons_socket_is_replaced(here):
     (here / "notes").write_text("keep me")
     knnd("--listen", "unix:notes", status=1)
     assert (here / "notes").read_text() == "keep me"
+    assert "no such file" in knnd("--listen", "unix:missing/socket", status=1).stderr
+
+
+def test_a_log_that_nobody_reads_blocks_nothing():
+    command = [BUILD / "knnd", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            ready = next(line for line in process.stderr if line.startswith("listening on"))
+            fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            with Client(SimpleNamespace(address=ready.split()[-1])) as client:
+                for _ in range(200):
+                    assert client.load("n" * 100, [(0, 0)]).points == 1
+                assert process.stderr.readline().startswith("loaded")
+        finally:
+            process.terminate()
+        assert process.stderr.read().count("loaded") < 199
 
 
 def test_systemd_hears_of_readiness_and_stopping(tmp_path):

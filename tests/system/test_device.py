@@ -15,9 +15,11 @@ def test_a_full_device_refuses_a_load_and_keeps_serving():
     with Daemon("--device-memory", "1M") as daemon, Client(daemon) as client:
         size = client.load("first", POINTS).device_bytes
         assert 16 * len(POINTS) < size < 1.3 * 16 * len(POINTS)
-        for name, options in (("second", {}), ("first", {}), ("second", {"expected_rows": 10**9})):
+        for name in ("second", "first"):
             with pytest.raises(RefusedError, match=r"NO_MEMORY: device memory is full.*--device-m"):
-                client.load(name, POINTS, **options)
+                client.load(name, POINTS)
+        with pytest.raises(RefusedError, match="LIMIT: not enough device memory"):
+            client.upload("never", POINTS[:0], expected_rows=10**9)
         assert client.query("first", POINTS[7:8], 1).row(0) == ([7], [0])
         eventually(lambda: client.stats()["device_bytes"] == size)
         client.call(drop={"name": "first"})
@@ -87,6 +89,6 @@ def test_a_client_cannot_size_an_allocation():
         for _ in range(100):
             with pytest.raises(RefusedError, match="LIMIT"):
                 client.query("points", POINTS[:1], 2**32 - 1)
-        client.upload("claimed", POINTS[:1], expected_rows=50_000_000)
+        client.upload("claimed", POINTS[:1], expected_rows=10_000_000)
         assert daemon.resident_bytes() < before + (16 << 20)
         assert client.query("points", POINTS[:1], 1).row(0) == ([0], [0])

@@ -92,6 +92,9 @@ CLEAN = {
     "quotes and padding": '"x" , "y"\n"1", 2\n 3 ,"4"\n+5.0,0.6e1\n',
     "text columns": 'name,x,note,y\n"a, b",1,"two\n# lines",2\nNan,3,,4\n"c ""d""",5,2024-01-02,6\n',
     "text without header": "a,1,2\nb,3,4\nc,5,6\n",
+    "row labels": ",x,y\n0,1,2\n1,3,4\n2,5,6\n",
+    "row labels and numbered columns": ",0,1\n0,1,2\n1,3,4\n2,5,6\n",
+    "semicolons in a cell": "x,y,tags\n1,2,a;b\n3,4,c;d\n5,6,e;f\n",
     "tabs": "x\tthe name\ty\n1\ta, b\t2\n3\t\t4\n5\tc\t6\n",
     "semicolons": "x;y\n1;2\n3;4\n5;6\n",
     "blanks": "  1   2\n  3   4 \n  5   6\n",
@@ -116,7 +119,7 @@ def test_large_csv_keeps_every_digit(daemon, load):
 
 def test_columns_by_name_or_number(daemon, load):
     text = b"id,Y,X,name\n7,2,1,a\n8,4,3,b\n9,6,5,c\n"
-    assert "taking columns id, Y, X; found no numbers in name" in load(text)
+    assert "taking columns id, Y, X; leaving out name" in load(text)
     for columns in ("X,Y", "2,1", "x, 1"):
         load(text, "--columns", columns)
         assert daemon.json("info", "read")["columns"] == ["X", "Y"]
@@ -133,10 +136,19 @@ def test_a_doubtful_header_is_settled_by_an_option(daemon, load):
     assert "line 1, column 0" in load(text, "--no-header", status=1)
     load(text, "--header")
     assert nearest(daemon) == EXPECTED
+    assert "if it numbers the columns, give --header" in load(b"0,1\n1,2\n3,4\n")
+    assert daemon.json("info", "read")["points"] == 3
+
+
+def test_queries_with_misplaced_columns_are_refused(daemon, load):
+    load(b"ra,dec\n1,2\n")
+    done = daemon.knn("query", "read", "-", "-k", 1, stdin=b"dec,ra_deg\n2,1\n", status=1)
+    assert "column 'dec' is not where the index has it" in done.stderr
+    assert nearest(daemon, b"1,2,\n") == [(0, 0, 0, 0)]
 
 
 def test_rows_with_missing_values_keep_their_ids(daemon, load):
-    text = b"x,y\n0,0\nNA,1\n,\n\n2,0\ninf,0\n4,\n"
+    text = b"x,y\n0,0\n#N/A,1\n,\n\n2,0\ninf,0\n4,\n"
     assert "row 1, column 0" in load(text, status=1)
     assert "skipped 4 invalid rows" in load(text, "--skip-invalid")
     assert nearest(daemon, b"2,1\n") == [(0, 0, 3, 1)]
@@ -155,7 +167,7 @@ def claiming(shape):
 
 
 REFUSED = {
-    "wraps at 32 bits": (claiming((2**26 + 1, 64)), "size|device memory is full"),
+    "wraps at 32 bits": (claiming((2**26 + 1, 64)), "size"),
     "wraps at 64 bits": (claiming((2**58 + 1, 64)), "wrong size"),
     "truncated": (npy(POINTS)[:-1], "wrong size: it holds fewer"),
     "truncated in Fortran order": (npy(np.asfortranarray(POINTS))[:-1], "it holds fewer"),
@@ -173,6 +185,10 @@ REFUSED = {
     "no numbers": (b"a,b\nc,d\n", "no column of numbers"),
     "bad cell": (b"x,y\n1,2\n3,4o\n", "line 3, column 1, y: '4o' is not a number"),
     "decimal commas": (b"x;y;z\n1;2,5;3\n4;5,5;6\n", "line 2, column 1, y: '2,5'"),
+    "all NaN": (b"x,y\n1,nan\n2,nan\n", "row 0, column 1"),
+    "late numbers": (b"1,\n" * 400_000 + b"2,3\n", "line 400001, column 1: .*left out as empty"),
+    "row or comment": (b"name,x\na,0\n#2 pit,1\n", "line 3: if this is a row"),
+    "PLY": (b"ply\nformat ascii 1.0\n", "it is PLY"),
     "ragged": (b"1,2\n3,4\n5,6,7\n", "line 3: there are 3 cells"),
     "open quote": (b'1,2,a\n3,4,"b\n5,6,c\n', "line 2: a quote is never closed"),
     "stray quote": (b'1,2,a\n3,4,"b"c\n5,6,"d"\n', "line 2: a quote is out of place"),

@@ -11,6 +11,7 @@ from programs import Daemon, eventually
 from wire import CODES, Client, RefusedError, Request, framed
 
 HELLO = framed(Request(id=1, hello={"version": 1}).SerializeToString())
+BEGIN = Request(id=2, upload_begin={"name": "a", "type": 1, "dimensions": 1}).SerializeToString()
 PAIR = [(0, 0), (3, 4)]
 UNKNOWN_FIELD = b"\xf8\x07\x01"
 
@@ -51,6 +52,7 @@ FATAL = {
     "truncated length": (HELLO + b"\x05", "PROTOCOL", "truncated frame"),
     "empty": (HELLO + framed(b""), "PROTOCOL", "id other than 0"),
     "no greeting": (framed(Request(id=1, list={}).SerializeToString()), "PROTOCOL", "Hello"),
+    "id in use": (HELLO + framed(BEGIN) * 2, "PROTOCOL", "id 2 is that of"),
     "http": (b"GET / HTTP/1.1\r\n\r\n", "LIMIT", "oversized frame"),
     "swelling": (HELLO + framed(b"\x08\x02" + UNKNOWN_FIELD * 10**6), "PROTOCOL", "malformed"),
 }
@@ -94,7 +96,8 @@ def begin(**changes):
 
 REFUSED = [
     (query(name="other"), "NOT_FOUND: there is no index named 'other'"),
-    (query(name="pair\0x"), "INVALID: an index's name"),
+    (query(name="pair\0x"), "INVALID: the field 'name' holds a NUL"),
+    (begin(columns=["x", "y\0"]), "INVALID: the field 'columns' holds a NUL"),
     (query(dimensions=1), "INVALID: the queries have 1 dimensions, but index 'pair' has 2"),
     (query(coordinates=bytes(17)), "INVALID: 17 bytes of coordinates are not whole rows"),
     (query(type=0), "INVALID: the type must be"),

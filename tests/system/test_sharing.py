@@ -81,17 +81,33 @@ def test_deadlines_and_cancels_do_not_wait_for_the_device(faulty, device):
         assert client.answers(patient).ids.tolist() == [5]
 
 
-def test_a_cancelled_commit_changes_nothing(faulty, device):
+@pytest.mark.parametrize("by", ["upload", "commit"])
+def test_a_cancelled_commit_changes_nothing(faulty, device, by):
     with Client(faulty) as client:
         before = client.stats()["device_bytes"]
         with device.holding():
-            commit = client.send(upload_commit={"upload": client.upload("line", [(7, 7)])})
+            upload = client.upload("line", [(7, 7)])
+            commit = client.send(upload_commit={"upload": upload})
             eventually(lambda: device.held)
-            client.call(cancel={"id": commit})
+            client.call(cancel={"id": upload if by == "upload" else commit})
             with pytest.raises(RefusedError, match="CANCELLED"):
                 client.replies(commit)
         eventually(lambda: client.stats()["device_bytes"] == before)
         assert client.call(info={"name": "line"}).index.points == 100
+
+
+def test_a_slow_build_does_not_undo_a_later_change(faulty, device):
+    with Client(faulty) as client:
+        with device.holding():
+            commit = client.send(upload_commit={"upload": client.upload("line", [(7, 7)])})
+            client.call(drop={"name": "line"})
+        client.replies(commit)
+        assert client.names() == []
+
+        uploads = [client.upload("line", np.zeros((rows, 2))) for rows in (2_000_000, 5)]
+        for commit in [client.send(upload_commit={"upload": upload}) for upload in uploads]:
+            client.replies(commit)
+        assert client.call(info={"name": "line"}).index.points == 5
 
 
 def test_a_running_request_keeps_its_generation(faulty, device):
@@ -108,16 +124,15 @@ def test_a_running_request_keeps_its_generation(faulty, device):
             client.query("line", [(42, 0)], 1, generation=old)
 
 
-def test_other_indexes_answer_during_a_build(daemon, client):
-    client.load("small", [(0, 0, 0), (1, 1, 1)])
-    with Client(daemon) as loader:
-        upload = loader.upload("large", np.random.default_rng(3).random((2_000_000, 3)))
-        commit = loader.send(upload_commit={"upload": upload})
-        await_open(loader, 1)
-        assert client.query("small", [(1, 1, 2)], 1).row(0) == ([1], [1])
-        assert "large" not in client.names()
-        assert loader.replies(commit)[0].index.points == 2_000_000
-    client.call(drop={"name": "large"})
+def test_other_indexes_answer_during_a_build(faulty, device):
+    with Client(faulty) as client:
+        device.hold_once = 1
+        with device.holding():
+            commit = client.send(upload_commit={"upload": client.upload("new", [(0, 0)])})
+            eventually(lambda: device.held)
+            assert client.query("line", [(7, 1)], 1).row(0) == ([7], [1])
+            assert client.names() == ["line"]
+        assert client.replies(commit)[0].index.points == 1
 
 
 def test_a_client_that_never_reads_costs_bounded_work():

@@ -1,0 +1,243 @@
+/* libknnd against the daemon at $KNND_SERVER, which test_library.py provides. */
+#include "tests/testing.h"
+
+#include <math.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "client/include/knnd.h"
+
+/* The index "axis" is the points 0, 1, 2... of a line. */
+#define POINTS 1000
+#define MANY 300000
+
+static knnd_client *client;
+static knnd_query *query;
+static float points[MANY];
+static int64_t ids[MANY];
+
+static int set_up(void **state)
+{
+    (void)state;
+    for (int i = 0; i < MANY; i++)
+        points[i] = (float)(i % POINTS);
+    memset(ids, 0x55, sizeof ids);
+    client = knnd_client_new();
+    query = knnd_query_new("axis", 1);
+    require(client != NULL && query != NULL && knnd_connect(client, NULL) == KNND_OK);
+    knnd_query_set_points(query, KNND_F32, points, MANY, 1);
+    knnd_query_set_output(query, ids, KNND_F32, NULL, NULL);
+    return knnd_load(client, "axis", KNND_F32, points, POINTS, 1);
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    knnd_query_free(query);
+    knnd_client_free(client);
+    return 0;
+}
+
+static void assert_all_answered(void)
+{
+    for (int i = 0; i < MANY; i++)
+        require(ids[i] == i % POINTS);
+}
+
+static uint64_t counter(const char *wanted)
+{
+    knnd_report *report;
+    require(knnd_stats(client, &report) == KNND_OK);
+    uint64_t value = 0;
+    const char *name;
+    for (size_t i = 0;
+         (name = knnd_report_counter(report, i, &value)) != NULL && strcmp(name, wanted) != 0;)
+        i++;
+    require(name != NULL);
+    knnd_report_free(report);
+    return value;
+}
+
+static void turn_loop(void)
+{
+    struct pollfd watch = {knnd_poll_fd(client), knnd_poll_events(client), 0};
+    poll(&watch, 1, knnd_poll_timeout(client));
+    knnd_process(client);
+}
+
+static void a_large_search_is_cut_into_requests(void **state)
+{
+    (void)state;
+    uint64_t before = counter("requests");
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_all_answered();
+    assert_true(counter("requests") > before + 9);
+
+    points[MANY - 1] = NAN;
+    assert_int_equal(knnd_search(client, query), KNND_INVALID);
+    assert_contains(knnd_error(client), "row 299999,");
+}
+
+static void short_rows_are_padded_and_widened(void **state)
+{
+    (void)state;
+    const double wide[] = {5, -2, 2000};
+    const int64_t expected_ids[] = {5, 4, 6, 0, -1, -1, -1, -1, -1};
+    const double expected[] = {0, 1, 1, 2, INFINITY, INFINITY, INFINITY, INFINITY, INFINITY};
+    double distances[9], keys[9];
+    uint32_t counts[3];
+    knnd_query *three = knnd_query_new("axis", 3);
+    knnd_query_set_points(three, KNND_F64, wide, 3, 1);
+    knnd_query_set_max_distance(three, 2);
+    knnd_query_set_output(three, ids, KNND_F64, distances, counts);
+    knnd_query_set_keys_output(three, keys);
+    assert_int_equal(knnd_search(client, three), KNND_OK);
+    assert_memory_equal(ids, expected_ids, sizeof expected_ids);
+    assert_memory_equal(distances, expected, sizeof expected);
+    assert_memory_equal(counts, ((uint32_t[]){3, 1, 0}), sizeof counts);
+    assert_true(keys[3] == 4);
+
+    assert_int_equal(knnd_load(client, "axis", KNND_F64, wide, 3, 1), KNND_OK);
+    knnd_query_set_output(three, NULL, KNND_F32, distances, NULL);
+    assert_int_equal(knnd_search(client, three), KNND_INVALID);
+    knnd_query_free(three);
+}
+
+static void count_and_free(knnd_call *call, void *successes)
+{
+    *(int *)successes += knnd_call_status(call) == KNND_OK ? 1 : MANY;
+    knnd_call_free(call);
+}
+
+static void calls_pipeline_in_our_own_loop(void **state)
+{
+    (void)state;
+    int successes = 0;
+    for (size_t first = 0; first < MANY; first += 100) {
+        knnd_query_set_points(query, KNND_F32, points + first, 100, 1);
+        knnd_query_set_output(query, ids + first, KNND_F32, NULL, NULL);
+        knnd_call_notify(knnd_start_search(client, query), count_and_free, &successes);
+    }
+    assert_int_equal(successes, 0);
+    while (successes < MANY / 100)
+        turn_loop();
+    assert_int_equal(successes, MANY / 100);
+    assert_all_answered();
+}
+
+static void free_other(knnd_call *call, void *other)
+{
+    knnd_call_free(other);
+    knnd_call_free(call);
+}
+
+static void a_callback_may_free_the_awaited_call(void **state)
+{
+    (void)state;
+    knnd_call *quick = knnd_start_list(client), *slow = knnd_start_search(client, query);
+    knnd_call_notify(quick, free_other, slow);
+    assert_int_equal(knnd_call_wait(slow), KNND_CANCELLED);
+
+    int successes = 0;
+    knnd_call *own = knnd_start_search(client, query);
+    knnd_call_notify(own, count_and_free, &successes);
+    assert_int_equal(knnd_call_wait(own), KNND_OK);
+    assert_int_equal(successes, 1);
+}
+
+static void an_ended_call_never_touches_its_arrays(void **state)
+{
+    (void)state;
+    knnd_call_free(knnd_start_search(client, query));
+    knnd_set_timeout(client, 1e-9);
+    knnd_call *late = knnd_start_search(client, query);
+    assert_int_equal(knnd_call_wait(late), KNND_DEADLINE);
+    assert_true(knnd_call_may_retry(late));
+    knnd_call_free(late);
+
+    memset(ids, 0, sizeof ids);
+    knnd_set_timeout(client, 0);
+    assert_int_equal(counter("open_requests"), 0);
+    for (int i = 0; i < MANY; i++)
+        require(ids[i] == 0);
+}
+
+static void a_lost_connection_fails_its_calls(void **state)
+{
+    (void)state;
+    knnd_call *call = knnd_start_search(client, query);
+    shutdown(knnd_poll_fd(client), SHUT_RDWR);
+    assert_int_equal(knnd_call_wait(call), KNND_CONNECTION);
+    knnd_call_free(call);
+    assert_int_equal(knnd_poll_fd(client), -1);
+    assert_int_equal(knnd_drop(client, "axis"), KNND_CONNECTION);
+    assert_int_equal(knnd_connect(client, NULL), KNND_OK);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+
+    call = knnd_start_search(client, query);
+    knnd_client_free(client);
+    client = NULL;
+    assert_int_equal(knnd_call_wait(call), KNND_CANCELLED);
+    knnd_call_free(call);
+}
+
+static void an_upload_pipelines_and_a_search_can_pin_it(void **state)
+{
+    (void)state;
+    knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 1);
+    assert_int_equal(knnd_upload_set_columns(upload, (const char *[]){"x"}), KNND_OK);
+    int successes = 0;
+    for (size_t first = 0; first < MANY; first += MANY / 3)
+        knnd_call_notify(knnd_start_append(upload, points + first, MANY / 3), count_and_free,
+                         &successes);
+    knnd_report *report;
+    require(knnd_commit(upload, &report) == KNND_OK);
+    knnd_upload_free(upload);
+    assert_int_equal(successes, 3);
+    const knnd_index *index = knnd_report_index(report, 0);
+    assert_int_equal(knnd_index_points(index), MANY);
+    assert_string_equal(knnd_index_column(index, 0), "x");
+
+    knnd_query_set_generation(query, knnd_index_generation(index));
+    knnd_report_free(report);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_all_answered();
+    assert_int_equal(knnd_load(client, "axis", KNND_F32, points, 1, 1), KNND_OK);
+    assert_int_equal(knnd_search(client, query), KNND_STALE);
+}
+
+static void a_failed_append_fails_its_commit(void **state)
+{
+    (void)state;
+    const float *failures[] = {&(float){NAN}, NULL};
+    for (size_t i = 0; i < COUNT(failures); i++) {
+        knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 1);
+        assert_int_equal(knnd_append(upload, points, 5), KNND_OK);
+        knnd_call *append = knnd_start_append(upload, failures[i], 1);
+        assert_int_not_equal(knnd_commit(upload, NULL), KNND_OK);
+        assert_int_equal(knnd_call_status(append), KNND_INVALID);
+        knnd_call_free(append);
+        knnd_upload_free(upload);
+    }
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_all_answered();
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_large_search_is_cut_into_requests),
+        TEST(short_rows_are_padded_and_widened),
+        TEST(calls_pipeline_in_our_own_loop),
+        TEST(a_callback_may_free_the_awaited_call),
+        TEST(an_ended_call_never_touches_its_arrays),
+        TEST(a_lost_connection_fails_its_calls),
+        TEST(an_upload_pipelines_and_a_search_can_pin_it),
+        TEST(a_failed_append_fails_its_commit),
+    };
+    if (getenv("KNND_SERVER") == NULL)
+        return EXIT_FAILURE; /* or it would load into whatever runs on the default port */
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,21 @@
+"""The kernels under oclgrind, which finds races, bad accesses and divergent barriers."""
+
+import shutil
+
+import pytest
+
+from programs import BUILD, SANITIZE, run
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
+@pytest.mark.skipif(SANITIZE != "none", reason="both want to be loaded first")
+def test_kernels_under_oclgrind(tmp_path):
+    log = tmp_path / "log"
+    kernels = BUILD / "tests/kernels/test-kernels"
+    checks = ["--data-races", "--check-api", "--log", log]
+    # Inlining leaves hints about aliasing that oclgrind does not know.
+    no_inlining = ["--build-options", "-Dalways_inline=noinline"]
+    done = run("oclgrind", *checks, *no_inlining, kernels, "*/miniature")
+    assert "Oclgrind" in done.stdout
+    assert done.stdout.count("OK ]") == 4
+    assert log.read_text() == ""  # its exit status says nothing

@@ -23,6 +23,8 @@ import('pkgconfig').generate(
 
 client = declare_dependency(include_directories: top, link_with: libknnd)
 
+executable('nearest', 'example/nearest.c', include_directories: 'include', link_with: libknnd)
+
 table_needs = [proto, libm, cc.find_library('csv', has_headers: 'csv.h')]
 table = declare_dependency(
   dependencies: table_needs,

@@ -3,6 +3,9 @@
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${KNND_BUILD:-$top/build}
+# shellcheck disable=SC2034 # for those who source this
+build_packages=(gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-dev libuv1-dev
+    ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libcsv-dev)
 
 say() {
     echo "${0##*/}: $*" >&2
@@ -35,11 +38,6 @@ need() {
     as_root apt-get -qq update >&2 || say "could not refresh every package list; going on"
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get -qq -y --no-install-recommends install "${missing[@]}" >&2
-}
-
-need_to_build() {
-    need gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-dev libuv1-dev \
-        ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libcsv-dev "$@"
 }
 
 # Builds in $build, with any meson options given.

@@ -119,7 +119,8 @@ INLINE uint settle_ties(tickets *open, keys found, global const uint *smallest_i
     for (uint lane = 0; lane < TILE; lane++) {
         if (!before((neighbour){found.lanes[lane], smallest_ids[lane]}, bound))
             open->lanes[lane] = SPENT;
-        if (open->lanes[lane] != SPENT && (nearest == TILE || found.lanes[lane] < found.lanes[nearest]))
+        if (open->lanes[lane] != SPENT &&
+            (nearest == TILE || found.lanes[lane] < found.lanes[nearest]))
             nearest = lane;
     }
     if (nearest == TILE)

@@ -40,7 +40,7 @@ static bool refused(const struct server *server, const struct table *table, knnd
 
 static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
 {
-    size_t capacity = MAX(PART_SIZE / table_row_size(table), 1), rows = capacity;
+    size_t capacity = PART_SIZE / (table_row_size(table) + 1) + 1, rows = capacity;
     void *part = allocate(capacity, table_row_size(table));
     /* No rows at first, so that a bad name or a full device is told from a bad row. */
     knnd_status status = knnd_append(upload, part, 0);

@@ -155,9 +155,20 @@ size_t call_rows_per_request(const knnd_call *call, size_t row_size)
     return MAX(MIN(REQUEST_BYTES, max_frame - ENVELOPE_BYTES) / row_size, 1);
 }
 
+static void run_until_done(const knnd_call *call)
+{
+    while (call != NULL && call->status == KNND_PENDING) {
+        knnd_client *client = call->client;
+        struct pollfd watch = {.fd = knnd_poll_fd(client), .events = knnd_poll_events(client)};
+        poll(&watch, 1, knnd_poll_timeout(client));
+        knnd_process(client);
+    }
+}
+
 knnd_status call_complete(knnd_client *client, knnd_call *call, knnd_report **report)
 {
-    knnd_status status = knnd_call_wait(call);
+    run_until_done(call);
+    knnd_status status = knnd_call_status(call);
     snprintf(client->error, sizeof client->error, "%s", knnd_call_error(call));
     if (report != NULL) {
         *report = status == KNND_OK ? call->report : NULL;
@@ -173,12 +184,7 @@ knnd_status knnd_call_wait(knnd_call *call)
     if (call == NULL)
         return KNND_NO_MEMORY;
     call->waiters++;
-    while (call->status == KNND_PENDING) {
-        knnd_client *client = call->client;
-        struct pollfd watch = {.fd = knnd_poll_fd(client), .events = knnd_poll_events(client)};
-        poll(&watch, 1, knnd_poll_timeout(client));
-        knnd_process(client);
-    }
+    run_until_done(call);
     knnd_status status = call->status;
     if (--call->waiters == 0 && call->freed)
         free(call);

@@ -96,7 +96,7 @@ static knnd_call *start(knnd_upload *upload, const struct call_kind *kind)
             call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &upload->begin);
         upload->id = begin != NULL ? begin->id : 0;
     }
-    if (knnd_call_status(call) == KNND_PENDING)
+    if (call != NULL && call->status == KNND_PENDING)
         call->upload = upload->id;
     else
         upload->spoilt = true;

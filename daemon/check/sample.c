@@ -49,7 +49,7 @@ bool sample_append(struct points *points, enum sample sample, uint32_t rows, boo
                        draw(sample, points->type == SCALAR_F32, column, (double)row / rows, shared,
                             random));
         if (holes && sample == SAMPLE_SCALES && row % 7 == 3)
-            scalar_set(points->type, &values, row % points->dimensions, NAN);
+            scalar_set(points->type, &values, random_below(random, points->dimensions), NAN);
         if (!points_append(points, &values, 1, holes, error))
             return false;
     }

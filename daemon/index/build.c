@@ -235,7 +235,7 @@ struct tree *tree_build(const struct points *points, unsigned threads, const ato
     struct build build = {
         .points = points,
         .tree = tree_allocate(&shape, points->rows),
-        .entries = malloc(((size_t)points->count + 1) * sizeof(struct entry)),
+        .entries = calloc((size_t)points->count + 1, sizeof(struct entry)),
         .cancel = cancel,
     };
     struct tree *tree = build.tree;

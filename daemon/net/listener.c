@@ -90,7 +90,7 @@ static int bind_tcp(struct listener *listener, uv_loop_t *loop, const struct add
         return status;
     /* "localhost" may resolve to ::1 first on a host that has no IPv6. */
     const struct addrinfo *chosen = lookup.addrinfo;
-    for (const struct addrinfo *other = chosen; other != NULL; other = other->ai_next) {
+    for (const struct addrinfo *other = chosen->ai_next; other != NULL; other = other->ai_next) {
         if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
             chosen = other;
     }

@@ -126,7 +126,17 @@ def scipy(rig: Rig) -> None:
         for name in ("uniform3", "survey5", "survey10"):
             points, queries = rig.files(name)
             knn("load", name, points, "--json")
-            query = ["query", name, queries, "-k", K, "--out-ids", ids, "--out-distances", distances]
+            query = [
+                "query",
+                name,
+                queries,
+                "-k",
+                K,
+                "--out-ids",
+                ids,
+                "--out-distances",
+                distances,
+            ]
             ours = median(seconds(knn, *query) for _ in range(RUNS))
 
             tree, table = cKDTree(np.load(points)), np.load(queries)

@@ -58,7 +58,7 @@ class Daemon:
     """A knnd on a free port. It must survive the test, and then stop cleanly."""
 
     def __init__(self, *options, env=None):
-        self._log = tempfile.TemporaryFile()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (__exit__ closes it)
         self.process = subprocess.Popen(
             [BUILD / "knnd", "--listen", "127.0.0.1:0", *map(str, options)],
             stderr=self._log,

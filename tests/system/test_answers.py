@@ -9,7 +9,9 @@ from pytest import approx
 from programs import Daemon
 from wire import Client, RefusedError, table
 
-PATHS = [f"{walk},{way}" for walk in ("vector", "portable", "ptx") for way in ("routed", "unrouted")]
+PATHS = [
+    f"{walk},{way}" for walk in ("vector", "portable", "ptx") for way in ("routed", "unrouted")
+]
 
 
 @pytest.fixture(scope="module", params=PATHS)

@@ -87,7 +87,9 @@ def test_files_appear_only_on_success(daemon):
     query = ["query", "pair", "queries.npy", "-k", 1]
     failure = daemon.knn(*query, "-o", "out.csv", "--out-ids", "ids.npy", status=1)
     assert "row 399998, column 1" in failure.stderr
-    assert "No space left" in daemon.knn(*query, "-o", "/dev/full", "--out-ids", "i", status=1).stderr
+    assert (
+        "No space left" in daemon.knn(*query, "-o", "/dev/full", "--out-ids", "i", status=1).stderr
+    )
     assert "No such file" in daemon.knn(*query, "-o", "missing/out.csv", status=1).stderr
     for outputs in (["-o", "./queries.npy"], ["--out-ids", "a", "--out-distances", "./a"]):
         assert "would be overwritten" in daemon.knn(*query, *outputs, status=2).stderr

@@ -44,7 +44,7 @@ def nearest(daemon, queries=QUERIES, *options):
 def test_npy_types_and_layouts(daemon, load, dtype, order):
     load(npy(np.array(POINTS, dtype, order=order)))
     assert nearest(daemon) == EXPECTED
-    assert daemon.json("info", "read")["dtype"] == ("f32" if dtype[-2:] in "f2 f4".split() else "f64")
+    assert daemon.json("info", "read")["dtype"] == ("f32" if dtype[-2:] in ("f2", "f4") else "f64")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ CLEAN = {
     "CR": "x,y\r1,2\r3,4\r5,6\r",
     "comments and blanks": "# made by hand, twice\n\nx,y\n1,2\n  \n# more\n3,4\n5,6\n\n",
     "quotes and padding": '"x" , "y"\n"1", 2\n 3 ,"4"\n+5.0,0.6e1\n',
-    "text columns": 'name,x,note,y\n"a, b",1,"two\n# lines",2\nNan,3,,4\n"c ""d""",5,2024-01-02,6\n',
+    "text columns": 'id,x,note,y\n"a, b",1,"two\n# lines",2\nNan,3,,4\n"c ""d""",5,2024-01-02,6\n',
     "text without header": "a,1,2\nb,3,4\nc,5,6\n",
     "row labels": ",x,y\n0,1,2\n1,3,4\n2,5,6\n",
     "row labels and numbered columns": ",0,1\n0,1,2\n1,3,4\n2,5,6\n",

@@ -102,7 +102,8 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
             require(!kept ||
                     memcmp(values, (char *)points.values + point++ * row_size, row_size) == 0);
         }
-        assert_null(tree_build(&points, 2, &(atomic_bool){true}, &error));
+        atomic_bool cancel = true;
+        assert_null(tree_build(&points, 2, &cancel, &error));
         tree_destroy(one);
         tree_destroy(many);
         points_clear(&points);

@@ -38,7 +38,7 @@ static bool refill(struct input *input)
     if (kept >= LONGEST_LINE)
         return COMPLAIN("%s: a line is longer than %zu MiB", input->name, LONGEST_LINE >> 20);
     if (kept == input->capacity)
-        input->buffer = must(realloc(input->buffer, input->capacity *= 2));
+        input->buffer = must(realloc(input->buffer, input->capacity = 2 * kept + 1));
     memmove(input->buffer, input->buffer + input->start, kept);
     bool ok = read_fully(input, input->buffer + kept, input->capacity - kept, &got);
     input->start = 0;

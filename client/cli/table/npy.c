@@ -41,8 +41,9 @@ static double decode(const struct npy_header *header, const uint8_t *bytes)
         value.bytes[i] = bytes[header->big_endian ? header->size - 1 - i : i];
 
     if (header->kind == 'i') {
-        uint64_t sign = UINT64_C(1) << (8 * header->size - 1);
-        return (double)(int64_t)((value.integer ^ sign) - sign);
+        int sign = bytes[header->big_endian ? 0 : header->size - 1] >> 7;
+        memset(value.bytes + header->size, -sign, sizeof value.bytes - header->size);
+        return (double)(int64_t)value.integer;
     }
     if (header->kind != 'f')
         return (double)value.integer;

@@ -73,7 +73,7 @@ static bool detect_header(const struct survey *survey, enum header *header)
         return true;
     if (names && numbers)
         return COMPLAIN("%s, line %" PRIu64 ": it has both text and numbers above columns of "
-                                            "numbers; say what it is, by --header or --no-header",
+                        "numbers; say what it is, by --header or --no-header",
                         name, survey->first_line);
     if (survey->counts_up && survey->columns[0].first == CELL_EMPTY)
         *header = HEADER_PRESENT;

@@ -22,23 +22,21 @@ typedef struct {
     uint cutoff;
 } shortlist;
 
-#if F64
-#define MOVE_KEY(operation, key, ...)                             \
-    upsample(operation(team, (uint)((key) >> 32), ##__VA_ARGS__), \
-             operation(team, (uint)(key), ##__VA_ARGS__))
-#else
-#define MOVE_KEY(operation, key, ...) operation(team, key, ##__VA_ARGS__)
-#endif
-
 INLINE neighbour neighbour_from(lanes team, neighbour mine, uint source)
 {
-    bits key = MOVE_KEY(lanes_from, mine.key, source);
+    bits key = lanes_from(team, (uint)mine.key, source);
+#if F64
+    key = upsample(lanes_from(team, HIGH_WORD(mine.key), source), (uint)key);
+#endif
     return (neighbour){key, lanes_from(team, mine.id, source)};
 }
 
 INLINE neighbour neighbour_previous(lanes team, neighbour mine)
 {
-    bits key = MOVE_KEY(lanes_previous, mine.key);
+    bits key = lanes_previous(team, (uint)mine.key);
+#if F64
+    key = upsample(lanes_previous(team, HIGH_WORD(mine.key)), (uint)key);
+#endif
     return (neighbour){key, lanes_previous(team, mine.id)};
 }
 

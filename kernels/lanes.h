@@ -45,6 +45,16 @@ LANE_OPERATION uint lanes_previous(lanes team, uint value)
     return theirs;
 }
 
+/* The value of the lane whose number differs from this one's in the bits of `mask`. */
+LANE_OPERATION uint lanes_across(lanes team, uint value, uint mask)
+{
+    uint theirs;
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
+                     : "=r"(theirs)
+                     : "r"(value), "r"(mask));
+    return theirs;
+}
+
 #else
 
 #define LANES_WALK WALK_PORTABLE
@@ -79,6 +89,30 @@ LANE_OPERATION uint lanes_previous(lanes team, uint value)
     return lanes_from(team, value, max(team.lane, 1U) - 1);
 }
 
+LANE_OPERATION uint lanes_across(lanes team, uint value, uint mask)
+{
+    return lanes_from(team, value, team.lane ^ mask);
+}
+
 #endif
+
+LANE_OPERATION bool lanes_all(lanes team, bool holds)
+{
+    return lanes_min(team, holds);
+}
+
+/* Lane i gets the i-th smallest value, by a bitonic network. */
+LANE_OPERATION uint lanes_sort(lanes team, uint value)
+{
+#pragma unroll
+    for (uint run = 1; run < TILE; run *= 2) {
+#pragma unroll
+        for (uint step = run; step > 0; step /= 2) {
+            uint theirs = lanes_across(team, value, step == run ? 2 * run - 1 : step);
+            value = team.lane & step ? max(value, theirs) : min(value, theirs);
+        }
+    }
+    return value;
+}
 
 #endif

@@ -8,6 +8,7 @@
 
 #define SLOTS (DEPTH / TILE)
 #define EACH_SLOT _Pragma("unroll")
+#define WORTH_SORTING 4 /* the k at which a sort of a tile beats insertions */
 
 #if SMALL_ROWS
 typedef private const real *query_row;
@@ -76,6 +77,23 @@ INLINE void shortlist_insert(lanes team, shortlist *best, neighbour newcomer)
     best->cutoff = lanes_from(team, cutoff_for(best->slots[SLOTS - 1].key), TILE - 1);
 }
 
+/* Fills a new list of one slot from a whole tile, by one sort in place of k insertions. Changes
+ * nothing unless tickets alone tell apart the k nearest, the one after them, and the reach. */
+INLINE bool shortlist_seed(lanes team, shortlist *best, neighbour mine, uint ticket, uint k)
+{
+    uint sorted = lanes_sort(team, ticket), ceiling = sorted | LANE_MASK;
+    bool apart = (lanes_previous(team, ceiling) != ceiling) | (team.lane == 0) | (team.lane > k);
+    bool within = (ceiling < best->cutoff) | (team.lane >= k);
+    if (!lanes_all(team, apart & within))
+        return false;
+
+    int rank = rank_of(team, 0, k);
+    uint taken = lanes_from(team, sorted, rank);
+    best->slots[0] = either(rank < 0, best->slots[0], neighbour_from(team, mine, taken));
+    best->cutoff = lanes_from(team, ceiling, k - 1);
+    return true;
+}
+
 INLINE bits box_key(lanes team, global const real *boxes, cursor at, query_row query)
 {
     global const real *sides = boxes + node_of(at) * (DIMENSIONS * 2 * TILE) + team.lane;
@@ -104,15 +122,18 @@ INLINE uint ticket_for(lanes team, bits key)
 }
 
 INLINE void read_tile(lanes team, shortlist *best, global const real *tiles, global const uint *ids,
-                      size_t tile, query_row query, uint own)
+                      size_t tile, query_row query, question asked, bool first)
 {
     neighbour mine = {point_key(team, tiles, tile, query), NO_ID};
     uint ticket = ticket_for(team, mine.key);
-    /* In many dimensions most tiles hold nothing, and their ids are not worth fetching. */
-    if (DIMENSIONS > 6 && lanes_min(team, ticket) > best->cutoff)
+    /* Most tiles hold nothing, and their ids are not worth fetching. */
+    if (lanes_min(team, ticket) > best->cutoff)
         return;
     mine.id = ids[tile * TILE + team.lane];
-    ticket = mine.id == own ? SPENT : ticket;
+    ticket = mine.id == asked.own ? SPENT : ticket;
+    if (SLOTS == 1 && first && asked.k >= WORTH_SORTING &&
+        shortlist_seed(team, best, mine, ticket, asked.k))
+        return;
 
     for (uint next = lanes_min(team, ticket); next <= best->cutoff;) {
         ticket = ticket == next ? SPENT : ticket;
@@ -176,7 +197,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void walk(WALK_ARGUMEN
             unvisited[at.level][get_local_id(0)] = ticket;
             ticket = ticket_for(team, box_key(team, boxes, at, query));
         } else {
-            read_tile(team, &best, tiles, ids, child_of(at, next), query, asked.own);
+            read_tile(team, &best, tiles, ids, child_of(at, next), query, asked, tiles_read == 0);
             tiles_read++;
         }
     }

@@ -56,13 +56,14 @@ bool audit_by_asking(const struct workload *workload, const struct witnesses *wi
     return ok;
 }
 
-/* The distance of docs/answers.md, squared; NaN for a point that an index would skip. */
+/* The distance of docs/answers.md, squared; NaN for a point that an index would skip. The sum only
+ * grows, so it stops at `enough`. */
 static double key_between(const struct table *points, const void *point, knnd_type query_type,
-                          const void *query)
+                          const void *query, double enough)
 {
     float narrow = 0;
     double wide = 0;
-    for (uint32_t j = 0; j < points->dimensions; j++) {
+    for (uint32_t j = 0; j < points->dimensions && narrow + wide < enough; j++) {
         double from = real_get(query_type, query, j), to = real_get(points->type, point, j);
         if (!(fabs(to) <= (points->type == KNND_F32 ? 1e17F : 1e150)))
             return NAN;
@@ -95,8 +96,9 @@ static bool scan(const struct workload *workload, const struct witnesses *witnes
         for (size_t i = 0; i < witnesses->answers.rows; i++) {
             const void *query = query_of(workload, witnesses, i);
             for (size_t row = 0; row < rows; row++) {
-                double key = key_between(points, block + row * row_size,
-                                         workload->search->table->type, query);
+                double key =
+                    key_between(points, block + row * row_size, workload->search->table->type,
+                                query, best[i * k + k - 1].key);
                 offer(best + i * k, k,
                       (struct neighbour){key, (int64_t)(points->rows_read - rows + row)});
             }

@@ -10,13 +10,13 @@ static const struct tuning tunings[WALKS] = {
         {
             .name = "ptx",
             .depths = {32, 128, MAX_K},
-            .walk_group = 64,
-            .queries_per_group = 2,
+            .walk_group = 256,
+            .queries_per_group = 8,
             .max_walk_groups = UINT32_MAX,
             .queries_per_unit = 64,
             .worth_routing = 16384,
             .route_group = 1024,
-            .route_groups_per_unit = 2,
+            .route_groups_per_unit = 8,
             .route_bins = 12000,
         },
     /* Sizes that any GPU offers. */
@@ -33,7 +33,7 @@ static const struct tuning tunings[WALKS] = {
             .route_groups_per_unit = 4,
             .route_bins = 4096,
         },
-    /* Measured on PoCL, which would compile again, mid-query, for a grid of 65,535 or more. */
+    /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
     [WALK_VECTOR] =
         {
             .name = "vector",

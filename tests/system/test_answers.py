@@ -55,6 +55,17 @@ def test_ordered_input(path):
     assert nearest(path, (500, 500), 5)[0] == [499499, 498499, 499498, 499500, 500499]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_last_bit_decides_the_last_place(path, load, side, dtype):
+    barely_more = np.nextafter(np.array(8, dtype), np.array(9, dtype))
+    near = [(x,) for x in range(1, 8)]
+    load([*near, (side * barely_more,), (-side * 8,)], dtype)
+    assert nearest(path, (0,), 8)[0] == [*range(7), 8]
+    load([*near, (side * 8,), (-side * barely_more,)], dtype)
+    assert nearest(path, (0,), 8)[0] == [*range(8)]
+
+
 def test_nan_is_refused_or_skipped_and_hides_nothing(path, load):
     points = [(0, 0), (math.nan, 1), (2, 0), (math.inf, 0)]
     with pytest.raises(RefusedError, match=r"INVALID: row 1,"):

@@ -210,6 +210,8 @@ static bool check_coordinates(const Knnd__Query *query, const struct index *inde
     if (!type_from_wire(query->type, type, error) ||
         !rows_from_wire(&coordinates, shape->dimensions * scalar_size(*type), rows, error))
         return false;
+    if (coordinates.len == 0)
+        return true;
 
     size_t values = *rows * shape->dimensions;
     size_t at = scalar_find_invalid(shape->type, *type, coordinates.data, values);

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the figures of docs/performance.md, and prints them as its tables.
 
-    report.py BUILD FOLDER {engine,server,scipy}... [--scale S]
+    report.py BUILD FOLDER {engine,depths,server,scipy}... [--scale S]
 
 FOLDER keeps the generated workloads and the results' files.
 """
@@ -23,6 +23,7 @@ from scipy.spatial import cKDTree
 from workloads import WORKLOADS, generate
 
 K = 10
+OTHER_K = (1, 10, 32, 100, 1000)
 RUNS = 3
 # No tree prunes it, so its whole query set would take a quarter of a minute.
 ENGINE_BATCH = {"normal64": 10_000}
@@ -102,6 +103,18 @@ def engine(rig: Rig) -> None:
         )
 
 
+def depths(rig: Rig) -> None:
+    """The engine on survey5, by k and type."""
+    points, queries = rig.files("survey5")
+    wide = rig.folder / "wide.npy"
+    np.save(wide, np.load(points).astype(np.float64))
+    heading("M queries/s", *(f"k = {k:,}" for k in OTHER_K))
+    for name, file in (("float32", points), ("float64", wide)):
+        words = [file, queries, "--batch", 1_000_000, "--json"]
+        found = (rig.run("knnd-bench-engine", *words, "-k", k) for k in OTHER_K)
+        row(name, *(each["queries_per_s"] / 1e6 for each in found))
+
+
 def server(rig: Rig) -> None:
     with rig.daemon() as knn:
         heading("Workload", "First load, s", "Again, s")
@@ -122,21 +135,12 @@ def scipy(rig: Rig) -> None:
     """Neither side's build is counted. knn's time includes its start, and both its files."""
     heading("Workload", "Queries", "`knn query`, s", "cKDTree, s", "Ratio")
     ids, distances = rig.folder / "ids.npy", rig.folder / "distances.npy"
+    outputs = ["--out-ids", ids, "--out-distances", distances]
     with rig.daemon() as knn:
         for name in ("uniform3", "survey5", "survey10"):
             points, queries = rig.files(name)
             knn("load", name, points, "--json")
-            query = [
-                "query",
-                name,
-                queries,
-                "-k",
-                K,
-                "--out-ids",
-                ids,
-                "--out-distances",
-                distances,
-            ]
+            query = ["query", name, queries, "-k", K, *outputs]
             ours = median(seconds(knn, *query) for _ in range(RUNS))
 
             tree, table = cKDTree(np.load(points)), np.load(queries)
@@ -148,7 +152,7 @@ def scipy(rig: Rig) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (engine, server, scipy)}
+    parts = {part.__name__: part for part in (engine, depths, server, scipy)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("build", type=Path, help="the folder that holds the programs")
     parser.add_argument("folder", type=Path)

@@ -41,6 +41,9 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id)
     info.has_f64 = f64 != 0;
     info.has_denormals = (f32 & CL_FP_DENORM) != 0;
     info.has_ptx = nvidia_generation >= 8;
+    /* PoCL 5 miscounts the users of a kernel that runs with two sizes of grid at once, and aborts.
+     */
+    info.no_overlap = strcmp(info.platform_name, "Portable Computing Language") == 0;
     return info;
 }
 

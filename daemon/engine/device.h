@@ -18,6 +18,7 @@ struct device_info {
     bool has_f64;
     bool has_denormals; /* in float32; float64 always has them */
     bool has_ptx;       /* the warp instructions of kernels/lanes.h */
+    bool no_overlap;    /* a kernel must end before it is launched again */
     uint32_t units;
     uint64_t memory, largest_buffer;
 };

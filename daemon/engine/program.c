@@ -14,6 +14,8 @@ struct program {
     pthread_mutex_t lock; /* held while compiling, and from a launch's first argument to its end */
     cl_program built;
     cl_kernel kernels[MAX_KERNELS];
+    bool no_overlap;
+    cl_event latest[MAX_KERNELS]; /* each kernel's last launch, if so */
 };
 
 struct program_cache {
@@ -29,9 +31,20 @@ struct program_cache *program_cache_create(void)
     return cache;
 }
 
+/* If that launch failed, it is for its own queue to say so. */
+static void await_latest(struct program *program, unsigned kernel)
+{
+    if (program->latest[kernel] == NULL)
+        return;
+    clWaitForEvents(1, &program->latest[kernel]);
+    clReleaseEvent(program->latest[kernel]);
+    program->latest[kernel] = NULL;
+}
+
 static void release(struct program *program)
 {
-    for (int i = 0; i < MAX_KERNELS; i++) {
+    for (unsigned i = 0; i < MAX_KERNELS; i++) {
+        await_latest(program, i);
         if (program->kernels[i] != NULL)
             clReleaseKernel(program->kernels[i]);
         program->kernels[i] = NULL;
@@ -89,6 +102,7 @@ static cl_int compile(const struct device *device, struct program *program)
 {
     const struct source *source = program->source;
     const char *text = source->text;
+    program->no_overlap = device->info.no_overlap;
     cl_int status;
     program->built = clCreateProgramWithSource(device->context, 1, &text, NULL, &status);
     if (status != CL_SUCCESS)
@@ -122,14 +136,16 @@ bool program_launch(struct program *program, cl_command_queue queue, const struc
 {
     cl_kernel kernel = program->kernels[launch->kernel];
     size_t items = launch->groups * launch->group_size;
+    cl_event *event = program->no_overlap ? &program->latest[launch->kernel] : NULL;
     cl_int status = CL_SUCCESS;
 
     pthread_mutex_lock(&program->lock);
+    await_latest(program, launch->kernel);
     for (cl_uint i = 0; status == CL_SUCCESS && launch->arguments[i].size > 0; i++)
         status = clSetKernelArg(kernel, i, launch->arguments[i].size, launch->arguments[i].value);
     if (status == CL_SUCCESS)
         status = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &launch->group_size, 0,
-                                        NULL, NULL);
+                                        NULL, event);
     pthread_mutex_unlock(&program->lock);
     return opencl_ok(status, "starting a kernel", error);
 }

@@ -33,7 +33,7 @@ void program_cache_destroy(struct program_cache *cache);
 struct program *program_get(struct device *device, const struct source *source, const char *defines,
                             struct error *error);
 
-/* Enqueues, and does not wait. */
+/* Enqueues. It waits only for the same kernel's last launch, on a device that allows no overlap. */
 bool program_launch(struct program *program, cl_command_queue queue, const struct launch *launch,
                     struct error *error);
 

@@ -30,7 +30,7 @@ bool slot_poison(struct slot *slot, struct error *error);
 bool slot_run(struct slot *slot, const struct resident *resident, enum routing routing,
               struct error *error);
 
-/* The steps of a run, for a benchmark to time. Only slot_wait() blocks. */
+/* The steps of a run, for a benchmark to time. Only slot_wait() waits for them. */
 bool slot_upload(struct slot *slot, struct error *error);
 bool slot_route(struct slot *slot, const struct resident *resident, enum routing routing,
                 struct error *error);

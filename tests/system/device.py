@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from programs import BUILD, eventually
 from wire import Client
 
+CONTROLS = "hold hold_once held countdown dead hide_f64 objects watch overlaps"
+
 
 class Device(ctypes.Structure):
-    _fields_ = tuple(
-        (name, ctypes.c_int)
-        for name in ("hold", "hold_once", "held", "countdown", "dead", "hide_f64", "objects")
-    )
+    _fields_ = tuple((name, ctypes.c_int) for name in CONTROLS.split())
 
     @classmethod
     def at(cls, path):

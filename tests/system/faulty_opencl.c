@@ -19,6 +19,8 @@ static struct {
     atomic_int dead;      /* every call fails */
     atomic_int hide_f64;
     atomic_int objects; /* buffers and queues */
+    atomic_int watch;   /* count overlaps; only while one kernel is all that is launched */
+    atomic_int overlaps;
 } * controls;
 
 __attribute__((constructor)) static void map_controls(void)
@@ -98,10 +100,29 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
                                                after, event);
 }
 
+static cl_int launch_watched(cl_command_queue queue, cl_kernel kernel, const size_t *items,
+                             const size_t *group, cl_event *event)
+{
+    static cl_event latest;
+    if (latest != NULL) {
+        cl_int state;
+        clGetEventInfo(latest, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+        controls->overlaps += state != CL_COMPLETE;
+        clReleaseEvent(latest);
+    }
+    cl_int status =
+        REAL(clEnqueueNDRangeKernel)(queue, kernel, 1, NULL, items, group, 0, NULL, &latest);
+    if (event != NULL)
+        clRetainEvent(*event = latest);
+    return status;
+}
+
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes,
                               const size_t *offset, const size_t *items, const size_t *group,
                               cl_uint waits, const cl_event *after, cl_event *event)
 {
+    if (controls->watch)
+        return launch_watched(queue, kernel, items, group, event);
     return fails() ? CL_OUT_OF_RESOURCES
                    : REAL(clEnqueueNDRangeKernel)(queue, kernel, axes, offset, items, group, waits,
                                                   after, event);

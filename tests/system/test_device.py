@@ -81,6 +81,21 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device):
     assert device.objects == 0
 
 
+def test_a_kernel_never_overlaps_itself_on_pocl(device):
+    """PoCL 5 aborts if it does, with a larger grid than it has seen."""
+    env = device.env | {"KNND_TEST_PATH": "unrouted"}
+    with Daemon("--no-coalesce", env=env) as daemon, Client(daemon) as client:
+        if "Portable Computing Language" not in daemon.log:
+            pytest.skip("needs PoCL")
+        client.load("points", POINTS)
+        device.watch = 1
+        sizes = range(500, 16_000, 500)
+        sent = [client.start_query("points", POINTS[:size], 1) for size in sizes]
+        for size, request in zip(sizes, sent, strict=True):
+            assert client.answers(request).ids.tolist() == list(range(size))
+        assert device.overlaps == 0
+
+
 def test_a_client_cannot_size_an_allocation():
     with Daemon() as daemon, Client(daemon) as client:
         client.load("points", POINTS)

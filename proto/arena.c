@@ -4,12 +4,20 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+/* So that an overrun of one block is still caught. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
 
 /* Beyond the message's own size: enough for a name for each of 1,024 columns. */
 #define ALLOWANCE ((size_t)512 << 10)
 
-struct arena_block {
-    struct arena_block *next;
+struct block {
     size_t size;
     alignas(max_align_t) unsigned char bytes[];
 };
@@ -17,19 +25,14 @@ struct arena_block {
 static void *allocate(void *context, size_t size)
 {
     struct arena *arena = context;
-    size_t total = sizeof(struct arena_block) + size;
-    arena->overspent |= total > arena->budget;
+    size_t total = roundup(sizeof(struct block) + size, alignof(struct block));
+    arena->overspent |= total > arena->budget - arena->used;
     if (arena->overspent)
         return NULL;
-    struct arena_block *block = malloc(total);
-    if (block == NULL) {
-        arena->out_of_memory = true;
-        return NULL;
-    }
-    block->next = arena->blocks;
+    struct block *block = (void *)(arena->memory + arena->used);
+    ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block + size);
     block->size = size;
-    arena->blocks = block;
-    arena->budget -= total;
+    arena->used += total;
     return block->bytes;
 }
 
@@ -43,8 +46,20 @@ static void keep(void *context, void *bytes)
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                    const uint8_t *bytes, size_t size)
 {
-    arena_clear(arena);
-    arena->budget = size + ALLOWANCE;
+    size_t budget = size + ALLOWANCE;
+    if (budget > arena->capacity) {
+        arena_clear(arena);
+        arena->memory = malloc(budget);
+        arena->out_of_memory = arena->memory == NULL;
+        if (arena->out_of_memory)
+            return NULL;
+        arena->capacity = budget;
+    }
+    arena->budget = budget;
+    arena->used = 0;
+    arena->overspent = false;
+    ASAN_POISON_MEMORY_REGION(arena->memory, budget);
+
     ProtobufCAllocator allocator = {.alloc = allocate, .free = keep, .allocator_data = arena};
     return protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
 }
@@ -53,7 +68,7 @@ static bool is_whole(const char *string)
 {
     if (string == protobuf_c_empty_string)
         return true;
-    const struct arena_block *block = (const void *)(string - offsetof(struct arena_block, bytes));
+    const struct block *block = (const void *)(string - offsetof(struct block, bytes));
     return strlen(string) + 1 == block->size;
 }
 
@@ -79,10 +94,6 @@ const char *arena_find_nul(const ProtobufCMessage *message)
 
 void arena_clear(struct arena *arena)
 {
-    while (arena->blocks != NULL) {
-        struct arena_block *block = arena->blocks;
-        arena->blocks = block->next;
-        free(block);
-    }
-    arena->overspent = arena->out_of_memory = false;
+    free(arena->memory);
+    *arena = (struct arena){0};
 }

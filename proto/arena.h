@@ -8,10 +8,12 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
-/* Zeroed is empty. It holds one message at a time. */
+/* Zeroed is empty. It holds one message at a time, and keeps its memory for the next: faulting in
+ * fresh pages costs more than unpacking into them. */
 struct arena {
-    struct arena_block *blocks;
-    size_t budget;
+    unsigned char *memory;
+    size_t capacity;
+    size_t used, budget;
     bool overspent;     /* the last failure was for want of budget */
     bool out_of_memory; /* the last failure was the host's, not the message's */
 };
@@ -25,6 +27,7 @@ void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descri
  * short; or NULL. It does not look into submessages. */
 const char *arena_find_nul(const ProtobufCMessage *message);
 
+/* Frees the memory. The arena stays usable. */
 void arena_clear(struct arena *arena);
 
 #endif

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "proto/arena.h"
 #include "proto/text.h"
 #include "proto/util/clock.h"
 #include "proto/wire.h"
@@ -86,6 +85,7 @@ void knnd_client_free(knnd_client *client)
         list_remove(link);
         call_at(link)->client = NULL;
     }
+    arena_clear(&client->arena);
     free(client);
 }
 
@@ -167,7 +167,7 @@ static void take_reply(knnd_client *client, const Knnd__Reply *reply)
 
 static void take_frames(knnd_client *client)
 {
-    struct arena arena = {0};
+    struct arena *arena = &client->arena;
     while (is_connected(client)) {
         const uint8_t *message;
         size_t size;
@@ -175,16 +175,15 @@ static void take_frames(knnd_client *client)
         if (state == FRAME_PARTIAL)
             break;
         const Knnd__Reply *reply =
-            state == FRAME_READY ? arena_unpack(&arena, &knnd__reply__descriptor, message, size)
+            state == FRAME_READY ? arena_unpack(arena, &knnd__reply__descriptor, message, size)
                                  : NULL;
         if (reply != NULL)
             take_reply(client, reply);
-        else if (arena.out_of_memory)
+        else if (arena->out_of_memory)
             disconnect(client, KNND_NO_MEMORY, "out of memory");
         else
             disconnect(client, KNND_PROTOCOL, "the other end does not speak as knnd does");
     }
-    arena_clear(&arena);
 }
 
 static void receive(knnd_client *client)

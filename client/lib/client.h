@@ -4,6 +4,7 @@
 
 #include "client/include/knnd.h"
 #include "client/lib/channel.h"
+#include "proto/arena.h"
 #include "proto/knnd.pb-c.h"
 #include "proto/util/list.h"
 
@@ -11,7 +12,8 @@
 
 struct knnd_client {
     struct channel channel;
-    uint64_t timeout; /* in nanoseconds, or 0 */
+    struct arena arena; /* of the latest reply */
+    uint64_t timeout;   /* in nanoseconds, or 0 */
     uint64_t last_id;
     uint64_t deadline; /* no pending call's is earlier */
 

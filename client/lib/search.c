@@ -8,9 +8,10 @@
 #include "client/lib/client.h"
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
-#define WINDOW 8
-#define ROWS_PER_REQUEST ((size_t)1 << 15)
-#define RESULTS_PER_REQUEST ((size_t)1 << 19)
+#define WINDOW 16
+/* Small enough for a reply to stay in a core's cache while it is read, unpacked and stored. */
+#define ROWS_PER_REQUEST ((size_t)1 << 13)
+#define RESULTS_PER_REQUEST ((size_t)1 << 18)
 
 struct knnd_query {
     char index[256]; /* so long that a name cut to fit is still too long to be valid */

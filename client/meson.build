@@ -61,6 +61,7 @@ knn_sources = files(
   'cli/private_daemon.c',
   'cli/query.c',
   'cli/results.c',
+  'cli/scribe.c',
   'cli/search.c',
   'cli/server.c',
 )

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,7 +15,7 @@
 #define ERASE_LINE "\r\033[K"
 #define BAR_WIDTH 24
 
-static bool progress_shown;
+static atomic_bool progress_shown;
 
 void say(const char *format, ...)
 {
@@ -56,10 +57,8 @@ void progress_show(double fraction, const char *format, ...)
 
 void progress_clear(void)
 {
-    if (progress_shown) {
+    if (atomic_exchange(&progress_shown, false))
         fputs(ERASE_LINE, stderr);
-        progress_shown = false;
-    }
 }
 
 void out_of_memory(void)

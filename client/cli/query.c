@@ -7,13 +7,13 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
-#include "client/cli/results.h"
+#include "client/cli/scribe.h"
 #include "proto/util/clock.h"
 
-#define RING 8
-#define CHUNK_ROWS ((size_t)1 << 15)
-#define CHUNK_RESULTS ((size_t)1 << 19)
-#define CHUNK_BYTES ((size_t)2 << 20)
+#define RING 16 /* one is being written, and the rest are with the server */
+#define CHUNK_ROWS ((size_t)1 << 13)
+#define CHUNK_RESULTS ((size_t)1 << 18)
+#define CHUNK_BYTES ((size_t)1 << 20)
 
 struct chunk {
     void *points;
@@ -25,10 +25,10 @@ struct stream {
     knnd_client *client;
     double timeout;
     struct search *search;
-    struct results *results;
+    struct scribe scribe;
     struct chunk ring[RING];
-    size_t capacity; /* of a chunk, in rows */
-    uint64_t asked;  /* rows */
+    size_t capacity;          /* of a chunk, in rows */
+    uint64_t asked, answered; /* rows */
     bool ended;
 };
 
@@ -62,8 +62,8 @@ static void show_progress(const struct stream *stream)
     double read = search->table != NULL
                       ? table_progress(search->table)
                       : (double)stream->asked / (double)MAX(knnd_index_rows(search->index), 1);
-    progress_show(read * (double)stream->results->rows / (double)MAX(stream->asked, 1),
-                  "answered %" PRIu64 " queries", stream->results->rows);
+    progress_show(read * (double)stream->answered / (double)MAX(stream->asked, 1),
+                  "answered %" PRIu64 " queries", stream->answered);
 }
 
 /* Only this counts towards the time-out: time spent on a slow pipe is not the server's fault. */
@@ -82,24 +82,27 @@ static bool await(const struct stream *stream, const knnd_call *call)
 
 static bool deliver(struct stream *stream, struct chunk *chunk)
 {
-    show_progress(stream);
-    if (!await(stream, chunk->call))
+    if (!await(stream, chunk->call) || !scribe_wait(&stream->scribe))
         return false;
     knnd_call_free(chunk->call);
     chunk->call = NULL;
-    return results_write(stream->results, &chunk->answers);
+    stream->answered += chunk->answers.rows;
+    show_progress(stream); /* not later, when results may be on their way to the same terminal */
+    scribe_start(&stream->scribe, &chunk->answers);
+    return true;
 }
 
 static bool flow(struct stream *stream)
 {
     bool ok = true;
+    show_progress(stream);
     for (size_t asked = 0, delivered = 0; ok && (!stream->ended || delivered < asked);) {
-        if (!stream->ended && asked - delivered < RING)
+        if (!stream->ended && asked - delivered < RING - 1)
             ok = ask(stream, &stream->ring[asked++ % RING]);
         else
             ok = deliver(stream, &stream->ring[delivered++ % RING]);
     }
-    return ok;
+    return scribe_wait(&stream->scribe) && ok;
 }
 
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
@@ -114,7 +117,7 @@ static bool answer_all(const struct server *server, struct search *search, struc
         .client = server->client,
         .timeout = server->timeout,
         .search = search,
-        .results = results,
+        .scribe.results = results,
         .capacity = MIN(CHUNK_ROWS, MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / row_size)),
     };
     for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {

@@ -10,10 +10,11 @@
 #include "client/cli/scribe.h"
 #include "proto/util/clock.h"
 
-#define RING 16 /* one is being written, and the rest are with the server */
+#define WITH_SERVER 20 /* chunks */
+#define RING (WITH_SERVER + SCRIBE_BACKLOG)
 #define CHUNK_ROWS ((size_t)1 << 13)
-#define CHUNK_RESULTS ((size_t)1 << 18)
-#define CHUNK_BYTES ((size_t)1 << 20)
+#define CHUNK_RESULTS ((size_t)1 << 17)
+#define CHUNK_BYTES ((size_t)1 << 19)
 
 struct chunk {
     void *points;
@@ -25,6 +26,7 @@ struct stream {
     knnd_client *client;
     double timeout;
     struct search *search;
+    struct results *results;
     struct scribe scribe;
     struct chunk ring[RING];
     size_t capacity;          /* of a chunk, in rows */
@@ -82,27 +84,29 @@ static bool await(const struct stream *stream, const knnd_call *call)
 
 static bool deliver(struct stream *stream, struct chunk *chunk)
 {
-    if (!await(stream, chunk->call) || !scribe_wait(&stream->scribe))
+    /* Results on a terminal show their own progress, and a bar would land among them. */
+    if (stream->answered == 0 || !stream->results->on_terminal)
+        show_progress(stream);
+    if (!await(stream, chunk->call))
         return false;
     knnd_call_free(chunk->call);
     chunk->call = NULL;
     stream->answered += chunk->answers.rows;
-    show_progress(stream); /* not later, when results may be on their way to the same terminal */
-    scribe_start(&stream->scribe, &chunk->answers);
-    return true;
+    return scribe_give(&stream->scribe, &chunk->answers);
 }
 
 static bool flow(struct stream *stream)
 {
+    if (!scribe_open(&stream->scribe, stream->results))
+        return false;
     bool ok = true;
-    show_progress(stream);
     for (size_t asked = 0, delivered = 0; ok && (!stream->ended || delivered < asked);) {
-        if (!stream->ended && asked - delivered < RING - 1)
+        if (!stream->ended && asked - delivered < WITH_SERVER)
             ok = ask(stream, &stream->ring[asked++ % RING]);
         else
             ok = deliver(stream, &stream->ring[delivered++ % RING]);
     }
-    return scribe_wait(&stream->scribe) && ok;
+    return scribe_close(&stream->scribe) && ok;
 }
 
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
@@ -113,12 +117,13 @@ static bool answer_all(const struct server *server, struct search *search, struc
         return false;
 
     size_t row_size = table != NULL ? table_row_size(table) : 1;
+    size_t fitting = MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / row_size);
     struct stream stream = {
         .client = server->client,
         .timeout = server->timeout,
         .search = search,
-        .scribe.results = results,
-        .capacity = MIN(CHUNK_ROWS, MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / row_size)),
+        .results = results,
+        .capacity = MIN(CHUNK_ROWS, MAX(fitting, 1)),
     };
     for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
         chunk->points = allocate(stream.capacity, row_size);

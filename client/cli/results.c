@@ -22,6 +22,8 @@ bool results_open(struct results *results, const struct options *options)
         if (paths[i] != NULL && !output_open(&results->outputs[i], paths[i]))
             return false;
     }
+    FILE *csv = results->outputs[RESULT_CSV].file;
+    results->on_terminal = csv != NULL && isatty(fileno(csv));
     return true;
 }
 
@@ -67,7 +69,7 @@ static void write_csv(const struct results *results, const struct answers *answe
     FILE *file = results->outputs[RESULT_CSV].file;
     if (file == NULL)
         return;
-    if (isatty(fileno(file)))
+    if (results->on_terminal)
         progress_clear();
     if (!results->begun)
         fputs("query,rank,id,distance\n", file);

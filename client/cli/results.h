@@ -15,6 +15,7 @@ enum result {
 /* Zeroed is closed. */
 struct results {
     struct output outputs[RESULTS];
+    bool on_terminal; /* the CSV is */
     uint32_t k;
     knnd_type type;
     uint64_t expected_rows; /* or UNKNOWN */

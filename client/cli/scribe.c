@@ -1,24 +1,61 @@
 #include "client/cli/scribe.h"
 
-static void *write_down(void *context)
+#include <string.h>
+
+#include "client/cli/console.h"
+
+static void *work(void *context)
 {
     struct scribe *scribe = context;
-    scribe->failed = !results_write(scribe->results, scribe->answers);
+    pthread_mutex_lock(&scribe->lock);
+    while (!scribe->failed) {
+        while (scribe->written == scribe->given && !scribe->closed)
+            pthread_cond_wait(&scribe->changed, &scribe->lock);
+        if (scribe->written == scribe->given)
+            break;
+        const struct answers *answers = scribe->backlog[scribe->written % SCRIBE_BACKLOG];
+
+        pthread_mutex_unlock(&scribe->lock);
+        bool ok = results_write(scribe->results, answers);
+        pthread_mutex_lock(&scribe->lock);
+
+        scribe->failed = !ok;
+        scribe->written++;
+        pthread_cond_signal(&scribe->changed);
+    }
+    pthread_mutex_unlock(&scribe->lock);
     return NULL;
 }
 
-void scribe_start(struct scribe *scribe, const struct answers *answers)
+bool scribe_open(struct scribe *scribe, struct results *results)
 {
-    scribe->answers = answers;
-    scribe->busy = pthread_create(&scribe->thread, NULL, write_down, scribe) == 0;
-    if (!scribe->busy)
-        write_down(scribe);
+    *scribe = (struct scribe){
+        .results = results,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    int failure = pthread_create(&scribe->thread, NULL, work, scribe);
+    return failure == 0 || COMPLAIN("cannot start a thread: %s", strerror(failure));
 }
 
-bool scribe_wait(struct scribe *scribe)
+bool scribe_give(struct scribe *scribe, const struct answers *answers)
 {
-    if (scribe->busy)
-        pthread_join(scribe->thread, NULL);
-    scribe->busy = false;
+    pthread_mutex_lock(&scribe->lock);
+    while (scribe->given - scribe->written == SCRIBE_BACKLOG && !scribe->failed)
+        pthread_cond_wait(&scribe->changed, &scribe->lock);
+    scribe->backlog[scribe->given++ % SCRIBE_BACKLOG] = answers;
+    bool ok = !scribe->failed;
+    pthread_mutex_unlock(&scribe->lock);
+    pthread_cond_signal(&scribe->changed);
+    return ok;
+}
+
+bool scribe_close(struct scribe *scribe)
+{
+    pthread_mutex_lock(&scribe->lock);
+    scribe->closed = true;
+    pthread_mutex_unlock(&scribe->lock);
+    pthread_cond_signal(&scribe->changed);
+    pthread_join(scribe->thread, NULL);
     return !scribe->failed;
 }

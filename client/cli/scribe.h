@@ -6,18 +6,27 @@
 
 #include "client/cli/results.h"
 
-/* Zero it, then set `results`. */
+#define SCRIBE_BACKLOG 4
+
 struct scribe {
     struct results *results;
-    const struct answers *answers;
     pthread_t thread;
-    bool busy, failed;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    const struct answers *backlog[SCRIBE_BACKLOG];
+    size_t given, written;
+    bool closed, failed;
 };
 
-/* The results and the answers are the scribe's until scribe_wait(), which must come next. */
-void scribe_start(struct scribe *scribe, const struct answers *answers);
+/* If it succeeds, the results are the scribe's until it is closed. Failures are reported. */
+bool scribe_open(struct scribe *scribe, struct results *results);
 
-/* Returns whether all that it was given so far is written. Failures are reported. */
-bool scribe_wait(struct scribe *scribe);
+/* Waits for room. The answers are borrowed until SCRIBE_BACKLOG more have been given. Returns false
+ * once a write has failed. */
+bool scribe_give(struct scribe *scribe, const struct answers *answers);
+
+/* Waits for the backlog, and returns whether everything was written. */
+bool scribe_close(struct scribe *scribe);
 
 #endif

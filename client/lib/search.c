@@ -8,10 +8,11 @@
 #include "client/lib/client.h"
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
-#define WINDOW 16
+#define WINDOW 32
 /* Small enough for a reply to stay in a core's cache while it is read, unpacked and stored. */
 #define ROWS_PER_REQUEST ((size_t)1 << 13)
-#define RESULTS_PER_REQUEST ((size_t)1 << 18)
+#define RESULTS_PER_REQUEST ((size_t)1 << 17)
+#define BYTES_PER_REQUEST ((size_t)1 << 19)
 
 struct knnd_query {
     char index[256]; /* so long that a name cut to fit is still too long to be valid */
@@ -121,6 +122,7 @@ static void produce(knnd_call *call)
         body.own_rows = (uint32_t)rows;
     } else {
         size_t row_size = query->dimensions * type_size(query->type);
+        rows = MIN(rows, BYTES_PER_REQUEST / row_size + 1);
         rows = MIN(rows, call_rows_per_request(call, row_size));
         body.source_case = KNND__QUERY__SOURCE_COORDINATES;
         body.coordinates.len = rows * row_size;

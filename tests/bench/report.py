@@ -140,13 +140,17 @@ def scipy(rig: Rig) -> None:
         for name in ("uniform3", "survey5", "survey10"):
             points, queries = rig.files(name)
             knn("load", name, points, "--json")
-            query = ["query", name, queries, "-k", K, *outputs]
-            ours = median(seconds(knn, *query) for _ in range(RUNS))
-
             tree, table = cKDTree(np.load(points)), np.load(queries)
-            start = time.perf_counter()
-            expected = tree.query(table, K, workers=-1)[0]
-            theirs = time.perf_counter() - start
+            times = []
+            for _ in range(RUNS):
+                # Replacing a file makes ext4 flush the new one, which would time the disk.
+                ids.unlink(missing_ok=True)
+                distances.unlink(missing_ok=True)
+                ours = seconds(knn, "query", name, queries, "-k", K, *outputs)
+                start = time.perf_counter()
+                expected = tree.query(table, K, workers=-1)[0]
+                times.append((ours, time.perf_counter() - start))
+            ours, theirs = map(median, zip(*times, strict=True))
             np.testing.assert_allclose(np.load(distances), expected, rtol=1e-6)
             row(name, f"{len(table):,}", ours, theirs, theirs / ours)
 

@@ -17,6 +17,12 @@
 
 static atomic_bool progress_shown;
 
+static struct {
+    FILE *stream;
+    char *text;
+    size_t size;
+} held;
+
 void say(const char *format, ...)
 {
     char text[2048];
@@ -26,7 +32,21 @@ void say(const char *format, ...)
     va_end(arguments);
     text_make_plain(text);
     progress_clear();
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, text);
+    fprintf(held.stream ? held.stream : stderr, "%s: %s\n", program_invocation_short_name, text);
+}
+
+void console_hold(void)
+{
+    held.stream = must(open_memstream(&held.text, &held.size));
+}
+
+void console_release(void)
+{
+    fclose(held.stream);
+    held.stream = NULL;
+    progress_clear();
+    fputs(must(held.text), stderr);
+    free(held.text);
 }
 
 void progress_show(double fraction, const char *format, ...)
@@ -63,7 +83,8 @@ void progress_clear(void)
 
 void out_of_memory(void)
 {
-    say("out of memory");
+    progress_clear();
+    fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
     exit(EXIT_FAILURE);
 }
 

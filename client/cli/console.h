@@ -12,6 +12,11 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
  * failure tells the user, and its callers only pass it up. */
 #define COMPLAIN(...) (say(__VA_ARGS__), false)
 
+/* Keeps back what any thread says between these, so that results still being written cannot bury
+ * it. Call them while there is only one thread. */
+void console_hold(void);
+void console_release(void);
+
 /* Call it as often as is handy. A `fraction` of NaN draws no bar. */
 __attribute__((format(printf, 2, 3))) void progress_show(double fraction, const char *format, ...);
 void progress_clear(void);

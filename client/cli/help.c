@@ -5,7 +5,7 @@ const char options_help[] =
     "Find exact nearest neighbours with a knnd server.\n"
     "\n"
     "  load NAME FILE         make an index of the points, replacing any of that name\n"
-    "    --dtype f32|f64      (default: f32 for a float32 file, else f64)\n"
+    "    --dtype f32|f64      (default: f32 for a float32 or float16 file, else f64)\n"
     "    --metric euclidean\n"
     "    --skip-invalid       leave out rows with NaN or a value out of range\n"
     "  list, info NAME, drop NAME, stats\n"

@@ -130,7 +130,9 @@ static bool answer_all(const struct server *server, struct search *search, struc
         chunk->answers = answers_allocate(stream.capacity, results->k, search->type);
     }
     knnd_set_timeout(stream.client, 0);
+    console_hold();
     bool ok = flow(&stream);
+    console_release();
     for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
         knnd_call_free(chunk->call);
         answers_free(&chunk->answers);

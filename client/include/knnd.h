@@ -1,7 +1,7 @@
 /* libknnd: the C client of knnd, the exact nearest-neighbour server.
  *
- * Every operation has a blocking form, and a knnd_start_ form that returns a call at once. Any
- * number of calls may be under way on one client.
+ * Searches, appends, commits and the managing operations each have a blocking form, and a
+ * knnd_start_ form that returns a call at once. Any number of calls may be under way on one client.
  *
  * Threads. A client, with its calls and uploads, is for one thread at a time. Different clients
  * share nothing. The library starts no thread, touches no signal handler, and never prints or

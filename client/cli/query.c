@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "client/cli/commands.h"
@@ -15,6 +16,7 @@
 #define CHUNK_ROWS ((size_t)1 << 13)
 #define CHUNK_RESULTS ((size_t)1 << 17)
 #define CHUNK_BYTES ((size_t)1 << 19)
+#define HUGE_PAGE ((size_t)2 << 20)
 
 struct chunk {
     void *points;
@@ -109,6 +111,31 @@ static bool flow(struct stream *stream)
     return scribe_close(&stream->scribe) && ok;
 }
 
+/* Returns the one block that holds every chunk. It asks for huge pages, because faulting in small
+ * ones takes an eighth of the time of a million queries. */
+static void *allocate_ring(struct stream *stream, size_t row_size)
+{
+    size_t rows = roundup(stream->capacity, 2); /* which keeps doubles aligned */
+    size_t ids = rows * stream->results->k * sizeof(int64_t);
+    size_t distances = rows * stream->results->k * real_size(stream->search->type);
+    size_t counts = rows * sizeof(uint32_t);
+    size_t each = ids + distances + counts + rows * row_size;
+
+    size_t size = roundup(RING * each, HUGE_PAGE);
+    char *block = must(aligned_alloc(HUGE_PAGE, size));
+    madvise(block, size, MADV_HUGEPAGE);
+    for (size_t i = 0; i < RING; i++) {
+        char *start = block + i * each;
+        stream->ring[i] = (struct chunk){
+            .answers.ids = (void *)start,
+            .answers.distances = start + ids,
+            .answers.counts = (void *)(start + ids + distances),
+            .points = start + ids + distances + counts,
+        };
+    }
+    return block;
+}
+
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
 {
     const struct table *table = search->table;
@@ -116,8 +143,8 @@ static bool answer_all(const struct server *server, struct search *search, struc
                         table != NULL ? table->rows : knnd_index_rows(search->index)))
         return false;
 
-    size_t row_size = table != NULL ? table_row_size(table) : 1;
-    size_t fitting = MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / row_size);
+    size_t row_size = table != NULL ? table_row_size(table) : 0;
+    size_t fitting = MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / MAX(row_size, 1));
     struct stream stream = {
         .client = server->client,
         .timeout = server->timeout,
@@ -125,19 +152,14 @@ static bool answer_all(const struct server *server, struct search *search, struc
         .results = results,
         .capacity = MIN(CHUNK_ROWS, MAX(fitting, 1)),
     };
-    for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
-        chunk->points = allocate(stream.capacity, row_size);
-        chunk->answers = answers_allocate(stream.capacity, results->k, search->type);
-    }
+    void *block = allocate_ring(&stream, row_size);
     knnd_set_timeout(stream.client, 0);
     console_hold();
     bool ok = flow(&stream);
     console_release();
-    for (struct chunk *chunk = stream.ring; chunk < stream.ring + RING; chunk++) {
-        knnd_call_free(chunk->call);
-        answers_free(&chunk->answers);
-        free(chunk->points);
-    }
+    for (size_t i = 0; i < RING; i++)
+        knnd_call_free(stream.ring[i].call);
+    free(block);
     return ok;
 }
 

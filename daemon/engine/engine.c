@@ -82,7 +82,7 @@ static bool run(struct engine *engine, unsigned slot, const struct resident *res
 static void destroy(struct engine *engine)
 {
     struct opencl_engine *self = self_of(engine);
-    for (unsigned i = 0; i < engine->slots; i++)
+    for (unsigned i = 0; i < ENGINE_SLOTS; i++)
         slot_destroy(self->slots[i]);
     free(self);
 }
@@ -105,7 +105,6 @@ struct engine *engine_create(struct device *device, const struct path *path, str
                   (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
         .width = info->units * walk_tuning(path->walk)->queries_per_unit,
-        .slots = info->gpu ? ENGINE_SLOTS : 2,
         .prepare = prepare,
         .admit = admit,
         .evict = resident_destroy,
@@ -117,7 +116,7 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         .capacity = batch_capacity,
         .leaves = tree_shape(SCALAR_F32, 1, MAX_ROWS).leaves,
     };
-    for (unsigned i = 0; i < self->engine.slots; i++) {
+    for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
         self->slots[i] = slot_create(device, &plan, error);
         if (self->slots[i] == NULL) {
             destroy(&self->engine);

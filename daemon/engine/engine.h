@@ -19,7 +19,6 @@ struct engine {
     uint64_t memory;       /* bytes that indexes may take, unless the operator says otherwise */
     uint64_t largest_part; /* bytes in one array of a tree */
     uint32_t width;        /* how many queries it takes to occupy the whole device */
-    unsigned slots;
     struct batch *batches[ENGINE_SLOTS]; /* one for each slot */
 
     /* Compiles ahead of admit(), so that no query waits for a compiler. */

@@ -31,7 +31,7 @@ struct service *service_create(struct engine *engine, uint64_t (*now)(void),
     batcher_init(&service->batcher, options->coalesce, engine->width);
 
     bool ok = service->builders != NULL && service->janitor != NULL;
-    for (unsigned slot = 0; ok && slot < engine->slots; slot++) {
+    for (unsigned slot = 0; ok && slot < ENGINE_SLOTS; slot++) {
         service->runners[slot] = runner_start(service, slot);
         ok = service->runners[slot] != NULL;
     }

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from programs import BUILD, eventually
 from wire import Client
 
+SLOTS = 3  # ENGINE_SLOTS
 CONTROLS = "hold hold_once held countdown dead hide_f64 objects watch overlaps"
 
 
@@ -38,12 +39,11 @@ class Device(ctypes.Structure):
     def occupied(self, daemon, name, point):
         """Keep a batch in every slot, so that whatever comes meanwhile must queue."""
         with Client(daemon) as client:
-            slots = 3 if client.welcome.gpu else 2
             with self.holding():
                 sent = []
-                for _ in range(slots):
+                for _ in range(SLOTS):
                     sent.append(client.start_query(name, [point], 1))
                     eventually(lambda: self.held == len(sent))
-                yield slots
+                yield SLOTS
             for request in sent:
                 client.answers(request)

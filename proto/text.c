@@ -1,8 +1,10 @@
 #include "proto/text.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
-size_t text_character(const char *text)
+/* The length in bytes of the first character, or 0 if it is a control character or bad UTF-8. */
+static size_t character_length(const char *text)
 {
     static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000}; /* 0x80 to 0x9f are controls */
     const unsigned char *bytes = (const unsigned char *)text;
@@ -25,7 +27,7 @@ size_t text_character(const char *text)
 static size_t plain_length(const char *text)
 {
     size_t length = 0;
-    for (size_t next; (next = text_character(text + length)) > 0;)
+    for (size_t next; (next = character_length(text + length)) > 0;)
         length += next;
     return length;
 }

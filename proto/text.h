@@ -3,10 +3,6 @@
 #define PROTO_TEXT_H
 
 #include <stdbool.h>
-#include <stddef.h>
-
-/* The length in bytes of the first character, or 0 if it is a control character or bad UTF-8. */
-size_t text_character(const char *text);
 
 /* Whether it is all UTF-8 without control characters. */
 bool text_is_plain(const char *text);

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "client/cli/console.h"
-#include "client/cli/reals.h"
+#include "client/reals.h"
 #include "proto/text.h"
 
 #define NUMBERS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(10))

@@ -3,20 +3,19 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/scribe.h"
 #include "proto/util/clock.h"
+#include "proto/util/pages.h"
 
 #define WITH_SERVER 20 /* chunks */
 #define RING (WITH_SERVER + SCRIBE_BACKLOG)
 #define CHUNK_ROWS ((size_t)1 << 13)
 #define CHUNK_RESULTS ((size_t)1 << 17)
 #define CHUNK_BYTES ((size_t)1 << 19)
-#define HUGE_PAGE ((size_t)2 << 20)
 
 struct chunk {
     void *points;
@@ -121,9 +120,7 @@ static void *allocate_ring(struct stream *stream, size_t row_size)
     size_t counts = rows * sizeof(uint32_t);
     size_t each = ids + distances + counts + rows * row_size;
 
-    size_t size = roundup(RING * each, HUGE_PAGE);
-    char *block = must(aligned_alloc(HUGE_PAGE, size));
-    madvise(block, size, MADV_HUGEPAGE);
+    char *block = must(pages_allocate(roundup(RING * each, HUGE_PAGE)));
     for (size_t i = 0; i < RING; i++) {
         char *start = block + i * each;
         stream->ring[i] = (struct chunk){

@@ -10,8 +10,6 @@
 #include "proto/text.h"
 #include "proto/util/clock.h"
 
-/* Large enough to amortise a request, and small enough that several overlap. */
-#define REQUEST_BYTES ((size_t)2 << 20)
 /* More than the rest of any request that carries rows. */
 #define ENVELOPE_BYTES ((size_t)1 << 10)
 
@@ -149,10 +147,10 @@ bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_
     return call->status == KNND_PENDING;
 }
 
-size_t call_rows_per_request(const knnd_call *call, size_t row_size)
+size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes)
 {
     size_t max_frame = MAX(call->client->server.max_frame, ENVELOPE_BYTES);
-    return MAX(MIN(REQUEST_BYTES, max_frame - ENVELOPE_BYTES) / row_size, 1);
+    return MAX(MIN(bytes, max_frame - ENVELOPE_BYTES) / row_size, 1);
 }
 
 static void run_until_done(const knnd_call *call)

@@ -4,6 +4,7 @@
 
 #include "client/include/knnd.h"
 #include "client/lib/channel.h"
+#include "client/reals.h"
 #include "proto/arena.h"
 #include "proto/knnd.pb-c.h"
 #include "proto/util/list.h"
@@ -112,16 +113,11 @@ bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply 
 
 /* ---- Arrays ---- */
 
-static inline size_t type_size(knnd_type type)
-{
-    return type == KNND_F32 ? sizeof(float) : sizeof(double);
-}
-
 /* Fails the call unless it describes an array that the server could take. */
 bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
                       uint32_t dimensions);
 
-/* How many rows go in one request; at least 1. */
-size_t call_rows_per_request(const knnd_call *call, size_t row_size);
+/* How many rows go in one request of that many bytes, or of what the server takes; at least 1. */
+size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes);
 
 #endif

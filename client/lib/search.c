@@ -121,9 +121,8 @@ static void produce(knnd_call *call)
         body.source_case = KNND__QUERY__SOURCE_OWN_ROWS;
         body.own_rows = (uint32_t)rows;
     } else {
-        size_t row_size = query->dimensions * type_size(query->type);
-        rows = MIN(rows, BYTES_PER_REQUEST / row_size + 1);
-        rows = MIN(rows, call_rows_per_request(call, row_size));
+        size_t row_size = query->dimensions * real_size(query->type);
+        rows = MIN(rows, call_rows_per_request(call, row_size, BYTES_PER_REQUEST));
         body.source_case = KNND__QUERY__SOURCE_COORDINATES;
         body.coordinates.len = rows * row_size;
         body.coordinates.data = rows ? (uint8_t *)query->points + search->asked * row_size : NULL;
@@ -158,7 +157,7 @@ static bool piece_fits(const knnd_query *query, const struct request *request,
             return false;
         total += counts[row];
     }
-    size_t real_bytes = total * type_size((knnd_type)piece->type);
+    size_t real_bytes = total * real_size((knnd_type)piece->type);
     return piece->ids.len == total * sizeof(uint32_t) && piece->distances.len == real_bytes &&
            (query->keys == NULL || piece->keys.len == real_bytes);
 }
@@ -179,19 +178,15 @@ static void store_ids(int64_t *ids, const uint32_t *found, struct stretch at)
 static void store_reals(knnd_type type, void *reals, knnd_type found_type, const void *found,
                         struct stretch at)
 {
-    size_t size = type_size(type);
+    size_t size = real_size(type);
     if (type != found_type) {
         for (size_t i = 0; i < at.count; i++)
             ((double *)reals)[at.to + i] = ((const float *)found)[at.from + i];
     } else if (at.count > 0) {
         memcpy((char *)reals + at.to * size, (const char *)found + at.from * size, at.count * size);
     }
-    for (size_t i = at.count; i < at.count + at.padding; i++) {
-        if (type == KNND_F32)
-            ((float *)reals)[at.to + i] = INFINITY;
-        else
-            ((double *)reals)[at.to + i] = INFINITY;
-    }
+    for (size_t i = at.count; i < at.count + at.padding; i++)
+        real_set(type, reals, at.to + i, INFINITY);
 }
 
 static void store(const knnd_query *query, size_t first_row, const Knnd__Neighbours *piece)

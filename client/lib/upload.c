@@ -5,6 +5,9 @@
 
 #include "client/lib/client.h"
 
+/* Large enough to amortise a request, and small enough that several overlap. */
+#define BYTES_PER_PIECE ((size_t)2 << 20)
+
 struct knnd_upload {
     knnd_client *client;
     Knnd__UploadBegin begin; /* owns its strings */
@@ -106,7 +109,7 @@ static knnd_call *start(knnd_upload *upload, const struct call_kind *kind)
 static void produce_piece(knnd_call *call)
 {
     struct append *append = CONTAINER_OF(call, struct append, call);
-    size_t rows = MIN(append->rows, call_rows_per_request(call, append->row_size));
+    size_t rows = MIN(append->rows, call_rows_per_request(call, append->row_size, BYTES_PER_PIECE));
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
     piece.upload = call->upload;
     piece.coordinates = (ProtobufCBinaryData){rows * append->row_size, (uint8_t *)append->points};
@@ -140,7 +143,7 @@ knnd_call *knnd_start_append(knnd_upload *upload, const void *points, size_t row
     if (call != NULL && call_check_array(call, type, points, rows, upload->begin.dimensions)) {
         struct append *append = CONTAINER_OF(call, struct append, call);
         append->points = points;
-        append->row_size = upload->begin.dimensions * type_size(type);
+        append->row_size = upload->begin.dimensions * real_size(type);
         append->rows = rows;
     }
     client_send(upload->client);

@@ -1,7 +1,6 @@
 #include "daemon/base/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
 struct pool {
@@ -73,10 +72,4 @@ void pool_finish(struct pool *pool)
     for (unsigned i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
     free(pool);
-}
-
-unsigned pool_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
 }

@@ -19,7 +19,4 @@ void pool_submit(struct pool *pool, struct job *job);
 /* Waits for every job, and for those that they submit, then frees the pool. NULL is ignored. */
 void pool_finish(struct pool *pool);
 
-/* How many cores this process may run on. */
-unsigned pool_cores(void);
-
 #endif

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/slot.h"
+#include "proto/util/cores.h"
 #include "proto/util/random.h"
 
 enum ask_kind {
@@ -58,7 +58,7 @@ static bool set_up(struct rig *rig, struct device *device, struct error *error)
 
     if (!sample_append(&rig->points, trial->sample, trial->rows, true, &rig->random, error))
         return false;
-    rig->tree = tree_build(&rig->points, pool_cores(), NULL, error);
+    rig->tree = tree_build(&rig->points, cores_available(), NULL, error);
     if (rig->tree == NULL)
         return false;
     plan.leaves = rig->tree->shape.leaves;

@@ -39,7 +39,7 @@ static struct resident *admit(struct engine *engine, const struct tree *tree, st
 /* Launches each of a resident's kernels once. */
 static bool rehearse(struct device *device, const struct resident *resident, struct error *error)
 {
-    size_t row_size = resident->shape.dimensions * scalar_size(resident->shape.type);
+    size_t row_size = tree_row_size(&resident->shape);
     const struct slot_plan plan = {
         .capacity = {MAX_DEPTHS, MAX_DEPTHS, MAX_DEPTHS * MAX_K, MAX_DEPTHS * row_size},
         .leaves = resident->shape.leaves,

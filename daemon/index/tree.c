@@ -1,13 +1,9 @@
 #include "daemon/index/tree.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "kernels/layout.h"
-
-/* Whole pages, so that a CPU device can use the arrays where they lie. */
-#define PAGE ((size_t)4096)
-#define HUGE_PAGE ((size_t)2 << 20)
+#include "proto/util/pages.h"
 
 struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points)
 {
@@ -19,7 +15,7 @@ struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t poi
         shape.levels++;
     } while (NODES_AT(shape.levels - 1, shape.tiles) > 1);
 
-    size_t row_size = dimensions * scalar_size(type);
+    size_t row_size = tree_row_size(&shape);
     shape.part_size[TREE_TILES] = (size_t)shape.tiles * TILE * row_size;
     shape.part_size[TREE_IDS] = (size_t)shape.tiles * TILE * sizeof(uint32_t);
     shape.part_size[TREE_BOXES] = (size_t)shape.nodes * TILE * 2 * row_size;
@@ -31,26 +27,17 @@ struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t poi
     return shape;
 }
 
-static void *allocate_part(size_t size)
-{
-    void *part;
-    if (posix_memalign(&part, size < HUGE_PAGE ? PAGE : HUGE_PAGE, size) != 0)
-        return NULL;
-    if (size >= HUGE_PAGE)
-        madvise(part, size, MADV_HUGEPAGE); /* a walk jumps about; mere advice if refused */
-    return part;
-}
-
+/* In pages, so that a CPU device can use the arrays where they lie, and a walk can jump about. */
 struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
 {
     struct tree *tree = malloc(sizeof *tree);
     if (tree == NULL)
         return NULL;
     *tree = (struct tree){.shape = *shape, .rows = rows};
-    tree->places = allocate_part(((size_t)rows + 1) * sizeof *tree->places);
+    tree->places = pages_allocate(((size_t)rows + 1) * sizeof *tree->places);
     bool whole = tree->places != NULL;
     for (int part = 0; whole && part < TREE_PARTS; part++) {
-        tree->parts[part] = allocate_part(shape->part_size[part]);
+        tree->parts[part] = pages_allocate(shape->part_size[part]);
         whole = tree->parts[part] != NULL;
     }
     if (!whole) {

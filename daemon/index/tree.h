@@ -36,6 +36,11 @@ struct tree {
 
 struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points);
 
+static inline size_t tree_row_size(const struct tree_shape *shape)
+{
+    return shape->dimensions * scalar_size(shape->type);
+}
+
 /* Builds on `threads` threads of its own; the tree does not depend on how many. Setting `cancel`,
  * which may be NULL, makes it fail soon. The points are not borrowed. */
 struct tree *tree_build(const struct points *points, unsigned threads, const atomic_bool *cancel,

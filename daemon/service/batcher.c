@@ -69,8 +69,7 @@ static bool seat(const struct batcher *batcher, struct batch *batch, struct dema
 {
     if (!batcher->coalesce && batch->used.asks > 0)
         return false;
-    const struct tree_shape *shape = &demand->index->tree->shape;
-    size_t row_size = shape->dimensions * scalar_size(shape->type);
+    size_t row_size = tree_row_size(&demand->index->tree->shape);
     uint32_t pace = pace_get(&demand->index->paces, &demand->ask);
     pace = MAX(pace, batcher->width);
 

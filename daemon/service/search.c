@@ -26,11 +26,6 @@ static struct search *search_of(struct task *task)
     return CONTAINER_OF(task, struct search, task);
 }
 
-static size_t row_size_of(const struct tree *tree)
-{
-    return tree->shape.dimensions * scalar_size(tree->shape.type);
-}
-
 /* ---- On a runner ---- */
 
 void search_fill(struct demand *demand)
@@ -42,8 +37,8 @@ void search_fill(struct demand *demand)
                        demand->slice.coordinates);
     else
         memcpy(demand->slice.coordinates,
-               (const char *)search->coordinates + search->answered * row_size_of(tree),
-               demand->slice.queries * row_size_of(tree));
+               (const char *)search->coordinates + search->answered * tree_row_size(&tree->shape),
+               demand->slice.queries * tree_row_size(&tree->shape));
 }
 
 /* Counts each row's neighbours and closes the gaps that short rows leave. Returns the total. */

@@ -10,6 +10,7 @@
 #include "daemon/base/log.h"
 #include "daemon/service/reply.h"
 #include "proto/util/clock.h"
+#include "proto/util/cores.h"
 
 /* Builds use every core, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10
@@ -70,7 +71,7 @@ static void build(struct job *job)
     pthread_t compiler;
     bool compiling = !upload->cancel && pthread_create(&compiler, NULL, prepare_early, upload) == 0;
     index->generation = generation_of(index, &upload->points);
-    index->tree = tree_build(&upload->points, pool_cores(), &upload->cancel, &upload->error);
+    index->tree = tree_build(&upload->points, cores_available(), &upload->cancel, &upload->error);
     if (compiling)
         pthread_join(compiler, NULL);
     points_clear(&upload->points);

@@ -8,10 +8,10 @@
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/table/table.h"
-#include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/slot.h"
 #include "proto/util/clock.h"
+#include "proto/util/cores.h"
 
 #define EXIT_USAGE 2
 #define CHECKED 64
@@ -124,7 +124,7 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
         !path_choose(&bench->path, &bench->device->info, getenv("KNND_TEST_PATH"), error))
         return false;
     uint64_t start = clock_now();
-    bench->tree = tree_build(&bench->points, pool_cores(), NULL, error);
+    bench->tree = tree_build(&bench->points, cores_available(), NULL, error);
     bench->build_seconds = seconds_since(start);
     if (bench->tree == NULL)
         return false;

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 
 #include "client/cli/console.h"
 #include "proto/util/clock.h"
+#include "proto/util/cores.h"
 #include "proto/util/random.h"
 
 #define WITNESSES 64
@@ -139,9 +139,7 @@ static void *work(void *context)
 /* Leaves half of the cores to a server on the same host. */
 static size_t crews_for(size_t callers)
 {
-    cpu_set_t cores;
-    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return MIN(callers, (size_t)MAX(count / 2, 1));
+    return MIN(callers, MAX(cores_available() / 2, 1));
 }
 
 static void run_crews(struct traffic *traffic, struct caller *callers, size_t count, double seconds)

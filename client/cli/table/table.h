@@ -2,8 +2,8 @@
 #ifndef CLIENT_CLI_TABLE_TABLE_H
 #define CLIENT_CLI_TABLE_TABLE_H
 
-#include "client/cli/reals.h"
 #include "client/cli/table/input.h"
+#include "client/reals.h"
 
 enum header {
     HEADER_DETECT,

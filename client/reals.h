@@ -1,6 +1,6 @@
 /* Arrays of either of libknnd's types. */
-#ifndef CLIENT_CLI_REALS_H
-#define CLIENT_CLI_REALS_H
+#ifndef CLIENT_REALS_H
+#define CLIENT_REALS_H
 
 #include "client/include/knnd.h"
 

@@ -120,7 +120,7 @@ static void add_extremes(struct trial trial)
 /* Small enough for oclgrind, which runs these alone. */
 static void add_miniature(struct trial trial)
 {
-    static const uint32_t ks[] = {3, 33, 129, 0};
+    static const uint32_t ks[] = {3, 10, 33, 129, 0};
     trial.dimensions = trial.type == SCALAR_F32 ? 2 : 7;
     trial.sample = SAMPLE_LATTICE;
     trial.rows = 2100;

@@ -1,12 +1,15 @@
 /* What the host and the kernels both know. Valid as C and as OpenCL C.
  *
  * A tile is 32 points, stored dimension by dimension, so that 32 lanes read it in whole cache
- * lines. A node is 32 bounding boxes, stored the same way. The boxes of level 0 enclose tiles, and
- * those of each level above enclose the nodes of the one below, up to a single root. Box b of a
- * level encloses tile or node b below it, so there are no pointers. Levels lie one after another,
- * from level 0. A leaf is the 1,024 points under one node of level 0.
+ * lines. A node is 32 bounding boxes, stored the same way. The root is node 0, and box b of node n
+ * encloses node 32n + 1 + b, so there are no pointers. The deepest nodes are the leaves, whose
+ * boxes enclose tiles: a leaf is 1,024 points.
  *
- * The last tile, and the last node of each level, are padded with +infinity and NO_ID. */
+ * The last tile, and the last node at each depth, are padded with +infinity and NO_ID. The nodes
+ * after that one at its depth are never read.
+ *
+ * The boxes of a rotated tree enclose the points' places along a few principal axes. Its tiles
+ * hold the original coordinates, like any other's. */
 #ifndef KERNELS_LAYOUT_H
 #define KERNELS_LAYOUT_H
 
@@ -19,10 +22,19 @@ typedef ulong uint64_t;
 
 #define TILE 32U
 #define TILE_BITS 5U
+#define LEAF 1024U
 #define MAX_LEVELS 6 /* for 2^32 points */
 #define NO_ID 0xffffffffU
 
-#define NODES_AT(level, tiles) ((((tiles)-1) >> TILE_BITS * ((level) + 1)) + 1)
+/* Of a rotated tree. It splits too few times to make use of more. */
+#define MAX_AXES 12
+
+/* How much rounding can add to the key of a rotated box, for a query with that key to the centre.
+ * docs/exactness.md derives it. */
+#define BLUR_FACTOR(dimensions, epsilon) (((dimensions) + 3) * 128 * (epsilon))
+#define BLUR(key, dimensions, epsilon, smallest)                                   \
+    (BLUR_FACTOR(dimensions, epsilon) * BLUR_FACTOR(dimensions, epsilon) * (key) + \
+     ((dimensions) + MAX_AXES) * 2 * (smallest))
 
 /* What a run of a batch's queries asks for. Asks are in order, and each ends at the next. */
 struct ask {
@@ -33,6 +45,57 @@ struct ask {
     uint32_t first_own; /* in a self-join, the id that the first query leaves out; else NO_ID */
 };
 
+/* A batch comes in one array, [queries][asks], and goes back in one, [header][keys][ids], because
+ * each copy costs a small batch as much as its search. */
+struct batch_header {
+    uint32_t unfinished; /* how many queries the walk left to the flush */
+    uint32_t padding;
+};
+
+/* Where an unfinished query stands. All leaves are done but those under its open boxes. */
+struct bookmark {
+    uint64_t bound; /* the bits of its k-th key, as of this round */
+    /* For each node from the root down to a leaf's parent, a bit for each open box. In the leaf's
+     * place is the number of that parent. */
+    uint32_t trail[MAX_LEVELS];
+    uint32_t first_pair, pairs; /* of this round */
+};
+
+/* A query that waits at a leaf. */
+struct __attribute__((aligned(16))) pair {
+    uint32_t leaf;
+    uint32_t counter, place; /* which stripe of the leaf's buffer it is in, and where in that */
+    uint32_t row;
+};
+
+#define MAX_STRIPES 32U
+
+/* The most pairs of one query in one round. */
+#define MAX_QUOTA (TILE * TILE)
+
+/* A job is a leaf and up to this many of the queries in its buffer. */
+#define JOB 64U
+#define JOB_BITS 7U
+
+/* An octet is a quarter of a tile. A filter's verdict on a pair is a word for each quarter, in
+ * which bit 31 - t marks that octet of tile t as one that may hold a neighbour. */
+#define OCTET 8U
+#define QUARTERS (TILE / OCTET)
+
+/* The float16 copy of a point has two columns more, and is filled up to whole matrix steps. */
+#define HALF_STEPS(dimensions) (((dimensions) + 2 + 7) / 8)
+
+/* A round's counters, which start at zero. The two that every query adds to are a cache line apart.
+ * The sizes of the leaves' buffers follow them, [stripe][leaf]. */
+struct tally {
+    uint32_t claimed; /* pairs, with those that were refused */
+    uint32_t padding[31];
+    uint32_t unfinished; /* queries that need another round */
+    uint32_t placed;     /* pairs */
+    uint32_t jobs;
+    uint32_t more_padding[29];
+};
+
 enum walk {
     WALK_PTX,      /* 32 lanes to a query, by NVIDIA's warp instructions */
     WALK_PORTABLE, /* the same walk, through local memory */
@@ -40,12 +103,14 @@ enum walk {
     WALKS,
 };
 
-/* What a walk reports of a query when asked to, so that tests can tell which path ran. */
+/* What the kernels report of a query when asked to, so that tests can tell which path ran. */
 struct trace {
     uint32_t walk;
-    uint32_t depth; /* the largest k that the kernel was compiled for */
-    uint32_t turn;  /* the query's place in the order of work */
-    uint32_t tiles; /* how many it read */
+    uint32_t depth;  /* the largest k that the kernel was compiled for */
+    uint32_t turn;   /* the query's place in the order of work */
+    uint32_t tiles;  /* that the walk read */
+    uint32_t leaves; /* that were flushed against it */
+    uint32_t octets; /* that passed the filter */
 };
 
 #endif

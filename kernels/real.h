@@ -8,20 +8,32 @@
 
 #pragma OPENCL FP_CONTRACT OFF
 
+#define INLINE static inline __attribute__((always_inline))
+
 /* Keys are never negative, so they order as their bits do, and are compared as `bits`. */
 #if F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
+typedef double2 real2;
+typedef double8 real8;
 typedef double16 real16;
 typedef ulong bits;
 #define as_bits as_ulong
+#define as_real as_double
+#define REAL_EPSILON DBL_EPSILON
+#define REAL_MIN DBL_MIN
 #define HIGH_WORD(key) as_uint2(key).y
 #define HIGH_WORDS(keys) convert_uint16(as_ulong16(keys) >> 32)
 #else
 typedef float real;
+typedef float2 real2;
+typedef float8 real8;
 typedef float16 real16;
 typedef uint bits;
 #define as_bits as_uint
+#define as_real as_float
+#define REAL_EPSILON FLT_EPSILON
+#define REAL_MIN FLT_MIN
 #define HIGH_WORD(key) as_uint(key)
 #define HIGH_WORDS(keys) as_uint16(keys)
 #endif

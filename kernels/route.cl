@@ -1,66 +1,72 @@
-/* Sorts a batch's queries into per-leaf buffers: histogram, scan, scatter.
+/* Readies a batch for the walk: places its queries along a rotated tree's axes, and sorts them by
+ * where they lie, so that those that run together read the same tiles. The sort is a histogram, a
+ * scan and a scatter. The order within a bin varies from run to run, and no answer depends on it.
  *
- * The buffers are segments of one array with a place for every query, so none can overflow. The
- * order within a buffer varies from run to run, and no answer depends on it.
- *
- * Defines: F64; GROUP, the work-group's size; and BINS, how many counters fit in local memory. */
+ * Defines: F64; those of groups.h; and BINS, how many counters fit in local memory. */
+#include "groups.h"
 #include "layout.h"
 #include "real.h"
 
-#define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-
-/* This work-item's part of its group's share of the queries. */
-#define EACH_OWN_QUERY(query, count)                                         \
-    for (uint share = ((count) + get_num_groups(0) - 1) / get_num_groups(0), \
-              query = get_group_id(0) * share + get_local_id(0),             \
-              end = min((uint)(get_group_id(0) + 1) * share, count);         \
-         query < end; query += GROUP)
-
-/* Every left subtree is a power of two of leaves, so a leaf's number spells the way down to it. */
-static uint home_leaf(global const real *query, global const real *split_values,
-                      global const uint *split_axes, uint leaves)
+/* The device's twin of basis_place(). */
+GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, uint axes,
+                            global const real *restrict queries, uint query_count,
+                            global real *restrict places)
 {
-    uint leaf = 0;
-    for (uint bit = 0x80000000U >> clz(leaves); bit > 0; bit >>= 1) {
-        uint right = leaf | bit;
-        if (right < leaves)
-            leaf = query[split_axes[right]] >= split_values[right] ? right : leaf;
+    EACH_OWN (query, query_count) {
+        real key = 0, place[MAX_AXES] = {0};
+        for (uint j = 0; j < dimensions; j++) {
+            global const real *row = basis + j * (1 + MAX_AXES);
+            real gap = queries[(size_t)query * dimensions + j] - row[0];
+            key = fma(gap, gap, key);
+#pragma unroll
+            for (uint axis = 0; axis < MAX_AXES; axis++)
+                place[axis] = fma(gap, row[1 + axis], place[axis]);
+        }
+        global real *out = places + (size_t)query * (axes + 1);
+#pragma unroll
+        for (uint axis = 0; axis < MAX_AXES; axis++) {
+            if (axis < axes)
+                out[axis] = place[axis];
+        }
+        out[axes] = BLUR(key, dimensions, REAL_EPSILON, REAL_MIN);
     }
-    return leaf;
 }
 
-/* Gives each query a seat, (leaf, place in that leaf's buffer), and adds up the buffers' sizes,
- * which must start at zero. A group counts on its own, then claims each run of places at once.
- * Leaves beyond its bins are counted straight in `sizes`. */
-GROUP_KERNEL histogram(global const real *restrict split_values,
-                       global const uint *restrict split_axes, uint leaves, uint dimensions,
-                       global const real *restrict queries, uint query_count,
+/* The subtree that a query comes to, that many planes down. */
+static uint bin_of(global const real *place, global const real2 *planes, uint levels)
+{
+    uint plane = 1;
+    for (uint level = 0; level < levels; level++)
+        plane = 2 * plane + (place[(uint)planes[plane].y] >= planes[plane].x);
+    return plane - (1U << levels);
+}
+
+/* Gives each query a seat, (bin, place in that bin), and adds up the bins' sizes, which must start
+ * at zero. A group counts on its own, then claims each run of places at once. */
+GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
+                       global const real *restrict places, uint stride, uint query_count,
                        global uint2 *restrict seats, global uint *restrict sizes)
 {
     local uint bins[BINS];
-    uint bins_used = min(leaves, (uint)BINS);
-    for (uint bin = get_local_id(0); bin < bins_used; bin += GROUP)
+    for (uint bin = get_local_id(0); bin < 1U << levels; bin += GROUP)
         bins[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_OWN_QUERY (query, query_count) {
-        uint leaf =
-            home_leaf(queries + (size_t)query * dimensions, split_values, split_axes, leaves);
-        uint place = leaf < BINS ? atomic_inc(&bins[leaf]) : atomic_inc(&sizes[leaf]);
-        seats[query] = (uint2)(leaf, place);
+    EACH_OWN (query, query_count) {
+        uint bin = bin_of(places + (size_t)query * stride, planes, levels);
+        seats[query] = (uint2)(bin, atomic_inc(&bins[bin]));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (uint bin = get_local_id(0); bin < bins_used; bin += GROUP) {
+    for (uint bin = get_local_id(0); bin < 1U << levels; bin += GROUP) {
         if (bins[bin] > 0)
             bins[bin] = atomic_add(&sizes[bin], bins[bin]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_OWN_QUERY (query, query_count) {
+    EACH_OWN (query, query_count) {
         uint2 seat = seats[query];
-        if (seat.x < BINS)
-            seats[query] = (uint2)(seat.x, seat.y + bins[seat.x]);
+        seats[query] = (uint2)(seat.x, seat.y + bins[seat.x]);
     }
 }
 
@@ -94,6 +100,6 @@ GROUP_KERNEL scan(global uint *values, uint count)
 GROUP_KERNEL scatter(global const uint2 *restrict seats, uint query_count,
                      global const uint *restrict starts, global uint *restrict order)
 {
-    EACH_OWN_QUERY (query, query_count)
+    EACH_OWN (query, query_count)
         order[starts[seats[query].x] + seats[query].y] = query;
 }

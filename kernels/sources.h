@@ -2,6 +2,11 @@
 #ifndef KERNELS_SOURCES_H
 #define KERNELS_SOURCES_H
 
+extern const char kernel_buffers[];
+extern const char kernel_enlist_lanes[];
+extern const char kernel_enlist_vector[];
+extern const char kernel_filter_exact[];
+extern const char kernel_filter_halves[];
 extern const char kernel_route[];
 extern const char kernel_walk_lanes[];
 extern const char kernel_walk_vector[];

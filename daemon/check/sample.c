@@ -7,7 +7,8 @@
 const char *sample_name(enum sample sample)
 {
     static const char *const names[SAMPLES] = {
-        "noise", "lattice", "duplicates", "sorted", "offset", "underflow", "scales",
+        "noise",  "lattice",  "duplicates", "sorted", "offset", "underflow",
+        "scales", "outliers", "columns",    "sheet",  "shell",
     };
     return names[sample];
 }
@@ -30,12 +31,29 @@ static double draw(enum sample sample, bool f32, uint32_t column, double along, 
         return ldexp(noise, (f32 ? -76 : -539) + (int)(14 * shared));
     case SAMPLE_SCALES:
         return noise * pow(f32 ? 1e17 : 1e150, fmin(2.2 * shared - 1, 1));
+    case SAMPLE_OUTLIERS:
+        return noise * (shared < 0.002 ? pow(10, 2 + 5000 * shared) : 1);
+    case SAMPLE_COLUMNS:
+        return noise * pow(10, (int)(column * 5 % 13) - 6);
+    case SAMPLE_SHEET:
+        return 50 + shared * cos(column + 1) + fmod(1e4 * shared, 1) * sin(2 * column + 1) +
+               1e-3 * noise;
     default:
         return noise;
     }
 }
 
-bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool holes,
+static void set_length(const struct points *points, void *values, double length)
+{
+    double square = 0;
+    for (uint32_t column = 0; column < points->dimensions; column++)
+        square += pow(scalar_get(points->type, values, column), 2);
+    for (uint32_t column = 0; square > 0 && column < points->dimensions; column++)
+        scalar_set(points->type, values, column,
+                   scalar_get(points->type, values, column) * length / sqrt(square));
+}
+
+bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool for_index,
                    uint64_t *random, struct error *error)
 {
     union {
@@ -48,9 +66,11 @@ bool sample_append(struct points *points, enum sample sample, uint32_t rows, boo
             scalar_set(points->type, &values, column,
                        draw(sample, points->type == SCALAR_F32, column, (double)row / rows, shared,
                             random));
-        if (holes && sample == SAMPLE_SCALES && row % 7 == 3)
+        if (sample == SAMPLE_SHELL)
+            set_length(points, &values, for_index ? 3 : 1e-6);
+        if (for_index && sample == SAMPLE_SCALES && row % 7 == 3)
             scalar_set(points->type, &values, random_below(random, points->dimensions), NAN);
-        if (!points_append(points, &values, 1, holes, error))
+        if (!points_append(points, &values, 1, for_index, error))
             return false;
     }
     return true;

@@ -12,13 +12,17 @@ enum sample {
     SAMPLE_OFFSET,     /* far from the origin, apart only in the last bits */
     SAMPLE_UNDERFLOW,  /* keys that are subnormal or round to zero */
     SAMPLE_SCALES,     /* from tiny to the largest coordinate allowed, and rows to skip */
+    SAMPLE_OUTLIERS,   /* now and then a point far beyond float16's range from its neighbours */
+    SAMPLE_COLUMNS,    /* each column on a scale of its own */
+    SAMPLE_SHEET,      /* thin, and tilted against every column */
+    SAMPLE_SHELL,      /* points around the queries, all at the same distance but for rounding */
     SAMPLES,
 };
 
 const char *sample_name(enum sample sample);
 
-/* Appends rows. Only with `holes` are some of SAMPLE_SCALES's invalid, and skipped. */
-bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool holes,
+/* Appends an index's points, or else queries. Only points are ever invalid, and skipped. */
+bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool for_index,
                    uint64_t *random, struct error *error);
 
 #endif

@@ -20,6 +20,8 @@ bool self_test(struct device *device, enum walk walk, struct error *error)
     for (trial.type = SCALAR_F32; trial.type <= SCALAR_F64; trial.type++) {
         for (size_t i = 0; i < sizeof dimensions / sizeof *dimensions; i++) {
             trial.dimensions = dimensions[i];
+            trial.rotated = trial.dimensions > MAX_AXES;
+            trial.halved = trial.dimensions >= walk_tuning(walk)->half_dimensions;
             for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++, trial.seed++) {
                 bool subnormal = trial.sample == SAMPLE_UNDERFLOW || trial.sample == SAMPLE_SCALES;
                 if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals) {

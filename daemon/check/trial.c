@@ -4,11 +4,14 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/check/scan.h"
-#include "daemon/engine/slot.h"
+#include "daemon/engine/search.h"
 #include "proto/util/cores.h"
 #include "proto/util/random.h"
+
+#define USUAL_PAIRS 65536
 
 enum ask_kind {
     ASK_PLAIN,
@@ -26,6 +29,7 @@ struct rig {
     const struct trial *trial;
     uint64_t random;
     struct points points, queries;
+    struct path path;
     struct tree *tree;
     struct resident *resident;
     struct slot *slot;
@@ -38,7 +42,8 @@ struct rig {
 static bool set_up(struct rig *rig, struct device *device, struct error *error)
 {
     const struct trial *trial = rig->trial;
-    struct slot_plan plan = {.traced = true};
+    struct slot_plan plan = {.pairs = trial->pairs > 0 ? trial->pairs : USUAL_PAIRS,
+                             .traced = true};
     struct batch_size *size = &plan.capacity;
     for (const uint32_t *k = trial->ks; *k > 0; k++) {
         size->asks += ASK_KINDS;
@@ -58,11 +63,11 @@ static bool set_up(struct rig *rig, struct device *device, struct error *error)
 
     if (!sample_append(&rig->points, trial->sample, trial->rows, true, &rig->random, error))
         return false;
-    rig->tree = tree_build(&rig->points, cores_available(), NULL, error);
+    rig->tree = tree_build(&rig->points, trial->rotated, cores_available(), NULL, error);
     if (rig->tree == NULL)
         return false;
     plan.leaves = rig->tree->shape.leaves;
-    rig->resident = resident_create(device, rig->tree, trial->walk, error);
+    rig->resident = resident_create(device, rig->tree, &rig->path, error);
     rig->slot = rig->resident != NULL ? slot_create(device, &plan, error) : NULL;
     return rig->slot != NULL;
 }
@@ -98,7 +103,7 @@ static double boundary_for(const struct rig *rig, const void *coordinates, uint3
 static bool add_ask(struct rig *rig, enum ask_kind kind, uint32_t k, struct error *error)
 {
     const struct trial *trial = rig->trial;
-    struct batch *batch = slot_batch(rig->slot);
+    struct batch *batch = &rig->slot->batch;
     size_t row_size = points_row_size(&rig->points);
     uint32_t count = trial->queries;
     uint32_t first_own = NO_ID;
@@ -133,10 +138,20 @@ static bool add_ask(struct rig *rig, enum ask_kind kind, uint32_t k, struct erro
     return true;
 }
 
+static struct trace trace_of(const struct rig *rig, uint32_t query)
+{
+    return ((const struct trace *)rig->slot->host[TRACES])[query];
+}
+
+static bool exceeds(uint32_t count, uint32_t limit)
+{
+    return limit > 0 && count > limit;
+}
+
 static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
 {
     const struct trial *trial = rig->trial;
-    const struct batch *batch = slot_batch(rig->slot);
+    const struct batch *batch = &rig->slot->batch;
     struct expectation expected = rig->expected[query];
     size_t offset = expected.first_result * scalar_size(trial->type);
     if (!scan_matches(trial->type, expected.k, (char *)batch->keys + offset,
@@ -144,67 +159,73 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
                       rig->true_ids + expected.first_result, error))
         return false;
 
-    struct trace trace = slot_traces(rig->slot)[query];
-    const uint32_t *depth = walk_tuning(trial->walk)->depths;
-    while (*depth < expected.k)
-        depth++;
-    if (trace.walk != trial->walk || trace.depth != *depth)
+    struct trace trace = trace_of(rig, query);
+    const struct tuning *tuning = walk_tuning(trial->walk);
+    if (trace.walk != trial->walk || trace.depth != tuning->depths[depth_for(tuning, expected.k)].k)
         return FAIL(error, ERROR_DEVICE, "walk %u of depth %u ran", trace.walk, trace.depth);
-    if (trial->tile_limit > 0 && trace.tiles > trial->tile_limit)
-        return FAIL(error, ERROR_DEVICE, "it read %u of %u tiles", trace.tiles,
-                    rig->tree->shape.tiles);
+    bool flushed = rig->path.flushing == CHOICE_ALWAYS;
+    if (exceeds(trace.tiles, flushed ? TILE : trial->tile_limit) ||
+        (!flushed && trace.leaves > 0) || exceeds(trace.leaves, trial->leaf_limit) ||
+        exceeds(trace.octets, trial->octet_limit))
+        return FAIL(error, ERROR_DEVICE,
+                    "of %u tiles it walked %u, then flushed %u leaves to %u octets",
+                    rig->tree->shape.tiles, trace.tiles, trace.leaves, trace.octets);
     return true;
 }
 
-static uint32_t home_leaf(const struct tree *tree, const void *queries, size_t query)
+static uint32_t bin_of(const struct rig *rig, size_t query)
 {
-    const struct tree_shape *shape = &tree->shape;
-    uint32_t first = 0, count = shape->leaves;
-    while (count > 1) {
-        uint32_t left = 1;
-        while (2 * left < count)
-            left *= 2;
-        uint32_t axis = ((const uint32_t *)tree->parts[TREE_SPLIT_AXES])[first + left];
-        bool right = scalar_get(shape->type, queries, query * shape->dimensions + axis) >=
-                     scalar_get(shape->type, tree->parts[TREE_SPLIT_VALUES], first + left);
-        first += right ? left : 0;
-        count = right ? count - left : left;
+    const struct tree_shape *shape = &rig->tree->shape;
+    const void *planes = rig->tree->parts[TREE_SPLITS];
+    size_t plane = 1;
+    for (uint32_t level = MIN(shape->split_levels, walk_tuning(rig->trial->walk)->route_levels);
+         level > 0; level--) {
+        size_t axis = (size_t)scalar_get(shape->type, planes, 2 * plane + 1);
+        double value =
+            scalar_get(shape->type, rig->slot->batch.queries, query * shape->dimensions + axis);
+        plane = 2 * plane + (value >= scalar_get(shape->type, planes, 2 * plane));
     }
-    return first;
+    return (uint32_t)plane;
 }
 
-/* Every query must have had a turn of its own: leaf by leaf if routed, else as they came. */
+/* Every query must have had a turn of its own: bin by bin if routed, else as they came. The host
+ * would round a rotated query into another bin now and then. */
 static bool check_order(struct rig *rig, bool routed, struct error *error)
 {
-    const struct batch *batch = slot_batch(rig->slot);
+    const struct batch *batch = &rig->slot->batch;
     uint32_t count = batch->used.queries;
     memset(rig->query_at, 0xff, count * sizeof *rig->query_at);
     for (uint32_t query = 0; query < count; query++) {
-        uint32_t turn = slot_traces(rig->slot)[query].turn;
+        uint32_t turn = trace_of(rig, query).turn;
         if (turn >= count || rig->query_at[turn] != NO_ID || (!routed && turn != query))
             return FAIL(error, ERROR_DEVICE, "query %u had turn %u", query, turn);
         rig->query_at[turn] = query;
     }
-    for (uint32_t turn = 1; routed && turn < count; turn++) {
-        if (home_leaf(rig->tree, batch->queries, rig->query_at[turn]) <
-            home_leaf(rig->tree, batch->queries, rig->query_at[turn - 1]))
-            return FAIL(error, ERROR_DEVICE, "turn %u is in the wrong leaf's buffer", turn);
+    for (uint32_t turn = 1; routed && !rig->trial->rotated && turn < count; turn++) {
+        if (bin_of(rig, rig->query_at[turn]) < bin_of(rig, rig->query_at[turn - 1]))
+            return FAIL(error, ERROR_DEVICE, "turn %u is in the wrong bin", turn);
     }
     return true;
 }
 
-static bool run_and_check(struct rig *rig, bool routed, struct error *error)
+static bool run_and_check(struct rig *rig, bool routed, bool flushed, struct error *error)
 {
+    rig->path.routing = routed ? CHOICE_ALWAYS : CHOICE_NEVER;
+    rig->path.flushing = flushed ? CHOICE_ALWAYS : CHOICE_NEVER;
     if (!slot_poison(rig->slot, error) ||
-        !slot_run(rig->slot, rig->resident, routed ? ROUTE_ALWAYS : ROUTE_NEVER, error))
+        !search_batch(&(struct trip){rig->slot, rig->resident, &rig->path, error}))
         return false;
-    for (uint32_t query = 0; query < slot_batch(rig->slot)->used.queries; query++) {
+    uint64_t octets = 0;
+    for (uint32_t query = 0; query < rig->slot->batch.used.queries; query++) {
         if (!check_query(rig, query, error)) {
-            error_wrap(error, "%s query %u, k = %u", routed ? "routed" : "unrouted", query,
+            error_wrap(error, "%s query %u, k = %u", flushed ? "flushed" : "walked", query,
                        rig->expected[query].k);
             return false;
         }
+        octets += trace_of(rig, query).octets;
     }
+    if (flushed && rig->trial->must_flush && octets == 0)
+        return FAIL(error, ERROR_DEVICE, "the flush found nothing");
     return check_order(rig, routed, error);
 }
 
@@ -212,18 +233,27 @@ bool trial_run(struct device *device, const struct trial *trial, struct error *e
 {
     struct points none = {.type = trial->type, .dimensions = trial->dimensions};
     struct rig rig = {.trial = trial, .random = trial->seed, .points = none, .queries = none};
+    rig.path = (struct path){
+        .walk = trial->walk,
+        .flushing = CHOICE_ALWAYS,
+        .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
+        .traced = true,
+    };
 
     bool ok = set_up(&rig, device, error);
     for (const uint32_t *k = trial->ks; ok && *k > 0; k++) {
         for (enum ask_kind kind = 0; ok && kind < ASK_KINDS; kind++)
             ok = add_ask(&rig, kind, *k, error);
     }
-    ok = ok && run_and_check(&rig, true, error) && run_and_check(&rig, false, error);
+    /* Routing and flushing do not meet, so the seed may choose which run is routed. */
+    bool odd = trial->seed % 2 == 1;
+    ok = ok && run_and_check(&rig, odd, false, error) && run_and_check(&rig, !odd, true, error);
     tear_down(&rig);
 
     if (!ok)
-        error_wrap(error, "%s walk, %s, %u x %u %s, seed %" PRIu64, walk_tuning(trial->walk)->name,
-                   sample_name(trial->sample), trial->rows, trial->dimensions,
-                   scalar_name(trial->type), trial->seed);
+        error_wrap(error, "%s walk%s%s, %s, %u x %u %s, seed %" PRIu64,
+                   walk_tuning(trial->walk)->name, trial->rotated ? ", rotated" : "",
+                   trial->halved ? ", halved" : "", sample_name(trial->sample), trial->rows,
+                   trial->dimensions, scalar_name(trial->type), trial->seed);
     return ok;
 }

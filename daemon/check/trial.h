@@ -8,6 +8,7 @@
 
 struct trial {
     enum walk walk;
+    bool rotated, halved;
     enum scalar type;
     uint32_t dimensions;
     enum sample sample;
@@ -16,12 +17,20 @@ struct trial {
     const uint32_t *ks;  /* ended by 0; they share one batch */
     double displacement; /* of the queries from the points, along every axis */
     uint64_t seed;
-    uint32_t tile_limit; /* if not 0, no query may read more tiles than this */
+    uint32_t pairs; /* in a round of a flush, if not the usual number */
+
+    /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
+     * may exceed: */
+    uint32_t tile_limit;  /* in a walk to the end */
+    uint32_t leaf_limit;  /* in a flush */
+    uint32_t octet_limit; /* that pass its filter */
+    bool must_flush;      /* at least one query, when it is forced to */
 };
 
 /* Asks, for each k, for plain neighbours, for those within a distance that one of them lies
- * exactly at, and for a self-join. Runs the batch routed and unrouted, compares every result bit
- * for bit, and checks that the intended kernels ran. An error names the trial and its seed. */
+ * exactly at, and for a self-join. Runs the batch by the walk alone and with a flush, compares
+ * every result bit for bit, and checks that the intended kernels ran. An error names the trial and
+ * its seed. */
 bool trial_run(struct device *device, const struct trial *trial, struct error *error);
 
 #endif

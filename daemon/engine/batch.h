@@ -20,7 +20,7 @@ struct batch {
     struct ask *asks;
     void *queries; /* [query][dimension], in the index's type */
     void *keys;    /* [result], likewise */
-    uint32_t *ids; /* [result]; a short row ends with NO_ID */
+    uint32_t *ids; /* [result]; a short row ends with NO_ID. Each search moves it. */
 };
 
 /* How many more queries with this k fit, as one more ask. */

@@ -41,9 +41,11 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id)
     info.has_f64 = f64 != 0;
     info.has_denormals = (f32 & CL_FP_DENORM) != 0;
     info.has_ptx = nvidia_generation >= 8;
-    /* PoCL 5 miscounts the users of a kernel that runs with two sizes of grid at once, and aborts.
-     */
-    info.no_overlap = strcmp(info.platform_name, "Portable Computing Language") == 0;
+    bool pocl = strcmp(info.platform_name, "Portable Computing Language") == 0;
+    /* PoCL 5 miscounts the users of a kernel that runs with two grids at once, and aborts. */
+    info.no_overlap = pocl;
+    /* PoCL 3.1 gives wrong answers from optimised loops that branch around barriers. */
+    info.fragile_barriers = pocl;
     return info;
 }
 

@@ -16,9 +16,10 @@ struct device_info {
     bool gpu;
     bool shares_host_memory;
     bool has_f64;
-    bool has_denormals; /* in float32; float64 always has them */
-    bool has_ptx;       /* the warp instructions of kernels/lanes.h */
-    bool no_overlap;    /* a kernel must end before it is launched again */
+    bool has_denormals;    /* in float32; float64 always has them */
+    bool has_ptx;          /* the warp instructions of kernels/lanes.h */
+    bool no_overlap;       /* a kernel must end before it is launched again */
+    bool fragile_barriers; /* those of kernels/lanes.h, which then must not be optimised */
     uint32_t units;
     uint64_t memory, largest_buffer;
 };

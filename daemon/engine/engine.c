@@ -1,9 +1,9 @@
 #include "daemon/engine/engine.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "daemon/engine/slot.h"
+#include "daemon/engine/rehearsal.h"
+#include "daemon/engine/search.h"
 #include "proto/util/list.h"
 
 /* The rest is for the slots, the driver and the kernels. */
@@ -23,7 +23,8 @@ struct opencl_engine {
     struct device *device;
     struct path path;
     struct slot *slots[ENGINE_SLOTS];
-    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1];
+    /* By type, dimensions, whether rotated, and filter. */
+    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][2][FILTER_HALVES + 1];
 };
 
 static struct opencl_engine *self_of(struct engine *engine)
@@ -31,52 +32,32 @@ static struct opencl_engine *self_of(struct engine *engine)
     return CONTAINER_OF(engine, struct opencl_engine, engine);
 }
 
+static uint64_t footprint(struct engine *engine, const struct tree_shape *shape)
+{
+    return resident_size(&self_of(engine)->device->info, shape, &self_of(engine)->path);
+}
+
 static struct resident *admit(struct engine *engine, const struct tree *tree, struct error *error)
 {
-    return resident_create(self_of(engine)->device, tree, self_of(engine)->path.walk, error);
+    return resident_create(self_of(engine)->device, tree, &self_of(engine)->path, error);
 }
 
-/* Launches each of a resident's kernels once. */
-static bool rehearse(struct device *device, const struct resident *resident, struct error *error)
-{
-    size_t row_size = tree_row_size(&resident->shape);
-    const struct slot_plan plan = {
-        .capacity = {MAX_DEPTHS, MAX_DEPTHS, MAX_DEPTHS * MAX_K, MAX_DEPTHS * row_size},
-        .leaves = resident->shape.leaves,
-    };
-    struct slot *slot = slot_create(device, &plan, error);
-    if (slot == NULL)
-        return false;
-    for (int i = 0; i < MAX_DEPTHS && resident->tuning->depths[i] > 0; i++) {
-        struct ask ask = {.k = resident->tuning->depths[i], .first_own = NO_ID};
-        memset(batch_add(slot_batch(slot), row_size, 1, ask), 0, row_size);
-    }
-    bool ok = slot_run(slot, resident, ROUTE_ALWAYS, error);
-    slot_destroy(slot);
-    return ok;
-}
-
-/* Searches an empty index, because drivers finish compiling only at a kernel's first launch. */
-static bool prepare(struct engine *engine, enum scalar type, uint32_t dimensions,
-                    struct error *error)
+static bool prepare(struct engine *engine, const struct tree_shape *shape, struct error *error)
 {
     struct opencl_engine *self = self_of(engine);
-    if (self->prepared[type][dimensions])
-        return true;
-    struct points none = {.type = type, .dimensions = dimensions};
-    struct tree *tree = tree_build(&none, 1, NULL, error);
-    struct resident *resident = tree != NULL ? admit(engine, tree, error) : NULL;
-    bool ok = resident != NULL && rehearse(self->device, resident, error);
-    resident_destroy(resident);
-    tree_destroy(tree);
-    self->prepared[type][dimensions] = ok;
-    return ok;
+    enum filter filter = toolkit_filter(&self->device->info, shape, &self->path);
+    atomic_bool *prepared = &self->prepared[shape->type][shape->dimensions][shape->rotated][filter];
+    if (!*prepared && !rehearse(self->device, self->path.walk, shape, filter, error))
+        return false;
+    *prepared = true;
+    return true;
 }
 
 static bool run(struct engine *engine, unsigned slot, const struct resident *resident,
                 struct error *error)
 {
-    return slot_run(self_of(engine)->slots[slot], resident, self_of(engine)->path.routing, error);
+    struct opencl_engine *self = self_of(engine);
+    return search_batch(&(struct trip){self->slots[slot], resident, &self->path, error});
 }
 
 static void destroy(struct engine *engine)
@@ -105,6 +86,8 @@ struct engine *engine_create(struct device *device, const struct path *path, str
                   (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
         .width = info->units * walk_tuning(path->walk)->queries_per_unit,
+        .rotation = path->rotation,
+        .footprint = footprint,
         .prepare = prepare,
         .admit = admit,
         .evict = resident_destroy,
@@ -114,7 +97,8 @@ struct engine *engine_create(struct device *device, const struct path *path, str
 
     const struct slot_plan plan = {
         .capacity = batch_capacity,
-        .leaves = tree_shape(SCALAR_F32, 1, MAX_ROWS).leaves,
+        .leaves = tree_shape(SCALAR_F32, 1, MAX_ROWS, false).leaves,
+        .pairs = slot_pairs_for(info),
     };
     for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
         self->slots[i] = slot_create(device, &plan, error);
@@ -122,7 +106,7 @@ struct engine *engine_create(struct device *device, const struct path *path, str
             destroy(&self->engine);
             return NULL;
         }
-        self->engine.batches[i] = slot_batch(self->slots[i]);
+        self->engine.batches[i] = &self->slots[i]->batch;
     }
     return &self->engine;
 }

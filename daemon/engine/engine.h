@@ -19,11 +19,13 @@ struct engine {
     uint64_t memory;       /* bytes that indexes may take, unless the operator says otherwise */
     uint64_t largest_part; /* bytes in one array of a tree */
     uint32_t width;        /* how many queries it takes to occupy the whole device */
+    enum choice rotation;  /* for tree_plan() */
     struct batch *batches[ENGINE_SLOTS]; /* one for each slot */
 
+    /* The device memory that a tree would take. This one does not block. */
+    uint64_t (*footprint)(struct engine *engine, const struct tree_shape *shape);
     /* Compiles ahead of admit(), so that no query waits for a compiler. */
-    bool (*prepare)(struct engine *engine, enum scalar type, uint32_t dimensions,
-                    struct error *error);
+    bool (*prepare)(struct engine *engine, const struct tree_shape *shape, struct error *error);
     /* The tree is borrowed until evict(). */
     struct resident *(*admit)(struct engine *engine, const struct tree *tree, struct error *error);
     void (*evict)(struct resident *resident);

@@ -17,4 +17,11 @@ static inline bool opencl_ok(cl_int status, const char *doing, struct error *err
     return status == CL_SUCCESS;
 }
 
+/* NULL is ignored. */
+static inline void opencl_release(cl_mem buffer)
+{
+    if (buffer != NULL)
+        clReleaseMemObject(buffer);
+}
+
 #endif

@@ -4,54 +4,83 @@
 
 #include "daemon/engine/batch.h"
 
-static const struct tuning tunings[WALKS] = {
-    /* Measured on an H100. */
-    [WALK_PTX] =
-        {
-            .name = "ptx",
-            .depths = {32, 128, MAX_K},
-            .walk_group = 256,
-            .queries_per_group = 8,
-            .max_walk_groups = UINT32_MAX,
-            .queries_per_unit = 64,
-            .worth_routing = 16384,
-            .route_group = 1024,
-            .route_groups_per_unit = 8,
-            .route_bins = 12000,
-        },
-    /* Sizes that any GPU offers. */
-    [WALK_PORTABLE] =
-        {
-            .name = "portable",
-            .depths = {32, 128, MAX_K},
-            .walk_group = TILE,
-            .queries_per_group = 1,
-            .max_walk_groups = UINT32_MAX,
-            .queries_per_unit = 32,
-            .worth_routing = 16384,
-            .route_group = 256,
-            .route_groups_per_unit = 4,
-            .route_bins = 4096,
-        },
-    /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
-    [WALK_VECTOR] =
-        {
-            .name = "vector",
-            .depths = {MAX_K},
-            .walk_group = 1,
-            .queries_per_group = 8,
-            .max_walk_groups = 2048,
-            .queries_per_unit = 16,
-            .worth_routing = 1024,
-            .route_group = 1,
-            .route_groups_per_unit = 2,
-            .route_bins = 8000,
-        },
+#define NO_DIMENSIONS UINT32_MAX
+
+static const struct tuning tunings[WALKS] =
+    {
+        /* Measured on an H100. */
+        [WALK_PTX] =
+            {
+                .name = "ptx",
+                .depths = {{32, {128, 4}}, {128, {128, 4}}, {MAX_K, {64, 2}}},
+                .route = {1024, 1024, 264},
+                .enlist = {128, 4},
+                .buffers = {256, 256},
+                .exact_filter = {32, 1},
+                .half_filter = {128, 4},
+                .queries_per_unit = 64,
+                .worth_routing = 16384,
+                .route_levels = 10,
+                .flush_dimensions = 1,
+                .half_dimensions = 5,
+                .first_quota = 4,
+                .quota_growth = 16,
+                .stripes = 32,
+                .costs = {.query = 40, .pair = 1.5, .leaf = 30, .rounds = 3e6, .lone_tile = 1e4},
+            },
+        /* Sizes that any GPU offers. */
+        [WALK_PORTABLE] =
+            {
+                .name = "portable",
+                .depths = {{32, {TILE, 1}}, {128, {TILE, 1}}, {MAX_K, {TILE, 1}}},
+                .route = {256, 256, 256},
+                .enlist = {TILE, 1},
+                .buffers = {256, 256},
+                .exact_filter = {32, 1},
+                .half_filter = {TILE, 1},
+                .queries_per_unit = 32,
+                .worth_routing = 16384,
+                .route_levels = 12,
+                .flush_dimensions = 1,
+                .half_dimensions = NO_DIMENSIONS,
+                .first_quota = 4,
+                .quota_growth = 16,
+                .stripes = 16,
+                .costs = {.query = 40, .pair = 8, .leaf = 60, .rounds = 1e6, .lone_tile = 4e3},
+            },
+        /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
+        [WALK_VECTOR] =
+            {
+                .name = "vector",
+                .depths = {{MAX_K, {1, 8, 2048}}},
+                .route = {1, 512, 64},
+                .enlist = {1, 8, 2048},
+                .buffers = {1, 4096, 2048},
+                .exact_filter = {1, 1, 2048},
+                .half_filter = {TILE, 1},
+                .queries_per_unit = 16,
+                .worth_routing = 1024,
+                .route_levels = 13,
+                .flush_dimensions = 8,
+                .half_dimensions = NO_DIMENSIONS,
+                .first_quota = 4,
+                .quota_growth = 16,
+                .stripes = 2,
+                .costs = {.query = 40, .pair = 10, .leaf = 30, .rounds = 5e3, .lone_tile = 4},
+            },
 };
 
 const struct tuning *walk_tuning(enum walk walk)
 {
     return &tunings[walk];
+}
+
+unsigned depth_for(const struct tuning *tuning, uint32_t k)
+{
+    unsigned depth = 0;
+    while (k > tuning->depths[depth].k)
+        depth++;
+    return depth;
 }
 
 bool walk_runs_on(enum walk walk, const struct device_info *device)
@@ -73,16 +102,25 @@ static bool apply_word(struct path *path, const struct device_info *device, cons
             return walk_runs_on(walk, device);
         }
     }
-    bool routed = word_is(word, length, "routed");
-    path->routing = routed ? ROUTE_ALWAYS : ROUTE_NEVER;
-    return routed || word_is(word, length, "unrouted");
+    size_t negation = strncmp(word, "un", 2) == 0 ? 2 : 0;
+    word += negation;
+    length -= negation;
+    enum choice *choice = word_is(word, length, "rotated")   ? &path->rotation
+                          : word_is(word, length, "routed")  ? &path->routing
+                          : word_is(word, length, "flushed") ? &path->flushing
+                          : word_is(word, length, "halved")  ? &path->halves
+                                                             : NULL;
+    if (choice != NULL)
+        *choice = negation > 0 ? CHOICE_NEVER : CHOICE_ALWAYS;
+    return choice != NULL;
 }
 
 bool path_choose(struct path *path, const struct device_info *device, const char *force,
                  struct error *error)
 {
-    path->walk = device->has_ptx ? WALK_PTX : device->gpu ? WALK_PORTABLE : WALK_VECTOR;
-    path->routing = ROUTE_IF_WORTHWHILE;
+    *path = (struct path){.walk = device->has_ptx ? WALK_PTX
+                                  : device->gpu   ? WALK_PORTABLE
+                                                  : WALK_VECTOR};
     while (force != NULL && *force != '\0') {
         size_t length = strcspn(force, ",");
         if (!apply_word(path, device, force, length))

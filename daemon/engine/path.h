@@ -2,42 +2,72 @@
 #ifndef DAEMON_ENGINE_PATH_H
 #define DAEMON_ENGINE_PATH_H
 
+#include "daemon/base/choice.h"
 #include "daemon/engine/device.h"
 #include "kernels/layout.h"
 
 /* The most builds of one walk, each for a range of k. */
 #define MAX_DEPTHS 3
 
-enum routing {
-    ROUTE_IF_WORTHWHILE,
-    ROUTE_ALWAYS,
-    ROUTE_NEVER,
-};
-
 struct path {
     enum walk walk;
-    enum routing routing;
+    enum choice rotation; /* of the tree, to its principal axes */
+    enum choice routing;
+    enum choice flushing; /* if always, the walk stops after one leaf */
+    enum choice halves;   /* whether the flush filters in float16 */
+    bool traced;          /* which the slot must have room for */
+};
+
+/* How many work-groups a kernel gets. */
+struct grid {
+    uint32_t group;     /* work-items in each */
+    uint32_t per_group; /* elements for each */
+    uint32_t most;      /* beyond this many groups, each takes more; 0 for no limit */
+};
+
+/* What a search costs, in the time that a busy device takes for the walk to read one tile. */
+struct costs {
+    double query;     /* taking a query through the flush's rounds */
+    double pair;      /* meeting a leaf there, with a full buffer */
+    double leaf;      /* fetching a leaf, however few wait for it */
+    double rounds;    /* the waits between a flush's kernels */
+    double lone_tile; /* reading a tile, if nothing else runs meanwhile */
 };
 
 struct tuning {
     const char *name;
-    uint32_t depths[MAX_DEPTHS]; /* the largest k of each build; ascending, up to MAX_K */
-    uint32_t walk_group;         /* work-items in a work-group */
-    uint32_t queries_per_group;
-    uint32_t max_walk_groups;  /* beyond this many, each takes more queries */
+    struct depth {
+        uint32_t k; /* the largest that it serves; ascending, up to MAX_K */
+        struct grid grid;
+    } depths[MAX_DEPTHS];
+    struct grid route, enlist, buffers, exact_filter, half_filter;
     uint32_t queries_per_unit; /* that a compute unit works on at once */
     uint32_t worth_routing;    /* the smallest batch that gains by it */
-    uint32_t route_group;
-    uint32_t route_groups_per_unit;
-    uint32_t route_bins;
+    uint32_t route_levels;
+    uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */
+    uint32_t half_dimensions;  /* and in which float16 is worth its memory */
+    uint32_t first_quota;      /* leaves for a query in its first round */
+    uint32_t quota_growth;     /* from each round to the next */
+    uint32_t stripes;          /* of a buffer's counter; a power of two, up to MAX_STRIPES */
+    struct costs costs;
 };
 
 const struct tuning *walk_tuning(enum walk walk);
 
+/* The build of a walk that serves this k. */
+unsigned depth_for(const struct tuning *tuning, uint32_t k);
+
+static inline size_t grid_groups(const struct grid *grid, size_t elements)
+{
+    size_t groups = (elements + grid->per_group - 1) / grid->per_group;
+    return grid->most > 0 && groups > grid->most ? grid->most : groups;
+}
+
 bool walk_runs_on(enum walk walk, const struct device_info *device);
 
-/* The device's fastest path, changed by the words of `force`, which may be NULL: a walk's name,
- * "routed" or "unrouted", joined by commas. Only tests and benchmarks force anything. */
+/* The device's fastest path, changed by the words of `force`, which may be NULL. They are joined by
+ * commas: a walk's name, or "rotated", "routed", "flushed" or "halved", or one of those after "un".
+ * Only tests and benchmarks force anything. */
 bool path_choose(struct path *path, const struct device_info *device, const char *force,
                  struct error *error);
 

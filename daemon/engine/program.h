@@ -4,7 +4,7 @@
 
 #include "daemon/engine/device.h"
 
-#define MAX_KERNELS 3
+#define MAX_KERNELS 4
 
 struct source {
     const char *text;

@@ -2,27 +2,24 @@
 #ifndef DAEMON_ENGINE_RESIDENT_H
 #define DAEMON_ENGINE_RESIDENT_H
 
-#include "daemon/engine/path.h"
-#include "daemon/index/tree.h"
-
-enum route_kernel {
-    ROUTE_HISTOGRAM,
-    ROUTE_SCAN,
-    ROUTE_SCATTER,
-};
+#include "daemon/engine/toolkit.h"
 
 struct resident {
     struct tree_shape shape;
+    struct effort effort;
+    struct toolkit toolkit;
     cl_mem parts[TREE_PARTS];
-    const struct tuning *tuning;
-    struct program *route;
-    struct program *walks[MAX_DEPTHS]; /* by the tuning's depths */
+    cl_mem frames, halves; /* for FILTER_HALVES */
 };
+
+/* The device memory that a tree of this shape would take. */
+size_t resident_size(const struct device_info *device, const struct tree_shape *shape,
+                     const struct path *path);
 
 /* Compiles whatever is not yet compiled. The tree is borrowed for the resident's life: a device
  * that is the host reads it where it lies. */
-struct resident *resident_create(struct device *device, const struct tree *tree, enum walk walk,
-                                 struct error *error);
+struct resident *resident_create(struct device *device, const struct tree *tree,
+                                 const struct path *path, struct error *error);
 
 /* NULL is ignored. */
 void resident_destroy(struct resident *resident);

@@ -4,38 +4,77 @@
 #define DAEMON_ENGINE_SLOT_H
 
 #include "daemon/engine/batch.h"
-#include "daemon/engine/resident.h"
+#include "daemon/engine/device.h"
+#include "daemon/index/scalar.h"
+
+enum array {
+    INBOX,  /* the queries, then the asks */
+    OUTBOX, /* a batch_header, the keys, then the ids */
+    TRACES,
+    TALLY,         /* a round's, then the size of each leaf's buffer; the host has only the first */
+    SHARED_ARRAYS, /* those above have a twin on the host */
+    PLACES = SHARED_ARRAYS,
+    BIN_SEATS,
+    BIN_STARTS,
+    ORDER, /* and once the walk is over, every other round's list of unfinished queries */
+    UNFINISHED,
+    BOOKMARKS,
+    PAIRS,
+    JOBS,
+    SEATS,
+    PAIR_LEAVES,
+    MARKS,
+    ARRAYS,
+};
+
+/* A tree with more leaves than this has one counter for each. */
+#define STRIPED_COUNTERS (1U << 18)
 
 struct slot_plan {
     struct batch_size capacity;
-    uint32_t leaves; /* of the largest tree that it will route for */
+    uint32_t leaves; /* of the largest tree that it will search */
+    uint32_t pairs;  /* in a round of a flush; at least 1 */
     bool traced;
 };
+
+struct slot {
+    struct batch batch; /* to fill before a search, and to read after it */
+    uint32_t pair_capacity;
+    cl_command_queue queue;
+    cl_mem device[ARRAYS];
+    cl_mem pinned[SHARED_ARRAYS];
+    void *host[SHARED_ARRAYS]; /* those, mapped for the slot's life: copies run ten times faster */
+    bool header_is_zero;       /* on the device; the usual small batch is spared clearing it */
+};
+
+/* As many pairs as a slot of this device should have room for. */
+uint32_t slot_pairs_for(const struct device_info *device);
 
 struct slot *slot_create(struct device *device, const struct slot_plan *plan, struct error *error);
 
 /* NULL is ignored. */
 void slot_destroy(struct slot *slot);
 
-/* The batch to fill before a run, and to read after it. */
-struct batch *slot_batch(struct slot *slot);
+/* Each leaf's last job may be short. */
+static inline size_t most_jobs(size_t pairs, size_t leaves)
+{
+    return pairs / JOB + (pairs < leaves ? pairs : leaves);
+}
 
-/* After a run of a traced slot, one for each query. */
-const struct trace *slot_traces(const struct slot *slot);
+/* Where in the inbox the asks are, in 64-bit words. */
+static inline uint32_t slot_asks_at(const struct slot *slot)
+{
+    return (uint32_t)((slot->batch.used.query_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t));
+}
+
+/* Of these, only slot_wait() waits. */
+bool slot_upload(struct slot *slot, struct error *error);
+bool slot_download(struct slot *slot, enum scalar type, struct error *error);
+bool slot_fetch(struct slot *slot, enum array array, size_t size, struct error *error);
+bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, struct error *error);
+bool slot_wait(struct slot *slot, struct error *error);
 
 /* Fills a traced slot's results with rubbish, so that a test notices any that go unwritten. */
 bool slot_poison(struct slot *slot, struct error *error);
-
-/* Answers the batch, which must not be empty, and waits for the results. */
-bool slot_run(struct slot *slot, const struct resident *resident, enum routing routing,
-              struct error *error);
-
-/* The steps of a run, for a benchmark to time. Only slot_wait() waits for them. */
-bool slot_upload(struct slot *slot, struct error *error);
-bool slot_route(struct slot *slot, const struct resident *resident, enum routing routing,
-                struct error *error);
-bool slot_walk(struct slot *slot, const struct resident *resident, struct error *error);
-bool slot_download(struct slot *slot, const struct resident *resident, struct error *error);
-bool slot_wait(struct slot *slot, struct error *error);
 
 #endif

@@ -2,11 +2,12 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/base/pool.h"
+#include "daemon/index/basis.h"
+#include "daemon/index/effort.h"
 #include "daemon/index/select.h"
-#include "daemon/index/tree.h"
-#include "kernels/layout.h"
 #include "proto/util/random.h"
 
 /* How many points stand for a run when its widest axis is chosen. */
@@ -18,6 +19,7 @@
 
 struct build {
     const struct points *points;
+    struct points places; /* what is split and boxed: the points, or their places in the basis */
     struct tree *tree;
     struct entry *entries; /* one for each point; they end in the tree's order */
     struct pool *pool;
@@ -35,27 +37,16 @@ static bool cancelled(const struct build *build)
     return build->cancel != NULL && atomic_load_explicit(build->cancel, memory_order_relaxed);
 }
 
-static double coordinate(const struct points *points, size_t point, size_t axis)
-{
-    return scalar_get(points->type, points->values, point * points->dimensions + axis);
-}
-
-/* Where box number `box`, counted through all nodes, keeps its low side. The high is a TILE on. */
-static size_t side_at(const struct tree *tree, size_t box, size_t axis)
-{
-    return (box / TILE * tree->shape.dimensions + axis) * 2 * TILE + box % TILE;
-}
-
 static void set_sides(struct tree *tree, size_t box, size_t axis, double low, double high)
 {
-    size_t at = side_at(tree, box, axis);
+    size_t at = tree_side_at(&tree->shape, box, axis);
     scalar_set(tree->shape.type, tree->parts[TREE_BOXES], at, low);
     scalar_set(tree->shape.type, tree->parts[TREE_BOXES], at + TILE, high);
 }
 
 static void set_padding_box(struct tree *tree, size_t box)
 {
-    for (size_t axis = 0; axis < tree->shape.dimensions; axis++)
+    for (size_t axis = 0; axis < tree->shape.axes; axis++)
         set_sides(tree, box, axis, INFINITY, INFINITY);
     ((uint32_t *)tree->parts[TREE_BOX_IDS])[box] = NO_ID;
 }
@@ -65,8 +56,9 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
                        size_t count)
 {
     struct tree *tree = build->tree;
-    const struct points points = *build->points;
+    const struct points points = *build->points, places = build->places;
 
+    size_t box = (size_t)tree->shape.first_leaf * TILE + tile;
     uint32_t *ids = (uint32_t *)tree->parts[TREE_IDS] + tile * TILE;
     uint32_t smallest = NO_ID;
     for (size_t lane = 0; lane < TILE; lane++) {
@@ -74,21 +66,23 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
         smallest = ids[lane] < smallest ? ids[lane] : smallest;
     }
     for (size_t lane = 0; lane < count; lane++)
-        tree->places[ids[lane]] = (uint32_t)(tile * TILE + lane);
-    ((uint32_t *)tree->parts[TREE_BOX_IDS])[tile] = smallest;
+        tree->positions[ids[lane]] = (uint32_t)(tile * TILE + lane);
+    ((uint32_t *)tree->parts[TREE_BOX_IDS])[box] = smallest;
 
-    for (size_t axis = 0; axis < points.dimensions; axis++) {
-        size_t start = (tile * points.dimensions + axis) * TILE;
+    for (size_t j = 0; j < points.dimensions; j++) {
+        size_t start = (tile * points.dimensions + j) * TILE;
+        for (size_t lane = 0; lane < TILE; lane++)
+            scalar_set(points.type, tree->parts[TREE_TILES], start + lane,
+                       lane < count ? points_get(&points, entries[lane].point, j) : INFINITY);
+    }
+    for (size_t axis = 0; axis < places.dimensions; axis++) {
         double low = INFINITY, high = count > 0 ? -INFINITY : INFINITY;
         for (size_t lane = 0; lane < count; lane++) {
-            double value = coordinate(&points, entries[lane].point, axis);
-            scalar_set(points.type, tree->parts[TREE_TILES], start + lane, value);
+            double value = points_get(&places, entries[lane].point, axis);
             low = value < low ? value : low;
             high = value > high ? value : high;
         }
-        for (size_t lane = count; lane < TILE; lane++)
-            scalar_set(points.type, tree->parts[TREE_TILES], start + lane, INFINITY);
-        set_sides(tree, tile, axis, low, high);
+        set_sides(tree, box, axis, low, high);
     }
 }
 
@@ -105,7 +99,7 @@ static uint32_t widest_axis(const struct points *points, const struct entry *ent
         uint32_t point = entries[sample == count ? i : random_below(random, count)].point;
         for (size_t axis = 0; axis < dimensions; axis++) {
             /* Measured from a point of the run, so that a large offset does not cancel. */
-            double x = coordinate(points, point, axis) - coordinate(points, entries->point, axis);
+            double x = points_get(points, point, axis) - points_get(points, entries->point, axis);
             sum[axis] += x;
             squares[axis] += x * x;
         }
@@ -126,7 +120,7 @@ static uint32_t widest_axis(const struct points *points, const struct entry *ent
 /* Puts the first `left` entries on the low side of a plane, and returns its axis. */
 static uint32_t split(const struct build *build, struct entry *entries, size_t count, size_t left)
 {
-    const struct points points = *build->points;
+    const struct points points = build->places;
     uint64_t random = (uint64_t)(entries - build->entries) << 32 | count;
     uint32_t axis = widest_axis(&points, entries, count, &random);
 
@@ -134,10 +128,18 @@ static uint32_t split(const struct build *build, struct entry *entries, size_t c
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH < count)
             __builtin_prefetch(column + entries[i + PREFETCH].point * points_row_size(&points));
-        entries[i].value = coordinate(&points, entries[i].point, axis);
+        entries[i].value = points_get(&points, entries[i].point, axis);
     }
     select_entry(entries, count, left, &random);
     return axis;
+}
+
+static void set_plane(struct tree *tree, size_t plane, double value, uint32_t axis)
+{
+    if (plane >= 1U << tree->shape.split_levels)
+        return;
+    scalar_set(tree->shape.type, tree->parts[TREE_SPLITS], 2 * plane, value);
+    scalar_set(tree->shape.type, tree->parts[TREE_SPLITS], 2 * plane + 1, axis);
 }
 
 static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles);
@@ -181,12 +183,9 @@ static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles)
     /* A power of two on the left makes every aligned run of 32^n tiles a subtree. */
     uint32_t left = 1U << (31 - __builtin_clz(tiles - 1));
     uint32_t axis = split(build, entries, count, (size_t)left * TILE);
-    if (left >= TILE) {
-        uint32_t leaf = (first_tile + left) / TILE;
-        ((uint32_t *)tree->parts[TREE_SPLIT_AXES])[leaf] = axis;
-        scalar_set(tree->shape.type, tree->parts[TREE_SPLIT_VALUES], leaf,
-                   entries[(size_t)left * TILE].value);
-    }
+    if (left >= TILE)
+        set_plane(tree, ((TILE << tree->shape.height) + first_tile) / (2 * left),
+                  entries[(size_t)left * TILE].value, axis);
     share_run(build, first_tile + left, tiles - left);
     build_run(build, first_tile, left);
 }
@@ -196,9 +195,10 @@ static void enclose(struct tree *tree, size_t box, size_t first, size_t count)
 {
     enum scalar type = tree->shape.type;
     const void *sides = tree->parts[TREE_BOXES];
-    for (size_t axis = 0; axis < tree->shape.dimensions; axis++) {
+    for (size_t axis = 0; axis < tree->shape.axes; axis++) {
         double low = INFINITY, high = -INFINITY;
-        for (size_t at = side_at(tree, first, axis), end = at + count; at < end; at++) {
+        for (size_t at = tree_side_at(&tree->shape, first, axis), end = at + count; at < end;
+             at++) {
             low = fmin(low, scalar_get(type, sides, at));
             high = fmax(high, scalar_get(type, sides, at + TILE));
         }
@@ -210,61 +210,79 @@ static void enclose(struct tree *tree, size_t box, size_t first, size_t count)
         ids[box] = ids[child] < ids[box] ? ids[child] : ids[box];
 }
 
-/* Pads each level to whole nodes, and makes a box of the next level from each node. */
+/* Makes a box from each node, a depth at a time. Box b, counted through all nodes, is node b + 1's.
+ */
 static void fold_levels(struct tree *tree)
 {
-    size_t first = 0, boxes = tree->shape.tiles;
-    for (uint32_t level = 0; level < tree->shape.levels; level++) {
-        size_t nodes = NODES_AT(level, tree->shape.tiles);
-        size_t above = first + nodes * TILE;
-        for (size_t box = first + boxes; box < above; box++)
+    size_t first = tree->shape.first_leaf, end = first + tree->shape.leaves;
+    for (size_t boxes = tree->shape.tiles;; first = (first - 1) / TILE) {
+        for (size_t box = first * TILE + boxes; box < end * TILE; box++)
             set_padding_box(tree, box);
-        for (size_t node = 0; nodes > 1 && node < nodes; node++) {
-            size_t remaining = boxes - node * TILE;
-            enclose(tree, above + node, first + node * TILE, remaining < TILE ? remaining : TILE);
-        }
-        first = above;
-        boxes = nodes;
+        if (first == 0)
+            return;
+        for (size_t done = 0; done < boxes; done += TILE)
+            enclose(tree, first + done / TILE - 1, first * TILE + done, MIN(boxes - done, TILE));
+        boxes = (boxes + TILE - 1) / TILE;
+        end = first;
     }
 }
 
-struct tree *tree_build(const struct points *points, unsigned threads, const atomic_bool *cancel,
-                        struct error *error)
+/* Returns false if memory is short. */
+static bool rotate(struct build *build, unsigned threads)
 {
-    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count);
+    void *basis = build->tree->parts[TREE_BASIS];
+    build->places.dimensions = build->tree->shape.axes;
+    build->places.values =
+        basis_find(build->points, basis) ? basis_place_all(basis, build->points, threads) : NULL;
+    return build->places.values != NULL;
+}
+
+static void split_all(struct build *build, unsigned threads)
+{
+    const struct points *points = build->points;
+    struct tree *tree = build->tree;
+    for (uint32_t point = 0; point < points->count; point++)
+        build->entries[point].point = point;
+    if (points->count < points->rows)
+        memset(tree->positions, 0xff, points->rows * sizeof *tree->positions);
+    /* Where there is nothing to the right, every query goes left. */
+    for (size_t plane = 0; plane < 1U << tree->shape.split_levels; plane++)
+        set_plane(tree, plane, INFINITY, 0);
+
+    if (threads > 1 && tree->shape.tiles >= WORTH_SHARING)
+        build->pool = pool_create(threads); /* without one, the build is only slower */
+    share_run(build, 0, tree->shape.tiles);
+    pool_finish(build->pool);
+}
+
+struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
+                        const atomic_bool *cancel, struct error *error)
+{
+    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count, rotated);
     struct build build = {
         .points = points,
+        .places = *points,
         .tree = tree_allocate(&shape, points->rows),
         .entries = calloc((size_t)points->count + 1, sizeof(struct entry)),
         .cancel = cancel,
     };
     struct tree *tree = build.tree;
-    if (tree == NULL || build.entries == NULL) {
-        tree_destroy(tree);
-        free(build.entries);
-        error_no_memory(error);
-        return NULL;
-    }
-
-    for (uint32_t point = 0; point < points->count; point++)
-        build.entries[point].point = point;
-    if (points->count < points->rows)
-        memset(tree->places, 0xff, points->rows * sizeof *tree->places);
-    /* No plane comes before the first leaf. */
-    memset(tree->parts[TREE_SPLIT_VALUES], 0, scalar_size(shape.type));
-    memset(tree->parts[TREE_SPLIT_AXES], 0, sizeof(uint32_t));
-
-    if (threads > 1 && shape.tiles >= WORTH_SHARING)
-        build.pool = pool_create(threads); /* without one, the build is only slower */
-    share_run(&build, 0, shape.tiles);
-    pool_finish(build.pool);
+    bool room = tree != NULL && build.entries != NULL && (!rotated || rotate(&build, threads));
+    if (room)
+        split_all(&build, threads);
+    if (room && rotated)
+        free(build.places.values);
     free(build.entries);
 
-    if (cancelled(&build)) {
+    if (!room || cancelled(&build)) {
         tree_destroy(tree);
-        error_set(error, ERROR_CANCELLED, "the build was cancelled");
+        if (room)
+            error_set(error, ERROR_CANCELLED, "the build was cancelled");
+        else
+            error_no_memory(error);
         return NULL;
     }
     fold_levels(tree);
+    tree->effort = effort_estimate(tree);
     return tree;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/util/random.h"
+
 static bool reserve(struct points *points, size_t count)
 {
     if (count <= points->capacity)
@@ -58,6 +60,21 @@ bool points_append(struct points *points, const void *values, size_t rows, bool 
         values = (const char *)values + (valid + found) * points_row_size(points);
         rows -= valid + found;
         ahead = 2 * valid + 1;
+    }
+    return true;
+}
+
+bool points_sample(struct points *sample, const struct points *points, uint32_t most)
+{
+    *sample = (struct points){.type = points->type, .dimensions = points->dimensions};
+    size_t count = MIN(points->count, most);
+    if (!reserve(sample, count))
+        return false;
+    /* One from each stretch, at random, so that no period in the table can mislead. */
+    uint64_t random = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t first = i * points->count / count, end = (i + 1) * points->count / count;
+        append_valid(sample, points_row(points, first + random_below(&random, end - first)), 1);
     }
     return true;
 }

@@ -23,10 +23,24 @@ static inline size_t points_row_size(const struct points *points)
     return points->dimensions * scalar_size(points->type);
 }
 
+static inline const void *points_row(const struct points *points, size_t point)
+{
+    return (const char *)points->values + point * points_row_size(points);
+}
+
+static inline double points_get(const struct points *points, size_t point, size_t dimension)
+{
+    return scalar_get(points->type, points->values, point * points->dimensions + dimension);
+}
+
 /* Adds rows of the table's type. An invalid one is an error that names it, or else is skipped.
  * After a failure the table is only fit to clear. */
 bool points_append(struct points *points, const void *values, size_t rows, bool skip_invalid,
                    struct error *error);
+
+/* Sets `sample` to at most that many points from all over the table, the same ones every time. It
+ * must be cleared, even if memory was short and this returned false. */
+bool points_sample(struct points *sample, const struct points *points, uint32_t most);
 
 /* Frees the table and leaves it empty. */
 void points_clear(struct points *points);

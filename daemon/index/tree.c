@@ -1,27 +1,34 @@
 #include "daemon/index/tree.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-#include "kernels/layout.h"
+#include "daemon/index/basis.h"
 #include "proto/util/pages.h"
 
-struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points)
+struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points, bool rotated)
 {
     struct tree_shape shape = {.type = type, .dimensions = dimensions, .points = points};
+    shape.rotated = rotated;
+    shape.axes = rotated ? basis_axes(dimensions) : dimensions;
     shape.tiles = points == 0 ? 1 : (points - 1) / TILE + 1;
-    shape.leaves = NODES_AT(0, shape.tiles);
-    do {
-        shape.nodes += NODES_AT(shape.levels, shape.tiles);
+    shape.leaves = (shape.tiles - 1) / TILE + 1;
+    shape.levels = 1;
+    for (size_t most = 1; most < shape.leaves; most *= TILE) {
+        shape.first_leaf += (uint32_t)most;
         shape.levels++;
-    } while (NODES_AT(shape.levels - 1, shape.tiles) > 1);
+    }
+    while (1U << shape.height < shape.leaves)
+        shape.height++;
+    shape.split_levels = MIN(shape.height, MAX_SPLIT_LEVELS);
 
-    size_t row_size = tree_row_size(&shape);
-    shape.part_size[TREE_TILES] = (size_t)shape.tiles * TILE * row_size;
+    size_t scalar = scalar_size(type), nodes = (size_t)shape.first_leaf + shape.leaves;
+    shape.part_size[TREE_TILES] = (size_t)shape.tiles * TILE * dimensions * scalar;
     shape.part_size[TREE_IDS] = (size_t)shape.tiles * TILE * sizeof(uint32_t);
-    shape.part_size[TREE_BOXES] = (size_t)shape.nodes * TILE * 2 * row_size;
-    shape.part_size[TREE_BOX_IDS] = (size_t)shape.nodes * TILE * sizeof(uint32_t);
-    shape.part_size[TREE_SPLIT_VALUES] = shape.leaves * scalar_size(type);
-    shape.part_size[TREE_SPLIT_AXES] = shape.leaves * sizeof(uint32_t);
+    shape.part_size[TREE_BOXES] = nodes * TILE * 2 * shape.axes * scalar;
+    shape.part_size[TREE_BOX_IDS] = nodes * TILE * sizeof(uint32_t);
+    shape.part_size[TREE_SPLITS] = (2 * scalar) << shape.split_levels;
+    shape.part_size[TREE_BASIS] = rotated ? scalar * dimensions * BASIS_ROW : 0;
     for (int part = 0; part < TREE_PARTS; part++)
         shape.size += shape.part_size[part];
     return shape;
@@ -34,9 +41,11 @@ struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
     if (tree == NULL)
         return NULL;
     *tree = (struct tree){.shape = *shape, .rows = rows};
-    tree->places = pages_allocate(((size_t)rows + 1) * sizeof *tree->places);
-    bool whole = tree->places != NULL;
+    tree->positions = pages_allocate(((size_t)rows + 1) * sizeof *tree->positions);
+    bool whole = tree->positions != NULL;
     for (int part = 0; whole && part < TREE_PARTS; part++) {
+        if (shape->part_size[part] == 0)
+            continue;
         tree->parts[part] = pages_allocate(shape->part_size[part]);
         whole = tree->parts[part] != NULL;
     }
@@ -53,21 +62,17 @@ void tree_destroy(struct tree *tree)
         return;
     for (int part = 0; part < TREE_PARTS; part++)
         free(tree->parts[part]);
-    free(tree->places);
+    free(tree->positions);
     free(tree);
 }
 
 void tree_read_rows(const struct tree *tree, size_t first, size_t count, void *values)
 {
-    enum scalar type = tree->shape.type;
     size_t dimensions = tree->shape.dimensions;
-    const void *tiles = tree->parts[TREE_TILES];
     for (size_t i = 0; i < count; i++) {
-        uint32_t place = tree->places[first + i];
-        size_t start = place / TILE * dimensions * TILE + place % TILE;
-        for (size_t j = 0; j < dimensions; j++) {
-            double value = place == NO_ID ? 0 : scalar_get(type, tiles, start + j * TILE);
-            scalar_set(type, values, i * dimensions + j, value);
-        }
+        uint32_t position = tree->positions[first + i];
+        for (size_t j = 0; j < dimensions; j++)
+            scalar_set(tree->shape.type, values, i * dimensions + j,
+                       position == NO_ID ? 0 : tree_get(tree, position, j));
     }
 }

@@ -5,16 +5,21 @@
 
 #include <stdatomic.h>
 
+#include "daemon/base/choice.h"
 #include "daemon/index/points.h"
+#include "kernels/layout.h"
+
+/* How many binary levels keep their planes, which route queries toward their leaves. */
+#define MAX_SPLIT_LEVELS 13
 
 /* The arrays that a device holds. */
 enum tree_part {
-    TREE_TILES,        /* [tile][dimension][lane]: coordinates */
-    TREE_IDS,          /* [tile][lane] */
-    TREE_BOXES,        /* [node][dimension][low, high][lane] */
-    TREE_BOX_IDS,      /* [node][lane]: the smallest id in the box */
-    TREE_SPLIT_VALUES, /* [leaf]: the plane that parts this leaf from the one before it... */
-    TREE_SPLIT_AXES,   /* ...and its axis */
+    TREE_TILES,   /* [tile][dimension][lane]: coordinates */
+    TREE_IDS,     /* [tile][lane] */
+    TREE_BOXES,   /* [node][axis][low, high][lane] */
+    TREE_BOX_IDS, /* [node][lane]: the smallest id in the box */
+    TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
+    TREE_BASIS,   /* see basis.h; empty unless the tree is rotated */
     TREE_PARTS,
 };
 
@@ -22,29 +27,57 @@ struct tree_shape {
     enum scalar type;
     uint32_t dimensions;
     uint32_t points;
-    uint32_t tiles, leaves, levels, nodes; /* never 0, even without points */
+    bool rotated;
+    uint32_t axes;                  /* of its boxes and planes */
+    uint32_t tiles, leaves, levels; /* never 0, even without points */
+    uint32_t first_leaf;            /* among the nodes */
+    uint32_t height, split_levels;  /* binary levels above the leaves, and those kept */
     size_t part_size[TREE_PARTS];
     size_t size; /* of all parts */
 };
 
-struct tree {
-    struct tree_shape shape;
-    void *parts[TREE_PARTS];
-    uint32_t rows;
-    uint32_t *places; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
+/* What lies within the bound of a typical query for EFFORT_K neighbours, once it has read its own
+ * leaf. It steers the choice of a search path, and no answer depends on it. */
+#define EFFORT_K 10
+struct effort {
+    double leaves, tiles;
+    double blurred_tiles; /* of those, the ones that only a rotated box's rounding lets in */
 };
 
-struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points);
+struct tree {
+    struct tree_shape shape;
+    struct effort effort;
+    void *parts[TREE_PARTS];
+    uint32_t rows;
+    uint32_t *positions; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
+};
+
+struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points, bool rotated);
+
+/* The shape that suits the points: rotated to their principal axes, if that prunes better. */
+struct tree_shape tree_plan(const struct points *points, enum choice rotation, unsigned threads);
 
 static inline size_t tree_row_size(const struct tree_shape *shape)
 {
     return shape->dimensions * scalar_size(shape->type);
 }
 
+/* Where box number `box`, counted through all nodes, keeps its low side. The high is a TILE on. */
+static inline size_t tree_side_at(const struct tree_shape *shape, size_t box, size_t axis)
+{
+    return (box / TILE * shape->axes + axis) * 2 * TILE + box % TILE;
+}
+
+static inline double tree_get(const struct tree *tree, size_t position, size_t dimension)
+{
+    size_t at = (position / TILE * tree->shape.dimensions + dimension) * TILE + position % TILE;
+    return scalar_get(tree->shape.type, tree->parts[TREE_TILES], at);
+}
+
 /* Builds on `threads` threads of its own; the tree does not depend on how many. Setting `cancel`,
  * which may be NULL, makes it fail soon. The points are not borrowed. */
-struct tree *tree_build(const struct points *points, unsigned threads, const atomic_bool *cancel,
-                        struct error *error);
+struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
+                        const atomic_bool *cancel, struct error *error);
 
 /* Returns a tree whose arrays are not yet filled, or NULL. */
 struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows);
@@ -53,7 +86,7 @@ void tree_destroy(struct tree *tree);
 
 static inline bool tree_has_row(const struct tree *tree, size_t row)
 {
-    return tree->places[row] != UINT32_MAX;
+    return tree->positions[row] != NO_ID;
 }
 
 /* Copies out the coordinates of a run of rows; zeros for one that was skipped. */

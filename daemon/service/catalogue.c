@@ -106,17 +106,18 @@ static bool has_memory_for(const struct index *index, const struct tree_shape *s
                            struct error *error)
 {
     struct catalogue *catalogue = index->catalogue;
+    uint64_t size = catalogue->engine->footprint(catalogue->engine, shape);
     uint64_t available = catalogue->device_memory - (catalogue->reserved - index->device_bytes);
-    if (shape->size > catalogue->device_memory)
+    if (size > catalogue->device_memory)
         return FAIL(error, ERROR_LIMIT,
-                    "not enough device memory: %u points have a size of %zu bytes, and the limit "
-                    "is %" PRIu64 " (--device-memory)",
-                    shape->points, shape->size, catalogue->device_memory);
-    if (shape->size > available)
+                    "not enough device memory: %u points have a size of %" PRIu64
+                    " bytes, and the limit is %" PRIu64 " (--device-memory)",
+                    shape->points, size, catalogue->device_memory);
+    if (size > available)
         return FAIL(error, ERROR_NO_MEMORY,
-                    "device memory is full: %u points need %zu bytes, and %" PRIu64 " of %" PRIu64
-                    " are free (--device-memory); %s",
-                    shape->points, shape->size, available, catalogue->device_memory,
+                    "device memory is full: %u points need %" PRIu64 " bytes, and %" PRIu64
+                    " of %" PRIu64 " are free (--device-memory); %s",
+                    shape->points, size, available, catalogue->device_memory,
                     look_up(catalogue, index->name, NULL) != NULL
                         ? "an index keeps its own until it is replaced, so drop it first"
                         : "indexes hold it until they are dropped and their requests have ended");
@@ -145,8 +146,9 @@ bool index_reserve(struct index *index, const struct tree_shape *shape, struct e
     pthread_mutex_lock(&catalogue->lock);
     bool fits = has_memory_for(index, shape, error);
     if (fits) {
-        catalogue->reserved += shape->size - index->device_bytes;
-        index->device_bytes = shape->size;
+        catalogue->reserved -= index->device_bytes;
+        index->device_bytes = catalogue->engine->footprint(catalogue->engine, shape);
+        catalogue->reserved += index->device_bytes;
     }
     pthread_mutex_unlock(&catalogue->lock);
     return fits;

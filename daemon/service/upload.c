@@ -21,6 +21,7 @@ struct upload {
     struct service *service;
     struct index *index;
     struct points points;
+    struct tree_shape shape; /* once it is planned */
     bool skip_invalid;
     atomic_bool cancel;
     uint64_t committed;
@@ -50,7 +51,7 @@ static uint64_t generation_of(const struct index *index, const struct points *po
 static bool prepare(struct upload *upload, struct error *error)
 {
     struct engine *engine = upload->service->engine;
-    return engine->prepare(engine, upload->points.type, upload->points.dimensions, error);
+    return engine->prepare(engine, &upload->shape, error);
 }
 
 /* Only a head start: the builder prepares again, and reports any failure. */
@@ -68,15 +69,18 @@ static void build(struct job *job)
     struct index *index = upload->index;
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILD_NICENESS); /* its threads inherit this */
 
+    upload->shape = tree_plan(&upload->points, engine->rotation, cores_available());
     pthread_t compiler;
     bool compiling = !upload->cancel && pthread_create(&compiler, NULL, prepare_early, upload) == 0;
     index->generation = generation_of(index, &upload->points);
-    index->tree = tree_build(&upload->points, cores_available(), &upload->cancel, &upload->error);
+    index->tree = tree_build(&upload->points, upload->shape.rotated, cores_available(),
+                             &upload->cancel, &upload->error);
     if (compiling)
         pthread_join(compiler, NULL);
     points_clear(&upload->points);
 
-    if (index->tree != NULL && prepare(upload, &upload->error))
+    if (index->tree != NULL && index_reserve(index, &upload->shape, &upload->error) &&
+        prepare(upload, &upload->error))
         index->resident = engine->admit(engine, index->tree, &upload->error);
     task_post(&upload->task);
 }
@@ -159,7 +163,7 @@ static bool check_begin(const struct engine *engine, const Knnd__UploadBegin *be
 static bool reserve(struct upload *upload, struct error *error)
 {
     const struct points *points = &upload->points;
-    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count);
+    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count, false);
     return index_reserve(upload->index, &shape, error);
 }
 
@@ -188,7 +192,7 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
     };
 
     uint32_t certain = begin->skip_invalid ? 0 : (uint32_t)begin->expected_rows;
-    struct tree_shape expected = tree_shape(type, begin->dimensions, certain);
+    struct tree_shape expected = tree_shape(type, begin->dimensions, certain, false);
     if (!index_would_fit(index, &expected, error) || !reserve(upload, error)) {
         destroy(&upload->task);
         return NULL;

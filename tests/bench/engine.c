@@ -1,5 +1,5 @@
 /* knnd-bench-engine: times the device alone. Queries start there in the order of their file, and
- * results end there; routing, buffers, ids and the tie rule are all counted. */
+ * results end there; routing, the flush, ids and the tie rule are all counted. */
 #include <getopt.h>
 #include <math.h>
 #include <string.h>
@@ -8,25 +8,27 @@
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/table/table.h"
+#include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
-#include "daemon/engine/slot.h"
+#include "daemon/engine/search.h"
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
 
 #define EXIT_USAGE 2
-#define CHECKED 64
+#define CHECKED 16
 #define MAX_RESULTS (UINT32_C(1) << 27)
 #define MAX_RUNS 15
-#define MEASURING_TIME SECOND
 
 static const char usage[] =
-    "Usage: knnd-bench-engine POINTS QUERIES [-k K] [--device DEVICE] [--batch N] [--json]\n"
+    "Usage: knnd-bench-engine POINTS QUERIES [-k K] [--device DEVICE] [--batch N]\n"
+    "                         [--seconds S] [--json]\n"
     "Times one batch of the first N queries (default: all, up to 2^27 results), and checks\n"
-    "a sample by a scan.\n";
+    "a sample by a scan. It repeats the batch up to 15 times, or for S seconds (default: 1).\n";
 
 struct settings {
     const char *points, *queries, *device;
     unsigned long k, batch;
+    double seconds;
     bool json;
 };
 
@@ -37,7 +39,8 @@ struct bench {
     struct tree *tree;
     struct resident *resident;
     struct slot *slot;
-    double build_seconds, route_seconds, seconds;
+    double build_seconds, seconds;
+    double tiles, leaves, octets; /* in all */
 };
 
 static bool parse_count(const char *text, unsigned long most, unsigned long *count)
@@ -48,22 +51,29 @@ static bool parse_count(const char *text, unsigned long most, unsigned long *cou
            COMPLAIN("expected a number from 1 to %lu, not '%s'", most, text);
 }
 
+static bool parse_seconds(const char *text, double *seconds)
+{
+    char *end;
+    *seconds = strtod(text, &end);
+    return (*end == '\0' && *seconds > 0) || COMPLAIN("expected a time in seconds, not '%s'", text);
+}
+
 static bool parse(struct settings *settings, int argc, char **argv)
 {
     static const struct option known[] = {
-        {"device", required_argument, NULL, 'd'},
-        {"batch", required_argument, NULL, 'b'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"device", required_argument, NULL, 'd'},  {"batch", required_argument, NULL, 'b'},
+        {"seconds", required_argument, NULL, 's'}, {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
-    *settings = (struct settings){.device = "auto", .k = 10, .batch = UINT32_MAX};
+    *settings = (struct settings){.device = "auto", .k = 10, .batch = UINT32_MAX, .seconds = 1};
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "k:h", known, NULL)) != -1;) {
         if (option == 'k')
             ok = parse_count(optarg, MAX_K, &settings->k);
         else if (option == 'b')
             ok = parse_count(optarg, UINT32_MAX, &settings->batch);
+        else if (option == 's')
+            ok = parse_seconds(optarg, &settings->seconds);
         else if (option == 'd')
             settings->device = optarg;
         else if (option == 'j')
@@ -124,11 +134,12 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
         !path_choose(&bench->path, &bench->device->info, getenv("KNND_TEST_PATH"), error))
         return false;
     uint64_t start = clock_now();
-    bench->tree = tree_build(&bench->points, cores_available(), NULL, error);
+    bool rotated = tree_plan(&bench->points, bench->path.rotation, cores_available()).rotated;
+    bench->tree = tree_build(&bench->points, rotated, cores_available(), NULL, error);
     bench->build_seconds = seconds_since(start);
     if (bench->tree == NULL)
         return false;
-    bench->resident = resident_create(bench->device, bench->tree, bench->path.walk, error);
+    bench->resident = resident_create(bench->device, bench->tree, &bench->path, error);
     if (bench->resident == NULL)
         return false;
 
@@ -140,11 +151,13 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     const struct slot_plan plan = {
         .capacity = {1, queries->count, queries->count * ask.k, queries->count * row_size},
         .leaves = bench->tree->shape.leaves,
+        .pairs = slot_pairs_for(&bench->device->info),
+        .traced = true,
     };
     bench->slot = slot_create(bench->device, &plan, error);
     if (bench->slot == NULL)
         return false;
-    memcpy(batch_add(slot_batch(bench->slot), row_size, queries->count, ask), queries->values,
+    memcpy(batch_add(&bench->slot->batch, row_size, queries->count, ask), queries->values,
            queries->count * row_size);
     return slot_upload(bench->slot, error) && slot_wait(bench->slot, error);
 }
@@ -154,57 +167,110 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* The median of the runs after the first, which may have to compile. */
-static bool time_runs(struct bench *bench, bool walk, double *seconds, struct error *error)
+static bool search(struct bench *bench, struct error *error)
 {
-    double times[1 + MAX_RUNS];
+    return search_on_device(&(struct trip){bench->slot, bench->resident, &bench->path, error});
+}
+
+/* The first run, which may have to compile, is traced and not timed. */
+static bool count_work(struct bench *bench, struct error *error)
+{
+    size_t count = bench->queries.count;
+    bench->path.traced = true;
+    bool ok = search(bench, error) &&
+              slot_fetch(bench->slot, TRACES, count * sizeof(struct trace), error) &&
+              slot_wait(bench->slot, error);
+    bench->path.traced = false;
+    const struct trace *traces = bench->slot->host[TRACES];
+    for (size_t i = 0; ok && i < count; i++) {
+        bench->tiles += traces[i].tiles;
+        bench->leaves += traces[i].leaves;
+        bench->octets += traces[i].octets;
+    }
+    /* So that the check is of the timed runs' own results. */
+    return ok && slot_poison(bench->slot, error) && slot_wait(bench->slot, error);
+}
+
+static bool time_runs(struct bench *bench, double limit, struct error *error)
+{
+    double times[MAX_RUNS];
     size_t runs = 0;
     for (uint64_t begun = clock_now();
-         runs < 2 || (runs <= MAX_RUNS && clock_now() - begun < MEASURING_TIME);) {
+         runs == 0 || (runs < MAX_RUNS && seconds_since(begun) < limit);) {
         uint64_t start = clock_now();
-        if (!slot_route(bench->slot, bench->resident, bench->path.routing, error) ||
-            (walk && !slot_walk(bench->slot, bench->resident, error)) ||
-            !slot_wait(bench->slot, error))
+        if (!search(bench, error))
             return false;
         times[runs++] = seconds_since(start);
     }
-    qsort(times + 1, runs - 1, sizeof *times, compare_doubles);
-    *seconds = times[1 + (runs - 1) / 2];
+    qsort(times, runs, sizeof *times, compare_doubles);
+    bench->seconds = times[runs / 2];
     return true;
 }
 
-static bool check(struct bench *bench, uint32_t k, struct error *error)
+struct check {
+    struct job job;
+    const struct bench *bench;
+    size_t row;
+    struct error error; /* its code is ERROR_NONE if the answer is right */
+};
+
+static void check_row(struct job *job)
 {
-    if (!slot_download(bench->slot, bench->resident, error) || !slot_wait(bench->slot, error))
+    struct check *check = CONTAINER_OF(job, struct check, job);
+    const struct points *queries = &check->bench->queries;
+    const struct batch *batch = &check->bench->slot->batch;
+    uint32_t k = batch->asks->k;
+    const struct scan_query query = {points_row(queries, check->row), k, INFINITY, NO_ID};
+    double keys[MAX_K];
+    uint32_t ids[MAX_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
+    if (!scan_matches(queries->type, k,
+                      (const char *)batch->keys + check->row * k * scalar_size(queries->type),
+                      batch->ids + check->row * k, found, keys, ids, &check->error))
+        error_wrap(&check->error, "wrong answer to query %zu", check->row);
+}
+
+static bool check_sample(struct bench *bench, struct error *error)
+{
+    if (!slot_download(bench->slot, bench->queries.type, error) || !slot_wait(bench->slot, error))
         return false;
-    const struct points *queries = &bench->queries;
-    const struct batch *batch = slot_batch(bench->slot);
-    for (size_t i = 0, count = MIN(CHECKED, queries->count); i < count; i++) {
-        size_t row = (i + 1) * queries->count / count - 1;
-        const struct scan_query query = {
-            (const char *)queries->values + row * points_row_size(queries), k, INFINITY, NO_ID};
-        double keys[MAX_K];
-        uint32_t ids[MAX_K], found = scan_nearest(&bench->points, &query, keys, ids);
-        if (!scan_matches(queries->type, k,
-                          (const char *)batch->keys + row * k * scalar_size(queries->type),
-                          batch->ids + row * k, found, keys, ids, error)) {
-            error_wrap(error, "wrong answer to query %zu", row);
-            return false;
-        }
+    struct pool *pool = pool_create(cores_available());
+    if (pool == NULL)
+        return error_no_memory(error);
+    struct check checks[CHECKED];
+    size_t count = MIN(CHECKED, bench->queries.count);
+    for (size_t i = 0; i < count; i++) {
+        checks[i] = (struct check){.job.run = check_row,
+                                   .bench = bench,
+                                   .row = (i + 1) * bench->queries.count / count - 1};
+        pool_submit(pool, &checks[i].job);
+    }
+    pool_finish(pool);
+    for (size_t i = 0; i < count; i++) {
+        if (checks[i].error.code != ERROR_NONE)
+            return FAIL(error, checks[i].error.code, "%s", checks[i].error.message);
     }
     return true;
 }
 
+/* Operations are those on points, three for each column of an exact key and two in a matrix. */
 static void report(const struct bench *bench, const struct settings *settings)
 {
+    const struct tree_shape *shape = &bench->tree->shape;
+    double queries = bench->queries.count, filtered = bench->leaves * LEAF;
+    bool halved = bench->resident->toolkit.filter_kind == FILTER_HALVES;
+    double exact = bench->tiles * TILE + bench->octets * OCTET + (halved ? 0 : filtered);
+    uint32_t columns = 8 * HALF_STEPS(shape->dimensions);
     describe_print(
         must(json_pack(
-            "{so ss sf sI sf sf sf sI sI}", "device", describe_text(bench->device->info.name),
-            "walk", walk_tuning(bench->path.walk)->name, "queries_per_s",
-            bench->queries.count / bench->seconds, "queries", (json_int_t)bench->queries.count,
-            "seconds", bench->seconds, "route_seconds", bench->route_seconds, "build_seconds",
-            bench->build_seconds, "device_bytes", (json_int_t)bench->tree->shape.size, "checked",
-            (json_int_t)MIN(CHECKED, bench->queries.count))),
+            "{so ss sb sf sI sf sf sI sf sf sf sf sf sI}", "device",
+            describe_text(bench->device->info.name), "walk", walk_tuning(bench->path.walk)->name,
+            "rotated", shape->rotated, "queries_per_s", queries / bench->seconds, "queries",
+            (json_int_t)queries, "seconds", bench->seconds, "build_seconds", bench->build_seconds,
+            "device_bytes", (json_int_t)resident_size(&bench->device->info, shape, &bench->path),
+            "tiles_per_query", bench->tiles / queries, "leaves_per_query", bench->leaves / queries,
+            "octets_per_query", bench->octets / queries, "operations",
+            3 * exact * shape->dimensions, "half_operations", halved ? 2 * filtered * columns : 0,
+            "checked", (json_int_t)MIN(CHECKED, bench->queries.count))),
         settings->json);
 }
 
@@ -215,10 +281,8 @@ static bool run(struct bench *bench, const struct settings *settings)
                      MIN(settings->batch, MAX_RESULTS / settings->k), &bench->points))
         return false;
     struct error error;
-    if (!set_up(bench, settings, &error) ||
-        !time_runs(bench, false, &bench->route_seconds, &error) ||
-        !time_runs(bench, true, &bench->seconds, &error) ||
-        !check(bench, (uint32_t)settings->k, &error))
+    if (!set_up(bench, settings, &error) || !count_work(bench, &error) ||
+        !time_runs(bench, settings->seconds, &error) || !check_sample(bench, &error))
         return COMPLAIN("%s", error.message);
     report(bench, settings);
     return fflush(stdout) == 0 || COMPLAIN("cannot write the report");

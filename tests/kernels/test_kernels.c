@@ -2,6 +2,7 @@
  *
  *     test-kernels [PATTERN]     runs the cases whose names match, such as 'ptx/f64/?/noise'
  *
+ * After the dimension, "r" is a rotated tree and "h" the float16 filter.
  * KNND_TEST_DEVICE chooses the device, and KNND_TEST_SEED repeats a run. */
 #include "tests/testing.h"
 
@@ -25,7 +26,7 @@ static uint64_t seed;
 static struct {
     struct CMUnitTest tests[MAX_CASES];
     struct trial trials[MAX_CASES];
-    char names[MAX_CASES][64];
+    char names[MAX_CASES][80];
     size_t count;
 } cases;
 
@@ -43,9 +44,10 @@ static void add(struct trial trial, const char *purpose)
         abort();
     trial.seed = seed + i;
     cases.trials[i] = trial;
-    snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u/%s/%u%s",
+    snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s/%s/%u%s",
              walk_tuning(trial.walk)->name, scalar_name(trial.type), trial.dimensions,
-             sample_name(trial.sample), trial.rows, purpose);
+             trial.rotated ? "r" : "", trial.halved ? "h" : "", sample_name(trial.sample),
+             trial.rows, purpose);
     cases.tests[i] = (struct CMUnitTest){
         .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
 }
@@ -54,15 +56,78 @@ static void add(struct trial trial, const char *purpose)
  * levels, and none has a full last tile or node. */
 static void add_inputs(struct trial trial)
 {
-    static const uint32_t dimensions[] = {1, 2, 3, 7, 32, 65, MAX_DIMENSIONS};
-    for (size_t i = 0; i < COUNT(dimensions); i++) {
-        trial.dimensions = dimensions[i];
+    static const struct {
+        uint32_t dimensions;
+        bool rotated, halved;
+    } shapes[] = {
+        {1, false, true},
+        {2, false, false},
+        {3, false, true},
+        {7, true, true},
+        {32, true, false},
+        {65, false, true},
+        {MAX_DIMENSIONS, true, true},
+    };
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        trial.dimensions = shapes[i].dimensions;
+        trial.rotated = shapes[i].rotated;
+        trial.halved = shapes[i].halved && trial.walk != WALK_VECTOR;
         trial.rows = trial.dimensions == MAX_DIMENSIONS ? 1100 : 35001;
         trial.queries = trial.dimensions < 32 ? 5 : 2;
         trial.ks = every_k;
-        for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++)
+        for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
+            trial.must_flush = trial.sample == SAMPLE_NOISE;
             add(trial, "");
+        }
     }
+}
+
+/* Where the float16 filter's margin and a rotated box's blur are weakest: many queries, with points
+ * right on their bounds, from near and far. Each dimension ends the matrix steps in its own way. */
+static void add_margins(struct trial trial)
+{
+    static const uint32_t dimensions[] = {7, 6, 14, 15, 23, 134, 135};
+    static const enum sample samples[] = {SAMPLE_LATTICE, SAMPLE_OFFSET, SAMPLE_OUTLIERS,
+                                          SAMPLE_COLUMNS, SAMPLE_SHEET,  SAMPLE_SHELL};
+    static const double displacements[] = {30, 3000, 1e6};
+    trial.halved = trial.walk != WALK_VECTOR;
+    trial.rows = 9001;
+    trial.queries = device->info.gpu ? 300 : 25;
+    trial.ks = small_k;
+    /* A CPU takes seconds to compile each dimension. */
+    for (size_t d = 0; d < (trial.walk == WALK_PTX ? COUNT(dimensions) : 1); d++) {
+        trial.dimensions = dimensions[d];
+        trial.rotated = d % 2 == 0;
+        trial.displacement = 0;
+        for (size_t i = 0; i < COUNT(samples); i++) {
+            trial.sample = samples[i];
+            add(trial, "/margin");
+        }
+        trial.sample = SAMPLE_LATTICE;
+        for (size_t i = 0; i < COUNT(displacements); i++) {
+            trial.displacement = displacements[i];
+            add(trial, i == 0 ? "/margin/outside" : i == 1 ? "/margin/far" : "/margin/farthest");
+        }
+    }
+}
+
+/* Buffers of many jobs, bookmarks in every node, and rounds with room for one query, a few or all.
+ */
+static void add_rounds(struct trial trial)
+{
+    trial.dimensions = 65;
+    trial.halved = trial.walk == WALK_PTX;
+    trial.rows = 70001;
+    trial.queries = 23;
+    trial.ks = small_k;
+    trial.must_flush = true;
+    trial.octet_limit = 900; /* of 8,751 */
+    add(trial, "/rounds");
+    trial.queries = 3;
+    trial.pairs = 100;
+    add(trial, "/rounds/cramped");
+    trial.pairs = 1;
+    add(trial, "/rounds/single");
 }
 
 static void add_awkward_sizes(struct trial trial)
@@ -86,8 +151,18 @@ static void add_pruning(struct trial trial)
     trial.queries = 30;
     trial.ks = small_k;
     trial.tile_limit = 64;
+    trial.leaf_limit = 16;
     for (trial.sample = SAMPLE_NOISE; trial.sample <= SAMPLE_OFFSET; trial.sample++)
         add(trial, "/pruning");
+
+    trial.dimensions = 7;
+    trial.rotated = true;
+    trial.halved = trial.walk != WALK_VECTOR;
+    trial.sample = SAMPLE_SHEET;
+    trial.octet_limit = 200;
+    add(trial, "/pruning");
+    trial.rotated = false;
+    trial.octet_limit = 0;
 
     /* So far away that only float64's later bits tell the boxes apart. */
     trial.dimensions = 1;
@@ -107,10 +182,11 @@ static void add_extremes(struct trial trial)
     trial.ks = small_k;
     add(trial, "/crowd");
 
-    /* Five levels, and more leaves than a work-group has bins. */
+    /* Five levels, and more leaves than routing has bins. */
     trial.dimensions = 1;
     trial.rows = (1 << 25) + 33;
     trial.queries = 1;
+    trial.halved = trial.walk == WALK_PTX;
     trial.ks = few_k;
     trial.tile_limit = 64;
     if (trial.type == SCALAR_F32)
@@ -122,6 +198,8 @@ static void add_miniature(struct trial trial)
 {
     static const uint32_t ks[] = {3, 10, 33, 129, 0};
     trial.dimensions = trial.type == SCALAR_F32 ? 2 : 7;
+    trial.rotated = trial.type == SCALAR_F64;
+    trial.halved = trial.rotated && trial.walk != WALK_VECTOR;
     trial.sample = SAMPLE_LATTICE;
     trial.rows = 2100;
     trial.queries = 1;
@@ -148,6 +226,8 @@ int main(int argc, char **argv)
         for (enum scalar type = 0; type <= widest && walk_runs_on(walk, &device->info); type++) {
             struct trial trial = {.walk = walk, .type = type};
             add_inputs(trial);
+            add_margins(trial);
+            add_rounds(trial);
             add_awkward_sizes(trial);
             add_pruning(trial);
             add_extremes(trial);

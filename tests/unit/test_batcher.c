@@ -25,7 +25,7 @@ static int set_up(void **state)
     (void)state;
     memset(&rig, 0, sizeof rig);
     batcher_init(&rig.batcher, true, WIDTH);
-    rig.tree.shape = tree_shape(SCALAR_F32, 1, 1);
+    rig.tree.shape = tree_shape(SCALAR_F32, 1, 1, false);
     rig.indexes[0].tree = rig.indexes[1].tree = &rig.tree;
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);

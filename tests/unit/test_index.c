@@ -86,11 +86,12 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
         struct points points = {.type = sample % 2 ? SCALAR_F32 : SCALAR_F64, .dimensions = 3};
         struct error error;
         uint64_t random = 3;
+        bool rotated = sample % 3 == 0;
         require(sample_append(&points, sample, 150001, true, &random, &error));
-        struct tree *one = tree_build(&points, 1, NULL, &error),
-                    *many = tree_build(&points, 5, NULL, &error);
+        struct tree *one = tree_build(&points, rotated, 1, NULL, &error),
+                    *many = tree_build(&points, rotated, 5, NULL, &error);
         require(one != NULL && many != NULL);
-        for (int part = 0; part < TREE_PARTS; part++)
+        for (int part = 0; part < (rotated ? TREE_PARTS : TREE_BASIS); part++)
             assert_memory_equal(one->parts[part], many->parts[part], one->shape.part_size[part]);
 
         size_t row_size = points_row_size(&points), point = 0;
@@ -103,7 +104,7 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
                     memcmp(values, (char *)points.values + point++ * row_size, row_size) == 0);
         }
         atomic_bool cancel = true;
-        assert_null(tree_build(&points, 2, &cancel, &error));
+        assert_null(tree_build(&points, rotated, 2, &cancel, &error));
         tree_destroy(one);
         tree_destroy(many);
         points_clear(&points);
@@ -113,7 +114,7 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
 static void sizes_do_not_wrap(void **state)
 {
     (void)state;
-    struct tree_shape shape = tree_shape(SCALAR_F64, MAX_DIMENSIONS, MAX_ROWS);
+    struct tree_shape shape = tree_shape(SCALAR_F64, MAX_DIMENSIONS, MAX_ROWS, false);
     assert_int_equal(shape.part_size[TREE_TILES], UINT64_C(1) << (32 + 10 + 3));
     assert_int_equal(shape.levels, MAX_LEVELS);
     assert_int_equal(shape.leaves, 1 << 22);

@@ -1,0 +1,18 @@
+/* Chooses how far a batch's queries walk before they are left to the flush. */
+#ifndef DAEMON_ENGINE_BUDGET_H
+#define DAEMON_ENGINE_BUDGET_H
+
+#include "daemon/engine/batch.h"
+#include "daemon/engine/path.h"
+#include "daemon/index/tree.h"
+
+/* In tiles. A walk always finishes the leaf that it is in. */
+#define ONE_LEAF 1U
+#define NO_BUDGET UINT32_MAX
+
+/* ONE_LEAF where a flush pays for the typical query. Otherwise enough for nearly all, so that only
+ * one that would hold up the batch is spread over the device. */
+uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
+                    const struct effort *effort, const struct batch_size *batch);
+
+#endif

@@ -1,0 +1,115 @@
+#include "daemon/engine/toolkit.h"
+
+#include <stdio.h>
+
+#include "daemon/engine/program.h"
+#include "kernels/sources.h"
+
+/* A walk through fewer is over before a flush has begun. */
+#define FEWEST_LEAVES 8
+
+static const struct source route = {kernel_route,
+                                    {"rotate_queries", "histogram", "scan", "scatter"}};
+static const struct source walk_lanes = {kernel_walk_lanes, {"walk", "merge"}};
+static const struct source walk_vector = {kernel_walk_vector, {"walk", "merge"}};
+static const struct source enlist_lanes = {kernel_enlist_lanes, {"enlist"}};
+static const struct source enlist_vector = {kernel_enlist_vector, {"enlist"}};
+static const struct source buffers = {kernel_buffers, {"allot", "seat"}};
+static const struct source filter_exact = {kernel_filter_exact, {"filter"}};
+static const struct source filter_halves = {kernel_filter_halves, {"filter", "pack"}};
+
+size_t frames_size(const struct tree_shape *shape)
+{
+    return scalar_size(shape->type) * (shape->dimensions + 1) * shape->leaves;
+}
+
+size_t halves_size(const struct tree_shape *shape)
+{
+    return sizeof(cl_uint4) * HALF_STEPS(shape->dimensions) * TILE * shape->tiles;
+}
+
+enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
+                           const struct path *path)
+{
+    const struct tuning *tuning = walk_tuning(path->walk);
+    if (!chosen(path->flushing,
+                shape->leaves >= FEWEST_LEAVES && shape->dimensions >= tuning->flush_dimensions))
+        return FILTER_NONE;
+    bool worthwhile = shape->dimensions >= tuning->half_dimensions &&
+                      halves_size(shape) <= device->largest_buffer;
+    return chosen(path->halves, worthwhile) ? FILTER_HALVES : FILTER_EXACT;
+}
+
+/* What toolkit_get() is working from. */
+struct order {
+    struct device *device;
+    const struct tree_shape *shape;
+    bool ptx;
+    struct error *error;
+};
+
+/* For a kernel that includes search.h. One that reads no boxes serves rotated trees too. */
+static struct program *get_searcher(const struct order *order, const struct source *source,
+                                    const struct grid *grid, bool reads_boxes, const char *more)
+{
+    const struct tree_shape *shape = order->shape;
+    bool rotated = reads_boxes && shape->rotated;
+    bool plain = order->device->info.fragile_barriers && grid->group > 1 && source != &filter_exact;
+    char defines[160];
+    snprintf(defines, sizeof defines,
+             "-DF64=%d -DDIMENSIONS=%u -DROTATED=%d -DAXES=%u -DPTX=%d -DGROUP=%u %s%s",
+             shape->type == SCALAR_F64, shape->dimensions, rotated,
+             rotated ? shape->axes : shape->dimensions, order->ptx, grid->group, more,
+             plain ? " -cl-opt-disable" : "");
+    return program_get(order->device, source, defines, order->error);
+}
+
+static bool get_walks(struct toolkit *toolkit, const struct order *order, bool vector)
+{
+    const struct tuning *tuning = toolkit->tuning;
+    char defines[64];
+    snprintf(defines, sizeof defines, "-DF64=%d -DGROUP=%u -DBINS=%u",
+             order->shape->type == SCALAR_F64, tuning->route.group, 1U << tuning->route_levels);
+    toolkit->route = program_get(order->device, &route, defines, order->error);
+    bool ok = toolkit->route != NULL;
+
+    for (int i = 0; ok && i < MAX_DEPTHS && tuning->depths[i].k > 0; i++) {
+        snprintf(defines, sizeof defines, "-DSHALLOW=%u -DDEPTH=%u",
+                 i > 0 ? tuning->depths[i - 1].k : 0, tuning->depths[i].k);
+        toolkit->walks[i] = get_searcher(order, vector ? &walk_vector : &walk_lanes,
+                                         &tuning->depths[i].grid, true, defines);
+        ok = toolkit->walks[i] != NULL;
+    }
+    return ok;
+}
+
+static bool get_flush(struct toolkit *toolkit, const struct order *order, bool vector)
+{
+    const struct tuning *tuning = toolkit->tuning;
+    char defines[32];
+    snprintf(defines, sizeof defines, "-DGROUP=%u", tuning->buffers.group);
+    toolkit->buffers = program_get(order->device, &buffers, defines, order->error);
+    if (toolkit->buffers == NULL)
+        return false;
+    toolkit->enlist =
+        get_searcher(order, vector ? &enlist_vector : &enlist_lanes, &tuning->enlist, true, "");
+    if (toolkit->enlist == NULL)
+        return false;
+    toolkit->filter = toolkit->filter_kind == FILTER_HALVES
+                          ? get_searcher(order, &filter_halves, &tuning->half_filter, false, "")
+                          : get_searcher(order, &filter_exact, &tuning->exact_filter, false, "");
+    return toolkit->filter != NULL;
+}
+
+bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
+                 const struct path *path, struct error *error)
+{
+    *toolkit = (struct toolkit){
+        .tuning = walk_tuning(path->walk),
+        .filter_kind = toolkit_filter(&device->info, shape, path),
+    };
+    const struct order order = {device, shape, path->walk == WALK_PTX, error};
+    bool vector = path->walk == WALK_VECTOR;
+    return get_walks(toolkit, &order, vector) &&
+           (toolkit->filter_kind == FILTER_NONE || get_flush(toolkit, &order, vector));
+}

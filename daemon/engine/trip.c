@@ -1,0 +1,53 @@
+#include "daemon/engine/trip.h"
+
+#define MAX_ARGUMENTS 32
+
+bool trip_launch(const struct trip *trip, struct program *program, unsigned kernel,
+                 const struct grid *grid, size_t elements, const struct argument *arguments)
+{
+    const struct launch launch = {kernel, grid_groups(grid, elements), grid->group, arguments};
+    return program_launch(program, trip->slot->queue, &launch, trip->error);
+}
+
+bool trip_launch_search(const struct trip *trip, struct program *program, unsigned kernel,
+                        const struct grid *grid, size_t elements, const struct argument *own)
+{
+    const struct resident *resident = trip->resident;
+    const struct slot *slot = trip->slot;
+    cl_uint asks_at = slot_asks_at(slot);
+    cl_mem traces = trip->path->traced ? slot->device[TRACES] : NULL;
+    struct argument all[MAX_ARGUMENTS] = {
+        ARGUMENT(resident->parts[TREE_TILES]), ARGUMENT(resident->parts[TREE_IDS]),
+        ARGUMENT(resident->parts[TREE_BOXES]), ARGUMENT(resident->parts[TREE_BOX_IDS]),
+        ARGUMENT(resident->shape.tiles),       ARGUMENT(resident->shape.levels),
+        ARGUMENT(resident->shape.first_leaf),  ARGUMENT(slot->device[INBOX]),
+        ARGUMENT(slot->batch.used.queries),    ARGUMENT(asks_at),
+        ARGUMENT(slot->batch.used.asks),       ARGUMENT(slot->device[PLACES]),
+        ARGUMENT(slot->device[OUTBOX]),        ARGUMENT(slot->batch.used.results),
+        ARGUMENT(slot->device[BOOKMARKS]),     ARGUMENT(traces),
+    };
+    struct argument *end = all;
+    while (end->size > 0)
+        end++;
+    while (own->size > 0)
+        *end++ = *own++;
+    return trip_launch(trip, program, kernel, grid, elements, all);
+}
+
+bool trip_launch_depths(const struct trip *trip, unsigned kernel, size_t queries,
+                        const struct argument *own)
+{
+    const struct toolkit *toolkit = &trip->resident->toolkit;
+    const struct batch *batch = &trip->slot->batch;
+    bool needed[MAX_DEPTHS] = {false};
+    for (uint32_t i = 0; i < batch->used.asks; i++)
+        needed[depth_for(toolkit->tuning, batch->asks[i].k)] = true;
+
+    for (unsigned depth = 0; depth < MAX_DEPTHS; depth++) {
+        if (needed[depth] &&
+            !trip_launch_search(trip, toolkit->walks[depth], kernel,
+                                &toolkit->tuning->depths[depth].grid, queries, own))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,32 @@
+/* One batch's way through a device: the steps' shared state, and how they launch their kernels. */
+#ifndef DAEMON_ENGINE_TRIP_H
+#define DAEMON_ENGINE_TRIP_H
+
+#include "daemon/engine/program.h"
+#include "daemon/engine/resident.h"
+#include "daemon/engine/slot.h"
+
+struct trip {
+    struct slot *slot;
+    const struct resident *resident;
+    const struct path *path;
+    struct error *error;
+};
+
+/* A list of arguments, for a launch. */
+#define ARGUMENTS(...) ((const struct argument[]){__VA_ARGS__, {0}})
+
+/* Launches a kernel over that many elements. */
+bool trip_launch(const struct trip *trip, struct program *program, unsigned kernel,
+                 const struct grid *grid, size_t elements, const struct argument *arguments);
+
+/* The same, for one whose own arguments follow SEARCH_ARGUMENTS. */
+bool trip_launch_search(const struct trip *trip, struct program *program, unsigned kernel,
+                        const struct grid *grid, size_t elements, const struct argument *own);
+
+/* The same, for each build of a walk's program that the batch needs. Each takes the queries whose
+ * k suits it, so that a large k slows no small one. */
+bool trip_launch_depths(const struct trip *trip, unsigned kernel, size_t queries,
+                        const struct argument *own);
+
+#endif

@@ -1,0 +1,63 @@
+/* Pairs each unfinished query with the next leaves that its bound reaches, as enlist_lanes.cl does
+ * for GPUs.
+ *
+ * Defines: those of search.h and groups.h. */
+#include "tree_vector.h"
+
+INLINE tickets tickets_within(search in, cursor at, const query_place *place, neighbour bound,
+                              uint open)
+{
+    keys found = box_keys(in, at, place);
+    tickets within = tickets_for(found);
+    for (uint lane = 0; lane < TILE; lane++) {
+        if ((open >> lane & 1) == 0 || !before(box_front(in, at, &found, lane), bound))
+            within.lanes[lane] = SPENT;
+    }
+    return within;
+}
+
+GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
+{
+    const search in = SEARCH;
+    EACH_OWN (turn, count) {
+        uint row = rows[first + turn];
+        global struct bookmark *mark = bookmarks + row;
+        query_place place;
+        load_place(&place, in, row);
+        neighbour bound = stored_bound(in, question_of(in, row));
+
+        tickets trail[MAX_LEVELS - 1];
+        const cursor parent = {mark->trail[in.levels - 1], in.levels - 2};
+        for (cursor at = parent;; at = ascend(at)) {
+            trail[at.depth] = tickets_within(in, at, &place, bound, mark->trail[at.depth]);
+            if (at.depth == 0)
+                break;
+        }
+
+        uint leaves[MAX_QUOTA], wanted = 0;
+        cursor at = parent;
+        while (wanted < quota) {
+            uint next = take_next(&trail[at.depth]);
+            if (next == SPENT) {
+                if (at.depth == 0)
+                    break;
+                at = ascend(at);
+            } else if (is_above_leaves(in, at)) {
+                leaves[wanted++] = leaf_of(in, at, next);
+            } else {
+                at = descend(at, next);
+                trail[at.depth] = tickets_within(in, at, &place, bound, ALL_BOXES);
+            }
+        }
+
+        uint first_pair = claim_pairs(tally, capacity, mark, wanted, bound);
+        bool more = wanted > 0;
+        if (first_pair != NO_ID) {
+            for (uint i = 0; i < wanted; i++)
+                place_pair(in, pairs + first_pair + i, tally, stripes, leaves[i], row);
+            more = move_bookmark(in, mark, at.node, trail, SPENT - 1);
+        }
+        if (more)
+            unfinished[listed + atomic_inc(&tally->unfinished)] = row;
+    }
+}

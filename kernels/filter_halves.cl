@@ -1,0 +1,300 @@
+/* The filter for a matrix unit. It marks every octet that filter_exact.cl would, and a few more.
+ *
+ * Points and queries are centred on the leaf, scaled, and rounded to float16. A point's columns are
+ * (p, |p|^2 high, |p|^2 low), a query's are (-2q, 1, 1), and their sum starts at |q|^2 less the
+ * square of a widened radius, so it ends negative for any point within the bound. docs/exactness.md
+ * derives the margin.
+ *
+ * Defines: those of search.h and lanes.h. */
+#include "matrix.h"
+#include "rounds.h"
+
+#define STEPS HALF_STEPS(DIMENSIONS)
+#define BLOCK 16U /* queries in a matrix */
+
+/* Scaled, the largest of a leaf's coordinates is in [2, 4), so even 1,024 squares fit a float16. */
+#define LEAF_EXPONENT 1
+#define MOST_SCALING (F64 ? 500 : 60)
+#define FARTHEST_SQUARE 0x1p28F /* of a query whose columns are sure to fit */
+
+/* As many blocks as registers hold. The plain body's steps stay in loops, to compile quickly. */
+#if !PTX
+#define BLOCKS 2
+#define EACH_STEP NO_UNROLL
+#define EACH_PART NO_UNROLL
+#elif STEPS <= 17
+#ifndef BLOCKS
+#define BLOCKS 4
+#endif
+#define EACH_STEP UNROLL
+#define EACH_PART UNROLL
+#else
+#define BLOCKS 2
+#define EACH_STEP _Pragma("unroll 4")
+#define EACH_PART UNROLL
+#endif
+
+/* A loop with a constant limit unrolls, and its arrays stay in registers. */
+#define EACH_OF(index, count, most)               \
+    for (uint index = 0; index < (most); index++) \
+        if (index < (count))
+
+/* A frame is a leaf's centre, and then its scale. Its halves are [tile][step][lane]. */
+#define FRAME (DIMENSIONS + 1)
+#define HALVES_ARGUMENTS(access) \
+    global access real *restrict frames, global access uint4 *restrict halves
+
+INLINE float2 scaled(global const real *frame, global const real *point, uint stride, uint column)
+{
+    real2 gap = 0;
+    if (column < DIMENSIONS)
+        gap.x = point[column * stride] - frame[column];
+    if (column + 1 < DIMENSIONS)
+        gap.y = point[(column + 1) * stride] - frame[column + 1];
+    return convert_float2(gap * frame[DIMENSIONS]);
+}
+
+/* Puts the two extra values into a pair of columns, if that is where they belong. */
+INLINE float2 with_extras(float2 values, uint column, float2 extras)
+{
+    return (float2)(column == DIMENSIONS       ? extras.x
+                    : column == DIMENSIONS + 1 ? extras.y
+                                               : values.x,
+                    column + 1 == DIMENSIONS ? extras.x
+                    : column == DIMENSIONS   ? extras.y
+                                             : values.y);
+}
+
+/* ---- Packing, once for each index ---- */
+
+INLINE global const real *point_in(global const real *leaf, uint point)
+{
+    return leaf + point / TILE * (DIMENSIONS * TILE) + point % TILE;
+}
+
+/* Sets the centre to the mean, and returns how far from it this work-item's columns reach. */
+INLINE real centre_leaf(global real *frame, global const real *leaf, uint count)
+{
+    real reach = 0;
+    for (uint j = get_local_id(0); j < DIMENSIONS; j += GROUP) {
+        real first = count > 0 ? leaf[j * TILE] : 0, sum = 0, low = 0, high = 0;
+        for (uint point = 0; point < count; point++) {
+            real gap = point_in(leaf, point)[j * TILE] - first;
+            sum += gap;
+            low = fmin(low, gap);
+            high = fmax(high, gap);
+        }
+        frame[j] = first + sum / max(count, 1U);
+        real shift = frame[j] - first;
+        reach = fmax(reach, fmax(high - shift, shift - low));
+    }
+    return reach;
+}
+
+/* A tile is four matrices of 8 points, ordered so that the sums of lane t are all of octet t. Two
+ * steps share two vectors: each has both steps of two matrices. */
+INLINE void store_columns(global uint4 *halves, uint point, uint column, float2 values)
+{
+    uint octet = point % TILE / OCTET, matrix = point % OCTET / 2, step = column / 8;
+    uint lane = (2 * octet + point % 2) * 4 + column % 8 / 2;
+    uint word = step < STEPS / 2 * 2 ? step / 2 * 8 + matrix * 2 + step % 2 : step * 4 + matrix;
+    ((global uint *)(halves + (point / TILE * STEPS + word / 4) * TILE + lane))[word % 4] =
+        to_halves(values);
+}
+
+INLINE void pack_point(global uint4 *halves, global const real *frame, global const real *leaf,
+                       uint point, bool padding)
+{
+    float square = padding ? 0x1p15F : 0;
+    for (uint column = 0; !padding && column < DIMENSIONS; column += 2) {
+        float2 rounded = from_halves(to_halves(scaled(frame, point_in(leaf, point), TILE, column)));
+        square += dot(rounded, rounded);
+    }
+    float high = from_halves(to_halves(square)).x;
+    for (uint column = 0; column < STEPS * 8; column += 2) {
+        float2 values = padding ? 0 : scaled(frame, point_in(leaf, point), TILE, column);
+        store_columns(halves, point, column,
+                      with_extras(values, column, (float2)(high, square - high)));
+    }
+}
+
+/* A work-group packs a leaf. */
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+pack(global const real *restrict tiles, uint point_count, HALVES_ARGUMENTS())
+{
+    local real reaches[GROUP];
+    size_t number = get_group_id(0);
+    global const real *leaf = tiles + number * (DIMENSIONS * LEAF);
+    global real *frame = frames + number * FRAME;
+    uint count = min(point_count - (uint)number * LEAF, LEAF);
+
+    reaches[get_local_id(0)] = centre_leaf(frame, leaf, count);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0) {
+        real reach = REAL_MIN;
+        for (uint item = 0; item < GROUP; item++)
+            reach = fmax(reach, reaches[item]);
+        frame[DIMENSIONS] = ldexp((real)1, min(LEAF_EXPONENT - ilogb(reach), MOST_SCALING));
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+
+    uint whole_tiles = (count + TILE - 1) / TILE * TILE;
+    for (uint point = get_local_id(0); point < whole_tiles; point += GROUP)
+        pack_point(halves + number * (STEPS * LEAF), frame, leaf, point, point >= count);
+}
+
+/* ---- Filtering ---- */
+
+/* This lane's share of a block of queries: two of them, g and g + 8. */
+typedef struct {
+    uint words[STEPS][2];
+    float start[2];
+    uint marks[2];
+} block;
+
+#define EVERYTHING (-INFINITY)
+
+/* `square` is that of the query's rounded coordinates, and `bound` is scaled like them. */
+INLINE float start_for(float square, float bound)
+{
+    float length = rough_sqrt(square);
+    float radius = rough_sqrt(bound) * (1 + 0x1p-10F) + length * (0x1p-10F + 0x1p-16F) + 0x1p-18F;
+    float largest = 2 * length + radius;
+    float slack = (DIMENSIONS + 16) * 0x1p-20F * largest * largest + 0x1p-23F;
+    return square <= FARTHEST_SQUARE ? square - radius * radius - slack : EVERYTHING;
+}
+
+INLINE void load_row(lanes team, block *rows, uint h, global const real *frame,
+                     global const real *query, real bound)
+{
+    float square = 0;
+    EACH_STEP
+    for (uint step = 0; step < STEPS; step++) {
+        uint column = step * 8 + team.lane % 4 * 2;
+        float2 rounded = from_halves(to_halves(scaled(frame, query, 1, column)));
+        square = fma(rounded.x, rounded.x, fma(rounded.y, rounded.y, square));
+        rows->words[step][h] = to_halves(with_extras(-2 * rounded, column, 1));
+    }
+    square += as_float(lanes_across(team, as_uint(square), 1));
+    square += as_float(lanes_across(team, as_uint(square), 2));
+
+    real scale = frame[DIMENSIONS];
+    rows->start[h] = start_for(square, (float)((bound + DIMENSIONS * REAL_MIN) * scale * scale));
+    rows->marks[h] = 0;
+}
+
+/* Meets the first `count` blocks with a tile, and shifts the verdicts into their marks. */
+INLINE void meet_tile(lanes team, local float2 *table, block *blocks, const uint count,
+                      global const uint4 *tile)
+{
+    uint signs[BLOCKS][2] = {{0}};
+    EACH_PART
+    for (uint part = 0; part < 2; part++) {
+        float4 sums[BLOCKS][2];
+        UNROLL
+        EACH_OF (b, count, BLOCKS)
+            sums[b][0] = sums[b][1] =
+                (float4)((float2)blocks[b].start[0], (float2)blocks[b].start[1]);
+
+        EACH_STEP
+        for (uint step = 0; step + 1 < STEPS; step += 2) {
+            uint4 columns = tile[(step + part) * TILE];
+            EACH_PART
+            EACH_OF (b, count, BLOCKS) {
+                uint4 rows = (uint4)(blocks[b].words[step][0], blocks[b].words[step][1],
+                                     blocks[b].words[step + 1][0], blocks[b].words[step + 1][1]);
+                sums[b][0] = matrix_two_steps(team, table, sums[b][0], rows, columns.lo);
+                sums[b][1] = matrix_two_steps(team, table, sums[b][1], rows, columns.hi);
+            }
+        }
+        if (STEPS % 2 == 1) {
+            uint4 columns = tile[(STEPS - 1) * TILE];
+            EACH_PART
+            EACH_OF (b, count, BLOCKS) {
+                uint2 rows = (uint2)(blocks[b].words[STEPS - 1][0], blocks[b].words[STEPS - 1][1]);
+                sums[b][0] =
+                    matrix_step(team, table, sums[b][0], rows, part ? columns.z : columns.x);
+                sums[b][1] =
+                    matrix_step(team, table, sums[b][1], rows, part ? columns.w : columns.y);
+            }
+        }
+
+        UNROLL
+        EACH_OF (b, count, BLOCKS) {
+            uint4 first = as_uint4(sums[b][0]), second = as_uint4(sums[b][1]);
+            signs[b][0] = signs[b][0] | first.x | first.y | second.x | second.y;
+            signs[b][1] = signs[b][1] | first.z | first.w | second.z | second.w;
+        }
+    }
+    UNROLL
+    EACH_OF (b, count, BLOCKS) {
+        UNROLL
+        for (uint h = 0; h < 2; h++)
+            blocks[b].marks[h] = shift_in_sign(blocks[b].marks[h], signs[b][h]);
+    }
+}
+
+/* What a job reads and writes. */
+typedef struct {
+    global const real *queries, *frame;
+    global const struct bookmark *bookmarks;
+    global const uint4 *halves;
+    uint tiles;
+    global const uint2 *seats;
+    uint seat_count;
+    global uint *marks;
+} meeting;
+
+/* Meets the leaf with `count` blocks of its buffer, from that seat on. */
+INLINE void sift(lanes team, local float2 *table, meeting at, uint first, const uint count)
+{
+    block blocks[BLOCKS];
+    EACH_PART
+    EACH_OF (nth, 2 * count, 2 * BLOCKS) {
+        uint row = at.seats[min(first + nth * 8 + team.lane / 4, at.seat_count - 1)].y;
+        load_row(team, &blocks[nth / 2], nth % 2, at.frame, at.queries + (size_t)row * DIMENSIONS,
+                 as_real((bits)at.bookmarks[row].bound));
+    }
+
+#ifdef TILE_UNROLL
+#pragma unroll TILE_UNROLL
+#endif
+    for (uint tile = 0; tile < at.tiles; tile++)
+        meet_tile(team, table, blocks, count, at.halves + tile * (STEPS * TILE) + team.lane);
+
+    UNROLL
+    EACH_OF (nth, 2 * count, 2 * BLOCKS) {
+        uint seat = first + nth * 8 + team.lane / 4;
+        bool everything = blocks[nth / 2].start[nth % 2] == EVERYTHING;
+        if (seat < at.seat_count)
+            at.marks[at.seats[seat].x * QUARTERS + team.lane % 4] =
+                (everything ? ~0U : blocks[nth / 2].marks[nth % 2]) << (TILE - at.tiles);
+    }
+}
+
+/* 32 lanes take a job. */
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void filter(FILTER_ARGUMENTS,
+                                                                      HALVES_ARGUMENTS(const))
+{
+    LANES_BEGIN(team);
+    MATRIX_BEGIN(table);
+    if (team_number() >= tally->jobs)
+        return;
+    job mine = job_of(jobs[team_number()]);
+    const meeting at = {
+        .queries = inbox,
+        .frame = frames + (size_t)mine.leaf * FRAME,
+        .bookmarks = bookmarks,
+        .halves = halves + (size_t)mine.leaf * (STEPS * LEAF),
+        .tiles = tiles_in_leaf(SEARCH, mine.leaf),
+        .seats = seats + mine.first_seat,
+        .seat_count = mine.seats,
+        .marks = marks,
+    };
+
+    uint first = 0;
+    for (; first + BLOCK < mine.seats; first += BLOCKS * BLOCK)
+        sift(team, table, at, first, BLOCKS);
+    if (first < mine.seats)
+        sift(team, table, at, first, 1);
+}

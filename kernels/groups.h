@@ -1,0 +1,16 @@
+/* For kernels whose work-items each take their own elements of an array.
+ *
+ * Defines: GROUP, the work-group's size. */
+#ifndef KERNELS_GROUPS_H
+#define KERNELS_GROUPS_H
+
+#define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+/* This work-item's part of its group's share of them. */
+#define EACH_OWN(element, count)                                             \
+    for (uint share = ((count) + get_num_groups(0) - 1) / get_num_groups(0), \
+              element = get_group_id(0) * share + get_local_id(0),           \
+              end = min((uint)(get_group_id(0) + 1) * share, count);         \
+         element < end; element += GROUP)
+
+#endif

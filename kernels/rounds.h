@@ -1,0 +1,89 @@
+/* What the kernels of a flush share. It goes in rounds, of five kernels each:
+ *
+ *   enlist   pairs each unfinished query with the next leaves that its bound reaches
+ *   allot    gives each of those leaves a buffer, and cuts the buffers into jobs
+ *   seat     puts the pairs into the buffers
+ *   filter   meets each leaf with its buffer, and marks the octets that may hold a neighbour
+ *   merge    computes those exactly, which tightens the bound for the next round
+ *
+ * The last needs no list of candidates that could overflow, because every pair has room for all
+ * of its marks. If the pairs themselves run out, a query waits a round where it stands. */
+#ifndef KERNELS_ROUNDS_H
+#define KERNELS_ROUNDS_H
+
+#include "search.h"
+
+/* The walk reads leaves until it has read `budget` tiles. If any boxes are still open then, it
+ * leaves a bookmark and lists the query in `unfinished`. `order` may be null. */
+#define WALK_ARGUMENTS                                                \
+    SEARCH_ARGUMENTS, global const uint *restrict order, uint budget, \
+        global uint *restrict unfinished
+
+/* A round is of `count` queries from `rows[first]` on. Each gets up to `quota` leaves, and those
+ * with more to come are listed from `unfinished[listed]` on. */
+#define ROUND_ARGUMENTS SEARCH_ARGUMENTS, global const uint *restrict rows, uint first, uint count
+
+#define ENLIST_ARGUMENTS                                                                  \
+    ROUND_ARGUMENTS, uint quota, uint capacity, uint stripes, global struct tally *tally, \
+        global struct pair *restrict pairs, global uint *restrict unfinished, uint listed
+
+/* A seat is (pair, row), and a job (first seat, leaf over its count of seats). */
+#define FILTER_ARGUMENTS                                                       \
+    SEARCH_ARGUMENTS, global const struct tally *restrict tally,               \
+        global const uint2 *restrict jobs, global const uint2 *restrict seats, \
+        global uint *restrict marks
+
+#define MERGE_ARGUMENTS \
+    ROUND_ARGUMENTS, global const uint *restrict pair_leaves, global const uint *restrict marks
+
+typedef struct {
+    uint leaf, first_seat, seats;
+} job;
+
+INLINE job job_of(uint2 packed)
+{
+    return (job){packed.y >> JOB_BITS, packed.x, packed.y % (1 << JOB_BITS)};
+}
+
+/* The last leaf may be short. */
+INLINE uint tiles_in_leaf(search in, uint leaf)
+{
+    return min(in.tile_count - leaf * TILE, TILE);
+}
+
+#define FIRST_TILE 0x80000000U
+
+/* Takes a mark from one of a pair's words, and returns the number of its octet within the tree. */
+INLINE uint take_octet(uint *marks, uint leaf, uint quarter)
+{
+    uint tile = clz(*marks);
+    *marks ^= FIRST_TILE >> tile;
+    return (leaf * TILE + tile) * QUARTERS + quarter;
+}
+
+#define ALL_BOXES 0xffffffffU
+
+/* Claims a run of pairs for a query, and returns the first; or NO_ID if there are none for it. The
+ * arrays have room for the one claim that crosses their capacity. */
+INLINE uint claim_pairs(global struct tally *tally, uint capacity, global struct bookmark *mark,
+                        uint wanted, neighbour bound)
+{
+    uint first = wanted > 0 ? atomic_add(&tally->claimed, wanted) : capacity;
+    mark->bound = bound.key;
+    mark->first_pair = first;
+    mark->pairs = first < capacity ? wanted : 0;
+    return first < capacity ? first : NO_ID;
+}
+
+/* Neighbouring queries want the same leaves, and would queue at one counter for each. So a buffer
+ * is counted in `stripes`, a power of two, and work-groups take them in turn. */
+INLINE void place_pair(search in, global struct pair *pair, global struct tally *tally,
+                       uint stripes, uint leaf, uint row)
+{
+    global uint *sizes = (global uint *)(tally + 1);
+    uint leaves = (in.tile_count + TILE - 1) / TILE;
+    uint counter = ((uint)get_group_id(0) & (stripes - 1)) * leaves + leaf;
+    *pair = (struct pair){leaf, counter, atomic_inc(&sizes[counter]), row};
+}
+
+#endif

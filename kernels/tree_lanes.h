@@ -1,0 +1,87 @@
+/* A tree as 32 lanes read it: each takes one box of a node, or one point. */
+#ifndef KERNELS_TREE_LANES_H
+#define KERNELS_TREE_LANES_H
+
+#include "lanes.h"
+#include "rounds.h"
+
+/* NVIDIA's compiler would spend five instructions on this sum. */
+INLINE global const real *nth_block(global const real *first, uint nth, uint size)
+{
+#if PTX && !NOWIDE
+    __asm__("mad.wide.u32 %0, %1, %2, %0;"
+            : "+l"(first)
+            : "r"(nth), "r"(size * (uint)sizeof(real)));
+    return first;
+#else
+    return first + (size_t)nth * size;
+#endif
+}
+
+INLINE bits box_key(lanes team, search in, cursor at, const query_place *place)
+{
+    global const real *sides = nth_block(in.boxes + team.lane, at.node, AXES * 2 * TILE);
+    real key = BOX_KEY_START(place);
+    EACH_AXIS
+    for (uint j = 0; j < AXES; j++) {
+        real nearest = fmin(fmax(place->at[j], sides[2 * j * TILE]), sides[(2 * j + 1) * TILE]);
+        key = KEY_STEP(key, nearest, place->at[j]);
+    }
+    return as_bits(ROTATED && key < 0 ? 0 : key);
+}
+
+/* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
+ * duplicates. */
+INLINE neighbour box_front(lanes team, search in, cursor at, const query_place *place)
+{
+    return neighbour_of(box_key(team, in, at, place), in.box_ids[at.node * TILE + team.lane]);
+}
+
+INLINE bits point_key(search in, uint tile, uint lane, const query_row *query)
+{
+    global const real *point = nth_block(in.tiles + lane, tile, DIMENSIONS * TILE);
+    real key = 0;
+    EACH_DIMENSION
+    for (uint j = 0; j < DIMENSIONS; j++)
+        key = KEY_STEP(key, point[j * TILE], query->at[j]);
+    return as_bits(key);
+}
+
+INLINE uint ticket_for(lanes team, bits key)
+{
+    return lanes_tag(team, HIGH_WORD(key));
+}
+
+/* A lane's tickets for the nodes above the leaves, by their depth. */
+#define TRAIL_BEGIN(name)                            \
+    local uint name##_all[(MAX_LEVELS - 1) * GROUP]; \
+    local uint *const name = name##_all + (uint)get_local_id(0)
+#define TRAIL(trail, depth) (trail)[(depth)*GROUP]
+
+/* Notes the boxes of the trail down to a leaf's parent that are within the cutoff, and returns
+ * whether there are any. */
+INLINE bool move_bookmark(lanes team, search in, global struct bookmark *mark, uint parent,
+                          local const uint *trail, uint cutoff)
+{
+    uint any_open = 0, mine = parent;
+    NO_UNROLL
+    for (uint depth = 0; depth < in.levels - 1; depth++) {
+        uint open = lanes_vote(team, TRAIL(trail, depth) <= cutoff);
+        mine = team.lane == depth ? open : mine;
+        any_open |= open;
+    }
+    if (any_open != 0 && team.lane < in.levels)
+        mark->trail[team.lane] = mine;
+    return any_open != 0;
+}
+
+INLINE neighbour neighbour_from(lanes team, neighbour mine, uint source)
+{
+    bits key = lanes_from(team, (uint)mine.key, source);
+#if F64
+    key = upsample(lanes_from(team, HIGH_WORD(mine.key), source), (uint)key);
+#endif
+    return neighbour_of(key, lanes_from(team, mine.id, source));
+}
+
+#endif

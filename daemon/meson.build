@@ -29,10 +29,12 @@ index = declare_dependency(
 )
 
 opencl = dependency('OpenCL')
+xxhash = dependency('libxxhash')
 engine = declare_dependency(
   dependencies: [index, opencl],
   link_with: static_library(
     'engine',
+    'engine/binaries.c',
     'engine/budget.c',
     'engine/device.c',
     'engine/engine.c',
@@ -47,7 +49,7 @@ engine = declare_dependency(
     'engine/toolkit.c',
     'engine/trip.c',
     kernel_sources,
-    dependencies: [index, opencl],
+    dependencies: [index, opencl, xxhash],
   ),
 )
 
@@ -63,7 +65,6 @@ check = declare_dependency(
   ),
 )
 
-xxhash = dependency('libxxhash')
 service = declare_dependency(
   dependencies: [index, proto, xxhash],
   link_with: static_library(

@@ -25,7 +25,10 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id)
 
     clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof info.platform_name, info.platform_name,
                       NULL);
+    clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof info.platform_version,
+                      info.platform_version, NULL);
     ASK(id, CL_DEVICE_NAME, info.name);
+    ASK(id, CL_DRIVER_VERSION, info.driver_version);
     ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, info.units);
     ASK(id, CL_DEVICE_GLOBAL_MEM_SIZE, info.memory);
     ASK(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, info.largest_buffer);
@@ -46,6 +49,8 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id)
     info.no_overlap = pocl;
     /* PoCL 3.1 gives wrong answers from optimised loops that branch around barriers. */
     info.fragile_barriers = pocl;
+    /* Asking PoCL for a binary compiles every kernel once more, for a group size never launched. */
+    info.keeps_binaries = pocl;
     return info;
 }
 

@@ -13,6 +13,7 @@ struct device_info {
     cl_device_id id;
     char name[256];
     char platform_name[256];
+    char driver_version[256], platform_version[256];
     bool gpu;
     bool shares_host_memory;
     bool has_f64;
@@ -20,6 +21,7 @@ struct device_info {
     bool has_ptx;          /* the warp instructions of kernels/lanes.h */
     bool no_overlap;       /* a kernel must end before it is launched again */
     bool fragile_barriers; /* those of kernels/lanes.h, which then must not be optimised */
+    bool keeps_binaries;   /* the driver does, better than binaries.h could */
     uint32_t units;
     uint64_t memory, largest_buffer;
 };

@@ -1,16 +1,22 @@
 #include "daemon/engine/program.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/engine/binaries.h"
+
+/* -w, because some drivers count their warnings aloud on our standard error. */
+#define COMMON_OPTIONS "-cl-std=CL1.2 -w "
+#define MAX_DEFINES 320
 
 struct program {
     struct program *next;
     const struct source *source;
-    char options[192];
+    char options[sizeof COMMON_OPTIONS + MAX_DEFINES];
     pthread_mutex_t lock; /* held while compiling, and from a launch's first argument to its end */
     cl_program built;
     cl_kernel kernels[MAX_KERNELS];
@@ -69,8 +75,8 @@ static struct program *find_or_add(struct program_cache *cache, const struct sou
                                    const char *defines)
 {
     struct program wanted = {.source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
-    /* -w, because some drivers count their warnings aloud on our standard error. */
-    snprintf(wanted.options, sizeof wanted.options, "-cl-std=CL1.2 -w %s", defines);
+    assert(strlen(defines) <= MAX_DEFINES);
+    snprintf(wanted.options, sizeof wanted.options, COMMON_OPTIONS "%s", defines);
 
     pthread_mutex_lock(&cache->lock);
     struct program *program = cache->programs;
@@ -98,22 +104,68 @@ static void log_compiler_output(const struct device *device, const struct progra
     free(text);
 }
 
-static cl_int compile(const struct device *device, struct program *program)
+static cl_int build(const struct device *device, struct program *program)
 {
     const struct source *source = program->source;
-    const char *text = source->text;
-    program->no_overlap = device->info.no_overlap;
-    cl_int status;
-    program->built = clCreateProgramWithSource(device->context, 1, &text, NULL, &status);
-    if (status != CL_SUCCESS)
-        return status;
-    status = clBuildProgram(program->built, 1, &device->info.id, program->options, NULL, NULL);
-    if (status != CL_SUCCESS)
-        log_compiler_output(device, program);
+    cl_int status =
+        clBuildProgram(program->built, 1, &device->info.id, program->options, NULL, NULL);
     for (int i = 0; status == CL_SUCCESS && i < MAX_KERNELS && source->kernels[i] != NULL; i++)
         program->kernels[i] = clCreateKernel(program->built, source->kernels[i], &status);
-    if (status != CL_SUCCESS)
+    return status;
+}
+
+static cl_int compile(const struct device *device, struct program *program)
+{
+    const char *text = program->source->text;
+    cl_int status;
+    program->built = clCreateProgramWithSource(device->context, 1, &text, NULL, &status);
+    if (status == CL_SUCCESS && (status = build(device, program)) != CL_SUCCESS) {
+        log_compiler_output(device, program);
         release(program); /* so that the next caller tries again */
+    }
+    return status;
+}
+
+/* Returns whether there was a binary, and the driver took it. */
+static bool restore(const struct device *device, struct program *program, uint64_t key)
+{
+    size_t size;
+    unsigned char *binary = binaries_load(key, &size);
+    if (binary == NULL)
+        return false;
+    cl_int status;
+    program->built = clCreateProgramWithBinary(device->context, 1, &device->info.id, &size,
+                                               (const unsigned char **)&binary, NULL, &status);
+    bool ok = status == CL_SUCCESS && build(device, program) == CL_SUCCESS;
+    if (!ok)
+        release(program);
+    free(binary);
+    return ok;
+}
+
+static void save(const struct program *program, uint64_t key)
+{
+    size_t size = 0;
+    clGetProgramInfo(program->built, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+    unsigned char *binary = size > 0 ? malloc(size) : NULL;
+    if (binary != NULL && clGetProgramInfo(program->built, CL_PROGRAM_BINARIES, sizeof binary,
+                                           &binary, NULL) == CL_SUCCESS)
+        binaries_save(key, binary, size);
+    free(binary);
+}
+
+static cl_int restore_or_compile(const struct device *device, struct program *program)
+{
+    program->no_overlap = device->info.no_overlap;
+    if (device->info.keeps_binaries)
+        return compile(device, program);
+
+    uint64_t key = binaries_key(&device->info, program->source->text, program->options);
+    if (restore(device, program, key))
+        return CL_SUCCESS;
+    cl_int status = compile(device, program);
+    if (status == CL_SUCCESS)
+        save(program, key);
     return status;
 }
 
@@ -126,7 +178,7 @@ struct program *program_get(struct device *device, const struct source *source, 
         return NULL;
     }
     pthread_mutex_lock(&program->lock);
-    cl_int status = program->built == NULL ? compile(device, program) : CL_SUCCESS;
+    cl_int status = program->built == NULL ? restore_or_compile(device, program) : CL_SUCCESS;
     pthread_mutex_unlock(&program->lock);
     return opencl_ok(status, "compiling a kernel", error) ? program : NULL;
 }

@@ -6,6 +6,7 @@ faulty_opencl = shared_module(
   override_options: ['b_sanitize=none'],
 )
 
+test_binaries = executable('test-binaries', 'binaries.c', dependencies: [engine, cmocka])
 test_library = executable('test-library', 'library.c', dependencies: [client, cmocka])
 
 # For the tests' own client, which is stock protobuf.
@@ -33,7 +34,16 @@ if pytest.found()
       'KNND_BUILD': meson.project_build_root(),
       'KNND_TEST_SANITIZE': get_option('b_sanitize'),
     },
-    depends: [knnd, knn, bench_engine, test_kernels, test_library, faulty_opencl, descriptors],
+    depends: [
+      knnd,
+      knn,
+      bench_engine,
+      test_binaries,
+      test_kernels,
+      test_library,
+      faulty_opencl,
+      descriptors,
+    ],
     suite: 'system',
     timeout: 1800,
     is_parallel: false,

@@ -1,0 +1,200 @@
+/* A file is a checksum and then the binary. The key seeds the checksum, so a file is valid only
+ * under its own name. */
+#include "daemon/engine/binaries.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "daemon/base/log.h"
+
+/* The folder may hold other things, such as the drivers' own caches. */
+#define PREFIX "knnd-binary-"
+#define DRAFT_SUFFIX ".XXXXXX"
+
+struct place {
+    char folder[PATH_MAX];
+    char file[PATH_MAX + sizeof "/" PREFIX "0123456789abcdef"];
+};
+
+struct entry {
+    const char *name;
+    time_t used;
+    off_t size;
+};
+
+uint64_t binaries_key(const struct device_info *device, const char *source, const char *options)
+{
+    const char *texts[] = {
+        device->platform_name,
+        device->platform_version,
+        device->name,
+        device->driver_version,
+        source,
+        options,
+    };
+    uint64_t key = 0;
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        key = XXH3_64bits_withSeed(texts[i], strlen(texts[i]), key);
+    return key;
+}
+
+static bool locate(struct place *place, uint64_t key)
+{
+    static const struct {
+        const char *variable, *below;
+    } homes[] = {{"CACHE_DIRECTORY", ""}, {"XDG_CACHE_HOME", "/knnd"}, {"HOME", "/.cache/knnd"}};
+
+    for (size_t i = 0; i < sizeof homes / sizeof *homes; i++) {
+        const char *home = getenv(homes[i].variable);
+        if (home == NULL || home[0] != '/')
+            continue;
+        int length = snprintf(place->folder, sizeof place->folder, "%s%s", home, homes[i].below);
+        snprintf(place->file, sizeof place->file, "%s/" PREFIX "%016" PRIx64, place->folder, key);
+        return length < PATH_MAX;
+    }
+    return false;
+}
+
+/* A binary is code, and a checksum stops only accidents. */
+static bool is_ours_alone(const struct stat *status)
+{
+    return S_ISREG(status->st_mode) && status->st_uid == geteuid() &&
+           (status->st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+static unsigned char *read_checked(int fd, uint64_t key, size_t *size)
+{
+    uint64_t checksum;
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !is_ours_alone(&status) ||
+        status.st_size <= (off_t)sizeof checksum || status.st_size > BINARIES_MAX_BYTES)
+        return NULL;
+    *size = (size_t)status.st_size - sizeof checksum;
+    unsigned char *binary = malloc(*size);
+    const struct iovec parts[] = {{&checksum, sizeof checksum}, {binary, *size}};
+    if (binary != NULL && readv(fd, parts, 2) == status.st_size &&
+        checksum == XXH3_64bits_withSeed(binary, *size, key))
+        return binary;
+    free(binary);
+    return NULL;
+}
+
+unsigned char *binaries_load(uint64_t key, size_t *size)
+{
+    struct place place;
+    /* Without O_NONBLOCK, a pipe of that name would hang us. */
+    int fd = locate(&place, key) ? open(place.file, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (fd < 0)
+        return NULL;
+    unsigned char *binary = read_checked(fd, key, size);
+    if (binary != NULL)
+        futimens(fd, NULL); /* for prune(): many file systems do not record reads */
+    close(fd);
+    return binary;
+}
+
+/* Any failure shows when the file is made. */
+static void make_folders_above(char *file)
+{
+    for (char *slash = file; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+        *slash = '\0';
+        mkdir(file, S_IRWXU);
+    }
+}
+
+/* Returns 0 or an errno. It needs no fsync(), because the checksum shows what a crash has torn. */
+static int write_checked(const struct place *place, uint64_t key, const unsigned char *binary,
+                         size_t size)
+{
+    char draft[sizeof place->file + sizeof DRAFT_SUFFIX];
+    snprintf(draft, sizeof draft, "%s" DRAFT_SUFFIX, place->file);
+    make_folders_above(draft);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+
+    uint64_t checksum = XXH3_64bits_withSeed(binary, size, key);
+    const struct iovec parts[] = {{&checksum, sizeof checksum}, {(void *)binary, size}};
+    errno = ENOSPC; /* a short write sets none */
+    bool ok = writev(fd, parts, 2) == (ssize_t)(sizeof checksum + size) &&
+              rename(draft, place->file) == 0;
+    int failure = ok ? 0 : errno;
+    if (!ok)
+        unlink(draft);
+    close(fd);
+    return failure;
+}
+
+/* Drafts too, which a killed process leaves behind. */
+static int is_binary(const struct dirent *file)
+{
+    return strncmp(file->d_name, PREFIX, strlen(PREFIX)) == 0;
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    time_t first = ((const struct entry *)a)->used, second = ((const struct entry *)b)->used;
+    return (first < second) - (first > second);
+}
+
+static void remove_excess(int folder, struct dirent *const *files, size_t count)
+{
+    struct entry *entries = calloc(count, sizeof *entries);
+    if (entries == NULL)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        struct stat status = {0};
+        fstatat(folder, files[i]->d_name, &status, AT_SYMLINK_NOFOLLOW);
+        entries[i] = (struct entry){files[i]->d_name, status.st_mtime, status.st_size};
+    }
+    qsort(entries, count, sizeof *entries, latest_first);
+    off_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += entries[i].size;
+        if (total > BINARIES_MAX_BYTES)
+            unlinkat(folder, entries[i].name, 0);
+    }
+    free(entries);
+}
+
+static void prune(const struct place *place)
+{
+    int folder = open(place->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    struct dirent **files = NULL;
+    int count = scandirat(folder, ".", &files, is_binary, NULL);
+    if (count > 0)
+        remove_excess(folder, files, (size_t)count);
+    for (int i = 0; i < count; i++)
+        free(files[i]);
+    free(files);
+    close(folder);
+}
+
+void binaries_save(uint64_t key, const unsigned char *binary, size_t size)
+{
+    static atomic_bool warned;
+    struct place place;
+    if (!locate(&place, key)) {
+        if (!atomic_exchange(&warned, true))
+            log_warning("there is no folder for compiled kernels: set CACHE_DIRECTORY");
+        return;
+    }
+    int failure = write_checked(&place, key, binary, size);
+    if (failure == 0)
+        prune(&place);
+    else if (!atomic_exchange(&warned, true))
+        log_warning("cannot keep compiled kernels in %s: %s", place.folder, strerror(failure));
+}

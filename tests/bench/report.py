@@ -1,171 +1,194 @@
 #!/usr/bin/env python3
-"""Measures the figures of docs/performance.md, and prints them as its tables.
+"""Measures the figures of docs/performance.md, and prints them as Markdown tables.
 
-    report.py BUILD FOLDER {engine,depths,server,scipy}... [--scale S]
-
-FOLDER keeps the generated workloads and the results' files.
+Each part saves its figures in FOLDER as PART.json, and its plot, if any, as PART.svg. A failed
+measurement or a wrong answer loses only its own figure, and makes the exit status 1.
 """
 
 import argparse
 import json
-import subprocess
+import signal
+import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
-from typing import Any
 
-import numpy as np
-from scipy.spatial import cKDTree
+import ceilings
+import cliffs
+import depths
+import dimensions
+import engine
+import growth
+import latency
+import loads
+import peers
+import plots
+import server
+import shoreline
+from launcher import Launcher, MeasurementError
+from rig import CORES, Record, Rig, say
+from searchers import PEERS
+from stock import NAMES, Stock
 
-from workloads import WORKLOADS, generate
-
-K = 10
-OTHER_K = (1, 10, 32, 100, 1000)
-RUNS = 3
-# No tree prunes it, so its whole query set would take a quarter of a minute.
-ENGINE_BATCH = {"normal64": 10_000}
-# (workload, connections, queries in a request)
-LOADS = [
-    ("uniform3", 1, 1),
-    ("uniform3", 256, 1),
-    ("uniform3", 1, 1_000_000),
-    ("survey10", 1, 1_000_000),
-    ("survey10", 4, 250_000),
-    ("survey10", 16, 16_384),
-]
+Tables = Callable[[list[Record]], Iterator[str]]
 
 
-@dataclass
-class Rig:
-    build: Path
-    folder: Path
-    scale: float
-
-    def files(self, name: str) -> tuple[Path, Path]:
-        """The workload's points and queries."""
-        points, queries = (self.folder / f"{name}-{self.scale}.{part}.npy" for part in "pq")
-        if not queries.exists():
-            for path, table in zip((points, queries), generate(name, self.scale), strict=True):
-                np.save(path, table)
-        return points, queries
-
-    def run(self, program: str, *arguments: object) -> Any:
-        """Returns the JSON that it prints, if any."""
-        command = [str(word) for word in (self.build / program, *arguments)]
-        return json.loads(subprocess.check_output(command) or "null")
-
-    @contextmanager
-    def daemon(self) -> Iterator[Callable[..., Any]]:
-        """Yields a way to run knn against a fresh daemon, over loopback TCP."""
-        command = [str(self.build / "knnd"), "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                ready = next(line for line in process.stderr or () if "listening on" in line)
-                yield lambda *words: self.run("knn", "--server", ready.split()[-1], *words)
-            finally:
-                process.terminate()
+@dataclass(frozen=True)
+class Part:
+    measure: Callable[[Rig], Iterator[Record]]
+    show: Tables
+    ceilings: Tables | None = None
+    plot: Callable[[list[Record], Path], None] | None = None
 
 
-def seconds(action: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - start
+PARTS = {
+    "engine": Part(engine.measure, engine.show, ceilings.show_engine),
+    "server": Part(server.measure, server.show, ceilings.show_server),
+    "latency": Part(latency.measure, latency.show, plot=plots.latency_against_load),
+    "loads": Part(loads.measure, loads.show),
+    "peers": Part(peers.measure, peers.show),
+    "cliffs": Part(cliffs.measure, cliffs.show),
+    "depths": Part(depths.measure, depths.show),
+    "growth": Part(growth.measure, growth.show),
+    "dimensions": Part(dimensions.measure, dimensions.show, plot=plots.rate_against_dimension),
+}
 
 
-def row(*cells: object) -> None:
-    shown = (f"{cell:,.0f}" if isinstance(cell, float) and cell >= 1000 else cell for cell in cells)
-    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in shown), "|")
+def measure(name: str, rig: Rig, device: str, folder: Path) -> None:
+    """Saves after every figure, so that even a run that is killed keeps what it has."""
+    start = time.monotonic()
+    rig.failures = []
+    records: list[Record] = []
+
+    def save() -> None:
+        setting = {"device": device, "cores": CORES, "scale": rig.stock.scale}
+        saved = setting | {"failures": rig.failures, "records": records}
+        (folder / f"{name}.json").write_text(json.dumps(saved, indent=1) + "\n")
+
+    try:
+        with rig.attempt(name):
+            for record in PARTS[name].measure(rig):
+                records.append(record)
+                save()
+    except Exception:
+        rig.fail(traceback.format_exc())
+    save()
+    say(f"{name} took {time.monotonic() - start:.0f} s")
 
 
-def heading(*names: str) -> None:
-    print()
-    row(*names)
-    print("|---" * len(names) + "|")
+def present(name: str, folder: Path) -> bool:
+    """Prints and draws a part from its JSON alone. Returns whether nothing in it failed."""
+    part, saved = PARTS[name], json.loads((folder / f"{name}.json").read_text())
+    records = saved["records"]
+    print(f"## {name}: {saved['device']}, {saved['cores']} cores, scale {saved['scale']:g}\n")
+    try:
+        sys.stdout.writelines(part.show(records))
+        if part.ceilings and saved["device"] == ceilings.DEVICE:
+            sys.stdout.writelines(part.ceilings(records))
+        if part.plot and records:
+            if find_spec("matplotlib"):
+                part.plot(records, folder / f"{name}.svg")
+            else:
+                say(f"skipping the plot of {name}: Python has no module named matplotlib")
+    except Exception:
+        saved["failures"].append(traceback.format_exc())
+    sys.stdout.writelines(f"**Failed:** {failure}\n\n" for failure in saved["failures"])
+    sys.stdout.flush()
+    return not saved["failures"]
 
 
-def engine(rig: Rig) -> None:
-    heading("Workload", "Points", "M queries/s", "Routing's share", "Memory ÷ data", "Build, s")
-    for name in WORKLOADS:
-        points, queries = rig.files(name)
-        batch = ["--batch", ENGINE_BATCH[name]] if name in ENGINE_BATCH else []
-        found = rig.run("knnd-bench-engine", points, queries, "-k", K, "--json", *batch)
-        table = np.load(points, mmap_mode="r")
-        row(
-            name,
-            f"{len(table):,} × {table.shape[1]}",
-            found["queries_per_s"] / 1e6,
-            f"{found['route_seconds'] / found['seconds']:.0%}",
-            found["device_bytes"] / (table.nbytes + 4 * len(table)),
-            found["build_seconds"],
+def run(args: argparse.Namespace) -> Iterator[bool]:
+    stock = Stock(args.scratch or args.folder / "workloads", args.scale, args.shoreline)
+    for folder in (args.folder, stock.folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    names = list(dict.fromkeys(args.workloads))
+    if shoreline.NAME in names and not shoreline.is_readable(args.shoreline):
+        say(f"skipping {shoreline.NAME}, which needs: {shoreline.INSTALL}")
+        names.remove(shoreline.NAME)
+
+    launcher = Launcher(args.build.resolve(), args.device, args.timeout)
+    # NVIDIA's driver shuts down when its last user leaves, and is slow to start again.
+    with launcher.daemon() as idle:
+        device, gpu = idle.describe_device()
+        rig = Rig(
+            launcher, stock, gpu, names, args.peers, sorted(set(args.dimensions)), args.seconds
         )
+        for name in args.parts or PARTS:
+            measure(name, rig, device, args.folder)
+            yield present(name, args.folder)
 
 
-def depths(rig: Rig) -> None:
-    """The engine on survey5, by k and type."""
-    points, queries = rig.files("survey5")
-    wide = rig.folder / "wide.npy"
-    np.save(wide, np.load(points).astype(np.float64))
-    heading("M queries/s", *(f"k = {k:,}" for k in OTHER_K))
-    for name, file in (("float32", points), ("float64", wide)):
-        words = [file, queries, "--batch", 1_000_000, "--json"]
-        found = (rig.run("knnd-bench-engine", *words, "-k", k) for k in OTHER_K)
-        row(name, *(each["queries_per_s"] / 1e6 for each in found))
+def replay(args: argparse.Namespace) -> Iterator[bool]:
+    saved = [name for name in PARTS if (args.folder / f"{name}.json").exists()]
+    if not saved:
+        raise MeasurementError(f"{args.folder} holds no figures")
+    return (present(name, args.folder) for name in args.parts or saved)
 
 
-def server(rig: Rig) -> None:
-    with rig.daemon() as knn:
-        heading("Workload", "First load, s", "Again, s")
-        for name in dict.fromkeys(load[0] for load in LOADS):
-            load = ["load", name, rig.files(name)[0], "--json"]
-            row(name, seconds(knn, *load), median(seconds(knn, *load) for _ in range(RUNS)))
-
-        heading("Workload", "Connections", "Request size", "M queries/s", "p50, µs", "p99, µs")
-        for name, connections, size in LOADS:
-            points, queries = rig.files(name)
-            traffic = ["--connections", connections, "--request-size", size, "--seconds", 2]
-            found = knn("bench", name, queries, "-k", K, *traffic, "--verify", points, "--json")
-            rate = found["queries_per_s"] / 1e6
-            row(name, connections, f"{size:,}", rate, found["p50_us"], found["p99_us"])
+def positive(text: str) -> float:
+    if not float(text) > 0:
+        raise ValueError
+    return float(text)
 
 
-def scipy(rig: Rig) -> None:
-    """Neither side's build is counted. knn's time includes its start, and both its files."""
-    heading("Workload", "Queries", "`knn query`, s", "cKDTree, s", "Ratio")
-    ids, distances = rig.folder / "ids.npy", rig.folder / "distances.npy"
-    outputs = ["--out-ids", ids, "--out-distances", distances]
-    with rig.daemon() as knn:
-        for name in ("uniform3", "survey5", "survey10"):
-            points, queries = rig.files(name)
-            knn("load", name, points, "--json")
-            tree, table = cKDTree(np.load(points)), np.load(queries)
-            times = []
-            for _ in range(RUNS):
-                # Replacing a file makes ext4 flush the new one, which would time the disk.
-                ids.unlink(missing_ok=True)
-                distances.unlink(missing_ok=True)
-                ours = seconds(knn, "query", name, queries, "-k", K, *outputs)
-                start = time.perf_counter()
-                expected = tree.query(table, K, workers=-1)[0]
-                times.append((ours, time.perf_counter() - start))
-            ours, theirs = map(median, zip(*times, strict=True))
-            np.testing.assert_allclose(np.load(distances), expected, rtol=1e-6)
-            row(name, f"{len(table):,}", ours, theirs, theirs / ours)
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    option = parser.add_argument
+    option("build", metavar="BUILD", type=Path, help="the folder that holds the programs")
+    option("folder", metavar="FOLDER", type=Path, help="for the figures and the plots")
+    option("parts", metavar="PART", nargs="*", help=f"default: all of {', '.join(PARTS)}")
+    option("--replay", action="store_true", help="measure nothing: print and draw FOLDER's figures")
+    option("--device", default="auto", help="as knnd's")
+    option("--scale", type=positive, default=1.0, help="multiplies the points and the queries")
+    option("--seconds", type=positive, default=1.0, help="multiplies each measurement's length")
+    option("--timeout", type=positive, default=60.0, help="seconds for any one step (default: 60)")
+    option(
+        "--workloads",
+        nargs="+",
+        choices=NAMES,
+        default=NAMES,
+        metavar="NAME",
+        help=", ".join(NAMES),
+    )
+    option(
+        "--peers",
+        nargs="*",
+        choices=PEERS,
+        default=list(PEERS),
+        metavar="NAME",
+        help=", ".join(PEERS),
+    )
+    option("--dimensions", nargs="+", type=int, default=dimensions.DEFAULT, metavar="D")
+    option(
+        "--shoreline",
+        type=Path,
+        default=shoreline.PACKAGED,
+        metavar="FILE",
+        help="default: %(default)s",
+    )
+    option(
+        "--scratch",
+        type=Path,
+        metavar="DIR",
+        help="for generated files (default: FOLDER/workloads)",
+    )
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"there is no part named {unknown.pop()}: choose from {', '.join(PARTS)}")
+    return args
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (engine, depths, server, scipy)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("build", type=Path, help="the folder that holds the programs")
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--scale", type=float, default=1.0)
-    args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
-    for name in args.parts:
-        parts[name](Rig(args.build.resolve(), args.folder, args.scale))
+    args = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no daemon outlives us
+    try:
+        outcomes = list(replay(args) if args.replay else run(args))
+    except (MeasurementError, OSError) as failure:
+        sys.exit(f"report.py: {failure}")
+    sys.exit(0 if all(outcomes) else 1)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,13 @@ def query(here):
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
 @pytest.mark.skipif(SANITIZE != "none", reason="both want to be loaded first")
 def test_a_restarted_daemon_compiles_nothing(query):
-    oclgrind = ["oclgrind", "--global-mem-size", 2**31, "--build-options", "-Dalways_inline=noinline"]
+    oclgrind = [
+        "oclgrind",
+        "--global-mem-size",
+        2**31,
+        "--build-options",
+        "-Dalways_inline=noinline",
+    ]
     saved = query(*oclgrind)
     assert saved
     assert query(*oclgrind) == saved  # compiling would have replaced them

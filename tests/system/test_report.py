@@ -1,0 +1,112 @@
+"""The benchmarks' report, at a scale where its figures mean nothing."""
+
+import json
+import sys
+from importlib import import_module
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from programs import BUILD, SOURCE, run
+
+BENCH = SOURCE / "tests/bench"
+TINY = ["--scale", 0.001, "--seconds", 0.05, "--timeout", 300]
+
+# Stands in for pykdtree, and does to SciPy's ids what it is told.
+IMPOSTOR = """
+import os
+from scipy.spatial import cKDTree
+
+class KDTree(cKDTree):
+    def query(self, queries, k):
+        distances, ids = super().query(queries, k + 1)
+        if self.n > 1000:  # not in the warm-up
+            {mischief}
+        return distances[:, :k], ids[:, :k]
+"""
+
+
+def report(*arguments, build=BUILD, **options):
+    return run(sys.executable, BENCH / "report.py", build, "figures", *arguments, **options)
+
+
+def records(here, part):
+    return json.loads((here / f"figures/{part}.json").read_text())["records"]
+
+
+def test_one_command_measures_every_part_and_its_json_is_enough(here):
+    few = ["--workloads", "uniform3", "survey5", "--dimensions", 2, 3, "--peers", "scipy"]
+    tables = report(*TINY, *few).stdout
+    parts = [line.split()[1].rstrip(":") for line in tables.splitlines() if line.startswith("## ")]
+    assert len(parts) == 9
+    assert all(records(here, part) for part in parts)
+    assert "The worst step is" in tables
+    goals = [line for line in tables.splitlines() if "| ≥ " in line or "| ≤ " in line]
+    assert len(goals) == 11
+    assert all(goal.endswith(("| yes |", "| no |")) for goal in goals)
+    assert [record.get("exact_share") for record in records(here, "peers")][-2:] == [1, 1]
+
+    plots = {file: file.read_bytes() for file in here.glob("figures/*.svg")}
+    assert sorted(file.stem for file in plots) == ["dimensions", "latency"]
+    for file in plots:
+        assert ElementTree.parse(file).getroot().tag.endswith("svg")
+        file.unlink()
+    assert report("--replay", build="nowhere").stdout == tables
+    assert all(file.read_bytes() == drawn for file, drawn in plots.items())
+
+
+def test_ceilings_are_shown_for_their_own_device_alone(here):
+    found = {"workload": "w", "points": 10**6, "dimensions": 5, "queries": 10**6, "seconds": 1e-3}
+    found |= {"queries_per_s": 1e9, "build_seconds": 1.0, "device_bytes": 50 * 10**6}
+    found |= {"operations": 6.5e9, "half_operations": 399e9, "lone_seconds": 48e-6}
+    (here / "figures").mkdir()
+    for device, shown in (("NVIDIA H100 80GB HBM3", True), ("another", False)):
+        saved = {"device": device, "cores": 16, "scale": 1, "failures": [], "records": [found]}
+        (here / "figures/engine.json").write_text(json.dumps(saved))
+        assert ("| w | 10% | 50% | 5% | 25% |" in report("--replay").stdout) == shown
+
+
+@pytest.mark.parametrize(
+    ("mischief", "complaint"),
+    [
+        ("ids[7, k - 1] = ids[7, k]", "at query 7, rank 9, its neighbour is farther than ours"),
+        ("os._exit(3)", "pykdtree on uniform3: its process ended with 3"),
+    ],
+)
+def test_a_bad_peer_fails_the_report_and_spares_the_others(here, mischief, complaint):
+    (here / "pykdtree").mkdir()
+    (here / "pykdtree/__init__.py").touch()
+    (here / "pykdtree/kdtree.py").write_text(IMPOSTOR.format(mischief=mischief))
+    wanted = ["--workloads", "uniform3", "shoreline", "--peers", "pykdtree", "scipy"]
+    env = {"PYTHONPATH": str(here)}
+    done = report("peers", *TINY, *wanted, "--shoreline", "absent.nc", env=env, status=1)
+    assert complaint in done.stdout
+    assert "apt-get install gmt-gshhg-full" in done.stderr
+    last = records(here, "peers")[-1]
+    assert (last["searcher"], last["exact_share"]) == ("SciPy cKDTree", 1)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "exact", "outcome"),
+    [
+        ([0, 1], [2, 0], True, 1),  # a tie, and another order
+        ([0, 1], [0, 3], True, "farther than ours"),
+        ([0, 1], [0, 3], False, 0),
+        ([0, 1], [0, 4], False, "farther than ours"),
+        ([0, 3], [0, 1], True, "nearer than ours"),
+        ([0, 3], [0, 1], False, "nearer than ours"),
+        ([0, 1], [0, 0], False, "its ids repeat"),
+        ([0, -1], [0, 1], True, "our ids are not all rows"),
+    ],
+)
+def test_agreement(monkeypatch, ours, theirs, exact, outcome):
+    monkeypatch.syspath_prepend(BENCH)
+    agreement = import_module("agreement")
+    points = np.array([[100], [101], [99], [101.001], [102]], "f4")
+    arguments = points, points[:1], np.array([ours]), np.array([theirs]), exact
+    if isinstance(outcome, str):
+        with pytest.raises(agreement.MeasurementError, match=outcome):
+            agreement.check(*arguments)
+    else:
+        assert agreement.check(*arguments) == outcome

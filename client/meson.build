@@ -49,6 +49,7 @@ knn_needs = [client, table, jansson, threads]
 knn_sources = files(
   'cli/bench/audit.c',
   'cli/bench/bench.c',
+  'cli/bench/crew.c',
   'cli/bench/traffic.c',
   'cli/describe.c',
   'cli/help.c',

@@ -58,10 +58,10 @@ static bool serve(struct device *device, const struct path *path, const struct o
         return false;
     if (limits.device_memory == 0)
         limits.device_memory = engine->memory;
+    limits.busy_poll = options_busy_poll(options, engine->gpu);
 
     struct service *service = service_create(engine, clock_now, &limits, error);
-    bool ok =
-        service != NULL && server_run(service, options->addresses, options->address_count, error);
+    bool ok = service != NULL && server_run(service, &options->server, error);
     service_destroy(service);
     engine->destroy(engine);
     return ok;

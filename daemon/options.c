@@ -6,13 +6,23 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/engine/device.h"
 #include "proto/address.h"
+#include "proto/util/clock.h"
+#include "proto/util/cores.h"
 #include "proto/wire.h"
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
+
+/* The other cores are for the runners, and for clients on the same host. */
+#define DEFAULT_LOOPS(cores) ((cores)*3 / 8)
+#define MOST_DEFAULT_LOOPS 16
+/* Longer than a quick search, or a local client's next request. It takes cores to spare. */
+#define DEFAULT_BUSY_POLL (200 * MICROSECOND)
+#define BUSY_POLL_CORES 8
 
 const char options_help[] =
     "Usage: knnd [OPTION]...\n"
@@ -28,6 +38,10 @@ const char options_help[] =
     "  --max-frame BYTES      the longest request (default: 16M)\n"
     "  --max-backlog BYTES    stop reading from a client whose open requests and\n"
     "                         unread replies reach this (default: 64M)\n"
+    "  --loops N              threads that serve connections (default: 3 for every 8\n"
+    "                         cores, from 1 to 16)\n"
+    "  --busy-poll MICROS     how long a thread looks for more work before it sleeps\n"
+    "                         (default: 200 with a GPU and 8 cores or more, else 0)\n"
     "  --no-coalesce          give every request a batch of its own\n"
     "  --list-devices         list the OpenCL devices, and exit\n"
     "  --self-test            check the device's answers against a plain scan, and exit\n"
@@ -42,6 +56,8 @@ enum {
     MAX_INDEXES,
     MAX_FRAME,
     MAX_BACKLOG,
+    LOOPS,
+    BUSY_POLL,
     NO_COALESCE,
     LIST_DEVICES,
     SELF_TEST,
@@ -55,6 +71,8 @@ static const struct option known[] = {
     {"max-indexes", required_argument, NULL, MAX_INDEXES},
     {"max-frame", required_argument, NULL, MAX_FRAME},
     {"max-backlog", required_argument, NULL, MAX_BACKLOG},
+    {"loops", required_argument, NULL, LOOPS},
+    {"busy-poll", required_argument, NULL, BUSY_POLL},
     {"no-coalesce", no_argument, NULL, NO_COALESCE},
     {"list-devices", no_argument, NULL, LIST_DEVICES},
     {"self-test", no_argument, NULL, SELF_TEST},
@@ -101,9 +119,9 @@ static bool add_address(struct options *options, const char *text, struct error 
     const char *problem = address_parse(&address, text);
     if (problem != NULL)
         return FAIL(error, ERROR_INVALID, "%s", problem);
-    if (options->address_count == MAX_LISTENERS)
+    if (options->server.address_count == MAX_LISTENERS)
         return FAIL(error, ERROR_INVALID, "at most %d addresses may be given", MAX_LISTENERS);
-    options->addresses[options->address_count++] = text;
+    options->server.addresses[options->server.address_count++] = text;
     return true;
 }
 
@@ -115,6 +133,23 @@ static bool set_device(struct options *options, const char *text, struct error *
         return FAIL(error, ERROR_INVALID, "expected auto, gpu, cpu or a number");
     options->device = text;
     return true;
+}
+
+static bool set_busy_poll(struct options *options, const char *text, struct error *error)
+{
+    uint64_t microseconds;
+    if (!parse_size(text, 0, SECOND / MICROSECOND, &microseconds, error))
+        return false;
+    options->service.busy_poll = microseconds * MICROSECOND;
+    options->has_busy_poll = true;
+    return true;
+}
+
+uint64_t options_busy_poll(const struct options *options, bool gpu)
+{
+    if (options->has_busy_poll)
+        return options->service.busy_poll;
+    return gpu && cores_available() >= BUSY_POLL_CORES ? DEFAULT_BUSY_POLL : 0;
 }
 
 static bool apply(struct options *options, int option, const char *value, struct error *error)
@@ -133,6 +168,10 @@ static bool apply(struct options *options, int option, const char *value, struct
         return parse_size32(value, 128 * KIB, 1024 * MIB, &service->max_frame, error);
     case MAX_BACKLOG:
         return parse_size(value, 64 * KIB, INT64_MAX, &service->max_backlog, error);
+    case LOOPS:
+        return parse_size32(value, 1, MAX_LOOPS, &options->server.loops, error);
+    case BUSY_POLL:
+        return set_busy_poll(options, value, error);
     case NO_COALESCE:
         service->coalesce = false;
         return true;
@@ -154,6 +193,7 @@ static bool apply(struct options *options, int option, const char *value, struct
 bool options_parse(struct options *options, int argc, char **argv, struct error *error)
 {
     *options = (struct options){
+        .server.loops = MIN(MAX(DEFAULT_LOOPS(cores_available()), 1), MOST_DEFAULT_LOOPS),
         .service = {.max_indexes = 1024,
                     .max_frame = 16 * MIB,
                     .max_backlog = 64 * MIB,
@@ -175,8 +215,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     }
     if (optind < argc)
         return FAIL(error, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
-    if (options->address_count == 0)
-        options->addresses[options->address_count++] = WIRE_DEFAULT_ADDRESS;
+    if (options->server.address_count == 0)
+        options->server.addresses[options->server.address_count++] = WIRE_DEFAULT_ADDRESS;
     if (options->device == NULL)
         options->device = "auto";
     return true;

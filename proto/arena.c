@@ -22,9 +22,25 @@ struct block {
     alignas(max_align_t) unsigned char bytes[];
 };
 
-static void *allocate(void *context, size_t size)
+bool arena_reset(struct arena *arena, size_t budget)
 {
-    struct arena *arena = context;
+    if (budget > arena->capacity) {
+        arena_clear(arena);
+        arena->memory = malloc(budget);
+        arena->out_of_memory = arena->memory == NULL;
+        if (arena->out_of_memory)
+            return false;
+        arena->capacity = budget;
+    }
+    arena->budget = budget;
+    arena->used = 0;
+    arena->overspent = false;
+    ASAN_POISON_MEMORY_REGION(arena->memory, budget);
+    return true;
+}
+
+void *arena_allocate(struct arena *arena, size_t size)
+{
     size_t total = roundup(sizeof(struct block) + size, alignof(struct block));
     arena->overspent |= total > arena->budget - arena->used;
     if (arena->overspent)
@@ -34,6 +50,11 @@ static void *allocate(void *context, size_t size)
     block->size = size;
     arena->used += total;
     return block->bytes;
+}
+
+static void *allocate(void *arena, size_t size)
+{
+    return arena_allocate(arena, size);
 }
 
 /* Nothing is refunded, so the budget bounds the time spent as well. */
@@ -46,20 +67,8 @@ static void keep(void *context, void *bytes)
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                    const uint8_t *bytes, size_t size)
 {
-    size_t budget = size + ALLOWANCE;
-    if (budget > arena->capacity) {
-        arena_clear(arena);
-        arena->memory = malloc(budget);
-        arena->out_of_memory = arena->memory == NULL;
-        if (arena->out_of_memory)
-            return NULL;
-        arena->capacity = budget;
-    }
-    arena->budget = budget;
-    arena->used = 0;
-    arena->overspent = false;
-    ASAN_POISON_MEMORY_REGION(arena->memory, budget);
-
+    if (!arena_reset(arena, size + ALLOWANCE))
+        return NULL;
     ProtobufCAllocator allocator = {.alloc = allocate, .free = keep, .allocator_data = arena};
     return protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
 }

@@ -3,19 +3,47 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/util/list.h"
+
 /* Room beyond the frame being read, so that small frames arrive many to a read. */
 #define READ_AHEAD ((size_t)16 << 10)
 
+struct packer {
+    ProtobufCBuffer buffer;
+    struct frame *frame;
+    const struct frame_filler *filler;
+};
+
+static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
+{
+    const struct packer *packer = CONTAINER_OF(buffer, struct packer, buffer);
+    uint8_t *to = packer->frame->bytes + packer->frame->size;
+    packer->frame->size += size;
+    if (size == 0)
+        return;
+    if (bytes == (const uint8_t *)packer->filler)
+        packer->filler->fill(packer->filler, to, size);
+    else
+        memcpy(to, bytes, size);
+}
+
+/* Through a buffer, because protobuf_c_message_pack() moves each submessage after writing it. */
+void frame_pack_into(struct frame *frame, const ProtobufCMessage *message,
+                     const struct frame_filler *filler)
+{
+    struct packer packer = {{append}, frame, filler};
+    frame->next = NULL;
+    frame->size = FRAME_HEADER;
+    uint32_t length = (uint32_t)protobuf_c_message_pack_to_buffer(message, &packer.buffer);
+    memcpy(frame->bytes, &length, FRAME_HEADER);
+}
+
 struct frame *frame_pack(const ProtobufCMessage *message)
 {
-    uint32_t length = (uint32_t)protobuf_c_message_get_packed_size(message);
+    size_t length = protobuf_c_message_get_packed_size(message);
     struct frame *frame = malloc(sizeof *frame + FRAME_HEADER + length);
-    if (frame == NULL)
-        return NULL;
-    frame->next = NULL;
-    frame->size = FRAME_HEADER + (size_t)length;
-    memcpy(frame->bytes, &length, FRAME_HEADER);
-    protobuf_c_message_pack(message, frame->bytes + FRAME_HEADER);
+    if (frame != NULL)
+        frame_pack_into(frame, message, NULL);
     return frame;
 }
 
@@ -69,6 +97,16 @@ enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **
 bool frame_reader_pending(const struct frame_reader *reader)
 {
     return reader->end > reader->start;
+}
+
+void frame_reader_pass(struct frame_reader *from, struct frame_reader *to)
+{
+    if (from->capacity > to->capacity) {
+        free(to->buffer);
+        *to = (struct frame_reader){to->limit, from->buffer, from->capacity, 0, 0};
+        from->buffer = NULL;
+    }
+    frame_reader_clear(from);
 }
 
 void frame_reader_clear(struct frame_reader *reader)

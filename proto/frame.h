@@ -18,6 +18,15 @@ struct frame {
 /* Returns a frame to free(), or NULL if memory is short. */
 struct frame *frame_pack(const ProtobufCMessage *message);
 
+/* Makes an array in its place in the frame. It stands in a `bytes` field as that field's `data`. */
+struct frame_filler {
+    void (*fill)(const struct frame_filler *filler, uint8_t *to, size_t size);
+};
+
+/* Into a frame that has room. The filler is the one that the message holds, or NULL. */
+void frame_pack_into(struct frame *frame, const ProtobufCMessage *message,
+                     const struct frame_filler *filler);
+
 /* ---- Reading ---- */
 
 /* Reassembles frames from fragments of any size. Zero it, then set the limit. */
@@ -48,6 +57,10 @@ enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **
 
 /* Whether bytes remain untaken: at the end of a stream, a truncated frame. */
 bool frame_reader_pending(const struct frame_reader *reader);
+
+/* Leaves `to` with the larger of the two buffers, and `from` with none. Neither may have bytes
+ * pending. */
+void frame_reader_pass(struct frame_reader *from, struct frame_reader *to);
 
 /* Frees the buffer and forgets its bytes. The reader stays usable. */
 void frame_reader_clear(struct frame_reader *reader);

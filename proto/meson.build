@@ -23,6 +23,7 @@ proto = declare_dependency(
     'arena.c',
     'frame.c',
     'text.c',
+    'view.c',
     messages,
     include_directories: top,
     dependencies: protobuf_c,

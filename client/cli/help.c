@@ -19,6 +19,7 @@ const char options_help[] =
     "  bench NAME FILE -k K   measure the server's rate and latency\n"
     "    --connections N      each with one request at a time (default: 1)\n"
     "    --request-size N     queries in a request (default: 1)\n"
+    "    --rate R             send R requests a second in all, answered or not\n"
     "    --seconds S          (default: 5)\n"
     "    --verify FILE        the index's points, to check answers by a plain scan\n"
     "    --json\n"

@@ -67,6 +67,11 @@ static const char *seconds_value(const char *text, void *field)
     return valid ? NULL : "expected a number of seconds above 0";
 }
 
+static const char *rate_value(const char *text, void *field)
+{
+    return seconds_value(text, field) == NULL ? NULL : "expected a number above 0 and below 1e9";
+}
+
 static const char *dtype_value(const char *text, void *field)
 {
     knnd_type type = strcmp(text, real_name(KNND_F32)) == 0 ? KNND_F32 : KNND_F64;
@@ -136,6 +141,7 @@ static const struct option {
     {"--connections", FOR(BENCH), count_value, AT(connections)},
     {"--request-size", FOR(BENCH), count_value, AT(request_size)},
     {"--seconds", FOR(BENCH), seconds_value, AT(seconds)},
+    {"--rate", FOR(BENCH), rate_value, AT(rate)},
     {"--verify", FOR(BENCH), text_value, AT(verify)},
 };
 

@@ -41,7 +41,7 @@ struct options {
     const char *output, *out_ids, *out_distances;
 
     uint32_t connections, request_size;
-    double seconds;
+    double seconds, rate;
     const char *verify;
 };
 

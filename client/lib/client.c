@@ -11,6 +11,7 @@
 
 #include "proto/text.h"
 #include "proto/util/clock.h"
+#include "proto/view.h"
 #include "proto/wire.h"
 
 #define CONNECT_TIMEOUT (10 * SECOND)
@@ -174,9 +175,10 @@ static void take_frames(knnd_client *client)
         enum frame_state state = frame_reader_next(&client->channel.reader, &message, &size);
         if (state == FRAME_PARTIAL)
             break;
-        const Knnd__Reply *reply =
-            state == FRAME_READY ? arena_unpack(arena, &knnd__reply__descriptor, message, size)
-                                 : NULL;
+        const Knnd__Reply *reply = state == FRAME_READY
+                                       ? view_unpack(arena, &knnd__reply__descriptor,
+                                                     &knnd__neighbours__descriptor, message, size)
+                                       : NULL;
         if (reply != NULL)
             take_reply(client, reply);
         else if (arena->out_of_memory)

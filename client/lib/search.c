@@ -6,10 +6,11 @@
 #include <sys/param.h>
 
 #include "client/lib/client.h"
+#include "proto/view.h"
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
 #define WINDOW 32
-/* Small enough for a reply to stay in a core's cache while it is read, unpacked and stored. */
+/* Small enough for a reply to stay in a core's cache while it is read and stored. */
 #define ROWS_PER_REQUEST ((size_t)1 << 13)
 #define RESULTS_PER_REQUEST ((size_t)1 << 17)
 #define BYTES_PER_REQUEST ((size_t)1 << 19)
@@ -150,7 +151,7 @@ static bool piece_fits(const knnd_query *query, const struct request *request,
         (piece->type != KNND__TYPE__TYPE_F32 && piece->type != KNND__TYPE__TYPE_F64))
         return false;
 
-    const uint32_t *counts = (const void *)piece->counts.data;
+    const loose_u32 *counts = (const void *)piece->counts.data;
     size_t total = 0;
     for (size_t row = 0; row < rows; row++) {
         if (counts[row] > query->k)
@@ -167,7 +168,7 @@ struct stretch {
     size_t to, from, count, padding;
 };
 
-static void store_ids(int64_t *ids, const uint32_t *found, struct stretch at)
+static void store_ids(int64_t *ids, const loose_u32 *found, struct stretch at)
 {
     for (size_t i = 0; i < at.count; i++)
         ids[at.to + i] = found[at.from + i];
@@ -181,7 +182,7 @@ static void store_reals(knnd_type type, void *reals, knnd_type found_type, const
     size_t size = real_size(type);
     if (type != found_type) {
         for (size_t i = 0; i < at.count; i++)
-            ((double *)reals)[at.to + i] = ((const float *)found)[at.from + i];
+            ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
     } else if (at.count > 0) {
         memcpy((char *)reals + at.to * size, (const char *)found + at.from * size, at.count * size);
     }
@@ -191,7 +192,7 @@ static void store_reals(knnd_type type, void *reals, knnd_type found_type, const
 
 static void store(const knnd_query *query, size_t first_row, const Knnd__Neighbours *piece)
 {
-    const uint32_t *counts = (const void *)piece->counts.data;
+    const loose_u32 *counts = (const void *)piece->counts.data;
     size_t rows = piece->counts.len / sizeof *counts;
     knnd_type type = (knnd_type)piece->type;
     if (query->counts != NULL && rows > 0)

@@ -1,16 +1,19 @@
 #include "daemon/net/connection.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "daemon/base/log.h"
+#include "daemon/net/outbox.h"
+#include "daemon/service/request.h"
 #include "proto/util/clock.h"
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */
 #define LINGER_MS 2000
-#define FRAMES_PER_WRITE 256
 #define KEEPALIVE_SECONDS 60
-/* What a frame takes beyond its bytes, which for a small one is most of its memory. */
-#define FRAME_OVERHEAD 96
+/* About the most that a connection reads, and writes, before the others have their turn. */
+#define TURN_BYTES ((size_t)512 << 10)
 
 enum state {
     OPEN,
@@ -28,35 +31,21 @@ struct connection {
     enum state state;
     bool reading;
     bool broken; /* a reply was lost, so nothing after it can be trusted */
-    bool heard_end, said_end;
+    bool heard_end, saying_end, said_end;
     int handles;    /* not yet closed */
     uint64_t timed; /* the deadline that the timer is set for */
 
     struct frame_reader reader;
+    size_t intake; /* bytes read in this turn */
     struct session session;
     struct peer peer;
-    struct frame *queued, **queue_end;
-};
-
-struct write {
-    uv_write_t request;
-    struct frame *frames;
+    struct outbox outbox;
 };
 
 static void stir(struct connection *connection)
 {
     if (connection->state != CLOSING && list_empty(&connection->in_stirred))
         list_append(&connection->group->stirred, &connection->in_stirred);
-}
-
-static void release_frames(struct connection *connection, struct frame *frames)
-{
-    while (frames != NULL) {
-        struct frame *frame = frames;
-        frames = frame->next;
-        connection->peer.unsent -= frame->size + FRAME_OVERHEAD;
-        free(frame);
-    }
 }
 
 /* ---- Closing ---- */
@@ -66,7 +55,7 @@ static void on_closed(uv_handle_t *handle)
     struct connection *connection = handle->data;
     if (--connection->handles > 0)
         return;
-    release_frames(connection, connection->queued);
+    outbox_clear(&connection->outbox);
     frame_reader_clear(&connection->reader);
     free(connection);
 }
@@ -78,6 +67,7 @@ static void close_now(struct connection *connection)
     if (connection->state == OPEN)
         session_close(&connection->session);
     connection->state = CLOSING;
+    connection->group->count--;
     list_remove(&connection->in_all);
     list_remove(&connection->in_stirred);
     uv_close(&connection->socket.handle, on_closed);
@@ -102,19 +92,22 @@ static void on_shut_down(uv_shutdown_t *request, int status)
         close_now(connection);
 }
 
-static void write_queued(struct connection *connection);
 static void set_reading(struct connection *connection, bool reading);
 
 static void linger(struct connection *connection)
 {
     session_close(&connection->session);
     connection->state = LINGERING;
-    write_queued(connection);
     set_reading(connection, !connection->heard_end);
     uv_timer_start(&connection->timer, on_timer, LINGER_MS, 0);
-    if (connection->broken ||
-        uv_shutdown(&connection->shutdown, &connection->socket.stream, on_shut_down) < 0)
-        close_now(connection);
+    stir(connection);
+}
+
+static void say_end(struct connection *connection)
+{
+    connection->saying_end = true;
+    if (uv_shutdown(&connection->shutdown, &connection->socket.stream, on_shut_down) < 0)
+        connection->broken = true;
 }
 
 /* ---- Writing ---- */
@@ -122,62 +115,37 @@ static void linger(struct connection *connection)
 static void queue_frame(struct peer *peer, struct frame *frame)
 {
     struct connection *connection = CONTAINER_OF(peer, struct connection, peer);
-    if (frame == NULL) {
+    if (frame == NULL)
         connection->broken = true;
-    } else {
-        *connection->queue_end = frame;
-        connection->queue_end = &frame->next;
-        peer->unsent += frame->size + FRAME_OVERHEAD;
-    }
+    else
+        outbox_add(&connection->outbox, frame);
     stir(connection);
 }
 
-static void on_written(uv_write_t *request, int status)
+static void on_unstuck(uv_write_t *request, int status)
 {
-    struct write *write = CONTAINER_OF(request, struct write, request);
     struct connection *connection = request->handle->data;
-    release_frames(connection, write->frames);
-    free(write);
+    outbox_unstick(&connection->outbox);
     if (status < 0)
         close_now(connection);
     else
         stir(connection);
 }
 
-/* Sets `broken` if it fails. */
-static void write_queued(struct connection *connection)
-{
-    while (connection->queued != NULL && !connection->broken) {
-        struct write *write = malloc(sizeof *write);
-        if (write == NULL) {
-            connection->broken = true;
-            return;
-        }
-        uv_buf_t buffers[FRAMES_PER_WRITE];
-        unsigned count = 0;
-        struct frame **end = &write->frames;
-        for (*end = connection->queued; *end != NULL && count < FRAMES_PER_WRITE;
-             end = &(*end)->next)
-            buffers[count++] = uv_buf_init((char *)(*end)->bytes, (unsigned)(*end)->size);
-        connection->queued = *end;
-        *end = NULL;
-        if (connection->queued == NULL)
-            connection->queue_end = &connection->queued;
-
-        if (uv_write(&write->request, &connection->socket.stream, buffers, count, on_written) < 0) {
-            release_frames(connection, write->frames);
-            free(write);
-            connection->broken = true;
-        }
-    }
-}
-
 /* ---- Reading ---- */
 
 static void refuse(struct connection *connection, const struct error *error)
 {
-    session_complain(&connection->session, error);
+    session_send_error(&connection->session, 0, error);
     linger(connection);
+}
+
+static void give_up_buffer(struct connection *connection)
+{
+    if (connection->reader.capacity <= KEPT_BYTES)
+        frame_reader_pass(&connection->reader, &connection->group->spare);
+    else
+        frame_reader_clear(&connection->reader);
 }
 
 /* Hands over whole frames for as long as the session takes them, and reads only if it took all. */
@@ -190,7 +158,7 @@ static void take_requests(struct connection *connection)
         struct error error;
         switch (frame_reader_next(reader, &message, &size)) {
         case FRAME_READY:
-            if (session_receive(&connection->session, message, size))
+            if (request_receive(&connection->session, message, size))
                 continue;
             linger(connection);
             return;
@@ -202,8 +170,8 @@ static void take_requests(struct connection *connection)
             return;
         case FRAME_PARTIAL:
             if (!frame_reader_pending(reader))
-                frame_reader_clear(reader); /* an idle client holds no buffer */
-            set_reading(connection, true);
+                give_up_buffer(connection);
+            set_reading(connection, connection->intake < TURN_BYTES);
             return;
         }
     }
@@ -216,6 +184,8 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
     (void)suggested;
     if (connection->state == LINGERING)
         frame_reader_clear(&connection->reader);
+    else if (connection->reader.buffer == NULL)
+        frame_reader_pass(&connection->group->spare, &connection->reader);
     size_t size = 0;
     uint8_t *space = frame_reader_space(&connection->reader, &size);
     *buffer = uv_buf_init((char *)space, (unsigned)size);
@@ -244,6 +214,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     } else if (size < 0) {
         close_now(connection);
     } else if (connection->state == OPEN) {
+        connection->intake += (size_t)size;
         frame_reader_commit(&connection->reader, (size_t)size);
         take_requests(connection);
         stir(connection);
@@ -274,25 +245,32 @@ static void set_timer(struct connection *connection)
         return;
     }
     /* Never 0, which would starve the sockets if the timer came early and was set again. */
-    uint64_t now = connection->group->service->now();
+    uint64_t now = connection->group->desk->service->now();
     uint64_t wait = (deadline > now ? deadline - now : 0) / MILLISECOND + 1;
     uv_update_time(connection->timer.loop);
     uv_timer_start(&connection->timer, on_timer, wait, 0);
 }
 
+/* Writing comes first, because it makes room for the rest. */
 static void attend(struct connection *connection)
 {
+    struct outbox *outbox = &connection->outbox;
+    connection->intake = 0;
+    if (connection->broken ||
+        !outbox_write(outbox, &connection->socket.stream, TURN_BYTES, on_unstuck)) {
+        close_now(connection);
+        return;
+    }
     if (connection->state == OPEN) {
         session_advance(&connection->session);
         take_requests(connection);
     }
-    if (connection->state == OPEN) {
-        write_queued(connection);
+    if (connection->state == OPEN)
         set_timer(connection);
-    }
-    list_remove(&connection->in_stirred);
-    if (connection->broken)
-        close_now(connection);
+    else if (outbox->frames == NULL && !connection->saying_end)
+        say_end(connection);
+    if (!connection->broken && !outbox_can_write(outbox))
+        list_remove(&connection->in_stirred);
 }
 
 void connections_attend(struct connections *connections)
@@ -301,52 +279,63 @@ void connections_attend(struct connections *connections)
         attend(CONTAINER_OF(link, struct connection, in_stirred));
 }
 
-void connections_init(struct connections *connections, struct service *service,
-                      struct mailbox *mailbox)
+void connections_init(struct connections *connections, struct desk *desk)
 {
-    *connections = (struct connections){.service = service, .mailbox = mailbox};
+    *connections = (struct connections){.desk = desk};
     list_init(&connections->all);
     list_init(&connections->stirred);
 }
 
-bool connections_accept(struct connections *connections, uv_stream_t *listener)
+static int adopt(union socket *socket, int fd)
+{
+    if (socket->handle.type != UV_TCP)
+        return uv_pipe_open(&socket->pipe, fd);
+    int status = uv_tcp_open(&socket->tcp, fd);
+    if (status == 0) {
+        uv_tcp_nodelay(&socket->tcp, 1);
+        uv_tcp_keepalive(&socket->tcp, 1, KEEPALIVE_SECONDS);
+    }
+    return status;
+}
+
+void connections_open(struct connections *connections, uv_loop_t *loop, int fd, uv_handle_type type)
 {
     struct connection *connection = malloc(sizeof *connection);
-    if (connection == NULL)
-        return false;
+    if (connection == NULL) {
+        log_warning("turned a client away: the host is out of memory");
+        connections->count--;
+        close(fd);
+        return;
+    }
     *connection = (struct connection){
         .group = connections,
         .handles = 2,
         .timed = NEVER,
-        .reader.limit = connections->service->options.max_frame,
-        .peer.send = queue_frame,
-        .queue_end = &connection->queued,
+        .reader.limit = connections->desk->service->options.max_frame,
+        .peer = {queue_frame, &connection->outbox.memory},
     };
     list_append(&connections->all, &connection->in_all);
     list_init(&connection->in_stirred);
-    session_init(&connection->session, connections->service, connections->mailbox,
-                 &connection->peer);
+    outbox_init(&connection->outbox);
+    session_init(&connection->session, connections->desk, &connection->peer);
+    socket_init(&connection->socket, loop, type);
+    uv_timer_init(loop, &connection->timer);
+    connection->socket.handle.data = connection->timer.data = connection;
 
-    union socket *socket = &connection->socket;
-    if (listener->type == UV_TCP) {
-        uv_tcp_init(listener->loop, &socket->tcp);
-        uv_tcp_nodelay(&socket->tcp, 1);
-        uv_tcp_keepalive(&socket->tcp, 1, KEEPALIVE_SECONDS);
-    } else {
-        uv_pipe_init(listener->loop, &socket->pipe, 0);
+    if (adopt(&connection->socket, fd) < 0) {
+        close(fd);
+        connection->broken = true;
     }
-    uv_timer_init(listener->loop, &connection->timer);
-    socket->handle.data = connection->timer.data = connection;
-
-    if (uv_accept(listener, &socket->stream) < 0)
-        close_now(connection);
-    else
-        stir(connection);
-    return true;
+    stir(connection);
 }
 
 void connections_close(struct connections *connections)
 {
     LIST_EACH (link, &connections->all)
         close_now(CONTAINER_OF(link, struct connection, in_all));
+}
+
+void connections_clear(struct connections *connections)
+{
+    frame_reader_clear(&connections->spare);
 }

@@ -1,8 +1,10 @@
 #include "daemon/net/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,10 +14,47 @@
 
 #define RETRY_MS 100
 
+/* libuv accepts only into a handle of the listener's loop, so a copy of its descriptor moves on. */
+struct doorstep {
+    struct arrival arrival; /* first, so that freeing it frees all */
+    union socket socket;
+    struct listener *listener;
+};
+
+static void on_doorstep_closed(uv_handle_t *handle)
+{
+    struct doorstep *doorstep = handle->data;
+    if (doorstep->arrival.fd >= 0)
+        loops_assign(doorstep->listener->loops, &doorstep->arrival);
+    else
+        free(doorstep);
+}
+
+/* Returns false, leaving the client pending, if memory is short. */
+static bool accept_client(struct listener *listener)
+{
+    struct doorstep *doorstep = malloc(sizeof *doorstep);
+    if (doorstep == NULL)
+        return false;
+    uv_stream_t *stream = &listener->socket.stream;
+    *doorstep =
+        (struct doorstep){.arrival = {.fd = -1, .type = stream->type}, .listener = listener};
+    socket_init(&doorstep->socket, stream->loop, stream->type);
+    doorstep->socket.handle.data = doorstep;
+
+    int fd, status = uv_accept(stream, &doorstep->socket.stream);
+    if (status == 0 && (status = uv_fileno(&doorstep->socket.handle, &fd)) == 0 &&
+        (doorstep->arrival.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        status = uv_translate_sys_error(errno);
+    if (status < 0)
+        log_warning("accepting on %s: %s", listener->address, uv_strerror(status));
+    uv_close(&doorstep->socket.handle, on_doorstep_closed);
+    return true;
+}
+
 static void on_retry(uv_timer_t *timer)
 {
-    struct listener *listener = timer->data;
-    if (!connections_accept(listener->connections, &listener->socket.stream))
+    if (!accept_client(timer->data))
         uv_timer_start(timer, on_retry, RETRY_MS, 0);
 }
 
@@ -99,17 +138,14 @@ static int bind_tcp(struct listener *listener, uv_loop_t *loop, const struct add
     return status < 0 ? status : name_tcp(listener);
 }
 
-bool listener_open(struct listener *listener, uv_loop_t *loop, struct connections *connections,
+bool listener_open(struct listener *listener, uv_loop_t *loop, struct loops *loops,
                    const char *address, struct error *error)
 {
     struct address parsed;
     const char *problem = address_parse(&parsed, address);
 
-    *listener = (struct listener){.connections = connections};
-    if (parsed.is_unix)
-        uv_pipe_init(loop, &listener->socket.pipe, 0);
-    else
-        uv_tcp_init(loop, &listener->socket.tcp);
+    *listener = (struct listener){.loops = loops};
+    socket_init(&listener->socket, loop, parsed.is_unix ? UV_NAMED_PIPE : UV_TCP);
     uv_timer_init(loop, &listener->retry);
     listener->socket.handle.data = listener->retry.data = listener;
 

@@ -5,79 +5,134 @@
 
 #include "proto/util/clock.h"
 
+/* A small search is within all three. libknnd's parts of a large one are beyond at least one. */
+#define SMALL_QUERIES 256
+#define SMALL_RESULTS (16 << 10)
+#define SMALL_BYTES (64 << 10)
+
 /* About the longest that a batch should keep other clients from the device. */
-#define BATCH_TIME (50 * MILLISECOND)
+#define FULL_TIME (50 * MILLISECOND)
+/* The same for bulk while small searches are about. Two such batches share the device, so each has
+ * half of this. A CPU's must outlast the scheduler's own slices. */
+#define BRIEF_TIME_ON_GPU (2000 * MICROSECOND)
+#define BRIEF_TIME_ON_CPU (10 * MILLISECOND)
+/* To be brief, a batch may occupy as little as one in this many parts of a GPU. */
+#define BRIEF_PARTS 8
+/* How many slots bulk may hold meanwhile, and how long that lasts after a small search. */
+#define BRIEF_SLOTS (ENGINE_SLOTS - 1)
+#define BRIEF_SPELL (250 * MILLISECOND)
+
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
 
 void line_init(struct line *line)
 {
-    list_init(&line->demands);
-    list_init(&line->in_batcher);
+    line->was_bulk = false;
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
+        list_init(&line->lanes[traffic].demands);
+        list_init(&line->lanes[traffic].in_batcher);
+    }
 }
 
-void batcher_init(struct batcher *batcher, bool coalesce, uint32_t width)
+void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce)
 {
+    const struct ration on_gpu = {BRIEF_TIME_ON_GPU, howmany(engine->width, BRIEF_PARTS), true};
+    const struct ration on_cpu = {BRIEF_TIME_ON_CPU, engine->width, true};
     *batcher = (struct batcher){
         .coalesce = coalesce,
-        .width = width,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
+        .full = {FULL_TIME, engine->width, false},
+        .brief = engine->gpu ? on_gpu : on_cpu,
     };
-    list_init(&batcher->lines);
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
+        list_init(&batcher->lanes[traffic]);
 }
 
-void batcher_add(struct batcher *batcher, struct demand *demand)
+/* ---- Waiting ---- */
+
+static size_t row_size_of(const struct demand *demand)
 {
-    struct line *line = demand->line;
-    pthread_mutex_lock(&batcher->lock);
-    if (list_empty(&line->demands))
-        list_append(&batcher->lines, &line->in_batcher);
-    (demand->resumed ? list_prepend : list_append)(&line->demands, &demand->link);
+    return tree_row_size(&demand->index->tree->shape);
+}
+
+static void classify(struct batcher *batcher, struct demand *demand, uint64_t now)
+{
+    size_t queries = demand->queries;
+    bool small = queries <= SMALL_QUERIES && queries * demand->ask.k <= SMALL_RESULTS &&
+                 queries * row_size_of(demand) <= SMALL_BYTES;
+    /* The odd end of a bulk job is no reason to slow it. */
+    if (small && !demand->line->was_bulk)
+        batcher->brief_until = now + BRIEF_SPELL;
+    demand->line->was_bulk = !small;
+    demand->traffic = small ? TRAFFIC_SMALL : TRAFFIC_BULK;
+}
+
+void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now)
+{
+    if (!demand->resumed)
+        classify(batcher, demand, now);
+    struct lane *lane = &demand->line->lanes[demand->traffic];
+    if (list_empty(&lane->demands))
+        list_append(&batcher->lanes[demand->traffic], &lane->in_batcher);
+    (demand->resumed ? list_prepend : list_append)(&lane->demands, &demand->link);
     demand->waiting = true;
-    pthread_mutex_unlock(&batcher->lock);
-    pthread_cond_signal(&batcher->changed);
 }
 
-static void leave_line(struct demand *demand)
+bool batcher_remove(struct demand *demand)
 {
+    if (!demand->waiting)
+        return false;
+    struct lane *lane = &demand->line->lanes[demand->traffic];
     demand->waiting = false;
     list_remove(&demand->link);
-    if (list_empty(&demand->line->demands))
-        list_remove(&demand->line->in_batcher);
+    if (list_empty(&lane->demands))
+        list_remove(&lane->in_batcher);
+    return true;
 }
 
-bool batcher_remove(struct batcher *batcher, struct demand *demand)
+/* The next demand of the lane with this link, or NULL. */
+static struct demand *front_of(struct list *link)
 {
-    pthread_mutex_lock(&batcher->lock);
-    bool waiting = demand->waiting;
-    if (waiting)
-        leave_line(demand);
-    pthread_mutex_unlock(&batcher->lock);
-    return waiting;
+    struct list *demands = &CONTAINER_OF(link, struct lane, in_batcher)->demands;
+    return list_empty(demands) ? NULL : demand_at(demands->next);
 }
 
-static struct demand *front_of(struct line *line)
+/* The index that this traffic wants next, or NULL if none of it may go. */
+static struct index *next_index(const struct batcher *batcher, enum traffic traffic, uint64_t now)
 {
-    return CONTAINER_OF(line->demands.next, struct demand, link);
+    bool held_back = traffic == TRAFFIC_BULK && now < batcher->brief_until &&
+                     batcher->bulk_batches >= BRIEF_SLOTS;
+    const struct list *lanes = &batcher->lanes[traffic];
+    return held_back || list_empty(lanes) ? NULL : front_of(lanes->next)->index;
+}
+
+bool batcher_is_ready(const struct batcher *batcher, uint64_t now)
+{
+    return next_index(batcher, TRAFFIC_SMALL, now) != NULL ||
+           next_index(batcher, TRAFFIC_BULK, now) != NULL;
+}
+
+/* ---- Taking ---- */
+
+static const struct ration *ration_of(const struct batcher *batcher, const struct party *party,
+                                      enum traffic traffic)
+{
+    return traffic == TRAFFIC_BULK && party->is_brief ? &batcher->brief : &batcher->full;
 }
 
 /* Gives the demand as much of the batch as it can use. Returns false if there is none left.
- * `time` is the part of the batch's time that is still free. */
-static bool seat(const struct batcher *batcher, struct batch *batch, struct demand *demand,
-                 double *time)
+ * `left` is the part of the ration that is still free. */
+static bool seat(struct batch *batch, struct demand *demand, const struct ration *ration,
+                 double *left)
 {
-    if (!batcher->coalesce && batch->used.asks > 0)
-        return false;
-    size_t row_size = tree_row_size(&demand->index->tree->shape);
-    uint32_t pace = pace_get(&demand->index->paces, &demand->ask);
-    pace = MAX(pace, batcher->width);
+    size_t row_size = row_size_of(demand);
+    uint32_t pace = pace_get(&demand->index->paces, &demand->ask, ration->is_brief);
+    pace = MAX(pace, ration->least);
 
     uint32_t room = batch_room(batch, row_size, demand->ask.k);
-    uint32_t queries = MIN(MIN(room, (uint32_t)lround(MAX(*time, 0) * pace)), demand->queries);
+    uint32_t queries = MIN(MIN(room, (uint32_t)lround(MAX(*left, 0) * pace)), demand->queries);
     if (queries == 0)
         return false;
-    *time -= (double)queries / pace;
+    *left -= (double)queries / pace;
     demand->slice.queries = queries;
     demand->slice.pace = pace;
     demand->slice.first_result = batch->used.results;
@@ -85,66 +140,83 @@ static bool seat(const struct batcher *batcher, struct batch *batch, struct dema
     return true;
 }
 
-/* Lines that were served go to the back. Those that want another index keep their places, so
+/* Lanes that were served go to the back. Those that want another index keep their places, so
  * their turn comes next. */
-static struct index *lay_out(struct batcher *batcher, struct batch *batch, struct list *taken)
+static void admit(struct batcher *batcher, struct batch *batch, struct party *party,
+                  enum traffic traffic)
 {
-    struct line *first = CONTAINER_OF(batcher->lines.next, struct line, in_batcher);
-    struct index *index = front_of(first)->index;
+    const struct ration *ration = ration_of(batcher, party, traffic);
     struct list served;
     list_init(&served);
-    batch_clear(batch);
 
     bool room = true;
-    double time = 1;
-    LIST_EACH (link, &batcher->lines) {
-        struct line *line = CONTAINER_OF(link, struct line, in_batcher);
-        while (!list_empty(&line->demands) && front_of(line)->index == index &&
-               (room = seat(batcher, batch, front_of(line), &time))) {
-            struct demand *demand = front_of(line);
+    double left = 1;
+    LIST_EACH (link, &batcher->lanes[traffic]) {
+        for (struct demand *demand; (demand = front_of(link)) && demand->index == party->index;) {
+            room =
+                (batcher->coalesce || batch->used.asks == 0) && seat(batch, demand, ration, &left);
+            if (!room)
+                break;
             list_remove(link);
             list_append(&served, link);
-            leave_line(demand);
-            list_append(taken, &demand->link);
+            batcher_remove(demand);
+            list_append(&party->demands[traffic], &demand->link);
         }
         if (!room)
             break;
     }
-    list_splice(&batcher->lines, &served);
-    return index;
+    list_splice(&batcher->lanes[traffic], &served);
 }
 
-struct index *batcher_take(struct batcher *batcher, struct batch *batch, struct list *taken)
+void batcher_take(struct batcher *batcher, struct batch *batch, struct party *party, uint64_t now)
 {
-    pthread_mutex_lock(&batcher->lock);
-    while (list_empty(&batcher->lines) && !batcher->closed)
-        pthread_cond_wait(&batcher->changed, &batcher->lock);
-    struct index *index = batcher->closed ? NULL : lay_out(batcher, batch, taken);
-    pthread_mutex_unlock(&batcher->lock);
-    return index;
+    struct index *small = next_index(batcher, TRAFFIC_SMALL, now);
+    struct index *bulk = next_index(batcher, TRAFFIC_BULK, now);
+    bool bulk_leads = small == NULL || (bulk != NULL && batcher->bulk_is_owed);
+
+    party->index = bulk_leads ? bulk : small;
+    party->is_brief = now < batcher->brief_until;
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
+        list_init(&party->demands[traffic]);
+    batch_clear(batch);
+
+    if (bulk_leads)
+        admit(batcher, batch, party, TRAFFIC_BULK);
+    admit(batcher, batch, party, TRAFFIC_SMALL);
+    if (!bulk_leads && bulk == small)
+        admit(batcher, batch, party, TRAFFIC_BULK);
+
+    batcher->bulk_batches += party_has_bulk(party);
+    if (bulk != NULL)
+        batcher->bulk_is_owed = !party_has_bulk(party);
 }
 
-void batcher_learn(const struct list *taken, uint64_t elapsed)
+void batcher_finish(struct batcher *batcher, const struct party *party)
 {
+    batcher->bulk_batches -= party_has_bulk(party);
+}
+
+/* ---- Learning ---- */
+
+void batcher_learn(const struct batcher *batcher, const struct party *party, uint64_t elapsed)
+{
+    /* Beside bulk, the time says nothing of small searches. */
+    enum traffic traffic = party_has_bulk(party) ? TRAFFIC_BULK : TRAFFIC_SMALL;
+    const struct ration *ration = ration_of(batcher, party, traffic);
     double planned = 0;
-    LIST_EACH (link, taken) {
-        const struct demand *demand = CONTAINER_OF(link, struct demand, link);
-        planned += (double)demand->slice.queries / demand->slice.pace * BATCH_TIME;
-    }
-    double factor = planned / MAX((double)elapsed, (double)BATCH_TIME / GROWTH);
-    if (factor <= 1 && elapsed <= BATCH_TIME)
-        return; /* a small batch is mostly overhead */
-    LIST_EACH (link, taken) {
-        const struct demand *demand = CONTAINER_OF(link, struct demand, link);
-        pace_set(&demand->index->paces, &demand->ask,
+    LIST_EACH (link, &party->demands[traffic])
+        planned += (double)demand_at(link)->slice.queries / demand_at(link)->slice.pace;
+
+    double factor = planned / MAX((double)elapsed / (double)ration->time, 1.0 / GROWTH);
+    if (factor <= 1 && elapsed <= ration->time)
+        return; /* a batch far from full is mostly overhead */
+    /* A brief batch's time is much at the mercy of other slots, so it is only half believed. */
+    if (ration->is_brief)
+        factor = sqrt(MAX(factor, 1.0 / GROWTH));
+
+    LIST_EACH (link, &party->demands[traffic]) {
+        const struct demand *demand = demand_at(link);
+        pace_set(&demand->index->paces, &demand->ask, ration->is_brief,
                  (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));
     }
-}
-
-void batcher_close(struct batcher *batcher)
-{
-    pthread_mutex_lock(&batcher->lock);
-    batcher->closed = true;
-    pthread_cond_broadcast(&batcher->changed);
-    pthread_mutex_unlock(&batcher->lock);
 }

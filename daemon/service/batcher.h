@@ -1,16 +1,26 @@
-/* Coalesces every client's searches into batches. Any thread may use it.
+/* Decides whose searches go in which batch. It has no thread, lock or clock: see feed.h.
  *
- * Nothing waits for a batch to fill: whoever has a free slot takes what is there. Clients take
- * turns, and each one's searches go in order. A search too large for a batch goes in slices. */
+ * Nothing waits for a batch to fill. Clients take turns, and a search too large for a batch goes in
+ * slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are short and
+ * leave a slot free. Bulk that could have gone, and was passed over, goes next. */
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
 #include "daemon/service/catalogue.h"
 
-/* One client's waiting demands. It must outlive them. */
+enum traffic {
+    TRAFFIC_SMALL,
+    TRAFFIC_BULK,
+    TRAFFICS,
+};
+
+/* One client's waiting demands, which go in order within each lane. It must outlive them. */
 struct line {
-    struct list demands;
-    struct list in_batcher;
+    struct lane {
+        struct list demands;
+        struct list in_batcher;
+    } lanes[TRAFFICS];
+    bool was_bulk; /* its latest search */
 };
 
 /* Queries that want a place in a batch. */
@@ -19,7 +29,7 @@ struct demand {
     struct index *index;
     struct ask ask; /* for the first of them */
     uint32_t queries;
-    bool resumed; /* the rest of a search that has begun, which goes to the front of its line */
+    bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 
     /* Set when it is taken: how many of the queries went, and where they are in the batch. */
     struct {
@@ -30,33 +40,61 @@ struct demand {
     } slice;
 
     struct list link;
+    enum traffic traffic;
     bool waiting;
+};
+
+/* How much of one kind of traffic goes in a batch. */
+struct ration {
+    uint64_t time;  /* about how long it should take, waits for other slots included */
+    uint32_t least; /* it is cut no shorter than this many queries */
+    bool is_brief;
+};
+
+/* The demands that share a batch. */
+struct party {
+    struct index *index; /* which they keep alive */
+    struct list demands[TRAFFICS];
+    bool is_brief; /* its bulk had the brief ration */
 };
 
 struct batcher {
     bool coalesce;
-    uint32_t width; /* no batch is cut shorter than this to save time */
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct list lines; /* those with demands, next to be served first */
-    bool closed;
+    struct ration full, brief;
+    struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
+    uint64_t brief_until;
+    unsigned bulk_batches; /* under way */
+    bool bulk_is_owed;
 };
 
 void line_init(struct line *line);
-void batcher_init(struct batcher *batcher, bool coalesce, uint32_t width);
+void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce);
 
-void batcher_add(struct batcher *batcher, struct demand *demand);
+void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
 
 /* Returns false if it was already taken. */
-bool batcher_remove(struct batcher *batcher, struct demand *demand);
+bool batcher_remove(struct demand *demand);
 
-/* Waits for demands, lays out a batch of one index's, and moves them to `taken`. Returns that
- * index, which the demands keep alive; or NULL once the batcher is closed. */
-struct index *batcher_take(struct batcher *batcher, struct batch *batch, struct list *taken);
+/* Whether a free slot should take a batch now. */
+bool batcher_is_ready(const struct batcher *batcher, uint64_t now);
 
-/* Tells how long the taken demands' batch took, which sizes the next ones like them. */
-void batcher_learn(const struct list *taken, uint64_t elapsed);
+/* Lays out a batch of one index's demands, and moves them to `party`. It must be ready. */
+void batcher_take(struct batcher *batcher, struct batch *batch, struct party *party, uint64_t now);
 
-void batcher_close(struct batcher *batcher);
+/* Tells that the party's batch has left the device, whether or not it succeeded. */
+void batcher_finish(struct batcher *batcher, const struct party *party);
+
+/* Tells how long it took, which sizes the next ones like it. Any thread may, at any time. */
+void batcher_learn(const struct batcher *batcher, const struct party *party, uint64_t elapsed);
+
+static inline struct demand *demand_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct demand, link);
+}
+
+static inline bool party_has_bulk(const struct party *party)
+{
+    return !list_empty(&party->demands[TRAFFIC_BULK]);
+}
 
 #endif

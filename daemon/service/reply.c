@@ -1,14 +1,23 @@
 #include "daemon/service/reply.h"
 
+#include <string.h>
+#include <sys/param.h>
+
 #include "proto/text.h"
 
-struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
+static Knnd__Reply envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {
     Knnd__Reply reply = KNND__REPLY__INIT;
     reply.id = id;
     reply.more = more;
     reply.body_case = which;
     reply.done = body; /* every member of the union is a pointer to a message */
+    return reply;
+}
+
+struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
+{
+    Knnd__Reply reply = envelope(id, more, which, body);
     return frame_pack(&reply.base);
 }
 
@@ -53,6 +62,47 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.rows = tree->rows;
     body.device_bytes = index->device_bytes;
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
+}
+
+struct roots {
+    struct frame_filler filler;
+    enum scalar type;
+    const char *keys;
+};
+
+/* By way of a block that stays in the cache, because a frame's arrays are not aligned. */
+static void fill_roots(const struct frame_filler *filler, uint8_t *to, size_t size)
+{
+    const struct roots *roots = CONTAINER_OF(filler, struct roots, filler);
+    union {
+        float f32[1024];
+        double f64[512];
+    } block;
+    for (size_t at = 0; at < size; at += sizeof block) {
+        size_t part = MIN(size - at, sizeof block);
+        keys_to_distances(roots->type, &block, roots->keys + at, part / scalar_size(roots->type));
+        memcpy(to + at, &block, part);
+    }
+}
+
+void reply_neighbours(struct frame *frame, uint64_t id, bool more, const struct piece *piece)
+{
+    enum scalar type = piece->index->tree->shape.type;
+    size_t key_bytes = piece->results * scalar_size(type);
+    struct roots roots = {{fill_roots}, type, piece->keys};
+
+    Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
+    body.generation = piece->index->generation;
+    body.type = type_to_wire(type);
+    body.first_row = piece->first_row;
+    body.counts = (ProtobufCBinaryData){piece->rows * sizeof(uint32_t), (uint8_t *)piece->counts};
+    body.ids = (ProtobufCBinaryData){piece->results * sizeof(uint32_t), (uint8_t *)piece->ids};
+    body.distances = (ProtobufCBinaryData){key_bytes, (uint8_t *)&roots.filler};
+    if (piece->with_keys)
+        body.keys = (ProtobufCBinaryData){key_bytes, (uint8_t *)piece->keys};
+
+    Knnd__Reply reply = envelope(id, more, KNND__REPLY__BODY_NEIGHBOURS, &body);
+    frame_pack_into(frame, &reply.base, &roots.filler);
 }
 
 Knnd__Type type_to_wire(enum scalar type)

@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/service/search.h"
+#include "proto/util/clock.h"
 
 struct runner {
     struct service *service;
@@ -12,51 +13,57 @@ struct runner {
     struct search_scratch scratch;
 };
 
-static struct demand *demand_at(struct list *link)
-{
-    return CONTAINER_OF(link, struct demand, link);
-}
-
-static void run_batch(struct runner *runner, struct index *index, struct list *demands)
+static bool run_batch(struct runner *runner, const struct party *party, struct error *error)
 {
     struct service *service = runner->service;
-    struct batch *batch = service->engine->batches[runner->slot];
-    LIST_EACH (link, demands)
-        search_fill(demand_at(link));
-
-    struct error error;
+    const struct batch *batch = service->engine->batches[runner->slot];
     uint64_t start = service->now();
-    bool ok = service->engine->run(service->engine, runner->slot, index->resident, &error);
+    bool ok = service->engine->run(service->engine, runner->slot, party->index->resident, error);
     uint64_t elapsed = service->now() - start;
-
-    if (ok) {
-        batcher_learn(demands, elapsed);
-        service->counters.batches++;
-        service->counters.batched_requests += batch->used.asks;
-        service->counters.queries += batch->used.queries;
-        service->counters.device_microseconds += elapsed / 1000;
-    } else {
-        log_error("searching %s: %s", index->name, error.message);
+    if (!ok) {
+        log_error("searching %s: %s", party->index->name, error->message);
+        return false;
     }
+    batcher_learn(&service->feed.batcher, party, elapsed);
+    service->counters.batches++;
+    service->counters.batched_requests += batch->used.asks;
+    service->counters.queries += batch->used.queries;
+    service->counters.device_microseconds += elapsed / MICROSECOND;
+    return true;
+}
 
-    LIST_EACH (link, demands) {
-        list_remove(link);
-        if (ok)
-            search_answer(demand_at(link), batch, &runner->scratch);
-        else
-            search_fail(demand_at(link), &error);
+static void serve(struct runner *runner, struct batch *batch, struct party *party)
+{
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
+        LIST_EACH (link, &party->demands[traffic])
+            search_fill(demand_at(link));
+    }
+    struct error error;
+    bool ok = run_batch(runner, party, &error);
+    feed_finish(&runner->service->feed, party);
+
+    /* Small replies go first, and together. Each large one can be sent while the next is made. */
+    struct parcel parcel;
+    parcel_init(&parcel);
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
+        LIST_EACH (link, &party->demands[traffic]) {
+            list_remove(link);
+            parcel_add(&parcel, ok ? search_answer(demand_at(link), batch, &runner->scratch)
+                                   : search_fail(demand_at(link), &error));
+            if (traffic == TRAFFIC_BULK)
+                parcel_post(&parcel);
+        }
+        parcel_post(&parcel);
     }
 }
 
 static void *run(void *context)
 {
     struct runner *runner = context;
-    struct service *service = runner->service;
-    struct batch *batch = service->engine->batches[runner->slot];
-    struct list demands;
-    list_init(&demands);
-    for (struct index *index; (index = batcher_take(&service->batcher, batch, &demands)) != NULL;)
-        run_batch(runner, index, &demands);
+    struct batch *batch = runner->service->engine->batches[runner->slot];
+    pthread_setname_np(pthread_self(), "knnd-runner");
+    for (struct party party; feed_take(&runner->service->feed, batch, &party);)
+        serve(runner, batch, &party);
     return NULL;
 }
 

@@ -7,7 +7,7 @@
 /* Returns NULL if memory or threads are short. */
 struct runner *runner_start(struct service *service, unsigned slot);
 
-/* Returns once the batcher is closed, and frees the runner. NULL is ignored. */
+/* Returns once the feed is closed, and frees the runner. NULL is ignored. */
 void runner_join(struct runner *runner);
 
 #endif

@@ -6,18 +6,24 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/service/lease.h"
 #include "daemon/service/reply.h"
+
+/* Coordinates are checked and converted this many at a time, while they are in the cache. */
+#define BLOCK_VALUES 2048
 
 struct search {
     struct task task;
-    struct service *service;
+    struct desk *desk;
+    struct lease *lease;
     struct demand demand;
     uint64_t first_row;
     uint32_t queries, answered;
-    uint32_t piece_queries; /* how many fit in one piece */
+    uint32_t row_bytes; /* the most that a query adds to a piece */
     bool self_join, with_keys;
     bool failed;
-    struct frame *piece;  /* on its way home */
+    /* Made and freed on the loop, because malloc is slow with another thread's memory. */
+    struct frame *piece;
     double coordinates[]; /* in the index's type */
 };
 
@@ -64,76 +70,76 @@ static size_t close_ranks(const struct search *search, uint32_t *counts, uint32_
     return total;
 }
 
-/* The next piece, with no neighbours in it yet. */
-static Knnd__Neighbours empty_piece(const struct search *search)
+static void pack_piece(struct search *search, struct piece piece)
 {
-    Knnd__Neighbours piece = KNND__NEIGHBOURS__INIT;
-    piece.generation = search->demand.index->generation;
-    piece.type = type_to_wire(search->demand.index->tree->shape.type);
+    piece.index = search->demand.index;
     piece.first_row = search->first_row + search->answered;
-    return piece;
+    piece.with_keys = search->with_keys;
+    search->answered += (uint32_t)piece.rows;
+    reply_neighbours(search->piece, search->task.id, search->answered < search->queries, &piece);
 }
 
-static void send_home(struct search *search, Knnd__Neighbours *piece)
-{
-    search->piece = reply_pack(search->task.id, search->answered < search->queries,
-                               KNND__REPLY__BODY_NEIGHBOURS, piece);
-    task_post(&search->task);
-}
-
-void search_answer(struct demand *demand, struct batch *batch, struct search_scratch *scratch)
+struct task *search_answer(struct demand *demand, struct batch *batch,
+                           struct search_scratch *scratch)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
-    enum scalar type = demand->index->tree->shape.type;
+    size_t key_size = scalar_size(demand->index->tree->shape.type);
     uint32_t *ids = batch->ids + demand->slice.first_result;
-    char *keys = (char *)batch->keys + demand->slice.first_result * scalar_size(type);
-
-    size_t total = close_ranks(search, scratch->counts, ids, keys);
-    keys_to_distances(type, scratch->distances, keys, total);
-
-    Knnd__Neighbours piece = empty_piece(search);
-    piece.counts =
-        (ProtobufCBinaryData){demand->slice.queries * sizeof(uint32_t), (uint8_t *)scratch->counts};
-    piece.ids = (ProtobufCBinaryData){total * sizeof *ids, (uint8_t *)ids};
-    piece.distances =
-        (ProtobufCBinaryData){total * scalar_size(type), (uint8_t *)scratch->distances};
-    if (search->with_keys)
-        piece.keys = (ProtobufCBinaryData){total * scalar_size(type), (uint8_t *)keys};
-
-    search->answered += demand->slice.queries;
-    send_home(search, &piece);
+    char *keys = (char *)batch->keys + demand->slice.first_result * key_size;
+    pack_piece(search, (struct piece){
+                           .rows = demand->slice.queries,
+                           .results = close_ranks(search, scratch->counts, ids, keys),
+                           .counts = scratch->counts,
+                           .ids = ids,
+                           .keys = keys,
+                       });
+    return &search->task;
 }
 
-void search_fail(struct demand *demand, const struct error *error)
+struct task *search_fail(struct demand *demand, const struct error *error)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
     search->failed = true;
+    free(search->piece);
     search->piece = reply_error(search->task.id, error);
-    search->service->counters.failed_requests++;
-    task_post(&search->task);
+    search->desk->service->counters.failed_requests++;
+    return &search->task;
 }
 
 /* ---- On the loop ---- */
 
+static size_t piece_room(const struct search *search)
+{
+    return PIECE_ENVELOPE + (size_t)search->demand.queries * search->row_bytes;
+}
+
 static void depart(struct task *task)
 {
     struct search *search = search_of(task);
-    if (search->queries == 0) {
-        Knnd__Neighbours piece = empty_piece(search);
-        send_home(search, &piece);
-        return;
-    }
     struct demand *demand = &search->demand;
-    demand->queries = MIN(search->queries - search->answered, search->piece_queries);
+    demand->queries = MIN(search->queries - search->answered, PIECE_BYTES / search->row_bytes);
     demand->resumed = search->answered > 0;
     demand->ask.first_own =
         search->self_join ? (uint32_t)search->first_row + search->answered : NO_ID;
-    batcher_add(&search->service->batcher, demand);
+
+    search->piece = malloc(sizeof(struct frame) + piece_room(search));
+    if (search->piece == NULL) {
+        struct error error;
+        error_no_memory(&error);
+        task_post(search_fail(demand, &error));
+    } else if (search->queries == 0) {
+        pack_piece(search, (struct piece){0});
+        task_post(task);
+    } else {
+        list_append(&search->desk->demands, &demand->link);
+    }
 }
 
 static bool recall(struct task *task)
 {
-    return batcher_remove(&search_of(task)->service->batcher, &search_of(task)->demand);
+    struct search *search = search_of(task);
+    desk_flush(search->desk);
+    return feed_remove(&search->desk->service->feed, &search->demand);
 }
 
 static struct frame *arrive(struct task *task, bool *more)
@@ -142,13 +148,17 @@ static struct frame *arrive(struct task *task, bool *more)
     struct frame *piece = search->piece;
     search->piece = NULL;
     *more = !search->failed && search->answered < search->queries;
-    return piece;
+    if (search->failed || piece->size + PIECE_ENVELOPE >= piece_room(search))
+        return piece;
+    /* The backlog counts only what a frame holds, so it must not keep room to spare. */
+    struct frame *trimmed = realloc(piece, sizeof *piece + piece->size);
+    return trimmed != NULL ? trimmed : piece;
 }
 
 static void destroy(struct task *task)
 {
     struct search *search = search_of(task);
-    index_release(search->demand.index);
+    lease_release(search->lease);
     free(search->piece);
     free(search);
 }
@@ -202,21 +212,34 @@ static bool check_coordinates(const Knnd__Query *query, const struct index *inde
     if (query->dimensions != shape->dimensions)
         return FAIL(error, ERROR_INVALID, "the queries have %u dimensions, but index '%s' has %u",
                     query->dimensions, index->name, shape->dimensions);
-    if (!type_from_wire(query->type, type, error) ||
-        !rows_from_wire(&coordinates, shape->dimensions * scalar_size(*type), rows, error))
-        return false;
-    if (coordinates.len == 0)
-        return true;
+    return type_from_wire(query->type, type, error) &&
+           rows_from_wire(&coordinates, shape->dimensions * scalar_size(*type), rows, error);
+}
 
-    size_t values = *rows * shape->dimensions;
-    size_t at = scalar_find_invalid(shape->type, *type, coordinates.data, values);
-    if (at < values) {
-        scalar_explain_invalid(shape->type, scalar_get(*type, coordinates.data, at),
-                               query->first_row + at / shape->dimensions, at % shape->dimensions,
-                               error);
-        error_wrap(error, "bad query");
+/* Checks the coordinates, which are of `type` and may not be aligned, as it copies them in. */
+static bool take_coordinates(struct search *search, enum scalar type, const uint8_t *given,
+                             size_t values, struct error *error)
+{
+    const struct tree_shape *shape = &search->demand.index->tree->shape;
+    double unconverted[BLOCK_VALUES];
+    for (size_t first = 0; first < values; first += BLOCK_VALUES) {
+        size_t count = MIN(values - first, BLOCK_VALUES);
+        void *kept = (char *)search->coordinates + first * scalar_size(shape->type);
+        void *block = type == shape->type ? kept : unconverted;
+        memcpy(block, given + first * scalar_size(type), count * scalar_size(type));
+
+        size_t at = scalar_find_invalid(shape->type, type, block, count);
+        if (at < count) {
+            scalar_explain_invalid(shape->type, scalar_get(type, block, at),
+                                   search->first_row + (first + at) / shape->dimensions,
+                                   (first + at) % shape->dimensions, error);
+            error_wrap(error, "bad query");
+            return false;
+        }
+        if (block != kept)
+            scalar_convert(shape->type, kept, type, block, count);
     }
-    return at == values;
+    return true;
 }
 
 static struct search *create_for(struct index *index, const Knnd__Query *query, struct error *error)
@@ -246,28 +269,29 @@ static struct search *create_for(struct index *index, const Knnd__Query *query, 
         .demand.ask = {.k = query->k, .reach = key_within(shape->type, max_distance_of(query))},
         .first_row = query->first_row,
         .queries = (uint32_t)rows,
-        .piece_queries = (uint32_t)(PIECE_BYTES / row_bytes),
+        .row_bytes = (uint32_t)row_bytes,
         .self_join = self_join,
         .with_keys = query->with_keys,
     };
-    scalar_convert(shape->type, search->coordinates, type, coordinates_of(query).data, values);
-    return search;
+    if (take_coordinates(search, type, coordinates_of(query).data, values, error))
+        return search;
+    free(search);
+    return NULL;
 }
 
-struct task *search_create(struct service *service, struct line *line, const Knnd__Query *query,
+struct task *search_create(struct desk *desk, struct line *line, const Knnd__Query *query,
                            struct error *error)
 {
-    if (!names_check_index(query->name, error))
+    struct lease *lease = lease_take(desk, query->name, error);
+    if (lease == NULL)
         return NULL;
-    struct index *index = catalogue_find(&service->catalogue, query->name, error);
-    if (index == NULL)
-        return NULL;
-    struct search *search = create_for(index, query, error);
+    struct search *search = create_for(lease->index, query, error);
     if (search == NULL) {
-        index_release(index);
+        lease_release(lease);
         return NULL;
     }
-    search->service = service;
+    search->desk = desk;
+    search->lease = lease;
     search->demand.line = line;
     return &search->task;
 }

@@ -13,7 +13,7 @@
 struct service *service_create(struct engine *engine, uint64_t (*now)(void),
                                const struct service_options *options, struct error *error)
 {
-    struct service *service = malloc(sizeof *service);
+    struct service *service = aligned_alloc(alignof(struct service), sizeof *service);
     if (service == NULL) {
         error_no_memory(error);
         return NULL;
@@ -28,7 +28,8 @@ struct service *service_create(struct engine *engine, uint64_t (*now)(void),
     };
     catalogue_init(&service->catalogue, engine, service->janitor, options->device_memory,
                    options->max_indexes);
-    batcher_init(&service->batcher, options->coalesce, engine->width);
+    feed_init(&service->feed, now, options->busy_poll);
+    batcher_init(&service->feed.batcher, engine, options->coalesce);
 
     bool ok = service->builders != NULL && service->janitor != NULL;
     for (unsigned slot = 0; ok && slot < ENGINE_SLOTS; slot++) {
@@ -47,7 +48,7 @@ void service_destroy(struct service *service)
 {
     if (service == NULL)
         return;
-    batcher_close(&service->batcher);
+    feed_close(&service->feed);
     for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
         runner_join(service->runners[slot]);
     pool_finish(service->builders);

@@ -2,13 +2,18 @@
 #ifndef DAEMON_SERVICE_SERVICE_H
 #define DAEMON_SERVICE_SERVICE_H
 
-#include "daemon/service/batcher.h"
+#include <stdalign.h>
+
+#include "daemon/service/feed.h"
+
+#define CACHE_LINE 64
 
 struct service_options {
     uint64_t device_memory; /* for indexes, in bytes */
     uint32_t max_indexes;
     uint32_t max_frame;
     uint64_t max_backlog; /* of one client, in bytes */
+    uint64_t busy_poll;   /* how long a thread looks for more work before it sleeps, in ns */
     bool coalesce;
 };
 
@@ -34,11 +39,14 @@ struct service {
     struct engine *engine;
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
-    struct counters counters;
-    struct catalogue catalogue;
-    struct batcher batcher;
+    _Atomic uint64_t changes_begun, changes_ended; /* to the catalogue: see lease.h */
     struct pool *builders, *janitor;
     struct runner *runners[ENGINE_SLOTS];
+
+    /* Every request reads what is above, so what is often written stays clear of it. */
+    alignas(CACHE_LINE) struct counters counters;
+    alignas(CACHE_LINE) struct catalogue catalogue;
+    alignas(CACHE_LINE) struct feed feed;
 };
 
 /* Starts its threads. The engine is borrowed. */

@@ -1,10 +1,9 @@
-/* One client's conversation: requests in, reply frames out. It lives on one loop, never blocks,
- * and knows no socket. */
+/* One client's conversation: its open requests, and where their replies go. It lives on one loop,
+ * never blocks, and knows no socket. */
 #ifndef DAEMON_SERVICE_SESSION_H
 #define DAEMON_SERVICE_SESSION_H
 
-#include "daemon/service/service.h"
-#include "daemon/service/task.h"
+#include "daemon/service/desk.h"
 #include "proto/frame.h"
 
 /* Where replies go. */
@@ -12,12 +11,11 @@ struct peer {
     /* Takes the frame, and must not call back into the session. NULL means that memory was short:
      * the conversation has a hole, and the peer must close it. */
     void (*send)(struct peer *peer, struct frame *frame);
-    size_t unsent; /* the memory of its frames; the peer keeps it true */
+    const size_t *unsent; /* the memory of its frames */
 };
 
 struct session {
-    struct service *service;
-    struct mailbox *mailbox;
+    struct desk *desk;
     struct peer *peer;
     bool greeted;
     uint64_t highest_id;
@@ -29,16 +27,11 @@ struct session {
     uint64_t deadline;   /* no open task's is earlier */
 };
 
-/* All three are borrowed until session_close(). */
-void session_init(struct session *session, struct service *service, struct mailbox *mailbox,
-                  struct peer *peer);
+/* Both are borrowed until session_close(). */
+void session_init(struct session *session, struct desk *desk, struct peer *peer);
 
-/* Handles one frame's message, which is not borrowed. Returns false if the client broke the
- * protocol: it has been told, and the peer must close. */
-bool session_receive(struct session *session, const uint8_t *message, size_t size);
-
-/* Tells the client why its connection is about to close. */
-void session_complain(struct session *session, const struct error *error);
+/* An id of 0 tells the client why its connection is about to close. */
+void session_send_error(struct session *session, uint64_t id, const struct error *error);
 
 /* While true, the peer must hand over no more requests. */
 bool session_is_saturated(const struct session *session);
@@ -51,6 +44,19 @@ void session_advance(struct session *session);
 void session_close(struct session *session);
 
 /* Replies for the tasks that have come home to this loop. */
-void sessions_deliver(struct mailbox *mailbox);
+void sessions_deliver(struct desk *desk);
+
+/* ---- For requests ---- */
+
+void session_send(struct session *session, struct frame *frame);
+
+/* Of `open` or `uploads`: the task that answers to this id, or NULL. */
+struct task *session_find(struct list *tasks, uint64_t id);
+
+/* Takes the task, and sends it on its way. A `timeout_ms` of 0 is none. */
+void session_open_task(struct session *session, struct task *task, uint64_t id,
+                       uint32_t timeout_ms);
+void session_fail_task(struct session *session, struct task *task, const struct error *error);
+void session_discard_upload(struct task *upload);
 
 #endif

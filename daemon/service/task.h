@@ -52,6 +52,17 @@ void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox)
 /* From any thread, which must not touch the task again. */
 void task_post(struct task *task);
 
+/* Tasks on their way home, which share a lock and a wake if they are for the same loop. */
+struct parcel {
+    struct list tasks;
+};
+
+void parcel_init(struct parcel *parcel);
+
+/* Like task_post(), but the task may stay in the parcel until parcel_post(). */
+void parcel_add(struct parcel *parcel, struct task *task);
+void parcel_post(struct parcel *parcel);
+
 /* Moves the posted tasks to `tasks`. */
 void mailbox_collect(struct mailbox *mailbox, struct list *tasks);
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -55,12 +57,12 @@ def rows_of(csv):
 
 
 class Daemon:
-    """A knnd on a free port. It must survive the test, and then stop cleanly."""
+    """A knnd on a free port, with several loops. It must survive the test, then stop cleanly."""
 
     def __init__(self, *options, env=None):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (__exit__ closes it)
         self.process = subprocess.Popen(
-            [BUILD / "knnd", "--listen", "127.0.0.1:0", *map(str, options)],
+            [BUILD / "knnd", "--listen", "127.0.0.1:0", "--loops", "3", *map(str, options)],
             stderr=self._log,
             env={**os.environ, **(env or {})},
         )
@@ -82,8 +84,31 @@ class Daemon:
         pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
-    def descriptors(self):
-        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+    def sockets(self):
+        count = 0
+        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                count += os.readlink(descriptor).startswith("socket:")
+        return count
+
+    def sockets_by_loop(self):
+        """How many sockets each epoll watches, for those with any."""
+        folder = Path(f"/proc/{self.process.pid}")
+        counts = []
+        for info in (folder / "fdinfo").iterdir():
+            watched = re.findall(r"^tfd: *(\d+)", info.read_text(), re.MULTILINE)
+            counts.append(sum((folder / "fd" / fd).is_socket() for fd in watched))
+        return sorted(filter(None, counts))
+
+    def activity(self):
+        """The state of each loop and runner, and how often it has left a core."""
+        threads = Path(f"/proc/{self.process.pid}/task").iterdir()
+        ours = [each for each in threads if (each / "comm").read_text().startswith("knnd-")]
+        assert ours
+        return [
+            re.findall(r"^(?:State|\w+_ctxt_switches):\s*(\w+)", text, re.MULTILINE)
+            for text in ((each / "status").read_text() for each in ours)
+        ]
 
     def __enter__(self):
         return self

@@ -9,12 +9,14 @@ import resource
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from programs import BUILD, PATIENCE, SANITIZE, eventually, knn, rows_of, run
+from wire import Client
 
 
 @pytest.fixture
@@ -197,6 +199,7 @@ def test_progress_shows_on_a_terminal_alone(daemon):
         "query - -k 1 --points -",
         "query name file -k 1 --out-ids - --out-distances /dev/stdout",
         "bench name file -k 1 --connections 0",
+        "bench name file -k 1 --rate 0",
     ],
 )
 def test_bad_options(line):
@@ -265,6 +268,25 @@ def test_a_signal_leaves_no_daemon_and_no_output(here, number):
     eventually(lambda: not is_running(child))
     assert "out.csv" not in files()
     assert number == signal.SIGKILL or files() == []
+
+
+def test_a_set_rate_does_not_wait_for_answers(faulty, device, here):
+    (here / "queries.csv").write_text("1,0\n")
+    bench = ["bench", "line", "queries.csv", "-k", 1, "--seconds", 1]
+    slow = faulty.json(*bench, "--rate", 0.1, "--connections", 4)
+    assert (slow["requests"], slow["missed"]) == (1, 0)
+    flood = faulty.json(*bench, "--rate", 1e8)
+    assert flood["requests"] + flood["missed"] == 1e8 > flood["requests"]
+    assert flood["p99_us"] > 500_000  # all were due almost at once
+
+    with Client(faulty) as client, ThreadPoolExecutor() as pool:
+        before = client.stats()["queries"]
+        running = pool.submit(faulty.json, *bench, "--rate", 200, "--seconds", 2)
+        eventually(lambda: client.stats()["queries"] > before)
+        with device.holding():
+            eventually(lambda: client.stats()["open_requests"] >= 10 or running.done())
+            assert not running.done()
+        assert running.result()["requests"] + running.result()["missed"] == 400
 
 
 @pytest.mark.usefixtures("here")

@@ -1,8 +1,11 @@
 """knnd as an operator meets it."""
 
 import fcntl
+import resource
 import socket
 import subprocess
+import time
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -53,6 +56,9 @@ def test_a_device_by_number():
         "--device-memory 99999999999T",
         "--max-frame 1K",
         "--max-indexes 0",
+        "--loops 0",
+        "--loops 257",
+        "--busy-poll 1.5",
         "--no-coalesce=1",
         "-x",
         "stray",
@@ -84,6 +90,41 @@ def test_only_a_dead_daemons_socket_is_replaced(here):
     knnd("--listen", "unix:notes", status=1)
     assert (here / "notes").read_text() == "keep me"
     assert "no such file" in knnd("--listen", "unix:missing/socket", status=1).stderr
+
+
+def test_connections_spread_evenly_over_the_loops(here):
+    with Daemon("--listen", "unix:socket") as daemon, ExitStack() as stack:
+        for _ in range(6):
+            stack.enter_context(Client(daemon))
+            stack.enter_context(socket.socket(socket.AF_UNIX)).connect("socket")
+        eventually(lambda: daemon.sockets() == 2 + 12)
+        eventually(lambda: sum(daemon.sockets_by_loop()) == 2 + 12)
+        assert daemon.sockets_by_loop() == [2, 4, 4, 4]
+
+
+def test_loops_that_cannot_start_are_an_error():
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+
+    failed = knnd("--listen", "127.0.0.1:0", "--loops", 200, status=1, preexec_fn=limit_files)
+    assert "(--loops): too many open files" in failed.stderr
+    assert "listening" not in failed.stderr
+
+
+@pytest.mark.parametrize("busy_poll", [0, 20_000])
+def test_an_idle_daemon_uses_no_cpu(busy_poll):
+    with Daemon("--busy-poll", busy_poll) as daemon, Client(daemon) as client:
+        client.load("one", [(0, 0)])
+        assert client.query("one", [(0, 1)] * 1000, 1).ids.tolist() == [0] * 1000
+        assert client.query("one", [(0, 1)], 1).row(0) == ([0], [1])
+
+        def stays_asleep():
+            before = daemon.activity()
+            time.sleep(1.2)
+            return all(state == "S" for state, *_ in before) and daemon.activity() == before
+
+        assert any(stays_asleep() for _ in range(10))
+        assert client.query("one", [(0, 2)], 1).row(0) == ([0], [2])
 
 
 def test_a_log_that_nobody_reads_blocks_nothing():

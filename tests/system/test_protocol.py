@@ -27,14 +27,14 @@ def bystander(daemon):
     """A client that must be served throughout, and sees that nothing is left behind."""
     with Client(daemon) as client:
         index = client.load("pair", PAIR)
-        descriptors = daemon.descriptors()
+        sockets = daemon.sockets()
         yield
         assert client.query("pair", [(3, 3)], 1).row(0) == ([1], [1])
         for name in set(client.names()) - {"pair"}:
             client.call(drop={"name": name})
         idle = {"connections": 1, "open_requests": 0, "device_bytes": index.device_bytes}
         eventually(lambda: idle.items() <= client.stats().items())
-        eventually(lambda: daemon.descriptors() <= descriptors)
+        eventually(lambda: daemon.sockets() <= sockets)
 
 
 def last_words(daemon, data):
@@ -133,6 +133,15 @@ def test_a_bad_request_fails_alone(client, fields, error):
     with pytest.raises(RefusedError, match=error):
         client.call(**fields)
     assert client.query("pair", [(0, 1)], 1).row(0) == ([0], [1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_long_query_is_checked_and_converted_throughout(client, dtype):
+    points = np.array(PAIR * 2500, dtype)
+    assert client.query("pair", points, 1).ids.tolist() == [0, 1] * 2500
+    points[4321, 1] = math.inf
+    with pytest.raises(RefusedError, match="row 4321, column 1"):
+        client.query("pair", points, 1)
 
 
 def test_a_newer_client_is_told_our_version(daemon):

@@ -124,6 +124,25 @@ def test_a_running_request_keeps_its_generation(faulty, device):
             client.query("line", [(42, 0)], 1, generation=old)
 
 
+def test_every_loop_sees_a_change_at_once_though_searches_are_open(faulty, device):
+    with Client(faulty) as client, Client(faulty) as other:
+        device.hold_once = 1
+        with device.holding():
+            old = client.start_query("line", [(42, 0)], 1)
+            eventually(lambda: device.held)
+            other.load("line", [(0, 0)])
+            assert client.query("line", [(42, 0)], 1).ids.tolist() == [0]
+        assert client.answers(old).ids.tolist() == [42]
+
+        with device.holding():
+            old = client.start_query("line", [(42, 0)], 1)
+            eventually(lambda: device.held)
+            other.call(drop={"name": "line"})
+            with pytest.raises(RefusedError, match="NOT_FOUND"):
+                client.query("line", [(42, 0)], 1)
+        assert client.answers(old).ids.tolist() == [0]
+
+
 def test_other_indexes_answer_during_a_build(faulty, device):
     with Client(faulty) as client:
         device.hold_once = 1

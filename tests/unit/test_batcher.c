@@ -4,7 +4,9 @@
 #include "daemon/service/batcher.h"
 #include "proto/util/clock.h"
 
-#define WIDTH 100
+#define WIDTH 80
+#define LEAST 10 /* in a brief slice */
+#define BULK 5000
 #define LINES 3
 
 static struct {
@@ -12,9 +14,10 @@ static struct {
     struct tree tree;
     struct index indexes[2];
     struct line lines[LINES];
-    struct demand demands[32];
+    struct demand demands[64];
     size_t demand_count;
-    struct list taken;
+    struct party party;
+    uint64_t now;
     struct batch batch;
     struct ask asks[8];
     float queries[100000];
@@ -24,7 +27,7 @@ static int set_up(void **state)
 {
     (void)state;
     memset(&rig, 0, sizeof rig);
-    batcher_init(&rig.batcher, true, WIDTH);
+    batcher_init(&rig.batcher, &(struct engine){.gpu = true, .width = WIDTH}, true);
     rig.tree.shape = tree_shape(SCALAR_F32, 1, 1, false);
     rig.indexes[0].tree = rig.indexes[1].tree = &rig.tree;
     for (int i = 0; i < LINES; i++)
@@ -42,15 +45,28 @@ static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
     require(rig.demand_count < COUNT(rig.demands));
     struct demand *demand = &rig.demands[rig.demand_count++];
     *demand = (struct demand){&rig.lines[line], &rig.indexes[index], {.k = k}, .queries = queries};
-    batcher_add(&rig.batcher, demand);
+    batcher_add(&rig.batcher, demand, rig.now);
     return demand;
 }
 
-/* Returns the number of the batch's index. */
+static bool is_ready(void)
+{
+    return batcher_is_ready(&rig.batcher, rig.now);
+}
+
+/* Leaves the batch on the device, and returns the number of its index. */
+static ptrdiff_t start(struct party *party)
+{
+    require(is_ready());
+    batcher_take(&rig.batcher, &rig.batch, party, rig.now);
+    return party->index - rig.indexes;
+}
+
 static ptrdiff_t take(void)
 {
-    list_init(&rig.taken);
-    return batcher_take(&rig.batcher, &rig.batch, &rig.taken) - rig.indexes;
+    ptrdiff_t index = start(&rig.party);
+    batcher_finish(&rig.batcher, &rig.party);
+    return index;
 }
 
 /* Returns how many queries of an endless demand went. */
@@ -58,7 +74,7 @@ static uint32_t run_for(uint32_t k, uint64_t elapsed)
 {
     struct demand *demand = want(0, 0, UINT32_MAX, k);
     take();
-    batcher_learn(&rig.taken, elapsed);
+    batcher_learn(&rig.batcher, &rig.party, elapsed);
     return demand->slice.queries;
 }
 
@@ -68,27 +84,27 @@ static void any_mix_of_k_shares_a_batch(void **state)
     want(0, 0, 2, 1);
     struct demand *withdrawn = want(1, 0, 9, 9), *second = want(1, 0, 3, 10),
                   *third = want(2, 0, 1, 1000);
-    assert_true(batcher_remove(&rig.batcher, withdrawn));
+    assert_true(batcher_remove(withdrawn));
     take();
     assert_int_equal(rig.batch.used.asks, 3);
     assert_int_equal(second->slice.first_result, 2);
     assert_int_equal(third->slice.first_result, 32);
     assert_ptr_equal(third->slice.coordinates, &rig.queries[5]);
-    assert_false(batcher_remove(&rig.batcher, third));
+    assert_false(batcher_remove(third));
 }
 
 static void clients_take_turns(void **state)
 {
     (void)state;
-    want(0, 0, 5000, 1);
-    struct demand *next_bulk = want(0, 0, 5000, 1);
-    want(1, 1, 1, 1);
-    struct demand *small = want(2, 0, 1, 1);
+    want(0, 0, BULK, 1);
+    struct demand *again = want(0, 0, BULK, 1);
+    want(1, 1, BULK, 1);
+    struct demand *third = want(2, 0, BULK, 1);
     assert_int_equal(take(), 0);
     assert_int_equal(take(), 1);
     assert_int_equal(take(), 0);
-    assert_int_equal(small->slice.queries, 1);
-    assert_int_equal(next_bulk->slice.queries, WIDTH - 1);
+    assert_int_equal(third->slice.queries, WIDTH);
+    assert_true(again->waiting);
 }
 
 static void batches_follow_the_devices_pace(void **state)
@@ -123,8 +139,152 @@ static void a_batch_never_overflows(void **state)
     assert_int_equal(rig.batch.used.asks, COUNT(rig.asks));
     take();
     assert_int_equal(rig.batch.used.asks, 1);
-    batcher_close(&rig.batcher);
-    assert_null(batcher_take(&rig.batcher, &rig.batch, &rig.taken));
+    assert_false(is_ready());
+}
+
+static void small_searches_go_first(void **state)
+{
+    (void)state;
+    struct demand *bulk = want(0, 0, BULK, 1), *next_bulk = want(0, 0, BULK, 1);
+    want(1, 1, 1, 1);
+    assert_int_equal(take(), 1);
+    assert_int_equal(take(), 0);
+    assert_int_equal(bulk->slice.queries, LEAST);
+
+    /* On one index they share a batch, and even its own client's bulk holds none back. */
+    struct demand *small = want(0, 0, 3, 1);
+    take();
+    assert_int_equal(small->slice.first_result, 0);
+    assert_int_equal(next_bulk->slice.queries, LEAST);
+}
+
+static void bulk_leaves_a_slot_while_small_searches_are_about(void **state)
+{
+    (void)state;
+    struct party parties[ENGINE_SLOTS];
+    want(1, 0, 1, 1);
+    take();
+    for (int i = 0; i < ENGINE_SLOTS + 1; i++)
+        want(0, 0, BULK, 1);
+    for (int i = 0; i < ENGINE_SLOTS - 1; i++)
+        start(&parties[i]);
+    assert_false(is_ready());
+
+    want(1, 0, 1, 1);
+    take();
+    assert_int_equal(rig.batch.used.queries, 1);
+    assert_false(is_ready());
+    batcher_finish(&rig.batcher, &parties[0]);
+    start(&parties[0]);
+    assert_false(is_ready());
+
+    rig.now += 10 * SECOND;
+    start(&parties[ENGINE_SLOTS - 1]);
+    assert_int_equal(rig.batch.used.queries, WIDTH);
+}
+
+static void a_flood_of_small_searches_starves_no_bulk(void **state)
+{
+    for (int index = 0; index < 2; index++) {
+        set_up(state);
+        for (size_t i = 0; i < 4 * COUNT(rig.asks); i++)
+            want(1, index, 1, 1);
+        want(0, 0, BULK, 1);
+        want(0, 0, BULK, 1);
+        for (int turn = 0; turn < 4; turn++) {
+            take();
+            assert_int_equal(party_has_bulk(&rig.party), turn % 2);
+        }
+    }
+}
+
+static void bulk_that_rides_along_starves_no_other_bulk(void **state)
+{
+    (void)state;
+    want(0, 0, BULK, 1);
+    want(0, 0, BULK, 1);
+    struct demand *other = want(1, 1, BULK, 1);
+    for (int turn = 0; turn < 3; turn++) {
+        want(2, 0, 1, 1);
+        take();
+    }
+    assert_int_equal(other->slice.queries, LEAST);
+}
+
+static void brief_slices_have_a_pace_of_their_own(void **state)
+{
+    (void)state;
+    run_for(1, 0);
+    want(1, 1, 1, 1);
+    take();
+    uint64_t time = rig.batcher.brief.time;
+    assert_int_equal(run_for(1, time / 4), LEAST);
+    assert_int_equal(run_for(1, time / 4), 2 * LEAST);
+    assert_int_equal(run_for(1, time), 4 * LEAST);
+    assert_int_equal(run_for(1, 4 * time), 4 * LEAST);
+    assert_int_equal(run_for(1, 10 * SECOND), 2 * LEAST);
+    assert_int_equal(run_for(1, 10 * SECOND), LEAST);
+
+    rig.now += 10 * SECOND;
+    assert_int_equal(run_for(1, 0), 8 * WIDTH);
+}
+
+static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
+{
+    (void)state;
+    uint64_t time = rig.batcher.brief.time;
+    for (uint32_t expected = LEAST; expected <= 4 * LEAST; expected *= 2) {
+        want(1, 0, 1, 1);
+        take();
+        batcher_learn(&rig.batcher, &rig.party, 4 * time);
+        assert_int_equal(run_for(1, time / 4), expected);
+    }
+}
+
+static void a_cpu_is_always_kept_full(void **state)
+{
+    (void)state;
+    batcher_init(&rig.batcher, &(struct engine){.width = WIDTH}, true);
+    want(1, 1, 1, 1);
+    take();
+    run_for(1, 10 * SECOND);
+    assert_int_equal(run_for(1, 10 * SECOND), WIDTH);
+    assert_true(rig.party.is_brief);
+}
+
+static void only_a_small_search_makes_slices_brief(void **state)
+{
+    (void)state;
+    struct demand *deep = want(1, 0, 100, 1000);
+    take();
+    assert_int_equal(deep->traffic, TRAFFIC_BULK);
+
+    deep->resumed = true;
+    deep->queries = 1;
+    batcher_add(&rig.batcher, deep, rig.now);
+    want(1, 0, 5, 1000); /* the odd end of its job */
+    take();
+    assert_int_equal(deep->traffic, TRAFFIC_BULK);
+    assert_false(rig.party.is_brief);
+
+    want(1, 0, 5, 1000);
+    take();
+    assert_true(rig.party.is_brief);
+}
+
+static void without_coalescing_each_goes_alone(void **state)
+{
+    (void)state;
+    rig.batcher.coalesce = false;
+    want(0, 0, BULK, 1);
+    want(1, 0, 1, 1);
+    want(1, 0, 1, 1);
+    want(2, 0, 1, 1);
+    for (int turn = 0; turn < 4; turn++) {
+        take();
+        assert_int_equal(rig.batch.used.asks, 1);
+    }
+    assert_false(is_ready());
 }
 
 int main(void)
@@ -135,6 +295,15 @@ int main(void)
         cmocka_unit_test_setup(batches_follow_the_devices_pace, set_up),
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),
         cmocka_unit_test_setup(a_batch_never_overflows, set_up),
+        cmocka_unit_test_setup(small_searches_go_first, set_up),
+        cmocka_unit_test_setup(bulk_leaves_a_slot_while_small_searches_are_about, set_up),
+        cmocka_unit_test_setup(a_flood_of_small_searches_starves_no_bulk, set_up),
+        cmocka_unit_test_setup(bulk_that_rides_along_starves_no_other_bulk, set_up),
+        cmocka_unit_test_setup(brief_slices_have_a_pace_of_their_own, set_up),
+        cmocka_unit_test_setup(a_delayed_small_batch_says_nothing_of_bulk, set_up),
+        cmocka_unit_test_setup(a_cpu_is_always_kept_full, set_up),
+        cmocka_unit_test_setup(only_a_small_search_makes_slices_brief, set_up),
+        cmocka_unit_test_setup(without_coalescing_each_goes_alone, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
 #include "proto/text.h"
+#include "proto/view.h"
 
 static struct frame *piece_of(size_t size)
 {
@@ -99,6 +100,82 @@ static void a_message_cannot_swell(void **state)
     arena_clear(&arena);
 }
 
+/* Returns the view, having checked it against protobuf-c's reading of the same bytes. */
+static const void *view_checked(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
+                                const ProtobufCMessageDescriptor *body, const uint8_t *bytes,
+                                size_t size)
+{
+    struct arena other = {0};
+    const ProtobufCMessage *view = view_unpack(arena, descriptor, body, bytes, size);
+    const ProtobufCMessage *copy = arena_unpack(&other, descriptor, bytes, size);
+    require((view == NULL) == (copy == NULL));
+    if (view != NULL) {
+        struct frame *viewed = frame_pack(view), *copied = frame_pack(copy);
+        require(viewed != NULL && copied != NULL && viewed->size == copied->size);
+        assert_memory_equal(viewed->bytes, copied->bytes, viewed->size);
+        free(viewed);
+        free(copied);
+    }
+    arena_clear(&other);
+    return view;
+}
+
+/* Tries every truncation and every change of one byte. `array` is where the body has its array. */
+static void check_views(const ProtobufCMessage *message, const ProtobufCMessageDescriptor *body,
+                        size_t array)
+{
+    uint8_t bytes[128];
+    size_t size = protobuf_c_message_pack(message, bytes);
+    struct arena arena = {0};
+    for (size_t at = 0; at < size; at++) {
+        view_checked(&arena, message->descriptor, body, bytes, at);
+        for (int change = 0; change < 256; change++) {
+            bytes[at]++;
+            view_checked(&arena, message->descriptor, body, bytes, size);
+        }
+    }
+
+    const char *view = view_checked(&arena, message->descriptor, body, bytes, size);
+    require(view != NULL);
+    size_t offset = protobuf_c_message_descriptor_get_field(message->descriptor, 3)->offset;
+    const char *inner = *(const char *const *)(view + offset); /* every body shares that place */
+    const ProtobufCBinaryData *borrowed = (const void *)(inner + array);
+    assert_in_range((uintptr_t)borrowed->data, (uintptr_t)bytes, (uintptr_t)(bytes + size));
+    arena_clear(&arena);
+}
+
+static void a_view_agrees_with_protobuf_c(void **state)
+{
+    (void)state;
+    /* Bytes that are fields too, for when a damaged length lets them out. */
+    uint8_t values[] = {3 << 3, 9, 6 << 3, 2, 11 << 3 | 2, 0};
+    Knnd__Query query = KNND__QUERY__INIT;
+    query.name = "scan";
+    query.generation = query.first_row = UINT64_C(1) << 62;
+    query.k = query.dimensions = 300;
+    query.reach_case = KNND__QUERY__REACH_MAX_DISTANCE;
+    query.max_distance = 0.5;
+    query.source_case = KNND__QUERY__SOURCE_COORDINATES;
+    query.coordinates = (ProtobufCBinaryData){sizeof values, values};
+    query.type = KNND__TYPE__TYPE_F64;
+    query.with_keys = true;
+    Knnd__Request request = KNND__REQUEST__INIT;
+    request.id = request.timeout_ms = 70000;
+    request.body_case = KNND__REQUEST__BODY_QUERY;
+    request.query = &query;
+    check_views(&request.base, &knnd__query__descriptor, offsetof(Knnd__Query, coordinates));
+
+    Knnd__Neighbours piece = KNND__NEIGHBOURS__INIT;
+    piece.generation = piece.first_row = 5;
+    piece.type = KNND__TYPE__TYPE_F32;
+    piece.counts = piece.ids = piece.distances = piece.keys = query.coordinates;
+    Knnd__Reply reply = KNND__REPLY__INIT;
+    reply.id = reply.more = 1;
+    reply.body_case = KNND__REPLY__BODY_NEIGHBOURS;
+    reply.neighbours = &piece;
+    check_views(&reply.base, &knnd__neighbours__descriptor, offsetof(Knnd__Neighbours, ids));
+}
+
 static void addresses(void **state)
 {
     (void)state;
@@ -141,6 +218,7 @@ int main(void)
         cmocka_unit_test(frames_survive_any_fragments),
         cmocka_unit_test(the_limit_is_inclusive),
         cmocka_unit_test(a_message_cannot_swell),
+        cmocka_unit_test(a_view_agrees_with_protobuf_c),
         cmocka_unit_test(addresses),
         cmocka_unit_test(plain_text),
     };

@@ -48,11 +48,12 @@ static void report(const struct server *server, const struct options *options,
     qsort(outcome->latencies, outcome->requests, sizeof *outcome->latencies, compare_floats);
     double rate = (double)outcome->requests / outcome->seconds;
     describe_print(
-        must(json_pack("{so sf sf sf sf sI sf sI ss}", "device",
+        must(json_pack("{so sf sf sf sf sI sI sf sI ss}", "device",
                        describe_text(knnd_server_device(server->client)), "queries_per_s",
                        rate * options->request_size, "requests_per_s", rate, "p50_us",
                        percentile(outcome, 50), "p99_us", percentile(outcome, 99), "requests",
-                       (json_int_t)outcome->requests, "seconds", outcome->seconds, "checked",
+                       (json_int_t)outcome->requests, "missed", (json_int_t)outcome->missed,
+                       "seconds", outcome->seconds, "checked",
                        (json_int_t)outcome->witnesses.answers.rows, "checked_by",
                        scanned ? "scan" : "asking again")),
         options->json);

@@ -1,4 +1,5 @@
-/* Connections that each keep one request under way, for a set time. */
+/* Connections that send requests for a set time: each its next as the last is answered, or all
+ * together at a set rate. */
 #ifndef CLIENT_CLI_BENCH_TRAFFIC_H
 #define CLIENT_CLI_BENCH_TRAFFIC_H
 
@@ -22,6 +23,7 @@ struct outcome {
     double seconds;
     float *latencies; /* of each request, in microseconds */
     size_t requests;
+    size_t missed; /* were due at the set rate, but time ran out before they could be sent */
     struct witnesses witnesses;
 };
 

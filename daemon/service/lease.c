@@ -1,0 +1,64 @@
+#include "daemon/service/lease.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct lease *find_current(struct desk *desk, const char *name)
+{
+    uint64_t changes = desk->service->changes_begun;
+    LIST_EACH (link, &desk->leases) {
+        struct lease *lease = CONTAINER_OF(link, struct lease, in_desk);
+        if (lease->changes != changes)
+            list_remove(link);
+        else if (strcmp(lease->index->name, name) == 0)
+            return lease;
+    }
+    return NULL;
+}
+
+static struct lease *create(struct desk *desk, const char *name, struct error *error)
+{
+    struct lease *lease = malloc(sizeof *lease);
+    if (lease == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    /* A change under way has begun but not ended, so a lease made during one is never current. */
+    *lease = (struct lease){.changes = desk->service->changes_ended};
+    lease->index = catalogue_find(&desk->service->catalogue, name, error);
+    if (lease->index == NULL) {
+        free(lease);
+        return NULL;
+    }
+    list_append(&desk->leases, &lease->in_desk);
+    return lease;
+}
+
+struct lease *lease_take(struct desk *desk, const char *name, struct error *error)
+{
+    struct lease *lease = find_current(desk, name);
+    if (lease == NULL && names_check_index(name, error))
+        lease = create(desk, name, error);
+    if (lease != NULL)
+        lease->holders++;
+    return lease;
+}
+
+void lease_release(struct lease *lease)
+{
+    if (--lease->holders > 0)
+        return;
+    list_remove(&lease->in_desk);
+    index_release(lease->index);
+    free(lease);
+}
+
+void leases_suspend(struct service *service)
+{
+    service->changes_begun++;
+}
+
+void leases_resume(struct service *service)
+{
+    service->changes_ended++;
+}

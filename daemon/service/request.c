@@ -1,0 +1,251 @@
+#include "daemon/service/request.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "daemon/base/log.h"
+#include "daemon/service/lease.h"
+#include "daemon/service/reply.h"
+#include "daemon/service/search.h"
+#include "daemon/service/upload.h"
+#include "proto/view.h"
+#include "proto/wire.h"
+
+#define MAX_UPLOADS 16
+
+/* ---- Requests: each handler replies or opens a task, unless it fails. ---- */
+
+static bool done(struct session *session, const Knnd__Request *request)
+{
+    session_send(session, reply_done(request->id));
+    return true;
+}
+
+static bool hello(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    if (request->hello->version < WIRE_VERSION)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server speaks protocol version %d, not %u",
+                    WIRE_VERSION, request->hello->version);
+    session->greeted = true;
+    session_send(session, service_welcome(session->desk->service, request->id));
+    return true;
+}
+
+static bool cancel(struct session *session, const Knnd__Request *request)
+{
+    static const struct error cancelled = {ERROR_CANCELLED, "the request was cancelled"};
+    struct task *task = session_find(&session->open, request->cancel->id);
+    if (task != NULL)
+        session_fail_task(session, task, &cancelled);
+    else if ((task = session_find(&session->uploads, request->cancel->id)) != NULL)
+        session_discard_upload(task);
+    return done(session, request);
+}
+
+static bool upload_begin(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    int count = 0;
+    LIST_EACH (link, &session->uploads)
+        count++;
+    if (count == MAX_UPLOADS)
+        return FAIL(error, ERROR_LIMIT, "a connection may have %d uploads open", MAX_UPLOADS);
+
+    struct task *upload = upload_create(session->desk->service, request->upload_begin, error);
+    if (upload == NULL)
+        return false;
+    upload->id = upload->upload_id = request->id;
+    list_append(&session->uploads, &upload->in_session);
+    return done(session, request);
+}
+
+static struct task *find_upload(struct session *session, uint64_t id, struct error *error)
+{
+    struct task *upload = session_find(&session->uploads, id);
+    if (upload == NULL)
+        error_set(error, ERROR_NOT_FOUND, "upload %" PRIu64 " is not open on this connection", id);
+    return upload;
+}
+
+static bool upload_piece(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    struct task *upload = find_upload(session, request->upload_piece->upload, error);
+    return upload != NULL && upload_append(upload, request->upload_piece, error) &&
+           done(session, request);
+}
+
+static bool upload_commit(struct session *session, const Knnd__Request *request,
+                          struct error *error)
+{
+    struct task *upload = find_upload(session, request->upload_commit->upload, error);
+    if (upload == NULL)
+        return false;
+    list_remove(&upload->in_session);
+    session_open_task(session, upload, request->id, request->timeout_ms);
+    return true;
+}
+
+struct listing {
+    struct session *session;
+    uint64_t id;
+};
+
+static void list_one(const struct index *index, void *context)
+{
+    const struct listing *listing = context;
+    session_send(listing->session, reply_index(listing->id, true, index));
+}
+
+static bool list(struct session *session, const Knnd__Request *request)
+{
+    catalogue_each(&session->desk->service->catalogue, list_one,
+                   &(struct listing){session, request->id});
+    return done(session, request);
+}
+
+static bool info(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    if (!names_check_index(request->info->name, error))
+        return false;
+    struct index *index =
+        catalogue_find(&session->desk->service->catalogue, request->info->name, error);
+    if (index == NULL)
+        return false;
+    session_send(session, reply_index(request->id, false, index));
+    index_release(index);
+    return true;
+}
+
+static bool drop(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    const char *name = request->drop->name;
+    struct service *service = session->desk->service;
+    if (!names_check_index(name, error))
+        return false;
+    leases_suspend(service);
+    bool dropped = catalogue_drop(&service->catalogue, name, error);
+    leases_resume(service);
+    if (!dropped)
+        return false;
+    log_line("dropped %s", name);
+    return done(session, request);
+}
+
+static bool query(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    struct task *search = search_create(session->desk, &session->line, request->query, error);
+    if (search != NULL)
+        session_open_task(session, search, request->id, request->timeout_ms);
+    return search != NULL;
+}
+
+static bool stats(struct session *session, const Knnd__Request *request)
+{
+    desk_flush(session->desk);
+    session_send(session, service_statistics(session->desk->service, request->id));
+    return true;
+}
+
+/* Ignoring an option that a newer client set could give it a wrong answer. */
+static bool is_understood(const Knnd__Request *request, struct error *error)
+{
+    bool has_body = request->body_case != KNND__REQUEST__BODY__NOT_SET;
+    const ProtobufCMessage *body = (const void *)request->hello; /* or any other of the union */
+    const ProtobufCMessage *message =
+        has_body && request->base.n_unknown_fields == 0 ? body : &request->base;
+    if (message->n_unknown_fields > 0)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know field %u of %s",
+                    message->unknown_fields[0].tag, message->descriptor->short_name);
+    const char *field = arena_find_nul(message);
+    return field == NULL || FAIL(error, ERROR_INVALID, "the field '%s' holds a NUL", field);
+}
+
+static bool handle(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    if (request->body_case == KNND__REQUEST__BODY_HELLO)
+        return hello(session, request, error);
+    if (!is_understood(request, error))
+        return false;
+
+    switch (request->body_case) {
+    case KNND__REQUEST__BODY_CANCEL:
+        return cancel(session, request);
+    case KNND__REQUEST__BODY_UPLOAD_BEGIN:
+        return upload_begin(session, request, error);
+    case KNND__REQUEST__BODY_UPLOAD_PIECE:
+        return upload_piece(session, request, error);
+    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
+        return upload_commit(session, request, error);
+    case KNND__REQUEST__BODY_LIST:
+        return list(session, request);
+    case KNND__REQUEST__BODY_INFO:
+        return info(session, request, error);
+    case KNND__REQUEST__BODY_DROP:
+        return drop(session, request, error);
+    case KNND__REQUEST__BODY_QUERY:
+        return query(session, request, error);
+    case KNND__REQUEST__BODY_STATS:
+        return stats(session, request);
+    default:
+        return FAIL(error, ERROR_INVALID, "the request asks for nothing");
+    }
+}
+
+/* An upload's first error ends it, or a commit would publish it with a piece missing. */
+static void refuse(struct session *session, const Knnd__Request *request, const struct error *error)
+{
+    struct task *upload = NULL;
+    if (request->body_case == KNND__REQUEST__BODY_UPLOAD_PIECE)
+        upload = session_find(&session->uploads, request->upload_piece->upload);
+    else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT)
+        upload = session_find(&session->uploads, request->upload_commit->upload);
+    if (upload != NULL)
+        session_discard_upload(upload);
+    session_send_error(session, request->id, error);
+}
+
+static bool is_taken(struct session *session, uint64_t id)
+{
+    /* Most clients count up, and so never pay for the search. */
+    bool is_new = id > session->highest_id;
+    session->highest_id = MAX(session->highest_id, id);
+    return !is_new && (session_find(&session->open, id) != NULL ||
+                       session_find(&session->uploads, id) != NULL);
+}
+
+static bool follows_protocol(struct session *session, const struct arena *arena,
+                             const Knnd__Request *request, struct error *error)
+{
+    if (request == NULL && arena->out_of_memory)
+        return error_no_memory(error);
+    if (request == NULL && arena->overspent)
+        return FAIL(error, ERROR_PROTOCOL,
+                    "malformed frame: it has far more fields than any request");
+    if (request == NULL)
+        return FAIL(error, ERROR_PROTOCOL, "malformed frame: it does not hold a knnd.Request");
+    if (request->id == 0)
+        return FAIL(error, ERROR_PROTOCOL, "a request needs an id other than 0");
+    if (is_taken(session, request->id))
+        return FAIL(error, ERROR_PROTOCOL,
+                    "id %" PRIu64 " is that of a request or upload still open", request->id);
+    if (!session->greeted && request->body_case != KNND__REQUEST__BODY_HELLO)
+        return FAIL(error, ERROR_PROTOCOL, "the first request must be Hello");
+    return true;
+}
+
+bool request_receive(struct session *session, const uint8_t *message, size_t size)
+{
+    struct arena *arena = &session->desk->arena;
+    struct error error;
+    const Knnd__Request *request =
+        view_unpack(arena, &knnd__request__descriptor, &knnd__query__descriptor, message, size);
+    session->desk->requests++;
+
+    bool sound = follows_protocol(session, arena, request, &error);
+    if (!sound)
+        session_send_error(session, 0, &error);
+    else if (!handle(session, request, &error))
+        refuse(session, request, &error);
+    if (arena->capacity > KEPT_BYTES)
+        arena_clear(arena);
+    return sound;
+}

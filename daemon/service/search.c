@@ -217,16 +217,17 @@ static bool check_coordinates(const Knnd__Query *query, const struct index *inde
 }
 
 /* Checks the coordinates, which are of `type` and may not be aligned, as it copies them in. */
-static bool take_coordinates(struct search *search, enum scalar type, const uint8_t *given,
-                             size_t values, struct error *error)
+static bool take_coordinates(struct search *search, enum scalar type, ProtobufCBinaryData given,
+                             struct error *error)
 {
     const struct tree_shape *shape = &search->demand.index->tree->shape;
+    size_t size = scalar_size(type);
     double unconverted[BLOCK_VALUES];
-    for (size_t first = 0; first < values; first += BLOCK_VALUES) {
-        size_t count = MIN(values - first, BLOCK_VALUES);
+    for (size_t first = 0; first * size < given.len; first += BLOCK_VALUES) {
+        size_t count = MIN(given.len / size - first, BLOCK_VALUES);
         void *kept = (char *)search->coordinates + first * scalar_size(shape->type);
         void *block = type == shape->type ? kept : unconverted;
-        memcpy(block, given + first * scalar_size(type), count * scalar_size(type));
+        memcpy(block, given.data + first * size, count * size);
 
         size_t at = scalar_find_invalid(shape->type, type, block, count);
         if (at < count) {
@@ -273,7 +274,7 @@ static struct search *create_for(struct index *index, const Knnd__Query *query, 
         .self_join = self_join,
         .with_keys = query->with_keys,
     };
-    if (take_coordinates(search, type, coordinates_of(query).data, values, error))
+    if (take_coordinates(search, type, coordinates_of(query), error))
         return search;
     free(search);
     return NULL;

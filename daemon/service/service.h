@@ -35,18 +35,18 @@ struct counters {
 };
 
 struct service {
-    struct service_options options;
+    /* What is often written stays clear of the rest, which every request reads. */
+    struct counters counters;
+    struct feed feed;
+    struct catalogue catalogue;
+
+    alignas(CACHE_LINE) struct service_options options;
     struct engine *engine;
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
     _Atomic uint64_t changes_begun, changes_ended; /* to the catalogue: see lease.h */
     struct pool *builders, *janitor;
     struct runner *runners[ENGINE_SLOTS];
-
-    /* Every request reads what is above, so what is often written stays clear of it. */
-    alignas(CACHE_LINE) struct counters counters;
-    alignas(CACHE_LINE) struct catalogue catalogue;
-    alignas(CACHE_LINE) struct feed feed;
 };
 
 /* Starts its threads. The engine is borrowed. */

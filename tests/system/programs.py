@@ -96,8 +96,9 @@ class Daemon:
         folder = Path(f"/proc/{self.process.pid}")
         counts = []
         for info in (folder / "fdinfo").iterdir():
-            watched = re.findall(r"^tfd: *(\d+)", info.read_text(), re.MULTILINE)
-            counts.append(sum((folder / "fd" / fd).is_socket() for fd in watched))
+            with suppress(FileNotFoundError):
+                watched = re.findall(r"^tfd: *(\d+)", info.read_text(), re.MULTILINE)
+                counts.append(sum((folder / "fd" / fd).is_socket() for fd in watched))
         return sorted(filter(None, counts))
 
     def activity(self):

@@ -289,6 +289,20 @@ def test_a_set_rate_does_not_wait_for_answers(faulty, device, here):
         assert running.result()["requests"] + running.result()["missed"] == 400
 
 
+@pytest.mark.parametrize("load", [["--connections", 5], ["--rate", 100]])
+def test_a_benchmark_ends_when_the_server_stalls(faulty, here, load):
+    (here / "queries.csv").write_text("1,0\n")
+    bench = ["--timeout", 1, "bench", "line", "queries.csv", "-k", 1, "--seconds", 1000, *load]
+    with Client(faulty) as client, ThreadPoolExecutor() as pool:
+        running = pool.submit(faulty.knn, *bench, status=1)
+        eventually(lambda: client.stats()["queries"] > 10)
+        faulty.process.send_signal(signal.SIGSTOP)
+        try:
+            assert "timed out" in running.result().stderr
+        finally:
+            faulty.process.send_signal(signal.SIGCONT)
+
+
 @pytest.mark.usefixtures("here")
 def test_both_benchmarks_check_what_they_time(daemon):
     points = np.random.default_rng(10).random((3000, 3), dtype="f4")

@@ -97,9 +97,8 @@ def test_connections_spread_evenly_over_the_loops(here):
         for _ in range(6):
             stack.enter_context(Client(daemon))
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect("socket")
-        eventually(lambda: daemon.sockets() == 2 + 12)
         eventually(lambda: sum(daemon.sockets_by_loop()) == 2 + 12)
-        assert daemon.sockets_by_loop() == [2, 4, 4, 4]
+        assert daemon.sockets_by_loop() == [2, 4, 4, 4]  # the first two listen
 
 
 def test_loops_that_cannot_start_are_an_error():

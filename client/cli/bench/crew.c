@@ -46,7 +46,7 @@ struct crew {
     int epoll, timer;
     knnd_query *query;
     struct caller *callers;
-    size_t caller_count;
+    size_t caller_count, next_caller;
     struct list flying, landed;
     size_t flights, most_flights;
 
@@ -201,7 +201,9 @@ static uint64_t launch_due(struct crew *crew)
         bool is_full = list_empty(&crew->landed) && crew->flights == crew->most_flights;
         if (is_full || (now >= crew->end && !list_empty(&crew->flying)))
             break;
-        launch(crew, &crew->callers[crew->sent % crew->caller_count], due);
+        launch(crew, &crew->callers[crew->next_caller], due);
+        if (++crew->next_caller == crew->caller_count)
+            crew->next_caller = 0;
     }
     return NEVER;
 }

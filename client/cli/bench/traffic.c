@@ -50,7 +50,7 @@ bool traffic_run(const struct server *server, const struct workload *workload,
     };
     struct plan plan = {
         .workload = workload, .crews = crews_for(options), .witnesses = &outcome->witnesses};
-    struct crew *crews[WITNESSES];
+    struct crew *crews[WITNESSES] = {0};
     size_t count = 0;
     for (; count < plan.crews && !plan.failed; count++)
         crews[count] = crew_open(&plan, count, server);

@@ -34,19 +34,20 @@ struct counters {
 #undef X
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it parts readers from writers */
 struct service {
-    /* What is often written stays clear of the rest, which every request reads. */
-    struct counters counters;
-    struct feed feed;
-    struct catalogue catalogue;
-
-    alignas(CACHE_LINE) struct service_options options;
+    /* Every request reads these, so they share no cache line with what is often written. */
+    struct service_options options;
     struct engine *engine;
-    uint64_t (*now)(void); /* the clock, in nanoseconds */
-    uint64_t started;
+    uint64_t (*now)(void);                         /* the clock, in nanoseconds */
     _Atomic uint64_t changes_begun, changes_ended; /* to the catalogue: see lease.h */
+    uint64_t started;
     struct pool *builders, *janitor;
     struct runner *runners[ENGINE_SLOTS];
+
+    alignas(CACHE_LINE) struct counters counters;
+    struct catalogue catalogue;
+    struct feed feed;
 };
 
 /* Starts its threads. The engine is borrowed. */

@@ -31,69 +31,110 @@ INLINE uint take_nearest(lanes team, uint *ticket, uint most)
     return taken;
 }
 
+/* What a query wants of a round, and where that leaves it. */
+typedef struct {
+    local wish *wishes;
+    uint wish_count, leaves;
+    cursor at;
+} wish_list;
+
+/* Puts back the trail that the bookmark notes, and returns the last node on it. */
+INLINE cursor resume(lanes team, search in, global const struct bookmark *mark, local uint *trail,
+                     const query_place *place, neighbour bound)
+{
+    uint noted = team.lane < in.levels ? mark->trail[team.lane] : 0;
+    const cursor parent = {lanes_from(team, noted, in.levels - 1), in.levels - 2};
+    for (cursor at = parent;; at = ascend(at)) {
+        uint open = lanes_from(team, noted, at.depth);
+        TRAIL(trail, at.depth) =
+            open != 0 ? tickets_within(team, in, at, place, bound, open) : SPENT;
+        if (at.depth == 0)
+            return parent;
+    }
+}
+
+/* Ends above some leaves, or else at the root with nothing left. */
+INLINE void make_wishes(lanes team, search in, wish_list *list, uint quota, local uint *trail,
+                        const query_place *place, neighbour bound)
+{
+    for (uint ticket = TRAIL(trail, list->at.depth);;) {
+        if (is_above_leaves(in, list->at)) {
+            uint taken = take_nearest(team, &ticket, quota - list->leaves);
+            if (team.lane == 0)
+                list->wishes[list->wish_count] = (wish){leaf_of(in, list->at, 0), taken};
+            list->wish_count += taken != 0;
+            list->leaves += popcount(taken);
+        }
+        uint next = lanes_min(team, ticket);
+        bool enough = list->leaves == quota || list->wish_count == MAX_WISHES;
+        TRAIL(trail, list->at.depth) = ticket == next && !enough ? SPENT : ticket;
+        if (enough || (next == SPENT && list->at.depth == 0))
+            return;
+        if (next == SPENT) {
+            list->at = ascend(list->at);
+            ticket = TRAIL(trail, list->at.depth);
+        } else {
+            list->at = descend(list->at, next);
+            ticket = tickets_within(team, in, list->at, place, bound, ALL_BOXES);
+        }
+    }
+}
+
+/* Returns the first of this team's pairs. A device adds to one counter less often than it could
+ * enlist queries, so a work-group claims together. */
+INLINE uint claim_together(lanes team, local uint shares[TEAMS + 1], global struct tally *tally,
+                           uint wanted)
+{
+    uint own = team_in_group();
+    if (team.lane == 0)
+        shares[own] = wanted;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint all = 0, before_own = 0;
+    UNROLL
+    for (uint other = 0; other < TEAMS; other++) {
+        all += shares[other];
+        before_own += other < own ? shares[other] : 0;
+    }
+    if (get_local_id(0) == 0)
+        shares[TEAMS] = atomic_add(&tally->claimed, all);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return lanes_from(team, shares[TEAMS] + before_own, 0);
+}
+
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void enlist(ENLIST_ARGUMENTS)
 {
     LANES_BEGIN(team);
     TRAIL_BEGIN(trail);
-    local wish all_wishes[TEAMS][MAX_WISHES];
-    local wish *wishes = all_wishes[team_in_group()];
+    local wish wishes[TEAMS][MAX_WISHES];
+    local uint shares[TEAMS + 1];
     const search in = SEARCH;
 
-    if (team_number() >= count)
-        return;
-    uint row = rows[first + team_number()];
+    /* A team beyond the last query repeats that one, only to be there for the claim. */
+    bool spare = team_number() >= count;
+    uint row = rows[first + min(team_number(), count - 1)];
     global struct bookmark *mark = bookmarks + row;
-    uint noted = team.lane < in.levels ? mark->trail[team.lane] : 0;
-    const cursor parent = {lanes_from(team, noted, in.levels - 1), in.levels - 2};
     query_place place;
     load_place(&place, in, row);
     neighbour bound = stored_bound(in, question_of(in, row));
 
-    for (cursor at = parent;; at = ascend(at)) {
-        uint open = lanes_from(team, noted, at.depth);
-        TRAIL(trail, at.depth) =
-            open != 0 ? tickets_within(team, in, at, &place, bound, open) : SPENT;
-        if (at.depth == 0)
-            break;
-    }
+    wish_list list = {wishes[team_in_group()], 0, 0, resume(team, in, mark, trail, &place, bound)};
+    make_wishes(team, in, &list, quota, trail, &place, bound);
+    uint pair = claim_together(team, shares, tally, spare ? 0 : list.leaves);
+    if (spare)
+        return;
 
-    uint wanted = 0, wish_count = 0;
-    cursor at = parent;
-    for (uint ticket = TRAIL(trail, at.depth);;) {
-        if (is_above_leaves(in, at)) {
-            uint taken = take_nearest(team, &ticket, quota - wanted);
-            if (team.lane == 0)
-                wishes[wish_count] = (wish){leaf_of(in, at, 0), taken};
-            wish_count += taken != 0;
-            wanted += popcount(taken);
-        }
-        uint next = lanes_min(team, ticket);
-        bool enough = wanted == quota || wish_count == MAX_WISHES;
-        TRAIL(trail, at.depth) = ticket == next && !enough ? SPENT : ticket;
-        if (enough || (next == SPENT && at.depth == 0))
-            break;
-        if (next == SPENT) {
-            at = ascend(at);
-            ticket = TRAIL(trail, at.depth);
-        } else {
-            at = descend(at, next);
-            ticket = tickets_within(team, in, at, &place, bound, ALL_BOXES);
-        }
-    }
-
-    uint pair = team.lane == 0 ? claim_pairs(tally, capacity, mark, wanted, bound) : 0;
-    pair = lanes_from(team, pair, 0);
-    bool more = wanted > 0;
-    if (pair != NO_ID) {
-        lanes_meet(team);
-        for (uint i = 0; i < wish_count; i++) {
-            wish wished = wishes[i];
+    bool granted = pair<capacity, more = list.leaves> 0;
+    if (team.lane == 0)
+        note_pairs(mark, pair, granted ? list.leaves : 0, bound);
+    if (granted && more) {
+        for (uint i = 0; i < list.wish_count; i++) {
+            wish wished = list.wishes[i];
             if (lanes_own_bit(team, wished.leaves))
                 place_pair(in, pairs + pair + lanes_before(team, wished.leaves), tally, stripes,
                            wished.first + team.lane, row);
             pair += popcount(wished.leaves);
         }
-        more = move_bookmark(team, in, mark, at.node, trail, SPENT - 1);
+        more = move_bookmark(team, in, mark, list.at.node, trail, SPENT - 1);
     }
     if (more && team.lane == 0)
         unfinished[listed + atomic_inc(&tally->unfinished)] = row;

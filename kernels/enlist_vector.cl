@@ -50,9 +50,10 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
             }
         }
 
-        uint first_pair = claim_pairs(tally, capacity, mark, wanted, bound);
-        bool more = wanted > 0;
-        if (first_pair != NO_ID) {
+        uint first_pair = atomic_add(&tally->claimed, wanted);
+        bool granted = first_pair<capacity, more = wanted> 0;
+        note_pairs(mark, first_pair, granted ? wanted : 0, bound);
+        if (granted && more) {
             for (uint i = 0; i < wanted; i++)
                 place_pair(in, pairs + first_pair + i, tally, stripes, leaves[i], row);
             more = move_bookmark(in, mark, at.node, trail, SPENT - 1);

@@ -23,9 +23,7 @@
 #define EACH_STEP NO_UNROLL
 #define EACH_PART NO_UNROLL
 #elif STEPS <= 17
-#ifndef BLOCKS
 #define BLOCKS 4
-#endif
 #define EACH_STEP UNROLL
 #define EACH_PART UNROLL
 #else
@@ -245,29 +243,36 @@ typedef struct {
     global uint *marks;
 } meeting;
 
+/* Of this lane's nth row. Rows beyond the buffer repeat its last. */
+INLINE uint2 seat_for(lanes team, meeting at, uint first, uint nth)
+{
+    return at.seats[min(first + nth * 8 + team.lane / 4, at.seat_count - 1)];
+}
+
 /* Meets the leaf with `count` blocks of its buffer, from that seat on. */
 INLINE void sift(lanes team, local float2 *table, meeting at, uint first, const uint count)
 {
     block blocks[BLOCKS];
     EACH_PART
     EACH_OF (nth, 2 * count, 2 * BLOCKS) {
-        uint row = at.seats[min(first + nth * 8 + team.lane / 4, at.seat_count - 1)].y;
+        uint row = seat_for(team, at, first, nth).y;
         load_row(team, &blocks[nth / 2], nth % 2, at.frame, at.queries + (size_t)row * DIMENSIONS,
                  as_real((bits)at.bookmarks[row].bound));
     }
 
-#ifdef TILE_UNROLL
-#pragma unroll TILE_UNROLL
-#endif
     for (uint tile = 0; tile < at.tiles; tile++)
         meet_tile(team, table, blocks, count, at.halves + tile * (STEPS * TILE) + team.lane);
 
+    /* All of them first, or each load would wait for the store before it. */
+    uint pairs[2 * BLOCKS];
+    UNROLL
+    EACH_OF (nth, 2 * count, 2 * BLOCKS)
+        pairs[nth] = seat_for(team, at, first, nth).x;
     UNROLL
     EACH_OF (nth, 2 * count, 2 * BLOCKS) {
-        uint seat = first + nth * 8 + team.lane / 4;
         bool everything = blocks[nth / 2].start[nth % 2] == EVERYTHING;
-        if (seat < at.seat_count)
-            at.marks[at.seats[seat].x * QUARTERS + team.lane % 4] =
+        if (first + nth * 8 + team.lane / 4 < at.seat_count)
+            at.marks[pairs[nth] * QUARTERS + team.lane % 4] =
                 (everything ? ~0U : blocks[nth / 2].marks[nth % 2]) << (TILE - at.tiles);
     }
 }

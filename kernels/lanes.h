@@ -20,7 +20,15 @@ typedef struct {
 #if PTX
 
 #define LANES_WALK WALK_PTX
-#define LANES_BEGIN(name) const lanes name = {(uint)get_local_id(0) % TILE, 0}
+#define LANES_BEGIN(name) const lanes name = {lane_number(), 0}
+
+/* From its register: knowing that it is below 32 leads the compiler to slower addressing. */
+INLINE uint lane_number(void)
+{
+    uint lane;
+    __asm__("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
 
 INLINE uint lanes_min(lanes team, uint value)
 {

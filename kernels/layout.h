@@ -68,7 +68,7 @@ struct __attribute__((aligned(16))) pair {
     uint32_t row;
 };
 
-#define MAX_STRIPES 32U
+#define MAX_STRIPES 8U
 
 /* The most pairs of one query in one round. */
 #define MAX_QUOTA (TILE * TILE)

@@ -19,8 +19,9 @@
     SEARCH_ARGUMENTS, global const uint *restrict order, uint budget, \
         global uint *restrict unfinished
 
-/* A round is of `count` queries from `rows[first]` on. Each gets up to `quota` leaves, and those
- * with more to come are listed from `unfinished[listed]` on. */
+/* A round is of `count` queries from `rows[first]` on. Each claims pairs for up to `quota` leaves,
+ * and gets them if they start below the `capacity`; the arrays have room for the one claim that
+ * crosses it. Those with more to come are listed from `unfinished[listed]` on. */
 #define ROUND_ARGUMENTS SEARCH_ARGUMENTS, global const uint *restrict rows, uint first, uint count
 
 #define ENLIST_ARGUMENTS                                                                  \
@@ -63,16 +64,11 @@ INLINE uint take_octet(uint *marks, uint leaf, uint quarter)
 
 #define ALL_BOXES 0xffffffffU
 
-/* Claims a run of pairs for a query, and returns the first; or NO_ID if there are none for it. The
- * arrays have room for the one claim that crosses their capacity. */
-INLINE uint claim_pairs(global struct tally *tally, uint capacity, global struct bookmark *mark,
-                        uint wanted, neighbour bound)
+INLINE void note_pairs(global struct bookmark *mark, uint first, uint count, neighbour bound)
 {
-    uint first = wanted > 0 ? atomic_add(&tally->claimed, wanted) : capacity;
     mark->bound = bound.key;
     mark->first_pair = first;
-    mark->pairs = first < capacity ? wanted : 0;
-    return first < capacity ? first : NO_ID;
+    mark->pairs = count;
 }
 
 /* Neighbouring queries want the same leaves, and would queue at one counter for each. So a buffer

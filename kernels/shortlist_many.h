@@ -8,9 +8,7 @@
 
 #include "tree_lanes.h"
 
-#ifndef WORTH_MERGING
-#define WORTH_MERGING 20
-#endif
+#define WORTH_MERGING 24
 
 typedef struct {
     local neighbour *held;    /* DEPTH of them; those after the k-th stay padding */

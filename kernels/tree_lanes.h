@@ -5,22 +5,9 @@
 #include "lanes.h"
 #include "rounds.h"
 
-/* NVIDIA's compiler would spend five instructions on this sum. */
-INLINE global const real *nth_block(global const real *first, uint nth, uint size)
-{
-#if PTX && !NOWIDE
-    __asm__("mad.wide.u32 %0, %1, %2, %0;"
-            : "+l"(first)
-            : "r"(nth), "r"(size * (uint)sizeof(real)));
-    return first;
-#else
-    return first + (size_t)nth * size;
-#endif
-}
-
 INLINE bits box_key(lanes team, search in, cursor at, const query_place *place)
 {
-    global const real *sides = nth_block(in.boxes + team.lane, at.node, AXES * 2 * TILE);
+    global const real *sides = in.boxes + team.lane + (size_t)at.node * (AXES * 2 * TILE);
     real key = BOX_KEY_START(place);
     EACH_AXIS
     for (uint j = 0; j < AXES; j++) {
@@ -39,7 +26,7 @@ INLINE neighbour box_front(lanes team, search in, cursor at, const query_place *
 
 INLINE bits point_key(search in, uint tile, uint lane, const query_row *query)
 {
-    global const real *point = nth_block(in.tiles + lane, tile, DIMENSIONS * TILE);
+    global const real *point = in.tiles + lane + (size_t)tile * (DIMENSIONS * TILE);
     real key = 0;
     EACH_DIMENSION
     for (uint j = 0; j < DIMENSIONS; j++)
@@ -70,7 +57,7 @@ INLINE bool move_bookmark(lanes team, search in, global struct bookmark *mark, u
         mine = team.lane == depth ? open : mine;
         any_open |= open;
     }
-    if (any_open != 0 && team.lane < in.levels)
+    if (team.lane < in.levels)
         mark->trail[team.lane] = mine;
     return any_open != 0;
 }

@@ -40,6 +40,16 @@ INLINE uint settle_ties(lanes team, const shortlist *best, search in, cursor at,
     return lanes_min(team, fine == lanes_min(team, fine) ? *ticket : SPENT);
 }
 
+/* Boxes that only tie with the bound are for the walk, which can put them in order. */
+INLINE bool worth_flushing(lanes team, search in, local const uint *trail, uint cutoff)
+{
+    uint nearest = SPENT;
+    NO_UNROLL
+    for (uint depth = 0; depth < in.levels - 1; depth++)
+        nearest = min(nearest, TRAIL(trail, depth));
+    return well_within(lanes_min(team, nearest), cutoff);
+}
+
 /* Goes down the tree nearest box first, and leaves a box once it cannot hold anything that comes
  * before the k-th best so far: the bound. */
 LANES_KERNEL walk(WALK_ARGUMENTS)
@@ -64,6 +74,7 @@ LANES_KERNEL walk(WALK_ARGUMENTS)
     shortlist_start(team, &best, asked);
     uint tiles_read = 0;
     cursor at = ROOT;
+    local uint *top = trail; /* &TRAIL(trail, at.depth), for four instructions fewer */
     uint ticket = ticket_for(team, box_key(team, in, at, &place));
 
     for (;;) {
@@ -72,31 +83,36 @@ LANES_KERNEL walk(WALK_ARGUMENTS)
             if (next <= best.cutoff)
                 next = settle_ties(team, &best, in, at, &place, &ticket);
             if (next > best.cutoff) {
-                if (at.depth == 0 || tiles_read >= budget)
+                if (at.depth == 0 || (tiles_read >= budget && is_leaf(in, at) &&
+                                      worth_flushing(team, in, trail, best.cutoff)))
                     break;
                 at = ascend(at);
-                ticket = TRAIL(trail, at.depth);
+                ticket = *(top -= GROUP);
                 continue;
             }
         }
-        ticket = ticket == next ? SPENT : ticket;
-        if (is_leaf(in, at)) {
+        if (!is_leaf(in, at)) {
+            *top = ticket == next ? SPENT : ticket;
+            top += GROUP;
+            at = descend(at, next);
+            ticket = ticket_for(team, box_key(team, in, at, &place));
+            continue;
+        }
+        do {
+            ticket = ticket == next ? SPENT : ticket;
             read_points(team, &best, in, &query, asked, tile_of(in, at, next), team.lane, true,
                         tiles_read == 0);
             tiles_read++;
-        } else {
-            TRAIL(trail, at.depth) = ticket;
-            at = descend(at, next);
-            ticket = ticket_for(team, box_key(team, in, at, &place));
-        }
+            next = lanes_min(team, ticket);
+        } while (well_within(next, best.cutoff));
     }
     shortlist_store(team, &best, in, asked);
     if (traces && team.lane == 0)
         traces[row] = (struct trace){LANES_WALK, DEPTH, turn, tiles_read};
     if (at.depth == 0)
         return;
-    if (move_bookmark(team, in, bookmarks + row, ascend(at).node, trail, best.cutoff) &&
-        team.lane == 0)
+    move_bookmark(team, in, bookmarks + row, ascend(at).node, trail, best.cutoff);
+    if (team.lane == 0)
         unfinished[atomic_inc(&outbox->unfinished)] = row;
 }
 

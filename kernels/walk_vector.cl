@@ -61,6 +61,17 @@ INLINE uint settle_ties(search in, cursor at, tickets *open, keys found, neighbo
     return next;
 }
 
+/* Boxes that only tie with the bound are for the walk, which can put them in order. */
+INLINE bool worth_flushing(search in, const tickets *trail, uint cutoff)
+{
+    bool worth = false;
+    for (uint depth = 0; depth < in.levels - 1; depth++) {
+        tickets copy = trail[depth];
+        worth |= well_within(take_next(&copy), cutoff);
+    }
+    return worth;
+}
+
 GROUP_KERNEL walk(WALK_ARGUMENTS)
 {
     const search in = SEARCH;
@@ -91,7 +102,8 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
             }
 
             if (next > best.cutoff) {
-                if (at.depth == 0 || tiles_read >= budget)
+                if (at.depth == 0 || (tiles_read >= budget && is_leaf(in, at) &&
+                                      worth_flushing(in, trail, best.cutoff)))
                     break;
                 at = ascend(at);
                 open = trail[at.depth];
@@ -106,8 +118,10 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
         }
         if (traces)
             traces[row] = (struct trace){WALK_VECTOR, DEPTH, turn, tiles_read};
-        if (at.depth > 0 && move_bookmark(in, bookmarks + row, ascend(at).node, trail, best.cutoff))
+        if (at.depth > 0) {
+            move_bookmark(in, bookmarks + row, ascend(at).node, trail, best.cutoff);
             unfinished[atomic_inc(&outbox->unfinished)] = row;
+        }
     }
 }
 

@@ -164,9 +164,8 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
     if (trace.walk != trial->walk || trace.depth != tuning->depths[depth_for(tuning, expected.k)].k)
         return FAIL(error, ERROR_DEVICE, "walk %u of depth %u ran", trace.walk, trace.depth);
     bool flushed = rig->path.flushing == CHOICE_ALWAYS;
-    if (exceeds(trace.tiles, flushed ? TILE : trial->tile_limit) ||
-        (!flushed && trace.leaves > 0) || exceeds(trace.leaves, trial->leaf_limit) ||
-        exceeds(trace.octets, trial->octet_limit))
+    if (exceeds(trace.tiles, trial->tile_limit) || (!flushed && trace.leaves > 0) ||
+        exceeds(trace.leaves, trial->leaf_limit) || exceeds(trace.octets, trial->octet_limit))
         return FAIL(error, ERROR_DEVICE,
                     "of %u tiles it walked %u, then flushed %u leaves to %u octets",
                     rig->tree->shape.tiles, trace.tiles, trace.leaves, trace.octets);

@@ -21,7 +21,7 @@ struct trial {
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */
-    uint32_t tile_limit;  /* in a walk to the end */
+    uint32_t tile_limit;  /* in a walk */
     uint32_t leaf_limit;  /* in a flush */
     uint32_t octet_limit; /* that pass its filter */
     bool must_flush;      /* at least one query, when it is forced to */

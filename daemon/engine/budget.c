@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* The costliest queries of a batch read about this many times the mean. */
-#define TAIL 4
-
 uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
                     const struct effort *effort, const struct batch_size *batch)
 {
@@ -14,11 +11,13 @@ uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
     double tiles = fmin(effort->tiles * growth, shape->tiles);
     double pairs = queries * fmin(effort->leaves * growth, shape->leaves);
 
-    double walk = fmax(queries * tiles, fmin(TAIL, queries) * tiles * costs->lone_tile);
-    double flush = costs->rounds + queries * costs->query * growth + pairs * costs->pair +
+    /* A batch ends with its costliest query, which is about this many times the mean. */
+    double tail = 1 + log(queries) / 3;
+    double walk = tiles * (queries + tail * costs->lone_tile);
+    double flush = tail * costs->rounds + queries * growth * costs->query + pairs * costs->pair +
                    fmin(pairs, shape->leaves) * costs->leaf;
     if (flush < walk)
         return ONE_LEAF;
-    /* By then, one query has taken as long as the rest and a flush's rounds together. */
-    return (uint32_t)fmin(TAIL * tiles + (walk + costs->rounds) / costs->lone_tile, NO_BUDGET);
+    /* By then, one query has taken as long as the batch and a flush together. */
+    return (uint32_t)fmin(ONE_LEAF + (walk + flush) / costs->lone_tile, NO_BUDGET);
 }

@@ -64,9 +64,7 @@ static bool filter(const struct trip *trip, size_t pairs)
     const struct toolkit *toolkit = &resident->toolkit;
     const cl_mem *arrays = trip->slot->device;
     bool halved = toolkit->filter_kind == FILTER_HALVES;
-    return trip_launch_search(trip, toolkit->filter, FILTER_LEAVES,
-                              halved ? &toolkit->tuning->half_filter
-                                     : &toolkit->tuning->exact_filter,
+    return trip_launch_search(trip, toolkit->filter, FILTER_LEAVES, toolkit->filter_grid,
                               most_jobs(pairs, resident->shape.leaves),
                               ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(arrays[JOBS]),
                                         ARGUMENT(arrays[SEATS]), ARGUMENT(arrays[MARKS]),

@@ -9,6 +9,10 @@
 /* The most builds of one walk, each for a range of k. */
 #define MAX_DEPTHS 3
 
+/* From this many matrix steps on, few teams fit a compute unit. They then share more of what it has
+ * cached of a leaf if they are all of one work-group. */
+#define WIDE_STEPS 8
+
 struct path {
     enum walk walk;
     enum choice rotation; /* of the tree, to its principal axes */
@@ -40,9 +44,10 @@ struct tuning {
         uint32_t k; /* the largest that it serves; ascending, up to MAX_K */
         struct grid grid;
     } depths[MAX_DEPTHS];
-    struct grid route, enlist, buffers, exact_filter, half_filter;
-    uint32_t queries_per_unit; /* that a compute unit works on at once */
-    uint32_t worth_routing;    /* the smallest batch that gains by it */
+    struct grid route, enlist, buffers, exact_filter;
+    struct grid half_filters[2]; /* for rows narrower than WIDE_STEPS, and the rest */
+    uint32_t queries_per_unit;   /* that a compute unit works on at once */
+    uint32_t worth_routing;      /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */
     uint32_t half_dimensions;  /* and in which float16 is worth its memory */

@@ -33,7 +33,8 @@ static bool perform(struct device *device, const struct resident *resident, cons
         return false;
     const struct depth *depths = resident->toolkit.tuning->depths;
     for (int i = 0; i < MAX_DEPTHS && depths[i].k > 0; i++) {
-        struct ask ask = {.k = depths[i].k, .first_own = 0};
+        struct ask ask = {
+            .reach = key_within(resident->shape.type, 1), .k = depths[i].k, .first_own = 0};
         memset(batch_add(&slot->batch, row_size, 1, ask), 0, row_size);
     }
     bool ok = search_batch(&(struct trip){slot, resident, path, error});

@@ -52,8 +52,8 @@ static bool pack_halves(struct resident *resident, struct device *device, cl_com
         ARGUMENT(resident->halves),
         {0},
     };
-    const struct launch launch = {FILTER_PACK, shape->leaves,
-                                  resident->toolkit.tuning->half_filter.group, arguments};
+    const struct launch launch = {FILTER_PACK, shape->leaves, resident->toolkit.filter_grid->group,
+                                  arguments};
     return opencl_ok(status, ADMITTING, error) &&
            program_launch(resident->toolkit.filter, queue, &launch, error);
 }

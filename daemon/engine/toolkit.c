@@ -95,9 +95,11 @@ static bool get_flush(struct toolkit *toolkit, const struct order *order, bool v
         get_searcher(order, vector ? &enlist_vector : &enlist_lanes, &tuning->enlist, true, "");
     if (toolkit->enlist == NULL)
         return false;
-    toolkit->filter = toolkit->filter_kind == FILTER_HALVES
-                          ? get_searcher(order, &filter_halves, &tuning->half_filter, false, "")
-                          : get_searcher(order, &filter_exact, &tuning->exact_filter, false, "");
+    bool halved = toolkit->filter_kind == FILTER_HALVES;
+    bool wide = HALF_STEPS(order->shape->dimensions) >= WIDE_STEPS;
+    toolkit->filter_grid = halved ? &tuning->half_filters[wide] : &tuning->exact_filter;
+    toolkit->filter = get_searcher(order, halved ? &filter_halves : &filter_exact,
+                                   toolkit->filter_grid, false, "");
     return toolkit->filter != NULL;
 }
 

@@ -35,6 +35,7 @@ enum filter {
 struct toolkit {
     const struct tuning *tuning;
     enum filter filter_kind;
+    const struct grid *filter_grid;
     struct program *route;
     struct program *walks[MAX_DEPTHS];         /* by the tuning's depths */
     struct program *enlist, *buffers, *filter; /* unless there is no filter */

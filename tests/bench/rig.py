@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +56,6 @@ class Rig:
         say(f"FAILED {message}")
         self.failures.append(message)
 
-    @cached_property
-    def _engine_takes_seconds(self) -> bool:
-        return "--seconds" in self.launcher.output("knnd-bench-engine", "--help")
-
     def engine(
         self, points: Path, queries: Path, k: int = K, batch: int | None = None, share: float = 0.25
     ) -> Record:
@@ -68,8 +63,7 @@ class Rig:
         words = [points, queries, "-k", k, "--device", self.launcher.device]
         if batch is not None:
             words += ["--batch", batch]
-        if self._engine_takes_seconds:
-            words += ["--seconds", share * self.seconds]
+        words += ["--seconds", share * self.seconds]
         return dict(self.launcher.json("knnd-bench-engine", *words))
 
     def batch_for(self, workload: Workload) -> int | None:

@@ -10,7 +10,15 @@ from programs import Daemon
 from wire import Client, RefusedError, table
 
 PATHS = [
-    f"{walk},{way}" for walk in ("vector", "portable", "ptx") for way in ("routed", "unrouted")
+    "vector,unrouted,unflushed",
+    "vector,routed,flushed,rotated",
+    "portable,routed,unflushed",
+    "portable,unrouted,flushed,halved",
+    "ptx,routed,unflushed",
+    "ptx,unrouted,unflushed,rotated",
+    "ptx,unrouted,flushed,unhalved",
+    "ptx,routed,flushed,halved",
+    "ptx,routed,flushed,halved,rotated",
 ]
 
 

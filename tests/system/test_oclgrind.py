@@ -15,7 +15,8 @@ def test_kernels_under_oclgrind(tmp_path):
     checks = ["--data-races", "--check-api", "--log", log]
     # Inlining leaves hints about aliasing that oclgrind does not know.
     no_inlining = ["--build-options", "-Dalways_inline=noinline"]
-    done = run("oclgrind", *checks, *no_inlining, kernels, "*/miniature")
+    cache = {"CACHE_DIRECTORY": str(tmp_path)}  # its key cannot see those options
+    done = run("oclgrind", *checks, *no_inlining, kernels, "*/miniature", env=cache)
     assert "Oclgrind" in done.stdout
     assert done.stdout.count("OK ]") == 4
     assert log.read_text() == ""  # its exit status says nothing

@@ -1,4 +1,4 @@
-foreach name, needs : {'proto': proto, 'index': check, 'batcher': service}
+foreach name, needs : {'proto': proto, 'index': check, 'planning': check, 'batcher': service}
   program = executable('test-' + name, 'test_@0@.c'.format(name), dependencies: [needs, cmocka])
   test(name, program, suite: 'unit', timeout: 300)
 endforeach

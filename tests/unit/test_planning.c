@@ -1,0 +1,158 @@
+/* What the engine chooses by itself: a tree's axes, and a batch's budget. */
+#include "tests/testing.h"
+
+#include <math.h>
+
+#include "daemon/check/sample.h"
+#include "daemon/engine/budget.h"
+#include "daemon/index/basis.h"
+#include "proto/util/random.h"
+
+static struct points draw(enum scalar type, uint32_t dimensions, enum sample sample, uint32_t rows)
+{
+    struct points points = {.type = type, .dimensions = dimensions};
+    struct error error;
+    uint64_t random = 5;
+    require(sample_append(&points, sample, rows, true, &random, &error));
+    return points;
+}
+
+/* Gershgorin's bound on the square of the stored axes' norm. */
+static double norm_squared(const struct points *points, const void *basis)
+{
+    double most = 0;
+    for (size_t a = 1; a < BASIS_ROW; a++) {
+        double row = 0;
+        for (size_t b = 1; b < BASIS_ROW; b++) {
+            double dot = 0;
+            for (size_t j = 0; j < points->dimensions; j++)
+                dot += scalar_get(points->type, basis, j * BASIS_ROW + a) *
+                       scalar_get(points->type, basis, j * BASIS_ROW + b);
+            row += fabs(dot);
+        }
+        require(isfinite(row));
+        most = fmax(most, row);
+    }
+    return most;
+}
+
+/* docs/exactness.md rests on this. */
+static void no_basis_lengthens_a_vector(void **state)
+{
+    (void)state;
+    static const uint32_t dimensions[] = {1, 5, MAX_AXES, 40}, rows[] = {0, 1, 3, 3000};
+    double basis[40 * BASIS_ROW];
+    for (size_t i = 0; i < COUNT(dimensions) * COUNT(rows) * SAMPLES * 2; i++) {
+        struct points points = draw(i % 2, dimensions[i / 2 % 4], i / 32, rows[i / 8 % 4]);
+        require(basis_find(&points, basis));
+        assert_true(norm_squared(&points, basis) < 1 - 7 * 0x1p-11);
+        assert_true(norm_squared(&points, basis) > 0.99);
+        points_clear(&points);
+    }
+}
+
+static bool is_rotated(const struct points *points)
+{
+    return tree_plan(points, CHOICE_FREE, 2).rotated;
+}
+
+/* Like magnitudes: each row has a brightness that all its columns share. */
+static struct points correlated(void)
+{
+    struct points points = draw(SCALAR_F32, 8, SAMPLE_NOISE, 100000);
+    uint64_t random = 6;
+    for (size_t row = 0; row < points.count; row++) {
+        float brightness = (float)(60 * random_unit(&random));
+        for (size_t j = 0; j < 8; j++)
+            ((float *)points.values)[row * 8 + j] += brightness;
+    }
+    return points;
+}
+
+static void only_correlated_columns_are_rotated(void **state)
+{
+    (void)state;
+    struct points noise = draw(SCALAR_F32, 8, SAMPLE_NOISE, 100000), points = correlated();
+    assert_false(is_rotated(&noise));
+    assert_true(tree_plan(&noise, CHOICE_ALWAYS, 1).rotated);
+    assert_true(is_rotated(&points));
+    assert_false(tree_plan(&points, CHOICE_NEVER, 1).rotated);
+
+    /* Catalogues mark missing values so. */
+    for (size_t row = 0; row < points.count; row += 100)
+        ((float *)points.values)[row * 8 + row / 100 % 8] = -999;
+    assert_true(is_rotated(&points));
+    points_clear(&noise);
+    points_clear(&points);
+}
+
+static void what_rotation_would_blur_is_not_rotated(void **state)
+{
+    (void)state;
+    struct points repeated = correlated(), apart = correlated();
+    float *values = repeated.values;
+    for (size_t row = 0; row < repeated.count; row += 5)
+        memmove(values + row * 8, values, 8 * sizeof *values);
+    assert_false(is_rotated(&repeated));
+
+    for (size_t at = 0; at < (size_t)apart.count * 8 / 3; at++)
+        ((float *)apart.values)[at] += 50000;
+    assert_false(is_rotated(&apart));
+    points_clear(&repeated);
+    points_clear(&apart);
+}
+
+static uint32_t budget(const struct tree *tree, enum walk walk, uint32_t queries)
+{
+    const struct batch_size batch = {.queries = queries, .results = queries * EFFORT_K};
+    return budget_for(&walk_tuning(walk)->costs, &tree->shape, &tree->effort, &batch);
+}
+
+static void only_hard_trees_are_flushed_at_once(void **state)
+{
+    (void)state;
+    struct error error;
+    struct points low = draw(SCALAR_F32, 3, SAMPLE_NOISE, 200000);
+    struct points high = draw(SCALAR_F32, 32, SAMPLE_NOISE, 200000);
+    struct tree *easy = tree_build(&low, false, 2, NULL, &error);
+    struct tree *hard = tree_build(&high, false, 2, NULL, &error);
+    require(easy != NULL && hard != NULL);
+    for (enum walk walk = 0; walk < WALKS; walk++) {
+        assert_int_equal(budget(hard, walk, 1), ONE_LEAF);
+        assert_int_equal(budget(hard, walk, 100000), ONE_LEAF);
+        /* A typical query finishes, and a lone one that meets the whole tree does not. */
+        assert_in_range(budget(easy, walk, 1), 2 * TILE, easy->shape.tiles / 4);
+        assert_true(budget(easy, walk, 100000) > budget(easy, walk, 1));
+    }
+    tree_destroy(easy);
+    tree_destroy(hard);
+    points_clear(&low);
+    points_clear(&high);
+}
+
+static void a_path_is_forced_by_words(void **state)
+{
+    (void)state;
+    const struct device_info cpu = {.name = "a CPU"};
+    struct path path;
+    struct error error;
+    assert_true(path_choose(&path, &cpu, "portable,unrotated,flushed,unhalved", &error));
+    assert_true(path.walk == WALK_PORTABLE && path.rotation == CHOICE_NEVER &&
+                path.routing == CHOICE_FREE && path.flushing == CHOICE_ALWAYS &&
+                path.halves == CHOICE_NEVER);
+    assert_false(path_choose(&path, &cpu, "ptx", &error));
+    assert_false(path_choose(&path, &cpu, "routed,un", &error));
+    assert_contains(error.message, "no search path 'un'");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_basis_lengthens_a_vector),
+        cmocka_unit_test(only_correlated_columns_are_rotated),
+        cmocka_unit_test(what_rotation_would_blur_is_not_rotated),
+        cmocka_unit_test(only_hard_trees_are_flushed_at_once),
+        cmocka_unit_test(a_path_is_forced_by_words),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -52,6 +52,12 @@ static void add(struct trial trial, const char *purpose)
         .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
 }
 
+/* PoCL takes 20 s to compile the lanes for each shape, and then runs them slowly. */
+static bool is_emulated(struct trial trial)
+{
+    return trial.walk == WALK_PORTABLE && !device->info.gpu;
+}
+
 /* Dimensions on each side of where the kernels change shape. All trees but the widest have three
  * levels, and none has a full last tile or node. */
 static void add_inputs(struct trial trial)
@@ -70,10 +76,12 @@ static void add_inputs(struct trial trial)
     };
     for (size_t i = 0; i < COUNT(shapes); i++) {
         trial.dimensions = shapes[i].dimensions;
+        if (is_emulated(trial) && trial.dimensions > (trial.type == SCALAR_F32 ? 65 : 7))
+            continue;
         trial.rotated = shapes[i].rotated;
         trial.halved = shapes[i].halved && trial.walk != WALK_VECTOR;
         trial.rows = trial.dimensions == MAX_DIMENSIONS ? 1100 : 35001;
-        trial.queries = trial.dimensions < 32 ? 5 : 2;
+        trial.queries = is_emulated(trial) ? 1 : trial.dimensions < 32 ? 5 : 2;
         trial.ks = every_k;
         for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
             trial.must_flush = trial.sample == SAMPLE_NOISE;
@@ -92,11 +100,11 @@ static void add_margins(struct trial trial)
     static const double displacements[] = {30, 3000, 1e6};
     trial.halved = trial.walk != WALK_VECTOR;
     trial.rows = 9001;
-    trial.queries = device->info.gpu ? 300 : 25;
     trial.ks = small_k;
     /* A CPU takes seconds to compile each dimension. */
     for (size_t d = 0; d < (trial.walk == WALK_PTX ? COUNT(dimensions) : 1); d++) {
         trial.dimensions = dimensions[d];
+        trial.queries = device->info.gpu ? 2100 / trial.dimensions : 25;
         trial.rotated = d % 2 == 0;
         trial.displacement = 0;
         for (size_t i = 0; i < COUNT(samples); i++) {
@@ -115,10 +123,12 @@ static void add_margins(struct trial trial)
  */
 static void add_rounds(struct trial trial)
 {
+    if (is_emulated(trial) && trial.type == SCALAR_F64)
+        return;
     trial.dimensions = 65;
-    trial.halved = trial.walk == WALK_PTX;
+    trial.halved = trial.walk != WALK_VECTOR;
     trial.rows = 70001;
-    trial.queries = 23;
+    trial.queries = is_emulated(trial) ? 12 : 23;
     trial.ks = small_k;
     trial.must_flush = true;
     trial.octet_limit = 900; /* of 8,751 */

@@ -24,13 +24,19 @@ static struct index *index_at(struct list *link)
     return CONTAINER_OF(link, struct index, in_catalogue);
 }
 
+static void unlist(struct catalogue *catalogue, struct index *index)
+{
+    list_remove(&index->in_catalogue);
+    index->listed = false;
+    catalogue->count--;
+}
+
 void catalogue_clear(struct catalogue *catalogue)
 {
     LIST_EACH (link, &catalogue->indexes) {
-        list_remove(link);
+        unlist(catalogue, index_at(link));
         index_release(index_at(link));
     }
-    catalogue->count = 0;
 }
 
 static void dispose(struct job *job)
@@ -154,12 +160,6 @@ bool index_reserve(struct index *index, const struct tree_shape *shape, struct e
     return fits;
 }
 
-static void unlist(struct catalogue *catalogue, struct index *index)
-{
-    list_remove(&index->in_catalogue);
-    catalogue->count--;
-}
-
 void index_commit(struct index *index)
 {
     pthread_mutex_lock(&index->catalogue->lock);
@@ -182,6 +182,7 @@ static struct index *enlist(struct catalogue *catalogue, struct index *index)
     overtake(catalogue, index->name, &index->in_catalogue);
     list_remove(&index->in_catalogue);
     list_append(place, &index->in_catalogue);
+    index->listed = true;
     index->references++;
     catalogue->count++;
     if (old != NULL)

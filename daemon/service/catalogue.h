@@ -12,6 +12,7 @@
 /* One generation of an index. Its upload fills it in; once published, it never changes, and lives
  * until the catalogue and the last search have let go of it. */
 struct index {
+    atomic_bool listed; /* its name leads to it; a holder may read this without the lock */
     char name[MAX_NAME + 1];
     uint64_t generation;
     char **columns;

@@ -5,12 +5,9 @@
 
 static struct lease *find_current(struct desk *desk, const char *name)
 {
-    uint64_t changes = desk->service->changes_begun;
     LIST_EACH (link, &desk->leases) {
         struct lease *lease = CONTAINER_OF(link, struct lease, in_desk);
-        if (lease->changes != changes)
-            list_remove(link);
-        else if (strcmp(lease->index->name, name) == 0)
+        if (lease->index->listed && strcmp(lease->index->name, name) == 0)
             return lease;
     }
     return NULL;
@@ -23,9 +20,7 @@ static struct lease *create(struct desk *desk, const char *name, struct error *e
         error_no_memory(error);
         return NULL;
     }
-    /* A change under way has begun but not ended, so a lease made during one is never current. */
-    *lease = (struct lease){.changes = desk->service->changes_ended};
-    lease->index = catalogue_find(&desk->service->catalogue, name, error);
+    *lease = (struct lease){.index = catalogue_find(&desk->service->catalogue, name, error)};
     if (lease->index == NULL) {
         free(lease);
         return NULL;
@@ -51,14 +46,4 @@ void lease_release(struct lease *lease)
     list_remove(&lease->in_desk);
     index_release(lease->index);
     free(lease);
-}
-
-void leases_suspend(struct service *service)
-{
-    service->changes_begun++;
-}
-
-void leases_resume(struct service *service)
-{
-    service->changes_ended++;
 }

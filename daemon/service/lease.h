@@ -8,16 +8,11 @@
 struct lease {
     struct index *index;
     size_t holders;
-    uint64_t changes; /* the catalogue's, when the name was looked up */
     struct list in_desk;
 };
 
 /* Returns a lease on the index that has this name now, or NULL. */
 struct lease *lease_take(struct desk *desk, const char *name, struct error *error);
 void lease_release(struct lease *lease);
-
-/* These go around whatever may drop or replace an index, so that no loop goes on finding it. */
-void leases_suspend(struct service *service);
-void leases_resume(struct service *service);
 
 #endif

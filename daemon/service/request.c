@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "daemon/base/log.h"
-#include "daemon/service/lease.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/search.h"
 #include "daemon/service/upload.h"
@@ -118,13 +117,8 @@ static bool info(struct session *session, const Knnd__Request *request, struct e
 static bool drop(struct session *session, const Knnd__Request *request, struct error *error)
 {
     const char *name = request->drop->name;
-    struct service *service = session->desk->service;
-    if (!names_check_index(name, error))
-        return false;
-    leases_suspend(service);
-    bool dropped = catalogue_drop(&service->catalogue, name, error);
-    leases_resume(service);
-    if (!dropped)
+    if (!names_check_index(name, error) ||
+        !catalogue_drop(&session->desk->service->catalogue, name, error))
         return false;
     log_line("dropped %s", name);
     return done(session, request);

@@ -39,8 +39,7 @@ struct service {
     /* Every request reads these, so they share no cache line with what is often written. */
     struct service_options options;
     struct engine *engine;
-    uint64_t (*now)(void);                         /* the clock, in nanoseconds */
-    _Atomic uint64_t changes_begun, changes_ended; /* to the catalogue: see lease.h */
+    uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
     struct pool *builders, *janitor;
     struct runner *runners[ENGINE_SLOTS];

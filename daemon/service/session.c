@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "daemon/service/lease.h"
 #include "daemon/service/reply.h"
 #include "proto/util/clock.h"
 
@@ -106,16 +105,6 @@ static void resume_stalled(struct session *session)
     }
 }
 
-static struct frame *arrive(struct service *service, struct task *task, bool *more)
-{
-    if (task->upload_id == 0)
-        return task->kind->arrive(task, more);
-    leases_suspend(service); /* a commit publishes its index as it arrives */
-    struct frame *reply = task->kind->arrive(task, more);
-    leases_resume(service);
-    return reply;
-}
-
 void sessions_deliver(struct desk *desk)
 {
     struct list tasks;
@@ -131,7 +120,7 @@ void sessions_deliver(struct desk *desk)
             continue;
         }
         bool more;
-        session_send(session, arrive(desk->service, task, &more));
+        session_send(session, task->kind->arrive(task, &more));
         if (more) {
             list_append(&session->stalled, link);
             resume_stalled(session);

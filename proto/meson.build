@@ -1,4 +1,5 @@
-protobuf_c = dependency('libprotobuf-c')
+# An older one copies a submessage before frame.c sees it, and would take a filler for an array.
+protobuf_c = dependency('libprotobuf-c', version: '>= 1.4.0')
 
 schema = files('knnd.proto')
 messages = custom_target(

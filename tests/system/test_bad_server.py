@@ -1,5 +1,6 @@
 """libknnd, through knn, against a server that misbehaves."""
 
+import itertools
 import socket
 import struct
 import threading
@@ -26,11 +27,13 @@ def reply(request, **fields):
 
 
 @contextmanager
-def serving(answer):
-    """A server for one client. `answer` gives the bytes for a query, or None to hang up."""
+def serving(*answers):
+    """Serves one connection with each answer: the bytes for a query, or None to hang up."""
 
-    def serve():
+    def serve(answer, *later):
         connection = listener.accept()[0]
+        if later:
+            threading.Thread(target=serve, args=later, daemon=True).start()
         with connection, connection.makefile("rb") as stream, suppress(ConnectionError):
             while header := stream.read(4):
                 request = Request.FromString(stream.read(*struct.unpack("<I", header)))
@@ -42,7 +45,7 @@ def serving(answer):
                 connection.sendall(data)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=serve, daemon=True)
+        thread = threading.Thread(target=serve, args=answers, daemon=True)
         thread.start()
         yield f"127.0.0.1:{listener.getsockname()[1]}"
         thread.join()
@@ -85,6 +88,26 @@ def test_a_bad_reply_is_an_error_and_never_an_answer(kind):
     done = ask(answer, status=1)
     assert why in done.stderr
     assert done.stdout == ""
+
+
+@pytest.mark.parametrize("load", [[], ["--rate", 100]])
+def test_a_benchmark_checks_the_answers_that_it_timed(here, load):
+    def nearest(id):
+        return neighbours(
+            counts=struct.pack("I", 1), ids=struct.pack("I", id), distances=struct.pack("f", 3)
+        )
+
+    def bench(timed, status):
+        replies = itertools.chain([nearest(0)], itertools.repeat(timed))  # the first warms up
+        with serving(nearest(0), lambda request: next(replies)(request)) as address:
+            words = ["bench", "mock", "queries.csv", "-k", 1, "--seconds", 0.05, *load]
+            return knn("--server", address, *words, status=status)
+
+    (here / "queries.csv").write_text("3\n")
+    assert "asking again" in bench(nearest(0), status=0).stdout
+    wrong = bench(nearest(1), status=1)
+    assert "wrong answer" in wrong.stderr
+    assert wrong.stdout == ""
 
 
 def test_a_silent_server_times_out():

@@ -274,7 +274,7 @@ def test_a_set_rate_does_not_wait_for_answers(faulty, device, here):
     (here / "queries.csv").write_text("1,0\n")
     bench = ["bench", "line", "queries.csv", "-k", 1, "--seconds", 1]
     slow = faulty.json(*bench, "--rate", 0.1, "--connections", 4)
-    assert (slow["requests"], slow["missed"]) == (1, 0)
+    assert (slow["requests"], slow["missed"], slow["checked"]) == (1, 0, 1)
     flood = faulty.json(*bench, "--rate", 1e8)
     assert flood["requests"] + flood["missed"] == 1e8 > flood["requests"]
     assert flood["p99_us"] > 500_000  # all were due almost at once
@@ -317,10 +317,11 @@ def test_both_benchmarks_check_what_they_time(daemon):
     assert daemon.json("stats")["queries"] - before == (report["requests"] + 3) * 150
     assert report["queries_per_s"] == pytest.approx(report["requests"] * 150 / report["seconds"])
     assert 0 < report["p50_us"] <= report["p99_us"]
+    assert 16 < report["checked"] <= 64
     assert (report["checked_by"], daemon.json(*bench)["checked_by"]) == ("scan", "asking again")
     assert "wrong answer" in daemon.knn(*bench, "--verify", "others.npy", status=1).stderr
 
     engine = run(BUILD / "knnd-bench-engine", "points.npy", "queries.npy", "-k", 5, "--json")
     alone = json.loads(engine.stdout)
-    assert (alone["device"], alone["queries"], alone["checked"]) == (report["device"], 100, 64)
+    assert (alone["device"], alone["queries"], alone["checked"]) == (report["device"], 100, 16)
     assert alone["queries_per_s"] == pytest.approx(100 / alone["seconds"], rel=1e-6)

@@ -42,6 +42,19 @@ static double percentile(const struct outcome *outcome, size_t percent)
     return round(10.0 * outcome->latencies[rank]) / 10;
 }
 
+/* The sample is drawn with repeats, and a short run has little to draw from. */
+static size_t distinct_queries(const struct witnesses *witnesses)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < witnesses->answers.rows; i++) {
+        size_t first = 0;
+        while (witnesses->queries[first] != witnesses->queries[i])
+            first++;
+        count += first == i;
+    }
+    return count;
+}
+
 static void report(const struct server *server, const struct options *options,
                    struct outcome *outcome, bool scanned)
 {
@@ -54,7 +67,7 @@ static void report(const struct server *server, const struct options *options,
                        percentile(outcome, 50), "p99_us", percentile(outcome, 99), "requests",
                        (json_int_t)outcome->requests, "missed", (json_int_t)outcome->missed,
                        "seconds", outcome->seconds, "checked",
-                       (json_int_t)outcome->witnesses.answers.rows, "checked_by",
+                       (json_int_t)distinct_queries(&outcome->witnesses), "checked_by",
                        scanned ? "scan" : "asking again")),
         options->json);
 }

@@ -5,7 +5,7 @@ import resource
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -108,6 +108,28 @@ def test_loops_that_cannot_start_are_an_error():
     failed = knnd("--listen", "127.0.0.1:0", "--loops", 200, status=1, preexec_fn=limit_files)
     assert "(--loops): too many open files" in failed.stderr
     assert "listening" not in failed.stderr
+
+
+def test_out_of_descriptors_it_turns_new_clients_away_and_recovers():
+    def connect(stack):
+        with suppress(ConnectionError):
+            client = stack.enter_context(Client(daemon, greet=False))
+            client.send(hello={"version": 1})
+            return client.next_reply()
+
+    with Daemon() as daemon, Client(daemon) as client:
+        client.load("one", [(0, 0)])
+        sockets = daemon.sockets()
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (100, hard))
+        with ExitStack() as stack:
+            welcomes = [connect(stack) for _ in range(150)]
+            assert welcomes[0] and not welcomes[-1]
+            assert client.query("one", [(0, 1)], 1).row(0) == ([0], [1])
+            eventually(lambda: "too many open files" in daemon.log)
+        eventually(lambda: daemon.sockets() == sockets)
+        with Client(daemon) as newcomer:
+            assert newcomer.names() == ["one"]
 
 
 @pytest.mark.parametrize("busy_poll", [0, 20_000])

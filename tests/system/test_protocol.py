@@ -144,6 +144,24 @@ def test_a_long_query_is_checked_and_converted_throughout(client, dtype):
         client.query("pair", points, 1)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_arrays_at_any_offset_and_the_longest_numbers(client, dtype):
+    first_row = 2**64 - 3
+    for length in range(1, 9):
+        name = "n" * length
+        client.load(name, PAIR)
+        for row in (0, first_row):  # 10 bytes are too long for a view
+            answers = client.query(name, np.array(PAIR, dtype), 2, first_row=row, with_keys=True)
+            assert answers.ids.tolist() == [0, 1, 1, 0]
+            assert (answers.distances.tolist(), answers.keys.tolist()) == ([0, 5] * 2, [0, 25] * 2)
+
+
+def test_a_second_body_replaces_the_first(client):
+    second = Request(**query(k=2)).SerializeToString()
+    request = client.send(**query(max_distance=1), suffix=second)
+    assert client.answers(request).row(0) == ([0, 1], [0, 5])
+
+
 def test_a_newer_client_is_told_our_version(daemon):
     with Client(daemon, greet=False) as client:
         welcome = client.call(hello={"version": 7}, suffix=UNKNOWN_FIELD).welcome

@@ -3,6 +3,7 @@
 import math
 import socket
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -141,6 +142,47 @@ def test_every_loop_sees_a_change_at_once_though_searches_are_open(faulty, devic
             with pytest.raises(RefusedError, match="NOT_FOUND"):
                 client.query("line", [(42, 0)], 1)
         assert client.answers(old).ids.tolist() == [0]
+
+
+@pytest.mark.parametrize("busy_poll", [0, 200])
+def test_replacements_amid_every_kind_of_client(busy_poll):
+    """Version n of "clock" is the point n, so each answer tells which version gave it."""
+    versions, acknowledged = 60, 0
+
+    def ask(rows):
+        with Client(daemon) as client:
+            sent = []
+            while acknowledged < versions:
+                sent.append((acknowledged, client.start_query("clock", np.zeros((rows, 1)), 1)))
+                if len(sent) > 3:  # so that its loop always has a search open
+                    least, request = sent.pop(0)
+                    distances = client.answers(request).distances
+                    assert len(distances) == rows
+                    assert distances.min() == distances.max() >= least
+
+    def vanish():
+        while acknowledged < versions:
+            with Client(daemon) as client:
+                client.start_query("clock", np.zeros((5000, 1)), 1, timeout_ms=1)
+                client.send(cancel={"id": client.start_query("clock", [(0,)], 1)})
+                client.send(upload_commit={"upload": client.upload("other", [(0,)])})
+                client.start_query("clock", [(0,)], 1)
+
+    with Daemon("--busy-poll", busy_poll) as daemon, Client(daemon) as loader:
+        index = loader.load("clock", [(0,)])
+        with ThreadPoolExecutor(5) as pool:
+            others = [pool.submit(ask, rows) for rows in (1, 1, 100, 5000)] + [pool.submit(vanish)]
+            try:
+                while acknowledged < versions:
+                    loader.load("clock", [(acknowledged + 1,)])
+                    acknowledged += 1
+            finally:
+                acknowledged = versions
+            for each in others:
+                each.result()
+        eventually(lambda: loader.stats()["connections"] == 1)
+        idle = {"open_requests": 0, "device_bytes": len(loader.names()) * index.device_bytes}
+        eventually(lambda: idle.items() <= loader.stats().items())
 
 
 def test_other_indexes_answer_during_a_build(faulty, device):

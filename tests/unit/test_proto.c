@@ -8,6 +8,7 @@
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
 #include "proto/text.h"
+#include "proto/util/random.h"
 #include "proto/view.h"
 
 static struct frame *piece_of(size_t size)
@@ -100,48 +101,70 @@ static void a_message_cannot_swell(void **state)
     arena_clear(&arena);
 }
 
-/* Returns the view, having checked it against protobuf-c's reading of the same bytes. */
-static const void *view_checked(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
-                                const ProtobufCMessageDescriptor *body, const uint8_t *bytes,
-                                size_t size)
+/* A Request or a Reply, and the body that is viewed in it. */
+struct envelope {
+    const ProtobufCMessageDescriptor *descriptor, *body;
+    unsigned field; /* that holds the body */
+};
+
+static const struct envelope of_query = {&knnd__request__descriptor, &knnd__query__descriptor,
+                                         KNND__REQUEST__BODY_QUERY};
+static const struct envelope of_neighbours = {
+    &knnd__reply__descriptor, &knnd__neighbours__descriptor, KNND__REPLY__BODY_NEIGHBOURS};
+
+/* NULL if it has another, or none. */
+static const ProtobufCMessage *body_of(const struct envelope *envelope, const void *message)
 {
-    struct arena other = {0};
-    const ProtobufCMessage *view = view_unpack(arena, descriptor, body, bytes, size);
-    const ProtobufCMessage *copy = arena_unpack(&other, descriptor, bytes, size);
-    require((view == NULL) == (copy == NULL));
-    if (view != NULL) {
-        struct frame *viewed = frame_pack(view), *copied = frame_pack(copy);
-        require(viewed != NULL && copied != NULL && viewed->size == copied->size);
-        assert_memory_equal(viewed->bytes, copied->bytes, viewed->size);
-        free(viewed);
-        free(copied);
-    }
-    arena_clear(&other);
-    return view;
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(envelope->descriptor, envelope->field);
+    const uint32_t *chosen = (const void *)((const char *)message + field->quantifier_offset);
+    const ProtobufCMessage *const *body = (const void *)((const char *)message + field->offset);
+    return *chosen == field->id ? *body : NULL;
 }
 
-/* Tries every truncation and every change of one byte. `array` is where the body has its array. */
-static void check_views(const ProtobufCMessage *message, const ProtobufCMessageDescriptor *body,
-                        size_t array)
+static void assert_alike(const struct envelope *envelope, const ProtobufCMessage *view,
+                         const ProtobufCMessage *copy)
+{
+    struct frame *viewed = frame_pack(view), *copied = frame_pack(copy);
+    require(viewed != NULL && copied != NULL && viewed->size == copied->size);
+    assert_memory_equal(viewed->bytes, copied->bytes, viewed->size);
+    free(viewed);
+    free(copied);
+    if (body_of(envelope, view) != NULL)
+        assert_ptr_equal(arena_find_nul(body_of(envelope, view)),
+                         arena_find_nul(body_of(envelope, copy)));
+}
+
+/* Checks a view against protobuf-c's reading of the same bytes. Returns whether it was read in
+ * place, which takes a far smaller budget than protobuf-c is given. */
+static bool check_view(const struct envelope *envelope, const uint8_t *bytes, size_t size)
+{
+    static struct arena ours, theirs;      /* reused, as a loop's is */
+    uint8_t *exact = malloc(MAX(size, 1)); /* so that a sanitizer sees any read beyond it */
+    require(exact != NULL);
+    memcpy(exact, bytes, size);
+    const void *view = view_unpack(&ours, envelope->descriptor, envelope->body, exact, size);
+    const void *copy = arena_unpack(&theirs, envelope->descriptor, exact, size);
+    require((view == NULL) == (copy == NULL));
+    if (view != NULL)
+        assert_alike(envelope, view, copy);
+    free(exact);
+    return ours.budget < theirs.budget;
+}
+
+/* Tries every truncation and every change of one byte. */
+static void check_views(const struct envelope *envelope, const ProtobufCMessage *message)
 {
     uint8_t bytes[128];
     size_t size = protobuf_c_message_pack(message, bytes);
-    struct arena arena = {0};
+    assert_true(check_view(envelope, bytes, size));
     for (size_t at = 0; at < size; at++) {
-        view_checked(&arena, message->descriptor, body, bytes, at);
+        check_view(envelope, bytes, at);
         for (int change = 0; change < 256; change++) {
             bytes[at]++;
-            view_checked(&arena, message->descriptor, body, bytes, size);
+            check_view(envelope, bytes, size);
         }
     }
-
-    const char *view = view_checked(&arena, message->descriptor, body, bytes, size);
-    require(view != NULL);
-    size_t offset = protobuf_c_message_descriptor_get_field(message->descriptor, 3)->offset;
-    const char *inner = *(const char *const *)(view + offset); /* every body shares that place */
-    const ProtobufCBinaryData *borrowed = (const void *)(inner + array);
-    assert_in_range((uintptr_t)borrowed->data, (uintptr_t)bytes, (uintptr_t)(bytes + size));
-    arena_clear(&arena);
 }
 
 static void a_view_agrees_with_protobuf_c(void **state)
@@ -163,7 +186,7 @@ static void a_view_agrees_with_protobuf_c(void **state)
     request.id = request.timeout_ms = 70000;
     request.body_case = KNND__REQUEST__BODY_QUERY;
     request.query = &query;
-    check_views(&request.base, &knnd__query__descriptor, offsetof(Knnd__Query, coordinates));
+    check_views(&of_query, &request.base);
 
     Knnd__Neighbours piece = KNND__NEIGHBOURS__INIT;
     piece.generation = piece.first_row = 5;
@@ -173,7 +196,95 @@ static void a_view_agrees_with_protobuf_c(void **state)
     reply.id = reply.more = 1;
     reply.body_case = KNND__REPLY__BODY_NEIGHBOURS;
     reply.neighbours = &piece;
-    check_views(&reply.base, &knnd__neighbours__descriptor, offsetof(Knnd__Neighbours, ids));
+    check_views(&of_neighbours, &reply.base);
+}
+
+struct scribble {
+    uint8_t bytes[4096];
+    size_t size;
+};
+
+static bool rarely(uint64_t *random)
+{
+    return random_below(random, 32) == 0;
+}
+
+static void scribble_varint(struct scribble *to, uint64_t value, uint64_t *random)
+{
+    size_t padding = rarely(random) ? random_below(random, 10) : 0;
+    for (; value >= 0x80 || padding-- > 0; value >>= 7)
+        to->bytes[to->size++] = (uint8_t)(value | 0x80);
+    to->bytes[to->size++] = (uint8_t)value;
+}
+
+static void scribble_noise(struct scribble *to, size_t size, uint64_t *random)
+{
+    while (size-- > 0)
+        to->bytes[to->size++] = rarely(random) ? 0 : (uint8_t)random_next(random);
+}
+
+static unsigned wire_type_of(const ProtobufCFieldDescriptor *field)
+{
+    switch (field->type) {
+    case PROTOBUF_C_TYPE_FIXED64:
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return PROTOBUF_C_WIRE_TYPE_64BIT;
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_BYTES:
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    default:
+        return PROTOBUF_C_WIRE_TYPE_VARINT;
+    }
+}
+
+/* Fields in any order and number; now and then one that is unknown, mistyped or over-long. */
+static void scribble_message(struct scribble *to, const struct envelope *envelope,
+                             const ProtobufCMessageDescriptor *descriptor, uint64_t *random)
+{
+    bool outer = descriptor == envelope->descriptor;
+    for (size_t count = random_below(random, outer ? 4 : 9); count > 0; count--) {
+        const ProtobufCFieldDescriptor *field =
+            &descriptor->fields[random_below(random, descriptor->n_fields)];
+        if (field->type == PROTOBUF_C_TYPE_MESSAGE && !rarely(random))
+            field = protobuf_c_message_descriptor_get_field(descriptor, envelope->field);
+        uint64_t id = field->id + (rarely(random) ? UINT64_C(1) << random_below(random, 34) : 0);
+        uint64_t wire_type = rarely(random) ? random_below(random, 8) : wire_type_of(field);
+        scribble_varint(to, id << 3 | wire_type, random);
+
+        if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) {
+            uint64_t bits = random_next(random);
+            scribble_varint(to, bits << bits % 64 >> random_below(random, 64), random);
+        } else if (wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
+            scribble_noise(to, wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4, random);
+        } else {
+            struct scribble inner = {.size = 0};
+            if (field->descriptor == envelope->body)
+                scribble_message(&inner, envelope, envelope->body, random);
+            else
+                scribble_noise(&inner, random_below(random, 20), random);
+            scribble_varint(to, inner.size + rarely(random), random);
+            memcpy(to->bytes + to->size, inner.bytes, inner.size);
+            to->size += inner.size;
+        }
+    }
+}
+
+static void a_view_agrees_on_any_encoding(void **state)
+{
+    (void)state;
+    enum {
+        ROUNDS = 100000
+    };
+    uint64_t random = 1;
+    size_t in_place = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        const struct envelope *envelope = round % 2 ? &of_query : &of_neighbours;
+        struct scribble scribble = {.size = 0};
+        scribble_message(&scribble, envelope, envelope->descriptor, &random);
+        in_place += check_view(envelope, scribble.bytes, scribble.size);
+    }
+    assert_in_range(in_place, ROUNDS / 4, ROUNDS * 3 / 4);
 }
 
 static void addresses(void **state)
@@ -219,6 +330,7 @@ int main(void)
         cmocka_unit_test(the_limit_is_inclusive),
         cmocka_unit_test(a_message_cannot_swell),
         cmocka_unit_test(a_view_agrees_with_protobuf_c),
+        cmocka_unit_test(a_view_agrees_on_any_encoding),
         cmocka_unit_test(addresses),
         cmocka_unit_test(plain_text),
     };

@@ -17,6 +17,7 @@ index = declare_dependency(
   link_with: static_library(
     'index',
     'index/basis.c',
+    'index/boxes.c',
     'index/build.c',
     'index/effort.c',
     'index/plan.c',

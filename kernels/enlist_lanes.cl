@@ -101,7 +101,7 @@ INLINE uint claim_together(lanes team, local uint shares[TEAMS + 1], global stru
     return lanes_from(team, shares[TEAMS] + before_own, 0);
 }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void enlist(ENLIST_ARGUMENTS)
+GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
 {
     LANES_BEGIN(team);
     TRAIL_BEGIN(trail);
@@ -115,6 +115,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void enlist(ENLIST_ARG
     global struct bookmark *mark = bookmarks + row;
     query_place place;
     load_place(&place, in, row);
+    note_effort(&place, quota * TILE);
     neighbour bound = stored_bound(in, question_of(in, row));
 
     wish_list list = {wishes[team_in_group()], 0, 0, resume(team, in, mark, trail, &place, bound)};
@@ -123,7 +124,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void enlist(ENLIST_ARG
     if (spare)
         return;
 
-    bool granted = pair<capacity, more = list.leaves> 0;
+    bool granted = pair < capacity;
+    bool more = list.leaves > 0;
     if (team.lane == 0)
         note_pairs(mark, pair, granted ? list.leaves : 0, bound);
     if (granted && more) {

@@ -24,6 +24,7 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
         global struct bookmark *mark = bookmarks + row;
         query_place place;
         load_place(&place, in, row);
+        note_effort(&place, quota * TILE);
         neighbour bound = stored_bound(in, question_of(in, row));
 
         tickets trail[MAX_LEVELS - 1];
@@ -51,7 +52,8 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
         }
 
         uint first_pair = atomic_add(&tally->claimed, wanted);
-        bool granted = first_pair<capacity, more = wanted> 0;
+        bool granted = first_pair < capacity;
+        bool more = wanted > 0;
         note_pairs(mark, first_pair, granted ? wanted : 0, bound);
         if (granted && more) {
             for (uint i = 0; i < wanted; i++)

@@ -43,7 +43,7 @@ INLINE void sift(search in, global const struct bookmark *bookmarks, uint leaf,
     }
 }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void filter(FILTER_ARGUMENTS)
+GROUP_KERNEL filter(FILTER_ARGUMENTS)
 {
     for (uint number = get_group_id(0); number < tally->jobs; number += get_num_groups(0)) {
         job mine = job_of(jobs[number]);

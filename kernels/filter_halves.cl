@@ -39,8 +39,6 @@
 
 /* A frame is a leaf's centre, and then its scale. Its halves are [tile][step][lane]. */
 #define FRAME (DIMENSIONS + 1)
-#define HALVES_ARGUMENTS(access) \
-    global access real *restrict frames, global access uint4 *restrict halves
 
 INLINE float2 scaled(global const real *frame, global const real *point, uint stride, uint column)
 {
@@ -117,8 +115,8 @@ INLINE void pack_point(global uint4 *halves, global const real *frame, global co
 }
 
 /* A work-group packs a leaf. */
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-pack(global const real *restrict tiles, uint point_count, HALVES_ARGUMENTS())
+GROUP_KERNEL pack(global const real *restrict tiles, uint point_count, global real *restrict frames,
+                  global uint4 *restrict halves)
 {
     local real reaches[GROUP];
     size_t number = get_group_id(0);
@@ -278,8 +276,7 @@ INLINE void sift(lanes team, local float2 *table, meeting at, uint first, const 
 }
 
 /* 32 lanes take a job. */
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void filter(FILTER_ARGUMENTS,
-                                                                      HALVES_ARGUMENTS(const))
+GROUP_KERNEL filter(FILTER_ARGUMENTS)
 {
     LANES_BEGIN(team);
     MATRIX_BEGIN(table);

@@ -1,4 +1,4 @@
-/* For kernels whose work-items each take their own elements of an array.
+/* Work-groups of a fixed size, and their shares of an array.
  *
  * Defines: GROUP, the work-group's size. */
 #ifndef KERNELS_GROUPS_H

@@ -9,7 +9,8 @@
  * after that one at its depth are never read.
  *
  * The boxes of a rotated tree enclose the points' places along a few principal axes. Its tiles
- * hold the original coordinates, like any other's. */
+ * hold the original coordinates, like any other's, and its nodes above the leaves have plain boxes
+ * as well. */
 #ifndef KERNELS_LAYOUT_H
 #define KERNELS_LAYOUT_H
 
@@ -68,6 +69,7 @@ struct __attribute__((aligned(16))) pair {
     uint32_t row;
 };
 
+/* The most counters that share the size of one buffer. */
 #define MAX_STRIPES 8U
 
 /* The most pairs of one query in one round. */
@@ -75,7 +77,7 @@ struct __attribute__((aligned(16))) pair {
 
 /* A job is a leaf and up to this many of the queries in its buffer. */
 #define JOB 64U
-#define JOB_BITS 7U
+#define JOB_BITS 7U /* for a count of 1 to JOB */
 
 /* An octet is a quarter of a tile. A filter's verdict on a pair is a word for each quarter, in
  * which bit 31 - t marks that octet of tile t as one that may hold a neighbour. */

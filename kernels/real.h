@@ -20,6 +20,7 @@ typedef double16 real16;
 typedef ulong bits;
 #define as_bits as_ulong
 #define as_real as_double
+#define as_signed as_long
 #define REAL_EPSILON DBL_EPSILON
 #define REAL_MIN DBL_MIN
 #define HIGH_WORD(key) as_uint2(key).y
@@ -32,6 +33,7 @@ typedef float16 real16;
 typedef uint bits;
 #define as_bits as_uint
 #define as_real as_float
+#define as_signed as_int
 #define REAL_EPSILON FLT_EPSILON
 #define REAL_MIN FLT_MIN
 #define HIGH_WORD(key) as_uint(key)

@@ -11,6 +11,7 @@
 #ifndef KERNELS_ROUNDS_H
 #define KERNELS_ROUNDS_H
 
+#include "groups.h"
 #include "search.h"
 
 /* The walk reads leaves until it has read `budget` tiles. If any boxes are still open then, it
@@ -28,11 +29,13 @@
     ROUND_ARGUMENTS, uint quota, uint capacity, uint stripes, global struct tally *tally, \
         global struct pair *restrict pairs, global uint *restrict unfinished, uint listed
 
-/* A seat is (pair, row), and a job (first seat, leaf over its count of seats). */
+/* A seat is (pair, row), and a job (first seat, leaf over its count of seats). The last two are
+ * null for the exact filter. */
 #define FILTER_ARGUMENTS                                                       \
     SEARCH_ARGUMENTS, global const struct tally *restrict tally,               \
         global const uint2 *restrict jobs, global const uint2 *restrict seats, \
-        global uint *restrict marks
+        global uint *restrict marks, global const real *restrict frames,       \
+        global const uint4 *restrict halves
 
 #define MERGE_ARGUMENTS \
     ROUND_ARGUMENTS, global const uint *restrict pair_leaves, global const uint *restrict marks

@@ -20,18 +20,20 @@
 #endif
 
 /* Each such kernel starts with these, and gathers them by SEARCH. `traces` may be null. */
-#define SEARCH_ARGUMENTS                                                                         \
-    global const real *restrict tiles, global const uint *restrict ids,                          \
-        global const real *restrict boxes, global const uint *restrict box_ids, uint tile_count, \
-        uint levels, uint first_leaf, global const real *restrict inbox, uint query_count,       \
-        uint asks_at, uint ask_count, global const real *restrict places,                        \
-        global struct batch_header *restrict outbox, uint result_count,                          \
+#define SEARCH_ARGUMENTS                                                                        \
+    global const real *restrict tiles, global const uint *restrict ids,                         \
+        global const real *restrict boxes, global const uint *restrict box_ids,                 \
+        global const real *restrict plain_boxes, uint tile_count, uint levels, uint first_leaf, \
+        uint far_blur, global const real *restrict inbox, uint query_count, uint asks_at,       \
+        uint ask_count, global const real *restrict places,                                     \
+        global struct batch_header *restrict outbox, uint result_count,                         \
         global struct bookmark *restrict bookmarks, global struct trace *restrict traces
 
 typedef struct {
-    global const real *tiles, *boxes;
+    global const real *tiles, *boxes, *plain_boxes;
     global const uint *ids, *box_ids;
     uint tile_count, levels, first_leaf;
+    uint far_blur; /* the high word of the blur of a query that is far from the points */
     global const real *queries;
     global const real *places; /* of a rotated tree's queries: [query][axis, then the blur] */
     global const struct ask *asks;
@@ -40,10 +42,10 @@ typedef struct {
     global uint *found_ids;
 } search;
 
-#define SEARCH                                                                               \
-    ((search){tiles, boxes, ids, box_ids, tile_count, levels, first_leaf, inbox, places,     \
-              (global const struct ask *)((global const ulong *)inbox + asks_at), ask_count, \
-              (global bits *)(outbox + 1),                                                   \
+#define SEARCH                                                                                   \
+    ((search){tiles, boxes, plain_boxes, ids, box_ids, tile_count, levels, first_leaf, far_blur, \
+              inbox, places, (global const struct ask *)((global const ulong *)inbox + asks_at), \
+              ask_count, (global bits *)(outbox + 1),                                            \
               (global uint *)((global bits *)(outbox + 1) + result_count)})
 
 /* ---- Neighbours ---- */
@@ -161,29 +163,45 @@ INLINE void load_query(query_row *query, search in, uint row)
 #endif
 }
 
-/* Where a query lies among the boxes, and where the chain of its key to a box starts. A rotated
- * one starts below zero by its blur, so that it too never exceeds the key of a point within. */
+/* Where a query lies among the boxes. */
 #if ROTATED
 typedef struct {
-    real at[AXES + 1];
+    real at[AXES];
+    real blur; /* its key to a box starts this far below zero */
+    uint row;
+    bool wary;
 } query_place;
 
 #define EACH_AXIS UNROLL
-#define BOX_KEY_START(place) (-(place)->at[AXES])
 
 INLINE void load_place(query_place *place, search in, uint row)
 {
+    global const real *stored = in.places + (size_t)row * (AXES + 1);
     UNROLL
-    for (uint axis = 0; axis <= AXES; axis++)
-        place->at[axis] = in.places[(size_t)row * (AXES + 1) + axis];
+    for (uint axis = 0; axis < AXES; axis++)
+        place->at[axis] = stored[axis];
+    place->blur = stored[AXES];
+    place->row = row;
+    place->wary = HIGH_WORD(place->blur) > in.far_blur;
 }
 #else
 typedef query_row query_place;
 
 #define EACH_AXIS EACH_DIMENSION
-#define BOX_KEY_START(place) ((real)0)
 #define load_place load_query
 #endif
+
+/* Rotated boxes barely prune for a query that is far from the points, or beside many duplicates.
+ * So one that is far, or has met this many tiles, is wary: above the leaves, it heeds their plain
+ * boxes too. */
+#define WARY_TILES 512
+
+INLINE void note_effort(query_place *place, uint tiles)
+{
+#if ROTATED
+    place->wary |= tiles > WARY_TILES;
+#endif
+}
 
 /* ---- Nodes ---- */
 

@@ -5,16 +5,36 @@
 #include "lanes.h"
 #include "rounds.h"
 
-INLINE bits box_key(lanes team, search in, cursor at, const query_place *place)
+INLINE real box_step(real key, global const real *sides, uint j, real coordinate)
+{
+    real nearest = fmin(fmax(coordinate, sides[2 * j * TILE]), sides[(2 * j + 1) * TILE]);
+    return KEY_STEP(key, nearest, coordinate);
+}
+
+INLINE real box_chain(lanes team, search in, cursor at, const query_place *place, real key)
 {
     global const real *sides = in.boxes + team.lane + (size_t)at.node * (AXES * 2 * TILE);
-    real key = BOX_KEY_START(place);
     EACH_AXIS
-    for (uint j = 0; j < AXES; j++) {
-        real nearest = fmin(fmax(place->at[j], sides[2 * j * TILE]), sides[(2 * j + 1) * TILE]);
-        key = KEY_STEP(key, nearest, place->at[j]);
+    for (uint j = 0; j < AXES; j++)
+        key = box_step(key, sides, j, place->at[j]);
+    return key;
+}
+
+INLINE bits box_key(lanes team, search in, cursor at, const query_place *place)
+{
+#if ROTATED
+    real plain = 0;
+    if (place->wary && !is_leaf(in, at)) {
+        global const real *sides =
+            in.plain_boxes + team.lane + (size_t)at.node * (DIMENSIONS * 2 * TILE);
+        _Pragma("unroll 2") for (uint j = 0; j < DIMENSIONS; j++) plain =
+            box_step(plain, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j]);
     }
-    return as_bits(ROTATED && key < 0 ? 0 : key);
+    /* As integers, so that -0 cannot win: its bits would be beyond every bound. */
+    return max(as_signed(box_chain(team, in, at, place, -place->blur)), as_signed(plain));
+#else
+    return as_bits(box_chain(team, in, at, place, 0));
+#endif
 }
 
 /* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million

@@ -3,7 +3,6 @@
 #ifndef KERNELS_TREE_VECTOR_H
 #define KERNELS_TREE_VECTOR_H
 
-#include "groups.h"
 #include "rounds.h"
 
 /* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
@@ -20,22 +19,42 @@ typedef union {
     uint lanes[TILE];
 } tickets;
 
-INLINE keys box_keys(search in, cursor at, const query_place *place)
+INLINE void box_step(keys *sum, global const real16 *sides, uint j, real16 coordinate)
+{
+    for (uint h = 0; h < 2; h++) {
+        real16 above_low = GREATER(coordinate, sides[4 * j + h]);
+        real16 nearest = LESSER(above_low, sides[4 * j + 2 + h]);
+        sum->halves[h] = KEY_STEP(sum->halves[h], nearest, coordinate);
+    }
+}
+
+INLINE keys box_chains(search in, cursor at, const query_place *place, real16 start)
 {
     global const real16 *sides = (global const real16 *)in.boxes + (size_t)at.node * (AXES * 4);
-    keys sum = {{(real16)BOX_KEY_START(place), (real16)BOX_KEY_START(place)}};
+    keys sum = {{start, start}};
     EACH_AXIS
-    for (uint j = 0; j < AXES; j++) {
-        real16 q = place->at[j];
-        for (uint h = 0; h < 2; h++) {
-            real16 above_low = GREATER(q, sides[4 * j + h]);
-            real16 nearest = LESSER(above_low, sides[4 * j + 2 + h]);
-            sum.halves[h] = KEY_STEP(sum.halves[h], nearest, q);
-        }
-    }
-    for (uint h = 0; ROTATED && h < 2; h++)
-        sum.halves[h] = GREATER(sum.halves[h], (real16)0);
+    for (uint j = 0; j < AXES; j++)
+        box_step(&sum, sides, j, place->at[j]);
     return sum;
+}
+
+INLINE keys box_keys(search in, cursor at, const query_place *place)
+{
+#if ROTATED
+    keys plain = {{(real16)0, (real16)0}}, sum = box_chains(in, at, place, -place->blur);
+    if (place->wary && !is_leaf(in, at)) {
+        global const real16 *sides =
+            (global const real16 *)in.plain_boxes + (size_t)at.node * (DIMENSIONS * 4);
+        for (uint j = 0; j < DIMENSIONS; j++)
+            box_step(&plain, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j]);
+    }
+    /* This way round, -0 cannot win: its bits would be beyond every bound. */
+    for (uint h = 0; h < 2; h++)
+        sum.halves[h] = GREATER(sum.halves[h], plain.halves[h]);
+    return sum;
+#else
+    return box_chains(in, at, place, 0);
+#endif
 }
 
 /* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million

@@ -8,8 +8,6 @@
 #include "shortlist_many.h"
 #endif
 
-#define LANES_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-
 INLINE bool is_ours(question asked)
 {
     return asked.k > SHALLOW && asked.k <= DEPTH;
@@ -52,7 +50,7 @@ INLINE bool worth_flushing(lanes team, search in, local const uint *trail, uint 
 
 /* Goes down the tree nearest box first, and leaves a box once it cannot hold anything that comes
  * before the k-th best so far: the bound. */
-LANES_KERNEL walk(WALK_ARGUMENTS)
+GROUP_KERNEL walk(WALK_ARGUMENTS)
 {
     LANES_BEGIN(team);
     TRAIL_BEGIN(trail);
@@ -94,6 +92,7 @@ LANES_KERNEL walk(WALK_ARGUMENTS)
         if (!is_leaf(in, at)) {
             *top = ticket == next ? SPENT : ticket;
             top += GROUP;
+            note_effort(&place, tiles_read);
             at = descend(at, next);
             ticket = ticket_for(team, box_key(team, in, at, &place));
             continue;
@@ -117,7 +116,7 @@ LANES_KERNEL walk(WALK_ARGUMENTS)
 }
 
 /* Each lane takes a word of marks, and all stack their octets, to be read four at a time. */
-LANES_KERNEL merge(MERGE_ARGUMENTS)
+GROUP_KERNEL merge(MERGE_ARGUMENTS)
 {
     LANES_BEGIN(team);
     SHORTLIST_BEGIN(best);

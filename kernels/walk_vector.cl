@@ -109,6 +109,7 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
                 open = trail[at.depth];
             } else if (!is_leaf(in, at)) {
                 trail[at.depth] = open;
+                note_effort(&place, tiles_read);
                 at = descend(at, next);
                 open = tickets_for(box_keys(in, at, &place));
             } else {

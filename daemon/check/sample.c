@@ -1,14 +1,16 @@
 #include "daemon/check/sample.h"
 
+#include <float.h>
 #include <math.h>
 
+#include "daemon/index/basis.h"
 #include "proto/util/random.h"
 
 const char *sample_name(enum sample sample)
 {
     static const char *const names[SAMPLES] = {
         "noise",  "lattice",  "duplicates", "sorted", "offset", "underflow",
-        "scales", "outliers", "columns",    "sheet",  "shell",
+        "scales", "outliers", "columns",    "sheet",  "shell",  "brink",
     };
     return names[sample];
 }
@@ -53,6 +55,12 @@ static void set_length(const struct points *points, void *values, double length)
                    scalar_get(points->type, values, column) * length / sqrt(square));
 }
 
+static double brink(const struct points *points)
+{
+    double smallest = points->type == SCALAR_F32 ? FLT_MIN : DBL_MIN;
+    return sqrt(BLUR(0, points->dimensions, 0, smallest)) / AXIS_LENGTH;
+}
+
 bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool for_index,
                    uint64_t *random, struct error *error)
 {
@@ -68,6 +76,8 @@ bool sample_append(struct points *points, enum sample sample, uint32_t rows, boo
                             random));
         if (sample == SAMPLE_SHELL)
             set_length(points, &values, for_index ? 3 : 1e-6);
+        if (sample == SAMPLE_BRINK)
+            set_length(points, &values, for_index ? 0 : brink(points));
         if (for_index && sample == SAMPLE_SCALES && row % 7 == 3)
             scalar_set(points->type, &values, random_below(random, points->dimensions), NAN);
         if (!points_append(points, &values, 1, for_index, error))

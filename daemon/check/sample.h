@@ -16,6 +16,7 @@ enum sample {
     SAMPLE_COLUMNS,    /* each column on a scale of its own */
     SAMPLE_SHEET,      /* thin, and tilted against every column */
     SAMPLE_SHELL,      /* points around the queries, all at the same distance but for rounding */
+    SAMPLE_BRINK,      /* one place, and queries whose rotated key to it is 0, give or take */
     SAMPLES,
 };
 

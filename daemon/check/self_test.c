@@ -23,7 +23,8 @@ bool self_test(struct device *device, enum walk walk, struct error *error)
             trial.rotated = trial.dimensions > MAX_AXES;
             trial.halved = trial.dimensions >= walk_tuning(walk)->half_dimensions;
             for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++, trial.seed++) {
-                bool subnormal = trial.sample == SAMPLE_UNDERFLOW || trial.sample == SAMPLE_SCALES;
+                bool subnormal = trial.sample == SAMPLE_UNDERFLOW ||
+                                 trial.sample == SAMPLE_SCALES || trial.sample == SAMPLE_BRINK;
                 if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals) {
                     skipped++;
                 } else if (trial_run(device, &trial, error)) {

@@ -46,7 +46,7 @@ static bool set_up(struct rig *rig, struct device *device, struct error *error)
                              .traced = true};
     struct batch_size *size = &plan.capacity;
     for (const uint32_t *k = trial->ks; *k > 0; k++) {
-        size->asks += ASK_KINDS;
+        size->asks += ASK_KINDS + trial->queries;
         size->queries += ASK_KINDS * trial->queries;
         size->results += ASK_KINDS * trial->queries * *k;
     }
@@ -100,40 +100,50 @@ static double boundary_for(const struct rig *rig, const void *coordinates, uint3
 }
 
 /* Adds an ask to the batch, and scans for its answers. */
-static bool add_ask(struct rig *rig, enum ask_kind kind, uint32_t k, struct error *error)
+static void add_ask(struct rig *rig, const char *coordinates, uint32_t count, uint32_t k,
+                    double radius, uint32_t first_own)
 {
-    const struct trial *trial = rig->trial;
+    enum scalar type = rig->trial->type;
     struct batch *batch = &rig->slot->batch;
     size_t row_size = points_row_size(&rig->points);
-    uint32_t count = trial->queries;
-    uint32_t first_own = NO_ID;
-
-    points_clear(&rig->queries);
-    if (!sample_append(&rig->queries, trial->sample, count, false, &rig->random, error))
-        return false;
-    for (size_t at = 0; at < (size_t)count * trial->dimensions; at++)
-        scalar_set(trial->type, rig->queries.values, at,
-                   scalar_get(trial->type, rig->queries.values, at) + trial->displacement);
-    if (kind == ASK_SELF && trial->rows > 0) {
-        count = count < trial->rows ? count : trial->rows;
-        first_own = (uint32_t)random_below(&rig->random, trial->rows - count + 1);
-        tree_read_rows(rig->tree, first_own, count, rig->queries.values);
-    }
-    double radius = kind == ASK_WITHIN ? boundary_for(rig, rig->queries.values, k) : INFINITY;
-
     struct batch_size before = batch->used;
-    struct ask ask = {.reach = key_within(trial->type, radius), .k = k, .first_own = first_own};
-    char *coordinates = batch_add(batch, row_size, count, ask);
-    memcpy(coordinates, rig->queries.values, count * row_size);
+    struct ask ask = {.reach = key_within(type, radius), .k = k, .first_own = first_own};
+    memcpy(batch_add(batch, row_size, count, ask), coordinates, count * row_size);
 
     for (uint32_t i = 0; i < count; i++) {
         struct scan_query query = {coordinates + i * row_size, k, radius,
                                    first_own == NO_ID ? NO_ID : first_own + i};
         uint32_t first = before.results + i * k;
         uint32_t found =
-            scan_nearest(&rig->points, &query, rig->true_keys + first * scalar_size(trial->type),
+            scan_nearest(&rig->points, &query, rig->true_keys + first * scalar_size(type),
                          rig->true_ids + first);
         rig->expected[before.queries + i] = (struct expectation){k, first, found};
+    }
+}
+
+static bool add_asks(struct rig *rig, enum ask_kind kind, uint32_t k, struct error *error)
+{
+    const struct trial *trial = rig->trial;
+    struct points *queries = &rig->queries;
+    points_clear(queries);
+    if (!sample_append(queries, trial->sample, trial->queries, false, &rig->random, error))
+        return false;
+    size_t step = trial->sideways ? trial->dimensions : 1;
+    for (size_t at = 0; at < (size_t)queries->count * trial->dimensions; at += step)
+        scalar_set(trial->type, queries->values, at,
+                   scalar_get(trial->type, queries->values, at) + trial->displacement);
+
+    if (kind == ASK_WITHIN) {
+        for (size_t i = 0; i < queries->count; i++)
+            add_ask(rig, points_row(queries, i), 1, k, boundary_for(rig, points_row(queries, i), k),
+                    NO_ID);
+    } else if (kind == ASK_SELF && trial->rows > 0) {
+        uint32_t count = MIN(queries->count, trial->rows);
+        uint32_t first_own = (uint32_t)random_below(&rig->random, trial->rows - count + 1);
+        tree_read_rows(rig->tree, first_own, count, queries->values);
+        add_ask(rig, queries->values, count, k, INFINITY, first_own);
+    } else {
+        add_ask(rig, queries->values, queries->count, k, INFINITY, NO_ID);
     }
     return true;
 }
@@ -236,15 +246,16 @@ bool trial_run(struct device *device, const struct trial *trial, struct error *e
         .walk = trial->walk,
         .flushing = CHOICE_ALWAYS,
         .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
+        .least_budget = trial->budget,
         .traced = true,
     };
 
     bool ok = set_up(&rig, device, error);
     for (const uint32_t *k = trial->ks; ok && *k > 0; k++) {
         for (enum ask_kind kind = 0; ok && kind < ASK_KINDS; kind++)
-            ok = add_ask(&rig, kind, *k, error);
+            ok = add_asks(&rig, kind, *k, error);
     }
-    /* Routing and flushing do not meet, so the seed may choose which run is routed. */
+    /* The seed chooses which run is routed. */
     bool odd = trial->seed % 2 == 1;
     ok = ok && run_and_check(&rig, odd, false, error) && run_and_check(&rig, !odd, true, error);
     tear_down(&rig);

@@ -15,9 +15,11 @@ struct trial {
     uint32_t rows;
     uint32_t queries;    /* for each k and each kind of ask */
     const uint32_t *ks;  /* ended by 0; they share one batch */
-    double displacement; /* of the queries from the points, along every axis */
+    double displacement; /* of the queries from the points, along every axis... */
+    bool sideways;       /* ...or only the first */
     uint64_t seed;
-    uint32_t pairs; /* in a round of a flush, if not the usual number */
+    uint32_t budget; /* of the walk before a flush, if more than a leaf */
+    uint32_t pairs;  /* in a round of a flush, if not the usual number */
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */

@@ -1,12 +1,13 @@
 #include "daemon/engine/engine.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "daemon/engine/rehearsal.h"
 #include "daemon/engine/search.h"
 #include "proto/util/list.h"
 
-/* The rest is for the slots, the driver and the kernels. */
+/* Of what the slots leave. The rest is for the driver and the kernels. */
 #define PERCENT_FOR_INDEXES 85
 /* Where the device's memory is the host's, builds need it too: about three times their index. */
 #define PERCENT_IF_SHARED 25
@@ -76,14 +77,20 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         return NULL;
     }
     const struct device_info *info = &device->info;
+    uint64_t most_points = MIN(info->memory / (sizeof(float) + sizeof(uint32_t)), MAX_ROWS);
+    const struct slot_plan plan = {
+        .capacity = batch_capacity,
+        .leaves = (uint32_t)(most_points / LEAF + 1),
+        .pairs = slot_pairs_for(info),
+    };
+    uint64_t rest = info->memory - MIN(ENGINE_SLOTS * slot_size(&plan), info->memory);
     self->device = device;
     self->path = *path;
     self->engine = (struct engine){
         .name = info->name,
         .gpu = info->gpu,
         .has_f64 = info->has_f64,
-        .memory = info->memory / 100 *
-                  (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
+        .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
         .width = info->units * walk_tuning(path->walk)->queries_per_unit,
         .rotation = path->rotation,
@@ -95,11 +102,6 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         .destroy = destroy,
     };
 
-    const struct slot_plan plan = {
-        .capacity = batch_capacity,
-        .leaves = tree_shape(SCALAR_F32, 1, MAX_ROWS, false).leaves,
-        .pairs = slot_pairs_for(info),
-    };
     for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
         self->slots[i] = slot_create(device, &plan, error);
         if (self->slots[i] == NULL) {

@@ -12,8 +12,9 @@
 struct sweep {
     cl_mem rows, next_rows;
     cl_uint count, quota;
-    cl_uint first;  /* of those that have yet to have theirs */
-    cl_uint listed; /* in `next_rows` */
+    double pairs_each; /* to expect */
+    cl_uint first;     /* of those that have yet to have theirs */
+    cl_uint listed;    /* in `next_rows` */
 };
 
 static cl_uint stripes_for(const struct trip *trip)
@@ -63,13 +64,11 @@ static bool filter(const struct trip *trip, size_t pairs)
     const struct resident *resident = trip->resident;
     const struct toolkit *toolkit = &resident->toolkit;
     const cl_mem *arrays = trip->slot->device;
-    bool halved = toolkit->filter_kind == FILTER_HALVES;
     return trip_launch_search(trip, toolkit->filter, FILTER_LEAVES, toolkit->filter_grid,
                               most_jobs(pairs, resident->shape.leaves),
                               ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(arrays[JOBS]),
                                         ARGUMENT(arrays[SEATS]), ARGUMENT(arrays[MARKS]),
-                                        halved ? ARGUMENT(resident->frames) : (struct argument){0},
-                                        ARGUMENT(resident->halves)));
+                                        ARGUMENT(resident->frames), ARGUMENT(resident->halves)));
 }
 
 static bool merge(const struct trip *trip, const struct sweep *sweep, cl_uint count)
@@ -84,9 +83,8 @@ static bool merge(const struct trip *trip, const struct sweep *sweep, cl_uint co
 static bool run_sweep(const struct trip *trip, struct sweep *sweep)
 {
     size_t capacity = trip->slot->pair_capacity;
-    double pairs_each = 2 * trip->resident->effort.leaves;
     while (sweep->first < sweep->count) {
-        double fitting = ceil((double)capacity / fmin(fmax(pairs_each, 1), sweep->quota));
+        double fitting = ceil((double)capacity / fmin(fmax(sweep->pairs_each, 1), sweep->quota));
         cl_uint count = (cl_uint)fmin(fitting, MIN(sweep->count - sweep->first, MOST_IN_A_ROUND));
         const struct tally *tally = enlist(trip, sweep, count);
         if (tally == NULL)
@@ -97,7 +95,7 @@ static bool run_sweep(const struct trip *trip, struct sweep *sweep)
             return false;
         sweep->first += count;
         sweep->listed += tally->unfinished;
-        pairs_each = HEADROOM * tally->claimed / count;
+        sweep->pairs_each = HEADROOM * tally->claimed / count;
     }
     return true;
 }
@@ -110,6 +108,7 @@ bool flush_run(const struct trip *trip, uint32_t count)
         .next_rows = trip->slot->device[ORDER],
         .count = count,
         .quota = tuning->first_quota,
+        .pairs_each = tuning->first_quota,
     };
     /* The nearest leaves tighten a bound most, so the first rounds take few. */
     while (sweep.count > 0) {
@@ -120,6 +119,7 @@ bool flush_run(const struct trip *trip, uint32_t count)
             .next_rows = sweep.rows,
             .count = sweep.listed,
             .quota = MIN(sweep.quota * tuning->quota_growth, MAX_QUOTA),
+            .pairs_each = sweep.pairs_each * tuning->quota_growth,
         };
     }
     return true;

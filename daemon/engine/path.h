@@ -17,9 +17,10 @@ struct path {
     enum walk walk;
     enum choice rotation; /* of the tree, to its principal axes */
     enum choice routing;
-    enum choice flushing; /* if always, the walk stops after one leaf */
-    enum choice halves;   /* whether the flush filters in float16 */
-    bool traced;          /* which the slot must have room for */
+    enum choice flushing;  /* if always, the walk stops after one leaf... */
+    uint32_t least_budget; /* ...or this many tiles */
+    enum choice halves;    /* whether the flush filters in float16 */
+    bool traced;           /* which the slot must have room for */
 };
 
 /* How many work-groups a kernel gets. */

@@ -9,6 +9,7 @@
 struct source {
     const char *text;
     const char *kernels[MAX_KERNELS]; /* launched by their position here */
+    bool has_lanes;                   /* it includes kernels/lanes.h */
 };
 
 struct argument {

@@ -1,5 +1,6 @@
 #include "daemon/engine/rehearsal.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,6 +39,7 @@ static bool perform(struct device *device, const struct resident *resident, cons
         memset(batch_add(&slot->batch, row_size, 1, ask), 0, row_size);
     }
     bool ok = search_batch(&(struct trip){slot, resident, path, error});
+    assert(!ok || slot->header_is_zero == (path->flushing == CHOICE_NEVER)); /* it did flush */
     slot_destroy(slot);
     return ok;
 }

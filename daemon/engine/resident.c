@@ -1,6 +1,7 @@
 #include "daemon/engine/resident.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/engine/program.h"
 
@@ -11,6 +12,19 @@ size_t resident_size(const struct device_info *device, const struct tree_shape *
 {
     bool halved = toolkit_filter(device, shape, path) == FILTER_HALVES;
     return shape->size + (halved ? frames_size(shape) + halves_size(shape) : 0);
+}
+
+/* A far query is twice as far from the centre as any of the points that were tried. */
+static cl_uint far_blur(const struct tree *tree)
+{
+    cl_uint words[2];
+    union {
+        float f32;
+        double f64;
+    } blur;
+    scalar_set(tree->shape.type, &blur, 0, 4 * tree->effort.most_blur);
+    memcpy(words, &blur, scalar_size(tree->shape.type));
+    return words[tree->shape.type == SCALAR_F64];
 }
 
 static bool place_parts(struct resident *resident, struct device *device, cl_command_queue queue,
@@ -81,7 +95,8 @@ struct resident *resident_create(struct device *device, const struct tree *tree,
         error_no_memory(error);
         return NULL;
     }
-    *resident = (struct resident){.shape = tree->shape, .effort = tree->effort};
+    *resident =
+        (struct resident){.shape = tree->shape, .effort = tree->effort, .far_blur = far_blur(tree)};
     if (!toolkit_get(&resident->toolkit, device, &tree->shape, path, error) ||
         !move_in(resident, device, tree, error)) {
         resident_destroy(resident);

@@ -7,6 +7,7 @@
 struct resident {
     struct tree_shape shape;
     struct effort effort;
+    cl_uint far_blur; /* see kernels/search.h */
     struct toolkit toolkit;
     cl_mem parts[TREE_PARTS];
     cl_mem frames, halves; /* for FILTER_HALVES */

@@ -66,7 +66,7 @@ static uint32_t choose_budget(const struct trip *trip)
     if (resident->toolkit.filter_kind == FILTER_NONE || trip->path->flushing == CHOICE_NEVER)
         return NO_BUDGET;
     if (trip->path->flushing == CHOICE_ALWAYS)
-        return ONE_LEAF;
+        return MAX(ONE_LEAF, trip->path->least_budget);
     return budget_for(&resident->toolkit.tuning->costs, &resident->shape, &resident->effort,
                       &trip->slot->batch.used);
 }

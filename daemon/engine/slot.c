@@ -44,6 +44,15 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[MARKS] = pairs * sizeof(cl_uint4);
 }
 
+size_t slot_size(const struct slot_plan *plan)
+{
+    size_t sizes[ARRAYS], size = 0;
+    measure_arrays(plan, sizes);
+    for (enum array array = 0; array < ARRAYS; array++)
+        size += sizes[array];
+    return size;
+}
+
 static cl_int add_array(struct slot *slot, cl_context context, enum array array, size_t size)
 {
     cl_int status;

@@ -50,6 +50,9 @@ struct slot {
 /* As many pairs as a slot of this device should have room for. */
 uint32_t slot_pairs_for(const struct device_info *device);
 
+/* The device memory that it would take. */
+size_t slot_size(const struct slot_plan *plan);
+
 struct slot *slot_create(struct device *device, const struct slot_plan *plan, struct error *error);
 
 /* NULL is ignored. */

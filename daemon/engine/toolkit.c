@@ -8,15 +8,18 @@
 /* A walk through fewer is over before a flush has begun. */
 #define FEWEST_LEAVES 8
 
-static const struct source route = {kernel_route,
-                                    {"rotate_queries", "histogram", "scan", "scatter"}};
-static const struct source walk_lanes = {kernel_walk_lanes, {"walk", "merge"}};
-static const struct source walk_vector = {kernel_walk_vector, {"walk", "merge"}};
-static const struct source enlist_lanes = {kernel_enlist_lanes, {"enlist"}};
-static const struct source enlist_vector = {kernel_enlist_vector, {"enlist"}};
-static const struct source buffers = {kernel_buffers, {"allot", "seat"}};
-static const struct source filter_exact = {kernel_filter_exact, {"filter"}};
-static const struct source filter_halves = {kernel_filter_halves, {"filter", "pack"}};
+static const struct source route = {.text = kernel_route,
+                                    .kernels = {"rotate_queries", "histogram", "scan", "scatter"}};
+static const struct source walk_lanes = {
+    .text = kernel_walk_lanes, .kernels = {"walk", "merge"}, .has_lanes = true};
+static const struct source walk_vector = {.text = kernel_walk_vector, .kernels = {"walk", "merge"}};
+static const struct source enlist_lanes = {
+    .text = kernel_enlist_lanes, .kernels = {"enlist"}, .has_lanes = true};
+static const struct source enlist_vector = {.text = kernel_enlist_vector, .kernels = {"enlist"}};
+static const struct source buffers = {.text = kernel_buffers, .kernels = {"allot", "seat"}};
+static const struct source filter_exact = {.text = kernel_filter_exact, .kernels = {"filter"}};
+static const struct source filter_halves = {
+    .text = kernel_filter_halves, .kernels = {"filter", "pack"}, .has_lanes = true};
 
 size_t frames_size(const struct tree_shape *shape)
 {
@@ -40,8 +43,8 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
     return chosen(path->halves, worthwhile) ? FILTER_HALVES : FILTER_EXACT;
 }
 
-/* What toolkit_get() is working from. */
-struct order {
+/* What the programs are compiled for. */
+struct target {
     struct device *device;
     const struct tree_shape *shape;
     bool ptx;
@@ -49,56 +52,56 @@ struct order {
 };
 
 /* For a kernel that includes search.h. One that reads no boxes serves rotated trees too. */
-static struct program *get_searcher(const struct order *order, const struct source *source,
+static struct program *get_searcher(const struct target *target, const struct source *source,
                                     const struct grid *grid, bool reads_boxes, const char *more)
 {
-    const struct tree_shape *shape = order->shape;
+    const struct tree_shape *shape = target->shape;
     bool rotated = reads_boxes && shape->rotated;
-    bool plain = order->device->info.fragile_barriers && grid->group > 1 && source != &filter_exact;
+    bool fragile = source->has_lanes && target->device->info.fragile_barriers;
     char defines[160];
     snprintf(defines, sizeof defines,
              "-DF64=%d -DDIMENSIONS=%u -DROTATED=%d -DAXES=%u -DPTX=%d -DGROUP=%u %s%s",
              shape->type == SCALAR_F64, shape->dimensions, rotated,
-             rotated ? shape->axes : shape->dimensions, order->ptx, grid->group, more,
-             plain ? " -cl-opt-disable" : "");
-    return program_get(order->device, source, defines, order->error);
+             rotated ? shape->axes : shape->dimensions, target->ptx, grid->group, more,
+             fragile ? " -cl-opt-disable" : "");
+    return program_get(target->device, source, defines, target->error);
 }
 
-static bool get_walks(struct toolkit *toolkit, const struct order *order, bool vector)
+static bool get_walks(struct toolkit *toolkit, const struct target *target, bool vector)
 {
     const struct tuning *tuning = toolkit->tuning;
     char defines[64];
     snprintf(defines, sizeof defines, "-DF64=%d -DGROUP=%u -DBINS=%u",
-             order->shape->type == SCALAR_F64, tuning->route.group, 1U << tuning->route_levels);
-    toolkit->route = program_get(order->device, &route, defines, order->error);
+             target->shape->type == SCALAR_F64, tuning->route.group, 1U << tuning->route_levels);
+    toolkit->route = program_get(target->device, &route, defines, target->error);
     bool ok = toolkit->route != NULL;
 
     for (int i = 0; ok && i < MAX_DEPTHS && tuning->depths[i].k > 0; i++) {
         snprintf(defines, sizeof defines, "-DSHALLOW=%u -DDEPTH=%u",
                  i > 0 ? tuning->depths[i - 1].k : 0, tuning->depths[i].k);
-        toolkit->walks[i] = get_searcher(order, vector ? &walk_vector : &walk_lanes,
+        toolkit->walks[i] = get_searcher(target, vector ? &walk_vector : &walk_lanes,
                                          &tuning->depths[i].grid, true, defines);
         ok = toolkit->walks[i] != NULL;
     }
     return ok;
 }
 
-static bool get_flush(struct toolkit *toolkit, const struct order *order, bool vector)
+static bool get_flush(struct toolkit *toolkit, const struct target *target, bool vector)
 {
     const struct tuning *tuning = toolkit->tuning;
     char defines[32];
     snprintf(defines, sizeof defines, "-DGROUP=%u", tuning->buffers.group);
-    toolkit->buffers = program_get(order->device, &buffers, defines, order->error);
+    toolkit->buffers = program_get(target->device, &buffers, defines, target->error);
     if (toolkit->buffers == NULL)
         return false;
     toolkit->enlist =
-        get_searcher(order, vector ? &enlist_vector : &enlist_lanes, &tuning->enlist, true, "");
+        get_searcher(target, vector ? &enlist_vector : &enlist_lanes, &tuning->enlist, true, "");
     if (toolkit->enlist == NULL)
         return false;
     bool halved = toolkit->filter_kind == FILTER_HALVES;
-    bool wide = HALF_STEPS(order->shape->dimensions) >= WIDE_STEPS;
+    bool wide = HALF_STEPS(target->shape->dimensions) >= WIDE_STEPS;
     toolkit->filter_grid = halved ? &tuning->half_filters[wide] : &tuning->exact_filter;
-    toolkit->filter = get_searcher(order, halved ? &filter_halves : &filter_exact,
+    toolkit->filter = get_searcher(target, halved ? &filter_halves : &filter_exact,
                                    toolkit->filter_grid, false, "");
     return toolkit->filter != NULL;
 }
@@ -110,8 +113,8 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
         .tuning = walk_tuning(path->walk),
         .filter_kind = toolkit_filter(&device->info, shape, path),
     };
-    const struct order order = {device, shape, path->walk == WALK_PTX, error};
+    const struct target target = {device, shape, path->walk == WALK_PTX, error};
     bool vector = path->walk == WALK_VECTOR;
-    return get_walks(toolkit, &order, vector) &&
-           (toolkit->filter_kind == FILTER_NONE || get_flush(toolkit, &order, vector));
+    return get_walks(toolkit, &target, vector) &&
+           (toolkit->filter_kind == FILTER_NONE || get_flush(toolkit, &target, vector));
 }

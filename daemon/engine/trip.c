@@ -17,14 +17,24 @@ bool trip_launch_search(const struct trip *trip, struct program *program, unsign
     cl_uint asks_at = slot_asks_at(slot);
     cl_mem traces = trip->path->traced ? slot->device[TRACES] : NULL;
     struct argument all[MAX_ARGUMENTS] = {
-        ARGUMENT(resident->parts[TREE_TILES]), ARGUMENT(resident->parts[TREE_IDS]),
-        ARGUMENT(resident->parts[TREE_BOXES]), ARGUMENT(resident->parts[TREE_BOX_IDS]),
-        ARGUMENT(resident->shape.tiles),       ARGUMENT(resident->shape.levels),
-        ARGUMENT(resident->shape.first_leaf),  ARGUMENT(slot->device[INBOX]),
-        ARGUMENT(slot->batch.used.queries),    ARGUMENT(asks_at),
-        ARGUMENT(slot->batch.used.asks),       ARGUMENT(slot->device[PLACES]),
-        ARGUMENT(slot->device[OUTBOX]),        ARGUMENT(slot->batch.used.results),
-        ARGUMENT(slot->device[BOOKMARKS]),     ARGUMENT(traces),
+        ARGUMENT(resident->parts[TREE_TILES]),
+        ARGUMENT(resident->parts[TREE_IDS]),
+        ARGUMENT(resident->parts[TREE_BOXES]),
+        ARGUMENT(resident->parts[TREE_BOX_IDS]),
+        ARGUMENT(resident->parts[TREE_PLAIN_BOXES]),
+        ARGUMENT(resident->shape.tiles),
+        ARGUMENT(resident->shape.levels),
+        ARGUMENT(resident->shape.first_leaf),
+        ARGUMENT(resident->far_blur),
+        ARGUMENT(slot->device[INBOX]),
+        ARGUMENT(slot->batch.used.queries),
+        ARGUMENT(asks_at),
+        ARGUMENT(slot->batch.used.asks),
+        ARGUMENT(slot->device[PLACES]),
+        ARGUMENT(slot->device[OUTBOX]),
+        ARGUMENT(slot->batch.used.results),
+        ARGUMENT(slot->device[BOOKMARKS]),
+        ARGUMENT(traces),
     };
     struct argument *end = all;
     while (end->size > 0)

@@ -13,8 +13,6 @@
 #define SAMPLE 2048
 /* Axes that have not parted by then are of nearly equal variance, so any mix of them will do. */
 #define ITERATIONS 16
-/* What pays for every relative error of a rotated key. */
-#define SHRINK (1 - 0x1p-9)
 #define POINTS_PER_JOB 32768
 
 /* [dimension][axis] */
@@ -116,7 +114,7 @@ static void find_axes(const struct points *sample, const double *rays, matrix ax
     for (int i = 0; i < ITERATIONS; i++)
         iterate(axes, axes + dimensions, rays, sample->count, dimensions);
 
-    double length = SHRINK / stretch(axes, dimensions);
+    double length = AXIS_LENGTH / stretch(axes, dimensions);
     for (size_t j = 0; j < dimensions; j++) {
         for (size_t a = 0; a < MAX_AXES; a++)
             scalar_set(sample->type, basis, j * BASIS_ROW + 1 + a, axes[j][a] * length);

@@ -1,8 +1,8 @@
 /* The principal axes of a table, along which boxes fit correlated columns far more tightly.
  *
  * A basis is an array in the table's type: a row for each dimension, with the centre's coordinate
- * and then that component of each of MAX_AXES axes. The axes are a little shorter than 1, and no
- * vector is longer along them than it is itself; docs/exactness.md says why that matters. */
+ * and then that component of each of MAX_AXES axes. No
+ * vector is longer along the axes than it is itself; docs/exactness.md says why that matters. */
 #ifndef DAEMON_INDEX_BASIS_H
 #define DAEMON_INDEX_BASIS_H
 
@@ -10,6 +10,7 @@
 #include "kernels/layout.h"
 
 #define BASIS_ROW (1 + MAX_AXES)
+#define AXIS_LENGTH (1 - 0x1p-9) /* which pays for every relative error of a rotated key */
 
 static inline uint32_t basis_axes(uint32_t dimensions)
 {

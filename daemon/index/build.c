@@ -1,11 +1,11 @@
-/* Builds a tree: splits runs of tiles until each is one tile, then folds boxes upward. */
+/* Builds a tree: splits runs of tiles until each is one tile. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/base/pool.h"
 #include "daemon/index/basis.h"
+#include "daemon/index/boxes.h"
 #include "daemon/index/effort.h"
 #include "daemon/index/select.h"
 #include "proto/util/random.h"
@@ -35,20 +35,6 @@ struct run {
 static bool cancelled(const struct build *build)
 {
     return build->cancel != NULL && atomic_load_explicit(build->cancel, memory_order_relaxed);
-}
-
-static void set_sides(struct tree *tree, size_t box, size_t axis, double low, double high)
-{
-    size_t at = tree_side_at(&tree->shape, box, axis);
-    scalar_set(tree->shape.type, tree->parts[TREE_BOXES], at, low);
-    scalar_set(tree->shape.type, tree->parts[TREE_BOXES], at + TILE, high);
-}
-
-static void set_padding_box(struct tree *tree, size_t box)
-{
-    for (size_t axis = 0; axis < tree->shape.axes; axis++)
-        set_sides(tree, box, axis, INFINITY, INFINITY);
-    ((uint32_t *)tree->parts[TREE_BOX_IDS])[box] = NO_ID;
 }
 
 /* Writes a tile, and the box around it. */
@@ -82,7 +68,7 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
             low = value < low ? value : low;
             high = value > high ? value : high;
         }
-        set_sides(tree, box, axis, low, high);
+        boxes_set(boxes_of(tree), box, axis, low, high);
     }
 }
 
@@ -190,43 +176,6 @@ static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles)
     build_run(build, first_tile, left);
 }
 
-/* Sets `box` to enclose `count` boxes from `first`. */
-static void enclose(struct tree *tree, size_t box, size_t first, size_t count)
-{
-    enum scalar type = tree->shape.type;
-    const void *sides = tree->parts[TREE_BOXES];
-    for (size_t axis = 0; axis < tree->shape.axes; axis++) {
-        double low = INFINITY, high = -INFINITY;
-        for (size_t at = tree_side_at(&tree->shape, first, axis), end = at + count; at < end;
-             at++) {
-            low = fmin(low, scalar_get(type, sides, at));
-            high = fmax(high, scalar_get(type, sides, at + TILE));
-        }
-        set_sides(tree, box, axis, low, high);
-    }
-    uint32_t *ids = tree->parts[TREE_BOX_IDS];
-    ids[box] = NO_ID;
-    for (size_t child = first; child < first + count; child++)
-        ids[box] = ids[child] < ids[box] ? ids[child] : ids[box];
-}
-
-/* Makes a box from each node, a depth at a time. Box b, counted through all nodes, is node b + 1's.
- */
-static void fold_levels(struct tree *tree)
-{
-    size_t first = tree->shape.first_leaf, end = first + tree->shape.leaves;
-    for (size_t boxes = tree->shape.tiles;; first = (first - 1) / TILE) {
-        for (size_t box = first * TILE + boxes; box < end * TILE; box++)
-            set_padding_box(tree, box);
-        if (first == 0)
-            return;
-        for (size_t done = 0; done < boxes; done += TILE)
-            enclose(tree, first + done / TILE - 1, first * TILE + done, MIN(boxes - done, TILE));
-        boxes = (boxes + TILE - 1) / TILE;
-        end = first;
-    }
-}
-
 /* Returns false if memory is short. */
 static bool rotate(struct build *build, unsigned threads)
 {
@@ -282,7 +231,7 @@ struct tree *tree_build(const struct points *points, bool rotated, unsigned thre
             error_no_memory(error);
         return NULL;
     }
-    fold_levels(tree);
+    boxes_fold(tree);
     tree->effort = effort_estimate(tree);
     return tree;
 }

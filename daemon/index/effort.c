@@ -62,7 +62,7 @@ static double box_key(const struct probe *probe, size_t box)
     const struct tree *tree = probe->tree;
     double key = 0;
     for (size_t axis = 0; axis < tree->shape.axes; axis++) {
-        size_t at = tree_side_at(&tree->shape, box, axis);
+        size_t at = tree_side_at(tree->shape.axes, box, axis);
         double low = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at);
         double high = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at + TILE);
         double gap = MIN(MAX(probe->place[axis], low), high) - probe->place[axis];
@@ -100,6 +100,7 @@ struct effort effort_estimate(const struct tree *tree)
         visit(&probe, 0);
         mean.leaves += probe.met.leaves / (double)probes;
         mean.tiles += probe.met.tiles / (double)probes;
+        mean.most_blur = fmax(mean.most_blur, probe.blur);
         mean.blurred_tiles += probe.met.blurred_tiles / (double)probes;
     }
     return mean;

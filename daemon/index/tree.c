@@ -29,6 +29,8 @@ struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t poi
     shape.part_size[TREE_BOX_IDS] = nodes * TILE * sizeof(uint32_t);
     shape.part_size[TREE_SPLITS] = (2 * scalar) << shape.split_levels;
     shape.part_size[TREE_BASIS] = rotated ? scalar * dimensions * BASIS_ROW : 0;
+    shape.part_size[TREE_PLAIN_BOXES] =
+        rotated ? scalar * shape.first_leaf * TILE * 2 * dimensions : 0;
     for (int part = 0; part < TREE_PARTS; part++)
         shape.size += shape.part_size[part];
     return shape;

@@ -20,6 +20,7 @@ enum tree_part {
     TREE_BOX_IDS, /* [node][lane]: the smallest id in the box */
     TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
     TREE_BASIS,   /* see basis.h; empty unless the tree is rotated */
+    TREE_PLAIN_BOXES, /* likewise: [node above the leaves][dimension][low, high][lane] */
     TREE_PARTS,
 };
 
@@ -42,6 +43,7 @@ struct tree_shape {
 struct effort {
     double leaves, tiles;
     double blurred_tiles; /* of those, the ones that only a rotated box's rounding lets in */
+    double most_blur;     /* of any of those queries */
 };
 
 struct tree {
@@ -63,9 +65,9 @@ static inline size_t tree_row_size(const struct tree_shape *shape)
 }
 
 /* Where box number `box`, counted through all nodes, keeps its low side. The high is a TILE on. */
-static inline size_t tree_side_at(const struct tree_shape *shape, size_t box, size_t axis)
+static inline size_t tree_side_at(size_t axes, size_t box, size_t axis)
 {
-    return (box / TILE * shape->axes + axis) * 2 * TILE + box % TILE;
+    return (box / TILE * axes + axis) * 2 * TILE + box % TILE;
 }
 
 static inline double tree_get(const struct tree *tree, size_t position, size_t dimension)

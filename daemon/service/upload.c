@@ -62,6 +62,20 @@ static void *prepare_early(void *upload)
     return NULL;
 }
 
+/* Builds the tree while its kernels compile. */
+static bool build_tree(struct upload *upload)
+{
+    struct index *index = upload->index;
+    pthread_t compiler;
+    bool compiling = !upload->cancel && pthread_create(&compiler, NULL, prepare_early, upload) == 0;
+    index->generation = generation_of(index, &upload->points);
+    index->tree = tree_build(&upload->points, upload->shape.rotated, cores_available(),
+                             &upload->cancel, &upload->error);
+    if (compiling)
+        pthread_join(compiler, NULL);
+    return index->tree != NULL;
+}
+
 static void build(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
@@ -70,17 +84,9 @@ static void build(struct job *job)
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILD_NICENESS); /* its threads inherit this */
 
     upload->shape = tree_plan(&upload->points, engine->rotation, cores_available());
-    pthread_t compiler;
-    bool compiling = !upload->cancel && pthread_create(&compiler, NULL, prepare_early, upload) == 0;
-    index->generation = generation_of(index, &upload->points);
-    index->tree = tree_build(&upload->points, upload->shape.rotated, cores_available(),
-                             &upload->cancel, &upload->error);
-    if (compiling)
-        pthread_join(compiler, NULL);
+    bool built = index_reserve(index, &upload->shape, &upload->error) && build_tree(upload);
     points_clear(&upload->points);
-
-    if (index->tree != NULL && index_reserve(index, &upload->shape, &upload->error) &&
-        prepare(upload, &upload->error))
+    if (built && prepare(upload, &upload->error))
         index->resident = engine->admit(engine, index->tree, &upload->error);
     task_post(&upload->task);
 }

@@ -109,6 +109,7 @@ static void add_margins(struct trial trial)
         trial.displacement = 0;
         for (size_t i = 0; i < COUNT(samples); i++) {
             trial.sample = samples[i];
+            trial.must_flush = trial.sample != SAMPLE_SHELL; /* whose boxes may all tie */
             add(trial, "/margin");
         }
         trial.sample = SAMPLE_LATTICE;
@@ -134,6 +135,9 @@ static void add_rounds(struct trial trial)
     trial.octet_limit = 900; /* of 8,751 */
     add(trial, "/rounds");
     trial.queries = 3;
+    trial.budget = 1500;
+    add(trial, "/rounds/late");
+    trial.budget = 0;
     trial.pairs = 100;
     add(trial, "/rounds/cramped");
     trial.pairs = 1;
@@ -181,6 +185,33 @@ static void add_pruning(struct trial trial)
     trial.tile_limit = 100;
     if (trial.type == SCALAR_F64)
         add(trial, "/far");
+}
+
+/* Where rotated boxes alone would lose their sign, or read the whole tree of 6,250 tiles. */
+static void add_rotated_extremes(struct trial trial)
+{
+    trial.dimensions = 7;
+    trial.rotated = true;
+    trial.halved = trial.walk != WALK_VECTOR;
+    trial.ks = small_k;
+    trial.sample = SAMPLE_BRINK;
+    trial.rows = 1;
+    trial.queries = 1000;
+    add(trial, "/zero");
+
+    trial.rows = 200000;
+    trial.queries = 3;
+    trial.sample = SAMPLE_DUPLICATES;
+    trial.tile_limit = 1000;
+    trial.leaf_limit = 100;
+    add(trial, "/wary");
+
+    trial.sample = SAMPLE_SHEET;
+    trial.displacement = -9999;
+    trial.sideways = true;
+    trial.tile_limit = 400;
+    trial.leaf_limit = 30;
+    add(trial, "/wary");
 }
 
 static void add_extremes(struct trial trial)
@@ -240,6 +271,7 @@ int main(int argc, char **argv)
             add_rounds(trial);
             add_awkward_sizes(trial);
             add_pruning(trial);
+            add_rotated_extremes(trial);
             add_extremes(trial);
             add_miniature(trial);
         }

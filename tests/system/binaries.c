@@ -14,8 +14,8 @@
 
 #define SIZE_OF_CHECKSUM 8
 
-static const struct source source = {"kernel void tell(global int *out) { *out = ANSWER; }",
-                                     {"tell"}};
+static const struct source source = {.text = "kernel void tell(global int *out) { *out = ANSWER; }",
+                                     .kernels = {"tell"}};
 
 /* Starts afresh, as a daemon does, and returns what the kernel says. */
 static int run(int answer)

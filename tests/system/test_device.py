@@ -58,8 +58,9 @@ def test_a_dead_device_fails_requests_until_it_recovers(faulty, device):
         assert "error: searching line" in faulty.log
 
 
-def test_failing_each_device_call_in_turn_leaks_nothing(device):
-    env = device.env | {"KNND_TEST_PATH": "routed"}
+@pytest.mark.parametrize(("path", "k"), [("routed", 1), ("flushed,halved,rotated", 1000)])
+def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
+    env = device.env | {"KNND_TEST_PATH": path}
     with Daemon(env=env) as daemon, Client(daemon) as client:
         client.load("points", POINTS)
         objects, used = device.objects, client.stats()["device_bytes"]
@@ -67,7 +68,7 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device):
             device.countdown = nth
             try:
                 client.load("points", POINTS)
-                answers = client.query("points", POINTS[:50], 1)
+                answers = client.query("points", POINTS[:50], k)
             except RefusedError as refusal:
                 assert refusal.code in ("DEVICE", "NO_MEMORY")
                 assert device.countdown == 0
@@ -77,7 +78,7 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device):
                 assert device.countdown > 0, "a failure went unnoticed"
                 break
         assert nth > 12
-        assert answers.ids.tolist() == list(range(50))
+        assert answers.ids[::k].tolist() == list(range(50))
     assert device.objects == 0
 
 

@@ -115,7 +115,7 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
     global struct bookmark *mark = bookmarks + row;
     query_place place;
     load_place(&place, in, row);
-    note_effort(&place, quota * TILE);
+    note_effort(&place, TILES_BEFORE(quota));
     neighbour bound = stored_bound(in, question_of(in, row));
 
     wish_list list = {wishes[team_in_group()], 0, 0, resume(team, in, mark, trail, &place, bound)};

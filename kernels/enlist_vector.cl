@@ -24,7 +24,7 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
         global struct bookmark *mark = bookmarks + row;
         query_place place;
         load_place(&place, in, row);
-        note_effort(&place, quota * TILE);
+        note_effort(&place, TILES_BEFORE(quota));
         neighbour bound = stored_bound(in, question_of(in, row));
 
         tickets trail[MAX_LEVELS - 1];

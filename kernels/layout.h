@@ -73,7 +73,7 @@ struct __attribute__((aligned(16))) pair {
 #define MAX_STRIPES 8U
 
 /* The most pairs of one query in one round. */
-#define MAX_QUOTA (TILE * TILE)
+#define MAX_QUOTA 1024U
 
 /* A job is a leaf and up to this many of the queries in its buffer. */
 #define JOB 64U

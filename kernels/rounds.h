@@ -65,6 +65,9 @@ INLINE uint take_octet(uint *marks, uint leaf, uint quarter)
     return (leaf * TILE + tile) * QUARTERS + quarter;
 }
 
+/* About how many tiles a query has met by the time that it gets this quota. */
+#define TILES_BEFORE(quota) ((quota) / 4 * TILE)
+
 #define ALL_BOXES 0xffffffffU
 
 INLINE void note_pairs(global struct bookmark *mark, uint first, uint count, neighbour bound)

@@ -1,30 +1,7 @@
-/* The kernels for GPUs that gather a query's neighbours, 32 lanes to a query.
+/* The walk for GPUs, 32 lanes to a query.
  *
- * Defines: those of search.h and lanes.h; DEPTH, the largest k served; and SHALLOW: queries with k
- * up to that belong to another build. */
-#if DEPTH == 32
-#include "shortlist_few.h"
-#else
-#include "shortlist_many.h"
-#endif
-
-INLINE bool is_ours(question asked)
-{
-    return asked.k > SHALLOW && asked.k <= DEPTH;
-}
-
-/* Each lane that is `present` offers one point. */
-INLINE void read_points(lanes team, shortlist *best, search in, const query_row *query,
-                        question asked, uint tile, uint lane, bool present, bool first)
-{
-    bits key = point_key(in, tile, lane, query);
-    /* Most hold nothing, and their ids are not worth fetching. */
-    if (lanes_all(team, HIGH_WORD(key) > best->cutoff))
-        return;
-    neighbour mine = neighbour_of(key, in.ids[tile * TILE + lane]);
-    uint ticket = present && mine.id != asked.own ? ticket_for(team, key) : SPENT;
-    shortlist_offer(team, best, mine, ticket, asked.k, first);
-}
+ * Defines: those of search.h, lanes.h and shortlist_lanes.h. */
+#include "shortlist_lanes.h"
 
 /* For a node whose nearest ticket ties with the bound's. Spends those that lose in full, and
  * returns the nearest of the rest: far from the data all tickets tie, and lane order could be
@@ -89,21 +66,25 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
                 continue;
             }
         }
-        if (!is_leaf(in, at)) {
-            *top = ticket == next ? SPENT : ticket;
+        ticket = ticket == next ? SPENT : ticket;
+        if (is_leaf(in, at)) {
+            /* Written as do-while, this loop makes the whole walk 9% slower on an H100. */
+            for (uint first_tile = tile_of(in, at, 0);;) {
+                read_points(team, &best, in, &query, asked, first_tile + (next & LANE_MASK),
+                            team.lane, true, tiles_read == 0);
+                tiles_read++;
+                next = lanes_min(team, ticket);
+                if (!well_within(next, best.cutoff))
+                    break;
+                ticket = ticket == next ? SPENT : ticket;
+            }
+        } else {
+            *top = ticket;
             top += GROUP;
             note_effort(&place, tiles_read);
             at = descend(at, next);
             ticket = ticket_for(team, box_key(team, in, at, &place));
-            continue;
         }
-        do {
-            ticket = ticket == next ? SPENT : ticket;
-            read_points(team, &best, in, &query, asked, tile_of(in, at, next), team.lane, true,
-                        tiles_read == 0);
-            tiles_read++;
-            next = lanes_min(team, ticket);
-        } while (well_within(next, best.cutoff));
     }
     shortlist_store(team, &best, in, asked);
     if (traces && team.lane == 0)
@@ -113,59 +94,4 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
     move_bookmark(team, in, bookmarks + row, ascend(at).node, trail, best.cutoff);
     if (team.lane == 0)
         unfinished[atomic_inc(&outbox->unfinished)] = row;
-}
-
-/* Each lane takes a word of marks, and all stack their octets, to be read four at a time. */
-GROUP_KERNEL merge(MERGE_ARGUMENTS)
-{
-    LANES_BEGIN(team);
-    SHORTLIST_BEGIN(best);
-    local uint stacks[TEAMS][TILE + QUARTERS];
-    local uint *stack = stacks[team_in_group()];
-    const search in = SEARCH;
-
-    if (team_number() >= count)
-        return;
-    uint row = rows[first + team_number()];
-    question asked = question_of(in, row);
-    uint at = bookmarks[row].first_pair * QUARTERS, end = at + bookmarks[row].pairs * QUARTERS;
-    if (!is_ours(asked) || at == end)
-        return;
-    query_row query;
-    load_query(&query, in, row);
-    shortlist_load(team, &best, in, asked);
-
-    uint word = 0, leaf = 0, stacked = 0, octets = 0;
-    for (;;) {
-        uint holders = lanes_vote(team, word != 0);
-        if (stacked < QUARTERS && holders != 0) {
-            if (word != 0)
-                stack[stacked + lanes_before(team, holders)] =
-                    take_octet(&word, leaf, team.lane % QUARTERS);
-            stacked += popcount(holders);
-        } else if (stacked < QUARTERS && at < end) {
-            if (at + team.lane < end) {
-                word = marks[at + team.lane];
-                leaf = pair_leaves[(at + team.lane) / QUARTERS];
-            }
-            at += TILE;
-        } else if (stacked > 0) {
-            uint taken = min(stacked, QUARTERS), nth = team.lane / OCTET;
-            stacked -= taken;
-            octets += taken;
-            lanes_meet(team);
-            uint octet = stack[stacked + min(nth, taken - 1)];
-            lanes_meet(team);
-            read_points(team, &best, in, &query, asked, octet / QUARTERS,
-                        octet % QUARTERS * OCTET + team.lane % OCTET, nth < taken, false);
-        } else {
-            break;
-        }
-    }
-    if (octets > 0)
-        shortlist_store(team, &best, in, asked);
-    if (traces && team.lane == 0) {
-        traces[row].leaves += bookmarks[row].pairs;
-        traces[row].octets += octets;
-    }
 }

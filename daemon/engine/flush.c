@@ -35,7 +35,7 @@ static const struct tally *enlist(const struct trip *trip, const struct sweep *s
         sizeof(struct tally) + sizeof(cl_uint) * stripes * trip->resident->shape.leaves;
     bool ok =
         slot_fill(slot, TALLY, 0, counters, trip->error) &&
-        trip_launch_search(trip, toolkit->enlist, 0, &toolkit->tuning->enlist, count,
+        trip_launch_search(trip, &toolkit->enlist, count,
                            ARGUMENTS(ARGUMENT(sweep->rows), ARGUMENT(sweep->first), ARGUMENT(count),
                                      ARGUMENT(sweep->quota), ARGUMENT(slot->pair_capacity),
                                      ARGUMENT(stripes), ARGUMENT(slot->device[TALLY]),
@@ -48,13 +48,12 @@ static const struct tally *enlist(const struct trip *trip, const struct sweep *s
 static bool fill_buffers(const struct trip *trip, size_t pairs)
 {
     const struct resident *resident = trip->resident;
-    const struct grid *grid = &resident->toolkit.tuning->buffers;
     const cl_mem *arrays = trip->slot->device;
     cl_uint stripes = stripes_for(trip);
-    return trip_launch(trip, resident->toolkit.buffers, BUFFERS_ALLOT, grid, resident->shape.leaves,
+    return trip_launch(trip, &resident->toolkit.allot, resident->shape.leaves,
                        ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(resident->shape.leaves),
                                  ARGUMENT(stripes), ARGUMENT(arrays[JOBS]))) &&
-           trip_launch(trip, resident->toolkit.buffers, BUFFERS_SEAT, grid, pairs,
+           trip_launch(trip, &resident->toolkit.seat, pairs,
                        ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(arrays[PAIRS]),
                                  ARGUMENT(arrays[SEATS]), ARGUMENT(arrays[PAIR_LEAVES])));
 }
@@ -62,19 +61,17 @@ static bool fill_buffers(const struct trip *trip, size_t pairs)
 static bool filter(const struct trip *trip, size_t pairs)
 {
     const struct resident *resident = trip->resident;
-    const struct toolkit *toolkit = &resident->toolkit;
     const cl_mem *arrays = trip->slot->device;
-    return trip_launch_search(trip, toolkit->filter, FILTER_LEAVES, toolkit->filter_grid,
-                              most_jobs(pairs, resident->shape.leaves),
-                              ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(arrays[JOBS]),
-                                        ARGUMENT(arrays[SEATS]), ARGUMENT(arrays[MARKS]),
-                                        ARGUMENT(resident->frames), ARGUMENT(resident->halves)));
+    return trip_launch_search(
+        trip, &resident->toolkit.filter, most_jobs(pairs, resident->shape.leaves),
+        ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(arrays[JOBS]), ARGUMENT(arrays[SEATS]),
+                  ARGUMENT(arrays[MARKS]), ARGUMENT(resident->frames), ARGUMENT(resident->halves)));
 }
 
 static bool merge(const struct trip *trip, const struct sweep *sweep, cl_uint count)
 {
     const cl_mem *arrays = trip->slot->device;
-    return trip_launch_depths(trip, WALK_MERGE, count,
+    return trip_launch_depths(trip, trip->resident->toolkit.merges, count,
                               ARGUMENTS(ARGUMENT(sweep->rows), ARGUMENT(sweep->first),
                                         ARGUMENT(count), ARGUMENT(arrays[PAIR_LEAVES]),
                                         ARGUMENT(arrays[MARKS])));

@@ -6,73 +6,80 @@
 
 #define NO_DIMENSIONS UINT32_MAX
 
-static const struct tuning tunings[WALKS] =
-    {
-        /* Measured on an H100. */
-        [WALK_PTX] =
-            {
-                .name = "ptx",
-                .depths = {{32, {64, 2}}, {128, {128, 4}}, {MAX_K, {64, 2}}},
-                .route = {1024, 1024, 1024},
-                .enlist = {128, 4},
-                .buffers = {128, 128},
-                .exact_filter = {32, 1},
-                .half_filters = {{128, 4}, {256, 8}},
-                .queries_per_unit = 64,
-                .worth_routing = 16384,
-                .route_levels = 10,
-                .flush_dimensions = 1,
-                .half_dimensions = 5,
-                .first_quota = 12,
-                .quota_growth = 4,
-                .stripes = 8,
-                .costs = {.query = 34, .pair = 2.2, .leaf = 30, .rounds = 4.8e5, .lone_tile = 5500},
-            },
-        /* Sizes that any GPU offers. */
-        [WALK_PORTABLE] =
-            {
-                .name = "portable",
-                .depths = {{32, {TILE, 1}}, {128, {TILE, 1}}, {MAX_K, {TILE, 1}}},
-                .route = {256, 256, 256},
-                .enlist = {TILE, 1},
-                .buffers = {256, 256},
-                .exact_filter = {32, 1},
-                .half_filters = {{TILE, 1}, {TILE, 1}},
-                .queries_per_unit = 32,
-                .worth_routing = 16384,
-                .route_levels = 12,
-                .flush_dimensions = 1,
-                .half_dimensions = NO_DIMENSIONS,
-                .first_quota = 12,
-                .quota_growth = 4,
-                .stripes = 8,
-                .costs = {.query = 40, .pair = 10, .leaf = 60, .rounds = 3e5, .lone_tile = 2000},
-            },
-        /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
-        [WALK_VECTOR] =
-            {
-                .name = "vector",
-                .depths = {{MAX_K, {1, 8, 2048}}},
-                .route = {1, 512, 64},
-                .enlist = {1, 8, 2048},
-                .buffers = {1, 4096, 2048},
-                .exact_filter = {1, 1, 2048},
-                .half_filters = {{TILE, 1}, {TILE, 1}},
-                .queries_per_unit = 16,
-                .worth_routing = 1024,
-                .route_levels = 13,
-                .flush_dimensions = 8,
-                .half_dimensions = NO_DIMENSIONS,
-                .first_quota = 12,
-                .quota_growth = 4,
-                .stripes = 2,
-                .costs = {.query = 40, .pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
-            },
+/* Measured on an H100. */
+static const struct tuning ptx = {
+    .name = "ptx",
+    .depths = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
+               {.k = 128, .grid = {128, 4, 0}},
+               {.k = MAX_K, .grid = {64, 2, 0}}},
+    .route = {1024, 1024, 1024},
+    .enlist = {128, 4, 0},
+    .buffers = {128, 128, 0},
+    .exact_filter = {32, 1, 0},
+    .half_filter = {128, 4, 0},
+    .wide_half_filter = {256, 8, 0},
+    .queries_per_unit = 64,
+    .worth_routing = 16384,
+    .route_levels = 10,
+    .flush_dimensions = 1,
+    .half_dimensions = 5,
+    .first_quota = 12,
+    .quota_growth = 4,
+    .stripes = 8,
+    .costs = {.query = 34, .pair = 2.2, .leaf = 30, .rounds = 4.8e5, .lone_tile = 5500},
+};
+
+/* Sizes that any GPU offers. */
+static const struct tuning portable = {
+    .name = "portable",
+    .depths = {{.k = 32, .grid = {TILE, 1, 0}},
+               {.k = 128, .grid = {TILE, 1, 0}},
+               {.k = MAX_K, .grid = {TILE, 1, 0}}},
+    .route = {256, 256, 256},
+    .enlist = {TILE, 1, 0},
+    .buffers = {256, 256, 0},
+    .exact_filter = {32, 1, 0},
+    .half_filter = {TILE, 1, 0},
+    .queries_per_unit = 32,
+    .worth_routing = 16384,
+    .route_levels = 12,
+    .flush_dimensions = 1,
+    .half_dimensions = NO_DIMENSIONS,
+    .first_quota = 12,
+    .quota_growth = 4,
+    .stripes = 8,
+    .costs = {.query = 40, .pair = 10, .leaf = 60, .rounds = 3e5, .lone_tile = 2000},
+};
+
+/* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
+static const struct tuning vector = {
+    .name = "vector",
+    .depths = {{.k = MAX_K, .grid = {1, 8, 2048}}},
+    .route = {1, 512, 64},
+    .enlist = {1, 8, 2048},
+    .buffers = {1, 4096, 2048},
+    .exact_filter = {1, 1, 2048},
+    .half_filter = {TILE, 1, 0},
+    .queries_per_unit = 16,
+    .worth_routing = 1024,
+    .route_levels = 13,
+    .flush_dimensions = 8,
+    .half_dimensions = NO_DIMENSIONS,
+    .first_quota = 12,
+    .quota_growth = 4,
+    .stripes = 2,
+    .costs = {.query = 40, .pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
+};
+
+static const struct tuning *const tunings[WALKS] = {
+    [WALK_PTX] = &ptx,
+    [WALK_PORTABLE] = &portable,
+    [WALK_VECTOR] = &vector,
 };
 
 const struct tuning *walk_tuning(enum walk walk)
 {
-    return &tunings[walk];
+    return tunings[walk];
 }
 
 unsigned depth_for(const struct tuning *tuning, uint32_t k)
@@ -97,7 +104,7 @@ static bool apply_word(struct path *path, const struct device_info *device, cons
                        size_t length)
 {
     for (enum walk walk = 0; walk < WALKS; walk++) {
-        if (word_is(word, length, tunings[walk].name)) {
+        if (word_is(word, length, tunings[walk]->name)) {
             path->walk = walk;
             return walk_runs_on(walk, device);
         }

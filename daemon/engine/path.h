@@ -9,8 +9,10 @@
 /* The most builds of one walk, each for a range of k. */
 #define MAX_DEPTHS 3
 
-/* From this many matrix steps on, few teams fit a compute unit. They then share more of what it has
- * cached of a leaf if they are all of one work-group. */
+/* Neighbours in one work-group share what their compute unit has cached. For wide rows that is
+ * worth larger groups: from this many dimensions in a walk, and this many steps in the float16
+ * filter. */
+#define WIDE_DIMENSIONS 6
 #define WIDE_STEPS 8
 
 struct path {
@@ -42,13 +44,13 @@ struct costs {
 struct tuning {
     const char *name;
     struct depth {
-        uint32_t k; /* the largest that it serves; ascending, up to MAX_K */
-        struct grid grid;
+        uint32_t k;                  /* the largest that it serves; ascending, up to MAX_K */
+        struct grid grid, wide_walk; /* the second, if it differs */
     } depths[MAX_DEPTHS];
     struct grid route, enlist, buffers, exact_filter;
-    struct grid half_filters[2]; /* for rows narrower than WIDE_STEPS, and the rest */
-    uint32_t queries_per_unit;   /* that a compute unit works on at once */
-    uint32_t worth_routing;      /* the smallest batch that gains by it */
+    struct grid half_filter, wide_half_filter; /* likewise */
+    uint32_t queries_per_unit;                 /* that a compute unit works on at once */
+    uint32_t worth_routing;                    /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */
     uint32_t half_dimensions;  /* and in which float16 is worth its memory */

@@ -66,10 +66,10 @@ static bool pack_halves(struct resident *resident, struct device *device, cl_com
         ARGUMENT(resident->halves),
         {0},
     };
-    const struct launch launch = {FILTER_PACK, shape->leaves, resident->toolkit.filter_grid->group,
-                                  arguments};
+    const struct tool *pack = &resident->toolkit.pack;
+    const struct launch launch = {pack->kernel, shape->leaves, pack->grid->group, arguments};
     return opencl_ok(status, ADMITTING, error) &&
-           program_launch(resident->toolkit.filter, queue, &launch, error);
+           program_launch(pack->program, queue, &launch, error);
 }
 
 static bool move_in(struct resident *resident, struct device *device, const struct tree *tree,

@@ -10,8 +10,7 @@ static bool rotate(const struct trip *trip)
     const struct resident *resident = trip->resident;
     const struct slot *slot = trip->slot;
     return trip_launch(
-        trip, resident->toolkit.route, ROUTE_ROTATE, &resident->toolkit.tuning->route,
-        slot->batch.used.queries,
+        trip, &resident->toolkit.rotate, slot->batch.used.queries,
         ARGUMENTS(ARGUMENT(resident->parts[TREE_BASIS]), ARGUMENT(resident->shape.dimensions),
                   ARGUMENT(resident->shape.axes), ARGUMENT(slot->device[INBOX]),
                   ARGUMENT(slot->batch.used.queries), ARGUMENT(slot->device[PLACES])));
@@ -22,22 +21,21 @@ static bool route(const struct trip *trip)
 {
     const struct resident *resident = trip->resident;
     const struct tree_shape *shape = &resident->shape;
-    struct program *program = resident->toolkit.route;
-    const struct grid *grid = &resident->toolkit.tuning->route;
+    const struct toolkit *toolkit = &resident->toolkit;
     const cl_mem *arrays = trip->slot->device;
 
     cl_uint queries = trip->slot->batch.used.queries;
-    cl_uint levels = MIN(shape->split_levels, resident->toolkit.tuning->route_levels);
+    cl_uint levels = MIN(shape->split_levels, toolkit->tuning->route_levels);
     cl_uint bins = 1U << levels, stride = shape->axes + shape->rotated;
     return slot_fill(trip->slot, BIN_STARTS, 0, bins * sizeof(cl_uint), trip->error) &&
-           trip_launch(trip, program, ROUTE_HISTOGRAM, grid, queries,
+           trip_launch(trip, &toolkit->histogram, queries,
                        ARGUMENTS(ARGUMENT(resident->parts[TREE_SPLITS]), ARGUMENT(levels),
                                  ARGUMENT(arrays[shape->rotated ? PLACES : INBOX]),
                                  ARGUMENT(stride), ARGUMENT(queries), ARGUMENT(arrays[BIN_SEATS]),
                                  ARGUMENT(arrays[BIN_STARTS]))) &&
-           trip_launch(trip, program, ROUTE_SCAN, grid, 1,
+           trip_launch(trip, &toolkit->scan, 1,
                        ARGUMENTS(ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(bins))) &&
-           trip_launch(trip, program, ROUTE_SCATTER, grid, queries,
+           trip_launch(trip, &toolkit->scatter, queries,
                        ARGUMENTS(ARGUMENT(arrays[BIN_SEATS]), ARGUMENT(queries),
                                  ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(arrays[ORDER])));
 }
@@ -56,7 +54,7 @@ static bool walk(const struct trip *trip, cl_uint budget)
     return (was_zero || slot_fill(slot, OUTBOX, 0, sizeof(struct batch_header), trip->error)) &&
            (!resident->shape.rotated || rotate(trip)) && (!routed || route(trip)) &&
            trip_launch_depths(
-               trip, WALK_TREE, queries,
+               trip, resident->toolkit.walks, queries,
                ARGUMENTS(ARGUMENT(order), ARGUMENT(budget), ARGUMENT(slot->device[UNFINISHED])));
 }
 

@@ -8,18 +8,27 @@
 /* A walk through fewer is over before a flush has begun. */
 #define FEWEST_LEAVES 8
 
-static const struct source route = {.text = kernel_route,
-                                    .kernels = {"rotate_queries", "histogram", "scan", "scatter"}};
-static const struct source walk_lanes = {
-    .text = kernel_walk_lanes, .kernels = {"walk", "merge"}, .has_lanes = true};
-static const struct source walk_vector = {.text = kernel_walk_vector, .kernels = {"walk", "merge"}};
-static const struct source enlist_lanes = {
-    .text = kernel_enlist_lanes, .kernels = {"enlist"}, .has_lanes = true};
-static const struct source enlist_vector = {.text = kernel_enlist_vector, .kernels = {"enlist"}};
-static const struct source buffers = {.text = kernel_buffers, .kernels = {"allot", "seat"}};
-static const struct source filter_exact = {.text = kernel_filter_exact, .kernels = {"filter"}};
-static const struct source filter_halves = {
-    .text = kernel_filter_halves, .kernels = {"filter", "pack"}, .has_lanes = true};
+static const struct source route = {
+    kernel_route, {"rotate_queries", "histogram", "scan", "scatter"}, false};
+static const struct source buffers = {kernel_buffers, {"allot", "seat"}, false};
+static const struct source filter_exact = {kernel_filter_exact, {"filter"}, false};
+static const struct source filter_halves = {kernel_filter_halves, {"filter", "pack"}, true};
+
+/* The kernels that differ between a GPU and a CPU. */
+struct family {
+    struct source walk, enlist, merge;
+};
+
+static const struct family lanes = {
+    {kernel_walk_lanes, {"walk"}, true},
+    {kernel_enlist_lanes, {"enlist"}, true},
+    {kernel_merge_lanes, {"merge"}, true},
+};
+static const struct family vectors = {
+    {kernel_walk_vector, {"walk"}, false},
+    {kernel_enlist_vector, {"enlist"}, false},
+    {kernel_merge_vector, {"merge"}, false},
+};
 
 size_t frames_size(const struct tree_shape *shape)
 {
@@ -47,63 +56,93 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
 struct target {
     struct device *device;
     const struct tree_shape *shape;
+    const struct family *family;
     bool ptx;
     struct error *error;
 };
 
-/* For a kernel that includes search.h. One that reads no boxes serves rotated trees too. */
-static struct program *get_searcher(const struct target *target, const struct source *source,
-                                    const struct grid *grid, bool reads_boxes, const char *more)
+/* Gets the first kernel of a source. */
+static bool get_tool(const struct target *target, struct tool *tool, const struct source *source,
+                     const struct grid *grid, const char *defines)
 {
-    const struct tree_shape *shape = target->shape;
-    bool rotated = reads_boxes && shape->rotated;
     bool fragile = source->has_lanes && target->device->info.fragile_barriers;
-    char defines[160];
-    snprintf(defines, sizeof defines,
-             "-DF64=%d -DDIMENSIONS=%u -DROTATED=%d -DAXES=%u -DPTX=%d -DGROUP=%u %s%s",
-             shape->type == SCALAR_F64, shape->dimensions, rotated,
-             rotated ? shape->axes : shape->dimensions, target->ptx, grid->group, more,
+    char all[256];
+    snprintf(all, sizeof all, "-DGROUP=%u %s%s", grid->group, defines,
              fragile ? " -cl-opt-disable" : "");
-    return program_get(target->device, source, defines, target->error);
+    *tool = (struct tool){program_get(target->device, source, all, target->error), 0, grid};
+    return tool->program != NULL;
 }
 
-static bool get_walks(struct toolkit *toolkit, const struct target *target, bool vector)
+static struct tool next_kernel(struct tool tool)
 {
-    const struct tuning *tuning = toolkit->tuning;
-    char defines[64];
-    snprintf(defines, sizeof defines, "-DF64=%d -DGROUP=%u -DBINS=%u",
-             target->shape->type == SCALAR_F64, tuning->route.group, 1U << tuning->route_levels);
-    toolkit->route = program_get(target->device, &route, defines, target->error);
-    bool ok = toolkit->route != NULL;
+    tool.kernel++;
+    return tool;
+}
 
-    for (int i = 0; ok && i < MAX_DEPTHS && tuning->depths[i].k > 0; i++) {
-        snprintf(defines, sizeof defines, "-DSHALLOW=%u -DDEPTH=%u",
-                 i > 0 ? tuning->depths[i - 1].k : 0, tuning->depths[i].k);
-        toolkit->walks[i] = get_searcher(target, vector ? &walk_vector : &walk_lanes,
-                                         &tuning->depths[i].grid, true, defines);
-        ok = toolkit->walks[i] != NULL;
+/* For a source that includes search.h. One that reads no boxes serves rotated trees too. */
+static bool get_searcher(const struct target *target, struct tool *tool,
+                         const struct source *source, const struct grid *grid, uint32_t shallow,
+                         uint32_t depth)
+{
+    const struct tree_shape *shape = target->shape;
+    bool rotated =
+        shape->rotated && (source == &target->family->walk || source == &target->family->enlist);
+    char defines[160];
+    snprintf(defines, sizeof defines,
+             "-DF64=%d -DDIMENSIONS=%u -DROTATED=%d -DAXES=%u -DPTX=%d -DSHALLOW=%u -DDEPTH=%u",
+             shape->type == SCALAR_F64, shape->dimensions, rotated,
+             rotated ? shape->axes : shape->dimensions, target->ptx, shallow, depth);
+    return get_tool(target, tool, source, grid, defines);
+}
+
+static const struct grid *widened(const struct grid *usual, const struct grid *wide, bool is_wide)
+{
+    return is_wide && wide->group > 0 ? wide : usual;
+}
+
+static bool get_routing(struct toolkit *toolkit, const struct target *target)
+{
+    char defines[64];
+    snprintf(defines, sizeof defines, "-DF64=%d -DBINS=%u", target->shape->type == SCALAR_F64,
+             1U << toolkit->tuning->route_levels);
+    bool ok = get_tool(target, &toolkit->rotate, &route, &toolkit->tuning->route, defines);
+    toolkit->histogram = next_kernel(toolkit->rotate);
+    toolkit->scan = next_kernel(toolkit->histogram);
+    toolkit->scatter = next_kernel(toolkit->scan);
+    return ok;
+}
+
+static bool get_depths(struct toolkit *toolkit, const struct target *target)
+{
+    const struct depth *depths = toolkit->tuning->depths;
+    bool wide = target->shape->dimensions >= WIDE_DIMENSIONS, ok = true;
+    for (int i = 0; ok && i < MAX_DEPTHS && depths[i].k > 0; i++) {
+        uint32_t shallow = i > 0 ? depths[i - 1].k : 0;
+        ok = get_searcher(target, &toolkit->walks[i], &target->family->walk,
+                          widened(&depths[i].grid, &depths[i].wide_walk, wide), shallow,
+                          depths[i].k) &&
+             (toolkit->filter_kind == FILTER_NONE ||
+              get_searcher(target, &toolkit->merges[i], &target->family->merge, &depths[i].grid,
+                           shallow, depths[i].k));
     }
     return ok;
 }
 
-static bool get_flush(struct toolkit *toolkit, const struct target *target, bool vector)
+static bool get_rounds(struct toolkit *toolkit, const struct target *target)
 {
     const struct tuning *tuning = toolkit->tuning;
-    char defines[32];
-    snprintf(defines, sizeof defines, "-DGROUP=%u", tuning->buffers.group);
-    toolkit->buffers = program_get(target->device, &buffers, defines, target->error);
-    if (toolkit->buffers == NULL)
-        return false;
-    toolkit->enlist =
-        get_searcher(target, vector ? &enlist_vector : &enlist_lanes, &tuning->enlist, true, "");
-    if (toolkit->enlist == NULL)
-        return false;
     bool halved = toolkit->filter_kind == FILTER_HALVES;
     bool wide = HALF_STEPS(target->shape->dimensions) >= WIDE_STEPS;
-    toolkit->filter_grid = halved ? &tuning->half_filters[wide] : &tuning->exact_filter;
-    toolkit->filter = get_searcher(target, halved ? &filter_halves : &filter_exact,
-                                   toolkit->filter_grid, false, "");
-    return toolkit->filter != NULL;
+    const struct grid *grid = halved
+                                  ? widened(&tuning->half_filter, &tuning->wide_half_filter, wide)
+                                  : &tuning->exact_filter;
+    bool ok =
+        get_searcher(target, &toolkit->enlist, &target->family->enlist, &tuning->enlist, 0, 0) &&
+        get_tool(target, &toolkit->allot, &buffers, &tuning->buffers, "") &&
+        get_searcher(target, &toolkit->filter, halved ? &filter_halves : &filter_exact, grid, 0, 0);
+    toolkit->seat = next_kernel(toolkit->allot);
+    toolkit->pack = next_kernel(toolkit->filter);
+    return ok;
 }
 
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
@@ -113,8 +152,8 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
         .tuning = walk_tuning(path->walk),
         .filter_kind = toolkit_filter(&device->info, shape, path),
     };
-    const struct target target = {device, shape, path->walk == WALK_PTX, error};
-    bool vector = path->walk == WALK_VECTOR;
-    return get_walks(toolkit, &target, vector) &&
-           (toolkit->filter_kind == FILTER_NONE || get_flush(toolkit, &target, vector));
+    const struct target target = {device, shape, path->walk == WALK_VECTOR ? &vectors : &lanes,
+                                  path->walk == WALK_PTX, error};
+    return get_routing(toolkit, &target) && get_depths(toolkit, &target) &&
+           (toolkit->filter_kind == FILTER_NONE || get_rounds(toolkit, &target));
 }

@@ -5,24 +5,11 @@
 #include "daemon/engine/path.h"
 #include "daemon/index/tree.h"
 
-/* Each program's kernels. */
-enum {
-    ROUTE_ROTATE,
-    ROUTE_HISTOGRAM,
-    ROUTE_SCAN,
-    ROUTE_SCATTER
-};
-enum {
-    WALK_TREE,
-    WALK_MERGE
-};
-enum {
-    BUFFERS_ALLOT,
-    BUFFERS_SEAT
-};
-enum {
-    FILTER_LEAVES,
-    FILTER_PACK
+/* A kernel, and how to launch it. The device owns the program. */
+struct tool {
+    struct program *program;
+    unsigned kernel;
+    const struct grid *grid;
 };
 
 enum filter {
@@ -31,14 +18,15 @@ enum filter {
     FILTER_HALVES,
 };
 
-/* The device owns the programs. */
 struct toolkit {
     const struct tuning *tuning;
     enum filter filter_kind;
-    const struct grid *filter_grid;
-    struct program *route;
-    struct program *walks[MAX_DEPTHS];         /* by the tuning's depths */
-    struct program *enlist, *buffers, *filter; /* unless there is no filter */
+    struct tool rotate, histogram, scan, scatter;
+    struct tool walks[MAX_DEPTHS]; /* by the tuning's depths */
+
+    /* Unless there is no filter; `pack` is for FILTER_HALVES alone. */
+    struct tool enlist, allot, seat, filter, pack;
+    struct tool merges[MAX_DEPTHS];
 };
 
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,

@@ -2,15 +2,16 @@
 
 #define MAX_ARGUMENTS 32
 
-bool trip_launch(const struct trip *trip, struct program *program, unsigned kernel,
-                 const struct grid *grid, size_t elements, const struct argument *arguments)
+bool trip_launch(const struct trip *trip, const struct tool *tool, size_t elements,
+                 const struct argument *arguments)
 {
-    const struct launch launch = {kernel, grid_groups(grid, elements), grid->group, arguments};
-    return program_launch(program, trip->slot->queue, &launch, trip->error);
+    const struct launch launch = {tool->kernel, grid_groups(tool->grid, elements),
+                                  tool->grid->group, arguments};
+    return program_launch(tool->program, trip->slot->queue, &launch, trip->error);
 }
 
-bool trip_launch_search(const struct trip *trip, struct program *program, unsigned kernel,
-                        const struct grid *grid, size_t elements, const struct argument *own)
+bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t elements,
+                        const struct argument *own)
 {
     const struct resident *resident = trip->resident;
     const struct slot *slot = trip->slot;
@@ -41,11 +42,11 @@ bool trip_launch_search(const struct trip *trip, struct program *program, unsign
         end++;
     while (own->size > 0)
         *end++ = *own++;
-    return trip_launch(trip, program, kernel, grid, elements, all);
+    return trip_launch(trip, tool, elements, all);
 }
 
-bool trip_launch_depths(const struct trip *trip, unsigned kernel, size_t queries,
-                        const struct argument *own)
+bool trip_launch_depths(const struct trip *trip, const struct tool tools[MAX_DEPTHS],
+                        size_t queries, const struct argument *own)
 {
     const struct toolkit *toolkit = &trip->resident->toolkit;
     const struct batch *batch = &trip->slot->batch;
@@ -54,9 +55,7 @@ bool trip_launch_depths(const struct trip *trip, unsigned kernel, size_t queries
         needed[depth_for(toolkit->tuning, batch->asks[i].k)] = true;
 
     for (unsigned depth = 0; depth < MAX_DEPTHS; depth++) {
-        if (needed[depth] &&
-            !trip_launch_search(trip, toolkit->walks[depth], kernel,
-                                &toolkit->tuning->depths[depth].grid, queries, own))
+        if (needed[depth] && !trip_launch_search(trip, &tools[depth], queries, own))
             return false;
     }
     return true;

@@ -17,16 +17,16 @@ struct trip {
 #define ARGUMENTS(...) ((const struct argument[]){__VA_ARGS__, {0}})
 
 /* Launches a kernel over that many elements. */
-bool trip_launch(const struct trip *trip, struct program *program, unsigned kernel,
-                 const struct grid *grid, size_t elements, const struct argument *arguments);
+bool trip_launch(const struct trip *trip, const struct tool *tool, size_t elements,
+                 const struct argument *arguments);
 
 /* The same, for one whose own arguments follow SEARCH_ARGUMENTS. */
-bool trip_launch_search(const struct trip *trip, struct program *program, unsigned kernel,
-                        const struct grid *grid, size_t elements, const struct argument *own);
-
-/* The same, for each build of a walk's program that the batch needs. Each takes the queries whose
- * k suits it, so that a large k slows no small one. */
-bool trip_launch_depths(const struct trip *trip, unsigned kernel, size_t queries,
+bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t elements,
                         const struct argument *own);
+
+/* The same, at each depth that the batch needs. Each takes the queries whose k suits it, so that a
+ * large k slows no small one. */
+bool trip_launch_depths(const struct trip *trip, const struct tool tools[MAX_DEPTHS],
+                        size_t queries, const struct argument *own);
 
 #endif

@@ -1,0 +1,30 @@
+/* Computes what a round's filter marked, and merges it into the results, on a CPU.
+ *
+ * Defines: those of search.h and groups.h. */
+#include "shortlist_vector.h"
+
+/* A whole tile costs a CPU little more than an octet. */
+GROUP_KERNEL merge(MERGE_ARGUMENTS)
+{
+    const search in = SEARCH;
+    EACH_OWN (turn, count) {
+        uint row = rows[first + turn];
+        question asked = question_of(in, row);
+        query_row query;
+        load_query(&query, in, row);
+        shortlist best = shortlist_of(in, asked, asked.k);
+
+        uint first_pair = bookmarks[row].first_pair, pairs = bookmarks[row].pairs, octets = 0;
+        for (uint pair = first_pair; pair < first_pair + pairs; pair++) {
+            uint4 words = vload4(pair, marks), counts = popcount(words);
+            octets += counts.x + counts.y + counts.z + counts.w;
+            for (uint word = words.x | words.y | words.z | words.w; word != 0;)
+                read_tile(in, &best, take_octet(&word, pair_leaves[pair], 0) / QUARTERS, &query,
+                          asked.own);
+        }
+        if (traces) {
+            traces[row].leaves += pairs;
+            traces[row].octets += octets;
+        }
+    }
+}

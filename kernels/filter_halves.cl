@@ -1,20 +1,13 @@
 /* The filter for a matrix unit. It marks every octet that filter_exact.cl would, and a few more.
  *
- * Points and queries are centred on the leaf, scaled, and rounded to float16. A point's columns are
- * (p, |p|^2 high, |p|^2 low), a query's are (-2q, 1, 1), and their sum starts at |q|^2 less the
- * square of a widened radius, so it ends negative for any point within the bound. docs/exactness.md
- * derives the margin.
+ * The sum of a query's columns times a point's starts at |q|^2 less the square of a widened radius,
+ * so it ends negative for any point within the bound. docs/exactness.md derives the margin.
  *
  * Defines: those of search.h and lanes.h. */
-#include "matrix.h"
+#include "halves.h"
 #include "rounds.h"
 
-#define STEPS HALF_STEPS(DIMENSIONS)
-#define BLOCK 16U /* queries in a matrix */
-
-/* Scaled, the largest of a leaf's coordinates is in [2, 4), so even 1,024 squares fit a float16. */
-#define LEAF_EXPONENT 1
-#define MOST_SCALING (F64 ? 500 : 60)
+#define BLOCK 16U               /* queries in a matrix */
 #define FARTHEST_SQUARE 0x1p28F /* of a query whose columns are sure to fit */
 
 /* As many blocks as registers hold. The plain body's steps stay in loops, to compile quickly. */
@@ -36,110 +29,6 @@
 #define EACH_OF(index, count, most)               \
     for (uint index = 0; index < (most); index++) \
         if (index < (count))
-
-/* A frame is a leaf's centre, and then its scale. Its halves are [tile][step][lane]. */
-#define FRAME (DIMENSIONS + 1)
-
-INLINE float2 scaled(global const real *frame, global const real *point, uint stride, uint column)
-{
-    real2 gap = 0;
-    if (column < DIMENSIONS)
-        gap.x = point[column * stride] - frame[column];
-    if (column + 1 < DIMENSIONS)
-        gap.y = point[(column + 1) * stride] - frame[column + 1];
-    return convert_float2(gap * frame[DIMENSIONS]);
-}
-
-/* Puts the two extra values into a pair of columns, if that is where they belong. */
-INLINE float2 with_extras(float2 values, uint column, float2 extras)
-{
-    return (float2)(column == DIMENSIONS       ? extras.x
-                    : column == DIMENSIONS + 1 ? extras.y
-                                               : values.x,
-                    column + 1 == DIMENSIONS ? extras.x
-                    : column == DIMENSIONS   ? extras.y
-                                             : values.y);
-}
-
-/* ---- Packing, once for each index ---- */
-
-INLINE global const real *point_in(global const real *leaf, uint point)
-{
-    return leaf + point / TILE * (DIMENSIONS * TILE) + point % TILE;
-}
-
-/* Sets the centre to the mean, and returns how far from it this work-item's columns reach. */
-INLINE real centre_leaf(global real *frame, global const real *leaf, uint count)
-{
-    real reach = 0;
-    for (uint j = get_local_id(0); j < DIMENSIONS; j += GROUP) {
-        real first = count > 0 ? leaf[j * TILE] : 0, sum = 0, low = 0, high = 0;
-        for (uint point = 0; point < count; point++) {
-            real gap = point_in(leaf, point)[j * TILE] - first;
-            sum += gap;
-            low = fmin(low, gap);
-            high = fmax(high, gap);
-        }
-        frame[j] = first + sum / max(count, 1U);
-        real shift = frame[j] - first;
-        reach = fmax(reach, fmax(high - shift, shift - low));
-    }
-    return reach;
-}
-
-/* A tile is four matrices of 8 points, ordered so that the sums of lane t are all of octet t. Two
- * steps share two vectors: each has both steps of two matrices. */
-INLINE void store_columns(global uint4 *halves, uint point, uint column, float2 values)
-{
-    uint octet = point % TILE / OCTET, matrix = point % OCTET / 2, step = column / 8;
-    uint lane = (2 * octet + point % 2) * 4 + column % 8 / 2;
-    uint word = step < STEPS / 2 * 2 ? step / 2 * 8 + matrix * 2 + step % 2 : step * 4 + matrix;
-    ((global uint *)(halves + (point / TILE * STEPS + word / 4) * TILE + lane))[word % 4] =
-        to_halves(values);
-}
-
-INLINE void pack_point(global uint4 *halves, global const real *frame, global const real *leaf,
-                       uint point, bool padding)
-{
-    float square = padding ? 0x1p15F : 0;
-    for (uint column = 0; !padding && column < DIMENSIONS; column += 2) {
-        float2 rounded = from_halves(to_halves(scaled(frame, point_in(leaf, point), TILE, column)));
-        square += dot(rounded, rounded);
-    }
-    float high = from_halves(to_halves(square)).x;
-    for (uint column = 0; column < STEPS * 8; column += 2) {
-        float2 values = padding ? 0 : scaled(frame, point_in(leaf, point), TILE, column);
-        store_columns(halves, point, column,
-                      with_extras(values, column, (float2)(high, square - high)));
-    }
-}
-
-/* A work-group packs a leaf. */
-GROUP_KERNEL pack(global const real *restrict tiles, uint point_count, global real *restrict frames,
-                  global uint4 *restrict halves)
-{
-    local real reaches[GROUP];
-    size_t number = get_group_id(0);
-    global const real *leaf = tiles + number * (DIMENSIONS * LEAF);
-    global real *frame = frames + number * FRAME;
-    uint count = min(point_count - (uint)number * LEAF, LEAF);
-
-    reaches[get_local_id(0)] = centre_leaf(frame, leaf, count);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0) {
-        real reach = REAL_MIN;
-        for (uint item = 0; item < GROUP; item++)
-            reach = fmax(reach, reaches[item]);
-        frame[DIMENSIONS] = ldexp((real)1, min(LEAF_EXPONENT - ilogb(reach), MOST_SCALING));
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-
-    uint whole_tiles = (count + TILE - 1) / TILE * TILE;
-    for (uint point = get_local_id(0); point < whole_tiles; point += GROUP)
-        pack_point(halves + number * (STEPS * LEAF), frame, leaf, point, point >= count);
-}
-
-/* ---- Filtering ---- */
 
 /* This lane's share of a block of queries: two of them, g and g + 8. */
 typedef struct {

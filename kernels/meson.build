@@ -8,6 +8,7 @@ kernel_sources = custom_target(
     'filter_halves.cl',
     'merge_lanes.cl',
     'merge_vector.cl',
+    'pack_halves.cl',
     'route.cl',
     'walk_lanes.cl',
     'walk_vector.cl',
@@ -15,6 +16,7 @@ kernel_sources = custom_target(
   output: 'sources.c',
   depend_files: [
     'groups.h',
+    'halves.h',
     'lanes.h',
     'layout.h',
     'matrix.h',

@@ -9,6 +9,7 @@ extern const char kernel_filter_exact[];
 extern const char kernel_filter_halves[];
 extern const char kernel_merge_lanes[];
 extern const char kernel_merge_vector[];
+extern const char kernel_pack_halves[];
 extern const char kernel_route[];
 extern const char kernel_walk_lanes[];
 extern const char kernel_walk_vector[];

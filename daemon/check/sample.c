@@ -36,7 +36,7 @@ static double draw(enum sample sample, bool f32, uint32_t column, double along, 
     case SAMPLE_OUTLIERS:
         return noise * (shared < 0.002 ? pow(10, 2 + 5000 * shared) : 1);
     case SAMPLE_COLUMNS:
-        return noise * pow(10, (int)(column * 5 % 13) - 6);
+        return noise * (const double[]){1e6, 1e-6, 7e5, 1, 2e6, 1e4}[column % 6];
     case SAMPLE_SHEET:
         return 50 + shared * cos(column + 1) + fmod(1e4 * shared, 1) * sin(2 * column + 1) +
                1e-3 * noise;

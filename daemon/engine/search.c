@@ -85,7 +85,7 @@ static bool search(const struct trip *trip, bool download)
         return false;
     uint32_t unfinished = ((const struct batch_header *)slot->host[OUTBOX])->unfinished;
     slot->header_is_zero = unfinished == 0;
-    if (unfinished == 0 && hopeful == download)
+    if (unfinished == 0 && (hopeful || !download))
         return true;
     return flush_run(trip, unfinished) && (!download || slot_download(slot, type, error)) &&
            slot_wait(slot, error);

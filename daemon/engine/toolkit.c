@@ -12,7 +12,8 @@ static const struct source route = {
     kernel_route, {"rotate_queries", "histogram", "scan", "scatter"}, false};
 static const struct source buffers = {kernel_buffers, {"allot", "seat"}, false};
 static const struct source filter_exact = {kernel_filter_exact, {"filter"}, false};
-static const struct source filter_halves = {kernel_filter_halves, {"filter", "pack"}, true};
+static const struct source filter_halves = {kernel_filter_halves, {"filter"}, true};
+static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
 struct family {
@@ -79,7 +80,7 @@ static struct tool next_kernel(struct tool tool)
     return tool;
 }
 
-/* For a source that includes search.h. One that reads no boxes serves rotated trees too. */
+/* For a source that knows the shape of a tree. One that reads no boxes serves rotated trees too. */
 static bool get_searcher(const struct target *target, struct tool *tool,
                          const struct source *source, const struct grid *grid, uint32_t shallow,
                          uint32_t depth)
@@ -139,9 +140,10 @@ static bool get_rounds(struct toolkit *toolkit, const struct target *target)
     bool ok =
         get_searcher(target, &toolkit->enlist, &target->family->enlist, &tuning->enlist, 0, 0) &&
         get_tool(target, &toolkit->allot, &buffers, &tuning->buffers, "") &&
-        get_searcher(target, &toolkit->filter, halved ? &filter_halves : &filter_exact, grid, 0, 0);
+        get_searcher(target, &toolkit->filter, halved ? &filter_halves : &filter_exact, grid, 0,
+                     0) &&
+        (!halved || get_searcher(target, &toolkit->pack, &pack_halves, &tuning->half_filter, 0, 0));
     toolkit->seat = next_kernel(toolkit->allot);
-    toolkit->pack = next_kernel(toolkit->filter);
     return ok;
 }
 

@@ -22,15 +22,15 @@ COUNT_BYTES = 4
 
 
 def engine_row(record: Record) -> list[object]:
-    def share(amount: float | None, per_second: float) -> str | None:
-        return None if amount is None else percent(amount / per_second / record["seconds"])
+    def share(amount: float, per_second: float) -> str | None:
+        return percent(amount / per_second / record["seconds"])
 
     moved = record["device_bytes"] + record["queries"] * (4 * record["dimensions"] + RESULT_BYTES)
     lone = record.get("lone_seconds")
     return [
         record["workload"],
-        share(record.get("operations"), FLOAT32_PER_S),
-        share(record.get("half_operations"), FLOAT16_MATRIX_PER_S),
+        share(record["operations"], FLOAT32_PER_S),
+        share(record["half_operations"], FLOAT16_MATRIX_PER_S),
         share(moved, MEMORY_BYTES_PER_S),
         percent(lone and LAUNCH_US / 1e6 / lone),
     ]

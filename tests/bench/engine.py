@@ -54,6 +54,5 @@ def show(records: list[Record]) -> Iterator[str]:
         (
             [record[key] for key in ("workload", "rotated", "tiles_per_query", "leaves_per_query")]
             for record in records
-            if "rotated" in record
         ),
     )

@@ -22,7 +22,8 @@ K = 10
 CORES = len(os.sched_getaffinity(0))
 # A CPU would take minutes over all the queries of a workload that no tree prunes.
 CPU_BATCH = {"normal64": 10_000}
-REHEARSAL_ROWS = 4096
+# Enough for a tree to be rotated and flushed as the whole one is, and so to need the same kernels.
+REHEARSAL_ROWS = 32_768
 
 
 def say(message: str) -> None:

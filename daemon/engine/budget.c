@@ -14,10 +14,10 @@ uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
     /* A batch ends with its costliest query, which is about this many times the mean. */
     double tail = 1 + log(queries) / 3;
     double walk = tiles * (queries + tail * costs->lone_tile);
-    double flush = tail * costs->rounds + queries * growth * costs->query + pairs * costs->pair +
+    double flush = costs->rounds + queries * growth * costs->query + pairs * costs->pair +
                    fmin(pairs, shape->leaves) * costs->leaf;
     if (flush < walk)
         return ONE_LEAF;
-    /* By then, one query has taken as long as the batch and a flush together. */
-    return (uint32_t)fmin(ONE_LEAF + (walk + flush) / costs->lone_tile, NO_BUDGET);
+    /* By then, one query has taken twice as long as the batch and a flush together. */
+    return (uint32_t)fmin(ONE_LEAF + 2 * (walk + flush) / costs->lone_tile, NO_BUDGET);
 }

@@ -26,7 +26,7 @@ static const struct tuning ptx = {
     .first_quota = 12,
     .quota_growth = 4,
     .stripes = 8,
-    .costs = {.query = 34, .pair = 2.2, .leaf = 30, .rounds = 4.8e5, .lone_tile = 5500},
+    .costs = {.query = 34, .pair = 2.2, .leaf = 30, .rounds = 2e6, .lone_tile = 5500},
 };
 
 /* Sizes that any GPU offers. */
@@ -48,7 +48,7 @@ static const struct tuning portable = {
     .first_quota = 12,
     .quota_growth = 4,
     .stripes = 8,
-    .costs = {.query = 40, .pair = 10, .leaf = 60, .rounds = 3e5, .lone_tile = 2000},
+    .costs = {.query = 40, .pair = 10, .leaf = 60, .rounds = 1e6, .lone_tile = 2000},
 };
 
 /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */

@@ -37,7 +37,7 @@ struct costs {
     double query;     /* taking a query through the flush's rounds */
     double pair;      /* meeting a leaf there, with a full buffer */
     double leaf;      /* fetching a leaf, however few wait for it */
-    double rounds;    /* the waits between a flush's kernels */
+    double rounds;    /* a flush's many launches, each of which waits for other batches' */
     double lone_tile; /* reading a tile, if nothing else runs meanwhile */
 };
 

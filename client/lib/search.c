@@ -111,6 +111,7 @@ static void produce(knnd_call *call)
     Knnd__Query body = KNND__QUERY__INIT;
     body.name = query->index;
     body.generation = call->generation;
+    body.question_case = KNND__QUERY__QUESTION_K;
     body.k = query->k;
     body.first_row = query->first_row + search->asked;
     body.with_keys = query->keys != NULL;

@@ -176,7 +176,7 @@ static bool check_options(const Knnd__Query *query, const struct index *index, s
         return FAIL(error, ERROR_STALE,
                     "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
                     index->name, index->generation, query->generation);
-    if (query->k == 0)
+    if (query->question_case != KNND__QUERY__QUESTION_K || query->k == 0)
         return FAIL(error, ERROR_INVALID, "k must be at least 1");
     if (query->k > MAX_K)
         return FAIL(error, ERROR_LIMIT, "k is %u, above the limit of %u", query->k, MAX_K);

@@ -175,6 +175,7 @@ static void a_view_agrees_with_protobuf_c(void **state)
     Knnd__Query query = KNND__QUERY__INIT;
     query.name = "scan";
     query.generation = query.first_row = UINT64_C(1) << 62;
+    query.question_case = KNND__QUERY__QUESTION_K;
     query.k = query.dimensions = 300;
     query.reach_case = KNND__QUERY__REACH_MAX_DISTANCE;
     query.max_distance = 0.5;

@@ -20,6 +20,9 @@ struct argument {
 /* A number or a cl_mem. */
 #define ARGUMENT(lvalue) ((struct argument){sizeof(__typeof__(lvalue)), &(lvalue)})
 
+/* A list of them, for a launch. */
+#define ARGUMENTS(...) ((const struct argument[]){__VA_ARGS__, {0}})
+
 struct launch {
     unsigned kernel;
     size_t groups, group_size;

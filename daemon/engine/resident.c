@@ -59,13 +59,9 @@ static bool pack_halves(struct resident *resident, struct device *device, cl_com
         resident->halves =
             clCreateBuffer(device->context, CL_MEM_READ_WRITE, halves_size(shape), NULL, &status);
 
-    const struct argument arguments[] = {
-        ARGUMENT(resident->parts[TREE_TILES]),
-        ARGUMENT(shape->points),
-        ARGUMENT(resident->frames),
-        ARGUMENT(resident->halves),
-        {0},
-    };
+    const struct argument *arguments =
+        ARGUMENTS(ARGUMENT(resident->parts[TREE_TILES]), ARGUMENT(shape->points),
+                  ARGUMENT(resident->frames), ARGUMENT(resident->halves));
     const struct tool *pack = &resident->toolkit.pack;
     const struct launch launch = {pack->kernel, shape->leaves, pack->grid->group, arguments};
     return opencl_ok(status, ADMITTING, error) &&

@@ -13,9 +13,6 @@ struct trip {
     struct error *error;
 };
 
-/* A list of arguments, for a launch. */
-#define ARGUMENTS(...) ((const struct argument[]){__VA_ARGS__, {0}})
-
 /* Launches a kernel over that many elements. */
 bool trip_launch(const struct trip *trip, const struct tool *tool, size_t elements,
                  const struct argument *arguments);

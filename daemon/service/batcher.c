@@ -113,12 +113,6 @@ bool batcher_is_ready(const struct batcher *batcher, uint64_t now)
 
 /* ---- Taking ---- */
 
-static const struct ration *ration_of(const struct batcher *batcher, const struct party *party,
-                                      enum traffic traffic)
-{
-    return traffic == TRAFFIC_BULK && party->is_brief ? &batcher->brief : &batcher->full;
-}
-
 /* Gives the demand as much of the batch as it can use. Returns false if there is none left.
  * `left` is the part of the ration that is still free. */
 static bool seat(struct batch *batch, struct demand *demand, const struct ration *ration,
@@ -142,69 +136,61 @@ static bool seat(struct batch *batch, struct demand *demand, const struct ration
 
 /* Lanes that were served go to the back. Those that want another index keep their places, so
  * their turn comes next. */
-static void admit(struct batcher *batcher, struct batch *batch, struct party *party,
-                  enum traffic traffic)
+static void admit(struct batcher *batcher, struct batch *batch, struct party *party)
 {
-    const struct ration *ration = ration_of(batcher, party, traffic);
+    struct list *lanes = &batcher->lanes[party->traffic];
     struct list served;
     list_init(&served);
 
     bool room = true;
     double left = 1;
-    LIST_EACH (link, &batcher->lanes[traffic]) {
+    LIST_EACH (link, lanes) {
         for (struct demand *demand; (demand = front_of(link)) && demand->index == party->index;) {
             room =
-                (batcher->coalesce || batch->used.asks == 0) && seat(batch, demand, ration, &left);
+                (batcher->coalesce || batch->used.asks == 0) && seat(batch, demand, party->ration, &left);
             if (!room)
                 break;
             list_remove(link);
             list_append(&served, link);
             batcher_remove(demand);
-            list_append(&party->demands[traffic], &demand->link);
+            list_append(&party->demands, &demand->link);
         }
         if (!room)
             break;
     }
-    list_splice(&batcher->lanes[traffic], &served);
+    list_splice(lanes, &served);
 }
 
 void batcher_take(struct batcher *batcher, struct batch *batch, struct party *party, uint64_t now)
 {
     struct index *small = next_index(batcher, TRAFFIC_SMALL, now);
     struct index *bulk = next_index(batcher, TRAFFIC_BULK, now);
-    bool bulk_leads = small == NULL || (bulk != NULL && batcher->bulk_is_owed);
+    bool is_bulk = small == NULL || (bulk != NULL && batcher->bulk_is_owed);
 
-    party->index = bulk_leads ? bulk : small;
-    party->is_brief = now < batcher->brief_until;
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
-        list_init(&party->demands[traffic]);
+    party->index = is_bulk ? bulk : small;
+    party->traffic = is_bulk ? TRAFFIC_BULK : TRAFFIC_SMALL;
+    party->ration = is_bulk && now < batcher->brief_until ? &batcher->brief : &batcher->full;
+    list_init(&party->demands);
     batch_clear(batch);
+    admit(batcher, batch, party);
 
-    if (bulk_leads)
-        admit(batcher, batch, party, TRAFFIC_BULK);
-    admit(batcher, batch, party, TRAFFIC_SMALL);
-    if (!bulk_leads && bulk == small)
-        admit(batcher, batch, party, TRAFFIC_BULK);
-
-    batcher->bulk_batches += party_has_bulk(party);
+    batcher->bulk_batches += is_bulk;
     if (bulk != NULL)
-        batcher->bulk_is_owed = !party_has_bulk(party);
+        batcher->bulk_is_owed = !is_bulk;
 }
 
 void batcher_finish(struct batcher *batcher, const struct party *party)
 {
-    batcher->bulk_batches -= party_has_bulk(party);
+    batcher->bulk_batches -= party->traffic == TRAFFIC_BULK;
 }
 
 /* ---- Learning ---- */
 
-void batcher_learn(const struct batcher *batcher, const struct party *party, uint64_t elapsed)
+void batcher_learn(const struct party *party, uint64_t elapsed)
 {
-    /* Beside bulk, the time says nothing of small searches. */
-    enum traffic traffic = party_has_bulk(party) ? TRAFFIC_BULK : TRAFFIC_SMALL;
-    const struct ration *ration = ration_of(batcher, party, traffic);
+    const struct ration *ration = party->ration;
     double planned = 0;
-    LIST_EACH (link, &party->demands[traffic])
+    LIST_EACH (link, &party->demands)
         planned += (double)demand_at(link)->slice.queries / demand_at(link)->slice.pace;
 
     double factor = planned / MAX((double)elapsed / (double)ration->time, 1.0 / GROWTH);
@@ -214,7 +200,7 @@ void batcher_learn(const struct batcher *batcher, const struct party *party, uin
     if (ration->is_brief)
         factor = sqrt(MAX(factor, 1.0 / GROWTH));
 
-    LIST_EACH (link, &party->demands[traffic]) {
+    LIST_EACH (link, &party->demands) {
         const struct demand *demand = demand_at(link);
         pace_set(&demand->index->paces, &demand->ask, ration->is_brief,
                  (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));

@@ -51,11 +51,13 @@ struct ration {
     bool is_brief;
 };
 
-/* The demands that share a batch. */
+/* The demands that share a batch. Small ones never ride with bulk, whose slice they would wait for.
+ */
 struct party {
     struct index *index; /* which they keep alive */
-    struct list demands[TRAFFICS];
-    bool is_brief; /* its bulk had the brief ration */
+    enum traffic traffic;
+    const struct ration *ration;
+    struct list demands;
 };
 
 struct batcher {
@@ -85,16 +87,11 @@ void batcher_take(struct batcher *batcher, struct batch *batch, struct party *pa
 void batcher_finish(struct batcher *batcher, const struct party *party);
 
 /* Tells how long it took, which sizes the next ones like it. Any thread may, at any time. */
-void batcher_learn(const struct batcher *batcher, const struct party *party, uint64_t elapsed);
+void batcher_learn(const struct party *party, uint64_t elapsed);
 
 static inline struct demand *demand_at(struct list *link)
 {
     return CONTAINER_OF(link, struct demand, link);
-}
-
-static inline bool party_has_bulk(const struct party *party)
-{
-    return !list_empty(&party->demands[TRAFFIC_BULK]);
 }
 
 #endif

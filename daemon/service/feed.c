@@ -74,7 +74,7 @@ bool feed_take(struct feed *feed, struct batch *batch, struct party *party)
 
 void feed_finish(struct feed *feed, const struct party *party)
 {
-    if (!party_has_bulk(party))
+    if (party->traffic != TRAFFIC_BULK)
         return;
     pthread_mutex_lock(&feed->lock);
     batcher_finish(&feed->batcher, party);

@@ -24,7 +24,7 @@ static bool run_batch(struct runner *runner, const struct party *party, struct e
         log_error("searching %s: %s", party->index->name, error->message);
         return false;
     }
-    batcher_learn(&service->feed.batcher, party, elapsed);
+    batcher_learn(party, elapsed);
     service->counters.batches++;
     service->counters.batched_requests += batch->used.asks;
     service->counters.queries += batch->used.queries;
@@ -34,27 +34,23 @@ static bool run_batch(struct runner *runner, const struct party *party, struct e
 
 static void serve(struct runner *runner, struct batch *batch, struct party *party)
 {
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
-        LIST_EACH (link, &party->demands[traffic])
-            search_fill(demand_at(link));
-    }
+    LIST_EACH (link, &party->demands)
+        search_fill(demand_at(link));
     struct error error;
     bool ok = run_batch(runner, party, &error);
     feed_finish(&runner->service->feed, party);
 
-    /* Small replies go first, and together. Each large one can be sent while the next is made. */
+    /* Small replies go together. Each large one can be sent while the next is made. */
     struct parcel parcel;
     parcel_init(&parcel);
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
-        LIST_EACH (link, &party->demands[traffic]) {
-            list_remove(link);
-            parcel_add(&parcel, ok ? search_answer(demand_at(link), batch, &runner->scratch)
-                                   : search_fail(demand_at(link), &error));
-            if (traffic == TRAFFIC_BULK)
-                parcel_post(&parcel);
-        }
-        parcel_post(&parcel);
+    LIST_EACH (link, &party->demands) {
+        list_remove(link);
+        parcel_add(&parcel, ok ? search_answer(demand_at(link), batch, &runner->scratch)
+                               : search_fail(demand_at(link), &error));
+        if (party->traffic == TRAFFIC_BULK)
+            parcel_post(&parcel);
     }
+    parcel_post(&parcel);
 }
 
 static void *run(void *context)

@@ -74,7 +74,7 @@ static uint32_t run_for(uint32_t k, uint64_t elapsed)
 {
     struct demand *demand = want(0, 0, UINT32_MAX, k);
     take();
-    batcher_learn(&rig.batcher, &rig.party, elapsed);
+    batcher_learn(&rig.party, elapsed);
     return demand->slice.queries;
 }
 
@@ -151,11 +151,11 @@ static void small_searches_go_first(void **state)
     assert_int_equal(take(), 0);
     assert_int_equal(bulk->slice.queries, LEAST);
 
-    /* On one index they share a batch, and even its own client's bulk holds none back. */
-    struct demand *small = want(0, 0, 3, 1);
+    /* Even its own client's bulk, on the same index, neither holds it back nor joins it. */
+    want(0, 0, 3, 1);
     take();
-    assert_int_equal(small->slice.first_result, 0);
-    assert_int_equal(next_bulk->slice.queries, LEAST);
+    assert_int_equal(rig.batch.used.queries, 3);
+    assert_true(next_bulk->waiting);
 }
 
 static void bulk_leaves_a_slot_while_small_searches_are_about(void **state)
@@ -193,18 +193,18 @@ static void a_flood_of_small_searches_starves_no_bulk(void **state)
         want(0, 0, BULK, 1);
         for (int turn = 0; turn < 4; turn++) {
             take();
-            assert_int_equal(party_has_bulk(&rig.party), turn % 2);
+            assert_int_equal(rig.party.traffic == TRAFFIC_BULK, turn % 2);
         }
     }
 }
 
-static void bulk_that_rides_along_starves_no_other_bulk(void **state)
+static void bulk_jobs_take_turns_between_small_searches(void **state)
 {
     (void)state;
     want(0, 0, BULK, 1);
     want(0, 0, BULK, 1);
     struct demand *other = want(1, 1, BULK, 1);
-    for (int turn = 0; turn < 3; turn++) {
+    for (int turn = 0; turn < 4; turn++) {
         want(2, 0, 1, 1);
         take();
     }
@@ -236,7 +236,7 @@ static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
     for (uint32_t expected = LEAST; expected <= 4 * LEAST; expected *= 2) {
         want(1, 0, 1, 1);
         take();
-        batcher_learn(&rig.batcher, &rig.party, 4 * time);
+        batcher_learn(&rig.party, 4 * time);
         assert_int_equal(run_for(1, time / 4), expected);
     }
 }
@@ -249,7 +249,7 @@ static void a_cpu_is_always_kept_full(void **state)
     take();
     run_for(1, 10 * SECOND);
     assert_int_equal(run_for(1, 10 * SECOND), WIDTH);
-    assert_true(rig.party.is_brief);
+    assert_true(rig.party.ration->is_brief);
 }
 
 static void only_a_small_search_makes_slices_brief(void **state)
@@ -262,14 +262,17 @@ static void only_a_small_search_makes_slices_brief(void **state)
     deep->resumed = true;
     deep->queries = 1;
     batcher_add(&rig.batcher, deep, rig.now);
+    take();
     want(1, 0, 5, 1000); /* the odd end of its job */
     take();
     assert_int_equal(deep->traffic, TRAFFIC_BULK);
-    assert_false(rig.party.is_brief);
+    run_for(1, 0);
+    assert_false(rig.party.ration->is_brief);
 
     want(1, 0, 5, 1000);
     take();
-    assert_true(rig.party.is_brief);
+    run_for(1, 0);
+    assert_true(rig.party.ration->is_brief);
 }
 
 static void without_coalescing_each_goes_alone(void **state)
@@ -298,7 +301,7 @@ int main(void)
         cmocka_unit_test_setup(small_searches_go_first, set_up),
         cmocka_unit_test_setup(bulk_leaves_a_slot_while_small_searches_are_about, set_up),
         cmocka_unit_test_setup(a_flood_of_small_searches_starves_no_bulk, set_up),
-        cmocka_unit_test_setup(bulk_that_rides_along_starves_no_other_bulk, set_up),
+        cmocka_unit_test_setup(bulk_jobs_take_turns_between_small_searches, set_up),
         cmocka_unit_test_setup(brief_slices_have_a_pace_of_their_own, set_up),
         cmocka_unit_test_setup(a_delayed_small_batch_says_nothing_of_bulk, set_up),
         cmocka_unit_test_setup(a_cpu_is_always_kept_full, set_up),

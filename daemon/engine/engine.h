@@ -6,7 +6,7 @@
 #include "daemon/index/tree.h"
 
 /* How many batches may be under way at once, so that one's copies overlap another's kernels. */
-#define ENGINE_SLOTS 3
+#define ENGINE_SLOTS 4
 
 /* A tree's copy on the device. */
 struct resident;

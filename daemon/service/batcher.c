@@ -18,8 +18,9 @@
 #define BRIEF_TIME_ON_CPU (10 * MILLISECOND)
 /* To be brief, a batch may occupy as little as one in this many parts of a GPU. */
 #define BRIEF_PARTS 8
-/* How many slots bulk may hold meanwhile, and how long that lasts after a small search. */
-#define BRIEF_SLOTS (ENGINE_SLOTS - 1)
+/* How many of its batches may be on the device meanwhile, and how long that lasts after a small
+ * search. */
+#define BRIEF_BATCHES 2
 #define BRIEF_SPELL (250 * MILLISECOND)
 
 /* A few quick queries say little about many, so batches grow by steps. */
@@ -99,8 +100,9 @@ static struct demand *front_of(struct list *link)
 /* The index that this traffic wants next, or NULL if none of it may go. */
 static struct index *next_index(const struct batcher *batcher, enum traffic traffic, uint64_t now)
 {
-    bool held_back = traffic == TRAFFIC_BULK && now < batcher->brief_until &&
-                     batcher->bulk_batches >= BRIEF_SLOTS;
+    bool held_back = traffic == TRAFFIC_BULK &&
+                     (batcher->bulk_slots == BULK_SLOTS ||
+                      (now < batcher->brief_until && batcher->bulk_batches >= BRIEF_BATCHES));
     const struct list *lanes = &batcher->lanes[traffic];
     return held_back || list_empty(lanes) ? NULL : front_of(lanes->next)->index;
 }
@@ -146,8 +148,8 @@ static void admit(struct batcher *batcher, struct batch *batch, struct party *pa
     double left = 1;
     LIST_EACH (link, lanes) {
         for (struct demand *demand; (demand = front_of(link)) && demand->index == party->index;) {
-            room =
-                (batcher->coalesce || batch->used.asks == 0) && seat(batch, demand, party->ration, &left);
+            room = (batcher->coalesce || batch->used.asks == 0) &&
+                   seat(batch, demand, party->ration, &left);
             if (!room)
                 break;
             list_remove(link);
@@ -174,6 +176,7 @@ void batcher_take(struct batcher *batcher, struct batch *batch, struct party *pa
     batch_clear(batch);
     admit(batcher, batch, party);
 
+    batcher->bulk_slots += is_bulk;
     batcher->bulk_batches += is_bulk;
     if (bulk != NULL)
         batcher->bulk_is_owed = !is_bulk;
@@ -182,6 +185,11 @@ void batcher_take(struct batcher *batcher, struct batch *batch, struct party *pa
 void batcher_finish(struct batcher *batcher, const struct party *party)
 {
     batcher->bulk_batches -= party->traffic == TRAFFIC_BULK;
+}
+
+void batcher_vacate(struct batcher *batcher, const struct party *party)
+{
+    batcher->bulk_slots -= party->traffic == TRAFFIC_BULK;
 }
 
 /* ---- Learning ---- */

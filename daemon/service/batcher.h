@@ -2,11 +2,15 @@
  *
  * Nothing waits for a batch to fill. Clients take turns, and a search too large for a batch goes in
  * slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are short and
- * leave a slot free. Bulk that could have gone, and was passed over, goes next. */
+ * few. Bulk that could have gone, and was passed over, goes next. */
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
 #include "daemon/service/catalogue.h"
+
+/* One slot is kept for small searches: making a bulk batch's replies takes as long as its search.
+ */
+#define BULK_SLOTS (ENGINE_SLOTS - 1)
 
 enum traffic {
     TRAFFIC_SMALL,
@@ -65,7 +69,8 @@ struct batcher {
     struct ration full, brief;
     struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
     uint64_t brief_until;
-    unsigned bulk_batches; /* under way */
+    unsigned bulk_slots;
+    unsigned bulk_batches; /* of those, the ones that have yet to leave the device */
     bool bulk_is_owed;
 };
 
@@ -85,6 +90,9 @@ void batcher_take(struct batcher *batcher, struct batch *batch, struct party *pa
 
 /* Tells that the party's batch has left the device, whether or not it succeeded. */
 void batcher_finish(struct batcher *batcher, const struct party *party);
+
+/* Tells, after that, that its slot is free. */
+void batcher_vacate(struct batcher *batcher, const struct party *party);
 
 /* Tells how long it took, which sizes the next ones like it. Any thread may, at any time. */
 void batcher_learn(const struct party *party, uint64_t elapsed);

@@ -58,6 +58,7 @@ static void poll_until(struct feed *feed, uint64_t end)
 bool feed_take(struct feed *feed, struct batch *batch, struct party *party)
 {
     pthread_mutex_lock(&feed->lock);
+    batcher_vacate(&feed->batcher, party);
     uint64_t now = feed->now(), bedtime = now + feed->busy_poll;
     for (; !feed->closed && !batcher_is_ready(&feed->batcher, now); now = feed->now()) {
         if (now < bedtime)

@@ -25,7 +25,8 @@ void feed_add(struct feed *feed, struct list *demands);
 /* Returns false if a runner has it. */
 bool feed_remove(struct feed *feed, struct demand *demand);
 
-/* Waits until there is a batch to lay out. Returns false once the feed is closed. */
+/* Waits until there is a batch to lay out. `party` comes in as the runner's last, or zeroed.
+ * Returns false once the feed is closed. */
 bool feed_take(struct feed *feed, struct batch *batch, struct party *party);
 
 /* Follows each take, while the party still has its demands. */

@@ -58,7 +58,7 @@ static void *run(void *context)
     struct runner *runner = context;
     struct batch *batch = runner->service->engine->batches[runner->slot];
     pthread_setname_np(pthread_self(), "knnd-runner");
-    for (struct party party; feed_take(&runner->service->feed, batch, &party);)
+    for (struct party party = {0}; feed_take(&runner->service->feed, batch, &party);)
         serve(runner, batch, &party);
     return NULL;
 }

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from programs import BUILD, eventually
 from wire import Client
 
-SLOTS = 3  # ENGINE_SLOTS
+SLOTS = 4  # ENGINE_SLOTS
 CONTROLS = "hold hold_once held countdown dead hide_f64 objects watch overlaps"
 
 

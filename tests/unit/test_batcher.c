@@ -66,6 +66,7 @@ static ptrdiff_t take(void)
 {
     ptrdiff_t index = start(&rig.party);
     batcher_finish(&rig.batcher, &rig.party);
+    batcher_vacate(&rig.batcher, &rig.party);
     return index;
 }
 
@@ -158,16 +159,30 @@ static void small_searches_go_first(void **state)
     assert_true(next_bulk->waiting);
 }
 
-static void bulk_leaves_a_slot_while_small_searches_are_about(void **state)
+static void bulk_always_leaves_a_slot(void **state)
 {
     (void)state;
-    struct party parties[ENGINE_SLOTS];
+    struct party parties[BULK_SLOTS];
+    for (int i = 0; i < BULK_SLOTS + 1; i++)
+        want(0, 0, BULK, 1);
+    for (int i = 0; i < BULK_SLOTS; i++)
+        start(&parties[i]);
+    batcher_finish(&rig.batcher, &parties[0]);
+    assert_false(is_ready());
+    batcher_vacate(&rig.batcher, &parties[0]);
+    assert_true(is_ready());
+}
+
+static void bulk_yields_the_device_while_small_searches_are_about(void **state)
+{
+    (void)state;
+    struct party parties[3];
     want(1, 0, 1, 1);
     take();
-    for (int i = 0; i < ENGINE_SLOTS + 1; i++)
+    for (int i = 0; i < 4; i++)
         want(0, 0, BULK, 1);
-    for (int i = 0; i < ENGINE_SLOTS - 1; i++)
-        start(&parties[i]);
+    start(&parties[0]);
+    start(&parties[1]);
     assert_false(is_ready());
 
     want(1, 0, 1, 1);
@@ -175,11 +190,12 @@ static void bulk_leaves_a_slot_while_small_searches_are_about(void **state)
     assert_int_equal(rig.batch.used.queries, 1);
     assert_false(is_ready());
     batcher_finish(&rig.batcher, &parties[0]);
-    start(&parties[0]);
+    start(&parties[2]);
+    batcher_vacate(&rig.batcher, &parties[0]);
     assert_false(is_ready());
 
     rig.now += 10 * SECOND;
-    start(&parties[ENGINE_SLOTS - 1]);
+    start(&parties[0]);
     assert_int_equal(rig.batch.used.queries, WIDTH);
 }
 
@@ -299,7 +315,8 @@ int main(void)
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),
         cmocka_unit_test_setup(a_batch_never_overflows, set_up),
         cmocka_unit_test_setup(small_searches_go_first, set_up),
-        cmocka_unit_test_setup(bulk_leaves_a_slot_while_small_searches_are_about, set_up),
+        cmocka_unit_test_setup(bulk_always_leaves_a_slot, set_up),
+        cmocka_unit_test_setup(bulk_yields_the_device_while_small_searches_are_about, set_up),
         cmocka_unit_test_setup(a_flood_of_small_searches_starves_no_bulk, set_up),
         cmocka_unit_test_setup(bulk_jobs_take_turns_between_small_searches, set_up),
         cmocka_unit_test_setup(brief_slices_have_a_pace_of_their_own, set_up),

@@ -30,8 +30,8 @@ INLINE void sift(search in, global const struct bookmark *bookmarks, uint leaf,
         for (uint j = 0; j < DIMENSIONS; j++) {
             UNROLL
             for (uint q = 0; q < TOGETHER; q++) {
-                low[q] = KEY_STEP(low[q], points[2 * j], (real16)queries[q][j]);
-                high[q] = KEY_STEP(high[q], points[2 * j + 1], (real16)queries[q][j]);
+                low[q] = POINT_STEP(low[q], in.periods[j], points[2 * j], queries[q][j]);
+                high[q] = POINT_STEP(high[q], in.periods[j], points[2 * j + 1], queries[q][j]);
             }
         }
         UNROLL

@@ -27,6 +27,14 @@ typedef ulong uint64_t;
 #define MAX_LEVELS 6 /* for 2^32 points */
 #define NO_ID 0xffffffffU
 
+/* A pair's key is one of these, of the gaps between its coordinates. */
+enum norm {
+    NORM_SQUARES, /* their sum */
+    NORM_SUM,
+    NORM_LARGEST,
+    NORMS,
+};
+
 /* Of a rotated tree. It splits too few times to make use of more. */
 #define MAX_AXES 12
 
@@ -72,8 +80,9 @@ struct __attribute__((aligned(16))) pair {
 /* The most counters that share the size of one buffer. */
 #define MAX_STRIPES 8U
 
-/* The most pairs of one query in one round. */
+/* The most pairs of one query in one round, and how its quota grows from each round to the next. */
 #define MAX_QUOTA 1024U
+#define QUOTA_GROWTH 4U
 
 /* A job is a leaf and up to this many of the queries in its buffer. */
 #define JOB 64U
@@ -98,6 +107,33 @@ struct tally {
     uint32_t more_padding[29];
 };
 
+/* What a query on a tour is after: the points from one (key, id) to
+ * another, inclusive, in the order of neighbours. It is empty if the last comes before the first.
+ */
+struct scope {
+    uint64_t first_key, last_key; /* as bits; finite */
+    uint32_t first_id, last_id;
+    uint32_t own; /* an id to leave out, or NO_ID */
+    /* The query's own results. When pairs are counted, they are its ask's edges and their totals.
+     */
+    uint32_t first_result, results;
+    uint32_t padding;
+};
+
+/* The search for the last of a query's nearest, if its scope holds more than it has results for.
+ * Each pass takes a census of what is left in that many bins, and keeps one bin. */
+#define CENSUS_BITS 8
+#define CENSUS_BINS (1U << CENSUS_BITS)
+struct sieve {
+    struct scope left; /* with the `results` that are still to come from it, or 0 when done */
+    uint32_t shift;    /* the bits of a bin's width */
+    uint32_t home, home_mask; /* if a pass is of nearby leaves alone: their numbers' high bits */
+    uint32_t padding;
+};
+
+/* How many passes are of nearby leaves. */
+#define HOME_PASSES 2U
+
 enum walk {
     WALK_PTX,      /* 32 lanes to a query, by NVIDIA's warp instructions */
     WALK_PORTABLE, /* the same walk, through local memory */
@@ -110,9 +146,10 @@ struct trace {
     uint32_t walk;
     uint32_t depth;  /* the largest k that the kernel was compiled for */
     uint32_t turn;   /* the query's place in the order of work */
-    uint32_t tiles;  /* that the walk read */
+    uint32_t tiles;  /* that the walk, or its tours, read */
     uint32_t leaves; /* that were flushed against it */
     uint32_t octets; /* that passed the filter */
+    uint32_t tours;  /* by all its teams, in all passes */
 };
 
 #endif

@@ -1,8 +1,4 @@
-/* The index's type, chosen by the define F64, and the one distance in that type.
- *
- * A pair's key is one fma chain over its differences, in column order. A box's key is the same
- * chain to its nearest corner, edge or face. Every step of the chain is monotonic, so no point
- * has a smaller key than a box around it, however the steps round. */
+/* The index's type, chosen by the define F64. */
 #ifndef KERNELS_REAL_H
 #define KERNELS_REAL_H
 
@@ -23,6 +19,7 @@ typedef ulong bits;
 #define as_signed as_long
 #define REAL_EPSILON DBL_EPSILON
 #define REAL_MIN DBL_MIN
+#define REAL_DIGITS DBL_MANT_DIG
 #define HIGH_WORD(key) as_uint2(key).y
 #define HIGH_WORDS(keys) convert_uint16(as_ulong16(keys) >> 32)
 #else
@@ -36,11 +33,13 @@ typedef uint bits;
 #define as_signed as_int
 #define REAL_EPSILON FLT_EPSILON
 #define REAL_MIN FLT_MIN
+#define REAL_DIGITS FLT_MANT_DIG
 #define HIGH_WORD(key) as_uint(key)
 #define HIGH_WORDS(keys) as_uint16(keys)
 #endif
 
-/* Macros, to serve scalars and vectors alike. */
-#define KEY_STEP(key, coordinate, query) fma((coordinate) - (query), (coordinate) - (query), key)
+/* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
 #endif

@@ -66,7 +66,7 @@ INLINE uint take_octet(uint *marks, uint leaf, uint quarter)
 }
 
 /* About how many tiles a query has met by the time that it gets this quota. */
-#define TILES_BEFORE(quota) ((quota) / 4 * TILE)
+#define TILES_BEFORE(quota) ((quota) / QUOTA_GROWTH * TILE)
 
 #define ALL_BOXES 0xffffffffU
 

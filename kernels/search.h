@@ -1,12 +1,12 @@
-/* What the kernels that search a tree share: their arguments, a query and its ask, the order of
- * neighbours, and the way from node to node.
+/* What the kernels that search a tree share: their arguments, a query and its ask, and the way from
+ * node to node.
  *
- * Defines: F64, DIMENSIONS, AXES and ROTATED. */
+ * Defines: those of metric.h; and DIMENSIONS, AXES and ROTATED. */
 #ifndef KERNELS_SEARCH_H
 #define KERNELS_SEARCH_H
 
-#include "layout.h"
-#include "real.h"
+#include "metric.h"
+#include "neighbour.h"
 
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
@@ -20,17 +20,18 @@
 #endif
 
 /* Each such kernel starts with these, and gathers them by SEARCH. `traces` may be null. */
-#define SEARCH_ARGUMENTS                                                                        \
-    global const real *restrict tiles, global const uint *restrict ids,                         \
-        global const real *restrict boxes, global const uint *restrict box_ids,                 \
-        global const real *restrict plain_boxes, uint tile_count, uint levels, uint first_leaf, \
-        uint far_blur, global const real *restrict inbox, uint query_count, uint asks_at,       \
-        uint ask_count, global const real *restrict places,                                     \
-        global struct batch_header *restrict outbox, uint result_count,                         \
-        global struct bookmark *restrict bookmarks, global struct trace *restrict traces
+#define SEARCH_ARGUMENTS                                                                   \
+    global const real *restrict tiles, global const uint *restrict ids,                    \
+        global const real *restrict boxes, global const uint *restrict box_ids,            \
+        global const real *restrict plain_boxes, global const real *restrict periods,      \
+        uint tile_count, uint levels, uint first_leaf, uint far_blur,                      \
+        global const real *restrict inbox, uint query_count, uint asks_at, uint ask_count, \
+        global const real *restrict places, global struct batch_header *restrict outbox,   \
+        uint result_count, global struct bookmark *restrict bookmarks,                     \
+        global struct trace *restrict traces
 
 typedef struct {
-    global const real *tiles, *boxes, *plain_boxes;
+    global const real *tiles, *boxes, *plain_boxes, *periods;
     global const uint *ids, *box_ids;
     uint tile_count, levels, first_leaf;
     uint far_blur; /* the high word of the blur of a query that is far from the points */
@@ -42,37 +43,14 @@ typedef struct {
     global uint *found_ids;
 } search;
 
-#define SEARCH                                                                                   \
-    ((search){tiles, boxes, plain_boxes, ids, box_ids, tile_count, levels, first_leaf, far_blur, \
-              inbox, places, (global const struct ask *)((global const ulong *)inbox + asks_at), \
-              ask_count, (global bits *)(outbox + 1),                                            \
+#define SEARCH                                                                                  \
+    ((search){tiles, boxes, plain_boxes, periods, ids, box_ids, tile_count, levels, first_leaf, \
+              far_blur, inbox, places,                                                          \
+              (global const struct ask *)((global const ulong *)inbox + asks_at), ask_count,    \
+              (global bits *)(outbox + 1),                                                      \
               (global uint *)((global bits *)(outbox + 1) + result_count)})
 
 /* ---- Neighbours ---- */
-
-typedef struct __attribute__((aligned(8))) {
-    uint id;
-    bits key;
-} neighbour;
-
-INLINE neighbour neighbour_of(bits key, uint id)
-{
-    return (neighbour){.key = key, .id = id};
-}
-
-INLINE neighbour either(bool first, neighbour a, neighbour b)
-{
-    return neighbour_of(first ? a.key : b.key, first ? a.id : b.id);
-}
-
-INLINE bool before(neighbour a, neighbour b)
-{
-#if F64
-    return (a.key < b.key) | ((a.key == b.key) & (a.id < b.id));
-#else
-    return as_ulong((uint2)(a.id, a.key)) < as_ulong((uint2)(b.id, b.key));
-#endif
-}
 
 INLINE neighbour result_at(search in, uint result)
 {
@@ -209,6 +187,12 @@ typedef struct {
     uint node;
     uint depth;
 } cursor;
+
+/* Of a box, as a query sees it. */
+enum side {
+    NEAR,
+    FAR
+};
 
 #define ROOT ((cursor){0, 0})
 

@@ -5,10 +5,6 @@
 
 #include "rounds.h"
 
-/* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
-
 typedef union {
     real16 halves[2];
     bits lanes[TILE];
@@ -19,41 +15,67 @@ typedef union {
     uint lanes[TILE];
 } tickets;
 
-INLINE void box_step(keys *sum, global const real16 *sides, uint j, real16 coordinate)
+INLINE void box_step(keys *sum, search in, global const real16 *sides, uint j, real16 coordinate,
+                     enum side side)
 {
     for (uint h = 0; h < 2; h++) {
-        real16 above_low = GREATER(coordinate, sides[4 * j + h]);
-        real16 nearest = LESSER(above_low, sides[4 * j + 2 + h]);
-        sum->halves[h] = KEY_STEP(sum->halves[h], nearest, coordinate);
+        real16 low = sides[4 * j + h], high = sides[4 * j + 2 + h], key = sum->halves[h];
+        real16 above_low = GREATER(coordinate, low);
+        real16 least = LESSER(above_low, high) - coordinate;
+        real16 most = GREATER(coordinate - low, high - coordinate);
+        sum->halves[h] = side == NEAR ? NEAR_STEP(key, in.periods[j], least, most)
+                                      : FAR_STEP(key, in.periods[j], least, most);
     }
 }
 
-INLINE keys box_chains(search in, cursor at, const query_place *place, real16 start)
+INLINE keys same_keys(real16 key)
+{
+    return (keys){{key, key}};
+}
+
+#if ROTATED
+INLINE keys plain_chains(search in, cursor at, const query_place *place, enum side side)
+{
+    global const real16 *sides =
+        (global const real16 *)in.plain_boxes + (size_t)at.node * (DIMENSIONS * 4);
+    keys sum = same_keys(0);
+    for (uint j = 0; j < DIMENSIONS; j++)
+        box_step(&sum, in, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j], side);
+    return sum;
+}
+#endif
+
+INLINE keys box_chains(search in, cursor at, const query_place *place, real start, enum side side)
 {
     global const real16 *sides = (global const real16 *)in.boxes + (size_t)at.node * (AXES * 4);
-    keys sum = {{start, start}};
+    keys sum = same_keys(start);
     EACH_AXIS
     for (uint j = 0; j < AXES; j++)
-        box_step(&sum, sides, j, place->at[j]);
+        box_step(&sum, in, sides, j, place->at[j], side);
     return sum;
 }
 
 INLINE keys box_keys(search in, cursor at, const query_place *place)
 {
 #if ROTATED
-    keys plain = {{(real16)0, (real16)0}}, sum = box_chains(in, at, place, -place->blur);
-    if (place->wary && !is_leaf(in, at)) {
-        global const real16 *sides =
-            (global const real16 *)in.plain_boxes + (size_t)at.node * (DIMENSIONS * 4);
-        for (uint j = 0; j < DIMENSIONS; j++)
-            box_step(&plain, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j]);
-    }
+    keys sum = box_chains(in, at, place, -place->blur, NEAR);
+    keys plain = place->wary && !is_leaf(in, at) ? plain_chains(in, at, place, NEAR) : same_keys(0);
     /* This way round, -0 cannot win: its bits would be beyond every bound. */
     for (uint h = 0; h < 2; h++)
         sum.halves[h] = GREATER(sum.halves[h], plain.halves[h]);
     return sum;
 #else
-    return box_chains(in, at, place, 0);
+    return box_chains(in, at, place, 0, NEAR);
+#endif
+}
+
+/* Nothing in a box has a larger key. */
+INLINE keys box_far_keys(search in, cursor at, const query_place *place)
+{
+#if ROTATED
+    return is_leaf(in, at) ? same_keys(INFINITY) : plain_chains(in, at, place, FAR);
+#else
+    return box_chains(in, at, place, 0, FAR);
 #endif
 }
 
@@ -67,11 +89,12 @@ INLINE neighbour box_front(search in, cursor at, const keys *found, uint lane)
 INLINE keys point_keys(search in, size_t tile, const query_row *query)
 {
     global const real16 *points = (global const real16 *)in.tiles + tile * (DIMENSIONS * 2);
-    keys sum = {{(real16)0, (real16)0}};
+    keys sum = same_keys(0);
     EACH_DIMENSION
     for (uint j = 0; j < DIMENSIONS; j++) {
         for (uint h = 0; h < 2; h++)
-            sum.halves[h] = KEY_STEP(sum.halves[h], points[2 * j + h], (real16)query->at[j]);
+            sum.halves[h] =
+                POINT_STEP(sum.halves[h], in.periods[j], points[2 * j + h], query->at[j]);
     }
     return sum;
 }

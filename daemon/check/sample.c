@@ -48,17 +48,17 @@ static double draw(enum sample sample, bool f32, uint32_t column, double along, 
 static void set_length(const struct points *points, void *values, double length)
 {
     double square = 0;
-    for (uint32_t column = 0; column < points->dimensions; column++)
-        square += pow(scalar_get(points->type, values, column), 2);
-    for (uint32_t column = 0; square > 0 && column < points->dimensions; column++)
-        scalar_set(points->type, values, column,
-                   scalar_get(points->type, values, column) * length / sqrt(square));
+    for (uint32_t column = 0; column < points->space.dimensions; column++)
+        square += pow(scalar_get(points->space.type, values, column), 2);
+    for (uint32_t column = 0; square > 0 && column < points->space.dimensions; column++)
+        scalar_set(points->space.type, values, column,
+                   scalar_get(points->space.type, values, column) * length / sqrt(square));
 }
 
 static double brink(const struct points *points)
 {
-    double smallest = points->type == SCALAR_F32 ? FLT_MIN : DBL_MIN;
-    return sqrt(BLUR(0, points->dimensions, 0, smallest)) / AXIS_LENGTH;
+    double smallest = points->space.type == SCALAR_F32 ? FLT_MIN : DBL_MIN;
+    return sqrt(BLUR(0, points->space.dimensions, 0, smallest)) / AXIS_LENGTH;
 }
 
 bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool for_index,
@@ -70,17 +70,23 @@ bool sample_append(struct points *points, enum sample sample, uint32_t rows, boo
     } values;
     for (uint32_t row = 0; row < rows; row++) {
         double shared = random_unit(random);
-        for (uint32_t column = 0; column < points->dimensions; column++)
-            scalar_set(points->type, &values, column,
-                       draw(sample, points->type == SCALAR_F32, column, (double)row / rows, shared,
-                            random));
+        for (uint32_t column = 0; column < space_columns(&points->space); column++)
+            scalar_set(points->space.type, &values, column,
+                       draw(sample, points->space.type == SCALAR_F32, column, (double)row / rows,
+                            shared, random));
         if (sample == SAMPLE_SHELL)
             set_length(points, &values, for_index ? 3 : 1e-6);
         if (sample == SAMPLE_BRINK)
             set_length(points, &values, for_index ? 0 : brink(points));
         if (for_index && sample == SAMPLE_SCALES && row % 7 == 3)
-            scalar_set(points->type, &values, random_below(random, points->dimensions), NAN);
-        if (!points_append(points, &values, 1, for_index, error))
+            scalar_set(points->space.type, &values, random_below(random, points->space.dimensions),
+                       NAN);
+        if (points->space.metric == METRIC_SPHERE) {
+            values.f64[0] = fmod(values.f64[0], 1e6) * 225;
+            values.f64[1] = remainder(values.f64[1] * 112.5, 180);
+        }
+        bool may_skip = for_index || points->space.metric == METRIC_COSINE;
+        if (!points_append(points, points->space.type, &values, 1, may_skip, error))
             return false;
     }
     return true;

@@ -22,7 +22,8 @@ enum sample {
 
 const char *sample_name(enum sample sample);
 
-/* Appends an index's points, or else queries. Only points are ever invalid, and skipped. */
+/* Appends an index's points, or else queries. Only points, and cosine's zero vectors, are ever
+ * invalid, and skipped. */
 bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool for_index,
                    uint64_t *random, struct error *error);
 

@@ -3,52 +3,140 @@
 #include <math.h>
 #include <string.h>
 
-/* Widening a float32 key changes neither its value nor its order. */
+#include "daemon/index/ruler.h"
+
+/* Widening a float32 changes neither its value nor its order; and a sum or difference of two that
+ * is taken in float64 still rounds rightly. */
 static double key_between(const struct points *points, size_t point, const void *query)
 {
-    size_t first = point * points->dimensions;
-    if (points->type == SCALAR_F32) {
-        float key = 0;
-        for (size_t j = 0; j < points->dimensions; j++) {
-            float gap = ((const float *)points->values)[first + j] - ((const float *)query)[j];
-            key = fmaf(gap, gap, key);
-        }
-        return key;
-    }
+    const struct space *space = &points->space;
+    enum scalar type = space->type;
     double key = 0;
-    for (size_t j = 0; j < points->dimensions; j++) {
-        double gap = ((const double *)points->values)[first + j] - ((const double *)query)[j];
-        key = fma(gap, gap, key);
+    for (size_t j = 0; j < space->dimensions; j++) {
+        double gap =
+            fabs(scalar_round(type, points_get(points, point, j) - scalar_get(type, query, j)));
+        if (space->periods != NULL)
+            gap = fmin(gap, scalar_round(type, space->periods[j] - gap));
+        if (space->metric == METRIC_MANHATTAN)
+            key = scalar_round(type, key + gap);
+        else if (space->metric == METRIC_CHEBYSHEV)
+            key = fmax(key, gap);
+        else
+            key =
+                type == SCALAR_F32 ? fmaf((float)gap, (float)gap, (float)key) : fma(gap, gap, key);
     }
     return key;
 }
 
-static bool within(enum scalar type, double key, double radius)
+double scan_distance(const struct points *points, double key)
 {
-    return type == SCALAR_F32 ? sqrtf((float)key) <= (float)radius : sqrt(key) <= radius;
+    const struct ruler ruler = ruler_of(&points->space);
+    union {
+        float f32;
+        double f64;
+    } value;
+    scalar_set(ruler.type, &value, 0, key);
+    ruler_distances(&ruler, &value, &value, 1);
+    return scalar_get(ruler.type, &value, 0);
+}
+
+static bool is_wanted(const struct points *points, const struct scan_query *query, size_t point,
+                      double key)
+{
+    return points->ids[point] != query->own &&
+           scan_distance(points, key) <= scalar_round(points->space.type, query->max_distance);
+}
+
+/* A row of results, as a heap with the last neighbour on top. */
+struct heap {
+    enum scalar type;
+    void *keys;
+    uint32_t *ids;
+};
+
+struct found {
+    double key;
+    uint32_t id;
+};
+
+static bool is_before(struct found a, struct found b)
+{
+    return a.key < b.key || (a.key == b.key && a.id < b.id);
+}
+
+static struct found heap_get(struct heap heap, size_t at)
+{
+    return (struct found){scalar_get(heap.type, heap.keys, at), heap.ids[at]};
+}
+
+static void heap_set(struct heap heap, size_t at, struct found found)
+{
+    scalar_set(heap.type, heap.keys, at, found.key);
+    heap.ids[at] = found.id;
+}
+
+static void heap_push(struct heap heap, size_t count, struct found found)
+{
+    size_t at = count;
+    for (; at > 0 && is_before(heap_get(heap, (at - 1) / 2), found); at = (at - 1) / 2)
+        heap_set(heap, at, heap_get(heap, (at - 1) / 2));
+    heap_set(heap, at, found);
+}
+
+static void heap_replace_top(struct heap heap, size_t count, struct found found)
+{
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && is_before(heap_get(heap, child), heap_get(heap, child + 1));
+        if (!is_before(found, heap_get(heap, child)))
+            break;
+        heap_set(heap, at, heap_get(heap, child));
+    }
+    heap_set(heap, at, found);
 }
 
 uint32_t scan_nearest(const struct points *points, const struct scan_query *query, void *keys,
                       uint32_t *ids)
 {
-    enum scalar type = points->type;
+    const struct heap heap = {points->space.type, keys, ids};
     uint32_t count = 0;
-    /* Ids ascend, so among equal keys the first to come stays ahead. */
-    for (size_t point = 0; point < points->count; point++) {
-        double key = key_between(points, point, query->coordinates);
-        if (count == query->k && key >= scalar_get(type, keys, count - 1))
+    for (size_t point = 0; query->k > 0 && point < points->count; point++) {
+        struct found found = {key_between(points, point, query->coordinates), points->ids[point]};
+        if ((count == query->k && !is_before(found, heap_get(heap, 0))) ||
+            !is_wanted(points, query, point, found.key))
             continue;
-        if (points->ids[point] == query->own || !within(type, key, query->max_distance))
-            continue;
-        uint32_t rank = count < query->k ? count++ : count - 1;
-        for (; rank > 0 && key < scalar_get(type, keys, rank - 1); rank--) {
-            scalar_set(type, keys, rank, scalar_get(type, keys, rank - 1));
-            ids[rank] = ids[rank - 1];
-        }
-        scalar_set(type, keys, rank, key);
-        ids[rank] = points->ids[point];
+        if (count < query->k)
+            heap_push(heap, count++, found);
+        else
+            heap_replace_top(heap, count, found);
+    }
+    for (uint32_t left = count; left-- > 1;) {
+        struct found last = heap_get(heap, 0);
+        heap_replace_top(heap, left, heap_get(heap, left));
+        heap_set(heap, left, last);
     }
     return count;
+}
+
+uint32_t scan_count(const struct points *points, const struct scan_query *query)
+{
+    uint32_t count = 0;
+    for (size_t point = 0; point < points->count; point++)
+        count += is_wanted(points, query, point, key_between(points, point, query->coordinates));
+    return count;
+}
+
+void scan_pairs(const struct points *points, const struct scan_query *query, const double *edges,
+                size_t count, uint64_t *totals)
+{
+    for (size_t point = 0; point < points->count; point++) {
+        double distance = scan_distance(points, key_between(points, point, query->coordinates));
+        size_t bin = count;
+        while (bin > 0 && distance < scalar_round(points->space.type, edges[bin - 1]))
+            bin--;
+        if (bin < count && points->ids[point] != query->own)
+            totals[bin]++;
+    }
 }
 
 bool scan_matches(enum scalar type, uint32_t k, const void *keys, const uint32_t *ids,

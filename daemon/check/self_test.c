@@ -10,19 +10,29 @@
 
 bool self_test(struct device *device, enum walk walk, struct error *error)
 {
-    static const uint32_t ks[] = {1, 10, 32, 100, MAX_K, 0};
-    static const uint32_t dimensions[] = {3, 17};
+    static const uint32_t ks[] = {1, 10, 32, 100, MAX_WALK_K, 0}, tour_ks[] = {10, 2000, 0};
+    static const struct trial shapes[] = {
+        {.dimensions = 3},
+        {.dimensions = 17, .rotated = true},
+        {.dimensions = 3, .toured = true},
+        {.dimensions = 3, .toured = true, .metric = METRIC_MANHATTAN, .periodic = true},
+    };
     const struct device_info *info = &device->info;
     unsigned passed = 0, failed = 0, skipped = 0;
 
     printf("comparing the %s walk on %s with a plain scan\n", walk_tuning(walk)->name, info->name);
-    struct trial trial = {.walk = walk, .rows = 40009, .queries = 5, .ks = ks, .seed = SEED};
-    for (trial.type = SCALAR_F32; trial.type <= SCALAR_F64; trial.type++) {
-        for (size_t i = 0; i < sizeof dimensions / sizeof *dimensions; i++) {
-            trial.dimensions = dimensions[i];
-            trial.rotated = trial.dimensions > MAX_AXES;
+    uint64_t seed = SEED;
+    for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
+        for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+            struct trial trial = shapes[i];
+            trial.walk = walk;
+            trial.type = type;
+            trial.rows = 40009;
+            trial.queries = trial.toured ? 2 : 5;
+            trial.ks = trial.toured ? tour_ks : ks;
             trial.halved = trial.dimensions >= walk_tuning(walk)->half_dimensions;
-            for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++, trial.seed++) {
+            for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
+                trial.seed = seed++;
                 bool subnormal = trial.sample == SAMPLE_UNDERFLOW ||
                                  trial.sample == SAMPLE_SCALES || trial.sample == SAMPLE_BRINK;
                 if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals) {

@@ -8,9 +8,12 @@
 
 struct trial {
     enum walk walk;
+    bool toured; /* it tries every other errand, in place of the walk's */
     bool rotated, halved;
+    enum metric metric;
+    bool periodic;
     enum scalar type;
-    uint32_t dimensions;
+    uint32_t dimensions; /* as they are given */
     enum sample sample;
     uint32_t rows;
     uint32_t queries;    /* for each k and each kind of ask */
@@ -18,21 +21,21 @@ struct trial {
     double displacement; /* of the queries from the points, along every axis... */
     bool sideways;       /* ...or only the first */
     uint64_t seed;
-    uint32_t budget; /* of the walk before a flush, if more than a leaf */
-    uint32_t pairs;  /* in a round of a flush, if not the usual number */
+    uint32_t budget;  /* of the walk before a flush, if more than a leaf */
+    uint32_t pairs;   /* in a round of a flush, if not the usual number */
+    uint32_t repeats; /* of one query, to count more pairs than 32 bits hold */
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */
-    uint32_t tile_limit;  /* in a walk */
+    uint32_t tile_limit;  /* in a walk or a count; other tours have more, by what they find */
     uint32_t leaf_limit;  /* in a flush */
     uint32_t octet_limit; /* that pass its filter */
     bool must_flush;      /* at least one query, when it is forced to */
 };
 
-/* Asks, for each k, for plain neighbours, for those within a distance that one of them lies
- * exactly at, and for a self-join. Runs the batch by the walk alone and with a flush, compares
- * every result bit for bit, and checks that the intended kernels ran. An error names the trial and
- * its seed. */
+/* Asks, for each k, about new points and the index's own, and within distances that a neighbour
+ * lies exactly at. Runs each batch along two paths, compares every result bit for bit, and checks
+ * that the intended kernels ran. An error names the trial and its seed. */
 bool trial_run(struct device *device, const struct trial *trial, struct error *error);
 
 #endif

@@ -6,7 +6,20 @@
 
 #include "kernels/layout.h"
 
-#define MAX_K 1024
+#define MAX_K 65536
+#define MAX_WALK_K 1024
+/* Of all a batch's asks, because each work-group holds them in local memory. */
+#define MAX_EDGES 2049
+
+/* What all of a batch's queries want. */
+enum errand {
+    ERRAND_WALK,   /* the k nearest within the ask's reach, for k up to MAX_WALK_K */
+    ERRAND_SELECT, /* the first k in each scope, for any larger k */
+    ERRAND_COUNT,  /* how many points are in each scope */
+    ERRAND_LIST,   /* all of those, in order; a scope has exactly enough results */
+    ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/pairs.cl */
+    ERRANDS,
+};
 
 struct batch_size {
     uint32_t asks;
@@ -16,40 +29,67 @@ struct batch_size {
 };
 
 struct batch {
+    enum errand errand;
     struct batch_size capacity, used;
     struct ask *asks;
-    void *queries; /* [query][dimension], in the index's type */
-    void *keys;    /* [result], likewise */
-    uint32_t *ids; /* [result]; a short row ends with NO_ID. Each search moves it. */
+    void *queries;        /* [query][dimension], in the index's type */
+    struct scope *scopes; /* [query], for every errand but the walk */
+    uint64_t *edges;      /* [result], as the bits of keys, for pairs */
+
+    /* Each is [result]. */
+    union {
+        void *keys; /* in the index's type */
+        uint32_t *counts;
+        uint64_t *totals;
+    };
+    uint32_t *ids; /* beside the keys; a short row ends with NO_ID. Each search moves it. */
 };
 
-/* How many more queries with this k fit, as one more ask. */
-static inline uint32_t batch_room(const struct batch *batch, size_t row_size, uint32_t k)
+/* The scope of the points with keys up to `reach`, but for `own`. */
+static inline struct scope scope_within(uint64_t reach, uint32_t own, uint32_t first_result,
+                                        uint32_t results)
+{
+    return (struct scope){0, reach, 0, NO_ID, own, first_result, results, 0};
+}
+
+static inline void scope_make_empty(struct scope *scope)
+{
+    *scope = (struct scope){0, 0, 1, 0, NO_ID, scope->first_result, scope->results, 0};
+}
+
+static inline uint32_t batch_result_room(const struct batch *batch)
+{
+    return (batch->errand == ERRAND_PAIRS ? MAX_EDGES : batch->capacity.results) -
+           batch->used.results;
+}
+
+/* How many more queries fit, as one more ask, whatever their results. */
+static inline uint32_t batch_query_room(const struct batch *batch, size_t row_size)
 {
     size_t room = batch->capacity.queries - batch->used.queries;
     size_t by_bytes = (batch->capacity.query_bytes - batch->used.query_bytes) / row_size;
-    size_t by_results = (batch->capacity.results - batch->used.results) / k;
     room = by_bytes < room ? by_bytes : room;
-    room = by_results < room ? by_results : room;
     return batch->used.asks < batch->capacity.asks ? (uint32_t)room : 0;
 }
 
-/* Adds an ask for `count` queries, which must fit, and fills in its `first_query` and
- * `first_result`. Returns where their coordinates go. */
-static inline void *batch_add(struct batch *batch, size_t row_size, uint32_t count, struct ask ask)
+/* Adds an ask for that many queries and results, which must fit, and fills in its `first_query`
+ * and `first_result`. Returns where the coordinates go. */
+static inline void *batch_add(struct batch *batch, size_t row_size, uint32_t queries,
+                              uint32_t results, struct ask ask)
 {
     void *coordinates = (char *)batch->queries + batch->used.query_bytes;
     ask.first_query = batch->used.queries;
     ask.first_result = batch->used.results;
     batch->asks[batch->used.asks++] = ask;
-    batch->used.queries += count;
-    batch->used.results += count * ask.k;
-    batch->used.query_bytes += count * row_size;
+    batch->used.queries += queries;
+    batch->used.results += results;
+    batch->used.query_bytes += queries * row_size;
     return coordinates;
 }
 
-static inline void batch_clear(struct batch *batch)
+static inline void batch_clear(struct batch *batch, enum errand errand)
 {
+    batch->errand = errand;
     batch->used = (struct batch_size){0};
 }
 

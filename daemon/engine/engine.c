@@ -24,8 +24,8 @@ struct opencl_engine {
     struct device *device;
     struct path path;
     struct slot *slots[ENGINE_SLOTS];
-    /* By type, dimensions, whether rotated, and filter. */
-    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][2][FILTER_HALVES + 1];
+    /* By type, dimensions, norm, whether periodic, whether rotated, and filter. */
+    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][NORMS][2][2][FILTER_HALVES + 1];
 };
 
 static struct opencl_engine *self_of(struct engine *engine)
@@ -47,11 +47,31 @@ static bool prepare(struct engine *engine, const struct tree_shape *shape, struc
 {
     struct opencl_engine *self = self_of(engine);
     enum filter filter = toolkit_filter(&self->device->info, shape, &self->path);
-    atomic_bool *prepared = &self->prepared[shape->type][shape->dimensions][shape->rotated][filter];
-    if (!*prepared && !rehearse(self->device, self->path.walk, shape, filter, error))
+    atomic_bool *prepared = &self->prepared[shape->type][shape->dimensions][shape->norm]
+                                           [shape->periodic][shape->rotated][filter];
+    if (!*prepared && !rehearse_walk(self->device, self->path.walk, shape, filter, error))
         return false;
     *prepared = true;
     return true;
+}
+
+static bool equip(struct engine *engine, struct resident *resident, enum errand errand,
+                  struct error *error)
+{
+    struct opencl_engine *self = self_of(engine);
+    pthread_mutex_lock(&resident->equipping);
+    bool ok = resident->equipped[errand] ||
+              (kit_get(&resident->kits[errand], errand, self->device, &resident->shape, &self->path,
+                       error) &&
+               rehearse_tour(self->device, self->path.walk, resident, errand, error));
+    resident->equipped[errand] = ok;
+    pthread_mutex_unlock(&resident->equipping);
+    return ok;
+}
+
+static bool is_equipped(const struct resident *resident, enum errand errand)
+{
+    return resident->equipped[errand];
 }
 
 static bool run(struct engine *engine, unsigned slot, const struct resident *resident,
@@ -92,12 +112,14 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         .has_f64 = info->has_f64,
         .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
-        .width = info->units * walk_tuning(path->walk)->queries_per_unit,
+        .width = path_width(path, info),
         .rotation = path->rotation,
         .footprint = footprint,
         .prepare = prepare,
         .admit = admit,
         .evict = resident_destroy,
+        .equip = equip,
+        .is_equipped = is_equipped,
         .run = run,
         .destroy = destroy,
     };

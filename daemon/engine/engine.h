@@ -29,7 +29,13 @@ struct engine {
     /* The tree is borrowed until evict(). */
     struct resident *(*admit)(struct engine *engine, const struct tree *tree, struct error *error);
     void (*evict)(struct resident *resident);
-    /* Answers the slot's batch, which is not empty. One thread at a time may use a slot. */
+    /* A new resident is equipped for the walk alone. This compiles for another errand. */
+    bool (*equip)(struct engine *engine, struct resident *resident, enum errand errand,
+                  struct error *error);
+    /* This one does not block. */
+    bool (*is_equipped)(const struct resident *resident, enum errand errand);
+    /* Answers the slot's batch, which is not empty, and for which the resident is equipped. One
+     * thread at a time may use a slot. */
     bool (*run)(struct engine *engine, unsigned slot, const struct resident *resident,
                 struct error *error);
     void (*destroy)(struct engine *engine);

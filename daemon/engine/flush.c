@@ -115,8 +115,8 @@ bool flush_run(const struct trip *trip, uint32_t count)
             .rows = sweep.next_rows,
             .next_rows = sweep.rows,
             .count = sweep.listed,
-            .quota = MIN(sweep.quota * tuning->quota_growth, MAX_QUOTA),
-            .pairs_each = sweep.pairs_each * tuning->quota_growth,
+            .quota = MIN(sweep.quota * QUOTA_GROWTH, MAX_QUOTA),
+            .pairs_each = sweep.pairs_each * QUOTA_GROWTH,
         };
     }
     return true;

@@ -11,22 +11,26 @@ static const struct tuning ptx = {
     .name = "ptx",
     .depths = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
                {.k = 128, .grid = {128, 4, 0}},
-               {.k = MAX_K, .grid = {64, 2, 0}}},
+               {.k = MAX_WALK_K, .grid = {64, 2, 0}}},
     .route = {1024, 1024, 1024},
     .enlist = {128, 4, 0},
     .buffers = {128, 128, 0},
     .exact_filter = {32, 1, 0},
     .half_filter = {128, 4, 0},
     .wide_half_filter = {256, 8, 0},
+    .tour = {128, 4, 0},
+    .pairs = {256, 8, 4096},
+    .short_sort = {32, 1, 0},
+    .long_sort = {1024, 1, 1024},
     .queries_per_unit = 64,
     .worth_routing = 16384,
     .route_levels = 10,
     .flush_dimensions = 1,
     .half_dimensions = 5,
     .first_quota = 12,
-    .quota_growth = 4,
     .stripes = 8,
-    .costs = {.query = 34, .pair = 2.2, .leaf = 30, .rounds = 2e6, .lone_tile = 5500},
+    .costs =
+        {.query = 34, .pair = 10, .half_pair = 2.2, .leaf = 30, .rounds = 2e6, .lone_tile = 5500},
 };
 
 /* Sizes that any GPU offers. */
@@ -34,41 +38,48 @@ static const struct tuning portable = {
     .name = "portable",
     .depths = {{.k = 32, .grid = {TILE, 1, 0}},
                {.k = 128, .grid = {TILE, 1, 0}},
-               {.k = MAX_K, .grid = {TILE, 1, 0}}},
+               {.k = MAX_WALK_K, .grid = {TILE, 1, 0}}},
     .route = {256, 256, 256},
     .enlist = {TILE, 1, 0},
     .buffers = {256, 256, 0},
     .exact_filter = {32, 1, 0},
     .half_filter = {TILE, 1, 0},
+    .tour = {TILE, 1, 0},
+    .pairs = {TILE, 1, 4096},
+    .short_sort = {32, 1, 0},
+    .long_sort = {256, 1, 1024},
     .queries_per_unit = 32,
     .worth_routing = 16384,
     .route_levels = 12,
     .flush_dimensions = 1,
     .half_dimensions = NO_DIMENSIONS,
     .first_quota = 12,
-    .quota_growth = 4,
     .stripes = 8,
-    .costs = {.query = 40, .pair = 10, .leaf = 60, .rounds = 1e6, .lone_tile = 2000},
+    .costs =
+        {.query = 40, .pair = 10, .half_pair = 10, .leaf = 60, .rounds = 1e6, .lone_tile = 2000},
 };
 
 /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
 static const struct tuning vector = {
     .name = "vector",
-    .depths = {{.k = MAX_K, .grid = {1, 8, 2048}}},
+    .depths = {{.k = MAX_WALK_K, .grid = {1, 8, 2048}}},
     .route = {1, 512, 64},
     .enlist = {1, 8, 2048},
     .buffers = {1, 4096, 2048},
     .exact_filter = {1, 1, 2048},
     .half_filter = {TILE, 1, 0},
+    .tour = {1, 2, 2048},
+    .pairs = {1, 2, 512},
+    .short_sort = {1, 8, 2048},
+    .long_sort = {1, 1, 2048},
     .queries_per_unit = 16,
     .worth_routing = 1024,
     .route_levels = 13,
     .flush_dimensions = 8,
     .half_dimensions = NO_DIMENSIONS,
     .first_quota = 12,
-    .quota_growth = 4,
     .stripes = 2,
-    .costs = {.query = 40, .pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
+    .costs = {.query = 40, .pair = 12, .half_pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
 };
 
 static const struct tuning *const tunings[WALKS] = {
@@ -116,6 +127,7 @@ static bool apply_word(struct path *path, const struct device_info *device, cons
                           : word_is(word, length, "routed")  ? &path->routing
                           : word_is(word, length, "flushed") ? &path->flushing
                           : word_is(word, length, "halved")  ? &path->halves
+                          : word_is(word, length, "spread")  ? &path->spreading
                                                              : NULL;
     if (choice != NULL)
         *choice = negation > 0 ? CHOICE_NEVER : CHOICE_ALWAYS;

@@ -22,6 +22,7 @@ struct path {
     enum choice flushing;  /* if always, the walk stops after one leaf... */
     uint32_t least_budget; /* ...or this many tiles */
     enum choice halves;    /* whether the flush filters in float16 */
+    enum choice spreading; /* of each query on a tour over many teams */
     bool traced;           /* which the slot must have room for */
 };
 
@@ -36,6 +37,7 @@ struct grid {
 struct costs {
     double query;     /* taking a query through the flush's rounds */
     double pair;      /* meeting a leaf there, with a full buffer */
+    double half_pair; /* the same, with the float16 filter */
     double leaf;      /* fetching a leaf, however few wait for it */
     double rounds;    /* a flush's many launches, each of which waits for other batches' */
     double lone_tile; /* reading a tile, if nothing else runs meanwhile */
@@ -44,18 +46,18 @@ struct costs {
 struct tuning {
     const char *name;
     struct depth {
-        uint32_t k;                  /* the largest that it serves; ascending, up to MAX_K */
+        uint32_t k;                  /* the largest that it serves; ascending, up to MAX_WALK_K */
         struct grid grid, wide_walk; /* the second, if it differs */
     } depths[MAX_DEPTHS];
     struct grid route, enlist, buffers, exact_filter;
     struct grid half_filter, wide_half_filter; /* likewise */
-    uint32_t queries_per_unit;                 /* that a compute unit works on at once */
-    uint32_t worth_routing;                    /* the smallest batch that gains by it */
+    struct grid tour, pairs, short_sort, long_sort;
+    uint32_t queries_per_unit; /* that a compute unit works on at once */
+    uint32_t worth_routing;    /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */
     uint32_t half_dimensions;  /* and in which float16 is worth its memory */
     uint32_t first_quota;      /* leaves for a query in its first round */
-    uint32_t quota_growth;     /* from each round to the next */
     uint32_t stripes;          /* of a buffer's counter; a power of two, up to MAX_STRIPES */
     struct costs costs;
 };
@@ -71,11 +73,17 @@ static inline size_t grid_groups(const struct grid *grid, size_t elements)
     return grid->most > 0 && groups > grid->most ? grid->most : groups;
 }
 
+/* How many queries it takes to occupy the whole device. */
+static inline uint32_t path_width(const struct path *path, const struct device_info *device)
+{
+    return device->units * walk_tuning(path->walk)->queries_per_unit;
+}
+
 bool walk_runs_on(enum walk walk, const struct device_info *device);
 
 /* The device's fastest path, changed by the words of `force`, which may be NULL. They are joined by
- * commas: a walk's name, or "rotated", "routed", "flushed" or "halved", or one of those after "un".
- * Only tests and benchmarks force anything. */
+ * commas: a walk's name, or "rotated", "routed", "flushed", "halved" or "spread", or one of those
+ * after "un". Only tests and benchmarks force anything. */
 bool path_choose(struct path *path, const struct device_info *device, const char *force,
                  struct error *error);
 

@@ -20,8 +20,21 @@ struct argument {
 /* A number or a cl_mem. */
 #define ARGUMENT(lvalue) ((struct argument){sizeof(__typeof__(lvalue)), &(lvalue)})
 
+#define LOCAL_MEMORY(size) ((struct argument){size, NULL})
+
 /* A list of them, for a launch. */
 #define ARGUMENTS(...) ((const struct argument[]){__VA_ARGS__, {0}})
+#define NO_ARGUMENTS ((const struct argument[]){{0}})
+#define MAX_ARGUMENTS 32
+
+static inline void arguments_append(struct argument list[MAX_ARGUMENTS],
+                                    const struct argument *more)
+{
+    while (list->size > 0)
+        list++;
+    while (more->size > 0)
+        *list++ = *more++;
+}
 
 struct launch {
     unsigned kernel;

@@ -5,13 +5,20 @@
 #include <string.h>
 
 #include "daemon/engine/search.h"
+#include "daemon/index/ruler.h"
 
 /* One point more than a leaf, all at the origin. */
 static struct tree *build_stage(const struct tree_shape *shape, struct error *error)
 {
-    struct points points = {.type = shape->type, .dimensions = shape->dimensions};
+    static const enum metric with_norm[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTAN,
+                                                 METRIC_CHEBYSHEV};
+    double periods[MAX_DIMENSIONS];
+    for (size_t j = 0; j < shape->dimensions; j++)
+        periods[j] = 1;
+    struct points points = {.space = {shape->type, shape->dimensions, with_norm[shape->norm],
+                                      shape->periodic ? periods : NULL}};
     void *zeros = calloc(LEAF + 1, points_row_size(&points));
-    bool ok = zeros != NULL ? points_append(&points, zeros, LEAF + 1, false, error)
+    bool ok = zeros != NULL ? points_append(&points, shape->type, zeros, LEAF + 1, false, error)
                             : error_no_memory(error);
     struct tree *tree = ok ? tree_build(&points, shape->rotated, 1, NULL, error) : NULL;
     points_clear(&points);
@@ -25,18 +32,19 @@ static bool perform(struct device *device, const struct resident *resident, cons
 {
     size_t row_size = tree_row_size(&resident->shape);
     const struct slot_plan plan = {
-        .capacity = {MAX_DEPTHS, MAX_DEPTHS, MAX_DEPTHS * MAX_K, MAX_DEPTHS * row_size},
+        .capacity = {MAX_DEPTHS, MAX_DEPTHS, MAX_DEPTHS * MAX_WALK_K, MAX_DEPTHS * row_size},
         .leaves = resident->shape.leaves,
         .pairs = MAX_DEPTHS,
+        .walks_only = true,
     };
     struct slot *slot = slot_create(device, &plan, error);
     if (slot == NULL)
         return false;
+    uint64_t reach = ruler_within(&(struct ruler){.type = resident->shape.type}, 1);
     const struct depth *depths = resident->toolkit.tuning->depths;
     for (int i = 0; i < MAX_DEPTHS && depths[i].k > 0; i++) {
-        struct ask ask = {
-            .reach = key_within(resident->shape.type, 1), .k = depths[i].k, .first_own = 0};
-        memset(batch_add(&slot->batch, row_size, 1, ask), 0, row_size);
+        const struct ask ask = {.reach = reach, .k = depths[i].k, .first_own = 0};
+        memset(batch_add(&slot->batch, row_size, 1, ask.k, ask), 0, row_size);
     }
     bool ok = search_batch(&(struct trip){slot, resident, path, error});
     assert(!ok || slot->header_is_zero == (path->flushing == CHOICE_NEVER)); /* it did flush */
@@ -44,8 +52,8 @@ static bool perform(struct device *device, const struct resident *resident, cons
     return ok;
 }
 
-bool rehearse(struct device *device, enum walk walk, const struct tree_shape *shape,
-              enum filter filter, struct error *error)
+bool rehearse_walk(struct device *device, enum walk walk, const struct tree_shape *shape,
+                   enum filter filter, struct error *error)
 {
     const struct path path = {
         .walk = walk,
@@ -58,5 +66,30 @@ bool rehearse(struct device *device, enum walk walk, const struct tree_shape *sh
     bool ok = resident != NULL && perform(device, resident, &path, error);
     resident_destroy(resident);
     tree_destroy(tree);
+    return ok;
+}
+
+/* With a short row and a long one. Their scopes are empty, so any tree will do. */
+bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
+                   enum errand errand, struct error *error)
+{
+    const uint32_t results[] = {1, 2 * MAX_WALK_K};
+    _Static_assert(1 + 2 * MAX_WALK_K <= MAX_EDGES, "as pairs, they fit a batch");
+    size_t row_size = tree_row_size(&resident->shape);
+    const struct slot_plan plan = {
+        .capacity = {2, 2, results[0] + results[1], 2 * row_size}, .leaves = 1, .pairs = 1};
+    struct slot *slot = slot_create(device, &plan, error);
+    if (slot == NULL)
+        return false;
+    struct batch *batch = &slot->batch;
+    batch_clear(batch, errand);
+    memset(batch->edges, 0, MAX_EDGES * sizeof *batch->edges);
+    for (int i = 0; i < 2; i++) {
+        batch->scopes[i] = scope_within(0, NO_ID, batch->used.results, results[i]);
+        scope_make_empty(&batch->scopes[i]);
+        memset(batch_add(batch, row_size, 1, results[i], (struct ask){0}), 0, row_size);
+    }
+    bool ok = search_batch(&(struct trip){slot, resident, &(struct path){.walk = walk}, error});
+    slot_destroy(slot);
     return ok;
 }

@@ -2,10 +2,14 @@
 #ifndef DAEMON_ENGINE_REHEARSAL_H
 #define DAEMON_ENGINE_REHEARSAL_H
 
-#include "daemon/engine/toolkit.h"
+#include "daemon/engine/resident.h"
 
-/* Launches every kernel that a tree of this shape can need, on a tiny one. */
-bool rehearse(struct device *device, enum walk walk, const struct tree_shape *shape,
-              enum filter filter, struct error *error);
+/* Launches every kernel that a walk through a tree of this shape can need, on a tiny one. */
+bool rehearse_walk(struct device *device, enum walk walk, const struct tree_shape *shape,
+                   enum filter filter, struct error *error);
+
+/* Launches every kernel of one of the resident's kits. */
+bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
+                   enum errand errand, struct error *error);
 
 #endif

@@ -91,8 +91,14 @@ struct resident *resident_create(struct device *device, const struct tree *tree,
         error_no_memory(error);
         return NULL;
     }
-    *resident =
-        (struct resident){.shape = tree->shape, .effort = tree->effort, .far_blur = far_blur(tree)};
+    *resident = (struct resident){
+        .shape = tree->shape,
+        .effort = tree->effort,
+        .far_blur = far_blur(tree),
+        .width = path_width(path, &device->info),
+        .equipping = PTHREAD_MUTEX_INITIALIZER,
+        .equipped[ERRAND_WALK] = true,
+    };
     if (!toolkit_get(&resident->toolkit, device, &tree->shape, path, error) ||
         !move_in(resident, device, tree, error)) {
         resident_destroy(resident);

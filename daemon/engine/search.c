@@ -4,57 +4,19 @@
 
 #include "daemon/engine/budget.h"
 #include "daemon/engine/flush.h"
-
-static bool rotate(const struct trip *trip)
-{
-    const struct resident *resident = trip->resident;
-    const struct slot *slot = trip->slot;
-    return trip_launch(
-        trip, &resident->toolkit.rotate, slot->batch.used.queries,
-        ARGUMENTS(ARGUMENT(resident->parts[TREE_BASIS]), ARGUMENT(resident->shape.dimensions),
-                  ARGUMENT(resident->shape.axes), ARGUMENT(slot->device[INBOX]),
-                  ARGUMENT(slot->batch.used.queries), ARGUMENT(slot->device[PLACES])));
-}
-
-/* Leaves the queries' order of work in ORDER. */
-static bool route(const struct trip *trip)
-{
-    const struct resident *resident = trip->resident;
-    const struct tree_shape *shape = &resident->shape;
-    const struct toolkit *toolkit = &resident->toolkit;
-    const cl_mem *arrays = trip->slot->device;
-
-    cl_uint queries = trip->slot->batch.used.queries;
-    cl_uint levels = MIN(shape->split_levels, toolkit->tuning->route_levels);
-    cl_uint bins = 1U << levels, stride = shape->axes + shape->rotated;
-    return slot_fill(trip->slot, BIN_STARTS, 0, bins * sizeof(cl_uint), trip->error) &&
-           trip_launch(trip, &toolkit->histogram, queries,
-                       ARGUMENTS(ARGUMENT(resident->parts[TREE_SPLITS]), ARGUMENT(levels),
-                                 ARGUMENT(arrays[shape->rotated ? PLACES : INBOX]),
-                                 ARGUMENT(stride), ARGUMENT(queries), ARGUMENT(arrays[BIN_SEATS]),
-                                 ARGUMENT(arrays[BIN_STARTS]))) &&
-           trip_launch(trip, &toolkit->scan, 1,
-                       ARGUMENTS(ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(bins))) &&
-           trip_launch(trip, &toolkit->scatter, queries,
-                       ARGUMENTS(ARGUMENT(arrays[BIN_SEATS]), ARGUMENT(queries),
-                                 ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(arrays[ORDER])));
-}
+#include "daemon/engine/route.h"
+#include "daemon/engine/tour.h"
 
 static bool walk(const struct trip *trip, cl_uint budget)
 {
     struct slot *slot = trip->slot;
-    const struct resident *resident = trip->resident;
-    cl_uint queries = slot->batch.used.queries;
-    bool routed = chosen(trip->path->routing, queries >= resident->toolkit.tuning->worth_routing &&
-                                                  resident->shape.leaves > 1);
-    cl_mem order = routed ? slot->device[ORDER] : NULL;
-
+    cl_mem order;
     bool was_zero = slot->header_is_zero;
     slot->header_is_zero = false;
     return (was_zero || slot_fill(slot, OUTBOX, 0, sizeof(struct batch_header), trip->error)) &&
-           (!resident->shape.rotated || rotate(trip)) && (!routed || route(trip)) &&
+           route_batch(trip, &order) &&
            trip_launch_depths(
-               trip, resident->toolkit.walks, queries,
+               trip, trip->resident->toolkit.walks, slot->batch.used.queries,
                ARGUMENTS(ARGUMENT(order), ARGUMENT(budget), ARGUMENT(slot->device[UNFINISHED])));
 }
 
@@ -65,8 +27,10 @@ static uint32_t choose_budget(const struct trip *trip)
         return NO_BUDGET;
     if (trip->path->flushing == CHOICE_ALWAYS)
         return MAX(ONE_LEAF, trip->path->least_budget);
-    return budget_for(&resident->toolkit.tuning->costs, &resident->shape, &resident->effort,
-                      &trip->slot->batch.used);
+    struct costs costs = resident->toolkit.tuning->costs;
+    if (resident->toolkit.filter_kind == FILTER_HALVES)
+        costs.pair = costs.half_pair;
+    return budget_for(&costs, &resident->shape, &resident->effort, &trip->slot->batch.used);
 }
 
 static bool search(const struct trip *trip, bool download)
@@ -93,7 +57,8 @@ static bool search(const struct trip *trip, bool download)
 
 bool search_batch(const struct trip *trip)
 {
-    if (slot_upload(trip->slot, trip->error) && search(trip, true))
+    bool walked = trip->slot->batch.errand == ERRAND_WALK;
+    if (slot_upload(trip->slot, trip->error) && (walked ? search(trip, true) : tour_run(trip)))
         return true;
     clFinish(trip->slot->queue); /* the steps that did start still use the batch and the index */
     return false;

@@ -42,6 +42,14 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[SEATS] = pairs * sizeof(cl_uint2);
     sizes[PAIR_LEAVES] = pairs * sizeof(cl_uint);
     sizes[MARKS] = pairs * sizeof(cl_uint4);
+
+    size_t toured = plan->walks_only ? 0 : queries;
+    size_t sieves = MIN(toured, capacity->results / MAX_WALK_K);
+    sizes[SCOPES] = toured * sizeof(struct scope);
+    sizes[EDGES] = MAX_EDGES * sizeof(uint64_t);
+    sizes[SIEVES] = sieves * sizeof(struct sieve);
+    sizes[CENSUS] = sieves * CENSUS_BINS * sizeof(cl_uint);
+    sizes[FILLED] = toured * sizeof(cl_uint);
 }
 
 size_t slot_size(const struct slot_plan *plan)
@@ -98,6 +106,8 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
         .capacity = plan->capacity,
         .asks = (struct ask *)(slot + 1),
         .queries = slot->host[INBOX],
+        .scopes = slot->host[SCOPES],
+        .edges = slot->host[EDGES],
         .keys = (struct batch_header *)slot->host[OUTBOX] + 1,
     };
     return slot;
@@ -128,9 +138,7 @@ bool slot_upload(struct slot *slot, struct error *error)
     uint64_t *inbox = slot->host[INBOX];
     char *end = mempcpy(inbox + slot_asks_at(slot), slot->batch.asks,
                         slot->batch.used.asks * sizeof(struct ask));
-    return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[INBOX], CL_FALSE, 0,
-                                          (size_t)(end - (char *)inbox), inbox, 0, NULL, NULL),
-                     "taking in queries", error);
+    return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error);
 }
 
 bool slot_download(struct slot *slot, enum scalar type, struct error *error)
@@ -138,8 +146,20 @@ bool slot_download(struct slot *slot, enum scalar type, struct error *error)
     struct batch *batch = &slot->batch;
     batch->ids = (uint32_t *)((char *)batch->keys + batch->used.results * scalar_size(type));
     return slot_fetch(slot, OUTBOX, outbox_size(batch->used.results, type), error) &&
-           (slot->device[TRACES] == NULL ||
-            slot_fetch(slot, TRACES, batch->used.queries * sizeof(struct trace), error));
+           slot_fetch_traces(slot, error);
+}
+
+bool slot_send(struct slot *slot, enum array array, size_t size, struct error *error)
+{
+    return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[array], CL_FALSE, 0, size,
+                                          slot->host[array], 0, NULL, NULL),
+                     "taking in queries", error);
+}
+
+bool slot_fetch_traces(struct slot *slot, struct error *error)
+{
+    return slot->device[TRACES] == NULL ||
+           slot_fetch(slot, TRACES, slot->batch.used.queries * sizeof(struct trace), error);
 }
 
 bool slot_fetch(struct slot *slot, enum array array, size_t size, struct error *error)

@@ -11,6 +11,8 @@ enum array {
     INBOX,  /* the queries, then the asks */
     OUTBOX, /* a batch_header, the keys, then the ids */
     TRACES,
+    SCOPES,
+    EDGES,
     TALLY,         /* a round's, then the size of each leaf's buffer; the host has only the first */
     SHARED_ARRAYS, /* those above have a twin on the host */
     PLACES = SHARED_ARRAYS,
@@ -24,6 +26,9 @@ enum array {
     SEATS,
     PAIR_LEAVES,
     MARKS,
+    SIEVES,
+    CENSUS,
+    FILLED,
     ARRAYS,
 };
 
@@ -35,6 +40,7 @@ struct slot_plan {
     uint32_t leaves; /* of the largest tree that it will search */
     uint32_t pairs;  /* in a round of a flush; at least 1 */
     bool traced;
+    bool walks_only; /* it then has no room for other errands */
 };
 
 struct slot {
@@ -73,6 +79,8 @@ static inline uint32_t slot_asks_at(const struct slot *slot)
 /* Of these, only slot_wait() waits. */
 bool slot_upload(struct slot *slot, struct error *error);
 bool slot_download(struct slot *slot, enum scalar type, struct error *error);
+bool slot_send(struct slot *slot, enum array array, size_t size, struct error *error);
+bool slot_fetch_traces(struct slot *slot, struct error *error); /* if it has any */
 bool slot_fetch(struct slot *slot, enum array array, size_t size, struct error *error);
 bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, struct error *error);
 bool slot_wait(struct slot *slot, struct error *error);

@@ -14,21 +14,26 @@ static const struct source buffers = {kernel_buffers, {"allot", "seat"}, false};
 static const struct source filter_exact = {kernel_filter_exact, {"filter"}, false};
 static const struct source filter_halves = {kernel_filter_halves, {"filter"}, true};
 static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
+static const struct source narrow = {kernel_narrow, {"aim", "narrow"}, false};
+static const struct source sort = {kernel_sort, {"sort"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
 struct family {
     struct source walk, enlist, merge;
+    struct source count, pairs, fill, census;
 };
 
 static const struct family lanes = {
-    {kernel_walk_lanes, {"walk"}, true},
-    {kernel_enlist_lanes, {"enlist"}, true},
-    {kernel_merge_lanes, {"merge"}, true},
+    {kernel_walk_lanes, {"walk"}, true},   {kernel_enlist_lanes, {"enlist"}, true},
+    {kernel_merge_lanes, {"merge"}, true}, {kernel_count, {"count"}, true},
+    {kernel_pairs, {"pairs"}, true},       {kernel_fill, {"fill"}, true},
+    {kernel_census, {"census"}, true},
 };
 static const struct family vectors = {
-    {kernel_walk_vector, {"walk"}, false},
-    {kernel_enlist_vector, {"enlist"}, false},
-    {kernel_merge_vector, {"merge"}, false},
+    {kernel_walk_vector, {"walk"}, false},   {kernel_enlist_vector, {"enlist"}, false},
+    {kernel_merge_vector, {"merge"}, false}, {kernel_count, {"count"}, false},
+    {kernel_pairs, {"pairs"}, false},        {kernel_fill, {"fill"}, false},
+    {kernel_census, {"census"}, false},
 };
 
 size_t frames_size(const struct tree_shape *shape)
@@ -48,6 +53,8 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
     if (!chosen(path->flushing,
                 shape->leaves >= FEWEST_LEAVES && shape->dimensions >= tuning->flush_dimensions))
         return FILTER_NONE;
+    if (!tree_is_euclidean(shape))
+        return FILTER_EXACT;
     bool worthwhile = shape->dimensions >= tuning->half_dimensions &&
                       halves_size(shape) <= device->largest_buffer;
     return chosen(path->halves, worthwhile) ? FILTER_HALVES : FILTER_EXACT;
@@ -61,6 +68,13 @@ struct target {
     bool ptx;
     struct error *error;
 };
+
+static struct target target_of(struct device *device, const struct tree_shape *shape,
+                               const struct path *path, struct error *error)
+{
+    return (struct target){device, shape, path->walk == WALK_VECTOR ? &vectors : &lanes,
+                           path->walk == WALK_PTX, error};
+}
 
 /* Gets the first kernel of a source. */
 static bool get_tool(const struct target *target, struct tool *tool, const struct source *source,
@@ -86,13 +100,16 @@ static bool get_searcher(const struct target *target, struct tool *tool,
                          uint32_t depth)
 {
     const struct tree_shape *shape = target->shape;
-    bool rotated =
-        shape->rotated && (source == &target->family->walk || source == &target->family->enlist);
-    char defines[160];
+    bool reads_boxes = source != &target->family->merge && source != &filter_exact &&
+                       source != &filter_halves && source != &pack_halves;
+    bool rotated = shape->rotated && reads_boxes;
+    char defines[200];
     snprintf(defines, sizeof defines,
-             "-DF64=%d -DDIMENSIONS=%u -DROTATED=%d -DAXES=%u -DPTX=%d -DSHALLOW=%u -DDEPTH=%u",
-             shape->type == SCALAR_F64, shape->dimensions, rotated,
-             rotated ? shape->axes : shape->dimensions, target->ptx, shallow, depth);
+             "-DF64=%d -DDIMENSIONS=%u -DNORM=%d -DPERIODIC=%d -DROTATED=%d -DAXES=%u -DVECTOR=%d "
+             "-DPTX=%d -DSHALLOW=%u -DDEPTH=%u",
+             shape->type == SCALAR_F64, shape->dimensions, shape->norm, shape->periodic, rotated,
+             rotated ? shape->axes : shape->dimensions, target->family == &vectors, target->ptx,
+             shallow, depth);
     return get_tool(target, tool, source, grid, defines);
 }
 
@@ -154,8 +171,29 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
         .tuning = walk_tuning(path->walk),
         .filter_kind = toolkit_filter(&device->info, shape, path),
     };
-    const struct target target = {device, shape, path->walk == WALK_VECTOR ? &vectors : &lanes,
-                                  path->walk == WALK_PTX, error};
+    const struct target target = target_of(device, shape, path, error);
     return get_routing(toolkit, &target) && get_depths(toolkit, &target) &&
            (toolkit->filter_kind == FILTER_NONE || get_rounds(toolkit, &target));
+}
+
+bool kit_get(struct kit *kit, enum errand errand, struct device *device,
+             const struct tree_shape *shape, const struct path *path, struct error *error)
+{
+    const struct target target = target_of(device, shape, path, error);
+    const struct tuning *tuning = walk_tuning(path->walk);
+    const struct family *family = target.family;
+    if (errand == ERRAND_COUNT)
+        return get_searcher(&target, &kit->tour, &family->count, &tuning->tour, 0, 0);
+    if (errand == ERRAND_PAIRS)
+        return get_searcher(&target, &kit->tour, &family->pairs, &tuning->pairs, 0, 0);
+
+    const char *type = shape->type == SCALAR_F64 ? "-DF64=1" : "-DF64=0";
+    bool ok = get_searcher(&target, &kit->tour, &family->fill, &tuning->tour, 0, 0) &&
+              get_tool(&target, &kit->short_sort, &sort, &tuning->short_sort, type) &&
+              get_tool(&target, &kit->long_sort, &sort, &tuning->long_sort, type) &&
+              (errand == ERRAND_LIST ||
+               (get_searcher(&target, &kit->census, &family->census, &tuning->tour, 0, 0) &&
+                get_tool(&target, &kit->aim, &narrow, &tuning->buffers, type)));
+    kit->narrow = next_kernel(kit->aim);
+    return ok;
 }

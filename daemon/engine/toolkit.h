@@ -2,6 +2,7 @@
 #ifndef DAEMON_ENGINE_TOOLKIT_H
 #define DAEMON_ENGINE_TOOLKIT_H
 
+#include "daemon/engine/batch.h"
 #include "daemon/engine/path.h"
 #include "daemon/index/tree.h"
 
@@ -29,6 +30,13 @@ struct toolkit {
     struct tool merges[MAX_DEPTHS];
 };
 
+/* What a tour adds to that. */
+struct kit {
+    struct tool tour;                  /* that counts, or fills */
+    struct tool short_sort, long_sort; /* if it fills */
+    struct tool aim, census, narrow;   /* for ERRAND_SELECT */
+};
+
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
                            const struct path *path);
 
@@ -36,8 +44,10 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
 size_t frames_size(const struct tree_shape *shape);
 size_t halves_size(const struct tree_shape *shape);
 
-/* Compiles whatever is not yet compiled. */
+/* Both compile whatever is not yet compiled. */
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
                  const struct path *path, struct error *error);
+bool kit_get(struct kit *kit, enum errand errand, struct device *device,
+             const struct tree_shape *shape, const struct path *path, struct error *error);
 
 #endif

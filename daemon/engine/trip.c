@@ -1,7 +1,5 @@
 #include "daemon/engine/trip.h"
 
-#define MAX_ARGUMENTS 32
-
 bool trip_launch(const struct trip *trip, const struct tool *tool, size_t elements,
                  const struct argument *arguments)
 {
@@ -23,6 +21,7 @@ bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t
         ARGUMENT(resident->parts[TREE_BOXES]),
         ARGUMENT(resident->parts[TREE_BOX_IDS]),
         ARGUMENT(resident->parts[TREE_PLAIN_BOXES]),
+        ARGUMENT(resident->parts[TREE_PERIODS]),
         ARGUMENT(resident->shape.tiles),
         ARGUMENT(resident->shape.levels),
         ARGUMENT(resident->shape.first_leaf),
@@ -37,11 +36,7 @@ bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t
         ARGUMENT(slot->device[BOOKMARKS]),
         ARGUMENT(traces),
     };
-    struct argument *end = all;
-    while (end->size > 0)
-        end++;
-    while (own->size > 0)
-        *end++ = *own++;
+    arguments_append(all, own);
     return trip_launch(trip, tool, elements, all);
 }
 

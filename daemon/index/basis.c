@@ -22,7 +22,7 @@ typedef double (*matrix)[MAX_AXES];
  * Neither heeds how far out a point lies, so outliers and sentinel values cannot turn the axes. */
 static void find_rays(const struct points *sample, void *basis, double *rays)
 {
-    size_t dimensions = sample->dimensions;
+    size_t dimensions = sample->space.dimensions;
     uint64_t random = 0;
     for (size_t j = 0; j < dimensions; j++) {
         struct entry column[SAMPLE] = {{0}};
@@ -30,7 +30,7 @@ static void find_rays(const struct points *sample, void *basis, double *rays)
             column[i] = (struct entry){points_get(sample, i, j), i};
         select_entry(column, sample->count, sample->count / 2, &random);
         double median = column[sample->count / 2].value;
-        scalar_set(sample->type, basis, j * BASIS_ROW, median);
+        scalar_set(sample->space.type, basis, j * BASIS_ROW, median);
         for (size_t i = 0; i < sample->count; i++)
             rays[i * dimensions + j] = points_get(sample, i, j) - median;
     }
@@ -105,10 +105,10 @@ static double stretch(matrix axes, size_t dimensions)
 
 static void find_axes(const struct points *sample, const double *rays, matrix axes, void *basis)
 {
-    size_t dimensions = sample->dimensions;
+    size_t dimensions = sample->space.dimensions;
     uint64_t random = 0;
     for (size_t j = 0; j < dimensions; j++) {
-        for (size_t a = 0; a < basis_axes(sample->dimensions); a++)
+        for (size_t a = 0; a < basis_axes(sample->space.dimensions); a++)
             axes[j][a] = random_unit(&random) - 0.5;
     }
     for (int i = 0; i < ITERATIONS; i++)
@@ -117,14 +117,14 @@ static void find_axes(const struct points *sample, const double *rays, matrix ax
     double length = AXIS_LENGTH / stretch(axes, dimensions);
     for (size_t j = 0; j < dimensions; j++) {
         for (size_t a = 0; a < MAX_AXES; a++)
-            scalar_set(sample->type, basis, j * BASIS_ROW + 1 + a, axes[j][a] * length);
+            scalar_set(sample->space.type, basis, j * BASIS_ROW + 1 + a, axes[j][a] * length);
     }
 }
 
 bool basis_find(const struct points *points, void *basis)
 {
     struct points sample;
-    size_t dimensions = points->dimensions;
+    size_t dimensions = points->space.dimensions;
     double *rays = calloc(SAMPLE * dimensions, sizeof *rays);
     matrix axes = calloc(2 * dimensions, sizeof *axes);
     bool ok = points_sample(&sample, points, SAMPLE) && rays != NULL && axes != NULL;
@@ -164,19 +164,20 @@ static void place_some(struct job *job)
 {
     const struct placing *placing = CONTAINER_OF(job, struct placing, job);
     const struct points points = *placing->points;
-    size_t axes = basis_axes(points.dimensions);
+    size_t axes = basis_axes(points.space.dimensions);
     for (size_t i = placing->first; i < MIN(placing->first + POINTS_PER_JOB, points.count); i++) {
         double place[MAX_AXES];
-        basis_place(placing->basis, points.type, points.dimensions, points_row(&points, i), place);
+        basis_place(placing->basis, points.space.type, points.space.dimensions,
+                    points_row(&points, i), place);
         for (size_t a = 0; a < axes; a++)
-            scalar_set(points.type, placing->places, i * axes + a, place[a]);
+            scalar_set(points.space.type, placing->places, i * axes + a, place[a]);
     }
 }
 
 void *basis_place_all(const void *basis, const struct points *points, unsigned threads)
 {
     size_t count = points->count / POINTS_PER_JOB + 1;
-    size_t row_size = basis_axes(points->dimensions) * scalar_size(points->type);
+    size_t row_size = basis_axes(points->space.dimensions) * scalar_size(points->space.type);
     struct placing *jobs = calloc(count, sizeof *jobs);
     void *places = jobs != NULL ? pages_allocate(((size_t)points->count + 1) * row_size) : NULL;
     /* Without a pool, it is only slower. */

@@ -55,13 +55,13 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
         tree->positions[ids[lane]] = (uint32_t)(tile * TILE + lane);
     ((uint32_t *)tree->parts[TREE_BOX_IDS])[box] = smallest;
 
-    for (size_t j = 0; j < points.dimensions; j++) {
-        size_t start = (tile * points.dimensions + j) * TILE;
+    for (size_t j = 0; j < points.space.dimensions; j++) {
+        size_t start = (tile * points.space.dimensions + j) * TILE;
         for (size_t lane = 0; lane < TILE; lane++)
-            scalar_set(points.type, tree->parts[TREE_TILES], start + lane,
+            scalar_set(points.space.type, tree->parts[TREE_TILES], start + lane,
                        lane < count ? points_get(&points, entries[lane].point, j) : INFINITY);
     }
-    for (size_t axis = 0; axis < places.dimensions; axis++) {
+    for (size_t axis = 0; axis < places.space.dimensions; axis++) {
         double low = INFINITY, high = count > 0 ? -INFINITY : INFINITY;
         for (size_t lane = 0; lane < count; lane++) {
             double value = points_get(&places, entries[lane].point, axis);
@@ -75,7 +75,7 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
 static uint32_t widest_axis(const struct points *points, const struct entry *entries, size_t count,
                             uint64_t *random)
 {
-    size_t dimensions = points->dimensions;
+    size_t dimensions = points->space.dimensions;
     double sum[MAX_DIMENSIONS], squares[MAX_DIMENSIONS];
     memset(sum, 0, dimensions * sizeof *sum);
     memset(squares, 0, dimensions * sizeof *squares);
@@ -110,7 +110,7 @@ static uint32_t split(const struct build *build, struct entry *entries, size_t c
     uint64_t random = (uint64_t)(entries - build->entries) << 32 | count;
     uint32_t axis = widest_axis(&points, entries, count, &random);
 
-    const char *column = (const char *)points.values + axis * scalar_size(points.type);
+    const char *column = (const char *)points.values + axis * scalar_size(points.space.type);
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH < count)
             __builtin_prefetch(column + entries[i + PREFETCH].point * points_row_size(&points));
@@ -180,7 +180,7 @@ static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles)
 static bool rotate(struct build *build, unsigned threads)
 {
     void *basis = build->tree->parts[TREE_BASIS];
-    build->places.dimensions = build->tree->shape.axes;
+    build->places.space.dimensions = build->tree->shape.axes;
     build->places.values =
         basis_find(build->points, basis) ? basis_place_all(basis, build->points, threads) : NULL;
     return build->places.values != NULL;
@@ -207,7 +207,7 @@ static void split_all(struct build *build, unsigned threads)
 struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
                         const atomic_bool *cancel, struct error *error)
 {
-    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count, rotated);
+    struct tree_shape shape = tree_shape(&points->space, points->count, rotated);
     struct build build = {
         .points = points,
         .places = *points,
@@ -231,6 +231,9 @@ struct tree *tree_build(const struct points *points, bool rotated, unsigned thre
             error_no_memory(error);
         return NULL;
     }
+    if (shape.periodic)
+        scalar_convert(shape.type, tree->parts[TREE_PERIODS], SCALAR_F64, points->space.periods,
+                       shape.dimensions);
     boxes_fold(tree);
     tree->effort = effort_estimate(tree);
     return tree;

@@ -22,7 +22,7 @@ static bool try_out(const struct points *sample, bool rotated, unsigned threads,
 
 static bool rotation_pays(const struct points *points, unsigned threads)
 {
-    if (points->dimensions < FEWEST_DIMENSIONS || points->count < FEWEST_POINTS)
+    if (points->space.dimensions < FEWEST_DIMENSIONS || points->count < FEWEST_POINTS)
         return false;
     struct points sample;
     struct effort plain, rotated;
@@ -41,6 +41,8 @@ static bool rotation_pays(const struct points *points, unsigned threads)
 
 struct tree_shape tree_plan(const struct points *points, enum choice rotation, unsigned threads)
 {
-    bool rotated = chosen(rotation, rotation == CHOICE_FREE && rotation_pays(points, threads));
-    return tree_shape(points->type, points->dimensions, points->count, rotated);
+    struct tree_shape plain = tree_shape(&points->space, points->count, false);
+    bool rotated = tree_is_euclidean(&plain) &&
+                   chosen(rotation, rotation == CHOICE_FREE && rotation_pays(points, threads));
+    return tree_shape(&points->space, points->count, rotated);
 }

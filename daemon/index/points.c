@@ -23,42 +23,43 @@ static bool reserve(struct points *points, size_t count)
     return true;
 }
 
-static void append_valid(struct points *points, const void *values, size_t rows)
+static void *next_point(const struct points *points)
 {
-    size_t row_size = points_row_size(points);
-    memcpy((char *)points->values + points->count * row_size, values, rows * row_size);
-    uint32_t *ids = points->ids + points->count;
-    uint32_t first = points->rows;
-    for (size_t i = 0; i < rows; i++)
-        ids[i] = first + (uint32_t)i;
-    points->count += (uint32_t)rows;
-    points->rows += (uint32_t)rows;
+    return (char *)points->values + points->count * points_row_size(points);
 }
 
-bool points_append(struct points *points, const void *values, size_t rows, bool skip_invalid,
-                   struct error *error)
+/* Takes in the points that have been written at the end. */
+static void take_in(struct points *points, size_t count)
 {
-    if (rows > MAX_ROWS - points->rows)
+    uint32_t *ids = points->ids + points->count;
+    uint32_t first = points->rows;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = first + (uint32_t)i;
+    points->count += (uint32_t)count;
+    points->rows += (uint32_t)count;
+}
+
+bool points_append(struct points *points, enum scalar type, const void *values, size_t count,
+                   bool skip_invalid, struct error *error)
+{
+    if (count > MAX_ROWS - points->rows)
         return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
-    if (!reserve(points, points->count + rows))
+    if (!reserve(points, points->count + count))
         return error_no_memory(error);
 
-    enum scalar type = points->type;
     /* Bad rows come in runs, so look further ahead only as good ones go by. */
-    for (size_t ahead = rows; rows > 0;) {
-        ahead = MIN(ahead, rows);
-        size_t at = scalar_find_invalid(type, type, values, ahead * points->dimensions);
-        size_t valid = at / points->dimensions;
-        bool found = valid < ahead;
-        append_valid(points, values, valid);
-        if (found && !skip_invalid) {
-            scalar_explain_invalid(type, scalar_get(type, values, at), points->rows,
-                                   at % points->dimensions, error);
+    struct rows rest = {type, values, count, points->rows};
+    for (size_t ahead = count; rest.count > 0;) {
+        struct rows tried = rest;
+        tried.count = MIN(ahead, rest.count);
+        size_t valid =
+            space_store(&points->space, tried, next_point(points), skip_invalid ? NULL : error);
+        bool found = valid < tried.count;
+        take_in(points, valid);
+        if (found && !skip_invalid)
             return false;
-        }
         points->rows += found;
-        values = (const char *)values + (valid + found) * points_row_size(points);
-        rows -= valid + found;
+        rest = rows_after(rest, &points->space, valid + found);
         ahead = 2 * valid + 1;
     }
     return true;
@@ -66,7 +67,7 @@ bool points_append(struct points *points, const void *values, size_t rows, bool 
 
 bool points_sample(struct points *sample, const struct points *points, uint32_t most)
 {
-    *sample = (struct points){.type = points->type, .dimensions = points->dimensions};
+    *sample = (struct points){.space = points->space};
     size_t count = MIN(points->count, most);
     if (!reserve(sample, count))
         return false;
@@ -74,7 +75,9 @@ bool points_sample(struct points *sample, const struct points *points, uint32_t 
     uint64_t random = 0;
     for (size_t i = 0; i < count; i++) {
         size_t first = i * points->count / count, end = (i + 1) * points->count / count;
-        append_valid(sample, points_row(points, first + random_below(&random, end - first)), 1);
+        memcpy(next_point(sample), points_row(points, first + random_below(&random, end - first)),
+               points_row_size(points));
+        take_in(sample, 1);
     }
     return true;
 }
@@ -83,5 +86,5 @@ void points_clear(struct points *points)
 {
     free(points->values);
     free(points->ids);
-    *points = (struct points){.type = points->type, .dimensions = points->dimensions};
+    *points = (struct points){.space = points->space};
 }

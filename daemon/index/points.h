@@ -2,15 +2,13 @@
 #ifndef DAEMON_INDEX_POINTS_H
 #define DAEMON_INDEX_POINTS_H
 
-#include "daemon/index/scalar.h"
+#include "daemon/index/space.h"
 
-#define MAX_DIMENSIONS 1024
 #define MAX_ROWS UINT32_MAX
 
-/* Zero it, then set the type and dimensions. */
+/* Zero it, then set the space. */
 struct points {
-    enum scalar type;
-    uint32_t dimensions;
+    struct space space;
     uint32_t count;
     uint32_t rows;   /* points and skipped rows */
     size_t capacity; /* in points */
@@ -20,7 +18,7 @@ struct points {
 
 static inline size_t points_row_size(const struct points *points)
 {
-    return points->dimensions * scalar_size(points->type);
+    return points->space.dimensions * scalar_size(points->space.type);
 }
 
 static inline const void *points_row(const struct points *points, size_t point)
@@ -30,13 +28,14 @@ static inline const void *points_row(const struct points *points, size_t point)
 
 static inline double points_get(const struct points *points, size_t point, size_t dimension)
 {
-    return scalar_get(points->type, points->values, point * points->dimensions + dimension);
+    return scalar_get(points->space.type, points->values,
+                      point * points->space.dimensions + dimension);
 }
 
-/* Adds rows of the table's type. An invalid one is an error that names it, or else is skipped.
+/* Adds rows as a client gives them. An invalid one is an error that names it, or else is skipped.
  * After a failure the table is only fit to clear. */
-bool points_append(struct points *points, const void *values, size_t rows, bool skip_invalid,
-                   struct error *error);
+bool points_append(struct points *points, enum scalar type, const void *values, size_t count,
+                   bool skip_invalid, struct error *error);
 
 /* Sets `sample` to at most that many points from all over the table, the same ones every time. It
  * must be cleared, even if memory was short and this returned false. */

@@ -7,11 +7,6 @@
 /* Values are checked this many at a time, in a loop without exits, which vectorises. */
 #define CHECK_BLOCK 256
 
-static double largest_coordinate(enum scalar type)
-{
-    return type == SCALAR_F32 ? 1e17 : 1e150;
-}
-
 void scalar_convert(enum scalar to_type, void *to, enum scalar from_type, const void *from,
                     size_t count)
 {
@@ -28,7 +23,7 @@ static bool block_is_valid(enum scalar type, const void *values, size_t first, d
 {
     int valid = 1;
     if (type == SCALAR_F32) {
-        float surely_valid = (float)largest_coordinate(SCALAR_F32);
+        float surely_valid = (float)scalar_largest(SCALAR_F32);
         for (size_t i = first; i < first + CHECK_BLOCK; i++)
             valid &= fabsf(((const float *)values)[i]) < surely_valid;
     } else {
@@ -41,7 +36,7 @@ static bool block_is_valid(enum scalar type, const void *values, size_t first, d
 size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void *values,
                            size_t count)
 {
-    double largest = largest_coordinate(index_type);
+    double largest = scalar_largest(index_type);
     size_t at = 0;
     while (count - at >= CHECK_BLOCK && block_is_valid(type, values, at, largest))
         at += CHECK_BLOCK;
@@ -58,43 +53,6 @@ void scalar_explain_invalid(enum scalar index_type, double value, uint64_t row, 
     else
         error_set(error, ERROR_INVALID,
                   "the coordinate %g is outside the range of an %s index, ±%g", value,
-                  scalar_name(index_type), largest_coordinate(index_type));
+                  scalar_name(index_type), scalar_largest(index_type));
     error_wrap(error, "row %" PRIu64 ", column %zu", row, column);
-}
-
-void keys_to_distances(enum scalar type, void *distances, const void *keys, size_t count)
-{
-    if (type == SCALAR_F32) {
-        for (size_t i = 0; i < count; i++)
-            ((float *)distances)[i] = sqrtf(((const float *)keys)[i]);
-    } else {
-        for (size_t i = 0; i < count; i++)
-            ((double *)distances)[i] = sqrt(((const double *)keys)[i]);
-    }
-}
-
-static bool reports_within(enum scalar type, uint64_t bits, double radius)
-{
-    union {
-        uint64_t bits;
-        float f32;
-        double f64;
-    } key = {.bits = bits};
-    return type == SCALAR_F32 ? sqrtf(key.f32) <= (float)radius : sqrt(key.f64) <= radius;
-}
-
-uint64_t key_within(enum scalar type, double radius)
-{
-    uint64_t within = 0;
-    uint64_t beyond = type == SCALAR_F32 ? 0x7f800000 : UINT64_C(0x7ff0000000000000); /* infinity */
-    if (isinf(radius))
-        return beyond - 1;
-    while (beyond - within > 1) {
-        uint64_t middle = within + (beyond - within) / 2;
-        if (reports_within(type, middle, radius))
-            within = middle;
-        else
-            beyond = middle;
-    }
-    return within;
 }

@@ -6,10 +6,17 @@
 #include "daemon/index/basis.h"
 #include "proto/util/pages.h"
 
-struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points, bool rotated)
+struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
 {
-    struct tree_shape shape = {.type = type, .dimensions = dimensions, .points = points};
-    shape.rotated = rotated;
+    uint32_t dimensions = space->dimensions;
+    struct tree_shape shape = {
+        .type = space->type,
+        .dimensions = dimensions,
+        .norm = space_norm(space),
+        .periodic = space->periods != NULL,
+        .points = points,
+        .rotated = rotated,
+    };
     shape.axes = rotated ? basis_axes(dimensions) : dimensions;
     shape.tiles = points == 0 ? 1 : (points - 1) / TILE + 1;
     shape.leaves = (shape.tiles - 1) / TILE + 1;
@@ -22,7 +29,7 @@ struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t poi
         shape.height++;
     shape.split_levels = MIN(shape.height, MAX_SPLIT_LEVELS);
 
-    size_t scalar = scalar_size(type), nodes = (size_t)shape.first_leaf + shape.leaves;
+    size_t scalar = scalar_size(shape.type), nodes = (size_t)shape.first_leaf + shape.leaves;
     shape.part_size[TREE_TILES] = (size_t)shape.tiles * TILE * dimensions * scalar;
     shape.part_size[TREE_IDS] = (size_t)shape.tiles * TILE * sizeof(uint32_t);
     shape.part_size[TREE_BOXES] = nodes * TILE * 2 * shape.axes * scalar;
@@ -31,6 +38,7 @@ struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t poi
     shape.part_size[TREE_BASIS] = rotated ? scalar * dimensions * BASIS_ROW : 0;
     shape.part_size[TREE_PLAIN_BOXES] =
         rotated ? scalar * shape.first_leaf * TILE * 2 * dimensions : 0;
+    shape.part_size[TREE_PERIODS] = shape.periodic ? scalar * dimensions : 0;
     for (int part = 0; part < TREE_PARTS; part++)
         shape.size += shape.part_size[part];
     return shape;

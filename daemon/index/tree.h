@@ -21,12 +21,15 @@ enum tree_part {
     TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
     TREE_BASIS,   /* see basis.h; empty unless the tree is rotated */
     TREE_PLAIN_BOXES, /* likewise: [node above the leaves][dimension][low, high][lane] */
+    TREE_PERIODS,     /* [dimension]; empty unless the space is periodic */
     TREE_PARTS,
 };
 
 struct tree_shape {
     enum scalar type;
     uint32_t dimensions;
+    enum norm norm;
+    bool periodic;
     uint32_t points;
     bool rotated;
     uint32_t axes;                  /* of its boxes and planes */
@@ -54,7 +57,15 @@ struct tree {
     uint32_t *positions; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
 };
 
-struct tree_shape tree_shape(enum scalar type, uint32_t dimensions, uint32_t points, bool rotated);
+/* It may be rotated only if it is Euclidean, as below. */
+struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated);
+
+/* Whether its key is the squared length of a straight line, as rotated boxes and the float16 filter
+ * assume. */
+static inline bool tree_is_euclidean(const struct tree_shape *shape)
+{
+    return shape->norm == NORM_SQUARES && !shape->periodic;
+}
 
 /* The shape that suits the points: rotated to their principal axes, if that prunes better. */
 struct tree_shape tree_plan(const struct points *points, enum choice rotation, unsigned threads);

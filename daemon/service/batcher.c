@@ -23,6 +23,9 @@
 #define BRIEF_BATCHES 2
 #define BRIEF_SPELL (250 * MILLISECOND)
 
+/* A tour spreads each query over several teams, so it takes fewer to occupy the device. */
+#define TOUR_PARTS 8
+
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
 
@@ -57,9 +60,14 @@ static size_t row_size_of(const struct demand *demand)
 
 static void classify(struct batcher *batcher, struct demand *demand, uint64_t now)
 {
-    size_t queries = demand->queries;
-    bool small = queries <= SMALL_QUERIES && queries * demand->ask.k <= SMALL_RESULTS &&
+    uint32_t queries = demand->queries;
+    bool small = queries <= SMALL_QUERIES && demand_results(demand, queries) <= SMALL_RESULTS &&
                  queries * row_size_of(demand) <= SMALL_BYTES;
+    if (demand->resumed) {
+        /* A few queries may turn out to have long lists. */
+        demand->traffic = small ? demand->traffic : TRAFFIC_BULK;
+        return;
+    }
     /* The odd end of a bulk job is no reason to slow it. */
     if (small && !demand->line->was_bulk)
         batcher->brief_until = now + BRIEF_SPELL;
@@ -69,8 +77,7 @@ static void classify(struct batcher *batcher, struct demand *demand, uint64_t no
 
 void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now)
 {
-    if (!demand->resumed)
-        classify(batcher, demand, now);
+    classify(batcher, demand, now);
     struct lane *lane = &demand->line->lanes[demand->traffic];
     if (list_empty(&lane->demands))
         list_append(&batcher->lanes[demand->traffic], &lane->in_batcher);
@@ -97,23 +104,39 @@ static struct demand *front_of(struct list *link)
     return list_empty(demands) ? NULL : demand_at(demands->next);
 }
 
-/* The index that this traffic wants next, or NULL if none of it may go. */
-static struct index *next_index(const struct batcher *batcher, enum traffic traffic, uint64_t now)
+/* This traffic's next demand, or NULL if none of it may go. */
+static struct demand *next_of(const struct batcher *batcher, enum traffic traffic, uint64_t now)
 {
     bool held_back = traffic == TRAFFIC_BULK &&
                      (batcher->bulk_slots == BULK_SLOTS ||
                       (now < batcher->brief_until && batcher->bulk_batches >= BRIEF_BATCHES));
     const struct list *lanes = &batcher->lanes[traffic];
-    return held_back || list_empty(lanes) ? NULL : front_of(lanes->next)->index;
+    return held_back || list_empty(lanes) ? NULL : front_of(lanes->next);
 }
 
 bool batcher_is_ready(const struct batcher *batcher, uint64_t now)
 {
-    return next_index(batcher, TRAFFIC_SMALL, now) != NULL ||
-           next_index(batcher, TRAFFIC_BULK, now) != NULL;
+    return next_of(batcher, TRAFFIC_SMALL, now) != NULL ||
+           next_of(batcher, TRAFFIC_BULK, now) != NULL;
 }
 
 /* ---- Taking ---- */
+
+static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
+{
+    return pace_kind(demand->errand, &demand->ask, ration->is_brief);
+}
+
+/* How many of that many queries have room for their results. */
+static uint32_t fitting(const struct demand *demand, uint32_t queries, uint32_t room)
+{
+    uint32_t fit = demand_results(demand, queries) <= room ? queries : 0;
+    while (queries - fit > 1) {
+        uint32_t middle = fit + (queries - fit) / 2;
+        *(demand_results(demand, middle) <= room ? &fit : &queries) = middle;
+    }
+    return fit;
+}
 
 /* Gives the demand as much of the batch as it can use. Returns false if there is none left.
  * `left` is the part of the ration that is still free. */
@@ -121,23 +144,33 @@ static bool seat(struct batch *batch, struct demand *demand, const struct ration
                  double *left)
 {
     size_t row_size = row_size_of(demand);
-    uint32_t pace = pace_get(&demand->index->paces, &demand->ask, ration->is_brief);
-    pace = MAX(pace, ration->least);
+    uint32_t least = howmany(ration->least, demand->errand == ERRAND_WALK ? 1 : TOUR_PARTS);
+    uint32_t pace = pace_get(&demand->index->paces, kind_of(demand, ration));
+    pace = MAX(pace, least);
 
-    uint32_t room = batch_room(batch, row_size, demand->ask.k);
-    uint32_t queries = MIN(MIN(room, (uint32_t)lround(MAX(*left, 0) * pace)), demand->queries);
+    uint32_t queries = MIN(batch_query_room(batch, row_size), demand->queries);
+    queries = fitting(demand, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)),
+                      batch_result_room(batch));
     if (queries == 0)
         return false;
     *left -= (double)queries / pace;
     demand->slice.queries = queries;
     demand->slice.pace = pace;
+    demand->slice.first_query = batch->used.queries;
     demand->slice.first_result = batch->used.results;
-    demand->slice.coordinates = batch_add(batch, row_size, queries, demand->ask);
+    demand->slice.coordinates =
+        batch_add(batch, row_size, queries, (uint32_t)demand_results(demand, queries), demand->ask);
     return true;
 }
 
-/* Lanes that were served go to the back. Those that want another index keep their places, so
- * their turn comes next. */
+static bool belongs(const struct demand *demand, const struct party *party,
+                    const struct batch *batch)
+{
+    return demand != NULL && demand->index == party->index && demand->errand == batch->errand;
+}
+
+/* Lanes that were served go to the back. Those that want another index or errand keep their places,
+ * so their turn comes next. */
 static void admit(struct batcher *batcher, struct batch *batch, struct party *party)
 {
     struct list *lanes = &batcher->lanes[party->traffic];
@@ -147,7 +180,7 @@ static void admit(struct batcher *batcher, struct batch *batch, struct party *pa
     bool room = true;
     double left = 1;
     LIST_EACH (link, lanes) {
-        for (struct demand *demand; (demand = front_of(link)) && demand->index == party->index;) {
+        for (struct demand *demand; belongs(demand = front_of(link), party, batch);) {
             room = (batcher->coalesce || batch->used.asks == 0) &&
                    seat(batch, demand, party->ration, &left);
             if (!room)
@@ -165,15 +198,16 @@ static void admit(struct batcher *batcher, struct batch *batch, struct party *pa
 
 void batcher_take(struct batcher *batcher, struct batch *batch, struct party *party, uint64_t now)
 {
-    struct index *small = next_index(batcher, TRAFFIC_SMALL, now);
-    struct index *bulk = next_index(batcher, TRAFFIC_BULK, now);
+    const struct demand *small = next_of(batcher, TRAFFIC_SMALL, now);
+    const struct demand *bulk = next_of(batcher, TRAFFIC_BULK, now);
     bool is_bulk = small == NULL || (bulk != NULL && batcher->bulk_is_owed);
 
-    party->index = is_bulk ? bulk : small;
+    const struct demand *first = is_bulk ? bulk : small;
+    party->index = first->index;
     party->traffic = is_bulk ? TRAFFIC_BULK : TRAFFIC_SMALL;
     party->ration = is_bulk && now < batcher->brief_until ? &batcher->brief : &batcher->full;
     list_init(&party->demands);
-    batch_clear(batch);
+    batch_clear(batch, first->errand);
     admit(batcher, batch, party);
 
     batcher->bulk_slots += is_bulk;
@@ -210,7 +244,7 @@ void batcher_learn(const struct party *party, uint64_t elapsed)
 
     LIST_EACH (link, &party->demands) {
         const struct demand *demand = demand_at(link);
-        pace_set(&demand->index->paces, &demand->ask, ration->is_brief,
+        pace_set(&demand->index->paces, kind_of(demand, ration),
                  (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));
     }
 }

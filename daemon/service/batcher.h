@@ -31,7 +31,9 @@ struct line {
 struct demand {
     struct line *line;
     struct index *index;
-    struct ask ask; /* for the first of them */
+    enum errand errand;
+    struct ask ask;         /* for the first of them */
+    const uint64_t *starts; /* of lists: where each query's results start, and then the end */
     uint32_t queries;
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 
@@ -39,7 +41,7 @@ struct demand {
     struct {
         uint32_t queries;
         uint32_t pace; /* how many such would fill a batch */
-        uint32_t first_result;
+        uint32_t first_query, first_result;
         void *coordinates; /* for the taker to fill */
     } slice;
 
@@ -85,7 +87,8 @@ bool batcher_remove(struct demand *demand);
 /* Whether a free slot should take a batch now. */
 bool batcher_is_ready(const struct batcher *batcher, uint64_t now);
 
-/* Lays out a batch of one index's demands, and moves them to `party`. It must be ready. */
+/* Lays out a batch of demands for one index and errand, and moves them to `party`. It must be
+ * ready. */
 void batcher_take(struct batcher *batcher, struct batch *batch, struct party *party, uint64_t now);
 
 /* Tells that the party's batch has left the device, whether or not it succeeded. */
@@ -96,6 +99,14 @@ void batcher_vacate(struct batcher *batcher, const struct party *party);
 
 /* Tells how long it took, which sizes the next ones like it. Any thread may, at any time. */
 void batcher_learn(const struct party *party, uint64_t elapsed);
+
+/* How many results the first so many of its queries have. */
+static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
+{
+    return demand->errand == ERRAND_LIST    ? demand->starts[queries] - demand->starts[0]
+           : demand->errand == ERRAND_PAIRS ? demand->ask.k
+                                            : (uint64_t)queries * demand->ask.k;
+}
 
 static inline struct demand *demand_at(struct list *link)
 {

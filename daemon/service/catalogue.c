@@ -45,6 +45,8 @@ static void dispose(struct job *job)
     if (index->resident != NULL)
         index->catalogue->engine->evict(index->resident);
     tree_destroy(index->tree);
+    free(index->labels);
+    free(index->periods);
     free(index);
 }
 
@@ -108,11 +110,15 @@ static bool has_place_for(struct catalogue *catalogue, const char *name, struct 
     return true;
 }
 
-static bool has_memory_for(const struct index *index, const struct tree_shape *shape,
+static uint64_t footprint(const struct index *index, const struct tree_shape *shape)
+{
+    return index->catalogue->engine->footprint(index->catalogue->engine, shape);
+}
+
+static bool has_memory_for(const struct index *index, const struct tree_shape *shape, uint64_t size,
                            struct error *error)
 {
     struct catalogue *catalogue = index->catalogue;
-    uint64_t size = catalogue->engine->footprint(catalogue->engine, shape);
     uint64_t available = catalogue->device_memory - (catalogue->reserved - index->device_bytes);
     if (size > catalogue->device_memory)
         return FAIL(error, ERROR_LIMIT,
@@ -141,7 +147,8 @@ bool index_would_fit(const struct index *index, const struct tree_shape *shape, 
 {
     struct catalogue *catalogue = index->catalogue;
     pthread_mutex_lock(&catalogue->lock);
-    bool fits = has_place_for(catalogue, index->name, error) && has_memory_for(index, shape, error);
+    bool fits = has_place_for(catalogue, index->name, error) &&
+                has_memory_for(index, shape, footprint(index, shape), error);
     pthread_mutex_unlock(&catalogue->lock);
     return fits;
 }
@@ -149,12 +156,12 @@ bool index_would_fit(const struct index *index, const struct tree_shape *shape, 
 bool index_reserve(struct index *index, const struct tree_shape *shape, struct error *error)
 {
     struct catalogue *catalogue = index->catalogue;
+    uint64_t size = footprint(index, shape);
     pthread_mutex_lock(&catalogue->lock);
-    bool fits = has_memory_for(index, shape, error);
+    bool fits = has_memory_for(index, shape, size, error);
     if (fits) {
-        catalogue->reserved -= index->device_bytes;
-        index->device_bytes = catalogue->engine->footprint(catalogue->engine, shape);
-        catalogue->reserved += index->device_bytes;
+        catalogue->reserved += size - index->device_bytes;
+        index->device_bytes = size;
     }
     pthread_mutex_unlock(&catalogue->lock);
     return fits;

@@ -17,6 +17,10 @@ struct index {
     uint64_t generation;
     char **columns;
     size_t column_count;
+    struct space space;
+    double *periods; /* the space's, or NULL */
+    bool is_labelled;
+    int64_t *labels; /* [row] */
     struct tree *tree;
     struct resident *resident;
     uint64_t device_bytes;

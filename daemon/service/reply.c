@@ -1,11 +1,8 @@
 #include "daemon/service/reply.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 #include "proto/text.h"
 
-static Knnd__Reply envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
+Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {
     Knnd__Reply reply = KNND__REPLY__INIT;
     reply.id = id;
@@ -17,7 +14,7 @@ static Knnd__Reply envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which,
 
 struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {
-    Knnd__Reply reply = envelope(id, more, which, body);
+    Knnd__Reply reply = reply_envelope(id, more, which, body);
     return frame_pack(&reply.base);
 }
 
@@ -54,55 +51,17 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.name = (char *)index->name;
     body.generation = index->generation;
     body.type = type_to_wire(tree->shape.type);
-    body.dimensions = tree->shape.dimensions;
-    body.metric = KNND__METRIC__METRIC_EUCLIDEAN;
+    body.dimensions = space_columns(&index->space);
+    body.metric = (Knnd__Metric)index->space.metric;
     body.n_columns = index->column_count;
     body.columns = index->columns;
     body.points = tree->shape.points;
     body.rows = tree->rows;
     body.device_bytes = index->device_bytes;
+    body.n_box = index->periods != NULL ? body.dimensions : 0;
+    body.box = index->periods;
+    body.labelled = index->is_labelled;
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
-}
-
-struct roots {
-    struct frame_filler filler;
-    enum scalar type;
-    const char *keys;
-};
-
-/* By way of a block that stays in the cache, because a frame's arrays are not aligned. */
-static void fill_roots(const struct frame_filler *filler, uint8_t *to, size_t size)
-{
-    const struct roots *roots = CONTAINER_OF(filler, struct roots, filler);
-    union {
-        float f32[1024];
-        double f64[512];
-    } block;
-    for (size_t at = 0; at < size; at += sizeof block) {
-        size_t part = MIN(size - at, sizeof block);
-        keys_to_distances(roots->type, &block, roots->keys + at, part / scalar_size(roots->type));
-        memcpy(to + at, &block, part);
-    }
-}
-
-void reply_neighbours(struct frame *frame, uint64_t id, bool more, const struct piece *piece)
-{
-    enum scalar type = piece->index->tree->shape.type;
-    size_t key_bytes = piece->results * scalar_size(type);
-    struct roots roots = {{fill_roots}, type, piece->keys};
-
-    Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
-    body.generation = piece->index->generation;
-    body.type = type_to_wire(type);
-    body.first_row = piece->first_row;
-    body.counts = (ProtobufCBinaryData){piece->rows * sizeof(uint32_t), (uint8_t *)piece->counts};
-    body.ids = (ProtobufCBinaryData){piece->results * sizeof(uint32_t), (uint8_t *)piece->ids};
-    body.distances = (ProtobufCBinaryData){key_bytes, (uint8_t *)&roots.filler};
-    if (piece->with_keys)
-        body.keys = (ProtobufCBinaryData){key_bytes, (uint8_t *)piece->keys};
-
-    Knnd__Reply reply = envelope(id, more, KNND__REPLY__BODY_NEIGHBOURS, &body);
-    frame_pack_into(frame, &reply.base, &roots.filler);
 }
 
 Knnd__Type type_to_wire(enum scalar type)

@@ -7,27 +7,12 @@
 #include "proto/knnd.pb-c.h"
 
 /* `body` is a message of the kind that `which` names. */
+Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body);
 struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body);
 
 struct frame *reply_done(uint64_t id);
 struct frame *reply_error(uint64_t id, const struct error *error);
 struct frame *reply_index(uint64_t id, bool more, const struct index *index);
-
-/* The answers to a run of queries, without padding. */
-struct piece {
-    const struct index *index;
-    uint64_t first_row;
-    size_t rows, results;
-    const uint32_t *counts, *ids;
-    const void *keys;
-    bool with_keys; /* as well as their distances */
-};
-
-/* More than such a frame's size beyond its arrays, which is at most 69. */
-#define PIECE_ENVELOPE 96
-
-/* Into a frame that has room. */
-void reply_neighbours(struct frame *frame, uint64_t id, bool more, const struct piece *piece);
 
 Knnd__Type type_to_wire(enum scalar type);
 bool type_from_wire(Knnd__Type wire, enum scalar *type, struct error *error);

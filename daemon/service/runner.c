@@ -10,7 +10,7 @@ struct runner {
     struct service *service;
     unsigned slot;
     pthread_t thread;
-    struct search_scratch scratch;
+    struct scratch scratch;
 };
 
 static bool run_batch(struct runner *runner, const struct party *party, struct error *error)
@@ -35,7 +35,7 @@ static bool run_batch(struct runner *runner, const struct party *party, struct e
 static void serve(struct runner *runner, struct batch *batch, struct party *party)
 {
     LIST_EACH (link, &party->demands)
-        search_fill(demand_at(link));
+        search_fill(demand_at(link), batch);
     struct error error;
     bool ok = run_batch(runner, party, &error);
     feed_finish(&runner->service->feed, party);

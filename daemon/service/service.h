@@ -41,7 +41,7 @@ struct service {
     struct engine *engine;
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
-    struct pool *builders, *janitor;
+    struct pool *builders, *compilers, *janitor;
     struct runner *runners[ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct counters counters;

@@ -40,6 +40,7 @@ static void dispatch(struct task *task)
     task->away = true;
     task->mailbox->away++;
     task->kind->depart(task);
+    task->session->promised += task->promise;
 }
 
 static void welcome_home(struct task *task)
@@ -72,6 +73,7 @@ static void close_task(struct session *session, struct task *task)
     list_remove(&task->in_session);
     task->session = NULL;
     session->cost -= task->cost;
+    session->promised -= task->away ? task->promise : 0;
     session->desk->open_requests--;
 
     if (!task->away)
@@ -97,9 +99,10 @@ void session_discard_upload(struct task *upload)
 
 static void resume_stalled(struct session *session)
 {
-    if (*session->peer->unsent >= session->desk->service->options.max_backlog)
-        return;
     LIST_EACH (link, &session->stalled) {
+        if (*session->peer->unsent + session->promised >=
+            session->desk->service->options.max_backlog)
+            return;
         list_remove(link);
         dispatch(CONTAINER_OF(link, struct task, link));
     }
@@ -119,9 +122,12 @@ void sessions_deliver(struct desk *desk)
             task->kind->destroy(task);
             continue;
         }
-        bool more;
-        session_send(session, task->kind->arrive(task, &more));
-        if (more) {
+        session->promised -= task->promise;
+        struct frame *reply;
+        enum progress progress = task->kind->arrive(task, &reply);
+        if (progress != PROGRESS_SILENT)
+            session_send(session, reply);
+        if (progress != PROGRESS_DONE) {
             list_append(&session->stalled, link);
             resume_stalled(session);
         } else {

@@ -1,7 +1,7 @@
 /* A request that outlives its frame, and the mailbox that brings it back to its loop.
  *
  * A task is always in exactly one place: at home on its session's loop, or away with the batcher,
- * a runner, a builder or the mailbox. Only the loop frees it, and never while it is away. */
+ * a runner, a pool or the mailbox. Only the loop frees it, and never while it is away. */
 #ifndef DAEMON_SERVICE_TASK_H
 #define DAEMON_SERVICE_TASK_H
 
@@ -10,7 +10,14 @@
 
 #include "proto/util/list.h"
 
+struct frame;
 struct task;
+
+enum progress {
+    PROGRESS_DONE,
+    PROGRESS_MORE,   /* it must depart again */
+    PROGRESS_SILENT, /* likewise, and it has no reply yet */
+};
 
 /* All are called on the loop. */
 struct task_kind {
@@ -18,9 +25,8 @@ struct task_kind {
     void (*depart)(struct task *task);
     /* Takes it back at once and returns true, or else asks that it be posted soon. */
     bool (*recall)(struct task *task);
-    /* After it was posted: returns its next reply, or NULL if memory is short, and sets `more` if
-     * it must depart again. */
-    struct frame *(*arrive)(struct task *task, bool *more);
+    /* After it was posted: sets its next reply, which is NULL if memory is short. */
+    enum progress (*arrive)(struct task *task, struct frame **reply);
     void (*destroy)(struct task *task);
 };
 
@@ -29,6 +35,7 @@ struct task {
     uint64_t id;
     uint64_t upload_id; /* a commit answers to its upload's id too; else 0 */
     size_t cost;        /* the bytes that it counts for in its client's backlog */
+    size_t promise;     /* set as it departs: the most bytes of the reply that it will bring */
     struct mailbox *mailbox;
     struct list link; /* in whatever queue it waits in */
 

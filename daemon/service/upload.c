@@ -1,6 +1,7 @@
 #include "daemon/service/upload.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -20,7 +21,9 @@ struct upload {
     struct job job; /* for a builder, and in the end for the janitor */
     struct service *service;
     struct index *index;
+    enum scalar type; /* of its pieces */
     struct points points;
+    size_t label_capacity;
     struct tree_shape shape; /* once it is planned */
     bool skip_invalid;
     atomic_bool cancel;
@@ -38,11 +41,15 @@ static struct upload *upload_of(struct task *task)
 /* Depends on what was loaded and on nothing else, so that replicas agree. */
 static uint64_t generation_of(const struct index *index, const struct points *points)
 {
-    const uint32_t options[] = {type_to_wire(points->type), points->dimensions,
-                                KNND__METRIC__METRIC_EUCLIDEAN, points->rows};
+    const uint32_t options[] = {type_to_wire(index->space.type), index->space.dimensions,
+                                index->space.metric, points->rows, index->is_labelled};
     uint64_t hash = XXH3_64bits(options, sizeof options);
     for (size_t i = 0; i < index->column_count; i++)
         hash = XXH3_64bits_withSeed(index->columns[i], strlen(index->columns[i]) + 1, hash);
+    if (index->periods != NULL)
+        hash = XXH3_64bits_withSeed(index->periods, index->space.dimensions * sizeof(double), hash);
+    if (index->is_labelled)
+        hash = XXH3_64bits_withSeed(index->labels, points->rows * sizeof *index->labels, hash);
     hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
     hash = XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), hash);
     return hash != 0 ? hash : 1;
@@ -108,11 +115,10 @@ static bool recall(struct task *task)
     return false;
 }
 
-static struct frame *arrive(struct task *task, bool *more)
+static struct frame *publish(struct task *task)
 {
     struct upload *upload = upload_of(task);
     struct index *index = upload->index;
-    *more = false;
     if (index->resident == NULL || !index_publish(index, &upload->error)) {
         log_error("loading %s: %s", index->name, upload->error.message);
         upload->service->counters.failed_requests++;
@@ -120,9 +126,15 @@ static struct frame *arrive(struct task *task, bool *more)
     }
     const struct tree_shape *shape = &index->tree->shape;
     log_line("loaded %s: %u x %u %s, generation %016" PRIx64 ", built in %.2f s", index->name,
-             shape->points, shape->dimensions, scalar_name(shape->type), index->generation,
-             (double)(upload->service->now() - upload->committed) / SECOND);
+             shape->points, space_columns(&index->space), scalar_name(shape->type),
+             index->generation, (double)(upload->service->now() - upload->committed) / SECOND);
     return reply_index(task->id, false, index);
+}
+
+static enum progress arrive(struct task *task, struct frame **reply)
+{
+    *reply = publish(task);
+    return PROGRESS_DONE;
 }
 
 static void dispose(struct job *job)
@@ -142,15 +154,11 @@ static void destroy(struct task *task)
 
 static const struct task_kind upload_kind = {depart, recall, arrive, destroy};
 
-static bool check_begin(const struct engine *engine, const Knnd__UploadBegin *begin,
-                        enum scalar *type, struct error *error)
+static bool check_begin(const Knnd__UploadBegin *begin, enum scalar *type, struct error *error)
 {
     if (!names_check_index(begin->name, error) || !type_from_wire(begin->type, type, error))
         return false;
-    if (*type == SCALAR_F64 && !engine->has_f64)
-        return FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: load the points as f32",
-                    engine->name);
-    if (begin->metric != KNND__METRIC__METRIC_EUCLIDEAN)
+    if ((unsigned)begin->metric >= METRICS)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know metric %d",
                     (int)begin->metric);
     if (begin->dimensions == 0 || begin->dimensions > MAX_DIMENSIONS)
@@ -159,17 +167,59 @@ static bool check_begin(const struct engine *engine, const Knnd__UploadBegin *be
     if (begin->n_columns != 0 && begin->n_columns != begin->dimensions)
         return FAIL(error, ERROR_INVALID, "there are %zu column names for %u dimensions",
                     begin->n_columns, begin->dimensions);
+    if (begin->n_box != 0 && begin->n_box != begin->dimensions)
+        return FAIL(error, ERROR_INVALID, "the box has %zu sides for %u dimensions", begin->n_box,
+                    begin->dimensions);
     if (begin->expected_rows > MAX_ROWS)
         return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows, not %" PRIu64, MAX_ROWS,
                     begin->expected_rows);
     return names_check_columns(begin->columns, begin->n_columns, error);
 }
 
+/* A box in which nothing wraps is no box. */
+static bool copy_box(struct index *index, const Knnd__UploadBegin *begin, struct error *error)
+{
+    bool wraps = false;
+    for (size_t j = 0; j < begin->n_box; j++)
+        wraps |= begin->box[j] != INFINITY;
+    if (!wraps)
+        return true;
+    index->periods = malloc(begin->n_box * sizeof *begin->box);
+    if (index->periods == NULL)
+        return error_no_memory(error);
+    memcpy(index->periods, begin->box, begin->n_box * sizeof *begin->box);
+    return true;
+}
+
+static bool set_space(struct upload *upload, const Knnd__UploadBegin *begin, struct error *error)
+{
+    const struct engine *engine = upload->service->engine;
+    struct index *index = upload->index;
+    if (!copy_box(index, begin, error) ||
+        !space_init(&index->space, (enum metric)begin->metric, upload->type, begin->dimensions,
+                    index->periods, error))
+        return false;
+    upload->points.space = index->space;
+    if (index->space.type == SCALAR_F64 && !engine->has_f64)
+        return FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", engine->name,
+                    index->space.metric == METRIC_SPHERE ? "the sphere metric needs it"
+                                                         : "load the points as f32");
+    return true;
+}
+
+static bool would_fit(const struct index *index, const Knnd__UploadBegin *begin,
+                      struct error *error)
+{
+    uint32_t certain = begin->skip_invalid ? 0 : (uint32_t)begin->expected_rows;
+    struct tree_shape expected = tree_shape(&index->space, certain, false);
+    return index_would_fit(index, &expected, error);
+}
+
 /* Memory is claimed as points arrive, which also bounds what uploads can take of the host's. */
 static bool reserve(struct upload *upload, struct error *error)
 {
     const struct points *points = &upload->points;
-    struct tree_shape shape = tree_shape(points->type, points->dimensions, points->count, false);
+    struct tree_shape shape = tree_shape(&points->space, points->count, false);
     return index_reserve(upload->index, &shape, error);
 }
 
@@ -177,7 +227,7 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
                            struct error *error)
 {
     enum scalar type;
-    if (!check_begin(service->engine, begin, &type, error))
+    if (!check_begin(begin, &type, error))
         return NULL;
 
     struct upload *upload = malloc(sizeof *upload);
@@ -193,25 +243,50 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
         .task.kind = &upload_kind,
         .service = service,
         .index = index,
-        .points = {.type = type, .dimensions = begin->dimensions},
+        .type = type,
         .skip_invalid = begin->skip_invalid,
     };
-
-    uint32_t certain = begin->skip_invalid ? 0 : (uint32_t)begin->expected_rows;
-    struct tree_shape expected = tree_shape(type, begin->dimensions, certain, false);
-    if (!index_would_fit(index, &expected, error) || !reserve(upload, error)) {
+    index->is_labelled = begin->labelled;
+    if (!set_space(upload, begin, error) || !would_fit(index, begin, error) ||
+        !reserve(upload, error)) {
         destroy(&upload->task);
         return NULL;
     }
     return &upload->task;
 }
 
+/* For rows that the points have yet to take. */
+static bool append_labels(struct upload *upload, const ProtobufCBinaryData *labels, size_t rows,
+                          struct error *error)
+{
+    struct index *index = upload->index;
+    if (!index->is_labelled)
+        return labels->len == 0 ||
+               FAIL(error, ERROR_INVALID, "the piece has labels, but the upload is not labelled");
+    if (labels->len != rows * sizeof(int64_t))
+        return FAIL(error, ERROR_INVALID,
+                    "%zu bytes of labels are not an int64 for each of %zu rows", labels->len, rows);
+    size_t count = upload->points.rows + rows;
+    if (count > upload->label_capacity) {
+        int64_t *grown = realloc(index->labels, (count + count / 2) * sizeof *grown);
+        if (grown == NULL)
+            return error_no_memory(error);
+        index->labels = grown;
+        upload->label_capacity = count + count / 2;
+    }
+    if (rows > 0)
+        memcpy(index->labels + upload->points.rows, labels->data, labels->len);
+    return true;
+}
+
 bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error)
 {
     struct upload *upload = upload_of(task);
     struct points *points = &upload->points;
-    size_t rows;
-    return rows_from_wire(&piece->coordinates, points_row_size(points), &rows, error) &&
-           points_append(points, piece->coordinates.data, rows, upload->skip_invalid, error) &&
+    size_t row_size = space_columns(&points->space) * scalar_size(upload->type), rows;
+    return rows_from_wire(&piece->coordinates, row_size, &rows, error) &&
+           append_labels(upload, &piece->labels, rows, error) &&
+           points_append(points, upload->type, piece->coordinates.data, rows, upload->skip_invalid,
+                         error) &&
            reserve(upload, error);
 }

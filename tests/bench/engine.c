@@ -11,6 +11,7 @@
 #include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/search.h"
+#include "daemon/index/ruler.h"
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
 
@@ -69,7 +70,7 @@ static bool parse(struct settings *settings, int argc, char **argv)
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "k:h", known, NULL)) != -1;) {
         if (option == 'k')
-            ok = parse_count(optarg, MAX_K, &settings->k);
+            ok = parse_count(optarg, MAX_WALK_K, &settings->k);
         else if (option == 'b')
             ok = parse_count(optarg, UINT32_MAX, &settings->batch);
         else if (option == 's')
@@ -98,23 +99,23 @@ static bool read_points(struct points *points, const char *path, size_t most,
 {
     struct table_options options = {0};
     if (like != NULL)
-        options.type = like->type == SCALAR_F32 ? KNND_F32 : KNND_F64;
+        options.type = like->space.type == SCALAR_F32 ? KNND_F32 : KNND_F64;
     struct table *table = table_open(path, &options);
     size_t rows;
     void *values = table != NULL ? table_read_all(table, most, &rows) : NULL;
     bool ok = values != NULL;
     if (ok) {
         struct error error;
-        points->type = table->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64;
-        points->dimensions = table->dimensions;
-        if (points->dimensions > MAX_DIMENSIONS)
+        points->space.type = table->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64;
+        points->space.dimensions = table->dimensions;
+        if (points->space.dimensions > MAX_DIMENSIONS)
             ok = COMPLAIN("%s: it has more than %d dimensions", path, MAX_DIMENSIONS);
-        else if (like != NULL && like->dimensions != points->dimensions)
+        else if (like != NULL && like->space.dimensions != points->space.dimensions)
             ok = COMPLAIN("%s: it has %u dimensions, but the points have %u", path,
-                          points->dimensions, like->dimensions);
+                          points->space.dimensions, like->space.dimensions);
         else if (like != NULL && rows == 0)
             ok = COMPLAIN("%s: there are no queries to time", path);
-        else if (!points_append(points, values, rows, false, &error))
+        else if (!points_append(points, points->space.type, values, rows, false, &error))
             ok = COMPLAIN("%s: %s", path, error.message);
     }
     free(values);
@@ -145,20 +146,21 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
 
     const struct points *queries = &bench->queries;
     size_t row_size = points_row_size(queries);
-    struct ask ask = {.k = (uint32_t)settings->k,
-                      .reach = key_within(queries->type, INFINITY),
-                      .first_own = NO_ID};
+    const struct ruler ruler = ruler_of(&queries->space);
+    struct ask ask = {
+        .k = (uint32_t)settings->k, .reach = ruler_within(&ruler, INFINITY), .first_own = NO_ID};
     const struct slot_plan plan = {
         .capacity = {1, queries->count, queries->count * ask.k, queries->count * row_size},
         .leaves = bench->tree->shape.leaves,
         .pairs = slot_pairs_for(&bench->device->info),
         .traced = true,
+        .walks_only = true,
     };
     bench->slot = slot_create(bench->device, &plan, error);
     if (bench->slot == NULL)
         return false;
-    memcpy(batch_add(&bench->slot->batch, row_size, queries->count, ask), queries->values,
-           queries->count * row_size);
+    memcpy(batch_add(&bench->slot->batch, row_size, queries->count, plan.capacity.results, ask),
+           queries->values, queries->count * row_size);
     return slot_upload(bench->slot, error) && slot_wait(bench->slot, error);
 }
 
@@ -221,17 +223,18 @@ static void check_row(struct job *job)
     const struct batch *batch = &check->bench->slot->batch;
     uint32_t k = batch->asks->k;
     const struct scan_query query = {points_row(queries, check->row), k, INFINITY, NO_ID};
-    double keys[MAX_K];
-    uint32_t ids[MAX_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
-    if (!scan_matches(queries->type, k,
-                      (const char *)batch->keys + check->row * k * scalar_size(queries->type),
+    double keys[MAX_WALK_K];
+    uint32_t ids[MAX_WALK_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
+    if (!scan_matches(queries->space.type, k,
+                      (const char *)batch->keys + check->row * k * scalar_size(queries->space.type),
                       batch->ids + check->row * k, found, keys, ids, &check->error))
         error_wrap(&check->error, "wrong answer to query %zu", check->row);
 }
 
 static bool check_sample(struct bench *bench, struct error *error)
 {
-    if (!slot_download(bench->slot, bench->queries.type, error) || !slot_wait(bench->slot, error))
+    if (!slot_download(bench->slot, bench->queries.space.type, error) ||
+        !slot_wait(bench->slot, error))
         return false;
     struct pool *pool = pool_create(cores_available());
     if (pool == NULL)

@@ -2,7 +2,8 @@
  *
  *     test-kernels [PATTERN]     runs the cases whose names match, such as 'ptx/f64/?/noise'
  *
- * After the dimension, "r" is a rotated tree and "h" the float16 filter.
+ * After the dimension, "r" is a rotated tree, "h" the float16 filter and "p" a periodic box. Any
+ * metric but the Euclidean follows.
  * KNND_TEST_DEVICE chooses the device, and KNND_TEST_SEED repeats a run. */
 #include "tests/testing.h"
 
@@ -16,9 +17,12 @@
 #define MAX_CASES 2048
 
 /* Each side of every depth that a walk is built for. */
-static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_K, 0};
+static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_WALK_K, 0};
 static const uint32_t few_k[] = {1, 10, 40, 0};
 static const uint32_t small_k[] = {3, 10, 0};
+/* For tours: each side of where a sort widens, and of where a threshold is needed. */
+static const uint32_t tour_k[] = {1, 30, 512, 513, MAX_WALK_K + 1, 5000, 0};
+static const uint32_t two_k[] = {7, 1100, 0};
 
 static struct device *device;
 static uint64_t seed;
@@ -46,10 +50,12 @@ static void add(struct trial trial, const char *purpose)
     bool limited = trial.tile_limit > 0 || trial.octet_limit > 0;
     trial.seed = limited ? trial.type : seed + i;
     cases.trials[i] = trial;
-    snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s/%s/%u%s",
+    snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s%s%s%s/%s/%u%s%s",
              walk_tuning(trial.walk)->name, scalar_name(trial.type), trial.dimensions,
-             trial.rotated ? "r" : "", trial.halved ? "h" : "", sample_name(trial.sample),
-             trial.rows, purpose);
+             trial.rotated ? "r" : "", trial.halved ? "h" : "", trial.periodic ? "p" : "",
+             trial.metric != METRIC_EUCLIDEAN ? "-" : "",
+             trial.metric != METRIC_EUCLIDEAN ? metric_name(trial.metric) : "",
+             sample_name(trial.sample), trial.rows, trial.toured ? "/tours" : "", purpose);
     cases.tests[i] = (struct CMUnitTest){
         .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
 }
@@ -237,6 +243,90 @@ static void add_extremes(struct trial trial)
         add(trial, "/deep");
 }
 
+/* Each norm, periodic or not, by the walk and by tours. Cosine and the sphere use the Euclidean
+ * kernels, as those of their stored dimensions. */
+static void add_metrics(struct trial trial)
+{
+    static const struct trial shapes[] = {
+        {.dimensions = 3, .periodic = true},
+        {.dimensions = 3, .metric = METRIC_MANHATTAN},
+        {.dimensions = 3, .metric = METRIC_CHEBYSHEV},
+        {.dimensions = 2, .metric = METRIC_MANHATTAN, .periodic = true},
+        {.dimensions = 2, .metric = METRIC_CHEBYSHEV, .periodic = true},
+        {.dimensions = 7, .metric = METRIC_COSINE, .rotated = true, .halved = true},
+        {.dimensions = 2, .metric = METRIC_SPHERE},
+        {.dimensions = 70, .metric = METRIC_MANHATTAN, .periodic = true},
+    };
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        struct trial shape = shapes[i];
+        bool is_sampled = i == (trial.type == SCALAR_F32 ? 0 : 3) || shape.metric >= METRIC_COSINE;
+        if ((shape.metric == METRIC_SPHERE && trial.type == SCALAR_F32) ||
+            (is_emulated(trial) && !is_sampled) || (shape.dimensions > 7 && !device->info.gpu))
+            continue;
+        shape.walk = trial.walk;
+        shape.type = trial.type;
+        shape.halved &= trial.walk != WALK_VECTOR;
+        shape.rows = 35001;
+        shape.queries = is_emulated(trial) ? 1 : 3;
+        for (shape.sample = 0; shape.sample <= SAMPLE_SCALES; shape.sample++) {
+            shape.toured = false;
+            shape.ks = few_k;
+            add(shape, "");
+            shape.toured = true;
+            shape.ks = two_k;
+            if (!is_emulated(trial) || shape.sample <= SAMPLE_LATTICE)
+                add(shape, "");
+        }
+    }
+}
+
+static void add_tours(struct trial trial)
+{
+    static const uint32_t dimensions[] = {3, 7, 65}, sizes[] = {0, 1, 33, 1024, 1025, 32769};
+    trial.toured = true;
+    trial.rows = 35001;
+    trial.queries = is_emulated(trial) ? 1 : 2;
+    trial.ks = is_emulated(trial) ? two_k : tour_k;
+    for (size_t i = 0; i < COUNT(dimensions) - is_emulated(trial); i++) {
+        trial.dimensions = dimensions[i];
+        trial.rotated = trial.dimensions == 7;
+        for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++)
+            add(trial, "");
+    }
+    trial.dimensions = 3;
+    trial.rotated = false;
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        trial.rows = sizes[i];
+        trial.sample = i % 2 == 0 ? SAMPLE_NOISE : SAMPLE_LATTICE;
+        add(trial, "/size");
+    }
+}
+
+/* A count must take whole boxes, and a threshold stay near its query, in a tree of 6,250 tiles. */
+static void add_long_tours(struct trial trial)
+{
+    static const uint32_t ks[] = {10, 2000, MAX_K, 0};
+    trial.toured = true;
+    trial.dimensions = 2;
+    trial.rows = 200000;
+    trial.queries = 1;
+    trial.ks = is_emulated(trial) ? two_k : ks;
+    trial.tile_limit = 400;
+    add(trial, "/pruning");
+    trial.sample = SAMPLE_DUPLICATES;
+    trial.tile_limit = 0;
+    add(trial, "/ties");
+
+    /* Five levels; and each work-group's own bins overflow. */
+    trial.dimensions = 1;
+    trial.rows = (1 << 25) + 33;
+    trial.sample = SAMPLE_NOISE;
+    trial.ks = two_k + 1;
+    trial.repeats = 130 * walk_tuning(trial.walk)->pairs.most;
+    if (trial.type == SCALAR_F32 && !is_emulated(trial))
+        add(trial, "/deep");
+}
+
 /* Small enough for oclgrind, which runs these alone. */
 static void add_miniature(struct trial trial)
 {
@@ -249,6 +339,11 @@ static void add_miniature(struct trial trial)
     trial.queries = 1;
     trial.ks = ks;
     add(trial, "/miniature");
+    trial.toured = true;
+    trial.ks = two_k + 1;
+    trial.rows = 1200;
+    if (trial.type == SCALAR_F32)
+        add(trial, "/miniature");
 }
 
 int main(int argc, char **argv)
@@ -276,6 +371,9 @@ int main(int argc, char **argv)
             add_pruning(trial);
             add_rotated_extremes(trial);
             add_extremes(trial);
+            add_metrics(trial);
+            add_tours(trial);
+            add_long_tours(trial);
             add_miniature(trial);
         }
     }

@@ -101,7 +101,7 @@ REFUSED = [
     (query(dimensions=1), "INVALID: the queries have 1 dimensions, but index 'pair' has 2"),
     (query(coordinates=bytes(17)), "INVALID: 17 bytes of coordinates are not whole rows"),
     (query(type=0), "INVALID: the type must be"),
-    (query(k=1025), "LIMIT: k is 1025, above the limit of 1024"),
+    (query(k=65537), "LIMIT: k is 65537, above the limit of 65536"),
     (query(k=2**32 - 1), "LIMIT: k is 4294967295"),
     (query(max_distance=-1), "INVALID: the maximum distance"),
     (query(max_distance=math.nan), "INVALID: the maximum distance"),
@@ -165,7 +165,7 @@ def test_a_second_body_replaces_the_first(client):
 def test_a_newer_client_is_told_our_version(daemon):
     with Client(daemon, greet=False) as client:
         welcome = client.call(hello={"version": 7}, suffix=UNKNOWN_FIELD).welcome
-    assert (welcome.version, welcome.max_k, welcome.max_frame) == (1, 1024, 16 << 20)
+    assert (welcome.version, welcome.max_k, welcome.max_frame) == (1, 65536, 16 << 20)
 
 
 def test_a_failed_piece_ends_its_upload_and_the_old_index_stays(client):

@@ -28,7 +28,7 @@ static int set_up(void **state)
     (void)state;
     memset(&rig, 0, sizeof rig);
     batcher_init(&rig.batcher, &(struct engine){.gpu = true, .width = WIDTH}, true);
-    rig.tree.shape = tree_shape(SCALAR_F32, 1, 1, false);
+    rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
     rig.indexes[0].tree = rig.indexes[1].tree = &rig.tree;
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);
@@ -44,7 +44,8 @@ static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
 {
     require(rig.demand_count < COUNT(rig.demands));
     struct demand *demand = &rig.demands[rig.demand_count++];
-    *demand = (struct demand){&rig.lines[line], &rig.indexes[index], {.k = k}, .queries = queries};
+    *demand =
+        (struct demand){&rig.lines[line], &rig.indexes[index], .ask.k = k, .queries = queries};
     batcher_add(&rig.batcher, demand, rig.now);
     return demand;
 }
@@ -92,6 +93,47 @@ static void any_mix_of_k_shares_a_batch(void **state)
     assert_int_equal(third->slice.first_result, 32);
     assert_ptr_equal(third->slice.coordinates, &rig.queries[5]);
     assert_false(batcher_remove(third));
+}
+
+static void errands_take_turns(void **state)
+{
+    (void)state;
+    want(0, 0, 1, 1)->errand = ERRAND_COUNT;
+    want(1, 0, 2, 1);
+    want(2, 0, 4, 1)->errand = ERRAND_COUNT;
+    take();
+    assert_true(rig.batch.errand == ERRAND_COUNT && rig.batch.used.queries == 5);
+    take();
+    assert_true(rig.batch.errand == ERRAND_WALK && rig.batch.used.queries == 2);
+}
+
+static void lists_and_edges_take_the_room_that_they_need(void **state)
+{
+    (void)state;
+    static const uint64_t starts[] = {500, 500, 9500, 19500, 20501, 20502};
+    struct demand *lists = want(0, 0, 5, 0);
+    lists->errand = ERRAND_LIST;
+    lists->starts = starts;
+    take();
+    assert_true(lists->slice.queries == 3 && rig.batch.used.results == 19000);
+
+    for (int line = 0; line < LINES; line++)
+        want(line, 0, 2, 1000)->errand = ERRAND_PAIRS;
+    take();
+    assert_true(rig.batch.used.queries == 4 && rig.batch.used.results == 2000);
+}
+
+static void long_lists_are_bulk_however_few(void **state)
+{
+    (void)state;
+    struct demand *demand = want(0, 0, 1, 1);
+    take();
+    assert_int_equal(demand->traffic, TRAFFIC_SMALL);
+    demand->errand = ERRAND_LIST;
+    demand->starts = (const uint64_t[]){0, 19000};
+    demand->resumed = true;
+    batcher_add(&rig.batcher, demand, rig.now);
+    assert_int_equal(demand->traffic, TRAFFIC_BULK);
 }
 
 static void clients_take_turns(void **state)
@@ -310,6 +352,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(any_mix_of_k_shares_a_batch, set_up),
+        cmocka_unit_test_setup(errands_take_turns, set_up),
+        cmocka_unit_test_setup(lists_and_edges_take_the_room_that_they_need, set_up),
+        cmocka_unit_test_setup(long_lists_are_bulk_however_few, set_up),
         cmocka_unit_test_setup(clients_take_turns, set_up),
         cmocka_unit_test_setup(batches_follow_the_devices_pace, set_up),
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),

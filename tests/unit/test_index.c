@@ -1,4 +1,4 @@
-/* Points, keys and trees, on the host. */
+/* Points and trees, on the host. */
 #include "tests/testing.h"
 
 #include <math.h>
@@ -10,30 +10,6 @@
 #include "kernels/layout.h"
 #include "proto/util/random.h"
 
-static double distance_of(enum scalar type, uint64_t key)
-{
-    double distance;
-    keys_to_distances(type, &distance, &key, 1);
-    return scalar_get(type, &distance, 0);
-}
-
-static void a_radius_becomes_the_largest_key_within_it(void **state)
-{
-    (void)state;
-    uint64_t random = 1;
-    for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
-        for (int i = 0; i < 10000; i++) {
-            double radius =
-                i == 0 ? 0 : ldexp(random_unit(&random), (int)random_below(&random, 140) - 80);
-            double rounded = type == SCALAR_F32 ? (float)radius : radius;
-            uint64_t key = key_within(type, radius);
-            assert_true(distance_of(type, key) <= rounded && rounded < distance_of(type, key + 1));
-        }
-        assert_true(isfinite(distance_of(type, key_within(type, 1e300))));
-        assert_int_equal(key_within(type, 1e300), key_within(type, INFINITY));
-    }
-}
-
 static void skipped_rows_keep_their_ids(void **state)
 {
     (void)state;
@@ -43,14 +19,14 @@ static void skipped_rows_keep_their_ids(void **state)
         values[row][0] = (float)row;
         values[row][1] = bad ? (row % 2 ? NAN : 2e17F) : -1e17F;
     }
-    struct points points = {.type = SCALAR_F32, .dimensions = 2};
+    struct points points = {.space = {SCALAR_F32, 2}};
     struct error error;
-    assert_true(points_append(&points, values, 5000, true, &error));
+    assert_true(points_append(&points, points.space.type, values, 5000, true, &error));
     assert_int_equal(points.rows, 5000);
     assert_int_equal(points.count, 5000 - 6 - 599 - 1);
     for (size_t i = 0; i < points.count; i++)
         assert_int_equal(points.ids[i], (uint32_t)scalar_get(SCALAR_F32, points.values, 2 * i));
-    assert_false(points_append(&points, values[1], 4999, false, &error));
+    assert_false(points_append(&points, points.space.type, values[1], 4999, false, &error));
     assert_contains(error.message, "row 5996, column 1");
     points_clear(&points);
 }
@@ -83,7 +59,7 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
 {
     (void)state;
     for (enum sample sample = 0; sample < SAMPLES; sample++) {
-        struct points points = {.type = sample % 2 ? SCALAR_F32 : SCALAR_F64, .dimensions = 3};
+        struct points points = {.space = {sample % 2 ? SCALAR_F32 : SCALAR_F64, 3}};
         struct error error;
         uint64_t random = 3;
         bool rotated = sample % 3 == 0;
@@ -114,7 +90,8 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
 static void sizes_do_not_wrap(void **state)
 {
     (void)state;
-    struct tree_shape shape = tree_shape(SCALAR_F64, MAX_DIMENSIONS, MAX_ROWS, false);
+    struct tree_shape shape = tree_shape(
+        &(struct space){.type = SCALAR_F64, .dimensions = MAX_DIMENSIONS}, MAX_ROWS, false);
     assert_int_equal(shape.part_size[TREE_TILES], UINT64_C(1) << (32 + 10 + 3));
     assert_int_equal(shape.levels, MAX_LEVELS);
     assert_int_equal(shape.leaves, 1 << 22);
@@ -137,7 +114,6 @@ static void the_scan_notices_any_difference(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_radius_becomes_the_largest_key_within_it),
         cmocka_unit_test(skipped_rows_keep_their_ids),
         cmocka_unit_test(selection_withstands_order_and_repeats),
         cmocka_unit_test(a_tree_holds_every_row_whatever_its_threads),

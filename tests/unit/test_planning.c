@@ -10,7 +10,7 @@
 
 static struct points draw(enum scalar type, uint32_t dimensions, enum sample sample, uint32_t rows)
 {
-    struct points points = {.type = type, .dimensions = dimensions};
+    struct points points = {.space = {type, dimensions}};
     struct error error;
     uint64_t random = 5;
     require(sample_append(&points, sample, rows, true, &random, &error));
@@ -25,9 +25,9 @@ static double norm_squared(const struct points *points, const void *basis)
         double row = 0;
         for (size_t b = 1; b < BASIS_ROW; b++) {
             double dot = 0;
-            for (size_t j = 0; j < points->dimensions; j++)
-                dot += scalar_get(points->type, basis, j * BASIS_ROW + a) *
-                       scalar_get(points->type, basis, j * BASIS_ROW + b);
+            for (size_t j = 0; j < points->space.dimensions; j++)
+                dot += scalar_get(points->space.type, basis, j * BASIS_ROW + a) *
+                       scalar_get(points->space.type, basis, j * BASIS_ROW + b);
             row += fabs(dot);
         }
         require(isfinite(row));

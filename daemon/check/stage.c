@@ -1,0 +1,107 @@
+#include "daemon/check/stage.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "daemon/check/scan.h"
+#include "proto/util/cores.h"
+#include "proto/util/random.h"
+
+#define USUAL_PAIRS 65536
+
+bool stage_init(struct stage *stage, struct device *device, const struct trial *trial,
+                struct error *error)
+{
+    *stage = (struct stage){.trial = trial, .device = device, .random = trial->seed};
+    stage->path = (struct path){
+        .walk = trial->walk,
+        .flushing = trial->toured ? CHOICE_NEVER : CHOICE_ALWAYS,
+        .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
+        .least_budget = trial->budget,
+        .traced = true,
+    };
+    /* Most samples span a period or more of the first two. */
+    for (size_t j = 0; j < trial->dimensions; j++)
+        stage->periods[j] = (const double[]){1.7, 2, INFINITY}[j % 3];
+    if (!space_init(&stage->points.space, trial->metric, trial->type, trial->dimensions,
+                    trial->periodic ? stage->periods : NULL, error) ||
+        !sample_append(&stage->points, trial->sample, trial->rows, true, &stage->random, error))
+        return false;
+    stage->queries.space = stage->points.space;
+    stage->ruler = ruler_of(&stage->points.space);
+    stage->tree = tree_build(&stage->points, trial->rotated, cores_available(), NULL, error);
+    if (stage->tree != NULL)
+        stage->resident = resident_create(device, stage->tree, &stage->path, error);
+    return stage->resident != NULL;
+}
+
+void stage_clear(struct stage *stage)
+{
+    slot_destroy(stage->slot);
+    resident_destroy(stage->resident);
+    tree_destroy(stage->tree);
+    points_clear(&stage->queries);
+    points_clear(&stage->points);
+}
+
+bool stage_make_room(struct stage *stage, struct batch_size size, struct error *error)
+{
+    size.query_bytes = size.queries * points_row_size(&stage->points);
+    const struct slot_plan plan = {
+        .capacity = size,
+        .leaves = stage->tree->shape.leaves,
+        .pairs = stage->trial->pairs > 0 ? stage->trial->pairs : USUAL_PAIRS,
+        .traced = true,
+    };
+    stage->slot = slot_create(stage->device, &plan, error);
+    return stage->slot != NULL;
+}
+
+bool stage_draw_queries(struct stage *stage, struct error *error)
+{
+    const struct trial *trial = stage->trial;
+    struct points *queries = &stage->queries;
+    points_clear(queries);
+    while (queries->count < trial->queries) {
+        if (!sample_append(queries, trial->sample, trial->queries - queries->count, false,
+                           &stage->random, error))
+            return false;
+    }
+    enum scalar type = queries->space.type;
+    size_t dimensions = queries->space.dimensions, step = trial->sideways ? dimensions : 1;
+    for (size_t at = 0; at < queries->count * dimensions; at += step)
+        scalar_set(type, queries->values, at,
+                   scalar_get(type, queries->values, at) + trial->displacement);
+    return true;
+}
+
+uint32_t stage_take_own_rows(struct stage *stage)
+{
+    uint32_t rows = stage->trial->rows, count = stage->queries.count;
+    if (rows < count)
+        return NO_ID;
+    uint32_t first = (uint32_t)random_below(&stage->random, rows - count + 1);
+    tree_read_rows(stage->tree, first, count, stage->queries.values);
+    return first;
+}
+
+bool stage_find_boundary(const struct stage *stage, const void *coordinates, uint32_t k,
+                         double *radius, struct error *error)
+{
+    double *keys = malloc(k * (sizeof(double) + sizeof(uint32_t)));
+    if (keys == NULL)
+        return error_no_memory(error);
+    const struct scan_query query = {coordinates, k, INFINITY, NO_ID};
+    uint32_t count = scan_nearest(&stage->points, &query, keys, (uint32_t *)(keys + k));
+    *radius = count == 0
+                  ? 1
+                  : scan_distance(&stage->points, scalar_get(stage->ruler.type, keys, count - 1));
+    free(keys);
+    return true;
+}
+
+bool stage_search(struct stage *stage, struct error *error)
+{
+    return slot_poison(stage->slot, error) &&
+           search_batch(&(struct trip){stage->slot, stage->resident, &stage->path, error});
+}

@@ -1,0 +1,53 @@
+/* What a trial runs on: its points on a device, a slot, and queries to draw. */
+#ifndef DAEMON_CHECK_STAGE_H
+#define DAEMON_CHECK_STAGE_H
+
+#include "daemon/check/trial.h"
+#include "daemon/engine/search.h"
+#include "daemon/index/ruler.h"
+
+struct stage {
+    const struct trial *trial;
+    struct device *device;
+    uint64_t random;
+    double periods[MAX_DIMENSIONS];
+    struct points points, queries;
+    struct ruler ruler;
+    struct path path;
+    struct tree *tree;
+    struct resident *resident;
+    struct slot *slot;
+};
+
+/* It must be cleared, even after a failure. */
+bool stage_init(struct stage *stage, struct device *device, const struct trial *trial,
+                struct error *error);
+void stage_clear(struct stage *stage);
+
+/* Gives it a slot for batches of that many asks, queries and results. */
+bool stage_make_room(struct stage *stage, struct batch_size size, struct error *error);
+
+/* Replaces the queries by new ones. */
+bool stage_draw_queries(struct stage *stage, struct error *error);
+
+/* Replaces those by a run of the index's own rows, and returns the first; or NO_ID if it has too
+ * few. */
+uint32_t stage_take_own_rows(struct stage *stage);
+
+/* The distance of a query's k-th neighbour, or its last: a radius with a point right on it. */
+bool stage_find_boundary(const struct stage *stage, const void *coordinates, uint32_t k,
+                         double *radius, struct error *error);
+
+/* Searches the slot's batch, after spoiling the last results. */
+bool stage_search(struct stage *stage, struct error *error);
+
+static inline struct trace stage_trace(const struct stage *stage, uint32_t query)
+{
+    return ((const struct trace *)stage->slot->host[TRACES])[query];
+}
+
+/* The two halves of trial_run(). */
+bool walks_agree(struct stage *stage, struct error *error);
+bool tours_agree(struct stage *stage, struct error *error);
+
+#endif

@@ -1,0 +1,53 @@
+#include "daemon/engine/route.h"
+
+#include <sys/param.h>
+
+static bool rotate(const struct trip *trip)
+{
+    const struct resident *resident = trip->resident;
+    const struct slot *slot = trip->slot;
+    return trip_launch(
+        trip, &resident->toolkit.rotate, slot->batch.used.queries,
+        ARGUMENTS(ARGUMENT(resident->parts[TREE_BASIS]), ARGUMENT(resident->shape.dimensions),
+                  ARGUMENT(resident->shape.axes), ARGUMENT(slot->device[INBOX]),
+                  ARGUMENT(slot->batch.used.queries), ARGUMENT(slot->device[PLACES])));
+}
+
+cl_mem route_places(const struct trip *trip, cl_uint *stride)
+{
+    const struct tree_shape *shape = &trip->resident->shape;
+    *stride = shape->axes + shape->rotated;
+    return trip->slot->device[shape->rotated ? PLACES : INBOX];
+}
+
+static bool sort(const struct trip *trip)
+{
+    const struct resident *resident = trip->resident;
+    const struct tree_shape *shape = &resident->shape;
+    const struct toolkit *toolkit = &resident->toolkit;
+    const cl_mem *arrays = trip->slot->device;
+
+    cl_uint queries = trip->slot->batch.used.queries;
+    cl_uint levels = MIN(shape->split_levels, toolkit->tuning->route_levels);
+    cl_uint bins = 1U << levels, stride;
+    cl_mem places = route_places(trip, &stride);
+    return slot_fill(trip->slot, BIN_STARTS, 0, bins * sizeof(cl_uint), trip->error) &&
+           trip_launch(trip, &toolkit->histogram, queries,
+                       ARGUMENTS(ARGUMENT(resident->parts[TREE_SPLITS]), ARGUMENT(levels),
+                                 ARGUMENT(places), ARGUMENT(stride), ARGUMENT(queries),
+                                 ARGUMENT(arrays[BIN_SEATS]), ARGUMENT(arrays[BIN_STARTS]))) &&
+           trip_launch(trip, &toolkit->scan, 1,
+                       ARGUMENTS(ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(bins))) &&
+           trip_launch(trip, &toolkit->scatter, queries,
+                       ARGUMENTS(ARGUMENT(arrays[BIN_SEATS]), ARGUMENT(queries),
+                                 ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(arrays[ORDER])));
+}
+
+bool route_batch(const struct trip *trip, cl_mem *order)
+{
+    const struct resident *resident = trip->resident;
+    bool worthwhile = trip->slot->batch.used.queries >= resident->toolkit.tuning->worth_routing &&
+                      resident->shape.leaves > 1;
+    *order = chosen(trip->path->routing, worthwhile) ? trip->slot->device[ORDER] : NULL;
+    return (!resident->shape.rotated || rotate(trip)) && (*order == NULL || sort(trip));
+}

@@ -1,0 +1,171 @@
+#include "daemon/index/space.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Values are checked and converted this many at a time, while they are in the cache. */
+#define BLOCK_VALUES (2 * MAX_DIMENSIONS)
+
+const char *metric_name(enum metric metric)
+{
+    static const char *const names[METRICS] = {"euclidean", "manhattan", "chebyshev", "cosine",
+                                               "sphere"};
+    return names[metric];
+}
+
+static bool round_periods(const struct space *space, double *periods, struct error *error)
+{
+    if (space->metric == METRIC_COSINE || space->metric == METRIC_SPHERE)
+        return FAIL(error, ERROR_INVALID, "the %s metric cannot have a periodic box",
+                    metric_name(space->metric));
+    for (uint32_t j = 0; j < space->dimensions; j++) {
+        double largest = scalar_largest(space->type),
+               rounded = scalar_round(space->type, periods[j]);
+        if (!(rounded > 0) || (isfinite(periods[j]) && periods[j] > largest))
+            return FAIL(error, ERROR_INVALID,
+                        "side %u of the box is %g, but must be above 0 and at most %g, or infinite",
+                        j, periods[j], largest);
+        periods[j] = rounded;
+    }
+    return true;
+}
+
+bool space_init(struct space *space, enum metric metric, enum scalar type, uint32_t columns,
+                double *periods, struct error *error)
+{
+    if (metric == METRIC_SPHERE && columns != 2)
+        return FAIL(error, ERROR_INVALID,
+                    "the sphere metric takes 2 columns, longitude and latitude, not %u", columns);
+    *space = metric == METRIC_SPHERE ? (struct space){SCALAR_F64, 3, metric, periods}
+                                     : (struct space){type, columns, metric, periods};
+    return periods == NULL || round_periods(space, periods, error);
+}
+
+/* ---- Each of these takes rows whose values are in range. ---- */
+
+static void wrap(const struct space *space, void *points, size_t count)
+{
+    for (size_t at = 0; at < count * space->dimensions;) {
+        for (size_t j = 0; j < space->dimensions; j++, at++) {
+            double value = scalar_get(space->type, points, at), period = space->periods[j];
+            if ((value >= 0 && value < period) || isinf(period))
+                continue;
+            value = fmod(value, period);
+            value = scalar_round(space->type, value < 0 ? value + period : value);
+            scalar_set(space->type, points, at, value < period ? value : 0);
+        }
+    }
+}
+
+/* Returns how many come before a zero vector. */
+static size_t normalise(const struct space *space, void *points, size_t count)
+{
+    for (size_t row = 0; row < count; row++) {
+        size_t first = row * space->dimensions, end = first + space->dimensions;
+        /* Dividing by the largest first keeps the squares from underflowing. */
+        double largest = 0, square = 0;
+        for (size_t at = first; at < end; at++)
+            largest = MAX(largest, fabs(scalar_get(space->type, points, at)));
+        if (largest == 0)
+            return row;
+        for (size_t at = first; at < end; at++) {
+            double part = scalar_get(space->type, points, at) / largest;
+            square += part * part;
+        }
+        double length = sqrt(square);
+        for (size_t at = first; at < end; at++)
+            scalar_set(space->type, points, at,
+                       scalar_get(space->type, points, at) / largest / length);
+    }
+    return count;
+}
+
+/* Whole quarter turns come off exactly, so that 360 degrees is 0, and each pole is one point. */
+static void sincos_degrees(double degrees, double *sine, double *cosine)
+{
+    degrees = fabs(degrees) > 360 ? fmod(degrees, 360) : degrees;
+    double quarters = rint(degrees / 90), radians = (degrees - 90 * quarters) * (M_PI / 180);
+    double s = sin(radians), c = cos(radians);
+    const double turning[] = {s, c, -s, -c, s};
+    *sine = turning[(int)quarters & 3];
+    *cosine = turning[((int)quarters & 3) + 1];
+}
+
+/* Returns how many come before a latitude that there is not. */
+static size_t to_unit_vectors(enum scalar type, const void *angles, size_t count, double *vectors)
+{
+    for (size_t row = 0; row < count; row++, vectors += 3) {
+        double latitude = scalar_get(type, angles, 2 * row + 1), x, y, across;
+        if (fabs(latitude) > 90)
+            return row;
+        sincos_degrees(scalar_get(type, angles, 2 * row), &y, &x);
+        sincos_degrees(latitude, &vectors[2], &across);
+        vectors[0] = x * across;
+        vectors[1] = y * across;
+    }
+    return count;
+}
+
+/* Returns how many were valid. `values` may be `points`, if they are of one type and width. */
+static size_t convert(const struct space *space, enum scalar type, const void *values, size_t count,
+                      void *points)
+{
+    if (space->metric == METRIC_SPHERE)
+        return to_unit_vectors(type, values, count, points);
+    if (values != points)
+        scalar_convert(space->type, points, type, values, count * space->dimensions);
+    if (space->periods != NULL)
+        wrap(space, points, count);
+    return space->metric == METRIC_COSINE ? normalise(space, points, count) : count;
+}
+
+/* ---- Storing ---- */
+
+static void explain_misfit(const struct space *space, double last_column, uint64_t row,
+                           struct error *error)
+{
+    if (space->metric == METRIC_SPHERE)
+        error_set(error, ERROR_INVALID,
+                  "the latitude %.17g is beyond ±90; the columns may be swapped, as longitude (RA) "
+                  "must come first",
+                  last_column);
+    else
+        error_set(error, ERROR_INVALID, "a zero vector has no direction, so no cosine distance");
+    error_wrap(error, "row %" PRIu64, row);
+}
+
+static size_t store_block(const struct space *space, struct rows rows, void *points,
+                          struct error *error)
+{
+    double spare[BLOCK_VALUES];
+    size_t columns = space_columns(space);
+    void *values = rows.type == space->type && columns == space->dimensions ? points : spare;
+    memcpy(values, rows.values, rows.count * columns * scalar_size(rows.type));
+
+    size_t at = scalar_find_invalid(space->type, rows.type, values, rows.count * columns);
+    size_t stored = convert(space, rows.type, values, at / columns, points);
+    if (stored == rows.count || error == NULL)
+        return stored;
+    if (stored < at / columns)
+        explain_misfit(space, scalar_get(rows.type, values, (stored + 1) * columns - 1),
+                       rows.first + stored, error);
+    else
+        scalar_explain_invalid(space->type, scalar_get(rows.type, values, at), rows.first + stored,
+                               at % columns, error);
+    return stored;
+}
+
+size_t space_store(const struct space *space, struct rows rows, void *points, struct error *error)
+{
+    size_t point_size = space->dimensions * scalar_size(space->type), stored = 0;
+    for (bool valid = true; valid && stored < rows.count;) {
+        struct rows block = rows_after(rows, space, stored);
+        block.count = MIN(block.count, BLOCK_VALUES / space_columns(space));
+        size_t count = store_block(space, block, (char *)points + stored * point_size, error);
+        stored += count;
+        valid = count == block.count;
+    }
+    return stored;
+}

@@ -1,0 +1,71 @@
+/* What an index's coordinates mean, and how a row that a client gives becomes a stored point.
+ *
+ * Each metric comes down to one of three norms of the difference between two stored points. For
+ * that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
+ * periodic axis wraps into [0, period). */
+#ifndef DAEMON_INDEX_SPACE_H
+#define DAEMON_INDEX_SPACE_H
+
+#include "daemon/index/scalar.h"
+#include "kernels/layout.h"
+
+#define MAX_DIMENSIONS 1024
+
+/* Numbered as on the wire. */
+enum metric {
+    METRIC_EUCLIDEAN,
+    METRIC_MANHATTAN,
+    METRIC_CHEBYSHEV,
+    METRIC_COSINE,
+    METRIC_SPHERE,
+    METRICS,
+};
+
+/* With only the first two set, it is Euclidean. */
+struct space {
+    enum scalar type;
+    uint32_t dimensions; /* of a stored point */
+    enum metric metric;
+    const double *periods; /* borrowed: NULL, or one for each dimension, which may be infinite */
+};
+
+const char *metric_name(enum metric metric);
+
+/* For rows of that type and width. `periods` may be NULL; they are checked, and rounded in place.
+ */
+bool space_init(struct space *space, enum metric metric, enum scalar type, uint32_t columns,
+                double *periods, struct error *error);
+
+/* Of a row as it is given. */
+static inline uint32_t space_columns(const struct space *space)
+{
+    return space->metric == METRIC_SPHERE ? 2 : space->dimensions;
+}
+
+static inline enum norm space_norm(const struct space *space)
+{
+    return space->metric == METRIC_MANHATTAN   ? NORM_SUM
+           : space->metric == METRIC_CHEBYSHEV ? NORM_LARGEST
+                                               : NORM_SQUARES;
+}
+
+/* Rows as they are given. They need not be aligned. */
+struct rows {
+    enum scalar type;
+    const void *values;
+    size_t count;
+    uint64_t first; /* the number that an error gives the first */
+};
+
+static inline struct rows rows_after(struct rows rows, const struct space *space, size_t count)
+{
+    size_t bytes = count * space_columns(space) * scalar_size(rows.type);
+    return (struct rows){rows.type, (const char *)rows.values + bytes, rows.count - count,
+                         rows.first + count};
+}
+
+/* Stores rows up to the first invalid one, and returns how many. `error` then says what is wrong
+ * with that one, unless it is NULL. `points` has room for them all. */
+size_t space_store(const struct space *space, struct rows rows, void *points, struct error *error);
+
+#endif

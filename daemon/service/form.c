@@ -1,0 +1,134 @@
+#include "daemon/service/form.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/service/reply.h"
+
+#define EARTH_RADIUS 6371008.8 /* the mean, in metres */
+
+static bool has_ids(const struct form *form)
+{
+    return form->detail == KNND__DETAIL__DETAIL_FULL || form->detail == KNND__DETAIL__DETAIL_IDS;
+}
+
+static bool is_kth(const struct form *form)
+{
+    return form->detail == KNND__DETAIL__DETAIL_KTH;
+}
+
+static bool has_distances(const struct form *form)
+{
+    return form->detail == KNND__DETAIL__DETAIL_FULL || is_kth(form);
+}
+
+static bool set_unit(struct form *form, Knnd__Unit unit, struct error *error)
+{
+    static const double half_turns[] = {
+        [KNND__UNIT__UNIT_UNSPECIFIED] = DEGREES,
+        [KNND__UNIT__UNIT_DEGREES] = DEGREES,
+        [KNND__UNIT__UNIT_ARCMINUTES] = DEGREES * 60,
+        [KNND__UNIT__UNIT_ARCSECONDS] = DEGREES * 3600,
+        [KNND__UNIT__UNIT_KILOMETRES] = M_PI * EARTH_RADIUS / 1000,
+        [KNND__UNIT__UNIT_METRES] = M_PI * EARTH_RADIUS,
+    };
+    if ((unsigned)unit >= sizeof half_turns / sizeof *half_turns)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know unit %d", (int)unit);
+    if (unit != KNND__UNIT__UNIT_UNSPECIFIED && form->ruler.metric != METRIC_SPHERE)
+        return FAIL(error, ERROR_INVALID,
+                    "a unit is only for the sphere metric, and that of index '%s' is %s",
+                    form->index->name, metric_name(form->ruler.metric));
+    form->ruler.half_turn = half_turns[unit];
+    return true;
+}
+
+bool form_init(struct form *form, const struct index *index, const Knnd__Query *query,
+               struct error *error)
+{
+    *form = (struct form){index, ruler_of(&index->space), query->detail, query->with_keys,
+                          index->is_labelled && !query->without_labels};
+    if ((unsigned)query->detail > KNND__DETAIL__DETAIL_KTH)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know detail %d",
+                    (int)query->detail);
+    if (form->with_keys && !has_distances(form))
+        return FAIL(error, ERROR_INVALID, "keys come only with distances");
+    return set_unit(form, query->unit, error);
+}
+
+static size_t distance_size(const struct form *form)
+{
+    return scalar_size(form->ruler.type) * (form->with_keys ? 2 : 1);
+}
+
+size_t form_query_size(const struct form *form)
+{
+    return is_kth(form) ? distance_size(form) : sizeof(uint32_t);
+}
+
+size_t form_neighbour_size(const struct form *form)
+{
+    size_t id_size = form->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
+    return has_ids(form) ? id_size + (has_distances(form) ? distance_size(form) : 0) : 0;
+}
+
+struct distances {
+    struct frame_filler filler;
+    const struct ruler *ruler;
+    const char *keys;
+};
+
+/* By way of a block that stays in the cache, because a frame's arrays are not aligned. */
+static void fill_distances(const struct frame_filler *filler, uint8_t *to, size_t size)
+{
+    const struct distances *distances = CONTAINER_OF(filler, struct distances, filler);
+    union {
+        float f32[1024];
+        double f64[512];
+    } block;
+    for (size_t at = 0; at < size; at += sizeof block) {
+        size_t part = MIN(size - at, sizeof block);
+        ruler_distances(distances->ruler, &block, distances->keys + at,
+                        part / scalar_size(distances->ruler->type));
+        memcpy(to + at, &block, part);
+    }
+}
+
+static ProtobufCBinaryData array_of(const void *values, size_t count, size_t size)
+{
+    return (ProtobufCBinaryData){count * size, (uint8_t *)values};
+}
+
+static ProtobufCBinaryData labels_of(const struct index *index, const struct piece *piece,
+                                     struct scratch *scratch)
+{
+    for (size_t i = 0; i < piece->results; i++)
+        scratch->labels[i] = index->labels[piece->ids[i]];
+    return array_of(piece->results > 0 ? scratch->labels : NULL, piece->results, sizeof(int64_t));
+}
+
+void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool more,
+               const struct piece *piece, struct scratch *scratch)
+{
+    struct distances distances = {{fill_distances}, &form->ruler, piece->keys};
+    size_t keys = is_kth(form) ? piece->rows : piece->results;
+
+    Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
+    body.generation = form->index->generation;
+    body.type = type_to_wire(form->ruler.type);
+    body.first_row = piece->first_row;
+    body.continued = piece->continued;
+    if (!is_kth(form))
+        body.counts = array_of(piece->counts, piece->rows, sizeof(uint32_t));
+    if (has_ids(form) && form->with_labels)
+        body.labels = labels_of(form->index, piece, scratch);
+    else if (has_ids(form))
+        body.ids = array_of(piece->ids, piece->results, sizeof(uint32_t));
+    if (has_distances(form))
+        body.distances = array_of(&distances.filler, keys, scalar_size(form->ruler.type));
+    if (form->with_keys)
+        body.keys = array_of(piece->keys, keys, scalar_size(form->ruler.type));
+
+    Knnd__Reply reply = reply_envelope(id, more, KNND__REPLY__BODY_NEIGHBOURS, &body);
+    frame_pack_into(frame, &reply.base, &distances.filler);
+}

@@ -1,0 +1,99 @@
+/* The k nearest points. Each trip answers a run of queries, with k results for each. */
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/service/question.h"
+
+static size_t row_size(const struct search *search)
+{
+    return form_query_size(&search->form) +
+           search->demand.ask.k * form_neighbour_size(&search->form);
+}
+
+static bool start(struct search *search, const Knnd__Query *query, struct error *error)
+{
+    bool bounded = query->reach_case == KNND__QUERY__REACH_MAX_DISTANCE;
+    double reach = bounded ? query->max_distance : INFINITY;
+    if (query->k == 0)
+        return FAIL(error, ERROR_INVALID, "k must be at least 1");
+    if (query->k > MAX_K)
+        return FAIL(error, ERROR_LIMIT, "k is %u, above the limit of %u", query->k, MAX_K);
+    if (!check_distance(reach, "the maximum distance", error))
+        return false;
+    search->demand.errand = query->k <= MAX_WALK_K ? ERRAND_WALK : ERRAND_SELECT;
+    search->demand.ask = (struct ask){ruler_within(&search->form.ruler, reach), .k = query->k};
+    search->task.cost += MIN(search->queries.count * row_size(search), PIECE_BYTES);
+    return true;
+}
+
+static size_t plan(struct search *search)
+{
+    struct demand *demand = &search->demand;
+    demand->queries =
+        (uint32_t)MIN(search->queries.count - search->answered, PIECE_BYTES / row_size(search));
+    demand->ask.first_own = queries_own_id(&search->queries, search->answered);
+    return demand->queries * row_size(search);
+}
+
+static void fill(struct search *search, struct batch *batch)
+{
+    const struct demand *demand = &search->demand;
+    for (uint32_t i = 0; demand->errand == ERRAND_SELECT && i < demand->slice.queries; i++)
+        batch->scopes[demand->slice.first_query + i] =
+            queries_scope(&search->queries, search->answered + i, demand->ask.reach,
+                          demand->slice.first_result + i * demand->ask.k, demand->ask.k);
+}
+
+static uint32_t count_row(const struct search *search, const uint32_t *ids, size_t query)
+{
+    uint32_t k = search->demand.ask.k;
+    uint32_t count = queries_is_skipped(&search->queries, search->answered + query) ? 0 : k;
+    while (count > 0 && ids[query * k + count - 1] == NO_ID)
+        count--;
+    return count;
+}
+
+/* Counts each row's neighbours and closes the gaps that short rows leave. Returns the total. */
+static size_t close_ranks(const struct search *search, uint32_t *counts, uint32_t *ids, char *keys)
+{
+    size_t key_size = scalar_size(search->form.ruler.type), total = 0;
+    for (size_t query = 0; query < search->demand.slice.queries; query++) {
+        size_t first = query * search->demand.ask.k;
+        uint32_t count = count_row(search, ids, query);
+        if (total < first) {
+            memmove(ids + total, ids + first, count * sizeof *ids);
+            memmove(keys + total * key_size, keys + first * key_size, count * key_size);
+        }
+        counts[query] = count;
+        total += count;
+    }
+    return total;
+}
+
+static void keep_last_keys(const struct search *search, const uint32_t *ids, void *keys)
+{
+    enum scalar type = search->form.ruler.type;
+    size_t k = search->demand.ask.k;
+    for (size_t query = 0; query < search->demand.slice.queries; query++) {
+        bool full = count_row(search, ids, query) == k;
+        scalar_set(type, keys, query,
+                   full ? scalar_get(type, keys, (query + 1) * k - 1) : INFINITY);
+    }
+}
+
+static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
+{
+    struct piece piece = search_results(search, batch);
+    piece.rows = search->demand.slice.queries;
+    piece.counts = scratch->counts;
+    if (search->form.detail == KNND__DETAIL__DETAIL_KTH)
+        keep_last_keys(search, piece.ids, piece.keys);
+    else
+        piece.results = close_ranks(search, scratch->counts, piece.ids, piece.keys);
+    search_reply(search, piece, scratch);
+}
+
+const struct question nearest_question = {
+    sizeof(struct search), start, plan, fill, answer, search_reply_empty,
+};

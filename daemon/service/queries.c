@@ -1,0 +1,75 @@
+#include "daemon/service/queries.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/service/reply.h"
+
+static bool count_own_rows(struct queries *queries, const Knnd__Query *query, struct error *error)
+{
+    uint32_t available = queries->index->tree->rows;
+    if (query->first_row > available || query->own_rows > available - query->first_row)
+        return FAIL(error, ERROR_INVALID,
+                    "index '%s' has %u rows, so not %u of them from row %" PRIu64,
+                    queries->index->name, available, query->own_rows, query->first_row);
+    queries->count = query->own_rows;
+    return true;
+}
+
+static bool rows_of(const struct queries *queries, const Knnd__Query *query, struct rows *rows,
+                    struct error *error)
+{
+    const struct index *index = queries->index;
+    uint32_t columns = space_columns(&index->space);
+    bool given = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
+    ProtobufCBinaryData coordinates = given ? query->coordinates : (ProtobufCBinaryData){0};
+    *rows = (struct rows){.values = coordinates.data, .first = query->first_row};
+    if (query->dimensions != columns)
+        return FAIL(error, ERROR_INVALID, "the queries have %u dimensions, but index '%s' has %u",
+                    query->dimensions, index->name, columns);
+    return type_from_wire(query->type, &rows->type, error) &&
+           rows_from_wire(&coordinates, columns * scalar_size(rows->type), &rows->count, error);
+}
+
+bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
+                  struct error *error)
+{
+    *queries = (struct queries){
+        .index = index,
+        .first_row = query->first_row,
+        .are_own = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS,
+    };
+    if (queries->are_own)
+        return count_own_rows(queries, query, error);
+    struct rows rows;
+    bool ok = rows_of(queries, query, &rows, error);
+    queries->count = (uint32_t)rows.count;
+    return ok;
+}
+
+size_t queries_size(const struct queries *queries)
+{
+    return queries->are_own ? 0 : queries->count * tree_row_size(&queries->index->tree->shape);
+}
+
+bool queries_take(struct queries *queries, const Knnd__Query *query, void *room,
+                  struct error *error)
+{
+    struct rows rows;
+    queries->points = room;
+    if (queries->are_own || (rows_of(queries, query, &rows, error) &&
+                             space_store(&queries->index->space, rows, room, error) == rows.count))
+        return true;
+    error_wrap(error, "bad query");
+    return false;
+}
+
+void queries_copy(const struct queries *queries, size_t first, size_t count, void *points)
+{
+    const struct tree *tree = queries->index->tree;
+    size_t row_size = tree_row_size(&tree->shape);
+    if (queries->are_own)
+        tree_read_rows(tree, queries->first_row + first, count, points);
+    else
+        memcpy(points, queries->points + first * row_size, count * row_size);
+}

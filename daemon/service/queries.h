@@ -1,0 +1,51 @@
+/* The points that a Query asks about: those that it carries, or a run of the index's own rows. */
+#ifndef DAEMON_SERVICE_QUERIES_H
+#define DAEMON_SERVICE_QUERIES_H
+
+#include "daemon/service/catalogue.h"
+#include "proto/knnd.pb-c.h"
+
+struct queries {
+    const struct index *index;
+    uint64_t first_row;
+    uint32_t count;
+    bool are_own;
+    const char *points; /* otherwise: as the index stores its own */
+};
+
+/* Checks all but the coordinates' values. */
+bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
+                  struct error *error);
+
+/* The room that queries_take() needs. */
+size_t queries_size(const struct queries *queries);
+
+/* Checks the coordinates as it copies them to `room`, which is borrowed from then on. */
+bool queries_take(struct queries *queries, const Knnd__Query *query, void *room,
+                  struct error *error);
+
+void queries_copy(const struct queries *queries, size_t first, size_t count, void *points);
+
+/* The id that a query leaves out, or NO_ID. */
+static inline uint32_t queries_own_id(const struct queries *queries, size_t nth)
+{
+    return queries->are_own ? (uint32_t)(queries->first_row + nth) : NO_ID;
+}
+
+/* Whether it is an own row that holds no point. */
+static inline bool queries_is_skipped(const struct queries *queries, size_t nth)
+{
+    return queries->are_own && !tree_has_row(queries->index->tree, queries->first_row + nth);
+}
+
+/* A query's scope, of the keys up to `reach`. */
+static inline struct scope queries_scope(const struct queries *queries, size_t nth, uint64_t reach,
+                                         uint32_t first_result, uint32_t results)
+{
+    struct scope scope = scope_within(reach, queries_own_id(queries, nth), first_result, results);
+    if (queries_is_skipped(queries, nth))
+        scope_make_empty(&scope);
+    return scope;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* Counts the points in each query's scope, which must start at key 0 and end with a key's last id.
+ * The counts start at zero.
+ *
+ * Defines: those of tour.h. */
+#include "tour.h"
+
+/* Only the last box of the tree can be short. */
+INLINE uint points_in_all(const tour *way, uint point_count, uint boxes)
+{
+    return ((popcount(boxes) - 1) * TILE << way->shift) +
+           points_in(way, point_count, TILE - 1 - clz(boxes));
+}
+
+GROUP_KERNEL count(TOUR_ARGUMENTS)
+{
+    LANES_BEGIN(team);
+    const search in = SEARCH;
+    global uint *counts = (global uint *)(outbox + 1);
+
+    EACH_TURN (turn) {
+        uint row = ROW_OF(turn);
+        tour way;
+        tour_trail trail;
+        if (!tour_start(&way, in, scopes + row, row, turn, spread))
+            continue;
+        /* A query's own point is at key 0, so one of its teams is sure to count it. */
+        uint found = way.own != NO_ID && way.ours == 0 ? -1 : 0, open;
+        bits limit = way.last.key + 1;
+        do {
+            open = keys_below(team, near_keys(team, in, way.at, &way.place), limit);
+            open &= our_boxes(&way);
+            uint whole = open & keys_below(team, far_keys(team, in, way.at, &way.place), limit);
+            if (whole != 0 && takes_whole_boxes(&way))
+                found += points_in_all(&way, point_count, whole);
+            open ^= whole;
+            EACH_TILE (tile, way, in, open)
+                found += popcount(keys_below(team, tile_keys(team, in, tile, &way.query), limit));
+        } while (tour_advance(&way, trail, in, open));
+
+        if (team.lane == 0 && found != 0)
+            atomic_add(&counts[scopes[row].first_result], found);
+        tour_report(team, &way, traces, row);
+    }
+}

@@ -1,0 +1,27 @@
+/* The bins of a sieve. They count down from its last point: by key, or by id once only one key is
+ * left. The last bin also takes whatever comes before it. */
+#ifndef KERNELS_SIEVE_H
+#define KERNELS_SIEVE_H
+
+#include "layout.h"
+#include "neighbour.h"
+
+#define LAST_BIN (CENSUS_BINS - 1)
+
+INLINE bool goes_by_id(neighbour first, neighbour last)
+{
+    return first.key == last.key;
+}
+
+/* How far a point comes before the last. */
+INLINE bits steps_between(neighbour point, neighbour last, bool by_id)
+{
+    return by_id ? last.id - point.id : last.key - point.key;
+}
+
+INLINE uint bin_of(neighbour point, neighbour first, neighbour last, uint shift)
+{
+    return (uint)min(steps_between(point, last, goes_by_id(first, last)) >> shift, (bits)LAST_BIN);
+}
+
+#endif

@@ -1,0 +1,143 @@
+/* How rows become stored points, and keys distances. */
+#include "tests/testing.h"
+
+#include <math.h>
+
+#include "daemon/index/points.h"
+#include "daemon/index/ruler.h"
+#include "proto/util/random.h"
+
+static double distance_of(const struct ruler *ruler, uint64_t key)
+{
+    double distance;
+    ruler_distances(ruler, &distance, &key, 1);
+    return scalar_get(ruler->type, &distance, 0);
+}
+
+static void check_radius(const struct ruler *ruler, double radius)
+{
+    double rounded = scalar_round(ruler->type, radius);
+    uint64_t last = ruler_within(ruler, radius), first = ruler_from(ruler, radius);
+    require(distance_of(ruler, last) <= rounded && rounded < distance_of(ruler, last + 1));
+    require(distance_of(ruler, first) >= rounded);
+    require(first == 0 || distance_of(ruler, first - 1) < rounded);
+}
+
+static void radii_and_edges_become_the_keys_at_their_limits(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    for (int kind = 0; kind < 2 * METRICS - 1; kind++) {
+        const struct ruler ruler = {1 - kind % 2, kind / 2, DEGREES};
+        for (int i = 0; i < 10000; i++)
+            check_radius(&ruler, ldexp(random_unit(&random), (int)random_below(&random, 140) - 80));
+        const double special[] = {0, -0.0, 1e-320, 1e-44, 2, 179.9999999999, DEGREES, 1e38};
+        for (size_t i = 0; i < COUNT(special); i++)
+            check_radius(&ruler, special[i]);
+        assert_true(isfinite(distance_of(&ruler, ruler_within(&ruler, INFINITY))));
+        assert_int_equal(ruler_from(&ruler, INFINITY), ruler_within(&ruler, INFINITY) + 1);
+    }
+}
+
+static void opposite_vectors_are_never_more_than_opposite(void **state)
+{
+    (void)state;
+    double key = nextafter(nextafter(4, 5), 5), distance;
+    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_COSINE, DEGREES}, &distance, &key, 1);
+    assert_true(distance == 2);
+    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_SPHERE, 648000}, &distance, &key, 1);
+    assert_true(distance == 648000);
+}
+
+static size_t store(const struct space *space, const double *values, size_t count, void *points,
+                    struct error *error)
+{
+    return space_store(space, (struct rows){SCALAR_F64, values, count, 100}, points, error);
+}
+
+static void a_periodic_axis_wraps_below_its_period(void **state)
+{
+    (void)state;
+    struct space space;
+    struct error error;
+    double periods[] = {10, INFINITY};
+    require(space_init(&space, METRIC_EUCLIDEAN, SCALAR_F32, 2, periods, &error));
+    const double given[] = {-1e-17, -3, 10, 25, -0.25, 0, 1e16, 0, 9.9999999, 0};
+    const float wrapped[] = {0, -3, 0, 25, 9.75F, 0, fmodf(1e16F, 10), 0, 0, 0};
+    float points[COUNT(given)];
+    assert_int_equal(store(&space, given, 5, points, &error), 5);
+    assert_memory_equal(points, wrapped, sizeof points);
+
+    const double bad[] = {0, -1, NAN, 1e-60, 1e18, 1e300, -INFINITY};
+    for (size_t i = 0; i < COUNT(bad); i++) {
+        periods[1] = bad[i];
+        assert_false(space_init(&space, METRIC_MANHATTAN, SCALAR_F32, 2, periods, &error));
+        assert_contains(error.message, "side 1 of the box");
+    }
+}
+
+static void a_direction_survives_any_length(void **state)
+{
+    (void)state;
+    const struct space space = {SCALAR_F64, 2, METRIC_COSINE, NULL};
+    const double given[] = {3, -4, 0x3p-1070, -0x4p-1070, 0x3p490, -0x4p490, 0, -0.0, NAN, 1};
+    double points[COUNT(given)];
+    struct error error;
+    assert_int_equal(store(&space, given, 5, points, &error), 3);
+    assert_contains(error.message, "row 103: a zero vector");
+    for (size_t at = 0; at < 6; at += 2)
+        assert_true(points[at] == 0.6 && points[at + 1] == -0.8);
+}
+
+static void one_place_on_the_sphere_is_one_point(void **state)
+{
+    (void)state;
+    struct space space;
+    struct error error;
+    require(space_init(&space, METRIC_SPHERE, SCALAR_F32, 2, NULL, &error));
+    const double twins[] = {0,    12, 360, 12, -180,   -7, 180, -7, 33,  90,
+                            -170, 90, -45, 45, 3915.0, 45, 5,   91, NAN, 0};
+    double points[10][3];
+    assert_int_equal(store(&space, twins, 10, points, &error), 8);
+    assert_contains(error.message, "row 108: the latitude 91 is beyond ±90");
+    for (size_t at = 0; at < 12; at++)
+        assert_true(points[at / 3 * 2][at % 3] == points[at / 3 * 2 + 1][at % 3]);
+
+    uint64_t random = 2;
+    for (int i = 0; i < 10000; i++) {
+        const double place[] = {1600 * random_unit(&random) - 800, 180 * random_unit(&random) - 90};
+        require(store(&space, place, 1, points, &error) == 1);
+        long double longitude = place[0] * M_PIl / 180, latitude = place[1] * M_PIl / 180;
+        require(fabsl(points[0][0] - cosl(longitude) * cosl(latitude)) < 4e-16);
+        require(fabsl(points[0][1] - sinl(longitude) * cosl(latitude)) < 4e-16);
+        require(fabsl(points[0][2] - sinl(latitude)) < 4e-16);
+    }
+}
+
+static void rows_that_misfit_their_metric_can_be_skipped(void **state)
+{
+    (void)state;
+    static float places[5000][2];
+    for (int row = 0; row < 5000; row++)
+        places[row][1] = row % 1024 == 1023 ? 95 : row % 700 == 0 ? NAN : (float)row / 100;
+    struct points points = {.space = {SCALAR_F64, 3, METRIC_SPHERE}};
+    struct error error;
+    assert_true(points_append(&points, SCALAR_F32, places, 5000, true, &error));
+    assert_int_equal(points.count, 5000 - 4 - 8);
+    for (size_t i = 0; i < points.count; i++)
+        require(fabs(asin(points_get(&points, i, 2)) * 18000 / M_PI - points.ids[i]) < 0.01);
+    points_clear(&points);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(radii_and_edges_become_the_keys_at_their_limits),
+        cmocka_unit_test(opposite_vectors_are_never_more_than_opposite),
+        cmocka_unit_test(a_periodic_axis_wraps_below_its_period),
+        cmocka_unit_test(a_direction_survives_any_length),
+        cmocka_unit_test(one_place_on_the_sphere_is_one_point),
+        cmocka_unit_test(rows_that_misfit_their_metric_can_be_skipped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,6 +1,7 @@
 #include "client/cli/describe.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -8,7 +9,7 @@
 #include "client/reals.h"
 #include "proto/text.h"
 
-#define NUMBERS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(10))
+#define NUMBERS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
 
 json_t *describe_text(const char *text)
 {
@@ -19,26 +20,39 @@ json_t *describe_text(const char *text)
     return string;
 }
 
+/* JSON has no infinity, so an axis that does not wrap is null. */
+static json_t *describe_box(const knnd_index *index)
+{
+    const double *box = knnd_index_box(index);
+    json_t *periods = must(json_array());
+    for (uint32_t j = 0; box != NULL && j < knnd_index_dimensions(index); j++)
+        json_array_append_new(periods, isfinite(box[j]) ? json_real(box[j]) : json_null());
+    return periods;
+}
+
 json_t *describe_index(const knnd_index *index)
 {
     json_t *columns = must(json_array());
     for (size_t i = 0; knnd_index_column(index, i) != NULL; i++)
         json_array_append_new(columns, describe_text(knnd_index_column(index, i)));
     /* The generation is a string, because many readers of JSON round 64-bit numbers. */
-    return must(json_pack("{so sI sI ss ss so sI sI so}", "name",
-                          describe_text(knnd_index_name(index)), "points",
-                          (json_int_t)knnd_index_points(index), "dimensions",
-                          (json_int_t)knnd_index_dimensions(index), "dtype",
-                          real_name(knnd_index_type(index)), "metric", knnd_index_metric(index),
-                          "generation", json_sprintf("%016" PRIx64, knnd_index_generation(index)),
-                          "device_bytes", (json_int_t)knnd_index_device_bytes(index), "rows",
-                          (json_int_t)knnd_index_rows(index), "columns", columns));
+    return must(json_pack(
+        "{so sI sI ss ss so sb so sI sI so}", "name", describe_text(knnd_index_name(index)),
+        "points", (json_int_t)knnd_index_points(index), "dimensions",
+        (json_int_t)knnd_index_dimensions(index), "dtype", real_name(knnd_index_type(index)),
+        "metric", knnd_metric_name(knnd_index_metric(index)), "box", describe_box(index),
+        "labelled", knnd_index_labelled(index), "generation",
+        json_sprintf("%016" PRIx64, knnd_index_generation(index)), "device_bytes",
+        (json_int_t)knnd_index_device_bytes(index), "rows", (json_int_t)knnd_index_rows(index),
+        "columns", columns));
 }
 
 static void print_plainly(const json_t *value)
 {
     if (json_is_string(value)) {
         fputs(json_string_value(value), stdout);
+    } else if (json_is_null(value)) {
+        fputs("none", stdout);
     } else if (json_is_array(value)) {
         for (size_t i = 0; i < json_array_size(value); i++) {
             fputs(i > 0 ? ", " : "", stdout);

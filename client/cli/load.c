@@ -7,27 +7,74 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
+#include "client/cli/output.h"
 #include "client/cli/table/columns.h"
 
 #define PART_SIZE ((size_t)8 << 20)
 
-static knnd_upload *begin(knnd_client *client, const struct options *options,
-                          const struct table *table)
+struct table *load_open(const struct options *options, const char *path, knnd_type type)
 {
-    knnd_upload *upload =
-        must(knnd_upload_new(client, options->name, table->type, table->dimensions));
+    const struct table_options reading = {
+        .columns = options->points_columns,
+        .labels = options->id_column,
+        .header = options->points_header,
+        .type = type,
+    };
+    struct table *table = table_open(path, &reading);
+    if (table != NULL && options->radius_column != NULL)
+        columns_leave_out_any(table, options->radius_column,
+                              options->self || same_file(path, options->file));
+    return table;
+}
+
+struct rows load_allocate(const struct table *table, size_t rows)
+{
+    return (struct rows){
+        .points = allocate(rows, table_row_size(table)),
+        .labels = table->label_column != NO_COLUMN ? allocate(rows, sizeof(int64_t)) : NULL,
+    };
+}
+
+void load_free(const struct rows *rows)
+{
+    free(rows->points);
+    free(rows->labels);
+}
+
+static void set_names(knnd_upload *upload, const struct table *table)
+{
+    const char **names = allocate(table->dimensions, sizeof *names);
+    for (uint32_t j = 0; j < table->dimensions; j++)
+        names[j] = table_name(table, j);
+    if (knnd_upload_set_columns(upload, names) != KNND_OK)
+        out_of_memory();
+    free(names);
+}
+
+static bool set_box(knnd_upload *upload, const struct table *table, const struct numbers *box)
+{
+    if (box->count != 1 && box->count != table->dimensions)
+        return COMPLAIN("%s: the points have %u dimensions, but --box has %zu periods",
+                        table->input.name, table->dimensions, box->count);
+    double *periods = allocate(table->dimensions, sizeof *periods);
+    for (uint32_t j = 0; j < table->dimensions; j++)
+        periods[j] = box->values[j % box->count];
+    if (knnd_upload_set_box(upload, periods) != KNND_OK)
+        out_of_memory();
+    free(periods);
+    return true;
+}
+
+static bool prepare(knnd_upload *upload, const struct options *options, const struct table *table)
+{
+    knnd_upload_set_metric(upload, options->metric);
+    knnd_upload_set_labelled(upload, table->label_column != NO_COLUMN);
     knnd_upload_set_skip_invalid(upload, options->skip_invalid);
     if (table->rows != UNKNOWN)
         knnd_upload_set_expected_rows(upload, table->rows);
-    if (table_name(table, 0) != NULL) {
-        const char **names = allocate(table->dimensions, sizeof *names);
-        for (uint32_t j = 0; j < table->dimensions; j++)
-            names[j] = table_name(table, j);
-        if (knnd_upload_set_columns(upload, names) != KNND_OK)
-            out_of_memory();
-        free(names);
-    }
-    return upload;
+    if (table_name(table, 0) != NULL)
+        set_names(upload, table);
+    return options->box.count == 0 || set_box(upload, table, &options->box);
 }
 
 static bool refused(const struct server *server, const struct table *table, knnd_status status)
@@ -41,35 +88,30 @@ static bool refused(const struct server *server, const struct table *table, knnd
 static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
 {
     size_t capacity = PART_SIZE / (table_row_size(table) + 1) + 1, rows = capacity;
-    void *part = allocate(capacity, table_row_size(table));
+    const struct rows part = load_allocate(table, capacity);
     /* No rows at first, so that a bad name or a full device is told from a bad row. */
-    knnd_status status = knnd_append(upload, part, 0);
+    knnd_status status = knnd_append(upload, NULL, NULL, 0);
     bool ok = true;
     while (status == KNND_OK && rows == capacity &&
-           (ok = table_read(table, part, capacity, &rows))) {
-        status = knnd_append(upload, part, rows);
+           (ok = table_read(table, &part, capacity, &rows))) {
+        status = knnd_append(upload, part.points, part.labels, rows);
         progress_show(table_progress(table), "sent %" PRIu64 " points", table->rows_read);
     }
-    free(part);
+    load_free(&part);
     return ok && (status == KNND_OK || refused(server, table, status));
 }
 
 knnd_report *load_points(struct server *server, const struct options *options)
 {
-    const struct table_options reading = {
-        .columns = options->points_columns,
-        .header = options->points_header,
-        .type = options->dtype,
-    };
-    struct table *table = table_open(options->points, &reading);
+    struct table *table = load_open(options, options->points, options->dtype);
     if (table == NULL)
         return NULL;
-    if (reading.columns == NULL)
-        columns_announce(table);
+    columns_announce(table);
 
-    knnd_upload *upload = begin(server->client, options, table);
+    knnd_upload *upload =
+        must(knnd_upload_new(server->client, options->name, table->type, table->dimensions));
     knnd_report *report = NULL;
-    if (send_rows(server, upload, table)) {
+    if (prepare(upload, options, table) && send_rows(server, upload, table)) {
         progress_clear();
         progress_show(NAN, "building the index");
         server_ok(server, knnd_commit(upload, &report));

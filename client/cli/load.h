@@ -4,6 +4,14 @@
 
 #include "client/cli/server.h"
 
+/* Opens a file of the index's points as the options say, to be read as that type, or 0 for its
+ * own. Returns NULL if it fails. */
+struct table *load_open(const struct options *options, const char *path, knnd_type type);
+
+/* Room for that many of such a table's rows. */
+struct rows load_allocate(const struct table *table, size_t rows);
+void load_free(const struct rows *rows);
+
 /* Loads the options' points under their name. Returns the index's description, or NULL. */
 knnd_report *load_points(struct server *server, const struct options *options);
 

@@ -10,9 +10,9 @@
 #define EXIT_USAGE 2
 
 static bool (*const commands[COMMANDS])(struct server *, const struct options *) = {
-    [LOAD] = command_load,   [LIST] = command_list,   [INFO] = command_info,
-    [DROP] = command_drop,   [STATS] = command_stats, [QUERY] = command_query,
-    [BENCH] = command_bench,
+    [LOAD] = command_load,    [LIST] = command_list,         [INFO] = command_info,
+    [DROP] = command_drop,    [STATS] = command_stats,       [QUERY] = command_query,
+    [RADIUS] = command_query, [PAIR_COUNTS] = command_query, [BENCH] = command_bench,
 };
 
 static bool run(const struct options *options)

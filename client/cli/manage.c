@@ -7,19 +7,37 @@
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
 
+/* As --box takes it. */
+static void print_box(const knnd_index *index)
+{
+    const double *box = knnd_index_box(index);
+    uint32_t dimensions = box != NULL ? knnd_index_dimensions(index) : 0;
+    bool is_cube = true;
+    for (uint32_t j = 1; j < dimensions; j++)
+        is_cube &= box[j] == box[0];
+    for (uint32_t j = 0; j < dimensions && (j == 0 || !is_cube); j++)
+        printf("%s%g", j > 0 ? "," : "", box[j]);
+    puts(box != NULL ? "" : "none");
+}
+
 static void print_table(const knnd_report *report)
 {
     const knnd_index *index;
     int width = (int)strlen("NAME");
     for (size_t i = 0; (index = knnd_report_index(report, i)) != NULL; i++)
         width = MAX(width, (int)strlen(knnd_index_name(index)));
-    printf("%-*s      POINTS  DIMENSIONS  DTYPE  METRIC     DEVICE_BYTES  GENERATION\n", width,
-           "NAME");
-    for (size_t i = 0; (index = knnd_report_index(report, i)) != NULL; i++)
-        printf("%-*s  %10" PRIu64 "  %10u  %-5s  %-9s  %12" PRIu64 "  %016" PRIx64 "\n", width,
-               knnd_index_name(index), knnd_index_points(index), knnd_index_dimensions(index),
-               real_name(knnd_index_type(index)), knnd_index_metric(index),
-               knnd_index_device_bytes(index), knnd_index_generation(index));
+    printf("%-*s      POINTS  DIMENSIONS  DTYPE  METRIC     LABELLED  DEVICE_BYTES  "
+           "GENERATION        BOX\n",
+           width, "NAME");
+    for (size_t i = 0; (index = knnd_report_index(report, i)) != NULL; i++) {
+        printf("%-*s  %10" PRIu64 "  %10u  %-5s  %-9s  %-8s  %12" PRIu64 "  %016" PRIx64 "  ",
+               width, knnd_index_name(index), knnd_index_points(index),
+               knnd_index_dimensions(index), real_name(knnd_index_type(index)),
+               knnd_metric_name(knnd_index_metric(index)),
+               knnd_index_labelled(index) ? "yes" : "no", knnd_index_device_bytes(index),
+               knnd_index_generation(index));
+        print_box(index);
+    }
 }
 
 bool command_list(struct server *server, const struct options *options)

@@ -1,89 +1,34 @@
 #include "client/cli/options.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
+#include "client/cli/conflicts.h"
 #include "client/cli/console.h"
-#include "client/cli/output.h"
-#include "proto/address.h"
 
 #define PRIVATE_INDEX "points"
 #define MAX_OPERANDS 3
 
+#define SEARCH_OPERANDS "NAME or --points FILE, and then FILE or --self"
+
 static const struct {
     const char *name, *operands;
     bool has_name, has_file;
+    const char *question; /* how to ask one, if it needs one */
 } commands[COMMANDS] = {
-    [LOAD] = {"load", "NAME FILE", true, true},
-    [LIST] = {"list", "no more arguments", false, false},
-    [INFO] = {"info", "NAME", true, false},
-    [DROP] = {"drop", "NAME", true, false},
-    [STATS] = {"stats", "no more arguments", false, false},
-    [QUERY] = {"query", "NAME or --points FILE, and then FILE or --self", true, true},
-    [BENCH] = {"bench", "NAME or --points FILE, and then FILE", true, true},
+    [LOAD] = {"load", "NAME FILE", true, true, NULL},
+    [LIST] = {"list", "no more arguments", false, false, NULL},
+    [INFO] = {"info", "NAME", true, false, NULL},
+    [DROP] = {"drop", "NAME", true, false, NULL},
+    [STATS] = {"stats", "no more arguments", false, false, NULL},
+    [QUERY] = {"query", SEARCH_OPERANDS, true, true, "how many neighbours to find, by -k"},
+    [RADIUS] = {"radius", SEARCH_OPERANDS, true, true, "how far, by -r or --radius-column"},
+    [PAIR_COUNTS] = {"pairs", SEARCH_OPERANDS, true, true, "which bins, by --edges or --bins"},
+    [BENCH] = {"bench", "NAME or --points FILE, and then FILE", true, true,
+               "what to time, by -k, -r, --edges or --bins"},
 };
 
-/* ---- Values: each parser returns NULL, or what it expected. ---- */
-
-static const char *text_value(const char *text, void *field)
-{
-    *(const char **)field = text;
-    return *text != '\0' ? NULL : "it cannot be empty";
-}
-
-static const char *address_value(const char *text, void *field)
-{
-    struct address parsed;
-    *(const char **)field = text;
-    return address_parse(&parsed, text);
-}
-
-/* Whoever uses a count has its limit, and names it. */
-static const char *count_value(const char *text, void *field)
-{
-    char *end;
-    unsigned long long count = strtoull(text, &end, 10);
-    *(uint32_t *)field = (uint32_t)MIN(count, UINT32_MAX);
-    bool whole = isdigit((unsigned char)*text) && *end == '\0';
-    return whole && count > 0 && count <= UINT32_MAX
-               ? NULL
-               : "expected a whole number from 1 to 4294967295";
-}
-
-static const char *distance_value(const char *text, void *field)
-{
-    char *end;
-    double distance = *(double *)field = strtod(text, &end);
-    return end != text && *end == '\0' && distance >= 0 ? NULL : "expected a number, 0 or more";
-}
-
-static const char *seconds_value(const char *text, void *field)
-{
-    bool valid =
-        distance_value(text, field) == NULL && *(double *)field > 0 && *(double *)field < 1e9;
-    return valid ? NULL : "expected a number of seconds above 0";
-}
-
-static const char *rate_value(const char *text, void *field)
-{
-    return seconds_value(text, field) == NULL ? NULL : "expected a number above 0 and below 1e9";
-}
-
-static const char *dtype_value(const char *text, void *field)
-{
-    knnd_type type = strcmp(text, real_name(KNND_F32)) == 0 ? KNND_F32 : KNND_F64;
-    *(knnd_type *)field = type;
-    return strcmp(text, real_name(type)) == 0 ? NULL : "expected f32 or f64";
-}
-
-static const char *metric_value(const char *text, void *field)
-{
-    *(const char **)field = text;
-    return strcmp(text, "euclidean") == 0 ? NULL : "the only metric is euclidean";
-}
+/* ---- Options ---- */
 
 static const char *flag(const char *text, void *field)
 {
@@ -98,11 +43,10 @@ static const char *header_flag(const char *text, void *field)
     return NULL;
 }
 
-/* ---- Options ---- */
-
 #define FOR(command) (1U << (command))
 #define ALL (FOR(COMMANDS) - 1)
-#define SEARCHES (FOR(QUERY) | FOR(BENCH))
+#define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
+#define SEARCHES (ANSWERERS | FOR(BENCH))
 #define READERS (FOR(LOAD) | SEARCHES)
 /* These stand for a search that is given a file of the index's points. */
 #define WITH_POINTS FOR(COMMANDS)
@@ -112,7 +56,7 @@ static const char *header_flag(const char *text, void *field)
 static const struct option {
     const char *name;
     unsigned commands;
-    const char *(*parse)(const char *text, void *field); /* a flag's text is its own name */
+    value_parser *parse; /* a flag's text is its own name */
     size_t field;
 } known[] = {
     {"--help", ALL, flag, AT(help)},
@@ -120,8 +64,9 @@ static const struct option {
     {"--version", ALL, flag, AT(version)},
     {"--server", ALL, address_value, AT(server)},
     {"--timeout", ALL, seconds_value, AT(timeout)},
-    {"--json", ALL & ~FOR(QUERY), flag, AT(json)},
+    {"--json", ALL & ~ANSWERERS, flag, AT(json)},
     {"--columns", READERS, text_value, AT(columns)},
+    {"--id-column", READERS, text_value, AT(id_column)},
     {"--header", READERS, header_flag, AT(header)},
     {"--no-header", READERS, header_flag, AT(header)},
     {"--points", SEARCHES, text_value, AT(points)},
@@ -129,13 +74,24 @@ static const struct option {
     {"--points-header", WITH_POINTS | WITH_VERIFY, header_flag, AT(points_header)},
     {"--points-no-header", WITH_POINTS | WITH_VERIFY, header_flag, AT(points_header)},
     {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
+    {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
     {"--skip-invalid", FOR(LOAD) | WITH_POINTS, flag, AT(skip_invalid)},
-    {"-k", SEARCHES, count_value, AT(k)},
-    {"--self", FOR(QUERY), flag, AT(self)},
-    {"--max-distance", FOR(QUERY), distance_value, AT(max_distance)},
-    {"-o", FOR(QUERY), text_value, AT(output)},
-    {"--output", FOR(QUERY), text_value, AT(output)},
+    {"--self", ANSWERERS, flag, AT(self)},
+    {"--unit", SEARCHES, unit_value, AT(question.unit)},
+    {"-k", FOR(QUERY) | FOR(BENCH), count_value, AT(question.k)},
+    {"--max-distance", FOR(QUERY), distance_value, AT(question.reach)},
+    {"--kth", FOR(QUERY), flag, AT(kth)},
+    {"-r", FOR(RADIUS) | FOR(BENCH), distance_value, AT(question.reach)},
+    {"--radius-column", FOR(RADIUS), text_value, AT(radius_column)},
+    {"--count", FOR(RADIUS) | FOR(BENCH), flag, AT(count)},
+    {"--edges", FOR(PAIR_COUNTS) | FOR(BENCH), edges_value, AT(question.edges)},
+    {"--bins", FOR(PAIR_COUNTS) | FOR(BENCH), range_value, AT(bins)},
+    {"--log", FOR(PAIR_COUNTS) | FOR(BENCH), flag, AT(log)},
+    {"--ids-only", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(ids_only)},
+    {"--row-numbers", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(question.row_numbers)},
+    {"-o", ANSWERERS, text_value, AT(output)},
+    {"--output", ANSWERERS, text_value, AT(output)},
     {"--out-ids", FOR(QUERY), text_value, AT(out_ids)},
     {"--out-distances", FOR(QUERY), text_value, AT(out_distances)},
     {"--connections", FOR(BENCH), count_value, AT(connections)},
@@ -147,6 +103,21 @@ static const struct option {
 
 #define KNOWN (sizeof known / sizeof *known)
 
+#define MOST_RIVALS 5
+#define QUESTIONS 0
+
+/* Sets of options of which a command takes one at most. */
+static const char *const rivals[][MOST_RIVALS] = {
+    [QUESTIONS] = {"-k", "-r", "--radius-column", "--edges", "--bins"},
+    {"--ids-only", "--kth", "--count", "--edges", "--bins"},
+    {"--row-numbers", "--kth", "--count", "--edges", "--bins"},
+    {"--count", "-k"},
+    {"--out-ids", "--kth"},
+    {"--out-distances", "--ids-only"},
+};
+
+/* ---- Words ---- */
+
 struct line {
     char **words; /* those still to be read, ended by NULL */
     bool given[KNOWN];
@@ -154,16 +125,24 @@ struct line {
     int operand_count;
 };
 
+/* Or NULL. */
+static const struct option *find_option(const char *name, size_t length)
+{
+    for (const struct option *option = known; option < known + KNOWN; option++) {
+        if (strlen(option->name) == length && strncmp(option->name, name, length) == 0)
+            return option;
+    }
+    return NULL;
+}
+
 /* Not getopt: it takes abbreviations, which every new option could break. */
 static bool take_option(struct options *options, struct line *line, const char *word)
 {
     bool is_long = word[1] == '-';
     size_t length = is_long ? strcspn(word, "=") : 2;
-    const struct option *option = known;
-    while (strlen(option->name) != length || strncmp(option->name, word, length) != 0) {
-        if (++option == known + KNOWN)
-            return COMPLAIN("unknown option %s", word);
-    }
+    const struct option *option = find_option(word, length);
+    if (option == NULL)
+        return COMPLAIN("unknown option %s", word);
 
     const char *value = word[length] != '\0' ? word + length + is_long : NULL;
     if (option->parse == flag || option->parse == header_flag) {
@@ -175,7 +154,7 @@ static bool take_option(struct options *options, struct line *line, const char *
     }
     line->given[option - known] = true;
     const char *problem = option->parse(value, (char *)options + option->field);
-    return problem == NULL || COMPLAIN("%s %s: %s", option->name, value, problem);
+    return problem == NULL || COMPLAIN("%s %.200s: %s", option->name, value, problem);
 }
 
 static bool take_operand(struct options *options, struct line *line, const char *word)
@@ -204,6 +183,8 @@ static bool take_words(struct options *options, struct line *line)
     }
     return ok;
 }
+
+/* ---- The command as a whole ---- */
 
 static bool check_options(struct options *options, const struct line *line)
 {
@@ -238,47 +219,67 @@ static bool take_operands(struct options *options, const struct line *line)
     return true;
 }
 
-static bool is_standard(const char *path)
+/* Sets `given` to those of the set that were, and returns how many. */
+static size_t find_rivals(const struct line *line, size_t set, const char *given[MOST_RIVALS])
 {
-    return path != NULL && strcmp(path, "-") == 0;
-}
-
-static bool check_outputs(const struct options *options)
-{
-    const char *outputs[] = {options->output, options->out_ids, options->out_distances};
-    for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++) {
-        bool clashes =
-            same_file(outputs[i], options->file) || same_file(outputs[i], options->points);
-        for (size_t other = 0; other < i; other++)
-            clashes |= same_file(outputs[i], outputs[other]) ||
-                       (is_standard_output(outputs[i]) && is_standard_output(outputs[other]));
-        if (clashes)
-            return COMPLAIN("%s is given twice, and would be overwritten", outputs[i]);
+    size_t count = 0;
+    for (size_t i = 0; i < MOST_RIVALS && rivals[set][i] != NULL; i++) {
+        const char *name = rivals[set][i];
+        if (line->given[find_option(name, strlen(name)) - known])
+            given[count++] = name;
     }
-    return true;
+    return count;
 }
 
-static bool check_search(const struct options *options)
+static bool check_rivals(const struct options *options, const struct line *line)
 {
-    if (options->k == 0)
-        return COMPLAIN("say how many neighbours to find, by -k");
-    if (is_standard(options->file) + is_standard(options->points) + is_standard(options->verify) >
-        1)
-        return COMPLAIN("only one file can be standard input");
-    if (options->self && options->columns != NULL && !options->private_daemon)
-        return COMPLAIN("--self reads no file, so it has no use for --columns");
-    return check_outputs(options);
+    const char *given[MOST_RIVALS], *question = commands[options->command].question;
+    for (size_t set = 0; set < sizeof rivals / sizeof *rivals; set++) {
+        if (find_rivals(line, set, given) > 1)
+            return COMPLAIN("%s does not go with %s", given[0], given[1]);
+    }
+    return question == NULL || find_rivals(line, QUESTIONS, given) > 0 ||
+           COMPLAIN("say %s", question);
+}
+
+static bool settle_edges(struct options *options)
+{
+    if (options->bins.bins == 0)
+        return !options->log || COMPLAIN("--log needs --bins");
+    const char *problem = range_divide(&options->bins, options->log, &options->question.edges);
+    return problem == NULL || COMPLAIN("--bins: %s", problem);
+}
+
+/* Asks for no more than will be written. */
+static void settle_question(struct options *options)
+{
+    struct question *question = &options->question;
+    if (question->k > 0)
+        question->kind = options->kth ? KTH : NEAREST;
+    else if (question->edges.count > 0)
+        question->kind = PAIRS;
+    else
+        question->kind = options->count ? COUNTS : LISTS;
+
+    if (options->output == NULL && options->out_ids == NULL && options->out_distances == NULL)
+        options->output = "-";
+    bool has_csv = options->output != NULL;
+    question->with_ids = has_csv || options->out_ids != NULL;
+    question->with_distances = (has_csv && !options->ids_only) || options->out_distances != NULL;
 }
 
 bool options_parse(struct options *options, int argc, char **argv)
 {
     *options = (struct options){
-        .max_distance = INFINITY, .connections = 1, .request_size = 1, .seconds = 5};
+        .question.reach = INFINITY, .connections = 1, .request_size = 1, .seconds = 5};
     struct line line = {.words = argv + (argc > 0)};
     if (!take_words(options, &line))
         return false;
     if (options->help || options->version)
         return true;
-    return check_options(options, &line) && take_operands(options, &line) &&
-           (!(FOR(options->command) & SEARCHES) || check_search(options));
+    if (!check_options(options, &line) || !take_operands(options, &line) ||
+        !check_rivals(options, &line) || !settle_edges(options))
+        return false;
+    settle_question(options);
+    return conflicts_check(options);
 }

@@ -2,6 +2,7 @@
 #ifndef CLIENT_CLI_OPTIONS_H
 #define CLIENT_CLI_OPTIONS_H
 
+#include "client/cli/question.h"
 #include "client/cli/table/table.h"
 
 enum command {
@@ -11,6 +12,8 @@ enum command {
     DROP,
     STATS,
     QUERY,
+    RADIUS,
+    PAIR_COUNTS,
     BENCH,
     COMMANDS,
 };
@@ -24,20 +27,22 @@ struct options {
 
     const char *name; /* of the index */
     const char *file;
-    const char *columns;
+    const char *columns, *id_column, *radius_column;
     enum header header;
 
     /* The index's points, for `load`, or for a private daemon. */
     const char *points, *points_columns;
     enum header points_header;
     bool private_daemon;
-    const char *metric;
+    knnd_metric metric;
+    struct numbers box;
     knnd_type dtype;
     bool skip_invalid;
 
     bool self;
-    uint32_t k;
-    double max_distance;
+    struct question question;
+    struct range bins; /* these settle the rest of the question */
+    bool log, kth, count, ids_only;
     const char *output, *out_ids, *out_distances;
 
     uint32_t connections, request_size;

@@ -45,7 +45,7 @@ bool is_standard_output(const char *path)
 }
 
 /* A descriptor's name counts too, even if it leads to a file: that is the shell's to truncate. */
-static bool is_special(const char *path)
+bool is_stream(const char *path)
 {
     static const char *const streams[] = {"/dev/std", "/dev/fd/", "/proc/self/fd/"};
     for (size_t i = 0; i < sizeof streams / sizeof *streams; i++) {
@@ -58,7 +58,7 @@ static bool is_special(const char *path)
 
 bool same_file(const char *first, const char *second)
 {
-    if (first == NULL || second == NULL || is_special(first) || is_special(second))
+    if (first == NULL || second == NULL || is_stream(first) || is_stream(second))
         return false;
     char *a = resolve(first), *b = resolve(second);
     bool same = a != NULL && b != NULL && strcmp(a, b) == 0;
@@ -100,7 +100,7 @@ bool output_open(struct output *output, const char *path)
         *output = (struct output){.file = stdout, .name = "standard output"};
         return true;
     }
-    if (!is_special(path))
+    if (!is_stream(path))
         return open_draft(output);
     output->file = fopen(path, "ae");
     return output->file != NULL || failed(output);

@@ -30,6 +30,9 @@ void output_close(struct output *output);
 /* The path may be NULL. */
 bool is_standard_output(const char *path);
 
+/* Whether it is "-", a pipe, a device or the like, and so not a file to open twice or replace. */
+bool is_stream(const char *path);
+
 /* Whether two paths, which may be NULL and need not exist, name one regular file. */
 bool same_file(const char *first, const char *second);
 

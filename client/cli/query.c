@@ -1,5 +1,5 @@
-/* knn query: streams the queries through a ring of chunks, so that reading, searching and writing
- * overlap, and a file of any size takes the same memory. */
+/* knn query, radius and pairs: streams the queries through a ring of chunks, so that reading,
+ * searching and writing overlap, and a file of any size takes the same memory. */
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -13,12 +13,19 @@
 
 #define WITH_SERVER 20 /* chunks */
 #define RING (WITH_SERVER + SCRIBE_BACKLOG)
-#define CHUNK_ROWS ((size_t)1 << 13)
-#define CHUNK_RESULTS ((size_t)1 << 17)
-#define CHUNK_BYTES ((size_t)1 << 19)
+
+/* The most in a chunk: about one of the library's requests. */
+static const struct {
+    size_t rows, bytes;
+    size_t results; /* rows x k */
+} portions[] = {
+    [NEAREST] = {1 << 13, 1 << 19, 1 << 17}, [KTH] = {1 << 15, 1 << 19, 1 << 20},
+    [LISTS] = {1 << 16, 1 << 20, SIZE_MAX},  [COUNTS] = {1 << 15, 1 << 19, SIZE_MAX},
+    [PAIRS] = {1 << 15, 1 << 19, SIZE_MAX},
+};
 
 struct chunk {
-    void *points;
+    struct rows queries;
     struct answers answers;
     knnd_call *call;
 };
@@ -26,6 +33,7 @@ struct chunk {
 struct stream {
     knnd_client *client;
     double timeout;
+    uint64_t deadline;
     struct search *search;
     struct results *results;
     struct scribe scribe;
@@ -33,35 +41,47 @@ struct stream {
     size_t capacity;          /* of a chunk, in rows */
     uint64_t asked, answered; /* rows */
     bool ended;
+    bool unwritable; /* and that has been reported */
 };
+
+static bool fill(const struct stream *stream, struct chunk *chunk)
+{
+    const struct search *search = stream->search;
+    if (search->table != NULL)
+        return table_read(search->table, &chunk->queries, stream->capacity, &chunk->answers.rows);
+    chunk->answers.rows = MIN(stream->capacity, knnd_index_rows(search->index) - stream->asked);
+    return true;
+}
 
 static bool ask(struct stream *stream, struct chunk *chunk)
 {
-    struct search *search = stream->search;
-    struct table *table = search->table;
-    struct answers *answers = &chunk->answers;
-    if (table == NULL) {
-        answers->rows = MIN(stream->capacity, knnd_index_rows(search->index) - stream->asked);
-        knnd_query_set_own_rows(search->query, stream->asked, answers->rows);
-    } else if (table_read(table, chunk->points, stream->capacity, &answers->rows)) {
-        knnd_query_set_points(search->query, table->type, chunk->points, answers->rows,
-                              table->dimensions);
-        knnd_query_set_first_row(search->query, stream->asked);
-    } else {
+    const struct search *search = stream->search;
+    if (!fill(stream, chunk))
         return false;
-    }
-    knnd_query_set_output(search->query, answers->ids, search->type, answers->distances,
-                          answers->counts);
+    size_t rows = chunk->answers.rows;
+    if (search->self)
+        knnd_query_set_own_rows(search->query, stream->asked, rows);
+    else
+        knnd_query_set_points(search->query, search->table->type, chunk->queries.points, rows,
+                              search->table->dimensions);
+    knnd_query_set_first_row(search->query, stream->asked);
+    if (chunk->queries.radii != NULL)
+        knnd_query_set_radii(search->query, chunk->queries.radii);
+    answers_attach(&chunk->answers, search->question, search->type, search->query);
+
     chunk->call = must(knnd_start_search(stream->client, search->query));
-    stream->asked += answers->rows;
-    stream->ended = answers->rows < stream->capacity;
+    stream->asked += rows;
+    stream->ended = rows < stream->capacity;
     knnd_process(stream->client);
     return true;
 }
 
 static void show_progress(const struct stream *stream)
 {
+    /* Results on a terminal show their own progress, and a bar would land among them. */
     const struct search *search = stream->search;
+    if (stream->answered > 0 && stream->results->on_terminal && search->question->kind != PAIRS)
+        return;
     double read = search->table != NULL
                       ? table_progress(search->table)
                       : (double)stream->asked / (double)MAX(knnd_index_rows(search->index), 1);
@@ -69,29 +89,34 @@ static void show_progress(const struct stream *stream)
                   "answered %" PRIu64 " queries", stream->answered);
 }
 
-/* Only this counts towards the time-out: time spent on a slow pipe is not the server's fault. */
-static bool await(const struct stream *stream, const knnd_call *call)
+/* Only waiting counts towards the time-out: time spent on a slow pipe is not the server's fault. */
+static void start_waiting(struct stream *stream)
 {
-    uint64_t deadline =
+    show_progress(stream);
+    stream->deadline =
         stream->timeout > 0 ? clock_now() + (uint64_t)(stream->timeout * SECOND) : NEVER;
-    while (knnd_call_status(call) == KNND_PENDING) {
+}
+
+static bool collect(struct stream *stream, struct chunk *chunk)
+{
+    start_waiting(stream);
+    while (knnd_call_status(chunk->call) == KNND_PENDING) {
         struct pollfd watch = {knnd_poll_fd(stream->client), knnd_poll_events(stream->client), 0};
-        if (poll(&watch, 1, milliseconds_until(deadline)) == 0)
+        if (poll(&watch, 1, milliseconds_until(stream->deadline)) == 0)
             return COMPLAIN("timed out waiting for the server");
         knnd_process(stream->client);
     }
-    return knnd_call_status(call) == KNND_OK || COMPLAIN("%s", knnd_call_error(call));
+    if (knnd_call_status(chunk->call) != KNND_OK)
+        return !stream->unwritable && COMPLAIN("%s", knnd_call_error(chunk->call));
+    knnd_call_free(chunk->call);
+    chunk->call = NULL;
+    return true;
 }
 
 static bool deliver(struct stream *stream, struct chunk *chunk)
 {
-    /* Results on a terminal show their own progress, and a bar would land among them. */
-    if (stream->answered == 0 || !stream->results->on_terminal)
-        show_progress(stream);
-    if (!await(stream, chunk->call))
+    if (!collect(stream, chunk))
         return false;
-    knnd_call_free(chunk->call);
-    chunk->call = NULL;
     stream->answered += chunk->answers.rows;
     return scribe_give(&stream->scribe, &chunk->answers);
 }
@@ -110,24 +135,64 @@ static bool flow(struct stream *stream)
     return scribe_close(&stream->scribe) && ok;
 }
 
+static bool on_lists(const knnd_lists *lists, void *context)
+{
+    struct stream *stream = context;
+    stream->unwritable = !results_write_lists(stream->results, lists);
+    stream->answered = lists->first_row + lists->rows;
+    start_waiting(stream);
+    return !stream->unwritable;
+}
+
+/* No chunk could hold lists, so they are written as they come, and only one chunk is under way. */
+static bool flow_lists(struct stream *stream)
+{
+    const struct search *search = stream->search;
+    struct chunk *chunk = &stream->ring[0];
+    knnd_query_set_list_output(search->query, question_detail(search->question), search->type,
+                               on_lists, stream);
+    bool ok = true;
+    while (ok && !stream->ended)
+        ok = ask(stream, chunk) && collect(stream, chunk) &&
+             results_write(stream->results, &chunk->answers);
+    return ok;
+}
+
+static size_t point_size(const struct search *search)
+{
+    return search->table != NULL ? table_row_size(search->table) : 0;
+}
+
+static size_t radius_size(const struct search *search)
+{
+    return search->table != NULL && search->table->radius_column != NO_COLUMN ? sizeof(double) : 0;
+}
+
+static size_t capacity_for(const struct search *search)
+{
+    enum kind kind = search->question->kind;
+    size_t by_results = portions[kind].results / MAX(search->question->k, 1);
+    size_t by_bytes = portions[kind].bytes / MAX(point_size(search) + radius_size(search), 1);
+    return MIN(portions[kind].rows, MAX(MIN(by_results, by_bytes), 1));
+}
+
 /* Returns the one block that holds every chunk. It asks for huge pages, because faulting in small
  * ones takes an eighth of the time of a million queries. */
-static void *allocate_ring(struct stream *stream, size_t row_size)
+static void *allocate_ring(struct stream *stream, size_t chunks)
 {
+    const struct search *search = stream->search;
     size_t rows = roundup(stream->capacity, 2); /* which keeps doubles aligned */
-    size_t ids = rows * stream->results->k * sizeof(int64_t);
-    size_t distances = rows * stream->results->k * real_size(stream->search->type);
-    size_t counts = rows * sizeof(uint32_t);
-    size_t each = ids + distances + counts + rows * row_size;
+    size_t answers = answers_size(search->question, search->type, rows);
+    size_t radii = rows * radius_size(search);
+    size_t each = answers + radii + rows * point_size(search);
 
-    char *block = must(pages_allocate(roundup(RING * each, HUGE_PAGE)));
-    for (size_t i = 0; i < RING; i++) {
+    char *block = must(pages_allocate(roundup(MAX(chunks * each, 1), HUGE_PAGE)));
+    for (size_t i = 0; i < chunks; i++) {
         char *start = block + i * each;
         stream->ring[i] = (struct chunk){
-            .answers.ids = (void *)start,
-            .answers.distances = start + ids,
-            .answers.counts = (void *)(start + ids + distances),
-            .points = start + ids + distances + counts,
+            .answers = answers_place(search->question, search->type, rows, start),
+            .queries.radii = radii > 0 ? (void *)(start + answers) : NULL,
+            .queries.points = start + answers + radii,
         };
     }
     return block;
@@ -135,24 +200,22 @@ static void *allocate_ring(struct stream *stream, size_t row_size)
 
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
 {
-    const struct table *table = search->table;
     if (!results_expect(results, search->type,
-                        table != NULL ? table->rows : knnd_index_rows(search->index)))
+                        search->self ? knnd_index_rows(search->index) : search->table->rows))
         return false;
 
-    size_t row_size = table != NULL ? table_row_size(table) : 0;
-    size_t fitting = MIN(CHUNK_RESULTS / results->k, CHUNK_BYTES / MAX(row_size, 1));
     struct stream stream = {
         .client = server->client,
         .timeout = server->timeout,
         .search = search,
         .results = results,
-        .capacity = MIN(CHUNK_ROWS, MAX(fitting, 1)),
+        .capacity = capacity_for(search),
     };
-    void *block = allocate_ring(&stream, row_size);
+    bool lists = search->question->kind == LISTS;
+    void *block = allocate_ring(&stream, lists ? 1 : RING);
     knnd_set_timeout(stream.client, 0);
     console_hold();
-    bool ok = flow(&stream);
+    bool ok = lists ? flow_lists(&stream) : flow(&stream);
     console_release();
     for (size_t i = 0; i < RING; i++)
         knnd_call_free(stream.ring[i].call);

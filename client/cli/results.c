@@ -3,18 +3,22 @@
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/cli/console.h"
+#include "client/cli/histogram.h"
 #include "client/cli/table/npy_header.h"
 
 bool results_open(struct results *results, const struct options *options)
 {
-    *results = (struct results){.k = options->k};
-    bool arrays = options->out_ids != NULL || options->out_distances != NULL;
+    *results = (struct results){
+        .question = &options->question,
+        .tallies = allocate(question_tallies(&options->question), sizeof *results->tallies),
+    };
     const char *paths[] = {
-        [RESULT_CSV] = options->output != NULL || arrays ? options->output : "-",
+        [RESULT_CSV] = options->output,
         [RESULT_IDS] = options->out_ids,
         [RESULT_DISTANCES] = options->out_distances,
     };
@@ -41,13 +45,15 @@ bool results_expect(struct results *results, knnd_type type, uint64_t rows)
     return true;
 }
 
+/* ---- Arrays ---- */
+
 static void write_header(const struct results *results, enum result array, uint64_t rows)
 {
     const struct npy_header header = {
         .kind = array == RESULT_IDS ? 'i' : 'f',
         .size = (unsigned)(array == RESULT_IDS ? sizeof(int64_t) : real_size(results->type)),
         .rows = rows,
-        .columns = results->k,
+        .columns = results->question->kind == KTH ? 0 : results->question->k,
     };
     char bytes[NPY_HEADER_SIZE];
     npy_header_write(bytes, &header);
@@ -64,22 +70,81 @@ static void write_array(const struct results *results, enum result array, const 
     fwrite(values, 1, size, results->outputs[array].file);
 }
 
-static void write_csv(const struct results *results, const struct answers *answers)
+/* ---- CSV ---- */
+
+static const char *heading_of(const struct question *question)
 {
-    FILE *file = results->outputs[RESULT_CSV].file;
-    if (file == NULL)
-        return;
-    if (results->on_terminal)
-        progress_clear();
-    if (!results->begun)
-        fputs("query,rank,id,distance\n", file);
-    int digits = results->type == KNND_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
-    for (size_t row = 0; row < answers->rows; row++) {
-        for (size_t rank = 0, at = row * results->k; rank < answers->counts[row]; rank++, at++)
-            fprintf(file, "%" PRIu64 ",%zu,%" PRId64 ",%.*g\n", results->rows + row, rank,
-                    answers->ids[at], digits, real_get(results->type, answers->distances, at));
+    switch (question->kind) {
+    case KTH:
+        return "query,distance\n";
+    case COUNTS:
+        return "query,count\n";
+    case PAIRS:
+        return "low,high,count\n";
+    default:
+        return question->with_distances ? "query,rank,id,distance\n" : "query,rank,id\n";
     }
 }
+
+/* Returns it ready for the next line, or NULL if there is none. */
+static FILE *resume_csv(const struct results *results)
+{
+    FILE *file = results->outputs[RESULT_CSV].file;
+    if (results->on_terminal)
+        progress_clear();
+    if (file != NULL && !results->begun)
+        fputs(heading_of(results->question), file);
+    return file;
+}
+
+static int digits_of(knnd_type type)
+{
+    return type == KNND_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
+}
+
+/* Each row's neighbours start `stride` after the last's; or with 0, where those end. */
+static void write_neighbours(struct results *results, FILE *file, const knnd_lists *lists,
+                             size_t stride)
+{
+    for (size_t row = 0, start = 0; row < lists->rows; row++) {
+        uint64_t query = lists->first_row + row;
+        for (size_t at = start; at < start + lists->counts[row]; at++, results->rank++) {
+            if (lists->distances == NULL)
+                fprintf(file, "%" PRIu64 ",%" PRIu64 ",%" PRId64 "\n", query, results->rank,
+                        lists->ids[at]);
+            else
+                fprintf(file, "%" PRIu64 ",%" PRIu64 ",%" PRId64 ",%.*g\n", query, results->rank,
+                        lists->ids[at], digits_of(results->type),
+                        real_get(results->type, lists->distances, at));
+        }
+        start += stride > 0 ? stride : lists->counts[row];
+        if (!lists->continued || row + 1 < lists->rows)
+            results->rank = 0;
+    }
+}
+
+static void write_csv(struct results *results, const struct answers *answers)
+{
+    enum kind kind = results->question->kind;
+    FILE *file = resume_csv(results);
+    if (file == NULL)
+        return;
+    if (kind == NEAREST) {
+        const knnd_lists lists = {.first_row = results->rows,
+                                  .rows = answers->rows,
+                                  .counts = answers->counts,
+                                  .ids = answers->ids,
+                                  .distances = answers->distances};
+        write_neighbours(results, file, &lists, results->question->k);
+    }
+    for (size_t row = 0; kind == COUNTS && row < answers->rows; row++)
+        fprintf(file, "%" PRIu64 ",%u\n", results->rows + row, answers->counts[row]);
+    for (size_t row = 0; kind == KTH && row < answers->rows; row++)
+        fprintf(file, "%" PRIu64 ",%.*g\n", results->rows + row, digits_of(results->type),
+                real_get(results->type, answers->distances, row));
+}
+
+/* ---- All of them ---- */
 
 static bool flush_all(struct results *results)
 {
@@ -91,7 +156,13 @@ static bool flush_all(struct results *results)
 
 bool results_write(struct results *results, const struct answers *answers)
 {
-    size_t count = answers->rows * results->k;
+    const struct question *question = results->question;
+    for (size_t i = 0; i < question_tallies(question); i++)
+        results->tallies[i] += answers->tallies[i];
+    if (question->kind == PAIRS)
+        return true; /* nothing can be written until all are counted */
+
+    size_t count = answers->rows * (question->kind == KTH ? 1 : question->k);
     write_csv(results, answers);
     write_array(results, RESULT_IDS, answers->ids, count * sizeof *answers->ids);
     write_array(results, RESULT_DISTANCES, answers->distances, count * real_size(results->type));
@@ -100,7 +171,14 @@ bool results_write(struct results *results, const struct answers *answers)
     return flush_all(results);
 }
 
-bool results_publish(struct results *results)
+bool results_write_lists(struct results *results, const knnd_lists *lists)
+{
+    write_neighbours(results, resume_csv(results), lists, 0);
+    results->begun = true;
+    return flush_all(results);
+}
+
+static bool correct_headers(const struct results *results)
 {
     for (enum result array = RESULT_IDS; array <= RESULT_DISTANCES; array++) {
         const struct output *output = &results->outputs[array];
@@ -110,11 +188,21 @@ bool results_publish(struct results *results)
             return COMPLAIN("%s: %s", output->name, strerror(errno));
         write_header(results, array, results->rows);
     }
-    bool ok = true;
+    return true;
+}
+
+bool results_publish(struct results *results)
+{
+    const struct question *question = results->question;
+    if (question->kind == PAIRS)
+        histogram_write(resume_csv(results), &question->edges, results->tallies);
+    bool ok = correct_headers(results);
     for (size_t i = 0; ok && i < RESULTS; i++)
         ok = output_finish(&results->outputs[i]);
     for (size_t i = 0; ok && i < RESULTS; i++)
         ok = output_publish(&results->outputs[i]);
+    if (ok && question->kind == PAIRS)
+        histogram_show(&question->edges, results->tallies);
     return ok;
 }
 
@@ -122,4 +210,5 @@ void results_close(struct results *results)
 {
     for (size_t i = 0; i < RESULTS; i++)
         output_close(&results->outputs[i]);
+    free(results->tallies);
 }

@@ -1,4 +1,4 @@
-/* Where a query's answers go: CSV, .npy arrays, or both. Failures are reported. */
+/* Where a search's answers go: CSV, .npy arrays, or both. Failures are reported. */
 #ifndef CLIENT_CLI_RESULTS_H
 #define CLIENT_CLI_RESULTS_H
 
@@ -16,11 +16,13 @@ enum result {
 struct results {
     struct output outputs[RESULTS];
     bool on_terminal; /* the CSV is */
-    uint32_t k;
+    const struct question *question;
     knnd_type type;
     uint64_t expected_rows; /* or UNKNOWN */
     uint64_t rows;
     bool begun;
+    uint64_t rank;     /* that a continued list has reached */
+    uint64_t *tallies; /* of the pairs so far */
 };
 
 /* Writes nothing yet, so that it can fail before any work is done. Close it even then. */
@@ -31,6 +33,9 @@ bool results_expect(struct results *results, knnd_type type, uint64_t rows);
 
 /* At least once, even without rows. */
 bool results_write(struct results *results, const struct answers *answers);
+
+/* Lists come first, piece by piece, and then their rows go to results_write() like any others. */
+bool results_write_lists(struct results *results, const knnd_lists *lists);
 
 bool results_publish(struct results *results);
 void results_close(struct results *results);

@@ -6,50 +6,77 @@
 #include "client/cli/load.h"
 #include "client/cli/table/columns.h"
 
+static bool leave_out_ids(struct table *table, const struct options *options, uint32_t dimensions)
+{
+    if (options->id_column == NULL)
+        return true;
+    if (options->points == NULL && options->verify == NULL)
+        return columns_leave_out(table, options->id_column);
+    /* The option is for the points' file, and the queries may have no ids. */
+    columns_leave_out_any(table, options->id_column, table->dimensions > dimensions);
+    return true;
+}
+
 /* A file of dec,ra must not be matched against an index of ra,dec. */
 static bool align_columns(struct table *table, const knnd_index *index)
 {
-    if (knnd_index_column(index, 0) == NULL)
+    uint32_t dimensions = knnd_index_dimensions(index);
+    if (!table->guessed || knnd_index_column(index, dimensions - 1) == NULL)
         return true;
-    const char **names = allocate(table->dimensions, sizeof *names);
-    for (uint32_t j = 0; j < table->dimensions; j++)
+    const char **names = allocate(dimensions, sizeof *names);
+    for (uint32_t j = 0; j < dimensions; j++)
         names[j] = knnd_index_column(index, j);
-    bool ok = columns_align(table, names);
+    bool ok = columns_align(table, names, dimensions);
     free(names);
     return ok;
 }
 
-static bool fit_table(struct table *table, const knnd_index *index, bool columns_given)
+static const char *advice_for(const struct table *table, uint32_t dimensions)
+{
+    if (table->width == 1 && table->rows == dimensions)
+        return "save one query as a row, by reshape(1, -1)";
+    if (table->guessed && table->dimensions == dimensions + 1)
+        return "--columns chooses them, and --id-column leaves out a column of ids";
+    return "--columns chooses them";
+}
+
+static bool fit_table(struct table *table, const knnd_index *index, const struct options *options)
 {
     uint32_t dimensions = knnd_index_dimensions(index);
     if (table->width == 0) {
         table->dimensions = dimensions;
         return true;
     }
-    bool fits = table->dimensions == dimensions;
-    if (!columns_given && fits && !align_columns(table, index))
+    if (!leave_out_ids(table, options, dimensions) || !align_columns(table, index))
         return false;
-    if (!columns_given)
-        columns_announce(table);
-    bool lone_point = table->width == 1 && table->rows == dimensions;
-    return fits ||
+    columns_announce(table);
+    return table->dimensions == dimensions ||
            COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",
                     table->input.name, table->dimensions, knnd_index_name(index), dimensions,
-                    lone_point ? "save one query as a row, by reshape(1, -1)"
-                               : "--columns chooses them");
+                    advice_for(table, dimensions));
+}
+
+static struct table *open_table(const struct options *options)
+{
+    const struct table_options reading = {
+        .columns = options->self ? options->points_columns : options->columns,
+        .radii = options->radius_column,
+        .header = options->self ? options->points_header : options->header,
+        .may_be_blank = true,
+    };
+    return table_open(options->self ? options->points : options->file, &reading);
 }
 
 bool search_open(struct search *search, struct server *server, const struct options *options)
 {
-    *search = (struct search){0};
-    if (options->k > knnd_server_max_k(server->client))
-        return COMPLAIN("k is %u, above the server's limit of %u", options->k,
+    *search = (struct search){.question = &options->question, .self = options->self};
+    if (options->question.k > knnd_server_max_k(server->client))
+        return COMPLAIN("k is %u, above the server's limit of %u", options->question.k,
                         knnd_server_max_k(server->client));
 
     /* Before a load, so that a mistake here costs no time. */
-    const struct table_options reading = {
-        .columns = options->columns, .header = options->header, .may_be_blank = true};
-    if (!options->self && (search->table = table_open(options->file, &reading)) == NULL)
+    bool has_table = !options->self || options->radius_column != NULL;
+    if (has_table && (search->table = open_table(options)) == NULL)
         return false;
 
     if (options->private_daemon)
@@ -61,10 +88,8 @@ bool search_open(struct search *search, struct server *server, const struct opti
 
     search->index = knnd_report_index(search->report, 0);
     search->type = knnd_index_type(search->index);
-    search->query = must(knnd_query_new(options->name, options->k));
-    knnd_query_set_generation(search->query, knnd_index_generation(search->index));
-    knnd_query_set_max_distance(search->query, options->max_distance);
-    return options->self || fit_table(search->table, search->index, options->columns != NULL);
+    search->query = question_query(search->question, search->index);
+    return options->self || fit_table(search->table, search->index, options);
 }
 
 void search_close(struct search *search)
@@ -72,21 +97,4 @@ void search_close(struct search *search)
     knnd_query_free(search->query);
     knnd_report_free(search->report);
     table_close(search->table);
-}
-
-struct answers answers_allocate(size_t rows, uint32_t k, knnd_type type)
-{
-    return (struct answers){
-        .rows = rows,
-        .ids = allocate(rows, k * sizeof(int64_t)),
-        .distances = allocate(rows, k * real_size(type)),
-        .counts = allocate(rows, sizeof(uint32_t)),
-    };
-}
-
-void answers_free(struct answers *answers)
-{
-    free(answers->ids);
-    free(answers->distances);
-    free(answers->counts);
 }

@@ -13,9 +13,10 @@ int main(void)
     float distances[2];
 
     knnd_client *client = knnd_client_new();
-    knnd_query *query = knnd_query_new("square", 2);
+    knnd_query *query = knnd_query_new("square");
     bool ok = client != NULL && query != NULL;
     if (ok) {
+        knnd_query_set_k(query, 2);
         knnd_query_set_points(query, KNND_F32, point, 1, 2);
         knnd_query_set_output(query, ids, KNND_F32, distances, NULL);
         ok = knnd_connect(client, NULL) == KNND_OK &&

@@ -24,7 +24,7 @@ extern "C" {
 
 typedef struct knnd_client knnd_client; /* a connection */
 typedef struct knnd_call knnd_call;     /* an operation under way, or its outcome */
-typedef struct knnd_query knnd_query;   /* a search's options, input and output */
+typedef struct knnd_query knnd_query;   /* a search's question, input and output */
 typedef struct knnd_upload knnd_upload; /* an index on its way to the server */
 typedef struct knnd_report knnd_report; /* descriptions of indexes, or the server's counters */
 typedef struct knnd_index knnd_index;   /* one such description */
@@ -56,9 +56,29 @@ typedef enum {
     KNND_F64 = 2, /* double */
 } knnd_type;
 
-/* Both return static strings. */
+/* A later server may report new ones. */
+typedef enum {
+    KNND_EUCLIDEAN = 0,
+    KNND_MANHATTAN = 1,
+    KNND_CHEBYSHEV = 2,
+    KNND_COSINE = 3,
+    KNND_SPHERE = 4, /* of (longitude, latitude) in degrees; such an index is always float64 */
+} knnd_metric;
+
+/* Of distances on a sphere. */
+typedef enum {
+    KNND_DEFAULT_UNIT = 0, /* degrees; and the only unit of any other metric */
+    KNND_DEGREES = 1,
+    KNND_ARCMINUTES = 2,
+    KNND_ARCSECONDS = 3,
+    KNND_KILOMETRES = 4, /* on the Earth, with a radius of 6,371.0088 km */
+    KNND_METRES = 5,
+} knnd_unit;
+
+/* All return static strings. */
 KNND_API const char *knnd_version(void);
 KNND_API const char *knnd_status_text(knnd_status status);
+KNND_API const char *knnd_metric_name(knnd_metric metric);
 
 /* ---- Clients ---- */
 
@@ -128,11 +148,21 @@ KNND_API int knnd_poll_timeout(const knnd_client *client);
  * connection. Losing it fails every call under way. */
 KNND_API knnd_status knnd_process(knnd_client *client);
 
-/* ---- Searching ---- */
+/* ---- Searching ----
+ *
+ * A query needs a question, the points to ask it about, and an output. Setting any of the three
+ * again replaces it. */
 
-/* The k nearest points of the named index. Give it points or own rows, and an output. */
-KNND_API knnd_query *knnd_query_new(const char *index, uint32_t k);
+KNND_API knnd_query *knnd_query_new(const char *index);
 KNND_API void knnd_query_free(knnd_query *query);
+
+/* The questions: the k nearest points; all within a radius, inclusive; the same with a radius for
+ * each row; and how many pairs of a row and a point are at a distance in each bin, [low, high),
+ * between `count` ascending edges. */
+KNND_API void knnd_query_set_k(knnd_query *query, uint32_t k);
+KNND_API void knnd_query_set_radius(knnd_query *query, double radius);
+KNND_API void knnd_query_set_radii(knnd_query *query, const double *radii);
+KNND_API void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count);
 
 /* Any number of rows, of either type; the server converts them to the index's. */
 KNND_API void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points,
@@ -141,23 +171,67 @@ KNND_API void knnd_query_set_points(knnd_query *query, knnd_type type, const voi
 /* A self-join: the index's own rows are the queries, and each leaves out its own id. */
 KNND_API void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows);
 
-/* For points that are part of a larger table: the number that errors give their first row. */
+/* For points that are part of a larger table: their first row's number, in errors and lists. */
 KNND_API void knnd_query_set_first_row(knnd_query *query, uint64_t first_row);
 
-/* Inclusive. The default is infinity. */
+/* Only with k. Inclusive. The default is infinity. */
 KNND_API void knnd_query_set_max_distance(knnd_query *query, double distance);
+
+/* Of every distance in the question and in its answers. */
+KNND_API void knnd_query_set_unit(knnd_query *query, knnd_unit unit);
+
+/* Ids are an index's labels if it has any, unless this asks for its row numbers. */
+KNND_API void knnd_query_set_row_numbers(knnd_query *query, bool row_numbers);
 
 /* Fail with KNND_STALE unless this generation answers. 0, the default, accepts any one. */
 KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 
-/* Where answers go; any may be NULL. `ids` and `distances` are rows x k, nearest first, with short
- * rows padded by -1 and infinity. `counts` has one for each row. `type` is that of `distances`:
- * KNND_F64 suits any index, and KNND_F32 only a float32 one. After a failure they hold rubbish. */
+/* The outputs. The server sends only what they have room for, and after a failure they hold
+ * rubbish. `type` is that of their distances: KNND_F64 suits any index, and KNND_F32 only a float32
+ * one. */
+
+/* Any array may be NULL. `counts` has one for each row. `ids` and `distances`, which are only for
+ * k, are rows x k, nearest first, with short rows padded by -1 and infinity. */
 KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type,
                                     void *distances, uint32_t *counts);
 
-/* Also return the squared distances that decide the order, shaped and typed like `distances`. */
+/* Adds to that output the keys that decide the order, shaped and typed like `distances`. */
 KNND_API void knnd_query_set_keys_output(knnd_query *query, void *keys);
+
+/* For k: each row's distance to its k-th neighbour, or infinity if it has fewer. */
+KNND_API void knnd_query_set_kth_output(knnd_query *query, knnd_type type, void *distances);
+
+/* For edges: a count for each bin, of the pairs below the first edge, and of those at or above the
+ * last. Any may be NULL. */
+KNND_API void knnd_query_set_pairs_output(knnd_query *query, uint64_t *counts, uint64_t *below,
+                                          uint64_t *above);
+
+/* The neighbours of a run of rows. Later versions may add members at the end. */
+typedef struct {
+    uint64_t first_row;
+    size_t rows;            /* at least 1 */
+    const uint32_t *counts; /* how many neighbours each has here */
+    bool continued;         /* the last has more, with which the next piece starts */
+    size_t total;           /* of the counts, and so the length of the arrays below */
+    const int64_t *ids;     /* those of each row in turn, nearest first */
+    const void *distances;  /* NULL unless asked for */
+    const void *keys;       /* likewise */
+} knnd_lists;
+
+/* Each includes those before it. */
+typedef enum {
+    KNND_WITH_IDS = 1,
+    KNND_WITH_DISTANCES = 2,
+    KNND_WITH_KEYS = 3,
+} knnd_detail;
+
+/* Borrows the piece until it returns; false ends the call with KNND_CANCELLED. It runs inside
+ * knnd_process() or a blocking function, and must not use that client, its calls or its uploads. */
+typedef bool knnd_receiver(const knnd_lists *piece, void *context);
+
+/* For a radius, radii or k: every row's list, in order, in pieces of bounded size. */
+KNND_API void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_type type,
+                                         knnd_receiver *receiver, void *context);
 
 /* The query is copied, so it can be changed or freed at once. */
 KNND_API knnd_status knnd_search(knnd_client *client, const knnd_query *query);
@@ -165,7 +239,7 @@ KNND_API knnd_call *knnd_start_search(knnd_client *client, const knnd_query *que
 
 /* ---- Loading ---- */
 
-/* Makes an index of the points, replacing any of that name in one step. */
+/* Makes a Euclidean index of the points, replacing any of that name in one step. */
 KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type,
                                const void *points, size_t rows, uint32_t dimensions);
 
@@ -179,14 +253,26 @@ KNND_API void knnd_upload_free(knnd_upload *upload);
 /* A name for each dimension. Fails only with KNND_NO_MEMORY. */
 KNND_API knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names);
 
+KNND_API void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric);
+
+/* A period for each dimension, or infinity for one that does not wrap. They are copied. Fails only
+ * with KNND_NO_MEMORY. */
+KNND_API knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods);
+
+/* Every append then has a label for each row, which searches return in place of its number. */
+KNND_API void knnd_upload_set_labelled(knnd_upload *upload, bool labelled);
+
 /* Leave out rows with NaN or a coordinate out of range. They still take an id. */
 KNND_API void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip);
 
 /* Lets the server refuse a set that is too large before it is sent. */
 KNND_API void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows);
 
-KNND_API knnd_status knnd_append(knnd_upload *upload, const void *points, size_t rows);
-KNND_API knnd_call *knnd_start_append(knnd_upload *upload, const void *points, size_t rows);
+/* `labels` is NULL unless the upload is labelled. */
+KNND_API knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *labels,
+                                 size_t rows);
+KNND_API knnd_call *knnd_start_append(knnd_upload *upload, const void *points,
+                                      const int64_t *labels, size_t rows);
 
 /* Done once the index answers queries. */
 KNND_API knnd_status knnd_commit(knnd_upload *upload, knnd_report **report);
@@ -219,7 +305,9 @@ KNND_API const char *knnd_report_counter(const knnd_report *report, size_t nth, 
 KNND_API const char *knnd_index_name(const knnd_index *index);
 KNND_API uint64_t knnd_index_generation(const knnd_index *index);
 KNND_API knnd_type knnd_index_type(const knnd_index *index);
-KNND_API const char *knnd_index_metric(const knnd_index *index);
+KNND_API knnd_metric knnd_index_metric(const knnd_index *index);
+KNND_API const double *knnd_index_box(const knnd_index *index); /* NULL if it has none */
+KNND_API bool knnd_index_labelled(const knnd_index *index);
 KNND_API uint32_t knnd_index_dimensions(const knnd_index *index);
 KNND_API uint64_t knnd_index_points(const knnd_index *index);
 KNND_API uint64_t knnd_index_rows(const knnd_index *index); /* points and skipped rows */

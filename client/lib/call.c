@@ -147,10 +147,11 @@ bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_
     return call->status == KNND_PENDING;
 }
 
-size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes)
+size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed)
 {
-    size_t max_frame = MAX(call->client->server.max_frame, ENVELOPE_BYTES);
-    return MAX(MIN(bytes, max_frame - ENVELOPE_BYTES) / row_size, 1);
+    size_t taken = ENVELOPE_BYTES + fixed;
+    size_t room = MAX(call->client->server.max_frame, taken) - taken;
+    return MAX(MIN(bytes, room) / MAX(row_size, 1), 1);
 }
 
 static void run_until_done(const knnd_call *call)

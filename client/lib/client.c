@@ -38,6 +38,16 @@ const char *knnd_status_text(knnd_status status)
     return "an error that this library does not know";
 }
 
+const char *knnd_metric_name(knnd_metric metric)
+{
+    static const char *const names[] = {
+        [KNND_EUCLIDEAN] = "euclidean", [KNND_MANHATTAN] = "manhattan",
+        [KNND_CHEBYSHEV] = "chebyshev", [KNND_COSINE] = "cosine",
+        [KNND_SPHERE] = "sphere",
+    };
+    return (size_t)metric < sizeof names / sizeof *names ? names[metric] : "unknown";
+}
+
 static knnd_call *call_at(struct list *link)
 {
     return CONTAINER_OF(link, knnd_call, in_client);
@@ -87,6 +97,7 @@ void knnd_client_free(knnd_client *client)
         call_at(link)->client = NULL;
     }
     arena_clear(&client->arena);
+    free(client->tray);
     free(client);
 }
 

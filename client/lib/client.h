@@ -14,6 +14,7 @@
 struct knnd_client {
     struct channel channel;
     struct arena arena; /* of the latest reply */
+    struct tray *tray;  /* where lists are laid out for receivers, once there have been any */
     uint64_t timeout;   /* in nanoseconds, or 0 */
     uint64_t last_id;
     uint64_t deadline; /* no pending call's is earlier */
@@ -117,7 +118,16 @@ bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply 
 bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
                       uint32_t dimensions);
 
-/* How many rows go in one request of that many bytes, or of what the server takes; at least 1. */
-size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes);
+/* How many rows fill that many bytes, or what the server takes beside `fixed` others; at least 1.
+ */
+size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed);
+
+/* A `bytes` field that borrows `count` of an array's items, from `first`. */
+static inline ProtobufCBinaryData bytes_of(const void *array, size_t item_size, size_t first,
+                                           size_t count)
+{
+    size_t size = count * item_size;
+    return (ProtobufCBinaryData){size, size > 0 ? (uint8_t *)array + first * item_size : NULL};
+}
 
 #endif

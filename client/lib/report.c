@@ -111,9 +111,20 @@ knnd_type knnd_index_type(const knnd_index *index)
     return (knnd_type)message_of(index)->type;
 }
 
-const char *knnd_index_metric(const knnd_index *index)
+knnd_metric knnd_index_metric(const knnd_index *index)
 {
-    return message_of(index)->metric == KNND__METRIC__METRIC_EUCLIDEAN ? "euclidean" : "unknown";
+    return (knnd_metric)message_of(index)->metric;
+}
+
+const double *knnd_index_box(const knnd_index *index)
+{
+    const Knnd__Index *message = message_of(index);
+    return message->n_box == message->dimensions ? message->box : NULL;
+}
+
+bool knnd_index_labelled(const knnd_index *index)
+{
+    return message_of(index)->labelled;
 }
 
 uint32_t knnd_index_dimensions(const knnd_index *index)

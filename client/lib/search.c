@@ -1,38 +1,25 @@
-/* Cuts a query set into pipelined requests, and lays their answers out in the caller's arrays. */
+/* Cuts a query set into requests, and passes their answers to its output. */
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/lib/client.h"
-#include "proto/view.h"
+#include "client/lib/piece.h"
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
 #define WINDOW 32
-/* Small enough for a reply to stay in a core's cache while it is read and stored. */
-#define ROWS_PER_REQUEST ((size_t)1 << 13)
-#define RESULTS_PER_REQUEST ((size_t)1 << 17)
-#define BYTES_PER_REQUEST ((size_t)1 << 19)
 
-struct knnd_query {
-    char index[256]; /* so long that a name cut to fit is still too long to be valid */
-    uint32_t k;
-    double max_distance;
-    uint64_t generation;
-
-    bool self_join;
-    knnd_type type;
-    const char *points;
-    uint32_t dimensions;
-    uint64_t first_row;
-    size_t rows;
-
-    int64_t *ids;
-    knnd_type output_type;
-    void *distances, *keys;
-    uint32_t *counts;
+/* The most in one request. The server must still see a full one as bulk. */
+struct portion {
+    size_t rows, bytes;
+    size_t results; /* rows x k */
 };
+
+/* Small enough for a reply to stay in a core's cache while it is read and stored. */
+static const struct portion of_neighbours = {1 << 13, 1 << 19, 1 << 17};
+/* These replies are small, but the device still finds every neighbour. */
+static const struct portion of_summaries = {1 << 15, 1 << 20, 1 << 20};
+/* Large, because the next request waits for this one's last piece. */
+static const struct portion of_lists = {1 << 16, 1 << 20, 1 << 22};
 
 struct search {
     knnd_call call;
@@ -40,97 +27,83 @@ struct search {
     size_t asked; /* rows */
 };
 
-knnd_query *knnd_query_new(const char *index, uint32_t k)
+/* ---- Requests ---- */
+
+static size_t point_size(const knnd_query *query)
 {
-    knnd_query *query = malloc(sizeof *query);
-    if (query == NULL)
-        return NULL;
-    *query = (knnd_query){.k = k, .max_distance = INFINITY, .output_type = KNND_F64};
-    snprintf(query->index, sizeof query->index, "%s", index);
-    return query;
+    return query->self_join ? 0 : query->dimensions * real_size(query->type);
 }
 
-void knnd_query_free(knnd_query *query)
+static const struct portion *portion_for(const struct output *output)
 {
-    free(query);
+    if (output->form == FORM_LISTS)
+        return &of_lists;
+    Knnd__Detail detail = output_detail(output);
+    bool has_ids = detail == KNND__DETAIL__DETAIL_FULL || detail == KNND__DETAIL__DETAIL_IDS;
+    return has_ids ? &of_neighbours : &of_summaries;
 }
 
-void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points, size_t rows,
-                           uint32_t dimensions)
+static size_t next_rows(const struct search *search)
 {
-    query->self_join = false;
-    query->type = type;
-    query->points = points;
-    query->rows = rows;
-    query->dimensions = dimensions;
+    const knnd_query *query = &search->query;
+    const struct portion *most = portion_for(&query->output);
+    size_t radius = query->question == KNND__QUERY__QUESTION_RADII ? sizeof(double) : 0;
+    size_t edges = query->output.form == FORM_PAIRS ? query->edge_count * sizeof(double) : 0;
+    size_t rows =
+        call_rows_per_request(&search->call, point_size(query) + radius, most->bytes, edges);
+    if (query_has_k(query))
+        rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
+    return MIN(MIN(rows, most->rows), query->rows - search->asked);
 }
 
-void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows)
+static void put_question(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
 {
-    query->self_join = true;
-    query->first_row = first_row;
-    query->rows = rows;
+    body->question_case = query->question;
+    if (query_has_k(query))
+        body->k = query->k;
+    else if (query->question == KNND__QUERY__QUESTION_RADIUS)
+        body->radius = query->radius;
+    else if (query->question == KNND__QUERY__QUESTION_RADII)
+        body->radii = bytes_of(query->radii, sizeof(double), first, rows);
+    else
+        body->edges = bytes_of(query->edges, sizeof(double), 0, query->edge_count);
+
+    if (query->max_distance != INFINITY) {
+        body->reach_case = KNND__QUERY__REACH_MAX_DISTANCE;
+        body->max_distance = query->max_distance;
+    }
+    body->unit = (Knnd__Unit)query->unit;
+    if (query->output.form != FORM_PAIRS) {
+        body->detail = output_detail(&query->output);
+        body->with_keys = output_has_keys(&query->output);
+        body->without_labels = query->row_numbers;
+    }
 }
 
-void knnd_query_set_first_row(knnd_query *query, uint64_t first_row)
+static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
 {
-    query->first_row = first_row;
-}
-
-void knnd_query_set_max_distance(knnd_query *query, double distance)
-{
-    query->max_distance = distance;
-}
-
-void knnd_query_set_generation(knnd_query *query, uint64_t generation)
-{
-    query->generation = generation;
-}
-
-void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type, void *distances,
-                           uint32_t *counts)
-{
-    query->ids = ids;
-    query->output_type = type;
-    query->distances = distances;
-    query->counts = counts;
-}
-
-void knnd_query_set_keys_output(knnd_query *query, void *keys)
-{
-    query->keys = keys;
+    body->first_row = query->first_row + first;
+    if (query->self_join) {
+        body->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
+        body->own_rows = (uint32_t)rows;
+    } else {
+        body->source_case = KNND__QUERY__SOURCE_COORDINATES;
+        body->coordinates = bytes_of(query->points, point_size(query), first, rows);
+        body->type = (Knnd__Type)query->type;
+        body->dimensions = query->dimensions;
+    }
 }
 
 static void produce(knnd_call *call)
 {
     struct search *search = CONTAINER_OF(call, struct search, call);
     knnd_query *query = &search->query;
-    size_t rows = MIN(query->rows - search->asked, ROWS_PER_REQUEST);
-    rows = MIN(rows, RESULTS_PER_REQUEST / MAX(query->k, 1) + 1);
-
+    size_t rows = next_rows(search);
     Knnd__Query body = KNND__QUERY__INIT;
     body.name = query->index;
     body.generation = call->generation;
-    body.question_case = KNND__QUERY__QUESTION_K;
-    body.k = query->k;
-    body.first_row = query->first_row + search->asked;
-    body.with_keys = query->keys != NULL;
-    if (query->max_distance != INFINITY) {
-        body.reach_case = KNND__QUERY__REACH_MAX_DISTANCE;
-        body.max_distance = query->max_distance;
-    }
-    if (query->self_join) {
-        body.source_case = KNND__QUERY__SOURCE_OWN_ROWS;
-        body.own_rows = (uint32_t)rows;
-    } else {
-        size_t row_size = query->dimensions * real_size(query->type);
-        rows = MIN(rows, call_rows_per_request(call, row_size, BYTES_PER_REQUEST));
-        body.source_case = KNND__QUERY__SOURCE_COORDINATES;
-        body.coordinates.len = rows * row_size;
-        body.coordinates.data = rows ? (uint8_t *)query->points + search->asked * row_size : NULL;
-        body.type = (Knnd__Type)query->type;
-        body.dimensions = query->dimensions;
-    }
+    put_question(&body, query, search->asked, rows);
+    put_rows(&body, query, search->asked, rows);
 
     struct request *request = call_request(call, KNND__REQUEST__BODY_QUERY, &body);
     if (request == NULL)
@@ -141,117 +114,118 @@ static void produce(knnd_call *call)
         call_sent_all(call);
 }
 
-/* Whether the piece continues the request, with arrays that agree with one another. */
-static bool piece_fits(const knnd_query *query, const struct request *request,
-                       const Knnd__Neighbours *piece, bool more)
+/* ---- Replies ---- */
+
+static const knnd_query *query_of(knnd_call *call)
 {
-    size_t rows = piece->counts.len / sizeof(uint32_t);
+    return &CONTAINER_OF(call, struct search, call)->query;
+}
+
+/* The first generation to answer is pinned for the rest. Fails the call at any other. */
+static bool pin(knnd_call *call, uint64_t generation)
+{
+    if (call->generation != 0 && call->generation != generation)
+        call_fail(call, KNND_STALE, "index '%s' was replaced during the search",
+                  query_of(call)->index);
+    call->generation = generation;
+    return call->status == KNND_PENDING;
+}
+
+static bool comes_next(const knnd_query *query, const struct request *request,
+                       const struct piece *piece, bool more)
+{
     size_t awaited = request->end_row - request->next_row;
-    if ((more ? rows > awaited : rows != awaited) ||
-        piece->first_row != query->first_row + request->next_row ||
-        (piece->type != KNND__TYPE__TYPE_F32 && piece->type != KNND__TYPE__TYPE_F64))
-        return false;
-
-    const loose_u32 *counts = (const void *)piece->counts.data;
-    size_t total = 0;
-    for (size_t row = 0; row < rows; row++) {
-        if (counts[row] > query->k)
-            return false;
-        total += counts[row];
-    }
-    size_t real_bytes = total * real_size((knnd_type)piece->type);
-    return piece->ids.len == total * sizeof(uint32_t) && piece->distances.len == real_bytes &&
-           (query->keys == NULL || piece->keys.len == real_bytes);
+    return piece->message->first_row == query->first_row + request->next_row &&
+           (more ? piece->rows <= awaited : piece->rows == awaited && !piece->message->continued);
 }
 
-/* A stretch of the output: `count` results of the piece, then padding. */
-struct stretch {
-    size_t to, from, count, padding;
-};
-
-static void store_ids(int64_t *ids, const loose_u32 *found, struct stretch at)
+static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    for (size_t i = 0; i < at.count; i++)
-        ids[at.to + i] = found[at.from + i];
-    for (size_t i = at.count; i < at.count + at.padding; i++)
-        ids[at.to + i] = -1;
-}
-
-static void store_reals(knnd_type type, void *reals, knnd_type found_type, const void *found,
-                        struct stretch at)
-{
-    size_t size = real_size(type);
-    if (type != found_type) {
-        for (size_t i = 0; i < at.count; i++)
-            ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
-    } else if (at.count > 0) {
-        memcpy((char *)reals + at.to * size, (const char *)found + at.from * size, at.count * size);
-    }
-    for (size_t i = at.count; i < at.count + at.padding; i++)
-        real_set(type, reals, at.to + i, INFINITY);
-}
-
-static void store(const knnd_query *query, size_t first_row, const Knnd__Neighbours *piece)
-{
-    const loose_u32 *counts = (const void *)piece->counts.data;
-    size_t rows = piece->counts.len / sizeof *counts;
-    knnd_type type = (knnd_type)piece->type;
-    if (query->counts != NULL && rows > 0)
-        memcpy(query->counts + first_row, counts, rows * sizeof *counts);
-
-    struct stretch at = {.to = first_row * query->k};
-    for (size_t row = 0; row < rows; row++) {
-        at.count += counts[row];
-        at.padding = query->k - counts[row];
-        if (at.padding == 0 && row + 1 < rows)
-            continue; /* full rows go together */
-        if (query->ids != NULL)
-            store_ids(query->ids, (const void *)piece->ids.data, at);
-        if (query->distances != NULL)
-            store_reals(query->output_type, query->distances, type, piece->distances.data, at);
-        if (query->keys != NULL)
-            store_reals(query->output_type, query->keys, type, piece->keys.data, at);
-        at = (struct stretch){.to = at.to + at.count + at.padding, .from = at.from + at.count};
-    }
-}
-
-static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
-{
-    const knnd_query *query = &CONTAINER_OF(call, struct search, call)->query;
-    const Knnd__Neighbours *piece = reply->neighbours;
+    const knnd_query *query = query_of(call);
+    const struct output *output = &query->output;
+    struct piece piece;
     if (reply->body_case != KNND__REPLY__BODY_NEIGHBOURS ||
-        !piece_fits(query, request, piece, reply->more))
+        !piece_open(&piece, reply->neighbours, query) ||
+        !comes_next(query, request, &piece, reply->more))
         return false;
+    if (!pin(call, piece.message->generation))
+        return true;
 
-    bool wants_reals = query->distances != NULL || query->keys != NULL;
-    if (call->generation != 0 && call->generation != piece->generation) {
-        call_fail(call, KNND_STALE, "index '%s' was replaced during the search", query->index);
-    } else if (wants_reals && piece->type == KNND__TYPE__TYPE_F64 &&
-               query->output_type == KNND_F32) {
+    /* First, because a failure frees the request. */
+    size_t first_row = request->next_row;
+    request->next_row += piece.rows - (piece.message->continued ? 1 : 0);
+    if (output_has_reals(output) && piece.type == KNND_F64 && output->type == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its distances need KNND_F64",
                   query->index);
-    } else {
-        call->generation = piece->generation;
-        store(query, request->next_row, piece);
-        request->next_row += piece->counts.len / sizeof(uint32_t);
-    }
+    else if (output->form == FORM_LISTS)
+        lists_deliver(call, output, &piece);
+    else
+        arrays_store(query, first_row, &piece);
     return true;
 }
 
+static void clear_pairs(const knnd_query *query)
+{
+    const struct output *output = &query->output;
+    if (output->bins != NULL)
+        memset(output->bins, 0, (query->edge_count - 1) * sizeof *output->bins);
+    if (output->below != NULL)
+        *output->below = 0;
+    if (output->above != NULL)
+        *output->above = 0;
+}
+
+static void add_pairs(const knnd_query *query, const Knnd__Pairs *pairs)
+{
+    const struct output *output = &query->output;
+    for (size_t bin = 0; output->bins != NULL && bin < query->edge_count - 1; bin++) {
+        uint64_t count;
+        memcpy(&count, pairs->counts.data + bin * sizeof count, sizeof count);
+        output->bins[bin] += count;
+    }
+    if (output->below != NULL)
+        *output->below += pairs->below;
+    if (output->above != NULL)
+        *output->above += pairs->above;
+}
+
+static bool consume_pairs(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    (void)request;
+    const knnd_query *query = query_of(call);
+    if (reply->body_case != KNND__REPLY__BODY_PAIRS || reply->more ||
+        reply->pairs->counts.len != (query->edge_count - 1) * sizeof(uint64_t))
+        return false;
+    if (pin(call, reply->pairs->generation))
+        add_pairs(query, reply->pairs);
+    return true;
+}
+
+/* ---- Starting ---- */
+
+/* Requests are answered in any order, so lists have only one under way. */
+static const struct call_kind kinds[] = {
+    [FORM_ARRAYS] = {sizeof(struct search), WINDOW, produce, consume_piece},
+    [FORM_KTH] = {sizeof(struct search), WINDOW, produce, consume_piece},
+    [FORM_LISTS] = {sizeof(struct search), 1, produce, consume_piece},
+    [FORM_PAIRS] = {sizeof(struct search), WINDOW, produce, consume_pairs},
+};
+
 knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
 {
-    static const struct call_kind kind = {sizeof(struct search), WINDOW, produce, consume};
-    knnd_call *call = call_new(client, &kind);
+    knnd_call *call = call_new(client, &kinds[query->output.form]);
     if (call == NULL)
         return NULL;
     CONTAINER_OF(call, struct search, call)->query = *query;
     call->generation = query->generation;
 
-    bool wants_reals = query->distances != NULL || query->keys != NULL;
-    if (wants_reals && query->output_type != KNND_F32 && query->output_type != KNND_F64)
-        call_fail(call, KNND_INVALID, "the output's type must be KNND_F32 or KNND_F64");
+    const char *fault = query_fault(query);
+    if (fault != NULL)
+        call_fail(call, KNND_INVALID, "%s", fault);
     else if (!query->self_join)
         call_check_array(call, query->type, query->points, query->rows, query->dimensions);
+    if (call->status == KNND_PENDING)
+        clear_pairs(query);
     client_send(client);
     return call;
 }

@@ -10,7 +10,7 @@
 
 struct knnd_upload {
     knnd_client *client;
-    Knnd__UploadBegin begin; /* owns its strings */
+    Knnd__UploadBegin begin; /* owns its strings and arrays */
     uint64_t id;             /* once begun */
     bool spoilt;             /* a call is known to have failed */
     bool committed;
@@ -18,8 +18,9 @@ struct knnd_upload {
 
 struct append {
     knnd_call call;
-    const char *points;
-    size_t row_size, rows;
+    const void *points;
+    const int64_t *labels;
+    size_t row_size, rows, sent;
 };
 
 static void free_columns(Knnd__UploadBegin *begin)
@@ -56,6 +57,7 @@ void knnd_upload_free(knnd_upload *upload)
         client_send(upload->client);
     }
     free_columns(&upload->begin);
+    free(upload->begin.box);
     free(upload->begin.name);
     free(upload);
 }
@@ -75,6 +77,28 @@ knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *name
         }
     }
     return KNND_OK;
+}
+
+void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric)
+{
+    upload->begin.metric = (Knnd__Metric)metric;
+}
+
+knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods)
+{
+    Knnd__UploadBegin *begin = &upload->begin;
+    double *box = reallocarray(begin->box, (size_t)begin->dimensions + 1, sizeof *box);
+    if (box == NULL)
+        return KNND_NO_MEMORY;
+    begin->n_box = begin->dimensions;
+    begin->box = memcpy(box, periods, begin->n_box * sizeof *box);
+    return KNND_OK;
+}
+
+void knnd_upload_set_labelled(knnd_upload *upload, bool labelled)
+{
+    if (upload->id == 0) /* appends must go on as the server expects them */
+        upload->begin.labelled = labelled;
 }
 
 void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip)
@@ -109,16 +133,17 @@ static knnd_call *start(knnd_upload *upload, const struct call_kind *kind)
 static void produce_piece(knnd_call *call)
 {
     struct append *append = CONTAINER_OF(call, struct append, call);
-    size_t rows = MIN(append->rows, call_rows_per_request(call, append->row_size, BYTES_PER_PIECE));
+    size_t label_size = append->labels != NULL ? sizeof *append->labels : 0;
+    size_t fitting = call_rows_per_request(call, append->row_size + label_size, BYTES_PER_PIECE, 0);
+    size_t rows = MIN(append->rows - append->sent, fitting);
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
     piece.upload = call->upload;
-    piece.coordinates = (ProtobufCBinaryData){rows * append->row_size, (uint8_t *)append->points};
+    piece.coordinates = bytes_of(append->points, append->row_size, append->sent, rows);
+    piece.labels = bytes_of(append->labels, label_size, append->sent, rows);
     call_request(call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
 
-    append->rows -= rows;
-    if (append->rows > 0)
-        append->points += piece.coordinates.len;
-    else
+    append->sent += rows;
+    if (append->sent == append->rows)
         call_sent_all(call);
 }
 
@@ -136,13 +161,19 @@ static const struct call_kind appending = {sizeof(struct append), UINT_MAX, prod
 static const struct call_kind committing = {sizeof(knnd_call), UINT_MAX, produce_commit,
                                             report_consume};
 
-knnd_call *knnd_start_append(knnd_upload *upload, const void *points, size_t rows)
+knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int64_t *labels,
+                             size_t rows)
 {
     knnd_type type = (knnd_type)upload->begin.type;
     knnd_call *call = start(upload, &appending);
+    if (call != NULL && rows > 0 && (labels != NULL) != upload->begin.labelled)
+        call_fail(call, KNND_INVALID, "%s",
+                  labels != NULL ? "labels need knnd_upload_set_labelled()"
+                                 : "the labels are NULL");
     if (call != NULL && call_check_array(call, type, points, rows, upload->begin.dimensions)) {
         struct append *append = CONTAINER_OF(call, struct append, call);
         append->points = points;
+        append->labels = labels;
         append->row_size = upload->begin.dimensions * real_size(type);
         append->rows = rows;
     }
@@ -158,10 +189,10 @@ knnd_call *knnd_start_commit(knnd_upload *upload)
     return call;
 }
 
-knnd_status knnd_append(knnd_upload *upload, const void *points, size_t rows)
+knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *labels, size_t rows)
 {
     knnd_status status =
-        call_complete(upload->client, knnd_start_append(upload, points, rows), NULL);
+        call_complete(upload->client, knnd_start_append(upload, points, labels, rows), NULL);
     upload->spoilt |= status != KNND_OK;
     return status;
 }
@@ -178,7 +209,7 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type, con
     if (upload == NULL)
         return call_complete(client, NULL, NULL);
     knnd_upload_set_expected_rows(upload, rows);
-    knnd_status status = knnd_append(upload, points, rows);
+    knnd_status status = knnd_append(upload, points, NULL, rows);
     if (status == KNND_OK)
         status = knnd_commit(upload, NULL);
     knnd_upload_free(upload);

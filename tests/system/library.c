@@ -23,8 +23,9 @@ static int set_up(void **state)
         points[i] = (float)(i % POINTS);
     memset(ids, 0x55, sizeof ids);
     client = knnd_client_new();
-    query = knnd_query_new("axis", 1);
+    query = knnd_query_new("axis");
     require(client != NULL && query != NULL && knnd_connect(client, NULL) == KNND_OK);
+    knnd_query_set_k(query, 1);
     knnd_query_set_points(query, KNND_F32, points, MANY, 1);
     knnd_query_set_output(query, ids, KNND_F32, NULL, NULL);
     return knnd_load(client, "axis", KNND_F32, points, POINTS, 1);
@@ -86,7 +87,8 @@ static void short_rows_are_padded_and_widened(void **state)
     const double expected[] = {0, 1, 1, 2, INFINITY, INFINITY, INFINITY, INFINITY, INFINITY};
     double distances[9], keys[9];
     uint32_t counts[3];
-    knnd_query *three = knnd_query_new("axis", 3);
+    knnd_query *three = knnd_query_new("axis");
+    knnd_query_set_k(three, 3);
     knnd_query_set_points(three, KNND_F64, wide, 3, 1);
     knnd_query_set_max_distance(three, 2);
     knnd_query_set_output(three, ids, KNND_F64, distances, counts);
@@ -188,7 +190,7 @@ static void an_upload_pipelines_and_a_search_can_pin_it(void **state)
     assert_int_equal(knnd_upload_set_columns(upload, (const char *[]){"x"}), KNND_OK);
     int successes = 0;
     for (size_t first = 0; first < MANY; first += MANY / 3)
-        knnd_call_notify(knnd_start_append(upload, points + first, MANY / 3), count_and_free,
+        knnd_call_notify(knnd_start_append(upload, points + first, NULL, MANY / 3), count_and_free,
                          &successes);
     knnd_report *report;
     require(knnd_commit(upload, &report) == KNND_OK);
@@ -212,8 +214,8 @@ static void a_failed_append_fails_its_commit(void **state)
     const float *failures[] = {&(float){NAN}, NULL};
     for (size_t i = 0; i < COUNT(failures); i++) {
         knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 1);
-        assert_int_equal(knnd_append(upload, points, 5), KNND_OK);
-        knnd_call *append = knnd_start_append(upload, failures[i], 1);
+        assert_int_equal(knnd_append(upload, points, NULL, 5), KNND_OK);
+        knnd_call *append = knnd_start_append(upload, failures[i], NULL, 1);
         assert_int_not_equal(knnd_commit(upload, NULL), KNND_OK);
         assert_int_equal(knnd_call_status(append), KNND_INVALID);
         knnd_call_free(append);

@@ -2,14 +2,11 @@
 #ifndef CLIENT_CLI_BENCH_AUDIT_H
 #define CLIENT_CLI_BENCH_AUDIT_H
 
-#include "client/cli/bench/traffic.h"
+#include "client/cli/bench/flight.h"
 
-/* Against a plain scan of the index's points, streamed from this file. */
-bool audit_by_scan(const struct workload *workload, const struct witnesses *witnesses,
-                   const char *path);
-
-/* Against the server's answer to each query alone: all that can be done without the points. */
-bool audit_by_asking(const struct workload *workload, const struct witnesses *witnesses,
-                     const struct server *server);
+/* Against a plain scan of the index's points, in the file at `path`. If that is NULL, against the
+ * server's answer to each query alone. It may change the witnesses' answers. */
+bool audit(const struct workload *workload, const struct server *server,
+           struct witness timed[WITNESSES], const char *path);
 
 #endif

@@ -2,12 +2,14 @@
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "client/cli/bench/audit.h"
+#include "client/cli/bench/scan.h"
+#include "client/cli/bench/traffic.h"
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
+#include "client/cli/output.h"
 
 /* More queries than this would only take memory. */
 #define WORKLOAD_BYTES ((size_t)1 << 30)
@@ -43,12 +45,12 @@ static double percentile(const struct outcome *outcome, size_t percent)
 }
 
 /* The sample is drawn with repeats, and a short run has little to draw from. */
-static size_t distinct_queries(const struct witnesses *witnesses)
+static size_t distinct_queries(const struct witness *witnesses)
 {
     size_t count = 0;
-    for (size_t i = 0; i < witnesses->answers.rows; i++) {
+    for (size_t i = 0; i < WITNESSES; i++) {
         size_t first = 0;
-        while (witnesses->queries[first] != witnesses->queries[i])
+        while (witnesses[first].query != witnesses[i].query)
             first++;
         count += first == i;
     }
@@ -59,39 +61,43 @@ static void report(const struct server *server, const struct options *options,
                    struct outcome *outcome, bool scanned)
 {
     qsort(outcome->latencies, outcome->requests, sizeof *outcome->latencies, compare_floats);
+    double queries = (double)outcome->requests * options->request_size;
     double rate = (double)outcome->requests / outcome->seconds;
     describe_print(
-        must(json_pack("{so sf sf sf sf sI sI sf sI ss}", "device",
+        must(json_pack("{so sf sf sf sf sf sI sI sf sI ss}", "device",
                        describe_text(knnd_server_device(server->client)), "queries_per_s",
                        rate * options->request_size, "requests_per_s", rate, "p50_us",
-                       percentile(outcome, 50), "p99_us", percentile(outcome, 99), "requests",
-                       (json_int_t)outcome->requests, "missed", (json_int_t)outcome->missed,
-                       "seconds", outcome->seconds, "checked",
-                       (json_int_t)distinct_queries(&outcome->witnesses), "checked_by",
+                       percentile(outcome, 50), "p99_us", percentile(outcome, 99), "mean_count",
+                       (double)outcome->found / queries, "requests", (json_int_t)outcome->requests,
+                       "missed", (json_int_t)outcome->missed, "seconds", outcome->seconds,
+                       "checked", (json_int_t)distinct_queries(outcome->witnesses), "checked_by",
                        scanned ? "scan" : "asking again")),
         options->json);
 }
 
-/* The index's points, if they can be read now. */
-static const char *points_to_scan(const struct options *options)
+/* Sets `path` to the index's points, if they can be scanned, or else to NULL. */
+static bool find_points(const struct workload *workload, const char **path)
 {
-    struct stat status;
-    if (options->verify != NULL)
-        return options->verify;
-    bool rereadable =
-        options->points != NULL && stat(options->points, &status) == 0 && S_ISREG(status.st_mode);
-    return rereadable ? options->points : NULL;
+    const struct options *options = workload->options;
+    const char *obstacle = scan_obstacle(workload);
+    *path = options->verify;
+    if (*path != NULL)
+        return obstacle == NULL || COMPLAIN("--verify cannot scan an index with %s", obstacle);
+    if (options->points != NULL && !is_stream(options->points) && obstacle == NULL)
+        *path = options->points;
+    return true;
 }
 
 static bool measure(const struct server *server, const struct workload *workload)
 {
-    const char *points = points_to_scan(workload->options);
+    const char *points;
+    if (!find_points(workload, &points))
+        return false;
     struct outcome outcome;
     progress_clear();
     progress_show(NAN, "measuring for %g s", workload->options->seconds);
     bool ok = traffic_run(server, workload, &outcome) &&
-              (points != NULL ? audit_by_scan(workload, &outcome.witnesses, points)
-                              : audit_by_asking(workload, &outcome.witnesses, server));
+              audit(workload, server, outcome.witnesses, points);
     if (ok)
         report(server, workload->options, &outcome, points != NULL);
     outcome_free(&outcome);

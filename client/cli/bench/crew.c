@@ -28,15 +28,13 @@ struct caller {
     short events; /* that epoll watches for */
 };
 
-/* Room for a request under way. */
-struct flight {
+/* Where a request is kept while it is under way. */
+struct berth {
     struct list link;
     struct crew *crew;
     struct caller *caller;
-    knnd_call *call;
-    struct answers answers;
-    size_t first_row;
     uint64_t due;
+    struct flight flight;
 };
 
 struct crew {
@@ -53,6 +51,7 @@ struct crew {
     uint64_t start, end;
     uint64_t alarm; /* that the timer is set for */
     size_t sent, answered;
+    uint64_t found;
     float *latencies;
     size_t capacity;
     uint64_t random;
@@ -77,53 +76,48 @@ static size_t share_end(const struct crew *crew, size_t count)
 
 /* ---- Answers ---- */
 
-static void keep_witness(struct crew *crew, const struct flight *flight, size_t place)
+/* Of the crew's share of the witnesses. */
+static size_t places_of(const struct crew *crew)
 {
-    const struct workload *workload = crew->plan->workload;
-    struct witnesses *kept = crew->plan->witnesses;
-    size_t k = workload->options->k, size = k * real_size(workload->search->type);
-    size_t row = random_below(&crew->random, flight->answers.rows);
-    kept->queries[place] = flight->first_row + row;
-    memcpy(kept->answers.ids + place * k, flight->answers.ids + row * k, k * sizeof(int64_t));
-    memcpy((char *)kept->answers.distances + place * size,
-           (char *)flight->answers.distances + row * size, size);
+    return share_end(crew, WITNESSES) - share_start(crew, WITNESSES);
 }
 
-static void record(struct crew *crew, const struct flight *flight, uint64_t now)
+static void record(struct crew *crew, struct berth *berth, uint64_t now)
 {
     if (crew->answered == crew->capacity) {
         crew->capacity = 2 * crew->capacity + 4096;
         crew->latencies = must(reallocarray(crew->latencies, crew->capacity, sizeof(float)));
     }
-    crew->latencies[crew->answered++] = (float)(now - flight->due) / MICROSECOND;
+    crew->latencies[crew->answered++] = (float)(now - berth->due) / MICROSECOND;
+    flight_land(&berth->flight);
+    crew->found += berth->flight.found;
 
     /* The first request fills the sample, and each later one has a fair chance of a place in it. */
-    size_t first = share_start(crew, crew->plan->witnesses->answers.rows);
-    size_t places = share_end(crew, crew->plan->witnesses->answers.rows) - first;
+    struct witness *kept = crew->plan->witnesses + share_start(crew, WITNESSES);
+    size_t places = places_of(crew);
+    size_t chosen = random_below(&crew->random, MAX(crew->answered, places));
     for (size_t place = 0; crew->answered == 1 && place < places; place++)
-        keep_witness(crew, flight, first + place);
-    size_t place = random_below(&crew->random, MAX(crew->answered, places));
-    if (place < places)
-        keep_witness(crew, flight, first + place);
+        witness_swap(&kept[place], &berth->flight.witnesses[place]);
+    if (crew->answered > 1 && chosen < places)
+        witness_swap(&kept[chosen], &berth->flight.witnesses[0]);
 }
 
 static void launch(struct crew *crew, struct caller *caller, uint64_t due);
 
 static void on_answer(knnd_call *call, void *context)
 {
-    struct flight *flight = context;
-    struct crew *crew = flight->crew;
+    struct berth *berth = context;
+    struct crew *crew = berth->crew;
     uint64_t now = clock_now();
-    if (knnd_call_status(call) == KNND_OK)
-        record(crew, flight, now);
-    else
+    if (knnd_call_status(call) != KNND_OK) {
         fail(crew, knnd_call_error(call));
-    knnd_call_free(call);
-    flight->call = NULL;
-    list_remove(&flight->link);
-    list_prepend(&crew->landed, &flight->link);
+        return;
+    }
+    record(crew, berth, now);
+    list_remove(&berth->link);
+    list_prepend(&crew->landed, &berth->link);
     if (crew->plan->rate == 0 && now < crew->end && !crew->plan->failed)
-        launch(crew, flight->caller, now);
+        launch(crew, berth->caller, now);
 }
 
 /* ---- Requests ---- */
@@ -140,21 +134,20 @@ static void watch(struct crew *crew, struct caller *caller)
     caller->events = events;
 }
 
-static struct flight *take_flight(struct crew *crew)
+static struct berth *take_berth(struct crew *crew)
 {
     const struct workload *workload = crew->plan->workload;
     if (list_empty(&crew->landed)) {
-        struct flight *flight = allocate(1, sizeof *flight);
-        flight->crew = crew;
-        flight->answers = answers_allocate(workload->options->request_size, workload->options->k,
-                                           workload->search->type);
-        list_append(&crew->landed, &flight->link);
+        struct berth *berth = allocate(1, sizeof *berth);
+        berth->crew = crew;
+        flight_init(&berth->flight, workload, workload->options->request_size);
+        list_append(&crew->landed, &berth->link);
         crew->flights++;
     }
     struct list *link = crew->landed.next;
     list_remove(link);
     list_append(&crew->flying, link);
-    return CONTAINER_OF(link, struct flight, link);
+    return CONTAINER_OF(link, struct berth, link);
 }
 
 /* The number of its next request, among those of all crews. */
@@ -165,24 +158,18 @@ static size_t next_turn(const struct crew *crew)
 
 static void launch(struct crew *crew, struct caller *caller, uint64_t due)
 {
-    const struct workload *workload = crew->plan->workload;
-    const struct table *table = workload->search->table;
-    struct flight *flight = take_flight(crew);
-    struct answers *answers = &flight->answers;
-    flight->caller = caller;
-    flight->due = due;
-    flight->first_row = next_turn(crew) % (workload->rows / answers->rows) * answers->rows;
+    struct berth *berth = take_berth(crew);
+    struct flight *flight = &berth->flight;
+    size_t rows = flight->answers.rows;
+    berth->caller = caller;
+    berth->due = due;
+    flight_plan(flight, next_turn(crew) % (crew->plan->workload->rows / rows) * rows,
+                crew->answered == 0 ? places_of(crew) : 1, random_below(&crew->random, rows));
     crew->sent++;
 
-    knnd_query_set_points(crew->query, table->type,
-                          workload->points + flight->first_row * table_row_size(table),
-                          answers->rows, table->dimensions);
-    knnd_query_set_first_row(crew->query, flight->first_row);
-    knnd_query_set_output(crew->query, answers->ids, workload->search->type, answers->distances,
-                          answers->counts);
-    flight->call = must(knnd_start_search(caller->client, crew->query));
+    flight_start(flight, caller->client, crew->query);
     if (knnd_call_status(flight->call) == KNND_PENDING)
-        knnd_call_notify(flight->call, on_answer, flight);
+        knnd_call_notify(flight->call, on_answer, berth);
     else
         fail(crew, knnd_call_error(flight->call));
     watch(crew, caller);
@@ -272,7 +259,7 @@ static void *work(void *context)
 
 void crew_start(struct crew *crew)
 {
-    crew->sent = crew->answered = 0;
+    crew->sent = crew->answered = crew->found = 0;
     if (pthread_create(&crew->thread, NULL, work, crew) != 0) {
         say("cannot start a thread");
         exit(EXIT_FAILURE);
@@ -288,6 +275,7 @@ void crew_join(struct crew *crew, struct outcome *outcome)
         must(reallocarray(outcome->latencies, outcome->requests + crew->answered, sizeof(float)));
     memcpy(outcome->latencies + outcome->requests, crew->latencies, crew->answered * sizeof(float));
     outcome->requests += crew->answered;
+    outcome->found += crew->found;
 }
 
 /* ---- Setting up ---- */
@@ -295,7 +283,8 @@ void crew_join(struct crew *crew, struct outcome *outcome)
 static size_t most_flights(const struct crew *crew, size_t callers)
 {
     const struct options *options = crew->plan->workload->options;
-    size_t bytes = (size_t)options->request_size * options->k * (sizeof(int64_t) + sizeof(double));
+    size_t bytes =
+        sizeof(struct berth) + answers_size(&options->question, KNND_F64, options->request_size);
     size_t affordable = ANSWER_BYTES / crew->plan->crews / bytes;
     return MAX(callers, MIN(callers * FLIGHTS_PER_CALLER, affordable));
 }
@@ -307,8 +296,7 @@ struct crew *crew_open(struct plan *plan, size_t nth, const struct server *serve
     *crew = (struct crew){.plan = plan, .nth = nth, .alarm = NEVER, .random = nth};
     list_init(&crew->flying);
     list_init(&crew->landed);
-    crew->query = must(knnd_query_new(options->name, options->k));
-    knnd_query_set_generation(crew->query, knnd_index_generation(plan->workload->search->index));
+    crew->query = question_query(&options->question, plan->workload->search->index);
 
     crew->epoll = epoll_create1(EPOLL_CLOEXEC);
     crew->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
@@ -333,10 +321,9 @@ void crew_close(struct crew *crew)
 {
     list_splice(&crew->landed, &crew->flying);
     LIST_EACH (link, &crew->landed) {
-        struct flight *flight = CONTAINER_OF(link, struct flight, link);
-        knnd_call_free(flight->call);
-        answers_free(&flight->answers);
-        free(flight);
+        struct berth *berth = CONTAINER_OF(link, struct berth, link);
+        flight_clear(&berth->flight);
+        free(berth);
     }
     for (size_t i = 0; i < crew->caller_count; i++)
         knnd_client_free(crew->callers[i].client);

@@ -13,7 +13,7 @@ struct plan {
     double seconds;
     double rate;     /* 0 keeps one request under way on each connection */
     size_t requests; /* that are due in that time at that rate */
-    struct witnesses *witnesses;
+    struct witness *witnesses;
     atomic_bool failed;
 };
 

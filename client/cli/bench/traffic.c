@@ -9,7 +9,6 @@
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
 
-#define WITNESSES 64
 /* The rest are for a server on the same host. */
 #define MOST_CREWS(cores) ((cores) / 2)
 
@@ -30,7 +29,7 @@ static size_t crews_for(const struct options *options)
 static void run_crews(const struct plan *plan, struct crew **crews, struct outcome *outcome)
 {
     uint64_t start = clock_now();
-    outcome->requests = 0;
+    outcome->requests = outcome->found = 0;
     for (size_t i = 0; i < plan->crews; i++)
         crew_start(crews[i]);
     for (size_t i = 0; i < plan->crews; i++)
@@ -44,12 +43,9 @@ bool traffic_run(const struct server *server, const struct workload *workload,
                  struct outcome *outcome)
 {
     const struct options *options = workload->options;
-    *outcome = (struct outcome){
-        .witnesses = {allocate(WITNESSES, sizeof(size_t)),
-                      answers_allocate(WITNESSES, options->k, workload->search->type)},
-    };
+    *outcome = (struct outcome){0};
     struct plan plan = {
-        .workload = workload, .crews = crews_for(options), .witnesses = &outcome->witnesses};
+        .workload = workload, .crews = crews_for(options), .witnesses = outcome->witnesses};
     struct crew *crews[WITNESSES] = {0};
     size_t count = 0;
     for (; count < plan.crews && !plan.failed; count++)
@@ -71,6 +67,6 @@ bool traffic_run(const struct server *server, const struct workload *workload,
 void outcome_free(struct outcome *outcome)
 {
     free(outcome->latencies);
-    free(outcome->witnesses.queries);
-    answers_free(&outcome->witnesses.answers);
+    for (size_t i = 0; i < WITNESSES; i++)
+        witness_free(&outcome->witnesses[i]);
 }

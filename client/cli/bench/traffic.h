@@ -3,28 +3,15 @@
 #ifndef CLIENT_CLI_BENCH_TRAFFIC_H
 #define CLIENT_CLI_BENCH_TRAFFIC_H
 
-#include "client/cli/search.h"
-
-/* The queries that requests are cut from, in turn. */
-struct workload {
-    const struct options *options;
-    const struct search *search;
-    const char *points;
-    size_t rows; /* at least a request's */
-};
-
-/* A random sample of the answers that were timed. */
-struct witnesses {
-    size_t *queries; /* their rows in the workload */
-    struct answers answers;
-};
+#include "client/cli/bench/flight.h"
 
 struct outcome {
     double seconds;
     float *latencies; /* of each request, in microseconds */
     size_t requests;
-    size_t missed; /* were due at the set rate, but time ran out before they could be sent */
-    struct witnesses witnesses;
+    size_t missed;  /* were due at the set rate, but time ran out before they could be sent */
+    uint64_t found; /* neighbours, or pairs inside the bins */
+    struct witness witnesses[WITNESSES]; /* a random sample of the answers that were timed */
 };
 
 /* Failures are reported. Free the outcome even then. */

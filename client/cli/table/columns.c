@@ -6,8 +6,7 @@
 
 #include "client/cli/console.h"
 
-#define NOWHERE UINT32_MAX
-#define TWICE (UINT32_MAX - 1)
+#define TWICE (NO_COLUMN - 1)
 
 struct listing {
     char text[400];
@@ -31,10 +30,10 @@ static void list_column(struct listing *list, const struct table *table, uint32_
 static uint32_t find_by(const struct table *table, const char *name,
                         int (*compare)(const char *, const char *))
 {
-    uint32_t found = NOWHERE;
+    uint32_t found = NO_COLUMN;
     for (uint32_t column = 0; column < table->width; column++) {
         if (table->columns[column].name != NULL && compare(table->columns[column].name, name) == 0)
-            found = found == NOWHERE ? column : TWICE;
+            found = found == NO_COLUMN ? column : TWICE;
     }
     return found;
 }
@@ -42,7 +41,7 @@ static uint32_t find_by(const struct table *table, const char *name,
 static uint32_t find_name(const struct table *table, const char *name)
 {
     uint32_t exact = find_by(table, name, strcmp);
-    return exact != NOWHERE ? exact : find_by(table, name, strcasecmp);
+    return exact != NO_COLUMN ? exact : find_by(table, name, strcasecmp);
 }
 
 static char *trim(char *text)
@@ -53,72 +52,122 @@ static char *trim(char *text)
     return text;
 }
 
-static bool take(struct table *table, const char *word)
+static uint32_t find(const struct table *table, const char *word, bool by_number)
 {
-    uint32_t column = *word != '\0' ? find_name(table, word) : NOWHERE;
-    if (column == TWICE)
-        return COMPLAIN("%s: several columns are called '%s'; give the number of one, from 0",
-                        table->input.name, word);
-    if (column == NOWHERE && *word != '\0' && word[strspn(word, "0123456789")] == '\0') {
-        unsigned long number = strtoul(word, NULL, 10);
-        column = number < table->width ? (uint32_t)number : NOWHERE;
-    }
-    if (column == NOWHERE) {
-        struct listing all = {0};
-        for (column = 0; column < table->width; column++)
-            list_column(&all, table, column);
-        return COMPLAIN("%s: there is no column '%s'; its columns are %s", table->input.name, word,
-                        all.text);
-    }
-    table->taken[table->dimensions++] = column;
-    return true;
+    if (*word == '\0')
+        return NO_COLUMN;
+    uint32_t column = find_name(table, word);
+    if (column != NO_COLUMN || !by_number || word[strspn(word, "0123456789")] != '\0')
+        return column;
+    unsigned long number = strtoul(word, NULL, 10);
+    return number < table->width ? (uint32_t)number : NO_COLUMN;
 }
 
-bool columns_choose(struct table *table, const char *list)
+static bool demand(const struct table *table, const char *word, uint32_t *column)
 {
-    if (list == NULL) {
-        table->taken = allocate(table->width, sizeof *table->taken);
-        for (uint32_t column = 0; column < table->width; column++) {
-            if (table->columns[column].content == CONTENT_NUMBERS)
-                table->taken[table->dimensions++] = column;
-        }
-        return table->dimensions > 0 ||
-               COMPLAIN("%s: found no column of numbers", table->input.name);
-    }
+    *column = find(table, word, true);
+    if (*column == TWICE)
+        return COMPLAIN("%s: several columns are called '%s'; give the number of one, from 0",
+                        table->input.name, word);
+    if (*column != NO_COLUMN)
+        return true;
+    struct listing all = {0};
+    for (uint32_t each = 0; each < table->width; each++)
+        list_column(&all, table, each);
+    return COMPLAIN("%s: there is no column '%s'; its columns are %s", table->input.name, word,
+                    all.text);
+}
 
+static bool is_beside(const struct table *table, uint32_t column)
+{
+    return column == table->label_column || column == table->radius_column;
+}
+
+static bool guess(struct table *table)
+{
+    table->guessed = true;
+    table->taken = allocate(table->width, sizeof *table->taken);
+    for (uint32_t column = 0; column < table->width; column++) {
+        if (table->columns[column].content == CONTENT_NUMBERS && !is_beside(table, column))
+            table->taken[table->dimensions++] = column;
+    }
+    return table->dimensions > 0 ||
+           COMPLAIN("%s: found no column of numbers to take as coordinates", table->input.name);
+}
+
+static bool take(struct table *table, const char *list)
+{
     table->taken = allocate(strlen(list) + 1, sizeof *table->taken);
     char *words = must(strdup(list)), *rest = words;
     bool ok = true;
     while (ok && rest != NULL)
-        ok = take(table, trim(strsep(&rest, ",")));
+        ok = demand(table, trim(strsep(&rest, ",")), &table->taken[table->dimensions++]);
     free(words);
     return ok;
 }
 
-static void reorder(struct table *table, const char *const *names)
+bool columns_choose(struct table *table, const struct table_options *options)
 {
-    uint32_t *order = allocate(table->dimensions, sizeof *order);
-    bool *spare = allocate(table->width, sizeof *spare);
-    for (uint32_t j = 0; j < table->dimensions; j++)
-        spare[table->taken[j]] = true;
+    return (options->labels == NULL || demand(table, options->labels, &table->label_column)) &&
+           (options->radii == NULL || demand(table, options->radii, &table->radius_column)) &&
+           (options->columns == NULL ? guess(table) : take(table, options->columns));
+}
 
+static void leave_out(struct table *table, uint32_t column)
+{
+    uint32_t kept = 0;
+    for (uint32_t j = 0; j < table->dimensions; j++) {
+        if (table->taken[j] != column || !table->guessed)
+            table->taken[kept++] = table->taken[j];
+    }
+    table->dimensions = kept;
+}
+
+bool columns_leave_out(struct table *table, const char *word)
+{
+    uint32_t column;
+    bool found = demand(table, word, &column);
+    leave_out(table, column);
+    return found;
+}
+
+void columns_leave_out_any(struct table *table, const char *word, bool by_number)
+{
+    leave_out(table, find(table, word, by_number));
+}
+
+/* [column]: whether it is a coordinate. To free(). */
+static bool *mark_taken(const struct table *table)
+{
+    bool *taken = allocate(table->width, sizeof *taken);
+    for (uint32_t j = 0; j < table->dimensions; j++)
+        taken[table->taken[j]] = true;
+    return taken;
+}
+
+static void take_by_name(struct table *table, const char *const *names, uint32_t count)
+{
+    uint32_t *order = allocate(count, sizeof *order);
+    bool *spare = mark_taken(table);
     bool all_found = true;
-    for (uint32_t j = 0; all_found && j < table->dimensions; j++) {
+    for (uint32_t j = 0; all_found && j < count; j++) {
         order[j] = find_name(table, names[j]);
         all_found = order[j] < table->width && spare[order[j]];
         if (all_found)
             spare[order[j]] = false;
     }
-    if (all_found)
-        memcpy(table->taken, order, table->dimensions * sizeof *order);
+    if (all_found) {
+        memcpy(table->taken, order, count * sizeof *order);
+        table->dimensions = count;
+    }
     free(order);
     free(spare);
 }
 
-bool columns_align(struct table *table, const char *const *names)
+bool columns_align(struct table *table, const char *const *names, uint32_t count)
 {
-    reorder(table, names);
-    for (uint32_t j = 0; j < table->dimensions; j++) {
+    take_by_name(table, names, count);
+    for (uint32_t j = 0; table->dimensions == count && j < count; j++) {
         uint32_t column = find_name(table, names[j]);
         if (column < table->width && column != table->taken[j])
             return COMPLAIN(
@@ -128,17 +177,27 @@ bool columns_align(struct table *table, const char *const *names)
     return true;
 }
 
+static const char *heading(const struct listing *list, const char *words)
+{
+    return list->length > 0 ? words : "";
+}
+
 void columns_announce(const struct table *table)
 {
-    struct listing taken = {0}, left = {0};
+    if (!table->guessed || (table->dimensions == table->width && table->columns[0].name == NULL))
+        return;
+    struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
     for (uint32_t j = 0; j < table->dimensions; j++)
         list_column(&taken, table, table->taken[j]);
+    bool *is_taken = mark_taken(table);
     for (uint32_t column = 0; column < table->width; column++) {
-        if (table->columns[column].content != CONTENT_NUMBERS)
+        if (is_beside(table, column))
+            list_column(column == table->label_column ? &labels : &radii, table, column);
+        else if (!is_taken[column])
             list_column(&left, table, column);
     }
-    if (left.length > 0)
-        say("%s: taking columns %s; leaving out %s", table->input.name, taken.text, left.text);
-    else if (table->columns[0].name != NULL)
-        say("%s: taking columns %s", table->input.name, taken.text);
+    free(is_taken);
+    say("%s: taking columns %s%s%s%s%s%s%s", table->input.name, taken.text,
+        heading(&labels, "; ids from "), labels.text, heading(&radii, "; radii from "), radii.text,
+        heading(&left, "; leaving out "), left.text);
 }

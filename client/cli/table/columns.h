@@ -4,12 +4,20 @@
 
 #include "client/cli/table/table.h"
 
-/* Sets `taken` and `dimensions` from a list, as in table_options. */
-bool columns_choose(struct table *table, const char *list);
+/* Sets `taken`, `dimensions`, and the columns of labels and radii. */
+bool columns_choose(struct table *table, const struct table_options *options);
 
-/* If the columns taken have these names, one for each, in another order, puts them in this one.
- * Fails if only some do, and those are out of place. */
-bool columns_align(struct table *table, const char *const *names);
+/* Keeps a column, given by name or number, out of coordinates that were guessed. Fails if there is
+ * no such column. */
+bool columns_leave_out(struct table *table, const char *word);
+
+/* The same for a column of another file, which this one need not have. A number proves nothing of
+ * that, so it counts only if the caller has other grounds. */
+void columns_leave_out_any(struct table *table, const char *word, bool by_number);
+
+/* If the columns taken include all these names, takes only those, in this order. Fails if there is
+ * a column for each, but only some have the names, and those are out of place. */
+bool columns_align(struct table *table, const char *const *names, uint32_t count);
 
 /* Tells the user which were taken, where the file left any choice. */
 void columns_announce(const struct table *table);

@@ -7,6 +7,7 @@
 #include "client/cli/console.h"
 #include "client/cli/table/cell.h"
 #include "client/cli/table/format.h"
+#include "client/cli/table/label.h"
 #include "client/cli/table/survey.h"
 #include "proto/text.h"
 
@@ -17,8 +18,7 @@ struct csv {
     /* Rows of empty cells keep their ids, as in the table that was saved; only those at the very
      * end, which spreadsheets add, are not rows. So they wait here until more data follows. */
     uint64_t hollow;
-    bool held;    /* the current record is yet to be returned */
-    bool guessed; /* the columns taken are the survey's */
+    bool held; /* the current record is yet to be returned */
 };
 
 static bool take_header(struct table *table, struct records *records)
@@ -43,7 +43,6 @@ static bool open_csv(struct table *table, const struct table_options *options)
     char delimiter = records_detect_delimiter(&sample);
     input_close(&sample);
     struct csv *csv = table->reader = allocate(1, sizeof *csv);
-    csv->guessed = options->columns == NULL;
     records_init(&csv->records, input, delimiter);
     table->type = KNND_F64;
 
@@ -65,24 +64,33 @@ static bool refuse_cell(const struct table *table, const struct records *records
                     records_cell(records, column), why);
 }
 
-static bool convert(const struct table *table, const struct csv *csv, void *row)
+static bool read_number(const struct table *table, const struct records *records, uint32_t column,
+                        double *value)
 {
-    const struct records *records = &csv->records;
+    enum cell cell = cell_parse(records_cell(records, column), value);
+    if (cell != CELL_GARBLED && cell != CELL_TEXT)
+        return true;
+    if (column == table->radius_column)
+        return refuse_cell(table, records, column, "is not a radius; write it as in 1234.5");
+    return refuse_cell(table, records, column,
+                       cell == CELL_GARBLED
+                           ? "is not a number; write it as in -1234.5, or leave it out by --columns"
+                           : "is not a number; --columns can leave the column out");
+}
+
+static bool read_label(const struct table *table, const struct records *records,
+                       const struct rows *to, size_t row)
+{
+    const char *fault =
+        label_from_text(records_cell(records, table->label_column), &to->labels[row]);
+    return fault == NULL || (fault == label_missing && !table_is_point(table, to, row)) ||
+           refuse_cell(table, records, table->label_column, fault);
+}
+
+static bool check_left_out(const struct table *table, const struct records *records)
+{
     double value;
-    if (!records_check_width(records, table->width))
-        return false;
-    for (uint32_t j = 0; j < table->dimensions; j++) {
-        enum cell cell = cell_parse(records_cell(records, table->taken[j]), &value);
-        if (cell == CELL_GARBLED)
-            return refuse_cell(
-                table, records, table->taken[j],
-                "is not a number; write it as in -1234.5, or leave it out by --columns");
-        if (cell == CELL_TEXT)
-            return refuse_cell(table, records, table->taken[j],
-                               "is not a number; --columns can leave the column out");
-        real_set(table->type, row, j, value);
-    }
-    for (uint32_t column = 0; csv->guessed && column < table->width; column++) {
+    for (uint32_t column = 0; table->guessed && column < table->width; column++) {
         if (table->columns[column].content == CONTENT_NOTHING &&
             cell_parse(records_cell(records, column), &value) == CELL_NUMBER)
             return refuse_cell(
@@ -92,7 +100,34 @@ static bool convert(const struct table *table, const struct csv *csv, void *row)
     return true;
 }
 
-static bool read_csv(struct table *table, void *values, size_t capacity, size_t *rows)
+static bool convert(const struct table *table, const struct records *records, const struct rows *to,
+                    size_t row)
+{
+    if (!records_check_width(records, table->width))
+        return false;
+    for (uint32_t j = 0; j < table->dimensions; j++) {
+        double value;
+        if (!read_number(table, records, table->taken[j], &value))
+            return false;
+        real_set(table->type, to->points, row * table->dimensions + j, value);
+    }
+    return (to->labels == NULL || read_label(table, records, to, row)) &&
+           (to->radii == NULL ||
+            read_number(table, records, table->radius_column, &to->radii[row])) &&
+           check_left_out(table, records);
+}
+
+static void set_missing(const struct table *table, const struct rows *to, size_t row)
+{
+    for (uint32_t j = 0; j < table->dimensions; j++)
+        real_set(table->type, to->points, row * table->dimensions + j, NAN);
+    if (to->labels != NULL)
+        to->labels[row] = 0;
+    if (to->radii != NULL)
+        to->radii[row] = 0;
+}
+
+static bool read_csv(struct table *table, const struct rows *to, size_t capacity, size_t *rows)
 {
     struct csv *csv = table->reader;
     struct records *records = &csv->records;
@@ -110,12 +145,11 @@ static bool read_csv(struct table *table, void *values, size_t capacity, size_t 
             csv->hollow++;
             continue;
         }
-        void *row = (char *)values + (*rows)++ * table_row_size(table);
+        size_t row = (*rows)++;
         if (csv->hollow > 0) {
             csv->hollow--;
-            for (uint32_t j = 0; j < table->dimensions; j++)
-                real_set(table->type, row, j, NAN);
-        } else if (convert(table, csv, row)) {
+            set_missing(table, to, row);
+        } else if (convert(table, records, to, row)) {
             csv->held = false;
         } else {
             return false;

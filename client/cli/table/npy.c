@@ -1,13 +1,13 @@
 /* NumPy's .npy arrays, of any real type, in either order and either byte order. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "client/cli/console.h"
 #include "client/cli/table/format.h"
-#include "client/cli/table/npy_header.h"
+#include "client/cli/table/label.h"
+#include "client/cli/table/npy_value.h"
 
 #define BLOCK_SIZE ((size_t)1 << 20)
 
@@ -17,57 +17,6 @@ struct npy {
     uint8_t *block; /* of the file's own bytes */
     size_t block_size;
 };
-
-static double from_half(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31  ? (fraction != 0 ? NAN : INFINITY)
-                  : exponent == 0 ? ldexp(fraction, -24)
-                                  : ldexp(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -size : size;
-}
-
-static double decode(const struct npy_header *header, const uint8_t *bytes)
-{
-    union {
-        uint8_t bytes[16];
-        uint64_t integer;
-        uint16_t f16;
-        float f32;
-        double f64;
-        long double wide;
-    } value = {{0}};
-    for (unsigned i = 0; i < header->size; i++)
-        value.bytes[i] = bytes[header->big_endian ? header->size - 1 - i : i];
-
-    if (header->kind == 'i') {
-        int sign = bytes[header->big_endian ? 0 : header->size - 1] >> 7;
-        memset(value.bytes + header->size, -sign, sizeof value.bytes - header->size);
-        return (double)(int64_t)value.integer;
-    }
-    if (header->kind != 'f')
-        return (double)value.integer;
-    switch (header->size) {
-    case 2:
-        return from_half(value.f16);
-    case 4:
-        return value.f32;
-    case 8:
-        return value.f64;
-    default:
-        return (double)value.wide;
-    }
-}
-
-/* Fills one dimension of `rows` rows from values that lie `stride` bytes apart. */
-static void convert(const struct table *table, void *values, uint32_t dimension, size_t rows,
-                    const uint8_t *bytes, size_t stride)
-{
-    const struct npy *npy = table->reader;
-    for (size_t row = 0; row < rows; row++)
-        real_set(table->type, values, row * table->dimensions + dimension,
-                 decode(&npy->header, bytes + row * stride));
-}
 
 static bool wrong_size(const struct table *table, const char *which)
 {
@@ -84,23 +33,65 @@ static bool read_rows(struct table *table, void *bytes, size_t rows)
            (got == size || wrong_size(table, "fewer"));
 }
 
-static bool read_block(struct table *table, void *values, uint64_t first, size_t rows)
+/* Some rows of the file, and where they go. */
+struct block {
+    const struct rows *to;
+    size_t first, rows; /* `first` is a row of `to` */
+    size_t stride;      /* between a column's values */
+};
+
+/* Returns the block's first value in that column, or NULL. */
+static const uint8_t *fetch(struct table *table, const struct block *block, uint32_t column)
 {
-    struct npy *npy = table->reader;
+    const struct npy *npy = table->reader;
     size_t size = npy->header.size;
-    if (!npy->header.fortran_order && !read_rows(table, npy->block, rows))
+    if (!npy->header.fortran_order)
+        return npy->block + column * size;
+    uint64_t offset = (column * table->rows + table->rows_read + block->first) * size;
+    return input_read_at(&table->input, offset, npy->block, block->rows * size) ? npy->block : NULL;
+}
+
+/* Fills the nth of the `width` values in each row of an array. */
+static bool read_reals(struct table *table, const struct block *block, uint32_t column,
+                       knnd_type type, void *array, size_t nth, size_t width)
+{
+    const struct npy_header *header = &((const struct npy *)table->reader)->header;
+    const uint8_t *bytes = fetch(table, block, column);
+    for (size_t row = 0; bytes != NULL && row < block->rows; row++)
+        real_set(type, array, (block->first + row) * width + nth,
+                 npy_real(header, bytes + row * block->stride));
+    return bytes != NULL;
+}
+
+static bool read_labels(struct table *table, const struct block *block)
+{
+    const struct npy_header *header = &((const struct npy *)table->reader)->header;
+    const uint8_t *bytes = fetch(table, block, table->label_column);
+    if (bytes == NULL)
         return false;
-    for (uint32_t j = 0; j < table->dimensions; j++) {
-        uint32_t column = table->taken[j];
-        if (!npy->header.fortran_order)
-            convert(table, values, j, rows, npy->block + column * size, npy->row_size);
-        else if (input_read_at(&table->input, (column * table->rows + first) * size, npy->block,
-                               rows * size))
-            convert(table, values, j, rows, npy->block, size);
-        else
-            return false;
+    for (size_t row = block->first; row < block->first + block->rows;
+         row++, bytes += block->stride) {
+        const char *fault = npy_label(header, bytes, &block->to->labels[row]);
+        if (fault != NULL && (fault != label_missing || table_is_point(table, block->to, row)))
+            return COMPLAIN("%s, row %" PRIu64 ", column %u: %.17g %s", table->input.name,
+                            table->rows_read + row, table->label_column, npy_real(header, bytes),
+                            fault);
     }
     return true;
+}
+
+static bool read_block(struct table *table, const struct rows *to, size_t first, size_t rows)
+{
+    const struct npy *npy = table->reader;
+    bool by_column = npy->header.fortran_order;
+    const struct block block = {to, first, rows, by_column ? npy->header.size : npy->row_size};
+    bool ok = by_column || read_rows(table, npy->block, rows);
+    for (uint32_t j = 0; ok && j < table->dimensions; j++)
+        ok = read_reals(table, &block, table->taken[j], table->type, to->points, j,
+                        table->dimensions);
+    return ok && (to->labels == NULL || read_labels(table, &block)) &&
+           (to->radii == NULL ||
+            read_reals(table, &block, table->radius_column, KNND_F64, to->radii, 0, 1));
 }
 
 static bool is_as_wanted(const struct table *table)
@@ -122,20 +113,19 @@ static bool check_end(struct table *table)
            (input_read(&table->input, &extra, 1, &got) && (got == 0 || wrong_size(table, "more")));
 }
 
-static bool read_npy(struct table *table, void *values, size_t capacity, size_t *rows)
+static bool read_npy(struct table *table, const struct rows *to, size_t capacity, size_t *rows)
 {
     const struct npy *npy = table->reader;
     uint64_t left = table->rows - table->rows_read;
     size_t wanted = MIN(capacity, left);
     size_t per_block =
         npy->block_size / (npy->header.fortran_order ? npy->header.size : npy->row_size);
-    bool direct = is_as_wanted(table);
+    bool direct = is_as_wanted(table) && to->labels == NULL && to->radii == NULL;
 
     while (*rows < wanted) {
         size_t count = MIN(wanted - *rows, per_block);
-        char *to = (char *)values + *rows * table_row_size(table);
-        if (!(direct ? read_rows(table, to, count)
-                     : read_block(table, to, table->rows_read + *rows, count)))
+        char *points = (char *)to->points + *rows * table_row_size(table);
+        if (!(direct ? read_rows(table, points, count) : read_block(table, to, *rows, count)))
             return false;
         *rows += count;
     }

@@ -154,11 +154,14 @@ void npy_header_write(char bytes[NPY_HEADER_SIZE], const struct npy_header *head
 {
     static const char lead[] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, NPY_HEADER_SIZE - 10, 0};
     memcpy(bytes, lead, sizeof lead);
-    size_t end = sizeof lead +
-                 (size_t)snprintf(bytes + sizeof lead, NPY_HEADER_SIZE - sizeof lead,
-                                  "{'descr': '<%c%u', 'fortran_order': False, 'shape': (%" PRIu64
-                                  ", %" PRIu64 "), }",
-                                  header->kind, header->size, header->rows, header->columns);
+    char columns[WORD_SIZE] = "";
+    if (header->columns > 0)
+        snprintf(columns, sizeof columns, " %" PRIu64, header->columns);
+    size_t end =
+        sizeof lead +
+        (size_t)snprintf(bytes + sizeof lead, NPY_HEADER_SIZE - sizeof lead,
+                         "{'descr': '<%c%u', 'fortran_order': False, 'shape': (%" PRIu64 ",%s), }",
+                         header->kind, header->size, header->rows, columns);
     memset(bytes + end, ' ', NPY_HEADER_SIZE - end);
     bytes[NPY_HEADER_SIZE - 1] = '\n';
 }

@@ -19,7 +19,7 @@ bool npy_header_read(struct npy_header *header, struct input *input);
 /* Written headers have one length, so that the number of rows can be filled in last. */
 #define NPY_HEADER_SIZE 128
 
-/* For a little-endian array in C order. */
+/* For a little-endian array in C order; of one axis, if it has 0 columns. */
 void npy_header_write(char bytes[NPY_HEADER_SIZE], const struct npy_header *header);
 
 #endif

@@ -45,10 +45,11 @@ struct table *table_open(const char *path, const struct table_options *options)
 {
     struct table *table = allocate(1, sizeof *table);
     table->rows = UNKNOWN;
+    table->label_column = table->radius_column = NO_COLUMN;
     bool ok =
         input_open(&table->input, path) && recognise(table) && table->format->open(table, options);
     if (ok && table->width > 0)
-        ok = columns_choose(table, options->columns);
+        ok = columns_choose(table, options);
     else if (ok && !options->may_be_blank)
         ok = COMPLAIN("%s: it is empty, without even a header", table->input.name);
     if (!ok) {
@@ -74,10 +75,22 @@ void table_close(struct table *table)
     free(table);
 }
 
-bool table_read(struct table *table, void *values, size_t capacity, size_t *rows)
+bool table_is_point(const struct table *table, const struct rows *rows, size_t row)
+{
+    bool finite = true;
+    for (uint32_t j = 0; finite && j < table->dimensions; j++)
+        finite = isfinite(real_get(table->type, rows->points, row * table->dimensions + j));
+    return finite;
+}
+
+bool table_read(struct table *table, const struct rows *to, size_t capacity, size_t *rows)
 {
     *rows = 0;
-    bool ok = table->format->read(table, values, capacity, rows);
+    bool ok = table->format->read(table, to, capacity, rows);
+    for (size_t row = 0; ok && to->radii != NULL && row < *rows; row++) {
+        if (isnan(to->radii[row]) && !table_is_point(table, to, row))
+            to->radii[row] = 0;
+    }
     table->rows_read += *rows;
     return ok;
 }
@@ -91,7 +104,8 @@ void *table_read_all(struct table *table, size_t most, size_t *rows)
         size_t got;
         capacity = MIN(2 * capacity + 256, most);
         values = must(reallocarray(values, capacity, row_size));
-        if (!table_read(table, values + *rows * row_size, capacity - *rows, &got)) {
+        const struct rows to = {.points = values + *rows * row_size};
+        if (!table_read(table, &to, capacity - *rows, &got)) {
             free(values);
             return NULL;
         }

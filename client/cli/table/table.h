@@ -11,8 +11,12 @@ enum header {
     HEADER_ABSENT,
 };
 
+#define NO_COLUMN UINT32_MAX
+
+/* Columns are given by name or by number. */
 struct table_options {
-    const char *columns; /* names or numbers, joined by commas; NULL takes every numeric one */
+    const char *columns;        /* joined by commas; NULL takes every other numeric one */
+    const char *labels, *radii; /* a column to read beside the coordinates, or NULL */
     enum header header;
     knnd_type type;    /* 0 for the one that suits the file */
     bool may_be_blank; /* a text without rows or header opens, with no dimensions */
@@ -32,8 +36,10 @@ struct column {
 struct table {
     knnd_type type;
     uint32_t dimensions;
-    uint32_t *taken; /* [dimension]: its column */
-    uint64_t rows;   /* or UNKNOWN */
+    uint32_t *taken;                      /* [dimension]: its column */
+    bool guessed;                         /* nobody chose those */
+    uint32_t label_column, radius_column; /* or NO_COLUMN */
+    uint64_t rows;                        /* or UNKNOWN */
     uint64_t rows_read;
 
     /* The file as a whole. */
@@ -44,6 +50,14 @@ struct table {
     uint32_t width;
 };
 
+/* Where rows are read to. `labels` and `radii` are NULL unless the table has such a column. A row
+ * that is no point may lack either, and gets 0. */
+struct rows {
+    void *points;
+    int64_t *labels;
+    double *radii;
+};
+
 /* "-" is standard input. Returns NULL if it fails. */
 struct table *table_open(const char *path, const struct table_options *options);
 
@@ -51,15 +65,18 @@ struct table *table_open(const char *path, const struct table_options *options);
 void table_close(struct table *table);
 
 /* Sets `rows` to less than `capacity` only at the end. */
-bool table_read(struct table *table, void *values, size_t capacity, size_t *rows);
+bool table_read(struct table *table, const struct rows *to, size_t capacity, size_t *rows);
 
-/* Reads up to `most` rows into memory to free(). Returns NULL if it fails. */
+/* Reads up to `most` points into memory to free(). Returns NULL if it fails. */
 void *table_read_all(struct table *table, size_t most, size_t *rows);
 
 static inline size_t table_row_size(const struct table *table)
 {
     return table->dimensions * real_size(table->type);
 }
+
+/* Whether all of that row's coordinates are finite. */
+bool table_is_point(const struct table *table, const struct rows *rows, size_t row);
 
 /* NULL if the file has no names. */
 static inline const char *table_name(const struct table *table, uint32_t dimension)

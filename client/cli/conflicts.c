@@ -1,0 +1,65 @@
+#include "client/cli/conflicts.h"
+
+#include <string.h>
+
+#include "client/cli/console.h"
+#include "client/cli/output.h"
+
+static bool check_metric(const struct options *options)
+{
+    knnd_metric metric = options->metric;
+    if (options->box.count > 0 && (metric == KNND_COSINE || metric == KNND_SPHERE))
+        return COMPLAIN("--box does not go with --metric %s", knnd_metric_name(metric));
+    if (metric == KNND_SPHERE && options->dtype == KNND_F32)
+        return COMPLAIN("--metric sphere works in float64, so it does not go with --dtype f32");
+    if (options->private_daemon && metric != KNND_SPHERE &&
+        options->question.unit != KNND_DEFAULT_UNIT)
+        return COMPLAIN("--unit needs --metric sphere");
+    return true;
+}
+
+static bool check_self_join(const struct options *options)
+{
+    if (options->private_daemon)
+        return options->radius_column == NULL || !is_stream(options->points) ||
+               COMPLAIN("--self with --radius-column reads the points twice, so they must be in a "
+                        "regular file");
+    const char *idle = options->columns != NULL         ? "--columns"
+                       : options->id_column != NULL     ? "--id-column"
+                       : options->radius_column != NULL ? "--radius-column"
+                                                        : NULL;
+    return idle == NULL || COMPLAIN("--self reads no file, so it has no use for %s", idle);
+}
+
+static bool is_standard(const char *path)
+{
+    return path != NULL && strcmp(path, "-") == 0;
+}
+
+static bool check_inputs(const struct options *options)
+{
+    bool has_points = options->private_daemon && is_standard(options->points);
+    return is_standard(options->file) + has_points + is_standard(options->verify) <= 1 ||
+           COMPLAIN("only one file can be standard input");
+}
+
+static bool check_outputs(const struct options *options)
+{
+    const char *outputs[] = {options->output, options->out_ids, options->out_distances};
+    for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++) {
+        bool clashes =
+            same_file(outputs[i], options->file) || same_file(outputs[i], options->points);
+        for (size_t other = 0; other < i; other++)
+            clashes |= same_file(outputs[i], outputs[other]) ||
+                       (is_standard_output(outputs[i]) && is_standard_output(outputs[other]));
+        if (clashes)
+            return COMPLAIN("%s is given twice, and would be overwritten", outputs[i]);
+    }
+    return true;
+}
+
+bool conflicts_check(const struct options *options)
+{
+    return check_metric(options) && (!options->self || check_self_join(options)) &&
+           check_inputs(options) && check_outputs(options);
+}

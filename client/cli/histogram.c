@@ -1,0 +1,72 @@
+#include "client/cli/histogram.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "client/cli/console.h"
+
+#define USUAL_COLUMNS 80
+#define NARROWEST_BARS 10
+
+/* With no more digits than it needs to read back, so that 0.1 stays 0.1. */
+static void write_edge(FILE *file, double edge)
+{
+    char text[32];
+    int digits = DBL_DIG;
+    do
+        snprintf(text, sizeof text, "%.*g", digits, edge);
+    while (strtod(text, NULL) != edge && ++digits <= DBL_DECIMAL_DIG);
+    fprintf(file, "%s,", text);
+}
+
+void histogram_write(FILE *file, const struct numbers *edges, const uint64_t *tallies)
+{
+    for (size_t high = 1; high < edges->count; high++) {
+        write_edge(file, edges->values[high - 1]);
+        write_edge(file, edges->values[high]);
+        fprintf(file, "%" PRIu64 "\n", tallies[high]);
+    }
+}
+
+static int terminal_columns(void)
+{
+    struct winsize size;
+    bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+    return known ? size.ws_col : USUAL_COLUMNS;
+}
+
+static void draw(const struct numbers *edges, const uint64_t *tallies)
+{
+    uint64_t most = 1;
+    int edge_width = 0;
+    for (size_t edge = 0; edge < edges->count; edge++) {
+        edge_width = MAX(edge_width, snprintf(NULL, 0, "%g", edges->values[edge]));
+        most = MAX(most, edge > 0 ? tallies[edge] : 0);
+    }
+    int count_width = snprintf(NULL, 0, "%" PRIu64, most), columns = terminal_columns();
+
+    for (size_t high = 1; high < edges->count; high++) {
+        int used =
+            fprintf(stderr, "%*g to %-*g  %*" PRIu64 " |", edge_width, edges->values[high - 1],
+                    edge_width, edges->values[high], count_width, tallies[high]);
+        int room = MAX(columns - used - 1, NARROWEST_BARS);
+        /* Upwards, so that only an empty bin has no bar. */
+        for (int left = (int)ceil((double)tallies[high] / (double)most * room); left > 0; left--)
+            fputc('#', stderr);
+        fputc('\n', stderr);
+    }
+}
+
+void histogram_show(const struct numbers *edges, const uint64_t *tallies)
+{
+    progress_clear();
+    if (isatty(STDERR_FILENO))
+        draw(edges, tallies);
+    say("pairs outside the bins: %" PRIu64 " below, %" PRIu64 " above", tallies[0],
+        tallies[edges->count]);
+}

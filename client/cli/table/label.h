@@ -1,0 +1,17 @@
+/* Labels: 64-bit integers, which no float may have rounded on their way here. */
+#ifndef CLIENT_CLI_TABLE_LABEL_H
+#define CLIENT_CLI_TABLE_LABEL_H
+
+#include <stdint.h>
+
+/* Each returns NULL, or what is wrong, worded to follow the value. For a value that is not there
+ * at all, that is `label_missing` itself. */
+extern const char label_missing[];
+
+const char *label_from_text(const char *text, int64_t *label);
+const char *label_from_unsigned(uint64_t value, int64_t *label);
+
+/* `bits` is the precision of the type that held it. */
+const char *label_from_real(long double value, int bits, int64_t *label);
+
+#endif

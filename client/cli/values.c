@@ -1,0 +1,178 @@
+#include "client/cli/values.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "client/reals.h"
+#include "proto/address.h"
+
+const char *text_value(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return *text != '\0' ? NULL : "it cannot be empty";
+}
+
+const char *address_value(const char *text, void *field)
+{
+    struct address parsed;
+    *(const char **)field = text;
+    return address_parse(&parsed, text);
+}
+
+/* ---- Numbers ---- */
+
+/* Whoever uses a count has its limit, and names it. */
+const char *count_value(const char *text, void *field)
+{
+    char *end;
+    unsigned long long count = strtoull(text, &end, 10);
+    *(uint32_t *)field = (uint32_t)MIN(count, UINT32_MAX);
+    bool whole = isdigit((unsigned char)*text) && *end == '\0';
+    return whole && count > 0 && count <= UINT32_MAX
+               ? NULL
+               : "expected a whole number from 1 to 4294967295";
+}
+
+/* Returns what follows a number that is 0 or more, or NULL if the text starts with none. */
+static const char *take_distance(const char *text, double *distance)
+{
+    char *end;
+    *distance = strtod(text, &end);
+    return end != text && *distance >= 0 ? end : NULL;
+}
+
+const char *distance_value(const char *text, void *field)
+{
+    const char *rest = take_distance(text, field);
+    return rest != NULL && *rest == '\0' ? NULL : "expected a number, 0 or more";
+}
+
+const char *seconds_value(const char *text, void *field)
+{
+    bool valid =
+        distance_value(text, field) == NULL && *(double *)field > 0 && *(double *)field < 1e9;
+    return valid ? NULL : "expected a number of seconds above 0";
+}
+
+const char *rate_value(const char *text, void *field)
+{
+    return seconds_value(text, field) == NULL ? NULL : "expected a number above 0 and below 1e9";
+}
+
+/* ---- Words ---- */
+
+const char *dtype_value(const char *text, void *field)
+{
+    knnd_type type = strcmp(text, real_name(KNND_F32)) == 0 ? KNND_F32 : KNND_F64;
+    *(knnd_type *)field = type;
+    return strcmp(text, real_name(type)) == 0 ? NULL : "expected f32 or f64";
+}
+
+const char *metric_value(const char *text, void *field)
+{
+    for (knnd_metric metric = KNND_EUCLIDEAN; metric <= KNND_SPHERE; metric++) {
+        *(knnd_metric *)field = metric;
+        if (strcmp(text, knnd_metric_name(metric)) == 0)
+            return NULL;
+    }
+    return "expected euclidean, manhattan, chebyshev, cosine or sphere";
+}
+
+const char *unit_value(const char *text, void *field)
+{
+    static const char *const names[] = {
+        [KNND_DEGREES] = "deg",   [KNND_ARCMINUTES] = "arcmin", [KNND_ARCSECONDS] = "arcsec",
+        [KNND_KILOMETRES] = "km", [KNND_METRES] = "m",
+    };
+    for (knnd_unit unit = KNND_DEGREES; unit <= KNND_METRES; unit++) {
+        *(knnd_unit *)field = unit;
+        if (strcmp(text, names[unit]) == 0)
+            return NULL;
+    }
+    return "expected deg, arcmin, arcsec, km or m";
+}
+
+/* ---- Lists ---- */
+
+static const char *take_distances(const char *text, struct numbers *list, const char *too_many)
+{
+    for (list->count = 0; list->count <= MAX_BINS; text++) {
+        text = take_distance(text, &list->values[list->count++]);
+        if (text == NULL || (*text != ',' && *text != '\0'))
+            return "expected numbers, 0 or more, with commas between them";
+        if (*text == '\0')
+            return NULL;
+    }
+    return too_many;
+}
+
+const char *box_value(const char *text, void *field)
+{
+    struct numbers *periods = field;
+    const char *problem = take_distances(text, periods, "there are more periods than axes");
+    for (size_t axis = 0; axis < periods->count; axis++) {
+        if (periods->values[axis] == 0)
+            periods->values[axis] = INFINITY;
+    }
+    return problem;
+}
+
+static bool ascends(const struct numbers *edges)
+{
+    size_t edge = 1;
+    while (edge < edges->count && edges->values[edge - 1] < edges->values[edge])
+        edge++;
+    return edge == edges->count;
+}
+
+const char *edges_value(const char *text, void *field)
+{
+    const struct numbers *edges = field;
+    const char *problem = take_distances(text, field, "there can be at most 2048 bins");
+    if (problem != NULL)
+        return problem;
+    if (edges->count < 2)
+        return "a bin needs two edges";
+    return ascends(edges) ? NULL : "the edges are out of order; each must be above the last";
+}
+
+/* Returns what follows the colon after it, or NULL. */
+static const char *take_end(const char *text, double *end, long double *wide)
+{
+    const char *rest = take_distance(text, end);
+    *wide = strtold(text, NULL);
+    return rest != NULL && *rest == ':' && isfinite(*end) ? rest + 1 : NULL;
+}
+
+const char *range_value(const char *text, void *field)
+{
+    struct range *range = field;
+    uint32_t bins;
+    if ((text = take_end(text, &range->low, &range->wide_low)) == NULL ||
+        (text = take_end(text, &range->high, &range->wide_high)) == NULL ||
+        count_value(text, &bins) != NULL)
+        return "expected LOW:HIGH:N: two finite numbers, 0 or more, and how many bins";
+    range->bins = bins;
+    if (bins > MAX_BINS)
+        return "there can be at most 2048 bins";
+    return range->low < range->high ? NULL : "LOW must be below HIGH";
+}
+
+/* Each edge comes from the ends, and not from a rounded step, so one that is a round number is
+ * that number. */
+const char *range_divide(const struct range *range, bool logarithmic, struct numbers *edges)
+{
+    if (logarithmic && range->low == 0)
+        return "--log needs a LOW above 0";
+    long double low = range->wide_low, high = range->wide_high, bins = range->bins;
+    for (size_t i = 1; i < range->bins; i++)
+        edges->values[i] = (double)(logarithmic ? low * powl(high / low, i / bins)
+                                                : (low * (bins - i) + high * i) / bins);
+    edges->values[0] = range->low;
+    edges->values[range->bins] = range->high;
+    edges->count = range->bins + 1;
+    return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
+}

@@ -1,0 +1,36 @@
+/* The values of knn's options. */
+#ifndef CLIENT_CLI_VALUES_H
+#define CLIENT_CLI_VALUES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define MAX_BINS 2048
+
+/* The longest list is a histogram's edges. */
+struct numbers {
+    size_t count;
+    double values[MAX_BINS + 1];
+};
+
+/* LOW:HIGH:N. The wider ends let the edges between them round to what a person would write. */
+struct range {
+    double low, high;
+    long double wide_low, wide_high;
+    size_t bins;
+};
+
+/* Sets the field, and returns NULL or what it expected. */
+typedef const char *value_parser(const char *text, void *field);
+
+value_parser text_value, address_value;                 /* const char * */
+value_parser count_value;                               /* uint32_t */
+value_parser distance_value, seconds_value, rate_value; /* double */
+value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
+value_parser box_value, edges_value;                    /* struct numbers */
+value_parser range_value;                               /* struct range */
+
+/* Spaces the edges evenly, or evenly in their logarithm. Returns NULL, or why it cannot. */
+const char *range_divide(const struct range *range, bool logarithmic, struct numbers *edges);
+
+#endif

@@ -1,0 +1,92 @@
+#include "client/lib/piece.h"
+
+#include <string.h>
+
+/* Returns false if a row has more than it can. */
+static bool sum_counts(const struct piece *piece, uint32_t most, size_t *total)
+{
+    size_t sum = 0;
+    uint32_t excess = 0;
+    for (size_t row = 0; row < piece->rows; row++) {
+        sum += piece->counts[row];
+        excess |= piece->counts[row] > most;
+    }
+    *total = sum;
+    return excess == 0;
+}
+
+static bool has_ids(const Knnd__Neighbours *message, const knnd_query *query, size_t total)
+{
+    if (message->labels.len > 0)
+        return !query->row_numbers && message->labels.len == total * sizeof(int64_t);
+    return message->ids.len == total * sizeof(uint32_t);
+}
+
+static bool has_reals(const struct piece *piece, const struct output *output, size_t total)
+{
+    size_t size = total * real_size(piece->type);
+    return piece->message->distances.len == size &&
+           (!output_has_keys(output) || piece->message->keys.len == size);
+}
+
+bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query)
+{
+    const struct output *output = &query->output;
+    *piece = (struct piece){
+        .message = message,
+        .type = (knnd_type)message->type,
+        .rows = message->counts.len / sizeof(uint32_t),
+        .counts = (const void *)message->counts.data,
+    };
+    bool may_continue = output->form == FORM_LISTS && !query_has_k(query) && piece->rows > 0;
+    if ((piece->type != KNND_F32 && piece->type != KNND_F64) ||
+        message->counts.len % sizeof(uint32_t) != 0 || (message->continued && !may_continue))
+        return false;
+    if (output->form == FORM_KTH) {
+        piece->rows = message->distances.len / real_size(piece->type);
+        return message->counts.len == 0 && has_reals(piece, output, piece->rows);
+    }
+
+    size_t total;
+    return sum_counts(piece, query_has_k(query) ? query->k : UINT32_MAX, &total) &&
+           (output_detail(output) == KNND__DETAIL__DETAIL_COUNTS ||
+            has_ids(message, query, total)) &&
+           (!output_has_reals(output) || has_reals(piece, output, total));
+}
+
+static void copy(void *to, const uint8_t *from, size_t size, struct stretch at)
+{
+    if (at.count > 0)
+        memcpy((char *)to + at.to * size, from + at.from * size, at.count * size);
+}
+
+void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct stretch at)
+{
+    const loose_u32 *numbers = (const void *)piece->message->ids.data;
+    if (piece->message->labels.len > 0) {
+        copy(ids, piece->message->labels.data, sizeof *ids, at);
+    } else {
+        for (size_t i = 0; i < at.count; i++)
+            ids[at.to + i] = numbers[at.from + i];
+    }
+}
+
+static void copy_reals(knnd_type type, void *restrict reals, knnd_type found_type,
+                       const uint8_t *found, struct stretch at)
+{
+    if (type == found_type) {
+        copy(reals, found, real_size(type), at);
+    } else {
+        for (size_t i = 0; i < at.count; i++)
+            ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
+    }
+}
+
+void piece_copy_reals(const struct piece *piece, knnd_type type, void *distances, void *keys,
+                      struct stretch at)
+{
+    if (distances != NULL)
+        copy_reals(type, distances, piece->type, piece->message->distances.data, at);
+    if (keys != NULL)
+        copy_reals(type, keys, piece->type, piece->message->keys.data, at);
+}

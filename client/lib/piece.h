@@ -1,0 +1,42 @@
+/* A Neighbours reply: checking it, and moving it to a search's output. Its arrays lie where they
+ * were read, so they may start at any byte. */
+#ifndef CLIENT_LIB_PIECE_H
+#define CLIENT_LIB_PIECE_H
+
+#include "client/lib/query.h"
+#include "proto/view.h"
+
+struct piece {
+    const Knnd__Neighbours *message;
+    knnd_type type;
+    size_t rows;
+    const loose_u32 *counts;
+};
+
+/* Returns whether it has the arrays that the query asked for, of sizes that agree. Nothing else
+ * here checks anything. */
+bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query);
+
+/* Some of a piece's neighbours, and where in an array they go. */
+struct stretch {
+    size_t to, from, count;
+};
+
+/* Its labels, if it has those. */
+void piece_copy_ids(const struct piece *piece, int64_t *ids, struct stretch at);
+
+/* Fills whichever array is not NULL. Their type is the piece's, or wider. */
+void piece_copy_reals(const struct piece *piece, knnd_type type, void *distances, void *keys,
+                      struct stretch at);
+
+/* ---- arrays.c ---- */
+
+/* Into an output of arrays, or of k-th distances, from that row of it. */
+void arrays_store(const knnd_query *query, size_t first_row, const struct piece *piece);
+
+/* ---- lists.c ---- */
+
+/* To an output's receiver. Fails the call if that says stop. */
+void lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece);
+
+#endif

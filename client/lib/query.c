@@ -1,0 +1,191 @@
+#include "client/lib/query.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+knnd_query *knnd_query_new(const char *index)
+{
+    knnd_query *query = malloc(sizeof *query);
+    if (query == NULL)
+        return NULL;
+    *query = (knnd_query){.max_distance = INFINITY};
+    snprintf(query->index, sizeof query->index, "%s", index);
+    return query;
+}
+
+void knnd_query_free(knnd_query *query)
+{
+    free(query);
+}
+
+/* ---- Questions ---- */
+
+void knnd_query_set_k(knnd_query *query, uint32_t k)
+{
+    query->question = KNND__QUERY__QUESTION_K;
+    query->k = k;
+}
+
+void knnd_query_set_radius(knnd_query *query, double radius)
+{
+    query->question = KNND__QUERY__QUESTION_RADIUS;
+    query->radius = radius;
+}
+
+void knnd_query_set_radii(knnd_query *query, const double *radii)
+{
+    query->question = KNND__QUERY__QUESTION_RADII;
+    query->radii = radii;
+}
+
+void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count)
+{
+    query->question = KNND__QUERY__QUESTION_EDGES;
+    query->edges = edges;
+    query->edge_count = count;
+}
+
+/* ---- Points and options ---- */
+
+void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points, size_t rows,
+                           uint32_t dimensions)
+{
+    query->self_join = false;
+    query->type = type;
+    query->points = points;
+    query->rows = rows;
+    query->dimensions = dimensions;
+}
+
+void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows)
+{
+    query->self_join = true;
+    query->first_row = first_row;
+    query->rows = rows;
+}
+
+void knnd_query_set_first_row(knnd_query *query, uint64_t first_row)
+{
+    query->first_row = first_row;
+}
+
+void knnd_query_set_max_distance(knnd_query *query, double distance)
+{
+    query->max_distance = distance;
+}
+
+void knnd_query_set_unit(knnd_query *query, knnd_unit unit)
+{
+    query->unit = unit;
+}
+
+void knnd_query_set_row_numbers(knnd_query *query, bool row_numbers)
+{
+    query->row_numbers = row_numbers;
+}
+
+void knnd_query_set_generation(knnd_query *query, uint64_t generation)
+{
+    query->generation = generation;
+}
+
+/* ---- Outputs ---- */
+
+void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type, void *distances,
+                           uint32_t *counts)
+{
+    struct output *output = &query->output;
+    *output = (struct output){.form = FORM_ARRAYS, .type = type, .keys = output->keys};
+    output->ids = ids;
+    output->distances = distances;
+    output->counts = counts;
+}
+
+void knnd_query_set_keys_output(knnd_query *query, void *keys)
+{
+    query->output.keys = keys;
+}
+
+void knnd_query_set_kth_output(knnd_query *query, knnd_type type, void *distances)
+{
+    query->output = (struct output){.form = FORM_KTH, .type = type, .distances = distances};
+}
+
+void knnd_query_set_pairs_output(knnd_query *query, uint64_t *counts, uint64_t *below,
+                                 uint64_t *above)
+{
+    query->output = (struct output){.form = FORM_PAIRS};
+    query->output.bins = counts;
+    query->output.below = below;
+    query->output.above = above;
+}
+
+void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_type type,
+                                knnd_receiver *receiver, void *context)
+{
+    query->output = (struct output){
+        .form = FORM_LISTS,
+        .type = type,
+        .detail = detail,
+        .receiver = receiver,
+        .context = context,
+    };
+}
+
+bool output_has_reals(const struct output *output)
+{
+    return output->distances != NULL || output->detail == KNND_WITH_DISTANCES ||
+           output_has_keys(output);
+}
+
+Knnd__Detail output_detail(const struct output *output)
+{
+    if (output->form == FORM_KTH)
+        return KNND__DETAIL__DETAIL_KTH;
+    if (output_has_reals(output))
+        return KNND__DETAIL__DETAIL_FULL;
+    bool has_ids = output->ids != NULL || output->form == FORM_LISTS;
+    return has_ids ? KNND__DETAIL__DETAIL_IDS : KNND__DETAIL__DETAIL_COUNTS;
+}
+
+/* ---- Checking ---- */
+
+static const char *question_fault(const knnd_query *query)
+{
+    switch (query->question) {
+    case KNND__QUERY__QUESTION__NOT_SET:
+        return "the query needs a question: k, a radius, radii or edges";
+    case KNND__QUERY__QUESTION_RADII:
+        return query->radii == NULL && query->rows > 0 ? "the radii are NULL" : NULL;
+    case KNND__QUERY__QUESTION_EDGES:
+        return query->edges == NULL || query->edge_count < 2 ? "a bin needs two edges" : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static const char *output_fault(const knnd_query *query)
+{
+    const struct output *output = &query->output;
+    bool is_lists = output->form == FORM_LISTS;
+    if ((query->question == KNND__QUERY__QUESTION_EDGES) != (output->form == FORM_PAIRS))
+        return "edges and knnd_query_set_pairs_output() go only with each other";
+    if (!query_has_k(query) && !is_lists && output_detail(output) != KNND__DETAIL__DETAIL_COUNTS)
+        return "a radius gives only counts, or lists by knnd_query_set_list_output()";
+    if (output->keys != NULL && output->form != FORM_ARRAYS)
+        return "an array of keys goes only with knnd_query_set_output()";
+    if (is_lists && (output->detail < KNND_WITH_IDS || output->detail > KNND_WITH_KEYS))
+        return "the lists' detail must be a knnd_detail";
+    if (is_lists ? output->receiver == NULL : output->form == FORM_KTH && output->distances == NULL)
+        return "the output is NULL";
+    if (output_has_reals(output) && output->type != KNND_F32 && output->type != KNND_F64)
+        return "the output's type must be KNND_F32 or KNND_F64";
+    return NULL;
+}
+
+const char *query_fault(const knnd_query *query)
+{
+    const char *fault = question_fault(query);
+    return fault != NULL ? fault : output_fault(query);
+}

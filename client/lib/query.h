@@ -1,0 +1,72 @@
+/* A search as its caller described it. */
+#ifndef CLIENT_LIB_QUERY_H
+#define CLIENT_LIB_QUERY_H
+
+#include "client/lib/client.h"
+
+enum form {
+    FORM_ARRAYS,
+    FORM_KTH,
+    FORM_LISTS,
+    FORM_PAIRS,
+};
+
+/* What its form has no use for is zero. */
+struct output {
+    enum form form;
+    knnd_type type;
+    int64_t *ids;
+    void *distances, *keys;
+    uint32_t *counts;
+
+    knnd_detail detail;
+    knnd_receiver *receiver;
+    void *context;
+
+    uint64_t *bins, *below, *above;
+};
+
+struct knnd_query {
+    char index[256]; /* so long that a name cut to fit is still too long to be valid */
+    uint64_t generation;
+
+    Knnd__Query__QuestionCase question;
+    uint32_t k;
+    double radius;
+    const double *radii, *edges;
+    size_t edge_count;
+    double max_distance;
+    knnd_unit unit;
+    bool row_numbers;
+
+    bool self_join;
+    knnd_type type;
+    const void *points;
+    uint32_t dimensions;
+    uint64_t first_row;
+    size_t rows;
+
+    struct output output;
+};
+
+static inline bool query_has_k(const knnd_query *query)
+{
+    return query->question == KNND__QUERY__QUESTION_K;
+}
+
+static inline bool output_has_keys(const struct output *output)
+{
+    return output->form == FORM_ARRAYS ? output->keys != NULL : output->detail == KNND_WITH_KEYS;
+}
+
+/* The least that the server can send to fill it. */
+Knnd__Detail output_detail(const struct output *output);
+
+/* Whether it takes distances or keys. */
+bool output_has_reals(const struct output *output);
+
+/* Returns NULL, or why the question and the output make no search. Values are the server's to
+ * judge. */
+const char *query_fault(const knnd_query *query);
+
+#endif

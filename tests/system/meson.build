@@ -8,6 +8,11 @@ faulty_opencl = shared_module(
 
 test_binaries = executable('test-binaries', 'binaries.c', dependencies: [engine, cmocka])
 test_library = executable('test-library', 'library.c', dependencies: [client, cmocka])
+test_library_questions = executable(
+  'test-library-questions',
+  'library_questions.c',
+  dependencies: [client, cmocka],
+)
 
 # For the tests' own client, which is stock protobuf.
 descriptors = custom_target(
@@ -41,6 +46,7 @@ if pytest.found()
       test_binaries,
       test_kernels,
       test_library,
+      test_library_questions,
       faulty_opencl,
       descriptors,
     ],

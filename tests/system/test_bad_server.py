@@ -3,16 +3,13 @@
 import itertools
 import socket
 import struct
-import threading
-from contextlib import contextmanager, suppress
 
 import pytest
 
+from mock_server import knn_with, lists, packed, pairs, pieces, reply, serving
 from programs import knn
-from wire import Reply, Request, framed
+from wire import framed
 
-WELCOME = {"version": 1, "server": "mock", "device": "none", "max_frame": 1 << 20, "max_k": 9}
-INDEX = {"name": "mock", "generation": 5, "type": 1, "dimensions": 1, "points": 2, "rows": 2}
 GOOD = {
     "generation": 5,
     "type": 1,
@@ -22,38 +19,8 @@ GOOD = {
 }
 
 
-def reply(request, **fields):
-    return framed(Reply(id=request.id, **fields).SerializeToString())
-
-
-@contextmanager
-def serving(*answers):
-    """Serves one connection with each answer: the bytes for a query, or None to hang up."""
-
-    def serve(answer, *later):
-        connection = listener.accept()[0]
-        if later:
-            threading.Thread(target=serve, args=later, daemon=True).start()
-        with connection, connection.makefile("rb") as stream, suppress(ConnectionError):
-            while header := stream.read(4):
-                request = Request.FromString(stream.read(*struct.unpack("<I", header)))
-                fixed = {"hello": {"welcome": WELCOME}, "info": {"index": INDEX}}
-                kind = request.WhichOneof("body")
-                data = answer(request) if kind == "query" else reply(request, **fixed.get(kind, {}))
-                if data is None:
-                    return
-                connection.sendall(data)
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=serve, args=answers, daemon=True)
-        thread.start()
-        yield f"127.0.0.1:{listener.getsockname()[1]}"
-        thread.join()
-
-
-def ask(answer, *options, status):
-    with serving(answer) as address:
-        return knn("--server", address, "query", "mock", "--self", "-k", 1, *options, status=status)
+def ask(answer, options="", *, status):
+    return knn_with(answer, f"query mock --self -k 1 {options}", status=status)
 
 
 def neighbours(**changes):
@@ -73,6 +40,9 @@ FAULTS = {
     "adds a row": (neighbours(counts=struct.pack("3I", 1, 1, 0)), "does not fit"),
     "exceeds k": (neighbours(counts=struct.pack("2I", 2, 0)), "does not fit"),
     "omits ids": (neighbours(ids=bytes(4)), "does not fit"),
+    "omits labels": (neighbours(ids=b"", labels=bytes(8)), "does not fit"),
+    "omits distances": (neighbours(distances=bytes(4)), "does not fit"),
+    "continues k": (pieces(lists([1], continued=True), lists([2], [0])), "does not fit"),
     "starts elsewhere": (neighbours(first_row=1), "does not fit"),
     "changes generation": (neighbours(generation=6), "was replaced"),
     "steers the terminal": (
@@ -90,28 +60,81 @@ def test_a_bad_reply_is_an_error_and_never_an_answer(kind):
     assert done.stdout == ""
 
 
-@pytest.mark.parametrize("load", [[], ["--rate", 100]])
-def test_a_benchmark_checks_the_answers_that_it_timed(here, load):
-    def nearest(id):
-        return neighbours(
-            counts=struct.pack("I", 1), ids=struct.pack("I", id), distances=struct.pack("f", 3)
-        )
+LISTS, COUNTS = "radius mock --self -r 9", "radius mock --self -r 9 --count"
+KTH, PAIRS = "query mock --self -k 1 --kth", "pairs mock --self --edges 0,1,2"
+MISFITS = {
+    "lists that end continued": (LISTS, pieces(lists([1], [0], continued=True))),
+    "no list, continued": (LISTS, pieces(lists(continued=True), lists([1], [0]))),
+    "too many lists": (LISTS, pieces(lists([], [], []), lists())),
+    "counts that wrap": (LISTS, pieces(lists([], [], counts=packed("I", 2**31, 2**31)))),
+    "part of a count": (LISTS, pieces(lists([], [], counts=bytes(9)))),
+    "lists of no type": (LISTS, pieces(lists([1], [0], type=0))),
+    "labels for rows": (f"{LISTS} --row-numbers", pieces(lists([1], [], labels=bytes(8)))),
+    "counts, continued": (COUNTS, pieces(lists([1], continued=True), lists([1], [0]))),
+    "too many counts": (COUNTS, pieces(lists([], [], []))),
+    "too many k-th": (KTH, pieces({"distances": bytes(12)})),
+    "part of a k-th": (KTH, pieces({"distances": bytes(9)})),
+    "neighbours for k-th": (KTH, neighbours()),
+    "too few bins": (PAIRS, pairs(1)),
+    "too many bins": (PAIRS, pairs(1, 2, 3)),
+    "pairs in pieces": (PAIRS, pairs(1, 2, more=True)),
+    "neighbours for pairs": (PAIRS, neighbours()),
+    "pairs for lists": (LISTS, pairs(1, 2)),
+}
 
+
+@pytest.mark.parametrize("kind", MISFITS)
+def test_a_reply_must_fit_its_question(kind):
+    line, answer = MISFITS[kind]
+    done = knn_with(answer, line, status=1)
+    assert "does not fit" in done.stderr
+    assert done.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "answer", "why"),
+    [
+        (PAIRS, pairs(1, 2, generation=6), "was replaced"),
+        (LISTS, pieces(lists([1]), lists([0], first_row=1, generation=6)), "was replaced"),
+        (LISTS, pieces(lists([1], continued=True), lists([0], first_row=1)), "does not fit"),
+        (LISTS, pieces(lists([1]), lists([], first_row=1, type=2)), "float64"),
+    ],
+)
+def test_a_late_fault_leaves_no_file(here, line, answer, why):
+    assert why in knn_with(answer, f"{line} -o out.csv", status=1).stderr
+    assert list(here.iterdir()) == []
+
+
+def by_rows(*counts):
+    return lambda request: pairs(*(counts if request.query.coordinates else (0, 0)))(request)
+
+
+@pytest.mark.parametrize(
+    ("question", "right", "wrong"),
+    [
+        ("-k 1", pieces(lists([0])), pieces(lists([1]))),
+        ("-k 1 --rate 100", pieces(lists([0])), pieces(lists([1]))),
+        ("-r 9", pieces(lists([0, 1])), pieces(lists([0, 1], distances=packed("f", 0, 2)))),
+        ("-r 9 --count", pieces(lists([0, 1])), pieces(lists([0]))),
+        ("--edges 0,1,2", by_rows(1, 2), by_rows(2, 1)),
+    ],
+)
+def test_a_benchmark_checks_the_answers_that_it_timed(here, question, right, wrong):
     def bench(timed, status):
-        replies = itertools.chain([nearest(0)], itertools.repeat(timed))  # the first warms up
-        with serving(nearest(0), lambda request: next(replies)(request)) as address:
-            words = ["bench", "mock", "queries.csv", "-k", 1, "--seconds", 0.05, *load]
+        replies = itertools.chain([right], itertools.repeat(timed))  # the first warms up
+        with serving(right, lambda request: next(replies)(request)) as address:
+            words = f"bench mock queries.csv --seconds 0.05 {question}".split()
             return knn("--server", address, *words, status=status)
 
     (here / "queries.csv").write_text("3\n")
-    assert "asking again" in bench(nearest(0), status=0).stdout
-    wrong = bench(nearest(1), status=1)
-    assert "wrong answer" in wrong.stderr
-    assert wrong.stdout == ""
+    assert "asking again" in bench(right, status=0).stdout
+    failure = bench(wrong, status=1)
+    assert "wrong answer" in failure.stderr
+    assert failure.stdout == ""
 
 
 def test_a_silent_server_times_out():
-    assert "timed out" in ask(lambda _: b"", "--timeout", 0.5, status=1).stderr
+    assert "timed out" in ask(lambda _: b"", "--timeout 0.5", status=1).stderr
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         assert "timed out" in knn("--server", address, "--timeout", 0.2, "list", status=1).stderr

@@ -208,6 +208,63 @@ def test_bad_options(line):
     assert "knn --help" in done.stderr
 
 
+MISUSES = {
+    "load a b --box 1,": "commas between",
+    "load a b --box -1": "0 or more",
+    "load a b --box nan": "0 or more",
+    "load a b --box 1 --metric cosine": "--box does not go with --metric cosine",
+    "load a b --box 1 --metric sphere": "--box does not go with --metric sphere",
+    "load a b --dtype f32 --metric sphere": "float64",
+    "load a b --unit km": "load does not take --unit",
+    "query a b -k 1 --box 1": "without --points",
+    "query a b -k 1 --unit miles": "expected deg",
+    "query --points a b -k 1 --unit km": "--unit needs --metric sphere",
+    "query a b -r 1": "query does not take -r",
+    "query a b -k 1 --count": "query does not take --count",
+    "query a b -k 1 --kth --ids-only": "--ids-only does not go with --kth",
+    "query a b -k 1 --kth --out-ids c": "--out-ids does not go with --kth",
+    "query a b -k 1 --kth --row-numbers": "--row-numbers does not go with --kth",
+    "query a b -k 1 --ids-only --out-distances c": "does not go with --ids-only",
+    "query a --self -k 1 --id-column c": "no use for --id-column",
+    "radius a b": "by -r or --radius-column",
+    "radius a b -r -1": "0 or more",
+    "radius a b -r nan": "0 or more",
+    "radius a b -r 1 -k 1": "radius does not take -k",
+    "radius a b -r 1 --out-ids c": "radius does not take --out-ids",
+    "radius a b -r 1 --radius-column c": "-r does not go with --radius-column",
+    "radius a b -r 1 --count --ids-only": "--ids-only does not go with --count",
+    "radius a --self --radius-column c": "no use for --radius-column",
+    "radius --points - --self --radius-column c": "regular file",
+    "pairs a b": "by --edges or --bins",
+    "pairs a b --edges 1": "two edges",
+    "pairs a b --edges 0,2,1": "out of order",
+    "pairs a b --edges 0,1,1": "out of order",
+    "pairs a b --edges -1,1": "0 or more",
+    "pairs a b --edges 0,nan": "0 or more",
+    "pairs a b --edges 0,1;2": "commas between",
+    "pairs a b --edges " + ",".join(map(str, range(2050))): "at most 2048 bins",
+    "pairs a b --edges 1,2 --log": "--log needs --bins",
+    "pairs a b --edges 0,1 --bins 0:1:1": "--edges does not go with --bins",
+    "pairs a b --edges 0,1 --ids-only": "pairs does not take --ids-only",
+    "pairs a b --bins 0:1": "LOW:HIGH:N",
+    "pairs a b --bins 0:1:0": "LOW:HIGH:N",
+    "pairs a b --bins 0:1:2.5": "LOW:HIGH:N",
+    "pairs a b --bins 0:inf:2": "LOW:HIGH:N",
+    "pairs a b --bins 1:1:2": "LOW must be below HIGH",
+    "pairs a b --bins 0:1:2049": "at most 2048 bins",
+    "pairs a b --bins 0:1:2 --log": "LOW above 0",
+    "pairs a b --bins 1:1.0000000000000002:3": "too narrow",
+    "bench a b": "what to time",
+    "bench a b -k 1 -r 1": "-k does not go with -r",
+    "bench a b -k 1 --count": "--count does not go with -k",
+}
+
+
+@pytest.mark.parametrize("line", MISUSES, ids=lambda line: line[:50])
+def test_a_misused_option_is_named_before_connecting(line):
+    assert MISUSES[line] in knn("--server", "unix:none", *line.split(), status=2).stderr
+
+
 def test_help_and_version():
     assert "--max-distance" in knn("query", "--help").stdout
     assert knn("--version").stdout.split()[1] == run(BUILD / "knnd", "--version").stdout.split()[1]

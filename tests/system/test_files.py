@@ -154,6 +154,122 @@ def test_rows_with_missing_values_keep_their_ids(daemon, load):
     assert nearest(daemon, b"2,1\n") == [(0, 0, 3, 1)]
 
 
+def labels_of(daemon):
+    """Those of the index of POINTS, in their order."""
+    return [row[2] for row in nearest(daemon, npy(POINTS))]
+
+
+def with_ids(ids, dtype, order="C"):
+    return npy(np.array([(x, id, y) for id, (x, y) in zip(ids, POINTS, strict=True)], dtype, order=order))
+
+
+EXTREMES = [2**53 + 1, -(2**63), 2**63 - 1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "ids"),
+    [
+        ("<i8", "C", EXTREMES),
+        (">i8", "F", EXTREMES),
+        ("u8", "C", [2**63 - 1, 0, 0]),
+        (">i2", "C", [-1, 300, -300]),
+        ("f8", "F", [2**53 - 1, 1 - 2**53, 0]),
+        ("f4", "C", [2**24 - 1, -7, 0]),
+    ],
+)
+def test_npy_labels_arrive_whole(daemon, load, dtype, order, ids):
+    said = load(with_ids(ids, dtype, order), "--id-column", 1)
+    assert "taking columns 0, 2; ids from 1" in said
+    assert labels_of(daemon) == ids
+
+
+def test_csv_labels_arrive_whole(daemon, load):
+    def text(*ids):
+        return "x,id,y\n1,{},2\n3,{},4\n5,{},6\n".format(*ids).encode()
+
+    assert "taking columns x, y; ids from id" in load(text(*EXTREMES), "--id-column", "id")
+    assert labels_of(daemon) == EXTREMES
+    load(text('" +007 "', "-12.0", "1.230000000000000000e+02"), "--id-column", 1)
+    assert labels_of(daemon) == [7, -12, 123]
+    load(b",x,y\n9,1,2\n8,3,4\n7,5,6\n", "--id-column", 0)
+    assert labels_of(daemon) == [9, 8, 7]
+    assert "no column 'name'" in load(text(1, 2, 3), "--id-column", "name", status=1)
+
+
+@pytest.mark.parametrize(
+    ("cell", "why"),
+    [
+        ("", "missing"),
+        ("NA", "missing"),
+        ("1.5", "not a whole number"),
+        ("1.00000000000000000001", "not a whole number"),
+        ("5e-1", "not a whole number"),
+        ("NGC 224", "not a whole number"),
+        ("0x10", "not a whole number"),
+        (2**63, "beyond the range"),
+        (-(2**63) - 1, "beyond the range"),
+        ("9007199254740992.0", "may have lost digits"),
+        ("1.23457E+11", "may have lost digits"),
+    ],
+)
+def test_a_bad_csv_label_is_refused_by_line(load, cell, why):
+    text = f"id,x\n1,1\n\n{cell},2\n".encode()
+    said = load(text, "--id-column", "id", "--skip-invalid", status=1)
+    assert re.search(f"line 4, column 0, id: '{re.escape(str(cell))}' .*{why}", said)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "id", "why"),
+    [
+        ("f8", np.nan, "missing"),
+        ("f8", 0.5, "not a whole number"),
+        ("f8", -(2**53), "may have lost digits"),
+        ("f4", 2**24, "may have lost digits"),
+        ("f2", 2**11, "may have lost digits"),
+        ("f8", np.inf, "beyond the range"),
+        ("u8", 2**63, "beyond the range"),
+    ],
+)
+def test_a_bad_npy_label_is_refused_by_row(load, dtype, id, why):
+    said = load(with_ids([0, 1, id], dtype), "--id-column", 1, status=1)
+    assert re.search(f"row 2, column 1: .*{why}", said)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"id,x\n7,0\n8,nan\n,\nNA,\n9,5\n", npy([(7, 0), (8, np.nan), *[(np.nan,) * 2] * 2, (9, 5)])],
+    ids=["csv", "npy"],
+)
+def test_a_skipped_row_needs_no_label(daemon, load, content):
+    assert "row 1, column 0" in load(content, "--id-column", 0, status=1)
+    assert "skipped 3 invalid rows" in load(content, "--id-column", 0, "--skip-invalid")
+    assert nearest(daemon, b"4\n") == [(0, 0, 9, 1)]
+    assert nearest(daemon, b"4\n", "--row-numbers") == [(0, 0, 4, 1)]
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+def test_labels_stay_with_their_rows_in_a_large_file(daemon, load, layout):
+    rows = np.arange(700_000)
+    load(npy(layout(np.stack([rows, 2**62 - rows, rows], 1))), "--id-column", 1)
+    found = nearest(daemon, npy(np.stack([rows, rows], 1)[::999]))
+    assert [row[2] for row in found] == (2**62 - rows[::999]).tolist()
+
+
+def test_a_query_file_may_have_other_columns(daemon, load):
+    def said(queries, *options, status=0):
+        done = daemon.knn("query", "read", "-", "-k", 1, *options, stdin=queries, status=status)
+        assert status != 0 or rows_of(done.stdout) == [(0, 0, 8, 0)]
+        return done.stderr
+
+    load(b"id,x,y\n7,1,2\n8,3,4\n", "--id-column", "id")
+    assert "taking columns x, y; leaving out id, mass" in said(b"y,id,x,mass\n4,1,3,9\n")
+    assert "--id-column leaves out" in said(b"n,a,b\n1,3,4\n", status=1)
+    assert "taking columns a, b; leaving out n" in said(b"n,a,b\n1,3,4\n", "--id-column", "n")
+    assert "taking columns 0, 1; leaving out 2" in said(npy([(3, 4, 0.5)]), "--id-column", 2)
+    assert "no column 'id'" in said(b"x,y\n3,4\n", "--id-column", "id", status=1)
+    assert "not where the index has it" in said(b"id,x\n3,4\n", status=1)
+
+
 def test_a_header_alone_is_an_empty_table(daemon, load):
     load(b"x,y\n")
     assert nearest(daemon) == []

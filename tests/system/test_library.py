@@ -1,4 +1,4 @@
-"""Gives library.c a daemon."""
+"""Gives library.c and library_questions.c a daemon."""
 
 import pytest
 
@@ -6,7 +6,8 @@ from programs import BUILD, Daemon, run
 
 
 @pytest.mark.parametrize("limits", ["", "--max-frame 128K --max-backlog 64K"])
-def test_library(limits):
+@pytest.mark.parametrize("program", ["test-library", "test-library-questions"])
+def test_library(program, limits):
     with Daemon(*limits.split()) as daemon:
-        done = run(BUILD / "tests/system/test-library", env={"KNND_SERVER": daemon.address})
+        done = run(BUILD / "tests/system" / program, env={"KNND_SERVER": daemon.address})
     assert "PASSED" in done.stderr

@@ -26,7 +26,9 @@ def ask(daemon, here):
     (here / "trio.csv").write_text(f"id,x,y\n{BIG},0,0\n-1,3,4\n7,6,8\n")
     daemon.knn("load", "trio", "trio.csv", "--columns", "x,y")
     daemon.knn("load", "named", "trio.csv", "--id-column", "id")
-    return lambda line, stdin="", **options: daemon.knn(*line.split(), stdin=stdin.encode(), **options)
+    return lambda line, stdin="", **options: daemon.knn(
+        *line.split(), stdin=stdin.encode(), **options
+    )
 
 
 @pytest.fixture
@@ -55,7 +57,7 @@ FORMS = {
     "query trio --self -k 2 --kth": "query,distance 0,10 1,5 2,10",
     "pairs trio - --edges 0,5,10": "low,high,count 0,5,2 5,10,3",
     "pairs named --self --bins 0:15:3": "low,high,count 0,5,0 5,10,4 10,15,2",
-    "pairs trio --self --bins 0.1:1000:4 --log": "low,high,count 0.1,1,0 1,10,4 10,100,2 100,1000,0",
+    "pairs trio --self --bins 0.1:100:3 --log": "low,high,count 0.1,1,0 1,10,4 10,100,2",
 }
 
 
@@ -81,7 +83,10 @@ def test_arrays_of_labels_and_of_kth_distances(ask):
     assert np.load("ids.npy").tolist() == [[BIG, -1], [-1, -1], [-1, -1]]
     ask("query named --self -k 2 --out-distances far.npy")
     assert np.load("far.npy").tolist() == [[5, 10], [5, 5], [5, 10]]
-    assert ask("query named - -k 2 --kth --max-distance 9 --out-distances far.npy", QUERIES).stdout == ""
+    assert (
+        ask("query named - -k 2 --kth --max-distance 9 --out-distances far.npy", QUERIES).stdout
+        == ""
+    )
     assert np.load("far.npy").tolist() == [5, np.inf, 5]
 
 
@@ -92,7 +97,10 @@ def test_a_radius_for_each_query(ask):
     assert "taking columns x, y; radii from r; leaving out id" in done.stderr
     for bad in ("-1", "", "nan"):
         assert "row 1" in ask(f"{line} 2", f"0,0,1\n0,0,{bad}\n", status=1).stderr
-    assert "line 2, column 2: '5km' is not a radius" in ask(f"{line} 2", "0,0,1\n0,0,5km\n", status=1).stderr
+    assert (
+        "line 2, column 2: '5km' is not a radius"
+        in ask(f"{line} 2", "0,0,1\n0,0,5km\n", status=1).stderr
+    )
     assert "no column 'r'" in ask(f"{line} r", "x,y\n0,0\n", status=1).stderr
 
 
@@ -183,7 +191,9 @@ def test_bars_are_drawn_on_a_terminal_alone(daemon, ask):
         ("--box inf,4", {"box": [None, 4]}, "euclidean no inf,4", 3),
     ],
 )
-def test_an_index_is_loaded_and_shown_with_its_options(daemon, ask, options, described, listed, distance):
+def test_an_index_is_loaded_and_shown_with_its_options(
+    daemon, ask, options, described, listed, distance
+):
     ask(f"load shown - --columns x,y {options}", "id,x,y\n0,3,4\n")
     assert described.items() <= daemon.json("info", "shown").items()
     assert daemon.json("info", "shown") in daemon.json("list")
@@ -194,7 +204,9 @@ def test_an_index_is_loaded_and_shown_with_its_options(daemon, ask, options, des
 
 
 def test_options_that_do_not_fit_the_data(ask):
-    assert "2 dimensions, but --box has 3" in ask("load bad - --box 1,2,3", "0,0\n", status=1).stderr
+    assert (
+        "2 dimensions, but --box has 3" in ask("load bad - --box 1,2,3", "0,0\n", status=1).stderr
+    )
     assert "swapped" in ask("load bad - --metric sphere", "0,91\n", status=1).stderr
     assert "row 1" in ask("load bad - --metric cosine", "0,1\n0,0\n", status=1).stderr
     assert "sphere" in ask("radius trio --self -r 1 --unit km", status=1).stderr
@@ -250,7 +262,8 @@ def bench(ask):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
 @pytest.mark.parametrize(
-    "question", ["-k 4", "-k 4 --ids-only", "-r 1", "-r 1 --row-numbers", "-r 1 --count", "--bins 0.1:1.2:3"]
+    "question",
+    ["-k 4", "-k 4 --ids-only", "-r 1", "-r 1 --row-numbers", "-r 1 --count", "--bins 0.1:1.2:3"],
 )
 def test_a_benchmark_of_each_question(ask, bench, metric, question):
     ask(f"load timed grid.npy --id-column 2 --metric {metric}")

@@ -160,7 +160,9 @@ def labels_of(daemon):
 
 
 def with_ids(ids, dtype, order="C"):
-    return npy(np.array([(x, id, y) for id, (x, y) in zip(ids, POINTS, strict=True)], dtype, order=order))
+    return npy(
+        np.array([(x, id, y) for id, (x, y) in zip(ids, POINTS, strict=True)], dtype, order=order)
+    )
 
 
 EXTREMES = [2**53 + 1, -(2**63), 2**63 - 1]

@@ -95,12 +95,13 @@ static void testify(const struct flight *flight, struct witness *witness)
 
 void flight_land(struct flight *flight)
 {
+    const struct question *question = flight->workload->search->question;
     const struct answers *answers = &flight->answers;
     knnd_call_free(flight->call);
     flight->call = NULL;
-    if (answers->counts != NULL)
+    if (question->kind == NEAREST || question->kind == COUNTS)
         flight->found = sum(answers->counts, answers->rows);
-    for (size_t high = 1; high < flight->workload->search->question->edges.count; high++)
+    for (size_t high = 1; high < question->edges.count; high++)
         flight->found += answers->tallies[high];
     for (size_t i = 0; i < flight->watched; i++)
         testify(flight, &flight->witnesses[i]);

@@ -26,6 +26,7 @@ import latency
 import loads
 import peers
 import plots
+import questions
 import server
 import shoreline
 from launcher import Launcher, MeasurementError
@@ -47,6 +48,7 @@ class Part:
 PARTS = {
     "engine": Part(engine.measure, engine.show, ceilings.show_engine),
     "server": Part(server.measure, server.show, ceilings.show_server),
+    "questions": Part(questions.measure, questions.show),
     "latency": Part(latency.measure, latency.show, plot=plots.latency_against_load),
     "loads": Part(loads.measure, loads.show),
     "peers": Part(peers.measure, peers.show),

@@ -15,10 +15,11 @@ class Traffic:
     connections: int
     request_size: int = 1
     rate: int | None = None  # requests a second in all; None keeps every connection busy
+    question: tuple[object, ...] = ("-k", K)
 
     def _command(self, seconds: float) -> list[object]:
         return [
-            *("bench", self.workload.name, self.workload.queries_file, "-k", K),
+            *("bench", self.workload.name, self.workload.queries_file, *self.question),
             *("--connections", self.connections, "--request-size", self.request_size),
             *("--seconds", seconds),
             *(() if self.rate is None else ("--rate", self.rate)),

@@ -2,6 +2,15 @@
 
 #include <string.h>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
+/* An array of this many ids is gone from the cache before its caller reads it. */
+#define UNCACHED_IDS ((size_t)1 << 20)
+/* A shorter stretch is mostly parts of cache lines. */
+#define WORTH_STREAMING 512
+
 /* Returns false if a row has more than it can. */
 static bool sum_counts(const struct piece *piece, uint32_t most, size_t *total)
 {
@@ -37,6 +46,7 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
         .type = (knnd_type)message->type,
         .rows = message->counts.len / sizeof(uint32_t),
         .counts = (const void *)message->counts.data,
+        .is_uncached = output->form == FORM_ARRAYS && query->rows * query->k >= UNCACHED_IDS,
     };
     bool may_continue = output->form == FORM_LISTS && !query_has_k(query) && piece->rows > 0;
     if ((piece->type != KNND_F32 && piece->type != KNND_F64) ||
@@ -60,12 +70,28 @@ static void copy(void *to, const uint8_t *from, size_t size, struct stretch at)
         memcpy((char *)to + at.to * size, from + at.from * size, at.count * size);
 }
 
+/* An ordinary store first reads its cache line, and for a large array that takes longer than the
+ * socket does. Returns false if this CPU has no other kind. */
+static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
+{
+#ifdef __x86_64__
+    for (size_t i = 0; i < count; i++)
+        _mm_stream_si64((long long *)&to[i], numbers[i]);
+    _mm_sfence();
+    return true;
+#else
+    (void)to, (void)numbers, (void)count;
+    return false;
+#endif
+}
+
 void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct stretch at)
 {
     const loose_u32 *numbers = (const void *)piece->message->ids.data;
+    bool streams = piece->is_uncached && at.count >= WORTH_STREAMING;
     if (piece->message->labels.len > 0) {
         copy(ids, piece->message->labels.data, sizeof *ids, at);
-    } else {
+    } else if (!streams || !stream_ids(ids + at.to, numbers + at.from, at.count)) {
         for (size_t i = 0; i < at.count; i++)
             ids[at.to + i] = numbers[at.from + i];
     }

@@ -11,6 +11,7 @@ struct piece {
     knnd_type type;
     size_t rows;
     const loose_u32 *counts;
+    bool is_uncached; /* the output that it goes to */
 };
 
 /* Returns whether it has the arrays that the query asked for, of sizes that agree. Nothing else

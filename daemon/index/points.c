@@ -48,9 +48,9 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
         return error_no_memory(error);
 
     /* Bad rows come in runs, so look further ahead only as good ones go by. */
-    struct rows rest = {type, values, count, points->rows};
+    struct given rest = {type, values, count, points->rows};
     for (size_t ahead = count; rest.count > 0;) {
-        struct rows tried = rest;
+        struct given tried = rest;
         tried.count = MIN(ahead, rest.count);
         size_t valid =
             space_store(&points->space, tried, next_point(points), skip_invalid ? NULL : error);
@@ -59,7 +59,7 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
         if (found && !skip_invalid)
             return false;
         points->rows += found;
-        rest = rows_after(rest, &points->space, valid + found);
+        rest = given_after(rest, &points->space, valid + found);
         ahead = 2 * valid + 1;
     }
     return true;

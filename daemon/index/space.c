@@ -136,7 +136,7 @@ static void explain_misfit(const struct space *space, double last_column, uint64
     error_wrap(error, "row %" PRIu64, row);
 }
 
-static size_t store_block(const struct space *space, struct rows rows, void *points,
+static size_t store_block(const struct space *space, struct given rows, void *points,
                           struct error *error)
 {
     double spare[BLOCK_VALUES];
@@ -157,11 +157,11 @@ static size_t store_block(const struct space *space, struct rows rows, void *poi
     return stored;
 }
 
-size_t space_store(const struct space *space, struct rows rows, void *points, struct error *error)
+size_t space_store(const struct space *space, struct given rows, void *points, struct error *error)
 {
     size_t point_size = space->dimensions * scalar_size(space->type), stored = 0;
     for (bool valid = true; valid && stored < rows.count;) {
-        struct rows block = rows_after(rows, space, stored);
+        struct given block = given_after(rows, space, stored);
         block.count = MIN(block.count, BLOCK_VALUES / space_columns(space));
         size_t count = store_block(space, block, (char *)points + stored * point_size, error);
         stored += count;

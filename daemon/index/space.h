@@ -50,22 +50,22 @@ static inline enum norm space_norm(const struct space *space)
 }
 
 /* Rows as they are given. They need not be aligned. */
-struct rows {
+struct given {
     enum scalar type;
     const void *values;
     size_t count;
     uint64_t first; /* the number that an error gives the first */
 };
 
-static inline struct rows rows_after(struct rows rows, const struct space *space, size_t count)
+static inline struct given given_after(struct given rows, const struct space *space, size_t count)
 {
     size_t bytes = count * space_columns(space) * scalar_size(rows.type);
-    return (struct rows){rows.type, (const char *)rows.values + bytes, rows.count - count,
-                         rows.first + count};
+    return (struct given){rows.type, (const char *)rows.values + bytes, rows.count - count,
+                          rows.first + count};
 }
 
 /* Stores rows up to the first invalid one, and returns how many. `error` then says what is wrong
  * with that one, unless it is NULL. `points` has room for them all. */
-size_t space_store(const struct space *space, struct rows rows, void *points, struct error *error);
+size_t space_store(const struct space *space, struct given rows, void *points, struct error *error);
 
 #endif

@@ -16,14 +16,14 @@ static bool count_own_rows(struct queries *queries, const Knnd__Query *query, st
     return true;
 }
 
-static bool rows_of(const struct queries *queries, const Knnd__Query *query, struct rows *rows,
+static bool rows_of(const struct queries *queries, const Knnd__Query *query, struct given *rows,
                     struct error *error)
 {
     const struct index *index = queries->index;
     uint32_t columns = space_columns(&index->space);
     bool given = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
     ProtobufCBinaryData coordinates = given ? query->coordinates : (ProtobufCBinaryData){0};
-    *rows = (struct rows){.values = coordinates.data, .first = query->first_row};
+    *rows = (struct given){.values = coordinates.data, .first = query->first_row};
     if (query->dimensions != columns)
         return FAIL(error, ERROR_INVALID, "the queries have %u dimensions, but index '%s' has %u",
                     query->dimensions, index->name, columns);
@@ -41,7 +41,7 @@ bool queries_init(struct queries *queries, const struct index *index, const Knnd
     };
     if (queries->are_own)
         return count_own_rows(queries, query, error);
-    struct rows rows;
+    struct given rows;
     bool ok = rows_of(queries, query, &rows, error);
     queries->count = (uint32_t)rows.count;
     return ok;
@@ -55,7 +55,7 @@ size_t queries_size(const struct queries *queries)
 bool queries_take(struct queries *queries, const Knnd__Query *query, void *room,
                   struct error *error)
 {
-    struct rows rows;
+    struct given rows;
     queries->points = room;
     if (queries->are_own || (rows_of(queries, query, &rows, error) &&
                              space_store(&queries->index->space, rows, room, error) == rows.count))

@@ -52,7 +52,7 @@ static void opposite_vectors_are_never_more_than_opposite(void **state)
 static size_t store(const struct space *space, const double *values, size_t count, void *points,
                     struct error *error)
 {
-    return space_store(space, (struct rows){SCALAR_F64, values, count, 100}, points, error);
+    return space_store(space, (struct given){SCALAR_F64, values, count, 100}, points, error);
 }
 
 static void a_periodic_axis_wraps_below_its_period(void **state)

@@ -62,11 +62,12 @@ bool stage_draw_queries(struct stage *stage, struct error *error)
     const struct trial *trial = stage->trial;
     struct points *queries = &stage->queries;
     points_clear(queries);
-    while (queries->count < trial->queries) {
-        if (!sample_append(queries, trial->sample, trial->queries - queries->count, false,
-                           &stage->random, error))
+    /* Any may be skipped, and for some samples the first always is. */
+    for (uint32_t rows = trial->queries; queries->count < trial->queries; rows++) {
+        if (!sample_append(queries, trial->sample, rows, false, &stage->random, error))
             return false;
     }
+    queries->count = trial->queries;
     enum scalar type = queries->space.type;
     size_t dimensions = queries->space.dimensions, step = trial->sideways ? dimensions : 1;
     for (size_t at = 0; at < queries->count * dimensions; at += step)

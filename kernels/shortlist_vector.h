@@ -4,6 +4,8 @@
 
 #include "tree_vector.h"
 
+#define BLOCK 16
+
 typedef struct {
     uint first, last; /* among the results */
     uint end;         /* of those that are not padding, or `last` */
@@ -16,6 +18,17 @@ INLINE shortlist shortlist_of(search in, question asked, uint filled)
                        asked.first_result + filled, cutoff_for(stored_bound(in, asked).key)};
 }
 
+/* Moves up whole blocks of those that come after the newcomer, and returns where the gap is then.
+ */
+INLINE uint make_way(search in, uint first, uint gap, neighbour newcomer)
+{
+    for (; gap >= first + BLOCK && before(newcomer, result_at(in, gap - BLOCK)); gap -= BLOCK) {
+        vstore16(vload16(0, in.found_keys + gap - BLOCK), 0, in.found_keys + gap - BLOCK + 1);
+        vstore16(vload16(0, in.found_ids + gap - BLOCK), 0, in.found_ids + gap - BLOCK + 1);
+    }
+    return gap;
+}
+
 /* Until the list is full, newcomers start from its end so far and the bound stays the reach. */
 INLINE void shortlist_insert(search in, shortlist *best, neighbour newcomer)
 {
@@ -23,7 +36,8 @@ INLINE void shortlist_insert(search in, shortlist *best, neighbour newcomer)
         return;
     uint at = LESSER(best->end, best->last);
     best->end = at + 1;
-    for (; at > best->first && before(newcomer, result_at(in, at - 1)); at--)
+    for (at = make_way(in, best->first, at, newcomer);
+         at > best->first && before(newcomer, result_at(in, at - 1)); at--)
         set_result(in, at, result_at(in, at - 1));
     set_result(in, at, newcomer);
     best->cutoff = cutoff_for(in.found_keys[best->last]);

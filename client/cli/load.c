@@ -27,15 +27,15 @@ struct table *load_open(const struct options *options, const char *path, knnd_ty
     return table;
 }
 
-struct rows load_allocate(const struct table *table, size_t rows)
+struct table_rows load_allocate(const struct table *table, size_t rows)
 {
-    return (struct rows){
+    return (struct table_rows){
         .points = allocate(rows, table_row_size(table)),
         .labels = table->label_column != NO_COLUMN ? allocate(rows, sizeof(int64_t)) : NULL,
     };
 }
 
-void load_free(const struct rows *rows)
+void load_free(const struct table_rows *rows)
 {
     free(rows->points);
     free(rows->labels);
@@ -88,7 +88,7 @@ static bool refused(const struct server *server, const struct table *table, knnd
 static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
 {
     size_t capacity = PART_SIZE / (table_row_size(table) + 1) + 1, rows = capacity;
-    const struct rows part = load_allocate(table, capacity);
+    const struct table_rows part = load_allocate(table, capacity);
     /* No rows at first, so that a bad name or a full device is told from a bad row. */
     knnd_status status = knnd_append(upload, NULL, NULL, 0);
     bool ok = true;

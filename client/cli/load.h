@@ -9,8 +9,8 @@
 struct table *load_open(const struct options *options, const char *path, knnd_type type);
 
 /* Room for that many of such a table's rows. */
-struct rows load_allocate(const struct table *table, size_t rows);
-void load_free(const struct rows *rows);
+struct table_rows load_allocate(const struct table *table, size_t rows);
+void load_free(const struct table_rows *rows);
 
 /* Loads the options' points under their name. Returns the index's description, or NULL. */
 knnd_report *load_points(struct server *server, const struct options *options);

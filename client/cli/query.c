@@ -25,7 +25,7 @@ static const struct {
 };
 
 struct chunk {
-    struct rows queries;
+    struct table_rows queries;
     struct answers answers;
     knnd_call *call;
 };

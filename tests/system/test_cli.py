@@ -152,7 +152,7 @@ def test_an_error_comes_after_the_results(daemon, bad):
 def test_refusals(daemon):
     query = ["query", "pair", "-", "-k"]
     assert "have 3 dimensions" in daemon.knn(*query, 1, stdin=b"1,2,3\n", status=1).stderr
-    assert "limit of 1024" in daemon.knn(*query, 2**32 - 1, status=1).stderr
+    assert "limit of 65536" in daemon.knn(*query, 2**32 - 1, status=1).stderr
     assert "No such file" in daemon.knn("load", "other", "missing.csv", status=1).stderr
     assert "an index's name" in daemon.knn("load", "a/b", "pair.csv", status=1).stderr
     assert "cannot connect to unix:none" in knn("--server", "unix:none", "list", status=1).stderr

@@ -184,7 +184,7 @@ static void visit(struct scan *scan, const void *point, struct candidate candida
 
 static bool visit_all(struct scan *scan, struct table *points)
 {
-    const struct rows block = load_allocate(points, SCAN_ROWS);
+    const struct table_rows block = load_allocate(points, SCAN_ROWS);
     const int64_t *labels = wants_labels(scan->workload->search) ? block.labels : NULL;
     size_t rows = SCAN_ROWS;
     bool ok = true;

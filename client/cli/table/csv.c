@@ -79,7 +79,7 @@ static bool read_number(const struct table *table, const struct records *records
 }
 
 static bool read_label(const struct table *table, const struct records *records,
-                       const struct rows *to, size_t row)
+                       const struct table_rows *to, size_t row)
 {
     const char *fault =
         label_from_text(records_cell(records, table->label_column), &to->labels[row]);
@@ -100,8 +100,8 @@ static bool check_left_out(const struct table *table, const struct records *reco
     return true;
 }
 
-static bool convert(const struct table *table, const struct records *records, const struct rows *to,
-                    size_t row)
+static bool convert(const struct table *table, const struct records *records,
+                    const struct table_rows *to, size_t row)
 {
     if (!records_check_width(records, table->width))
         return false;
@@ -117,7 +117,7 @@ static bool convert(const struct table *table, const struct records *records, co
            check_left_out(table, records);
 }
 
-static void set_missing(const struct table *table, const struct rows *to, size_t row)
+static void set_missing(const struct table *table, const struct table_rows *to, size_t row)
 {
     for (uint32_t j = 0; j < table->dimensions; j++)
         real_set(table->type, to->points, row * table->dimensions + j, NAN);
@@ -127,7 +127,8 @@ static void set_missing(const struct table *table, const struct rows *to, size_t
         to->radii[row] = 0;
 }
 
-static bool read_csv(struct table *table, const struct rows *to, size_t capacity, size_t *rows)
+static bool read_csv(struct table *table, const struct table_rows *to, size_t capacity,
+                     size_t *rows)
 {
     struct csv *csv = table->reader;
     struct records *records = &csv->records;

@@ -10,7 +10,7 @@ struct format {
     /* Sets the table's reader, width, columns and type, and its rows if they are known. */
     bool (*open)(struct table *table, const struct table_options *options);
     /* As table_read(), with the columns taken and in the table's type. */
-    bool (*read)(struct table *table, const struct rows *to, size_t capacity, size_t *rows);
+    bool (*read)(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows);
     /* Called even if `open` failed. */
     void (*close)(void *reader);
 };

@@ -35,7 +35,7 @@ static bool read_rows(struct table *table, void *bytes, size_t rows)
 
 /* Some rows of the file, and where they go. */
 struct block {
-    const struct rows *to;
+    const struct table_rows *to;
     size_t first, rows; /* `first` is a row of `to` */
     size_t stride;      /* between a column's values */
 };
@@ -80,7 +80,7 @@ static bool read_labels(struct table *table, const struct block *block)
     return true;
 }
 
-static bool read_block(struct table *table, const struct rows *to, size_t first, size_t rows)
+static bool read_block(struct table *table, const struct table_rows *to, size_t first, size_t rows)
 {
     const struct npy *npy = table->reader;
     bool by_column = npy->header.fortran_order;
@@ -113,7 +113,8 @@ static bool check_end(struct table *table)
            (input_read(&table->input, &extra, 1, &got) && (got == 0 || wrong_size(table, "more")));
 }
 
-static bool read_npy(struct table *table, const struct rows *to, size_t capacity, size_t *rows)
+static bool read_npy(struct table *table, const struct table_rows *to, size_t capacity,
+                     size_t *rows)
 {
     const struct npy *npy = table->reader;
     uint64_t left = table->rows - table->rows_read;

@@ -75,7 +75,7 @@ void table_close(struct table *table)
     free(table);
 }
 
-bool table_is_point(const struct table *table, const struct rows *rows, size_t row)
+bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row)
 {
     bool finite = true;
     for (uint32_t j = 0; finite && j < table->dimensions; j++)
@@ -83,7 +83,7 @@ bool table_is_point(const struct table *table, const struct rows *rows, size_t r
     return finite;
 }
 
-bool table_read(struct table *table, const struct rows *to, size_t capacity, size_t *rows)
+bool table_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows)
 {
     *rows = 0;
     bool ok = table->format->read(table, to, capacity, rows);
@@ -104,7 +104,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows)
         size_t got;
         capacity = MIN(2 * capacity + 256, most);
         values = must(reallocarray(values, capacity, row_size));
-        const struct rows to = {.points = values + *rows * row_size};
+        const struct table_rows to = {.points = values + *rows * row_size};
         if (!table_read(table, &to, capacity - *rows, &got)) {
             free(values);
             return NULL;

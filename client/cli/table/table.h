@@ -52,7 +52,7 @@ struct table {
 
 /* Where rows are read to. `labels` and `radii` are NULL unless the table has such a column. A row
  * that is no point may lack either, and gets 0. */
-struct rows {
+struct table_rows {
     void *points;
     int64_t *labels;
     double *radii;
@@ -65,7 +65,7 @@ struct table *table_open(const char *path, const struct table_options *options);
 void table_close(struct table *table);
 
 /* Sets `rows` to less than `capacity` only at the end. */
-bool table_read(struct table *table, const struct rows *to, size_t capacity, size_t *rows);
+bool table_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows);
 
 /* Reads up to `most` points into memory to free(). Returns NULL if it fails. */
 void *table_read_all(struct table *table, size_t most, size_t *rows);
@@ -76,7 +76,7 @@ static inline size_t table_row_size(const struct table *table)
 }
 
 /* Whether all of that row's coordinates are finite. */
-bool table_is_point(const struct table *table, const struct rows *rows, size_t row);
+bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row);
 
 /* NULL if the file has no names. */
 static inline const char *table_name(const struct table *table, uint32_t dimension)

@@ -37,7 +37,7 @@ const char options_help[] =
     "  --self                 in place of FILE: ask of each point, leaving itself out\n"
     "  -o, --output FILE      write the CSV to a file\n"
     "For those and bench:\n"
-    "  --unit U               of all distances on a sphere: deg, arcmin, arcsec, km, m\n"
+    "  --unit U               of distances on a sphere: deg, arcmin, arcsec, km, m\n"
     "  --ids-only             give neighbours without their distances\n"
     "  --row-numbers          give neighbours by row, even if the index has labels\n"
     "  --points FILE          in place of NAME: load these points, with load's\n"

@@ -275,9 +275,24 @@ def test_a_benchmark_of_each_question(ask, bench, metric, question):
     assert "wrong answer" in wrong.stderr
 
 
+@pytest.mark.parametrize("question", ["-k 40", "-r 0.1", "--bins 0.01:0.5:9 --log"])
+@pytest.mark.parametrize("options", ["--box 0.7,0 --dtype f32", "--box 0.7 --metric manhattan"])
+def test_a_benchmark_scans_with_the_daemons_rounding(ask, options, question):
+    np.save("points.npy", np.random.default_rng(12).normal(size=(3000, 2)))
+    ask(f"load timed points.npy {options}")
+    line = f"bench timed points.npy {question} --request-size 99 --seconds 0.1 --json"
+    report = json.loads(ask(f"{line} --verify points.npy").stdout)
+    assert report["checked_by"] == "scan"
+    assert report["mean_count"] > 10
+
+
 @pytest.mark.parametrize(
     ("options", "obstacle"),
-    [("--id-column 2", "labels"), ("--box 40", "periodic box"), ("--metric sphere", "sphere")],
+    [
+        ("--id-column 2", "labels"),
+        ("--metric cosine --skip-invalid", "cosine"),
+        ("--metric sphere", "sphere"),
+    ],
 )
 def test_a_benchmark_refuses_what_it_cannot_scan(ask, bench, options, obstacle):
     ask(f"load timed grid.npy --columns 0,1 {options}")

@@ -28,6 +28,7 @@ struct scan {
     const struct question *question;
     knnd_type type;
     knnd_metric metric;
+    const double *box;
     struct probe probes[WITNESSES];
 };
 
@@ -40,12 +41,11 @@ static bool wants_labels(const struct search *search)
 
 const char *scan_obstacle(const struct workload *workload)
 {
-    const knnd_index *index = workload->search->index;
-    knnd_metric metric = knnd_index_metric(index);
-    if (metric != KNND_EUCLIDEAN && metric != KNND_MANHATTAN && metric != KNND_CHEBYSHEV)
-        return metric == KNND_SPHERE ? "the sphere metric" : "the cosine metric";
-    if (knnd_index_box(index) != NULL)
-        return "a periodic box";
+    knnd_metric metric = knnd_index_metric(workload->search->index);
+    if (metric == KNND_COSINE || metric == KNND_SPHERE)
+        return metric == KNND_COSINE ? "the cosine metric" : "the sphere metric";
+    if (metric > KNND_SPHERE)
+        return "an unknown metric";
     if (wants_labels(workload->search) && workload->options->id_column == NULL)
         return "labels, unless --id-column or --row-numbers is given";
     return NULL;
@@ -60,12 +60,29 @@ static double narrow(const struct scan *scan, double value)
     return scan->type == KNND_F32 ? (float)value : value;
 }
 
+static double wrap(const struct scan *scan, double value, double period)
+{
+    value = fmod(value, period);
+    value = narrow(scan, value < 0 ? value + period : value);
+    return value < period ? value : 0;
+}
+
+/* Along one axis, by the shorter way round. */
+static double gap(const struct scan *scan, uint32_t axis, double from, double to)
+{
+    if (scan->box == NULL || isinf(scan->box[axis]))
+        return fabs(narrow(scan, to - from));
+    double period = scan->box[axis];
+    double direct = fabs(narrow(scan, wrap(scan, to, period) - wrap(scan, from, period)));
+    return fmin(direct, narrow(scan, period - direct));
+}
+
 static double grow(const struct scan *scan, double key, double difference)
 {
     if (scan->metric == KNND_MANHATTAN)
-        return narrow(scan, key + fabs(difference));
+        return narrow(scan, key + difference);
     if (scan->metric == KNND_CHEBYSHEV)
-        return fmax(key, fabs(difference));
+        return fmax(key, difference);
     return scan->type == KNND_F32 ? fmaf((float)difference, (float)difference, (float)key)
                                   : fma(difference, difference, key);
 }
@@ -78,7 +95,7 @@ static double key_of(const struct scan *scan, const struct probe *probe, const v
     double key = 0;
     for (uint32_t j = 0; j < queries->dimensions && key < probe->bound; j++) {
         double from = narrow(scan, real_get(queries->type, query, j));
-        key = grow(scan, key, narrow(scan, real_get(scan->type, point, j) - from));
+        key = grow(scan, key, gap(scan, j, from, real_get(scan->type, point, j)));
     }
     return key;
 }
@@ -211,6 +228,7 @@ bool scan_file(const struct workload *workload, const char *path, struct witness
         .question = search->question,
         .type = search->type,
         .metric = knnd_index_metric(search->index),
+        .box = knnd_index_box(search->index),
     };
     for (size_t i = 0; i < WITNESSES; i++)
         scan.probes[i] = (struct probe){.truth = &truths[i], .bound = first_bound(&scan)};

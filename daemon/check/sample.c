@@ -67,7 +67,7 @@ bool sample_append(struct points *points, enum sample sample, uint32_t rows, boo
     union {
         float f32[MAX_DIMENSIONS];
         double f64[MAX_DIMENSIONS];
-    } values;
+    } values = {0};
     for (uint32_t row = 0; row < rows; row++) {
         double shared = random_unit(random);
         for (uint32_t column = 0; column < space_columns(&points->space); column++)

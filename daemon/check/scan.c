@@ -34,7 +34,7 @@ double scan_distance(const struct points *points, double key)
     union {
         float f32;
         double f64;
-    } value;
+    } value = {0};
     scalar_set(ruler.type, &value, 0, key);
     ruler_distances(&ruler, &value, &value, 1);
     return scalar_get(ruler.type, &value, 0);
@@ -98,7 +98,8 @@ static void heap_replace_top(struct heap heap, size_t count, struct found found)
 uint32_t scan_nearest(const struct points *points, const struct scan_query *query, void *keys,
                       uint32_t *ids)
 {
-    const struct heap heap = {points->space.type, keys, ids};
+    struct heap heap = {.type = points->space.type, .keys = keys};
+    heap.ids = ids;
     uint32_t count = 0;
     for (size_t point = 0; query->k > 0 && point < points->count; point++) {
         struct found found = {key_between(points, point, query->coordinates), points->ids[point]};

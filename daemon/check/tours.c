@@ -83,7 +83,7 @@ static bool make_room(struct rig *rig, struct error *error)
         results += MAX(rig->probes[i].within + 1, 4 * rig->probes[i].k);
     rig->lengths = calloc(queries, sizeof *rig->lengths);
     rig->tile_limits = calloc(queries, sizeof *rig->tile_limits);
-    rig->keys = calloc(results, sizeof(double));
+    rig->keys = calloc(results, scalar_size(rig->stage->ruler.type));
     rig->ids = calloc(results, sizeof *rig->ids);
     rig->totals = calloc(results, sizeof *rig->totals);
     if (!rig->lengths || !rig->tile_limits || !rig->keys || !rig->ids || !rig->totals)

@@ -10,20 +10,20 @@ struct trial {
     enum walk walk;
     bool toured; /* it tries every other errand, in place of the walk's */
     bool rotated, halved;
-    enum metric metric;
     bool periodic;
+    enum metric metric;
     enum scalar type;
     uint32_t dimensions; /* as they are given */
     enum sample sample;
     uint32_t rows;
-    uint32_t queries;    /* for each k and each kind of ask */
-    const uint32_t *ks;  /* ended by 0; they share one batch */
+    uint32_t queries;   /* for each k and each kind of ask */
+    const uint32_t *ks; /* ended by 0; they share one batch */
+    uint64_t seed;
     double displacement; /* of the queries from the points, along every axis... */
     bool sideways;       /* ...or only the first */
-    uint64_t seed;
-    uint32_t budget;  /* of the walk before a flush, if more than a leaf */
-    uint32_t pairs;   /* in a round of a flush, if not the usual number */
-    uint32_t repeats; /* of one query, to count more pairs than 32 bits hold */
+    uint32_t budget;     /* of the walk before a flush, if more than a leaf */
+    uint32_t pairs;      /* in a round of a flush, if not the usual number */
+    uint32_t repeats;    /* of one query, to count more pairs than 32 bits hold */
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */

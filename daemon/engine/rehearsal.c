@@ -13,7 +13,7 @@ static struct tree *build_stage(const struct tree_shape *shape, struct error *er
     static const enum metric with_norm[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTAN,
                                                  METRIC_CHEBYSHEV};
     double periods[MAX_DIMENSIONS];
-    for (size_t j = 0; j < shape->dimensions; j++)
+    for (size_t j = 0; j < MAX_DIMENSIONS; j++)
         periods[j] = 1;
     struct points points = {.space = {shape->type, shape->dimensions, with_norm[shape->norm],
                                       shape->periodic ? periods : NULL}};

@@ -12,7 +12,7 @@
 #define MOST_COUNTED 65536U /* ahead of their lists */
 #define PAGE MAX_K
 
-_Static_assert(PAGE * 3 * sizeof(double) < PIECE_BYTES, "a page fits a piece in any form");
+_Static_assert(3 * sizeof(double) * PAGE < PIECE_BYTES, "a page fits a piece in any form");
 
 struct radius {
     struct search search;

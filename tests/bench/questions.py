@@ -62,8 +62,8 @@ def time_rows(search: Callable[[Table], Any], queries: Table) -> SciPyRun:
 
 
 def time_pairs(tree: Any, queries: Table, edges: Numbers) -> SciPyRun:
-    """SciPy pairs whole boxes of two trees, on one thread. So it gets what suits it best: all the
-    queries of a cell at a time, with their trees built beforehand, and the faster of its two ways."""
+    """SciPy pairs whole boxes of two trees, on one thread. So it gets what suits it best: all of a
+    cell's queries at once, with their tree built beforehand, and the faster of its two ways."""
     cell_of = (queries * CELLS).astype(int).clip(max=CELLS - 1) @ CELLS ** np.arange(3)
     cells = np.random.default_rng(0).permutation(np.unique(cell_of))[: 2 * CORES]
     parts = [queries[cell_of == cell] for cell in cells]

@@ -19,7 +19,7 @@ static void skipped_rows_keep_their_ids(void **state)
         values[row][0] = (float)row;
         values[row][1] = bad ? (row % 2 ? NAN : 2e17F) : -1e17F;
     }
-    struct points points = {.space = {SCALAR_F32, 2}};
+    struct points points = {.space = {.type = SCALAR_F32, .dimensions = 2}};
     struct error error;
     assert_true(points_append(&points, points.space.type, values, 5000, true, &error));
     assert_int_equal(points.rows, 5000);
@@ -59,7 +59,8 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
 {
     (void)state;
     for (enum sample sample = 0; sample < SAMPLES; sample++) {
-        struct points points = {.space = {sample % 2 ? SCALAR_F32 : SCALAR_F64, 3}};
+        struct points points = {
+            .space = {.type = sample % 2 ? SCALAR_F32 : SCALAR_F64, .dimensions = 3}};
         struct error error;
         uint64_t random = 3;
         bool rotated = sample % 3 == 0;

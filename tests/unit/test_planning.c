@@ -10,7 +10,7 @@
 
 static struct points draw(enum scalar type, uint32_t dimensions, enum sample sample, uint32_t rows)
 {
-    struct points points = {.space = {type, dimensions}};
+    struct points points = {.space = {.type = type, .dimensions = dimensions}};
     struct error error;
     uint64_t random = 5;
     require(sample_append(&points, sample, rows, true, &random, &error));

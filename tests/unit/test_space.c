@@ -120,7 +120,7 @@ static void rows_that_misfit_their_metric_can_be_skipped(void **state)
     static float places[5000][2];
     for (int row = 0; row < 5000; row++)
         places[row][1] = row % 1024 == 1023 ? 95 : row % 700 == 0 ? NAN : (float)row / 100;
-    struct points points = {.space = {SCALAR_F64, 3, METRIC_SPHERE}};
+    struct points points = {.space = {SCALAR_F64, 3, METRIC_SPHERE, NULL}};
     struct error error;
     assert_true(points_append(&points, SCALAR_F32, places, 5000, true, &error));
     assert_int_equal(points.count, 5000 - 4 - 8);

@@ -27,6 +27,7 @@ index = declare_dependency(
     'index/select.c',
     'index/space.c',
     'index/tree.c',
+    'index/trig.c',
     dependencies: base,
   ),
 )
@@ -81,6 +82,7 @@ service = declare_dependency(
     'service/catalogue.c',
     'service/desk.c',
     'service/feed.c',
+    'service/fitter.c',
     'service/form.c',
     'service/lease.c',
     'service/names.c',

@@ -1,8 +1,55 @@
-/* Counts what is left in each query's sieve, by its bins. The census starts at zero.
+/* The tours of a search for a threshold: see narrow.cl.
  *
  * Defines: those of tour.h. */
 #include "sieve.h"
 #include "tour.h"
+
+/* Of a set that is not empty: the box that the walk would take first. */
+INLINE uint nearest_box(lanes team, search in, const tour *way, uint boxes)
+{
+    keys near = near_keys(team, in, way->at, &way->place);
+    neighbour best = neighbour_of(~(bits)0, NO_ID);
+    uint nearest = TILE;
+    EACH_OF (box, team, boxes) {
+        neighbour front = neighbour_of(AT(near, box), in.box_ids[way->at.node * TILE + box]);
+        nearest = before(front, best) ? box : nearest;
+        best = either(before(front, best), front, best);
+    }
+    bool wins = HIGH_WORD(best.key) == team_min(team, HIGH_WORD(best.key));
+    wins &= (uint)best.key == team_min(team, wins ? (uint)best.key : ~0U);
+    wins &= best.id == team_min(team, wins ? best.id : NO_ID);
+    return team_min(team, wins ? nearest : TILE);
+}
+
+/* Starts each query's sieve at its home: the nearest full subtree with twice as many points as the
+ * query has results, if there is one. It takes no spread. */
+GROUP_KERNEL aim(TOUR_ARGUMENTS, global struct sieve *restrict sieves)
+{
+    LANES_BEGIN(team);
+    const search in = SEARCH;
+
+    EACH_TURN (row) {
+        uint leaves = 1;
+        while (leaves <= scopes[row].results / (LEAF / 2))
+            leaves *= 2;
+        uint full_tiles = (point_count / LEAF & -leaves) * TILE;
+
+        tour way;
+        tour_trail trail;
+        bool has_home = tour_start(&way, in, scopes + row, row, 0, 0) && full_tiles > 0;
+        while (has_home && !is_leaf(in, way.at)) {
+            uint full = min(((full_tiles - way.first_tile - 1) >> way.shift) + 1, TILE);
+            uint box = nearest_box(team, in, &way, ALL_BOXES >> (TILE - full));
+            tour_advance(&way, trail, in, 1U << box);
+        }
+        uint mask = has_home ? -leaves : 0;
+        if (team.lane == 0)
+            sieves[row] = (struct sieve){.left = scopes[row],
+                                         .shift = shift_for(scopes[row]),
+                                         .home = way.first_tile / TILE & mask,
+                                         .home_mask = mask};
+    }
+}
 
 /* Returns false if none of those leaves is this team's. */
 INLINE bool stay_home(tour *way, global const struct sieve *sieve)
@@ -13,6 +60,7 @@ INLINE bool stay_home(tour *way, global const struct sieve *sieve)
     return any;
 }
 
+/* Counts what is left in each query's sieve, by its bins. The census starts at zero. */
 GROUP_KERNEL census(TOUR_ARGUMENTS, global const struct sieve *restrict sieves,
                     global uint *restrict census)
 {

@@ -127,12 +127,10 @@ struct scope {
 struct sieve {
     struct scope left; /* with the `results` that are still to come from it, or 0 when done */
     uint32_t shift;    /* the bits of a bin's width */
-    uint32_t home, home_mask; /* if a pass is of nearby leaves alone: their numbers' high bits */
+    uint32_t home,
+        home_mask; /* while passes are of nearby leaves alone: their numbers' high bits */
     uint32_t padding;
 };
-
-/* How many passes are of nearby leaves. */
-#define HOME_PASSES 2U
 
 enum walk {
     WALK_PTX,      /* 32 lanes to a query, by NVIDIA's warp instructions */

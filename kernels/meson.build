@@ -28,7 +28,6 @@ kernel_sources = custom_target(
     'matrix.h',
     'metric.h',
     'neighbour.h',
-    'planes.h',
     'reader_lanes.h',
     'reader_vector.h',
     'real.h',

@@ -7,45 +7,14 @@
  *
  * Defines: F64, and those of groups.h. */
 #include "groups.h"
-#include "planes.h"
 #include "sieve.h"
 
 /* The threshold is likely to be just below the bound from home. These bins cover a factor of 256.
  */
 #define LIKELY_SHIFT (REAL_DIGITS - 1 + 3 - CENSUS_BITS)
 
-#define FIRST_OF(scope) neighbour_of((bits)(scope).first_key, (scope).first_id)
-#define LAST_OF(scope) neighbour_of((bits)(scope).last_key, (scope).last_id)
-
-INLINE bits steps_across(struct scope scope)
-{
-    return steps_between(FIRST_OF(scope), LAST_OF(scope),
-                         goes_by_id(FIRST_OF(scope), LAST_OF(scope)));
-}
-
-/* The least at which the bins cover the scope. */
-INLINE uint shift_for(struct scope scope)
-{
-    return sub_sat(8 * (uint)sizeof(bits) - (uint)clz(steps_across(scope)), (uint)CENSUS_BITS);
-}
-
-/* A query's home is a whole subtree, with twice as many points as it has results. */
-GROUP_KERNEL aim(global const struct scope *restrict scopes, uint query_count,
-                 global const real2 *restrict planes, uint levels, uint height, uint point_count,
-                 global const real *restrict places, uint stride,
-                 global struct sieve *restrict sieves)
-{
-    EACH_OWN (row, query_count) {
-        struct scope scope = scopes[row];
-        uint below = height - levels, leaves = 1U << below;
-        while (leaves < scope.results / (LEAF / 2) + 1)
-            leaves *= 2;
-        uint home = subtree_of(places + (size_t)row * stride, planes, levels) << below & -leaves;
-        if (home + leaves > point_count / LEAF && home > 0)
-            home -= leaves;
-        sieves[row] = (struct sieve){scope, shift_for(scope), home, -leaves};
-    }
-}
+/* A bound from home is good enough with at most one in this many points to spare. */
+#define TIGHT 8
 
 /* Cuts the scope down to one of its bins. */
 INLINE void keep_bin(struct scope *left, uint bin, uint shift)
@@ -67,8 +36,8 @@ INLINE void keep_bin(struct scope *left, uint bin, uint shift)
     }
 }
 
-/* Returns whether the sieve needs another pass. Leaves the census at zero. */
-INLINE bool sift(struct sieve *sieve, global uint *census)
+/* Returns how many more points than it wants the sieve still holds. Leaves the census at zero. */
+INLINE uint take_census(struct sieve *sieve, global uint *census)
 {
     uint wanted = sieve->left.results, sum = 0, kept = CENSUS_BINS, kept_count = 0;
     for (uint bin = CENSUS_BINS; bin-- > 0;) {
@@ -84,10 +53,10 @@ INLINE bool sift(struct sieve *sieve, global uint *census)
     if (kept < CENSUS_BINS)
         keep_bin(&sieve->left, kept, sieve->shift);
     sieve->shift = shift_for(sieve->left);
-    return kept_count > sieve->left.results;
+    return sub_sat(kept_count, sieve->left.results);
 }
 
-GROUP_KERNEL narrow(global struct scope *restrict scopes, uint query_count, uint pass,
+GROUP_KERNEL narrow(global struct scope *restrict scopes, uint query_count,
                     global struct sieve *restrict sieves, global uint *restrict census,
                     global struct tally *restrict tally)
 {
@@ -95,16 +64,19 @@ GROUP_KERNEL narrow(global struct scope *restrict scopes, uint query_count, uint
         struct sieve sieve = sieves[row];
         if (sieve.left.results == 0)
             continue;
-        bool more = sift(&sieve, census + row * CENSUS_BINS);
+        uint surplus = take_census(&sieve, census + row * CENSUS_BINS);
         scopes[row].last_key = sieve.left.last_key;
         scopes[row].last_id = sieve.left.last_id;
 
-        if (pass == HOME_PASSES - 1)
-            sieve = (struct sieve){scopes[row], min(shift_for(scopes[row]), (uint)LIKELY_SHIFT)};
-        else if (pass >= HOME_PASSES && more)
-            atomic_inc(&tally->unfinished);
-        else if (pass >= HOME_PASSES)
+        if (sieve.home_mask != 0 && surplus <= scopes[row].results / TIGHT) {
+            /* It starts again, on the whole tree. */
+            uint shift = min(shift_for(scopes[row]), (uint)LIKELY_SHIFT);
+            sieve = (struct sieve){.left = scopes[row], .shift = shift};
+        } else if (surplus == 0) {
             sieve.left.results = 0;
+        }
+        if (sieve.left.results > 0)
+            atomic_inc(&tally->unfinished);
         sieves[row] = sieve;
     }
 }

@@ -16,6 +16,7 @@ typedef uint words;
     for (uint member = (team).lane, more = lanes_own_bit(team, set); more; more = 0)
 #define AT(values, member) (*((void)(member), &(values)))
 #define team_or lanes_or
+#define team_min lanes_min
 
 #define local_add atomic_add
 #define team_meet lanes_meet

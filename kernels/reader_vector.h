@@ -21,6 +21,7 @@ typedef tickets words;
     for (uint rest = (set), member; member = lowest(rest), rest != 0; rest &= rest - 1)
 #define AT(values, member) (values).lanes[member]
 #define team_or(team, mask) (mask)
+#define team_min(team, value) (value)
 #define team_meet(team)
 
 #define near_keys(team, in, at, place) box_keys(in, at, place)

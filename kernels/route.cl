@@ -5,7 +5,7 @@
  * Defines: F64; those of groups.h; and BINS, how many counters fit in local memory. */
 #include "groups.h"
 #include "layout.h"
-#include "planes.h"
+#include "real.h"
 
 /* The device's twin of basis_place(). */
 GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, uint axes,
@@ -32,6 +32,15 @@ GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, 
     }
 }
 
+/* The subtree that a query comes to, that many planes down. */
+static uint bin_of(global const real *place, global const real2 *planes, uint levels)
+{
+    uint plane = 1;
+    for (uint level = 0; level < levels; level++)
+        plane = 2 * plane + (place[(uint)planes[plane].y] >= planes[plane].x);
+    return plane - (1U << levels);
+}
+
 /* Gives each query a seat, (bin, place in that bin), and adds up the bins' sizes, which must start
  * at zero. A group counts on its own, then claims each run of places at once. */
 GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
@@ -44,7 +53,7 @@ GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
     barrier(CLK_LOCAL_MEM_FENCE);
 
     EACH_OWN (query, query_count) {
-        uint bin = subtree_of(places + (size_t)query * stride, planes, levels);
+        uint bin = bin_of(places + (size_t)query * stride, planes, levels);
         seats[query] = (uint2)(bin, atomic_inc(&bins[bin]));
     }
     barrier(CLK_LOCAL_MEM_FENCE);

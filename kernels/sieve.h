@@ -24,4 +24,19 @@ INLINE uint bin_of(neighbour point, neighbour first, neighbour last, uint shift)
     return (uint)min(steps_between(point, last, goes_by_id(first, last)) >> shift, (bits)LAST_BIN);
 }
 
+#define FIRST_OF(scope) neighbour_of((bits)(scope).first_key, (scope).first_id)
+#define LAST_OF(scope) neighbour_of((bits)(scope).last_key, (scope).last_id)
+
+INLINE bits steps_across(struct scope scope)
+{
+    return steps_between(FIRST_OF(scope), LAST_OF(scope),
+                         goes_by_id(FIRST_OF(scope), LAST_OF(scope)));
+}
+
+/* The least at which the bins cover the scope. */
+INLINE uint shift_for(struct scope scope)
+{
+    return sub_sat(8 * (uint)sizeof(bits) - (uint)clz(steps_across(scope)), (uint)CENSUS_BITS);
+}
+
 #endif

@@ -11,7 +11,7 @@
 #include "layout.h"
 #include "real.h"
 
-/* Of a set that is not empty. */
+/* Meaningless for an empty set. */
 INLINE uint lowest(uint set)
 {
     return TILE - 1 - clz(set & -set);

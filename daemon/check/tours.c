@@ -78,7 +78,8 @@ static bool make_probes(struct rig *rig, struct error *error)
 
 static bool make_room(struct rig *rig, struct error *error)
 {
-    uint32_t queries = 3 * rig->probe_count + rig->stage->trial->repeats, results = MAX_EDGES;
+    uint32_t queries = 3 * rig->probe_count + rig->stage->trial->repeats + 1,
+             results = 2 * MAX_EDGES;
     for (uint32_t i = 0; i < rig->probe_count; i++)
         results += MAX(rig->probes[i].within + 1, 4 * rig->probes[i].k);
     rig->lengths = calloc(queries, sizeof *rig->lengths);
@@ -171,6 +172,17 @@ static void ask_histograms(struct rig *rig)
     }
 }
 
+/* As for a skipped row. Among pairs, it joins the first histogram. */
+static void ask_nothing(struct rig *rig)
+{
+    static const uint32_t results[ERRANDS] = {[ERRAND_SELECT] = MAX_WALK_K + 1, [ERRAND_COUNT] = 1};
+    rig->lengths[rig->batch->used.queries] = 0;
+    struct scope *scope = add_query(rig, rig->probes, INFINITY, results[rig->batch->errand], 0);
+    if (rig->batch->errand == ERRAND_PAIRS)
+        *scope = rig->batch->scopes[0];
+    scope_make_empty(scope);
+}
+
 static void ask(struct rig *rig, enum errand errand)
 {
     batch_clear(rig->batch, errand);
@@ -188,6 +200,7 @@ static void ask(struct rig *rig, enum errand errand)
             ask_row(rig, probe, probe->radius, probe->k, probe->k / 2);
         }
     }
+    ask_nothing(rig);
 }
 
 /* ---- Checking ---- */
@@ -199,8 +212,10 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
     const struct scope *scope = &batch->scopes[query];
     struct trace trace = stage_trace(stage, query);
     bool spread = stage->path.spreading == CHOICE_ALWAYS;
-    if (trace.walk != stage->trial->walk || trace.tours == 0 ||
-        (spread && trace.tours < MIN(stage->tree->shape.leaves, 32)))
+    uint32_t fewest_tours = spread ? MIN(stage->tree->shape.leaves, TILE) : 1;
+    if (scope->first_key > scope->last_key
+            ? trace.tours > 0
+            : trace.walk != stage->trial->walk || trace.tours < fewest_tours)
         return FAIL(error, ERROR_DEVICE, "walk %u made %u tours", trace.walk, trace.tours);
     if (stage->trial->tile_limit > 0 && trace.tiles > rig->tile_limits[query])
         return FAIL(error, ERROR_DEVICE, "of %u tiles it read %u, and not at most %u",
@@ -246,10 +261,9 @@ static bool try_errand(struct rig *rig, enum errand errand, struct error *error)
 {
     struct stage *stage = rig->stage;
     ask(rig, errand);
-    return rig->batch->used.queries == 0 ||
-           (kit_get(&stage->resident->kits[errand], errand, stage->device, &stage->tree->shape,
-                    &stage->path, error) &&
-            run_and_check(rig, false, error) && run_and_check(rig, true, error));
+    return kit_get(&stage->resident->kits[errand], errand, stage->device, &stage->tree->shape,
+                   &stage->path, error) &&
+           run_and_check(rig, false, error) && run_and_check(rig, true, error);
 }
 
 static bool try_repeats(struct rig *rig, struct error *error)

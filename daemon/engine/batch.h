@@ -11,6 +11,9 @@
 /* Of all a batch's asks, because each work-group holds them in local memory. */
 #define MAX_EDGES 2049
 
+/* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
+#define MAX_SPREAD 10
+
 /* What all of a batch's queries want. */
 enum errand {
     ERRAND_WALK,   /* the k nearest within the ask's reach, for k up to MAX_WALK_K */
@@ -49,12 +52,17 @@ struct batch {
 static inline struct scope scope_within(uint64_t reach, uint32_t own, uint32_t first_result,
                                         uint32_t results)
 {
-    return (struct scope){0, reach, 0, NO_ID, own, first_result, results, 0};
+    return (struct scope){.last_key = reach,
+                          .last_id = NO_ID,
+                          .own = own,
+                          .first_result = first_result,
+                          .results = results};
 }
 
 static inline void scope_make_empty(struct scope *scope)
 {
-    *scope = (struct scope){0, 0, 1, 0, NO_ID, scope->first_result, scope->results, 0};
+    *scope = scope_within(0, NO_ID, scope->first_result, scope->results);
+    scope->first_key = 1;
 }
 
 static inline uint32_t batch_result_room(const struct batch *batch)

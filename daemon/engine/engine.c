@@ -59,14 +59,13 @@ static bool equip(struct engine *engine, struct resident *resident, enum errand 
                   struct error *error)
 {
     struct opencl_engine *self = self_of(engine);
-    pthread_mutex_lock(&resident->equipping);
-    bool ok = resident->equipped[errand] ||
-              (kit_get(&resident->kits[errand], errand, self->device, &resident->shape, &self->path,
-                       error) &&
-               rehearse_tour(self->device, self->path.walk, resident, errand, error));
-    resident->equipped[errand] = ok;
-    pthread_mutex_unlock(&resident->equipping);
-    return ok;
+    if (resident->equipped[errand])
+        return true;
+    resident->equipped[errand] =
+        kit_get(&resident->kits[errand], errand, self->device, &resident->shape, &self->path,
+                error) &&
+        rehearse_tour(self->device, self->path.walk, resident, errand, error);
+    return resident->equipped[errand];
 }
 
 static bool is_equipped(const struct resident *resident, enum errand errand)

@@ -29,7 +29,8 @@ struct engine {
     /* The tree is borrowed until evict(). */
     struct resident *(*admit)(struct engine *engine, const struct tree *tree, struct error *error);
     void (*evict)(struct resident *resident);
-    /* A new resident is equipped for the walk alone. This compiles for another errand. */
+    /* A new resident is equipped for the walk alone. This compiles for another errand, and only one
+     * thread at a time may do so for each. */
     bool (*equip)(struct engine *engine, struct resident *resident, enum errand errand,
                   struct error *error);
     /* This one does not block. */

@@ -96,7 +96,6 @@ struct resident *resident_create(struct device *device, const struct tree *tree,
         .effort = tree->effort,
         .far_blur = far_blur(tree),
         .width = path_width(path, &device->info),
-        .equipping = PTHREAD_MUTEX_INITIALIZER,
         .equipped[ERRAND_WALK] = true,
     };
     if (!toolkit_get(&resident->toolkit, device, &tree->shape, path, error) ||

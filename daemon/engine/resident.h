@@ -3,8 +3,6 @@
 #ifndef DAEMON_ENGINE_RESIDENT_H
 #define DAEMON_ENGINE_RESIDENT_H
 
-#include <pthread.h>
-
 #include "daemon/engine/toolkit.h"
 
 struct resident {
@@ -16,7 +14,6 @@ struct resident {
     cl_mem parts[TREE_PARTS];
     cl_mem frames, halves; /* for FILTER_HALVES */
 
-    pthread_mutex_t equipping;
     atomic_bool equipped[ERRANDS];
     struct kit kits[ERRANDS];
 };

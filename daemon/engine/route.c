@@ -13,13 +13,7 @@ static bool rotate(const struct trip *trip)
                   ARGUMENT(slot->batch.used.queries), ARGUMENT(slot->device[PLACES])));
 }
 
-cl_mem route_places(const struct trip *trip, cl_uint *stride)
-{
-    const struct tree_shape *shape = &trip->resident->shape;
-    *stride = shape->axes + shape->rotated;
-    return trip->slot->device[shape->rotated ? PLACES : INBOX];
-}
-
+/* Leaves the queries' order of work in ORDER. */
 static bool sort(const struct trip *trip)
 {
     const struct resident *resident = trip->resident;
@@ -29,8 +23,8 @@ static bool sort(const struct trip *trip)
 
     cl_uint queries = trip->slot->batch.used.queries;
     cl_uint levels = MIN(shape->split_levels, toolkit->tuning->route_levels);
-    cl_uint bins = 1U << levels, stride;
-    cl_mem places = route_places(trip, &stride);
+    cl_uint bins = 1U << levels, stride = shape->axes + shape->rotated;
+    cl_mem places = arrays[shape->rotated ? PLACES : INBOX];
     return slot_fill(trip->slot, BIN_STARTS, 0, bins * sizeof(cl_uint), trip->error) &&
            trip_launch(trip, &toolkit->histogram, queries,
                        ARGUMENTS(ARGUMENT(resident->parts[TREE_SPLITS]), ARGUMENT(levels),

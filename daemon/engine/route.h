@@ -7,7 +7,4 @@
 /* Sets `order` to the queries' order of work, or to NULL if they are not worth sorting. */
 bool route_batch(const struct trip *trip, cl_mem *order);
 
-/* Where the routed queries lie along the tree's axes, and how many values apart. */
-cl_mem route_places(const struct trip *trip, cl_uint *stride);
-
 #endif

@@ -14,7 +14,7 @@ static const struct source buffers = {kernel_buffers, {"allot", "seat"}, false};
 static const struct source filter_exact = {kernel_filter_exact, {"filter"}, false};
 static const struct source filter_halves = {kernel_filter_halves, {"filter"}, true};
 static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
-static const struct source narrow = {kernel_narrow, {"aim", "narrow"}, false};
+static const struct source narrow = {kernel_narrow, {"narrow"}, false};
 static const struct source sort = {kernel_sort, {"sort"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
@@ -24,16 +24,16 @@ struct family {
 };
 
 static const struct family lanes = {
-    {kernel_walk_lanes, {"walk"}, true},   {kernel_enlist_lanes, {"enlist"}, true},
-    {kernel_merge_lanes, {"merge"}, true}, {kernel_count, {"count"}, true},
-    {kernel_pairs, {"pairs"}, true},       {kernel_fill, {"fill"}, true},
-    {kernel_census, {"census"}, true},
+    {kernel_walk_lanes, {"walk"}, true},      {kernel_enlist_lanes, {"enlist"}, true},
+    {kernel_merge_lanes, {"merge"}, true},    {kernel_count, {"count"}, true},
+    {kernel_pairs, {"pairs"}, true},          {kernel_fill, {"fill"}, true},
+    {kernel_census, {"aim", "census"}, true},
 };
 static const struct family vectors = {
-    {kernel_walk_vector, {"walk"}, false},   {kernel_enlist_vector, {"enlist"}, false},
-    {kernel_merge_vector, {"merge"}, false}, {kernel_count, {"count"}, false},
-    {kernel_pairs, {"pairs"}, false},        {kernel_fill, {"fill"}, false},
-    {kernel_census, {"census"}, false},
+    {kernel_walk_vector, {"walk"}, false},     {kernel_enlist_vector, {"enlist"}, false},
+    {kernel_merge_vector, {"merge"}, false},   {kernel_count, {"count"}, false},
+    {kernel_pairs, {"pairs"}, false},          {kernel_fill, {"fill"}, false},
+    {kernel_census, {"aim", "census"}, false},
 };
 
 size_t frames_size(const struct tree_shape *shape)
@@ -192,8 +192,8 @@ bool kit_get(struct kit *kit, enum errand errand, struct device *device,
               get_tool(&target, &kit->short_sort, &sort, &tuning->short_sort, type) &&
               get_tool(&target, &kit->long_sort, &sort, &tuning->long_sort, type) &&
               (errand == ERRAND_LIST ||
-               (get_searcher(&target, &kit->census, &family->census, &tuning->tour, 0, 0) &&
-                get_tool(&target, &kit->aim, &narrow, &tuning->buffers, type)));
-    kit->narrow = next_kernel(kit->aim);
+               (get_searcher(&target, &kit->aim, &family->census, &tuning->tour, 0, 0) &&
+                get_tool(&target, &kit->narrow, &narrow, &tuning->buffers, type)));
+    kit->census = next_kernel(kit->aim);
     return ok;
 }

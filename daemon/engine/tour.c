@@ -4,8 +4,6 @@
 
 #include "daemon/engine/route.h"
 
-/* So that a batch's turns can be counted in 32 bits, even if a test forces it. */
-#define MAX_SPREAD 10
 /* A narrow work-group sorts up to this many results. */
 #define SHORT_ROW 512U
 
@@ -105,20 +103,13 @@ static bool count_pairs(const struct tour *tour)
 
 static bool aim(const struct tour *tour)
 {
-    const struct resident *resident = tour->trip->resident;
-    const struct tree_shape *shape = &resident->shape;
-    cl_uint queries = tour->batch->used.queries, stride;
-    cl_mem places = route_places(tour->trip, &stride);
-    return clear(tour, CENSUS, sizeof(cl_uint) * CENSUS_BINS * queries) &&
-           trip_launch(tour->trip, &tour->kit->aim, queries,
-                       ARGUMENTS(ARGUMENT(tour->arrays[SCOPES]), ARGUMENT(queries),
-                                 ARGUMENT(resident->parts[TREE_SPLITS]),
-                                 ARGUMENT(shape->split_levels), ARGUMENT(shape->height),
-                                 ARGUMENT(shape->points), ARGUMENT(places), ARGUMENT(stride),
-                                 ARGUMENT(tour->arrays[SIEVES])));
+    struct tour unspread = *tour;
+    unspread.spread = 0;
+    return clear(tour, CENSUS, sizeof(cl_uint) * CENSUS_BINS * tour->batch->used.queries) &&
+           launch(&unspread, &tour->kit->aim, ARGUMENTS(ARGUMENT(tour->arrays[SIEVES])));
 }
 
-static bool sift(const struct tour *tour, cl_uint pass)
+static bool make_pass(const struct tour *tour)
 {
     const cl_mem *arrays = tour->arrays;
     cl_uint queries = tour->batch->used.queries;
@@ -126,7 +117,7 @@ static bool sift(const struct tour *tour, cl_uint pass)
                   ARGUMENTS(ARGUMENT(arrays[SIEVES]), ARGUMENT(arrays[CENSUS]))) &&
            clear(tour, TALLY, sizeof(struct tally)) &&
            trip_launch(tour->trip, &tour->kit->narrow, queries,
-                       ARGUMENTS(ARGUMENT(arrays[SCOPES]), ARGUMENT(queries), ARGUMENT(pass),
+                       ARGUMENTS(ARGUMENT(arrays[SCOPES]), ARGUMENT(queries),
                                  ARGUMENT(arrays[SIEVES]), ARGUMENT(arrays[CENSUS]),
                                  ARGUMENT(arrays[TALLY])));
 }
@@ -136,11 +127,10 @@ static bool find_thresholds(const struct tour *tour)
     const struct trip *trip = tour->trip;
     const struct tally *tally = trip->slot->host[TALLY];
     bool ok = aim(tour);
-    for (cl_uint pass = 0; ok && (pass <= HOME_PASSES || tally->unfinished > 0); pass++) {
-        ok = sift(tour, pass) &&
-             (pass < HOME_PASSES || (slot_fetch(trip->slot, TALLY, sizeof *tally, trip->error) &&
-                                     slot_wait(trip->slot, trip->error)));
-    }
+    do {
+        ok = ok && make_pass(tour) && slot_fetch(trip->slot, TALLY, sizeof *tally, trip->error) &&
+             slot_wait(trip->slot, trip->error);
+    } while (ok && tally->unfinished > 0);
     return ok;
 }
 

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "daemon/index/trig.h"
+
 union value {
     uint64_t bits;
     float f32;
@@ -37,7 +39,7 @@ static double distance_of(const struct ruler *ruler, double key)
     case METRIC_COSINE:
         return MIN(key / 2, 2);
     case METRIC_SPHERE:
-        return asin(MIN(sqrt(key) / 2, 1)) / M_PI_2 * ruler->half_turn;
+        return trig_arcsine(MIN(sqrt(key) / 2, 1)) / M_PI_2 * ruler->half_turn;
     default:
         return key;
     }
@@ -89,10 +91,13 @@ uint64_t ruler_within(const struct ruler *ruler, double radius)
         return beyond - 1;
     uint64_t tried = MIN(bits_of(ruler->type, key_of(ruler, radius)), beyond - 1);
     for (uint64_t step = 1; beyond - within > 1; step = MIN(2 * step, beyond - within)) {
-        bool holds = reports_within(ruler, tried, radius);
-        *(holds ? &within : &beyond) = tried;
-        uint64_t stride = MIN(step, (beyond - within) / 2);
-        tried = holds ? within + stride : beyond - stride;
+        if (reports_within(ruler, tried, radius)) {
+            within = tried;
+            tried += MIN(step, (beyond - within) / 2);
+        } else {
+            beyond = tried;
+            tried -= MIN(step, (beyond - within) / 2);
+        }
     }
     return within;
 }

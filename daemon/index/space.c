@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/index/trig.h"
+
 /* Values are checked and converted this many at a time, while they are in the cache. */
 #define BLOCK_VALUES (2 * MAX_DIMENSIONS)
 
@@ -82,17 +84,6 @@ static size_t normalise(const struct space *space, void *points, size_t count)
     return count;
 }
 
-/* Whole quarter turns come off exactly, so that 360 degrees is 0, and each pole is one point. */
-static void sincos_degrees(double degrees, double *sine, double *cosine)
-{
-    degrees = fabs(degrees) > 360 ? fmod(degrees, 360) : degrees;
-    double quarters = rint(degrees / 90), radians = (degrees - 90 * quarters) * (M_PI / 180);
-    double s = sin(radians), c = cos(radians);
-    const double turning[] = {s, c, -s, -c, s};
-    *sine = turning[(int)quarters & 3];
-    *cosine = turning[((int)quarters & 3) + 1];
-}
-
 /* Returns how many come before a latitude that there is not. */
 static size_t to_unit_vectors(enum scalar type, const void *angles, size_t count, double *vectors)
 {
@@ -100,8 +91,8 @@ static size_t to_unit_vectors(enum scalar type, const void *angles, size_t count
         double latitude = scalar_get(type, angles, 2 * row + 1), x, y, across;
         if (fabs(latitude) > 90)
             return row;
-        sincos_degrees(scalar_get(type, angles, 2 * row), &y, &x);
-        sincos_degrees(latitude, &vectors[2], &across);
+        trig_sincos(scalar_get(type, angles, 2 * row), &y, &x);
+        trig_sincos(latitude, &vectors[2], &across);
         vectors[0] = x * across;
         vectors[1] = y * across;
     }

@@ -9,6 +9,9 @@
 #define SMALL_QUERIES 256
 #define SMALL_RESULTS (16 << 10)
 #define SMALL_BYTES (64 << 10)
+/* A small count also takes at most one in this many parts of a batch. Less than GROWTH, or its own
+ * batches could not show that. */
+#define SMALL_PARTS 4
 
 /* About the longest that a batch should keep other clients from the device. */
 #define FULL_TIME (50 * MILLISECOND)
@@ -22,9 +25,6 @@
  * search. */
 #define BRIEF_BATCHES 2
 #define BRIEF_SPELL (250 * MILLISECOND)
-
-/* A tour spreads each query over several teams, so it takes fewer to occupy the device. */
-#define TOUR_PARTS 8
 
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
@@ -58,11 +58,37 @@ static size_t row_size_of(const struct demand *demand)
     return tree_row_size(&demand->index->tree->shape);
 }
 
-static void classify(struct batcher *batcher, struct demand *demand, uint64_t now)
+static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
+{
+    return pace_kind(demand->errand, &demand->ask, ration->is_brief);
+}
+
+/* How many such queries would fill a batch. A tour spreads each over many teams, so it takes few to
+ * occupy the device. */
+static uint32_t pace_of(const struct demand *demand, const struct ration *ration)
+{
+    uint32_t spread =
+        demand->errand == ERRAND_WALK ? 0 : MIN(demand->index->tree->shape.height, MAX_SPREAD);
+    uint32_t known = pace_get(&demand->index->paces, kind_of(demand, ration));
+    return MAX(known, howmany(ration->least, 1U << spread));
+}
+
+static bool is_small(const struct batcher *batcher, const struct demand *demand)
 {
     uint32_t queries = demand->queries;
-    bool small = queries <= SMALL_QUERIES && demand_results(demand, queries) <= SMALL_RESULTS &&
-                 queries * row_size_of(demand) <= SMALL_BYTES;
+    if (queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
+        queries * row_size_of(demand) > SMALL_BYTES)
+        return false;
+    /* Few results say nothing of how much a count reads. */
+    bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS;
+    return !counts || queries == 1 ||
+           queries * SMALL_PARTS <=
+               MAX(pace_of(demand, &batcher->full), pace_of(demand, &batcher->brief));
+}
+
+static void classify(struct batcher *batcher, struct demand *demand, uint64_t now)
+{
+    bool small = is_small(batcher, demand);
     if (demand->resumed) {
         /* A few queries may turn out to have long lists. */
         demand->traffic = small ? demand->traffic : TRAFFIC_BULK;
@@ -122,18 +148,16 @@ bool batcher_is_ready(const struct batcher *batcher, uint64_t now)
 
 /* ---- Taking ---- */
 
-static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
-{
-    return pace_kind(demand->errand, &demand->ask, ration->is_brief);
-}
-
 /* How many of that many queries have room for their results. */
 static uint32_t fitting(const struct demand *demand, uint32_t queries, uint32_t room)
 {
     uint32_t fit = demand_results(demand, queries) <= room ? queries : 0;
     while (queries - fit > 1) {
         uint32_t middle = fit + (queries - fit) / 2;
-        *(demand_results(demand, middle) <= room ? &fit : &queries) = middle;
+        if (demand_results(demand, middle) <= room)
+            fit = middle;
+        else
+            queries = middle;
     }
     return fit;
 }
@@ -144,10 +168,7 @@ static bool seat(struct batch *batch, struct demand *demand, const struct ration
                  double *left)
 {
     size_t row_size = row_size_of(demand);
-    uint32_t least = howmany(ration->least, demand->errand == ERRAND_WALK ? 1 : TOUR_PARTS);
-    uint32_t pace = pace_get(&demand->index->paces, kind_of(demand, ration));
-    pace = MAX(pace, least);
-
+    uint32_t pace = pace_of(demand, ration);
     uint32_t queries = MIN(batch_query_room(batch, row_size), demand->queries);
     queries = fitting(demand, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)),
                       batch_result_room(batch));

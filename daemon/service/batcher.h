@@ -32,7 +32,9 @@ struct demand {
     struct line *line;
     struct index *index;
     enum errand errand;
-    struct ask ask;         /* for the first of them */
+    /* For the first of them. A tour takes its scopes in place of this: its k is then the results of
+     * each query, or the edges of all, and its reach only tells one pace from another. */
+    struct ask ask;
     const uint64_t *starts; /* of lists: where each query's results start, and then the end */
     uint32_t queries;
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */

@@ -95,5 +95,10 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
 }
 
 const struct question nearest_question = {
-    sizeof(struct search), start, plan, fill, answer, search_reply_empty,
+    .size = sizeof(struct search),
+    .start = start,
+    .plan = plan,
+    .fill = fill,
+    .answer = answer,
+    .answer_none = search_reply_empty,
 };

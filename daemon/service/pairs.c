@@ -32,7 +32,7 @@ static bool take_edges(struct pairs *self, const uint8_t *given, size_t count, s
         self->edges[i] = ruler_from(&self->search.form.ruler, edge);
         self->totals[i] = 0;
     }
-    search_expect(&self->search, edge);
+    search_set_pace_key(&self->search, edge);
     return true;
 }
 
@@ -105,4 +105,11 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
         reply(search);
 }
 
-const struct question pairs_question = {sizeof(struct pairs), start, plan, fill, answer, reply};
+const struct question pairs_question = {
+    .size = sizeof(struct pairs),
+    .start = start,
+    .plan = plan,
+    .fill = fill,
+    .answer = answer,
+    .answer_none = reply,
+};

@@ -14,7 +14,7 @@ struct search {
     struct desk *desk;
     struct lease *lease;
     struct demand demand;
-    struct job equipping;
+    struct waiter waiter;
     struct queries queries;
     struct form form;
     uint32_t answered; /* of its queries; a trip starts with the next */
@@ -47,7 +47,7 @@ bool search_allocate(struct search *search, size_t size, struct error *error);
 
 /* Sets the ask's reach to about that distance. A tour has no use for it, but the batcher learns the
  * pace of each reach. */
-void search_expect(struct search *search, double reach);
+void search_set_pace_key(struct search *search, double reach);
 
 /* Replies with a piece that starts at the next query, and moves `answered` on. */
 void search_reply(struct search *search, struct piece piece, struct scratch *scratch);

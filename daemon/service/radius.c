@@ -9,7 +9,7 @@
 
 #include "daemon/service/question.h"
 
-#define MOST_COUNTED 65536U /* ahead of their lists */
+#define MOST_COUNTED 65536U /* ahead of their lists, which `starts` has room for */
 #define PAGE MAX_K
 
 _Static_assert(3 * sizeof(double) * PAGE < PIECE_BYTES, "a page fits a piece in any form");
@@ -78,7 +78,7 @@ static bool start(struct search *search, const Knnd__Query *query, struct error 
                : check_distance(widest, "the radius", error)))
         return false;
     self->reach = ruler_within(&search->form.ruler, widest);
-    search_expect(search, widest);
+    search_set_pace_key(search, widest);
     /* Nobody knows yet how long the lists are; the session holds back those that would not fit. */
     search->task.cost += wants_lists(search) ? 0 : MIN(count * sizeof(uint32_t), PIECE_BYTES);
     return true;
@@ -207,5 +207,10 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
 }
 
 const struct question radius_question = {
-    sizeof(struct radius), start, plan, fill, answer, search_reply_empty,
+    .size = sizeof(struct radius),
+    .start = start,
+    .plan = plan,
+    .fill = fill,
+    .answer = answer,
+    .answer_none = search_reply_empty,
 };

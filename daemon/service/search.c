@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/log.h"
 #include "daemon/service/lease.h"
 #include "daemon/service/question.h"
 #include "daemon/service/reply.h"
@@ -27,7 +26,7 @@ bool search_allocate(struct search *search, size_t size, struct error *error)
     return search->extra != NULL || error_no_memory(error);
 }
 
-void search_expect(struct search *search, double reach)
+void search_set_pace_key(struct search *search, double reach)
 {
     double grade = exp2(ceil(log2(reach) * GRADES) / GRADES);
     search->demand.ask.reach = ruler_within(&search->form.ruler, grade);
@@ -74,52 +73,58 @@ struct task *search_fail(struct demand *demand, const struct error *error)
     return &search->task;
 }
 
-/* Only this search waits for the compiler, and then starts its trip again. */
-static void equip(struct job *job)
+/* Unless it failed, the search comes home without a reply, and starts its trip again. */
+static void on_equipped(struct waiter *waiter, const struct error *error)
 {
-    struct search *search = CONTAINER_OF(job, struct search, equipping);
-    struct engine *engine = search->desk->service->engine;
-    struct demand *demand = &search->demand;
-    struct error error;
-    if (!engine->equip(engine, demand->index->resident, demand->errand, &error)) {
-        log_error("searching %s: %s", demand->index->name, error.message);
-        search_fail(demand, &error);
-    }
-    task_post(&search->task);
+    struct search *search = CONTAINER_OF(waiter, struct search, waiter);
+    task_post(error != NULL ? search_fail(&search->demand, error) : &search->task);
 }
 
 /* ---- On the loop ---- */
 
-static void depart(struct task *task)
+/* Returns false if memory is short. */
+static bool set_out(struct search *search)
 {
-    struct search *search = search_of(task);
     struct service *service = search->desk->service;
     struct demand *demand = &search->demand;
-    task->promise = PIECE_ENVELOPE + search->question->plan(search);
-    search->piece = malloc(sizeof(struct frame) + task->promise);
-    if (search->piece == NULL) {
-        struct error error;
-        error_no_memory(&error);
-        task_post(search_fail(demand, &error));
-        return;
+    size_t room = PIECE_ENVELOPE + search->question->plan(search);
+    bool is_empty = search->queries.count == 0;
+    if (!is_empty && !service->engine->is_equipped(demand->index->resident, demand->errand)) {
+        search->task.promise = 0;
+        search->waiter.done = on_equipped;
+        return fitter_add(&service->fitter, demand->index, demand->errand, &search->waiter);
     }
+
+    search->task.promise = room;
+    search->piece = malloc(sizeof(struct frame) + room);
+    if (search->piece == NULL)
+        return false;
     search->piece->size = 0;
-    if (search->queries.count == 0) {
+    if (is_empty) {
         search->question->answer_none(search);
-        task_post(task);
-    } else if (!service->engine->is_equipped(demand->index->resident, demand->errand)) {
-        search->equipping.run = equip;
-        pool_submit(service->compilers, &search->equipping);
+        task_post(&search->task);
     } else {
         list_append(&search->desk->demands, &demand->link);
     }
+    return true;
+}
+
+static void depart(struct task *task)
+{
+    if (set_out(search_of(task)))
+        return;
+    struct error error;
+    error_no_memory(&error);
+    task_post(search_fail(&search_of(task)->demand, &error));
 }
 
 static bool recall(struct task *task)
 {
     struct search *search = search_of(task);
+    struct service *service = search->desk->service;
     desk_flush(search->desk);
-    return feed_remove(&search->desk->service->feed, &search->demand);
+    return feed_remove(&service->feed, &search->demand) ||
+           fitter_withdraw(&service->fitter, &search->waiter);
 }
 
 static enum progress arrive(struct task *task, struct frame **reply)
@@ -129,7 +134,7 @@ static enum progress arrive(struct task *task, struct frame **reply)
     search->piece = NULL;
     if (search->failed)
         return PROGRESS_DONE;
-    if (piece->size == 0) {
+    if (piece == NULL || piece->size == 0) {
         free(piece);
         return PROGRESS_SILENT;
     }

@@ -9,8 +9,6 @@
 
 /* Each build uses every core. Several may run so that a small load need not wait for a large. */
 #define BUILDERS 4
-/* For the kernels that an index needs only once it is asked for more than its k nearest. */
-#define COMPILERS 2
 
 struct service *service_create(struct engine *engine, uint64_t (*now)(void),
                                const struct service_options *options, struct error *error)
@@ -26,7 +24,6 @@ struct service *service_create(struct engine *engine, uint64_t (*now)(void),
         .now = now,
         .started = now(),
         .builders = pool_create(BUILDERS),
-        .compilers = pool_create(COMPILERS),
         .janitor = pool_create(1),
     };
     catalogue_init(&service->catalogue, engine, service->janitor, options->device_memory,
@@ -34,7 +31,8 @@ struct service *service_create(struct engine *engine, uint64_t (*now)(void),
     feed_init(&service->feed, now, options->busy_poll);
     batcher_init(&service->feed.batcher, engine, options->coalesce);
 
-    bool ok = service->builders != NULL && service->compilers != NULL && service->janitor != NULL;
+    bool ok = fitter_init(&service->fitter, engine) && service->builders != NULL &&
+              service->janitor != NULL;
     for (unsigned slot = 0; ok && slot < ENGINE_SLOTS; slot++) {
         service->runners[slot] = runner_start(service, slot);
         ok = service->runners[slot] != NULL;
@@ -55,7 +53,7 @@ void service_destroy(struct service *service)
     for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
         runner_join(service->runners[slot]);
     pool_finish(service->builders);
-    pool_finish(service->compilers);
+    fitter_clear(&service->fitter);
     catalogue_clear(&service->catalogue);
     pool_finish(service->janitor);
     free(service);

@@ -5,6 +5,7 @@
 #include <stdalign.h>
 
 #include "daemon/service/feed.h"
+#include "daemon/service/fitter.h"
 
 #define CACHE_LINE 64
 
@@ -41,12 +42,13 @@ struct service {
     struct engine *engine;
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
-    struct pool *builders, *compilers, *janitor;
+    struct pool *builders, *janitor;
     struct runner *runners[ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct counters counters;
     struct catalogue catalogue;
     struct feed feed;
+    struct fitter fitter;
 };
 
 /* Starts its threads. The engine is borrowed. */

@@ -1,7 +1,8 @@
 /* A request that outlives its frame, and the mailbox that brings it back to its loop.
  *
  * A task is always in exactly one place: at home on its session's loop, or away with the batcher,
- * a runner, a pool or the mailbox. Only the loop frees it, and never while it is away. */
+ * a runner, a builder, the fitter or the mailbox. Only the loop frees it, and never while it is
+ * away. */
 #ifndef DAEMON_SERVICE_TASK_H
 #define DAEMON_SERVICE_TASK_H
 

@@ -215,11 +215,13 @@ static bool would_fit(const struct index *index, const Knnd__UploadBegin *begin,
     return index_would_fit(index, &expected, error);
 }
 
-/* Memory is claimed as points arrive, which also bounds what uploads can take of the host's. */
+/* Memory is claimed as points arrive, which also bounds what uploads can take of the host's. A
+ * skipped row still has its label there, so it counts until the build. */
 static bool reserve(struct upload *upload, struct error *error)
 {
     const struct points *points = &upload->points;
-    struct tree_shape shape = tree_shape(&points->space, points->count, false);
+    uint32_t held = upload->index->is_labelled ? points->rows : points->count;
+    struct tree_shape shape = tree_shape(&points->space, held, false);
     return index_reserve(upload->index, &shape, error);
 }
 

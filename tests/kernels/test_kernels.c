@@ -314,8 +314,16 @@ static void add_long_tours(struct trial trial)
     trial.tile_limit = 400;
     add(trial, "/pruning");
     trial.sample = SAMPLE_DUPLICATES;
-    trial.tile_limit = 0;
+    trial.ks = two_k + 1;
     add(trial, "/ties");
+
+    /* A short last subtree, which no query can have for its home. */
+    trial.sample = SAMPLE_NOISE;
+    trial.rows = (1 << 18) + 100;
+    trial.displacement = 1;
+    add(trial, "/corner");
+    trial.displacement = 0;
+    trial.tile_limit = 0;
 
     /* Five levels; and each work-group's own bins overflow. */
     trial.dimensions = 1;

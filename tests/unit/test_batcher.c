@@ -136,6 +136,22 @@ static void long_lists_are_bulk_however_few(void **state)
     assert_int_equal(demand->traffic, TRAFFIC_BULK);
 }
 
+static void counts_are_bulk_until_known_to_be_quick(void **state)
+{
+    for (int slow = 0; slow < 2; slow++) {
+        set_up(state);
+        rig.tree.shape.height = 20;
+        struct demand demand = {rig.lines, rig.indexes, ERRAND_PAIRS, {.k = 2}, .queries = 100};
+        for (int turn = 0; turn < 5; turn++) {
+            batcher_add(&rig.batcher, &demand, rig.now);
+            assert_int_equal(demand.traffic, slow || turn < 3 ? TRAFFIC_BULK : TRAFFIC_SMALL);
+            take();
+            assert_true(!slow || demand.slice.queries == 1);
+            batcher_learn(&rig.party, slow ? SECOND : MICROSECOND);
+        }
+    }
+}
+
 static void clients_take_turns(void **state)
 {
     (void)state;
@@ -355,6 +371,7 @@ int main(void)
         cmocka_unit_test_setup(errands_take_turns, set_up),
         cmocka_unit_test_setup(lists_and_edges_take_the_room_that_they_need, set_up),
         cmocka_unit_test_setup(long_lists_are_bulk_however_few, set_up),
+        cmocka_unit_test_setup(counts_are_bulk_until_known_to_be_quick, set_up),
         cmocka_unit_test_setup(clients_take_turns, set_up),
         cmocka_unit_test_setup(batches_follow_the_devices_pace, set_up),
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),

@@ -5,6 +5,7 @@
 
 #include "daemon/index/points.h"
 #include "daemon/index/ruler.h"
+#include "daemon/index/trig.h"
 #include "proto/util/random.h"
 
 static double distance_of(const struct ruler *ruler, uint64_t key)
@@ -47,6 +48,29 @@ static void opposite_vectors_are_never_more_than_opposite(void **state)
     assert_true(distance == 2);
     ruler_distances(&(struct ruler){SCALAR_F64, METRIC_SPHERE, 648000}, &distance, &key, 1);
     assert_true(distance == 648000);
+}
+
+static void check_arcsines_around(double value)
+{
+    for (int i = 0; i < 20; i++)
+        value = nextafter(value, 0);
+    for (int i = 0; i < 40; i++) {
+        double next = nextafter(value, 1), angle = trig_arcsine(value);
+        require(angle <= trig_arcsine(next) && fabsl(angle - asinl(value)) <= 6e-16 * angle);
+        value = next;
+    }
+}
+
+/* The ruler's bisection rests on this. */
+static void the_arcsine_is_close_and_never_falls(void **state)
+{
+    (void)state;
+    uint64_t random = 3;
+    for (int i = 0; i < 20000; i++)
+        check_arcsines_around(ldexp(random_unit(&random), -i % 9));
+    const double seams[] = {0, 0x1p-6, 0.5, 1 - 0x1p-11, 1};
+    for (size_t i = 0; i < COUNT(seams); i++)
+        check_arcsines_around(seams[i]);
 }
 
 static size_t store(const struct space *space, const double *values, size_t count, void *points,
@@ -134,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(radii_and_edges_become_the_keys_at_their_limits),
         cmocka_unit_test(opposite_vectors_are_never_more_than_opposite),
+        cmocka_unit_test(the_arcsine_is_close_and_never_falls),
         cmocka_unit_test(a_periodic_axis_wraps_below_its_period),
         cmocka_unit_test(a_direction_survives_any_length),
         cmocka_unit_test(one_place_on_the_sphere_is_one_point),

@@ -175,6 +175,35 @@ static void counts_and_kth_distances_span_requests(void **state)
         require(counts[i] == 4 && kth[i] == 2);
 }
 
+/* Enough ids to be written past the cache, with short rows of every length among the full. */
+static void a_large_array_has_every_id_in_its_place(void **state)
+{
+    (void)state;
+    enum {
+        ROWS = 2000,
+        K = 601,
+        REACH = 1000
+    };
+    static int64_t ids[ROWS][K];
+    static float centres[ROWS];
+    for (int row = 0; row < ROWS; row++)
+        centres[row] = (float)(row % 3 == 2 ? row / 3 - REACH - 1 : REACH + row);
+    knnd_query_set_k(query, K);
+    knnd_query_set_max_distance(query, REACH);
+    knnd_query_set_points(query, KNND_F32, centres, ROWS, 1);
+    knnd_query_set_output(query, ids[0], KNND_F32, NULL, NULL);
+    for (int by_row = 0; by_row <= 1; by_row++) {
+        knnd_query_set_row_numbers(query, by_row);
+        assert_int_equal(knnd_search(client, query), KNND_OK);
+        for (int at = 0; at < ROWS * K; at++) {
+            int row = at / K, rank = at % K;
+            int64_t id = row % 3 == 2 ? rank : neighbour_of(REACH + row, rank);
+            bool is_padding = row % 3 == 2 && rank >= row / 3;
+            require(ids[row][rank] == (is_padding ? -1 : by_row ? id : LABEL(id)));
+        }
+    }
+}
+
 static void pairs_are_summed_afresh_for_each_call(void **state)
 {
     (void)state;
@@ -288,10 +317,15 @@ static void labels_go_with_a_labelled_upload(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(lists_come_in_order_with_any_detail),   TEST(a_long_list_is_continued),
-        TEST(a_receiver_can_stop_its_call),          TEST(counts_and_kth_distances_span_requests),
-        TEST(pairs_are_summed_afresh_for_each_call), TEST(an_output_must_fit_its_question),
-        TEST(an_index_has_a_metric_and_a_box),       TEST(labels_go_with_a_labelled_upload),
+        TEST(lists_come_in_order_with_any_detail),
+        TEST(a_long_list_is_continued),
+        TEST(a_receiver_can_stop_its_call),
+        TEST(counts_and_kth_distances_span_requests),
+        TEST(a_large_array_has_every_id_in_its_place),
+        TEST(pairs_are_summed_afresh_for_each_call),
+        TEST(an_output_must_fit_its_question),
+        TEST(an_index_has_a_metric_and_a_box),
+        TEST(labels_go_with_a_labelled_upload),
     };
     if (getenv("KNND_SERVER") == NULL)
         return EXIT_FAILURE; /* or it would load into whatever runs on the default port */

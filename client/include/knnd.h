@@ -195,7 +195,7 @@ KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type,
                                     void *distances, uint32_t *counts);
 
-/* Adds to that output the keys that decide the order, shaped and typed like `distances`. */
+/* After that, adds to it the keys that decide the order, shaped and typed like `distances`. */
 KNND_API void knnd_query_set_keys_output(knnd_query *query, void *keys);
 
 /* For k: each row's distance to its k-th neighbour, or infinity if it has fewer. */

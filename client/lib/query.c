@@ -61,7 +61,7 @@ void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points
 void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows)
 {
     query->self_join = true;
-    query->first_row = first_row;
+    query->first_own_row = first_row;
     query->rows = rows;
 }
 
@@ -96,7 +96,7 @@ void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type, void
                            uint32_t *counts)
 {
     struct output *output = &query->output;
-    *output = (struct output){.form = FORM_ARRAYS, .type = type, .keys = output->keys};
+    *output = (struct output){.form = FORM_ARRAYS, .type = type};
     output->ids = ids;
     output->distances = distances;
     output->counts = counts;

@@ -43,7 +43,7 @@ struct knnd_query {
     knnd_type type;
     const void *points;
     uint32_t dimensions;
-    uint64_t first_row;
+    uint64_t first_row, first_own_row;
     size_t rows;
 
     struct output output;
@@ -52,6 +52,12 @@ struct knnd_query {
 static inline bool query_has_k(const knnd_query *query)
 {
     return query->question == KNND__QUERY__QUESTION_K;
+}
+
+/* The number by which the server, and a receiver, know that one of its rows. */
+static inline uint64_t query_row_number(const knnd_query *query, size_t row)
+{
+    return (query->self_join ? query->first_own_row : query->first_row) + row;
 }
 
 static inline bool output_has_keys(const struct output *output)

@@ -82,7 +82,7 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
 
 static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
 {
-    body->first_row = query->first_row + first;
+    body->first_row = query_row_number(query, first);
     if (query->self_join) {
         body->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
         body->own_rows = (uint32_t)rows;
@@ -135,7 +135,7 @@ static bool comes_next(const knnd_query *query, const struct request *request,
                        const struct piece *piece, bool more)
 {
     size_t awaited = request->end_row - request->next_row;
-    return piece->message->first_row == query->first_row + request->next_row &&
+    return piece->message->first_row == query_row_number(query, request->next_row) &&
            (more ? piece->rows <= awaited : piece->rows == awaited && !piece->message->continued);
 }
 

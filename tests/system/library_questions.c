@@ -226,6 +226,34 @@ static void pairs_are_summed_afresh_for_each_call(void **state)
     assert_true(bins[0] == 2 && bins[1] == 0 && bins[1024] == 2);
 }
 
+static void a_query_forgets_what_was_replaced(void **state)
+{
+    (void)state;
+    float keys[2] = {-1, -1};
+    knnd_query_set_k(query, 1);
+    knnd_query_set_own_rows(query, 5, 1);
+    knnd_query_set_output(query, NULL, KNND_F32, NULL, counts);
+    knnd_query_set_keys_output(query, keys);
+
+    knnd_query_set_points(query, KNND_F32, points, 2, 1);
+    knnd_query_set_output(query, NULL, KNND_F32, NULL, counts);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_true(keys[0] == -1 && keys[1] == -1);
+
+    struct listener listener = {.detail = KNND_WITH_IDS};
+    knnd_query_set_list_output(query, listener.detail, KNND_F64, follow, &listener);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_int_equal(listener.row, 2);
+
+    /* That numbers the caller's points, and does not move a self-join. */
+    int64_t id;
+    knnd_query_set_own_rows(query, 5, 1);
+    knnd_query_set_first_row(query, 100);
+    knnd_query_set_output(query, &id, KNND_F32, NULL, NULL);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_int_equal(id, LABEL(4));
+}
+
 static void assert_invalid(const char *why)
 {
     assert_int_equal(knnd_search(client, query), KNND_INVALID);
@@ -323,6 +351,7 @@ int main(void)
         TEST(counts_and_kth_distances_span_requests),
         TEST(a_large_array_has_every_id_in_its_place),
         TEST(pairs_are_summed_afresh_for_each_call),
+        TEST(a_query_forgets_what_was_replaced),
         TEST(an_output_must_fit_its_question),
         TEST(an_index_has_a_metric_and_a_box),
         TEST(labels_go_with_a_labelled_upload),

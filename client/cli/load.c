@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "client/cli/commands.h"
@@ -82,7 +83,11 @@ static bool refused(const struct server *server, const struct table *table, knnd
     const char *why = knnd_error(server->client);
     if (status != KNND_INVALID || table->rows_read == 0)
         return COMPLAIN("%s", why);
-    return COMPLAIN("%s: %s; --skip-invalid leaves such rows out", table->input.name, why);
+    /* Skipping would make an index of the swapped rows that happen to be in range. */
+    bool is_swapped = strstr(why, "swapped") != NULL;
+    return COMPLAIN("%s: %s; %s", table->input.name, why,
+                    is_swapped ? "--columns gives their order"
+                               : "--skip-invalid leaves such rows out");
 }
 
 static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
@@ -122,7 +127,10 @@ knnd_report *load_points(struct server *server, const struct options *options)
     const knnd_index *index = report != NULL ? knnd_report_index(report, 0) : NULL;
     uint64_t skipped = index != NULL ? knnd_index_rows(index) - knnd_index_points(index) : 0;
     if (skipped > 0)
-        say("skipped %" PRIu64 " invalid %s", skipped, skipped == 1 ? "row" : "rows");
+        say("skipped %" PRIu64 " invalid %s%s", skipped, skipped == 1 ? "row" : "rows",
+            options->metric == KNND_SPHERE
+                ? "; a latitude beyond ±90 is invalid, so check that longitude comes first"
+                : "");
     return report;
 }
 

@@ -207,9 +207,16 @@ def test_options_that_do_not_fit_the_data(ask):
     assert (
         "2 dimensions, but --box has 3" in ask("load bad - --box 1,2,3", "0,0\n", status=1).stderr
     )
-    assert "swapped" in ask("load bad - --metric sphere", "0,91\n", status=1).stderr
     assert "row 1" in ask("load bad - --metric cosine", "0,1\n0,0\n", status=1).stderr
     assert "sphere" in ask("radius trio --self -r 1 --unit km", status=1).stderr
+
+
+def test_swapped_columns_are_not_for_skipping(ask):
+    line, cities = "load bad - --metric sphere", "48.9,2.4\n35.7,139.7\n"
+    refusal = ask(line, cities, status=1).stderr
+    assert "swapped" in refusal and "--columns" in refusal and "--skip-invalid" not in refusal
+    assert "longitude comes first" in ask(f"{line} --skip-invalid", cities).stderr
+    assert "--skip-invalid" in ask(line, "0,nan\n", status=1).stderr
 
 
 KM = 6371.0088 * np.pi / 180

@@ -61,6 +61,7 @@ knn_sources = files(
   'cli/bench/traffic.c',
   'cli/bench/witness.c',
   'cli/conflicts.c',
+  'cli/decimal.c',
   'cli/describe.c',
   'cli/help.c',
   'cli/histogram.c',

@@ -1,13 +1,12 @@
 #include "client/cli/results.h"
 
 #include <errno.h>
-#include <float.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/cli/console.h"
+#include "client/cli/decimal.h"
 #include "client/cli/histogram.h"
 #include "client/cli/table/npy_header.h"
 
@@ -97,9 +96,26 @@ static FILE *resume_csv(const struct results *results)
     return file;
 }
 
-static int digits_of(knnd_type type)
+/* Room for four numbers, and what follows each. */
+#define LINE_SIZE (4 * (DECIMAL_SIZE + 1))
+
+static char *comma(char *end)
 {
-    return type == KNND_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
+    *end = ',';
+    return end + 1;
+}
+
+static char *add_distance(const struct results *results, char *end, const void *distances,
+                          size_t at)
+{
+    return decimal_real(comma(end), results->type, real_get(results->type, distances, at));
+}
+
+/* One thread at a time has the results. */
+static void write_line(FILE *file, const char *line, char *end)
+{
+    *end++ = '\n';
+    fwrite_unlocked(line, 1, (size_t)(end - line), file);
 }
 
 /* Each row's neighbours start `stride` after the last's; or with 0, where those end. */
@@ -107,15 +123,13 @@ static void write_neighbours(struct results *results, FILE *file, const knnd_lis
                              size_t stride)
 {
     for (size_t row = 0, start = 0; row < lists->rows; row++) {
-        uint64_t query = lists->first_row + row;
+        char line[LINE_SIZE], *after_query = comma(decimal_unsigned(line, lists->first_row + row));
         for (size_t at = start; at < start + lists->counts[row]; at++, results->rank++) {
-            if (lists->distances == NULL)
-                fprintf(file, "%" PRIu64 ",%" PRIu64 ",%" PRId64 "\n", query, results->rank,
-                        lists->ids[at]);
-            else
-                fprintf(file, "%" PRIu64 ",%" PRIu64 ",%" PRId64 ",%.*g\n", query, results->rank,
-                        lists->ids[at], digits_of(results->type),
-                        real_get(results->type, lists->distances, at));
+            char *end = decimal_unsigned(after_query, results->rank);
+            end = decimal_signed(comma(end), lists->ids[at]);
+            if (lists->distances != NULL)
+                end = add_distance(results, end, lists->distances, at);
+            write_line(file, line, end);
         }
         start += stride > 0 ? stride : lists->counts[row];
         if (!lists->continued || row + 1 < lists->rows)
@@ -137,11 +151,12 @@ static void write_csv(struct results *results, const struct answers *answers)
                                   .distances = answers->distances};
         write_neighbours(results, file, &lists, results->question->k);
     }
-    for (size_t row = 0; kind == COUNTS && row < answers->rows; row++)
-        fprintf(file, "%" PRIu64 ",%u\n", results->rows + row, answers->counts[row]);
-    for (size_t row = 0; kind == KTH && row < answers->rows; row++)
-        fprintf(file, "%" PRIu64 ",%.*g\n", results->rows + row, digits_of(results->type),
-                real_get(results->type, answers->distances, row));
+    for (size_t row = 0; (kind == COUNTS || kind == KTH) && row < answers->rows; row++) {
+        char line[LINE_SIZE], *end = decimal_unsigned(line, results->rows + row);
+        end = kind == COUNTS ? decimal_unsigned(comma(end), answers->counts[row])
+                             : add_distance(results, end, answers->distances, row);
+        write_line(file, line, end);
+    }
 }
 
 /* ---- All of them ---- */

@@ -90,6 +90,24 @@ def test_arrays_of_labels_and_of_kth_distances(ask):
     assert np.load("far.npy").tolist() == [5, np.inf, 5]
 
 
+@pytest.mark.parametrize(("dtype", "digits"), [("f4", 9), ("f8", 17)])
+def test_numbers_are_written_as_printf_writes_them(ask, dtype, digits):
+    random = np.random.default_rng(13)
+    decades = np.array([f"1e{power}" for power in range(-6, 12)], dtype)
+    beside = [np.nextafter(decades, factor * decades) for factor in (0, 1, 2)]
+    ties = random.integers(1, 2**20, 20_000) / 2.0 ** random.integers(0, 30, 20_000)
+    values = np.concatenate([[0], *beside, ties, 10 ** random.uniform(-6, 11, 20_000)], dtype=dtype)
+    np.save("values.npy", values)
+    ends = (-(2**63), 2**63 - 1)
+    load = f"load origin - --metric chebyshev --id-column 0 --dtype f{8 * values.itemsize}"
+    ask(load, "".join(f"{id},0\n" for id in ends))
+    assert ask("query origin values.npy -k 2").stdout.split()[1:] == [
+        f"{row},{rank},{id},{value:.{digits}g}"
+        for row, value in enumerate(values.tolist())
+        for rank, id in enumerate(ends)
+    ]
+
+
 def test_a_radius_for_each_query(ask):
     line = "radius named - --count --radius-column"
     done = ask(f"{line} r", "id,r,y,x\n1,0,0,0\n2,5,0,0\n3,inf,0,0\n")

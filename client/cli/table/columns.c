@@ -184,7 +184,8 @@ static const char *heading(const struct listing *list, const char *words)
 
 void columns_announce(const struct table *table)
 {
-    if (!table->guessed || (table->dimensions == table->width && table->columns[0].name == NULL))
+    bool is_plain = table->dimensions == table->width && table->columns[0].name == NULL;
+    if (!table->guessed || table->dimensions == 0 || is_plain)
         return;
     struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
     for (uint32_t j = 0; j < table->dimensions; j++)

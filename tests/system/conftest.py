@@ -1,12 +1,25 @@
 import os
 
+import numpy as np
 import pytest
 
 from device import Device
 from programs import Daemon
-from wire import Client
+from wire import Client, table
 
 os.environ.pop("KNND_SERVER", None)
+
+PATHS = [
+    "vector,unrouted,unflushed,unspread",
+    "vector,routed,flushed,rotated,spread",
+    "portable,routed,unflushed,unspread",
+    "portable,unrouted,flushed,halved",
+    "ptx,routed,unflushed,unspread",
+    "ptx,unrouted,unflushed,rotated,spread",
+    "ptx,unrouted,flushed,unhalved,unspread",
+    "ptx,routed,flushed,halved,spread",
+    "ptx,routed,flushed,halved,rotated",
+]
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +33,28 @@ def daemon():
 def client(daemon):
     with Client(daemon) as connected:
         yield connected
+
+
+@pytest.fixture(scope="module", params=PATHS)
+def path(request, daemon):
+    """A client of a daemon that is forced onto each search path in turn."""
+    if request.param.startswith("ptx") and "ptx walk" not in daemon.log:
+        pytest.skip("needs an NVIDIA GPU")
+    with Daemon(env={"KNND_TEST_PATH": request.param}) as running, Client(running) as client:
+        assert f"{request.param.split(',')[0]} walk" in running.log
+        yield client
+
+
+@pytest.fixture(params=[0, 50_000], ids=["alone", "among distant points"])
+def load(request, path):
+    """Loads points as "case"; the second time, with enough others to make a deep tree."""
+
+    def load_with_others(points, dtype="f8", **options):
+        points = table(points, dtype)
+        others = np.random.default_rng(1).uniform(-2e8, -1e8, (request.param, points.shape[1]))
+        return path.load("case", np.vstack([points, others.astype(dtype)]), **options)
+
+    return load_with_others
 
 
 @pytest.fixture

@@ -6,41 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from programs import Daemon
-from wire import Client, RefusedError, table
-
-PATHS = [
-    "vector,unrouted,unflushed",
-    "vector,routed,flushed,rotated",
-    "portable,routed,unflushed",
-    "portable,unrouted,flushed,halved",
-    "ptx,routed,unflushed",
-    "ptx,unrouted,unflushed,rotated",
-    "ptx,unrouted,flushed,unhalved",
-    "ptx,routed,flushed,halved",
-    "ptx,routed,flushed,halved,rotated",
-]
-
-
-@pytest.fixture(scope="module", params=PATHS)
-def path(request, daemon):
-    if request.param.startswith("ptx") and "ptx walk" not in daemon.log:
-        pytest.skip("needs an NVIDIA GPU")
-    with Daemon(env={"KNND_TEST_PATH": request.param}) as running, Client(running) as client:
-        assert f"{request.param.split(',')[0]} walk" in running.log
-        yield client
-
-
-@pytest.fixture(params=[0, 50_000], ids=["alone", "among distant points"])
-def load(request, path):
-    """Loads points as "case"; the second time, with enough others to make a deep tree."""
-
-    def load_with_others(points, dtype="f8", **options):
-        points = table(points, dtype)
-        others = np.random.default_rng(1).uniform(-2e8, -1e8, (request.param, points.shape[1]))
-        return path.load("case", np.vstack([points, others.astype(dtype)]), **options)
-
-    return load_with_others
+from wire import RefusedError, table
 
 
 def nearest(client, point, k, **options):

@@ -17,6 +17,7 @@ _messages = message_factory.GetMessages(_schema.file)
 Request, Reply = _messages["knnd.Request"], _messages["knnd.Reply"]
 CODES = {value.number: value.name[len("CODE_") :] for value in _schema.file[0].enum_type[0].value}
 TYPES = {np.dtype("f4"): 1, np.dtype("f8"): 2}
+REALS = {number: dtype for dtype, number in TYPES.items()}
 
 
 def framed(message):
@@ -40,6 +41,7 @@ class Answers:
     ids: np.ndarray
     distances: np.ndarray
     keys: np.ndarray
+    labels: np.ndarray
     generation: int
     pieces: int
 
@@ -48,6 +50,34 @@ class Answers:
         end = int(self.counts[: nth + 1].sum())
         span = slice(end - int(self.counts[nth]), end)
         return self.ids[span].tolist(), self.distances[span].tolist()
+
+
+@dataclass
+class Pairs:
+    below: int
+    counts: list
+    above: int
+
+
+def joined(pieces):
+    """The Answers in a request's Neighbours, with each continued list made whole."""
+    row, counts, carried = pieces[0].first_row, [], 0
+    for piece in pieces:
+        assert (piece.first_row, piece.generation) == (row, pieces[0].generation)
+        here = np.frombuffer(piece.counts, "u4").copy()
+        rows = len(here) or len(piece.distances) // REALS[piece.type].itemsize
+        here[:1] += carried
+        whole = rows - piece.continued
+        carried = here[-1] if piece.continued else 0
+        counts.append(here[:whole])
+        row += whole
+    assert not pieces[-1].continued
+    real = REALS[pieces[0].type]
+    arrays = [
+        np.frombuffer(b"".join(getattr(piece, field) for piece in pieces), dtype)
+        for field, dtype in (("ids", "u4"), ("distances", real), ("keys", real), ("labels", "i8"))
+    ]
+    return Answers(np.concatenate(counts), *arrays, pieces[0].generation, len(pieces))
 
 
 class Client:
@@ -100,43 +130,47 @@ class Client:
     def names(self):
         return [reply.index.name for reply in self.replies(self.send(list={}))[:-1]]
 
-    def upload(self, name, points, **options):
+    def upload(self, name, points, labels=None, **options):
         """Begin an upload and send its points."""
         points = table(points)
         begin = {"name": name, "type": TYPES[points.dtype], "dimensions": points.shape[1]}
-        upload = self.send(upload_begin=begin | options)
+        upload = self.send(upload_begin=begin | {"labelled": labels is not None} | options)
         self.replies(upload)
         step = max(100_000 // (points.shape[1] * points.itemsize), 1)
         for first in range(0, len(points), step):
-            piece = points[first : first + step].tobytes()
-            self.call(upload_piece={"upload": upload, "coordinates": piece})
+            piece = {"upload": upload, "coordinates": points[first : first + step].tobytes()}
+            if labels is not None:
+                piece["labels"] = table(labels[first : first + step], "i8").tobytes()
+            self.call(upload_piece=piece)
         return upload
 
     def load(self, name, points, **options):
         return self.call(upload_commit={"upload": self.upload(name, points, **options)}).index
 
-    def start_query(self, name, points, k, timeout_ms=0, **options):
-        """With `points` None, the options say where the queries come from."""
-        query = {"name": name, "k": k}
+    def start(self, name, points, timeout_ms=0, **options):
+        """Send any question. With `points` None, the options say where the queries come from."""
+        query = {"name": name}
         if points is not None:
             points = table(points)
             query["coordinates"] = points.tobytes()
             query["type"], query["dimensions"] = TYPES[points.dtype], points.shape[1]
+        for field in options.keys() & {"radii", "edges"}:
+            options[field] = table(options[field], "f8").tobytes()
         return self.send(query=query | options, timeout_ms=timeout_ms)
 
     def answers(self, request):
-        pieces = [reply.neighbours for reply in self.replies(request)]
-        row = pieces[0].first_row
-        for piece in pieces:
-            assert (piece.first_row, piece.generation) == (row, pieces[0].generation)
-            row += len(piece.counts) // 4
-        real = "f4" if pieces[0].type == 1 else "f8"
-        fields = (("counts", "u4"), ("ids", "u4"), ("distances", real), ("keys", real))
-        arrays = [
-            np.frombuffer(b"".join(getattr(piece, field) for piece in pieces), dtype)
-            for field, dtype in fields
-        ]
-        return Answers(*arrays, pieces[0].generation, len(pieces))
+        """Answers, or Pairs if it asked for those."""
+        replies = self.replies(request)
+        if not replies[0].HasField("pairs"):
+            return joined([reply.neighbours for reply in replies])
+        (pairs,) = (reply.pairs for reply in replies)
+        return Pairs(pairs.below, np.frombuffer(pairs.counts, "u8").tolist(), pairs.above)
+
+    def ask(self, name, points, **options):
+        return self.answers(self.start(name, points, **options))
+
+    def start_query(self, name, points, k, **options):
+        return self.start(name, points, k=k, **options)
 
     def query(self, name, points, k, **options):
-        return self.answers(self.start_query(name, points, k, **options))
+        return self.ask(name, points, k=k, **options)

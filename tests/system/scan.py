@@ -1,10 +1,20 @@
 """Every distance by NumPy, and the answer to every question from a table of those."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from wire import Pairs
+
+RADIAN = {
+    "UNIT_UNSPECIFIED": math.degrees(1),
+    "UNIT_DEGREES": math.degrees(1),
+    "UNIT_ARCMINUTES": math.degrees(60),
+    "UNIT_ARCSECONDS": math.degrees(3600),
+    "UNIT_KILOMETRES": 6371.0088,
+    "UNIT_METRES": 6371008.8,
+}
 
 
 def flat_keys(queries, points, metric, box=()):

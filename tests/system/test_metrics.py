@@ -11,22 +11,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from scan import Scan, chords, cosine_distances, flat_keys
+from scan import RADIAN, Scan, chords, cosine_distances, flat_keys
 from wire import REALS, Client
 
 ROWS, QUERIES = 5000, 40
 FIRST_OWN = 1003
 SKIPPED = [0, FIRST_OWN, FIRST_OWN + 7, FIRST_OWN + 8, FIRST_OWN + QUERIES - 1, ROWS - 1]
 BOX = (8, math.inf, 5.5)
-KILOMETRES = 6371.0088
-RADIAN = {
-    "UNIT_UNSPECIFIED": math.degrees(1),
-    "UNIT_DEGREES": math.degrees(1),
-    "UNIT_ARCMINUTES": math.degrees(60),
-    "UNIT_ARCSECONDS": math.degrees(3600),
-    "UNIT_KILOMETRES": KILOMETRES,
-    "UNIT_METRES": 1000 * KILOMETRES,
-}
 FIELDS = {
     "DETAIL_FULL": {"counts", "ids", "distances"},
     "DETAIL_IDS": {"counts", "ids"},
@@ -55,7 +46,7 @@ SPACES = [
 
 
 def generate(space):
-    """Points and queries. The queries of either source have twins and opposites among the points."""
+    """Points and queries. Some queries of each source have twins and opposites in the index."""
     random = np.random.default_rng(8)
     if space.metric == "sphere":
         rows = random.uniform((-360, -90), (360, 90), (ROWS + QUERIES, 2))

@@ -69,8 +69,14 @@ def test_a_broken_frame_is_explained_before_the_connection_closes(daemon, kind):
 def test_damaged_requests_get_well_formed_replies(daemon):
     query = {"name": "pair", "k": 2, "coordinates": bytes(32), "type": 2, "dimensions": 2}
     begin = {"name": "new", "type": 1, "dimensions": 2, "columns": ["x", "y"]}
+    own = {"name": "pair", "own_rows": 2}
+    radii = own | {"radii": struct.pack("2d", 1, 5), "detail": "DETAIL_IDS"}
+    edges = own | {"edges": struct.pack("3d", 0, 1, 5)}
+    boxed = begin | {"metric": "METRIC_CHEBYSHEV", "box": [1, math.inf], "labelled": True}
+    requests = [{"query": each} for each in (query, radii, edges)]
+    requests += [{"upload_begin": each} for each in (begin, boxed)]
     random = np.random.default_rng(2)
-    for fields in ({"query": query}, {"upload_begin": begin}) * 300:
+    for fields in requests * 300:
         message = bytearray(Request(id=2, **fields).SerializeToString())
         message[random.integers(len(message))] = random.integers(256)
         replies = last_words(daemon, HELLO + framed(message))
@@ -156,6 +162,16 @@ def test_arrays_at_any_offset_and_the_longest_numbers(client, dtype):
             assert (answers.distances.tolist(), answers.keys.tolist()) == ([0, 5] * 2, [0, 25] * 2)
 
 
+def test_radii_edges_and_labels_at_any_offset(client):
+    for length in range(1, 9):
+        name = "n" * length
+        client.load(name, PAIR, labels=[-1, 2**62])
+        for row in (0, 2**64 - 3):
+            listed = client.ask(name, PAIR, radii=[5, 4], first_row=row)
+            assert listed.labels.tolist() == [-1, 2**62, 2**62]
+            assert client.ask(name, PAIR, edges=[0, 5, 6], first_row=row).counts == [2, 2]
+
+
 def test_a_second_body_replaces_the_first(client):
     second = Request(**query(k=2)).SerializeToString()
     request = client.send(**query(max_distance=1), suffix=second)
@@ -204,6 +220,29 @@ def test_a_generation_depends_on_data_and_options_alone(daemon, client):
         client.load("a", [(0, 0), (math.nan, 0), (3, 4)], skip_invalid=True),
     ]
     assert len({first, *(index.generation for index in changed)}) == 5
+
+
+def test_the_metric_the_box_and_the_labels_change_the_generation(client):
+    points = np.eye(3)  # which neither scaling nor wrapping changes
+    options = [
+        {},
+        *({"metric": f"METRIC_{name}"} for name in ("MANHATTAN", "CHEBYSHEV", "COSINE")),
+        *({"box": box} for box in ([5, 5, 5], [5, 5, 6], [5, 5, math.inf])),
+        *({"labels": labels} for labels in ([0, 1, 2], [0, 2, 1], [0, 1, 2 + 2**62])),
+    ]
+    first = [client.load("a", points, **each) for each in options]
+    assert len({index.generation for index in first}) == len(options)
+    for index, each in zip(first, options, strict=True):
+        assert client.load("a", points, **each) == client.call(info={"name": "a"}).index == index
+
+
+def test_an_index_describes_its_space(client):
+    boxed = client.load("a", np.ones((1, 3), "f4"), metric=1, box=[0.1, math.inf, 3])
+    assert (boxed.metric, boxed.box) == (1, [float(np.float32(0.1)), math.inf, 3])
+    sky = client.load("a", np.float32(PAIR), metric="METRIC_SPHERE", columns=["ra", "dec"])
+    assert (sky.metric, sky.type, sky.dimensions, sky.columns) == (4, 2, 2, ["ra", "dec"])
+    unboxed = client.load("a", PAIR, box=[math.inf] * 2)
+    assert (unboxed.box, unboxed.generation) == ([], client.load("a", PAIR).generation)
 
 
 def test_a_large_reply_comes_in_ordered_pieces(client):

@@ -95,6 +95,9 @@ class Client:
         return self
 
     def __exit__(self, *failure):
+        self.close()
+
+    def close(self):
         self._stream.close()
         self.socket.close()
 
@@ -155,7 +158,8 @@ class Client:
             query["coordinates"] = points.tobytes()
             query["type"], query["dimensions"] = TYPES[points.dtype], points.shape[1]
         for field in options.keys() & {"radii", "edges"}:
-            options[field] = table(options[field], "f8").tobytes()
+            if not isinstance(options[field], bytes):
+                options[field] = table(options[field], "f8").tobytes()
         return self.send(query=query | options, timeout_ms=timeout_ms)
 
     def answers(self, request):

@@ -1,0 +1,75 @@
+"""Lists and counts within a radius that take more than one piece."""
+
+import math
+
+import numpy as np
+import pytest
+
+from wire import joined
+
+PAGE = 65536
+
+
+def line(count):
+    return np.stack([np.arange(count, dtype="f8"), np.zeros(count)], axis=1)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_lists_of_every_length_around_a_page(client, dtype):
+    points = np.pad(line(2 * PAGE + 9)[::-1], ((0, 0), (0, 1))).astype(dtype)
+    client.load("long", points, metric="METRIC_MANHATTAN")
+    lengths = [3, PAGE + 1, 0, PAGE, PAGE - 1, 2 * PAGE, 2 * PAGE + 1, 0, 512, 513, 1, PAGE + 2]
+    request = client.start("long", [(-1, 0, 0)] * len(lengths), radii=lengths, first_row=40)
+    pieces = [reply.neighbours for reply in client.replies(request)]
+    continued = [
+        piece.first_row + len(piece.counts) // 4 - 1 for piece in pieces if piece.continued
+    ]
+    assert {41, 45, 46, 51} == set(continued)
+    answers = joined(pieces)
+    distances = np.concatenate([1 + np.arange(length) for length in lengths])
+    assert answers.counts.tolist() == lengths
+    assert np.array_equal(answers.distances, distances)
+    assert np.array_equal(answers.ids, len(points) - distances)
+
+
+@pytest.mark.parametrize("own", [0, PAGE - 1, PAGE, PAGE + 1, 99_999])
+def test_pages_of_duplicates_leave_out_one_id(client, own):
+    client.load("same", np.ones((100_000, 2)))
+    others = np.delete(np.arange(100_000), own)
+    row = {"first_row": own, "own_rows": 1}
+    answers = client.ask("same", None, radius=0, **row)
+    assert (answers.counts.tolist(), answers.pieces) == ([99_999], 2)
+    assert np.array_equal(answers.ids, others)
+    assert not answers.distances.any()
+    assert np.array_equal(client.query("same", None, PAGE, **row).ids, others[:PAGE])
+
+
+def test_pages_in_the_largest_and_smallest_forms(client):
+    points = np.random.default_rng(9).integers(0, 30, (150_000, 2)).astype("f8")
+    labels = -(np.arange(len(points)) << 40)
+    client.load("tied", points, labels=labels)
+    keys = ((points - 11) ** 2).sum(axis=1)
+    order = np.tile(np.argsort(keys, kind="stable"), 2)
+    full = client.ask("tied", [(11, 11)] * 2, radius=math.inf, with_keys=True)
+    assert np.array_equal(full.labels, labels[order])
+    assert np.array_equal(full.keys, keys[order])
+    assert np.array_equal(full.distances, np.sqrt(keys[order]))
+    bare = client.ask("tied", [(11, 11)] * 2, radius=99, detail="DETAIL_IDS", without_labels=True)
+    assert np.array_equal(bare.ids, order)
+
+
+def test_more_queries_than_are_counted_at_once(client):
+    rows = np.arange(200_000)
+    client.load("line", line(len(rows)))
+    radii = (rows % 5 == 0) * (rows < 70_000) + (rows > 190_000)  # none, for long stretches
+    answers = client.ask("line", None, first_row=1, own_rows=len(rows) - 2, radii=radii[1:-1])
+    assert np.array_equal(answers.counts, 2 * radii[1:-1])
+    asking = 1 + np.flatnonzero(radii[1:-1])
+    assert np.array_equal(answers.ids, np.stack([asking - 1, asking + 1], axis=1).ravel())
+
+
+def test_more_counts_than_fit_a_piece(client):
+    client.load("line", line(1_100_000))
+    answers = client.ask("line", None, own_rows=1_100_000, radius=1, detail="DETAIL_COUNTS")
+    assert answers.pieces > 1
+    assert np.array_equal(answers.counts, np.pad(np.full(1_099_998, 2), 1, constant_values=1))

@@ -41,6 +41,8 @@ def test_a_device_without_float64_refuses_it_by_name(device):
     with Daemon(env=device.env) as daemon, Client(daemon) as client:
         with pytest.raises(RefusedError, match=r"UNSUPPORTED: .*has no float64"):
             client.load("wide", POINTS.astype("f8"))
+        with pytest.raises(RefusedError, match=r"UNSUPPORTED: .*no float64: the sphere metric"):
+            client.load("sky", POINTS[:, :2], metric="METRIC_SPHERE")
         client.load("narrow", POINTS)
         assert client.query("narrow", POINTS[:1].astype("f8"), 1).row(0) == ([0], [0])
 
@@ -82,6 +84,50 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
     assert device.objects == 0
 
 
+# The number of points, the question, and how many sets of kernels it needs.
+KINDS = {
+    "large k": (5000, {"k": 1025}, 1),
+    "count": (5000, {"radius": 0.1, "detail": "DETAIL_COUNTS"}, 1),
+    "lists and pages": (66_000, {"radii": [0.02, 0.3, 2]}, 3),
+    "pairs": (5000, {"edges": [0, 0.1, 0.2]}, 1),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_failing_each_device_call_of_each_kind_leaks_nothing(device, kind):
+    """Each index is new, so the calls that rehearse its kernels fail too."""
+
+    def ask():
+        answers = client.ask("points", POINTS[:3], **question)
+        return list(answers.counts), bytes(getattr(answers, "ids", b""))
+
+    rows, question, rehearsals = KINDS[kind]
+    points = np.resize(POINTS, (rows, 3))
+    env = device.env | {"KNND_TEST_PATH": "routed"}
+    with Daemon(env=env) as daemon, Client(daemon) as client:
+        client.load("points", points)
+        objects, expected, unnoticed = device.objects, ask(), 0
+        for nth in itertools.count(1):
+            client.load("points", points)
+            device.countdown = nth
+            try:
+                answers = ask()
+            except RefusedError as refusal:
+                assert refusal.code in ("DEVICE", "NO_MEMORY")
+                assert device.countdown == 0
+                answers = ask()
+            else:
+                unnoticed += device.countdown == 0
+            assert answers == expected
+            eventually(lambda: device.objects == objects)
+            if device.countdown > 0:
+                break
+        assert nth > 20
+        assert unnoticed <= rehearsals  # each waits once more, only to free its buffers
+        assert client.stats()["open_requests"] == 0
+    assert device.objects == 0
+
+
 def test_a_kernel_never_overlaps_itself_on_pocl(device):
     """PoCL 5 aborts if it does, with a larger grid than it has seen."""
     env = device.env | {"KNND_TEST_PATH": "unrouted"}
@@ -105,6 +151,8 @@ def test_a_client_cannot_size_an_allocation():
         for _ in range(100):
             with pytest.raises(RefusedError, match="LIMIT"):
                 client.query("points", POINTS[:1], 2**32 - 1)
-        client.upload("claimed", POINTS[:1], expected_rows=10_000_000)
+            with pytest.raises(RefusedError, match="INVALID"):
+                client.ask("points", None, own_rows=2**32 - 1, radius=2)
+        client.upload("claimed", POINTS[:1], labels=[7], expected_rows=10_000_000)
         assert daemon.resident_bytes() < before + (16 << 20)
         assert client.query("points", POINTS[:1], 1).row(0) == ([0], [0])

@@ -65,6 +65,82 @@ def test_waiting_clients_share_a_batch(device, coalesce):
         assert clients[0].stats()["batches"] == slots + (1 if coalesce else 20)
 
 
+def question_of(kind, i):
+    """A question about (-i, 0) that reaches i + 1 points, a field of its answer, and the value."""
+    return {
+        "large k": ({"k": 1025 + i, "max_distance": 2 * i}, "ids", [*range(i + 1)]),
+        "k-th": ({"k": i + 1, "detail": "DETAIL_KTH"}, "distances", [2 * i]),
+        "count": ({"radius": 2 * i, "detail": "DETAIL_COUNTS"}, "counts", [i + 1]),
+        "list": ({"radius": 2 * i}, "distances", [*range(i, 2 * i + 1)]),
+        "radii": ({"radii": [2 * i], "detail": "DETAIL_IDS"}, "ids", [*range(i + 1)]),
+        "pairs": ({"edges": range(2 * i + 2)}, "counts", [0] * i + [1] * (i + 1)),
+        "most bins": ({"edges": range(2049)}, "counts", [0] * i + [1] * 100 + [0] * (1948 - i)),
+    }[kind]
+
+
+def ask_together(device, kinds):
+    """A client for each, and one that leaves. Returns the batches, and the places in them."""
+    questions = [question_of(kind, i) for i, kind in enumerate(kinds)]
+    # With one loop, the lists that were counted together also come back together.
+    with Daemon("--loops", 1, env=device.env) as daemon, ExitStack() as stack:
+        leaver, *clients = (stack.enter_context(Client(daemon)) for _ in range(len(kinds) + 1))
+        leaver.load("line", [(i, 0) for i in range(100)])
+        for question, *_ in questions:  # so that none waits for its kernels
+            leaver.ask("line", [(0, 0)], **question)
+        before = leaver.stats()
+        with device.occupied(daemon, "line", (0, 0)) as slots:
+            leaver.start("line", [(70, 0)], **questions[-1][0])
+            await_open(clients[0], slots + 1)
+            sent = [
+                each.start("line", [(-i, 0)], **questions[i][0]) for i, each in enumerate(clients)
+            ]
+            await_open(clients[0], slots + 1 + len(sent))
+            leaver.close()
+            await_open(clients[0], slots + len(sent))
+        for client, request, (_, field, value) in zip(clients, sent, questions, strict=True):
+            assert list(getattr(client.answers(request), field)) == value
+        after = clients[0].stats()
+    return [after[name] - before[name] - slots for name in ("batches", "batched_requests")]
+
+
+@pytest.mark.parametrize("kind", ["large k", "count", "pairs"])
+def test_waiting_clients_of_each_kind_share_batches(device, kind):
+    batches, places = ask_together(device, [kind] * 20)
+    assert places == 20
+    assert batches <= 5
+
+
+def test_waiting_lists_are_counted_together_and_then_listed_together(device):
+    batches, places = ask_together(device, ["list", "radii"] * 10)
+    assert places == 40
+    assert batches <= 15
+
+
+def test_different_kinds_may_wait_together(device):
+    kinds = ["pairs", "most bins", "list", "k-th", "count", "large k", "radii", "most bins"]
+    assert ask_together(device, kinds * 3)[1] == 3 * (len(kinds) + 2)
+
+
+def test_own_rows_and_units_stay_with_their_request_in_a_batch(faulty, device):
+    with Client(faulty) as client:
+        client.load("sky", [(0, 0), (0, 1), (0, 3)], metric="METRIC_SPHERE")
+        own = {"first_row": 1, "own_rows": 1, "unit": "UNIT_ARCMINUTES"}
+        for question in ({"radius": 1}, {"edges": [0, 1]}):  # so that none waits for its kernels
+            client.ask("sky", None, **question, **own)
+        with device.occupied(faulty, "sky", (0, 0)) as slots:
+            sent = [
+                client.start("sky", None, edges=[0, 90, 150], **own),
+                client.start("sky", [(0, 1)], edges=[0, 1.5, 2.5]),
+                client.start("sky", None, radius=90, **own),
+                client.start("sky", [(0, 1)], radius=90),
+            ]
+            await_open(client, slots + 4)
+        answers = [client.answers(request) for request in sent]
+        assert [each.counts for each in answers[:2]] == [[1, 1], [2, 1]]
+        assert answers[2].row(0) == ([0], [pytest.approx(60)])
+        assert answers[3].row(0) == ([1, 0, 2], pytest.approx([0, 1, 2]))
+
+
 def test_deadlines_and_cancels_do_not_wait_for_the_device(faulty, device):
     with Client(faulty) as client:
         with device.holding(), pytest.raises(RefusedError, match="DEADLINE") as on_device:

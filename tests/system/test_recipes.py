@@ -1,0 +1,110 @@
+"""The commands of docs/recipes.md, as written there, on small files with known answers."""
+
+import math
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from programs import BUILD, SOURCE, rows_of, run
+
+_, *SECTIONS = re.split(r"^## ", (SOURCE / "docs/recipes.md").read_text(), flags=re.MULTILINE)
+ARCSECOND = 1 / 3600
+DEGREE = math.radians(6371.0088)  # in kilometres
+
+
+@pytest.fixture
+def follow(daemon, here):
+    """Runs every shell block under the heading with that word."""
+
+    def follow_section(word):
+        (section,) = (each for each in SECTIONS if word in each.splitlines()[0])
+        blocks = re.findall(r"^```sh\n(.*?)^```$", section, re.MULTILINE | re.DOTALL)
+        env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "KNND_SERVER": daemon.address}
+        run("sh", "-e", "-c", "".join(blocks), env=env)
+
+    return follow_section
+
+
+def write(name, header, rows):
+    Path(name).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
+
+
+def results(name):
+    return rows_of(Path(name).read_text())
+
+
+def test_every_recipe_has_a_test():
+    assert len(SECTIONS) == 3
+
+
+def test_cross_matching(follow):
+    first = 5_853_498_713_190_525_697  # the same float64 as the ids after it
+    stars = [
+        (10, 20),
+        (10, 20 + 1.2 * ARCSECOND),
+        (360 - 0.2 * ARCSECOND, 0),
+        (30, 90 - 0.3 * ARCSECOND),
+        (200, -60),
+    ]
+    sources = [
+        (10, 20 + 0.7 * ARCSECOND),
+        (10, 20 - 1.001 * ARCSECOND),
+        (0.3 * ARCSECOND, 0),
+        (210, 90 - 0.4 * ARCSECOND),
+        (200 + 1.998 * ARCSECOND, -60),  # where an arcsecond of RA is half of one
+    ]
+    write("gaia.csv", "source_id,ra,dec,mag", [(first + i, *at, 9) for i, at in enumerate(stars)])
+    write("survey.csv", "name,flux,RAJ2000,DEJ2000", [("source", 0.5, *at) for at in sources])
+    follow("catalogues")
+    matches = [
+        (0, 0, first + 1, approx(0.5)),
+        (2, 0, first + 2, approx(0.5)),
+        (3, 0, first + 3, approx(0.7)),
+        (4, 0, first + 4, approx(0.999)),
+    ]
+    assert results("matches.csv") == matches
+    assert results("candidates.csv") == [matches[0], (0, 1, first, approx(0.7)), *matches[1:]]
+
+
+def test_the_nearest_city(follow):
+    cities = [
+        (101, '"Eastmost, Isle of"', 0, 179.5),
+        (102, "Westerly", 0, -178),
+        (103, "Northport", 60, 10),
+        (104, "Mirror", 10, 60),
+    ]
+    write("cities.csv", "geonameid,name,latitude,longitude", cities)
+    write("places.csv", "lat,lon", [(0, -179.5), (58, 10), (10, 60), (89, -170)])
+    follow("city")
+    assert results("nearest.csv") == [
+        (0, 0, 101, approx(DEGREE)),
+        (1, 0, 103, approx(2 * DEGREE)),
+        (2, 0, 104, 0),
+        (3, 0, 103, approx(31 * DEGREE)),
+    ]
+
+
+def test_the_graph_of_a_scan(follow):
+    """A lattice with steps of 5 cm, in a random order, and then one stray point."""
+    cells = np.random.default_rng(13).permutation(np.indices((12, 12, 12)).reshape(3, -1).T)
+    cells = np.vstack([cells, (40, 0, 0)])
+    intensities = np.arange(len(cells))
+    np.save("scan.npy", np.column_stack([cells * 0.05 + (515_000, 4_918_000, 2320), intensities]))
+    follow("scan")
+
+    steps = np.linalg.norm(cells[:, None] - cells, axis=2)
+    np.fill_diagonal(steps, math.inf)
+    graph, lengths = np.load("graph.npy"), np.load("lengths.npy")
+    assert all(len(set(row)) == 6 for row in graph)
+    assert np.array_equal(np.take_along_axis(steps, graph, axis=1), np.sort(steps)[:, :6])
+    np.testing.assert_allclose(lengths, 0.05 * np.sort(steps)[:, :6], rtol=0, atol=1e-8)
+
+    degrees, edges = (
+        np.loadtxt(name, int, delimiter=",", skiprows=1) for name in ("degrees.csv", "edges.csv")
+    )
+    assert degrees[:, 1].tolist() == (steps == 1).sum(axis=1).tolist()
+    assert sorted(edges[:, [0, 2]].tolist()) == np.argwhere(steps == 1).tolist()

@@ -171,9 +171,11 @@ void session_init(struct session *session, struct desk *desk, struct peer *peer)
     desk->service->counters.connections++;
 }
 
+/* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in. */
 bool session_is_saturated(const struct session *session)
 {
-    return session->cost + *session->peer->unsent >= session->desk->service->options.max_backlog;
+    return MAX(session->cost, *session->peer->unsent) >=
+           session->desk->service->options.max_backlog;
 }
 
 void session_close(struct session *session)

@@ -100,6 +100,25 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
                                                after, event);
 }
 
+cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern,
+                           size_t pattern_size, size_t offset, size_t size, cl_uint waits,
+                           const cl_event *after, cl_event *event)
+{
+    return fails() ? CL_OUT_OF_RESOURCES
+                   : REAL(clEnqueueFillBuffer)(queue, buffer, pattern, pattern_size, offset, size,
+                                               waits, after, event);
+}
+
+void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
+                         cl_map_flags flags, size_t offset, size_t size, cl_uint waits,
+                         const cl_event *after, cl_event *event, cl_int *status)
+{
+    *status = CL_OUT_OF_RESOURCES;
+    return fails() ? NULL
+                   : REAL(clEnqueueMapBuffer)(queue, buffer, blocking, flags, offset, size, waits,
+                                              after, event, status);
+}
+
 static cl_int launch_watched(cl_command_queue queue, cl_kernel kernel, const size_t *items,
                              const size_t *group, cl_event *event)
 {

@@ -5,6 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from programs import Daemon
+from wire import Client, RefusedError
+
 POINTS = [(1, 0), (0, 1), (math.nan, 0), (-1, 0), (0, -1), (3, 4)]
 LABELS = [2**63 - 1, 2**53 + 1, 99, -1, -(2**63), 2**53 + 1]
 NEAREST = [0, 1, 3, 4, 5]
@@ -63,3 +66,11 @@ def test_an_index_says_whether_it_has_labels(client, labelled):
     assert client.ask("empty", [(0, 0)], radius=1).counts.tolist() == [0]
     assert not client.load("plain", [(0, 0)]).labelled
     assert client.query("plain", [(0, 0)], 1, without_labels=True).ids.tolist() == [0]
+
+
+def test_the_labels_of_skipped_rows_count_against_the_limit():
+    missing = np.full((200_000, 2), np.nan)
+    with Daemon("--device-memory", "1M") as small, Client(small) as client:
+        client.upload("bare", missing, skip_invalid=True)
+        with pytest.raises(RefusedError, match="--device-memory"):
+            client.upload("named", missing, labels=np.arange(len(missing)), skip_invalid=True)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
+from programs import Daemon
 from scan import RADIAN, chords
+from wire import Client
 
 DATA = os.environ.get("KNND_TEST_DATA")
 SPHERE = {"metric": "METRIC_SPHERE"}
@@ -103,3 +105,15 @@ def test_the_published_pair_counts_from_the_command_line(daemon, published):
     assert header == "low,high,count"
     rows = [tuple(map(float, line.split(","))) for line in lines]
     assert rows == list(zip(edges[:-1], edges[1:], counts, strict=True))
+
+
+def test_a_host_without_fma_gives_the_same_bytes(client):
+    """There, the C library's sines and arcsines differ in their last bits."""
+    places, older = clusters(), {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-FMA4,-AVX2"}
+    with Daemon(env=older) as replica, Client(replica) as other:
+        answers = []
+        for each in (client, other):
+            each.load("replicated", places, **SPHERE)
+            answers.append(each.query("replicated", places[::4] / 2, 4))
+    assert answers[0].generation == answers[1].generation
+    assert answers[0].distances.tobytes() == answers[1].distances.tobytes()

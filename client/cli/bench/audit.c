@@ -10,6 +10,7 @@ struct auditor {
     const struct question *question;
     knnd_client *client;
     struct witness *timed, truths[WITNESSES];
+    size_t count; /* of each */
 };
 
 /* Replaces the witness with one to a new request of those rows. */
@@ -33,7 +34,7 @@ static bool ask(const struct auditor *auditor, size_t first_row, size_t rows,
 static bool ask_each_alone(const struct auditor *auditor, struct witness *answers)
 {
     bool ok = true;
-    for (size_t i = 0; ok && i < WITNESSES; i++)
+    for (size_t i = 0; ok && i < auditor->count; i++)
         ok = ask(auditor, auditor->timed[i].query, 1, &answers[i]);
     return ok;
 }
@@ -55,7 +56,7 @@ static bool check_requests(struct auditor *auditor)
 {
     size_t rows = auditor->workload->options->request_size;
     bool ok = true;
-    for (size_t i = 0; ok && i < WITNESSES; i++) {
+    for (size_t i = 0; ok && i < auditor->count; i++) {
         size_t request = auditor->timed[i].query / rows, first = 0;
         while (auditor->timed[first].query / rows != request)
             first++;
@@ -67,11 +68,11 @@ static bool check_requests(struct auditor *auditor)
 
 static bool check_queries(struct auditor *auditor, const char *path)
 {
-    for (size_t i = 0; i < WITNESSES; i++)
+    for (size_t i = 0; i < auditor->count; i++)
         witness_reset(&auditor->truths[i], auditor->question, auditor->timed[i].query);
-    bool ok = path != NULL ? scan_file(auditor->workload, path, auditor->truths)
+    bool ok = path != NULL ? scan_file(auditor->workload, path, auditor->truths, auditor->count)
                            : ask_each_alone(auditor, auditor->truths);
-    for (size_t i = 0; ok && i < WITNESSES; i++)
+    for (size_t i = 0; ok && i < auditor->count; i++)
         ok = witness_agrees(&auditor->timed[i], &auditor->truths[i], auditor->question,
                             path != NULL ? "a scan" : ASKING);
     return ok;
@@ -84,13 +85,14 @@ static bool check_pairs(struct auditor *auditor, const char *path)
                                                         check_queries(auditor, path)));
 }
 
-bool audit(const struct workload *workload, const struct server *server,
-           struct witness timed[WITNESSES], const char *path)
+bool audit(const struct workload *workload, const struct server *server, struct witness *timed,
+           size_t count, const char *path)
 {
-    struct auditor auditor = {workload, workload->search->question, server->client, .timed = timed};
+    struct auditor auditor = {workload, workload->search->question, server->client, .timed = timed,
+                              .count = count};
     bool ok = auditor.question->kind == PAIRS ? check_pairs(&auditor, path)
                                               : check_queries(&auditor, path);
-    for (size_t i = 0; i < WITNESSES; i++)
+    for (size_t i = 0; i < count; i++)
         witness_free(&auditor.truths[i]);
     return ok;
 }

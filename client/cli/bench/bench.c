@@ -45,10 +45,11 @@ static double percentile(const struct outcome *outcome, size_t percent)
 }
 
 /* The sample is drawn with repeats, and a short run has little to draw from. */
-static size_t distinct_queries(const struct witness *witnesses)
+static size_t distinct_queries(const struct outcome *outcome)
 {
+    const struct witness *witnesses = outcome->witnesses;
     size_t count = 0;
-    for (size_t i = 0; i < WITNESSES; i++) {
+    for (size_t i = 0; i < outcome->witness_count; i++) {
         size_t first = 0;
         while (witnesses[first].query != witnesses[i].query)
             first++;
@@ -70,7 +71,7 @@ static void report(const struct server *server, const struct options *options,
                        percentile(outcome, 50), "p99_us", percentile(outcome, 99), "mean_count",
                        (double)outcome->found / queries, "requests", (json_int_t)outcome->requests,
                        "missed", (json_int_t)outcome->missed, "seconds", outcome->seconds,
-                       "checked", (json_int_t)distinct_queries(outcome->witnesses), "checked_by",
+                       "checked", (json_int_t)distinct_queries(outcome), "checked_by",
                        scanned ? "scan" : "asking again")),
         options->json);
 }
@@ -97,7 +98,7 @@ static bool measure(const struct server *server, const struct workload *workload
     progress_clear();
     progress_show(NAN, "measuring for %g s", workload->options->seconds);
     bool ok = traffic_run(server, workload, &outcome) &&
-              audit(workload, server, outcome.witnesses, points);
+              audit(workload, server, outcome.witnesses, outcome.witness_count, points);
     if (ok)
         report(server, workload->options, &outcome, points != NULL);
     outcome_free(&outcome);

@@ -92,11 +92,12 @@ static void record(struct crew *crew, struct berth *berth, uint64_t now)
     flight_land(&berth->flight);
     crew->found += berth->flight.found;
 
-    /* The first request fills the sample, and each later one has a fair chance of a place in it. */
+    /* The first request fills what it can of the sample, and each later one has a fair chance of a
+     * place in it. */
     struct witness *kept = crew->plan->witnesses + share_start(crew, WITNESSES);
     size_t places = places_of(crew);
     size_t chosen = random_below(&crew->random, MAX(crew->answered, places));
-    for (size_t place = 0; crew->answered == 1 && place < places; place++)
+    for (size_t place = 0; crew->answered == 1 && place < berth->flight.watched; place++)
         witness_swap(&kept[place], &berth->flight.witnesses[place]);
     if (crew->answered > 1 && chosen < places)
         witness_swap(&kept[chosen], &berth->flight.witnesses[0]);
@@ -164,7 +165,8 @@ static void launch(struct crew *crew, struct caller *caller, uint64_t due)
     berth->caller = caller;
     berth->due = due;
     flight_plan(flight, next_turn(crew) % (crew->plan->workload->rows / rows) * rows,
-                crew->answered == 0 ? places_of(crew) : 1, random_below(&crew->random, rows));
+                crew->answered == 0 ? MIN(places_of(crew), rows) : 1,
+                random_below(&crew->random, rows));
     crew->sent++;
 
     flight_start(flight, caller->client, crew->query);

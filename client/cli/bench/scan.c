@@ -30,6 +30,7 @@ struct scan {
     knnd_metric metric;
     const double *box;
     struct probe probes[WITNESSES];
+    size_t probe_count;
 };
 
 static bool wants_labels(const struct search *search)
@@ -193,7 +194,7 @@ static bool is_skipped(const struct table *points, const void *point)
 
 static void visit(struct scan *scan, const void *point, struct candidate candidate)
 {
-    for (size_t i = 0; i < WITNESSES; i++) {
+    for (size_t i = 0; i < scan->probe_count; i++) {
         candidate.key = key_of(scan, &scan->probes[i], point);
         offer(scan, &scan->probes[i], candidate);
     }
@@ -220,7 +221,8 @@ static bool visit_all(struct scan *scan, struct table *points)
     return ok;
 }
 
-bool scan_file(const struct workload *workload, const char *path, struct witness truths[WITNESSES])
+bool scan_file(const struct workload *workload, const char *path, struct witness *truths,
+               size_t count)
 {
     const struct search *search = workload->search;
     struct scan scan = {
@@ -230,7 +232,8 @@ bool scan_file(const struct workload *workload, const char *path, struct witness
         .metric = knnd_index_metric(search->index),
         .box = knnd_index_box(search->index),
     };
-    for (size_t i = 0; i < WITNESSES; i++)
+    scan.probe_count = count;
+    for (size_t i = 0; i < count; i++)
         scan.probes[i] = (struct probe){.truth = &truths[i], .bound = first_bound(&scan)};
 
     struct table *points = load_open(workload->options, path, search->type);
@@ -239,7 +242,7 @@ bool scan_file(const struct workload *workload, const char *path, struct witness
                COMPLAIN("%s: it does not have the index's dimensions", points->input.name)) &&
               visit_all(&scan, points);
     table_close(points);
-    for (size_t i = 0; i < WITNESSES; i++)
+    for (size_t i = 0; i < count; i++)
         conclude(&scan, &scan.probes[i]);
     return ok;
 }

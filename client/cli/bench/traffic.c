@@ -61,6 +61,10 @@ bool traffic_run(const struct server *server, const struct workload *workload,
 
     for (size_t i = 0; i < count; i++)
         crew_close(crews[i]);
+    for (size_t i = 0; i < WITNESSES; i++) {
+        if (outcome->witnesses[i].is_used)
+            witness_swap(&outcome->witnesses[i], &outcome->witnesses[outcome->witness_count++]);
+    }
     return !plan.failed;
 }
 

@@ -12,6 +12,7 @@ struct outcome {
     size_t missed;  /* were due at the set rate, but time ran out before they could be sent */
     uint64_t found; /* neighbours, or pairs inside the bins */
     struct witness witnesses[WITNESSES]; /* a random sample of the answers that were timed */
+    size_t witness_count;
 };
 
 /* Failures are reported. Free the outcome even then. */

@@ -8,6 +8,7 @@
 
 void witness_reset(struct witness *witness, const struct question *question, size_t query)
 {
+    witness->is_used = true;
     witness->query = query;
     witness->count = 0;
     size_t size = question_tallies(question) * sizeof *witness->tallies;

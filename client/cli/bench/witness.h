@@ -11,6 +11,7 @@ struct neighbour {
 
 /* Zeroed is empty. */
 struct witness {
+    bool is_used;
     size_t query; /* its row in the workload */
     size_t count;
     struct neighbour *neighbours; /* that many, if the question lists them */

@@ -2,6 +2,8 @@
 #include "daemon/index/trig.h"
 
 #include <math.h>
+#include <stdbool.h>
+#include <sys/param.h>
 
 #define SINE_TERMS 9     /* for up to 45 degrees */
 #define ARCSINE_TERMS 24 /* for up to 1/2 */
@@ -24,17 +26,26 @@ void trig_sincos(double degrees, double *sine, double *cosine)
 
 /* Every term is positive, so however each step rounds, the sum cannot fall as x or the number of
  * terms rises. */
-static double arcsine_series(double x)
+static inline double sum_terms(double x, int terms)
 {
     double sum = 1;
-    for (int n = 2 * (x < SMALL ? FEW_TERMS : ARCSINE_TERMS); n > 0; n -= 2)
+    /* Unrolled, its divisions are done by the compiler. */
+#pragma GCC unroll 24
+    for (int n = 2 * terms; n > 0; n -= 2)
         sum = 1 + x * x * ((double)((n - 1) * (n - 1)) / (n * (n + 1))) * sum;
     return x * sum;
 }
 
+static double arcsine_series(double x)
+{
+    return x < SMALL ? sum_terms(x, FEW_TERMS) : sum_terms(x, ARCSINE_TERMS);
+}
+
 double trig_arcsine(double value)
 {
-    if (value <= 0.5)
-        return fmin(arcsine_series(value), M_PI / 6);
-    return fmax(M_PI_2 - 2 * arcsine_series(sqrt((1 - value) / 2)), M_PI / 6);
+    /* Neither half may round past the other. */
+    bool is_low = value <= 0.5;
+    double angle =
+        is_low ? arcsine_series(value) : M_PI_2 - 2 * arcsine_series(sqrt((1 - value) / 2));
+    return is_low ? MIN(angle, M_PI / 6) : MAX(angle, M_PI / 6);
 }

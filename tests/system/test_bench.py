@@ -1,0 +1,68 @@
+"""`knn bench` and knnd-bench-engine."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from programs import BUILD, eventually, run
+from wire import Client
+
+
+def test_a_set_rate_does_not_wait_for_answers(faulty, device, here):
+    (here / "queries.csv").write_text("1,0\n")
+    bench = ["bench", "line", "queries.csv", "-k", 1, "--seconds", 1]
+    slow = faulty.json(*bench, "--rate", 0.1, "--connections", 4)
+    assert (slow["requests"], slow["missed"], slow["checked"]) == (1, 0, 1)
+    flood = faulty.json(*bench, "--rate", 1e8)
+    assert flood["requests"] + flood["missed"] == 1e8 > flood["requests"]
+    assert flood["p99_us"] > 500_000  # all were due almost at once
+
+    with Client(faulty) as client, ThreadPoolExecutor() as pool:
+        before = client.stats()["queries"]
+        running = pool.submit(faulty.json, *bench, "--rate", 200, "--seconds", 2)
+        eventually(lambda: client.stats()["queries"] > before)
+        with device.holding():
+            eventually(lambda: client.stats()["open_requests"] >= 10 or running.done())
+            assert not running.done()
+        assert running.result()["requests"] + running.result()["missed"] == 400
+
+
+@pytest.mark.parametrize("load", [["--connections", 5], ["--rate", 100]])
+def test_a_benchmark_ends_when_the_server_stalls(faulty, here, load):
+    (here / "queries.csv").write_text("1,0\n")
+    bench = ["--timeout", 1, "bench", "line", "queries.csv", "-k", 1, "--seconds", 1000, *load]
+    with Client(faulty) as client, ThreadPoolExecutor() as pool:
+        running = pool.submit(faulty.knn, *bench, status=1)
+        eventually(lambda: client.stats()["queries"] > 10)
+        faulty.process.send_signal(signal.SIGSTOP)
+        try:
+            assert "timed out" in running.result().stderr
+        finally:
+            faulty.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.usefixtures("here")
+def test_both_benchmarks_check_what_they_time(daemon):
+    points = np.random.default_rng(10).random((3000, 3), dtype="f4")
+    np.save("points.npy", points)
+    np.save("others.npy", points[::-1])
+    np.save("queries.npy", points[:100].astype("f8") + 0.01)
+    daemon.knn("load", "timed", "points.npy")
+    bench = ["bench", "timed", "queries.npy", "-k", 5, "--seconds", 0.1, "--connections", 3]
+
+    before = daemon.json("stats")["queries"]
+    report = daemon.json(*bench, "--request-size", 150, "--verify", "points.npy")
+    assert daemon.json("stats")["queries"] - before == (report["requests"] + 3) * 150
+    assert report["queries_per_s"] == pytest.approx(report["requests"] * 150 / report["seconds"])
+    assert 0 < report["p50_us"] <= report["p99_us"]
+    assert 16 < report["checked"] <= 64
+    assert (report["checked_by"], daemon.json(*bench)["checked_by"]) == ("scan", "asking again")
+    assert "wrong answer" in daemon.knn(*bench, "--verify", "others.npy", status=1).stderr
+
+    engine = run(BUILD / "knnd-bench-engine", "points.npy", "queries.npy", "-k", 5, "--json")
+    alone = json.loads(engine.stdout)
+    assert (alone["device"], alone["queries"], alone["checked"]) == (report["device"], 100, 16)
+    assert alone["queries_per_s"] == pytest.approx(100 / alone["seconds"], rel=1e-6)

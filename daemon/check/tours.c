@@ -63,17 +63,15 @@ static bool add_probes(struct rig *rig, uint32_t k, bool own, struct error *erro
 static bool make_probes(struct rig *rig, struct error *error)
 {
     const struct trial *trial = rig->stage->trial;
-    size_t count = 0;
+    size_t count = 1; /* never 0, for calloc() */
     for (const uint32_t *k = trial->ks; *k > 0; k++)
         count += 2 * (size_t)trial->queries;
-    if (count == 0)
-        return FAIL(error, ERROR_INVALID, "the trial asks nothing");
     rig->probes = calloc(count, sizeof *rig->probes);
     rig->coordinates = calloc(count, points_row_size(&rig->stage->points));
     bool ok = (rig->probes != NULL && rig->coordinates != NULL) || error_no_memory(error);
     for (const uint32_t *k = trial->ks; ok && *k > 0; k++)
         ok = add_probes(rig, *k, false, error) && add_probes(rig, *k, true, error);
-    return ok;
+    return ok && (rig->probe_count > 0 || FAIL(error, ERROR_INVALID, "the trial asks nothing"));
 }
 
 static bool make_room(struct rig *rig, struct error *error)

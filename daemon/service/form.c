@@ -56,20 +56,14 @@ bool form_init(struct form *form, const struct index *index, const Knnd__Query *
     return set_unit(form, query->unit, error);
 }
 
-static size_t distance_size(const struct form *form)
+size_t form_size(const struct form *form, size_t queries, size_t neighbours)
 {
-    return scalar_size(form->ruler.type) * (form->with_keys ? 2 : 1);
-}
-
-size_t form_query_size(const struct form *form)
-{
-    return is_kth(form) ? distance_size(form) : sizeof(uint32_t);
-}
-
-size_t form_neighbour_size(const struct form *form)
-{
-    size_t id_size = form->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
-    return has_ids(form) ? id_size + (has_distances(form) ? distance_size(form) : 0) : 0;
+    size_t distance = scalar_size(form->ruler.type) * (form->with_keys ? 2 : 1);
+    if (is_kth(form))
+        return queries * distance;
+    size_t id = form->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
+    size_t neighbour = (has_ids(form) ? id : 0) + (has_distances(form) ? distance : 0);
+    return queries * sizeof(uint32_t) + neighbours * neighbour;
 }
 
 struct distances {

@@ -22,9 +22,8 @@ struct form {
 bool form_init(struct form *form, const struct index *index, const Knnd__Query *query,
                struct error *error);
 
-/* What a query adds to a piece, and what each of its neighbours does. */
-size_t form_query_size(const struct form *form);
-size_t form_neighbour_size(const struct form *form);
+/* The bytes of arrays in a piece of that many queries, with that many neighbours in all. */
+size_t form_size(const struct form *form, size_t queries, size_t neighbours);
 
 /* The answers to a run of queries, without padding. With DETAIL_KTH, there is a key for each row.
  * Whatever the form has no use for may be missing. */

@@ -7,8 +7,7 @@
 
 static size_t row_size(const struct search *search)
 {
-    return form_query_size(&search->form) +
-           search->demand.ask.k * form_neighbour_size(&search->form);
+    return form_size(&search->form, 1, search->demand.ask.k);
 }
 
 static bool start(struct search *search, const Knnd__Query *query, struct error *error)

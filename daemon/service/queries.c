@@ -16,35 +16,35 @@ static bool count_own_rows(struct queries *queries, const Knnd__Query *query, st
     return true;
 }
 
-static bool rows_of(const struct queries *queries, const Knnd__Query *query, struct given *rows,
-                    struct error *error)
+static bool find_given(struct queries *queries, const Knnd__Query *query, struct given *given,
+                       struct error *error)
 {
     const struct index *index = queries->index;
     uint32_t columns = space_columns(&index->space);
-    bool given = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
-    ProtobufCBinaryData coordinates = given ? query->coordinates : (ProtobufCBinaryData){0};
-    *rows = (struct given){.values = coordinates.data, .first = query->first_row};
+    bool has_any = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
+    ProtobufCBinaryData coordinates = has_any ? query->coordinates : (ProtobufCBinaryData){0};
     if (query->dimensions != columns)
         return FAIL(error, ERROR_INVALID, "the queries have %u dimensions, but index '%s' has %u",
                     query->dimensions, index->name, columns);
-    return type_from_wire(query->type, &rows->type, error) &&
-           rows_from_wire(&coordinates, columns * scalar_size(rows->type), &rows->count, error);
+    if (!type_from_wire(query->type, &given->type, error) ||
+        !rows_from_wire(&coordinates, columns * scalar_size(given->type), &given->count, error))
+        return false;
+    given->values = coordinates.data;
+    queries->count = (uint32_t)given->count;
+    return true;
 }
 
 bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
-                  struct error *error)
+                  struct given *given, struct error *error)
 {
     *queries = (struct queries){
         .index = index,
         .first_row = query->first_row,
         .are_own = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS,
     };
-    if (queries->are_own)
-        return count_own_rows(queries, query, error);
-    struct given rows;
-    bool ok = rows_of(queries, query, &rows, error);
-    queries->count = (uint32_t)rows.count;
-    return ok;
+    *given = (struct given){.first = query->first_row};
+    return queries->are_own ? count_own_rows(queries, query, error)
+                            : find_given(queries, query, given, error);
 }
 
 size_t queries_size(const struct queries *queries)
@@ -52,13 +52,10 @@ size_t queries_size(const struct queries *queries)
     return queries->are_own ? 0 : queries->count * tree_row_size(&queries->index->tree->shape);
 }
 
-bool queries_take(struct queries *queries, const Knnd__Query *query, void *room,
-                  struct error *error)
+bool queries_take(struct queries *queries, struct given given, void *room, struct error *error)
 {
-    struct given rows;
     queries->points = room;
-    if (queries->are_own || (rows_of(queries, query, &rows, error) &&
-                             space_store(&queries->index->space, rows, room, error) == rows.count))
+    if (space_store(&queries->index->space, given, room, error) == given.count)
         return true;
     error_wrap(error, "bad query");
     return false;

@@ -13,16 +13,15 @@ struct queries {
     const char *points; /* otherwise: as the index stores its own */
 };
 
-/* Checks all but the coordinates' values. */
+/* Checks all but the coordinates' values, and sets `given` to those, which it borrows. */
 bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
-                  struct error *error);
+                  struct given *given, struct error *error);
 
 /* The room that queries_take() needs. */
 size_t queries_size(const struct queries *queries);
 
 /* Checks the coordinates as it copies them to `room`, which is borrowed from then on. */
-bool queries_take(struct queries *queries, const Knnd__Query *query, void *room,
-                  struct error *error);
+bool queries_take(struct queries *queries, struct given given, void *room, struct error *error);
 
 void queries_copy(const struct queries *queries, size_t first, size_t count, void *points);
 

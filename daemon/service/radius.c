@@ -101,25 +101,20 @@ static size_t plan_count(struct search *search)
     return wants_lists(search) ? 0 : demand->queries * sizeof(uint32_t);
 }
 
-static size_t piece_size(const struct search *search, size_t queries, size_t neighbours)
-{
-    return queries * form_query_size(&search->form) +
-           neighbours * form_neighbour_size(&search->form);
-}
-
 static size_t plan_lists(struct search *search)
 {
     struct demand *demand = &search->demand;
     const uint64_t *starts = demand->starts = next_starts(radius_of(search));
     uint32_t queries = 0, counted = radius_of(search)->counted_end - search->answered;
     while (queries < counted && starts[queries + 1] - starts[queries] <= PAGE &&
-           piece_size(search, queries + 1, starts[queries + 1] - starts[0]) <= PIECE_BYTES)
+           form_size(&search->form, queries + 1, starts[queries + 1] - starts[0]) <= PIECE_BYTES)
         queries++;
 
     demand->errand = queries > 0 ? ERRAND_LIST : ERRAND_SELECT;
     demand->ask.k = queries > 0 ? 0 : PAGE;
     demand->queries = MAX(queries, 1);
-    return piece_size(search, demand->queries, queries > 0 ? starts[queries] - starts[0] : PAGE);
+    return form_size(&search->form, demand->queries,
+                     queries > 0 ? starts[queries] - starts[0] : PAGE);
 }
 
 static size_t plan(struct search *search)

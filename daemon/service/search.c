@@ -191,8 +191,9 @@ static struct search *create_for(struct index *index, const Knnd__Query *query, 
 {
     const struct question *question = question_of(query, error);
     struct queries queries;
+    struct given given;
     if (question == NULL || !check_generation(query, index, error) ||
-        !queries_init(&queries, index, query, error))
+        !queries_init(&queries, index, query, &given, error))
         return NULL;
 
     struct search *search = malloc(question->size + queries_size(&queries));
@@ -207,7 +208,7 @@ static struct search *create_for(struct index *index, const Knnd__Query *query, 
     search->demand.index = index;
     search->queries = queries;
     if (form_init(&search->form, index, query, error) && question->start(search, query, error) &&
-        queries_take(&search->queries, query, (char *)search + question->size, error))
+        queries_take(&search->queries, given, (char *)search + question->size, error))
         return search;
     discard(search);
     return NULL;

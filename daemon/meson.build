@@ -19,6 +19,7 @@ index = declare_dependency(
     'index/basis.c',
     'index/boxes.c',
     'index/build.c',
+    'index/dataset.c',
     'index/effort.c',
     'index/plan.c',
     'index/points.c',

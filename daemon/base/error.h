@@ -15,7 +15,10 @@
     X(UNSUPPORTED, false) \
     X(DEADLINE, true)     \
     X(CANCELLED, false)   \
-    X(DEVICE, true)
+    X(DEVICE, true)       \
+    X(BUSY, true)         \
+    X(DENIED, false)      \
+    X(STORAGE, false)
 
 enum error_code {
     ERROR_NONE,

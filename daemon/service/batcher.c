@@ -55,7 +55,7 @@ void batcher_init(struct batcher *batcher, const struct engine *engine, bool coa
 
 static size_t row_size_of(const struct demand *demand)
 {
-    return tree_row_size(&demand->index->tree->shape);
+    return tree_row_size(&demand->index->data.tree->shape);
 }
 
 static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
@@ -68,7 +68,7 @@ static uint32_t kind_of(const struct demand *demand, const struct ration *ration
 static uint32_t pace_of(const struct demand *demand, const struct ration *ration)
 {
     uint32_t spread =
-        demand->errand == ERRAND_WALK ? 0 : MIN(demand->index->tree->shape.height, MAX_SPREAD);
+        demand->errand == ERRAND_WALK ? 0 : MIN(demand->index->data.tree->shape.height, MAX_SPREAD);
     uint32_t known = pace_get(&demand->index->paces, kind_of(demand, ration));
     return MAX(known, howmany(ration->least, 1U << spread));
 }

@@ -44,36 +44,18 @@ static void dispose(struct job *job)
     struct index *index = CONTAINER_OF(job, struct index, disposal);
     if (index->resident != NULL)
         index->catalogue->engine->evict(index->resident);
-    tree_destroy(index->tree);
-    free(index->labels);
-    free(index->periods);
+    dataset_clear(&index->data);
     free(index);
 }
 
-struct index *index_create(struct catalogue *catalogue, const char *name, char *const *columns,
-                           size_t column_count)
+struct index *index_create(struct catalogue *catalogue, const char *name)
 {
-    size_t size = sizeof(struct index) + column_count * sizeof(char *);
-    for (size_t i = 0; i < column_count; i++)
-        size += strlen(columns[i]) + 1;
-    struct index *index = malloc(size);
+    struct index *index = malloc(sizeof *index);
     if (index == NULL)
         return NULL;
-
-    *index = (struct index){
-        .columns = (char **)(index + 1),
-        .column_count = column_count,
-        .catalogue = catalogue,
-        .references = 1,
-        .disposal.run = dispose,
-    };
+    *index = (struct index){.catalogue = catalogue, .references = 1, .disposal.run = dispose};
     list_init(&index->in_catalogue);
     snprintf(index->name, sizeof index->name, "%s", name);
-    char *text = (char *)(index->columns + column_count);
-    for (size_t i = 0; i < column_count; i++) {
-        index->columns[i] = text;
-        text = mempcpy(text, columns[i], strlen(columns[i]) + 1);
-    }
     return index;
 }
 

@@ -6,6 +6,7 @@
 
 #include "daemon/base/pool.h"
 #include "daemon/engine/engine.h"
+#include "daemon/index/dataset.h"
 #include "daemon/service/names.h"
 #include "daemon/service/pace.h"
 
@@ -14,14 +15,7 @@
 struct index {
     atomic_bool listed; /* its name leads to it; a holder may read this without the lock */
     char name[MAX_NAME + 1];
-    uint64_t generation;
-    char **columns;
-    size_t column_count;
-    struct space space;
-    double *periods; /* the space's, or NULL */
-    bool is_labelled;
-    int64_t *labels; /* [row] */
-    struct tree *tree;
+    struct dataset data;
     struct resident *resident;
     uint64_t device_bytes;
     struct paces paces; /* the batcher's */
@@ -52,9 +46,8 @@ void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct p
 /* Drops every index. */
 void catalogue_clear(struct catalogue *catalogue);
 
-/* Returns an empty, unpublished index with one reference, or NULL. Copies the names. */
-struct index *index_create(struct catalogue *catalogue, const char *name, char *const *columns,
-                           size_t column_count);
+/* Returns an empty, unpublished index with one reference, or NULL. Copies the name. */
+struct index *index_create(struct catalogue *catalogue, const char *name);
 void index_release(struct index *index);
 
 /* Whether the index could be published, were it to grow to this shape now. */

@@ -46,8 +46,8 @@ static bool set_unit(struct form *form, Knnd__Unit unit, struct error *error)
 bool form_init(struct form *form, const struct index *index, const Knnd__Query *query,
                struct error *error)
 {
-    *form = (struct form){index, ruler_of(&index->space), query->detail, query->with_keys,
-                          index->is_labelled && !query->without_labels};
+    *form = (struct form){index, ruler_of(&index->data.space), query->detail, query->with_keys,
+                          index->data.is_labelled && !query->without_labels};
     if ((unsigned)query->detail > KNND__DETAIL__DETAIL_KTH)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know detail %d",
                     (int)query->detail);
@@ -97,7 +97,7 @@ static ProtobufCBinaryData labels_of(const struct index *index, const struct pie
                                      struct scratch *scratch)
 {
     for (size_t i = 0; i < piece->results; i++)
-        scratch->labels[i] = index->labels[piece->ids[i]];
+        scratch->labels[i] = index->data.labels[piece->ids[i]];
     return array_of(piece->results > 0 ? scratch->labels : NULL, piece->results, sizeof(int64_t));
 }
 
@@ -108,7 +108,7 @@ void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool m
     size_t keys = is_kth(form) ? piece->rows : piece->results;
 
     Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
-    body.generation = form->index->generation;
+    body.generation = form->index->data.generation;
     body.type = type_to_wire(form->ruler.type);
     body.first_row = piece->first_row;
     body.continued = piece->continued;

@@ -74,7 +74,7 @@ static void fill(struct search *search, struct batch *batch)
         batch->scopes[demand->slice.first_query + i] = queries_scope(
             queries, search->answered + i, 0, demand->slice.first_result, demand->ask.k);
         if (!queries_is_skipped(queries, search->answered + i))
-            self->all += queries->index->tree->shape.points - queries->are_own;
+            self->all += queries->index->data.tree->shape.points - queries->are_own;
     }
 }
 
@@ -83,7 +83,7 @@ static void reply(struct search *search)
     const struct pairs *self = pairs_of(search);
     size_t count = search->demand.ask.k;
     Knnd__Pairs body = KNND__PAIRS__INIT;
-    body.generation = search->demand.index->generation;
+    body.generation = search->demand.index->data.generation;
     body.counts =
         (ProtobufCBinaryData){(count - 1) * sizeof(uint64_t), (uint8_t *)(self->totals + 1)};
     body.below = self->totals[0];

@@ -7,7 +7,7 @@
 
 static bool count_own_rows(struct queries *queries, const Knnd__Query *query, struct error *error)
 {
-    uint32_t available = queries->index->tree->rows;
+    uint32_t available = queries->index->data.tree->rows;
     if (query->first_row > available || query->own_rows > available - query->first_row)
         return FAIL(error, ERROR_INVALID,
                     "index '%s' has %u rows, so not %u of them from row %" PRIu64,
@@ -20,7 +20,7 @@ static bool find_given(struct queries *queries, const Knnd__Query *query, struct
                        struct error *error)
 {
     const struct index *index = queries->index;
-    uint32_t columns = space_columns(&index->space);
+    uint32_t columns = space_columns(&index->data.space);
     bool has_any = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
     ProtobufCBinaryData coordinates = has_any ? query->coordinates : (ProtobufCBinaryData){0};
     if (query->dimensions != columns)
@@ -49,13 +49,13 @@ bool queries_init(struct queries *queries, const struct index *index, const Knnd
 
 size_t queries_size(const struct queries *queries)
 {
-    return queries->are_own ? 0 : queries->count * tree_row_size(&queries->index->tree->shape);
+    return queries->are_own ? 0 : queries->count * tree_row_size(&queries->index->data.tree->shape);
 }
 
 bool queries_take(struct queries *queries, struct given given, void *room, struct error *error)
 {
     queries->points = room;
-    if (space_store(&queries->index->space, given, room, error) == given.count)
+    if (space_store(&queries->index->data.space, given, room, error) == given.count)
         return true;
     error_wrap(error, "bad query");
     return false;
@@ -63,7 +63,7 @@ bool queries_take(struct queries *queries, struct given given, void *room, struc
 
 void queries_copy(const struct queries *queries, size_t first, size_t count, void *points)
 {
-    const struct tree *tree = queries->index->tree;
+    const struct tree *tree = queries->index->data.tree;
     size_t row_size = tree_row_size(&tree->shape);
     if (queries->are_own)
         tree_read_rows(tree, queries->first_row + first, count, points);

@@ -34,7 +34,7 @@ static inline uint32_t queries_own_id(const struct queries *queries, size_t nth)
 /* Whether it is an own row that holds no point. */
 static inline bool queries_is_skipped(const struct queries *queries, size_t nth)
 {
-    return queries->are_own && !tree_has_row(queries->index->tree, queries->first_row + nth);
+    return queries->are_own && !tree_has_row(queries->index->data.tree, queries->first_row + nth);
 }
 
 /* A query's scope, of the keys up to `reach`. */

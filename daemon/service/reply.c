@@ -46,21 +46,21 @@ struct frame *reply_error(uint64_t id, const struct error *error)
 
 struct frame *reply_index(uint64_t id, bool more, const struct index *index)
 {
-    const struct tree *tree = index->tree;
+    const struct tree *tree = index->data.tree;
     Knnd__Index body = KNND__INDEX__INIT;
     body.name = (char *)index->name;
-    body.generation = index->generation;
+    body.generation = index->data.generation;
     body.type = type_to_wire(tree->shape.type);
-    body.dimensions = space_columns(&index->space);
-    body.metric = (Knnd__Metric)index->space.metric;
-    body.n_columns = index->column_count;
-    body.columns = index->columns;
+    body.dimensions = space_columns(&index->data.space);
+    body.metric = (Knnd__Metric)index->data.space.metric;
+    body.n_columns = index->data.column_count;
+    body.columns = index->data.columns;
     body.points = tree->shape.points;
     body.rows = tree->rows;
     body.device_bytes = index->device_bytes;
-    body.n_box = index->periods != NULL ? body.dimensions : 0;
-    body.box = index->periods;
-    body.labelled = index->is_labelled;
+    body.n_box = index->data.periods != NULL ? body.dimensions : 0;
+    body.box = index->data.periods;
+    body.labelled = index->data.is_labelled;
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
 }
 

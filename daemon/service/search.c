@@ -181,10 +181,10 @@ static const struct question *question_of(const Knnd__Query *query, struct error
 static bool check_generation(const Knnd__Query *query, const struct index *index,
                              struct error *error)
 {
-    return query->generation == 0 || query->generation == index->generation ||
+    return query->generation == 0 || query->generation == index->data.generation ||
            FAIL(error, ERROR_STALE,
                 "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
-                index->name, index->generation, query->generation);
+                index->name, index->data.generation, query->generation);
 }
 
 static struct search *create_for(struct index *index, const Knnd__Query *query, struct error *error)

@@ -41,15 +41,18 @@ static struct upload *upload_of(struct task *task)
 /* Depends on what was loaded and on nothing else, so that replicas agree. */
 static uint64_t generation_of(const struct index *index, const struct points *points)
 {
-    const uint32_t options[] = {type_to_wire(index->space.type), index->space.dimensions,
-                                index->space.metric, points->rows, index->is_labelled};
+    const uint32_t options[] = {type_to_wire(index->data.space.type), index->data.space.dimensions,
+                                index->data.space.metric, points->rows, index->data.is_labelled};
     uint64_t hash = XXH3_64bits(options, sizeof options);
-    for (size_t i = 0; i < index->column_count; i++)
-        hash = XXH3_64bits_withSeed(index->columns[i], strlen(index->columns[i]) + 1, hash);
-    if (index->periods != NULL)
-        hash = XXH3_64bits_withSeed(index->periods, index->space.dimensions * sizeof(double), hash);
-    if (index->is_labelled)
-        hash = XXH3_64bits_withSeed(index->labels, points->rows * sizeof *index->labels, hash);
+    for (size_t i = 0; i < index->data.column_count; i++)
+        hash =
+            XXH3_64bits_withSeed(index->data.columns[i], strlen(index->data.columns[i]) + 1, hash);
+    if (index->data.periods != NULL)
+        hash = XXH3_64bits_withSeed(index->data.periods,
+                                    index->data.space.dimensions * sizeof(double), hash);
+    if (index->data.is_labelled)
+        hash = XXH3_64bits_withSeed(index->data.labels, points->rows * sizeof *index->data.labels,
+                                    hash);
     hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
     hash = XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), hash);
     return hash != 0 ? hash : 1;
@@ -75,12 +78,12 @@ static bool build_tree(struct upload *upload)
     struct index *index = upload->index;
     pthread_t compiler;
     bool compiling = !upload->cancel && pthread_create(&compiler, NULL, prepare_early, upload) == 0;
-    index->generation = generation_of(index, &upload->points);
-    index->tree = tree_build(&upload->points, upload->shape.rotated, cores_available(),
-                             &upload->cancel, &upload->error);
+    index->data.generation = generation_of(index, &upload->points);
+    index->data.tree = tree_build(&upload->points, upload->shape.rotated, cores_available(),
+                                  &upload->cancel, &upload->error);
     if (compiling)
         pthread_join(compiler, NULL);
-    return index->tree != NULL;
+    return index->data.tree != NULL;
 }
 
 static void build(struct job *job)
@@ -94,7 +97,7 @@ static void build(struct job *job)
     bool built = index_reserve(index, &upload->shape, &upload->error) && build_tree(upload);
     points_clear(&upload->points);
     if (built && prepare(upload, &upload->error))
-        index->resident = engine->admit(engine, index->tree, &upload->error);
+        index->resident = engine->admit(engine, index->data.tree, &upload->error);
     task_post(&upload->task);
 }
 
@@ -124,10 +127,10 @@ static struct frame *publish(struct task *task)
         upload->service->counters.failed_requests++;
         return reply_error(task->id, &upload->error);
     }
-    const struct tree_shape *shape = &index->tree->shape;
+    const struct tree_shape *shape = &index->data.tree->shape;
     log_line("loaded %s: %u x %u %s, generation %016" PRIx64 ", built in %.2f s", index->name,
-             shape->points, space_columns(&index->space), scalar_name(shape->type),
-             index->generation, (double)(upload->service->now() - upload->committed) / SECOND);
+             shape->points, space_columns(&index->data.space), scalar_name(shape->type),
+             index->data.generation, (double)(upload->service->now() - upload->committed) / SECOND);
     return reply_index(task->id, false, index);
 }
 
@@ -184,10 +187,10 @@ static bool copy_box(struct index *index, const Knnd__UploadBegin *begin, struct
         wraps |= begin->box[j] != INFINITY;
     if (!wraps)
         return true;
-    index->periods = malloc(begin->n_box * sizeof *begin->box);
-    if (index->periods == NULL)
+    index->data.periods = malloc(begin->n_box * sizeof *begin->box);
+    if (index->data.periods == NULL)
         return error_no_memory(error);
-    memcpy(index->periods, begin->box, begin->n_box * sizeof *begin->box);
+    memcpy(index->data.periods, begin->box, begin->n_box * sizeof *begin->box);
     return true;
 }
 
@@ -196,14 +199,14 @@ static bool set_space(struct upload *upload, const Knnd__UploadBegin *begin, str
     const struct engine *engine = upload->service->engine;
     struct index *index = upload->index;
     if (!copy_box(index, begin, error) ||
-        !space_init(&index->space, (enum metric)begin->metric, upload->type, begin->dimensions,
-                    index->periods, error))
+        !space_init(&index->data.space, (enum metric)begin->metric, upload->type, begin->dimensions,
+                    index->data.periods, error))
         return false;
-    upload->points.space = index->space;
-    if (index->space.type == SCALAR_F64 && !engine->has_f64)
+    upload->points.space = index->data.space;
+    if (index->data.space.type == SCALAR_F64 && !engine->has_f64)
         return FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", engine->name,
-                    index->space.metric == METRIC_SPHERE ? "the sphere metric needs it"
-                                                         : "load the points as f32");
+                    index->data.space.metric == METRIC_SPHERE ? "the sphere metric needs it"
+                                                              : "load the points as f32");
     return true;
 }
 
@@ -211,7 +214,7 @@ static bool would_fit(const struct index *index, const Knnd__UploadBegin *begin,
                       struct error *error)
 {
     uint32_t certain = begin->skip_invalid ? 0 : (uint32_t)begin->expected_rows;
-    struct tree_shape expected = tree_shape(&index->space, certain, false);
+    struct tree_shape expected = tree_shape(&index->data.space, certain, false);
     return index_would_fit(index, &expected, error);
 }
 
@@ -220,7 +223,7 @@ static bool would_fit(const struct index *index, const Knnd__UploadBegin *begin,
 static bool reserve(struct upload *upload, struct error *error)
 {
     const struct points *points = &upload->points;
-    uint32_t held = upload->index->is_labelled ? points->rows : points->count;
+    uint32_t held = upload->index->data.is_labelled ? points->rows : points->count;
     struct tree_shape shape = tree_shape(&points->space, held, false);
     return index_reserve(upload->index, &shape, error);
 }
@@ -233,9 +236,7 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
         return NULL;
 
     struct upload *upload = malloc(sizeof *upload);
-    struct index *index =
-        upload ? index_create(&service->catalogue, begin->name, begin->columns, begin->n_columns)
-               : NULL;
+    struct index *index = upload ? index_create(&service->catalogue, begin->name) : NULL;
     if (index == NULL) {
         free(upload);
         error_no_memory(error);
@@ -248,8 +249,9 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
         .type = type,
         .skip_invalid = begin->skip_invalid,
     };
-    index->is_labelled = begin->labelled;
-    if (!set_space(upload, begin, error) || !would_fit(index, begin, error) ||
+    index->data.is_labelled = begin->labelled;
+    if (!dataset_name_columns(&index->data, begin->columns, begin->n_columns, error) ||
+        !set_space(upload, begin, error) || !would_fit(index, begin, error) ||
         !reserve(upload, error)) {
         destroy(&upload->task);
         return NULL;
@@ -262,7 +264,7 @@ static bool append_labels(struct upload *upload, const ProtobufCBinaryData *labe
                           struct error *error)
 {
     struct index *index = upload->index;
-    if (!index->is_labelled)
+    if (!index->data.is_labelled)
         return labels->len == 0 ||
                FAIL(error, ERROR_INVALID, "the piece has labels, but the upload is not labelled");
     if (labels->len != rows * sizeof(int64_t))
@@ -270,14 +272,14 @@ static bool append_labels(struct upload *upload, const ProtobufCBinaryData *labe
                     "%zu bytes of labels are not an int64 for each of %zu rows", labels->len, rows);
     size_t count = upload->points.rows + rows;
     if (count > upload->label_capacity) {
-        int64_t *grown = realloc(index->labels, (count + count / 2) * sizeof *grown);
+        int64_t *grown = realloc(index->data.labels, (count + count / 2) * sizeof *grown);
         if (grown == NULL)
             return error_no_memory(error);
-        index->labels = grown;
+        index->data.labels = grown;
         upload->label_capacity = count + count / 2;
     }
     if (rows > 0)
-        memcpy(index->labels + upload->points.rows, labels->data, labels->len);
+        memcpy(index->data.labels + upload->points.rows, labels->data, labels->len);
     return true;
 }
 

@@ -29,7 +29,7 @@ static int set_up(void **state)
     memset(&rig, 0, sizeof rig);
     batcher_init(&rig.batcher, &(struct engine){.gpu = true, .width = WIDTH}, true);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
-    rig.indexes[0].tree = rig.indexes[1].tree = &rig.tree;
+    rig.indexes[0].data.tree = rig.indexes[1].data.tree = &rig.tree;
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);
     rig.batch = (struct batch){

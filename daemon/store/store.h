@@ -1,0 +1,48 @@
+/* The data folder: a file for each index, each changed in one durable step.
+ *
+ * Every function blocks. Any thread may call them, but only one at a time may install or remove.
+ * A failure of the disk is ERROR_STORAGE, with a message that names the file. A name that could
+ * lead outside the folder is refused. */
+#ifndef DAEMON_STORE_STORE_H
+#define DAEMON_STORE_STORE_H
+
+#include "daemon/index/dataset.h"
+
+/* An index's file is its name and this. */
+#define STORE_SUFFIX ".knnd"
+
+struct store;
+
+/* A whole, synced file that has no index's name yet. */
+struct draft;
+
+/* Makes the folder if need be, locks it against other daemons, checks that it can be written, and
+ * removes the drafts that a crash left. */
+struct store *store_open(const char *path, struct error *error);
+
+/* Every draft must be gone. NULL is ignored. */
+void store_close(struct store *store);
+
+/* As it was given. */
+const char *store_path(const struct store *store);
+
+/* Visits the name of each index that has a file, in order. */
+bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
+                struct error *error);
+
+/* Returns the index's file, for stored.h and then to close; or -1. */
+int store_read(struct store *store, const char *name, struct error *error);
+
+/* Setting `cancel` makes it fail soon. A failure leaves nothing behind. */
+struct draft *store_draft(struct store *store, const struct dataset *dataset,
+                          const atomic_bool *cancel, struct error *error);
+
+/* NULL is ignored. */
+void draft_discard(struct draft *draft);
+
+/* Each returns once its change is durable, or else leaves the name as it was. The draft is taken
+ * either way. Removing a name without a file succeeds. */
+bool store_install(struct store *store, struct draft *draft, const char *name, struct error *error);
+bool store_remove(struct store *store, const char *name, struct error *error);
+
+#endif

@@ -14,6 +14,8 @@
 /* Axes that have not parted by then are of nearly equal variance, so any mix of them will do. */
 #define ITERATIONS 16
 #define POINTS_PER_JOB 32768
+/* What docs/exactness.md assumes of a basis, once it is rounded. */
+#define MOST_SQUARED_STRETCH (1 - 7 * 0x1p-11)
 
 /* [dimension][axis] */
 typedef double (*matrix)[MAX_AXES];
@@ -136,6 +138,25 @@ bool basis_find(const struct points *points, void *basis)
     free(axes);
     free(rays);
     return ok;
+}
+
+bool basis_is_sound(const void *basis, enum scalar type, uint32_t dimensions)
+{
+    size_t count = (size_t)dimensions * BASIS_ROW;
+    if (scalar_find_invalid(type, type, basis, count) < count)
+        return false;
+    for (size_t a = 1; a <= MAX_AXES; a++) {
+        double sum = 0;
+        for (size_t b = 1; b <= MAX_AXES; b++) {
+            double shared = 0;
+            for (size_t row = 0; row < count; row += BASIS_ROW)
+                shared += scalar_get(type, basis, row + a) * scalar_get(type, basis, row + b);
+            sum += fabs(shared);
+        }
+        if (!(sum < MOST_SQUARED_STRETCH))
+            return false;
+    }
+    return true;
 }
 
 double basis_place(const void *basis, enum scalar type, uint32_t dimensions, const void *point,

@@ -21,6 +21,9 @@ static inline uint32_t basis_axes(uint32_t dimensions)
  * Returns false if memory is short. */
 bool basis_find(const struct points *points, void *basis);
 
+/* Whether one from elsewhere has its centre in range, and lengthens no vector. */
+bool basis_is_sound(const void *basis, enum scalar type, uint32_t dimensions);
+
 /* Writes the place of a point along the axes, and returns its key to the centre. */
 double basis_place(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
                    double place[MAX_AXES]);

@@ -3,14 +3,15 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* Sets `box` to enclose `count` boxes from `first`, and gives it their smallest id. */
+/* Sets `box` to enclose `count` boxes from `first`, and gives it their smallest id. Which of 0 and
+ * -0 fmin() returns varies with the host, and a stored file must not. */
 static void enclose(struct boxes boxes, uint32_t *ids, size_t box, size_t first, size_t count)
 {
     for (size_t axis = 0; axis < boxes.axes; axis++) {
         double low = INFINITY, high = -INFINITY;
         for (size_t at = tree_side_at(boxes.axes, first, axis), end = at + count; at < end; at++) {
-            low = fmin(low, scalar_get(boxes.type, boxes.sides, at));
-            high = fmax(high, scalar_get(boxes.type, boxes.sides, at + TILE));
+            low = MIN(low, scalar_get(boxes.type, boxes.sides, at));
+            high = MAX(high, scalar_get(boxes.type, boxes.sides, at + TILE));
         }
         boxes_set(boxes, box, axis, low, high);
     }

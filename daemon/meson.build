@@ -33,8 +33,10 @@ index = declare_dependency(
   ),
 )
 
-opencl = dependency('OpenCL')
 xxhash = dependency('libxxhash')
+subdir('store')
+
+opencl = dependency('OpenCL')
 engine = declare_dependency(
   dependencies: [index, opencl],
   link_with: static_library(

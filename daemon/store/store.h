@@ -26,7 +26,8 @@ void store_close(struct store *store);
 /* As it was given. */
 const char *store_path(const struct store *store);
 
-/* Visits the name of each index that has a file, in order. */
+/* Visits, in order, whatever comes before STORE_SUFFIX in the name of a file that is not hidden.
+ * Anyone may have put it there, so it need not be a name that the service allows. */
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error);
 

@@ -16,6 +16,8 @@ bool stored_write(int fd, const struct dataset *dataset, const atomic_bool *canc
 struct stored_head {
     struct tree_shape shape;
     uint32_t rows;
+    struct effort effort;
+    uint32_t legend_size; /* of the periods and the columns' names */
 };
 
 /* Fills in all of an empty dataset but its tree and labels, so that the caller can claim their

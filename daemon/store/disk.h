@@ -1,0 +1,25 @@
+/* Whole reads and writes, and the words for what goes wrong with them. */
+#ifndef DAEMON_STORE_DISK_H
+#define DAEMON_STORE_DISK_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "daemon/base/error.h"
+
+/* For `return DAMAGED(error, "why", ...)`, of a file whose content is wrong. */
+#define DAMAGED(error, ...) FAIL(error, ERROR_STORAGE, "the file is damaged: " __VA_ARGS__)
+
+/* For `return DISK_FAIL(error, "cannot ...", ...)`, straight after the call that set errno. */
+#define DISK_FAIL(error, ...) (disk_explain(error), error_wrap(error, __VA_ARGS__), false)
+
+/* Sets `error` to say what errno does. */
+void disk_explain(struct error *error);
+
+bool disk_read(int fd, void *bytes, size_t size, uint64_t offset, struct error *error);
+bool disk_write(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error);
+
+/* As fsync(), but a signal does not make it fail. */
+int disk_sync(int fd);
+
+#endif

@@ -1,0 +1,17 @@
+store = declare_dependency(
+  dependencies: [index, xxhash],
+  link_with: static_library(
+    'store',
+    'audit.c',
+    'disk.c',
+    'folder.c',
+    'head.c',
+    'sections.c',
+    'shares.c',
+    'store.c',
+    'stored.c',
+    # For the rule on names, without the rest of the protocol.
+    files('../../proto/text.c'),
+    dependencies: [index, xxhash],
+  ),
+)

@@ -1,0 +1,324 @@
+#include "daemon/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/store/disk.h"
+#include "daemon/store/folder.h"
+#include "daemon/store/stored.h"
+
+/* And a number. A file that is on its way out has such a name too, so a crash leaves no others. */
+#define DRAFT_PREFIX ".knnd-draft-"
+#define FILE_MODE 0600
+
+struct store {
+    int folder;
+    atomic_ulong drafts; /* so far */
+    char path[];
+};
+
+struct file_name {
+    char text[NAME_MAX + 1];
+};
+
+struct draft {
+    struct store *store;
+    struct file_name name;
+};
+
+/* ---- Names ---- */
+
+static bool name_file(struct file_name *file, const char *name, struct error *error)
+{
+    size_t length = (size_t)snprintf(file->text, sizeof file->text, "%s" STORE_SUFFIX, name);
+    if (length >= sizeof file->text || file->text[0] == '.' || strchr(name, '/') != NULL)
+        return FAIL(error, ERROR_INVALID, "no file in the data folder can have that index's name");
+    return true;
+}
+
+static struct file_name name_draft(struct store *store)
+{
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, DRAFT_PREFIX "%lu", atomic_fetch_add(&store->drafts, 1));
+    return name;
+}
+
+static int is_index(const struct dirent *entry)
+{
+    const char *suffix = strrchr(entry->d_name, '.');
+    return entry->d_name[0] != '.' && suffix != NULL && strcmp(suffix, STORE_SUFFIX) == 0;
+}
+
+static int is_draft(const struct dirent *entry)
+{
+    return strncmp(entry->d_name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) == 0;
+}
+
+static bool blame_folder(const char *path, struct error *error)
+{
+    error_wrap(error, "the data folder %s", path);
+    return false;
+}
+
+static bool blame_file(const struct store *store, const struct file_name *file, struct error *error)
+{
+    error_wrap(error, "%s/%s", store->path, file->text);
+    return false;
+}
+
+/* ---- The folder ---- */
+
+static int create(const struct store *store, const struct file_name *name)
+{
+    return openat(store->folder, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+}
+
+/* Whatever stays is swept up at the next start. */
+static void discard(const struct store *store, const struct file_name *name)
+{
+    unlinkat(store->folder, name->text, 0);
+}
+
+static bool sweep(const struct store *store, struct error *error)
+{
+    struct listing drafts;
+    if (!folder_list(store->folder, is_draft, &drafts, error))
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < drafts.count; i++) {
+        const char *name = drafts.entries[i]->d_name;
+        ok = unlinkat(store->folder, name, 0) == 0 || DISK_FAIL(error, "cannot remove %s", name);
+    }
+    listing_clear(&drafts);
+    return ok;
+}
+
+/* A full disk passes, because its indexes can still be served and dropped. */
+static bool try_writing(struct store *store, struct error *error)
+{
+    struct file_name name = name_draft(store);
+    int fd = create(store, &name);
+    if (fd < 0)
+        return errno == ENOSPC || errno == EDQUOT || DISK_FAIL(error, "cannot write to it");
+    close(fd);
+    discard(store, &name);
+    return true;
+}
+
+static bool sync_folder(const struct store *store, struct error *error)
+{
+    return disk_sync(store->folder) == 0 || DISK_FAIL(error, "cannot sync the folder");
+}
+
+struct store *store_open(const char *path, struct error *error)
+{
+    size_t path_size = strlen(path) + 1;
+    struct store *store = calloc(1, sizeof *store + path_size);
+    if (store == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    memcpy(store->path, path, path_size);
+    store->folder = folder_claim(path, error);
+    /* The last daemon may have died between a change and its sync, and we will serve that change.
+     */
+    if (store->folder < 0 || !sweep(store, error) || !try_writing(store, error) ||
+        !sync_folder(store, error)) {
+        blame_folder(path, error);
+        store_close(store);
+        return NULL;
+    }
+    return store;
+}
+
+void store_close(struct store *store)
+{
+    if (store != NULL && store->folder >= 0)
+        close(store->folder);
+    free(store);
+}
+
+const char *store_path(const struct store *store)
+{
+    return store->path;
+}
+
+/* ---- Reading ---- */
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp((*(struct dirent *const *)a)->d_name, (*(struct dirent *const *)b)->d_name);
+}
+
+bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
+                struct error *error)
+{
+    struct listing files;
+    if (!folder_list(store->folder, is_index, &files, error))
+        return blame_folder(store->path, error);
+    for (size_t i = 0; i < files.count; i++)
+        *strrchr(files.entries[i]->d_name, '.') = '\0';
+    if (files.count > 1)
+        qsort(files.entries, files.count, sizeof(struct dirent *), by_name);
+    for (size_t i = 0; i < files.count; i++)
+        visit(files.entries[i]->d_name, context);
+    listing_clear(&files);
+    return true;
+}
+
+int store_read(struct store *store, const char *name, struct error *error)
+{
+    struct file_name file;
+    if (!name_file(&file, name, error))
+        return -1;
+    /* Opening a FIFO would wait for a writer. On a regular file, O_NONBLOCK changes nothing. */
+    int fd =
+        openat(store->folder, file.text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+    if (errno == ELOOP)
+        error_set(error, ERROR_STORAGE, "it is a symbolic link, not a regular file");
+    else
+        disk_explain(error);
+    blame_file(store, &file, error);
+    return -1;
+}
+
+/* ---- Drafts ---- */
+
+static bool fill(int fd, const struct dataset *dataset, const atomic_bool *cancel,
+                 struct error *error)
+{
+    if (fchmod(fd, FILE_MODE) != 0) /* whatever the umask */
+        return DISK_FAIL(error, "cannot set the file's mode");
+    return stored_write(fd, dataset, cancel, error) &&
+           (disk_sync(fd) == 0 || DISK_FAIL(error, "cannot sync the file"));
+}
+
+static bool write_draft(const struct draft *draft, const struct dataset *dataset,
+                        const atomic_bool *cancel, struct error *error)
+{
+    int fd = create(draft->store, &draft->name);
+    if (fd < 0)
+        return DISK_FAIL(error, "cannot create a file");
+    bool ok = fill(fd, dataset, cancel, error);
+    if (close(fd) != 0 && ok)
+        return DISK_FAIL(error, "cannot close the file");
+    return ok;
+}
+
+struct draft *store_draft(struct store *store, const struct dataset *dataset,
+                          const atomic_bool *cancel, struct error *error)
+{
+    struct draft *draft = malloc(sizeof *draft);
+    if (draft == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *draft = (struct draft){store, name_draft(store)};
+    if (!write_draft(draft, dataset, cancel, error)) {
+        if (error->code == ERROR_STORAGE)
+            blame_folder(store->path, error);
+        draft_discard(draft);
+        return NULL;
+    }
+    return draft;
+}
+
+void draft_discard(struct draft *draft)
+{
+    if (draft != NULL)
+        discard(draft->store, &draft->name);
+    free(draft);
+}
+
+/* ---- Changing. The old file keeps a draft's name until it is sure not to be wanted back. ---- */
+
+static bool look_for(const struct store *store, const struct file_name *file, bool *found,
+                     struct error *error)
+{
+    struct stat status;
+    *found = fstatat(store->folder, file->text, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!*found)
+        return errno == ENOENT || DISK_FAIL(error, "cannot look for it");
+    return !S_ISDIR(status.st_mode) || FAIL(error, ERROR_STORAGE, "it is a folder, not a file");
+}
+
+static bool move(const struct store *store, const struct file_name *from,
+                 const struct file_name *to, struct error *error)
+{
+    return renameat(store->folder, from->text, store->folder, to->text) == 0 ||
+           DISK_FAIL(error, "cannot rename it");
+}
+
+/* Afterwards the draft is the old file. A link can do that on any file system that cannot swap
+ * names, but is not allowed to a file that another user copied in. */
+static bool swap(struct draft *draft, const struct file_name *file, struct error *error)
+{
+    struct store *store = draft->store;
+    if (renameat2(store->folder, draft->name.text, store->folder, file->text, RENAME_EXCHANGE) == 0)
+        return true;
+    struct file_name old = name_draft(store);
+    if ((errno != EINVAL && errno != ENOSYS) ||
+        linkat(store->folder, file->text, store->folder, old.text, 0) != 0)
+        return DISK_FAIL(error, "cannot replace it");
+    if (!move(store, &draft->name, file, error)) {
+        discard(store, &old);
+        return false;
+    }
+    draft->name = old;
+    return true;
+}
+
+/* Makes the change to a name durable, or else gives it back its `old` file, or none. */
+static bool commit(const struct store *store, const struct file_name *file,
+                   const struct file_name *old, struct error *error)
+{
+    if (sync_folder(store, error))
+        return true;
+    struct error ignored;
+    if (old != NULL ? move(store, old, file, &ignored)
+                    : unlinkat(store->folder, file->text, 0) == 0)
+        sync_folder(store, &ignored);
+    else
+        error_wrap(error, "the change could not be undone, so a restart may find it made");
+    return false;
+}
+
+static bool install(struct draft *draft, const struct file_name *file, struct error *error)
+{
+    const struct store *store = draft->store;
+    bool found;
+    if (!look_for(store, file, &found, error))
+        return false;
+    return found ? swap(draft, file, error) && commit(store, file, &draft->name, error)
+                 : move(store, &draft->name, file, error) && commit(store, file, NULL, error);
+}
+
+bool store_install(struct store *store, struct draft *draft, const char *name, struct error *error)
+{
+    struct file_name file;
+    bool ok = name_file(&file, name, error) &&
+              (install(draft, &file, error) || blame_file(store, &file, error));
+    draft_discard(draft);
+    return ok;
+}
+
+bool store_remove(struct store *store, const char *name, struct error *error)
+{
+    struct file_name file, old = name_draft(store);
+    if (!name_file(&file, name, error))
+        return false;
+    /* If there is none, it may have gone in a step that was never synced. */
+    bool found, ok = look_for(store, &file, &found, error) &&
+                     (found ? move(store, &file, &old, error) && commit(store, &file, &old, error)
+                            : sync_folder(store, error));
+    discard(store, &old);
+    return ok || blame_file(store, &file, error);
+}

@@ -1,0 +1,110 @@
+#include "daemon/store/stored.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "daemon/store/audit.h"
+#include "daemon/store/disk.h"
+#include "daemon/store/head.h"
+#include "daemon/store/sections.h"
+#include "daemon/store/shares.h"
+#include "proto/util/pages.h"
+
+/* A file's blocks on their way in or out. */
+struct transfer {
+    int fd;
+    struct sections sections;
+    size_t blocks;
+    uint64_t *sums; /* [block] */
+};
+
+static size_t sums_size(const struct transfer *transfer)
+{
+    return transfer->blocks * sizeof *transfer->sums;
+}
+
+/* Free `sums` afterwards. */
+static bool transfer_init(struct transfer *transfer, int fd, const struct stored_head *head,
+                          const struct dataset *dataset, struct error *error)
+{
+    *transfer = (struct transfer){.fd = fd, .sections = sections_of(head, dataset)};
+    transfer->blocks = blocks_in(transfer->sections.size);
+    transfer->sums = malloc(sums_size(transfer));
+    return transfer->sums != NULL || error_no_memory(error);
+}
+
+/* ---- Writing ---- */
+
+static bool write_block(const void *context, size_t block, void *bytes, struct error *error)
+{
+    const struct transfer *transfer = context;
+    size_t size = sections_block_size(&transfer->sections, block);
+    sections_gather(&transfer->sections, block, bytes);
+    transfer->sums[block] = XXH3_64bits(bytes, size);
+    return disk_write(transfer->fd, bytes, size, block * BLOCK_SIZE, error);
+}
+
+bool stored_write(int fd, const struct dataset *dataset, const atomic_bool *cancel,
+                  struct error *error)
+{
+    struct stored_head head = head_of(dataset);
+    struct transfer out;
+    if (!transfer_init(&out, fd, &head, dataset, error))
+        return false;
+    void *head_bytes = out.sections.all[0].memory = head_encode(&head, dataset);
+
+    /* One thread outruns a disk. */
+    const struct chore chore = {write_block, &out, out.blocks, BLOCK_SIZE, cancel};
+    bool ok = (head_bytes != NULL || error_no_memory(error)) && shares_run(&chore, 1, error) &&
+              disk_write(fd, out.sums, sums_size(&out), out.sections.size, error);
+    free(head_bytes);
+    free(out.sums);
+    return ok;
+}
+
+/* ---- Reading ---- */
+
+static bool read_block(const void *context, size_t block, void *bytes, struct error *error)
+{
+    const struct transfer *transfer = context;
+    size_t size = sections_block_size(&transfer->sections, block), offset = block * BLOCK_SIZE;
+    if (!disk_read(transfer->fd, bytes, size, offset, error))
+        return false;
+    if (XXH3_64bits(bytes, size) != transfer->sums[block])
+        return DAMAGED(error, "bytes %zu to %zu fail their checksum", offset, offset + size - 1);
+    sections_scatter(&transfer->sections, block, bytes);
+    return true;
+}
+
+/* All that is left to fill is what the file's sections hold. */
+static bool make_room(const struct stored_head *head, struct dataset *dataset, struct error *error)
+{
+    const struct tree_shape *shape = &head->shape;
+    struct tree *tree = dataset->tree = tree_allocate(shape, head->rows);
+    if (tree == NULL)
+        return error_no_memory(error);
+    tree->effort = head->effort;
+    if (shape->periodic)
+        scalar_convert(shape->type, tree->parts[TREE_PERIODS], SCALAR_F64, dataset->periods,
+                       shape->dimensions);
+    if (!dataset->is_labelled)
+        return true;
+    dataset->labels = pages_allocate(((size_t)head->rows + 1) * sizeof *dataset->labels);
+    return dataset->labels != NULL || error_no_memory(error);
+}
+
+bool stored_read_body(int fd, const struct stored_head *head, struct dataset *dataset,
+                      unsigned threads, const atomic_bool *cancel, struct error *error)
+{
+    struct transfer in;
+    if (!make_room(head, dataset, error) || !transfer_init(&in, fd, head, dataset, error))
+        return false;
+    threads = (unsigned)MIN(threads, in.blocks);
+
+    const struct chore chore = {read_block, &in, in.blocks, BLOCK_SIZE, cancel};
+    bool ok = disk_read(fd, in.sums, sums_size(&in), in.sections.size, error) &&
+              shares_run(&chore, threads, error);
+    free(in.sums);
+    return ok && audit_tree(dataset->tree, threads, cancel, error);
+}

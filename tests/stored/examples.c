@@ -1,0 +1,106 @@
+#include "tests/testing.h"
+
+#include "tests/stored/examples.h"
+
+#include <math.h>
+
+#define MOST_COLUMNS 14
+
+const struct example examples[] = {
+    {"euclidean-f32", SCALAR_F32, 1100, 2, .metric = METRIC_EUCLIDEAN},
+    {"euclidean-f64", SCALAR_F64, 100, 3, .metric = METRIC_EUCLIDEAN},
+    {"manhattan", SCALAR_F32, 100, 3, .metric = METRIC_MANHATTAN},
+    {"chebyshev", SCALAR_F64, 100, 3, .metric = METRIC_CHEBYSHEV},
+    {"cosine", SCALAR_F32, 100, 3, .metric = METRIC_COSINE},
+    {"sphere", SCALAR_F64, 100, 2, .metric = METRIC_SPHERE, .named = true},
+    {"periodic", SCALAR_F32, 100, 3, .periodic = true},
+    {"rotated-f32", SCALAR_F32, 1100, 4, .rotated = true},
+    {"rotated-f64", SCALAR_F64, 60, MOST_COLUMNS, .rotated = true},
+    {"labelled", SCALAR_F32, 100, 3, .labelled = true},
+    {"skipped", SCALAR_F32, 100, 3, .skipping = true},
+    {"columns", SCALAR_F32, 100, 3, .named = true},
+    {"mixed", SCALAR_F64, 100, 3, .metric = METRIC_MANHATTAN, .periodic = true, .labelled = true,
+     .skipping = true, .named = true},
+    {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
+    {NULL},
+};
+
+static void *copy_of(const void *bytes, size_t size)
+{
+    void *copy = malloc(size);
+    require(copy != NULL);
+    return memcpy(copy, bytes, size);
+}
+
+static void append_row(const struct example *example, uint64_t i, struct points *points)
+{
+    double row[MOST_COLUMNS];
+    for (uint64_t j = 0; j < example->columns; j++) {
+        double value = (double)((31 * i * i + 97 * i * (j + 1) + 389 * j) % 10007) / 70 - 71;
+        scalar_set(example->type, row, j, example->skipping && i % 7 == 1 ? NAN : value);
+    }
+    struct error error;
+    require(points_append(points, example->type, row, 1, example->skipping, &error));
+}
+
+struct dataset example_build(const struct example *example, unsigned threads)
+{
+    static const double periods[] = {50, INFINITY, 30.5};
+    static char *const names[] = {"x", "\xce\xb4 (deg)", "z"};
+    struct dataset dataset = {.generation = 0x0123456789abcdef, .is_labelled = example->labelled};
+    struct error error;
+    if (example->periodic)
+        dataset.periods = copy_of(periods, sizeof periods);
+    if (example->named)
+        require(dataset_name_columns(&dataset, names, example->columns, &error));
+    if (example->labelled && example->rows > 0) {
+        dataset.labels = calloc(example->rows, sizeof *dataset.labels);
+        require(dataset.labels != NULL);
+        for (int64_t i = 0; i < example->rows; i++)
+            dataset.labels[i] = (50 - i) * 9007199254740993;
+    }
+    require(space_init(&dataset.space, example->metric, example->type, example->columns,
+                       dataset.periods, &error));
+
+    struct points points = {.space = dataset.space};
+    for (uint32_t i = 0; i < example->rows; i++)
+        append_row(example, i, &points);
+    dataset.tree = tree_build(&points, example->rotated, threads, NULL, &error);
+    require(dataset.tree != NULL);
+    points_clear(&points);
+    return dataset;
+}
+
+void assert_same_rows(const struct dataset *a, const struct dataset *b)
+{
+    assert_int_equal(a->generation, b->generation);
+    assert_int_equal(a->space.type, b->space.type);
+    assert_int_equal(a->space.metric, b->space.metric);
+    require(a->space.dimensions == b->space.dimensions);
+    assert_ptr_equal(b->space.periods, b->periods);
+    require((a->periods == NULL) == (b->periods == NULL));
+    if (a->periods != NULL)
+        assert_memory_equal(a->periods, b->periods, a->space.dimensions * sizeof(double));
+    require(a->column_count == b->column_count);
+    for (size_t i = 0; i < a->column_count; i++)
+        assert_string_equal(a->columns[i], b->columns[i]);
+
+    require(a->tree->rows == b->tree->rows && a->is_labelled == b->is_labelled);
+    assert_int_equal(a->tree->shape.rotated, b->tree->shape.rotated);
+    for (size_t row = 0; row < a->tree->rows; row++) {
+        double first[MOST_COLUMNS], second[MOST_COLUMNS];
+        tree_read_rows(a->tree, row, 1, first);
+        tree_read_rows(b->tree, row, 1, second);
+        assert_memory_equal(first, second, tree_row_size(&a->tree->shape));
+        assert_int_equal(tree_has_row(a->tree, row), tree_has_row(b->tree, row));
+        require(!a->is_labelled || a->labels[row] == b->labels[row]);
+    }
+}
+
+bool read_whole(int fd, struct dataset *dataset, unsigned threads, struct error *error)
+{
+    struct stored_head head;
+    *dataset = (struct dataset){0};
+    return stored_read_head(fd, &head, dataset, error) &&
+           stored_read_body(fd, &head, dataset, threads, NULL, error);
+}

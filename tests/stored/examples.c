@@ -22,7 +22,7 @@ const struct example examples[] = {
     {"mixed", SCALAR_F64, 100, 3, .metric = METRIC_MANHATTAN, .periodic = true, .labelled = true,
      .skipping = true, .named = true},
     {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
-    {NULL},
+    {0},
 };
 
 static void *copy_of(const void *bytes, size_t size)
@@ -57,7 +57,7 @@ struct dataset example_build(const struct example *example, unsigned threads)
         dataset.labels = calloc(example->rows, sizeof *dataset.labels);
         require(dataset.labels != NULL);
         for (int64_t i = 0; i < example->rows; i++)
-            dataset.labels[i] = (50 - i) * 9007199254740993;
+            dataset.labels[i] = (50 - i % 100) * 9007199254740993;
     }
     require(space_init(&dataset.space, example->metric, example->type, example->columns,
                        dataset.periods, &error));

@@ -124,7 +124,8 @@ static void indexes_come_are_replaced_and_go(void **state)
     assert_true(save("a", 6));
     assert_true(store_remove(store, "a-b", &error) && store_remove(store, "never", &error));
     draft_discard(store_draft(store, &dataset, NULL, &error));
-    assert_null(store_draft(store, &dataset, &(atomic_bool){true}, &error));
+    const atomic_bool cancel = true;
+    assert_null(store_draft(store, &dataset, &cancel, &error));
     assert_int_equal(error.code, ERROR_CANCELLED);
     assert_int_equal(count_entries("data"), 3);
 

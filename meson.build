@@ -27,6 +27,14 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  if cc.get_id() != 'clang'
+    error('the fuzz targets need clang: see tests/fuzz/run')
+  endif
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 if host_machine.endian() != 'little'
   error('arrays travel as they lie in memory, so the host must be little-endian')
 endif

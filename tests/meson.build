@@ -4,3 +4,7 @@ if cmocka.found()
   subdir('kernels')
   subdir('system')
 endif
+
+if get_option('fuzz')
+  subdir('fuzz')
+endif

@@ -1,0 +1,106 @@
+/* Reads any bytes as a stored file, and uses whatever is accepted as the daemon would. */
+#undef NDEBUG
+#include <assert.h>
+#include <math.h>
+
+#include "daemon/store/stored.h"
+#include "tests/stored/forge.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static volatile uint64_t sink;
+
+static void use_rows(const struct dataset *dataset)
+{
+    const struct tree *tree = dataset->tree;
+    double row[MAX_DIMENSIONS];
+    for (size_t i = 0; i < tree->rows; i++) {
+        tree_read_rows(tree, i, 1, row);
+        assert(scalar_find_invalid(tree->shape.type, tree->shape.type, row,
+                                   tree->shape.dimensions) == tree->shape.dimensions);
+    }
+    for (size_t i = 0; i < dataset->column_count; i++)
+        sink = strlen(dataset->columns[i]);
+}
+
+static void use_point(const struct dataset *dataset, size_t position, size_t box)
+{
+    const struct tree *tree = dataset->tree;
+    const struct tree_shape *shape = &tree->shape;
+    uint32_t id = ((const uint32_t *)tree->parts[TREE_IDS])[position];
+    assert(tree->positions[id] == position);
+    if (dataset->is_labelled)
+        sink = (uint64_t)dataset->labels[id];
+
+    for (size_t node = box + 1; node > 0; node = (node - 1) / TILE) {
+        assert(((const uint32_t *)tree->parts[TREE_BOX_IDS])[node - 1] <= id);
+        if (shape->rotated && node > (size_t)shape->first_leaf * TILE)
+            continue;
+        const void *sides = tree->parts[shape->rotated ? TREE_PLAIN_BOXES : TREE_BOXES];
+        for (size_t j = 0; j < shape->dimensions; j++) {
+            size_t at = tree_side_at(shape->dimensions, node - 1, j);
+            assert(scalar_get(shape->type, sides, at) <= tree_get(tree, position, j));
+            assert(scalar_get(shape->type, sides, at + TILE) >= tree_get(tree, position, j));
+        }
+    }
+}
+
+/* As the kernels go: into every box that is not infinitely far. Returns how many points it met. */
+static size_t use_node(const struct dataset *dataset, size_t node)
+{
+    const struct tree *tree = dataset->tree;
+    const struct tree_shape *shape = &tree->shape;
+    size_t met = 0;
+    for (size_t box = node * TILE; box < (node + 1) * TILE; box++) {
+        size_t low = tree_side_at(shape->axes, box, 0);
+        if (scalar_get(shape->type, tree->parts[TREE_BOXES], low) == INFINITY)
+            continue;
+        if (node < shape->first_leaf) {
+            met += use_node(dataset, box + 1);
+            continue;
+        }
+        size_t first = (box - (size_t)shape->first_leaf * TILE) * TILE;
+        for (size_t at = first; at < first + TILE && tree_get(tree, at, 0) != INFINITY; at++, met++)
+            use_point(dataset, at, box);
+    }
+    return met;
+}
+
+static void use(const struct dataset *dataset)
+{
+    const struct tree *tree = dataset->tree;
+    use_rows(dataset);
+    assert(use_node(dataset, 0) == tree->shape.points);
+    for (size_t plane = 1; plane < (size_t)1 << tree->shape.split_levels; plane++) {
+        double axis = scalar_get(tree->shape.type, tree->parts[TREE_SPLITS], 2 * plane + 1);
+        assert((uint32_t)axis < tree->shape.axes);
+    }
+}
+
+static void try_file(const uint8_t *bytes, size_t size)
+{
+    struct stored_head head;
+    struct dataset dataset = {0};
+    struct error error;
+    int fd = forge_file(bytes, size);
+    bool ok = stored_read_head(fd, &head, &dataset, &error);
+    assert(!ok || head.shape.size + head.rows * sizeof(uint32_t) <= size);
+    if (ok && stored_read_body(fd, &head, &dataset, 1, NULL, &error))
+        use(&dataset);
+    else
+        assert(error.code == ERROR_STORAGE);
+    dataset_clear(&dataset);
+    close(fd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    uint8_t *sealed = malloc(size + 1);
+    assert(sealed != NULL);
+    memcpy(sealed, bytes, size);
+    forge_seal(sealed, size);
+    try_file(bytes, size);
+    try_file(sealed, size);
+    free(sealed);
+    return 0;
+}

@@ -52,7 +52,7 @@ subdir('daemon')
 subdir('client')
 
 # Side by side at the top of the build folder, where `knn --points` finds its daemon.
-knnd = executable('knnd', knnd_sources, dependencies: [net, check], install: true)
+knnd = executable('knnd', 'daemon/main.c', dependencies: [settings, check], install: true)
 knn = executable(
   'knn',
   knn_sources,

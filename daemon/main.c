@@ -7,11 +7,27 @@
 
 #include "daemon/base/log.h"
 #include "daemon/check/self_test.h"
-#include "daemon/options.h"
+#include "daemon/settings/config.h"
+#include "daemon/settings/options.h"
+#include "daemon/settings/rulebook.h"
 #include "proto/util/clock.h"
+#include "proto/util/cores.h"
 #include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2
+
+/* Longer than a quick search, or a local client's next request. It takes cores to spare. */
+#define DEFAULT_BUSY_POLL (200 * MICROSECOND)
+#define BUSY_POLL_CORES 8
+
+struct daemon {
+    struct options options;
+    struct settings settings; /* with the file's, as of the start */
+    struct rules rules;
+    struct store *store;
+    struct device *device;
+    struct path path;
+};
 
 static bool list_devices(struct error *error)
 {
@@ -38,53 +54,99 @@ static void describe(const struct device_info *info, const struct path *path, co
 
 static void tune_process(void)
 {
+    /* A closed socket and a file too large are errors like any other. SIGHUP is for later. */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
 
     /* Reuse the memory of frames: faulting in fresh pages costs more than copying into them. */
     mallopt(M_MMAP_THRESHOLD, 8 << 20);
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-static bool serve(struct device *device, const struct path *path, const struct options *options,
-                  struct error *error)
+static bool fits_device(const struct settings *settings, const struct device_info *info,
+                        struct error *error)
 {
-    struct service_options limits = options->service;
-    if (limits.device_memory > device->info.memory)
-        return FAIL(error, ERROR_INVALID,
-                    "--device-memory is more than the %" PRIu64 " bytes of %s", device->info.memory,
-                    device->info.name);
-    struct engine *engine = engine_create(device, path, error);
+    if (settings->limits.device_memory <= info->memory)
+        return true;
+    error_set(error, ERROR_INVALID, "that is more than the %" PRIu64 " bytes of %s", info->memory,
+              info->name);
+    return settings_blame(settings, SETTING_DEVICE_MEMORY, error);
+}
+
+static bool read_rules_again(void *context, struct rules *rules, struct error *error)
+{
+    const struct daemon *daemon = context;
+    struct settings settings = daemon->options.settings;
+    if (!config_read(&settings, error) || !fits_device(&settings, &daemon->device->info, error))
+        return false;
+    settings_compare(&daemon->settings, &settings);
+    return rulebook_read(&settings, rules, error);
+}
+
+static bool run_server(struct daemon *daemon, struct service *service, struct error *error)
+{
+    const struct settings *settings = &daemon->settings;
+    struct server_options options = {
+        .address_count = settings->start.listen.count,
+        .http = settings_have(settings, SETTING_HTTP) ? settings->start.http : NULL,
+        .read_rules = read_rules_again,
+        .context = daemon,
+    };
+    for (size_t i = 0; i < options.address_count; i++)
+        options.addresses[i] = settings->start.listen.each[i];
+    return server_run(service, &options, &daemon->rules, error);
+}
+
+static uint64_t busy_poll(const struct settings *settings, bool gpu)
+{
+    if (settings_have(settings, SETTING_BUSY_POLL))
+        return settings->start.busy_poll * MICROSECOND;
+    return gpu && cores_available() >= BUSY_POLL_CORES ? DEFAULT_BUSY_POLL : 0;
+}
+
+static bool serve(struct daemon *daemon, struct error *error)
+{
+    const struct settings *settings = &daemon->settings;
+    if (!fits_device(settings, &daemon->device->info, error))
+        return false;
+    struct engine *engine = engine_create(daemon->device, &daemon->path, error);
     if (engine == NULL)
         return false;
-    if (limits.device_memory == 0)
-        limits.device_memory = engine->memory;
-    limits.busy_poll = options_busy_poll(options, engine->gpu);
-
-    struct service *service = service_create(engine, clock_now, &limits, error);
-    bool ok = service != NULL && server_run(service, &options->server, error);
+    const struct service_options options = {
+        .loops = (unsigned)settings->start.loops,
+        .busy_poll = busy_poll(settings, engine->gpu),
+        .coalesce = !settings->start.no_coalesce,
+        .health = settings->start.health,
+    };
+    struct service *service = service_create(engine, daemon->store, clock_now, &options, error);
+    bool ok = service != NULL && run_server(daemon, service, error);
     service_destroy(service);
     engine->destroy(engine);
     return ok;
 }
 
-static bool use_device(const struct options *options, struct error *error)
+static bool open_device(struct daemon *daemon, struct error *error)
 {
+    const char *choice = daemon->settings.start.device;
     tune_process();
-    struct device *device = device_open(options->device, error);
-    struct path path;
-    bool ok = device != NULL && path_choose(&path, &device->info, getenv("KNND_TEST_PATH"), error);
-    if (ok) {
-        describe(&device->info, &path, options->device);
-        ok = options->action == ACTION_SELF_TEST ? self_test(device, path.walk, error)
-                                                 : serve(device, &path, options, error);
-    }
-    device_close(device);
-    return ok;
+    struct device *device = daemon->device = device_open(choice, error);
+    if (device == NULL ||
+        !path_choose(&daemon->path, &device->info, getenv("KNND_TEST_PATH"), error))
+        return false;
+    describe(&device->info, &daemon->path, choice);
+    return true;
 }
 
-static bool act(const struct options *options, struct error *error)
+static bool open_store(struct daemon *daemon, struct error *error)
 {
-    switch (options->action) {
+    return !settings_have(&daemon->settings, SETTING_DATA_DIR) ||
+           (daemon->store = store_open(daemon->settings.start.data_dir, error)) != NULL;
+}
+
+static bool act(struct daemon *daemon, struct error *error)
+{
+    switch (daemon->options.action) {
     case ACTION_HELP:
         fputs(options_help, stdout);
         return true;
@@ -93,23 +155,46 @@ static bool act(const struct options *options, struct error *error)
         return true;
     case ACTION_LIST_DEVICES:
         return list_devices(error);
+    case ACTION_CHECK_CONFIG:
+        puts("the configuration is valid");
+        return true;
+    case ACTION_SELF_TEST:
+        return open_device(daemon, error) && self_test(daemon->device, daemon->path.walk, error);
     default:
-        return use_device(options, error);
+        return open_store(daemon, error) && open_device(daemon, error) && serve(daemon, error);
     }
+}
+
+/* Reads as much as the action needs. */
+static bool configure(struct daemon *daemon, struct error *error)
+{
+    enum action action = daemon->options.action;
+    struct settings *settings = &daemon->settings;
+    *settings = daemon->options.settings;
+    if (action == ACTION_SELF_TEST)
+        return config_read(settings, error);
+    return (action != ACTION_SERVE && action != ACTION_CHECK_CONFIG) ||
+           (config_read(settings, error) && rulebook_read(settings, &daemon->rules, error) &&
+            rulebook_check_addresses(settings, &daemon->rules, error));
 }
 
 int main(int argc, char **argv)
 {
-    struct options options;
+    static struct daemon daemon;
     struct error error;
     descriptors_prepare();
-    if (!options_parse(&options, argc, argv, &error)) {
-        log_error("%s\nTry knnd --help.", error.message);
+    log_init();
+    if (!options_parse(&daemon.options, argc, argv, &error)) {
+        log_error("%s (try knnd --help)", error.message);
         return EXIT_USAGE;
     }
-    if (!act(&options, &error)) {
+    int status = !configure(&daemon, &error) ? EXIT_USAGE
+                 : !act(&daemon, &error)     ? EXIT_FAILURE
+                                             : EXIT_SUCCESS;
+    if (status != EXIT_SUCCESS)
         log_error("%s", error.message);
-        return EXIT_FAILURE;
-    }
-    return EXIT_SUCCESS;
+    device_close(daemon.device);
+    store_close(daemon.store);
+    rules_clear(&daemon.rules);
+    return status;
 }

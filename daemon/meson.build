@@ -6,6 +6,7 @@ base = declare_dependency(
   link_with: static_library(
     'base',
     'base/error.c',
+    'base/lines.c',
     'base/log.c',
     'base/pool.c',
     include_directories: top,
@@ -48,6 +49,7 @@ engine = declare_dependency(
     'engine/flush.c',
     'engine/opencl.c',
     'engine/path.c',
+    'engine/probe.c',
     'engine/program.c',
     'engine/rehearsal.c',
     'engine/resident.c',
@@ -77,17 +79,27 @@ check = declare_dependency(
   ),
 )
 
+service_needs = [store, proto, xxhash, dependency('libcrypto', version: '>= 3.0')]
 service = declare_dependency(
-  dependencies: [index, proto, xxhash],
+  dependencies: service_needs,
   link_with: static_library(
     'service',
+    'service/admission.c',
     'service/batcher.c',
     'service/catalogue.c',
+    'service/commit.c',
     'service/desk.c',
+    'service/drop.c',
     'service/feed.c',
     'service/fitter.c',
     'service/form.c',
+    'service/gate.c',
+    'service/health.c',
+    'service/keyring.c',
     'service/lease.c',
+    'service/ledger.c',
+    'service/meter.c',
+    'service/metrics.c',
     'service/names.c',
     'service/nearest.c',
     'service/pace.c',
@@ -96,28 +108,55 @@ service = declare_dependency(
     'service/radius.c',
     'service/reply.c',
     'service/request.c',
+    'service/restore.c',
     'service/runner.c',
     'service/search.c',
     'service/service.c',
     'service/session.c',
     'service/task.c',
     'service/upload.c',
-    dependencies: [index, proto, xxhash],
+    dependencies: service_needs,
   ),
 )
 
-net_needs = [service, dependency('libuv', version: '>= 1.44'), dependency('libsystemd')]
+net_needs = [
+  service,
+  dependency('libuv', version: '>= 1.44'),
+  dependency('libssl', version: '>= 3.0'),
+  dependency('libmicrohttpd', version: '>= 0.9.71'),
+  dependency('libsystemd'),
+]
 net = declare_dependency(
   dependencies: net_needs,
   link_with: static_library(
     'net',
     'net/connection.c',
+    'net/http.c',
+    'net/intake.c',
     'net/listener.c',
     'net/loop.c',
     'net/outbox.c',
+    'net/patience.c',
+    'net/port.c',
+    'net/rules.c',
     'net/server.c',
+    'net/stream.c',
+    'net/tls.c',
+    'net/warden.c',
     dependencies: net_needs,
   ),
 )
 
-knnd_sources = files('main.c', 'options.c')
+settings_needs = [net, engine, dependency('inih')]
+settings = declare_dependency(
+  dependencies: settings_needs,
+  link_with: static_library(
+    'settings',
+    'settings/config.c',
+    'settings/options.c',
+    'settings/rulebook.c',
+    'settings/settings.c',
+    'settings/values.c',
+    dependencies: settings_needs,
+  ),
+)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/util/list.h"
 
@@ -56,9 +57,14 @@ static size_t claimed_length(const struct frame_reader *reader)
     return length;
 }
 
+size_t frame_reader_need(const struct frame_reader *reader)
+{
+    return MIN(claimed_length(reader) + READ_AHEAD, (size_t)reader->limit + FRAME_HEADER);
+}
+
 uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size)
 {
-    size_t wanted = claimed_length(reader) + READ_AHEAD;
+    size_t wanted = frame_reader_need(reader);
     if (reader->start > 0) {
         reader->end -= reader->start;
         memmove(reader->buffer, reader->buffer + reader->start, reader->end);

@@ -43,6 +43,9 @@ enum frame_state {
     FRAME_OVERSIZED, /* final: the stream cannot be followed past it */
 };
 
+/* The capacity that frame_reader_space() would see to. */
+size_t frame_reader_need(const struct frame_reader *reader);
+
 /* Returns where the next bytes should be read to, and sets `size` to at least 1; or NULL if
  * memory is short. Call it only once frame_reader_next() has no frame left to give. */
 uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size);

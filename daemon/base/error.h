@@ -25,6 +25,7 @@ enum error_code {
 #define X(name, retry) ERROR_##name,
     ERROR_CODES(X)
 #undef X
+    ERROR_CODE_COUNT,
 };
 
 struct error {

@@ -4,36 +4,87 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* Whether a write of up to PIPE_BUF bytes would return at once. */
-static bool has_room(void)
+#include "proto/util/clock.h"
+
+/* A throttle passes so many lines in each spell. */
+#define BURST 10
+#define SPELL (10 * SECOND)
+/* Leaves room for what goes around it, within one atomic write. */
+#define MAX_TEXT (PIPE_BUF - 96)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_journal;
+static unsigned long lost;
+
+void log_init(void)
 {
-    struct pollfd watch = {.fd = STDERR_FILENO, .events = POLLOUT};
-    return poll(&watch, 1, 0) != 0;
+    const char *journal = getenv("JOURNAL_STREAM");
+    struct stat status;
+    if (journal == NULL || fstat(STDERR_FILENO, &status) != 0)
+        return;
+    char ours[48];
+    snprintf(ours, sizeof ours, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    is_journal = strcmp(journal, ours) == 0;
 }
 
-void log_line(const char *format, ...)
+/* Returns false if a write of up to PIPE_BUF bytes would have to wait. */
+static bool put(enum level level, const char *text, const char *remark)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static unsigned long lost;
+    struct pollfd watch = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (poll(&watch, 1, 0) == 0)
+        return false;
+    const char priority[] = {'<', (char)('0' + level), '>', '\0'};
+    const char *word = level == LEVEL_ERROR ? "error: " : level == LEVEL_WARNING ? "warning: " : "";
+    fprintf(stderr, "%s%s%s%s\n", is_journal ? priority : "", word, text, remark);
+    return true;
+}
 
-    char line[PIPE_BUF - 1];
+static bool passes(struct throttle *throttle)
+{
+    uint64_t now = clock_now();
+    if (now - throttle->since >= SPELL)
+        *throttle = (struct throttle){.since = now, .held = throttle->held};
+    bool is_open = throttle->passed < BURST;
+    throttle->passed += is_open;
+    throttle->held += !is_open;
+    return is_open;
+}
+
+static void emit(enum level level, struct throttle *throttle, const char *text)
+{
+    char remark[64] = "";
+    if (lost > 0) {
+        snprintf(remark, sizeof remark, "lost %lu lines", lost);
+        lost = put(LEVEL_WARNING, remark, " while this log was not being read") ? 0 : lost;
+        remark[0] = '\0';
+    }
+    if (throttle != NULL && throttle->held > 0) {
+        snprintf(remark, sizeof remark, " (and %lu more like it)", throttle->held);
+        throttle->held = 0;
+    }
+    lost += !put(level, text, remark);
+}
+
+void log_at(enum level level, struct throttle *throttle, const char *format, ...)
+{
+    char text[MAX_TEXT];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    for (char *at = text; *at != '\0'; at++) {
+        if ((unsigned char)*at < ' ' || *at == '\x7f')
+            *at = '?';
+    }
 
     pthread_mutex_lock(&lock);
-    if (lost > 0 && has_room()) {
-        fprintf(stderr, "warning: lost %lu lines while this log was not being read\n", lost);
-        lost = 0;
-    }
-    if (has_room())
-        fprintf(stderr, "%s\n", line);
-    else
-        lost++;
+    if (throttle == NULL || passes(throttle))
+        emit(level, throttle, text);
     pthread_mutex_unlock(&lock);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "daemon/engine/probe.h"
 #include "daemon/engine/rehearsal.h"
 #include "daemon/engine/search.h"
 #include "proto/util/list.h"
@@ -24,6 +25,7 @@ struct opencl_engine {
     struct device *device;
     struct path path;
     struct slot *slots[ENGINE_SLOTS];
+    struct probe probe;
     /* By type, dimensions, norm, whether periodic, whether rotated, and filter. */
     atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][NORMS][2][2][FILTER_HALVES + 1];
 };
@@ -80,11 +82,17 @@ static bool run(struct engine *engine, unsigned slot, const struct resident *res
     return search_batch(&(struct trip){self->slots[slot], resident, &self->path, error});
 }
 
+static bool probe(struct engine *engine, struct error *error)
+{
+    return probe_run(&self_of(engine)->probe, error);
+}
+
 static void destroy(struct engine *engine)
 {
     struct opencl_engine *self = self_of(engine);
     for (unsigned i = 0; i < ENGINE_SLOTS; i++)
         slot_destroy(self->slots[i]);
+    probe_clear(&self->probe);
     free(self);
 }
 
@@ -120,16 +128,18 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         .equip = equip,
         .is_equipped = is_equipped,
         .run = run,
+        .probe = probe,
         .destroy = destroy,
     };
 
-    for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
+    bool ok = probe_init(&self->probe, device, error);
+    for (unsigned i = 0; ok && i < ENGINE_SLOTS; i++) {
         self->slots[i] = slot_create(device, &plan, error);
-        if (self->slots[i] == NULL) {
-            destroy(&self->engine);
-            return NULL;
-        }
-        self->engine.batches[i] = &self->slots[i]->batch;
+        ok = self->slots[i] != NULL;
+        self->engine.batches[i] = ok ? &self->slots[i]->batch : NULL;
     }
-    return &self->engine;
+    if (ok)
+        return &self->engine;
+    destroy(&self->engine);
+    return NULL;
 }

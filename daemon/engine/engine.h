@@ -39,6 +39,8 @@ struct engine {
      * thread at a time may use a slot. */
     bool (*run)(struct engine *engine, unsigned slot, const struct resident *resident,
                 struct error *error);
+    /* Whether the device answers at all. One thread at a time may ask. */
+    bool (*probe)(struct engine *engine, struct error *error);
     void (*destroy)(struct engine *engine);
 };
 

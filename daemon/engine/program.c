@@ -100,7 +100,9 @@ static void log_compiler_output(const struct device *device, const struct progra
     if (text == NULL)
         return;
     clGetProgramBuildInfo(program->built, device->info.id, CL_PROGRAM_BUILD_LOG, size, text, NULL);
-    log_error("compiling %s with %s:\n%s", program->source->kernels[0], program->options, text);
+    log_error("compiling %s with %s:", program->source->kernels[0], program->options);
+    for (char *rest = text, *line; (line = strtok_r(rest, "\n", &rest)) != NULL;)
+        log_error("%s", line);
     free(text);
 }
 

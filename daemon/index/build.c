@@ -204,6 +204,12 @@ static void split_all(struct build *build, unsigned threads)
     pool_finish(build->pool);
 }
 
+uint64_t tree_build_size(const struct tree_shape *shape)
+{
+    size_t place = shape->rotated ? shape->axes * scalar_size(shape->type) : 0;
+    return shape->points * (tree_row_size(shape) + sizeof(uint32_t) + place + sizeof(struct entry));
+}
+
 struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
                         const atomic_bool *cancel, struct error *error)
 {

@@ -20,6 +20,12 @@ struct dataset {
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,
                           struct error *error);
 
+/* The memory of one with such a tree. */
+static inline uint64_t dataset_size(const struct tree_shape *shape, uint32_t rows, bool is_labelled)
+{
+    return shape->size + rows * (sizeof(uint32_t) + (is_labelled ? sizeof(int64_t) : 0));
+}
+
 void dataset_clear(struct dataset *dataset);
 
 #endif

@@ -92,6 +92,9 @@ static inline double tree_get(const struct tree *tree, size_t position, size_t d
 struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
                         const atomic_bool *cancel, struct error *error);
 
+/* The memory that such a build takes besides its tree, the points included. */
+uint64_t tree_build_size(const struct tree_shape *shape);
+
 /* Returns a tree whose arrays are not yet filled, or NULL. */
 struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows);
 

@@ -1,50 +1,23 @@
 #include "daemon/net/connection.h"
 
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "daemon/base/log.h"
-#include "daemon/net/outbox.h"
+#include "daemon/service/gate.h"
 #include "daemon/service/request.h"
 #include "proto/util/clock.h"
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */
-#define LINGER_MS 2000
-#define KEEPALIVE_SECONDS 60
+#define LINGER (2 * SECOND)
 /* About the most that a connection reads, and writes, before the others have their turn. */
 #define TURN_BYTES ((size_t)512 << 10)
 
-enum state {
-    OPEN,
-    LINGERING, /* the session is closed; its last replies are being written */
-    CLOSING,   /* libuv has yet to hand back the handles */
-};
-
-struct connection {
-    union socket socket;
-    uv_timer_t timer; /* for the session's next deadline, or the end of lingering */
-    uv_shutdown_t shutdown;
-    struct connections *group;
-    struct list in_all, in_stirred;
-
-    enum state state;
-    bool reading;
-    bool broken; /* a reply was lost, so nothing after it can be trusted */
-    bool heard_end, saying_end, said_end;
-    int handles;    /* not yet closed */
-    uint64_t timed; /* the deadline that the timer is set for */
-
-    struct frame_reader reader;
-    size_t intake; /* bytes read in this turn */
-    struct session session;
-    struct peer peer;
-    struct outbox outbox;
-};
-
 static void stir(struct connection *connection)
 {
-    if (connection->state != CLOSING && list_empty(&connection->in_stirred))
+    if (connection->state != CONNECTION_CLOSING && list_empty(&connection->in_stirred))
         list_append(&connection->group->stirred, &connection->in_stirred);
 }
 
@@ -55,287 +28,334 @@ static void on_closed(uv_handle_t *handle)
     struct connection *connection = handle->data;
     if (--connection->handles > 0)
         return;
+    stream_close(&connection->stream);
     outbox_clear(&connection->outbox);
-    frame_reader_clear(&connection->reader);
     free(connection);
 }
 
-static void close_now(struct connection *connection)
+static void end_session(struct connection *connection)
 {
-    if (connection->state == CLOSING)
-        return;
-    if (connection->state == OPEN)
-        session_close(&connection->session);
-    connection->state = CLOSING;
+    session_close(&connection->session);
+    intake_clear(&connection->intake, connection->group->desk);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->state == CONNECTION_OPEN)
+        end_session(connection);
+    connection->state = CONNECTION_CLOSING;
     connection->group->count--;
     list_remove(&connection->in_all);
     list_remove(&connection->in_stirred);
-    uv_close(&connection->socket.handle, on_closed);
+    uv_close((uv_handle_t *)&connection->poll, on_closed);
     uv_close((uv_handle_t *)&connection->timer, on_closed);
+}
+
+/* The error, if any, is for the client. */
+static void linger(struct connection *connection, const struct error *error)
+{
+    if (connection->state != CONNECTION_OPEN)
+        return;
+    if (error != NULL)
+        session_dismiss(&connection->session, error);
+    end_session(connection);
+    connection->state = CONNECTION_LINGERING;
+    connection->goodbye = connection->group->desk->service->now() + LINGER;
+    stir(connection);
+}
+
+/* ---- Reading ---- */
+
+/* Hands over whole frames for as long as the session takes them. Returns whether it took all. */
+static bool take_requests(struct connection *connection)
+{
+    struct session *session = &connection->session;
+    struct frame_reader *reader = &connection->intake.reader;
+    while (connection->state == CONNECTION_OPEN && !connection->is_broken &&
+           !session_is_saturated(session)) {
+        const uint8_t *message;
+        size_t size;
+        struct error error;
+        if (reader->limit != session->max_frame && session->role != ROLE_NONE)
+            stream_trust(&connection->stream);
+        reader->limit = session->max_frame;
+        enum frame_state state = frame_reader_next(reader, &message, &size);
+        if (state == FRAME_PARTIAL)
+            return true;
+
+        patience_end(&connection->patience, WAIT_FRAME);
+        if (state == FRAME_OVERSIZED)
+            error_set(&error, ERROR_LIMIT, "oversized frame: %zu bytes, above the limit of %u (%s)",
+                      size, reader->limit,
+                      session->role == ROLE_NONE ? "for a greeting" : "--max-frame");
+        if (state == FRAME_OVERSIZED || !request_receive(session, message, size, &error))
+            linger(connection, &error);
+    }
+    return false;
+}
+
+/* Deals with a read that gave no bytes. */
+static void handle_silence(struct connection *connection, ssize_t outcome)
+{
+    static const struct error truncated = {
+        ERROR_PROTOCOL, "truncated frame: the connection ended in the middle of it"};
+    static const struct error plain = {ERROR_PROTOCOL, "this server speaks only TLS on this port"};
+    if (outcome == STREAM_END) {
+        connection->heard_end = true;
+        linger(connection, frame_reader_pending(&connection->intake.reader) ? &truncated : NULL);
+    } else if (outcome == STREAM_NOT_TLS) {
+        linger(connection, &plain);
+    } else if (outcome == STREAM_BAD_TLS) {
+        log_sparingly(LEVEL_WARNING, "TLS failed with %s: %s", connection->peer.name,
+                      connection->stream.problem);
+        tally_add(&connection->group->desk->meter->dismissals[ERROR_DENIED], 1);
+        linger(connection, NULL);
+    } else if (outcome == STREAM_BROKEN) {
+        connection->is_broken = true;
+    }
+}
+
+/* Returns how many bytes it read. */
+static size_t read_some(struct connection *connection)
+{
+    struct connections *group = connection->group;
+    struct error error;
+    size_t size;
+    /* The spare may be large, and a stranger could keep it. */
+    struct frame_reader *spare = connection->session.role != ROLE_NONE ? &group->spare : NULL;
+    uint8_t *space = intake_space(&connection->intake, group->desk, spare, &size, &error);
+    if (space == NULL) {
+        linger(connection, &error);
+        return 0;
+    }
+    ssize_t got = stream_read(&connection->stream, space, size);
+    if (got <= 0) {
+        handle_silence(connection, got);
+        return 0;
+    }
+    frame_reader_commit(&connection->intake.reader, (size_t)got);
+    connection->owed -= MIN(connection->owed, (size_t)got);
+    patience_end(&connection->patience, WAIT_IDLE);
+    return (size_t)got;
+}
+
+static void discard_some(struct connection *connection)
+{
+    uint8_t unwanted[16 << 10];
+    size_t taken = 0;
+    do {
+        ssize_t got = stream_read(&connection->stream, unwanted, sizeof unwanted);
+        if (got <= 0)
+            handle_silence(connection, got);
+    } while (!connection->stream.is_drained && (taken += sizeof unwanted) < TURN_BYTES);
+}
+
+static void receive(struct connection *connection, bool is_readable)
+{
+    for (size_t taken = 0; (connection->is_reading = take_requests(connection)) && is_readable;) {
+        taken += read_some(connection);
+        is_readable = !connection->stream.is_drained && taken < TURN_BYTES;
+    }
+    if (connection->state == CONNECTION_OPEN)
+        intake_rest(&connection->intake, connection->group->desk, &connection->group->spare);
+}
+
+static void on_poll(uv_poll_t *poll, int status, int events)
+{
+    struct connection *connection = poll->data;
+    bool is_readable = events & (connection->stream.needs_room ? UV_WRITABLE : UV_READABLE);
+    if (events & UV_WRITABLE)
+        connection->outbox.is_stuck = false;
+    if (is_readable)
+        connection->heard = NEVER; /* for connection_attend() to date */
+
+    if (status < 0)
+        connection->is_broken = true;
+    else if (connection->state == CONNECTION_OPEN && is_readable)
+        receive(connection, true);
+    else if (is_readable)
+        discard_some(connection);
+    else if (events & UV_DISCONNECT)
+        linger(connection, NULL); /* we were not reading, but its work must end now */
+    stir(connection);
+}
+
+/* ---- Attending ---- */
+
+static void queue_frame(struct peer *peer, struct frame *frame)
+{
+    struct connection *connection = CONTAINER_OF(peer, struct connection, peer);
+    if (frame == NULL)
+        connection->is_broken = true;
+    else
+        outbox_add(&connection->outbox, frame);
+    stir(connection);
+}
+
+static bool can_write(const struct connection *connection)
+{
+    return outbox_can_write(&connection->outbox) && stream_is_open(&connection->stream);
+}
+
+static void write_some(struct connection *connection)
+{
+    ssize_t written = outbox_write(&connection->outbox, &connection->stream, TURN_BYTES);
+    connection->is_broken |= written == STREAM_BROKEN;
+    if (written > 0) {
+        patience_end(&connection->patience, WAIT_ROOM);
+        patience_end(&connection->patience, WAIT_IDLE);
+    }
+}
+
+/* Returns when it next needs attention, if nothing else happens. */
+static uint64_t converse(struct connection *connection, uint64_t now)
+{
+    struct session *session = &connection->session;
+    session_advance(session, now);
+    receive(connection, connection->stream.has_spare);
+    if (connection->state != CONNECTION_OPEN)
+        return NEVER;
+
+    bool is_partial = connection->is_reading && frame_reader_pending(&connection->intake.reader);
+    bool is_idle = list_empty(&session->open) && connection->outbox.frames == NULL;
+    /* With TLS, fewer bytes are read than had arrived. */
+    session->is_ending |= connection->is_draining && connection->is_reading &&
+                          !connection->stream.has_spare &&
+                          (connection->owed == 0 || stream_unread(&connection->stream) == 0);
+    if (session->is_ending && is_idle) {
+        linger(connection, &gate_closed);
+        /* One that has long been silent is unlikely to send now. */
+        connection->goodbye = MAX(connection->heard + LINGER, now + MILLISECOND);
+        return NEVER;
+    }
+
+    struct patience *patience = &connection->patience;
+    struct error error;
+    patience_set(patience, WAIT_HELLO, session->role == ROLE_NONE, now);
+    patience_set(patience, WAIT_FRAME, is_partial, now);
+    patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck, now);
+    patience_set(patience, WAIT_IDLE, is_idle, now);
+    uint64_t end = patience_deadline(patience, &session->desk->policy.limits, now, &error);
+    if (end <= now) {
+        log_sparingly(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
+        linger(connection, &error);
+    }
+    return MIN(end, session->deadline);
+}
+
+/* Returns whether there is any reason to stay. */
+static bool take_leave(struct connection *connection, uint64_t now)
+{
+    bool is_open = stream_is_open(&connection->stream);
+    if (connection->outbox.frames == NULL && is_open && !connection->said_end) {
+        connection->said_end = true;
+        connection->is_broken |= !stream_end(&connection->stream);
+    }
+    connection->is_reading = !connection->heard_end;
+    bool is_over = connection->heard_end && (connection->said_end || !is_open);
+    return !is_over && now < connection->goodbye;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
     struct connection *connection = timer->data;
     connection->timed = NEVER;
-    if (connection->state == LINGERING)
-        close_now(connection);
-    else
-        stir(connection);
-}
-
-static void on_shut_down(uv_shutdown_t *request, int status)
-{
-    struct connection *connection = request->handle->data;
-    connection->said_end = true;
-    if (status < 0 || connection->heard_end)
-        close_now(connection);
-}
-
-static void set_reading(struct connection *connection, bool reading);
-
-static void linger(struct connection *connection)
-{
-    session_close(&connection->session);
-    connection->state = LINGERING;
-    set_reading(connection, !connection->heard_end);
-    uv_timer_start(&connection->timer, on_timer, LINGER_MS, 0);
     stir(connection);
 }
 
-static void say_end(struct connection *connection)
+/* Most deadlines only move on, so a timer that would come early is left to do so. */
+static void wake_by(struct connection *connection, uint64_t deadline, uint64_t now)
 {
-    connection->saying_end = true;
-    if (uv_shutdown(&connection->shutdown, &connection->socket.stream, on_shut_down) < 0)
-        connection->broken = true;
-}
-
-/* ---- Writing ---- */
-
-static void queue_frame(struct peer *peer, struct frame *frame)
-{
-    struct connection *connection = CONTAINER_OF(peer, struct connection, peer);
-    if (frame == NULL)
-        connection->broken = true;
-    else
-        outbox_add(&connection->outbox, frame);
-    stir(connection);
-}
-
-static void on_unstuck(uv_write_t *request, int status)
-{
-    struct connection *connection = request->handle->data;
-    outbox_unstick(&connection->outbox);
-    if (status < 0)
-        close_now(connection);
-    else
-        stir(connection);
-}
-
-/* ---- Reading ---- */
-
-static void refuse(struct connection *connection, const struct error *error)
-{
-    session_send_error(&connection->session, 0, error);
-    linger(connection);
-}
-
-static void give_up_buffer(struct connection *connection)
-{
-    if (connection->reader.capacity <= KEPT_BYTES)
-        frame_reader_pass(&connection->reader, &connection->group->spare);
-    else
-        frame_reader_clear(&connection->reader);
-}
-
-/* Hands over whole frames for as long as the session takes them, and reads only if it took all. */
-static void take_requests(struct connection *connection)
-{
-    struct frame_reader *reader = &connection->reader;
-    while (!session_is_saturated(&connection->session) && !connection->broken) {
-        const uint8_t *message;
-        size_t size;
-        struct error error;
-        switch (frame_reader_next(reader, &message, &size)) {
-        case FRAME_READY:
-            if (request_receive(&connection->session, message, size))
-                continue;
-            linger(connection);
-            return;
-        case FRAME_OVERSIZED:
-            error_set(&error, ERROR_LIMIT,
-                      "oversized frame: %zu bytes, above the limit of %u (--max-frame)", size,
-                      reader->limit);
-            refuse(connection, &error);
-            return;
-        case FRAME_PARTIAL:
-            if (!frame_reader_pending(reader))
-                give_up_buffer(connection);
-            set_reading(connection, connection->intake < TURN_BYTES);
-            return;
-        }
-    }
-    set_reading(connection, false);
-}
-
-static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
-{
-    struct connection *connection = handle->data;
-    (void)suggested;
-    if (connection->state == LINGERING)
-        frame_reader_clear(&connection->reader);
-    else if (connection->reader.buffer == NULL)
-        frame_reader_pass(&connection->group->spare, &connection->reader);
-    size_t size = 0;
-    uint8_t *space = frame_reader_space(&connection->reader, &size);
-    *buffer = uv_buf_init((char *)space, (unsigned)size);
-}
-
-static void on_end(struct connection *connection)
-{
-    static const struct error truncated = {
-        ERROR_PROTOCOL, "truncated frame: the connection ended in the middle of it"};
-    connection->heard_end = true;
-    connection->reading = false;
-    if (connection->state == OPEN && frame_reader_pending(&connection->reader))
-        refuse(connection, &truncated);
-    else if (connection->state == OPEN)
-        linger(connection);
-    else if (connection->said_end)
-        close_now(connection);
-}
-
-static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
-{
-    struct connection *connection = stream->data;
-    (void)buffer;
-    if (size == UV_EOF) {
-        on_end(connection);
-    } else if (size < 0) {
-        close_now(connection);
-    } else if (connection->state == OPEN) {
-        connection->intake += (size_t)size;
-        frame_reader_commit(&connection->reader, (size_t)size);
-        take_requests(connection);
-        stir(connection);
-    }
-}
-
-static void set_reading(struct connection *connection, bool reading)
-{
-    if (reading == connection->reading)
-        return;
-    connection->reading = reading;
-    if (!reading)
-        uv_read_stop(&connection->socket.stream);
-    else if (uv_read_start(&connection->socket.stream, on_allocate, on_read) < 0)
-        connection->broken = true;
-}
-
-/* ---- Attending ---- */
-
-static void set_timer(struct connection *connection)
-{
-    uint64_t deadline = connection->session.deadline;
-    if (deadline == connection->timed)
+    if (deadline >= connection->timed)
         return;
     connection->timed = deadline;
-    if (deadline == NEVER) {
-        uv_timer_stop(&connection->timer);
-        return;
-    }
     /* Never 0, which would starve the sockets if the timer came early and was set again. */
-    uint64_t now = connection->group->desk->service->now();
     uint64_t wait = (deadline > now ? deadline - now : 0) / MILLISECOND + 1;
     uv_update_time(connection->timer.loop);
     uv_timer_start(&connection->timer, on_timer, wait, 0);
 }
 
-/* Writing comes first, because it makes room for the rest. */
-static void attend(struct connection *connection)
+static bool watch(struct connection *connection)
 {
-    struct outbox *outbox = &connection->outbox;
-    connection->intake = 0;
-    if (connection->broken ||
-        !outbox_write(outbox, &connection->socket.stream, TURN_BYTES, on_unstuck)) {
-        close_now(connection);
+    int events = connection->outbox.is_stuck ? UV_WRITABLE : 0;
+    if (connection->is_reading)
+        events |= connection->stream.needs_room ? UV_WRITABLE : UV_READABLE;
+    else if (connection->state == CONNECTION_OPEN)
+        events |= UV_DISCONNECT;
+    bool is_set = events == connection->events;
+    connection->events = events;
+    return is_set || uv_poll_start(&connection->poll, events, on_poll) == 0;
+}
+
+/* Writing comes first, because it makes room for the rest. */
+void connection_attend(struct connection *connection, uint64_t now)
+{
+    connection->heard = MIN(connection->heard, now);
+    if (!connection->is_broken && can_write(connection))
+        write_some(connection);
+    uint64_t deadline = NEVER;
+    if (!connection->is_broken && connection->state == CONNECTION_OPEN)
+        deadline = converse(connection, now);
+
+    bool is_open = connection->state == CONNECTION_OPEN;
+    if ((!is_open && !take_leave(connection, now)) || connection->is_broken || !watch(connection)) {
+        connection_close(connection);
         return;
     }
-    if (connection->state == OPEN) {
-        session_advance(&connection->session);
-        take_requests(connection);
-    }
-    if (connection->state == OPEN)
-        set_timer(connection);
-    else if (outbox->frames == NULL && !connection->saying_end)
-        say_end(connection);
-    if (!connection->broken && !outbox_can_write(outbox))
+    wake_by(connection, is_open ? deadline : connection->goodbye, now);
+    bool can_read = is_open && connection->is_reading && connection->stream.has_spare;
+    if (!can_write(connection) && !can_read)
         list_remove(&connection->in_stirred);
 }
 
-void connections_attend(struct connections *connections)
+void connection_review(struct connection *connection)
 {
-    LIST_EACH (link, &connections->stirred)
-        attend(CONTAINER_OF(link, struct connection, in_stirred));
-}
-
-void connections_init(struct connections *connections, struct desk *desk)
-{
-    *connections = (struct connections){.desk = desk};
-    list_init(&connections->all);
-    list_init(&connections->stirred);
-}
-
-static int adopt(union socket *socket, int fd)
-{
-    if (socket->handle.type != UV_TCP)
-        return uv_pipe_open(&socket->pipe, fd);
-    int status = uv_tcp_open(&socket->tcp, fd);
-    if (status == 0) {
-        uv_tcp_nodelay(&socket->tcp, 1);
-        uv_tcp_keepalive(&socket->tcp, 1, KEEPALIVE_SECONDS);
-    }
-    return status;
-}
-
-void connections_open(struct connections *connections, uv_loop_t *loop, int fd, uv_handle_type type)
-{
-    struct connection *connection = malloc(sizeof *connection);
-    if (connection == NULL) {
-        log_warning("turned a client away: the host is out of memory");
-        connections->count--;
-        close(fd);
-        return;
-    }
-    *connection = (struct connection){
-        .group = connections,
-        .handles = 2,
-        .timed = NEVER,
-        .reader.limit = connections->desk->service->options.max_frame,
-        .peer = {queue_frame, &connection->outbox.memory},
-    };
-    list_append(&connections->all, &connection->in_all);
-    list_init(&connection->in_stirred);
-    outbox_init(&connection->outbox);
-    session_init(&connection->session, connections->desk, &connection->peer);
-    socket_init(&connection->socket, loop, type);
-    uv_timer_init(loop, &connection->timer);
-    connection->socket.handle.data = connection->timer.data = connection;
-
-    if (adopt(&connection->socket, fd) < 0) {
-        close(fd);
-        connection->broken = true;
-    }
+    struct session *session = &connection->session;
+    struct error error;
+    if (connection->state == CONNECTION_OPEN && session->role != ROLE_NONE &&
+        !gate_judge(session, &error))
+        linger(connection, &error);
     stir(connection);
 }
 
-void connections_close(struct connections *connections)
+void connection_drain(struct connection *connection)
 {
-    LIST_EACH (link, &connections->all)
-        close_now(CONTAINER_OF(link, struct connection, in_all));
+    connection->is_draining = true;
+    connection->owed = stream_unread(&connection->stream);
+    stir(connection);
 }
 
-void connections_clear(struct connections *connections)
+void connection_open(struct connections *group, uv_loop_t *loop, const struct arrival *arrival)
 {
-    frame_reader_clear(&connections->spare);
+    struct stream stream;
+    stream_init(&stream, arrival->fd, arrival->tls);
+    struct connection *connection = malloc(sizeof *connection);
+    if (connection != NULL)
+        *connection = (struct connection){
+            .group = group,
+            .handles = 2,
+            .timed = NEVER,
+            .stream = stream,
+            .peer = {queue_frame, &connection->outbox.memory},
+        };
+    if (connection == NULL || uv_poll_init(loop, &connection->poll, stream.fd) < 0) {
+        log_sparingly(LEVEL_WARNING, "turned %s away: the host is out of memory", arrival->name);
+        group->count--;
+        stream_close(&stream);
+        free(connection);
+        return;
+    }
+    uv_timer_init(loop, &connection->timer);
+    connection->poll.data = connection->timer.data = connection;
+    memcpy(connection->peer.name, arrival->name, sizeof arrival->name);
+    list_append(&group->all, &connection->in_all);
+    list_init(&connection->in_stirred);
+    outbox_init(&connection->outbox);
+    patience_init(&connection->patience);
+    session_init(&connection->session, group->desk, &connection->peer);
+
+    struct error error;
+    if (!gate_admits_connection(&connection->session, &error))
+        linger(connection, &error);
+    stir(connection);
 }

@@ -1,52 +1,74 @@
-/* Accepted sockets: bytes to frames to a session, and back. */
+/* An accepted socket: bytes to frames to a session, and back. It lives on one loop. */
 #ifndef DAEMON_NET_CONNECTION_H
 #define DAEMON_NET_CONNECTION_H
 
 #include <uv.h>
 
+#include "daemon/net/intake.h"
+#include "daemon/net/outbox.h"
+#include "daemon/net/patience.h"
 #include "daemon/service/session.h"
 
-union socket {
-    uv_handle_t handle;
-    uv_stream_t stream;
-    uv_tcp_t tcp;
-    uv_pipe_t pipe;
+/* An accepted socket on its way to a loop. */
+struct arrival {
+    struct list link;
+    int fd;
+    SSL_CTX *tls; /* a reference, or NULL */
+    char name[CLIENT_NAME_SIZE];
 };
-
-static inline void socket_init(union socket *socket, uv_loop_t *loop, uv_handle_type type)
-{
-    if (type == UV_TCP)
-        uv_tcp_init(loop, &socket->tcp);
-    else
-        uv_pipe_init(loop, &socket->pipe, 0);
-}
 
 /* Those of one loop. */
 struct connections {
     struct desk *desk;
     struct list all;
-    struct list stirred;       /* those that connections_attend() has work for */
+    struct list stirred;       /* those that connection_attend() has work for */
     struct frame_reader spare; /* a buffer for whichever reads next: an idle one holds none */
     atomic_uint count;         /* raised by the thread that sends a socket this way */
 };
 
-void connections_init(struct connections *connections, struct desk *desk);
+struct connection {
+    uv_poll_t poll;
+    uv_timer_t timer;
+    struct connections *group;
+    struct list in_all, in_stirred;
 
-/* Takes the socket, and closes it if it cannot be served. */
-void connections_open(struct connections *connections, uv_loop_t *loop, int fd,
-                      uv_handle_type type);
+    enum {
+        CONNECTION_OPEN,
+        CONNECTION_LINGERING, /* the session is closed; its last replies are being written */
+        CONNECTION_CLOSING,   /* libuv has yet to hand back the handles */
+    } state;
+    bool is_reading;
+    bool is_broken; /* a reply was lost, so nothing after it can be trusted */
+    bool heard_end, said_end;
+    int events;       /* that the poll is set for */
+    int handles;      /* not yet closed */
+    uint64_t timed;   /* the time that the timer is set for */
+    uint64_t heard;   /* when the client last sent anything */
+    uint64_t goodbye; /* when lingering ends */
+    bool is_draining;
+    size_t owed; /* while draining: the bytes that had arrived before, and have yet to be read */
 
-/* Writes the replies that have gathered, many to a system call. Call it before each poll, which
- * must not sleep if any is still stirred. */
-void connections_attend(struct connections *connections);
+    struct stream stream;
+    struct intake intake;
+    struct outbox outbox;
+    struct patience patience;
+    struct session session;
+    struct peer peer;
+};
 
-static inline bool connections_are_stirred(const struct connections *connections)
-{
-    return !list_empty(&connections->stirred);
-}
+/* Takes the arrival's socket and reference, and closes them if the client cannot be served. */
+void connection_open(struct connections *group, uv_loop_t *loop, const struct arrival *arrival);
 
-/* The loop must run on for their memory to be freed, before connections_clear(). */
-void connections_close(struct connections *connections);
-void connections_clear(struct connections *connections);
+/* Does what has gathered for one that is stirred: its replies go many to a system call. */
+void connection_attend(struct connection *connection, uint64_t now);
+
+/* The desk has a new policy. */
+void connection_review(struct connection *connection);
+
+/* Serves the requests that have arrived, and then closes. */
+void connection_drain(struct connection *connection);
+
+/* The loop must run on for its memory to be freed. */
+void connection_close(struct connection *connection);
 
 #endif

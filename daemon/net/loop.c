@@ -3,6 +3,13 @@
 #include <sched.h>
 #include <stdlib.h>
 
+/* From the thread that listens. */
+struct orders {
+    bool has_policy;
+    const struct error *outage;
+    bool drain, stop;
+};
+
 struct loop {
     uv_loop_t uv;
     pthread_t thread;
@@ -14,11 +21,12 @@ struct loop {
     struct connections connections;
     bool stopping;
 
-    /* From the thread that listens. */
     uv_async_t door;
-    pthread_mutex_t lock;
+    atomic_bool has_answered;
+    pthread_mutex_t lock; /* for the rest */
     struct list arrivals;
-    bool told_to_stop;
+    struct orders orders;
+    struct policy policy;
 };
 
 /* ---- On its own thread ---- */
@@ -43,10 +51,22 @@ static void on_bell(uv_async_t *bell)
     finish_if_idle(loop);
 }
 
+static void each_connection(struct loop *loop, void (*act)(struct connection *))
+{
+    LIST_EACH (link, &loop->connections.all)
+        act(CONTAINER_OF(link, struct connection, in_all));
+}
+
+static void suffer_outage(struct connection *connection)
+{
+    if (connection->state == CONNECTION_OPEN)
+        session_fail_all(&connection->session, connection->group->desk->outage);
+}
+
 static void stop(struct loop *loop)
 {
     loop->stopping = true;
-    connections_close(&loop->connections);
+    each_connection(loop, connection_close);
     uv_close((uv_handle_t *)&loop->door, NULL);
     uv_close((uv_handle_t *)&loop->before_poll, NULL);
     uv_close((uv_handle_t *)&loop->awake, NULL);
@@ -60,27 +80,35 @@ static void on_door(uv_async_t *door)
     list_init(&arrivals);
     pthread_mutex_lock(&loop->lock);
     list_splice(&arrivals, &loop->arrivals);
-    bool told_to_stop = loop->told_to_stop;
+    struct orders orders = loop->orders;
+    loop->orders = (struct orders){.outage = orders.outage};
+    if (orders.has_policy)
+        loop->desk.policy = loop->policy;
     pthread_mutex_unlock(&loop->lock);
+    loop->has_answered = true;
 
     LIST_EACH (link, &arrivals) {
         struct arrival *arrival = CONTAINER_OF(link, struct arrival, link);
-        connections_open(&loop->connections, &loop->uv, arrival->fd, arrival->type);
+        connection_open(&loop->connections, &loop->uv, arrival);
         free(arrival);
     }
-    if (told_to_stop)
+    bool is_news = orders.outage != NULL && orders.outage != loop->desk.outage;
+    loop->desk.outage = orders.outage;
+    if (is_news)
+        each_connection(loop, suffer_outage);
+    if (orders.has_policy)
+        each_connection(loop, connection_review);
+    if (orders.drain)
+        each_connection(loop, connection_drain);
+    if (orders.stop)
         stop(loop);
 }
 
 /* Work is mostly soon followed by more, and waking for that can take longer than a search. */
-static bool expects_work(struct loop *loop, bool had_work)
+static bool expects_work(struct loop *loop, bool had_work, uint64_t now)
 {
-    const struct service *service = loop->desk.service;
-    if (service->options.busy_poll == 0)
-        return false;
-    uint64_t now = service->now();
     if (had_work)
-        loop->bedtime = now + service->options.busy_poll;
+        loop->bedtime = now + loop->desk.service->options.busy_poll;
     else if (now < loop->bedtime)
         sched_yield();
     return now < loop->bedtime;
@@ -94,12 +122,15 @@ static void stay_awake(uv_idle_t *handle)
 static void on_before_poll(uv_prepare_t *handle)
 {
     struct loop *loop = handle->loop->data;
-    bool had_work = connections_are_stirred(&loop->connections);
+    struct list *stirred = &loop->connections.stirred;
+    bool had_work = !list_empty(stirred);
     desk_flush(&loop->desk); /* so that the device works while we write */
-    connections_attend(&loop->connections);
+    uint64_t now = loop->desk.service->now();
+    LIST_EACH (link, stirred)
+        connection_attend(CONTAINER_OF(link, struct connection, in_stirred), now);
     desk_flush(&loop->desk);
 
-    if (expects_work(loop, had_work) || connections_are_stirred(&loop->connections))
+    if (expects_work(loop, had_work, now) || !list_empty(stirred))
         uv_idle_start(&loop->awake, stay_awake);
     else
         uv_idle_stop(&loop->awake);
@@ -127,26 +158,32 @@ static void destroy(struct loop *loop)
     uv_walk(&loop->uv, close_handle, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
-    connections_clear(&loop->connections);
+    frame_reader_clear(&loop->connections.spare);
     desk_clear(&loop->desk);
     free(loop);
 }
 
 /* Returns a libuv status. */
-static int start(struct loop **started, struct service *service)
+static int start(struct loops *loops, struct service *service, const struct policy *policy)
 {
     struct loop *loop = malloc(sizeof *loop);
     if (loop == NULL)
         return UV_ENOMEM;
-    *loop = (struct loop){.uv.data = loop, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *loop = (struct loop){
+        .uv.data = loop,
+        .connections.desk = &loop->desk,
+        .has_answered = true,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
     int status = uv_loop_init(&loop->uv);
     if (status < 0) {
         free(loop);
         return status;
     }
     list_init(&loop->arrivals);
-    desk_init(&loop->desk, service, ring);
-    connections_init(&loop->connections, &loop->desk);
+    list_init(&loop->connections.all);
+    list_init(&loop->connections.stirred);
+    desk_init(&loop->desk, service, loops->count, policy, ring);
     uv_idle_init(&loop->uv, &loop->awake);
     uv_prepare_init(&loop->uv, &loop->before_poll);
     uv_prepare_start(&loop->before_poll, on_before_poll);
@@ -157,29 +194,31 @@ static int start(struct loop **started, struct service *service)
     if (status < 0)
         destroy(loop);
     else
-        *started = loop;
+        loops->each[loops->count++] = loop;
     return status;
 }
 
-bool loops_start(struct loops *loops, unsigned count, struct service *service, struct error *error)
+bool loops_start(struct loops *loops, struct service *service, const struct policy *policy,
+                 struct error *error)
 {
-    for (loops->count = 0; loops->count < count; loops->count++) {
-        int status = start(&loops->each[loops->count], service);
+    for (loops->count = 0; loops->count < service->options.loops;) {
+        int status = start(loops, service, policy);
         if (status < 0)
             return FAIL(error, ERROR_NO_MEMORY, "cannot start event loop %u of %u (--loops): %s",
-                        loops->count + 1, count, uv_strerror(status));
+                        loops->count + 1, service->options.loops, uv_strerror(status));
     }
     return true;
 }
 
-/* Hands over an arrival, or with NULL tells the loop to stop. */
-static void knock(struct loop *loop, struct arrival *arrival)
+/* Returns the loop, whose orders may be changed until knock(). */
+static struct loop *approach(struct loop *loop)
 {
     pthread_mutex_lock(&loop->lock);
-    if (arrival != NULL)
-        list_append(&loop->arrivals, &arrival->link);
-    else
-        loop->told_to_stop = true;
+    return loop;
+}
+
+static void knock(struct loop *loop)
+{
     uv_async_send(&loop->door); /* under the lock, or the door might be closed by then */
     pthread_mutex_unlock(&loop->lock);
 }
@@ -192,13 +231,60 @@ void loops_assign(struct loops *loops, struct arrival *arrival)
             chosen = loops->each[i];
     }
     chosen->connections.count++;
-    knock(chosen, arrival);
+    list_append(&approach(chosen)->arrivals, &arrival->link);
+    knock(chosen);
+}
+
+unsigned loops_count_connections(const struct loops *loops)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < loops->count; i++)
+        count += loops->each[i]->connections.count;
+    return count;
+}
+
+void loops_set_policy(struct loops *loops, const struct policy *policy)
+{
+    for (unsigned i = 0; i < loops->count; i++) {
+        struct loop *loop = approach(loops->each[i]);
+        loop->policy = *policy;
+        loop->orders.has_policy = true;
+        knock(loop);
+    }
+}
+
+void loops_set_outage(struct loops *loops, const struct error *outage)
+{
+    for (unsigned i = 0; i < loops->count; i++) {
+        approach(loops->each[i])->orders.outage = outage;
+        knock(loops->each[i]);
+    }
+}
+
+bool loops_call_roll(struct loops *loops)
+{
+    bool all = true;
+    for (unsigned i = 0; i < loops->count; i++) {
+        all &= atomic_exchange(&loops->each[i]->has_answered, false);
+        knock(approach(loops->each[i]));
+    }
+    return all;
+}
+
+void loops_drain(struct loops *loops)
+{
+    for (unsigned i = 0; i < loops->count; i++) {
+        approach(loops->each[i])->orders.drain = true;
+        knock(loops->each[i]);
+    }
 }
 
 void loops_stop(struct loops *loops)
 {
-    for (unsigned i = 0; i < loops->count; i++)
-        knock(loops->each[i], NULL);
+    for (unsigned i = 0; i < loops->count; i++) {
+        approach(loops->each[i])->orders.stop = true;
+        knock(loops->each[i]);
+    }
     for (unsigned i = 0; i < loops->count; i++) {
         pthread_join(loops->each[i]->thread, NULL);
         destroy(loops->each[i]);

@@ -1,4 +1,5 @@
-/* The threads that serve connections, each with a libuv loop. A connection stays with one. */
+/* The threads that serve connections, each with a libuv loop. A connection stays with one. These
+ * are for the thread that listens, and none but loops_stop() waits. */
 #ifndef DAEMON_NET_LOOP_H
 #define DAEMON_NET_LOOP_H
 
@@ -6,23 +7,32 @@
 
 #define MAX_LOOPS 256
 
-/* An accepted socket on its way to a loop. */
-struct arrival {
-    struct list link;
-    int fd;
-    uv_handle_type type; /* UV_TCP or UV_NAMED_PIPE */
-};
-
 struct loops {
     unsigned count;
     struct loop *each[MAX_LOOPS];
 };
 
-/* Whether or not it succeeds, they need loops_stop(). */
-bool loops_start(struct loops *loops, unsigned count, struct service *service, struct error *error);
+/* Whether or not it succeeds, they need loops_stop(). The policy is copied. */
+bool loops_start(struct loops *loops, struct service *service, const struct policy *policy,
+                 struct error *error);
 
-/* The loop with the fewest connections takes the socket, and frees the arrival. */
+/* The loop with the fewest connections takes the arrival, and frees it. */
 void loops_assign(struct loops *loops, struct arrival *arrival);
+
+/* Their open sockets. */
+unsigned loops_count_connections(const struct loops *loops);
+
+void loops_set_policy(struct loops *loops, const struct policy *policy);
+
+/* Fails the requests that need the device, and those to come, until it is set to NULL. The error is
+ * borrowed for ever. */
+void loops_set_outage(struct loops *loops, const struct error *outage);
+
+/* Returns whether every loop has answered the last call. */
+bool loops_call_roll(struct loops *loops);
+
+/* Closes each connection once it has all its replies. No more may be assigned. */
+void loops_drain(struct loops *loops);
 
 /* Closes every connection, and returns once their tasks are home. */
 void loops_stop(struct loops *loops);

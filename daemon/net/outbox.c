@@ -28,42 +28,26 @@ static void drop_first(struct outbox *outbox)
     free(frame);
 }
 
-bool outbox_write(struct outbox *outbox, uv_stream_t *stream, size_t bytes, uv_write_cb on_unstuck)
+ssize_t outbox_write(struct outbox *outbox, struct stream *stream, size_t bytes)
 {
-    if (!outbox_can_write(outbox))
-        return true;
-    uv_buf_t buffers[FRAMES_PER_WRITE];
+    struct iovec pieces[FRAMES_PER_WRITE];
     unsigned count = 0;
-    size_t total = 0;
-    const struct frame *frame = outbox->frames;
+    size_t total = 0, skipped = outbox->written;
+    struct frame *frame = outbox->frames;
     do {
-        buffers[count++] = (uv_buf_t){.base = (char *)frame->bytes, .len = frame->size};
-        total += frame->size;
+        pieces[count] = (struct iovec){frame->bytes + skipped, frame->size - skipped};
+        total += pieces[count++].iov_len;
+        skipped = 0;
     } while ((frame = frame->next) != NULL && count < FRAMES_PER_WRITE && total < bytes);
 
-    /* uv_write() costs an epoll_ctl() even if the socket takes everything at once. */
-    int status = uv_try_write(stream, buffers, count);
-    if (status < 0 && status != UV_EAGAIN)
-        return false;
-    size_t written = status < 0 ? 0 : (size_t)status;
-    uv_buf_t *rest = buffers;
-    for (; count > 0 && written >= rest->len; count--) {
-        written -= rest++->len;
+    ssize_t written = stream_write(stream, pieces, count);
+    outbox->is_stuck = written < (ssize_t)total;
+    outbox->written += written > 0 ? (size_t)written : 0;
+    while (outbox->frames != NULL && outbox->written >= outbox->frames->size) {
+        outbox->written -= outbox->frames->size;
         drop_first(outbox);
     }
-    if (count == 0)
-        return true;
-
-    rest->base += written;
-    rest->len -= written;
-    outbox->stuck = count;
-    return uv_write(&outbox->request, stream, rest, count, on_unstuck) == 0;
-}
-
-void outbox_unstick(struct outbox *outbox)
-{
-    for (; outbox->stuck > 0; outbox->stuck--)
-        drop_first(outbox);
+    return written;
 }
 
 void outbox_clear(struct outbox *outbox)

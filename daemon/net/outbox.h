@@ -1,16 +1,15 @@
-/* A connection's frames on their way to its socket. */
+/* A connection's frames on their way to its stream. */
 #ifndef DAEMON_NET_OUTBOX_H
 #define DAEMON_NET_OUTBOX_H
 
-#include <uv.h>
-
+#include "daemon/net/stream.h"
 #include "proto/frame.h"
 
 struct outbox {
     struct frame *frames, **end;
+    size_t written; /* of the first */
     size_t memory;  /* that they take */
-    unsigned stuck; /* how many of the first wait in libuv for the socket to have room */
-    uv_write_t request;
+    bool is_stuck;  /* until its owner hears that the socket has room */
 };
 
 void outbox_init(struct outbox *outbox);
@@ -18,18 +17,15 @@ void outbox_init(struct outbox *outbox);
 /* Takes the frame. */
 void outbox_add(struct outbox *outbox, struct frame *frame);
 
-/* Whether outbox_write() would do anything. */
 static inline bool outbox_can_write(const struct outbox *outbox)
 {
-    return outbox->frames != NULL && outbox->stuck == 0;
+    return outbox->frames != NULL && !outbox->is_stuck;
 }
 
-/* Writes whole frames in one system call, stopping once they pass `bytes`. If some get stuck,
- * `on_unstuck` follows, and must call outbox_unstick(). Returns false if the socket failed. */
-bool outbox_write(struct outbox *outbox, uv_stream_t *stream, size_t bytes, uv_write_cb on_unstuck);
-void outbox_unstick(struct outbox *outbox);
+/* Writes many frames at once, stopping when they pass `bytes`. Returns as stream_write(). */
+ssize_t outbox_write(struct outbox *outbox, struct stream *stream, size_t bytes);
 
-/* Frees what was never written, once the stream is closed. */
+/* Frees what was never written. */
 void outbox_clear(struct outbox *outbox);
 
 #endif

@@ -1,73 +1,308 @@
 #include "daemon/net/server.h"
 
+#include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/log.h"
+#include "daemon/net/http.h"
 #include "daemon/net/listener.h"
+#include "daemon/net/warden.h"
+#include "daemon/service/restore.h"
+#include "proto/util/clock.h"
+#include "proto/wire.h"
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
-#define STOP_SIGNALS (sizeof stop_signals / sizeof *stop_signals)
+/* How much longer systemd is asked to wait, again and again, while indexes are restored. */
+#define EXTENSION (30 * SECOND)
+#define DRAIN_POLL_MS 5
+
+static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
+#define SIGNALS (sizeof signal_numbers / sizeof *signal_numbers)
 
 struct server {
     uv_loop_t loop;
-    uv_signal_t signals[STOP_SIGNALS];
-    struct listener listeners[MAX_LISTENERS];
-    size_t listener_count;
+    uv_signal_t signals[SIGNALS];
+    uv_timer_t tick;
+    struct service *service;
+    const struct server_options *options;
+    struct rules *rules;
     struct loops loops;
+    struct listener listener;
+    struct http http;
+    struct warden warden;
+    struct vitals vitals;
+
+    enum {
+        STARTING,
+        SERVING,
+        DRAINING
+    } state;
+    uint64_t drain_end;
+    struct error *error;
+    bool failed;
+
+    struct {
+        pthread_t thread;
+        uv_async_t done;
+        bool is_running; /* until `done` has been heard */
+        atomic_bool cancel;
+        bool succeeded;
+        struct error error;
+    } restoration;
 };
 
-static void stop(struct server *server)
+/* ---- Stopping ---- */
+
+static void on_tick(uv_timer_t *tick);
+
+/* The error is NULL if nothing is wrong. */
+static void drain(struct server *server, const struct error *error)
 {
-    for (size_t i = 0; i < server->listener_count; i++)
-        listener_close(&server->listeners[i]);
-    for (size_t i = 0; i < STOP_SIGNALS; i++)
+    if (error != NULL && !server->failed)
+        *server->error = *error;
+    server->failed |= error != NULL;
+    if (server->state == DRAINING)
+        return;
+    server->state = DRAINING;
+    server->vitals.is_serving = false;
+    server->restoration.cancel = true;
+    server->drain_end =
+        clock_after(server->service->now(), server->rules->policy.limits.drain_timeout);
+    sd_notify(0, "STOPPING=1");
+    listener_close(&server->listener);
+    loops_drain(&server->loops);
+    uv_timer_start(&server->tick, on_tick, 0, DRAIN_POLL_MS);
+}
+
+static void finish_if_drained(struct server *server)
+{
+    unsigned left = loops_count_connections(&server->loops);
+    if (left > 0 && server->service->now() < server->drain_end)
+        return;
+    /* A restoration may be waiting for a lost device. */
+    if (server->restoration.is_running && server->warden.condition == CONDITION_LOST) {
+        log_error("%s", server->error->message);
+        _Exit(EXIT_FAILURE);
+    }
+    if (server->restoration.is_running)
+        return;
+    if (left > 0)
+        log_warning("closing %u connections that have not finished", left);
+    uv_close((uv_handle_t *)&server->tick, NULL);
+    for (size_t i = 0; i < SIGNALS; i++) {
         uv_close((uv_handle_t *)&server->signals[i], NULL);
+        signal(signal_numbers[i], SIG_IGN);
+    }
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    static const struct error lost = {
+        ERROR_DEVICE, "the device did not recover; a new process may have better luck"};
+    struct server *server = tick->loop->data;
+    if (!warden_patrol(&server->warden))
+        drain(server, &lost);
+    if (server->state == STARTING)
+        sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRIu64, EXTENSION / MICROSECOND);
+    else if (server->state == DRAINING)
+        finish_if_drained(server);
+}
+
+/* ---- Rules ---- */
+
+static void publish_rules(struct server *server)
+{
+    const struct rules *rules = server->rules;
+    service_limit(server->service, &rules->policy.limits);
+    server->vitals.max_connections = rules->policy.limits.max_connections;
+    server->vitals.max_queue = rules->policy.limits.max_queue;
+    server->vitals.expiry_date = rules->tls != NULL ? tls_expiry(rules->tls) : 0;
+    if (rules->tls != NULL && server->vitals.expiry_date < time(NULL))
+        log_warning("the TLS certificate has expired, and clients will refuse it");
+}
+
+static bool replace_rules(struct server *server, struct error *error)
+{
+    struct rules rules;
+    if (!server->options->read_rules(server->options->context, &rules, error))
+        return false;
+    if (!listener_accepts_rules(&server->listener, &rules, error)) {
+        rules_clear(&rules);
+        return false;
+    }
+    rules_clear(server->rules);
+    *server->rules = rules;
+    publish_rules(server);
+    loops_set_policy(&server->loops, &rules.policy);
+    return true;
+}
+
+static void reload(struct server *server)
+{
+    struct error error;
+    if (server->state == SERVING)
+        sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / MICROSECOND);
+    server->vitals.was_reload_good = replace_rules(server, &error);
+    if (server->vitals.was_reload_good)
+        log_line("reloaded the tokens, certificates and limits");
+    else
+        log_error("kept the old settings: %s", error.message);
+    if (server->state == SERVING)
+        sd_notify(0, "READY=1");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    log_line("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
-    sd_notify(0, "STOPPING=1");
-    stop(handle->loop->data);
-}
-
-static void announce(const struct server *server, const struct engine *engine)
-{
-    for (size_t i = 0; i < server->listener_count; i++) {
-        if (!server->listeners[i].is_local)
-            log_warning("anyone who can reach %s can read, replace and drop every index",
-                        server->listeners[i].address);
+    struct server *server = handle->loop->data;
+    if (number == SIGHUP && server->state != DRAINING) {
+        reload(server);
+    } else if (number != SIGHUP && server->state == DRAINING) {
+        server->drain_end = 0;
+    } else if (number != SIGHUP) {
+        drain(server, NULL);
+        log_line("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     }
-    for (size_t i = 0; i < server->listener_count; i++)
-        log_line("listening on %s", server->listeners[i].address);
-    sd_notifyf(0, "READY=1\nSTATUS=Serving from %s", engine->name);
 }
 
-bool server_run(struct service *service, const struct server_options *options, struct error *error)
+/* ---- Starting ---- */
+
+static void begin_serving(struct server *server)
 {
-    struct server server = {0};
-    uv_loop_t *loop = &server.loop;
-    int status = uv_loop_init(loop);
+    server->state = SERVING;
+    server->vitals.is_serving = true;
+    listener_start(&server->listener);
+    for (size_t i = 0; i < server->listener.count; i++)
+        log_line("listening on %s", server->listener.gateways[i].port.address);
+    sd_notifyf(0, "READY=1\nSTATUS=Serving from %s", server->service->engine->name);
+}
+
+static void *restore(void *context)
+{
+    struct server *server = context;
+    server->restoration.succeeded =
+        restore_indexes(server->service, &server->restoration.cancel, &server->restoration.error);
+    uv_async_send(&server->restoration.done);
+    return NULL;
+}
+
+static void on_restored(uv_async_t *done)
+{
+    struct server *server = done->loop->data;
+    pthread_join(server->restoration.thread, NULL);
+    uv_close((uv_handle_t *)done, NULL);
+    server->restoration.is_running = false;
+    if (!server->restoration.succeeded)
+        drain(server, &server->restoration.error);
+    else if (server->state == STARTING)
+        begin_serving(server);
+}
+
+/* On a thread of its own, so that signals and the watchdog are seen to meanwhile. */
+static bool start_restoring(struct server *server, struct error *error)
+{
+    uv_async_t *done = &server->restoration.done;
+    if (uv_async_init(&server->loop, done, on_restored) < 0)
+        return error_no_memory(error);
+    server->restoration.is_running =
+        pthread_create(&server->restoration.thread, NULL, restore, server) == 0;
+    if (!server->restoration.is_running)
+        uv_close((uv_handle_t *)done, NULL);
+    return server->restoration.is_running || error_no_memory(error);
+}
+
+static bool add_port(struct server *server, struct port *port, bool is_http, struct error *error)
+{
+    if (!is_http)
+        return listener_add(&server->listener, port, error);
+    if (server->http.server != NULL) {
+        port_close(port);
+        return FAIL(error, ERROR_INVALID, "HTTP is served on one socket, and has two");
+    }
+    if (!http_start(&server->http, port, server->service, &server->vitals, error))
+        return false;
+    log_line("metrics and probes at http://%s/", port->address);
+    return true;
+}
+
+static bool open_port(struct server *server, const char *address, bool is_http, struct error *error)
+{
+    struct port port;
+    return port_open(&port, address, error) && add_port(server, &port, is_http, error);
+}
+
+static bool adopt_ports(struct server *server, struct error *error)
+{
+    char **names = NULL;
+    int count = sd_listen_fds_with_names(0, &names);
+    bool ok = count >= 0 ||
+              FAIL(error, ERROR_INVALID, "cannot take systemd's sockets: %s", uv_strerror(count));
+    for (int i = 0; i < count; i++) {
+        struct port port;
+        ok = ok && port_adopt(&port, SD_LISTEN_FDS_START + i, error) &&
+             add_port(server, &port, strcmp(names[i], "http") == 0, error);
+        free(names[i]);
+    }
+    free(names);
+    return ok;
+}
+
+static bool open_ports(struct server *server, struct error *error)
+{
+    const struct server_options *options = server->options;
+    bool ok = adopt_ports(server, error);
+    for (size_t i = 0; ok && i < options->address_count; i++)
+        ok = open_port(server, options->addresses[i], false, error);
+    if (ok && server->listener.count == 0)
+        ok = open_port(server, WIRE_DEFAULT_ADDRESS, false, error);
+    return ok && listener_accepts_rules(&server->listener, server->rules, error) &&
+           (options->http == NULL || open_port(server, options->http, true, error));
+}
+
+static void start(struct server *server)
+{
+    uv_loop_t *loop = &server->loop;
+    for (size_t i = 0; i < SIGNALS; i++) {
+        uv_signal_init(loop, &server->signals[i]);
+        uv_signal_start(&server->signals[i], on_signal, signal_numbers[i]);
+    }
+    uv_timer_init(loop, &server->tick);
+    listener_init(&server->listener, loop, &server->loops, server->rules);
+    warden_init(&server->warden, server->service, &server->loops, &server->vitals);
+    publish_rules(server);
+
+    struct error error;
+    if (!loops_start(&server->loops, server->service, &server->rules->policy, &error) ||
+        !open_ports(server, &error) || !start_restoring(server, &error)) {
+        drain(server, &error);
+        return;
+    }
+    server->warden.is_probed = server->http.server != NULL;
+    uint64_t interval = warden_interval(&server->warden) / MILLISECOND + 1;
+    uv_timer_start(&server->tick, on_tick, interval, interval);
+}
+
+bool server_run(struct service *service, const struct server_options *options, struct rules *rules,
+                struct error *error)
+{
+    struct server server = {
+        .loop.data = &server,
+        .service = service,
+        .options = options,
+        .rules = rules,
+        .vitals = {.was_reload_good = true, .start_date = time(NULL)},
+        .error = error,
+    };
+    int status = uv_loop_init(&server.loop);
     if (status < 0)
         return FAIL(error, ERROR_NO_MEMORY, "cannot start the event loop: %s", uv_strerror(status));
+    start(&server);
+    uv_run(&server.loop, UV_RUN_DEFAULT);
 
-    loop->data = &server;
-    for (size_t i = 0; i < STOP_SIGNALS; i++) {
-        uv_signal_init(loop, &server.signals[i]);
-        uv_signal_start(&server.signals[i], on_signal, stop_signals[i]);
-    }
-
-    bool ok = loops_start(&server.loops, options->loops, service, error);
-    for (size_t i = 0; ok && i < options->address_count; i++, server.listener_count++)
-        ok = listener_open(&server.listeners[i], loop, &server.loops, options->addresses[i], error);
-    if (ok)
-        announce(&server, service->engine);
-    else
-        stop(&server);
-
-    uv_run(loop, UV_RUN_DEFAULT);
+    warden_limit_exit(&server.warden);
+    http_stop(&server.http);
     loops_stop(&server.loops);
-    uv_loop_close(loop);
-    return ok;
+    uv_loop_close(&server.loop);
+    return !server.failed;
 }

@@ -1,19 +1,27 @@
-/* The main thread, from its first listener to the signal that ends it. The loops do the rest. */
+/* The main thread, from its first port to the signal that ends it. The loops do the rest. */
 #ifndef DAEMON_NET_SERVER_H
 #define DAEMON_NET_SERVER_H
 
 #include "daemon/net/loop.h"
+#include "daemon/net/rules.h"
 
-#define MAX_LISTENERS 16
+#define MAX_ADDRESSES 16
 
 struct server_options {
-    const char *addresses[MAX_LISTENERS];
+    /* Besides any sockets from systemd. Without either, it takes the default address. */
+    const char *addresses[MAX_ADDRESSES];
     size_t address_count;
-    uint32_t loops;
+    const char *http; /* or NULL */
+
+    /* For SIGHUP. It sets rules to clear, unless it fails. */
+    bool (*read_rules)(void *context, struct rules *rules, struct error *error);
+    void *context;
 };
 
-/* Listens, tells the operator and systemd that it is ready, and serves until SIGTERM or SIGINT.
+/* Listens, restores the stored indexes, tells the operator and systemd that it is ready, and serves
+ * until SIGTERM or SIGINT, or until the device is lost. A reload replaces the rules in place.
  * When it returns, the service has no session and no task. */
-bool server_run(struct service *service, const struct server_options *options, struct error *error);
+bool server_run(struct service *service, const struct server_options *options, struct rules *rules,
+                struct error *error);
 
 #endif

@@ -109,6 +109,7 @@ void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now)
         list_append(&batcher->lanes[demand->traffic], &lane->in_batcher);
     (demand->resumed ? list_prepend : list_append)(&lane->demands, &demand->link);
     demand->waiting = true;
+    demand->added = now;
 }
 
 bool batcher_remove(struct demand *demand)

@@ -50,6 +50,7 @@ struct demand {
     struct list link;
     enum traffic traffic;
     bool waiting;
+    uint64_t added; /* when it began to wait */
 };
 
 /* How much of one kind of traffic goes in a batch. */

@@ -5,18 +5,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct pool *janitor,
-                    uint64_t device_memory, uint32_t max_indexes)
+struct refusal {
+    struct list link;
+    char name[MAX_NAME + 1];
+    struct error error;
+};
+
+void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct pool *janitor)
 {
-    *catalogue = (struct catalogue){
-        .engine = engine,
-        .janitor = janitor,
-        .device_memory = device_memory,
-        .max_indexes = max_indexes,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-    };
+    *catalogue =
+        (struct catalogue){.engine = engine, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&catalogue->indexes);
     list_init(&catalogue->committed);
+    list_init(&catalogue->refusals);
+}
+
+void catalogue_limit(struct catalogue *catalogue, struct claim memory, uint64_t max_indexes)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    catalogue->census.ledger.limit = memory;
+    catalogue->census.max_indexes = max_indexes;
+    pthread_mutex_unlock(&catalogue->lock);
 }
 
 static struct index *index_at(struct list *link)
@@ -24,19 +33,12 @@ static struct index *index_at(struct list *link)
     return CONTAINER_OF(link, struct index, in_catalogue);
 }
 
-static void unlist(struct catalogue *catalogue, struct index *index)
-{
-    list_remove(&index->in_catalogue);
-    index->listed = false;
-    catalogue->count--;
-}
-
 void catalogue_clear(struct catalogue *catalogue)
 {
-    LIST_EACH (link, &catalogue->indexes) {
-        unlist(catalogue, index_at(link));
+    LIST_EACH (link, &catalogue->indexes)
         index_release(index_at(link));
-    }
+    LIST_EACH (link, &catalogue->refusals)
+        free(CONTAINER_OF(link, struct refusal, link));
 }
 
 static void dispose(struct job *job)
@@ -66,160 +68,61 @@ void index_release(struct index *index)
     struct catalogue *catalogue = index->catalogue;
     /* Refunded ahead of the janitor, so that a load straight after a drop finds the room. */
     pthread_mutex_lock(&catalogue->lock);
-    catalogue->reserved -= index->device_bytes;
+    ledger_change(&catalogue->census.ledger, &index->claim, (struct claim){0});
     list_remove(&index->in_catalogue);
     pthread_mutex_unlock(&catalogue->lock);
     pool_submit(catalogue->janitor, &index->disposal);
 }
 
-/* Returns the index of that name, or NULL. Sets any `place` to the link that it belongs before. */
-static struct index *look_up(struct catalogue *catalogue, const char *name, struct list **place)
+/* ---- Finding ---- */
+
+/* The link of the index of that name, or else the one that it would go before. */
+static struct list *place_of(struct catalogue *catalogue, const char *name)
 {
     struct list *link = catalogue->indexes.next;
-    int order = 1;
-    while (link != &catalogue->indexes && (order = strcmp(index_at(link)->name, name)) < 0)
+    while (link != &catalogue->indexes && strcmp(index_at(link)->name, name) < 0)
         link = link->next;
-    if (place != NULL)
-        *place = link;
-    return order == 0 ? index_at(link) : NULL;
+    return link;
 }
 
-static bool has_place_for(struct catalogue *catalogue, const char *name, struct error *error)
+static struct index *look_up(struct catalogue *catalogue, const char *name)
 {
-    if (catalogue->count >= catalogue->max_indexes && look_up(catalogue, name, NULL) == NULL)
-        return FAIL(error, ERROR_LIMIT, "the server holds its limit of %u indexes (--max-indexes)",
-                    catalogue->max_indexes);
-    return true;
+    struct list *link = place_of(catalogue, name);
+    bool found = link != &catalogue->indexes && strcmp(index_at(link)->name, name) == 0;
+    return found ? index_at(link) : NULL;
 }
 
-static uint64_t footprint(const struct index *index, const struct tree_shape *shape)
+static struct refusal *refusal_of(struct catalogue *catalogue, const char *name)
 {
-    return index->catalogue->engine->footprint(index->catalogue->engine, shape);
-}
-
-static bool has_memory_for(const struct index *index, const struct tree_shape *shape, uint64_t size,
-                           struct error *error)
-{
-    struct catalogue *catalogue = index->catalogue;
-    uint64_t available = catalogue->device_memory - (catalogue->reserved - index->device_bytes);
-    if (size > catalogue->device_memory)
-        return FAIL(error, ERROR_LIMIT,
-                    "not enough device memory: %u points have a size of %" PRIu64
-                    " bytes, and the limit is %" PRIu64 " (--device-memory)",
-                    shape->points, size, catalogue->device_memory);
-    if (size > available)
-        return FAIL(error, ERROR_NO_MEMORY,
-                    "device memory is full: %u points need %" PRIu64 " bytes, and %" PRIu64
-                    " of %" PRIu64 " are free (--device-memory); %s",
-                    shape->points, size, available, catalogue->device_memory,
-                    look_up(catalogue, index->name, NULL) != NULL
-                        ? "an index keeps its own until it is replaced, so drop it first"
-                        : "indexes hold it until they are dropped and their requests have ended");
-    for (int part = 0; part < TREE_PARTS; part++) {
-        if (shape->part_size[part] > catalogue->engine->largest_part)
-            return FAIL(error, ERROR_LIMIT,
-                        "%u points need an array with a size of %zu bytes, and the device's "
-                        "largest allocation is %" PRIu64,
-                        shape->points, shape->part_size[part], catalogue->engine->largest_part);
+    LIST_EACH (link, &catalogue->refusals) {
+        struct refusal *refusal = CONTAINER_OF(link, struct refusal, link);
+        if (strcmp(refusal->name, name) == 0)
+            return refusal;
     }
-    return true;
-}
-
-bool index_would_fit(const struct index *index, const struct tree_shape *shape, struct error *error)
-{
-    struct catalogue *catalogue = index->catalogue;
-    pthread_mutex_lock(&catalogue->lock);
-    bool fits = has_place_for(catalogue, index->name, error) &&
-                has_memory_for(index, shape, footprint(index, shape), error);
-    pthread_mutex_unlock(&catalogue->lock);
-    return fits;
-}
-
-bool index_reserve(struct index *index, const struct tree_shape *shape, struct error *error)
-{
-    struct catalogue *catalogue = index->catalogue;
-    uint64_t size = footprint(index, shape);
-    pthread_mutex_lock(&catalogue->lock);
-    bool fits = has_memory_for(index, shape, size, error);
-    if (fits) {
-        catalogue->reserved += size - index->device_bytes;
-        index->device_bytes = size;
-    }
-    pthread_mutex_unlock(&catalogue->lock);
-    return fits;
-}
-
-void index_commit(struct index *index)
-{
-    pthread_mutex_lock(&index->catalogue->lock);
-    list_append(&index->catalogue->committed, &index->in_catalogue);
-    pthread_mutex_unlock(&index->catalogue->lock);
-}
-
-/* Keeps a slow build from undoing a later change: marks the name's commits before `end`. */
-static void overtake(struct catalogue *catalogue, const char *name, const struct list *end)
-{
-    for (struct list *link = catalogue->committed.next; link != end; link = link->next)
-        index_at(link)->overtaken |= strcmp(index_at(link)->name, name) == 0;
-}
-
-/* Returns the index that it replaces, or NULL. */
-static struct index *enlist(struct catalogue *catalogue, struct index *index)
-{
-    struct list *place;
-    struct index *old = look_up(catalogue, index->name, &place);
-    overtake(catalogue, index->name, &index->in_catalogue);
-    list_remove(&index->in_catalogue);
-    list_append(place, &index->in_catalogue);
-    index->listed = true;
-    index->references++;
-    catalogue->count++;
-    if (old != NULL)
-        unlist(catalogue, old);
-    return old;
-}
-
-bool index_publish(struct index *index, struct error *error)
-{
-    struct catalogue *catalogue = index->catalogue;
-    pthread_mutex_lock(&catalogue->lock);
-    bool ok = index->overtaken || has_place_for(catalogue, index->name, error);
-    struct index *old = ok && !index->overtaken ? enlist(catalogue, index) : NULL;
-    pthread_mutex_unlock(&catalogue->lock);
-    if (old != NULL)
-        index_release(old);
-    return ok;
-}
-
-/* Returns a reference: a new one, or with `drop` the catalogue's own. */
-static struct index *take(struct catalogue *catalogue, const char *name, bool drop,
-                          struct error *error)
-{
-    pthread_mutex_lock(&catalogue->lock);
-    struct index *index = look_up(catalogue, name, NULL);
-    if (index != NULL && drop) {
-        unlist(catalogue, index);
-        overtake(catalogue, name, &catalogue->committed);
-    } else if (index != NULL) {
-        index->references++;
-    }
-    pthread_mutex_unlock(&catalogue->lock);
-    if (index == NULL)
-        error_set(error, ERROR_NOT_FOUND, "there is no index named '%s'", name);
-    return index;
+    return NULL;
 }
 
 struct index *catalogue_find(struct catalogue *catalogue, const char *name, struct error *error)
 {
-    return take(catalogue, name, false, error);
+    pthread_mutex_lock(&catalogue->lock);
+    struct index *index = look_up(catalogue, name);
+    const struct refusal *refusal = index == NULL ? refusal_of(catalogue, name) : NULL;
+    if (index != NULL)
+        index->references++;
+    else if (refusal != NULL)
+        *error = refusal->error;
+    else
+        error_set(error, ERROR_NOT_FOUND, "there is no index named '%s'", name);
+    pthread_mutex_unlock(&catalogue->lock);
+    return index;
 }
 
-bool catalogue_drop(struct catalogue *catalogue, const char *name, struct error *error)
+bool catalogue_has(struct catalogue *catalogue, const char *name, struct error *error)
 {
-    struct index *index = take(catalogue, name, true, error);
+    struct index *index = catalogue_find(catalogue, name, error);
     if (index != NULL)
         index_release(index);
-    return index != NULL;
+    return index != NULL || error->code != ERROR_NOT_FOUND;
 }
 
 void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct index *, void *),
@@ -231,10 +134,141 @@ void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct inde
     pthread_mutex_unlock(&catalogue->lock);
 }
 
-void catalogue_usage(struct catalogue *catalogue, uint32_t *indexes, uint64_t *reserved)
+struct census catalogue_census(struct catalogue *catalogue)
 {
     pthread_mutex_lock(&catalogue->lock);
-    *indexes = catalogue->count;
-    *reserved = catalogue->reserved;
+    struct census census = catalogue->census;
     pthread_mutex_unlock(&catalogue->lock);
+    return census;
+}
+
+/* ---- Room ---- */
+
+static struct claim claim_for(const struct index *index, const struct extent *extent)
+{
+    struct engine *engine = index->catalogue->engine;
+    return (struct claim){
+        .device = engine->footprint(engine, &extent->shape),
+        .host = dataset_size(&extent->shape, extent->rows, index->data.is_labelled) +
+                (extent->is_built ? 0 : tree_build_size(&extent->shape)),
+    };
+}
+
+static bool has_room(const struct index *index, const struct tree_shape *shape, struct claim wanted,
+                     struct error *error)
+{
+    struct catalogue *catalogue = index->catalogue;
+    const struct census *census = &catalogue->census;
+    bool replaces = look_up(catalogue, index->name) != NULL;
+    if (!replaces && census->indexes >= census->max_indexes)
+        return FAIL(error, ERROR_LIMIT,
+                    "the server holds its limit of %" PRIu64 " indexes (--max-indexes)",
+                    census->max_indexes);
+    if (!ledger_allows(&census->ledger, index->claim, wanted, shape->points, replaces, error))
+        return false;
+    for (int part = 0; part < TREE_PARTS; part++) {
+        if (shape->part_size[part] > catalogue->engine->largest_part)
+            return FAIL(error, ERROR_LIMIT,
+                        "%u points need an array with a size of %zu bytes, and the device's "
+                        "largest allocation is %" PRIu64,
+                        shape->points, shape->part_size[part], catalogue->engine->largest_part);
+    }
+    return true;
+}
+
+bool index_would_fit(const struct index *index, const struct extent *extent, struct error *error)
+{
+    struct claim wanted = claim_for(index, extent);
+    pthread_mutex_lock(&index->catalogue->lock);
+    bool fits = has_room(index, &extent->shape, wanted, error);
+    pthread_mutex_unlock(&index->catalogue->lock);
+    return fits;
+}
+
+bool index_reserve(struct index *index, const struct extent *extent, struct error *error)
+{
+    struct claim wanted = claim_for(index, extent);
+    pthread_mutex_lock(&index->catalogue->lock);
+    bool fits = has_room(index, &extent->shape, wanted, error);
+    if (fits)
+        ledger_change(&index->catalogue->census.ledger, &index->claim, wanted);
+    pthread_mutex_unlock(&index->catalogue->lock);
+    return fits;
+}
+
+/* ---- Changes ---- */
+
+uint64_t catalogue_ticket(struct catalogue *catalogue)
+{
+    return ++catalogue->tickets;
+}
+
+void index_commit(struct index *index)
+{
+    pthread_mutex_lock(&index->catalogue->lock);
+    index->ticket = catalogue_ticket(index->catalogue);
+    list_append(&index->catalogue->committed, &index->in_catalogue);
+    pthread_mutex_unlock(&index->catalogue->lock);
+}
+
+/* Makes the name lead to the index, or with NULL to nothing. */
+static void change(struct catalogue *catalogue, const char *name, uint64_t ticket,
+                   struct index *index)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    /* A slow build must not undo this. */
+    LIST_EACH (link, &catalogue->committed) {
+        if (index_at(link)->ticket < ticket && strcmp(index_at(link)->name, name) == 0)
+            index_at(link)->overtaken = true;
+    }
+    struct refusal *refusal = refusal_of(catalogue, name);
+    if (refusal != NULL) {
+        list_remove(&refusal->link);
+        catalogue->census.refusals--;
+    }
+    struct index *old = look_up(catalogue, name);
+    if (old != NULL) {
+        list_remove(&old->in_catalogue);
+        old->listed = false;
+        catalogue->census.indexes--;
+    }
+    if (index != NULL) {
+        list_remove(&index->in_catalogue);
+        list_append(place_of(catalogue, name), &index->in_catalogue);
+        index->listed = true;
+        index->references++;
+        catalogue->census.indexes++;
+    }
+    pthread_mutex_unlock(&catalogue->lock);
+
+    free(refusal);
+    if (old != NULL)
+        index_release(old);
+}
+
+void index_publish(struct index *index)
+{
+    change(index->catalogue, index->name, index->ticket, index);
+}
+
+void catalogue_drop(struct catalogue *catalogue, const char *name, uint64_t ticket)
+{
+    change(catalogue, name, ticket, NULL);
+}
+
+bool catalogue_refuse(struct catalogue *catalogue, const char *name, const struct error *reason,
+                      struct error *error)
+{
+    struct refusal *refusal = malloc(sizeof *refusal);
+    if (refusal == NULL)
+        return error_no_memory(error);
+    snprintf(refusal->name, sizeof refusal->name, "%s", name);
+    error_set(&refusal->error, ERROR_STORAGE, "the stored file of index '%s' was refused: %s", name,
+              reason->message);
+
+    pthread_mutex_lock(&catalogue->lock);
+    list_append(&catalogue->refusals, &refusal->link);
+    catalogue->census.refusals++;
+    pthread_mutex_unlock(&catalogue->lock);
+    return true;
 }

@@ -12,20 +12,36 @@
 
 struct desk {
     struct service *service;
+    struct meter *meter;
     struct mailbox mailbox;
     struct arena arena; /* of the request in hand */
     struct list leases;
+    const struct error *outage; /* why whatever needs the device is refused for now; or NULL */
 
-    /* Gathered for desk_flush(). */
+    /* Gathered for desk_flush(). The last two are changes to the service's load, and may wrap. */
     struct list demands;
-    uint64_t requests;
-    int64_t open_requests;
+    uint64_t queued, work;
+
+    struct policy policy;
 };
 
-void desk_init(struct desk *desk, struct service *service, void (*wake)(struct mailbox *mailbox));
+/* It is that of the service's `nth` loop. The policy is copied. */
+void desk_init(struct desk *desk, struct service *service, unsigned nth,
+               const struct policy *policy, void (*wake)(struct mailbox *mailbox));
 
-/* Passes on the demands and the counts that have gathered. Call it before each poll. */
+/* Passes on what has gathered. Call it before each poll. */
 void desk_flush(struct desk *desk);
+
+/* These are about all loops together. */
+static inline bool desk_has_full_queue(const struct desk *desk)
+{
+    return desk->service->load.queued + desk->queued >= desk->policy.limits.max_queue;
+}
+
+static inline bool desk_has_full_work(const struct desk *desk)
+{
+    return desk->service->load.work + desk->work >= desk->policy.limits.max_work;
+}
 
 /* It must have no session, and no task away. */
 void desk_clear(struct desk *desk);

@@ -36,7 +36,7 @@ static void fit(struct job *job)
     bool ok =
         fitter->engine->equip(fitter->engine, fitting->index->resident, fitting->errand, &error);
     if (!ok)
-        log_error("searching %s: %s", fitting->index->name, error.message);
+        log_sparingly(LEVEL_ERROR, "searching %s: %s", fitting->index->name, error.message);
 
     pthread_mutex_lock(&fitter->lock);
     list_remove(&fitting->in_fitter);

@@ -22,6 +22,7 @@ static bool start(struct search *search, const Knnd__Query *query, struct error 
         return false;
     search->demand.errand = query->k <= MAX_WALK_K ? ERRAND_WALK : ERRAND_SELECT;
     search->demand.ask = (struct ask){ruler_within(&search->form.ruler, reach), .k = query->k};
+    search->task.work *= query->k;
     search->task.cost += MIN(search->queries.count * row_size(search), PIECE_BYTES);
     return true;
 }

@@ -18,8 +18,7 @@ struct search {
     struct queries queries;
     struct form form;
     uint32_t answered; /* of its queries; a trip starts with the next */
-    bool failed;
-    void *extra; /* the question's, if it needs memory; freed with the search */
+    void *extra;       /* the question's, if it needs memory; freed with the search */
     /* Made and freed on the loop, because malloc is slow with another thread's memory. A trip that
      * makes no reply leaves it empty. */
     struct frame *piece;
@@ -27,7 +26,7 @@ struct search {
 
 struct question {
     size_t size;
-    /* On the loop: takes what it needs of the request, and adds to the task's cost. */
+    /* On the loop: takes what it needs of the request, and adds to the task's cost and work. */
     bool (*start)(struct search *search, const Knnd__Query *query, struct error *error);
     /* On the loop: sets the next trip's demand, and returns the most bytes of arrays in its reply.
      */

@@ -57,7 +57,7 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.columns = index->data.columns;
     body.points = tree->shape.points;
     body.rows = tree->rows;
-    body.device_bytes = index->device_bytes;
+    body.device_bytes = index->claim.device;
     body.n_box = index->data.periods != NULL ? body.dimensions : 0;
     body.box = index->data.periods;
     body.labelled = index->data.is_labelled;

@@ -3,14 +3,13 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
+#include "daemon/service/drop.h"
+#include "daemon/service/gate.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/search.h"
 #include "daemon/service/upload.h"
 #include "proto/view.h"
 #include "proto/wire.h"
-
-#define MAX_UPLOADS 16
 
 /* ---- Requests: each handler replies or opens a task, unless it fails. ---- */
 
@@ -25,8 +24,23 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
     if (request->hello->version < WIRE_VERSION)
         return FAIL(error, ERROR_UNSUPPORTED, "this server speaks protocol version %d, not %u",
                     WIRE_VERSION, request->hello->version);
-    session->greeted = true;
-    session_send(session, service_welcome(session->desk->service, request->id));
+    /* A token that a NUL cuts short must not pass for its first part. */
+    bool is_whole = arena_find_nul(&request->hello->base) == NULL;
+    if (!credential_init(&session->credential, is_whole ? request->hello->token : " ", error) ||
+        !gate_judge(session, error))
+        return false;
+    session->max_frame = (uint32_t)session->desk->policy.limits.max_frame;
+
+    const struct engine *engine = session->desk->service->engine;
+    Knnd__Welcome welcome = KNND__WELCOME__INIT;
+    welcome.version = WIRE_VERSION;
+    welcome.server = "knnd " KNND_VERSION;
+    welcome.device = (char *)engine->name;
+    welcome.gpu = engine->gpu;
+    welcome.max_frame = session->max_frame;
+    welcome.max_k = MAX_K;
+    welcome.admin = session->role == ROLE_ADMIN;
+    session_send(session, reply_pack(request->id, false, KNND__REPLY__BODY_WELCOME, &welcome));
     return true;
 }
 
@@ -43,13 +57,10 @@ static bool cancel(struct session *session, const Knnd__Request *request)
 
 static bool upload_begin(struct session *session, const Knnd__Request *request, struct error *error)
 {
-    int count = 0;
-    LIST_EACH (link, &session->uploads)
-        count++;
-    if (count == MAX_UPLOADS)
-        return FAIL(error, ERROR_LIMIT, "a connection may have %d uploads open", MAX_UPLOADS);
-
-    struct task *upload = upload_create(session->desk->service, request->upload_begin, error);
+    if (!gate_admits_upload(session, error))
+        return false;
+    struct task *upload =
+        upload_create(session->desk->service, request->upload_begin, session->peer->name, error);
     if (upload == NULL)
         return false;
     upload->id = upload->upload_id = request->id;
@@ -76,7 +87,7 @@ static bool upload_commit(struct session *session, const Knnd__Request *request,
                           struct error *error)
 {
     struct task *upload = find_upload(session, request->upload_commit->upload, error);
-    if (upload == NULL)
+    if (upload == NULL || !gate_admits_commit(session, error))
         return false;
     list_remove(&upload->in_session);
     session_open_task(session, upload, request->id, request->timeout_ms);
@@ -116,16 +127,19 @@ static bool info(struct session *session, const Knnd__Request *request, struct e
 
 static bool drop(struct session *session, const Knnd__Request *request, struct error *error)
 {
-    const char *name = request->drop->name;
-    if (!names_check_index(name, error) ||
-        !catalogue_drop(&session->desk->service->catalogue, name, error))
+    if (!gate_admits_drop(session, error))
         return false;
-    log_line("dropped %s", name);
-    return done(session, request);
+    struct task *task =
+        drop_create(session->desk->service, request->drop->name, session->peer->name, error);
+    if (task != NULL)
+        session_open_task(session, task, request->id, 0);
+    return task != NULL;
 }
 
 static bool query(struct session *session, const Knnd__Request *request, struct error *error)
 {
+    if (!gate_admits_query(session, error))
+        return false;
     struct task *search = search_create(session->desk, &session->line, request->query, error);
     if (search != NULL)
         session_open_task(session, search, request->id, request->timeout_ms);
@@ -184,6 +198,25 @@ static bool handle(struct session *session, const Knnd__Request *request, struct
     }
 }
 
+static enum purpose purpose_of(const Knnd__Request *request)
+{
+    switch (request->body_case) {
+    case KNND__REQUEST__BODY_HELLO:
+        return PURPOSE_HELLO;
+    case KNND__REQUEST__BODY_QUERY:
+        return PURPOSE_QUERY;
+    case KNND__REQUEST__BODY_UPLOAD_BEGIN:
+    case KNND__REQUEST__BODY_UPLOAD_PIECE:
+        return PURPOSE_UPLOAD;
+    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
+        return PURPOSE_COMMIT;
+    case KNND__REQUEST__BODY_DROP:
+        return PURPOSE_DROP;
+    default:
+        return PURPOSE_OTHER;
+    }
+}
+
 /* An upload's first error ends it, or a commit would publish it with a piece missing. */
 static void refuse(struct session *session, const Knnd__Request *request, const struct error *error)
 {
@@ -194,7 +227,22 @@ static void refuse(struct session *session, const Knnd__Request *request, const 
         upload = session_find(&session->uploads, request->upload_commit->upload);
     if (upload != NULL)
         session_discard_upload(upload);
-    session_send_error(session, request->id, error);
+    session_send(session, reply_error(request->id, error));
+}
+
+/* Returns false if its error is the connection's too. */
+static bool serve(struct session *session, const Knnd__Request *request, struct error *error)
+{
+    enum purpose purpose = purpose_of(request);
+    bool ok = handle(session, request, error);
+    /* A task is counted when it ends. */
+    if (!ok || purpose >= PURPOSES_TIMED)
+        tally_add(&session->desk->meter->outcomes[purpose][ok ? ERROR_NONE : error->code], 1);
+    if (!ok && purpose == PURPOSE_HELLO && error->code != ERROR_UNSUPPORTED)
+        return false;
+    if (!ok)
+        refuse(session, request, error);
+    return true;
 }
 
 static bool is_taken(struct session *session, uint64_t id)
@@ -221,24 +269,20 @@ static bool follows_protocol(struct session *session, const struct arena *arena,
     if (is_taken(session, request->id))
         return FAIL(error, ERROR_PROTOCOL,
                     "id %" PRIu64 " is that of a request or upload still open", request->id);
-    if (!session->greeted && request->body_case != KNND__REQUEST__BODY_HELLO)
+    if (session->role == ROLE_NONE && request->body_case != KNND__REQUEST__BODY_HELLO)
         return FAIL(error, ERROR_PROTOCOL, "the first request must be Hello");
     return true;
 }
 
-bool request_receive(struct session *session, const uint8_t *message, size_t size)
+bool request_receive(struct session *session, const uint8_t *message, size_t size,
+                     struct error *error)
 {
     struct arena *arena = &session->desk->arena;
-    struct error error;
     const Knnd__Request *request =
         view_unpack(arena, &knnd__request__descriptor, &knnd__query__descriptor, message, size);
-    session->desk->requests++;
+    tally_add(&session->desk->meter->requests, 1);
 
-    bool sound = follows_protocol(session, arena, request, &error);
-    if (!sound)
-        session_send_error(session, 0, &error);
-    else if (!handle(session, request, &error))
-        refuse(session, request, &error);
+    bool sound = follows_protocol(session, arena, request, error) && serve(session, request, error);
     if (arena->capacity > KEPT_BYTES)
         arena_clear(arena);
     return sound;

@@ -4,8 +4,9 @@
 
 #include "daemon/service/session.h"
 
-/* The message is not borrowed. Returns false if the client broke the protocol: it has been told,
- * and the peer must close. */
-bool request_receive(struct session *session, const uint8_t *message, size_t size);
+/* The message is not borrowed. Returns false if the client broke the protocol or is denied: the
+ * peer must dismiss the session with that error, and close. */
+bool request_receive(struct session *session, const uint8_t *message, size_t size,
+                     struct error *error);
 
 #endif

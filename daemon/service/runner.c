@@ -4,31 +4,39 @@
 
 #include "daemon/base/log.h"
 #include "daemon/service/search.h"
-#include "proto/util/clock.h"
 
 struct runner {
     struct service *service;
     unsigned slot;
+    struct meter *meter;
     pthread_t thread;
     struct scratch scratch;
 };
 
+static void record(struct meter *meter, const struct batch *batch, const struct party *party,
+                   uint64_t start, uint64_t elapsed)
+{
+    LIST_EACH (link, &party->demands)
+        histogram_add(&meter->queue_time, &scale_of_durations, start - demand_at(link)->added);
+    histogram_add(&meter->device_time, &scale_of_durations, elapsed);
+    histogram_add(&meter->batch_queries, &scale_of_batches, batch->used.queries);
+    tally_add(&meter->batched_requests, batch->used.asks);
+}
+
 static bool run_batch(struct runner *runner, const struct party *party, struct error *error)
 {
     struct service *service = runner->service;
-    const struct batch *batch = service->engine->batches[runner->slot];
     uint64_t start = service->now();
+    health_begin(&service->health, runner->slot, start);
     bool ok = service->engine->run(service->engine, runner->slot, party->index->resident, error);
-    uint64_t elapsed = service->now() - start;
+    uint64_t end = service->now();
+    health_end(&service->health, runner->slot, end, ok ? NULL : error);
     if (!ok) {
-        log_error("searching %s: %s", party->index->name, error->message);
+        log_sparingly(LEVEL_ERROR, "searching %s: %s", party->index->name, error->message);
         return false;
     }
-    batcher_learn(party, elapsed);
-    service->counters.batches++;
-    service->counters.batched_requests += batch->used.asks;
-    service->counters.queries += batch->used.queries;
-    service->counters.device_microseconds += elapsed / MICROSECOND;
+    batcher_learn(party, end - start);
+    record(runner->meter, service->engine->batches[runner->slot], party, start, end - start);
     return true;
 }
 
@@ -70,6 +78,7 @@ struct runner *runner_start(struct service *service, unsigned slot)
         return NULL;
     runner->service = service;
     runner->slot = slot;
+    runner->meter = &service->meters[slot];
     if (pthread_create(&runner->thread, NULL, run, runner) != 0) {
         free(runner);
         return NULL;

@@ -66,10 +66,9 @@ struct task *search_answer(struct demand *demand, struct batch *batch, struct sc
 struct task *search_fail(struct demand *demand, const struct error *error)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
-    search->failed = true;
+    search->task.outcome = error->code;
     free(search->piece);
     search->piece = reply_error(search->task.id, error);
-    search->desk->service->counters.failed_requests++;
     return &search->task;
 }
 
@@ -132,7 +131,7 @@ static enum progress arrive(struct task *task, struct frame **reply)
     struct search *search = search_of(task);
     struct frame *piece = *reply = search->piece;
     search->piece = NULL;
-    if (search->failed)
+    if (task->outcome != ERROR_NONE)
         return PROGRESS_DONE;
     if (piece == NULL || piece->size == 0) {
         free(piece);
@@ -159,7 +158,7 @@ static void destroy(struct task *task)
     discard(search_of(task));
 }
 
-static const struct task_kind search_kind = {depart, recall, arrive, destroy};
+static const struct task_kind search_kind = {PURPOSE_QUERY, depart, recall, arrive, destroy};
 
 /* Returns NULL if the query does not make one. */
 static const struct question *question_of(const Knnd__Query *query, struct error *error)
@@ -204,6 +203,8 @@ static struct search *create_for(struct index *index, const Knnd__Query *query, 
     memset(search, 0, question->size);
     search->task.kind = &search_kind;
     search->task.cost = queries_size(&queries);
+    search->task.work = queries.count;
+    search->task.subject = index->name;
     search->question = question;
     search->demand.index = index;
     search->queries = queries;

@@ -1,19 +1,25 @@
 #include "daemon/service/service.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/service/reply.h"
 #include "daemon/service/runner.h"
 #include "proto/util/clock.h"
-#include "proto/wire.h"
 
 /* Each build uses every core. Several may run so that a small load need not wait for a large. */
 #define BUILDERS 4
 
-struct service *service_create(struct engine *engine, uint64_t (*now)(void),
+static size_t meter_count(const struct service_options *options)
+{
+    return ENGINE_SLOTS + options->loops;
+}
+
+struct service *service_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
                                const struct service_options *options, struct error *error)
 {
-    struct service *service = aligned_alloc(alignof(struct service), sizeof *service);
+    size_t meters = meter_count(options) * sizeof(struct meter);
+    struct service *service = aligned_alloc(alignof(struct service), sizeof *service + meters);
     if (service == NULL) {
         error_no_memory(error);
         return NULL;
@@ -21,18 +27,21 @@ struct service *service_create(struct engine *engine, uint64_t (*now)(void),
     *service = (struct service){
         .options = *options,
         .engine = engine,
+        .store = store,
         .now = now,
         .started = now(),
         .builders = pool_create(BUILDERS),
         .janitor = pool_create(1),
+        .clerk = pool_create(1),
     };
-    catalogue_init(&service->catalogue, engine, service->janitor, options->device_memory,
-                   options->max_indexes);
+    memset(service->meters, 0, meters);
+    catalogue_init(&service->catalogue, engine, service->janitor);
     feed_init(&service->feed, now, options->busy_poll);
     batcher_init(&service->feed.batcher, engine, options->coalesce);
 
-    bool ok = fitter_init(&service->fitter, engine) && service->builders != NULL &&
-              service->janitor != NULL;
+    bool ok = service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
+    ok &= fitter_init(&service->fitter, engine);
+    ok &= health_init(&service->health, engine, now, &options->health);
     for (unsigned slot = 0; ok && slot < ENGINE_SLOTS; slot++) {
         service->runners[slot] = runner_start(service, slot);
         ok = service->runners[slot] != NULL;
@@ -53,22 +62,33 @@ void service_destroy(struct service *service)
     for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
         runner_join(service->runners[slot]);
     pool_finish(service->builders);
+    pool_finish(service->clerk);
+    health_clear(&service->health);
     fitter_clear(&service->fitter);
     catalogue_clear(&service->catalogue);
     pool_finish(service->janitor);
     free(service);
 }
 
-struct frame *service_welcome(const struct service *service, uint64_t id)
+void service_limit(struct service *service, const struct limits *limits)
 {
-    Knnd__Welcome welcome = KNND__WELCOME__INIT;
-    welcome.version = WIRE_VERSION;
-    welcome.server = "knnd " KNND_VERSION;
-    welcome.device = (char *)service->engine->name;
-    welcome.gpu = service->engine->gpu;
-    welcome.max_frame = service->options.max_frame;
-    welcome.max_k = MAX_K;
-    return reply_pack(id, false, KNND__REPLY__BODY_WELCOME, &welcome);
+    uint64_t device = limits->device_memory != 0 ? limits->device_memory : service->engine->memory;
+    catalogue_limit(&service->catalogue, (struct claim){device, limits->host_memory},
+                    limits->max_indexes);
+}
+
+bool service_supports(const struct service *service, const struct space *space, struct error *error)
+{
+    if (space->type == SCALAR_F64 && !service->engine->has_f64)
+        return FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", service->engine->name,
+                    space->metric == METRIC_SPHERE ? "the sphere metric needs it"
+                                                   : "load the points as f32");
+    return true;
+}
+
+void service_read_meters(const struct service *service, struct meter *total)
+{
+    meter_sum(total, service->meters, meter_count(&service->options));
 }
 
 static Knnd__Counter counter(char *name, uint64_t value)
@@ -81,17 +101,29 @@ static Knnd__Counter counter(char *name, uint64_t value)
 
 struct frame *service_statistics(struct service *service, uint64_t id)
 {
-    uint32_t indexes;
-    uint64_t reserved;
-    catalogue_usage(&service->catalogue, &indexes, &reserved);
+    struct census census = catalogue_census(&service->catalogue);
+    struct meter meter;
+    service_read_meters(service, &meter);
 
+    /* docs/monitoring.md explains each. */
     Knnd__Counter counters[] = {
         counter("uptime_seconds", (service->now() - service->started) / SECOND),
-        counter("indexes", indexes), counter("device_bytes", reserved),
-        counter("device_bytes_limit", service->options.device_memory),
-#define X(name) counter(#name, service->counters.name),
-        COUNTERS(X)
-#undef X
+        counter("indexes", census.indexes),
+        counter("refused_files", census.refusals),
+        counter("device_bytes", census.ledger.taken.device),
+        counter("device_bytes_limit", census.ledger.limit.device),
+        counter("host_bytes", census.ledger.taken.host),
+        counter("host_bytes_limit", census.ledger.limit.host),
+        counter("connections", service->load.connections),
+        counter("open_uploads", service->load.uploads),
+        counter("open_requests", meter.open_requests),
+        counter("queue_bytes", service->load.queued),
+        counter("requests", meter.requests),
+        counter("failed_requests", meter_failures(&meter)),
+        counter("queries", meter.batch_queries.sum),
+        counter("batches", histogram_count(&meter.batch_queries)),
+        counter("batched_requests", meter.batched_requests),
+        counter("device_microseconds", meter.device_time.sum / MICROSECOND),
     };
     Knnd__Counter *pointers[sizeof counters / sizeof *counters];
     Knnd__Statistics statistics = KNND__STATISTICS__INIT;

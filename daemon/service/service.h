@@ -2,37 +2,26 @@
 #ifndef DAEMON_SERVICE_SERVICE_H
 #define DAEMON_SERVICE_SERVICE_H
 
-#include <stdalign.h>
-
 #include "daemon/service/feed.h"
 #include "daemon/service/fitter.h"
+#include "daemon/service/health.h"
+#include "daemon/service/meter.h"
+#include "daemon/service/policy.h"
+#include "daemon/store/store.h"
 
-#define CACHE_LINE 64
-
+/* Fixed at the start. */
 struct service_options {
-    uint64_t device_memory; /* for indexes, in bytes */
-    uint32_t max_indexes;
-    uint32_t max_frame;
-    uint64_t max_backlog; /* of one client, in bytes */
-    uint64_t busy_poll;   /* how long a thread looks for more work before it sleeps, in ns */
+    unsigned loops;
+    uint64_t busy_poll; /* how long a thread looks for more work before it sleeps, in ns */
     bool coalesce;
+    struct health_options health;
 };
 
-/* docs/daemon.md explains each. */
-#define COUNTERS(X)     \
-    X(connections)      \
-    X(open_requests)    \
-    X(requests)         \
-    X(failed_requests)  \
-    X(queries)          \
-    X(batches)          \
-    X(batched_requests) \
-    X(device_microseconds)
-
-struct counters {
-#define X(name) _Atomic uint64_t name;
-    COUNTERS(X)
-#undef X
+/* What all clients have now, of those things that have a limit. */
+struct load {
+    _Atomic uint64_t connections, uploads;
+    _Atomic uint64_t queued, work; /* as of each desk's last flush */
+    _Atomic uint64_t arriving;     /* the buffers of large frames */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it parts readers from writers */
@@ -40,25 +29,40 @@ struct service {
     /* Every request reads these, so they share no cache line with what is often written. */
     struct service_options options;
     struct engine *engine;
+    struct store *store;   /* or NULL */
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
     struct pool *builders, *janitor;
+    /* Its one thread makes every change to a name, in the store and then in the catalogue, so the
+     * two always agree. */
+    struct pool *clerk;
     struct runner *runners[ENGINE_SLOTS];
 
-    alignas(CACHE_LINE) struct counters counters;
+    alignas(CACHE_LINE) struct load load;
+    alignas(CACHE_LINE) struct health health;
     struct catalogue catalogue;
     struct feed feed;
     struct fitter fitter;
+    struct meter meters[]; /* each runner's, and then each loop's */
 };
 
-/* Starts its threads. The engine is borrowed. */
-struct service *service_create(struct engine *engine, uint64_t (*now)(void),
+/* Starts its threads. The engine and any store are borrowed. It has no room for an index until
+ * service_limit(). */
+struct service *service_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
                                const struct service_options *options, struct error *error);
 
 /* Every session must be closed, and every task home. NULL is ignored. */
 void service_destroy(struct service *service);
 
-struct frame *service_welcome(const struct service *service, uint64_t id);
+/* Applies those of the limits that are not each loop's to keep. */
+void service_limit(struct service *service, const struct limits *limits);
+
+bool service_supports(const struct service *service, const struct space *space,
+                      struct error *error);
+
+/* Adds up every thread's. */
+void service_read_meters(const struct service *service, struct meter *total);
+
 struct frame *service_statistics(struct service *service, uint64_t id);
 
 #endif

@@ -1,22 +1,45 @@
 #include "daemon/service/session.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
+#include "daemon/base/log.h"
 #include "daemon/service/reply.h"
 #include "proto/util/clock.h"
+#include "proto/wire.h"
 
 /* What any open request counts for in the backlog, which so bounds their number too. */
 #define REQUEST_COST ((size_t)16 << 10)
+/* What a client may leave unread while the server's queue is full. */
+#define SCANT_BACKLOG ((size_t)16 << 10)
 
 void session_send(struct session *session, struct frame *frame)
 {
     session->peer->send(session->peer, frame);
 }
 
-void session_send_error(struct session *session, uint64_t id, const struct error *error)
+void session_dismiss(struct session *session, const struct error *error)
 {
-    session->desk->service->counters.failed_requests++;
-    session_send(session, reply_error(id, error));
+    tally_add(&session->desk->meter->dismissals[error->code], 1);
+    session_send(session, reply_error(0, error));
+}
+
+static void set_queued(struct session *session, uint64_t queued)
+{
+    session->desk->queued += queued - session->queued;
+    session->queued = queued;
+}
+
+static void account(struct session *session)
+{
+    set_queued(session, MAX(session->cost, session->promised) + *session->peer->unsent);
+}
+
+/* Whether so many bytes of replies are as many as it may have waiting. */
+static bool is_backlogged(const struct session *session, uint64_t bytes)
+{
+    return bytes >= session->desk->policy.limits.max_backlog ||
+           (bytes >= SCANT_BACKLOG && desk_has_full_queue(session->desk));
 }
 
 /* ---- Tasks ---- */
@@ -41,6 +64,7 @@ static void dispatch(struct task *task)
     task->mailbox->away++;
     task->kind->depart(task);
     task->session->promised += task->promise;
+    account(task->session);
 }
 
 static void welcome_home(struct task *task)
@@ -55,26 +79,46 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
     task->cost += REQUEST_COST;
     task->session = session;
     task->mailbox = &session->desk->mailbox;
-    task->deadline = NEVER;
-    if (timeout_ms > 0)
-        task->deadline = session->desk->service->now() + timeout_ms * MILLISECOND;
+    task->opened = session->desk->service->now();
+    task->deadline = clock_after(task->opened, timeout_ms * MILLISECOND);
     list_init(&task->link);
     list_append(&session->open, &task->in_session);
 
     session->cost += task->cost;
+    session->work += task->work;
+    session->desk->work += task->work;
     session->deadline = MIN(session->deadline, task->deadline);
-    session->desk->open_requests++;
+    session->is_dropping |= task->kind->purpose == PURPOSE_DROP;
+    tally_add(&session->desk->meter->open_requests, 1);
     dispatch(task);
 }
 
-/* The one way that an open task ends, answered or not. */
-static void close_task(struct session *session, struct task *task)
+static void record(const struct session *session, const struct task *task, unsigned outcome)
 {
+    const struct desk *desk = session->desk;
+    enum purpose purpose = task->kind->purpose;
+    uint64_t now = desk->service->now();
+    tally_add(&desk->meter->open_requests, -1);
+    tally_add(&desk->meter->outcomes[purpose][outcome], 1);
+    histogram_add(&desk->meter->request_time[purpose], &scale_of_durations, now - task->opened);
+    if (purpose == PURPOSE_QUERY &&
+        clock_after(task->opened, desk->policy.limits.slow_request) <= now)
+        log_sparingly(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
+                      task->subject, (double)(now - task->opened) / SECOND, task->work,
+                      session->peer->name);
+}
+
+/* The one way that an open task ends, answered or not. */
+static void close_task(struct session *session, struct task *task, unsigned outcome)
+{
+    record(session, task, outcome);
     list_remove(&task->in_session);
     task->session = NULL;
     session->cost -= task->cost;
+    session->work -= task->work;
+    session->desk->work -= task->work;
     session->promised -= task->away ? task->promise : 0;
-    session->desk->open_requests--;
+    session->is_dropping &= task->kind->purpose != PURPOSE_DROP;
 
     if (!task->away)
         list_remove(&task->link);
@@ -87,8 +131,16 @@ static void close_task(struct session *session, struct task *task)
 
 void session_fail_task(struct session *session, struct task *task, const struct error *error)
 {
-    session_send_error(session, task->id, error);
-    close_task(session, task);
+    if (task->is_irrevocable)
+        return;
+    session_send(session, reply_error(task->id, error));
+    close_task(session, task, error->code);
+}
+
+void session_fail_all(struct session *session, const struct error *error)
+{
+    LIST_EACH (link, &session->open)
+        session_fail_task(session, task_at(link), error);
 }
 
 void session_discard_upload(struct task *upload)
@@ -100,8 +152,7 @@ void session_discard_upload(struct task *upload)
 static void resume_stalled(struct session *session)
 {
     LIST_EACH (link, &session->stalled) {
-        if (*session->peer->unsent + session->promised >=
-            session->desk->service->options.max_backlog)
+        if (is_backlogged(session, *session->peer->unsent + session->promised))
             return;
         list_remove(link);
         dispatch(CONTAINER_OF(link, struct task, link));
@@ -131,7 +182,7 @@ void sessions_deliver(struct desk *desk)
             list_append(&session->stalled, link);
             resume_stalled(session);
         } else {
-            close_task(session, task);
+            close_task(session, task, task->outcome);
         }
     }
 }
@@ -149,13 +200,11 @@ static void expire(struct session *session, uint64_t now)
     }
 }
 
-void session_advance(struct session *session)
+void session_advance(struct session *session, uint64_t now)
 {
-    if (session->deadline != NEVER) {
-        uint64_t now = session->desk->service->now();
-        if (session->deadline <= now)
-            expire(session, now);
-    }
+    if (session->deadline <= now)
+        expire(session, now);
+    account(session);
     resume_stalled(session);
 }
 
@@ -163,26 +212,31 @@ void session_advance(struct session *session)
 
 void session_init(struct session *session, struct desk *desk, struct peer *peer)
 {
-    *session = (struct session){.desk = desk, .peer = peer, .deadline = NEVER};
+    *session = (struct session){
+        .desk = desk, .peer = peer, .max_frame = WIRE_MAX_HELLO, .deadline = NEVER};
     line_init(&session->line);
     list_init(&session->uploads);
     list_init(&session->open);
     list_init(&session->stalled);
-    desk->service->counters.connections++;
+    desk->service->load.connections++;
 }
 
-/* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in. */
 bool session_is_saturated(const struct session *session)
 {
-    return MAX(session->cost, *session->peer->unsent) >=
-           session->desk->service->options.max_backlog;
+    if (session->role == ROLE_NONE)
+        return *session->peer->unsent > 0;
+    /* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in.
+     */
+    return session->is_dropping || session->cost >= session->desk->policy.limits.max_backlog ||
+           is_backlogged(session, *session->peer->unsent);
 }
 
 void session_close(struct session *session)
 {
     LIST_EACH (link, &session->open)
-        close_task(session, task_at(link));
+        close_task(session, task_at(link), OUTCOME_ABANDONED);
     LIST_EACH (link, &session->uploads)
         session_discard_upload(task_at(link));
-    session->desk->service->counters.connections--;
+    set_queued(session, 0);
+    session->desk->service->load.connections--;
 }

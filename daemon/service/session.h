@@ -12,33 +12,42 @@ struct peer {
      * the conversation has a hole, and the peer must close it. */
     void (*send)(struct peer *peer, struct frame *frame);
     const size_t *unsent; /* the memory of its frames */
+    char name[CLIENT_NAME_SIZE];
 };
 
 struct session {
     struct desk *desk;
     struct peer *peer;
-    bool greeted;
+    enum role role; /* none until its greeting is accepted */
+    struct credential credential;
+    uint32_t max_frame; /* for its next request */
+    bool is_ending;     /* the server is stopping, so it may open no more tasks */
+    bool is_dropping;   /* what follows a drop must see its effect, and so waits */
     uint64_t highest_id;
     struct line line;
     struct list uploads; /* tasks that await their commit */
     struct list open;    /* tasks that owe a reply */
     struct list stalled; /* of those, the ones that wait for the peer to read */
-    uint64_t cost;       /* of the open ones */
+    uint64_t cost, work; /* of the open ones */
     uint64_t promised;   /* by those that are away */
+    uint64_t queued;     /* its part of the service's load */
     uint64_t deadline;   /* no open task's is earlier */
 };
 
 /* Both are borrowed until session_close(). */
 void session_init(struct session *session, struct desk *desk, struct peer *peer);
 
-/* An id of 0 tells the client why its connection is about to close. */
-void session_send_error(struct session *session, uint64_t id, const struct error *error);
+/* Tells the client why its connection is about to close. */
+void session_dismiss(struct session *session, const struct error *error);
+
+/* Fails every open request that can be ended. */
+void session_fail_all(struct session *session, const struct error *error);
 
 /* While true, the peer must hand over no more requests. */
 bool session_is_saturated(const struct session *session);
 
 /* Call it when `unsent` has shrunk, and when `deadline` has come. */
-void session_advance(struct session *session);
+void session_advance(struct session *session, uint64_t now);
 
 /* Abandons all its requests; nothing more is sent. Tasks that are away are freed when they return,
  * so the mailbox must be collected until it has none away. */
@@ -57,6 +66,8 @@ struct task *session_find(struct list *tasks, uint64_t id);
 /* Takes the task, and sends it on its way. A `timeout_ms` of 0 is none. */
 void session_open_task(struct session *session, struct task *task, uint64_t id,
                        uint32_t timeout_ms);
+
+/* Does nothing if the task is irrevocable. */
 void session_fail_task(struct session *session, struct task *task, const struct error *error);
 void session_discard_upload(struct task *upload);
 

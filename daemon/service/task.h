@@ -1,14 +1,15 @@
 /* A request that outlives its frame, and the mailbox that brings it back to its loop.
  *
  * A task is always in exactly one place: at home on its session's loop, or away with the batcher,
- * a runner, a builder, the fitter or the mailbox. Only the loop frees it, and never while it is
- * away. */
+ * a runner, a builder, the clerk, the fitter or the mailbox. Only the loop frees it, and never
+ * while it is away. */
 #ifndef DAEMON_SERVICE_TASK_H
 #define DAEMON_SERVICE_TASK_H
 
 #include <pthread.h>
 #include <stdint.h>
 
+#include "daemon/service/meter.h"
 #include "proto/util/list.h"
 
 struct frame;
@@ -22,6 +23,7 @@ enum progress {
 
 /* All are called on the loop. */
 struct task_kind {
+    enum purpose purpose;
     /* Hands the task to other threads, one of which will post it to its mailbox. */
     void (*depart)(struct task *task);
     /* Takes it back at once and returns true, or else asks that it be posted soon. */
@@ -34,16 +36,20 @@ struct task_kind {
 struct task {
     const struct task_kind *kind;
     uint64_t id;
-    uint64_t upload_id; /* a commit answers to its upload's id too; else 0 */
-    size_t cost;        /* the bytes that it counts for in its client's backlog */
-    size_t promise;     /* set as it departs: the most bytes of the reply that it will bring */
+    uint64_t upload_id;      /* a commit answers to its upload's id too; else 0 */
+    size_t cost;             /* the bytes that it counts for in its client's backlog */
+    size_t promise;          /* set as it departs: the most bytes of the reply that it will bring */
+    uint64_t work;           /* queries x k */
+    const char *subject;     /* a search's index, for the log */
+    bool is_irrevocable;     /* no deadline or Cancel may end it, as its change will take effect */
+    enum error_code outcome; /* set by the time that it is done */
     struct mailbox *mailbox;
     struct list link; /* in whatever queue it waits in */
 
     /* The session's own. */
     struct session *session; /* NULL once nobody wants the answer */
     struct list in_session;
-    uint64_t deadline;
+    uint64_t opened, deadline;
     bool away;
 };
 

@@ -18,6 +18,12 @@ static inline uint64_t clock_now(void)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* When a wait that begins at `start` ends. A wait of 0 never does. */
+static inline uint64_t clock_after(uint64_t start, uint64_t wait)
+{
+    return wait == 0 || start == NEVER ? NEVER : start + wait;
+}
+
 /* What poll() should wait to end at the deadline, or just after. */
 static inline int milliseconds_until(uint64_t deadline)
 {

@@ -5,7 +5,9 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -17,6 +19,7 @@ static struct {
     atomic_int held;      /* how many are */
     atomic_int countdown; /* if above 0, the call that takes it to 0 fails */
     atomic_int dead;      /* every call fails */
+    atomic_int frozen;    /* every call waits */
     atomic_int hide_f64;
     atomic_int objects; /* buffers and queues */
     atomic_int watch;   /* count overlaps; only while one kernel is all that is launched */
@@ -35,9 +38,20 @@ __attribute__((constructor)) static void map_controls(void)
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
+/* The probe comes when it will, so it must not take a call's turn to fail. */
+static bool is_probe(void)
+{
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return strcmp(name, "knnd-probe") == 0;
+}
+
 static bool fails(void)
 {
-    return controls->dead || (controls->countdown > 0 && --controls->countdown == 0);
+    while (controls->frozen)
+        usleep(1000);
+    return controls->dead ||
+           (controls->countdown > 0 && !is_probe() && --controls->countdown == 0);
 }
 
 static void *count(void *object)

@@ -168,7 +168,9 @@ def test_systemd_hears_of_readiness_and_stopping(tmp_path):
         manager.bind(str(tmp_path / "notify"))
         manager.settimeout(PATIENCE)
         with Daemon(env={"NOTIFY_SOCKET": str(tmp_path / "notify")}):
-            assert manager.recv(4096).startswith(b"READY=1\n")
+            while (news := manager.recv(4096)).startswith(b"EXTEND_TIMEOUT_USEC="):
+                pass
+            assert news.startswith(b"READY=1\n")
         assert manager.recv(4096) == b"STOPPING=1"
 
 
@@ -177,10 +179,14 @@ def test_stopping_with_work_under_way(device):
         client.load("one", [(0, 0)])
         client.upload("open", [(0, 0)])
         with device.holding():
-            client.start_query("one", [(1, 1)], 1)
-            client.send(upload_commit={"upload": client.upload("two", [(0, 0)])})
+            query = client.start_query("one", [(1, 1)], 1)
+            commit = client.send(upload_commit={"upload": client.upload("two", [(0, 0)])})
             eventually(lambda: device.held == 2)
             daemon.process.terminate()
-            assert client.next_reply() is None
+            eventually(lambda: "stopping" in daemon.log)
+        assert client.answers(query).ids.tolist() == [0]
+        assert client.replies(commit)[0].index.name == "two"
+        assert "stopping" in client.next_reply().error.message
+        assert client.next_reply() is None
         assert daemon.process.wait(PATIENCE) == 0
     assert device.objects == 0

@@ -1,0 +1,22 @@
+/* /metrics, /livez and /readyz, on a thread of their own, so that no load can delay a probe. */
+#ifndef DAEMON_NET_HTTP_H
+#define DAEMON_NET_HTTP_H
+
+#include "daemon/net/port.h"
+#include "daemon/service/metrics.h"
+
+struct http {
+    struct MHD_Daemon *server; /* NULL unless it runs */
+    struct port port;
+    struct service *service;
+    const struct vitals *vitals;
+};
+
+/* Takes the port, even if it fails. The rest is borrowed. */
+bool http_start(struct http *http, const struct port *port, struct service *service,
+                const struct vitals *vitals, struct error *error);
+
+/* Does nothing to one that is zeroed. */
+void http_stop(struct http *http);
+
+#endif

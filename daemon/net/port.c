@@ -1,0 +1,182 @@
+#include "daemon/net/port.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include "proto/address.h"
+
+#define UNIX_PREFIX "unix:"
+#define KEEPALIVE_SECONDS 60
+
+struct endpoint {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+    };
+    socklen_t size;
+};
+
+static void set_option(int fd, int level, int option, int value)
+{
+    setsockopt(fd, level, option, &value, sizeof value);
+}
+
+static bool is_loopback(const struct endpoint *endpoint)
+{
+    if (endpoint->any.sa_family == AF_INET)
+        return ntohl(endpoint->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return endpoint->any.sa_family == AF_UNIX || IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
+}
+
+static void describe(const struct endpoint *endpoint, char *text, size_t size)
+{
+    char host[INET6_ADDRSTRLEN] = "";
+    uv_ip_name(&endpoint->any, host, sizeof host);
+    if (endpoint->any.sa_family == AF_INET)
+        snprintf(text, size, "%s:%u", host, ntohs(endpoint->v4.sin_port));
+    else if (endpoint->any.sa_family == AF_INET6)
+        snprintf(text, size, "[%s]:%u", host, ntohs(endpoint->v6.sin6_port));
+    else
+        snprintf(text, size, UNIX_PREFIX "%.*s", (int)sizeof endpoint->local.sun_path,
+                 endpoint->local.sun_path);
+}
+
+/* Returns NULL, or a static phrase that says why it failed. */
+static const char *resolve(const char *text, struct endpoint *endpoint)
+{
+    struct address address;
+    const char *problem = address_parse(&address, text);
+    if (problem != NULL)
+        return problem;
+    *endpoint = (struct endpoint){.local = address.local, .size = sizeof address.local};
+    if (address.is_unix)
+        return NULL;
+
+    struct addrinfo *found;
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int status = getaddrinfo(address.host, address.port, &hints, &found);
+    if (status != 0)
+        return gai_strerror(status);
+    /* "localhost" may resolve to ::1 first on a host that has no IPv6. */
+    const struct addrinfo *chosen = found;
+    for (const struct addrinfo *other = chosen->ai_next; other != NULL; other = other->ai_next) {
+        if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
+            chosen = other;
+    }
+    endpoint->size = chosen->ai_addrlen;
+    memcpy(&endpoint->local, chosen->ai_addr, chosen->ai_addrlen);
+    freeaddrinfo(found);
+    return NULL;
+}
+
+static bool cannot_listen(const char *address, const char *problem, struct error *error)
+{
+    return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", address, problem);
+}
+
+bool port_would_be_local(const char *address, bool *is_local, struct error *error)
+{
+    struct endpoint endpoint;
+    const char *problem = resolve(address, &endpoint);
+    if (problem != NULL)
+        return cannot_listen(address, problem, error);
+    *is_local = is_loopback(&endpoint);
+    return true;
+}
+
+/* Whether the path is a socket that a dead daemon left behind. */
+static bool is_abandoned(const struct endpoint *endpoint)
+{
+    struct stat status;
+    if (lstat(endpoint->local.sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return false;
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool refused = connect(probe, &endpoint->any, endpoint->size) != 0 && errno == ECONNREFUSED;
+    close(probe);
+    return refused;
+}
+
+static bool learn_address(struct port *port)
+{
+    struct endpoint bound = {.size = sizeof bound.local};
+    if (getsockname(port->fd, &bound.any, &bound.size) != 0)
+        return false;
+    port->is_tcp = bound.any.sa_family != AF_UNIX;
+    port->is_local = is_loopback(&bound);
+    describe(&bound, port->address, sizeof port->address);
+    return true;
+}
+
+bool port_open(struct port *port, const char *address, struct error *error)
+{
+    struct endpoint endpoint;
+    const char *problem = resolve(address, &endpoint);
+    if (problem != NULL)
+        return cannot_listen(address, problem, error);
+    int family = endpoint.any.sa_family;
+    if (family == AF_UNIX && is_abandoned(&endpoint))
+        unlink(endpoint.local.sun_path);
+
+    *port = (struct port){.fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    if (port->fd >= 0) {
+        set_option(port->fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        bool is_bound = bind(port->fd, &endpoint.any, endpoint.size) == 0 && learn_address(port);
+        port->owns_file = is_bound && family == AF_UNIX;
+        if (is_bound && listen(port->fd, SOMAXCONN) == 0)
+            return true;
+    }
+    cannot_listen(address, uv_strerror(uv_translate_sys_error(errno)), error);
+    if (port->fd >= 0)
+        port_close(port);
+    return false;
+}
+
+bool port_adopt(struct port *port, int fd, struct error *error)
+{
+    *port = (struct port){.fd = fd};
+    bool is_fit = sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, 1, 0) > 0 ||
+                  sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) > 0;
+    if (is_fit && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 && learn_address(port))
+        return true;
+    close(fd);
+    return FAIL(error, ERROR_INVALID,
+                "descriptor %d from systemd is not a listening stream socket: the socket unit "
+                "needs ListenStream, and no Accept",
+                fd);
+}
+
+int port_accept(const struct port *port, char *name, size_t name_size)
+{
+    struct endpoint client = {.size = sizeof client.local};
+    int fd = accept4(port->fd, &client.any, &client.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && port->is_tcp) {
+        describe(&client, name, name_size);
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS / 10);
+    } else if (fd >= 0) {
+        struct ucred who = {.uid = (uid_t)-1};
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who});
+        snprintf(name, name_size, "process %d of user %u", who.pid, who.uid);
+    }
+    return fd;
+}
+
+void port_close(struct port *port)
+{
+    if (port->owns_file)
+        unlink(port->address + strlen(UNIX_PREFIX));
+    close(port->fd);
+}

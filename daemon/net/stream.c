@@ -1,0 +1,187 @@
+#include "daemon/net/stream.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define RECORD SSL3_RT_MAX_PLAIN_LENGTH
+#define READ_AHEAD ((size_t)64 << 10)
+/* A record's header and that of its first message: enough to know a ClientHello by. */
+#define OPENING (SSL3_RT_HEADER_LENGTH + SSL3_HM_HEADER_LENGTH)
+/* OpenSSL would set aside whatever a ClientHello claims, up to 128 KiB. Real ones are under 2. */
+#define MAX_CLIENT_HELLO (8 << 10)
+
+static void set_low_water(const struct stream *stream, int bytes)
+{
+    setsockopt(stream->fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+}
+
+void stream_init(struct stream *stream, int fd, SSL_CTX *context)
+{
+    *stream = (struct stream){.fd = fd, .context = context};
+    if (context != NULL)
+        set_low_water(stream, OPENING);
+}
+
+bool stream_is_open(const struct stream *stream)
+{
+    return stream->context == NULL && (stream->tls == NULL || SSL_is_init_finished(stream->tls));
+}
+
+void stream_trust(struct stream *stream)
+{
+    if (stream->tls == NULL)
+        return;
+    SSL_set_default_read_buffer_len(stream->tls, READ_AHEAD);
+    SSL_set_read_ahead(stream->tls, 1);
+}
+
+static ssize_t outcome_of_call(ssize_t size)
+{
+    return size >= 0 ? size : errno == EAGAIN || errno == EINTR ? STREAM_WAIT : STREAM_BROKEN;
+}
+
+static ssize_t give_up_tls(struct stream *stream, const char *problem)
+{
+    SSL_free(stream->tls);
+    stream->tls = NULL;
+    stream->problem = problem;
+    return STREAM_BAD_TLS;
+}
+
+/* ---- Reading ---- */
+
+/* Returns a positive number if the handshake may begin. */
+static ssize_t start_tls(struct stream *stream)
+{
+    uint8_t opening[OPENING];
+    ssize_t size = outcome_of_call(recv(stream->fd, opening, sizeof opening, MSG_PEEK));
+    if (size <= 0)
+        return size;
+    set_low_water(stream, 1);
+
+    const uint8_t *hello = opening + SSL3_RT_HEADER_LENGTH;
+    if (size < OPENING || opening[0] != SSL3_RT_HANDSHAKE || opening[1] != SSL3_VERSION_MAJOR)
+        size = STREAM_NOT_TLS;
+    else if ((opening[3] << 8 | opening[4]) < SSL3_HM_HEADER_LENGTH ||
+             (hello[1] << 16 | hello[2] << 8 | hello[3]) > MAX_CLIENT_HELLO)
+        size = give_up_tls(stream, "its first message is too long, or too finely cut");
+    else if ((stream->tls = SSL_new(stream->context)) == NULL ||
+             !SSL_set_fd(stream->tls, stream->fd))
+        size = give_up_tls(stream, tls_problem());
+    else
+        SSL_set_accept_state(stream->tls);
+    SSL_CTX_free(stream->context);
+    stream->context = NULL;
+    return size;
+}
+
+static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
+{
+    size_t got = 0;
+    int status = SSL_get_error(stream->tls, SSL_read_ex(stream->tls, buffer, size, &got));
+    stream->needs_room = status == SSL_ERROR_WANT_WRITE;
+    switch (status) {
+    case SSL_ERROR_NONE:
+        stream->has_spare = SSL_has_pending(stream->tls);
+        /* A small record is mostly a lone request. If not, the next poll tells. */
+        stream->is_drained = !stream->has_spare && got < MIN(size, RECORD);
+        return (ssize_t)got;
+    case SSL_ERROR_WANT_READ:
+    case SSL_ERROR_WANT_WRITE:
+        return STREAM_WAIT;
+    case SSL_ERROR_ZERO_RETURN:
+        return STREAM_END;
+    case SSL_ERROR_SSL:
+        return give_up_tls(stream, tls_problem());
+    default:
+        ERR_clear_error();
+        return STREAM_BROKEN;
+    }
+}
+
+ssize_t stream_read(struct stream *stream, void *buffer, size_t size)
+{
+    stream->is_drained = true;
+    stream->has_spare = false;
+    ssize_t got = stream->context != NULL ? start_tls(stream) : 1;
+    if (got <= 0)
+        return got;
+    if (stream->tls != NULL)
+        return read_tls(stream, buffer, size);
+    got = outcome_of_call(recv(stream->fd, buffer, size, 0));
+    stream->is_drained = got < (ssize_t)size;
+    return got;
+}
+
+size_t stream_unread(const struct stream *stream)
+{
+    int size = 0;
+    ioctl(stream->fd, FIONREAD, &size);
+    return (size_t)size;
+}
+
+/* ---- Writing ---- */
+
+/* Returns the next record's bytes, from `offset` in the first piece: in place if that piece can
+ * fill it, or else gathered, so that small replies share a record and a system call. */
+static struct iovec next_record(const struct iovec *piece, const struct iovec *end, size_t offset,
+                                uint8_t gathered[RECORD])
+{
+    if (piece->iov_len - offset >= RECORD)
+        return (struct iovec){(uint8_t *)piece->iov_base + offset, RECORD};
+    size_t size = 0;
+    for (; piece < end && size < RECORD; piece++, offset = 0) {
+        size_t part = MIN(piece->iov_len - offset, RECORD - size);
+        memcpy(gathered + size, (uint8_t *)piece->iov_base + offset, part);
+        size += part;
+    }
+    return (struct iovec){gathered, size};
+}
+
+static ssize_t write_tls(struct stream *stream, const struct iovec *piece, const struct iovec *end)
+{
+    uint8_t gathered[RECORD];
+    size_t total = 0, offset = 0, written;
+    while (piece < end) {
+        struct iovec record = next_record(piece, end, offset, gathered);
+        if (!SSL_write_ex(stream->tls, record.iov_base, record.iov_len, &written)) {
+            bool is_full = SSL_get_error(stream->tls, 0) == SSL_ERROR_WANT_WRITE;
+            ERR_clear_error();
+            return !is_full ? STREAM_BROKEN : total > 0 ? (ssize_t)total : STREAM_WAIT;
+        }
+        total += written;
+        for (offset += written; piece < end && offset >= piece->iov_len; piece++)
+            offset -= piece->iov_len;
+    }
+    return (ssize_t)total;
+}
+
+ssize_t stream_write(struct stream *stream, const struct iovec *pieces, unsigned count)
+{
+    if (stream->problem != NULL)
+        return STREAM_BROKEN;
+    if (stream->tls != NULL)
+        return write_tls(stream, pieces, pieces + count);
+    const struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
+    return outcome_of_call(sendmsg(stream->fd, &message, MSG_NOSIGNAL));
+}
+
+bool stream_end(struct stream *stream)
+{
+    /* If there is no room for TLS's own last word, it goes unsaid. */
+    if (stream->tls != NULL && SSL_shutdown(stream->tls) < 0)
+        ERR_clear_error();
+    return shutdown(stream->fd, SHUT_WR) == 0;
+}
+
+void stream_close(struct stream *stream)
+{
+    SSL_free(stream->tls);
+    SSL_CTX_free(stream->context);
+    close(stream->fd);
+}

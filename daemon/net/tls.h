@@ -1,0 +1,23 @@
+/* The server's certificates, and the TLS that it speaks. */
+#ifndef DAEMON_NET_TLS_H
+#define DAEMON_NET_TLS_H
+
+#include <openssl/ssl.h>
+
+#include "daemon/base/error.h"
+
+/* Returns a context to SSL_CTX_free(), or NULL. It is whole once it has a certificate and a key. */
+SSL_CTX *tls_create(struct error *error);
+
+/* Each reads a PEM file, and names it in any error. The key comes after the certificate. */
+bool tls_use_certificate(SSL_CTX *context, const char *path, struct error *error);
+bool tls_use_key(SSL_CTX *context, const char *path, struct error *error);
+bool tls_demand_certificates(SSL_CTX *context, const char *authorities, struct error *error);
+
+/* When the certificate ends, in Unix time. */
+int64_t tls_expiry(const SSL_CTX *context);
+
+/* A static phrase for this thread's latest failure in OpenSSL, which is then forgotten. */
+const char *tls_problem(void);
+
+#endif

@@ -1,0 +1,88 @@
+#include "daemon/net/warden.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "proto/util/clock.h"
+
+#define PATROL_INTERVAL (250 * MILLISECOND)
+#define ROLL_INTERVAL SECOND
+/* So that systemd still hears from us if an answer is missed. */
+#define ROLLS_PER_WATCHDOG 4
+
+void warden_init(struct warden *warden, struct service *service, struct loops *loops,
+                 struct vitals *vitals)
+{
+    *warden = (struct warden){service, loops, vitals, .roll_interval = ROLL_INTERVAL};
+    vitals->is_device_well = true;
+    vitals->last_roll_call = service->now();
+    uint64_t microseconds;
+    warden->has_watchdog = sd_watchdog_enabled(0, &microseconds) > 0;
+    if (warden->has_watchdog)
+        warden->roll_interval = MIN(ROLL_INTERVAL, microseconds * MICROSECOND / ROLLS_PER_WATCHDOG);
+}
+
+uint64_t warden_interval(const struct warden *warden)
+{
+    return MIN(PATROL_INTERVAL, warden->roll_interval);
+}
+
+static void call_roll(struct warden *warden)
+{
+    uint64_t now = warden->service->now();
+    if (now + warden_interval(warden) / 2 < warden->next_roll)
+        return;
+    warden->next_roll = now + warden->roll_interval;
+    if (!loops_call_roll(warden->loops))
+        return;
+    warden->vitals->last_roll_call = now;
+    if (warden->has_watchdog)
+        sd_notify(0, "WATCHDOG=1");
+}
+
+static void change_condition(struct warden *warden, enum condition condition)
+{
+    static const struct error hung = {ERROR_DEVICE, "the device has hung (--device-timeout)"};
+    static const struct error lost = {ERROR_DEVICE, "the device has failed for good"};
+    warden->condition = condition;
+    warden->vitals->is_device_well = condition == CONDITION_WELL;
+    loops_set_outage(warden->loops, condition == CONDITION_HUNG   ? &hung
+                                    : condition == CONDITION_LOST ? &lost
+                                                                  : NULL);
+    if (condition == CONDITION_WELL)
+        log_sparingly(LEVEL_INFO, "the device answers again");
+    else if (condition == CONDITION_HUNG)
+        log_error("%s", hung.message);
+}
+
+bool warden_patrol(struct warden *warden)
+{
+    if (warden->is_probed || warden->has_watchdog)
+        call_roll(warden);
+    if (warden->condition == CONDITION_LOST)
+        return false;
+    enum condition condition = health_examine(&warden->service->health);
+    if (condition != warden->condition)
+        change_condition(warden, condition);
+    return condition != CONDITION_LOST;
+}
+
+static void on_alarm(int number)
+{
+    static const char message[] = "error: gave up waiting for the device\n";
+    (void)number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_FAILURE);
+}
+
+void warden_limit_exit(const struct warden *warden)
+{
+    bool is_stuck = warden->condition >= CONDITION_HUNG;
+    uint64_t wait = is_stuck ? SECOND : warden->service->options.health.timeout;
+    signal(SIGALRM, on_alarm);
+    alarm((unsigned)howmany(wait, SECOND));
+}

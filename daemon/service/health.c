@@ -1,0 +1,91 @@
+#include "daemon/service/health.h"
+
+#include <pthread.h>
+#include <sys/param.h>
+
+#include "daemon/base/log.h"
+#include "proto/util/clock.h"
+
+#define PROBE ENGINE_SLOTS
+/* A driver that resets its GPU is back within this. Most failures last as long as the process. */
+#define MOST_PATIENCE (10 * SECOND)
+/* A device that passes this many probes, and fails the batch after each, is no use either. */
+#define MOST_RELAPSES 100
+
+void health_begin(struct health *health, unsigned slot, uint64_t now)
+{
+    atomic_store_explicit(&health->busy_since[slot], now, memory_order_relaxed);
+}
+
+void health_end(struct health *health, unsigned slot, uint64_t now, const struct error *error)
+{
+    bool was_failing = atomic_exchange(&health->is_failing, error != NULL);
+    if (error == NULL)
+        atomic_store_explicit(&health->last_success, now, memory_order_relaxed);
+    if (slot != PROBE && error == NULL)
+        atomic_store_explicit(&health->relapses, 0, memory_order_relaxed);
+    else if (slot != PROBE && error->code == ERROR_DEVICE && !was_failing)
+        health->relapses++;
+    atomic_store_explicit(&health->busy_since[slot], NEVER, memory_order_release);
+}
+
+static void probe(struct job *job)
+{
+    struct health *health = CONTAINER_OF(job, struct health, probe);
+    struct error error;
+    pthread_setname_np(pthread_self(), "knnd-probe");
+    bool ok = health->engine->probe(health->engine, &error);
+    if (!ok && !health->is_failing)
+        log_error("%s", error.message);
+    health_end(health, PROBE, health->now(), ok ? NULL : &error);
+}
+
+static bool is_overdue(const struct health *health, uint64_t now)
+{
+    for (unsigned slot = 0; slot <= PROBE; slot++) {
+        if (clock_after(health->busy_since[slot], health->options.timeout) <= now)
+            return true;
+    }
+    return false;
+}
+
+enum condition health_examine(struct health *health)
+{
+    uint64_t now = health->now();
+    enum condition condition = is_overdue(health, now) ? CONDITION_HUNG
+                               : health->is_failing    ? CONDITION_FAILING
+                                                       : CONDITION_WELL;
+    bool is_due = condition == CONDITION_FAILING ||
+                  clock_after(health->last_success, health->options.check_interval) <= now;
+    if (is_due && health->busy_since[PROBE] == NEVER) {
+        health_begin(health, PROBE, now);
+        pool_submit(health->medic, &health->probe);
+    }
+
+    health->trouble_since = condition == CONDITION_WELL ? NEVER : MIN(health->trouble_since, now);
+    uint64_t end = MIN(clock_after(health->trouble_since, health->options.timeout),
+                       clock_after(health->trouble_since, MOST_PATIENCE));
+    return end <= now || health->relapses >= MOST_RELAPSES ? CONDITION_LOST : condition;
+}
+
+bool health_init(struct health *health, struct engine *engine, uint64_t (*now)(void),
+                 const struct health_options *options)
+{
+    *health = (struct health){
+        .engine = engine,
+        .now = now,
+        .options = *options,
+        .medic = pool_create(1),
+        .probe.run = probe,
+        .last_success = now(),
+        .trouble_since = NEVER,
+    };
+    for (unsigned slot = 0; slot <= PROBE; slot++)
+        health->busy_since[slot] = NEVER;
+    return health->medic != NULL;
+}
+
+void health_clear(struct health *health)
+{
+    pool_finish(health->medic);
+}

@@ -1,0 +1,47 @@
+/* Whether the device works. Runners tell of each batch, one thread examines the evidence a few
+ * times a second, and a probe fills the gaps, on a thread that may hang with the device. */
+#ifndef DAEMON_SERVICE_HEALTH_H
+#define DAEMON_SERVICE_HEALTH_H
+
+#include "daemon/base/pool.h"
+#include "daemon/engine/engine.h"
+
+enum condition {
+    CONDITION_WELL,
+    CONDITION_FAILING, /* its latest work failed */
+    CONDITION_HUNG,    /* some work is overdue */
+    CONDITION_LOST,    /* either, for so long that only a new process can help */
+};
+
+/* In nanoseconds, and 0 is never. */
+struct health_options {
+    uint64_t timeout, check_interval;
+};
+
+struct health {
+    struct engine *engine;
+    uint64_t (*now)(void);
+    struct health_options options;
+    struct pool *medic;
+    struct job probe;
+
+    _Atomic uint64_t busy_since[ENGINE_SLOTS + 1]; /* or NEVER; the last is the probe's */
+    _Atomic uint64_t last_success;
+    atomic_bool is_failing;
+    atomic_uint relapses;   /* batches that failed after a good probe, since one succeeded */
+    uint64_t trouble_since; /* the examiner's; or NEVER */
+};
+
+/* Returns false if threads are short. It must be cleared even so, which waits for any probe. */
+bool health_init(struct health *health, struct engine *engine, uint64_t (*now)(void),
+                 const struct health_options *options);
+void health_clear(struct health *health);
+
+/* Around each batch. The error is NULL if it succeeded. */
+void health_begin(struct health *health, unsigned slot, uint64_t now);
+void health_end(struct health *health, unsigned slot, uint64_t now, const struct error *error);
+
+/* Never blocks. Starts a probe if one is due. */
+enum condition health_examine(struct health *health);
+
+#endif

@@ -1,0 +1,186 @@
+#include "daemon/service/metrics.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "proto/text.h"
+
+static const char *const purpose_names[PURPOSES] = {
+    [PURPOSE_QUERY] = "query", [PURPOSE_COMMIT] = "commit", [PURPOSE_DROP] = "drop",
+    [PURPOSE_HELLO] = "hello", [PURPOSE_UPLOAD] = "upload", [PURPOSE_OTHER] = "other",
+};
+
+static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
+                                                    [OUTCOME_ABANDONED] = "ABANDONED",
+#define X(name, retry) [ERROR_##name] = #name,
+                                                    ERROR_CODES(X)
+#undef X
+};
+
+/* ---- The format ---- */
+
+static void declare(FILE *out, const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP knnd_%s %s\n# TYPE knnd_%s %s\n", name, help, name, type);
+}
+
+static void gauge(FILE *out, const char *name, uint64_t value, const char *help)
+{
+    declare(out, name, "gauge", help);
+    fprintf(out, "knnd_%s %" PRIu64 "\n", name, value);
+}
+
+/* Ends a sample whose last label is an outcome. */
+static void by_outcome(FILE *out, unsigned outcome, uint64_t value)
+{
+    for (const char *at = outcome_names[outcome]; *at != '\0'; at++)
+        fputc(tolower((unsigned char)*at), out);
+    fprintf(out, "\"} %" PRIu64 "\n", value);
+}
+
+/* The kind may be NULL. */
+static void buckets(FILE *out, const char *name, const char *kind,
+                    const struct histogram *histogram, const struct scale *scale)
+{
+    char first[32] = "", only[32] = "";
+    if (kind != NULL) {
+        snprintf(first, sizeof first, "kind=\"%s\",", kind);
+        snprintf(only, sizeof only, "{kind=\"%s\"}", kind);
+    }
+    uint64_t count = 0;
+    for (size_t i = 0; i < scale->count; i++) {
+        count += histogram->buckets[i];
+        fprintf(out, "knnd_%s_bucket{%sle=\"%g\"} %" PRIu64 "\n", name, first,
+                (double)scale->bounds[i] / scale->unit, count);
+    }
+    count += histogram->buckets[scale->count];
+    fprintf(out, "knnd_%s_bucket{%sle=\"+Inf\"} %" PRIu64 "\n", name, first, count);
+    fprintf(out, "knnd_%s_sum%s %.15g\n", name, only, (double)histogram->sum / scale->unit);
+    fprintf(out, "knnd_%s_count%s %" PRIu64 "\n", name, only, count);
+}
+
+static void histogram(FILE *out, const char *name, const struct histogram *values,
+                      const struct scale *scale, const char *help)
+{
+    declare(out, name, "histogram", help);
+    buckets(out, name, NULL, values, scale);
+}
+
+/* ---- The figures ---- */
+
+bool metrics_device_is_well(const struct service *service, const struct vitals *vitals)
+{
+    /* A failure shows at once, and a hang when it is next examined. */
+    return vitals->is_device_well && !service->health.is_failing;
+}
+
+static void write_state(FILE *out, const struct service *service, const struct vitals *vitals)
+{
+    char device[256];
+    snprintf(device, sizeof device, "%s", service->engine->name);
+    text_make_plain(device);
+    declare(out, "build_info", "gauge", "The version and the device.");
+    fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
+    for (const char *at = device; *at != '\0'; at++)
+        fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    fputs("\"} 1\n", out);
+
+    bool is_well = metrics_device_is_well(service, vitals);
+    gauge(out, "ready", vitals->is_serving && is_well, "Whether /readyz succeeds.");
+    gauge(out, "device_healthy", is_well, "Whether the device answers.");
+    gauge(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
+    gauge(out, "last_reload_successful", vitals->was_reload_good,
+          "Whether the latest SIGHUP took effect.");
+    int64_t expiry = vitals->expiry_date;
+    if (expiry > 0)
+        gauge(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
+              "When the certificate in use expires.");
+    gauge(out, "connections", service->load.connections, "Open connections.");
+    gauge(out, "connections_limit", vitals->max_connections, "The max-connections setting.");
+    gauge(out, "queue_bytes", service->load.queued, "Memory of open requests and unread replies.");
+    gauge(out, "queue_limit_bytes", vitals->max_queue, "The max-queue setting.");
+}
+
+static void write_requests(FILE *out, const struct meter *meter)
+{
+    gauge(out, "open_requests", meter->open_requests, "Requests that await their reply.");
+    declare(out, "requests_total", "counter", "Requests that have ended.");
+    for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
+        for (unsigned outcome = 0; outcome < OUTCOMES; outcome++) {
+            fprintf(out, "knnd_requests_total{kind=\"%s\",outcome=\"", purpose_names[purpose]);
+            by_outcome(out, outcome, meter->outcomes[purpose][outcome]);
+        }
+    }
+    declare(out, "connections_refused_total", "counter", "Connections that the daemon ended.");
+    for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
+        fputs("knnd_connections_refused_total{reason=\"", out);
+        by_outcome(out, code, meter->dismissals[code]);
+    }
+    declare(out, "request_duration_seconds", "histogram",
+            "From reading a request to making its last reply.");
+    for (enum purpose purpose = 0; purpose < PURPOSES_TIMED; purpose++)
+        buckets(out, "request_duration_seconds", purpose_names[purpose],
+                &meter->request_time[purpose], &scale_of_durations);
+}
+
+static void write_batches(FILE *out, const struct meter *meter)
+{
+    declare(out, "queries_total", "counter", "Query points searched.");
+    fprintf(out, "knnd_queries_total %" PRIu64 "\n", meter->batch_queries.sum);
+    histogram(out, "queue_duration_seconds", &meter->queue_time, &scale_of_durations,
+              "How long a request, or a slice of one, waited for a batch.");
+    histogram(out, "device_duration_seconds", &meter->device_time, &scale_of_durations,
+              "How long a batch took, copies included.");
+    histogram(out, "batch_queries", &meter->batch_queries, &scale_of_batches,
+              "Query points in a batch.");
+}
+
+/* A name needs no escapes: see names.h. */
+static void of_index(FILE *out, const char *name, const struct index *index, uint64_t value)
+{
+    fprintf(out, "knnd_%s{index=\"%s\"} %" PRIu64 "\n", name, index->name, value);
+}
+
+static void write_points(const struct index *index, void *out)
+{
+    of_index(out, "index_points", index, index->data.tree->shape.points);
+}
+
+static void write_device_bytes(const struct index *index, void *out)
+{
+    of_index(out, "index_device_bytes", index, index->claim.device);
+}
+
+static void write_host_bytes(const struct index *index, void *out)
+{
+    of_index(out, "index_host_bytes", index, index->claim.host);
+}
+
+static void write_indexes(FILE *out, struct catalogue *catalogue)
+{
+    struct census census = catalogue_census(catalogue);
+    const struct ledger *ledger = &census.ledger;
+    gauge(out, "indexes", census.indexes, "Indexes that serve.");
+    gauge(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
+    gauge(out, "device_memory_bytes", ledger->taken.device, "Claimed by indexes and uploads.");
+    gauge(out, "device_memory_limit_bytes", ledger->limit.device, "The device-memory setting.");
+    gauge(out, "host_memory_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
+    gauge(out, "host_memory_limit_bytes", ledger->limit.host, "The host-memory setting.");
+
+    declare(out, "index_points", "gauge", "An index's points.");
+    catalogue_each(catalogue, write_points, out);
+    declare(out, "index_device_bytes", "gauge", "An index's device memory.");
+    catalogue_each(catalogue, write_device_bytes, out);
+    declare(out, "index_host_bytes", "gauge", "An index's host memory.");
+    catalogue_each(catalogue, write_host_bytes, out);
+}
+
+void metrics_write(FILE *out, struct service *service, const struct vitals *vitals)
+{
+    struct meter meter;
+    service_read_meters(service, &meter);
+    write_state(out, service, vitals);
+    write_requests(out, &meter);
+    write_batches(out, &meter);
+    write_indexes(out, &service->catalogue);
+}

@@ -1,0 +1,83 @@
+#include "daemon/settings/config.h"
+
+#include <ini.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/base/lines.h"
+
+#define SECTION "knnd"
+
+struct reading {
+    struct lines lines;
+    struct settings *settings;
+    struct settings overridden;
+    struct error *error;
+    unsigned bad_line; /* the one that the error is about, or 0 */
+};
+
+/* Feeds inih, which would take an indented line for more of the last value, and cut a long one. */
+static char *next_line(char *buffer, int size, void *context)
+{
+    struct reading *reading = context;
+    const char *line = reading->bad_line == 0 ? lines_next(&reading->lines) : NULL;
+    if (line == NULL)
+        return NULL;
+    if (snprintf(buffer, (size_t)size, "%s", line[0] == '#' || line[0] == ';' ? "" : line) < size)
+        return buffer;
+    error_set(reading->error, ERROR_INVALID, "the line is longer than %d bytes", size - 1);
+    reading->bad_line = reading->lines.number;
+    return NULL;
+}
+
+static bool apply(struct reading *reading, const char *section, const char *name, const char *value)
+{
+    struct error *error = reading->error;
+    if (section[0] != '\0' && strcasecmp(section, SECTION) != 0)
+        return FAIL(error, ERROR_INVALID, "the only section is [" SECTION "], not [%s]", section);
+    enum setting setting = 0;
+    while (setting < SETTING_COUNT && strcasecmp(setting_name(setting), name) != 0)
+        setting++;
+    if (setting == SETTING_COUNT)
+        return FAIL(error, ERROR_INVALID, "there is no setting '%s'", name);
+
+    struct settings *settings = reading->settings;
+    if (settings->origins[setting] == FROM_OPTION)
+        settings = &reading->overridden;
+    if (setting != SETTING_LISTEN && settings_have(settings, setting))
+        return FAIL(error, ERROR_INVALID, "%s was set on line %d", name,
+                    settings->origins[setting]);
+    if (settings_set(settings, setting, value, (int)reading->lines.number, error))
+        return true;
+    error_wrap(error, "%s = %s", name, value);
+    return false;
+}
+
+static int on_value(void *context, const char *section, const char *name, const char *value)
+{
+    struct reading *reading = context;
+    if (!apply(reading, section, name, value))
+        reading->bad_line = reading->lines.number;
+    return true;
+}
+
+bool config_read(struct settings *settings, struct error *error)
+{
+    if (settings->file == NULL)
+        return true;
+    struct reading reading = {
+        .settings = settings, .overridden.file = settings->file, .error = error};
+    bool ok = lines_open(&reading.lines, settings->file, error);
+    int malformed = ok ? ini_parse_stream(next_line, &reading, on_value, &reading) : 0;
+    lines_close(&reading.lines);
+
+    if (malformed < 0)
+        return error_no_memory(error);
+    if (malformed > 0) {
+        error_set(error, ERROR_INVALID, "expected NAME = VALUE, [" SECTION "] or a comment");
+        reading.bad_line = (unsigned)malformed;
+    }
+    if (reading.bad_line != 0)
+        error_wrap(error, "%s:%u", settings->file, reading.bad_line);
+    return ok && reading.bad_line == 0;
+}

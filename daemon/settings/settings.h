@@ -1,0 +1,110 @@
+/* What the operator can set, by an option or in a file. docs/configuration.md explains each. */
+#ifndef DAEMON_SETTINGS_SETTINGS_H
+#define DAEMON_SETTINGS_SETTINGS_H
+
+#include <limits.h>
+
+#include "daemon/net/server.h"
+
+#define ADDRESS_SIZE 272
+
+/* The identifier, the name, the kind of value, the member that takes it, and any bounds. */
+#define SETTINGS(X)                                                                         \
+    X(LISTEN, "listen", ADDRESSES, start.listen, 0, 0)                                      \
+    X(HTTP, "http", TCP_ADDRESS, start.http, 0, 0)                                          \
+    X(DATA_DIR, "data-dir", PATH, start.data_dir, 0, 0)                                     \
+    X(DEVICE, "device", DEVICE, start.device, 0, 0)                                         \
+    X(DEVICE_TIMEOUT, "device-timeout", SECONDS, start.health.timeout, 0, 0)                \
+    X(DEVICE_CHECK, "device-check", SECONDS, start.health.check_interval, 0, 0)             \
+    X(LOOPS, "loops", NUMBER, start.loops, 1, MAX_LOOPS)                                    \
+    X(BUSY_POLL, "busy-poll", NUMBER, start.busy_poll, 0, 1000000)                          \
+    X(NO_COALESCE, "no-coalesce", SWITCH, start.no_coalesce, 0, 0)                          \
+    X(TLS_CERTIFICATE, "tls-certificate", PATH, tls_certificate, 0, 0)                      \
+    X(TLS_KEY, "tls-key", PATH, tls_key, 0, 0)                                              \
+    X(TLS_CLIENT_CA, "tls-client-ca", PATH, tls_client_ca, 0, 0)                            \
+    X(QUERY_TOKEN_FILE, "query-token-file", PATH, query_token_file, 0, 0)                   \
+    X(ADMIN_TOKEN_FILE, "admin-token-file", PATH, admin_token_file, 0, 0)                   \
+    X(ANONYMOUS, "anonymous", ROLE, anonymous, 0, 0)                                        \
+    X(DEVICE_MEMORY, "device-memory", NUMBER, limits.device_memory, 1, INT64_MAX)           \
+    X(HOST_MEMORY, "host-memory", NUMBER, limits.host_memory, 1, INT64_MAX)                 \
+    X(MAX_INDEXES, "max-indexes", NUMBER, limits.max_indexes, 1, UINT32_MAX)                \
+    X(MAX_UPLOADS, "max-uploads", NUMBER, limits.max_uploads, 1, UINT32_MAX)                \
+    X(MAX_CLIENT_UPLOADS, "max-client-uploads", NUMBER, limits.max_client_uploads, 1, 4096) \
+    X(MAX_CONNECTIONS, "max-connections", NUMBER, limits.max_connections, 1, INT32_MAX)     \
+    X(MAX_FRAME, "max-frame", NUMBER, limits.max_frame, 128 << 10, 1 << 30)                 \
+    X(MAX_BACKLOG, "max-backlog", NUMBER, limits.max_backlog, 64 << 10, INT64_MAX)          \
+    X(MAX_QUEUE, "max-queue", NUMBER, limits.max_queue, 64 << 10, INT64_MAX)                \
+    X(MAX_CLIENT_WORK, "max-client-work", NUMBER, limits.max_client_work, 1, INT64_MAX)     \
+    X(MAX_WORK, "max-work", NUMBER, limits.max_work, 1, INT64_MAX)                          \
+    X(HELLO_TIMEOUT, "hello-timeout", SECONDS, limits.hello_timeout, 0, 0)                  \
+    X(STALL_TIMEOUT, "stall-timeout", SECONDS, limits.stall_timeout, 0, 0)                  \
+    X(IDLE_TIMEOUT, "idle-timeout", SECONDS, limits.idle_timeout, 0, 0)                     \
+    X(DRAIN_TIMEOUT, "drain-timeout", SECONDS, limits.drain_timeout, 0, 0)                  \
+    X(SLOW_REQUEST, "slow-request", SECONDS, limits.slow_request, 0, 0)
+
+enum setting {
+#define X(id, name, kind, member, least, most) SETTING_##id,
+    SETTINGS(X)
+#undef X
+    SETTING_COUNT,
+};
+
+/* Where a setting came from: one of these, or else a line of the file. */
+enum {
+    FROM_DEFAULT = 0,
+    FROM_OPTION = -1,
+};
+
+struct addresses {
+    size_t count;
+    char each[MAX_ADDRESSES][ADDRESS_SIZE];
+};
+
+/* A plain value. Text that is empty was not given. */
+struct settings {
+    struct {
+        struct addresses listen;
+        char http[ADDRESS_SIZE];
+        char data_dir[PATH_MAX];
+        char device[16];
+        struct health_options health;
+        uint64_t loops;
+        uint64_t busy_poll; /* in microseconds; the default is left to the device */
+        bool no_coalesce;
+    } start; /* those that a reload cannot change */
+
+    char tls_certificate[PATH_MAX], tls_key[PATH_MAX], tls_client_ca[PATH_MAX];
+    char query_token_file[PATH_MAX], admin_token_file[PATH_MAX];
+    enum role anonymous;
+    struct limits limits;
+
+    const char *file; /* borrowed; or NULL */
+    int origins[SETTING_COUNT];
+    int listen_origins[MAX_ADDRESSES];
+};
+
+/* Sets the defaults. */
+void settings_init(struct settings *settings);
+
+const char *setting_name(enum setting setting);
+bool setting_is_switch(enum setting setting);
+
+/* A relative path from the file starts at the file's folder. The error does not name the setting.
+ */
+bool settings_set(struct settings *settings, enum setting setting, const char *value, int origin,
+                  struct error *error);
+
+static inline bool settings_have(const struct settings *settings, enum setting setting)
+{
+    return settings->origins[setting] != FROM_DEFAULT;
+}
+
+/* Puts the setting's line or option before the message, and returns false. */
+bool settings_blame(const struct settings *settings, enum setting setting, struct error *error);
+bool settings_blame_at(const struct settings *settings, enum setting setting, int origin,
+                       struct error *error);
+
+/* Warns of each difference that only a restart can apply. */
+void settings_compare(const struct settings *running, const struct settings *read);
+
+#endif

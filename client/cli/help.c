@@ -1,7 +1,7 @@
 #include "client/cli/options.h"
 
 const char options_help[] =
-    "Usage: knn [--server ADDRESS] [--timeout SECONDS] COMMAND\n"
+    "Usage: knn [--server ADDRESS] [--token-file FILE] [--tls-ca FILE] COMMAND\n"
     "Find exact nearest neighbours with a knnd server.\n"
     "\n"
     "  load NAME FILE         make an index of the points, replacing any of that name\n"
@@ -51,6 +51,18 @@ const char options_help[] =
     "  --id-column C          keep this column out of that default\n"
     "  --header, --no-header  whether a CSV's first row holds names (default: detect)\n"
     "\n"
-    "ADDRESS is HOST:PORT or unix:PATH (default: $KNND_SERVER, or 127.0.0.1:7411).\n"
-    "--timeout limits each request. The exit status is 1 if the data or the server\n"
-    "refuses, and 2 for a bad option.\n";
+    "For every command:\n"
+    "  --server ADDRESS       HOST:PORT or unix:PATH (default: 127.0.0.1:7411)\n"
+    "  --token-file FILE      send the file's first token\n"
+    "  --tls                  speak TLS, and trust the system's authorities\n"
+    "  --tls-ca FILE          speak TLS, and trust only these authorities\n"
+    "  --tls-certificate FILE, --tls-key FILE\n"
+    "                         for a server that demands a client certificate\n"
+    "  --tls-name NAME        verify this name, in place of the address's host\n"
+    "  --timeout SECONDS      limit each request\n"
+    "  --retry SECONDS        keep trying this long after a lost connection or a busy\n"
+    "                         server (default: 8; 0 does not, and nor does bench)\n"
+    "$KNND_SERVER, $KNND_TOKEN_FILE, $KNND_TLS=1, $KNND_TLS_CA, $KNND_TLS_CERTIFICATE,\n"
+    "$KNND_TLS_KEY and $KNND_TLS_NAME stand in for options that are not given.\n"
+    "\n"
+    "The exit status is 1 if the data or the server refuses, and 2 for a bad option.\n";

@@ -30,13 +30,15 @@ static void print_table(const knnd_report *report)
            "GENERATION        BOX\n",
            width, "NAME");
     for (size_t i = 0; (index = knnd_report_index(report, i)) != NULL; i++) {
+        json_t *name = describe_text(knnd_index_name(index));
         printf("%-*s  %10" PRIu64 "  %10u  %-5s  %-9s  %-8s  %12" PRIu64 "  %016" PRIx64 "  ",
-               width, knnd_index_name(index), knnd_index_points(index),
+               width, json_string_value(name), knnd_index_points(index),
                knnd_index_dimensions(index), real_name(knnd_index_type(index)),
                knnd_metric_name(knnd_index_metric(index)),
                knnd_index_labelled(index) ? "yes" : "no", knnd_index_device_bytes(index),
                knnd_index_generation(index));
         print_box(index);
+        json_decref(name);
     }
 }
 
@@ -89,8 +91,11 @@ bool command_stats(struct server *server, const struct options *options)
                   describe_text(knnd_server_device(client)), "gpu", knnd_server_has_gpu(client)));
     const char *name;
     uint64_t value;
-    for (size_t i = 0; (name = knnd_report_counter(report, i, &value)) != NULL; i++)
-        json_object_set_new(stats, name, json_integer((json_int_t)value));
+    for (size_t i = 0; (name = knnd_report_counter(report, i, &value)) != NULL; i++) {
+        json_t *key = describe_text(name);
+        json_object_set_new(stats, json_string_value(key), json_integer((json_int_t)value));
+        json_decref(key);
+    }
     describe_print(stats, options->json);
     knnd_report_free(report);
     return true;

@@ -1,5 +1,6 @@
 #include "client/cli/options.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -63,7 +64,14 @@ static const struct option {
     {"-h", ALL, flag, AT(help)},
     {"--version", ALL, flag, AT(version)},
     {"--server", ALL, address_value, AT(server)},
+    {"--token-file", ALL, text_value, AT(access.token_file)},
+    {"--tls", ALL, flag, AT(access.tls)},
+    {"--tls-ca", ALL, text_value, AT(access.tls_ca)},
+    {"--tls-certificate", ALL, text_value, AT(access.tls_certificate)},
+    {"--tls-key", ALL, text_value, AT(access.tls_key)},
+    {"--tls-name", ALL, text_value, AT(access.tls_name)},
     {"--timeout", ALL, seconds_value, AT(timeout)},
+    {"--retry", ALL & ~FOR(BENCH), patience_value, AT(retry)},
     {"--json", ALL & ~ANSWERERS, flag, AT(json)},
     {"--columns", READERS, text_value, AT(columns)},
     {"--id-column", READERS, text_value, AT(id_column)},
@@ -141,8 +149,8 @@ static bool take_option(struct options *options, struct line *line, const char *
     bool is_long = word[1] == '-';
     size_t length = is_long ? strcspn(word, "=") : 2;
     const struct option *option = find_option(word, length);
-    if (option == NULL)
-        return COMPLAIN("unknown option %s", word);
+    if (option == NULL) /* without its value, in case that is a token */
+        return COMPLAIN("unknown option %.*s", is_long ? (int)length : INT_MAX, word);
 
     const char *value = word[length] != '\0' ? word + length + is_long : NULL;
     if (option->parse == flag || option->parse == header_flag) {
@@ -270,8 +278,11 @@ static void settle_question(struct options *options)
 
 bool options_parse(struct options *options, int argc, char **argv)
 {
-    *options = (struct options){
-        .question.reach = INFINITY, .connections = 1, .request_size = 1, .seconds = 5};
+    *options = (struct options){.retry = NAN,
+                                .question.reach = INFINITY,
+                                .connections = 1,
+                                .request_size = 1,
+                                .seconds = 5};
     struct line line = {.words = argv + (argc > 0)};
     if (!take_words(options, &line))
         return false;

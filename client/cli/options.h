@@ -2,6 +2,7 @@
 #ifndef CLIENT_CLI_OPTIONS_H
 #define CLIENT_CLI_OPTIONS_H
 
+#include "client/access.h"
 #include "client/cli/question.h"
 #include "client/cli/table/table.h"
 
@@ -22,7 +23,9 @@ struct options {
     enum command command;
     bool help, version;
     const char *server;
+    struct access access;
     double timeout;
+    double retry; /* NaN for the library's default */
     bool json;
 
     const char *name; /* of the index */

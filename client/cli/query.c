@@ -44,6 +44,47 @@ struct stream {
     bool unwritable; /* and that has been reported */
 };
 
+static void show_progress(const struct stream *stream)
+{
+    /* Results on a terminal show their own progress, and a bar would land among them. */
+    const struct search *search = stream->search;
+    if (stream->answered > 0 && stream->results->on_terminal && search->question->kind != PAIRS)
+        return;
+    double read = search->table != NULL
+                      ? table_progress(search->table)
+                      : (double)stream->asked / (double)MAX(knnd_index_rows(search->index), 1);
+    progress_show(read * (double)stream->answered / (double)MAX(stream->asked, 1),
+                  "answered %" PRIu64 " queries", stream->answered);
+}
+
+/* Only waiting counts towards the time-out: time spent on a slow pipe is not the server's fault. */
+static void start_waiting(struct stream *stream)
+{
+    show_progress(stream);
+    stream->deadline =
+        stream->timeout > 0 ? clock_now() + (uint64_t)(stream->timeout * SECOND) : NEVER;
+}
+
+/* Until the call, which may be NULL, is done. And until any reconnecting is, because the next read
+ * or write of a pipe may block for longer than the server waits for a greeting. */
+static bool wait_for(struct stream *stream, const knnd_call *call)
+{
+    knnd_client *client = stream->client;
+    start_waiting(stream);
+    for (;;) {
+        bool reconnecting = knnd_process(client) != KNND_OK && knnd_poll_timeout(client) >= 0;
+        if (!reconnecting && knnd_call_status(call) != KNND_PENDING)
+            return true;
+        if (clock_now() >= stream->deadline)
+            return COMPLAIN("timed out waiting for the server%s%s", reconnecting ? ": " : "",
+                            reconnecting ? knnd_error(client) : "");
+        /* As unsigned, the -1 of no limit is the longest. */
+        unsigned wait = MIN((unsigned)knnd_poll_timeout(client),
+                            (unsigned)milliseconds_until(stream->deadline));
+        poll(&(struct pollfd){knnd_poll_fd(client), knnd_poll_events(client), 0}, 1, (int)wait);
+    }
+}
+
 static bool fill(const struct stream *stream, struct chunk *chunk)
 {
     const struct search *search = stream->search;
@@ -72,40 +113,13 @@ static bool ask(struct stream *stream, struct chunk *chunk)
     chunk->call = must(knnd_start_search(stream->client, search->query));
     stream->asked += rows;
     stream->ended = rows < stream->capacity;
-    knnd_process(stream->client);
-    return true;
-}
-
-static void show_progress(const struct stream *stream)
-{
-    /* Results on a terminal show their own progress, and a bar would land among them. */
-    const struct search *search = stream->search;
-    if (stream->answered > 0 && stream->results->on_terminal && search->question->kind != PAIRS)
-        return;
-    double read = search->table != NULL
-                      ? table_progress(search->table)
-                      : (double)stream->asked / (double)MAX(knnd_index_rows(search->index), 1);
-    progress_show(read * (double)stream->answered / (double)MAX(stream->asked, 1),
-                  "answered %" PRIu64 " queries", stream->answered);
-}
-
-/* Only waiting counts towards the time-out: time spent on a slow pipe is not the server's fault. */
-static void start_waiting(struct stream *stream)
-{
-    show_progress(stream);
-    stream->deadline =
-        stream->timeout > 0 ? clock_now() + (uint64_t)(stream->timeout * SECOND) : NEVER;
+    return wait_for(stream, NULL);
 }
 
 static bool collect(struct stream *stream, struct chunk *chunk)
 {
-    start_waiting(stream);
-    while (knnd_call_status(chunk->call) == KNND_PENDING) {
-        struct pollfd watch = {knnd_poll_fd(stream->client), knnd_poll_events(stream->client), 0};
-        if (poll(&watch, 1, milliseconds_until(stream->deadline)) == 0)
-            return COMPLAIN("timed out waiting for the server");
-        knnd_process(stream->client);
-    }
+    if (!wait_for(stream, chunk->call))
+        return false;
     if (knnd_call_status(chunk->call) != KNND_OK)
         return !stream->unwritable && COMPLAIN("%s", knnd_call_error(chunk->call));
     knnd_call_free(chunk->call);

@@ -1,30 +1,58 @@
 #include "client/cli/server.h"
 
+#include <math.h>
+
 #include "client/cli/console.h"
 #include "client/cli/private_daemon.h"
+
+/* The library's message says what is wrong, but cannot name our options. */
+static const char *advice_for(knnd_status status)
+{
+    switch (status) {
+    case KNND_CONNECTION:
+        return "start knnd, or give its address by --server; `knn query --points FILE` needs "
+               "neither";
+    case KNND_UNTRUSTED:
+        return "--tls-ca gives the CA file, and --tls-name the TLS name";
+    case KNND_DENIED:
+        return "--token-file gives a token, and --tls-certificate and --tls-key a certificate";
+    case KNND_PROTOCOL:
+        return "--tls or --tls-ca turns TLS on, as do the KNND_TLS variables";
+    default:
+        return NULL;
+    }
+}
 
 knnd_client *server_connect(const struct server *server)
 {
     knnd_client *client = must(knnd_client_new());
     knnd_set_timeout(client, server->timeout);
-    knnd_status status = knnd_connect(client, server->address);
+    if (!isnan(server->retry))
+        knnd_set_retry_time(client, server->retry);
+    knnd_status status = knnd_connect_with(client, server->address, server->options);
     if (status == KNND_OK)
         return client;
     say("%s", knnd_error(client));
-    if (status == KNND_CONNECTION && server->daemon == NULL && server->client == NULL)
-        say("start knnd, or give its address by --server; `knn query --points FILE` needs neither");
+    if (advice_for(status) != NULL && server->daemon == NULL && server->client == NULL)
+        say("%s", advice_for(status));
     knnd_client_free(client);
     return NULL;
 }
 
 bool server_open(struct server *server, const struct options *options)
 {
-    *server = (struct server){.address = options->server, .timeout = options->timeout};
+    /* Retries would hide failures from a benchmark, and nothing restarts a private daemon. */
+    bool retries = options->command != BENCH && !options->private_daemon;
+    *server = (struct server){.address = options->server,
+                              .timeout = options->timeout,
+                              .retry = retries ? options->retry : 0};
     if (options->private_daemon) {
         server->daemon = private_daemon_start();
         if (server->daemon == NULL)
             return false;
         server->address = private_daemon_address(server->daemon);
+    } else {
+        server->options = must(access_options(options->access, server->address));
     }
     server->client = server_connect(server);
     return server->client != NULL;
@@ -33,6 +61,7 @@ bool server_open(struct server *server, const struct options *options)
 void server_close(struct server *server)
 {
     knnd_client_free(server->client);
+    knnd_options_free(server->options);
     private_daemon_stop(server->daemon);
 }
 

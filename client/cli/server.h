@@ -6,8 +6,9 @@
 
 struct server {
     knnd_client *client;
-    const char *address; /* NULL for the library's default */
-    double timeout;
+    const char *address;   /* NULL for the library's default */
+    knnd_options *options; /* shared by every connection */
+    double timeout, retry;
     struct private_daemon *daemon;
 };
 

@@ -57,6 +57,11 @@ const char *seconds_value(const char *text, void *field)
     return valid ? NULL : "expected a number of seconds above 0";
 }
 
+const char *patience_value(const char *text, void *field)
+{
+    return distance_value(text, field) == NULL ? NULL : "expected a number of seconds, 0 or more";
+}
+
 const char *rate_value(const char *text, void *field)
 {
     return seconds_value(text, field) == NULL ? NULL : "expected a number above 0 and below 1e9";

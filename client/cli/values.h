@@ -26,6 +26,7 @@ typedef const char *value_parser(const char *text, void *field);
 value_parser text_value, address_value;                 /* const char * */
 value_parser count_value;                               /* uint32_t */
 value_parser distance_value, seconds_value, rate_value; /* double */
+value_parser patience_value;                            /* double: seconds, which may be 0 */
 value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
 value_parser box_value, edges_value;                    /* struct numbers */
 value_parser range_value;                               /* struct range */

@@ -4,8 +4,8 @@
  * knnd_start_ form that returns a call at once. Any number of calls may be under way on one client.
  *
  * Threads. A client, with its calls and uploads, is for one thread at a time. Different clients
- * share nothing. The library starts no thread, touches no signal handler, and never prints or
- * exits.
+ * share nothing but their options. The library starts no thread, touches no signal handler, and
+ * never prints or exits.
  *
  * Memory. Strings are copied. Arrays are borrowed until their call is done or freed. Every _new
  * and _start function returns NULL if memory is short, and every _free function ignores NULL. */
@@ -22,15 +22,17 @@ extern "C" {
 
 #define KNND_API __attribute__((visibility("default")))
 
-typedef struct knnd_client knnd_client; /* a connection */
-typedef struct knnd_call knnd_call;     /* an operation under way, or its outcome */
-typedef struct knnd_query knnd_query;   /* a search's question, input and output */
-typedef struct knnd_upload knnd_upload; /* an index on its way to the server */
-typedef struct knnd_report knnd_report; /* descriptions of indexes, or the server's counters */
-typedef struct knnd_index knnd_index;   /* one such description */
+typedef struct knnd_client knnd_client;   /* a connection */
+typedef struct knnd_options knnd_options; /* a token, and settings for TLS */
+typedef struct knnd_call knnd_call;       /* an operation under way, or its outcome */
+typedef struct knnd_query knnd_query;     /* a search's question, input and output */
+typedef struct knnd_upload knnd_upload;   /* an index on its way to the server */
+typedef struct knnd_report knnd_report;   /* descriptions of indexes, or the server's counters */
+typedef struct knnd_index knnd_index;     /* one such description */
 
 /* Positive values are the protocol's error codes, and a later server may send new ones. */
 #define KNND_STATUSES(X)                                         \
+    X(UNTRUSTED, -3, "the server did not prove who it is")       \
     X(PENDING, -2, "the call is not done yet")                   \
     X(CONNECTION, -1, "there is no connection to the server")    \
     X(OK, 0, "success")                                          \
@@ -43,7 +45,10 @@ typedef struct knnd_index knnd_index;   /* one such description */
     X(UNSUPPORTED, 7, "the server or its device cannot do that") \
     X(DEADLINE, 8, "timed out")                                  \
     X(CANCELLED, 9, "cancelled")                                 \
-    X(DEVICE, 10, "the server's device failed")
+    X(DEVICE, 10, "the server's device failed")                  \
+    X(BUSY, 11, "the server is busy")                            \
+    X(DENIED, 12, "permission denied")                           \
+    X(STORAGE, 13, "the server's storage failed")
 
 typedef enum {
 #define KNND_STATUS(name, value, text) KNND_##name = (value),
@@ -92,23 +97,67 @@ KNND_API void knnd_client_free(knnd_client *client);
  * server drops their work. The connection stays usable. 0, the default, is no limit. */
 KNND_API void knnd_set_timeout(knnd_client *client, double seconds);
 
-/* Connects to HOST:PORT or unix:PATH; NULL means $KNND_SERVER, or else 127.0.0.1:7411. Always
- * blocks: for the name lookup, and then for the time-out, or 10 s without one. Call it again to
- * replace a connection, or after KNND_CONNECTION. */
+/* Calls started from now on keep trying for this long, within their time-out, once they lose the
+ * connection or find the server busy; progress starts the time afresh. The default is 8 s, and 0
+ * fails them at once. Either way, the next call reopens a connection that was lost.
+ *
+ * A search goes on where it stopped, on the same generation. A drop or commit that may have taken
+ * effect is never repeated, and an upload ends with its connection. */
+KNND_API void knnd_set_retry_time(knnd_client *client, double seconds);
+
+/* Connects to HOST:PORT or unix:PATH, in place of any earlier server. NULL means $KNND_SERVER, or
+ * else 127.0.0.1:7411, with the options of $KNND_TOKEN_FILE, $KNND_TLS_CA and their kin.
+ *
+ * Always blocks: for the name lookup, and then for the time-out, or 10 s without one. It tries
+ * again only if the server is busy. After a failure the client has no server. */
 KNND_API knnd_status knnd_connect(knnd_client *client, const char *address);
+
+/* The same with these options, or with NULL none, whatever the environment has. */
+KNND_API knnd_status knnd_connect_with(knnd_client *client, const char *address,
+                                       knnd_options *options);
 
 /* Why the last blocking function, or knnd_process(), failed. Valid until the next one. */
 KNND_API const char *knnd_error(const knnd_client *client);
 
-/* What the server said of itself on connecting. The strings last until the next knnd_connect(). */
+/* What the server said of itself on the latest connection. The client owns the strings. */
 KNND_API const char *knnd_server_version(const knnd_client *client);
 KNND_API const char *knnd_server_device(const knnd_client *client);
 KNND_API bool knnd_server_has_gpu(const knnd_client *client);
 KNND_API uint32_t knnd_server_max_k(const knnd_client *client);
 
+/* ---- Options ----
+ *
+ * Any number of clients, on any threads, may share options. Each holds on to them, so you can free
+ * them once you have connected; the last to let go wipes the token.
+ *
+ * A setter reads its files at once, and fails while any client holds the options. After a failure,
+ * so does every knnd_connect_with() of them, and says why; there is no need to check each setter.
+ */
+
+KNND_API knnd_options *knnd_options_new(void);
+KNND_API void knnd_options_free(knnd_options *options);
+
+/* Up to 1,024 bytes of printable ASCII, without spaces. Without TLS it travels in the clear. */
+KNND_API knnd_status knnd_options_set_token(knnd_options *options, const char *token);
+
+/* The first line that is neither blank nor a # comment. */
+KNND_API knnd_status knnd_options_set_token_file(knnd_options *options, const char *path);
+
+/* Speak TLS, and trust the authorities in that PEM file, or with NULL the system's. Each call adds
+ * to them. The server must prove the address's host name or IP address before it gets the token. */
+KNND_API knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities);
+
+/* With TLS: PEM files, for a server that asks who the client is. NULL is a key in the first. */
+KNND_API knnd_status knnd_options_set_tls_certificate(knnd_options *options,
+                                                      const char *certificate, const char *key);
+
+/* With TLS: the name or IP address for the server to prove, in place of the address's host. */
+KNND_API knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name);
+
 /* ---- Calls ----
  *
- * Each of these takes NULL as a call that failed with KNND_NO_MEMORY, but has no callback. */
+ * Calls that are under way together may take effect in any order, except those of one upload. Each
+ * of these functions takes NULL as a call that failed with KNND_NO_MEMORY, but has no callback. */
 
 /* KNND_PENDING until it is done. */
 KNND_API knnd_status knnd_call_status(const knnd_call *call);
@@ -121,7 +170,8 @@ KNND_API knnd_status knnd_call_wait(knnd_call *call);
 typedef void knnd_callback(knnd_call *call, void *context);
 KNND_API void knnd_call_notify(knnd_call *call, knnd_callback *callback, void *context);
 
-/* Of a failed call: what went wrong, and whether the same call may succeed later. */
+/* Of a failed call: what went wrong, and whether the same call may succeed later. That is false
+ * for a drop or commit that may have taken effect. */
 KNND_API const char *knnd_call_error(const knnd_call *call);
 KNND_API bool knnd_call_may_retry(const knnd_call *call);
 
@@ -144,8 +194,13 @@ KNND_API int knnd_poll_fd(const knnd_client *client);
 KNND_API short knnd_poll_events(const knnd_client *client);
 KNND_API int knnd_poll_timeout(const knnd_client *client);
 
-/* Does what can be done without blocking, then runs callbacks. Returns KNND_OK while there is a
- * connection. Losing it fails every call under way. */
+/* Changes whenever the descriptor is a new socket, which may have the old one's number. For epoll
+ * and its like, which must then be told of it again. */
+KNND_API uint64_t knnd_poll_serial(const knnd_client *client);
+
+/* Does what can be done without blocking, then runs callbacks. Returns KNND_OK if there is a
+ * connection, or else KNND_CONNECTION; calls may still be waiting for a new one. To reconnect, this
+ * and the knnd_start_ functions look up the host again, which blocks unless it is an IP address. */
 KNND_API knnd_status knnd_process(knnd_client *client);
 
 /* ---- Searching ----

@@ -4,14 +4,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "client/lib/client.h"
 #include "proto/text.h"
-#include "proto/util/clock.h"
 
 /* More than the rest of any request that carries rows. */
 #define ENVELOPE_BYTES ((size_t)1 << 10)
+/* Kept free at the end of an error, for words that must not be cut off. */
+#define DOUBT_SIZE 40
 
 knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
 {
@@ -23,23 +25,61 @@ knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
     call->status = KNND_PENDING;
     call->deadline = client->timeout > 0 ? clock_now() + client->timeout : NEVER;
     client->deadline = MIN(client->deadline, call->deadline);
+    call->retry_time = client->retry.time;
+    call->give_up = NEVER;
 
     list_init(&call->requests);
-    list_init(&call->in_sending);
+    list_init(&call->taken_back);
     list_append(&client->pending, &call->in_client);
-    if (kind->produce != NULL)
-        list_append(&client->sending, &call->in_sending);
-    if (client->channel.fd < 0)
-        call_fail(call, KNND_CONNECTION, "%s", client->why_closed);
+    list_append(&client->sending, &call->in_sending);
+    if (!connection_is_aimed(&client->connection))
+        call_fail(call, KNND_CONNECTION, "%s", client->connection.failure.text);
     return call;
 }
 
-static void forget(struct request *request)
+static void withdraw(struct request *request)
 {
     request->call->request_count--;
     list_remove(&request->in_client);
     list_remove(&request->in_call);
+}
+
+static void forget(struct request *request)
+{
+    withdraw(request);
     free(request);
+}
+
+void call_take_back(struct request *request)
+{
+    knnd_call *call = request->call;
+    withdraw(request);
+    list_append(&call->taken_back, &request->in_call);
+    if (list_empty(&call->in_sending))
+        list_append(&call->client->sending, &call->in_sending);
+}
+
+void call_sent_all(knnd_call *call)
+{
+    list_remove(&call->in_sending);
+    LIST_EACH (link, &call->taken_back)
+        free(CONTAINER_OF(link, struct request, in_call));
+    list_init(&call->taken_back);
+}
+
+/* Neither shares its call with another request that is unanswered. */
+const char *call_doubt(const knnd_call *call)
+{
+    if (list_empty(&call->requests))
+        return NULL;
+    switch (CONTAINER_OF(call->requests.next, struct request, in_call)->body) {
+    case KNND__REQUEST__BODY_DROP:
+        return "drop";
+    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
+        return "commit";
+    default:
+        return NULL;
+    }
 }
 
 static void file_as_done(knnd_call *call)
@@ -49,53 +89,60 @@ static void file_as_done(knnd_call *call)
     list_append(call->callback != NULL ? &client->finished : &client->settled, &call->in_client);
 }
 
+static void finish(knnd_call *call, knnd_status status)
+{
+    call->status = status;
+    call_sent_all(call);
+    if (call->kind->finish != NULL)
+        call->kind->finish(call);
+    file_as_done(call);
+}
+
+void call_succeed(knnd_call *call)
+{
+    finish(call, KNND_OK);
+}
+
 void call_fail(knnd_call *call, knnd_status status, const char *format, ...)
 {
     if (call->status != KNND_PENDING)
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(call->error, sizeof call->error, format, arguments);
+    vsnprintf(call->error, sizeof call->error - DOUBT_SIZE, format, arguments);
     va_end(arguments);
     text_make_plain(call->error);
-    call->status = status;
-    call->may_retry = status == KNND_CONNECTION || status == KNND_DEADLINE;
+    const char *doubt = call_doubt(call);
+    if (doubt != NULL)
+        snprintf(strchr(call->error, '\0'), DOUBT_SIZE, "; the %s may have taken effect", doubt);
+    call->may_retry = doubt == NULL &&
+                      (status == KNND_CONNECTION || status == KNND_DEADLINE || status == KNND_BUSY);
 
     LIST_EACH (link, &call->requests) {
         struct request *request = CONTAINER_OF(link, struct request, in_call);
         client_cancel(call->client, request->id);
         forget(request);
     }
-    /* Or a later commit would publish it with rows missing. */
-    if (call->upload != 0)
-        client_cancel(call->client, call->upload);
-    call_sent_all(call);
-    file_as_done(call);
-}
-
-void call_sent_all(knnd_call *call)
-{
-    list_remove(&call->in_sending);
+    finish(call, status);
 }
 
 struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, void *body)
 {
     knnd_client *client = call->client;
-    if (call->status != KNND_PENDING)
-        return NULL;
+    struct connection *connection = &client->connection;
 
     Knnd__Request message = KNND__REQUEST__INIT;
-    message.id = ++client->last_id;
+    message.id = ++connection->last_id;
     int wait = milliseconds_until(call->deadline);
     message.timeout_ms = wait < 0 || wait == INT_MAX ? 0 : (uint32_t)MAX(wait, 1);
     message.body_case = which;
     message.hello = body; /* every member of the union is a pointer to a message */
 
     size_t size = protobuf_c_message_get_packed_size(&message.base);
-    if (size > client->server.max_frame) {
+    if (size > connection->server.max_frame) {
         call_fail(call, KNND_LIMIT,
                   "a request of %zu bytes is above the server's --max-frame of %u", size,
-                  client->server.max_frame);
+                  connection->server.max_frame);
         return NULL;
     }
     struct request *request = malloc(sizeof *request);
@@ -109,18 +156,27 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
     list_append(&client->requests, &request->in_client);
     list_append(&call->requests, &request->in_call);
     call->request_count++;
-    channel_queue(&client->channel, frame);
+    channel_queue(&connection->channel, frame);
     return request;
+}
+
+static void take_error(struct request *request, const Knnd__Error *error)
+{
+    knnd_call *call = request->call;
+    if (status_of(error) == KNND_BUSY) {
+        retry_refused(request, error->message);
+        return;
+    }
+    forget(request);
+    call_fail(call, status_of(error), "%s", error->message);
+    call->may_retry = error->retry;
 }
 
 void call_receive(struct request *request, const Knnd__Reply *reply)
 {
     knnd_call *call = request->call;
     if (reply->body_case == KNND__REPLY__BODY_ERROR) {
-        const Knnd__Error *error = reply->error;
-        forget(request);
-        call_fail(call, status_of(error), "%s", error->message);
-        call->may_retry = error->retry;
+        take_error(request, reply->error);
         return;
     }
 
@@ -129,10 +185,9 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
     if (call->status != KNND_PENDING || reply->more)
         return;
     forget(request);
-    if (call->request_count == 0 && list_empty(&call->in_sending)) {
-        call->status = KNND_OK;
-        file_as_done(call);
-    }
+    retry_progress(call);
+    if (call->request_count == 0 && list_empty(&call->in_sending))
+        call_succeed(call);
 }
 
 bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
@@ -150,7 +205,7 @@ bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_
 size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed)
 {
     size_t taken = ENVELOPE_BYTES + fixed;
-    size_t room = MAX(call->client->server.max_frame, taken) - taken;
+    size_t room = MAX(call->client->connection.server.max_frame, taken) - taken;
     return MAX(MIN(bytes, room) / MAX(row_size, 1), 1);
 }
 
@@ -168,7 +223,8 @@ knnd_status call_complete(knnd_client *client, knnd_call *call, knnd_report **re
 {
     run_until_done(call);
     knnd_status status = knnd_call_status(call);
-    snprintf(client->error, sizeof client->error, "%s", knnd_call_error(call));
+    client->error.status = status;
+    snprintf(client->error.text, sizeof client->error.text, "%s", knnd_call_error(call));
     if (report != NULL) {
         *report = status == KNND_OK ? call->report : NULL;
         if (status == KNND_OK)
@@ -231,7 +287,7 @@ void knnd_call_free(knnd_call *call)
         return;
     if (call->status == KNND_PENDING) {
         call_fail(call, KNND_CANCELLED, "cancelled");
-        channel_flush(&call->client->channel);
+        channel_flush(&call->client->connection.channel);
     }
     list_remove(&call->in_client);
     knnd_report_free(call->report);

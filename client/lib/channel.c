@@ -1,16 +1,11 @@
 #include "client/lib/channel.h"
 
 #include <errno.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/address.h"
-#include "proto/util/clock.h"
 #include "proto/wire.h"
 
 #define FRAMES_PER_WRITE 64
@@ -21,75 +16,16 @@ void channel_init(struct channel *channel)
         (struct channel){.fd = -1, .reader.limit = WIRE_MAX_REPLY, .queue_end = &channel->queued};
 }
 
-static int await_connection(int fd, uint64_t deadline)
-{
-    struct pollfd watch = {.fd = fd, .events = POLLOUT};
-    int ready;
-    do
-        ready = poll(&watch, 1, milliseconds_until(deadline));
-    while (ready < 0 && errno == EINTR);
-    if (ready <= 0)
-        return ready == 0 ? ETIMEDOUT : errno;
-
-    int failure;
-    socklen_t size = sizeof failure;
-    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &size) == 0 ? failure : errno;
-}
-
-static int connect_to(struct channel *channel, const struct sockaddr *peer, socklen_t size,
-                      uint64_t deadline)
-{
-    int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return errno;
-    int failure;
-    /* A Unix socket with a full backlog has no event to wait for. */
-    while ((failure = connect(fd, peer, size) == 0 ? 0 : errno) == EAGAIN && clock_now() < deadline)
-        poll(NULL, 0, 1);
-    if (failure == EINPROGRESS)
-        failure = await_connection(fd, deadline);
-    if (failure != 0) {
-        close(fd);
-        return failure;
-    }
-    if (peer->sa_family != AF_UNIX) {
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    }
-    channel->fd = fd;
-    return 0;
-}
-
-const char *channel_open(struct channel *channel, const char *address, uint64_t deadline)
-{
-    struct address parsed;
-    const char *problem = address_parse(&parsed, address);
-    if (problem != NULL)
-        return problem;
-
-    int failure = EHOSTUNREACH;
-    if (parsed.is_unix) {
-        failure =
-            connect_to(channel, (struct sockaddr *)&parsed.local, sizeof parsed.local, deadline);
-    } else {
-        const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-        struct addrinfo *found;
-        int status = getaddrinfo(parsed.host, parsed.port, &hints, &found);
-        if (status != 0)
-            return gai_strerror(status);
-        for (struct addrinfo *peer = found; peer != NULL && failure != 0; peer = peer->ai_next)
-            failure = connect_to(channel, peer->ai_addr, peer->ai_addrlen, deadline);
-        freeaddrinfo(found);
-    }
-    return failure == 0 ? NULL : strerror(failure);
-}
-
 static void drop_first(struct channel *channel)
 {
     struct frame *frame = channel->queued;
     channel->queued = frame->next;
     if (channel->queued == NULL)
         channel->queue_end = &channel->queued;
+    if (frame == channel->secret) {
+        explicit_bzero(frame->bytes, frame->size);
+        channel->secret = NULL;
+    }
     free(frame);
 }
 
@@ -97,11 +33,14 @@ void channel_close(struct channel *channel)
 {
     if (channel->fd >= 0)
         close(channel->fd);
+    tls_free(channel->tls);
     while (channel->queued != NULL)
         drop_first(channel);
     frame_reader_clear(&channel->reader);
     channel_init(channel);
 }
+
+/* ---- Writing ---- */
 
 void channel_queue(struct channel *channel, struct frame *frame)
 {
@@ -110,7 +49,22 @@ void channel_queue(struct channel *channel, struct frame *frame)
     channel->unsent += frame->size;
 }
 
-int channel_flush(struct channel *channel)
+static void dequeue(struct channel *channel, size_t size)
+{
+    channel->unsent -= size;
+    channel->written += size;
+    while (channel->queued != NULL && channel->written >= channel->queued->size) {
+        channel->written -= channel->queued->size;
+        drop_first(channel);
+    }
+}
+
+static bool would_block(void)
+{
+    return errno == EAGAIN || errno == EINTR;
+}
+
+static bool flush_plain(struct channel *channel)
 {
     while (channel->queued != NULL) {
         struct iovec parts[FRAMES_PER_WRITE];
@@ -122,26 +76,101 @@ int channel_flush(struct channel *channel)
 
         ssize_t sent = sendmsg(channel->fd, &message, MSG_NOSIGNAL);
         if (sent < 0)
-            return errno == EAGAIN || errno == EINTR ? 0 : errno;
-        channel->unsent -= (size_t)sent;
-        channel->written += (size_t)sent;
-        while (channel->queued != NULL && channel->written >= channel->queued->size) {
-            channel->written -= channel->queued->size;
-            drop_first(channel);
-        }
+            return would_block();
+        dequeue(channel, (size_t)sent);
     }
-    return 0;
+    return true;
 }
 
-int channel_read(struct channel *channel)
+static bool encrypt_queued(struct channel *channel)
 {
-    size_t size;
+    for (size_t taken = 1; channel->queued != NULL && taken > 0; dequeue(channel, taken)) {
+        const struct frame *frame = channel->queued;
+        if (!tls_write(channel->tls, frame->bytes + channel->written,
+                       frame->size - channel->written, &taken))
+            return false;
+    }
+    return true;
+}
+
+static bool flush_tls(struct channel *channel)
+{
+    while (encrypt_queued(channel)) {
+        char *bytes;
+        size_t size = tls_output(channel->tls, &bytes);
+        if (size == 0)
+            return true;
+        ssize_t sent = send(channel->fd, bytes, size, MSG_NOSIGNAL);
+        if (sent < 0)
+            return would_block();
+        tls_output_sent(channel->tls, (size_t)sent);
+    }
+    shutdown(channel->fd, SHUT_RDWR);
+    return false;
+}
+
+bool channel_flush(struct channel *channel)
+{
+    return channel->tls != NULL ? flush_tls(channel) : flush_plain(channel);
+}
+
+bool channel_has_output(const struct channel *channel)
+{
+    char *bytes;
+    if (channel->tls == NULL)
+        return channel->unsent > 0;
+    return tls_output(channel->tls, &bytes) > 0 ||
+           (channel->unsent > 0 && tls_is_verified(channel->tls));
+}
+
+/* ---- Reading ---- */
+
+static enum channel_news read_socket(const struct channel *channel, void *space, size_t size,
+                                     size_t *got, struct failure *failure)
+{
+    ssize_t result = recv(channel->fd, space, size, 0);
+    if (result > 0) {
+        *got = (size_t)result;
+        return CHANNEL_HEARD;
+    }
+    if (result < 0 && would_block())
+        return CHANNEL_QUIET;
+    bool in_handshake = channel->tls != NULL && !tls_is_verified(channel->tls);
+    failure_set(failure, KNND_CONNECTION, "%s%s",
+                result == 0 ? "the server closed it" : strerror(errno),
+                in_handshake ? " during the TLS handshake" : "");
+    return CHANNEL_FAILED;
+}
+
+static enum channel_news read_tls(struct channel *channel, uint8_t *space, size_t size, size_t *got,
+                                  struct failure *failure)
+{
+    struct tls *tls = channel->tls;
+    if (!tls_has_input(tls)) {
+        char *input;
+        size_t room = tls_input_space(tls, &input), came;
+        enum channel_news news = read_socket(channel, input, room, &came, failure);
+        if (news != CHANNEL_HEARD)
+            return news;
+        tls_input_commit(tls, came);
+    }
+    if (tls_read(tls, space, size, got, failure))
+        return CHANNEL_HEARD;
+    flush_tls(channel); /* an alert, which tells the server why */
+    return CHANNEL_FAILED;
+}
+
+enum channel_news channel_read(struct channel *channel, struct failure *failure)
+{
+    size_t size, got = 0;
     uint8_t *space = frame_reader_space(&channel->reader, &size);
-    if (space == NULL)
-        return ENOMEM;
-    ssize_t got = recv(channel->fd, space, size, 0);
-    if (got < 0)
-        return errno == EINTR ? EAGAIN : errno;
-    frame_reader_commit(&channel->reader, (size_t)got);
-    return got > 0 ? 0 : EPIPE;
+    if (space == NULL) {
+        failure_set(failure, KNND_NO_MEMORY, "out of memory");
+        return CHANNEL_FAILED;
+    }
+    enum channel_news news = channel->tls != NULL
+                                 ? read_tls(channel, space, size, &got, failure)
+                                 : read_socket(channel, space, size, &got, failure);
+    frame_reader_commit(&channel->reader, got);
+    return news;
 }

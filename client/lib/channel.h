@@ -1,34 +1,48 @@
-/* A non-blocking socket that carries frames. Knows nothing of what they say. */
+/* A non-blocking socket that carries frames, plainly or through TLS. Knows nothing of what they
+ * say. */
 #ifndef CLIENT_LIB_CHANNEL_H
 #define CLIENT_LIB_CHANNEL_H
 
+#include "client/lib/tls.h"
 #include "proto/frame.h"
 
 struct channel {
-    int fd; /* -1 while closed */
+    int fd;          /* -1 while closed */
+    struct tls *tls; /* or NULL; the channel owns both */
     struct frame_reader reader;
     struct frame *queued, **queue_end;
-    size_t written; /* of the first queued frame */
+    const struct frame *secret; /* a queued one that is to be wiped */
+    size_t written;             /* of the first queued frame */
     size_t unsent;
 };
 
 void channel_init(struct channel *channel);
 
-/* Blocks until the deadline at most, once the host's name is looked up. Returns NULL, or a phrase
- * that says what went wrong. */
-const char *channel_open(struct channel *channel, const char *address, uint64_t deadline);
-
-/* Drops whatever is queued. The channel can be opened again. */
+/* Drops whatever is queued. The channel can be used again. */
 void channel_close(struct channel *channel);
 
 /* Takes the frame. */
 void channel_queue(struct channel *channel, struct frame *frame);
 
-/* Writes what the socket takes. Returns 0 or an errno value. */
-int channel_flush(struct channel *channel);
+/* Writes what the socket takes. Returns false if it is dead, which reading will then find. */
+bool channel_flush(struct channel *channel);
 
-/* Reads once into the reader. Returns 0 if bytes came, EAGAIN if none are there, EPIPE at the end
- * of the stream, or another errno value. */
-int channel_read(struct channel *channel);
+/* Whether a flush has something to write. */
+bool channel_has_output(const struct channel *channel);
+
+enum channel_news {
+    CHANNEL_QUIET,
+    CHANNEL_HEARD, /* the reader may have frames */
+    CHANNEL_FAILED,
+};
+
+/* Reads once into the reader. */
+enum channel_news channel_read(struct channel *channel, struct failure *failure);
+
+/* Whether it has more to read than the socket will announce. */
+static inline bool channel_has_input(const struct channel *channel)
+{
+    return channel->tls != NULL && tls_has_input(channel->tls);
+}
 
 #endif

@@ -1,74 +1,42 @@
-/* The connection: opening it, moving its frames, and matching replies to requests. */
+/* Moves a client's frames, matches replies to requests, and keeps its time. */
 #include "client/lib/client.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
-#include "proto/text.h"
-#include "proto/util/clock.h"
 #include "proto/view.h"
-#include "proto/wire.h"
 
 #define CONNECT_TIMEOUT (10 * SECOND)
+/* Longer than a daemon takes to restart. */
+#define DEFAULT_RETRY_TIME (8 * SECOND)
 #define LONGEST_TIMEOUT 1e9 /* seconds */
 /* Calls make no more requests while this many bytes wait for the socket. */
 #define SEND_AHEAD ((size_t)256 << 10)
 /* Keeps one knnd_process() short, however fast replies come. */
 #define READS_PER_TURN 16
 
-const char *knnd_version(void)
+static bool is_open(const knnd_client *client)
 {
-    return KNND_VERSION;
+    return client->connection.state == CONNECTION_OPEN;
 }
 
-const char *knnd_status_text(knnd_status status)
+/* Follows any failure of the connection. */
+static void lose_connection(knnd_client *client)
 {
-    switch (status) {
-#define X(name, value, text) \
-    case value:              \
-        return text;
-        KNND_STATUSES(X)
-#undef X
-    }
-    return "an error that this library does not know";
-}
-
-const char *knnd_metric_name(knnd_metric metric)
-{
-    static const char *const names[] = {
-        [KNND_EUCLIDEAN] = "euclidean", [KNND_MANHATTAN] = "manhattan",
-        [KNND_CHEBYSHEV] = "chebyshev", [KNND_COSINE] = "cosine",
-        [KNND_SPHERE] = "sphere",
-    };
-    return (size_t)metric < sizeof names / sizeof *names ? names[metric] : "unknown";
-}
-
-static knnd_call *call_at(struct list *link)
-{
-    return CONTAINER_OF(link, knnd_call, in_client);
-}
-
-static bool is_connected(const knnd_client *client)
-{
-    return client->channel.fd >= 0;
-}
-
-__attribute__((format(printf, 3, 4))) static void
-disconnect(knnd_client *client, knnd_status status, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(client->why_closed, sizeof client->why_closed, format, arguments);
-    va_end(arguments);
-    text_make_plain(client->why_closed);
-    channel_close(&client->channel);
+    connection_abort(&client->connection);
     LIST_EACH (link, &client->pending)
-        call_fail(call_at(link), status, "%s", client->why_closed);
+        retry_disconnected(call_at(link), &client->connection.failure);
+}
+
+void client_disconnect(knnd_client *client, knnd_status status, const char *why)
+{
+    connection_forget(&client->connection);
+    failure_set(&client->connection.failure, status, "%s", why);
+    client->retry = (struct retry){.time = client->retry.time, .resume = NEVER};
+    LIST_EACH (link, &client->pending)
+        call_fail(call_at(link), status, "%s", why);
 }
 
 knnd_client *knnd_client_new(void)
@@ -76,8 +44,9 @@ knnd_client *knnd_client_new(void)
     knnd_client *client = malloc(sizeof *client);
     if (client == NULL)
         return NULL;
-    *client = (knnd_client){.deadline = NEVER, .why_closed = "not connected"};
-    channel_init(&client->channel);
+    *client =
+        (knnd_client){.deadline = NEVER, .retry = {.time = DEFAULT_RETRY_TIME, .resume = NEVER}};
+    connection_init(&client->connection);
     list_init(&client->requests);
     list_init(&client->pending);
     list_init(&client->sending);
@@ -90,7 +59,7 @@ void knnd_client_free(knnd_client *client)
 {
     if (client == NULL)
         return;
-    disconnect(client, KNND_CANCELLED, "the client was freed");
+    client_disconnect(client, KNND_CANCELLED, "the client was freed");
     list_splice(&client->settled, &client->finished);
     LIST_EACH (link, &client->settled) {
         list_remove(link);
@@ -107,114 +76,137 @@ void knnd_set_timeout(knnd_client *client, double seconds)
     client->timeout = limited ? (uint64_t)(seconds * SECOND) + 1 : 0;
 }
 
+void knnd_set_retry_time(knnd_client *client, double seconds)
+{
+    client->retry.time = seconds > 0 ? (uint64_t)(MIN(seconds, LONGEST_TIMEOUT) * SECOND) : 0;
+}
+
 const char *knnd_error(const knnd_client *client)
 {
-    return client->error;
+    return client->error.text;
 }
 
 /* ---- Sending ---- */
 
 void client_cancel(knnd_client *client, uint64_t id)
 {
+    struct connection *connection = &client->connection;
+    if (!is_open(client))
+        return;
     Knnd__Cancel cancel = KNND__CANCEL__INIT;
     cancel.id = id;
     Knnd__Request request = KNND__REQUEST__INIT;
-    request.id = ++client->last_id; /* nobody waits for the reply */
+    request.id = ++connection->last_id; /* nobody waits for the reply */
     request.body_case = KNND__REQUEST__BODY_CANCEL;
     request.cancel = &cancel;
-    if (!is_connected(client))
-        return;
     struct frame *frame = frame_pack(&request.base);
     if (frame != NULL)
-        channel_queue(&client->channel, frame);
+        channel_queue(&connection->channel, frame);
     else
-        shutdown(client->channel.fd, SHUT_RDWR); /* the only other way to cancel */
+        shutdown(connection->channel.fd, SHUT_RDWR); /* the only other way to cancel */
 }
 
 /* The oldest call that may make a request. */
 static knnd_call *next_sender(const knnd_client *client)
 {
+    if (!is_open(client) || retry_is_pausing(&client->retry))
+        return NULL;
     LIST_EACH (link, &client->sending) {
         knnd_call *call = CONTAINER_OF(link, knnd_call, in_sending);
-        if (call->request_count < call->kind->window)
+        if (call->kind->is_ready == NULL || call->kind->is_ready(call))
             return call;
     }
     return NULL;
 }
 
+static void reopen(knnd_client *client)
+{
+    if (list_empty(&client->pending) || retry_is_pausing(&client->retry))
+        return;
+    if (!connection_open(&client->connection, clock_now() + MAX(client->timeout, CONNECT_TIMEOUT)))
+        lose_connection(client);
+}
+
 void client_send(knnd_client *client)
 {
-    struct channel *channel = &client->channel;
-    while (is_connected(client)) {
+    struct channel *channel = &client->connection.channel;
+    if (retry_is_pausing(&client->retry) && clock_now() >= client->retry.resume)
+        client->retry.resume = NEVER;
+    if (client->connection.state == CONNECTION_CLOSED)
+        reopen(client);
+    while (channel->fd >= 0) {
         knnd_call *call;
         while ((call = next_sender(client)) != NULL && channel->unsent < SEND_AHEAD)
             call->kind->produce(call);
         /* A write fails only on a dead socket. Reading will find that, after any last words. */
-        if (channel_flush(channel) != 0 || call == NULL || channel->unsent >= SEND_AHEAD)
+        if (!channel_flush(channel) || call == NULL || channel->unsent >= SEND_AHEAD)
             return;
     }
 }
 
 /* ---- Receiving ---- */
 
-static void take_reply(knnd_client *client, const Knnd__Reply *reply)
+/* These three return false if the connection has failed. */
+static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
-    if (reply->id == 0) {
-        const Knnd__Error *error =
-            reply->body_case == KNND__REPLY__BODY_ERROR ? reply->error : NULL;
-        disconnect(client, error != NULL ? status_of(error) : KNND_PROTOCOL,
-                   "the server hung up: %s",
-                   error != NULL ? error->message : "it sent a reply to no request");
-        return;
-    }
+    if (reply->id == 0 || !is_open(client))
+        return connection_take(&client->connection, reply);
     /* Replies come roughly in order, so this is short. One that nobody awaits was cancelled. */
     LIST_EACH (link, &client->requests) {
         struct request *request = CONTAINER_OF(link, struct request, in_client);
         if (request->id == reply->id) {
             call_receive(request, reply);
-            return;
+            break;
         }
     }
+    return true;
 }
 
-static void take_frames(knnd_client *client)
+static bool take_frames(knnd_client *client)
 {
+    struct connection *connection = &client->connection;
     struct arena *arena = &client->arena;
-    while (is_connected(client)) {
+    for (;;) {
         const uint8_t *message;
         size_t size;
-        enum frame_state state = frame_reader_next(&client->channel.reader, &message, &size);
+        enum frame_state state = frame_reader_next(&connection->channel.reader, &message, &size);
         if (state == FRAME_PARTIAL)
-            break;
+            return true;
         const Knnd__Reply *reply = state == FRAME_READY
                                        ? view_unpack(arena, &knnd__reply__descriptor,
                                                      &knnd__neighbours__descriptor, message, size)
                                        : NULL;
-        if (reply != NULL)
-            take_reply(client, reply);
-        else if (arena->out_of_memory)
-            disconnect(client, KNND_NO_MEMORY, "out of memory");
-        else
-            disconnect(client, KNND_PROTOCOL, "the other end does not speak as knnd does");
+        if (reply == NULL && arena->out_of_memory)
+            return FAIL_NO_MEMORY(&connection->failure);
+        if (reply == NULL)
+            return FAIL(&connection->failure, KNND_PROTOCOL,
+                        "the other end does not speak as knnd does");
+        if (!take_reply(client, reply))
+            return false;
     }
 }
 
-static void receive(knnd_client *client)
+static bool receive(knnd_client *client)
 {
-    for (int turn = 0; turn < READS_PER_TURN && is_connected(client); turn++) {
-        int failure = channel_read(&client->channel);
-        if (failure == EAGAIN)
-            return;
-        if (failure != 0) {
-            disconnect(client, KNND_CONNECTION, "lost the connection: %s",
-                       failure == EPIPE ? "the server closed it" : strerror(failure));
-            return;
-        }
-        take_frames(client);
-        if (list_empty(&client->requests))
-            return;
+    struct channel *channel = &client->connection.channel;
+    for (int turn = 1; channel->fd >= 0; turn++) {
+        enum channel_news news = channel_read(channel, &client->connection.failure);
+        if (news == CHANNEL_FAILED || (news == CHANNEL_HEARD && !take_frames(client)))
+            return false;
+        bool has_enough = turn >= READS_PER_TURN || list_empty(&client->requests);
+        if (news == CHANNEL_QUIET || (has_enough && !channel_has_input(channel)))
+            break;
     }
+    return true;
 }
+
+void client_probe(knnd_client *client)
+{
+    if (list_empty(&client->requests) && !receive(client))
+        lose_connection(client);
+}
+
+/* ---- Turning ---- */
 
 static void expire(knnd_client *client)
 {
@@ -224,10 +216,13 @@ static void expire(knnd_client *client)
     client->deadline = NEVER;
     LIST_EACH (link, &client->pending) {
         knnd_call *call = call_at(link);
-        if (call->deadline <= now)
+        if (call->deadline > now)
+            client->deadline = MIN(client->deadline, call->deadline);
+        else if (call_is_retrying(call))
+            call_fail(call, KNND_DEADLINE, "timed out while retrying: %s",
+                      client->retry.cause.text);
+        else
             call_fail(call, KNND_DEADLINE, "timed out waiting for the server");
-        else if (call->deadline < client->deadline)
-            client->deadline = call->deadline;
     }
 }
 
@@ -247,24 +242,33 @@ static void run_callbacks(knnd_client *client)
 
 knnd_status knnd_process(knnd_client *client)
 {
-    receive(client);
+    if (!receive(client) || !connection_advance(&client->connection))
+        lose_connection(client);
     expire(client);
     client_send(client);
     run_callbacks(client);
-    if (is_connected(client))
+    if (is_open(client))
         return KNND_OK;
-    memcpy(client->error, client->why_closed, sizeof client->error);
+    client->error = client->connection.failure;
     return KNND_CONNECTION;
 }
 
 int knnd_poll_fd(const knnd_client *client)
 {
-    return client->channel.fd;
+    const struct connection *connection = &client->connection;
+    return connection->state == CONNECTION_DIALLING ? connection->dial.fd : connection->channel.fd;
+}
+
+uint64_t knnd_poll_serial(const knnd_client *client)
+{
+    return client->connection.dial.serial;
 }
 
 short knnd_poll_events(const knnd_client *client)
 {
-    bool has_more = client->channel.unsent > 0 || next_sender(client) != NULL;
+    const struct connection *connection = &client->connection;
+    bool has_more = connection->state == CONNECTION_DIALLING ||
+                    channel_has_output(&connection->channel) || next_sender(client) != NULL;
     return (short)(has_more ? POLLIN | POLLOUT : POLLIN);
 }
 
@@ -272,75 +276,7 @@ int knnd_poll_timeout(const knnd_client *client)
 {
     if (!list_empty(&client->finished))
         return 0;
-    return list_empty(&client->pending) ? -1 : milliseconds_until(client->deadline);
-}
-
-/* ---- Connecting ---- */
-
-static bool take_welcome(knnd_call *call, struct request *request, const Knnd__Reply *reply)
-{
-    (void)request;
-    if (reply->body_case != KNND__REPLY__BODY_WELCOME || reply->welcome->version != WIRE_VERSION)
-        return false;
-    const Knnd__Welcome *welcome = reply->welcome;
-    knnd_client *client = call->client;
-    snprintf(client->server.version, sizeof client->server.version, "%s", welcome->server);
-    snprintf(client->server.device, sizeof client->server.device, "%s", welcome->device);
-    client->server.gpu = welcome->gpu;
-    client->server.max_frame = welcome->max_frame;
-    client->server.max_k = welcome->max_k;
-    return true;
-}
-
-static knnd_status greet(knnd_client *client, uint64_t deadline)
-{
-    static const struct call_kind greeting = {.size = sizeof(knnd_call), .consume = take_welcome};
-    Knnd__Hello hello = KNND__HELLO__INIT;
-    hello.version = WIRE_VERSION;
-    client->server.max_frame = UINT32_MAX;
-
-    knnd_call *call = call_new(client, &greeting);
-    if (call != NULL) {
-        client->deadline = call->deadline = deadline;
-        call_request(call, KNND__REQUEST__BODY_HELLO, &hello);
-        client_send(client);
-    }
-    return call_complete(client, call, NULL);
-}
-
-knnd_status knnd_connect(knnd_client *client, const char *address)
-{
-    if (address == NULL && ((address = getenv("KNND_SERVER")) == NULL || *address == '\0'))
-        address = WIRE_DEFAULT_ADDRESS;
-    disconnect(client, KNND_CONNECTION, "the connection was replaced");
-
-    uint64_t deadline = clock_now() + (client->timeout > 0 ? client->timeout : CONNECT_TIMEOUT);
-    const char *problem = channel_open(&client->channel, address, deadline);
-    knnd_status status = problem != NULL ? KNND_CONNECTION : greet(client, deadline);
-    if (status != KNND_OK) {
-        disconnect(client, status, "cannot connect to %s: %s", address,
-                   problem != NULL ? problem : client->error);
-        memcpy(client->error, client->why_closed, sizeof client->error);
-    }
-    return status;
-}
-
-const char *knnd_server_version(const knnd_client *client)
-{
-    return client->server.version;
-}
-
-const char *knnd_server_device(const knnd_client *client)
-{
-    return client->server.device;
-}
-
-bool knnd_server_has_gpu(const knnd_client *client)
-{
-    return client->server.gpu;
-}
-
-uint32_t knnd_server_max_k(const knnd_client *client)
-{
-    return client->server.max_k;
+    uint64_t due =
+        list_empty(&client->pending) ? NEVER : MIN(client->deadline, client->retry.resume);
+    return milliseconds_until(MIN(due, client->connection.deadline));
 }

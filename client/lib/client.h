@@ -2,22 +2,30 @@
 #ifndef CLIENT_LIB_CLIENT_H
 #define CLIENT_LIB_CLIENT_H
 
-#include "client/include/knnd.h"
-#include "client/lib/channel.h"
+#include "client/lib/connection.h"
 #include "client/reals.h"
 #include "proto/arena.h"
-#include "proto/knnd.pb-c.h"
+#include "proto/util/clock.h"
 #include "proto/util/list.h"
 
-#define MESSAGE_SIZE 512
+/* So long that a name cut to fit is still too long to be valid. */
+#define NAME_SIZE 256
+
+struct retry {
+    uint64_t time;    /* for new calls, in nanoseconds */
+    uint64_t backoff; /* 0 after any progress */
+    uint64_t resume;  /* when the pause ends, or NEVER without one */
+    uint64_t random;
+    struct failure cause; /* of the latest pause */
+};
 
 struct knnd_client {
-    struct channel channel;
+    struct connection connection;
+    struct retry retry;
     struct arena arena; /* of the latest reply */
     struct tray *tray;  /* where lists are laid out for receivers, once there have been any */
     uint64_t timeout;   /* in nanoseconds, or 0 */
-    uint64_t last_id;
-    uint64_t deadline; /* no pending call's is earlier */
+    uint64_t deadline;  /* no pending call's is earlier */
 
     struct list requests; /* sent and not yet answered, oldest first */
     struct list pending;  /* calls that are not done */
@@ -25,14 +33,7 @@ struct knnd_client {
     struct list finished; /* calls whose callbacks are due */
     struct list settled;  /* every other call not yet freed */
 
-    struct {
-        char version[64], device[256];
-        bool gpu;
-        uint32_t max_frame, max_k;
-    } server;
-
-    char error[MESSAGE_SIZE];
-    char why_closed[MESSAGE_SIZE];
+    struct failure error; /* for knnd_error() */
 };
 
 struct request {
@@ -44,12 +45,19 @@ struct request {
 };
 
 struct call_kind {
-    size_t size;     /* of the struct that starts with the call */
-    unsigned window; /* the most requests that it has unanswered */
-    /* Makes the next request, and calls call_sent_all() after the last. May be NULL. */
+    size_t size; /* of the struct that starts with the call */
+    /* Whether it can make a request now. NULL means always. */
+    bool (*is_ready)(const knnd_call *call);
+    /* Makes the next request, and calls call_sent_all() after the last. If requests are taken back,
+     * it is called again. The connection is open. */
     void (*produce)(knnd_call *call);
     /* Takes a reply other than an error. Returns false if it makes no sense. */
     bool (*consume)(knnd_call *call, struct request *request, const Knnd__Reply *reply);
+    /* Returns NULL if it can go on after that failure, or else words to add to the error. NULL
+     * means that it always can. */
+    const char *(*hindrance)(const knnd_call *call, knnd_status why);
+    /* Runs once, when the call is done. May be NULL. */
+    void (*finish)(knnd_call *call);
 };
 
 struct knnd_call {
@@ -58,8 +66,10 @@ struct knnd_call {
     struct list in_client, in_sending;
     struct list requests;
     unsigned request_count;
+    struct list taken_back; /* requests that are to be made again */
     uint64_t deadline;
-    uint64_t upload; /* to abandon if the call fails, or 0 */
+    uint64_t retry_time;
+    uint64_t give_up; /* NEVER, unless it has met trouble since it last made progress */
 
     knnd_status status;
     bool may_retry;
@@ -73,32 +83,48 @@ struct knnd_call {
     bool freed;
 };
 
-static inline knnd_status status_of(const Knnd__Error *error)
+static inline knnd_call *call_at(struct list *link)
 {
-    return (int)error->code > 0 ? (knnd_status)error->code : KNND_PROTOCOL;
+    return CONTAINER_OF(link, knnd_call, in_client);
 }
 
 /* ---- client.c ---- */
 
-/* Lets calls make their requests, and writes what the socket takes. */
+/* Opens the connection if calls need it, lets them make their requests, and writes what the socket
+ * takes. */
 void client_send(knnd_client *client);
 
 /* Tells the server to drop a request or an upload. */
 void client_cancel(knnd_client *client, uint64_t id);
 
+/* Finds out whether the server has closed an idle connection, before something is sent on it that
+ * could not be sent again. */
+void client_probe(knnd_client *client);
+
+/* For good: fails every pending call, and forgets the server. */
+void client_disconnect(knnd_client *client, knnd_status status, const char *why);
+
 /* ---- call.c ---- */
 
-/* The rest of its struct is zero. Without a connection, it has already failed. */
+/* The rest of its struct is zero. Without a server, it has already failed. */
 knnd_call *call_new(knnd_client *client, const struct call_kind *kind);
 
-/* Queues a request, whose `body` is a message of the kind that `which` names. Returns NULL, and
- * does nothing, if the call has failed or now does. */
+/* Queues a request, whose `body` is a message of the kind that `which` names. Returns NULL if
+ * that fails the call. */
 struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, void *body);
 
 void call_sent_all(knnd_call *call);
 
+/* Of a request that will get no more replies: keeps it for the call's `produce`. */
+void call_take_back(struct request *request);
+
+/* "drop" or "commit" if it has one unanswered, which may have taken effect; or NULL. */
+const char *call_doubt(const knnd_call *call);
+
 /* Passes on a reply. The call succeeds with the last reply to its last request. */
 void call_receive(struct request *request, const Knnd__Reply *reply);
+
+void call_succeed(knnd_call *call);
 
 /* Does nothing to a call that is done. */
 __attribute__((format(printf, 3, 4))) void call_fail(knnd_call *call, knnd_status status,
@@ -106,6 +132,25 @@ __attribute__((format(printf, 3, 4))) void call_fail(knnd_call *call, knnd_statu
 
 /* Makes a started call a blocking function: waits, hands over its report or error, and frees it. */
 knnd_status call_complete(knnd_client *client, knnd_call *call, knnd_report **report);
+
+/* ---- retry.c ---- */
+
+/* Each of these fails the call, or has it try again after a pause. */
+void retry_refused(struct request *request, const char *message); /* with BUSY */
+void retry_disconnected(knnd_call *call, const struct failure *why);
+
+/* The pending call has got something that it did not have before. */
+void retry_progress(knnd_call *call);
+
+static inline bool retry_is_pausing(const struct retry *retry)
+{
+    return retry->resume != NEVER;
+}
+
+static inline bool call_is_retrying(const knnd_call *call)
+{
+    return call->give_up != NEVER;
+}
 
 /* ---- report.c ---- */
 

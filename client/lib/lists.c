@@ -58,16 +58,39 @@ static knnd_lists take(struct tray *tray, const struct output *output, const str
     return lists;
 }
 
-void lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece)
+static void deliver_from(knnd_call *call, const struct output *output, const struct piece *piece,
+                         struct cursor cursor)
 {
     knnd_client *client = call->client;
     if (client->tray == NULL && (client->tray = malloc(sizeof *client->tray)) == NULL) {
         call_fail(call, KNND_NO_MEMORY, "out of memory");
         return;
     }
-    for (struct cursor cursor = {0}; cursor.row < piece->rows && call->status == KNND_PENDING;) {
+    while (cursor.row < piece->rows && call->status == KNND_PENDING) {
         const knnd_lists lists = take(client->tray, output, piece, &cursor);
         if (!output->receiver(&lists, output->context))
             call_fail(call, KNND_CANCELLED, "the receiver stopped the search");
     }
+}
+
+bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
+                   struct bookmark *bookmark)
+{
+    if (piece->rows == 0)
+        return true;
+    size_t known = bookmark->delivered - bookmark->seen;
+    bool continued = piece->message->continued, ends_a_list = piece->rows > 1 || !continued;
+    if (ends_a_list && known > piece->counts[0])
+        return false;
+
+    if (ends_a_list)
+        *bookmark = (struct bookmark){0};
+    if (continued)
+        bookmark->seen += piece->counts[piece->rows - 1];
+    if (ends_a_list || bookmark->seen > bookmark->delivered) {
+        bookmark->delivered = bookmark->seen;
+        retry_progress(call);
+        deliver_from(call, output, piece, (struct cursor){.rank = known, .neighbours = known});
+    }
+    return true;
 }

@@ -1,38 +1,65 @@
 /* The calls that are a single small request. */
+#include <stdio.h>
+
 #include "client/lib/client.h"
 
-static knnd_call *start(knnd_client *client, Knnd__Request__BodyCase which, void *body)
+struct errand {
+    knnd_call call;
+    Knnd__Request__BodyCase which;
+    char name[NAME_SIZE];
+};
+
+static void produce(knnd_call *call)
 {
-    static const struct call_kind kind = {.size = sizeof(knnd_call), .consume = report_consume};
+    struct errand *errand = CONTAINER_OF(call, struct errand, call);
+    Knnd__Info info = KNND__INFO__INIT;
+    Knnd__Drop drop = KNND__DROP__INIT;
+    info.name = drop.name = errand->name;
+    void *const bodies[] = {
+        [KNND__REQUEST__BODY_INFO] = &info,
+        [KNND__REQUEST__BODY_DROP] = &drop,
+        [KNND__REQUEST__BODY_LIST] = &(Knnd__List)KNND__LIST__INIT,
+        [KNND__REQUEST__BODY_STATS] = &(Knnd__Stats)KNND__STATS__INIT,
+    };
+    knnd_report_free(call->report); /* part of a list, from an earlier attempt */
+    call->report = NULL;
+    call_request(call, errand->which, bodies[errand->which]);
+    call_sent_all(call);
+}
+
+static knnd_call *start(knnd_client *client, Knnd__Request__BodyCase which, const char *name)
+{
+    static const struct call_kind kind = {
+        .size = sizeof(struct errand), .produce = produce, .consume = report_consume};
     knnd_call *call = call_new(client, &kind);
-    if (call != NULL)
-        call_request(call, which, body);
+    if (call == NULL)
+        return NULL;
+    struct errand *errand = CONTAINER_OF(call, struct errand, call);
+    errand->which = which;
+    snprintf(errand->name, sizeof errand->name, "%s", name);
     client_send(client);
     return call;
 }
 
 knnd_call *knnd_start_info(knnd_client *client, const char *name)
 {
-    Knnd__Info info = KNND__INFO__INIT;
-    info.name = (char *)name;
-    return start(client, KNND__REQUEST__BODY_INFO, &info);
+    return start(client, KNND__REQUEST__BODY_INFO, name);
 }
 
 knnd_call *knnd_start_list(knnd_client *client)
 {
-    return start(client, KNND__REQUEST__BODY_LIST, &(Knnd__List)KNND__LIST__INIT);
+    return start(client, KNND__REQUEST__BODY_LIST, "");
 }
 
 knnd_call *knnd_start_stats(knnd_client *client)
 {
-    return start(client, KNND__REQUEST__BODY_STATS, &(Knnd__Stats)KNND__STATS__INIT);
+    return start(client, KNND__REQUEST__BODY_STATS, "");
 }
 
 knnd_call *knnd_start_drop(knnd_client *client, const char *name)
 {
-    Knnd__Drop drop = KNND__DROP__INIT;
-    drop.name = (char *)name;
-    return start(client, KNND__REQUEST__BODY_DROP, &drop);
+    client_probe(client);
+    return start(client, KNND__REQUEST__BODY_DROP, name);
 }
 
 knnd_status knnd_info(knnd_client *client, const char *name, knnd_report **report)

@@ -37,7 +37,16 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
 
 /* ---- lists.c ---- */
 
-/* To an output's receiver. Fails the call if that says stop. */
-void lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece);
+/* A place in the list that the last piece left unfinished. A request that is made again starts that
+ * list afresh. */
+struct bookmark {
+    size_t delivered; /* to the receiver */
+    size_t seen;      /* in the current request's pieces; never more */
+};
+
+/* To an output's receiver, except for what it already has. Fails the call if that says stop.
+ * Returns false if a list has become shorter. */
+bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
+                   struct bookmark *bookmark);
 
 #endif

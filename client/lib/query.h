@@ -27,7 +27,7 @@ struct output {
 };
 
 struct knnd_query {
-    char index[256]; /* so long that a name cut to fit is still too long to be valid */
+    char index[NAME_SIZE];
     uint64_t generation;
 
     Knnd__Query__QuestionCase question;

@@ -1,5 +1,6 @@
 /* Cuts a query set into requests, and passes their answers to its output. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -24,8 +25,14 @@ static const struct portion of_lists = {1 << 16, 1 << 20, 1 << 22};
 struct search {
     knnd_call call;
     knnd_query query;
-    size_t asked; /* rows */
+    size_t asked; /* rows, at least once */
+    struct bookmark bookmark;
 };
+
+static const knnd_query *query_of(const knnd_call *call)
+{
+    return &CONTAINER_OF(call, const struct search, call)->query;
+}
 
 /* ---- Requests ---- */
 
@@ -43,7 +50,7 @@ static const struct portion *portion_for(const struct output *output)
     return has_ids ? &of_neighbours : &of_summaries;
 }
 
-static size_t next_rows(const struct search *search)
+static size_t most_rows(const struct search *search)
 {
     const knnd_query *query = &search->query;
     const struct portion *most = portion_for(&query->output);
@@ -53,7 +60,7 @@ static size_t next_rows(const struct search *search)
         call_rows_per_request(&search->call, point_size(query) + radius, most->bytes, edges);
     if (query_has_k(query))
         rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
-    return MIN(MIN(rows, most->rows), query->rows - search->asked);
+    return MIN(rows, most->rows);
 }
 
 static void put_question(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
@@ -94,32 +101,56 @@ static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, s
     }
 }
 
+/* Asks about as many of the rows from `*next` to `end` as one request may hold, and moves `*next`
+ * past them. */
+static bool ask(struct search *search, size_t *next, size_t end)
+{
+    knnd_query *query = &search->query;
+    size_t rows = MIN(most_rows(search), end - *next);
+    Knnd__Query body = KNND__QUERY__INIT;
+    body.name = query->index;
+    body.generation = search->call.generation;
+    put_question(&body, query, *next, rows);
+    put_rows(&body, query, *next, rows);
+
+    struct request *request = call_request(&search->call, KNND__REQUEST__BODY_QUERY, &body);
+    if (request == NULL)
+        return false;
+    request->next_row = *next;
+    request->end_row = *next += rows;
+    search->bookmark.seen = 0;
+    return true;
+}
+
+/* Only for the rows that are still unanswered. A new server may need them in smaller requests. */
+static void ask_again(struct search *search, struct request *old)
+{
+    if (ask(search, &old->next_row, old->end_row) && old->next_row == old->end_row) {
+        list_remove(&old->in_call);
+        free(old);
+    }
+}
+
 static void produce(knnd_call *call)
 {
     struct search *search = CONTAINER_OF(call, struct search, call);
-    knnd_query *query = &search->query;
-    size_t rows = next_rows(search);
-    Knnd__Query body = KNND__QUERY__INIT;
-    body.name = query->index;
-    body.generation = call->generation;
-    put_question(&body, query, search->asked, rows);
-    put_rows(&body, query, search->asked, rows);
-
-    struct request *request = call_request(call, KNND__REQUEST__BODY_QUERY, &body);
-    if (request == NULL)
-        return;
-    request->next_row = search->asked;
-    request->end_row = search->asked += rows;
-    if (search->asked == query->rows)
+    if (list_empty(&call->taken_back))
+        ask(search, &search->asked, search->query.rows);
+    else
+        ask_again(search, CONTAINER_OF(call->taken_back.next, struct request, in_call));
+    if (search->asked == search->query.rows && list_empty(&call->taken_back))
         call_sent_all(call);
 }
 
-/* ---- Replies ---- */
-
-static const knnd_query *query_of(knnd_call *call)
+/* Requests are answered in any order, so lists have only one under way. So has a search that waits
+ * for a server to recover. */
+static bool is_ready(const knnd_call *call)
 {
-    return &CONTAINER_OF(call, struct search, call)->query;
+    bool one_by_one = query_of(call)->output.form == FORM_LISTS || call_is_retrying(call);
+    return call->request_count < (one_by_one ? 1 : WINDOW);
 }
+
+/* ---- Replies ---- */
 
 /* The first generation to answer is pinned for the rest. Fails the call at any other. */
 static bool pin(knnd_call *call, uint64_t generation)
@@ -141,6 +172,7 @@ static bool comes_next(const knnd_query *query, const struct request *request,
 
 static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
+    struct bookmark *bookmark = &CONTAINER_OF(call, struct search, call)->bookmark;
     const knnd_query *query = query_of(call);
     const struct output *output = &query->output;
     struct piece piece;
@@ -154,11 +186,13 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
     /* First, because a failure frees the request. */
     size_t first_row = request->next_row;
     request->next_row += piece.rows - (piece.message->continued ? 1 : 0);
+    if (request->next_row > first_row)
+        retry_progress(call);
     if (output_has_reals(output) && piece.type == KNND_F64 && output->type == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its distances need KNND_F64",
                   query->index);
     else if (output->form == FORM_LISTS)
-        lists_deliver(call, output, &piece);
+        return lists_deliver(call, output, &piece, bookmark);
     else
         arrays_store(query, first_row, &piece);
     return true;
@@ -189,9 +223,8 @@ static void add_pairs(const knnd_query *query, const Knnd__Pairs *pairs)
         *output->above += pairs->above;
 }
 
-static bool consume_pairs(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+static bool consume_pairs(knnd_call *call, const Knnd__Reply *reply)
 {
-    (void)request;
     const knnd_query *query = query_of(call);
     if (reply->body_case != KNND__REPLY__BODY_PAIRS || reply->more ||
         reply->pairs->counts.len != (query->edge_count - 1) * sizeof(uint64_t))
@@ -201,19 +234,21 @@ static bool consume_pairs(knnd_call *call, struct request *request, const Knnd__
     return true;
 }
 
-/* ---- Starting ---- */
+static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    return query_of(call)->output.form == FORM_PAIRS ? consume_pairs(call, reply)
+                                                     : consume_piece(call, request, reply);
+}
 
-/* Requests are answered in any order, so lists have only one under way. */
-static const struct call_kind kinds[] = {
-    [FORM_ARRAYS] = {sizeof(struct search), WINDOW, produce, consume_piece},
-    [FORM_KTH] = {sizeof(struct search), WINDOW, produce, consume_piece},
-    [FORM_LISTS] = {sizeof(struct search), 1, produce, consume_piece},
-    [FORM_PAIRS] = {sizeof(struct search), WINDOW, produce, consume_pairs},
-};
+/* ---- Starting ---- */
 
 knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
 {
-    knnd_call *call = call_new(client, &kinds[query->output.form]);
+    static const struct call_kind kind = {.size = sizeof(struct search),
+                                          .is_ready = is_ready,
+                                          .produce = produce,
+                                          .consume = consume};
+    knnd_call *call = call_new(client, &kind);
     if (call == NULL)
         return NULL;
     CONTAINER_OF(call, struct search, call)->query = *query;

@@ -3,7 +3,6 @@
 
 #include <math.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include "client/include/knnd.h"
 
@@ -164,19 +163,10 @@ static void an_ended_call_never_touches_its_arrays(void **state)
         require(ids[i] == 0);
 }
 
-static void a_lost_connection_fails_its_calls(void **state)
+static void freeing_a_client_ends_its_calls(void **state)
 {
     (void)state;
     knnd_call *call = knnd_start_search(client, query);
-    shutdown(knnd_poll_fd(client), SHUT_RDWR);
-    assert_int_equal(knnd_call_wait(call), KNND_CONNECTION);
-    knnd_call_free(call);
-    assert_int_equal(knnd_poll_fd(client), -1);
-    assert_int_equal(knnd_drop(client, "axis"), KNND_CONNECTION);
-    assert_int_equal(knnd_connect(client, NULL), KNND_OK);
-    assert_int_equal(knnd_search(client, query), KNND_OK);
-
-    call = knnd_start_search(client, query);
     knnd_client_free(client);
     client = NULL;
     assert_int_equal(knnd_call_wait(call), KNND_CANCELLED);
@@ -235,7 +225,7 @@ int main(void)
         TEST(calls_pipeline_in_our_own_loop),
         TEST(a_callback_may_free_the_awaited_call),
         TEST(an_ended_call_never_touches_its_arrays),
-        TEST(a_lost_connection_fails_its_calls),
+        TEST(freeing_a_client_ends_its_calls),
         TEST(an_upload_pipelines_and_a_search_can_pin_it),
         TEST(a_failed_append_fails_its_commit),
     };

@@ -20,7 +20,7 @@ GOOD = {
 
 
 def ask(answer, options="", *, status):
-    return knn_with(answer, f"query mock --self -k 1 {options}", status=status)
+    return knn_with(answer, f"query mock --self -k 1 --retry 0 {options}", status=status)
 
 
 def neighbours(**changes):

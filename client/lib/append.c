@@ -1,0 +1,174 @@
+/* An upload's calls: appends, and then a commit.
+ *
+ * The first begins the upload, and no rows follow until the server has accepted that. Up to then it
+ * can be begun again, after BUSY or on a new connection; from then on, any failure ends it. */
+#include <sys/param.h>
+
+#include "client/lib/upload.h"
+
+/* Large enough to amortise a request, and small enough that several overlap. */
+#define BYTES_PER_PIECE ((size_t)2 << 20)
+#define START_AGAIN "; that ends the upload, so load the index again"
+
+struct step {
+    knnd_call call;
+    knnd_upload *upload; /* until the call is done */
+    struct list in_upload;
+    bool is_commit;
+
+    const void *points;
+    const int64_t *labels;
+    size_t rows, sent;
+};
+
+static struct step *step_of(const knnd_call *call)
+{
+    return CONTAINER_OF(call, struct step, call);
+}
+
+/* Appends have no window, which keeps their rows in order. A commit waits until all have succeeded,
+ * so that it cannot publish an index with rows missing. */
+static bool is_ready(const knnd_call *call)
+{
+    const struct step *step = step_of(call);
+    const knnd_upload *upload = step->upload;
+    if (upload->spoilt || (upload->id != 0 && !step->is_commit))
+        return true;
+    return upload->steps.next == &step->in_upload && call->request_count == 0;
+}
+
+static void send_piece(struct step *step)
+{
+    const Knnd__UploadBegin *begin = &step->upload->begin;
+    size_t row_size = begin->dimensions * real_size((knnd_type)begin->type);
+    size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
+    size_t fitting = call_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
+    size_t rows = MIN(step->rows - step->sent, fitting);
+    Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
+    piece.upload = step->upload->id;
+    piece.coordinates = bytes_of(step->points, row_size, step->sent, rows);
+    piece.labels = bytes_of(step->labels, label_size, step->sent, rows);
+    call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
+
+    step->sent += rows;
+    if (step->sent == step->rows)
+        call_sent_all(&step->call);
+}
+
+static void send_commit(struct step *step)
+{
+    Knnd__UploadCommit commit = KNND__UPLOAD_COMMIT__INIT;
+    commit.upload = step->upload->id;
+    call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_COMMIT, &commit);
+    call_sent_all(&step->call);
+}
+
+static void produce(knnd_call *call)
+{
+    struct step *step = step_of(call);
+    if (step->upload->spoilt)
+        call_fail(call, KNND_INVALID, "the upload has already failed");
+    else if (step->upload->id == 0)
+        call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &step->upload->begin);
+    else if (step->is_commit)
+        send_commit(step);
+    else
+        send_piece(step);
+}
+
+static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    if (request->body == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
+        step_of(call)->upload->id = request->id;
+        step_of(call)->upload->serial = knnd_poll_serial(call->client);
+    }
+    return report_consume(call, request, reply);
+}
+
+static const char *hindrance(const knnd_call *call, knnd_status why)
+{
+    (void)why;
+    const knnd_upload *upload = step_of(call)->upload;
+    return upload->id != 0 || upload->spoilt ? START_AGAIN : NULL;
+}
+
+static void finish(knnd_call *call)
+{
+    struct step *step = step_of(call);
+    if (step->upload == NULL)
+        return;
+    if (call->status != KNND_OK)
+        upload_spoil(step->upload);
+    list_remove(&step->in_upload);
+    upload_collect(step->upload);
+    step->upload = NULL;
+}
+
+static bool is_lost(const knnd_upload *upload)
+{
+    const knnd_client *client = upload->client;
+    return upload->id != 0 && (client->connection.state != CONNECTION_OPEN ||
+                               upload->serial != knnd_poll_serial(client));
+}
+
+static knnd_call *start(knnd_upload *upload)
+{
+    static const struct call_kind kind = {sizeof(struct step), is_ready, produce, consume,
+                                          hindrance,           finish};
+    knnd_client *client = upload->client;
+    client_probe(client);
+    knnd_call *call = call_new(client, &kind);
+    if (call != NULL && (upload->spoilt || upload->committed))
+        call_fail(call, KNND_INVALID, "the upload %s",
+                  upload->spoilt ? "has already failed" : "is already committed");
+    else if (call != NULL && is_lost(upload))
+        call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
+
+    upload->started = true;
+    if (knnd_call_status(call) == KNND_PENDING) {
+        step_of(call)->upload = upload;
+        list_append(&upload->steps, &step_of(call)->in_upload);
+    } else if (!upload->committed) {
+        upload_spoil(upload);
+    }
+    return call;
+}
+
+knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int64_t *labels,
+                             size_t rows)
+{
+    knnd_client *client = upload->client;
+    const Knnd__UploadBegin *begin = &upload->begin;
+    knnd_call *call = start(upload);
+    if (call != NULL && rows > 0 && (labels != NULL) != begin->labelled)
+        call_fail(call, KNND_INVALID, "%s",
+                  labels != NULL ? "labels need knnd_upload_set_labelled()"
+                                 : "the labels are NULL");
+    if (call != NULL &&
+        call_check_array(call, (knnd_type)begin->type, points, rows, begin->dimensions)) {
+        step_of(call)->points = points;
+        step_of(call)->labels = labels;
+        step_of(call)->rows = rows;
+    }
+    client_send(client);
+    return call;
+}
+
+knnd_call *knnd_start_commit(knnd_upload *upload)
+{
+    knnd_call *call = start(upload);
+    if (knnd_call_status(call) == KNND_PENDING)
+        upload->committed = step_of(call)->is_commit = true;
+    client_send(upload->client);
+    return call;
+}
+
+knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *labels, size_t rows)
+{
+    return call_complete(upload->client, knnd_start_append(upload, points, labels, rows), NULL);
+}
+
+knnd_status knnd_commit(knnd_upload *upload, knnd_report **report)
+{
+    return call_complete(upload->client, knnd_start_commit(upload), report);
+}

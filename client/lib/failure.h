@@ -1,0 +1,28 @@
+/* What went wrong, in words for the user. */
+#ifndef CLIENT_LIB_FAILURE_H
+#define CLIENT_LIB_FAILURE_H
+
+#include "client/include/knnd.h"
+
+#define MESSAGE_SIZE 512
+
+struct failure {
+    knnd_status status;
+    char text[MESSAGE_SIZE]; /* plain, whatever a peer or a file put into it */
+};
+
+/* The arguments may include its own text. */
+__attribute__((format(printf, 3, 4))) void failure_set(struct failure *failure, knnd_status status,
+                                                       const char *format, ...);
+
+/* For `return FAIL(...)` in a function that returns whether it succeeded. */
+#define FAIL(...) (failure_set(__VA_ARGS__), false)
+#define FAIL_NO_MEMORY(failure) FAIL(failure, KNND_NO_MEMORY, "out of memory")
+
+/* Whether waiting, and a new connection, may cure it. */
+static inline bool failure_may_pass(const struct failure *failure)
+{
+    return failure->status == KNND_CONNECTION || failure->status == KNND_BUSY;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* The names of things. */
+#include "client/include/knnd.h"
+
+const char *knnd_version(void)
+{
+    return KNND_VERSION;
+}
+
+const char *knnd_status_text(knnd_status status)
+{
+    switch (status) {
+#define X(name, value, text) \
+    case value:              \
+        return text;
+        KNND_STATUSES(X)
+#undef X
+    }
+    return "an error that this library does not know";
+}
+
+const char *knnd_metric_name(knnd_metric metric)
+{
+    static const char *const names[] = {
+        [KNND_EUCLIDEAN] = "euclidean", [KNND_MANHATTAN] = "manhattan",
+        [KNND_CHEBYSHEV] = "chebyshev", [KNND_COSINE] = "cosine",
+        [KNND_SPHERE] = "sphere",
+    };
+    return (size_t)metric < sizeof names / sizeof *names ? names[metric] : "unknown";
+}

@@ -1,0 +1,27 @@
+/* How to connect, as the caller described it. Clients on any thread may hold the same options,
+ * which then no longer change. */
+#ifndef CLIENT_LIB_OPTIONS_H
+#define CLIENT_LIB_OPTIONS_H
+
+#include <stdatomic.h>
+
+#include "client/lib/token.h"
+#include "client/lib/trust.h"
+
+struct knnd_options {
+    atomic_uint holders;
+    atomic_bool meddled;    /* a setter came while a client held them */
+    struct failure failure; /* the first of a setter */
+    struct token token;
+    SSL_CTX *trust; /* NULL without TLS */
+    bool has_authorities;
+    char name[256]; /* to verify, or empty for the address's host */
+};
+
+/* Until knnd_options_free(). Passes NULL through. */
+knnd_options *options_hold(knnd_options *options);
+
+/* Whether they make sense, together and for that kind of address. */
+bool options_check(const knnd_options *options, bool is_unix, struct failure *failure);
+
+#endif

@@ -1,0 +1,76 @@
+/* Which calls try again, and when. The whole client pauses, since its calls share one server. */
+#include <sys/param.h>
+
+#include "client/lib/client.h"
+#include "proto/util/random.h"
+
+#define FIRST_PAUSE (10 * MILLISECOND)
+#define LONGEST_PAUSE (500 * MILLISECOND)
+
+/* From half of the backoff to all of it, so that clients that failed together return apart. */
+static uint64_t next_pause(struct retry *retry, uint64_t now)
+{
+    retry->backoff = MIN(MAX(2 * retry->backoff, FIRST_PAUSE), LONGEST_PAUSE);
+    retry->random ^= now;
+    return retry->backoff - random_below(&retry->random, retry->backoff / 2);
+}
+
+/* Makes the client pause for the call's next attempt, or else fails the call. */
+static bool schedule(knnd_call *call, const struct failure *why)
+{
+    struct retry *retry = &call->client->retry;
+    const struct call_kind *kind = call->kind;
+    const char *hindrance = kind->hindrance != NULL ? kind->hindrance(call, why->status) : NULL;
+    if (hindrance != NULL || call->retry_time == 0) {
+        call_fail(call, why->status, "%s%s", why->text, hindrance != NULL ? hindrance : "");
+        return false;
+    }
+
+    uint64_t now = clock_now();
+    if (!call_is_retrying(call))
+        call->give_up = now + call->retry_time;
+    if (now >= call->give_up) {
+        call_fail(call, why->status, "%s; gave up after %g s", why->text,
+                  (double)call->retry_time / SECOND);
+        return false;
+    }
+    if (!retry_is_pausing(retry))
+        retry->resume = now + next_pause(retry, now);
+    retry->resume = MIN(retry->resume, call->give_up);
+    retry->cause = *why;
+    return true;
+}
+
+void retry_refused(struct request *request, const char *message)
+{
+    knnd_call *call = request->call;
+    struct failure why;
+    failure_set(&why, KNND_BUSY, "%s", message);
+    call_take_back(request);
+    schedule(call, &why);
+}
+
+void retry_disconnected(knnd_call *call, const struct failure *why)
+{
+    if (!failure_may_pass(why)) {
+        call_fail(call, why->status, "%s", why->text);
+    } else if (call_doubt(call) != NULL) {
+        call_fail(call, KNND_CONNECTION, "%s",
+                  why->text); /* BUSY would say that it was not begun */
+    } else if (schedule(call, why)) {
+        LIST_EACH (link, &call->requests)
+            call_take_back(CONTAINER_OF(link, struct request, in_call));
+    }
+}
+
+void retry_progress(knnd_call *call)
+{
+    knnd_client *client = call->client;
+    call->give_up = NEVER;
+    if (client->retry.backoff == 0)
+        return;
+    client->retry.backoff = 0;
+    /* Later calls may have been refused only because this one fills the connection's share. */
+    for (struct list *link = call->in_client.next; link != &client->pending; link = link->next)
+        call_at(link)->give_up = NEVER;
+}

@@ -13,6 +13,11 @@ test_library_questions = executable(
   'library_questions.c',
   dependencies: [client, cmocka],
 )
+test_library_connections = executable(
+  'test-library-connections',
+  'library_connections.c',
+  dependencies: [client, cmocka, dependency('libcrypto')],
+)
 
 # For the tests' own client, which is stock protobuf.
 descriptors = custom_target(
@@ -46,6 +51,7 @@ if pytest.found()
       test_binaries,
       test_kernels,
       test_library,
+      test_library_connections,
       test_library_questions,
       faulty_opencl,
       descriptors,

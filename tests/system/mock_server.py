@@ -1,12 +1,13 @@
-"""A server of one index, "mock", that answers queries as a test tells it to."""
+"""Servers of one index, "mock", that answer as a test tells them to."""
 
 import socket
+import ssl
 import struct
 import threading
 from contextlib import contextmanager, suppress
 
-from programs import knn
-from wire import Reply, Request, framed
+from programs import PATIENCE, knn
+from wire import CODES, Reply, Request, framed
 
 WELCOME = {"version": 1, "server": "mock", "device": "none", "max_frame": 1 << 20, "max_k": 9}
 INDEX = {"name": "mock", "generation": 5, "type": 1, "dimensions": 1, "points": 2, "rows": 2}
@@ -16,29 +17,99 @@ def reply(request, **fields):
     return framed(Reply(id=request.id, **fields).SerializeToString())
 
 
+def refusal(code, message, id=0):
+    """An Error, which without an id is about the connection."""
+    number = next(number for number, name in CODES.items() if name == code)
+    error = {"code": number, "message": message, "retry": code in ("BUSY", "DEADLINE")}
+    return framed(Reply(id=id, error=error).SerializeToString())
+
+
+def usual(request):
+    """The reply to anything but a query."""
+    bodies = {
+        "hello": {"welcome": WELCOME},
+        "info": {"index": INDEX},
+        "upload_commit": {"index": INDEX},
+        "stats": {"statistics": {}},
+    }
+    return reply(request, **bodies.get(request.WhichOneof("body"), {"done": {}}))
+
+
+class Last(bytes):
+    """An answer after which the server hangs up."""
+
+
+class Mock:
+    """Serves each connection by the next script, and any later ones by the last.
+
+    A script maps kinds of request to answers. An answer returns bytes, or None to hang up."""
+
+    def __init__(self, *scripts, tls=None):
+        self.requests, self.connections = [], 0
+        self._scripts, self._tls, self._threads = scripts, tls, []
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        self._start(self._accept)
+
+    def knn(self, line, **options):
+        return knn("--server", self.address, *line.split(), **options)
+
+    def got(self, kind):
+        return [getattr(each, kind) for each in self.requests if each.HasField(kind)]
+
+    def stop_listening(self):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.stop_listening()
+        for thread in self._threads:
+            thread.join(PATIENCE)
+        self._listener.close()
+
+    def _start(self, work, *arguments):
+        thread = threading.Thread(target=work, args=arguments, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _accept(self):
+        with suppress(OSError):
+            while connection := self._listener.accept()[0]:
+                script = self._scripts[min(self.connections, len(self._scripts) - 1)]
+                self.connections += 1
+                self._start(self._serve, connection, script)
+
+    def _serve(self, connection, script):
+        with connection, suppress(ConnectionError, ssl.SSLError):
+            if self._tls:
+                with self._tls.wrap_socket(connection, server_side=True) as secured:
+                    self._converse(secured, script)
+            else:
+                self._converse(connection, script)
+
+    def _converse(self, connection, script):
+        with connection.makefile("rb") as stream:
+            while header := stream.read(4):
+                (size,) = struct.unpack("<I", header)
+                if len(message := stream.read(size)) < size:
+                    return
+                request = Request.FromString(message)
+                self.requests.append(request)
+                data = script.get(request.WhichOneof("body"), usual)(request)
+                connection.sendall(data or b"")
+                if data is None or isinstance(data, Last):
+                    return
+
+
 @contextmanager
 def serving(*answers):
-    """Serves one connection with each answer: the bytes for a query, or None to hang up."""
-
-    def serve(answer, *later):
-        connection = listener.accept()[0]
-        if later:
-            threading.Thread(target=serve, args=later, daemon=True).start()
-        with connection, connection.makefile("rb") as stream, suppress(ConnectionError):
-            while header := stream.read(4):
-                request = Request.FromString(stream.read(*struct.unpack("<I", header)))
-                fixed = {"hello": {"welcome": WELCOME}, "info": {"index": INDEX}}
-                kind = request.WhichOneof("body")
-                data = answer(request) if kind == "query" else reply(request, **fixed.get(kind, {}))
-                if data is None:
-                    return
-                connection.sendall(data)
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=serve, args=answers, daemon=True)
-        thread.start()
-        yield f"127.0.0.1:{listener.getsockname()[1]}"
-        thread.join()
+    """Answers the queries of each connection with the next answer."""
+    with Mock(*({"query": answer} for answer in answers)) as mock:
+        yield mock.address
 
 
 def knn_with(answer, line, **options):

@@ -1,6 +1,34 @@
+prefix = get_option('prefix')
+datadir = get_option('datadir')
+confdir = prefix / get_option('sysconfdir') / 'knnd'
+docdir = prefix / datadir / 'doc/knnd'
+unitdir = 'lib/systemd/system'
+
 configure_file(
   input: 'knnd.service.in',
   output: 'knnd.service',
-  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
-  install_dir: 'lib/systemd/system',
+  configuration: {'bindir': prefix / get_option('bindir'), 'confdir': confdir},
+  install_dir: unitdir,
 )
+install_data('knnd.socket', install_dir: unitdir)
+install_data('knnd.sysusers', rename: 'knnd.conf', install_dir: 'lib/sysusers.d')
+meson.add_install_script('install-once', files('knnd.conf'), confdir / 'knnd.conf')
+install_data('alerts.yml', install_dir: datadir / 'knnd')
+
+install_subdir('../docs', strip_directory: true, install_dir: docdir)
+install_data('../client/example/nearest.c', install_dir: docdir / 'examples')
+
+foreach name : ['knn', 'knnd']
+  install_data(
+    f'completion/@name@.bash',
+    rename: name,
+    install_dir: datadir / 'bash-completion/completions',
+  )
+  install_data(
+    f'completion/@name@.zsh',
+    rename: f'_@name@',
+    install_dir: datadir / 'zsh/site-functions',
+  )
+endforeach
+
+subdir('man')

@@ -1,45 +1,122 @@
-"""What `meson install` and deploy/ give a user."""
+"""What the packages, `meson install` and deploy/quickstart give a user."""
 
 import os
 import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from programs import BUILD, SANITIZE, SOURCE, rows_of, run
+import programs
+from programs import BUILD, SANITIZE, SOURCE, Daemon, rows_of, run
+from shells import Shell
 
-pytestmark = pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a build folder")
+pytestmark = [
+    pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a build folder"),
+    pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing"),
+]
+
+
+@dataclass
+class Installation:
+    folder: Path
+    root: str  # goes before the paths that its files name
+    env: dict
+
+    def find(self, pattern):
+        (path,) = (path for path in self.folder.rglob(pattern) if not path.is_dir())
+        return path
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("root")
-    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", folder)
-    return folder
+def packages(tmp_path_factory):
+    if not all(map(shutil.which, ["dh", "chrpath", "lintian"])):
+        pytest.skip("needs Debian's tools")
+    folder, stage = tmp_path_factory.mktemp("the packages"), tmp_path_factory.mktemp("stage")
+    paths = run(SOURCE / "deploy/package", folder, env={"TMPDIR": stage}).stdout.splitlines()
+    assert not os.listdir(stage)
+    return {Path(path).name.split("_")[0]: path for path in paths if "-dbgsym_" not in path}
 
 
-def installed(root, name):
-    (path,) = (path for path in root.rglob(name) if not path.is_dir())
-    return path
+@pytest.fixture(scope="module")
+def from_packages(packages, tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    for package in packages.values():
+        run("dpkg-deb", "--extract", package, root)
+    (library,) = root.rglob("libknnd.so.0")
+    env = {"LD_LIBRARY_PATH": library.parent, "PKG_CONFIG_SYSROOT_DIR": root}
+    return Installation(root, str(root), env)
 
 
-def test_the_example_compiles_against_the_installed_library(root, daemon, tmp_path):
-    env = {
-        "PKG_CONFIG_LIBDIR": str(installed(root, "knnd.pc").parent),
-        "PKG_CONFIG_SYSROOT_DIR": str(root),
-        "LD_LIBRARY_PATH": str(installed(root, "libknnd.so.0").parent),
-        "KNND_SERVER": daemon.address,
-    }
+@pytest.fixture(scope="module")
+def from_a_clone(tmp_path_factory):
+    """Of the last commit, so it lacks whatever was never added to git."""
+    if not (SOURCE / ".git").exists():
+        pytest.skip("needs a git checkout")
+    prefix, clone = tmp_path_factory.mktemp("prefix"), tmp_path_factory.mktemp("clone")
+    run("git", "clone", "--quiet", SOURCE, clone)
+    run("meson", "setup", "build", f"--prefix={prefix}", "-Dtests=disabled", cwd=clone)
+    run("meson", "install", "-C", "build", cwd=clone)
+    shutil.rmtree(clone)
+    return Installation(prefix, "", {})
+
+
+@pytest.fixture(params=["from_packages", "from_a_clone"])
+def installed(request, monkeypatch):
+    """Each installation in turn. Its programs stand in for the built ones."""
+    installation = request.getfixturevalue(request.param)
+    binaries = installation.find("bin/knnd").parent
+    monkeypatch.setattr(programs, "BUILD", binaries)
+    monkeypatch.setenv("PATH", str(binaries), prepend=os.pathsep)
+    for name, value in installation.env.items():
+        monkeypatch.setenv(name, str(value))
+    return installation
+
+
+def test_the_shipped_configuration_serves_and_keeps_an_index(installed, here):
+    unit = installed.find("knnd.service").read_text()
+    program, option, shipped = re.search(r"^ExecStart=(.*)", unit, re.M)[1].split()
+    assert Path(installed.root + program) == programs.BUILD / "knnd"
+    run("knnd", option, installed.root + shipped, "--check-config")
+
+    settings = Path(installed.root + shipped).read_text()
+    assert "\ndata-dir = /var/lib/knnd\n" in settings
+    (here / "knnd.conf").write_text(settings.replace("/var/lib/knnd", str(here / "data")))
+    points, queries = np.split(np.random.default_rng(1).random((5020, 3)), [5000])
+    np.save("points.npy", points)
+    np.save("queries.npy", queries)
+    distances = np.linalg.norm(queries[:, None] - points, axis=2)
+
+    with Daemon(option, "knnd.conf") as daemon:
+        daemon.knn("load", "cloud", "points.npy")
+    with Daemon(option, "knnd.conf") as daemon:
+        found = np.array(rows_of(daemon.knn("query", "cloud", "queries.npy", "-k", 3).stdout))
+    assert found[:, 2].tolist() == np.argsort(distances)[:, :3].ravel().tolist()
+    assert found[:, 3] == pytest.approx(np.sort(distances)[:, :3].ravel(), rel=1e-12)
+
+
+def test_the_settings_that_are_commented_out_exist(installed):
+    keys = re.findall(r"^;?([a-z-]+) = ", installed.find("etc/knnd/knnd.conf").read_text(), re.M)
+    usage = run("knnd", "--help").stdout
+    assert keys and [key for key in keys if f"--{key} " not in usage] == []
+
+
+def test_the_example_compiles_against_the_library(installed, here):
+    env = {"PKG_CONFIG_LIBDIR": installed.find("knnd.pc").parent}
     flags = run("pkg-config", "--cflags", "--libs", "knnd", env=env).stdout.split()
-    flags += [f"-fsanitize={SANITIZE}"] if SANITIZE != "none" else []
     strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-    run("cc", *strict, SOURCE / "client/example/nearest.c", *flags, "-o", tmp_path / "nearest")
-    assert run(tmp_path / "nearest", env=env).stdout == "corner 3 at 1\ncorner 1 at 3\n"
-    assert "square" in run(installed(root, "knn"), "list", env=env).stdout
+    run("cc", *strict, installed.find("nearest.c"), *flags, "-o", "nearest")
+    with Daemon() as daemon:
+        library = installed.find("libknnd.so.0")
+        env = {"LD_LIBRARY_PATH": library.parent, "KNND_SERVER": daemon.address}
+        assert run("./nearest", env=env).stdout == "corner 3 at 1\ncorner 1 at 3\n"
 
 
-def test_the_library_exports_its_header_and_nothing_else(root):
-    library = installed(root, "libknnd.so.0")
-    declared = re.findall(r"^KNND_API .*?(\w+)\(", installed(root, "knnd.h").read_text(), re.M)
+def test_the_library_exports_its_header_and_nothing_else(installed):
+    library = installed.find("libknnd.so.0")
+    declared = re.findall(r"^KNND_API .*?(\w+)\(", installed.find("knnd.h").read_text(), re.M)
     exported = run("nm", "-D", "--defined-only", "--just-symbols", library).stdout.split()
     assert sorted(exported) == sorted(declared)
 
@@ -49,12 +126,78 @@ def test_the_library_exports_its_header_and_nothing_else(root):
     assert not re.findall(forbidden, used, re.M)
 
 
-def test_systemd_accepts_the_unit(root, tmp_path):
-    text = installed(root, "knnd.service").read_text()
-    assert "\nType=notify\n" in text
-    unit = tmp_path / "knnd.service"
-    unit.write_text(text.replace("\nExecStart=", f"\nExecStart={root}"))
-    assert run("systemd-analyze", "verify", "--recursive-errors=no", unit).stderr == ""
+def manual(installed, name):
+    path = installed.find(f"man/man?/{name}*")
+    shown = run("man", "--warnings", "--local-file", path, env={"LC_ALL": "C.UTF-8"})
+    assert shown.stderr == ""
+    return " ".join(shown.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        ("knn.1", "cli.md"),
+        ("libknnd.3", "library.md"),
+        ("knnd.conf.5", "configuration.md"),
+        ("knnd.8", "daemon.md"),
+    ],
+)
+def test_a_man_page_has_every_word_of_its_source_and_no_markdown(installed, name, page):
+    shown = manual(installed, name)
+    # The title, links' targets, the language of code, and the heading of a table's first column.
+    left_out = r"\A#.*|\]\(.*?\)|```\w+|\n\n\|[^|]*"
+    words = re.findall(r"\w+", re.sub(left_out, " ", installed.find(page).read_text()).lower())
+    assert set(words) - set(re.findall(r"\w+", shown.lower())) == set()
+    assert not re.findall(r"`|\*\*|\]\(|\|---|##", shown)
+
+
+@pytest.mark.parametrize(("program", "name"), [("knn", "knn.1"), ("knnd", "knnd.8")])
+def test_a_man_page_has_every_option(installed, program, name):
+    assert " ".join(run(program, "--help").stdout.split()) in manual(installed, name)
+
+
+@pytest.mark.parametrize(("name", "file"), [("bash", "completions/knn"), ("zsh", "_knn")])
+def test_the_shells_complete(installed, tmp_path, name, file):
+    with Shell(name, installed.find(file).parent, tmp_path, {}) as shell:
+        assert shell.offers("knn qu") == {"query"}
+        assert shell.offers("knnd --self") == {"--self-test"}
+
+
+def test_systemd_accepts_the_units(installed, here):
+    for name in ("knnd.service", "knnd.socket"):
+        text = installed.find(name).read_text()
+        (here / name).write_text(re.sub(r"=(?=\S*/bin/knnd )", f"={installed.root}", text))
+    env = {"MANPATH": installed.find("knn.1*").parents[1]}
+    verified = run("systemd-analyze", "verify", "--recursive-errors=no", *here.iterdir(), env=env)
+    assert verified.stderr == ""
+    run("systemd-analyze", "security", "--offline=yes", "--threshold=20", here / "knnd.service")
+
+
+def test_the_service_user_can_open_a_gpu(installed, here):
+    (here / "etc").mkdir()
+    users = installed.find("sysusers.d/knnd.conf")
+    plan = run("systemd-sysusers", "--root", here, users).stderr
+    assert "\nUser=knnd\n" in installed.find("knnd.service").read_text()
+    assert (here / "etc/passwd").read_text().startswith("knnd:"), plan
+    groups = re.findall(r"^(\w+):.*:knnd$", (here / "etc/group").read_text(), re.M)
+    assert sorted(groups) == ["render", "video"]
+
+
+def test_installing_again_keeps_the_configuration(here):
+    install = ("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", here)
+    run(*install)
+    (settings,) = here.rglob("etc/knnd/knnd.conf")
+    settings.write_text("[knnd]\n")
+    run(*install)
+    assert settings.read_text() == "[knnd]\n"
+
+
+def test_the_packages_keep_to_debian_policy(packages):
+    assert sorted(packages) == ["knn", "knnd", "libknnd-dev", "libknnd0"]
+    assert run("dpkg-deb", "-I", packages["knnd"], "conffiles").stdout == "/etc/knnd/knnd.conf\n"
+    # The project names no copyright holder.
+    allowed = "--suppress-tags=copyright-without-copyright-notice"
+    assert run("lintian", "--fail-on=none", allowed, *packages.values()).stdout == ""
 
 
 def test_quickstart(here):

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# Completes knn. An option that ends in = takes a value.
+
+_knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certificate= --tls-key=
+    --tls-name='
+
+_knn_options() {
+    local reading='--columns= --id-column= --header --no-header --metric= --box= --dtype=
+        --skip-invalid'
+    local searching="$reading --unit= --points= --points-columns= --points-header
+        --points-no-header"
+    local answering="$searching --self -o= --output="
+    local ids='--ids-only --row-numbers' bins='--edges= --bins= --log'
+
+    echo "--help --version $_knn_connecting"
+    [[ $1 == bench ]] || echo --retry=
+    case $1 in
+    list | info | drop | stats) echo --json ;;
+    load) echo "$reading --json" ;;
+    query) echo "$answering $ids -k= --max-distance= --kth --out-ids= --out-distances=" ;;
+    radius) echo "$answering $ids -r= --radius-column= --count" ;;
+    pairs) echo "$answering $bins" ;;
+    bench)
+        echo "$searching $ids $bins -k= -r= --count --connections= --request-size= --rate="
+        echo --seconds= --verify= --json
+        ;;
+    esac
+}
+
+# Whether the option $1 is one of the options $2 that take a value.
+_knn_takes_value() {
+    [[ " $2 " == *[[:space:]]"$1"=[[:space:]]* ]]
+}
+
+_knn_offer() {
+    mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
+}
+
+_knn() {
+    # shellcheck disable=SC2034 # _init_completion sets them all
+    local cur prev words cword split
+    _init_completion -s -n : || return
+
+    local i word options operands=() connection=() has_name=yes
+    options=$(_knn_options)
+    for ((i = 1; i < cword; i++)); do
+        word=${words[i]}
+        if [[ $word != -?* ]]; then
+            operands+=("$word")
+            options=$(_knn_options "${operands[0]}")
+            continue
+        fi
+        _knn_takes_value "$word" "$options" && word+="=${words[++i]}"
+        [[ $word == --points=* ]] && has_name=
+        [[ $_knn_connecting == *"${word%%=*}"* && $word == --* ]] && connection+=("$word")
+    done
+
+    if _knn_takes_value "$prev" "$options" && { [[ $split == true ]] || ((i > cword)); }; then
+        case $prev in
+        --metric) _knn_offer 'euclidean manhattan chebyshev cosine sphere' ;;
+        --dtype) _knn_offer 'f32 f64' ;;
+        --unit) _knn_offer 'deg arcmin arcsec km m' ;;
+        -o | --out* | --points | --verify | --token-file | --tls-c* | --tls-key) _filedir ;;
+        esac
+    elif [[ $cur == -* ]]; then
+        _knn_offer "${options//=/}"
+    elif ((${#operands[@]} == 0)); then
+        _knn_offer 'load list info drop stats query radius pairs bench'
+    elif [[ ${operands[0]} == @(list|stats) ]]; then
+        return
+    elif ((${#operands[@]} == 1)) && [[ $has_name ]]; then
+        # compgen expands its words, so let through only what an index can be called.
+        _knn_offer "$("$1" "${connection[@]}" --timeout 1 --retry 0 list 2>/dev/null |
+            sed -nE '1!s/^([[:alnum:]_.-]+) .*/\1/p')"
+    elif [[ ${operands[0]} != @(info|drop) ]]; then
+        _filedir
+    fi
+}
+
+complete -F _knn knn

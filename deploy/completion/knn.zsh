@@ -1,0 +1,101 @@
+#compdef knn
+
+local -a connecting=(
+    '--server=[the daemon]:HOST\:PORT or unix\:PATH: '
+    '--timeout=[limit each request]:seconds: '
+    '--token-file=[send the token in this file]:file:_files'
+    '--tls[use TLS]'
+    '--tls-ca=[trust these authorities]:file:_files'
+    '--tls-certificate=[present this certificate]:file:_files'
+    '--tls-key=[the key of that certificate]:file:_files'
+    '--tls-name=[expect this name in the certificate of the server]:name: '
+)
+local -a common=($connecting '(- *)--help[list every option]' '(- *)--version[print the version]')
+local json='--json[print JSON]'
+local k='-k+[how many neighbours]:number: '
+local -a within=('-r+[how far]:radius: ' '--count[give only how many]')
+local -a reading=(
+    '--columns=[the coordinates]:names or numbers: '
+    '--id-column=[the labels]:name or number: '
+    '(--no-header)--header[the first row holds names]'
+    '(--header)--no-header[the first row holds data]'
+    '--metric=[the distance]:metric:(euclidean manhattan chebyshev cosine sphere)'
+    '--box=[wrap the axes]:lengths: '
+    '--dtype=[the type of the index]:type:(f32 f64)'
+    '--skip-invalid[leave out rows with NaN or a value out of range]'
+)
+local -a searching=(
+    $reading
+    '--unit=[of distances on a sphere]:unit:(deg arcmin arcsec km m)'
+    '--points=[search this file, without a daemon]:file:_files'
+    '--points-columns=[the coordinates in that file]:names or numbers: '
+    '--points-header[its first row holds names]'
+    '--points-no-header[its first row holds data]'
+)
+local -a answering=(
+    $searching
+    '--self[ask of each point of the index]'
+    '(-o --output)'{-o+,--output=}'[write the CSV to a file]:file:_files'
+)
+local -a ids=('--ids-only[leave out the distances]' '--row-numbers[give rows, not labels]')
+local -a bins=(
+    '(--bins --log)--edges=[the edges of the bins]:edges: '
+    '(--edges)--bins=[even bins]:LOW\:HIGH\:N: '
+    '(--edges)--log[even in the logarithm]'
+)
+local -a commands=(
+    'load:make or replace an index'
+    'list:list the indexes'
+    'info:describe an index'
+    'drop:remove an index'
+    'stats:print the counters'
+    'query:find the k nearest points'
+    'radius:find every point within a distance'
+    'pairs:count pairs by distance'
+    'bench:measure the server'
+)
+
+# Asks the server that the options on the line name.
+_knn_indexes() {
+    local -a connection names expl
+    local option
+    for option in ${${connecting%%\[*}%=}; do
+        (( $+opt_args[$option] )) || continue
+        connection+="$option${opt_args[$option]:+=${(Q)opt_args[$option]}}"
+    done
+    names=(${${(f)"$($words[1] $connection --timeout 1 --retry 0 list 2>/dev/null)"}%% *})
+    _wanted indexes expl index compadd -- ${names:1}
+}
+
+local -a earlier=($words[2,CURRENT-1]) known=(${commands%%:*})
+local -a named=(${earlier:*known})
+local -a specs operands=(': :_knn_indexes' ':file:_files')
+(( $words[(I)--points(|=*)] )) && shift operands
+case $named[1] in
+list | stats) specs=($json) operands=() ;;
+info | drop) specs=($json) operands=(': :_knn_indexes') ;;
+load) specs=($reading $json) ;;
+query)
+    specs=(
+        $answering $ids $k
+        '--max-distance=[leave out neighbours further than this]:distance: '
+        '--kth[give only the distance of the last]'
+        '--out-ids=[write the ids as .npy]:file:_files'
+        '--out-distances=[write the distances as .npy]:file:_files'
+    )
+    ;;
+radius) specs=($answering $ids $within '--radius-column=[a radius for each row]:name or number: ') ;;
+pairs) specs=($answering $bins) ;;
+bench)
+    specs=(
+        $searching $ids $k $within $bins $json
+        '--connections=[each with one request at a time]:number: '
+        '--request-size=[queries in a request]:number: '
+        '--rate=[requests a second, answered or not]:rate: '
+        '--seconds=[how long]:seconds: '
+        '--verify=[check answers against these points]:file:_files'
+    )
+    ;;
+esac
+[[ $named[1] == bench ]] || specs+='--retry=[keep trying for this long]:seconds: '
+_arguments $common $specs ': :{_describe command commands}' $operands

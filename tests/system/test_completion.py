@@ -1,0 +1,80 @@
+"""Completion in bash and zsh, and that it keeps up with the programs' options."""
+
+import os
+import re
+
+import pytest
+
+from programs import BUILD, SANITIZE, SOURCE, run
+from shells import Shell
+
+pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
+
+COMMANDS = {"load", "list", "info", "drop", "stats", "query", "radius", "pairs", "bench"}
+
+
+@pytest.fixture(scope="module", params=["bash", "zsh"])
+def shell(request, tmp_path_factory):
+    name, home = request.param, tmp_path_factory.mktemp("home")
+    for program in ("knn", "knnd"):
+        link = home / (program if name == "bash" else f"_{program}")
+        link.symlink_to(SOURCE / f"deploy/completion/{program}.{name}")
+    # Without --server, nothing of the host's is asked for its indexes.
+    env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "KNND_SERVER": f"unix:{home}/nobody"}
+    with Shell(name, home, home, env) as running:
+        yield running
+
+
+def options_in_help(program):
+    usage = run(BUILD / program, "--help").stdout
+    return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-[a-z]\b)", usage))
+
+
+def test_every_option_of_knnd_is_offered(shell):
+    assert shell.offers("knnd -") == options_in_help("knnd")
+
+
+def test_every_option_of_knn_is_offered(shell):
+    offered = set().union(*(shell.offers(f"knn {command} -") for command in COMMANDS))
+    assert offered == options_in_help("knn") | {"--help", "--version"}
+
+
+def test_options_follow_the_command(shell):
+    assert shell.offers("knn query scan --k") == {"--kth"}
+    assert shell.offers("knn radius scan --k") == set()
+    assert shell.offers("knn --timeout 5 drop --js") == {"--json"}
+
+
+def test_commands_and_values(shell):
+    assert shell.offers("knn ") == COMMANDS
+    assert shell.offers("knn --server 127.0.0.1:1 l") == {"load", "list"}
+    assert shell.offers("knn load --metric c") == {"chebyshev", "cosine"}
+    assert shell.offers("knn load --dtype=f") == {"f32", "f64"}
+    assert shell.offers("knn query scan -k ") == set()
+    assert shell.offers("knnd --device g") == {"gpu"}
+    assert shell.offers("knnd --loops ") == set()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "knn load scan",
+        "knn query -k 3 scan",
+        "knn query --points",
+        "knn query --points points.npy",
+        "knn pairs scan --self -o",
+        "knnd --config",
+    ],
+)
+def test_files(shell, tmp_path, line):
+    (tmp_path / "points.csv").touch()
+    assert {os.path.basename(path) for path in shell.offers(f"{line} {tmp_path}/p")} == {
+        "points.csv"
+    }
+
+
+def test_indexes_come_from_the_server_on_the_line(shell, daemon):
+    daemon.knn("load", "tabbed.1", "-", stdin=b"1,2\n")
+    assert shell.offers(f"knn --server {daemon.address} drop tabb") == {"tabbed.1"}
+    assert shell.offers(f"knn query --server={daemon.address} -k 3 tabb") == {"tabbed.1"}
+    assert shell.offers("knn drop tabb") == set()

@@ -7,7 +7,8 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -57,22 +58,60 @@ def rows_of(csv):
 
 
 class Daemon:
-    """A knnd on a free port, with several loops. It must survive the test, then stop cleanly."""
+    """A knnd on a free port, with several loops. It must survive the test, then stop cleanly.
 
-    def __init__(self, *options, env=None):
+    With `bare`, it gets only the options given. Without `wait`, it may not be listening yet.
+    """
+
+    def __init__(self, *options, env=None, bare=False, wait=True, **popen):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (__exit__ closes it)
+        usual = [] if bare else ["--listen", "127.0.0.1:0", "--loops", "3"]
+        self.status = 0
         self.process = subprocess.Popen(
-            [BUILD / "knnd", "--listen", "127.0.0.1:0", "--loops", "3", *map(str, options)],
+            [BUILD / "knnd", *usual, *map(str, options)],
             stderr=self._log,
             env={**os.environ, **(env or {})},
+            **popen,
         )
-        eventually(lambda: "listening on" in self.log or self.process.poll() is not None)
-        assert "listening on" in self.log, self.log
-        self.address = self.log.split("listening on ")[1].split()[0]
+        if wait:
+            self.await_log("listening on")
 
     @property
     def log(self):
         return os.pread(self._log.fileno(), 1 << 24, 0).decode()
+
+    @property
+    def address(self):
+        return self.log.split("listening on ")[1].split()[0]
+
+    def await_log(self, text):
+        eventually(lambda: text in self.log or self.process.poll() is not None)
+        assert text in self.log, self.log
+
+    def reload(self):
+        """Send SIGHUP, and return what it logs."""
+        before = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        eventually(lambda: re.search("reloaded the|kept the old", self.log[before:]))
+        return self.log[before:]
+
+    def kill(self):
+        self.status = -signal.SIGKILL
+        self.process.kill()
+        self.process.wait()
+
+    def get(self, path, method="GET"):
+        """The status and body from its --http port."""
+        server = HTTPConnection(re.search("http://(.*)/", self.log)[1], timeout=PATIENCE)
+        with closing(server):
+            server.request(method, path)
+            response = server.getresponse()
+            return response.status, response.read().decode()
+
+    def metrics(self):
+        """Each sample by its name and labels, as they are written after "knnd_"."""
+        samples = re.findall(r"^knnd_(.*) (\S+)$", self.get("/metrics")[1], re.MULTILINE)
+        return {name: float(value) for name, value in samples}
 
     def knn(self, *arguments, **options):
         return knn("--server", self.address, *arguments, **options)
@@ -117,8 +156,8 @@ class Daemon:
     def __exit__(self, *failure):
         self.process.send_signal(signal.SIGTERM)
         try:
-            assert self.process.wait(PATIENCE) == 0, self.log
-            assert "runtime error" not in self.log, self.log
+            assert self.process.wait(PATIENCE) == self.status, self.log
+            assert "Sanitizer" not in self.log and "runtime error" not in self.log, self.log
         finally:
             self.process.kill()
             self._log.close()

@@ -80,16 +80,34 @@ def joined(pieces):
     return Answers(np.concatenate(counts), *arrays, pieces[0].generation, len(pieces))
 
 
+def dial(address):
+    if address.startswith("unix:"):
+        local = socket.socket(socket.AF_UNIX)
+        local.settimeout(PATIENCE)
+        local.connect(address.removeprefix("unix:"))
+        return local
+    host, port = address.rsplit(":", 1)
+    remote = socket.create_connection((host, int(port)), PATIENCE)
+    remote.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return remote
+
+
 class Client:
-    def __init__(self, daemon, greet=True):
-        host, port = daemon.address.rsplit(":", 1)
-        self.socket = socket.create_connection((host, int(port)), PATIENCE)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    """Of a Daemon, or of an address. `tls` is an SSLContext."""
+
+    def __init__(self, daemon, greet=True, token="", tls=None):
+        self.socket = dial(getattr(daemon, "address", daemon))
+        if tls is not None:
+            self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
         self._stream = self.socket.makefile("rb")
         self._last_id = 0
         self._early = defaultdict(list)
-        if greet:
-            self.welcome = self.call(hello={"version": 1}).welcome
+        try:
+            if greet:
+                self.welcome = self.call(hello={"version": 1, "token": token}).welcome
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self):
         return self
@@ -117,7 +135,10 @@ class Client:
         found = self._early[request]
         while not found or found[-1].more:
             reply = self.next_reply()
-            assert reply is not None, "the server hung up"
+            if reply is None:
+                raise ConnectionResetError("the server hung up")
+            if reply.id == 0:
+                raise RefusedError(reply.error)
             self._early[reply.id].append(reply)
         del self._early[request]
         if found[-1].HasField("error"):

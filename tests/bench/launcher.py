@@ -55,8 +55,10 @@ class Launcher:
         """A fresh one, on loopback TCP."""
         words = ["--listen", "127.0.0.1:0", "--device", self.device, *options]
         with self.background("knnd", *words, env=env) as job:
+            job.wait_until(lambda: "device: " in job.log)
+            device_time = time.perf_counter()
             job.wait_until(lambda: re.search(r"listening on .*\n", job.log))
-            yield Daemon(self, job, job.log.split("listening on ")[1].split()[0])
+            yield Daemon(self, job, job.log.split("listening on ")[1].split()[0], device_time)
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,14 @@ class Daemon:
     launcher: Launcher
     job: Job
     address: str
+    device_time: float  # when it had opened its device, by perf_counter
+    options: tuple[str, ...] = ()  # what else `knn` needs to reach it
 
     def knn(self, *arguments: object) -> str:
-        return self.launcher.output("knn", "--server", self.address, *arguments)
+        return self.launcher.output("knn", "--server", self.address, *self.options, *arguments)
 
     def json(self, *arguments: object) -> Any:
-        return self.launcher.json("knn", "--server", self.address, *arguments)
+        return self.launcher.json("knn", "--server", self.address, *self.options, *arguments)
 
     def describe_device(self) -> tuple[str, bool]:
         """Its name, and whether it is a GPU."""

@@ -24,6 +24,7 @@ import engine
 import growth
 import latency
 import loads
+import operations
 import peers
 import plots
 import questions
@@ -51,6 +52,7 @@ PARTS = {
     "questions": Part(questions.measure, questions.show),
     "latency": Part(latency.measure, latency.show, plot=plots.latency_against_load),
     "loads": Part(loads.measure, loads.show),
+    "operations": Part(operations.measure, operations.show),
     "peers": Part(peers.measure, peers.show),
     "cliffs": Part(cliffs.measure, cliffs.show),
     "depths": Part(depths.measure, depths.show),

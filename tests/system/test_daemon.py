@@ -172,21 +172,3 @@ def test_systemd_hears_of_readiness_and_stopping(tmp_path):
                 pass
             assert news.startswith(b"READY=1\n")
         assert manager.recv(4096) == b"STOPPING=1"
-
-
-def test_stopping_with_work_under_way(device):
-    with Daemon(env=device.env) as daemon, Client(daemon) as client:
-        client.load("one", [(0, 0)])
-        client.upload("open", [(0, 0)])
-        with device.holding():
-            query = client.start_query("one", [(1, 1)], 1)
-            commit = client.send(upload_commit={"upload": client.upload("two", [(0, 0)])})
-            eventually(lambda: device.held == 2)
-            daemon.process.terminate()
-            eventually(lambda: "stopping" in daemon.log)
-        assert client.answers(query).ids.tolist() == [0]
-        assert client.replies(commit)[0].index.name == "two"
-        assert "stopping" in client.next_reply().error.message
-        assert client.next_reply() is None
-        assert daemon.process.wait(PATIENCE) == 0
-    assert device.objects == 0

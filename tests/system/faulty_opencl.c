@@ -21,8 +21,9 @@ static struct {
     atomic_int dead;      /* every call fails */
     atomic_int frozen;    /* every call waits */
     atomic_int hide_f64;
-    atomic_int objects; /* buffers and queues */
-    atomic_int watch;   /* count overlaps; only while one kernel is all that is launched */
+    atomic_int objects;  /* buffers and queues */
+    atomic_int fixtures; /* contexts, programs and kernels, which last as long as the daemon */
+    atomic_int watch;    /* count overlaps; only while one kernel is all that is launched */
     atomic_int overlaps;
 } * controls;
 
@@ -50,14 +51,87 @@ static bool fails(void)
 {
     while (controls->frozen)
         usleep(1000);
-    return controls->dead ||
-           (controls->countdown > 0 && !is_probe() && --controls->countdown == 0);
+    return controls->dead || (controls->countdown > 0 && !is_probe() && --controls->countdown == 0);
 }
 
 static void *count(void *object)
 {
     controls->objects += object != NULL;
     return object;
+}
+
+static void *count_fixture(void *object)
+{
+    controls->fixtures += object != NULL;
+    return object;
+}
+
+cl_context clCreateContext(const cl_context_properties *properties, cl_uint count,
+                           const cl_device_id *devices,
+                           void (*notify)(const char *, const void *, size_t, void *), void *data,
+                           cl_int *status)
+{
+    *status = CL_DEVICE_NOT_AVAILABLE;
+    return fails() ? NULL
+                   : count_fixture(
+                         REAL(clCreateContext)(properties, count, devices, notify, data, status));
+}
+
+cl_int clReleaseContext(cl_context context)
+{
+    controls->fixtures--;
+    return REAL(clReleaseContext)(context);
+}
+
+cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts,
+                                     const size_t *sizes, cl_int *status)
+{
+    *status = CL_OUT_OF_RESOURCES;
+    return fails() ? NULL
+                   : count_fixture(
+                         REAL(clCreateProgramWithSource)(context, count, texts, sizes, status));
+}
+
+cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id *devices,
+                                     const size_t *sizes, const unsigned char **binaries,
+                                     cl_int *statuses, cl_int *status)
+{
+    *status = CL_OUT_OF_RESOURCES;
+    return fails() ? NULL
+                   : count_fixture(REAL(clCreateProgramWithBinary)(context, count, devices, sizes,
+                                                                   binaries, statuses, status));
+}
+
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
+                      const char *options, void (*notify)(cl_program, void *), void *data)
+{
+    return fails() ? CL_BUILD_PROGRAM_FAILURE
+                   : REAL(clBuildProgram)(program, count, devices, options, notify, data);
+}
+
+cl_int clReleaseProgram(cl_program program)
+{
+    controls->fixtures--;
+    return REAL(clReleaseProgram)(program);
+}
+
+cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status)
+{
+    *status = CL_OUT_OF_RESOURCES;
+    return fails() ? NULL : count_fixture(REAL(clCreateKernel)(program, name, status));
+}
+
+cl_int clReleaseKernel(cl_kernel kernel)
+{
+    controls->fixtures--;
+    return REAL(clReleaseKernel)(kernel);
+}
+
+/* One loop sets every argument of every launch, so the second stands for the rest. */
+cl_int clSetKernelArg(cl_kernel kernel, cl_uint place, size_t size, const void *value)
+{
+    return place == 1 && fails() ? CL_OUT_OF_RESOURCES
+                                 : REAL(clSetKernelArg)(kernel, place, size, value);
 }
 
 cl_int clFinish(cl_command_queue queue)
@@ -131,6 +205,15 @@ void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking
     return fails() ? NULL
                    : REAL(clEnqueueMapBuffer)(queue, buffer, blocking, flags, offset, size, waits,
                                               after, event, status);
+}
+
+cl_int clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count, const cl_mem *buffers,
+                                  cl_mem_migration_flags flags, cl_uint waits,
+                                  const cl_event *after, cl_event *event)
+{
+    return fails() ? CL_OUT_OF_RESOURCES
+                   : REAL(clEnqueueMigrateMemObjects)(queue, count, buffers, flags, waits, after,
+                                                      event);
 }
 
 static cl_int launch_watched(cl_command_queue queue, cl_kernel kernel, const size_t *items,

@@ -1,6 +1,8 @@
 """A device that is full, limited or failing."""
 
+import collections
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -126,6 +128,38 @@ def test_failing_each_device_call_of_each_kind_leaks_nothing(device, kind):
         assert unnoticed <= rehearsals  # each waits once more, only to free its buffers
         assert client.stats()["open_requests"] == 0
     assert device.objects == 0
+
+
+def test_failing_each_device_call_of_a_start_leaks_nothing(device, tmp_path):
+    """The daemon exits with the reason, or refuses the index, or tries again and serves it."""
+
+    def start_and_ask():
+        with Daemon("--data-dir", tmp_path / "data", env=device.env, wait=False) as daemon:
+            eventually(lambda: "listening on" in daemon.log or daemon.process.poll() is not None)
+            if "listening on" not in daemon.log:
+                daemon.status = 1
+                assert re.search("^error: .*the device (failed|ran out)", daemon.log, re.MULTILINE)
+                return "exited"
+            try:
+                with Client(daemon) as client:
+                    assert client.query("points", POINTS[7:8], 1).row(0) == ([7], [0])
+            except RefusedError as refusal:
+                assert "the device" in str(refusal)
+                return "refused"
+            return "served"
+
+    with Daemon("--data-dir", tmp_path / "data") as daemon, Client(daemon) as client:
+        client.load("points", POINTS[:100])
+    outcomes = collections.Counter()
+    for nth in itertools.count(1):
+        device.countdown = nth
+        outcome = start_and_ask()
+        assert (device.objects, device.fixtures) == (0, 0)
+        if device.countdown > 0:
+            break
+        outcomes[outcome] += 1
+    assert outcome == "served"
+    assert min(outcomes["exited"], outcomes["refused"]) > 0
 
 
 def test_a_kernel_never_overlaps_itself_on_pocl(device):

@@ -89,7 +89,7 @@ static void finish_if_drained(struct server *server)
     if (server->restoration.is_running)
         return;
     if (left > 0)
-        log_warning("closing %u connections that have not finished", left);
+        log_warning("closing the connections that have not finished: %u", left);
     uv_close((uv_handle_t *)&server->tick, NULL);
     for (size_t i = 0; i < SIGNALS; i++) {
         uv_close((uv_handle_t *)&server->signals[i], NULL);

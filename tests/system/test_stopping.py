@@ -72,7 +72,7 @@ def test_a_client_that_never_reads_is_not_waited_for(by):
         if by == "second signal":
             daemon.process.terminate()
         assert daemon.process.wait(PATIENCE) == 0
-        assert "closing 1 connection" in daemon.log
+        assert "not finished: 1" in daemon.log
 
 
 def test_idle_and_half_open_connections_do_not_delay_it():

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installing packages and building, for deploy/quickstart, tests/run and .ci/run.
+# Installing packages and building, for the scripts here, tests/run and .ci/run.
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${KNND_BUILD:-$top/build}
@@ -7,6 +7,8 @@ build=${KNND_BUILD:-$top/build}
 build_packages=(gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-dev libuv1-dev
     ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libcsv-dev libssl-dev
     libinih-dev libmicrohttpd-dev)
+# shellcheck disable=SC2034 # likewise
+debian_packages=(build-essential chrpath debhelper)
 
 say() {
     echo "${0##*/}: $*" >&2
@@ -23,22 +25,28 @@ as_root() {
     fi
 }
 
+# Prints those of the packages that are not installed.
+missing() {
+    local package
+    for package; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+            echo "$package"
+    done
+}
+
 # Installs those of the packages that are missing.
 need() {
     if ! command -v apt-get >/dev/null; then
         say "this is not Debian or Ubuntu, so have your system's names for these installed: $*"
         return
     fi
-    local package missing=()
-    for package; do
-        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
-            missing+=("$package")
-    done
-    [ ${#missing[@]} -gt 0 ] || return 0
-    say "installing ${missing[*]}"
+    local absent
+    mapfile -t absent < <(missing "$@")
+    [ ${#absent[@]} -gt 0 ] || return 0
+    say "installing ${absent[*]}"
     as_root apt-get -qq update >&2 || say "could not refresh every package list; going on"
     as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq -y --no-install-recommends install "${missing[@]}" >&2
+        apt-get -qq -y --no-install-recommends install "${absent[@]}" >&2
 }
 
 # Builds in $build, with any meson options given.

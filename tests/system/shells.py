@@ -5,6 +5,7 @@ import pty
 import select
 import subprocess
 
+import host
 from programs import PATIENCE
 
 # Tab prints an OFFER line for each candidate. Ctrl-T then clears the line, and prints FINISHED.
@@ -40,6 +41,9 @@ class Shell:
     """An interactive bash or zsh, with the completions in `completions`."""
 
     def __init__(self, name, completions, home, env):
+        host.require(name)
+        if name == "bash":
+            host.require_file("/usr/share/bash-completion/bash_completion")
         (home / ".bashrc").write_text(BASH + "echo FINISHED")
         (home / ".zshrc").write_text(ZSH + "echo FINISHED")
         self._terminal, theirs = pty.openpty()

@@ -1,4 +1,4 @@
-"""Completion in bash and zsh, and that it keeps up with the programs' options."""
+"""Completion in bash and zsh, and that it and the manual keep up with the programs' options."""
 
 import os
 import re
@@ -30,6 +30,15 @@ def options_in_help(program):
     return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-[a-z]\b)", usage))
 
 
+def test_the_help_and_the_manual_have_the_same_settings():
+    """knnd's completions come from the one, and knnd.conf(5) from the other."""
+    usage = run(BUILD / "knnd", "--help").stdout.split("\n\n", 2)[2]  # after the actions
+    in_help = re.findall(r"^  --([a-z-]+(?: [A-Z:]+)?)", usage, re.M)
+    rows = re.findall(r"^\| (`.*?`) \|", (SOURCE / "docs/configuration.md").read_text(), re.M)
+    in_manual = re.findall(r"`(.*?)`", " ".join(rows).replace(r"none\|query\|admin", "ROLE"))
+    assert in_help and sorted(in_help) == sorted(in_manual)
+
+
 def test_every_option_of_knnd_is_offered(shell):
     assert shell.offers("knnd -") == options_in_help("knnd")
 
@@ -52,6 +61,7 @@ def test_commands_and_values(shell):
     assert shell.offers("knn load --dtype=f") == {"f32", "f64"}
     assert shell.offers("knn query scan -k ") == set()
     assert shell.offers("knnd --device g") == {"gpu"}
+    assert shell.offers("knnd --anonymous ") == {"none", "query", "admin"}
     assert shell.offers("knnd --loops ") == set()
 
 
@@ -63,7 +73,9 @@ def test_commands_and_values(shell):
         "knn query --points",
         "knn query --points points.npy",
         "knn pairs scan --self -o",
+        "knn list --tls-ca",
         "knnd --config",
+        "knnd --admin-token-file",
     ],
 )
 def test_files(shell, tmp_path, line):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import host
 import programs
 from programs import BUILD, SANITIZE, SOURCE, Daemon, rows_of, run
 from shells import Shell
@@ -31,18 +32,8 @@ class Installation:
 
 
 @pytest.fixture(scope="module")
-def packages(tmp_path_factory):
-    if not all(map(shutil.which, ["dh", "chrpath", "lintian"])):
-        pytest.skip("needs Debian's tools")
-    folder, stage = tmp_path_factory.mktemp("the packages"), tmp_path_factory.mktemp("stage")
-    paths = run(SOURCE / "deploy/package", folder, env={"TMPDIR": stage}).stdout.splitlines()
-    assert not os.listdir(stage)
-    return {Path(path).name.split("_")[0]: path for path in paths if "-dbgsym_" not in path}
-
-
-@pytest.fixture(scope="module")
-def from_packages(packages, tmp_path_factory):
-    root = tmp_path_factory.mktemp("root")
+def from_packages(tmp_path_factory):
+    packages, root = host.packages(tmp_path_factory), tmp_path_factory.mktemp("root")
     for package in packages.values():
         run("dpkg-deb", "--extract", package, root)
     (library,) = root.rglob("libknnd.so.0")
@@ -53,6 +44,7 @@ def from_packages(packages, tmp_path_factory):
 @pytest.fixture(scope="module")
 def from_a_clone(tmp_path_factory):
     """Of the last commit, so it lacks whatever was never added to git."""
+    host.require("git", "meson")
     if not (SOURCE / ".git").exists():
         pytest.skip("needs a git checkout")
     prefix, clone = tmp_path_factory.mktemp("prefix"), tmp_path_factory.mktemp("clone")
@@ -104,6 +96,7 @@ def test_the_settings_that_are_commented_out_exist(installed):
 
 
 def test_the_example_compiles_against_the_library(installed, here):
+    host.require("cc", "pkg-config")
     env = {"PKG_CONFIG_LIBDIR": installed.find("knnd.pc").parent}
     flags = run("pkg-config", "--cflags", "--libs", "knnd", env=env).stdout.split()
     strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -127,6 +120,7 @@ def test_the_library_exports_its_header_and_nothing_else(installed):
 
 
 def manual(installed, name):
+    host.require("man", "groff")
     path = installed.find(f"man/man?/{name}*")
     shown = run("man", "--warnings", "--local-file", path, env={"LC_ALL": "C.UTF-8"})
     assert shown.stderr == ""
@@ -164,6 +158,7 @@ def test_the_shells_complete(installed, tmp_path, name, file):
 
 
 def test_systemd_accepts_the_units(installed, here):
+    host.require("systemd-analyze", "man")
     for name in ("knnd.service", "knnd.socket"):
         text = installed.find(name).read_text()
         (here / name).write_text(re.sub(r"=(?=\S*/bin/knnd )", f"={installed.root}", text))
@@ -174,6 +169,7 @@ def test_systemd_accepts_the_units(installed, here):
 
 
 def test_the_service_user_can_open_a_gpu(installed, here):
+    host.require("systemd-sysusers")
     (here / "etc").mkdir()
     users = installed.find("sysusers.d/knnd.conf")
     plan = run("systemd-sysusers", "--root", here, users).stderr
@@ -184,6 +180,7 @@ def test_the_service_user_can_open_a_gpu(installed, here):
 
 
 def test_installing_again_keeps_the_configuration(here):
+    host.require("meson")
     install = ("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", here)
     run(*install)
     (settings,) = here.rglob("etc/knnd/knnd.conf")
@@ -192,7 +189,9 @@ def test_installing_again_keeps_the_configuration(here):
     assert settings.read_text() == "[knnd]\n"
 
 
-def test_the_packages_keep_to_debian_policy(packages):
+def test_the_packages_keep_to_debian_policy(tmp_path_factory):
+    host.require("lintian")
+    packages = host.packages(tmp_path_factory)
     assert sorted(packages) == ["knn", "knnd", "libknnd-dev", "libknnd0"]
     assert run("dpkg-deb", "-I", packages["knnd"], "conffiles").stdout == "/etc/knnd/knnd.conf\n"
     # The project names no copyright holder.
@@ -201,6 +200,7 @@ def test_the_packages_keep_to_debian_policy(packages):
 
 
 def test_quickstart(here):
+    host.require_packages("build_packages")
     quickstart, env = SOURCE / "deploy/quickstart", {"KNND_BUILD": str(BUILD), "TMPDIR": str(here)}
     assert len(rows_of(run(quickstart, env=env).stdout)) == 15
 

@@ -1,6 +1,7 @@
 #include "daemon/engine/device.h"
 
 #include <CL/cl_ext.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,7 +55,7 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id)
     return info;
 }
 
-unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
+static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
 {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
@@ -72,6 +73,23 @@ unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
         for (cl_uint i = 0; i < id_count && count < MAX_DEVICES; i++)
             found[count++] = describe(platforms[p], ids[i]);
     }
+    return count;
+}
+
+unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
+{
+    /*
+     * Loading PoCL gives these to LLVM. Its handler lets the process outlive a watchdog's SIGABRT,
+     * and removes every handler that was set after it, that of SIGTERM too.
+     */
+    static const int signals[] = {SIGABRT, SIGHUP, SIGQUIT, SIGXCPU, SIGXFSZ};
+    struct sigaction ours[sizeof signals / sizeof *signals];
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
+        sigaction(signals[i], NULL, &ours[i]);
+    unsigned count = ask_drivers(found);
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
+        sigaction(signals[i], &ours[i], NULL);
+
     if (count == 0)
         error_set(error, ERROR_DEVICE,
                   "no OpenCL device found: install " INSTALL_FOR_GPU ", or " INSTALL_FOR_CPU);

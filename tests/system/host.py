@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -31,11 +32,16 @@ def require_packages(*lists):
     skip_without(run("bash", "-c", script, "bash", SOURCE / "deploy/prepare.sh").stdout.split())
 
 
-@cache
 def packages(tmp_path_factory):
     """The path of each .deb by its name. They are built once, in a copy that is then gone."""
+    return build_packages(tmp_path_factory.getbasetemp())
+
+
+@cache
+def build_packages(scratch):
     require_packages("build_packages", "debian_packages")
-    folder, stage = tmp_path_factory.mktemp("the packages"), tmp_path_factory.mktemp("stage")
-    paths = run(SOURCE / "deploy/package", folder, env={"TMPDIR": stage}).stdout.splitlines()
+    stage = Path(tempfile.mkdtemp(dir=scratch))
+    built = run(SOURCE / "deploy/package", scratch / "the packages", env={"TMPDIR": stage})
     assert not os.listdir(stage)
+    paths = built.stdout.splitlines()
     return {Path(path).name.split("_")[0]: Path(path) for path in paths if "-dbgsym_" not in path}

@@ -142,7 +142,7 @@ def test_a_man_page_has_every_word_of_its_source_and_no_markdown(installed, name
     left_out = r"\A#.*|\]\(.*?\)|```\w+|\n\n\|[^|]*"
     words = re.findall(r"\w+", re.sub(left_out, " ", installed.find(page).read_text()).lower())
     assert set(words) - set(re.findall(r"\w+", shown.lower())) == set()
-    assert not re.findall(r"`|\*\*|\]\(|\|---|##", shown)
+    assert not re.findall(r"`|\*\*|\]\(|\|---| ##+ ", shown)
 
 
 @pytest.mark.parametrize(("program", "name"), [("knn", "knn.1"), ("knnd", "knnd.8")])

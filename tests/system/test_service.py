@@ -87,13 +87,15 @@ def test_the_daemon_is_confined_watched_and_restarted(installed):
         assert line in status
     inside = f"nsenter --target {pid} --mount"
     assert "Read-only" in installed.run(f"{inside} touch /etc/knnd/new", status=1).stderr
+    installed.run(f"{inside} touch /tmp/new /dev/shm/new && ! ls /tmp/new && ! ls /dev/shm/new")
 
     heard = state(installed, "WatchdogTimestampMonotonic")
     eventually(lambda: state(installed, "WatchdogTimestampMonotonic") != heard)
     assert state(installed, "MainPID") == pid
 
-    installed.run("systemctl kill --signal=KILL knnd")
+    installed.run("systemctl kill --signal=ABRT knnd")  # as the watchdog would
     eventually(lambda: state(installed, "NRestarts") == "1" and state(installed) == "active")
+    installed.run("runuser -u knnd -- knnd --list-devices")
     installed.run("knn stats && systemctl stop knnd")
     assert state(installed, "Result") == "success"
 

@@ -46,7 +46,8 @@ def prose(markdown: str) -> str:
     while spans:
         code, strong, emphasis, plain, *spans = spans
         font = "I" if emphasis else "B"
-        roff += rf"\f{font}{escape(code or strong or emphasis)}\fR{escape(plain)}"
+        span = code or (strong or emphasis).replace("`", "")
+        roff += rf"\f{font}{escape(span)}\fR{escape(plain)}"
     return line(roff)
 
 

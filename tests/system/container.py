@@ -63,7 +63,7 @@ class Container:
     def __enter__(self):
         name = f"knnd-test-{uuid.uuid4().hex}"
         self._groups = [group / name for group in own_cgroups()]
-        self._console = tempfile.TemporaryFile()  # noqa: SIM115 (__exit__ closes it)
+        self._console = tempfile.TemporaryFile()
         self._process = subprocess.Popen(
             self._command,
             stdin=subprocess.DEVNULL,

@@ -122,7 +122,8 @@ def test_the_library_exports_its_header_and_nothing_else(installed):
 def manual(installed, name):
     host.require("man", "groff")
     path = installed.find(f"man/man?/{name}*")
-    shown = run("man", "--warnings", "--local-file", path, env={"LC_ALL": "C.UTF-8"})
+    env = {"LC_ALL": "C.UTF-8", "MANWIDTH": "200"}  # wide enough for a temporary folder's name
+    shown = run("man", "--warnings", "--local-file", path, env=env)
     assert shown.stderr == ""
     return " ".join(shown.stdout.split())
 

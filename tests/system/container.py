@@ -8,6 +8,7 @@ import re
 import subprocess
 import tempfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from programs import PATIENCE, eventually, run
@@ -88,8 +89,12 @@ class Container:
         pid = self._process.pid
         assert self._process.poll() is None, os.pread(self._console.fileno(), 1 << 16, 0).decode()
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            if os.path.exists(f"/proc/{child}/root/run/systemd/private"):
-                return child
+            # Only the first process of a namespace will do: earlier children see the host's files.
+            with suppress(FileNotFoundError, ProcessLookupError):
+                status = Path(f"/proc/{child}/status").read_text()
+                is_init = re.search(r"^NSpid:.*\t1$", status, re.M)
+                if is_init and os.path.exists(f"/proc/{child}/root/run/systemd/private"):
+                    return child
         return None
 
     def run(self, script, **options):

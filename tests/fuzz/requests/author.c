@@ -1,0 +1,267 @@
+#undef NDEBUG
+#include "tests/fuzz/requests/author.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/util/random.h"
+#include "proto/wire.h"
+
+/* Enough for a list to need two pages. */
+#define MOST_VALUES (MAX_K + 100)
+#define MOST_COLUMNS 40
+
+/* What a request borrows. */
+static double coordinates[MOST_VALUES], reals[MOST_VALUES];
+static int64_t labels[MOST_VALUES];
+
+/* ---- Values ---- */
+
+char *author_pick_name(struct dice *dice)
+{
+    return PICK(dice, char *, "m", "m", "m", "m", "m", "a", "a", "z");
+}
+
+static double pick_awkward(struct dice *dice)
+{
+    return PICK(dice, double, 0, -0.0, -1, NAN, INFINITY, -INFINITY, 5e-324, 1e-46, 90.5, 360, 1e17,
+                2e17, 1e39, 1e150, 1.7e308);
+}
+
+static double pick_distance(struct dice *dice)
+{
+    return PICK(dice, double, INFINITY, 0, 1e-4, 0.02, 1, 200);
+}
+
+static size_t pick_rows(struct dice *dice, size_t columns)
+{
+    size_t rows = PICK(dice, size_t, 3, 0, 1, 1, 2, 9, 33, 33, 70, 270);
+    return MIN(rows, 2000 / columns);
+}
+
+/* Valid for every metric, but for one value now and then. */
+static ProtobufCBinaryData write_points(struct dice *dice, Knnd__Type wire, size_t count)
+{
+    enum scalar type = wire == KNND__TYPE__TYPE_F32 ? SCALAR_F32 : SCALAR_F64;
+    uint64_t state = roll(dice, 4);
+    for (size_t i = 0; i < count; i++)
+        scalar_set(type, coordinates, i, 160 * random_unit(&state) - 80);
+    if (count > 0 && one_in(dice, 8)) {
+        size_t at = roll(dice, MIN(count, 256));
+        scalar_set(type, coordinates, at, pick_awkward(dice));
+    }
+    return (ProtobufCBinaryData){count * scalar_size(type), (uint8_t *)coordinates};
+}
+
+static ProtobufCBinaryData write_reals(struct dice *dice, size_t count, double first, double step)
+{
+    for (size_t i = 0; i < count; i++)
+        reals[i] = first + step * (double)i;
+    if (count > 0 && one_in(dice, 16)) {
+        size_t at = roll(dice, MIN(count, 256));
+        reals[at] = pick_awkward(dice);
+    }
+    return (ProtobufCBinaryData){count * sizeof *reals, (uint8_t *)reals};
+}
+
+/* ---- Bodies ---- */
+
+static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
+{
+    static char *columns[MOST_COLUMNS], too_long[257];
+    begin->name = author_pick_name(dice);
+    begin->type = KNND__TYPE__TYPE_F32 + roll(dice, 2);
+    begin->metric = roll(dice, METRICS);
+    begin->dimensions = PICK(dice, uint32_t, 1, 1, 2, 3, 3, 13, MOST_COLUMNS);
+    begin->dimensions = begin->metric == KNND__METRIC__METRIC_SPHERE ? 2 : begin->dimensions;
+    begin->skip_invalid = one_in(dice, 2);
+    begin->labelled = one_in(dice, 4);
+    if (one_in(dice, 8)) {
+        begin->n_box = begin->dimensions;
+        begin->box =
+            (void *)write_reals(dice, begin->n_box, PICK(dice, double, 50, INFINITY), 1).data;
+    }
+    if (one_in(dice, 8)) {
+        memset(too_long, 'x', sizeof too_long - 1);
+        char *name = PICK(dice, char *, "x", "x", "", "\xc3\xa9", "\xc3", "\n", too_long);
+        for (begin->columns = columns; begin->n_columns < begin->dimensions;)
+            columns[begin->n_columns++] = name;
+    }
+}
+
+static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd__UploadBegin *begin)
+{
+    bool is_large = begin->dimensions == 1 && one_in(dice, 64);
+    size_t rows = is_large ? MOST_VALUES : pick_rows(dice, begin->dimensions);
+    piece->coordinates = write_points(dice, begin->type, rows * begin->dimensions);
+    if (begin->labelled)
+        piece->labels = (ProtobufCBinaryData){rows * sizeof *labels, (uint8_t *)labels};
+}
+
+/* Returns how many. */
+static size_t write_rows(struct dice *dice, Knnd__Query *query, const struct dataset *data)
+{
+    size_t rows = pick_rows(dice, space_columns(&data->space));
+    if (one_in(dice, 3)) {
+        query->first_row = roll(dice, MIN(data->tree->rows + 1, 8));
+        query->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
+        return query->own_rows = (uint32_t)MIN(rows, data->tree->rows - query->first_row);
+    }
+    query->type = KNND__TYPE__TYPE_F32 + roll(dice, 2);
+    query->dimensions = space_columns(&data->space);
+    query->source_case = KNND__QUERY__SOURCE_COORDINATES;
+    query->coordinates = write_points(dice, query->type, rows * query->dimensions);
+    return rows;
+}
+
+static void write_question(struct dice *dice, Knnd__Query *query, size_t rows)
+{
+    query->question_case = PICK(dice, Knnd__Query__QuestionCase, KNND__QUERY__QUESTION_K,
+                                KNND__QUERY__QUESTION_K, KNND__QUERY__QUESTION_RADIUS,
+                                KNND__QUERY__QUESTION_RADII, KNND__QUERY__QUESTION_EDGES);
+    if (query->question_case == KNND__QUERY__QUESTION_EDGES) {
+        query->edges = write_reals(dice, PICK(dice, size_t, 2, 3, 9, 9, 40, 40, 40, 40), 0, 0.5);
+        if (one_in(dice, 32))
+            query->edges = write_reals(dice, MAX_EDGES - 1 + roll(dice, 3), 0, 0.5);
+        return;
+    }
+
+    bool has_k = query->question_case == KNND__QUERY__QUESTION_K;
+    query->detail = roll(dice, KNND__DETAIL__DETAIL_KTH + has_k);
+    query->with_keys = one_in(dice, 2) && (query->detail == KNND__DETAIL__DETAIL_FULL ||
+                                           query->detail == KNND__DETAIL__DETAIL_KTH);
+    query->without_labels = one_in(dice, 4);
+    if (has_k) {
+        query->k = PICK(dice, uint32_t, 1, 1, 2, 5, 5, 80, MAX_WALK_K + 1);
+        query->max_distance = pick_distance(dice);
+        query->reach_case = query->max_distance < INFINITY ? KNND__QUERY__REACH_MAX_DISTANCE : 0;
+    } else if (query->question_case == KNND__QUERY__QUESTION_RADIUS) {
+        query->radius = pick_distance(dice);
+    } else {
+        query->radii = write_reals(dice, rows, pick_distance(dice), 0.01);
+    }
+}
+
+static void write_query(const struct author *author, Knnd__Query *query)
+{
+    struct dice *dice = author->dice;
+    struct error error;
+    query->name = author_pick_name(dice);
+    struct index *index = catalogue_find(author->catalogue, query->name, &error);
+    if (index == NULL)
+        return;
+    query->generation = one_in(dice, 4) ? index->data.generation : 0;
+    if (index->data.space.metric == METRIC_SPHERE)
+        query->unit = roll(dice, KNND__UNIT__UNIT_METRES + 1);
+    write_question(dice, query, write_rows(dice, query, &index->data));
+    index_release(index);
+}
+
+union body {
+    ProtobufCMessage base;
+    Knnd__Hello hello;
+    Knnd__Cancel cancel;
+    Knnd__UploadBegin begin;
+    Knnd__UploadPiece piece;
+    Knnd__UploadCommit commit;
+    Knnd__Info info;
+    Knnd__Drop drop;
+    Knnd__Query query;
+};
+
+static void write_body(const struct author *author, Knnd__Request__BodyCase which, union body *body)
+{
+    struct dice *dice = author->dice;
+    const struct exchange *upload = referee_upload(author->referee, one_in(dice, 8));
+    protobuf_c_message_init(
+        protobuf_c_message_descriptor_get_field(&knnd__request__descriptor, which)->descriptor,
+        body);
+    if (which == KNND__REQUEST__BODY_HELLO) {
+        body->hello.version = WIRE_VERSION;
+        body->hello.token =
+            one_in(dice, 8) ? PICK(dice, char *, QUERY_TOKEN, "", "b") : ADMIN_TOKEN;
+    } else if (which == KNND__REQUEST__BODY_CANCEL) {
+        body->cancel.id = author->last_id - PICK(dice, unsigned, 1, 1, 1, 2, 2, 3, 4, 0);
+    } else if (which == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
+        write_begin(dice, &body->begin);
+    } else if (which == KNND__REQUEST__BODY_UPLOAD_PIECE && upload != NULL) {
+        body->piece.upload = upload->request->id;
+        write_piece(dice, &body->piece, upload->request->upload_begin);
+    } else if (which == KNND__REQUEST__BODY_UPLOAD_COMMIT && upload != NULL) {
+        body->commit.upload = upload->request->id;
+    } else if (which == KNND__REQUEST__BODY_INFO) {
+        body->info.name = author_pick_name(dice);
+    } else if (which == KNND__REQUEST__BODY_DROP) {
+        body->drop.name = author_pick_name(dice);
+    } else if (which == KNND__REQUEST__BODY_QUERY) {
+        write_query(author, &body->query);
+    }
+}
+
+/* ---- Spoiling ---- */
+
+static size_t write_varint(uint8_t *to, uint64_t value)
+{
+    size_t size = 0;
+    for (; value >= 0x80; value >>= 7)
+        to[size++] = (uint8_t)(value | 0x80);
+    to[size] = (uint8_t)value;
+    return size + 1;
+}
+
+/* What protobuf-c holds as an unknown field is packed last, so it overrides one of its number. */
+static void override_field(struct dice *dice, ProtobufCMessage *message)
+{
+    static uint8_t data[32];
+    static ProtobufCMessageUnknownField extra;
+    unsigned nth = roll(dice, message->descriptor->n_fields + 1);
+    const ProtobufCFieldDescriptor unknown = {.id = 99, .type = PROTOBUF_C_TYPE_UINT32};
+    const ProtobufCFieldDescriptor *field =
+        nth < message->descriptor->n_fields ? &message->descriptor->fields[nth] : &unknown;
+    extra = (ProtobufCMessageUnknownField){.tag = field->id, .data = data};
+    message->unknown_fields = &extra;
+    message->n_unknown_fields = 1;
+
+    if (field->type == PROTOBUF_C_TYPE_DOUBLE || field->type == PROTOBUF_C_TYPE_FIXED64) {
+        extra.wire_type = PROTOBUF_C_WIRE_TYPE_64BIT;
+        extra.len = sizeof(double);
+        memcpy(data, &(double){pick_awkward(dice)}, extra.len);
+    } else if (field->type >= PROTOBUF_C_TYPE_STRING) {
+        extra.wire_type = PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+        data[0] = (uint8_t)PICK(dice, unsigned, 0, 1, 2, 4, 8, 16);
+        for (extra.len = 1; extra.len <= data[0]; extra.len++)
+            data[extra.len] = (uint8_t)roll(dice, 256);
+    } else {
+        uint64_t around = PICK(dice, uint64_t, 2, 2, 6, MAX_DIMENSIONS, MAX_K, UINT32_MAX, -2);
+        extra.wire_type = PROTOBUF_C_WIRE_TYPE_VARINT;
+        extra.len = write_varint(data, around - 2 + roll(dice, 4));
+    }
+}
+
+ProtobufCBinaryData author_write(struct author *author, Knnd__Request__BodyCase which)
+{
+    struct dice *dice = author->dice;
+    union body body;
+    Knnd__Request request = KNND__REQUEST__INIT;
+    request.id = ++author->last_id;
+    request.timeout_ms = PICK(dice, uint32_t, 0, 0, 0, 0, 1, 100);
+    request.body_case = which;
+    request.hello = &body.hello; /* or any other of the union */
+    write_body(author, which, &body);
+
+    unsigned harm = 63 - roll(dice, 64);
+    if (harm < 8)
+        override_field(dice, harm == 0 ? &request.base : &body.base);
+    ProtobufCBinaryData message = {.len = knnd__request__get_packed_size(&request)};
+    message.data = calloc(message.len, 1);
+    assert(message.data != NULL);
+    knnd__request__pack(&request, message.data);
+    if (harm == 8) {
+        size_t at = roll(dice, MIN(message.len, 256));
+        message.data[at] = (uint8_t)roll(dice, 256);
+    }
+    return message;
+}

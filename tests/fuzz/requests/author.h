@@ -1,0 +1,23 @@
+/* Makes requests from an input's choices. Each starts out valid, so that most get far; some then
+ * have a field overridden with an awkward value, or a byte changed. */
+#ifndef TESTS_FUZZ_REQUESTS_AUTHOR_H
+#define TESTS_FUZZ_REQUESTS_AUTHOR_H
+
+#include "daemon/service/catalogue.h"
+#include "tests/fuzz/dice.h"
+#include "tests/fuzz/requests/referee.h"
+
+struct author {
+    struct dice *dice;
+    struct catalogue *catalogue;   /* for the shapes of indexes */
+    const struct referee *referee; /* for the connection's uploads */
+    uint64_t last_id;
+};
+
+/* One of a few, so that clients meet. */
+char *author_pick_name(struct dice *dice);
+
+/* Returns a message to free(). */
+ProtobufCBinaryData author_write(struct author *author, Knnd__Request__BodyCase which);
+
+#endif

@@ -1,0 +1,96 @@
+#undef NDEBUG
+#include "tests/fuzz/requests/clients.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "daemon/service/gate.h"
+#include "daemon/service/request.h"
+
+static uint64_t violations;
+
+static void take_frame(struct peer *peer, struct frame *frame)
+{
+    struct client *client = CONTAINER_OF(peer, struct client, peer);
+    assert(client->is_connected);
+    client->is_broken |= frame == NULL;
+    if (!client->is_broken) {
+        referee_reply(&client->referee, frame);
+        client->unsent += frame->size;
+    }
+    free(frame);
+}
+
+void client_hang_up(struct client *client)
+{
+    if (!client->is_connected)
+        return;
+    client->is_connected = false;
+    session_close(&client->session);
+    referee_clear(&client->referee);
+}
+
+static void dismiss(struct client *client, const struct error *error)
+{
+    session_dismiss(&client->session, error);
+    client_hang_up(client);
+}
+
+void client_send(struct client *client, Knnd__Request__BodyCase which)
+{
+    struct session *session = &client->session;
+    if (!client->is_connected || client->is_broken || session_is_saturated(session))
+        return;
+    struct error error;
+    ProtobufCBinaryData message = author_write(&client->author, which);
+    bool is_lawful = referee_request(&client->referee, message.data, message.len);
+    bool is_sound = request_receive(session, message.data, message.len, &error);
+    free(message.data);
+    if (is_sound) {
+        assert(is_lawful);
+        return;
+    }
+    bool was_read = !session->desk->arena.out_of_memory;
+    assert(error.code == (!was_read ? ERROR_NO_MEMORY : is_lawful ? ERROR_DENIED : ERROR_PROTOCOL));
+    violations += error.code != ERROR_DENIED;
+    dismiss(client, &error);
+}
+
+uint64_t clients_violations(void)
+{
+    return violations;
+}
+
+void client_dial(struct client *client, struct desk *desk, struct dice *dice)
+{
+    *client = (struct client){
+        .peer = {take_frame, &client->unsent, "a client"},
+        .referee.anonymous = &desk->policy.keyring.anonymous,
+        .author = {dice, &desk->service->catalogue, &client->referee, 0},
+        .is_connected = true,
+    };
+    struct error error;
+    session_init(&client->session, desk, &client->peer);
+    if (!gate_admits_connection(&client->session, &error))
+        dismiss(client, &error);
+    if (!one_in(dice, 64))
+        client_send(client, KNND__REQUEST__BODY_HELLO);
+}
+
+void client_attend(struct client *client)
+{
+    if (client->is_broken)
+        client_hang_up(client);
+    if (!client->is_deaf)
+        client->unsent = 0;
+    if (client->is_connected)
+        session_advance(&client->session, client->session.desk->service->now());
+}
+
+void client_review(struct client *client)
+{
+    struct error error;
+    if (client->is_connected && client->session.role != ROLE_NONE &&
+        !gate_judge(&client->session, &error))
+        dismiss(client, &error);
+}

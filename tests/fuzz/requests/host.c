@@ -1,0 +1,138 @@
+#include "tests/fuzz/requests/host.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/base/log.h"
+
+/* ---- In place of base/log.c and base/pool.c ---- */
+
+void log_at(enum level level, struct throttle *throttle, const char *format, ...)
+{
+    (void)level, (void)throttle;
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+}
+
+struct pool {
+    struct list jobs;
+    unsigned threads;
+};
+
+struct pool *pool_create(unsigned threads)
+{
+    struct pool *pool = malloc(sizeof *pool);
+    if (pool != NULL) {
+        list_init(&pool->jobs);
+        pool->threads = threads;
+    }
+    return pool;
+}
+
+void pool_submit(struct pool *pool, struct job *job)
+{
+    list_append(&pool->jobs, &job->link);
+}
+
+bool host_run_job(struct pool *pool, unsigned nth)
+{
+    if (list_empty(&pool->jobs))
+        return false;
+    struct list *link = pool->jobs.next;
+    for (unsigned i = 0; i < nth && i + 1 < pool->threads && link->next != &pool->jobs; i++)
+        link = link->next;
+    struct job *job = CONTAINER_OF(link, struct job, link);
+    list_remove(link);
+    job->run(job);
+    return true;
+}
+
+void pool_finish(struct pool *pool)
+{
+    while (pool != NULL && host_run_job(pool, 0))
+        continue;
+    free(pool);
+}
+
+/* ---- Runners ---- */
+
+static struct {
+    void *(*run)(void *context);
+    void *context;
+} runners[ENGINE_SLOTS];
+static unsigned started, busy;
+
+bool host_run_batch(struct service *service)
+{
+    if (busy == started || !batcher_is_ready(&service->feed.batcher, service->now()))
+        return false;
+    unsigned slot = busy++;
+    runners[slot].run(runners[slot].context);
+    busy--;
+    return true;
+}
+
+/* The first threads are the runners. Any later one runs to its end at once. */
+static void start_thread(void *(*run)(void *context), void *context)
+{
+    if (started == ENGINE_SLOTS) {
+        run(context);
+        return;
+    }
+    runners[started].run = run;
+    runners[started++].context = context;
+}
+
+/* Ends a runner's turn when it comes back for another batch. */
+static bool has_served(struct feed *feed, const struct party *party)
+{
+    if (party->index != NULL)
+        batcher_vacate(&feed->batcher, party);
+    return party->index != NULL;
+}
+
+/* ---- Memory ---- */
+
+static unsigned countdown;
+
+void host_fail_allocation(unsigned nth)
+{
+    countdown = nth;
+}
+
+static bool is_short(void)
+{
+    return countdown > 0 && --countdown == 0;
+}
+
+/* ---- What the linker's --wrap sends here ---- */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*, bugprone-macro-parentheses) */
+#define WRAP(type, name, parameters, ...) \
+    type __real_##name parameters;        \
+    type __wrap_##name parameters;        \
+    type __wrap_##name parameters         \
+    {                                     \
+        __VA_ARGS__;                      \
+    }
+#define UNUSED __attribute__((unused))
+
+WRAP(void *, malloc, (size_t size), return is_short() ? NULL : __real_malloc(size))
+WRAP(void *, realloc, (void *old, size_t size),
+     return is_short() ? NULL : __real_realloc(old, size))
+WRAP(int, pthread_create,
+     (UNUSED pthread_t * id, UNUSED void *attributes, void *(*run)(void *), void *context),
+     start_thread(run, context);
+     return 0)
+WRAP(bool, feed_take, (struct feed * feed, struct batch *batch, struct party *party),
+     return !has_served(feed, party) && __real_feed_take(feed, batch, party))
+
+/* These would now act on the only thread. */
+WRAP(int, pthread_join, (UNUSED pthread_t id, UNUSED void **result), return 0)
+WRAP(int, pthread_setname_np, (UNUSED pthread_t id, UNUSED const char *name), return 0)
+WRAP(int, setpriority, (UNUSED int which, UNUSED unsigned who, UNUSED int niceness), return 0)
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl*, bugprone-macro-parentheses) */

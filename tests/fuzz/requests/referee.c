@@ -1,0 +1,258 @@
+#undef NDEBUG
+#include "tests/fuzz/requests/referee.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/text.h"
+#include "proto/view.h"
+#include "proto/wire.h"
+
+static size_t real_size(Knnd__Type type)
+{
+    assert(type == KNND__TYPE__TYPE_F32 || type == KNND__TYPE__TYPE_F64);
+    return type == KNND__TYPE__TYPE_F32 ? sizeof(float) : sizeof(double);
+}
+
+/* The open request, or else the upload in progress, with that id; or NULL. */
+static struct exchange *find(const struct referee *referee, uint64_t id, bool is_upload)
+{
+    struct exchange *each = referee->latest;
+    while (each != NULL &&
+           (each->request->id != id || !(is_upload ? each->is_uploading : each->is_open)))
+        each = each->earlier;
+    return each;
+}
+
+/* ---- Searches ---- */
+
+static uint64_t rows_of(const Knnd__Query *query)
+{
+    if (query->source_case == KNND__QUERY__SOURCE_COORDINATES)
+        return query->coordinates.len / (query->dimensions * real_size(query->type));
+    return query->source_case == KNND__QUERY__SOURCE_OWN_ROWS ? query->own_rows : 0;
+}
+
+/* Returns how many neighbours it has. The dummy's come in order of id. */
+static size_t check_lists(struct exchange *exchange, const Knnd__Neighbours *piece, size_t rows)
+{
+    const Knnd__Query *query = exchange->request->query;
+    const loose_u32 *counts = (const void *)piece->counts.data,
+                    *ids = (const void *)piece->ids.data;
+    bool is_self_join = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS;
+    size_t total = 0;
+    for (size_t row = 0; row < rows; total += counts[row++]) {
+        assert(query->question_case != KNND__QUERY__QUESTION_K || counts[row] <= query->k);
+        for (size_t at = total; piece->ids.len > 0 && at < total + counts[row]; at++) {
+            assert(ids[at] >= exchange->least_id && ids[at] != UINT32_MAX);
+            assert(!is_self_join || ids[at] != piece->first_row + row);
+            exchange->least_id = ids[at] + 1;
+        }
+        if (row + 1 < rows || !piece->continued)
+            exchange->least_id = 0;
+    }
+    return total;
+}
+
+static void check_neighbours(struct exchange *exchange, const Knnd__Neighbours *piece, bool more)
+{
+    const Knnd__Query *query = exchange->request->query;
+    bool is_kth = query->detail == KNND__DETAIL__DETAIL_KTH;
+    bool is_full = query->detail == KNND__DETAIL__DETAIL_FULL;
+    bool has_ids = is_full || query->detail == KNND__DETAIL__DETAIL_IDS;
+    size_t real = real_size(piece->type);
+    size_t rows = is_kth ? piece->distances.len / real : piece->counts.len / sizeof(uint32_t);
+    size_t total = is_kth ? rows : check_lists(exchange, piece, rows);
+
+    assert(piece->counts.len == (is_kth ? 0 : rows * sizeof(uint32_t)));
+    assert(piece->labels.len == 0 || (piece->ids.len == 0 && !query->without_labels));
+    assert(2 * piece->ids.len + piece->labels.len == (has_ids ? total * sizeof(int64_t) : 0));
+    assert(piece->distances.len == (is_full || is_kth ? total * real : 0));
+    assert(piece->keys.len == (query->with_keys ? piece->distances.len : 0));
+
+    assert(piece->first_row == query->first_row + exchange->rows);
+    assert(rows > 0 || !more);
+    exchange->rows += rows - piece->continued;
+    assert(more ? exchange->rows < rows_of(query) : exchange->rows == rows_of(query));
+}
+
+static void check_answer(struct exchange *exchange, const Knnd__Reply *reply)
+{
+    const Knnd__Query *query = exchange->request->query;
+    bool is_pairs = query->question_case == KNND__QUERY__QUESTION_EDGES;
+    assert(reply->body_case == (is_pairs ? KNND__REPLY__BODY_PAIRS : KNND__REPLY__BODY_NEIGHBOURS));
+    uint64_t generation = is_pairs ? reply->pairs->generation : reply->neighbours->generation;
+    uint64_t pinned = query->generation != 0 ? query->generation : exchange->generation;
+    assert(generation != 0 && (pinned == 0 || generation == pinned));
+    exchange->generation = generation;
+
+    if (is_pairs) {
+        assert(!reply->more && reply->pairs->counts.len == query->edges.len - sizeof(double));
+        assert(reply->pairs->above == 0); /* the dummy finds every pair a bin */
+    } else {
+        check_neighbours(exchange, reply->neighbours, reply->more);
+    }
+}
+
+/* ---- Uploads ---- */
+
+static void follow_piece(const struct referee *referee, const Knnd__UploadPiece *piece, bool ok)
+{
+    struct exchange *upload = find(referee, piece->upload, true);
+    assert(upload != NULL || !ok);
+    if (ok) {
+        const Knnd__UploadBegin *begin = upload->request->upload_begin;
+        upload->rows += piece->coordinates.len / (begin->dimensions * real_size(begin->type));
+    } else if (upload != NULL) {
+        upload->is_uploading = false;
+    }
+}
+
+static void check_index(const Knnd__Index *index, const struct exchange *upload)
+{
+    const Knnd__UploadBegin *begin = upload->request->upload_begin;
+    assert(strcmp(index->name, begin->name) == 0 && index->metric == begin->metric);
+    assert(index->dimensions == begin->dimensions && index->n_columns == begin->n_columns);
+    assert(index->labelled == begin->labelled && index->rows == upload->rows);
+    assert(begin->skip_invalid ? index->points <= index->rows : index->points == index->rows);
+}
+
+const struct exchange *referee_upload(const struct referee *referee, unsigned nth)
+{
+    const struct exchange *found = NULL;
+    for (const struct exchange *each = referee->latest; each != NULL; each = each->earlier) {
+        found = each->is_uploading ? each : found;
+        if (each->is_uploading && nth-- == 0)
+            break;
+    }
+    return found;
+}
+
+/* ---- Any request ---- */
+
+static enum role role_of(const struct referee *referee)
+{
+    if (referee->token[0] == '\0')
+        return *referee->anonymous;
+    if (strcmp(referee->token, QUERY_TOKEN) == 0)
+        return MAX(*referee->anonymous, ROLE_QUERY);
+    return strcmp(referee->token, ADMIN_TOKEN) == 0 ? ROLE_ADMIN : ROLE_NONE;
+}
+
+static Knnd__Reply__BodyCase reply_to(Knnd__Request__BodyCase request, bool more)
+{
+    assert(!more || request == KNND__REQUEST__BODY_LIST);
+    switch (request) {
+    case KNND__REQUEST__BODY_HELLO:
+        return KNND__REPLY__BODY_WELCOME;
+    case KNND__REQUEST__BODY_INFO:
+    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
+        return KNND__REPLY__BODY_INDEX;
+    case KNND__REQUEST__BODY_STATS:
+        return KNND__REPLY__BODY_STATISTICS;
+    default:
+        return more ? KNND__REPLY__BODY_INDEX : KNND__REPLY__BODY_DONE;
+    }
+}
+
+static void check_success(struct referee *referee, struct exchange *exchange,
+                          const Knnd__Reply *reply)
+{
+    const Knnd__Request *request = exchange->request;
+    assert(!exchange->is_forbidden);
+    if (request->body_case == KNND__REQUEST__BODY_QUERY) {
+        check_answer(exchange, reply);
+        return;
+    }
+    assert(reply->body_case == reply_to(request->body_case, reply->more));
+
+    struct exchange *upload;
+    if (request->body_case == KNND__REQUEST__BODY_HELLO) {
+        referee->token = request->hello->token;
+        assert(role_of(referee) != ROLE_NONE);
+        assert(reply->welcome->admin == (role_of(referee) == ROLE_ADMIN));
+    } else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
+        exchange->is_uploading = true;
+    } else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT) {
+        assert(exchange->upload != NULL);
+        check_index(reply->index, exchange->upload);
+    } else if (request->body_case == KNND__REQUEST__BODY_CANCEL &&
+               (upload = find(referee, request->cancel->id, true)) != NULL) {
+        upload->is_uploading = false;
+    }
+}
+
+void referee_reply(struct referee *referee, const struct frame *frame)
+{
+    size_t size = frame->size - FRAME_HEADER;
+    assert(*(const loose_u32 *)frame->bytes == size && size <= WIRE_MAX_REPLY);
+    Knnd__Reply *reply = knnd__reply__unpack(NULL, size, frame->bytes + FRAME_HEADER);
+    assert(reply != NULL);
+    bool ok = reply->body_case != KNND__REPLY__BODY_ERROR;
+    if (!ok) {
+        assert(!reply->more && reply->error->code != KNND__CODE__CODE_UNSPECIFIED);
+        assert(reply->error->message[0] != '\0' && text_is_plain(reply->error->message));
+    }
+
+    struct exchange *exchange = find(referee, reply->id, false);
+    assert(exchange != NULL || (reply->id == 0 && !ok));
+    if (exchange != NULL) {
+        if (ok)
+            check_success(referee, exchange, reply);
+        if (exchange->request->body_case == KNND__REQUEST__BODY_UPLOAD_PIECE)
+            follow_piece(referee, exchange->request->upload_piece, ok);
+        exchange->is_open = reply->more;
+        referee->open -= !reply->more;
+    }
+    knnd__reply__free_unpacked(reply, NULL);
+}
+
+/* An upload keeps its id until its commit has been answered. */
+static bool is_taken(const struct referee *referee, uint64_t id)
+{
+    for (const struct exchange *each = referee->latest; each != NULL; each = each->earlier) {
+        if (((each->is_open || each->is_uploading) && each->request->id == id) ||
+            (each->is_open && each->upload != NULL && each->upload->request->id == id))
+            return true;
+    }
+    return false;
+}
+
+bool referee_request(struct referee *referee, const uint8_t *message, size_t size)
+{
+    Knnd__Request *request = knnd__request__unpack(NULL, size, message);
+    if (request == NULL || request->id == 0 || is_taken(referee, request->id) ||
+        (referee->token == NULL && request->body_case != KNND__REQUEST__BODY_HELLO)) {
+        knnd__request__free_unpacked(request, NULL);
+        return false;
+    }
+
+    struct exchange *exchange = calloc(1, sizeof *exchange);
+    assert(exchange != NULL);
+    bool is_commit = request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT;
+    bool is_change = is_commit || request->body_case == KNND__REQUEST__BODY_UPLOAD_BEGIN ||
+                     request->body_case == KNND__REQUEST__BODY_DROP;
+    *exchange = (struct exchange){
+        .earlier = referee->latest,
+        .request = request,
+        .is_open = true,
+        .is_forbidden = is_change && role_of(referee) != ROLE_ADMIN,
+        .upload = is_commit ? find(referee, request->upload_commit->upload, true) : NULL,
+    };
+    if (exchange->upload != NULL)
+        exchange->upload->is_uploading = false;
+    referee->latest = exchange;
+    referee->open++;
+    return true;
+}
+
+void referee_clear(struct referee *referee)
+{
+    for (struct exchange *exchange; (exchange = referee->latest) != NULL;) {
+        referee->latest = exchange->earlier;
+        knnd__request__free_unpacked(exchange->request, NULL);
+        free(exchange);
+    }
+}

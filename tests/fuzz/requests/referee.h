@@ -1,0 +1,43 @@
+/* Follows one connection, knowing only the protocol, and aborts at a reply that breaks it. */
+#ifndef TESTS_FUZZ_REQUESTS_REFEREE_H
+#define TESTS_FUZZ_REQUESTS_REFEREE_H
+
+#include "daemon/service/keyring.h"
+#include "proto/frame.h"
+#include "proto/knnd.pb-c.h"
+
+#define QUERY_TOKEN "guest"
+#define ADMIN_TOKEN "boss"
+
+/* A request, and what has come of it. */
+struct exchange {
+    struct exchange *earlier;
+    Knnd__Request *request;
+    bool is_open;
+    bool is_forbidden;       /* by the connection's role when it was sent */
+    struct exchange *upload; /* of a commit */
+    bool is_uploading;       /* an upload that has begun, and not ended */
+    uint64_t rows;           /* that it has taken, or that a query has had answered */
+    uint64_t generation;     /* that has answered */
+    uint32_t least_id;       /* of the next neighbour in this row */
+};
+
+/* Zero it, then set `anonymous`. */
+struct referee {
+    const enum role *anonymous; /* the server's setting */
+    struct exchange *latest;
+    unsigned open;     /* requests that await their last reply */
+    const char *token; /* of the latest greeting that was accepted, or NULL */
+};
+
+/* Call it before the server gets the message. Returns false if that must end the connection. */
+bool referee_request(struct referee *referee, const uint8_t *message, size_t size);
+
+void referee_reply(struct referee *referee, const struct frame *frame);
+
+/* The nth latest upload in progress, or else the earliest; or NULL. */
+const struct exchange *referee_upload(const struct referee *referee, unsigned nth);
+
+void referee_clear(struct referee *referee);
+
+#endif

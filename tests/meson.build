@@ -5,6 +5,6 @@ if cmocka.found()
   subdir('system')
 endif
 
-if get_option('fuzz')
+if cmocka.found() or get_option('fuzz')
   subdir('fuzz')
 endif

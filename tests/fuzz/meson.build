@@ -1,20 +1,33 @@
-# Each is named in ./run too.
-fuzzer = declare_dependency(link_args: '-fsanitize=fuzzer')
-executable('fuzz-frames', 'frames.c', dependencies: [fuzzer, proto])
-executable('fuzz-stored', 'stored.c', dependencies: [fuzzer, store])
-
 # What requests/host.c intercepts.
 wrapped = '''
   malloc realloc pthread_create pthread_join pthread_setname_np setpriority feed_take
 '''.split()
-executable(
-  'fuzz-requests',
-  'requests.c',
-  'requests/author.c',
-  'requests/clients.c',
-  'requests/dummy.c',
-  'requests/host.c',
-  'requests/referee.c',
-  link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
-  dependencies: [fuzzer, service],
-)
+
+# Each is named in ./run too.
+fuzz_targets = {
+  'frames': {'sources': 'frames.c', 'dependencies': proto},
+  'stored': {'sources': 'stored.c', 'dependencies': store},
+  'requests': {
+    'sources': [
+      'requests.c',
+      'requests/author.c',
+      'requests/clients.c',
+      'requests/dummy.c',
+      'requests/host.c',
+      'requests/referee.c',
+    ],
+    'dependencies': service,
+    'link_args': '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+  },
+}
+
+# An ordinary build compiles them too, which tells clang-tidy how to.
+foreach name, parts : fuzz_targets
+  build_target(
+    'fuzz-' + name,
+    parts['sources'],
+    dependencies: parts['dependencies'],
+    link_args: ['-fsanitize=fuzzer', parts.get('link_args', [])],
+    target_type: get_option('fuzz') ? 'executable' : 'static_library',
+  )
+endforeach

@@ -81,7 +81,7 @@ static void reload(void)
     limits->max_queue = pick_limit(64 << 20, 40 << 10);
     limits->max_backlog = pick_limit(16 << 20, 20 << 10);
     limits->max_work = pick_limit(1 << 30, 50);
-    limits->max_client_work = pick_limit(1 << 30, 20);
+    limits->max_client_work = pick_limit(1 << 30, 10);
 
     service_limit(service, limits);
     for (struct desk *desk = desks; desk < desks + DESKS; desk++)
@@ -310,10 +310,9 @@ static void start(struct dice choices)
     assert(health_init(&service->health, engine, read_clock, &service->options.health));
     for (unsigned nth = 0; nth < DESKS; nth++)
         desk_init(&desks[nth], service, nth, &policy, ignore_mail);
-    dice = (struct dice){0};
-    reload();
 
     dice = choices;
+    reload();
     engine->gpu = one_in(&dice, 2);
     engine->has_f64 = !one_in(&dice, 16);
     engine->rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);

@@ -130,7 +130,7 @@ static void write_question(struct dice *dice, Knnd__Query *query, size_t rows)
     }
 
     bool has_k = query->question_case == KNND__QUERY__QUESTION_K;
-    query->detail = roll(dice, KNND__DETAIL__DETAIL_KTH + has_k);
+    query->detail = roll(dice, KNND__DETAIL__DETAIL_KTH + (has_k || one_in(dice, 16)));
     query->with_keys = one_in(dice, 2) && (query->detail == KNND__DETAIL__DETAIL_FULL ||
                                            query->detail == KNND__DETAIL__DETAIL_KTH);
     query->without_labels = one_in(dice, 4);
@@ -255,6 +255,10 @@ ProtobufCBinaryData author_write(struct author *author, Knnd__Request__BodyCase 
     unsigned harm = 63 - roll(dice, 64);
     if (harm < 8)
         override_field(dice, harm == 0 ? &request.base : &body.base);
+    else if (harm == 9)
+        request.body_case = KNND__REQUEST__BODY__NOT_SET;
+    else if (harm == 10 && which == KNND__REQUEST__BODY_QUERY)
+        body.query.question_case = KNND__QUERY__QUESTION__NOT_SET;
     ProtobufCBinaryData message = {.len = knnd__request__get_packed_size(&request)};
     message.data = calloc(message.len, 1);
     assert(message.data != NULL);

@@ -1,5 +1,5 @@
 /* Makes requests from an input's choices. Each starts out valid, so that most get far; some then
- * have a field overridden with an awkward value, or a byte changed. */
+ * have a field overridden with an awkward value, a part left out, or a byte changed. */
 #ifndef TESTS_FUZZ_REQUESTS_AUTHOR_H
 #define TESTS_FUZZ_REQUESTS_AUTHOR_H
 

@@ -22,11 +22,14 @@ knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
         return NULL;
     call->kind = kind;
     call->client = client;
+    call->serial = ++client->calls;
     call->status = KNND_PENDING;
     call->deadline = client->timeout > 0 ? clock_now() + client->timeout : NEVER;
     client->deadline = MIN(client->deadline, call->deadline);
     call->retry_time = client->retry.time;
     call->give_up = NEVER;
+    if (list_empty(&client->pending))
+        client->retry.credit = 0;
 
     list_init(&call->requests);
     list_init(&call->taken_back);
@@ -50,13 +53,23 @@ static void forget(struct request *request)
     free(request);
 }
 
+/* Ahead of any later call, or those could keep the server too busy for this one. */
+static void rejoin_senders(knnd_call *call)
+{
+    struct list *senders = &call->client->sending, *next = senders;
+    while (next->previous != senders &&
+           CONTAINER_OF(next->previous, knnd_call, in_sending)->serial > call->serial)
+        next = next->previous;
+    list_append(next, &call->in_sending);
+}
+
 void call_take_back(struct request *request)
 {
     knnd_call *call = request->call;
     withdraw(request);
     list_append(&call->taken_back, &request->in_call);
     if (list_empty(&call->in_sending))
-        list_append(&call->client->sending, &call->in_sending);
+        rejoin_senders(call);
 }
 
 void call_sent_all(knnd_call *call)
@@ -157,6 +170,8 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
     list_append(&call->requests, &request->in_call);
     call->request_count++;
     channel_queue(&connection->channel, frame);
+    if (which == KNND__REQUEST__BODY_QUERY)
+        retry_spend(&client->retry);
     return request;
 }
 
@@ -184,6 +199,8 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
         call_fail(call, KNND_PROTOCOL, "the server's reply does not fit the request");
     if (call->status != KNND_PENDING || reply->more)
         return;
+    if (request->body == KNND__REQUEST__BODY_QUERY)
+        retry_refund(&call->client->retry);
     forget(request);
     retry_progress(call);
     if (call->request_count == 0 && list_empty(&call->in_sending))

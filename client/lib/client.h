@@ -15,6 +15,7 @@ struct retry {
     uint64_t time;    /* for new calls, in nanoseconds */
     uint64_t backoff; /* 0 after any progress */
     uint64_t resume;  /* when the pause ends, or NEVER without one */
+    uint64_t credit;  /* queries that may be sent before another pause, or 0 for any number */
     uint64_t random;
     struct failure cause; /* of the latest pause */
 };
@@ -26,10 +27,11 @@ struct knnd_client {
     struct tray *tray;  /* where lists are laid out for receivers, once there have been any */
     uint64_t timeout;   /* in nanoseconds, or 0 */
     uint64_t deadline;  /* no pending call's is earlier */
+    uint64_t calls;     /* ever made */
 
     struct list requests; /* sent and not yet answered, oldest first */
     struct list pending;  /* calls that are not done */
-    struct list sending;  /* of those, the ones with requests left to make */
+    struct list sending;  /* of those, the ones with requests left to make, oldest first */
     struct list finished; /* calls whose callbacks are due */
     struct list settled;  /* every other call not yet freed */
 
@@ -63,6 +65,7 @@ struct call_kind {
 struct knnd_call {
     const struct call_kind *kind;
     knnd_client *client; /* NULL once that is freed */
+    uint64_t serial;     /* among its calls */
     struct list in_client, in_sending;
     struct list requests;
     unsigned request_count;
@@ -141,6 +144,10 @@ void retry_disconnected(knnd_call *call, const struct failure *why);
 
 /* The pending call has got something that it did not have before. */
 void retry_progress(knnd_call *call);
+
+/* A query has been sent, or answered in full. */
+void retry_spend(struct retry *retry);
+void retry_refund(struct retry *retry);
 
 static inline bool retry_is_pausing(const struct retry *retry)
 {

@@ -41,13 +41,40 @@ static bool schedule(knnd_call *call, const struct failure *why)
     return true;
 }
 
+/* After a refused query, each pause lets one more go and each answer two, or a whole pipeline
+ * would be sent and refused for every answer. After the longest pause all may go, so that each call
+ * gives up in its own time. */
+static void ration(struct retry *retry)
+{
+    retry->credit = retry->backoff < LONGEST_PAUSE ? 1 : 0;
+}
+
+void retry_spend(struct retry *retry)
+{
+    if (retry->credit == 0 || --retry->credit > 0)
+        return;
+    uint64_t now = clock_now();
+    retry->resume = now + next_pause(retry, now);
+    ration(retry);
+}
+
+void retry_refund(struct retry *retry)
+{
+    if (retry->credit == 0)
+        return;
+    retry->credit += retry_is_pausing(retry) ? 1 : 2;
+    retry->resume = NEVER;
+}
+
 void retry_refused(struct request *request, const char *message)
 {
     knnd_call *call = request->call;
     struct failure why;
     failure_set(&why, KNND_BUSY, "%s", message);
+    bool is_query = request->body == KNND__REQUEST__BODY_QUERY;
     call_take_back(request);
-    schedule(call, &why);
+    if (schedule(call, &why) && is_query)
+        ration(&call->client->retry);
 }
 
 void retry_disconnected(knnd_call *call, const struct failure *why)
@@ -55,8 +82,8 @@ void retry_disconnected(knnd_call *call, const struct failure *why)
     if (!failure_may_pass(why)) {
         call_fail(call, why->status, "%s", why->text);
     } else if (call_doubt(call) != NULL) {
-        call_fail(call, KNND_CONNECTION, "%s",
-                  why->text); /* BUSY would say that it was not begun */
+        /* BUSY would say that it was not begun. */
+        call_fail(call, KNND_CONNECTION, "%s", why->text);
     } else if (schedule(call, why)) {
         LIST_EACH (link, &call->requests)
             call_take_back(CONTAINER_OF(link, struct request, in_call));

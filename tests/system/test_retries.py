@@ -116,6 +116,14 @@ def test_a_busy_server_is_asked_less_and_less_often():
     assert 2 <= len(mock.got("query")) <= 8
 
 
+def test_a_refused_pipeline_is_not_sent_whole_again(here):
+    np.save(here / "queries.npy", np.zeros(200_000, "f4"))
+    with Mock({"query": busy}) as mock:
+        mock.knn("query mock queries.npy -k 1 --retry 0.2", status=1)
+    asked = [query.first_row for query in mock.got("query")]
+    assert len(asked) <= 2 * len(set(asked)) + 8
+
+
 @pytest.mark.parametrize("answer", [busy, hang_up])
 def test_retries_can_be_turned_off(answer):
     with Mock({"query": at_first(answer, 1, then=ANSWER)}) as mock:

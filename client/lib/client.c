@@ -186,14 +186,15 @@ static bool take_frames(knnd_client *client)
     }
 }
 
-static bool receive(knnd_client *client)
+/* With `to_the_end`, it looks past replies that nobody awaits, for the end of the stream. */
+static bool receive(knnd_client *client, bool to_the_end)
 {
     struct channel *channel = &client->connection.channel;
     for (int turn = 1; channel->fd >= 0; turn++) {
         enum channel_news news = channel_read(channel, &client->connection.failure);
         if (news == CHANNEL_FAILED || (news == CHANNEL_HEARD && !take_frames(client)))
             return false;
-        bool has_enough = turn >= READS_PER_TURN || list_empty(&client->requests);
+        bool has_enough = turn >= READS_PER_TURN || (!to_the_end && list_empty(&client->requests));
         if (news == CHANNEL_QUIET || (has_enough && !channel_has_input(channel)))
             break;
     }
@@ -202,7 +203,7 @@ static bool receive(knnd_client *client)
 
 void client_probe(knnd_client *client)
 {
-    if (list_empty(&client->requests) && !receive(client))
+    if (list_empty(&client->requests) && !receive(client, true))
         lose_connection(client);
 }
 
@@ -242,7 +243,7 @@ static void run_callbacks(knnd_client *client)
 
 knnd_status knnd_process(knnd_client *client)
 {
-    if (!receive(client) || !connection_advance(&client->connection))
+    if (!receive(client, false) || !connection_advance(&client->connection))
         lose_connection(client);
     expire(client);
     client_send(client);

@@ -8,6 +8,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* A host that vanishes is noticed after twice this, where the system's defaults take two hours. */
+#define KEEPALIVE_SECONDS 60
+#define KEEPALIVE_PROBES 6
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
 static void hang_up(struct dial *dial)
 {
     if (dial->fd >= 0)
@@ -24,8 +33,11 @@ static int ring(struct dial *dial, const struct sockaddr *peer, socklen_t size)
         return errno;
     dial->serial++;
     if (peer->sa_family != AF_UNIX) {
-        setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        setsockopt(dial->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+        set_option(dial->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(dial->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(dial->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+        set_option(dial->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS / KEEPALIVE_PROBES);
+        set_option(dial->fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
     }
     return connect(dial->fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
 }

@@ -1,6 +1,8 @@
 /* libknnd losing its connection to the daemon at $KNND_SERVER, and its options. */
 #include "tests/testing.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -100,6 +102,32 @@ static void changes_notice_that_an_idle_connection_is_gone(void **state)
     assert_int_equal(knnd_drop(client, "brief"), KNND_OK);
 }
 
+static void an_unread_reply_does_not_hide_that(void **state)
+{
+    (void)state;
+    knnd_upload *upload = knnd_upload_new(client, "brief", KNND_F32, 1);
+    assert_int_equal(knnd_append(upload, points, NULL, 5), KNND_OK);
+    knnd_upload_free(upload); /* nobody waits for the reply to its Cancel */
+    require(poll(&(struct pollfd){knnd_poll_fd(client), POLLIN, 0}, 1, -1) == 1);
+    cut();
+    assert_int_equal(knnd_drop(client, "axis"), KNND_OK);
+}
+
+static int option(int level, int name)
+{
+    int value = 0;
+    require(getsockopt(knnd_poll_fd(client), level, name, &value, &(socklen_t){sizeof value}) == 0);
+    return value;
+}
+
+static void a_silent_host_is_probed(void **state)
+{
+    (void)state;
+    int probing = option(IPPROTO_TCP, TCP_KEEPCNT) * option(IPPROTO_TCP, TCP_KEEPINTVL);
+    assert_true(option(SOL_SOCKET, SO_KEEPALIVE));
+    assert_int_equal(option(IPPROTO_TCP, TCP_KEEPIDLE) + probing, 120);
+}
+
 static void a_drop_in_doubt_is_not_to_be_retried(void **state)
 {
     (void)state;
@@ -137,7 +165,7 @@ static void an_upload_may_be_freed_before_it_has_begun(void **state)
     calls[1] = knnd_start_append(upload, points, NULL, 2);
     calls[2] = knnd_start_commit(upload);
     knnd_upload_free(upload);
-    for (size_t i = 0; i < COUNT(calls); i++) {
+    for (size_t i = 0; i < 3; i++) {
         assert_int_equal(knnd_call_wait(calls[i]), KNND_OK);
         knnd_call_free(calls[i]);
     }
@@ -196,6 +224,8 @@ int main(void)
         TEST(a_search_goes_on_in_our_own_loop),
         TEST(without_retries_only_the_next_call_reconnects),
         TEST(changes_notice_that_an_idle_connection_is_gone),
+        TEST(an_unread_reply_does_not_hide_that),
+        TEST(a_silent_host_is_probed),
         TEST(a_drop_in_doubt_is_not_to_be_retried),
         TEST(an_upload_ends_with_its_connection),
         TEST(an_upload_may_be_freed_before_it_has_begun),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from certificates import Authority
 from programs import BUILD, Daemon, run
 
 PROGRAMS = ["test-library", "test-library-connections", "test-library-questions"]
@@ -12,4 +13,16 @@ PROGRAMS = ["test-library", "test-library-connections", "test-library-questions"
 def test_library(program, limits):
     with Daemon(*limits.split()) as daemon:
         done = run(BUILD / "tests/system" / program, env={"KNND_SERVER": daemon.address})
+    assert "PASSED" in done.stderr
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_library_with_tls_and_a_token(program, tmp_path):
+    authority, token = Authority(tmp_path), tmp_path / "token"
+    token.write_text("the-admin-token-of-this-test\n")
+    identity = authority.server()
+    guards = ["--tls-certificate", identity.certificate, "--tls-key", identity.key]
+    env = {"KNND_TLS_CA": str(authority.certificate), "KNND_TOKEN_FILE": str(token)}
+    with Daemon(*guards, "--admin-token-file", token) as daemon:
+        done = run(BUILD / "tests/system" / program, env=env | {"KNND_SERVER": daemon.address})
     assert "PASSED" in done.stderr

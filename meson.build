@@ -31,7 +31,11 @@ if get_option('fuzz')
   if cc.get_id() != 'clang'
     error('the fuzz targets need clang: see tests/fuzz/run')
   endif
-  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+  add_project_arguments(
+    '-fsanitize=fuzzer-no-link',
+    '-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION',
+    language: 'c',
+  )
   add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 

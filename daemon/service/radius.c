@@ -10,7 +10,11 @@
 #include "daemon/service/question.h"
 
 #define MOST_COUNTED 65536U /* ahead of their lists, which `starts` has room for */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define PAGE 30U /* so that a small index, which is quick to build, has lists of several */
+#else
 #define PAGE MAX_K
+#endif
 
 _Static_assert(3 * sizeof(double) * PAGE < PIECE_BYTES, "a page fits a piece in any form");
 

@@ -10,12 +10,11 @@
 #include "proto/util/random.h"
 #include "proto/wire.h"
 
-/* Enough for a list to need two pages. */
-#define MOST_VALUES (MAX_K + 100)
+#define MOST_VALUES 2000
 #define MOST_COLUMNS 40
 
 /* What a request borrows. */
-static double coordinates[MOST_VALUES], reals[MOST_VALUES];
+static double coordinates[MOST_VALUES], reals[MAX(MOST_VALUES, MAX_EDGES + 1)];
 static int64_t labels[MOST_VALUES];
 
 /* ---- Values ---- */
@@ -39,7 +38,7 @@ static double pick_distance(struct dice *dice)
 static size_t pick_rows(struct dice *dice, size_t columns)
 {
     size_t rows = PICK(dice, size_t, 3, 0, 1, 1, 2, 9, 33, 33, 70, 270);
-    return MIN(rows, 2000 / columns);
+    return MIN(rows, MOST_VALUES / columns);
 }
 
 /* Valid for every metric, but for one value now and then. */
@@ -94,8 +93,7 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
 
 static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd__UploadBegin *begin)
 {
-    bool is_large = begin->dimensions == 1 && one_in(dice, 64);
-    size_t rows = is_large ? MOST_VALUES : pick_rows(dice, begin->dimensions);
+    size_t rows = pick_rows(dice, begin->dimensions);
     piece->coordinates = write_points(dice, begin->type, rows * begin->dimensions);
     if (begin->labelled)
         piece->labels = (ProtobufCBinaryData){rows * sizeof *labels, (uint8_t *)labels};

@@ -51,8 +51,13 @@ void client_send(struct client *client, Knnd__Request__BodyCase which)
         return;
     }
     bool was_read = !session->desk->arena.out_of_memory;
-    assert(error.code == (!was_read ? ERROR_NO_MEMORY : is_lawful ? ERROR_DENIED : ERROR_PROTOCOL));
-    violations += error.code != ERROR_DENIED;
+    if (was_read && is_lawful) {
+        assert(client->referee.latest->request->body_case == KNND__REQUEST__BODY_HELLO);
+        assert(error.code == ERROR_DENIED || error.code == ERROR_UNSUPPORTED);
+    } else {
+        assert(error.code == (was_read ? ERROR_PROTOCOL : ERROR_NO_MEMORY));
+        violations++;
+    }
     dismiss(client, &error);
 }
 

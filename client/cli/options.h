@@ -21,12 +21,11 @@ enum command {
 
 struct options {
     enum command command;
-    bool help, version;
+    bool help, version, json;
     const char *server;
     struct access access;
     double timeout;
     double retry; /* NaN for the library's default */
-    bool json;
 
     const char *name; /* of the index */
     const char *file;
@@ -42,10 +41,9 @@ struct options {
     knnd_type dtype;
     bool skip_invalid;
 
-    bool self;
     struct question question;
     struct range bins; /* these settle the rest of the question */
-    bool log, kth, count, ids_only;
+    bool self, log, kth, count, ids_only;
     const char *output, *out_ids, *out_distances;
 
     uint32_t connections, request_size;

@@ -39,15 +39,16 @@ static bool is_loopback(const struct endpoint *endpoint)
 
 static void describe(const struct endpoint *endpoint, char *text, size_t size)
 {
+    const char *path = endpoint->local.sun_path;
     char host[INET6_ADDRSTRLEN] = "";
     uv_ip_name(&endpoint->any, host, sizeof host);
     if (endpoint->any.sa_family == AF_INET)
         snprintf(text, size, "%s:%u", host, ntohs(endpoint->v4.sin_port));
     else if (endpoint->any.sa_family == AF_INET6)
         snprintf(text, size, "[%s]:%u", host, ntohs(endpoint->v6.sin6_port));
-    else
-        snprintf(text, size, UNIX_PREFIX "%.*s", (int)sizeof endpoint->local.sun_path,
-                 endpoint->local.sun_path);
+    else /* an abstract name starts with a NUL, which systemd writes as '@' */
+        snprintf(text, size, UNIX_PREFIX "%c%.*s", path[0] != '\0' ? path[0] : '@',
+                 (int)sizeof endpoint->local.sun_path - 1, path + 1);
 }
 
 /* Returns NULL, or a static phrase that says why it failed. */
@@ -149,7 +150,7 @@ bool port_adopt(struct port *port, int fd, struct error *error)
                   sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) > 0;
     if (is_fit && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 && learn_address(port))
         return true;
-    close(fd);
+    /* It stays open: if it was never passed, the number is now that of a file of ours. */
     return FAIL(error, ERROR_INVALID,
                 "descriptor %d from systemd is not a listening stream socket: the socket unit "
                 "needs ListenStream, and no Accept",

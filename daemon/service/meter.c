@@ -51,8 +51,11 @@ uint64_t meter_failures(const struct meter *meter)
     uint64_t failures = 0;
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
         failures += meter->dismissals[code];
-        for (enum purpose purpose = 0; purpose < PURPOSES; purpose++)
-            failures += meter->outcomes[purpose][code];
+        for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
+            /* A greeting that fails ends its connection, unless only its version is wrong. */
+            if (purpose != PURPOSE_HELLO || code == ERROR_UNSUPPORTED)
+                failures += meter->outcomes[purpose][code];
+        }
     }
     return failures;
 }

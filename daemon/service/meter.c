@@ -52,8 +52,7 @@ uint64_t meter_failures(const struct meter *meter)
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
         failures += meter->dismissals[code];
         for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
-            /* A greeting that fails ends its connection, unless only its version is wrong. */
-            if (purpose != PURPOSE_HELLO || code == ERROR_UNSUPPORTED)
+            if (purpose != PURPOSE_HELLO) /* whose failure is a dismissal too */
                 failures += meter->outcomes[purpose][code];
         }
     }

@@ -238,7 +238,8 @@ static bool serve(struct session *session, const Knnd__Request *request, struct 
     /* A task is counted when it ends. */
     if (!ok || purpose >= PURPOSES_TIMED)
         tally_add(&session->desk->meter->outcomes[purpose][ok ? ERROR_NONE : error->code], 1);
-    if (!ok && purpose == PURPOSE_HELLO && error->code != ERROR_UNSUPPORTED)
+    /* Or a stranger could ask again and again, and fill the socket with refusals. */
+    if (!ok && purpose == PURPOSE_HELLO)
         return false;
     if (!ok)
         refuse(session, request, error);

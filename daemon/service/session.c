@@ -223,8 +223,6 @@ void session_init(struct session *session, struct desk *desk, struct peer *peer)
 
 bool session_is_saturated(const struct session *session)
 {
-    if (session->role == ROLE_NONE)
-        return *session->peer->unsent > 0;
     /* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in.
      */
     return session->is_dropping || session->cost >= session->desk->policy.limits.max_backlog ||

@@ -128,7 +128,6 @@ REFUSED = [
     (begin(expected_rows=2**32), "LIMIT: an index holds at most"),
     ({"upload_piece": {"upload": 99}}, "NOT_FOUND: upload 99"),
     ({"upload_commit": {"upload": 99}}, "NOT_FOUND: upload 99"),
-    ({"hello": {"version": 0}}, "UNSUPPORTED: this server speaks protocol version 1"),
     ({}, "INVALID: the request asks for nothing"),
     ({"list": {}, "suffix": UNKNOWN_FIELD}, "UNSUPPORTED: .*field 127"),
 ]

@@ -31,17 +31,13 @@ def drip(client, data):
     pytest.fail("it was allowed to finish")
 
 
-@pytest.mark.parametrize("manner", ["silent", "dripping", "greeting in vain"])
+@pytest.mark.parametrize("manner", ["silent", "dripping"])
 def test_a_client_that_does_not_greet(manner):
     with Daemon("--hello-timeout", SHORT) as daemon:
         sockets = daemon.sockets()
         with Client(daemon, greet=False) as client:
             if manner == "dripping":
                 drip(client, struct.pack("<I", 4000) + bytes(3999))
-            while manner == "greeting in vain" and not select.select([client.socket], [], [], 0)[0]:
-                client.send(hello={"version": 0})
-                if client.next_reply().id == 0:
-                    return
             assert_dismissed(client, "hello-timeout")
             eventually(lambda: daemon.sockets() == sockets)  # though the client never closes
 

@@ -9,6 +9,7 @@ base = declare_dependency(
     'base/lines.c',
     'base/log.c',
     'base/pool.c',
+    files('../proto/text.c'),
     include_directories: top,
   ),
 )

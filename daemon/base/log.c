@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/text.h"
 #include "proto/util/clock.h"
 
 /* A throttle passes so many lines in each spell. */
@@ -78,10 +79,7 @@ void log_at(enum level level, struct throttle *throttle, const char *format, ...
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    for (char *at = text; *at != '\0'; at++) {
-        if ((unsigned char)*at < ' ' || *at == '\x7f')
-            *at = '?';
-    }
+    text_make_plain(text);
 
     pthread_mutex_lock(&lock);
     if (throttle == NULL || passes(throttle))

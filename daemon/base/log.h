@@ -1,6 +1,6 @@
 /* Lines for the operator, on standard error. Any thread may log, and none waits for the reader:
- * lines that it has no room for are counted and dropped. Whatever a line holds, it stays one line.
- */
+ * lines that it has no room for are counted and dropped. Whatever a line holds, it stays one line
+ * of UTF-8. */
 #ifndef DAEMON_BASE_LOG_H
 #define DAEMON_BASE_LOG_H
 

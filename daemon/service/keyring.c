@@ -47,6 +47,9 @@ enum role keyring_judge(const struct keyring *keyring, const struct credential *
 
 static bool add(struct keyring *keyring, const char *token, enum role role, struct error *error)
 {
+    /* Or a token that was struck out in the manner of knnd.conf would be one still. */
+    if (token[0] == ';')
+        return FAIL(error, ERROR_INVALID, "a comment starts with '#' here, and no token with ';'");
     for (const char *at = token; *at != '\0'; at++) {
         if (*at <= ' ' || *at > '~')
             return FAIL(error, ERROR_INVALID, "a token is printable ASCII without spaces");

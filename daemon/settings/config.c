@@ -1,12 +1,13 @@
 #include "daemon/settings/config.h"
 
+#include <ctype.h>
 #include <ini.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "daemon/base/lines.h"
 
 #define SECTION "knnd"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reading {
     struct lines lines;
@@ -16,16 +17,39 @@ struct reading {
     unsigned bad_line; /* the one that the error is about, or 0 */
 };
 
-/* Feeds inih, which would take an indented line for more of the last value, and cut a long one. */
+/* inih knows only ';' after a value, and would make a '#' part of a path. */
+static void cut_comment(char *line)
+{
+    char *at = line;
+    while (*at != '\0' && !(strchr("#;", *at) != NULL && (at == line || isblank((uint8_t)at[-1]))))
+        at++;
+    while (at > line && isblank((uint8_t)at[-1]))
+        at--;
+    *at = '\0';
+}
+
+/* Refuses what inih would misread without a word. */
+static bool is_readable(const char *line, size_t room, struct error *error)
+{
+    const char *bracket = line[0] == '[' ? strchr(line, ']') : NULL;
+    if (bracket != NULL && bracket[1] != '\0')
+        return FAIL(error, ERROR_INVALID, "a section's name needs a line of its own");
+    if (strstr(line, NO_BREAK_SPACE) != NULL)
+        return FAIL(error, ERROR_INVALID, "the line has a no-break space: type a plain one");
+    return strlen(line) < room ||
+           FAIL(error, ERROR_INVALID, "the line is longer than %zu bytes", room - 1);
+}
+
+/* Feeds inih, which would take an indented line for more of the last value. */
 static char *next_line(char *buffer, int size, void *context)
 {
     struct reading *reading = context;
-    const char *line = reading->bad_line == 0 ? lines_next(&reading->lines) : NULL;
+    char *line = reading->bad_line == 0 ? lines_next(&reading->lines) : NULL;
     if (line == NULL)
         return NULL;
-    if (snprintf(buffer, (size_t)size, "%s", line[0] == '#' || line[0] == ';' ? "" : line) < size)
-        return buffer;
-    error_set(reading->error, ERROR_INVALID, "the line is longer than %d bytes", size - 1);
+    cut_comment(line);
+    if (is_readable(line, (size_t)size, reading->error))
+        return memcpy(buffer, line, strlen(line) + 1);
     reading->bad_line = reading->lines.number;
     return NULL;
 }
@@ -47,6 +71,8 @@ static bool apply(struct reading *reading, const char *section, const char *name
     if (setting != SETTING_LISTEN && settings_have(settings, setting))
         return FAIL(error, ERROR_INVALID, "%s was set on line %d", name,
                     settings->origins[setting]);
+    if (value[0] == '"' || value[0] == '\'')
+        return FAIL(error, ERROR_INVALID, "write the value of %s without quotes", name);
     if (settings_set(settings, setting, value, (int)reading->lines.number, error))
         return true;
     error_wrap(error, "%s = %s", name, value);

@@ -94,6 +94,8 @@ static bool set_path(char *to, size_t size, const char *path, const char *file, 
     memset(to, 0, size); /* so that equal settings are equal bytes */
     if (path[0] == '\0')
         return FAIL(error, ERROR_INVALID, "it is empty");
+    if (path[0] == '~')
+        return FAIL(error, ERROR_INVALID, "~ is not expanded: write the path in full");
     return (size_t)snprintf(to, size, "%.*s%s", folder, folder > 0 ? file : "", path) < size ||
            FAIL(error, ERROR_INVALID, "it is too long");
 }

@@ -33,11 +33,13 @@ class Identity:
 class Authority:
     """Keeps its files in the folder. `certificate` is the one for its peers to trust."""
 
-    def __init__(self, folder, name="authority"):
+    def __init__(self, folder, name="authority", parent=None):
         self._stem, self._serials = Path(folder) / name, itertools.count(1)
         self.certificate, self.key = Path(f"{self._stem}.pem"), Path(f"{self._stem}.key")
         files = ["-out", self.certificate, "-keyout", self.key]
         role = ["-addext", "basicConstraints=critical,CA:TRUE", "-addext", "keyUsage=keyCertSign"]
+        if parent is not None:
+            files += ["-CA", parent.certificate, "-CAkey", parent.key]
         openssl("req", "-x509", *NEW_KEY, "-subj", f"/CN={name}", "-days", 2, *role, *files)
 
     def server(self, *names, expired=False):

@@ -310,10 +310,14 @@ void connection_attend(struct connection *connection, uint64_t now)
 
 void connection_review(struct connection *connection)
 {
+    static const struct error unproven = {ERROR_DENIED, "this server now needs a certificate"};
     struct session *session = &connection->session;
     struct error error;
-    if (connection->state == CONNECTION_OPEN && session->role != ROLE_NONE &&
-        !gate_judge(session, &error))
+    if (connection->state != CONNECTION_OPEN)
+        return;
+    if (session->desk->policy.demands_certificates && stream_is_uncertified(&connection->stream))
+        linger(connection, &unproven);
+    else if (session->role != ROLE_NONE && !gate_judge(session, &error))
         linger(connection, &error);
     stir(connection);
 }

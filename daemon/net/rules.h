@@ -7,8 +7,7 @@
 
 struct rules {
     struct policy policy;
-    SSL_CTX *tls; /* its own reference, or NULL */
-    bool demands_certificates;
+    SSL_CTX *tls;            /* its own reference, or NULL */
     bool is_anonymous_given; /* the operator chose what a client without a token may do */
 };
 

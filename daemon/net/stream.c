@@ -10,10 +10,12 @@
 
 #define RECORD SSL3_RT_MAX_PLAIN_LENGTH
 #define READ_AHEAD ((size_t)64 << 10)
-/* A record's header and that of its first message: enough to know a ClientHello by. */
-#define OPENING (SSL3_RT_HEADER_LENGTH + SSL3_HM_HEADER_LENGTH)
+/* Enough to tell a record's header from a frame's. */
+#define OPENING 4
 /* OpenSSL would set aside whatever a ClientHello claims, up to 128 KiB. Real ones are under 2. */
 #define MAX_CLIENT_HELLO (8 << 10)
+
+static const char long_hello[] = "its ClientHello is too long, or is not in one record";
 
 static void set_low_water(const struct stream *stream, int bytes)
 {
@@ -32,6 +34,16 @@ bool stream_is_open(const struct stream *stream)
     return stream->context == NULL && (stream->tls == NULL || SSL_is_init_finished(stream->tls));
 }
 
+bool stream_is_uncertified(const struct stream *stream)
+{
+    const SSL_CTX *context = stream->tls != NULL ? SSL_get_SSL_CTX(stream->tls) : stream->context;
+    if (context != NULL)
+        return SSL_CTX_get_verify_mode(context) == SSL_VERIFY_NONE;
+    int family = AF_UNSPEC;
+    getsockopt(stream->fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    return family != AF_UNIX;
+}
+
 void stream_trust(struct stream *stream)
 {
     if (stream->tls == NULL)
@@ -47,13 +59,35 @@ static ssize_t outcome_of_call(ssize_t size)
 
 static ssize_t give_up_tls(struct stream *stream, const char *problem)
 {
+    ERR_clear_error(); /* or this thread's next connection would get the blame */
     SSL_free(stream->tls);
     stream->tls = NULL;
+    stream->needs_room = false;
     stream->problem = problem;
     return STREAM_BAD_TLS;
 }
 
 /* ---- Reading ---- */
+
+/* A greeting's length may start as a record does, but it ends in two zeros. */
+static bool is_record(const uint8_t opening[OPENING])
+{
+    return opening[0] == SSL3_RT_HANDSHAKE && opening[1] == SSL3_VERSION_MAJOR &&
+           (opening[2] != 0 || opening[3] != 0);
+}
+
+static void on_message(int is_ours, int version, int type, const void *message, size_t size,
+                       SSL *tls, void *context)
+{
+    struct stream *stream = context;
+    const uint8_t *bytes = message;
+    (void)version, (void)tls;
+    if (type == SSL3_RT_HANDSHAKE && size > MAX_CLIENT_HELLO && bytes[0] == SSL3_MT_CLIENT_HELLO)
+        stream->problem = long_hello;
+    /* OpenSSL would decline each time, until the socket was full of its alerts. */
+    if (is_ours && type == SSL3_RT_ALERT && bytes[1] == SSL_AD_NO_RENEGOTIATION)
+        stream->problem = "it tried to renegotiate";
+}
 
 /* Returns a positive number if the handshake may begin. */
 static ssize_t start_tls(struct stream *stream)
@@ -64,17 +98,16 @@ static ssize_t start_tls(struct stream *stream)
         return size;
     set_low_water(stream, 1);
 
-    const uint8_t *hello = opening + SSL3_RT_HEADER_LENGTH;
-    if (size < OPENING || opening[0] != SSL3_RT_HANDSHAKE || opening[1] != SSL3_VERSION_MAJOR)
+    if (size < OPENING || !is_record(opening)) {
         size = STREAM_NOT_TLS;
-    else if ((opening[3] << 8 | opening[4]) < SSL3_HM_HEADER_LENGTH ||
-             (hello[1] << 16 | hello[2] << 8 | hello[3]) > MAX_CLIENT_HELLO)
-        size = give_up_tls(stream, "its first message is too long, or too finely cut");
-    else if ((stream->tls = SSL_new(stream->context)) == NULL ||
-             !SSL_set_fd(stream->tls, stream->fd))
+    } else if ((stream->tls = SSL_new(stream->context)) == NULL ||
+               !SSL_set_fd(stream->tls, stream->fd)) {
         size = give_up_tls(stream, tls_problem());
-    else
+    } else {
+        SSL_set_msg_callback(stream->tls, on_message);
+        SSL_set_msg_callback_arg(stream->tls, stream);
         SSL_set_accept_state(stream->tls);
+    }
     SSL_CTX_free(stream->context);
     stream->context = NULL;
     return size;
@@ -84,6 +117,13 @@ static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
 {
     size_t got = 0;
     int status = SSL_get_error(stream->tls, SSL_read_ex(stream->tls, buffer, size, &got));
+    /* OpenSSL takes whole records, so it waits in this state only for a hello that spans several.
+     * That may also be a second one: after a retry, or to renegotiate. */
+    if (status == SSL_ERROR_WANT_READ && SSL_get_state(stream->tls) == TLS_ST_SR_CLNT_HELLO)
+        stream->problem = long_hello;
+    if (stream->problem != NULL)
+        return give_up_tls(stream, stream->problem);
+
     stream->needs_room = status == SSL_ERROR_WANT_WRITE;
     switch (status) {
     case SSL_ERROR_NONE:
@@ -97,7 +137,7 @@ static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
     case SSL_ERROR_ZERO_RETURN:
         return STREAM_END;
     case SSL_ERROR_SSL:
-        return give_up_tls(stream, tls_problem());
+        return give_up_tls(stream, tls_peer_problem(stream->tls));
     default:
         ERR_clear_error();
         return STREAM_BROKEN;

@@ -26,11 +26,15 @@ struct stream {
     bool needs_room; /* a read waits for the socket to be writable */
 };
 
-/* Takes the socket, and a reference to the context, which is NULL for a plain stream. */
+/* Takes the socket, and a reference to the context, which is NULL for a plain stream. It must not
+ * move once it has been read. */
 void stream_init(struct stream *stream, int fd, SSL_CTX *context);
 
 /* Whether the handshake is over. Until then, read and do not write. */
 bool stream_is_open(const struct stream *stream);
+
+/* Whether it is over TCP, and was accepted when no client certificate was demanded. */
+bool stream_is_uncertified(const struct stream *stream);
 
 /* The peer has earned a larger buffer. */
 void stream_trust(struct stream *stream);

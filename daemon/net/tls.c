@@ -4,8 +4,8 @@
 #include <string.h>
 #include <time.h>
 
-/* Of a client's chain, which is held before anything is known of the client. */
-#define MAX_CHAIN_BYTES (16 << 10)
+/* Of a client's chain, which is held, parsed, before anything is known of the client. */
+#define MAX_CHAIN_BYTES (8 << 10)
 
 const char *tls_problem(void)
 {
@@ -14,6 +14,13 @@ const char *tls_problem(void)
     const char *reason =
         ERR_SYSTEM_ERROR(first) ? strerror(ERR_GET_REASON(first)) : ERR_reason_error_string(first);
     return reason != NULL ? reason : "OpenSSL failed";
+}
+
+const char *tls_peer_problem(const SSL *tls)
+{
+    const char *problem = tls_problem();
+    long verdict = SSL_get_verify_result(tls);
+    return verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : problem;
 }
 
 /* Or OpenSSL would ask the terminal. */
@@ -69,6 +76,8 @@ bool tls_use_key(SSL_CTX *context, const char *path, struct error *error)
 bool tls_demand_certificates(SSL_CTX *context, const char *authorities, struct error *error)
 {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    /* An intermediate authority is trusted without its root, and so without its siblings. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     return SSL_CTX_load_verify_file(context, authorities) == 1 ||
            FAIL(error, ERROR_INVALID, "cannot use %s as PEM certificates: %s", authorities,
                 tls_problem());

@@ -20,4 +20,7 @@ int64_t tls_expiry(const SSL_CTX *context);
 /* A static phrase for this thread's latest failure in OpenSSL, which is then forgotten. */
 const char *tls_problem(void);
 
+/* The same, but it says what was wrong with the peer's certificate, if that was the cause. */
+const char *tls_peer_problem(const SSL *tls);
+
 #endif

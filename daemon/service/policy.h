@@ -25,6 +25,7 @@ struct limits {
 struct policy {
     struct limits limits;
     struct keyring keyring;
+    bool demands_certificates; /* of clients over TCP */
 };
 
 #endif

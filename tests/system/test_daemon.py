@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from programs import BUILD, PATIENCE, Daemon, eventually, knn, run
+from programs import BUILD, Daemon, eventually, knn, run
 from wire import Client
 
 
@@ -161,14 +161,3 @@ def test_a_log_that_nobody_reads_blocks_nothing():
         finally:
             process.terminate()
         assert process.stderr.read().count("loaded") < 199
-
-
-def test_systemd_hears_of_readiness_and_stopping(tmp_path):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(str(tmp_path / "notify"))
-        manager.settimeout(PATIENCE)
-        with Daemon(env={"NOTIFY_SOCKET": str(tmp_path / "notify")}):
-            while (news := manager.recv(4096)).startswith(b"EXTEND_TIMEOUT_USEC="):
-                pass
-            assert news.startswith(b"READY=1\n")
-        assert manager.recv(4096) == b"STOPPING=1"

@@ -340,7 +340,7 @@ void connection_open(struct connections *group, uv_loop_t *loop, const struct ar
             .handles = 2,
             .timed = NEVER,
             .stream = stream,
-            .peer = {queue_frame, &connection->outbox.memory},
+            .peer = {.send = queue_frame, .unsent = &connection->outbox.memory},
         };
     if (connection == NULL || uv_poll_init(loop, &connection->poll, stream.fd) < 0) {
         log_sparingly(LEVEL_WARNING, "turned %s away: the host is out of memory", arrival->name);

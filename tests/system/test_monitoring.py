@@ -1,4 +1,4 @@
-"""/metrics, the probes, knn stats and the log. test_health.py has the probes of a failing device."""
+"""/metrics, the probes, knn stats and the log. test_health.py probes a failing device."""
 
 import os
 import re
@@ -81,8 +81,16 @@ def test_each_request_is_counted_once_by_its_outcome(secrets):
         samples = daemon.metrics()
 
     assert having(samples, "requests_total") == {
-        **{"hello ok": 2, "hello denied": 1, "upload ok": 2, "commit ok": 1, "other ok": 1},
-        **{"query ok": 3, "query not_found": 1, "query invalid": 1, "drop ok": 1, "drop denied": 1},
+        "hello ok": 2,
+        "hello denied": 1,
+        "upload ok": 2,
+        "commit ok": 1,
+        "other ok": 1,
+        "query ok": 3,
+        "query not_found": 1,
+        "query invalid": 1,
+        "drop ok": 1,
+        "drop denied": 1,
     }
     assert having(samples, "connections_refused_total") == {"denied": 1}
     timed = having(samples, "request_duration_seconds_count")

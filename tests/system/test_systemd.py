@@ -122,7 +122,7 @@ def a_loop_stopped(daemon):
 
 
 def test_the_watchdog_is_fed_only_while_every_loop_runs(manager):
-    with Daemon(env=manager.env | {"WATCHDOG_USEC": "200000"}) as daemon:
+    with Daemon(env=manager.env | {"WATCHDOG_USEC": "200000"}, wait=False) as daemon:
         try:
             while "READY" not in manager.hear():
                 pass
@@ -135,7 +135,8 @@ def test_the_watchdog_is_fed_only_while_every_loop_runs(manager):
 
 
 def test_another_process_s_watchdog_is_not_fed(manager):
-    with Daemon(env=manager.env | {"WATCHDOG_USEC": "4000", "WATCHDOG_PID": str(os.getpid())}):
+    watchdog = {"WATCHDOG_USEC": "4000", "WATCHDOG_PID": str(os.getpid())}
+    with Daemon(env=manager.env | watchdog, wait=False):
         assert "READY" in manager.hear_news()
         with pytest.raises(TimeoutError):
             manager.hear(0.3)

@@ -5,6 +5,7 @@ base = declare_dependency(
   dependencies: [threads, libm],
   link_with: static_library(
     'base',
+    'base/cgroup.c',
     'base/error.c',
     'base/lines.c',
     'base/log.c',

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/base/cgroup.h"
 #include "daemon/base/log.h"
 #include "daemon/engine/device.h"
 #include "daemon/settings/values.h"
@@ -45,8 +46,9 @@ static const struct row {
 
 static uint64_t host_memory(void)
 {
-    uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
-    return allowed != 0 ? MIN(total, allowed) : total;
+    uint64_t total = uv_get_total_memory();
+    uint64_t allowed = cgroup_memory_limit(CGROUP_MEMBERSHIP, CGROUP_ROOT);
+    return MIN(total, allowed);
 }
 
 void settings_init(struct settings *settings)

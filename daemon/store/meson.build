@@ -10,8 +10,6 @@ store = declare_dependency(
     'shares.c',
     'store.c',
     'stored.c',
-    # For the rule on names, without the rest of the protocol.
-    files('../../proto/text.c'),
     dependencies: [index, xxhash],
   ),
 )

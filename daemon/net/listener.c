@@ -17,7 +17,7 @@ static int open_reserve(void)
     return open("/", O_PATH | O_CLOEXEC);
 }
 
-/* Without this, a client would wait unanswered for as long as descriptors are short. */
+/* Without this, a client would wait unanswered for as long as descriptors or memory are short. */
 static bool turn_away(struct listener *listener, const struct port *port)
 {
     if (listener->reserve >= 0)
@@ -68,7 +68,7 @@ static void on_clients(uv_poll_t *poll, int status, int events)
         return;
 
     log_sparingly(LEVEL_WARNING, "accepting on %s: %s", port->address, uv_strerror(-failure));
-    if ((failure == EMFILE || failure == ENFILE) && turn_away(listener, port))
+    if ((failure == EMFILE || failure == ENFILE || failure == ENOMEM) && turn_away(listener, port))
         return;
     uv_poll_stop(poll);
     uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);

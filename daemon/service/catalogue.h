@@ -1,5 +1,5 @@
 /* The named indexes, and the memory that they may take. Any thread may use it, but only one at a
- * time may change what a name leads to: see clerk.h. */
+ * time may change what a name leads to: the one that restores, and then the service's clerk. */
 #ifndef DAEMON_SERVICE_CATALOGUE_H
 #define DAEMON_SERVICE_CATALOGUE_H
 

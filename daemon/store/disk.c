@@ -4,6 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+bool disk_is_full(void)
+{
+    return errno == ENOSPC || errno == EDQUOT;
+}
+
 void disk_explain(struct error *error)
 {
     const char *reason = errno == ENOSPC   ? "the disk is full"

@@ -13,6 +13,9 @@
 /* For `return DISK_FAIL(error, "cannot ...", ...)`, straight after the call that set errno. */
 #define DISK_FAIL(error, ...) (disk_explain(error), error_wrap(error, __VA_ARGS__), false)
 
+/* Whether errno says so. */
+bool disk_is_full(void);
+
 /* Sets `error` to say what errno does. */
 void disk_explain(struct error *error);
 

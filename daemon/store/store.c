@@ -105,7 +105,7 @@ static bool try_writing(struct store *store, struct error *error)
     struct file_name name = name_draft(store);
     int fd = create(store, &name);
     if (fd < 0)
-        return errno == ENOSPC || errno == EDQUOT || DISK_FAIL(error, "cannot write to it");
+        return disk_is_full() || DISK_FAIL(error, "cannot write to it");
     close(fd);
     discard(store, &name);
     return true;
@@ -126,8 +126,7 @@ struct store *store_open(const char *path, struct error *error)
     }
     memcpy(store->path, path, path_size);
     store->folder = folder_claim(path, error);
-    /* The last daemon may have died between a change and its sync, and we will serve that change.
-     */
+    /* The last daemon may have died before it synced a change, which we are about to serve. */
     if (store->folder < 0 || !sweep(store, error) || !try_writing(store, error) ||
         !sync_folder(store, error)) {
         blame_folder(path, error);
@@ -186,7 +185,6 @@ int store_read(struct store *store, const char *name, struct error *error)
         error_set(error, ERROR_STORAGE, "it is a symbolic link, not a regular file");
     else
         disk_explain(error);
-    blame_file(store, &file, error);
     return -1;
 }
 
@@ -276,6 +274,12 @@ static bool swap(struct draft *draft, const struct file_name *file, struct error
     return true;
 }
 
+static bool cannot_undo(struct error *error)
+{
+    error_wrap(error, "the change could not be undone, so a restart may find it made");
+    return false;
+}
+
 /* Makes the change to a name durable, or else gives it back its `old` file, or none. */
 static bool commit(const struct store *store, const struct file_name *file,
                    const struct file_name *old, struct error *error)
@@ -283,11 +287,10 @@ static bool commit(const struct store *store, const struct file_name *file,
     if (sync_folder(store, error))
         return true;
     struct error ignored;
-    if (old != NULL ? move(store, old, file, &ignored)
-                    : unlinkat(store->folder, file->text, 0) == 0)
-        sync_folder(store, &ignored);
-    else
-        error_wrap(error, "the change could not be undone, so a restart may find it made");
+    if (old != NULL ? !move(store, old, file, &ignored)
+                    : unlinkat(store->folder, file->text, 0) != 0)
+        return cannot_undo(error);
+    sync_folder(store, &ignored);
     return false;
 }
 
@@ -310,6 +313,17 @@ bool store_install(struct store *store, struct draft *draft, const char *name, s
     return ok;
 }
 
+static bool withdraw(const struct store *store, const struct file_name *file,
+                     const struct file_name *old, struct error *error)
+{
+    if (renameat(store->folder, file->text, store->folder, old->text) == 0)
+        return commit(store, file, old, error);
+    /* A drop is the cure for a full disk, which may have no room even for another name. */
+    if (!disk_is_full() || unlinkat(store->folder, file->text, 0) != 0)
+        return DISK_FAIL(error, "cannot remove it");
+    return sync_folder(store, error) || cannot_undo(error);
+}
+
 bool store_remove(struct store *store, const char *name, struct error *error)
 {
     struct file_name file, old = name_draft(store);
@@ -317,8 +331,7 @@ bool store_remove(struct store *store, const char *name, struct error *error)
         return false;
     /* If there is none, it may have gone in a step that was never synced. */
     bool found, ok = look_for(store, &file, &found, error) &&
-                     (found ? move(store, &file, &old, error) && commit(store, &file, &old, error)
-                            : sync_folder(store, error));
+                     (found ? withdraw(store, &file, &old, error) : sync_folder(store, error));
     discard(store, &old);
     return ok || blame_file(store, &file, error);
 }

@@ -31,7 +31,8 @@ const char *store_path(const struct store *store);
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error);
 
-/* Returns the index's file, for stored.h and then to close; or -1. */
+/* Returns the index's file, for stored.h and then to close; or -1. Any client may be told the
+ * error, so this one has no path. */
 int store_read(struct store *store, const char *name, struct error *error);
 
 /* Setting `cancel` makes it fail soon. A failure leaves nothing behind. */

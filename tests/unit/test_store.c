@@ -137,7 +137,7 @@ static void indexes_come_are_replaced_and_go(void **state)
     assert_int_equal(generation_of("b"), 5);
     assert_int_equal(generation_of("copy"), 4);
     assert_int_equal(generation_of("a-b"), 0);
-    assert_contains(error.message, "data/a-b.knnd: No such file");
+    assert_contains(error.message, "No such file");
 }
 
 static void modes_are_private_whatever_the_umask(void **state)

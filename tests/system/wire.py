@@ -127,8 +127,12 @@ class Client:
 
     def next_reply(self):
         """None once the server has closed."""
-        header = self._stream.read(4)
-        return Reply.FromString(self._stream.read(*struct.unpack("<I", header))) if header else None
+        if not (header := self._stream.read(4)):
+            return None
+        size = int.from_bytes(header, "little")
+        if len(header) < 4 or len(message := self._stream.read(size)) < size:
+            raise ConnectionResetError("the server hung up within a reply")
+        return Reply.FromString(message)
 
     def replies(self, request):
         """All the replies to a request. Those to others are kept for later."""

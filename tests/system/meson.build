@@ -6,6 +6,21 @@ faulty_opencl = shared_module(
   override_options: ['b_sanitize=none'],
 )
 
+# What faulty_host.c can fail.
+wrapped = '''
+  mkdir chmod fchmod flock fsync fstat64 fstatat64 open64 openat64 unlinkat renameat renameat2
+  linkat scandirat64 read pread64 pwrite64 close sendmsg malloc calloc realloc aligned_alloc
+  posix_memalign pthread_create open_memstream SSL_CTX_new SSL_new
+  MHD_create_response_from_buffer MHD_add_response_header
+'''.split()
+faulty_knnd = executable(
+  'faulty-knnd',
+  'faulty_host.c',
+  objects: knnd.extract_all_objects(recursive: false),
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+  dependencies: [settings, check],
+)
+
 test_binaries = executable('test-binaries', 'binaries.c', dependencies: [engine, cmocka])
 test_library = executable('test-library', 'library.c', dependencies: [client, cmocka])
 test_library_questions = executable(
@@ -53,6 +68,7 @@ if pytest.found()
       test_library,
       test_library_connections,
       test_library_questions,
+      faulty_knnd,
       faulty_opencl,
       descriptors,
     ],

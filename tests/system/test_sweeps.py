@@ -1,0 +1,317 @@
+"""Fails the Nth allocation or call on a file, for every N, in all that a daemon does.
+
+Each time, the client gets the right answer, a clear error or a closed connection; the daemon gives
+back all that it took, and serves on. With -s, each sweep says how far N went.
+"""
+
+import itertools
+import os
+import shutil
+import ssl
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from certificates import Authority
+from faults import FILES, MEMORY, OPENSSL, Host
+from folder import contents, drafts, drop, essence, is_rotated, load, points_of, served, stored
+from programs import eventually
+from wire import Client, RefusedError
+
+TOKEN = "a-token-for-the-sweeps"
+ROWS = 20_000  # a file of two blocks, and a build that is shared out
+EXTRAS = {"labels": np.arange(ROWS), "box": [4, 4, 4]}
+CODES = {FILES: "STORAGE", MEMORY: "NO_MEMORY", OPENSSL: "NO_MEMORY"}
+CLAIMS = ("indexes", "device_bytes", "host_bytes", "open_uploads", "open_requests", "connections")
+
+each_kind = pytest.mark.parametrize("kind", [FILES, MEMORY], ids=["files", "memory"])
+once_or_lasting = pytest.mark.parametrize("lasting", [False, True], ids=["once", "lasting"])
+
+
+class Rig:
+    """A daemon with a data folder, tokens and metrics: TLS on its port, and none on its socket."""
+
+    def __init__(self, root):
+        self.host, self.folder = Host.at(root), root / "data"
+        self.socket = f"unix:{root}/socket"
+        authority = Authority(root)
+        identity = authority.server()
+        self.tls = ssl.create_default_context(cafile=authority.certificate)
+        (root / "token").touch(0o600)
+        (root / "token").write_text(TOKEN)
+        (root / "knnd.conf").write_text(
+            f"[knnd]\nlisten = 127.0.0.1:0\nlisten = {self.socket}\nhttp = 127.0.0.1:0\n"
+            "loops = 1\ndata-dir = data\nadmin-token-file = token\n"
+            f"tls-certificate = {identity.certificate}\ntls-key = {identity.key}\n"
+        )
+        self.options = "--config", root / "knnd.conf"
+
+    def start(self, **options):
+        self.daemon = self.host.daemon(*self.options, bare=True, **options)
+        return self.daemon
+
+    def client(self):
+        return Client(self.socket, token=TOKEN)
+
+    def secure_client(self):
+        return Client(self.daemon, token=TOKEN, tls=self.tls)
+
+    def holdings(self, client):
+        stats = client.stats()
+        return [stats[name] for name in CLAIMS], self.descriptors(), drafts(self.folder)
+
+    def descriptors(self):
+        """But for the driver's files, which it opens when it will."""
+        found = []
+        for link in Path(f"/proc/{self.daemon.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                found.append(os.readlink(link))
+        return {each for each in found if each.startswith(("socket:", self.host.root.decode()))}
+
+    def sweep(self, kind, lasting, act, recover=None):
+        """`act` gets a client, and checks what it is told. `recover` gets any error too."""
+        errors = []
+        with self.client() as witness:
+            eventually(lambda: witness.stats()["connections"] == 1)
+            claims, descriptors, _ = self.holdings(witness)
+
+            def is_as_before():
+                now = self.holdings(witness)
+                return now[0] == claims and now[1] <= descriptors and not now[2]
+
+            for nth in itertools.count(1):
+                with self.client() as client, self.host.failing(kind, nth, lasting=lasting):
+                    error = attempt(act, client, CODES[kind])
+                assert self.daemon.process.poll() is None, self.daemon.log
+                assert self.host.struck or error is None
+                errors.append(error)
+                if recover:
+                    recover(witness, error)
+                eventually(is_as_before)
+                if not self.host.struck:
+                    break
+        report(errors)
+
+
+def report(errors):
+    count = sum(error is not None for error in errors)
+    print(f"\n{len(errors) - 1} calls; {count} made it fail", end=" ")
+    assert count > 0
+
+
+def attempt(act, client, code):
+    """The text of its error, or None."""
+    try:
+        return act(client)
+    except RefusedError as refusal:
+        assert refusal.code == code, refusal
+        return refusal.message
+    except (ConnectionError, ssl.SSLError, HTTPException) as loss:
+        assert code != "STORAGE"
+        return repr(loss)
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    rig = Rig(tmp_path_factory.mktemp("sweeps"))
+    with rig.start():
+        with rig.client() as client:
+            load(client, "base", 1, ROWS, **EXTRAS)
+        yield rig
+        with rig.secure_client() as client:
+            assert served(client, "base") == 1
+
+
+# ---- Changes ----
+
+CHANGES = {"load": (None, 2), "replace": (1, 2), "drop": (1, None)}
+
+
+@each_kind
+@once_or_lasting
+@pytest.mark.parametrize(("old", "new"), CHANGES.values(), ids=CHANGES)
+def test_a_change(rig, kind, lasting, old, new):
+    def change(client, edition=new):
+        load(client, "x", edition, ROWS, **EXTRAS) if edition else drop(client, "x")
+
+    def recover(client, error):
+        # Memory may run out after the change, and before its reply.
+        eventually(lambda: client.stats()["open_uploads"] == 0)
+        possible = [new] if error is None else [old] if kind == FILES else [old, new]
+        found = served(client, "x")
+        assert found in possible
+        assert stored(rig.folder / "x.knnd") == (new if "not be undone" in str(error) else found)
+        if kind == FILES and (lasting or rig.host.victim == b"unlinkat"):
+            for draft in drafts(rig.folder):  # as the next start would
+                draft.unlink(missing_ok=True)
+        reset(client)
+
+    def reset(client):
+        change(client, 1)
+        if old is None:
+            change(client, None)
+
+    with rig.client() as client:
+        reset(client)
+    rig.sweep(kind, lasting, change, recover)
+
+
+@once_or_lasting
+def test_a_load_that_is_worth_rotating(rig, lasting):
+    axes = [(1, 1, 1, 1), (0.3, -0.3, 0.3, -0.3), (0.1, 0.1, -0.1, -0.1)]
+    points = (points_of(1, 5000) @ axes).astype("f4")
+
+    def change(client):
+        client.load("flat", points)
+
+    def recover(client, error):
+        found = client.query("flat", points, 1)
+        assert np.array_equal(found.ids, np.arange(len(points))) and not found.distances.any()
+        change(client)
+
+    with rig.client() as client:
+        change(client)
+    assert is_rotated(rig.folder / "flat.knnd")
+    rig.sweep(MEMORY, lasting, change, recover)
+
+
+# ---- Questions ----
+
+FEW, MANY = points_of(9, 20), points_of(9, 30_000)
+QUESTIONS = {
+    "nearest": (FEW, {"k": 5}),
+    "nearest-in-pieces": (MANY, {"k": 40}),
+    "converted": (FEW.astype("f8"), {"k": 5, "max_distance": 0.03, "with_keys": True}),
+    "kth": (FEW, {"k": 5, "detail": "DETAIL_KTH"}),
+    "deep": (FEW, {"k": 3000}),
+    "self-join": (None, {"k": 3, "own_rows": 500}),
+    "radius": (FEW, {"radius": 0.1}),
+    "radii": (FEW, {"radii": np.linspace(0, 0.5, len(FEW))}),
+    "counts": (FEW, {"radius": 0.1, "detail": "DETAIL_COUNTS"}),
+    "pairs": (FEW, {"edges": [0, 0.1, 0.2]}),
+}
+
+
+@once_or_lasting
+@pytest.mark.parametrize(("points", "options"), QUESTIONS.values(), ids=QUESTIONS)
+def test_a_question(rig, lasting, points, options):
+    """The index is new, so that it has yet to be equipped for the question."""
+    answers = set()
+
+    def ask(client):
+        answers.add(essence(client.ask("base", points, **options)))
+
+    def renew(client, error=None):
+        load(client, "base", 1, ROWS, **EXTRAS)
+
+    with rig.client() as client:
+        renew(client)
+    rig.sweep(MEMORY, lasting, ask, renew)
+    assert len(answers) == 1  # and the last had no fault
+
+
+# ---- The rest ----
+
+
+@once_or_lasting
+def test_connecting_and_looking_around(rig, lasting):
+    with rig.client() as client:
+        names, index = client.names(), client.call(info={"name": "base"}).index
+
+    def look_around(_):
+        with rig.secure_client() as client:
+            assert client.welcome.admin and client.names() == names
+            assert client.call(info={"name": "base"}).index == index
+            assert client.stats()["indexes"] == len(names)
+
+    rig.sweep(MEMORY, lasting, look_around)
+
+
+def test_a_tls_greeting_within_openssl(rig):
+    def greet(_):
+        with rig.secure_client() as client:
+            assert "base" in client.names()
+
+    greet(None)  # what OpenSSL sets up only once, it does not try again
+    rig.sweep(OPENSSL, False, greet)
+
+
+@once_or_lasting
+def test_a_wrong_token_within_openssl(rig, lasting):
+    def intrude(_):
+        with pytest.raises(RefusedError) as refusal:
+            Client(rig.socket, token="wrong")
+        if refusal.value.code != "DENIED":
+            raise refusal.value
+
+    rig.sweep(OPENSSL, lasting, intrude)
+
+
+@once_or_lasting
+def test_scraping(rig, lasting):
+    samples = rig.daemon.metrics().keys()
+
+    def scrape(_):
+        assert rig.daemon.metrics().keys() >= samples
+        assert rig.daemon.get("/readyz") == (200, "ok\n")
+
+    rig.sweep(MEMORY, lasting, scrape)
+
+
+@each_kind
+@once_or_lasting
+def test_reloading(rig, kind, lasting):
+    def reload(_):
+        said = rig.daemon.reload()
+        return None if "reloaded" in said else said
+
+    def recover(client, error):
+        assert error is None or "kept the old settings" in error
+        rig.secure_client().close()
+        with pytest.raises(RefusedError, match="DENIED"):
+            Client(rig.socket)
+
+    rig.sweep(kind, lasting, reload, recover)
+
+
+# ---- Starting ----
+
+
+def start_once(rig, kind, nth):
+    """The text of its error, or None."""
+    with rig.host.failing(kind, nth), rig.start(wait=False) as daemon:
+        eventually(lambda: "listening on unix" in daemon.log or daemon.process.poll() is not None)
+        rig.host.kind = 0
+        if daemon.process.poll() is not None:
+            daemon.status, last = daemon.process.returncode, daemon.log.splitlines()[-1]
+            assert daemon.status in (1, 2) and last.startswith("error: "), daemon.log
+            return last
+        with rig.client() as client:
+            error = attempt(lambda _: served(client, "base") != 1 or None, client, "STORAGE")
+            stats = client.stats()
+            assert stats["refused_files"] == 1 + (error is not None)
+            assert (stats["host_bytes"] == 0) == (stats["device_bytes"] == 0) == (error is not None)
+            assert not [each for each in rig.descriptors() if each.endswith(".knnd")]
+            return error
+
+
+@each_kind
+def test_starting_and_restoring(rig, tmp_path, kind):
+    fresh = Rig(tmp_path)
+    fresh.folder.mkdir()
+    shutil.copy(rig.folder / "base.knnd", fresh.folder)
+    (fresh.folder / "damaged.knnd").write_bytes(b"")
+    files, errors = contents(fresh.folder), []
+    for nth in itertools.count(1):
+        (fresh.folder / ".knnd-draft-7").touch()
+        errors.append(start_once(fresh, kind, nth))
+        for draft in drafts(fresh.folder) if fresh.host.struck else ():
+            draft.unlink()
+        assert contents(fresh.folder) == files
+        if not fresh.host.struck:
+            break
+    assert errors[-1] is None
+    report(errors)

@@ -73,7 +73,7 @@ if pytest.found()
       descriptors,
     ],
     suite: 'system',
-    timeout: 1800,
+    timeout: 2700,
     is_parallel: false,
   )
 endif

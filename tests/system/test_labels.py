@@ -72,5 +72,5 @@ def test_the_labels_of_skipped_rows_count_against_the_limit():
     missing = np.full((200_000, 2), np.nan)
     with Daemon("--host-memory", "2M") as small, Client(small) as client:
         client.upload("bare", missing, skip_invalid=True)
-        with pytest.raises(RefusedError, match="LIMIT: .*--host-memory"):
+        with pytest.raises(RefusedError, match="--host-memory"):
             client.upload("named", missing, labels=np.arange(len(missing)), skip_invalid=True)

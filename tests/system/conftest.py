@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 
+from certificates import Authority
 from device import Device
 from programs import Daemon
 from wire import Client, table
@@ -78,3 +79,13 @@ def here(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("ours"))
+
+
+@pytest.fixture(scope="module")
+def stranger(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("theirs"), "stranger")

@@ -1,45 +1,10 @@
 /* libknnd losing its connection to the daemon at $KNND_SERVER, and its options. */
-#include "tests/testing.h"
+#include "tests/system/axis.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
 #include <poll.h>
 #include <sys/socket.h>
-
-#include "client/include/knnd.h"
-
-/* The index "axis" is the points 0, 1, 2... of a line. */
-#define POINTS 1000
-#define MANY 300000
-
-static knnd_client *client;
-static knnd_query *query;
-static float points[MANY];
-static int64_t ids[MANY];
-
-static int set_up(void **state)
-{
-    (void)state;
-    for (int i = 0; i < MANY; i++)
-        points[i] = (float)(i % POINTS);
-    memset(ids, 0x55, sizeof ids);
-    client = knnd_client_new();
-    query = knnd_query_new("axis");
-    require(client != NULL && query != NULL && knnd_connect(client, NULL) == KNND_OK);
-    knnd_query_set_k(query, 1);
-    knnd_query_set_points(query, KNND_F32, points, MANY, 1);
-    knnd_query_set_output(query, ids, KNND_F32, NULL, NULL);
-    return knnd_load(client, "axis", KNND_F32, points, POINTS, 1);
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    knnd_query_free(query);
-    knnd_client_free(client);
-    return ERR_peek_error() != 0;
-}
 
 /* A write to it now raises SIGPIPE, unless the library prevents that. */
 static void cut(void)
@@ -215,8 +180,6 @@ static void a_client_holds_its_options(void **state)
     assert_int_equal(knnd_list(other, NULL), KNND_OK);
     knnd_client_free(other);
 }
-
-#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
 {

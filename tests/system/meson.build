@@ -22,7 +22,8 @@ faulty_knnd = executable(
 )
 
 test_binaries = executable('test-binaries', 'binaries.c', dependencies: [engine, cmocka])
-test_library = executable('test-library', 'library.c', dependencies: [client, cmocka])
+axis = [client, cmocka, dependency('libcrypto')]
+test_library = executable('test-library', 'library.c', dependencies: axis)
 test_library_questions = executable(
   'test-library-questions',
   'library_questions.c',
@@ -31,7 +32,7 @@ test_library_questions = executable(
 test_library_connections = executable(
   'test-library-connections',
   'library_connections.c',
-  dependencies: [client, cmocka, dependency('libcrypto')],
+  dependencies: axis,
 )
 
 # For the tests' own client, which is stock protobuf.

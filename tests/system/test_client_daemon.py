@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from certificates import Authority
 from programs import BUILD, PATIENCE, Daemon, eventually, knn
 from wire import Client
 
@@ -17,16 +16,6 @@ CLOUD = np.random.default_rng(6).random((400_000, 1), dtype="f4")
 # The second has lists of several pieces.
 NEAREST, LISTS = "query cloud --self -k 1", "radius cloud few.csv -r 0.2"
 TRUSTING = "--tls-ca ca.pem"
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("ours"))
-
-
-@pytest.fixture(scope="module")
-def stranger(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("theirs"), "stranger")
 
 
 @pytest.fixture(autouse=True)

@@ -7,22 +7,12 @@ import threading
 
 import pytest
 
-from certificates import Authority, openssl
+from certificates import openssl
 from mock_server import INDEX, WELCOME, Last, Mock, lists, pieces, refusal, reply, usual
 from programs import PATIENCE, knn, rows_of
 
 TOKEN = "s3cret#token"
 VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("ours"))
-
-
-@pytest.fixture(scope="module")
-def stranger(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("theirs"), "stranger")
 
 
 @pytest.fixture(autouse=True)

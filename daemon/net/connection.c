@@ -14,6 +14,10 @@
 #define LINGER (2 * SECOND)
 /* About the most that a connection reads, and writes, before the others have their turn. */
 #define TURN_BYTES ((size_t)512 << 10)
+/* What a request counts for in a turn, besides its bytes. */
+#define REQUEST_BYTES 256
+/* No event tells that a socket has sent all that it holds. */
+#define FLUSH_POLL (10 * MILLISECOND)
 
 static void stir(struct connection *connection)
 {
@@ -29,7 +33,6 @@ static void on_closed(uv_handle_t *handle)
     if (--connection->handles > 0)
         return;
     stream_close(&connection->stream);
-    outbox_clear(&connection->outbox);
     free(connection);
 }
 
@@ -44,6 +47,8 @@ void connection_close(struct connection *connection)
     if (connection->state == CONNECTION_OPEN)
         end_session(connection);
     connection->state = CONNECTION_CLOSING;
+    outbox_clear(&connection->outbox);
+    session_account(&connection->session);
     connection->group->count--;
     list_remove(&connection->in_all);
     list_remove(&connection->in_stirred);
@@ -67,7 +72,7 @@ static void linger(struct connection *connection, const struct error *error)
 /* ---- Reading ---- */
 
 /* Hands over whole frames for as long as the session takes them. Returns whether it took all. */
-static bool take_requests(struct connection *connection)
+static bool take_requests(struct connection *connection, size_t *taken)
 {
     struct session *session = &connection->session;
     struct frame_reader *reader = &connection->intake.reader;
@@ -83,6 +88,7 @@ static bool take_requests(struct connection *connection)
         if (state == FRAME_PARTIAL)
             return true;
 
+        *taken += REQUEST_BYTES;
         patience_end(&connection->patience, WAIT_FRAME);
         if (state == FRAME_OVERSIZED)
             error_set(&error, ERROR_LIMIT, "oversized frame: %zu bytes, above the limit of %u (%s)",
@@ -152,9 +158,11 @@ static void discard_some(struct connection *connection)
 
 static void receive(struct connection *connection, bool is_readable)
 {
-    for (size_t taken = 0; (connection->is_reading = take_requests(connection)) && is_readable;) {
+    size_t taken = 0;
+    while ((connection->is_reading = take_requests(connection, &taken)) && is_readable &&
+           taken < TURN_BYTES) {
         taken += read_some(connection);
-        is_readable = !connection->stream.is_drained && taken < TURN_BYTES;
+        is_readable = !connection->stream.is_drained;
     }
     if (connection->state == CONNECTION_OPEN)
         intake_rest(&connection->intake, connection->group->desk, &connection->group->spare);

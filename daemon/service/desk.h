@@ -29,6 +29,9 @@ struct desk {
 void desk_init(struct desk *desk, struct service *service, unsigned nth,
                const struct policy *policy, void (*wake)(struct mailbox *mailbox));
 
+/* Both are changes, and may wrap. Other loops hear at once only of a large rise in `queued`. */
+void desk_add_load(struct desk *desk, uint64_t queued, uint64_t work);
+
 /* Passes on what has gathered. Call it before each poll. */
 void desk_flush(struct desk *desk);
 

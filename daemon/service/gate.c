@@ -80,6 +80,11 @@ bool gate_admits_upload(const struct session *session, struct error *error)
            busy("its open uploads", limits->max_uploads, "max-uploads", error);
 }
 
+bool gate_admits_piece(const struct session *session, struct error *error)
+{
+    return is_admin(session, "load", error);
+}
+
 bool gate_admits_commit(const struct session *session, struct error *error)
 {
     return is_admin(session, "load", error) && is_open(session, true, error);

@@ -13,6 +13,7 @@ bool gate_admits_connection(const struct session *session, struct error *error);
 
 bool gate_admits_query(const struct session *session, struct error *error);
 bool gate_admits_upload(const struct session *session, struct error *error);
+bool gate_admits_piece(const struct session *session, struct error *error);
 bool gate_admits_commit(const struct session *session, struct error *error);
 bool gate_admits_drop(const struct session *session, struct error *error);
 

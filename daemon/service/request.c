@@ -79,8 +79,8 @@ static struct task *find_upload(struct session *session, uint64_t id, struct err
 static bool upload_piece(struct session *session, const Knnd__Request *request, struct error *error)
 {
     struct task *upload = find_upload(session, request->upload_piece->upload, error);
-    return upload != NULL && upload_append(upload, request->upload_piece, error) &&
-           done(session, request);
+    return upload != NULL && gate_admits_piece(session, error) &&
+           upload_append(upload, request->upload_piece, error) && done(session, request);
 }
 
 static bool upload_commit(struct session *session, const Knnd__Request *request,

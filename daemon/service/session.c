@@ -13,26 +13,27 @@
 /* What a client may leave unread while the server's queue is full. */
 #define SCANT_BACKLOG ((size_t)16 << 10)
 
+void session_account(struct session *session)
+{
+    struct desk *desk = session->desk;
+    uint64_t queued = MAX(session->cost, session->promised) + *session->peer->unsent;
+    /* One request may be of any size, and must not fill the server's queue by itself. */
+    uint64_t work = MIN(session->work, desk->policy.limits.max_client_work);
+    desk_add_load(desk, queued - session->counted.queued, work - session->counted.work);
+    session->counted.queued = queued;
+    session->counted.work = work;
+}
+
 void session_send(struct session *session, struct frame *frame)
 {
     session->peer->send(session->peer, frame);
+    session_account(session);
 }
 
 void session_dismiss(struct session *session, const struct error *error)
 {
     tally_add(&session->desk->meter->dismissals[error->code], 1);
     session_send(session, reply_error(0, error));
-}
-
-static void set_queued(struct session *session, uint64_t queued)
-{
-    session->desk->queued += queued - session->queued;
-    session->queued = queued;
-}
-
-static void account(struct session *session)
-{
-    set_queued(session, MAX(session->cost, session->promised) + *session->peer->unsent);
 }
 
 /* Whether so many bytes of replies are as many as it may have waiting. */
@@ -64,7 +65,7 @@ static void dispatch(struct task *task)
     task->mailbox->away++;
     task->kind->depart(task);
     task->session->promised += task->promise;
-    account(task->session);
+    session_account(task->session);
 }
 
 static void welcome_home(struct task *task)
@@ -86,7 +87,6 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
 
     session->cost += task->cost;
     session->work += task->work;
-    session->desk->work += task->work;
     session->deadline = MIN(session->deadline, task->deadline);
     session->is_dropping |= task->kind->purpose == PURPOSE_DROP;
     tally_add(&session->desk->meter->open_requests, 1);
@@ -116,9 +116,9 @@ static void close_task(struct session *session, struct task *task, unsigned outc
     task->session = NULL;
     session->cost -= task->cost;
     session->work -= task->work;
-    session->desk->work -= task->work;
     session->promised -= task->away ? task->promise : 0;
     session->is_dropping &= task->kind->purpose != PURPOSE_DROP;
+    session_account(session);
 
     if (!task->away)
         list_remove(&task->link);
@@ -204,7 +204,7 @@ void session_advance(struct session *session, uint64_t now)
 {
     if (session->deadline <= now)
         expire(session, now);
-    account(session);
+    session_account(session);
     resume_stalled(session);
 }
 
@@ -235,6 +235,5 @@ void session_close(struct session *session)
         close_task(session, task_at(link), OUTCOME_ABANDONED);
     LIST_EACH (link, &session->uploads)
         session_discard_upload(task_at(link));
-    set_queued(session, 0);
     session->desk->service->load.connections--;
 }

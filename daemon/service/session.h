@@ -30,8 +30,10 @@ struct session {
     struct list stalled; /* of those, the ones that wait for the peer to read */
     uint64_t cost, work; /* of the open ones */
     uint64_t promised;   /* by those that are away */
-    uint64_t queued;     /* its part of the service's load */
     uint64_t deadline;   /* no open task's is earlier */
+    struct {
+        uint64_t queued, work;
+    } counted; /* its part of the service's load */
 };
 
 /* Both are borrowed until session_close(). */
@@ -52,6 +54,9 @@ void session_advance(struct session *session, uint64_t now);
 /* Abandons all its requests; nothing more is sent. Tasks that are away are freed when they return,
  * so the mailbox must be collected until it has none away. */
 void session_close(struct session *session);
+
+/* What is unsent counts toward the load even after that. Call this once it is freed. */
+void session_account(struct session *session);
 
 /* Replies for the tasks that have come home to this loop. */
 void sessions_deliver(struct desk *desk);

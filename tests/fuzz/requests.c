@@ -250,7 +250,7 @@ static void finish(void)
         const struct session *session = &client->session;
         assert(!client->is_connected || client->referee.open == 0);
         assert(session->cost == 0 && session->work == 0 && session->promised == 0);
-        assert(session->queued == 0 && !session->is_dropping);
+        assert(session->counted.queued == 0 && !session->is_dropping);
         client_hang_up(client);
     }
     take_turns(UINT_MAX);

@@ -1,6 +1,9 @@
 """What clients can make the daemon hold is bounded, and beyond that they hear "busy"."""
 
+import os
 import select
+import signal
+import socket
 import struct
 from contextlib import ExitStack, contextmanager
 
@@ -8,7 +11,7 @@ import numpy as np
 import pytest
 
 from programs import Daemon, eventually
-from wire import Client, RefusedError
+from wire import Client, RefusedError, Request, framed
 
 LINE = [(i, 0) for i in range(100)]
 
@@ -18,6 +21,17 @@ def busy(setting):
     with pytest.raises(RefusedError, match=rf"BUSY: .*\(--{setting}\)") as refusal:
         yield
     assert refusal.value.retry
+
+
+@contextmanager
+def paused(daemon):
+    """What is sent meanwhile reaches it all at once."""
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.process.pid, os.WUNTRACED)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 def test_connections():
@@ -149,3 +163,72 @@ def test_idle_connections_hold_no_buffers():
 
         before = greet_and_send(30)
         assert greet_and_send(200) - before < 200 * query.nbytes / 10
+
+
+def test_one_huge_request_leaves_room_for_others(device):
+    options = ["--max-client-work", 100, "--max-work", 250, "--loops", 1]
+    with Daemon(*options, env=device.env) as daemon, Client(daemon) as big, Client(daemon) as small:
+        big.load("line", LINE)
+        with device.holding():
+            huge = big.start_query("line", LINE, 100)
+            big.stats()
+            modest = small.start_query("line", LINE[5:6], 1)
+            small.stats()
+        assert small.answers(modest).ids.tolist() == [5]
+        assert big.answers(huge).counts.sum() == 10_000
+
+
+def test_clients_that_ask_at_once_and_never_read_share_one_bound():
+    """Each asks for 30 MB of small replies, which are made as soon as they are read."""
+    requests = framed(Request(id=2, list={}).SerializeToString()) * 2000
+    with Daemon("--max-queue", "1M") as daemon, Client(daemon) as client, ExitStack() as stack:
+        for nth in range(25):
+            client.load(f"wide{nth}", LINE, columns=["x" * 250, "y" * 250])
+        deaf = [stack.enter_context(Client(daemon)) for _ in range(9)]
+        with paused(daemon):
+            for each in deaf:
+                each.socket.sendall(requests)
+        for each in deaf:
+            each.next_reply()
+        assert max(client.stats()["queue_bytes"] for _ in range(100)) < 4 << 20
+
+
+def test_unread_replies_count_until_their_connection_is_gone():
+    with Daemon("--max-backlog", "8M", "--loops", 1) as daemon, Client(daemon) as client:
+        client.load("many", np.random.default_rng(4).random((70_000, 2)))
+        sockets = daemon.sockets()
+        with Client(daemon) as deaf:
+            deaf.start_query("many", None, 1000, own_rows=70_000)
+            eventually(lambda: client.stats()["queue_bytes"] > 8 << 20)
+            deaf.socket.shutdown(socket.SHUT_WR)
+            eventually(lambda: client.stats()["queue_bytes"] < 1 << 20)
+            client.stats()  # by now its loop has closed what it was closing
+            assert daemon.sockets() == sockets
+
+
+def test_an_upload_ends_with_the_right_to_load(tmp_path):
+    admin, query = tmp_path / "admin", tmp_path / "query"
+    first, second = "a" * 32, "b" * 32
+    admin.write_text(first)
+    query.write_text(second)
+    options = ["--admin-token-file", admin, "--query-token-file", query]
+    with Daemon(*options) as daemon, Client(daemon, token=first) as client:
+        piece = {"upload": client.upload("line", LINE), "coordinates": bytes(16)}
+        admin.write_text(second)
+        query.write_text(first)
+        daemon.reload()
+        with pytest.raises(RefusedError, match="DENIED"):
+            for _ in range(10_000):  # until its loop knows
+                client.call(upload_piece=piece)
+        assert client.stats()["host_bytes"] == 0
+
+
+def test_a_flood_of_tiny_requests_takes_turns_with_others():
+    flood = framed(Request(id=2, cancel={"id": 1}).SerializeToString()) * 6000
+    with Daemon("--loops", 1) as daemon, Client(daemon) as loud, Client(daemon) as quiet:
+        before = quiet.stats()["requests"]
+        with paused(daemon):
+            loud.socket.sendall(flood)
+            request = quiet.send(stats={})
+        counters = quiet.replies(request)[0].statistics.counters
+        assert {each.name: each.value for each in counters}["requests"] - before < 6000

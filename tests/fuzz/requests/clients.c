@@ -27,6 +27,8 @@ void client_hang_up(struct client *client)
         return;
     client->is_connected = false;
     session_close(&client->session);
+    client->unsent = 0;
+    session_account(&client->session);
     referee_clear(&client->referee);
 }
 

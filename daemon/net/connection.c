@@ -230,7 +230,9 @@ static uint64_t converse(struct connection *connection, uint64_t now)
     session->is_ending |= connection->is_draining && connection->is_reading &&
                           !connection->stream.has_spare &&
                           (connection->owed == 0 || stream_unread(&connection->stream) == 0);
-    if (session->is_ending && is_idle) {
+    /* A reset would destroy the replies that wait in the socket, too. */
+    bool is_flushing = session->is_ending && is_idle && stream_unsent(&connection->stream) > 0;
+    if (session->is_ending && is_idle && !is_flushing) {
         linger(connection, &gate_closed);
         /* One that has long been silent is unlikely to send now. */
         connection->goodbye = MAX(connection->heard + LINGER, now + MILLISECOND);
@@ -241,14 +243,14 @@ static uint64_t converse(struct connection *connection, uint64_t now)
     struct error error;
     patience_set(patience, WAIT_HELLO, session->role == ROLE_NONE, now);
     patience_set(patience, WAIT_FRAME, is_partial, now);
-    patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck, now);
+    patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck || is_flushing, now);
     patience_set(patience, WAIT_IDLE, is_idle, now);
     uint64_t end = patience_deadline(patience, &session->desk->policy.limits, now, &error);
     if (end <= now) {
         log_sparingly(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
         linger(connection, &error);
     }
-    return MIN(end, session->deadline);
+    return MIN(end, is_flushing ? now + FLUSH_POLL : session->deadline);
 }
 
 /* Returns whether there is any reason to stay. */
@@ -299,6 +301,10 @@ static bool watch(struct connection *connection)
 void connection_attend(struct connection *connection, uint64_t now)
 {
     connection->heard = MIN(connection->heard, now);
+    /* A poll tells only of much room, which a slow reader may take longer than this to make. */
+    uint64_t stall_timeout = connection->group->desk->policy.limits.stall_timeout;
+    if (clock_after(connection->patience.since[WAIT_ROOM], stall_timeout) <= now)
+        connection->outbox.is_stuck = false;
     if (!connection->is_broken && can_write(connection))
         write_some(connection);
     uint64_t deadline = NEVER;

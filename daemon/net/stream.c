@@ -1,6 +1,7 @@
 #include "daemon/net/stream.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <openssl/err.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -209,6 +210,13 @@ ssize_t stream_write(struct stream *stream, const struct iovec *pieces, unsigned
         return write_tls(stream, pieces, pieces + count);
     const struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
     return outcome_of_call(sendmsg(stream->fd, &message, MSG_NOSIGNAL));
+}
+
+size_t stream_unsent(const struct stream *stream)
+{
+    int size = 0;
+    ioctl(stream->fd, SIOCOUTQNSD, &size);
+    return (size_t)size;
 }
 
 bool stream_end(struct stream *stream)

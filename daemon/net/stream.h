@@ -47,6 +47,9 @@ ssize_t stream_write(struct stream *stream, const struct iovec *pieces, unsigned
 /* How many bytes the socket has received that it has not yet given. */
 size_t stream_unread(const struct stream *stream);
 
+/* How many written bytes TCP has yet to send. */
+size_t stream_unsent(const struct stream *stream);
+
 /* Tells the peer that nothing more will be written. */
 bool stream_end(struct stream *stream);
 

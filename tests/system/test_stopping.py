@@ -1,7 +1,9 @@
 """SIGTERM: what was asked is answered, and then the daemon exits with 0."""
 
+import select
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -59,6 +61,19 @@ def test_a_long_reply_is_sent_whole():
         stop(daemon)
         answers = joined([reply.neighbours for reply in (first, *client.replies(request))])
         assert answers.ids[::100].tolist() == list(range(len(points)))
+
+
+def test_a_reply_that_waits_in_our_socket_is_sent_whole():
+    """If that socket were closed, the client's next request would reset it."""
+    points = np.random.default_rng(2).random((1000, 2))
+    with Daemon("--drain-timeout", 0) as daemon, Client(daemon) as client:
+        client.load("many", points)
+        request = client.start_query("many", points, 100)
+        select.select([client.socket], [], [])
+        stop(daemon)
+        time.sleep(2.5)  # longer than a connection lingers
+        client.send(stats={})
+        assert client.answers(request).ids[::100].tolist() == list(range(len(points)))
 
 
 @pytest.mark.parametrize("by", ["timeout", "second signal"])

@@ -73,6 +73,17 @@ def test_a_client_that_never_reads():
         eventually(lambda: client.stats()["device_bytes"] == 0)
 
 
+def test_a_client_that_reads_slowly_is_not_stalled():
+    """It frees too little of the daemon's socket for a poll to tell."""
+    with Daemon("--stall-timeout", 2, "--max-backlog", "1M") as daemon, Client(daemon) as client:
+        client.load("many", np.random.default_rng(4).random((70_000, 2)))
+        client.start_query("many", None, 1000, own_rows=70_000)
+        for _ in range(50):
+            assert client.socket.recv(32 << 10)
+            time.sleep(0.1)
+        assert "no reply was read" not in daemon.log
+
+
 def test_a_client_that_asks_without_end_and_never_reads():
     """Its small replies fill the backlog, and the daemon stops reading."""
     requests = framed(Request(id=2, stats={}).SerializeToString()) * 10_000

@@ -120,6 +120,7 @@ struct engine *engine_create(struct device *device, const struct path *path, str
         .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
         .width = path_width(path, info),
+        .scan_rate = info->units * walk_tuning(path->walk)->scan_rate,
         .rotation = path->rotation,
         .footprint = footprint,
         .prepare = prepare,

@@ -19,6 +19,7 @@ struct engine {
     uint64_t memory;       /* bytes that indexes may take, unless the operator says otherwise */
     uint64_t largest_part; /* bytes in one array of a tree */
     uint32_t width;        /* how many queries it takes to occupy the whole device */
+    double scan_rate;      /* bytes of points a nanosecond, for queries that read them all */
     enum choice rotation;  /* for tree_plan() */
     struct batch *batches[ENGINE_SLOTS]; /* one for each slot */
 

@@ -53,7 +53,8 @@ struct tuning {
     struct grid half_filter, wide_half_filter; /* likewise */
     struct grid tour, pairs, short_sort, long_sort;
     uint32_t queries_per_unit; /* that a compute unit works on at once */
-    uint32_t worth_routing;    /* the smallest batch that gains by it */
+    double scan_rate;       /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
+    uint32_t worth_routing; /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */
     uint32_t half_dimensions;  /* and in which float16 is worth its memory */

@@ -28,6 +28,9 @@
 
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
+/* A selection reads the points again for each digit of a key. It takes up to this many scans' time.
+ */
+#define SELECT_SCANS 10
 
 void line_init(struct line *line)
 {
@@ -38,13 +41,18 @@ void line_init(struct line *line)
     }
 }
 
-void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce)
+void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce,
+                  uint64_t timeout)
 {
-    const struct ration on_gpu = {BRIEF_TIME_ON_GPU, howmany(engine->width, BRIEF_PARTS), true};
-    const struct ration on_cpu = {BRIEF_TIME_ON_CPU, engine->width, true};
+    /* Batches that were safe for a CPU would cost it a third of its speed. */
+    bool is_capped = engine->gpu && timeout > 0;
+    double most = is_capped ? engine->scan_rate * (double)timeout / ENGINE_SLOTS : INFINITY;
+    uint32_t width = engine->width;
+    const struct ration on_gpu = {BRIEF_TIME_ON_GPU, howmany(width, BRIEF_PARTS), true, most};
+    const struct ration on_cpu = {BRIEF_TIME_ON_CPU, width, true, most};
     *batcher = (struct batcher){
         .coalesce = coalesce,
-        .full = {FULL_TIME, engine->width, false},
+        .full = {FULL_TIME, width, false, most},
         .brief = engine->gpu ? on_gpu : on_cpu,
     };
     for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
@@ -63,6 +71,15 @@ static uint32_t kind_of(const struct demand *demand, const struct ration *ration
     return pace_kind(demand->errand, &demand->ask, ration->is_brief);
 }
 
+/* Quick queries do not vouch for the next: one that is equally far from all points reads them all.
+ * A batch of those must not pass for a hung device. */
+static double safe_pace_of(const struct demand *demand, const struct ration *ration)
+{
+    double scan =
+        (double)MAX(demand->index->data.tree->shape.points, 1) * (double)row_size_of(demand);
+    return MAX(ration->most_bytes / scan / (demand->errand == ERRAND_SELECT ? SELECT_SCANS : 1), 1);
+}
+
 /* How many such queries would fill a batch. A tour spreads each over many teams, so it takes few to
  * occupy the device. */
 static uint32_t pace_of(const struct demand *demand, const struct ration *ration)
@@ -70,7 +87,8 @@ static uint32_t pace_of(const struct demand *demand, const struct ration *ration
     uint32_t spread =
         demand->errand == ERRAND_WALK ? 0 : MIN(demand->index->data.tree->shape.height, MAX_SPREAD);
     uint32_t known = pace_get(&demand->index->paces, kind_of(demand, ration));
-    return MAX(known, howmany(ration->least, 1U << spread));
+    uint32_t pace = MAX(known, howmany(ration->least, 1U << spread));
+    return (uint32_t)MIN(pace, safe_pace_of(demand, ration));
 }
 
 static bool is_small(const struct batcher *batcher, const struct demand *demand)

@@ -58,6 +58,7 @@ struct ration {
     uint64_t time;  /* about how long it should take, waits for other slots included */
     uint32_t least; /* it is cut no shorter than this many queries */
     bool is_brief;
+    double most_bytes; /* that its queries may read, if nothing is pruned */
 };
 
 /* The demands that share a batch. Small ones never ride with bulk, whose slice they would wait for.
@@ -80,7 +81,10 @@ struct batcher {
 };
 
 void line_init(struct line *line);
-void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce);
+
+/* On a GPU, no batch should outlast `timeout`, however costly its queries prove. 0 is none. */
+void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce,
+                  uint64_t timeout);
 
 void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
 

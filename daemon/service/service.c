@@ -37,7 +37,7 @@ struct service *service_create(struct engine *engine, struct store *store, uint6
     memset(service->meters, 0, meters);
     catalogue_init(&service->catalogue, engine, service->janitor);
     feed_init(&service->feed, now, options->busy_poll);
-    batcher_init(&service->feed.batcher, engine, options->coalesce);
+    batcher_init(&service->feed.batcher, engine, options->coalesce, options->health.timeout);
 
     bool ok = service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
     ok &= fitter_init(&service->fitter, engine);

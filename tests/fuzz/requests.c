@@ -316,7 +316,8 @@ static void start(struct dice choices)
     engine->gpu = one_in(&dice, 2);
     engine->has_f64 = !one_in(&dice, 16);
     engine->rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);
-    batcher_init(&service->feed.batcher, engine, !one_in(&dice, 8));
+    batcher_init(&service->feed.batcher, engine, !one_in(&dice, 8),
+                 service->options.health.timeout);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -27,7 +27,7 @@ static int set_up(void **state)
 {
     (void)state;
     memset(&rig, 0, sizeof rig);
-    batcher_init(&rig.batcher, &(struct engine){.gpu = true, .width = WIDTH}, true);
+    batcher_init(&rig.batcher, &(struct engine){.gpu = true, .width = WIDTH}, true, 0);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
     rig.indexes[0].data.tree = rig.indexes[1].data.tree = &rig.tree;
     for (int i = 0; i < LINES; i++)
@@ -188,6 +188,29 @@ static void quick_queries_do_not_vouch_for_others(void **state)
     assert_int_equal(wider->slice.queries, WIDTH);
 }
 
+static void no_batch_could_outlast_a_gpus_timeout(void **state)
+{
+    (void)state;
+    const struct engine engine = {.gpu = true, .width = WIDTH, .scan_rate = 2};
+    batcher_init(&rig.batcher, &engine, true, ENGINE_SLOTS * SECOND);
+    rig.tree.shape.points = 1000000; /* 2 ms a scan */
+    run_for(1, 0);
+    assert_int_equal(run_for(1, 0), 500);
+    assert_int_equal(run_for(1, 0), 500);
+
+    rig.tree.shape.points *= 10;
+    struct demand *selection = want(0, 0, BULK, MAX_WALK_K + 1);
+    selection->errand = ERRAND_SELECT;
+    take();
+    assert_int_equal(selection->slice.queries, 5);
+
+    rig.tree.shape.points *= 100;
+    assert_int_equal(run_for(1, 0), 1);
+
+    batcher_init(&rig.batcher, &engine, true, 0);
+    assert_int_equal(run_for(2, 0), WIDTH);
+}
+
 static void a_batch_never_overflows(void **state)
 {
     (void)state;
@@ -318,7 +341,7 @@ static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
 static void a_cpu_is_always_kept_full(void **state)
 {
     (void)state;
-    batcher_init(&rig.batcher, &(struct engine){.width = WIDTH}, true);
+    batcher_init(&rig.batcher, &(struct engine){.width = WIDTH}, true, 0);
     want(1, 1, 1, 1);
     take();
     run_for(1, 10 * SECOND);
@@ -375,6 +398,7 @@ int main(void)
         cmocka_unit_test_setup(clients_take_turns, set_up),
         cmocka_unit_test_setup(batches_follow_the_devices_pace, set_up),
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),
+        cmocka_unit_test_setup(no_batch_could_outlast_a_gpus_timeout, set_up),
         cmocka_unit_test_setup(a_batch_never_overflows, set_up),
         cmocka_unit_test_setup(small_searches_go_first, set_up),
         cmocka_unit_test_setup(bulk_always_leaves_a_slot, set_up),

@@ -207,6 +207,7 @@ void dummy_init(struct dummy *dummy, void (*meanwhile)(void))
         .memory = 64 << 20,
         .largest_part = 1 << 20,
         .width = 64,
+        .scan_rate = 1e-4,
         .footprint = footprint,
         .prepare = prepare,
         .admit = admit,

@@ -16,6 +16,7 @@ BUILD = Path(os.environ.get("KNND_BUILD", SOURCE / "build")).resolve()
 SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
 # Only a hang takes this long. No test measures speed.
 PATIENCE = 300
+LOOPS = 3
 
 
 def eventually(condition):
@@ -65,7 +66,7 @@ class Daemon:
 
     def __init__(self, *options, env=None, bare=False, wait=True, **popen):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (__exit__ closes it)
-        usual = [] if bare else ["--listen", "127.0.0.1:0", "--loops", "3"]
+        usual = [] if bare else ["--listen", "127.0.0.1:0", "--loops", str(LOOPS)]
         self.status = 0
         self.process = subprocess.Popen(
             [BUILD / "knnd", *usual, *map(str, options)],

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from programs import Daemon, eventually
+from programs import LOOPS, Daemon, eventually
 from wire import Client, RefusedError, Request, framed
 
 LINE = [(i, 0) for i in range(100)]
@@ -125,7 +125,8 @@ def test_clients_that_never_read_share_one_bound():
 
         def has_stalled():
             stats = client.stats()
-            assert stats["queue_bytes"] < (4 + 2 * len(deaf)) << 20
+            # Each loop may admit one at once, for a piece in the making and a piece unread.
+            assert stats["queue_bytes"] < (LOOPS * 2 * 4 + 1) << 20
             searched.append(stats["queries"])
             return stats["queue_bytes"] >= 4 << 20 and searched[-200:] == searched[-1:] * 200
 

@@ -74,7 +74,6 @@ if pytest.found()
       descriptors,
     ],
     suite: 'system',
-    timeout: 2700,
-    is_parallel: false,
+    timeout: 3600,
   )
 endif

@@ -1,0 +1,59 @@
+"""The client of knnd, the exact nearest-neighbour server. Start with connect(), or KDTree."""
+
+from ._client import Client, connect
+from ._errors import (
+    BusyError,
+    CancelledError,
+    ConnectionFailedError,
+    DeadlineError,
+    DeniedError,
+    DeviceError,
+    Error,
+    InvalidError,
+    LimitError,
+    NoMemoryError,
+    NotFoundError,
+    ProtocolError,
+    StaleError,
+    StorageError,
+    UnsupportedError,
+    UntrustedError,
+)
+from ._kdtree import KDTree
+from ._private_daemon import private_daemon
+from ._question import OwnRows
+from ._results import Index, Lists, Neighbours, Pairs, Server
+
+__version__ = "0.1.0"
+
+cKDTree = KDTree  # noqa: N816 (SciPy's other name for it)
+
+__all__ = [
+    "BusyError",
+    "CancelledError",
+    "Client",
+    "ConnectionFailedError",
+    "DeadlineError",
+    "DeniedError",
+    "DeviceError",
+    "Error",
+    "Index",
+    "InvalidError",
+    "KDTree",
+    "LimitError",
+    "Lists",
+    "Neighbours",
+    "NoMemoryError",
+    "NotFoundError",
+    "OwnRows",
+    "Pairs",
+    "ProtocolError",
+    "Server",
+    "StaleError",
+    "StorageError",
+    "UnsupportedError",
+    "UntrustedError",
+    "cKDTree",
+    "connect",
+    "private_daemon",
+]

@@ -1,0 +1,120 @@
+"""Where a server is and how to be let in, from arguments or else from the variables of knn."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from ._errors import InvalidError
+
+Path = str | os.PathLike[str]
+
+DEFAULT_ADDRESS = "127.0.0.1:7411"
+LONGEST_TOKEN = 1024
+# Ends the search for a token in something like /dev/zero.
+LONGEST_PREAMBLE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Access:
+    address: str
+    host: str  # or the path of a Unix socket
+    port: int | None = None  # None for a Unix socket
+    token: str = field(default="", repr=False)
+    tls: ssl.SSLContext | None = None
+    tls_name: str | None = None
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name) or None
+
+
+def _split(address: str) -> tuple[str, int | None]:
+    if found := re.fullmatch(r"unix:(.+)", address):
+        return found[1], None
+    found = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", address)
+    if not found or int(found[3]) > 65535:
+        raise InvalidError(f"the address {address!r} is not HOST:PORT, [IPV6]:PORT or unix:PATH")
+    return found[1] or found[2], int(found[3])
+
+
+def _checked(token: str, what: str) -> str:
+    if not isinstance(token, str) or not re.fullmatch(f"[!-~]{{1,{LONGEST_TOKEN}}}", token):
+        raise InvalidError(f"{what} must be 1 to 1,024 printable ASCII characters, without spaces")
+    return token
+
+
+def _read_token(path: Path) -> str:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(LONGEST_PREAMBLE)
+    except OSError as failure:
+        raise InvalidError(f"cannot take a token from {path}: {failure.strerror}") from None
+    for line in map(str.strip, text.split("\n")):
+        if line and not line.startswith("#"):
+            return _checked(line, f"the token in {path}")
+    raise InvalidError(f"{path} holds no token")
+
+
+def _trust(ca: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
+    def refuse_password() -> NoReturn:  # or OpenSSL would ask for one on the terminal
+        raise InvalidError("the TLS key is encrypted; `openssl pkey` makes a plain copy")
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Whatever the user names is an anchor, be it an intermediate or the server's own.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    try:
+        if ca is None:
+            context.load_default_certs()
+        else:
+            context.load_verify_locations(ca)
+    except OSError as failure:
+        raise InvalidError(f"cannot take authorities from {ca}: {failure.strerror}") from None
+    if (chain := certificate or key) is not None:  # either file may hold both
+        try:
+            context.load_cert_chain(chain, key, refuse_password)
+        except OSError as failure:
+            raise InvalidError(
+                f"cannot take a certificate from {chain} and its key from {key or chain}: "
+                f"{failure.strerror}"
+            ) from None
+    return context
+
+
+def resolve(
+    address: str | None,
+    token: str | None,
+    token_file: Path | None,
+    tls: bool | None,
+    ca: Path | None,
+    certificate: Path | None,
+    key: Path | None,
+    name: str | None,
+) -> Access:
+    """Files are read now, and only now."""
+    if address is None:
+        address = _variable("KNND_SERVER") or DEFAULT_ADDRESS
+    host, port = _split(address)
+
+    if token is None:
+        token_file = token_file or _variable("KNND_TOKEN_FILE")
+        token = _read_token(token_file) if token_file else ""
+    elif token_file is None:
+        token = _checked(token, "the token")
+    else:
+        raise InvalidError("give a token or a token_file, not both")
+
+    if port is None or tls is False:
+        if tls or ca or certificate or key or name:
+            obstacle = "a Unix socket" if port is None else "tls=False"
+            raise InvalidError(f"the options for TLS do not go with {obstacle}")
+        return Access(address, host, port, token)
+
+    ca, name = ca or _variable("KNND_TLS_CA"), name or _variable("KNND_TLS_NAME")
+    if certificate is None:  # or the key would be that of another
+        certificate, key = _variable("KNND_TLS_CERTIFICATE"), key or _variable("KNND_TLS_KEY")
+    if tls or ca or certificate or key or name or _variable("KNND_TLS") not in (None, "0"):
+        return Access(address, host, port, token, _trust(ca, certificate, key), name or host)
+    return Access(address, host, port, token)

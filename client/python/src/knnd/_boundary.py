@@ -1,0 +1,152 @@
+"""Searches that draw their boundary where SciPy and scikit-learn do.
+
+They take a point if its plain sum of squares is at most r × r. The server sums with fused
+operations and compares the root with r, so the two can disagree about a point within a few units in
+the last place of the boundary. The server therefore decides all but a thin shell, and the points in
+the shell are measured again here.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._client import Client
+from ._question import MOST_BINS
+from ._resident import Doubles, Resident
+from ._results import Integers, Lists
+
+LANES = 4
+
+
+def _are_small_integers(points: Doubles) -> bool:
+    """Then any sum of squared gaps is exact, and no two sums have the same root."""
+    largest = 2.0**24 / np.sqrt(points.shape[-1])
+    return all(
+        (part == np.rint(part)).all() and (np.abs(part) <= largest).all()
+        for part in (points[:16], points)  # the first few settle it for most data
+    )
+
+
+def _owners(lists: Lists, places: NDArray[Any]) -> Integers:
+    """The row of the neighbour at each of those places."""
+    return np.searchsorted(lists.offsets, places, "right") - 1 + lists.first_row
+
+
+class Boundary:
+    """A `limit` is the largest key that is inside: r × r, or r where nothing is squared."""
+
+    def __init__(self, resident: Resident, metric: str) -> None:
+        self._resident, self._metric = resident, metric
+        self._is_squared = metric == "euclidean"
+
+    @cached_property
+    def _is_lattice(self) -> bool:
+        points, box = self._resident.points, self._resident.box
+        return _are_small_integers(points) and (box is None or _are_small_integers(box))
+
+    def limit(self, radius: Any) -> Doubles:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.square(radius) if self._is_squared else radius, np.float64)
+
+    def _shell(self, queries: Doubles, limit: Doubles) -> tuple[Doubles, Doubles]:
+        """The reported distances up to which a point is surely inside, and perhaps inside."""
+        if not self._is_squared:
+            return limit, limit
+        if self._is_lattice and _are_small_integers(queries):
+            radius = np.sqrt(np.floor(limit))
+            return radius, radius
+        radius, slack = np.sqrt(limit), (queries.shape[1] + 4) * np.finfo(np.float64).eps
+        return radius * (1 - slack), radius * (1 + slack)
+
+    def _plain_keys(self, queries: Doubles, ids: Integers) -> Doubles:
+        """Added in SciPy's order, which without a box is in four interleaved sums at first."""
+        gaps, box = np.abs(self._resident.points[ids] - queries), self._resident.box
+        if box is not None:
+            gaps = np.minimum(gaps, np.where(box > 0, box, np.inf) - gaps)
+        terms = list(np.square(gaps).T)
+        if box is None and (interleaved := len(terms) // LANES * LANES):
+            terms[:interleaved] = [sum(terms[lane:interleaved:LANES]) for lane in range(LANES)]
+        return np.asarray(sum(terms))
+
+    def _strays(self, found: Lists, queries: Doubles, limit: Doubles, sure: Doubles) -> Integers:
+        """The places of the neighbours that are outside after all."""
+        rows = slice(found.first_row, found.first_row + len(found.counts))
+        bound = np.repeat(sure[rows], found.counts) if sure.ndim else sure
+        doubtful = np.flatnonzero(found.distances > bound)
+        owners = _owners(found, doubtful)
+        keys = self._plain_keys(queries[owners], found.ids[doubtful])
+        return doubtful[keys > (limit[owners] if limit.ndim else limit)]
+
+    def lists(self, queries: Doubles, limit: Doubles) -> tuple[Integers, Integers, Doubles]:
+        """Offsets, ids and distances, nearest first. There is one limit, or one for each row."""
+        sure, possible = self._shell(queries, limit)
+        found = self._resident.ask(
+            self._metric, lambda client, name: client.radius(name, queries, possible)
+        )
+        strays = self._strays(found, queries, limit, sure)
+        offsets = found.offsets - np.searchsorted(strays, found.offsets)
+        return offsets, np.delete(found.ids, strays), np.delete(found.distances, strays)
+
+    def counts(self, queries: Doubles, limit: Doubles) -> Integers:
+        sure, possible = self._shell(queries, limit)
+
+        def count(client: Client, name: str) -> Integers:
+            counts = client.count(name, queries, possible)
+            if np.array_equal(sure, possible):
+                return counts
+            rows = np.flatnonzero(counts != client.count(name, queries, sure))
+            some = queries[rows]
+            its_limit, low, high = (
+                each[rows] if each.ndim else each for each in (limit, sure, possible)
+            )
+            for piece in client.radius_pieces(name, some, high):
+                strays = self._strays(piece, some, its_limit, low)
+                np.subtract.at(counts, rows[_owners(piece, strays)], 1)
+            return counts
+
+        return self._resident.ask(self._metric, count)
+
+    def totals(self, queries: Doubles, limits: Doubles) -> Integers:
+        """How many pairs are inside each limit."""
+        edges = np.nextafter(self._shell(queries, limits), np.inf)  # a bin leaves out its top
+        distinct = np.unique(edges)
+
+        def count_below(client: Client, name: str) -> Iterator[Integers]:
+            for first in range(0, len(distinct), MOST_BINS):
+                some = np.append(0, distinct[first : first + MOST_BINS])
+                yield client.pairs(name, queries, some).counts.cumsum()
+
+        below = self._resident.ask(self._metric, lambda *where: list(count_below(*where)))
+        sure, possible = np.concatenate([np.empty(0, np.int64), *below])[
+            np.searchsorted(distinct, edges)
+        ]
+        for nth in np.flatnonzero(sure != possible):
+            sure[nth] = self.counts(queries, limits[nth]).sum()
+        return np.asarray(sure)
+
+    def nearest(self, queries: Doubles, k: int, bound: float) -> tuple[Integers, Doubles]:
+        """The ids and distances of the k nearest that are closer than the bound, padded."""
+        limit = np.asarray(np.nextafter(self.limit(bound), -np.inf))
+        if limit < 0:
+            return np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
+        sure, possible = (np.inf, np.inf) if bound == np.inf else self._shell(queries, limit)
+        found = self._resident.ask(
+            self._metric,
+            lambda client, name: client.query(name, queries, k, max_distance=float(possible)),
+        )
+        ids, distances = found.ids, np.asarray(found.distances, np.float64)
+        if sure == possible:
+            return ids, distances
+
+        # A stray may have taken the place of a point that is inside, so its row starts again.
+        rows, ranks = np.nonzero((distances > sure) & (ids >= 0))
+        rows = np.unique(rows[self._plain_keys(queries[rows], ids[rows, ranks]) > limit])
+        offsets, inside, reaches = self.lists(queries[rows], limit)
+        places = offsets[:-1, None] + np.arange(k)
+        places[places >= offsets[1:, None]] = -1
+        ids[rows] = np.append(inside, -1)[places]
+        distances[rows] = np.append(reaches, np.inf)[places]
+        return ids, distances

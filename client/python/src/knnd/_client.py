@@ -1,0 +1,285 @@
+"""The client: a method for each command of knn."""
+
+import builtins
+import os
+import weakref
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NoReturn, ParamSpec, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _access, _futures, _gather, _inputs, _manage, _question, _upload
+from ._access import Access, Path
+from ._errors import InvalidError, printable
+from ._inputs import Table
+from ._patience import Patience
+from ._pool import Pool
+from ._question import OwnRows, Portion, Question
+from ._results import Index, Integers, Lists, Neighbours, Pairs, Reals, Server
+from ._search import Search
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Points = ArrayLike | OwnRows
+
+RETRY_TIME = 8.0
+
+
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    token_file: Path | None = None,
+    tls: bool | None = None,
+    tls_ca: Path | None = None,
+    tls_certificate: Path | None = None,
+    tls_key: Path | None = None,
+    tls_name: str | None = None,
+    timeout: float | None = None,
+    retry_time: float = RETRY_TIME,
+) -> "Client":
+    """Connects to HOST:PORT or unix:PATH. What is not given comes from the variables of knn."""
+    access = _access.resolve(
+        address, token, token_file, tls, tls_ca, tls_certificate, tls_key, tls_name
+    )
+    return Client(access, timeout, retry_time)
+
+
+class Client:
+    """Made by connect(). Any threads may share it, and a forked child gets its own connections.
+
+    `timeout` limits each later call, in seconds. After a lost connection or a busy server, a call
+    keeps trying for `retry_time`.
+    """
+
+    def __init__(self, access: Access, timeout: float | None, retry_time: float) -> None:
+        if not isinstance(access, Access):
+            raise InvalidError("a client is made by knnd.connect()")
+        self.address, self.timeout, self.retry_time = access.address, timeout, retry_time
+        self._pool, self._crew = Pool(access), _futures.Crew()
+        # Not at exit, when it may still have indexes to drop.
+        weakref.finalize(self, self._pool.close).atexit = False
+        connection = self._pool.first(self._patience())
+        self._pool.give_back(connection)
+        said = connection.welcome
+        self.server = Server(
+            printable(said.server), printable(said.device), said.gpu, said.max_k, said.admin
+        )
+
+    def close(self) -> None:
+        """Calls under way end with CancelledError."""
+        self._pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<knnd.Client of {self.address}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # so that an estimator that holds one can be cloned
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a client holds sockets and secrets, so pickle its address instead")
+
+    def start(self, method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Calls one of the methods in the background. Its arrays are borrowed until it is done."""
+        if self._crew.process != os.getpid():
+            self._crew = _futures.Crew()
+        return self._crew.start(partial(method, *args, **kwargs))
+
+    def load(
+        self,
+        name: str,
+        points: ArrayLike,
+        *,
+        metric: str = "euclidean",
+        box: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+        labels: ArrayLike | None = None,
+        columns: Sequence[str] | None = None,
+        skip_invalid: bool = False,
+    ) -> Index:
+        """Makes an index of the points, which replaces any of that name in one step."""
+        chunk = _upload.chunk_of(points, labels)
+        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, len(chunk[0]))
+        return upload.run(self._pool, self._patience(), iter([chunk]))
+
+    def load_chunks(
+        self,
+        name: str,
+        chunks: Iterable[ArrayLike] | Iterable[tuple[ArrayLike, ArrayLike]],
+        *,
+        metric: str = "euclidean",
+        box: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+        labelled: bool = False,
+        columns: Sequence[str] | None = None,
+        skip_invalid: bool = False,
+        expected_rows: int | None = None,
+    ) -> Index:
+        """The same, a chunk at a time. If `labelled`, each is a tuple (points, labels)."""
+        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, expected_rows)
+        return upload.run(self._pool, self._patience(), _upload.chunks_of(chunks, labelled))
+
+    def info(self, name: str) -> Index:
+        return self._pool.persist(self._patience(), partial(_manage.info, name))
+
+    def list(self) -> builtins.list[Index]:
+        return self._pool.persist(self._patience(), _manage.indexes)
+
+    def stats(self) -> dict[str, int]:
+        return self._pool.persist(self._patience(), _manage.stats)
+
+    def drop(self, name: str) -> None:
+        self._pool.persist(self._patience(), partial(_manage.drop, name))
+
+    def query(
+        self,
+        name: str,
+        points: Points,
+        k: int,
+        *,
+        max_distance: float = np.inf,
+        ids_only: bool = False,
+        keys: bool = False,
+        row_numbers: bool = False,
+        unit: str | None = None,
+        generation: int = 0,
+        out: Neighbours | None = None,
+    ) -> Neighbours:
+        """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
+        asked = _question.nearest(k, max_distance) | _question.form(ids_only, keys, row_numbers)
+        search = self._search(name, points, unit, generation, _question.OF_NEIGHBOURS, asked)
+        return _gather.neighbours(search, asked["k"], out)
+
+    def kth(
+        self,
+        name: str,
+        points: Points,
+        k: int,
+        *,
+        max_distance: float = np.inf,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Reals:
+        """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
+        asked = _question.nearest(k, max_distance) | {"detail": "kth"}
+        search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
+        return _gather.column(search)
+
+    def radius(
+        self,
+        name: str,
+        points: Points,
+        radius: ArrayLike,
+        *,
+        ids_only: bool = False,
+        keys: bool = False,
+        row_numbers: bool = False,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Lists:
+        """Every point within the radius, inclusive, which may be one for each row."""
+        asked = _question.within(radius) | _question.form(ids_only, keys, row_numbers)
+        search = self._search(name, points, unit, generation, _question.OF_LISTS, asked)
+        return _gather.lists(search)
+
+    def radius_pieces(
+        self,
+        name: str,
+        points: Points,
+        radius: ArrayLike,
+        *,
+        ids_only: bool = False,
+        keys: bool = False,
+        row_numbers: bool = False,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Generator[Lists, None, None]:
+        """The same in order of row, in pieces of bounded size. The time-out is for each."""
+        asked = _question.within(radius) | _question.form(ids_only, keys, row_numbers)
+        search = self._search(name, points, unit, generation, _question.OF_STREAMS, asked)
+        return self._outlive(_gather.stream(search))
+
+    def count(
+        self,
+        name: str,
+        points: Points,
+        radius: ArrayLike,
+        *,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Integers:
+        """How many points are within the radius of each row."""
+        asked = _question.within(radius) | {"detail": "counts"}
+        search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
+        return _gather.column(search)
+
+    def pairs(
+        self,
+        name: str,
+        points: Points,
+        edges: ArrayLike,
+        *,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Pairs:
+        """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
+        asked = _question.binned(edges)
+        search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
+        return _gather.pairs(search, len(asked["edges"]) - 1)
+
+    def _outlive(self, pieces: Generator[Lists, None, None]) -> Generator[Lists, None, None]:
+        """Keeps the client from being collected, and so closed, before its stream ends."""
+        yield from pieces
+
+    def _patience(self) -> Patience:
+        pool, future, process = self._pool, _futures.current.get(), os.getpid()
+        if pool.is_closed:
+            raise InvalidError("the client is closed")
+
+        def is_cancelled() -> bool:
+            if process != os.getpid():
+                raise InvalidError("this call was started before a fork, and belongs to the parent")
+            return pool.is_closed or (future is not None and future.cancelled())
+
+        timeout = _inputs.seconds(self.timeout or 0, "timeout")
+        patience = Patience(timeout, _inputs.seconds(self.retry_time, "retry_time"), is_cancelled)
+        patience.check()
+        return patience
+
+    def _search(
+        self,
+        name: str,
+        points: Points,
+        unit: str | None,
+        generation: int,
+        portion: Portion,
+        asked: dict[str, Any],
+    ) -> Search:
+        patience = self._patience()
+        generation = _inputs.whole(generation, "the generation", 0, 64)
+
+        def describe() -> Index:
+            return self._pool.persist(patience, partial(_manage.info, name))
+
+        source: Table | range
+        if isinstance(points, OwnRows):
+            first, rows = _inputs.whole(points.first_row, "first_row", 0, 32), points.rows
+            if rows is None:
+                index = describe()
+                rows, generation = max(index.rows - first, 0), generation or index.generation
+            source = range(first, first + _inputs.whole(rows, "rows", 0, 32))
+        else:
+            source = Table.of(points, "queries")
+            if source.columns:
+                source.check_order(describe().columns)
+        question = Question(_inputs.index_name(name), source, generation, unit, **asked)
+        return Search(self._pool, patience, question, portion)

@@ -1,0 +1,151 @@
+"""Protobuf's encoding, driven by the schema's tables. Unlike stock protobuf it copies no array."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from ._errors import ProtocolError
+from ._schema import MESSAGES, Field
+
+# What is sent: values by field name. None is left out, and `bytes` are contiguous arrays.
+Fields = Mapping[str, Any]
+# What is received: an attribute for every field. An absent submessage is None.
+Message = SimpleNamespace
+Part = bytearray | memoryview
+
+VARINT, EIGHT_BYTES, DELIMITED, FOUR_BYTES = 0, 1, 2, 5
+# A shorter array is cheaper to copy than to send by itself.
+WORTH_BORROWING = 1 << 16
+
+# The wire type and default of each kind. Any other is a message.
+_SCALARS: dict[str, tuple[int, object]] = {
+    "uint32": (VARINT, 0),
+    "uint64": (VARINT, 0),
+    "enum": (VARINT, 0),
+    "bool": (VARINT, False),
+    "fixed64": (EIGHT_BYTES, 0),
+    "double": (EIGHT_BYTES, 0.0),
+    "string": (DELIMITED, ""),
+    "bytes": (DELIMITED, memoryview(b"")),
+}
+_FIXED = {"fixed64": struct.Struct("<Q"), "double": struct.Struct("<d")}
+
+
+def _traits(field: Field) -> tuple[int, object]:
+    return _SCALARS.get(field.kind, (DELIMITED, None))
+
+
+_BY_NUMBER = {
+    kind: {field.number: (name, field) for name, field in fields.items()}
+    for kind, fields in MESSAGES.items()
+}
+_DEFAULTS = {
+    kind: {name: () if field.repeated else _traits(field)[1] for name, field in fields.items()}
+    for kind, fields in MESSAGES.items()
+}
+
+
+def _put_varint(to: bytearray, value: int) -> None:
+    while value > 0x7F:
+        to.append(value & 0x7F | 0x80)
+        value >>= 7
+    to.append(value)
+
+
+def _contents(kind: str, value: Any) -> list[Part]:
+    if kind == "string":
+        return [memoryview(value.encode())]
+    if kind == "bytes":
+        return [memoryview(value).cast("B")] if len(value) else []
+    return encode(kind, value)
+
+
+def encode(kind: str, fields: Fields) -> list[Part]:
+    """The message in parts. Those that are long arrays are borrowed."""
+    tail = bytearray()
+    parts: list[Part] = [tail]
+    for name, given in fields.items():
+        if given is None:
+            continue
+        field = MESSAGES[kind][name]
+        wire_type = _traits(field)[0]
+        for value in given if field.repeated else (given,):
+            _put_varint(tail, field.number << 3 | wire_type)
+            if wire_type == VARINT:
+                _put_varint(tail, value)
+            elif wire_type == EIGHT_BYTES:
+                tail += _FIXED[field.kind].pack(value)
+            else:
+                contents = _contents(field.kind, value)
+                _put_varint(tail, sum(map(len, contents)))
+                for part in contents:
+                    if len(part) < WORTH_BORROWING:
+                        tail += part
+                    else:
+                        tail = bytearray()
+                        parts += part, tail
+    return parts if tail else parts[:-1]
+
+
+def _malformed() -> ProtocolError:
+    return ProtocolError("the server sent a malformed reply")
+
+
+def _take_varint(data: memoryview, at: int) -> tuple[int, int]:
+    value = 0
+    for nth, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * nth
+        if byte < 0x80:
+            return value & (1 << 64) - 1, at + nth + 1
+    raise _malformed()
+
+
+def _records(data: memoryview) -> Iterator[tuple[int, int, Any]]:
+    """The number, wire type and raw value of each field."""
+    at = 0
+    while at < len(data):
+        tag, at = _take_varint(data, at)
+        wire_type = tag & 7
+        if wire_type == VARINT:
+            value, at = _take_varint(data, at)
+            yield tag >> 3, wire_type, value
+            continue
+        if wire_type == DELIMITED:
+            size, at = _take_varint(data, at)
+        elif wire_type in (EIGHT_BYTES, FOUR_BYTES):
+            size = 8 if wire_type == EIGHT_BYTES else 4
+        else:
+            raise _malformed()
+        if size > len(data) - at:
+            raise _malformed()
+        yield tag >> 3, wire_type, data[at : at + size]
+        at += size
+
+
+def _values(field: Field, wire_type: int, raw: Any) -> list[Any]:
+    """There may be several if they are packed."""
+    is_packed = field.repeated and wire_type == DELIMITED
+    if field.kind in _FIXED and (wire_type == EIGHT_BYTES or is_packed) and len(raw) % 8 == 0:
+        return [value for (value,) in _FIXED[field.kind].iter_unpack(raw)]
+    if wire_type != _traits(field)[0]:
+        raise _malformed()
+    if field.kind in MESSAGES:
+        return [decode(field.kind, raw)]
+    if field.kind == "string":
+        return [str(raw, "utf-8", "replace")]
+    return [bool(raw) if field.kind == "bool" else raw]
+
+
+def decode(kind: str, data: memoryview) -> Message:
+    """Its `bytes` fields are views of `data`. Unknown fields are ignored."""
+    found: dict[str, Any] = {}
+    for number, wire_type, raw in _records(data):
+        if number in _BY_NUMBER[kind]:
+            name, field = _BY_NUMBER[kind][number]
+            values = _values(field, wire_type, raw)
+            if field.repeated:
+                found.setdefault(name, []).extend(values)
+            else:
+                found[name] = values[0]
+    return Message(**_DEFAULTS[kind] | found)

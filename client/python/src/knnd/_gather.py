@@ -1,0 +1,142 @@
+"""Turns a search's answers into results. None is returned until every row of it is written."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidError
+from ._piece import Piece
+from ._question import Question
+from ._results import Integers, Lists, Neighbours, Pairs, Reals
+from ._search import Search
+
+# Filling fresh pages takes longer than reading the socket, so other threads do it in bulk.
+SCRIBES = min((os.cpu_count() or 1) // 2, 4)
+WORTH_SCRIBES = 1 << 20  # neighbours
+
+
+def _blank(question: Question, shape: tuple[int, int], real: np.dtype[Any]) -> Neighbours:
+    distances = np.empty(shape, real) if question.has_distances else None
+    keys = np.empty(shape, real) if question.keys else None
+    return Neighbours(distances, keys, np.empty(shape, np.int64), np.empty(shape[0], np.int64), 0)
+
+
+def _check_fit(out: Neighbours, blank: Neighbours) -> None:
+    def layout(found: Neighbours) -> list[object]:
+        arrays = found.ids, found.counts, found._distances, found._keys
+        return [None if each is None else (each.shape, each.dtype, each.strides) for each in arrays]
+
+    if not isinstance(out, Neighbours) or layout(out) != layout(blank):
+        raise InvalidError("`out` must be the result of a search with the same shape and type")
+
+
+def _store(found: Neighbours, piece: Piece, release: Callable[[], None]) -> None:
+    rows, k = slice(piece.first, piece.first + piece.rows), found.ids.shape[1]
+    found.counts[rows] = piece.counts
+    present = None if len(piece.ids) == piece.rows * k else np.arange(k) < found.counts[rows, None]
+    for table, values, padding in (
+        (found.ids, piece.ids, -1),
+        (found._distances, piece.distances, np.inf),
+        (found._keys, piece.keys, np.inf),
+    ):
+        if table is None:
+            continue
+        if present is None:
+            table[rows] = values.reshape(-1, k)
+        else:
+            table[rows] = padding
+            table[rows][present] = values
+    release()
+
+
+def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
+    question = search.question
+    scribes = SCRIBES if question.rows * k >= WORTH_SCRIBES else 0
+    with closing(search.answers()) as answers:
+        piece, release = next(answers)  # which tells the index's type
+        found = _blank(question, (question.rows, k), piece.distances.dtype)
+        if out is not None:
+            _check_fit(out, found)
+            found = out
+        _store(found, piece, release)
+        if scribes == 0:
+            for piece, release in answers:
+                _store(found, piece, release)
+        else:
+            stores: deque[Future[None]] = deque()
+            with ThreadPoolExecutor(scribes, "knnd-scribe") as threads:
+                for piece, release in answers:
+                    stores.append(threads.submit(_store, found, piece, release))
+                    if len(stores) > 2 * scribes:
+                        stores.popleft().result()
+            for store in stores:
+                store.result()
+    return Neighbours(found._distances, found._keys, found.ids, found.counts, search.generation)
+
+
+def column(search: Search) -> NDArray[Any]:
+    """One number for each row: its k-th distance, or its count."""
+    is_kth = search.question.detail == "kth"
+    found = np.empty(0)
+    with closing(search.answers()) as answers:
+        for nth, (piece, release) in enumerate(answers):
+            values = piece.distances if is_kth else piece.counts
+            if nth == 0:
+                found = np.empty(search.question.rows, values.dtype if is_kth else np.int64)
+            found[piece.first : piece.first + piece.rows] = values
+            release()
+    return found
+
+
+def _joined(search: Search, pieces: list[Piece]) -> Lists:
+    """They must be consecutive."""
+    question, first, last = search.question, pieces[0], pieces[-1]
+    offsets = np.zeros(last.first + last.rows - first.first + 1, np.int64)
+    for piece in pieces:
+        offsets[1 + piece.first - first.first :][: piece.rows] += piece.counts
+    ids: Integers = np.concatenate([piece.ids for piece in pieces], dtype=np.int64)
+    distances: Reals = np.concatenate([piece.distances for piece in pieces])
+    keys: Reals = np.concatenate([piece.keys for piece in pieces])
+    return Lists(
+        distances if question.has_distances else None,
+        keys if question.keys else None,
+        ids,
+        offsets.cumsum(),
+        search.generation,
+        question.first_row + first.first,
+        last.continued,
+    )
+
+
+def lists(search: Search) -> Lists:
+    with closing(search.answers()) as answers:
+        pieces = [piece for piece, _ in answers]
+    # The sort is stable, and so keeps the parts of a long list in order.
+    return _joined(search, sorted(pieces, key=lambda piece: piece.first))
+
+
+def stream(search: Search) -> Generator[Lists, None, None]:
+    search.patience.renew()
+    with closing(search.answers(is_timed_whole=False)) as answers:
+        for piece, release in answers:
+            found = _joined(search, [piece])
+            release()
+            if piece.rows > 0:
+                yield found
+                search.patience.renew()
+
+
+def pairs(search: Search, bins: int) -> Pairs:
+    counts, below, above = np.zeros(bins, np.int64), 0, 0
+    with closing(search.answers()) as answers:
+        for tally, _ in answers:
+            counts += tally.counts
+            below += tally.below
+            above += tally.above
+    return Pairs(counts, below, above, search.generation)

@@ -1,0 +1,40 @@
+"""A program that runs a daemon in a folder of its own, and removes both when its parent ends.
+
+A daemon could be made to die with its parent, but after SIGKILL nobody would remove the folder.
+Usage: _guardian.py PARENT PROGRAM [OPTION...]
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+
+# Leaves room in a socket's address for the rest of the path.
+LONGEST_TMPDIR = 64
+GLANCE, GRACE = 0.05, 2
+
+
+def guard(parent: int, command: list[str]) -> None:
+    dismissed = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: dismissed.set())
+    os.environ.pop("NOTIFY_SOCKET", None)  # this is not the daemon that a service manager awaits
+    place = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="knnd-", dir=place) as folder,
+        subprocess.Popen([*command, "--listen", f"unix:{folder}/socket"]) as daemon,
+    ):
+        while os.getppid() == parent and daemon.returncode is None and not dismissed.is_set():
+            with suppress(subprocess.TimeoutExpired):
+                daemon.wait(GLANCE)
+        daemon.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            daemon.wait(GRACE)
+        daemon.kill()
+
+
+if __name__ == "__main__":
+    guard(int(sys.argv[1]), sys.argv[2:])

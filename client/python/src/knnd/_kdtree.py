@@ -1,0 +1,196 @@
+"""SciPy's k-d tree, answered by a server."""
+
+from itertools import pairwise
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _inputs
+from ._boundary import Boundary
+from ._client import Client
+from ._errors import InvalidError, UnsupportedError
+from ._resident import Doubles, Resident
+
+METRICS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+ABSENT = ("indices", "query_ball_tree", "query_pairs", "size", "sparse_distance_matrix", "tree")
+
+
+def metric_of(p: float) -> str:
+    if not p >= 1:
+        raise InvalidError(f"p must be from 1 to infinity, not {p}")
+    if p not in METRICS:
+        raise UnsupportedError(f"p must be 1, 2 or infinity, not {p}")
+    return METRICS[p]
+
+
+def _check_hints(eps: float, workers: int | None) -> None:
+    """Neither matters: an exact answer is within any `eps`, and the server has the workers."""
+    _inputs.distance(eps, "eps")
+    if workers is not None and workers != -1:
+        _inputs.whole(workers, "workers", 1, 32)
+
+
+def _sorted_lists(offsets: NDArray[Any], ids: NDArray[Any], n: int) -> NDArray[Any]:
+    """Sorts every list at once, by making each one's ids larger than those of the one before."""
+    lifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
+    return np.asarray(np.sort(ids + lifts) - lifts)
+
+
+class KDTree:
+    """Stands in for scipy.spatial.KDTree and cKDTree. `server` is an address or a client.
+
+    The options that shape SciPy's tree change no answer, and are ignored. The data is always
+    copied. The server's copy is dropped by close(), on collection, or at exit.
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        leafsize: int = 10,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: ArrayLike | None = None,
+        *,
+        server: Client | str | None = None,
+    ) -> None:
+        self.data: Doubles = np.array(_inputs.Table.of(data).values, np.float64, order="C")
+        self.data.flags.writeable = False
+        self.n, self.m = self.data.shape
+        if leafsize < 1:
+            raise InvalidError(f"leafsize must be at least 1, not {leafsize}")
+        self.leafsize = int(leafsize)
+        self.mins = self.data.min(axis=0) if self.n else np.zeros(self.m)
+        self.maxes = self.data.max(axis=0) if self.n else np.zeros(self.m)
+        self.boxsize = None if boxsize is None else self._box(boxsize)
+        self._resident = Resident(self.data, self.boxsize, server)
+        self._boundaries = {name: Boundary(self._resident, name) for name in METRICS.values()}
+        self._resident.load("euclidean")
+
+    def _box(self, boxsize: ArrayLike) -> Doubles:
+        sides = np.array(_inputs.box(boxsize, self.m))
+        wraps = np.isfinite(sides)
+        if (wraps & ((self.mins < 0) | (self.maxes >= sides))).any():
+            raise InvalidError("with a boxsize, the data must lie from 0 to below it")
+        return np.where(wraps, sides, 0)
+
+    def close(self) -> None:
+        self._resident.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        why = "does not support SciPy's" if name in ABSENT else "has no attribute"
+        raise AttributeError(f"knnd.KDTree {why} {name!r}")
+
+    def _queries(self, x: ArrayLike) -> tuple[Doubles, tuple[int, ...]]:
+        """As rows inside any box, and the shape that they stood in."""
+        array = np.atleast_1d(_inputs.reals(x, "queries"))
+        if array.shape[-1] != self.m:
+            raise InvalidError(f"x must end in an axis of {self.m}, but has shape {array.shape}")
+        rows = np.asarray(array, np.float64).reshape(-1, self.m)
+        if not np.isfinite(rows).all():
+            raise InvalidError("x must be finite")
+        if self.boxsize is not None:
+            # Not the server's remainder, which is exact and so can differ from SciPy's.
+            sides = self.boxsize
+            rows = rows - np.floor(rows / np.where(sides > 0, sides, np.inf)) * sides
+            rows = np.where(rows < 0, rows + sides, rows)
+            rows = np.where(rows >= sides, rows - sides, rows)
+        return rows, array.shape[:-1]
+
+    def query(
+        self,
+        x: ArrayLike,
+        k: int | ArrayLike = 1,
+        eps: float = 0,
+        p: float = 2,
+        distance_upper_bound: float = np.inf,
+        workers: int | None = 1,
+    ) -> tuple[Any, Any]:
+        """The distances and rows of the k nearest, or of those whose ranks, from 1, are in `k`.
+
+        Only points closer than the bound count. A missing one is row `n`, at infinity.
+        """
+        _check_hints(eps, workers)
+        ranks = np.asarray(k)
+        is_whole = ranks.dtype.kind in "iuf" and (ranks == np.rint(ranks)).all()
+        if not is_whole or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
+            raise InvalidError(f"k must be an integer from 1, or a list of them, not {k!r}")
+        queries, shape = self._queries(x)
+        bound = _inputs.distance(distance_upper_bound, "distance_upper_bound")
+        deepest = int(ranks.max())
+        depth = min(deepest, self.n + 1)  # the last then stands for all that are missing
+        ids, distances = self._boundaries[metric_of(p)].nearest(queries, depth, bound)
+        if depth > self.n or bound < np.inf:
+            ids[ids < 0] = self.n
+
+        if ranks.ndim or depth < deepest:
+            wanted = ranks.astype(np.intp) if ranks.ndim else np.arange(1, deepest + 1)
+            columns = np.minimum(wanted, depth) - 1
+            ids, distances = ids.take(columns, axis=1), distances.take(columns, axis=1)
+        if ranks.ndim or deepest > 1:
+            shape += (ids.shape[1],)
+        if not shape:
+            return distances.item(), ids.item()
+        return distances.reshape(shape), ids.reshape(shape)
+
+    def query_ball_point(
+        self,
+        x: ArrayLike,
+        r: ArrayLike,
+        p: float = 2.0,
+        eps: float = 0,
+        workers: int | None = 1,
+        return_sorted: bool | None = None,
+        return_length: bool = False,
+    ) -> Any:
+        """The rows within r: a list for one point, or else an array of lists; or their lengths."""
+        _check_hints(eps, workers)
+        boundary = self._boundaries[metric_of(p)]
+        queries, shape = self._queries(x)
+        radii = _inputs.distances(r, "radii")
+        limit = boundary.limit(np.broadcast_to(radii, shape).ravel() if radii.ndim else radii)
+        if return_length:
+            return boundary.counts(queries, limit).reshape(shape)[()]
+
+        offsets, ids, _ = boundary.lists(queries, limit)
+        if return_sorted or return_sorted is None:
+            ids = _sorted_lists(offsets, ids, self.n)
+        flat = ids.tolist()
+        lists = (flat[first:end] for first, end in pairwise(offsets.tolist()))
+        return np.fromiter(lists, object, len(queries)).reshape(shape)[()]
+
+    def count_neighbors(
+        self,
+        other: "KDTree",
+        r: ArrayLike,
+        p: float = 2.0,
+        weights: None = None,
+        cumulative: bool = True,
+    ) -> Any:
+        """How many pairs of a point from each tree are within each r.
+
+        Unless `cumulative`, each count leaves out those of the radius before.
+        """
+        if weights is not None and not (
+            isinstance(weights, tuple) and all(each is None for each in weights)
+        ):
+            raise UnsupportedError("count_neighbors does not support weights")
+        if not hasattr(other, "leafsize"):
+            raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
+        boundary = self._boundaries[metric_of(p)]
+        radii = _inputs.distances(r, "radii")
+        if radii.ndim > 1:
+            raise InvalidError(f"r must be a number or a list, but has shape {radii.shape}")
+        if not cumulative and (radii.ravel()[1:] < radii.ravel()[:-1]).any():
+            raise InvalidError("unless the counts are cumulative, r must ascend")
+        totals = boundary.totals(self._queries(other.data)[0], boundary.limit(radii.ravel()))
+        if not cumulative:
+            totals = np.diff(totals, prepend=0)
+        return totals if radii.ndim else totals.item()

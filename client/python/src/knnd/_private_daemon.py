@@ -1,0 +1,58 @@
+"""A daemon that lives for one block."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from ._access import Access, Path
+from ._client import RETRY_TIME, Client
+from ._errors import ConnectionFailedError
+
+GUARDIAN = os.path.join(os.path.dirname(__file__), "_guardian.py")
+
+
+def _await_socket(guardian: subprocess.Popen[bytes], log: IO[bytes]) -> str:
+    """Passes on the daemon's warnings, such as that it has no GPU."""
+    while True:
+        has_ended = guardian.poll() is not None
+        said = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
+        if found := re.search(r"^listening on unix:(.*/knnd-\w+/socket)\n", said, re.MULTILINE):
+            for line in said[: found.start()].splitlines():
+                if not line.startswith(("device: ", "listening on ")):
+                    logging.getLogger("knnd").warning("knnd: %s", line)
+            return found[1]
+        if has_ended:
+            raise ConnectionFailedError(f"the private daemon did not start: {said.strip()}")
+        time.sleep(0.01)
+
+
+@contextmanager
+def private_daemon(*options: str, program: Path = "knnd") -> Iterator[Client]:
+    """Runs knnd with those options, on a socket that only this user can reach. Yields a client."""
+    if (path := shutil.which(program)) is None:
+        raise ConnectionFailedError(f"cannot find {program} to run; install it, or give `program`")
+    process = os.getpid()
+    with tempfile.TemporaryFile() as log:
+        guardian = subprocess.Popen(
+            [sys.executable, "-I", "-S", GUARDIAN, str(process), path, *options],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        )
+        try:
+            socket = _await_socket(guardian, log)
+            with Client(Access(f"unix:{socket}", socket), None, RETRY_TIME) as client:
+                yield client
+        finally:
+            if process == os.getpid():
+                guardian.terminate()
+                guardian.wait()

@@ -1,0 +1,140 @@
+"""A search's question and rows, and their cutting into requests."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _inputs, _schema
+from ._codec import Fields
+from ._connection import Connection
+from ._errors import InvalidError, LimitError
+from ._inputs import Table
+
+MOST_BINS = 2048
+
+
+@dataclass(frozen=True)
+class OwnRows:
+    """In place of points, makes a self-join: of `rows` rows from `first_row`, or all the rest."""
+
+    first_row: int = 0
+    rows: int | None = None
+
+
+class Portion(NamedTuple):
+    """The most in one request, and how many requests are under way."""
+
+    rows: int
+    bytes: int
+    results: int  # rows × k
+    window: int
+
+
+# Larger than libknnd's, because each request costs Python tens of microseconds.
+OF_NEIGHBOURS = Portion(1 << 15, 1 << 20, 1 << 19, 16)
+# These replies are small, but the device still finds every neighbour.
+OF_SUMMARIES = Portion(1 << 15, 1 << 20, 1 << 20, 32)
+OF_LISTS = Portion(1 << 14, 1 << 20, 0, 4)
+# Requests are answered in any order, so to keep the order there is only one.
+OF_STREAMS = Portion(1 << 16, 1 << 20, 0, 1)
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    source: Table | range  # points, or the index's own rows
+    generation: int  # or 0
+    unit: str | None
+    k: int | None = None
+    max_distance: float | None = None
+    radius: NDArray[np.float64] | None = None  # one number, or one for each row
+    edges: NDArray[np.float64] | None = None
+    detail: str = "full"
+    keys: bool = False
+    row_numbers: bool = False
+
+    def __post_init__(self) -> None:
+        if self.radius is not None and self.radius.shape not in ((), (self.rows,)):
+            raise InvalidError(
+                f"there must be one radius, or one for each of {self.rows} rows, "
+                f"not {self.radius.shape}"
+            )
+
+    @property
+    def rows(self) -> int:
+        return len(self.source)
+
+    @property
+    def first_row(self) -> int:
+        return self.source.start if isinstance(self.source, range) else 0
+
+    @property
+    def has_ids(self) -> bool:
+        return self.detail in ("full", "ids")
+
+    @property
+    def has_distances(self) -> bool:
+        return self.detail in ("full", "kth")
+
+    def rows_per_request(self, portion: Portion, connection: Connection) -> int:
+        row_bytes = 8 if self.radius is not None and self.radius.ndim else 0
+        if isinstance(self.source, Table):
+            row_bytes += self.source.dimensions * self.source.dtype.itemsize
+        edge_bytes = 0 if self.edges is None else self.edges.nbytes
+        rows = min(portion.rows, connection.rows_per_request(row_bytes, portion.bytes, edge_bytes))
+        return min(rows, portion.results // self.k + 1) if self.k else rows
+
+    def about(self, first: int, end: int, generation: int) -> Fields:
+        """The Query for those of its rows."""
+        query: dict[str, Any] = {
+            "name": self.name,
+            "generation": generation or None,
+            "first_row": self.first_row + first or None,
+            "k": self.k,
+            "max_distance": self.max_distance,
+            "edges": self.edges,
+            "detail": _schema.DETAILS[self.detail] or None,
+            "with_keys": self.keys or None,
+            "without_labels": self.row_numbers or None,
+        }
+        if self.unit is not None:
+            query["unit"] = _inputs.choice(self.unit, _schema.UNITS, "unit")
+        if self.radius is not None and self.radius.ndim:
+            query["radii"] = self.radius[first:end]
+        elif self.radius is not None:
+            query["radius"] = float(self.radius)
+        if isinstance(self.source, range):
+            query["own_rows"] = end - first
+        else:
+            query["type"] = _inputs.WIRE_TYPES[self.source.dtype]
+            query["dimensions"] = self.source.dimensions
+            query["coordinates"] = self.source.rows(first, end, self.source.dtype)
+        return query
+
+
+# Each of these checks some of a call's arguments, and gives them as a Question takes them.
+
+
+def nearest(k: int, max_distance: float) -> dict[str, Any]:
+    reach = None if max_distance is np.inf else _inputs.distance(max_distance, "max_distance")
+    return {"k": _inputs.whole(k, "k", 1, 32), "max_distance": reach}
+
+
+def within(radius: ArrayLike) -> dict[str, Any]:
+    return {"radius": _inputs.distances(radius, "radii")}
+
+
+def binned(edges: ArrayLike) -> dict[str, Any]:
+    array = _inputs.distances(edges, "edges")
+    if array.ndim != 1 or len(array) < 2:
+        raise InvalidError(f"the edges must be a list of 2 or more, not the shape {array.shape}")
+    if len(array) - 1 > MOST_BINS:
+        raise LimitError(f"there are {len(array) - 1} bins, above the limit of {MOST_BINS}")
+    return {"edges": array}
+
+
+def form(ids_only: bool, keys: bool, row_numbers: bool) -> dict[str, Any]:
+    detail = "ids" if ids_only else "full"
+    return {"detail": detail, "keys": bool(keys), "row_numbers": bool(row_numbers)}

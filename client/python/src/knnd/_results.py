@@ -1,0 +1,121 @@
+"""What calls return."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _inputs, _schema
+from ._codec import Message
+from ._errors import InvalidError, misfit
+
+Reals = NDArray[np.floating[Any]]
+Integers = NDArray[np.int64]
+
+REAL_TYPES = {number: dtype for dtype, number in _inputs.WIRE_TYPES.items()}
+_METRIC_NAMES = {number: name for name, number in _schema.METRICS.items()}
+
+
+@dataclass(frozen=True)
+class Server:
+    """What a server says of itself."""
+
+    version: str
+    device: str
+    has_gpu: bool
+    max_k: int
+    admin: bool  # whether this client may load and drop
+
+
+@dataclass(frozen=True)
+class Index:
+    """A description of one generation of an index."""
+
+    name: str
+    generation: int
+    dtype: np.dtype[Any]
+    dimensions: int
+    metric: str
+    columns: tuple[str, ...]  # or none
+    points: int
+    rows: int  # points and skipped rows
+    device_bytes: int
+    box: tuple[float, ...] | None
+    labelled: bool
+
+
+def index_of(said: Message) -> Index:
+    if said.type not in REAL_TYPES:
+        raise misfit()
+    return Index(
+        name=said.name,
+        generation=said.generation,
+        dtype=REAL_TYPES[said.type],
+        dimensions=said.dimensions,
+        metric=_METRIC_NAMES.get(said.metric, "unknown"),
+        columns=tuple(said.columns),
+        points=said.points,
+        rows=said.rows,
+        device_bytes=said.device_bytes,
+        box=tuple(said.box) or None,
+        labelled=said.labelled,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The arrays that a search may leave out. Asking for one of those is an error."""
+
+    _distances: Reals | None
+    _keys: Reals | None
+
+    @property
+    def distances(self) -> Reals:
+        if self._distances is None:
+            raise InvalidError("a search with ids_only=True has no distances")
+        return self._distances
+
+    @property
+    def keys(self) -> Reals:
+        if self._keys is None:
+            raise InvalidError("only a search with keys=True has keys")
+        return self._keys
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Neighbours(Found):
+    """`ids`, `distances` and `keys` are rows × k, nearest first, padded with -1 and infinity."""
+
+    ids: Integers
+    counts: Integers  # how many of each row's are neighbours
+    generation: int
+
+    def __repr__(self) -> str:
+        return f"<Neighbours of {len(self.counts):,} rows, k = {self.ids.shape[1]}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lists(Found):
+    """Row i's `ids`, `distances` and `keys` are those from `offsets[i]` to `offsets[i + 1]`."""
+
+    ids: Integers
+    offsets: Integers
+    generation: int
+    first_row: int
+    continued: bool  # the last row has more, with which the next piece starts
+
+    @property
+    def counts(self) -> Integers:
+        return np.diff(self.offsets)
+
+    def __repr__(self) -> str:
+        return f"<Lists of {len(self.offsets) - 1:,} rows, with {len(self.ids):,} neighbours>"
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    counts: Integers  # for each bin
+    below: int  # the first edge
+    above: int  # or at the last edge
+    generation: int

@@ -1,0 +1,129 @@
+"""Transformers that give scikit-learn's estimators their neighbours, as a precomputed graph.
+
+This module needs the extra `knnd[sklearn]`.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import validation
+
+from . import _inputs
+from ._boundary import Boundary
+from ._client import Client
+from ._errors import InvalidError, UnsupportedError
+from ._kdtree import metric_of
+from ._resident import Doubles, Resident
+from ._results import Integers
+
+__all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
+
+_METRICS = {
+    "euclidean": "euclidean",
+    "l2": "euclidean",
+    "manhattan": "manhattan",
+    "cityblock": "manhattan",
+    "l1": "manhattan",
+    "chebyshev": "chebyshev",
+    "cosine": "cosine",
+}
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    mode: str
+    metric: str
+    p: float
+    server: Client | str | None
+
+    def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
+        """Offsets, ids and distances, nearest first."""
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        _inputs.choice(self.mode, {"distance": 0, "connectivity": 1}, "mode")
+        if self.metric != "minkowski" and self.metric not in _METRICS:
+            names = ", ".join(["minkowski", *_METRICS])
+            raise UnsupportedError(f"the metric must be one of {names}, not {self.metric!r}")
+
+    def _table(self, X: ArrayLike, is_fitting: bool) -> Doubles:
+        options = {"reset": is_fitting, "copy": is_fitting, "dtype": np.float64, "order": "C"}
+        if hasattr(validation, "validate_data"):  # from scikit-learn 1.6
+            return np.asarray(validation.validate_data(self, X, **options))
+        return np.asarray(self._validate_data(X, **options))
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Loads the points. They are dropped when the transformer is collected or fitted again."""
+        self._check_parameters()
+        metric = _METRICS.get(self.metric) or metric_of(self.p)
+        resident = Resident(self._table(X, is_fitting=True), None, self.server)
+        resident.load(metric)
+        self._boundary = Boundary(resident, metric)
+        self.effective_metric_ = metric
+        self.n_samples_fit_ = self._n_features_out = len(resident.points)
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """A CSR matrix with a row for each query, and a column for each fitted point."""
+        validation.check_is_fitted(self, "n_samples_fit_")
+        self._check_parameters()
+        queries = self._table(X, is_fitting=False)
+        offsets, ids, distances = self._neighbours(queries)
+        values = distances if self.mode == "distance" else np.ones(len(ids))
+        return csr_matrix((values, ids, offsets), (len(queries), self.n_samples_fit_))
+
+
+class KNeighborsTransformer(_Transformer):
+    """The graph of the nearest points. As in scikit-learn, the mode "distance" gives one more than
+    `n_neighbors`, because each fitted point finds itself."""
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        metric: str = "minkowski",
+        p: float = 2,
+        server: Client | str | None = None,
+    ) -> None:
+        self.mode, self.n_neighbors = mode, n_neighbors
+        self.metric, self.p, self.server = metric, p, server
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        _inputs.whole(self.n_neighbors, "n_neighbors", 1, 32)
+
+    def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
+        k = self.n_neighbors + (self.mode == "distance")
+        if k > self.n_samples_fit_:
+            raise InvalidError(f"it needs {k} neighbours, but n_samples = {self.n_samples_fit_}")
+        ids, distances = self._boundary.nearest(queries, k, np.inf)
+        return np.arange(len(queries) + 1) * k, ids.ravel(), distances.ravel()
+
+
+class RadiusNeighborsTransformer(_Transformer):
+    """The graph of all the points within the radius, which is what DBSCAN needs."""
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        metric: str = "minkowski",
+        p: float = 2,
+        server: Client | str | None = None,
+    ) -> None:
+        self.mode, self.radius = mode, radius
+        self.metric, self.p, self.server = metric, p, server
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        _inputs.distance(self.radius, "radius")
+
+    def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
+        limit = self._boundary.limit(float(self.radius))
+        offsets, ids, distances = self._boundary.lists(queries, limit)
+        # Or the next step would drop a point on the boundary whose distance was rounded up.
+        return offsets, ids, np.minimum(distances, self.radius)

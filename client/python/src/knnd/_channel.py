@@ -157,7 +157,10 @@ class Channel:
         except _NOT_NOW:
             return 0
         except OSError:
-            return len(data)  # the next read fails too, after any last words of the server
+            # Nothing may follow the gap. Reading then fails too, after the server's last words.
+            with suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_WR)  # an SSLSocket's ends TLS
+            return len(data)
 
     @property
     def is_ours(self) -> bool:

@@ -40,8 +40,9 @@ class Reply(NamedTuple):
 
     def body(self, kind: str) -> Message:
         """Raises the server's error, if that is what it is."""
-        if error := self.error:
-            raise error
+        # Not by way of a variable, which would tie every caller's arrays into a cycle.
+        if said := self.message.error:
+            raise refusal(said.code, said.message, said.retry)
         body: Message | None = getattr(self.message, kind)
         if body is None:
             raise misfit()
@@ -59,7 +60,7 @@ def _hang_up(error: Error) -> Error:
 
 
 class Connection:
-    """After any exception but a refusal it may be out of step, and is only fit to be closed."""
+    """After an exception it may be out of step, and is only fit to be closed."""
 
     def __init__(self, access: Access, patience: Patience) -> None:
         self.patience = patience  # of the call that is using it

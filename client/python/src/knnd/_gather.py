@@ -117,8 +117,8 @@ def _joined(search: Search, pieces: list[Piece]) -> Lists:
 def lists(search: Search) -> Lists:
     with closing(search.answers()) as answers:
         pieces = [piece for piece, _ in answers]
-    # The sort is stable, and so keeps the parts of a long list in order.
-    return _joined(search, sorted(pieces, key=lambda piece: piece.first))
+    # The sort is stable, and so keeps the parts of a long list in order. Empty pieces go first.
+    return _joined(search, sorted(pieces, key=lambda piece: (piece.first, piece.rows > 0)))
 
 
 def stream(search: Search) -> Generator[Lists, None, None]:

@@ -1,7 +1,7 @@
 """SciPy's k-d tree, answered by a server."""
 
 from itertools import pairwise
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -84,9 +84,11 @@ class KDTree:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def __getattr__(self, name: str) -> NoReturn:
-        why = "does not support SciPy's" if name in ABSENT else "has no attribute"
-        raise AttributeError(f"knnd.KDTree {why} {name!r}")
+    if not TYPE_CHECKING:  # which would then allow any attribute
+
+        def __getattr__(self, name: str) -> NoReturn:
+            why = "does not support SciPy's" if name in ABSENT else "has no attribute"
+            raise AttributeError(f"knnd.KDTree {why} {name!r}")
 
     def _queries(self, x: ArrayLike) -> tuple[Doubles, tuple[int, ...]]:
         """As rows inside any box, and the shape that they stood in."""
@@ -137,7 +139,7 @@ class KDTree:
         if ranks.ndim or deepest > 1:
             shape += (ids.shape[1],)
         if not shape:
-            return distances.item(), ids.item()
+            return distances.item(), ids[0, 0]
         return distances.reshape(shape), ids.reshape(shape)
 
     def query_ball_point(

@@ -3,6 +3,7 @@ if cmocka.found()
   subdir('unit')
   subdir('kernels')
   subdir('system')
+  subdir('python')
 endif
 
 if cmocka.found() or get_option('fuzz')

@@ -1,0 +1,59 @@
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+TOP = Path(__file__).resolve().parents[2]
+PACKAGE = str(TOP / "client/python/src")
+sys.path += [str(TOP / "tests/system")]
+sys.path.insert(0, PACKAGE)
+os.environ["PYTHONPATH"] = PACKAGE
+for name in [name for name in os.environ if name.startswith(("KNND_TLS", "KNND_TOKEN"))]:
+    del os.environ[name]
+
+import knnd  # noqa: E402
+from device import Device  # noqa: E402
+from programs import PATIENCE, Daemon  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def device(tmp_path_factory):
+    return Device.at(tmp_path_factory.mktemp("device") / "controls")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def daemon(device):
+    """The default server of every test, on a device that a test can hold."""
+    with Daemon(env=device.env) as running:
+        os.environ["KNND_SERVER"] = running.address
+        yield running
+
+
+@pytest.fixture
+def client():
+    with knnd.connect(timeout=PATIENCE) as connected:
+        yield connected
+
+
+@pytest.fixture
+def line(client):
+    """The points (i, 0), i < 100, loaded as "line"."""
+    return client.load("line", [(i, 0) for i in range(100)])
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(6)
+
+
+@pytest.fixture
+def small_requests(monkeypatch):
+    """So that a few hundred rows take the paths of millions."""
+    for portion in ("OF_NEIGHBOURS", "OF_SUMMARIES", "OF_LISTS", "OF_STREAMS"):
+        monkeypatch.setattr(
+            knnd._question, portion, getattr(knnd._question, portion)._replace(rows=37)
+        )
+    monkeypatch.setattr(knnd._gather, "SCRIBES", 2)
+    monkeypatch.setattr(knnd._gather, "WORTH_SCRIBES", 100)

@@ -1,0 +1,177 @@
+"""Time-outs, Ctrl-C, futures, threads and forks. The device is held, so no answer comes by luck."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import knnd
+from programs import PATIENCE, eventually
+
+pytestmark = pytest.mark.usefixtures("line")
+FORK = multiprocessing.get_context("fork")
+
+
+def nearest(client, place):
+    return client.query("line", [(place + 0.2, 0)], 1).ids.item()
+
+
+def open_requests(client):
+    return client.stats()["open_requests"]
+
+
+@contextmanager
+def interrupted(when):
+    def press():
+        eventually(when)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    # A shell starts a background job with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    thread = threading.Thread(target=press)
+    with pytest.raises(KeyboardInterrupt):
+        thread.start()
+        yield
+    thread.join()
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_time_out(client, device):
+    with device.holding(), pytest.raises(knnd.DeadlineError) as caught:
+        client.timeout = 0.05
+        nearest(client, 1)
+    assert isinstance(caught.value, TimeoutError) and caught.value.retry
+    client.timeout = None
+    assert nearest(client, 2) == 2
+
+
+def test_a_server_that_never_speaks():
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(knnd.DeadlineError):
+        knnd.connect(f"127.0.0.1:{mute.getsockname()[1]}", timeout=0.05)
+
+
+@pytest.mark.parametrize("manner", ["blocking", "future", "stream"])
+def test_ctrl_c_cancels_the_servers_work(client, device, manner):
+    queries = np.zeros((100_000, 2))
+    searches = {
+        "blocking": lambda: client.query("line", queries, 1),
+        "future": lambda: client.start(client.query, "line", queries, 1).result(),
+        "stream": lambda: list(client.radius_pieces("line", queries, 1)),
+    }
+    with device.holding():
+        with interrupted(lambda: open_requests(client) > 0):
+            searches[manner]()
+        eventually(lambda: open_requests(client) == 0)
+    assert nearest(client, 7) == 7
+
+
+def test_ctrl_c_while_a_name_is_looked_up(monkeypatch):
+    asked, ended = threading.Event(), threading.Event()
+
+    def slow(*arguments, flags=0, **options):
+        if not flags:
+            asked.set()
+            ended.wait(PATIENCE)
+        raise socket.gaierror(socket.EAI_NONAME, "unknown")
+
+    monkeypatch.setattr(socket, "getaddrinfo", slow)
+    with interrupted(asked.is_set):
+        knnd.connect("localhost:1")
+    ended.set()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_any_line_leaves_the_client_in_step(client):
+    def striking_at(target):
+        lines = iter(range(target, -1, -1))
+
+        def trace(frame, event, argument):
+            if not frame.f_globals.get("__name__", "").startswith("knnd"):
+                return None
+            if event == "line" and next(lines, None) == 0:
+                raise KeyboardInterrupt
+            return trace
+
+        return trace
+
+    for target in range(10_000):
+        sys.settrace(striking_at(target))
+        try:
+            assert nearest(client, 10) == 10
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert nearest(client, 20) == 20
+    assert 100 < target < 9_999
+
+
+def test_calls_are_under_way_together_and_can_be_cancelled(client, device):
+    workers = knnd._futures.WORKERS
+    with device.holding():
+        calls = [client.start(nearest, client, place) for place in range(workers + 4)]
+        eventually(lambda: open_requests(client) == workers)
+        assert all(call.cancel() for call in calls[3:])
+        eventually(lambda: open_requests(client) == 3)
+    assert not wait(calls, PATIENCE).not_done
+    assert [call.result() for call in calls[:3]] == [0, 1, 2]
+    assert isinstance(client.start(client.info, "nowhere").exception(), knnd.NotFoundError)
+
+
+def test_closing_ends_every_call(client, device):
+    with device.holding():
+        call = client.start(nearest, client, 1)
+        eventually(lambda: open_requests(client) == 1)
+        client.close()
+        assert isinstance(call.exception(PATIENCE), knnd.CancelledError)
+    with pytest.raises(knnd.InvalidError, match="closed"):
+        client.list()
+
+
+def test_a_stream_may_outlive_its_clients_name_or_be_abandoned(client, small_requests):
+    pieces = knnd.connect().radius_pieces("line", knnd.OwnRows(), 1)
+    assert sum(len(piece.ids) for piece in pieces) == 198
+    for _ in client.radius_pieces("line", knnd.OwnRows(), 1):
+        break
+    assert nearest(client, 5) == 5
+
+
+def test_threads_share_a_client(client):
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(nearest, [client] * 100, range(100))) == list(range(100))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_uses_the_client_but_not_its_parents_calls(client, device, small_requests):
+    def child():
+        with pytest.raises(knnd.InvalidError, match="fork"):
+            next(pieces)
+        with pytest.raises(knnd.InvalidError, match="fork"):
+            call.result()
+        assert [client.start(nearest, client, i).result() for i in range(50)] == list(range(50))
+        client.close()
+
+    pieces = client.radius_pieces("line", knnd.OwnRows(), 1)
+    next(pieces)
+    with device.holding():
+        call = client.start(nearest, client, 99)
+        eventually(lambda: open_requests(client) == 1)
+        process = FORK.Process(target=child)
+        process.start()
+    assert [nearest(client, i) for i in range(50, 100)] == list(range(50, 100))
+    process.join(PATIENCE)
+    assert (process.exitcode, call.result(), list(pieces)[-1].ids[-1]) == (0, 99, 98)
+
+
+def test_a_client_does_not_pickle(client):
+    with pytest.raises(TypeError, match="address"):
+        pickle.dumps(client)

@@ -5,8 +5,8 @@ top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${KNND_BUILD:-$top/build}
 # shellcheck disable=SC2034 # for those who source this
 build_packages=(gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-dev libuv1-dev
-    ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libcsv-dev libssl-dev
-    libinih-dev libmicrohttpd-dev)
+    ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libssl-dev libinih-dev
+    libmicrohttpd-dev libcfitsio-dev zlib1g-dev)
 # shellcheck disable=SC2034 # likewise
 debian_packages=(build-essential chrpath debhelper)
 

@@ -37,6 +37,18 @@ bool text_is_plain(const char *text)
     return text[plain_length(text)] == '\0';
 }
 
+bool text_is_utf8(const char *text)
+{
+    for (size_t length; *text != '\0'; text += length) {
+        const unsigned char *bytes = (const unsigned char *)text;
+        bool is_high_control = bytes[0] == 0xc2 && (bytes[1] & 0xe0) == 0x80;
+        length = bytes[0] < 0x80 ? 1 : is_high_control ? 2 : character_length(text);
+        if (length == 0)
+            return false;
+    }
+    return true;
+}
+
 void text_make_plain(char *text)
 {
     while (*(text += plain_length(text)) != '\0')

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+bool text_is_utf8(const char *text);
+
 /* Whether it is all UTF-8 without control characters. */
 bool text_is_plain(const char *text);
 

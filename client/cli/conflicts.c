@@ -20,14 +20,17 @@ static bool check_metric(const struct options *options)
 
 static bool check_self_join(const struct options *options)
 {
-    if (options->private_daemon)
-        return options->radius_column == NULL || !is_stream(options->points) ||
-               COMPLAIN("--self with --radius-column reads the points twice, so they must be in a "
-                        "regular file");
-    const char *idle = options->columns != NULL         ? "--columns"
-                       : options->id_column != NULL     ? "--id-column"
-                       : options->radius_column != NULL ? "--radius-column"
+    const char *beside = options->radius_column != NULL ? "--radius-column"
+                         : options->keep != NULL        ? "--keep"
                                                         : NULL;
+    if (options->private_daemon)
+        return beside == NULL || !is_stream(options->points) ||
+               COMPLAIN("--self with %s reads the points twice, so they must be in a regular file",
+                        beside);
+    const char *idle = options->hints.columns != NULL     ? "--columns"
+                       : hints_are_given(&options->hints) ? "options about one"
+                       : options->id_column != NULL       ? "--id-column"
+                                                          : beside;
     return idle == NULL || COMPLAIN("--self reads no file, so it has no use for %s", idle);
 }
 
@@ -55,7 +58,8 @@ static bool check_outputs(const struct options *options)
         if (clashes)
             return COMPLAIN("%s is given twice, and would be overwritten", outputs[i]);
     }
-    return true;
+    return options->keep == NULL || options->output != NULL ||
+           COMPLAIN("--keep adds to the CSV, so with arrays it needs -o");
 }
 
 bool conflicts_check(const struct options *options)

@@ -12,20 +12,25 @@
 #include "client/cli/table/columns.h"
 
 #define PART_SIZE ((size_t)8 << 20)
+#define SKIP_ADVICE "--skip-invalid leaves such rows out"
 
-struct table *load_open(const struct options *options, const char *path, knnd_type type)
+struct table *load_open(const struct options *options, const char *path,
+                        const struct purpose *purpose)
 {
-    const struct table_options reading = {
-        .columns = options->points_columns,
-        .labels = options->id_column,
-        .header = options->points_header,
-        .type = type,
-    };
+    const struct table_options reading = {options->points_hints, .labels = options->id_column};
     struct table *table = table_open(path, &reading);
-    if (table != NULL && options->radius_column != NULL)
-        columns_leave_out_any(table, options->radius_column,
-                              options->self || same_file(path, options->file));
-    return table;
+    if (table == NULL)
+        return NULL;
+    /* The option is for the queries, so in another file a number proves nothing. */
+    const char *radii = options->radius_column;
+    if (radii != NULL)
+        coordinates_leave_out(table, options->self || same_file(path, options->file)
+                                         ? columns_find(table, radii)
+                                         : columns_find_name(table, radii));
+    if (coordinates_settle(table, purpose))
+        return table;
+    table_close(table);
+    return NULL;
 }
 
 struct table_rows load_allocate(const struct table *table, size_t rows)
@@ -44,8 +49,8 @@ void load_free(const struct table_rows *rows)
 
 static void set_names(knnd_upload *upload, const struct table *table)
 {
-    const char **names = allocate(table->dimensions, sizeof *names);
-    for (uint32_t j = 0; j < table->dimensions; j++)
+    const char **names = allocate(table->taken.count, sizeof *names);
+    for (uint32_t j = 0; j < table->taken.count; j++)
         names[j] = table_name(table, j);
     if (knnd_upload_set_columns(upload, names) != KNND_OK)
         out_of_memory();
@@ -54,11 +59,11 @@ static void set_names(knnd_upload *upload, const struct table *table)
 
 static bool set_box(knnd_upload *upload, const struct table *table, const struct numbers *box)
 {
-    if (box->count != 1 && box->count != table->dimensions)
+    if (box->count != 1 && box->count != table->taken.count)
         return COMPLAIN("%s: the points have %u dimensions, but --box has %zu periods",
-                        table->input.name, table->dimensions, box->count);
-    double *periods = allocate(table->dimensions, sizeof *periods);
-    for (uint32_t j = 0; j < table->dimensions; j++)
+                        table->input.name, table->taken.count, box->count);
+    double *periods = allocate(table->taken.count, sizeof *periods);
+    for (uint32_t j = 0; j < table->taken.count; j++)
         periods[j] = box->values[j % box->count];
     if (knnd_upload_set_box(upload, periods) != KNND_OK)
         out_of_memory();
@@ -86,8 +91,7 @@ static bool refused(const struct server *server, const struct table *table, knnd
     /* Skipping would make an index of the swapped rows that happen to be in range. */
     bool is_swapped = strstr(why, "swapped") != NULL;
     return COMPLAIN("%s: %s; %s", table->input.name, why,
-                    is_swapped ? "--columns gives their order"
-                               : "--skip-invalid leaves such rows out");
+                    is_swapped ? "--columns gives their order" : SKIP_ADVICE);
 }
 
 static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
@@ -108,13 +112,17 @@ static bool send_rows(const struct server *server, knnd_upload *upload, struct t
 
 knnd_report *load_points(struct server *server, const struct options *options)
 {
-    struct table *table = load_open(options, options->points, options->dtype);
+    const struct purpose purpose = {
+        .type = options->dtype,
+        .is_sphere = options->metric == KNND_SPHERE,
+        .if_missing = options->skip_invalid ? NULL : SKIP_ADVICE,
+    };
+    struct table *table = load_open(options, options->points, &purpose);
     if (table == NULL)
         return NULL;
-    columns_announce(table);
 
     knnd_upload *upload =
-        must(knnd_upload_new(server->client, options->name, table->type, table->dimensions));
+        must(knnd_upload_new(server->client, options->name, table->type, table->taken.count));
     knnd_report *report = NULL;
     if (prepare(upload, options, table) && send_rows(server, upload, table)) {
         progress_clear();

@@ -3,10 +3,11 @@
 #define CLIENT_CLI_LOAD_H
 
 #include "client/cli/server.h"
+#include "client/cli/table/coordinates.h"
 
-/* Opens a file of the index's points as the options say, to be read as that type, or 0 for its
- * own. Returns NULL if it fails. */
-struct table *load_open(const struct options *options, const char *path, knnd_type type);
+/* Opens a file of the index's points as the options say. Returns NULL if it fails. */
+struct table *load_open(const struct options *options, const char *path,
+                        const struct purpose *purpose);
 
 /* Room for that many of such a table's rows. */
 struct table_rows load_allocate(const struct table *table, size_t rows);

@@ -53,6 +53,12 @@ static const char *header_flag(const char *text, void *field)
 #define WITH_POINTS FOR(COMMANDS)
 #define WITH_VERIFY FOR(COMMANDS + 1)
 #define AT(field) offsetof(struct options, field)
+/* For any file, and again for that of the points alone. */
+#define HINT(name, parse, field)                                                   \
+    {"--" name, READERS, parse, AT(hints.field)},                                  \
+    {                                                                              \
+        "--points-" name, WITH_POINTS | WITH_VERIFY, parse, AT(points_hints.field) \
+    }
 
 static const struct option {
     const char *name;
@@ -73,14 +79,16 @@ static const struct option {
     {"--timeout", ALL, seconds_value, AT(timeout)},
     {"--retry", ALL & ~FOR(BENCH), patience_value, AT(retry)},
     {"--json", ALL & ~ANSWERERS, flag, AT(json)},
-    {"--columns", READERS, text_value, AT(columns)},
+    HINT("columns", text_value, columns),
+    HINT("format", format_value, format),
+    HINT("hdu", text_value, hdu),
+    HINT("header", header_flag, header),
+    HINT("no-header", header_flag, header),
+    HINT("delimiter", delimiter_value, delimiter),
+    HINT("decimal", decimal_value, decimal),
+    HINT("ignore-lines", lines_value, ignored),
     {"--id-column", READERS, text_value, AT(id_column)},
-    {"--header", READERS, header_flag, AT(header)},
-    {"--no-header", READERS, header_flag, AT(header)},
     {"--points", SEARCHES, text_value, AT(points)},
-    {"--points-columns", WITH_POINTS | WITH_VERIFY, text_value, AT(points_columns)},
-    {"--points-header", WITH_POINTS | WITH_VERIFY, header_flag, AT(points_header)},
-    {"--points-no-header", WITH_POINTS | WITH_VERIFY, header_flag, AT(points_header)},
     {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
     {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
@@ -98,6 +106,7 @@ static const struct option {
     {"--log", FOR(PAIR_COUNTS) | FOR(BENCH), flag, AT(log)},
     {"--ids-only", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(ids_only)},
     {"--row-numbers", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(question.row_numbers)},
+    {"--keep", FOR(QUERY) | FOR(RADIUS), text_value, AT(keep)},
     {"-o", ANSWERERS, text_value, AT(output)},
     {"--output", ANSWERERS, text_value, AT(output)},
     {"--out-ids", FOR(QUERY), text_value, AT(out_ids)},
@@ -220,10 +229,7 @@ static bool take_operands(struct options *options, const struct line *line)
     options->file = has_file ? line->operands[1 + has_name] : NULL;
     if (options->command == LOAD)
         options->points = options->file;
-    if (options->points_columns == NULL)
-        options->points_columns = options->columns;
-    if (options->points_header == HEADER_DETECT)
-        options->points_header = options->header;
+    hints_inherit(&options->points_hints, &options->hints);
     return true;
 }
 

@@ -29,12 +29,12 @@ struct options {
 
     const char *name; /* of the index */
     const char *file;
-    const char *columns, *id_column, *radius_column;
-    enum header header;
+    struct hints hints;
+    const char *id_column, *radius_column, *keep;
 
     /* The index's points, for `load`, or for a private daemon. */
-    const char *points, *points_columns;
-    enum header points_header;
+    const char *points;
+    struct hints points_hints;
     bool private_daemon;
     knnd_metric metric;
     struct numbers box;

@@ -26,6 +26,7 @@ static const struct {
 
 struct chunk {
     struct table_rows queries;
+    struct kept kept;
     struct answers answers;
     knnd_call *call;
 };
@@ -104,7 +105,7 @@ static bool ask(struct stream *stream, struct chunk *chunk)
         knnd_query_set_own_rows(search->query, stream->asked, rows);
     else
         knnd_query_set_points(search->query, search->table->type, chunk->queries.points, rows,
-                              search->table->dimensions);
+                              search->table->taken.count);
     knnd_query_set_first_row(search->query, stream->asked);
     if (chunk->queries.radii != NULL)
         knnd_query_set_radii(search->query, chunk->queries.radii);
@@ -152,7 +153,7 @@ static bool flow(struct stream *stream)
 static bool on_lists(const knnd_lists *lists, void *context)
 {
     struct stream *stream = context;
-    stream->unwritable = !results_write_lists(stream->results, lists);
+    stream->unwritable = !results_write_lists(stream->results, lists, stream->ring[0].answers.kept);
     stream->answered = lists->first_row + lists->rows;
     start_waiting(stream);
     return !stream->unwritable;
@@ -208,14 +209,16 @@ static void *allocate_ring(struct stream *stream, size_t chunks)
             .queries.radii = radii > 0 ? (void *)(start + answers) : NULL,
             .queries.points = start + answers + radii,
         };
+        struct chunk *chunk = &stream->ring[i];
+        if (search->table != NULL && search->table->kept.count > 0)
+            chunk->queries.kept = chunk->answers.kept = &chunk->kept;
     }
     return block;
 }
 
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
 {
-    if (!results_expect(results, search->type,
-                        search->self ? knnd_index_rows(search->index) : search->table->rows))
+    if (!results_expect(results, search))
         return false;
 
     struct stream stream = {
@@ -231,8 +234,10 @@ static bool answer_all(const struct server *server, struct search *search, struc
     console_hold();
     bool ok = lists ? flow_lists(&stream) : flow(&stream);
     console_release();
-    for (size_t i = 0; i < RING; i++)
+    for (size_t i = 0; i < RING; i++) {
         knnd_call_free(stream.ring[i].call);
+        kept_free(&stream.ring[i].kept);
+    }
     free(block);
     return ok;
 }

@@ -2,6 +2,7 @@
 #ifndef CLIENT_CLI_QUESTION_H
 #define CLIENT_CLI_QUESTION_H
 
+#include "client/cli/table/kept.h"
 #include "client/cli/values.h"
 #include "client/reals.h"
 
@@ -44,6 +45,7 @@ struct answers {
     int64_t *ids;
     void *distances;
     uint32_t *counts;
+    struct kept *kept; /* columns of the queries, or NULL */
 };
 
 /* The bytes that they take, with distances of that type: a multiple of 8. */

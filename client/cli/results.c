@@ -1,14 +1,16 @@
 #include "client/cli/results.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/cli/console.h"
-#include "client/cli/decimal.h"
 #include "client/cli/histogram.h"
-#include "client/cli/table/npy_header.h"
+
+/* Always the same in a .npy, so that the number of rows can be filled in last. */
+#define DICTIONARY_SIZE 118
 
 bool results_open(struct results *results, const struct options *options)
 {
@@ -30,13 +32,14 @@ bool results_open(struct results *results, const struct options *options)
     return true;
 }
 
-bool results_expect(struct results *results, knnd_type type, uint64_t rows)
+bool results_expect(struct results *results, const struct search *search)
 {
-    results->type = type;
-    results->expected_rows = rows;
+    results->type = search->type;
+    results->expected_rows = search->self ? knnd_index_rows(search->index) : search->table->rows;
+    sheet_open(&results->sheet, results->outputs[RESULT_CSV].file, search);
     for (enum result array = RESULT_IDS; array <= RESULT_DISTANCES; array++) {
         const struct output *output = &results->outputs[array];
-        if (rows == UNKNOWN && output->file != NULL && output->draft == NULL)
+        if (results->expected_rows == UNKNOWN && output->file != NULL && output->draft == NULL)
             return COMPLAIN("%s: a .npy starts with its number of rows, so for queries from text "
                             "it must be a regular file",
                             output->name);
@@ -48,15 +51,16 @@ bool results_expect(struct results *results, knnd_type type, uint64_t rows)
 
 static void write_header(const struct results *results, enum result array, uint64_t rows)
 {
-    const struct npy_header header = {
-        .kind = array == RESULT_IDS ? 'i' : 'f',
-        .size = (unsigned)(array == RESULT_IDS ? sizeof(int64_t) : real_size(results->type)),
-        .rows = rows,
-        .columns = results->question->kind == KTH ? 0 : results->question->k,
-    };
-    char bytes[NPY_HEADER_SIZE];
-    npy_header_write(bytes, &header);
-    fwrite(bytes, sizeof bytes, 1, results->outputs[array].file);
+    static const char lead[] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, DICTIONARY_SIZE, 0};
+    const char *type = array == RESULT_IDS ? "i8" : results->type == KNND_F32 ? "f4" : "f8";
+    char columns[16] = "", dictionary[DICTIONARY_SIZE];
+    if (results->question->kind != KTH)
+        snprintf(columns, sizeof columns, " %u", results->question->k);
+    snprintf(dictionary, sizeof dictionary,
+             "{'descr': '<%s', 'fortran_order': False, 'shape': (%" PRIu64 ",%s), }", type, rows,
+             columns);
+    fwrite(lead, sizeof lead, 1, results->outputs[array].file);
+    fprintf(results->outputs[array].file, "%-*s\n", DICTIONARY_SIZE - 1, dictionary);
 }
 
 static void write_array(const struct results *results, enum result array, const void *values,
@@ -69,94 +73,14 @@ static void write_array(const struct results *results, enum result array, const 
     fwrite(values, 1, size, results->outputs[array].file);
 }
 
-/* ---- CSV ---- */
+/* ---- All outputs ---- */
 
-static const char *heading_of(const struct question *question)
+/* Whether there is one to write to. */
+static bool resume_csv(const struct results *results)
 {
-    switch (question->kind) {
-    case KTH:
-        return "query,distance\n";
-    case COUNTS:
-        return "query,count\n";
-    case PAIRS:
-        return "low,high,count\n";
-    default:
-        return question->with_distances ? "query,rank,id,distance\n" : "query,rank,id\n";
-    }
-}
-
-/* Returns it ready for the next line, or NULL if there is none. */
-static FILE *resume_csv(const struct results *results)
-{
-    FILE *file = results->outputs[RESULT_CSV].file;
     if (results->on_terminal)
         progress_clear();
-    if (file != NULL && !results->begun)
-        fputs(heading_of(results->question), file);
-    return file;
-}
-
-/* Room for four numbers, and what follows each. */
-#define LINE_SIZE (4 * (DECIMAL_SIZE + 1))
-
-static char *comma(char *end)
-{
-    *end = ',';
-    return end + 1;
-}
-
-static char *add_distance(const struct results *results, char *end, const void *distances,
-                          size_t at)
-{
-    return decimal_real(comma(end), results->type, real_get(results->type, distances, at));
-}
-
-/* One thread at a time has the results. */
-static void write_line(FILE *file, const char *line, char *end)
-{
-    *end++ = '\n';
-    fwrite_unlocked(line, 1, (size_t)(end - line), file);
-}
-
-/* Each row's neighbours start `stride` after the last's; or with 0, where those end. */
-static void write_neighbours(struct results *results, FILE *file, const knnd_lists *lists,
-                             size_t stride)
-{
-    for (size_t row = 0, start = 0; row < lists->rows; row++) {
-        char line[LINE_SIZE], *after_query = comma(decimal_unsigned(line, lists->first_row + row));
-        for (size_t at = start; at < start + lists->counts[row]; at++, results->rank++) {
-            char *end = decimal_unsigned(after_query, results->rank);
-            end = decimal_signed(comma(end), lists->ids[at]);
-            if (lists->distances != NULL)
-                end = add_distance(results, end, lists->distances, at);
-            write_line(file, line, end);
-        }
-        start += stride > 0 ? stride : lists->counts[row];
-        if (!lists->continued || row + 1 < lists->rows)
-            results->rank = 0;
-    }
-}
-
-static void write_csv(struct results *results, const struct answers *answers)
-{
-    enum kind kind = results->question->kind;
-    FILE *file = resume_csv(results);
-    if (file == NULL)
-        return;
-    if (kind == NEAREST) {
-        const knnd_lists lists = {.first_row = results->rows,
-                                  .rows = answers->rows,
-                                  .counts = answers->counts,
-                                  .ids = answers->ids,
-                                  .distances = answers->distances};
-        write_neighbours(results, file, &lists, results->question->k);
-    }
-    for (size_t row = 0; (kind == COUNTS || kind == KTH) && row < answers->rows; row++) {
-        char line[LINE_SIZE], *end = decimal_unsigned(line, results->rows + row);
-        end = kind == COUNTS ? decimal_unsigned(comma(end), answers->counts[row])
-                             : add_distance(results, end, answers->distances, row);
-        write_line(file, line, end);
-    }
+    return results->outputs[RESULT_CSV].file != NULL;
 }
 
 /* ---- All of them ---- */
@@ -178,7 +102,8 @@ bool results_write(struct results *results, const struct answers *answers)
         return true; /* nothing can be written until all are counted */
 
     size_t count = answers->rows * (question->kind == KTH ? 1 : question->k);
-    write_csv(results, answers);
+    if (resume_csv(results))
+        sheet_write(&results->sheet, answers, results->rows);
     write_array(results, RESULT_IDS, answers->ids, count * sizeof *answers->ids);
     write_array(results, RESULT_DISTANCES, answers->distances, count * real_size(results->type));
     results->rows += answers->rows;
@@ -186,10 +111,10 @@ bool results_write(struct results *results, const struct answers *answers)
     return flush_all(results);
 }
 
-bool results_write_lists(struct results *results, const knnd_lists *lists)
+bool results_write_lists(struct results *results, const knnd_lists *lists, const struct kept *kept)
 {
-    write_neighbours(results, resume_csv(results), lists, 0);
-    results->begun = true;
+    if (resume_csv(results))
+        sheet_write_lists(&results->sheet, lists, kept, results->rows);
     return flush_all(results);
 }
 
@@ -209,8 +134,10 @@ static bool correct_headers(const struct results *results)
 bool results_publish(struct results *results)
 {
     const struct question *question = results->question;
-    if (question->kind == PAIRS)
-        histogram_write(resume_csv(results), &question->edges, results->tallies);
+    if (question->kind == PAIRS && resume_csv(results)) {
+        sheet_write(&results->sheet, &(struct answers){0}, 0);
+        histogram_write(results->sheet.file, &question->edges, results->tallies);
+    }
     bool ok = correct_headers(results);
     for (size_t i = 0; ok && i < RESULTS; i++)
         ok = output_finish(&results->outputs[i]);
@@ -225,5 +152,6 @@ void results_close(struct results *results)
 {
     for (size_t i = 0; i < RESULTS; i++)
         output_close(&results->outputs[i]);
+    sheet_close(&results->sheet);
     free(results->tallies);
 }

@@ -3,7 +3,7 @@
 #define CLIENT_CLI_RESULTS_H
 
 #include "client/cli/output.h"
-#include "client/cli/search.h"
+#include "client/cli/sheet.h"
 
 enum result {
     RESULT_CSV,
@@ -15,13 +15,13 @@ enum result {
 /* Zeroed is closed. */
 struct results {
     struct output outputs[RESULTS];
+    struct sheet sheet;
     bool on_terminal; /* the CSV is */
     const struct question *question;
     knnd_type type;
     uint64_t expected_rows; /* or UNKNOWN */
     uint64_t rows;
     bool begun;
-    uint64_t rank;     /* that a continued list has reached */
     uint64_t *tallies; /* of the pairs so far */
 };
 
@@ -29,13 +29,13 @@ struct results {
 bool results_open(struct results *results, const struct options *options);
 
 /* Comes before the first write. */
-bool results_expect(struct results *results, knnd_type type, uint64_t rows);
+bool results_expect(struct results *results, const struct search *search);
 
 /* At least once, even without rows. */
 bool results_write(struct results *results, const struct answers *answers);
 
 /* Lists come first, piece by piece, and then their rows go to results_write() like any others. */
-bool results_write_lists(struct results *results, const knnd_lists *lists);
+bool results_write_lists(struct results *results, const knnd_lists *lists, const struct kept *kept);
 
 bool results_publish(struct results *results);
 void results_close(struct results *results);

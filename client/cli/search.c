@@ -8,25 +8,32 @@
 
 static bool leave_out_ids(struct table *table, const struct options *options, uint32_t dimensions)
 {
-    if (options->id_column == NULL)
+    const char *word = options->id_column;
+    if (word == NULL || table->width == 0)
         return true;
-    if (options->points == NULL && options->verify == NULL)
-        return columns_leave_out(table, options->id_column);
-    /* The option is for the points' file, and the queries may have no ids. */
-    columns_leave_out_any(table, options->id_column, table->dimensions > dimensions);
+    /* If the option is for the points' file, the queries may have no ids; and then a number counts
+     * only if they have a column to spare. */
+    uint32_t column = table->taken.count > dimensions ? columns_find(table, word)
+                                                      : columns_find_name(table, word);
+    if (options->points == NULL && options->verify == NULL && !columns_demand(table, word, &column))
+        return false;
+    coordinates_leave_out(table, column);
     return true;
 }
 
-/* A file of dec,ra must not be matched against an index of ra,dec. */
-static bool align_columns(struct table *table, const knnd_index *index)
+static bool settle_for(struct table *table, const knnd_index *index, const struct options *options)
 {
     uint32_t dimensions = knnd_index_dimensions(index);
-    if (!table->guessed || knnd_index_column(index, dimensions - 1) == NULL)
-        return true;
     const char **names = allocate(dimensions, sizeof *names);
     for (uint32_t j = 0; j < dimensions; j++)
         names[j] = knnd_index_column(index, j);
-    bool ok = columns_align(table, names, dimensions);
+    const struct purpose purpose = {
+        .is_sphere = knnd_index_metric(index) == KNND_SPHERE,
+        .dimensions = dimensions,
+        .names = names[dimensions - 1] != NULL ? names : NULL,
+        .if_missing = options->self ? NULL : "every query must be a point",
+    };
+    bool ok = coordinates_settle(table, &purpose);
     free(names);
     return ok;
 }
@@ -35,7 +42,7 @@ static const char *advice_for(const struct table *table, uint32_t dimensions)
 {
     if (table->width == 1 && table->rows == dimensions)
         return "save one query as a row, by reshape(1, -1)";
-    if (table->guessed && table->dimensions == dimensions + 1)
+    if (table->guessed && table->taken.count == dimensions + 1)
         return "--columns chooses them, and --id-column leaves out a column of ids";
     return "--columns chooses them";
 }
@@ -43,25 +50,20 @@ static const char *advice_for(const struct table *table, uint32_t dimensions)
 static bool fit_table(struct table *table, const knnd_index *index, const struct options *options)
 {
     uint32_t dimensions = knnd_index_dimensions(index);
-    if (table->width == 0) {
-        table->dimensions = dimensions;
-        return true;
-    }
-    if (!leave_out_ids(table, options, dimensions) || !align_columns(table, index))
+    if (!leave_out_ids(table, options, dimensions) || !settle_for(table, index, options))
         return false;
-    columns_announce(table);
-    return table->dimensions == dimensions ||
+    return table->taken.count == dimensions ||
            COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",
-                    table->input.name, table->dimensions, knnd_index_name(index), dimensions,
+                    table->input.name, table->taken.count, knnd_index_name(index), dimensions,
                     advice_for(table, dimensions));
 }
 
 static struct table *open_table(const struct options *options)
 {
     const struct table_options reading = {
-        .columns = options->self ? options->points_columns : options->columns,
+        .hints = options->self ? options->points_hints : options->hints,
         .radii = options->radius_column,
-        .header = options->self ? options->points_header : options->header,
+        .kept = options->keep,
         .may_be_blank = true,
     };
     return table_open(options->self ? options->points : options->file, &reading);
@@ -75,7 +77,7 @@ bool search_open(struct search *search, struct server *server, const struct opti
                         knnd_server_max_k(server->client));
 
     /* Before a load, so that a mistake here costs no time. */
-    bool has_table = !options->self || options->radius_column != NULL;
+    bool has_table = !options->self || options->radius_column != NULL || options->keep != NULL;
     if (has_table && (search->table = open_table(options)) == NULL)
         return false;
 
@@ -89,7 +91,7 @@ bool search_open(struct search *search, struct server *server, const struct opti
     search->index = knnd_report_index(search->report, 0);
     search->type = knnd_index_type(search->index);
     search->query = question_query(search->question, search->index);
-    return options->self || fit_table(search->table, search->index, options);
+    return !has_table || fit_table(search->table, search->index, options);
 }
 
 void search_close(struct search *search)

@@ -9,7 +9,7 @@ struct search {
     const knnd_index *index;
     knnd_type type; /* the index's, and so the distances' */
     bool self;
-    struct table *table; /* a self-join has one only for its radii */
+    struct table *table; /* a self-join has one only for its radii or kept columns */
     knnd_query *query;   /* with all but its points and its output */
     knnd_report *report;
 };

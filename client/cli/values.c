@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/cli/table/recognise.h"
 #include "client/reals.h"
 #include "proto/address.h"
 
@@ -100,7 +101,72 @@ const char *unit_value(const char *text, void *field)
     return "expected deg, arcmin, arcsec, km or m";
 }
 
+const char *format_value(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return recognise_extension(text)
+               ? NULL
+               : "expected csv, xyz, fvecs, ivecs, bvecs, fbin, ibin, u8bin or i8bin";
+}
+
+/* A mark by its name, or as itself. Returns '\0' for anything else. */
+static char take_mark(const char *text)
+{
+    static const struct {
+        const char *name;
+        char mark;
+    } names[] = {{"comma", ','}, {"point", '.'}, {"semicolon", ';'},
+                 {"tab", '\t'},  {"\\t", '\t'},  {"space", BLANKS}};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(text, names[i].name) == 0)
+            return names[i].mark;
+    }
+    return (char)(strlen(text) == 1 ? *text : '\0');
+}
+
+const char *delimiter_value(const char *text, void *field)
+{
+    char mark = *(char *)field = take_mark(text);
+    bool valid = mark == '\t' || mark == BLANKS ||
+                 (ispunct((unsigned char)mark) && strchr("\"#.+-", mark) == NULL);
+    return valid ? NULL : "expected comma, semicolon, tab, space, or a mark such as |";
+}
+
+const char *decimal_value(const char *text, void *field)
+{
+    char mark = *(char *)field = take_mark(text);
+    return mark == '.' || mark == ',' ? NULL : "expected point or comma";
+}
+
 /* ---- Lists ---- */
+
+/* Returns 0 if the text starts with none. */
+static uint64_t take_line_number(const char **text)
+{
+    char *end;
+    uint64_t line = isdigit((unsigned char)**text) ? strtoull(*text, &end, 10) : 0;
+    *text = line > 0 ? end : *text;
+    return line;
+}
+
+/* Adds to those of any earlier such option. */
+const char *lines_value(const char *text, void *field)
+{
+    for (struct lines *lines = field; lines->count < MAX_SPANS; text++) {
+        uint64_t first = take_line_number(&text), last = first;
+        if (*text == '-') {
+            text++;
+            last = take_line_number(&text);
+        }
+        if (first == 0 || last < first || (*text != ',' && *text != '\0'))
+            return "expected lines from 1, as in 1-3,7";
+        lines->spans[lines->count].first = first;
+        lines->spans[lines->count++].last = last;
+        if (*text == '\0')
+            return NULL;
+    }
+    return "there can be 32 lines or ranges at most";
+}
 
 static const char *take_distances(const char *text, struct numbers *list, const char *too_many)
 {

@@ -30,6 +30,9 @@ value_parser patience_value;                            /* double: seconds, whic
 value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
 value_parser box_value, edges_value;                    /* struct numbers */
 value_parser range_value;                               /* struct range */
+value_parser format_value;                              /* const char * */
+value_parser delimiter_value, decimal_value;            /* char */
+value_parser lines_value;                               /* struct lines */
 
 /* Spaces the edges evenly, or evenly in their logarithm. Returns NULL, or why it cannot. */
 const char *range_divide(const struct range *range, bool logarithmic, struct numbers *edges);

@@ -5,10 +5,10 @@ _knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certif
     --tls-name='
 
 _knn_options() {
-    local reading='--columns= --id-column= --header --no-header --metric= --box= --dtype=
-        --skip-invalid'
-    local searching="$reading --unit= --points= --points-columns= --points-header
-        --points-no-header"
+    local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=
+        --ignore-lines='
+    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid"
+    local searching="$reading --unit= --points= ${hints//--/--points-}"
     local answering="$searching --self -o= --output="
     local ids='--ids-only --row-numbers' bins='--edges= --bins= --log'
 
@@ -17,8 +17,8 @@ _knn_options() {
     case $1 in
     list | info | drop | stats) echo --json ;;
     load) echo "$reading --json" ;;
-    query) echo "$answering $ids -k= --max-distance= --kth --out-ids= --out-distances=" ;;
-    radius) echo "$answering $ids -r= --radius-column= --count" ;;
+    query) echo "$answering $ids --keep= -k= --max-distance= --kth --out-ids= --out-distances=" ;;
+    radius) echo "$answering $ids --keep= -r= --radius-column= --count" ;;
     pairs) echo "$answering $bins" ;;
     bench)
         echo "$searching $ids $bins -k= -r= --count --connections= --request-size= --rate="
@@ -60,6 +60,9 @@ _knn() {
         --metric) _knn_offer 'euclidean manhattan chebyshev cosine sphere' ;;
         --dtype) _knn_offer 'f32 f64' ;;
         --unit) _knn_offer 'deg arcmin arcsec km m' ;;
+        --format | --points-format) _knn_offer 'csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin' ;;
+        --delimiter | --points-delimiter) _knn_offer 'comma semicolon tab space' ;;
+        --decimal | --points-decimal) _knn_offer 'point comma' ;;
         -o | --out* | --points | --verify | --token-file | --tls-c* | --tls-key) _filedir ;;
         esac
     elif [[ $cur == -* ]]; then

@@ -14,11 +14,20 @@ local -a common=($connecting '(- *)--help[list every option]' '(- *)--version[pr
 local json='--json[print JSON]'
 local k='-k+[how many neighbours]:number: '
 local -a within=('-r+[how far]:radius: ' '--count[give only how many]')
-local -a reading=(
+local keep='--keep=[copy these columns to each line]:names or numbers: '
+local -a hints=(
     '--columns=[the coordinates]:names or numbers: '
-    '--id-column=[the labels]:name or number: '
-    '(--no-header)--header[the first row holds names]'
+    '--format=[the kind of file]:format:(csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin)'
+    '--hdu=[the table of a FITS file]:name or number: '
+    '(--no-header)--header[a line of names stands above the rows]'
     '(--header)--no-header[the first row holds data]'
+    '--delimiter=[what parts cells]:mark:(comma semicolon tab space)'
+    '--decimal=[the decimal mark]:mark:(point comma)'
+    '--ignore-lines=[pass over these lines]:lines: '
+)
+local -a reading=(
+    $hints
+    '--id-column=[the labels]:name or number: '
     '--metric=[the distance]:metric:(euclidean manhattan chebyshev cosine sphere)'
     '--box=[wrap the axes]:lengths: '
     '--dtype=[the type of the index]:type:(f32 f64)'
@@ -28,9 +37,7 @@ local -a searching=(
     $reading
     '--unit=[of distances on a sphere]:unit:(deg arcmin arcsec km m)'
     '--points=[search this file, without a daemon]:file:_files'
-    '--points-columns=[the coordinates in that file]:names or numbers: '
-    '--points-header[its first row holds names]'
-    '--points-no-header[its first row holds data]'
+    ${hints//--/--points-}
 )
 local -a answering=(
     $searching
@@ -77,14 +84,16 @@ info | drop) specs=($json) operands=(': :_knn_indexes') ;;
 load) specs=($reading $json) ;;
 query)
     specs=(
-        $answering $ids $k
+        $answering $ids $keep $k
         '--max-distance=[leave out neighbours further than this]:distance: '
         '--kth[give only the distance of the last]'
         '--out-ids=[write the ids as .npy]:file:_files'
         '--out-distances=[write the distances as .npy]:file:_files'
     )
     ;;
-radius) specs=($answering $ids $within '--radius-column=[a radius for each row]:name or number: ') ;;
+radius)
+    specs=($answering $ids $keep $within '--radius-column=[a radius for each row]:name or number: ')
+    ;;
 pairs) specs=($answering $bins) ;;
 bench)
     specs=(

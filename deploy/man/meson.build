@@ -1,15 +1,19 @@
 manuals = {
-  'knn.1': {'page': 'cli.md', 'program': knn},
-  'libknnd.3': {'page': 'library.md'},
-  'knnd.conf.5': {'page': 'configuration.md'},
-  'knnd.8': {'page': 'daemon.md', 'program': knnd},
+  'knn.1': {'pages': ['cli.md', 'files.md'], 'program': knn},
+  'libknnd.3': {'pages': ['library.md']},
+  'knnd.conf.5': {'pages': ['configuration.md']},
+  'knnd.8': {'pages': ['daemon.md'], 'program': knnd},
 }
 
 # They quote the programs' --help.
 if meson.can_run_host_binaries()
   foreach name, manual : manuals
+    pages = []
+    foreach page : manual['pages']
+      pages += '../../docs' / page
+    endforeach
     custom_target(
-      input: ['render.py', f'@name@.md', '../../docs' / manual['page']],
+      input: ['render.py', f'@name@.md', pages],
       output: name,
       command: [
         python,

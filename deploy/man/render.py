@@ -88,13 +88,15 @@ def render(block: str) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("outline", type=Path, help="NAME.SECTION.md, with $fields to fill in")
-    parser.add_argument("page", type=Path)
+    parser.add_argument("pages", type=Path, nargs="+")
     parser.add_argument("--program")
     for field in ("--version", "--confdir", "--docdir"):
         parser.add_argument(field, required=True)
     options = parser.parse_args()
 
-    fields = vars(options) | {"page": options.page.read_text(encoding="utf-8")}
+    first, *more = (page.read_text(encoding="utf-8") for page in options.pages)
+    # A further page's title becomes that of a section.
+    fields = vars(options) | {"page": "\n#".join([first, *more])}
     if options.program:
         usage = subprocess.check_output([options.program, "--help"], encoding="utf-8")
         fields["help"] = f"```\n{usage}```"

@@ -7,7 +7,7 @@
 
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
-#include "client/cli/table/table.h"
+#include "client/cli/table/coordinates.h"
 #include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/search.h"
@@ -97,17 +97,18 @@ static bool parse(struct settings *settings, int argc, char **argv)
 static bool read_points(struct points *points, const char *path, size_t most,
                         const struct points *like)
 {
-    struct table_options options = {0};
+    struct purpose purpose = {0};
     if (like != NULL)
-        options.type = like->space.type == SCALAR_F32 ? KNND_F32 : KNND_F64;
-    struct table *table = table_open(path, &options);
+        purpose.type = like->space.type == SCALAR_F32 ? KNND_F32 : KNND_F64;
+    struct table *table = table_open(path, &(struct table_options){0});
     size_t rows;
-    void *values = table != NULL ? table_read_all(table, most, &rows) : NULL;
+    bool is_open = table != NULL && coordinates_settle(table, &purpose);
+    void *values = is_open ? table_read_all(table, most, &rows) : NULL;
     bool ok = values != NULL;
     if (ok) {
         struct error error;
         points->space.type = table->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64;
-        points->space.dimensions = table->dimensions;
+        points->space.dimensions = table->taken.count;
         if (points->space.dimensions > MAX_DIMENSIONS)
             ok = COMPLAIN("%s: it has more than %d dimensions", path, MAX_DIMENSIONS);
         else if (like != NULL && like->space.dimensions != points->space.dimensions)

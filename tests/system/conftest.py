@@ -1,14 +1,16 @@
 import os
+import sys
 
 import numpy as np
 import pytest
 
 from certificates import Authority
 from device import Device
-from programs import Daemon
+from programs import SOURCE, Daemon
 from wire import Client, table
 
 os.environ.pop("KNND_SERVER", None)
+sys.path.append(str(SOURCE / "tests/bench"))  # for writers.py
 
 PATHS = [
     "vector,unrouted,unflushed,unspread",
@@ -56,6 +58,21 @@ def load(request, path):
         return path.load("case", np.vstack([points, others.astype(dtype)]), **options)
 
     return load_with_others
+
+
+@pytest.fixture(params=["file", "pipe"])
+def read(request, daemon, tmp_path):
+    """Loads bytes as "read", and returns what knn says. A pipe gets --format for a name."""
+
+    def read_bytes(content, *options, name="points", status=0):
+        path = tmp_path / name
+        path.write_bytes(content)
+        if request.param == "pipe":
+            path = "-"
+            options += ("--format", name.split(".")[1]) if "." in name else ()
+        return daemon.knn("load", "read", path, *options, stdin=content, status=status).stderr
+
+    return read_bytes
 
 
 @pytest.fixture

@@ -49,8 +49,8 @@ def test_every_option_of_knn_is_offered(shell):
 
 
 def test_options_follow_the_command(shell):
-    assert shell.offers("knn query scan --k") == {"--kth"}
-    assert shell.offers("knn radius scan --k") == set()
+    assert shell.offers("knn query scan --k") == {"--keep", "--kth"}
+    assert shell.offers("knn radius scan --k") == {"--keep"}
     assert shell.offers("knn --timeout 5 drop --js") == {"--json"}
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.table import Table
 from pytest import approx
 
 from programs import BUILD, SOURCE, rows_of, run
+from writers import las
 
 _, *SECTIONS = re.split(r"^## ", (SOURCE / "docs/recipes.md").read_text(), flags=re.MULTILINE)
 ARCSECOND = 1 / 3600
@@ -58,7 +60,8 @@ def test_cross_matching(follow):
         (200 + 1.998 * ARCSECOND, -60),  # where an arcsecond of RA is half of one
     ]
     write("gaia.csv", "source_id,ra,dec,mag", [(first + i, *at, 9) for i, at in enumerate(stars)])
-    write("survey.csv", "name,flux,RAJ2000,DEJ2000", [("source", 0.5, *at) for at in sources])
+    survey = [(f"source {i}", 0.5, dec, ra) for i, (ra, dec) in enumerate(sources)]
+    Table(rows=survey, names=["name", "flux", "DEJ2000", "RAJ2000"]).write("survey.fits")
     follow("catalogues")
     matches = [
         (0, 0, first + 1, approx(0.5)),
@@ -66,7 +69,9 @@ def test_cross_matching(follow):
         (3, 0, first + 3, approx(0.7)),
         (4, 0, first + 4, approx(0.999)),
     ]
-    assert results("matches.csv") == matches
+    lines = [line.rsplit(",", 2) for line in Path("matches.csv").read_text().splitlines()]
+    assert rows_of("\n".join(line[0] for line in lines)) == matches
+    assert [line[1:] for line in lines[1:]] == [[f"source {i}", "0.5"] for i, *_ in matches]
     assert results("candidates.csv") == [matches[0], (0, 1, first, approx(0.7)), *matches[1:]]
 
 
@@ -92,8 +97,7 @@ def test_the_graph_of_a_scan(follow):
     """A lattice with steps of 5 cm, in a random order, and then one stray point."""
     cells = np.random.default_rng(13).permutation(np.indices((12, 12, 12)).reshape(3, -1).T)
     cells = np.vstack([cells, (40, 0, 0)])
-    intensities = np.arange(len(cells))
-    np.save("scan.npy", np.column_stack([cells * 0.05 + (515_000, 4_918_000, 2320), intensities]))
+    Path("scan.las").write_bytes(las(cells * 50, offsets=(515_000, 4_918_000, 2320)))
     follow("scan")
 
     steps = np.linalg.norm(cells[:, None] - cells, axis=2)

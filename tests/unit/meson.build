@@ -5,6 +5,7 @@ units = {
   'index': check,
   'planning': check,
   'batcher': service,
+  'decimal': table,
 }
 foreach name, needs : units
   program = executable('test-' + name, 'test_@0@.c'.format(name), dependencies: [needs, cmocka])

@@ -94,7 +94,7 @@ static double key_of(const struct scan *scan, const struct probe *probe, const v
     const struct table *queries = scan->workload->search->table;
     const void *query = workload_query(scan->workload, probe->truth->query);
     double key = 0;
-    for (uint32_t j = 0; j < queries->dimensions && key < probe->bound; j++) {
+    for (uint32_t j = 0; j < queries->taken.count && key < probe->bound; j++) {
         double from = narrow(scan, real_get(queries->type, query, j));
         key = grow(scan, key, gap(scan, j, from, real_get(scan->type, point, j)));
     }
@@ -187,9 +187,9 @@ static bool is_skipped(const struct table *points, const void *point)
 {
     double limit = points->type == KNND_F32 ? 1e17F : 1e150;
     uint32_t j = 0;
-    while (j < points->dimensions && fabs(real_get(points->type, point, j)) <= limit)
+    while (j < points->taken.count && fabs(real_get(points->type, point, j)) <= limit)
         j++;
-    return j < points->dimensions;
+    return j < points->taken.count;
 }
 
 static void visit(struct scan *scan, const void *point, struct candidate candidate)
@@ -236,9 +236,10 @@ bool scan_file(const struct workload *workload, const char *path, struct witness
     for (size_t i = 0; i < count; i++)
         scan.probes[i] = (struct probe){.truth = &truths[i], .bound = first_bound(&scan)};
 
-    struct table *points = load_open(workload->options, path, search->type);
+    const struct purpose purpose = {.type = search->type};
+    struct table *points = load_open(workload->options, path, &purpose);
     bool ok = points != NULL &&
-              (points->dimensions == search->table->dimensions ||
+              (points->taken.count == search->table->taken.count ||
                COMPLAIN("%s: it does not have the index's dimensions", points->input.name)) &&
               visit_all(&scan, points);
     table_close(points);

@@ -3,17 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/cli/console.h"
 
 #define TWICE (NO_COLUMN - 1)
 
-struct listing {
-    char text[400];
-    size_t length;
-};
-
-static void list_column(struct listing *list, const struct table *table, uint32_t column)
+void columns_list(struct listing *list, const struct table *table, uint32_t column)
 {
     const size_t full = sizeof list->text - 64;
     if (list->length >= full)
@@ -38,10 +34,56 @@ static uint32_t find_by(const struct table *table, const char *name,
     return found;
 }
 
-static uint32_t find_name(const struct table *table, const char *name)
+uint32_t columns_find_name(const struct table *table, const char *name)
 {
+    if (*name == '\0')
+        return NO_COLUMN;
     uint32_t exact = find_by(table, name, strcmp);
     return exact != NO_COLUMN ? exact : find_by(table, name, strcasecmp);
+}
+
+uint32_t columns_find(const struct table *table, const char *word)
+{
+    uint32_t column = columns_find_name(table, word);
+    if (column != NO_COLUMN || *word == '\0' || word[strspn(word, "0123456789")] != '\0')
+        return column;
+    unsigned long number = strtoul(word, NULL, 10);
+    return number < table->width ? (uint32_t)number : NO_COLUMN;
+}
+
+bool columns_demand(const struct table *table, const char *word, uint32_t *column)
+{
+    *column = columns_find(table, word);
+    if (*column == TWICE)
+        return COMPLAIN("%s: several columns are called '%s'; give the number of one, from 0",
+                        table->input.name, word);
+    if (*column != NO_COLUMN)
+        return true;
+    struct listing all = {0};
+    for (uint32_t each = 0; each < table->width; each++)
+        columns_list(&all, table, each);
+    return COMPLAIN("%s: there is no column '%s'; its columns are %s", table->input.name, word,
+                    all.text);
+}
+
+static void add(struct selection *selection, uint32_t column)
+{
+    if (powerof2(selection->count))
+        selection->columns =
+            must(reallocarray(selection->columns, 2 * selection->count + 1, sizeof column));
+    selection->columns[selection->count++] = column;
+}
+
+/* The name of an array stands for name[0], name[1] and so on. */
+static bool take_array(const struct table *table, const char *word, struct selection *selection)
+{
+    size_t length = strlen(word), before = selection->count;
+    for (uint32_t column = 0; column < table->width; column++) {
+        const char *name = table->columns[column].name;
+        if (name != NULL && strncasecmp(name, word, length) == 0 && name[length] == '[')
+            add(selection, column);
+    }
+    return selection->count > before;
 }
 
 static char *trim(char *text)
@@ -52,153 +94,62 @@ static char *trim(char *text)
     return text;
 }
 
-static uint32_t find(const struct table *table, const char *word, bool by_number)
+static bool take(const struct table *table, const char *list, struct selection *selection)
 {
-    if (*word == '\0')
-        return NO_COLUMN;
-    uint32_t column = find_name(table, word);
-    if (column != NO_COLUMN || !by_number || word[strspn(word, "0123456789")] != '\0')
-        return column;
-    unsigned long number = strtoul(word, NULL, 10);
-    return number < table->width ? (uint32_t)number : NO_COLUMN;
-}
-
-static bool demand(const struct table *table, const char *word, uint32_t *column)
-{
-    *column = find(table, word, true);
-    if (*column == TWICE)
-        return COMPLAIN("%s: several columns are called '%s'; give the number of one, from 0",
-                        table->input.name, word);
-    if (*column != NO_COLUMN)
-        return true;
-    struct listing all = {0};
-    for (uint32_t each = 0; each < table->width; each++)
-        list_column(&all, table, each);
-    return COMPLAIN("%s: there is no column '%s'; its columns are %s", table->input.name, word,
-                    all.text);
-}
-
-static bool is_beside(const struct table *table, uint32_t column)
-{
-    return column == table->label_column || column == table->radius_column;
+    char *words = must(strdup(list)), *rest = words;
+    bool ok = true;
+    while (ok && rest != NULL) {
+        const char *word = trim(strsep(&rest, ","));
+        uint32_t column;
+        if (columns_find(table, word) == NO_COLUMN && take_array(table, word, selection))
+            continue;
+        if ((ok = columns_demand(table, word, &column)))
+            add(selection, column);
+    }
+    free(words);
+    return ok;
 }
 
 static bool guess(struct table *table)
 {
     table->guessed = true;
-    table->taken = allocate(table->width, sizeof *table->taken);
     for (uint32_t column = 0; column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NUMBERS && !is_beside(table, column))
-            table->taken[table->dimensions++] = column;
+        if (table->columns[column].content == CONTENT_NUMBERS && column != table->label_column &&
+            column != table->radius_column)
+            add(&table->taken, column);
     }
-    return table->dimensions > 0 ||
+    return table->taken.count > 0 ||
            COMPLAIN("%s: found no column of numbers to take as coordinates", table->input.name);
 }
 
-static bool take(struct table *table, const char *list)
+static bool check_readable(const struct table *table, uint32_t column)
 {
-    table->taken = allocate(strlen(list) + 1, sizeof *table->taken);
-    char *words = must(strdup(list)), *rest = words;
-    bool ok = true;
-    while (ok && rest != NULL)
-        ok = demand(table, trim(strsep(&rest, ",")), &table->taken[table->dimensions++]);
-    free(words);
+    if (column == NO_COLUMN || table->columns[column].content != CONTENT_OPAQUE)
+        return true;
+    struct listing it = {0};
+    columns_list(&it, table, column);
+    return COMPLAIN("%s: column %s holds neither real numbers nor text", table->input.name,
+                    it.text);
+}
+
+static bool take_one(const struct table *table, const char *word, uint32_t *column)
+{
+    return word == NULL || (columns_demand(table, word, column) && check_readable(table, *column));
+}
+
+static bool take_list(const struct table *table, const char *list, struct selection *selection)
+{
+    bool ok = take(table, list, selection);
+    for (uint32_t i = 0; ok && i < selection->count; i++)
+        ok = check_readable(table, selection->columns[i]);
     return ok;
 }
 
 bool columns_choose(struct table *table, const struct table_options *options)
 {
-    return (options->labels == NULL || demand(table, options->labels, &table->label_column)) &&
-           (options->radii == NULL || demand(table, options->radii, &table->radius_column)) &&
-           (options->columns == NULL ? guess(table) : take(table, options->columns));
-}
-
-static void leave_out(struct table *table, uint32_t column)
-{
-    uint32_t kept = 0;
-    for (uint32_t j = 0; j < table->dimensions; j++) {
-        if (table->taken[j] != column || !table->guessed)
-            table->taken[kept++] = table->taken[j];
-    }
-    table->dimensions = kept;
-}
-
-bool columns_leave_out(struct table *table, const char *word)
-{
-    uint32_t column;
-    bool found = demand(table, word, &column);
-    leave_out(table, column);
-    return found;
-}
-
-void columns_leave_out_any(struct table *table, const char *word, bool by_number)
-{
-    leave_out(table, find(table, word, by_number));
-}
-
-/* [column]: whether it is a coordinate. To free(). */
-static bool *mark_taken(const struct table *table)
-{
-    bool *taken = allocate(table->width, sizeof *taken);
-    for (uint32_t j = 0; j < table->dimensions; j++)
-        taken[table->taken[j]] = true;
-    return taken;
-}
-
-static void take_by_name(struct table *table, const char *const *names, uint32_t count)
-{
-    uint32_t *order = allocate(count, sizeof *order);
-    bool *spare = mark_taken(table);
-    bool all_found = true;
-    for (uint32_t j = 0; all_found && j < count; j++) {
-        order[j] = find_name(table, names[j]);
-        all_found = order[j] < table->width && spare[order[j]];
-        if (all_found)
-            spare[order[j]] = false;
-    }
-    if (all_found) {
-        memcpy(table->taken, order, count * sizeof *order);
-        table->dimensions = count;
-    }
-    free(order);
-    free(spare);
-}
-
-bool columns_align(struct table *table, const char *const *names, uint32_t count)
-{
-    take_by_name(table, names, count);
-    for (uint32_t j = 0; table->dimensions == count && j < count; j++) {
-        uint32_t column = find_name(table, names[j]);
-        if (column < table->width && column != table->taken[j])
-            return COMPLAIN(
-                "%s: column '%s' is not where the index has it; give the order by --columns",
-                table->input.name, names[j]);
-    }
-    return true;
-}
-
-static const char *heading(const struct listing *list, const char *words)
-{
-    return list->length > 0 ? words : "";
-}
-
-void columns_announce(const struct table *table)
-{
-    bool is_plain = table->dimensions == table->width && table->columns[0].name == NULL;
-    if (!table->guessed || table->dimensions == 0 || is_plain)
-        return;
-    struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
-    for (uint32_t j = 0; j < table->dimensions; j++)
-        list_column(&taken, table, table->taken[j]);
-    bool *is_taken = mark_taken(table);
-    for (uint32_t column = 0; column < table->width; column++) {
-        if (is_beside(table, column))
-            list_column(column == table->label_column ? &labels : &radii, table, column);
-        else if (!is_taken[column])
-            list_column(&left, table, column);
-    }
-    free(is_taken);
-    say("%s: taking columns %s%s%s%s%s%s%s", table->input.name, taken.text,
-        heading(&labels, "; ids from "), labels.text, heading(&radii, "; radii from "), radii.text,
-        heading(&left, "; leaving out "), left.text);
+    const char *coordinates = options->hints.columns;
+    return take_one(table, options->labels, &table->label_column) &&
+           take_one(table, options->radii, &table->radius_column) &&
+           (options->kept == NULL || take_list(table, options->kept, &table->kept)) &&
+           (coordinates == NULL ? guess(table) : take_list(table, coordinates, &table->taken));
 }

@@ -1,25 +1,28 @@
-/* Which of a file's columns are the coordinates, and in what order. */
+/* A table's columns, as a user names them. */
 #ifndef CLIENT_CLI_TABLE_COLUMNS_H
 #define CLIENT_CLI_TABLE_COLUMNS_H
 
 #include "client/cli/table/table.h"
 
-/* Sets `taken`, `dimensions`, and the columns of labels and radii. */
+/* Finds those that the options name. Without any for the coordinates, takes all that hold numbers,
+ * for coordinates.h to narrow down. */
 bool columns_choose(struct table *table, const struct table_options *options);
 
-/* Keeps a column, given by name or number, out of coordinates that were guessed. Fails if there is
- * no such column. */
-bool columns_leave_out(struct table *table, const char *word);
+/* In any letter case, if no name is an exact match. Beyond the width unless there is just one. */
+uint32_t columns_find_name(const struct table *table, const char *name);
 
-/* The same for a column of another file, which this one need not have. A number proves nothing of
- * that, so it counts only if the caller has other grounds. */
-void columns_leave_out_any(struct table *table, const char *word, bool by_number);
+/* The same, or else by number. */
+uint32_t columns_find(const struct table *table, const char *word);
 
-/* If the columns taken include all these names, takes only those, in this order. Fails if there is
- * a column for each, but only some have the names, and those are out of place. */
-bool columns_align(struct table *table, const char *const *names, uint32_t count);
+/* The same, but says so if there is no such column. */
+bool columns_demand(const struct table *table, const char *word, uint32_t *column);
 
-/* Tells the user which were taken, where the file left any choice. */
-void columns_announce(const struct table *table);
+/* Columns for a message, as many as fit. Zeroed is empty. */
+struct listing {
+    char text[400];
+    size_t length;
+};
+
+void columns_list(struct listing *list, const struct table *table, uint32_t column);
 
 #endif

@@ -6,17 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/table/cell.h"
-
 const char label_missing[] = "is a missing id; every point needs one";
 static const char not_whole[] = "is not a whole number, so it cannot be an id";
 static const char too_large[] = "is beyond the range of an id, a signed 64-bit integer";
 static const char rounded[] = "is a float that may have lost digits; save the ids as integers";
 
-const char *label_from_unsigned(uint64_t value, int64_t *label)
+const char *label_from_integer(__int128_t value, int64_t *label)
 {
-    *label = (int64_t)(value & INT64_MAX);
-    return value > INT64_MAX ? too_large : NULL;
+    *label = (int64_t)value;
+    return *label == value ? NULL : too_large;
 }
 
 const char *label_from_real(long double value, int bits, int64_t *label)
@@ -44,18 +42,17 @@ static const char *notation_fault(const char *text)
     return whole ? NULL : not_whole;
 }
 
-const char *label_from_text(const char *text, int64_t *label)
+const char *label_from_text(const char *text, struct notation notation, int64_t *label)
 {
-    char *end;
-    errno = 0;
-    *label = strtoll(text, &end, 10);
-    if (end != text && end[strspn(end, " \t")] == '\0')
-        return errno == ERANGE ? too_large : NULL;
-
+    char plain[LONGEST_NUMBER + 1], *end;
     double value;
-    enum cell cell = cell_parse(text, &value);
-    if (cell != CELL_NUMBER)
-        return cell <= CELL_MISSING ? label_missing : not_whole;
-    const char *fault = notation_fault(text);
-    return fault != NULL ? fault : label_from_real(value, DBL_MANT_DIG, label);
+    *label = 0;
+    if (!cell_respell(text, notation, plain))
+        return cell_parse(text, notation, &value) <= CELL_MISSING ? label_missing : not_whole;
+    errno = 0;
+    *label = strtoll(plain, &end, 10);
+    if (*end == '\0')
+        return errno == ERANGE ? too_large : NULL;
+    const char *fault = notation_fault(plain);
+    return fault != NULL ? fault : label_from_real(strtod(plain, NULL), DBL_MANT_DIG, label);
 }

@@ -4,12 +4,14 @@
 
 #include <stdint.h>
 
+#include "client/cli/table/text/cell.h"
+
 /* Each returns NULL, or what is wrong, worded to follow the value. For a value that is not there
  * at all, that is `label_missing` itself. */
 extern const char label_missing[];
 
-const char *label_from_text(const char *text, int64_t *label);
-const char *label_from_unsigned(uint64_t value, int64_t *label);
+const char *label_from_text(const char *text, struct notation notation, int64_t *label);
+const char *label_from_integer(__int128_t value, int64_t *label);
 
 /* `bits` is the precision of the type that held it. */
 const char *label_from_real(long double value, int bits, int64_t *label);

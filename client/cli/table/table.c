@@ -1,44 +1,70 @@
 #include "client/cli/table/table.h"
 
+#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stdio.h>
 #include <sys/param.h>
 
-#include "client/cli/console.h"
 #include "client/cli/table/columns.h"
+#include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
+#include "client/cli/table/recognise.h"
+#include "proto/text.h"
 
-/* How files begin, and either their format or what to do instead. Anything else is text. */
-static const struct {
-    const char *magic;
-    const struct format *format;
-    const char *advice;
-} signatures[] = {
-    {"\x93NUMPY", &npy_format, NULL},
-    {"\x1f\x8b", NULL, "it is compressed: pipe it through zcat, and give - as the file"},
-    {"PK\x03\x04", NULL, "it is a zip archive, such as .npz or .xlsx: save it as .npy or CSV"},
-    {"LASF", NULL, "it is LAS or LAZ: save its coordinates as .npy or CSV"},
-    {"ply\n", NULL, "it is PLY: save its vertices as .npy or CSV"},
-    {"ply\r", NULL, "it is PLY: save its vertices as .npy or CSV"},
-    {"SIMPLE  =", NULL, "it is FITS: save its columns as .npy or CSV"},
-    {"\xff\xfe", NULL, "it is UTF-16: save it as UTF-8"},
-    {"\xfe\xff", NULL, "it is UTF-16: save it as UTF-8"},
-};
+#define LONGEST_NAME 255
 
-static bool recognise(struct table *table)
+struct column *table_add_column(struct table *table)
 {
-    const struct input *input = &table->input;
-    for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
-        if (input_starts_with(input, signatures[i].magic)) {
-            table->format = signatures[i].format;
-            return table->format != NULL || COMPLAIN("%s: %s", input->name, signatures[i].advice);
-        }
+    if (table->width == MAX_WIDTH) {
+        say("%s: it has more than %u columns; each point must be a row", table->input.name,
+            MAX_WIDTH);
+        return NULL;
     }
-    if (memchr(input->buffer, '\0', input->end) != NULL)
-        return COMPLAIN("%s: it is neither a .npy file nor text", input->name);
-    table->format = &csv_format;
-    return true;
+    if (powerof2(table->width))
+        table->columns =
+            must(reallocarray(table->columns, 2 * table->width + 1, sizeof *table->columns));
+    table->columns[table->width] = (struct column){0};
+    return &table->columns[table->width++];
+}
+
+char *table_make_name(const char *word)
+{
+    struct buffer name = {0};
+    encoding_add_narrow(&name, word, strlen(word));
+    name.bytes[MIN(name.size, LONGEST_NAME)] = '\0';
+    text_make_plain(name.bytes);
+    return name.bytes;
+}
+
+bool table_find_axes(struct table *table)
+{
+    const uint32_t found[AXES] = {columns_find_name(table, "x"), columns_find_name(table, "y"),
+                                  columns_find_name(table, "z")};
+    bool has_plane = found[0] < table->width && found[1] < table->width;
+    for (uint8_t axis = 0; has_plane && axis < AXES && found[axis] < table->width; axis++)
+        table->columns[found[axis]].axis = axis + 1;
+    return has_plane;
+}
+
+bool table_refuse(const struct table *table, struct place place, const char *value, const char *why)
+{
+    uint32_t column = place.column;
+    char line[32] = "", row[32] = "";
+    if (place.line > 0)
+        snprintf(line, sizeof line, ", line %" PRIu64, place.line);
+    if (place.row != UNKNOWN)
+        snprintf(row, sizeof row, ", row %" PRIu64, place.row);
+    const char *name = table->columns[column].name;
+    bool named = name != NULL && *name != '\0';
+    return COMPLAIN("%s%s%s, column %u%s%s: '%.40s' %s", table->input.name, line, row, column,
+                    named ? ", " : "", named ? name : "", value, why);
+}
+
+bool table_refuse_missing(const struct table *table, struct place place, const char *value)
+{
+    char why[128];
+    snprintf(why, sizeof why, "is missing, NaN or infinite; %s", table->if_missing);
+    return table_refuse(table, place, value, why);
 }
 
 struct table *table_open(const char *path, const struct table_options *options)
@@ -46,8 +72,9 @@ struct table *table_open(const char *path, const struct table_options *options)
     struct table *table = allocate(1, sizeof *table);
     table->rows = UNKNOWN;
     table->label_column = table->radius_column = NO_COLUMN;
-    bool ok =
-        input_open(&table->input, path) && recognise(table) && table->format->open(table, options);
+    bool ok = input_open(&table->input, path) &&
+              (table->format = recognise(&table->input, options->hints.format)) != NULL &&
+              table->format->open(table, &options->hints);
     if (ok && table->width > 0)
         ok = columns_choose(table, options);
     else if (ok && !options->may_be_blank)
@@ -56,8 +83,6 @@ struct table *table_open(const char *path, const struct table_options *options)
         table_close(table);
         return NULL;
     }
-    if (options->type != 0)
-        table->type = options->type;
     return table;
 }
 
@@ -66,11 +91,14 @@ void table_close(struct table *table)
     if (table == NULL)
         return;
     if (table->format != NULL)
-        table->format->close(table->reader);
-    for (uint32_t column = 0; column < table->width; column++)
+        table->format->close(table);
+    for (uint32_t column = 0; column < table->width; column++) {
         free(table->columns[column].name);
+        free(table->columns[column].unit);
+    }
     free(table->columns);
-    free(table->taken);
+    free(table->taken.columns);
+    free(table->kept.columns);
     input_close(&table->input);
     free(table);
 }
@@ -78,15 +106,17 @@ void table_close(struct table *table)
 bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row)
 {
     bool finite = true;
-    for (uint32_t j = 0; finite && j < table->dimensions; j++)
-        finite = isfinite(real_get(table->type, rows->points, row * table->dimensions + j));
+    for (uint32_t j = 0; finite && j < table->taken.count; j++)
+        finite = isfinite(real_get(table->type, rows->points, row * table->taken.count + j));
     return finite;
 }
 
 bool table_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows)
 {
     *rows = 0;
-    bool ok = table->format->read(table, to, capacity, rows);
+    if (to->kept != NULL)
+        kept_empty(to->kept);
+    bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);
     for (size_t row = 0; ok && to->radii != NULL && row < *rows; row++) {
         if (isnan(to->radii[row]) && !table_is_point(table, to, row))
             to->radii[row] = 0;
@@ -118,7 +148,5 @@ double table_progress(const struct table *table)
 {
     if (table->rows != UNKNOWN)
         return (double)table->rows_read / (double)MAX(table->rows, 1);
-    if (table->input.size != UNKNOWN)
-        return MIN((double)table->input.taken / (double)table->input.size, 1);
-    return NAN;
+    return input_progress(&table->input);
 }

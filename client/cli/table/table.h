@@ -1,46 +1,55 @@
-/* Some columns of a file of numbers, read from first row to last. Failures are reported. */
+/* Some columns of a file, read from first row to last: open it, settle its columns, and read.
+ * Failures are reported. */
 #ifndef CLIENT_CLI_TABLE_TABLE_H
 #define CLIENT_CLI_TABLE_TABLE_H
 
+#include "client/cli/table/hints.h"
 #include "client/cli/table/input.h"
+#include "client/cli/table/kept.h"
 #include "client/reals.h"
 
-enum header {
-    HEADER_DETECT,
-    HEADER_PRESENT,
-    HEADER_ABSENT,
-};
-
 #define NO_COLUMN UINT32_MAX
+#define AXES 3
 
 /* Columns are given by name or by number. */
 struct table_options {
-    const char *columns;        /* joined by commas; NULL takes every other numeric one */
+    struct hints hints;
     const char *labels, *radii; /* a column to read beside the coordinates, or NULL */
-    enum header header;
-    knnd_type type;    /* 0 for the one that suits the file */
-    bool may_be_blank; /* a text without rows or header opens, with no dimensions */
+    const char *kept;           /* any to copy as text, joined by commas, or NULL */
+    bool may_be_blank;          /* a text without rows or header opens, with no columns */
 };
 
 enum content {
     CONTENT_NUMBERS,
     CONTENT_TEXT,
-    CONTENT_NOTHING,
+    CONTENT_NOTHING, /* as far as the start of the file shows */
+    CONTENT_OPAQUE,  /* such as complex numbers or lists */
 };
 
 struct column {
     char *name; /* NULL if the file has no names */
+    char *unit; /* or NULL */
     enum content content;
+    bool is_narrow; /* floats, which float32 holds */
+    uint8_t axis;   /* from 1, if its format makes it x, y or z */
+};
+
+/* Columns, in order. */
+struct selection {
+    uint32_t *columns;
+    uint32_t count;
 };
 
 struct table {
     knnd_type type;
-    uint32_t dimensions;
-    uint32_t *taken;                      /* [dimension]: its column */
-    bool guessed;                         /* nobody chose those */
+    struct selection taken; /* the coordinates */
+    bool guessed;           /* nobody chose those */
+    bool takes_all;         /* and they are simply all the numbers */
+    struct selection kept;
     uint32_t label_column, radius_column; /* or NO_COLUMN */
     uint64_t rows;                        /* or UNKNOWN */
     uint64_t rows_read;
+    const char *if_missing; /* as its purpose has it */
 
     /* The file as a whole. */
     struct input input;
@@ -56,9 +65,10 @@ struct table_rows {
     void *points;
     int64_t *labels;
     double *radii;
+    struct kept *kept; /* or NULL */
 };
 
-/* "-" is standard input. Returns NULL if it fails. */
+/* "-" is standard input. The options are borrowed only meanwhile. Returns NULL if it fails. */
 struct table *table_open(const char *path, const struct table_options *options);
 
 /* NULL is ignored. */
@@ -72,7 +82,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows);
 
 static inline size_t table_row_size(const struct table *table)
 {
-    return table->dimensions * real_size(table->type);
+    return table->taken.count * real_size(table->type);
 }
 
 /* Whether all of that row's coordinates are finite. */
@@ -81,7 +91,7 @@ bool table_is_point(const struct table *table, const struct table_rows *rows, si
 /* NULL if the file has no names. */
 static inline const char *table_name(const struct table *table, uint32_t dimension)
 {
-    return table->columns[table->taken[dimension]].name;
+    return table->columns[table->taken.columns[dimension]].name;
 }
 
 /* How much has been read, from 0 to 1, or NaN. */

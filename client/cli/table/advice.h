@@ -1,0 +1,13 @@
+/* For files that knn knows but does not read: a command that converts them. */
+#ifndef CLIENT_CLI_TABLE_ADVICE_H
+#define CLIENT_CLI_TABLE_ADVICE_H
+
+#include "client/cli/table/input.h"
+
+/* Returns whether it knew the file, and so said something. */
+bool advice_give(const struct input *input);
+
+/* Which only a LAS header tells from LAS. */
+void advice_for_laz(const struct input *input);
+
+#endif

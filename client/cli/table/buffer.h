@@ -1,0 +1,32 @@
+/* Bytes that grow. Zeroed is empty. */
+#ifndef CLIENT_CLI_TABLE_BUFFER_H
+#define CLIENT_CLI_TABLE_BUFFER_H
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/console.h"
+
+struct buffer {
+    char *bytes; /* to free() */
+    size_t size, capacity;
+};
+
+/* Returns its end, where there is then room for that many more and a NUL. */
+static inline char *buffer_room(struct buffer *buffer, size_t more)
+{
+    if (buffer->bytes == NULL || buffer->size + more >= buffer->capacity) {
+        buffer->capacity = 2 * (buffer->size + more) + 64;
+        buffer->bytes = must(realloc(buffer->bytes, buffer->capacity));
+    }
+    return buffer->bytes + buffer->size;
+}
+
+/* Leaves a NUL after them. */
+static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t size)
+{
+    *(char *)mempcpy(buffer_room(buffer, size), bytes, size) = '\0';
+    buffer->size += size;
+}
+
+#endif

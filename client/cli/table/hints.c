@@ -1,0 +1,26 @@
+#include "client/cli/table/hints.h"
+
+void hints_inherit(struct hints *hints, const struct hints *from)
+{
+    if (hints->format == NULL)
+        hints->format = from->format;
+    if (hints->columns == NULL)
+        hints->columns = from->columns;
+    if (hints->hdu == NULL)
+        hints->hdu = from->hdu;
+    if (hints->header == HEADER_DETECT)
+        hints->header = from->header;
+    if (hints->delimiter == '\0')
+        hints->delimiter = from->delimiter;
+    if (hints->decimal == '\0')
+        hints->decimal = from->decimal;
+    if (hints->ignored.count == 0)
+        hints->ignored = from->ignored;
+}
+
+bool hints_are_given(const struct hints *hints)
+{
+    return hints->format != NULL || hints->columns != NULL || hints->hdu != NULL ||
+           hints->header != HEADER_DETECT || hints->delimiter != '\0' || hints->decimal != '\0' ||
+           hints->ignored.count > 0;
+}

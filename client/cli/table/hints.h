@@ -1,0 +1,44 @@
+/* What a user says about a file, to settle what its content leaves open. Zeroed says nothing. */
+#ifndef CLIENT_CLI_TABLE_HINTS_H
+#define CLIENT_CLI_TABLE_HINTS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum header {
+    HEADER_DETECT,
+    HEADER_PRESENT,
+    HEADER_ABSENT,
+};
+
+/* As a delimiter: any run of spaces and tabs. */
+#define BLANKS ' '
+
+#define MAX_SPANS 32
+
+/* Numbered from 1. Each span includes its last. */
+struct lines {
+    size_t count;
+    struct {
+        uint64_t first, last;
+    } spans[MAX_SPANS];
+};
+
+struct hints {
+    const char *format;  /* as a file's extension */
+    const char *columns; /* the coordinates: names or numbers, joined by commas */
+    const char *hdu;     /* of FITS */
+
+    /* Of text. */
+    enum header header;
+    char delimiter, decimal;
+    struct lines ignored;
+};
+
+/* Fills in whatever the first leave unsaid. */
+void hints_inherit(struct hints *hints, const struct hints *from);
+
+bool hints_are_given(const struct hints *hints);
+
+#endif

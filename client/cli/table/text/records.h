@@ -1,0 +1,46 @@
+/* Delimited text as records of cells, in UTF-8. Blank lines and comments are not records. */
+#ifndef CLIENT_CLI_TABLE_TEXT_RECORDS_H
+#define CLIENT_CLI_TABLE_TEXT_RECORDS_H
+
+#include "client/cli/table/buffer.h"
+#include "client/cli/table/hints.h"
+#include "client/cli/table/input.h"
+
+/* Set the first two or three members, and zero the rest. */
+struct records {
+    struct input *input;
+    char delimiter;
+    const struct lines *ignored;
+    size_t labelled_width; /* if rows start with text, which could start with #: their cells */
+
+    uint64_t lines;      /* taken so far */
+    uint64_t latin_line; /* the first that was not UTF-8, or 0 */
+
+    /* The current record. */
+    uint64_t line;     /* where it starts, from 1 */
+    size_t count;      /* of cells; 0 at the end of the input */
+    const char *fault; /* or NULL. It then has only the cells up to that */
+    bool is_hollow;    /* all its cells are empty */
+    bool starts_quoted;
+    size_t *starts, capacity;
+    struct buffer text;
+};
+
+void records_clear(struct records *records);
+
+/* These fail, and say why, only if the input does. */
+bool records_next(struct records *records);
+
+/* Takes lines until that one is next. */
+bool records_skip_to(struct records *records, uint64_t line);
+
+/* The next record is that line, even if it is blank or a comment, without a comment's mark. */
+bool records_read_line(struct records *records, uint64_t line);
+
+/* Without its quotes and the blanks around them. */
+static inline const char *records_cell(const struct records *records, size_t nth)
+{
+    return records->text.bytes + records->starts[nth];
+}
+
+#endif

@@ -1,0 +1,75 @@
+"""Files that other programs wrote, in the folder "formats" of KNND_TEST_DATA, beside what the usual
+library for each makes of it."""
+
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+
+from reading import nearest
+from writers import npy
+
+FOLDER = Path(os.environ.get("KNND_TEST_DATA", "/nonexistent")) / "formats"
+FILES = sorted(FOLDER.glob("*"))
+
+
+def from_las(path):
+    points = pytest.importorskip("laspy").read(path)
+    known = "x y z intensity return_number number_of_returns classification user_data"
+    known += " point_source_id gps_time red green blue nir"
+    has = {"x", "y", "z", *points.point_format.dimension_names}
+    return {name: np.array(points[name]) for name in known.split() if name in has}
+
+
+def from_ply(path):
+    vertices = pytest.importorskip("plyfile").PlyData.read(path)["vertex"]
+    return {axis: vertices[axis] for axis in "xyz"}
+
+
+def from_array(table):
+    if table.dtype.names:
+        return {name: table[name] for name in table.dtype.names if table[name].dtype.kind in "fiu"}
+    return {str(column): table[:, column] for column in range(table.shape[1])}
+
+
+def from_vecs(path):
+    words = np.fromfile(path, "<i4")
+    return from_array(words.reshape(-1, words[0] + 1)[:, 1:].view(f"<{path.suffix[1]}4"))
+
+
+READERS = {
+    ".las": from_las,
+    ".ply": from_ply,
+    ".fit": lambda path: from_array(fits.getdata(path, 1)),
+    ".fits": lambda path: from_array(fits.getdata(path, 1)),
+    ".npy": lambda path: from_array(np.load(path)),
+    ".txt": lambda path: from_array(np.genfromtxt(path, delimiter=",", names=True)),
+    ".fvecs": from_vecs,
+    ".ivecs": from_vecs,
+}
+
+
+@pytest.mark.parametrize("path", FILES, ids=[path.name for path in FILES])
+def test_every_number_is_the_librarys(daemon, path):
+    if path.suffix == ".laz" or (path.suffix == ".npy" and np.load(path).ndim > 2):
+        why = "laspy" if path.suffix == ".laz" else "axes"
+        assert why in daemon.knn("load", "read", path, status=1).stderr
+        return
+    columns = READERS[path.suffix](path)
+    first = list(columns)[:3]
+    chosen = [] if path.suffix in (".las", ".ply") else ["--columns", ",".join(first)]
+    points = np.column_stack([columns[name] for name in first]).astype("f8")
+
+    assert daemon.json("load", "read", path, *chosen)["rows"] == len(points)
+    found = nearest(daemon, npy(points))
+    assert all(distance == 0 for *_, distance in found)
+    assert np.array_equal(points[[id for _, _, id, _ in found]], points)
+
+    question = ["--count", "-r", 0, "--keep", ",".join(columns), *chosen]
+    text = daemon.knn("radius", "read", path, *question).stdout
+    kept = np.genfromtxt(io.StringIO(text), delimiter=",", skip_header=1)[:, 2:]
+    for cells, column in zip(kept.T, columns.values(), strict=True):
+        assert np.array_equal(cells.astype(column.dtype), column, equal_nan=True)

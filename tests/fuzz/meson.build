@@ -7,6 +7,7 @@ wrapped = '''
 fuzz_targets = {
   'frames': {'sources': 'frames.c', 'dependencies': proto},
   'stored': {'sources': 'stored.c', 'dependencies': store},
+  'tables': {'sources': 'tables.c', 'dependencies': table},
   'requests': {
     'sources': [
       'requests.c',

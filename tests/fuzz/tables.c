@@ -1,0 +1,113 @@
+/* Reads any bytes as a file of points, after a byte that chooses its options. However it is cut
+ * into parts, a file must give the same rows or fail alike. */
+#undef NDEBUG
+#include <assert.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/cli/table/coordinates.h"
+
+#define MOST_ROWS 4096
+#define MOST_DIMENSIONS 256
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static struct table *open_table(const char *path, uint8_t choice)
+{
+    static const struct hints hints[] = {
+        {0},
+        {.format = "xyz"},
+        {.format = "fvecs"},
+        {.format = "i8bin"},
+        {.header = HEADER_PRESENT, .decimal = ','},
+        {.header = HEADER_ABSENT, .delimiter = BLANKS},
+        {.columns = "1,0", .ignored = {1, {{2, 3}}}},
+        {.columns = "x", .hdu = "2", .decimal = '.'},
+    };
+    static const char *const names[] = {"dec", "ra"};
+    const struct table_options options = {
+        .hints = hints[choice & 7],
+        .labels = choice & 8 ? "0" : NULL,
+        .radii = choice & 16 ? "2" : NULL,
+        .kept = choice & 32 ? "0,1" : NULL,
+    };
+    const struct purpose purposes[] = {
+        {0},
+        {.type = KNND_F32, .if_missing = "so it fails"},
+        {.is_sphere = true},
+        {.is_sphere = true, .dimensions = 2, .names = names},
+    };
+    struct table *table = table_open(path, &options);
+    if (table != NULL && !(coordinates_settle(table, &purposes[choice >> 6]) &&
+                           table->taken.count <= MOST_DIMENSIONS)) {
+        table_close(table);
+        return NULL;
+    }
+    return table;
+}
+
+static void add_row(struct buffer *all, const struct table *table, const struct table_rows *part,
+                    size_t row)
+{
+    buffer_add(all, (char *)part->points + row * table_row_size(table), table_row_size(table));
+    if (part->labels != NULL)
+        buffer_add(all, &part->labels[row], sizeof *part->labels);
+    if (part->radii != NULL)
+        buffer_add(all, &part->radii[row], sizeof *part->radii);
+    if (part->kept != NULL) {
+        size_t length;
+        const char *cells = kept_row(part->kept, row, &length);
+        assert(length >= table->kept.count && *cells == ',');
+        buffer_add(all, cells, length);
+    }
+}
+
+/* Returns whether it was read, to its end or to MOST_ROWS. */
+static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, struct buffer *all)
+{
+    struct table *table = open_table(path, choice);
+    if (table == NULL)
+        return false;
+    struct kept kept = {0};
+    const struct table_rows part = {
+        .points = allocate(capacity, table_row_size(table)),
+        .labels = table->label_column != NO_COLUMN ? allocate(capacity, sizeof(int64_t)) : NULL,
+        .radii = table->radius_column != NO_COLUMN ? allocate(capacity, sizeof(double)) : NULL,
+        .kept = table->kept.count > 0 ? &kept : NULL,
+    };
+    bool ok = true;
+    size_t rows = capacity;
+    while (ok && rows == capacity && table->rows_read < MOST_ROWS) {
+        ok = table_read(table, &part, capacity, &rows);
+        for (size_t row = 0; ok && row < rows; row++)
+            add_row(all, table, &part, row);
+    }
+    assert(!ok || rows == capacity || table->rows == UNKNOWN || table->rows == table->rows_read);
+    free(part.points);
+    free(part.labels);
+    free(part.radii);
+    kept_free(&kept);
+    table_close(table);
+    return ok;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    if (size == 0)
+        return 0;
+    int fd = memfd_create("table", 0);
+    assert(fd >= 0 && write(fd, bytes + 1, size - 1) == (ssize_t)size - 1);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+
+    struct buffer few = {0}, many = {0};
+    bool ok = read_in_parts(path, bytes[0], 2, &few);
+    assert(ok == read_in_parts(path, bytes[0], 64, &many));
+    assert(!ok || (few.size == many.size &&
+                   (few.size == 0 || memcmp(few.bytes, many.bytes, few.size) == 0)));
+    free(few.bytes);
+    free(many.bytes);
+    close(fd);
+    return 0;
+}

@@ -21,6 +21,7 @@ import cliffs
 import depths
 import dimensions
 import engine
+import files
 import growth
 import latency
 import loads
@@ -52,6 +53,7 @@ PARTS = {
     "questions": Part(questions.measure, questions.show),
     "latency": Part(latency.measure, latency.show, plot=plots.latency_against_load),
     "loads": Part(loads.measure, loads.show),
+    "files": Part(files.measure, files.show),
     "operations": Part(operations.measure, operations.show),
     "peers": Part(peers.measure, peers.show),
     "cliffs": Part(cliffs.measure, cliffs.show),

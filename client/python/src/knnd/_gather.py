@@ -17,7 +17,8 @@ from ._results import Integers, Lists, Neighbours, Pairs, Reals
 from ._search import Search
 
 # Filling fresh pages takes longer than reading the socket, so other threads do it in bulk.
-SCRIBES = min((os.cpu_count() or 1) // 2, 4)
+# With few cores they would only take turns with the reader.
+SCRIBES = min((os.cpu_count() or 1) // 4, 4)
 WORTH_SCRIBES = 1 << 20  # neighbours
 
 

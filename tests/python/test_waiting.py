@@ -164,7 +164,6 @@ def test_a_forked_child_uses_the_client_but_not_its_parents_calls(client, device
     next(pieces)
     with device.holding():
         call = client.start(nearest, client, 99)
-        eventually(lambda: open_requests(client) == 1)
         process = FORK.Process(target=child)
         process.start()
     assert [nearest(client, i) for i in range(50, 100)] == list(range(50, 100))

@@ -27,7 +27,7 @@ class Call(Future[T]):
         self._work, self._process = work, os.getpid()
 
     def result(self, timeout: float | None = None) -> T:
-        if self._process != os.getpid() and not self.done():
+        if self._process != os.getpid():
             raise InvalidError("this call was started before a fork, and belongs to the parent")
         try:
             return super().result(timeout)

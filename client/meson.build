@@ -78,6 +78,8 @@ table = declare_dependency(
     'cli/table/sky.c',
     'cli/table/table.c',
     'cli/table/text/cell.c',
+    'cli/table/text/comments.c',
+    'cli/table/text/convert.c',
     'cli/table/text/csv.c',
     'cli/table/text/dialect.c',
     'cli/table/text/layout.c',

@@ -94,7 +94,15 @@ static bool refused(const struct server *server, const struct table *table, knnd
                     is_swapped ? "--columns gives their order" : SKIP_ADVICE);
 }
 
-static bool send_rows(const struct server *server, knnd_upload *upload, struct table *table)
+/* Messages about a file name the options for that of the queries. */
+static void explain_options(const struct options *options)
+{
+    if (options->private_daemon && !options->self)
+        say("for the file of --points, options about files start with --points-");
+}
+
+static bool send_rows(const struct server *server, const struct options *options,
+                      knnd_upload *upload, struct table *table)
 {
     size_t capacity = PART_SIZE / (table_row_size(table) + 1) + 1, rows = capacity;
     const struct table_rows part = load_allocate(table, capacity);
@@ -107,6 +115,8 @@ static bool send_rows(const struct server *server, knnd_upload *upload, struct t
         progress_show(table_progress(table), "sent %" PRIu64 " points", table->rows_read);
     }
     load_free(&part);
+    if (!ok)
+        explain_options(options);
     return ok && (status == KNND_OK || refused(server, table, status));
 }
 
@@ -118,13 +128,15 @@ knnd_report *load_points(struct server *server, const struct options *options)
         .if_missing = options->skip_invalid ? NULL : SKIP_ADVICE,
     };
     struct table *table = load_open(options, options->points, &purpose);
-    if (table == NULL)
+    if (table == NULL) {
+        explain_options(options);
         return NULL;
+    }
 
     knnd_upload *upload =
         must(knnd_upload_new(server->client, options->name, table->type, table->taken.count));
     knnd_report *report = NULL;
-    if (prepare(upload, options, table) && send_rows(server, upload, table)) {
+    if (prepare(upload, options, table) && send_rows(server, options, upload, table)) {
         progress_clear();
         progress_show(NAN, "building the index");
         server_ok(server, knnd_commit(upload, &report));

@@ -6,6 +6,7 @@
 
 #include "client/cli/conflicts.h"
 #include "client/cli/console.h"
+#include "client/cli/output.h"
 
 #define PRIVATE_INDEX "points"
 #define MAX_OPERANDS 3
@@ -87,6 +88,9 @@ static const struct option {
     HINT("delimiter", delimiter_value, delimiter),
     HINT("decimal", decimal_value, decimal),
     HINT("ignore-lines", lines_value, ignored),
+    HINT("no-quotes", flag, no_quotes),
+    HINT("no-comments", flag, no_comments),
+    HINT("count-empty-rows", flag, count_empty_rows),
     {"--id-column", READERS, text_value, AT(id_column)},
     {"--points", SEARCHES, text_value, AT(points)},
     {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
@@ -229,8 +233,17 @@ static bool take_operands(struct options *options, const struct line *line)
     options->file = has_file ? line->operands[1 + has_name] : NULL;
     if (options->command == LOAD)
         options->points = options->file;
-    hints_inherit(&options->points_hints, &options->hints);
     return true;
+}
+
+/* What settles one file could spoil another, so only columns are shared unless the two are one. */
+static void settle_hints(struct options *options)
+{
+    const char *points = options->verify != NULL ? options->verify : options->points;
+    if (options->command == LOAD || options->self || same_file(points, options->file))
+        hints_inherit(&options->points_hints, &options->hints);
+    else
+        hints_inherit(&options->points_hints, &(struct hints){.columns = options->hints.columns});
 }
 
 /* Sets `given` to those of the set that were, and returns how many. */
@@ -297,6 +310,7 @@ bool options_parse(struct options *options, int argc, char **argv)
     if (!check_options(options, &line) || !take_operands(options, &line) ||
         !check_rivals(options, &line) || !settle_edges(options))
         return false;
+    settle_hints(options);
     settle_question(options);
     return conflicts_check(options);
 }

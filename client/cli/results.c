@@ -83,8 +83,6 @@ static bool resume_csv(const struct results *results)
     return results->outputs[RESULT_CSV].file != NULL;
 }
 
-/* ---- All of them ---- */
-
 static bool flush_all(struct results *results)
 {
     bool ok = true;

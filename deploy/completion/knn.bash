@@ -6,7 +6,7 @@ _knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certif
 
 _knn_options() {
     local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=
-        --ignore-lines='
+        --ignore-lines= --no-quotes --no-comments --count-empty-rows'
     local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid"
     local searching="$reading --unit= --points= ${hints//--/--points-}"
     local answering="$searching --self -o= --output="

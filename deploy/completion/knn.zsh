@@ -24,6 +24,9 @@ local -a hints=(
     '--delimiter=[what parts cells]:mark:(comma semicolon tab space)'
     '--decimal=[the decimal mark]:mark:(point comma)'
     '--ignore-lines=[pass over these lines]:lines: '
+    '--no-quotes[quotes are ordinary text]'
+    '--no-comments[no line is a comment]'
+    '--count-empty-rows[a row of empty cells takes an id]'
 )
 local -a reading=(
     $hints

@@ -21,8 +21,8 @@ static struct table *open_table(const char *path, uint8_t choice)
         {.format = "fvecs"},
         {.format = "i8bin"},
         {.header = HEADER_PRESENT, .decimal = ','},
-        {.header = HEADER_ABSENT, .delimiter = BLANKS},
-        {.columns = "1,0", .ignored = {1, {{2, 3}}}},
+        {.header = HEADER_ABSENT, .delimiter = BLANKS, .no_quotes = true},
+        {.columns = "1,0", .ignored = {1, {{2, 3}}}, .count_empty_rows = true},
         {.columns = "x", .hdu = "2", .decimal = '.'},
     };
     static const char *const names[] = {"dec", "ra"};

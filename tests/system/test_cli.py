@@ -136,11 +136,11 @@ def test_a_slow_reader_is_not_a_time_out(daemon):
 
 
 @pytest.mark.usefixtures("pair")
-@pytest.mark.parametrize("bad", ["nan,0", "word,0"], ids=["for the server", "for knn"])
+@pytest.mark.parametrize("bad", ["1e200,0", "word,0"], ids=["for the server", "for knn"])
 def test_an_error_comes_after_the_results(daemon, bad):
     Path("queries.csv").write_text("0,0\n" * 300_000 + f"{bad}\n")
     query = f"{BUILD / 'knn'} --server {daemon.address} query pair queries.csv -k 2"
-    *results, last = run("sh", "-c", f"{query} 2>&1", status=1).stdout.splitlines()
+    _columns, *results, last = run("sh", "-c", f"{query} 2>&1", status=1).stdout.splitlines()
     assert last.startswith("knn: ") and ("row 300000" in last or "line 300001" in last)
     assert len(rows_of("\n".join(results))) > 0
 

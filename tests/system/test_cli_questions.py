@@ -270,7 +270,7 @@ def test_a_private_daemon_shares_columns_between_its_files(here, line, queries, 
     words = f"radius --points points.csv --skip-invalid --ids-only {line}".split()
     done = knn(*words, stdin=queries.encode(), status=0 if results else 1)
     assert done.stdout.split()[1:] == (results or "").split()
-    assert results or "row 1, column 0" in done.stderr
+    assert results or "row 1, column 1, x" in done.stderr
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_rows_with_missing_values_keep_their_ids(daemon, read):
     text = b"x,y\n0,0\n#N/A,1\n,\n\n2,0\ninf,0\n4,\n"
     assert "line 3, row 1, column 0, x: '#N/A' is missing" in read(text, status=1)
     said = read(text, "--skip-invalid")
-    assert "skipped 3 invalid rows" in said and "take no id, and there are 1, from line 4" in said
+    assert "skipped 3 invalid rows" in said and "take no id (1, from line 4)" in said
     assert nearest(daemon, b"2,1\n") == [(0, 0, 2, 1)]
     done = daemon.knn("query", "read", "-", "-k", 1, stdin=b"n,x,y\na,1,2\nb,3,\n", status=1)
     assert "line 3, row 1, column 2, y: '' is missing" in done.stderr
@@ -184,6 +184,13 @@ SKY = {
     "DELTA_J2000,ALPHA_J2000": "ALPHA_J2000, DELTA_J2000",
     "decimalLatitude,decimalLongitude": "decimalLongitude, decimalLatitude",
     "pickup_lat,pickup_lon": "pickup_lon, pickup_lat",
+    "GPSLatitude,GPSLongitude": "GPSLongitude, GPSLatitude",
+    "lat1,lon1": "lon1, lat1",
+    "dec_lat_va,dec_long_va": "dec_long_va, dec_lat_va",
+    "Lat (N),Lon (dec deg)": r"Lon \(dec deg\), Lat \(N\)",
+    "INTPTLAT,INTPTLONG": "INTPTLONG, INTPTLAT",
+    "Y,X": "X, Y",
+    "b,l": "l, b",
     "GLAT,GLON": "GLON, GLAT",
 }
 DECOYS = "id,ra_error,dec_error,pmRA,pmDE,e_RAdeg,ra_dec_corr,plate"
@@ -192,7 +199,9 @@ DECOYS = "id,ra_error,dec_error,pmRA,pmDE,e_RAdeg,ra_dec_corr,plate"
 @pytest.mark.parametrize("names", SKY)
 def test_a_sphere_finds_its_columns(daemon, read, names):
     text = f"{DECOYS},{names}\n" + "".join(f"{'1,' * 8}{lat},{lon}\n" for lon, lat in POINTS)
-    assert re.search(f"taking columns {SKY[names]};", read(text.encode(), "--metric", "sphere"))
+    assert re.search(
+        f"taking columns {SKY[names]} as longitude and", read(text.encode(), "--metric", "sphere")
+    )
     assert nearest(daemon, b"3,4\n") == [(0, 0, 1, 0)]
 
 
@@ -203,13 +212,19 @@ def test_queries_on_a_sphere_may_have_other_names(daemon, read):
         return done.stderr
 
     read(b"glon,glat,dec,ra\n0,0,2,1\n0,0,4,3\n", "--metric", "sphere")
-    assert "taking columns lon, lat;" in said(b"mass,lat,lon\n9,4,3\n")
-    assert "taking columns RA, DEC;" in said(fits(records(DEC=[4.0], RA=[3.0], MAG=[9.0])))
-    assert "another frame" in said(b"glon,glat\n3,4\n", status=1)
+    assert "taking columns lon, lat as" in said(b"mass,lat,lon\n9,4,3\n")
+    assert "taking columns RA, DEC as" in said(fits(records(DEC=[4.0], RA=[3.0], MAG=[9.0])))
+    assert "taking columns 0, 1 as longitude and latitude" in said(npy([(3, 4)]))
+    for header in (b"# lat lon\n", b"# dec ra\n# by me\n", b"#Lat (N),Lon (E)\n\n"):
+        said(header + b"4,3\n")
+    for names in (b"glon,glat", b"l,b", b"gal_lon,gal_lat", b"ecl_lon,ecl_lat"):
+        assert "another frame" in said(names + b"\n3,4\n", status=1)
+    assert "not to be in degrees" in said(b"ra,dec\nrad,rad\n3,4\n", status=1)
+    assert "no column of numbers is called 'dec'" in said(b"id,ra\n3,4\n", status=1)
     assert "not to be in degrees" in said(b"ra_rad,dec_rad\n3,4\n", status=1)
-    assert "longitude comes first" in said(b"lat,x\n4,3\n", status=1)
+    assert "longitude comes first" in said(b"lat,u\n4,3\n", status=1)
     assert "choose those two by --columns" in said(
-        b"lon1,lat1,a_lon,a_lat,b_lon,b_lat\n" + b"1," * 5 + b"1\n", status=1
+        b"p,q,a_lon,a_lat,b_lon,b_lat\n" + b"1," * 5 + b"1\n", status=1
     )
     assert "decimal degrees" in said(b"ra,dec,mag\n00:12:00,+04:00:00,9\n", status=1)
     assert "longitude comes first" in said(b"lat,lon\n3,4\n", "--columns", "lat,lon")
@@ -242,8 +257,8 @@ def test_kept_columns_follow_every_line_of_their_query(daemon, read):
 
 
 def test_kept_text_reads_back_and_is_never_a_formula(daemon, read):
-    plain = ["a, b", 'say "hi"', "two\nlines", " padded ", "a;b", "", "-5", "+1e3", "-inf", "東京"]
-    formulas = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =cmd|' /C calc'!A0", "\t=1,2", "-12:30:45"]
+    plain = ["a, b", 'say "hi"', "two\nlines", " padded ", "a;b", "", "-5", "+1e3", "a=b", "東京"]
+    formulas = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =cmd|' /C calc'!A0", "\t=1,2", "-inf"]
     text = io.StringIO()
     rows = [("=name", "x", "y"), *((cell, 3, 4) for cell in plain + formulas)]
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
@@ -318,3 +333,12 @@ def test_each_file_can_have_its_own_options(here):
     (here / "q").write_text("total\n3.25:4\n")
     options = ["--points-decimal", "comma", "--points-delimiter", "tab", "--delimiter", ":"]
     assert rows_of(knn("query", "--points", "p", "q", "-k", 1, *options).stdout) == [(0, 0, 1, 0)]
+
+
+def test_what_settles_the_queries_leaves_the_points_alone(here):
+    (here / "p").write_text("0\t0\n1.250\t2\n")
+    (here / "q").write_text("x;y\noops\n1,25;2\n")
+    options = ["-k", 1, "--ignore-lines", 2, "--header", "--decimal", "comma"]
+    assert rows_of(knn("query", "--points", "p", "q", *options).stdout) == [(0, 0, 1, 0)]
+    assert "start with --points-" in knn("query", "--points", "q", "p", "-k", 1, status=1).stderr
+    assert rows_of(knn("query", "--points", "q", "q", *options).stdout) == [(0, 0, 0, 0)]

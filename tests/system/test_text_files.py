@@ -34,6 +34,13 @@ CLEAN = {
     "dates with points": "Tag;x;y\n01.02.2024;1,0;2\n02.02.2024;3,0;4\n03.02.2024;5,0;6\n",
     "numbers in a cell": "x,y,tags\n1,2,7;8;9\n3,4,7;8;9\n5,6,7;8;9\n",
     "numbers in names": "NGC 224\t1\t2\nNGC 598\t3\t4\nM 31\t5\t6\n",
+    "spaced digits and tabs": "00 42 44.3\t1\t2\n01 33 50.9\t3\t4\n02 00 00.0\t5\t6\n",
+    "spaced digits and commas": "0 42 44 3,1.0,2.0\n1 33 50 9,3.0,4.0\n2 0 0 0,5.0,6.0\n",
+    "two words above spaced digits": "the code\tx\ty\n5 12\t1\t2\n5 98\t3\t4\n5 1\t5\t6\n",
+    "bars in a cell": "1,2,3|4\n3,4,5|6\n5,6,7|8\n",
+    "units in names": "Sites,\nx/m,y/m\n1,2\n3,4\n5,6\n",
+    "a row commented out": "#version 2\n1,2\n#9,9\n3,4\n5,6\n",
+    "a rule above the header": "= ===\nx y\n= ===\n1 2\n3 4\n5 6\n",
     "times": "2024-01-02 10:00:00,1,2\n2024-01-02 10:00:01,3,4\n2024-01-02 10:00:02,5,6\n",
     "bars": "x|y\n1|2\n3|4\n5|6\n",
     "commas and blanks": "x, y\n1, 2\n3,\t4\n5, 6\n",
@@ -48,6 +55,8 @@ CLEAN = {
     "title with a quote": '"Stars" of 2024\nx;y\n1;2\n3;4\n5;6\n',
     "title over blanks": "Scan 12 of 2024, in metres\nx y\n1 2\n3 4\n5 6\n",
     "title without header": "Stars\n1.0,2\n3,4\n5,6\n",
+    "title as wide as a row": "My scan\nx y\n1 2\n3 4\n5 6\n",
+    "title as wide, over tabs": "My scan\na\tb\n1\t2\n3\t4\n5\t6\n",
     "padded title": "Stars,,\n,,\nname,x,y\na,1,2\nb,3,4\nc,5,6\n",
     "details of an export": "Made by,us,\nRows,3,\nname,x,y\na,1,2\nb,3,4\nc,5,6\n",
     "group names": ",position,\nname,x,y\na,1,2\nb,3,4\nc,5,6\n",
@@ -96,7 +105,7 @@ def test_the_locale_changes_nothing(daemon, read):
         assert done.stdout.endswith("0,0,1,0.5\n")
 
 
-@pytest.mark.parametrize("header", ["# y x", "#y\tx", "// y x"])
+@pytest.mark.parametrize("header", ["# y x", "#y\tx", "// y x", "#y,x", "# y x\n# deg deg\n"])
 def test_a_comment_may_be_the_header(daemon, read, header):
     read(b"x,y\n1,2\n3,4\n5,6\n")
     assert nearest(daemon, f"# some stars\n{header}\n4 3\n6 6\n".encode()) == EXPECTED
@@ -111,6 +120,23 @@ def test_what_is_passed_over_is_said(read):
     assert "if it parts thousands, give --decimal comma" in read(b"1.234;2\n")
 
 
+def test_what_could_shift_ids_is_said_and_can_be_changed(daemon, read):
+    dittos = b'name,x,y\na,1,2\n",3,4\n",5,6\n'
+    assert "join lines into rows (1, from line 3), unless you give --no-quotes" in read(dittos)
+    read(dittos, "--no-quotes")
+    assert nearest(daemon) == EXPECTED
+    read(b"x,y\n,\n3,4\n5,6\n", "--count-empty-rows", "--skip-invalid")
+    assert nearest(daemon) == EXPECTED
+    assert "if it numbers the columns" in read(b"0\n1.5\n2.5\n")
+    assert "taking columns 0, 1" in read(b"1,5\n2,25\n")
+    assert "only comments" in read(b"#a,1,2\n", status=1)
+
+
+def test_a_place_may_be_called_as_a_total_is(daemon, read):
+    read(b"name,x,y\nBase,1,2\nHut,3,4\nSummit,4,6\nTotal,8,0\n")
+    assert daemon.json("info", "read")["rows"] == 4
+
+
 def test_a_few_numbers_do_not_make_names_a_coordinate(read):
     text = b"name,x,y\n" + b"a,1,2\n" * 9 + b"1770,3,4\n"
     assert "taking columns x, y; leaving out name" in read(text)
@@ -122,9 +148,10 @@ def test_a_few_numbers_do_not_make_names_a_coordinate(read):
         "1 2 0 255 0 9\n3 4 0 255 0 9\n",
         "//R G B Z Y X\n255 0 9 0 2 1\n255 0 9 0 4 3\n",
         "2\n1 2 0 -1024\n3 4 0 -1024\n",
-        "2\nwater\nO 1 2 0\nH 3 4 0\n",
+        "2\ni = 1, E = -76.4\nO 1 2 0\nH 3 4 0\n",
+        "2\nY X Elevation\n2 1 0\n4 3 0\n",
     ],
-    ids=["colours", "names", "a count", "chemistry"],
+    ids=["colours", "names", "a count", "chemistry", "two names"],
 )
 def test_xyz_has_three_coordinates(daemon, read, text):
     read(text.encode(), name="scan.XYZ")
@@ -133,7 +160,7 @@ def test_xyz_has_three_coordinates(daemon, read, text):
 
 # The text, what its refusal says, and the option that then reads it as the points.
 SETTLED = {
-    "two headers": ("a,b\nx,y\n1,2\n", "line 1 or line 2 could be", "--ignore-lines 1", [(1, 2)]),
+    "two headers": ("a,b\nc,d\n1,2\n", "line 1 or line 2 could be", "--ignore-lines 1", [(1, 2)]),
     "one column": ("x\n1,5\n2,5\n", "line 1: if it names one", "--decimal comma", [[1.5], [2.5]]),
     "two columns": ("x\n1,5\n2,5\n", "--ignore-lines 1", "--ignore-lines 1", [(1, 5), (2, 5)]),
     "thousands": ("1,234\t2\n", "line 1, column 0: .* either", "--decimal point", [(1234, 2)]),
@@ -156,6 +183,33 @@ SETTLED = {
         "--ignore-lines 3-9",
         [(1, 2), (3, 4)],
     ),
+    "totals below ids": (
+        "1,1,2\n2,3,4\nSum:,4,6\n",
+        "line 3",
+        "--ignore-lines 3 --columns 1,2",
+        POINTS[:2],
+    ),
+    "colours": (
+        "c,x,y\n#f00,1,2\n#0f0,3,4\n",
+        "line 2: .*--no-comments",
+        "--no-comments",
+        POINTS[:2],
+    ),
+    "a first label": (
+        "#1 1 2\nb 3 4\n",
+        "line 1: it could be a comment",
+        "--no-comments",
+        POINTS[:2],
+    ),
+    "a German #N/A": ("x;y\n1;2\n#NV;3\n", "line 3: it could be", "--ignore-lines 3", POINTS[:1]),
+    "quotes as text": ('"Big" Rock\t1\t2\nb\t3\t4\n', "--no-quotes", "--no-quotes", POINTS[:2]),
+    "R without quotes": (
+        "x y\n1 1 2\n2 3 4\n",
+        "line 1: .*fewer",
+        "--ignore-lines 1 --columns 1,2",
+        POINTS[:2],
+    ),
+    "two delimiters": ("7;8;9,1.0,2.0\n", "by ';' or by ','", "--delimiter ,", POINTS[:1]),
     "another delimiter": ("1:2\n3:4\n", "no column of numbers", "--delimiter :", [(1, 2), (3, 4)]),
 }
 
@@ -199,9 +253,11 @@ REFUSED = {
     "commas for both": (b"x,y\n1,5,2,5\n3,5,4,5\n", "line 1: .* 2 cells, but other rows have 4"),
     "all NaN": (b"x,y\n1,nan\n2,nan\n", "line 2, row 0, column 1"),
     "late numbers": (b"1,\n" * 400_000 + b"2,3\n", "line 400001, column 1: .*left out as empty"),
-    "row or comment": (b"name,x\na,0\n#2 pit,1\n", "line 3: if this is a row"),
+    "row or comment": (b"name,x\na,0\n#2 pit,1\n", "line 3: it could be a comment or a row"),
     "ragged": (b"1,2\n3,4\n5,6,7\n", "line 3: with --delimiter ',' it has 3 cells"),
     "short first row": (b"1,2\n3,4,5\n6,7,8\n", "line 1: .* 2 cells"),
+    "a word that is no unit": (b"n,x,y\na,n/d,n/d\nb,1,2\n", "line 1 or line 2 could be"),
+    "wrong count above a header": (b"3\nx y z\n1 2 3\n4 5 6\n", "the number 3, but has 2"),
     "wrong count": (b"3\n1 2 3\n4 5 6\n", "the number 3, but has 2 rows"),
     "open quote": (b'1,2,a\n3,4,"b\n5,6,c\n', "line 2: a quote is never closed"),
     "stray quote": (b'1,2,a\n3,4,"b"c\n5,6,"d"\n', "line 2: a quote is out of place"),

@@ -1,4 +1,4 @@
-/* Bytes that grow. Zeroed is empty. */
+/* Memory that grows. */
 #ifndef CLIENT_CLI_TABLE_BUFFER_H
 #define CLIENT_CLI_TABLE_BUFFER_H
 
@@ -7,6 +7,7 @@
 
 #include "client/cli/console.h"
 
+/* Zeroed is empty. */
 struct buffer {
     char *bytes; /* to free() */
     size_t size, capacity;
@@ -27,6 +28,13 @@ static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t s
 {
     *(char *)mempcpy(buffer_room(buffer, size), bytes, size) = '\0';
     buffer->size += size;
+}
+
+/* Returns an array that has grown only by this, with room for one more than its `count` items. */
+static inline void *grow_array(void *array, size_t count, size_t size)
+{
+    bool is_full = (count & (count - 1)) == 0;
+    return is_full ? must(reallocarray(array, 2 * count + 1, size)) : array;
 }
 
 #endif

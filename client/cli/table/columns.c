@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "client/cli/console.h"
 
@@ -68,9 +67,7 @@ bool columns_demand(const struct table *table, const char *word, uint32_t *colum
 
 static void add(struct selection *selection, uint32_t column)
 {
-    if (powerof2(selection->count))
-        selection->columns =
-            must(reallocarray(selection->columns, 2 * selection->count + 1, sizeof column));
+    selection->columns = grow_array(selection->columns, selection->count, sizeof column);
     selection->columns[selection->count++] = column;
 }
 

@@ -79,14 +79,18 @@ static bool check_order(const struct table *table, const struct purpose *purpose
 {
     if (purpose->names == NULL || table->taken.count != purpose->dimensions)
         return true;
-    for (uint32_t j = 0; j < purpose->dimensions; j++) {
+    const char *misplaced = NULL, *absent = NULL;
+    for (uint32_t j = purpose->dimensions; j-- > 0;) {
         uint32_t column = columns_find_name(table, purpose->names[j]);
-        if (column < table->width && column != table->taken.columns[j])
-            return COMPLAIN(
-                "%s: column '%s' is not where the index has it; give the order by --columns",
-                table->input.name, purpose->names[j]);
+        if (column >= table->width || table->columns[column].content != CONTENT_NUMBERS)
+            absent = purpose->names[j];
+        else if (column != table->taken.columns[j])
+            misplaced = purpose->names[j];
     }
-    return true;
+    return misplaced == NULL ||
+           COMPLAIN("%s: column '%s' is not where the index has it, and no column of numbers is "
+                    "called '%s'; choose them by --columns",
+                    table->input.name, misplaced, absent != NULL ? absent : misplaced);
 }
 
 static bool narrow(struct table *table, const struct purpose *purpose)
@@ -109,10 +113,10 @@ static const char *heading(const struct listing *list, const char *words)
     return list->length > 0 ? words : "";
 }
 
-static void announce(const struct table *table)
+static void announce(const struct table *table, bool is_sphere)
 {
     bool is_plain = table->taken.count == table->width && table->columns[0].name == NULL;
-    if (table->taken.count == 0 || is_plain)
+    if (table->taken.count == 0 || (is_plain && !table->is_text && !is_sphere))
         return;
     struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
     for (uint32_t j = 0; j < table->taken.count; j++)
@@ -125,9 +129,9 @@ static void announce(const struct table *table)
             columns_list(&left, table, column);
     }
     free(is_taken);
-    say("%s: taking columns %s%s%s%s%s%s%s", table->input.name, taken.text,
-        heading(&labels, "; ids from "), labels.text, heading(&radii, "; radii from "), radii.text,
-        heading(&left, "; leaving out "), left.text);
+    say("%s: taking columns %s%s%s%s%s%s%s%s", table->input.name, taken.text,
+        is_sphere ? " as longitude and latitude" : "", heading(&labels, "; ids from "), labels.text,
+        heading(&radii, "; radii from "), radii.text, heading(&left, "; leaving out "), left.text);
 }
 
 static knnd_type type_of(const struct table *table)
@@ -151,7 +155,7 @@ bool coordinates_settle(struct table *table, const struct purpose *purpose)
     if (purpose->is_sphere && !sky_check(table, purpose->names))
         return false;
     if (table->guessed)
-        announce(table);
+        announce(table, purpose->is_sphere);
     table->if_missing = purpose->if_missing;
     table->type = purpose->type != 0 ? purpose->type : type_of(table);
     return true;

@@ -25,8 +25,8 @@ struct column *table_add_column(struct table *table);
 /* A copy of a file's word that is fit to be a column's name. To free(). */
 char *table_make_name(const char *word);
 
-/* Makes axes of the columns called x, y and z. Returns whether the first two are there. */
-bool table_find_axes(struct table *table);
+/* Makes axes of the columns called x, y and z, if the first two are there. Returns how many. */
+uint8_t table_find_axes(struct table *table);
 
 struct place {
     uint64_t line; /* or 0 */

@@ -16,11 +16,15 @@ void hints_inherit(struct hints *hints, const struct hints *from)
         hints->decimal = from->decimal;
     if (hints->ignored.count == 0)
         hints->ignored = from->ignored;
+    hints->no_quotes |= from->no_quotes;
+    hints->no_comments |= from->no_comments;
+    hints->count_empty_rows |= from->count_empty_rows;
 }
 
 bool hints_are_given(const struct hints *hints)
 {
     return hints->format != NULL || hints->columns != NULL || hints->hdu != NULL ||
            hints->header != HEADER_DETECT || hints->delimiter != '\0' || hints->decimal != '\0' ||
-           hints->ignored.count > 0;
+           hints->ignored.count > 0 || hints->no_quotes || hints->no_comments ||
+           hints->count_empty_rows;
 }

@@ -34,6 +34,8 @@ struct hints {
     enum header header;
     char delimiter, decimal;
     struct lines ignored;
+    bool no_quotes, no_comments; /* their marks are ordinary text */
+    bool count_empty_rows;
 };
 
 /* Fills in whatever the first leave unsaid. */

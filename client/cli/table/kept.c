@@ -12,7 +12,9 @@ void kept_add_number(struct kept *kept, const char *text, size_t length)
 static bool is_formula(const char *text)
 {
     char first = text[strspn(text, " \t\r\n")];
-    return first != '\0' && strchr("=+-@", first) != NULL && !cell_is_plain_number(text);
+    char plain[LONGEST_NUMBER + 1];
+    return first != '\0' && strchr("=+-@", first) != NULL &&
+           !(cell_respell(text, PLAIN_NOTATION, plain) && strcmp(plain, text) == 0);
 }
 
 void kept_add_text(struct kept *kept, const char *text)

@@ -20,10 +20,10 @@ static const struct kind {
     {"fits", &fits_format, "SIMPLE  =", true}, {"fit", &fits_format, "SIMPLE  =", true},
     {"las", &las_format, "LASF", false},       {"laz", &las_format, "LASF", false},
     {"ply", &ply_format, "ply\n", true},       {"ply", &ply_format, "ply\r", true},
-    {"fvecs", &fvecs_format, NULL, false},     {"ivecs", &ivecs_format, NULL, false},
-    {"bvecs", &bvecs_format, NULL, false},     {"fbin", &fbin_format, NULL, false},
-    {"ibin", &ibin_format, NULL, false},       {"u8bin", &u8bin_format, NULL, false},
-    {"i8bin", &i8bin_format, NULL, false},
+    {"ply", &ply_format, "ply \n", true},      {"fvecs", &fvecs_format, NULL, false},
+    {"ivecs", &ivecs_format, NULL, false},     {"bvecs", &bvecs_format, NULL, false},
+    {"fbin", &fbin_format, NULL, false},       {"ibin", &ibin_format, NULL, false},
+    {"u8bin", &u8bin_format, NULL, false},     {"i8bin", &i8bin_format, NULL, false},
 };
 
 #define KINDS (sizeof kinds / sizeof *kinds)

@@ -1,6 +1,7 @@
 #include "client/cli/table/sky.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #include "client/cli/table/columns.h"
 
@@ -20,15 +21,24 @@ enum frame {
 
 /* Lists of words, each between spaces. */
 static const char *const stems[FRAMES][NO_ROLE] = {
-    [USUAL] = {" ra ascension rightascension alpha lon long lng longitude ",
-               " dec de decl declination delta lat latitude "},
+    [USUAL] = {" ra ascension rightascension lon long lng longitude longitud laenge ",
+               " dec de decl declination lat latitude latitud breite "},
     [GALACTIC] = {" glon ", " glat "},
     [ECLIPTIC] = {" elon ", " elat "},
 };
+/* Names that say less, and so count as qualified. */
+static const char *const whole_names[FRAMES][NO_ROLE] = {
+    [USUAL] = {" x alpha ", " y delta "},
+    [GALACTIC] = {" l ", " b "},
+    [ECLIPTIC] = {" lambda ", " beta "},
+};
+static const char *const starts[NO_ROLE] = {" alpha ", " delta "};   /* as in ALPHA_J2000 */
+static const char *const endings[NO_ROLE] = {" lon long ", " lat "}; /* as in INTPTLAT */
+static const char *const frame_words[FRAMES] = {" ", " gal galactic ", " ecl ecliptic "};
 /* These leave a stem's meaning as it is, and may be run on to it. */
-static const char fillers[] = " j2000 2000 icrs fk5 deg degree degrees dd decimal right j ";
+static const char fillers[] = " j 2000 icrs fk 5 deg degree degrees dd decimal right n e ";
 /* And these make it something other than a position. */
-static const char spoilers[] = " e err error errors sig sigma unc pm corr offset ";
+static const char spoilers[] = " err error errors sig sigma unc pm corr offset ";
 static const char other_units[] =
     " rad radian radians h hr hour hours hourangle arcsec arcmin mas ";
 
@@ -48,16 +58,18 @@ static bool is_among(const char *list, const char *word, size_t length)
     return false;
 }
 
-static bool take_stem(struct meaning *meaning, const char *word, size_t length)
+static bool take_from(struct meaning *meaning, const char *const lists[FRAMES][NO_ROLE],
+                      const char *word, size_t length)
 {
     for (enum frame frame = USUAL; frame < FRAMES; frame++) {
         for (enum role role = LONGITUDE; role < NO_ROLE; role++) {
-            if (is_among(stems[frame][role], word, length)) {
-                meaning->is_spoilt |= meaning->role != NO_ROLE; /* as in ra_dec_corr */
+            if (!is_among(lists[frame][role], word, length))
+                continue;
+            /* Beside another stem, as in dec_long_va, dec is for decimal. */
+            if (meaning->role == NO_ROLE || !is_among(" dec de ", word, length))
                 meaning->role = role;
-                meaning->frame = frame;
-                return true;
-            }
+            meaning->frame = MAX(meaning->frame, frame);
+            return true;
         }
     }
     return false;
@@ -65,32 +77,59 @@ static bool take_stem(struct meaning *meaning, const char *word, size_t length)
 
 static void take_word(struct meaning *meaning, const char *word, size_t length)
 {
-    for (size_t stem = length; stem > 0; stem--) {
-        if ((stem == length || is_among(fillers, word + stem, length - stem)) &&
-            take_stem(meaning, word, stem))
+    for (size_t stem = length; stem > 1; stem--) {
+        bool is_stem =
+            stem == length ||
+            (stem + 1 < length ? is_among(fillers, word + stem, length - stem) : word[stem] == 'J');
+        if (is_stem && take_from(meaning, stems, word, stem))
             return;
+    }
+    for (enum frame frame = GALACTIC; frame < FRAMES; frame++) {
+        if (is_among(frame_words[frame], word, length))
+            meaning->frame = frame;
+    }
+    for (enum role role = LONGITUDE; role < NO_ROLE && meaning->role == NO_ROLE; role++) {
+        bool is_named = is_among(starts[role], word, length);
+        for (size_t start = 1; start < length; start++)
+            is_named |= is_among(endings[role], word + start, length - start);
+        meaning->role = is_named ? role : NO_ROLE;
     }
     meaning->is_spoilt |= is_among(spoilers, word, length);
     meaning->has_other_unit |= is_among(other_units, word, length);
     meaning->is_qualified |= !is_among(fillers, word, length);
 }
 
-/* Words end at punctuation, and where small letters give way to a capital. */
+/* Whether a word ends before `at`, as in lat|1, decimal|Lat and GPS|Lat, but not in RAdeg. */
+static bool is_boundary(const unsigned char *at, size_t length)
+{
+    return !isalnum(*at) || !isdigit(*at) != !isdigit(at[-1]) ||
+           (isupper(*at) && (islower(at[-1]) || (length > 1 && islower(at[1]))));
+}
+
 static struct meaning interpret(const char *name)
 {
     struct meaning meaning = {.role = NO_ROLE};
-    for (const unsigned char *at = (const unsigned char *)name; name != NULL && *at != '\0';) {
-        size_t length = 0;
-        while (isalnum(at[length]) &&
-               !(length > 0 && islower(at[length - 1]) && isupper(at[length])))
+    if (name == NULL)
+        return meaning;
+    meaning.is_qualified = take_from(&meaning, whole_names, name, strlen(name));
+    meaning.is_spoilt = strncmp(name, "e_", 2) == 0; /* an error, at VizieR */
+    for (const unsigned char *at = (const unsigned char *)name; *at != '\0'; at++) {
+        if (!isalnum(*at))
+            continue;
+        size_t length = 1;
+        while (!is_boundary(at + length, length))
             length++;
-        if (length > 0)
-            take_word(&meaning, (const char *)at, length);
-        at += length > 0 ? length : 1;
+        take_word(&meaning, (const char *)at, length);
+        at += length - 1;
     }
     if (meaning.is_spoilt)
         meaning.role = NO_ROLE;
     return meaning;
+}
+
+bool sky_is_coordinate(const char *name)
+{
+    return interpret(name).role != NO_ROLE;
 }
 
 /* How many of the columns taken have each role under such a name; and the last of each. */
@@ -128,7 +167,7 @@ bool sky_take(struct table *table, const char *const *names)
     return false;
 }
 
-/* Or NULL. */
+/* Why that column seems wrong for its role, or NULL. */
 static const char *fault_of(const struct table *table, enum role role, const char *const *names)
 {
     const struct column *column = &table->columns[table->taken.columns[role]];
@@ -149,8 +188,8 @@ bool sky_check(const struct table *table, const char *const *names)
     for (uint32_t j = 0; j < table->taken.count; j++)
         columns_list(&taken, table, table->taken.columns[j]);
     if (table->taken.count != NO_ROLE)
-        return COMPLAIN("%s: a sphere takes longitude and latitude in decimal degrees, not "
-                        "columns %s; choose those two by --columns",
+        return COMPLAIN("%s: a sphere takes longitude and latitude in decimal degrees, and columns "
+                        "%s are not just one such pair; choose those two by --columns",
                         table->input.name, taken.text);
     for (enum role role = LONGITUDE; role < NO_ROLE; role++) {
         const char *fault = fault_of(table, role, names);

@@ -5,6 +5,9 @@
 
 #include "client/cli/table/table.h"
 
+/* Whether it is one of those names, which include x and y. */
+bool sky_is_coordinate(const char *name);
+
 /* Narrows the columns taken to those two, in that order, if their names tell. Returns whether. */
 bool sky_take(struct table *table, const char *const *names);
 

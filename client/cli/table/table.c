@@ -20,9 +20,7 @@ struct column *table_add_column(struct table *table)
             MAX_WIDTH);
         return NULL;
     }
-    if (powerof2(table->width))
-        table->columns =
-            must(reallocarray(table->columns, 2 * table->width + 1, sizeof *table->columns));
+    table->columns = grow_array(table->columns, table->width, sizeof *table->columns);
     table->columns[table->width] = (struct column){0};
     return &table->columns[table->width++];
 }
@@ -36,14 +34,14 @@ char *table_make_name(const char *word)
     return name.bytes;
 }
 
-bool table_find_axes(struct table *table)
+uint8_t table_find_axes(struct table *table)
 {
     const uint32_t found[AXES] = {columns_find_name(table, "x"), columns_find_name(table, "y"),
                                   columns_find_name(table, "z")};
-    bool has_plane = found[0] < table->width && found[1] < table->width;
-    for (uint8_t axis = 0; has_plane && axis < AXES && found[axis] < table->width; axis++)
-        table->columns[found[axis]].axis = axis + 1;
-    return has_plane;
+    uint8_t count = 0;
+    for (; count < AXES && found[count] < table->width && found[1] < table->width; count++)
+        table->columns[found[count]].axis = count + 1;
+    return count;
 }
 
 bool table_refuse(const struct table *table, struct place place, const char *value, const char *why)
@@ -63,7 +61,7 @@ bool table_refuse(const struct table *table, struct place place, const char *val
 bool table_refuse_missing(const struct table *table, struct place place, const char *value)
 {
     char why[128];
-    snprintf(why, sizeof why, "is missing, NaN or infinite; %s", table->if_missing);
+    snprintf(why, sizeof why, "is missing, or no finite coordinate; %s", table->if_missing);
     return table_refuse(table, place, value, why);
 }
 

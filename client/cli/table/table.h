@@ -57,6 +57,7 @@ struct table {
     void *reader; /* the format's own */
     struct column *columns;
     uint32_t width;
+    bool is_text;
 };
 
 /* Where rows are read to. `labels` and `radii` are NULL unless the table has such a column. A row

@@ -105,6 +105,7 @@ static uint64_t describe_binary(struct fits *fits, int column, char *form, struc
     int type = TSTRING;
     long width = 0;
     LONGLONG repeat = 0;
+    char shape[FLEN_VALUE] = "";
     fits->lib->fits_binary_tformll(form, &type, &repeat, &width, &fits->status);
     uint64_t count = MIN((uint64_t)repeat, 8 * LONGEST_ROW);
     field->size = (size_t)width;
@@ -123,7 +124,9 @@ static uint64_t describe_binary(struct fits *fits, int column, char *form, struc
         return count;
     case TSTRING:
     case TLOGICAL:
-        field->kind = FIELD_TEXT;
+        read_key(fits, "TDIM", column, TSTRING, shape);
+        /* Not an array of strings. */
+        field->kind = strchr(shape, ',') == NULL ? FIELD_TEXT : FIELD_OPAQUE;
         field->size = count;
         return 1;
     case TBIT:

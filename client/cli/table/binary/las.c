@@ -109,7 +109,7 @@ static bool read_header(struct table *table, struct las_header *header)
     return packed_read_header(table, (char *)header + oldest, known_size(header) - oldest);
 }
 
-/* Or NULL. */
+/* What is wrong with it, or NULL. */
 static const char *fault_of(const struct las_header *header)
 {
     if (header->size < known_size(header) || header->points_at < header->size)

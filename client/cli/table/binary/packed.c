@@ -22,8 +22,7 @@ void *packed_new(struct table *table, size_t size)
 struct column *packed_add(struct table *table, const char *name, const struct field *field)
 {
     struct packed *packed = table->reader;
-    if (powerof2(table->width))
-        packed->fields = must(reallocarray(packed->fields, 2 * table->width + 1, sizeof *field));
+    packed->fields = grow_array(packed->fields, table->width, sizeof *field);
     struct column *column = table_add_column(table);
     if (column == NULL)
         return NULL;
@@ -218,7 +217,7 @@ static void keep_fields(const struct table *table, struct kept *kept, size_t row
 /* The server would refuse them too, but it knows only the columns taken. */
 static bool check_finite(const struct table *table, const void *points, size_t rows)
 {
-    const struct packed *packed = table->reader;
+    struct packed *packed = table->reader;
     size_t count = rows * table->taken.count, at = 0;
     unsigned faults = 0;
     for (size_t i = 0; i < count; i++) /* without a branch, so that it vectorises */
@@ -229,8 +228,11 @@ static bool check_finite(const struct table *table, const void *points, size_t r
         at++;
     const struct place place = {0, packed->taken + at / table->taken.count,
                                 table->taken.columns[at % table->taken.count]};
+    const struct strip strip = strip_of(table, place.column, rows);
+    field_write(&packed->fields[place.column], strip.bytes + at / table->taken.count * strip.stride,
+                &packed->scratch);
     return table_refuse_missing(table, place,
-                                isnan(real_get(table->type, points, at)) ? "NaN" : "inf");
+                                packed->scratch.size > 0 ? packed->scratch.bytes : "NaN");
 }
 
 static bool convert(const struct table *table, const struct table_rows *to, size_t rows)

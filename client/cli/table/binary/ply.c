@@ -165,7 +165,8 @@ static bool open_ply(struct table *table, const struct hints *hints)
     if (ply->vertices == NULL)
         return COMPLAIN("%s: it has no element 'vertex'", table->input.name);
 
-    ply->records = (struct records){&table->input, BLANKS, .lines = header->lines};
+    static const struct hints bare = {.no_quotes = true, .no_comments = true};
+    ply->records = (struct records){&table->input, BLANKS, &bare, .lines = header->lines};
     ply->packed.take = header->is_ascii || ply->vertices->has_lists ? take_vertices : NULL;
     ply->packed.finish = finish;
     table->rows = ply->vertices->count;

@@ -22,6 +22,7 @@ static bool parse_type(const struct ply_header *header, const char *word, struct
         {"short", "int16", FIELD_SIGNED, 2},  {"ushort", "uint16", FIELD_UNSIGNED, 2},
         {"int", "int32", FIELD_SIGNED, 4},    {"uint", "uint32", FIELD_UNSIGNED, 4},
         {"float", "float32", FIELD_FLOAT, 4}, {"double", "float64", FIELD_FLOAT, 8},
+        {"long", "int64", FIELD_SIGNED, 8},   {"ulong", "uint64", FIELD_UNSIGNED, 8},
     };
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         if (is(word, types[i].name) || is(word, types[i].sized_name)) {
@@ -33,25 +34,19 @@ static bool parse_type(const struct ply_header *header, const char *word, struct
     return false;
 }
 
-/* Returns it with room for one more. */
-static void *grow(void *array, size_t count, size_t size)
-{
-    return powerof2(count) ? must(reallocarray(array, 2 * count + 1, size)) : array;
-}
-
 static bool parse_property(struct ply_header *header, char *const *words)
 {
     struct property property = {0};
     bool is_list = is(words[0], "list");
-    if (is_list &&
-        (!parse_type(header, words[1], &property.length) || property.length.kind == FIELD_FLOAT))
+    if (is_list && (!parse_type(header, words[1], &property.length) ||
+                    property.length.kind == FIELD_FLOAT || property.length.size > 4))
         return false;
     words += is_list ? 2 : 0;
     if (header->count == 0 || !parse_type(header, words[0], &property.value) || words[1] == NULL)
         return false;
     struct element *element = &header->elements[header->count - 1];
     property.name = must(strdup(words[1]));
-    element->properties = grow(element->properties, element->width, sizeof property);
+    element->properties = grow_array(element->properties, element->width, sizeof property);
     element->properties[element->width++] = property;
     element->has_lists |= is_list;
     return true;
@@ -61,7 +56,7 @@ static bool parse_element(struct ply_header *header, char *const *words)
 {
     if (words[1] == NULL || words[1][strspn(words[1], "0123456789")] != '\0')
         return false;
-    header->elements = grow(header->elements, header->count, sizeof *header->elements);
+    header->elements = grow_array(header->elements, header->count, sizeof *header->elements);
     header->elements[header->count++] = (struct element){
         .name = must(strdup(words[0])), .count = MIN(strtoull(words[1], NULL, 10), INT64_MAX)};
     return true;
@@ -115,7 +110,8 @@ bool ply_header_read(struct ply_header *header, struct input *input)
         bool sound = header->lines <= MOST_LINES && parse_line(header, copy, &stage);
         free(copy);
         if (!sound)
-            return COMPLAIN("%s, line %" PRIu64 ": '%.*s' is out of place in a PLY header",
+            return COMPLAIN("%s, line %" PRIu64
+                            ": '%.*s' is unknown or out of place in a PLY header",
                             input->name, header->lines, (int)MIN(length, 60), line);
     }
     /* Its first value could have been taken for the LF of a CRLF. */

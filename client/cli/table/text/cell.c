@@ -129,13 +129,6 @@ static bool parse_plain(const char *text, double *value)
     return end != text && *end == '\0' && strpbrk(text, "xX(") == NULL;
 }
 
-bool cell_is_plain_number(const char *text)
-{
-    double value;
-    const char *end = decimal_parse(text, '.', &value);
-    return end != NULL ? *end == '\0' : parse_plain(text, &value);
-}
-
 static enum cell parse_unusual(const char *text, struct notation notation, double *value)
 {
     char plain[LONGEST_NUMBER + 1];

@@ -28,9 +28,6 @@ enum cell cell_parse(const char *text, struct notation notation, double *value);
 /* If it is a number, writes it with the same digits as C would, and returns true. */
 bool cell_respell(const char *text, struct notation notation, char plain[LONGEST_NUMBER + 1]);
 
-/* Infinity and NaN included. */
-bool cell_is_plain_number(const char *text);
-
 /* Whether it starts with what a spreadsheet writes for a failed formula, such as #N/A. */
 bool cell_is_failure(const char *text, size_t length);
 

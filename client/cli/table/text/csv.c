@@ -1,37 +1,44 @@
 /* Tables of text. Whatever disagrees with what their first megabyte showed is an error. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "client/cli/table/format.h"
-#include "client/cli/table/label.h"
+#include "client/cli/table/text/comments.h"
 #include "client/cli/table/text/layout.h"
+#include "client/cli/table/text/reader.h"
 #include "client/cli/table/text/survey.h"
 
 #define BYTE_ORDER_MARK "\ufeff"
 
-struct csv {
-    struct records records;
-    struct lines ignored;
-    struct notation notation;
-    uint64_t claimed_rows;
-    uint64_t hollow, first_hollow; /* rows of empty cells: how many so far, and a line */
-    double sum;                    /* of the first coordinate */
-    bool ended;
-};
-
 /* ---- Opening ---- */
 
-static bool take_header(struct table *table, struct records *records, const struct layout *layout)
+/* The cell that stands above a column, to free(). */
+static char *copy_heading(const struct records *records, const struct layout *layout,
+                          uint32_t column)
 {
-    if (!records_read_line(records, layout->header_line))
-        return false;
-    for (uint32_t column = 0; column < table->width; column++) {
-        size_t nth = (size_t)column - layout->lacks_first_name;
-        table->columns[column].name =
-            table_make_name(nth < records->count ? records_cell(records, nth) : "");
+    size_t nth = (size_t)column - layout->lacks_first_name;
+    return table_make_name(nth < records->count ? records_cell(records, nth) : "");
+}
+
+/* It is within the sample, so nothing can fail. */
+static void read_header(struct table *table, const struct layout *layout, const struct hints *hints)
+{
+    struct sample sample;
+    struct records *records = &sample.records;
+    sample_open(&sample, &table->input, layout->header_delimiter, hints);
+    if (records_skip_to(records, layout->header_line) && records_next(records)) {
+        for (uint32_t column = 0; column < table->width; column++)
+            table->columns[column].name = copy_heading(records, layout, column);
     }
-    return true;
+    if (layout->units_line > 0 && records_skip_to(records, layout->units_line) &&
+        records_next(records)) {
+        for (uint32_t column = 0; column < table->width; column++)
+            table->columns[column].unit = copy_heading(records, layout, column);
+    }
+    sample_close(&sample);
 }
 
 static void judge_unnamed(struct table *table, bool has_rows)
@@ -47,13 +54,19 @@ static bool open_csv(struct table *table, const struct hints *hints)
 {
     struct input *input = &table->input;
     struct csv *csv = table->reader = allocate(1, sizeof *csv);
+    table->is_text = true;
     if (input_starts_with(input, BYTE_ORDER_MARK))
         input_take(input, strlen(BYTE_ORDER_MARK));
 
-    const struct dialect dialect = dialect_detect(input, hints);
+    struct dialect dialect;
+    if (!dialect_detect(&dialect, input, hints))
+        return false;
     if (dialect.width == 0) {
         table->rows = 0;
-        return input->drained || COMPLAIN("%s: found no row in its first megabyte", input->name);
+        if (input->drained && strchr(input_bytes(input), '#') != NULL)
+            say("%s: it has only comments; if those are rows, give --no-comments", input->name);
+        return input->drained ||
+               COMPLAIN("%s: found no whole row in its first megabyte", input->name);
     }
     while (table->width < dialect.width) {
         if (table_add_column(table) == NULL)
@@ -64,102 +77,33 @@ static bool open_csv(struct table *table, const struct hints *hints)
     if (!layout_detect(&layout, table, &dialect, hints))
         return false;
     bool has_rows = survey_columns(table, &dialect, hints, layout.first_line) > 0;
-    if (!has_rows && input->drained)
+    if (!has_rows && input->drained && !hints->count_empty_rows)
         table->rows = 0;
-
+    if (layout.header_line > 0) {
+        read_header(table, &layout, hints);
+        judge_unnamed(table, has_rows);
+    }
     *csv = (struct csv){
-        .records = {.input = input, .delimiter = dialect.delimiter, .ignored = &csv->ignored},
-        .ignored = hints->ignored,
+        .hints = *hints,
+        .records = {.input = input, .delimiter = dialect.delimiter, .hints = &csv->hints},
         .notation = dialect.notation,
         .claimed_rows = layout.claimed_rows,
     };
-    if (layout.header_line > 0) {
-        if (!take_header(table, &csv->records, &layout))
-            return false;
-        judge_unnamed(table, has_rows);
-    }
-    if (table->columns[0].content == CONTENT_TEXT)
-        csv->records.labelled_width = table->width;
     return records_skip_to(&csv->records, layout.first_line);
 }
 
-/* Its points are x, y and z, or else the first three numbers. Colours and normals may follow. */
+/* Its axes are those called x, y and z, and then the first other numbers. Colours and normals may
+ * follow. */
 static bool open_xyz(struct table *table, const struct hints *hints)
 {
     if (!open_csv(table, hints))
         return false;
-    uint8_t found = table_find_axes(table) ? AXES : 0;
+    uint8_t found = table_find_axes(table);
     for (uint32_t column = 0; found < AXES && column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NUMBERS)
+        if (table->columns[column].content == CONTENT_NUMBERS && table->columns[column].axis == 0)
             table->columns[column].axis = ++found;
     }
     return true;
-}
-
-/* ---- Cells ---- */
-
-static const char *cell_of(const struct table *table, uint32_t column)
-{
-    return records_cell(&((const struct csv *)table->reader)->records, column);
-}
-
-static bool refuse_cell(const struct table *table, uint32_t column, const char *why)
-{
-    const struct csv *csv = table->reader;
-    const struct place place = {csv->records.line, UNKNOWN, column};
-    return table_refuse(table, place, cell_of(table, column), why);
-}
-
-static const char *remedy_for(const struct table *table, uint32_t column)
-{
-    const struct csv *csv = table->reader;
-    char plain[LONGEST_NUMBER + 1];
-    bool with_point = cell_respell(cell_of(table, column), (struct notation){'.', true}, plain);
-    bool with_comma = cell_respell(cell_of(table, column), (struct notation){',', true}, plain);
-    if (with_point && with_comma)
-        return "could be either of two numbers; give --decimal point or --decimal comma";
-    if (with_point != with_comma && csv->notation.is_grouped)
-        return "is not a number with that --decimal mark";
-    if (with_point != with_comma)
-        return with_point ? "is a number only with --decimal point"
-                          : "is a number only with --decimal comma";
-    if (column == table->radius_column)
-        return "is not a radius; write it as in 1234.5";
-    return "is not a number; write it as in -1234.5, or leave it out by --columns or "
-           "--ignore-lines";
-}
-
-static bool read_number(const struct table *table, uint32_t column, double *value)
-{
-    const struct csv *csv = table->reader;
-    enum cell cell = cell_parse(cell_of(table, column), csv->notation, value);
-    return (cell != CELL_GARBLED && cell != CELL_TEXT) ||
-           refuse_cell(table, column, remedy_for(table, column));
-}
-
-static bool read_label(const struct table *table, const struct table_rows *to, size_t row)
-{
-    const struct csv *csv = table->reader;
-    const char *fault =
-        label_from_text(cell_of(table, table->label_column), csv->notation, &to->labels[row]);
-    return fault == NULL || (fault == label_missing && !table_is_point(table, to, row)) ||
-           refuse_cell(table, table->label_column, fault);
-}
-
-/* Numbers get a decimal point, as those beside them in the result have. */
-static void keep_cells(const struct table *table, struct kept *kept)
-{
-    const struct csv *csv = table->reader;
-    for (uint32_t i = 0; i < table->kept.count; i++) {
-        uint32_t column = table->kept.columns[i];
-        char plain[LONGEST_NUMBER + 1];
-        if (table->columns[column].content != CONTENT_TEXT &&
-            cell_respell(cell_of(table, column), csv->notation, plain))
-            kept_add_number(kept, plain, strlen(plain));
-        else
-            kept_add_text(kept, cell_of(table, column));
-    }
-    kept_end_row(kept);
 }
 
 /* ---- Rows ---- */
@@ -178,69 +122,59 @@ static bool check_shape(const struct table *table, const struct records *records
                         records->fault);
     if (records->count == table->width)
         return true;
-    char why[128], mark[] = {'\'', records->delimiter, '\'', '\0'};
+    char why[128];
     snprintf(why, sizeof why, "with --delimiter %s it has %zu %s, but other rows have %u",
-             records->delimiter == '\t' ? "tab" : mark, records->count,
+             dialect_name(records->delimiter).text, records->count,
              records->count == 1 ? "cell" : "cells", table->width);
     return refuse_line(table, why);
 }
 
-static bool check_left_out(const struct table *table)
+static bool has_word(const char *text, const char *word)
 {
-    const struct csv *csv = table->reader;
-    double value;
-    for (uint32_t column = 0; table->takes_all && column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NOTHING && column != table->label_column &&
-            column != table->radius_column &&
-            cell_parse(cell_of(table, column), csv->notation, &value) == CELL_NUMBER)
-            return refuse_cell(
-                table, column,
-                "is in a column that was left out as empty; choose the columns by --columns");
+    const char *found = strcasestr(text, word);
+    return found != NULL && (found == text || found[-1] == ' ') &&
+           !isalpha((unsigned char)found[strlen(word)]);
+}
+
+/* A place may be called Total, so the sums have to agree. */
+static bool check_total(struct table *table, const struct table_rows *to, size_t row)
+{
+    static const char *const words[] = {"total", "totals", "sum", "summe"};
+    struct csv *csv = table->reader;
+    bool agrees = table->rows_read + row >= 2;
+    for (uint32_t j = 0; j < MIN(table->taken.count, AXES); j++) {
+        double value = real_get(table->type, to->points, row * table->taken.count + j);
+        agrees &= fabs(value - csv->sums[j]) <= 1e-3 * fabs(csv->sums[j]);
+        csv->sums[j] += isfinite(value) ? value : 0;
+    }
+    for (size_t i = 0; agrees && i < sizeof words / sizeof *words; i++) {
+        if (has_word(records_cell(&csv->records, 0), words[i]))
+            return refuse_line(table, "it is a row of totals");
     }
     return true;
 }
 
-/* A place may be called Total, so the sum has to agree. */
-static bool check_total(const struct table *table, double value)
+static void note(struct sightings *sightings, const struct records *records)
 {
-    struct csv *csv = table->reader;
-    double sum = csv->sum;
-    csv->sum += isfinite(value) ? value : 0;
-    if (!(fabs(value - sum) <= 1e-3 * fabs(sum)) || table->columns[0].content != CONTENT_TEXT)
-        return true;
-    const char *label = cell_of(table, 0);
-    return (strcasestr(label, "total") == NULL && strncasecmp(label, "sum", 3) != 0) || sum == 0 ||
-           refuse_line(table, "it is a row of totals");
+    if (sightings->count++ == 0)
+        sightings->first_line = records->line;
 }
 
-static bool convert(const struct table *table, const struct table_rows *to, size_t row)
+static void report(const struct table *table, const struct sightings *sightings, const char *what,
+                   const char *option)
 {
-    const struct csv *csv = table->reader;
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        const struct place place = {csv->records.line, table->rows_read + row,
-                                    table->taken.columns[j]};
-        double value;
-        if (!read_number(table, place.column, &value) || (j == 0 && !check_total(table, value)))
-            return false;
-        if (!isfinite(value) && table->if_missing != NULL)
-            return table_refuse_missing(table, place, cell_of(table, place.column));
-        real_set(table->type, to->points, row * table->taken.count + j, value);
-    }
-    if (to->kept != NULL)
-        keep_cells(table, to->kept);
-    return (to->labels == NULL || read_label(table, to, row)) &&
-           (to->radii == NULL || read_number(table, table->radius_column, &to->radii[row])) &&
-           check_left_out(table);
+    if (sightings->count > 0)
+        say("%s: %s (%" PRIu64 ", from line %" PRIu64 "), unless you give %s", table->input.name,
+            what, sightings->count, sightings->first_line, option);
 }
 
-static bool conclude(const struct table *table, uint64_t rows)
+static bool conclude(struct table *table, uint64_t rows)
 {
     struct csv *csv = table->reader;
     const char *name = table->input.name;
     csv->ended = true;
-    if (csv->hollow > 0)
-        say("%s: rows of empty cells take no id, and there are %" PRIu64 ", from line %" PRIu64,
-            name, csv->hollow, csv->first_hollow);
+    report(table, &csv->hollow, "rows of empty cells take no id", "--count-empty-rows");
+    report(table, &csv->spanning, "quotes join lines into rows", "--no-quotes");
     if (csv->records.latin_line > 0)
         say("%s: taking what is not UTF-8 as Latin-1, from line %" PRIu64, name,
             csv->records.latin_line);
@@ -250,22 +184,36 @@ static bool conclude(const struct table *table, uint64_t rows)
                     name, csv->claimed_rows, rows);
 }
 
+/* Makes the current record a row, if it is one. */
+static bool take_record(struct table *table, const struct table_rows *to, size_t *rows)
+{
+    struct csv *csv = table->reader;
+    const struct records *records = &csv->records;
+    if (records->is_comment)
+        return !comments_could_be_a_row(table, records, csv->notation) ||
+               refuse_line(table, "it could be a comment or a row; --no-comments reads it");
+    if (records->is_hollow && !csv->hints.count_empty_rows) {
+        note(&csv->hollow, records);
+        return true;
+    }
+    if (records->lines > records->line)
+        note(&csv->spanning, records);
+    size_t row = (*rows)++;
+    return check_shape(table, records) && csv_convert(table, to, row) &&
+           check_total(table, to, row);
+}
+
 static bool read_csv(struct table *table, const struct table_rows *to, size_t capacity,
                      size_t *rows)
 {
     struct csv *csv = table->reader;
-    struct records *records = &csv->records;
     while (*rows < capacity && !csv->ended) {
-        if (!records_next(records))
+        if (!records_next(&csv->records))
             return false;
-        if (records->count == 0)
+        if (csv->records.count == 0)
             return conclude(table, table->rows_read + *rows);
-        if (!records->is_hollow) {
-            if (!check_shape(table, records) || !convert(table, to, (*rows)++))
-                return false;
-        } else if (csv->hollow++ == 0) {
-            csv->first_hollow = records->line;
-        }
+        if (!take_record(table, to, rows))
+            return false;
     }
     return true;
 }

@@ -16,14 +16,15 @@ static bool is_number(const char *text, char decimal, bool is_grouped)
 /* A record, if the delimiter is right. */
 struct sighting {
     size_t width, numbers;
+    size_t explained; /* the characters of those */
     bool has_debris;
 };
 
-/* Numbers that the wrong delimiter has left joined, such as the 5;2 of 1,5;2,5. */
-static bool is_debris(const char *text)
+/* Numbers that the wrong delimiter has left joined by one of these, as in the 5;2 of 1,5;2,5. */
+static bool is_debris(const char *text, const char *marks)
 {
     return text[strspn(text, "0123456789+-.eE\t;|, \u2212\u00a0\u202f")] == '\0' &&
-           strpbrk(text, "\t;|, ") != NULL && strpbrk(text, "0123456789") != NULL &&
+           strpbrk(text, marks) != NULL && strpbrk(text, "0123456789") != NULL &&
            !is_number(text, ',', false);
 }
 
@@ -31,14 +32,21 @@ static struct sighting sight(const struct sample *sample)
 {
     const struct records *records = &sample->records;
     struct sighting seen = {.width = records->count, .has_debris = records->fault != NULL};
+    bool has_spaced_digits = false;
     for (size_t column = 0; column < records->count; column++) {
         const char *text = records_cell(records, column);
         enum cell cell = sample_cell(sample, column, PLAIN_NOTATION);
         /* "1," is what blanks make of "1, 2". */
         bool dangles = cell != CELL_EMPTY && text[strlen(text) - 1] == ',';
-        seen.numbers += cell >= CELL_GARBLED && !dangles;
-        seen.has_debris |= cell != CELL_NUMBER && (dangles || is_debris(text));
+        if (cell >= CELL_GARBLED && !dangles) {
+            seen.numbers++;
+            seen.explained += strlen(text);
+        }
+        seen.has_debris |= dangles || is_debris(text, "\t;|,");
+        has_spaced_digits |= is_debris(text, " ");
     }
+    /* Beside coordinates, those are a time or a telephone number; unless commas made them. */
+    seen.has_debris |= has_spaced_digits && (seen.numbers < 2 || records->delimiter == ',');
     return seen;
 }
 
@@ -60,9 +68,26 @@ static size_t usual_width(const struct sighting *seen, size_t count)
     return best;
 }
 
-/* Sets `width`, and returns how well the delimiter explains the text, or 0 if it parts nothing. */
-static size_t try_delimiter(const struct input *input, char delimiter, const struct hints *hints,
-                            size_t *width)
+/* How well a delimiter explains a text. Each outweighs all those after it. */
+enum merit {
+    PARTS_CELLS,
+    YIELDS_NUMBERS,
+    YIELDS_HEADER,
+    LEAVES_NO_DEBRIS,
+    NUMBERS_AMID_DEBRIS,
+    ROWS_OF_ONE_WIDTH,
+    MERITS,
+};
+
+struct trial {
+    char delimiter;
+    size_t width;
+    size_t merits[MERITS];
+    size_t explained;
+};
+
+static struct trial try_delimiter(const struct input *input, char delimiter,
+                                  const struct hints *hints)
 {
     struct sighting seen[HEAD];
     struct sample sample;
@@ -70,44 +95,77 @@ static size_t try_delimiter(const struct input *input, char delimiter, const str
     while (sample_next(&sample, HEAD))
         seen[sample.seen - 1] = sight(&sample);
     sample_close(&sample);
-    *width = usual_width(seen, sample.seen);
 
-    size_t agreeing = 0, clean = 0;
-    bool has_numbers = false, has_header = false;
+    struct trial trial = {.delimiter = delimiter,
+                          .width = usual_width(seen, sample.seen),
+                          .merits[LEAVES_NO_DEBRIS] = true};
+    size_t *merits = trial.merits, numbers = 0;
     for (size_t i = 0; i < sample.seen; i++) {
-        if (seen[i].width != *width)
+        if (seen[i].width != trial.width)
             continue;
-        agreeing++;
-        clean += !seen[i].has_debris;
-        has_header |= !has_numbers && seen[i].numbers == 0 && i + 1 < sample.seen &&
-                      seen[i + 1].width == *width;
-        has_numbers |= seen[i].numbers > 0;
+        numbers += seen[i].numbers;
+        trial.explained += seen[i].explained;
+        merits[YIELDS_HEADER] |=
+            numbers == 0 && i + 1 < sample.seen && seen[i + 1].width == trial.width;
+        merits[LEAVES_NO_DEBRIS] &= !seen[i].has_debris;
+        merits[ROWS_OF_ONE_WIDTH] += numbers > 0;
     }
-    /* Each outweighs all those after it. */
-    size_t signs = 4U * has_numbers + 2U * has_header + (clean == agreeing);
-    return *width > 1 ? signs * (HEAD + 1) + agreeing : 0;
+    merits[PARTS_CELLS] = trial.width > 1;
+    merits[YIELDS_NUMBERS] = numbers > 0;
+    /* Blanks find numbers in any text. */
+    merits[NUMBERS_AMID_DEBRIS] = merits[LEAVES_NO_DEBRIS] || delimiter == BLANKS ? 0 : numbers;
+    return trial;
 }
 
-static void detect_delimiter(struct dialect *dialect, const struct input *input,
+static bool is_better(const struct trial *trial, const struct trial *other)
+{
+    enum merit merit = PARTS_CELLS;
+    while (merit + 1 < MERITS && trial->merits[merit] == other->merits[merit])
+        merit++;
+    return trial->merits[PARTS_CELLS] && trial->merits[merit] > other->merits[merit];
+}
+
+/* Without a header to vouch for the best, another that finds more in the same rows is as likely.
+ * Blanks always find what tabs do. */
+static bool is_rival(const struct trial *trial, const struct trial *best)
+{
+    return !best->merits[YIELDS_HEADER] && trial->merits[PARTS_CELLS] &&
+           trial->merits[ROWS_OF_ONE_WIDTH] >= best->merits[ROWS_OF_ONE_WIDTH] &&
+           trial->explained > best->explained &&
+           !(trial->delimiter == BLANKS && best->delimiter == '\t');
+}
+
+static bool detect_delimiter(struct trial *best, const struct input *input,
                              const struct hints *hints)
 {
-    size_t best = 0, width;
     /* Only quotes let a comma be both. */
     bool is_comma_taken = hints->decimal == ',' && strchr(input_bytes(input), '"') == NULL;
+    struct trial trials[sizeof delimiters] = {0};
     for (size_t i = 0; hints->delimiter == '\0' && i < sizeof delimiters; i++) {
-        if (delimiters[i] == ',' && is_comma_taken)
-            continue;
-        size_t merit = try_delimiter(input, delimiters[i], hints, &width);
-        if (merit > best) {
-            best = merit;
-            dialect->delimiter = delimiters[i];
-            dialect->width = width;
-        }
+        if (delimiters[i] != ',' || !is_comma_taken)
+            trials[i] = try_delimiter(input, delimiters[i], hints);
+        if (is_better(&trials[i], best))
+            *best = trials[i];
     }
-    if (best > 0)
-        return;
-    dialect->delimiter = (char)(hints->delimiter ? hints->delimiter : is_comma_taken ? ';' : ',');
-    try_delimiter(input, dialect->delimiter, hints, &dialect->width);
+    for (size_t i = 0; i < sizeof delimiters; i++) {
+        if (is_rival(&trials[i], best))
+            return COMPLAIN(
+                "%s: its cells could be parted by %s or by %s; say which, by --delimiter",
+                input->name, dialect_name(best->delimiter).text, dialect_name(delimiters[i]).text);
+    }
+    if (hints->delimiter != '\0')
+        *best = try_delimiter(input, hints->delimiter, hints);
+    else if (best->delimiter == '\0')
+        *best = try_delimiter(input, is_comma_taken ? ';' : ',', hints);
+    return true;
+}
+
+struct delimiter_name dialect_name(char delimiter)
+{
+    if (delimiter == '\t' || delimiter == BLANKS)
+        return delimiter == '\t' ? (struct delimiter_name){"tab"}
+                                 : (struct delimiter_name){"space"};
+    return (struct delimiter_name){{'\'', delimiter, '\''}};
 }
 
 /* ---- The decimal mark ---- */
@@ -152,11 +210,17 @@ static void detect_decimal(struct dialect *dialect, const struct input *input,
             input->name, dialect->notation.decimal, has_commas ? "point" : "comma");
 }
 
-struct dialect dialect_detect(const struct input *input, const struct hints *hints)
+bool dialect_detect(struct dialect *dialect, const struct input *input, const struct hints *hints)
 {
-    struct dialect dialect = {.notation = {hints->decimal, hints->decimal != '\0'}};
-    detect_delimiter(&dialect, input, hints);
+    struct trial best = {0};
+    if (!detect_delimiter(&best, input, hints))
+        return false;
+    *dialect = (struct dialect){
+        .delimiter = best.delimiter,
+        .width = best.width,
+        .notation = {hints->decimal, hints->decimal != '\0'},
+    };
     if (hints->decimal == '\0')
-        detect_decimal(&dialect, input, hints);
-    return dialect;
+        detect_decimal(dialect, input, hints);
+    return true;
 }

@@ -11,7 +11,13 @@ struct dialect {
     bool has_fractions; /* some number has a decimal mark */
 };
 
-/* Takes nothing from the input. Tells the user of a decimal mark that could be another. */
-struct dialect dialect_detect(const struct input *input, const struct hints *hints);
+/* Takes nothing from the input. Fails if the delimiter is in doubt, and tells the user if the
+ * decimal mark is. */
+bool dialect_detect(struct dialect *dialect, const struct input *input, const struct hints *hints);
+
+/* As --delimiter takes it. */
+struct delimiter_name {
+    char text[8];
+} dialect_name(char delimiter);
 
 #endif

@@ -1,9 +1,10 @@
-/* From the top: any title, any header, any lines of units, and the rows. A header is words above
- * the columns of numbers. */
+/* From the top: any count, any title, any header, any lines of units, and the rows. A header is
+ * words above the columns of numbers. */
 #include "client/cli/table/text/layout.h"
 
 #include <inttypes.h>
 
+#include "client/cli/table/text/comments.h"
 #include "client/cli/table/text/outline.h"
 
 struct page {
@@ -20,53 +21,20 @@ static bool is_beside(const struct entry *above, const struct entry *below)
     return above->last_line + 1 == below->line;
 }
 
-static bool has_numbers(const struct entry *entry)
-{
-    return entry->fits && entry->numbers > 0;
-}
-
-/* Not "Points:,1000,,", which a spreadsheet may have padded to the width of a row. */
-static bool is_surely_a_row(const struct entry *entry)
-{
-    return has_numbers(entry) && entry->words == 0 && entry->numbers > entry->gaps;
-}
-
-/* The first that passes the test, or the end. */
-static const struct entry *find(const struct page *page, bool (*test)(const struct entry *))
+/* The first that looks at least that much like a row, or the end. */
+static const struct entry *find(const struct page *page, enum look least)
 {
     const struct entry *entry = page->top;
-    while (entry < page->end && !test(entry))
+    while (entry < page->end && entry->look < least)
         entry++;
     return entry;
 }
 
-static bool fits(const struct entry *entry)
-{
-    return entry->fits;
-}
-
-/* Or NULL. Below other lines, only one that names every column of numbers will do. */
-static const struct entry *find_header(const struct page *page)
-{
-    const struct entry *header = NULL, *row = find(page, is_surely_a_row);
-    if (row == page->end)
-        row = find(page, has_numbers);
-    for (const struct entry *entry = page->top; entry < row; entry++) {
-        bool is_complete = header != NULL && header->gaps == 0;
-        if (is_complete && (has_numbers(entry) || row == page->end))
-            break;
-        if (entry->fits && entry->numbers == 0 && entry->words > 0 &&
-            (entry->gaps == 0 || entry == find(page, fits)) &&
-            !(entry->annotates && (header != NULL || entry + 1 < row)))
-            header = entry;
-    }
-    return header;
-}
-
+/* Of those from `first` up to `end`. */
 static void announce(const struct page *page, const struct entry *first, const struct entry *end,
                      const char *what)
 {
-    if (first == end)
+    if (first >= end)
         return;
     if (first->line == end[-1].last_line)
         say("%s: passing over line %" PRIu64 ", as %s", page->name, first->line, what);
@@ -75,52 +43,79 @@ static void announce(const struct page *page, const struct entry *first, const s
             end[-1].last_line, what);
 }
 
+/* ---- With a header ---- */
+
+/* It is the last line of names above the numbers. The first line that fits needs only some names,
+ * and a file without numbers has its header first. Returns NULL if there is none. */
+static const struct entry *find_header(const struct page *page)
+{
+    const struct entry *first = find(page, LOOK_NOTHING), *row = find(page, LOOK_NUMBERS);
+    if (row == page->end)
+        row = find(page, LOOK_SOME_NUMBERS);
+    const struct entry *header = NULL;
+    for (const struct entry *entry = first; entry < row; entry++) {
+        bool is_found = header != NULL && header->look == LOOK_NAMES;
+        if (is_found && (entry->look == LOOK_SOME_NUMBERS || row == page->end))
+            break;
+        bool is_partial = entry->look == LOOK_SOME_NAMES || entry->look == LOOK_UNITS;
+        if (entry->look == LOOK_NAMES || (is_partial && entry == first))
+            header = entry;
+    }
+    return header;
+}
+
+/* Whether what is above the header might be the true one, and so the header a spoilt row. */
+static bool is_rival(const struct entry *above, const struct entry *header)
+{
+    return above->look >= LOOK_NAMES && above->gaps == 0 && is_beside(above, header) &&
+           (above->names_coordinates || !header->names_coordinates);
+}
+
 static bool settle_header(const struct page *page, const struct entry *header)
 {
-    const struct entry *rival = header > page->top ? header - 1 : NULL;
-    if (rival != NULL && rival->fits && rival->gaps == 0 && !rival->annotates &&
-        is_beside(rival, header))
+    struct layout *layout = page->layout;
+    if (header > page->top && is_rival(header - 1, header))
         return COMPLAIN("%s: line %" PRIu64 " or line %" PRIu64 " could be the header; name the "
                         "other by --ignore-lines",
-                        page->name, rival->line, header->line);
+                        page->name, header[-1].line, header->line);
     const struct entry *row = header + 1;
-    while (row < page->end && row->annotates && (row->fits || row->numbers == 0))
-        row++;
+    for (; row < page->end && (row->look == LOOK_UNITS || row->look == LOOK_RULE); row++) {
+        if (row->look == LOOK_UNITS)
+            layout->units_line = row->line;
+    }
     announce(page, page->top, header, "a title");
     announce(page, header + 1, row, "part of the header");
-    page->layout->header_line = header->line;
-    page->layout->first_line = row[-1].last_line + 1;
+    layout->header_line = header->line;
+    layout->first_line = row[-1].last_line + 1;
     return true;
 }
 
-/* ---- Without a plain header ---- */
+/* ---- Without ---- */
 
-static bool is_r_header(const struct entry *entry, const struct entry *row)
+/* Whether the line just above the row is words, one fewer than it has cells. */
+static bool has_short_header(const struct page *page, const struct entry *row)
 {
-    return entry->width + 1 == row->width && entry->words == entry->width && row->starts_labelled &&
-           is_beside(entry, row);
+    return row > page->top && page->layout->claimed_rows == UNKNOWN && is_beside(row - 1, row) &&
+           row[-1].look == LOOK_MISFIT && row[-1].width + 1 == row->width &&
+           row[-1].words == row[-1].width;
 }
 
-/* Or else it is a ragged row, which reading will refuse. */
-static bool is_title(const struct entry *entry, const struct entry *row)
+static bool check_short_header(const struct page *page, const struct entry *row)
 {
-    bool stands_apart = false;
-    for (const struct entry *above = entry; above < row; above++)
-        stands_apart |= !is_beside(above, above + 1);
-    return entry->words > 0 &&
-           (stands_apart || (entry->words == 1 && entry->gaps + 1 == entry->width));
-}
-
-static bool check_decimal_commas(const struct page *page, const struct entry *row)
-{
-    const struct dialect *dialect = page->dialect;
-    if (row == page->top || !is_beside(row - 1, row) || row[-1].words != 1 || row->numbers != 2 ||
-        dialect->width != 2 || dialect->delimiter != ',' || dialect->has_fractions ||
-        page->hints->delimiter != '\0' || page->hints->decimal != '\0')
+    if (!has_short_header(page, row))
         return true;
-    return COMPLAIN("%s, line %" PRIu64 ": if it names one column, give --decimal comma; if it is "
+    const struct dialect *dialect = page->dialect;
+    uint64_t line = row[-1].line;
+    if (row->width > 2)
+        return COMPLAIN("%s, line %" PRIu64 ": it has a cell fewer than the rows; give "
+                        "--ignore-lines %" PRIu64
+                        ", and if they start with their number, --columns",
+                        page->name, line, line);
+    bool is_settled = page->hints->delimiter != '\0' || page->hints->decimal != '\0';
+    return is_settled || dialect->delimiter != ',' || dialect->has_fractions ||
+           COMPLAIN("%s, line %" PRIu64 ": if it names one column, give --decimal comma; if it is "
                     "a title above two, give --ignore-lines %" PRIu64,
-                    page->name, row[-1].line, row[-1].line);
+                    page->name, line, line);
 }
 
 static bool check_first_row(const struct page *page, const struct entry *row)
@@ -134,52 +129,55 @@ static bool check_first_row(const struct page *page, const struct entry *row)
                     page->name, row->line);
 }
 
-static bool has_commented_header(const struct page *page, const struct entry *row)
+/* A lone cell of text is one, and so is any text that a blank line parts from the rows. What is not
+ * is a ragged row, which reading will refuse. */
+static bool is_title(const struct entry *entry, const struct entry *row)
 {
-    bool has_room = row->line > 1 && (row == page->top || !is_beside(row - 1, row));
-    return has_room && row->words == 0 &&
-           outline_has_names_at(page->table, page->dialect, page->hints, row->line - 1);
+    bool stands_apart = false;
+    for (const struct entry *above = entry; above < row; above++)
+        stands_apart |= !is_beside(above, above + 1);
+    bool is_lone = entry->words == 1 && entry->gaps + 1 == entry->width;
+    return entry->words > 0 && (stands_apart || is_lone);
 }
 
 static bool settle_rows(const struct page *page, const struct entry *row)
 {
-    struct layout *layout = page->layout;
-    const struct entry *first = page->top;
-    /* As in .pts and the XYZ of chemists. */
-    if (first < row && first->count != UNKNOWN && row->width >= AXES)
-        layout->claimed_rows = first++->count;
-    const struct entry *rest = first;
+    const struct entry *rest = page->top;
+    /* Chemists put a remark of any kind below the count. */
+    rest += rest < row && rest->line == 2 && page->layout->claimed_rows != UNKNOWN;
     while (rest < row && is_title(rest, row))
         rest++;
-    layout->first_line = rest->line;
-
     if (page->hints->header == HEADER_DETECT &&
-        !(check_decimal_commas(page, row) && check_first_row(page, row)))
+        !(check_short_header(page, row) && check_first_row(page, row)))
         return false;
-    if (page->hints->header != HEADER_ABSENT && rest == row && has_commented_header(page, row))
-        layout->header_line = row->line - 1;
-    announce(page, first, rest, "a title");
+    announce(page, page->top, rest, "a title");
+    if (rest > page->top)
+        page->layout->first_line = rest[-1].last_line + 1;
     return true;
 }
 
-static bool settle(const struct page *page)
+/* ---- Either ---- */
+
+static bool settle(const struct page *page, const struct entry *row)
 {
-    const struct entry *row = find(page, fits);
-    if (row == page->end)
-        return true;
+    struct layout *layout = page->layout;
     enum header wish = page->hints->header;
     if (wish == HEADER_ABSENT)
         return settle_rows(page, row);
-
     const struct entry *header = find_header(page);
-    if (header == NULL && row > page->top && is_r_header(row - 1, row)) {
-        header = row - 1;
-        page->layout->lacks_first_name = true;
+    if (header != NULL)
+        return settle_header(page, header);
+    if (row->counts_up && row->starts_empty)
+        return settle_header(page, row);
+    if (has_short_header(page, row) && row->starts_labelled) {
+        layout->lacks_first_name = true;
+        return settle_header(page, row - 1);
     }
-    if (header == NULL && ((row->counts_up && row->starts_empty) ||
-                           (wish == HEADER_PRESENT && !has_commented_header(page, row))))
-        header = row;
-    return header != NULL ? settle_header(page, header) : settle_rows(page, row);
+    if (row->words == 0)
+        layout->header_line = comments_find_header(page->table, page->dialect, page->hints,
+                                                   row->line, &layout->header_delimiter);
+    return wish == HEADER_PRESENT && layout->header_line == 0 ? settle_header(page, row)
+                                                              : settle_rows(page, row);
 }
 
 bool layout_detect(struct layout *layout, const struct table *table, const struct dialect *dialect,
@@ -187,9 +185,16 @@ bool layout_detect(struct layout *layout, const struct table *table, const struc
 {
     struct outline outline;
     outline_draw(&outline, table, dialect, hints);
-    *layout = (struct layout){.first_line = 1, .claimed_rows = UNKNOWN};
-    const struct page page = {
+    *layout = (struct layout){
+        .header_delimiter = dialect->delimiter, .first_line = 1, .claimed_rows = UNKNOWN};
+    struct page page = {
         table, dialect, hints, table->input.name, outline.entries, outline.entries + outline.size,
         layout};
-    return settle(&page);
+    /* As in .pts, and the XYZ of chemists. */
+    if (page.top < page.end && page.top->count != UNKNOWN && table->width >= AXES) {
+        layout->claimed_rows = page.top->count;
+        layout->first_line = page.top++->line + 1;
+    }
+    const struct entry *row = find(&page, LOOK_NOTHING);
+    return row == page.end || settle(&page, row);
 }

@@ -6,7 +6,8 @@
 #include "client/cli/table/text/dialect.h"
 
 struct layout {
-    uint64_t header_line;  /* or 0 */
+    uint64_t header_line, units_line; /* or 0 */
+    char header_delimiter;
     bool lacks_first_name; /* as R writes a header above rows that have names */
     uint64_t first_line;   /* no row starts before it */
     uint64_t claimed_rows; /* by a line above them, or UNKNOWN */

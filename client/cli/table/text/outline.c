@@ -1,21 +1,28 @@
 #include "client/cli/table/text/outline.h"
 
-#include <ctype.h>
+#include "client/cli/table/sky.h"
 
-static bool is_unit(const char *text)
+static bool is_known_unit(const char *text, size_t length)
 {
-    static const char *const units[] = {"m",       "mm",     "cm",     "km",  "ft",     "px",
-                                        "s",       "d",      "yr",     "deg", "\u00b0", "rad",
-                                        "degrees", "meters", "metres", "mas", "arcsec", "arcmin",
-                                        "mag",     "pc",     "kpc",    "Mpc"};
+    static const char *const units[] = {
+        "m",      "mm",  "cm",     "km",  "ft",      "px",     "s",      "d",   "h",
+        "yr",     "deg", "\u00b0", "rad", "degrees", "meters", "metres", "mas", "arcsec",
+        "arcmin", "mag", "pc",     "kpc", "Mpc",     "Jy",     "mJy"};
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        if (strcmp(text, units[i]) == 0)
+        if (strlen(units[i]) == length && strncmp(text, units[i], length) == 0)
             return true;
     }
-    return *text == '[' || *text == '(' || strchr(text, '/') != NULL;
+    return false;
 }
 
-static bool is_rule(const struct records *records)
+/* Such as m, (km/s) or [anything], but not n/d or lat/deg. */
+static bool is_unit(const char *text)
+{
+    const char *first = text + (*text == '(');
+    return *text == '[' || is_known_unit(first, strcspn(first, "/)"));
+}
+
+bool outline_is_rule(const struct records *records)
 {
     size_t longest = 0;
     for (size_t column = 0; column < records->count; column++) {
@@ -38,6 +45,15 @@ static bool fits(const struct table *table, const struct records *records)
     return count == table->width;
 }
 
+static enum look look_of(const struct entry *entry, size_t units)
+{
+    if (entry->numbers > 0)
+        return entry->words == 0 && entry->numbers > entry->gaps ? LOOK_NUMBERS : LOOK_SOME_NUMBERS;
+    if (entry->words == 0)
+        return LOOK_NOTHING;
+    return 2 * units > entry->words ? LOOK_UNITS : entry->gaps > 0 ? LOOK_SOME_NAMES : LOOK_NAMES;
+}
+
 static struct entry enter(const struct table *table, const struct records *records,
                           struct notation notation)
 {
@@ -46,11 +62,13 @@ static struct entry enter(const struct table *table, const struct records *recor
         .line = records->line,
         .last_line = records->lines,
         .width = records->count,
-        .fits = fits(table, records) && records->fault == NULL,
         .starts_empty = *first == '\0',
-        .counts_up = records->count > 1,
+        .counts_up = true,
         .count = UNKNOWN,
     };
+    if (records->fault != NULL)
+        return entry; /* a misfit, of which nothing is known */
+    bool is_fit = fits(table, records);
     size_t units = 0;
     for (size_t column = 0; column < records->count; column++) {
         const char *text = records_cell(records, column);
@@ -60,15 +78,17 @@ static struct entry enter(const struct table *table, const struct records *recor
             entry.starts_labelled = records->starts_quoted || cell == CELL_TEXT;
         if (column >= entry.starts_empty)
             entry.counts_up &= value == (double)(column - entry.starts_empty);
-        if (entry.fits &&
-            (column >= table->width || table->columns[column].content != CONTENT_NUMBERS))
+        if (is_fit && (column >= table->width || table->columns[column].content != CONTENT_NUMBERS))
             continue;
         entry.numbers += cell >= CELL_GARBLED;
         entry.words += cell == CELL_TEXT;
         entry.gaps += cell <= CELL_MISSING && column >= entry.starts_empty;
+        entry.names_coordinates |= cell == CELL_TEXT && sky_is_coordinate(text);
         units += cell == CELL_TEXT && is_unit(text);
     }
-    entry.annotates = is_rule(records) || (entry.numbers == 0 && 2 * units > entry.words);
+    entry.look = outline_is_rule(records) ? LOOK_RULE
+                 : is_fit                 ? look_of(&entry, units)
+                                          : LOOK_MISFIT;
     if (records->count == 1 && first[strspn(first, "0123456789")] == '\0')
         entry.count = strtoull(first, NULL, 10);
     return entry;
@@ -83,29 +103,4 @@ void outline_draw(struct outline *outline, const struct table *table, const stru
         outline->entries[sample.seen - 1] = enter(table, &sample.records, dialect->notation);
     outline->size = sample.seen;
     sample_close(&sample);
-}
-
-/* As "ra (deg)" may be, but "made by hand" is not. */
-static bool is_name(const char *text)
-{
-    const char *space = strrchr(text, ' ');
-    return space == NULL || !isalnum((unsigned char)space[1]);
-}
-
-bool outline_has_names_at(const struct table *table, const struct dialect *dialect,
-                          const struct hints *hints, uint64_t line)
-{
-    struct sample sample;
-    const struct records *records = &sample.records;
-    sample_open(&sample, &table->input, dialect->delimiter, hints);
-    bool found = records_read_line(&sample.records, line) && records->count == table->width &&
-                 records->fault == NULL && records->lines == line && !records->is_hollow &&
-                 !is_rule(records);
-    for (size_t column = 0; found && column < table->width; column++) {
-        enum cell cell = sample_cell(&sample, column, dialect->notation);
-        found = cell == CELL_TEXT ? is_name(records_cell(records, column))
-                                  : cell == CELL_EMPTY && column == 0;
-    }
-    sample_close(&sample);
-    return found;
 }

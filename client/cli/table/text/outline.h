@@ -5,17 +5,26 @@
 #include "client/cli/table/table.h"
 #include "client/cli/table/text/dialect.h"
 
+/* What a record has above the columns of numbers. */
+enum look {
+    LOOK_MISFIT, /* it lacks a cell for each column, give or take an empty last one */
+    LOOK_RULE,   /* of dashes, whether it fits or not */
+    LOOK_NOTHING,
+    LOOK_UNITS,
+    LOOK_SOME_NAMES, /* words and gaps, as a title has that a spreadsheet padded */
+    LOOK_NAMES,
+    LOOK_SOME_NUMBERS, /* among words, or mostly gaps */
+    LOOK_NUMBERS,
+};
+
 struct entry {
     uint64_t line, last_line;
     size_t width;
-    bool fits; /* it has a cell for each column, or as a header may, an empty one more or less */
-
-    /* Its cells above the columns of numbers; or all of them, if it does not fit. */
-    size_t numbers, words, gaps;
-
+    enum look look;
+    size_t numbers, words, gaps;        /* among those cells; or among all of a misfit's */
     bool starts_empty, starts_labelled; /* the latter with text, or in quotes */
+    bool names_coordinates;             /* such as x, or lat */
     bool counts_up;                     /* 0,1,2..., as pandas names columns that have no names */
-    bool annotates;                     /* units, or a rule of dashes */
     uint64_t count;                     /* the whole number that is all it has, or UNKNOWN */
 };
 
@@ -28,8 +37,6 @@ struct outline {
 void outline_draw(struct outline *outline, const struct table *table, const struct dialect *dialect,
                   const struct hints *hints);
 
-/* Whether that line is a comment with a name for each column, as NumPy writes a header. */
-bool outline_has_names_at(const struct table *table, const struct dialect *dialect,
-                          const struct hints *hints, uint64_t line);
+bool outline_is_rule(const struct records *records);
 
 #endif

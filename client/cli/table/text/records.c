@@ -41,8 +41,8 @@ static bool start_record(struct records *records, bool *found)
 
 static bool is_ignored(const struct records *records)
 {
-    const struct lines *ignored = records->ignored;
-    for (size_t i = 0; ignored != NULL && i < ignored->count; i++) {
+    const struct lines *ignored = &records->hints->ignored;
+    for (size_t i = 0; i < ignored->count; i++) {
         if (records->line >= ignored->spans[i].first && records->line <= ignored->spans[i].last)
             return true;
     }
@@ -52,7 +52,9 @@ static bool is_ignored(const struct records *records)
 /* How far into the line a comment's mark ends, or 0 if it is no comment. */
 static size_t find_comment(const char *line)
 {
-    const char *mark = line + strspn(line, " \t");
+    const char *mark = line;
+    while (*mark == ' ' || *mark == '\t')
+        mark++;
     if (*mark == '#' && !cell_is_failure(mark, strlen(mark)))
         return (size_t)(mark - line) + 1;
     return mark[0] == '/' && mark[1] == '/' ? (size_t)(mark - line) + 2 : 0;
@@ -94,10 +96,10 @@ static bool continue_cell(struct records *records)
 {
     bool found = false;
     buffer_add(&records->text, "\n", 1);
-    if (records->text.size < LONGEST_ROW && !take_line(records, &found))
+    if (records->text.size < LONGEST_ROW && !records->is_comment && !take_line(records, &found))
         return false;
     if (!found)
-        records->fault = "a quote is never closed";
+        records->fault = "a quote is never closed; --no-quotes takes quotes as text";
     return true;
 }
 
@@ -118,17 +120,14 @@ static bool find_quoted_end(struct records *records, struct extent *cell)
     char after = records->text.bytes[cell->next];
     if (records->fault == NULL && after != '\0' && after != records->delimiter &&
         !is_padding(records, after))
-        records->fault =
-            "a quote is out of place; put the whole cell in quotes, and double those within";
+        records->fault = "a quote is out of place; double those within a cell, or give --no-quotes";
     return true;
 }
 
 static void add_cell(struct records *records, const struct extent *cell)
 {
-    if (records->count == records->capacity) {
-        records->capacity = 2 * records->count + 16;
-        records->starts = must(reallocarray(records->starts, records->capacity, sizeof(size_t)));
-    }
+    if (records->count == records->capacity)
+        records->starts = grow_array(records->starts, records->capacity++, sizeof *records->starts);
     records->starts[records->count++] = cell->start;
     records->text.bytes[cell->end] = '\0';
     records->is_hollow &= cell->start == cell->end;
@@ -141,7 +140,7 @@ static bool split(struct records *records, size_t at)
     records->starts_quoted = records->text.bytes[at] == '"';
     for (bool more = true; more;) {
         struct extent cell = {.start = at};
-        if (records->text.bytes[at] != '"')
+        if (records->text.bytes[at] != '"' || records->hints->no_quotes)
             find_bare_end(records, &cell);
         else if (!find_quoted_end(records, &cell))
             return false;
@@ -156,33 +155,11 @@ static bool split(struct records *records, size_t at)
 
 /* ---- Records ---- */
 
-/* Dropping a row as a comment would shift every id after it. */
-static bool could_be_a_row(const struct records *records, size_t comment)
-{
-    const char *line = records->text.bytes;
-    size_t cells = 1;
-    bool quoted = false;
-    for (const char *at = line; *at != '\0'; at++) {
-        quoted ^= *at == '"';
-        cells += !quoted && *at == records->delimiter;
-    }
-    return cells == records->labelled_width && records->delimiter != BLANKS && *line != ' ' &&
-           line[comment] != ' ' && line[comment] != '\0';
-}
-
 /* Tabs alone may be a row of empty cells. */
-static bool says_nothing(struct records *records)
+static bool is_blank(const struct records *records)
 {
     const char *line = records->text.bytes;
-    if (records->fault != NULL || *line > '/')
-        return false;
-    size_t comment = find_comment(line);
-    if (comment == 0)
-        return line[skip_padding(records, *line == END_OF_FILE)] == '\0';
-    if (could_be_a_row(records, comment))
-        records->fault =
-            "if this is a row, put its first cell in quotes; if a comment, a space after its mark";
-    return records->fault == NULL;
+    return line[skip_padding(records, *line == END_OF_FILE)] == '\0' && records->fault == NULL;
 }
 
 bool records_next(struct records *records)
@@ -191,8 +168,14 @@ bool records_next(struct records *records)
     do {
         if (!start_record(records, &found))
             return false;
-    } while (found && (is_ignored(records) || says_nothing(records)));
-    return !found || split(records, 0);
+    } while (found && (is_ignored(records) || is_blank(records)));
+    if (!found)
+        return true;
+    const char *line = records->text.bytes;
+    size_t start = records->hints->no_comments || records->fault != NULL ? 0 : find_comment(line);
+    records->is_comment = start > 0;
+    records->is_spaced = *line == ' ' || line[start] == ' ';
+    return split(records, start);
 }
 
 bool records_skip_to(struct records *records, uint64_t line)
@@ -202,11 +185,4 @@ bool records_skip_to(struct records *records, uint64_t line)
             return false;
     }
     return true;
-}
-
-bool records_read_line(struct records *records, uint64_t line)
-{
-    bool found;
-    return records_skip_to(records, line) && start_record(records, &found) &&
-           (!found || is_ignored(records) || split(records, find_comment(records->text.bytes)));
 }

@@ -1,4 +1,4 @@
-/* Delimited text as records of cells, in UTF-8. Blank lines and comments are not records. */
+/* Delimited text as records of cells, in UTF-8. Blank lines are not records. */
 #ifndef CLIENT_CLI_TABLE_TEXT_RECORDS_H
 #define CLIENT_CLI_TABLE_TEXT_RECORDS_H
 
@@ -6,12 +6,11 @@
 #include "client/cli/table/hints.h"
 #include "client/cli/table/input.h"
 
-/* Set the first two or three members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 struct records {
     struct input *input;
     char delimiter;
-    const struct lines *ignored;
-    size_t labelled_width; /* if rows start with text, which could start with #: their cells */
+    const struct hints *hints;
 
     uint64_t lines;      /* taken so far */
     uint64_t latin_line; /* the first that was not UTF-8, or 0 */
@@ -22,7 +21,8 @@ struct records {
     const char *fault; /* or NULL. It then has only the cells up to that */
     bool is_hollow;    /* all its cells are empty */
     bool starts_quoted;
-    size_t *starts, capacity;
+    bool is_comment, is_spaced; /* its cells are what follows the mark, and perhaps a space */
+    size_t *starts, capacity;   /* the most cells so far */
     struct buffer text;
 };
 
@@ -33,9 +33,6 @@ bool records_next(struct records *records);
 
 /* Takes lines until that one is next. */
 bool records_skip_to(struct records *records, uint64_t line);
-
-/* The next record is that line, even if it is blank or a comment, without a comment's mark. */
-bool records_read_line(struct records *records, uint64_t line);
 
 /* Without its quotes and the blanks around them. */
 static inline const char *records_cell(const struct records *records, size_t nth)

@@ -5,7 +5,7 @@ void sample_open(struct sample *sample, const struct input *input, char delimite
 {
     *sample = (struct sample){
         .input = input_sample(input),
-        .records = {.input = &sample->input, .delimiter = delimiter, .ignored = &hints->ignored},
+        .records = {.input = &sample->input, .delimiter = delimiter, .hints = hints},
     };
 }
 
@@ -19,7 +19,7 @@ bool sample_next(struct sample *sample, size_t most)
 {
     struct records *records = &sample->records;
     while (sample->seen < most && records_next(records) && records->count > 0) {
-        if (!records->is_hollow) {
+        if (!records->is_hollow && !records->is_comment) {
             sample->seen++;
             return true;
         }

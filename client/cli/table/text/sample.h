@@ -19,7 +19,8 @@ void sample_open(struct sample *sample, const struct input *input, char delimite
                  const struct hints *hints);
 void sample_close(struct sample *sample);
 
-/* Goes to the next that is not hollow. Returns false at the end, or after `most` of them. */
+/* Goes to the next that is neither hollow nor a comment. Returns false at the end, or after `most`
+ * of them. */
 bool sample_next(struct sample *sample, size_t most);
 
 /* What the current record has in that column. */

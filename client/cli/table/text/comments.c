@@ -1,0 +1,80 @@
+#include "client/cli/table/text/comments.h"
+
+#include <ctype.h>
+
+#include "client/cli/table/sky.h"
+#include "client/cli/table/text/outline.h"
+
+enum likeness {
+    UNLIKE,
+    PLAUSIBLE,
+    TELLING
+};
+
+/* As "ra (deg)" may be, but "made by hand" is not. */
+static bool is_one_word(const char *text)
+{
+    const char *space = strrchr(text, ' ');
+    return space == NULL || !isalnum((unsigned char)space[1]);
+}
+
+static enum likeness likeness_of(const struct sample *sample, const struct dialect *dialect)
+{
+    const struct records *records = &sample->records;
+    if (records->count != dialect->width || records->fault != NULL || records->is_hollow ||
+        outline_is_rule(records))
+        return UNLIKE;
+    bool are_words = true, is_telling = false;
+    for (size_t column = 0; column < records->count; column++) {
+        const char *text = records_cell(records, column);
+        enum cell cell = sample_cell(sample, column, dialect->notation);
+        if (cell != CELL_TEXT && !(cell == CELL_EMPTY && column == 0))
+            return UNLIKE;
+        are_words &= is_one_word(text);
+        is_telling |= is_one_word(text) && sky_is_coordinate(text);
+    }
+    return is_telling ? TELLING : are_words ? PLAUSIBLE : UNLIKE;
+}
+
+uint64_t comments_find_header(const struct table *table, const struct dialect *dialect,
+                              const struct hints *hints, uint64_t row_line, char *delimiter)
+{
+    /* NumPy writes whatever header it is given, whatever parts the rows. */
+    const char delimiters[] = {dialect->delimiter, ',', BLANKS};
+    uint64_t line = 0;
+    enum likeness best = UNLIKE;
+    for (size_t i = 0; i < sizeof delimiters; i++) {
+        struct sample sample;
+        const struct records *records = &sample.records;
+        sample_open(&sample, &table->input, delimiters[i], hints);
+        while (records_next(&sample.records) && records->count > 0 && records->line < row_line) {
+            enum likeness likeness = records->is_comment ? likeness_of(&sample, dialect) : UNLIKE;
+            bool may_serve = likeness == TELLING || (i == 0 && records->line + 1 == row_line);
+            if (may_serve && likeness > UNLIKE &&
+                (likeness > best || (likeness == best && records->line > line))) {
+                best = likeness;
+                line = records->line;
+                *delimiter = delimiters[i];
+            }
+        }
+        sample_close(&sample);
+    }
+    return line;
+}
+
+bool comments_could_be_a_row(const struct table *table, const struct records *records,
+                             struct notation notation)
+{
+    if (records->count != table->width || records->is_spaced)
+        return false;
+    double value;
+    bool has_numbers = false;
+    for (size_t column = 1; column < records->count; column++)
+        has_numbers |= cell_parse(records_cell(records, column), notation, &value) == CELL_NUMBER;
+    /* Among numbers, #1,2 is a row that someone wants left out, and #version 2 is a remark. */
+    const char *first = records_cell(records, 0);
+    bool is_failure = isupper((unsigned char)first[0]) && !islower((unsigned char)first[1]) &&
+                      records->delimiter != BLANKS;
+    bool may_be_label = table->columns[0].content != CONTENT_NUMBERS || table->rows == 0;
+    return has_numbers && (may_be_label || is_failure);
+}

@@ -77,7 +77,7 @@ bool input_open(struct input *input, const char *path)
     return refill(input);
 }
 
-void input_close(struct input *input)
+static void close_origin(const struct input *input)
 {
     if (input->fd >= 0)
         close(input->fd);
@@ -86,6 +86,11 @@ void input_close(struct input *input)
         input_close(input->source);
         free(input->source);
     }
+}
+
+void input_close(struct input *input)
+{
+    close_origin(input);
     free(input->buffer);
 }
 
@@ -195,10 +200,13 @@ static bool spool(struct input *input, FILE *file)
         if (!refill(input))
             return false;
     }
-    const struct input copy = {input->name, fcntl(fileno(file), F_DUPFD_CLOEXEC, 0),
-                               .size = (uint64_t)ftello(file)};
-    input_close(input);
-    *input = copy;
+    close_origin(input);
+    input->decoder = NULL;
+    input->source = NULL;
+    input->fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
+    input->size = (uint64_t)ftello(file);
+    input->taken = 0;
+    input->drained = false;
     return (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
 }
 

@@ -89,7 +89,7 @@ struct trial {
 static struct trial try_delimiter(const struct input *input, char delimiter,
                                   const struct hints *hints)
 {
-    struct sighting seen[HEAD];
+    struct sighting seen[HEAD] = {0};
     struct sample sample;
     sample_open(&sample, input, delimiter, hints);
     while (sample_next(&sample, HEAD))

@@ -21,15 +21,18 @@ FORMS = {
     "long double": (POINTS.astype("g"), "f8"),
     "bytes": (POINTS.astype("u1"), "f8"),
     "none masked": (np.ma.array(POINTS), "f8"),
-    "structured": (np.array([(1, 2), (3, 4), (5, 6)], [("x", ">i2"), ("y", "f8")]), "f8"),
+    "structured": (np.array([(1, 2), (3, 4), (5, 6)], [("x", ">i2"), ("y", "f4")]), "f8"),
     "frame": (FRAME, "f8"),
     "float32 frame": (FRAME.astype("f4"), "f4"),
+    "frame with integers": (FRAME.astype({"x": "i2", "y": "f4"}), "f8"),
     "nullable frame": (FRAME.astype({"x": "Int64", "y": "Float64"}), "f8"),
 }
 BAD_POINTS = {
     "complex128": POINTS * 1j,
     "object": POINTS.astype(object),
     "masked": np.ma.masked_equal(POINTS, 4),
+    "are masked": list(np.ma.masked_equal(POINTS, 4)),
+    "a record each": np.zeros((3, 2), [("x", "f8")]),
     "U1": [["1", "2"]],
     "datetime": POINTS.astype("M8[s]"),
     "column 'y'": FRAME.assign(y=["a", "b", "c"]),
@@ -65,9 +68,43 @@ def test_what_is_not_a_table_of_numbers(client, line, words):
 
 def test_a_frames_columns_in_another_order_are_refused(client):
     client.load("frame", FRAME)
-    with pytest.raises(knnd.InvalidError, match="columns"):
-        client.query("frame", FRAME[["y", "x"]], 1)
+    swapped = FRAME[["y", "x"]]
+    for queries in (swapped, swapped.rename(columns=str.upper), swapped.to_records(index=False)):
+        with pytest.raises(knnd.InvalidError, match="order"):
+            client.query("frame", queries, 1)
+    with pytest.raises(knnd.InvalidError, match="order"):
+        client.load("frame", swapped, columns=["x", "y"])
     assert client.kth("frame", FRAME.set_axis(["a", "b"], axis=1), 1).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "lon,lat",
+        "pickup_lng,pickup_lat",
+        "decimalLongitude,decimalLatitude",
+        "dec_long_va,dec_lat_va",
+        "RAJ2000,DEJ2000",
+        "gaia_ra,gaia_dec",
+        "ALPHA_J2000,DELTA_J2000",
+        "Right Ascension,Declination",
+        "x,y",
+        "l,b",
+    ],
+)
+def test_a_sphere_refuses_latitude_first(client, names):
+    places = pd.DataFrame(POINTS, columns=names.split(","))
+    swapped = places[places.columns[::-1]]
+    client.load("globe", places, metric="sphere")
+    assert not client.kth("globe", places, 1).any()
+    client.load("globe", POINTS, metric="sphere")
+    for slip in (
+        lambda: client.load("globe", swapped, metric="sphere"),
+        lambda: client.load("globe", POINTS, metric="sphere", columns=swapped.columns),
+        lambda: client.kth("globe", swapped, 1),
+    ):
+        with pytest.raises(knnd.InvalidError, match="longitude first"):
+            slip()
 
 
 def test_a_bad_row_is_named_among_all_the_rows(client, line, small_requests):

@@ -7,6 +7,8 @@ import signal
 import socket
 import sys
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
@@ -14,7 +16,7 @@ import numpy as np
 import pytest
 
 import knnd
-from programs import PATIENCE, eventually
+from programs import PATIENCE, eventually, run
 
 pytestmark = pytest.mark.usefixtures("line")
 FORK = multiprocessing.get_context("fork")
@@ -88,31 +90,87 @@ def test_ctrl_c_while_a_name_is_looked_up(monkeypatch):
     ended.set()
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_at_any_line_leaves_the_client_in_step(client):
-    def striking_at(target):
-        lines = iter(range(target, -1, -1))
+def striking_at(target):
+    """A trace function that is Ctrl-C at that line of the package, or of Python's threading."""
+    lines = iter(range(target, -1, -1))
 
-        def trace(frame, event, argument):
-            if not frame.f_globals.get("__name__", "").startswith("knnd"):
-                return None
-            if event == "line" and next(lines, None) == 0:
-                raise KeyboardInterrupt
-            return trace
-
+    def trace(frame, event, argument):
+        if not frame.f_globals.get("__name__", "").startswith(("knnd", "threading", "concurrent")):
+            return None
+        if event == "line" and next(lines, None) == 0:
+            raise KeyboardInterrupt
         return trace
 
+    return trace
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, small_requests):
+    queries = np.column_stack([np.arange(50), np.zeros(50)])  # enough for the storing threads
+    out = client.query("line", queries, 2)
     for target in range(10_000):
         sys.settrace(striking_at(target))
         try:
-            assert nearest(client, 10) == 10
+            client.query("line", queries[::-1], 2, out=out)
             break
         except KeyboardInterrupt:
             pass
         finally:
             sys.settrace(None)
-        assert nearest(client, 20) == 20
+        assert client.query("line", queries, 2, out=out).ids[:, 0].tolist() == list(range(50))
     assert 100 < target < 9_999
+
+
+@pytest.mark.parametrize("manner", ["cancel", "interrupt"])
+def test_nothing_is_written_to_out_once_a_call_has_ended(
+    client, small_requests, monkeypatch, manner
+):
+    def slowly(found, piece, release):
+        if piece.first > 0:
+            begun.append(piece)
+            time.sleep(0.1)
+            store(found, piece, release)
+            ended.append(piece)
+
+    queries, store, begun, ended = np.zeros((1000, 2)), knnd._gather._store, [], []
+    out = client.query("line", queries, 1)
+    monkeypatch.setattr(knnd._gather, "_store", slowly)
+    if manner == "cancel":
+        call = client.start(client.query, "line", queries, 1, out=out)
+        eventually(lambda: begun)
+        assert call.cancel()
+    else:
+        with interrupted(lambda: begun):
+            client.query("line", queries, 1, out=out)
+    stored = len(ended)
+    time.sleep(0.05)
+    assert len(begun) == stored
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_a_store_that_fails_fails_the_search(threads):
+    with pytest.raises(ZeroDivisionError):
+        knnd._scribes.Scribes(threads).do([int, int, lambda: 1 / 0])
+
+
+def test_a_bulk_search_after_the_main_thread_has_ended():
+    script = """if True:
+        import threading, knnd
+        def late():
+            threading.main_thread().join()
+            print(knnd.connect().query("line", [(7, 0)] * 300_000, 4).ids[-1])
+        knnd._gather.SCRIBES = 2
+        threading.Thread(target=late).start()
+    """
+    assert run(sys.executable, "-c", script).stdout == "[7 6 8 5]\n"
+
+
+def test_a_finished_future_lets_go_of_its_queries(client):
+    queries = np.zeros((5, 2))
+    call, watched = client.start(client.kth, "line", queries, 1), weakref.ref(queries)
+    del queries
+    assert not call.result().any()
+    eventually(lambda: watched() is None)
 
 
 def test_calls_are_under_way_together_and_can_be_cancelled(client, device):
@@ -153,10 +211,10 @@ def test_threads_share_a_client(client):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_uses_the_client_but_not_its_parents_calls(client, device, small_requests):
     def child():
-        with pytest.raises(knnd.InvalidError, match="fork"):
-            next(pieces)
-        with pytest.raises(knnd.InvalidError, match="fork"):
-            call.result()
+        for inherited in (pieces.__next__, call.result, call.exception):
+            with pytest.raises(knnd.InvalidError, match="fork"):
+                inherited()
+        assert not call.cancel()
         assert [client.start(nearest, client, i).result() for i in range(50)] == list(range(50))
         client.close()
 

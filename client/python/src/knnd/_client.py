@@ -5,15 +5,16 @@ import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _access, _futures, _gather, _inputs, _manage, _question, _upload
+from . import _access, _columns, _futures, _gather, _inputs, _manage, _question, _upload
 from ._access import Access, Path
-from ._errors import InvalidError, printable
+from ._errors import InvalidError, inherited, printable
 from ._inputs import Table
 from ._patience import Patience
 from ._pool import Pool
@@ -157,7 +158,8 @@ class Client:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
         asked = _question.nearest(k, max_distance) | _question.form(ids_only, keys, row_numbers)
         search = self._search(name, points, unit, generation, _question.OF_NEIGHBOURS, asked)
-        return _gather.neighbours(search, asked["k"], out)
+        with nullcontext() if out is None else _futures.writing():
+            return _gather.neighbours(search, asked["k"], out)
 
     def kth(
         self,
@@ -247,8 +249,8 @@ class Client:
 
         def is_cancelled() -> bool:
             if process != os.getpid():
-                raise InvalidError("this call was started before a fork, and belongs to the parent")
-            return pool.is_closed or (future is not None and future.cancelled())
+                raise inherited()
+            return pool.is_closed or (future is not None and future.is_dismissed)
 
         timeout = _inputs.seconds(self.timeout or 0, "timeout")
         patience = Patience(timeout, _inputs.seconds(self.retry_time, "retry_time"), is_cancelled)
@@ -280,6 +282,9 @@ class Client:
         else:
             source = Table.of(points, "queries")
             if source.columns:
-                source.check_order(describe().columns)
+                index = describe()
+                _columns.check_order(source.columns, index.columns)
+                if index.metric == "sphere":
+                    _columns.check_sphere(source.columns)
         question = Question(_inputs.index_name(name), source, generation, unit, **asked)
         return Search(self._pool, patience, question, portion)

@@ -121,5 +121,9 @@ def refusal(code: int, message: str, retry: bool) -> Error:
     return error
 
 
+def inherited() -> InvalidError:
+    return InvalidError("this call was started before a fork, and belongs to the parent")
+
+
 def misfit() -> ProtocolError:
     return ProtocolError("the server sent a reply that does not fit its request")

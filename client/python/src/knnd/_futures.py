@@ -5,48 +5,70 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from ._errors import InvalidError
+from ._errors import inherited
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 # Calls under way at once. Later ones wait their turn.
 WORKERS = 16
-
-# The future whose work this thread is doing.
-current: ContextVar[Future[Any] | None] = ContextVar("current", default=None)
 
 
 class Call(Future[T]):
     """Counts as pending until it is done, so that cancel() works at any time."""
 
-    def __init__(self, work: Callable[[], T]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._work, self._process = work, os.getpid()
+        self._process, self._writing = os.getpid(), threading.RLock()
+        self.is_dismissed = False  # as cancelled(), without a lock that Ctrl-C may leave held
+
+    def cancel(self) -> bool:
+        if self._process != os.getpid():
+            return False
+        self.is_dismissed = super().cancel()
+        with self._writing:
+            return self.is_dismissed
 
     def result(self, timeout: float | None = None) -> T:
+        return self._await(super().result, timeout)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        return self._await(super().exception, timeout)
+
+    def _await(self, outcome: Callable[[float | None], R], timeout: float | None) -> R:
         if self._process != os.getpid():
-            raise InvalidError("this call was started before a fork, and belongs to the parent")
+            raise inherited()
         try:
-            return super().result(timeout)
+            return outcome(timeout)
         except KeyboardInterrupt:
             self.cancel()
             raise
 
-    def run(self) -> None:
-        token = current.set(self)
-        try:
-            result = self._work()  # which ends at once if it has been cancelled
-        except BaseException as failure:
-            if self.set_running_or_notify_cancel():
-                self.set_exception(failure)
-        else:
-            if self.set_running_or_notify_cancel():
-                self.set_result(result)
-        finally:
-            current.reset(token)
+
+# The future whose work this thread is doing.
+current: ContextVar[Call[Any] | None] = ContextVar("current", default=None)
+
+
+def writing() -> AbstractContextManager[Any]:
+    """Makes cancel() wait for a block that writes to the caller's arrays."""
+    call = current.get()
+    return nullcontext() if call is None else call._writing
+
+
+def _run(call: Call[T], work: Callable[[], T]) -> None:
+    current.set(call)
+    try:
+        result = work()  # which ends at once if it has been cancelled
+    except BaseException as failure:
+        if call.set_running_or_notify_cancel():
+            call.set_exception(failure)
+    else:
+        if call.set_running_or_notify_cancel():
+            call.set_result(result)
 
 
 class Crew:
@@ -55,13 +77,13 @@ class Crew:
     def __init__(self) -> None:
         self.process = os.getpid()
         self._lock = threading.Lock()
-        self._waiting: deque[Call[Any]] = deque()
+        self._waiting: deque[tuple[Call[Any], Callable[[], Any]]] = deque()
         self._workers = 0
 
     def start(self, work: Callable[[], T]) -> Future[T]:
-        call = Call(work)
+        call: Call[T] = Call()
         with self._lock:
-            self._waiting.append(call)
+            self._waiting.append((call, work))
             if self._workers < WORKERS:
                 threading.Thread(target=self._serve, name="knnd-call", daemon=True).start()
                 self._workers += 1
@@ -73,5 +95,5 @@ class Crew:
                 if not self._waiting:
                     self._workers -= 1
                     return
-                call = self._waiting.popleft()
-            call.run()
+                call, work = self._waiting.popleft()
+            _run(call, work)

@@ -1,10 +1,9 @@
 """Turns a search's answers into results. None is returned until every row of it is written."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ._errors import InvalidError
 from ._piece import Piece
 from ._question import Question
 from ._results import Integers, Lists, Neighbours, Pairs, Reals
+from ._scribes import Scribes
 from ._search import Search
 
 # Filling fresh pages takes longer than reading the socket, so other threads do it in bulk.
@@ -66,18 +66,7 @@ def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
             _check_fit(out, found)
             found = out
         _store(found, piece, release)
-        if scribes == 0:
-            for piece, release in answers:
-                _store(found, piece, release)
-        else:
-            stores: deque[Future[None]] = deque()
-            with ThreadPoolExecutor(scribes, "knnd-scribe") as threads:
-                for piece, release in answers:
-                    stores.append(threads.submit(_store, found, piece, release))
-                    if len(stores) > 2 * scribes:
-                        stores.popleft().result()
-            for store in stores:
-                store.result()
+        Scribes(scribes).do(partial(_store, found, *answer) for answer in answers)
     return Neighbours(found._distances, found._keys, found.ids, found.counts, search.generation)
 
 

@@ -1,7 +1,7 @@
 """What users pass, checked and put in the forms that the wire takes."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
@@ -46,8 +46,12 @@ def index_name(name: str) -> str:
     return name
 
 
+def _is_masked(values: Any) -> bool:
+    return isinstance(values, np.ma.MaskedArray) and bool(np.any(values.mask))
+
+
 def _array(values: Any, what: str) -> NDArray[Any]:
-    if isinstance(values, np.ma.MaskedArray) and np.any(values.mask):
+    if any(map(_is_masked, values if isinstance(values, list | tuple) else [values])):
         raise InvalidError(f"some of the {what} are masked; fill them or leave them out")
     try:
         return np.asarray(values)
@@ -55,19 +59,31 @@ def _array(values: Any, what: str) -> NDArray[Any]:
         raise InvalidError(f"the {what} are not an array: {failure}") from None
 
 
+def _holding(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+    """The type for such columns. NumPy would choose float32 beside short integers too."""
+    return F32 if all(each.kind == "f" and each.itemsize <= 4 for each in dtypes) else F64
+
+
 def _from_frame(frame: Any, what: str) -> NDArray[Any]:
     """pandas would make objects of mixed or nullable columns."""
     for name, dtype in frame.dtypes.items():
         if dtype.kind not in REAL_KINDS:
             raise InvalidError(f"the {what} must be real numbers, but column {name!r} is {dtype}")
-    is_narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in frame.dtypes)
-    return np.asarray(frame.astype(F32 if is_narrow else F64))
+    return np.asarray(frame.astype(_holding(frame.dtypes)))
+
+
+def _from_records(records: Any, what: str) -> NDArray[Any]:
+    if getattr(records, "ndim", 1) > 1:
+        raise InvalidError(f"the {what} must be a record each, not the shape {records.shape}")
+    fields = [reals(records[name], what) for name in records.dtype.names]
+    return np.column_stack(fields).astype(_holding(each.dtype for each in fields), copy=False)
 
 
 def reals(values: Any, what: str) -> NDArray[Any]:
     """An array of any shape, layout and real type. An array is not copied."""
     array = _array(values, what)
-    if array.dtype.kind == "O" and hasattr(values, "iloc") and array.ndim == 2:
+    is_frame = hasattr(values, "iloc") and array.ndim == 2
+    if is_frame and (array.dtype.kind == "O" or len(set(values.dtypes)) > 1):
         return _from_frame(values, what)
     if array.dtype.kind not in REAL_KINDS:
         found = f"{array.dtype} values" if array.ndim else type(values).__name__
@@ -116,7 +132,7 @@ class Table:
     def of(cls, points: Any, what: str = "points") -> "Table":
         names = getattr(getattr(points, "dtype", None), "names", None)
         if names:
-            points = np.column_stack([reals(points[name], what) for name in names])
+            points = _from_records(points, what)
         else:
             names = tuple(getattr(points, "columns", ()))
         values = reals(points, what)
@@ -137,15 +153,7 @@ class Table:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        given = self.values.dtype
-        return F32 if given.kind == "f" and given.itemsize <= 4 else F64
-
-    def check_order(self, columns: tuple[str, ...]) -> None:
-        """Names may differ from an index's, but the same names in another order are a slip."""
-        if self.columns != columns and sorted(self.columns) == sorted(columns):
-            raise InvalidError(
-                f"the queries' columns are {self.columns}, but the index's {columns}"
-            )
+        return _holding([self.values.dtype])
 
     def rows(self, first: int, end: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         with np.errstate(over="ignore"):  # the server refuses the infinity, and names its row

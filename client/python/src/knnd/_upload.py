@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _inputs, _schema
+from . import _columns, _inputs, _schema
 from ._codec import Fields
 from ._connection import Connection
 from ._errors import InvalidError
@@ -73,20 +73,27 @@ class Upload:
 
     def _begin(self, first: Chunk, dtype: np.dtype[Any]) -> Fields:
         table, labels = first
-        columns = table.columns if self.columns is None else self.columns
-        if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
-            raise InvalidError("the columns must be a list of names")
         return {
             "name": _inputs.index_name(self.name),
             "type": _inputs.WIRE_TYPES[dtype],
             "dimensions": table.dimensions,
             "metric": _inputs.choice(self.metric, _schema.METRICS, "metric"),
-            "columns": columns,
+            "columns": self._names(table),
             "skip_invalid": bool(self.skip_invalid),
             "expected_rows": _inputs.whole(self.expected_rows or 0, "expected_rows", 0, 64),
             "box": None if self.box is None else _inputs.box(self.box, table.dimensions),
             "labelled": labels is not None,
         }
+
+    def _names(self, table: Table) -> _columns.Names:
+        names = table.columns if self.columns is None else tuple(self.columns)
+        if isinstance(self.columns, str | set) or not all(isinstance(each, str) for each in names):
+            raise InvalidError("the columns must be a list of names")
+        _columns.check_order(table.columns, names)  # unlike knn's option, ours picks none
+        if self.metric == "sphere":
+            _columns.check_sphere(table.columns)
+            _columns.check_sphere(names)
+        return names
 
     def _check(self, table: Table, first: Table, dtype: np.dtype[Any]) -> None:
         if table.dimensions != first.dimensions:

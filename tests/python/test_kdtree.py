@@ -3,14 +3,16 @@
 import gc
 import pickle
 import sys
+import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.spatial
 from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
-from programs import run
+from programs import eventually, run
 
 INF = np.inf
 GRID = np.indices((7, 7, 7)).reshape(3, -1).T
@@ -116,6 +118,12 @@ def test_more_radii_than_a_request_has_bins(trees):
     assert_same(*(tree.count_neighbors(tree, np.linspace(0, 2, 2500)) for tree in trees))
 
 
+def test_numbers_from_a_frame_that_also_has_text(random):
+    frame = pd.DataFrame(random.random((9, 3)), columns=[*"xyz"]).assign(name="star")
+    trees = both(frame.to_numpy()[:, :3])
+    assert_same(*(tree.query(frame.iloc[4][[*"xyz"]], 2) for tree in trees))
+
+
 def test_an_empty_tree():
     trees = both(np.empty((0, 3)))
     assert_same(*(tree.query(GRID[:2], 2) for tree in trees))
@@ -180,6 +188,7 @@ def test_indexes_last_as_long_as_their_tree(client):
     with pytest.raises(ValueError, match="closed"):
         tree.query((0, 0, 0))
     assert copy.query((0, 0, 9)) == (3, 6) and len(added()) == 1
+    assert not copy.data.flags.writeable
     copy.close()
 
     script = """if True:
@@ -192,3 +201,30 @@ def test_indexes_last_as_long_as_their_tree(client):
     """
     assert run(sys.executable, "-c", script).stderr == ""
     assert not added()
+
+
+def test_a_tree_in_a_cancelled_call_is_dropped(client):
+    def work():
+        with knnd.KDTree(GRID) as tree:
+            begun.set()
+            while True:
+                tree.query((0, 0, 0))
+
+    before, begun = set(client.list()), threading.Event()
+    call = client.start(work)
+    eventually(begun.is_set)
+    assert call.cancel()
+    eventually(lambda: set(client.list()) <= before)
+
+
+def test_an_index_may_vanish_again_as_soon_as_it_is_loaded(client, monkeypatch):
+    """Forked workers share one, which the first of them to end drops."""
+
+    def load_and_lose(own, name, *arguments, **options):
+        monkeypatch.undo()
+        own.load(name, *arguments, **options)
+        client.drop(name)
+
+    tree = knnd.KDTree(GRID)
+    monkeypatch.setattr(knnd.Client, "load", load_and_lose)
+    assert tree.query((0, 0, 9), p=1) == (3, 6)

@@ -44,8 +44,9 @@ def test_nearest(client, scene, reach):
     assert_array_equal(client.kth("scene", queries, 5, max_distance=reach), found.distances[:, 4])
     bare = client.query("scene", queries, 5, max_distance=reach, ids_only=True)
     assert_array_equal(bare.ids, found.ids)
-    with pytest.raises(knnd.InvalidError, match="ids_only"):
+    with pytest.raises(AttributeError, match="ids_only"):
         _ = bare.distances
+    assert not hasattr(bare, "keys")  # which is how many libraries look for a mapping
 
 
 @pytest.mark.parametrize("radius", [1.25, np.arange(500) / 250], ids=["one", "each"])

@@ -24,7 +24,14 @@ def test_the_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
 @pytest.mark.parametrize(
-    "options", [{}, {"p": 1}, {"metric": "chebyshev"}, {"metric": "cosine"}], ids=str
+    "options",
+    [
+        {"algorithm": "kd_tree", "leaf_size": 9, "n_jobs": 1},
+        {"p": 1},
+        {"metric": "chebyshev"},
+        {"metric": "cosine"},
+    ],
+    ids=str,
 )
 def test_the_graphs_are_scikit_learns(random, mode, options):
     points, queries = random.normal(size=(2, 200, 3))

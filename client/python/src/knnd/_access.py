@@ -96,7 +96,7 @@ def resolve(
     """Files are read now, and only now."""
     if address is None:
         address = _variable("KNND_SERVER") or DEFAULT_ADDRESS
-    host, port = _split(address)
+    host, port = _split(str(address))
 
     if token is None:
         token_file = token_file or _variable("KNND_TOKEN_FILE")

@@ -31,6 +31,13 @@ def _check_hints(eps: float, workers: int | None) -> None:
         _inputs.whole(workers, "workers", 1, 32)
 
 
+def _unboxed(values: Any) -> Any:
+    """SciPy takes numbers held as objects, as in a row of a frame that also has text."""
+    if getattr(getattr(values, "dtype", None), "kind", None) == "O":
+        return np.reshape(values.tolist(), values.shape)
+    return values
+
+
 def _sorted_lists(offsets: NDArray[Any], ids: NDArray[Any], n: int) -> NDArray[Any]:
     """Sorts every list at once, by making each one's ids larger than those of the one before."""
     lifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
@@ -55,8 +62,9 @@ class KDTree:
         *,
         server: Client | str | None = None,
     ) -> None:
-        self.data: Doubles = np.array(_inputs.Table.of(data).values, np.float64, order="C")
-        self.data.flags.writeable = False
+        self.data: Doubles = np.array(
+            _inputs.Table.of(_unboxed(data)).values, np.float64, order="C"
+        )
         self.n, self.m = self.data.shape
         if leafsize < 1:
             raise InvalidError(f"leafsize must be at least 1, not {leafsize}")
@@ -92,7 +100,7 @@ class KDTree:
 
     def _queries(self, x: ArrayLike) -> tuple[Doubles, tuple[int, ...]]:
         """As rows inside any box, and the shape that they stood in."""
-        array = np.atleast_1d(_inputs.reals(x, "queries"))
+        array = np.atleast_1d(_inputs.reals(_unboxed(x), "queries"))
         if array.shape[-1] != self.m:
             raise InvalidError(f"x must end in an axis of {self.m}, but has shape {array.shape}")
         rows = np.asarray(array, np.float64).reshape(-1, self.m)

@@ -118,8 +118,8 @@ class Question:
 
 
 def nearest(k: int, max_distance: float) -> dict[str, Any]:
-    reach = None if max_distance is np.inf else _inputs.distance(max_distance, "max_distance")
-    return {"k": _inputs.whole(k, "k", 1, 32), "max_distance": reach}
+    reach = _inputs.distance(max_distance, "max_distance")
+    return {"k": _inputs.whole(k, "k", 1, 32), "max_distance": reach if reach < np.inf else None}
 
 
 def within(radius: ArrayLike) -> dict[str, Any]:

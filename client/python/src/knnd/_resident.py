@@ -5,6 +5,7 @@ import uuid
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +36,7 @@ class Resident:
     its copy loads them when it is first used."""
 
     def __init__(self, points: Doubles, box: Doubles | None, server: Client | str | None) -> None:
+        points.flags.writeable = False  # they must stay those that the server has
         self.points, self.box, self._server = points, box, server
         self._stem = f"python-{uuid.uuid4().hex}"
         self._owners: dict[str, int] = {}  # the process that loaded each index
@@ -59,7 +61,9 @@ class Resident:
                 client = Client(given._pool.access, given.timeout, given.retry_time)
             else:
                 client = connect(given)
-            self._finalisers.append(weakref.finalize(self, _release, client, self._owners))
+            # In a context of its own, or the drops would be cancelled with a future around them.
+            finaliser = weakref.finalize(self, Context().run, _release, client, self._owners)
+            self._finalisers.append(finaliser)
             self._client = client
         return self._client
 
@@ -69,9 +73,10 @@ class Resident:
         client.load(name, self.points, metric=metric, box=self.box)
 
     def ask(self, metric: str, question: Callable[[Client, str], T]) -> T:
-        """Loads the index if the server lacks it, as it does at first and after a restart."""
+        """Loads the index whenever the server lacks it: at first, after a restart, or because the
+        forked child that loaded it has ended."""
         client, name = self._connected(), f"{self._stem}-{metric}"
-        with suppress(NotFoundError):
-            return question(client, name)
-        self.load(metric)
-        return question(client, name)
+        while True:
+            with suppress(NotFoundError):
+                return question(client, name)
+            self.load(metric)

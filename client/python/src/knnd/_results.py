@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _inputs, _schema
 from ._codec import Message
-from ._errors import InvalidError, misfit
+from ._errors import misfit
 
 Reals = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
@@ -73,13 +73,13 @@ class Found:
     @property
     def distances(self) -> Reals:
         if self._distances is None:
-            raise InvalidError("a search with ids_only=True has no distances")
+            raise AttributeError("a search with ids_only=True has no distances")
         return self._distances
 
     @property
     def keys(self) -> Reals:
         if self._keys is None:
-            raise InvalidError("only a search with keys=True has keys")
+            raise AttributeError("only a search with keys=True has keys")
         return self._keys
 
 

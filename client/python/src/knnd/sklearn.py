@@ -1,6 +1,7 @@
 """Transformers that give scikit-learn's estimators their neighbours, as a precomputed graph.
 
-This module needs the extra `knnd[sklearn]`.
+This module needs the extra `knnd[sklearn]`. scikit-learn's `algorithm`, `leaf_size` and `n_jobs`
+change no answer, and are ignored.
 """
 
 from typing import Any, Self
@@ -86,10 +87,14 @@ class KNeighborsTransformer(_Transformer):
         n_neighbors: int = 5,
         metric: str = "minkowski",
         p: float = 2,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
         server: Client | str | None = None,
     ) -> None:
         self.mode, self.n_neighbors = mode, n_neighbors
         self.metric, self.p, self.server = metric, p, server
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -113,10 +118,14 @@ class RadiusNeighborsTransformer(_Transformer):
         radius: float = 1.0,
         metric: str = "minkowski",
         p: float = 2,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
         server: Client | str | None = None,
     ) -> None:
         self.mode, self.radius = mode, radius
         self.metric, self.p, self.server = metric, p, server
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -54,6 +54,15 @@ def test_dbscan_even_with_points_on_the_boundary(random, eps):
     assert len(set(ours)) > 1
 
 
+def test_the_boundary_where_the_order_of_a_sum_decides(random):
+    points = random.integers(0, 4, (600, 10)) * 0.1
+    ours, theirs = (
+        kind(radius=0.4, mode="connectivity").fit_transform(points)
+        for kind in (RadiusNeighborsTransformer, neighbors.RadiusNeighborsTransformer)
+    )
+    assert (ours != theirs).nnz == 0
+
+
 def test_tsne(random):
     points = random.integers(0, 2**20, (80, 3)) / 2**20  # so that distances agree to the last bit
     tsne = TSNE(metric="precomputed", perplexity=5, init="random", random_state=0, n_jobs=1)

@@ -18,8 +18,6 @@ from ._question import MOST_BINS
 from ._resident import Doubles, Resident
 from ._results import Integers, Lists
 
-LANES = 4
-
 
 def _are_small_integers(points: Doubles) -> bool:
     """Then any sum of squared gaps is exact, and no two sums have the same root."""
@@ -36,10 +34,13 @@ def _owners(lists: Lists, places: NDArray[Any]) -> Integers:
 
 
 class Boundary:
-    """A `limit` is the largest key that is inside: r × r, or r where nothing is squared."""
+    """A `limit` is the largest key that is inside: r × r, or r where nothing is squared.
 
-    def __init__(self, resident: Resident, metric: str) -> None:
-        self._resident, self._metric = resident, metric
+    The library that it follows adds squares in that many interleaved `lanes`.
+    """
+
+    def __init__(self, resident: Resident, metric: str, lanes: int = 1) -> None:
+        self._resident, self._metric, self._lanes = resident, metric, lanes
         self._is_squared = metric == "euclidean"
 
     @cached_property
@@ -62,13 +63,12 @@ class Boundary:
         return radius * (1 - slack), radius * (1 + slack)
 
     def _plain_keys(self, queries: Doubles, ids: Integers) -> Doubles:
-        """Added in SciPy's order, which without a box is in four interleaved sums at first."""
         gaps, box = np.abs(self._resident.points[ids] - queries), self._resident.box
         if box is not None:
             gaps = np.minimum(gaps, np.where(box > 0, box, np.inf) - gaps)
-        terms = list(np.square(gaps).T)
-        if box is None and (interleaved := len(terms) // LANES * LANES):
-            terms[:interleaved] = [sum(terms[lane:interleaved:LANES]) for lane in range(LANES)]
+        terms, lanes = list(np.square(gaps).T), self._lanes
+        interleaved = len(terms) // lanes * lanes
+        terms[:interleaved] = [sum(terms[lane:interleaved:lanes]) for lane in range(lanes)]
         return np.asarray(sum(terms))
 
     def _strays(self, found: Lists, queries: Doubles, limit: Doubles, sure: Doubles) -> Integers:

@@ -73,7 +73,10 @@ class KDTree:
         self.maxes = self.data.max(axis=0) if self.n else np.zeros(self.m)
         self.boxsize = None if boxsize is None else self._box(boxsize)
         self._resident = Resident(self.data, self.boxsize, server)
-        self._boundaries = {name: Boundary(self._resident, name) for name in METRICS.values()}
+        lanes = 4 if boxsize is None else 1  # as SciPy adds
+        self._boundaries = {
+            name: Boundary(self._resident, name, lanes) for name in METRICS.values()
+        }
         self._resident.load("euclidean")
 
     def _box(self, boxsize: ArrayLike) -> Doubles:

@@ -1,4 +1,4 @@
-"""Writes small files of every format into a folder, for the fuzz target `tables` to start from."""
+"""Writes small files of every format but FITS into a folder, as seeds of the fuzz target `tables`."""
 
 import gzip
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
-from writers import fbin, fits, las, npy, ply, records, vecs
+from writers import fbin, las, npy, ply, records, vecs
 
 POINTS = np.arange(15).reshape(5, 3)
 TABLE = records(id=np.arange(5, dtype="i2"), x=POINTS[:, 0] / 4, y=POINTS[:, 1].astype("f4"))
@@ -24,7 +24,6 @@ FILES = {
         las(POINTS, minor=4, kind=8, trailer=bytes(60)),
         ply(TABLE, "ascii", 2, faces_first=True),
         ply(TABLE, "binary_big_endian", 2),
-        fits(TABLE),
     ],
     1: [b"2\n//X Y Z R\n1 2 3 4\n5 6 7.0D+0 8\n"],
     2: [vecs(POINTS.astype("f4"))],

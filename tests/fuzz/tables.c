@@ -23,7 +23,7 @@ static struct table *open_table(const char *path, uint8_t choice)
         {.header = HEADER_PRESENT, .decimal = ','},
         {.header = HEADER_ABSENT, .delimiter = BLANKS, .no_quotes = true},
         {.columns = "1,0", .ignored = {1, {{2, 3}}}, .count_empty_rows = true},
-        {.columns = "x", .hdu = "2", .decimal = '.'},
+        {.columns = "x", .decimal = '.'},
     };
     static const char *const names[] = {"dec", "ra"};
     const struct table_options options = {
@@ -94,7 +94,9 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    if (size == 0)
+    /* Not FITS: on a damaged header, cfitsio 4.2 asks for a random amount of memory before it
+     * fails, which ASan takes for a finding. */
+    if (size == 0 || memmem(bytes, size, "SIMPLE", strlen("SIMPLE")) != NULL)
         return 0;
     int fd = memfd_create("table", 0);
     assert(fd >= 0 && write(fd, bytes + 1, size - 1) == (ssize_t)size - 1);

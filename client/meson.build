@@ -45,6 +45,7 @@ executable('nearest', 'example/nearest.c', include_directories: 'include', link_
 table_needs = [
   proto,
   libm,
+  threads,
   dependency('zlib'),
   dependency('dl'),
   dependency('cfitsio').partial_dependency(compile_args: true, includes: true),

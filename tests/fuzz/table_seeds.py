@@ -1,4 +1,4 @@
-"""Writes small files of every format but FITS into a folder, as seeds of the fuzz target `tables`."""
+"""Writes small files of every format but FITS into a folder, to seed the fuzz target `tables`."""
 
 import gzip
 import sys

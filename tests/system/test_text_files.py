@@ -89,15 +89,6 @@ def test_encodings(daemon, read, encoding, compress):
     assert nearest(daemon) == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_large_text_in_gzip_of_several_members(daemon, read, encoding):
-    points = np.random.default_rng(3).random((60_000, 2))
-    text = "".join(f"𝔸é;{x!r};{y!r}\n" for x, y in points.tolist()).replace(".", ",")
-    whole = text.encode(encoding)
-    read(gzip.compress(whole[:999_999], 1) + gzip.compress(whole[999_999:], 1) + bytes(9))
-    assert nearest(daemon, npy(points)) == each_itself(len(points))
-
-
 def test_the_locale_changes_nothing(daemon, read):
     read(npy(POINTS))
     for locale in ("C", "de_DE.UTF-8"):

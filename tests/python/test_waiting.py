@@ -1,5 +1,6 @@
 """Time-outs, Ctrl-C, futures, threads and forks. The device is held, so no answer comes by luck."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -126,13 +127,14 @@ def test_nothing_is_written_to_out_once_a_call_has_ended(
     client, small_requests, monkeypatch, manner
 ):
     def slowly(found, piece, release):
-        if piece.first > 0:
+        if next(turns) > 0:  # the caller stores the first to arrive, whichever that is
             begun.append(piece)
             time.sleep(0.1)
             store(found, piece, release)
             ended.append(piece)
 
     queries, store, begun, ended = np.zeros((1000, 2)), knnd._gather._store, [], []
+    turns = itertools.count()
     out = client.query("line", queries, 1)
     monkeypatch.setattr(knnd._gather, "_store", slowly)
     if manner == "cancel":

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import knnd
 from mock_server import WELCOME, Last, Mock, lists, packed, pairs, pieces, refusal, reply, usual
-from programs import PATIENCE, Daemon
+from programs import PATIENCE, Daemon, eventually
 from relay import cutting
 from wire import Request, framed
 
@@ -161,12 +161,16 @@ def test_a_busy_server_is_asked_again():
     assert call([full, {"hello": hang_up}, {}], "info")[0].name == "mock"
 
 
-def test_a_real_queue_that_is_full(small_requests):
-    with Daemon("--max-client-work", 50) as narrow, knnd.connect(narrow.address) as client:
+def test_a_real_queue_that_is_full(device, small_requests):
+    with (
+        Daemon("--max-client-work", 50, env=device.env) as narrow,
+        knnd.connect(narrow.address, retry_time=PATIENCE) as client,
+    ):
         client.load("line", [(i, 0) for i in range(100)])
-        found = client.query("line", [(i % 100, 0) for i in range(2000)], 1)
-        assert found.ids.ravel().tolist() == list(range(100)) * 20
-        assert client.stats()["failed_requests"] > 0
+        with device.holding():
+            search = client.start(client.query, "line", [(i % 100, 0) for i in range(2000)], 1)
+            eventually(lambda: client.stats()["failed_requests"] > 0)
+        assert search.result().ids.ravel().tolist() == list(range(100)) * 20
 
 
 @pytest.mark.parametrize(("retry_time", "words"), [(0, "later"), (0.05, "later; gave up after")])

@@ -63,6 +63,10 @@ enum condition health_examine(struct health *health)
     }
 
     health->trouble_since = condition == CONDITION_WELL ? NEVER : MIN(health->trouble_since, now);
+    /* It may have recovered, and failed again, since the last look. */
+    uint64_t last_success = health->last_success;
+    if (condition == CONDITION_FAILING)
+        health->trouble_since = MAX(health->trouble_since, last_success);
     uint64_t end = MIN(clock_after(health->trouble_since, health->options.timeout),
                        clock_after(health->trouble_since, MOST_PATIENCE));
     return end <= now || health->relapses >= MOST_RELAPSES ? CONDITION_LOST : condition;

@@ -78,6 +78,8 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
                 assert device.countdown == 0
                 eventually(lambda: device.objects == objects)
                 eventually(lambda: client.stats()["device_bytes"] == used)
+                # Without this, so many failures in a row could end the daemon.
+                assert client.query("points", POINTS[:1], k).ids[0] == 0
             else:
                 assert device.countdown > 0, "a failure went unnoticed"
                 break

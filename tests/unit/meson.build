@@ -5,6 +5,7 @@ units = {
   'index': check,
   'planning': check,
   'batcher': service,
+  'health': service,
   'decimal': table,
 }
 foreach name, needs : units

@@ -120,6 +120,7 @@ def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, small_reques
             sys.settrace(None)
         assert client.query("line", queries, 2, out=out).ids[:, 0].tolist() == list(range(50))
     assert 100 < target < 9_999
+    assert out.ids[::-1, 0].tolist() == list(range(50))
 
 
 @pytest.mark.parametrize("manner", ["cancel", "interrupt"])

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from programs import run
 from reading import EXPECTED, POINTS, each_itself, nearest
 from writers import npy
 
@@ -89,10 +90,13 @@ def test_encodings(daemon, read, encoding, compress):
     assert nearest(daemon) == EXPECTED
 
 
-def test_the_locale_changes_nothing(daemon, read):
+def test_the_locale_changes_nothing(daemon, read, tmp_path):
+    run("localedef", "--inputfile=de_DE", "--charmap=ISO-8859-1", tmp_path / "de_DE")
     read(npy(POINTS))
-    for locale in ("C", "de_DE.UTF-8"):
-        done = daemon.knn("query", "read", "-", "-k", 1, stdin=b"3;4,5\n", env={"LC_ALL": locale})
+    for locale, mark in (("C", "."), ("de_DE", ",")):
+        env = {"LC_ALL": locale, "LOCPATH": str(tmp_path)}
+        assert run("locale", "decimal_point", env=env).stdout.strip() == mark
+        done = daemon.knn("query", "read", "-", "-k", 1, stdin=b"3;4,5\n", env=env)
         assert done.stdout.endswith("0,0,1,0.5\n")
 
 

@@ -1,0 +1,204 @@
+"""The client of a set of daemons: knnd.Client's methods, for Dask arrays."""
+
+import builtins
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from numpy.typing import ArrayLike, DTypeLike
+
+from .. import _columns, _inputs, _question
+from .._access import Path
+from .._client import RETRY_TIME
+from .._client import Client as Plain
+from .._errors import InvalidError
+from .._results import Integers, Pairs
+from . import _load, _merge
+from ._catalogue import Catalogue
+from ._chunks import Chunks
+from ._index import Index
+from ._lazy import Lists, Neighbours
+from ._search import OwnRows, Search
+from ._servers import Servers
+
+Array: TypeAlias = da.Array | ArrayLike
+Points: TypeAlias = Array | OwnRows
+
+
+def connect(
+    addresses: Iterable[str],
+    *,
+    token: str | None = None,
+    token_file: Path | None = None,
+    tls: bool | None = None,
+    tls_ca: Path | None = None,
+    tls_certificate: Path | None = None,
+    tls_key: Path | None = None,
+    tls_name: str | None = None,
+    timeout: float | None = None,
+    retry_time: float = RETRY_TIME,
+) -> "Client":
+    """As knnd.connect(), for each address. Every worker reads the files and variables itself."""
+    is_list = isinstance(addresses, Iterable) and not isinstance(addresses, str)
+    listed = tuple(addresses) if is_list else ()
+    if not listed or not all(isinstance(address, str) for address in listed):
+        raise InvalidError("the addresses must be a list of one or more strings")
+    if len(set(listed)) < len(listed):
+        raise InvalidError(f"the address {max(listed, key=listed.count)} is given twice")
+    options = {
+        "token": token,
+        "token_file": token_file,
+        "tls": tls,
+        "tls_ca": tls_ca,
+        "tls_certificate": tls_certificate,
+        "tls_key": tls_key,
+        "tls_name": tls_name,
+        "timeout": timeout,
+        "retry_time": retry_time,
+    }
+    return Client(Servers(listed, options))
+
+
+class Client:
+    """Made by connect(). It keeps no connection, so there is nothing to close.
+
+    Searches are lazy, and the rest is done at once. Dask's current scheduler runs the tasks.
+    """
+
+    def __init__(self, servers: Servers) -> None:
+        if not isinstance(servers, Servers):
+            raise InvalidError("a client is made by knnd.dask.connect()")
+        Catalogue(servers)  # a wrong token fails here, as do addresses of which none answers
+        self.addresses, self._servers = servers.addresses, servers
+
+    def __repr__(self) -> str:
+        return f"<knnd.dask.Client of {', '.join(self.addresses)}>"
+
+    def load(
+        self,
+        name: str,
+        points: Array,
+        *,
+        metric: str = "euclidean",
+        box: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+        columns: Sequence[str] | None = None,
+        skip_invalid: bool = False,
+    ) -> Index:
+        """Makes a sharded index of the points, which replaces any of that name in one step."""
+        chunks = Chunks.of(points, "points")
+        if columns is None:
+            columns = chunks.blank.columns
+        _columns.check_order(chunks.blank.columns, tuple(columns))
+        options = {"metric": metric, "box": box, "dtype": dtype, "columns": columns}
+        return _load.load(self._servers, name, chunks, bool(skip_invalid), options)
+
+    def info(self, name: str) -> Index:
+        return Catalogue(self._servers).read(name)
+
+    def list(self) -> builtins.list[Index]:
+        catalogue = Catalogue(self._servers)
+        return [catalogue.read(name) for name in catalogue.names()]
+
+    def drop(self, name: str) -> None:
+        """Also whatever failed loads of that name have left."""
+        Catalogue(self._servers).drop(name)
+
+    def query(
+        self,
+        name: str,
+        points: Points,
+        k: int,
+        *,
+        max_distance: float = np.inf,
+        ids_only: bool = False,
+        keys: bool = False,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Neighbours:
+        """The k nearest to each row."""
+        k, reach = _nearest(k, max_distance)
+        search = Search(self._servers, name, points, unit, generation, k)
+        search.rehearse_nearest(k, ids_only=ids_only, keys=keys)
+        answer = partial(_merge.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
+        parts = search.array(answer, k, search.index.dtype)
+        return Neighbours(parts, search.index.generation, k, ids_only, keys)
+
+    def kth(
+        self,
+        name: str,
+        points: Points,
+        k: int,
+        *,
+        max_distance: float = np.inf,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> da.Array:
+        """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
+        k, reach = _nearest(k, max_distance)
+        search = Search(self._servers, name, points, unit, generation, k)
+        search.rehearse_nearest(k)
+        return search.array(partial(_merge.kth, max_distance=reach), k, search.index.dtype)
+
+    def radius(
+        self,
+        name: str,
+        points: Points,
+        radius: Array,
+        *,
+        ids_only: bool = False,
+        keys: bool = False,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Lists:
+        """Every point within the radius, inclusive, which may be one for each row."""
+        search = Search(self._servers, name, points, unit, generation)
+        search.rehearse(Plain.radius, 0, ids_only=ids_only, keys=keys)
+        answer = partial(_merge.lists, ids_only=ids_only, keys=keys)
+        parts = search.array(answer, search.radii(radius), search.index.dtype)
+        return Lists(parts, search.index.generation, None, ids_only, keys)
+
+    def count(
+        self,
+        name: str,
+        points: Points,
+        radius: Array,
+        *,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> da.Array:
+        """How many points are within the radius of each row."""
+        search = Search(self._servers, name, points, unit, generation)
+        search.rehearse(Plain.count, 0)
+        return search.array(_merge.counts, search.radii(radius), np.int64)
+
+    def pairs(
+        self,
+        name: str,
+        points: Points,
+        edges: ArrayLike,
+        *,
+        unit: str | None = None,
+        generation: int = 0,
+    ) -> Delayed:
+        """The knnd.Pairs of a row and a point at a distance in each bin, [low, high)."""
+        edges = _question.binned(edges)["edges"].copy()
+        search = Search(self._servers, name, points, unit, generation)
+        search.rehearse(Plain.pairs, edges)
+        width = np.size(edges) + 1
+        total = search.array(_merge.tally, edges, np.int64, width).reshape(-1, width).sum(axis=0)
+        partners = search.index.points - search.target.is_self_join
+        return dask.delayed(_pairs)(total, partners, search.index.generation)
+
+
+def _nearest(k: Any, max_distance: float) -> tuple[int, float]:
+    return _inputs.whole(k, "k", 1, 32), _inputs.distance(max_distance, "max_distance")
+
+
+def _pairs(tally: Integers, partners: int, generation: int) -> Pairs:
+    below, *counts, asked = tally.tolist()  # Python's integers, since all pairs may pass 2⁶³
+    return Pairs(tally[1:-1], below, asked * partners - below - sum(counts), generation)

@@ -1,0 +1,214 @@
+"""Loading a sharded index: one pass over the array to check and sample it, and one to send it.
+
+Every task may be run again: a shard's upload replaces that shard with the same bytes.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _results
+from .._errors import Error, InvalidError
+from .._results import Integers
+from . import _catalogue, _cuts, _shuffle
+from ._catalogue import Catalogue, Edition
+from ._chunks import Chunks, Rows
+from ._graph import Graph, keys_of
+from ._index import Index, Shard, generation_of
+from ._servers import Servers, naming, shard_title
+from ._shuffle import Parcel, Promise
+from ._space import Space
+
+# An upload lives on one connection, so one worker holds a whole shard. A server gets as many
+# shards as keep each to about this size, which is also far below a daemon's 2³² rows.
+SHARD_BYTES = 1 << 30
+# A shard's share of the sample: enough to size it within a few percent, unless the whole sample
+# would then pass SAMPLE_BYTES.
+MOST_SAMPLED, FEWEST_SAMPLED = 4096, 64
+SAMPLE_BYTES = 1 << 27
+
+
+class Sample(NamedTuple):
+    points: NDArray[Any]
+    rows: Integers
+    valid: int  # how many points it stands for
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    servers: Servers
+    edition: Edition
+    space: Space
+    columns: tuple[str, ...]
+    skip_invalid: bool
+
+    def run(self, chunks: Chunks) -> Index:
+        sample = self._take_sample(chunks)
+        shards = self._send(chunks, sample)
+        if sum(shard.points for shard in shards) != sample.valid:
+            raise InvalidError("the points changed while they were loaded; persist() them first")
+        return Index(
+            name=self.edition.name,
+            generation=generation_of(len(chunks), shards),
+            dtype=self.space.dtype,
+            dimensions=self.space.dimensions,
+            metric=self.space.metric,
+            columns=self.columns,
+            points=sample.valid,
+            rows=len(chunks),
+            box=self.space.box,
+            shards=tuple(shards),
+        )
+
+    @property
+    def _row_bytes(self) -> int:
+        return self.space.dimensions * self.space.dtype.itemsize + 12  # as in a parcel
+
+    def _count_shards(self, points: int) -> int:
+        servers = len(self.servers.addresses)
+        return servers * max(-(-points * self._row_bytes // (servers * SHARD_BYTES)), 1)
+
+    def _take_sample(self, chunks: Chunks) -> Sample:
+        shards = self._count_shards(len(chunks))
+        each = max(min(SAMPLE_BYTES // (shards * self._row_bytes), MOST_SAMPLED), FEWEST_SAMPLED)
+        rate = min(shards * each / max(len(chunks), 1), 1)
+        graph = Graph(chunks.array)
+        samples = [
+            graph.add("sample", partial(self._sample, rate, rows), key)
+            for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
+        ]
+        sample: Sample = graph.delayed("samples", _pooled, samples).compute()
+        return sample
+
+    def _send(self, chunks: Chunks, sample: Sample) -> list[Shard]:
+        numbers = range(self._count_shards(sample.valid))
+        places = self.space.places(sample.points)
+        cuts = _cuts.choose(places, sample.rows, numbers)
+        sampled = Parcel(sample.points, sample.rows, _cuts.assign(cuts, places, sample.rows))
+
+        graph = Graph(chunks.array)
+        shared = graph.share("cuts", cuts)
+        parcels = [
+            Promise(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
+            for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
+        ]
+        uploads = [
+            graph.add("upload", partial(self._try_upload, number), keys)
+            for number, keys in enumerate(_shuffle.deliver(graph, parcels, numbers, sampled))
+        ]
+        shards: list[Shard] = graph.delayed("shards", _all_or_first_error, uploads).compute()
+        return shards
+
+    # The rest run in tasks.
+
+    def _valid_rows(self, rows: Rows, chunk: Any) -> tuple[NDArray[Any], Integers]:
+        points = rows.table(chunk, "points").rows(0, rows.count, self.space.dtype)
+        valid = self.space.valid(points)
+        if not valid.all():
+            if not self.skip_invalid:
+                at = int(np.argmin(valid))
+                raise self.space.refusal(points[at], rows.first + at)
+            points = points[valid]
+        return points, rows.first + np.flatnonzero(valid)
+
+    def _sample(self, rate: float, rows: Rows, chunk: Any) -> Sample:
+        points, numbers = self._valid_rows(rows, chunk)
+        random = np.random.default_rng(rows.first)  # so that the same load cuts the same shards
+        size = random.binomial(len(points), rate)
+        chosen = np.sort(random.choice(len(points), size, replace=False))
+        return Sample(points[chosen], numbers[chosen], len(points))
+
+    def _assign(self, rows: Rows, cuts: _cuts.Cut | int, chunk: Any) -> Parcel:
+        points, numbers = self._valid_rows(rows, chunk)
+        return Parcel(points, numbers, _cuts.assign(cuts, self.space.places(points), numbers))
+
+    def _try_upload(self, number: int, parcels: list[Parcel]) -> Shard | Error:
+        """An error waits for the other uploads, or they would land after the tidying."""
+        try:
+            return self._upload(number, parcels)
+        except Error as failure:
+            return failure
+
+    def _upload(self, number: int, parcels: list[Parcel]) -> Shard:
+        name = self.edition.piece(number)
+        server = self.servers.addresses[number % len(self.servers.addresses)]
+        with (
+            naming(shard_title(self.edition.name, number, server)),
+            self.servers.await_connection(server) as client,
+        ):
+            loaded = client.load_chunks(
+                name,
+                ((parcel.points, parcel.rows) for parcel in parcels),
+                metric=self.space.metric,
+                box=self.space.box,
+                labelled=True,
+                columns=self.columns,
+                expected_rows=sum(len(parcel.rows) for parcel in parcels),
+            )
+        return Shard(name, server, loaded.generation, loaded.points, *self._corners(parcels))
+
+    def _corners(self, parcels: list[Parcel]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        placed = (self.space.places(each.points) for each in parcels if len(each.points))
+        boxes = np.array([(places.min(axis=0), places.max(axis=0)) for places in placed])
+        if len(boxes) == 0:
+            return (), ()
+        return tuple(boxes.min(axis=(0, 1)).tolist()), tuple(boxes.max(axis=(0, 1)).tolist())
+
+
+def _pooled(samples: list[Sample]) -> Sample:
+    points, rows, valid = zip(*samples, strict=True)
+    return Sample(np.concatenate(points), np.concatenate(rows), sum(valid))
+
+
+def _all_or_first_error(outcomes: list[Shard | Error]) -> list[Shard | Error]:
+    for outcome in outcomes:
+        if isinstance(outcome, Error):
+            raise outcome
+    return outcomes
+
+
+def _claim(
+    servers: Servers, edition: Edition, chunks: Chunks, options: dict[str, Any]
+) -> _results.Index:
+    """Starts each server's first shard empty. So the daemons judge the options and our rights
+    before any point is read, and later loads see that this edition is taken."""
+    for number, server in enumerate(servers.addresses):
+        with naming(f"server {server}"), servers.connect(server) as client:
+            blank = client.load(edition.piece(number), chunks.blank.values, **options)
+    return blank
+
+
+@contextmanager
+def _tidying(name: str) -> Iterator[None]:
+    """Its failure must not pass for that of the load, nor hide one."""
+    try:
+        yield
+    except Error as failure:
+        logging.getLogger("knnd").warning(
+            "knnd: unused shards of '%s' may stay until its next load or drop: %s", name, failure
+        )
+
+
+def load(
+    servers: Servers, name: str, chunks: Chunks, skip_invalid: bool, options: dict[str, Any]
+) -> Index:
+    edition = Catalogue(servers).next_edition(name)
+    try:
+        blank = _claim(servers, edition, chunks, options)
+        space = Space(blank.metric, blank.dtype, blank.dimensions, blank.box)
+        index = Load(servers, edition, space, blank.columns, skip_invalid).run(chunks)
+        Catalogue(servers).confirm(edition, index)
+    except BaseException:
+        with _tidying(name):
+            Catalogue(servers).discard(edition)
+        raise
+    _catalogue.publish(servers, edition, index)
+    with _tidying(name):
+        Catalogue(servers).sweep(name)
+    return index

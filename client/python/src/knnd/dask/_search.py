@@ -1,0 +1,122 @@
+"""A search, as a task for each chunk of its queries."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import _columns, _inputs
+from .._client import Client
+from .._errors import InvalidError, LimitError, StaleError
+from ._batch import Batch, Target
+from ._catalogue import Catalogue
+from ._chunks import Chunks, Rows
+from ._graph import Graph, keys_of
+from ._index import Index
+from ._servers import Servers
+
+# The most in one task: queries, and queries × k.
+MOST_ROWS = 1 << 18
+MOST_RESULTS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class OwnRows:
+    """In place of points, makes a self-join: of the array that was loaded, or of its rows from
+    `first_row`. Daemons do not give points back, so it must be given again."""
+
+    points: Any
+    first_row: int = 0
+
+
+class Search:
+    """Pins the shards that the index has now."""
+
+    def __init__(
+        self,
+        servers: Servers,
+        name: str,
+        points: Any,
+        unit: str | None,
+        generation: int,
+        k: int = 1,
+    ) -> None:
+        generation = _inputs.whole(generation, "the generation", 0, 64)
+        self._catalogue = Catalogue(servers)
+        self.index = self._catalogue.read(name)
+        if generation not in (0, self.index.generation):
+            raise StaleError(
+                f"index '{name}' was replaced: it is generation {self.index.generation:016x}, "
+                f"not {generation:016x}"
+            )
+        self.target = Target(servers, self.index, unit, isinstance(points, OwnRows))
+        own = points if isinstance(points, OwnRows) else OwnRows(points)
+        self._first_row = _inputs.whole(own.first_row, "first_row", 0, 63)
+        self.chunks = Chunks.of(own.points, "queries", min(MOST_ROWS, MOST_RESULTS // k))
+        self._check(self.index)
+
+    def _check(self, index: Index) -> None:
+        blank, rows = self.chunks.blank, len(self.chunks)
+        if blank.dimensions != index.dimensions:
+            raise InvalidError(
+                f"the queries have {blank.dimensions} dimensions, "
+                f"but index '{index.name}' has {index.dimensions}"
+            )
+        _columns.check_order(blank.columns, index.columns)
+        if index.metric == "sphere":
+            _columns.check_sphere(blank.columns)
+        if self.target.is_self_join and self._first_row + rows > index.rows:
+            raise InvalidError(
+                f"index '{index.name}' has {index.rows} rows, "
+                f"so not {rows} of them from row {self._first_row}"
+            )
+
+    def rehearse(self, method: Callable[..., Any], *question: Any, **options: Any) -> None:
+        """Has a daemon judge the question now, about no rows: a task may never ask one."""
+        shard = int(np.argmax(self._catalogue.present(self.index)))
+        with closing(Batch(self.target, Rows(0, 0), self.chunks.blank.values)) as batch:
+            batch.ask(method, shard, batch.asked, *question, **options)
+
+    def rehearse_nearest(self, k: int, **options: Any) -> None:
+        def query(client: Client, *question: Any, **options: Any) -> None:
+            if self.target.is_self_join and k == client.server.max_k:
+                raise LimitError(f"a self-join also finds the row itself, so k must be below {k}")
+            client.query(*question, **options)
+
+        self.rehearse(query, k, **options)
+
+    def radii(self, radius: Any) -> Any:
+        """One number, or an array in the queries' chunks."""
+        if not isinstance(radius, da.Array) or radius.ndim == 0:
+            radius = _inputs.distances(radius, "radii")
+        return self.chunks.beside(radius, "radius") if radius.ndim else float(radius)
+
+    def array(
+        self, answer: Callable[..., Any], question: Any, dtype: DTypeLike, width: int | None = None
+    ) -> da.Array:
+        """Each chunk is `answer(batch, question)`, where a question that is an array is cut too.
+
+        It has an element for each query, or else `width` of them.
+        """
+        is_cut = isinstance(question, da.Array)
+        graph = Graph(self.chunks.array, *([question] if is_cut else []))
+        target = graph.share("target", self.target)
+        sizes = self.chunks.sizes
+        questions = keys_of(question) if is_cut else [graph.share("ask", question)] * len(sizes)
+        for rows, chunk, asked in zip(
+            self.chunks.rows(self._first_row), keys_of(self.chunks.array), questions, strict=True
+        ):
+            graph.add("search", partial(_run, answer, rows), target, chunk, asked)
+        chunks = sizes if width is None else (width,) * len(sizes)
+        meta = np.empty(0, dtype)
+        return da.Array(graph.layers("search"), graph.name("search"), (chunks,), meta=meta)
+
+
+def _run(answer: Callable[..., Any], rows: Rows, target: Target, chunk: Any, question: Any) -> Any:
+    with closing(Batch(target, rows, chunk)) as batch:
+        return answer(batch, question)

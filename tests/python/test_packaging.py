@@ -32,12 +32,12 @@ def assert_installs(requirement, site):
     script = f"""if True:
         import sys, knnd
         assert knnd.__file__ == {str(site / "knnd/__init__.py")!r}
-        assert not {{"scipy", "sklearn", "pandas", "google.protobuf"}} & sys.modules.keys()
+        assert not {{"dask", "scipy", "sklearn", "pandas", "google.protobuf"}} & sys.modules.keys()
         with knnd.private_daemon(program={str(BUILD / "knnd")!r}) as client:
             print(*knnd.KDTree([(0, 0), (3, 4)], server=client).query((3, 5)))
     """
     assert run(sys.executable, "-c", script, env={"PYTHONPATH": str(site)}).stdout == "1.0 1\n"
-    assert (site / "knnd/py.typed").exists()
+    assert (site / "knnd/py.typed").exists() and (site / "knnd/dask/__init__.py").exists()
     metadata = (site / f"knnd-{knnd.__version__}.dist-info/METADATA").read_text()
     assert re.findall(r"^Requires-Dist: (\w+)[^;\n]*$", metadata, re.MULTILINE) == ["numpy"]
 

@@ -1,0 +1,425 @@
+"""Sharded indexes, against one daemon's answers over the whole array, byte for byte.
+
+Tasks run in this process here. test_dask_cluster.py has workers, and what goes wrong.
+"""
+
+import re
+import sys
+from dataclasses import dataclass
+from functools import partial
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import knnd
+import knnd.dask
+from knnd.dask import OwnRows, _chunks, _load, _search, _shuffle
+from knnd.dask._space import Space
+from programs import PATIENCE, SOURCE, run
+from sharded import assert_same, bytes_of, held, running, searched
+
+INF = np.inf
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    with running([()] * 3) as started:
+        yield started
+
+
+@pytest.fixture
+def fleet(daemons):
+    connected = knnd.dask.connect([each.address for each in daemons], timeout=PATIENCE)
+    with dask.config.set(scheduler="sync"):
+        yield connected
+    for index in connected.list():
+        connected.drop(index.name)
+    assert held(daemons) == []
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """So that a thousand points take the paths of billions."""
+    monkeypatch.setattr(_load, "SHARD_BYTES", 3000)
+    monkeypatch.setattr(_shuffle, "FAN_OUT", 3)
+
+
+@dataclass
+class Twins:
+    """The same points, sharded and whole."""
+
+    fleet: knnd.dask.Client
+    client: knnd.Client
+
+    def load(self, points, **options):
+        self.client.load("twin", points, **options)
+        return self.fleet.load("twin", da.from_array(points, (250, -1)), **options)
+
+    def agree(self, method, queries, *question, **options):
+        """Returns the answer."""
+        if isinstance(queries, OwnRows):
+            plain = knnd.OwnRows(queries.first_row, len(queries.points))
+            lazy = OwnRows(da.from_array(queries.points, (400, -1)), queries.first_row)
+        else:
+            plain, lazy = queries, da.from_array(np.asarray(queries), (150, -1))
+        wanted = getattr(self.client, method)("twin", plain, *question, **options)
+        assert_same(getattr(self.fleet, method)("twin", lazy, *question, **options), wanted)
+        return wanted
+
+    def agree_on_all(self, queries, k=6, **unit):
+        """Every bound is a distance that occurs, so that points lie exactly on it."""
+        found = self.agree("query", queries, k, keys=True, **unit)
+        radii = np.where(
+            found.counts > 0, found.distances[range(len(found.ids)), found.counts - 1], 0
+        )
+        ranked = np.unique(np.append(radii, [0, 0.5]))
+        radius = ranked[len(ranked) // 2]
+        self.agree("query", queries, k, max_distance=radius, ids_only=True, **unit)
+        self.agree("kth", queries, k, max_distance=radius, **unit)
+        self.agree("radius", queries, radii, keys=True, **unit)
+        self.agree("count", queries, radius, **unit)
+        self.agree("pairs", queries, ranked[:: len(ranked) // 8 + 1], **unit)
+
+
+@pytest.fixture
+def twins(fleet, client):
+    return Twins(fleet, client)
+
+
+SPACES = {
+    "euclidean": {"dtype": "f32"},
+    "manhattan": {"metric": "manhattan", "dtype": "f64"},
+    "chebyshev in a box": {"metric": "chebyshev", "dtype": "f32", "box": [1.1, 0, 0.7]},
+    "euclidean in a box": {"dtype": "f64", "box": 1.3},
+    "cosine": {"metric": "cosine", "dtype": "f32"},
+    "sphere": {"metric": "sphere"},
+}
+
+
+def lattice(random, rows, metric):
+    """Full of ties, near ties and duplicates, since tenths are not exact."""
+    if metric == "sphere":
+        return random.integers([-30, -9], [50, 10], (rows, 2)) * 10.0
+    return random.integers(-6, 7, (rows, 3)) * 0.1 + [0, 0, 0.05]
+
+
+@pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
+def test_every_question_in_every_space(twins, random, small_shards, space):
+    points, queries = (lattice(random, rows, space.get("metric")) for rows in (800, 300))
+    points[::97, 1] = np.nan
+    queries[::2] *= random.uniform(0.5, 1, (150, 1))
+    index = twins.load(points, skip_invalid=True, **space)
+    assert len(index.shards) >= 9
+    whole = twins.client.info("twin")
+    for field in ("name", "dtype", "dimensions", "metric", "points", "rows", "box"):
+        assert getattr(index, field) == getattr(whole, field)
+    twins.agree_on_all(queries)
+    twins.agree_on_all(OwnRows(points))
+
+
+@pytest.mark.parametrize("unit", knnd._schema.UNITS)
+def test_units(twins, random, small_shards, unit):
+    twins.load(lattice(random, 600, "sphere"), metric="sphere")
+    queries = lattice(random, 150, "sphere").astype("f4")
+    twins.agree("radius", queries, twins.agree("kth", queries, 9, unit=unit), unit=unit)
+
+
+@pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
+def test_bounds_hold_to_the_last_bit_and_are_tight(client, random, space):
+    """The hardest box is that of one point, whose floor has nothing to spare but its margins."""
+    metric = space.get("metric")
+    columns = 2 if metric == "sphere" else 3
+    centres = np.concatenate([lattice(random, 5, metric), np.full((1, columns), 1e-30)])
+    scales = 10.0 ** random.uniform(-45, 0, (600, 1))
+    scales[::2] = 10.0 ** random.uniform(-17, 0, (300, 1))
+    points = np.repeat(centres, 100, axis=0) + scales * random.uniform(-1, 1, (600, columns))
+    if metric == "sphere":
+        points = np.clip(points, [-INF, -90], [INF, 90])
+        points[::3] = points[::3] * [1, -1] + [180 + 360e3, 0]  # and their antipodes
+    index = client.load("bits", points, **space)
+    ours = Space(index.metric, index.dtype, index.dimensions, index.box)
+    places = ours.places(points)
+    found = client.radius("bits", points, INF, keys=True)
+    keys, ids = found.keys.reshape(600, 600), found.ids.reshape(600, 600)
+    floors = np.array([ours.floors(places, place, place) for place in places]).T
+    floors = np.take_along_axis(floors, ids, axis=1)
+    ceilings = ours.ceilings(found.distances, None).reshape(600, 600)
+    assert (floors <= keys).all() and (keys <= ceilings).all()
+    assert (floors > keys * 0.999 - 1e-4).all() and (ceilings < keys * 1.001 + 1e-30).all()
+
+
+def test_a_tie_goes_to_the_smaller_row_in_whichever_shard(twins):
+    for points in (np.arange(30.0), np.arange(30.0)[::-1]):
+        twins.load(np.column_stack([points, np.zeros(30), np.zeros(30)]).astype("f4"))
+        between = [(9.5, 0, 0), (19.5, 0, 0)]  # on the two cuts
+        wanted = [[9], [19]] if points[0] == 0 else [[19], [9]]
+        assert twins.agree("query", between, 1).ids.tolist() == wanted
+        assert twins.agree("count", between, 0.5).tolist() == [2, 2]
+        assert twins.agree("pairs", between, [0, 0.5]).above == 60
+
+
+def test_keys_decide_where_distances_are_equal(twins):
+    points = np.array([(-1, 2**-11.5, 0), (1, 0, 0), (9, 0, 0)], "f4")
+    assert [shard.points for shard in twins.load(points).shards] == [1, 1, 1]
+    for method, question in (("query", 2), ("radius", 1)):
+        found = twins.agree(method, [(0, 0, 0)], question)
+        assert found.ids.ravel().tolist() == [1, 0] and (found.distances == 1).all()
+
+
+def test_duplicates_are_shared_out_and_kept_by_a_self_join(twins, random):
+    points = np.ones((900, 3), "f4")
+    points[random.choice(900, 60)] = 2
+    assert [shard.points for shard in twins.load(points).shards] == [300] * 3
+    twins.agree_on_all(OwnRows(points[290:320], 290))
+    twins.agree_on_all(OwnRows(points[:20]))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 10])
+def test_k_above_a_shard_or_the_whole(twins, random, rows):
+    points, queries = random.random((rows, 3), "f4"), random.random((5, 3))
+    assert twins.load(points).points == rows
+    for asked in (queries, queries[:0], OwnRows(points)):
+        twins.agree_on_all(asked, k=12)
+    twins.agree("radius", queries, INF)
+    twins.agree("pairs", queries, [0.5, INF])
+
+
+def test_a_self_joins_own_pairs_leave_the_bin_of_zero(twins):
+    points = np.array([(0, 0, 0), (0, 0, 0), (1, 0, 0), (3, 0, 0)], "f4")
+    twins.load(points)
+    for edges in ([0, 1, 2], [0.5, 2], [1e-60, 2]):  # the last rounds to 0
+        twins.agree("pairs", OwnRows(points), edges)
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+def test_shards_are_even_and_most_are_skipped(fleet, daemons, random, order):
+    points, queries = random.random((60_000, 3), "f4"), random.random((3000, 3))
+    if order == "sorted":
+        points = points[np.argsort(points[:, 0])]
+    index = fleet.load("cube", da.from_array(points, (7000, 3)))
+    assert all(abs(shard.points - 20_000) < 1500 for shard in index.shards)
+
+    for lazy in (
+        fleet.query("cube", queries, 5),
+        fleet.count("cube", queries, 0.02),
+        fleet.pairs("cube", queries, [0, 0.02]),
+    ):
+        before = searched(daemons)
+        lazy.compute()
+        assert 3000 < (searched(daemons) - before).sum() < 3500  # of 9,000
+
+    corner = queries * 0.1
+    for lazy in (fleet.query("cube", corner, 5), fleet.radius("cube", corner, 0.02)):
+        before = searched(daemons)
+        lazy.compute()
+        assert (searched(daemons) > before).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+def test_no_task_holds_much_more_than_a_shard(fleet, client, random, monkeypatch, order):
+    monkeypatch.setattr(_load, "SHARD_BYTES", 24 * 1000)
+    monkeypatch.setattr(_shuffle, "FAN_OUT", 4)
+    monkeypatch.setattr(_chunks, "MOST_VALUES", 3 * 200)
+    points = random.random((24_000, 3), "f4") * np.float32([100, 1, 1])
+    if order == "sorted":
+        points = points[np.argsort(points[:, 0])]
+    loads, pieces = [], 0
+
+    def weigh(key, result, *_):
+        nonlocal pieces
+        pieces += "piece" in key[0]
+        if isinstance(result, _shuffle.Parcel):
+            loads.append(len(result.rows))
+
+    with (
+        dask.callbacks.Callback(posttask=weigh),
+        dask.config.set({"optimization.fuse.active": False}),
+    ):
+        index = fleet.load("long", da.from_array(points, (-1, 1)))
+    assert [shard.points for shard in index.shards] == [1000] * 24
+    assert 0 < max(loads) <= 400 and 0 < pieces < 120 * 24 / 1.5
+    client.load("long", points)
+    assert_same(fleet.query("long", points[::50], 3), client.query("long", points[::50], 3))
+
+
+def test_ids_beyond_32_bits(fleet, client, random, monkeypatch):
+    """As if 2⁴⁰ skipped rows came first."""
+    points, shift = random.random((500, 3), "f4"), 1 << 40
+    with monkeypatch.context() as patch:
+        rows = _chunks.Chunks.rows
+        patch.setattr(_chunks.Chunks, "rows", lambda chunks: rows(chunks, shift))
+        patch.setattr(_chunks.Chunks, "__len__", lambda chunks: shift + 500)
+        patch.setattr(_load, "SHARD_BYTES", 1 << 60)
+        fleet.load("far", points)
+    client.load("far", points, labels=shift + np.arange(500))
+    assert_same(fleet.radius("far", points, 0.1), client.radius("far", points, 0.1))
+    assert_same(
+        fleet.query("far", OwnRows(points, shift), 3), client.query("far", knnd.OwnRows(), 3)
+    )
+
+
+def test_any_chunks_will_do(fleet, client, random, monkeypatch):
+    monkeypatch.setattr(_search, "MOST_RESULTS", 4 * 70)
+    points = random.integers(-99, 99, (400, 3)).astype(">i2")
+    kept = np.arange(400) // 50 % 3 > 0
+    radii = random.uniform(0, 30, 400)
+    client.load("odd", points[kept], dtype="f32")
+
+    def filtered(values, chunks):
+        """Its sizes are unknown, and some are 0."""
+        return da.from_array(values, chunks)[da.from_array(kept, 50)]
+
+    unknown = filtered(points, (50, 2))
+    first = fleet.load("odd", unknown, dtype=np.float32)
+    assert np.isnan(unknown.shape[0])
+    assert fleet.load("odd", unknown, dtype=np.float32).generation == first.generation
+
+    for queries in (unknown, points[kept].tolist(), da.from_array(points[kept], ((0, 250, 0), 1))):
+        lazy = fleet.query("odd", queries, 4)
+        assert max(lazy.ids.chunks[0]) <= 70
+        assert_same(lazy, client.query("odd", points[kept], 4))
+        wanted = client.radius("odd", points[kept], radii[kept])
+        assert_same(fleet.radius("odd", queries, filtered(radii, 50)), wanted)
+
+
+def test_results_are_lazy_and_so_are_their_arrays(twins, daemons, random):
+    points = random.random((500, 3), "f4")
+    generation = twins.load(points).generation
+    fleet, queries = twins.fleet, da.from_array(points, (200, 3))
+    for method, question in (("query", 4), ("radius", 0.1)):
+        wanted = getattr(twins.client, method)("twin", points, question, keys=True)
+        lazy = getattr(fleet, method)("twin", queries, question, keys=True, generation=generation)
+        fields = [
+            each
+            for each in ("ids", "distances", "keys", "counts", "offsets")
+            if hasattr(wanted, each)
+        ]
+        before = searched(daemons).sum()
+        arrays = [getattr(lazy, field) for field in fields]
+        assert searched(daemons).sum() == before
+        kept = lazy.persist()
+        once = searched(daemons).sum() - before
+        for field, array, values in zip(fields, arrays, dask.compute(*arrays), strict=True):
+            assert bytes_of(values) == bytes_of(getattr(wanted, field))
+            assert array.dtype == values.dtype
+            assert_same(getattr(kept, field), values)
+        assert_same(kept, wanted)
+        assert searched(daemons).sum() - before == 2 * once > 0
+        assert lazy.generation == kept.compute().generation == generation
+
+    pieces = dask.compute(*kept.to_delayed())
+    assert [piece.first_row for piece in pieces] == [0, 200, 400]
+    assert_array_equal(np.concatenate([piece.ids for piece in pieces]), wanted.ids)
+    bare = fleet.query("twin", queries, 4, ids_only=True)
+    assert bare.ids.chunks == ((200, 200, 100), (4,))
+    assert not hasattr(bare, "distances") and not hasattr(bare, "keys")
+
+
+@pytest.mark.parametrize(
+    ("space", "fault"),
+    [
+        ("euclidean", (1, np.nan, 1)),
+        ("euclidean", (1, 1, -1e18)),
+        ("manhattan", (INF, 1, 1)),
+        ("cosine", (0, 1e-60, 0)),
+        ("sphere", (10, 90.5)),
+    ],
+)
+def test_an_invalid_row_is_refused_in_the_daemons_words(twins, space, fault):
+    good = np.ones((700, len(fault)))
+    bad = good.copy()
+    bad[654] = fault
+    twins.load(good, **SPACES[space])
+    lazy = da.from_array(bad, (100, -1))
+    for ours, theirs in (
+        (
+            partial(twins.fleet.load, "twin", lazy, **SPACES[space]),
+            partial(twins.client.load, "twin", bad, **SPACES[space]),
+        ),
+        (twins.fleet.query("twin", lazy, 1).compute, partial(twins.client.query, "twin", bad, 1)),
+    ):
+        with pytest.raises(knnd.InvalidError, match="row 654") as wanted:
+            theirs()
+        with pytest.raises(knnd.InvalidError) as caught:
+            ours()
+        assert str(wanted.value).endswith(str(caught.value))
+
+
+def test_a_self_join_of_other_points_is_refused(fleet, random):
+    points = random.random((300, 3), "f4")
+    fleet.load("own", points)
+    moved, shifted = OwnRows(points + 5), OwnRows(points[:200], 100)
+    for lazy in (
+        fleet.query("own", shifted, 2),
+        fleet.radius("own", shifted, 9),
+        fleet.count("own", moved, 0.1),
+        fleet.pairs("own", moved, [0, 0.1]),
+    ):
+        with pytest.raises(knnd.InvalidError, match="not as it was loaded into 'own'"):
+            lazy.compute()
+
+
+def test_bad_arguments_are_refused_before_any_task_runs(fleet):
+    def unread(shape, dtype="f4"):
+        return da.from_delayed(dask.delayed(pytest.fail)("it was read"), shape, dtype)
+
+    frame = pd.DataFrame(np.eye(3, dtype="f4"), columns=["x", "y", "z"])
+    assert fleet.load("good", frame).columns == ("x", "y", "z")
+    points = unread((3, 3))
+    for words, call, *arguments in [
+        ("list of one or more", knnd.dask.connect, fleet.addresses[0]),
+        ("list of one or more", knnd.dask.connect, []),
+        ("given twice", knnd.dask.connect, fleet.addresses[:1] * 2),
+        ("not HOST:PORT", knnd.dask.connect, ["nowhere"]),
+        ("1 to 96", fleet.load, "n" * 97, points),
+        ("letters, digits", fleet.load, "a/b", points),
+        ("a row each", fleet.load, "bad", unread((3,))),
+        ("real numbers", fleet.load, "bad", unread((3, 3), "c8")),
+        ("to_dask_array", fleet.load, "bad", dask.delayed(list)()),
+        ("metric must be", partial(fleet.load, metric="taxi"), "bad", points),
+        ("2 columns", partial(fleet.load, metric="sphere"), "bad", points),
+        ("periodic box", partial(fleet.load, metric="cosine", box=1), "bad", points),
+        ("no sharded index 'bad'", fleet.query, "bad", points, 1),
+        ("no sharded index 'bad'", fleet.drop, "bad"),
+        ("have 2 dimensions", fleet.query, "good", unread((3, 2)), 1),
+        ("must stand in the order", fleet.query, "good", frame[["y", "x", "z"]], 1),
+        ("k must be at least 1", fleet.query, "good", points, 0),
+        ("65536", fleet.kth, "good", points, 65_537),
+        ("below 65536", fleet.query, "good", OwnRows(points), 65_536),
+        ("has 3 rows", fleet.query, "good", OwnRows(points, 1), 1),
+        ("only with distances", partial(fleet.query, ids_only=True, keys=True), "good", points, 1),
+        ("only for the sphere", partial(fleet.count, unit="km"), "good", points, 1),
+        ("was replaced", partial(fleet.count, generation=1), "good", points, 1),
+        ("negative or NaN", fleet.radius, "good", points, [1, -1, 1]),
+        ("each of 3 rows", fleet.radius, "good", points, unread((4,))),
+        ("must ascend", fleet.pairs, "good", points, [2, 1]),
+    ]:
+        with pytest.raises(knnd.Error, match=words):
+            call(*arguments)
+
+
+def test_an_array_that_breaks_its_word_is_refused(fleet):
+    with pytest.raises(knnd.InvalidError, match="has 5 rows, but its array says 9"):
+        fleet.load("liar", da.from_delayed(dask.delayed(np.ones)((5, 3), "f4"), (9, 3), "f4"))
+    readings = [np.full((5, 3), np.nan, "f4"), np.ones((5, 3), "f4")]
+    fickle = da.from_delayed(dask.delayed(lambda: readings.pop())(), (5, 3), "f4")
+    with pytest.raises(knnd.InvalidError, match="changed while they were loaded"):
+        fleet.load("liar", fickle, skip_invalid=True)
+
+
+def test_without_dask_the_error_names_the_extra():
+    script = "import sys; sys.modules['dask'] = None; import knnd; print('fine'); import knnd.dask"
+    done = run(sys.executable, "-c", script, status=1)
+    assert done.stdout == "fine\n" and "needs Dask, from the extra knnd[dask]" in done.stderr
+
+
+def test_the_page_names_all_that_is_public():
+    page = (SOURCE / "docs/dask.md").read_text()
+    methods = [name for name in vars(knnd.dask.Client) if not name.startswith("_")]
+    assert [
+        each for each in [*knnd.dask.__all__, *methods] if not re.search(rf"\b{each}\b", page)
+    ] == []

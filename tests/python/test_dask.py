@@ -311,6 +311,8 @@ def test_results_are_lazy_and_so_are_their_arrays(twins, daemons, random):
         assert searched(daemons).sum() - before == 2 * once > 0
         assert lazy.generation == kept.compute().generation == generation
 
+    whole, ids, passed = dask.compute(lazy, lazy.ids, dask.delayed(bytes_of)(lazy))
+    assert bytes_of(whole) == passed == bytes_of(wanted) and (ids == wanted.ids).all()
     pieces = dask.compute(*kept.to_delayed())
     assert [piece.first_row for piece in pieces] == [0, 200, 400]
     assert_array_equal(np.concatenate([piece.ids for piece in pieces]), wanted.ids)
@@ -388,8 +390,8 @@ def test_bad_arguments_are_refused_before_any_task_runs(fleet):
         ("have 2 dimensions", fleet.query, "good", unread((3, 2)), 1),
         ("must stand in the order", fleet.query, "good", frame[["y", "x", "z"]], 1),
         ("k must be at least 1", fleet.query, "good", points, 0),
-        ("65536", fleet.kth, "good", points, 65_537),
-        ("below 65536", fleet.query, "good", OwnRows(points), 65_536),
+        ("limit of 65536", fleet.kth, "good", points, 65_537),
+        ("limit of 65535", fleet.query, "good", OwnRows(points), 65_536),
         ("has 3 rows", fleet.query, "good", OwnRows(points, 1), 1),
         ("only with distances", partial(fleet.query, ids_only=True, keys=True), "good", points, 1),
         ("only for the sphere", partial(fleet.count, unit="km"), "good", points, 1),

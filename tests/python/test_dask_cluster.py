@@ -313,10 +313,12 @@ def test_the_later_of_two_loads_wins_and_ends_earlier_results(daemons):
         earlier.compute()
 
 
-def test_a_damaged_map_is_refused_and_can_be_dropped(daemons):
-    fleet = connect(daemons[:1])
-    fleet.load("line", POINTS)
-    knnd.connect(daemons[0].address).load(held(daemons)[-1], np.zeros((1, 1), "f4"), labels=[7])
+def test_one_sound_map_is_enough_and_none_is_needed_to_drop(daemons):
+    fleet = connect(daemons)
+    index = fleet.load("line", POINTS)
+    for daemon in daemons:
+        assert fleet.info("line") == index
+        knnd.connect(daemon.address).load(held(daemons)[-1], np.zeros((1, 1), "f4"), labels=[7])
     with pytest.raises(knnd.UnsupportedError, match="damaged"):
         fleet.info("line")
     fleet.drop("line")
@@ -342,7 +344,7 @@ def test_tokens_and_tls_reach_the_workers_and_no_log(workers, whole, tmp_path):
         with pytest.raises(knnd.NotFoundError) as caught:
             lazy.compute()
     logs = repr([workers.get_worker_logs(), workers.get_scheduler_logs()])
-    assert "Target(servers=" in logs
+    assert "Compute Failed" in logs
     assert "s3cret" not in logs + repr([vars(admin), lazy, dict(lazy.ids.dask), caught.value])
 
 

@@ -85,9 +85,9 @@ class Catalogue:
         if (edition := self._current(name)) is None:
             self.require_all()
             raise NotFoundError(f"there is no sharded index '{name}'")
-        copy = next(each for each in self._of(name) if (each.edition, each.part) == (edition, MAP))
+        copies = [each for each in self._of(name) if (each.edition, each.part) == (edition, MAP)]
         try:
-            index = self._fetch(copy)
+            index = self._fetch_any(copies)
         except NotFoundError:  # it has just been replaced or dropped
             return Catalogue(self._servers).read(name)
         found = {(piece.name, piece.generation): piece.server for piece in self._of(name)}
@@ -146,6 +146,12 @@ class Catalogue:
             for index in indexes
             if (found := PIECE.fullmatch(index.name))
         ]
+
+    def _fetch_any(self, copies: list[Piece]) -> Index:
+        for copy in copies[:-1]:
+            with suppress(Error):
+                return self._fetch(copy)
+        return self._fetch(copies[-1])
 
     def _fetch(self, copy: Piece) -> Index:
         with naming(f"server {copy.server}"), self._servers.connect(copy.server) as client:

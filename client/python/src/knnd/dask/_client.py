@@ -15,7 +15,7 @@ from .. import _columns, _inputs, _question
 from .._access import Path
 from .._client import RETRY_TIME
 from .._client import Client as Plain
-from .._errors import InvalidError
+from .._errors import InvalidError, LimitError
 from .._results import Integers, Pairs
 from . import _load, _merge
 from ._catalogue import Catalogue
@@ -27,6 +27,8 @@ from ._servers import Servers
 
 Array: TypeAlias = da.Array | ArrayLike
 Points: TypeAlias = Array | OwnRows
+
+MOST_K = 65_536
 
 
 def connect(
@@ -121,9 +123,9 @@ class Client:
         generation: int = 0,
     ) -> Neighbours:
         """The k nearest to each row."""
-        k, reach = _nearest(k, max_distance)
+        k, reach = _nearest(points, k, max_distance)
         search = Search(self._servers, name, points, unit, generation, k)
-        search.rehearse_nearest(k, ids_only=ids_only, keys=keys)
+        search.rehearse(Plain.query, k, ids_only=ids_only, keys=keys)
         answer = partial(_merge.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
         parts = search.array(answer, k, search.index.dtype)
         return Neighbours(parts, search.index.generation, k, ids_only, keys)
@@ -139,9 +141,9 @@ class Client:
         generation: int = 0,
     ) -> da.Array:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        k, reach = _nearest(k, max_distance)
+        k, reach = _nearest(points, k, max_distance)
         search = Search(self._servers, name, points, unit, generation, k)
-        search.rehearse_nearest(k)
+        search.rehearse(Plain.query, k)
         return search.array(partial(_merge.kth, max_distance=reach), k, search.index.dtype)
 
     def radius(
@@ -195,8 +197,13 @@ class Client:
         return dask.delayed(_pairs)(total, partners, search.index.generation)
 
 
-def _nearest(k: Any, max_distance: float) -> tuple[int, float]:
-    return _inputs.whole(k, "k", 1, 32), _inputs.distance(max_distance, "max_distance")
+def _nearest(points: Points, k: int, max_distance: float) -> tuple[int, float]:
+    """The limit is checked here, because k decides into how many tasks the queries are cut."""
+    k = _inputs.whole(k, "k", 1, 32)
+    most = MOST_K - isinstance(points, OwnRows)  # each of those first finds itself
+    if k > most:
+        raise LimitError(f"k is {k}, above the limit of {most}")
+    return k, _inputs.distance(max_distance, "max_distance")
 
 
 def _pairs(tally: Integers, partners: int, generation: int) -> Pairs:

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _columns, _inputs
-from .._client import Client
-from .._errors import InvalidError, LimitError, StaleError
+from .._errors import InvalidError, StaleError
 from ._batch import Batch, Target
 from ._catalogue import Catalogue
 from ._chunks import Chunks, Rows
@@ -81,14 +80,6 @@ class Search:
         shard = int(np.argmax(self._catalogue.present(self.index)))
         with closing(Batch(self.target, Rows(0, 0), self.chunks.blank.values)) as batch:
             batch.ask(method, shard, batch.asked, *question, **options)
-
-    def rehearse_nearest(self, k: int, **options: Any) -> None:
-        def query(client: Client, *question: Any, **options: Any) -> None:
-            if self.target.is_self_join and k == client.server.max_k:
-                raise LimitError(f"a self-join also finds the row itself, so k must be below {k}")
-            client.query(*question, **options)
-
-        self.rehearse(query, k, **options)
 
     def radii(self, radius: Any) -> Any:
         """One number, or an array in the queries' chunks."""

@@ -16,7 +16,7 @@ import knnd
 import knnd.dask
 from device import Device
 from guarded import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
-from knnd.dask import OwnRows, _load, _shuffle
+from knnd.dask import OwnRows, _catalogue, _load, _shuffle
 from programs import PATIENCE, SOURCE, Daemon, eventually, run
 from sharded import assert_same, bytes_of, held, running
 
@@ -31,6 +31,10 @@ def chunked(points):
 
 def connect(daemons, **options):
     return knnd.dask.connect([each.address for each in daemons], timeout=PATIENCE, **options)
+
+
+def has_request(daemon):
+    return knnd.connect(daemon.address).stats()["open_requests"] > 0
 
 
 @pytest.fixture(scope="module")
@@ -96,9 +100,10 @@ def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, who
     fleet = connect(daemons)
     fleet.load("line", chunked(POINTS))
     lazy = fleet.query("line", chunked(POINTS), 5, keys=True)
+    assert not any(map(has_request, daemons))
     with shared_device.holding():  # so no search can end
         result = workers.compute(lazy, optimize_graph=False)
-        eventually(lambda: shared_device.held)
+        eventually(lambda: any(map(has_request, daemons)))
         busy = [each for each in workers.run(searches_in_hand).values() if each[1]]
         victim, (key,) = busy[0]
         os.kill(victim, signal.SIGKILL)
@@ -188,7 +193,7 @@ def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_devi
     lazy = fleet.query("line", FIRST_THIRD, 5)
     with shared_device.holding():
         result = workers.compute(lazy)
-        eventually(lambda: shared_device.held)
+        eventually(lambda: has_request(daemons[0]))
         daemons[0].kill()
     with pytest.raises(knnd.ConnectionFailedError, match=f"shard 0 .* {daemons[0].address}"):
         result.result()
@@ -273,6 +278,19 @@ def test_a_load_that_loses_a_shard_replaces_nothing(daemons, monkeypatch):
     with pytest.raises(knnd.NotFoundError, match=r"shard 1 .* lost during the load"):
         fleet.load("line", FIRST_THIRD)
     assert fleet.info("line") == index
+
+
+def test_a_load_that_ends_spares_a_later_one(daemons, monkeypatch):
+    def upload_and_sweep(load, number, parcels):
+        shard = upload(load, number, parcels)
+        _catalogue.Catalogue(load.servers).sweep("line")  # the earlier load's last step
+        return shard
+
+    fleet, upload = connect(daemons), _load.Load._upload
+    fleet.load("line", FIRST_THIRD)
+    monkeypatch.setattr(_load.Load, "_upload", upload_and_sweep)
+    fleet.load("line", POINTS)
+    assert fleet.count("line", [(0, 0, 0)], 99).compute() == 3000
 
 
 @pytest.mark.parametrize("maps", [0, 1])

@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import dask
 import dask.array as da

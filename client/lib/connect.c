@@ -2,10 +2,12 @@
 #include "client/access.h"
 #include "client/lib/client.h"
 
-/* Where nothing listens, the address is more likely wrong than the server restarting. */
+/* Where nothing listens, the address is more likely wrong than the server restarting. But whatever
+ * accepts a connection and then fails it may be a proxy, with another server for the next. */
 static const char *hindrance(const knnd_call *call, knnd_status why)
 {
-    return why == KNND_BUSY || call_is_retrying(call) ? NULL : "";
+    bool is_heard = why == KNND_BUSY || call->client->connection.dial.has_been_accepted;
+    return is_heard || call_is_retrying(call) ? NULL : "";
 }
 
 /* A call produces only on an open connection, which is all that this one wants. */

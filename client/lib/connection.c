@@ -27,7 +27,7 @@ void connection_forget(struct connection *connection)
     knnd_options_free(connection->options);
     connection->options = NULL;
     connection->label[0] = '\0';
-    connection->has_been_open = false;
+    connection->has_been_open = connection->dial.has_been_accepted = false;
 }
 
 bool connection_aim(struct connection *connection, const char *address, knnd_options *options)

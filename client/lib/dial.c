@@ -74,6 +74,8 @@ bool dial_advance(struct dial *dial, int *fd, struct failure *failure)
     int error;
     if (getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0)
         error = errno;
+    /* One that is refused cannot have been reset. */
+    dial->has_been_accepted |= error == 0 || error == ECONNRESET || error == EPIPE;
     if (error != 0)
         return ring_on(dial, error, failure);
     *fd = dial->fd;

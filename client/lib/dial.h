@@ -6,8 +6,9 @@
 #include "proto/address.h"
 
 struct dial {
-    int fd;          /* -1, or the socket, which becomes writable when there is news */
-    uint64_t serial; /* how many sockets there have been */
+    int fd;                 /* -1, or the socket, which becomes writable when there is news */
+    uint64_t serial;        /* how many sockets there have been */
+    bool has_been_accepted; /* any of them, since its owner cleared this */
     struct addrinfo *found, *next;
 };
 

@@ -72,6 +72,10 @@ void retry_refused(struct request *request, const char *message)
     struct failure why;
     failure_set(&why, KNND_BUSY, "%s", message);
     bool is_query = request->body == KNND__REQUEST__BODY_QUERY;
+    /* The wait is not in vain while the server works on an earlier request. One that is draining
+     * refuses all others until that ends, and only then sends us on to the next. */
+    if (call->client->requests.next != &request->in_client)
+        call->give_up = NEVER;
     call_take_back(request);
     if (schedule(call, &why) && is_query)
         ration(&call->client->retry);

@@ -9,7 +9,21 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import knnd
-from mock_server import WELCOME, Last, Mock, lists, packed, pairs, pieces, refusal, reply, usual
+from certificates import Authority
+from mock_server import (
+    TURNING_AWAY,
+    WELCOME,
+    Last,
+    Mock,
+    lists,
+    packed,
+    pairs,
+    pieces,
+    refusal,
+    reply,
+    tls_as,
+    usual,
+)
 from programs import PATIENCE, Daemon, eventually
 from relay import cutting
 from wire import Request, framed
@@ -204,6 +218,26 @@ def test_where_nothing_listens_it_fails_at_once():
     with socket.socket() as deaf, pytest.raises(ConnectionError, match="refused$"):
         deaf.bind(("127.0.0.1", 0))
         knnd.connect(f"127.0.0.1:{deaf.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("way", TURNING_AWAY)
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "TLS"])
+def test_a_first_connection_that_a_proxy_drops_is_retried(tmp_path, way, tls):
+    authority = Authority(tmp_path)
+    options = {"tls_ca": authority.certificate} if tls else {}
+    with (
+        Mock(*[way] * 3, {}, tls=tls_as(authority.server()) if tls else None) as mock,
+        knnd.connect(mock.address, retry_time=PATIENCE, **options) as client,
+    ):
+        assert client.list() == []
+    assert mock.connections == 4
+
+
+@pytest.mark.parametrize("retry_time", [0, 0.05])
+def test_a_proxy_without_servers_is_given_up(retry_time):
+    error, mock = call([{"hello": hang_up}], "info", retry_time=retry_time)
+    assert isinstance(error, knnd.ConnectionFailedError)
+    assert (mock.connections > 1) == ("gave up" in str(error)) == (retry_time > 0)
 
 
 def test_a_client_and_a_tree_outlive_a_restart(tmp_path):

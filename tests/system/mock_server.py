@@ -39,10 +39,42 @@ class Last(bytes):
     """An answer after which the server hangs up."""
 
 
+def close_at_once(connection):
+    connection.shutdown(socket.SHUT_WR)
+    while connection.recv(1 << 16):
+        pass
+
+
+def reset_at_once(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def reset_on_hearing(connection):
+    connection.recv(1)
+
+
+# What a proxy may do to a connection for which it finds no server.
+TURNING_AWAY = [close_at_once, reset_at_once, reset_on_hearing]
+
+
+def tls_as(identity, clients=None, version=ssl.TLSVersion.TLSv1_3):
+    """A server's context, whose `names` are those that clients asked for."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(identity.certificate, identity.key)
+    context.maximum_version = version
+    context.names = []
+    context.sni_callback = lambda connection, name, context: context.names.append(name)
+    if clients:
+        context.load_verify_locations(clients.certificate)
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context
+
+
 class Mock:
     """Serves each connection by the next script, and any later ones by the last.
 
-    A script maps kinds of request to answers. An answer returns bytes, or None to hang up."""
+    A script maps kinds of request to answers. An answer returns bytes, or None to hang up.
+    Or else it is a function, which gets the bare socket."""
 
     def __init__(self, *scripts, tls=None):
         self.requests, self.connections = [], 0
@@ -85,7 +117,9 @@ class Mock:
 
     def _serve(self, connection, script):
         with connection, suppress(ConnectionError, ssl.SSLError):
-            if self._tls:
+            if callable(script):
+                script(connection)
+            elif self._tls:
                 with self._tls.wrap_socket(connection, server_side=True) as secured:
                     self._converse(secured, script)
             else:

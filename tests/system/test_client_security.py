@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from certificates import openssl
-from mock_server import INDEX, WELCOME, Last, Mock, lists, pieces, refusal, reply, usual
+from mock_server import INDEX, WELCOME, Last, Mock, lists, pieces, refusal, reply, tls_as, usual
 from programs import PATIENCE, knn, rows_of
 
 TOKEN = "s3cret#token"
@@ -19,19 +19,6 @@ VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
 def files(here, authority):
     (here / "token").write_text(f"{TOKEN}\n")
     (here / "ca.pem").symlink_to(authority.certificate)
-
-
-def tls_as(identity, clients=None, version=ssl.TLSVersion.TLSv1_3):
-    """A server's context, whose `names` are those that clients asked for."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(identity.certificate, identity.key)
-    context.maximum_version = version
-    context.names = []
-    context.sni_callback = lambda connection, name, context: context.names.append(name)
-    if clients:
-        context.load_verify_locations(clients.certificate)
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context
 
 
 def tokens(mock):

@@ -2,11 +2,24 @@
 
 import itertools
 import json
+import time
 
 import numpy as np
 import pytest
 
-from mock_server import INDEX, WELCOME, Last, Mock, lists, pieces, refusal, reply, usual
+from mock_server import (
+    INDEX,
+    TURNING_AWAY,
+    WELCOME,
+    Last,
+    Mock,
+    lists,
+    pieces,
+    refusal,
+    reply,
+    tls_as,
+    usual,
+)
 from programs import knn, rows_of
 from relay import cutting
 
@@ -45,11 +58,26 @@ def breaking_after(*all_fields):
 # ---- Connecting ----
 
 
-def test_a_first_connection_is_not_retried():
+def test_where_nothing_listens_it_fails_at_once():
+    with Mock({}) as gone:
+        pass
+    assert "Connection refused" in gone.knn("list --retry 1e6", status=1).stderr
+
+
+@pytest.mark.parametrize("way", TURNING_AWAY)
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "TLS"])
+def test_a_first_connection_that_a_proxy_drops_is_retried(authority, way, tls):
+    options = f"--tls-ca {authority.certificate}" if tls else ""
+    with Mock(*[way] * 3, {}, tls=tls_as(authority.server()) if tls else None) as mock:
+        assert mock.knn(f"list --json --retry 1e6 {options}").stdout == "[]\n"
+    assert mock.connections == 4
+
+
+def test_a_proxy_without_servers_is_given_up():
     with Mock({"hello": hang_up}) as mock:
-        assert "cannot connect to" in mock.knn("list --retry 1e6", status=1).stderr
-    assert mock.connections == 1
-    assert "Connection refused" in mock.knn("list --retry 1e6", status=1).stderr
+        assert "cannot connect to" in mock.knn("list --retry 0", status=1).stderr
+        assert mock.connections == 1
+        assert "gave up after 0.2 s" in mock.knn("list --retry 0.2", status=1).stderr
 
 
 def test_a_first_connection_waits_for_a_busy_server():
@@ -122,6 +150,30 @@ def test_a_refused_pipeline_is_not_sent_whole_again(here):
         mock.knn("query mock queries.npy -k 1 --retry 0.2", status=1)
     asked = [query.first_row for query in mock.got("query")]
     assert len(asked) <= 2 * len(set(asked)) + 8
+
+
+def test_a_refused_search_outlasts_a_long_drain(here):
+    """The server takes one request, and refuses the rest for far longer than the retry time."""
+    taken = []
+
+    def echo(request):
+        rows = [[7]] * (len(request.query.coordinates) // 4)
+        return pieces(lists(*rows, first_row=request.query.first_row))(request)
+
+    def draining(request):
+        taken.append(request)
+        if len(taken) == 1:
+            return b""
+        if len(taken) == 2:
+            draining.end = time.monotonic() + 2
+        if time.monotonic() < draining.end:
+            return busy(request)
+        return Last(echo(taken[0]) + refusal("BUSY", "the server is stopping"))
+
+    np.save(here / "queries.npy", np.zeros(9000, "f4"))  # for two of the library's calls
+    with Mock({"query": draining}, {"query": echo}) as mock:
+        rows = rows_of(mock.knn("query mock queries.npy -k 1 --retry 1").stdout)
+    assert rows == [(i, 0, 7, 7) for i in range(9000)]
 
 
 @pytest.mark.parametrize("answer", [busy, hang_up])

@@ -99,7 +99,12 @@ class Channel:
         family, target = route
         channel = cls(family)
         try:
-            channel._connect(target, wait)
+            try:
+                channel._connect(target, wait)
+            except (ConnectionResetError, BrokenPipeError):  # unlike a refusal, these come after
+                patience.has_been_accepted = True
+                raise
+            patience.has_been_accepted = True
             if access.port is not None:
                 channel._tune()
             if access.tls is not None:

@@ -21,6 +21,7 @@ class Patience:
         self, timeout: float | None, retry_time: float, is_cancelled: Callable[[], bool]
     ) -> None:
         self._timeout, self._retry_time, self._is_cancelled = timeout, retry_time, is_cancelled
+        self.has_been_accepted = False  # whether any connection of the call's was
         self.renew()
         self.progress()
 

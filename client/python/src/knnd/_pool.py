@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ._access import Access
 from ._connection import Connection
-from ._errors import BusyError, ConnectionFailedError, Error
+from ._errors import ConnectionFailedError
 from ._patience import PASSING, Patience
 
 T = TypeVar("T")
@@ -28,13 +28,14 @@ class Pool:
                 self._idle.pop().close()
 
     def first(self, patience: Patience) -> Connection:
-        """Where nothing listens at the start, the address is more likely wrong than early."""
-        passing: tuple[type[Error], ...] = (BusyError,)
+        """Where nothing listens at the start, the address is more likely wrong than early. But
+        whatever accepts a connection and then fails it may be a proxy, with another server."""
         while True:
             try:
                 return Connection(self.access, patience)
-            except passing as failure:
-                passing = PASSING
+            except PASSING as failure:
+                if not patience.has_been_accepted:
+                    raise
                 patience.pause(failure)
 
     def take(self, patience: Patience) -> Connection:

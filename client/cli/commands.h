@@ -2,7 +2,7 @@
 #ifndef CLIENT_CLI_COMMANDS_H
 #define CLIENT_CLI_COMMANDS_H
 
-#include "client/cli/server.h"
+#include "client/cli/fleet.h"
 
 bool command_load(struct server *server, const struct options *options);
 bool command_list(struct server *server, const struct options *options);
@@ -12,5 +12,10 @@ bool command_stats(struct server *server, const struct options *options);
 /* Also radius and pairs: the options hold the question. */
 bool command_query(struct server *server, const struct options *options);
 bool command_bench(struct server *server, const struct options *options);
+
+/* For two servers or more. */
+bool command_load_replicas(const struct fleet *fleet, const struct options *options);
+bool command_info_replicas(const struct fleet *fleet, const struct options *options);
+bool command_drop_replicas(const struct fleet *fleet, const struct options *options);
 
 #endif

@@ -62,8 +62,17 @@ static bool check_outputs(const struct options *options)
            COMPLAIN("--keep adds to the CSV, so with arrays it needs -o");
 }
 
+static bool check_servers(const struct options *options)
+{
+    enum command command = options->command;
+    return options->servers.count <= 1 || command == LOAD || command == INFO || command == DROP ||
+           COMPLAIN("only load, info and drop take more than one --server; to ask replicas, give "
+                    "the address of their proxy");
+}
+
 bool conflicts_check(const struct options *options)
 {
-    return check_metric(options) && (!options->self || check_self_join(options)) &&
-           check_inputs(options) && check_outputs(options);
+    return check_servers(options) && check_metric(options) &&
+           (!options->self || check_self_join(options)) && check_inputs(options) &&
+           check_outputs(options);
 }

@@ -9,6 +9,7 @@
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
+#include "client/cli/replicas.h"
 #include "client/cli/table/columns.h"
 
 #define PART_SIZE ((size_t)8 << 20)
@@ -83,15 +84,57 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
     return options->box.count == 0 || set_box(upload, table, &options->box);
 }
 
-static bool refused(const struct server *server, const struct table *table, knnd_status status)
+/* ---- Uploading ---- */
+
+/* One file, read once, on its way to every server. */
+struct load {
+    const struct fleet *fleet;
+    const struct options *options;
+    struct table *table;
+    knnd_upload *uploads[MAX_SERVERS];
+};
+
+static void say_refusal(const struct table *table, const char *address, const knnd_call *call)
 {
-    const char *why = knnd_error(server->client);
-    if (status != KNND_INVALID || table->rows_read == 0)
-        return COMPLAIN("%s", why);
+    const char *why = knnd_call_error(call), *colon = *address != '\0' ? ": " : "";
     /* Skipping would make an index of the swapped rows that happen to be in range. */
-    bool is_swapped = strstr(why, "swapped") != NULL;
-    return COMPLAIN("%s: %s; %s", table->input.name, why,
-                    is_swapped ? "--columns gives their order" : SKIP_ADVICE);
+    const char *advice = strstr(why, "swapped") ? "--columns gives their order" : SKIP_ADVICE;
+    if (knnd_call_status(call) != KNND_INVALID || table->rows_read == 0)
+        say("%s%s%s", address, colon, why);
+    else
+        say("%s%s%s: %s; %s", address, colon, table->input.name, why, advice);
+}
+
+/* What all say alike is said once, since it is no one server's fault. */
+static void say_refusals(const struct load *load, const struct round *appends)
+{
+    const struct fleet *fleet = load->fleet;
+    bool are_alike = true;
+    for (size_t i = 0; i < fleet->count && are_alike; i++)
+        are_alike = round_error(appends, i) != NULL &&
+                    strcmp(round_error(appends, i), round_error(appends, 0)) == 0;
+    for (size_t i = 0; i < (are_alike ? 1 : fleet->count); i++) {
+        if (round_error(appends, i) != NULL)
+            say_refusal(load->table, are_alike ? "" : fleet->servers[i].address, appends->calls[i]);
+    }
+}
+
+static bool append(const struct load *load, struct table_rows part, size_t rows)
+{
+    struct round appends = {.fleet = load->fleet};
+    for (size_t i = 0; i < load->fleet->count; i++)
+        appends.calls[i] =
+            must(knnd_start_append(load->uploads[i], part.points, part.labels, rows));
+    bool ok = round_wait(&appends) == 0;
+    if (!ok)
+        say_refusals(load, &appends);
+    round_free(&appends);
+    return ok;
+}
+
+static bool append_nothing(const struct load *load)
+{
+    return append(load, (struct table_rows){0}, 0);
 }
 
 /* Messages about a file name the options for that of the queries. */
@@ -101,26 +144,49 @@ static void explain_options(const struct options *options)
         say("for the file of --points, options about files start with --points-");
 }
 
-static bool send_rows(const struct server *server, const struct options *options,
-                      knnd_upload *upload, struct table *table)
+static bool send_rows(const struct load *load)
 {
+    struct table *table = load->table;
     size_t capacity = PART_SIZE / (table_row_size(table) + 1) + 1, rows = capacity;
     const struct table_rows part = load_allocate(table, capacity);
     /* No rows at first, so that a bad name or a full device is told from a bad row. */
-    knnd_status status = knnd_append(upload, NULL, NULL, 0);
-    bool ok = true;
-    while (status == KNND_OK && rows == capacity &&
-           (ok = table_read(table, &part, capacity, &rows))) {
-        status = knnd_append(upload, part.points, part.labels, rows);
+    bool is_taken = append_nothing(load), is_read = true;
+    while (is_taken && rows == capacity && (is_read = table_read(table, &part, capacity, &rows))) {
+        is_taken = append(load, part, rows);
         progress_show(table_progress(table), "sent %" PRIu64 " points", table->rows_read);
     }
     load_free(&part);
-    if (!ok)
-        explain_options(options);
-    return ok && (status == KNND_OK || refused(server, table, status));
+    if (!is_read)
+        explain_options(load->options);
+    /* One server may have gone while a slower one took the last rows. */
+    return is_read && is_taken && (load->fleet->count == 1 || append_nothing(load));
 }
 
-knnd_report *load_points(struct server *server, const struct options *options)
+static void say_skipped(const struct round *commits, const struct options *options)
+{
+    const knnd_index *index = NULL;
+    for (size_t i = 0; i < commits->fleet->count && index == NULL; i++)
+        index = round_index(commits, i);
+    uint64_t skipped = index != NULL ? knnd_index_rows(index) - knnd_index_points(index) : 0;
+    if (skipped > 0)
+        say("skipped %" PRIu64 " invalid %s%s", skipped, skipped == 1 ? "row" : "rows",
+            options->metric == KNND_SPHERE
+                ? "; a latitude beyond ±90 is invalid, so check that longitude comes first"
+                : "");
+}
+
+static void commit(const struct load *load, struct round *commits)
+{
+    progress_clear();
+    progress_show(NAN, "building the index");
+    for (size_t i = 0; i < load->fleet->count; i++)
+        commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
+    round_wait(commits);
+    say_skipped(commits, load->options);
+}
+
+/* Commits only once every server has taken every row. Returns whether it came to that. */
+static bool upload(struct round *commits, const struct options *options)
 {
     const struct purpose purpose = {
         .type = options->dtype,
@@ -130,41 +196,60 @@ knnd_report *load_points(struct server *server, const struct options *options)
     struct table *table = load_open(options, options->points, &purpose);
     if (table == NULL) {
         explain_options(options);
-        return NULL;
+        return false;
     }
 
-    knnd_upload *upload =
-        must(knnd_upload_new(server->client, options->name, table->type, table->taken.count));
-    knnd_report *report = NULL;
-    if (prepare(upload, options, table) && send_rows(server, options, upload, table)) {
-        progress_clear();
-        progress_show(NAN, "building the index");
-        server_ok(server, knnd_commit(upload, &report));
+    const struct fleet *fleet = commits->fleet;
+    struct load load = {.fleet = fleet, .options = options, .table = table};
+    bool ok = true;
+    for (size_t i = 0; i < fleet->count && ok; i++) {
+        load.uploads[i] = must(knnd_upload_new(fleet->servers[i].client, options->name, table->type,
+                                               table->taken.count));
+        ok = prepare(load.uploads[i], options, table);
     }
-    knnd_upload_free(upload);
+    ok = ok && send_rows(&load);
+    if (ok)
+        commit(&load, commits);
+    for (size_t i = 0; i < fleet->count; i++)
+        knnd_upload_free(load.uploads[i]);
     table_close(table);
+    return ok;
+}
 
-    const knnd_index *index = report != NULL ? knnd_report_index(report, 0) : NULL;
-    uint64_t skipped = index != NULL ? knnd_index_rows(index) - knnd_index_points(index) : 0;
-    if (skipped > 0)
-        say("skipped %" PRIu64 " invalid %s%s", skipped, skipped == 1 ? "row" : "rows",
-            options->metric == KNND_SPHERE
-                ? "; a latitude beyond ±90 is invalid, so check that longitude comes first"
-                : "");
-    return report;
+/* ---- Commands ---- */
+
+static bool upload_to_one(struct round *commits, const struct options *options)
+{
+    return upload(commits, options) &&
+           (round_error(commits, 0) == NULL || COMPLAIN("%s", round_error(commits, 0)));
+}
+
+bool load_points(struct server *server, const struct options *options)
+{
+    struct round commits = {.fleet = &(struct fleet){.servers = server, .count = 1}};
+    bool ok = upload_to_one(&commits, options);
+    round_free(&commits);
+    return ok;
 }
 
 bool command_load(struct server *server, const struct options *options)
 {
-    knnd_report *report = load_points(server, options);
-    if (report == NULL)
-        return false;
-    const knnd_index *index = knnd_report_index(report, 0);
-    if (options->json)
+    struct round commits = {.fleet = &(struct fleet){.servers = server, .count = 1}};
+    const knnd_index *index = upload_to_one(&commits, options) ? round_index(&commits, 0) : NULL;
+    if (index != NULL && options->json)
         describe_print(describe_index(index), true);
-    else
+    else if (index != NULL)
         say("loaded %s: %" PRIu64 " x %u %s", knnd_index_name(index), knnd_index_points(index),
             knnd_index_dimensions(index), real_name(knnd_index_type(index)));
-    knnd_report_free(report);
-    return true;
+    round_free(&commits);
+    return index != NULL;
+}
+
+bool command_load_replicas(const struct fleet *fleet, const struct options *options)
+{
+    struct round commits = {.fleet = fleet};
+    bool ok = upload(&commits, options) ? replicas_report_load(&commits, options)
+                                        : COMPLAIN("no server was changed");
+    round_free(&commits);
+    return ok;
 }

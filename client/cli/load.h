@@ -13,7 +13,7 @@ struct table *load_open(const struct options *options, const char *path,
 struct table_rows load_allocate(const struct table *table, size_t rows);
 void load_free(const struct table_rows *rows);
 
-/* Loads the options' points under their name. Returns the index's description, or NULL. */
-knnd_report *load_points(struct server *server, const struct options *options);
+/* Loads the options' points under their name. */
+bool load_points(struct server *server, const struct options *options);
 
 #endif

@@ -15,11 +15,20 @@ static bool (*const commands[COMMANDS])(struct server *, const struct options *)
     [RADIUS] = command_query, [PAIR_COUNTS] = command_query, [BENCH] = command_bench,
 };
 
+/* The options allow several servers for these alone. */
+static bool (*const for_replicas[COMMANDS])(const struct fleet *, const struct options *) = {
+    [LOAD] = command_load_replicas,
+    [INFO] = command_info_replicas,
+    [DROP] = command_drop_replicas,
+};
+
 static bool run(const struct options *options)
 {
-    struct server server;
-    bool ok = server_open(&server, options) && commands[options->command](&server, options);
-    server_close(&server);
+    struct fleet fleet;
+    bool ok = fleet_open(&fleet, options) &&
+              (fleet.count == 1 ? commands[options->command](fleet.servers, options)
+                                : for_replicas[options->command](&fleet, options));
+    fleet_close(&fleet);
     return ok;
 }
 

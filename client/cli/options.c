@@ -70,7 +70,7 @@ static const struct option {
     {"--help", ALL, flag, AT(help)},
     {"-h", ALL, flag, AT(help)},
     {"--version", ALL, flag, AT(version)},
-    {"--server", ALL, address_value, AT(server)},
+    {"--server", ALL, address_value, AT(servers)},
     {"--token-file", ALL, text_value, AT(access.token_file)},
     {"--tls", ALL, flag, AT(access.tls)},
     {"--tls-ca", ALL, text_value, AT(access.tls_ca)},

@@ -22,7 +22,7 @@ enum command {
 struct options {
     enum command command;
     bool help, version, json;
-    const char *server;
+    struct addresses servers; /* with none, each[0] is NULL: the library's default */
     struct access access;
     double timeout;
     double retry; /* NaN for the library's default */

@@ -81,11 +81,8 @@ bool search_open(struct search *search, struct server *server, const struct opti
     if (has_table && (search->table = open_table(options)) == NULL)
         return false;
 
-    if (options->private_daemon)
-        search->report = load_points(server, options);
-    else
-        server_ok(server, knnd_info(server->client, options->name, &search->report));
-    if (search->report == NULL)
+    if ((options->private_daemon && !load_points(server, options)) ||
+        !server_ok(server, knnd_info(server->client, options->name, &search->report)))
         return false;
 
     search->index = knnd_report_index(search->report, 0);

@@ -39,11 +39,13 @@ knnd_client *server_connect(const struct server *server)
     return NULL;
 }
 
-bool server_open(struct server *server, const struct options *options)
+bool server_open(struct server *server, const char *address, knnd_options *access,
+                 const struct options *options)
 {
     /* Retries would hide failures from a benchmark, and nothing restarts a private daemon. */
     bool retries = options->command != BENCH && !options->private_daemon;
-    *server = (struct server){.address = options->server,
+    *server = (struct server){.address = address,
+                              .options = access,
                               .timeout = options->timeout,
                               .retry = retries ? options->retry : 0};
     if (options->private_daemon) {
@@ -51,8 +53,6 @@ bool server_open(struct server *server, const struct options *options)
         if (server->daemon == NULL)
             return false;
         server->address = private_daemon_address(server->daemon);
-    } else {
-        server->options = must(access_options(options->access, server->address));
     }
     server->client = server_connect(server);
     return server->client != NULL;
@@ -61,7 +61,6 @@ bool server_open(struct server *server, const struct options *options)
 void server_close(struct server *server)
 {
     knnd_client_free(server->client);
-    knnd_options_free(server->options);
     private_daemon_stop(server->daemon);
 }
 

@@ -7,13 +7,14 @@
 struct server {
     knnd_client *client;
     const char *address;   /* NULL for the library's default */
-    knnd_options *options; /* shared by every connection */
+    knnd_options *options; /* borrowed, and shared by every connection */
     double timeout, retry;
     struct private_daemon *daemon;
 };
 
 /* Failures are reported. Close it even if this fails. */
-bool server_open(struct server *server, const struct options *options);
+bool server_open(struct server *server, const char *address, knnd_options *access,
+                 const struct options *options);
 void server_close(struct server *server);
 
 /* One more connection, or NULL. */

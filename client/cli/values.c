@@ -16,10 +16,18 @@ const char *text_value(const char *text, void *field)
     return *text != '\0' ? NULL : "it cannot be empty";
 }
 
+/* Adds to those of any earlier such option. */
 const char *address_value(const char *text, void *field)
 {
+    struct addresses *addresses = field;
+    for (size_t i = 0; i < addresses->count; i++) {
+        if (strcmp(addresses->each[i], text) == 0)
+            return "it is given twice";
+    }
+    if (addresses->count == MAX_SERVERS)
+        return "there can be at most 256 servers";
+    addresses->each[addresses->count++] = text;
     struct address parsed;
-    *(const char **)field = text;
     return address_parse(&parsed, text);
 }
 

@@ -6,6 +6,12 @@
 #include <stddef.h>
 
 #define MAX_BINS 2048
+#define MAX_SERVERS 256
+
+struct addresses {
+    size_t count;
+    const char *each[MAX_SERVERS];
+};
 
 /* The longest list is a histogram's edges. */
 struct numbers {
@@ -23,7 +29,8 @@ struct range {
 /* Sets the field, and returns NULL or what it expected. */
 typedef const char *value_parser(const char *text, void *field);
 
-value_parser text_value, address_value;                 /* const char * */
+value_parser text_value;                                /* const char * */
+value_parser address_value;                             /* struct addresses */
 value_parser count_value;                               /* uint32_t */
 value_parser distance_value, seconds_value, rate_value; /* double */
 value_parser patience_value;                            /* double: seconds, which may be 0 */

@@ -41,7 +41,7 @@ _knn() {
     local cur prev words cword split
     _init_completion -s -n : || return
 
-    local i word options operands=() connection=() has_name=yes
+    local i word options operands=() connection=() server='' has_name=yes
     options=$(_knn_options)
     for ((i = 1; i < cword; i++)); do
         word=${words[i]}
@@ -52,7 +52,11 @@ _knn() {
         fi
         _knn_takes_value "$word" "$options" && word+="=${words[++i]}"
         [[ $word == --points=* ]] && has_name=
-        [[ $_knn_connecting == *"${word%%=*}"* && $word == --* ]] && connection+=("$word")
+        if [[ $word == --server=* ]]; then
+            server=$word # of several replicas, any one knows the names
+        elif [[ $_knn_connecting == *"${word%%=*}"* && $word == --* ]]; then
+            connection+=("$word")
+        fi
     done
 
     if _knn_takes_value "$prev" "$options" && { [[ $split == true ]] || ((i > cword)); }; then
@@ -73,8 +77,8 @@ _knn() {
         return
     elif ((${#operands[@]} == 1)) && [[ $has_name ]]; then
         # compgen expands its words, so let through only what an index can be called.
-        _knn_offer "$("$1" "${connection[@]}" --timeout 1 --retry 0 list 2>/dev/null |
-            sed -nE '1!s/^([[:alnum:]_.-]+) .*/\1/p')"
+        _knn_offer "$("$1" ${server:+"$server"} "${connection[@]}" --timeout 1 --retry 0 list \
+            2>/dev/null | sed -nE '1!s/^([[:alnum:]_.-]+) .*/\1/p')"
     elif [[ ${operands[0]} != @(info|drop) ]]; then
         _filedir
     fi

@@ -1,7 +1,6 @@
 #compdef knn
 
 local -a connecting=(
-    '--server=[the daemon]:HOST\:PORT or unix\:PATH: '
     '--timeout=[limit each request]:seconds: '
     '--token-file=[send the token in this file]:file:_files'
     '--tls[use TLS]'
@@ -11,6 +10,7 @@ local -a connecting=(
     '--tls-name=[expect this name in the certificate of the server]:name: '
 )
 local -a common=($connecting '(- *)--help[list every option]' '(- *)--version[print the version]')
+local server='--server=[the daemon]:HOST\:PORT or unix\:PATH: '
 local json='--json[print JSON]'
 local k='-k+[how many neighbours]:number: '
 local -a within=('-r+[how far]:radius: ' '--count[give only how many]')
@@ -73,6 +73,13 @@ _knn_indexes() {
         (( $+opt_args[$option] )) || continue
         connection+="$option${opt_args[$option]:+=${(Q)opt_args[$option]}}"
     done
+    # Of several replicas, any one knows the names.
+    local last=$words[(I)--server(|=*)]
+    if [[ $words[last] == --server ]]; then
+        connection+="--server=${(Q)words[last+1]}"
+    elif (( last )); then
+        connection+=${(Q)words[last]}
+    fi
     names=(${${(f)"$($words[1] $connection --timeout 1 --retry 0 list 2>/dev/null)"}%% *})
     _wanted indexes expl index compadd -- ${names:1}
 }
@@ -110,4 +117,5 @@ bench)
     ;;
 esac
 [[ $named[1] == bench ]] || specs+='--retry=[keep trying for this long]:seconds: '
-_arguments $common $specs ': :{_describe command commands}' $operands
+[[ $named[1] == (|load|info|drop) ]] && server="*$server"
+_arguments $server $common $specs ': :{_describe command commands}' $operands

@@ -93,7 +93,7 @@ def test_a_verified_server_gets_the_token(authority, version, host, listed, opti
     tls = tls_as(authority.server(listed), version=version)
     with Mock({"query": pieces(lists([1], [0]))}, tls=tls) as mock:
         line = f"query mock --self -k 1 --tls-ca ca.pem --token-file token {options}"
-        assert len(rows_of(mock.knn(f"{line} --server {host}:{mock.port}").stdout)) == 2
+        assert len(rows_of(knn("--server", f"{host}:{mock.port}", *line.split()).stdout)) == 2
     assert (tokens(mock), tls.names) == ([TOKEN], [asked_for])
 
 
@@ -186,10 +186,11 @@ def test_bad_files_are_named(authority):
             (f"{showing} locked.key", "it is encrypted"),
             (f"{showing} {other.key}", "is not the key of"),
             (f"{showing} edwards.key", "is not the key of"),
-            ("--tls-ca ca.pem --server unix:socket", "never speaks TLS"),
         ]:
             assert why in mock.knn(f"list {options}", status=1).stderr
     assert mock.connections == 0
+    local = ["--server", "unix:socket", "--tls-ca", "ca.pem"]
+    assert "never speaks TLS" in knn("list", *local, status=1).stderr
 
 
 # ---- The environment ----

@@ -90,3 +90,10 @@ def test_indexes_come_from_the_server_on_the_line(shell, daemon):
     assert shell.offers(f"knn --server {daemon.address} drop tabb") == {"tabbed.1"}
     assert shell.offers(f"knn query --server={daemon.address} -k 3 tabb") == {"tabbed.1"}
     assert shell.offers("knn drop tabb") == set()
+    assert shell.offers(f"knn --server unix:other drop --server {daemon.address} tabb") == {
+        "tabbed.1"
+    }
+
+
+def test_a_load_may_have_several_servers(shell):
+    assert shell.offers("knn load --server unix:one --se") == {"--server"}

@@ -1,0 +1,172 @@
+#include "client/cli/replicas.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/describe.h"
+#include "client/reals.h"
+
+static const char *address_of(const struct round *round, size_t nth)
+{
+    return round->fleet->servers[nth].address;
+}
+
+static struct round ask_all(const struct fleet *fleet, const char *name,
+                            knnd_call *start(knnd_client *, const char *))
+{
+    struct round round = {.fleet = fleet};
+    for (size_t i = 0; i < fleet->count; i++)
+        round.calls[i] = must(start(fleet->servers[i].client, name));
+    round_wait(&round);
+    return round;
+}
+
+/* Returns whether there were none. */
+static bool say_errors(const struct round *round)
+{
+    bool ok = true;
+    for (size_t i = 0; i < round->fleet->count; i++) {
+        if (round_error(round, i) != NULL)
+            ok = COMPLAIN("%s: %s", address_of(round, i), round_error(round, i));
+    }
+    return ok;
+}
+
+static bool check_generations(const struct round *round, const char *name)
+{
+    const knnd_index *first = NULL;
+    for (size_t i = 0; i < round->fleet->count; i++) {
+        const knnd_index *index = round_index(round, i);
+        first = first != NULL ? first : index;
+        if (index != NULL && knnd_index_generation(index) != knnd_index_generation(first))
+            return COMPLAIN("the servers have different generations of %s, so their answers may "
+                            "differ",
+                            name);
+    }
+    return true;
+}
+
+/* ---- JSON ---- */
+
+/* Takes the facts, which may be NULL. */
+static json_t *describe_outcome(const struct round *round, size_t nth, json_t *facts)
+{
+    json_t *outcome = must(json_pack("{so}", "server", describe_text(address_of(round, nth))));
+    if (facts != NULL)
+        json_object_update_new(outcome, facts);
+    if (round_error(round, nth) != NULL)
+        json_object_set_new(outcome, "error", describe_text(round_error(round, nth)));
+    return outcome;
+}
+
+/* The errors are those of one round, and the indexes those of the other. */
+static void print_json(const struct round *errors, const struct round *indexes)
+{
+    json_t *all = must(json_array());
+    for (size_t i = 0; i < errors->fleet->count; i++) {
+        const knnd_index *index = round_index(indexes, i);
+        json_t *facts = index != NULL ? describe_index(index) : NULL;
+        json_array_append_new(all, describe_outcome(errors, i, facts));
+    }
+    describe_print(all, true);
+}
+
+/* ---- Loading ---- */
+
+static void say_loaded(const struct round *commits, size_t nth, const char *name)
+{
+    const knnd_index *index = round_index(commits, nth);
+    if (index != NULL)
+        say("%s: loaded %s: %" PRIu64 " x %u %s, generation %016" PRIx64, address_of(commits, nth),
+            name, knnd_index_points(index), knnd_index_dimensions(index),
+            real_name(knnd_index_type(index)), knnd_index_generation(index));
+}
+
+static void say_held(const struct round *infos, size_t nth, const char *name)
+{
+    const char *address = address_of(infos, nth);
+    const knnd_index *index = round_index(infos, nth);
+    if (index != NULL)
+        say("%s now has generation %016" PRIx64, address, knnd_index_generation(index));
+    else if (knnd_call_status(infos->calls[nth]) == KNND_NOT_FOUND)
+        say("%s now has no index %s", address, name);
+    else
+        say("%s did not say what it has: %s", address, knnd_call_error(infos->calls[nth]));
+}
+
+/* A commit that failed may have left the old index, or none, or have taken effect unheard. */
+static void survey(const struct round *commits, const struct options *options)
+{
+    const struct round infos = ask_all(commits->fleet, options->name, knnd_start_info);
+    for (size_t i = 0; i < commits->fleet->count; i++)
+        say_held(&infos, i, options->name);
+    if (options->json)
+        print_json(commits, &infos);
+    round_free(&infos);
+}
+
+bool replicas_report_load(const struct round *commits, const struct options *options)
+{
+    if (!say_errors(commits)) {
+        survey(commits, options);
+        return COMPLAIN("not every server has confirmed the load; it is safe to repeat");
+    }
+    if (options->json)
+        print_json(commits, commits);
+    for (size_t i = 0; i < commits->fleet->count && !options->json; i++)
+        say_loaded(commits, i, options->name);
+    return check_generations(commits, options->name);
+}
+
+/* ---- Info and drop ---- */
+
+static void print_table(const struct round *infos)
+{
+    int width = (int)strlen("SERVER");
+    for (size_t i = 0; i < infos->fleet->count; i++)
+        width = MAX(width, (int)strlen(address_of(infos, i)));
+    printf("%-*s      POINTS  GENERATION\n", width, "SERVER");
+    for (size_t i = 0; i < infos->fleet->count; i++) {
+        const knnd_index *index = round_index(infos, i);
+        if (index != NULL)
+            printf("%-*s  %10" PRIu64 "  %016" PRIx64 "\n", width, address_of(infos, i),
+                   knnd_index_points(index), knnd_index_generation(index));
+    }
+    fflush(stdout); /* ahead of any complaint */
+}
+
+bool command_info_replicas(const struct fleet *fleet, const struct options *options)
+{
+    const struct round infos = ask_all(fleet, options->name, knnd_start_info);
+    if (options->json)
+        print_json(&infos, &infos);
+    else
+        print_table(&infos);
+    bool ok = say_errors(&infos);
+    ok &= check_generations(&infos, options->name);
+    round_free(&infos);
+    return ok;
+}
+
+bool command_drop_replicas(const struct fleet *fleet, const struct options *options)
+{
+    const struct round drops = ask_all(fleet, options->name, knnd_start_drop);
+    json_t *all = must(json_array());
+    for (size_t i = 0; i < fleet->count; i++) {
+        json_t *facts = NULL;
+        if (round_error(&drops, i) == NULL && options->json)
+            facts = must(json_pack("{so}", "dropped", describe_text(options->name)));
+        else if (round_error(&drops, i) == NULL)
+            say("%s: dropped %s", address_of(&drops, i), options->name);
+        json_array_append_new(all, describe_outcome(&drops, i, facts));
+    }
+    if (options->json)
+        describe_print(json_incref(all), true);
+    json_decref(all);
+    bool ok = say_errors(&drops);
+    round_free(&drops);
+    return ok;
+}

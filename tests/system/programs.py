@@ -58,6 +58,12 @@ def rows_of(csv):
     return [(int(query), int(rank), int(id), float(far)) for query, rank, id, far in cells]
 
 
+def default_of(setting):
+    """In seconds, by the manual."""
+    manual = (SOURCE / "docs/configuration.md").read_text()
+    return int(re.search(rf"`{setting} SECONDS` \| ([\d,]+) ", manual)[1].replace(",", ""))
+
+
 class Daemon:
     """A knnd on a free port, with several loops. It must survive the test, then stop cleanly.
 
@@ -85,6 +91,10 @@ class Daemon:
     def address(self):
         return self.log.split("listening on ")[1].split()[0]
 
+    @property
+    def http_address(self):
+        return re.search("http://(.*)/", self.log)[1]
+
     def await_log(self, text):
         eventually(lambda: text in self.log or self.process.poll() is not None)
         assert text in self.log, self.log
@@ -103,7 +113,7 @@ class Daemon:
 
     def get(self, path, method="GET"):
         """The status and body from its --http port."""
-        server = HTTPConnection(re.search("http://(.*)/", self.log)[1], timeout=PATIENCE)
+        server = HTTPConnection(self.http_address, timeout=PATIENCE)
         with closing(server):
             server.request(method, path)
             response = server.getresponse()

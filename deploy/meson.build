@@ -16,7 +16,12 @@ meson.add_install_script('install-once', files('knnd.conf'), confdir / 'knnd.con
 install_data('alerts.yml', install_dir: datadir / 'knnd')
 
 install_subdir('../docs', strip_directory: true, install_dir: docdir)
-install_data('../client/example/nearest.c', install_dir: docdir / 'examples')
+install_data(
+  '../client/example/nearest.c',
+  'haproxy.cfg',
+  'kubernetes.yaml',
+  install_dir: docdir / 'examples',
+)
 
 foreach name : ['knn', 'knnd']
   install_data(

@@ -95,6 +95,11 @@ def test_the_settings_that_are_commented_out_exist(installed):
     assert keys and [key for key in keys if f"--{key} " not in usage] == []
 
 
+@pytest.mark.parametrize("name", ["haproxy.cfg", "kubernetes.yaml"])
+def test_the_examples_for_replicas_are_there(installed, name):
+    assert installed.find(f"examples/{name}").read_text() == (SOURCE / "deploy" / name).read_text()
+
+
 def test_the_example_compiles_against_the_library(installed, here):
     host.require("cc", "pkg-config")
     env = {"PKG_CONFIG_LIBDIR": installed.find("knnd.pc").parent}

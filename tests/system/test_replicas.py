@@ -13,7 +13,7 @@ import pytest
 from device import Device
 from guarded import Secrets
 from haproxy import PROGRAM, SHIPPED, Proxy
-from programs import PATIENCE, SOURCE, Daemon, default_of, eventually, knn, run
+from programs import PATIENCE, SANITIZE, SOURCE, Daemon, default_of, eventually, knn, run
 from wire import Client
 
 sys.path.append(str(SOURCE / "client/python/src"))
@@ -24,6 +24,7 @@ POINTS, QUERIES = np.split(np.random.default_rng(7).random((45_000, 2)), [5000])
 WORKERS = 6
 # However slowly a test runs, a device that it holds must not count as hung.
 PATIENT = ["--device-timeout", 0, "--device-check", 0, "--drain-timeout", 0]
+unsanitized = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
 
 @pytest.fixture(autouse=True)
@@ -132,7 +133,7 @@ def is_at_work(daemon):
 
 
 @pytest.mark.parametrize("guarded", [False, True], ids=["plain", "TLS and tokens"])
-@pytest.mark.parametrize("ask", [by_knn, by_python])
+@pytest.mark.parametrize("ask", [by_knn, pytest.param(by_python, marks=unsanitized)])
 def test_a_kill_and_a_drain_lose_no_query_and_change_no_answer(here, ask, guarded):
     guards, admin, access = [], {}, {}
     if guarded:
@@ -175,6 +176,7 @@ def connections(daemon):
     return daemon.metrics()["connections"]
 
 
+@unsanitized
 def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
     """It is answered by the replica that drains. Once that is back, it gets the next clients."""
     daemons, proxy = cluster
@@ -209,6 +211,7 @@ def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
         assert connections(back) == 2
 
 
+@unsanitized
 def test_a_replica_that_differs_is_an_error_and_never_a_mixture(cluster):
     daemons, proxy = cluster
     pinned = int(daemons[0].json("info", "scan")["generation"], 16)
@@ -225,6 +228,7 @@ def test_a_replica_that_differs_is_an_error_and_never_a_mixture(cluster):
     assert outcomes == {7, knnd.StaleError, knnd.NotFoundError}
 
 
+@unsanitized
 def test_clients_that_start_while_no_replica_is_up_wait_for_one(cluster):
     daemons, proxy = cluster
     expected = [ask(daemons[0].address, {}, 0) for ask in (by_knn, by_python)]
@@ -247,6 +251,11 @@ def test_clients_that_start_while_no_replica_is_up_wait_for_one(cluster):
 @pytest.mark.skipif(PROGRAM is None, reason="needs haproxy")
 def test_haproxy_has_no_warning_about_the_file():
     run(PROGRAM, "-c", "-dW", "-f", SOURCE / "deploy/haproxy.cfg")
+
+
+def test_each_server_has_its_own_limit_on_silence():
+    """On loopback no host vanishes, and HAProxy accepts tcp-ut in places where it has no effect."""
+    assert re.findall(r"^ +(\S+) [^#\n]* tcp-ut 30s$", SHIPPED, re.M) == ["server"] * 3
 
 
 def test_knnd_times_out_before_haproxy_does():

@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from guarded import check_config
-from programs import PATIENCE, SOURCE, Daemon, default_of, eventually, knn, rows_of, run
+from programs import PATIENCE, SANITIZE, SOURCE, Daemon, default_of, eventually, knn, rows_of, run
+
+pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
 OBJECTS = {
     (each["kind"], each["metadata"]["name"]): each["spec"]

@@ -6,7 +6,6 @@ import subprocess
 import threading
 from contextlib import ExitStack
 
-import numpy as np
 import pytest
 
 from guarded import ADMIN_TOKEN, Secrets
@@ -46,18 +45,16 @@ def old(daemons):
 
 
 def test_each_gets_what_it_would_have_got_alone(daemons):
-    """From a pipe, with labels and a skipped row, and in several parts."""
-    rows = np.random.default_rng(1).integers(0, 1000, (600_000, 3)).astype(str)
-    rows[-1, 1] = "nan"
-    text = "\n".join(map(",".join, rows.tolist())).encode()
+    """From a pipe, with labels and skipped rows, and in several parts."""
+    text = b"".join(b"%d,%d,1\n" % (-i, i) + b"0,nan,0\n" * 999 for i in range(600))
     options = "- --id-column 0 --skip-invalid"
     said = on(daemons, f"load wide {options}", stdin=text).stderr
     on(daemons[:1], f"load alone {options}", stdin=text)
     (alone,) = generations(daemons[:1], "alone")
     assert generations(daemons, "wide") == [alone] * 3
     assert said.splitlines()[1:] == [
-        "knn: skipped 1 invalid row",
-        *(f"knn: {d.address}: loaded wide: 599999 x 2 f64, generation {alone}" for d in daemons),
+        "knn: skipped 599400 invalid rows",
+        *(f"knn: {d.address}: loaded wide: 600 x 2 f64, generation {alone}" for d in daemons),
     ]
 
 

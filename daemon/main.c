@@ -3,10 +3,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
 #include "daemon/base/log.h"
 #include "daemon/check/self_test.h"
+#include "daemon/engine/roster.h"
 #include "daemon/settings/config.h"
 #include "daemon/settings/options.h"
 #include "daemon/settings/rulebook.h"
@@ -25,8 +26,7 @@ struct daemon {
     struct settings settings; /* with the file's, as of the start */
     struct rules rules;
     struct store *store;
-    struct device *device;
-    struct path path;
+    struct roster roster;
 };
 
 static bool list_devices(struct error *error)
@@ -38,18 +38,6 @@ static bool list_devices(struct error *error)
                found[i].name, found[i].platform_name, found[i].memory >> 20,
                found[i].has_f64 ? "f32 and f64" : "f32 only");
     return count > 0;
-}
-
-static void describe(const struct device_info *info, const struct path *path, const char *choice)
-{
-    if (!info->gpu && strcmp(choice, "auto") == 0)
-        log_warning(
-            "NO GPU FOUND: running on the CPU, which gives the same answers far more slowly");
-    if (!info->has_denormals)
-        log_warning("this device has no float32 denormals: distances under 1e-19 may differ from "
-                    "other devices' in their last bits");
-    log_line("device: %s (%s), %s walk", info->name, info->platform_name,
-             walk_tuning(path->walk)->name);
 }
 
 static void tune_process(void)
@@ -64,9 +52,12 @@ static void tune_process(void)
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-static bool fits_device(const struct settings *settings, const struct device_info *info,
-                        struct error *error)
+static bool fits_devices(const struct settings *settings, const struct roster *roster,
+                         struct error *error)
 {
+    const struct device_info *info = &roster->devices[0]->info;
+    for (unsigned i = 1; i < roster->count; i++)
+        info = roster->devices[i]->info.memory > info->memory ? &roster->devices[i]->info : info;
     if (settings->limits.device_memory <= info->memory)
         return true;
     error_set(error, ERROR_INVALID, "that is more than the %" PRIu64 " bytes of %s", info->memory,
@@ -78,7 +69,7 @@ static bool read_rules_again(void *context, struct rules *rules, struct error *e
 {
     const struct daemon *daemon = context;
     struct settings settings = daemon->options.settings;
-    if (!config_read(&settings, error) || !fits_device(&settings, &daemon->device->info, error))
+    if (!config_read(&settings, error) || !fits_devices(&settings, &daemon->roster, error))
         return false;
     settings_compare(&daemon->settings, &settings);
     return rulebook_read(&settings, rules, error);
@@ -108,14 +99,14 @@ static uint64_t busy_poll(const struct settings *settings, bool gpu)
 static bool serve(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = &daemon->settings;
-    if (!fits_device(settings, &daemon->device->info, error))
+    if (!fits_devices(settings, &daemon->roster, error))
         return false;
-    struct engine *engine = engine_create(daemon->device, &daemon->path, error);
+    struct engine *engine = engine_create(&daemon->roster, error);
     if (engine == NULL)
         return false;
     const struct service_options options = {
         .loops = (unsigned)settings->start.loops,
-        .busy_poll = busy_poll(settings, engine->gpu),
+        .busy_poll = busy_poll(settings, engine_has_gpu(engine)),
         .coalesce = !settings->start.no_coalesce,
         .health = settings->start.health,
     };
@@ -126,16 +117,28 @@ static bool serve(struct daemon *daemon, struct error *error)
     return ok;
 }
 
-static bool open_device(struct daemon *daemon, struct error *error)
+static bool open_devices(struct daemon *daemon, struct error *error)
 {
-    const char *choice = daemon->settings.start.device;
+    const struct device_choices *given = &daemon->settings.start.devices;
+    const char *choices[FLEET_SIZE];
+    for (size_t i = 0; i < FLEET_SIZE; i++)
+        choices[i] = given->each[i];
     tune_process();
-    struct device *device = daemon->device = device_open(choice, error);
-    if (device == NULL ||
-        !path_choose(&daemon->path, &device->info, getenv("KNND_TEST_PATH"), error))
-        return false;
-    describe(&device->info, &daemon->path, choice);
-    return true;
+    return roster_open(&daemon->roster, choices, (unsigned)MAX(given->count, 1),
+                       getenv("KNND_TEST_PATH"), error);
+}
+
+static bool test_devices(const struct roster *roster, struct error *error)
+{
+    bool ok = true;
+    for (unsigned i = 0; i < roster->count; i++) {
+        struct error failure;
+        if (!self_test(roster->devices[i], roster->paths[i].walk, &failure)) {
+            *error = failure;
+            ok = false;
+        }
+    }
+    return ok;
 }
 
 static bool open_store(struct daemon *daemon, struct error *error)
@@ -159,9 +162,9 @@ static bool act(struct daemon *daemon, struct error *error)
         puts("the configuration is valid");
         return true;
     case ACTION_SELF_TEST:
-        return open_device(daemon, error) && self_test(daemon->device, daemon->path.walk, error);
+        return open_devices(daemon, error) && test_devices(&daemon->roster, error);
     default:
-        return open_store(daemon, error) && open_device(daemon, error) && serve(daemon, error);
+        return open_store(daemon, error) && open_devices(daemon, error) && serve(daemon, error);
     }
 }
 
@@ -193,7 +196,7 @@ int main(int argc, char **argv)
                                              : EXIT_SUCCESS;
     if (status != EXIT_SUCCESS)
         log_error("%s", error.message);
-    device_close(daemon.device);
+    roster_close(&daemon.roster);
     store_close(daemon.store);
     rules_clear(&daemon.rules);
     return status;

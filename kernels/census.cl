@@ -28,8 +28,8 @@ GROUP_KERNEL aim(TOUR_ARGUMENTS, global struct sieve *restrict sieves)
     LANES_BEGIN(team);
     const search in = SEARCH;
 
-    EACH_TURN (row) {
-        uint leaves = 1;
+    EACH_TURN (turn) {
+        uint row = ROW_OF(turn), leaves = 1;
         while (leaves <= scopes[row].results / (LEAF / 2))
             leaves *= 2;
         uint full_tiles = (point_count / LEAF & -leaves) * TILE;

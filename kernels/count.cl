@@ -1,5 +1,5 @@
 /* Counts the points in each query's scope, which must start at key 0 and end with a key's last id.
- * The counts start at zero.
+ * It adds to the counts, and a query's own point is counted like any other.
  *
  * Defines: those of tour.h. */
 #include "tour.h"
@@ -23,8 +23,7 @@ GROUP_KERNEL count(TOUR_ARGUMENTS)
         tour_trail trail;
         if (!tour_start(&way, in, scopes + row, row, turn, spread))
             continue;
-        /* A query's own point is at key 0, so one of its teams is sure to count it. */
-        uint found = way.own != NO_ID && way.ours == 0 ? -1 : 0, open;
+        uint found = 0, open;
         bits limit = way.last.key + 1;
         do {
             open = keys_below(team, near_keys(team, in, way.at, &way.place), limit);

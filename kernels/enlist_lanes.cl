@@ -15,7 +15,7 @@ typedef struct {
 INLINE uint tickets_within(lanes team, search in, cursor at, const query_place *place,
                            neighbour bound, uint open)
 {
-    neighbour box = box_front(team, in, at, place);
+    neighbour box = box_front(team.lane, in, at, place);
     return lanes_own_bit(team, open) && before(box, bound) ? ticket_for(team, box.key) : SPENT;
 }
 

@@ -114,8 +114,8 @@ struct scope {
     uint64_t first_key, last_key; /* as bits; finite */
     uint32_t first_id, last_id;
     uint32_t own; /* an id to leave out, or NO_ID */
-    /* The query's own results. When pairs are counted, they are its ask's edges and their totals.
-     */
+    /* The query's own results. When pairs are counted, they are its ask's edges and their totals,
+     * and the scope reaches to the last edge. */
     uint32_t first_result, results;
     uint32_t padding;
 };
@@ -131,6 +131,17 @@ struct sieve {
         home_mask; /* while passes are of nearby leaves alone: their numbers' high bits */
     uint32_t padding;
 };
+
+/* Which queries go to a chunk, in one pass over a tree that is cut into chunks. */
+enum call {
+    CALL_HOME,  /* those that are nearer to it than to any other */
+    CALL_BOUND, /* of the rest, those whose k-th best so far reaches it */
+    CALL_SCOPE, /* those whose scope does */
+    CALL_SIEVE, /* those for which what is left in their sieve does */
+};
+
+#define MAX_CHUNKS 4096U
+#define NO_CHUNK 0xffffffffU
 
 enum walk {
     WALK_PTX,      /* 32 lanes to a query, by NVIDIA's warp instructions */

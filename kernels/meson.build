@@ -16,11 +16,13 @@ kernel_sources = custom_target(
     'pairs.cl',
     'route.cl',
     'sort.cl',
+    'summon.cl',
     'walk_lanes.cl',
     'walk_vector.cl',
   ],
   output: 'sources.c',
   depend_files: [
+    'box.h',
     'groups.h',
     'halves.h',
     'lanes.h',

@@ -22,8 +22,8 @@ typedef uint words;
 #define team_meet lanes_meet
 #define TEAM_SIZE TILE
 
-#define near_keys box_key
-#define far_keys box_far_key
+#define near_keys(team, in, at, place) box_key((team).lane, in, at, place)
+#define far_keys(team, in, at, place) box_far_key((team).lane, in, at, place)
 
 INLINE keys tile_keys(lanes team, search in, uint tile, const query_row *query)
 {

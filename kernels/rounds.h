@@ -15,10 +15,11 @@
 #include "search.h"
 
 /* The walk reads leaves until it has read `budget` tiles. If any boxes are still open then, it
- * leaves a bookmark and lists the query in `unfinished`. `order` may be null. */
+ * leaves a bookmark and lists the query in `unfinished`. `order` may be null. If `resumed` is 1,
+ * the results already hold the best of other chunks. */
 #define WALK_ARGUMENTS                                                \
     SEARCH_ARGUMENTS, global const uint *restrict order, uint budget, \
-        global uint *restrict unfinished
+        global uint *restrict unfinished, uint resumed
 
 /* A round is of `count` queries from `rows[first]` on. Each claims pairs for up to `quota` leaves,
  * and gets them if they start below the `capacity`; the arrays have room for the one claim that

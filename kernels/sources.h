@@ -17,6 +17,7 @@ extern const char kernel_pack_halves[];
 extern const char kernel_pairs[];
 extern const char kernel_route[];
 extern const char kernel_sort[];
+extern const char kernel_summon[];
 extern const char kernel_walk_lanes[];
 extern const char kernel_walk_vector[];
 

@@ -2,69 +2,9 @@
 #ifndef KERNELS_TREE_LANES_H
 #define KERNELS_TREE_LANES_H
 
+#include "box.h"
 #include "lanes.h"
 #include "rounds.h"
-
-INLINE real box_step(real key, search in, global const real *sides, uint j, real coordinate,
-                     enum side side)
-{
-    real low = sides[2 * j * TILE], high = sides[(2 * j + 1) * TILE];
-    real least = fmin(fmax(coordinate, low), high) - coordinate;
-    real most = fmax(coordinate - low, high - coordinate);
-    return side == NEAR ? NEAR_STEP(key, in.periods[j], least, most)
-                        : FAR_STEP(key, in.periods[j], least, most);
-}
-
-#if ROTATED
-INLINE real plain_chain(lanes team, search in, cursor at, const query_place *place, enum side side)
-{
-    global const real *sides =
-        in.plain_boxes + team.lane + (size_t)at.node * (DIMENSIONS * 2 * TILE);
-    real key = 0;
-#pragma unroll 2
-    for (uint j = 0; j < DIMENSIONS; j++)
-        key = box_step(key, in, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j], side);
-    return key;
-}
-#endif
-
-INLINE real box_chain(lanes team, search in, cursor at, const query_place *place, real key,
-                      enum side side)
-{
-    global const real *sides = in.boxes + team.lane + (size_t)at.node * (AXES * 2 * TILE);
-    EACH_AXIS
-    for (uint j = 0; j < AXES; j++)
-        key = box_step(key, in, sides, j, place->at[j], side);
-    return key;
-}
-
-INLINE bits box_key(lanes team, search in, cursor at, const query_place *place)
-{
-#if ROTATED
-    real plain = place->wary && !is_leaf(in, at) ? plain_chain(team, in, at, place, NEAR) : 0;
-    /* As integers, so that -0 cannot win: its bits would be beyond every bound. */
-    return max(as_signed(box_chain(team, in, at, place, -place->blur, NEAR)), as_signed(plain));
-#else
-    return as_bits(box_chain(team, in, at, place, 0, NEAR));
-#endif
-}
-
-/* Nothing in the box has a larger key. */
-INLINE bits box_far_key(lanes team, search in, cursor at, const query_place *place)
-{
-#if ROTATED
-    return as_bits(is_leaf(in, at) ? (real)INFINITY : plain_chain(team, in, at, place, FAR));
-#else
-    return as_bits(box_chain(team, in, at, place, 0, FAR));
-#endif
-}
-
-/* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
- * duplicates. */
-INLINE neighbour box_front(lanes team, search in, cursor at, const query_place *place)
-{
-    return neighbour_of(box_key(team, in, at, place), in.box_ids[at.node * TILE + team.lane]);
-}
 
 INLINE bits point_key(search in, uint tile, uint lane, const query_row *query)
 {

@@ -9,7 +9,7 @@
 INLINE uint settle_ties(lanes team, const shortlist *best, search in, cursor at,
                         const query_place *place, uint *ticket)
 {
-    neighbour box = box_front(team, in, at, place);
+    neighbour box = box_front(team.lane, in, at, place);
     *ticket = before(box, shortlist_bound(team, best)) ? *ticket : SPENT;
     uint fine = *ticket != SPENT ? fine_print(box.key) : SPENT;
     return lanes_min(team, fine == lanes_min(team, fine) ? *ticket : SPENT);
@@ -46,11 +46,14 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
     load_query(&query, in, row);
     load_place(&place, in, row);
 
-    shortlist_start(team, &best, asked);
-    uint tiles_read = 0;
+    if (resumed)
+        shortlist_load(team, &best, in, asked);
+    else
+        shortlist_start(team, &best, asked);
+    uint tiles_read = resumed; /* so that no tile passes for the first */
     cursor at = ROOT;
     local uint *top = trail; /* &TRAIL(trail, at.depth), for four instructions fewer */
-    uint ticket = ticket_for(team, box_key(team, in, at, &place));
+    uint ticket = ticket_for(team, box_key(team.lane, in, at, &place));
 
     for (;;) {
         uint next = lanes_min(team, ticket);
@@ -83,7 +86,7 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
             top += GROUP;
             note_effort(&place, tiles_read);
             at = descend(at, next);
-            ticket = ticket_for(team, box_key(team, in, at, &place));
+            ticket = ticket_for(team, box_key(team.lane, in, at, &place));
         }
     }
     shortlist_store(team, &best, in, asked);

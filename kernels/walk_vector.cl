@@ -44,9 +44,10 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
         load_query(&query, in, row);
         load_place(&place, in, row);
 
-        for (uint rank = 0; rank < asked.k; rank++)
+        uint filled = resumed ? asked.k : 0;
+        for (uint rank = filled; rank < asked.k; rank++)
             set_result(in, asked.first_result + rank, neighbour_of(asked.reach, NO_ID));
-        shortlist best = shortlist_of(in, asked, 0);
+        shortlist best = shortlist_of(in, asked, filled);
         uint tiles_read = 0;
 
         tickets trail[MAX_LEVELS - 1];

@@ -37,14 +37,16 @@ json_t *describe_index(const knnd_index *index)
         json_array_append_new(columns, describe_text(knnd_index_column(index, i)));
     /* The generation is a string, because many readers of JSON round 64-bit numbers. */
     return must(json_pack(
-        "{so sI sI ss ss so sb so sI sI so}", "name", describe_text(knnd_index_name(index)),
-        "points", (json_int_t)knnd_index_points(index), "dimensions",
-        (json_int_t)knnd_index_dimensions(index), "dtype", real_name(knnd_index_type(index)),
-        "metric", knnd_metric_name(knnd_index_metric(index)), "box", describe_box(index),
-        "labelled", knnd_index_labelled(index), "generation",
+        "{so sI sI ss ss so sb so sI ss sI sI sI so}", "name",
+        describe_text(knnd_index_name(index)), "points", (json_int_t)knnd_index_points(index),
+        "dimensions", (json_int_t)knnd_index_dimensions(index), "dtype",
+        real_name(knnd_index_type(index)), "metric", knnd_metric_name(knnd_index_metric(index)),
+        "box", describe_box(index), "labelled", knnd_index_labelled(index), "generation",
         json_sprintf("%016" PRIx64, knnd_index_generation(index)), "device_bytes",
-        (json_int_t)knnd_index_device_bytes(index), "rows", (json_int_t)knnd_index_rows(index),
-        "columns", columns));
+        (json_int_t)knnd_index_device_bytes(index), "placement",
+        knnd_placement_name(knnd_index_placement(index)), "devices",
+        (json_int_t)knnd_index_devices(index), "chunks", (json_int_t)knnd_index_chunks(index),
+        "rows", (json_int_t)knnd_index_rows(index), "columns", columns));
 }
 
 static void print_plainly(const json_t *value)

@@ -11,8 +11,12 @@
 #include "proto/util/clock.h"
 #include "proto/util/pages.h"
 
-#define WITH_SERVER 20 /* chunks */
-#define RING (WITH_SERVER + SCRIBE_BACKLOG)
+/* In chunks. A streamed index answers all that it has at once, however many, in about the same
+ * time.
+ */
+#define WITH_SERVER 20
+#define WITH_STREAMING_SERVER 64
+#define RING (WITH_STREAMING_SERVER + SCRIBE_BACKLOG)
 
 /* The most in a chunk: about one of the library's requests. */
 static const struct {
@@ -39,6 +43,7 @@ struct stream {
     struct results *results;
     struct scribe scribe;
     struct chunk ring[RING];
+    size_t with_server;       /* the most of those */
     size_t capacity;          /* of a chunk, in rows */
     uint64_t asked, answered; /* rows */
     bool ended;
@@ -141,11 +146,12 @@ static bool flow(struct stream *stream)
     if (!scribe_open(&stream->scribe, stream->results))
         return false;
     bool ok = true;
+    size_t used = stream->with_server + SCRIBE_BACKLOG;
     for (size_t asked = 0, delivered = 0; ok && (!stream->ended || delivered < asked);) {
-        if (!stream->ended && asked - delivered < WITH_SERVER)
-            ok = ask(stream, &stream->ring[asked++ % RING]);
+        if (!stream->ended && asked - delivered < stream->with_server)
+            ok = ask(stream, &stream->ring[asked++ % used]);
         else
-            ok = deliver(stream, &stream->ring[delivered++ % RING]);
+            ok = deliver(stream, &stream->ring[delivered++ % used]);
     }
     return scribe_close(&stream->scribe) && ok;
 }
@@ -226,10 +232,12 @@ static bool answer_all(const struct server *server, struct search *search, struc
         .timeout = server->timeout,
         .search = search,
         .results = results,
+        .with_server = knnd_index_placement(search->index) == KNND_STREAMED ? WITH_STREAMING_SERVER
+                                                                            : WITH_SERVER,
         .capacity = capacity_for(search),
     };
     bool lists = search->question->kind == LISTS;
-    void *block = allocate_ring(&stream, lists ? 1 : RING);
+    void *block = allocate_ring(&stream, lists ? 1 : stream.with_server + SCRIBE_BACKLOG);
     knnd_set_timeout(stream.client, 0);
     console_hold();
     bool ok = lists ? flow_lists(&stream) : flow(&stream);

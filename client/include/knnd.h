@@ -70,6 +70,14 @@ typedef enum {
     KNND_SPHERE = 4, /* of (longitude, latitude) in degrees; such an index is always float64 */
 } knnd_metric;
 
+/* Where a server keeps an index. No answer depends on it. */
+typedef enum {
+    KNND_RESIDENT = 0,   /* on one device */
+    KNND_REPLICATED = 1, /* all of it on each of several */
+    KNND_SPLIT = 2,      /* a part on each of several */
+    KNND_STREAMED = 3,   /* on the host, from where chunks are copied as queries need them */
+} knnd_placement;
+
 /* Of distances on a sphere. */
 typedef enum {
     KNND_DEFAULT_UNIT = 0, /* degrees; and the only unit of any other metric */
@@ -84,6 +92,7 @@ typedef enum {
 KNND_API const char *knnd_version(void);
 KNND_API const char *knnd_status_text(knnd_status status);
 KNND_API const char *knnd_metric_name(knnd_metric metric);
+KNND_API const char *knnd_placement_name(knnd_placement placement);
 
 /* ---- Clients ---- */
 
@@ -365,8 +374,11 @@ KNND_API const double *knnd_index_box(const knnd_index *index); /* NULL if it ha
 KNND_API bool knnd_index_labelled(const knnd_index *index);
 KNND_API uint32_t knnd_index_dimensions(const knnd_index *index);
 KNND_API uint64_t knnd_index_points(const knnd_index *index);
-KNND_API uint64_t knnd_index_rows(const knnd_index *index); /* points and skipped rows */
-KNND_API uint64_t knnd_index_device_bytes(const knnd_index *index);
+KNND_API uint64_t knnd_index_rows(const knnd_index *index);         /* points and skipped rows */
+KNND_API uint64_t knnd_index_device_bytes(const knnd_index *index); /* on all devices together */
+KNND_API knnd_placement knnd_index_placement(const knnd_index *index);
+KNND_API uint32_t knnd_index_devices(const knnd_index *index); /* how many search it */
+KNND_API uint32_t knnd_index_chunks(const knnd_index *index);  /* 0 if it is whole */
 KNND_API const char *knnd_index_column(const knnd_index *index, size_t nth); /* NULL if unnamed */
 
 #ifdef __cplusplus

@@ -27,3 +27,14 @@ const char *knnd_metric_name(knnd_metric metric)
     };
     return (size_t)metric < sizeof names / sizeof *names ? names[metric] : "unknown";
 }
+
+const char *knnd_placement_name(knnd_placement placement)
+{
+    static const char *const names[] = {
+        [KNND_RESIDENT] = "resident",
+        [KNND_REPLICATED] = "replicated",
+        [KNND_SPLIT] = "split",
+        [KNND_STREAMED] = "streamed",
+    };
+    return (size_t)placement < sizeof names / sizeof *names ? names[placement] : "unknown";
+}

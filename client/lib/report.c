@@ -147,6 +147,21 @@ uint64_t knnd_index_device_bytes(const knnd_index *index)
     return message_of(index)->device_bytes;
 }
 
+knnd_placement knnd_index_placement(const knnd_index *index)
+{
+    return (knnd_placement)message_of(index)->placement;
+}
+
+uint32_t knnd_index_devices(const knnd_index *index)
+{
+    return message_of(index)->devices;
+}
+
+uint32_t knnd_index_chunks(const knnd_index *index)
+{
+    return message_of(index)->chunks;
+}
+
 const char *knnd_index_column(const knnd_index *index, size_t nth)
 {
     return nth < message_of(index)->n_columns ? message_of(index)->columns[nth] : NULL;

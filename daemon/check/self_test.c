@@ -16,6 +16,7 @@ bool self_test(struct device *device, enum walk walk, struct error *error)
         {.dimensions = 17, .rotated = true},
         {.dimensions = 3, .toured = true},
         {.dimensions = 3, .toured = true, .metric = METRIC_MANHATTAN, .periodic = true},
+        {.dimensions = 3, .chunk_leaves = 4, .stops = 2, .berths = 2},
     };
     const struct device_info *info = &device->info;
     unsigned passed = 0, failed = 0, skipped = 0;

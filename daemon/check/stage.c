@@ -30,14 +30,17 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
     stage->queries.space = stage->points.space;
     stage->ruler = ruler_of(&stage->points.space);
     stage->tree = tree_build(&stage->points, trial->rotated, cores_available(), NULL, error);
-    if (stage->tree != NULL)
+    if (stage->tree != NULL && trial->chunk_leaves > 0)
+        stage->circuit = circuit_create(device, trial, stage->tree, &stage->path, error);
+    else if (stage->tree != NULL)
         stage->resident = resident_create(device, stage->tree, &stage->path, error);
-    return stage->resident != NULL;
+    return stage->resident != NULL || stage->circuit != NULL;
 }
 
 void stage_clear(struct stage *stage)
 {
     slot_destroy(stage->slot);
+    circuit_destroy(stage->circuit);
     resident_destroy(stage->resident);
     tree_destroy(stage->tree);
     points_clear(&stage->queries);
@@ -52,9 +55,11 @@ bool stage_make_room(struct stage *stage, struct batch_size size, struct error *
         .leaves = stage->tree->shape.leaves,
         .pairs = stage->trial->pairs > 0 ? stage->trial->pairs : USUAL_PAIRS,
         .traced = true,
+        .journeys = stage->circuit != NULL,
     };
     stage->slot = slot_create(stage->device, &plan, error);
-    return stage->slot != NULL;
+    return stage->slot != NULL &&
+           (stage->circuit == NULL || circuit_make_room(stage->circuit, &plan, error));
 }
 
 bool stage_draw_queries(struct stage *stage, struct error *error)
@@ -101,8 +106,17 @@ bool stage_find_boundary(const struct stage *stage, const void *coordinates, uin
     return true;
 }
 
+bool stage_equip(struct stage *stage, enum errand errand, struct error *error)
+{
+    return stage->circuit != NULL ? circuit_equip(stage->circuit, errand, error)
+                                  : kit_get(&stage->resident->kits[errand], errand, stage->device,
+                                            &stage->tree->shape, &stage->path, error);
+}
+
 bool stage_search(struct stage *stage, struct error *error)
 {
     return slot_poison(stage->slot, error) &&
-           search_batch(&(struct trip){stage->slot, stage->resident, &stage->path, error});
+           (stage->circuit != NULL
+                ? circuit_search(stage->circuit, stage->slot, error)
+                : search_batch(stage->slot, stage->resident, &stage->path, error));
 }

@@ -2,7 +2,7 @@
 #ifndef DAEMON_CHECK_STAGE_H
 #define DAEMON_CHECK_STAGE_H
 
-#include "daemon/check/trial.h"
+#include "daemon/check/circuit.h"
 #include "daemon/engine/search.h"
 #include "daemon/index/ruler.h"
 
@@ -17,6 +17,7 @@ struct stage {
     struct tree *tree;
     struct resident *resident;
     struct slot *slot;
+    struct circuit *circuit; /* in place of the resident, for a tree in chunks */
 };
 
 /* It must be cleared, even after a failure. */
@@ -38,9 +39,13 @@ uint32_t stage_take_own_rows(struct stage *stage);
 bool stage_find_boundary(const struct stage *stage, const void *coordinates, uint32_t k,
                          double *radius, struct error *error);
 
+/* Compiles for an errand other than the walk's. */
+bool stage_equip(struct stage *stage, enum errand errand, struct error *error);
+
 /* Searches the slot's batch, after spoiling the last results. */
 bool stage_search(struct stage *stage, struct error *error);
 
+/* Of a whole tree; among chunks, it tells only of the last visit. */
 static inline struct trace stage_trace(const struct stage *stage, uint32_t query)
 {
     return ((const struct trace *)stage->slot->host[TRACES])[query];

@@ -145,7 +145,8 @@ static void ask_pairs(struct rig *rig, const struct probe *probes, uint32_t coun
         scan_pairs(&rig->stage->points, &scan, edges, edge_count, totals);
         for (uint32_t again = 0; again < repeats; again++) {
             batch->used.results = first; /* they share theirs */
-            add_query(rig, &probes[i], 0, edge_count, edge_count * rig->stage->trial->tile_limit);
+            add_query(rig, &probes[i], edges[edge_count - 1], edge_count,
+                      edge_count * rig->stage->trial->tile_limit);
         }
     }
     for (uint32_t i = 0; i < edge_count; i++) {
@@ -203,11 +204,10 @@ static void ask(struct rig *rig, enum errand errand)
 
 /* ---- Checking ---- */
 
-static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
+static bool check_trace(const struct rig *rig, uint32_t query, struct error *error)
 {
     const struct stage *stage = rig->stage;
-    const struct batch *batch = rig->batch;
-    const struct scope *scope = &batch->scopes[query];
+    const struct scope *scope = &rig->batch->scopes[query];
     struct trace trace = stage_trace(stage, query);
     bool spread = stage->path.spreading == CHOICE_ALWAYS;
     uint32_t fewest_tours = spread ? MIN(stage->tree->shape.leaves, TILE) : 1;
@@ -218,7 +218,16 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
     if (stage->trial->tile_limit > 0 && trace.tiles > rig->tile_limits[query])
         return FAIL(error, ERROR_DEVICE, "of %u tiles it read %u, and not at most %u",
                     stage->tree->shape.tiles, trace.tiles, rig->tile_limits[query]);
+    return true;
+}
 
+static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
+{
+    const struct stage *stage = rig->stage;
+    const struct batch *batch = rig->batch;
+    const struct scope *scope = &batch->scopes[query];
+    if (stage->trial->chunk_leaves == 0 && !check_trace(rig, query, error))
+        return false;
     if (batch->errand == ERRAND_COUNT)
         return batch->counts[query] == rig->lengths[query] ||
                FAIL(error, ERROR_DEVICE, "the count is %u, but a scan finds %u",
@@ -257,11 +266,9 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
 
 static bool try_errand(struct rig *rig, enum errand errand, struct error *error)
 {
-    struct stage *stage = rig->stage;
     ask(rig, errand);
-    return kit_get(&stage->resident->kits[errand], errand, stage->device, &stage->tree->shape,
-                   &stage->path, error) &&
-           run_and_check(rig, false, error) && run_and_check(rig, true, error);
+    return stage_equip(rig->stage, errand, error) && run_and_check(rig, false, error) &&
+           run_and_check(rig, true, error);
 }
 
 static bool try_repeats(struct rig *rig, struct error *error)

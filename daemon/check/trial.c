@@ -11,11 +11,11 @@ bool trial_run(struct device *device, const struct trial *trial, struct error *e
               (trial->toured ? tours_agree(&stage, error) : walks_agree(&stage, error));
     stage_clear(&stage);
     if (!ok)
-        error_wrap(error, "%s %s%s%s, %s%s, %s, %u x %u %s, seed %" PRIu64,
+        error_wrap(error, "%s %s%s%s%s, %s%s, %s, %u x %u %s, seed %" PRIu64,
                    walk_tuning(trial->walk)->name, trial->toured ? "tours" : "walk",
                    trial->rotated ? ", rotated" : "", trial->halved ? ", halved" : "",
-                   trial->periodic ? "periodic " : "", metric_name(trial->metric),
-                   sample_name(trial->sample), trial->rows, trial->dimensions,
-                   scalar_name(trial->type), trial->seed);
+                   trial->chunk_leaves > 0 ? ", in chunks" : "", trial->periodic ? "periodic " : "",
+                   metric_name(trial->metric), sample_name(trial->sample), trial->rows,
+                   trial->dimensions, scalar_name(trial->type), trial->seed);
     return ok;
 }

@@ -25,11 +25,17 @@ struct trial {
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
     uint32_t repeats;    /* of one query, to count more pairs than 32 bits hold */
 
+    /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
+     * some stops, as if each were a device with that many berths. */
+    uint32_t chunk_leaves, stops, berths;
+    uint32_t stint; /* the most queries in a visit to a chunk, if there is a most */
+
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */
     uint32_t tile_limit;  /* in a walk or a count; other tours have more, by what they find */
     uint32_t leaf_limit;  /* in a flush */
     uint32_t octet_limit; /* that pass its filter */
+    uint32_t visit_limit; /* to chunks, by a whole batch */
     bool must_flush;      /* at least one query, when it is forced to */
 };
 

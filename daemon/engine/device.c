@@ -8,6 +8,7 @@
 #include "daemon/engine/program.h"
 
 #define MAX_PLATFORMS 16
+#define HIGHEST_RANK 2
 #define INSTALL_FOR_GPU                                                                         \
     "your GPU's OpenCL driver (NVIDIA: nvidia-opencl-icd on Debian, libnvidia-compute-VERSION " \
     "on Ubuntu)"
@@ -107,45 +108,59 @@ bool device_choice_is_valid(const char *choice)
            strcmp(choice, "cpu") == 0 || is_number(choice);
 }
 
-/* A GPU with memory of its own beats one built into the processor. */
-static int merit(const struct device_info *info)
-{
-    return info->gpu ? 1 + !info->shares_host_memory : 0;
-}
-
-static const struct device_info *choose(const struct device_info *found, unsigned count,
-                                        const char *choice, struct error *error)
+/* Returns a bit for each that it names. */
+static uint64_t named_by(const char *choice, const struct device_info *found, unsigned count,
+                         struct error *error)
 {
     if (is_number(choice)) {
         unsigned long number = strtoul(choice, NULL, 10);
         if (number < count)
-            return &found[number];
+            return UINT64_C(1) << number;
         error_set(error, ERROR_DEVICE, "there is no device %s: see knnd --list-devices", choice);
-        return NULL;
+        return 0;
     }
 
-    bool only_gpu = strcmp(choice, "gpu") == 0, only_cpu = strcmp(choice, "cpu") == 0;
-    const struct device_info *best = NULL;
-    for (const struct device_info *info = found; info < found + count; info++) {
-        bool excluded = info->gpu ? only_cpu : only_gpu;
-        if (!excluded && (best == NULL || merit(info) > merit(best)))
-            best = info;
+    bool gpu = strcmp(choice, "cpu") != 0;
+    uint64_t named = 0;
+    for (unsigned i = 0; i < count; i++)
+        named |= (uint64_t)(found[i].gpu == gpu) << i;
+    if (named == 0 && strcmp(choice, "auto") == 0)
+        return 1;
+    if (named == 0)
+        error_set(error, ERROR_DEVICE, "no %s found: install %s", gpu ? "GPU" : "OpenCL CPU device",
+                  gpu ? INSTALL_FOR_GPU : INSTALL_FOR_CPU);
+    return named;
+}
+
+unsigned device_choose(const char *const *choices, unsigned count,
+                       struct device_info chosen[MAX_DEVICES], struct error *error)
+{
+    struct device_info found[MAX_DEVICES];
+    unsigned found_count = device_list(found, error), chosen_count = 0;
+    uint64_t all_named = 0;
+    for (unsigned i = 0; found_count > 0 && i < count; i++) {
+        uint64_t named = named_by(choices[i], found, found_count, error);
+        if (named == 0)
+            return 0;
+        all_named |= named;
     }
-    if (best == NULL)
-        error_set(error, ERROR_DEVICE, "no %s found: install %s",
-                  only_gpu ? "GPU" : "OpenCL CPU device",
-                  only_gpu ? INSTALL_FOR_GPU : INSTALL_FOR_CPU);
-    return best;
+    for (int rank = HIGHEST_RANK; rank >= 0; rank--) {
+        for (unsigned i = 0; i < found_count; i++) {
+            if ((all_named >> i & 1) != 0 && device_rank(&found[i]) == rank)
+                chosen[chosen_count++] = found[i];
+        }
+    }
+    return chosen_count;
 }
 
 struct device *device_open(const char *choice, struct error *error)
 {
-    struct device_info found[MAX_DEVICES];
-    unsigned count = device_list(found, error);
-    const struct device_info *info = count > 0 ? choose(found, count, choice, error) : NULL;
-    if (info == NULL)
-        return NULL;
+    struct device_info chosen[MAX_DEVICES];
+    return device_choose(&choice, 1, chosen, error) > 0 ? device_create(chosen, error) : NULL;
+}
 
+struct device *device_create(const struct device_info *info, struct error *error)
+{
     struct device *device = calloc(1, sizeof *device);
     if (device == NULL || (device->programs = program_cache_create()) == NULL) {
         free(device);

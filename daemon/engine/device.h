@@ -39,7 +39,20 @@ unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
 /* Whether the text is "auto", "gpu", "cpu" or a number. */
 bool device_choice_is_valid(const char *choice);
 
-/* "auto" takes a GPU of any platform, and only without one takes another device. */
+/* A GPU with memory of its own beats one built into the processor, and that beats a CPU. */
+static inline int device_rank(const struct device_info *info)
+{
+    return info->gpu ? 1 + !info->shares_host_memory : 0;
+}
+
+/* Lists each device that any of the choices names, once, by rank. "gpu" and "cpu" name all of that
+ * kind; "auto" is "gpu", or one other device if there is none. Returns 0 if one names nothing. */
+unsigned device_choose(const char *const *choices, unsigned count,
+                       struct device_info chosen[MAX_DEVICES], struct error *error);
+
+struct device *device_create(const struct device_info *info, struct error *error);
+
+/* Both of those, for the first device of one choice. */
 struct device *device_open(const char *choice, struct error *error);
 
 /* Everything made on the device must be gone first. NULL is ignored. */

@@ -1,33 +1,30 @@
 #include "daemon/engine/engine.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
+#include <string.h>
 
-#include "daemon/engine/probe.h"
+#include "daemon/base/log.h"
 #include "daemon/engine/rehearsal.h"
+#include "daemon/engine/roster.h"
 #include "daemon/engine/search.h"
-#include "proto/util/list.h"
+#include "daemon/engine/station.h"
 
-/* Of what the slots leave. The rest is for the driver and the kernels. */
-#define PERCENT_FOR_INDEXES 85
-/* Where the device's memory is the host's, builds need it too: about three times their index. */
-#define PERCENT_IF_SHARED 25
-
-static const struct batch_size batch_capacity = {
-    .asks = 8192,
-    .queries = 1 << 18,
-    .results = 1 << 21,
-    .query_bytes = 16 << 20,
-};
+/* A device with this much can spare the memory for a roomy annex. */
+#define ROOMY_MEMORY (UINT64_C(20) << 30)
 
 struct opencl_engine {
     struct engine engine;
-    struct device *device;
-    struct path path;
-    struct slot *slots[ENGINE_SLOTS];
-    struct probe probe;
-    /* By type, dimensions, norm, whether periodic, whether rotated, and filter. */
-    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][NORMS][2][2][FILTER_HALVES + 1];
+    struct station *stations[FLEET_SIZE];
+    bool roomy;
+    char name[512];
+};
+
+struct holding {
+    struct placement placement;
+    struct resident *residents[FLEET_SIZE]; /* the whole tree, or else its depot's map */
+    struct depot *depots[FLEET_SIZE];
+    _Atomic device_set equipped[ERRANDS];
 };
 
 static struct opencl_engine *self_of(struct engine *engine)
@@ -35,112 +32,209 @@ static struct opencl_engine *self_of(struct engine *engine)
     return CONTAINER_OF(engine, struct opencl_engine, engine);
 }
 
-static uint64_t footprint(struct engine *engine, const struct tree_shape *shape)
+static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
 {
-    return resident_size(&self_of(engine)->device->info, shape, &self_of(engine)->path);
+    const struct station *station = self_of(engine)->stations[device];
+    return resident_size(&station->device->info, shape, &station->path);
 }
 
-static struct resident *admit(struct engine *engine, const struct tree *tree, struct error *error)
+static bool prepare(struct engine *engine, unsigned device, const struct tree_shape *shape,
+                    struct error *error)
 {
-    return resident_create(self_of(engine)->device, tree, &self_of(engine)->path, error);
+    return station_prepare(self_of(engine)->stations[device], shape, error);
 }
 
-static bool prepare(struct engine *engine, const struct tree_shape *shape, struct error *error)
+/* ---- Holdings ---- */
+
+static bool hold_whole(struct holding *holding, struct station *station, unsigned device,
+                       const struct tree *tree, struct error *error)
+{
+    if (station_prepare(station, &tree->shape, error))
+        holding->residents[device] = resident_create(station->device, tree, &station->path, error);
+    return holding->residents[device] != NULL;
+}
+
+static bool hold_chunks(struct holding *holding, struct station *station, unsigned device,
+                        const struct tree *tree, struct error *error)
+{
+    const struct placement *placement = &holding->placement;
+    const struct tree_shape chunk = chunk_shape(&tree->shape, placement->chunk_leaves, 0);
+    if (!station_prepare(station, &chunk, error))
+        return false;
+    struct depot *depot = holding->depots[device] =
+        depot_create(station->device, station->porters, &station->path, tree,
+                     placement->chunk_leaves, placement->berths[device], error);
+    if (depot == NULL)
+        return false;
+    holding->residents[device] = depot_map(depot);
+    device_set servers = placement_servers(placement, placement->devices);
+    return rehearse_summons(station->device, station->path.walk, depot_map(depot), error) &&
+           depot_stock(depot, placement_start(placement, servers, device),
+                       placement_start(placement, servers, device + 1), error);
+}
+
+static void evict(struct holding *holding)
+{
+    EACH_DEVICE (device, holding->placement.devices) {
+        if (holding->placement.chunks > 0)
+            depot_destroy(holding->depots[device]);
+        else
+            resident_destroy(holding->residents[device]);
+    }
+    free(holding);
+}
+
+static struct holding *admit(struct engine *engine, const struct tree *tree,
+                             const struct placement *placement, unsigned *culprit,
+                             struct error *error)
 {
     struct opencl_engine *self = self_of(engine);
-    enum filter filter = toolkit_filter(&self->device->info, shape, &self->path);
-    atomic_bool *prepared = &self->prepared[shape->type][shape->dimensions][shape->norm]
-                                           [shape->periodic][shape->rotated][filter];
-    if (!*prepared && !rehearse_walk(self->device, self->path.walk, shape, filter, error))
+    struct holding *holding = malloc(sizeof *holding);
+    if (holding == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *holding =
+        (struct holding){.placement = *placement, .equipped[ERRAND_WALK] = placement->devices};
+    EACH_DEVICE (device, placement->devices) {
+        struct station *station = self->stations[device];
+        bool ok = placement->chunks == 0 ? hold_whole(holding, station, device, tree, error)
+                                         : station_open_annex(station, self->roomy, error) &&
+                                               hold_chunks(holding, station, device, tree, error);
+        if (!ok) {
+            *culprit = device;
+            evict(holding);
+            return NULL;
+        }
+    }
+    return holding;
+}
+
+static device_set equipped(const struct holding *holding, enum errand errand)
+{
+    return holding->equipped[errand];
+}
+
+static bool equip(struct engine *engine, unsigned device, struct holding *holding,
+                  enum errand errand, struct error *error)
+{
+    const struct station *station = self_of(engine)->stations[device];
+    struct resident *resident = holding->residents[device];
+    if ((holding->equipped[errand] & device_bit(device)) == 0 &&
+        !(kit_get(&resident->kits[errand], errand, station->device, &resident->shape,
+                  &station->path, error) &&
+          rehearse_tour(station->device, station->path.walk, resident, errand, error)))
         return false;
-    *prepared = true;
+    holding->equipped[errand] |= device_bit(device);
     return true;
 }
 
-static bool equip(struct engine *engine, struct resident *resident, enum errand errand,
-                  struct error *error)
+/* ---- Batches ---- */
+
+static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
+                               const struct holding *holding)
 {
-    struct opencl_engine *self = self_of(engine);
-    if (resident->equipped[errand])
+    struct station *station = self_of(engine)->stations[device];
+    return &(holding->placement.chunks > 0 ? station->annex : station->slots)[slot]->batch;
+}
+
+static void report_progress(void *context)
+{
+    struct run *run = context;
+    run->on_progress(run);
+}
+
+static bool run_journey(struct opencl_engine *self, struct run *run, struct error *error)
+{
+    const struct placement *placement = &run->holding->placement;
+    struct journey journey = {
+        .stint = run->stint, .on_progress = report_progress, .context = run, .at = run->device};
+    EACH_DEVICE (device, run->servers) {
+        journey.stops[device] = (struct stop){
+            .slot = self->stations[device]->annex[run->slot],
+            .path = &self->stations[device]->path,
+            .depot = run->holding->depots[device],
+            .first_chunk = placement_start(placement, run->servers, device),
+            .end_chunk = placement_start(placement, run->servers, device + 1),
+        };
+    }
+    if (search_chunks(&journey, error))
         return true;
-    resident->equipped[errand] =
-        kit_get(&resident->kits[errand], errand, self->device, &resident->shape, &self->path,
-                error) &&
-        rehearse_tour(self->device, self->path.walk, resident, errand, error);
-    return resident->equipped[errand];
+    run->device = journey.at;
+    return false;
 }
 
-static bool is_equipped(const struct resident *resident, enum errand errand)
+static bool run_batch(struct engine *engine, struct run *run, struct error *error)
 {
-    return resident->equipped[errand];
+    if (run->holding->placement.chunks > 0)
+        return run_journey(self_of(engine), run, error);
+    struct station *station = self_of(engine)->stations[run->device];
+    return search_batch(station->slots[run->slot], run->holding->residents[run->device],
+                        &station->path, error);
 }
 
-static bool run(struct engine *engine, unsigned slot, const struct resident *resident,
-                struct error *error)
+static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
-    struct opencl_engine *self = self_of(engine);
-    return search_batch(&(struct trip){self->slots[slot], resident, &self->path, error});
+    return probe_run(&self_of(engine)->stations[device]->probe, error);
 }
 
-static bool probe(struct engine *engine, struct error *error)
-{
-    return probe_run(&self_of(engine)->probe, error);
-}
+/* ---- The engine ---- */
 
 static void destroy(struct engine *engine)
 {
     struct opencl_engine *self = self_of(engine);
-    for (unsigned i = 0; i < ENGINE_SLOTS; i++)
-        slot_destroy(self->slots[i]);
-    probe_clear(&self->probe);
+    EACH_DEVICE (device, engine_devices(engine))
+        station_destroy(self->stations[device]);
     free(self);
 }
 
-struct engine *engine_create(struct device *device, const struct path *path, struct error *error)
+static bool add_station(struct opencl_engine *self, struct device *device, const struct path *path,
+                        struct error *error)
 {
-    struct opencl_engine *self = calloc(1, sizeof *self);
+    unsigned nth = self->engine.device_count;
+    log_line("device %u: %s (%s), %s walk", nth, device->info.name, device->info.platform_name,
+             walk_tuning(path->walk)->name);
+    self->stations[nth] = station_create(device, path, &self->engine.devices[nth], error);
+    if (self->stations[nth] == NULL)
+        return false;
+    self->engine.device_count++;
+    self->roomy &= device->info.memory >= ROOMY_MEMORY;
+    size_t length = strlen(self->name);
+    snprintf(self->name + length, sizeof self->name - length, "%s%s", nth > 0 ? " + " : "",
+             device->info.name);
+    return true;
+}
+
+struct engine *engine_create(const struct roster *roster, struct error *error)
+{
+    struct opencl_engine *self = malloc(sizeof *self);
     if (self == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    const struct device_info *info = &device->info;
-    uint64_t most_points = MIN(info->memory / (sizeof(float) + sizeof(uint32_t)), MAX_ROWS);
-    const struct slot_plan plan = {
-        .capacity = batch_capacity,
-        .leaves = (uint32_t)(most_points / LEAF + 1),
-        .pairs = slot_pairs_for(info),
-    };
-    uint64_t rest = info->memory - MIN(ENGINE_SLOTS * slot_size(&plan), info->memory);
-    self->device = device;
-    self->path = *path;
+    *self = (struct opencl_engine){.roomy = true};
     self->engine = (struct engine){
-        .name = info->name,
-        .gpu = info->gpu,
-        .has_f64 = info->has_f64,
-        .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
-        .largest_part = info->largest_buffer,
-        .width = path_width(path, info),
-        .scan_rate = info->units * walk_tuning(path->walk)->scan_rate,
-        .rotation = path->rotation,
+        .name = self->name,
+        .rotation = roster->paths->rotation,
         .footprint = footprint,
         .prepare = prepare,
         .admit = admit,
-        .evict = resident_destroy,
+        .evict = evict,
         .equip = equip,
-        .is_equipped = is_equipped,
-        .run = run,
+        .equipped = equipped,
+        .batch_for = batch_for,
+        .run = run_batch,
         .probe = probe,
         .destroy = destroy,
     };
-
-    bool ok = probe_init(&self->probe, device, error);
-    for (unsigned i = 0; ok && i < ENGINE_SLOTS; i++) {
-        self->slots[i] = slot_create(device, &plan, error);
-        ok = self->slots[i] != NULL;
-        self->engine.batches[i] = ok ? &self->slots[i]->batch : NULL;
+    for (unsigned i = 0; i < roster->count; i++) {
+        bool is_last_hope = i + 1 == roster->count && self->engine.device_count == 0;
+        if (!add_station(self, roster->devices[i], &roster->paths[i], error) && !is_last_hope)
+            log_warning("leaving out %s: %s", roster->devices[i]->info.name, error->message);
     }
-    if (ok)
+    self->roomy &= engine_has_gpu(&self->engine);
+    if (self->engine.device_count > 0)
         return &self->engine;
-    destroy(&self->engine);
+    free(self);
     return NULL;
 }

@@ -1,54 +1,92 @@
-/* A device as the service sees it: a table of functions, so that tests can stand in for it. */
+/* The devices as the service sees them: a table of functions, so that tests can stand in for it. */
 #ifndef DAEMON_ENGINE_ENGINE_H
 #define DAEMON_ENGINE_ENGINE_H
 
 #include "daemon/engine/batch.h"
+#include "daemon/engine/placement.h"
 #include "daemon/index/tree.h"
 
-/* How many batches may be under way at once, so that one's copies overlap another's kernels. */
+/* How many batches a device may have under way, so that one's copies overlap another's kernels. */
 #define ENGINE_SLOTS 4
 
-/* A tree's copy on the device. */
-struct resident;
-
-/* Every function blocks, and any thread may call it. */
-struct engine {
+/* Of one device. */
+struct traits {
     const char *name;
     bool gpu;
     bool has_f64;
-    uint64_t memory;       /* bytes that indexes may take, unless the operator says otherwise */
-    uint64_t largest_part; /* bytes in one array of a tree */
-    uint32_t width;        /* how many queries it takes to occupy the whole device */
-    double scan_rate;      /* bytes of points a nanosecond, for queries that read them all */
-    enum choice rotation;  /* for tree_plan() */
-    struct batch *batches[ENGINE_SLOTS]; /* one for each slot */
+    int rank;                  /* one of a higher rank is another class of device, and far faster */
+    uint64_t total_memory;     /* in bytes */
+    uint64_t memory;           /* that indexes may take, unless the operator says otherwise */
+    uint64_t largest_part;     /* bytes in one array of a tree */
+    uint32_t width;            /* how many queries it takes to occupy the whole device */
+    double scan_rate;          /* bytes of points a nanosecond, for queries that read them all */
+    _Atomic uint64_t streamed; /* bytes of chunks that have been copied to it so far */
+};
 
-    /* The device memory that a tree would take. This one does not block. */
-    uint64_t (*footprint)(struct engine *engine, const struct tree_shape *shape);
-    /* Compiles ahead of admit(), so that no query waits for a compiler. */
-    bool (*prepare)(struct engine *engine, const struct tree_shape *shape, struct error *error);
-    /* The tree is borrowed until evict(). */
-    struct resident *(*admit)(struct engine *engine, const struct tree *tree, struct error *error);
-    void (*evict)(struct resident *resident);
-    /* A new resident is equipped for the walk alone. This compiles for another errand, and only one
+/* A tree's copies on the devices. */
+struct holding;
+
+/* One batch to answer. */
+struct run {
+    struct holding *holding;
+    unsigned device, slot; /* that have the batch; after a failure, `device` is the one at fault */
+
+    /* For a tree in chunks, whose batches may take any time in all. */
+    device_set servers; /* that share the chunks; `device` is among them */
+    uint32_t stint;     /* the most queries to search at once */
+    void (*on_progress)(struct run *run);
+};
+
+/* Unless one says otherwise, every function blocks, and any thread may call it. */
+struct engine {
+    const char *name;     /* of all its devices */
+    enum choice rotation; /* for tree_plan() */
+    unsigned device_count;
+    struct traits devices[FLEET_SIZE];
+
+    /* The memory that a tree would take on a device. It does not block. */
+    uint64_t (*footprint)(struct engine *engine, unsigned device, const struct tree_shape *shape);
+    /* Compiles ahead of admit(), for the shape of a tree or of its first chunk. */
+    bool (*prepare)(struct engine *engine, unsigned device, const struct tree_shape *shape,
+                    struct error *error);
+    /* The tree is borrowed until evict(). A failure sets `culprit` to the device that it was on. */
+    struct holding *(*admit)(struct engine *engine, const struct tree *tree,
+                             const struct placement *placement, unsigned *culprit,
+                             struct error *error);
+    void (*evict)(struct holding *holding);
+    /* A new holding is equipped for the walk alone. This compiles for another errand, and only one
      * thread at a time may do so for each. */
-    bool (*equip)(struct engine *engine, struct resident *resident, enum errand errand,
-                  struct error *error);
-    /* This one does not block. */
-    bool (*is_equipped)(const struct resident *resident, enum errand errand);
-    /* Answers the slot's batch, which is not empty, and for which the resident is equipped. One
-     * thread at a time may use a slot. */
-    bool (*run)(struct engine *engine, unsigned slot, const struct resident *resident,
-                struct error *error);
-    /* Whether the device answers at all. One thread at a time may ask. */
-    bool (*probe)(struct engine *engine, struct error *error);
+    bool (*equip)(struct engine *engine, unsigned device, struct holding *holding,
+                  enum errand errand, struct error *error);
+    /* These two do not block. */
+    device_set (*equipped)(const struct holding *holding, enum errand errand);
+    struct batch *(*batch_for)(struct engine *engine, unsigned device, unsigned slot,
+                               const struct holding *holding);
+    /* Answers that batch, which is not empty, on devices that are equipped for it. One thread at a
+     * time may use a slot. */
+    bool (*run)(struct engine *engine, struct run *run, struct error *error);
+    /* Whether the device answers at all. One thread at a time may ask each. */
+    bool (*probe)(struct engine *engine, unsigned device, struct error *error);
     void (*destroy)(struct engine *engine);
 };
 
-struct device;
-struct path;
+static inline device_set engine_devices(const struct engine *engine)
+{
+    return device_bit(engine->device_count) - 1;
+}
 
-/* The engine that runs on an OpenCL device, which it borrows. */
-struct engine *engine_create(struct device *device, const struct path *path, struct error *error);
+static inline bool engine_has_gpu(const struct engine *engine)
+{
+    bool any = false;
+    EACH_DEVICE (device, engine_devices(engine))
+        any |= engine->devices[device].gpu;
+    return any;
+}
+
+struct roster;
+
+/* The engine that runs on OpenCL devices, which it borrows. One that cannot be set up is left out
+ * with a warning, unless it is the last. */
+struct engine *engine_create(const struct roster *roster, struct error *error);
 
 #endif

@@ -29,3 +29,31 @@ void opencl_explain(cl_int status, const char *doing, struct error *error)
     error_set(error, full ? ERROR_NO_MEMORY : ERROR_DEVICE, "the device %s while %s: %s (%d)",
               full ? "ran out of memory" : "failed", doing, status_name(status), status);
 }
+
+cl_int opencl_pin(cl_context context, cl_command_queue queue, size_t size, cl_mem *buffer,
+                  void **bytes)
+{
+    cl_int status;
+    *buffer = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
+    if (status == CL_SUCCESS)
+        *bytes = clEnqueueMapBuffer(queue, *buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0,
+                                    NULL, NULL, &status);
+    return status;
+}
+
+void opencl_unpin(cl_command_queue queue, cl_mem buffer, void *bytes)
+{
+    if (bytes != NULL)
+        clEnqueueUnmapMemObject(queue, buffer, bytes, 0, NULL, NULL);
+    opencl_release(buffer);
+}
+
+cl_int opencl_claim(cl_context context, cl_command_queue queue, size_t size, cl_mem *buffer)
+{
+    cl_int status;
+    *buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
+    return status != CL_SUCCESS
+               ? status
+               : clEnqueueMigrateMemObjects(queue, 1, buffer,
+                                            CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
+}

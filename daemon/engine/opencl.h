@@ -17,6 +17,15 @@ static inline bool opencl_ok(cl_int status, const char *doing, struct error *err
     return status == CL_SUCCESS;
 }
 
+/* Makes host memory that copies to and from the device run fastest with. It must be unpinned even
+ * after a failure, and the queue then finished. */
+cl_int opencl_pin(cl_context context, cl_command_queue queue, size_t size, cl_mem *buffer,
+                  void **bytes);
+void opencl_unpin(cl_command_queue queue, cl_mem buffer, void *bytes);
+
+/* Drivers allocate lazily. This makes a full device fail now, and not at a query. */
+cl_int opencl_claim(cl_context context, cl_command_queue queue, size_t size, cl_mem *buffer);
+
 /* NULL is ignored. */
 static inline void opencl_release(cl_mem buffer)
 {

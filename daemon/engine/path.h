@@ -49,7 +49,7 @@ struct tuning {
         uint32_t k;                  /* the largest that it serves; ascending, up to MAX_WALK_K */
         struct grid grid, wide_walk; /* the second, if it differs */
     } depths[MAX_DEPTHS];
-    struct grid route, enlist, buffers, exact_filter;
+    struct grid route, summon, enlist, buffers, exact_filter;
     struct grid half_filter, wide_half_filter; /* likewise */
     struct grid tour, pairs, short_sort, long_sort;
     uint32_t queries_per_unit; /* that a compute unit works on at once */

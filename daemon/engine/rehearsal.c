@@ -46,7 +46,7 @@ static bool perform(struct device *device, const struct resident *resident, cons
         const struct ask ask = {.reach = reach, .k = depths[i].k, .first_own = 0};
         memset(batch_add(&slot->batch, row_size, 1, ask.k, ask), 0, row_size);
     }
-    bool ok = search_batch(&(struct trip){slot, resident, path, error});
+    bool ok = search_batch(slot, resident, path, error);
     assert(!ok || slot->header_is_zero == (path->flushing == CHOICE_NEVER)); /* it did flush */
     slot_destroy(slot);
     return ok;
@@ -89,7 +89,30 @@ bool rehearse_tour(struct device *device, enum walk walk, const struct resident 
         scope_make_empty(&batch->scopes[i]);
         memset(batch_add(batch, row_size, 1, results[i], (struct ask){0}), 0, row_size);
     }
-    bool ok = search_batch(&(struct trip){slot, resident, &(struct path){.walk = walk}, error});
+    bool ok = search_batch(slot, resident, &(struct path){.walk = walk}, error);
+    slot_destroy(slot);
+    return ok;
+}
+
+/* With no queries at all. */
+bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,
+                      struct error *error)
+{
+    const struct slot_plan plan = {.capacity = {1, 1, 1, 1}, .leaves = 1, .pairs = 1};
+    struct slot *slot = slot_create(device, &plan, error);
+    if (slot == NULL)
+        return false;
+    const struct trip trip = {
+        .slot = slot, .resident = map, .path = &(struct path){.walk = walk}, .error = error};
+    const cl_uint zero = 0;
+    cl_mem null = NULL;
+    const struct argument number = ARGUMENT(zero), array = ARGUMENT(null);
+    bool ok = trip_launch_search(&trip, &map->toolkit.survey, 1,
+                                 ARGUMENTS(number, array, array, array, number, number, array)) &&
+              trip_launch_search(&trip, &map->toolkit.summon, 1,
+                                 ARGUMENTS(number, array, array, array, number, array, number,
+                                           number, array, array)) &&
+              slot_wait(slot, error);
     slot_destroy(slot);
     return ok;
 }

@@ -12,4 +12,8 @@ bool rehearse_walk(struct device *device, enum walk walk, const struct tree_shap
 bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
                    enum errand errand, struct error *error);
 
+/* Launches the kernels that are a map's alone. */
+bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,
+                      struct error *error);
+
 #endif

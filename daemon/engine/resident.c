@@ -27,45 +27,55 @@ static cl_uint far_blur(const struct tree *tree)
     return words[tree->shape.type == SCALAR_F64];
 }
 
-static bool place_parts(struct resident *resident, struct device *device, cl_command_queue queue,
-                        const struct tree *tree, struct error *error)
+/* Without a tree, the arrays are left to be filled. */
+static cl_int place_part(struct resident *resident, const struct device *device,
+                         cl_command_queue queue, const struct tree *tree, enum tree_part part)
 {
+    size_t size = resident->shape.part_size[part];
+    cl_mem *buffer = &resident->parts[part];
+    if (tree == NULL)
+        return opencl_claim(device->context, queue, size, buffer);
     bool in_place = !device->info.gpu;
-    cl_mem_flags flags = CL_MEM_READ_ONLY | (in_place ? CL_MEM_USE_HOST_PTR : 0);
+    cl_int status;
+    *buffer =
+        clCreateBuffer(device->context, CL_MEM_READ_ONLY | (in_place ? CL_MEM_USE_HOST_PTR : 0),
+                       size, in_place ? tree->parts[part] : NULL, &status);
+    return status != CL_SUCCESS || in_place
+               ? status
+               : clEnqueueWriteBuffer(queue, *buffer, CL_FALSE, 0, size, tree->parts[part], 0, NULL,
+                                      NULL);
+}
+
+static cl_int place_parts(struct resident *resident, const struct device *device,
+                          cl_command_queue queue, const struct tree *tree)
+{
+    const struct tree_shape *shape = &resident->shape;
     cl_int status = CL_SUCCESS;
-    for (int part = 0; status == CL_SUCCESS && part < TREE_PARTS; part++) {
-        size_t size = tree->shape.part_size[part];
-        if (size == 0)
-            continue;
-        resident->parts[part] = clCreateBuffer(device->context, flags, size,
-                                               in_place ? tree->parts[part] : NULL, &status);
-        /* Drivers allocate lazily. Writing makes a full device fail this load, and not a query. */
-        if (status == CL_SUCCESS && !in_place)
-            status = clEnqueueWriteBuffer(queue, resident->parts[part], CL_FALSE, 0, size,
-                                          tree->parts[part], 0, NULL, NULL);
+    for (enum tree_part part = 0; status == CL_SUCCESS && part < TREE_PARTS; part++) {
+        if (shape->part_size[part] > 0)
+            status = place_part(resident, device, queue, tree, part);
     }
-    return opencl_ok(status, ADMITTING, error);
+    if (status != CL_SUCCESS || resident->toolkit.filter_kind != FILTER_HALVES)
+        return status;
+    status = opencl_claim(device->context, queue, frames_size(shape), &resident->frames);
+    return status != CL_SUCCESS
+               ? status
+               : opencl_claim(device->context, queue, halves_size(shape), &resident->halves);
 }
 
 /* The float16 copy is made here, so that a tree is the same for every device. */
-static bool pack_halves(struct resident *resident, struct device *device, cl_command_queue queue,
-                        struct error *error)
+bool resident_settle(struct resident *resident, const struct tree_shape *shape,
+                     cl_command_queue queue, struct error *error)
 {
-    const struct tree_shape *shape = &resident->shape;
-    cl_int status;
-    resident->frames =
-        clCreateBuffer(device->context, CL_MEM_READ_WRITE, frames_size(shape), NULL, &status);
-    if (status == CL_SUCCESS)
-        resident->halves =
-            clCreateBuffer(device->context, CL_MEM_READ_WRITE, halves_size(shape), NULL, &status);
-
+    resident->shape = *shape;
+    if (resident->toolkit.filter_kind != FILTER_HALVES)
+        return true;
     const struct argument *arguments =
         ARGUMENTS(ARGUMENT(resident->parts[TREE_TILES]), ARGUMENT(shape->points),
                   ARGUMENT(resident->frames), ARGUMENT(resident->halves));
     const struct tool *pack = &resident->toolkit.pack;
     const struct launch launch = {pack->kernel, shape->leaves, pack->grid->group, arguments};
-    return opencl_ok(status, ADMITTING, error) &&
-           program_launch(pack->program, queue, &launch, error);
+    return program_launch(pack->program, queue, &launch, error);
 }
 
 static bool move_in(struct resident *resident, struct device *device, const struct tree *tree,
@@ -75,16 +85,17 @@ static bool move_in(struct resident *resident, struct device *device, const stru
     cl_command_queue queue = clCreateCommandQueue(device->context, device->info.id, 0, &status);
     if (!opencl_ok(status, ADMITTING, error))
         return false;
-    bool ok = place_parts(resident, device, queue, tree, error) &&
-              (resident->toolkit.filter_kind != FILTER_HALVES ||
-               pack_halves(resident, device, queue, error));
+    bool ok = opencl_ok(place_parts(resident, device, queue, tree), ADMITTING, error) &&
+              (tree == NULL || resident_settle(resident, &tree->shape, queue, error));
     status = clFinish(queue);
     clReleaseCommandQueue(queue);
     return ok && opencl_ok(status, ADMITTING, error);
 }
 
-struct resident *resident_create(struct device *device, const struct tree *tree,
-                                 const struct path *path, struct error *error)
+/* For all of a tree, or with a shape for its chunks. */
+static struct resident *create(struct device *device, const struct tree *tree,
+                               const struct tree_shape *chunk, const struct path *path,
+                               struct error *error)
 {
     struct resident *resident = malloc(sizeof *resident);
     if (resident == NULL) {
@@ -92,18 +103,30 @@ struct resident *resident_create(struct device *device, const struct tree *tree,
         return NULL;
     }
     *resident = (struct resident){
-        .shape = tree->shape,
+        .shape = chunk != NULL ? *chunk : tree->shape,
         .effort = tree->effort,
         .far_blur = far_blur(tree),
         .width = path_width(path, &device->info),
-        .equipped[ERRAND_WALK] = true,
     };
-    if (!toolkit_get(&resident->toolkit, device, &tree->shape, path, error) ||
-        !move_in(resident, device, tree, error)) {
+    if (!toolkit_get(&resident->toolkit, device, &resident->shape, path, error) ||
+        !move_in(resident, device, chunk != NULL ? NULL : tree, error)) {
         resident_destroy(resident);
         return NULL;
     }
     return resident;
+}
+
+struct resident *resident_create(struct device *device, const struct tree *tree,
+                                 const struct path *path, struct error *error)
+{
+    return create(device, tree, NULL, path, error);
+}
+
+struct resident *resident_reserve(struct device *device, const struct tree *tree,
+                                  const struct tree_shape *chunk, const struct path *path,
+                                  struct error *error)
+{
+    return create(device, tree, chunk, path, error);
 }
 
 void resident_destroy(struct resident *resident)

@@ -1,5 +1,5 @@
 /* A tree on a device, with the kernels that search it. Any thread may use it. It changes only by
- * gaining kits. */
+ * gaining kits, unless it is a berth for one chunk after another. */
 #ifndef DAEMON_ENGINE_RESIDENT_H
 #define DAEMON_ENGINE_RESIDENT_H
 
@@ -14,7 +14,6 @@ struct resident {
     cl_mem parts[TREE_PARTS];
     cl_mem frames, halves; /* for FILTER_HALVES */
 
-    atomic_bool equipped[ERRANDS];
     struct kit kits[ERRANDS];
 };
 
@@ -26,6 +25,15 @@ size_t resident_size(const struct device_info *device, const struct tree_shape *
  * that is the host reads it where it lies. */
 struct resident *resident_create(struct device *device, const struct tree *tree,
                                  const struct path *path, struct error *error);
+
+/* The same for a berth: room for any of the tree's chunks, the first of which has that shape. */
+struct resident *resident_reserve(struct device *device, const struct tree *tree,
+                                  const struct tree_shape *chunk, const struct path *path,
+                                  struct error *error);
+
+/* Makes a berth fit to search, after the queue has written a chunk of that shape to its parts. */
+bool resident_settle(struct resident *resident, const struct tree_shape *shape,
+                     cl_command_queue queue, struct error *error);
 
 /* NULL is ignored. */
 void resident_destroy(struct resident *resident);

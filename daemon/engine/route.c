@@ -37,11 +37,13 @@ static bool sort(const struct trip *trip)
                                  ARGUMENT(arrays[BIN_STARTS]), ARGUMENT(arrays[ORDER])));
 }
 
-bool route_batch(const struct trip *trip, cl_mem *order)
+bool route_batch(struct trip *trip)
 {
     const struct resident *resident = trip->resident;
-    bool worthwhile = trip->slot->batch.used.queries >= resident->toolkit.tuning->worth_routing &&
-                      resident->shape.leaves > 1;
-    *order = chosen(trip->path->routing, worthwhile) ? trip->slot->device[ORDER] : NULL;
-    return (!resident->shape.rotated || rotate(trip)) && (*order == NULL || sort(trip));
+    trip->queries = trip->slot->batch.used.queries;
+    trip->kits = resident->kits;
+    bool worthwhile = trip->queries >= resident->toolkit.tuning->worth_routing &&
+                      resident->shape.split_levels > 0;
+    trip->order = chosen(trip->path->routing, worthwhile) ? trip->slot->device[ORDER] : NULL;
+    return (!resident->shape.rotated || rotate(trip)) && (trip->order == NULL || sort(trip));
 }

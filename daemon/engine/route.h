@@ -4,7 +4,7 @@
 
 #include "daemon/engine/trip.h"
 
-/* Sets `order` to the queries' order of work, or to NULL if they are not worth sorting. */
-bool route_batch(const struct trip *trip, cl_mem *order);
+/* Completes a trip whose batch is uploaded. Its queries are sorted if that is worthwhile. */
+bool route_batch(struct trip *trip);
 
 #endif

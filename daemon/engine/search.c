@@ -7,17 +7,15 @@
 #include "daemon/engine/route.h"
 #include "daemon/engine/tour.h"
 
-static bool walk(const struct trip *trip, cl_uint budget)
+static bool walk(const struct trip *trip, cl_uint budget, cl_uint resumed)
 {
     struct slot *slot = trip->slot;
-    cl_mem order;
     bool was_zero = slot->header_is_zero;
     slot->header_is_zero = false;
     return (was_zero || slot_fill(slot, OUTBOX, 0, sizeof(struct batch_header), trip->error)) &&
-           route_batch(trip, &order) &&
-           trip_launch_depths(
-               trip, trip->resident->toolkit.walks, slot->batch.used.queries,
-               ARGUMENTS(ARGUMENT(order), ARGUMENT(budget), ARGUMENT(slot->device[UNFINISHED])));
+           trip_launch_depths(trip, trip->resident->toolkit.walks, trip->queries,
+                              ARGUMENTS(ARGUMENT(trip->order), ARGUMENT(budget),
+                                        ARGUMENT(slot->device[UNFINISHED]), ARGUMENT(resumed)));
 }
 
 static uint32_t choose_budget(const struct trip *trip)
@@ -30,10 +28,15 @@ static uint32_t choose_budget(const struct trip *trip)
     struct costs costs = resident->toolkit.tuning->costs;
     if (resident->toolkit.filter_kind == FILTER_HALVES)
         costs.pair = costs.half_pair;
-    return budget_for(&costs, &resident->shape, &resident->effort, &trip->slot->batch.used);
+    const struct batch_size *all = &trip->slot->batch.used;
+    const struct batch_size share = {
+        .queries = trip->queries,
+        .results = (uint32_t)((uint64_t)all->results * trip->queries / all->queries),
+    };
+    return budget_for(&costs, &resident->shape, &resident->effort, &share);
 }
 
-static bool search(const struct trip *trip, bool download)
+static bool search(const struct trip *trip, bool resumed, bool download)
 {
     struct slot *slot = trip->slot;
     struct error *error = trip->error;
@@ -42,7 +45,7 @@ static bool search(const struct trip *trip, bool download)
 
     /* The walk is likely to finish a batch that has a real budget, and then one copy does. */
     bool hopeful = download && budget != ONE_LEAF;
-    if (!walk(trip, budget) ||
+    if (!walk(trip, budget, resumed) ||
         !(hopeful ? slot_download(slot, type, error)
                   : slot_fetch(slot, OUTBOX, sizeof(struct batch_header), error)) ||
         !slot_wait(slot, error))
@@ -55,16 +58,55 @@ static bool search(const struct trip *trip, bool download)
            slot_wait(slot, error);
 }
 
-bool search_batch(const struct trip *trip)
+static bool start_at_home(struct trip *visit)
 {
-    bool walked = trip->slot->batch.errand == ERRAND_WALK;
-    if (slot_upload(trip->slot, trip->error) && (walked ? search(trip, true) : tour_run(trip)))
-        return true;
-    clFinish(trip->slot->queue); /* the steps that did start still use the batch and the index */
-    return false;
+    return search(visit, false, false);
 }
 
-bool search_on_device(const struct trip *trip)
+static bool resume_abroad(struct trip *visit)
 {
-    return search(trip, false);
+    return search(visit, true, false);
+}
+
+/* A query's own chunk gives it a bound, which keeps it out of most others. */
+static bool walk_chunks(struct trip *trip)
+{
+    return journey_pass(trip, CALL_HOME, start_at_home) &&
+           journey_pass(trip, CALL_BOUND, resume_abroad) &&
+           slot_download(trip->slot, trip->resident->shape.type, trip->error) &&
+           slot_wait(trip->slot, trip->error);
+}
+
+static bool answer(struct trip *trip)
+{
+    if (trip->slot->batch.errand != ERRAND_WALK)
+        return tour_run(trip);
+    return trip->journey != NULL ? walk_chunks(trip) : search(trip, false, true);
+}
+
+bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,
+                  struct error *error)
+{
+    struct trip trip = {.slot = slot, .resident = resident, .path = path, .error = error};
+    bool ok = slot_upload(slot, error) && route_batch(&trip) && answer(&trip);
+    if (!ok)
+        clFinish(slot->queue); /* the steps that did start still use the batch and the index */
+    return ok;
+}
+
+bool search_chunks(struct journey *journey, struct error *error)
+{
+    struct trip trip;
+    bool ok = journey_begin(journey, &trip, error) && answer(&trip);
+    if (!ok)
+        clFinish(trip.slot->queue);
+    journey_end(journey);
+    return ok;
+}
+
+bool search_on_device(struct slot *slot, const struct resident *resident, const struct path *path,
+                      struct error *error)
+{
+    struct trip trip = {.slot = slot, .resident = resident, .path = path, .error = error};
+    return route_batch(&trip) && search(&trip, false, false);
 }

@@ -3,12 +3,15 @@
 #ifndef DAEMON_ENGINE_SEARCH_H
 #define DAEMON_ENGINE_SEARCH_H
 
-#include "daemon/engine/trip.h"
+#include "daemon/engine/journey.h"
 
-/* From host memory to host memory. The device is idle on return, even after a failure. */
-bool search_batch(const struct trip *trip);
+/* These two go from host memory to host memory, and leave no work under way even if they fail. */
+bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,
+                  struct error *error);
+bool search_chunks(struct journey *journey, struct error *error);
 
 /* A walk without the copies, for a benchmark: the queries are uploaded, and the results stay. */
-bool search_on_device(const struct trip *trip);
+bool search_on_device(struct slot *slot, const struct resident *resident, const struct path *path,
+                      struct error *error);
 
 #endif

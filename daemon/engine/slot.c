@@ -35,7 +35,7 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[PLACES] = capacity->query_bytes + queries * sizeof(cl_double);
     sizes[BIN_SEATS] = queries * sizeof(cl_uint2);
     sizes[BIN_STARTS] = sizeof(cl_uint) << MAX_SPLIT_LEVELS;
-    sizes[ORDER] = sizes[UNFINISHED] = queries * sizeof(cl_uint);
+    sizes[ORDER] = sizes[ROSTER] = sizes[UNFINISHED] = queries * sizeof(cl_uint);
     sizes[BOOKMARKS] = queries * sizeof(struct bookmark);
     sizes[PAIRS] = pairs * sizeof(struct pair);
     sizes[JOBS] = most_jobs(pairs, plan->leaves) * sizeof(cl_uint2);
@@ -50,6 +50,9 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[SIEVES] = sieves * sizeof(struct sieve);
     sizes[CENSUS] = sieves * CENSUS_BINS * sizeof(cl_uint);
     sizes[FILLED] = toured * sizeof(cl_uint);
+
+    sizes[WANTED] = plan->journeys ? MAX_CHUNKS * sizeof(cl_uint) : 0;
+    sizes[HOMES] = plan->journeys ? queries * sizeof(cl_uint) : 0;
 }
 
 size_t slot_size(const struct slot_plan *plan)
@@ -61,23 +64,14 @@ size_t slot_size(const struct slot_plan *plan)
     return size;
 }
 
-static cl_int add_array(struct slot *slot, cl_context context, enum array array, size_t size)
+static cl_int add_array(struct slot *slot, cl_context context, enum array array, size_t size,
+                        bool twinned)
 {
-    cl_int status;
-    slot->device[array] = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
-    /* Drivers allocate lazily; claim the memory before indexes can. */
-    if (status == CL_SUCCESS)
-        status = clEnqueueMigrateMemObjects(slot->queue, 1, &slot->device[array],
-                                            CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
-    if (status != CL_SUCCESS || array >= SHARED_ARRAYS)
+    cl_int status = opencl_claim(context, slot->queue, size, &slot->device[array]);
+    if (status != CL_SUCCESS || !twinned)
         return status;
-    size = array == TALLY ? sizeof(struct tally) : size;
-    slot->pinned[array] = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
-    if (status == CL_SUCCESS)
-        slot->host[array] =
-            clEnqueueMapBuffer(slot->queue, slot->pinned[array], CL_TRUE,
-                               CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &status);
-    return status;
+    return opencl_pin(context, slot->queue, array == TALLY ? sizeof(struct tally) : size,
+                      &slot->pinned[array], &slot->host[array]);
 }
 
 struct slot *slot_create(struct device *device, const struct slot_plan *plan, struct error *error)
@@ -94,13 +88,15 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
     slot->queue = clCreateCommandQueue(device->context, device->info.id, 0, &status);
     for (enum array array = 0; status == CL_SUCCESS && array < ARRAYS; array++) {
         if (sizes[array] > 0)
-            status = add_array(slot, device->context, array, sizes[array]);
+            status = add_array(slot, device->context, array, sizes[array],
+                               array < (plan->journeys ? JOURNEY_ARRAYS : SHARED_ARRAYS));
     }
     if (!opencl_ok(status, "making room for batches", error) || !slot_wait(slot, error)) {
         slot_destroy(slot);
         return NULL;
     }
 
+    slot->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     slot->pair_capacity = plan->pairs;
     slot->batch = (struct batch){
         .capacity = plan->capacity,
@@ -117,35 +113,53 @@ void slot_destroy(struct slot *slot)
 {
     if (slot == NULL)
         return;
-    for (enum array array = 0; array < SHARED_ARRAYS; array++) {
-        if (slot->host[array] != NULL)
-            clEnqueueUnmapMemObject(slot->queue, slot->pinned[array], slot->host[array], 0, NULL,
-                                    NULL);
-    }
+    for (enum array array = 0; array < JOURNEY_ARRAYS; array++)
+        opencl_unpin(slot->queue, slot->pinned[array], slot->host[array]);
     if (slot->queue != NULL) {
         clFinish(slot->queue);
         clReleaseCommandQueue(slot->queue);
     }
-    for (enum array array = 0; array < SHARED_ARRAYS; array++)
-        opencl_release(slot->pinned[array]);
     for (enum array array = 0; array < ARRAYS; array++)
         opencl_release(slot->device[array]);
     free(slot);
 }
 
+struct slot slot_borrow(const struct slot *own, const struct slot *lender)
+{
+    struct slot slot = {
+        .batch = own->batch, .pair_capacity = lender->pair_capacity, .queue = lender->queue};
+    memcpy(slot.device, lender->device, sizeof slot.device);
+    memcpy(slot.host, own->host, sizeof slot.host);
+    return slot;
+}
+
+size_t slot_outbox_size(const struct slot *slot, enum scalar type)
+{
+    const struct batch *batch = &slot->batch;
+    size_t result = batch->errand == ERRAND_COUNT   ? sizeof *batch->counts
+                    : batch->errand == ERRAND_PAIRS ? sizeof *batch->totals
+                                                    : scalar_size(type) + sizeof *batch->ids;
+    return sizeof(struct batch_header) + batch->used.results * result;
+}
+
 bool slot_upload(struct slot *slot, struct error *error)
 {
+    const struct batch *batch = &slot->batch;
     uint64_t *inbox = slot->host[INBOX];
-    char *end = mempcpy(inbox + slot_asks_at(slot), slot->batch.asks,
-                        slot->batch.used.asks * sizeof(struct ask));
-    return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error);
+    char *end =
+        mempcpy(inbox + slot_asks_at(slot), batch->asks, batch->used.asks * sizeof(struct ask));
+    return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error) &&
+           (batch->errand == ERRAND_WALK ||
+            slot_send(slot, SCOPES, batch->used.queries * sizeof(struct scope), error)) &&
+           (batch->errand != ERRAND_PAIRS ||
+            slot_send(slot, EDGES, batch->used.results * sizeof *batch->edges, error));
 }
 
 bool slot_download(struct slot *slot, enum scalar type, struct error *error)
 {
     struct batch *batch = &slot->batch;
     batch->ids = (uint32_t *)((char *)batch->keys + batch->used.results * scalar_size(type));
-    return slot_fetch(slot, OUTBOX, outbox_size(batch->used.results, type), error) &&
+    return slot_fetch(slot, OUTBOX, slot_outbox_size(slot, type), error) &&
            slot_fetch_traces(slot, error);
 }
 

@@ -3,6 +3,8 @@
 #ifndef DAEMON_ENGINE_SLOT_H
 #define DAEMON_ENGINE_SLOT_H
 
+#include <pthread.h>
+
 #include "daemon/engine/batch.h"
 #include "daemon/engine/device.h"
 #include "daemon/index/scalar.h"
@@ -15,10 +17,17 @@ enum array {
     EDGES,
     TALLY,         /* a round's, then the size of each leaf's buffer; the host has only the first */
     SHARED_ARRAYS, /* those above have a twin on the host */
-    PLACES = SHARED_ARRAYS,
+    WANTED = SHARED_ARRAYS,
+    HOMES,
+    SIEVES,
+    CENSUS,
+    FILLED,
+    JOURNEY_ARRAYS, /* and so have those, in a slot for journeys */
+    PLACES = JOURNEY_ARRAYS,
     BIN_SEATS,
     BIN_STARTS,
-    ORDER, /* and once the walk is over, every other round's list of unfinished queries */
+    ORDER,
+    ROSTER, /* a chunk's queries; and once they have walked, every other round's unfinished ones */
     UNFINISHED,
     BOOKMARKS,
     PAIRS,
@@ -26,9 +35,6 @@ enum array {
     SEATS,
     PAIR_LEAVES,
     MARKS,
-    SIEVES,
-    CENSUS,
-    FILLED,
     ARRAYS,
 };
 
@@ -41,6 +47,7 @@ struct slot_plan {
     uint32_t pairs;  /* in a round of a flush; at least 1 */
     bool traced;
     bool walks_only; /* it then has no room for other errands */
+    bool journeys;   /* it can search a tree in chunks, and lend its device to other slots */
 };
 
 struct slot {
@@ -48,9 +55,10 @@ struct slot {
     uint32_t pair_capacity;
     cl_command_queue queue;
     cl_mem device[ARRAYS];
-    cl_mem pinned[SHARED_ARRAYS];
-    void *host[SHARED_ARRAYS]; /* those, mapped for the slot's life: copies run ten times faster */
-    bool header_is_zero;       /* on the device; the usual small batch is spared clearing it */
+    cl_mem pinned[JOURNEY_ARRAYS];
+    void *host[JOURNEY_ARRAYS]; /* those, mapped for the slot's life: copies run ten times faster */
+    bool header_is_zero;        /* on the device; the usual small batch is spared clearing it */
+    pthread_mutex_t lock;       /* of the queue and the device's arrays, among journeys */
 };
 
 /* As many pairs as a slot of this device should have room for. */
@@ -63,6 +71,13 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
 
 /* NULL is ignored. */
 void slot_destroy(struct slot *slot);
+
+/* A stand-in, with one slot's batch and host memory, and the queue and device memory of another, or
+ * the same, whose lock must be held. They have one capacity. It is not for slot_destroy(). */
+struct slot slot_borrow(const struct slot *own, const struct slot *lender);
+
+/* The bytes of OUTBOX that the batch's results fill, whatever its errand. */
+size_t slot_outbox_size(const struct slot *slot, enum scalar type);
 
 /* Each leaf's last job may be short. */
 static inline size_t most_jobs(size_t pairs, size_t leaves)
@@ -77,7 +92,7 @@ static inline uint32_t slot_asks_at(const struct slot *slot)
 }
 
 /* Of these, only slot_wait() waits. */
-bool slot_upload(struct slot *slot, struct error *error);
+bool slot_upload(struct slot *slot, struct error *error); /* all that the batch asks */
 bool slot_download(struct slot *slot, enum scalar type, struct error *error);
 bool slot_send(struct slot *slot, enum array array, size_t size, struct error *error);
 bool slot_fetch_traces(struct slot *slot, struct error *error); /* if it has any */

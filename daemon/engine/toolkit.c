@@ -16,6 +16,7 @@ static const struct source filter_halves = {kernel_filter_halves, {"filter"}, tr
 static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
 static const struct source narrow = {kernel_narrow, {"narrow"}, false};
 static const struct source sort = {kernel_sort, {"sort"}, false};
+static const struct source summon = {kernel_summon, {"survey", "summon"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
 struct family {
@@ -174,6 +175,16 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
     const struct target target = target_of(device, shape, path, error);
     return get_routing(toolkit, &target) && get_depths(toolkit, &target) &&
            (toolkit->filter_kind == FILTER_NONE || get_rounds(toolkit, &target));
+}
+
+bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
+                         const struct tree_shape *shape, const struct path *path,
+                         struct error *error)
+{
+    const struct target target = target_of(device, shape, path, error);
+    bool ok = get_searcher(&target, &toolkit->survey, &summon, &toolkit->tuning->summon, 0, 0);
+    toolkit->summon = next_kernel(toolkit->survey);
+    return ok;
 }
 
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,

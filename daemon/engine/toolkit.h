@@ -28,6 +28,8 @@ struct toolkit {
     /* Unless there is no filter; `pack` is for FILTER_HALVES alone. */
     struct tool enlist, allot, seat, filter, pack;
     struct tool merges[MAX_DEPTHS];
+
+    struct tool survey, summon; /* for a map of chunks alone */
 };
 
 /* What a tour adds to that. */
@@ -44,9 +46,12 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
 size_t frames_size(const struct tree_shape *shape);
 size_t halves_size(const struct tree_shape *shape);
 
-/* Both compile whatever is not yet compiled. */
+/* These compile whatever is not yet compiled. */
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
                  const struct path *path, struct error *error);
+bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
+                         const struct tree_shape *shape, const struct path *path,
+                         struct error *error);
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,
              const struct tree_shape *shape, const struct path *path, struct error *error);
 

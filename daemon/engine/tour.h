@@ -4,8 +4,8 @@
 
 #include "daemon/engine/trip.h"
 
-/* The batch must be uploaded, and the resident equipped for it. Returns with the results on the
- * host. */
-bool tour_run(const struct trip *trip);
+/* The trip must be routed, and its resident equipped for it. Returns with the results on the host.
+ */
+bool tour_run(struct trip *trip);
 
 #endif

@@ -27,7 +27,7 @@ bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t
         ARGUMENT(resident->shape.first_leaf),
         ARGUMENT(resident->far_blur),
         ARGUMENT(slot->device[INBOX]),
-        ARGUMENT(slot->batch.used.queries),
+        ARGUMENT(trip->queries),
         ARGUMENT(asks_at),
         ARGUMENT(slot->batch.used.asks),
         ARGUMENT(slot->device[PLACES]),

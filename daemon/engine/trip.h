@@ -11,6 +11,12 @@ struct trip {
     const struct resident *resident;
     const struct path *path;
     struct error *error;
+    struct journey *journey; /* if the tree is in chunks; the resident is then their map */
+
+    /* Set as it is routed. On a visit to a chunk, they are only of the queries that need that. */
+    uint32_t queries;
+    cl_mem order;           /* their rows, or NULL for the batch's own order */
+    const struct kit *kits; /* by errand */
 };
 
 /* Launches a kernel over that many elements. */

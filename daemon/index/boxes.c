@@ -3,37 +3,43 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* Sets `box` to enclose `count` boxes from `first`, and gives it their smallest id. Which of 0 and
- * -0 fmin() returns varies with the host, and a stored file must not. */
-static void enclose(struct boxes boxes, uint32_t *ids, size_t box, size_t first, size_t count)
+/* Which of 0 and -0 fmin() returns varies with the host, and a stored file must not. */
+void boxes_enclose(struct boxes to, size_t box, struct boxes from, size_t first, size_t count)
 {
-    for (size_t axis = 0; axis < boxes.axes; axis++) {
+    for (size_t axis = 0; axis < from.axes; axis++) {
         double low = INFINITY, high = -INFINITY;
-        for (size_t at = tree_side_at(boxes.axes, first, axis), end = at + count; at < end; at++) {
-            low = MIN(low, scalar_get(boxes.type, boxes.sides, at));
-            high = MAX(high, scalar_get(boxes.type, boxes.sides, at + TILE));
+        for (size_t child = first; child < first + count; child++) {
+            size_t at = tree_side_at(from.axes, child, axis);
+            low = MIN(low, scalar_get(from.type, from.sides, at));
+            high = MAX(high, scalar_get(from.type, from.sides, at + TILE));
         }
-        boxes_set(boxes, box, axis, low, high);
+        boxes_set(to, box, axis, low, high);
     }
-    ids[box] = NO_ID;
+    to.ids[box] = NO_ID;
     for (size_t child = first; child < first + count; child++)
-        ids[box] = MIN(ids[box], ids[child]);
+        to.ids[box] = MIN(to.ids[box], from.ids[child]);
 }
 
 /* Goes up from the depth whose nodes are from `first` to before `end`, and whose first `count`
- * boxes are made. Box b, counted through all nodes, is that of node b + 1. */
-static void fold(struct boxes boxes, uint32_t *ids, size_t first, size_t end, size_t count)
+ * boxes are made. */
+static void fold(struct boxes boxes, size_t first, size_t end, size_t count)
 {
     for (size_t box = first * TILE + count; box < end * TILE; box++) {
         for (size_t axis = 0; axis < boxes.axes; axis++)
             boxes_set(boxes, box, axis, INFINITY, INFINITY);
-        ids[box] = NO_ID;
+        boxes.ids[box] = NO_ID;
     }
     if (first == 0)
         return;
     for (size_t done = 0; done < count; done += TILE)
-        enclose(boxes, ids, first + done / TILE - 1, first * TILE + done, MIN(count - done, TILE));
-    fold(boxes, ids, (first - 1) / TILE, first, (count + TILE - 1) / TILE);
+        boxes_enclose(boxes, first + done / TILE - 1, boxes, first * TILE + done,
+                      MIN(count - done, TILE));
+    fold(boxes, (first - 1) / TILE, first, (count + TILE - 1) / TILE);
+}
+
+void boxes_fold_crown(struct boxes boxes, const struct tree_shape *shape, size_t nodes)
+{
+    fold(boxes, (shape->first_leaf - 1) / TILE, nodes, shape->leaves);
 }
 
 static void enclose_leaf(const struct tree *tree, struct boxes plain, size_t leaf)
@@ -53,14 +59,11 @@ static void enclose_leaf(const struct tree *tree, struct boxes plain, size_t lea
 void boxes_fold(struct tree *tree)
 {
     const struct tree_shape *shape = &tree->shape;
-    uint32_t *ids = tree->parts[TREE_BOX_IDS];
-    fold(boxes_of(tree), ids, shape->first_leaf, (size_t)shape->first_leaf + shape->leaves,
+    fold(boxes_of(tree), shape->first_leaf, (size_t)shape->first_leaf + shape->leaves,
          shape->tiles);
     if (shape->part_size[TREE_PLAIN_BOXES] == 0)
         return;
-
-    const struct boxes plain = {shape->type, shape->dimensions, tree->parts[TREE_PLAIN_BOXES]};
     for (size_t leaf = 0; leaf < shape->leaves; leaf++)
-        enclose_leaf(tree, plain, leaf);
-    fold(plain, ids, (shape->first_leaf - 1) / TILE, shape->first_leaf, shape->leaves);
+        enclose_leaf(tree, plain_boxes_of(tree), leaf);
+    boxes_fold_crown(plain_boxes_of(tree), shape, shape->first_leaf);
 }

@@ -4,16 +4,25 @@
 
 #include "daemon/index/tree.h"
 
-/* One of a tree's arrays of boxes. */
+/* One of a tree's arrays of boxes, which are counted through all its nodes. Box b is that of node
+ * b + 1. */
 struct boxes {
     enum scalar type;
     size_t axes;
     void *sides;
+    uint32_t *ids;
 };
 
-static inline struct boxes boxes_of(struct tree *tree)
+static inline struct boxes boxes_of(const struct tree *tree)
 {
-    return (struct boxes){tree->shape.type, tree->shape.axes, tree->parts[TREE_BOXES]};
+    return (struct boxes){tree->shape.type, tree->shape.axes, tree->parts[TREE_BOXES],
+                          tree->parts[TREE_BOX_IDS]};
+}
+
+static inline struct boxes plain_boxes_of(const struct tree *tree)
+{
+    return (struct boxes){tree->shape.type, tree->shape.dimensions, tree->parts[TREE_PLAIN_BOXES],
+                          tree->parts[TREE_BOX_IDS]};
 }
 
 static inline void boxes_set(struct boxes boxes, size_t box, size_t axis, double low, double high)
@@ -22,6 +31,13 @@ static inline void boxes_set(struct boxes boxes, size_t box, size_t axis, double
     scalar_set(boxes.type, boxes.sides, at, low);
     scalar_set(boxes.type, boxes.sides, at + TILE, high);
 }
+
+/* Sets `box` to enclose `count` boxes from `first`, and gives it their smallest id. */
+void boxes_enclose(struct boxes to, size_t box, struct boxes from, size_t first, size_t count);
+
+/* Makes the rest of the nodes above the leaves, once the leaves' own boxes are in them. It writes
+ * only the first so many, which must include every leaf's parent. */
+void boxes_fold_crown(struct boxes boxes, const struct tree_shape *shape, size_t nodes);
 
 /* Makes every other box, once the tiles and their boxes are written. */
 void boxes_fold(struct tree *tree);

@@ -8,12 +8,25 @@
 
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
 {
-    uint32_t dimensions = space->dimensions;
-    struct tree_shape shape = {
+    const struct tree_shape kind = {
         .type = space->type,
-        .dimensions = dimensions,
+        .dimensions = space->dimensions,
         .norm = space_norm(space),
         .periodic = space->periods != NULL,
+        .rotated = rotated,
+    };
+    return tree_reshape(&kind, points);
+}
+
+struct tree_shape tree_reshape(const struct tree_shape *kind, uint32_t points)
+{
+    uint32_t dimensions = kind->dimensions;
+    bool rotated = kind->rotated;
+    struct tree_shape shape = {
+        .type = kind->type,
+        .dimensions = dimensions,
+        .norm = kind->norm,
+        .periodic = kind->periodic,
         .points = points,
         .rotated = rotated,
     };

@@ -60,6 +60,9 @@ struct tree {
 /* It may be rotated only if it is Euclidean, as below. */
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated);
 
+/* The same kind of tree, with that many points. */
+struct tree_shape tree_reshape(const struct tree_shape *kind, uint32_t points);
+
 /* Whether its key is the squared length of a straight line, as rotated boxes and the float16 filter
  * assume. */
 static inline bool tree_is_euclidean(const struct tree_shape *shape)

@@ -61,7 +61,7 @@ static enum MHD_Result judge(struct MHD_Connection *connection, const char *faul
 
 static const char *why_unready(const struct http *http)
 {
-    if (!metrics_device_is_well(http->service, http->vitals))
+    if (fleet_well(&http->service->fleet) == 0)
         return "the device does not answer\n";
     return http->vitals->is_serving ? NULL : "starting or stopping\n";
 }

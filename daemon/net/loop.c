@@ -6,7 +6,7 @@
 /* From the thread that listens. */
 struct orders {
     bool has_policy;
-    const struct error *outage;
+    const struct error *outage, *interruption;
     bool drain, stop;
 };
 
@@ -93,9 +93,10 @@ static void on_door(uv_async_t *door)
         free(arrival);
     }
     bool is_news = orders.outage != NULL && orders.outage != loop->desk.outage;
-    loop->desk.outage = orders.outage;
-    if (is_news)
+    loop->desk.outage = is_news ? orders.outage : orders.interruption;
+    if (loop->desk.outage != NULL)
         each_connection(loop, suffer_outage);
+    loop->desk.outage = orders.outage;
     if (orders.has_policy)
         each_connection(loop, connection_review);
     if (orders.drain)
@@ -257,6 +258,14 @@ void loops_set_outage(struct loops *loops, const struct error *outage)
 {
     for (unsigned i = 0; i < loops->count; i++) {
         approach(loops->each[i])->orders.outage = outage;
+        knock(loops->each[i]);
+    }
+}
+
+void loops_interrupt(struct loops *loops, const struct error *error)
+{
+    for (unsigned i = 0; i < loops->count; i++) {
+        approach(loops->each[i])->orders.interruption = error;
         knock(loops->each[i]);
     }
 }

@@ -28,6 +28,9 @@ void loops_set_policy(struct loops *loops, const struct policy *policy);
  * borrowed for ever. */
 void loops_set_outage(struct loops *loops, const struct error *outage);
 
+/* The same, but only for those that are open now. */
+void loops_interrupt(struct loops *loops, const struct error *error);
+
 /* Returns whether every loop has answered the last call. */
 bool loops_call_roll(struct loops *loops);
 

@@ -18,7 +18,6 @@ void warden_init(struct warden *warden, struct service *service, struct loops *l
                  struct vitals *vitals)
 {
     *warden = (struct warden){service, loops, vitals, .roll_interval = ROLL_INTERVAL};
-    vitals->is_device_well = true;
     vitals->last_roll_call = service->now();
     uint64_t microseconds;
     warden->has_watchdog = sd_watchdog_enabled(0, &microseconds) > 0;
@@ -44,30 +43,26 @@ static void call_roll(struct warden *warden)
         sd_notify(0, "WATCHDOG=1");
 }
 
-static void change_condition(struct warden *warden, enum condition condition)
+bool warden_patrol(struct warden *warden)
 {
     static const struct error hung = {ERROR_DEVICE, "the device has hung (--device-timeout)"};
     static const struct error lost = {ERROR_DEVICE, "the device has failed for good"};
-    warden->condition = condition;
-    warden->vitals->is_device_well = condition == CONDITION_WELL;
-    loops_set_outage(warden->loops, condition == CONDITION_HUNG   ? &hung
-                                    : condition == CONDITION_LOST ? &lost
-                                                                  : NULL);
-    if (condition == CONDITION_WELL)
-        log_sparingly(LEVEL_INFO, "the device answers again");
-    else if (condition == CONDITION_HUNG)
-        log_error("%s", hung.message);
-}
-
-bool warden_patrol(struct warden *warden)
-{
     if (warden->is_probed || warden->has_watchdog)
         call_roll(warden);
     if (warden->condition == CONDITION_LOST)
         return false;
-    enum condition condition = health_examine(&warden->service->health);
+
+    bool has_new_hang;
+    enum condition condition = fleet_examine(&warden->service->fleet, &has_new_hang);
     if (condition != warden->condition)
-        change_condition(warden, condition);
+        loops_set_outage(warden->loops, condition == CONDITION_HUNG   ? &hung
+                                        : condition == CONDITION_LOST ? &lost
+                                                                      : NULL);
+    /* Its requests are out of reach. Their clients ask again, and another device answers. */
+    if (has_new_hang && condition < CONDITION_HUNG)
+        loops_interrupt(warden->loops, &hung);
+    feed_review(&warden->service->feed);
+    warden->condition = condition;
     return condition != CONDITION_LOST;
 }
 
@@ -81,7 +76,7 @@ static void on_alarm(int number)
 
 void warden_limit_exit(const struct warden *warden)
 {
-    bool is_stuck = warden->condition >= CONDITION_HUNG;
+    bool is_stuck = fleet_is_stuck(&warden->service->fleet);
     uint64_t wait = is_stuck ? SECOND : warden->service->options.health.timeout;
     signal(SIGALRM, on_alarm);
     alarm((unsigned)howmany(wait, SECOND));

@@ -1,4 +1,4 @@
-/* Keeps an eye on the device and the loops, from the main thread, and tells the operator, the
+/* Keeps an eye on the devices and the loops, from the main thread, and tells the operator, the
  * probes and systemd's watchdog what it sees. */
 #ifndef DAEMON_NET_WARDEN_H
 #define DAEMON_NET_WARDEN_H
@@ -10,7 +10,7 @@ struct warden {
     struct service *service;
     struct loops *loops;
     struct vitals *vitals;
-    enum condition condition;
+    enum condition condition;     /* of the best device */
     bool is_probed, has_watchdog; /* without either, idle loops are left asleep */
     uint64_t roll_interval, next_roll;
 };
@@ -22,10 +22,10 @@ void warden_init(struct warden *warden, struct service *service, struct loops *l
 /* How often to call warden_patrol(), in nanoseconds. */
 uint64_t warden_interval(const struct warden *warden);
 
-/* Returns false once the device is lost. */
+/* Returns false once every device is lost. */
 bool warden_patrol(struct warden *warden);
 
-/* Ends the process with a failure, unless it has ended by then: stopping waits for the device. */
+/* Ends the process with a failure, unless it has ended by then: stopping waits for the devices. */
 void warden_limit_exit(const struct warden *warden);
 
 #endif

@@ -1,17 +1,39 @@
 #include "daemon/service/admission.h"
 
+#include "daemon/base/log.h"
+#include "daemon/index/chunk.h"
+
 struct compilation {
     struct engine *engine;
-    const struct tree_shape *shape;
+    device_set devices;
+    struct tree_shape shape;
 };
 
-/* Only a head start: the caller prepares again, and reports any failure. */
+/* Only a head start: admitting compiles what is missing, and reports any failure. */
 static void *prepare_early(void *context)
 {
     const struct compilation *compilation = context;
     struct error ignored;
-    compilation->engine->prepare(compilation->engine, compilation->shape, &ignored);
+    EACH_DEVICE (device, compilation->devices)
+        compilation->engine->prepare(compilation->engine, device, &compilation->shape, &ignored);
     return NULL;
+}
+
+/* A device that fails to take it is left out, if the others have room. */
+static bool move_in(struct index *index, struct extent extent, struct error *error)
+{
+    struct engine *engine = index->catalogue->fleet->engine;
+    for (;;) {
+        unsigned culprit = FLEET_SIZE;
+        index->holding =
+            engine->admit(engine, index->data.tree, &index->placement, &culprit, error);
+        if (index->holding != NULL || culprit == FLEET_SIZE)
+            return index->holding != NULL;
+        extent.shunned |= device_bit(culprit);
+        if (!index_reserve(index, &extent, &(struct error){0}))
+            return false;
+        log_warning("%s goes without device %u: %s", index->name, culprit, error->message);
+    }
 }
 
 bool index_admit(struct index *index, const struct extent *extent,
@@ -20,15 +42,21 @@ bool index_admit(struct index *index, const struct extent *extent,
 {
     if (!index_reserve(index, extent, error))
         return false;
-    struct engine *engine = index->catalogue->engine;
-    struct compilation compilation = {engine, &extent->shape};
+    const struct placement *placement = &index->placement;
+    struct compilation compilation = {index->catalogue->fleet->engine, placement->devices,
+                                      placement->chunks > 0
+                                          ? chunk_shape(&extent->shape, placement->chunk_leaves, 0)
+                                          : extent->shape};
     pthread_t compiler;
     bool compiling = pthread_create(&compiler, NULL, prepare_early, &compilation) == 0;
     bool made = make_tree(context, error);
     if (compiling)
         pthread_join(compiler, NULL);
 
-    if (made && engine->prepare(engine, &extent->shape, error))
-        index->resident = engine->admit(engine, index->data.tree, error);
-    return index->resident != NULL;
+    if (!made || !move_in(index, *extent, error))
+        return false;
+    if (placement_streams_at_best(placement))
+        log_warning("%s does not fit in device memory: it will be streamed, in %u chunks",
+                    index->name, placement->chunks);
+    return true;
 }

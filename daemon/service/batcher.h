@@ -2,7 +2,8 @@
  *
  * Nothing waits for a batch to fill. Clients take turns, and a search too large for a batch goes in
  * slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are short and
- * few. Bulk that could have gone, and was passed over, goes next. */
+ * few. Bulk that could have gone, and was passed over, goes next. Whatever is next waits for the
+ * device that dispatch.h chooses. */
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
@@ -64,26 +65,40 @@ struct ration {
 /* The demands that share a batch. Small ones never ride with bulk, whose slice they would wait for.
  */
 struct party {
-    struct index *index; /* which they keep alive */
+    unsigned device, slot; /* the taker's */
+    struct index *index;   /* which they keep alive */
     enum traffic traffic;
-    const struct ration *ration;
     struct list demands;
+    struct batch *batch; /* NULL if no device can serve them any longer */
+    struct ration ration;
+    device_set servers; /* these two are for its run */
+    uint32_t stint;
+    unsigned company; /* the batches on its device as it began, itself included */
+    uint64_t elapsed; /* for the taker to set, if it succeeds */
+};
+
+/* One device's. */
+struct outlet {
+    struct ration full, brief;
+    unsigned bulk_slots;
+    unsigned bulk_batches; /* of those, the ones that have yet to leave the device */
 };
 
 struct batcher {
+    const struct fleet *fleet;
     bool coalesce;
-    struct ration full, brief;
     struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
     uint64_t brief_until;
-    unsigned bulk_slots;
-    unsigned bulk_batches; /* of those, the ones that have yet to leave the device */
     bool bulk_is_owed;
+    device_set takers[TRAFFICS]; /* of each one's next demand, as of batcher_ready_for() */
+    unsigned loads[FLEET_SIZE];  /* each device's busy slots */
+    struct outlet outlets[FLEET_SIZE];
 };
 
 void line_init(struct line *line);
 
 /* On a GPU, no batch should outlast `timeout`, however costly its queries prove. 0 is none. */
-void batcher_init(struct batcher *batcher, const struct engine *engine, bool coalesce,
+void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce,
                   uint64_t timeout);
 
 void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
@@ -91,21 +106,27 @@ void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
 /* Returns false if it was already taken. */
 bool batcher_remove(struct demand *demand);
 
-/* Whether a free slot should take a batch now. */
-bool batcher_is_ready(const struct batcher *batcher, uint64_t now);
+/* The devices on which a free slot should take a batch now. */
+device_set batcher_ready_for(struct batcher *batcher, uint64_t now);
 
-/* Lays out a batch of demands for one index and errand, and moves them to `party`. It must be
- * ready. */
-void batcher_take(struct batcher *batcher, struct batch *batch, struct party *party, uint64_t now);
+/* Lays out a batch of demands for one index and errand, and moves them to `party`. It must just
+ * have been found ready for the party's device. */
+void batcher_take(struct batcher *batcher, struct party *party, uint64_t now);
 
-/* Tells that the party's batch has left the device, whether or not it succeeded. */
-void batcher_finish(struct batcher *batcher, const struct party *party);
+/* Tells that the party's batch has left the device, whether or not it succeeded. It may be left
+ * unsaid if the batcher does not care. */
+void batcher_finish(struct batcher *batcher, const struct party *party, uint64_t now);
 
-/* Tells, after that, that its slot is free. */
-void batcher_vacate(struct batcher *batcher, const struct party *party);
+static inline bool batcher_cares(const struct batcher *batcher, const struct party *party)
+{
+    return party->traffic == TRAFFIC_BULK || batcher->fleet->engine->device_count > 1;
+}
 
-/* Tells how long it took, which sizes the next ones like it. Any thread may, at any time. */
-void batcher_learn(const struct party *party, uint64_t elapsed);
+/* Tells, after that, that its slot is free, and empties the party. An empty one is ignored. */
+void batcher_vacate(struct batcher *batcher, struct party *party);
+
+/* Sizes the next batches like it by how long it took. Any thread may, at any time. */
+void batcher_learn(const struct party *party);
 
 /* How many results the first so many of its queries have. */
 static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)

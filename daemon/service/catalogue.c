@@ -1,6 +1,5 @@
 #include "daemon/service/catalogue.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,19 +10,19 @@ struct refusal {
     struct error error;
 };
 
-void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct pool *janitor)
+void catalogue_init(struct catalogue *catalogue, const struct fleet *fleet, struct pool *janitor)
 {
     *catalogue =
-        (struct catalogue){.engine = engine, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
+        (struct catalogue){.fleet = fleet, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&catalogue->indexes);
     list_init(&catalogue->committed);
     list_init(&catalogue->refusals);
 }
 
-void catalogue_limit(struct catalogue *catalogue, struct claim memory, uint64_t max_indexes)
+void catalogue_limit(struct catalogue *catalogue, const struct claim *memory, uint64_t max_indexes)
 {
     pthread_mutex_lock(&catalogue->lock);
-    catalogue->census.ledger.limit = memory;
+    catalogue->census.ledger.limit = *memory;
     catalogue->census.max_indexes = max_indexes;
     pthread_mutex_unlock(&catalogue->lock);
 }
@@ -44,8 +43,8 @@ void catalogue_clear(struct catalogue *catalogue)
 static void dispose(struct job *job)
 {
     struct index *index = CONTAINER_OF(job, struct index, disposal);
-    if (index->resident != NULL)
-        index->catalogue->engine->evict(index->resident);
+    if (index->holding != NULL)
+        index->catalogue->fleet->engine->evict(index->holding);
     dataset_clear(&index->data);
     free(index);
 }
@@ -68,10 +67,18 @@ void index_release(struct index *index)
     struct catalogue *catalogue = index->catalogue;
     /* Refunded ahead of the janitor, so that a load straight after a drop finds the room. */
     pthread_mutex_lock(&catalogue->lock);
-    ledger_change(&catalogue->census.ledger, &index->claim, (struct claim){0});
+    ledger_change(&catalogue->census.ledger, &index->claim, &(struct claim){0});
     list_remove(&index->in_catalogue);
     pthread_mutex_unlock(&catalogue->lock);
     pool_submit(catalogue->janitor, &index->disposal);
+}
+
+device_set index_servers(const struct index *index, enum errand errand)
+{
+    const struct fleet *fleet = index->catalogue->fleet;
+    return placement_servers(&index->placement,
+                             fleet_usable(fleet, index->placement.devices) &
+                                 fleet->engine->equipped(index->holding, errand));
 }
 
 /* ---- Finding ---- */
@@ -85,7 +92,7 @@ static struct list *place_of(struct catalogue *catalogue, const char *name)
     return link;
 }
 
-static struct index *look_up(struct catalogue *catalogue, const char *name)
+struct index *catalogue_look_up(struct catalogue *catalogue, const char *name)
 {
     struct list *link = place_of(catalogue, name);
     bool found = link != &catalogue->indexes && strcmp(index_at(link)->name, name) == 0;
@@ -105,7 +112,7 @@ static struct refusal *refusal_of(struct catalogue *catalogue, const char *name)
 struct index *catalogue_find(struct catalogue *catalogue, const char *name, struct error *error)
 {
     pthread_mutex_lock(&catalogue->lock);
-    struct index *index = look_up(catalogue, name);
+    struct index *index = catalogue_look_up(catalogue, name);
     const struct refusal *refusal = index == NULL ? refusal_of(catalogue, name) : NULL;
     if (index != NULL)
         index->references++;
@@ -142,60 +149,6 @@ struct census catalogue_census(struct catalogue *catalogue)
     return census;
 }
 
-/* ---- Room ---- */
-
-static struct claim claim_for(const struct index *index, const struct extent *extent)
-{
-    struct engine *engine = index->catalogue->engine;
-    return (struct claim){
-        .device = engine->footprint(engine, &extent->shape),
-        .host = dataset_size(&extent->shape, extent->rows, index->data.is_labelled) +
-                (extent->is_built ? 0 : tree_build_size(&extent->shape)),
-    };
-}
-
-static bool has_room(const struct index *index, const struct tree_shape *shape, struct claim wanted,
-                     struct error *error)
-{
-    struct catalogue *catalogue = index->catalogue;
-    const struct census *census = &catalogue->census;
-    bool replaces = look_up(catalogue, index->name) != NULL;
-    if (!replaces && census->indexes >= census->max_indexes)
-        return FAIL(error, ERROR_LIMIT,
-                    "the server holds its limit of %" PRIu64 " indexes (--max-indexes)",
-                    census->max_indexes);
-    if (!ledger_allows(&census->ledger, index->claim, wanted, shape->points, replaces, error))
-        return false;
-    for (int part = 0; part < TREE_PARTS; part++) {
-        if (shape->part_size[part] > catalogue->engine->largest_part)
-            return FAIL(error, ERROR_LIMIT,
-                        "%u points need an array with a size of %zu bytes, and the device's "
-                        "largest allocation is %" PRIu64,
-                        shape->points, shape->part_size[part], catalogue->engine->largest_part);
-    }
-    return true;
-}
-
-bool index_would_fit(const struct index *index, const struct extent *extent, struct error *error)
-{
-    struct claim wanted = claim_for(index, extent);
-    pthread_mutex_lock(&index->catalogue->lock);
-    bool fits = has_room(index, &extent->shape, wanted, error);
-    pthread_mutex_unlock(&index->catalogue->lock);
-    return fits;
-}
-
-bool index_reserve(struct index *index, const struct extent *extent, struct error *error)
-{
-    struct claim wanted = claim_for(index, extent);
-    pthread_mutex_lock(&index->catalogue->lock);
-    bool fits = has_room(index, &extent->shape, wanted, error);
-    if (fits)
-        ledger_change(&index->catalogue->census.ledger, &index->claim, wanted);
-    pthread_mutex_unlock(&index->catalogue->lock);
-    return fits;
-}
-
 /* ---- Changes ---- */
 
 uint64_t catalogue_ticket(struct catalogue *catalogue)
@@ -226,7 +179,7 @@ static void change(struct catalogue *catalogue, const char *name, uint64_t ticke
         list_remove(&refusal->link);
         catalogue->census.refusals--;
     }
-    struct index *old = look_up(catalogue, name);
+    struct index *old = catalogue_look_up(catalogue, name);
     if (old != NULL) {
         list_remove(&old->in_catalogue);
         old->listed = false;

@@ -6,8 +6,9 @@
 #include <pthread.h>
 
 #include "daemon/base/pool.h"
-#include "daemon/engine/engine.h"
 #include "daemon/index/dataset.h"
+#include "daemon/service/dispatch.h"
+#include "daemon/service/fleet.h"
 #include "daemon/service/ledger.h"
 #include "daemon/service/names.h"
 #include "daemon/service/pace.h"
@@ -18,9 +19,13 @@ struct index {
     atomic_bool listed; /* its name leads to it; a holder may read this without the lock */
     char name[MAX_NAME + 1];
     struct dataset data;
-    struct resident *resident;
+    struct placement placement;
+    struct holding *holding;
     struct claim claim;
-    struct paces paces; /* the batcher's */
+
+    /* The batcher's. */
+    struct paces paces[FLEET_SIZE];
+    struct timings timings;
 
     struct catalogue *catalogue;
     atomic_uint references;
@@ -31,7 +36,7 @@ struct index {
 };
 
 struct catalogue {
-    struct engine *engine;
+    const struct fleet *fleet;
     struct pool *janitor; /* frees indexes, which takes too long for a loop */
     _Atomic uint64_t tickets;
 
@@ -45,10 +50,10 @@ struct catalogue {
     } census;
 };
 
-void catalogue_init(struct catalogue *catalogue, struct engine *engine, struct pool *janitor);
+void catalogue_init(struct catalogue *catalogue, const struct fleet *fleet, struct pool *janitor);
 
 /* Evicts nothing. */
-void catalogue_limit(struct catalogue *catalogue, struct claim memory, uint64_t max_indexes);
+void catalogue_limit(struct catalogue *catalogue, const struct claim *memory, uint64_t max_indexes);
 
 /* Forgets every index. */
 void catalogue_clear(struct catalogue *catalogue);
@@ -57,18 +62,12 @@ void catalogue_clear(struct catalogue *catalogue);
 struct index *index_create(struct catalogue *catalogue, const char *name);
 void index_release(struct index *index);
 
-/* The size of an index on its way in. */
-struct extent {
-    struct tree_shape shape;
-    uint32_t rows;
-    bool is_built; /* or else it needs the memory of a build too */
-};
+/* The devices that would search it for that errand now. With none, it must be equipped first, or
+ * else all its devices are lost. */
+device_set index_servers(const struct index *index, enum errand errand);
 
-/* Whether the index could be published, were it to grow so now. */
-bool index_would_fit(const struct index *index, const struct extent *extent, struct error *error);
-
-/* Claims the memory for that, until the index's last release. */
-bool index_reserve(struct index *index, const struct extent *extent, struct error *error);
+/* With the catalogue locked. Returns NULL, or an index without a new reference. */
+struct index *catalogue_look_up(struct catalogue *catalogue, const char *name);
 
 /* Returns a reference to release, or NULL. */
 struct index *catalogue_find(struct catalogue *catalogue, const char *name, struct error *error);

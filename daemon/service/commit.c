@@ -113,7 +113,7 @@ static void settle(struct job *job)
 static void depart(struct task *task)
 {
     struct upload *upload = upload_of(task);
-    task->is_irrevocable = upload->index->resident != NULL;
+    task->is_irrevocable = upload->index->holding != NULL;
     if (task->is_irrevocable) {
         upload->job.run = settle;
         pool_submit(upload->service->clerk, &upload->job);

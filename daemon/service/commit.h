@@ -4,6 +4,7 @@
 #ifndef DAEMON_SERVICE_COMMIT_H
 #define DAEMON_SERVICE_COMMIT_H
 
+#include "daemon/service/room.h"
 #include "daemon/service/service.h"
 #include "daemon/service/task.h"
 

@@ -6,8 +6,9 @@
 void desk_init(struct desk *desk, struct service *service, unsigned nth,
                const struct policy *policy, void (*wake)(struct mailbox *mailbox))
 {
-    *desk = (struct desk){
-        .service = service, .meter = &service->meters[ENGINE_SLOTS + nth], .policy = *policy};
+    *desk = (struct desk){.service = service,
+                          .meter = &service->meters[service_runner_count(service) + nth],
+                          .policy = *policy};
     mailbox_init(&desk->mailbox, wake);
     list_init(&desk->leases);
     list_init(&desk->demands);

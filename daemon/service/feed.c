@@ -9,19 +9,27 @@ void feed_init(struct feed *feed, uint64_t (*now)(void), uint64_t busy_poll)
         .busy_poll = busy_poll,
         /* It is held for less time than it takes to sleep and wake. */
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-        .changed = PTHREAD_COND_INITIALIZER,
     };
+    for (unsigned device = 0; device < FLEET_SIZE; device++)
+        feed->bells[device].rung = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-/* Unlocks, and calls one runner if there is work. That one calls the next, if it leaves any. */
+/* Calls one runner of each. That one calls the next, if it leaves any work. */
+static void call(struct feed *feed, device_set devices, device_set polling)
+{
+    EACH_DEVICE (device, devices) {
+        if ((polling & device_bit(device)) != 0)
+            feed->bells[device].news++;
+        else
+            pthread_cond_signal(&feed->bells[device].rung);
+    }
+}
+
 static void unlock_and_call(struct feed *feed, uint64_t now)
 {
-    bool ready = batcher_is_ready(&feed->batcher, now), polled = feed->pollers > 0;
+    device_set ready = batcher_ready_for(&feed->batcher, now), polling = feed->polling;
     pthread_mutex_unlock(&feed->lock);
-    if (ready && polled)
-        feed->news++;
-    else if (ready)
-        pthread_cond_signal(&feed->changed);
+    call(feed, ready, polling);
 }
 
 void feed_add(struct feed *feed, struct list *demands)
@@ -39,54 +47,70 @@ bool feed_remove(struct feed *feed, struct demand *demand)
 {
     pthread_mutex_lock(&feed->lock);
     bool removed = batcher_remove(demand);
-    pthread_mutex_unlock(&feed->lock);
+    unlock_and_call(feed, feed->now()); /* the next in line may be for another device */
     return removed;
 }
 
-/* Like a timed wait on `changed`, but awake. */
-static void poll_until(struct feed *feed, uint64_t end)
+void feed_review(struct feed *feed)
 {
-    unsigned known = feed->news;
-    feed->pollers++;
-    pthread_mutex_unlock(&feed->lock);
-    while (feed->news == known && feed->now() < end)
-        sched_yield();
     pthread_mutex_lock(&feed->lock);
-    feed->pollers--;
+    unlock_and_call(feed, feed->now());
 }
 
-bool feed_take(struct feed *feed, struct batch *batch, struct party *party)
+/* Like a timed wait for the bell, but awake. */
+static void poll_until(struct feed *feed, unsigned device, uint64_t end)
+{
+    struct bell *bell = &feed->bells[device];
+    unsigned known = bell->news;
+    bell->pollers++;
+    feed->polling |= device_bit(device);
+    pthread_mutex_unlock(&feed->lock);
+    while (bell->news == known && feed->now() < end)
+        sched_yield();
+    pthread_mutex_lock(&feed->lock);
+    if (--bell->pollers == 0)
+        feed->polling &= ~device_bit(device);
+}
+
+bool feed_take(struct feed *feed, struct party *party)
 {
     pthread_mutex_lock(&feed->lock);
     batcher_vacate(&feed->batcher, party);
     uint64_t now = feed->now(), bedtime = now + feed->busy_poll;
-    for (; !feed->closed && !batcher_is_ready(&feed->batcher, now); now = feed->now()) {
+    for (; !feed->closed; now = feed->now()) {
+        device_set ready = batcher_ready_for(&feed->batcher, now);
+        if ((ready & device_bit(party->device)) != 0)
+            break;
+        call(feed, ready, feed->polling);
         if (now < bedtime)
-            poll_until(feed, bedtime);
+            poll_until(feed, party->device, bedtime);
         else
-            pthread_cond_wait(&feed->changed, &feed->lock);
+            pthread_cond_wait(&feed->bells[party->device].rung, &feed->lock);
     }
     bool open = !feed->closed;
     if (open)
-        batcher_take(&feed->batcher, batch, party, now);
+        batcher_take(&feed->batcher, party, now);
     unlock_and_call(feed, now);
     return open;
 }
 
 void feed_finish(struct feed *feed, const struct party *party)
 {
-    if (party->traffic != TRAFFIC_BULK)
+    if (!batcher_cares(&feed->batcher, party))
         return;
     pthread_mutex_lock(&feed->lock);
-    batcher_finish(&feed->batcher, party);
-    unlock_and_call(feed, feed->now());
+    uint64_t now = feed->now();
+    batcher_finish(&feed->batcher, party, now);
+    unlock_and_call(feed, now);
 }
 
 void feed_close(struct feed *feed)
 {
     pthread_mutex_lock(&feed->lock);
     feed->closed = true;
-    feed->news++;
-    pthread_cond_broadcast(&feed->changed);
+    for (struct bell *bell = feed->bells; bell < feed->bells + FLEET_SIZE; bell++) {
+        bell->news++;
+        pthread_cond_broadcast(&bell->rung);
+    }
     pthread_mutex_unlock(&feed->lock);
 }

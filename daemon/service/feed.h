@@ -9,11 +9,15 @@ struct feed {
     uint64_t busy_poll; /* how long a runner looks for work before it sleeps */
 
     pthread_mutex_t lock;
-    pthread_cond_t changed;
     struct batcher batcher;
-    unsigned pollers;
     bool closed;
-    atomic_uint news; /* what they watch, without the lock */
+    device_set polling;
+    /* For each device's runners. */
+    struct bell {
+        pthread_cond_t rung;
+        unsigned pollers;
+        atomic_uint news; /* what they watch, without the lock */
+    } bells[FLEET_SIZE];
 };
 
 /* The batcher is left for the caller to initialise. */
@@ -25,9 +29,12 @@ void feed_add(struct feed *feed, struct list *demands);
 /* Returns false if a runner has it. */
 bool feed_remove(struct feed *feed, struct demand *demand);
 
-/* Waits until there is a batch to lay out. `party` comes in as the runner's last, or zeroed.
- * Returns false once the feed is closed. */
-bool feed_take(struct feed *feed, struct batch *batch, struct party *party);
+/* Tells that the devices' health may have changed. */
+void feed_review(struct feed *feed);
+
+/* Waits until there is a batch to lay out. `party` comes in as the runner's last, or with only its
+ * device and slot. Returns false once the feed is closed. */
+bool feed_take(struct feed *feed, struct party *party);
 
 /* Follows each take, while the party still has its demands. */
 void feed_finish(struct feed *feed, const struct party *party);

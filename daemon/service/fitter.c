@@ -15,10 +15,9 @@ struct fitting {
     struct list in_fitter, waiters;
 };
 
-bool fitter_init(struct fitter *fitter, struct engine *engine)
+bool fitter_init(struct fitter *fitter)
 {
-    *fitter = (struct fitter){
-        .engine = engine, .pool = pool_create(THREADS), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *fitter = (struct fitter){.pool = pool_create(THREADS), .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&fitter->fittings);
     return fitter->pool != NULL;
 }
@@ -28,15 +27,28 @@ void fitter_clear(struct fitter *fitter)
     pool_finish(fitter->pool);
 }
 
+/* Succeeds if any of its devices is equipped, or it has none left to fail. */
+static bool equip(struct index *index, enum errand errand, struct error *error)
+{
+    const struct fleet *fleet = index->catalogue->fleet;
+    device_set usable = fleet_usable(fleet, index->placement.devices);
+    bool ok = usable == 0;
+    EACH_DEVICE (device, usable) {
+        if (fleet->engine->equip(fleet->engine, device, index->holding, errand, error))
+            ok = true;
+        else
+            log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, device,
+                          error->message);
+    }
+    return ok;
+}
+
 static void fit(struct job *job)
 {
     struct fitting *fitting = CONTAINER_OF(job, struct fitting, job);
     struct fitter *fitter = fitting->fitter;
     struct error error;
-    bool ok =
-        fitter->engine->equip(fitter->engine, fitting->index->resident, fitting->errand, &error);
-    if (!ok)
-        log_sparingly(LEVEL_ERROR, "searching %s: %s", fitting->index->name, error.message);
+    bool ok = equip(fitting->index, fitting->errand, &error);
 
     pthread_mutex_lock(&fitter->lock);
     list_remove(&fitting->in_fitter);

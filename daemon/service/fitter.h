@@ -14,14 +14,13 @@ struct waiter {
 };
 
 struct fitter {
-    struct engine *engine;
     struct pool *pool;
     pthread_mutex_t lock;
     struct list fittings;
 };
 
 /* Returns false if memory or threads are short. It must be cleared even so. */
-bool fitter_init(struct fitter *fitter, struct engine *engine);
+bool fitter_init(struct fitter *fitter);
 
 /* Waits for the jobs that it has. */
 void fitter_clear(struct fitter *fitter);

@@ -17,16 +17,35 @@ void health_begin(struct health *health, unsigned slot, uint64_t now)
     atomic_store_explicit(&health->busy_since[slot], now, memory_order_relaxed);
 }
 
-void health_end(struct health *health, unsigned slot, uint64_t now, const struct error *error)
+void health_end(struct health *health, unsigned slot)
 {
-    bool was_failing = atomic_exchange(&health->is_failing, error != NULL);
-    if (error == NULL)
-        atomic_store_explicit(&health->last_success, now, memory_order_relaxed);
-    if (slot != PROBE && error == NULL)
-        atomic_store_explicit(&health->relapses, 0, memory_order_relaxed);
-    else if (slot != PROBE && error->code == ERROR_DEVICE && !was_failing)
-        health->relapses++;
     atomic_store_explicit(&health->busy_since[slot], NEVER, memory_order_release);
+}
+
+/* Returns whether it was failing before. */
+static bool note_outcome(struct health *health, uint64_t now, bool ok)
+{
+    bool was_failing = atomic_exchange(&health->is_failing, !ok);
+    if (ok)
+        atomic_store_explicit(&health->last_success, now, memory_order_relaxed);
+    return was_failing;
+}
+
+void health_note(struct health *health, uint64_t now, const struct error *error)
+{
+    bool was_failing = note_outcome(health, now, error == NULL);
+    if (error == NULL)
+        atomic_store_explicit(&health->relapses, 0, memory_order_relaxed);
+    else if (error->code == ERROR_DEVICE && !was_failing)
+        health->relapses++;
+}
+
+bool health_is_busy(const struct health *health)
+{
+    bool busy = false;
+    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
+        busy |= health->busy_since[slot] != NEVER;
+    return busy;
 }
 
 static void probe(struct job *job)
@@ -34,10 +53,11 @@ static void probe(struct job *job)
     struct health *health = CONTAINER_OF(job, struct health, probe);
     struct error error;
     pthread_setname_np(pthread_self(), "knnd-probe");
-    bool ok = health->engine->probe(health->engine, &error);
+    bool ok = health->engine->probe(health->engine, health->device, &error);
     if (!ok && !health->is_failing)
-        log_error("%s", error.message);
-    health_end(health, PROBE, health->now(), ok ? NULL : &error);
+        log_error("device %u: %s", health->device, error.message);
+    note_outcome(health, health->now(), ok);
+    health_end(health, PROBE);
 }
 
 static bool is_overdue(const struct health *health, uint64_t now)
@@ -72,11 +92,12 @@ enum condition health_examine(struct health *health)
     return end <= now || health->relapses >= MOST_RELAPSES ? CONDITION_LOST : condition;
 }
 
-bool health_init(struct health *health, struct engine *engine, uint64_t (*now)(void),
-                 const struct health_options *options)
+bool health_init(struct health *health, struct engine *engine, unsigned device,
+                 uint64_t (*now)(void), const struct health_options *options)
 {
     *health = (struct health){
         .engine = engine,
+        .device = device,
         .now = now,
         .options = *options,
         .medic = pool_create(1),

@@ -1,4 +1,4 @@
-/* Whether the device works. Runners tell of each batch, one thread examines the evidence a few
+/* Whether a device works. Runners tell of each batch, one thread examines the evidence a few
  * times a second, and a probe fills the gaps, on a thread that may hang with the device. */
 #ifndef DAEMON_SERVICE_HEALTH_H
 #define DAEMON_SERVICE_HEALTH_H
@@ -20,6 +20,7 @@ struct health_options {
 
 struct health {
     struct engine *engine;
+    unsigned device;
     uint64_t (*now)(void);
     struct health_options options;
     struct pool *medic;
@@ -33,13 +34,20 @@ struct health {
 };
 
 /* Returns false if threads are short. It must be cleared even so, which waits for any probe. */
-bool health_init(struct health *health, struct engine *engine, uint64_t (*now)(void),
-                 const struct health_options *options);
+bool health_init(struct health *health, struct engine *engine, unsigned device,
+                 uint64_t (*now)(void), const struct health_options *options);
 void health_clear(struct health *health);
 
-/* Around each batch. The error is NULL if it succeeded. */
+/* Around each batch. One that makes progress may begin again. */
 void health_begin(struct health *health, unsigned slot, uint64_t now);
-void health_end(struct health *health, unsigned slot, uint64_t now, const struct error *error);
+void health_end(struct health *health, unsigned slot);
+
+/* How a batch fared on this device, whichever one's slot it has. The error is NULL if all went
+ * well. */
+void health_note(struct health *health, uint64_t now, const struct error *error);
+
+/* Whether any slot has a batch. */
+bool health_is_busy(const struct health *health);
 
 /* Never blocks. Starts a probe if one is due. */
 enum condition health_examine(struct health *health);

@@ -3,42 +3,49 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-/* One kind of memory. */
-struct account {
-    const char *name;
-    uint64_t limit, taken, held, wanted;
-};
-
-static bool allows(struct account account, uint32_t points, bool replaces, struct error *error)
+uint64_t claim_on_devices(const struct claim *claim)
 {
-    uint64_t available = account.limit - MIN(account.taken - account.held, account.limit);
-    if (account.wanted <= MAX(account.held, available))
-        return true;
-    if (account.wanted > account.limit)
+    uint64_t sum = 0;
+    for (unsigned device = 0; device < FLEET_SIZE; device++)
+        sum += claim->devices[device];
+    return sum;
+}
+
+static uint64_t room_for(uint64_t limit, uint64_t taken, uint64_t held)
+{
+    return MAX(limit - MIN(taken - held, limit), held);
+}
+
+struct claim ledger_room(const struct ledger *ledger, const struct claim *held)
+{
+    struct claim room = {.host = room_for(ledger->limit.host, ledger->taken.host, held->host)};
+    for (unsigned device = 0; device < FLEET_SIZE; device++)
+        room.devices[device] = room_for(ledger->limit.devices[device],
+                                        ledger->taken.devices[device], held->devices[device]);
+    return room;
+}
+
+void ledger_change(struct ledger *ledger, struct claim *held, const struct claim *wanted)
+{
+    for (unsigned device = 0; device < FLEET_SIZE; device++)
+        ledger->taken.devices[device] += wanted->devices[device] - held->devices[device];
+    ledger->taken.host += wanted->host - held->host;
+    *held = *wanted;
+}
+
+bool ledger_refuse(const struct shortage *shortage, struct error *error)
+{
+    const char *memory = shortage->memory;
+    if (shortage->is_final)
         return FAIL(error, ERROR_LIMIT,
                     "not enough %s memory: %u points have a size of %" PRIu64
                     " bytes, and the limit is %" PRIu64 " (--%s-memory)",
-                    account.name, points, account.wanted, account.limit, account.name);
+                    memory, shortage->points, shortage->wanted, shortage->limit, memory);
     return FAIL(error, ERROR_NO_MEMORY,
                 "%s memory is full: %u points need %" PRIu64 " bytes, and %" PRIu64 " of %" PRIu64
                 " are free (--%s-memory); %s",
-                account.name, points, account.wanted, available, account.limit, account.name,
-                replaces ? "an index keeps its own until it is replaced, so drop it first"
-                         : "indexes hold it until they are dropped and their requests have ended");
-}
-
-bool ledger_allows(const struct ledger *ledger, struct claim held, struct claim wanted,
-                   uint32_t points, bool replaces, struct error *error)
-{
-    const struct claim *limit = &ledger->limit, *taken = &ledger->taken;
-    struct account device = {"device", limit->device, taken->device, held.device, wanted.device};
-    struct account host = {"host", limit->host, taken->host, held.host, wanted.host};
-    return allows(device, points, replaces, error) && allows(host, points, replaces, error);
-}
-
-void ledger_change(struct ledger *ledger, struct claim *held, struct claim wanted)
-{
-    ledger->taken.device += wanted.device - held->device;
-    ledger->taken.host += wanted.host - held->host;
-    *held = wanted;
+                memory, shortage->points, shortage->wanted, shortage->room, shortage->limit, memory,
+                shortage->replaces
+                    ? "an index keeps its own until it is replaced, so drop it first"
+                    : "indexes hold it until they are dropped and their requests have ended");
 }

@@ -2,24 +2,35 @@
 #ifndef DAEMON_SERVICE_LEDGER_H
 #define DAEMON_SERVICE_LEDGER_H
 
-#include <stdint.h>
-
 #include "daemon/base/error.h"
+#include "daemon/engine/placement.h"
 
 /* In bytes. */
 struct claim {
-    uint64_t device, host;
+    uint64_t devices[FLEET_SIZE], host;
 };
 
 struct ledger {
     struct claim limit, taken;
 };
 
-/* Whether a claim may become `wanted`; one that does not grow always may. The error speaks of that
- * many points, and of any index that they would replace. */
-bool ledger_allows(const struct ledger *ledger, struct claim held, struct claim wanted,
-                   uint32_t points, bool replaces, struct error *error);
+uint64_t claim_on_devices(const struct claim *claim);
 
-void ledger_change(struct ledger *ledger, struct claim *held, struct claim wanted);
+/* The most that a claim may become. One that does not grow always may. */
+struct claim ledger_room(const struct ledger *ledger, const struct claim *held);
+
+void ledger_change(struct ledger *ledger, struct claim *held, const struct claim *wanted);
+
+/* Of "device" or "host" memory. */
+struct shortage {
+    const char *memory;
+    uint64_t wanted, room, limit;
+    bool is_final; /* it would not fit even alone */
+    uint32_t points;
+    bool replaces; /* another index, which holds some */
+};
+
+/* Returns false. */
+bool ledger_refuse(const struct shortage *shortage, struct error *error);
 
 #endif

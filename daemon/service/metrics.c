@@ -68,26 +68,26 @@ static void histogram(FILE *out, const char *name, const struct histogram *value
 
 /* ---- The figures ---- */
 
-bool metrics_device_is_well(const struct service *service, const struct vitals *vitals)
+/* Ends a sample whose last label is a device's name. */
+static void by_name(FILE *out, const char *name, uint64_t value)
 {
-    /* A failure shows at once, and a hang when it is next examined. */
-    return vitals->is_device_well && !service->health.is_failing;
+    char plain[512];
+    snprintf(plain, sizeof plain, "%s", name);
+    text_make_plain(plain);
+    for (const char *at = plain; *at != '\0'; at++)
+        fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    fprintf(out, "\"} %" PRIu64 "\n", value);
 }
 
 static void write_state(FILE *out, const struct service *service, const struct vitals *vitals)
 {
-    char device[256];
-    snprintf(device, sizeof device, "%s", service->engine->name);
-    text_make_plain(device);
-    declare(out, "build_info", "gauge", "The version and the device.");
+    declare(out, "build_info", "gauge", "The version and the devices.");
     fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
-    for (const char *at = device; *at != '\0'; at++)
-        fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
-    fputs("\"} 1\n", out);
+    by_name(out, service->engine->name, 1);
 
-    bool is_well = metrics_device_is_well(service, vitals);
+    bool is_well = fleet_well(&service->fleet) != 0;
     gauge(out, "ready", vitals->is_serving && is_well, "Whether /readyz succeeds.");
-    gauge(out, "device_healthy", is_well, "Whether the device answers.");
+    gauge(out, "device_healthy", is_well, "Whether any device answers.");
     gauge(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
     gauge(out, "last_reload_successful", vitals->was_reload_good,
           "Whether the latest SIGHUP took effect.");
@@ -135,6 +135,43 @@ static void write_batches(FILE *out, const struct meter *meter)
               "Query points in a batch.");
 }
 
+static uint64_t is_up(const struct service *service, unsigned device)
+{
+    return (fleet_well(&service->fleet) & device_bit(device)) != 0;
+}
+
+static uint64_t queries_of(const struct service *service, unsigned device)
+{
+    uint64_t sum = 0;
+    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
+        sum += service->meters[device * ENGINE_SLOTS + slot].batch_queries.sum;
+    return sum;
+}
+
+static uint64_t streamed_to(const struct service *service, unsigned device)
+{
+    return service->engine->devices[device].streamed;
+}
+
+static void by_device(FILE *out, const struct service *service, const char *name, const char *type,
+                      uint64_t (*read)(const struct service *, unsigned), const char *help)
+{
+    declare(out, name, type, help);
+    EACH_DEVICE (device, engine_devices(service->engine)) {
+        fprintf(out, "knnd_%s{device=\"%u\",name=\"", name, device);
+        by_name(out, service->engine->devices[device].name, read(service, device));
+    }
+}
+
+static void write_devices(FILE *out, const struct service *service)
+{
+    by_device(out, service, "device_up", "gauge", is_up, "Whether this device answers.");
+    by_device(out, service, "device_queries_total", "counter", queries_of,
+              "Query points in the batches that this device began.");
+    by_device(out, service, "device_streamed_bytes_total", "counter", streamed_to,
+              "Chunks of indexes copied to this device.");
+}
+
 /* A name needs no escapes: see names.h. */
 static void of_index(FILE *out, const char *name, const struct index *index, uint64_t value)
 {
@@ -148,7 +185,7 @@ static void write_points(const struct index *index, void *out)
 
 static void write_device_bytes(const struct index *index, void *out)
 {
-    of_index(out, "index_device_bytes", index, index->claim.device);
+    of_index(out, "index_device_bytes", index, claim_on_devices(&index->claim));
 }
 
 static void write_host_bytes(const struct index *index, void *out)
@@ -162,8 +199,10 @@ static void write_indexes(FILE *out, struct catalogue *catalogue)
     const struct ledger *ledger = &census.ledger;
     gauge(out, "indexes", census.indexes, "Indexes that serve.");
     gauge(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
-    gauge(out, "device_memory_bytes", ledger->taken.device, "Claimed by indexes and uploads.");
-    gauge(out, "device_memory_limit_bytes", ledger->limit.device, "The device-memory setting.");
+    gauge(out, "device_memory_bytes", claim_on_devices(&ledger->taken),
+          "Claimed by indexes and uploads.");
+    gauge(out, "device_memory_limit_bytes", claim_on_devices(&ledger->limit),
+          "The sum of the devices' limits.");
     gauge(out, "host_memory_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
     gauge(out, "host_memory_limit_bytes", ledger->limit.host, "The host-memory setting.");
 
@@ -182,5 +221,6 @@ void metrics_write(FILE *out, struct service *service, const struct vitals *vita
     write_state(out, service, vitals);
     write_requests(out, &meter);
     write_batches(out, &meter);
+    write_devices(out, service);
     write_indexes(out, &service->catalogue);
 }

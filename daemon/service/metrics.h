@@ -9,15 +9,13 @@
 /* What the thread that runs the server knows, for any other to read. Dates are Unix time. */
 struct vitals {
     atomic_bool is_serving; /* its indexes are restored, and it is not stopping */
-    atomic_bool is_device_well;
     atomic_bool was_reload_good;
     _Atomic uint64_t last_roll_call; /* that every loop answered, by the service's clock */
     _Atomic uint64_t max_connections, max_queue;
     _Atomic int64_t start_date, expiry_date; /* of the certificate; 0 without one */
 };
 
-/* Any thread may call these. */
-bool metrics_device_is_well(const struct service *service, const struct vitals *vitals);
+/* Any thread may call it. */
 void metrics_write(FILE *out, struct service *service, const struct vitals *vitals);
 
 #endif

@@ -9,6 +9,7 @@ struct pairs {
     struct search search;
     uint64_t *edges;  /* as keys; the ask's k says how many */
     uint64_t *totals; /* of what is below each edge, and not below the one before */
+    uint64_t reach;   /* at least that of any pair below the last edge */
     uint64_t all;     /* pairs so far, wherever they fall */
 };
 
@@ -32,6 +33,7 @@ static bool take_edges(struct pairs *self, const uint8_t *given, size_t count, s
         self->edges[i] = ruler_from(&self->search.form.ruler, edge);
         self->totals[i] = 0;
     }
+    self->reach = ruler_within(&self->search.form.ruler, edge);
     search_set_pace_key(&self->search, edge);
     return true;
 }
@@ -67,15 +69,12 @@ static void fill(struct search *search, struct batch *batch)
 {
     struct pairs *self = pairs_of(search);
     const struct demand *demand = &search->demand;
-    const struct queries *queries = &search->queries;
     memcpy(batch->edges + demand->slice.first_result, self->edges,
            demand->ask.k * sizeof *self->edges);
-    for (uint32_t i = 0; i < demand->slice.queries; i++) {
-        batch->scopes[demand->slice.first_query + i] = queries_scope(
-            queries, search->answered + i, 0, demand->slice.first_result, demand->ask.k);
-        if (!queries_is_skipped(queries, search->answered + i))
-            self->all += queries->index->data.tree->shape.points - queries->are_own;
-    }
+    for (uint32_t i = 0; i < demand->slice.queries; i++)
+        batch->scopes[demand->slice.first_query + i] =
+            queries_scope(&search->queries, search->answered + i, self->reach,
+                          demand->slice.first_result, demand->ask.k);
 }
 
 static void reply(struct search *search)
@@ -98,8 +97,14 @@ static void reply(struct search *search)
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
     (void)scratch;
+    struct pairs *self = pairs_of(search);
+    const struct queries *queries = &search->queries;
     for (size_t i = 0; i < search->demand.ask.k; i++)
-        pairs_of(search)->totals[i] += batch->totals[search->demand.slice.first_result + i];
+        self->totals[i] += batch->totals[search->demand.slice.first_result + i];
+    for (uint32_t i = 0; i < search->demand.slice.queries; i++) {
+        if (!queries_is_skipped(queries, search->answered + i))
+            self->all += queries->index->data.tree->shape.points - queries->are_own;
+    }
     search->answered += search->demand.slice.queries;
     if (search->answered == search->queries.count)
         reply(search);

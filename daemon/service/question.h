@@ -31,7 +31,8 @@ struct question {
     /* On the loop: sets the next trip's demand, and returns the most bytes of arrays in its reply.
      */
     size_t (*plan)(struct search *search);
-    /* On a runner: writes whatever the slice needs besides its coordinates. */
+    /* On a runner: writes whatever the slice needs besides its coordinates. If the device then
+     * fails, the trip may be planned and filled again. */
     void (*fill)(struct search *search, struct batch *batch);
     /* On a runner: takes the slice's results, which it may rearrange, and moves `answered` on. */
     void (*answer)(struct search *search, struct batch *batch, struct scratch *scratch);

@@ -44,6 +44,20 @@ struct frame *reply_error(uint64_t id, const struct error *error)
     return reply_pack(id, false, KNND__REPLY__BODY_ERROR, &body);
 }
 
+/* As it is now, without any devices that have failed. */
+static void describe_placement(Knnd__Index *body, const struct index *index)
+{
+    const struct placement *placement = &index->placement;
+    device_set servers = index_servers(index, ERRAND_WALK);
+    body->device_bytes = claim_on_devices(&index->claim);
+    body->devices = (uint32_t)__builtin_popcount(servers);
+    body->chunks = placement->chunks;
+    body->placement = placement_streams(placement, servers) ? KNND__PLACEMENT__PLACEMENT_STREAMED
+                      : body->devices < 2                   ? KNND__PLACEMENT__PLACEMENT_RESIDENT
+                      : placement->chunks > 0               ? KNND__PLACEMENT__PLACEMENT_SPLIT
+                                                            : KNND__PLACEMENT__PLACEMENT_REPLICATED;
+}
+
 struct frame *reply_index(uint64_t id, bool more, const struct index *index)
 {
     const struct tree *tree = index->data.tree;
@@ -57,7 +71,7 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.columns = index->data.columns;
     body.points = tree->shape.points;
     body.rows = tree->rows;
-    body.device_bytes = index->claim.device;
+    describe_placement(&body, index);
     body.n_box = index->data.periods != NULL ? body.dimensions : 0;
     body.box = index->data.periods;
     body.labelled = index->data.is_labelled;

@@ -36,7 +36,7 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
     welcome.version = WIRE_VERSION;
     welcome.server = "knnd " KNND_VERSION;
     welcome.device = (char *)engine->name;
-    welcome.gpu = engine->gpu;
+    welcome.gpu = engine_has_gpu(engine);
     welcome.max_frame = session->max_frame;
     welcome.max_k = MAX_K;
     welcome.admin = session->role == ROLE_ADMIN;

@@ -7,54 +7,80 @@
 
 struct runner {
     struct service *service;
-    unsigned slot;
+    struct health *health; /* of its device */
     struct meter *meter;
     pthread_t thread;
+    struct party party;
+    struct run run;
     struct scratch scratch;
 };
 
-static void record(struct meter *meter, const struct batch *batch, const struct party *party,
-                   uint64_t start, uint64_t elapsed)
+static void record(struct meter *meter, const struct party *party, uint64_t start)
 {
     LIST_EACH (link, &party->demands)
         histogram_add(&meter->queue_time, &scale_of_durations, start - demand_at(link)->added);
-    histogram_add(&meter->device_time, &scale_of_durations, elapsed);
-    histogram_add(&meter->batch_queries, &scale_of_batches, batch->used.queries);
-    tally_add(&meter->batched_requests, batch->used.asks);
+    histogram_add(&meter->device_time, &scale_of_durations, party->elapsed);
+    histogram_add(&meter->batch_queries, &scale_of_batches, party->batch->used.queries);
+    tally_add(&meter->batched_requests, party->batch->used.asks);
 }
 
-static bool run_batch(struct runner *runner, const struct party *party, struct error *error)
+/* The device's timeout starts again. */
+static void on_progress(struct run *run)
+{
+    struct runner *runner = CONTAINER_OF(run, struct runner, run);
+    health_begin(runner->health, run->slot, runner->service->now());
+}
+
+static bool run_batch(struct runner *runner, struct error *error)
 {
     struct service *service = runner->service;
+    struct party *party = &runner->party;
+    LIST_EACH (link, &party->demands)
+        search_fill(demand_at(link), party->batch);
+    runner->run = (struct run){party->index->holding, party->device, party->slot,
+                               party->servers,        party->stint,  on_progress};
+
     uint64_t start = service->now();
-    health_begin(&service->health, runner->slot, start);
-    bool ok = service->engine->run(service->engine, runner->slot, party->index->resident, error);
+    health_begin(runner->health, party->slot, start);
+    bool ok = service->engine->run(service->engine, &runner->run, error);
     uint64_t end = service->now();
-    health_end(&service->health, runner->slot, end, ok ? NULL : error);
+    health_note(&service->fleet.healths[runner->run.device], end, ok ? NULL : error);
+    health_end(runner->health, party->slot);
     if (!ok) {
-        log_sparingly(LEVEL_ERROR, "searching %s: %s", party->index->name, error->message);
+        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name,
+                      runner->run.device, error->message);
         return false;
     }
-    batcher_learn(party, end - start);
-    record(runner->meter, service->engine->batches[runner->slot], party, start, end - start);
+    party->elapsed = end - start;
+    batcher_learn(party);
+    record(runner->meter, party, start);
     return true;
 }
 
-static void serve(struct runner *runner, struct batch *batch, struct party *party)
+static bool has_other_hope(const struct runner *runner)
 {
-    LIST_EACH (link, &party->demands)
-        search_fill(demand_at(link), batch);
+    device_set others = runner->party.index->placement.devices & ~device_bit(runner->run.device);
+    return (others & fleet_well(&runner->service->fleet)) != 0;
+}
+
+static void serve(struct runner *runner)
+{
+    struct party *party = &runner->party;
     struct error error;
-    bool ok = run_batch(runner, party, &error);
+    bool is_stranded = party->batch == NULL;
+    bool ok = !is_stranded && run_batch(runner, &error);
+    bool again = !ok && (is_stranded || has_other_hope(runner));
     feed_finish(&runner->service->feed, party);
 
     /* Small replies go together. Each large one can be sent while the next is made. */
     struct parcel parcel;
     parcel_init(&parcel);
     LIST_EACH (link, &party->demands) {
+        struct demand *demand = demand_at(link);
         list_remove(link);
-        parcel_add(&parcel, ok ? search_answer(demand_at(link), batch, &runner->scratch)
-                               : search_fail(demand_at(link), &error));
+        parcel_add(&parcel, ok      ? search_answer(demand, party->batch, &runner->scratch)
+                            : again ? search_again(demand)
+                                    : search_fail(demand, &error));
         if (party->traffic == TRAFFIC_BULK)
             parcel_post(&parcel);
     }
@@ -64,21 +90,21 @@ static void serve(struct runner *runner, struct batch *batch, struct party *part
 static void *run(void *context)
 {
     struct runner *runner = context;
-    struct batch *batch = runner->service->engine->batches[runner->slot];
     pthread_setname_np(pthread_self(), "knnd-runner");
-    for (struct party party = {0}; feed_take(&runner->service->feed, batch, &party);)
-        serve(runner, batch, &party);
+    while (feed_take(&runner->service->feed, &runner->party))
+        serve(runner);
     return NULL;
 }
 
-struct runner *runner_start(struct service *service, unsigned slot)
+struct runner *runner_start(struct service *service, unsigned nth)
 {
     struct runner *runner = malloc(sizeof *runner);
     if (runner == NULL)
         return NULL;
     runner->service = service;
-    runner->slot = slot;
-    runner->meter = &service->meters[slot];
+    runner->party = (struct party){.device = nth / ENGINE_SLOTS, .slot = nth % ENGINE_SLOTS};
+    runner->health = &service->fleet.healths[runner->party.device];
+    runner->meter = &service->meters[nth];
     if (pthread_create(&runner->thread, NULL, run, runner) != 0) {
         free(runner);
         return NULL;

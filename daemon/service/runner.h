@@ -1,11 +1,11 @@
-/* A thread that keeps one of the engine's slots busy: take a batch, fill, run, reply. */
+/* A thread that keeps one of a device's slots busy: take a batch, fill, run, reply. */
 #ifndef DAEMON_SERVICE_RUNNER_H
 #define DAEMON_SERVICE_RUNNER_H
 
 #include "daemon/service/service.h"
 
-/* Returns NULL if memory or threads are short. */
-struct runner *runner_start(struct service *service, unsigned slot);
+/* Runners are counted through all devices. Returns NULL if memory or threads are short. */
+struct runner *runner_start(struct service *service, unsigned nth);
 
 /* Returns once the feed is closed, and frees the runner. NULL is ignored. */
 void runner_join(struct runner *runner);

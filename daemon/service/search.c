@@ -63,6 +63,12 @@ struct task *search_answer(struct demand *demand, struct batch *batch, struct sc
     return &search->task;
 }
 
+struct task *search_again(struct demand *demand)
+{
+    demand->resumed = true;
+    return &CONTAINER_OF(demand, struct search, demand)->task;
+}
+
 struct task *search_fail(struct demand *demand, const struct error *error)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
@@ -81,23 +87,32 @@ static void on_equipped(struct waiter *waiter, const struct error *error)
 
 /* ---- On the loop ---- */
 
-/* Returns false if memory is short. */
-static bool set_out(struct search *search)
+/* For a search that no device is ready for. */
+static bool seek_device(struct search *search, struct error *error)
 {
     struct service *service = search->desk->service;
+    struct index *index = search->demand.index;
+    search->task.promise = 0;
+    search->waiter.done = on_equipped;
+    if (fleet_usable(&service->fleet, index->placement.devices) == 0)
+        return FAIL(error, ERROR_DEVICE,
+                    "every device that held index '%s' has failed: load it again", index->name);
+    return fitter_add(&service->fitter, index, search->demand.errand, &search->waiter) ||
+           error_no_memory(error);
+}
+
+static bool set_out(struct search *search, struct error *error)
+{
     struct demand *demand = &search->demand;
     size_t room = PIECE_ENVELOPE + search->question->plan(search);
     bool is_empty = search->queries.count == 0;
-    if (!is_empty && !service->engine->is_equipped(demand->index->resident, demand->errand)) {
-        search->task.promise = 0;
-        search->waiter.done = on_equipped;
-        return fitter_add(&service->fitter, demand->index, demand->errand, &search->waiter);
-    }
+    if (!is_empty && index_servers(demand->index, demand->errand) == 0)
+        return seek_device(search, error);
 
     search->task.promise = room;
     search->piece = malloc(sizeof(struct frame) + room);
     if (search->piece == NULL)
-        return false;
+        return error_no_memory(error);
     search->piece->size = 0;
     if (is_empty) {
         search->question->answer_none(search);
@@ -110,11 +125,9 @@ static bool set_out(struct search *search)
 
 static void depart(struct task *task)
 {
-    if (set_out(search_of(task)))
-        return;
     struct error error;
-    error_no_memory(&error);
-    task_post(search_fail(&search_of(task)->demand, &error));
+    if (!set_out(search_of(task), &error))
+        task_post(search_fail(&search_of(task)->demand, &error));
 }
 
 static bool recall(struct task *task)

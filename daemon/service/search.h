@@ -18,6 +18,7 @@ void search_fill(struct demand *demand, struct batch *batch);
 
 /* Each of these returns the task to post. search_answer() rearranges the slice's results. */
 struct task *search_answer(struct demand *demand, struct batch *batch, struct scratch *scratch);
+struct task *search_again(struct demand *demand); /* it makes the same trip once more */
 struct task *search_fail(struct demand *demand, const struct error *error);
 
 #endif

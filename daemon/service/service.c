@@ -10,15 +10,15 @@
 /* Each build uses every core. Several may run so that a small load need not wait for a large. */
 #define BUILDERS 4
 
-static size_t meter_count(const struct service_options *options)
+static size_t meter_count(const struct engine *engine, const struct service_options *options)
 {
-    return ENGINE_SLOTS + options->loops;
+    return engine->device_count * ENGINE_SLOTS + options->loops;
 }
 
 struct service *service_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
                                const struct service_options *options, struct error *error)
 {
-    size_t meters = meter_count(options) * sizeof(struct meter);
+    size_t meters = meter_count(engine, options) * sizeof(struct meter);
     struct service *service = aligned_alloc(alignof(struct service), sizeof *service + meters);
     if (service == NULL) {
         error_no_memory(error);
@@ -35,16 +35,17 @@ struct service *service_create(struct engine *engine, struct store *store, uint6
         .clerk = pool_create(1),
     };
     memset(service->meters, 0, meters);
-    catalogue_init(&service->catalogue, engine, service->janitor);
+    bool ok = fleet_init(&service->fleet, engine, now, &options->health);
+    catalogue_init(&service->catalogue, &service->fleet, service->janitor);
     feed_init(&service->feed, now, options->busy_poll);
-    batcher_init(&service->feed.batcher, engine, options->coalesce, options->health.timeout);
+    batcher_init(&service->feed.batcher, &service->fleet, options->coalesce,
+                 options->health.timeout);
 
-    bool ok = service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
-    ok &= fitter_init(&service->fitter, engine);
-    ok &= health_init(&service->health, engine, now, &options->health);
-    for (unsigned slot = 0; ok && slot < ENGINE_SLOTS; slot++) {
-        service->runners[slot] = runner_start(service, slot);
-        ok = service->runners[slot] != NULL;
+    ok &= service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
+    ok &= fitter_init(&service->fitter);
+    for (unsigned nth = 0; ok && nth < service_runner_count(service); nth++) {
+        service->runners[nth] = runner_start(service, nth);
+        ok = service->runners[nth] != NULL;
     }
     if (!ok) {
         service_destroy(service);
@@ -59,11 +60,11 @@ void service_destroy(struct service *service)
     if (service == NULL)
         return;
     feed_close(&service->feed);
-    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
-        runner_join(service->runners[slot]);
+    for (unsigned nth = 0; nth < service_runner_count(service); nth++)
+        runner_join(service->runners[nth]);
     pool_finish(service->builders);
     pool_finish(service->clerk);
-    health_clear(&service->health);
+    fleet_clear(&service->fleet);
     fitter_clear(&service->fitter);
     catalogue_clear(&service->catalogue);
     pool_finish(service->janitor);
@@ -72,23 +73,29 @@ void service_destroy(struct service *service)
 
 void service_limit(struct service *service, const struct limits *limits)
 {
-    uint64_t device = limits->device_memory != 0 ? limits->device_memory : service->engine->memory;
-    catalogue_limit(&service->catalogue, (struct claim){device, limits->host_memory},
-                    limits->max_indexes);
+    struct claim memory = {.host = limits->host_memory};
+    EACH_DEVICE (device, engine_devices(service->engine)) {
+        const struct traits *traits = &service->engine->devices[device];
+        bool applies = limits->device_memory != 0 && limits->device_memory <= traits->total_memory;
+        memory.devices[device] = applies ? limits->device_memory : traits->memory;
+    }
+    catalogue_limit(&service->catalogue, &memory, limits->max_indexes);
 }
 
 bool service_supports(const struct service *service, const struct space *space, struct error *error)
 {
-    if (space->type == SCALAR_F64 && !service->engine->has_f64)
-        return FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", service->engine->name,
-                    space->metric == METRIC_SPHERE ? "the sphere metric needs it"
-                                                   : "load the points as f32");
-    return true;
+    bool supports = space->type == SCALAR_F32;
+    EACH_DEVICE (device, engine_devices(service->engine))
+        supports |= service->engine->devices[device].has_f64;
+    return supports ||
+           FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", service->engine->name,
+                space->metric == METRIC_SPHERE ? "the sphere metric needs it"
+                                               : "load the points as f32");
 }
 
 void service_read_meters(const struct service *service, struct meter *total)
 {
-    meter_sum(total, service->meters, meter_count(&service->options));
+    meter_sum(total, service->meters, meter_count(service->engine, &service->options));
 }
 
 static Knnd__Counter counter(char *name, uint64_t value)
@@ -104,14 +111,20 @@ struct frame *service_statistics(struct service *service, uint64_t id)
     struct census census = catalogue_census(&service->catalogue);
     struct meter meter;
     service_read_meters(service, &meter);
+    const struct engine *engine = service->engine;
+    uint64_t streamed = 0;
+    EACH_DEVICE (device, engine_devices(engine))
+        streamed += engine->devices[device].streamed;
 
     /* docs/monitoring.md explains each. */
     Knnd__Counter counters[] = {
         counter("uptime_seconds", (service->now() - service->started) / SECOND),
         counter("indexes", census.indexes),
         counter("refused_files", census.refusals),
-        counter("device_bytes", census.ledger.taken.device),
-        counter("device_bytes_limit", census.ledger.limit.device),
+        counter("devices", engine->device_count),
+        counter("healthy_devices", (unsigned)__builtin_popcount(fleet_well(&service->fleet))),
+        counter("device_bytes", claim_on_devices(&census.ledger.taken)),
+        counter("device_bytes_limit", claim_on_devices(&census.ledger.limit)),
         counter("host_bytes", census.ledger.taken.host),
         counter("host_bytes_limit", census.ledger.limit.host),
         counter("connections", service->load.connections),
@@ -124,6 +137,7 @@ struct frame *service_statistics(struct service *service, uint64_t id)
         counter("batches", histogram_count(&meter.batch_queries)),
         counter("batched_requests", meter.batched_requests),
         counter("device_microseconds", meter.device_time.sum / MICROSECOND),
+        counter("streamed_bytes", streamed),
     };
     Knnd__Counter *pointers[sizeof counters / sizeof *counters];
     Knnd__Statistics statistics = KNND__STATISTICS__INIT;

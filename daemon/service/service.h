@@ -4,7 +4,6 @@
 
 #include "daemon/service/feed.h"
 #include "daemon/service/fitter.h"
-#include "daemon/service/health.h"
 #include "daemon/service/meter.h"
 #include "daemon/service/policy.h"
 #include "daemon/store/store.h"
@@ -36,10 +35,10 @@ struct service {
     /* Its one thread makes every change to a name, in the store and then in the catalogue, so the
      * two always agree. */
     struct pool *clerk;
-    struct runner *runners[ENGINE_SLOTS];
+    struct runner *runners[FLEET_SIZE * ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct load load;
-    alignas(CACHE_LINE) struct health health;
+    alignas(CACHE_LINE) struct fleet fleet;
     struct catalogue catalogue;
     struct feed feed;
     struct fitter fitter;
@@ -59,6 +58,11 @@ void service_limit(struct service *service, const struct limits *limits);
 
 bool service_supports(const struct service *service, const struct space *space,
                       struct error *error);
+
+static inline unsigned service_runner_count(const struct service *service)
+{
+    return service->engine->device_count * ENGINE_SLOTS;
+}
 
 /* Adds up every thread's. */
 void service_read_meters(const struct service *service, struct meter *total);

@@ -61,7 +61,8 @@ static bool would_fit(const struct index *index, const Knnd__UploadBegin *begin,
                       struct error *error)
 {
     uint32_t rows = (uint32_t)begin->expected_rows, certain = begin->skip_invalid ? 0 : rows;
-    const struct extent expected = {tree_shape(&index->data.space, certain, false), .rows = rows};
+    const struct extent expected = {tree_shape(&index->data.space, certain, false), .rows = rows,
+                                    .is_growing = certain == 0};
     return index_would_fit(index, &expected, error);
 }
 
@@ -70,7 +71,7 @@ static bool reserve(struct upload *upload, struct error *error)
 {
     const struct points *points = &upload->points;
     const struct extent extent = {tree_shape(&points->space, points->count, false),
-                                  .rows = points->rows};
+                                  .rows = points->rows, .is_growing = true};
     return index_reserve(upload->index, &extent, error);
 }
 

@@ -24,7 +24,7 @@ enum kind {
     ADDRESSES,
     TCP_ADDRESS,
     PATH,
-    DEVICE,
+    DEVICES,
     NUMBER,
     SECONDS,
     SWITCH,
@@ -55,7 +55,7 @@ void settings_init(struct settings *settings)
 {
     uint64_t memory = host_memory();
     *settings = (struct settings){
-        .start.device = "auto",
+        .start.devices.each = {"auto"},
         .start.health = {.timeout = 60 * SECOND, .check_interval = 5 * SECOND},
         .start.loops = MIN(MAX(DEFAULT_LOOPS(cores_available()), 1), MOST_DEFAULT_LOOPS),
     };
@@ -123,13 +123,21 @@ static bool add_address(struct settings *settings, const char *text, const char 
     return set_address(listen->each[listen->count++], text, file, error);
 }
 
+static bool add_device(struct device_choices *devices, const char *text, struct error *error)
+{
+    if (devices->count == FLEET_SIZE)
+        return FAIL(error, ERROR_INVALID, "at most %d devices may be given", FLEET_SIZE);
+    if (!device_choice_is_valid(text))
+        return FAIL(error, ERROR_INVALID, "expected auto, gpu, cpu or a number");
+    return set_path(devices->each[devices->count++], sizeof *devices->each, text, NULL, error);
+}
+
 bool settings_set(struct settings *settings, enum setting setting, const char *value, int origin,
                   struct error *error)
 {
     const struct row *row = &table[setting];
     void *member = (char *)settings + row->offset;
     const char *file = origin != FROM_OPTION ? settings->file : NULL;
-    bool is_again = settings_have(settings, setting);
     settings->origins[setting] = origin;
     switch (row->kind) {
     case ADDRESSES:
@@ -140,12 +148,8 @@ bool settings_set(struct settings *settings, enum setting setting, const char *v
         return set_address(member, value, NULL, error);
     case PATH:
         return set_path(member, row->size, value, file, error);
-    case DEVICE:
-        if (is_again)
-            return FAIL(error, ERROR_INVALID, "a daemon uses one device: start one for each");
-        if (!device_choice_is_valid(value))
-            return FAIL(error, ERROR_INVALID, "expected auto, gpu, cpu or a number");
-        return set_path(member, row->size, value, NULL, error);
+    case DEVICES:
+        return add_device(member, value, error);
     case NUMBER:
         return parse_number(value, row->least, row->most, member, error);
     case SECONDS:

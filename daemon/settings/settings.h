@@ -13,7 +13,7 @@
     X(LISTEN, "listen", ADDRESSES, start.listen, 0, 0)                                      \
     X(HTTP, "http", TCP_ADDRESS, start.http, 0, 0)                                          \
     X(DATA_DIR, "data-dir", PATH, start.data_dir, 0, 0)                                     \
-    X(DEVICE, "device", DEVICE, start.device, 0, 0)                                         \
+    X(DEVICE, "device", DEVICES, start.devices, 0, 0)                                       \
     X(DEVICE_TIMEOUT, "device-timeout", SECONDS, start.health.timeout, 0, 0)                \
     X(DEVICE_CHECK, "device-check", SECONDS, start.health.check_interval, 0, 0)             \
     X(LOOPS, "loops", NUMBER, start.loops, 1, MAX_LOOPS)                                    \
@@ -60,13 +60,18 @@ struct addresses {
     char each[MAX_ADDRESSES][ADDRESS_SIZE];
 };
 
+struct device_choices {
+    size_t count; /* with none, the first is the default */
+    char each[FLEET_SIZE][16];
+};
+
 /* A plain value. Text that is empty was not given. */
 struct settings {
     struct {
         struct addresses listen;
         char http[ADDRESS_SIZE];
         char data_dir[PATH_MAX];
-        char device[16];
+        struct device_choices devices;
         struct health_options health;
         uint64_t loops;
         uint64_t busy_poll; /* in microseconds; the default is left to the device */

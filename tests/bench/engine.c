@@ -172,7 +172,7 @@ static int compare_doubles(const void *a, const void *b)
 
 static bool search(struct bench *bench, struct error *error)
 {
-    return search_on_device(&(struct trip){bench->slot, bench->resident, &bench->path, error});
+    return search_on_device(bench->slot, bench->resident, &bench->path, error);
 }
 
 /* The first run, which may have to compile, is traced and not timed. */

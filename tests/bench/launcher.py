@@ -55,7 +55,7 @@ class Launcher:
         """A fresh one, on loopback TCP."""
         words = ["--listen", "127.0.0.1:0", "--device", self.device, *options]
         with self.background("knnd", *words, env=env) as job:
-            job.wait_until(lambda: "device: " in job.log)
+            job.wait_until(lambda: "device 0: " in job.log)
             device_time = time.perf_counter()
             job.wait_until(lambda: re.search(r"listening on .*\n", job.log))
             yield Daemon(self, job, job.log.split("listening on ")[1].split()[0], device_time)

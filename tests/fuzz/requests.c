@@ -3,6 +3,7 @@
  * The files in requests/ stand in for the world around it. */
 #undef NDEBUG
 #include <assert.h>
+#include <string.h>
 
 #include "daemon/service/metrics.h"
 #include "proto/util/clock.h"
@@ -41,7 +42,7 @@ static void attend(void)
 static bool give_turn(unsigned thread, unsigned nth_job)
 {
     struct pool *pools[] = {service->builders, service->clerk, service->janitor,
-                            service->fitter.pool, service->health.medic};
+                            service->fitter.pool, service->fleet.healths[0].medic};
     if (thread > DESKS)
         return host_run_job(pools[thread - DESKS - 1], nth_job);
     if (thread == DESKS)
@@ -93,7 +94,8 @@ static void reload(void)
 static void examine(void)
 {
     static const struct error outage = {ERROR_DEVICE, "the device has hung"};
-    bool is_out = health_examine(&service->health) >= CONDITION_HUNG;
+    bool has_new_hang;
+    bool is_out = fleet_examine(&service->fleet, &has_new_hang) >= CONDITION_HUNG;
     for (struct desk *desk = desks; desk < desks + DESKS; desk++)
         desk->outage = is_out ? &outage : NULL;
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
@@ -208,7 +210,7 @@ static void while_on_device(void)
 static void add_claim(const struct index *index, void *total)
 {
     assert(index->references == 1);
-    ((struct claim *)total)->device += index->claim.device;
+    ((struct claim *)total)->devices[0] += index->claim.devices[0];
     ((struct claim *)total)->host += index->claim.host;
 }
 
@@ -217,15 +219,16 @@ static void check_ledger(void)
     struct claim total = {0};
     struct census census = catalogue_census(&service->catalogue);
     catalogue_each(&service->catalogue, add_claim, &total);
-    assert(total.device == census.ledger.taken.device && total.host == census.ledger.taken.host);
-    assert(census.indexes == dummy.residents && list_empty(&service->catalogue.committed));
+    assert(memcmp(&total, &census.ledger.taken, sizeof total) == 0);
+    assert(census.indexes == dummy.holdings && list_empty(&service->catalogue.committed));
 }
 
 static void check_counters(void)
 {
     const struct load *load = &service->load;
     assert(load->connections == 0 && load->uploads == 0 && load->queued == 0 && load->work == 0);
-    assert(service->feed.batcher.bulk_slots == 0 && service->feed.batcher.bulk_batches == 0);
+    const struct outlet *outlet = &service->feed.batcher.outlets[0];
+    assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0);
 
     uint64_t unaccounted = -clients_violations();
     for (struct desk *desk = desks; desk < desks + DESKS; desk++) {
@@ -260,8 +263,8 @@ static void finish(void)
     catalogue_clear(&service->catalogue);
     take_turns(UINT_MAX);
     struct claim left = catalogue_census(&service->catalogue).ledger.taken;
-    assert(left.device == 0 && left.host == 0 && dummy.residents == 0);
-    health_clear(&service->health);
+    assert(claim_on_devices(&left) == 0 && left.host == 0 && dummy.holdings == 0);
+    fleet_clear(&service->fleet);
     for (struct desk *desk = desks; desk < desks + DESKS; desk++)
         desk_clear(desk);
 }
@@ -295,7 +298,7 @@ int LLVMFuzzerInitialize(void)
     dummy_init(&dummy, while_on_device);
     service = service_create(&dummy.engine, NULL, read_clock, &options, &(struct error){0});
     assert(service != NULL);
-    health_clear(&service->health);
+    fleet_clear(&service->fleet);
     return 0;
 }
 
@@ -306,17 +309,17 @@ static void start(struct dice choices)
     now = SECOND;
     dummy.fuel = FUEL;
     dummy.failures = 0;
-    catalogue_init(&service->catalogue, engine, service->janitor);
-    assert(health_init(&service->health, engine, read_clock, &service->options.health));
+    catalogue_init(&service->catalogue, &service->fleet, service->janitor);
+    assert(fleet_init(&service->fleet, engine, read_clock, &service->options.health));
     for (unsigned nth = 0; nth < DESKS; nth++)
         desk_init(&desks[nth], service, nth, &policy, ignore_mail);
 
     dice = choices;
     reload();
-    engine->gpu = one_in(&dice, 2);
-    engine->has_f64 = !one_in(&dice, 16);
+    engine->devices[0].gpu = one_in(&dice, 2);
+    engine->devices[0].has_f64 = !one_in(&dice, 16);
     engine->rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);
-    batcher_init(&service->feed.batcher, engine, !one_in(&dice, 8),
+    batcher_init(&service->feed.batcher, &service->fleet, !one_in(&dice, 8),
                  service->options.health.timeout);
 }
 

@@ -14,7 +14,7 @@
 #include "daemon/engine/batch.h"
 #include "proto/util/clock.h"
 
-#define MAX_CASES 2048
+#define MAX_CASES 4096
 
 /* Each side of every depth that a walk is built for. */
 static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_WALK_K, 0};
@@ -47,7 +47,7 @@ static void add(struct trial trial, const char *purpose)
     if (i == MAX_CASES)
         abort();
     /* Any input has its right answer, but an unlucky one could exceed a limit on the work. */
-    bool limited = trial.tile_limit > 0 || trial.octet_limit > 0;
+    bool limited = trial.tile_limit > 0 || trial.octet_limit > 0 || trial.visit_limit > 0;
     trial.seed = limited ? trial.type : seed + i;
     cases.trials[i] = trial;
     snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s%s%s%s/%s/%u%s%s",
@@ -335,6 +335,86 @@ static void add_long_tours(struct trial trial)
         add(trial, "/deep");
 }
 
+/* Both by the walk and by tours. */
+static void add_both(struct trial trial, const char *purpose)
+{
+    trial.ks = few_k;
+    add(trial, purpose);
+    trial.toured = true;
+    trial.ks = two_k;
+    add(trial, purpose);
+}
+
+/* With chunks of one or two leaves, most queries are near an edge, and many samples tie across it.
+ * Each shape is one that other cases have compiled. */
+static void add_chunks(struct trial trial)
+{
+    static const struct trial shapes[] = {
+        {.dimensions = 3, .chunk_leaves = 1, .stops = 1, .berths = 2},
+        {.dimensions = 7,
+         .rotated = true,
+         .halved = true,
+         .chunk_leaves = 2,
+         .stops = 3,
+         .berths = 2},
+        {.dimensions = 3, .periodic = true, .chunk_leaves = 8, .stops = 2, .berths = 3},
+        {.dimensions = 3, .metric = METRIC_CHEBYSHEV, .chunk_leaves = 4, .stops = 2, .berths = 2},
+        {.dimensions = 65, .halved = true, .chunk_leaves = 16, .stops = 1, .berths = 3},
+    };
+    for (size_t i = 0; i < (is_emulated(trial) ? 2 : COUNT(shapes)); i++) {
+        struct trial shape = shapes[i];
+        shape.walk = trial.walk;
+        shape.type = trial.type;
+        shape.halved &= trial.walk != WALK_VECTOR;
+        shape.rows = is_emulated(trial) ? 9001 : 35001;
+        shape.queries = is_emulated(trial) ? 1 : 3;
+        for (shape.sample = 0; shape.sample < (i < 2 ? SAMPLES : SAMPLE_SCALES); shape.sample++) {
+            if (!is_emulated(trial) || shape.sample <= SAMPLE_LATTICE)
+                add_both(shape, "/chunks");
+        }
+    }
+}
+
+static void add_chunk_extremes(struct trial trial)
+{
+    /* A last chunk of one point, one tile, and one point short; then chunks of three levels. */
+    static const uint32_t sizes[][2] = {{2049, 2}, {4128, 2}, {8191, 2}, {8192, 2}, {165000, 64}};
+    trial.dimensions = 3;
+    trial.stops = trial.berths = 2;
+    trial.queries = 3;
+    trial.ks = every_k;
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        trial.rows = sizes[i][0];
+        trial.chunk_leaves = sizes[i][1];
+        trial.sample = i % 2 == 0 ? SAMPLE_LATTICE : SAMPLE_NOISE;
+        add(trial, "/chunks/size");
+        add_both(trial, "/chunks/edge");
+    }
+
+    /* Many queries for each chunk, which go in stints. */
+    trial.rows = 9001;
+    trial.chunk_leaves = 2;
+    trial.queries = 100;
+    trial.stint = 37;
+    add_both(trial, "/chunks/stints");
+    trial.stint = 0;
+
+    /* Six queries, of which each needs only a few of 196 chunks, even among duplicates. */
+    trial.dimensions = 2;
+    trial.rows = 200000;
+    trial.chunk_leaves = trial.queries = 1;
+    trial.ks = small_k;
+    trial.visit_limit = 24;
+    for (trial.sample = SAMPLE_NOISE; trial.sample <= SAMPLE_OFFSET; trial.sample++)
+        add(trial, "/chunks/pruning");
+    trial.sample = SAMPLE_NOISE;
+    trial.toured = true;
+    trial.ks = two_k;
+    trial.chunk_leaves = 2;
+    trial.visit_limit = 120; /* in several passes over 98 */
+    add(trial, "/chunks/pruning");
+}
+
 /* Small enough for oclgrind, which runs these alone. */
 static void add_miniature(struct trial trial)
 {
@@ -352,6 +432,11 @@ static void add_miniature(struct trial trial)
     trial.rows = 1200;
     if (trial.type == SCALAR_F32)
         add(trial, "/miniature");
+    trial.toured = false;
+    trial.ks = small_k;
+    trial.chunk_leaves = 1;
+    trial.stops = trial.berths = 2;
+    add(trial, "/chunks/miniature");
 }
 
 int main(int argc, char **argv)
@@ -382,6 +467,9 @@ int main(int argc, char **argv)
             add_metrics(trial);
             add_tours(trial);
             add_long_tours(trial);
+            add_chunks(trial);
+            if (!is_emulated(trial))
+                add_chunk_extremes(trial);
             add_miniature(trial);
         }
     }

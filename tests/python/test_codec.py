@@ -41,6 +41,7 @@ def test_the_enums_are_the_schemas():
     assert ENUMS["Type"] == {"unspecified": 0} | _schema.TYPES
     assert ENUMS["Metric"] == _schema.METRICS
     assert ENUMS["Detail"] == _schema.DETAILS
+    assert ENUMS["Placement"] == _schema.PLACEMENTS
     assert ENUMS["Unit"] == {"unspecified": 0} | {units[u]: n for u, n in _schema.UNITS.items()}
     for name, code in ENUMS["Code"].items():
         expected = "Error" if code == 0 else f"{name.title().replace('_', '')}Error"

@@ -10,6 +10,9 @@
 #define LINES 3
 
 static struct {
+    struct engine engine;
+    struct fleet fleet;
+    struct catalogue catalogue;
     struct batcher batcher;
     struct tree tree;
     struct index indexes[2];
@@ -23,13 +26,36 @@ static struct {
     float queries[100000];
 } rig;
 
+static device_set equipped(const struct holding *holding, enum errand errand)
+{
+    (void)holding, (void)errand;
+    return engine_devices(&rig.engine);
+}
+
+static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
+                               const struct holding *holding)
+{
+    (void)engine, (void)device, (void)slot, (void)holding;
+    return &rig.batch;
+}
+
 static int set_up(void **state)
 {
     (void)state;
     memset(&rig, 0, sizeof rig);
-    batcher_init(&rig.batcher, &(struct engine){.gpu = true, .width = WIDTH}, true, 0);
+    rig.engine = (struct engine){
+        .device_count = 1,
+        .devices = {{.gpu = true, .width = WIDTH, .scan_rate = 2}},
+        .equipped = equipped,
+        .batch_for = batch_for,
+    };
+    rig.fleet = (struct fleet){&rig.engine, .alive = 1};
+    rig.catalogue.fleet = &rig.fleet;
+    batcher_init(&rig.batcher, &rig.fleet, true, 0);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
-    rig.indexes[0].data.tree = rig.indexes[1].data.tree = &rig.tree;
+    for (size_t i = 0; i < COUNT(rig.indexes); i++)
+        rig.indexes[i] = (struct index){
+            .data.tree = &rig.tree, .placement.devices = 1, .catalogue = &rig.catalogue};
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);
     rig.batch = (struct batch){
@@ -52,23 +78,32 @@ static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
 
 static bool is_ready(void)
 {
-    return batcher_is_ready(&rig.batcher, rig.now);
+    return batcher_ready_for(&rig.batcher, rig.now) != 0;
 }
 
 /* Leaves the batch on the device, and returns the number of its index. */
 static ptrdiff_t start(struct party *party)
 {
     require(is_ready());
-    batcher_take(&rig.batcher, &rig.batch, party, rig.now);
+    batcher_take(&rig.batcher, party, rig.now);
     return party->index - rig.indexes;
 }
 
+/* The party stays to be looked at. */
 static ptrdiff_t take(void)
 {
+    rig.party = (struct party){0};
     ptrdiff_t index = start(&rig.party);
-    batcher_finish(&rig.batcher, &rig.party);
-    batcher_vacate(&rig.batcher, &rig.party);
+    struct party copy = rig.party;
+    batcher_finish(&rig.batcher, &rig.party, rig.now);
+    batcher_vacate(&rig.batcher, &copy);
     return index;
+}
+
+static void learn(uint64_t elapsed)
+{
+    rig.party.elapsed = elapsed;
+    batcher_learn(&rig.party);
 }
 
 /* Returns how many queries of an endless demand went. */
@@ -76,7 +111,7 @@ static uint32_t run_for(uint32_t k, uint64_t elapsed)
 {
     struct demand *demand = want(0, 0, UINT32_MAX, k);
     take();
-    batcher_learn(&rig.party, elapsed);
+    learn(elapsed);
     return demand->slice.queries;
 }
 
@@ -147,7 +182,7 @@ static void counts_are_bulk_until_known_to_be_quick(void **state)
             assert_int_equal(demand.traffic, slow || turn < 3 ? TRAFFIC_BULK : TRAFFIC_SMALL);
             take();
             assert_true(!slow || demand.slice.queries == 1);
-            batcher_learn(&rig.party, slow ? SECOND : MICROSECOND);
+            learn(slow ? SECOND : MICROSECOND);
         }
     }
 }
@@ -191,8 +226,7 @@ static void quick_queries_do_not_vouch_for_others(void **state)
 static void no_batch_could_outlast_a_gpus_timeout(void **state)
 {
     (void)state;
-    const struct engine engine = {.gpu = true, .width = WIDTH, .scan_rate = 2};
-    batcher_init(&rig.batcher, &engine, true, ENGINE_SLOTS * SECOND);
+    batcher_init(&rig.batcher, &rig.fleet, true, ENGINE_SLOTS * SECOND);
     rig.tree.shape.points = 1000000; /* 2 ms a scan */
     run_for(1, 0);
     assert_int_equal(run_for(1, 0), 500);
@@ -207,7 +241,7 @@ static void no_batch_could_outlast_a_gpus_timeout(void **state)
     rig.tree.shape.points *= 100;
     assert_int_equal(run_for(1, 0), 1);
 
-    batcher_init(&rig.batcher, &engine, true, 0);
+    batcher_init(&rig.batcher, &rig.fleet, true, 0);
     assert_int_equal(run_for(2, 0), WIDTH);
 }
 
@@ -243,12 +277,12 @@ static void small_searches_go_first(void **state)
 static void bulk_always_leaves_a_slot(void **state)
 {
     (void)state;
-    struct party parties[BULK_SLOTS];
+    struct party parties[BULK_SLOTS] = {0};
     for (int i = 0; i < BULK_SLOTS + 1; i++)
         want(0, 0, BULK, 1);
     for (int i = 0; i < BULK_SLOTS; i++)
         start(&parties[i]);
-    batcher_finish(&rig.batcher, &parties[0]);
+    batcher_finish(&rig.batcher, &parties[0], rig.now);
     assert_false(is_ready());
     batcher_vacate(&rig.batcher, &parties[0]);
     assert_true(is_ready());
@@ -257,7 +291,7 @@ static void bulk_always_leaves_a_slot(void **state)
 static void bulk_yields_the_device_while_small_searches_are_about(void **state)
 {
     (void)state;
-    struct party parties[3];
+    struct party parties[3] = {0};
     want(1, 0, 1, 1);
     take();
     for (int i = 0; i < 4; i++)
@@ -270,7 +304,7 @@ static void bulk_yields_the_device_while_small_searches_are_about(void **state)
     take();
     assert_int_equal(rig.batch.used.queries, 1);
     assert_false(is_ready());
-    batcher_finish(&rig.batcher, &parties[0]);
+    batcher_finish(&rig.batcher, &parties[0], rig.now);
     start(&parties[2]);
     batcher_vacate(&rig.batcher, &parties[0]);
     assert_false(is_ready());
@@ -314,7 +348,7 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
     run_for(1, 0);
     want(1, 1, 1, 1);
     take();
-    uint64_t time = rig.batcher.brief.time;
+    uint64_t time = rig.batcher.outlets[0].brief.time;
     assert_int_equal(run_for(1, time / 4), LEAST);
     assert_int_equal(run_for(1, time / 4), 2 * LEAST);
     assert_int_equal(run_for(1, time), 4 * LEAST);
@@ -329,11 +363,11 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
 static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
 {
     (void)state;
-    uint64_t time = rig.batcher.brief.time;
+    uint64_t time = rig.batcher.outlets[0].brief.time;
     for (uint32_t expected = LEAST; expected <= 4 * LEAST; expected *= 2) {
         want(1, 0, 1, 1);
         take();
-        batcher_learn(&rig.party, 4 * time);
+        learn(4 * time);
         assert_int_equal(run_for(1, time / 4), expected);
     }
 }
@@ -341,12 +375,13 @@ static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
 static void a_cpu_is_always_kept_full(void **state)
 {
     (void)state;
-    batcher_init(&rig.batcher, &(struct engine){.width = WIDTH}, true, 0);
+    rig.engine.devices[0].gpu = false;
+    batcher_init(&rig.batcher, &rig.fleet, true, 0);
     want(1, 1, 1, 1);
     take();
     run_for(1, 10 * SECOND);
     assert_int_equal(run_for(1, 10 * SECOND), WIDTH);
-    assert_true(rig.party.ration->is_brief);
+    assert_true(rig.party.ration.is_brief);
 }
 
 static void only_a_small_search_makes_slices_brief(void **state)
@@ -364,12 +399,12 @@ static void only_a_small_search_makes_slices_brief(void **state)
     take();
     assert_int_equal(deep->traffic, TRAFFIC_BULK);
     run_for(1, 0);
-    assert_false(rig.party.ration->is_brief);
+    assert_false(rig.party.ration.is_brief);
 
     want(1, 0, 5, 1000);
     take();
     run_for(1, 0);
-    assert_true(rig.party.ration->is_brief);
+    assert_true(rig.party.ration.is_brief);
 }
 
 static void without_coalescing_each_goes_alone(void **state)

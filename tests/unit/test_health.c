@@ -24,9 +24,9 @@ static uint64_t now(void)
     return time_now;
 }
 
-static bool probe(struct engine *engine, struct error *error)
+static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
-    (void)engine;
+    (void)engine, (void)device;
     *error = broken;
     return probes_pass;
 }
@@ -37,7 +37,7 @@ static int start(void **state)
     (void)state;
     time_now = SECOND;
     probes_pass = true;
-    return !health_init(&health, &engine, now, &(struct health_options){.timeout = TIMEOUT});
+    return !health_init(&health, &engine, 0, now, &(struct health_options){.timeout = TIMEOUT});
 }
 
 static int stop(void **state)
@@ -50,7 +50,8 @@ static int stop(void **state)
 static void batch(const struct error *error)
 {
     health_begin(&health, 0, time_now);
-    health_end(&health, 0, time_now, error);
+    health_note(&health, time_now, error);
+    health_end(&health, 0);
 }
 
 static void fail_one(void)

@@ -14,10 +14,10 @@ static const struct batch_size capacity = {
 /* In fuel, of which a result takes 1. */
 #define BATCH_COST 2000
 
-struct resident {
+struct holding {
     struct dummy *dummy;
     const struct tree *tree;
-    bool is_equipped[ERRANDS];
+    device_set equipped[ERRANDS];
     uint32_t count, ids[]; /* of its points, ascending */
 };
 
@@ -26,60 +26,69 @@ static struct dummy *dummy_of(struct engine *engine)
     return (struct dummy *)engine;
 }
 
-static bool probe(struct engine *engine, struct error *error)
+static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
+    assert(device < engine->device_count);
     if (dummy_of(engine)->failures == 0)
         return true;
     dummy_of(engine)->failures--;
     return FAIL(error, ERROR_DEVICE, "the device failed");
 }
 
-/* ---- Residents ---- */
+/* ---- Holdings ---- */
 
-static uint64_t footprint(struct engine *engine, const struct tree_shape *shape)
+static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
 {
-    (void)engine;
+    (void)engine, (void)device;
     return shape->size;
 }
 
-static bool prepare(struct engine *engine, const struct tree_shape *shape, struct error *error)
+static bool prepare(struct engine *engine, unsigned device, const struct tree_shape *shape,
+                    struct error *error)
 {
-    assert(engine->has_f64 || shape->type == SCALAR_F32);
-    return probe(engine, error);
+    assert(engine->devices[device].has_f64 || shape->type == SCALAR_F32);
+    return probe(engine, device, error);
 }
 
-static struct resident *admit(struct engine *engine, const struct tree *tree, struct error *error)
+static struct holding *admit(struct engine *engine, const struct tree *tree,
+                             const struct placement *placement, unsigned *culprit,
+                             struct error *error)
 {
-    if (!probe(engine, error))
+    if (!probe(engine, 0, error)) {
+        *culprit = 0;
         return NULL;
-    struct resident *resident = calloc(1, sizeof *resident + tree->rows * sizeof(uint32_t));
-    assert(resident != NULL);
-    *resident = (struct resident){dummy_of(engine), tree, {[ERRAND_WALK] = true}, 0};
+    }
+    struct holding *holding = calloc(1, sizeof *holding + tree->rows * sizeof(uint32_t));
+    assert(holding != NULL);
+    *holding = (struct holding){dummy_of(engine), tree, {[ERRAND_WALK] = placement->devices}, 0};
     for (uint32_t row = 0; row < tree->rows; row++) {
         if (tree_has_row(tree, row))
-            resident->ids[resident->count++] = row;
+            holding->ids[holding->count++] = row;
     }
-    assert(resident->count == tree->shape.points);
-    resident->dummy->residents++;
-    return resident;
+    assert(holding->count == tree->shape.points);
+    holding->dummy->holdings++;
+    return holding;
 }
 
-static void evict(struct resident *resident)
+static void evict(struct holding *holding)
 {
-    assert(resident->count == resident->tree->shape.points); /* the tree must still be there */
-    resident->dummy->residents--;
-    free(resident);
+    assert(holding->count == holding->tree->shape.points); /* the tree must still be there */
+    holding->dummy->holdings--;
+    free(holding);
 }
 
-static bool equip(struct engine *engine, struct resident *resident, enum errand errand,
-                  struct error *error)
+static bool equip(struct engine *engine, unsigned device, struct holding *holding,
+                  enum errand errand, struct error *error)
 {
-    return resident->is_equipped[errand] = probe(engine, error);
+    if (!probe(engine, device, error))
+        return false;
+    holding->equipped[errand] |= device_bit(device);
+    return true;
 }
 
-static bool is_equipped(const struct resident *resident, enum errand errand)
+static device_set equipped(const struct holding *holding, enum errand errand)
 {
-    return resident->is_equipped[errand];
+    return holding->equipped[errand];
 }
 
 /* ---- Batches ---- */
@@ -91,19 +100,19 @@ static double key_of(uint32_t id)
 }
 
 /* How many points come before this (key, id). */
-static uint32_t rank_of(const struct resident *resident, uint64_t bits, uint64_t id)
+static uint32_t rank_of(const struct holding *holding, uint64_t bits, uint64_t id)
 {
     union {
         uint64_t bits;
         float f32;
         double f64;
     } given = {bits};
-    double key = resident->tree->shape.type == SCALAR_F32 ? given.f32 : given.f64;
+    double key = holding->tree->shape.type == SCALAR_F32 ? given.f32 : given.f64;
     assert(key >= 0 && isfinite(key));
 
     uint32_t low = 0;
-    for (uint32_t high = resident->count; low < high;) {
-        uint32_t middle = low + (high - low) / 2, other = resident->ids[middle];
+    for (uint32_t high = holding->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2, other = holding->ids[middle];
         if (key_of(other) < key || (key_of(other) == key && other < id))
             low = middle + 1;
         else
@@ -112,61 +121,68 @@ static uint32_t rank_of(const struct resident *resident, uint64_t bits, uint64_t
     return low;
 }
 
-static bool has_point(const struct resident *resident, uint32_t id)
+static bool has_point(const struct holding *holding, uint32_t id)
 {
-    assert(id == NO_ID || id < resident->tree->rows);
-    return id != NO_ID && tree_has_row(resident->tree, id);
+    assert(id == NO_ID || id < holding->tree->rows);
+    return id != NO_ID && tree_has_row(holding->tree, id);
 }
 
-static void answer(struct batch *batch, const struct resident *resident, uint32_t query,
+static void answer(struct batch *batch, const struct holding *holding, uint32_t query,
                    struct scope scope)
 {
     assert(scope.first_result + scope.results <= batch->used.results);
-    uint32_t first = rank_of(resident, scope.first_key, scope.first_id);
-    uint32_t end = MAX(rank_of(resident, scope.last_key, (uint64_t)scope.last_id + 1), first);
-    bool has_own = has_point(resident, scope.own);
+    uint32_t first = rank_of(holding, scope.first_key, scope.first_id);
+    uint32_t end = MAX(rank_of(holding, scope.last_key, (uint64_t)scope.last_id + 1), first);
+    bool has_own = has_point(holding, scope.own);
     uint32_t count = end - first -
-                     (has_own && first < end && resident->ids[first] <= scope.own &&
-                      scope.own <= resident->ids[end - 1]);
+                     (has_own && first < end && holding->ids[first] <= scope.own &&
+                      scope.own <= holding->ids[end - 1]);
 
     if (batch->errand == ERRAND_PAIRS && scope.first_key <= scope.last_key) {
-        batch->totals[scope.first_result + query % scope.results] += resident->count - has_own;
+        batch->totals[scope.first_result + query % scope.results] += holding->count - has_own;
     } else if (batch->errand == ERRAND_COUNT) {
         assert(scope.results == 1);
         batch->counts[scope.first_result] = count;
     } else if (batch->errand != ERRAND_PAIRS) {
         assert(batch->errand != ERRAND_LIST || scope.results == count);
         uint32_t at = scope.first_result, last = at + MIN(scope.results, count);
-        for (const uint32_t *id = resident->ids + first; at < last; id++) {
+        for (const uint32_t *id = holding->ids + first; at < last; id++) {
             batch->ids[at] = *id;
-            scalar_set(resident->tree->shape.type, batch->keys, at, key_of(*id));
+            scalar_set(holding->tree->shape.type, batch->keys, at, key_of(*id));
             at += *id != scope.own;
         }
     }
 }
 
-static void check(const struct batch *batch, const struct resident *resident)
+static void check(const struct batch *batch, const struct holding *holding)
 {
     const struct batch_size *used = &batch->used;
-    const struct tree_shape *shape = &resident->tree->shape;
+    const struct tree_shape *shape = &holding->tree->shape;
     size_t values = (size_t)used->queries * shape->dimensions;
-    assert(resident->is_equipped[batch->errand]);
+    assert(holding->equipped[batch->errand] != 0);
     assert(used->asks > 0 && used->asks <= capacity.asks && used->queries <= capacity.queries);
     assert(used->results <= (batch->errand == ERRAND_PAIRS ? MAX_EDGES : capacity.results));
     assert(used->query_bytes == values * scalar_size(shape->type));
     assert(scalar_find_invalid(shape->type, shape->type, batch->queries, values) == values);
 }
 
-static bool run(struct engine *engine, unsigned slot, const struct resident *resident,
-                struct error *error)
+static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
+                               const struct holding *holding)
+{
+    (void)device, (void)holding;
+    return dummy_of(engine)->batches[slot];
+}
+
+static bool run_batch(struct engine *engine, struct run *run, struct error *error)
 {
     struct dummy *dummy = dummy_of(engine);
-    struct batch *batch = engine->batches[slot];
+    const struct holding *holding = run->holding;
+    struct batch *batch = dummy->batches[run->slot];
     dummy->meanwhile();
-    check(batch, resident);
+    check(batch, holding);
     dummy->failures += dummy->fuel < 0;
     dummy->fuel -= BATCH_COST + batch->used.results;
-    if (!probe(engine, error))
+    if (!probe(engine, run->device, error))
         return false;
 
     memset(batch->totals, 0, batch->used.results * sizeof *batch->totals);
@@ -176,7 +192,7 @@ static bool run(struct engine *engine, unsigned slot, const struct resident *res
         ask += ask < last && query == ask[1].first_query;
         uint32_t nth = query - ask->first_query;
         uint32_t own = ask->first_own == NO_ID ? NO_ID : ask->first_own + nth;
-        answer(batch, resident, query,
+        answer(batch, holding, query,
                batch->errand == ERRAND_WALK
                    ? scope_within(ask->reach, own, ask->first_result + nth * ask->k, ask->k)
                    : batch->scopes[query]);
@@ -204,19 +220,23 @@ void dummy_init(struct dummy *dummy, void (*meanwhile)(void))
     *dummy = (struct dummy){.meanwhile = meanwhile};
     dummy->engine = (struct engine){
         .name = "a \"dummy\"",
-        .memory = 64 << 20,
-        .largest_part = 1 << 20,
-        .width = 64,
-        .scan_rate = 1e-4,
+        .device_count = 1,
+        .devices = {{.name = "a \"dummy\"",
+                     .total_memory = 64 << 20,
+                     .memory = 64 << 20,
+                     .largest_part = 1 << 20,
+                     .width = 64,
+                     .scan_rate = 1e-4}},
         .footprint = footprint,
         .prepare = prepare,
         .admit = admit,
         .evict = evict,
         .equip = equip,
-        .is_equipped = is_equipped,
-        .run = run,
+        .equipped = equipped,
+        .batch_for = batch_for,
+        .run = run_batch,
         .probe = probe,
     };
     for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
-        dummy->engine.batches[slot] = create_batch();
+        dummy->batches[slot] = create_batch();
 }

@@ -10,7 +10,8 @@ struct dummy {
     void (*meanwhile)(void); /* called while a batch is on the device */
     unsigned failures;       /* so many of its next calls fail */
     int64_t fuel;            /* batches use it up, and then fail, which keeps an input short */
-    unsigned residents;
+    unsigned holdings;
+    struct batch *batches[ENGINE_SLOTS];
 };
 
 void dummy_init(struct dummy *dummy, void (*meanwhile)(void));

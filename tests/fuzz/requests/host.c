@@ -68,7 +68,7 @@ static unsigned started, busy;
 
 bool host_run_batch(struct service *service)
 {
-    if (busy == started || !batcher_is_ready(&service->feed.batcher, service->now()))
+    if (busy == started || batcher_ready_for(&service->feed.batcher, service->now()) == 0)
         return false;
     unsigned slot = busy++;
     runners[slot].run(runners[slot].context);
@@ -88,11 +88,11 @@ static void start_thread(void *(*run)(void *context), void *context)
 }
 
 /* Ends a runner's turn when it comes back for another batch. */
-static bool has_served(struct feed *feed, const struct party *party)
+static bool has_served(struct feed *feed, struct party *party)
 {
-    if (party->index != NULL)
-        batcher_vacate(&feed->batcher, party);
-    return party->index != NULL;
+    bool had_batch = party->index != NULL;
+    batcher_vacate(&feed->batcher, party);
+    return had_batch;
 }
 
 /* ---- Memory ---- */
@@ -128,8 +128,8 @@ WRAP(int, pthread_create,
      (UNUSED pthread_t * id, UNUSED void *attributes, void *(*run)(void *), void *context),
      start_thread(run, context);
      return 0)
-WRAP(bool, feed_take, (struct feed * feed, struct batch *batch, struct party *party),
-     return !has_served(feed, party) && __real_feed_take(feed, batch, party))
+WRAP(bool, feed_take, (struct feed * feed, struct party *party),
+     return !has_served(feed, party) && __real_feed_take(feed, party))
 
 /* These would now act on the only thread. */
 WRAP(int, pthread_join, (UNUSED pthread_t id, UNUSED void **result), return 0)

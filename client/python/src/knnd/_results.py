@@ -15,6 +15,7 @@ Integers = NDArray[np.int64]
 
 REAL_TYPES = {number: dtype for dtype, number in _inputs.WIRE_TYPES.items()}
 _METRIC_NAMES = {number: name for name, number in _schema.METRICS.items()}
+_PLACEMENT_NAMES = {number: name for name, number in _schema.PLACEMENTS.items()}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class Index:
     device_bytes: int
     box: tuple[float, ...] | None
     labelled: bool
+    placement: str
+    devices: int  # that search it
+    chunks: int  # or 0 if it is whole
 
 
 def index_of(said: Message) -> Index:
@@ -60,6 +64,9 @@ def index_of(said: Message) -> Index:
         device_bytes=said.device_bytes,
         box=tuple(said.box) or None,
         labelled=said.labelled,
+        placement=_PLACEMENT_NAMES.get(said.placement, "unknown"),
+        devices=said.devices,
+        chunks=said.chunks,
     )
 
 

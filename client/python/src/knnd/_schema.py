@@ -91,6 +91,9 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "device_bytes": Field(9, "uint64"),
         "box": Field(10, "double", repeated=True),
         "labelled": Field(11, "bool"),
+        "placement": Field(12, "enum"),
+        "devices": Field(13, "uint32"),
+        "chunks": Field(14, "uint32"),
     },
     "Query": {
         "name": Field(1, "string"),
@@ -142,6 +145,7 @@ LONGEST_REPLY = 16 << 20
 
 # Enums, by the names that knn gives their values.
 TYPES = {"f32": 1, "f64": 2}
+PLACEMENTS = {"resident": 0, "replicated": 1, "split": 2, "streamed": 3}
 METRICS = {"euclidean": 0, "manhattan": 1, "chebyshev": 2, "cosine": 3, "sphere": 4}
 UNITS = {"deg": 1, "arcmin": 2, "arcsec": 3, "km": 4, "m": 5}
 DETAILS = {"full": 0, "ids": 1, "counts": 2, "kth": 3}

@@ -1,0 +1,40 @@
+/* A tree in chunks on one device: their map, and berths that hold some of them.
+ *
+ * Batches say which chunks they want, and take them in whatever order they come. Meanwhile the
+ * porters bring those that most of them lack, so a chunk is copied once for all that are under
+ * way, and while they search others. Any thread may use it. */
+#ifndef DAEMON_ENGINE_DEPOT_H
+#define DAEMON_ENGINE_DEPOT_H
+
+#include "daemon/engine/porter.h"
+
+/* The device, its porters and the tree are borrowed. Its berths start empty. */
+struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],
+                           const struct path *path, const struct tree *tree, uint32_t chunk_leaves,
+                           uint32_t berths, struct error *error);
+
+/* NULL is ignored. */
+void depot_destroy(struct depot *depot);
+
+struct resident *depot_map(const struct depot *depot);
+uint32_t depot_chunks(const struct depot *depot);
+uint32_t depot_full_chunks(const struct depot *depot);
+
+struct visitor {
+    /* The device must be done with the chunk on return, even after a failure. It may be NULL. */
+    bool (*visit)(struct visitor *visitor, uint32_t chunk, const struct resident *resident);
+    struct error *error;
+    bool wanted[MAX_CHUNKS];
+
+    /* The depot's own. */
+    struct list link;
+    bool failed;
+};
+
+/* Visits each wanted chunk once, unless something fails. Afterwards none is wanted. */
+bool depot_visit(struct depot *depot, struct visitor *visitor);
+
+/* Brings in as many of a run of chunks as there are berths for. */
+bool depot_stock(struct depot *depot, uint32_t first, uint32_t end, struct error *error);
+
+#endif

@@ -1,0 +1,189 @@
+#include "daemon/engine/journey.h"
+
+#include <sys/param.h>
+
+#include "daemon/engine/route.h"
+
+struct pass {
+    struct visitor visitor;
+    struct trip *trip;
+    cl_uint call;
+    bool (*step)(struct trip *visit);
+};
+
+/* ---- From device to device ---- */
+
+/* The size of what the batch has gathered in an array, and must take along. */
+static size_t baggage(const struct trip *trip, enum array array)
+{
+    enum errand errand = trip->slot->batch.errand;
+    size_t queries = trip->slot->batch.used.queries;
+    size_t selecting = errand == ERRAND_SELECT ? queries : 0;
+    switch (array) {
+    case OUTBOX:
+        return slot_outbox_size(trip->slot, trip->resident->shape.type);
+    case HOMES:
+        return (errand == ERRAND_WALK ? queries : selecting) * sizeof(cl_uint);
+    case FILLED:
+        return (errand == ERRAND_LIST ? queries : selecting) * sizeof(cl_uint);
+    case SCOPES:
+        return selecting * sizeof(struct scope);
+    case SIEVES:
+        return selecting * sizeof(struct sieve);
+    case CENSUS:
+        return selecting * CENSUS_BINS * sizeof(cl_uint);
+    default:
+        return 0;
+    }
+}
+
+/* With slot_fetch() or slot_send(). */
+static bool carry_baggage(const struct trip *trip,
+                          bool (*copy)(struct slot *, enum array, size_t, struct error *))
+{
+    for (enum array array = 0; array < JOURNEY_ARRAYS; array++) {
+        size_t size = baggage(trip, array);
+        if (size > 0 && !copy(trip->slot, array, size, trip->error))
+            return false;
+    }
+    return true;
+}
+
+/* A journey holds one lock at a time, so two that cross cannot wait for each other. */
+static bool arrive(struct trip *trip)
+{
+    struct journey *journey = trip->journey;
+    const struct stop *stop = &journey->stops[journey->at];
+    pthread_mutex_lock(&stop->slot->lock);
+    journey->stand_in = slot_borrow(journey->origin, stop->slot);
+    trip->resident = depot_map(stop->depot);
+    trip->path = stop->path;
+    return slot_upload(trip->slot, trip->error) && route_batch(trip);
+}
+
+static bool move(struct trip *trip, unsigned to)
+{
+    struct journey *journey = trip->journey;
+    if (to == journey->at)
+        return true;
+    if (!carry_baggage(trip, slot_fetch) || !slot_wait(trip->slot, trip->error))
+        return false;
+    pthread_mutex_unlock(&journey->stops[journey->at].slot->lock);
+    journey->at = to;
+    return arrive(trip) && carry_baggage(trip, slot_send);
+}
+
+bool journey_begin(struct journey *journey, struct trip *trip, struct error *error)
+{
+    journey->origin = journey->stops[journey->at].slot;
+    *trip = (struct trip){.slot = &journey->stand_in, .error = error, .journey = journey};
+    return arrive(trip);
+}
+
+void journey_end(struct journey *journey)
+{
+    journey->origin->batch.ids = journey->stand_in.batch.ids;
+    pthread_mutex_unlock(&journey->stops[journey->at].slot->lock);
+}
+
+/* ---- From chunk to chunk ---- */
+
+/* For a kernel whose own arguments follow CALL_ARGUMENTS. */
+static bool launch(const struct pass *pass, const struct tool *tool, size_t elements,
+                   const struct argument *own)
+{
+    const cl_mem *arrays = pass->trip->slot->device;
+    struct argument all[MAX_ARGUMENTS] = {ARGUMENT(pass->call), ARGUMENT(arrays[HOMES]),
+                                          ARGUMENT(arrays[SCOPES]), ARGUMENT(arrays[SIEVES])};
+    arguments_append(all, own);
+    return trip_launch_search(pass->trip, tool, elements, all);
+}
+
+/* Leaves its marks in the host's WANTED. */
+static bool survey(const struct pass *pass, const struct depot *depot)
+{
+    const struct trip *trip = pass->trip;
+    cl_uint chunks = depot_chunks(depot), full_chunks = depot_full_chunks(depot);
+    size_t size = chunks * sizeof(cl_uint);
+    return slot_fill(trip->slot, WANTED, 0, size, trip->error) &&
+           launch(pass, &trip->resident->toolkit.survey, trip->queries,
+                  ARGUMENTS(ARGUMENT(chunks), ARGUMENT(full_chunks),
+                            ARGUMENT(trip->slot->device[WANTED]))) &&
+           slot_fetch(trip->slot, WANTED, size, trip->error) && slot_wait(trip->slot, trip->error);
+}
+
+/* Of `count` turns from the first. Sets how many were summoned to the ROSTER. */
+static bool summon(const struct pass *pass, cl_uint chunk, cl_uint first, cl_uint count,
+                   uint32_t *summoned)
+{
+    const struct trip *trip = pass->trip;
+    struct slot *slot = trip->slot;
+    bool ok =
+        slot_fill(slot, TALLY, 0, sizeof(struct tally), trip->error) &&
+        launch(pass, &trip->resident->toolkit.summon, count,
+               ARGUMENTS(ARGUMENT(chunk), ARGUMENT(trip->order), ARGUMENT(first), ARGUMENT(count),
+                         ARGUMENT(slot->device[TALLY]), ARGUMENT(slot->device[ROSTER]))) &&
+        slot_fetch(slot, TALLY, sizeof(struct tally), trip->error) && slot_wait(slot, trip->error);
+    *summoned = ok ? ((const struct tally *)slot->host[TALLY])->unfinished : 0;
+    return ok;
+}
+
+static bool take_step(const struct pass *pass, const struct resident *chunk, uint32_t summoned)
+{
+    struct journey *journey = pass->trip->journey;
+    struct trip visit = *pass->trip;
+    visit.resident = chunk;
+    visit.journey = NULL;
+    visit.queries = summoned;
+    visit.order = visit.slot->device[ROSTER];
+    journey->visits++;
+    if (!pass->step(&visit) || !slot_wait(visit.slot, visit.error))
+        return false;
+    if (journey->on_progress != NULL)
+        journey->on_progress(journey->context);
+    return true;
+}
+
+static bool visit(struct visitor *visitor, uint32_t chunk, const struct resident *resident)
+{
+    const struct pass *pass = CONTAINER_OF(visitor, struct pass, visitor);
+    uint32_t queries = pass->trip->queries, stint = pass->trip->journey->stint;
+    bool ok = true;
+    for (uint32_t first = 0, turns = queries, summoned; ok && first < queries;) {
+        ok = summon(pass, chunk, first, MIN(turns, queries - first), &summoned);
+        if (summoned > stint) {
+            turns = stint; /* and summon again */
+        } else {
+            ok = ok && (summoned == 0 || take_step(pass, resident, summoned));
+            first += turns;
+        }
+    }
+    if (!ok)
+        clFinish(pass->trip->slot->queue); /* the steps that did start still use the berth */
+    return ok;
+}
+
+/* Returns whether any of the stop's chunks is wanted. */
+static bool choose_chunks(struct pass *pass, const struct stop *stop)
+{
+    const cl_uint *marks = pass->trip->slot->host[WANTED];
+    bool any = false;
+    for (uint32_t chunk = stop->first_chunk; chunk < stop->end_chunk; chunk++)
+        any |= pass->visitor.wanted[chunk] = marks[chunk] != 0;
+    return any;
+}
+
+bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *visit))
+{
+    struct journey *journey = trip->journey;
+    if (journey == NULL)
+        return step(trip);
+    struct pass pass = {{.visit = visit, .error = trip->error}, trip, call, step};
+    bool ok = survey(&pass, journey->stops[journey->at].depot);
+    for (unsigned i = 0, start = journey->at; ok && i < FLEET_SIZE; i++) {
+        unsigned next = (start + i) % FLEET_SIZE;
+        if (choose_chunks(&pass, &journey->stops[next]))
+            ok = move(trip, next) && depot_visit(journey->stops[next].depot, &pass.visitor);
+    }
+    return ok;
+}

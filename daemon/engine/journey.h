@@ -1,0 +1,42 @@
+/* One batch's way through a tree in chunks, which may lie on several devices.
+ *
+ * It goes in passes. Each surveys which chunks its queries need, and visits those with just the
+ * queries that need each. A visit is a trip like any other, but for its fewer queries, and it adds
+ * to the results that the last one left. For chunks on another device, the batch moves there with
+ * those results. */
+#ifndef DAEMON_ENGINE_JOURNEY_H
+#define DAEMON_ENGINE_JOURNEY_H
+
+#include "daemon/engine/depot.h"
+#include "daemon/engine/placement.h"
+#include "daemon/engine/trip.h"
+
+/* A device, and its share of the chunks. */
+struct stop {
+    struct slot *slot;
+    const struct path *path;
+    struct depot *depot;
+    uint32_t first_chunk, end_chunk;
+};
+
+struct journey {
+    struct stop stops[FLEET_SIZE]; /* zeroed if unused; the shares cover all chunks */
+    unsigned at;    /* at first the stop whose slot has the batch; after a failure, the culprit */
+    uint32_t stint; /* the most queries in one visit */
+    void (*on_progress)(void *context); /* after each; it may be NULL */
+    void *context;
+    uint32_t visits; /* so far */
+
+    /* Its own. */
+    struct slot *origin, stand_in;
+};
+
+/* Sets up the trip, which is then uploaded and routed. It must be ended, even after a failure. */
+bool journey_begin(struct journey *journey, struct trip *trip, struct error *error);
+void journey_end(struct journey *journey);
+
+/* Makes a pass, with that step at each visit. The trip may be on another device afterwards. On a
+ * trip without a journey it takes the step once, with all queries. */
+bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *visit));
+
+#endif

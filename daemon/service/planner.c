@@ -1,0 +1,157 @@
+#include "daemon/service/planner.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+#include "daemon/index/chunk.h"
+
+/* One is searched while the next is filled. */
+#define FEWEST_BERTHS 2U
+/* To stream at full speed, deliveries must be able to run ahead of the slowest batch. */
+#define ENOUGH_BERTHS 4U
+/* Berths are all of one size, so the last chunk's may be nearly empty. */
+#define FEWEST_CHUNKS 8U
+/* Each costs every batch a few launches. Beyond this many, they would gain little on streaming. */
+#define MOST_STAYING_CHUNKS 256U
+/* A lone query waits for whole chunks: about 10 ms for each of this size. */
+#define LARGEST_STREAMED (UINT64_C(256) << 20)
+
+struct problem {
+    struct engine *engine;
+    const struct tree_shape *shape;
+    device_set devices, best;
+    const uint64_t *room;
+};
+
+static bool has_parts_for(const struct traits *device, const struct tree_shape *shape)
+{
+    for (int part = 0; part < TREE_PARTS; part++) {
+        if (shape->part_size[part] > device->largest_part)
+            return false;
+    }
+    return true;
+}
+
+static bool plan_whole(struct plan *plan, const struct problem *problem)
+{
+    struct engine *engine = problem->engine;
+    *plan = (struct plan){0};
+    EACH_DEVICE (device, problem->devices) {
+        uint64_t bytes = engine->footprint(engine, device, problem->shape);
+        if (bytes <= problem->room[device] &&
+            has_parts_for(&engine->devices[device], problem->shape)) {
+            plan->placement.devices |= device_bit(device);
+            plan->bytes[device] = bytes;
+        }
+    }
+    return (plan->placement.devices & problem->best) != 0;
+}
+
+/* ---- Chunks ---- */
+
+static uint64_t berth_size(const struct problem *problem, unsigned device, uint32_t leaves)
+{
+    const struct tree_shape chunk = chunk_shape(problem->shape, leaves, 0);
+    return has_parts_for(&problem->engine->devices[device], &chunk)
+               ? problem->engine->footprint(problem->engine, device, &chunk)
+               : UINT64_MAX;
+}
+
+/* Gives each device as many berths as that percentage of its room holds, if that is enough to work
+ * with. Returns how many the best have in all. */
+static uint32_t cut(struct placement *placement, const struct problem *problem, uint32_t leaves,
+                    unsigned percent)
+{
+    uint64_t map = chunk_map_shape(problem->shape, leaves).size;
+    *placement =
+        (struct placement){.chunks = chunk_count(problem->shape, leaves), .chunk_leaves = leaves};
+    EACH_DEVICE (device, problem->devices) {
+        uint64_t room = problem->room[device] - MIN(map, problem->room[device]);
+        uint64_t size = berth_size(problem, device, leaves);
+        if (room / size < FEWEST_BERTHS)
+            continue;
+        bool is_reserve = (problem->best & device_bit(device)) == 0;
+        uint64_t berths = is_reserve ? 0 : MIN(room / size, UINT32_MAX) * percent / 100;
+        placement->berths[device] = (uint32_t)MAX(MIN(berths, placement->chunks), FEWEST_BERTHS);
+        placement->devices |= device_bit(device);
+        placement->reserves |= is_reserve ? device_bit(device) : 0;
+    }
+    return placement_berths(placement, problem->best);
+}
+
+static uint32_t largest_chunk(const struct tree_shape *shape)
+{
+    uint32_t leaves = 1;
+    while (leaves * 2 * FEWEST_CHUNKS <= shape->leaves)
+        leaves *= 2;
+    return leaves;
+}
+
+static bool plan_staying(struct placement *placement, const struct problem *problem)
+{
+    for (uint32_t leaves = largest_chunk(problem->shape);
+         leaves > 0 && chunk_count(problem->shape, leaves) <= MOST_STAYING_CHUNKS; leaves /= 2) {
+        uint32_t berths = cut(placement, problem, leaves, 100);
+        if (berths < placement->chunks)
+            continue;
+        EACH_DEVICE (device, placement->devices & problem->best) {
+            uint32_t share = howmany(placement->berths[device] * placement->chunks, berths);
+            placement->berths[device] = MAX(share, FEWEST_BERTHS);
+        }
+        return true;
+    }
+    return false;
+}
+
+static bool streams_well(const struct placement *placement, const struct problem *problem)
+{
+    bool any = false;
+    EACH_DEVICE (device, placement->devices & problem->best)
+        any |= placement->berths[device] >= ENOUGH_BERTHS &&
+               berth_size(problem, device, placement->chunk_leaves) <= LARGEST_STREAMED;
+    return any;
+}
+
+/* The largest chunks that stream well, or else the smallest that there can be. */
+static bool plan_streamed(struct placement *placement, const struct problem *problem)
+{
+    uint32_t berths = 0;
+    for (uint32_t leaves = largest_chunk(problem->shape);
+         leaves > 0 && chunk_count(problem->shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
+        berths = cut(placement, problem, leaves, 50);
+        if (streams_well(placement, problem))
+            break;
+    }
+    return berths > 0;
+}
+
+static bool plan_chunks(struct plan *plan, const struct problem *problem)
+{
+    struct placement *placement = &plan->placement;
+    *plan = (struct plan){0};
+    if (!plan_staying(placement, problem) && !plan_streamed(placement, problem))
+        return false;
+    uint32_t leaves = placement->chunk_leaves;
+    EACH_DEVICE (device, placement->devices)
+        plan->bytes[device] = chunk_map_shape(problem->shape, leaves).size +
+                              placement->berths[device] * berth_size(problem, device, leaves);
+    return true;
+}
+
+bool plan_make(struct plan *plan, struct engine *engine, const struct tree_shape *shape,
+               device_set devices, const uint64_t room[FLEET_SIZE])
+{
+    struct problem problem = {engine, shape, .room = room};
+    int rank = INT_MIN;
+    EACH_DEVICE (device, devices) {
+        const struct traits *traits = &engine->devices[device];
+        if (shape->type == SCALAR_F64 && !traits->has_f64)
+            continue;
+        problem.devices |= device_bit(device);
+        if (traits->rank > rank)
+            problem.best = 0;
+        rank = MAX(rank, traits->rank);
+        problem.best |= traits->rank == rank ? device_bit(device) : 0;
+    }
+    return plan_whole(plan, &problem) || plan_chunks(plan, &problem);
+}

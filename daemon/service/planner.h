@@ -1,0 +1,22 @@
+/* Decides where an index goes, from its shape and the room on each device. In order of choice:
+ *
+ *   whole      on every device that it fits
+ *   in chunks  that all stay on the devices, if it is too large for one, or for one allocation
+ *   streamed   in chunks, through half of the room: the rest is for others, and for its successor
+ *
+ * Only the devices of the highest rank count in that choice. The others are its reserves. */
+#ifndef DAEMON_SERVICE_PLANNER_H
+#define DAEMON_SERVICE_PLANNER_H
+
+#include "daemon/engine/engine.h"
+
+struct plan {
+    struct placement placement;
+    uint64_t bytes[FLEET_SIZE]; /* that it takes on each device */
+};
+
+/* Returns false if there is no room even to stream it. */
+bool plan_make(struct plan *plan, struct engine *engine, const struct tree_shape *shape,
+               device_set devices, const uint64_t room[FLEET_SIZE]);
+
+#endif

@@ -6,7 +6,8 @@
 /* From the thread that listens. */
 struct orders {
     bool has_policy;
-    const struct error *outage, *interruption;
+    const struct error *outage;
+    device_set hung;
     bool drain, stop;
 };
 
@@ -57,10 +58,17 @@ static void each_connection(struct loop *loop, void (*act)(struct connection *))
         act(CONTAINER_OF(link, struct connection, in_all));
 }
 
-static void suffer_outage(struct connection *connection)
+static void suffer(struct loop *loop, const struct error *outage, device_set hung)
 {
-    if (connection->state == CONNECTION_OPEN)
-        session_fail_all(&connection->session, connection->group->desk->outage);
+    LIST_EACH (link, &loop->connections.all) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
+        if (connection->state != CONNECTION_OPEN)
+            continue;
+        if (outage != NULL)
+            session_fail_all(&connection->session, outage);
+        else
+            session_give_up_on(&connection->session, hung);
+    }
 }
 
 static void stop(struct loop *loop)
@@ -93,10 +101,9 @@ static void on_door(uv_async_t *door)
         free(arrival);
     }
     bool is_news = orders.outage != NULL && orders.outage != loop->desk.outage;
-    loop->desk.outage = is_news ? orders.outage : orders.interruption;
-    if (loop->desk.outage != NULL)
-        each_connection(loop, suffer_outage);
     loop->desk.outage = orders.outage;
+    if (is_news || orders.hung != 0)
+        suffer(loop, orders.outage, orders.hung);
     if (orders.has_policy)
         each_connection(loop, connection_review);
     if (orders.drain)
@@ -262,10 +269,10 @@ void loops_set_outage(struct loops *loops, const struct error *outage)
     }
 }
 
-void loops_interrupt(struct loops *loops, const struct error *error)
+void loops_give_up_on(struct loops *loops, device_set hung)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        approach(loops->each[i])->orders.interruption = error;
+        approach(loops->each[i])->orders.hung |= hung;
         knock(loops->each[i]);
     }
 }

@@ -28,8 +28,8 @@ void loops_set_policy(struct loops *loops, const struct policy *policy);
  * borrowed for ever. */
 void loops_set_outage(struct loops *loops, const struct error *outage);
 
-/* The same, but only for those that are open now. */
-void loops_interrupt(struct loops *loops, const struct error *error);
+/* Fails the requests that those devices hold. */
+void loops_give_up_on(struct loops *loops, device_set hung);
 
 /* Returns whether every loop has answered the last call. */
 bool loops_call_roll(struct loops *loops);

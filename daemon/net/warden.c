@@ -52,16 +52,15 @@ bool warden_patrol(struct warden *warden)
     if (warden->condition == CONDITION_LOST)
         return false;
 
-    bool has_new_hang;
-    enum condition condition = fleet_examine(&warden->service->fleet, &has_new_hang);
+    device_set newly_hung;
+    enum condition condition = fleet_examine(&warden->service->fleet, &newly_hung);
     if (condition != warden->condition)
         loops_set_outage(warden->loops, condition == CONDITION_HUNG   ? &hung
                                         : condition == CONDITION_LOST ? &lost
                                                                       : NULL);
-    /* Its requests are out of reach. Their clients ask again, and another device answers. */
-    if (has_new_hang && condition < CONDITION_HUNG)
-        loops_interrupt(warden->loops, &hung);
-    feed_review(&warden->service->feed);
+    feed_review(&warden->service->feed); /* after this, those take no more batches */
+    if (newly_hung != 0)
+        loops_give_up_on(warden->loops, newly_hung);
     warden->condition = condition;
     return condition != CONDITION_LOST;
 }

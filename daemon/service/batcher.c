@@ -234,6 +234,9 @@ static bool seat(const struct party *party, struct demand *demand, double *left)
     if (queries == 0)
         return false;
     *left -= (double)queries / pace;
+    device_set holders =
+        party->index->placement.chunks > 0 ? party->servers : device_bit(party->device);
+    atomic_store_explicit(&demand->holders, holders, memory_order_relaxed);
     demand->slice.queries = queries;
     demand->slice.pace = pace;
     demand->slice.first_query = batch->used.queries;

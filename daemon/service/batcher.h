@@ -47,6 +47,7 @@ struct demand {
         uint32_t first_query, first_result;
         void *coordinates; /* for the taker to fill */
     } slice;
+    _Atomic device_set holders; /* set then too: the devices that work on it */
 
     struct list link;
     enum traffic traffic;

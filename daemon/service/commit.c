@@ -161,4 +161,10 @@ static void destroy(struct task *task)
     pool_submit(upload->service->janitor, &upload->job);
 }
 
-const struct task_kind commit_kind = {PURPOSE_COMMIT, depart, recall, arrive, destroy};
+/* Its placement is the builder's to choose and to change. */
+static device_set awaits(struct task *task)
+{
+    return engine_devices(upload_of(task)->service->engine);
+}
+
+const struct task_kind commit_kind = {PURPOSE_COMMIT, depart, recall, arrive, destroy, awaits};

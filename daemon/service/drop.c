@@ -64,7 +64,7 @@ static void destroy(struct task *task)
     free(drop_of(task));
 }
 
-static const struct task_kind drop_kind = {PURPOSE_DROP, depart, recall, arrive, destroy};
+static const struct task_kind drop_kind = {PURPOSE_DROP, depart, recall, arrive, destroy, NULL};
 
 struct task *drop_create(struct service *service, const char *name, const char *client,
                          struct error *error)

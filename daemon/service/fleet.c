@@ -48,11 +48,11 @@ static void announce(const struct fleet *fleet, unsigned device, enum condition 
         log_error("device %u (%s) is lost until a restart", device, name);
 }
 
-enum condition fleet_examine(struct fleet *fleet, bool *has_new_hang)
+enum condition fleet_examine(struct fleet *fleet, device_set *hung)
 {
     enum condition best = CONDITION_LOST;
     device_set alive = 0;
-    *has_new_hang = false;
+    *hung = 0;
     EACH_DEVICE (device, engine_devices(fleet->engine)) {
         enum condition before = fleet->conditions[device];
         enum condition condition =
@@ -60,8 +60,9 @@ enum condition fleet_examine(struct fleet *fleet, bool *has_new_hang)
         if (condition != before)
             announce(fleet, device, condition);
         /* A lost one is watched no longer, so whatever it still has must be given up now. */
-        *has_new_hang |= condition >= CONDITION_HUNG && before < CONDITION_HUNG &&
-                         health_is_busy(&fleet->healths[device]);
+        bool is_stuck = condition == CONDITION_HUNG ||
+                        (condition == CONDITION_LOST && health_is_busy(&fleet->healths[device]));
+        *hung |= is_stuck && before < CONDITION_HUNG ? device_bit(device) : 0;
         fleet->conditions[device] = condition;
         alive |= condition < CONDITION_HUNG ? device_bit(device) : 0;
         best = MIN(best, condition);

@@ -23,9 +23,9 @@ device_set fleet_well(const struct fleet *fleet);
  * alive, it is for the warden to refuse work. Any thread may ask. */
 device_set fleet_usable(const struct fleet *fleet, device_set devices);
 
-/* Never blocks. Returns the condition of the best device, and sets `has_new_hang` to whether any
- * has hung since the last time. */
-enum condition fleet_examine(struct fleet *fleet, bool *has_new_hang);
+/* Never blocks. Returns the condition of the best device, and sets `hung` to those that have
+ * hung since the last time. */
+enum condition fleet_examine(struct fleet *fleet, device_set *hung);
 
 /* For the examiner: whether any device may never return from a call. */
 bool fleet_is_stuck(const struct fleet *fleet);

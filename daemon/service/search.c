@@ -94,7 +94,8 @@ static bool seek_device(struct search *search, struct error *error)
     struct index *index = search->demand.index;
     search->task.promise = 0;
     search->waiter.done = on_equipped;
-    if (fleet_usable(&service->fleet, index->placement.devices) == 0)
+    search->demand.holders = fleet_usable(&service->fleet, index->placement.devices);
+    if (search->demand.holders == 0)
         return FAIL(error, ERROR_DEVICE,
                     "every device that held index '%s' has failed: load it again", index->name);
     return fitter_add(&service->fitter, index, search->demand.errand, &search->waiter) ||
@@ -118,6 +119,7 @@ static bool set_out(struct search *search, struct error *error)
         search->question->answer_none(search);
         task_post(&search->task);
     } else {
+        atomic_store_explicit(&demand->holders, 0, memory_order_relaxed);
         list_append(&search->desk->demands, &demand->link);
     }
     return true;
@@ -171,7 +173,13 @@ static void destroy(struct task *task)
     discard(search_of(task));
 }
 
-static const struct task_kind search_kind = {PURPOSE_QUERY, depart, recall, arrive, destroy};
+static device_set awaits(struct task *task)
+{
+    return search_of(task)->demand.holders;
+}
+
+static const struct task_kind search_kind = {PURPOSE_QUERY, depart,  recall,
+                                             arrive,        destroy, awaits};
 
 /* Returns NULL if the query does not make one. */
 static const struct question *question_of(const Knnd__Query *query, struct error *error)

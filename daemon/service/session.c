@@ -143,6 +143,16 @@ void session_fail_all(struct session *session, const struct error *error)
         session_fail_task(session, task_at(link), error);
 }
 
+void session_give_up_on(struct session *session, device_set hung)
+{
+    static const struct error error = {ERROR_DEVICE, "a device has hung (--device-timeout)"};
+    LIST_EACH (link, &session->open) {
+        struct task *task = task_at(link);
+        if (task->away && task->kind->awaits != NULL && (task->kind->awaits(task) & hung) != 0)
+            session_fail_task(session, task, &error);
+    }
+}
+
 void session_discard_upload(struct task *upload)
 {
     list_remove(&upload->in_session);

@@ -45,6 +45,9 @@ void session_dismiss(struct session *session, const struct error *error);
 /* Fails every open request that can be ended. */
 void session_fail_all(struct session *session, const struct error *error);
 
+/* Fails those that wait for any of these devices, and so cannot be given to another. */
+void session_give_up_on(struct session *session, device_set hung);
+
 /* While true, the peer must hand over no more requests. */
 bool session_is_saturated(const struct session *session);
 

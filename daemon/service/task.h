@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdint.h>
 
+#include "daemon/engine/placement.h"
 #include "daemon/service/meter.h"
 #include "proto/util/list.h"
 
@@ -31,6 +32,8 @@ struct task_kind {
     /* After it was posted: sets its next reply, which is NULL if memory is short. */
     enum progress (*arrive)(struct task *task, struct frame **reply);
     void (*destroy)(struct task *task);
+    /* While it is away: the devices that could keep it for ever. It may be NULL. */
+    device_set (*awaits)(struct task *task);
 };
 
 struct task {

@@ -79,10 +79,17 @@ bool circuit_equip(struct circuit *circuit, enum errand errand, struct error *er
     return ok;
 }
 
+static bool always(void *context, unsigned stop)
+{
+    (void)context, (void)stop;
+    return true;
+}
+
 bool circuit_search(struct circuit *circuit, struct slot *slot, struct error *error)
 {
     const struct trial *trial = circuit->trial;
-    struct journey journey = {.stint = trial->stint > 0 ? trial->stint : UINT32_MAX};
+    struct journey journey = {.stint = trial->stint > 0 ? trial->stint : UINT32_MAX,
+                              .carry_on = always};
     memcpy(journey.stops, circuit->stops, sizeof journey.stops);
     journey.stops[0].slot = slot;
     return search_chunks(&journey, error) &&

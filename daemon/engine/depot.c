@@ -30,7 +30,7 @@ struct depot {
     struct list visitors;       /* the first has waited longest for a chunk of its choice */
     uint8_t wishes[MAX_CHUNKS]; /* how many of those want each */
     bool has_berth[MAX_CHUNKS]; /* it is here, or on its way */
-    uint64_t uses;
+    uint64_t uses, delivered;
     struct error failure; /* of the latest delivery that failed */
 
     struct delivery deliveries[PORTERS];
@@ -121,6 +121,7 @@ static void deliver(struct job *job)
         visitor->failed |= !ok && visitor->wanted[nth];
     }
     delivery->berth = NULL;
+    depot->delivered++;
     order_next(depot);
     pthread_cond_broadcast(&depot->changed);
     pthread_mutex_unlock(&depot->lock);
@@ -138,13 +139,34 @@ static struct berth *find_wanted(struct depot *depot, const struct visitor *visi
     return NULL;
 }
 
+/* With the lock held. */
+static bool is_delivering(const struct depot *depot)
+{
+    bool any = false;
+    for (unsigned i = 0; i < PORTERS; i++)
+        any |= depot->deliveries[i].berth != NULL;
+    return any;
+}
+
 /* With the lock held, but not meanwhile. */
+static bool await_news(struct depot *depot, struct visitor *visitor)
+{
+    uint64_t delivered = depot->delivered;
+    const struct timespec end = clock_date_in(LONGEST_SILENCE);
+    pthread_cond_timedwait(&depot->changed, &depot->lock, &end);
+    bool may_be_stuck = depot->delivered == delivered && is_delivering(depot);
+    return may_be_stuck || visitor->keep_waiting == NULL || visitor->keep_waiting(visitor);
+}
+
+/* Likewise. */
 static bool visit_next(struct depot *depot, struct visitor *visitor)
 {
     struct berth *berth = NULL;
     order_next(depot);
-    while (!visitor->failed && (berth = find_wanted(depot, visitor)) == NULL)
-        pthread_cond_wait(&depot->changed, &depot->lock);
+    while (!visitor->failed && (berth = find_wanted(depot, visitor)) == NULL) {
+        if (!await_news(depot, visitor))
+            return false;
+    }
     if (visitor->failed) {
         *visitor->error = depot->failure;
         return false;
@@ -262,10 +284,8 @@ void depot_destroy(struct depot *depot)
         return;
     /* A visitor that failed may have left one under way. */
     pthread_mutex_lock(&depot->lock);
-    for (unsigned i = 0; i < PORTERS; i++) {
-        while (depot->deliveries[i].berth != NULL)
-            pthread_cond_wait(&depot->changed, &depot->lock);
-    }
+    while (is_delivering(depot))
+        pthread_cond_wait(&depot->changed, &depot->lock);
     pthread_mutex_unlock(&depot->lock);
 
     for (uint32_t i = 0; i < depot->berth_count; i++)

@@ -7,6 +7,7 @@
 #define DAEMON_ENGINE_DEPOT_H
 
 #include "daemon/engine/porter.h"
+#include "proto/util/clock.h"
 
 /* The device, its porters and the tree are borrowed. Its berths start empty. */
 struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],
@@ -20,9 +21,15 @@ struct resident *depot_map(const struct depot *depot);
 uint32_t depot_chunks(const struct depot *depot);
 uint32_t depot_full_chunks(const struct depot *depot);
 
+/* How long a batch may wait for others before it says that it is not stuck. */
+#define LONGEST_SILENCE (100 * MILLISECOND)
+
 struct visitor {
     /* The device must be done with the chunk on return, even after a failure. It may be NULL. */
     bool (*visit)(struct visitor *visitor, uint32_t chunk, const struct resident *resident);
+    /* Now and then while it waits, unless that is for a porter who may be stuck. Returning false,
+     * with the error set, ends the wait. It may be NULL. */
+    bool (*keep_waiting)(struct visitor *visitor);
     struct error *error;
     bool wanted[MAX_CHUNKS];
 

@@ -138,17 +138,17 @@ static struct batch *batch_for(struct engine *engine, unsigned device, unsigned 
     return &(holding->placement.chunks > 0 ? station->annex : station->slots)[slot]->batch;
 }
 
-static void report_progress(void *context)
+static bool carry_on(void *context, unsigned device)
 {
     struct run *run = context;
-    run->on_progress(run);
+    return run->carry_on(run, device);
 }
 
 static bool run_journey(struct opencl_engine *self, struct run *run, struct error *error)
 {
     const struct placement *placement = &run->holding->placement;
     struct journey journey = {
-        .stint = run->stint, .on_progress = report_progress, .context = run, .at = run->device};
+        .stint = run->stint, .carry_on = carry_on, .context = run, .at = run->device};
     EACH_DEVICE (device, run->servers) {
         journey.stops[device] = (struct stop){
             .slot = self->stations[device]->annex[run->slot],
@@ -158,10 +158,11 @@ static bool run_journey(struct opencl_engine *self, struct run *run, struct erro
             .end_chunk = placement_start(placement, run->servers, device + 1),
         };
     }
-    if (search_chunks(&journey, error))
-        return true;
-    run->device = journey.at;
-    return false;
+    bool ok = search_chunks(&journey, error);
+    run->culprit = journey.at;
+    run->visits = journey.visits;
+    run->visiting = journey.visiting;
+    return ok;
 }
 
 static bool run_batch(struct engine *engine, struct run *run, struct error *error)
@@ -169,6 +170,7 @@ static bool run_batch(struct engine *engine, struct run *run, struct error *erro
     if (run->holding->placement.chunks > 0)
         return run_journey(self_of(engine), run, error);
     struct station *station = self_of(engine)->stations[run->device];
+    run->culprit = run->device;
     return search_batch(station->slots[run->slot], run->holding->residents[run->device],
                         &station->path, error);
 }

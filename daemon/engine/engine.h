@@ -29,12 +29,17 @@ struct holding;
 /* One batch to answer. */
 struct run {
     struct holding *holding;
-    unsigned device, slot; /* that have the batch; after a failure, `device` is the one at fault */
+    unsigned device, slot; /* that have the batch */
+    unsigned culprit;      /* set after a failure: the device that it was on */
 
     /* For a tree in chunks, whose batches may take any time in all. */
     device_set servers; /* that share the chunks; `device` is among them */
     uint32_t stint;     /* the most queries to search at once */
-    void (*on_progress)(struct run *run);
+    /* Tells that the batch is not stuck, though it may be waiting for others on that device.
+     * Returns false if it should wait for that no longer. */
+    bool (*carry_on)(struct run *run, unsigned device);
+    uint32_t visits;   /* set by the end: how many searches of a chunk it made */
+    uint64_t visiting; /* and their nanoseconds; the rest barely grows with the batch */
 };
 
 /* Unless one says otherwise, every function blocks, and any thread may call it. */

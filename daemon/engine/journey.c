@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/route.h"
+#include "proto/util/clock.h"
 
 struct pass {
     struct visitor visitor;
@@ -49,12 +50,29 @@ static bool carry_baggage(const struct trip *trip,
     return true;
 }
 
-/* A journey holds one lock at a time, so two that cross cannot wait for each other. */
+static bool is_worth_waiting(const struct trip *trip)
+{
+    const struct journey *journey = trip->journey;
+    return journey->carry_on(journey->context, journey->at) ||
+           FAIL(trip->error, ERROR_DEVICE, "the device no longer answers");
+}
+
+/* A journey holds one slot at a time, so two that cross cannot wait for each other. */
+static bool take_slot(const struct trip *trip, struct slot *slot)
+{
+    do {
+        const struct timespec end = clock_date_in(LONGEST_SILENCE);
+        trip->journey->has_slot = pthread_mutex_timedlock(&slot->lock, &end) == 0;
+    } while (!trip->journey->has_slot && is_worth_waiting(trip));
+    return trip->journey->has_slot;
+}
+
 static bool arrive(struct trip *trip)
 {
     struct journey *journey = trip->journey;
     const struct stop *stop = &journey->stops[journey->at];
-    pthread_mutex_lock(&stop->slot->lock);
+    if (!take_slot(trip, stop->slot))
+        return false;
     journey->stand_in = slot_borrow(journey->origin, stop->slot);
     trip->resident = depot_map(stop->depot);
     trip->path = stop->path;
@@ -80,8 +98,12 @@ bool journey_begin(struct journey *journey, struct trip *trip, struct error *err
     return arrive(trip);
 }
 
-void journey_end(struct journey *journey)
+void journey_end(struct journey *journey, bool ok)
 {
+    if (!journey->has_slot)
+        return;
+    if (!ok)
+        clFinish(journey->stand_in.queue);
     journey->origin->batch.ids = journey->stand_in.batch.ids;
     pthread_mutex_unlock(&journey->stops[journey->at].slot->lock);
 }
@@ -136,11 +158,12 @@ static bool take_step(const struct pass *pass, const struct resident *chunk, uin
     visit.journey = NULL;
     visit.queries = summoned;
     visit.order = visit.slot->device[ROSTER];
-    journey->visits++;
+    uint64_t start = clock_now();
     if (!pass->step(&visit) || !slot_wait(visit.slot, visit.error))
         return false;
-    if (journey->on_progress != NULL)
-        journey->on_progress(journey->context);
+    journey->visits++;
+    journey->visiting += clock_now() - start;
+    journey->carry_on(journey->context, journey->at);
     return true;
 }
 
@@ -163,6 +186,11 @@ static bool visit(struct visitor *visitor, uint32_t chunk, const struct resident
     return ok;
 }
 
+static bool keep_waiting(struct visitor *visitor)
+{
+    return is_worth_waiting(CONTAINER_OF(visitor, struct pass, visitor)->trip);
+}
+
 /* Returns whether any of the stop's chunks is wanted. */
 static bool choose_chunks(struct pass *pass, const struct stop *stop)
 {
@@ -178,7 +206,12 @@ bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *v
     struct journey *journey = trip->journey;
     if (journey == NULL)
         return step(trip);
-    struct pass pass = {{.visit = visit, .error = trip->error}, trip, call, step};
+    struct pass pass = {
+        .visitor = {.visit = visit, .keep_waiting = keep_waiting, .error = trip->error},
+        .trip = trip,
+        .call = call,
+        .step = step,
+    };
     bool ok = survey(&pass, journey->stops[journey->at].depot);
     for (unsigned i = 0, start = journey->at; ok && i < FLEET_SIZE; i++) {
         unsigned next = (start + i) % FLEET_SIZE;

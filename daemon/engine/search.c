@@ -98,9 +98,7 @@ bool search_chunks(struct journey *journey, struct error *error)
 {
     struct trip trip;
     bool ok = journey_begin(journey, &trip, error) && answer(&trip);
-    if (!ok)
-        clFinish(trip.slot->queue);
-    journey_end(journey);
+    journey_end(journey, ok);
     return ok;
 }
 

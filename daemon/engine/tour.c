@@ -112,7 +112,8 @@ static bool narrow(const struct trip *trip)
            slot_wait(slot, trip->error);
 }
 
-/* It leaves the census at zero, and its sieves done. */
+/* On a visit, it finds thresholds within that chunk. On a journey, it starts from those and makes a
+ * pass for each digit. It leaves the census at zero, and its sieves done. */
 static bool sift(struct trip *trip)
 {
     const struct tally *tally = trip->slot->host[TALLY];

@@ -31,10 +31,12 @@
 /* A selection reads the points again for each digit of a key. It takes up to this many scans' time.
  */
 #define SELECT_SCANS 10
-/* A batch may take longer for each chunk of its index, and for each byte if that is streamed. Its
- * visits and its copies are a small part of these times, even on a slow host. */
-#define CHUNKS_PER_BRIEF_TIME 2
-#define STREAM_TIME_PER_BYTE 1
+/* A visit to a chunk may take one in this many parts of a full batch's time. */
+#define VISIT_PARTS 4
+/* A streamed batch is long, so others must not have to wait for one after each of their slices. */
+#define SHARED_SPELL SECOND
+/* How far down the queue to look for an idle device's work. */
+#define LOOK_AHEAD 32
 
 void line_init(struct line *line)
 {
@@ -51,10 +53,11 @@ static struct outlet outlet_for(const struct traits *device, uint64_t timeout)
     bool is_capped = device->gpu && timeout > 0;
     double most = is_capped ? device->scan_rate * (double)timeout / ENGINE_SLOTS : INFINITY;
     uint32_t width = device->width;
-    const struct ration on_gpu = {BRIEF_TIME_ON_GPU, howmany(width, BRIEF_PARTS), true, most};
-    const struct ration on_cpu = {BRIEF_TIME_ON_CPU, width, true, most};
-    return (struct outlet){.full = {FULL_TIME, width, false, most},
-                           .brief = device->gpu ? on_gpu : on_cpu};
+    uint64_t brief = device->gpu ? BRIEF_TIME_ON_GPU : BRIEF_TIME_ON_CPU;
+    return (struct outlet){
+        .full = {FULL_TIME, FULL_TIME / VISIT_PARTS, width, false, most},
+        .brief = {brief, brief, device->gpu ? howmany(width, BRIEF_PARTS) : width, true, most},
+    };
 }
 
 void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce,
@@ -102,6 +105,13 @@ static uint32_t pace_of(const struct demand *demand, unsigned device, const stru
                                                : (uint32_t)MIN(pace, safe_pace_of(demand, ration));
 }
 
+static bool is_streamed(const struct demand *demand)
+{
+    const struct placement *placement = &demand->index->placement;
+    return placement->chunks > 0 &&
+           placement_streams(placement, index_servers(demand->index, demand->errand));
+}
+
 static bool is_small(const struct batcher *batcher, const struct demand *demand)
 {
     uint32_t queries = demand->queries;
@@ -110,16 +120,14 @@ static bool is_small(const struct batcher *batcher, const struct demand *demand)
         return false;
     /* However few, they may wait for many chunks, and must not take the slot of those that do not.
      */
-    const struct placement *placement = &demand->index->placement;
-    if (placement->chunks > 0 &&
-        placement_streams(placement, index_servers(demand->index, demand->errand)))
+    if (is_streamed(demand))
         return false;
     /* Few results say nothing of how much a count reads. */
     bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS;
     if (!counts || queries == 1)
         return true;
     uint32_t pace = 0;
-    EACH_DEVICE (device, placement->devices) {
+    EACH_DEVICE (device, demand->index->placement.devices) {
         const struct outlet *outlet = &batcher->outlets[device];
         pace = MAX(pace, pace_of(demand, device, &outlet->full));
         pace = MAX(pace, pace_of(demand, device, &outlet->brief));
@@ -178,31 +186,68 @@ static uint32_t timing_kind(const struct demand *demand)
     return pace_kind(demand->errand, &demand->ask, demand->traffic == TRAFFIC_SMALL);
 }
 
-/* The device that should take this traffic's next demand, if it may go. */
-static device_set find_taker(const struct batcher *batcher, enum traffic traffic, uint64_t now)
+static unsigned device_for(const struct batcher *batcher, const struct demand *demand, uint64_t now)
 {
-    if (list_empty(&batcher->lanes[traffic]))
-        return 0;
     const struct fleet *fleet = batcher->fleet;
-    const struct demand *demand = front_of(batcher->lanes[traffic].next);
     device_set candidates = index_servers(demand->index, demand->errand);
     if (candidates == 0) /* any runner can send it home */
         candidates = fleet_usable(fleet, engine_devices(fleet->engine));
-    unsigned device = dispatch_choose(fleet->engine, &demand->index->timings, timing_kind(demand),
-                                      candidates, batcher->loads, now);
+    return dispatch_choose(fleet->engine, &demand->index->timings, timing_kind(demand), candidates,
+                           batcher->loads, now);
+}
 
+static unsigned most_bulk_batches(const struct batcher *batcher, uint64_t now)
+{
+    return now < batcher->brief_until ? BRIEF_BATCHES : BULK_SLOTS;
+}
+
+static bool has_room(const struct batcher *batcher, unsigned device, enum traffic traffic,
+                     uint64_t now)
+{
     const struct outlet *outlet = &batcher->outlets[device];
-    bool held_back = traffic == TRAFFIC_BULK &&
-                     (outlet->bulk_slots == BULK_SLOTS ||
-                      (now < batcher->brief_until && outlet->bulk_batches >= BRIEF_BATCHES));
-    return held_back ? 0 : device_bit(device);
+    return batcher->loads[device] < ENGINE_SLOTS &&
+           (traffic == TRAFFIC_SMALL || (outlet->bulk_slots < BULK_SLOTS &&
+                                         outlet->bulk_batches < most_bulk_batches(batcher, now)));
+}
+
+static bool must_give_way(const struct batcher *batcher, unsigned device,
+                          const struct demand *demand, uint64_t now)
+{
+    return demand->traffic == TRAFFIC_BULK && now < batcher->shared_until &&
+           batcher->outlets[device].streams + 1 >= most_bulk_batches(batcher, now) &&
+           is_streamed(demand);
+}
+
+/* Gives each device that has room the first demand that would choose it. Returns those devices. */
+static device_set find_takers(struct batcher *batcher, enum traffic traffic, uint64_t now)
+{
+    device_set vacant = 0, takers = 0;
+    EACH_DEVICE (device, engine_devices(batcher->fleet->engine)) {
+        batcher->outlets[device].next[traffic] = NULL;
+        vacant |= has_room(batcher, device, traffic, now) ? device_bit(device) : 0;
+    }
+    const struct demand *ahead = NULL;
+    unsigned seen = 0;
+    LIST_EACH (link, &batcher->lanes[traffic]) {
+        if (takers == vacant || seen++ == LOOK_AHEAD)
+            break;
+        struct demand *demand = front_of(link);
+        if (ahead != NULL && ahead->index == demand->index && ahead->errand == demand->errand)
+            continue; /* they would share a batch */
+        ahead = demand;
+        unsigned device = device_for(batcher, demand, now);
+        if ((vacant & ~takers & device_bit(device)) != 0 &&
+            !must_give_way(batcher, device, demand, now)) {
+            batcher->outlets[device].next[traffic] = demand;
+            takers |= device_bit(device);
+        }
+    }
+    return takers;
 }
 
 device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
 {
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
-        batcher->takers[traffic] = find_taker(batcher, traffic, now);
-    return batcher->takers[TRAFFIC_SMALL] | batcher->takers[TRAFFIC_BULK];
+    return find_takers(batcher, TRAFFIC_SMALL, now) | find_takers(batcher, TRAFFIC_BULK, now);
 }
 
 /* ---- Taking ---- */
@@ -279,30 +324,13 @@ static void admit(struct batcher *batcher, struct party *party)
     list_splice(lanes, &served);
 }
 
-static struct ration ration_for(const struct batcher *batcher, const struct party *party,
-                                uint64_t now)
-{
-    const struct outlet *outlet = &batcher->outlets[party->device];
-    const struct index *index = party->index;
-    bool streams = placement_streams(&index->placement, party->servers);
-    bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until && !streams;
-    struct ration ration = is_brief ? outlet->brief : outlet->full;
-
-    /* Chunks cost about as much for few queries as for many, so cutting such a batch short would
-     * only make more of them. Others get the device between its visits. */
-    uint64_t allowance = index->placement.chunks * outlet->brief.time / CHUNKS_PER_BRIEF_TIME +
-                         (streams ? index->data.tree->shape.size * STREAM_TIME_PER_BYTE : 0);
-    uint64_t stretch = 1 + allowance / ration.time;
-    ration.time *= stretch;
-    ration.least = (uint32_t)MIN(ration.least * stretch, INT32_MAX);
-    return ration;
-}
-
 static void lay_out(struct batcher *batcher, struct party *party, const struct demand *first,
                     uint64_t now)
 {
     struct engine *engine = batcher->fleet->engine;
-    party->ration = ration_for(batcher, party, now);
+    const struct outlet *outlet = &batcher->outlets[party->device];
+    bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until;
+    party->ration = is_brief ? outlet->brief : outlet->full;
     party->stint = (uint32_t)MIN(safe_pace_of(first, &party->ration), INT32_MAX);
     party->batch = engine->batch_for(engine, party->device, party->slot, party->index->holding);
     batch_clear(party->batch, first->errand);
@@ -311,33 +339,38 @@ static void lay_out(struct batcher *batcher, struct party *party, const struct d
 
 void batcher_take(struct batcher *batcher, struct party *party, uint64_t now)
 {
-    device_set own = device_bit(party->device);
-    bool has_bulk = batcher->takers[TRAFFIC_BULK] == own;
-    bool is_bulk = batcher->takers[TRAFFIC_SMALL] != own || (has_bulk && batcher->bulk_is_owed);
+    struct outlet *outlet = &batcher->outlets[party->device];
+    bool has_bulk = outlet->next[TRAFFIC_BULK] != NULL;
+    bool is_bulk = outlet->next[TRAFFIC_SMALL] == NULL || (has_bulk && outlet->bulk_is_owed);
 
     party->traffic = is_bulk ? TRAFFIC_BULK : TRAFFIC_SMALL;
-    struct demand *first = front_of(batcher->lanes[party->traffic].next);
+    struct demand *first = outlet->next[party->traffic];
     party->index = first->index;
     party->servers = index_servers(first->index, first->errand);
+    party->streams = is_bulk && placement_streams(&party->index->placement, party->servers);
     party->company = ++batcher->loads[party->device];
     list_init(&party->demands);
-    if ((party->servers & own) != 0) {
+    if ((party->servers & device_bit(party->device)) != 0) {
         lay_out(batcher, party, first, now);
     } else {
         batcher_remove(first);
         list_append(&party->demands, &first->link);
     }
 
-    batcher->outlets[party->device].bulk_slots += is_bulk;
-    batcher->outlets[party->device].bulk_batches += is_bulk;
+    outlet->bulk_slots += is_bulk;
+    outlet->bulk_batches += is_bulk;
+    outlet->streams += party->streams;
     if (has_bulk)
-        batcher->bulk_is_owed = !is_bulk;
+        outlet->bulk_is_owed = !is_bulk;
+    if (is_bulk && !party->streams)
+        batcher->shared_until = now + SHARED_SPELL;
 }
 
 void batcher_finish(struct batcher *batcher, const struct party *party, uint64_t now)
 {
     bool is_bulk = party->traffic == TRAFFIC_BULK;
     batcher->outlets[party->device].bulk_batches -= is_bulk;
+    batcher->outlets[party->device].streams -= party->streams;
     /* One in chunks is the work of all its devices. */
     if (party->elapsed == 0 || party->index->placement.chunks > 0)
         return;
@@ -355,16 +388,16 @@ void batcher_vacate(struct batcher *batcher, struct party *party)
 
 /* ---- Learning ---- */
 
-void batcher_learn(const struct party *party)
+void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
 {
     const struct ration *ration = &party->ration;
-    uint64_t elapsed = party->elapsed;
+    uint64_t due = ration->time + visits * ration->visit_time;
     double planned = 0;
     LIST_EACH (link, &party->demands)
         planned += (double)demand_at(link)->slice.queries / demand_at(link)->slice.pace;
 
-    double factor = planned / MAX((double)elapsed / (double)ration->time, 1.0 / GROWTH);
-    if (factor <= 1 && elapsed <= ration->time)
+    double factor = planned / MAX((double)elapsed / (double)due, 1.0 / GROWTH);
+    if (factor <= 1 && elapsed <= due)
         return; /* a batch far from full is mostly overhead */
     /* A brief batch's time is much at the mercy of other slots, so it is only half believed. */
     if (ration->is_brief)

@@ -3,7 +3,7 @@
  * Nothing waits for a batch to fill. Clients take turns, and a search too large for a batch goes in
  * slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are short and
  * few. Bulk that could have gone, and was passed over, goes next. Whatever is next waits for the
- * device that dispatch.h chooses. */
+ * device that dispatch.h chooses, and meanwhile those behind it may go to others. */
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
@@ -38,6 +38,7 @@ struct demand {
     struct ask ask;
     const uint64_t *starts; /* of lists: where each query's results start, and then the end */
     uint32_t queries;
+    int failures; /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 
     /* Set when it is taken: how many of the queries went, and where they are in the batch. */
@@ -57,8 +58,9 @@ struct demand {
 
 /* How much of one kind of traffic goes in a batch. */
 struct ration {
-    uint64_t time;  /* about how long it should take, waits for other slots included */
-    uint32_t least; /* it is cut no shorter than this many queries */
+    uint64_t time;       /* about how long it should take, waits for other slots included */
+    uint64_t visit_time; /* and for each visit to a chunk, between which others get the device */
+    uint32_t least;      /* it is cut no shorter than this many queries */
     bool is_brief;
     double most_bytes; /* that its queries may read, if nothing is pruned */
 };
@@ -74,6 +76,7 @@ struct party {
     struct ration ration;
     device_set servers; /* these two are for its run */
     uint32_t stint;
+    bool streams;
     unsigned company; /* the batches on its device as it began, itself included */
     uint64_t elapsed; /* for the taker to set, if it succeeds */
 };
@@ -83,6 +86,9 @@ struct outlet {
     struct ration full, brief;
     unsigned bulk_slots;
     unsigned bulk_batches; /* of those, the ones that have yet to leave the device */
+    unsigned streams;      /* of those, the ones for a streamed index */
+    bool bulk_is_owed;
+    struct demand *next[TRAFFICS]; /* for it to take, as of batcher_ready_for(); or NULL */
 };
 
 struct batcher {
@@ -90,9 +96,8 @@ struct batcher {
     bool coalesce;
     struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
     uint64_t brief_until;
-    bool bulk_is_owed;
-    device_set takers[TRAFFICS]; /* of each one's next demand, as of batcher_ready_for() */
-    unsigned loads[FLEET_SIZE];  /* each device's busy slots */
+    uint64_t shared_until;      /* so long, streamed bulk leaves a slot for other bulk */
+    unsigned loads[FLEET_SIZE]; /* each device's busy slots */
     struct outlet outlets[FLEET_SIZE];
 };
 
@@ -126,8 +131,9 @@ static inline bool batcher_cares(const struct batcher *batcher, const struct par
 /* Tells, after that, that its slot is free, and empties the party. An empty one is ignored. */
 void batcher_vacate(struct batcher *batcher, struct party *party);
 
-/* Sizes the next batches like it by how long it took. Any thread may, at any time. */
-void batcher_learn(const struct party *party);
+/* Sizes the next batches like it by how long it took: in all, or else in so many visits to chunks.
+ * Any thread may, at any time. */
+void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits);
 
 /* How many results the first so many of its queries have. */
 static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)

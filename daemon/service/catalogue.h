@@ -26,6 +26,8 @@ struct index {
     /* The batcher's. */
     struct paces paces[FLEET_SIZE];
     struct timings timings;
+    /* The fitter's. Until then, a device that it failed to equip is best left alone. */
+    _Atomic uint64_t next_fitting;
 
     struct catalogue *catalogue;
     atomic_uint references;

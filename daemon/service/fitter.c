@@ -3,22 +3,27 @@
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
+#include "proto/util/clock.h"
 
 /* Several, so that an index whose kernels are cached need not wait for another's compiler. */
 #define THREADS 4
+#define REST_AFTER_FAILURE (2 * SECOND)
 
 struct fitting {
     struct job job;
     struct fitter *fitter;
     struct index *index; /* a reference */
     enum errand errand;
-    struct list in_fitter, waiters;
+    unsigned device;
+    struct list in_fitter;
 };
 
-bool fitter_init(struct fitter *fitter)
+bool fitter_init(struct fitter *fitter, uint64_t (*now)(void))
 {
-    *fitter = (struct fitter){.pool = pool_create(THREADS), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *fitter = (struct fitter){
+        .pool = pool_create(THREADS), .now = now, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&fitter->fittings);
+    list_init(&fitter->waiters);
     return fitter->pool != NULL;
 }
 
@@ -27,79 +32,91 @@ void fitter_clear(struct fitter *fitter)
     pool_finish(fitter->pool);
 }
 
-/* Succeeds if any of its devices is equipped, or it has none left to fail. */
-static bool equip(struct index *index, enum errand errand, struct error *error)
+/* Moves those whose wait it ends to `released`. */
+static void finish(struct fitting *fitting, bool ok, struct list *released)
 {
-    const struct fleet *fleet = index->catalogue->fleet;
-    device_set usable = fleet_usable(fleet, index->placement.devices);
-    bool ok = usable == 0;
-    EACH_DEVICE (device, usable) {
-        if (fleet->engine->equip(fleet->engine, device, index->holding, errand, error))
-            ok = true;
-        else
-            log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, device,
-                          error->message);
+    struct fitter *fitter = fitting->fitter;
+    pthread_mutex_lock(&fitter->lock);
+    list_remove(&fitting->in_fitter);
+    LIST_EACH (link, &fitter->waiters) {
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+        if (waiter->index != fitting->index || waiter->errand != fitting->errand)
+            continue;
+        waiter->devices = ok ? 0 : waiter->devices & ~device_bit(fitting->device);
+        if (waiter->devices == 0) {
+            list_remove(link);
+            list_append(released, link);
+        }
     }
-    return ok;
+    pthread_mutex_unlock(&fitter->lock);
 }
 
 static void fit(struct job *job)
 {
     struct fitting *fitting = CONTAINER_OF(job, struct fitting, job);
-    struct fitter *fitter = fitting->fitter;
+    struct index *index = fitting->index;
+    struct engine *engine = index->catalogue->fleet->engine;
     struct error error;
-    bool ok = equip(fitting->index, fitting->errand, &error);
+    bool ok = engine->equip(engine, fitting->device, index->holding, fitting->errand, &error);
+    if (!ok) {
+        index->next_fitting = fitting->fitter->now() + REST_AFTER_FAILURE;
+        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, fitting->device,
+                      error.message);
+    }
 
-    pthread_mutex_lock(&fitter->lock);
-    list_remove(&fitting->in_fitter);
-    LIST_EACH (link, &fitting->waiters)
-        CONTAINER_OF(link, struct waiter, link)->is_waiting = false;
-    pthread_mutex_unlock(&fitter->lock);
-
-    index_release(fitting->index);
-    LIST_EACH (link, &fitting->waiters) {
+    struct list released;
+    list_init(&released);
+    finish(fitting, ok, &released);
+    index_release(index);
+    LIST_EACH (link, &released) {
         struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
         waiter->done(waiter, ok ? NULL : &error);
     }
     free(fitting);
 }
 
-/* With the lock held. Returns NULL if memory is short. */
-static struct fitting *find_or_start(struct fitter *fitter, struct index *index, enum errand errand)
+/* With the lock held. Returns false if memory is short. */
+static bool find_or_start(struct fitter *fitter, struct index *index, enum errand errand,
+                          unsigned device)
 {
     LIST_EACH (link, &fitter->fittings) {
-        struct fitting *fitting = CONTAINER_OF(link, struct fitting, in_fitter);
-        if (fitting->index == index && fitting->errand == errand)
-            return fitting;
+        const struct fitting *fitting = CONTAINER_OF(link, struct fitting, in_fitter);
+        if (fitting->index == index && fitting->errand == errand && fitting->device == device)
+            return true;
     }
     struct fitting *fitting = malloc(sizeof *fitting);
     if (fitting == NULL)
-        return NULL;
-    *fitting = (struct fitting){.job.run = fit, .fitter = fitter, .index = index, .errand = errand};
+        return false;
+    *fitting = (struct fitting){
+        .job.run = fit, .fitter = fitter, .index = index, .errand = errand, .device = device};
     index->references++;
-    list_init(&fitting->waiters);
     list_append(&fitter->fittings, &fitting->in_fitter);
     pool_submit(fitter->pool, &fitting->job);
-    return fitting;
+    return true;
 }
 
-bool fitter_add(struct fitter *fitter, struct index *index, enum errand errand,
+bool fitter_add(struct fitter *fitter, struct index *index, enum errand errand, device_set devices,
                 struct waiter *waiter)
 {
+    bool ok = true;
     pthread_mutex_lock(&fitter->lock);
-    struct fitting *fitting = find_or_start(fitter, index, errand);
-    waiter->is_waiting = fitting != NULL;
-    if (fitting != NULL)
-        list_append(&fitting->waiters, &waiter->link);
+    EACH_DEVICE (device, devices)
+        ok = ok && find_or_start(fitter, index, errand, device);
+    if (ok && waiter != NULL) {
+        waiter->index = index;
+        waiter->errand = errand;
+        waiter->devices = devices;
+        list_append(&fitter->waiters, &waiter->link);
+    }
     pthread_mutex_unlock(&fitter->lock);
-    return fitting != NULL;
+    return ok;
 }
 
 bool fitter_withdraw(struct fitter *fitter, struct waiter *waiter)
 {
     pthread_mutex_lock(&fitter->lock);
-    bool was_waiting = waiter->is_waiting;
-    waiter->is_waiting = false;
+    bool was_waiting = waiter->devices != 0;
+    waiter->devices = 0;
     if (was_waiting)
         list_remove(&waiter->link);
     pthread_mutex_unlock(&fitter->lock);

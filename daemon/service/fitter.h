@@ -1,5 +1,5 @@
-/* Equips indexes for the errands that a load does not compile, on threads of its own. Only the
- * searches that need the same errand of the same index wait, and they share one job. Any thread may
+/* Equips indexes for the errands that a load does not compile, on threads of its own. There is one
+ * job for each index, errand and device, so that a slow compiler holds up no other. Any thread may
  * use it. */
 #ifndef DAEMON_SERVICE_FITTER_H
 #define DAEMON_SERVICE_FITTER_H
@@ -7,26 +7,33 @@
 #include "daemon/service/catalogue.h"
 
 struct waiter {
-    /* On one of the fitter's threads. The error is NULL if all went well. */
+    /* On one of the fitter's threads, once any device is equipped or all have failed. The error is
+     * NULL in the first case. */
     void (*done)(struct waiter *waiter, const struct error *error);
+
+    /* The fitter's own. */
+    const struct index *index;
+    enum errand errand;
+    device_set devices; /* that it still waits for */
     struct list link;
-    bool is_waiting;
 };
 
 struct fitter {
     struct pool *pool;
+    uint64_t (*now)(void);
     pthread_mutex_t lock;
-    struct list fittings;
+    struct list fittings, waiters;
 };
 
 /* Returns false if memory or threads are short. It must be cleared even so. */
-bool fitter_init(struct fitter *fitter);
+bool fitter_init(struct fitter *fitter, uint64_t (*now)(void));
 
 /* Waits for the jobs that it has. */
 void fitter_clear(struct fitter *fitter);
 
-/* Returns false if memory is short. Otherwise `done` is called, unless the waiter is withdrawn. */
-bool fitter_add(struct fitter *fitter, struct index *index, enum errand errand,
+/* Equips those devices. Returns false if memory is short. Otherwise the waiter, which may be NULL,
+ * is told in time, unless it is withdrawn. */
+bool fitter_add(struct fitter *fitter, struct index *index, enum errand errand, device_set devices,
                 struct waiter *waiter);
 
 /* Returns false if it is not waiting. */

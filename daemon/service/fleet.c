@@ -28,13 +28,18 @@ device_set fleet_well(const struct fleet *fleet)
     return well;
 }
 
-device_set fleet_usable(const struct fleet *fleet, device_set devices)
+device_set fleet_living(const struct fleet *fleet)
 {
     device_set alive = fleet->alive;
-    if (alive == 0 || fleet->engine->device_count == 1)
+    return alive != 0 ? alive : engine_devices(fleet->engine);
+}
+
+device_set fleet_usable(const struct fleet *fleet, device_set devices)
+{
+    if (fleet->engine->device_count == 1)
         return devices;
     device_set well = devices & fleet_well(fleet);
-    return well != 0 ? well : devices & alive;
+    return well != 0 ? well : devices & fleet_living(fleet);
 }
 
 static void announce(const struct fleet *fleet, unsigned device, enum condition condition)
@@ -73,5 +78,8 @@ enum condition fleet_examine(struct fleet *fleet, device_set *hung)
 
 bool fleet_is_stuck(const struct fleet *fleet)
 {
-    return fleet->alive != engine_devices(fleet->engine);
+    bool any = fleet->alive == 0;
+    EACH_DEVICE (device, engine_devices(fleet->engine))
+        any |= health_is_overdue(&fleet->healths[device]);
+    return any;
 }

@@ -19,8 +19,11 @@ void fleet_clear(struct fleet *fleet);
 /* Those that are alive, and whose latest work succeeded. Any thread may ask. */
 device_set fleet_well(const struct fleet *fleet);
 
-/* Of those devices, the ones to give work to: the well, or else the failing. If no device at all is
- * alive, it is for the warden to refuse work. Any thread may ask. */
+/* Those that are alive. If none is, it gives them all, as it is then for the warden to refuse work.
+ * Any thread may ask. */
+device_set fleet_living(const struct fleet *fleet);
+
+/* Of those devices, the ones to give work to: the well, or else the living. Any thread may ask. */
 device_set fleet_usable(const struct fleet *fleet, device_set devices);
 
 /* Never blocks. Returns the condition of the best device, and sets `hung` to those that have

@@ -60,8 +60,9 @@ static void probe(struct job *job)
     health_end(health, PROBE);
 }
 
-static bool is_overdue(const struct health *health, uint64_t now)
+bool health_is_overdue(const struct health *health)
 {
+    uint64_t now = health->now();
     for (unsigned slot = 0; slot <= PROBE; slot++) {
         if (clock_after(health->busy_since[slot], health->options.timeout) <= now)
             return true;
@@ -72,9 +73,9 @@ static bool is_overdue(const struct health *health, uint64_t now)
 enum condition health_examine(struct health *health)
 {
     uint64_t now = health->now();
-    enum condition condition = is_overdue(health, now) ? CONDITION_HUNG
-                               : health->is_failing    ? CONDITION_FAILING
-                                                       : CONDITION_WELL;
+    enum condition condition = health_is_overdue(health) ? CONDITION_HUNG
+                               : health->is_failing      ? CONDITION_FAILING
+                                                         : CONDITION_WELL;
     bool is_due = condition == CONDITION_FAILING ||
                   clock_after(health->last_success, health->options.check_interval) <= now;
     if (is_due && health->busy_since[PROBE] == NEVER) {

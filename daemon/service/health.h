@@ -49,6 +49,9 @@ void health_note(struct health *health, uint64_t now, const struct error *error)
 /* Whether any slot has a batch. */
 bool health_is_busy(const struct health *health);
 
+/* Whether any batch or probe has outlasted the timeout. */
+bool health_is_overdue(const struct health *health);
+
 /* Never blocks. Starts a probe if one is due. */
 enum condition health_examine(struct health *health);
 

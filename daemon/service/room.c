@@ -17,9 +17,9 @@ struct application {
 static bool plan_within(struct plan *plan, const struct application *self, const struct claim *room)
 {
     const struct fleet *fleet = self->index->catalogue->fleet;
-    device_set devices = engine_devices(fleet->engine) & ~self->extent->shunned;
-    return plan_make(plan, fleet->engine, &self->extent->shape, fleet_usable(fleet, devices),
-                     room->devices);
+    /* One that is failing may be well again by the end of the build. */
+    device_set devices = fleet_living(fleet) & ~self->extent->shunned;
+    return plan_make(plan, fleet->engine, &self->extent->shape, devices, room->devices);
 }
 
 /* A resident index would then turn slow for good, only because it was replaced. */

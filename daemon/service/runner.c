@@ -5,6 +5,8 @@
 #include "daemon/base/log.h"
 #include "daemon/service/search.h"
 
+#define TRIES_PER_DEVICE 2
+
 struct runner {
     struct service *service;
     struct health *health; /* of its device */
@@ -24,43 +26,54 @@ static void record(struct meter *meter, const struct party *party, uint64_t star
     tally_add(&meter->batched_requests, party->batch->used.asks);
 }
 
-/* The device's timeout starts again. */
-static void on_progress(struct run *run)
+static bool carry_on(struct run *run, unsigned device)
 {
     struct runner *runner = CONTAINER_OF(run, struct runner, run);
     health_begin(runner->health, run->slot, runner->service->now());
+    return (runner->service->fleet.alive & device_bit(device)) != 0;
 }
 
 static bool run_batch(struct runner *runner, struct error *error)
 {
     struct service *service = runner->service;
     struct party *party = &runner->party;
+    struct run *run = &runner->run;
     LIST_EACH (link, &party->demands)
         search_fill(demand_at(link), party->batch);
-    runner->run = (struct run){party->index->holding, party->device, party->slot,
-                               party->servers,        party->stint,  on_progress};
+    *run = (struct run){
+        .holding = party->index->holding,
+        .device = party->device,
+        .slot = party->slot,
+        .servers = party->servers,
+        .stint = party->stint,
+        .carry_on = carry_on,
+    };
 
     uint64_t start = service->now();
     health_begin(runner->health, party->slot, start);
-    bool ok = service->engine->run(service->engine, &runner->run, error);
+    bool ok = service->engine->run(service->engine, run, error);
     uint64_t end = service->now();
-    health_note(&service->fleet.healths[runner->run.device], end, ok ? NULL : error);
+    health_note(ok ? runner->health : &service->fleet.healths[run->culprit], end,
+                ok ? NULL : error);
     health_end(runner->health, party->slot);
     if (!ok) {
         log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name,
-                      runner->run.device, error->message);
+                      run->culprit, error->message);
         return false;
     }
     party->elapsed = end - start;
-    batcher_learn(party);
+    batcher_learn(party, run->visits > 0 ? run->visiting : party->elapsed, run->visits);
     record(runner->meter, party, start);
     return true;
 }
 
-static bool has_other_hope(const struct runner *runner)
+/* Something that fails on every device must not go round them for ever. */
+static bool has_other_hope(const struct runner *runner, struct demand *demand)
 {
-    device_set others = runner->party.index->placement.devices & ~device_bit(runner->run.device);
-    return (others & fleet_well(&runner->service->fleet)) != 0;
+    device_set devices = demand->index->placement.devices;
+    device_set others = devices & ~device_bit(runner->run.culprit);
+    return (others & fleet_well(&runner->service->fleet)) != 0 &&
+           ++demand->failures < TRIES_PER_DEVICE * __builtin_popcount(devices);
 }
 
 static void serve(struct runner *runner)
@@ -69,7 +82,6 @@ static void serve(struct runner *runner)
     struct error error;
     bool is_stranded = party->batch == NULL;
     bool ok = !is_stranded && run_batch(runner, &error);
-    bool again = !ok && (is_stranded || has_other_hope(runner));
     feed_finish(&runner->service->feed, party);
 
     /* Small replies go together. Each large one can be sent while the next is made. */
@@ -77,6 +89,7 @@ static void serve(struct runner *runner)
     parcel_init(&parcel);
     LIST_EACH (link, &party->demands) {
         struct demand *demand = demand_at(link);
+        bool again = !ok && (is_stranded || has_other_hope(runner, demand));
         list_remove(link);
         parcel_add(&parcel, ok      ? search_answer(demand, party->batch, &runner->scratch)
                             : again ? search_again(demand)

@@ -59,6 +59,7 @@ struct task *search_answer(struct demand *demand, struct batch *batch, struct sc
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
     demand->resumed = true;
+    demand->failures = 0;
     search->question->answer(search, batch, scratch);
     return &search->task;
 }
@@ -78,37 +79,56 @@ struct task *search_fail(struct demand *demand, const struct error *error)
     return &search->task;
 }
 
-/* Unless it failed, the search comes home without a reply, and starts its trip again. */
+/* Unless no device can take it, the search comes home without a reply, and sets out again. */
 static void on_equipped(struct waiter *waiter, const struct error *error)
 {
     struct search *search = CONTAINER_OF(waiter, struct search, waiter);
-    task_post(error != NULL ? search_fail(&search->demand, error) : &search->task);
+    struct demand *demand = &search->demand;
+    bool is_hopeless = error != NULL && index_servers(demand->index, demand->errand) == 0;
+    task_post(is_hopeless ? search_fail(demand, error) : &search->task);
 }
 
 /* ---- On the loop ---- */
 
-/* For a search that no device is ready for. */
-static bool seek_device(struct search *search, struct error *error)
+/* Has the fitter catch up with devices that lack its errand. Returns those to wait for. */
+static device_set find_unready(struct search *search, device_set usable)
 {
     struct service *service = search->desk->service;
     struct index *index = search->demand.index;
-    search->task.promise = 0;
+    device_set bare = usable & ~service->engine->equipped(index->holding, search->demand.errand);
+    if (bare == 0 || bare == usable)
+        return bare;
+    if (service->now() < index->next_fitting)
+        return 0;
+    fitter_add(&service->fitter, index, search->demand.errand, bare, NULL);
+    /* Going without one would mean streaming its share through the others. */
+    return index->placement.chunks > 0 ? bare & placement_servers(&index->placement, usable) : 0;
+}
+
+static bool await_fitter(struct search *search, device_set devices, struct error *error)
+{
+    struct demand *demand = &search->demand;
+    demand->holders = devices;
     search->waiter.done = on_equipped;
-    search->demand.holders = fleet_usable(&service->fleet, index->placement.devices);
-    if (search->demand.holders == 0)
-        return FAIL(error, ERROR_DEVICE,
-                    "every device that held index '%s' has failed: load it again", index->name);
-    return fitter_add(&service->fitter, index, search->demand.errand, &search->waiter) ||
+    return fitter_add(&search->desk->service->fitter, demand->index, demand->errand, devices,
+                      &search->waiter) ||
            error_no_memory(error);
 }
 
 static bool set_out(struct search *search, struct error *error)
 {
     struct demand *demand = &search->demand;
+    const struct index *index = demand->index;
     size_t room = PIECE_ENVELOPE + search->question->plan(search);
     bool is_empty = search->queries.count == 0;
-    if (!is_empty && index_servers(demand->index, demand->errand) == 0)
-        return seek_device(search, error);
+    device_set usable = fleet_usable(&search->desk->service->fleet, index->placement.devices);
+    search->task.promise = 0;
+    if (!is_empty && usable == 0)
+        return FAIL(error, ERROR_DEVICE,
+                    "every device that held index '%s' has failed: load it again", index->name);
+    device_set unready = is_empty ? 0 : find_unready(search, usable);
+    if (unready != 0)
+        return await_fitter(search, unready, error);
 
     search->task.promise = room;
     search->piece = malloc(sizeof(struct frame) + room);

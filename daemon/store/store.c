@@ -150,9 +150,16 @@ const char *store_path(const struct store *store)
 
 /* ---- Reading ---- */
 
-static int by_name(const void *a, const void *b)
+struct candidate {
+    const char *name;
+    off_t size;
+};
+
+static int by_size(const void *first, const void *second)
 {
-    return strcmp((*(struct dirent *const *)a)->d_name, (*(struct dirent *const *)b)->d_name);
+    const struct candidate *a = first, *b = second;
+    return a->size != b->size ? (a->size > b->size) - (a->size < b->size)
+                              : strcmp(a->name, b->name);
 }
 
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
@@ -161,12 +168,22 @@ bool store_each(struct store *store, void (*visit)(const char *name, void *conte
     struct listing files;
     if (!folder_list(store->folder, is_index, &files, error))
         return blame_folder(store->path, error);
+    struct candidate *sorted = calloc(files.count + 1, sizeof *sorted);
+    if (sorted == NULL) {
+        listing_clear(&files);
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < files.count; i++) {
+        char *name = files.entries[i]->d_name;
+        struct stat status; /* if this fails, reading the file will say why */
+        bool is_known = fstatat(store->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+        *strrchr(name, '.') = '\0';
+        sorted[i] = (struct candidate){name, is_known ? status.st_size : 0};
+    }
+    qsort(sorted, files.count, sizeof *sorted, by_size);
     for (size_t i = 0; i < files.count; i++)
-        *strrchr(files.entries[i]->d_name, '.') = '\0';
-    if (files.count > 1)
-        qsort(files.entries, files.count, sizeof(struct dirent *), by_name);
-    for (size_t i = 0; i < files.count; i++)
-        visit(files.entries[i]->d_name, context);
+        visit(sorted[i].name, context);
+    free(sorted);
     listing_clear(&files);
     return true;
 }

@@ -24,6 +24,15 @@ static inline uint64_t clock_after(uint64_t start, uint64_t wait)
     return wait == 0 || start == NEVER ? NEVER : start + wait;
 }
 
+/* For pthread's timed waits, which go by the calendar. */
+static inline struct timespec clock_date_in(uint64_t wait)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    wait += (uint64_t)now.tv_nsec;
+    return (struct timespec){now.tv_sec + (time_t)(wait / SECOND), (long)(wait % SECOND)};
+}
+
 /* What poll() should wait to end at the deadline, or just after. */
 static inline int milliseconds_until(uint64_t deadline)
 {

@@ -9,7 +9,10 @@ from programs import BUILD, eventually
 from wire import Client
 
 SLOTS = 4  # ENGINE_SLOTS
-CONTROLS = "hold hold_once held countdown dead frozen hide_f64 objects fixtures watch overlaps"
+CONTROLS = """
+    hold hold_once held countdown dead sick delay frozen victim
+    hide_f64 largest objects fixtures watch overlaps
+"""
 
 
 class Device(ctypes.Structure):

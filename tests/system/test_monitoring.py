@@ -227,5 +227,9 @@ def test_only_the_journal_is_told_levels(here, is_journal):
         env = os.environ | {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
         subprocess.run(command, stderr=stream, env=env, timeout=PATIENCE, check=False)
         log = "\n" + journal.recv(1 << 16).decode()
-    for level, start in [(4, "warning: tokens is a secret"), (6, "device 0: "), (3, "error: cannot")]:
+    for level, start in [
+        (4, "warning: tokens is a secret"),
+        (6, "device 0: "),
+        (3, "error: cannot"),
+    ]:
         assert (f"\n<{level}>{start}" if is_journal else f"\n{start}") in log

@@ -1,0 +1,214 @@
+"""An index is replicated, split or streamed as memory allows, and its answers stay the same."""
+
+import itertools
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from placed import differences, interview, lattice, on_two, placement_of, plain
+from programs import Daemon, eventually
+from scan import Scan, flat_keys
+from wire import Client, RefusedError
+
+ROWS = 60_001  # so the last chunk is short, and so is its last leaf
+POINTS = lattice(ROWS)
+# On the lattice, between its points, and outside it.
+QUERIES = np.random.default_rng(2).integers(-8, 72, (120, 3)).astype("f4") / 8
+
+
+def ribbon():
+    """Its axes are worth rotating."""
+    random = np.random.default_rng(3)
+    rows = random.normal(size=(ROWS + 100, 3)) @ random.normal(size=(3, 12))
+    return np.split((rows + random.normal(0, 0.01, rows.shape)).astype("f4"), [ROWS])
+
+
+def sky():
+    places = np.random.default_rng(4).uniform((0, -90), (360, 90), (ROWS + 100, 2))
+    places[::97] = math.nan
+    return places[:ROWS], np.nan_to_num(places[ROWS:], nan=90)
+
+
+# The points and queries, a radius, and options for the load.
+CASES = {
+    "lattice": lambda: (POINTS, QUERIES, 0.5, {"labels": np.arange(ROWS) * 3}),
+    "box": lambda: (
+        *(POINTS.astype("f8"), QUERIES, 0.75),
+        {"metric": "METRIC_MANHATTAN", "box": [8, math.inf, 8]},
+    ),
+    "one place": lambda: (np.ones((20_000, 3), "f4"), np.float32([[1, 1, 1], [1, 2, 1]]), 0.5, {}),
+    "ribbon": lambda: (*ribbon(), 0.8, {}),
+    "sky": lambda: (*sky(), 3, {"metric": "METRIC_SPHERE", "skip_invalid": True}),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def case(request, daemon):
+    points, queries, radius, options = CASES[request.param]()
+    with Client(daemon) as client:
+        index = client.load("whole", points, **options)
+        assert (placement_of(index), index.chunks) == (("resident", 1), 0)
+        return SimpleNamespace(
+            size=index.device_bytes,
+            load=lambda client: client.load("placed", points, **options),
+            ask=lambda client: interview(client, "placed", queries, radius),
+            expected=interview(client, "whole", queries, radius),
+        )
+
+
+@pytest.fixture(scope="module")
+def size(daemon):
+    with Client(daemon) as client:
+        return client.load("sized", POINTS).device_bytes
+
+
+@pytest.mark.parametrize(
+    ("placement", "devices", "room"),
+    [("replicated", 2, 1.5), ("split", 2, 0.8), ("streamed", 1, 0.25), ("streamed", 2, 0.25)],
+)
+def test_every_answer_is_the_same(case, placement, devices, room):
+    start = on_two if devices == 2 else Daemon
+    with start("--device-memory", int(case.size * room)) as daemon, Client(daemon) as client:
+        index = case.load(client)
+        assert placement_of(index) == (placement, devices)
+        assert index.device_bytes <= devices * case.size * room
+        before = client.stats()["streamed_bytes"]
+        assert differences(case.ask(client), case.expected) == []
+        assert (client.stats()["streamed_bytes"] > before) == (placement == "streamed")
+
+
+def test_queries_at_the_edges_of_chunks_match_a_scan():
+    """In one dimension every point is a query, so some are on each side of every cut."""
+    points = np.random.default_rng(5).permutation(np.arange(9000) // 3).astype("f4")[:, None]
+    queries = np.arange(-2, 6002, dtype="f4")[:, None] / 2
+    with Daemon("--device-memory", "40K") as daemon, Client(daemon) as client:
+        index = client.load("line", points)
+        assert (placement_of(index), index.chunks) == (("streamed", 1), 9)
+        for part in np.array_split(queries, 6):
+            keys = flat_keys(part, points, "euclidean").astype("f4")
+            scan = Scan(keys, np.sqrt(keys))
+            assert np.array_equal(client.query("line", part, 4).ids, scan.order[:, :4].ravel())
+            assert np.array_equal(client.ask("line", part, radius=1).ids, scan.neighbours(1)["ids"])
+            assert client.ask("line", part, edges=[0, 1, 2]) == scan.pairs([0, 1, 2])
+
+
+def test_only_the_chunks_that_are_needed_are_streamed(size):
+    points = np.random.default_rng(6).random((ROWS, 3), dtype="f4")
+    with Daemon("--device-memory", size // 4) as daemon, Client(daemon) as client:
+        chunks = client.load("points", points).chunks
+
+        def streamed_for(queries):
+            before = client.stats()["streamed_bytes"]
+            client.query("points", queries, 1)
+            return client.stats()["streamed_bytes"] - before
+
+        assert streamed_for(points[:2000]) > size / 2
+        assert streamed_for(points[:1]) < 2 * size / chunks
+        assert streamed_for(points[:1]) == 0
+
+
+def test_many_clients_share_the_berths_while_the_index_is_replaced(daemon, size):
+    with Client(daemon) as client:
+        client.load("whole", POINTS)
+        expected = interview(client, "whole", QUERIES[:30], 0.5)
+
+    def ask(_):
+        with Client(streaming) as client:
+            return differences(interview(client, "placed", QUERIES[:30], 0.5), expected)
+
+    with Daemon("--device-memory", size // 2) as streaming, Client(streaming) as client:
+        client.load("placed", POINTS)
+        with ThreadPoolExecutor(4) as pool:
+            found = pool.map(ask, range(4))
+            eventually(lambda: client.stats()["queries"] > 0)
+            assert placement_of(client.load("placed", POINTS)) == ("streamed", 1)
+            assert list(found) == [[]] * 4
+        client.call(drop={"name": "placed"})
+        eventually(lambda: client.stats()["device_bytes"] == 0)
+
+
+def test_an_index_may_exceed_the_largest_allocation(device):
+    points = np.random.default_rng(7).random((3_000_000, 3))
+    device.largest = 64 << 20
+    assert points.nbytes > device.largest
+    with Daemon(env=device.env) as daemon, Client(daemon) as client:
+        index = client.load("large", points)
+        assert (placement_of(index), index.chunks > 1) == (("resident", 1), True)
+        before = client.stats()["streamed_bytes"]
+        found = client.query("large", points[-5:], 3)
+        assert client.stats()["streamed_bytes"] == before
+    for row, query in enumerate(points[-5:]):
+        assert found.row(row)[0] == np.argsort(np.square(points - query).sum(axis=1))[:3].tolist()
+
+
+def test_a_stored_index_is_placed_afresh_at_each_start(size, tmp_path):
+    seen = []
+    for options in (["--device-memory", size // 4], [], ["--device-memory", size // 3]):
+        with Daemon("--data-dir", tmp_path, *options) as daemon, Client(daemon) as client:
+            if not seen:
+                client.load("kept", POINTS)
+            answers = plain(client.query("kept", QUERIES, 10))
+            seen.append((daemon.json("info", "kept")["placement"], answers))
+    assert seen == [(each, answers) for each in ("streamed", "resident", "streamed")]
+
+
+def test_users_and_operators_are_told(size):
+    with Daemon("--device-memory", size // 4) as daemon, Client(daemon) as client:
+        chunks = client.load("big", POINTS).chunks
+        client.load("small", POINTS[:10])
+        assert f"big does not fit in device memory: it will be streamed, in {chunks}" in daemon.log
+        assert re.search(r"^placement +streamed$", daemon.knn("info", "big").stdout, re.MULTILINE)
+        told = [daemon.json("info", name) for name in ("big", "small")]
+    assert [(each["placement"], each["devices"], each["chunks"]) for each in told] == [
+        ("streamed", 1, chunks),
+        ("resident", 1, 0),
+    ]
+
+
+def test_a_replacement_does_not_quietly_become_streamed(size):
+    with Daemon("--device-memory", size * 3 // 2) as daemon, Client(daemon) as client:
+        client.load("first", POINTS)
+        with pytest.raises(RefusedError, match=r"NO_MEMORY: device memory is full.*drop"):
+            client.load("first", POINTS)
+        assert placement_of(client.load("second", POINTS)) == ("streamed", 1)
+
+
+@pytest.mark.parametrize("question", [{"k": 5}, {"radius": 0.25}], ids=["nearest", "lists"])
+def test_failing_each_device_call_of_a_streamed_index_leaks_nothing(device, question):
+    points, queries = POINTS[:9000], QUERIES[:3]
+    with Daemon("--device-memory", "80K", env=device.env) as daemon, Client(daemon) as client:
+        client.load("witness", points[:1])
+        assert placement_of(client.load("points", points)) == ("streamed", 1)
+        expected = plain(client.ask("points", queries, **question))
+        objects, failures = device.objects, 0
+        for nth in itertools.count(1):
+            client.call(drop={"name": "points"})
+            device.countdown = nth
+            try:
+                client.load("points", points)
+                assert plain(client.ask("points", queries, **question)) == expected
+            except RefusedError as refusal:
+                assert refusal.code in ("DEVICE", "NO_MEMORY")
+                failures += 1
+                if "points" not in client.names():
+                    client.load("points", points)
+                assert plain(client.ask("points", queries, **question)) == expected
+            eventually(lambda: device.objects == objects)
+            if device.countdown > 0:
+                break
+        assert failures > 50
+    assert device.objects == 0
+
+
+def test_a_restart_has_room_for_all_that_was_served(size, tmp_path):
+    """Were the large one restored first, it would fit whole and leave nothing."""
+    options = "--data-dir", tmp_path, "--device-memory", size + 1000
+    with Daemon(*options) as daemon, Client(daemon) as client:
+        client.load("small", POINTS[:3000])
+        assert placement_of(client.load("large", POINTS)) == ("streamed", 1)
+    with Daemon(*options) as daemon, Client(daemon) as client:
+        assert client.names() == ["large", "small"]

@@ -1,0 +1,227 @@
+"""Devices share the work, and carry on when one of them is slow, fails or hangs."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from placed import (
+    TWO_CPUS,
+    differences,
+    interview,
+    kinds_of_devices,
+    lattice,
+    on_two,
+    placement_of,
+    plain,
+)
+from programs import BUILD, PATIENCE, Daemon, eventually, run
+from wire import Client, RefusedError
+
+POINTS = lattice(60_001)
+QUERIES = POINTS[:60] + np.float32(0.125)
+WATCHED = "--http", "127.0.0.1:0", "--device-check", 0.05
+TIMEOUT = 3
+
+
+@pytest.fixture(scope="module")
+def whole(daemon):
+    """The index's size and answers on one device. It leaves PoCL's kernels compiled."""
+    with Client(daemon) as client:
+        size = client.load("whole", POINTS).device_bytes
+        return size, interview(client, "whole", QUERIES, 0.5)
+
+
+def assert_right(client, whole):
+    assert differences(interview(client, "points", QUERIES, 0.5), whole[1]) == []
+
+
+def placement_now(client):
+    return placement_of(client.call(info={"name": "points"}).index)
+
+
+def by_device(daemon, metric):
+    samples = daemon.metrics().items()
+    return [value for name, value in samples if name.startswith(f"{metric}{{")]
+
+
+@contextmanager
+def replicated(device, *options):
+    with on_two(*WATCHED, *options, env=device.env) as daemon, Client(daemon) as client:
+        assert placement_of(client.load("points", POINTS)) == ("replicated", 2)
+        yield daemon, client
+
+
+def test_devices_are_chosen_by_kind_or_by_number():
+    with on_two() as daemon, Client(daemon) as client:
+        assert (client.stats()["devices"], client.welcome.device.count(" + ")) == (2, 1)
+    first = kinds_of_devices().index("cpu")
+    for numbers, count in (([first + 1], 1), ([first, first], 1), ([first + 1, first], 2)):
+        options = [word for number in numbers for word in ("--device", number)]
+        with Daemon(*options, env=TWO_CPUS) as daemon:
+            assert daemon.json("stats")["devices"] == count
+    refusal = run(BUILD / "knnd", "--device", "cpu", "--device", 60, status=1).stderr
+    assert "there is no device 60" in refusal
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+def test_a_busy_device_does_not_hold_back_a_free_one(device, whole, slow):
+    with replicated(device, "--no-coalesce") as (daemon, client):
+        device.victim = slow + 1
+        with device.holding(), Client(daemon) as unlucky:
+            sent = []
+            while device.held == 0:
+                sent += [unlucky.start_query("points", QUERIES, 1) for _ in range(8)]
+                eventually(lambda: device.held > 0 or client.stats()["open_requests"] == 0)
+            eventually(lambda: client.stats()["open_requests"] == device.held)
+            for _ in range(20):
+                assert plain(client.query("points", QUERIES, 1)) == whole[1]["nearest", "given"]
+            device.hold = 0
+            for request in sent:
+                assert plain(unlucky.answers(request)) == whole[1]["nearest", "given"]
+        assert min(by_device(daemon, "device_queries_total")) > 0
+
+
+@pytest.mark.parametrize(
+    ("room", "before", "after"),
+    [(2, "replicated", "resident"), (0.8, "split", "streamed"), (0.25, "streamed", "streamed")],
+)
+@pytest.mark.parametrize("victim", [0, 1])
+def test_no_query_notices_that_a_device_fails(device, whole, room, before, after, victim):
+    options = "--http", "127.0.0.1:0", "--device-memory", int(whole[0] * room)
+    with on_two(*options, env=device.env) as daemon, Client(daemon) as client:
+        assert placement_of(client.load("points", POINTS)) == (before, 2)
+        device.victim, device.dead = victim + 1, 1
+        assert_right(client, whole)
+        eventually(lambda: placement_now(client) == (after, 1))
+        assert by_device(daemon, "device_up") == [victim, 1 - victim]
+        assert daemon.get("/readyz")[0] == 200
+
+
+def test_a_device_that_recovers_is_used_again_and_one_that_stays_dead_is_not(device, whole):
+    with replicated(device, "--device-timeout", TIMEOUT) as (daemon, client):
+        device.victim, device.dead = 1, 1
+        eventually(lambda: client.stats()["healthy_devices"] == 1)
+        device.dead = 0
+        eventually(lambda: placement_now(client) == ("replicated", 2))
+
+        device.dead = 1
+        daemon.await_log("is lost until a restart")
+        device.dead = 0
+        assert placement_of(client.load("points", POINTS)) == ("resident", 1)
+        assert_right(client, whole)
+        assert by_device(daemon, "device_queries_total")[0] == 0
+
+        device.victim, device.dead, daemon.status = 0, 1, 1
+        assert daemon.process.wait(PATIENCE) == 1
+
+
+def test_a_load_leaves_out_a_device_that_fails_it(device, whole):
+    with on_two("--device-check", 0, env=device.env) as daemon, Client(daemon) as client:
+        device.victim, device.dead = 2, 1
+        index = client.load("points", POINTS)
+        assert (placement_of(index), index.device_bytes) == (("resident", 1), whole[0])
+        assert "points goes without device 1" in daemon.log
+        assert_right(client, whole)
+
+
+def test_an_index_whose_only_device_fails_says_so(device, whole):
+    with on_two(*WATCHED, "--device-timeout", TIMEOUT, env=device.env) as daemon:
+        device.victim, device.dead = 2, 1
+        with Client(daemon) as client:
+            client.load("points", POINTS)
+            device.dead = 0
+            eventually(lambda: client.stats()["healthy_devices"] == 2)
+            device.victim, device.dead = 1, 1
+            daemon.await_log("is lost until a restart")
+            with pytest.raises(RefusedError, match=r"DEVICE: every device .* load it again"):
+                client.query("points", QUERIES, 1)
+            client.load("points", POINTS)
+            assert_right(client, whole)
+
+
+def test_a_hang_fails_only_the_requests_on_that_device(device, whole):
+    with (
+        replicated(device, "--device-timeout", TIMEOUT) as (daemon, client),
+        Client(daemon) as deaf,
+    ):
+        # It stays open until it is read, as its replies are more than a client may have waiting.
+        long = deaf.start_query("points", None, 200, own_rows=len(POINTS))
+        searched = []
+
+        def has_stalled():
+            searched.append(client.stats()["queries"])
+            return searched[-1] > 0 and searched[-200:] == searched[-1:] * 200
+
+        eventually(has_stalled)
+        assert client.stats()["open_requests"] == 1
+        device.victim = 1
+        with device.holding():
+            with pytest.raises(RefusedError, match="DEVICE: a device has hung") as refusal:
+                while True:
+                    client.query("points", QUERIES, 1)
+            assert refusal.value.retry
+            assert (by_device(daemon, "device_up"), daemon.get("/readyz")[0]) == ([0, 1], 200)
+            assert_right(client, whole)
+            assert deaf.answers(long).counts.sum() == 200 * len(POINTS)
+
+
+@pytest.mark.parametrize("room", [2, 0.25], ids=["whole", "streamed"])
+def test_a_cpu_stands_by_for_a_gpu(device, whole, room):
+    if not {"gpu", "cpu"} <= set(kinds_of_devices()):
+        pytest.skip("needs a GPU and PoCL")
+    options = "--device", "cpu", "--device", "gpu", "--device-memory", int(whole[0] * room)
+    with Daemon(*WATCHED, *options, env=device.env) as daemon, Client(daemon) as client:
+        client.load("points", POINTS)
+        assert_right(client, whole)
+        on_gpu, on_cpu = by_device(daemon, "device_queries_total")
+        assert on_gpu > on_cpu
+        device.victim, device.dead = 1, 1
+        assert_right(client, whole)
+        assert by_device(daemon, "device_queries_total")[1] > on_cpu
+
+
+def test_a_stuck_compiler_holds_up_no_other_device(device, whole):
+    with replicated(device, "--device-timeout", 0) as (_, client):
+        device.victim, device.frozen = 1, 1
+        try:
+            found = client.ask("points", QUERIES, radius=0.5)
+        finally:
+            device.frozen = 0
+        assert plain(found) == whole[1]["lists", "given"]
+
+
+def test_a_device_that_missed_its_kernels_gets_them_later(device, whole):
+    with on_two(*WATCHED, env=device.env) as daemon, Client(daemon) as client:
+        client.load("points", POINTS)
+        device.victim, device.countdown = 1, 1
+        client.ask("points", QUERIES, edges=[0, 1])
+        daemon.await_log("searching points on device 0")
+
+        def is_used():
+            client.ask("points", QUERIES, edges=[0, 1])
+            return by_device(daemon, "device_queries_total")[0] > 0
+
+        eventually(is_used)
+
+
+def test_waiting_for_another_batch_is_no_hang(device, whole):
+    """Each visit to a chunk is quick enough, but a batch keeps its slot for all of them."""
+    options = "--device-memory", whole[0] // 4, "--device-timeout", 2, "--no-coalesce"
+    with on_two(*options, env=device.env) as daemon, Client(daemon) as client:
+        assert client.load("points", POINTS).chunks > 50
+        expected = plain(client.query("points", QUERIES, 1))
+        device.victim, device.delay = 2, 40_000
+        for request in [client.start_query("points", QUERIES, 1) for _ in range(5)]:
+            assert plain(client.answers(request)) == expected
+        assert "hung" not in daemon.log
+
+
+def test_a_batch_that_fails_everywhere_ends(device, whole):
+    with replicated(device) as (daemon, client):
+        device.delay, device.sick = 300_000, 1
+        with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
+            client.query("points", QUERIES, 1)
+        device.delay = device.sick = 0
+        eventually(lambda: client.stats()["healthy_devices"] == 2)
+        assert "lost" not in daemon.log

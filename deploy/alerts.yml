@@ -16,12 +16,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is running, but not serving."
 
-      # The daemon exits soon after its device fails, so one sample may be all there is.
+      # The daemon exits soon after its last device fails, so one sample may be all there is.
       - alert: KnndDeviceFailed
         expr: min_over_time(knnd_device_healthy[10m]) == 0
         labels: {severity: critical}
         annotations:
-          summary: "The device of {{ $labels.instance }} failed or hung."
+          summary: "Device {{ $labels.device }} of {{ $labels.instance }} failed or hung."
 
       - alert: KnndRestarting
         expr: changes(knnd_start_time_seconds[30m]) >= 3

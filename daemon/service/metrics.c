@@ -87,7 +87,6 @@ static void write_state(FILE *out, const struct service *service, const struct v
 
     bool is_well = fleet_well(&service->fleet) != 0;
     gauge(out, "ready", vitals->is_serving && is_well, "Whether /readyz succeeds.");
-    gauge(out, "device_healthy", is_well, "Whether any device answers.");
     gauge(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
     gauge(out, "last_reload_successful", vitals->was_reload_good,
           "Whether the latest SIGHUP took effect.");
@@ -135,7 +134,7 @@ static void write_batches(FILE *out, const struct meter *meter)
               "Query points in a batch.");
 }
 
-static uint64_t is_up(const struct service *service, unsigned device)
+static uint64_t is_healthy(const struct service *service, unsigned device)
 {
     return (fleet_well(&service->fleet) & device_bit(device)) != 0;
 }
@@ -165,7 +164,7 @@ static void by_device(FILE *out, const struct service *service, const char *name
 
 static void write_devices(FILE *out, const struct service *service)
 {
-    by_device(out, service, "device_up", "gauge", is_up, "Whether this device answers.");
+    by_device(out, service, "device_healthy", "gauge", is_healthy, "Whether this device answers.");
     by_device(out, service, "device_queries_total", "counter", queries_of,
               "Query points in the batches that this device began.");
     by_device(out, service, "device_streamed_bytes_total", "counter", streamed_to,

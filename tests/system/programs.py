@@ -124,6 +124,9 @@ class Daemon:
         samples = re.findall(r"^knnd_(.*) (\S+)$", self.get("/metrics")[1], re.MULTILINE)
         return {name: float(value) for name, value in samples}
 
+    def by_device(self, metric):
+        return [value for name, value in self.metrics().items() if name.startswith(metric + "{")]
+
     def knn(self, *arguments, **options):
         return knn("--server", self.address, *arguments, **options)
 

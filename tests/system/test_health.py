@@ -32,13 +32,13 @@ def served(device, *options):
 def assert_well(daemon, client):
     eventually(lambda: daemon.get("/readyz")[0] == 200)
     assert client.query("line", [(1, 0)], 1).row(0) == ([1], [0])
-    assert daemon.metrics()["device_healthy"] == 1
+    assert daemon.by_device("device_healthy") == [1]
 
 
 def assert_unwell(daemon):
     assert daemon.get("/readyz") == (503, "the device does not answer\n")
     assert daemon.get("/livez")[0] == 200
-    assert daemon.metrics()["device_healthy"] == 0
+    assert daemon.by_device("device_healthy") == [0]
 
 
 def assert_gives_up(daemon):
@@ -84,7 +84,7 @@ def test_a_hang_fails_requests_until_it_ends(device):
                 client.query("line", [(0, 0)], 1)
             assert_unwell(daemon)
             assert client.names() == ["line"]
-        daemon.await_log("the device answers again")
+        daemon.await_log(") answers again")
         client.stats()  # by now its loop knows
         assert_well(daemon, client)
         assert client.names() == ["line"]

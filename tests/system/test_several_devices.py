@@ -40,11 +40,6 @@ def placement_now(client):
     return placement_of(client.call(info={"name": "points"}).index)
 
 
-def by_device(daemon, metric):
-    samples = daemon.metrics().items()
-    return [value for name, value in samples if name.startswith(f"{metric}{{")]
-
-
 @contextmanager
 def replicated(device, *options):
     with on_two(*WATCHED, *options, env=device.env) as daemon, Client(daemon) as client:
@@ -79,7 +74,7 @@ def test_a_busy_device_does_not_hold_back_a_free_one(device, whole, slow):
             device.hold = 0
             for request in sent:
                 assert plain(unlucky.answers(request)) == whole[1]["nearest", "given"]
-        assert min(by_device(daemon, "device_queries_total")) > 0
+        assert min(daemon.by_device("device_queries_total")) > 0
 
 
 @pytest.mark.parametrize(
@@ -94,7 +89,7 @@ def test_no_query_notices_that_a_device_fails(device, whole, room, before, after
         device.victim, device.dead = victim + 1, 1
         assert_right(client, whole)
         eventually(lambda: placement_now(client) == (after, 1))
-        assert by_device(daemon, "device_up") == [victim, 1 - victim]
+        assert daemon.by_device("device_healthy") == [victim, 1 - victim]
         assert daemon.get("/readyz")[0] == 200
 
 
@@ -110,7 +105,7 @@ def test_a_device_that_recovers_is_used_again_and_one_that_stays_dead_is_not(dev
         device.dead = 0
         assert placement_of(client.load("points", POINTS)) == ("resident", 1)
         assert_right(client, whole)
-        assert by_device(daemon, "device_queries_total")[0] == 0
+        assert daemon.by_device("device_queries_total")[0] == 0
 
         device.victim, device.dead, daemon.status = 0, 1, 1
         assert daemon.process.wait(PATIENCE) == 1
@@ -161,7 +156,7 @@ def test_a_hang_fails_only_the_requests_on_that_device(device, whole):
                 while True:
                     client.query("points", QUERIES, 1)
             assert refusal.value.retry
-            assert (by_device(daemon, "device_up"), daemon.get("/readyz")[0]) == ([0, 1], 200)
+            assert (daemon.by_device("device_healthy"), daemon.get("/readyz")[0]) == ([0, 1], 200)
             assert_right(client, whole)
             assert deaf.answers(long).counts.sum() == 200 * len(POINTS)
 
@@ -174,11 +169,11 @@ def test_a_cpu_stands_by_for_a_gpu(device, whole, room):
     with Daemon(*WATCHED, *options, env=device.env) as daemon, Client(daemon) as client:
         client.load("points", POINTS)
         assert_right(client, whole)
-        on_gpu, on_cpu = by_device(daemon, "device_queries_total")
+        on_gpu, on_cpu = daemon.by_device("device_queries_total")
         assert on_gpu > on_cpu
         device.victim, device.dead = 1, 1
         assert_right(client, whole)
-        assert by_device(daemon, "device_queries_total")[1] > on_cpu
+        assert daemon.by_device("device_queries_total")[1] > on_cpu
 
 
 def test_a_stuck_compiler_holds_up_no_other_device(device, whole):
@@ -200,7 +195,7 @@ def test_a_device_that_missed_its_kernels_gets_them_later(device, whole):
 
         def is_used():
             client.ask("points", QUERIES, edges=[0, 1])
-            return by_device(daemon, "device_queries_total")[0] > 0
+            return daemon.by_device("device_queries_total")[0] > 0
 
         eventually(is_used)
 

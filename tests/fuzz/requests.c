@@ -15,10 +15,14 @@ int LLVMFuzzerInitialize(void);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 #define FUEL 300000
+#define TIMEOUT (60 * SECOND)
 
-/* Making one takes too long to do for each input, so each leaves it at rest for the next. */
-static struct service *service;
-static struct dummy dummy;
+/* Making a service takes too long to do for each input, so each leaves it at rest for the next.
+ * There is one for each number of devices. */
+static struct service *services[MOST_DEVICES], *service;
+static struct dummy dummies[MOST_DEVICES], *dummy;
+static uint64_t batch_times[MOST_DEVICES];
+static device_set about_to_hang;
 static struct policy policy;
 static struct desk desks[DESKS];
 static struct client clients[CLIENTS];
@@ -35,18 +39,24 @@ static void attend(void)
         desk_flush(desk);
 }
 
-/* The desks, the runners, and the pools. */
-#define THREADS (DESKS + 1 + 5)
+#define POOLS 4
+/* The desks, the pools, and each device's runners and probe. */
+#define THREADS (DESKS + POOLS + 2 * MOST_DEVICES)
 
 /* Returns whether it had anything to do. */
 static bool give_turn(unsigned thread, unsigned nth_job)
 {
-    struct pool *pools[] = {service->builders, service->clerk, service->janitor,
-                            service->fitter.pool, service->fleet.healths[0].medic};
-    if (thread > DESKS)
-        return host_run_job(pools[thread - DESKS - 1], nth_job);
-    if (thread == DESKS)
-        return host_run_batch(service);
+    struct pool *pools[POOLS] = {service->builders, service->clerk, service->janitor,
+                                 service->fitter.pool};
+    if (thread >= DESKS + POOLS) {
+        unsigned nth = thread - DESKS - POOLS, device = nth / 2;
+        if (device >= dummy->engine.device_count)
+            return false;
+        return nth % 2 == 0 ? host_run_batch(service, device)
+                            : host_run_job(service->fleet.healths[device].medic, 0);
+    }
+    if (thread >= DESKS)
+        return host_run_job(pools[thread - DESKS], nth_job);
     bool has_mail = !list_empty(&desks[thread].mailbox.posted);
     sessions_deliver(&desks[thread]);
     return has_mail;
@@ -91,6 +101,7 @@ static void reload(void)
         client_review(client);
 }
 
+/* As the warden does. */
 static void examine(void)
 {
     static const struct error outage = {ERROR_DEVICE, "the device has hung"};
@@ -99,7 +110,7 @@ static void examine(void)
     for (struct desk *desk = desks; desk < desks + DESKS; desk++)
         desk->outage = is_out ? &outage : NULL;
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
-        if (is_out && client->is_connected)
+        if ((is_out || has_new_hang) && client->is_connected)
             session_fail_all(&client->session, &outage);
     }
 }
@@ -145,9 +156,17 @@ static void act(struct client *client)
         client_send(client, KNND__REQUEST__BODY_HELLO + roll(&dice, 10));
 }
 
+static void upset(unsigned device)
+{
+    if (one_in(&dice, 4))
+        about_to_hang |= device_bit(device);
+    else
+        dummy->failures[device] = PICK(&dice, unsigned, 1, 1, 2, 3, 9, UINT_MAX);
+}
+
 static void make_trouble(struct client *client)
 {
-    switch (roll(&dice, 12)) {
+    switch (roll(&dice, 14)) {
     case 0:
         client_hang_up(client);
         break;
@@ -158,7 +177,9 @@ static void make_trouble(struct client *client)
         client->session.is_ending = true;
         break;
     case 3:
-        dummy.failures = PICK(&dice, unsigned, 1, 2, 3, 9);
+    case 9:
+    case 10:
+        upset(roll(&dice, MOST_DEVICES));
         break;
     case 4:
         host_fail_allocation(roll(&dice, 16));
@@ -182,6 +203,13 @@ static void make_trouble(struct client *client)
     }
 }
 
+static void check_memory(void)
+{
+    const struct claim *taken = &service->catalogue.census.ledger.taken;
+    for (unsigned device = 0; device < FLEET_SIZE; device++)
+        assert(taken->devices[device] <= dummy->engine.devices[device].total_memory);
+}
+
 static void step(void)
 {
     unsigned choice = roll(&dice, 8);
@@ -197,12 +225,48 @@ static void step(void)
     }
     if (!one_in(&dice, 4))
         attend();
+    check_memory();
 }
 
-static void while_on_device(void)
+static void take_steps(unsigned steps)
 {
-    for (unsigned steps = PICK(&dice, unsigned, 0, 0, 0, 1, 2, 5); steps > 0; steps--)
+    for (; steps > 0; steps--)
         step();
+}
+
+static void await_every_reply(void)
+{
+    for (bool is_deaf = true; is_deaf;) {
+        for (struct client *client = clients; client < clients + CLIENTS; client++)
+            client->is_deaf = false;
+        take_turns(UINT_MAX);
+        is_deaf = false; /* a batch's own steps may have changed that */
+        for (struct client *client = clients; client < clients + CLIENTS; client++)
+            is_deaf |= client->is_deaf;
+    }
+    for (struct client *client = clients; client < clients + CLIENTS; client++)
+        assert(!client->is_connected || client->referee.open == 0);
+}
+
+/* No request may depend on the batch's return, be it an old one or a new one. */
+static void hang(void)
+{
+    now += TIMEOUT;
+    examine();
+    take_steps(PICK(&dice, unsigned, 0, 2, 5, 20));
+    await_every_reply();
+}
+
+static void while_on_device(unsigned device)
+{
+    now += batch_times[device];
+    if (one_in(&dice, 32))
+        upset(device);
+    take_steps(PICK(&dice, unsigned, 0, 0, 0, 1, 2, 5));
+    if ((about_to_hang & device_bit(device)) != 0) {
+        about_to_hang &= ~device_bit(device);
+        hang();
+    }
 }
 
 /* ---- Coming to rest ---- */
@@ -210,7 +274,10 @@ static void while_on_device(void)
 static void add_claim(const struct index *index, void *total)
 {
     assert(index->references == 1);
-    ((struct claim *)total)->devices[0] += index->claim.devices[0];
+    for (unsigned device = 0; device < FLEET_SIZE; device++) {
+        assert(index->claim.devices[device] == dummy_bytes(index->holding, device));
+        ((struct claim *)total)->devices[device] += index->claim.devices[device];
+    }
     ((struct claim *)total)->host += index->claim.host;
 }
 
@@ -220,17 +287,21 @@ static void check_ledger(void)
     struct census census = catalogue_census(&service->catalogue);
     catalogue_each(&service->catalogue, add_claim, &total);
     assert(memcmp(&total, &census.ledger.taken, sizeof total) == 0);
-    assert(census.indexes == dummy.holdings && list_empty(&service->catalogue.committed));
+    assert(census.indexes == dummy->holdings && list_empty(&service->catalogue.committed));
 }
 
 static void check_counters(void)
 {
     const struct load *load = &service->load;
     assert(load->connections == 0 && load->uploads == 0 && load->queued == 0 && load->work == 0);
-    const struct outlet *outlet = &service->feed.batcher.outlets[0];
-    assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0);
+    const struct batcher *batcher = &service->feed.batcher;
+    EACH_DEVICE (device, engine_devices(service->engine)) {
+        const struct outlet *outlet = &batcher->outlets[device];
+        assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0);
+        assert(batcher->loads[device] == 0 && !health_is_busy(&service->fleet.healths[device]));
+    }
 
-    uint64_t unaccounted = -clients_violations();
+    uint64_t unaccounted = -clients_take_violations();
     for (struct desk *desk = desks; desk < desks + DESKS; desk++) {
         assert(desk->mailbox.away == 0 && list_empty(&desk->leases));
         assert(desk->meter->open_requests == 0);
@@ -245,13 +316,10 @@ static void check_counters(void)
 
 static void finish(void)
 {
-    for (struct client *client = clients; client < clients + CLIENTS; client++)
-        client->is_deaf = false;
-    take_turns(UINT_MAX);
+    await_every_reply();
     host_fail_allocation(0);
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
         const struct session *session = &client->session;
-        assert(!client->is_connected || client->referee.open == 0);
         assert(session->cost == 0 && session->work == 0 && session->promised == 0);
         assert(session->counted.queued == 0 && !session->is_dropping);
         client_hang_up(client);
@@ -263,7 +331,7 @@ static void finish(void)
     catalogue_clear(&service->catalogue);
     take_turns(UINT_MAX);
     struct claim left = catalogue_census(&service->catalogue).ledger.taken;
-    assert(claim_on_devices(&left) == 0 && left.host == 0 && dummy.holdings == 0);
+    assert(memcmp(&left, &(struct claim){0}, sizeof left) == 0 && dummy->holdings == 0);
     fleet_clear(&service->fleet);
     for (struct desk *desk = desks; desk < desks + DESKS; desk++)
         desk_clear(desk);
@@ -291,36 +359,58 @@ static void add_token(const char *token, enum role role)
 int LLVMFuzzerInitialize(void)
 {
     const struct service_options options = {
-        .loops = DESKS, .health = {.timeout = 60 * SECOND, .check_interval = 5 * SECOND}};
+        .loops = DESKS, .health = {.timeout = TIMEOUT, .check_interval = 5 * SECOND}};
     policy.limits = (struct limits){.max_frame = 16 << 20, .slow_request = SECOND};
     add_token(QUERY_TOKEN, ROLE_QUERY);
     add_token(ADMIN_TOKEN, ROLE_ADMIN);
-    dummy_init(&dummy, while_on_device);
-    service = service_create(&dummy.engine, NULL, read_clock, &options, &(struct error){0});
-    assert(service != NULL);
-    fleet_clear(&service->fleet);
+    for (unsigned nth = 0; nth < MOST_DEVICES; nth++) {
+        dummy_init(&dummies[nth], nth + 1, while_on_device);
+        services[nth] = host_create_service(&dummies[nth].engine, read_clock, &options);
+        assert(services[nth] != NULL);
+        dummies[nth].fleet = &services[nth]->fleet;
+        fleet_clear(&services[nth]->fleet);
+    }
     return 0;
+}
+
+/* The small ones have room for no leaf, or for two or three. */
+static void pick_device(unsigned device)
+{
+    struct traits *traits = &dummy->engine.devices[device];
+    *traits = (struct traits){.name = "a \"device\"", .width = 64};
+    traits->gpu = one_in(&dice, 2);
+    traits->has_f64 = !one_in(&dice, 16);
+    traits->rank = one_in(&dice, 4) ? 0 : 1;
+    traits->memory = PICK(&dice, uint64_t, 64 << 20, 64 << 20, 64 << 20, 22 << 10, 22 << 10,
+                          22 << 10, 30 << 10, 4 << 10);
+    traits->total_memory = traits->memory + (1 << 10);
+    traits->largest_part = one_in(&dice, 4) ? 16 << 10 : 1 << 20;
+    traits->scan_rate = PICK(&dice, double, 1e-4, 1e-4, 2e-4, 1e-3);
+    batch_times[device] = PICK(&dice, uint64_t, 0, 20 * MICROSECOND, MILLISECOND, 80 * MILLISECOND);
 }
 
 /* Resets whatever could carry one input's history into the next. */
 static void start(struct dice choices)
 {
-    struct engine *engine = &dummy.engine;
+    dice = choices;
+    unsigned devices = PICK(&dice, unsigned, 1, 2, 2, 3);
+    service = services[devices - 1];
+    dummy = &dummies[devices - 1];
+    for (unsigned device = 0; device < devices; device++)
+        pick_device(device);
+    dummy->engine.rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);
+    dummy->fuel = FUEL;
+    memset(dummy->failures, 0, sizeof dummy->failures);
+    about_to_hang = 0;
     now = SECOND;
-    dummy.fuel = FUEL;
-    dummy.failures = 0;
+
+    memset(service->meters, 0, (service_runner_count(service) + DESKS) * sizeof *service->meters);
+    assert(fleet_init(&service->fleet, service->engine, read_clock, &service->options.health));
     catalogue_init(&service->catalogue, &service->fleet, service->janitor);
-    assert(fleet_init(&service->fleet, engine, read_clock, &service->options.health));
+    batcher_init(&service->feed.batcher, &service->fleet, !one_in(&dice, 8), TIMEOUT);
     for (unsigned nth = 0; nth < DESKS; nth++)
         desk_init(&desks[nth], service, nth, &policy, ignore_mail);
-
-    dice = choices;
     reload();
-    engine->devices[0].gpu = one_in(&dice, 2);
-    engine->devices[0].has_f64 = !one_in(&dice, 16);
-    engine->rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);
-    batcher_init(&service->feed.batcher, &service->fleet, !one_in(&dice, 8),
-                 service->options.health.timeout);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -12,10 +12,12 @@
 
 #define MOST_VALUES 2000
 #define MOST_COLUMNS 40
+/* Of a piece that has leaves enough to be cut into chunks. */
+#define MOST_LARGE_VALUES (5 * LEAF)
 
 /* What a request borrows. */
-static double coordinates[MOST_VALUES], reals[MAX(MOST_VALUES, MAX_EDGES + 1)];
-static int64_t labels[MOST_VALUES];
+static double coordinates[MOST_LARGE_VALUES], reals[MAX(MOST_VALUES, MAX_EDGES + 1)];
+static int64_t labels[MOST_LARGE_VALUES];
 
 /* ---- Values ---- */
 
@@ -94,6 +96,9 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
 static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd__UploadBegin *begin)
 {
     size_t rows = pick_rows(dice, begin->dimensions);
+    size_t leaves = one_in(dice, 4) ? PICK(dice, size_t, 2, 2, 2, 1, 4) : 0;
+    if ((rows + leaves * LEAF) * begin->dimensions <= (size_t)MOST_LARGE_VALUES)
+        rows += leaves * LEAF;
     piece->coordinates = write_points(dice, begin->type, rows * begin->dimensions);
     if (begin->labelled)
         piece->labels = (ProtobufCBinaryData){rows * sizeof *labels, (uint8_t *)labels};

@@ -38,6 +38,20 @@ static void dismiss(struct client *client, const struct error *error)
     client_hang_up(client);
 }
 
+/* No reply to a query says how large its index is. */
+static void note_points(struct exchange *exchange, struct catalogue *catalogue)
+{
+    if (exchange->request->body_case != KNND__REQUEST__BODY_QUERY)
+        return;
+    struct index *index =
+        catalogue_find(catalogue, exchange->request->query->name, &(struct error){0});
+    if (index == NULL)
+        return;
+    const struct tree *tree = index->data.tree;
+    exchange->points = tree->shape.points == tree->rows ? tree->rows : 0;
+    index_release(index);
+}
+
 void client_send(struct client *client, Knnd__Request__BodyCase which)
 {
     struct session *session = &client->session;
@@ -46,6 +60,8 @@ void client_send(struct client *client, Knnd__Request__BodyCase which)
     struct error error;
     ProtobufCBinaryData message = author_write(&client->author, which);
     bool is_lawful = referee_request(&client->referee, message.data, message.len);
+    if (is_lawful)
+        note_points(client->referee.latest, client->author.catalogue);
     bool is_sound = request_receive(session, message.data, message.len, &error);
     free(message.data);
     if (is_sound) {
@@ -63,9 +79,11 @@ void client_send(struct client *client, Knnd__Request__BodyCase which)
     dismiss(client, &error);
 }
 
-uint64_t clients_violations(void)
+uint64_t clients_take_violations(void)
 {
-    return violations;
+    uint64_t count = violations;
+    violations = 0;
+    return count;
 }
 
 void client_dial(struct client *client, struct desk *desk, struct dice *dice)

@@ -35,7 +35,8 @@ void client_review(struct client *client);
 
 void client_hang_up(struct client *client);
 
-/* How many requests have broken the protocol, and so have no outcome in the meters. */
-uint64_t clients_violations(void);
+/* How many requests have broken the protocol since the last call. They have no outcome in the
+ * meters. */
+uint64_t clients_take_violations(void);
 
 #endif

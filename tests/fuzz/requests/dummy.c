@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/index/chunk.h"
+
 /* Small, so that searches often go in slices. */
 static const struct batch_size capacity = {
     .asks = 3, .queries = 200, .results = MAX_K + 1000, .query_bytes = 16 << 10};
@@ -17,6 +19,7 @@ static const struct batch_size capacity = {
 struct holding {
     struct dummy *dummy;
     const struct tree *tree;
+    struct placement placement;
     device_set equipped[ERRANDS];
     uint32_t count, ids[]; /* of its points, ascending */
 };
@@ -29,24 +32,47 @@ static struct dummy *dummy_of(struct engine *engine)
 static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
     assert(device < engine->device_count);
-    if (dummy_of(engine)->failures == 0)
+    if (dummy_of(engine)->failures[device] == 0)
         return true;
-    dummy_of(engine)->failures--;
+    dummy_of(engine)->failures[device]--;
     return FAIL(error, ERROR_DEVICE, "the device failed");
 }
 
 /* ---- Holdings ---- */
 
+/* Mostly by leaves, so that the same few sizes of device cut up an index of any kind. */
 static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
 {
-    (void)engine, (void)device;
-    return shape->size;
+    return shape->leaves * (UINT64_C(8) << 10) +
+           (uint64_t)shape->tiles * (engine->devices[device].gpu ? 16 : 8);
+}
+
+/* Of the whole tree, or else of a berth. */
+static struct tree_shape shape_held(const struct tree *tree, const struct placement *placement)
+{
+    return placement->chunks > 0 ? chunk_shape(&tree->shape, placement->chunk_leaves, 0)
+                                 : tree->shape;
+}
+
+uint64_t dummy_bytes(const struct holding *holding, unsigned device)
+{
+    const struct placement *placement = &holding->placement;
+    if ((placement->devices & device_bit(device)) == 0)
+        return 0;
+    const struct tree_shape shape = shape_held(holding->tree, placement);
+    uint64_t each = footprint(&holding->dummy->engine, device, &shape);
+    return placement->chunks == 0
+               ? each
+               : each * placement->berths[device] +
+                     chunk_map_shape(&holding->tree->shape, placement->chunk_leaves).size;
 }
 
 static bool prepare(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error)
 {
     assert(engine->devices[device].has_f64 || shape->type == SCALAR_F32);
+    for (int part = 0; part < TREE_PARTS; part++)
+        assert(shape->part_size[part] <= engine->devices[device].largest_part);
     return probe(engine, device, error);
 }
 
@@ -54,13 +80,21 @@ static struct holding *admit(struct engine *engine, const struct tree *tree,
                              const struct placement *placement, unsigned *culprit,
                              struct error *error)
 {
-    if (!probe(engine, 0, error)) {
-        *culprit = 0;
-        return NULL;
+    assert((placement->devices & ~placement->reserves) != 0);
+    assert(placement->chunks == 0 ||
+           placement->chunks == chunk_count(&tree->shape, placement->chunk_leaves));
+    const struct tree_shape shape = shape_held(tree, placement);
+    EACH_DEVICE (device, placement->devices) {
+        assert(placement->chunks == 0 || placement->berths[device] >= 2);
+        if (!prepare(engine, device, &shape, error)) {
+            *culprit = device;
+            return NULL;
+        }
     }
     struct holding *holding = calloc(1, sizeof *holding + tree->rows * sizeof(uint32_t));
     assert(holding != NULL);
-    *holding = (struct holding){dummy_of(engine), tree, {[ERRAND_WALK] = placement->devices}, 0};
+    *holding = (struct holding){
+        dummy_of(engine), tree, *placement, {[ERRAND_WALK] = placement->devices}, 0};
     for (uint32_t row = 0; row < tree->rows; row++) {
         if (tree_has_row(tree, row))
             holding->ids[holding->count++] = row;
@@ -80,6 +114,7 @@ static void evict(struct holding *holding)
 static bool equip(struct engine *engine, unsigned device, struct holding *holding,
                   enum errand errand, struct error *error)
 {
+    assert((holding->placement.devices & device_bit(device)) != 0);
     if (!probe(engine, device, error))
         return false;
     holding->equipped[errand] |= device_bit(device);
@@ -154,36 +189,68 @@ static void answer(struct batch *batch, const struct holding *holding, uint32_t 
     }
 }
 
-static void check(const struct batch *batch, const struct holding *holding)
+static void check_batch(const struct batch *batch, const struct holding *holding)
 {
     const struct batch_size *used = &batch->used;
     const struct tree_shape *shape = &holding->tree->shape;
     size_t values = (size_t)used->queries * shape->dimensions;
-    assert(holding->equipped[batch->errand] != 0);
     assert(used->asks > 0 && used->asks <= capacity.asks && used->queries <= capacity.queries);
     assert(used->results <= (batch->errand == ERRAND_PAIRS ? MAX_EDGES : capacity.results));
     assert(used->query_bytes == values * scalar_size(shape->type));
     assert(scalar_find_invalid(shape->type, shape->type, batch->queries, values) == values);
 }
 
+static void check_devices(const struct run *run, enum errand errand)
+{
+    const struct holding *holding = run->holding;
+    device_set servers = run->servers, reserves = holding->placement.reserves;
+    device_set alive = holding->dummy->fleet->alive;
+    assert((servers & device_bit(run->device)) != 0 && run->stint > 0);
+    assert((servers & ~(holding->placement.devices & holding->equipped[errand])) == 0);
+    assert((servers & reserves) == 0 || (servers & ~reserves) == 0);
+    assert((servers & ~alive) == 0 || alive == 0);
+}
+
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
                                const struct holding *holding)
 {
-    (void)device, (void)holding;
-    return dummy_of(engine)->batches[slot];
+    assert((holding->placement.devices & device_bit(device)) != 0 && slot < ENGINE_SLOTS);
+    return dummy_of(engine)->batches[device][slot];
+}
+
+/* Takes the batch to each device that has a part in it. */
+static bool travel(struct dummy *dummy, struct run *run, struct error *error)
+{
+    const struct placement *placement = &run->holding->placement;
+    EACH_DEVICE (device, placement->chunks > 0 ? run->servers : device_bit(run->device)) {
+        dummy->meanwhile(device);
+        dummy->failures[device] += dummy->fuel < 0 && dummy->failures[device] == 0;
+        if (!probe(&dummy->engine, device, error)) {
+            if ((placement->devices & fleet_well(dummy->fleet) & ~device_bit(device)) != 0)
+                error_set(error, ERROR_DEVICE, AVOIDABLE_FAILURE);
+            run->device = device;
+            return false;
+        }
+        if (placement->chunks > 0)
+            run->on_progress(run);
+    }
+    return true;
 }
 
 static bool run_batch(struct engine *engine, struct run *run, struct error *error)
 {
     struct dummy *dummy = dummy_of(engine);
     const struct holding *holding = run->holding;
-    struct batch *batch = dummy->batches[run->slot];
-    dummy->meanwhile();
-    check(batch, holding);
-    dummy->failures += dummy->fuel < 0;
+    struct batch *batch = dummy->batches[run->device][run->slot];
+    check_devices(run, batch->errand);
+    bool ok = travel(dummy, run, error);
+    check_batch(batch, holding);
     dummy->fuel -= BATCH_COST + batch->used.results;
-    if (!probe(engine, run->device, error))
+    if (!ok) {
+        memset(batch->totals, 0x5a, batch->used.results * sizeof *batch->totals);
+        memset(batch->ids, 0x5a, batch->used.results * sizeof *batch->ids);
         return false;
+    }
 
     memset(batch->totals, 0, batch->used.results * sizeof *batch->totals);
     memset(batch->ids, 0xff, batch->used.results * sizeof *batch->ids);
@@ -215,18 +282,12 @@ static struct batch *create_batch(void)
     return batch;
 }
 
-void dummy_init(struct dummy *dummy, void (*meanwhile)(void))
+void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigned device))
 {
     *dummy = (struct dummy){.meanwhile = meanwhile};
     dummy->engine = (struct engine){
         .name = "a \"dummy\"",
-        .device_count = 1,
-        .devices = {{.name = "a \"dummy\"",
-                     .total_memory = 64 << 20,
-                     .memory = 64 << 20,
-                     .largest_part = 1 << 20,
-                     .width = 64,
-                     .scan_rate = 1e-4}},
+        .device_count = devices,
         .footprint = footprint,
         .prepare = prepare,
         .admit = admit,
@@ -237,6 +298,6 @@ void dummy_init(struct dummy *dummy, void (*meanwhile)(void))
         .run = run_batch,
         .probe = probe,
     };
-    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
-        dummy->batches[slot] = create_batch();
+    for (unsigned nth = 0; nth < devices * ENGINE_SLOTS; nth++)
+        dummy->batches[nth / ENGINE_SLOTS][nth % ENGINE_SLOTS] = create_batch();
 }

@@ -1,19 +1,30 @@
-/* An engine that checks its batches and searches nothing. For every query, a point's key grows with
- * its id, so neighbours come in order of id. All of a query's pairs fall in one bin. */
+/* An engine that checks its placements and batches, and searches nothing. For every query, a
+ * point's key grows with its id, so neighbours come in order of id. All of a query's pairs fall in
+ * one bin. */
 #ifndef TESTS_FUZZ_REQUESTS_DUMMY_H
 #define TESTS_FUZZ_REQUESTS_DUMMY_H
 
-#include "daemon/engine/engine.h"
+#include "daemon/service/fleet.h"
+
+#define MOST_DEVICES 3
+
+/* A batch fails with this message if another device could answer it, so no client may see it. */
+#define AVOIDABLE_FAILURE "one of the devices failed"
 
 struct dummy {
     struct engine engine;
-    void (*meanwhile)(void); /* called while a batch is on the device */
-    unsigned failures;       /* so many of its next calls fail */
-    int64_t fuel;            /* batches use it up, and then fail, which keeps an input short */
+    const struct fleet *fleet;          /* to be set before any batch */
+    void (*meanwhile)(unsigned device); /* called while a batch is on it */
+    unsigned failures[MOST_DEVICES];    /* so many of each one's next calls fail */
+    int64_t fuel; /* batches use it up, and then fail, which keeps an input short */
     unsigned holdings;
-    struct batch *batches[ENGINE_SLOTS];
+    struct batch *batches[MOST_DEVICES][ENGINE_SLOTS];
 };
 
-void dummy_init(struct dummy *dummy, void (*meanwhile)(void));
+/* The devices' traits are left to the caller. */
+void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigned device));
+
+/* The memory that it takes on a device. */
+uint64_t dummy_bytes(const struct holding *holding, unsigned device);
 
 #endif

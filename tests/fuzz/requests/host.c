@@ -60,31 +60,37 @@ void pool_finish(struct pool *pool)
 
 /* ---- Runners ---- */
 
-static struct {
-    void *(*run)(void *context);
-    void *context;
-} runners[ENGINE_SLOTS];
-static unsigned started, busy;
+static bool is_creating;
+static void *(*run_runner)(void *runner);
+static unsigned busy[FLEET_SIZE];
 
-bool host_run_batch(struct service *service)
+struct service *host_create_service(struct engine *engine, uint64_t (*now)(void),
+                                    const struct service_options *options)
 {
-    if (busy == started || batcher_ready_for(&service->feed.batcher, service->now()) == 0)
+    is_creating = true;
+    struct service *service = service_create(engine, NULL, now, options, &(struct error){0});
+    is_creating = false;
+    return service;
+}
+
+bool host_run_batch(struct service *service, unsigned device)
+{
+    device_set ready = batcher_ready_for(&service->feed.batcher, service->now());
+    if (busy[device] == ENGINE_SLOTS || (ready & device_bit(device)) == 0)
         return false;
-    unsigned slot = busy++;
-    runners[slot].run(runners[slot].context);
-    busy--;
+    unsigned slot = busy[device]++;
+    run_runner(service->runners[device * ENGINE_SLOTS + slot]);
+    busy[device]--;
     return true;
 }
 
-/* The first threads are the runners. Any later one runs to its end at once. */
+/* A service's first threads are its runners. Any later one runs to its end at once. */
 static void start_thread(void *(*run)(void *context), void *context)
 {
-    if (started == ENGINE_SLOTS) {
+    if (is_creating)
+        run_runner = run;
+    else
         run(context);
-        return;
-    }
-    runners[started].run = run;
-    runners[started++].context = context;
 }
 
 /* Ends a runner's turn when it comes back for another batch. */

@@ -2,6 +2,7 @@
 #include "tests/fuzz/requests/referee.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,6 +10,7 @@
 #include "proto/text.h"
 #include "proto/view.h"
 #include "proto/wire.h"
+#include "tests/fuzz/requests/dummy.h"
 
 static size_t real_size(Knnd__Type type)
 {
@@ -35,6 +37,24 @@ static uint64_t rows_of(const Knnd__Query *query)
     return query->source_case == KNND__QUERY__SOURCE_OWN_ROWS ? query->own_rows : 0;
 }
 
+/* The points that each query could find. */
+static uint32_t others_of(const struct exchange *exchange)
+{
+    const Knnd__Query *query = exchange->request->query;
+    return exchange->points - (query->source_case == KNND__QUERY__SOURCE_OWN_ROWS);
+}
+
+/* Only where no distance limits it. */
+static void check_count(const struct exchange *exchange, uint32_t count)
+{
+    const Knnd__Query *query = exchange->request->query;
+    if (query->question_case == KNND__QUERY__QUESTION_RADIUS && query->radius == INFINITY)
+        assert(count == others_of(exchange));
+    if (query->question_case == KNND__QUERY__QUESTION_K &&
+        query->reach_case == KNND__QUERY__REACH__NOT_SET)
+        assert(count == MIN(query->k, others_of(exchange)));
+}
+
 /* Returns how many neighbours it has. The dummy's come in order of id. */
 static size_t check_lists(struct exchange *exchange, const Knnd__Neighbours *piece, size_t rows)
 {
@@ -48,10 +68,16 @@ static size_t check_lists(struct exchange *exchange, const Knnd__Neighbours *pie
         for (size_t at = total; piece->ids.len > 0 && at < total + counts[row]; at++) {
             assert(ids[at] >= exchange->least_id && ids[at] != UINT32_MAX);
             assert(!is_self_join || ids[at] != piece->first_row + row);
+            exchange->least_id += is_self_join && exchange->least_id == piece->first_row + row;
+            assert(exchange->points == 0 || ids[at] == exchange->least_id);
             exchange->least_id = ids[at] + 1;
         }
-        if (row + 1 < rows || !piece->continued)
-            exchange->least_id = 0;
+        exchange->found += counts[row];
+        if (row + 1 < rows || !piece->continued) {
+            if (exchange->points > 0)
+                check_count(exchange, exchange->found);
+            exchange->least_id = exchange->found = 0;
+        }
     }
     return total;
 }
@@ -78,6 +104,20 @@ static void check_neighbours(struct exchange *exchange, const Knnd__Neighbours *
     assert(more ? exchange->rows < rows_of(query) : exchange->rows == rows_of(query));
 }
 
+static void check_pairs(const struct exchange *exchange, const Knnd__Pairs *pairs)
+{
+    const Knnd__Query *query = exchange->request->query;
+    assert(pairs->counts.len == query->edges.len - sizeof(double));
+    assert(pairs->above == 0); /* the dummy finds every pair a bin */
+    uint64_t total = pairs->below;
+    for (size_t at = 0; at < pairs->counts.len; at += sizeof total) {
+        uint64_t count;
+        memcpy(&count, pairs->counts.data + at, sizeof count);
+        total += count;
+    }
+    assert(exchange->points == 0 || total == rows_of(query) * others_of(exchange));
+}
+
 static void check_answer(struct exchange *exchange, const Knnd__Reply *reply)
 {
     const Knnd__Query *query = exchange->request->query;
@@ -89,8 +129,8 @@ static void check_answer(struct exchange *exchange, const Knnd__Reply *reply)
     exchange->generation = generation;
 
     if (is_pairs) {
-        assert(!reply->more && reply->pairs->counts.len == query->edges.len - sizeof(double));
-        assert(reply->pairs->above == 0); /* the dummy finds every pair a bin */
+        assert(!reply->more);
+        check_pairs(exchange, reply->pairs);
     } else {
         check_neighbours(exchange, reply->neighbours, reply->more);
     }
@@ -194,6 +234,7 @@ void referee_reply(struct referee *referee, const struct frame *frame)
     if (!ok) {
         assert(!reply->more && reply->error->code != KNND__CODE__CODE_UNSPECIFIED);
         assert(reply->error->message[0] != '\0' && text_is_plain(reply->error->message));
+        assert(strstr(reply->error->message, AVOIDABLE_FAILURE) == NULL);
     }
 
     struct exchange *exchange = find(referee, reply->id, false);

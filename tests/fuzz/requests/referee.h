@@ -1,4 +1,5 @@
-/* Follows one connection, knowing only the protocol, and aborts at a reply that breaks it. */
+/* Follows one connection, knowing only the protocol and the dummy's answers, and aborts at a reply
+ * that breaks with either. */
 #ifndef TESTS_FUZZ_REQUESTS_REFEREE_H
 #define TESTS_FUZZ_REQUESTS_REFEREE_H
 
@@ -19,7 +20,9 @@ struct exchange {
     bool is_uploading;       /* an upload that has begun, and not ended */
     uint64_t rows;           /* that it has taken, or that a query has had answered */
     uint64_t generation;     /* that has answered */
+    uint32_t points;         /* of a query's index, if it skipped no row; else 0 */
     uint32_t least_id;       /* of the next neighbour in this row */
+    uint32_t found;          /* in this row so far */
 };
 
 /* Zero it, then set `anonymous`. */

@@ -1,4 +1,4 @@
-/* Who gets into which batch, with neither a device nor a clock. */
+/* Who gets into which batch, and where, with neither a device nor a clock. */
 #include "tests/testing.h"
 
 #include "daemon/service/batcher.h"
@@ -12,6 +12,7 @@
 static struct {
     struct engine engine;
     struct fleet fleet;
+    device_set equipped_for_tours;
     struct catalogue catalogue;
     struct batcher batcher;
     struct tree tree;
@@ -19,7 +20,7 @@ static struct {
     struct line lines[LINES];
     struct demand demands[64];
     size_t demand_count;
-    struct party party;
+    struct party party, parties[2 * BULK_SLOTS];
     uint64_t now;
     struct batch batch;
     struct ask asks[8];
@@ -28,8 +29,8 @@ static struct {
 
 static device_set equipped(const struct holding *holding, enum errand errand)
 {
-    (void)holding, (void)errand;
-    return engine_devices(&rig.engine);
+    (void)holding;
+    return errand == ERRAND_WALK ? engine_devices(&rig.engine) : rig.equipped_for_tours;
 }
 
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
@@ -39,23 +40,21 @@ static struct batch *batch_for(struct engine *engine, unsigned device, unsigned 
     return &rig.batch;
 }
 
-static int set_up(void **state)
+static void rig_up(unsigned devices)
 {
-    (void)state;
     memset(&rig, 0, sizeof rig);
-    rig.engine = (struct engine){
-        .device_count = 1,
-        .devices = {{.gpu = true, .width = WIDTH, .scan_rate = 2}},
-        .equipped = equipped,
-        .batch_for = batch_for,
-    };
-    rig.fleet = (struct fleet){&rig.engine, .alive = 1};
+    rig.engine =
+        (struct engine){.device_count = devices, .equipped = equipped, .batch_for = batch_for};
+    device_set all = rig.equipped_for_tours = engine_devices(&rig.engine);
+    EACH_DEVICE (device, all)
+        rig.engine.devices[device] = (struct traits){.gpu = true, .width = WIDTH, .scan_rate = 2};
+    rig.fleet = (struct fleet){&rig.engine, .alive = all};
     rig.catalogue.fleet = &rig.fleet;
     batcher_init(&rig.batcher, &rig.fleet, true, 0);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
     for (size_t i = 0; i < COUNT(rig.indexes); i++)
         rig.indexes[i] = (struct index){
-            .data.tree = &rig.tree, .placement.devices = 1, .catalogue = &rig.catalogue};
+            .data.tree = &rig.tree, .placement.devices = all, .catalogue = &rig.catalogue};
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);
     rig.batch = (struct batch){
@@ -63,6 +62,19 @@ static int set_up(void **state)
         .asks = rig.asks,
         .queries = rig.queries,
     };
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    rig_up(1);
+    return 0;
+}
+
+static int set_up_two(void **state)
+{
+    (void)state;
+    rig_up(2);
     return 0;
 }
 
@@ -76,15 +88,22 @@ static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
     return demand;
 }
 
-static bool is_ready(void)
+static device_set takers(void)
 {
-    return batcher_ready_for(&rig.batcher, rig.now) != 0;
+    return batcher_ready_for(&rig.batcher, rig.now);
 }
 
-/* Leaves the batch on the device, and returns the number of its index. */
+static bool is_ready(void)
+{
+    return takers() != 0;
+}
+
+/* Leaves the batch on the first device that may take one, and returns the number of its index. */
 static ptrdiff_t start(struct party *party)
 {
-    require(is_ready());
+    device_set ready = takers();
+    require(ready != 0);
+    *party = (struct party){.device = (unsigned)__builtin_ctz(ready)};
     batcher_take(&rig.batcher, party, rig.now);
     return party->index - rig.indexes;
 }
@@ -92,7 +111,6 @@ static ptrdiff_t start(struct party *party)
 /* The party stays to be looked at. */
 static ptrdiff_t take(void)
 {
-    rig.party = (struct party){0};
     ptrdiff_t index = start(&rig.party);
     struct party copy = rig.party;
     batcher_finish(&rig.batcher, &rig.party, rig.now);
@@ -277,7 +295,7 @@ static void small_searches_go_first(void **state)
 static void bulk_always_leaves_a_slot(void **state)
 {
     (void)state;
-    struct party parties[BULK_SLOTS] = {0};
+    struct party parties[BULK_SLOTS];
     for (int i = 0; i < BULK_SLOTS + 1; i++)
         want(0, 0, BULK, 1);
     for (int i = 0; i < BULK_SLOTS; i++)
@@ -291,7 +309,7 @@ static void bulk_always_leaves_a_slot(void **state)
 static void bulk_yields_the_device_while_small_searches_are_about(void **state)
 {
     (void)state;
-    struct party parties[3] = {0};
+    struct party parties[3];
     want(1, 0, 1, 1);
     take();
     for (int i = 0; i < 4; i++)
@@ -422,6 +440,153 @@ static void without_coalescing_each_goes_alone(void **state)
     assert_false(is_ready());
 }
 
+/* ---- Two devices ---- */
+
+/* Starts a batch of a new demand, and returns its device. */
+static unsigned launch(struct party *party, int index, uint32_t queries)
+{
+    want(0, index, queries, 1);
+    start(party);
+    return party->device;
+}
+
+static void end(struct party *party, uint64_t elapsed)
+{
+    party->elapsed = elapsed;
+    batcher_finish(&rig.batcher, party, rig.now);
+    batcher_vacate(&rig.batcher, party);
+}
+
+/* Eight chunks, with so many berths on each device. */
+static void cut(struct index *index, uint32_t berths)
+{
+    rig.tree.shape = tree_reshape(&rig.tree.shape, 8 * 1024 * LEAF);
+    index->placement = (struct placement){
+        .devices = 0x3, .chunks = 8, .chunk_leaves = 1024, .berths = {berths, berths}};
+}
+
+static void each_batch_goes_to_the_freer_device(void **state)
+{
+    (void)state;
+    struct party *parties = rig.parties;
+    for (unsigned nth = 0; nth < 4; nth++)
+        assert_int_equal(launch(&parties[nth], 0, 1), nth % 2);
+    end(&parties[1], MILLISECOND);
+    assert_int_equal(launch(&parties[1], 0, 1), 1);
+    end(&parties[0], MILLISECOND);
+    assert_int_equal(launch(&parties[0], 0, 1), 0);
+}
+
+static void only_a_device_that_has_the_index_and_the_errand_serves(void **state)
+{
+    (void)state;
+    rig.indexes[1].placement.devices = 0x2;
+    want(0, 0, BULK, 1);
+    want(1, 1, 1, 1);
+    assert_int_equal(takers(), 0x3);
+    assert_int_equal(take(), 0); /* the small one is not this device's to prefer */
+    assert_int_equal(take(), 1);
+    assert_int_equal(rig.party.device, 1);
+
+    rig.equipped_for_tours = 0x2;
+    want(0, 0, 1, 1)->errand = ERRAND_COUNT;
+    assert_int_equal(takers(), 0x2);
+    rig.equipped_for_tours = 0x3;
+    assert_int_equal(takers(), 0x1);
+    rig.fleet.healths[0].is_failing = true;
+    assert_int_equal(takers(), 0x2);
+}
+
+static void a_slow_device_does_not_hold_back_a_fast_one(void **state)
+{
+    (void)state;
+    struct party slow, fast[BULK_SLOTS];
+    assert_int_equal(launch(&slow, 0, BULK), 0);
+    for (int turn = 0; turn < 5; turn++) {
+        assert_int_equal(launch(fast, 0, BULK), 1);
+        end(fast, MILLISECOND);
+    }
+    end(&slow, 100 * MILLISECOND);
+
+    /* Now that it is known to be slow, a batch would rather wait for the other. */
+    for (int nth = 0; nth < BULK_SLOTS; nth++)
+        assert_int_equal(launch(&fast[nth], 0, BULK), 1);
+    want(0, 0, BULK, 1);
+    assert_false(is_ready());
+    rig.now += 5 * SECOND;
+    assert_int_equal(takers(), 0x1);
+}
+
+static void each_device_has_a_pace_of_its_own(void **state)
+{
+    (void)state;
+    rig.fleet.alive = 0x2;
+    run_for(1, 0);
+    assert_int_equal(run_for(1, 0), 8 * WIDTH);
+    rig.fleet.alive = 0x1;
+    assert_int_equal(run_for(1, 0), WIDTH);
+}
+
+static void each_device_keeps_its_own_slot_from_bulk(void **state)
+{
+    (void)state;
+    struct party *parties = rig.parties;
+    for (unsigned nth = 0; nth < COUNT(rig.parties); nth++)
+        assert_int_equal(launch(&parties[nth], 0, BULK), nth % 2);
+    want(0, 0, BULK, 1);
+    assert_false(is_ready());
+    end(&parties[1], MILLISECOND);
+    assert_int_equal(takers(), 0x2);
+}
+
+static void streamed_searches_are_bulk_and_never_brief(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    want(1, 0, 1, 1);
+    take();
+    assert_true(rig.party.traffic == TRAFFIC_SMALL && rig.party.servers == 0x3);
+    uint32_t staying = run_for(2, 0);
+    assert_true(rig.party.ration.is_brief && staying > LEAST);
+
+    rig.fleet.alive = 0x2; /* which has too few berths alone */
+    want(1, 0, 1, 1);
+    take();
+    assert_true(rig.party.traffic == TRAFFIC_BULK && rig.party.servers == 0x2);
+    uint32_t streamed = run_for(2, 0);
+    assert_true(!rig.party.ration.is_brief && streamed > WIDTH);
+}
+
+static void only_a_visit_to_one_chunk_must_beat_the_timeout(void **state)
+{
+    (void)state;
+    batcher_init(&rig.batcher, &rig.fleet, true, ENGINE_SLOTS * (20 * MILLISECOND));
+    cut(&rig.indexes[0], 4); /* a little over 2 ms a scan */
+    assert_int_equal(run_for(1, 0), WIDTH);
+    assert_int_equal(rig.party.stint, 9);
+}
+
+static void a_stranded_demand_is_sent_home_alone(void **state)
+{
+    (void)state;
+    rig.indexes[0].placement.devices = 0x1;
+    struct demand *stranded = want(0, 0, BULK, 1), *next = want(0, 0, BULK, 1);
+    want(0, 1, BULK, 1);
+    rig.fleet.alive = 0x2;
+    struct party party;
+    assert_int_equal(start(&party), 0);
+    assert_true(party.device == 1 && party.batch == NULL);
+    assert_true(party.demands.next == &stranded->link && stranded->link.next == &party.demands);
+    assert_true(!stranded->waiting && next->waiting);
+    end(&party, 0);
+
+    assert_int_equal(take(), 0);
+    assert_int_equal(take(), 1);
+    assert_non_null(rig.party.batch);
+    const struct outlet *outlet = &rig.batcher.outlets[1];
+    assert_true(rig.batcher.loads[1] == 0 && outlet->bulk_slots == 0 && outlet->bulk_batches == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -445,6 +610,14 @@ int main(void)
         cmocka_unit_test_setup(a_cpu_is_always_kept_full, set_up),
         cmocka_unit_test_setup(only_a_small_search_makes_slices_brief, set_up),
         cmocka_unit_test_setup(without_coalescing_each_goes_alone, set_up),
+        cmocka_unit_test_setup(each_batch_goes_to_the_freer_device, set_up_two),
+        cmocka_unit_test_setup(only_a_device_that_has_the_index_and_the_errand_serves, set_up_two),
+        cmocka_unit_test_setup(a_slow_device_does_not_hold_back_a_fast_one, set_up_two),
+        cmocka_unit_test_setup(each_device_has_a_pace_of_its_own, set_up_two),
+        cmocka_unit_test_setup(each_device_keeps_its_own_slot_from_bulk, set_up_two),
+        cmocka_unit_test_setup(streamed_searches_are_bulk_and_never_brief, set_up_two),
+        cmocka_unit_test_setup(only_a_visit_to_one_chunk_must_beat_the_timeout, set_up_two),
+        cmocka_unit_test_setup(a_stranded_demand_is_sent_home_alone, set_up_two),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

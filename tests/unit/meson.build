@@ -3,9 +3,13 @@ units = {
   'cgroup': base,
   'space': index,
   'index': check,
+  'chunk': check,
   'planning': check,
+  'placement': service,
+  'dispatch': service,
   'batcher': service,
   'health': service,
+  'fleet': service,
   'decimal': table,
 }
 foreach name, needs : units

@@ -1,0 +1,119 @@
+/* Which device gets a batch, on a fake clock. */
+#include "tests/testing.h"
+
+#include "daemon/service/dispatch.h"
+#include "proto/util/clock.h"
+
+#define KIND 7
+#define ALL 0x7
+
+static struct engine engine;
+static struct timings timings;
+static uint64_t now;
+
+static int set_up(void **state)
+{
+    (void)state;
+    engine = (struct engine){.device_count = 3};
+    EACH_DEVICE (device, ALL)
+        engine.devices[device].scan_rate = 1;
+    timings = (struct timings){0};
+    now = SECOND;
+    return 0;
+}
+
+static void note(unsigned device, uint64_t elapsed)
+{
+    timings_note(&timings, device, KIND, (double)elapsed, elapsed, now);
+}
+
+/* Returns the devices that get so many batches, none of which ends, as digits. */
+static const char *deal(device_set candidates, size_t batches)
+{
+    static char order[16];
+    unsigned loads[FLEET_SIZE] = {0};
+    require(batches < sizeof order);
+    for (size_t nth = 0; nth < batches; nth++) {
+        unsigned device = dispatch_choose(&engine, &timings, KIND, candidates, loads, now);
+        loads[device]++;
+        order[nth] = (char)('0' + device);
+    }
+    order[batches] = '\0';
+    return order;
+}
+
+static void equal_devices_share(void **state)
+{
+    (void)state;
+    assert_string_equal(deal(ALL, 6), "012012");
+    assert_string_equal(deal(0x6, 4), "1212");
+    assert_string_equal(deal(0x4, 2), "22");
+    EACH_DEVICE (device, ALL)
+        note(device, MILLISECOND - device * MICROSECOND);
+    assert_string_equal(deal(ALL, 6), "210210");
+}
+
+static void ratings_decide_until_both_are_timed(void **state)
+{
+    (void)state;
+    engine.devices[1].scan_rate = 2.4;
+    assert_string_equal(deal(0x3, 7), "1101101");
+    note(1, 100 * MILLISECOND);
+    assert_string_equal(deal(0x3, 7), "1101101");
+    note(0, MILLISECOND);
+    assert_string_equal(deal(0x3, 4), "0000");
+}
+
+static void another_kind_of_batch_says_nothing(void **state)
+{
+    (void)state;
+    note(1, MILLISECOND);
+    timings_note(&timings, 0, KIND + TIMINGS, SECOND, SECOND, now);
+    assert_string_equal(deal(0x3, 4), "0101");
+}
+
+static void a_slow_device_stands_by_until_its_next_trial(void **state)
+{
+    static const struct {
+        uint64_t elapsed, wait;
+    } cases[] = {{6 * MILLISECOND, SECOND}, {SECOND, 50 * SECOND}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        set_up(state);
+        note(1, MILLISECOND);
+        for (int trial = 0; trial < 2; trial++) {
+            note(0, cases[i].elapsed);
+            now += cases[i].wait - 1;
+            assert_string_equal(deal(0x3, ENGINE_SLOTS + 1), "11111");
+            now++;
+            assert_string_equal(deal(0x3, 4), "0101");
+        }
+    }
+}
+
+static void one_hiccup_benches_no_device(void **state)
+{
+    (void)state;
+    note(0, MILLISECOND);
+    note(1, MILLISECOND);
+    note(1, SECOND);
+    assert_string_equal(deal(0x3, 4), "0010");
+    note(1, SECOND);
+    note(1, SECOND);
+    assert_string_equal(deal(0x3, 4), "0000");
+    note(1, MILLISECOND);
+    assert_string_equal(deal(0x3, 4), "0101");
+}
+
+#define TEST(name) cmocka_unit_test_setup(name, set_up)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(equal_devices_share),
+        TEST(ratings_decide_until_both_are_timed),
+        TEST(another_kind_of_batch_says_nothing),
+        TEST(a_slow_device_stands_by_until_its_next_trial),
+        TEST(one_hiccup_benches_no_device),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,169 @@
+/* Which of several devices get work while some fail, on a fake clock. */
+#include "tests/testing.h"
+
+#include <sched.h>
+
+#include "daemon/service/fleet.h"
+#include "proto/util/clock.h"
+
+#define TIMEOUT (60 * SECOND)
+#define PATIENCE (10 * SECOND)
+#define ALL 0x7
+
+static const struct error broken = {ERROR_DEVICE, "broken"};
+static struct fleet fleet;
+static uint64_t time_now;
+static device_set failing_probes;
+static bool has_new_hang;
+
+static uint64_t now(void)
+{
+    return time_now;
+}
+
+static bool probe(struct engine *engine, unsigned device, struct error *error)
+{
+    (void)engine;
+    *error = broken;
+    return (failing_probes & device_bit(device)) == 0;
+}
+
+static int start(void **state)
+{
+    static struct engine engine = {.device_count = 3,
+                                   .devices = {{.name = "a"}, {.name = "b"}, {.name = "c"}},
+                                   .probe = probe};
+    (void)state;
+    time_now = SECOND;
+    failing_probes = 0;
+    return !fleet_init(&fleet, &engine, now, &(struct health_options){.timeout = TIMEOUT});
+}
+
+static int stop(void **state)
+{
+    (void)state;
+    fleet_clear(&fleet);
+    return 0;
+}
+
+/* Waits for any probes that this starts. */
+static enum condition examine_after(uint64_t time)
+{
+    time_now += time;
+    enum condition condition = fleet_examine(&fleet, &has_new_hang);
+    EACH_DEVICE (device, ALL) {
+        while (fleet.healths[device].busy_since[ENGINE_SLOTS] != NEVER)
+            sched_yield();
+    }
+    return condition;
+}
+
+static void break_down(unsigned device)
+{
+    failing_probes |= device_bit(device);
+    health_note(&fleet.healths[device], time_now, &broken);
+}
+
+static void a_failing_device_gets_only_what_no_other_can_take(void **state)
+{
+    (void)state;
+    assert_int_equal(fleet_usable(&fleet, ALL), ALL);
+    break_down(1);
+    assert_int_equal(fleet_well(&fleet), 0x5);
+    assert_int_equal(fleet_usable(&fleet, 0x3), 0x1);
+    assert_int_equal(fleet_usable(&fleet, 0x2), 0x2);
+    assert_int_equal(examine_after(0), CONDITION_WELL);
+    assert_int_equal(fleet_well(&fleet), 0x5);
+    assert_false(fleet_is_stuck(&fleet));
+
+    failing_probes = 0;
+    examine_after(SECOND);
+    assert_int_equal(fleet_usable(&fleet, ALL), ALL);
+}
+
+static void a_lost_device_stays_out(void **state)
+{
+    (void)state;
+    break_down(0);
+    examine_after(0);
+    assert_int_equal(examine_after(PATIENCE), CONDITION_WELL);
+    assert_int_equal(fleet_usable(&fleet, 0x1), 0);
+    assert_false(has_new_hang);
+
+    failing_probes = 0;
+    health_note(&fleet.healths[0], time_now, NULL);
+    examine_after(SECOND);
+    assert_int_equal(fleet_well(&fleet), 0x6);
+    assert_int_equal(fleet_usable(&fleet, 0x1), 0);
+    assert_true(fleet_is_stuck(&fleet));
+}
+
+static void the_fleet_is_as_good_as_its_best_device(void **state)
+{
+    (void)state;
+    health_begin(&fleet.healths[0], 0, time_now);
+    time_now += TIMEOUT - PATIENCE / 2;
+    break_down(1);
+    break_down(2);
+    assert_int_equal(examine_after(0), CONDITION_WELL);
+    assert_int_equal(examine_after(PATIENCE / 2), CONDITION_FAILING);
+    assert_int_equal(fleet_usable(&fleet, ALL), 0x6);
+    assert_int_equal(examine_after(PATIENCE / 2), CONDITION_HUNG);
+    assert_int_equal(examine_after(PATIENCE / 2), CONDITION_LOST);
+    /* What is already waiting must still find a runner. */
+    assert_int_equal(fleet_usable(&fleet, 0x3), 0x3);
+    assert_int_equal(fleet_well(&fleet), 0);
+}
+
+static void each_hang_is_told_once(void **state)
+{
+    (void)state;
+    health_begin(&fleet.healths[0], 2, time_now);
+    health_begin(&fleet.healths[1], 0, time_now + 2 * PATIENCE);
+    examine_after(TIMEOUT - 1);
+    assert_false(has_new_hang);
+    assert_int_equal(examine_after(1), CONDITION_WELL);
+    assert_true(has_new_hang && fleet_is_stuck(&fleet));
+    assert_int_equal(fleet_usable(&fleet, ALL), 0x6);
+    examine_after(PATIENCE);
+    assert_true(!has_new_hang && fleet.conditions[0] == CONDITION_LOST);
+    examine_after(PATIENCE);
+    assert_true(has_new_hang);
+}
+
+static void a_hung_device_that_soon_answers_serves_again(void **state)
+{
+    (void)state;
+    health_begin(&fleet.healths[2], 0, time_now);
+    examine_after(TIMEOUT);
+    assert_int_equal(fleet_usable(&fleet, 0x4), 0);
+    health_end(&fleet.healths[2], 0);
+    examine_after(PATIENCE - 1);
+    assert_int_equal(fleet_usable(&fleet, ALL), ALL);
+    assert_false(fleet_is_stuck(&fleet));
+}
+
+static void a_batch_on_a_device_as_it_is_lost_counts_as_hung(void **state)
+{
+    (void)state;
+    break_down(1);
+    examine_after(0);
+    health_begin(&fleet.healths[1], 0, time_now);
+    examine_after(PATIENCE);
+    assert_true(has_new_hang);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_failing_device_gets_only_what_no_other_can_take),
+        TEST(a_lost_device_stays_out),
+        TEST(the_fleet_is_as_good_as_its_best_device),
+        TEST(each_hang_is_told_once),
+        TEST(a_hung_device_that_soon_answers_serves_again),
+        TEST(a_batch_on_a_device_as_it_is_lost_counts_as_hung),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

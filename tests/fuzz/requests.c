@@ -23,6 +23,7 @@ static struct service *services[MOST_DEVICES], *service;
 static struct dummy dummies[MOST_DEVICES], *dummy;
 static uint64_t batch_times[MOST_DEVICES];
 static device_set about_to_hang;
+static bool is_poisoned;
 static struct policy policy;
 static struct desk desks[DESKS];
 static struct client clients[CLIENTS];
@@ -257,8 +258,22 @@ static void hang(void)
     await_every_reply();
 }
 
+/* The batch fails, and takes so long that every other device passes a probe first. */
+static void poison(unsigned device)
+{
+    now += SECOND;
+    examine();
+    EACH_DEVICE (each, engine_devices(service->engine))
+        host_run_job(service->fleet.healths[each].medic, 0);
+    dummy->failures[device] = 1;
+}
+
 static void while_on_device(unsigned device)
 {
+    if (is_poisoned) {
+        poison(device);
+        return;
+    }
     now += batch_times[device];
     if (one_in(&dice, 32))
         upset(device);
@@ -314,9 +329,21 @@ static void check_counters(void)
     assert(unaccounted == 0);
 }
 
+/* A search that fails on every device must end before it wears them out. */
+static void check_retries(void)
+{
+    unsigned before = dummy->failed_batches;
+    is_poisoned = true;
+    client_send(&clients[0], KNND__REQUEST__BODY_QUERY);
+    await_every_reply();
+    is_poisoned = false;
+    assert(dummy->failed_batches - before <= 2 * dummy->engine.device_count);
+}
+
 static void finish(void)
 {
     await_every_reply();
+    check_retries();
     host_fail_allocation(0);
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
         const struct session *session = &client->session;
@@ -400,6 +427,7 @@ static void start(struct dice choices)
         pick_device(device);
     dummy->engine.rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);
     dummy->fuel = FUEL;
+    dummy->failed_batches = 0;
     memset(dummy->failures, 0, sizeof dummy->failures);
     about_to_hang = 0;
     now = SECOND;

@@ -6,6 +6,7 @@ units = {
   'chunk': check,
   'planning': check,
   'placement': service,
+  'room': service,
   'dispatch': service,
   'batcher': service,
   'health': service,

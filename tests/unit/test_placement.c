@@ -206,6 +206,14 @@ static void the_least_room_is_two_leaves_and_the_map(void **state)
     assert_int_equal(outcome_on(0), REFUSED);
 }
 
+static void larger_chunks_stream_if_the_map_of_the_smallest_is_too_large(void **state)
+{
+    (void)state;
+    set_shape(SCALAR_F32, 128, MAX_CHUNKS * LEAF, false);
+    add_device(1, 2 * chunk_shape(&shape, 2, 0).size + chunk_map_shape(&shape, 2).size);
+    assert_int_equal(place(), STREAMED);
+}
+
 static void slower_devices_are_only_reserves(void **state)
 {
     (void)state;
@@ -306,6 +314,7 @@ int main(void)
         TEST(staying_chunks_take_no_spare_berths),
         TEST(a_stream_leaves_half_of_the_room),
         TEST(the_least_room_is_two_leaves_and_the_map),
+        TEST(larger_chunks_stream_if_the_map_of_the_smallest_is_too_large),
         TEST(slower_devices_are_only_reserves),
         TEST(float64_passes_over_devices_without_it),
         TEST(billions_of_points_do_not_wrap),

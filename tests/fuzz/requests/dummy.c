@@ -226,7 +226,8 @@ static bool travel(struct dummy *dummy, struct run *run, struct error *error)
         dummy->meanwhile(device);
         dummy->failures[device] += dummy->fuel < 0 && dummy->failures[device] == 0;
         if (!probe(&dummy->engine, device, error)) {
-            if ((placement->devices & fleet_well(dummy->fleet) & ~device_bit(device)) != 0)
+            device_set others = placement->devices & fleet_well(dummy->fleet) & ~device_bit(device);
+            if (++dummy->failed_batches < 2 * dummy->engine.device_count && others != 0)
                 error_set(error, ERROR_DEVICE, AVOIDABLE_FAILURE);
             run->device = device;
             return false;

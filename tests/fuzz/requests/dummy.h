@@ -8,7 +8,8 @@
 
 #define MOST_DEVICES 3
 
-/* A batch fails with this message if another device could answer it, so no client may see it. */
+/* A batch fails with this message if another device could answer it, and it cannot yet have been
+ * tried often. No client may see it. */
 #define AVOIDABLE_FAILURE "one of the devices failed"
 
 struct dummy {
@@ -17,7 +18,7 @@ struct dummy {
     void (*meanwhile)(unsigned device); /* called while a batch is on it */
     unsigned failures[MOST_DEVICES];    /* so many of each one's next calls fail */
     int64_t fuel; /* batches use it up, and then fail, which keeps an input short */
-    unsigned holdings;
+    unsigned holdings, failed_batches;
     struct batch *batches[MOST_DEVICES][ENGINE_SLOTS];
 };
 

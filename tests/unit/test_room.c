@@ -1,0 +1,45 @@
+/* What a load is told when it finds no room. */
+#include "tests/testing.h"
+
+#include "daemon/service/room.h"
+
+static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
+{
+    (void)engine, (void)device;
+    return shape->size;
+}
+
+static void only_an_index_that_no_device_could_take_is_refused_for_good(void **state)
+{
+    (void)state;
+    struct engine engine = {
+        .device_count = 2,
+        .devices = {{.has_f64 = true, .largest_part = UINT64_MAX}, {.largest_part = UINT64_MAX}},
+        .footprint = footprint,
+    };
+    struct fleet fleet = {&engine, .alive = 0x3};
+    struct catalogue catalogue;
+    catalogue_init(&catalogue, &fleet, NULL);
+    catalogue_limit(&catalogue, &(struct claim){{1 << 20, 1 << 20}, 1 << 30}, 1);
+    const struct index index = {.name = "m", .catalogue = &catalogue};
+    const struct space space = {.type = SCALAR_F64, .dimensions = 3};
+    const struct extent extent = {tree_shape(&space, LEAF, false), .rows = LEAF};
+    struct error error;
+    assert_true(index_would_fit(&index, &extent, &error));
+
+    fleet.healths[0].is_failing = true; /* the only one with float64, until its next probe */
+    assert_false(index_would_fit(&index, &extent, &error));
+    assert_int_equal(error.code, ERROR_DEVICE);
+
+    catalogue_limit(&catalogue, &(struct claim){{1 << 10, 1 << 20}, 1 << 30}, 1);
+    assert_false(index_would_fit(&index, &extent, &error));
+    assert_int_equal(error.code, ERROR_LIMIT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_an_index_that_no_device_could_take_is_refused_for_good),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "daemon/base/log.h"
 #include "daemon/check/self_test.h"
@@ -124,7 +123,7 @@ static bool open_devices(struct daemon *daemon, struct error *error)
     for (size_t i = 0; i < FLEET_SIZE; i++)
         choices[i] = given->each[i];
     tune_process();
-    return roster_open(&daemon->roster, choices, (unsigned)MAX(given->count, 1),
+    return roster_open(&daemon->roster, choices, device_choice_count(given),
                        getenv("KNND_TEST_PATH"), error);
 }
 

@@ -38,7 +38,7 @@ struct demand {
     struct ask ask;
     const uint64_t *starts; /* of lists: where each query's results start, and then the end */
     uint32_t queries;
-    int failures; /* of its batches, since one succeeded */
+    unsigned failures; /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 
     /* Set when it is taken: how many of the queries went, and where they are in the batch. */

@@ -112,17 +112,21 @@ static bool streams_well(const struct placement *placement, const struct problem
     return any;
 }
 
-/* The largest chunks that stream well, or else the smallest that there can be. */
+/* The largest chunks that stream well, or else the smallest that have room. */
 static bool plan_streamed(struct placement *placement, const struct problem *problem)
 {
-    uint32_t berths = 0;
+    bool found = false;
     for (uint32_t leaves = largest_chunk(problem->shape);
          leaves > 0 && chunk_count(problem->shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
-        berths = cut(placement, problem, leaves, 50);
+        struct placement smaller;
+        if (cut(&smaller, problem, leaves, 50) == 0)
+            continue;
+        *placement = smaller;
+        found = true;
         if (streams_well(placement, problem))
             break;
     }
-    return berths > 0;
+    return found;
 }
 
 static bool plan_chunks(struct plan *plan, const struct problem *problem)

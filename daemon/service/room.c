@@ -45,12 +45,16 @@ static bool find_device_room(struct application *self, struct error *error)
         return true;
     }
     struct engine *engine = self->index->catalogue->fleet->engine;
+    bool is_final = !plan_within(&plan, self, &self->ledger->limit);
+    if (is_final && plan_make(&plan, engine, &self->extent->shape, engine_devices(engine),
+                              self->ledger->limit.devices))
+        return FAIL(error, ERROR_DEVICE, "every device that could hold the index has failed");
     const struct shortage shortage = {
         .memory = "device",
         .wanted = engine->footprint(engine, 0, &self->extent->shape),
         .room = claim_on_devices(&self->room),
         .limit = claim_on_devices(&self->ledger->limit),
-        .is_final = !plan_within(&plan, self, &self->ledger->limit),
+        .is_final = is_final,
         .points = self->extent->shape.points,
         .replaces = self->predecessor != NULL,
     };

@@ -70,10 +70,9 @@ static bool run_batch(struct runner *runner, struct error *error)
 /* Something that fails on every device must not go round them for ever. */
 static bool has_other_hope(const struct runner *runner, struct demand *demand)
 {
-    device_set devices = demand->index->placement.devices;
-    device_set others = devices & ~device_bit(runner->run.culprit);
+    device_set others = demand->index->placement.devices & ~device_bit(runner->run.culprit);
     return (others & fleet_well(&runner->service->fleet)) != 0 &&
-           ++demand->failures < TRIES_PER_DEVICE * __builtin_popcount(devices);
+           ++demand->failures < TRIES_PER_DEVICE * runner->service->engine->device_count;
 }
 
 static void serve(struct runner *runner)

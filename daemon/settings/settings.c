@@ -123,13 +123,17 @@ static bool add_address(struct settings *settings, const char *text, const char 
     return set_address(listen->each[listen->count++], text, file, error);
 }
 
-static bool add_device(struct device_choices *devices, const char *text, struct error *error)
+/* The first takes the default's place. */
+static bool add_device(struct device_choices *devices, bool is_first, const char *text,
+                       struct error *error)
 {
-    if (devices->count == FLEET_SIZE)
+    unsigned nth = is_first ? 0 : device_choice_count(devices);
+    if (nth == FLEET_SIZE)
         return FAIL(error, ERROR_INVALID, "at most %d devices may be given", FLEET_SIZE);
     if (!device_choice_is_valid(text))
         return FAIL(error, ERROR_INVALID, "expected auto, gpu, cpu or a number");
-    return set_path(devices->each[devices->count++], sizeof *devices->each, text, NULL, error);
+    memset(devices->each[nth], 0, sizeof *devices->each);
+    return set_path(devices->each[nth], sizeof *devices->each, text, NULL, error);
 }
 
 bool settings_set(struct settings *settings, enum setting setting, const char *value, int origin,
@@ -138,6 +142,7 @@ bool settings_set(struct settings *settings, enum setting setting, const char *v
     const struct row *row = &table[setting];
     void *member = (char *)settings + row->offset;
     const char *file = origin != FROM_OPTION ? settings->file : NULL;
+    bool is_first = !settings_have(settings, setting);
     settings->origins[setting] = origin;
     switch (row->kind) {
     case ADDRESSES:
@@ -149,7 +154,7 @@ bool settings_set(struct settings *settings, enum setting setting, const char *v
     case PATH:
         return set_path(member, row->size, value, file, error);
     case DEVICES:
-        return add_device(member, value, error);
+        return add_device(member, is_first, value, error);
     case NUMBER:
         return parse_number(value, row->least, row->most, member, error);
     case SECONDS:

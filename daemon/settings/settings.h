@@ -61,9 +61,16 @@ struct addresses {
 };
 
 struct device_choices {
-    size_t count; /* with none, the first is the default */
     char each[FLEET_SIZE][16];
 };
+
+static inline unsigned device_choice_count(const struct device_choices *devices)
+{
+    unsigned count = 0;
+    while (count < FLEET_SIZE && devices->each[count][0] != '\0')
+        count++;
+    return count;
+}
 
 /* A plain value. Text that is empty was not given. */
 struct settings {

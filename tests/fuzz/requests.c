@@ -106,13 +106,15 @@ static void reload(void)
 static void examine(void)
 {
     static const struct error outage = {ERROR_DEVICE, "the device has hung"};
-    bool has_new_hang;
-    bool is_out = fleet_examine(&service->fleet, &has_new_hang) >= CONDITION_HUNG;
+    device_set hung;
+    bool is_out = fleet_examine(&service->fleet, &hung) >= CONDITION_HUNG;
     for (struct desk *desk = desks; desk < desks + DESKS; desk++)
         desk->outage = is_out ? &outage : NULL;
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
-        if ((is_out || has_new_hang) && client->is_connected)
+        if (is_out && client->is_connected)
             session_fail_all(&client->session, &outage);
+        else if (client->is_connected)
+            session_give_up_on(&client->session, hung);
     }
 }
 
@@ -312,7 +314,7 @@ static void check_counters(void)
     const struct batcher *batcher = &service->feed.batcher;
     EACH_DEVICE (device, engine_devices(service->engine)) {
         const struct outlet *outlet = &batcher->outlets[device];
-        assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0);
+        assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0 && outlet->streams == 0);
         assert(batcher->loads[device] == 0 && !health_is_busy(&service->fleet.healths[device]));
     }
 

@@ -8,7 +8,7 @@ tests:
       - {series: 'up{job="knnd", instance="well"}', values: 1x28 0 0}
       - {series: 'up{job="other", instance="well"}', values: 0x30}
       - {series: 'knnd_ready{instance="well"}', values: 1x22 0x7}
-      - {series: 'knnd_device_healthy{instance="well"}', values: 1x10 0 1x18}
+      - {series: 'knnd_device_healthy{instance="well", device="0"}', values: 1x10 0 1x18}
       - {series: 'knnd_start_time_seconds{instance="well"}', values: 1x10 2x10 3x8}
       - {series: 'knnd_refused_files{instance="well"}', values: 0x30}
       - {series: 'knnd_requests_total{instance="well", kind="query", outcome="ok"}', values: 0+600x30}
@@ -32,7 +32,7 @@ tests:
 
       - {series: 'up{job="knnd", instance="down"}', values: 1x27 0x2}
       - {series: 'knnd_ready{instance="stuck"}', values: 1x19 0x10}
-      - {series: 'knnd_device_healthy{instance="hung"}', values: 1x24 0 stale _ 1x2}
+      - {series: 'knnd_device_healthy{instance="hung", device="0"}', values: 1x24 0 stale _ 1x2}
       - {series: 'knnd_start_time_seconds{instance="looping"}', values: 1x10 2x5 3x5 4x7}
       - {series: 'knnd_requests_total{instance="full", kind="commit", outcome="storage"}', values: 0x25 1x4}
       - {series: 'knnd_refused_files{instance="damaged"}', values: 1x30}

@@ -28,7 +28,7 @@ def test_a_new_daemon_has_every_series_that_the_rules_and_their_cases_name(tmp_p
     server = Authority(tmp_path).server()
     tls = ["--tls-certificate", server.certificate, "--tls-key", server.key]
     with Daemon("--http", "127.0.0.1:0", *tls) as daemon:
-        served = set(daemon.metrics())
+        served = {re.sub(r',name=".*"', "", series) for series in daemon.metrics()}
 
     cases = re.sub(r'instance="\w+"(, )?| ', "", CASES.read_text())
     series = {name.removesuffix("{}") for name in re.findall(r"series:'knnd_(.*?)'", cases)}

@@ -13,10 +13,12 @@ from wire import Client, RefusedError
 POINTS = np.random.default_rng(5).random((40_000, 3), dtype="f4")
 
 
-def test_a_full_device_refuses_a_load_and_keeps_serving():
-    with Daemon("--device-memory", "1M") as daemon, Client(daemon) as client:
-        size = client.load("first", POINTS).device_bytes
-        assert 16 * len(POINTS) < size < 1.3 * 16 * len(POINTS)
+def test_a_full_device_refuses_a_load_and_keeps_serving(client):
+    size = client.load("sized", POINTS).device_bytes
+    assert 16 * len(POINTS) < size < 1.3 * 16 * len(POINTS)
+    too_little_to_stream = 20_000
+    with Daemon("--device-memory", size + too_little_to_stream) as daemon, Client(daemon) as client:
+        client.load("first", POINTS)
         for name in ("second", "first"):
             with pytest.raises(RefusedError, match=r"NO_MEMORY: device memory is full.*--device-m"):
                 client.load(name, POINTS)

@@ -111,3 +111,11 @@ def test_agreement(monkeypatch, ours, theirs, exact, outcome):
             agreement.check(*arguments)
     else:
         assert agreement.check(*arguments) == outcome
+
+
+def test_the_scaling_figures():
+    """Each part checks its answers, against a scan or against each other."""
+    script = BENCH / "scaling.py"
+    printed = run(sys.executable, script, BUILD, "billion", "streaming", *TINY[:4]).stdout
+    assert "1,000,000 points of uniform3, which is 3,000,000 values." in printed
+    assert "50,000 points of survey10, streamed in" in printed

@@ -120,8 +120,7 @@ static ptrdiff_t take(void)
 
 static void learn(uint64_t elapsed)
 {
-    rig.party.elapsed = elapsed;
-    batcher_learn(&rig.party);
+    batcher_learn(&rig.party, elapsed, 0);
 }
 
 /* Returns how many queries of an endless demand went. */
@@ -539,22 +538,66 @@ static void each_device_keeps_its_own_slot_from_bulk(void **state)
     assert_int_equal(takers(), 0x2);
 }
 
-static void streamed_searches_are_bulk_and_never_brief(void **state)
+static void a_demand_for_a_full_device_holds_up_no_other(void **state)
+{
+    (void)state;
+    rig.indexes[0].placement.devices = 0x1;
+    for (unsigned nth = 0; nth < BULK_SLOTS; nth++)
+        launch(&rig.parties[nth], 0, BULK);
+    struct demand *stuck = want(0, 0, BULK, 1);
+    want(1, 0, BULK, 1);
+    want(2, 1, BULK, 1);
+    assert_true(take() == 1 && rig.party.device == 1);
+    assert_true(stuck->waiting && !is_ready());
+}
+
+static void streamed_searches_are_bulk(void **state)
 {
     (void)state;
     cut(&rig.indexes[0], 4);
     want(1, 0, 1, 1);
     take();
     assert_true(rig.party.traffic == TRAFFIC_SMALL && rig.party.servers == 0x3);
-    uint32_t staying = run_for(2, 0);
-    assert_true(rig.party.ration.is_brief && staying > LEAST);
 
     rig.fleet.alive = 0x2; /* which has too few berths alone */
     want(1, 0, 1, 1);
     take();
     assert_true(rig.party.traffic == TRAFFIC_BULK && rig.party.servers == 0x2);
-    uint32_t streamed = run_for(2, 0);
-    assert_true(!rig.party.ration.is_brief && streamed > WIDTH);
+}
+
+static void a_batch_in_chunks_may_take_longer_for_each_visit(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    uint32_t sizes[3];
+    for (size_t nth = 0; nth < COUNT(sizes); nth++) {
+        struct demand *demand = want(0, 0, UINT32_MAX, 1);
+        take();
+        batcher_learn(&rig.party, SECOND, nth == 0 ? 1000 : 10);
+        sizes[nth] = demand->slice.queries;
+    }
+    assert_true(sizes[1] == 8 * sizes[0] && sizes[2] < sizes[1] / 4);
+}
+
+static void streaming_leaves_a_slot_for_other_bulk(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    rig.fleet.alive = 0x1;
+    struct party *parties = rig.parties;
+    for (unsigned nth = 0; nth < BULK_SLOTS; nth++)
+        launch(&parties[nth], 0, BULK);
+    want(1, 1, BULK, 1);
+    want(2, 0, BULK, 1);
+    end(&parties[0], SECOND);
+    assert_int_equal(take(), 1);
+
+    /* Its next slice has yet to come back from the loop. */
+    assert_false(is_ready());
+    want(1, 1, BULK, 1);
+    assert_int_equal(take(), 1);
+    rig.now += 2 * SECOND;
+    assert_int_equal(take(), 0);
 }
 
 static void only_a_visit_to_one_chunk_must_beat_the_timeout(void **state)
@@ -615,7 +658,10 @@ int main(void)
         cmocka_unit_test_setup(a_slow_device_does_not_hold_back_a_fast_one, set_up_two),
         cmocka_unit_test_setup(each_device_has_a_pace_of_its_own, set_up_two),
         cmocka_unit_test_setup(each_device_keeps_its_own_slot_from_bulk, set_up_two),
-        cmocka_unit_test_setup(streamed_searches_are_bulk_and_never_brief, set_up_two),
+        cmocka_unit_test_setup(a_demand_for_a_full_device_holds_up_no_other, set_up_two),
+        cmocka_unit_test_setup(streamed_searches_are_bulk, set_up_two),
+        cmocka_unit_test_setup(a_batch_in_chunks_may_take_longer_for_each_visit, set_up_two),
+        cmocka_unit_test_setup(streaming_leaves_a_slot_for_other_bulk, set_up_two),
         cmocka_unit_test_setup(only_a_visit_to_one_chunk_must_beat_the_timeout, set_up_two),
         cmocka_unit_test_setup(a_stranded_demand_is_sent_home_alone, set_up_two),
     };

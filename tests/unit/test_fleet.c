@@ -14,7 +14,7 @@ static const struct error broken = {ERROR_DEVICE, "broken"};
 static struct fleet fleet;
 static uint64_t time_now;
 static device_set failing_probes;
-static bool has_new_hang;
+static device_set hung;
 
 static uint64_t now(void)
 {
@@ -50,7 +50,7 @@ static int stop(void **state)
 static enum condition examine_after(uint64_t time)
 {
     time_now += time;
-    enum condition condition = fleet_examine(&fleet, &has_new_hang);
+    enum condition condition = fleet_examine(&fleet, &hung);
     EACH_DEVICE (device, ALL) {
         while (fleet.healths[device].busy_since[ENGINE_SLOTS] != NEVER)
             sched_yield();
@@ -88,14 +88,14 @@ static void a_lost_device_stays_out(void **state)
     examine_after(0);
     assert_int_equal(examine_after(PATIENCE), CONDITION_WELL);
     assert_int_equal(fleet_usable(&fleet, 0x1), 0);
-    assert_false(has_new_hang);
+    assert_int_equal(hung, 0);
 
     failing_probes = 0;
     health_note(&fleet.healths[0], time_now, NULL);
     examine_after(SECOND);
     assert_int_equal(fleet_well(&fleet), 0x6);
     assert_int_equal(fleet_usable(&fleet, 0x1), 0);
-    assert_true(fleet_is_stuck(&fleet));
+    assert_false(fleet_is_stuck(&fleet)); /* all its calls have returned */
 }
 
 static void the_fleet_is_as_good_as_its_best_device(void **state)
@@ -121,14 +121,14 @@ static void each_hang_is_told_once(void **state)
     health_begin(&fleet.healths[0], 2, time_now);
     health_begin(&fleet.healths[1], 0, time_now + 2 * PATIENCE);
     examine_after(TIMEOUT - 1);
-    assert_false(has_new_hang);
+    assert_int_equal(hung, 0);
     assert_int_equal(examine_after(1), CONDITION_WELL);
-    assert_true(has_new_hang && fleet_is_stuck(&fleet));
+    assert_true(hung == 0x1 && fleet_is_stuck(&fleet));
     assert_int_equal(fleet_usable(&fleet, ALL), 0x6);
     examine_after(PATIENCE);
-    assert_true(!has_new_hang && fleet.conditions[0] == CONDITION_LOST);
+    assert_true(hung == 0 && fleet.conditions[0] == CONDITION_LOST);
     examine_after(PATIENCE);
-    assert_true(has_new_hang);
+    assert_int_equal(hung, 0x2);
 }
 
 static void a_hung_device_that_soon_answers_serves_again(void **state)
@@ -150,7 +150,7 @@ static void a_batch_on_a_device_as_it_is_lost_counts_as_hung(void **state)
     examine_after(0);
     health_begin(&fleet.healths[1], 0, time_now);
     examine_after(PATIENCE);
-    assert_true(has_new_hang);
+    assert_int_equal(hung, 0x2);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)

@@ -28,6 +28,8 @@ static void only_an_index_that_no_device_could_take_is_refused_for_good(void **s
     assert_true(index_would_fit(&index, &extent, &error));
 
     fleet.healths[0].is_failing = true; /* the only one with float64, until its next probe */
+    assert_true(index_would_fit(&index, &extent, &error));
+    fleet.alive = 0x2;
     assert_false(index_would_fit(&index, &extent, &error));
     assert_int_equal(error.code, ERROR_DEVICE);
 

@@ -229,11 +229,11 @@ static bool travel(struct dummy *dummy, struct run *run, struct error *error)
             device_set others = placement->devices & fleet_well(dummy->fleet) & ~device_bit(device);
             if (++dummy->failed_batches < 2 * dummy->engine.device_count && others != 0)
                 error_set(error, ERROR_DEVICE, AVOIDABLE_FAILURE);
-            run->device = device;
+            run->culprit = device;
             return false;
         }
         if (placement->chunks > 0)
-            run->on_progress(run);
+            run->carry_on(run, device);
     }
     return true;
 }

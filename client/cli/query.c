@@ -11,11 +11,9 @@
 #include "proto/util/clock.h"
 #include "proto/util/pages.h"
 
-/* In chunks. A streamed index answers all that it has at once, however many, in about the same
- * time.
- */
+/* In chunks. A streamed index takes about as long over many as over one. */
 #define WITH_SERVER 20
-#define WITH_STREAMING_SERVER 64
+#define WITH_STREAMING_SERVER 128
 #define RING (WITH_STREAMING_SERVER + SCRIBE_BACKLOG)
 
 /* The most in a chunk: about one of the library's requests. */

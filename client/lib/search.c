@@ -8,6 +8,8 @@
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
 #define WINDOW 32
+/* A streamed index takes about as long over all these as over one. */
+#define STREAMED_WINDOW 128
 
 /* The most in one request. The server must still see a full one as bulk. */
 struct portion {
@@ -26,6 +28,7 @@ struct search {
     knnd_call call;
     knnd_query query;
     size_t asked; /* rows, at least once */
+    bool is_streamed;
     struct bookmark bookmark;
 };
 
@@ -147,14 +150,16 @@ static void produce(knnd_call *call)
 static bool is_ready(const knnd_call *call)
 {
     bool one_by_one = query_of(call)->output.form == FORM_LISTS || call_is_retrying(call);
-    return call->request_count < (one_by_one ? 1 : WINDOW);
+    bool is_streamed = CONTAINER_OF(call, const struct search, call)->is_streamed;
+    return call->request_count < (one_by_one ? 1 : is_streamed ? STREAMED_WINDOW : WINDOW);
 }
 
 /* ---- Replies ---- */
 
 /* The first generation to answer is pinned for the rest. Fails the call at any other. */
-static bool pin(knnd_call *call, uint64_t generation)
+static bool pin(knnd_call *call, uint64_t generation, bool is_streamed)
 {
+    CONTAINER_OF(call, struct search, call)->is_streamed = is_streamed;
     if (call->generation != 0 && call->generation != generation)
         call_fail(call, KNND_STALE, "index '%s' was replaced during the search",
                   query_of(call)->index);
@@ -180,7 +185,7 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
         !piece_open(&piece, reply->neighbours, query) ||
         !comes_next(query, request, &piece, reply->more))
         return false;
-    if (!pin(call, piece.message->generation))
+    if (!pin(call, piece.message->generation, piece.message->streamed))
         return true;
 
     /* First, because a failure frees the request. */
@@ -229,7 +234,7 @@ static bool consume_pairs(knnd_call *call, const Knnd__Reply *reply)
     if (reply->body_case != KNND__REPLY__BODY_PAIRS || reply->more ||
         reply->pairs->counts.len != (query->edge_count - 1) * sizeof(uint64_t))
         return false;
-    if (pin(call, reply->pairs->generation))
+    if (pin(call, reply->pairs->generation, reply->pairs->streamed))
         add_pairs(query, reply->pairs);
     return true;
 }

@@ -105,13 +105,6 @@ static uint32_t pace_of(const struct demand *demand, unsigned device, const stru
                                                : (uint32_t)MIN(pace, safe_pace_of(demand, ration));
 }
 
-static bool is_streamed(const struct demand *demand)
-{
-    const struct placement *placement = &demand->index->placement;
-    return placement->chunks > 0 &&
-           placement_streams(placement, index_servers(demand->index, demand->errand));
-}
-
 static bool is_small(const struct batcher *batcher, const struct demand *demand)
 {
     uint32_t queries = demand->queries;
@@ -120,7 +113,7 @@ static bool is_small(const struct batcher *batcher, const struct demand *demand)
         return false;
     /* However few, they may wait for many chunks, and must not take the slot of those that do not.
      */
-    if (is_streamed(demand))
+    if (index_is_streamed(demand->index, demand->errand))
         return false;
     /* Few results say nothing of how much a count reads. */
     bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS;
@@ -215,7 +208,7 @@ static bool must_give_way(const struct batcher *batcher, unsigned device,
 {
     return demand->traffic == TRAFFIC_BULK && now < batcher->shared_until &&
            batcher->outlets[device].streams + 1 >= most_bulk_batches(batcher, now) &&
-           is_streamed(demand);
+           index_is_streamed(demand->index, demand->errand);
 }
 
 /* Gives each device that has room the first demand that would choose it. Returns those devices. */

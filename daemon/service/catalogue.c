@@ -81,6 +81,12 @@ device_set index_servers(const struct index *index, enum errand errand)
                                  fleet->engine->equipped(index->holding, errand));
 }
 
+bool index_is_streamed(const struct index *index, enum errand errand)
+{
+    const struct placement *placement = &index->placement;
+    return placement->chunks > 0 && placement_streams(placement, index_servers(index, errand));
+}
+
 /* ---- Finding ---- */
 
 /* The link of the index of that name, or else the one that it would go before. */

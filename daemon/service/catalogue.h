@@ -68,6 +68,9 @@ void index_release(struct index *index);
  * else all its devices are lost. */
 device_set index_servers(const struct index *index, enum errand errand);
 
+/* Whether those have too few berths for its chunks. */
+bool index_is_streamed(const struct index *index, enum errand errand);
+
 /* With the catalogue locked. Returns NULL, or an index without a new reference. */
 struct index *catalogue_look_up(struct catalogue *catalogue, const char *name);
 

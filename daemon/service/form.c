@@ -112,6 +112,7 @@ void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool m
     body.type = type_to_wire(form->ruler.type);
     body.first_row = piece->first_row;
     body.continued = piece->continued;
+    body.streamed = index_is_streamed(form->index, ERRAND_WALK);
     if (!is_kth(form))
         body.counts = array_of(piece->counts, piece->rows, sizeof(uint32_t));
     if (has_ids(form) && form->with_labels)

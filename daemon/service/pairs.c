@@ -87,6 +87,7 @@ static void reply(struct search *search)
         (ProtobufCBinaryData){(count - 1) * sizeof(uint64_t), (uint8_t *)(self->totals + 1)};
     body.below = self->totals[0];
     body.above = self->all;
+    body.streamed = index_is_streamed(search->demand.index, ERRAND_PAIRS);
     for (size_t i = 0; i < count; i++)
         body.above -= self->totals[i];
 

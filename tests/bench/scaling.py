@@ -148,7 +148,7 @@ def streaming(setting: Setting) -> Iterator[str]:
     points = workloads.enlarge("survey10", setting.scale, 25)
     loads = {
         "In bulk on 8 connections": Traffic(workload, 8, setting.scaled(1_000_000)),
-        "In bulk on 1 connection": Traffic(workload, 1, setting.scaled(1_000_000)),
+        "In bulk on 1 connection": Traffic(workload, 1, len(workload.queries)),
     }
     answers = set()
 
@@ -159,11 +159,14 @@ def streaming(setting: Setting) -> Iterator[str]:
         ):
             index = client.load(workload.name, points)
             check(client, workload.name, points, workload.queries)
+            start, before = time.perf_counter(), client.stats()["streamed_bytes"]
             rates = [setting.rate(daemon, traffic) for traffic in loads.values()]
+            copying = (client.stats()["streamed_bytes"] - before) / (time.perf_counter() - start)
             rate, answer = time_query(setting, daemon, workload)
             lone = setting.rate(daemon, Traffic(workload, 1), "p50_us")
         answers.add(answer)
-        return index, [index.device_bytes / 1e9, *(each / 1e6 for each in (*rates, rate)), lone]
+        millions = (each / 1e6 for each in (*rates, rate))
+        return index, [index.device_bytes / 1e9, *millions, lone, copying / 1e9]
 
     whole, resident = measure()
     _, unwatched = measure("--device-timeout", "0")
@@ -172,7 +175,7 @@ def streaming(setting: Setting) -> Iterator[str]:
         raise MeasurementError("the index was not streamed, or its answers were not the same")
 
     rates = [f"{label}, M queries/s" for label in (*loads, "`knn query`")]
-    labels = ["Device memory, GB", *rates, "One query at a time, µs"]
+    labels = ["Device memory, GB", *rates, "One query at a time, µs", "Copied in bulk, GB/s"]
     yield table(
         f"{len(points):,} points of survey10, streamed in {cut.chunks} chunks.",
         ["Figure", "Resident", "Streamed", "Kept", "Resident, with `--device-timeout 0`"],

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from placed import differences, interview, lattice, on_two, placement_of, plain
-from programs import Daemon, eventually
+from programs import BUILD, Daemon, eventually
 from scan import Scan, flat_keys
 from wire import Client, RefusedError
 
@@ -212,3 +213,17 @@ def test_a_restart_has_room_for_all_that_was_served(size, tmp_path):
         assert placement_of(client.load("large", POINTS)) == ("streamed", 1)
     with Daemon(*options) as daemon, Client(daemon) as client:
         assert client.names() == ["large", "small"]
+
+
+@pytest.mark.parametrize("command", ["bench --request-size 2000000", "query --out-ids ids.npy"])
+def test_clients_keep_more_under_way_for_a_streamed_index(device, here, size, command):
+    np.save("queries.npy", np.resize(QUERIES, (2_000_000, 3)))
+    name, *options = command.split()
+    with Daemon("--device-memory", size // 4, env=device.env) as daemon, Client(daemon) as client:
+        client.load("big", POINTS)
+        words = BUILD / "knn", "--server", daemon.address, name, "big", "queries.npy", "-k", "1"
+        device.delay = 1000
+        with subprocess.Popen([*words, *options], stderr=subprocess.DEVNULL) as running:
+            eventually(lambda: client.stats()["open_requests"] > 100 or running.poll() is not None)
+            assert running.poll() is None
+            running.kill()

@@ -123,12 +123,14 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "keys": Field(7, "bytes"),
         "labels": Field(8, "bytes"),
         "continued": Field(9, "bool"),
+        "streamed": Field(10, "bool"),
     },
     "Pairs": {
         "generation": Field(1, "fixed64"),
         "counts": Field(2, "bytes"),
         "below": Field(3, "uint64"),
         "above": Field(4, "uint64"),
+        "streamed": Field(5, "bool"),
     },
     "Stats": {},
     "Statistics": {

@@ -8,12 +8,16 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ._codec import Message
 from ._connection import Connection, Reply
 from ._errors import BusyError, StaleError, misfit
 from ._patience import PASSING, Patience
 from ._piece import I64, Piece, array_of, piece_of
 from ._pool import Pool
 from ._question import Portion, Question
+
+# A streamed index takes about as long over many requests as over one.
+STREAMED_WIDENING = 4
 
 
 @dataclass
@@ -47,7 +51,7 @@ class Search:
         self.question, self.patience = question, patience
         self.generation = question.generation
         self._pool, self._portion = pool, portion
-        self._window = portion.window
+        self._window = self._widest = portion.window
         self._type: int | None = None
         self._waiting = deque([Span(0, question.rows)])
         self._asked: dict[int, Span] = {}
@@ -93,24 +97,26 @@ class Search:
                 self.patience.pause(error)
             return None
         if not more:
-            self._window = min(self._window + 1, self._portion.window)
+            self._window = min(self._window + 1, self._widest)
         if self.question.edges is None:
             return self._take_piece(reply, span)
         return self._take_tally(reply, len(self.question.edges) - 1)
 
-    def _pin(self, generation: int) -> None:
-        if generation == 0:
+    def _pin(self, said: Message) -> None:
+        if said.generation == 0:
             raise misfit()
-        if self.generation not in (0, generation):
+        if self.generation not in (0, said.generation):
             raise StaleError(f"index '{self.question.name}' was replaced during the search")
-        self.generation = generation
+        self.generation = said.generation
+        if said.streamed and self._portion.window > 1:
+            self._widest = self._portion.window * STREAMED_WIDENING
 
     def _take_tally(self, reply: Reply, bins: int) -> Tally:
         said = reply.body("pairs")
         counts = array_of(said.counts, I64, bins)
         if reply.message.more or (counts < 0).any():
             raise misfit()
-        self._pin(said.generation)
+        self._pin(said)
         self.patience.progress()
         return Tally(counts, said.below, said.above)
 
@@ -120,7 +126,7 @@ class Search:
         awaited = span.end - span.first
         is_whole = piece.rows == awaited and not piece.continued
         fits = piece.rows <= awaited if reply.message.more else is_whole
-        self._pin(said.generation)
+        self._pin(said)
         if piece.first != span.first or not fits or self._type not in (None, said.type):
             raise misfit()
         self._type = said.type

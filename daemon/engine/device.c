@@ -17,7 +17,7 @@
 /* A property that the device lacks leaves `value` as it was: zero. */
 #define ASK(id, property, value) clGetDeviceInfo(id, property, sizeof(value), &(value), NULL)
 
-static struct device_info describe(cl_platform_id platform, cl_device_id id)
+static struct device_info describe(cl_platform_id platform, cl_device_id id, unsigned nth)
 {
     struct device_info info = {.platform = platform, .id = id};
     cl_device_type type = 0;
@@ -47,8 +47,10 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id)
     info.has_denormals = (f32 & CL_FP_DENORM) != 0;
     info.has_ptx = nvidia_generation >= 8;
     bool pocl = strcmp(info.platform_name, "Portable Computing Language") == 0;
-    /* PoCL 5 miscounts the users of a kernel that runs with two grids at once, and aborts. */
+    /* PoCL 5 miscounts the users of a kernel that runs with two grids at once, and aborts.
+     * Its devices count together, unless their kernels were built with different options. */
     info.no_overlap = pocl;
+    info.twin = pocl ? nth : 0;
     /* PoCL 3.1 gives wrong answers from optimised loops that branch around barriers. */
     info.fragile_barriers = pocl;
     /* Asking PoCL for a binary compiles every kernel once more, for a group size never launched. */
@@ -72,7 +74,7 @@ static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
             CL_SUCCESS)
             continue;
         for (cl_uint i = 0; i < id_count && count < MAX_DEVICES; i++)
-            found[count++] = describe(platforms[p], ids[i]);
+            found[count++] = describe(platforms[p], ids[i], i);
     }
     return count;
 }

@@ -22,6 +22,7 @@ struct device_info {
     bool no_overlap;       /* a kernel must end before it is launched again */
     bool fragile_barriers; /* those of kernels/lanes.h, which then must not be optimised */
     bool keeps_binaries;   /* the driver does, better than binaries.h could */
+    unsigned twin; /* if not 0, it would otherwise share its kernels with an earlier device */
     uint32_t units;
     uint64_t memory, largest_buffer;
 };

@@ -12,11 +12,12 @@
 /* -w, because some drivers count their warnings aloud on our standard error. */
 #define COMMON_OPTIONS "-cl-std=CL1.2 -w "
 #define MAX_DEFINES 320
+#define TWIN_OPTION " -DTWIN=%u"
 
 struct program {
     struct program *next;
     const struct source *source;
-    char options[sizeof COMMON_OPTIONS + MAX_DEFINES];
+    char options[sizeof COMMON_OPTIONS + MAX_DEFINES + sizeof TWIN_OPTION];
     pthread_mutex_t lock; /* held while compiling, and from a launch's first argument to its end */
     cl_program built;
     cl_kernel kernels[MAX_KERNELS];
@@ -71,12 +72,17 @@ void program_cache_destroy(struct program_cache *cache)
     free(cache);
 }
 
-static struct program *find_or_add(struct program_cache *cache, const struct source *source,
+static struct program *find_or_add(const struct device *device, const struct source *source,
                                    const char *defines)
 {
+    struct program_cache *cache = device->programs;
     struct program wanted = {.source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
     assert(strlen(defines) <= MAX_DEFINES);
-    snprintf(wanted.options, sizeof wanted.options, COMMON_OPTIONS "%s", defines);
+    size_t length =
+        (size_t)snprintf(wanted.options, sizeof wanted.options, COMMON_OPTIONS "%s", defines);
+    if (device->info.twin > 0)
+        snprintf(wanted.options + length, sizeof wanted.options - length, TWIN_OPTION,
+                 device->info.twin);
 
     pthread_mutex_lock(&cache->lock);
     struct program *program = cache->programs;
@@ -174,7 +180,7 @@ static cl_int restore_or_compile(const struct device *device, struct program *pr
 struct program *program_get(struct device *device, const struct source *source, const char *defines,
                             struct error *error)
 {
-    struct program *program = find_or_add(device->programs, source, defines);
+    struct program *program = find_or_add(device, source, defines);
     if (program == NULL) {
         error_no_memory(error);
         return NULL;

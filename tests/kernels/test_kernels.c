@@ -404,7 +404,7 @@ static void add_chunk_extremes(struct trial trial)
     trial.rows = 200000;
     trial.chunk_leaves = trial.queries = 1;
     trial.ks = small_k;
-    trial.visit_limit = 24;
+    trial.visit_limit = 36;
     for (trial.sample = SAMPLE_NOISE; trial.sample <= SAMPLE_OFFSET; trial.sample++)
         add(trial, "/chunks/pruning");
     trial.sample = SAMPLE_NOISE;

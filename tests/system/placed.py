@@ -18,11 +18,14 @@ def kinds_of_devices():
     return [line.split()[1] for line in listing.splitlines()]
 
 
-def on_two(*options, env=None, **more):
-    """A daemon on two of PoCL's devices."""
+def on_cpu(*options, env):
     if kinds_of_devices().count("cpu") != 2:
         pytest.skip("needs PoCL")
-    return Daemon("--device", "cpu", *options, env=TWO_CPUS | (env or {}), **more)
+    return Daemon("--device", "cpu", *options, env=env)
+
+
+def on_two(*options, env=None):
+    return on_cpu(*options, env=TWO_CPUS | (env or {}))
 
 
 def placement_of(index):

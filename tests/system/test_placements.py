@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from placed import differences, interview, lattice, on_two, placement_of, plain
+from placed import differences, interview, lattice, on_cpu, on_two, placement_of, plain
 from programs import BUILD, Daemon, eventually
 from scan import Scan, flat_keys
 from wire import Client, RefusedError
@@ -54,7 +54,6 @@ def case(request, daemon):
         index = client.load("whole", points, **options)
         assert (placement_of(index), index.chunks) == (("resident", 1), 0)
         return SimpleNamespace(
-            size=index.device_bytes,
             load=lambda client: client.load("placed", points, **options),
             ask=lambda client: interview(client, "placed", queries, radius),
             expected=interview(client, "whole", queries, radius),
@@ -73,10 +72,12 @@ def size(daemon):
 )
 def test_every_answer_is_the_same(case, placement, devices, room):
     start = on_two if devices == 2 else Daemon
-    with start("--device-memory", int(case.size * room)) as daemon, Client(daemon) as client:
+    with start() as daemon, Client(daemon) as client:
+        size = case.load(client).device_bytes // devices
+    with start("--device-memory", int(size * room)) as daemon, Client(daemon) as client:
         index = case.load(client)
         assert placement_of(index) == (placement, devices)
-        assert index.device_bytes <= devices * case.size * room
+        assert index.device_bytes <= devices * size * room
         before = client.stats()["streamed_bytes"]
         assert differences(case.ask(client), case.expected) == []
         assert (client.stats()["streamed_bytes"] > before) == (placement == "streamed")
@@ -136,7 +137,7 @@ def test_an_index_may_exceed_the_largest_allocation(device):
     points = np.random.default_rng(7).random((3_000_000, 3))
     device.largest = 64 << 20
     assert points.nbytes > device.largest
-    with Daemon(env=device.env) as daemon, Client(daemon) as client:
+    with on_cpu(env=device.env) as daemon, Client(daemon) as client:
         index = client.load("large", points)
         assert (placement_of(index), index.chunks > 1) == (("resident", 1), True)
         before = client.stats()["streamed_bytes"]

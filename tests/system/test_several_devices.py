@@ -11,6 +11,7 @@ from placed import (
     interview,
     kinds_of_devices,
     lattice,
+    on_cpu,
     on_two,
     placement_of,
     plain,
@@ -25,9 +26,9 @@ TIMEOUT = 3
 
 
 @pytest.fixture(scope="module")
-def whole(daemon):
+def whole():
     """The index's size and answers on one device. It leaves PoCL's kernels compiled."""
-    with Client(daemon) as client:
+    with on_cpu(env={}) as daemon, Client(daemon) as client:
         size = client.load("whole", POINTS).device_bytes
         return size, interview(client, "whole", QUERIES, 0.5)
 
@@ -57,6 +58,16 @@ def test_devices_are_chosen_by_kind_or_by_number():
             assert daemon.json("stats")["devices"] == count
     refusal = run(BUILD / "knnd", "--device", "cpu", "--device", 60, status=1).stderr
     assert "there is no device 60" in refusal
+
+
+def test_no_two_of_pocls_devices_share_a_kernel(tmp_path):
+    """PoCL 5 aborts if they run one at once. It knows a program by its folder in the cache."""
+    programs = []
+    for start in (on_cpu, on_two):
+        with start(env={"POCL_CACHE_DIR": str(tmp_path)}) as daemon, Client(daemon) as client:
+            client.load("few", POINTS[:9, :1])
+        programs.append(len(list(tmp_path.glob("*/*/program.bc"))))
+    assert programs[1] == 2 * programs[0] > 0
 
 
 @pytest.mark.parametrize("slow", [0, 1])
@@ -169,11 +180,11 @@ def test_a_cpu_stands_by_for_a_gpu(device, whole, room):
     with Daemon(*WATCHED, *options, env=device.env) as daemon, Client(daemon) as client:
         client.load("points", POINTS)
         assert_right(client, whole)
-        on_gpu, on_cpu = daemon.by_device("device_queries_total")
-        assert on_gpu > on_cpu
+        by_gpu, by_cpu = daemon.by_device("device_queries_total")
+        assert by_gpu > by_cpu
         device.victim, device.dead = 1, 1
         assert_right(client, whole)
-        assert daemon.by_device("device_queries_total")[1] > on_cpu
+        assert daemon.by_device("device_queries_total")[1] > by_cpu
 
 
 def test_a_stuck_compiler_holds_up_no_other_device(device, whole):

@@ -101,7 +101,7 @@ struct __attribute__((aligned(16))) pair {
 struct tally {
     uint32_t claimed; /* pairs, with those that were refused */
     uint32_t padding[31];
-    uint32_t unfinished; /* queries that need another round */
+    uint32_t unfinished; /* queries that need another round, or a chunk */
     uint32_t placed;     /* pairs */
     uint32_t jobs;
     uint32_t more_padding[29];

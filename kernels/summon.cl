@@ -83,7 +83,7 @@ GROUP_KERNEL survey(CALL_ARGUMENTS, uint chunks, uint full_chunks, global uint *
 /* Fills a chunk's buffer with those of `count` turns, from the `first`, that still need it. They
  * keep roughly to their `order`, which may be null. */
 GROUP_KERNEL summon(CALL_ARGUMENTS, uint chunk, global const uint *restrict order, uint first,
-                    uint count, global struct tally *restrict tally, global uint *restrict roster)
+                    uint count, global struct tally *restrict tally, global uint *restrict summoned)
 {
     const search in = SEARCH;
     EACH_OWN (turn, count) {
@@ -92,6 +92,6 @@ GROUP_KERNEL summon(CALL_ARGUMENTS, uint chunk, global const uint *restrict orde
         if (call == CALL_HOME
                 ? homes[row] == chunk
                 : seek(&who, in, row, call, homes, scopes, sieves) && reaches(in, chunk, &who))
-            roster[atomic_inc(&tally->unfinished)] = row;
+            summoned[atomic_inc(&tally->unfinished)] = row;
     }
 }

@@ -21,6 +21,7 @@ struct trial {
     uint64_t seed;
     double displacement; /* of the queries from the points, along every axis... */
     bool sideways;       /* ...or only the first */
+    bool must_flush;     /* at least one query, when it is forced to */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
     uint32_t repeats;    /* of one query, to count more pairs than 32 bits hold */
@@ -36,7 +37,6 @@ struct trial {
     uint32_t leaf_limit;  /* in a flush */
     uint32_t octet_limit; /* that pass its filter */
     uint32_t visit_limit; /* to chunks, by a whole batch */
-    bool must_flush;      /* at least one query, when it is forced to */
 };
 
 /* Asks, for each k, about new points and the index's own, and within distances that a neighbour

@@ -102,7 +102,7 @@ bool flush_run(const struct trip *trip, uint32_t count)
     const struct tuning *tuning = trip->resident->toolkit.tuning;
     struct sweep sweep = {
         .rows = trip->slot->device[UNFINISHED],
-        .next_rows = trip->slot->device[ROSTER],
+        .next_rows = trip->slot->device[SUMMONED],
         .count = count,
         .quota = tuning->first_quota,
         .pairs_each = tuning->first_quota,

@@ -134,7 +134,7 @@ static bool survey(const struct pass *pass, const struct depot *depot)
            slot_fetch(trip->slot, WANTED, size, trip->error) && slot_wait(trip->slot, trip->error);
 }
 
-/* Of `count` turns from the first. Sets how many were summoned to the ROSTER. */
+/* Of `count` turns from the first. Sets how many of them are now in SUMMONED. */
 static bool summon(const struct pass *pass, cl_uint chunk, cl_uint first, cl_uint count,
                    uint32_t *summoned)
 {
@@ -144,7 +144,7 @@ static bool summon(const struct pass *pass, cl_uint chunk, cl_uint first, cl_uin
         slot_fill(slot, TALLY, 0, sizeof(struct tally), trip->error) &&
         launch(pass, &trip->resident->toolkit.summon, count,
                ARGUMENTS(ARGUMENT(chunk), ARGUMENT(trip->order), ARGUMENT(first), ARGUMENT(count),
-                         ARGUMENT(slot->device[TALLY]), ARGUMENT(slot->device[ROSTER]))) &&
+                         ARGUMENT(slot->device[TALLY]), ARGUMENT(slot->device[SUMMONED]))) &&
         slot_fetch(slot, TALLY, sizeof(struct tally), trip->error) && slot_wait(slot, trip->error);
     *summoned = ok ? ((const struct tally *)slot->host[TALLY])->unfinished : 0;
     return ok;
@@ -157,7 +157,7 @@ static bool take_step(const struct pass *pass, const struct resident *chunk, uin
     visit.resident = chunk;
     visit.journey = NULL;
     visit.queries = summoned;
-    visit.order = visit.slot->device[ROSTER];
+    visit.order = visit.slot->device[SUMMONED];
     uint64_t start = clock_now();
     if (!pass->step(&visit) || !slot_wait(visit.slot, visit.error))
         return false;

@@ -94,7 +94,7 @@ bool rehearse_tour(struct device *device, enum walk walk, const struct resident 
     return ok;
 }
 
-/* With no queries at all. */
+/* With no queries at all, so only the types of summon.cl's arguments matter. */
 bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,
                       struct error *error)
 {

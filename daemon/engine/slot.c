@@ -35,7 +35,7 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[PLACES] = capacity->query_bytes + queries * sizeof(cl_double);
     sizes[BIN_SEATS] = queries * sizeof(cl_uint2);
     sizes[BIN_STARTS] = sizeof(cl_uint) << MAX_SPLIT_LEVELS;
-    sizes[ORDER] = sizes[ROSTER] = sizes[UNFINISHED] = queries * sizeof(cl_uint);
+    sizes[ORDER] = sizes[SUMMONED] = sizes[UNFINISHED] = queries * sizeof(cl_uint);
     sizes[BOOKMARKS] = queries * sizeof(struct bookmark);
     sizes[PAIRS] = pairs * sizeof(struct pair);
     sizes[JOBS] = most_jobs(pairs, plan->leaves) * sizeof(cl_uint2);

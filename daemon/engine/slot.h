@@ -27,7 +27,8 @@ enum array {
     BIN_SEATS,
     BIN_STARTS,
     ORDER,
-    ROSTER, /* a chunk's queries; and once they have walked, every other round's unfinished ones */
+    SUMMONED, /* a chunk's queries; and once they have walked, every other round's unfinished ones
+               */
     UNFINISHED,
     BOOKMARKS,
     PAIRS,

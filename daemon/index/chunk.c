@@ -46,7 +46,7 @@ static size_t crown_nodes(const struct tree_shape *shape)
 }
 
 static void make_crown(const struct chunk *chunk, const struct tree *tree, size_t first_leaf,
-                       struct boxes from, void *sides, uint32_t *ids)
+                       struct boxes from, void *sides, void *ids)
 {
     const struct boxes crown = {from.type, from.axes, sides, ids};
     enclose_leaves(crown, chunk->shape.first_leaf - 1, chunk->shape.leaves, from, &tree->shape,
@@ -76,7 +76,7 @@ bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, ui
     char *crown = chunk->crown = calloc(1, boxes + plain + box_ids);
     if (crown == NULL)
         return false;
-    uint32_t *ids = (uint32_t *)(crown + boxes + plain);
+    char *ids = crown + boxes + plain;
     make_crown(chunk, tree, first, boxes_of(tree), crown, ids);
     if (shape->rotated)
         make_crown(chunk, tree, first, plain_boxes_of(tree), crown + boxes, ids);

@@ -1,5 +1,6 @@
 #include "daemon/service/batcher.h"
 
+#include <assert.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -338,6 +339,7 @@ void batcher_take(struct batcher *batcher, struct party *party, uint64_t now)
 
     party->traffic = is_bulk ? TRAFFIC_BULK : TRAFFIC_SMALL;
     struct demand *first = outlet->next[party->traffic];
+    assert(first != NULL);
     party->index = first->index;
     party->servers = index_servers(first->index, first->errand);
     party->streams = is_bulk && placement_streams(&party->index->placement, party->servers);

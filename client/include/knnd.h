@@ -117,8 +117,9 @@ KNND_API void knnd_set_retry_time(knnd_client *client, double seconds);
 /* Connects to HOST:PORT or unix:PATH, in place of any earlier server. NULL means $KNND_SERVER, or
  * else 127.0.0.1:7411, with the options of $KNND_TOKEN_FILE, $KNND_TLS_CA and their kin.
  *
- * Always blocks: for the name lookup, and then for the time-out, or 10 s without one. It tries
- * again only if the server is busy. After a failure the client has no server. */
+ * Always blocks: for the name lookup, and then for the time-out, or 10 s without one. It fails
+ * at once where nothing listens, and otherwise tries again for the retry time. After a failure the
+ * client has no server. */
 KNND_API knnd_status knnd_connect(knnd_client *client, const char *address);
 
 /* The same with these options, or with NULL none, whatever the environment has. */

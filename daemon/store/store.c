@@ -152,14 +152,16 @@ const char *store_path(const struct store *store)
 
 struct candidate {
     const char *name;
-    off_t size;
+    struct timespec written;
 };
 
-static int by_size(const void *first, const void *second)
+static int by_age(const void *first, const void *second)
 {
     const struct candidate *a = first, *b = second;
-    return a->size != b->size ? (a->size > b->size) - (a->size < b->size)
-                              : strcmp(a->name, b->name);
+    if (a->written.tv_sec != b->written.tv_sec)
+        return a->written.tv_sec < b->written.tv_sec ? -1 : 1;
+    long gap = a->written.tv_nsec - b->written.tv_nsec;
+    return gap != 0 ? (int)gap : strcmp(a->name, b->name);
 }
 
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
@@ -178,9 +180,9 @@ bool store_each(struct store *store, void (*visit)(const char *name, void *conte
         struct stat status; /* if this fails, reading the file will say why */
         bool is_known = fstatat(store->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
         *strrchr(name, '.') = '\0';
-        sorted[i] = (struct candidate){name, is_known ? status.st_size : 0};
+        sorted[i] = (struct candidate){name, is_known ? status.st_mtim : (struct timespec){0}};
     }
-    qsort(sorted, files.count, sizeof *sorted, by_size);
+    qsort(sorted, files.count, sizeof *sorted, by_age);
     for (size_t i = 0; i < files.count; i++)
         visit(sorted[i].name, context);
     free(sorted);

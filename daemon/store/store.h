@@ -27,8 +27,8 @@ void store_close(struct store *store);
 const char *store_path(const struct store *store);
 
 /* Visits whatever comes before STORE_SUFFIX in the name of a file that is not hidden. Anyone may
- * have put it there, so it need not be a name that the service allows. The smallest file comes
- * first: a large index can be streamed through what is left, and a small one cannot. */
+ * have put it there, so it need not be a name that the service allows. The oldest file comes
+ * first, so that indexes find room as they did when they were loaded. */
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error);
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -92,11 +93,29 @@ static void note_name(const char *name, void *names)
     snprintf((char *)names + used, TEXT - used, "%s;", name);
 }
 
-static void assert_names(const char *due)
+static void set_age(const char *path, time_t seconds, long nanoseconds)
+{
+    const struct timespec times[2] = {{seconds, nanoseconds}, {seconds, nanoseconds}};
+    require(utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+static void assert_order(const char *due)
 {
     char names[TEXT] = "";
     assert_true(store_each(store, note_name, names, &error));
     assert_string_equal(names, due);
+}
+
+/* Files of one age come in order of name. */
+static void assert_names(const char *due)
+{
+    glob_t files;
+    if (glob("data/*", 0, NULL, &files) == 0) {
+        for (size_t i = 0; i < files.gl_pathc; i++)
+            set_age(files.gl_pathv[i], 5, 5);
+    }
+    globfree(&files);
+    assert_order(due);
 }
 
 static void touch(const char *path)
@@ -119,6 +138,9 @@ static void indexes_come_are_replaced_and_go(void **state)
     assert_names("");
     assert_true(save("b", 1) && save("a-b", 2) && save("a", 3) && save("a.knnd", 4));
     assert_names("a;a-b;a.knnd;b;");
+    set_age("data/a.knnd", 6, 0);
+    set_age("data/b.knnd", 5, 4);
+    assert_order("b;a-b;a.knnd;a;");
     assert_true(save("b", 5));
     faults.no_exchange = true;
     assert_true(save("a", 6));

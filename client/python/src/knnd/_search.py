@@ -17,7 +17,7 @@ from ._pool import Pool
 from ._question import Portion, Question
 
 # A streamed index takes about as long over many requests as over one.
-STREAMED_WIDENING = 4
+STREAMED_WIDENING = 2
 
 
 @dataclass

@@ -36,8 +36,9 @@
 #define VISIT_PARTS 4
 /* A streamed batch is long, so others must not have to wait for one after each of their slices. */
 #define SHARED_SPELL SECOND
-/* How far down the queue to look for an idle device's work. */
-#define LOOK_AHEAD 32
+/* How far down the queue to look for an idle slot's work. Small searches may wait in thousands, but
+ * not for long. */
+static const unsigned look_ahead[TRAFFICS] = {[TRAFFIC_SMALL] = 32, [TRAFFIC_BULK] = 1024};
 
 void line_init(struct line *line)
 {
@@ -223,7 +224,7 @@ static device_set find_takers(struct batcher *batcher, enum traffic traffic, uin
     const struct demand *ahead = NULL;
     unsigned seen = 0;
     LIST_EACH (link, &batcher->lanes[traffic]) {
-        if (takers == vacant || seen++ == LOOK_AHEAD)
+        if (takers == vacant || seen++ == look_ahead[traffic])
             break;
         struct demand *demand = front_of(link);
         if (ahead != NULL && ahead->index == demand->index && ahead->errand == demand->errand)

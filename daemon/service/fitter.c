@@ -18,18 +18,23 @@ struct fitting {
     struct list in_fitter;
 };
 
-bool fitter_init(struct fitter *fitter, uint64_t (*now)(void))
+bool fitter_init(struct fitter *fitter, device_set devices, uint64_t (*now)(void))
 {
-    *fitter = (struct fitter){
-        .pool = pool_create(THREADS), .now = now, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *fitter = (struct fitter){.now = now, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&fitter->fittings);
     list_init(&fitter->waiters);
-    return fitter->pool != NULL;
+    bool ok = true;
+    EACH_DEVICE (device, devices) {
+        fitter->pools[device] = pool_create(THREADS);
+        ok &= fitter->pools[device] != NULL;
+    }
+    return ok;
 }
 
 void fitter_clear(struct fitter *fitter)
 {
-    pool_finish(fitter->pool);
+    for (unsigned device = 0; device < FLEET_SIZE; device++)
+        pool_finish(fitter->pools[device]);
 }
 
 /* Moves those whose wait it ends to `released`. */
@@ -91,7 +96,7 @@ static bool find_or_start(struct fitter *fitter, struct index *index, enum erran
         .job.run = fit, .fitter = fitter, .index = index, .errand = errand, .device = device};
     index->references++;
     list_append(&fitter->fittings, &fitting->in_fitter);
-    pool_submit(fitter->pool, &fitting->job);
+    pool_submit(fitter->pools[device], &fitting->job);
     return true;
 }
 

@@ -19,14 +19,14 @@ struct waiter {
 };
 
 struct fitter {
-    struct pool *pool;
+    struct pool *pools[FLEET_SIZE]; /* so that a device that hangs keeps only its own threads */
     uint64_t (*now)(void);
     pthread_mutex_t lock;
     struct list fittings, waiters;
 };
 
 /* Returns false if memory or threads are short. It must be cleared even so. */
-bool fitter_init(struct fitter *fitter, uint64_t (*now)(void));
+bool fitter_init(struct fitter *fitter, device_set devices, uint64_t (*now)(void));
 
 /* Waits for the jobs that it has. */
 void fitter_clear(struct fitter *fitter);

@@ -42,7 +42,7 @@ struct service *service_create(struct engine *engine, struct store *store, uint6
                  options->health.timeout);
 
     ok &= service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
-    ok &= fitter_init(&service->fitter, now);
+    ok &= fitter_init(&service->fitter, engine_devices(engine), now);
     for (unsigned nth = 0; ok && nth < service_runner_count(service); nth++) {
         service->runners[nth] = runner_start(service, nth);
         ok = service->runners[nth] != NULL;

@@ -40,21 +40,21 @@ static void attend(void)
         desk_flush(desk);
 }
 
-#define POOLS 4
-/* The desks, the pools, and each device's runners and probe. */
-#define THREADS (DESKS + POOLS + 2 * MOST_DEVICES)
+#define POOLS 3
+/* The desks, the pools, and each device's runners, probe and fitters. */
+#define THREADS (DESKS + POOLS + 3 * MOST_DEVICES)
 
 /* Returns whether it had anything to do. */
 static bool give_turn(unsigned thread, unsigned nth_job)
 {
-    struct pool *pools[POOLS] = {service->builders, service->clerk, service->janitor,
-                                 service->fitter.pool};
+    struct pool *pools[POOLS] = {service->builders, service->clerk, service->janitor};
     if (thread >= DESKS + POOLS) {
-        unsigned nth = thread - DESKS - POOLS, device = nth / 2;
+        unsigned nth = thread - DESKS - POOLS, device = nth / 3;
         if (device >= dummy->engine.device_count)
             return false;
-        return nth % 2 == 0 ? host_run_batch(service, device)
-                            : host_run_job(service->fleet.healths[device].medic, 0);
+        return nth % 3 == 0   ? host_run_batch(service, device)
+               : nth % 3 == 1 ? host_run_job(service->fleet.healths[device].medic, 0)
+                              : host_run_job(service->fitter.pools[device], nth_job);
     }
     if (thread >= DESKS)
         return host_run_job(pools[thread - DESKS], nth_job);

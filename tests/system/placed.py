@@ -18,9 +18,14 @@ def kinds_of_devices():
     return [line.split()[1] for line in listing.splitlines()]
 
 
-def on_cpu(*options, env):
+def first_cpu():
     if kinds_of_devices().count("cpu") != 2:
         pytest.skip("needs PoCL")
+    return kinds_of_devices().index("cpu")
+
+
+def on_cpu(*options, env):
+    first_cpu()
     return Daemon("--device", "cpu", *options, env=env)
 
 

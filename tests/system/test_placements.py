@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -119,15 +120,22 @@ def test_many_clients_share_the_berths_while_the_index_is_replaced(daemon, size)
         expected = interview(client, "whole", QUERIES[:30], 0.5)
 
     def ask(_):
+        found = []
         with Client(streaming) as client:
-            return differences(interview(client, "placed", QUERIES[:30], 0.5), expected)
+            while not replaced.is_set():
+                found += differences(interview(client, "placed", QUERIES[:30], 0.5), expected)
+        return found
 
+    replaced = threading.Event()
     with Daemon("--device-memory", size // 2) as streaming, Client(streaming) as client:
         client.load("placed", POINTS)
         with ThreadPoolExecutor(4) as pool:
             found = pool.map(ask, range(4))
-            eventually(lambda: client.stats()["queries"] > 0)
-            assert placement_of(client.load("placed", POINTS)) == ("streamed", 1)
+            try:
+                eventually(lambda: client.stats()["queries"] > 0)
+                assert placement_of(client.load("placed", POINTS)) == ("streamed", 1)
+            finally:
+                replaced.set()
             assert list(found) == [[]] * 4
         client.call(drop={"name": "placed"})
         eventually(lambda: client.stats()["device_bytes"] == 0)
@@ -206,14 +214,16 @@ def test_failing_each_device_call_of_a_streamed_index_leaks_nothing(device, ques
     assert device.objects == 0
 
 
-def test_a_restart_has_room_for_all_that_was_served(size, tmp_path):
-    """Were the large one restored first, it would fit whole and leave nothing."""
-    options = "--data-dir", tmp_path, "--device-memory", size + 1000
-    with Daemon(*options) as daemon, Client(daemon) as client:
-        client.load("small", POINTS[:3000])
-        assert placement_of(client.load("large", POINTS)) == ("streamed", 1)
-    with Daemon(*options) as daemon, Client(daemon) as client:
-        assert client.names() == ["large", "small"]
+@pytest.mark.parametrize("rows", [(45_000, ROWS), (ROWS, 45_000)])
+def test_a_restart_keeps_placements(size, tmp_path, rows):
+    """Neither their names nor their sizes give the order in which they took their room."""
+    for loads in (zip("za", rows, strict=True), []):
+        options = "--data-dir", tmp_path, "--device-memory", size * 13 // 10
+        with Daemon(*options) as daemon, Client(daemon) as client:
+            for name, count in loads:
+                client.load(name, POINTS[:count])
+            placements = [daemon.json("info", name)["placement"] for name in "za"]
+            assert placements == ["resident", "streamed"]
 
 
 @pytest.mark.parametrize("command", ["bench --request-size 2000000", "query --out-ids ids.npy"])

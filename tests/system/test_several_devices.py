@@ -8,6 +8,7 @@ import pytest
 from placed import (
     TWO_CPUS,
     differences,
+    first_cpu,
     interview,
     kinds_of_devices,
     lattice,
@@ -27,10 +28,13 @@ TIMEOUT = 3
 
 @pytest.fixture(scope="module")
 def whole():
-    """The index's size and answers on one device. It leaves PoCL's kernels compiled."""
-    with on_cpu(env={}) as daemon, Client(daemon) as client:
-        size = client.load("whole", POINTS).device_bytes
-        return size, interview(client, "whole", QUERIES, 0.5)
+    """The index's size and answers on one device. It leaves the kernels of both compiled."""
+    first = first_cpu()
+    for number in (first + 1, first):
+        with Daemon("--device", number, env=TWO_CPUS) as daemon, Client(daemon) as client:
+            size = client.load("whole", POINTS).device_bytes
+            answers = interview(client, "whole", QUERIES, 0.5)
+    return size, answers
 
 
 def assert_right(client, whole):
@@ -51,7 +55,7 @@ def replicated(device, *options):
 def test_devices_are_chosen_by_kind_or_by_number():
     with on_two() as daemon, Client(daemon) as client:
         assert (client.stats()["devices"], client.welcome.device.count(" + ")) == (2, 1)
-    first = kinds_of_devices().index("cpu")
+    first = first_cpu()
     for numbers, count in (([first + 1], 1), ([first, first], 1), ([first + 1, first], 2)):
         options = [word for number in numbers for word in ("--device", number)]
         with Daemon(*options, env=TWO_CPUS) as daemon:
@@ -110,13 +114,14 @@ def test_a_device_that_recovers_is_used_again_and_one_that_stays_dead_is_not(dev
         eventually(lambda: client.stats()["healthy_devices"] == 1)
         device.dead = 0
         eventually(lambda: placement_now(client) == ("replicated", 2))
+        client.query("points", QUERIES, 1)
 
         device.dead = 1
         daemon.await_log("is lost until a restart")
         device.dead = 0
         assert placement_of(client.load("points", POINTS)) == ("resident", 1)
         assert_right(client, whole)
-        assert daemon.by_device("device_queries_total")[0] == 0
+        assert daemon.by_device("device_queries_total")[0] == len(QUERIES)
 
         device.victim, device.dead, daemon.status = 0, 1, 1
         assert daemon.process.wait(PATIENCE) == 1
@@ -133,11 +138,10 @@ def test_a_load_leaves_out_a_device_that_fails_it(device, whole):
 
 def test_an_index_whose_only_device_fails_says_so(device, whole):
     with on_two(*WATCHED, "--device-timeout", TIMEOUT, env=device.env) as daemon:
-        device.victim, device.dead = 2, 1
+        device.victim, device.sick = 2, 1
         with Client(daemon) as client:
             client.load("points", POINTS)
-            device.dead = 0
-            eventually(lambda: client.stats()["healthy_devices"] == 2)
+            device.sick = 0
             device.victim, device.dead = 1, 1
             daemon.await_log("is lost until a restart")
             with pytest.raises(RefusedError, match=r"DEVICE: every device .* load it again"):
@@ -147,27 +151,20 @@ def test_an_index_whose_only_device_fails_says_so(device, whole):
 
 
 def test_a_hang_fails_only_the_requests_on_that_device(device, whole):
-    with (
-        replicated(device, "--device-timeout", TIMEOUT) as (daemon, client),
-        Client(daemon) as deaf,
-    ):
+    options = "--device-timeout", TIMEOUT, "--stall-timeout", 0
+    with replicated(device, *options) as (daemon, client), Client(daemon) as deaf:
+        device.victim, device.sick = 1, 1
+        assert placement_of(client.load("other", POINTS)) == ("resident", 1)
+        device.sick = 0
         # It stays open until it is read, as its replies are more than a client may have waiting.
-        long = deaf.start_query("points", None, 200, own_rows=len(POINTS))
-        searched = []
-
-        def has_stalled():
-            searched.append(client.stats()["queries"])
-            return searched[-1] > 0 and searched[-200:] == searched[-1:] * 200
-
-        eventually(has_stalled)
-        assert client.stats()["open_requests"] == 1
-        device.victim = 1
+        long = deaf.start_query("other", None, 200, own_rows=len(POINTS))
+        eventually(lambda: client.stats()["queries"] > 0)
         with device.holding():
             with pytest.raises(RefusedError, match="DEVICE: a device has hung") as refusal:
-                while True:
-                    client.query("points", QUERIES, 1)
+                client.query("points", QUERIES, 1)
             assert refusal.value.retry
             assert (daemon.by_device("device_healthy"), daemon.get("/readyz")[0]) == ([0, 1], 200)
+            assert client.stats()["open_requests"] == 1
             assert_right(client, whole)
             assert deaf.answers(long).counts.sum() == 200 * len(POINTS)
 
@@ -188,13 +185,15 @@ def test_a_cpu_stands_by_for_a_gpu(device, whole, room):
 
 
 def test_a_stuck_compiler_holds_up_no_other_device(device, whole):
+    """More jobs get stuck than a device has threads to compile on."""
     with replicated(device, "--device-timeout", 0) as (_, client):
+        names = [client.load(f"copy{nth}", POINTS).name for nth in range(4)]
         device.victim, device.frozen = 1, 1
         try:
-            found = client.ask("points", QUERIES, radius=0.5)
+            found = [plain(client.ask(name, QUERIES, radius=0.5)) for name in names]
         finally:
             device.frozen = 0
-        assert plain(found) == whole[1]["lists", "given"]
+        assert found == [whole[1]["lists", "given"]] * len(names)
 
 
 def test_a_device_that_missed_its_kernels_gets_them_later(device, whole):
@@ -225,9 +224,9 @@ def test_waiting_for_another_batch_is_no_hang(device, whole):
 
 def test_a_batch_that_fails_everywhere_ends(device, whole):
     with replicated(device) as (daemon, client):
-        device.delay, device.sick = 300_000, 1
+        device.delay, device.sick = 700_000, 1  # so the other passes a probe meanwhile
         with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
             client.query("points", QUERIES, 1)
         device.delay = device.sick = 0
         eventually(lambda: client.stats()["healthy_devices"] == 2)
-        assert "lost" not in daemon.log
+        assert 2 <= daemon.log.count("searching points on device") <= 4

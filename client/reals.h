@@ -14,6 +14,11 @@ static inline const char *real_name(knnd_type type)
     return type == KNND_F32 ? "f32" : "f64";
 }
 
+static inline double real_round(knnd_type type, double value)
+{
+    return type == KNND_F32 ? (float)value : value;
+}
+
 static inline double real_get(knnd_type type, const void *values, size_t at)
 {
     return type == KNND_F32 ? ((const float *)values)[at] : ((const double *)values)[at];

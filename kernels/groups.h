@@ -13,4 +13,15 @@
               end = min((uint)(get_group_id(0) + 1) * share, count);         \
          element < end; element += GROUP)
 
+#if GROUP > 1
+#define local_add atomic_add
+#else
+static inline uint local_add(local uint *counter, uint amount)
+{
+    uint old = *counter;
+    *counter = old + amount;
+    return old;
+}
+#endif
+
 #endif

@@ -132,6 +132,36 @@ struct sieve {
     uint32_t padding;
 };
 
+/* A query that asks for histograms of some columns, of the points inside its fences. In the inbox
+ * it is followed by its gauges, and those by its fences. */
+struct chart {
+    uint32_t gauges, fences;
+};
+
+/* A number's bits, changed so that they order as the numbers do, and both zeros are the same. No
+ * device's way with denormals can then change a count. */
+#define ORDINAL(bits, sign) ((bits) < (sign) ? (sign) + (bits) : (sign) - ((bits) - (sign)))
+
+/* One column's bins. Each result has an edge, as an ordinal, and a total: see bins.h. The first is
+ * only a floor, the next is what lies below the bins, and the last what lies above them. */
+#define BIN_BELOW 1U
+#define FIRST_BIN 2U
+#define SPARE_RESULTS 3U
+struct gauge {
+    uint64_t origin, scale; /* as bits: were the bins even, (x - origin) * scale would be x's */
+    uint32_t column, results;
+};
+
+/* From one ordinal to before another. */
+struct fence {
+    uint64_t low, high;
+    uint32_t column, padding;
+};
+
+/* A work-item charts this many points at a time. */
+#define HANDFUL 16U
+#define HANDFULS(tiles) (((tiles) + 3) / 4 * (4 * TILE / HANDFUL))
+
 /* Which queries go to a chunk, in one pass over a tree that is cut into chunks. */
 enum call {
     CALL_HOME,  /* those that are nearer to it than to any other */
@@ -158,7 +188,8 @@ struct trace {
     uint32_t tiles;  /* that the walk, or its tours, read */
     uint32_t leaves; /* that were flushed against it */
     uint32_t octets; /* that passed the filter */
-    uint32_t tours;  /* by all its teams, in all passes */
+    uint32_t tours;  /* by all its teams, in all passes; or a chart's readings in local memory... */
+    uint32_t spills; /* ...and those without */
 };
 
 #endif

@@ -3,6 +3,7 @@ kernel_sources = custom_target(
   input: [
     'buffers.cl',
     'census.cl',
+    'chart.cl',
     'count.cl',
     'enlist_lanes.cl',
     'enlist_vector.cl',
@@ -22,6 +23,7 @@ kernel_sources = custom_target(
   ],
   output: 'sources.c',
   depend_files: [
+    'bins.h',
     'box.h',
     'groups.h',
     'halves.h',

@@ -18,7 +18,6 @@ typedef uint words;
 #define team_or lanes_or
 #define team_min lanes_min
 
-#define local_add atomic_add
 #define team_meet lanes_meet
 #define TEAM_SIZE TILE
 

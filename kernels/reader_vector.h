@@ -31,13 +31,6 @@ typedef tickets words;
 #define word_of(team, values, member) (values)->lanes[member]
 #define from_leader(team, value) (value)
 
-INLINE uint local_add(local uint *counter, uint amount)
-{
-    uint old = *counter;
-    *counter = old + amount;
-    return old;
-}
-
 INLINE uint keys_below(lanes team, keys found, bits limit)
 {
     uint below = 0;

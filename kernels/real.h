@@ -5,12 +5,15 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 /* Keys are never negative, so they order as their bits do, and are compared as `bits`. */
 #if F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
 typedef double2 real2;
+typedef double4 real4;
 typedef double8 real8;
 typedef double16 real16;
 typedef ulong bits;
@@ -25,6 +28,7 @@ typedef ulong bits;
 #else
 typedef float real;
 typedef float2 real2;
+typedef float4 real4;
 typedef float8 real8;
 typedef float16 real16;
 typedef uint bits;

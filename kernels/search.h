@@ -8,9 +8,6 @@
 #include "metric.h"
 #include "neighbour.h"
 
-#define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
-
 /* Past a few dozen dimensions, unrolling only costs registers and compile time. */
 #define SMALL_ROWS (DIMENSIONS * (F64 + 1) <= 64)
 #if SMALL_ROWS

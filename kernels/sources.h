@@ -4,6 +4,7 @@
 
 extern const char kernel_buffers[];
 extern const char kernel_census[];
+extern const char kernel_chart[];
 extern const char kernel_count[];
 extern const char kernel_enlist_lanes[];
 extern const char kernel_enlist_vector[];

@@ -11,6 +11,7 @@ bool command_drop(struct server *server, const struct options *options);
 bool command_stats(struct server *server, const struct options *options);
 /* Also radius and pairs: the options hold the question. */
 bool command_query(struct server *server, const struct options *options);
+bool command_histogram(struct server *server, const struct options *options);
 bool command_bench(struct server *server, const struct options *options);
 
 /* For two servers or more. */

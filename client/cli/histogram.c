@@ -24,9 +24,11 @@ static void write_edge(FILE *file, double edge)
     fprintf(file, "%s,", text);
 }
 
-void histogram_write(FILE *file, const struct numbers *edges, const uint64_t *tallies)
+void histogram_write(FILE *file, const char *prefix, const struct edges *edges,
+                     const uint64_t *tallies)
 {
     for (size_t high = 1; high < edges->count; high++) {
+        fputs(prefix, file);
         write_edge(file, edges->values[high - 1]);
         write_edge(file, edges->values[high]);
         fprintf(file, "%" PRIu64 "\n", tallies[high]);
@@ -40,8 +42,13 @@ static int terminal_columns(void)
     return known ? size.ws_col : USUAL_COLUMNS;
 }
 
-static void draw(const struct numbers *edges, const uint64_t *tallies)
+void histogram_draw(const char *title, const struct edges *edges, const uint64_t *tallies)
 {
+    if (!isatty(STDERR_FILENO))
+        return;
+    progress_clear();
+    if (title != NULL)
+        fprintf(stderr, "\n%s\n", title);
     uint64_t most = 1;
     int edge_width = 0;
     for (size_t edge = 0; edge < edges->count; edge++) {
@@ -60,13 +67,4 @@ static void draw(const struct numbers *edges, const uint64_t *tallies)
             fputc('#', stderr);
         fputc('\n', stderr);
     }
-}
-
-void histogram_show(const struct numbers *edges, const uint64_t *tallies)
-{
-    progress_clear();
-    if (isatty(STDERR_FILENO))
-        draw(edges, tallies);
-    say("pairs outside the bins: %" PRIu64 " below, %" PRIu64 " above", tallies[0],
-        tallies[edges->count]);
 }

@@ -5,12 +5,13 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "client/cli/values.h"
+#include "client/cli/bins.h"
 
-/* A line of low,high,count for each bin. */
-void histogram_write(FILE *file, const struct numbers *edges, const uint64_t *tallies);
+/* A line of low,high,count for each bin, each after the prefix. */
+void histogram_write(FILE *file, const char *prefix, const struct edges *edges,
+                     const uint64_t *tallies);
 
-/* To standard error: the bars, if that is a terminal, and what fell outside the bins. */
-void histogram_show(const struct numbers *edges, const uint64_t *tallies);
+/* Draws bars on standard error, if that is a terminal. The title may be NULL. */
+void histogram_draw(const char *title, const struct edges *edges, const uint64_t *tallies);
 
 #endif

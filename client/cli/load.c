@@ -58,7 +58,7 @@ static void set_names(knnd_upload *upload, const struct table *table)
     free(names);
 }
 
-static bool set_box(knnd_upload *upload, const struct table *table, const struct numbers *box)
+static bool set_box(knnd_upload *upload, const struct table *table, const struct periods *box)
 {
     if (box->count != 1 && box->count != table->taken.count)
         return COMPLAIN("%s: the points have %u dimensions, but --box has %zu periods",

@@ -12,7 +12,8 @@
 static bool (*const commands[COMMANDS])(struct server *, const struct options *) = {
     [LOAD] = command_load,    [LIST] = command_list,         [INFO] = command_info,
     [DROP] = command_drop,    [STATS] = command_stats,       [QUERY] = command_query,
-    [RADIUS] = command_query, [PAIR_COUNTS] = command_query, [BENCH] = command_bench,
+    [RADIUS] = command_query, [PAIR_COUNTS] = command_query, [HISTOGRAM] = command_histogram,
+    [BENCH] = command_bench,
 };
 
 /* The options allow several servers for these alone. */
@@ -38,6 +39,7 @@ int main(int argc, char **argv)
     descriptors_prepare();
     if (!options_parse(&options, argc, argv)) {
         fputs("Try knn --help.\n", stderr);
+        options_free(&options);
         return EXIT_USAGE;
     }
 
@@ -49,6 +51,7 @@ int main(int argc, char **argv)
     else
         ok = run(&options);
 
+    options_free(&options);
     progress_clear();
     if ((fflush(stdout) != 0 || ferror(stdout)) && ok)
         ok = COMPLAIN("standard output: %s", strerror(errno));

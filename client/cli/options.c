@@ -26,6 +26,7 @@ static const struct {
     [QUERY] = {"query", SEARCH_OPERANDS, true, true, "how many neighbours to find, by -k"},
     [RADIUS] = {"radius", SEARCH_OPERANDS, true, true, "how far, by -r or --radius-column"},
     [PAIR_COUNTS] = {"pairs", SEARCH_OPERANDS, true, true, "which bins, by --edges or --bins"},
+    [HISTOGRAM] = {"histogram", "NAME or --points FILE", true, false, NULL},
     [BENCH] = {"bench", "NAME or --points FILE, and then FILE", true, true,
                "what to time, by -k, -r, --edges or --bins"},
 };
@@ -49,8 +50,11 @@ static const char *header_flag(const char *text, void *field)
 #define ALL (FOR(COMMANDS) - 1)
 #define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
 #define SEARCHES (ANSWERERS | FOR(BENCH))
-#define READERS (FOR(LOAD) | SEARCHES)
-/* These stand for a search that is given a file of the index's points. */
+#define READERS (FOR(LOAD) | SEARCHES | WITH_POINTS)
+#define BINNERS (FOR(PAIR_COUNTS) | FOR(HISTOGRAM) | FOR(BENCH))
+#define WRITERS (ANSWERERS | FOR(HISTOGRAM))
+#define POINTS_TAKERS (SEARCHES | FOR(HISTOGRAM))
+/* These stand for a command that is given a file of the index's points. */
 #define WITH_POINTS FOR(COMMANDS)
 #define WITH_VERIFY FOR(COMMANDS + 1)
 #define AT(field) offsetof(struct options, field)
@@ -79,7 +83,7 @@ static const struct option {
     {"--tls-name", ALL, text_value, AT(access.tls_name)},
     {"--timeout", ALL, seconds_value, AT(timeout)},
     {"--retry", ALL & ~FOR(BENCH), patience_value, AT(retry)},
-    {"--json", ALL & ~ANSWERERS, flag, AT(json)},
+    {"--json", ALL & ~WRITERS, flag, AT(json)},
     HINT("columns", text_value, columns),
     HINT("format", format_value, format),
     HINT("hdu", text_value, hdu),
@@ -92,7 +96,7 @@ static const struct option {
     HINT("no-comments", flag, no_comments),
     HINT("count-empty-rows", flag, count_empty_rows),
     {"--id-column", READERS, text_value, AT(id_column)},
-    {"--points", SEARCHES, text_value, AT(points)},
+    {"--points", POINTS_TAKERS, text_value, AT(points)},
     {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
     {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
@@ -105,14 +109,16 @@ static const struct option {
     {"-r", FOR(RADIUS) | FOR(BENCH), distance_value, AT(question.reach)},
     {"--radius-column", FOR(RADIUS), text_value, AT(radius_column)},
     {"--count", FOR(RADIUS) | FOR(BENCH), flag, AT(count)},
-    {"--edges", FOR(PAIR_COUNTS) | FOR(BENCH), edges_value, AT(question.edges)},
-    {"--bins", FOR(PAIR_COUNTS) | FOR(BENCH), range_value, AT(bins)},
-    {"--log", FOR(PAIR_COUNTS) | FOR(BENCH), flag, AT(log)},
+    {"--edges", BINNERS, edges_value, AT(bins)},
+    {"--bins", BINNERS, bins_value, AT(bins)},
+    {"--log", BINNERS, flag, AT(log)},
+    {"--column", FOR(HISTOGRAM), column_value, AT(bins)},
+    {"--where", FOR(HISTOGRAM), where_value, AT(bins)},
     {"--ids-only", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(ids_only)},
     {"--row-numbers", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(question.row_numbers)},
     {"--keep", FOR(QUERY) | FOR(RADIUS), text_value, AT(keep)},
-    {"-o", ANSWERERS, text_value, AT(output)},
-    {"--output", ANSWERERS, text_value, AT(output)},
+    {"-o", WRITERS, text_value, AT(output)},
+    {"--output", WRITERS, text_value, AT(output)},
     {"--out-ids", FOR(QUERY), text_value, AT(out_ids)},
     {"--out-distances", FOR(QUERY), text_value, AT(out_distances)},
     {"--connections", FOR(BENCH), count_value, AT(connections)},
@@ -215,7 +221,7 @@ static bool check_options(struct options *options, const struct line *line)
     unsigned context = FOR(options->command) | (options->private_daemon ? WITH_POINTS : 0) |
                        (options->verify != NULL ? WITH_VERIFY : 0);
     for (size_t i = 0; i < KNOWN; i++) {
-        bool needs_points = known[i].commands & WITH_POINTS && context & SEARCHES;
+        bool needs_points = known[i].commands & WITH_POINTS && context & POINTS_TAKERS;
         if (line->given[i] && !(known[i].commands & context))
             return COMPLAIN("%s does not take %s%s", line->operands[0], known[i].name,
                             needs_points ? " without --points" : "");
@@ -240,7 +246,8 @@ static bool take_operands(struct options *options, const struct line *line)
 static void settle_hints(struct options *options)
 {
     const char *points = options->verify != NULL ? options->verify : options->points;
-    if (options->command == LOAD || options->self || same_file(points, options->file))
+    if (options->command == LOAD || options->command == HISTOGRAM || options->self ||
+        same_file(points, options->file))
         hints_inherit(&options->points_hints, &options->hints);
     else
         hints_inherit(&options->points_hints, &(struct hints){.columns = options->hints.columns});
@@ -261,20 +268,31 @@ static size_t find_rivals(const struct line *line, size_t set, const char *given
 static bool check_rivals(const struct options *options, const struct line *line)
 {
     const char *given[MOST_RIVALS], *question = commands[options->command].question;
+    if (question == NULL)
+        return true;
     for (size_t set = 0; set < sizeof rivals / sizeof *rivals; set++) {
         if (find_rivals(line, set, given) > 1)
             return COMPLAIN("%s does not go with %s", given[0], given[1]);
     }
-    return question == NULL || find_rivals(line, QUESTIONS, given) > 0 ||
-           COMPLAIN("say %s", question);
+    return find_rivals(line, QUESTIONS, given) > 0 || COMPLAIN("say %s", question);
 }
 
 static bool settle_edges(struct options *options)
 {
-    if (options->bins.bins == 0)
-        return !options->log || COMPLAIN("--log needs --bins");
-    const char *problem = range_divide(&options->bins, options->log, &options->question.edges);
-    return problem == NULL || COMPLAIN("--bins: %s", problem);
+    const struct bins *bins = &options->bins;
+    bool of_distances = options->command != HISTOGRAM;
+    bool is_even = !of_distances && bins->binning_count == 0;
+    for (size_t i = 0; i < bins->binning_count; i++) {
+        struct binning *binning = &bins->binnings[i];
+        const char *problem = binning_check(binning, of_distances);
+        is_even |= binning->range.bins > 0;
+        if (problem == NULL && binning->range.bins > 0 && !binning->follows_data)
+            problem = range_divide(&binning->range, options->log, &binning->edges);
+        if (problem != NULL)
+            return COMPLAIN("%s %.200s: %s", binning->option, binning->text, problem);
+        options->question.edges = binning->edges;
+    }
+    return is_even || !options->log || COMPLAIN("--log needs --bins");
 }
 
 /* Asks for no more than will be written. */
@@ -313,4 +331,9 @@ bool options_parse(struct options *options, int argc, char **argv)
     settle_hints(options);
     settle_question(options);
     return conflicts_check(options);
+}
+
+void options_free(struct options *options)
+{
+    bins_free(&options->bins);
 }

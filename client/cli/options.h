@@ -15,6 +15,7 @@ enum command {
     QUERY,
     RADIUS,
     PAIR_COUNTS,
+    HISTOGRAM,
     BENCH,
     COMMANDS,
 };
@@ -37,12 +38,12 @@ struct options {
     struct hints points_hints;
     bool private_daemon;
     knnd_metric metric;
-    struct numbers box;
+    struct periods box;
     knnd_type dtype;
     bool skip_invalid;
 
     struct question question;
-    struct range bins; /* these settle the rest of the question */
+    struct bins bins; /* these settle the rest of the question */
     bool self, log, kth, count, ids_only;
     const char *output, *out_ids, *out_distances;
 
@@ -53,7 +54,8 @@ struct options {
 
 extern const char options_help[];
 
-/* The options borrow argv. Failures are reported. */
+/* The options borrow argv. Failures are reported. Free them even then. */
 bool options_parse(struct options *options, int argc, char **argv);
+void options_free(struct options *options);
 
 #endif

@@ -2,9 +2,8 @@
 #ifndef CLIENT_CLI_QUESTION_H
 #define CLIENT_CLI_QUESTION_H
 
+#include "client/cli/bins.h"
 #include "client/cli/table/kept.h"
-#include "client/cli/values.h"
-#include "client/reals.h"
 
 enum kind {
     NEAREST,
@@ -17,8 +16,8 @@ enum kind {
 struct question {
     enum kind kind;
     uint32_t k;
-    double reach; /* the radius, or with k the maximum distance */
-    struct numbers edges;
+    double reach;       /* the radius, or with k the maximum distance */
+    struct edges edges; /* borrowed */
     knnd_unit unit;
     bool with_ids, with_distances; /* of each neighbour */
     bool row_numbers;

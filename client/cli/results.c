@@ -134,15 +134,18 @@ bool results_publish(struct results *results)
     const struct question *question = results->question;
     if (question->kind == PAIRS && resume_csv(results)) {
         sheet_write(&results->sheet, &(struct answers){0}, 0);
-        histogram_write(results->sheet.file, &question->edges, results->tallies);
+        histogram_write(results->sheet.file, "", &question->edges, results->tallies);
     }
     bool ok = correct_headers(results);
     for (size_t i = 0; ok && i < RESULTS; i++)
         ok = output_finish(&results->outputs[i]);
     for (size_t i = 0; ok && i < RESULTS; i++)
         ok = output_publish(&results->outputs[i]);
-    if (ok && question->kind == PAIRS)
-        histogram_show(&question->edges, results->tallies);
+    if (ok && question->kind == PAIRS) {
+        histogram_draw(NULL, &question->edges, results->tallies);
+        say("pairs outside the bins: %" PRIu64 " below, %" PRIu64 " above", results->tallies[0],
+            results->tallies[question->edges.count]);
+    }
     return ok;
 }
 

@@ -176,82 +176,17 @@ const char *lines_value(const char *text, void *field)
     return "there can be 32 lines or ranges at most";
 }
 
-static const char *take_distances(const char *text, struct numbers *list, const char *too_many)
+const char *box_value(const char *text, void *field)
 {
-    for (list->count = 0; list->count <= MAX_BINS; text++) {
-        text = take_distance(text, &list->values[list->count++]);
+    for (struct periods *periods = memset(field, 0, sizeof *periods); periods->count < MAX_PERIODS;
+         text++) {
+        double period;
+        text = take_distance(text, &period);
         if (text == NULL || (*text != ',' && *text != '\0'))
             return "expected numbers, 0 or more, with commas between them";
+        periods->values[periods->count++] = period > 0 ? period : INFINITY;
         if (*text == '\0')
             return NULL;
     }
-    return too_many;
-}
-
-const char *box_value(const char *text, void *field)
-{
-    struct numbers *periods = field;
-    const char *problem = take_distances(text, periods, "there are more periods than axes");
-    for (size_t axis = 0; axis < periods->count; axis++) {
-        if (periods->values[axis] == 0)
-            periods->values[axis] = INFINITY;
-    }
-    return problem;
-}
-
-static bool ascends(const struct numbers *edges)
-{
-    size_t edge = 1;
-    while (edge < edges->count && edges->values[edge - 1] < edges->values[edge])
-        edge++;
-    return edge == edges->count;
-}
-
-const char *edges_value(const char *text, void *field)
-{
-    const struct numbers *edges = field;
-    const char *problem = take_distances(text, field, "there can be at most 2048 bins");
-    if (problem != NULL)
-        return problem;
-    if (edges->count < 2)
-        return "a bin needs two edges";
-    return ascends(edges) ? NULL : "the edges are out of order; each must be above the last";
-}
-
-/* Returns what follows the colon after it, or NULL. */
-static const char *take_end(const char *text, double *end, long double *wide)
-{
-    const char *rest = take_distance(text, end);
-    *wide = strtold(text, NULL);
-    return rest != NULL && *rest == ':' && isfinite(*end) ? rest + 1 : NULL;
-}
-
-const char *range_value(const char *text, void *field)
-{
-    struct range *range = field;
-    uint32_t bins;
-    if ((text = take_end(text, &range->low, &range->wide_low)) == NULL ||
-        (text = take_end(text, &range->high, &range->wide_high)) == NULL ||
-        count_value(text, &bins) != NULL)
-        return "expected LOW:HIGH:N: two finite numbers, 0 or more, and how many bins";
-    range->bins = bins;
-    if (bins > MAX_BINS)
-        return "there can be at most 2048 bins";
-    return range->low < range->high ? NULL : "LOW must be below HIGH";
-}
-
-/* Each edge comes from the ends, and not from a rounded step, so one that is a round number is
- * that number. */
-const char *range_divide(const struct range *range, bool logarithmic, struct numbers *edges)
-{
-    if (logarithmic && range->low == 0)
-        return "--log needs a LOW above 0";
-    long double low = range->wide_low, high = range->wide_high, bins = range->bins;
-    for (size_t i = 1; i < range->bins; i++)
-        edges->values[i] = (double)(logarithmic ? low * powl(high / low, i / bins)
-                                                : (low * (bins - i) + high * i) / bins);
-    edges->values[0] = range->low;
-    edges->values[range->bins] = range->high;
-    edges->count = range->bins + 1;
-    return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
+    return "there are more periods than axes";
 }

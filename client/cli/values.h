@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define MAX_BINS 2048
+#define MAX_PERIODS 1024
 #define MAX_SERVERS 256
 
 struct addresses {
@@ -13,17 +13,9 @@ struct addresses {
     const char *each[MAX_SERVERS];
 };
 
-/* The longest list is a histogram's edges. */
-struct numbers {
+struct periods {
     size_t count;
-    double values[MAX_BINS + 1];
-};
-
-/* LOW:HIGH:N. The wider ends let the edges between them round to what a person would write. */
-struct range {
-    double low, high;
-    long double wide_low, wide_high;
-    size_t bins;
+    double values[MAX_PERIODS];
 };
 
 /* Sets the field, and returns NULL or what it expected. */
@@ -35,13 +27,9 @@ value_parser count_value;                               /* uint32_t */
 value_parser distance_value, seconds_value, rate_value; /* double */
 value_parser patience_value;                            /* double: seconds, which may be 0 */
 value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
-value_parser box_value, edges_value;                    /* struct numbers */
-value_parser range_value;                               /* struct range */
+value_parser box_value;                                 /* struct periods */
 value_parser format_value;                              /* const char * */
 value_parser delimiter_value, decimal_value;            /* char */
 value_parser lines_value;                               /* struct lines */
-
-/* Spaces the edges evenly, or evenly in their logarithm. Returns NULL, or why it cannot. */
-const char *range_divide(const struct range *range, bool logarithmic, struct numbers *edges);
 
 #endif

@@ -1,7 +1,8 @@
 /* libknnd: the C client of knnd, the exact nearest-neighbour server.
  *
- * Searches, appends, commits and the managing operations each have a blocking form, and a
- * knnd_start_ form that returns a call at once. Any number of calls may be under way on one client.
+ * Searches, histograms, appends, commits and the managing operations each have a blocking form, and
+ * a knnd_start_ form that returns a call at once. Any number of calls may be under way on one
+ * client.
  *
  * Threads. A client, with its calls and uploads, is for one thread at a time. Different clients
  * share nothing but their options. The library starts no thread, touches no signal handler, and
@@ -22,13 +23,14 @@ extern "C" {
 
 #define KNND_API __attribute__((visibility("default")))
 
-typedef struct knnd_client knnd_client;   /* a connection */
-typedef struct knnd_options knnd_options; /* a token, and settings for TLS */
-typedef struct knnd_call knnd_call;       /* an operation under way, or its outcome */
-typedef struct knnd_query knnd_query;     /* a search's question, input and output */
-typedef struct knnd_upload knnd_upload;   /* an index on its way to the server */
-typedef struct knnd_report knnd_report;   /* descriptions of indexes, or the server's counters */
-typedef struct knnd_index knnd_index;     /* one such description */
+typedef struct knnd_client knnd_client;       /* a connection */
+typedef struct knnd_options knnd_options;     /* a token, and settings for TLS */
+typedef struct knnd_call knnd_call;           /* an operation under way, or its outcome */
+typedef struct knnd_query knnd_query;         /* a search's question, input and output */
+typedef struct knnd_histogram knnd_histogram; /* columns to count, and room for the counts */
+typedef struct knnd_upload knnd_upload;       /* an index on its way to the server */
+typedef struct knnd_report knnd_report; /* descriptions of indexes, or the server's counters */
+typedef struct knnd_index knnd_index;   /* one such description */
 
 /* Positive values are the protocol's error codes, and a later server may send new ones. */
 #define KNND_STATUSES(X)                                         \
@@ -185,7 +187,7 @@ KNND_API void knnd_call_notify(knnd_call *call, knnd_callback *callback, void *c
 KNND_API const char *knnd_call_error(const knnd_call *call);
 KNND_API bool knnd_call_may_retry(const knnd_call *call);
 
-/* Of a successful search: the one generation of the index that answered all of it. */
+/* Of a successful search or histogram: the one generation of the index that answered all of it. */
 KNND_API uint64_t knnd_call_generation(const knnd_call *call);
 
 /* Of a successful info, list, stats or commit. The call owns it. */
@@ -302,6 +304,35 @@ KNND_API void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, 
 KNND_API knnd_status knnd_search(knnd_client *client, const knnd_query *query);
 KNND_API knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query);
 
+/* ---- Histograms of columns ----
+ *
+ * They count an index's points by their values, for any number of columns in one pass. Columns are
+ * numbered from 0. Every edge and bound is rounded to the index's type, and may be infinite. If one
+ * of the _add functions fails, the call does, and says why. */
+
+KNND_API knnd_histogram *knnd_histogram_new(const char *index);
+KNND_API void knnd_histogram_free(knnd_histogram *histogram);
+
+/* Bins, each [low, high), between `bins` + 1 ascending edges. It gets a count for each, of the
+ * points below the first edge, and of those at or above the last. Any of the three may be NULL. */
+KNND_API void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t column,
+                                        const double *edges, uint32_t bins, uint64_t *counts,
+                                        uint64_t *below, uint64_t *above);
+
+/* Counts only the points whose value in this column is in [low, high). */
+KNND_API void knnd_histogram_add_range(knnd_histogram *histogram, uint32_t column, double low,
+                                       double high);
+
+/* As for a query. */
+KNND_API void knnd_histogram_set_generation(knnd_histogram *histogram, uint64_t generation);
+
+/* Writes the `bins` + 1 edges of even bins. */
+KNND_API void knnd_even_edges(double low, double high, uint32_t bins, double *edges);
+
+/* The histogram is copied, so it can be changed or freed at once. */
+KNND_API knnd_status knnd_fill_histogram(knnd_client *client, const knnd_histogram *histogram);
+KNND_API knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_histogram *histogram);
+
 /* ---- Loading ---- */
 
 /* Makes a Euclidean index of the points, replacing any of that name in one step. */
@@ -381,6 +412,10 @@ KNND_API knnd_placement knnd_index_placement(const knnd_index *index);
 KNND_API uint32_t knnd_index_devices(const knnd_index *index); /* how many search it */
 KNND_API uint32_t knnd_index_chunks(const knnd_index *index);  /* 0 if it is whole */
 KNND_API const char *knnd_index_column(const knnd_index *index, size_t nth); /* NULL if unnamed */
+
+/* The least and the greatest value in each column. NULL without points, or for cosine or sphere. */
+KNND_API const double *knnd_index_lowest(const knnd_index *index);
+KNND_API const double *knnd_index_highest(const knnd_index *index);
 
 #ifdef __cplusplus
 }

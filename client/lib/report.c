@@ -166,3 +166,15 @@ const char *knnd_index_column(const knnd_index *index, size_t nth)
 {
     return nth < message_of(index)->n_columns ? message_of(index)->columns[nth] : NULL;
 }
+
+const double *knnd_index_lowest(const knnd_index *index)
+{
+    const Knnd__Index *message = message_of(index);
+    return message->n_lowest == message->dimensions ? message->lowest : NULL;
+}
+
+const double *knnd_index_highest(const knnd_index *index)
+{
+    const Knnd__Index *message = message_of(index);
+    return message->n_highest == message->dimensions ? message->highest : NULL;
+}

@@ -140,6 +140,33 @@ void scan_pairs(const struct points *points, const struct scan_query *query, con
     }
 }
 
+static bool is_inside(const struct points *points, size_t point, const struct scan_range *ranges,
+                      size_t count)
+{
+    enum scalar type = points->space.type;
+    for (const struct scan_range *range = ranges; range < ranges + count; range++) {
+        double value = points_get(points, point, range->column);
+        if (value < scalar_round(type, range->low) || value >= scalar_round(type, range->high))
+            return false;
+    }
+    return true;
+}
+
+void scan_column(const struct points *points, uint32_t column, const struct scan_range *ranges,
+                 size_t range_count, const double *edges, size_t edge_count, uint64_t *totals)
+{
+    for (size_t point = 0; point < points->count; point++) {
+        double value = points_get(points, point, column);
+        size_t passed = 0;
+        for (size_t step = (size_t)1 << 31; step > 0; step /= 2) {
+            if (passed + step <= edge_count &&
+                value >= scalar_round(points->space.type, edges[passed + step - 1]))
+                passed += step;
+        }
+        totals[passed] += is_inside(points, point, ranges, range_count);
+    }
+}
+
 bool scan_matches(enum scalar type, uint32_t k, const void *keys, const uint32_t *ids,
                   uint32_t true_count, const void *true_keys, const uint32_t *true_ids,
                   struct error *error)

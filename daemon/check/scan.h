@@ -26,6 +26,17 @@ uint32_t scan_count(const struct points *points, const struct scan_query *query)
 void scan_pairs(const struct points *points, const struct scan_query *query, const double *edges,
                 size_t count, uint64_t *totals);
 
+/* The values of a column from `low` to before `high`. */
+struct scan_range {
+    uint32_t column;
+    double low, high;
+};
+
+/* Adds each point that is inside all the ranges to the total of the first edge that its value is
+ * below, or else to one total more. */
+void scan_column(const struct points *points, uint32_t column, const struct scan_range *ranges,
+                 size_t range_count, const double *edges, size_t edge_count, uint64_t *totals);
+
 /* Compares a device's row of k results with what a scan found, bit for bit. */
 bool scan_matches(enum scalar type, uint32_t k, const void *keys, const uint32_t *ids,
                   uint32_t true_count, const void *true_keys, const uint32_t *true_ids,

@@ -11,11 +11,13 @@
 bool self_test(struct device *device, enum walk walk, struct error *error)
 {
     static const uint32_t ks[] = {1, 10, 32, 100, MAX_WALK_K, 0}, tour_ks[] = {10, 2000, 0};
+    static const uint32_t bins[] = {20, 40000, 0};
     static const struct trial shapes[] = {
         {.dimensions = 3},
         {.dimensions = 17, .rotated = true},
         {.dimensions = 3, .toured = true},
         {.dimensions = 3, .toured = true, .metric = METRIC_MANHATTAN, .periodic = true},
+        {.dimensions = 3, .charted = true},
         {.dimensions = 3, .chunk_leaves = 4, .stops = 2, .berths = 2},
     };
     const struct device_info *info = &device->info;
@@ -30,7 +32,7 @@ bool self_test(struct device *device, enum walk walk, struct error *error)
             trial.type = type;
             trial.rows = 40009;
             trial.queries = trial.toured ? 2 : 5;
-            trial.ks = trial.toured ? tour_ks : ks;
+            trial.ks = trial.charted ? bins : trial.toured ? tour_ks : ks;
             trial.halved = trial.dimensions >= walk_tuning(walk)->half_dimensions;
             for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
                 trial.seed = seed++;

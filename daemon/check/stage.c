@@ -15,7 +15,7 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
     *stage = (struct stage){.trial = trial, .device = device, .random = trial->seed};
     stage->path = (struct path){
         .walk = trial->walk,
-        .flushing = trial->toured ? CHOICE_NEVER : CHOICE_ALWAYS,
+        .flushing = trial->toured || trial->charted ? CHOICE_NEVER : CHOICE_ALWAYS,
         .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
         .least_budget = trial->budget,
         .traced = true,
@@ -49,7 +49,8 @@ void stage_clear(struct stage *stage)
 
 bool stage_make_room(struct stage *stage, struct batch_size size, struct error *error)
 {
-    size.query_bytes = size.queries * points_row_size(&stage->points);
+    if (size.query_bytes == 0)
+        size.query_bytes = size.queries * points_row_size(&stage->points);
     const struct slot_plan plan = {
         .capacity = size,
         .leaves = stage->tree->shape.leaves,

@@ -25,7 +25,8 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
                 struct error *error);
 void stage_clear(struct stage *stage);
 
-/* Gives it a slot for batches of that many asks, queries and results. */
+/* Gives it a slot for batches of that many asks, queries and results. Unless it says how many
+ * bytes those queries are, each is a point. */
 bool stage_make_room(struct stage *stage, struct batch_size size, struct error *error);
 
 /* Replaces the queries by new ones. */
@@ -51,8 +52,9 @@ static inline struct trace stage_trace(const struct stage *stage, uint32_t query
     return ((const struct trace *)stage->slot->host[TRACES])[query];
 }
 
-/* The two halves of trial_run(). */
+/* The kinds of trial. */
 bool walks_agree(struct stage *stage, struct error *error);
 bool tours_agree(struct stage *stage, struct error *error);
+bool charts_agree(struct stage *stage, struct error *error);
 
 #endif

@@ -8,7 +8,7 @@
 
 struct trial {
     enum walk walk;
-    bool toured; /* it tries every other errand, in place of the walk's */
+    bool toured, charted; /* it tries those errands, in place of the walk's */
     bool rotated, halved;
     bool periodic;
     enum metric metric;
@@ -17,7 +17,7 @@ struct trial {
     enum sample sample;
     uint32_t rows;
     uint32_t queries;   /* for each k and each kind of ask */
-    const uint32_t *ks; /* ended by 0; they share one batch */
+    const uint32_t *ks; /* ended by 0; they share one batch. A chart's are its numbers of bins. */
     uint64_t seed;
     double displacement; /* of the queries from the points, along every axis... */
     bool sideways;       /* ...or only the first */

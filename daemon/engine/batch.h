@@ -3,13 +3,17 @@
 #define DAEMON_ENGINE_BATCH_H
 
 #include <stddef.h>
+#include <sys/param.h>
 
-#include "kernels/layout.h"
+#include "daemon/index/space.h"
 
 #define MAX_K 65536
 #define MAX_WALK_K 1024
 /* Of all a batch's asks, because each work-group holds them in local memory. */
 #define MAX_EDGES 2049
+/* Of all a chart's gauges, and the results that those may come to. */
+#define MAX_BINS (1 << 18)
+#define MAX_CHART_RESULTS (MAX_BINS + MAX_DIMENSIONS * SPARE_RESULTS)
 
 /* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
 #define MAX_SPREAD 10
@@ -21,8 +25,20 @@ enum errand {
     ERRAND_COUNT,  /* how many points are in each scope */
     ERRAND_LIST,   /* all of those, in order; a scope has exactly enough results */
     ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/pairs.cl */
+    ERRAND_CHART,  /* an ask's one query is a chart, with k results: see kernels/chart.cl */
     ERRANDS,
 };
+
+static inline bool errand_is_tour(enum errand errand)
+{
+    return errand != ERRAND_WALK && errand != ERRAND_CHART;
+}
+
+/* Whether its results are totals, each with an edge, and belong to an ask and not to a query. */
+static inline bool errand_has_edges(enum errand errand)
+{
+    return errand == ERRAND_PAIRS || errand == ERRAND_CHART;
+}
 
 struct batch_size {
     uint32_t asks;
@@ -36,8 +52,8 @@ struct batch {
     struct batch_size capacity, used;
     struct ask *asks;
     void *queries;        /* [query][dimension], in the index's type */
-    struct scope *scopes; /* [query], for every errand but the walk */
-    uint64_t *edges;      /* [result], as the bits of keys, for pairs */
+    struct scope *scopes; /* [query], for a tour */
+    uint64_t *edges;      /* [result]: the bits of keys for pairs, and ordinals for charts */
 
     /* Each is [result]. */
     union {
@@ -65,10 +81,16 @@ static inline void scope_make_empty(struct scope *scope)
     scope->first_key = 1;
 }
 
+static inline uint32_t most_results(const struct batch_size *capacity, enum errand errand)
+{
+    return errand == ERRAND_PAIRS   ? MAX_EDGES
+           : errand == ERRAND_CHART ? MIN(capacity->results, MAX_CHART_RESULTS)
+                                    : capacity->results;
+}
+
 static inline uint32_t batch_result_room(const struct batch *batch)
 {
-    return (batch->errand == ERRAND_PAIRS ? MAX_EDGES : batch->capacity.results) -
-           batch->used.results;
+    return most_results(&batch->capacity, batch->errand) - batch->used.results;
 }
 
 /* How many more queries fit, as one more ask, whatever their results. */

@@ -34,6 +34,7 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id, uns
     ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, info.units);
     ASK(id, CL_DEVICE_GLOBAL_MEM_SIZE, info.memory);
     ASK(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, info.largest_buffer);
+    ASK(id, CL_DEVICE_LOCAL_MEM_SIZE, info.local_memory);
     ASK(id, CL_DEVICE_TYPE, type);
     ASK(id, CL_DEVICE_HOST_UNIFIED_MEMORY, unified);
     ASK(id, CL_DEVICE_SINGLE_FP_CONFIG, f32);

@@ -24,7 +24,7 @@ struct device_info {
     bool keeps_binaries;   /* the driver does, better than binaries.h could */
     unsigned twin; /* if not 0, it would otherwise share its kernels with an earlier device */
     uint32_t units;
-    uint64_t memory, largest_buffer;
+    uint64_t memory, largest_buffer, local_memory;
 };
 
 struct device {

@@ -123,7 +123,7 @@ static bool equip(struct engine *engine, unsigned device, struct holding *holdin
     if ((holding->equipped[errand] & device_bit(device)) == 0 &&
         !(kit_get(&resident->kits[errand], errand, station->device, &resident->shape,
                   &station->path, error) &&
-          rehearse_tour(station->device, station->path.walk, resident, errand, error)))
+          rehearse_errand(station->device, station->path.walk, resident, errand, error)))
         return false;
     holding->equipped[errand] |= device_bit(device);
     return true;

@@ -1,5 +1,6 @@
 #include "daemon/engine/journey.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "daemon/engine/route.h"
@@ -186,6 +187,16 @@ static bool visit(struct visitor *visitor, uint32_t chunk, const struct resident
     return ok;
 }
 
+static bool visit_with_all(struct visitor *visitor, uint32_t chunk, const struct resident *resident)
+{
+    (void)chunk;
+    const struct pass *pass = CONTAINER_OF(visitor, struct pass, visitor);
+    if (take_step(pass, resident, pass->trip->queries))
+        return true;
+    clFinish(pass->trip->slot->queue);
+    return false;
+}
+
 static bool keep_waiting(struct visitor *visitor)
 {
     return is_worth_waiting(CONTAINER_OF(visitor, struct pass, visitor)->trip);
@@ -201,6 +212,19 @@ static bool choose_chunks(struct pass *pass, const struct stop *stop)
     return any;
 }
 
+/* Visits the chunks that the host's WANTED marks, starting at the stop that it has reached. */
+static bool make_rounds(struct pass *pass)
+{
+    struct journey *journey = pass->trip->journey;
+    bool ok = true;
+    for (unsigned i = 0, start = journey->at; ok && i < FLEET_SIZE; i++) {
+        unsigned next = (start + i) % FLEET_SIZE;
+        if (choose_chunks(pass, &journey->stops[next]))
+            ok = move(pass->trip, next) && depot_visit(journey->stops[next].depot, &pass->visitor);
+    }
+    return ok;
+}
+
 bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *visit))
 {
     struct journey *journey = trip->journey;
@@ -212,11 +236,18 @@ bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *v
         .call = call,
         .step = step,
     };
-    bool ok = survey(&pass, journey->stops[journey->at].depot);
-    for (unsigned i = 0, start = journey->at; ok && i < FLEET_SIZE; i++) {
-        unsigned next = (start + i) % FLEET_SIZE;
-        if (choose_chunks(&pass, &journey->stops[next]))
-            ok = move(trip, next) && depot_visit(journey->stops[next].depot, &pass.visitor);
-    }
-    return ok;
+    return survey(&pass, journey->stops[journey->at].depot) && make_rounds(&pass);
+}
+
+bool journey_sweep(struct trip *trip, bool (*step)(struct trip *visit))
+{
+    if (trip->journey == NULL)
+        return step(trip);
+    struct pass pass = {
+        .visitor = {.visit = visit_with_all, .keep_waiting = keep_waiting, .error = trip->error},
+        .trip = trip,
+        .step = step,
+    };
+    memset(trip->slot->host[WANTED], 1, MAX_CHUNKS * sizeof(cl_uint));
+    return make_rounds(&pass);
 }

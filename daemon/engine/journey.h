@@ -44,4 +44,7 @@ void journey_end(struct journey *journey, bool ok);
  * trip without a journey it takes the step once, with all queries. */
 bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *visit));
 
+/* The same, but it visits every chunk, with all queries. */
+bool journey_sweep(struct trip *trip, bool (*step)(struct trip *visit));
+
 #endif

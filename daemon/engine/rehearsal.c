@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/engine/chart.h"
 #include "daemon/engine/search.h"
 #include "daemon/index/ruler.h"
 
@@ -70,8 +71,8 @@ bool rehearse_walk(struct device *device, enum walk walk, const struct tree_shap
 }
 
 /* With a short row and a long one. Their scopes are empty, so any tree will do. */
-bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
-                   enum errand errand, struct error *error)
+static bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
+                          enum errand errand, struct error *error)
 {
     const uint32_t results[] = {1, 2 * MAX_WALK_K};
     _Static_assert(1 + 2 * MAX_WALK_K <= MAX_EDGES, "as pairs, they fit a batch");
@@ -94,25 +95,49 @@ bool rehearse_tour(struct device *device, enum walk walk, const struct resident 
     return ok;
 }
 
-/* With no queries at all, so only the types of summon.cl's arguments matter. */
-bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,
-                      struct error *error)
+/* For launches that have nothing to work on. */
+static bool rehearse_idly(struct device *device, enum walk walk, const struct resident *resident,
+                          bool (*launch)(const struct trip *trip), struct error *error)
 {
     const struct slot_plan plan = {.capacity = {1, 1, 1, 1}, .leaves = 1, .pairs = 1};
     struct slot *slot = slot_create(device, &plan, error);
     if (slot == NULL)
         return false;
     const struct trip trip = {
-        .slot = slot, .resident = map, .path = &(struct path){.walk = walk}, .error = error};
+        .slot = slot,
+        .resident = resident,
+        .path = &(struct path){.walk = walk},
+        .error = error,
+        .kits = resident->kits,
+    };
+    bool ok = launch(&trip) && slot_wait(slot, error);
+    slot_destroy(slot);
+    return ok;
+}
+
+bool rehearse_errand(struct device *device, enum walk walk, const struct resident *resident,
+                     enum errand errand, struct error *error)
+{
+    return errand == ERRAND_CHART ? rehearse_idly(device, walk, resident, chart_rehearse, error)
+                                  : rehearse_tour(device, walk, resident, errand, error);
+}
+
+/* With no queries at all, so only the types of summon.cl's arguments matter. */
+static bool summon_nobody(const struct trip *trip)
+{
+    const struct toolkit *toolkit = &trip->resident->toolkit;
     const cl_uint zero = 0;
     cl_mem null = NULL;
     const struct argument number = ARGUMENT(zero), array = ARGUMENT(null);
-    bool ok = trip_launch_search(&trip, &map->toolkit.survey, 1,
-                                 ARGUMENTS(number, array, array, array, number, number, array)) &&
-              trip_launch_search(&trip, &map->toolkit.summon, 1,
-                                 ARGUMENTS(number, array, array, array, number, array, number,
-                                           number, array, array)) &&
-              slot_wait(slot, error);
-    slot_destroy(slot);
-    return ok;
+    return trip_launch_search(trip, &toolkit->survey, 1,
+                              ARGUMENTS(number, array, array, array, number, number, array)) &&
+           trip_launch_search(
+               trip, &toolkit->summon, 1,
+               ARGUMENTS(number, array, array, array, number, array, number, number, array, array));
+}
+
+bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,
+                      struct error *error)
+{
+    return rehearse_idly(device, walk, map, summon_nobody, error);
 }

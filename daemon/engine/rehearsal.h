@@ -9,8 +9,8 @@ bool rehearse_walk(struct device *device, enum walk walk, const struct tree_shap
                    enum filter filter, struct error *error);
 
 /* Launches every kernel of one of the resident's kits. */
-bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
-                   enum errand errand, struct error *error);
+bool rehearse_errand(struct device *device, enum walk walk, const struct resident *resident,
+                     enum errand errand, struct error *error);
 
 /* Launches the kernels that are a map's alone. */
 bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,

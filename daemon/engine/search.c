@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/budget.h"
+#include "daemon/engine/chart.h"
 #include "daemon/engine/flush.h"
 #include "daemon/engine/route.h"
 #include "daemon/engine/tour.h"
@@ -79,9 +80,13 @@ static bool walk_chunks(struct trip *trip)
 
 static bool answer(struct trip *trip)
 {
-    if (trip->slot->batch.errand != ERRAND_WALK)
-        return tour_run(trip);
-    return trip->journey != NULL ? walk_chunks(trip) : search(trip, false, true);
+    const struct batch *batch = &trip->slot->batch;
+    if (batch->errand == ERRAND_WALK)
+        return trip->journey != NULL ? walk_chunks(trip) : search(trip, false, true);
+    if (trip->path->traced &&
+        !slot_fill(trip->slot, TRACES, 0, batch->used.queries * sizeof(struct trace), trip->error))
+        return false;
+    return batch->errand == ERRAND_CHART ? chart_run(trip) : tour_run(trip);
 }
 
 bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,

@@ -1,5 +1,5 @@
 /* Answers a slot's batch, which must not be empty. The walk's errand is to route, walk, and flush
- * what the walk leaves; the others are tours. */
+ * what the walk leaves. The others are tours and charts. */
 #ifndef DAEMON_ENGINE_SEARCH_H
 #define DAEMON_ENGINE_SEARCH_H
 

@@ -46,7 +46,7 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     size_t toured = plan->walks_only ? 0 : queries;
     size_t sieves = MIN(toured, capacity->results / MAX_WALK_K);
     sizes[SCOPES] = toured * sizeof(struct scope);
-    sizes[EDGES] = MAX_EDGES * sizeof(uint64_t);
+    sizes[EDGES] = MAX(MAX_EDGES, most_results(capacity, ERRAND_CHART)) * sizeof(uint64_t);
     sizes[SIEVES] = sieves * sizeof(struct sieve);
     sizes[CENSUS] = sieves * CENSUS_BINS * sizeof(cl_uint);
     sizes[FILLED] = toured * sizeof(cl_uint);
@@ -136,9 +136,9 @@ struct slot slot_borrow(const struct slot *own, const struct slot *lender)
 size_t slot_outbox_size(const struct slot *slot, enum scalar type)
 {
     const struct batch *batch = &slot->batch;
-    size_t result = batch->errand == ERRAND_COUNT   ? sizeof *batch->counts
-                    : batch->errand == ERRAND_PAIRS ? sizeof *batch->totals
-                                                    : scalar_size(type) + sizeof *batch->ids;
+    size_t result = batch->errand == ERRAND_COUNT     ? sizeof *batch->counts
+                    : errand_has_edges(batch->errand) ? sizeof *batch->totals
+                                                      : scalar_size(type) + sizeof *batch->ids;
     return sizeof(struct batch_header) + batch->used.results * result;
 }
 
@@ -149,9 +149,9 @@ bool slot_upload(struct slot *slot, struct error *error)
     char *end =
         mempcpy(inbox + slot_asks_at(slot), batch->asks, batch->used.asks * sizeof(struct ask));
     return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error) &&
-           (batch->errand == ERRAND_WALK ||
+           (!errand_is_tour(batch->errand) ||
             slot_send(slot, SCOPES, batch->used.queries * sizeof(struct scope), error)) &&
-           (batch->errand != ERRAND_PAIRS ||
+           (!errand_has_edges(batch->errand) ||
             slot_send(slot, EDGES, batch->used.results * sizeof *batch->edges, error));
 }
 
@@ -188,6 +188,11 @@ bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, s
     return opencl_ok(clEnqueueFillBuffer(slot->queue, slot->device[array], &word, sizeof word, 0,
                                          size, 0, NULL, NULL),
                      "clearing memory", error);
+}
+
+bool slot_clear_results(struct slot *slot, enum scalar type, struct error *error)
+{
+    return slot_fill(slot, OUTBOX, 0, slot_outbox_size(slot, type), error);
 }
 
 bool slot_wait(struct slot *slot, struct error *error)

@@ -1,12 +1,15 @@
 #include "daemon/engine/toolkit.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "daemon/engine/program.h"
 #include "kernels/sources.h"
 
 /* A walk through fewer is over before a flush has begun. */
 #define FEWEST_LEAVES 8
+/* A driver keeps some of a work-group's local memory for itself. */
+#define RESERVED_MEMORY 1024
 
 static const struct source route = {
     kernel_route, {"rotate_queries", "histogram", "scan", "scatter"}, false};
@@ -16,6 +19,7 @@ static const struct source filter_halves = {kernel_filter_halves, {"filter"}, tr
 static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
 static const struct source narrow = {kernel_narrow, {"narrow"}, false};
 static const struct source sort = {kernel_sort, {"sort"}, false};
+static const struct source chart = {kernel_chart, {"chart"}, false};
 static const struct source summon = {kernel_summon, {"survey", "summon"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
@@ -187,12 +191,26 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
     return ok;
 }
 
+static bool get_charting(struct kit *kit, const struct target *target, const struct tuning *tuning)
+{
+    static const char *const defines[2][2] = {{"-DF64=0 -DSPILLED=0", "-DF64=0 -DSPILLED=1"},
+                                              {"-DF64=1 -DSPILLED=0", "-DF64=1 -DSPILLED=1"}};
+    enum scalar type = target->shape->type;
+    uint64_t memory = MIN(target->device->info.local_memory, tuning->chart_memory);
+    kit->local_results =
+        (uint32_t)((memory - MIN(memory, RESERVED_MEMORY)) / (scalar_size(type) + sizeof(cl_uint)));
+    return get_tool(target, &kit->tour, &chart, &tuning->chart, defines[type][false]) &&
+           get_tool(target, &kit->spill, &chart, &tuning->chart, defines[type][true]);
+}
+
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,
              const struct tree_shape *shape, const struct path *path, struct error *error)
 {
     const struct target target = target_of(device, shape, path, error);
     const struct tuning *tuning = walk_tuning(path->walk);
     const struct family *family = target.family;
+    if (errand == ERRAND_CHART)
+        return get_charting(kit, &target, tuning);
     if (errand == ERRAND_COUNT)
         return get_searcher(&target, &kit->tour, &family->count, &tuning->tour, 0, 0);
     if (errand == ERRAND_PAIRS)

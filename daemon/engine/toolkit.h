@@ -32,11 +32,15 @@ struct toolkit {
     struct tool survey, summon; /* for a map of chunks alone */
 };
 
-/* What a tour adds to that. */
+/* What another errand adds to that. */
 struct kit {
     struct tool tour;                  /* that counts, or fills */
     struct tool short_sort, long_sort; /* if it fills */
     struct tool aim, census, narrow;   /* for ERRAND_SELECT */
+
+    /* For ERRAND_CHART, whose `tour` has room for so many results. */
+    uint32_t local_results;
+    struct tool spill;
 };
 
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,

@@ -76,10 +76,9 @@ static void discount_own_point(const struct batch *batch, const struct scope *sc
 static bool count(struct trip *trip, bool (*step)(struct trip *visit))
 {
     struct slot *slot = trip->slot;
-    size_t size = slot_outbox_size(slot, trip->resident->shape.type);
-    if (!slot_fill(slot, OUTBOX, 0, size, trip->error) || !journey_pass(trip, CALL_SCOPE, step) ||
-        !slot_fetch(slot, OUTBOX, size, trip->error) || !slot_fetch_traces(slot, trip->error) ||
-        !slot_wait(slot, trip->error))
+    enum scalar type = trip->resident->shape.type;
+    if (!slot_clear_results(slot, type, trip->error) || !journey_pass(trip, CALL_SCOPE, step) ||
+        !slot_download(slot, type, trip->error) || !slot_wait(slot, trip->error))
         return false;
     const struct batch *batch = &slot->batch;
     for (uint32_t i = 0; i < batch->used.queries; i++) {
@@ -166,8 +165,6 @@ static bool list(struct trip *trip)
 
 bool tour_run(struct trip *trip)
 {
-    if (trip->path->traced && !clear(trip, TRACES, sizeof(struct trace)))
-        return false;
     switch (trip->slot->batch.errand) {
     case ERRAND_COUNT:
         return count(trip, count_points);

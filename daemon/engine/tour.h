@@ -1,4 +1,4 @@
-/* Answers a slot's batch of any errand but the walk: see kernels/tour.h. */
+/* Answers a slot's batch of tours: see kernels/tour.h. */
 #ifndef DAEMON_ENGINE_TOUR_H
 #define DAEMON_ENGINE_TOUR_H
 

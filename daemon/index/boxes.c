@@ -42,16 +42,23 @@ void boxes_fold_crown(struct boxes boxes, const struct tree_shape *shape, size_t
     fold(boxes, (shape->first_leaf - 1) / TILE, nodes, shape->leaves);
 }
 
-static void enclose_leaf(const struct tree *tree, struct boxes plain, size_t leaf)
+static void measure_leaf(const struct tree *tree, size_t leaf, size_t j, double *low, double *high)
 {
     size_t end = MIN((leaf + 1) * LEAF, tree->shape.points);
+    *low = INFINITY;
+    *high = -INFINITY;
+    for (size_t position = leaf * LEAF; position < end; position++) {
+        double value = tree_get(tree, position, j);
+        *low = MIN(*low, value);
+        *high = MAX(*high, value);
+    }
+}
+
+static void enclose_leaf(const struct tree *tree, struct boxes plain, size_t leaf)
+{
     for (size_t j = 0; j < plain.axes; j++) {
-        double low = INFINITY, high = -INFINITY;
-        for (size_t position = leaf * LEAF; position < end; position++) {
-            double value = tree_get(tree, position, j);
-            low = MIN(low, value);
-            high = MAX(high, value);
-        }
+        double low, high;
+        measure_leaf(tree, leaf, j, &low, &high);
         boxes_set(plain, tree->shape.first_leaf - 1 + leaf, j, low, high);
     }
 }
@@ -66,4 +73,28 @@ void boxes_fold(struct tree *tree)
     for (size_t leaf = 0; leaf < shape->leaves; leaf++)
         enclose_leaf(tree, plain_boxes_of(tree), leaf);
     boxes_fold_crown(plain_boxes_of(tree), shape, shape->first_leaf);
+}
+
+static void measure_root(struct boxes boxes, size_t j, double *low, double *high)
+{
+    *low = INFINITY;
+    *high = -INFINITY;
+    for (size_t box = 0; box < TILE && boxes.ids[box] != NO_ID; box++) {
+        size_t at = tree_side_at(boxes.axes, box, j);
+        *low = MIN(*low, scalar_get(boxes.type, boxes.sides, at));
+        *high = MAX(*high, scalar_get(boxes.type, boxes.sides, at + TILE));
+    }
+}
+
+void boxes_extent(const struct tree *tree, double *lowest, double *highest)
+{
+    const struct tree_shape *shape = &tree->shape;
+    for (size_t j = 0; j < shape->dimensions; j++) {
+        if (!shape->rotated)
+            measure_root(boxes_of(tree), j, &lowest[j], &highest[j]);
+        else if (shape->part_size[TREE_PLAIN_BOXES] > 0)
+            measure_root(plain_boxes_of(tree), j, &lowest[j], &highest[j]);
+        else
+            measure_leaf(tree, 0, j, &lowest[j], &highest[j]);
+    }
 }

@@ -1,4 +1,4 @@
-/* Writing a tree's boxes. */
+/* A tree's boxes, on the host. */
 #ifndef DAEMON_INDEX_BOXES_H
 #define DAEMON_INDEX_BOXES_H
 
@@ -41,5 +41,8 @@ void boxes_fold_crown(struct boxes boxes, const struct tree_shape *shape, size_t
 
 /* Makes every other box, once the tiles and their boxes are written. */
 void boxes_fold(struct tree *tree);
+
+/* The least and the greatest coordinate in each dimension, of a tree that has points. */
+void boxes_extent(const struct tree *tree, double *lowest, double *highest);
 
 #endif

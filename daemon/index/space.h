@@ -42,6 +42,12 @@ static inline uint32_t space_columns(const struct space *space)
     return space->metric == METRIC_SPHERE ? 2 : space->dimensions;
 }
 
+/* Whether a stored point is the row that was given, but for wrapping. */
+static inline bool space_keeps_columns(const struct space *space)
+{
+    return space->metric != METRIC_COSINE && space->metric != METRIC_SPHERE;
+}
+
 static inline enum norm space_norm(const struct space *space)
 {
     return space->metric == METRIC_MANHATTAN   ? NORM_SUM

@@ -113,6 +113,8 @@ static bool is_small(const struct batcher *batcher, const struct demand *demand)
     if (queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
         queries * row_size_of(demand) > SMALL_BYTES)
         return false;
+    if (demand->errand == ERRAND_CHART) /* it reads every point */
+        return false;
     /* However few, they may wait for many chunks, and must not take the slot of those that do not.
      */
     if (index_is_streamed(demand->index, demand->errand))
@@ -266,7 +268,7 @@ static uint32_t fitting(const struct demand *demand, uint32_t queries, uint32_t 
 static bool seat(const struct party *party, struct demand *demand, double *left)
 {
     struct batch *batch = party->batch;
-    size_t row_size = row_size_of(demand);
+    size_t row_size = demand->errand == ERRAND_CHART ? demand->chart_size : row_size_of(demand);
     uint32_t pace = pace_of(demand, party->device, &party->ration);
     uint32_t queries = MIN(batch_query_room(batch, row_size), demand->queries);
     queries = fitting(demand, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)),

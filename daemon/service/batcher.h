@@ -37,6 +37,7 @@ struct demand {
      * each query, or the edges of all, and its reach only tells one pace from another. */
     struct ask ask;
     const uint64_t *starts; /* of lists: where each query's results start, and then the end */
+    size_t chart_size;      /* of the one query of ERRAND_CHART */
     uint32_t queries;
     unsigned failures; /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
@@ -138,9 +139,9 @@ void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
 /* How many results the first so many of its queries have. */
 static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
 {
-    return demand->errand == ERRAND_LIST    ? demand->starts[queries] - demand->starts[0]
-           : demand->errand == ERRAND_PAIRS ? demand->ask.k
-                                            : (uint64_t)queries * demand->ask.k;
+    return demand->errand == ERRAND_LIST      ? demand->starts[queries] - demand->starts[0]
+           : errand_has_edges(demand->errand) ? demand->ask.k
+                                              : (uint64_t)queries * demand->ask.k;
 }
 
 static inline struct demand *demand_at(struct list *link)

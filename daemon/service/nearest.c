@@ -10,8 +10,9 @@ static size_t row_size(const struct search *search)
     return form_size(&search->form, 1, search->demand.ask.k);
 }
 
-static bool start(struct search *search, const Knnd__Query *query, struct error *error)
+static bool start(struct search *search, const Knnd__Request *request, struct error *error)
 {
+    const Knnd__Query *query = request->query;
     bool bounded = query->reach_case == KNND__QUERY__REACH_MAX_DISTANCE;
     double reach = bounded ? query->max_distance : INFINITY;
     if (query->k == 0)

@@ -38,8 +38,9 @@ static bool take_edges(struct pairs *self, const uint8_t *given, size_t count, s
     return true;
 }
 
-static bool start(struct search *search, const Knnd__Query *query, struct error *error)
+static bool start(struct search *search, const Knnd__Request *request, struct error *error)
 {
+    const Knnd__Query *query = request->query;
     struct pairs *self = pairs_of(search);
     size_t count = query->edges.len / sizeof(double);
     if (query->detail != KNND__DETAIL__DETAIL_FULL || query->with_keys || query->without_labels)

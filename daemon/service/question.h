@@ -27,7 +27,7 @@ struct search {
 struct question {
     size_t size;
     /* On the loop: takes what it needs of the request, and adds to the task's cost and work. */
-    bool (*start)(struct search *search, const Knnd__Query *query, struct error *error);
+    bool (*start)(struct search *search, const Knnd__Request *request, struct error *error);
     /* On the loop: sets the next trip's demand, and returns the most bytes of arrays in its reply.
      */
     size_t (*plan)(struct search *search);
@@ -36,11 +36,19 @@ struct question {
     void (*fill)(struct search *search, struct batch *batch);
     /* On a runner: takes the slice's results, which it may rearrange, and moves `answered` on. */
     void (*answer)(struct search *search, struct batch *batch, struct scratch *scratch);
-    /* On the loop: the reply to a search without queries. */
+    /* On the loop: the reply to a search without queries, if it can be one. */
     void (*answer_none)(struct search *search);
 };
 
-extern const struct question nearest_question, radius_question, pairs_question;
+extern const struct question nearest_question, radius_question, pairs_question, histogram_question;
+
+/* The name of the index that the request is about. */
+const char *question_subject(const Knnd__Request *request);
+
+/* Validates the request, and returns a search that has yet to be made a task; or NULL. */
+struct search *question_pose(struct index *index, const Knnd__Request *request,
+                             struct error *error);
+void question_discard(struct search *search);
 
 /* Allocates `extra`, and counts it in the cost. */
 bool search_allocate(struct search *search, size_t size, struct error *error);

@@ -61,8 +61,9 @@ static bool take_radii(struct radius *self, const ProtobufCBinaryData *given, do
     return true;
 }
 
-static bool start(struct search *search, const Knnd__Query *query, struct error *error)
+static bool start(struct search *search, const Knnd__Request *request, struct error *error)
 {
+    const Knnd__Query *query = request->query;
     struct radius *self = radius_of(search);
     size_t count = search->queries.count;
     bool each = query->question_case == KNND__QUERY__QUESTION_RADII;

@@ -1,5 +1,6 @@
 #include "daemon/service/reply.h"
 
+#include "daemon/index/boxes.h"
 #include "proto/text.h"
 
 Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
@@ -75,6 +76,14 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.n_box = index->data.periods != NULL ? body.dimensions : 0;
     body.box = index->data.periods;
     body.labelled = index->data.is_labelled;
+
+    double lowest[MAX_DIMENSIONS], highest[MAX_DIMENSIONS];
+    if (space_keeps_columns(&index->data.space) && tree->shape.points > 0) {
+        boxes_extent(tree, lowest, highest);
+        body.n_lowest = body.n_highest = body.dimensions;
+        body.lowest = lowest;
+        body.highest = highest;
+    }
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
 }
 

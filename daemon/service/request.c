@@ -140,7 +140,7 @@ static bool query(struct session *session, const Knnd__Request *request, struct 
 {
     if (!gate_admits_query(session, error))
         return false;
-    struct task *search = search_create(session->desk, &session->line, request->query, error);
+    struct task *search = search_create(session->desk, &session->line, request, error);
     if (search != NULL)
         session_open_task(session, search, request->id, request->timeout_ms);
     return search != NULL;
@@ -154,12 +154,8 @@ static bool stats(struct session *session, const Knnd__Request *request)
 }
 
 /* Ignoring an option that a newer client set could give it a wrong answer. */
-static bool is_understood(const Knnd__Request *request, struct error *error)
+static bool is_understood(const ProtobufCMessage *message, struct error *error)
 {
-    bool has_body = request->body_case != KNND__REQUEST__BODY__NOT_SET;
-    const ProtobufCMessage *body = (const void *)request->hello; /* or any other of the union */
-    const ProtobufCMessage *message =
-        has_body && request->base.n_unknown_fields == 0 ? body : &request->base;
     if (message->n_unknown_fields > 0)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know field %u of %s",
                     message->unknown_fields[0].tag, message->descriptor->short_name);
@@ -167,11 +163,26 @@ static bool is_understood(const Knnd__Request *request, struct error *error)
     return field == NULL || FAIL(error, ERROR_INVALID, "the field '%s' holds a NUL", field);
 }
 
+static bool is_all_understood(const Knnd__Request *request, struct error *error)
+{
+    bool has_body = request->body_case != KNND__REQUEST__BODY__NOT_SET;
+    const ProtobufCMessage *body = (const void *)request->hello; /* or any other of the union */
+    bool ok = is_understood(has_body && request->base.n_unknown_fields == 0 ? body : &request->base,
+                            error);
+    if (request->body_case != KNND__REQUEST__BODY_HISTOGRAM)
+        return ok;
+    for (size_t i = 0; ok && i < request->histogram->n_bins; i++)
+        ok = is_understood(&request->histogram->bins[i]->base, error);
+    for (size_t i = 0; ok && i < request->histogram->n_where; i++)
+        ok = is_understood(&request->histogram->where[i]->base, error);
+    return ok;
+}
+
 static bool handle(struct session *session, const Knnd__Request *request, struct error *error)
 {
     if (request->body_case == KNND__REQUEST__BODY_HELLO)
         return hello(session, request, error);
-    if (!is_understood(request, error))
+    if (!is_all_understood(request, error))
         return false;
 
     switch (request->body_case) {
@@ -190,6 +201,7 @@ static bool handle(struct session *session, const Knnd__Request *request, struct
     case KNND__REQUEST__BODY_DROP:
         return drop(session, request, error);
     case KNND__REQUEST__BODY_QUERY:
+    case KNND__REQUEST__BODY_HISTOGRAM:
         return query(session, request, error);
     case KNND__REQUEST__BODY_STATS:
         return stats(session, request);
@@ -204,6 +216,7 @@ static enum purpose purpose_of(const Knnd__Request *request)
     case KNND__REQUEST__BODY_HELLO:
         return PURPOSE_HELLO;
     case KNND__REQUEST__BODY_QUERY:
+    case KNND__REQUEST__BODY_HISTOGRAM:
         return PURPOSE_QUERY;
     case KNND__REQUEST__BODY_UPLOAD_BEGIN:
     case KNND__REQUEST__BODY_UPLOAD_PIECE:

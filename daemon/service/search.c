@@ -1,9 +1,7 @@
 #include "daemon/service/search.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/service/lease.h"
 #include "daemon/service/question.h"
@@ -50,8 +48,9 @@ void search_reply_empty(struct search *search)
 void search_fill(struct demand *demand, struct batch *batch)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
-    queries_copy(&search->queries, search->answered, demand->slice.queries,
-                 demand->slice.coordinates);
+    if (demand->errand != ERRAND_CHART)
+        queries_copy(&search->queries, search->answered, demand->slice.queries,
+                     demand->slice.coordinates);
     search->question->fill(search, batch);
 }
 
@@ -180,17 +179,10 @@ static enum progress arrive(struct task *task, struct frame **reply)
     return search->answered < search->queries.count ? PROGRESS_MORE : PROGRESS_DONE;
 }
 
-static void discard(struct search *search)
-{
-    free(search->extra);
-    free(search->piece);
-    free(search);
-}
-
 static void destroy(struct task *task)
 {
     lease_release(search_of(task)->lease);
-    discard(search_of(task));
+    question_discard(search_of(task));
 }
 
 static device_set awaits(struct task *task)
@@ -201,72 +193,18 @@ static device_set awaits(struct task *task)
 static const struct task_kind search_kind = {PURPOSE_QUERY, depart,  recall,
                                              arrive,        destroy, awaits};
 
-/* Returns NULL if the query does not make one. */
-static const struct question *question_of(const Knnd__Query *query, struct error *error)
-{
-    if (query->question_case == KNND__QUERY__QUESTION_K)
-        return &nearest_question;
-    if (query->question_case == KNND__QUERY__QUESTION__NOT_SET)
-        error_set(error, ERROR_INVALID, "the query has no k, radius or edges");
-    else if (query->reach_case != KNND__QUERY__REACH__NOT_SET)
-        error_set(error, ERROR_INVALID, "a maximum distance goes only with k");
-    else if (query->detail == KNND__DETAIL__DETAIL_KTH)
-        error_set(error, ERROR_INVALID, "the k-th distance goes only with k");
-    else
-        return query->question_case == KNND__QUERY__QUESTION_EDGES ? &pairs_question
-                                                                   : &radius_question;
-    return NULL;
-}
-
-static bool check_generation(const Knnd__Query *query, const struct index *index,
-                             struct error *error)
-{
-    return query->generation == 0 || query->generation == index->data.generation ||
-           FAIL(error, ERROR_STALE,
-                "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
-                index->name, index->data.generation, query->generation);
-}
-
-static struct search *create_for(struct index *index, const Knnd__Query *query, struct error *error)
-{
-    const struct question *question = question_of(query, error);
-    struct queries queries;
-    struct given given;
-    if (question == NULL || !check_generation(query, index, error) ||
-        !queries_init(&queries, index, query, &given, error))
-        return NULL;
-
-    struct search *search = malloc(question->size + queries_size(&queries));
-    if (search == NULL) {
-        error_no_memory(error);
-        return NULL;
-    }
-    memset(search, 0, question->size);
-    search->task.kind = &search_kind;
-    search->task.cost = queries_size(&queries);
-    search->task.work = queries.count;
-    search->task.subject = index->name;
-    search->question = question;
-    search->demand.index = index;
-    search->queries = queries;
-    if (form_init(&search->form, index, query, error) && question->start(search, query, error) &&
-        queries_take(&search->queries, given, (char *)search + question->size, error))
-        return search;
-    discard(search);
-    return NULL;
-}
-
-struct task *search_create(struct desk *desk, struct line *line, const Knnd__Query *query,
+struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
                            struct error *error)
 {
-    struct lease *lease = lease_take(desk, query->name, error);
+    struct lease *lease = lease_take(desk, question_subject(request), error);
     if (lease == NULL)
         return NULL;
-    struct search *search = create_for(lease->index, query, error);
+    struct search *search = question_pose(lease->index, request, error);
     if (search == NULL) {
         lease_release(lease);
         return NULL;
     }
+    search->task.kind = &search_kind;
     search->desk = desk;
     search->lease = lease;
     search->demand.line = line;

@@ -1,14 +1,14 @@
-/* A Query request. It makes at least one trip to the device for each piece of its reply, so the
- * pieces come in order, and a reply of any size takes bounded memory. */
+/* A Query or a Histogram. It makes at least one trip to the device for each piece of its reply, so
+ * the pieces come in order, and a reply of any size takes bounded memory. */
 #ifndef DAEMON_SERVICE_SEARCH_H
 #define DAEMON_SERVICE_SEARCH_H
 
 #include "daemon/service/desk.h"
 #include "daemon/service/form.h"
 
-/* Validates the query, which is not borrowed and may be a view. Returns a task that has yet to
+/* Validates the request, which is not borrowed and may be a view. Returns a task that has yet to
  * depart, or NULL. */
-struct task *search_create(struct desk *desk, struct line *line, const Knnd__Query *query,
+struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
                            struct error *error);
 
 /* ---- For the runner that took a search's demand ---- */

@@ -8,7 +8,8 @@ _knn_options() {
     local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=
         --ignore-lines= --no-quotes --no-comments --count-empty-rows'
     local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid"
-    local searching="$reading --unit= --points= ${hints//--/--points-}"
+    local loading="$reading --points= ${hints//--/--points-}"
+    local searching="$loading --unit="
     local answering="$searching --self -o= --output="
     local ids='--ids-only --row-numbers' bins='--edges= --bins= --log'
 
@@ -20,6 +21,7 @@ _knn_options() {
     query) echo "$answering $ids --keep= -k= --max-distance= --kth --out-ids= --out-distances=" ;;
     radius) echo "$answering $ids --keep= -r= --radius-column= --count" ;;
     pairs) echo "$answering $bins" ;;
+    histogram) echo "$loading $bins --column= --where= -o= --output=" ;;
     bench)
         echo "$searching $ids $bins -k= -r= --count --connections= --request-size= --rate="
         echo --seconds= --verify= --json
@@ -72,14 +74,14 @@ _knn() {
     elif [[ $cur == -* ]]; then
         _knn_offer "${options//=/}"
     elif ((${#operands[@]} == 0)); then
-        _knn_offer 'load list info drop stats query radius pairs bench'
+        _knn_offer 'load list info drop stats query radius pairs histogram bench'
     elif [[ ${operands[0]} == @(list|stats) ]]; then
         return
     elif ((${#operands[@]} == 1)) && [[ $has_name ]]; then
         # compgen expands its words, so let through only what an index can be called.
         _knn_offer "$("$1" ${server:+"$server"} "${connection[@]}" --timeout 1 --retry 0 list \
             2>/dev/null | sed -nE '1!s/^([[:alnum:]_.-]+) .*/\1/p')"
-    elif [[ ${operands[0]} != @(info|drop) ]]; then
+    elif [[ ${operands[0]} != @(info|drop|histogram) ]]; then
         _filedir
     fi
 }

@@ -36,17 +36,14 @@ local -a reading=(
     '--dtype=[the type of the index]:type:(f32 f64)'
     '--skip-invalid[leave out rows with NaN or a value out of range]'
 )
-local -a searching=(
+local -a loading=(
     $reading
-    '--unit=[of distances on a sphere]:unit:(deg arcmin arcsec km m)'
-    '--points=[search this file, without a daemon]:file:_files'
+    '--points=[load this file, without a daemon]:file:_files'
     ${hints//--/--points-}
 )
-local -a answering=(
-    $searching
-    '--self[ask of each point of the index]'
-    '(-o --output)'{-o+,--output=}'[write the CSV to a file]:file:_files'
-)
+local -a searching=($loading '--unit=[of distances on a sphere]:unit:(deg arcmin arcsec km m)')
+local -a writing=('(-o --output)'{-o+,--output=}'[write the CSV to a file]:file:_files')
+local -a answering=($searching $writing '--self[ask of each point of the index]')
 local -a ids=('--ids-only[leave out the distances]' '--row-numbers[give rows, not labels]')
 local -a bins=(
     '(--bins --log)--edges=[the edges of the bins]:edges: '
@@ -62,6 +59,7 @@ local -a commands=(
     'query:find the k nearest points'
     'radius:find every point within a distance'
     'pairs:count pairs by distance'
+    'histogram:count points by their values'
     'bench:measure the server'
 )
 
@@ -105,6 +103,17 @@ radius)
     specs=($answering $ids $keep $within '--radius-column=[a radius for each row]:name or number: ')
     ;;
 pairs) specs=($answering $bins) ;;
+histogram)
+    specs=(
+        $loading $writing
+        '*--column=[the columns to count]:names or numbers: '
+        '*--edges=[the edges of the bins]:edges: '
+        '*--bins=[even bins]:N or LOW\:HIGH\:N: '
+        '--log[even in the logarithm]'
+        '*--where=[count only the points in this range]:COLUMN=LOW\:HIGH: '
+    )
+    shift -p operands
+    ;;
 bench)
     specs=(
         $searching $ids $k $within $bins $json

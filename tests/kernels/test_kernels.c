@@ -55,7 +55,11 @@ static void add(struct trial trial, const char *purpose)
              trial.rotated ? "r" : "", trial.halved ? "h" : "", trial.periodic ? "p" : "",
              trial.metric != METRIC_EUCLIDEAN ? "-" : "",
              trial.metric != METRIC_EUCLIDEAN ? metric_name(trial.metric) : "",
-             sample_name(trial.sample), trial.rows, trial.toured ? "/tours" : "", purpose);
+             sample_name(trial.sample), trial.rows,
+             trial.charted  ? "/charts"
+             : trial.toured ? "/tours"
+                            : "",
+             purpose);
     cases.tests[i] = (struct CMUnitTest){
         .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
 }
@@ -415,10 +419,46 @@ static void add_chunk_extremes(struct trial trial)
     add(trial, "/chunks/pruning");
 }
 
+/* One program serves every dimension and tree. A handful spans four tiles. */
+static void add_charts(struct trial trial)
+{
+    static const uint32_t few[] = {1, 10, 62, 0}, some[] = {700, 0}, many[] = {1500, 40000, 0};
+    static const uint32_t sizes[] = {0, 1, 3, 4, 5, 32, 33, 127, 128, 129, 1025, 600001};
+    trial.charted = true;
+    trial.dimensions = 3;
+    trial.rows = 35001;
+    for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
+        trial.ks = few;
+        add(trial, "");
+        trial.ks = many;
+        add(trial, "/spilled");
+    }
+    trial.ks = few;
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        trial.rows = sizes[i];
+        trial.sample = i % 2 == 0 ? SAMPLE_NOISE : SAMPLE_LATTICE;
+        add(trial, "/size");
+    }
+
+    trial.rows = 9001;
+    trial.chunk_leaves = trial.berths = 2;
+    trial.ks = many;
+    for (trial.stops = 1; trial.stops <= 3; trial.stops += 2)
+        add(trial, trial.stops == 1 ? "/chunks/streamed" : "/chunks/split");
+
+    /* More columns than local memory has bins for at once. */
+    trial.chunk_leaves = 0;
+    trial.dimensions = 65;
+    trial.rows = 2100;
+    trial.ks = some;
+    if (!is_emulated(trial) || trial.type == SCALAR_F32)
+        add(trial, "/wide");
+}
+
 /* Small enough for oclgrind, which runs these alone. */
 static void add_miniature(struct trial trial)
 {
-    static const uint32_t ks[] = {3, 10, 33, 129, 0};
+    static const uint32_t ks[] = {3, 10, 33, 129, 0}, bins[] = {5, 4100, 0};
     trial.dimensions = trial.type == SCALAR_F32 ? 2 : 7;
     trial.rotated = trial.type == SCALAR_F64;
     trial.halved = trial.rotated && trial.walk != WALK_VECTOR;
@@ -433,6 +473,11 @@ static void add_miniature(struct trial trial)
     if (trial.type == SCALAR_F32)
         add(trial, "/miniature");
     trial.toured = false;
+    trial.charted = true;
+    trial.ks = bins;
+    if (trial.type == SCALAR_F32)
+        add(trial, "/miniature");
+    trial.charted = false;
     trial.ks = small_k;
     trial.chunk_leaves = 1;
     trial.stops = trial.berths = 2;
@@ -470,6 +515,7 @@ int main(int argc, char **argv)
             add_chunks(trial);
             if (!is_emulated(trial))
                 add_chunk_extremes(trial);
+            add_charts(trial);
             add_miniature(trial);
         }
     }

@@ -340,6 +340,52 @@ static void labels_go_with_a_labelled_upload(void **state)
     knnd_report_free(report);
 }
 
+static void a_histogram_is_copied_and_fills_what_it_was_given(void **state)
+{
+    (void)state;
+    double edges[63];
+    uint64_t tallies[62], below, above;
+    knnd_even_edges(0, 14, 62, edges);
+    assert_true(edges[0] == 0 && edges[31] == 7 && edges[62] == 14);
+
+    knnd_histogram *histogram = knnd_histogram_new("axis");
+    require(histogram != NULL);
+    knnd_histogram_add_range(histogram, 0, 7, 100);
+    knnd_histogram_add_column(histogram, 0, edges, 62, tallies, &below, &above);
+    knnd_call *call = knnd_start_fill_histogram(client, histogram);
+    knnd_histogram_free(histogram);
+    assert_int_equal(knnd_call_wait(call), KNND_OK);
+    uint64_t total = 0;
+    for (size_t i = 0; i < COUNT(tallies); i++)
+        total += tallies[i];
+    assert_true(below == 0 && tallies[31] == 1 && total == 7 && above == 86);
+
+    knnd_report *report;
+    require(knnd_info(client, "axis", &report) == KNND_OK);
+    const knnd_index *index = knnd_report_index(report, 0);
+    assert_int_equal(knnd_call_generation(call), knnd_index_generation(index));
+    assert_true(*knnd_index_lowest(index) == 0 && *knnd_index_highest(index) == POINTS - 1);
+    knnd_report_free(report);
+    knnd_call_free(call);
+}
+
+static void a_histogram_fails_as_a_whole(void **state)
+{
+    (void)state;
+    const double edges[] = {0, 1};
+    knnd_histogram *histogram = knnd_histogram_new("axis");
+    require(histogram != NULL);
+    assert_int_equal(knnd_fill_histogram(client, histogram), KNND_INVALID);
+    knnd_histogram_add_column(histogram, 0, edges, 1, NULL, NULL, NULL);
+    assert_int_equal(knnd_fill_histogram(client, histogram), KNND_OK);
+    knnd_histogram_set_generation(histogram, 1);
+    assert_int_equal(knnd_fill_histogram(client, histogram), KNND_STALE);
+    knnd_histogram_add_column(histogram, 3, NULL, 1, NULL, NULL, NULL);
+    assert_int_equal(knnd_fill_histogram(client, histogram), KNND_INVALID);
+    assert_string_equal(knnd_error(client), "column 3 has no bins");
+    knnd_histogram_free(histogram);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -355,6 +401,8 @@ int main(void)
         TEST(an_output_must_fit_its_question),
         TEST(an_index_has_a_metric_and_a_box),
         TEST(labels_go_with_a_labelled_upload),
+        TEST(a_histogram_is_copied_and_fills_what_it_was_given),
+        TEST(a_histogram_fails_as_a_whole),
     };
     if (getenv("KNND_SERVER") == NULL)
         return EXIT_FAILURE; /* or it would load into whatever runs on the default port */

@@ -179,3 +179,8 @@ def lists(*rows, **changes):
 def pairs(*counts, more=False, **changes):
     fields = {"generation": 5, "counts": packed("Q", *counts)} | changes
     return lambda request: reply(request, more=more, pairs=fields)
+
+
+def tallies(*columns, generation=5):
+    listed = [{"counts": packed("Q", *counts)} for counts in columns]
+    return lambda request: reply(request, tallies={"generation": generation, "tallies": listed})

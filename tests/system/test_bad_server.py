@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from mock_server import knn_with, lists, packed, pairs, pieces, reply, serving
+from mock_server import knn_with, lists, packed, pairs, pieces, reply, serving, tallies
 from programs import knn
 from wire import framed
 
@@ -62,6 +62,7 @@ def test_a_bad_reply_is_an_error_and_never_an_answer(kind):
 
 LISTS, COUNTS = "radius mock --self -r 9", "radius mock --self -r 9 --count"
 KTH, PAIRS = "query mock --self -k 1 --kth", "pairs mock --self --edges 0,1,2"
+HISTOGRAM = "histogram mock --edges 0,1,2"
 MISFITS = {
     "lists that end continued": (LISTS, pieces(lists([1], [0], continued=True))),
     "no list, continued": (LISTS, pieces(lists(continued=True), lists([1], [0]))),
@@ -80,6 +81,11 @@ MISFITS = {
     "pairs in pieces": (PAIRS, pairs(1, 2, more=True)),
     "neighbours for pairs": (PAIRS, neighbours()),
     "pairs for lists": (LISTS, pairs(1, 2)),
+    "pairs for columns": (HISTOGRAM, pairs(1, 2)),
+    "no tallies": (HISTOGRAM, tallies()),
+    "too many tallies": (HISTOGRAM, tallies([1, 2], [1, 2])),
+    "too long a tally": (HISTOGRAM, tallies([1, 2, 3])),
+    "tallies of another generation": (HISTOGRAM, tallies([1, 2], generation=6)),
 }
 
 

@@ -197,6 +197,15 @@ def test_bars_are_drawn_on_a_terminal_alone(daemon, ask):
     ]
 
 
+def test_each_column_has_its_own_bars(daemon):
+    daemon.knn("load", "drawn", "-", stdin=b"a,b\n0,0\n0,1\n1,9\n")
+    assert on_a_terminal(daemon, "histogram drawn --edges 0,1,2", 22)[1] == [
+        *("", "a", "0 to 1  2 |##########", "1 to 2  1 |#####"),
+        *("", "b", "0 to 1  1 |##########", "1 to 2  1 |##########"),
+        "knn: column b, outside the bins: 0 below, 1 above",
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "described", "listed", "distance"),
     [

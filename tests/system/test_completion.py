@@ -10,7 +10,18 @@ from shells import Shell
 
 pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
-COMMANDS = {"load", "list", "info", "drop", "stats", "query", "radius", "pairs", "bench"}
+COMMANDS = {
+    "load",
+    "list",
+    "info",
+    "drop",
+    "stats",
+    "query",
+    "radius",
+    "pairs",
+    "histogram",
+    "bench",
+}
 
 
 @pytest.fixture(scope="module", params=["bash", "zsh"])

@@ -119,3 +119,9 @@ def test_the_scaling_figures():
     printed = run(sys.executable, script, BUILD, "billion", "streaming", *TINY[:4]).stdout
     assert "1,000,000 points of uniform3, which is 3,000,000 values." in printed
     assert "50,000 points of survey10, streamed in" in printed
+
+
+def test_the_histogram_figures():
+    """It checks each case against NumPy."""
+    printed = run(sys.executable, BENCH / "histograms.py", BUILD, "--scale", "0.001").stdout
+    assert "100,000 uniform points." in printed and "all values in one bin" in printed

@@ -203,3 +203,23 @@ class Client:
 
     def query(self, name, points, k, **options):
         return self.ask(name, points, k=k, **options)
+
+    def start_histogram(self, name, bins, where=None):
+        """Both are by column: its edges, and its (low, high)."""
+        asked = {
+            "name": name,
+            "bins": [{"column": c, "edges": table(bins[c], "f8").tobytes()} for c in bins],
+            "where": [{"column": c, "low": a, "high": b} for c, (a, b) in (where or {}).items()],
+        }
+        return self.send(histogram=asked)
+
+    def tallies(self, request):
+        """Each has the form of Pairs."""
+        (reply,) = self.replies(request)
+        return [
+            Pairs(each.below, np.frombuffer(each.counts, "u8").tolist(), each.above)
+            for each in reply.tallies.tallies
+        ]
+
+    def histogram(self, name, bins, where=None):
+        return self.tallies(self.start_histogram(name, bins, where))

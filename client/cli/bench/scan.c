@@ -56,15 +56,10 @@ const char *scan_obstacle(const struct workload *workload)
  *
  * Rounding a float64 sum or root of float32 values gives the float32 one. */
 
-static double narrow(const struct scan *scan, double value)
-{
-    return scan->type == KNND_F32 ? (float)value : value;
-}
-
 static double wrap(const struct scan *scan, double value, double period)
 {
     value = fmod(value, period);
-    value = narrow(scan, value < 0 ? value + period : value);
+    value = real_round(scan->type, value < 0 ? value + period : value);
     return value < period ? value : 0;
 }
 
@@ -72,16 +67,16 @@ static double wrap(const struct scan *scan, double value, double period)
 static double gap(const struct scan *scan, uint32_t axis, double from, double to)
 {
     if (scan->box == NULL || isinf(scan->box[axis]))
-        return fabs(narrow(scan, to - from));
+        return fabs(real_round(scan->type, to - from));
     double period = scan->box[axis];
-    double direct = fabs(narrow(scan, wrap(scan, to, period) - wrap(scan, from, period)));
-    return fmin(direct, narrow(scan, period - direct));
+    double direct = fabs(real_round(scan->type, wrap(scan, to, period) - wrap(scan, from, period)));
+    return fmin(direct, real_round(scan->type, period - direct));
 }
 
 static double grow(const struct scan *scan, double key, double difference)
 {
     if (scan->metric == KNND_MANHATTAN)
-        return narrow(scan, key + difference);
+        return real_round(scan->type, key + difference);
     if (scan->metric == KNND_CHEBYSHEV)
         return fmax(key, difference);
     return scan->type == KNND_F32 ? fmaf((float)difference, (float)difference, (float)key)
@@ -95,7 +90,7 @@ static double key_of(const struct scan *scan, const struct probe *probe, const v
     const void *query = workload_query(scan->workload, probe->truth->query);
     double key = 0;
     for (uint32_t j = 0; j < queries->taken.count && key < probe->bound; j++) {
-        double from = narrow(scan, real_get(queries->type, query, j));
+        double from = real_round(scan->type, real_get(queries->type, query, j));
         key = grow(scan, key, gap(scan, j, from, real_get(scan->type, point, j)));
     }
     return key;
@@ -103,13 +98,13 @@ static double key_of(const struct scan *scan, const struct probe *probe, const v
 
 static double distance_of(const struct scan *scan, double key)
 {
-    return scan->metric == KNND_EUCLIDEAN ? narrow(scan, sqrt(key)) : key;
+    return scan->metric == KNND_EUCLIDEAN ? real_round(scan->type, sqrt(key)) : key;
 }
 
 /* A key that is surely beyond the radius or the last edge. */
 static double first_bound(const struct scan *scan)
 {
-    const struct numbers *edges = &scan->question->edges;
+    const struct edges *edges = &scan->question->edges;
     double reach = edges->count > 0 ? edges->values[edges->count - 1] : scan->question->reach;
     return 1.001 * (scan->metric == KNND_EUCLIDEAN ? reach * reach : reach) + FLT_MIN;
 }
@@ -149,9 +144,9 @@ static void keep(struct probe *probe, size_t k, struct candidate candidate)
 /* From the far end, where most pairs are. */
 static size_t tally_of(const struct scan *scan, double distance)
 {
-    const struct numbers *edges = &scan->question->edges;
+    const struct edges *edges = &scan->question->edges;
     size_t tally = edges->count;
-    while (tally > 0 && distance < narrow(scan, edges->values[tally - 1]))
+    while (tally > 0 && distance < real_round(scan->type, edges->values[tally - 1]))
         tally--;
     return tally;
 }
@@ -162,7 +157,7 @@ static void offer(const struct scan *scan, struct probe *probe, struct candidate
     if (question->kind == PAIRS)
         probe->truth->tallies[tally_of(scan, distance_of(scan, candidate.key))]++;
     else if (candidate.key >= probe->bound ||
-             distance_of(scan, candidate.key) > narrow(scan, question->reach))
+             distance_of(scan, candidate.key) > real_round(scan->type, question->reach))
         return;
     else if (question->kind == COUNTS)
         probe->truth->count++;

@@ -65,7 +65,7 @@ bool columns_demand(const struct table *table, const char *word, uint32_t *colum
                     all.text);
 }
 
-static void add(struct selection *selection, uint32_t column)
+void columns_add(struct selection *selection, uint32_t column)
 {
     selection->columns = grow_array(selection->columns, selection->count, sizeof column);
     selection->columns[selection->count++] = column;
@@ -78,7 +78,7 @@ static bool take_array(const struct table *table, const char *word, struct selec
     for (uint32_t column = 0; column < table->width; column++) {
         const char *name = table->columns[column].name;
         if (name != NULL && strncasecmp(name, word, length) == 0 && name[length] == '[')
-            add(selection, column);
+            columns_add(selection, column);
     }
     return selection->count > before;
 }
@@ -91,7 +91,7 @@ static char *trim(char *text)
     return text;
 }
 
-static bool take(const struct table *table, const char *list, struct selection *selection)
+bool columns_take(const struct table *table, const char *list, struct selection *selection)
 {
     char *words = must(strdup(list)), *rest = words;
     bool ok = true;
@@ -101,7 +101,7 @@ static bool take(const struct table *table, const char *list, struct selection *
         if (columns_find(table, word) == NO_COLUMN && take_array(table, word, selection))
             continue;
         if ((ok = columns_demand(table, word, &column)))
-            add(selection, column);
+            columns_add(selection, column);
     }
     free(words);
     return ok;
@@ -113,7 +113,7 @@ static bool guess(struct table *table)
     for (uint32_t column = 0; column < table->width; column++) {
         if (table->columns[column].content == CONTENT_NUMBERS && column != table->label_column &&
             column != table->radius_column)
-            add(&table->taken, column);
+            columns_add(&table->taken, column);
     }
     return table->taken.count > 0 ||
            COMPLAIN("%s: found no column of numbers to take as coordinates", table->input.name);
@@ -136,7 +136,7 @@ static bool take_one(const struct table *table, const char *word, uint32_t *colu
 
 static bool take_list(const struct table *table, const char *list, struct selection *selection)
 {
-    bool ok = take(table, list, selection);
+    bool ok = columns_take(table, list, selection);
     for (uint32_t i = 0; ok && i < selection->count; i++)
         ok = check_readable(table, selection->columns[i]);
     return ok;

@@ -17,6 +17,10 @@ uint32_t columns_find(const struct table *table, const char *word);
 /* The same, but says so if there is no such column. */
 bool columns_demand(const struct table *table, const char *word, uint32_t *column);
 
+/* Adds those of a list, joined by commas, in which an array's name stands for all of it. */
+bool columns_take(const struct table *table, const char *list, struct selection *selection);
+void columns_add(struct selection *selection, uint32_t column);
+
 /* Columns for a message, as many as fit. Zeroed is empty. */
 struct listing {
     char text[400];

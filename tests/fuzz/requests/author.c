@@ -163,6 +163,28 @@ static void write_query(const struct author *author, Knnd__Query *query)
     index_release(index);
 }
 
+static void write_histogram(struct dice *dice, Knnd__Histogram *histogram)
+{
+    static Knnd__Bins bins[3], *all_bins[] = {bins, bins + 1, bins + 2};
+    static Knnd__Range ranges[2], *all_ranges[] = {ranges, ranges + 1};
+    histogram->name = author_pick_name(dice);
+    histogram->bins = all_bins;
+    histogram->n_bins = PICK(dice, size_t, 1, 1, 1, 2, 3, 0);
+    histogram->where = all_ranges;
+    histogram->n_where = PICK(dice, size_t, 0, 0, 1, 2);
+    for (uint32_t i = 0; i < histogram->n_bins; i++) {
+        knnd__bins__init(&bins[i]);
+        bins[i].column = one_in(dice, 16) ? 0 : i;
+        bins[i].edges = write_reals(dice, PICK(dice, size_t, 2, 2, 9, 40, MAX_EDGES, 1), -3, 0.5);
+    }
+    for (uint32_t i = 0; i < histogram->n_where; i++) {
+        knnd__range__init(&ranges[i]);
+        ranges[i].column = one_in(dice, 16) ? 0 : i;
+        ranges[i].low = one_in(dice, 8) ? pick_awkward(dice) : -1;
+        ranges[i].high = pick_distance(dice);
+    }
+}
+
 union body {
     ProtobufCMessage base;
     Knnd__Hello hello;
@@ -173,6 +195,7 @@ union body {
     Knnd__Info info;
     Knnd__Drop drop;
     Knnd__Query query;
+    Knnd__Histogram histogram;
 };
 
 static void write_body(const struct author *author, Knnd__Request__BodyCase which, union body *body)
@@ -201,6 +224,8 @@ static void write_body(const struct author *author, Knnd__Request__BodyCase whic
         body->drop.name = author_pick_name(dice);
     } else if (which == KNND__REQUEST__BODY_QUERY) {
         write_query(author, &body->query);
+    } else if (which == KNND__REQUEST__BODY_HISTOGRAM) {
+        write_histogram(dice, &body->histogram);
     }
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/index/chart.h"
 #include "daemon/index/chunk.h"
 
 /* Small, so that searches often go in slices. */
@@ -189,13 +190,35 @@ static void answer(struct batch *batch, const struct holding *holding, uint32_t 
     }
 }
 
+static void answer_charts(struct batch *batch, const struct tree_shape *shape)
+{
+    const char *next = batch->queries;
+    for (const struct ask *ask = batch->asks; ask < batch->asks + batch->used.asks; ask++) {
+        const struct chart *chart = (const void *)next;
+        uint32_t result = ask->first_result;
+        for (uint32_t i = 0; i < chart->gauges; i++) {
+            const struct gauge *gauge = &chart_gauges(chart)[i];
+            assert(gauge->column < shape->dimensions && gauge->results > SPARE_RESULTS);
+            for (uint32_t place = 0; place < gauge->results; place++, result++) {
+                assert(place == 0 || batch->edges[result - 1] <= batch->edges[result]);
+                batch->totals[result] = dummy_total(gauge->column, place);
+            }
+        }
+        assert(result == ask->first_result + ask->k);
+        next += chart_size(chart);
+    }
+    assert(next == (char *)batch->queries + batch->used.query_bytes);
+}
+
 static void check_batch(const struct batch *batch, const struct holding *holding)
 {
     const struct batch_size *used = &batch->used;
     const struct tree_shape *shape = &holding->tree->shape;
     size_t values = (size_t)used->queries * shape->dimensions;
     assert(used->asks > 0 && used->asks <= capacity.asks && used->queries <= capacity.queries);
-    assert(used->results <= (batch->errand == ERRAND_PAIRS ? MAX_EDGES : capacity.results));
+    assert(used->results <= most_results(&capacity, batch->errand));
+    if (batch->errand == ERRAND_CHART)
+        return;
     assert(used->query_bytes == values * scalar_size(shape->type));
     assert(scalar_find_invalid(shape->type, shape->type, batch->queries, values) == values);
 }
@@ -255,6 +278,10 @@ static bool run_batch(struct engine *engine, struct run *run, struct error *erro
 
     memset(batch->totals, 0, batch->used.results * sizeof *batch->totals);
     memset(batch->ids, 0xff, batch->used.results * sizeof *batch->ids);
+    if (batch->errand == ERRAND_CHART) {
+        answer_charts(batch, &holding->tree->shape);
+        return true;
+    }
     const struct ask *ask = batch->asks, *last = ask + batch->used.asks - 1;
     for (uint32_t query = 0; query < batch->used.queries; query++) {
         ask += ask < last && query == ask[1].first_query;
@@ -277,7 +304,7 @@ static struct batch *create_batch(void)
     batch->asks = calloc(capacity.asks, sizeof *batch->asks);
     batch->queries = calloc(capacity.query_bytes, 1);
     batch->scopes = calloc(capacity.queries, sizeof *batch->scopes);
-    batch->edges = calloc(MAX_EDGES, sizeof *batch->edges);
+    batch->edges = calloc(most_results(&capacity, ERRAND_CHART), sizeof *batch->edges);
     batch->totals = calloc(capacity.results, sizeof *batch->totals);
     batch->ids = calloc(capacity.results, sizeof *batch->ids);
     return batch;

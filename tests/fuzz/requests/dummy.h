@@ -28,4 +28,10 @@ void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigne
 /* The memory that it takes on a device. */
 uint64_t dummy_bytes(const struct holding *holding, unsigned device);
 
+/* What it counts at that place among a gauge's results. */
+static inline uint64_t dummy_total(uint32_t column, size_t place)
+{
+    return (uint64_t)column << 32 | place;
+}
+
 #endif

@@ -136,6 +136,26 @@ static void check_answer(struct exchange *exchange, const Knnd__Reply *reply)
     }
 }
 
+static void check_tallies(const Knnd__Histogram *asked, const Knnd__Reply *reply)
+{
+    assert(reply->body_case == KNND__REPLY__BODY_TALLIES && !reply->more);
+    assert(asked->generation == 0 || reply->tallies->generation == asked->generation);
+    assert(reply->tallies->n_tallies == asked->n_bins && asked->n_bins > 0);
+    for (size_t i = 0; i < asked->n_bins; i++) {
+        const Knnd__Tally *found = reply->tallies->tallies[i];
+        uint32_t column = asked->bins[i]->column;
+        size_t bins = asked->bins[i]->edges.len / sizeof(double) - 1;
+        assert(found->counts.len == bins * sizeof(uint64_t));
+        assert(found->below == dummy_total(column, BIN_BELOW));
+        assert(found->above == dummy_total(column, FIRST_BIN + bins));
+        for (size_t bin = 0; bin < bins; bin++) {
+            uint64_t count;
+            memcpy(&count, found->counts.data + bin * sizeof count, sizeof count);
+            assert(count == dummy_total(column, FIRST_BIN + bin));
+        }
+    }
+}
+
 /* ---- Uploads ---- */
 
 static void follow_piece(const struct referee *referee, const Knnd__UploadPiece *piece, bool ok)
@@ -204,6 +224,10 @@ static void check_success(struct referee *referee, struct exchange *exchange,
     assert(!exchange->is_forbidden);
     if (request->body_case == KNND__REQUEST__BODY_QUERY) {
         check_answer(exchange, reply);
+        return;
+    }
+    if (request->body_case == KNND__REQUEST__BODY_HISTOGRAM) {
+        check_tallies(request->histogram, reply);
         return;
     }
     assert(reply->body_case == reply_to(request->body_case, reply->more));

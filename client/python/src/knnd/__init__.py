@@ -22,7 +22,7 @@ from ._errors import (
 from ._kdtree import KDTree
 from ._private_daemon import private_daemon
 from ._question import OwnRows
-from ._results import Index, Lists, Neighbours, Pairs, Server
+from ._results import Histogram, Index, Lists, Neighbours, Pairs, Server
 
 __version__ = "0.1.0"
 
@@ -37,6 +37,7 @@ __all__ = [
     "DeniedError",
     "DeviceError",
     "Error",
+    "Histogram",
     "Index",
     "InvalidError",
     "KDTree",

@@ -3,7 +3,7 @@
 import builtins
 import os
 import weakref
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from functools import partial
@@ -12,14 +12,15 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _access, _columns, _futures, _gather, _inputs, _manage, _question, _upload
+from . import _access, _columns, _futures, _gather, _histogram, _inputs, _manage, _question, _upload
 from ._access import Access, Path
 from ._errors import InvalidError, inherited, printable
+from ._histogram import Column, Range
 from ._inputs import Table
 from ._patience import Patience
 from ._pool import Pool
 from ._question import OwnRows, Portion, Question
-from ._results import Index, Integers, Lists, Neighbours, Pairs, Reals, Server
+from ._results import Histogram, Index, Integers, Lists, Neighbours, Pairs, Reals, Server
 from ._search import Search
 
 P = ParamSpec("P")
@@ -237,6 +238,39 @@ class Client:
         asked = _question.binned(edges)
         search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
         return _gather.pairs(search, len(asked["edges"]) - 1)
+
+    def histogram(
+        self,
+        name: str,
+        column: Column,
+        bins: ArrayLike = 20,
+        *,
+        range: Range | None = None,
+        where: Mapping[Any, Range] | None = None,
+        generation: int = 0,
+    ) -> Histogram:
+        """How many points have a value in each bin, [low, high). `bins` is a number, or edges."""
+        found = self.histograms(
+            name, [column], bins, range=range, where=where, generation=generation
+        )
+        return found[column]
+
+    def histograms(
+        self,
+        name: str,
+        columns: Iterable[Column] | None = None,
+        bins: ArrayLike | Mapping[Any, ArrayLike] = 20,
+        *,
+        range: Range | Mapping[Any, Range] | None = None,
+        where: Mapping[Any, Range] | None = None,
+        generation: int = 0,
+    ) -> dict[Column, Histogram]:
+        """The same for several columns in one pass. `bins` and `range` may be dicts by column."""
+        patience = self._patience()
+        generation = _inputs.whole(generation, "the generation", 0, 64)
+        index = self._pool.persist(patience, partial(_manage.info, name))
+        request = _histogram.Request(index, columns, bins, range, where)
+        return self._pool.persist(patience, partial(request.run, generation or index.generation))
 
     def _outlive(self, pieces: Generator[Lists, None, None]) -> Generator[Lists, None, None]:
         """Keeps the client from being collected, and so closed, before its stream ends."""

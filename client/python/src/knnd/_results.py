@@ -47,10 +47,13 @@ class Index:
     placement: str
     devices: int  # that search it
     chunks: int  # or 0 if it is whole
+    lowest: tuple[float, ...]  # in each column; none without points, or for cosine or sphere
+    highest: tuple[float, ...]
 
 
 def index_of(said: Message) -> Index:
-    if said.type not in REAL_TYPES:
+    extents = {len(said.lowest), len(said.highest)}
+    if said.type not in REAL_TYPES or extents not in ({0}, {said.dimensions}):
         raise misfit()
     return Index(
         name=said.name,
@@ -67,6 +70,8 @@ def index_of(said: Message) -> Index:
         placement=_PLACEMENT_NAMES.get(said.placement, "unknown"),
         devices=said.devices,
         chunks=said.chunks,
+        lowest=tuple(said.lowest),
+        highest=tuple(said.highest),
     )
 
 
@@ -123,6 +128,17 @@ class Lists(Found):
 @dataclass(frozen=True, eq=False)
 class Pairs:
     counts: Integers  # for each bin
+    below: int  # the first edge
+    above: int  # or at the last edge
+    generation: int
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Of one column."""
+
+    counts: Integers  # for each bin, [low, high)
+    edges: NDArray[np.float64]
     below: int  # the first edge
     above: int  # or at the last edge
     generation: int

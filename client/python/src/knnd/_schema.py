@@ -22,6 +22,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "drop": Field(10, "Drop"),
         "query": Field(11, "Query"),
         "stats": Field(12, "Stats"),
+        "histogram": Field(13, "Histogram"),
     },
     "Reply": {
         "id": Field(1, "uint64"),
@@ -33,6 +34,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "neighbours": Field(7, "Neighbours"),
         "statistics": Field(8, "Statistics"),
         "pairs": Field(9, "Pairs"),
+        "tallies": Field(10, "Tallies"),
     },
     "Hello": {
         "version": Field(1, "uint32"),
@@ -94,6 +96,8 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "placement": Field(12, "enum"),
         "devices": Field(13, "uint32"),
         "chunks": Field(14, "uint32"),
+        "lowest": Field(15, "double", repeated=True),
+        "highest": Field(16, "double", repeated=True),
     },
     "Query": {
         "name": Field(1, "string"),
@@ -131,6 +135,30 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "below": Field(3, "uint64"),
         "above": Field(4, "uint64"),
         "streamed": Field(5, "bool"),
+    },
+    "Histogram": {
+        "name": Field(1, "string"),
+        "generation": Field(2, "fixed64"),
+        "bins": Field(3, "Bins", repeated=True),
+        "where": Field(4, "Range", repeated=True),
+    },
+    "Bins": {
+        "column": Field(1, "uint32"),
+        "edges": Field(2, "bytes"),
+    },
+    "Range": {
+        "column": Field(1, "uint32"),
+        "low": Field(2, "double"),
+        "high": Field(3, "double"),
+    },
+    "Tallies": {
+        "generation": Field(1, "fixed64"),
+        "tallies": Field(2, "Tally", repeated=True),
+    },
+    "Tally": {
+        "counts": Field(1, "bytes"),
+        "below": Field(2, "uint64"),
+        "above": Field(3, "uint64"),
     },
     "Stats": {},
     "Statistics": {

@@ -1,0 +1,188 @@
+#include "client/cli/bins.h"
+
+#include <math.h>
+
+#include "client/cli/decimal.h"
+#include "client/cli/table/buffer.h"
+
+/* As the protocol has them. */
+#define MOST_BINS (1 << 18)
+#define MOST_PAIR_BINS 2048
+
+/* ---- Options ---- */
+
+static struct binning *add_binning(struct bins *bins, const char *option, const char *text)
+{
+    bins->binnings = grow_array(bins->binnings, bins->binning_count, sizeof *bins->binnings);
+    struct binning *binning = &bins->binnings[bins->binning_count++];
+    *binning = (struct binning){.option = option, .text = text};
+    return binning;
+}
+
+/* Returns what follows the number, or NULL if the text starts with none. */
+static const char *take_number(const char *text, double *number)
+{
+    char *end;
+    *number = strtod(text, &end);
+    return end != text && !isnan(*number) ? end : NULL;
+}
+
+static bool ascends(const struct edges *edges)
+{
+    size_t edge = 1;
+    while (edge < edges->count && edges->values[edge - 1] < edges->values[edge])
+        edge++;
+    return edge == edges->count;
+}
+
+const char *edges_value(const char *text, void *field)
+{
+    struct edges *edges = &add_binning(field, "--edges", text)->edges;
+    do {
+        edges->values = grow_array(edges->values, edges->count, sizeof *edges->values);
+        text = take_number(text, &edges->values[edges->count++]);
+        if (text == NULL || (*text != ',' && *text != '\0'))
+            return "expected numbers, with commas between them";
+    } while (*text++ != '\0');
+    if (edges->count < 2)
+        return "a bin needs two edges";
+    return ascends(edges) ? NULL : "the edges are out of order; each must be above the last";
+}
+
+/* Returns what follows the colon after it, or NULL. */
+static const char *take_end(const char *text, double *end, long double *wide)
+{
+    const char *rest = take_number(text, end);
+    *wide = strtold(text, NULL);
+    return rest != NULL && *rest == ':' && isfinite(*end) ? rest + 1 : NULL;
+}
+
+const char *bins_value(const char *text, void *field)
+{
+    struct binning *binning = add_binning(field, "--bins", text);
+    struct range *range = &binning->range;
+    uint32_t bins;
+    binning->follows_data = count_value(text, &bins) == NULL;
+    if (!binning->follows_data &&
+        ((text = take_end(text, &range->low, &range->wide_low)) == NULL ||
+         (text = take_end(text, &range->high, &range->wide_high)) == NULL ||
+         count_value(text, &bins) != NULL))
+        return "expected LOW:HIGH:N: two finite numbers, and how many bins";
+    range->bins = bins;
+    return binning->follows_data || range->low < range->high ? NULL : "LOW must be below HIGH";
+}
+
+/* One that is left out keeps its value. Returns what follows the mark, or NULL. */
+static const char *take_limit(const char *text, char mark, double *limit)
+{
+    if (*text != mark)
+        text = take_number(text, limit);
+    return text != NULL && *text == mark ? text + 1 : NULL;
+}
+
+const char *where_value(const char *text, void *field)
+{
+    struct bins *bins = field;
+    const char *equals = strrchr(text, '='), *rest;
+    struct bound bound = {.text = text, .low = -INFINITY, .high = INFINITY};
+    if (equals == NULL || equals == text ||
+        (rest = take_limit(equals + 1, ':', &bound.low)) == NULL ||
+        take_limit(rest, '\0', &bound.high) == NULL)
+        return "expected COLUMN=LOW:HIGH, where either end may be left out";
+    bound.name_length = (size_t)(equals - text);
+    bins->bounds = grow_array(bins->bounds, bins->bound_count, sizeof bound);
+    bins->bounds[bins->bound_count++] = bound;
+    return bound.low < bound.high ? NULL : "LOW must be below HIGH";
+}
+
+const char *column_value(const char *text, void *field)
+{
+    struct bins *bins = field;
+    bins->columns = grow_array(bins->columns, bins->column_count, sizeof text);
+    return text_value(text, &bins->columns[bins->column_count++]);
+}
+
+void bins_free(struct bins *bins)
+{
+    for (size_t i = 0; i < bins->binning_count; i++)
+        free(bins->binnings[i].edges.values);
+    free(bins->binnings);
+    free(bins->bounds);
+    free(bins->columns);
+}
+
+/* ---- Edges ---- */
+
+const char *binning_check(const struct binning *binning, bool of_distances)
+{
+    bool is_even = binning->range.bins > 0;
+    size_t bins = is_even ? binning->range.bins : binning->edges.count - 1;
+    if (!of_distances)
+        return bins <= MOST_BINS ? NULL : "there can be at most 262144 bins";
+    if (binning->follows_data)
+        return "expected LOW:HIGH:N: two finite numbers, and how many bins";
+    if ((is_even ? binning->range.low : binning->edges.values[0]) < 0)
+        return "expected distances, which are 0 or more";
+    return bins <= MOST_PAIR_BINS ? NULL : "there can be at most 2048 bins";
+}
+
+/* Each edge comes from the ends, and not from a rounded step, so one that is a round number is
+ * that number. */
+static struct edges space_out(const struct range *range, bool logarithmic)
+{
+    const struct edges edges = {range->bins + 1, allocate(range->bins + 1, sizeof(double))};
+    long double low = range->wide_low, high = range->wide_high, bins = range->bins;
+    for (size_t i = 1; i < range->bins; i++)
+        edges.values[i] = (double)(logarithmic ? low * powl(high / low, i / bins)
+                                               : (low * (bins - i) + high * i) / bins);
+    edges.values[0] = range->low;
+    edges.values[range->bins] = range->high;
+    return edges;
+}
+
+const char *range_divide(const struct range *range, bool logarithmic, struct edges *edges)
+{
+    if (logarithmic && range->low <= 0)
+        return "--log needs a LOW above 0";
+    *edges = space_out(range, logarithmic);
+    return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
+}
+
+/* The shortest number that is the same in that type. */
+static long double shorten(knnd_type type, double value)
+{
+    char text[DECIMAL_SIZE + 1];
+    *decimal_brief(text, type, real_round(type, value)) = '\0';
+    return strtold(text, NULL);
+}
+
+static double tidy(knnd_type type, double value)
+{
+    return type == KNND_F32 ? (double)shorten(type, value) : value;
+}
+
+struct edges edges_across(knnd_type type, double low, double high, bool holds_high, size_t bins,
+                          bool logarithmic)
+{
+    const struct range range = {low, high, shorten(type, low), shorten(type, high), bins};
+    struct edges edges = space_out(&range, logarithmic);
+    double next = type == KNND_F32 ? nextafterf((float)high, INFINITY) : nextafter(high, INFINITY);
+    double end = tidy(type, holds_high ? next : high);
+
+    edges.values[0] = tidy(type, low);
+    edges.count = 1;
+    for (size_t i = 1; i < bins; i++) {
+        double edge = tidy(type, edges.values[i]);
+        if (edge > edges.values[edges.count - 1] && edge < end)
+            edges.values[edges.count++] = edge;
+    }
+    edges.values[edges.count++] = end;
+    return edges;
+}
+
+struct edges edges_copy(const struct edges *edges)
+{
+    double *values = allocate(edges->count, sizeof *values);
+    return (struct edges){edges->count,
+                          memcpy(values, edges->values, edges->count * sizeof *values)};
+}

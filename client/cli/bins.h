@@ -1,0 +1,60 @@
+/* The options that shape a histogram: --edges, --bins, --where and --column. */
+#ifndef CLIENT_CLI_BINS_H
+#define CLIENT_CLI_BINS_H
+
+#include "client/cli/values.h"
+#include "client/reals.h"
+
+struct edges {
+    size_t count;
+    double *values; /* to free() */
+};
+
+/* LOW:HIGH:N. The wider ends let the edges between them round to what a person would write. */
+struct range {
+    double low, high;
+    long double wide_low, wide_high;
+    size_t bins;
+};
+
+/* One --edges, or one --bins. */
+struct binning {
+    const char *option, *text;
+    struct range range; /* of --bins */
+    bool follows_data;  /* that gave only N */
+    struct edges edges; /* of --bins, once it is divided */
+};
+
+/* One --where: [low, high) of the column that its text starts with. */
+struct bound {
+    const char *text;
+    size_t name_length;
+    double low, high;
+};
+
+/* Every such option, in order. Zeroed is none. */
+struct bins {
+    struct binning *binnings;
+    struct bound *bounds;
+    const char **columns; /* each a list */
+    size_t binning_count, bound_count, column_count;
+};
+
+value_parser edges_value, bins_value, where_value, column_value; /* struct bins */
+
+void bins_free(struct bins *bins);
+
+/* These two return NULL, or what is wrong. Pairs are counted by distances. */
+const char *binning_check(const struct binning *binning, bool of_distances);
+
+/* Spaces the edges evenly, or evenly in their logarithm. */
+const char *range_divide(const struct range *range, bool logarithmic, struct edges *edges);
+
+/* The same, between two values of a type: as many of the bins as that can tell apart. The last may
+ * reach just far enough to hold `high`. */
+struct edges edges_across(knnd_type type, double low, double high, bool holds_high, size_t bins,
+                          bool logarithmic);
+
+struct edges edges_copy(const struct edges *edges);
+
+#endif

@@ -1,0 +1,193 @@
+/* Histograms of an index's columns, each one request. The server checks their values. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/client.h"
+
+/* A column's bins and where their counts go, or else its range. */
+struct entry {
+    union {
+        ProtobufCMessage base;
+        Knnd__Bins bins;
+        Knnd__Range range;
+    };
+    uint64_t *counts, *below, *above;
+};
+
+struct knnd_histogram {
+    char name[NAME_SIZE];
+    uint64_t generation;
+    struct entry *entries;
+    size_t count;
+    struct failure failure; /* of a setter */
+};
+
+struct filling {
+    knnd_call call;
+    char name[NAME_SIZE];
+    struct entry *entries;
+    Knnd__Histogram body; /* which lists those */
+};
+
+/* ---- Asking ---- */
+
+knnd_histogram *knnd_histogram_new(const char *index)
+{
+    knnd_histogram *histogram = calloc(1, sizeof *histogram);
+    if (histogram != NULL)
+        snprintf(histogram->name, sizeof histogram->name, "%s", index);
+    return histogram;
+}
+
+void knnd_histogram_free(knnd_histogram *histogram)
+{
+    if (histogram != NULL)
+        free(histogram->entries);
+    free(histogram);
+}
+
+static void add(knnd_histogram *histogram, const struct entry *entry)
+{
+    struct entry *entries = reallocarray(histogram->entries, histogram->count + 1, sizeof *entry);
+    if (entries == NULL) {
+        failure_set(&histogram->failure, KNND_NO_MEMORY, "out of memory");
+        return;
+    }
+    histogram->entries = entries;
+    entries[histogram->count++] = *entry;
+}
+
+void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t column, const double *edges,
+                               uint32_t bins, uint64_t *counts, uint64_t *below, uint64_t *above)
+{
+    if (edges == NULL || bins == 0) {
+        failure_set(&histogram->failure, KNND_INVALID, "column %u has no bins", column);
+        return;
+    }
+    struct entry entry = {.bins = KNND__BINS__INIT};
+    entry.bins.column = column;
+    entry.bins.edges = bytes_of(edges, sizeof *edges, 0, (size_t)bins + 1);
+    entry.counts = counts;
+    entry.below = below;
+    entry.above = above;
+    add(histogram, &entry);
+}
+
+void knnd_histogram_add_range(knnd_histogram *histogram, uint32_t column, double low, double high)
+{
+    struct entry entry = {.range = KNND__RANGE__INIT};
+    entry.range.column = column;
+    entry.range.low = low;
+    entry.range.high = high;
+    add(histogram, &entry);
+}
+
+void knnd_histogram_set_generation(knnd_histogram *histogram, uint64_t generation)
+{
+    histogram->generation = generation;
+}
+
+/* Each edge comes from the ends, and not from a rounded step, so one that is a round number is that
+ * number. */
+void knnd_even_edges(double low, double high, uint32_t bins, double *edges)
+{
+    for (uint32_t i = 1; i < bins; i++)
+        edges[i] = (double)(((long double)low * (bins - i) + (long double)high * i) / bins);
+    edges[0] = low;
+    edges[bins] = high;
+}
+
+/* ---- The call ---- */
+
+static struct filling *filling_of(knnd_call *call)
+{
+    return CONTAINER_OF(call, struct filling, call);
+}
+
+static void produce(knnd_call *call)
+{
+    call_request(call, KNND__REQUEST__BODY_HISTOGRAM, &filling_of(call)->body);
+    call_sent_all(call);
+}
+
+static bool take_tally(const struct entry *entry, const Knnd__Tally *tally)
+{
+    if (tally->counts.len != entry->bins.edges.len - sizeof(double))
+        return false;
+    if (entry->counts != NULL)
+        memcpy(entry->counts, tally->counts.data, tally->counts.len);
+    if (entry->below != NULL)
+        *entry->below = tally->below;
+    if (entry->above != NULL)
+        *entry->above = tally->above;
+    return true;
+}
+
+static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    (void)request;
+    const Knnd__Histogram *asked = &filling_of(call)->body;
+    if (reply->body_case != KNND__REPLY__BODY_TALLIES || reply->more ||
+        reply->tallies->n_tallies != asked->n_bins ||
+        (asked->generation != 0 && reply->tallies->generation != asked->generation))
+        return false;
+    call->generation = reply->tallies->generation;
+    bool fits = true;
+    for (size_t i = 0; fits && i < asked->n_bins; i++)
+        fits = take_tally(CONTAINER_OF(asked->bins[i], struct entry, bins),
+                          reply->tallies->tallies[i]);
+    return fits;
+}
+
+static void finish(knnd_call *call)
+{
+    struct filling *filling = filling_of(call);
+    free(filling->entries);
+    free(filling->body.bins);
+    free(filling->body.where);
+}
+
+static bool copy(struct filling *filling, const knnd_histogram *histogram)
+{
+    Knnd__Histogram *body = &filling->body;
+    knnd__histogram__init(body);
+    body->name = memcpy(filling->name, histogram->name, sizeof filling->name);
+    body->generation = histogram->generation;
+
+    size_t room = histogram->count + 1; /* never 0 */
+    filling->entries = calloc(room, sizeof *filling->entries);
+    body->bins = calloc(room, sizeof(Knnd__Bins *));
+    body->where = calloc(room, sizeof(Knnd__Range *));
+    if (filling->entries == NULL || body->bins == NULL || body->where == NULL)
+        return false;
+    for (size_t i = 0; i < histogram->count; i++) {
+        struct entry *entry = &filling->entries[i];
+        *entry = histogram->entries[i];
+        if (entry->base.descriptor == &knnd__bins__descriptor)
+            body->bins[body->n_bins++] = &entry->bins;
+        else
+            body->where[body->n_where++] = &entry->range;
+    }
+    return true;
+}
+
+knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_histogram *histogram)
+{
+    static const struct call_kind kind = {
+        .size = sizeof(struct filling), .produce = produce, .consume = consume, .finish = finish};
+    knnd_call *call = call_new(client, &kind);
+    if (call == NULL || call->status != KNND_PENDING)
+        return call;
+    if (histogram->failure.status != KNND_OK)
+        call_fail(call, histogram->failure.status, "%s", histogram->failure.text);
+    else if (!copy(filling_of(call), histogram))
+        call_fail(call, KNND_NO_MEMORY, "out of memory");
+    client_send(client);
+    return call;
+}
+
+knnd_status knnd_fill_histogram(knnd_client *client, const knnd_histogram *histogram)
+{
+    return call_complete(client, knnd_start_fill_histogram(client, histogram), NULL);
+}

@@ -1,0 +1,168 @@
+"""Histograms of an index's columns."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _inputs
+from ._connection import Connection
+from ._errors import InvalidError, LimitError, misfit
+from ._results import Histogram, Index
+
+Column = str | int  # a name, or a number from 0
+Range = tuple[float, float]
+Edges = NDArray[np.float64]
+
+MOST_BINS = 1 << 18
+EVERYTHING = (-np.inf, np.inf)
+
+
+def _number_of(column: Column, index: Index) -> int:
+    if isinstance(column, str):
+        if index.columns.count(column) != 1:
+            named = f"its columns are {index.columns}" if index.columns else "give a number"
+            raise InvalidError(f"index '{index.name}' has no one column {column!r}: {named}")
+        return index.columns.index(column)
+    number = _inputs.whole(column, "a column", 0, 32)
+    if number >= index.dimensions:
+        raise InvalidError(f"index '{index.name}' has columns 0 to {index.dimensions - 1}")
+    return number
+
+
+def _chosen(columns: Iterable[Column] | None, bins: Any, index: Index) -> list[Column]:
+    """By default those that have bins of their own, or else all: by name, if they have one each."""
+    if isinstance(columns, str) or not isinstance(columns, Iterable | None):
+        raise InvalidError(f"the columns must be a list, not {columns!r}")
+    if columns is not None:
+        return list(columns)
+    if isinstance(bins, Mapping):
+        return list(bins)
+    is_named = len(set(index.columns)) == index.dimensions
+    return list(index.columns if is_named else range(index.dimensions))
+
+
+def _by_number(given: Mapping[Any, Any], index: Index, what: str) -> dict[int, Any]:
+    if not isinstance(given, Mapping):
+        raise InvalidError(f"{what} must be a dict by column, not {type(given).__name__}")
+    found = {_number_of(column, index): value for column, value in given.items()}
+    if len(found) < len(given):
+        raise InvalidError(f"{what} has a column twice")
+    return found
+
+
+def _for_each(given: Any, numbers: list[int], index: Index, what: str) -> list[Any]:
+    """Of something that is the same for all columns, or a dict by column."""
+    if not isinstance(given, Mapping):
+        return [given] * len(numbers)
+    found = _by_number(given, index, what)
+    if strays := sorted(found.keys() - numbers):
+        raise InvalidError(f"{what} has column {strays[0]}, which is not one of those to count")
+    return [found.get(number) for number in numbers]
+
+
+def _range_of(given: ArrayLike) -> Range:
+    ends = _inputs.reals(given, "range's ends")
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise InvalidError(f"a range must be (low, high) with low below high, not {given!r}")
+    return float(ends[0]), float(ends[1])
+
+
+def _even(low: float, high: float, bins: int) -> Edges:
+    """Unlike linspace() it has no rounded step, so an edge that is a round number is that one."""
+    steps = np.arange(bins + 1, dtype=np.longdouble)
+    edges = ((low * (bins - steps) + high * steps) / bins).astype(np.float64)
+    edges[[0, -1]] = low, high
+    return edges
+
+
+def _across_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
+    """From the column's least value to its greatest, or as far as `bound` lets them be counted."""
+    if not index.lowest:
+        return _even(0, 1, bins)
+    real = index.dtype.type
+    with np.errstate(over="ignore"):
+        least, end = (float(real(each)) for each in bound)
+    low, high = index.lowest[number], index.highest[number]
+    low = max(low, least) if least <= high else low
+    edges = _even(low, min(high, end) if end > low else high, bins).astype(real)
+    if not low < end <= high:
+        edges[-1] = np.nextafter(edges[-1], real(np.inf))
+    return np.unique(edges).astype(np.float64)
+
+
+def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> Edges:
+    if bins is None:
+        raise InvalidError(f"there are no bins for column {number}")
+    if _inputs.reals(bins, "bins").ndim:
+        edges = np.array(_inputs.reals(bins, "bins"), _inputs.F64)
+        if edges.ndim != 1 or len(edges) < 2:
+            raise InvalidError(f"edges must be a list of 2 or more, not the shape {edges.shape}")
+        if span is not None:
+            raise InvalidError("a range goes with a number of bins, and not with their edges")
+        return edges
+    count = _inputs.whole(bins, "the number of bins", 1, 32)
+    if count > MOST_BINS:
+        raise LimitError(f"there are {count} bins, above the limit of {MOST_BINS}")
+    if span is None:
+        return _across_data(index, number, count, bound)
+    low, high = _range_of(span)
+    if np.isinf(low) or np.isinf(high):
+        raise InvalidError("even bins need a finite range")
+    return _even(low, high, count)
+
+
+class Request:
+    """Checked, and worked out for one generation of the index."""
+
+    def __init__(
+        self, index: Index, columns: Iterable[Column] | None, bins: Any, span: Any, where: Any
+    ) -> None:
+        self.index, self.columns = index, _chosen(columns, bins, index)
+        self.numbers = [_number_of(column, index) for column in self.columns]
+        self.where = {
+            number: _range_of(ends)
+            for number, ends in _by_number({} if where is None else where, index, "where").items()
+        }
+        self.edges: list[Edges] = []
+        total = 0
+        for number, its_bins, its_span in zip(
+            self.numbers,
+            _for_each(bins, self.numbers, index, "bins"),
+            _for_each(span, self.numbers, index, "range"),
+            strict=True,
+        ):
+            bound = self.where.get(number, EVERYTHING)
+            self.edges.append(_edges_of(index, number, its_bins, its_span, bound))
+            if (total := total + len(self.edges[-1]) - 1) > MOST_BINS:
+                raise LimitError(f"the bins of all columns are above the limit of {MOST_BINS}")
+
+    def run(self, generation: int, connection: Connection) -> dict[Column, Histogram]:
+        asked = {
+            "name": self.index.name,
+            "generation": generation,
+            "bins": [
+                {"column": number, "edges": edges}
+                for number, edges in zip(self.numbers, self.edges, strict=True)
+            ],
+            "where": [
+                {"column": number, "low": low, "high": high}
+                for number, (low, high) in self.where.items()
+            ],
+        }
+        connection.send({"histogram": asked})
+        said = connection.receive_last("tallies")
+        sizes = [edges.nbytes - edges.itemsize for edges in self.edges]
+        if said.generation != generation or [len(each.counts) for each in said.tallies] != sizes:
+            raise misfit()
+        return {
+            column: Histogram(
+                np.frombuffer(tally.counts, "<u8").astype(np.int64),
+                edges,
+                tally.below,
+                tally.above,
+                generation,
+            )
+            for column, edges, tally in zip(self.columns, self.edges, said.tallies, strict=True)
+        }

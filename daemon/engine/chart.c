@@ -1,0 +1,79 @@
+#include "daemon/engine/chart.h"
+
+#include "daemon/engine/journey.h"
+#include "daemon/index/chart.h"
+
+/* One reading of the points, for a run of one chart's gauges. */
+struct reading {
+    cl_uint query, chart_at;
+    cl_uint first, last;
+    cl_uint first_result, results;
+};
+
+static bool launch(const struct trip *visit, const struct reading *reading, bool spills,
+                   cl_uint points)
+{
+    const struct kit *kit = &visit->kits[ERRAND_CHART];
+    const struct tree_shape *shape = &visit->resident->shape;
+    const cl_mem *arrays = visit->slot->device;
+    cl_mem traces = visit->path->traced ? arrays[TRACES] : NULL;
+    size_t own_bins = spills ? 1 : reading->results; /* OpenCL has no empty arrays */
+    return trip_launch(
+        visit, spills ? &kit->spill : &kit->tour, HANDFULS(shape->tiles),
+        ARGUMENTS(ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
+                  ARGUMENT(points), ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at),
+                  ARGUMENT(reading->first), ARGUMENT(reading->last), ARGUMENT(arrays[EDGES]),
+                  ARGUMENT(arrays[OUTBOX]), ARGUMENT(reading->first_result),
+                  ARGUMENT(reading->results), LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
+                  LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces),
+                  ARGUMENT(reading->query)));
+}
+
+/* As many gauges at a time as local memory holds. One that is too large for it goes alone. */
+static bool read_chart(const struct trip *visit, const struct chart *chart, struct reading reading)
+{
+    const struct gauge *gauges = chart_gauges(chart);
+    uint32_t room = visit->kits[ERRAND_CHART].local_results;
+    for (; reading.first < chart->gauges; reading.first = reading.last + 1) {
+        reading.last = reading.first;
+        reading.results = gauges[reading.last].results;
+        while (reading.last + 1 < chart->gauges &&
+               reading.results + gauges[reading.last + 1].results <= room)
+            reading.results += gauges[++reading.last].results;
+        if (!launch(visit, &reading, reading.results > room, visit->resident->shape.points))
+            return false;
+        reading.first_result += reading.results;
+    }
+    return true;
+}
+
+static bool read_charts(struct trip *visit)
+{
+    const struct batch *batch = &visit->slot->batch;
+    const uint64_t *words = batch->queries;
+    bool ok = true;
+    for (cl_uint query = 0, at = 0; ok && query < batch->used.asks; query++) {
+        const struct chart *chart = (const struct chart *)(words + at);
+        ok = read_chart(visit, chart,
+                        (struct reading){.query = query,
+                                         .chart_at = at,
+                                         .first_result = batch->asks[query].first_result});
+        at += (cl_uint)(chart_size(chart) / sizeof *words);
+    }
+    return ok;
+}
+
+bool chart_run(struct trip *trip)
+{
+    struct slot *slot = trip->slot;
+    return slot_clear_results(slot, trip->resident->shape.type, trip->error) &&
+           journey_sweep(trip, read_charts) &&
+           slot_download(slot, trip->resident->shape.type, trip->error) &&
+           slot_wait(slot, trip->error);
+}
+
+bool chart_rehearse(const struct trip *trip)
+{
+    const struct reading reading = {.results = 1};
+    return launch(trip, &reading, false, 0) && launch(trip, &reading, true, 0);
+}

@@ -1,0 +1,50 @@
+#include "daemon/index/chart.h"
+
+#include <math.h>
+#include <string.h>
+
+static uint64_t bits_of(enum scalar type, double value)
+{
+    uint64_t bits = 0;
+    const float narrow = (float)value;
+    memcpy(&bits, type == SCALAR_F32 ? (const void *)&narrow : &value, scalar_size(type));
+    return bits;
+}
+
+static uint64_t ordinal_of(enum scalar type, double value)
+{
+    const uint64_t bits = bits_of(type, value), sign = bits_of(type, -0.0);
+    return ORDINAL(bits, sign);
+}
+
+static double edge_at(const void *edges, size_t at)
+{
+    double edge;
+    memcpy(&edge, (const char *)edges + at * sizeof edge, sizeof edge);
+    return edge;
+}
+
+void draft_add_gauge(struct draft *draft, uint32_t column, const void *edges, uint32_t bins)
+{
+    double origin = edge_at(edges, 0), span = edge_at(edges, bins) - origin;
+    struct gauge *gauges = (struct gauge *)(draft->chart + 1);
+    gauges[draft->chart->gauges++] = (struct gauge){
+        .origin = bits_of(draft->type, origin),
+        .scale = bits_of(draft->type, span > 0 ? bins / span : 0),
+        .column = column,
+        .results = bins + SPARE_RESULTS,
+    };
+    draft->edges[draft->results++] = 0;
+    for (size_t i = 0; i <= bins; i++)
+        draft->edges[draft->results++] = ordinal_of(draft->type, edge_at(edges, i));
+    draft->edges[draft->results++] = ordinal_of(draft->type, INFINITY);
+}
+
+void draft_add_fence(struct draft *draft, uint32_t column, double low, double high)
+{
+    struct fence *fence = (struct fence *)((char *)draft->chart + chart_size(draft->chart));
+    *fence = (struct fence){.low = ordinal_of(draft->type, low),
+                            .high = ordinal_of(draft->type, high),
+                            .column = column};
+    draft->chart->fences++;
+}

@@ -1,0 +1,197 @@
+/* Histograms of an index's columns. They go to the device as one chart, in one trip. */
+#include <math.h>
+#include <string.h>
+
+#include "daemon/index/chart.h"
+#include "daemon/service/question.h"
+#include "daemon/service/reply.h"
+
+/* More than a Tally's size beyond its counts. */
+#define TALLY_ENVELOPE 32
+
+struct columns {
+    struct search search;
+    struct draft draft;
+    /* Room to make the reply in, for each gauge. */
+    Knnd__Tally *tallies, **listed;
+};
+
+static struct columns *columns_of(struct search *search)
+{
+    return CONTAINER_OF(search, struct columns, search);
+}
+
+/* ---- Checking ---- */
+
+static bool check_column(const struct index *index, uint32_t column, bool taken[MAX_DIMENSIONS],
+                         const char *what, struct error *error)
+{
+    uint32_t columns = index->data.space.dimensions;
+    if (column >= columns)
+        return FAIL(error, ERROR_INVALID, "index '%s' has columns 0 to %u, so not column %u",
+                    index->name, columns - 1, column);
+    if (taken[column])
+        return FAIL(error, ERROR_INVALID, "column %u is given %s twice", column, what);
+    return taken[column] = true;
+}
+
+static uint32_t count_bins(const Knnd__Bins *bins)
+{
+    return (uint32_t)(bins->edges.len / sizeof(double) - 1);
+}
+
+static bool check_edges(const Knnd__Bins *bins, struct error *error)
+{
+    if (bins->edges.len % sizeof(double) != 0 || bins->edges.len < 2 * sizeof(double))
+        return FAIL(error, ERROR_INVALID,
+                    "column %u: the edges must be 2 or more float64, not %zu bytes", bins->column,
+                    bins->edges.len);
+    double edge = 0;
+    for (size_t i = 0; i <= count_bins(bins); i++) {
+        double previous = edge;
+        memcpy(&edge, bins->edges.data + i * sizeof edge, sizeof edge);
+        if (isnan(edge))
+            return FAIL(error, ERROR_INVALID, "column %u: edge %zu is NaN", bins->column, i);
+        if (i > 0 && edge <= previous)
+            return FAIL(error, ERROR_INVALID,
+                        "column %u: the edges must ascend, but edge %zu is %.17g, after %.17g",
+                        bins->column, i, edge, previous);
+    }
+    return true;
+}
+
+/* Sets how many there are in all. */
+static bool check_bins(const struct index *index, const Knnd__Histogram *asked, size_t *total,
+                       struct error *error)
+{
+    bool taken[MAX_DIMENSIONS] = {false};
+    *total = 0;
+    for (size_t i = 0; i < asked->n_bins; i++) {
+        const Knnd__Bins *bins = asked->bins[i];
+        if (!check_column(index, bins->column, taken, "bins", error) || !check_edges(bins, error))
+            return false;
+        *total += count_bins(bins);
+    }
+    if (*total > MAX_BINS)
+        return FAIL(error, ERROR_LIMIT, "there are %zu bins in all, above the limit of %d", *total,
+                    MAX_BINS);
+    return *total > 0 || FAIL(error, ERROR_INVALID, "the histogram has no bins");
+}
+
+static bool check_ranges(const struct index *index, const Knnd__Histogram *asked,
+                         struct error *error)
+{
+    bool taken[MAX_DIMENSIONS] = {false};
+    for (size_t i = 0; i < asked->n_where; i++) {
+        const Knnd__Range *range = asked->where[i];
+        if (!check_column(index, range->column, taken, "a range", error))
+            return false;
+        if (!(range->low < range->high))
+            return FAIL(error, ERROR_INVALID,
+                        "column %u: a range's low must be below its high, but they are %g and %g",
+                        range->column, range->low, range->high);
+    }
+    return true;
+}
+
+/* ---- The question ---- */
+
+static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t results,
+                      struct error *error)
+{
+    struct search *search = &self->search;
+    size_t gauges = asked->n_bins;
+    search->demand.chart_size =
+        chart_size(&(struct chart){(uint32_t)gauges, (uint32_t)asked->n_where});
+    if (!search_allocate(search,
+                         results * sizeof(uint64_t) + search->demand.chart_size +
+                             gauges * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
+                         error))
+        return false;
+    self->draft.edges = search->extra;
+    self->draft.chart = (struct chart *)(self->draft.edges + results);
+    self->tallies = (Knnd__Tally *)((char *)self->draft.chart + search->demand.chart_size);
+    self->listed = (Knnd__Tally **)(self->tallies + gauges);
+    *self->draft.chart = (struct chart){0};
+    return true;
+}
+
+static bool start(struct search *search, const Knnd__Request *request, struct error *error)
+{
+    struct columns *self = columns_of(search);
+    const Knnd__Histogram *asked = request->histogram;
+    const struct index *index = search->demand.index;
+    const struct space *space = &index->data.space;
+    if (!space_keeps_columns(space))
+        return FAIL(error, ERROR_INVALID,
+                    "index '%s' is a %s index, which keeps directions and not its columns' values: "
+                    "load them with another metric for a histogram",
+                    index->name, metric_name(space->metric));
+    size_t bins;
+    if (!check_bins(index, asked, &bins, error) || !check_ranges(index, asked, error) ||
+        !make_room(self, asked, bins + asked->n_bins * SPARE_RESULTS, error))
+        return false;
+
+    self->draft.type = space->type;
+    for (size_t i = 0; i < asked->n_bins; i++)
+        draft_add_gauge(&self->draft, asked->bins[i]->column, asked->bins[i]->edges.data,
+                        count_bins(asked->bins[i]));
+    for (size_t i = 0; i < asked->n_where; i++)
+        draft_add_fence(&self->draft, asked->where[i]->column, asked->where[i]->low,
+                        asked->where[i]->high);
+    search->task.work = bins;
+    search->demand.errand = ERRAND_CHART;
+    search->demand.ask.k = self->draft.results;
+    search->demand.ask.reach = asked->n_bins + asked->n_where; /* its pace goes by what it reads */
+    return true;
+}
+
+static size_t plan(struct search *search)
+{
+    const struct draft *draft = &columns_of(search)->draft;
+    search->demand.queries = 1;
+    return draft->results * sizeof(uint64_t) + (size_t)draft->chart->gauges * TALLY_ENVELOPE;
+}
+
+static void fill(struct search *search, struct batch *batch)
+{
+    const struct draft *draft = &columns_of(search)->draft;
+    const struct demand *demand = &search->demand;
+    memcpy(demand->slice.coordinates, draft->chart, demand->chart_size);
+    memcpy(batch->edges + demand->slice.first_result, draft->edges,
+           draft->results * sizeof *draft->edges);
+}
+
+static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
+{
+    (void)scratch;
+    struct columns *self = columns_of(search);
+    const struct chart *chart = self->draft.chart;
+    uint64_t *totals = batch->totals + search->demand.slice.first_result;
+    for (uint32_t i = 0; i < chart->gauges; i++) {
+        uint32_t results = chart_gauges(chart)[i].results;
+        Knnd__Tally *column = self->listed[i] = &self->tallies[i];
+        knnd__tally__init(column);
+        column->below = totals[BIN_BELOW];
+        column->counts = (ProtobufCBinaryData){(results - SPARE_RESULTS) * sizeof *totals,
+                                               (uint8_t *)(totals + FIRST_BIN)};
+        column->above = totals[results - 1];
+        totals += results;
+    }
+
+    Knnd__Tallies body = KNND__TALLIES__INIT;
+    body.generation = search->demand.index->data.generation;
+    body.n_tallies = chart->gauges;
+    body.tallies = self->listed;
+    Knnd__Reply reply = reply_envelope(search->task.id, false, KNND__REPLY__BODY_TALLIES, &body);
+    frame_pack_into(search->piece, &reply.base, NULL);
+    search->answered = 1;
+}
+
+const struct question histogram_question = {
+    .size = sizeof(struct columns),
+    .start = start,
+    .plan = plan,
+    .fill = fill,
+    .answer = answer,
+};

@@ -1,0 +1,106 @@
+/* From a request to a search. */
+#include "daemon/service/question.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_histogram(const Knnd__Request *request)
+{
+    return request->body_case == KNND__REQUEST__BODY_HISTOGRAM;
+}
+
+const char *question_subject(const Knnd__Request *request)
+{
+    return is_histogram(request) ? request->histogram->name : request->query->name;
+}
+
+/* Returns NULL if the query does not make one. */
+static const struct question *question_of(const Knnd__Query *query, struct error *error)
+{
+    if (query->question_case == KNND__QUERY__QUESTION_K)
+        return &nearest_question;
+    if (query->question_case == KNND__QUERY__QUESTION__NOT_SET)
+        error_set(error, ERROR_INVALID, "the query has no k, radius or edges");
+    else if (query->reach_case != KNND__QUERY__REACH__NOT_SET)
+        error_set(error, ERROR_INVALID, "a maximum distance goes only with k");
+    else if (query->detail == KNND__DETAIL__DETAIL_KTH)
+        error_set(error, ERROR_INVALID, "the k-th distance goes only with k");
+    else
+        return query->question_case == KNND__QUERY__QUESTION_EDGES ? &pairs_question
+                                                                   : &radius_question;
+    return NULL;
+}
+
+static bool check_generation(uint64_t pinned, const struct index *index, struct error *error)
+{
+    return pinned == 0 || pinned == index->data.generation ||
+           FAIL(error, ERROR_STALE,
+                "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
+                index->name, index->data.generation, pinned);
+}
+
+/* With `room` for its queries after the question's own struct. */
+static struct search *allocate(struct index *index, const struct question *question,
+                               const struct queries *queries, size_t room, struct error *error)
+{
+    struct search *search = malloc(question->size + room);
+    if (search == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    memset(search, 0, question->size);
+    search->task.cost = room;
+    search->task.work = queries->count;
+    search->task.subject = index->name;
+    search->question = question;
+    search->demand.index = index;
+    search->queries = *queries;
+    return search;
+}
+
+static struct search *pose_query(struct index *index, const Knnd__Request *request,
+                                 struct error *error)
+{
+    const Knnd__Query *query = request->query;
+    const struct question *question = question_of(query, error);
+    struct queries queries;
+    struct given given;
+    if (question == NULL || !check_generation(query->generation, index, error) ||
+        !queries_init(&queries, index, query, &given, error))
+        return NULL;
+
+    struct search *search = allocate(index, question, &queries, queries_size(&queries), error);
+    if (search == NULL ||
+        (form_init(&search->form, index, query, error) && question->start(search, request, error) &&
+         queries_take(&search->queries, given, (char *)search + question->size, error)))
+        return search;
+    question_discard(search);
+    return NULL;
+}
+
+/* Its one query is no point. */
+static struct search *pose_histogram(struct index *index, const Knnd__Request *request,
+                                     struct error *error)
+{
+    if (!check_generation(request->histogram->generation, index, error))
+        return NULL;
+    struct search *search =
+        allocate(index, &histogram_question, &(struct queries){.count = 1}, 0, error);
+    if (search == NULL || histogram_question.start(search, request, error))
+        return search;
+    question_discard(search);
+    return NULL;
+}
+
+struct search *question_pose(struct index *index, const Knnd__Request *request, struct error *error)
+{
+    return (is_histogram(request) ? pose_histogram : pose_query)(index, request, error);
+}
+
+void question_discard(struct search *search)
+{
+    free(search->extra);
+    free(search->piece);
+    free(search);
+}

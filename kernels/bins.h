@@ -1,0 +1,96 @@
+/* Histograms. Each edge has a total, of the values that are below it and not below the edge before.
+ * A total is two 32-bit words, because OpenCL 1.2 promises no wider atomics. They start at zero.
+ *
+ * A work-group has the edges and bins of its own in local memory, and adds those to the totals at
+ * its end.
+ *
+ * Defines: F64, GROUP; and SPILLED, if it is to do without local memory. */
+#ifndef KERNELS_BINS_H
+#define KERNELS_BINS_H
+
+#include "groups.h"
+#include "real.h"
+
+typedef struct {
+#if SPILLED
+    global const ulong *edges;
+#else
+    local const bits *edges;
+    local uint *bins;
+#endif
+    global uint *totals;
+    uint count;
+} histogram;
+
+/* That many of its edges, from the first. */
+INLINE histogram part_of(histogram all, uint first, uint count)
+{
+    all.edges += first;
+#if !SPILLED
+    all.bins += first;
+#endif
+    all.totals += 2 * first;
+    all.count = count;
+    return all;
+}
+
+/* The value's bin, which is known to be from `low` to `high`, inclusive. */
+INLINE uint find_bin(histogram these, bits value, uint low, uint high)
+{
+    while (low < high) {
+        uint middle = (low + high) / 2;
+        bool below = value < these.edges[middle];
+        high = below ? middle : high;
+        low = below ? low : middle + 1;
+    }
+    return low;
+}
+
+INLINE void carry(histogram these, uint bin, uint old, uint amount)
+{
+    if (old > ~amount)
+        atomic_inc(&these.totals[2 * bin + 1]);
+}
+
+INLINE void add_to_total(histogram these, uint bin, uint amount)
+{
+    carry(these, bin, atomic_add(&these.totals[2 * bin], amount), amount);
+}
+
+#if SPILLED
+
+#define open_bins(all_edges, edges, bins, totals, count) ((histogram){all_edges, totals, count})
+#define add_to_bin add_to_total
+#define close_bins(all)
+
+#else
+
+/* The whole work-group opens and closes them. */
+INLINE histogram open_bins(global const ulong *all_edges, local bits *edges, local uint *bins,
+                           global uint *totals, uint count)
+{
+    for (uint edge = get_local_id(0); edge < count; edge += GROUP) {
+        edges[edge] = (bits)all_edges[edge];
+        bins[edge] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return (histogram){edges, bins, totals, count};
+}
+
+INLINE void add_to_bin(histogram these, uint bin, uint amount)
+{
+    carry(these, bin, local_add(&these.bins[bin], amount), amount);
+}
+
+INLINE void close_bins(histogram all)
+{
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint bin = get_local_id(0); bin < all.count; bin += GROUP) {
+        if (all.bins[bin] > 0)
+            add_to_total(all, bin, all.bins[bin]);
+    }
+}
+
+#endif
+
+#endif

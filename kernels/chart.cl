@@ -1,0 +1,123 @@
+/* Counts the values of some columns, for the points inside a chart's fences.
+ *
+ * A work-item takes a handful of points: four neighbouring lanes of four tiles in a row. Those lie
+ * close together, so most fall in the bin of the one before, and a run of them is added at once.
+ * That also keeps the work-items from queueing at a bin that holds everything.
+ *
+ * Defines: those of bins.h. */
+#include "bins.h"
+#include "layout.h"
+
+#define QUAD 4U
+#define QUADS (TILE / QUAD) /* in a tile */
+
+typedef struct {
+    global const real4 *quads;
+    uint dimensions, points, last_tile;
+} table;
+
+/* A bit for each of its points that is no padding. */
+INLINE uint points_of(table in, uint handful)
+{
+    uint first = handful / QUADS * QUAD * TILE + handful % QUADS * QUAD, points = 0;
+    UNROLL
+    for (uint i = 0; i < QUAD; i++)
+        points |= ((1U << min(sub_sat(in.points, first + i * TILE), QUAD)) - 1) << (i * QUAD);
+    return points;
+}
+
+INLINE void read_column(table in, uint handful, uint column, real values[HANDFUL])
+{
+    UNROLL
+    for (uint i = 0; i < QUAD; i++) {
+        size_t tile = min(handful / QUADS * QUAD + i, in.last_tile);
+        real4 quad = in.quads[(tile * in.dimensions + column) * QUADS + handful % QUADS];
+        values[i * QUAD] = quad.s0;
+        values[i * QUAD + 1] = quad.s1;
+        values[i * QUAD + 2] = quad.s2;
+        values[i * QUAD + 3] = quad.s3;
+    }
+}
+
+INLINE bits ordinal_of(real value)
+{
+    const bits sign = (bits)1 << (8 * sizeof(bits) - 1);
+    return ORDINAL(as_bits(value), sign);
+}
+
+INLINE uint inside_fence(table in, uint handful, struct fence fence)
+{
+    real values[HANDFUL];
+    read_column(in, handful, fence.column, values);
+    uint inside = 0;
+    UNROLL
+    for (uint i = 0; i < HANDFUL; i++) {
+        bits value = ordinal_of(values[i]);
+        inside |= (uint)(value >= (bits)fence.low && value < (bits)fence.high) << i;
+    }
+    return inside;
+}
+
+/* Arithmetic only guesses. The edges decide. */
+INLINE uint bin_for(histogram column, struct gauge gauge, real value)
+{
+    real place = (value - as_real((bits)gauge.origin)) * as_real((bits)gauge.scale) + FIRST_BIN;
+    place = GREATER(place, (real)BIN_BELOW);
+    uint guess = (uint)LESSER(place, (real)(column.count - 1));
+    bits ordinal = ordinal_of(value);
+    uint low = ordinal < column.edges[guess - 1] ? BIN_BELOW : guess;
+    uint high = ordinal < column.edges[guess] ? guess : column.count - 1;
+    return find_bin(column, ordinal, low, high);
+}
+
+INLINE void count_column(table in, uint handful, uint inside, histogram column, struct gauge gauge)
+{
+    real values[HANDFUL];
+    read_column(in, handful, gauge.column, values);
+    uint bin = 0, run = 0;
+    bits low = 0, width = 0;
+    UNROLL
+    for (uint i = 0; i < HANDFUL; i++) {
+        if ((inside >> i & 1) == 0)
+            continue;
+        if (ordinal_of(values[i]) - low >= width) {
+            if (run > 0)
+                add_to_bin(column, bin, run);
+            run = 0;
+            bin = bin_for(column, gauge, values[i]);
+            low = (bits)column.edges[bin - 1];
+            width = (bits)column.edges[bin] - low;
+        }
+        run++;
+    }
+    add_to_bin(column, bin, run);
+}
+
+/* For the gauges from `first` to `last`, of the chart that is that many words into the inbox.
+ * Their edges start at `first_result`. */
+GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint points,
+                   global const ulong *restrict inbox, uint chart_at, uint first, uint last,
+                   global const ulong *restrict all_edges,
+                   global struct batch_header *restrict outbox, uint first_result, uint results,
+                   local bits *edges, local uint *bins, global struct trace *restrict traces,
+                   uint query)
+{
+    const table in = {tiles, dimensions, points, sub_sat(points, 1U) / TILE};
+    global const struct chart *asked = (global const struct chart *)(inbox + chart_at);
+    global const struct gauge *gauges = (global const struct gauge *)(asked + 1);
+    global const struct fence *fences = (global const struct fence *)(gauges + asked->gauges);
+    const histogram all = open_bins(all_edges + first_result, edges, bins,
+                                    (global uint *)(outbox + 1) + 2 * first_result, results);
+
+    EACH_OWN (handful, HANDFULS(in.last_tile + 1)) {
+        uint inside = points_of(in, handful);
+        for (uint i = 0; inside != 0 && i < asked->fences; i++)
+            inside &= inside_fence(in, handful, fences[i]);
+        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results)
+            count_column(in, handful, inside, part_of(all, at, gauges[i].results), gauges[i]);
+    }
+
+    close_bins(all);
+    if (traces != 0 && get_global_id(0) == 0)
+        atomic_inc(SPILLED ? &traces[query].spills : &traces[query].tours);
+}

@@ -9,6 +9,7 @@ libknnd = shared_library(
   'lib/connect.c',
   'lib/connection.c',
   'lib/dial.c',
+  'lib/edges.c',
   'lib/failure.c',
   'lib/histogram.c',
   'lib/lists.c',

@@ -4,7 +4,8 @@
  * A work-group has the edges and bins of its own in local memory, and adds those to the totals at
  * its end.
  *
- * Defines: F64, GROUP; and SPILLED, if it is to do without local memory. */
+ * Defines: F64, GROUP; SPILLED, if it is to do without local memory; and SHORT_TOTALS, if none can
+ * pass 32 bits, so that no addition waits for its result. */
 #ifndef KERNELS_BINS_H
 #define KERNELS_BINS_H
 
@@ -48,8 +49,10 @@ INLINE uint find_bin(histogram these, bits value, uint low, uint high)
 
 INLINE void carry(histogram these, uint bin, uint old, uint amount)
 {
+#ifndef SHORT_TOTALS
     if (old > ~amount)
         atomic_inc(&these.totals[2 * bin + 1]);
+#endif
 }
 
 INLINE void add_to_total(histogram these, uint bin, uint amount)

@@ -2,9 +2,11 @@
  *
  * A work-item takes a handful of points: four neighbouring lanes of four tiles in a row. Those lie
  * close together, so most fall in the bin of the one before, and a run of them is added at once.
- * That also keeps the work-items from queueing at a bin that holds everything.
+ * With one gauge, a run goes on into the next handful, so that the work-items do not queue at a
+ * spilled bin that holds everything.
  *
  * Defines: those of bins.h. */
+#define SHORT_TOTALS /* an index has fewer than 2^32 points */
 #include "bins.h"
 #include "layout.h"
 
@@ -70,27 +72,36 @@ INLINE uint bin_for(histogram column, struct gauge gauge, real value)
     return find_bin(column, ordinal, low, high);
 }
 
-INLINE void count_column(table in, uint handful, uint inside, histogram column, struct gauge gauge)
+/* Values in one bin, which it has not been given yet. Zeroed is none. */
+typedef struct {
+    uint bin, length;
+    bits low, width;
+} run;
+
+INLINE void end_run(histogram column, run *now)
+{
+    if (now->length > 0)
+        add_to_bin(column, now->bin, now->length);
+    *now = (run){0};
+}
+
+INLINE void count_column(table in, uint handful, uint inside, histogram column, struct gauge gauge,
+                         run *now)
 {
     real values[HANDFUL];
     read_column(in, handful, gauge.column, values);
-    uint bin = 0, run = 0;
-    bits low = 0, width = 0;
     UNROLL
     for (uint i = 0; i < HANDFUL; i++) {
         if ((inside >> i & 1) == 0)
             continue;
-        if (ordinal_of(values[i]) - low >= width) {
-            if (run > 0)
-                add_to_bin(column, bin, run);
-            run = 0;
-            bin = bin_for(column, gauge, values[i]);
-            low = (bits)column.edges[bin - 1];
-            width = (bits)column.edges[bin] - low;
+        if (ordinal_of(values[i]) - now->low >= now->width) {
+            end_run(column, now);
+            now->bin = bin_for(column, gauge, values[i]);
+            now->low = (bits)column.edges[now->bin - 1];
+            now->width = (bits)column.edges[now->bin] - now->low;
         }
-        run++;
+        now->length++;
     }
-    add_to_bin(column, bin, run);
 }
 
 /* For the gauges from `first` to `last`, of the chart that is that many words into the inbox.
@@ -109,13 +120,19 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
     const histogram all = open_bins(all_edges + first_result, edges, bins,
                                     (global uint *)(outbox + 1) + 2 * first_result, results);
 
+    run now = {0};
     EACH_OWN (handful, HANDFULS(in.last_tile + 1)) {
         uint inside = points_of(in, handful);
         for (uint i = 0; inside != 0 && i < asked->fences; i++)
             inside &= inside_fence(in, handful, fences[i]);
-        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results)
-            count_column(in, handful, inside, part_of(all, at, gauges[i].results), gauges[i]);
+        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results) {
+            const histogram column = part_of(all, at, gauges[i].results);
+            count_column(in, handful, inside, column, gauges[i], &now);
+            if (first != last)
+                end_run(column, &now);
+        }
     }
+    end_run(all, &now);
 
     close_bins(all);
     if (traces != 0 && get_global_id(0) == 0)

@@ -5,10 +5,6 @@
 #include "client/cli/decimal.h"
 #include "client/cli/table/buffer.h"
 
-/* As the protocol has them. */
-#define MOST_BINS (1 << 18)
-#define MOST_PAIR_BINS 2048
-
 /* ---- Options ---- */
 
 static struct binning *add_binning(struct bins *bins, const char *option, const char *text)
@@ -50,10 +46,9 @@ const char *edges_value(const char *text, void *field)
 }
 
 /* Returns what follows the colon after it, or NULL. */
-static const char *take_end(const char *text, double *end, long double *wide)
+static const char *take_end(const char *text, double *end)
 {
     const char *rest = take_number(text, end);
-    *wide = strtold(text, NULL);
     return rest != NULL && *rest == ':' && isfinite(*end) ? rest + 1 : NULL;
 }
 
@@ -61,15 +56,13 @@ const char *bins_value(const char *text, void *field)
 {
     struct binning *binning = add_binning(field, "--bins", text);
     struct range *range = &binning->range;
-    uint32_t bins;
-    binning->follows_data = count_value(text, &bins) == NULL;
-    if (!binning->follows_data &&
-        ((text = take_end(text, &range->low, &range->wide_low)) == NULL ||
-         (text = take_end(text, &range->high, &range->wide_high)) == NULL ||
-         count_value(text, &bins) != NULL))
-        return "expected LOW:HIGH:N: two finite numbers, and how many bins";
-    range->bins = bins;
-    return binning->follows_data || range->low < range->high ? NULL : "LOW must be below HIGH";
+    binning->follows_data = count_value(text, &range->bins) == NULL;
+    if (binning->follows_data)
+        return NULL;
+    if ((text = take_end(text, &range->low)) == NULL ||
+        (text = take_end(text, &range->high)) == NULL || count_value(text, &range->bins) != NULL)
+        return "expected LOW:HIGH:N: two finite numbers, and how many bins; or N, for a histogram";
+    return range->low < range->high ? NULL : "LOW must be below HIGH";
 }
 
 /* One that is left out keeps its value. Returns what follows the mark, or NULL. */
@@ -126,17 +119,22 @@ const char *binning_check(const struct binning *binning, bool of_distances)
     return bins <= MOST_PAIR_BINS ? NULL : "there can be at most 2048 bins";
 }
 
-/* Each edge comes from the ends, and not from a rounded step, so one that is a round number is
- * that number. */
+/* The shortest number that is the same in that type. */
+static long double shorten(knnd_type type, double value)
+{
+    char text[DECIMAL_SIZE + 1];
+    *decimal_brief(text, type, real_round(type, value)) = '\0';
+    return strtold(text, NULL);
+}
+
 static struct edges space_out(const struct range *range, bool logarithmic)
 {
     const struct edges edges = {range->bins + 1, allocate(range->bins + 1, sizeof(double))};
-    long double low = range->wide_low, high = range->wide_high, bins = range->bins;
-    for (size_t i = 1; i < range->bins; i++)
-        edges.values[i] = (double)(logarithmic ? low * powl(high / low, i / bins)
-                                               : (low * (bins - i) + high * i) / bins);
-    edges.values[0] = range->low;
-    edges.values[range->bins] = range->high;
+    knnd_even_edges(range->low, range->high, range->bins, edges.values);
+    /* From wider ends, the edges between them round to what a person would write. */
+    long double low = shorten(KNND_F64, range->low), high = shorten(KNND_F64, range->high);
+    for (uint32_t i = 1; logarithmic && i < range->bins; i++)
+        edges.values[i] = (double)(low * powl(high / low, (long double)i / range->bins));
     return edges;
 }
 
@@ -148,30 +146,21 @@ const char *range_divide(const struct range *range, bool logarithmic, struct edg
     return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
 }
 
-/* The shortest number that is the same in that type. */
-static long double shorten(knnd_type type, double value)
-{
-    char text[DECIMAL_SIZE + 1];
-    *decimal_brief(text, type, real_round(type, value)) = '\0';
-    return strtold(text, NULL);
-}
-
 static double tidy(knnd_type type, double value)
 {
     return type == KNND_F32 ? (double)shorten(type, value) : value;
 }
 
-struct edges edges_across(knnd_type type, double low, double high, bool holds_high, size_t bins,
+struct edges edges_across(knnd_type type, double low, double high, bool holds_high, uint32_t bins,
                           bool logarithmic)
 {
-    const struct range range = {low, high, shorten(type, low), shorten(type, high), bins};
+    const struct range range = {tidy(type, low), tidy(type, high), bins};
     struct edges edges = space_out(&range, logarithmic);
     double next = type == KNND_F32 ? nextafterf((float)high, INFINITY) : nextafter(high, INFINITY);
     double end = tidy(type, holds_high ? next : high);
 
-    edges.values[0] = tidy(type, low);
     edges.count = 1;
-    for (size_t i = 1; i < bins; i++) {
+    for (uint32_t i = 1; i < bins; i++) {
         double edge = tidy(type, edges.values[i]);
         if (edge > edges.values[edges.count - 1] && edge < end)
             edges.values[edges.count++] = edge;

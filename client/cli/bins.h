@@ -5,16 +5,19 @@
 #include "client/cli/values.h"
 #include "client/reals.h"
 
+/* As the protocol has them. */
+#define MOST_BINS (1 << 18)
+#define MOST_PAIR_BINS 2048
+
 struct edges {
     size_t count;
     double *values; /* to free() */
 };
 
-/* LOW:HIGH:N. The wider ends let the edges between them round to what a person would write. */
+/* LOW:HIGH:N. */
 struct range {
     double low, high;
-    long double wide_low, wide_high;
-    size_t bins;
+    uint32_t bins;
 };
 
 /* One --edges, or one --bins. */
@@ -52,7 +55,7 @@ const char *range_divide(const struct range *range, bool logarithmic, struct edg
 
 /* The same, between two values of a type: as many of the bins as that can tell apart. The last may
  * reach just far enough to hold `high`. */
-struct edges edges_across(knnd_type type, double low, double high, bool holds_high, size_t bins,
+struct edges edges_across(knnd_type type, double low, double high, bool holds_high, uint32_t bins,
                           bool logarithmic);
 
 struct edges edges_copy(const struct edges *edges);

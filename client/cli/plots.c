@@ -27,6 +27,7 @@ struct census {
     struct selection chosen;
     struct plot *plots;         /* of each of those */
     const struct bound **where; /* by column, or NULL */
+    size_t bins;                /* of all plots */
     knnd_histogram *histogram;
 };
 
@@ -86,14 +87,14 @@ static bool add_bound(struct census *census, const struct bound *bound)
     if (census->where[column] != NULL)
         return COMPLAIN("--where has %s twice", name_of(census, column));
     census->where[column] = bound;
-    knnd_histogram_add_range(census->histogram, column, bound->low, bound->high);
+    knnd_histogram_add_where(census->histogram, column, bound->low, bound->high);
     return true;
 }
 
 /* ---- Bins ---- */
 
 /* From the column's least value to its greatest, or as far as --where lets them be counted. */
-static bool follow_data(const struct census *census, uint32_t column, size_t bins,
+static bool follow_data(const struct census *census, uint32_t column, uint32_t bins,
                         struct edges *edges)
 {
     const double *lowest = knnd_index_lowest(census->index);
@@ -135,6 +136,9 @@ static bool add_plot(struct census *census, uint32_t nth)
         *edges = edges_copy(&binning->edges);
     else if (!follow_data(census, column, binning->range.bins, edges))
         return false;
+    census->bins += edges->count - 1;
+    if (census->bins > MOST_BINS)
+        return COMPLAIN("the bins of all columns are above the limit of %d", MOST_BINS);
 
     plot->tallies = allocate(edges->count + 1, sizeof *plot->tallies);
     knnd_histogram_add_column(census->histogram, column, edges->values, (uint32_t)edges->count - 1,

@@ -320,16 +320,17 @@ KNND_API void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t colu
                                         uint64_t *below, uint64_t *above);
 
 /* Counts only the points whose value in this column is in [low, high). */
-KNND_API void knnd_histogram_add_range(knnd_histogram *histogram, uint32_t column, double low,
+KNND_API void knnd_histogram_add_where(knnd_histogram *histogram, uint32_t column, double low,
                                        double high);
 
 /* As for a query. */
 KNND_API void knnd_histogram_set_generation(knnd_histogram *histogram, uint64_t generation);
 
-/* Writes the `bins` + 1 edges of even bins. */
+/* Writes the `bins` + 1 edges of even bins. Short decimals count as written, so ten
+ * bins from 0.1 to 1.1 have an edge at 0.3, and not next to it. */
 KNND_API void knnd_even_edges(double low, double high, uint32_t bins, double *edges);
 
-/* The histogram is copied, so it can be changed or freed at once. */
+/* The histogram is copied, so it can be changed or freed at once. Its arrays stay borrowed. */
 KNND_API knnd_status knnd_fill_histogram(knnd_client *client, const knnd_histogram *histogram);
 KNND_API knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_histogram *histogram);
 

@@ -74,7 +74,7 @@ void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t column, const
     add(histogram, &entry);
 }
 
-void knnd_histogram_add_range(knnd_histogram *histogram, uint32_t column, double low, double high)
+void knnd_histogram_add_where(knnd_histogram *histogram, uint32_t column, double low, double high)
 {
     struct entry entry = {.range = KNND__RANGE__INIT};
     entry.range.column = column;
@@ -86,16 +86,6 @@ void knnd_histogram_add_range(knnd_histogram *histogram, uint32_t column, double
 void knnd_histogram_set_generation(knnd_histogram *histogram, uint64_t generation)
 {
     histogram->generation = generation;
-}
-
-/* Each edge comes from the ends, and not from a rounded step, so one that is a round number is that
- * number. */
-void knnd_even_edges(double low, double high, uint32_t bins, double *edges)
-{
-    for (uint32_t i = 1; i < bins; i++)
-        edges[i] = (double)(((long double)low * (bins - i) + (long double)high * i) / bins);
-    edges[0] = low;
-    edges[bins] = high;
 }
 
 /* ---- The call ---- */

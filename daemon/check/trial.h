@@ -17,6 +17,7 @@ struct trial {
     enum sample sample;
     uint32_t rows;
     uint32_t queries;   /* for each k and each kind of ask */
+    uint32_t repeats;   /* of one query, to count more pairs than 32 bits hold */
     const uint32_t *ks; /* ended by 0; they share one batch. A chart's are its numbers of bins. */
     uint64_t seed;
     double displacement; /* of the queries from the points, along every axis... */
@@ -24,7 +25,6 @@ struct trial {
     bool must_flush;     /* at least one query, when it is forced to */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
-    uint32_t repeats;    /* of one query, to count more pairs than 32 bits hold */
 
     /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
      * some stops, as if each were a device with that many berths. */

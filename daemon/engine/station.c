@@ -10,10 +10,13 @@
 /* Where the device's memory is the host's, builds need it too: about three times their index. */
 #define PERCENT_IF_SHARED 25
 
+#define USUAL_RESULTS (1 << 21)
+_Static_assert(USUAL_RESULTS >= MAX_CHART_RESULTS, "a chart cannot be cut into slices");
+
 static const struct batch_size usual_capacity = {
     .asks = 8192,
     .queries = 1 << 18,
-    .results = 1 << 21,
+    .results = USUAL_RESULTS,
     .query_bytes = 16 << 20,
 };
 

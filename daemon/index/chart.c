@@ -26,11 +26,15 @@ static double edge_at(const void *edges, size_t at)
 
 void draft_add_gauge(struct draft *draft, uint32_t column, const void *edges, uint32_t bins)
 {
-    double origin = edge_at(edges, 0), span = edge_at(edges, bins) - origin;
+    /* An infinite end must not spoil the guess for the bins between the others. */
+    uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
+    uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
+    double step =
+        last > first ? (edge_at(edges, last) - edge_at(edges, first)) / (last - first) : 0;
     struct gauge *gauges = (struct gauge *)(draft->chart + 1);
     gauges[draft->chart->gauges++] = (struct gauge){
-        .origin = bits_of(draft->type, origin),
-        .scale = bits_of(draft->type, span > 0 ? bins / span : 0),
+        .origin = bits_of(draft->type, edge_at(edges, first) - first * step),
+        .scale = bits_of(draft->type, step > 0 ? 1 / step : 0),
         .column = column,
         .results = bins + SPARE_RESULTS,
     };

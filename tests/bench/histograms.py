@@ -8,6 +8,7 @@ import argparse
 import statistics
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,42 +20,52 @@ from launcher import Launcher, MeasurementError
 from markdown_table import table
 from workloads import Table
 
-NAME, ROWS, RUNS = "bench", 100_000_000, 15
+ROWS, RUNS = 100_000_000, 15
 HALF = (0.25, 0.75)
-EVEN = np.linspace(0, 1, 101)
+EVEN, FINE = np.linspace(0, 1, 101), np.linspace(0, 1, 100_001)
 
-# The columns, their edges, and whether column 2 is held to half of its range.
-CASES: dict[str, tuple[list[int], NDArray[np.float64], bool]] = {
-    "One column, 100 even bins": ([0], EVEN, False),
-    "Three columns, 100 even bins": ([0, 1, 2], EVEN, False),
-    "Three columns, all values in one bin": ([0, 1, 2], EVEN * 200, False),
-    "Three columns, 100 uneven bins": ([0, 1, 2], EVEN**3, False),
-    "Three columns, 1,000 even bins": ([0, 1, 2], np.linspace(0, 1, 1001), False),
-    "Three columns, inside a box": ([0, 1, 2], EVEN, True),
-    "One column, 100,000 even bins": ([0], np.linspace(0, 1, 100_001), False),
+
+class Case(NamedTuple):
+    columns: int
+    edges: NDArray[np.float64]
+    is_boxed: bool = False  # to half of the range of column 2
+    dtype: str = "float32"
+
+
+CASES = {
+    "One column, 100 even bins": Case(1, EVEN),
+    "Three columns, 100 even bins": Case(3, EVEN),
+    "Three columns, all values in one of 100 bins": Case(3, EVEN * 200),
+    "Three columns, 100 uneven bins": Case(3, EVEN**3),
+    "Three columns, 1,000 even bins": Case(3, np.linspace(0, 1, 1001)),
+    "Three columns, inside a box": Case(3, EVEN, is_boxed=True),
+    "Three columns of float64, 100 even bins": Case(3, EVEN, dtype="float64"),
+    "One column, 100,000 even bins": Case(1, FINE),
+    "One column, all values in one of 100,000 bins": Case(1, FINE * 200_000),
 }
 
 
 def check(found: knnd.Histogram, values: Table) -> None:
-    """NumPy's last bin is closed, so it gets one more."""
-    edges = np.append(found.edges, np.inf).astype(values.dtype)
-    if found.counts.tolist() != np.histogram(values, edges)[0][:-1].tolist():
+    """Two more bins hold what is outside, and keep NumPy's closed end away."""
+    edges = np.array([-np.inf, *found.edges, np.inf], values.dtype)
+    if [found.below, *found.counts, found.above] != np.histogram(values, edges)[0].tolist():
         raise MeasurementError("the counts are not NumPy's")
 
 
-def measure(client: knnd.Client, points: Table, case: str) -> list[object]:
-    columns, edges, is_boxed = CASES[case]
-    times = []
+def measure(client: knnd.Client, points: Table, case: Case) -> list[object]:
+    times, where = [], {2: HALF} if case.is_boxed else None
     for _ in range(RUNS):
         before = client.stats()["device_microseconds"]
-        found = client.histograms(NAME, columns, edges, where={2: HALF} if is_boxed else None)
+        found = client.histograms(case.dtype, range(case.columns), case.edges, where=where)
         times.append(client.stats()["device_microseconds"] - before)
-    inside = (points[:, 2] >= HALF[0]) & (points[:, 2] < HALF[1]) if is_boxed else slice(None)
-    check(found[columns[-1]], points[inside, columns[-1]])
+    inside = (points[:, 2] >= HALF[0]) & (points[:, 2] < HALF[1]) if where else slice(None)
+    for column in range(case.columns):
+        check(found[column], points[inside, column].astype(case.dtype))
 
     microseconds = statistics.median(times)
-    size = len(points) * len(columns) * points.itemsize
-    return [case, microseconds, size / microseconds / 1000]
+    size = len(points) * case.columns * np.dtype(case.dtype).itemsize
+    # A box leaves an unknown share of the other columns unread.
+    return [microseconds, "" if where else size / microseconds / 1000]
 
 
 def main() -> None:
@@ -67,8 +78,9 @@ def main() -> None:
     launcher = Launcher(args.build.resolve(), args.device, timeout=600)
     try:
         with launcher.daemon() as daemon, knnd.connect(daemon.address) as client:
-            client.load(NAME, points)
-            rows = [measure(client, points, case) for case in CASES]
+            for dtype in ("float32", "float64"):
+                client.load(dtype, points.astype(dtype))
+            rows = [[title, *measure(client, points, case)] for title, case in CASES.items()]
     except (MeasurementError, knnd.Error) as failure:
         sys.exit(f"histograms.py: {failure}")
     header = ["Histogram", "µs", "GB/s of its columns"]

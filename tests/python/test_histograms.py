@@ -1,9 +1,13 @@
 """Histograms of columns, against NumPy."""
 
+import io
+
 import numpy as np
 import pytest
 
 import knnd
+from knnd import _manage
+from programs import Daemon
 
 
 @pytest.fixture
@@ -54,6 +58,29 @@ def test_the_last_bin_is_open_and_round_edges_are_exact(client):
     assert (found.counts.nonzero()[0].tolist(), found.above) == ([31], 1)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_decimal_ends_give_decimal_edges_of_the_indexs_type(client, dtype):
+    tenths = (np.arange(-3, 8) / 10).astype(dtype)
+    client.load("tenths", tenths[:-1, None])
+    found = client.histogram("tenths", 0, 10, range=(-0.3, 0.7))
+    assert found.edges.dtype == dtype and found.edges.tolist() == tenths.tolist()
+    assert found.counts.tolist() == [1] * 10
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("low", "high"), [(0.1, 1.1), (-np.pi, np.e), (1e-30, 3e-30), (2460000.5, 2460001.75)]
+)
+def test_knn_makes_the_same_edges(daemon, client, dtype, low, high):
+    client.load("ends", np.array([[low], [high]], dtype))
+    for bins, span in [("70", None), (f"{low}:{high}:70", (low, high))]:
+        printed = daemon.knn("histogram", "ends", f"--bins={bins}").stdout
+        _, lows, highs, counts = np.loadtxt(io.StringIO(printed), delimiter=",", skiprows=1).T
+        found = client.histogram("ends", 0, 70, range=span)
+        assert found.edges.tolist() == np.array([*lows, highs[-1]], dtype).tolist()
+        assert found.counts.tolist() == counts.tolist()
+
+
 @pytest.mark.parametrize(("rows", "counts"), [(0, [0] * 20), (3, [3])])
 def test_a_column_without_a_spread(client, rows, counts):
     client.load("flat", np.full((rows, 1), 0.1, "f4"))
@@ -69,7 +96,7 @@ def test_a_column_without_a_spread(client, rows, counts):
         ({"columns": "xy"}, "must be a list"),
         ({"columns": ["x", 0]}, "twice"),
         ({"columns": []}, "no bins"),
-        ({"columns": ["x", "y"], "bins": {"x": 2}}, "no bins for column 1"),
+        ({"columns": ["x", "y"], "bins": {"x": 2}}, "no bins for column 'y'"),
         ({"columns": ["x"], "range": {"y": (0, 1)}}, "not one of those to count"),
         ({"bins": 0}, "at least 1"),
         ({"bins": 2.5}, "must be an integer"),
@@ -95,3 +122,26 @@ def test_limits_and_generations(client, table):
             client.histograms("table", bins=bins)
     with pytest.raises(knnd.StaleError):
         client.histogram("table", "x", generation=client.info("table").generation ^ 1)
+
+
+def test_an_index_that_is_replaced_meanwhile_is_looked_at_again(client, monkeypatch):
+    def look_and_replace(*arguments):
+        index = info(*arguments)
+        if index.points == 1:
+            with knnd.connect() as other:
+                other.load("moving", [[5.0], [7.0]])
+        return index
+
+    info = _manage.info
+    client.load("moving", [[0.0]])
+    monkeypatch.setattr(_manage, "info", look_and_replace)
+    found = client.histograms("moving", iter([0]), 2)[0]
+    assert (found.edges[0], found.counts.tolist()) == (5, [1, 1])
+
+
+def test_edges_must_fit_a_frame():
+    with Daemon("--max-frame", "128K") as strict, knnd.connect(strict.address) as client:
+        client.load("one", [[0.0]])
+        with pytest.raises(knnd.LimitError, match=r"^a request of .* --max-frame"):
+            client.histogram("one", 0, 20_000, range=(0, 1))
+        assert client.histogram("one", 0, 16_000, range=(0, 1)).counts[0] == 1

@@ -350,7 +350,7 @@ static void a_histogram_is_copied_and_fills_what_it_was_given(void **state)
 
     knnd_histogram *histogram = knnd_histogram_new("axis");
     require(histogram != NULL);
-    knnd_histogram_add_range(histogram, 0, 7, 100);
+    knnd_histogram_add_where(histogram, 0, 7, 100);
     knnd_histogram_add_column(histogram, 0, edges, 62, tallies, &below, &above);
     knnd_call *call = knnd_start_fill_histogram(client, histogram);
     knnd_histogram_free(histogram);

@@ -206,6 +206,14 @@ def test_each_column_has_its_own_bars(daemon):
     ]
 
 
+def test_the_labels_of_bars_have_the_digits_they_need(daemon):
+    daemon.knn("load", "dates", "-", stdin=b"2460000.5\n2460001.25\n")
+    assert on_a_terminal(daemon, "histogram dates --bins 2460000.5:2460001.5:2", 38)[1][2:] == [
+        "2460000.5 to 2460001    1 |##########",
+        "  2460001 to 2460001.5  1 |##########",
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "described", "listed", "distance"),
     [

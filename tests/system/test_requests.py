@@ -76,7 +76,9 @@ def edges_of(bins):
     return list(struct.unpack(f"{len(data) // 8}d", data))
 
 
-@pytest.mark.parametrize("bins", ["0:7:10", "0:14:62", "0:1:10", "0.1:0.7:6", "3:1e308:2048"])
+@pytest.mark.parametrize(
+    "bins", ["0:7:10", "0:14:62", "0:1:10", "0.1:0.7:6", "1e-9:2.1e-9:11", "3:1e308:2048"]
+)
 def test_even_edges_are_the_nearest_numbers(bins):
     low, high, count = map(Fraction, bins.split(":"))
     exact = [float(low + (high - low) * i / count) for i in range(int(count) + 1)]

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _access, _columns, _futures, _gather, _histogram, _inputs, _manage, _question, _upload
 from ._access import Access, Path
-from ._errors import InvalidError, inherited, printable
+from ._errors import InvalidError, StaleError, inherited, printable
 from ._histogram import Column, Range
 from ._inputs import Table
 from ._patience import Patience
@@ -268,9 +268,20 @@ class Client:
         """The same for several columns in one pass. `bins` and `range` may be dicts by column."""
         patience = self._patience()
         generation = _inputs.whole(generation, "the generation", 0, 64)
-        index = self._pool.persist(patience, partial(_manage.info, name))
-        request = _histogram.Request(index, columns, bins, range, where)
-        return self._pool.persist(patience, partial(request.run, generation or index.generation))
+        columns = _histogram.listed(columns)
+
+        def attempt() -> dict[Column, Histogram]:
+            index = self._pool.persist(patience, partial(_manage.info, name))
+            request = _histogram.Request(index, columns, bins, range, where)
+            return self._pool.persist(
+                patience, partial(request.run, generation or index.generation)
+            )
+
+        # The index may be replaced between the two requests.
+        for _ in builtins.range(0 if generation else _histogram.SECOND_CHANCES):
+            with suppress(StaleError):
+                return attempt()
+        return attempt()
 
     def _outlive(self, pieces: Generator[Lists, None, None]) -> Generator[Lists, None, None]:
         """Keeps the client from being collected, and so closed, before its stream ends."""

@@ -18,6 +18,7 @@ from ._errors import (
     DeadlineError,
     DeniedError,
     Error,
+    LimitError,
     ProtocolError,
     misfit,
     refusal,
@@ -104,7 +105,10 @@ class Connection:
         """Returns its id. Its arrays are borrowed until flush() returns, or its reply comes."""
         self._last_id += 1
         parts = _codec.encode("Request", {"id": self._last_id, **request})
-        parts[0] = bytearray(sum(map(len, parts)).to_bytes(4, "little")) + parts[0]
+        size = sum(map(len, parts))
+        if "hello" not in request and size > self.welcome.max_frame:
+            raise LimitError(f"a request of {size} bytes is above the server's --max-frame")
+        parts[0] = bytearray(size.to_bytes(4, "little")) + parts[0]
         self._open.add(self._last_id)
         self._outbox.extend(map(memoryview, parts))
         return self._last_id

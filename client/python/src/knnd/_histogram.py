@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from . import _inputs
 from ._connection import Connection
 from ._errors import InvalidError, LimitError, misfit
-from ._results import Histogram, Index
+from ._results import Histogram, Index, Reals
 
 Column = str | int  # a name, or a number from 0
 Range = tuple[float, float]
 Edges = NDArray[np.float64]
 
 MOST_BINS = 1 << 18
+SECOND_CHANCES = 4
 EVERYTHING = (-np.inf, np.inf)
 
 
@@ -31,12 +32,14 @@ def _number_of(column: Column, index: Index) -> int:
     return number
 
 
-def _chosen(columns: Iterable[Column] | None, bins: Any, index: Index) -> list[Column]:
-    """By default those that have bins of their own, or else all: by name, if they have one each."""
+def listed(columns: Iterable[Column] | None) -> list[Column] | None:
     if isinstance(columns, str) or not isinstance(columns, Iterable | None):
         raise InvalidError(f"the columns must be a list, not {columns!r}")
-    if columns is not None:
-        return list(columns)
+    return None if columns is None else list(columns)
+
+
+def _usual_columns(bins: Any, index: Index) -> list[Column]:
+    """Those that have bins of their own, or else all: by name, if they have one each."""
     if isinstance(bins, Mapping):
         return list(bins)
     is_named = len(set(index.columns)) == index.dimensions
@@ -70,31 +73,40 @@ def _range_of(given: ArrayLike) -> Range:
 
 
 def _even(low: float, high: float, bins: int) -> Edges:
-    """Unlike linspace() it has no rounded step, so an edge that is a round number is that one."""
-    steps = np.arange(bins + 1, dtype=np.longdouble)
-    edges = ((low * (bins - steps) + high * steps) / bins).astype(np.float64)
-    edges[[0, -1]] = low, high
-    return edges
+    """As knnd_even_edges(): whole numbers stand for short decimals, and are rounded only once."""
+    before = np.arange(bins + 1, dtype=np.float64)
+    after, scale = bins - before, 1.0
+    edges = low * (after / bins) + high * (before / bins)
+    while max(abs(low), abs(high), 1) * bins * scale <= 2**53:
+        first, last = round(low * scale), round(high * scale)
+        if (first / scale, last / scale) == (low, high):
+            edges = (first * after + last * before) / (scale * bins)
+            break
+        scale *= 10
+    return np.minimum(np.maximum.accumulate(edges), high)
+
+
+def _rounded(values: ArrayLike, index: Index) -> Reals:
+    with np.errstate(over="ignore"):
+        return np.array(values, index.dtype)
 
 
 def _across_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
     """From the column's least value to its greatest, or as far as `bound` lets them be counted."""
     if not index.lowest:
         return _even(0, 1, bins)
-    real = index.dtype.type
-    with np.errstate(over="ignore"):
-        least, end = (float(real(each)) for each in bound)
-    low, high = index.lowest[number], index.highest[number]
+    least, end = _rounded(bound, index)
+    low, high = _rounded([index.lowest[number], index.highest[number]], index)
     low = max(low, least) if least <= high else low
-    edges = _even(low, min(high, end) if end > low else high, bins).astype(real)
+    ends = (low, min(high, end) if end > low else high)
+    first, last = (float(np.format_float_scientific(each)) for each in ends)
+    edges = _rounded(_even(first, last, bins), index)
     if not low < end <= high:
-        edges[-1] = np.nextafter(edges[-1], real(np.inf))
+        edges[-1] = np.nextafter(edges[-1], _rounded(np.inf, index))
     return np.unique(edges).astype(np.float64)
 
 
 def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> Edges:
-    if bins is None:
-        raise InvalidError(f"there are no bins for column {number}")
     if _inputs.reals(bins, "bins").ndim:
         edges = np.array(_inputs.reals(bins, "bins"), _inputs.F64)
         if edges.ndim != 1 or len(edges) < 2:
@@ -119,7 +131,8 @@ class Request:
     def __init__(
         self, index: Index, columns: Iterable[Column] | None, bins: Any, span: Any, where: Any
     ) -> None:
-        self.index, self.columns = index, _chosen(columns, bins, index)
+        self.index = index
+        self.columns = _usual_columns(bins, index) if columns is None else list(columns)
         self.numbers = [_number_of(column, index) for column in self.columns]
         self.where = {
             number: _range_of(ends)
@@ -127,12 +140,15 @@ class Request:
         }
         self.edges: list[Edges] = []
         total = 0
-        for number, its_bins, its_span in zip(
+        for column, number, its_bins, its_span in zip(
+            self.columns,
             self.numbers,
             _for_each(bins, self.numbers, index, "bins"),
             _for_each(span, self.numbers, index, "range"),
             strict=True,
         ):
+            if its_bins is None:
+                raise InvalidError(f"there are no bins for column {column!r}")
             bound = self.where.get(number, EVERYTHING)
             self.edges.append(_edges_of(index, number, its_bins, its_span, bound))
             if (total := total + len(self.edges[-1]) - 1) > MOST_BINS:
@@ -159,7 +175,7 @@ class Request:
         return {
             column: Histogram(
                 np.frombuffer(tally.counts, "<u8").astype(np.int64),
-                edges,
+                _rounded(edges, self.index),
                 tally.below,
                 tally.above,
                 generation,

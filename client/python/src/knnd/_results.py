@@ -138,7 +138,7 @@ class Histogram:
     """Of one column."""
 
     counts: Integers  # for each bin, [low, high)
-    edges: NDArray[np.float64]
+    edges: Reals  # as they were used: in the index's type
     below: int  # the first edge
     above: int  # or at the last edge
     generation: int

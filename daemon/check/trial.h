@@ -11,6 +11,8 @@ struct trial {
     bool toured, charted; /* it tries those errands, in place of the walk's */
     bool rotated, halved;
     bool periodic;
+    bool must_flush; /* at least one query, when it is forced to */
+    bool sideways;   /* the displacement is along the first axis only */
     enum metric metric;
     enum scalar type;
     uint32_t dimensions; /* as they are given */
@@ -20,9 +22,7 @@ struct trial {
     uint32_t repeats;   /* of one query, to count more pairs than 32 bits hold */
     const uint32_t *ks; /* ended by 0; they share one batch. A chart's are its numbers of bins. */
     uint64_t seed;
-    double displacement; /* of the queries from the points, along every axis... */
-    bool sideways;       /* ...or only the first */
-    bool must_flush;     /* at least one query, when it is forced to */
+    double displacement; /* of the queries from the points, along every axis */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
 

@@ -19,7 +19,7 @@ static bool launch(const struct trip *visit, const struct reading *reading, bool
     cl_mem traces = visit->path->traced ? arrays[TRACES] : NULL;
     size_t own_bins = spills ? 1 : reading->results; /* OpenCL has no empty arrays */
     return trip_launch(
-        visit, spills ? &kit->spill : &kit->tour, HANDFULS(shape->tiles),
+        visit, spills ? &kit->spill : &kit->tour, HANDFULS((size_t)shape->tiles),
         ARGUMENTS(ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
                   ARGUMENT(points), ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at),
                   ARGUMENT(reading->first), ARGUMENT(reading->last), ARGUMENT(arrays[EDGES]),

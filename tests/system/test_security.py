@@ -30,6 +30,7 @@ READING = [
     {"stats": {}},
     {"cancel": {"id": 99}},
     {"query": ASK | {"k": 1}},
+    {"histogram": {"name": "line", "bins": [{"edges": np.array([0, 9], "<f8").tobytes()}]}},
 ]
 CHANGING = [
     {"upload_begin": {"name": "line", "type": 1, "dimensions": 1}},

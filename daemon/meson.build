@@ -10,13 +10,15 @@ base = declare_dependency(
     'base/lines.c',
     'base/log.c',
     'base/pool.c',
+    'base/shares.c',
     files('../proto/text.c'),
     include_directories: top,
   ),
 )
 
+xxhash = dependency('libxxhash')
 index = declare_dependency(
-  dependencies: base,
+  dependencies: [base, xxhash],
   link_with: static_library(
     'index',
     'index/basis.c',
@@ -26,6 +28,13 @@ index = declare_dependency(
     'index/chunk.c',
     'index/dataset.c',
     'index/effort.c',
+    'index/match/corpus.c',
+    'index/match/invert.c',
+    'index/match/lexicon.c',
+    'index/match/ragged.c',
+    'index/match/records.c',
+    'index/match/rerank.c',
+    'index/match/terms.c',
     'index/plan.c',
     'index/points.c',
     'index/ruler.c',
@@ -34,11 +43,10 @@ index = declare_dependency(
     'index/space.c',
     'index/tree.c',
     'index/trig.c',
-    dependencies: base,
+    dependencies: [base, xxhash],
   ),
 )
 
-xxhash = dependency('libxxhash')
 subdir('store')
 
 opencl = dependency('OpenCL')
@@ -59,11 +67,13 @@ engine = declare_dependency(
     'engine/porter.c',
     'engine/probe.c',
     'engine/program.c',
+    'engine/ranking.c',
     'engine/rehearsal.c',
     'engine/resident.c',
     'engine/roster.c',
     'engine/route.c',
     'engine/search.c',
+    'engine/shelf.c',
     'engine/slot.c',
     'engine/station.c',
     'engine/toolkit.c',
@@ -80,6 +90,7 @@ check = declare_dependency(
     'check',
     'check/charts.c',
     'check/circuit.c',
+    'check/matches.c',
     'check/sample.c',
     'check/scan.c',
     'check/self_test.c',
@@ -108,11 +119,14 @@ service = declare_dependency(
     'service/fleet.c',
     'service/form.c',
     'service/gate.c',
+    'service/harvest_points.c',
+    'service/harvest_records.c',
     'service/health.c',
     'service/histogram.c',
     'service/keyring.c',
     'service/lease.c',
     'service/ledger.c',
+    'service/match.c',
     'service/meter.c',
     'service/metrics.c',
     'service/names.c',
@@ -133,6 +147,7 @@ service = declare_dependency(
     'service/session.c',
     'service/task.c',
     'service/upload.c',
+    'service/wishes.c',
     dependencies: service_needs,
   ),
 )

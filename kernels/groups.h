@@ -24,4 +24,23 @@ static inline uint local_add(local uint *counter, uint amount)
 }
 #endif
 
+/* For the whole work-group, with a word of `sums` for each work-item: what those before this one
+ * have in all. */
+static inline __attribute__((always_inline)) uint group_scan(local uint *sums, uint own,
+                                                             uint *total)
+{
+    uint item = get_local_id(0), through_own = own;
+    for (uint step = 1; step < GROUP; step *= 2) {
+        sums[item] = through_own;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        through_own += item >= step ? sums[item - step] : 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    sums[item] = through_own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    *total = sums[GROUP - 1];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return through_own - own;
+}
+
 #endif

@@ -17,6 +17,7 @@
 #ifdef __OPENCL_VERSION__
 typedef uint uint32_t;
 typedef ulong uint64_t;
+typedef long int64_t;
 #else
 #include <stdint.h>
 #endif
@@ -117,7 +118,7 @@ struct scope {
     /* The query's own results. When pairs are counted, they are its ask's edges and their totals,
      * and the scope reaches to the last edge. */
     uint32_t first_result, results;
-    uint32_t padding;
+    uint32_t end_item; /* of a match, whose items start where the previous query's end */
 };
 
 /* The search for the last of a query's nearest, if its scope holds more than it has results for.
@@ -162,6 +163,28 @@ struct fence {
 #define HANDFUL 16U
 #define HANDFULS(tiles) (((tiles) + 3) / 4 * (4 * TILE / HANDFUL))
 
+/* A match-count index is cut into segments of so many rows, each an inverted index of its own:
+ *
+ *   directory  [segment][column], and then the end: where the column's keywords start
+ *   values     [keyword]: int64, distinct and ascending within a column
+ *   starts     [keyword], and then the end: where its postings start
+ *   postings   uint16: a row of the segment that has the keyword
+ *   priors     [posting]: the position after its row's previous posting, or 0
+ *
+ * So the postings of any range of values lie together. Its row scores at the first of them, whose
+ * prior is not past their start. */
+#define SEGMENT 32768U
+
+/* A row that has a keyword in the column, from `low` to `high` inclusive, scores the weight. */
+struct item {
+    int64_t low, high;
+    uint32_t column, weight;
+};
+
+/* Between a score and its key, either way: the best rows come first, as the nearest points do. */
+#define SCORE_OF(key) (~(key))
+#define COUNTER_BITS(highest) ((highest) >> 8 == 0 ? 8U : (highest) >> 16 == 0 ? 16U : 32U)
+
 /* Which queries go to a chunk, in one pass over a tree that is cut into chunks. */
 enum call {
     CALL_HOME,  /* those that are nearer to it than to any other */
@@ -183,7 +206,7 @@ enum walk {
 /* What the kernels report of a query when asked to, so that tests can tell which path ran. */
 struct trace {
     uint32_t walk;
-    uint32_t depth;  /* the largest k that the kernel was compiled for */
+    uint32_t depth;  /* the largest k that the kernel was compiled for, or a counter's bits */
     uint32_t turn;   /* the query's place in the order of work */
     uint32_t tiles;  /* that the walk, or its tours, read */
     uint32_t leaves; /* that were flushed against it */

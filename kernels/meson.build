@@ -10,6 +10,7 @@ kernel_sources = custom_target(
     'fill.cl',
     'filter_exact.cl',
     'filter_halves.cl',
+    'match.cl',
     'merge_lanes.cl',
     'merge_vector.cl',
     'narrow.cl',

@@ -81,15 +81,7 @@ GROUP_KERNEL scan(global uint *values, uint count)
     for (uint i = first; i < end; i++)
         own += values[i];
 
-    uint through_own = own;
-    for (uint step = 1; step < GROUP; step *= 2) {
-        sums[item] = through_own;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        through_own += item >= step ? sums[item - step] : 0;
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-
-    uint sum = through_own - own;
+    uint total, sum = group_scan(sums, own, &total);
     for (uint i = first; i < end; i++) {
         uint value = values[i];
         values[i] = sum;

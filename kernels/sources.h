@@ -11,6 +11,7 @@ extern const char kernel_enlist_vector[];
 extern const char kernel_fill[];
 extern const char kernel_filter_exact[];
 extern const char kernel_filter_halves[];
+extern const char kernel_match[];
 extern const char kernel_merge_lanes[];
 extern const char kernel_merge_vector[];
 extern const char kernel_narrow[];

@@ -1,7 +1,8 @@
 #include "proto/text.h"
 
-#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+#include <sys/param.h>
 
 /* The length in bytes of the first character, or 0 if it is a control character or bad UTF-8. */
 static size_t character_length(const char *text)
@@ -37,16 +38,25 @@ bool text_is_plain(const char *text)
     return text[plain_length(text)] == '\0';
 }
 
-bool text_is_utf8(const char *text)
+bool text_run_is_utf8(const char *text, size_t size)
 {
-    for (size_t length; *text != '\0'; text += length) {
-        const unsigned char *bytes = (const unsigned char *)text;
+    for (size_t at = 0, length; at < size; at += length) {
+        length = 1;
+        if ((unsigned char)text[at] < 0x80)
+            continue;
+        unsigned char bytes[4] = {0};
+        memcpy(bytes, text + at, MIN(size - at, sizeof bytes));
         bool is_high_control = bytes[0] == 0xc2 && (bytes[1] & 0xe0) == 0x80;
-        length = bytes[0] < 0x80 ? 1 : is_high_control ? 2 : character_length(text);
+        length = is_high_control ? 2 : character_length((const char *)bytes);
         if (length == 0)
             return false;
     }
     return true;
+}
+
+bool text_is_utf8(const char *text)
+{
+    return text_run_is_utf8(text, strlen(text));
 }
 
 void text_make_plain(char *text)

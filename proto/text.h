@@ -3,8 +3,10 @@
 #define PROTO_TEXT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 bool text_is_utf8(const char *text);
+bool text_run_is_utf8(const char *text, size_t size);
 
 /* Whether it is all UTF-8 without control characters. */
 bool text_is_plain(const char *text);

@@ -8,6 +8,40 @@
 
 #define SEED 7411
 
+struct score {
+    unsigned passed, failed, skipped;
+};
+
+static void take(struct device *device, const struct trial *trial, struct score *score)
+{
+    struct error error;
+    if (trial_run(device, trial, &error)) {
+        score->passed++;
+    } else {
+        printf("FAILED: %s\n", error.message);
+        score->failed++;
+    }
+}
+
+/* At each width of counter. */
+static void take_matches(struct device *device, enum walk walk, struct score *score)
+{
+    static const uint32_t ks[] = {10, 2000, 0}, highest[] = {17, 256, 65536};
+    for (size_t i = 0; i < sizeof highest / sizeof *highest; i++) {
+        const struct trial trial = {.walk = walk,
+                                    .matched = true,
+                                    .dimensions = 8,
+                                    .rows = 40009,
+                                    .queries = 3,
+                                    .ks = ks,
+                                    .seed = SEED + i,
+                                    .values = 12,
+                                    .highest = highest[i],
+                                    .multivalued = i == 1};
+        take(device, &trial, score);
+    }
+}
+
 bool self_test(struct device *device, enum walk walk, struct error *error)
 {
     static const uint32_t ks[] = {1, 10, 32, 100, MAX_WALK_K, 0}, tour_ks[] = {10, 2000, 0};
@@ -21,7 +55,7 @@ bool self_test(struct device *device, enum walk walk, struct error *error)
         {.dimensions = 3, .chunk_leaves = 4, .stops = 2, .berths = 2},
     };
     const struct device_info *info = &device->info;
-    unsigned passed = 0, failed = 0, skipped = 0;
+    struct score score = {0};
 
     printf("comparing the %s walk on %s with a plain scan\n", walk_tuning(walk)->name, info->name);
     uint64_t seed = SEED;
@@ -38,17 +72,14 @@ bool self_test(struct device *device, enum walk walk, struct error *error)
                 trial.seed = seed++;
                 bool subnormal = trial.sample == SAMPLE_UNDERFLOW ||
                                  trial.sample == SAMPLE_SCALES || trial.sample == SAMPLE_BRINK;
-                if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals) {
-                    skipped++;
-                } else if (trial_run(device, &trial, error)) {
-                    passed++;
-                } else {
-                    printf("FAILED: %s\n", error->message);
-                    failed++;
-                }
+                if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
+                    score.skipped++;
+                else
+                    take(device, &trial, &score);
             }
         }
     }
-    printf("%u passed, %u failed, %u skipped\n", passed, failed, skipped);
-    return failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
+    take_matches(device, walk, &score);
+    printf("%u passed, %u failed, %u skipped\n", score.passed, score.failed, score.skipped);
+    return score.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
 }

@@ -56,5 +56,6 @@ static inline struct trace stage_trace(const struct stage *stage, uint32_t query
 bool walks_agree(struct stage *stage, struct error *error);
 bool tours_agree(struct stage *stage, struct error *error);
 bool charts_agree(struct stage *stage, struct error *error);
+bool matches_agree(struct device *device, const struct trial *trial, struct error *error);
 
 #endif

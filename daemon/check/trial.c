@@ -6,6 +6,8 @@
 
 bool trial_run(struct device *device, const struct trial *trial, struct error *error)
 {
+    if (trial->matched)
+        return matches_agree(device, trial, error);
     struct stage stage;
     bool ok =
         stage_init(&stage, device, trial, error) && (trial->charted  ? charts_agree(&stage, error)

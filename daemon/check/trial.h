@@ -8,7 +8,7 @@
 
 struct trial {
     enum walk walk;
-    bool toured, charted; /* it tries those errands, in place of the walk's */
+    bool toured, charted, matched; /* it tries those errands, in place of the walk's */
     bool rotated, halved;
     bool periodic;
     bool must_flush; /* at least one query, when it is forced to */
@@ -25,6 +25,11 @@ struct trial {
     double displacement; /* of the queries from the points, along every axis */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
+
+    /* A match has no use for a metric, type or sample. */
+    uint64_t values;  /* how many there are to draw from, around 0; or 0 for every int64 */
+    uint32_t highest; /* what each query's weights add up to, which some row scores */
+    bool multivalued;
 
     /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
      * some stops, as if each were a device with that many berths. */

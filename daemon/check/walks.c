@@ -58,7 +58,8 @@ static void add_ask(struct rig *rig, const char *coordinates, uint32_t count, ui
     struct batch_size before = batch->used;
     struct ask ask = {
         .reach = ruler_within(&rig->stage->ruler, radius), .k = k, .first_own = first_own};
-    memcpy(batch_add(batch, row_size, count, count * k, ask), coordinates, count * row_size);
+    memcpy(batch_add(batch, count * row_size, count, count * k, ask), coordinates,
+           count * row_size);
 
     for (uint32_t i = 0; i < count; i++) {
         struct scan_query query = {coordinates + i * row_size, k, radius,

@@ -15,6 +15,10 @@
 #define MAX_BINS (1 << 18)
 #define MAX_CHART_RESULTS (MAX_BINS + MAX_DIMENSIONS * SPARE_RESULTS)
 
+/* Of one query of a match. */
+#define MAX_ITEMS 65536U
+#define MAX_WEIGHT 65536U
+
 /* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
 #define MAX_SPREAD 10
 
@@ -26,10 +30,17 @@ enum errand {
     ERRAND_LIST,   /* all of those, in order; a scope has exactly enough results */
     ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/pairs.cl */
     ERRAND_CHART,  /* an ask's one query is a chart, with k results: see kernels/chart.cl */
+    ERRAND_MATCH,  /* the first k in each scope, of a corpus: see kernels/match.cl */
     ERRANDS,
 };
 
-static inline bool errand_is_tour(enum errand errand)
+/* Whether its queries are points. */
+static inline bool errand_has_points(enum errand errand)
+{
+    return errand < ERRAND_CHART;
+}
+
+static inline bool errand_has_scopes(enum errand errand)
 {
     return errand != ERRAND_WALK && errand != ERRAND_CHART;
 }
@@ -51,8 +62,8 @@ struct batch {
     enum errand errand;
     struct batch_size capacity, used;
     struct ask *asks;
-    void *queries;        /* [query][dimension], in the index's type */
-    struct scope *scopes; /* [query], for a tour */
+    void *queries;        /* [query][dimension], in the index's type; or charts, or items */
+    struct scope *scopes; /* [query], for a tour or a match */
     uint64_t *edges;      /* [result]: the bits of keys for pairs, and ordinals for charts */
 
     /* Each is [result]. */
@@ -81,6 +92,36 @@ static inline void scope_make_empty(struct scope *scope)
     scope->first_key = 1;
 }
 
+/* The scope of the rows that score at all, if none can score more than `highest`. */
+static inline struct scope scope_of_match(uint32_t highest, uint32_t end_item,
+                                          uint32_t first_result, uint32_t results)
+{
+    struct scope scope = scope_within(SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
+    scope.first_key = SCORE_OF(highest);
+    scope.end_item = end_item;
+    return scope;
+}
+
+/* How many it takes to find a match's threshold. */
+static inline unsigned match_censuses(uint32_t highest)
+{
+    return highest < 2 ? 0 : howmany(32 - (unsigned)__builtin_clz(highest - 1), CENSUS_BITS);
+}
+
+/* A selection has more than MAX_WALK_K results for each query. */
+static inline uint32_t most_sieves(const struct batch_size *capacity)
+{
+    return MIN(capacity->queries, capacity->results / MAX_WALK_K);
+}
+
+/* Each query of a match has a sieve too, and then two shares for each segment in the room of the
+ * sieves' censuses. */
+static inline uint32_t most_matches(const struct batch_size *capacity, uint32_t segments)
+{
+    uint32_t sieves = most_sieves(capacity);
+    return MIN(sieves, (sieves * CENSUS_BINS - 1) / (2 * segments));
+}
+
 static inline uint32_t most_results(const struct batch_size *capacity, enum errand errand)
 {
     return errand == ERRAND_PAIRS   ? MAX_EDGES
@@ -88,24 +129,27 @@ static inline uint32_t most_results(const struct batch_size *capacity, enum erra
                                     : capacity->results;
 }
 
+static inline size_t batch_byte_room(const struct batch *batch)
+{
+    return batch->capacity.query_bytes - batch->used.query_bytes;
+}
+
 static inline uint32_t batch_result_room(const struct batch *batch)
 {
     return most_results(&batch->capacity, batch->errand) - batch->used.results;
 }
 
-/* How many more queries fit, as one more ask, whatever their results. */
-static inline uint32_t batch_query_room(const struct batch *batch, size_t row_size)
+/* How many more queries fit, as one more ask, whatever their bytes and results. */
+static inline uint32_t batch_query_room(const struct batch *batch)
 {
-    size_t room = batch->capacity.queries - batch->used.queries;
-    size_t by_bytes = (batch->capacity.query_bytes - batch->used.query_bytes) / row_size;
-    room = by_bytes < room ? by_bytes : room;
-    return batch->used.asks < batch->capacity.asks ? (uint32_t)room : 0;
+    return batch->used.asks < batch->capacity.asks ? batch->capacity.queries - batch->used.queries
+                                                   : 0;
 }
 
-/* Adds an ask for that many queries and results, which must fit, and fills in its `first_query`
- * and `first_result`. Returns where the coordinates go. */
-static inline void *batch_add(struct batch *batch, size_t row_size, uint32_t queries,
-                              uint32_t results, struct ask ask)
+/* Adds an ask for that many bytes, queries and results, which must fit, and fills in its
+ * `first_query` and `first_result`. Returns where the bytes go. */
+static inline void *batch_add(struct batch *batch, size_t bytes, uint32_t queries, uint32_t results,
+                              struct ask ask)
 {
     void *coordinates = (char *)batch->queries + batch->used.query_bytes;
     ask.first_query = batch->used.queries;
@@ -113,7 +157,7 @@ static inline void *batch_add(struct batch *batch, size_t row_size, uint32_t que
     batch->asks[batch->used.asks++] = ask;
     batch->used.queries += queries;
     batch->used.results += results;
-    batch->used.query_bytes += queries * row_size;
+    batch->used.query_bytes += bytes;
     return coordinates;
 }
 

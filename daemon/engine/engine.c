@@ -8,6 +8,7 @@
 #include "daemon/engine/rehearsal.h"
 #include "daemon/engine/roster.h"
 #include "daemon/engine/search.h"
+#include "daemon/engine/shelf.h"
 #include "daemon/engine/station.h"
 
 /* A device with this much can spare the memory for a roomy annex. */
@@ -24,6 +25,7 @@ struct holding {
     struct placement placement;
     struct resident *residents[FLEET_SIZE]; /* the whole tree, or else its depot's map */
     struct depot *depots[FLEET_SIZE];
+    struct shelf *shelves[FLEET_SIZE]; /* a corpus has only these */
     _Atomic device_set equipped[ERRANDS];
 };
 
@@ -73,9 +75,25 @@ static bool hold_chunks(struct holding *holding, struct station *station, unsign
                        placement_start(placement, servers, device + 1), error);
 }
 
+static bool hold(struct opencl_engine *self, struct holding *holding, unsigned device,
+                 const struct dataset *data, struct error *error)
+{
+    struct station *station = self->stations[device];
+    if (data->corpus != NULL) {
+        holding->shelves[device] =
+            shelf_create(station->device, data->corpus, &station->path, error);
+        return holding->shelves[device] != NULL;
+    }
+    if (holding->placement.chunks == 0)
+        return hold_whole(holding, station, device, data->tree, error);
+    return station_open_annex(station, self->roomy, error) &&
+           hold_chunks(holding, station, device, data->tree, error);
+}
+
 static void evict(struct holding *holding)
 {
     EACH_DEVICE (device, holding->placement.devices) {
+        shelf_destroy(holding->shelves[device]);
         if (holding->placement.chunks > 0)
             depot_destroy(holding->depots[device]);
         else
@@ -84,24 +102,19 @@ static void evict(struct holding *holding)
     free(holding);
 }
 
-static struct holding *admit(struct engine *engine, const struct tree *tree,
+static struct holding *admit(struct engine *engine, const struct dataset *data,
                              const struct placement *placement, unsigned *culprit,
                              struct error *error)
 {
-    struct opencl_engine *self = self_of(engine);
     struct holding *holding = malloc(sizeof *holding);
     if (holding == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *holding =
-        (struct holding){.placement = *placement, .equipped[ERRAND_WALK] = placement->devices};
+    *holding = (struct holding){.placement = *placement};
+    holding->equipped[first_errand(data)] = placement->devices;
     EACH_DEVICE (device, placement->devices) {
-        struct station *station = self->stations[device];
-        bool ok = placement->chunks == 0 ? hold_whole(holding, station, device, tree, error)
-                                         : station_open_annex(station, self->roomy, error) &&
-                                               hold_chunks(holding, station, device, tree, error);
-        if (!ok) {
+        if (!hold(self_of(engine), holding, device, data, error)) {
             *culprit = device;
             evict(holding);
             return NULL;
@@ -170,9 +183,11 @@ static bool run_batch(struct engine *engine, struct run *run, struct error *erro
     if (run->holding->placement.chunks > 0)
         return run_journey(self_of(engine), run, error);
     struct station *station = self_of(engine)->stations[run->device];
+    struct slot *slot = station->slots[run->slot];
     run->culprit = run->device;
-    return search_batch(station->slots[run->slot], run->holding->residents[run->device],
-                        &station->path, error);
+    return slot->batch.errand == ERRAND_MATCH
+               ? shelf_search(run->holding->shelves[run->device], slot, &station->path, error)
+               : search_batch(slot, run->holding->residents[run->device], &station->path, error);
 }
 
 static bool probe(struct engine *engine, unsigned device, struct error *error)

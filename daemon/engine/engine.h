@@ -4,7 +4,7 @@
 
 #include "daemon/engine/batch.h"
 #include "daemon/engine/placement.h"
-#include "daemon/index/tree.h"
+#include "daemon/index/dataset.h"
 
 /* How many batches a device may have under way, so that one's copies overlap another's kernels. */
 #define ENGINE_SLOTS 4
@@ -17,13 +17,13 @@ struct traits {
     int rank;                  /* one of a higher rank is another class of device, and far faster */
     uint64_t total_memory;     /* in bytes */
     uint64_t memory;           /* that indexes may take, unless the operator says otherwise */
-    uint64_t largest_part;     /* bytes in one array of a tree */
+    uint64_t largest_part;     /* bytes in one array of an index */
     uint32_t width;            /* how many queries it takes to occupy the whole device */
     double scan_rate;          /* bytes of points a nanosecond, for queries that read them all */
     _Atomic uint64_t streamed; /* bytes of chunks that have been copied to it so far */
 };
 
-/* A tree's copies on the devices. */
+/* An index's copies on the devices. */
 struct holding;
 
 /* One batch to answer. */
@@ -54,13 +54,14 @@ struct engine {
     /* Compiles ahead of admit(), for the shape of a tree or of its first chunk. */
     bool (*prepare)(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error);
-    /* The tree is borrowed until evict(). A failure sets `culprit` to the device that it was on. */
-    struct holding *(*admit)(struct engine *engine, const struct tree *tree,
+    /* The tree or corpus is borrowed until evict(). A failure sets `culprit` to the device that it
+     * was on. */
+    struct holding *(*admit)(struct engine *engine, const struct dataset *data,
                              const struct placement *placement, unsigned *culprit,
                              struct error *error);
     void (*evict)(struct holding *holding);
-    /* A new holding is equipped for the walk alone. This compiles for another errand, and only one
-     * thread at a time may do so for each. */
+    /* A new holding is equipped for first_errand() alone. This compiles a tree's for another, and
+     * only one thread at a time may do so for each. */
     bool (*equip)(struct engine *engine, unsigned device, struct holding *holding,
                   enum errand errand, struct error *error);
     /* These two do not block. */
@@ -74,6 +75,11 @@ struct engine {
     bool (*probe)(struct engine *engine, unsigned device, struct error *error);
     void (*destroy)(struct engine *engine);
 };
+
+static inline enum errand first_errand(const struct dataset *data)
+{
+    return data->corpus != NULL ? ERRAND_MATCH : ERRAND_WALK;
+}
 
 static inline device_set engine_devices(const struct engine *engine)
 {

@@ -57,3 +57,14 @@ cl_int opencl_claim(cl_context context, cl_command_queue queue, size_t size, cl_
                : clEnqueueMigrateMemObjects(queue, 1, buffer,
                                             CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
 }
+
+cl_int opencl_place(cl_context context, cl_command_queue queue, bool in_place, void *bytes,
+                    size_t size, cl_mem *buffer)
+{
+    cl_int status;
+    *buffer = clCreateBuffer(context, CL_MEM_READ_ONLY | (in_place ? CL_MEM_USE_HOST_PTR : 0), size,
+                             in_place ? bytes : NULL, &status);
+    return status != CL_SUCCESS || in_place
+               ? status
+               : clEnqueueWriteBuffer(queue, *buffer, CL_FALSE, 0, size, bytes, 0, NULL, NULL);
+}

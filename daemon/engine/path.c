@@ -6,7 +6,7 @@
 
 #define NO_DIMENSIONS UINT32_MAX
 
-/* Measured on an H100, except for those of charts. */
+/* Measured on an H100, except for those of charts and matches. */
 static const struct tuning ptx = {
     .name = "ptx",
     .depths = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
@@ -24,6 +24,8 @@ static const struct tuning ptx = {
     .short_sort = {32, 1, 0},
     .long_sort = {1024, 1, 1024},
     .chart = {512, 2048, 2048},
+    .match = {256, 1, 0},
+    .match_words = SEGMENT / 4,
     .chart_memory = 48 << 10,
     .queries_per_unit = 64,
     .scan_rate = 20,
@@ -54,6 +56,8 @@ static const struct tuning portable = {
     .short_sort = {32, 1, 0},
     .long_sort = {256, 1, 1024},
     .chart = {256, 1024, 128},
+    .match = {64, 1, 1000},
+    .match_words = SEGMENT / 8,
     .chart_memory = 32 << 10,
     .queries_per_unit = 32,
     .scan_rate = 5,
@@ -82,6 +86,8 @@ static const struct tuning vector = {
     .short_sort = {1, 8, 2048},
     .long_sort = {1, 1, 2048},
     .chart = {1, 1024, 512},
+    .match = {1, 1, 2048},
+    .match_words = SEGMENT / 4,
     .chart_memory = 256 << 10,
     .queries_per_unit = 16,
     .scan_rate = 1,

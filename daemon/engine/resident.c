@@ -33,17 +33,9 @@ static cl_int place_part(struct resident *resident, const struct device *device,
 {
     size_t size = resident->shape.part_size[part];
     cl_mem *buffer = &resident->parts[part];
-    if (tree == NULL)
-        return opencl_claim(device->context, queue, size, buffer);
-    bool in_place = !device->info.gpu;
-    cl_int status;
-    *buffer =
-        clCreateBuffer(device->context, CL_MEM_READ_ONLY | (in_place ? CL_MEM_USE_HOST_PTR : 0),
-                       size, in_place ? tree->parts[part] : NULL, &status);
-    return status != CL_SUCCESS || in_place
-               ? status
-               : clEnqueueWriteBuffer(queue, *buffer, CL_FALSE, 0, size, tree->parts[part], 0, NULL,
-                                      NULL);
+    return tree == NULL ? opencl_claim(device->context, queue, size, buffer)
+                        : opencl_place(device->context, queue, !device->info.gpu, tree->parts[part],
+                                       size, buffer);
 }
 
 static cl_int place_parts(struct resident *resident, const struct device *device,

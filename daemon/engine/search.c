@@ -83,8 +83,7 @@ static bool answer(struct trip *trip)
     const struct batch *batch = &trip->slot->batch;
     if (batch->errand == ERRAND_WALK)
         return trip->journey != NULL ? walk_chunks(trip) : search(trip, false, true);
-    if (trip->path->traced &&
-        !slot_fill(trip->slot, TRACES, 0, batch->used.queries * sizeof(struct trace), trip->error))
+    if (trip->path->traced && !slot_clear_traces(trip->slot, trip->error))
         return false;
     return batch->errand == ERRAND_CHART ? chart_run(trip) : tour_run(trip);
 }

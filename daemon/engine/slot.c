@@ -44,7 +44,7 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[MARKS] = pairs * sizeof(cl_uint4);
 
     size_t toured = plan->walks_only ? 0 : queries;
-    size_t sieves = MIN(toured, capacity->results / MAX_WALK_K);
+    size_t sieves = MIN(toured, most_sieves(capacity));
     sizes[SCOPES] = toured * sizeof(struct scope);
     sizes[EDGES] = MAX(MAX_EDGES, most_results(capacity, ERRAND_CHART)) * sizeof(uint64_t);
     sizes[SIEVES] = sieves * sizeof(struct sieve);
@@ -149,7 +149,7 @@ bool slot_upload(struct slot *slot, struct error *error)
     char *end =
         mempcpy(inbox + slot_asks_at(slot), batch->asks, batch->used.asks * sizeof(struct ask));
     return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error) &&
-           (!errand_is_tour(batch->errand) ||
+           (!errand_has_scopes(batch->errand) ||
             slot_send(slot, SCOPES, batch->used.queries * sizeof(struct scope), error)) &&
            (!errand_has_edges(batch->errand) ||
             slot_send(slot, EDGES, batch->used.results * sizeof *batch->edges, error));
@@ -193,6 +193,11 @@ bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, s
 bool slot_clear_results(struct slot *slot, enum scalar type, struct error *error)
 {
     return slot_fill(slot, OUTBOX, 0, slot_outbox_size(slot, type), error);
+}
+
+bool slot_clear_traces(struct slot *slot, struct error *error)
+{
+    return slot_fill(slot, TRACES, 0, slot->batch.used.queries * sizeof(struct trace), error);
 }
 
 bool slot_wait(struct slot *slot, struct error *error)

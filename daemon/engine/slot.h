@@ -100,6 +100,7 @@ bool slot_fetch_traces(struct slot *slot, struct error *error); /* if it has any
 bool slot_fetch(struct slot *slot, enum array array, size_t size, struct error *error);
 bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, struct error *error);
 bool slot_clear_results(struct slot *slot, enum scalar type, struct error *error);
+bool slot_clear_traces(struct slot *slot, struct error *error);
 bool slot_wait(struct slot *slot, struct error *error);
 
 /* Fills a traced slot's results with rubbish, so that a test notices any that go unwritten. */

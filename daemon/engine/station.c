@@ -12,6 +12,8 @@
 
 #define USUAL_RESULTS (1 << 21)
 _Static_assert(USUAL_RESULTS >= MAX_CHART_RESULTS, "a chart cannot be cut into slices");
+_Static_assert(USUAL_RESULTS / MAX_WALK_K * CENSUS_BINS > 2 * (MAX_ROWS / SEGMENT + 1),
+               "most_matches() is never 0");
 
 static const struct batch_size usual_capacity = {
     .asks = 8192,

@@ -20,6 +20,7 @@ static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
 static const struct source narrow = {kernel_narrow, {"narrow"}, false};
 static const struct source sort = {kernel_sort, {"sort"}, false};
 static const struct source chart = {kernel_chart, {"chart"}, false};
+static const struct source match = {kernel_match, {"aim", "census", "count", "fill"}, false};
 static const struct source summon = {kernel_summon, {"survey", "summon"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
@@ -123,12 +124,17 @@ static const struct grid *widened(const struct grid *usual, const struct grid *w
     return is_wide && wide->group > 0 ? wide : usual;
 }
 
-static bool get_routing(struct toolkit *toolkit, const struct target *target)
+static bool get_router(const struct target *target, struct tool *tool, const struct tuning *tuning)
 {
     char defines[64];
     snprintf(defines, sizeof defines, "-DF64=%d -DBINS=%u", target->shape->type == SCALAR_F64,
-             1U << toolkit->tuning->route_levels);
-    bool ok = get_tool(target, &toolkit->rotate, &route, &toolkit->tuning->route, defines);
+             1U << tuning->route_levels);
+    return get_tool(target, tool, &route, &tuning->route, defines);
+}
+
+static bool get_routing(struct toolkit *toolkit, const struct target *target)
+{
+    bool ok = get_router(target, &toolkit->rotate, toolkit->tuning);
     toolkit->histogram = next_kernel(toolkit->rotate);
     toolkit->scan = next_kernel(toolkit->histogram);
     toolkit->scatter = next_kernel(toolkit->scan);
@@ -203,6 +209,15 @@ static bool get_charting(struct kit *kit, const struct target *target, const str
            get_tool(target, &kit->spill, &chart, &tuning->chart, defines[type][true]);
 }
 
+static bool get_ranking(struct kit *kit, const struct target *target, const struct tuning *tuning,
+                        bool narrows)
+{
+    const char *type = target->shape->type == SCALAR_F64 ? "-DF64=1" : "-DF64=0";
+    return get_tool(target, &kit->short_sort, &sort, &tuning->short_sort, type) &&
+           get_tool(target, &kit->long_sort, &sort, &tuning->long_sort, type) &&
+           (!narrows || get_tool(target, &kit->narrow, &narrow, &tuning->buffers, type));
+}
+
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,
              const struct tree_shape *shape, const struct path *path, struct error *error)
 {
@@ -216,13 +231,28 @@ bool kit_get(struct kit *kit, enum errand errand, struct device *device,
     if (errand == ERRAND_PAIRS)
         return get_searcher(&target, &kit->tour, &family->pairs, &tuning->pairs, 0, 0);
 
-    const char *type = shape->type == SCALAR_F64 ? "-DF64=1" : "-DF64=0";
+    bool selects = errand == ERRAND_SELECT;
     bool ok = get_searcher(&target, &kit->tour, &family->fill, &tuning->tour, 0, 0) &&
-              get_tool(&target, &kit->short_sort, &sort, &tuning->short_sort, type) &&
-              get_tool(&target, &kit->long_sort, &sort, &tuning->long_sort, type) &&
-              (errand == ERRAND_LIST ||
-               (get_searcher(&target, &kit->aim, &family->census, &tuning->tour, 0, 0) &&
-                get_tool(&target, &kit->narrow, &narrow, &tuning->buffers, type)));
+              get_ranking(kit, &target, tuning, selects) &&
+              (!selects || get_searcher(&target, &kit->aim, &family->census, &tuning->tour, 0, 0));
     kit->census = next_kernel(kit->aim);
+    return ok;
+}
+
+/* Its keys are as wide as those of float32, so it shares their programs. */
+bool kit_get_matching(struct kit *kit, struct device *device, const struct path *path,
+                      struct error *error)
+{
+    const struct tree_shape keys = {.type = SCALAR_F32};
+    const struct target target = target_of(device, &keys, path, error);
+    const struct tuning *tuning = walk_tuning(path->walk);
+    char defines[64];
+    snprintf(defines, sizeof defines, "-DF64=0 -DWORDS=%uU", tuning->match_words);
+    bool ok = get_tool(&target, &kit->aim, &match, &tuning->match, defines) &&
+              get_ranking(kit, &target, tuning, true) && get_router(&target, &kit->scan, tuning);
+    kit->census = next_kernel(kit->aim);
+    kit->count = next_kernel(kit->census);
+    kit->tour = next_kernel(kit->count);
+    kit->scan = next_kernel(next_kernel(kit->scan));
     return ok;
 }

@@ -36,7 +36,8 @@ struct toolkit {
 struct kit {
     struct tool tour;                  /* that counts, or fills */
     struct tool short_sort, long_sort; /* if it fills */
-    struct tool aim, census, narrow;   /* for ERRAND_SELECT */
+    struct tool aim, census, narrow;   /* for ERRAND_SELECT and ERRAND_MATCH */
+    struct tool count, scan;           /* for ERRAND_MATCH */
 
     /* For ERRAND_CHART, whose `tour` has room for so many results. */
     uint32_t local_results;
@@ -58,5 +59,7 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
                          struct error *error);
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,
              const struct tree_shape *shape, const struct path *path, struct error *error);
+bool kit_get_matching(struct kit *kit, struct device *device, const struct path *path,
+                      struct error *error);
 
 #endif

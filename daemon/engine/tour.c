@@ -3,9 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/journey.h"
-
-/* A narrow work-group sorts up to this many results. */
-#define SHORT_ROW 512U
+#include "daemon/engine/ranking.h"
 
 static const struct kit *kit_of(const struct trip *trip)
 {
@@ -100,13 +98,7 @@ static bool take_census(struct trip *visit)
 static bool narrow(const struct trip *trip)
 {
     struct slot *slot = trip->slot;
-    const cl_mem *arrays = slot->device;
-    cl_uint queries = slot->batch.used.queries;
-    return slot_fill(slot, TALLY, 0, sizeof(struct tally), trip->error) &&
-           trip_launch(trip, &kit_of(trip)->narrow, queries,
-                       ARGUMENTS(ARGUMENT(arrays[SCOPES]), ARGUMENT(queries),
-                                 ARGUMENT(arrays[SIEVES]), ARGUMENT(arrays[CENSUS]),
-                                 ARGUMENT(arrays[TALLY]))) &&
+    return ranking_narrow(trip, kit_of(trip)) &&
            slot_fetch(slot, TALLY, sizeof(struct tally), trip->error) &&
            slot_wait(slot, trip->error);
 }
@@ -140,25 +132,10 @@ static bool fill(struct trip *visit)
                   ARGUMENTS(ARGUMENT(visit->slot->device[FILLED])));
 }
 
-static bool sort_rows(const struct trip *trip, const struct tool *tool, cl_uint fewest,
-                      cl_uint most)
-{
-    const struct batch *batch = &trip->slot->batch;
-    const cl_mem *arrays = trip->slot->device;
-    bool any = false;
-    for (uint32_t i = 0; !any && i < batch->used.queries; i++)
-        any = batch->scopes[i].results >= fewest && batch->scopes[i].results <= most;
-    return !any || trip_launch(trip, tool, batch->used.queries,
-                               ARGUMENTS(ARGUMENT(arrays[SCOPES]), ARGUMENT(batch->used.queries),
-                                         ARGUMENT(arrays[FILLED]), ARGUMENT(fewest), ARGUMENT(most),
-                                         ARGUMENT(arrays[OUTBOX]), ARGUMENT(batch->used.results)));
-}
-
 static bool list(struct trip *trip)
 {
     return clear(trip, FILLED, sizeof(cl_uint)) && journey_pass(trip, CALL_SCOPE, fill) &&
-           sort_rows(trip, &kit_of(trip)->short_sort, 0, SHORT_ROW) &&
-           sort_rows(trip, &kit_of(trip)->long_sort, SHORT_ROW + 1, UINT32_MAX) &&
+           ranking_sort(trip, kit_of(trip)) &&
            slot_download(trip->slot, trip->resident->shape.type, trip->error) &&
            slot_wait(trip->slot, trip->error);
 }

@@ -1,7 +1,34 @@
 #include "daemon/index/dataset.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
+
+uint64_t outline_host_size(const struct outline *outline, bool is_labelled)
+{
+    uint64_t labels = is_labelled ? outline->rows * sizeof(int64_t) : 0;
+    return labels + (outline->is_corpus ? outline->corpus.host_size
+                                        : outline->tree.size + outline->rows * sizeof(uint32_t));
+}
+
+struct outline dataset_outline(const struct dataset *dataset)
+{
+    if (dataset->corpus != NULL)
+        return outline_of_corpus(dataset->corpus->shape);
+    return (struct outline){dataset->tree->rows, .tree = dataset->tree->shape};
+}
+
+struct caption dataset_caption(const struct dataset *dataset)
+{
+    struct caption caption;
+    const struct genre *genre = dataset->corpus != NULL ? &dataset->corpus->shape.genre : NULL;
+    const struct outline outline = dataset_outline(dataset);
+    snprintf(caption.text, sizeof caption.text, "%u x %u %s", outline_points(&outline),
+             genre != NULL ? genre->columns : space_columns(&dataset->space),
+             genre != NULL ? content_name(genre->content) : scalar_name(dataset->space.type));
+    return caption;
+}
 
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,
                           struct error *error)
@@ -25,8 +52,20 @@ bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t co
     return true;
 }
 
+void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t hash)
+{
+    const uint32_t options[] = {rows, dataset->is_labelled};
+    hash = XXH3_64bits_withSeed(options, sizeof options, hash);
+    for (size_t i = 0; i < dataset->column_count; i++)
+        hash = XXH3_64bits_withSeed(dataset->columns[i], strlen(dataset->columns[i]) + 1, hash);
+    if (dataset->is_labelled)
+        hash = XXH3_64bits_withSeed(dataset->labels, rows * sizeof *dataset->labels, hash);
+    dataset->generation = hash != 0 ? hash : 1;
+}
+
 void dataset_clear(struct dataset *dataset)
 {
+    corpus_destroy(dataset->corpus);
     tree_destroy(dataset->tree);
     free(dataset->labels);
     free(dataset->columns);

@@ -2,29 +2,64 @@
 #ifndef DAEMON_INDEX_DATASET_H
 #define DAEMON_INDEX_DATASET_H
 
+#include "daemon/index/match/corpus.h"
 #include "daemon/index/tree.h"
 
 /* Zeroed is empty. It owns what it points to. */
 struct dataset {
     uint64_t generation;
-    struct space space;
-    double *periods; /* the space's, or NULL */
     char **columns;
     size_t column_count; /* 0, or that of a row as it is given */
     bool is_labelled;
     int64_t *labels; /* [row] */
+
+    /* It has either points, */
+    struct space space;
+    double *periods; /* the space's, or NULL */
     struct tree *tree;
+    /* or else rows to match. */
+    struct corpus *corpus;
 };
+
+/* All that the memory of a dataset depends on, which is known before it has any. */
+struct outline {
+    uint32_t rows;
+    bool is_corpus;
+    union {
+        struct tree_shape tree;
+        struct corpus_shape corpus;
+    };
+};
+
+static inline struct outline outline_of_corpus(struct corpus_shape shape)
+{
+    return (struct outline){shape.rows, .is_corpus = true, .corpus = shape};
+}
+
+/* The rows that were not skipped. */
+static inline uint32_t outline_points(const struct outline *outline)
+{
+    return outline->is_corpus ? outline->rows : outline->tree.points;
+}
+
+uint64_t outline_host_size(const struct outline *outline, bool is_labelled);
+
+/* These are for one that is complete. */
+struct outline dataset_outline(const struct dataset *dataset);
+
+/* Such as "1000 x 3 f32", for the log. */
+struct caption {
+    char text[48];
+};
+struct caption dataset_caption(const struct dataset *dataset);
 
 /* Copies the names. */
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,
                           struct error *error);
 
-/* The memory of one with such a tree. */
-static inline uint64_t dataset_size(const struct tree_shape *shape, uint32_t rows, bool is_labelled)
-{
-    return shape->size + rows * (sizeof(uint32_t) + (is_labelled ? sizeof(int64_t) : 0));
-}
+/* From a hash of its rows and of how they are searched, and from its names and labels. It depends
+ * on nothing else, so that replicas agree. */
+void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t hash);
 
 void dataset_clear(struct dataset *dataset);
 

@@ -25,8 +25,7 @@ static bool move_in(struct index *index, struct extent extent, struct error *err
     struct engine *engine = index->catalogue->fleet->engine;
     for (;;) {
         unsigned culprit = FLEET_SIZE;
-        index->holding =
-            engine->admit(engine, index->data.tree, &index->placement, &culprit, error);
+        index->holding = engine->admit(engine, &index->data, &index->placement, &culprit, error);
         if (index->holding != NULL || culprit == FLEET_SIZE)
             return index->holding != NULL;
         extent.shunned |= device_bit(culprit);
@@ -36,27 +35,35 @@ static bool move_in(struct index *index, struct extent extent, struct error *err
     }
 }
 
+static bool make_tree(struct index *index, const struct tree_shape *shape,
+                      bool (*make)(void *context, struct error *error), void *context,
+                      struct error *error)
+{
+    const struct placement *placement = &index->placement;
+    struct compilation compilation = {
+        index->catalogue->fleet->engine, placement->devices,
+        placement->chunks > 0 ? chunk_shape(shape, placement->chunk_leaves, 0) : *shape};
+    pthread_t compiler;
+    bool compiling = pthread_create(&compiler, NULL, prepare_early, &compilation) == 0;
+    bool made = make(context, error);
+    if (compiling)
+        pthread_join(compiler, NULL);
+    return made;
+}
+
 bool index_admit(struct index *index, const struct extent *extent,
-                 bool (*make_tree)(void *context, struct error *error), void *context,
+                 bool (*make)(void *context, struct error *error), void *context,
                  struct error *error)
 {
     if (!index_reserve(index, extent, error))
         return false;
-    const struct placement *placement = &index->placement;
-    struct compilation compilation = {index->catalogue->fleet->engine, placement->devices,
-                                      placement->chunks > 0
-                                          ? chunk_shape(&extent->shape, placement->chunk_leaves, 0)
-                                          : extent->shape};
-    pthread_t compiler;
-    bool compiling = pthread_create(&compiler, NULL, prepare_early, &compilation) == 0;
-    bool made = make_tree(context, error);
-    if (compiling)
-        pthread_join(compiler, NULL);
-
+    bool made = make == NULL || (extent->outline.is_corpus ? make(context, error)
+                                                           : make_tree(index, &extent->outline.tree,
+                                                                       make, context, error));
     if (!made || !move_in(index, *extent, error))
         return false;
-    if (placement_streams_at_best(placement))
+    if (placement_streams_at_best(&index->placement))
         log_warning("%s does not fit in device memory: it will be streamed, in %u chunks",
-                    index->name, placement->chunks);
+                    index->name, index->placement.chunks);
     return true;
 }

@@ -74,9 +74,36 @@ void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coale
 
 /* ---- Waiting ---- */
 
-static size_t row_size_of(const struct demand *demand)
+/* What the first so many of its queries take in a batch. */
+static size_t bytes_of(const struct demand *demand, uint32_t queries)
 {
-    return tree_row_size(&demand->index->data.tree->shape);
+    if (demand->errand == ERRAND_MATCH)
+        return (demand->starts[queries] - demand->starts[0]) * sizeof(struct item);
+    return queries * (demand->errand == ERRAND_CHART
+                          ? demand->chart_size
+                          : tree_row_size(&demand->index->data.tree->shape));
+}
+
+/* The most bytes that one query reads at a stretch. */
+static double reading_of(const struct demand *demand)
+{
+    const struct index *index = demand->index;
+    if (demand->errand == ERRAND_MATCH)
+        return MAX(demand->reading, 1);
+    const struct tree_shape *shape = &index->data.tree->shape;
+    double points = index->placement.chunks > 0 ? (double)index->placement.chunk_leaves * LEAF
+                                                : MAX(shape->points, 1);
+    return points * (double)tree_row_size(shape) *
+           (demand->errand == ERRAND_SELECT ? SELECT_SCANS : 1);
+}
+
+/* Among how many teams each query is shared out. */
+static uint32_t teams_of(const struct demand *demand)
+{
+    const struct dataset *data = &demand->index->data;
+    if (demand->errand == ERRAND_MATCH)
+        return data->corpus->shape.segments;
+    return demand->errand == ERRAND_WALK ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPREAD);
 }
 
 static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
@@ -88,21 +115,15 @@ static uint32_t kind_of(const struct demand *demand, const struct ration *ration
  * A batch of those, or its visit to one chunk, must not pass for a hung device. */
 static double safe_pace_of(const struct demand *demand, const struct ration *ration)
 {
-    const struct index *index = demand->index;
-    double points = index->placement.chunks > 0 ? (double)index->placement.chunk_leaves * LEAF
-                                                : MAX(index->data.tree->shape.points, 1);
-    double scan = points * (double)row_size_of(demand);
-    return MAX(ration->most_bytes / scan / (demand->errand == ERRAND_SELECT ? SELECT_SCANS : 1), 1);
+    return MAX(ration->most_bytes / reading_of(demand), 1);
 }
 
-/* How many such queries would fill a batch. A tour spreads each over many teams, so it takes few to
- * occupy the device. */
+/* How many such queries would fill a batch. With many teams each, it takes few to occupy the
+ * device. */
 static uint32_t pace_of(const struct demand *demand, unsigned device, const struct ration *ration)
 {
-    uint32_t spread =
-        demand->errand == ERRAND_WALK ? 0 : MIN(demand->index->data.tree->shape.height, MAX_SPREAD);
     uint32_t known = pace_get(&demand->index->paces[device], kind_of(demand, ration));
-    uint32_t pace = MAX(known, howmany(ration->least, 1U << spread));
+    uint32_t pace = MAX(known, howmany(ration->least, teams_of(demand)));
     return demand->index->placement.chunks > 0 ? pace
                                                : (uint32_t)MIN(pace, safe_pace_of(demand, ration));
 }
@@ -111,7 +132,7 @@ static bool is_small(const struct batcher *batcher, const struct demand *demand)
 {
     uint32_t queries = demand->queries;
     if (queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
-        queries * row_size_of(demand) > SMALL_BYTES)
+        bytes_of(demand, queries) > SMALL_BYTES)
         return false;
     if (demand->errand == ERRAND_CHART) /* it reads every point */
         return false;
@@ -119,8 +140,9 @@ static bool is_small(const struct batcher *batcher, const struct demand *demand)
      */
     if (index_is_streamed(demand->index, demand->errand))
         return false;
-    /* Few results say nothing of how much a count reads. */
-    bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS;
+    /* Few results say nothing of how much a count or a match reads. */
+    bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS ||
+                  demand->errand == ERRAND_MATCH;
     if (!counts || queries == 1)
         return true;
     uint32_t pace = 0;
@@ -249,13 +271,22 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
 
 /* ---- Taking ---- */
 
-/* How many of that many queries have room for their results. */
-static uint32_t fitting(const struct demand *demand, uint32_t queries, uint32_t room)
+static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)
 {
-    uint32_t fit = demand_results(demand, queries) <= room ? queries : 0;
+    if (demand->errand == ERRAND_MATCH &&
+        batch->used.queries + queries > most_matches(&batch->capacity, teams_of(demand)))
+        return false;
+    return bytes_of(demand, queries) <= batch_byte_room(batch) &&
+           demand_results(demand, queries) <= batch_result_room(batch);
+}
+
+/* How many of that many queries have room. */
+static uint32_t fitting(const struct batch *batch, const struct demand *demand, uint32_t queries)
+{
+    uint32_t fit = fits(batch, demand, queries) ? queries : 0;
     while (queries - fit > 1) {
         uint32_t middle = fit + (queries - fit) / 2;
-        if (demand_results(demand, middle) <= room)
+        if (fits(batch, demand, middle))
             fit = middle;
         else
             queries = middle;
@@ -268,11 +299,9 @@ static uint32_t fitting(const struct demand *demand, uint32_t queries, uint32_t 
 static bool seat(const struct party *party, struct demand *demand, double *left)
 {
     struct batch *batch = party->batch;
-    size_t row_size = demand->errand == ERRAND_CHART ? demand->chart_size : row_size_of(demand);
     uint32_t pace = pace_of(demand, party->device, &party->ration);
-    uint32_t queries = MIN(batch_query_room(batch, row_size), demand->queries);
-    queries = fitting(demand, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)),
-                      batch_result_room(batch));
+    uint32_t queries = MIN(batch_query_room(batch), demand->queries);
+    queries = fitting(batch, demand, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)));
     if (queries == 0)
         return false;
     *left -= (double)queries / pace;
@@ -283,8 +312,8 @@ static bool seat(const struct party *party, struct demand *demand, double *left)
     demand->slice.pace = pace;
     demand->slice.first_query = batch->used.queries;
     demand->slice.first_result = batch->used.results;
-    demand->slice.coordinates =
-        batch_add(batch, row_size, queries, (uint32_t)demand_results(demand, queries), demand->ask);
+    demand->slice.coordinates = batch_add(batch, bytes_of(demand, queries), queries,
+                                          (uint32_t)demand_results(demand, queries), demand->ask);
     return true;
 }
 

@@ -36,8 +36,10 @@ struct demand {
     /* For the first of them. A tour takes its scopes in place of this: its k is then the results of
      * each query, or the edges of all, and its reach only tells one pace from another. */
     struct ask ask;
-    const uint64_t *starts; /* of lists: where each query's results start, and then the end */
-    size_t chart_size;      /* of the one query of ERRAND_CHART */
+    /* Where each query's results start, for lists, or its items, for a match; and then the end. */
+    const uint64_t *starts;
+    size_t chart_size; /* of the one query of ERRAND_CHART */
+    double reading;    /* of a match: the most bytes that any of its queries reads */
     uint32_t queries;
     unsigned failures; /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */

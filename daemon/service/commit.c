@@ -2,16 +2,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "daemon/base/log.h"
-#include "daemon/service/admission.h"
+#include "daemon/service/harvest.h"
 #include "daemon/service/reply.h"
 #include "proto/util/clock.h"
-#include "proto/util/cores.h"
 
 /* Builds use every core, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10
@@ -27,45 +24,13 @@ static void come_home(struct upload *upload, bool ok)
 
 /* ---- On a builder ---- */
 
-/* Depends on what was loaded and on nothing else, so that replicas agree. */
-static uint64_t generation_of(const struct dataset *data, const struct points *points)
-{
-    const uint32_t options[] = {type_to_wire(data->space.type), data->space.dimensions,
-                                data->space.metric, points->rows, data->is_labelled};
-    uint64_t hash = XXH3_64bits(options, sizeof options);
-    for (size_t i = 0; i < data->column_count; i++)
-        hash = XXH3_64bits_withSeed(data->columns[i], strlen(data->columns[i]) + 1, hash);
-    if (data->periods != NULL)
-        hash = XXH3_64bits_withSeed(data->periods, data->space.dimensions * sizeof(double), hash);
-    if (data->is_labelled)
-        hash = XXH3_64bits_withSeed(data->labels, points->rows * sizeof *data->labels, hash);
-    hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
-    hash = XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), hash);
-    return hash != 0 ? hash : 1;
-}
-
-static bool build_tree(void *context, struct error *error)
-{
-    struct upload *upload = context;
-    struct dataset *data = &upload->index->data;
-    data->generation = generation_of(data, &upload->points);
-    data->tree = tree_build(&upload->points, upload->extent.shape.rotated, cores_available(),
-                            &upload->cancel, error);
-    points_clear(&upload->points);
-    return data->tree != NULL;
-}
-
 static bool make_index(struct upload *upload, struct error *error)
 {
     struct service *service = upload->service;
     struct index *index = upload->index;
     if (upload->cancel)
         return FAIL(error, ERROR_CANCELLED, "the build was cancelled");
-    upload->extent = (struct extent){
-        .shape = tree_plan(&upload->points, service->engine->rotation, cores_available()),
-        .rows = upload->points.rows,
-    };
-    if (!index_admit(index, &upload->extent, build_tree, upload, error))
+    if (!upload->harvest->build(upload, error))
         return false;
     return service->store == NULL ||
            (upload->draft = store_draft(service->store, &index->data, &upload->cancel, error));
@@ -84,7 +49,7 @@ static bool publish(struct upload *upload, struct error *error)
 {
     struct index *index = upload->index;
     /* This gives back what the build took, and checks that the name still has a place. */
-    upload->extent.is_built = true;
+    upload->extent.build_size = 0;
     if (!index_reserve(index, &upload->extent, error))
         return false;
     struct draft *draft = upload->draft;
@@ -94,10 +59,9 @@ static bool publish(struct upload *upload, struct error *error)
     index_publish(index);
 
     const struct dataset *data = &index->data;
-    log_line("loaded %s: %u x %u %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
-             data->tree->shape.points, space_columns(&data->space), scalar_name(data->space.type),
-             data->generation, (double)(upload->service->now() - upload->task.opened) / SECOND,
-             upload->client);
+    log_line("loaded %s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
+             dataset_caption(data).text, data->generation,
+             (double)(upload->service->now() - upload->task.opened) / SECOND, upload->client);
     return true;
 }
 
@@ -149,6 +113,7 @@ static void dispose(struct job *job)
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     draft_discard(upload->draft);
     points_clear(&upload->points);
+    records_clear(&upload->records);
     free(upload);
 }
 

@@ -4,6 +4,7 @@
 #ifndef DAEMON_SERVICE_COMMIT_H
 #define DAEMON_SERVICE_COMMIT_H
 
+#include "daemon/index/match/records.h"
 #include "daemon/service/room.h"
 #include "daemon/service/service.h"
 #include "daemon/service/task.h"
@@ -14,11 +15,15 @@ struct upload {
     struct index *index;
     char client[CLIENT_NAME_SIZE];
 
-    /* What upload.c collects. */
+    const struct harvest *harvest;
+    size_t label_capacity;
+
+    /* It collects either points, */
     enum scalar type; /* of its pieces */
     bool skip_invalid;
     struct points points;
-    size_t label_capacity;
+    /* or else these. */
+    struct records records;
 
     struct job job; /* for a builder, then the clerk, and in the end the janitor */
     struct extent extent;

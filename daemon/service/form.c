@@ -88,17 +88,12 @@ static void fill_distances(const struct frame_filler *filler, uint8_t *to, size_
     }
 }
 
-static ProtobufCBinaryData array_of(const void *values, size_t count, size_t size)
+ProtobufCBinaryData form_labels(const struct index *index, const uint32_t *ids, size_t count,
+                                struct scratch *scratch)
 {
-    return (ProtobufCBinaryData){count * size, (uint8_t *)values};
-}
-
-static ProtobufCBinaryData labels_of(const struct index *index, const struct piece *piece,
-                                     struct scratch *scratch)
-{
-    for (size_t i = 0; i < piece->results; i++)
-        scratch->labels[i] = index->data.labels[piece->ids[i]];
-    return array_of(piece->results > 0 ? scratch->labels : NULL, piece->results, sizeof(int64_t));
+    for (size_t i = 0; i < count; i++)
+        scratch->labels[i] = index->data.labels[ids[i]];
+    return array_of(count > 0 ? scratch->labels : NULL, count, sizeof(int64_t));
 }
 
 void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool more,
@@ -116,7 +111,7 @@ void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool m
     if (!is_kth(form))
         body.counts = array_of(piece->counts, piece->rows, sizeof(uint32_t));
     if (has_ids(form) && form->with_labels)
-        body.labels = labels_of(form->index, piece, scratch);
+        body.labels = form_labels(form->index, piece->ids, piece->results, scratch);
     else if (has_ids(form))
         body.ids = array_of(piece->ids, piece->results, sizeof(uint32_t));
     if (has_distances(form))

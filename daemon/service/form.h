@@ -2,6 +2,7 @@
 #ifndef DAEMON_SERVICE_FORM_H
 #define DAEMON_SERVICE_FORM_H
 
+#include "daemon/index/match/rerank.h"
 #include "daemon/index/ruler.h"
 #include "daemon/service/catalogue.h"
 #include "proto/frame.h"
@@ -39,7 +40,15 @@ struct piece {
 struct scratch {
     uint32_t counts[PIECE_BYTES / sizeof(uint32_t)];
     int64_t labels[PIECE_BYTES / sizeof(int64_t)];
+
+    /* For a match, each of whose answers has an id and a score in the piece. */
+    struct candidate candidates[MAX_K];
+    uint32_t distances[PIECE_BYTES / (2 * sizeof(uint32_t))];
+    bool exact[PIECE_BYTES / (2 * sizeof(uint32_t))];
 };
+
+ProtobufCBinaryData form_labels(const struct index *index, const uint32_t *ids, size_t count,
+                                struct scratch *scratch);
 
 /* Into a frame that has room. An empty piece needs no scratch. */
 void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool more,

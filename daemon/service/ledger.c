@@ -35,16 +35,18 @@ void ledger_change(struct ledger *ledger, struct claim *held, const struct claim
 
 bool ledger_refuse(const struct shortage *shortage, struct error *error)
 {
-    const char *memory = shortage->memory;
+    const char *memory = shortage->memory,
+               *things = shortage->outline->is_corpus ? "rows" : "points";
+    uint32_t count = outline_points(shortage->outline);
     if (shortage->is_final)
         return FAIL(error, ERROR_LIMIT,
-                    "not enough %s memory: %u points have a size of %" PRIu64
+                    "not enough %s memory: %u %s have a size of %" PRIu64
                     " bytes, and the limit is %" PRIu64 " (--%s-memory)",
-                    memory, shortage->points, shortage->wanted, shortage->limit, memory);
+                    memory, count, things, shortage->wanted, shortage->limit, memory);
     return FAIL(error, ERROR_NO_MEMORY,
-                "%s memory is full: %u points need %" PRIu64 " bytes, and %" PRIu64 " of %" PRIu64
+                "%s memory is full: %u %s need %" PRIu64 " bytes, and %" PRIu64 " of %" PRIu64
                 " are free (--%s-memory); %s",
-                memory, shortage->points, shortage->wanted, shortage->room, shortage->limit, memory,
+                memory, count, things, shortage->wanted, shortage->room, shortage->limit, memory,
                 shortage->replaces
                     ? "an index keeps its own until it is replaced, so drop it first"
                     : "indexes hold it until they are dropped and their requests have ended");

@@ -4,6 +4,7 @@
 
 #include "daemon/base/error.h"
 #include "daemon/engine/placement.h"
+#include "daemon/index/dataset.h"
 
 /* In bytes. */
 struct claim {
@@ -25,9 +26,9 @@ void ledger_change(struct ledger *ledger, struct claim *held, const struct claim
 struct shortage {
     const char *memory;
     uint64_t wanted, room, limit;
-    bool is_final; /* it would not fit even alone */
-    uint32_t points;
-    bool replaces; /* another index, which holds some */
+    bool is_final;                 /* it would not fit even alone */
+    const struct outline *outline; /* of what wants it */
+    bool replaces;                 /* another index, which holds some */
 };
 
 /* Returns false. */

@@ -179,7 +179,8 @@ static void of_index(FILE *out, const char *name, const struct index *index, uin
 
 static void write_points(const struct index *index, void *out)
 {
-    of_index(out, "index_points", index, index->data.tree->shape.points);
+    const struct outline outline = dataset_outline(&index->data);
+    of_index(out, "index_points", index, outline_points(&outline));
 }
 
 static void write_device_bytes(const struct index *index, void *out)

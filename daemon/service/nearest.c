@@ -15,11 +15,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     const Knnd__Query *query = request->query;
     bool bounded = query->reach_case == KNND__QUERY__REACH_MAX_DISTANCE;
     double reach = bounded ? query->max_distance : INFINITY;
-    if (query->k == 0)
-        return FAIL(error, ERROR_INVALID, "k must be at least 1");
-    if (query->k > MAX_K)
-        return FAIL(error, ERROR_LIMIT, "k is %u, above the limit of %u", query->k, MAX_K);
-    if (!check_distance(reach, "the maximum distance", error))
+    if (!check_k(query->k, error) || !check_distance(reach, "the maximum distance", error))
         return false;
     search->demand.errand = query->k <= MAX_WALK_K ? ERRAND_WALK : ERRAND_SELECT;
     search->demand.ask = (struct ask){ruler_within(&search->form.ruler, reach), .k = query->k};

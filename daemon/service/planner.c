@@ -18,28 +18,35 @@
 
 struct problem {
     struct engine *engine;
-    const struct tree_shape *shape;
+    const struct outline *outline;
+    const struct tree_shape *shape; /* the outline's, if it is of a tree */
     device_set devices, best;
     const uint64_t *room;
 };
 
-static bool has_parts_for(const struct traits *device, const struct tree_shape *shape)
+uint64_t plan_footprint(struct engine *engine, unsigned device, const struct outline *outline)
 {
-    for (int part = 0; part < TREE_PARTS; part++) {
-        if (shape->part_size[part] > device->largest_part)
-            return false;
+    return outline->is_corpus ? outline->corpus.size
+                              : engine->footprint(engine, device, &outline->tree);
+}
+
+/* UINT64_MAX, if the device cannot allocate one of its arrays. */
+static uint64_t size_on(struct engine *engine, unsigned device, const struct outline *outline)
+{
+    const size_t *sizes = outline->is_corpus ? outline->corpus.part_size : outline->tree.part_size;
+    for (int part = 0; part < (outline->is_corpus ? CORPUS_PARTS : TREE_PARTS); part++) {
+        if (sizes[part] > engine->devices[device].largest_part)
+            return UINT64_MAX;
     }
-    return true;
+    return plan_footprint(engine, device, outline);
 }
 
 static bool plan_whole(struct plan *plan, const struct problem *problem)
 {
-    struct engine *engine = problem->engine;
     *plan = (struct plan){0};
     EACH_DEVICE (device, problem->devices) {
-        uint64_t bytes = engine->footprint(engine, device, problem->shape);
-        if (bytes <= problem->room[device] &&
-            has_parts_for(&engine->devices[device], problem->shape)) {
+        uint64_t bytes = size_on(problem->engine, device, problem->outline);
+        if (bytes < UINT64_MAX && bytes <= problem->room[device]) {
             plan->placement.devices |= device_bit(device);
             plan->bytes[device] = bytes;
         }
@@ -51,10 +58,8 @@ static bool plan_whole(struct plan *plan, const struct problem *problem)
 
 static uint64_t berth_size(const struct problem *problem, unsigned device, uint32_t leaves)
 {
-    const struct tree_shape chunk = chunk_shape(problem->shape, leaves, 0);
-    return has_parts_for(&problem->engine->devices[device], &chunk)
-               ? problem->engine->footprint(problem->engine, device, &chunk)
-               : UINT64_MAX;
+    const struct outline chunk = {.tree = chunk_shape(problem->shape, leaves, 0)};
+    return size_on(problem->engine, device, &chunk);
 }
 
 /* Gives each device as many berths as that percentage of its room holds, if that is enough to work
@@ -142,14 +147,14 @@ static bool plan_chunks(struct plan *plan, const struct problem *problem)
     return true;
 }
 
-bool plan_make(struct plan *plan, struct engine *engine, const struct tree_shape *shape,
+bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
                device_set devices, const uint64_t room[FLEET_SIZE])
 {
-    struct problem problem = {engine, shape, .room = room};
+    struct problem problem = {engine, outline, &outline->tree, .room = room};
     int rank = INT_MIN;
     EACH_DEVICE (device, devices) {
         const struct traits *traits = &engine->devices[device];
-        if (shape->type == SCALAR_F64 && !traits->has_f64)
+        if (!outline->is_corpus && outline->tree.type == SCALAR_F64 && !traits->has_f64)
             continue;
         problem.devices |= device_bit(device);
         if (traits->rank > rank)
@@ -157,5 +162,5 @@ bool plan_make(struct plan *plan, struct engine *engine, const struct tree_shape
         rank = MAX(rank, traits->rank);
         problem.best |= traits->rank == rank ? device_bit(device) : 0;
     }
-    return plan_whole(plan, &problem) || plan_chunks(plan, &problem);
+    return plan_whole(plan, &problem) || (!outline->is_corpus && plan_chunks(plan, &problem));
 }

@@ -4,7 +4,8 @@
  *   in chunks  that all stay on the devices, if it is too large for one, or for one allocation
  *   streamed   in chunks, through half of the room: the rest is for others, and for its successor
  *
- * Only the devices of the highest rank count in that choice. The others are its reserves. */
+ * Only the devices of the highest rank count in that choice. The others are its reserves. A corpus
+ * is never cut into chunks. */
 #ifndef DAEMON_SERVICE_PLANNER_H
 #define DAEMON_SERVICE_PLANNER_H
 
@@ -15,8 +16,11 @@ struct plan {
     uint64_t bytes[FLEET_SIZE]; /* that it takes on each device */
 };
 
-/* Returns false if there is no room even to stream it. */
-bool plan_make(struct plan *plan, struct engine *engine, const struct tree_shape *shape,
+/* The memory that all of it would take on that device. */
+uint64_t plan_footprint(struct engine *engine, unsigned device, const struct outline *outline);
+
+/* Returns false if there is no room for it in any way. */
+bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
                device_set devices, const uint64_t room[FLEET_SIZE]);
 
 #endif

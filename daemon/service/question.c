@@ -5,14 +5,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_histogram(const Knnd__Request *request)
+/* The index that a request is about. */
+struct subject {
+    const char *name;
+    uint64_t generation;
+};
+
+static struct subject subject_of(const Knnd__Request *request)
 {
-    return request->body_case == KNND__REQUEST__BODY_HISTOGRAM;
+    switch (request->body_case) {
+    case KNND__REQUEST__BODY_HISTOGRAM:
+        return (struct subject){request->histogram->name, request->histogram->generation};
+    case KNND__REQUEST__BODY_MATCH:
+        return (struct subject){request->match->name, request->match->generation};
+    default:
+        return (struct subject){request->query->name, request->query->generation};
+    }
 }
 
 const char *question_subject(const Knnd__Request *request)
 {
-    return is_histogram(request) ? request->histogram->name : request->query->name;
+    return subject_of(request).name;
 }
 
 /* Returns NULL if the query does not make one. */
@@ -38,6 +51,19 @@ static bool check_generation(uint64_t pinned, const struct index *index, struct 
            FAIL(error, ERROR_STALE,
                 "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
                 index->name, index->data.generation, pinned);
+}
+
+static bool check_kind(bool is_match, const struct index *index, struct error *error)
+{
+    if (index->data.corpus != NULL)
+        return is_match || FAIL(error, ERROR_INVALID,
+                                "index '%s' is a match index, which has no distances or "
+                                "histograms: ask it for matches",
+                                index->name);
+    return !is_match || FAIL(error, ERROR_INVALID,
+                             "index '%s' is a %s index of points, which has no matches: ask it for "
+                             "neighbours, or load it with the match metric",
+                             index->name, metric_name(index->data.space.metric));
 }
 
 /* With `room` for its queries after the question's own struct. */
@@ -66,8 +92,7 @@ static struct search *pose_query(struct index *index, const Knnd__Request *reque
     const struct question *question = question_of(query, error);
     struct queries queries;
     struct given given;
-    if (question == NULL || !check_generation(query->generation, index, error) ||
-        !queries_init(&queries, index, query, &given, error))
+    if (question == NULL || !queries_init(&queries, index, query, &given, error))
         return NULL;
 
     struct search *search = allocate(index, question, &queries, queries_size(&queries), error);
@@ -79,15 +104,12 @@ static struct search *pose_query(struct index *index, const Knnd__Request *reque
     return NULL;
 }
 
-/* Its one query is no point. */
-static struct search *pose_histogram(struct index *index, const Knnd__Request *request,
-                                     struct error *error)
+/* One whose queries are not points. There is one of them, unless it starts with others. */
+static struct search *pose_other(struct index *index, const struct question *question,
+                                 const Knnd__Request *request, struct error *error)
 {
-    if (!check_generation(request->histogram->generation, index, error))
-        return NULL;
-    struct search *search =
-        allocate(index, &histogram_question, &(struct queries){.count = 1}, 0, error);
-    if (search == NULL || histogram_question.start(search, request, error))
+    struct search *search = allocate(index, question, &(struct queries){.count = 1}, 0, error);
+    if (search == NULL || question->start(search, request, error))
         return search;
     question_discard(search);
     return NULL;
@@ -95,7 +117,13 @@ static struct search *pose_histogram(struct index *index, const Knnd__Request *r
 
 struct search *question_pose(struct index *index, const Knnd__Request *request, struct error *error)
 {
-    return (is_histogram(request) ? pose_histogram : pose_query)(index, request, error);
+    bool is_match = request->body_case == KNND__REQUEST__BODY_MATCH;
+    if (!check_generation(subject_of(request).generation, index, error) ||
+        !check_kind(is_match, index, error))
+        return NULL;
+    if (request->body_case == KNND__REQUEST__BODY_QUERY)
+        return pose_query(index, request, error);
+    return pose_other(index, is_match ? &match_question : &histogram_question, request, error);
 }
 
 void question_discard(struct search *search)

@@ -40,7 +40,8 @@ struct question {
     void (*answer_none)(struct search *search);
 };
 
-extern const struct question nearest_question, radius_question, pairs_question, histogram_question;
+extern const struct question nearest_question, radius_question, pairs_question, histogram_question,
+    match_question;
 
 /* The name of the index that the request is about. */
 const char *question_subject(const Knnd__Request *request);
@@ -71,6 +72,13 @@ static inline struct piece search_results(const struct search *search, const str
         .ids = batch->ids + first,
         .keys = (char *)batch->keys + first * scalar_size(search->form.ruler.type),
     };
+}
+
+static inline bool check_k(uint32_t k, struct error *error)
+{
+    if (k == 0)
+        return FAIL(error, ERROR_INVALID, "k must be at least 1");
+    return k <= MAX_K || FAIL(error, ERROR_LIMIT, "k is %u, above the limit of %u", k, MAX_K);
 }
 
 /* Whether the value can be a distance. If not, the error calls it `what`. */

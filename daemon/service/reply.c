@@ -49,7 +49,7 @@ struct frame *reply_error(uint64_t id, const struct error *error)
 static void describe_placement(Knnd__Index *body, const struct index *index)
 {
     const struct placement *placement = &index->placement;
-    device_set servers = index_servers(index, ERRAND_WALK);
+    device_set servers = index_servers(index, first_errand(&index->data));
     body->device_bytes = claim_on_devices(&index->claim);
     body->devices = (uint32_t)__builtin_popcount(servers);
     body->chunks = placement->chunks;
@@ -59,31 +59,49 @@ static void describe_placement(Knnd__Index *body, const struct index *index)
                                                             : KNND__PLACEMENT__PLACEMENT_REPLICATED;
 }
 
+static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
+{
+    body->type = content_to_wire(shape->genre.content);
+    body->dimensions = shape->genre.columns;
+    body->metric = KNND__METRIC__METRIC_MATCH;
+    body->points = body->rows = shape->rows;
+    body->gram = shape->genre.gram;
+    body->keywords = shape->postings;
+}
+
+/* The body has room for the extent. */
+static void describe_points(Knnd__Index *body, const struct dataset *data)
+{
+    body->type = type_to_wire(data->space.type);
+    body->dimensions = space_columns(&data->space);
+    body->metric = (Knnd__Metric)data->space.metric;
+    body->points = data->tree->shape.points;
+    body->rows = data->tree->rows;
+    body->n_box = data->periods != NULL ? body->dimensions : 0;
+    body->box = data->periods;
+    if (space_keeps_columns(&data->space) && body->points > 0) {
+        boxes_extent(data->tree, body->lowest, body->highest);
+        body->n_lowest = body->n_highest = body->dimensions;
+    }
+}
+
 struct frame *reply_index(uint64_t id, bool more, const struct index *index)
 {
-    const struct tree *tree = index->data.tree;
+    const struct dataset *data = &index->data;
+    double lowest[MAX_DIMENSIONS], highest[MAX_DIMENSIONS];
     Knnd__Index body = KNND__INDEX__INIT;
     body.name = (char *)index->name;
-    body.generation = index->data.generation;
-    body.type = type_to_wire(tree->shape.type);
-    body.dimensions = space_columns(&index->data.space);
-    body.metric = (Knnd__Metric)index->data.space.metric;
-    body.n_columns = index->data.column_count;
-    body.columns = index->data.columns;
-    body.points = tree->shape.points;
-    body.rows = tree->rows;
+    body.generation = data->generation;
+    body.n_columns = data->column_count;
+    body.columns = data->columns;
+    body.labelled = data->is_labelled;
+    body.lowest = lowest;
+    body.highest = highest;
     describe_placement(&body, index);
-    body.n_box = index->data.periods != NULL ? body.dimensions : 0;
-    body.box = index->data.periods;
-    body.labelled = index->data.is_labelled;
-
-    double lowest[MAX_DIMENSIONS], highest[MAX_DIMENSIONS];
-    if (space_keeps_columns(&index->data.space) && tree->shape.points > 0) {
-        boxes_extent(tree, lowest, highest);
-        body.n_lowest = body.n_highest = body.dimensions;
-        body.lowest = lowest;
-        body.highest = highest;
-    }
+    if (data->corpus != NULL)
+        describe_corpus(&body, &data->corpus->shape);
+    else
+        describe_points(&body, data);
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
 }
 
@@ -100,6 +118,22 @@ bool type_from_wire(Knnd__Type wire, enum scalar *type, struct error *error)
     return true;
 }
 
+Knnd__Type content_to_wire(enum content content)
+{
+    return (Knnd__Type)(KNND__TYPE__TYPE_I64 + content);
+}
+
+bool content_from_wire(Knnd__Type wire, enum content *content, struct error *error)
+{
+    if (wire < KNND__TYPE__TYPE_I64 || wire > KNND__TYPE__TYPE_TEXT)
+        return FAIL(error, ERROR_INVALID,
+                    "the match metric takes integers, tokens or text: the type must be I64, TOKENS "
+                    "or TEXT, not %d",
+                    (int)wire);
+    *content = (enum content)(wire - KNND__TYPE__TYPE_I64);
+    return true;
+}
+
 bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, size_t *rows,
                     struct error *error)
 {
@@ -109,4 +143,19 @@ bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, siz
                     row_size);
     *rows = coordinates->len / row_size;
     return true;
+}
+
+bool lengths_from_wire(const ProtobufCBinaryData *lengths, const ProtobufCBinaryData *data,
+                       size_t unit, size_t *rows, struct error *error)
+{
+    if (lengths->len % sizeof(uint32_t) != 0)
+        return FAIL(error, ERROR_INVALID, "%zu bytes of lengths are not whole uint32",
+                    lengths->len);
+    *rows = lengths->len / sizeof(uint32_t);
+    size_t units = 0;
+    for (size_t row = 0; row < *rows; row++)
+        units += length_at(lengths, row);
+    return (data->len % unit == 0 && data->len / unit == units) ||
+           FAIL(error, ERROR_INVALID, "the lengths add up to %zu x %zu bytes, but there are %zu",
+                units, unit, data->len);
 }

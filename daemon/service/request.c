@@ -202,6 +202,7 @@ static bool handle(struct session *session, const Knnd__Request *request, struct
         return drop(session, request, error);
     case KNND__REQUEST__BODY_QUERY:
     case KNND__REQUEST__BODY_HISTOGRAM:
+    case KNND__REQUEST__BODY_MATCH:
         return query(session, request, error);
     case KNND__REQUEST__BODY_STATS:
         return stats(session, request);
@@ -217,6 +218,7 @@ static enum purpose purpose_of(const Knnd__Request *request)
         return PURPOSE_HELLO;
     case KNND__REQUEST__BODY_QUERY:
     case KNND__REQUEST__BODY_HISTOGRAM:
+    case KNND__REQUEST__BODY_MATCH:
         return PURPOSE_QUERY;
     case KNND__REQUEST__BODY_UPLOAD_BEGIN:
     case KNND__REQUEST__BODY_UPLOAD_PIECE:

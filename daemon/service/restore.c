@@ -21,7 +21,7 @@ struct restoration {
     struct index *index;
 };
 
-static bool read_tree(void *context, struct error *error)
+static bool read_body(void *context, struct error *error)
 {
     struct restoration *self = context;
     return stored_read_body(self->fd, &self->head, &self->index->data, cores_available(),
@@ -33,10 +33,10 @@ static bool read_index(struct restoration *self, struct error *error)
     struct dataset *data = &self->index->data;
     if (!stored_read_head(self->fd, &self->head, data, error))
         return false;
-    const struct extent extent = {self->head.shape, self->head.rows, .is_built = true};
+    const struct extent extent = {.outline = self->head.outline};
     return names_check_columns(data->columns, data->column_count, error) &&
-           service_supports(self->service, &data->space, error) &&
-           index_admit(self->index, &extent, read_tree, self, error);
+           (extent.outline.is_corpus || service_supports(self->service, &data->space, error)) &&
+           index_admit(self->index, &extent, read_body, self, error);
 }
 
 static bool restore(struct restoration *self, const char *name, struct error *error)
@@ -53,9 +53,8 @@ static bool restore(struct restoration *self, const char *name, struct error *er
         close(self->fd);
     if (ok) {
         index_publish(index);
-        log_line("restored %s: %u x %u %s, generation %016" PRIx64 ", in %.2f s", name,
-                 self->head.shape.points, space_columns(&index->data.space),
-                 scalar_name(index->data.space.type), index->data.generation,
+        log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", name,
+                 dataset_caption(&index->data).text, index->data.generation,
                  (double)(service->now() - start) / SECOND);
     }
     index_release(index);

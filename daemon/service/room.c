@@ -19,7 +19,7 @@ static bool plan_within(struct plan *plan, const struct application *self, const
     const struct fleet *fleet = self->index->catalogue->fleet;
     /* One that is failing may be well again by the end of the build. */
     device_set devices = fleet_living(fleet) & ~self->extent->shunned;
-    return plan_make(plan, fleet->engine, &self->extent->shape, devices, room->devices);
+    return plan_make(plan, fleet->engine, &self->extent->outline, devices, room->devices);
 }
 
 /* A resident index would then turn slow for good, only because it was replaced. */
@@ -45,17 +45,23 @@ static bool find_device_room(struct application *self, struct error *error)
         return true;
     }
     struct engine *engine = self->index->catalogue->fleet->engine;
+    const struct outline *outline = &self->extent->outline;
     bool is_final = !plan_within(&plan, self, &self->ledger->limit);
-    if (is_final && plan_make(&plan, engine, &self->extent->shape, engine_devices(engine),
-                              self->ledger->limit.devices))
+    if (is_final &&
+        plan_make(&plan, engine, outline, engine_devices(engine), self->ledger->limit.devices))
         return FAIL(error, ERROR_DEVICE, "every device that could hold the index has failed");
+    if (is_final && outline->is_corpus)
+        return FAIL(error, ERROR_LIMIT,
+                    "not enough device memory: %u rows have a size of %zu bytes, and a match index "
+                    "must fit whole on one device (--device-memory), each array in one allocation",
+                    outline->rows, outline->corpus.size);
     const struct shortage shortage = {
         .memory = "device",
-        .wanted = engine->footprint(engine, 0, &self->extent->shape),
+        .wanted = plan_footprint(engine, 0, outline),
         .room = claim_on_devices(&self->room),
         .limit = claim_on_devices(&self->ledger->limit),
         .is_final = is_final,
-        .points = self->extent->shape.points,
+        .outline = outline,
         .replaces = self->predecessor != NULL,
     };
     return ledger_refuse(&shortage, error);
@@ -64,15 +70,15 @@ static bool find_device_room(struct application *self, struct error *error)
 static bool find_host_room(struct application *self, struct error *error)
 {
     const struct extent *extent = self->extent;
-    self->wanted.host = dataset_size(&extent->shape, extent->rows, self->index->data.is_labelled) +
-                        (extent->is_built ? 0 : tree_build_size(&extent->shape));
+    self->wanted.host =
+        outline_host_size(&extent->outline, self->index->data.is_labelled) + extent->build_size;
     const struct shortage shortage = {
         .memory = "host",
         .wanted = self->wanted.host,
         .room = self->room.host,
         .limit = self->ledger->limit.host,
         .is_final = self->wanted.host > self->ledger->limit.host,
-        .points = extent->shape.points,
+        .outline = &extent->outline,
         .replaces = self->predecessor != NULL,
     };
     return self->wanted.host <= self->room.host || ledger_refuse(&shortage, error);

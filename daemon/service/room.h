@@ -5,11 +5,10 @@
 #include "daemon/service/catalogue.h"
 
 struct extent {
-    struct tree_shape shape;
-    uint32_t rows;
-    bool is_growing;    /* more rows may come */
-    bool is_built;      /* or else it needs the memory of a build too */
-    device_set shunned; /* they have failed to take it */
+    struct outline outline;
+    uint64_t build_size; /* the host memory that it takes besides, until it is built */
+    bool is_growing;     /* more rows may come */
+    device_set shunned;  /* they have failed to take it */
 };
 
 /* Whether the index could be published, were it to grow so now. */

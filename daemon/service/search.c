@@ -48,7 +48,7 @@ void search_reply_empty(struct search *search)
 void search_fill(struct demand *demand, struct batch *batch)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
-    if (demand->errand != ERRAND_CHART)
+    if (errand_has_points(demand->errand))
         queries_copy(&search->queries, search->answered, demand->slice.queries,
                      demand->slice.coordinates);
     search->question->fill(search, batch);

@@ -14,6 +14,7 @@
 
 #define VERSION 1
 #define KIND_TREE 1
+#define KIND_CORPUS 2
 
 #define MAX_COLUMN_NAME 255
 #define MAX_NAMES_SIZE ((64 << 10) + MAX_DIMENSIONS)
@@ -29,22 +30,30 @@ struct field {
 
 /* Whatever the kind of index. */
 static const struct field FORMAT = {8, 4}, KIND = {12, 4}, CONTENT_SIZE = {16, 8},
-                          GENERATION = {24, 8}, LEGEND_SIZE = {108, 4}, LEGEND_SUM = {112, 8},
-                          HEADER_SUM = {120, 8};
+                          GENERATION = {24, 8}, ROWS = {32, 8}, DIMENSIONS = {48, 4},
+                          TYPE = {52, 4}, FLAGS = {60, 4}, LEGEND_SIZE = {108, 4},
+                          LEGEND_SUM = {112, 8}, HEADER_SUM = {120, 8};
 
 /* Of a tree. */
-static const struct field ROWS = {32, 8}, POINTS = {40, 8}, DIMENSIONS = {48, 4}, TYPE = {52, 4},
-                          METRIC = {56, 4}, FLAGS = {60, 4}, LEAVES = {64, 8}, TILES = {72, 8},
+static const struct field POINTS = {40, 8}, METRIC = {56, 4}, LEAVES = {64, 8}, TILES = {72, 8},
                           BLURRED_TILES = {80, 8}, MOST_BLUR = {88, 8};
+
+/* Of a corpus. */
+static const struct field POSTINGS = {40, 8}, GRAM = {56, 4}, KEYWORDS = {64, 8}, TERMS = {72, 8},
+                          TERM_BYTES = {80, 8}, LINE_BYTES = {88, 8};
 
 enum {
     PERIODIC = 1,
     ROTATED = 2,
     LABELLED = 4,
-    KNOWN_FLAGS = PERIODIC | ROTATED | LABELLED,
+    MULTIVALUED = 8,
+    TREE_FLAGS = PERIODIC | ROTATED | LABELLED,
+    CORPUS_FLAGS = LABELLED | MULTIVALUED,
 };
 
 static const uint32_t type_codes[] = {[SCALAR_F32] = 1, [SCALAR_F64] = 2};
+static const uint32_t content_codes[CONTENTS] = {
+    [CONTENT_INTEGERS] = 3, [CONTENT_TOKENS] = 4, [CONTENT_TEXT] = 5};
 static const uint32_t metric_codes[METRICS] = {
     [METRIC_EUCLIDEAN] = 1, [METRIC_MANHATTAN] = 2, [METRIC_CHEBYSHEV] = 3,
     [METRIC_COSINE] = 4,    [METRIC_SPHERE] = 5,
@@ -79,7 +88,40 @@ struct stored_head head_of(const struct dataset *dataset)
     size_t legend_size = periods_size(&dataset->space);
     for (size_t i = 0; i < dataset->column_count; i++)
         legend_size += strlen(dataset->columns[i]) + 1;
-    return (struct stored_head){tree->shape, tree->rows, tree->effort, (uint32_t)legend_size};
+    return (struct stored_head){dataset_outline(dataset),
+                                tree != NULL ? tree->effort : (struct effort){0},
+                                (uint32_t)legend_size};
+}
+
+/* These return the flags of their kind. */
+static unsigned encode_tree(unsigned char *header, const struct stored_head *head,
+                            const struct space *space)
+{
+    const struct tree_shape *shape = &head->outline.tree;
+    put(header, KIND, KIND_TREE);
+    put(header, POINTS, shape->points);
+    put(header, DIMENSIONS, space->dimensions);
+    put(header, TYPE, type_codes[space->type]);
+    put(header, METRIC, metric_codes[space->metric]);
+    put_real(header, LEAVES, head->effort.leaves);
+    put_real(header, TILES, head->effort.tiles);
+    put_real(header, BLURRED_TILES, head->effort.blurred_tiles);
+    put_real(header, MOST_BLUR, head->effort.most_blur);
+    return shape->periodic * PERIODIC | shape->rotated * ROTATED;
+}
+
+static unsigned encode_corpus(unsigned char *header, const struct corpus_shape *shape)
+{
+    put(header, KIND, KIND_CORPUS);
+    put(header, POSTINGS, shape->postings);
+    put(header, DIMENSIONS, shape->genre.columns);
+    put(header, TYPE, content_codes[shape->genre.content]);
+    put(header, GRAM, shape->genre.gram);
+    put(header, KEYWORDS, shape->keywords);
+    put(header, TERMS, shape->terms);
+    put(header, TERM_BYTES, shape->term_bytes);
+    put(header, LINE_BYTES, shape->line_bytes);
+    return shape->multivalued * MULTIVALUED;
 }
 
 void *head_encode(const struct stored_head *head, const struct dataset *dataset)
@@ -97,21 +139,12 @@ void *head_encode(const struct stored_head *head, const struct dataset *dataset)
 
     memcpy(header, magic, sizeof magic);
     put(header, FORMAT, VERSION);
-    put(header, KIND, KIND_TREE);
     put(header, CONTENT_SIZE, sections_of(head, dataset).size);
     put(header, GENERATION, dataset->generation);
-    put(header, ROWS, head->rows);
-    put(header, POINTS, head->shape.points);
-    put(header, DIMENSIONS, space->dimensions);
-    put(header, TYPE, type_codes[space->type]);
-    put(header, METRIC, metric_codes[space->metric]);
-    put(header, FLAGS,
-        head->shape.periodic * PERIODIC | head->shape.rotated * ROTATED |
-            dataset->is_labelled * LABELLED);
-    put_real(header, LEAVES, head->effort.leaves);
-    put_real(header, TILES, head->effort.tiles);
-    put_real(header, BLURRED_TILES, head->effort.blurred_tiles);
-    put_real(header, MOST_BLUR, head->effort.most_blur);
+    put(header, ROWS, head->outline.rows);
+    unsigned flags = head->outline.is_corpus ? encode_corpus(header, &head->outline.corpus)
+                                             : encode_tree(header, head, space);
+    put(header, FLAGS, flags | dataset->is_labelled * LABELLED);
     put(header, LEGEND_SIZE, head->legend_size);
     put(header, LEGEND_SUM, XXH3_64bits(legend, head->legend_size));
     put(header, HEADER_SUM, XXH3_64bits(header, HEADER_SUM.offset));
@@ -167,12 +200,18 @@ static bool read_header(int fd, unsigned char header[HEADER_SIZE], struct error 
         return DAMAGED(error, "there is no format version 0");
     if (get(header, HEADER_SUM) != XXH3_64bits(header, HEADER_SUM.offset))
         return DAMAGED(error, "its header fails its checksum");
-    if (get(header, KIND) != KIND_TREE)
+    if (get(header, KIND) != KIND_TREE && get(header, KIND) != KIND_CORPUS)
         return unknown(error, "index kind", get(header, KIND));
     return check_length(length, get(header, CONTENT_SIZE), error);
 }
 
 /* ---- Reading: what it holds ---- */
+
+static bool check_dimensions(uint64_t dimensions, struct error *error)
+{
+    return (dimensions > 0 && dimensions <= MAX_DIMENSIONS) ||
+           DAMAGED(error, "it has %" PRIu64 " dimensions", dimensions);
+}
 
 /* All but its periods. */
 static bool decode_space(const unsigned char *header, struct space *space, struct error *error)
@@ -185,8 +224,8 @@ static bool decode_space(const unsigned char *header, struct space *space, struc
         return unknown(error, "metric", get(header, METRIC));
     if (type != type_codes[SCALAR_F32] && type != type_codes[SCALAR_F64])
         return unknown(error, "coordinate type", type);
-    if (dimensions == 0 || dimensions > MAX_DIMENSIONS)
-        return DAMAGED(error, "it has %" PRIu64 " dimensions", dimensions);
+    if (!check_dimensions(dimensions, error))
+        return false;
 
     *space = (struct space){type == type_codes[SCALAR_F32] ? SCALAR_F32 : SCALAR_F64,
                             (uint32_t)dimensions, metric, NULL};
@@ -216,12 +255,13 @@ static bool decode_periods(const char *legend, size_t size, struct dataset *data
     return true;
 }
 
-static bool decode_names(char *text, size_t size, struct dataset *dataset, struct error *error)
+static bool decode_names(char *text, size_t size, size_t count, struct dataset *dataset,
+                         struct error *error)
 {
     if (size == 0)
         return true;
     char *names[MAX_DIMENSIONS];
-    size_t count = space_columns(&dataset->space), at = 0;
+    size_t at = 0;
     for (size_t i = 0; i < count; i++) {
         names[i] = text + at;
         size_t length = strnlen(names[i], size - at);
@@ -234,8 +274,8 @@ static bool decode_names(char *text, size_t size, struct dataset *dataset, struc
     return dataset_name_columns(dataset, names, count, error);
 }
 
-static bool read_legend(int fd, const unsigned char *header, struct dataset *dataset,
-                        struct error *error)
+static bool read_legend(int fd, const unsigned char *header, size_t columns,
+                        struct dataset *dataset, struct error *error)
 {
     size_t size = get(header, LEGEND_SIZE);
     if (size > MAX_LEGEND_SIZE || HEADER_SIZE + size > get(header, CONTENT_SIZE))
@@ -250,7 +290,7 @@ static bool read_legend(int fd, const unsigned char *header, struct dataset *dat
     if (ok && get(header, FLAGS) & PERIODIC)
         ok = decode_periods(legend, size, dataset, error);
     size_t used = periods_size(&dataset->space);
-    ok = ok && decode_names(legend + used, size - used, dataset, error);
+    ok = ok && decode_names(legend + used, size - used, columns, dataset, error);
     free(legend);
     return ok;
 }
@@ -267,12 +307,10 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
     uint64_t rows = get(header, ROWS), points = get(header, POINTS);
     if (rows > MAX_ROWS || points > rows)
         return DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows);
-    *head = (struct stored_head){
-        .shape = tree_shape(space, (uint32_t)points, get(header, FLAGS) & ROTATED),
-        .rows = (uint32_t)rows,
-        .legend_size = (uint32_t)get(header, LEGEND_SIZE),
-    };
-    if (head->shape.rotated && !tree_is_euclidean(&head->shape))
+    const struct tree_shape shape =
+        tree_shape(space, (uint32_t)points, get(header, FLAGS) & ROTATED);
+    head->outline = (struct outline){(uint32_t)rows, .tree = shape};
+    if (shape.rotated && !tree_is_euclidean(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
     if (!get_amount(header, LEAVES, &head->effort.leaves) ||
         !get_amount(header, TILES, &head->effort.tiles) ||
@@ -282,20 +320,72 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
     return true;
 }
 
+static bool decode_genre(const unsigned char *header, struct genre *genre, struct error *error)
+{
+    *genre = (struct genre){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM)};
+    while (genre->content < CONTENTS && content_codes[genre->content] != get(header, TYPE))
+        genre->content++;
+    if (genre->content == CONTENTS)
+        return unknown(error, "type of row", get(header, TYPE));
+    struct error reason;
+    return check_dimensions(genre->columns, error) &&
+           (genre_check(genre, &reason) || DAMAGED(error, "%s", reason.message));
+}
+
+static bool decode_corpus(const unsigned char *header, struct outline *outline, struct error *error)
+{
+    struct genre genre;
+    if (!decode_genre(header, &genre, error))
+        return false;
+    uint64_t rows = get(header, ROWS), postings = get(header, POSTINGS);
+    uint64_t keywords = get(header, KEYWORDS), terms = get(header, TERMS);
+    uint64_t term_bytes = get(header, TERM_BYTES), line_bytes = get(header, LINE_BYTES);
+    uint64_t size = get(header, CONTENT_SIZE);
+    bool has_terms = genre.content != CONTENT_INTEGERS, has_lines = genre.content == CONTENT_TEXT;
+    if (rows > MAX_ROWS || postings > MAX_POSTINGS || keywords > postings ||
+        terms > keywords * has_terms || term_bytes > size * has_terms ||
+        line_bytes > size * has_lines)
+        return DAMAGED(error, "its counts of rows, postings, keywords and terms do not agree");
+    *outline = outline_of_corpus(corpus_measure((struct corpus_shape){
+        .genre = genre,
+        .multivalued = get(header, FLAGS) & MULTIVALUED,
+        .rows = (uint32_t)rows,
+        .postings = (uint32_t)postings,
+        .keywords = (uint32_t)keywords,
+        .terms = (uint32_t)terms,
+        .term_bytes = term_bytes,
+        .line_bytes = line_bytes,
+    }));
+    return true;
+}
+
+static bool decode_kind(int fd, const unsigned char *header, struct stored_head *head,
+                        struct dataset *dataset, struct error *error)
+{
+    bool is_corpus = get(header, KIND) == KIND_CORPUS;
+    uint64_t strange = get(header, FLAGS) & ~(uint64_t)(is_corpus ? CORPUS_FLAGS : TREE_FLAGS);
+    if (strange != 0)
+        return unknown(error, "flags", strange);
+    if (is_corpus)
+        return decode_corpus(header, &head->outline, error) &&
+               read_legend(fd, header, head->outline.corpus.genre.columns, dataset, error);
+    return decode_space(header, &dataset->space, error) &&
+           read_legend(fd, header, space_columns(&dataset->space), dataset, error) &&
+           decode_tree(header, &dataset->space, head, error);
+}
+
 bool stored_read_head(int fd, struct stored_head *head, struct dataset *dataset,
                       struct error *error)
 {
     unsigned char header[HEADER_SIZE];
     if (!read_header(fd, header, error))
         return false;
-    if (get(header, FLAGS) > KNOWN_FLAGS)
-        return unknown(error, "flags", get(header, FLAGS) & ~(uint64_t)KNOWN_FLAGS);
+    *head = (struct stored_head){.legend_size = (uint32_t)get(header, LEGEND_SIZE)};
     dataset->is_labelled = get(header, FLAGS) & LABELLED;
     dataset->generation = get(header, GENERATION);
     if (dataset->generation == 0)
         return DAMAGED(error, "it has no generation");
-    if (!decode_space(header, &dataset->space, error) || !read_legend(fd, header, dataset, error) ||
-        !decode_tree(header, &dataset->space, head, error))
+    if (!decode_kind(fd, header, head, dataset, error))
         return false;
     /* So nothing is allocated that the file does not hold. */
     if (sections_of(head, dataset).size != get(header, CONTENT_SIZE))

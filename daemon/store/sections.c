@@ -9,6 +9,7 @@
 
 _Static_assert(TILE == 32 && MAX_AXES == 12 && MAX_SPLIT_LEVELS == 13,
                "stored files have these: another tree needs another version of the format");
+_Static_assert(SEGMENT == 32768, "and another corpus too");
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "no header can make a size wrap");
 
 /* In the file's order. The periods are in its head. */
@@ -26,18 +27,47 @@ static void append(struct sections *sections, size_t size, void *memory)
     sections->size = offset + size;
 }
 
-struct sections sections_of(const struct stored_head *head, const struct dataset *dataset)
+static void append_tree(struct sections *sections, const struct outline *outline,
+                        const struct tree *tree)
 {
-    const struct tree *tree = dataset->tree;
-    struct sections sections = {0};
-    append(&sections, HEADER_SIZE + (size_t)head->legend_size, NULL);
     for (size_t i = 0; i < sizeof stored_parts / sizeof *stored_parts; i++) {
         enum tree_part part = stored_parts[i];
-        append(&sections, head->shape.part_size[part], tree != NULL ? tree->parts[part] : NULL);
+        append(sections, outline->tree.part_size[part], tree != NULL ? tree->parts[part] : NULL);
     }
-    append(&sections, head->rows * sizeof(uint32_t), tree != NULL ? tree->positions : NULL);
+    append(sections, outline->rows * sizeof(uint32_t), tree != NULL ? tree->positions : NULL);
+}
+
+static void append_ragged(struct sections *sections, size_t runs, size_t bytes,
+                          const struct ragged *ragged)
+{
+    append(sections, (runs + 1) * sizeof *ragged->starts, ragged->starts);
+    append(sections, bytes, ragged->bytes);
+}
+
+static void append_corpus(struct sections *sections, const struct corpus_shape *shape,
+                          const struct corpus *corpus)
+{
+    static const struct corpus roomless;
+    corpus = corpus != NULL ? corpus : &roomless;
+    for (enum corpus_part part = 0; part < CORPUS_PRIORS; part++)
+        append(sections, shape->part_size[part], corpus->parts[part]);
+    if (shape->genre.content != CONTENT_INTEGERS)
+        append_ragged(sections, shape->terms, shape->term_bytes, &corpus->lexicon.terms);
+    if (shape->genre.content == CONTENT_TEXT)
+        append_ragged(sections, shape->rows, shape->line_bytes, &corpus->lines);
+}
+
+struct sections sections_of(const struct stored_head *head, const struct dataset *dataset)
+{
+    const struct outline *outline = &head->outline;
+    struct sections sections = {0};
+    append(&sections, HEADER_SIZE + (size_t)head->legend_size, NULL);
+    if (outline->is_corpus)
+        append_corpus(&sections, &outline->corpus, dataset->corpus);
+    else
+        append_tree(&sections, outline, dataset->tree);
     if (dataset->is_labelled)
-        append(&sections, head->rows * sizeof(int64_t), dataset->labels);
+        append(&sections, outline->rows * sizeof(int64_t), dataset->labels);
     return sections;
 }
 

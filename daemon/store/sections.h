@@ -20,7 +20,8 @@ struct sections {
     size_t size; /* of the content */
 };
 
-/* The first is the head, and has no memory. Nor have the others, until the dataset has a tree. */
+/* The first is the head, and has no memory. Nor have the others, until the dataset has room for
+ * them. */
 struct sections sections_of(const struct stored_head *head, const struct dataset *dataset);
 
 static inline size_t blocks_in(size_t content_size)

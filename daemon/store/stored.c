@@ -4,11 +4,11 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "daemon/base/shares.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
 #include "daemon/store/head.h"
 #include "daemon/store/sections.h"
-#include "daemon/store/shares.h"
 #include "proto/util/pages.h"
 
 /* A file's blocks on their way in or out. */
@@ -77,20 +77,40 @@ static bool read_block(const void *context, size_t block, void *bytes, struct er
     return true;
 }
 
-/* All that is left to fill is what the file's sections hold. */
-static bool make_room(const struct stored_head *head, struct dataset *dataset, struct error *error)
+static bool allocate_tree(const struct stored_head *head, struct dataset *dataset)
 {
-    const struct tree_shape *shape = &head->shape;
-    struct tree *tree = dataset->tree = tree_allocate(shape, head->rows);
+    const struct tree_shape *shape = &head->outline.tree;
+    struct tree *tree = dataset->tree = tree_allocate(shape, head->outline.rows);
     if (tree == NULL)
-        return error_no_memory(error);
+        return false;
     tree->effort = head->effort;
     if (shape->periodic)
         scalar_convert(shape->type, tree->parts[TREE_PERIODS], SCALAR_F64, dataset->periods,
                        shape->dimensions);
+    return true;
+}
+
+static bool allocate_corpus(const struct corpus_shape *shape, struct dataset *dataset)
+{
+    struct corpus *corpus = dataset->corpus = corpus_allocate(shape);
+    if (corpus == NULL)
+        return false;
+    corpus->lexicon.terms.count = shape->terms;
+    corpus->lines.count = shape->genre.content == CONTENT_TEXT ? shape->rows : 0;
+    return ragged_make_room(&corpus->lexicon.terms, shape->terms, shape->term_bytes) &&
+           ragged_make_room(&corpus->lines, corpus->lines.count, shape->line_bytes);
+}
+
+/* All that is left to fill is what the file's sections hold. */
+static bool make_room(const struct stored_head *head, struct dataset *dataset, struct error *error)
+{
+    const struct outline *outline = &head->outline;
+    if (!(outline->is_corpus ? allocate_corpus(&outline->corpus, dataset)
+                             : allocate_tree(head, dataset)))
+        return error_no_memory(error);
     if (!dataset->is_labelled)
         return true;
-    dataset->labels = pages_allocate(((size_t)head->rows + 1) * sizeof *dataset->labels);
+    dataset->labels = pages_allocate(((size_t)outline->rows + 1) * sizeof *dataset->labels);
     return dataset->labels != NULL || error_no_memory(error);
 }
 
@@ -106,5 +126,8 @@ bool stored_read_body(int fd, const struct stored_head *head, struct dataset *da
     bool ok = disk_read(fd, in.sums, sums_size(&in), in.sections.size, error) &&
               shares_run(&chore, threads, error);
     free(in.sums);
+    if (ok && head->outline.is_corpus)
+        return audit_corpus(dataset->corpus, threads, cancel, error) &&
+               corpus_complete(dataset->corpus, error);
     return ok && audit_tree(dataset->tree, threads, cancel, error);
 }

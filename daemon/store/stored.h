@@ -14,15 +14,14 @@ bool stored_write(int fd, const struct dataset *dataset, const atomic_bool *canc
 
 /* What a file's header tells of the rest. */
 struct stored_head {
-    struct tree_shape shape;
-    uint32_t rows;
-    struct effort effort;
+    struct outline outline;
+    struct effort effort; /* of a tree */
     uint32_t legend_size; /* of the periods and the columns' names */
 };
 
-/* Fills in all of an empty dataset but its tree and labels, so that the caller can claim their
- * memory and compile meanwhile. The file is as long as the header says. After a failure of either
- * call, the dataset is only fit to clear. */
+/* Fills in all of an empty dataset but its tree or corpus and its labels, so that the caller can
+ * claim their memory and compile meanwhile. The file is as long as the header says. After a failure
+ * of either call, the dataset is only fit to clear. */
 bool stored_read_head(int fd, struct stored_head *head, struct dataset *dataset,
                       struct error *error);
 

@@ -160,7 +160,8 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     bench->slot = slot_create(bench->device, &plan, error);
     if (bench->slot == NULL)
         return false;
-    memcpy(batch_add(&bench->slot->batch, row_size, queries->count, plan.capacity.results, ask),
+    memcpy(batch_add(&bench->slot->batch, queries->count * row_size, queries->count,
+                     plan.capacity.results, ask),
            queries->values, queries->count * row_size);
     return slot_upload(bench->slot, error) && slot_wait(bench->slot, error);
 }

@@ -152,12 +152,13 @@ static void act(struct client *client)
         client_dial(client, &desks[(client - clients) % DESKS], &dice);
     unsigned choice = roll(&dice, 8);
     if (choice < 4)
-        client_send(client,
-                    one_in(&dice, 6) ? KNND__REQUEST__BODY_HISTOGRAM : KNND__REQUEST__BODY_QUERY);
+        client_send(client, one_in(&dice, 6)   ? KNND__REQUEST__BODY_HISTOGRAM
+                            : one_in(&dice, 4) ? KNND__REQUEST__BODY_MATCH
+                                               : KNND__REQUEST__BODY_QUERY);
     else if (choice == 4)
         load(client);
     else
-        client_send(client, KNND__REQUEST__BODY_HELLO + roll(&dice, 11));
+        client_send(client, KNND__REQUEST__BODY_HELLO + roll(&dice, 12));
 }
 
 static void upset(unsigned device)

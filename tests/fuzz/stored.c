@@ -3,10 +3,14 @@
 #include <assert.h>
 #include <math.h>
 
+#include "daemon/index/match/rerank.h"
 #include "daemon/store/stored.h"
 #include "tests/stored/forge.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+/* Priors and a lexicon's table are not in the file. */
+#define MOST_GROWTH 3
 
 static volatile uint64_t sink;
 
@@ -66,9 +70,41 @@ static size_t use_node(const struct dataset *dataset, size_t node)
     return met;
 }
 
+/* As the kernels go, for an item that spans the column. No row may score it twice. */
+static void use_column(const struct corpus *corpus, size_t segment, size_t column)
+{
+    const uint32_t *starts = corpus->parts[CORPUS_STARTS], *priors = corpus->parts[CORPUS_PRIORS];
+    const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
+    uint32_t first = starts[corpus_first_keyword(corpus, segment, column)];
+    uint32_t end = starts[corpus_first_keyword(corpus, segment, column + 1)];
+    uint8_t *scores = calloc(corpus_segment_rows(&corpus->shape, segment), 1);
+    assert(scores != NULL && first <= end);
+    for (uint32_t at = first; at < end; at++) {
+        scores[postings[at]] += priors == NULL || priors[at] <= first;
+        assert(scores[postings[at]] == 1);
+    }
+    free(scores);
+}
+
+static void use_corpus(const struct corpus *corpus)
+{
+    const struct string word = {"word", 4};
+    for (size_t segment = 0; segment < corpus->shape.segments; segment++) {
+        for (size_t column = 0; column < corpus->shape.genre.columns; column++)
+            use_column(corpus, segment, column);
+    }
+    sink = lexicon_find(&corpus->lexicon, word);
+    for (uint32_t row = 0; row < corpus->lines.count; row++)
+        sink = rerank(corpus, word, &(struct candidate){row, 1, 0}, 1, 1);
+}
+
 static void use(const struct dataset *dataset)
 {
     const struct tree *tree = dataset->tree;
+    if (tree == NULL) {
+        use_corpus(dataset->corpus);
+        return;
+    }
     use_rows(dataset);
     assert(use_node(dataset, 0) == tree->shape.points);
     for (size_t plane = 1; plane < (size_t)1 << tree->shape.split_levels; plane++) {
@@ -84,7 +120,7 @@ static void try_file(const uint8_t *bytes, size_t size)
     struct error error;
     int fd = forge_file(bytes, size);
     bool ok = stored_read_head(fd, &head, &dataset, &error);
-    assert(!ok || head.shape.size + head.rows * sizeof(uint32_t) <= size);
+    assert(!ok || outline_host_size(&head.outline, false) <= MOST_GROWTH * size + 64);
     if (ok && stored_read_body(fd, &head, &dataset, 1, NULL, &error))
         use(&dataset);
     else

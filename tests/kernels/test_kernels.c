@@ -2,8 +2,8 @@
  *
  *     test-kernels [PATTERN]     runs the cases whose names match, such as 'ptx/f64/?/noise'
  *
- * After the dimension, "r" is a rotated tree, "h" the float16 filter and "p" a periodic box. Any
- * metric but the Euclidean follows.
+ * After the dimension, "r" is a rotated tree, "h" the float16 filter, "p" a periodic box and "m"
+ * several keywords to a column. Any metric but the Euclidean follows.
  * KNND_TEST_DEVICE chooses the device, and KNND_TEST_SEED repeats a run. */
 #include "tests/testing.h"
 
@@ -50,6 +50,14 @@ static void add(struct trial trial, const char *purpose)
     bool limited = trial.tile_limit > 0 || trial.octet_limit > 0 || trial.visit_limit > 0;
     trial.seed = limited ? trial.type : seed + i;
     cases.trials[i] = trial;
+    cases.tests[i] = (struct CMUnitTest){
+        .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
+    if (trial.matched) {
+        snprintf(cases.names[i], sizeof cases.names[i], "%s/i64/%u%s/%" PRIu64 "/%u/matches/%u%s",
+                 walk_tuning(trial.walk)->name, trial.dimensions, trial.multivalued ? "m" : "",
+                 trial.values, trial.rows, trial.highest, purpose);
+        return;
+    }
     snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s%s%s%s/%s/%u%s%s",
              walk_tuning(trial.walk)->name, scalar_name(trial.type), trial.dimensions,
              trial.rotated ? "r" : "", trial.halved ? "h" : "", trial.periodic ? "p" : "",
@@ -60,8 +68,6 @@ static void add(struct trial trial, const char *purpose)
              : trial.toured ? "/tours"
                             : "",
              purpose);
-    cases.tests[i] = (struct CMUnitTest){
-        .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
 }
 
 /* PoCL takes 20 s to compile the lanes for each shape, and then runs them slowly. */
@@ -455,6 +461,59 @@ static void add_charts(struct trial trial)
         add(trial, "/wide");
 }
 
+/* Each side of where a counter widens and a threshold takes another pass; of a segment's end; and
+ * of a work-group's worth of items. */
+static void add_matches(struct trial trial)
+{
+    static const uint32_t ks[] = {1, 100, 513, 0}, long_ks[] = {MAX_K, 0};
+    static const uint32_t scores[] = {1, 2, 17, 255, 256, 257, 65535, 65536, 65537, (1 << 24) + 1};
+    static const uint32_t sizes[] = {0, 1, 3, 5, SEGMENT / 2 + 1, SEGMENT, SEGMENT + 1};
+    trial.matched = true;
+    trial.dimensions = 7;
+    trial.values = 10;
+    trial.rows = 2 * SEGMENT + 1001;
+    trial.queries = 3;
+    trial.ks = ks;
+    for (size_t i = 0; i < 2 * COUNT(scores); i++) {
+        trial.highest = scores[i / 2];
+        trial.multivalued = i % 2;
+        add(trial, "");
+    }
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        trial.rows = sizes[i];
+        trial.highest = scores[2 + i];
+        trial.multivalued = i % 2;
+        add(trial, "/size");
+    }
+
+    trial.rows = 3 * SEGMENT + 7;
+    trial.highest = 40;
+    trial.values = 0;
+    add(trial, "/extremes");
+    trial.values = 1;
+    add(trial, "/ties");
+    trial.values = 300;
+    trial.ks = long_ks;
+    add(trial, "/long");
+
+    trial.ks = small_k;
+    trial.rows = 300;
+    trial.dimensions = MAX_DIMENSIONS;
+    trial.highest = 3000;
+    add(trial, "/wide");
+    trial.dimensions = 2;
+    trial.highest = UINT32_MAX;
+    trial.queries = 2;
+    add(trial, "/heaviest");
+    trial.highest = 9;
+    trial.queries = 1100;
+    add(trial, "/crowd");
+    trial.queries = 2;
+    trial.highest = 300;
+    trial.multivalued = true;
+    add(trial, "/miniature");
+}
+
 /* Small enough for oclgrind, which runs these alone. */
 static void add_miniature(struct trial trial)
 {
@@ -518,6 +577,8 @@ int main(int argc, char **argv)
             add_charts(trial);
             add_miniature(trial);
         }
+        if (walk_runs_on(walk, &device->info))
+            add_matches((struct trial){.walk = walk});
     }
 
     if (argc > 1)

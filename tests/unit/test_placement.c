@@ -89,7 +89,7 @@ static void check_chunks(void)
 
 static bool place_on(device_set devices)
 {
-    if (!plan_make(&plan, &engine, &shape, devices, rooms))
+    if (!plan_make(&plan, &engine, &(struct outline){.tree = shape}, devices, rooms))
         return false;
     assert_int_equal(placement->devices & ~devices, 0);
     assert_int_equal(placement->reserves & ~placement->devices, 0);

@@ -23,7 +23,7 @@ static void only_an_index_that_no_device_could_take_is_refused_for_good(void **s
     catalogue_limit(&catalogue, &(struct claim){{1 << 20, 1 << 20}, 1 << 30}, 1);
     const struct index index = {.name = "m", .catalogue = &catalogue};
     const struct space space = {.type = SCALAR_F64, .dimensions = 3};
-    const struct extent extent = {tree_shape(&space, LEAF, false), .rows = LEAF};
+    const struct extent extent = {.outline = {LEAF, .tree = tree_shape(&space, LEAF, false)}};
     struct error error;
     assert_true(index_would_fit(&index, &extent, &error));
 

@@ -164,8 +164,8 @@ static void cancelling_stops_a_write_and_a_read(void **state)
     assert_int_equal(error.code, ERROR_CANCELLED);
 
     require(stored_write(fd, &dataset, NULL, &error) && stored_read_head(fd, &head, &read, &error));
-    assert_int_equal(head.rows, large.rows);
-    assert_int_equal(head.shape.size, dataset.tree->shape.size);
+    assert_int_equal(head.outline.rows, large.rows);
+    assert_int_equal(head.outline.tree.size, dataset.tree->shape.size);
     assert_null(read.tree);
     assert_false(stored_read_body(fd, &head, &read, 2, &cancel, &error));
     assert_int_equal(error.code, ERROR_CANCELLED);
@@ -230,7 +230,7 @@ static void a_lying_head_is_refused(void **state)
     } lies[] = {
         {"mixed", 8, 4, 2, "needs a newer knnd: this one does not know format version 2"},
         {"mixed", 8, 4, 0, "no format version 0"},
-        {"mixed", 12, 4, 2, "does not know index kind 2"},
+        {"mixed", 12, 4, 3, "does not know index kind 3"},
         {"mixed", 24, 8, 0, "no generation"},
         {"mixed", 32, 8, MAX_ROWS, "length does not suit"},
         {"mixed", 32, 8, (UINT64_C(1) << 32) + 100, "in 4294967396 rows"},

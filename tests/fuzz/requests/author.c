@@ -18,6 +18,7 @@
 /* What a request borrows. */
 static double coordinates[MOST_LARGE_VALUES], reals[MAX(MOST_VALUES, MAX_EDGES + 1)];
 static int64_t labels[MOST_LARGE_VALUES];
+static uint32_t lengths[MOST_VALUES], places[MOST_VALUES];
 
 /* ---- Values ---- */
 
@@ -68,6 +69,41 @@ static ProtobufCBinaryData write_reals(struct dice *dice, size_t count, double f
     return (ProtobufCBinaryData){count * sizeof *reals, (uint8_t *)reals};
 }
 
+/* Returns how many units they add up to. */
+static size_t write_lengths(struct dice *dice, size_t rows, ProtobufCBinaryData *field)
+{
+    size_t units = 0, spread = PICK(dice, size_t, 4, 4, 1, 7, 200);
+    uint64_t state = roll(dice, 4);
+    for (size_t row = 0; row < rows; units += lengths[row++])
+        lengths[row] = (uint32_t)random_below(&state, MIN(spread, MOST_VALUES / 2 - units + 1));
+    *field = (ProtobufCBinaryData){rows * sizeof *lengths, (uint8_t *)lengths};
+    return units;
+}
+
+static ProtobufCBinaryData write_text(struct dice *dice, size_t size)
+{
+    uint8_t *text = (uint8_t *)coordinates;
+    uint64_t state = roll(dice, 4);
+    for (size_t i = 0; i < size; i++)
+        text[i] = (uint8_t) "aab c"[random_below(&state, 5)];
+    if (size > 1 && one_in(dice, 4)) {
+        size_t at = roll(dice, MIN(size - 1, 256));
+        memcpy(text + at, PICK(dice, char *, "\xc3\xa9", "\xc3\xa9", "\xff", "\n"), 2);
+    }
+    return (ProtobufCBinaryData){size, text};
+}
+
+static ProtobufCBinaryData write_items(struct dice *dice, size_t count, uint32_t columns)
+{
+    struct item *items = (void *)coordinates;
+    for (size_t i = 0; i < count; i++)
+        items[i] = (struct item){-(int64_t)i, (int64_t)i % 3, i % columns, 1 + i % 2};
+    if (count > 0 && one_in(dice, 4))
+        *items = PICK(dice, struct item, {INT64_MIN, INT64_MAX, 0, MAX_WEIGHT}, {1, 0, 0, 1},
+                      {0, 0, columns, 1}, {0, 0, 0, 0}, {0, 0, 0, MAX_WEIGHT + 1});
+    return (ProtobufCBinaryData){count * sizeof *items, (uint8_t *)items};
+}
+
 /* ---- Bodies ---- */
 
 static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
@@ -79,6 +115,14 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
     begin->dimensions = PICK(dice, uint32_t, 1, 1, 2, 3, 3, 13, MOST_COLUMNS);
     begin->dimensions = begin->metric == KNND__METRIC__METRIC_SPHERE ? 2 : begin->dimensions;
     begin->skip_invalid = one_in(dice, 2);
+    if (one_in(dice, 4)) {
+        begin->metric = KNND__METRIC__METRIC_MATCH;
+        begin->type = KNND__TYPE__TYPE_I64 + roll(dice, CONTENTS);
+        begin->dimensions = begin->type == KNND__TYPE__TYPE_I64 ? begin->dimensions : 1;
+        begin->gram =
+            begin->type == KNND__TYPE__TYPE_TEXT ? PICK(dice, uint32_t, 0, 3, MAX_GRAM) : 0;
+        begin->skip_invalid = false;
+    }
     begin->labelled = one_in(dice, 4);
     if (one_in(dice, 8)) {
         begin->n_box = begin->dimensions;
@@ -93,13 +137,33 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
     }
 }
 
+static void write_runs(struct dice *dice, Knnd__UploadPiece *piece, const Knnd__UploadBegin *begin,
+                       size_t rows)
+{
+    size_t units = write_lengths(dice, rows, &piece->lengths);
+    if (begin->type != KNND__TYPE__TYPE_I64) {
+        piece->coordinates = write_text(dice, units);
+        return;
+    }
+    uint32_t columns = begin->dimensions + one_in(dice, 16);
+    for (uint32_t i = 0; i < units; i++)
+        places[i] = i % columns;
+    piece->coordinates = write_points(dice, begin->type, units);
+    piece->columns = (ProtobufCBinaryData){units * sizeof *places, (uint8_t *)places};
+}
+
 static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd__UploadBegin *begin)
 {
     size_t rows = pick_rows(dice, begin->dimensions);
     size_t leaves = one_in(dice, 4) ? PICK(dice, size_t, 2, 2, 2, 1, 4) : 0;
-    if ((rows + leaves * LEAF) * begin->dimensions <= (size_t)MOST_LARGE_VALUES)
-        rows += leaves * LEAF;
-    piece->coordinates = write_points(dice, begin->type, rows * begin->dimensions);
+    if (begin->type > KNND__TYPE__TYPE_I64 ||
+        (begin->type == KNND__TYPE__TYPE_I64 && one_in(dice, 2))) {
+        write_runs(dice, piece, begin, rows);
+    } else {
+        if ((rows + leaves * LEAF) * begin->dimensions <= (size_t)MOST_LARGE_VALUES)
+            rows += leaves * LEAF;
+        piece->coordinates = write_points(dice, begin->type, rows * begin->dimensions);
+    }
     if (begin->labelled)
         piece->labels = (ProtobufCBinaryData){rows * sizeof *labels, (uint8_t *)labels};
 }
@@ -159,8 +223,29 @@ static void write_query(const struct author *author, Knnd__Query *query)
     query->generation = one_in(dice, 4) ? index->data.generation : 0;
     if (index->data.space.metric == METRIC_SPHERE)
         query->unit = roll(dice, KNND__UNIT__UNIT_METRES + 1);
-    write_question(dice, query, write_rows(dice, query, &index->data));
+    write_question(dice, query,
+                   index->data.tree != NULL ? write_rows(dice, query, &index->data) : 0);
     index_release(index);
+}
+
+static void write_match(const struct author *author, Knnd__Match *match)
+{
+    struct dice *dice = author->dice;
+    match->name = author_pick_name(dice);
+    struct index *index = catalogue_find(author->catalogue, match->name, &(struct error){0});
+    if (index == NULL)
+        return;
+    const struct genre genre =
+        index->data.corpus != NULL ? index->data.corpus->shape.genre : (struct genre){.columns = 1};
+    match->generation = one_in(dice, 4) ? index->data.generation : 0;
+    index_release(index);
+    match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_WALK_K + 1);
+    match->type = KNND__TYPE__TYPE_I64 + genre.content;
+    match->without_labels = one_in(dice, 4);
+    match->candidates = genre.content == CONTENT_TEXT && one_in(dice, 2) ? match->k + 1 : 0;
+    size_t units = write_lengths(dice, pick_rows(dice, 1), &match->lengths);
+    match->queries = genre.content == CONTENT_INTEGERS ? write_items(dice, units, genre.columns)
+                                                       : write_text(dice, units);
 }
 
 static void write_histogram(struct dice *dice, Knnd__Histogram *histogram)
@@ -196,6 +281,7 @@ union body {
     Knnd__Drop drop;
     Knnd__Query query;
     Knnd__Histogram histogram;
+    Knnd__Match match;
 };
 
 static void write_body(const struct author *author, Knnd__Request__BodyCase which, union body *body)
@@ -226,6 +312,8 @@ static void write_body(const struct author *author, Knnd__Request__BodyCase whic
         write_query(author, &body->query);
     } else if (which == KNND__REQUEST__BODY_HISTOGRAM) {
         write_histogram(dice, &body->histogram);
+    } else if (which == KNND__REQUEST__BODY_MATCH) {
+        write_match(author, &body->match);
     }
 }
 

@@ -48,7 +48,7 @@ static void note_points(struct exchange *exchange, struct catalogue *catalogue)
     if (index == NULL)
         return;
     const struct tree *tree = index->data.tree;
-    exchange->points = tree->shape.points == tree->rows ? tree->rows : 0;
+    exchange->points = tree != NULL && tree->shape.points == tree->rows ? tree->rows : 0;
     index_release(index);
 }
 

@@ -19,7 +19,8 @@ static const struct batch_size capacity = {
 
 struct holding {
     struct dummy *dummy;
-    const struct tree *tree;
+    const struct tree *tree; /* or else a corpus */
+    const struct corpus *corpus;
     struct placement placement;
     device_set equipped[ERRANDS];
     uint32_t count, ids[]; /* of its points, ascending */
@@ -60,6 +61,8 @@ uint64_t dummy_bytes(const struct holding *holding, unsigned device)
     const struct placement *placement = &holding->placement;
     if ((placement->devices & device_bit(device)) == 0)
         return 0;
+    if (holding->corpus != NULL)
+        return holding->corpus->shape.size;
     const struct tree_shape shape = shape_held(holding->tree, placement);
     uint64_t each = footprint(&holding->dummy->engine, device, &shape);
     return placement->chunks == 0
@@ -77,37 +80,53 @@ static bool prepare(struct engine *engine, unsigned device, const struct tree_sh
     return probe(engine, device, error);
 }
 
-static struct holding *admit(struct engine *engine, const struct tree *tree,
+static bool hold(struct engine *engine, unsigned device, const struct dataset *data,
+                 const struct placement *placement, struct error *error)
+{
+    if (data->corpus != NULL) {
+        assert(placement->chunks == 0);
+        for (int part = 0; part < CORPUS_PARTS; part++)
+            assert(data->corpus->shape.part_size[part] <= engine->devices[device].largest_part);
+        return probe(engine, device, error);
+    }
+    assert(placement->chunks == 0 ||
+           (placement->chunks == chunk_count(&data->tree->shape, placement->chunk_leaves) &&
+            placement->berths[device] >= 2));
+    const struct tree_shape shape = shape_held(data->tree, placement);
+    return prepare(engine, device, &shape, error);
+}
+
+static struct holding *admit(struct engine *engine, const struct dataset *data,
                              const struct placement *placement, unsigned *culprit,
                              struct error *error)
 {
     assert((placement->devices & ~placement->reserves) != 0);
-    assert(placement->chunks == 0 ||
-           placement->chunks == chunk_count(&tree->shape, placement->chunk_leaves));
-    const struct tree_shape shape = shape_held(tree, placement);
     EACH_DEVICE (device, placement->devices) {
-        assert(placement->chunks == 0 || placement->berths[device] >= 2);
-        if (!prepare(engine, device, &shape, error)) {
+        if (!hold(engine, device, data, placement, error)) {
             *culprit = device;
             return NULL;
         }
     }
-    struct holding *holding = calloc(1, sizeof *holding + tree->rows * sizeof(uint32_t));
+    const struct outline outline = dataset_outline(data);
+    struct holding *holding = calloc(1, sizeof *holding + outline.rows * sizeof(uint32_t));
     assert(holding != NULL);
-    *holding = (struct holding){
-        dummy_of(engine), tree, *placement, {[ERRAND_WALK] = placement->devices}, 0};
-    for (uint32_t row = 0; row < tree->rows; row++) {
-        if (tree_has_row(tree, row))
+    *holding =
+        (struct holding){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
+    holding->equipped[first_errand(data)] = placement->devices;
+    for (uint32_t row = 0; row < outline.rows; row++) {
+        if (outline.is_corpus || tree_has_row(data->tree, row))
             holding->ids[holding->count++] = row;
     }
-    assert(holding->count == tree->shape.points);
+    assert(holding->count == outline_points(&outline));
     holding->dummy->holdings++;
     return holding;
 }
 
 static void evict(struct holding *holding)
 {
-    assert(holding->count == holding->tree->shape.points); /* the tree must still be there */
+    /* Its data must still be there. */
+    assert(holding->count ==
+           (holding->tree ? holding->tree->shape.points : holding->corpus->shape.rows));
     holding->dummy->holdings--;
     free(holding);
 }
@@ -115,7 +134,7 @@ static void evict(struct holding *holding)
 static bool equip(struct engine *engine, unsigned device, struct holding *holding,
                   enum errand errand, struct error *error)
 {
-    assert((holding->placement.devices & device_bit(device)) != 0);
+    assert((holding->placement.devices & device_bit(device)) != 0 && holding->tree != NULL);
     if (!probe(engine, device, error))
         return false;
     holding->equipped[errand] |= device_bit(device);
@@ -210,15 +229,38 @@ static void answer_charts(struct batch *batch, const struct tree_shape *shape)
     assert(next == (char *)batch->queries + batch->used.query_bytes);
 }
 
+static void answer_matches(struct batch *batch, const struct corpus_shape *shape)
+{
+    const struct item *items = batch->queries, *item = items;
+    assert(batch->used.queries <= most_matches(&capacity, shape->segments));
+    for (const struct scope *scope = batch->scopes; scope < batch->scopes + batch->used.queries;
+         scope++) {
+        uint32_t highest = 0;
+        for (; item < items + scope->end_item; item++) {
+            assert(item->column < shape->genre.columns && item->low <= item->high);
+            assert(item->weight >= 1 && item->weight <= MAX_WEIGHT);
+            highest += item->weight;
+        }
+        assert(scope->first_key == SCORE_OF(highest));
+        assert(scope->first_result + scope->results <= batch->used.results);
+        for (uint32_t row = 0; highest > 0 && row < MIN(scope->results, shape->rows); row++) {
+            batch->ids[scope->first_result + row] = row;
+            batch->counts[scope->first_result + row] = SCORE_OF(highest);
+        }
+    }
+    assert((const char *)item == (char *)batch->queries + batch->used.query_bytes);
+}
+
 static void check_batch(const struct batch *batch, const struct holding *holding)
 {
     const struct batch_size *used = &batch->used;
-    const struct tree_shape *shape = &holding->tree->shape;
-    size_t values = (size_t)used->queries * shape->dimensions;
     assert(used->asks > 0 && used->asks <= capacity.asks && used->queries <= capacity.queries);
     assert(used->results <= most_results(&capacity, batch->errand));
-    if (batch->errand == ERRAND_CHART)
+    assert((batch->errand == ERRAND_MATCH) == (holding->corpus != NULL));
+    if (!errand_has_points(batch->errand))
         return;
+    const struct tree_shape *shape = &holding->tree->shape;
+    size_t values = (size_t)used->queries * shape->dimensions;
     assert(used->query_bytes == values * scalar_size(shape->type));
     assert(scalar_find_invalid(shape->type, shape->type, batch->queries, values) == values);
 }
@@ -280,6 +322,10 @@ static bool run_batch(struct engine *engine, struct run *run, struct error *erro
     memset(batch->ids, 0xff, batch->used.results * sizeof *batch->ids);
     if (batch->errand == ERRAND_CHART) {
         answer_charts(batch, &holding->tree->shape);
+        return true;
+    }
+    if (batch->errand == ERRAND_MATCH) {
+        answer_matches(batch, &holding->corpus->shape);
         return true;
     }
     const struct ask *ask = batch->asks, *last = ask + batch->used.asks - 1;

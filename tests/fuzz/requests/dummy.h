@@ -1,6 +1,6 @@
 /* An engine that checks its placements and batches, and searches nothing. For every query, a
  * point's key grows with its id, so neighbours come in order of id. All of a query's pairs fall in
- * one bin. */
+ * one bin. Every row of a corpus has the highest score. */
 #ifndef TESTS_FUZZ_REQUESTS_DUMMY_H
 #define TESTS_FUZZ_REQUESTS_DUMMY_H
 

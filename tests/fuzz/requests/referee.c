@@ -156,6 +156,45 @@ static void check_tallies(const Knnd__Histogram *asked, const Knnd__Reply *reply
     }
 }
 
+/* The dummy's are the first so many rows, which only text puts in another order. */
+static size_t check_ranks(const Knnd__Match *asked, const Knnd__Matches *piece, size_t rows)
+{
+    const loose_u32 *counts = (const void *)piece->counts.data,
+                    *ids = (const void *)piece->ids.data;
+    const loose_u32 *edits = (const void *)piece->distances.data;
+    size_t at = 0;
+    for (size_t row = 0; row < rows; row++) {
+        assert(counts[row] <= asked->k);
+        for (uint32_t rank = 0; rank < counts[row]; rank++, at++) {
+            assert(((const loose_u32 *)piece->scores.data)[at] > 0);
+            if (asked->type == KNND__TYPE__TYPE_TEXT)
+                assert(rank == 0 || (edits[at - 1] <= edits[at] &&
+                                     piece->exact.data[at - 1] >= piece->exact.data[at]));
+            else
+                assert(piece->ids.len == 0 || ids[at] == rank);
+        }
+    }
+    return at;
+}
+
+static void check_matches(struct exchange *exchange, const Knnd__Reply *reply)
+{
+    assert(reply->body_case == KNND__REPLY__BODY_MATCHES);
+    const Knnd__Match *asked = exchange->request->match;
+    const Knnd__Matches *piece = reply->matches;
+    size_t rows = piece->counts.len / sizeof(uint32_t), total = check_ranks(asked, piece, rows);
+    size_t edits = asked->type == KNND__TYPE__TYPE_TEXT ? total : 0;
+    assert(asked->generation == 0 || piece->generation == asked->generation);
+    assert(piece->labels.len == 0 || (piece->ids.len == 0 && !asked->without_labels));
+    assert(2 * piece->ids.len + piece->labels.len == total * sizeof(int64_t));
+    assert(piece->scores.len == total * sizeof(uint32_t));
+    assert(piece->distances.len == edits * sizeof(uint32_t) && piece->exact.len == edits);
+    assert(piece->first_row == asked->first_row + exchange->rows && (rows > 0 || !reply->more));
+    exchange->rows += rows;
+    size_t due = asked->lengths.len / sizeof(uint32_t);
+    assert(reply->more ? exchange->rows < due : exchange->rows == due);
+}
+
 /* ---- Uploads ---- */
 
 static void follow_piece(const struct referee *referee, const Knnd__UploadPiece *piece, bool ok)
@@ -164,7 +203,11 @@ static void follow_piece(const struct referee *referee, const Knnd__UploadPiece 
     assert(upload != NULL || !ok);
     if (ok) {
         const Knnd__UploadBegin *begin = upload->request->upload_begin;
-        upload->rows += piece->coordinates.len / (begin->dimensions * real_size(begin->type));
+        size_t value =
+            begin->metric == KNND__METRIC__METRIC_MATCH ? sizeof(int64_t) : real_size(begin->type);
+        upload->rows += piece->lengths.len > 0
+                            ? piece->lengths.len / sizeof(uint32_t)
+                            : piece->coordinates.len / (begin->dimensions * value);
     } else if (upload != NULL) {
         upload->is_uploading = false;
     }
@@ -228,6 +271,10 @@ static void check_success(struct referee *referee, struct exchange *exchange,
     }
     if (request->body_case == KNND__REQUEST__BODY_HISTOGRAM) {
         check_tallies(request->histogram, reply);
+        return;
+    }
+    if (request->body_case == KNND__REQUEST__BODY_MATCH) {
+        check_matches(exchange, reply);
         return;
     }
     assert(reply->body_case == reply_to(request->body_case, reply->more));

@@ -1,6 +1,6 @@
 /* A long loop, shared out among threads. */
-#ifndef DAEMON_STORE_SHARES_H
-#define DAEMON_STORE_SHARES_H
+#ifndef DAEMON_BASE_SHARES_H
+#define DAEMON_BASE_SHARES_H
 
 #include <stdatomic.h>
 #include <stddef.h>

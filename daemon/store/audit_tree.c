@@ -1,11 +1,10 @@
-#include "daemon/store/audit.h"
-
 #include <math.h>
 #include <sys/param.h>
 
+#include "daemon/base/shares.h"
 #include "daemon/index/basis.h"
+#include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
-#include "daemon/store/shares.h"
 
 /* Along one axis. */
 struct span {

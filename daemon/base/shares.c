@@ -1,4 +1,4 @@
-#include "daemon/store/shares.h"
+#include "daemon/base/shares.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -16,7 +16,7 @@ struct share {
 static bool take_step(const struct chore *chore, size_t number, void *scratch, struct error *error)
 {
     if (chore->cancel != NULL && atomic_load_explicit(chore->cancel, memory_order_relaxed))
-        return FAIL(error, ERROR_CANCELLED, "the work on the file was cancelled");
+        return FAIL(error, ERROR_CANCELLED, "the work was cancelled");
     return chore->step(chore->context, number, scratch, error);
 }
 

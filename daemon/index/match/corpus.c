@@ -1,0 +1,113 @@
+#include "daemon/index/match/corpus.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/util/pages.h"
+
+const char *content_name(enum content content)
+{
+    static const char *const names[CONTENTS] = {"integers", "tokens", "text"};
+    return names[content];
+}
+
+bool genre_check(const struct genre *genre, struct error *error)
+{
+    if (genre->content != CONTENT_INTEGERS && genre->columns != 1)
+        return FAIL(error, ERROR_INVALID, "an index of %s has 1 dimension, not %u",
+                    content_name(genre->content), genre->columns);
+    if (genre->content != CONTENT_TEXT)
+        return genre->gram == 0 || FAIL(error, ERROR_INVALID, "only text has n-grams");
+    return (genre->gram >= LEAST_GRAM && genre->gram <= MAX_GRAM) ||
+           FAIL(error, ERROR_INVALID, "an n-gram has %d to %d characters, not %u", LEAST_GRAM,
+                MAX_GRAM, genre->gram);
+}
+
+struct corpus_shape corpus_measure(struct corpus_shape shape)
+{
+    size_t *sizes = shape.part_size;
+    shape.segments = shape.rows == 0 ? 1 : (shape.rows - 1) / SEGMENT + 1;
+    sizes[CORPUS_DIRECTORY] = ((size_t)shape.segments * shape.genre.columns + 1) * sizeof(uint32_t);
+    sizes[CORPUS_VALUES] = shape.keywords * sizeof(int64_t);
+    sizes[CORPUS_STARTS] = ((size_t)shape.keywords + 1) * sizeof(uint32_t);
+    sizes[CORPUS_POSTINGS] = shape.postings * sizeof(uint16_t);
+    sizes[CORPUS_PRIORS] = shape.multivalued ? shape.postings * sizeof(uint32_t) : 0;
+    shape.size = 0;
+    for (int part = 0; part < CORPUS_PARTS; part++)
+        shape.size += sizes[part];
+
+    size_t runs = (size_t)shape.terms + (shape.genre.content == CONTENT_TEXT ? shape.rows : 0);
+    shape.host_size = shape.size + runs * sizeof(uint64_t) + shape.term_bytes + shape.line_bytes +
+                      lexicon_table_size(shape.terms);
+    return shape;
+}
+
+/* In pages, so that a CPU device can use the arrays where they lie. */
+struct corpus *corpus_allocate(const struct corpus_shape *shape)
+{
+    struct corpus *corpus = calloc(1, sizeof *corpus);
+    if (corpus == NULL)
+        return NULL;
+    corpus->shape = *shape;
+    for (int part = 0; part < CORPUS_PARTS; part++) {
+        size_t size = shape->part_size[part];
+        if (size > 0 && (corpus->parts[part] = pages_allocate(size)) == NULL) {
+            corpus_destroy(corpus);
+            return NULL;
+        }
+    }
+    return corpus;
+}
+
+static void measure_columns(struct corpus *corpus, size_t segment)
+{
+    const uint32_t *starts = corpus->parts[CORPUS_STARTS];
+    for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
+        uint32_t first = corpus_first_keyword(corpus, segment, column);
+        uint32_t end = corpus_first_keyword(corpus, segment, column + 1), longest = 0;
+        for (uint32_t keyword = first; keyword < end; keyword++)
+            longest = MAX(longest, starts[keyword + 1] - starts[keyword]);
+        corpus->column_sizes[column].postings += starts[end] - starts[first];
+        corpus->column_sizes[column].per_value += longest;
+    }
+}
+
+static bool link_priors(struct corpus *corpus)
+{
+    const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
+    uint32_t *priors = corpus->parts[CORPUS_PRIORS];
+    /* What an earlier segment leaves here comes before any of the next one's lists. */
+    uint32_t *latest = calloc(SEGMENT, sizeof *latest);
+    if (latest == NULL)
+        return false;
+    for (uint32_t at = 0; at < corpus->shape.postings; at++) {
+        priors[at] = latest[postings[at]];
+        latest[postings[at]] = at + 1;
+    }
+    free(latest);
+    return true;
+}
+
+bool corpus_complete(struct corpus *corpus, struct error *error)
+{
+    for (size_t segment = 0; segment < corpus->shape.segments; segment++)
+        measure_columns(corpus, segment);
+    for (size_t row = 0; row < corpus->lines.count; row++)
+        corpus->longest_line =
+            MAX(corpus->longest_line, (uint32_t)ragged_at(&corpus->lines, row).size);
+    return ((corpus->lexicon.table != NULL || lexicon_index(&corpus->lexicon)) &&
+            (!corpus->shape.multivalued || link_priors(corpus))) ||
+           error_no_memory(error);
+}
+
+void corpus_destroy(struct corpus *corpus)
+{
+    if (corpus == NULL)
+        return;
+    for (int part = 0; part < CORPUS_PARTS; part++)
+        free(corpus->parts[part]);
+    lexicon_clear(&corpus->lexicon);
+    ragged_clear(&corpus->lines);
+    free(corpus);
+}

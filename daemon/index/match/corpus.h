@@ -1,0 +1,99 @@
+/* A match-count index as it lies in memory. Immutable once made. kernels/layout.h describes the
+ * arrays that a device holds. */
+#ifndef DAEMON_INDEX_MATCH_CORPUS_H
+#define DAEMON_INDEX_MATCH_CORPUS_H
+
+#include "daemon/index/match/lexicon.h"
+#include "daemon/index/match/terms.h"
+#include "daemon/index/space.h"
+
+#define MAX_POSTINGS 4000000000U
+
+/* What its rows were given as, in the order of the wire's types. */
+enum content {
+    CONTENT_INTEGERS,
+    CONTENT_TOKENS,
+    CONTENT_TEXT,
+    CONTENTS,
+};
+
+struct genre {
+    enum content content;
+    uint32_t columns; /* 1, unless it is of integers */
+    uint32_t gram;    /* 0, unless it is of text */
+};
+
+enum corpus_part {
+    CORPUS_DIRECTORY,
+    CORPUS_VALUES,
+    CORPUS_STARTS,
+    CORPUS_POSTINGS,
+    CORPUS_PRIORS, /* empty unless it is multivalued; they follow from the others */
+    CORPUS_PARTS,
+};
+
+struct corpus_shape {
+    struct genre genre;
+    bool multivalued; /* a row may have several keywords in one column */
+    uint32_t rows, postings;
+    uint32_t keywords; /* the distinct ones of each segment, added up */
+    uint32_t terms;
+    uint64_t term_bytes, line_bytes;
+
+    /* corpus_measure() sets the rest. */
+    uint32_t segments; /* never 0 */
+    size_t part_size[CORPUS_PARTS];
+    size_t size, host_size; /* of all parts; and with what only the host keeps */
+};
+
+struct corpus {
+    struct corpus_shape shape;
+    void *parts[CORPUS_PARTS];
+    struct lexicon lexicon; /* for tokens and text */
+    struct ragged lines;    /* for text */
+
+    /* These bound what a query costs. */
+    uint32_t longest_line;
+    struct column_size {
+        uint32_t postings;
+        uint32_t per_value; /* no one value has more */
+    } column_sizes[MAX_DIMENSIONS];
+};
+
+const char *content_name(enum content content);
+
+/* Whether there can be such an index. */
+bool genre_check(const struct genre *genre, struct error *error);
+
+struct corpus_shape corpus_measure(struct corpus_shape shape);
+
+static inline uint32_t corpus_segment_rows(const struct corpus_shape *shape, size_t segment)
+{
+    uint32_t rest = shape->rows - (uint32_t)segment * SEGMENT;
+    return rest < SEGMENT ? rest : SEGMENT;
+}
+
+/* Where a segment's keywords of that column start. Those of the next column follow. */
+static inline uint32_t corpus_first_keyword(const struct corpus *corpus, size_t segment,
+                                            size_t column)
+{
+    const uint32_t *directory = corpus->parts[CORPUS_DIRECTORY];
+    return directory[segment * corpus->shape.genre.columns + column];
+}
+
+static inline uint32_t corpus_first_posting(const struct corpus *corpus, size_t segment)
+{
+    const uint32_t *starts = corpus->parts[CORPUS_STARTS];
+    return starts[corpus_first_keyword(corpus, segment, 0)];
+}
+
+/* Returns one whose parts are not yet filled, and that has no terms or lines; or NULL. */
+struct corpus *corpus_allocate(const struct corpus_shape *shape);
+
+/* Once all that is stored of it is there, works out the rest. */
+bool corpus_complete(struct corpus *corpus, struct error *error);
+
+/* NULL is ignored. */
+void corpus_destroy(struct corpus *corpus);
+
+#endif

@@ -1,0 +1,216 @@
+/* From rows of keywords to lists of rows: each segment's keywords are sorted where they lie. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/base/shares.h"
+#include "daemon/index/match/records.h"
+
+/* A keyword's first so many bytes are its value and its column, the least significant first. */
+#define DIGITS offsetof(struct keyword, row)
+#define SIGN_DIGIT (sizeof(int64_t) - 1)
+
+struct inversion {
+    const struct records *records;
+    struct corpus_shape shape;
+    struct ragged *keywords; /* by row, until they are sorted */
+    uint32_t *firsts;        /* [segment]: how many distinct keywords it has, then precede it */
+    struct corpus *corpus;
+
+    /* For lines. */
+    struct ragged cut;
+    struct lexicon *lexicon;
+};
+
+/* ---- Lines become keywords ---- */
+
+static bool cut_line(const struct inversion *self, size_t row, int64_t *values)
+{
+    struct cutter cutter;
+    size_t count = 0;
+    cutter_init(&cutter, self->shape.genre.gram, ragged_at(&self->records->rows, row));
+    for (struct string term; cutter_next(&cutter, &term);) {
+        if ((values[count++] = lexicon_add(self->lexicon, term)) == NO_TERM)
+            return false;
+    }
+    terms_to_values(values, count);
+    struct keyword *keywords = ragged_add(self->keywords, count * sizeof *keywords);
+    for (size_t i = 0; keywords != NULL && i < count; i++)
+        keywords[i] = (struct keyword){values[i], 0, (uint16_t)(row % SEGMENT)};
+    return keywords != NULL;
+}
+
+static bool cut_segment(const void *context, size_t segment, void *values, struct error *error)
+{
+    const struct inversion *self = context;
+    bool ok = true;
+    for (size_t i = 0; ok && i < corpus_segment_rows(&self->shape, segment); i++)
+        ok = cut_line(self, segment * SEGMENT + i, values);
+    return ok || error_no_memory(error);
+}
+
+/* ---- Sorting ---- */
+
+struct pile {
+    struct keyword *keywords;
+    uint32_t first, count; /* of the postings that they become */
+};
+
+static struct pile pile_of(const struct inversion *self, size_t segment)
+{
+    const uint64_t *starts = self->keywords->starts + segment * SEGMENT;
+    size_t size = starts[corpus_segment_rows(&self->shape, segment)] - starts[0];
+    return (struct pile){(struct keyword *)(self->keywords->bytes + starts[0]),
+                         (uint32_t)(starts[0] / sizeof(struct keyword)),
+                         (uint32_t)(size / sizeof(struct keyword))};
+}
+
+static unsigned digit_of(const struct keyword *keyword, size_t digit)
+{
+    return ((const unsigned char *)keyword)[digit] ^ (digit == SIGN_DIGIT ? 0x80U : 0);
+}
+
+static void sort_by_digit(struct keyword *to, const struct keyword *from, size_t count,
+                          size_t digit)
+{
+    uint32_t starts[UINT8_MAX + 2] = {0};
+    for (size_t i = 0; i < count; i++)
+        starts[digit_of(&from[i], digit) + 1]++;
+    for (size_t i = 1; i <= UINT8_MAX; i++)
+        starts[i] += starts[i - 1];
+    for (size_t i = 0; i < count; i++)
+        to[starts[digit_of(&from[i], digit)]++] = from[i];
+}
+
+/* By radix, which keeps equal keywords in the order of their rows. Most digits never vary. */
+static void sort_pile(struct pile pile, struct keyword *spare)
+{
+    struct keyword varying = {0}, *sorted = pile.keywords;
+    for (size_t i = 1; i < pile.count; i++) {
+        varying.value |= sorted[i].value ^ sorted[0].value;
+        varying.column |= sorted[i].column ^ sorted[0].column;
+    }
+    for (size_t digit = 0; digit < DIGITS; digit++) {
+        if (((const unsigned char *)&varying)[digit] == 0)
+            continue;
+        struct keyword *unsorted = sorted;
+        sort_by_digit(sorted = spare, unsorted, pile.count, digit);
+        spare = unsorted;
+    }
+    if (sorted != pile.keywords)
+        memcpy(pile.keywords, sorted, pile.count * sizeof *sorted);
+}
+
+static bool starts_list(struct pile pile, size_t at)
+{
+    return at == 0 || memcmp(&pile.keywords[at - 1], &pile.keywords[at], DIGITS) != 0;
+}
+
+static bool sort_segment(const void *context, size_t segment, void *spare, struct error *error)
+{
+    (void)error;
+    const struct inversion *self = context;
+    struct pile pile = pile_of(self, segment);
+    sort_pile(pile, spare);
+    uint32_t distinct = 0;
+    for (size_t at = 0; at < pile.count; at++)
+        distinct += starts_list(pile, at);
+    self->firsts[segment] = distinct;
+    return true;
+}
+
+/* ---- Laying out ---- */
+
+static bool lay_out_segment(const void *context, size_t segment, void *scratch, struct error *error)
+{
+    (void)scratch, (void)error;
+    const struct inversion *self = context;
+    void *const *parts = self->corpus->parts;
+    uint32_t columns = self->shape.genre.columns, keyword = self->firsts[segment];
+    uint32_t *directory = parts[CORPUS_DIRECTORY], *starts = parts[CORPUS_STARTS];
+    int64_t *values = parts[CORPUS_VALUES];
+    uint16_t *postings = parts[CORPUS_POSTINGS];
+
+    struct pile pile = pile_of(self, segment);
+    for (uint32_t column = 0, at = 0; column < columns; column++) {
+        directory[segment * columns + column] = keyword;
+        for (; at < pile.count && pile.keywords[at].column == column; at++) {
+            postings[pile.first + at] = pile.keywords[at].row;
+            if (starts_list(pile, at)) {
+                values[keyword] = pile.keywords[at].value;
+                starts[keyword++] = pile.first + at;
+            }
+        }
+    }
+    return true;
+}
+
+static bool allocate(struct inversion *self, struct error *error)
+{
+    struct corpus_shape *shape = &self->shape;
+    for (size_t segment = 0; segment < shape->segments; segment++) {
+        uint32_t distinct = self->firsts[segment];
+        self->firsts[segment] = shape->keywords;
+        shape->keywords += distinct;
+    }
+    shape->terms = self->lexicon->terms.count;
+    shape->term_bytes = ragged_size(&self->lexicon->terms);
+    *shape = corpus_measure(*shape);
+    self->corpus = corpus_allocate(shape);
+    if (self->corpus == NULL)
+        return error_no_memory(error);
+    uint32_t *directory = self->corpus->parts[CORPUS_DIRECTORY];
+    uint32_t *starts = self->corpus->parts[CORPUS_STARTS];
+    directory[(size_t)shape->segments * shape->genre.columns] = shape->keywords;
+    starts[shape->keywords] = shape->postings;
+    return true;
+}
+
+static bool invert(struct inversion *self, unsigned threads, const atomic_bool *cancel,
+                   struct error *error)
+{
+    size_t segments = self->shape.segments, most = (size_t)self->records->fullest + 1;
+    const struct chore cutting = {cut_segment, self, segments, most * sizeof(int64_t), cancel};
+    const struct chore sorting = {sort_segment, self, segments, most * sizeof(struct keyword),
+                                  cancel};
+    const struct chore laying_out = {lay_out_segment, self, segments, 1, cancel};
+    /* Terms are numbered as they come, so one thread cuts them all. */
+    return (self->shape.genre.content == CONTENT_INTEGERS || shares_run(&cutting, 1, error)) &&
+           shares_run(&sorting, threads, error) && allocate(self, error) &&
+           shares_run(&laying_out, threads, error);
+}
+
+static void hand_over(struct corpus *corpus, struct lexicon *lexicon, struct records *records)
+{
+    ragged_trim(&lexicon->terms);
+    corpus->lexicon = *lexicon;
+    *lexicon = (struct lexicon){0};
+    if (records->genre.content == CONTENT_TEXT) {
+        ragged_trim(&records->rows);
+        corpus->lines = records->rows;
+        records->rows = (struct ragged){0};
+    }
+}
+
+struct corpus *corpus_build(struct records *records, unsigned threads, const atomic_bool *cancel,
+                            struct error *error)
+{
+    struct lexicon lexicon = {0};
+    struct inversion self = {records, records_shape(records), .lexicon = &lexicon};
+    self.keywords = records->genre.content == CONTENT_INTEGERS ? &records->rows : &self.cut;
+    self.firsts = calloc(self.shape.segments, sizeof *self.firsts);
+    bool has_room = self.firsts != NULL && ragged_make_room(&records->rows, 0, 0) &&
+                    ragged_make_room(self.keywords, self.shape.rows,
+                                     self.shape.postings * sizeof(struct keyword)) &&
+                    ragged_make_room(&lexicon.terms, 0, 0) && lexicon_index(&lexicon);
+    bool ok = (has_room || error_no_memory(error)) && invert(&self, threads, cancel, error);
+    if (ok)
+        hand_over(self.corpus, &lexicon, records);
+    lexicon_clear(&lexicon);
+    ragged_clear(&self.cut);
+    free(self.firsts);
+    if (ok && corpus_complete(self.corpus, error))
+        return self.corpus;
+    corpus_destroy(self.corpus);
+    return NULL;
+}

@@ -1,0 +1,98 @@
+#include "daemon/index/match/records.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/index/points.h"
+
+/* Returns where its bytes go, or NULL. */
+static void *add_row(struct records *records, size_t postings, size_t size, struct error *error)
+{
+    if (records->rows.count == MAX_ROWS) {
+        error_set(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
+        return NULL;
+    }
+    if (postings > MAX_POSTINGS - records->postings) {
+        error_set(error, ERROR_LIMIT, "a match index holds at most %u keywords", MAX_POSTINGS);
+        return NULL;
+    }
+    if (records->rows.count % SEGMENT == 0)
+        records->in_segment = 0;
+    records->postings += (uint32_t)postings;
+    records->in_segment += (uint32_t)postings;
+    records->fullest = MAX(records->fullest, records->in_segment);
+    void *bytes = ragged_add(&records->rows, size);
+    if (bytes == NULL)
+        error_no_memory(error);
+    return bytes;
+}
+
+bool records_add_integers(struct records *records, const void *values, const void *columns,
+                          size_t count, struct error *error)
+{
+    uint32_t row = records->rows.count;
+    struct keyword *keywords = add_row(records, count, count * sizeof *keywords, error);
+    for (size_t i = 0; keywords != NULL && i < count; i++) {
+        int64_t value;
+        uint32_t column = (uint32_t)i;
+        memcpy(&value, (const char *)values + i * sizeof value, sizeof value);
+        if (columns != NULL)
+            memcpy(&column, (const char *)columns + i * sizeof column, sizeof column);
+        if (column >= records->genre.columns)
+            return FAIL(error, ERROR_INVALID,
+                        "row %u: the index has columns 0 to %u, so not column %u", row,
+                        records->genre.columns - 1, column);
+        records->multivalued |= records->marks[column] == records->rows.count;
+        records->marks[column] = records->rows.count;
+        keywords[i] = (struct keyword){value, (uint16_t)column, (uint16_t)(row % SEGMENT)};
+    }
+    return keywords != NULL;
+}
+
+bool records_add_line(struct records *records, struct string line, struct error *error)
+{
+    size_t terms;
+    if (!terms_count(records->genre.gram, line, &terms, error)) {
+        error_wrap(error, "row %u", records->rows.count);
+        return false;
+    }
+    char *bytes = add_row(records, terms, line.size, error);
+    if (bytes != NULL)
+        memcpy(bytes, line.bytes, line.size);
+    return bytes != NULL;
+}
+
+struct corpus_shape records_shape(const struct records *records)
+{
+    return corpus_measure((struct corpus_shape){
+        .genre = records->genre,
+        .multivalued = records->multivalued,
+        .rows = records->rows.count,
+        .postings = records->postings,
+        .line_bytes = records->genre.content == CONTENT_TEXT ? ragged_size(&records->rows) : 0,
+    });
+}
+
+uint64_t records_build_size(const struct records *records, unsigned threads)
+{
+    const struct corpus_shape least = records_shape(records);
+    struct corpus_shape most = least;
+    uint64_t starts = least.rows * sizeof(uint64_t);
+    uint64_t size = starts + least.postings * sizeof(struct keyword);
+    most.keywords = least.postings;
+    if (least.genre.content != CONTENT_INTEGERS) {
+        uint64_t lines = ragged_size(&records->rows);
+        most.terms = least.postings;
+        most.term_bytes =
+            (lines + (uint64_t)least.rows * least.genre.gram) * MAX(least.genre.gram, 1);
+        size += starts + lines;
+    }
+    uint64_t scratch = (uint64_t)MIN(threads, least.segments) * records->fullest;
+    return size + scratch * sizeof(struct keyword) + corpus_measure(most).host_size -
+           least.host_size;
+}
+
+void records_clear(struct records *records)
+{
+    ragged_clear(&records->rows);
+}

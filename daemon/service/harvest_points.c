@@ -1,0 +1,99 @@
+/* The points of a tree. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "daemon/service/admission.h"
+#include "daemon/service/harvest.h"
+#include "daemon/service/reply.h"
+#include "proto/util/cores.h"
+
+static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)
+{
+    return (struct extent){
+        {rows, .tree = shape}, tree_build_size(&shape), .is_growing = is_growing};
+}
+
+/* A box in which nothing wraps is no box. */
+static bool copy_box(struct index *index, const Knnd__UploadBegin *begin, struct error *error)
+{
+    bool wraps = false;
+    for (size_t j = 0; j < begin->n_box; j++)
+        wraps |= begin->box[j] != INFINITY;
+    if (!wraps)
+        return true;
+    index->data.periods = malloc(begin->n_box * sizeof *begin->box);
+    if (index->data.periods == NULL)
+        return error_no_memory(error);
+    memcpy(index->data.periods, begin->box, begin->n_box * sizeof *begin->box);
+    return true;
+}
+
+static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct error *error)
+{
+    struct index *index = upload->index;
+    struct space *space = &index->data.space;
+    if (asked->gram != 0)
+        return FAIL(error, ERROR_INVALID, "only text has n-grams");
+    if (!type_from_wire(asked->type, &upload->type, error) || !copy_box(index, asked, error) ||
+        !space_init(space, (enum metric)asked->metric, upload->type, asked->dimensions,
+                    index->data.periods, error))
+        return false;
+    upload->points.space = *space;
+    upload->skip_invalid = asked->skip_invalid;
+
+    uint32_t rows = (uint32_t)asked->expected_rows, certain = asked->skip_invalid ? 0 : rows;
+    const struct extent expected = extent_of(tree_shape(space, certain, false), rows, certain == 0);
+    return service_supports(upload->service, space, error) &&
+           index_would_fit(index, &expected, error);
+}
+
+static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct error *error)
+{
+    struct points *points = &upload->points;
+    size_t row_size = space_columns(&points->space) * scalar_size(upload->type), rows;
+    if (piece->lengths.len > 0 || piece->columns.len > 0)
+        return FAIL(error, ERROR_INVALID, "only rows to match have lengths or columns");
+    return rows_from_wire(&piece->coordinates, row_size, &rows, error) &&
+           points_append(points, upload->type, piece->coordinates.data, rows, upload->skip_invalid,
+                         error);
+}
+
+static struct extent extent(const struct upload *upload)
+{
+    const struct points *points = &upload->points;
+    return extent_of(tree_shape(&points->space, points->count, false), points->rows, true);
+}
+
+static uint64_t hash_rows(const struct points *points)
+{
+    const struct space *space = &points->space;
+    const uint32_t options[] = {type_to_wire(space->type), space->dimensions, space->metric};
+    uint64_t hash = XXH3_64bits(options, sizeof options);
+    if (space->periods != NULL)
+        hash = XXH3_64bits_withSeed(space->periods, space->dimensions * sizeof(double), hash);
+    hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
+    return XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), hash);
+}
+
+static bool build_tree(void *context, struct error *error)
+{
+    struct upload *upload = context;
+    struct dataset *data = &upload->index->data;
+    dataset_set_generation(data, upload->points.rows, hash_rows(&upload->points));
+    data->tree = tree_build(&upload->points, upload->extent.outline.tree.rotated, cores_available(),
+                            &upload->cancel, error);
+    points_clear(&upload->points);
+    return data->tree != NULL;
+}
+
+static bool build(struct upload *upload, struct error *error)
+{
+    enum choice rotation = upload->service->engine->rotation;
+    upload->extent = extent_of(tree_plan(&upload->points, rotation, cores_available()),
+                               upload->points.rows, false);
+    return index_admit(upload->index, &upload->extent, build_tree, upload, error);
+}
+
+const struct harvest harvest_of_points = {begin, append, extent, build};

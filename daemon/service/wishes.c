@@ -1,0 +1,220 @@
+#include "daemon/service/wishes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/service/reply.h"
+
+_Static_assert(sizeof(struct item) == 24, "items lie on the wire as they do on a device");
+
+/* One query cannot be cut into slices, and must not pass for a hung device. It may read the
+ * postings this many times over, and so many more. */
+#define MOST_SCANS 16
+#define SPARE_READS (UINT64_C(1) << 28)
+/* Finding an item's postings in a segment costs about as much as reading so many. */
+#define READS_PER_LOOKUP 32
+
+static bool has_items(const struct wishes *wishes)
+{
+    return wishes->corpus->shape.genre.content == CONTENT_INTEGERS;
+}
+
+bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__Match *match,
+                 struct error *error)
+{
+    *wishes = (struct wishes){.corpus = index->data.corpus};
+    enum content held = wishes->corpus->shape.genre.content, asked;
+    if (!content_from_wire(match->type, &asked, error))
+        return false;
+    if (asked != held)
+        return FAIL(error, ERROR_INVALID, "index '%s' holds %s, but the queries are of %s",
+                    index->name, content_name(held), content_name(asked));
+    size_t count;
+    if (!lengths_from_wire(&match->lengths, &match->queries,
+                           has_items(wishes) ? sizeof(struct item) : 1, &count, error))
+        return false;
+    wishes->count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++)
+        wishes->longest = MAX(wishes->longest, length_at(&match->lengths, i));
+    wishes->longest *= has_items(wishes) ? sizeof(struct item) : 1;
+    return true;
+}
+
+static size_t most_terms(const struct wishes *wishes)
+{
+    return has_items(wishes) ? 0 : MIN(wishes->longest + MAX_GRAM, MAX_ITEMS);
+}
+
+size_t wishes_size(const struct wishes *wishes, const Knnd__Match *match)
+{
+    return 2 * ((size_t)wishes->count + 1) * sizeof(uint64_t) +
+           most_terms(wishes) * sizeof *wishes->values + match->queries.len;
+}
+
+/* ---- What a query costs ---- */
+
+struct cost {
+    size_t items;
+    uint64_t highest; /* score */
+    uint64_t reads;   /* of postings, at most */
+};
+
+static uint64_t reads_of(const struct corpus *corpus, const struct item *item)
+{
+    const struct column_size *size = &corpus->column_sizes[item->column];
+    uint64_t values = MIN((uint64_t)item->high - (uint64_t)item->low, UINT32_MAX) + 1;
+    return MIN(values * size->per_value, size->postings);
+}
+
+static int compare(const void *first, const void *second)
+{
+    const struct item *a = first, *b = second;
+    if (a->column != b->column)
+        return a->column < b->column ? -1 : 1;
+    return (a->low > b->low) - (a->low < b->low);
+}
+
+/* Those that do not overlap read each posting once between them. It reorders the items. */
+static uint64_t reads_by_overlap(const struct corpus *corpus, struct item *items, size_t count)
+{
+    qsort(items, count, sizeof *items, compare);
+    uint64_t reads = corpus->shape.postings;
+    for (const struct item *apart = items, *item = items + 1; item < items + count; item++) {
+        if (item->column == apart->column && item->low <= apart->high)
+            reads += reads_of(corpus, item);
+        else
+            apart = item;
+    }
+    return reads;
+}
+
+static double reading_of(const struct corpus *corpus, struct cost cost)
+{
+    uint32_t highest = (uint32_t)cost.highest;
+    double reads = (double)(cost.reads + cost.items * corpus->shape.segments * READS_PER_LOOKUP);
+    /* Wider counters hold fewer rows at a time. The count and the fill follow the censuses. */
+    return (reads * sizeof(uint32_t) + corpus->shape.rows) * COUNTER_BITS(highest) / 8 *
+           (match_censuses(highest) + 2);
+}
+
+/* ---- Checking ---- */
+
+static bool check_item(const struct corpus *corpus, const struct item *item, struct error *error)
+{
+    if (item->column >= corpus->shape.genre.columns)
+        return FAIL(error, ERROR_INVALID, "the index has columns 0 to %u, so not column %u",
+                    corpus->shape.genre.columns - 1, item->column);
+    if (item->low > item->high)
+        return FAIL(error, ERROR_INVALID, "its low, %" PRId64 ", is above its high, %" PRId64,
+                    item->low, item->high);
+    return (item->weight >= 1 && item->weight <= MAX_WEIGHT) ||
+           FAIL(error, ERROR_INVALID, "a weight is from 1 to %u, not %u", MAX_WEIGHT, item->weight);
+}
+
+static bool weigh_items(const struct corpus *corpus, struct item *items, struct cost *cost,
+                        struct error *error)
+{
+    for (size_t i = 0; i < cost->items; i++) {
+        if (!check_item(corpus, &items[i], error)) {
+            error_wrap(error, "item %zu", i);
+            return false;
+        }
+        cost->highest += items[i].weight;
+        cost->reads += reads_of(corpus, &items[i]);
+    }
+    if (cost->reads > corpus->shape.postings) {
+        uint64_t by_overlap = reads_by_overlap(corpus, items, cost->items);
+        cost->reads = MIN(cost->reads, by_overlap);
+    }
+    return true;
+}
+
+/* No two of a line's keywords are the same. */
+static bool weigh_line(const struct corpus *corpus, struct string line, struct cost *cost,
+                       struct error *error)
+{
+    if (!terms_count(corpus->shape.genre.gram, line, &cost->items, error))
+        return false;
+    cost->highest = cost->items;
+    cost->reads = MIN(cost->items * corpus->column_sizes[0].per_value, corpus->shape.postings);
+    return true;
+}
+
+static bool check_cost(const struct wishes *wishes, struct cost cost, struct error *error)
+{
+    if (cost.highest > UINT32_MAX)
+        return FAIL(error, ERROR_LIMIT,
+                    "its weights add up to %" PRIu64 ", above the highest score of %u",
+                    cost.highest, UINT32_MAX);
+    if (cost.items > MAX_ITEMS)
+        return FAIL(error, ERROR_LIMIT, "it has %zu %s, above the limit of %u", cost.items,
+                    has_items(wishes) ? "items" : "tokens", MAX_ITEMS);
+    return cost.reads <= (uint64_t)wishes->corpus->shape.postings * MOST_SCANS + SPARE_READS ||
+           FAIL(error, ERROR_LIMIT,
+                "its items overlap so much that it could read the index more than %d times over",
+                MOST_SCANS);
+}
+
+static bool take_one(struct wishes *wishes, size_t query, size_t length, struct error *error)
+{
+    struct ragged *given = &wishes->given;
+    struct cost cost = {.items = length};
+    char *bytes = given->bytes + given->starts[query];
+    if (!(has_items(wishes)
+              ? weigh_items(wishes->corpus, (struct item *)bytes, &cost, error)
+              : weigh_line(wishes->corpus, (struct string){bytes, length}, &cost, error)) ||
+        !check_cost(wishes, cost, error))
+        return false;
+    given->starts[query + 1] =
+        given->starts[query] + length * (has_items(wishes) ? sizeof(struct item) : 1);
+    wishes->item_starts[query + 1] = wishes->item_starts[query] + cost.items;
+    wishes->most_reading = MAX(wishes->most_reading, reading_of(wishes->corpus, cost));
+    return true;
+}
+
+bool wishes_take(struct wishes *wishes, const Knnd__Match *match, void *room, struct error *error)
+{
+    wishes->item_starts = room;
+    wishes->given.starts = wishes->item_starts + wishes->count + 1;
+    wishes->values = (int64_t *)(wishes->given.starts + wishes->count + 1);
+    wishes->given.bytes = (char *)(wishes->values + most_terms(wishes));
+    wishes->item_starts[0] = wishes->given.starts[0] = 0;
+    if (match->queries.len > 0)
+        memcpy(wishes->given.bytes, match->queries.data, match->queries.len);
+    for (size_t query = 0; query < wishes->count; query++) {
+        if (!take_one(wishes, query, length_at(&match->lengths, query), error)) {
+            error_wrap(error, "bad query: row %" PRIu64, match->first_row + query);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* ---- Writing ---- */
+
+/* A term that the index lacks has a number that no keyword does. */
+static void write_terms(const struct wishes *wishes, struct string line, struct item *items)
+{
+    struct cutter cutter;
+    size_t count = 0;
+    cutter_init(&cutter, wishes->corpus->shape.genre.gram, line);
+    for (struct string term; cutter_next(&cutter, &term);)
+        wishes->values[count++] = lexicon_find(&wishes->corpus->lexicon, term);
+    terms_to_values(wishes->values, count);
+    for (size_t i = 0; i < count; i++)
+        items[i] = (struct item){wishes->values[i], wishes->values[i], .weight = 1};
+}
+
+uint32_t wishes_write(const struct wishes *wishes, size_t query, struct item *items)
+{
+    struct string given = ragged_at(&wishes->given, query);
+    if (has_items(wishes))
+        memcpy(items, given.bytes, given.size);
+    else
+        write_terms(wishes, given, items);
+    uint32_t highest = 0;
+    for (size_t i = 0; i < wishes->item_starts[query + 1] - wishes->item_starts[query]; i++)
+        highest += items[i].weight;
+    return highest;
+}

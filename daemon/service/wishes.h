@@ -1,0 +1,31 @@
+/* The queries that a Match carries: each a list of items, or a line that is cut into them. */
+#ifndef DAEMON_SERVICE_WISHES_H
+#define DAEMON_SERVICE_WISHES_H
+
+#include "daemon/service/catalogue.h"
+#include "proto/knnd.pb-c.h"
+
+struct wishes {
+    const struct corpus *corpus;
+    uint32_t count;
+    uint64_t *item_starts; /* [query], and then the end */
+    struct ragged given;   /* each query's items, or its line */
+    int64_t *values;       /* room for those of any one line's terms */
+    size_t longest;        /* of `given`, in bytes */
+    double most_reading;   /* in bytes, that any one takes on a device */
+};
+
+/* Checks all but the queries themselves, and counts those. */
+bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__Match *match,
+                 struct error *error);
+
+/* The room that wishes_take() needs. */
+size_t wishes_size(const struct wishes *wishes, const Knnd__Match *match);
+
+/* Checks the queries as it copies them to `room`, which is borrowed from then on. */
+bool wishes_take(struct wishes *wishes, const Knnd__Match *match, void *room, struct error *error);
+
+/* Writes one query's items, and returns the highest score that they can give. */
+uint32_t wishes_write(const struct wishes *wishes, size_t query, struct item *items);
+
+#endif

@@ -22,7 +22,8 @@ from ._errors import (
 from ._kdtree import KDTree
 from ._private_daemon import private_daemon
 from ._question import OwnRows
-from ._results import Histogram, Index, Lists, Neighbours, Pairs, Server
+from ._results import Histogram, Index, Lists, Matches, Neighbours, Pairs, Server
+from ._runs import Items, Keywords
 
 __version__ = "0.1.0"
 
@@ -40,9 +41,12 @@ __all__ = [
     "Histogram",
     "Index",
     "InvalidError",
+    "Items",
     "KDTree",
+    "Keywords",
     "LimitError",
     "Lists",
+    "Matches",
     "Neighbours",
     "NoMemoryError",
     "NotFoundError",

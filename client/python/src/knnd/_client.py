@@ -12,7 +12,7 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _access, _columns, _futures, _gather, _histogram, _inputs, _manage, _question, _upload
+from . import _access, _columns, _futures, _gather, _histogram, _inputs, _manage, _match, _question, _upload
 from ._access import Access, Path
 from ._errors import InvalidError, StaleError, inherited, printable
 from ._histogram import Column, Range
@@ -20,12 +20,14 @@ from ._inputs import Table
 from ._patience import Patience
 from ._pool import Pool
 from ._question import OwnRows, Portion, Question
-from ._results import Histogram, Index, Integers, Lists, Neighbours, Pairs, Reals, Server
+from ._results import Histogram, Index, Integers, Lists, Matches, Neighbours, Pairs, Reals, Server
+from ._runs import Items, Keywords
 from ._search import Search
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Points = ArrayLike | OwnRows
+Rows = ArrayLike | Keywords | Iterable[str]
 
 RETRY_TIME = 8.0
 
@@ -99,7 +101,7 @@ class Client:
     def load(
         self,
         name: str,
-        points: ArrayLike,
+        points: Rows,
         *,
         metric: str = "euclidean",
         box: ArrayLike | None = None,
@@ -107,16 +109,17 @@ class Client:
         labels: ArrayLike | None = None,
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
+        gram: int | None = None,
     ) -> Index:
         """Makes an index of the points, which replaces any of that name in one step."""
-        chunk = _upload.chunk_of(points, labels)
-        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, len(chunk[0]))
-        return upload.run(self._pool, self._patience(), iter([chunk]))
+        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, gram)
+        chunk = upload.chunk_of(points, labels)
+        return upload.run(self._pool, self._patience(), iter([chunk]), len(chunk[0]))
 
     def load_chunks(
         self,
         name: str,
-        chunks: Iterable[ArrayLike] | Iterable[tuple[ArrayLike, ArrayLike]],
+        chunks: Iterable[Rows] | Iterable[tuple[Rows, ArrayLike]],
         *,
         metric: str = "euclidean",
         box: ArrayLike | None = None,
@@ -124,11 +127,13 @@ class Client:
         labelled: bool = False,
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
+        gram: int | None = None,
         expected_rows: int | None = None,
     ) -> Index:
         """The same, a chunk at a time. If `labelled`, each is a tuple (points, labels)."""
-        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, expected_rows)
-        return upload.run(self._pool, self._patience(), _upload.chunks_of(chunks, labelled))
+        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, gram)
+        checked = upload.chunks_of(chunks, labelled)
+        return upload.run(self._pool, self._patience(), checked, expected_rows)
 
     def info(self, name: str) -> Index:
         return self._pool.persist(self._patience(), partial(_manage.info, name))
@@ -238,6 +243,32 @@ class Client:
         asked = _question.binned(edges)
         search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
         return _gather.pairs(search, len(asked["edges"]) - 1)
+
+    def match(
+        self,
+        name: str,
+        queries: ArrayLike | Items | Iterable[str],
+        k: int,
+        *,
+        tolerance: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        candidates: int | None = None,
+        row_numbers: bool = False,
+        generation: int = 0,
+    ) -> Matches:
+        """The k rows of a match index that score highest; or of text, that are spelt most alike."""
+        patience = self._patience()
+        index = self._pool.persist(patience, partial(_manage.info, name))
+        wishes = _match.Wishes(
+            name,
+            _inputs.whole(generation, "the generation", 0, 64),
+            index.type,
+            _match.source_of(index, queries, tolerance, weights),
+            _inputs.whole(k, "k", 1, 32),
+            0 if candidates is None else _inputs.whole(candidates, "candidates", 1, 32),
+            bool(row_numbers),
+        )
+        return _match.Matching(self._pool, patience, wishes, _question.OF_NEIGHBOURS).gather()
 
     def histogram(
         self,

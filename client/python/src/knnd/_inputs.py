@@ -50,7 +50,7 @@ def _is_masked(values: Any) -> bool:
     return isinstance(values, np.ma.MaskedArray) and bool(np.any(values.mask))
 
 
-def _array(values: Any, what: str) -> NDArray[Any]:
+def array_from(values: Any, what: str) -> NDArray[Any]:
     if any(map(_is_masked, values if isinstance(values, list | tuple) else [values])):
         raise InvalidError(f"some of the {what} are masked; fill them or leave them out")
     try:
@@ -81,7 +81,7 @@ def _from_records(records: Any, what: str) -> NDArray[Any]:
 
 def reals(values: Any, what: str) -> NDArray[Any]:
     """An array of any shape, layout and real type. An array is not copied."""
-    array = _array(values, what)
+    array = array_from(values, what)
     is_frame = hasattr(values, "iloc") and array.ndim == 2
     if is_frame and (array.dtype.kind == "O" or len(set(values.dtypes)) > 1):
         return _from_frame(values, what)
@@ -113,7 +113,7 @@ def seconds(value: float, what: str) -> float:
 
 def real_type(dtype: DTypeLike) -> np.dtype[Any]:
     """Also by knn's names."""
-    if isinstance(dtype, str) and dtype in _schema.TYPES:
+    if isinstance(dtype, str) and dtype in ("f32", "f64"):
         return F32 if dtype == "f32" else F64
     with suppress(TypeError):
         if (real := np.dtype(dtype).newbyteorder("<")) in WIRE_TYPES:
@@ -161,7 +161,7 @@ class Table:
 
 
 def labels(given: ArrayLike, rows: int) -> NDArray[np.int64]:
-    array = _array(given, "labels")
+    array = array_from(given, "labels")
     if array.shape != (rows,):
         raise InvalidError(f"there must be a label for each of {rows} rows, not {array.shape}")
     if rows == 0 or array.dtype.kind == "i":

@@ -10,8 +10,7 @@ from ._codec import Message
 from ._errors import misfit
 from ._question import Question
 from ._results import REAL_TYPES
-
-U32, I64 = np.dtype("<u4"), np.dtype("<i8")
+from ._runs import I64, U32
 
 
 @dataclass(frozen=True)

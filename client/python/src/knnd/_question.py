@@ -78,7 +78,7 @@ class Question:
     def has_distances(self) -> bool:
         return self.detail in ("full", "kth")
 
-    def rows_per_request(self, portion: Portion, connection: Connection) -> int:
+    def rows_per_request(self, first: int, portion: Portion, connection: Connection) -> int:
         row_bytes = 8 if self.radius is not None and self.radius.ndim else 0
         if isinstance(self.source, Table):
             row_bytes += self.source.dimensions * self.source.dtype.itemsize
@@ -87,7 +87,7 @@ class Question:
         return min(rows, portion.results // self.k + 1) if self.k else rows
 
     def about(self, first: int, end: int, generation: int) -> Fields:
-        """The Query for those of its rows."""
+        """The request for those of its rows."""
         query: dict[str, Any] = {
             "name": self.name,
             "generation": generation or None,
@@ -111,7 +111,7 @@ class Question:
             query["type"] = _inputs.WIRE_TYPES[self.source.dtype]
             query["dimensions"] = self.source.dimensions
             query["coordinates"] = self.source.rows(first, end, self.source.dtype)
-        return query
+        return {"query": query}
 
 
 # Each of these checks some of a call's arguments, and gives them as a Question takes them.

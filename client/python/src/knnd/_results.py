@@ -14,6 +14,8 @@ Reals = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 
 REAL_TYPES = {number: dtype for dtype, number in _inputs.WIRE_TYPES.items()}
+_TYPE_NAMES = {number: name for name, number in _schema.TYPES.items()}
+_DTYPES = {"f32": "<f4", "f64": "<f8", "i64": "<i8", "tokens": "U", "text": "U"}
 _METRIC_NAMES = {number: name for name, number in _schema.METRICS.items()}
 _PLACEMENT_NAMES = {number: name for name, number in _schema.PLACEMENTS.items()}
 
@@ -47,18 +49,21 @@ class Index:
     placement: str
     devices: int  # that search it
     chunks: int  # or 0 if it is whole
-    lowest: tuple[float, ...]  # in each column; none without points, or for cosine or sphere
+    lowest: tuple[float, ...]  # in each column; none without points, or for cosine, sphere or match
     highest: tuple[float, ...]
+    type: str  # as knn names it, which tells "tokens" from "text"
+    gram: int  # or 0 unless it is of text
+    keywords: int  # of all rows of a match index
 
 
 def index_of(said: Message) -> Index:
     extents = {len(said.lowest), len(said.highest)}
-    if said.type not in REAL_TYPES or extents not in ({0}, {said.dimensions}):
+    if said.type not in _TYPE_NAMES or extents not in ({0}, {said.dimensions}):
         raise misfit()
     return Index(
         name=said.name,
         generation=said.generation,
-        dtype=REAL_TYPES[said.type],
+        dtype=np.dtype(_DTYPES[_TYPE_NAMES[said.type]]),
         dimensions=said.dimensions,
         metric=_METRIC_NAMES.get(said.metric, "unknown"),
         columns=tuple(said.columns),
@@ -72,6 +77,9 @@ def index_of(said: Message) -> Index:
         chunks=said.chunks,
         lowest=tuple(said.lowest),
         highest=tuple(said.highest),
+        type=_TYPE_NAMES[said.type],
+        gram=said.gram,
+        keywords=said.keywords,
     )
 
 
@@ -142,3 +150,32 @@ class Histogram:
     below: int  # the first edge
     above: int  # or at the last edge
     generation: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matches:
+    """`ids` and `scores` are rows × k, best first, padded with -1 and 0."""
+
+    ids: Integers
+    scores: Integers
+    counts: Integers  # how many of each row's are matches
+    generation: int
+    _edits: tuple[Integers, NDArray[np.bool_]] | None
+
+    @property
+    def distances(self) -> Integers:
+        """Edit distances, padded with -1."""
+        return self._of_text()[0]
+
+    @property
+    def exact(self) -> NDArray[np.bool_]:
+        """Whether a scan of all rows is sure to give that answer at that rank."""
+        return self._of_text()[1]
+
+    def _of_text(self) -> tuple[Integers, NDArray[np.bool_]]:
+        if self._edits is None:
+            raise AttributeError("only an index of text has edit distances")
+        return self._edits
+
+    def __repr__(self) -> str:
+        return f"<Matches of {len(self.counts):,} rows, k = {self.ids.shape[1]}>"

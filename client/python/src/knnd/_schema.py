@@ -23,6 +23,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "query": Field(11, "Query"),
         "stats": Field(12, "Stats"),
         "histogram": Field(13, "Histogram"),
+        "match": Field(14, "Match"),
     },
     "Reply": {
         "id": Field(1, "uint64"),
@@ -35,6 +36,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "statistics": Field(8, "Statistics"),
         "pairs": Field(9, "Pairs"),
         "tallies": Field(10, "Tallies"),
+        "matches": Field(11, "Matches"),
     },
     "Hello": {
         "version": Field(1, "uint32"),
@@ -65,11 +67,14 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "expected_rows": Field(7, "uint64"),
         "box": Field(8, "double", repeated=True),
         "labelled": Field(9, "bool"),
+        "gram": Field(10, "uint32"),
     },
     "UploadPiece": {
         "upload": Field(1, "uint64"),
         "coordinates": Field(2, "bytes"),
         "labels": Field(3, "bytes"),
+        "lengths": Field(4, "bytes"),
+        "columns": Field(5, "bytes"),
     },
     "UploadCommit": {
         "upload": Field(1, "uint64"),
@@ -98,6 +103,8 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "chunks": Field(14, "uint32"),
         "lowest": Field(15, "double", repeated=True),
         "highest": Field(16, "double", repeated=True),
+        "gram": Field(17, "uint32"),
+        "keywords": Field(18, "uint64"),
     },
     "Query": {
         "name": Field(1, "string"),
@@ -160,6 +167,27 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "below": Field(2, "uint64"),
         "above": Field(3, "uint64"),
     },
+    "Match": {
+        "name": Field(1, "string"),
+        "generation": Field(2, "fixed64"),
+        "k": Field(3, "uint32"),
+        "type": Field(4, "enum"),
+        "lengths": Field(5, "bytes"),
+        "queries": Field(6, "bytes"),
+        "first_row": Field(7, "uint64"),
+        "without_labels": Field(8, "bool"),
+        "candidates": Field(9, "uint32"),
+    },
+    "Matches": {
+        "generation": Field(1, "fixed64"),
+        "first_row": Field(2, "uint64"),
+        "counts": Field(3, "bytes"),
+        "ids": Field(4, "bytes"),
+        "labels": Field(5, "bytes"),
+        "scores": Field(6, "bytes"),
+        "distances": Field(7, "bytes"),
+        "exact": Field(8, "bytes"),
+    },
     "Stats": {},
     "Statistics": {
         "counters": Field(1, "Counter", repeated=True),
@@ -174,8 +202,8 @@ VERSION = 1
 LONGEST_REPLY = 16 << 20
 
 # Enums, by the names that knn gives their values.
-TYPES = {"f32": 1, "f64": 2}
+TYPES = {"f32": 1, "f64": 2, "i64": 3, "tokens": 4, "text": 5}
 PLACEMENTS = {"resident": 0, "replicated": 1, "split": 2, "streamed": 3}
-METRICS = {"euclidean": 0, "manhattan": 1, "chebyshev": 2, "cosine": 3, "sphere": 4}
+METRICS = {"euclidean": 0, "manhattan": 1, "chebyshev": 2, "cosine": 3, "sphere": 4, "match": 5}
 UNITS = {"deg": 1, "arcmin": 2, "arcsec": 3, "km": 4, "m": 5}
 DETAILS = {"full": 0, "ids": 1, "counts": 2, "kth": 3}

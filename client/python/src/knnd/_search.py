@@ -1,20 +1,22 @@
 """Pipelines a question's requests on one generation, and goes on after a break where it stopped."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from ._codec import Message
+from ._codec import Fields
 from ._connection import Connection, Reply
 from ._errors import BusyError, StaleError, misfit
 from ._patience import PASSING, Patience
-from ._piece import I64, Piece, array_of, piece_of
+from ._piece import Piece, array_of, piece_of
 from ._pool import Pool
 from ._question import Portion, Question
+from ._runs import I64
 
 # A streamed index takes about as long over many requests as over one.
 STREAMED_WIDENING = 2
@@ -44,20 +46,32 @@ class Tally:
 Answers = Generator[tuple[Any, Callable[[], None]], None, None]
 
 
-class Search:
-    def __init__(
-        self, pool: Pool, patience: Patience, question: Question, portion: Portion
-    ) -> None:
+class Divisible(Protocol):
+    """A question that can be cut into requests."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def generation(self) -> int: ...
+    @property
+    def rows(self) -> int: ...
+    def rows_per_request(self, first: int, portion: Portion, connection: Connection) -> int: ...
+    def about(self, first: int, end: int, generation: int) -> Fields: ...
+
+
+Q = TypeVar("Q", bound=Divisible)
+
+
+class Pipeline(ABC, Generic[Q]):
+    def __init__(self, pool: Pool, patience: Patience, question: Q, portion: Portion) -> None:
         self.question, self.patience = question, patience
         self.generation = question.generation
         self._pool, self._portion = pool, portion
         self._window = self._widest = portion.window
-        self._type: int | None = None
         self._waiting = deque([Span(0, question.rows)])
         self._asked: dict[int, Span] = {}
 
     def answers(self, is_timed_whole: bool = True) -> Answers:
-        """A Tally for each request for pairs, or else Pieces that hold every neighbour once."""
         while True:
             try:
                 with self._pool.lease(self.patience) as connection:
@@ -76,16 +90,16 @@ class Search:
     def _ask(self, connection: Connection, has_deadline: bool) -> None:
         while self._waiting and len(self._asked) < self._window:
             span = self._waiting.popleft()
-            end = span.first + self.question.rows_per_request(self._portion, connection)
+            end = span.first + self.question.rows_per_request(span.first, self._portion, connection)
             if end < span.end:
                 self._waiting.appendleft(Span(end, span.end))
                 span.end = end
             span.seen = 0
-            query = self.question.about(span.first, span.end, self.generation)
+            request = self.question.about(span.first, span.end, self.generation)
             timeout_ms = self.patience.timeout_ms if has_deadline else None
-            self._asked[connection.send({"timeout_ms": timeout_ms, "query": query})] = span
+            self._asked[connection.send({"timeout_ms": timeout_ms, **request})] = span
 
-    def _take(self, reply: Reply) -> Piece | Tally | None:
+    def _take(self, reply: Reply) -> object:
         span, more = self._asked[reply.message.id], reply.message.more
         if not more:
             del self._asked[reply.message.id]
@@ -98,25 +112,39 @@ class Search:
             return None
         if not more:
             self._window = min(self._window + 1, self._widest)
+        return self._answer(reply, span)
+
+    @abstractmethod
+    def _answer(self, reply: Reply, span: Span) -> object:
+        """Checks a reply, and moves the span past it. Returns what is new in it, or None."""
+
+    def _pin(self, generation: int, is_streamed: bool = False) -> None:
+        if generation == 0:
+            raise misfit()
+        if self.generation not in (0, generation):
+            raise StaleError(f"index '{self.question.name}' was replaced during the search")
+        self.generation = generation
+        if is_streamed and self._portion.window > 1:
+            self._widest = self._portion.window * STREAMED_WIDENING
+
+
+class Search(Pipeline[Question]):
+    """Its answers are a Tally for each request for pairs, or else Pieces that hold every neighbour
+    once."""
+
+    _type: int | None = None
+
+    def _answer(self, reply: Reply, span: Span) -> Piece | Tally | None:
         if self.question.edges is None:
             return self._take_piece(reply, span)
         return self._take_tally(reply, len(self.question.edges) - 1)
-
-    def _pin(self, said: Message) -> None:
-        if said.generation == 0:
-            raise misfit()
-        if self.generation not in (0, said.generation):
-            raise StaleError(f"index '{self.question.name}' was replaced during the search")
-        self.generation = said.generation
-        if said.streamed and self._portion.window > 1:
-            self._widest = self._portion.window * STREAMED_WIDENING
 
     def _take_tally(self, reply: Reply, bins: int) -> Tally:
         said = reply.body("pairs")
         counts = array_of(said.counts, I64, bins)
         if reply.message.more or (counts < 0).any():
             raise misfit()
-        self._pin(said)
+        self._pin(said.generation, said.streamed)
         self.patience.progress()
         return Tally(counts, said.below, said.above)
 
@@ -126,7 +154,7 @@ class Search:
         awaited = span.end - span.first
         is_whole = piece.rows == awaited and not piece.continued
         fits = piece.rows <= awaited if reply.message.more else is_whole
-        self._pin(said)
+        self._pin(said.generation, said.streamed)
         if piece.first != span.first or not fits or self._type not in (None, said.type):
             raise misfit()
         self._type = said.type

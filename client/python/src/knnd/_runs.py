@@ -1,0 +1,169 @@
+"""What users pass for a match index, checked and put in the forms that the wire takes."""
+
+import operator
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _inputs
+from ._errors import InvalidError, LimitError
+from ._inputs import Table
+
+I64, U32 = np.dtype("<i8"), np.dtype("<u4")
+ITEM = np.dtype([("low", I64), ("high", I64), ("column", U32), ("weight", U32)])
+
+
+@dataclass(frozen=True, eq=False)
+class Keywords:
+    """Rows to load, with any number of values in each of `dimensions` columns. Row i has those
+    from `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: ArrayLike
+    values: ArrayLike
+    columns: ArrayLike = 0
+    dimensions: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """Queries, laid out as Keywords are. A row that has a keyword in an item's column, from `low`
+    to `high` inclusive, scores its weight."""
+
+    offsets: ArrayLike
+    low: ArrayLike
+    high: ArrayLike
+    columns: ArrayLike = 0
+    weights: ArrayLike = 1
+
+
+def integers(given: Any, what: str) -> NDArray[Any]:
+    """An array of any shape, whose values int64 holds exactly. One of integers is not copied."""
+    array = _inputs.array_from(given, what)
+    kind = array.dtype.kind
+    if isinstance(given, list | tuple) and kind == "f":  # it may have rounded some integers
+        with suppress(InvalidError):
+            return integers(np.array(given, object), what)
+    if kind in "bi" or (kind == "u" and int(array.max(initial=0)) >> 63 == 0):
+        return array
+    if kind == "f":
+        is_whole = (np.abs(array) < 2.0 ** min(np.finfo(array.dtype).nmant + 1, 63)) & (
+            np.rint(array) == array
+        )
+        if is_whole.all():
+            return array.astype(I64)
+        raise InvalidError(f"the {what} must be exact integers, but one is {array[~is_whole][0]}")
+    if kind == "O":
+        with suppress(TypeError, OverflowError):
+            flat = np.fromiter(map(operator.index, array.flat), I64, array.size)
+            return flat.reshape(array.shape)
+    raise InvalidError(f"the {what} must be integers that fit int64, which these are not")
+
+
+def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    """One integer for all of `count`, or one for each."""
+    array, limits = integers(given, what), np.iinfo(dtype)
+    if array.shape not in ((), (count,)):
+        raise InvalidError(f"the {what} must be one number or {count}, not the shape {array.shape}")
+    if array.size and not limits.min <= int(array.min()) <= int(array.max()) <= limits.max:
+        raise InvalidError(f"the {what} cannot be negative, or that large")
+    return np.broadcast_to(array.astype(dtype, copy=False), count)
+
+
+def table_of(given: Any, what: str) -> Table:
+    """Column by column where it has any, since a common type could be a float."""
+    if names := getattr(getattr(given, "dtype", None), "names", None):
+        columns = [given[name] for name in names]
+    elif hasattr(given, "iloc") and len(names := tuple(getattr(given, "columns", ()))):
+        columns = [given.iloc[:, nth] for nth in range(len(names))]
+    else:
+        return Table.of(integers(given, what), what)
+    table = Table.of(np.column_stack([integers(each, what).astype(I64) for each in columns]), what)
+    is_named = len(names) == table.dimensions and all(isinstance(name, str) for name in names)
+    return Table(table.values, tuple(names) if is_named else ())
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Rows of any lengths, end to end: of bytes, values or items."""
+
+    starts: NDArray[np.int64]  # and then the end
+    units: NDArray[Any]
+    places: NDArray[Any] | None = None  # the column of each value
+    dimensions: int = 1
+    columns: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def fitting(self, first: int, most: int, room: int, per_row: int = 0) -> int:
+        """How many of that many rows from `first` have room in so many bytes; at least 1."""
+        unit = self.units.itemsize + (0 if self.places is None else self.places.itemsize)
+        starts = self.starts[first : first + most + 1]
+        sizes = (starts - starts[0]) * unit + np.arange(len(starts)) * (U32.itemsize + per_row)
+        return max(int(np.searchsorted(sizes, room, "right")) - 1, 1)
+
+    def lengths(self, first: int, end: int) -> NDArray[Any]:
+        lengths = np.diff(self.starts[first : end + 1])
+        if lengths.max(initial=0) >> 32:
+            raise LimitError("a row is far above the limit of a request")
+        return lengths.astype(U32)
+
+    def cut(self, array: NDArray[Any], first: int, end: int) -> NDArray[np.uint8]:
+        """Those rows of its units or places."""
+        part = array[self.starts[first] : self.starts[min(end, len(self))]]
+        return np.ascontiguousarray(part).view(np.uint8)
+
+
+def _starts_of(offsets: ArrayLike) -> NDArray[np.int64]:
+    starts = integers(offsets, "offsets").astype(I64)
+    if starts.ndim != 1 or len(starts) == 0 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        raise InvalidError("the offsets must be a list that starts at 0 and never falls")
+    return starts
+
+
+def of_keywords(given: Keywords) -> Runs:
+    starts = _starts_of(given.offsets)
+    return Runs(
+        starts,
+        within(given.values, "values", I64, starts[-1]),
+        within(given.columns, "columns", U32, starts[-1]),
+        _inputs.whole(given.dimensions, "dimensions", 1, 32),
+    )
+
+
+def of_items(given: Items) -> Runs:
+    starts = _starts_of(given.offsets)
+    low, high = (within(each, "bounds", I64, starts[-1]) for each in (given.low, given.high))
+    items = np.empty(len(low), ITEM)
+    items["low"], items["high"] = low, high
+    items["column"] = within(given.columns, "columns", U32, len(items))
+    items["weight"] = within(given.weights, "weights", U32, len(items))
+    return Runs(starts, items)
+
+
+def around(values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]) -> Runs:
+    """An item for each column of each row."""
+    limits, (rows, columns) = np.iinfo(I64), values.shape
+    items = np.empty(values.shape, ITEM)
+    items["low"] = np.maximum(values, limits.min + tolerances) - tolerances
+    items["high"] = np.minimum(values, limits.max - tolerances) + tolerances
+    items["column"], items["weight"] = np.arange(columns), weights
+    return Runs(np.arange(rows + 1) * columns, items.ravel())
+
+
+def of_text(given: Any, what: str) -> Runs:
+    is_table = getattr(given, "ndim", 1) != 1
+    if isinstance(given, str | bytes | set) or is_table or not isinstance(given, Iterable):
+        raise InvalidError(f"the {what} must be a list of strings, one for each row")
+    lines = []
+    for row, line in enumerate(given):
+        if not isinstance(line, str | bytes):
+            raise InvalidError(f"the {what} must be strings, but row {row} is {line!r:.40}")
+        # The server names the row of what is not UTF-8.
+        lines.append(line.encode(errors="surrogatepass") if isinstance(line, str) else line)
+    starts = np.cumsum([0, *map(len, lines)], dtype=I64)
+    return Runs(starts, np.frombuffer(b"".join(lines), np.uint8))

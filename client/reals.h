@@ -1,4 +1,4 @@
-/* Arrays of either of libknnd's types. */
+/* Arrays of libknnd's types. An int64_t has the size of a double. */
 #ifndef CLIENT_REALS_H
 #define CLIENT_REALS_H
 
@@ -9,9 +9,14 @@ static inline size_t real_size(knnd_type type)
     return type == KNND_F32 ? sizeof(float) : sizeof(double);
 }
 
-static inline const char *real_name(knnd_type type)
+static inline bool type_is_real(knnd_type type)
 {
-    return type == KNND_F32 ? "f32" : "f64";
+    return type == KNND_F32 || type == KNND_F64;
+}
+
+static inline bool type_is_textual(knnd_type type)
+{
+    return type == KNND_TOKENS || type == KNND_TEXT;
 }
 
 static inline double real_round(knnd_type type, double value)

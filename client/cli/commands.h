@@ -9,7 +9,7 @@ bool command_list(struct server *server, const struct options *options);
 bool command_info(struct server *server, const struct options *options);
 bool command_drop(struct server *server, const struct options *options);
 bool command_stats(struct server *server, const struct options *options);
-/* Also radius and pairs: the options hold the question. */
+/* Also radius, pairs and match: the options hold the question. */
 bool command_query(struct server *server, const struct options *options);
 bool command_histogram(struct server *server, const struct options *options);
 bool command_bench(struct server *server, const struct options *options);

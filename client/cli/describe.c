@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "client/cli/console.h"
-#include "client/reals.h"
 #include "proto/text.h"
 
 #define NUMBERS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
@@ -36,17 +35,24 @@ json_t *describe_index(const knnd_index *index)
     for (size_t i = 0; knnd_index_column(index, i) != NULL; i++)
         json_array_append_new(columns, describe_text(knnd_index_column(index, i)));
     /* The generation is a string, because many readers of JSON round 64-bit numbers. */
-    return must(json_pack(
+    json_t *description = must(json_pack(
         "{so sI sI ss ss so sb so sI ss sI sI sI so}", "name",
         describe_text(knnd_index_name(index)), "points", (json_int_t)knnd_index_points(index),
         "dimensions", (json_int_t)knnd_index_dimensions(index), "dtype",
-        real_name(knnd_index_type(index)), "metric", knnd_metric_name(knnd_index_metric(index)),
-        "box", describe_box(index), "labelled", knnd_index_labelled(index), "generation",
+        knnd_type_name(knnd_index_type(index)), "metric",
+        knnd_metric_name(knnd_index_metric(index)), "box", describe_box(index), "labelled",
+        knnd_index_labelled(index), "generation",
         json_sprintf("%016" PRIx64, knnd_index_generation(index)), "device_bytes",
         (json_int_t)knnd_index_device_bytes(index), "placement",
         knnd_placement_name(knnd_index_placement(index)), "devices",
         (json_int_t)knnd_index_devices(index), "chunks", (json_int_t)knnd_index_chunks(index),
         "rows", (json_int_t)knnd_index_rows(index), "columns", columns));
+    if (knnd_index_metric(index) == KNND_MATCH)
+        json_object_set_new(description, "keywords",
+                            json_integer((json_int_t)knnd_index_keywords(index)));
+    if (knnd_index_gram(index) > 0)
+        json_object_set_new(description, "gram", json_integer(knnd_index_gram(index)));
+    return description;
 }
 
 static void print_plainly(const json_t *value)

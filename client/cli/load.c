@@ -13,13 +13,26 @@
 #include "client/cli/table/columns.h"
 
 #define PART_SIZE ((size_t)8 << 20)
+#define PART_TEXTS ((size_t)16 << 10)
 #define SKIP_ADVICE "--skip-invalid leaves such rows out"
+
+struct table *load_open_as(const char *path, struct table_options reading, knnd_type type)
+{
+    reading.as_lines = type_is_textual(type) && reading.hints.columns == NULL;
+    if (!reading.as_lines ||
+        (!hints_are_given(&reading.hints) && reading.labels == NULL && reading.kept == NULL))
+        return table_open(path, &reading);
+    say("%s: options about tables need --columns to say which hold the text; without it, each "
+        "whole line is a row",
+        path);
+    return NULL;
+}
 
 struct table *load_open(const struct options *options, const char *path,
                         const struct purpose *purpose)
 {
     const struct table_options reading = {options->points_hints, .labels = options->id_column};
-    struct table *table = table_open(path, &reading);
+    struct table *table = load_open_as(path, reading, purpose->type);
     if (table == NULL)
         return NULL;
     /* The option is for the queries, so in another file a number proves nothing. */
@@ -37,8 +50,9 @@ struct table *load_open(const struct options *options, const char *path,
 struct table_rows load_allocate(const struct table *table, size_t rows)
 {
     return (struct table_rows){
-        .points = allocate(rows, table_row_size(table)),
+        .points = allocate(rows, MAX(table_row_size(table), 1)),
         .labels = table->label_column != NO_COLUMN ? allocate(rows, sizeof(int64_t)) : NULL,
+        .texts = type_is_textual(table->type) ? allocate(1, sizeof(struct texts)) : NULL,
     };
 }
 
@@ -46,6 +60,9 @@ void load_free(const struct table_rows *rows)
 {
     free(rows->points);
     free(rows->labels);
+    if (rows->texts != NULL)
+        texts_free(rows->texts);
+    free(rows->texts);
 }
 
 static void set_names(knnd_upload *upload, const struct table *table)
@@ -75,11 +92,12 @@ static bool set_box(knnd_upload *upload, const struct table *table, const struct
 static bool prepare(knnd_upload *upload, const struct options *options, const struct table *table)
 {
     knnd_upload_set_metric(upload, options->metric);
+    knnd_upload_set_gram(upload, options->gram);
     knnd_upload_set_labelled(upload, table->label_column != NO_COLUMN);
     knnd_upload_set_skip_invalid(upload, options->skip_invalid);
     if (table->rows != UNKNOWN)
         knnd_upload_set_expected_rows(upload, table->rows);
-    if (table_name(table, 0) != NULL)
+    if (table_name(table, 0) != NULL && !type_is_textual(table->type))
         set_names(upload, table);
     return options->box.count == 0 || set_box(upload, table, &options->box);
 }
@@ -101,6 +119,8 @@ static void say_refusal(const struct table *table, const char *address, const kn
     const char *advice = strstr(why, "swapped") ? "--columns gives their order" : SKIP_ADVICE;
     if (knnd_call_status(call) != KNND_INVALID || table->rows_read == 0)
         say("%s%s%s", address, colon, why);
+    else if (!type_is_real(table->type))
+        say("%s%s%s: %s", address, colon, table->input.name, why);
     else
         say("%s%s%s: %s; %s", address, colon, table->input.name, why, advice);
 }
@@ -119,22 +139,24 @@ static void say_refusals(const struct load *load, const struct round *appends)
     }
 }
 
+static knnd_call *start_append(knnd_upload *upload, struct table_rows part, size_t rows)
+{
+    if (part.texts == NULL)
+        return knnd_start_append(upload, part.points, part.labels, rows);
+    return knnd_start_append_text(upload, part.texts->text.bytes, texts_starts(part.texts),
+                                  part.labels, rows);
+}
+
 static bool append(const struct load *load, struct table_rows part, size_t rows)
 {
     struct round appends = {.fleet = load->fleet};
     for (size_t i = 0; i < load->fleet->count; i++)
-        appends.calls[i] =
-            must(knnd_start_append(load->uploads[i], part.points, part.labels, rows));
+        appends.calls[i] = must(start_append(load->uploads[i], part, rows));
     bool ok = round_wait(&appends) == 0;
     if (!ok)
         say_refusals(load, &appends);
     round_free(&appends);
     return ok;
-}
-
-static bool append_nothing(const struct load *load)
-{
-    return append(load, (struct table_rows){0}, 0);
 }
 
 /* Messages about a file name the options for that of the queries. */
@@ -147,19 +169,22 @@ static void explain_options(const struct options *options)
 static bool send_rows(const struct load *load)
 {
     struct table *table = load->table;
-    size_t capacity = PART_SIZE / (table_row_size(table) + 1) + 1, rows = capacity;
+    size_t capacity =
+        type_is_textual(table->type) ? PART_TEXTS : PART_SIZE / (table_row_size(table) + 1) + 1;
+    size_t rows = capacity;
     const struct table_rows part = load_allocate(table, capacity);
     /* No rows at first, so that a bad name or a full device is told from a bad row. */
-    bool is_taken = append_nothing(load), is_read = true;
+    bool is_taken = append(load, part, 0), is_read = true;
     while (is_taken && rows == capacity && (is_read = table_read(table, &part, capacity, &rows))) {
         is_taken = append(load, part, rows);
         progress_show(table_progress(table), "sent %" PRIu64 " points", table->rows_read);
     }
-    load_free(&part);
     if (!is_read)
         explain_options(load->options);
     /* One server may have gone while a slower one took the last rows. */
-    return is_read && is_taken && (load->fleet->count == 1 || append_nothing(load));
+    bool ok = is_read && is_taken && (load->fleet->count == 1 || append(load, part, 0));
+    load_free(&part);
+    return ok;
 }
 
 static void say_skipped(const struct round *commits, const struct options *options)
@@ -203,8 +228,9 @@ static bool upload(struct round *commits, const struct options *options)
     struct load load = {.fleet = fleet, .options = options, .table = table};
     bool ok = true;
     for (size_t i = 0; i < fleet->count && ok; i++) {
-        load.uploads[i] = must(knnd_upload_new(fleet->servers[i].client, options->name, table->type,
-                                               table->taken.count));
+        load.uploads[i] =
+            must(knnd_upload_new(fleet->servers[i].client, options->name, table->type,
+                                 type_is_textual(table->type) ? 1 : table->taken.count));
         ok = prepare(load.uploads[i], options, table);
     }
     ok = ok && send_rows(&load);
@@ -240,7 +266,7 @@ bool command_load(struct server *server, const struct options *options)
         describe_print(describe_index(index), true);
     else if (index != NULL)
         say("loaded %s: %" PRIu64 " x %u %s", knnd_index_name(index), knnd_index_points(index),
-            knnd_index_dimensions(index), real_name(knnd_index_type(index)));
+            knnd_index_dimensions(index), knnd_type_name(knnd_index_type(index)));
     round_free(&commits);
     return index != NULL;
 }

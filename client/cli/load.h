@@ -5,6 +5,10 @@
 #include "client/cli/server.h"
 #include "client/cli/table/coordinates.h"
 
+/* Opens a file for rows of that type. Text is whole lines, unless the options choose columns.
+ * Returns NULL if it fails. */
+struct table *load_open_as(const char *path, struct table_options reading, knnd_type type);
+
 /* Opens a file of the index's points as the options say. Returns NULL if it fails. */
 struct table *load_open(const struct options *options, const char *path,
                         const struct purpose *purpose);

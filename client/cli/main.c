@@ -13,7 +13,7 @@ static bool (*const commands[COMMANDS])(struct server *, const struct options *)
     [LOAD] = command_load,    [LIST] = command_list,         [INFO] = command_info,
     [DROP] = command_drop,    [STATS] = command_stats,       [QUERY] = command_query,
     [RADIUS] = command_query, [PAIR_COUNTS] = command_query, [HISTOGRAM] = command_histogram,
-    [BENCH] = command_bench,
+    [MATCH] = command_query,  [BENCH] = command_bench,
 };
 
 /* The options allow several servers for these alone. */

@@ -26,14 +26,14 @@ static void print_table(const knnd_report *report)
     int width = (int)strlen("NAME");
     for (size_t i = 0; (index = knnd_report_index(report, i)) != NULL; i++)
         width = MAX(width, (int)strlen(knnd_index_name(index)));
-    printf("%-*s      POINTS  DIMENSIONS  DTYPE  METRIC     LABELLED  DEVICE_BYTES  "
+    printf("%-*s      POINTS  DIMENSIONS  DTYPE   METRIC     LABELLED  DEVICE_BYTES  "
            "GENERATION        BOX\n",
            width, "NAME");
     for (size_t i = 0; (index = knnd_report_index(report, i)) != NULL; i++) {
         json_t *name = describe_text(knnd_index_name(index));
-        printf("%-*s  %10" PRIu64 "  %10u  %-5s  %-9s  %-8s  %12" PRIu64 "  %016" PRIx64 "  ",
+        printf("%-*s  %10" PRIu64 "  %10u  %-6s  %-9s  %-8s  %12" PRIu64 "  %016" PRIx64 "  ",
                width, json_string_value(name), knnd_index_points(index),
-               knnd_index_dimensions(index), real_name(knnd_index_type(index)),
+               knnd_index_dimensions(index), knnd_type_name(knnd_index_type(index)),
                knnd_metric_name(knnd_index_metric(index)),
                knnd_index_labelled(index) ? "yes" : "no", knnd_index_device_bytes(index),
                knnd_index_generation(index));

@@ -27,6 +27,8 @@ static const struct {
     [RADIUS] = {"radius", SEARCH_OPERANDS, true, true, "how far, by -r or --radius-column"},
     [PAIR_COUNTS] = {"pairs", SEARCH_OPERANDS, true, true, "which bins, by --edges or --bins"},
     [HISTOGRAM] = {"histogram", "NAME or --points FILE", true, false, NULL},
+    [MATCH] = {"match", "NAME or --points FILE, and then FILE", true, true,
+               "how many rows to find, by -k"},
     [BENCH] = {"bench", "NAME or --points FILE, and then FILE", true, true,
                "what to time, by -k, -r, --edges or --bins"},
 };
@@ -50,10 +52,10 @@ static const char *header_flag(const char *text, void *field)
 #define ALL (FOR(COMMANDS) - 1)
 #define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
 #define SEARCHES (ANSWERERS | FOR(BENCH))
-#define READERS (FOR(LOAD) | SEARCHES | WITH_POINTS)
+#define READERS (FOR(LOAD) | SEARCHES | FOR(MATCH) | WITH_POINTS)
 #define BINNERS (FOR(PAIR_COUNTS) | FOR(HISTOGRAM) | FOR(BENCH))
-#define WRITERS (ANSWERERS | FOR(HISTOGRAM))
-#define POINTS_TAKERS (SEARCHES | FOR(HISTOGRAM))
+#define WRITERS (ANSWERERS | FOR(HISTOGRAM) | FOR(MATCH))
+#define POINTS_TAKERS (SEARCHES | FOR(HISTOGRAM) | FOR(MATCH))
 /* These stand for a command that is given a file of the index's points. */
 #define WITH_POINTS FOR(COMMANDS)
 #define WITH_VERIFY FOR(COMMANDS + 1)
@@ -101,9 +103,12 @@ static const struct option {
     {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
     {"--skip-invalid", FOR(LOAD) | WITH_POINTS, flag, AT(skip_invalid)},
+    {"--tokens", FOR(LOAD) | WITH_POINTS, flag, AT(tokens)},
+    {"--text", FOR(LOAD) | WITH_POINTS, flag, AT(text)},
+    {"--gram", FOR(LOAD) | WITH_POINTS, count_value, AT(gram)},
     {"--self", ANSWERERS, flag, AT(self)},
     {"--unit", SEARCHES, unit_value, AT(question.unit)},
-    {"-k", FOR(QUERY) | FOR(BENCH), count_value, AT(question.k)},
+    {"-k", FOR(QUERY) | FOR(MATCH) | FOR(BENCH), count_value, AT(question.k)},
     {"--max-distance", FOR(QUERY), distance_value, AT(question.reach)},
     {"--kth", FOR(QUERY), flag, AT(kth)},
     {"-r", FOR(RADIUS) | FOR(BENCH), distance_value, AT(question.reach)},
@@ -114,9 +119,12 @@ static const struct option {
     {"--log", BINNERS, flag, AT(log)},
     {"--column", FOR(HISTOGRAM), column_value, AT(bins)},
     {"--where", FOR(HISTOGRAM), where_value, AT(bins)},
+    {"--tolerance", FOR(MATCH), tolerances_value, AT(question.tolerances)},
+    {"--weights", FOR(MATCH), weights_value, AT(question.weights)},
+    {"--candidates", FOR(MATCH), count_value, AT(question.candidates)},
     {"--ids-only", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(ids_only)},
-    {"--row-numbers", SEARCHES & ~FOR(PAIR_COUNTS), flag, AT(question.row_numbers)},
-    {"--keep", FOR(QUERY) | FOR(RADIUS), text_value, AT(keep)},
+    {"--row-numbers", (SEARCHES & ~FOR(PAIR_COUNTS)) | FOR(MATCH), flag, AT(question.row_numbers)},
+    {"--keep", FOR(QUERY) | FOR(RADIUS) | FOR(MATCH), text_value, AT(keep)},
     {"-o", WRITERS, text_value, AT(output)},
     {"--output", WRITERS, text_value, AT(output)},
     {"--out-ids", FOR(QUERY), text_value, AT(out_ids)},
@@ -253,14 +261,45 @@ static void settle_hints(struct options *options)
         hints_inherit(&options->points_hints, &(struct hints){.columns = options->hints.columns});
 }
 
+static bool is_given(const struct line *line, const char *name)
+{
+    return line->given[find_option(name, strlen(name)) - known];
+}
+
+/* Whatever speaks of matching implies that metric. */
+static bool settle_match(struct options *options, const struct line *line)
+{
+    const char *sign = options->text               ? "--text"
+                       : options->tokens           ? "--tokens"
+                       : options->command == MATCH ? "match"
+                                                   : NULL;
+    if (sign != NULL && is_given(line, "--metric") && options->metric != KNND_MATCH)
+        return COMPLAIN("%s does not go with --metric %s", sign, knnd_metric_name(options->metric));
+    if (options->text && options->tokens)
+        return COMPLAIN("--text does not go with --tokens");
+    if (options->gram > 0 && !options->text)
+        return COMPLAIN("--gram needs --text");
+    if (sign == NULL && options->metric != KNND_MATCH)
+        return true;
+    if (options->command != LOAD && options->command != MATCH)
+        return COMPLAIN("%s does not take a match index; use knn match", line->operands[0]);
+    static const char *const for_points[] = {"--box", "--dtype", "--skip-invalid"};
+    for (size_t i = 0; i < sizeof for_points / sizeof *for_points; i++) {
+        if (is_given(line, for_points[i]))
+            return COMPLAIN("%s does not go with --metric match", for_points[i]);
+    }
+    options->metric = KNND_MATCH;
+    options->dtype = options->text ? KNND_TEXT : options->tokens ? KNND_TOKENS : KNND_I64;
+    return true;
+}
+
 /* Sets `given` to those of the set that were, and returns how many. */
 static size_t find_rivals(const struct line *line, size_t set, const char *given[MOST_RIVALS])
 {
     size_t count = 0;
     for (size_t i = 0; i < MOST_RIVALS && rivals[set][i] != NULL; i++) {
-        const char *name = rivals[set][i];
-        if (line->given[find_option(name, strlen(name)) - known])
-            given[count++] = name;
+        if (is_given(line, rivals[set][i]))
+            given[count++] = rivals[set][i];
     }
     return count;
 }
@@ -299,7 +338,9 @@ static bool settle_edges(struct options *options)
 static void settle_question(struct options *options)
 {
     struct question *question = &options->question;
-    if (question->k > 0)
+    if (options->command == MATCH)
+        question->kind = MATCHES;
+    else if (question->k > 0)
         question->kind = options->kth ? KTH : NEAREST;
     else if (question->edges.count > 0)
         question->kind = PAIRS;
@@ -326,7 +367,7 @@ bool options_parse(struct options *options, int argc, char **argv)
     if (options->help || options->version)
         return true;
     if (!check_options(options, &line) || !take_operands(options, &line) ||
-        !check_rivals(options, &line) || !settle_edges(options))
+        !check_rivals(options, &line) || !settle_edges(options) || !settle_match(options, &line))
         return false;
     settle_hints(options);
     settle_question(options);

@@ -16,6 +16,7 @@ enum command {
     RADIUS,
     PAIR_COUNTS,
     HISTOGRAM,
+    MATCH,
     BENCH,
     COMMANDS,
 };
@@ -41,6 +42,8 @@ struct options {
     struct periods box;
     knnd_type dtype;
     bool skip_invalid;
+    bool tokens, text; /* these settle the dtype of a match index */
+    uint32_t gram;
 
     struct question question;
     struct bins bins; /* these settle the rest of the question */

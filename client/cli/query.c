@@ -1,5 +1,5 @@
-/* knn query, radius and pairs: streams the queries through a ring of chunks, so that reading,
- * searching and writing overlap, and a file of any size takes the same memory. */
+/* knn query, radius, pairs and match: streams the queries through a ring of chunks, so that
+ * reading, searching and writing overlap, and a file of any size takes the same memory. */
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
+#include "client/cli/items.h"
 #include "client/cli/scribe.h"
 #include "proto/util/clock.h"
 #include "proto/util/pages.h"
@@ -23,12 +24,14 @@ static const struct {
 } portions[] = {
     [NEAREST] = {1 << 13, 1 << 19, 1 << 17}, [KTH] = {1 << 15, 1 << 19, 1 << 20},
     [LISTS] = {1 << 16, 1 << 20, SIZE_MAX},  [COUNTS] = {1 << 15, 1 << 19, SIZE_MAX},
-    [PAIRS] = {1 << 15, 1 << 19, SIZE_MAX},
+    [PAIRS] = {1 << 15, 1 << 19, SIZE_MAX},  [MATCHES] = {1 << 11, 1 << 17, 1 << 17},
 };
 
 struct chunk {
     struct table_rows queries;
     struct kept kept;
+    struct texts texts;
+    struct items items;
     struct answers answers;
     knnd_call *call;
 };
@@ -98,17 +101,31 @@ static bool fill(const struct stream *stream, struct chunk *chunk)
     return true;
 }
 
+static void attach_rows(const struct stream *stream, struct chunk *chunk)
+{
+    const struct search *search = stream->search;
+    const struct table *table = search->table;
+    size_t rows = chunk->answers.rows;
+    if (search->self)
+        knnd_query_set_own_rows(search->query, stream->asked, rows);
+    else if (chunk->queries.texts != NULL)
+        knnd_query_set_text(search->query, table->type, chunk->texts.text.bytes,
+                            texts_starts(&chunk->texts), rows);
+    else if (table->type == KNND_I64)
+        items_attach(&chunk->items, search->question, chunk->queries.points, rows,
+                     table->taken.count, search->query);
+    else
+        knnd_query_set_points(search->query, table->type, chunk->queries.points, rows,
+                              table->taken.count);
+}
+
 static bool ask(struct stream *stream, struct chunk *chunk)
 {
     const struct search *search = stream->search;
     if (!fill(stream, chunk))
         return false;
     size_t rows = chunk->answers.rows;
-    if (search->self)
-        knnd_query_set_own_rows(search->query, stream->asked, rows);
-    else
-        knnd_query_set_points(search->query, search->table->type, chunk->queries.points, rows,
-                              search->table->taken.count);
+    attach_rows(stream, chunk);
     knnd_query_set_first_row(search->query, stream->asked);
     if (chunk->queries.radii != NULL)
         knnd_query_set_radii(search->query, chunk->queries.radii);
@@ -216,6 +233,8 @@ static void *allocate_ring(struct stream *stream, size_t chunks)
         struct chunk *chunk = &stream->ring[i];
         if (search->table != NULL && search->table->kept.count > 0)
             chunk->queries.kept = chunk->answers.kept = &chunk->kept;
+        if (type_is_textual(search->type))
+            chunk->queries.texts = &chunk->texts;
     }
     return block;
 }
@@ -243,6 +262,8 @@ static bool answer_all(const struct server *server, struct search *search, struc
     for (size_t i = 0; i < RING; i++) {
         knnd_call_free(stream.ring[i].call);
         kept_free(&stream.ring[i].kept);
+        texts_free(&stream.ring[i].texts);
+        items_free(&stream.ring[i].items);
     }
     free(block);
     return ok;

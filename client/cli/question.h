@@ -4,6 +4,7 @@
 
 #include "client/cli/bins.h"
 #include "client/cli/table/kept.h"
+#include "client/cli/values.h"
 
 enum kind {
     NEAREST,
@@ -11,6 +12,7 @@ enum kind {
     LISTS, /* within a radius; these come through a receiver, and take no room */
     COUNTS,
     PAIRS,
+    MATCHES,
 };
 
 struct question {
@@ -21,6 +23,10 @@ struct question {
     knnd_unit unit;
     bool with_ids, with_distances; /* of each neighbour */
     bool row_numbers;
+
+    /* For matches. */
+    struct amounts tolerances, weights;
+    uint32_t candidates;
 };
 
 /* Of one generation of the index, with all but its points and its output. */
@@ -44,10 +50,12 @@ struct answers {
     int64_t *ids;
     void *distances;
     uint32_t *counts;
+    uint32_t *scores, *edits;
+    bool *exact;
     struct kept *kept; /* columns of the queries, or NULL */
 };
 
-/* The bytes that they take, with distances of that type: a multiple of 8. */
+/* The bytes that they take, for an index of that type: a multiple of 8. */
 size_t answers_size(const struct question *question, knnd_type type, size_t rows);
 
 /* Lays them out in a block of that size. */

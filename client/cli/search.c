@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/console.h"
+#include "client/cli/items.h"
 #include "client/cli/load.h"
 #include "client/cli/table/columns.h"
 
@@ -28,6 +29,7 @@ static bool settle_for(struct table *table, const knnd_index *index, const struc
     for (uint32_t j = 0; j < dimensions; j++)
         names[j] = knnd_index_column(index, j);
     const struct purpose purpose = {
+        .type = knnd_index_metric(index) == KNND_MATCH ? knnd_index_type(index) : 0,
         .is_sphere = knnd_index_metric(index) == KNND_SPHERE,
         .dimensions = dimensions,
         .names = names[dimensions - 1] != NULL ? names : NULL,
@@ -52,13 +54,14 @@ static bool fit_table(struct table *table, const knnd_index *index, const struct
     uint32_t dimensions = knnd_index_dimensions(index);
     if (!leave_out_ids(table, options, dimensions) || !settle_for(table, index, options))
         return false;
-    return table->taken.count == dimensions ||
+    return table->taken.count == dimensions || type_is_textual(table->type) ||
            COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",
                     table->input.name, table->taken.count, knnd_index_name(index), dimensions,
                     advice_for(table, dimensions));
 }
 
-static struct table *open_table(const struct options *options)
+/* The type may be 0, for any of points. */
+static struct table *open_table(const struct options *options, knnd_type type)
 {
     const struct table_options reading = {
         .hints = options->self ? options->points_hints : options->hints,
@@ -66,7 +69,21 @@ static struct table *open_table(const struct options *options)
         .kept = options->keep,
         .may_be_blank = true,
     };
-    return table_open(options->self ? options->points : options->file, &reading);
+    return load_open_as(options->self ? options->points : options->file, reading, type);
+}
+
+static bool check_kind(const knnd_index *index, const struct options *options)
+{
+    const char *name = knnd_index_name(index);
+    if (knnd_index_metric(index) == KNND_MATCH)
+        return options->command == MATCH
+                   ? items_check(&options->question, index)
+                   : COMPLAIN("index '%s' is a match index, which has no distances; use knn match",
+                              name);
+    return options->command != MATCH ||
+           COMPLAIN(
+               "index '%s' is a %s index of points; use knn query, or load it with --metric match",
+               name, knnd_metric_name(knnd_index_metric(index)));
 }
 
 bool search_open(struct search *search, struct server *server, const struct options *options)
@@ -76,9 +93,11 @@ bool search_open(struct search *search, struct server *server, const struct opti
         return COMPLAIN("k is %u, above the server's limit of %u", options->question.k,
                         knnd_server_max_k(server->client));
 
-    /* Before a load, so that a mistake here costs no time. */
+    /* Before a load, so that a mistake here costs no time; unless only the index can say how the
+     * file is to be read. */
     bool has_table = !options->self || options->radius_column != NULL || options->keep != NULL;
-    if (has_table && (search->table = open_table(options)) == NULL)
+    bool waits = options->command == MATCH && !options->private_daemon;
+    if (has_table && !waits && (search->table = open_table(options, options->dtype)) == NULL)
         return false;
 
     if ((options->private_daemon && !load_points(server, options)) ||
@@ -87,6 +106,9 @@ bool search_open(struct search *search, struct server *server, const struct opti
 
     search->index = knnd_report_index(search->report, 0);
     search->type = knnd_index_type(search->index);
+    if (!check_kind(search->index, options) ||
+        (waits && (search->table = open_table(options, search->type)) == NULL))
+        return false;
     search->query = question_query(search->question, search->index);
     return !has_table || fit_table(search->table, search->index, options);
 }

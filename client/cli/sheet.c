@@ -3,10 +3,10 @@
 #include "client/cli/decimal.h"
 
 #define PORTION ((size_t)256 << 10)
-/* Room for four numbers, and what follows each. */
-#define LINE_SIZE (4 * (DECIMAL_SIZE + 1))
+/* Room for six numbers, and what follows each. */
+#define LINE_SIZE (6 * (DECIMAL_SIZE + 1))
 
-static const char *heading_of(const struct question *question)
+static const char *heading_of(const struct question *question, knnd_type type)
 {
     switch (question->kind) {
     case KTH:
@@ -15,6 +15,8 @@ static const char *heading_of(const struct question *question)
         return "query,count";
     case PAIRS:
         return "low,high,count";
+    case MATCHES:
+        return type == KNND_TEXT ? "query,rank,id,score,distance,exact" : "query,rank,id,score";
     default:
         return question->with_distances ? "query,rank,id,distance" : "query,rank,id";
     }
@@ -23,7 +25,8 @@ static const char *heading_of(const struct question *question)
 /* Whatever the question, so that a column keeps one name. */
 static bool is_ours(const char *name)
 {
-    static const char *const ours[] = {"query", "rank", "id", "distance", "count"};
+    static const char *const ours[] = {"query", "rank",  "id",   "distance",
+                                       "count", "score", "exact"};
     for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
         if (strcasecmp(name, ours[i]) == 0)
             return true;
@@ -53,7 +56,7 @@ static void add_kept_names(struct buffer *heading, const struct table *table)
 void sheet_open(struct sheet *sheet, FILE *file, const struct search *search)
 {
     *sheet = (struct sheet){.file = file, .question = search->question, .type = search->type};
-    const char *heading = heading_of(search->question);
+    const char *heading = heading_of(search->question, search->type);
     buffer_add(&sheet->text, heading, strlen(heading));
     if (search->table != NULL && search->table->kept.count > 0)
         add_kept_names(&sheet->text, search->table);
@@ -135,9 +138,29 @@ static void add_neighbours(struct sheet *sheet, const knnd_lists *lists, size_t 
     }
 }
 
+static void add_matches(struct sheet *sheet, const struct answers *answers, uint64_t first_row)
+{
+    for (size_t row = 0; row < answers->rows; row++) {
+        const struct frame frame = frame_of(first_row + row, answers->kept, first_row);
+        for (size_t rank = 0, at = row * sheet->question->k; rank < answers->counts[row];
+             rank++, at++) {
+            char *end = decimal_unsigned(comma(start_line(sheet, &frame)), rank);
+            end = decimal_signed(comma(end), answers->ids[at]);
+            end = decimal_unsigned(comma(end), answers->scores[at]);
+            if (answers->edits != NULL) {
+                end = decimal_unsigned(comma(end), answers->edits[at]);
+                end = decimal_unsigned(comma(end), answers->exact[at]);
+            }
+            end_line(sheet, &frame, end);
+        }
+    }
+}
+
 void sheet_write(struct sheet *sheet, const struct answers *answers, uint64_t first_row)
 {
     enum kind kind = sheet->question->kind;
+    if (kind == MATCHES)
+        add_matches(sheet, answers, first_row);
     if (kind == NEAREST) {
         const knnd_lists lists = {.first_row = first_row,
                                   .rows = answers->rows,

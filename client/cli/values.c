@@ -1,13 +1,14 @@
 #include "client/cli/values.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "client/cli/table/recognise.h"
-#include "client/reals.h"
+#include "client/include/knnd.h"
 #include "proto/address.h"
 
 const char *text_value(const char *text, void *field)
@@ -80,19 +81,19 @@ const char *rate_value(const char *text, void *field)
 
 const char *dtype_value(const char *text, void *field)
 {
-    knnd_type type = strcmp(text, real_name(KNND_F32)) == 0 ? KNND_F32 : KNND_F64;
+    knnd_type type = strcmp(text, knnd_type_name(KNND_F32)) == 0 ? KNND_F32 : KNND_F64;
     *(knnd_type *)field = type;
-    return strcmp(text, real_name(type)) == 0 ? NULL : "expected f32 or f64";
+    return strcmp(text, knnd_type_name(type)) == 0 ? NULL : "expected f32 or f64";
 }
 
 const char *metric_value(const char *text, void *field)
 {
-    for (knnd_metric metric = KNND_EUCLIDEAN; metric <= KNND_SPHERE; metric++) {
+    for (knnd_metric metric = KNND_EUCLIDEAN; metric <= KNND_MATCH; metric++) {
         *(knnd_metric *)field = metric;
         if (strcmp(text, knnd_metric_name(metric)) == 0)
             return NULL;
     }
-    return "expected euclidean, manhattan, chebyshev, cosine or sphere";
+    return "expected euclidean, manhattan, chebyshev, cosine, sphere or match";
 }
 
 const char *unit_value(const char *text, void *field)
@@ -178,7 +179,7 @@ const char *lines_value(const char *text, void *field)
 
 const char *box_value(const char *text, void *field)
 {
-    for (struct periods *periods = memset(field, 0, sizeof *periods); periods->count < MAX_PERIODS;
+    for (struct periods *periods = memset(field, 0, sizeof *periods); periods->count < MAX_COLUMNS;
          text++) {
         double period;
         text = take_distance(text, &period);
@@ -189,4 +190,32 @@ const char *box_value(const char *text, void *field)
             return NULL;
     }
     return "there are more periods than axes";
+}
+
+static bool take_amounts(const char *text, struct amounts *amounts, uint64_t least, uint64_t most)
+{
+    char *end;
+    for (amounts->count = 0; amounts->count < MAX_COLUMNS; text = end + 1) {
+        errno = 0;
+        uint64_t amount = amounts->values[amounts->count++] = strtoull(text, &end, 10);
+        if (!isdigit((unsigned char)*text) || errno != 0 || amount < least || amount > most)
+            return false;
+        if (*end != ',')
+            return *end == '\0';
+    }
+    return false;
+}
+
+const char *tolerances_value(const char *text, void *field)
+{
+    return take_amounts(text, field, 0, UINT64_MAX)
+               ? NULL
+               : "expected a whole number, 0 or more; or one for each column, with commas between";
+}
+
+const char *weights_value(const char *text, void *field)
+{
+    return take_amounts(text, field, 1, 65536)
+               ? NULL
+               : "expected a whole number from 1 to 65536 for each column, with commas between";
 }

@@ -4,8 +4,9 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#define MAX_PERIODS 1024
+#define MAX_COLUMNS 1024
 #define MAX_SERVERS 256
 
 struct addresses {
@@ -15,7 +16,13 @@ struct addresses {
 
 struct periods {
     size_t count;
-    double values[MAX_PERIODS];
+    double values[MAX_COLUMNS];
+};
+
+/* One for all columns, or one for each. */
+struct amounts {
+    size_t count;
+    uint64_t values[MAX_COLUMNS];
 };
 
 /* Sets the field, and returns NULL or what it expected. */
@@ -28,6 +35,7 @@ value_parser distance_value, seconds_value, rate_value; /* double */
 value_parser patience_value;                            /* double: seconds, which may be 0 */
 value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
 value_parser box_value;                                 /* struct periods */
+value_parser tolerances_value, weights_value;           /* struct amounts */
 value_parser format_value;                              /* const char * */
 value_parser delimiter_value, decimal_value;            /* char */
 value_parser lines_value;                               /* struct lines */

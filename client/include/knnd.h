@@ -61,6 +61,10 @@ typedef enum {
 typedef enum {
     KNND_F32 = 1, /* float */
     KNND_F64 = 2, /* double */
+    /* The rows of a match index. */
+    KNND_I64 = 3,    /* int64_t: keywords, each a column and a value */
+    KNND_TOKENS = 4, /* UTF-8, whose tokens are parted by ASCII white space */
+    KNND_TEXT = 5,   /* up to 4,096 bytes of UTF-8, compared by n-grams and then by edit distance */
 } knnd_type;
 
 /* A later server may report new ones. */
@@ -70,6 +74,7 @@ typedef enum {
     KNND_CHEBYSHEV = 2,
     KNND_COSINE = 3,
     KNND_SPHERE = 4, /* of (longitude, latitude) in degrees; such an index is always float64 */
+    KNND_MATCH = 5,  /* no distance, but a score for what a row shares with a query */
 } knnd_metric;
 
 /* Where a server keeps an index. No answer depends on it. */
@@ -93,6 +98,7 @@ typedef enum {
 /* All return static strings. */
 KNND_API const char *knnd_version(void);
 KNND_API const char *knnd_status_text(knnd_status status);
+KNND_API const char *knnd_type_name(knnd_type type);
 KNND_API const char *knnd_metric_name(knnd_metric metric);
 KNND_API const char *knnd_placement_name(knnd_placement placement);
 
@@ -300,6 +306,36 @@ typedef bool knnd_receiver(const knnd_lists *piece, void *context);
 KNND_API void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_type type,
                                          knnd_receiver *receiver, void *context);
 
+/* A match index takes only k, one of these two in place of points, and the output below. Row i is
+ * from starts[i] up to starts[i + 1], so there are `rows` + 1 of those. */
+
+/* A row that has a keyword in the column, from `low` to `high` inclusive, scores the weight. */
+typedef struct {
+    int64_t low, high;
+    uint32_t column; /* from 0 */
+    uint32_t weight; /* 1 to 65,536 */
+} knnd_item;
+
+KNND_API void knnd_query_set_items(knnd_query *query, const knnd_item *items,
+                                   const uint64_t *starts, size_t rows);
+
+/* `type` is the index's: KNND_TOKENS or KNND_TEXT. No NUL ends a row. */
+KNND_API void knnd_query_set_text(knnd_query *query, knnd_type type, const char *text,
+                                  const uint64_t *starts, size_t rows);
+
+/* Only for KNND_TEXT: so many rows with the highest scores are ranked again, by edit distance. 0,
+ * the default, is 8 k and at least 128. */
+KNND_API void knnd_query_set_candidates(knnd_query *query, uint32_t candidates);
+
+/* Any array may be NULL. `counts` has one for each row. The others are rows x k, best first, with
+ * short rows padded by -1 and 0. */
+KNND_API void knnd_query_set_match_output(knnd_query *query, int64_t *ids, uint32_t *scores,
+                                          uint32_t *counts);
+
+/* After that, for KNND_TEXT, adds the edit distance of each, and whether a scan of all rows is sure
+ * to give it that rank. Either may be NULL. They are padded by UINT32_MAX and false. */
+KNND_API void knnd_query_set_edits_output(knnd_query *query, uint32_t *edits, bool *exact);
+
 /* The query is copied, so it can be changed or freed at once. */
 KNND_API knnd_status knnd_search(knnd_client *client, const knnd_query *query);
 KNND_API knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query);
@@ -336,13 +372,14 @@ KNND_API knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_hi
 
 /* ---- Loading ---- */
 
-/* Makes a Euclidean index of the points, replacing any of that name in one step. */
+/* Makes a Euclidean index of the points, or of KNND_I64 a match index. It replaces any of that name
+ * in one step. */
 KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type,
                                const void *points, size_t rows, uint32_t dimensions);
 
 /* The same in parts: set options, append any number of times, then commit. Options set after the
  * first append are ignored. A commit publishes the rows of every append, or else fails. Freeing an
- * upload before its commit abandons it. */
+ * upload before its commit abandons it. Tokens and text have 1 dimension. */
 KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type type,
                                       uint32_t dimensions);
 KNND_API void knnd_upload_free(knnd_upload *upload);
@@ -350,7 +387,11 @@ KNND_API void knnd_upload_free(knnd_upload *upload);
 /* A name for each dimension. Fails only with KNND_NO_MEMORY. */
 KNND_API knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names);
 
+/* The default is KNND_EUCLIDEAN, or for the types of a match index KNND_MATCH. */
 KNND_API void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric);
+
+/* For KNND_TEXT: 2 to 8 characters in an n-gram. The default is 2. */
+KNND_API void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 
 /* A period for each dimension, or infinity for one that does not wrap. They are copied. Fails only
  * with KNND_NO_MEMORY. */
@@ -370,6 +411,21 @@ KNND_API knnd_status knnd_append(knnd_upload *upload, const void *points, const 
                                  size_t rows);
 KNND_API knnd_call *knnd_start_append(knnd_upload *upload, const void *points,
                                       const int64_t *labels, size_t rows);
+
+/* For KNND_I64: rows with any number of values in a column. `starts` is as for a query's items. */
+KNND_API knnd_status knnd_append_keywords(knnd_upload *upload, const uint32_t *columns,
+                                          const int64_t *values, const uint64_t *starts,
+                                          const int64_t *labels, size_t rows);
+KNND_API knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *columns,
+                                               const int64_t *values, const uint64_t *starts,
+                                               const int64_t *labels, size_t rows);
+
+/* For KNND_TOKENS and KNND_TEXT. */
+KNND_API knnd_status knnd_append_text(knnd_upload *upload, const char *text, const uint64_t *starts,
+                                      const int64_t *labels, size_t rows);
+KNND_API knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text,
+                                           const uint64_t *starts, const int64_t *labels,
+                                           size_t rows);
 
 /* Done once the index answers queries. */
 KNND_API knnd_status knnd_commit(knnd_upload *upload, knnd_report **report);
@@ -413,8 +469,11 @@ KNND_API knnd_placement knnd_index_placement(const knnd_index *index);
 KNND_API uint32_t knnd_index_devices(const knnd_index *index); /* how many search it */
 KNND_API uint32_t knnd_index_chunks(const knnd_index *index);  /* 0 if it is whole */
 KNND_API const char *knnd_index_column(const knnd_index *index, size_t nth); /* NULL if unnamed */
+KNND_API uint32_t knnd_index_gram(const knnd_index *index);     /* 0 unless it is of text */
+KNND_API uint64_t knnd_index_keywords(const knnd_index *index); /* of all rows of a match index */
 
-/* The least and the greatest value in each column. NULL without points, or for cosine or sphere. */
+/* The least and the greatest value in each column. NULL without points, or for cosine, sphere or
+ * match. */
 KNND_API const double *knnd_index_lowest(const knnd_index *index);
 KNND_API const double *knnd_index_highest(const knnd_index *index);
 

@@ -2,8 +2,10 @@
  *
  * The first begins the upload, and no rows follow until the server has accepted that. Up to then it
  * can be begun again, after BUSY or on a new connection; from then on, any failure ends it. */
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "client/lib/runs.h"
 #include "client/lib/upload.h"
 
 /* Large enough to amortise a request, and small enough that several overlap. */
@@ -17,6 +19,7 @@ struct step {
     bool is_commit;
 
     const void *points;
+    struct runs values, columns; /* in place of those, if the rows have any lengths */
     const int64_t *labels;
     size_t rows, sent;
 };
@@ -37,18 +40,40 @@ static bool is_ready(const knnd_call *call)
     return upload->steps.next == &step->in_upload && call->request_count == 0;
 }
 
-static void send_piece(struct step *step)
+/* These two put as many of the next rows as fit into the piece, and return how many. */
+
+static size_t put_table(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
 {
     const Knnd__UploadBegin *begin = &step->upload->begin;
     size_t row_size = begin->dimensions * real_size((knnd_type)begin->type);
-    size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
     size_t fitting = call_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
     size_t rows = MIN(step->rows - step->sent, fitting);
+    piece->coordinates = bytes_of(step->points, row_size, step->sent, rows);
+    return rows;
+}
+
+static size_t put_runs(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
+{
+    const struct allowance allowance = {BYTES_PER_PIECE, label_size, step->columns.unit_size};
+    size_t rows =
+        runs_fitting(&step->call, &step->values, step->sent, step->rows - step->sent, allowance);
+    piece->coordinates = runs_bytes(&step->values, step->sent, rows);
+    if (step->columns.starts != NULL)
+        piece->columns = runs_bytes(&step->columns, step->sent, rows);
+    return rows;
+}
+
+static void send_piece(struct step *step)
+{
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
+    bool is_table = step->values.starts == NULL;
+    size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
+    size_t rows = (is_table ? put_table : put_runs)(step, &piece, label_size);
     piece.upload = step->upload->id;
-    piece.coordinates = bytes_of(step->points, row_size, step->sent, rows);
     piece.labels = bytes_of(step->labels, label_size, step->sent, rows);
-    call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
+    if (is_table || runs_lengths(&step->call, &step->values, step->sent, rows, &piece.lengths))
+        call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
+    free(piece.lengths.data);
 
     step->sent += rows;
     if (step->sent == step->rows)
@@ -134,21 +159,65 @@ static knnd_call *start(knnd_upload *upload)
     return call;
 }
 
+/* `misuse` says why the upload cannot take rows of the caller's kind, or is NULL. */
+static knnd_call *start_append(knnd_upload *upload, const int64_t *labels, size_t rows,
+                               const char *misuse)
+{
+    bool is_labelled = upload->begin.labelled;
+    knnd_call *call = start(upload);
+    if (call == NULL)
+        return NULL;
+    if (misuse == NULL && rows > 0 && (labels != NULL) != is_labelled)
+        misuse = labels != NULL ? "labels need knnd_upload_set_labelled()" : "the labels are NULL";
+    if (misuse != NULL)
+        call_fail(call, KNND_INVALID, "%s", misuse);
+    step_of(call)->labels = labels;
+    step_of(call)->rows = rows;
+    return call;
+}
+
 knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int64_t *labels,
                              size_t rows)
 {
     knnd_client *client = upload->client;
-    const Knnd__UploadBegin *begin = &upload->begin;
-    knnd_call *call = start(upload);
-    if (call != NULL && rows > 0 && (labels != NULL) != begin->labelled)
-        call_fail(call, KNND_INVALID, "%s",
-                  labels != NULL ? "labels need knnd_upload_set_labelled()"
-                                 : "the labels are NULL");
-    if (call != NULL &&
-        call_check_array(call, (knnd_type)begin->type, points, rows, begin->dimensions)) {
+    knnd_type type = (knnd_type)upload->begin.type;
+    uint32_t dimensions = upload->begin.dimensions;
+    knnd_call *call = start_append(upload, labels, rows,
+                                   type_is_textual(type) ? "text needs knnd_append_text()" : NULL);
+    if (call != NULL && call_check_array(call, type, points, rows, dimensions))
         step_of(call)->points = points;
-        step_of(call)->labels = labels;
-        step_of(call)->rows = rows;
+    client_send(client);
+    return call;
+}
+
+knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *columns,
+                                      const int64_t *values, const uint64_t *starts,
+                                      const int64_t *labels, size_t rows)
+{
+    knnd_client *client = upload->client;
+    bool suits = upload->begin.type == KNND__TYPE__TYPE_I64;
+    knnd_call *call = start_append(upload, labels, rows, suits ? NULL : "keywords need KNND_I64");
+    if (call != NULL) {
+        struct step *step = step_of(call);
+        step->values = (struct runs){values, sizeof *values, starts};
+        step->columns = (struct runs){columns, sizeof *columns, starts};
+        if (runs_check(call, &step->values, rows))
+            runs_check(call, &step->columns, rows);
+    }
+    client_send(client);
+    return call;
+}
+
+knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text, const uint64_t *starts,
+                                  const int64_t *labels, size_t rows)
+{
+    knnd_client *client = upload->client;
+    bool suits = type_is_textual((knnd_type)upload->begin.type);
+    knnd_call *call =
+        start_append(upload, labels, rows, suits ? NULL : "text needs KNND_TOKENS or KNND_TEXT");
+    if (call != NULL) {
+        step_of(call)->values = (struct runs){text, sizeof *text, starts};
+        runs_check(call, &step_of(call)->values, rows);
     }
     client_send(client);
     return call;
@@ -166,6 +235,22 @@ knnd_call *knnd_start_commit(knnd_upload *upload)
 knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *labels, size_t rows)
 {
     return call_complete(upload->client, knnd_start_append(upload, points, labels, rows), NULL);
+}
+
+knnd_status knnd_append_keywords(knnd_upload *upload, const uint32_t *columns,
+                                 const int64_t *values, const uint64_t *starts,
+                                 const int64_t *labels, size_t rows)
+{
+    return call_complete(upload->client,
+                         knnd_start_append_keywords(upload, columns, values, starts, labels, rows),
+                         NULL);
+}
+
+knnd_status knnd_append_text(knnd_upload *upload, const char *text, const uint64_t *starts,
+                             const int64_t *labels, size_t rows)
+{
+    return call_complete(upload->client, knnd_start_append_text(upload, text, starts, labels, rows),
+                         NULL);
 }
 
 knnd_status knnd_commit(knnd_upload *upload, knnd_report **report)

@@ -170,7 +170,7 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
     list_append(&call->requests, &request->in_call);
     call->request_count++;
     channel_queue(&connection->channel, frame);
-    if (which == KNND__REQUEST__BODY_QUERY)
+    if (request_is_search(request))
         retry_spend(&client->retry);
     return request;
 }
@@ -199,7 +199,7 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
         call_fail(call, KNND_PROTOCOL, "the server's reply does not fit the request");
     if (call->status != KNND_PENDING || reply->more)
         return;
-    if (request->body == KNND__REQUEST__BODY_QUERY)
+    if (request_is_search(request))
         retry_refund(&call->client->retry);
     forget(request);
     retry_progress(call);
@@ -210,8 +210,9 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
 bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
                       uint32_t dimensions)
 {
-    if (type != KNND_F32 && type != KNND_F64)
-        call_fail(call, KNND_INVALID, "the type must be KNND_F32 or KNND_F64");
+    if (!type_is_real(type) && type != KNND_I64)
+        call_fail(call, KNND_INVALID,
+                  "the type must be KNND_F32 or KNND_F64, or to match KNND_I64");
     else if (dimensions == 0)
         call_fail(call, KNND_INVALID, "points need at least one dimension");
     else if (points == NULL && rows > 0)

@@ -46,6 +46,11 @@ struct request {
     size_t next_row, end_row; /* of a search: those still to be answered */
 };
 
+static inline bool request_is_search(const struct request *request)
+{
+    return request->body == KNND__REQUEST__BODY_QUERY || request->body == KNND__REQUEST__BODY_MATCH;
+}
+
 struct call_kind {
     size_t size; /* of the struct that starts with the call */
     /* Whether it can make a request now. NULL means always. */

@@ -18,12 +18,21 @@ const char *knnd_status_text(knnd_status status)
     return "an error that this library does not know";
 }
 
+const char *knnd_type_name(knnd_type type)
+{
+    static const char *const names[] = {
+        "unknown",          [KNND_F32] = "f32",       [KNND_F64] = "f64",
+        [KNND_I64] = "i64", [KNND_TOKENS] = "tokens", [KNND_TEXT] = "text",
+    };
+    return names[(size_t)type < sizeof names / sizeof *names ? type : 0];
+}
+
 const char *knnd_metric_name(knnd_metric metric)
 {
     static const char *const names[] = {
         [KNND_EUCLIDEAN] = "euclidean", [KNND_MANHATTAN] = "manhattan",
         [KNND_CHEBYSHEV] = "chebyshev", [KNND_COSINE] = "cosine",
-        [KNND_SPHERE] = "sphere",
+        [KNND_SPHERE] = "sphere",       [KNND_MATCH] = "match",
     };
     return (size_t)metric < sizeof names / sizeof *names ? names[metric] : "unknown";
 }

@@ -51,7 +51,7 @@ void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count)
 void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points, size_t rows,
                            uint32_t dimensions)
 {
-    query->self_join = false;
+    query->source = SOURCE_POINTS;
     query->type = type;
     query->points = points;
     query->rows = rows;
@@ -60,9 +60,32 @@ void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points
 
 void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows)
 {
-    query->self_join = true;
+    query->source = SOURCE_OWN_ROWS;
     query->first_own_row = first_row;
     query->rows = rows;
+}
+
+void knnd_query_set_items(knnd_query *query, const knnd_item *items, const uint64_t *starts,
+                          size_t rows)
+{
+    query->source = SOURCE_ITEMS;
+    query->type = KNND_I64;
+    query->runs = (struct runs){items, sizeof *items, starts};
+    query->rows = rows;
+}
+
+void knnd_query_set_text(knnd_query *query, knnd_type type, const char *text,
+                         const uint64_t *starts, size_t rows)
+{
+    query->source = SOURCE_TEXT;
+    query->type = type;
+    query->runs = (struct runs){text, sizeof *text, starts};
+    query->rows = rows;
+}
+
+void knnd_query_set_candidates(knnd_query *query, uint32_t candidates)
+{
+    query->candidates = candidates;
 }
 
 void knnd_query_set_first_row(knnd_query *query, uint64_t first_row)
@@ -133,6 +156,21 @@ void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_type
     };
 }
 
+void knnd_query_set_match_output(knnd_query *query, int64_t *ids, uint32_t *scores,
+                                 uint32_t *counts)
+{
+    query->output = (struct output){.form = FORM_MATCHES};
+    query->output.ids = ids;
+    query->output.scores = scores;
+    query->output.counts = counts;
+}
+
+void knnd_query_set_edits_output(knnd_query *query, uint32_t *edits, bool *exact)
+{
+    query->output.edits = edits;
+    query->output.exact = exact;
+}
+
 bool output_has_reals(const struct output *output)
 {
     return output->distances != NULL || output->detail == KNND_WITH_DISTANCES ||
@@ -184,8 +222,25 @@ static const char *output_fault(const knnd_query *query)
     return NULL;
 }
 
+static const char *match_fault(const knnd_query *query)
+{
+    const struct output *output = &query->output;
+    if (query_is_match(query) != (output->form == FORM_MATCHES))
+        return "items or text, and knnd_query_set_match_output(), go only with each other";
+    if (query->source == SOURCE_TEXT && !type_is_textual(query->type))
+        return "the type of text must be KNND_TOKENS or KNND_TEXT";
+    bool is_text = query->source == SOURCE_TEXT && query->type == KNND_TEXT;
+    if (!is_text && (query->candidates > 0 || output->edits != NULL || output->exact != NULL))
+        return "only KNND_TEXT has candidates and edit distances";
+    bool has_distances =
+        !query_has_k(query) || query->max_distance != INFINITY || query->unit != KNND_DEFAULT_UNIT;
+    return query_is_match(query) && has_distances ? "a match takes k, and no distance or unit"
+                                                  : NULL;
+}
+
 const char *query_fault(const knnd_query *query)
 {
     const char *fault = question_fault(query);
+    fault = fault != NULL ? fault : match_fault(query);
     return fault != NULL ? fault : output_fault(query);
 }

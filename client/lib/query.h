@@ -2,13 +2,14 @@
 #ifndef CLIENT_LIB_QUERY_H
 #define CLIENT_LIB_QUERY_H
 
-#include "client/lib/client.h"
+#include "client/lib/runs.h"
 
 enum form {
     FORM_ARRAYS,
     FORM_KTH,
     FORM_LISTS,
     FORM_PAIRS,
+    FORM_MATCHES,
 };
 
 /* What its form has no use for is zero. */
@@ -24,6 +25,16 @@ struct output {
     void *context;
 
     uint64_t *bins, *below, *above;
+
+    uint32_t *scores, *edits;
+    bool *exact;
+};
+
+enum source {
+    SOURCE_POINTS,
+    SOURCE_OWN_ROWS,
+    SOURCE_ITEMS,
+    SOURCE_TEXT,
 };
 
 struct knnd_query {
@@ -37,12 +48,14 @@ struct knnd_query {
     size_t edge_count;
     double max_distance;
     knnd_unit unit;
+    uint32_t candidates;
     bool row_numbers;
 
-    bool self_join;
+    enum source source;
     knnd_type type;
     const void *points;
     uint32_t dimensions;
+    struct runs runs; /* of items or text */
     uint64_t first_row, first_own_row;
     size_t rows;
 
@@ -54,10 +67,15 @@ static inline bool query_has_k(const knnd_query *query)
     return query->question == KNND__QUERY__QUESTION_K;
 }
 
+static inline bool query_is_match(const knnd_query *query)
+{
+    return query->source == SOURCE_ITEMS || query->source == SOURCE_TEXT;
+}
+
 /* The number by which the server, and a receiver, know that one of its rows. */
 static inline uint64_t query_row_number(const knnd_query *query, size_t row)
 {
-    return (query->self_join ? query->first_own_row : query->first_row) + row;
+    return (query->source == SOURCE_OWN_ROWS ? query->first_own_row : query->first_row) + row;
 }
 
 static inline bool output_has_keys(const struct output *output)

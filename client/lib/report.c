@@ -167,6 +167,16 @@ const char *knnd_index_column(const knnd_index *index, size_t nth)
     return nth < message_of(index)->n_columns ? message_of(index)->columns[nth] : NULL;
 }
 
+uint32_t knnd_index_gram(const knnd_index *index)
+{
+    return message_of(index)->gram;
+}
+
+uint64_t knnd_index_keywords(const knnd_index *index)
+{
+    return message_of(index)->keywords;
+}
+
 const double *knnd_index_lowest(const knnd_index *index)
 {
     const Knnd__Index *message = message_of(index);

@@ -71,7 +71,7 @@ void retry_refused(struct request *request, const char *message)
     knnd_call *call = request->call;
     struct failure why;
     failure_set(&why, KNND_BUSY, "%s", message);
-    bool is_query = request->body == KNND__REQUEST__BODY_QUERY;
+    bool is_query = request_is_search(request);
     /* The wait is not in vain while the server works on an earlier request. One that is draining
      * refuses all others until that ends, and only then sends us on to the next. */
     if (call->client->requests.next != &request->in_client)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/lib/match.h"
 #include "client/lib/piece.h"
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
@@ -41,7 +42,7 @@ static const knnd_query *query_of(const knnd_call *call)
 
 static size_t point_size(const knnd_query *query)
 {
-    return query->self_join ? 0 : query->dimensions * real_size(query->type);
+    return query->source == SOURCE_POINTS ? query->dimensions * real_size(query->type) : 0;
 }
 
 static const struct portion *portion_for(const struct output *output)
@@ -50,10 +51,11 @@ static const struct portion *portion_for(const struct output *output)
         return &of_lists;
     Knnd__Detail detail = output_detail(output);
     bool has_ids = detail == KNND__DETAIL__DETAIL_FULL || detail == KNND__DETAIL__DETAIL_IDS;
-    return has_ids ? &of_neighbours : &of_summaries;
+    return has_ids || output->form == FORM_MATCHES ? &of_neighbours : &of_summaries;
 }
 
-static size_t most_rows(const struct search *search)
+/* Of the rows from `first` up to `end`. */
+static size_t most_rows(const struct search *search, size_t first, size_t end)
 {
     const knnd_query *query = &search->query;
     const struct portion *most = portion_for(&query->output);
@@ -63,7 +65,10 @@ static size_t most_rows(const struct search *search)
         call_rows_per_request(&search->call, point_size(query) + radius, most->bytes, edges);
     if (query_has_k(query))
         rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
-    return MIN(rows, most->rows);
+    rows = MIN(MIN(rows, most->rows), end - first);
+    return query_is_match(query) ? runs_fitting(&search->call, &query->runs, first, rows,
+                                                (struct allowance){.bytes = most->bytes})
+                                 : rows;
 }
 
 static void put_question(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
@@ -93,7 +98,7 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
 static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
 {
     body->first_row = query_row_number(query, first);
-    if (query->self_join) {
+    if (query->source == SOURCE_OWN_ROWS) {
         body->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
         body->own_rows = (uint32_t)rows;
     } else {
@@ -104,19 +109,25 @@ static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, s
     }
 }
 
+static struct request *ask_of_points(knnd_call *call, const knnd_query *query, size_t first,
+                                     size_t rows)
+{
+    Knnd__Query body = KNND__QUERY__INIT;
+    body.name = (char *)query->index;
+    body.generation = call->generation;
+    put_question(&body, query, first, rows);
+    put_rows(&body, query, first, rows);
+    return call_request(call, KNND__REQUEST__BODY_QUERY, &body);
+}
+
 /* Asks about as many of the rows from `*next` to `end` as one request may hold, and moves `*next`
  * past them. */
 static bool ask(struct search *search, size_t *next, size_t end)
 {
-    knnd_query *query = &search->query;
-    size_t rows = MIN(most_rows(search), end - *next);
-    Knnd__Query body = KNND__QUERY__INIT;
-    body.name = query->index;
-    body.generation = search->call.generation;
-    put_question(&body, query, *next, rows);
-    put_rows(&body, query, *next, rows);
-
-    struct request *request = call_request(&search->call, KNND__REQUEST__BODY_QUERY, &body);
+    const knnd_query *query = &search->query;
+    size_t rows = most_rows(search, *next, end);
+    struct request *request =
+        (query_is_match(query) ? match_ask : ask_of_points)(&search->call, query, *next, rows);
     if (request == NULL)
         return false;
     request->next_row = *next;
@@ -167,12 +178,20 @@ static bool pin(knnd_call *call, uint64_t generation, bool is_streamed)
     return call->status == KNND_PENDING;
 }
 
-static bool comes_next(const knnd_query *query, const struct request *request,
-                       const struct piece *piece, bool more)
+static bool comes_next(const struct request *request, uint64_t first_row, size_t rows, bool more)
 {
     size_t awaited = request->end_row - request->next_row;
-    return piece->message->first_row == query_row_number(query, request->next_row) &&
-           (more ? piece->rows <= awaited : piece->rows == awaited && !piece->message->continued);
+    return first_row == query_row_number(query_of(request->call), request->next_row) &&
+           (more ? rows <= awaited : rows == awaited);
+}
+
+/* Returns the first of the rows that are now answered. */
+static size_t advance(struct request *request, size_t rows)
+{
+    if (rows > 0)
+        retry_progress(request->call);
+    request->next_row += rows;
+    return request->next_row - rows;
 }
 
 static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
@@ -183,16 +202,14 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
     struct piece piece;
     if (reply->body_case != KNND__REPLY__BODY_NEIGHBOURS ||
         !piece_open(&piece, reply->neighbours, query) ||
-        !comes_next(query, request, &piece, reply->more))
+        !comes_next(request, piece.message->first_row, piece.rows, reply->more) ||
+        (piece.message->continued && !reply->more))
         return false;
     if (!pin(call, piece.message->generation, piece.message->streamed))
         return true;
 
     /* First, because a failure frees the request. */
-    size_t first_row = request->next_row;
-    request->next_row += piece.rows - (piece.message->continued ? 1 : 0);
-    if (request->next_row > first_row)
-        retry_progress(call);
+    size_t first_row = advance(request, piece.rows - (piece.message->continued ? 1 : 0));
     if (output_has_reals(output) && piece.type == KNND_F64 && output->type == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its distances need KNND_F64",
                   query->index);
@@ -200,6 +217,18 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
         return lists_deliver(call, output, &piece, bookmark);
     else
         arrays_store(query, first_row, &piece);
+    return true;
+}
+
+static bool consume_matches(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    size_t rows;
+    if (reply->body_case != KNND__REPLY__BODY_MATCHES ||
+        !matches_check(reply->matches, query_of(call), &rows) ||
+        !comes_next(request, reply->matches->first_row, rows, reply->more))
+        return false;
+    if (pin(call, reply->matches->generation, false))
+        matches_store(reply->matches, query_of(call), advance(request, rows));
     return true;
 }
 
@@ -241,8 +270,14 @@ static bool consume_pairs(knnd_call *call, const Knnd__Reply *reply)
 
 static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    return query_of(call)->output.form == FORM_PAIRS ? consume_pairs(call, reply)
-                                                     : consume_piece(call, request, reply);
+    switch (query_of(call)->output.form) {
+    case FORM_PAIRS:
+        return consume_pairs(call, reply);
+    case FORM_MATCHES:
+        return consume_matches(call, request, reply);
+    default:
+        return consume_piece(call, request, reply);
+    }
 }
 
 /* ---- Starting ---- */
@@ -262,7 +297,11 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     const char *fault = query_fault(query);
     if (fault != NULL)
         call_fail(call, KNND_INVALID, "%s", fault);
-    else if (!query->self_join)
+    else if (query_is_match(query))
+        runs_check(call, &query->runs, query->rows);
+    else if (query->source == SOURCE_POINTS && !type_is_real(query->type))
+        call_fail(call, KNND_INVALID, "the type must be KNND_F32 or KNND_F64");
+    else if (query->source == SOURCE_POINTS)
         call_check_array(call, query->type, query->points, query->rows, query->dimensions);
     if (call->status == KNND_PENDING)
         clear_pairs(query);

@@ -27,6 +27,8 @@ knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type ty
     upload->begin.name = copy;
     upload->begin.type = (Knnd__Type)type;
     upload->begin.dimensions = dimensions;
+    if (type == KNND_I64 || type_is_textual(type))
+        upload->begin.metric = KNND__METRIC__METRIC_MATCH;
     return upload;
 }
 
@@ -83,6 +85,12 @@ void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric)
 {
     if (!upload->started)
         upload->begin.metric = (Knnd__Metric)metric;
+}
+
+void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram)
+{
+    if (!upload->started)
+        upload->begin.gram = gram;
 }
 
 knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/cli/table/coordinates.h"
+#include "proto/text.h"
 
 #define MOST_ROWS 4096
 #define MOST_DIMENSIONS 256
@@ -26,10 +27,15 @@ static struct table *open_table(const char *path, uint8_t choice)
         {.columns = "x", .decimal = '.'},
     };
     static const char *const names[] = {"dec", "ra"};
+    /* Rows to match take the place of a sphere's with radii. */
+    const knnd_type to_match = choice >> 6 < 2 || (choice & 16) == 0 ? 0
+                               : choice >> 6 == 2                    ? KNND_I64
+                                                                     : KNND_TEXT;
     const struct table_options options = {
+        .as_lines = to_match == KNND_TEXT && (choice & 7) < 4,
         .hints = hints[choice & 7],
         .labels = choice & 8 ? "0" : NULL,
-        .radii = choice & 16 ? "2" : NULL,
+        .radii = choice & 16 && to_match == 0 ? "2" : NULL,
         .kept = choice & 32 ? "0,1" : NULL,
     };
     const struct purpose purposes[] = {
@@ -39,8 +45,10 @@ static struct table *open_table(const char *path, uint8_t choice)
         {.is_sphere = true, .dimensions = 2, .names = names},
     };
     struct table *table = table_open(path, &options);
-    if (table != NULL && !(coordinates_settle(table, &purposes[choice >> 6]) &&
-                           table->taken.count <= MOST_DIMENSIONS)) {
+    if (table != NULL &&
+        !(coordinates_settle(table, to_match != 0 ? &(struct purpose){.type = to_match}
+                                                  : &purposes[choice >> 6]) &&
+          table->taken.count <= MOST_DIMENSIONS)) {
         table_close(table);
         return NULL;
     }
@@ -51,6 +59,11 @@ static void add_row(struct buffer *all, const struct table *table, const struct 
                     size_t row)
 {
     buffer_add(all, (char *)part->points + row * table_row_size(table), table_row_size(table));
+    if (part->texts != NULL) {
+        const uint64_t *starts = texts_starts(part->texts) + row;
+        assert(text_run_is_utf8(part->texts->text.bytes + starts[0], starts[1] - starts[0]));
+        buffer_add(all, part->texts->text.bytes + starts[0], starts[1] - starts[0]);
+    }
     if (part->labels != NULL)
         buffer_add(all, &part->labels[row], sizeof *part->labels);
     if (part->radii != NULL)
@@ -70,11 +83,13 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     if (table == NULL)
         return false;
     struct kept kept = {0};
+    struct texts texts = {0};
     const struct table_rows part = {
         .points = allocate(capacity, table_row_size(table)),
         .labels = table->label_column != NO_COLUMN ? allocate(capacity, sizeof(int64_t)) : NULL,
         .radii = table->radius_column != NO_COLUMN ? allocate(capacity, sizeof(double)) : NULL,
         .kept = table->kept.count > 0 ? &kept : NULL,
+        .texts = type_is_textual(table->type) ? &texts : NULL,
     };
     bool ok = true;
     size_t rows = capacity;
@@ -88,6 +103,7 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     free(part.labels);
     free(part.radii);
     kept_free(&kept);
+    texts_free(&texts);
     table_close(table);
     return ok;
 }

@@ -147,7 +147,7 @@ bool coordinates_settle(struct table *table, const struct purpose *purpose)
 {
     if (table->width == 0) {
         table->taken.count = purpose->dimensions;
-        table->type = KNND_F64;
+        table->type = purpose->type != 0 ? purpose->type : KNND_F64;
         return true;
     }
     if (table->guessed && !narrow(table, purpose))

@@ -5,6 +5,8 @@
 #include "client/cli/table/buffer.h"
 #include "client/cli/table/input.h"
 
+#define BYTE_ORDER_MARK "\ufeff"
+
 /* The name of the UTF-16 or UTF-32 that the input starts in, or NULL. */
 const char *encoding_detect_wide(const struct input *input);
 

@@ -16,8 +16,9 @@ struct format {
     const void *variant; /* for formats that share those */
 };
 
-extern const struct format csv_format, xyz_format, npy_format, fits_format, las_format, ply_format,
-    fvecs_format, ivecs_format, bvecs_format, fbin_format, ibin_format, u8bin_format, i8bin_format;
+extern const struct format csv_format, xyz_format, lines_format, npy_format, fits_format,
+    las_format, ply_format, fvecs_format, ivecs_format, bvecs_format, fbin_format, ibin_format,
+    u8bin_format, i8bin_format;
 
 /* Adds a column of numbers without a name. Returns NULL if there are too many. */
 struct column *table_add_column(struct table *table);

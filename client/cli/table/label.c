@@ -56,3 +56,11 @@ const char *label_from_text(const char *text, struct notation notation, int64_t 
     const char *fault = notation_fault(plain);
     return fault != NULL ? fault : label_from_real(strtod(plain, NULL), DBL_MANT_DIG, label);
 }
+
+const char *label_fault_of_value(const char *fault)
+{
+    return fault == label_missing ? "is missing, but a match needs an integer in every column"
+           : fault == not_whole   ? "is not an integer, and only those can be matched"
+           : fault == too_large   ? "is beyond the range of a signed 64-bit integer"
+                                  : "is a float that may have lost digits; save it as an integer";
+}

@@ -1,4 +1,5 @@
-/* Labels: 64-bit integers, which no float may have rounded on their way here. */
+/* Labels, and values to match: 64-bit integers, which no float may have rounded on their way here.
+ */
 #ifndef CLIENT_CLI_TABLE_LABEL_H
 #define CLIENT_CLI_TABLE_LABEL_H
 
@@ -15,5 +16,8 @@ const char *label_from_integer(__int128_t value, int64_t *label);
 
 /* `bits` is the precision of the type that held it. */
 const char *label_from_real(long double value, int bits, int64_t *label);
+
+/* The same fault, worded for a value to match and not for an id. */
+const char *label_fault_of_value(const char *fault);
 
 #endif

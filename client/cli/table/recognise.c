@@ -127,3 +127,26 @@ const struct format *recognise(struct input *input, const char *extension)
         return NULL;
     return named != NULL && named->signature == NULL ? named->format : &csv_format;
 }
+
+const struct format *recognise_lines(struct input *input)
+{
+    char own[LONGEST_EXTENSION + 1];
+    find_extension(input->name, own);
+    if (!decompress(input, own))
+        return NULL;
+    const char *wide = encoding_detect_wide(input);
+    if (wide != NULL && !input_decode(input, encoding_decoder(wide)))
+        return NULL;
+    /* Only by its name, because a line may say anything. */
+    const struct kind *named = by_extension(own);
+    if (named != NULL && strcasecmp(own, "txt") != 0)
+        say("%s: it is named as a table is; say by --columns which hold the text, or give it as "
+            "standard input to take whole lines",
+            input->name);
+    else if (looks_like_text(input))
+        return &lines_format;
+    else if (!advice_give(input))
+        say("%s: it is not text; if it is a table, say by --columns which hold the text",
+            input->name);
+    return NULL;
+}

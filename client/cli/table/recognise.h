@@ -11,4 +11,7 @@ const struct format *recognise(struct input *input, const char *extension);
 /* Whether that is the extension of a format that can. */
 bool recognise_extension(const char *extension);
 
+/* The same for a file that is to be lines of text. */
+const struct format *recognise_lines(struct input *input);
+
 #endif

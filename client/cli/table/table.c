@@ -70,10 +70,13 @@ struct table *table_open(const char *path, const struct table_options *options)
     struct table *table = allocate(1, sizeof *table);
     table->rows = UNKNOWN;
     table->label_column = table->radius_column = NO_COLUMN;
-    bool ok = input_open(&table->input, path) &&
-              (table->format = recognise(&table->input, options->hints.format)) != NULL &&
-              table->format->open(table, &options->hints);
-    if (ok && table->width > 0)
+    if (input_open(&table->input, path))
+        table->format = options->as_lines ? recognise_lines(&table->input)
+                                          : recognise(&table->input, options->hints.format);
+    bool ok = table->format != NULL && table->format->open(table, &options->hints);
+    if (ok && options->as_lines)
+        columns_add(&table->taken, 0);
+    else if (ok && table->width > 0)
         ok = columns_choose(table, options);
     else if (ok && !options->may_be_blank)
         ok = COMPLAIN("%s: it is empty, without even a header", table->input.name);
@@ -104,7 +107,7 @@ void table_close(struct table *table)
 bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row)
 {
     bool finite = true;
-    for (uint32_t j = 0; finite && j < table->taken.count; j++)
+    for (uint32_t j = 0; finite && type_is_real(table->type) && j < table->taken.count; j++)
         finite = isfinite(real_get(table->type, rows->points, row * table->taken.count + j));
     return finite;
 }
@@ -114,6 +117,8 @@ bool table_read(struct table *table, const struct table_rows *to, size_t capacit
     *rows = 0;
     if (to->kept != NULL)
         kept_empty(to->kept);
+    if (to->texts != NULL)
+        texts_empty(to->texts);
     bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);
     for (size_t row = 0; ok && to->radii != NULL && row < *rows; row++) {
         if (isnan(to->radii[row]) && !table_is_point(table, to, row))

@@ -6,6 +6,7 @@
 #include "client/cli/table/hints.h"
 #include "client/cli/table/input.h"
 #include "client/cli/table/kept.h"
+#include "client/cli/table/texts.h"
 #include "client/reals.h"
 
 #define NO_COLUMN UINT32_MAX
@@ -17,6 +18,7 @@ struct table_options {
     const char *labels, *radii; /* a column to read beside the coordinates, or NULL */
     const char *kept;           /* any to copy as text, joined by commas, or NULL */
     bool may_be_blank;          /* a text without rows or header opens, with no columns */
+    bool as_lines;              /* it is no table: each whole line is a row, of one column */
 };
 
 enum content {
@@ -66,7 +68,8 @@ struct table_rows {
     void *points;
     int64_t *labels;
     double *radii;
-    struct kept *kept; /* or NULL */
+    struct kept *kept;   /* or NULL */
+    struct texts *texts; /* in place of the points, if the table's type is textual */
 };
 
 /* "-" is standard input. The options are borrowed only meanwhile. Returns NULL if it fails. */
@@ -83,7 +86,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows);
 
 static inline size_t table_row_size(const struct table *table)
 {
-    return table->taken.count * real_size(table->type);
+    return type_is_textual(table->type) ? 0 : table->taken.count * real_size(table->type);
 }
 
 /* Whether all of that row's coordinates are finite. */

@@ -180,19 +180,57 @@ static void read_reals(const struct table *table, uint32_t column, size_t rows, 
     field_read(&((const struct packed *)table->reader)->fields[column], &strip, type, to, spacing);
 }
 
-static bool read_labels(const struct table *table, const struct table_rows *to, size_t rows)
+/* Of one row of the block. Reports a fault, unless it is `excused`. */
+static bool read_integer(const struct table *table, struct place place, size_t rows, int64_t *value,
+                         const char *excused)
 {
     struct packed *packed = table->reader;
-    const struct field *field = &packed->fields[table->label_column];
-    const struct strip strip = strip_of(table, table->label_column, rows);
+    const struct field *field = &packed->fields[place.column];
+    const struct strip strip = strip_of(table, place.column, rows);
+    const uint8_t *bytes = strip.bytes + (place.row - packed->taken) * strip.stride;
+    const char *fault = field_label(field, bytes, value, &packed->scratch);
+    if (fault == NULL || fault == excused)
+        return true;
+    field_write(field, bytes, &packed->scratch);
+    return table_refuse(table, place, packed->scratch.bytes,
+                        place.column == table->label_column ? fault : label_fault_of_value(fault));
+}
+
+static bool read_labels(const struct table *table, const struct table_rows *to, size_t rows)
+{
+    const struct packed *packed = table->reader;
+    bool ok = true;
+    for (size_t row = 0; ok && row < rows; row++)
+        ok = read_integer(table, (struct place){0, packed->taken + row, table->label_column}, rows,
+                          &to->labels[row], table_is_point(table, to, row) ? NULL : label_missing);
+    return ok;
+}
+
+static bool read_integers(const struct table *table, int64_t *values, size_t rows)
+{
+    const struct packed *packed = table->reader;
+    bool ok = true;
+    for (size_t row = 0; ok && row < rows; row++) {
+        for (uint32_t j = 0; ok && j < table->taken.count; j++)
+            ok =
+                read_integer(table, (struct place){0, packed->taken + row, table->taken.columns[j]},
+                             rows, values++, NULL);
+    }
+    return ok;
+}
+
+static bool read_texts(const struct table *table, struct texts *texts, size_t rows)
+{
+    struct packed *packed = table->reader;
     for (size_t row = 0; row < rows; row++) {
-        const uint8_t *bytes = strip.bytes + row * strip.stride;
-        const char *fault = field_label(field, bytes, &to->labels[row], &packed->scratch);
-        if (fault != NULL && (fault != label_missing || table_is_point(table, to, row))) {
-            field_write(field, bytes, &packed->scratch);
-            const struct place place = {0, packed->taken + row, table->label_column};
-            return table_refuse(table, place, packed->scratch.bytes, fault);
+        for (uint32_t j = 0; j < table->taken.count; j++) {
+            uint32_t column = table->taken.columns[j];
+            const struct strip strip = strip_of(table, column, rows);
+            field_write(&packed->fields[column], strip.bytes + row * strip.stride,
+                        &packed->scratch);
+            texts_add_cell(texts, packed->scratch.bytes);
         }
+        texts_end_row(texts);
     }
     return true;
 }
@@ -235,12 +273,19 @@ static bool check_finite(const struct table *table, const void *points, size_t r
                                 packed->scratch.size > 0 ? packed->scratch.bytes : "NaN");
 }
 
-static bool convert(const struct table *table, const struct table_rows *to, size_t rows)
+static bool read_points(const struct table *table, void *points, size_t rows)
 {
     for (uint32_t j = 0; j < table->taken.count; j++)
         read_reals(table, table->taken.columns[j], rows, table->type,
-                   (char *)to->points + j * real_size(table->type), table->taken.count);
-    if (table->if_missing != NULL && !check_finite(table, to->points, rows))
+                   (char *)points + j * real_size(table->type), table->taken.count);
+    return table->if_missing == NULL || check_finite(table, points, rows);
+}
+
+static bool convert(const struct table *table, const struct table_rows *to, size_t rows)
+{
+    if (!(to->texts != NULL         ? read_texts(table, to->texts, rows)
+          : table->type == KNND_I64 ? read_integers(table, to->points, rows)
+                                    : read_points(table, to->points, rows)))
         return false;
     if (to->radii != NULL)
         read_reals(table, table->radius_column, rows, KNND_F64, to->radii, 1);
@@ -257,7 +302,8 @@ static bool is_as_wanted(const struct table *table, const struct table_rows *to)
                 to->labels == NULL && to->radii == NULL && to->kept == NULL;
     for (uint32_t j = 0; same && j < table->taken.count; j++) {
         const struct field *field = &packed->fields[table->taken.columns[j]];
-        same = field->kind == FIELD_FLOAT && field->size == real_size(table->type) &&
+        same = field->kind == (table->type == KNND_I64 ? FIELD_SIGNED : FIELD_FLOAT) &&
+               !field->has_null && field->size == real_size(table->type) &&
                field->offset == j * field->size && !field->big_endian && !field->is_scaled;
     }
     return same;
@@ -289,6 +335,7 @@ bool packed_read(struct table *table, const struct table_rows *to, size_t capaci
             .labels = to->labels != NULL ? to->labels + *rows : NULL,
             .radii = to->radii != NULL ? to->radii + *rows : NULL,
             .kept = to->kept,
+            .texts = to->texts,
         };
         size_t wanted = MIN(capacity - *rows, table->rows - packed->taken), got;
         wanted = direct ? wanted : MIN(wanted, packed->block_rows);

@@ -89,7 +89,7 @@ static bool check_left_out(const struct table *table)
     return true;
 }
 
-bool csv_convert(const struct table *table, const struct table_rows *to, size_t row)
+static bool read_point(const struct table *table, const struct table_rows *to, size_t row)
 {
     const struct csv *csv = table->reader;
     for (uint32_t j = 0; j < table->taken.count; j++) {
@@ -102,6 +102,35 @@ bool csv_convert(const struct table *table, const struct table_rows *to, size_t 
             return table_refuse_missing(table, place, cell_of(table, place.column));
         real_set(table->type, to->points, row * table->taken.count + j, value);
     }
+    return true;
+}
+
+static bool read_integers(const struct table *table, const struct table_rows *to, size_t row)
+{
+    const struct csv *csv = table->reader;
+    int64_t *values = (int64_t *)to->points + row * table->taken.count;
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        uint32_t column = table->taken.columns[j];
+        const char *fault = label_from_text(cell_of(table, column), csv->notation, &values[j]);
+        if (fault != NULL)
+            return refuse_cell(table, column, label_fault_of_value(fault));
+    }
+    return true;
+}
+
+static void read_text(const struct table *table, struct texts *texts)
+{
+    for (uint32_t j = 0; j < table->taken.count; j++)
+        texts_add_cell(texts, cell_of(table, table->taken.columns[j]));
+    texts_end_row(texts);
+}
+
+bool csv_convert(const struct table *table, const struct table_rows *to, size_t row)
+{
+    if (to->texts != NULL)
+        read_text(table, to->texts);
+    else if (!(table->type == KNND_I64 ? read_integers : read_point)(table, to, row))
+        return false;
     if (to->kept != NULL)
         keep_cells(table, to->kept);
     return (to->labels == NULL || read_label(table, to, row)) &&

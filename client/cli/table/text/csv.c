@@ -5,13 +5,12 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
 #include "client/cli/table/text/comments.h"
 #include "client/cli/table/text/layout.h"
 #include "client/cli/table/text/reader.h"
 #include "client/cli/table/text/survey.h"
-
-#define BYTE_ORDER_MARK "\ufeff"
 
 /* ---- Opening ---- */
 
@@ -143,7 +142,9 @@ static bool check_total(struct table *table, const struct table_rows *to, size_t
     struct csv *csv = table->reader;
     bool agrees = table->rows_read + row >= 2;
     for (uint32_t j = 0; j < MIN(table->taken.count, AXES); j++) {
-        double value = real_get(table->type, to->points, row * table->taken.count + j);
+        size_t at = row * table->taken.count + j;
+        double value = table->type == KNND_I64 ? (double)((const int64_t *)to->points)[at]
+                                               : real_get(table->type, to->points, at);
         agrees &= fabs(value - csv->sums[j]) <= 1e-3 * fabs(csv->sums[j]);
         csv->sums[j] += isfinite(value) ? value : 0;
     }
@@ -200,7 +201,7 @@ static bool take_record(struct table *table, const struct table_rows *to, size_t
         note(&csv->spanning, records);
     size_t row = (*rows)++;
     return check_shape(table, records) && csv_convert(table, to, row) &&
-           check_total(table, to, row);
+           (to->texts != NULL || check_total(table, to, row));
 }
 
 static bool read_csv(struct table *table, const struct table_rows *to, size_t capacity,

@@ -1,0 +1,56 @@
+#include "client/cli/items.h"
+
+static bool check_amounts(const struct amounts *amounts, const char *option,
+                          const knnd_index *index)
+{
+    const char *name = knnd_index_name(index);
+    if (amounts->count > 0 && knnd_index_type(index) != KNND_I64)
+        return COMPLAIN("%s is for integers, but index '%s' holds %s", option, name,
+                        knnd_type_name(knnd_index_type(index)));
+    return amounts->count <= 1 || amounts->count == knnd_index_dimensions(index) ||
+           COMPLAIN("%s has %zu values, but index '%s' has %u columns", option, amounts->count,
+                    name, knnd_index_dimensions(index));
+}
+
+bool items_check(const struct question *question, const knnd_index *index)
+{
+    if (question->candidates > 0 && knnd_index_type(index) != KNND_TEXT)
+        return COMPLAIN("--candidates is for an index that was loaded with --text");
+    return check_amounts(&question->tolerances, "--tolerance", index) &&
+           check_amounts(&question->weights, "--weights", index);
+}
+
+static uint64_t amount_for(const struct amounts *amounts, uint32_t column, uint64_t otherwise)
+{
+    return amounts->count > 0 ? amounts->values[column % amounts->count] : otherwise;
+}
+
+static knnd_item item_around(const struct question *question, uint32_t column, int64_t value)
+{
+    uint64_t tolerance = amount_for(&question->tolerances, column, 0);
+    knnd_item item = {.column = column,
+                      .weight = (uint32_t)amount_for(&question->weights, column, 1)};
+    if (__builtin_sub_overflow(value, tolerance, &item.low))
+        item.low = INT64_MIN;
+    if (__builtin_add_overflow(value, tolerance, &item.high))
+        item.high = INT64_MAX;
+    return item;
+}
+
+void items_attach(struct items *items, const struct question *question, const int64_t *values,
+                  size_t rows, uint32_t columns, knnd_query *query)
+{
+    knnd_item *each = (void *)buffer_room(&items->items, rows * columns * sizeof *each);
+    uint64_t *starts = (void *)buffer_room(&items->starts, (rows + 1) * sizeof *starts);
+    for (size_t at = 0; at < rows * columns; at++)
+        each[at] = item_around(question, (uint32_t)(at % columns), values[at]);
+    for (size_t row = 0; row <= rows; row++)
+        starts[row] = row * columns;
+    knnd_query_set_items(query, each, starts, rows);
+}
+
+void items_free(struct items *items)
+{
+    free(items->items.bytes);
+    free(items->starts.bytes);
+}

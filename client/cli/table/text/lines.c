@@ -1,0 +1,63 @@
+/* A file whose every line is a row of text, blank ones too: so an id is a line's number from 0. */
+#include <inttypes.h>
+
+#include "client/cli/table/encoding.h"
+#include "client/cli/table/format.h"
+
+struct reader {
+    uint64_t lines;
+    bool met_latin;
+};
+
+static bool open_lines(struct table *table, const struct hints *hints)
+{
+    (void)hints;
+    table->reader = allocate(1, sizeof(struct reader));
+    table->is_text = true;
+    table_add_column(table)->content = CONTENT_TEXT;
+    if (input_starts_with(&table->input, BYTE_ORDER_MARK))
+        input_take(&table->input, strlen(BYTE_ORDER_MARK));
+    return true;
+}
+
+static bool take_line(struct table *table, struct texts *texts, const char *line, size_t length)
+{
+    struct reader *reader = table->reader;
+    const char *name = table->input.name;
+    reader->lines++;
+    if (memchr(line, '\0', length) != NULL)
+        return COMPLAIN("%s, line %" PRIu64 ": it has a NUL, so the file is damaged or is not text",
+                        name, reader->lines);
+    /* Where files were joined. */
+    size_t mark =
+        strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
+    if (!encoding_add_narrow(&texts->text, line + mark, length - mark) && !reader->met_latin) {
+        reader->met_latin = true;
+        say("%s: taking what is not UTF-8 as Latin-1, from line %" PRIu64, name, reader->lines);
+    }
+    texts_end_row(texts);
+    return true;
+}
+
+static bool read_lines(struct table *table, const struct table_rows *to, size_t capacity,
+                       size_t *rows)
+{
+    for (; *rows < capacity; ++*rows) {
+        const char *line;
+        size_t length;
+        if (!input_line(&table->input, &line, &length))
+            return false;
+        if (line == NULL)
+            break;
+        if (!take_line(table, to->texts, line, length))
+            return false;
+    }
+    return true;
+}
+
+static void close_lines(struct table *table)
+{
+    free(table->reader);
+}
+
+const struct format lines_format = {open_lines, read_lines, close_lines, NULL};

@@ -34,28 +34,28 @@ static bool check_lines(const struct ragged *lines, struct error *error)
     return true;
 }
 
-/* Of each row of a segment: the last column that it was seen in, from 1. */
-typedef uint16_t sightings[SEGMENT];
+/* Of each row of a segment: the position after its latest posting, or 0. */
+typedef uint32_t sightings[SEGMENT];
 
-static bool check_column(const struct corpus *corpus, size_t segment, size_t column, sightings seen,
-                         struct error *error)
+/* Of the keywords from `first` up to `end`, which are those of a column. */
+static bool check_column(const struct corpus *corpus, uint32_t first, uint32_t end, uint32_t rows,
+                         sightings seen, struct error *error)
 {
     const int64_t *values = corpus->parts[CORPUS_VALUES];
     const uint32_t *starts = corpus->parts[CORPUS_STARTS];
     const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
-    uint32_t first = corpus_first_keyword(corpus, segment, column);
-    uint32_t end = corpus_first_keyword(corpus, segment, column + 1);
-    uint32_t rows = corpus_segment_rows(&corpus->shape, segment);
-    for (uint32_t keyword = first + 1; keyword < end; keyword++) {
-        if (values[keyword - 1] >= values[keyword])
+    for (uint32_t keyword = first; keyword < end; keyword++) {
+        if (keyword > first && values[keyword - 1] >= values[keyword])
             return DAMAGED(error, "keyword %u is out of order", keyword);
-    }
-    for (uint32_t at = starts[first]; at < starts[end]; at++) {
-        if (postings[at] >= rows)
-            return DAMAGED(error, "posting %u has no row", at);
-        if (seen[postings[at]] > column && !corpus->shape.multivalued)
-            return DAMAGED(error, "posting %u gives its row a second value", at);
-        seen[postings[at]] = (uint16_t)(column + 1);
+        /* The earliest posting that one item can span with these. */
+        uint32_t reach = starts[corpus->shape.genre.content == CONTENT_INTEGERS ? first : keyword];
+        for (uint32_t at = starts[keyword]; at < starts[keyword + 1]; at++) {
+            if (postings[at] >= rows)
+                return DAMAGED(error, "posting %u has no row", at);
+            if (seen[postings[at]] > reach && !corpus->shape.multivalued)
+                return DAMAGED(error, "posting %u gives its row a second value", at);
+            seen[postings[at]] = at + 1;
+        }
     }
     return true;
 }
@@ -66,7 +66,9 @@ static bool check_segment(const void *context, size_t segment, void *seen, struc
     memset(seen, 0, sizeof(sightings));
     bool ok = true;
     for (size_t column = 0; ok && column < corpus->shape.genre.columns; column++)
-        ok = check_column(corpus, segment, column, seen, error);
+        ok = check_column(corpus, corpus_first_keyword(corpus, segment, column),
+                          corpus_first_keyword(corpus, segment, column + 1),
+                          corpus_segment_rows(&corpus->shape, segment), seen, error);
     return ok;
 }
 

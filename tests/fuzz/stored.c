@@ -70,13 +70,12 @@ static size_t use_node(const struct dataset *dataset, size_t node)
     return met;
 }
 
-/* As the kernels go, for an item that spans the column. No row may score it twice. */
-static void use_column(const struct corpus *corpus, size_t segment, size_t column)
+/* As the kernels go, for an item that spans those keywords. No row may score it twice. */
+static void use_keywords(const struct corpus *corpus, size_t segment, uint32_t from, uint32_t to)
 {
     const uint32_t *starts = corpus->parts[CORPUS_STARTS], *priors = corpus->parts[CORPUS_PRIORS];
     const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
-    uint32_t first = starts[corpus_first_keyword(corpus, segment, column)];
-    uint32_t end = starts[corpus_first_keyword(corpus, segment, column + 1)];
+    uint32_t first = starts[from], end = starts[to];
     uint8_t *scores = calloc(corpus_segment_rows(&corpus->shape, segment), 1);
     assert(scores != NULL && first <= end);
     for (uint32_t at = first; at < end; at++) {
@@ -90,8 +89,13 @@ static void use_corpus(const struct corpus *corpus)
 {
     const struct string word = {"word", 4};
     for (size_t segment = 0; segment < corpus->shape.segments; segment++) {
-        for (size_t column = 0; column < corpus->shape.genre.columns; column++)
-            use_column(corpus, segment, column);
+        for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
+            uint32_t first = corpus_first_keyword(corpus, segment, column);
+            uint32_t end = corpus_first_keyword(corpus, segment, column + 1);
+            uint32_t span = corpus->shape.genre.content == CONTENT_INTEGERS ? end - first : 1;
+            for (; first < end; first += span)
+                use_keywords(corpus, segment, first, first + span);
+        }
     }
     sink = lexicon_find(&corpus->lexicon, word);
     for (uint32_t row = 0; row < corpus->lines.count; row++)

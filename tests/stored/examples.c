@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "daemon/index/match/records.h"
+
 #define MOST_COLUMNS 14
 
 const struct example examples[] = {
@@ -22,6 +24,10 @@ const struct example examples[] = {
     {"mixed", SCALAR_F64, 100, 3, .metric = METRIC_MANHATTAN, .periodic = true, .labelled = true,
      .skipping = true, .named = true},
     {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
+    {"match-integers", .rows = 100, 3, .matched = true, .labelled = true, .named = true},
+    {"match-keywords", .rows = 100, 3, .matched = true, .multivalued = true},
+    {"match-tokens", .rows = 100, 1, .matched = true, .content = CONTENT_TOKENS},
+    {"match-text", .rows = 100, 1, .matched = true, .content = CONTENT_TEXT},
     {0},
 };
 
@@ -32,11 +38,47 @@ static void *copy_of(const void *bytes, size_t size)
     return memcpy(copy, bytes, size);
 }
 
+static int64_t residue_at(uint64_t i, uint64_t j)
+{
+    return (int64_t)((31 * i * i + 97 * i * (j + 1) + 389 * j) % 10007);
+}
+
+static bool add_record(const struct example *example, uint64_t i, struct records *records)
+{
+    static const char *const characters[] = {"a", "b", "c", "\xc3\xa9", " "};
+    int64_t values[MOST_COLUMNS];
+    uint32_t columns[MOST_COLUMNS];
+    char line[2 * MOST_COLUMNS], *end = line;
+    size_t count =
+        example->content != CONTENT_INTEGERS || example->multivalued ? i % 9 : example->columns;
+    for (uint32_t j = 0; j < count; j++) {
+        values[j] = residue_at(i, j) % 7 - 3;
+        columns[j] = j % example->columns;
+        end = stpcpy(end, characters[residue_at(i, j) % 5]);
+    }
+    struct error error;
+    return example->content == CONTENT_INTEGERS
+               ? records_add_integers(records, values, columns, count, &error)
+               : records_add_line(records, (struct string){line, (size_t)(end - line)}, &error);
+}
+
+static struct corpus *build_corpus(const struct example *example, unsigned threads)
+{
+    uint32_t gram = example->content == CONTENT_TEXT ? 3 : 0;
+    struct records records = {.genre = {example->content, example->columns, gram}};
+    for (uint32_t i = 0; i < example->rows; i++)
+        require(add_record(example, i, &records));
+    struct corpus *corpus = corpus_build(&records, threads, NULL, &(struct error){0});
+    require(corpus != NULL);
+    records_clear(&records);
+    return corpus;
+}
+
 static void append_row(const struct example *example, uint64_t i, struct points *points)
 {
     double row[MOST_COLUMNS];
     for (uint64_t j = 0; j < example->columns; j++) {
-        double value = (double)((31 * i * i + 97 * i * (j + 1) + 389 * j) % 10007) / 70 - 71;
+        double value = (double)residue_at(i, j) / 70 - 71;
         scalar_set(example->type, row, j, example->skipping && i % 7 == 1 ? NAN : value);
     }
     struct error error;
@@ -59,6 +101,10 @@ struct dataset example_build(const struct example *example, unsigned threads)
         for (int64_t i = 0; i < example->rows; i++)
             dataset.labels[i] = (50 - i % 100) * 9007199254740993;
     }
+    if (example->matched) {
+        dataset.corpus = build_corpus(example, threads);
+        return dataset;
+    }
     require(space_init(&dataset.space, example->metric, example->type, example->columns,
                        dataset.periods, &error));
 
@@ -69,6 +115,31 @@ struct dataset example_build(const struct example *example, unsigned threads)
     require(dataset.tree != NULL);
     points_clear(&points);
     return dataset;
+}
+
+static bool are_same(const void *a, const void *b, size_t size)
+{
+    return size == 0 || memcmp(a, b, size) == 0;
+}
+
+static void assert_same_runs(const struct ragged *a, const struct ragged *b)
+{
+    require(a->count == b->count && ragged_size(a) == ragged_size(b));
+    require(are_same(a->starts, b->starts, a->count * sizeof *a->starts));
+    require(are_same(a->bytes, b->bytes, ragged_size(a)));
+}
+
+static void assert_same_corpus(const struct corpus *a, const struct corpus *b)
+{
+    require(b != NULL && a->shape.rows == b->shape.rows && a->longest_line == b->longest_line);
+    assert_memory_equal(&a->shape.genre, &b->shape.genre, sizeof a->shape.genre);
+    assert_memory_equal(a->column_sizes, b->column_sizes, sizeof a->column_sizes);
+    for (int part = 0; part < CORPUS_PARTS; part++) {
+        require(a->shape.part_size[part] == b->shape.part_size[part]);
+        require(are_same(a->parts[part], b->parts[part], a->shape.part_size[part]));
+    }
+    assert_same_runs(&a->lexicon.terms, &b->lexicon.terms);
+    assert_same_runs(&a->lines, &b->lines);
 }
 
 void assert_same_rows(const struct dataset *a, const struct dataset *b)
@@ -85,7 +156,13 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
     for (size_t i = 0; i < a->column_count; i++)
         assert_string_equal(a->columns[i], b->columns[i]);
 
-    require(a->tree->rows == b->tree->rows && a->is_labelled == b->is_labelled);
+    uint32_t rows = dataset_outline(a).rows;
+    require(rows == dataset_outline(b).rows && a->is_labelled == b->is_labelled);
+    require(!a->is_labelled || are_same(a->labels, b->labels, rows * sizeof *a->labels));
+    if (a->corpus != NULL) {
+        assert_same_corpus(a->corpus, b->corpus);
+        return;
+    }
     assert_int_equal(a->tree->shape.rotated, b->tree->shape.rotated);
     for (size_t row = 0; row < a->tree->rows; row++) {
         double first[MOST_COLUMNS], second[MOST_COLUMNS];
@@ -93,7 +170,6 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
         tree_read_rows(b->tree, row, 1, second);
         assert_memory_equal(first, second, tree_row_size(&a->tree->shape));
         assert_int_equal(tree_has_row(a->tree, row), tree_has_row(b->tree, row));
-        require(!a->is_labelled || a->labels[row] == b->labels[row]);
     }
 }
 

@@ -10,6 +10,8 @@ struct example {
     uint32_t rows, columns;
     enum metric metric;
     bool periodic, rotated, labelled, skipping, named;
+    bool matched, multivalued; /* the first has no use for a type or metric */
+    enum content content;
 };
 
 /* It ends with one that has no name. */

@@ -63,7 +63,7 @@ static struct dataset read_image(struct image image, unsigned threads)
     if (!read_whole(fd, &dataset, threads, &error))
         fail_msg("%s", error.message);
     close(fd);
-    require(dataset.tree != NULL);
+    require(dataset.tree != NULL || dataset.corpus != NULL);
     return dataset;
 }
 
@@ -90,6 +90,17 @@ static void assert_writes_as(const struct dataset *dataset, struct image due)
 
 /* ---- Good files ---- */
 
+static void assert_same_tree(const struct tree *built, const struct tree *read)
+{
+    require(read != NULL);
+    assert_memory_equal(&built->effort, &read->effort, sizeof(struct effort));
+    for (int part = 0; part < TREE_PARTS; part++) {
+        size_t size = built->shape.part_size[part];
+        require(read->shape.part_size[part] == size);
+        require(size == 0 || memcmp(built->parts[part], read->parts[part], size) == 0);
+    }
+}
+
 static void round_trip(const struct example *example)
 {
     /* Any byte that the build left unset would differ between the two. */
@@ -102,12 +113,8 @@ static void round_trip(const struct example *example)
     mallopt(M_PERTURB, 0);
 
     assert_same_rows(&built, &read);
-    assert_memory_equal(&built.tree->effort, &read.tree->effort, sizeof(struct effort));
-    for (int part = 0; part < TREE_PARTS; part++) {
-        size_t size = built.tree->shape.part_size[part];
-        require(read.tree->shape.part_size[part] == size);
-        require(size == 0 || memcmp(built.tree->parts[part], read.tree->parts[part], size) == 0);
-    }
+    if (built.tree != NULL)
+        assert_same_tree(built.tree, read.tree);
     forge_seal(image.bytes, image.size); /* as documented, so nothing changes */
     assert_writes_as(&read, image);
 
@@ -134,6 +141,11 @@ static void every_shape_comes_back_whole(void **state)
     for (size_t i = 0; i < 2 * COUNT(rows); i++)
         round_trip(&(struct example){"", i % 3 ? SCALAR_F32 : SCALAR_F64, rows[i / 2], 1 + i % 5,
                                      .rotated = i % 2, .labelled = true});
+
+    const uint32_t records[] = {0, 1, SEGMENT, 2 * SEGMENT + 1};
+    for (size_t i = 0; i < CONTENTS * COUNT(records); i++)
+        round_trip(&(struct example){"", .rows = records[i / CONTENTS], 1, .matched = true,
+                                     .content = i % CONTENTS, .multivalued = i % 2});
 }
 
 static void files_of_version_1_are_still_read(void **state)
@@ -262,6 +274,20 @@ static void a_lying_head_is_refused(void **state)
         {"columns", 130, 1, 0xff, "column 1 has no valid name"},
         {"columns", 140, 1, 'z', "column 2 has no valid name"},
         {"columns", 128, 1, 0, "too many"},
+        {"match-integers", 32, 8, UINT64_C(1) << 32, "do not agree"},
+        {"match-integers", 40, 8, 20, "do not agree"},
+        {"match-integers", 48, 4, 0, "0 dimensions"},
+        {"match-integers", 52, 4, 1, "does not know type of row 1"},
+        {"match-integers", 56, 4, 2, "only text has n-grams"},
+        {"match-integers", 60, 4, 5, "does not know flags 1"},
+        {"match-integers", 72, 8, 1, "do not agree"},
+        {"match-keywords", 32, 8, 98, "has no row"},
+        {"match-keywords", 60, 4, 0, "gives its row a second value"},
+        {"match-tokens", 48, 4, 2, "has 1 dimension"},
+        {"match-tokens", 80, 8, UINT64_MAX, "do not agree"},
+        {"match-tokens", 88, 8, 1, "do not agree"},
+        {"match-text", 56, 4, 9, "2 to 8 characters"},
+        {"match-text", 88, 8, 1, "length does not suit"},
     };
     for (size_t i = 0; i < COUNT(lies); i++) {
         struct image image = build_image(lies[i].example);
@@ -353,6 +379,36 @@ static void no_box_id_or_position_can_change(void **state)
     }
 }
 
+static void a_lying_corpus_is_refused(void **state)
+{
+    (void)state;
+    struct dataset dataset = build("match-text");
+    struct corpus *corpus = dataset.corpus;
+    uint32_t *directory = corpus->parts[CORPUS_DIRECTORY], *starts = corpus->parts[CORPUS_STARTS];
+    int64_t *values = corpus->parts[CORPUS_VALUES];
+    uint64_t *terms = corpus->lexicon.terms.starts, *lines = corpus->lines.starts;
+    const struct {
+        void *place;
+        size_t size;
+        uint64_t value;
+        const char *reason;
+    } lies[] = {
+        {directory, 4, 1, "its lists"},
+        {directory + 1, 4, corpus->shape.keywords + 1, "its lists"},
+        {starts + 5, 4, UINT32_MAX, "its lists"},
+        {starts + corpus->shape.keywords, 4, corpus->shape.postings + 1, "its lists"},
+        {values + 1, 8, (uint64_t)values[0], "keyword 1 is out of order"},
+        {corpus->parts[CORPUS_POSTINGS], 2, 100, "posting 0 has no row"},
+        {terms, 8, 1, "its terms or lines"},
+        {terms + 3, 8, UINT64_MAX, "its terms or lines"},
+        {lines + 100, 8, lines[100] + 1, "its terms or lines"},
+        {corpus->lines.bytes, 1, 0xff, "row 1 is not valid text"},
+    };
+    for (size_t i = 0; i < COUNT(lies); i++)
+        assert_lie_refused(&dataset, lies[i].place, &lies[i].value, lies[i].size, lies[i].reason);
+    dataset_clear(&dataset);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -365,6 +421,7 @@ int main(void)
         cmocka_unit_test(a_lying_head_is_refused),
         cmocka_unit_test(lying_coordinates_are_refused),
         cmocka_unit_test(no_box_id_or_position_can_change),
+        cmocka_unit_test(a_lying_corpus_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,7 +34,7 @@ enum corpus_part {
 
 struct corpus_shape {
     struct genre genre;
-    bool multivalued; /* a row may have several keywords in one column */
+    bool multivalued; /* one item may span several of a row's keywords; never so for a line's */
     uint32_t rows, postings;
     uint32_t keywords; /* the distinct ones of each segment, added up */
     uint32_t terms;

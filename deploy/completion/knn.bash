@@ -7,7 +7,8 @@ _knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certif
 _knn_options() {
     local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=
         --ignore-lines= --no-quotes --no-comments --count-empty-rows'
-    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid"
+    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid --tokens --text"
+    reading+=' --gram='
     local loading="$reading --points= ${hints//--/--points-}"
     local searching="$loading --unit="
     local answering="$searching --self -o= --output="
@@ -22,6 +23,9 @@ _knn_options() {
     radius) echo "$answering $ids --keep= -r= --radius-column= --count" ;;
     pairs) echo "$answering $bins" ;;
     histogram) echo "$loading $bins --column= --where= -o= --output=" ;;
+    match)
+        echo "$loading -k= --tolerance= --weights= --candidates= --row-numbers --keep= -o= --output="
+        ;;
     bench)
         echo "$searching $ids $bins -k= -r= --count --connections= --request-size= --rate="
         echo --seconds= --verify= --json
@@ -63,7 +67,7 @@ _knn() {
 
     if _knn_takes_value "$prev" "$options" && { [[ $split == true ]] || ((i > cword)); }; then
         case $prev in
-        --metric) _knn_offer 'euclidean manhattan chebyshev cosine sphere' ;;
+        --metric) _knn_offer 'euclidean manhattan chebyshev cosine sphere match' ;;
         --dtype) _knn_offer 'f32 f64' ;;
         --unit) _knn_offer 'deg arcmin arcsec km m' ;;
         --format | --points-format) _knn_offer 'csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin' ;;
@@ -74,7 +78,7 @@ _knn() {
     elif [[ $cur == -* ]]; then
         _knn_offer "${options//=/}"
     elif ((${#operands[@]} == 0)); then
-        _knn_offer 'load list info drop stats query radius pairs histogram bench'
+        _knn_offer 'load list info drop stats query radius pairs histogram match bench'
     elif [[ ${operands[0]} == @(list|stats) ]]; then
         return
     elif ((${#operands[@]} == 1)) && [[ $has_name ]]; then

@@ -31,10 +31,13 @@ local -a hints=(
 local -a reading=(
     $hints
     '--id-column=[the labels]:name or number: '
-    '--metric=[the distance]:metric:(euclidean manhattan chebyshev cosine sphere)'
+    '--metric=[the distance]:metric:(euclidean manhattan chebyshev cosine sphere match)'
     '--box=[wrap the axes]:lengths: '
     '--dtype=[the type of the index]:type:(f32 f64)'
     '--skip-invalid[leave out rows with NaN or a value out of range]'
+    '(--text --gram)--tokens[match lines by their words]'
+    '(--tokens)--text[match lines by their spelling]'
+    '(--tokens)--gram=[characters in an n-gram]:number: '
 )
 local -a loading=(
     $reading
@@ -60,6 +63,7 @@ local -a commands=(
     'radius:find every point within a distance'
     'pairs:count pairs by distance'
     'histogram:count points by their values'
+    'match:find the k rows that share the most'
     'bench:measure the server'
 )
 
@@ -113,6 +117,14 @@ histogram)
         '*--where=[count only the points in this range]:COLUMN=LOW\:HIGH: '
     )
     shift -p operands
+    ;;
+match)
+    specs=(
+        $loading $writing $keep $k $ids[2]
+        '--tolerance=[a value this near matches too]:whole numbers: '
+        '--weights=[what each column scores]:whole numbers: '
+        '--candidates=[how many lines to rank by edit distance]:number: '
+    )
     ;;
 bench)
     specs=(

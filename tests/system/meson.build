@@ -29,6 +29,11 @@ test_library_questions = executable(
   'library_questions.c',
   dependencies: [client, cmocka],
 )
+test_library_matches = executable(
+  'test-library-matches',
+  'library_matches.c',
+  dependencies: [client, cmocka],
+)
 test_library_connections = executable(
   'test-library-connections',
   'library_connections.c',
@@ -68,6 +73,7 @@ if pytest.found()
       test_kernels,
       test_library,
       test_library_connections,
+      test_library_matches,
       test_library_questions,
       faulty_knnd,
       faulty_opencl,

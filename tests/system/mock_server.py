@@ -181,6 +181,32 @@ def pairs(*counts, more=False, **changes):
     return lambda request: reply(request, more=more, pairs=fields)
 
 
+def matching_by(*all_changes):
+    """A script for an index of text. Each of these changes a Matches of one answer to one query."""
+    good = {"generation": 5, "counts": packed("I", 1), "exact": b"\1"}
+    good |= {"ids": packed("I", 1), "scores": packed("I", 2), "distances": packed("I", 3)}
+
+    def answer(request):
+        return b"".join(
+            reply(request, more=nth < len(all_changes), matches=good | changes)
+            for nth, changes in enumerate(all_changes, 1)
+        )
+
+    index = INDEX | {"type": 5, "metric": 5}
+    return {"info": lambda request: reply(request, index=index), "match": answer}
+
+
+MISMATCHES = {
+    "omits the row": [{"counts": b""}],
+    "adds a row": [{"counts": packed("I", 1, 0)}],
+    "adds a piece": [{}, {"first_row": 1}],
+    "exceeds k": [{"counts": packed("I", 2)}],
+    "starts elsewhere": [{"first_row": 1}],
+    "has part of a label": [{"labels": bytes(4)}],
+    **{f"omits {array}": [{array: b""}] for array in ("ids", "scores", "distances", "exact")},
+}
+
+
 def tallies(*columns, generation=5):
     listed = [{"counts": packed("Q", *counts)} for counts in columns]
     return lambda request: reply(request, tallies={"generation": generation, "tallies": listed})

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from mock_server import knn_with, lists, packed, pairs, pieces, reply, serving, tallies
+from mock_server import MISMATCHES, Mock, knn_with, matching_by, lists, packed, pairs, pieces, reply, serving, tallies
 from programs import knn
 from wire import framed
 
@@ -87,6 +87,18 @@ MISFITS = {
     "too long a tally": (HISTOGRAM, tallies([1, 2, 3])),
     "tallies of another generation": (HISTOGRAM, tallies([1, 2], generation=6)),
 }
+
+
+def test_the_mock_can_match():
+    with Mock(matching_by({})) as mock:
+        assert mock.knn("match mock - -k 1", stdin=b"word").stdout.endswith("\n0,0,1,2,3,1\n")
+
+
+@pytest.mark.parametrize("kind", MISMATCHES)
+def test_matches_must_fit_their_queries(kind):
+    with Mock(matching_by(*MISMATCHES[kind])) as mock:
+        done = mock.knn("match mock - -k 1", stdin=b"word", status=1)
+    assert "does not fit" in done.stderr and done.stdout == ""
 
 
 @pytest.mark.parametrize("kind", MISFITS)

@@ -20,6 +20,7 @@ COMMANDS = {
     "radius",
     "pairs",
     "histogram",
+    "match",
     "bench",
 }
 

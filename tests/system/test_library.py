@@ -5,7 +5,7 @@ import pytest
 from certificates import Authority
 from programs import BUILD, Daemon, run
 
-PROGRAMS = ["test-library", "test-library-connections", "test-library-questions"]
+PROGRAMS = ["test-library", *(f"test-library-{each}" for each in ("connections", "questions", "matches"))]
 
 
 @pytest.mark.parametrize("limits", ["", "--max-frame 128K --max-backlog 64K"])

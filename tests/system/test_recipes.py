@@ -10,6 +10,7 @@ import pytest
 from astropy.table import Table
 from pytest import approx
 
+import matching
 from programs import BUILD, SOURCE, rows_of, run
 from writers import las
 
@@ -40,7 +41,7 @@ def results(name):
 
 
 def test_every_recipe_has_a_test():
-    assert len(SECTIONS) == 3
+    assert len(SECTIONS) == 4
 
 
 def test_cross_matching(follow):
@@ -112,3 +113,15 @@ def test_the_graph_of_a_scan(follow):
     )
     assert degrees[:, 1].tolist() == (steps == 1).sum(axis=1).tolist()
     assert sorted(edges[:, [0, 2]].tolist()) == np.argwhere(steps == 1).tolist()
+
+
+def test_misspelt_words(follow):
+    follow("misspelt")
+    words = Path("/usr/share/dict/american-english").read_text().splitlines()
+    typos = Path("typos.txt").read_text().splitlines()
+    found = np.loadtxt("guesses.csv", int, delimiter=",", skiprows=1)
+    for query, typo in enumerate(typos):
+        answers = found[found[:, 0] == query, 2:]
+        assert len(answers) == 3 and matching.check_claims(words, typo, answers) > 0
+    (printed,) = re.findall(r"^```text\n(.*?)^```$", "".join(SECTIONS), re.MULTILINE | re.DOTALL)
+    assert Path("guesses.txt").read_text() == printed

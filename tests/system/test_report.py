@@ -121,6 +121,11 @@ def test_the_scaling_figures():
     assert "50,000 points of survey10, streamed in" in printed
 
 
+def test_the_match_figures():
+    printed = run(sys.executable, BENCH / "matches.py", BUILD, "--scale", "0.002").stdout
+    assert "among 2,000 rows" in printed and "| ± 4 " in printed
+
+
 def test_the_histogram_figures():
     """It checks each case against NumPy."""
     printed = run(sys.executable, BENCH / "histograms.py", BUILD, "--scale", "0.001").stdout

@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 
+import matching
 from certificates import Authority
 from guarded import (
     ADMIN_TOKEN,
@@ -31,6 +32,7 @@ READING = [
     {"cancel": {"id": 99}},
     {"query": ASK | {"k": 1}},
     {"histogram": {"name": "line", "bins": [{"edges": np.array([0, 9], "<f8").tobytes()}]}},
+    {"match": {"name": "words", "k": 1, "type": matching.TOKENS}},
 ]
 CHANGING = [
     {"upload_begin": {"name": "line", "type": 1, "dimensions": 1}},
@@ -53,6 +55,7 @@ def guarded(secrets):
         running.local = local
         with Client(local, token=ADMIN_TOKEN) as admin:
             admin.load("line", LINE)
+            matching.load(admin, "words", ["a word"], matching.TOKENS)
         yield running
         assert "s3cret" not in running.log + running.get("/metrics")[1]
 

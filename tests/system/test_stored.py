@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+import matching
 from folder import essence, is_rotated
 from programs import SOURCE, Daemon
 from scan import RADIAN, chords, cosine_distances, flat_keys
@@ -82,6 +83,7 @@ KINDS = {
     "mixed": Kind("f8", "manhattan", "box labels skips names"),
     "empty": Kind("f4", rows=0),
 }
+MATCHES = ["match-integers", "match-keywords", "match-tokens", "match-text"]
 
 
 def replies(client, name, kind, every_question=False):
@@ -158,7 +160,7 @@ def keeper(tmp_path_factory):
 
 
 def test_every_kept_file_is_served(keeper):
-    assert keeper.names() == sorted(KINDS) == sorted(path.stem for path in KEPT.iterdir())
+    assert keeper.names() == sorted([*KINDS, *MATCHES]) == sorted(path.stem for path in KEPT.iterdir())
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -180,3 +182,22 @@ def test_a_kept_file_answers_as_a_plain_scan(keeper, name):
     np.testing.assert_allclose(found.distances, expected, rtol=0, atol=error)
     if labels is not None:
         assert keeper.query(name, kind.queries(), K).labels.tolist() == labels[found.ids].tolist()
+
+
+def test_the_kept_match_indexes_answer_as_a_plain_scan(keeper):
+    i, j = np.ogrid[:100, :8]
+    residues = (31 * i * i + 97 * i * (j + 1) + 389 * j) % 10007
+    values = residues % 7 - 3
+    queries = [[(-3, 0, 0, 1), (1, 1, 1, 300), (0, 2, 2, 2)]]
+    due = matching.scan(values[:, :3], queries, 100)
+    labels = Kind("f4", also="labels").labels(100)
+    assert matching.ask(keeper, MATCHES[0], queries, 100) == [[(labels[r], s) for r, s in due[0]]]
+    sets = [[(j % 3, row[j]) for j in range(i % 9)] for i, row in enumerate(values)]
+    assert matching.ask(keeper, MATCHES[1], queries, 100) == matching.scan(sets, queries, 100)
+
+    lines = ["".join("abcé "[r % 5] for r in row[: i % 9]) for i, row in enumerate(residues)]
+    for line in lines[:20]:
+        (found,) = matching.ask(keeper, MATCHES[2], [line], K, matching.TOKENS)
+        assert found == matching.best(matching.shared(lines, line, 0), K)
+        (found,) = matching.ask(keeper, MATCHES[3], [line], K, matching.TEXT)
+        assert [each[:3] for each in found] == matching.reranked(lines, line, K, 3, 128)

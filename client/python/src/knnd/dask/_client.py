@@ -92,6 +92,8 @@ class Client:
         skip_invalid: bool = False,
     ) -> Index:
         """Makes a sharded index of the points, which replaces any of that name in one step."""
+        if metric == "match":
+            raise InvalidError("a match index cannot be sharded; load it by knnd.connect()")
         chunks = Chunks.of(points, "points")
         if columns is None:
             columns = chunks.blank.columns

@@ -118,6 +118,7 @@ INLINE void score(bout in, window part)
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint word = own; word < part.words; word += GROUP)
         in.counters[word] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE); /* there may be no items */
     for (uint first = in.first_item; first < in.end_item; first += GROUP) {
         uint count = min(in.end_item - first, (uint)GROUP);
         if (own < count)

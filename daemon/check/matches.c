@@ -13,7 +13,7 @@
 struct rig {
     const struct trial *trial;
     uint64_t random;
-    uint32_t items;  /* of each query */
+    uint32_t items;  /* of each query but the blank ones */
     int64_t *cells;  /* [row][column][SEVERAL] */
     uint8_t *fills;  /* [row][column]: how many of those are keywords */
     uint64_t *ranks; /* [row]: its key over its id */
@@ -84,15 +84,20 @@ static void draw_items(struct rig *rig, struct item *items)
     }
 }
 
+/* The last has no items, and must not find what others left in the counters. */
 static void ask(struct rig *rig, uint32_t k)
 {
     struct batch *batch = &rig->slot->batch;
-    for (uint32_t i = 0; i < rig->trial->queries; i++) {
-        uint32_t query = batch->used.queries;
-        batch->scopes[query] =
-            scope_of_match(rig->trial->highest, (query + 1) * rig->items, batch->used.results, k);
-        draw_items(rig,
-                   batch_add(batch, rig->items * sizeof(struct item), 1, k, (struct ask){.k = k}));
+    for (uint32_t i = 0; i <= rig->trial->queries; i++) {
+        bool is_blank = i == rig->trial->queries;
+        struct scope *scope = &batch->scopes[batch->used.queries];
+        struct item *items =
+            batch_add(batch, is_blank ? 0 : rig->items * sizeof *items, 1, k, (struct ask){.k = k});
+        *scope = scope_of_match(is_blank ? 0 : rig->trial->highest,
+                                (uint32_t)(batch->used.query_bytes / sizeof *items),
+                                batch->used.results - k, k);
+        if (!is_blank)
+            draw_items(rig, items);
     }
 }
 
@@ -147,7 +152,9 @@ static bool check_query(struct rig *rig, uint32_t query, struct error *error)
 {
     const struct batch *batch = &rig->slot->batch;
     const struct scope *scope = &batch->scopes[query];
-    size_t count = scan(rig, (const struct item *)batch->queries + (size_t)query * rig->items);
+    uint32_t first_item = query > 0 ? scope[-1].end_item : 0;
+    bool is_blank = first_item == scope->end_item;
+    size_t count = is_blank ? 0 : scan(rig, (const struct item *)batch->queries + first_item);
     for (uint32_t rank = 0; rank < scope->results; rank++) {
         uint32_t id = batch->ids[scope->first_result + rank];
         uint32_t key = batch->counts[scope->first_result + rank];
@@ -159,7 +166,7 @@ static bool check_query(struct rig *rig, uint32_t query, struct error *error)
                 query, rank, scope->results, id, SCORE_OF(key), (uint32_t)due,
                 SCORE_OF((uint32_t)(due >> 32)));
     }
-    return check_trace(rig, query, error);
+    return is_blank || check_trace(rig, query, error);
 }
 
 static bool make_slot(struct rig *rig, struct device *device, struct error *error)
@@ -167,8 +174,8 @@ static bool make_slot(struct rig *rig, struct device *device, struct error *erro
     struct slot_plan plan = {.leaves = 1, .pairs = 1, .traced = true};
     struct batch_size *size = &plan.capacity;
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++) {
-        size->queries += rig->trial->queries;
-        size->results += rig->trial->queries * MAX(*k, MAX_WALK_K);
+        size->queries += rig->trial->queries + 1;
+        size->results += (rig->trial->queries + 1) * MAX(*k, MAX_WALK_K);
     }
     size->asks = size->queries;
     size->query_bytes = (size_t)size->queries * rig->items * sizeof(struct item);

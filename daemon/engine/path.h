@@ -53,7 +53,7 @@ struct tuning {
     struct grid half_filter, wide_half_filter; /* likewise */
     struct grid tour, pairs, short_sort, long_sort;
     struct grid chart, match;
-    uint32_t match_words;      /* of counters in a work-group; a power of two */
+    uint32_t match_words;      /* of counters in a work-group, at most; a power of two */
     uint32_t chart_memory;     /* the most local memory that is worth a work-group's filling */
     uint32_t queries_per_unit; /* that a compute unit works on at once */
     double scan_rate;       /* bytes a nanosecond that one reads, at worst, if nothing is pruned */

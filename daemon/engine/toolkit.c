@@ -239,6 +239,9 @@ bool kit_get(struct kit *kit, enum errand errand, struct device *device,
     return ok;
 }
 
+/* More than the rest of the local memory that match.cl takes. */
+#define BESIDE_COUNTERS (8 << 10)
+
 /* Its keys are as wide as those of float32, so it shares their programs. */
 bool kit_get_matching(struct kit *kit, struct device *device, const struct path *path,
                       struct error *error)
@@ -247,7 +250,10 @@ bool kit_get_matching(struct kit *kit, struct device *device, const struct path 
     const struct target target = target_of(device, &keys, path, error);
     const struct tuning *tuning = walk_tuning(path->walk);
     char defines[64];
-    snprintf(defines, sizeof defines, "-DF64=0 -DWORDS=%uU", tuning->match_words);
+    uint32_t words = tuning->match_words;
+    while (words > 1 && words * sizeof(cl_uint) + BESIDE_COUNTERS > device->info.local_memory)
+        words /= 2;
+    snprintf(defines, sizeof defines, "-DF64=0 -DWORDS=%uU", words);
     bool ok = get_tool(&target, &kit->aim, &match, &tuning->match, defines) &&
               get_ranking(kit, &target, tuning, true) && get_router(&target, &kit->scan, tuning);
     kit->census = next_kernel(kit->aim);

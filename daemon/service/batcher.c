@@ -124,6 +124,7 @@ static uint32_t pace_of(const struct demand *demand, unsigned device, const stru
 {
     uint32_t known = pace_get(&demand->index->paces[device], kind_of(demand, ration));
     uint32_t pace = MAX(known, howmany(ration->least, teams_of(demand)));
+    pace = demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
     return demand->index->placement.chunks > 0 ? pace
                                                : (uint32_t)MIN(pace, safe_pace_of(demand, ration));
 }
@@ -135,6 +136,8 @@ static bool is_small(const struct batcher *batcher, const struct demand *demand)
         bytes_of(demand, queries) > SMALL_BYTES)
         return false;
     if (demand->errand == ERRAND_CHART) /* it reads every point */
+        return false;
+    if (demand->most_in_batch > 0 && queries * SMALL_PARTS > demand->most_in_batch)
         return false;
     /* However few, they may wait for many chunks, and must not take the slot of those that do not.
      */

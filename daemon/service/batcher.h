@@ -41,7 +41,8 @@ struct demand {
     size_t chart_size; /* of the one query of ERRAND_CHART */
     double reading;    /* of a match: the most bytes that any of its queries reads */
     uint32_t queries;
-    unsigned failures; /* of its batches, since one succeeded */
+    uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
+    unsigned failures;      /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 
     /* Set when it is taken: how many of the queries went, and where they are in the batch. */

@@ -10,9 +10,9 @@
 #define CANDIDATES_EACH 8
 #define FEWEST_CANDIDATES 128
 
-/* Pairs of characters that reranking may compare: for one query, and for more in one trip. */
-#define MOST_COMPARISONS (UINT64_C(1) << 31)
-#define USUAL_COMPARISONS (UINT64_C(1) << 26)
+/* Reranking holds its batch's slot. It may take so many steps for one query, or for several. */
+#define MOST_STEPS (UINT64_C(1) << 26)
+#define BATCH_STEPS (UINT64_C(1) << 23)
 
 struct matching {
     struct search search;
@@ -34,14 +34,6 @@ static size_t row_size(const struct matching *self)
     return sizeof(uint32_t) + self->k * (id + sizeof(uint32_t) + spelling);
 }
 
-/* For one query, at most. */
-static uint64_t comparisons(const struct matching *self)
-{
-    const struct corpus *corpus = self->wishes.corpus;
-    return (uint64_t)MIN(self->search.demand.ask.k, corpus->shape.rows) * self->wishes.longest *
-           corpus->longest_line;
-}
-
 /* ---- Asking ---- */
 
 static bool choose_candidates(struct matching *self, uint32_t asked, struct error *error)
@@ -58,7 +50,9 @@ static bool choose_candidates(struct matching *self, uint32_t asked, struct erro
     if (*candidates < self->k)
         return FAIL(error, ERROR_INVALID, "%u candidates are fewer than k, which is %u", asked,
                     self->k);
-    return comparisons(self) <= MOST_COMPARISONS ||
+    uint64_t steps = rerank_steps(self->wishes.corpus, self->wishes.longest, *candidates);
+    self->search.demand.most_in_batch = (uint32_t)MAX(BATCH_STEPS / (steps + 1), 1);
+    return steps <= MOST_STEPS ||
            FAIL(error, ERROR_LIMIT,
                 "%u candidates are too many to rerank for a query of %zu bytes, among lines of up "
                 "to %u: ask for fewer",
@@ -92,9 +86,8 @@ static size_t plan(struct search *search)
 {
     const struct matching *self = matching_of(search);
     struct demand *demand = &search->demand;
-    size_t most =
-        MIN(PIECE_BYTES / row_size(self), USUAL_COMPARISONS / (comparisons(self) + 1) + 1);
-    demand->queries = (uint32_t)MIN(search->queries.count - search->answered, most);
+    demand->queries =
+        (uint32_t)MIN(search->queries.count - search->answered, PIECE_BYTES / row_size(self));
     demand->starts = self->wishes.item_starts + search->answered;
     return demand->queries * row_size(self);
 }

@@ -93,9 +93,11 @@ bool corpus_complete(struct corpus *corpus, struct error *error)
 {
     for (size_t segment = 0; segment < corpus->shape.segments; segment++)
         measure_columns(corpus, segment);
-    for (size_t row = 0; row < corpus->lines.count; row++)
-        corpus->longest_line =
-            MAX(corpus->longest_line, (uint32_t)ragged_at(&corpus->lines, row).size);
+    for (size_t row = 0; row < corpus->lines.count; row++) {
+        uint32_t size = (uint32_t)ragged_at(&corpus->lines, row).size;
+        corpus->longest_line = MAX(corpus->longest_line, size);
+        corpus->line_counts[size]++;
+    }
     return ((corpus->lexicon.table != NULL || lexicon_index(&corpus->lexicon)) &&
             (!corpus->shape.multivalued || link_priors(corpus))) ||
            error_no_memory(error);

@@ -53,7 +53,7 @@ struct corpus {
     struct ragged lines;    /* for text */
 
     /* These bound what a query costs. */
-    uint32_t longest_line;
+    uint32_t longest_line, line_counts[MAX_TEXT + 1]; /* by their bytes */
     struct column_size {
         uint32_t postings;
         uint32_t per_value; /* no one value has more */

@@ -85,13 +85,13 @@ static void sort_by_digit(struct keyword *to, const struct keyword *from, size_t
 /* By radix, which keeps equal keywords in the order of their rows. Most digits never vary. */
 static void sort_pile(struct pile pile, struct keyword *spare)
 {
-    struct keyword varying = {0}, *sorted = pile.keywords;
-    for (size_t i = 1; i < pile.count; i++) {
-        varying.value |= sorted[i].value ^ sorted[0].value;
-        varying.column |= sorted[i].column ^ sorted[0].column;
-    }
+    struct keyword *sorted = pile.keywords;
+    __uint128_t varying = 0;
+    for (size_t i = 1; i < pile.count; i++)
+        varying |= (__uint128_t)(sorted[i].column ^ sorted[0].column) << 64 |
+                   (uint64_t)(sorted[i].value ^ sorted[0].value);
     for (size_t digit = 0; digit < DIGITS; digit++) {
-        if (((const unsigned char *)&varying)[digit] == 0)
+        if ((uint8_t)(varying >> 8 * digit) == 0)
             continue;
         struct keyword *unsorted = sorted;
         sort_by_digit(sorted = spare, unsorted, pile.count, digit);

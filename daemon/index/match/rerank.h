@@ -17,4 +17,7 @@ struct candidate {
 uint32_t rerank(const struct corpus *corpus, struct string query, struct candidate *candidates,
                 uint32_t count, uint32_t wanted);
 
+/* The most work that this can be, for a query of so many bytes. A step takes a few nanoseconds. */
+uint64_t rerank_steps(const struct corpus *corpus, size_t query_size, uint32_t wanted);
+
 #endif

@@ -18,14 +18,16 @@
 
 struct table *load_open_as(const char *path, struct table_options reading, knnd_type type)
 {
+    reading.hints.has_prose = type_is_textual(type) && reading.hints.columns != NULL;
     reading.as_lines = type_is_textual(type) && reading.hints.columns == NULL;
-    if (!reading.as_lines ||
-        (!hints_are_given(&reading.hints) && reading.labels == NULL && reading.kept == NULL))
-        return table_open(path, &reading);
-    say("%s: options about tables need --columns to say which hold the text; without it, each "
-        "whole line is a row",
-        path);
-    return NULL;
+    if (reading.as_lines &&
+        (hints_are_given(&reading.hints) || reading.labels != NULL || reading.kept != NULL)) {
+        say("%s: options about tables need --columns to say which hold the text; without it, each "
+            "whole line is a row",
+            path);
+        return NULL;
+    }
+    return table_open(path, &reading);
 }
 
 struct table *load_open(const struct options *options, const char *path,
@@ -50,7 +52,7 @@ struct table *load_open(const struct options *options, const char *path,
 struct table_rows load_allocate(const struct table *table, size_t rows)
 {
     return (struct table_rows){
-        .points = allocate(rows, MAX(table_row_size(table), 1)),
+        .points = allocate(rows, table_row_size(table)),
         .labels = table->label_column != NO_COLUMN ? allocate(rows, sizeof(int64_t)) : NULL,
         .texts = type_is_textual(table->type) ? allocate(1, sizeof(struct texts)) : NULL,
     };

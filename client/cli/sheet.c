@@ -22,19 +22,18 @@ static const char *heading_of(const struct question *question, knnd_type type)
     }
 }
 
-/* Whatever the question, so that a column keeps one name. */
-static bool is_ours(const char *name)
+/* Whatever the question about that kind of index, so that a column keeps one name. */
+static bool is_ours(const char *name, enum kind kind)
 {
-    static const char *const ours[] = {"query", "rank",  "id",   "distance",
-                                       "count", "score", "exact"};
+    static const char *const ours[] = {"query", "rank", "id", "distance", "count"};
     for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
         if (strcasecmp(name, ours[i]) == 0)
             return true;
     }
-    return false;
+    return kind == MATCHES && (strcasecmp(name, "score") == 0 || strcasecmp(name, "exact") == 0);
 }
 
-static void add_kept_names(struct buffer *heading, const struct table *table)
+static void add_kept_names(struct buffer *heading, const struct table *table, enum kind kind)
 {
     struct kept names = {0};
     for (uint32_t i = 0; i < table->kept.count; i++) {
@@ -43,7 +42,7 @@ static void add_kept_names(struct buffer *heading, const struct table *table)
         char made[32];
         if (name == NULL || *name == '\0')
             snprintf(made, sizeof made, "query_%u", column);
-        else if (is_ours(name))
+        else if (is_ours(name, kind))
             snprintf(made, sizeof made, "query_%s", name);
         else
             *made = '\0';
@@ -59,7 +58,7 @@ void sheet_open(struct sheet *sheet, FILE *file, const struct search *search)
     const char *heading = heading_of(search->question, search->type);
     buffer_add(&sheet->text, heading, strlen(heading));
     if (search->table != NULL && search->table->kept.count > 0)
-        add_kept_names(&sheet->text, search->table);
+        add_kept_names(&sheet->text, search->table, search->question->kind);
     buffer_add(&sheet->text, "\n", 1);
 }
 

@@ -334,7 +334,7 @@ KNND_API void knnd_query_set_match_output(knnd_query *query, int64_t *ids, uint3
 
 /* After that, for KNND_TEXT, adds the edit distance of each, and whether a scan of all rows is sure
  * to give it that rank. Either may be NULL. They are padded by UINT32_MAX and false. */
-KNND_API void knnd_query_set_edits_output(knnd_query *query, uint32_t *edits, bool *exact);
+KNND_API void knnd_query_set_edits_output(knnd_query *query, uint32_t *distances, bool *exact);
 
 /* The query is copied, so it can be changed or freed at once. */
 KNND_API knnd_status knnd_search(knnd_client *client, const knnd_query *query);

@@ -165,9 +165,9 @@ void knnd_query_set_match_output(knnd_query *query, int64_t *ids, uint32_t *scor
     query->output.counts = counts;
 }
 
-void knnd_query_set_edits_output(knnd_query *query, uint32_t *edits, bool *exact)
+void knnd_query_set_edits_output(knnd_query *query, uint32_t *distances, bool *exact)
 {
-    query->output.edits = edits;
+    query->output.edits = distances;
     query->output.exact = exact;
 }
 

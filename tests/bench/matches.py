@@ -58,7 +58,9 @@ def check(found: knnd.Matches, rows: Values, queries: Values, tolerance: int) ->
 def time_pytorch(found: knnd.Matches, rows: Values, queries: Values, tolerance: int) -> float:
     torch = import_module("torch")
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    held, low, high = (torch.from_numpy(each).to(device) for each in (rows, *bounds(queries, tolerance)))
+    held, low, high = (
+        torch.from_numpy(each).to(device) for each in (rows, *bounds(queries, tolerance))
+    )
 
     def top(first: int, block: int) -> Any:
         least, most = low[first : first + block, None], high[first : first + block, None]

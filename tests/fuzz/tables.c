@@ -31,13 +31,14 @@ static struct table *open_table(const char *path, uint8_t choice)
     const knnd_type to_match = choice >> 6 < 2 || (choice & 16) == 0 ? 0
                                : choice >> 6 == 2                    ? KNND_I64
                                                                      : KNND_TEXT;
-    const struct table_options options = {
+    struct table_options options = {
         .as_lines = to_match == KNND_TEXT && (choice & 7) < 4,
         .hints = hints[choice & 7],
         .labels = choice & 8 ? "0" : NULL,
         .radii = choice & 16 && to_match == 0 ? "2" : NULL,
         .kept = choice & 32 ? "0,1" : NULL,
     };
+    options.hints.has_prose = to_match == KNND_TEXT && options.hints.columns != NULL;
     const struct purpose purposes[] = {
         {0},
         {.type = KNND_F32, .if_missing = "so it fails"},

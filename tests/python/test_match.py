@@ -1,5 +1,7 @@
 """Match indexes, against plain scans."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +28,9 @@ def test_a_table_with_a_tolerance_and_weights(client, random, dtype):
     assert (index.type, index.dtype, index.metric, index.keywords) == ("i64", "i8", "match", 600)
     reach, weights = [0, 1, 2], [65536, 2, 1]
     found = client.match("m", queries.astype(dtype), 15, tolerance=reach, weights=weights)
-    items = [[(v - reach[j], v + reach[j], j, weights[j]) for j, v in enumerate(q)] for q in queries]
+    items = [
+        [(v - reach[j], v + reach[j], j, weights[j]) for j, v in enumerate(q)] for q in queries
+    ]
     assert listed(found) == matching.scan(rows, items, 15)
     short = np.arange(15) >= found.counts[:, None]
     assert short.any() and (found.ids[short] == -1).all() and (found.scores[short] == 0).all()
@@ -72,11 +76,15 @@ def test_text_and_tokens(client):
 
 
 BAD_ROWS = {
-    "but one is 0.5": ([[0.5]], {}),
-    "but one is nan": ([[np.nan]], {}),
+    r"that at \[1, 0\] is 0.5": ([[1], [0.5]], {}),
+    "is nan": (np.array([[np.nan]]), {}),
+    r"values of 'a' .* at \[1\] is": (pd.DataFrame({"a": [1, None]}, dtype="Int64"), {}),
+    "integer codes": (pd.DataFrame({"a": ["red"]}, dtype="category"), {}),
+    "one for each row": ({"name": ["word"]}, {"dtype": "text"}),
+    "keep their endings": (io.StringIO("word\n"), {"dtype": "text"}),
     "must be exact integers": (np.float32([[2**24 + 2]]), {}),
-    "fit int64": ([[2**63]], {}),
-    "without dtype='text'": (["word"], {}),
+    "make hashes signed": ([[2**63]], {}),
+    "with dtype='text'": (["word"], {}),
     "a list of strings": ("word", {"dtype": "text"}),
     "row 1 is None": (["word", None], {"dtype": "text"}),
     "row 0: the text is not UTF-8": (["\ud800"], {"dtype": "text"}),
@@ -100,7 +108,7 @@ BAD_CALLS = {
     "is a match index": lambda client: client.histogram("m", 0),
     "use query": lambda client: client.match("line", [[0, 0]], 1),
     "have 1 columns": lambda client: client.match("m", [[0]], 1),
-    "must be integers": lambda client: client.match("m", ["word"], 1),
+    "must be exact integers": lambda client: client.match("m", ["word"], 1),
     "cannot be negative": lambda client: client.match("m", [[0, 0]], 1, tolerance=-1),
     "not 65537": lambda client: client.match("m", [[0, 0]], 1, weights=65537),
     "only for a table": lambda client: client.match("m", knnd.Items([0], 0, 0), 1, weights=2),

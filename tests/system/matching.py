@@ -116,7 +116,9 @@ def edit_distances(lines, query):
     sizes = np.array([len(line) for line in lines], np.int64)
     characters = np.array(lines, f"U{max(sizes.max(initial=0), 1)}")
     characters = characters.view("u4").reshape(len(lines), -1).T
-    above = np.broadcast_to(np.arange(len(characters) + 1)[:, None], (len(characters) + 1, len(lines)))
+    above = np.broadcast_to(
+        np.arange(len(characters) + 1)[:, None], (len(characters) + 1, len(lines))
+    )
     for nth, character in enumerate(query, 1):
         row = [np.full(len(lines), nth)]
         for at, theirs in enumerate(characters):
@@ -129,7 +131,9 @@ def edit_distances(lines, query):
 def reranked(lines, query, k, gram, candidates):
     """The (id, score, distance)s that text is due."""
     distances = edit_distances(lines, query)
-    found = [(row, score, distances[row]) for row, score in best(shared(lines, query, gram), candidates)]
+    found = [
+        (row, score, distances[row]) for row, score in best(shared(lines, query, gram), candidates)
+    ]
     return sorted(found, key=lambda each: (each[2], each[0]))[:k]
 
 

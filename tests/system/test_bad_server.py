@@ -6,7 +6,19 @@ import struct
 
 import pytest
 
-from mock_server import MISMATCHES, Mock, knn_with, matching_by, lists, packed, pairs, pieces, reply, serving, tallies
+from mock_server import (
+    MISMATCHES,
+    Mock,
+    knn_with,
+    lists,
+    matching_by,
+    packed,
+    pairs,
+    pieces,
+    reply,
+    serving,
+    tallies,
+)
 from programs import knn
 from wire import framed
 

@@ -91,6 +91,8 @@ NOT_INTEGERS = {
     "line 2, column 1: '' is missing": b"1,2\n1,\n",
     "is beyond the range of a signed 64-bit integer": npy([[2**63]], "u8"),
     "row 1, column 0: '0.5' is not an integer": npy([[1], [0.5]]),
+    "there is text in column colour": b"size,colour\n1,red\n2,blue\n",
+    "give --decimal": b'a,b\n1,2\n3,"1,000"\n',
     "may have lost digits": npy([[2**24 + 2]], "f4"),
 }
 
@@ -106,6 +108,7 @@ FORMS = {
     "plain": str.encode,
     "unended": lambda text: text.encode()[:-1],
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "padded": lambda text: text.replace("\n", " \t\n ").encode()[:-1],
     "latin-1": lambda text: text.encode("latin-1"),
     "utf-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
@@ -136,6 +139,30 @@ def test_text_comes_from_the_columns_of_a_table(do, name):
     assert found.splitlines()[2] == "1,0,9,11,5,1,Alan"
 
 
+WORDS_ALONE = {
+    "--columns name": "name\nAnna Smith\nBob Null\nMary Jones\n",
+    "--columns title": "title\nAnna Smith\n1984\nMary Jones\n",
+    "--columns 0 --header": "full name\nAnna Smith\nBob Null\nMary Jones\n",
+    "--columns 0,1 --no-header": "Anna,Smith\nBob,Null\nMary,Jones\n",
+    "--columns a --no-comments": "a\nAnna Smith\n#1 Dad\nMary Jones\n",
+    "--columns a,b": "a,b\nAnna,Smith\nBob,7\nMary,Jones\n",
+}
+
+
+@pytest.mark.parametrize("options", WORDS_ALONE)
+def test_a_table_of_words_alone_loses_no_row_or_word(do, options):
+    do(f"load m - --text {options}", stdin=WORDS_ALONE[options].encode())
+    found = do("match m - -k 1", stdin=b"Anna Smith\nMary Jones").stdout
+    assert found.split()[1:] == ["0,0,0,11,0,1", "1,0,2,11,0,1"]
+
+
+def test_a_row_of_words_is_not_taken_for_a_comment(do):
+    assert (
+        "--no-comments"
+        in do("load m - --text --columns a", stdin=b"a\n#1 Dad\nb\n", status=1).stderr
+    )
+
+
 def test_a_long_file_of_text(do):
     lines = "".join(f"w{nth} v{nth % 7}\n" for nth in range(40_000)).encode()
     do("load m - --tokens", stdin=lines)
@@ -155,6 +182,7 @@ REFUSALS = {
     "match names names -k 9 --candidates 5": "fewer than k",
     "match names names -k 1 --keep 0": "need --columns",
     "load m parts.csv --text": "say by --columns which hold the text",
+    "load m names --text --columns 0": "give --header or --no-header",
     "load m names --text --gram 9": "2 to 8 characters",
 }
 MISUSES = {

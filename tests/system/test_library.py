@@ -5,7 +5,10 @@ import pytest
 from certificates import Authority
 from programs import BUILD, Daemon, run
 
-PROGRAMS = ["test-library", *(f"test-library-{each}" for each in ("connections", "questions", "matches"))]
+PROGRAMS = [
+    "test-library",
+    *(f"test-library-{each}" for each in ("connections", "questions", "matches")),
+]
 
 
 @pytest.mark.parametrize("limits", ["", "--max-frame 128K --max-backlog 64K"])

@@ -26,7 +26,9 @@ def random_items(random, columns, count):
 
 
 def random_lines(random, count, alphabet, longest):
-    return ["".join(random.choice(list(alphabet), size)) for size in random.integers(0, longest, count)]
+    return [
+        "".join(random.choice(list(alphabet), size)) for size in random.integers(0, longest, count)
+    ]
 
 
 @pytest.fixture
@@ -39,7 +41,12 @@ def test_a_table_answers_as_a_scan(client, random, k):
     rows = random.integers(-5, 5, (2 * SEGMENT + 5, 6))
     queries = [random_items(random, 6, count) for count in (1, 0, 6, 40, 3)]
     index = load(client, "m", rows)
-    assert (index.type, index.metric, index.rows, index.keywords) == (I64, MATCH, len(rows), rows.size)
+    assert (index.type, index.metric, index.rows, index.keywords) == (
+        I64,
+        MATCH,
+        len(rows),
+        rows.size,
+    )
     assert ask(client, "m", queries, k) == scan(rows, queries, k)
 
 
@@ -88,6 +95,11 @@ def test_nothing_matches_nothing(client, kind):
     assert ask(client, "m", [nothing], 3, kind) == [blanks]
 
 
+def test_a_blank_query_finds_nothing_of_the_one_before_it(path):
+    load(path, "m", ["a"] * 5000, TOKENS, labels=range(5000))
+    assert ask(path, "m", ["a", ""] * 50, 2, TOKENS) == [[(0, 1), (1, 1)], []] * 50
+
+
 def test_a_large_request_goes_in_slices_and_pieces(client, random):
     rows = random.integers(0, 3, (300, 2))
     queries = [[(low, 2, column, 1 + low)] for low in range(3) for column in range(2)]
@@ -101,7 +113,9 @@ def test_many_requests_share_batches(client, random):
     load(client, "m", rows)
     asked = [([random_items(random, 4, nth % 7)], 1 + nth % 13) for nth in range(200)]
     requests = [matching.start(client, "m", *each) for each in asked]
-    assert [matching.answers(client, each) for each in requests] == [scan(rows, *each) for each in asked]
+    assert [matching.answers(client, each) for each in requests] == [
+        scan(rows, *each) for each in asked
+    ]
 
 
 def test_tokens_are_a_bag(client):
@@ -115,15 +129,35 @@ def test_tokens_are_a_bag(client):
 
 @pytest.mark.parametrize("gram", [2, 3, 8])
 @pytest.mark.parametrize("candidates", [5, 60, 2000])
-def test_text_is_reranked_and_only_a_scans_answers_are_called_exact(client, random, gram, candidates):
+def test_text_is_reranked_and_only_a_scans_answers_are_called_exact(
+    client, random, gram, candidates
+):
     lines = random_lines(random, 1500, "abé語😀", 12)
     queries = lines[:5] + random_lines(random, 15, "abé語z", 12)
     assert load(client, "m", lines, TEXT, gram=gram).gram == gram
     found, exact = ask(client, "m", queries, 5, TEXT, candidates=candidates), 0
     for query, answers in zip(queries, found, strict=True):
-        assert [each[:3] for each in answers] == matching.reranked(lines, query, 5, gram, candidates)
+        assert [each[:3] for each in answers] == matching.reranked(
+            lines, query, 5, gram, candidates
+        )
         exact += matching.check_claims(lines, query, answers)
     assert 0 < exact < sum(map(len, found))
+
+
+def test_edit_distances_cross_the_ends_of_words_of_bits(client, random):
+    alphabets = "ab", "".join(map(chr, range(0x4E00, 0x4E00 + 127 * 80, 127)))
+    sizes = [0, 1, 63, 64, 65, 127, 128, 129, 200]
+    lines = ["x" + "".join(random.choice(list(each), n)) for each in alphabets for n in sizes]
+    lines += [line[:40] + line[45:] + "b" for line in lines]
+    load(client, "m", lines, TEXT)
+    queries = [*lines, *(line[:-1] for line in lines if len(line) > 1)]
+    for query, found in zip(queries, ask(client, "m", queries, len(lines), TEXT), strict=True):
+        assert matching.check_claims(lines, query, found) == len(lines)
+
+
+def test_one_long_line_does_not_make_every_query_costly(client):
+    load(client, "m", ["a" * 4096, *map(str, range(20_000))], TEXT)
+    assert ask(client, "m", ["12345"], 1, TEXT, candidates=65536) == [[(12346, 6, 0, True)]]
 
 
 def test_the_longest_text(client):
@@ -182,8 +216,8 @@ def test_a_bad_query(client, why):
 def test_a_query_that_would_hold_the_device_for_long_is_refused(client):
     load(client, "m", np.arange(SEGMENT)[:, None])
     assert "overlap so much" in refusal(ask, client, "m", [[(0, SEGMENT, 0, 1)] * 9000], 1)
-    load(client, "m", ["a" * 4096] * 200, TEXT)
-    assert "ask for fewer" in refusal(ask, client, "m", ["a" * 4096], 1, TEXT, candidates=200)
+    load(client, "m", ["a" * 4096] * 300, TEXT)
+    assert "ask for fewer" in refusal(ask, client, "m", ["a" * 4096], 1, TEXT, candidates=300)
 
 
 def test_each_kind_of_index_takes_only_its_own_questions(client):
@@ -199,6 +233,21 @@ def test_the_generation_depends_on_all_that_was_loaded(client):
     loads += [(["a b", "c"], TEXT, [1, 2]), (np.eye(2, dtype=int),), (np.ones((4, 1), int),)]
     first, again = ([load(client, name, *each).generation for each in loads] for name in "mn")
     assert first == again and len(set(first)) == len(loads)
+
+
+def test_later_releases_must_agree_on_generations(client):
+    """Or replicas that were loaded by two releases would seem to differ."""
+    named = {"labels": [5, 6], "columns": ["x", "y"]}
+    indexes = [
+        client.load("m", np.eye(2), box=[3, 4], **named),
+        load(client, "m", np.eye(2, dtype=int), **named),
+        load(client, "m", ["a b", "c"], TEXT),
+    ]
+    assert [f"{index.generation:x}" for index in indexes] == [
+        "583c01d892a06a19",
+        "29f56c06e3ffd4cc",
+        "c98e6dc1a530c743",
+    ]
 
 
 def test_it_must_fit_whole_and_gives_its_memory_back(random):

@@ -160,7 +160,9 @@ def keeper(tmp_path_factory):
 
 
 def test_every_kept_file_is_served(keeper):
-    assert keeper.names() == sorted([*KINDS, *MATCHES]) == sorted(path.stem for path in KEPT.iterdir())
+    assert (
+        keeper.names() == sorted([*KINDS, *MATCHES]) == sorted(path.stem for path in KEPT.iterdir())
+    )
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -134,6 +134,22 @@ static void announce(const struct table *table, bool is_sphere)
         heading(&radii, "; radii from "), radii.text, heading(&left, "; leaving out "), left.text);
 }
 
+/* Beside coordinates, words are a name. Beside values to match, they are as likely a category. */
+static bool check_no_words(const struct table *table)
+{
+    struct listing words = {0};
+    for (uint32_t column = 0; column < table->width; column++) {
+        const struct column *each = &table->columns[column];
+        bool is_unnamed = each->name != NULL && *each->name == '\0';
+        if (each->content == CONTENT_TEXT && column != table->label_column && !is_unnamed)
+            columns_list(&words, table, column);
+    }
+    return words.length == 0 ||
+           COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
+                    "categories integer codes, or choose by --columns",
+                    table->input.name, words.text);
+}
+
 static knnd_type type_of(const struct table *table)
 {
     for (uint32_t j = 0; j < table->taken.count; j++) {
@@ -150,6 +166,9 @@ bool coordinates_settle(struct table *table, const struct purpose *purpose)
         table->type = purpose->type != 0 ? purpose->type : KNND_F64;
         return true;
     }
+    if (table->guessed && purpose->type == KNND_I64 && purpose->dimensions == 0 &&
+        !check_no_words(table))
+        return false;
     if (table->guessed && !narrow(table, purpose))
         return false;
     if (purpose->is_sphere && !sky_check(table, purpose->names))

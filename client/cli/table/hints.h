@@ -36,6 +36,7 @@ struct hints {
     struct lines ignored;
     bool no_quotes, no_comments; /* their marks are ordinary text */
     bool count_empty_rows;
+    bool has_prose; /* its cells are wanted as text, so they tell nothing of its layout */
 };
 
 /* Fills in whatever the first leave unsaid. */

@@ -61,6 +61,7 @@ const char *label_fault_of_value(const char *fault)
 {
     return fault == label_missing ? "is missing, but a match needs an integer in every column"
            : fault == not_whole   ? "is not an integer, and only those can be matched"
-           : fault == too_large   ? "is beyond the range of a signed 64-bit integer"
-                                  : "is a float that may have lost digits; save it as an integer";
+           : fault == too_large
+               ? "is beyond the range of a signed 64-bit integer; save hashes as signed"
+               : "is a float that may have lost digits; save it as an integer";
 }

@@ -86,7 +86,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows);
 
 static inline size_t table_row_size(const struct table *table)
 {
-    return type_is_textual(table->type) ? 0 : table->taken.count * real_size(table->type);
+    return table->taken.count * real_size(table->type);
 }
 
 /* Whether all of that row's coordinates are finite. */

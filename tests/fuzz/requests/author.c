@@ -88,7 +88,8 @@ static ProtobufCBinaryData write_text(struct dice *dice, size_t size)
         text[i] = (uint8_t) "aab c"[random_below(&state, 5)];
     if (size > 1 && one_in(dice, 4)) {
         size_t at = roll(dice, MIN(size - 1, 256));
-        memcpy(text + at, PICK(dice, char *, "\xc3\xa9", "\xc3\xa9", "\xff", "\n"), 2);
+        text[at] = PICK(dice, uint8_t, 0xc3, 0xc3, 0xff, 0);
+        text[at + 1] = text[at] != 0 ? 0xa9 : '\n';
     }
     return (ProtobufCBinaryData){size, text};
 }

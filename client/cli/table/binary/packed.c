@@ -299,7 +299,7 @@ static bool is_as_wanted(const struct table *table, const struct table_rows *to)
 {
     const struct packed *packed = table->reader;
     bool same = !packed->by_column && packed->row_size == table_row_size(table) &&
-                to->labels == NULL && to->radii == NULL && to->kept == NULL;
+                to->labels == NULL && to->radii == NULL && to->kept == NULL && to->texts == NULL;
     for (uint32_t j = 0; same && j < table->taken.count; j++) {
         const struct field *field = &packed->fields[table->taken.columns[j]];
         same = field->kind == (table->type == KNND_I64 ? FIELD_SIGNED : FIELD_FLOAT) &&

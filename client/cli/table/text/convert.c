@@ -112,8 +112,12 @@ static bool read_integers(const struct table *table, const struct table_rows *to
     for (uint32_t j = 0; j < table->taken.count; j++) {
         uint32_t column = table->taken.columns[j];
         const char *fault = label_from_text(cell_of(table, column), csv->notation, &values[j]);
-        if (fault != NULL)
-            return refuse_cell(table, column, label_fault_of_value(fault));
+        if (fault == NULL)
+            continue;
+        double value;
+        bool is_garbled = cell_parse(cell_of(table, column), csv->notation, &value) == CELL_GARBLED;
+        return refuse_cell(table, column,
+                           is_garbled ? remedy_for(table, column) : label_fault_of_value(fault));
     }
     return true;
 }

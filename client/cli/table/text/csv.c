@@ -191,7 +191,8 @@ static bool take_record(struct table *table, const struct table_rows *to, size_t
     struct csv *csv = table->reader;
     const struct records *records = &csv->records;
     if (records->is_comment)
-        return !comments_could_be_a_row(table, records, csv->notation) ||
+        return !(csv->hints.has_prose ? records->count == table->width
+                                      : comments_could_be_a_row(table, records, csv->notation)) ||
                refuse_line(table, "it could be a comment or a row; --no-comments reads it");
     if (records->is_hollow && !csv->hints.count_empty_rows) {
         note(&csv->hollow, records);

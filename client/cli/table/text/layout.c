@@ -180,6 +180,26 @@ static bool settle(const struct page *page, const struct entry *row)
                                                               : settle_rows(page, row);
 }
 
+/* Among rows of words, only a column that is asked for by name shows that there is a header. */
+static bool settle_prose(const struct page *page)
+{
+    const struct hints *hints = page->hints;
+    bool by_number = hints->columns[strspn(hints->columns, "0123456789, ")] == '\0';
+    if (hints->header == HEADER_DETECT && by_number)
+        return COMPLAIN(
+            "%s: its first line could be a header or a row; give --header or --no-header",
+            page->name);
+    const struct entry *header = page->top;
+    while (header < page->end && header->width != page->table->width)
+        header++;
+    if (hints->header != HEADER_ABSENT && header < page->end) {
+        announce(page, page->top, header, "a title");
+        page->layout->header_line = header->line;
+        page->layout->first_line = header->last_line + 1;
+    }
+    return true;
+}
+
 bool layout_detect(struct layout *layout, const struct table *table, const struct dialect *dialect,
                    const struct hints *hints)
 {
@@ -190,6 +210,8 @@ bool layout_detect(struct layout *layout, const struct table *table, const struc
     struct page page = {
         table, dialect, hints, table->input.name, outline.entries, outline.entries + outline.size,
         layout};
+    if (hints->has_prose)
+        return settle_prose(&page);
     /* As in .pts, and the XYZ of chemists. */
     if (page.top < page.end && page.top->count != UNKNOWN && table->width >= AXES) {
         layout->claimed_rows = page.top->count;

@@ -28,10 +28,13 @@ static bool take_line(struct table *table, struct texts *texts, const char *line
     if (memchr(line, '\0', length) != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": it has a NUL, so the file is damaged or is not text",
                         name, reader->lines);
-    /* Where files were joined. */
-    size_t mark =
-        strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
-    if (!encoding_add_narrow(&texts->text, line + mark, length - mark) && !reader->met_latin) {
+    size_t start = 0, mark = strlen(BYTE_ORDER_MARK);
+    if (strncmp(line, BYTE_ORDER_MARK, mark) == 0) /* where files were joined too */
+        start = mark;
+    start += strspn(line + start, " \t");
+    while (length > start && (line[length - 1] == ' ' || line[length - 1] == '\t'))
+        length--;
+    if (!encoding_add_narrow(&texts->text, line + start, length - start) && !reader->met_latin) {
         reader->met_latin = true;
         say("%s: taking what is not UTF-8 as Latin-1, from line %" PRIu64, name, reader->lines);
     }

@@ -12,7 +12,18 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _access, _columns, _futures, _gather, _histogram, _inputs, _manage, _match, _question, _upload
+from . import (
+    _access,
+    _columns,
+    _futures,
+    _gather,
+    _histogram,
+    _inputs,
+    _manage,
+    _match,
+    _question,
+    _upload,
+)
 from ._access import Access, Path
 from ._errors import InvalidError, StaleError, inherited, printable
 from ._histogram import Column, Range

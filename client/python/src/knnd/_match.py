@@ -18,6 +18,8 @@ from ._results import Index, Matches
 from ._runs import I64, ITEM, U32, Items, Runs
 from ._search import Pipeline, Span
 
+U8 = np.dtype("u1")
+
 
 @dataclass(frozen=True)
 class Around:
@@ -116,10 +118,11 @@ class Matching(Pipeline[Wishes]):
             raise misfit()
         if said.labels and wishes.row_numbers:
             raise misfit()
-        arrays = [(said.labels, I64) if said.labels else (said.ids, U32), (said.scores, U32)]
+        ids = array_of(said.labels, I64, total) if said.labels else array_of(said.ids, U32, total)
+        arrays = [ids, array_of(said.scores, U32, total)]
         if wishes.type == "text":
-            arrays += [(said.distances, U32), (said.exact, np.dtype("u1"))]
-        piece = Piece(span.first, counts, [array_of(*each, total) for each in arrays])
+            arrays += array_of(said.distances, U32, total), array_of(said.exact, U8, total)
+        piece = Piece(span.first, counts, arrays)
         self._pin(said.generation)
         span.first += len(counts)
         if len(counts):

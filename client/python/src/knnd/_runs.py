@@ -1,8 +1,7 @@
 """What users pass for a match index, checked and put in the forms that the wire takes."""
 
-import operator
-from collections.abc import Iterable
-from contextlib import suppress
+import io
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,10 @@ from ._inputs import Table
 
 I64, U32 = np.dtype("<i8"), np.dtype("<u4")
 ITEM = np.dtype([("low", I64), ("high", I64), ("column", U32), ("weight", U32)])
+ADVICE = {
+    "u": "; make hashes signed, by .view('i8')",
+    "U": "; give categories integer codes, or load strings with dtype='text' or 'tokens'",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,27 +43,35 @@ class Items:
     weights: ArrayLike = 1
 
 
+def _fits(value: Any) -> bool:
+    if isinstance(value, float):
+        return value.is_integer() and abs(value) < 2**53
+    return isinstance(value, int | np.integer) and -(2**63) <= int(value) < 2**63
+
+
 def integers(given: Any, what: str) -> NDArray[Any]:
     """An array of any shape, whose values int64 holds exactly. One of integers is not copied."""
     array = _inputs.array_from(given, what)
+    if isinstance(given, list | tuple) and array.dtype.kind == "f":
+        array = np.array(given, object)  # the floats may have rounded some integers
     kind = array.dtype.kind
-    if isinstance(given, list | tuple) and kind == "f":  # it may have rounded some integers
-        with suppress(InvalidError):
-            return integers(np.array(given, object), what)
     if kind in "bi" or (kind == "u" and int(array.max(initial=0)) >> 63 == 0):
         return array
     if kind == "f":
-        is_whole = (np.abs(array) < 2.0 ** min(np.finfo(array.dtype).nmant + 1, 63)) & (
-            np.rint(array) == array
-        )
-        if is_whole.all():
-            return array.astype(I64)
-        raise InvalidError(f"the {what} must be exact integers, but one is {array[~is_whole][0]}")
-    if kind == "O":
-        with suppress(TypeError, OverflowError):
-            flat = np.fromiter(map(operator.index, array.flat), I64, array.size)
-            return flat.reshape(array.shape)
-    raise InvalidError(f"the {what} must be integers that fit int64, which these are not")
+        largest = 2.0 ** min(np.finfo(array.dtype).nmant + 1, 63)
+        fits = (np.abs(array) < largest) & (np.rint(array) == array)
+    elif kind == "u":
+        fits = array < np.uint64(2**63)
+    else:
+        fits = np.fromiter(map(_fits, array.flat), bool, array.size).reshape(array.shape)
+    if fits.all():
+        return array.astype(I64)
+    place = tuple(np.argwhere(~fits)[0].tolist())
+    advice = ADVICE.get(kind, ADVICE["U"] if isinstance(array[place], str) else "")
+    raise InvalidError(
+        f"the {what} must be exact integers that fit int64, "
+        f"but that at {list(place)} is {array[place]!s:.40}{advice}"
+    )
 
 
 def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
@@ -75,15 +86,19 @@ def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDA
 
 def table_of(given: Any, what: str) -> Table:
     """Column by column where it has any, since a common type could be a float."""
-    if names := getattr(getattr(given, "dtype", None), "names", None):
+    if names := tuple(getattr(getattr(given, "dtype", None), "names", None) or ()):
         columns = [given[name] for name in names]
-    elif hasattr(given, "iloc") and len(names := tuple(getattr(given, "columns", ()))):
+    elif hasattr(given, "iloc") and (names := tuple(getattr(given, "columns", ()))):
         columns = [given.iloc[:, nth] for nth in range(len(names))]
     else:
         return Table.of(integers(given, what), what)
-    table = Table.of(np.column_stack([integers(each, what).astype(I64) for each in columns]), what)
+    checked = [
+        integers(column, f"{what}' values of {name!r}").astype(I64)
+        for name, column in zip(names, columns, strict=True)
+    ]
+    table = Table.of(np.column_stack(checked), what)
     is_named = len(names) == table.dimensions and all(isinstance(name, str) for name in names)
-    return Table(table.values, tuple(names) if is_named else ())
+    return Table(table.values, names if is_named else ())
 
 
 @dataclass(frozen=True)
@@ -156,8 +171,14 @@ def around(values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]
 
 
 def of_text(given: Any, what: str) -> Runs:
+    if isinstance(given, io.IOBase):
+        raise InvalidError("a file's lines keep their endings; give its read().splitlines()")
     is_table = getattr(given, "ndim", 1) != 1
-    if isinstance(given, str | bytes | set) or is_table or not isinstance(given, Iterable):
+    if (
+        isinstance(given, str | bytes | set | Mapping)
+        or is_table
+        or not isinstance(given, Iterable)
+    ):
         raise InvalidError(f"the {what} must be a list of strings, one for each row")
     lines = []
     for row, line in enumerate(given):

@@ -90,7 +90,7 @@ class Upload:
             raise InvalidError(f"to match, the dtype is i64, tokens or text, not {self.dtype!r}")
         if isinstance(given, Keywords):
             return _runs.of_keywords(given)
-        return _runs.table_of(given, "rows to match, without dtype='text' or 'tokens',")
+        return _runs.table_of(given, "rows")
 
     def _dtype_for(self, first: Rows) -> np.dtype[Any]:
         if self.metric == "match" or isinstance(first, Runs):

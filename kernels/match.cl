@@ -233,7 +233,8 @@ GROUP_KERNEL fill(MATCH_ARGUMENTS, global const uint *restrict all_places,
 
         uint2 next = (uint2)(places[segment], places[segments + segment]) - places[0];
         uint2 end = (uint2)(places[segment + 1], places[segments + segment + 1]) - places[0];
-        if (!any(next < min(end, results)))
+        /* By halves, because oclgrind gets the min() of a vector and a scalar wrong. */
+        if (next.x >= min(end.x, results) && next.y >= min(end.y, results))
             continue;
         const bout in = BOUT(query, segment);
         EACH_WINDOW (part, in) {

@@ -94,7 +94,7 @@ def test_a_bad_question_fails_alone(client, name, points, question, error):
 
 
 LOADED = [
-    (TRIO, {"metric": 5}, "UNSUPPORTED: .*metric 5"),
+    (TRIO, {"metric": 6}, "UNSUPPORTED: .*metric 6"),
     (TRIO, {"metric": -1}, "UNSUPPORTED: .*metric -1"),
     (TRIO, SPHERE, "INVALID: the sphere metric takes 2 columns, longitude and latitude, not 3"),
     ([(0,)], SPHERE, "INVALID: the sphere metric takes 2 columns"),

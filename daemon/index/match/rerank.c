@@ -6,7 +6,7 @@
 
 /* The table of distances goes by stripes of this many of the query's characters, a bit for each. */
 #define STRIPE 64
-#define PLACES (2 * STRIPE)
+#define PLACES 128 /* twice as many */
 /* Fetching and sorting a candidate takes about so many steps. */
 #define STEPS_EACH 32
 

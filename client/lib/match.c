@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/view.h"
+#include "client/lib/piece.h"
 
 _Static_assert(sizeof(knnd_item) == 24, "items lie on the wire as they do in memory");
 
@@ -32,18 +32,12 @@ static uint32_t word_at(ProtobufCBinaryData words, size_t at)
 
 bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows)
 {
-    size_t total = 0;
+    size_t total;
+    if (!counts_add_up(matches->counts, query->k, &total))
+        return false;
     *rows = matches->counts.len / sizeof(uint32_t);
-    for (size_t row = 0; row < *rows; row++) {
-        if (word_at(matches->counts, row) > query->k)
-            return false;
-        total += word_at(matches->counts, row);
-    }
     size_t edits = query->type == KNND_TEXT ? total : 0;
-    bool has_ids = matches->labels.len > 0
-                       ? !query->row_numbers && matches->labels.len == total * sizeof(int64_t)
-                       : matches->ids.len == total * sizeof(uint32_t);
-    return has_ids && matches->counts.len % sizeof(uint32_t) == 0 &&
+    return ids_agree(matches->ids, matches->labels, query, total) &&
            matches->scores.len == total * sizeof(uint32_t) &&
            matches->distances.len == edits * sizeof(uint32_t) && matches->exact.len == edits;
 }

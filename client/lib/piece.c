@@ -11,24 +11,25 @@
 /* A shorter stretch is mostly parts of cache lines. */
 #define WORTH_STREAMING 512
 
-/* Returns false if a row has more than it can. */
-static bool sum_counts(const struct piece *piece, uint32_t most, size_t *total)
+bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
 {
+    const loose_u32 *each = (const void *)counts.data;
     size_t sum = 0;
     uint32_t excess = 0;
-    for (size_t row = 0; row < piece->rows; row++) {
-        sum += piece->counts[row];
-        excess |= piece->counts[row] > most;
+    for (size_t row = 0; row < counts.len / sizeof *each; row++) {
+        sum += each[row];
+        excess |= each[row] > most;
     }
     *total = sum;
-    return excess == 0;
+    return excess == 0 && counts.len % sizeof *each == 0;
 }
 
-static bool has_ids(const Knnd__Neighbours *message, const knnd_query *query, size_t total)
+bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_query *query,
+               size_t total)
 {
-    if (message->labels.len > 0)
-        return !query->row_numbers && message->labels.len == total * sizeof(int64_t);
-    return message->ids.len == total * sizeof(uint32_t);
+    if (labels.len > 0)
+        return !query->row_numbers && labels.len == total * sizeof(int64_t);
+    return ids.len == total * sizeof(uint32_t);
 }
 
 static bool has_reals(const struct piece *piece, const struct output *output, size_t total)
@@ -49,8 +50,7 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
         .is_uncached = output->form == FORM_ARRAYS && query->rows * query->k >= UNCACHED_IDS,
     };
     bool may_continue = output->form == FORM_LISTS && !query_has_k(query) && piece->rows > 0;
-    if ((piece->type != KNND_F32 && piece->type != KNND_F64) ||
-        message->counts.len % sizeof(uint32_t) != 0 || (message->continued && !may_continue))
+    if (!type_is_real(piece->type) || (message->continued && !may_continue))
         return false;
     if (output->form == FORM_KTH) {
         piece->rows = message->distances.len / real_size(piece->type);
@@ -58,9 +58,9 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
     }
 
     size_t total;
-    return sum_counts(piece, query_has_k(query) ? query->k : UINT32_MAX, &total) &&
+    return counts_add_up(message->counts, query_has_k(query) ? query->k : UINT32_MAX, &total) &&
            (output_detail(output) == KNND__DETAIL__DETAIL_COUNTS ||
-            has_ids(message, query, total)) &&
+            ids_agree(message->ids, message->labels, query, total)) &&
            (!output_has_reals(output) || has_reals(piece, output, total));
 }
 

@@ -14,9 +14,14 @@ struct piece {
     bool is_uncached; /* the output that it goes to */
 };
 
-/* Returns whether it has the arrays that the query asked for, of sizes that agree. Nothing else
- * here checks anything. */
+/* Returns whether it has the arrays that the query asked for, of sizes that agree. The copying
+ * below checks nothing. */
 bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query);
+
+/* Two of those checks, which suit a Matches too. No count may be above `most`. */
+bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total);
+bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_query *query,
+               size_t total);
 
 /* Some of a piece's neighbours, and where in an array they go. */
 struct stretch {

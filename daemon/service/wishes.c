@@ -37,7 +37,6 @@ bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__M
     wishes->count = (uint32_t)count;
     for (size_t i = 0; i < count; i++)
         wishes->longest = MAX(wishes->longest, length_at(&match->lengths, i));
-    wishes->longest *= has_items(wishes) ? sizeof(struct item) : 1;
     return true;
 }
 

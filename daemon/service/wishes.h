@@ -11,7 +11,7 @@ struct wishes {
     uint64_t *item_starts; /* [query], and then the end */
     struct ragged given;   /* each query's items, or its line */
     int64_t *values;       /* room for those of any one line's terms */
-    size_t longest;        /* of `given`, in bytes */
+    size_t longest;        /* query, in items or bytes */
     double most_reading;   /* in bytes, that any one takes on a device */
 };
 

@@ -1,7 +1,6 @@
 """knn match, and the loading of its indexes."""
 
 import gzip
-import io
 import shlex
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from astropy.table import Table
 
 import matching
 from programs import knn
+from writers import npy
 
 PARTS = "id,colour,size,shape\n70,1,10,5\n71,1,12,6\n72,2,10,5\n73,3,99,7\n"
 NAMES = "Müller\nMiller\n\nSchmidt\n"
@@ -24,12 +24,6 @@ def do(daemon, here):
     daemon.knn("load", "parts", "parts.csv", "--metric", "match", "--id-column", "id")
     daemon.knn("load", "names", "names", "--text")
     return lambda line, **options: daemon.knn(*shlex.split(line), **options)
-
-
-def npy(values, dtype=None):
-    array = io.BytesIO()
-    np.save(array, np.asarray(values, dtype))
-    return array.getvalue()
 
 
 ANSWERS = {
@@ -69,7 +63,7 @@ def test_many_rows_answer_as_a_scan(do):
     random = np.random.default_rng(3)
     rows, queries = random.integers(0, 40, (400, 5)), random.integers(0, 40, (4500, 5))
     do("load m - --metric match", stdin=npy(rows))
-    found = do("match m - -k 3 --tolerance 2", stdin=npy(np.asfortranarray(queries), "u1")).stdout
+    found = do("match m - -k 3 --tolerance 2", stdin=npy(np.asfortranarray(queries, "u1"))).stdout
     items = [[(v - 2, v + 2, column, 1) for column, v in enumerate(row)] for row in queries]
     assert found.splitlines()[1:] == [
         f"{query},{rank},{row},{score}"
@@ -81,7 +75,9 @@ def test_many_rows_answer_as_a_scan(do):
 @pytest.mark.parametrize("dtype", ["text", "<i8", ">i8", "u8"])
 def test_hashes_keep_every_digit(do, dtype):
     hashes = [[2**63 - 1], [2**63 - 2]]
-    given = b"%d\n%d\n" % (*hashes[0], *hashes[1]) if dtype == "text" else npy(hashes, dtype)
+    given = (
+        b"%d\n%d\n" % (*hashes[0], *hashes[1]) if dtype == "text" else npy(np.array(hashes, dtype))
+    )
     do("load m - --metric match", stdin=given)
     assert do("match m - -k 2", stdin=given).stdout.split()[1:] == ["0,0,0,1", "1,0,1,1"]
 
@@ -89,11 +85,11 @@ def test_hashes_keep_every_digit(do, dtype):
 NOT_INTEGERS = {
     "line 2, column 1: '2.5' is not an integer": b"1,2\n1,2.5\n",
     "line 2, column 1: '' is missing": b"1,2\n1,\n",
-    "is beyond the range of a signed 64-bit integer": npy([[2**63]], "u8"),
+    "is beyond the range of a signed 64-bit integer": npy(np.uint64([[2**63]])),
     "row 1, column 0: '0.5' is not an integer": npy([[1], [0.5]]),
     "there is text in column colour": b"size,colour\n1,red\n2,blue\n",
     "give --decimal": b'a,b\n1,2\n3,"1,000"\n',
-    "may have lost digits": npy([[2**24 + 2]], "f4"),
+    "may have lost digits": npy(np.float32([[2**24 + 2]])),
 }
 
 

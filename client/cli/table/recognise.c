@@ -93,10 +93,15 @@ static bool decompress(struct input *input, const char *extension)
            input_decode(input, gzip_decoder());
 }
 
-static bool prepare_text(struct input *input, const struct kind *named)
+static bool decode_wide(struct input *input)
 {
     const char *wide = encoding_detect_wide(input);
-    if (wide != NULL && !input_decode(input, encoding_decoder(wide)))
+    return wide == NULL || input_decode(input, encoding_decoder(wide));
+}
+
+static bool prepare_text(struct input *input, const struct kind *named)
+{
+    if (!decode_wide(input))
         return false;
     if (!looks_like_text(input) && advice_give(input))
         return false;
@@ -132,10 +137,7 @@ const struct format *recognise_lines(struct input *input)
 {
     char own[LONGEST_EXTENSION + 1];
     find_extension(input->name, own);
-    if (!decompress(input, own))
-        return NULL;
-    const char *wide = encoding_detect_wide(input);
-    if (wide != NULL && !input_decode(input, encoding_decoder(wide)))
+    if (!decompress(input, own) || !decode_wide(input))
         return NULL;
     /* Only by its name, because a line may say anything. */
     const struct kind *named = by_extension(own);

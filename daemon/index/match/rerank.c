@@ -53,7 +53,7 @@ static void spell(struct spelling *spelling, struct string query)
     }
 }
 
-/* Myers's bit vectors (JACM 46(3), 1999). Neighbouring cells differ by at most 1, so a column of
+/* Myers's bit vectors. Neighbouring cells differ by at most 1, so a column of
  * the stripe is two words: the cells that rise from the one above, and those that fall. `slopes`
  * has the differences along the row above the stripe, and gets those along its last. */
 static void cross(const struct stripe *stripe, uint32_t height, const uint32_t *characters,

@@ -180,41 +180,38 @@ static void read_reals(const struct table *table, uint32_t column, size_t rows, 
     field_read(&((const struct packed *)table->reader)->fields[column], &strip, type, to, spacing);
 }
 
-/* Of one row of the block. Reports a fault, unless it is `excused`. */
-static bool read_integer(const struct table *table, struct place place, size_t rows, int64_t *value,
-                         const char *excused)
+/* Of one row of the block. Reports a fault, but for a label that is missing beside no point. */
+static bool read_integer(const struct table *table, const struct table_rows *to, size_t rows,
+                         size_t row, uint32_t column, int64_t *value)
 {
     struct packed *packed = table->reader;
-    const struct field *field = &packed->fields[place.column];
-    const struct strip strip = strip_of(table, place.column, rows);
-    const uint8_t *bytes = strip.bytes + (place.row - packed->taken) * strip.stride;
+    const struct field *field = &packed->fields[column];
+    const struct strip strip = strip_of(table, column, rows);
+    const uint8_t *bytes = strip.bytes + row * strip.stride;
     const char *fault = field_label(field, bytes, value, &packed->scratch);
-    if (fault == NULL || fault == excused)
+    if (fault == NULL || (fault == label_missing && !table_is_point(table, to, row)))
         return true;
     field_write(field, bytes, &packed->scratch);
-    return table_refuse(table, place, packed->scratch.bytes,
-                        place.column == table->label_column ? fault : label_fault_of_value(fault));
+    return table_refuse(table, (struct place){0, packed->taken + row, column},
+                        packed->scratch.bytes,
+                        column == table->label_column ? fault : label_fault_of_value(fault));
 }
 
 static bool read_labels(const struct table *table, const struct table_rows *to, size_t rows)
 {
-    const struct packed *packed = table->reader;
     bool ok = true;
     for (size_t row = 0; ok && row < rows; row++)
-        ok = read_integer(table, (struct place){0, packed->taken + row, table->label_column}, rows,
-                          &to->labels[row], table_is_point(table, to, row) ? NULL : label_missing);
+        ok = read_integer(table, to, rows, row, table->label_column, &to->labels[row]);
     return ok;
 }
 
-static bool read_integers(const struct table *table, int64_t *values, size_t rows)
+static bool read_integers(const struct table *table, const struct table_rows *to, size_t rows)
 {
-    const struct packed *packed = table->reader;
+    int64_t *values = to->points;
     bool ok = true;
     for (size_t row = 0; ok && row < rows; row++) {
         for (uint32_t j = 0; ok && j < table->taken.count; j++)
-            ok =
-                read_integer(table, (struct place){0, packed->taken + row, table->taken.columns[j]},
-                             rows, values++, NULL);
+            ok = read_integer(table, to, rows, row, table->taken.columns[j], values++);
     }
     return ok;
 }
@@ -284,7 +281,7 @@ static bool read_points(const struct table *table, void *points, size_t rows)
 static bool convert(const struct table *table, const struct table_rows *to, size_t rows)
 {
     if (!(to->texts != NULL         ? read_texts(table, to->texts, rows)
-          : table->type == KNND_I64 ? read_integers(table, to->points, rows)
+          : table->type == KNND_I64 ? read_integers(table, to, rows)
                                     : read_points(table, to->points, rows)))
         return false;
     if (to->radii != NULL)

@@ -1,9 +1,6 @@
 /* Counts the values of some columns, for the points inside a chart's fences.
  *
- * A work-item takes a handful of points: four neighbouring lanes of four tiles in a row. Those lie
- * close together, so most fall in the bin of the one before, and a run of them is added at once.
- * With one gauge, a run goes on into the next handful, so that the work-items do not queue at a
- * spilled bin that holds everything.
+ * A work-item takes a handful of points: four neighbouring lanes of four tiles in a row.
  *
  * Defines: those of bins.h. */
 #define SHORT_TOTALS /* an index has fewer than 2^32 points */
@@ -72,35 +69,75 @@ INLINE uint bin_for(histogram column, struct gauge gauge, real value)
     return find_bin(column, ordinal, low, high);
 }
 
-/* Values in one bin, which it has not been given yet. Zeroed is none. */
+/* Uneven bins are bisected for all the values in step, so that no read waits for another's. */
+INLINE void find_bins(histogram column, struct gauge gauge, const real values[HANDFUL],
+                      uint bins[HANDFUL])
+{
+    if (gauge.scale != 0) {
+        UNROLL
+        for (uint i = 0; i < HANDFUL; i++)
+            bins[i] = bin_for(column, gauge, values[i]);
+        return;
+    }
+    UNROLL
+    for (uint i = 0; i < HANDFUL; i++)
+        bins[i] = BIN_BELOW;
+    for (uint left = column.count - 1; left > 1; left -= left / 2) {
+        UNROLL
+        for (uint i = 0; i < HANDFUL; i++)
+            bins[i] += ordinal_of(values[i]) >= column.edges[bins[i] + left / 2 - 1] ? left / 2 : 0;
+    }
+}
+
+/* Values in one bin, which it has not been given yet. */
 typedef struct {
     uint bin, length;
-    bits low, width;
 } run;
 
-INLINE void end_run(histogram column, run *now)
+#if SPILLED
+
+/* Additions to one word of global memory queue, so they are saved up. There is only one gauge. */
+INLINE void count_one(histogram column, uint bin, run *now)
 {
-    if (now->length > 0)
+    if (bin != now->bin && now->length > 0)
         add_to_bin(column, now->bin, now->length);
-    *now = (run){0};
+    *now = (run){bin, bin == now->bin ? now->length + 1 : 1};
 }
+
+/* For the whole work-group. Those in the same bin as its first work-item's are added as one. */
+INLINE void end_runs(histogram column, run own, local run *joint)
+{
+    if (get_local_id(0) == 0)
+        *joint = (run){own.bin, 0};
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (own.bin == joint->bin)
+        local_add(&joint->length, own.length);
+    else if (own.length > 0)
+        add_to_bin(column, own.bin, own.length);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0)
+        add_to_bin(column, joint->bin, joint->length);
+}
+
+#else
+
+/* Runs would be slower here: a GPU merges the increments of one local word, but not other sums. */
+#define count_one(column, bin, now) local_inc(&(column).bins[bin])
+#define end_runs(column, own, joint)
+
+#endif
 
 INLINE void count_column(table in, uint handful, uint inside, histogram column, struct gauge gauge,
                          run *now)
 {
     real values[HANDFUL];
+    uint bins[HANDFUL];
     read_column(in, handful, gauge.column, values);
+    find_bins(column, gauge, values, bins);
     UNROLL
     for (uint i = 0; i < HANDFUL; i++) {
-        if ((inside >> i & 1) == 0)
-            continue;
-        if (ordinal_of(values[i]) - now->low >= now->width) {
-            end_run(column, now);
-            now->bin = bin_for(column, gauge, values[i]);
-            now->low = (bits)column.edges[now->bin - 1];
-            now->width = (bits)column.edges[now->bin] - now->low;
-        }
-        now->length++;
+        if (inside >> i & 1)
+            count_one(column, bins[i], now);
     }
 }
 
@@ -120,19 +157,16 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
     const histogram all = open_bins(all_edges + first_result, edges, bins,
                                     (global uint *)(outbox + 1) + 2 * first_result, results);
 
+    local run joint;
     run now = {0};
     EACH_OWN (handful, HANDFULS(in.last_tile + 1)) {
         uint inside = points_of(in, handful);
         for (uint i = 0; inside != 0 && i < asked->fences; i++)
             inside &= inside_fence(in, handful, fences[i]);
-        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results) {
-            const histogram column = part_of(all, at, gauges[i].results);
-            count_column(in, handful, inside, column, gauges[i], &now);
-            if (first != last)
-                end_run(column, &now);
-        }
+        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results)
+            count_column(in, handful, inside, part_of(all, at, gauges[i].results), gauges[i], &now);
     }
-    end_run(all, &now);
+    end_runs(all, now, &joint);
 
     close_bins(all);
     if (traces != 0 && get_global_id(0) == 0)

@@ -15,7 +15,9 @@
 
 #if GROUP > 1
 #define local_add atomic_add
+#define local_inc atomic_inc
 #else
+#define local_inc(counter) local_add(counter, 1)
 static inline uint local_add(local uint *counter, uint amount)
 {
     uint old = *counter;

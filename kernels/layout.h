@@ -149,7 +149,7 @@ struct chart {
 #define FIRST_BIN 2U
 #define SPARE_RESULTS 3U
 struct gauge {
-    uint64_t origin, scale; /* as bits: were the bins even, (x - origin) * scale would be x's */
+    uint64_t origin, scale; /* as bits: x's bin is about (x - origin) * scale; 0 if uneven */
     uint32_t column, results;
 };
 

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+/* The share of a bin by which an edge may be out of place, for a guess to be worth making. */
+#define UNEVENNESS (1.0 / 32)
+
 static uint64_t bits_of(enum scalar type, double value)
 {
     uint64_t bits = 0;
@@ -24,13 +27,24 @@ static double edge_at(const void *edges, size_t at)
     return edge;
 }
 
+/* The width of the bins between two edges, or 0 unless they are nearly even. */
+static double even_step(const void *edges, uint32_t first, uint32_t last)
+{
+    double start = edge_at(edges, first);
+    double step = last > first ? (edge_at(edges, last) - start) / (last - first) : 0;
+    for (uint32_t i = first + 1; i < last; i++) {
+        if (fabs(edge_at(edges, i) - (start + (i - first) * step)) > step * UNEVENNESS)
+            return 0;
+    }
+    return step;
+}
+
 void draft_add_gauge(struct draft *draft, uint32_t column, const void *edges, uint32_t bins)
 {
     /* An infinite end must not spoil the guess for the bins between the others. */
     uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
     uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
-    double step =
-        last > first ? (edge_at(edges, last) - edge_at(edges, first)) / (last - first) : 0;
+    double step = even_step(edges, first, last);
     struct gauge *gauges = (struct gauge *)(draft->chart + 1);
     gauges[draft->chart->gauges++] = (struct gauge){
         .origin = bits_of(draft->type, edge_at(edges, first) - first * step),

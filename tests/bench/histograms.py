@@ -1,12 +1,15 @@
 #!/usr/bin/env python3
 """Times histograms of 100M points in 3-D, by the daemon's clock, and checks them against NumPy.
 
-A time is a whole batch's: sending the edges, reading the points and fetching the counts.
+A batch sends the edges, reads the points and fetches the counts. The reading's time is the batch's,
+less that of the same request to an index of one point.
 """
 
 import argparse
 import statistics
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,20 +55,31 @@ def check(found: knnd.Histogram, values: Table) -> None:
         raise MeasurementError("the counts are not NumPy's")
 
 
-def measure(client: knnd.Client, points: Table, case: Case) -> list[object]:
-    times, where = [], {2: HALF} if case.is_boxed else None
+def time_batch(client: knnd.Client, ask: Callable[[], object]) -> float:
+    times = []
     for _ in range(RUNS):
         before = client.stats()["device_microseconds"]
-        found = client.histograms(case.dtype, range(case.columns), case.edges, where=where)
+        ask()
         times.append(client.stats()["device_microseconds"] - before)
+    return statistics.median(times)
+
+
+def measure(client: knnd.Client, points: Table, case: Case) -> list[object]:
+    where = {2: HALF} if case.is_boxed else None
+
+    def ask(name: str) -> dict[int | str, knnd.Histogram]:
+        return client.histograms(name, range(case.columns), case.edges, where=where)
+
+    found = ask(case.dtype)
     inside = (points[:, 2] >= HALF[0]) & (points[:, 2] < HALF[1]) if where else slice(None)
     for column in range(case.columns):
         check(found[column], points[inside, column].astype(case.dtype))
 
-    microseconds = statistics.median(times)
+    batch = time_batch(client, partial(ask, case.dtype))
+    reading = batch - time_batch(client, partial(ask, f"{case.dtype}-point"))
     size = len(points) * case.columns * np.dtype(case.dtype).itemsize
     # A box leaves an unknown share of the other columns unread.
-    return [microseconds, "" if where else size / microseconds / 1000]
+    return [batch, reading, "" if where or reading <= 0 else size / reading / 1000]
 
 
 def main() -> None:
@@ -80,10 +94,11 @@ def main() -> None:
         with launcher.daemon() as daemon, knnd.connect(daemon.address) as client:
             for dtype in ("float32", "float64"):
                 client.load(dtype, points.astype(dtype))
+                client.load(f"{dtype}-point", points[:1].astype(dtype))
             rows = [[title, *measure(client, points, case)] for title, case in CASES.items()]
     except (MeasurementError, knnd.Error) as failure:
         sys.exit(f"histograms.py: {failure}")
-    header = ["Histogram", "µs", "GB/s of its columns"]
+    header = ["Histogram", "Batch, µs", "Reading, µs", "GB/s of its columns"]
     print(table(f"{len(points):,} uniform points.", header, rows), end="")
 
 

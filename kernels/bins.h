@@ -12,11 +12,15 @@
 #include "groups.h"
 #include "real.h"
 
-typedef struct {
 #if SPILLED
-    global const ulong *edges;
+typedef global const ulong *edge_pointer;
 #else
-    local const bits *edges;
+typedef local const bits *edge_pointer;
+#endif
+
+typedef struct {
+    edge_pointer edges;
+#if !SPILLED
     local uint *bins;
 #endif
     global uint *totals;

@@ -79,14 +79,20 @@ INLINE void find_bins(histogram column, struct gauge gauge, const real values[HA
             bins[i] = bin_for(column, gauge, values[i]);
         return;
     }
+    edge_pointer floors[HANDFUL]; /* numbers would take an instruction more at each step */
     UNROLL
     for (uint i = 0; i < HANDFUL; i++)
-        bins[i] = BIN_BELOW;
+        floors[i] = column.edges;
     for (uint left = column.count - 1; left > 1; left -= left / 2) {
         UNROLL
-        for (uint i = 0; i < HANDFUL; i++)
-            bins[i] += ordinal_of(values[i]) >= column.edges[bins[i] + left / 2 - 1] ? left / 2 : 0;
+        for (uint i = 0; i < HANDFUL; i++) {
+            edge_pointer middle = floors[i] + left / 2;
+            floors[i] = ordinal_of(values[i]) >= *middle ? middle : floors[i];
+        }
     }
+    UNROLL
+    for (uint i = 0; i < HANDFUL; i++)
+        bins[i] = (uint)(floors[i] - column.edges) + 1;
 }
 
 /* Values in one bin, which it has not been given yet. */

@@ -6,7 +6,7 @@
 
 #define NO_DIMENSIONS UINT32_MAX
 
-/* Measured on an H100, except for those of charts and matches. */
+/* Measured on an H100. */
 static const struct tuning ptx = {
     .name = "ptx",
     .depths = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},

@@ -6,7 +6,6 @@ less that of the same request to an index of one point.
 """
 
 import argparse
-import statistics
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +22,7 @@ from launcher import Launcher, MeasurementError
 from markdown_table import table
 from workloads import Table
 
-ROWS, RUNS = 100_000_000, 15
+ROWS, RUNS = 100_000_000, 50
 HALF = (0.25, 0.75)
 EVEN, FINE = np.linspace(0, 1, 101), np.linspace(0, 1, 100_001)
 
@@ -56,12 +55,13 @@ def check(found: knnd.Histogram, values: Table) -> None:
 
 
 def time_batch(client: knnd.Client, ask: Callable[[], object]) -> float:
+    """The best of several: the host's delays are as long as a small batch."""
     times = []
     for _ in range(RUNS):
         before = client.stats()["device_microseconds"]
         ask()
         times.append(client.stats()["device_microseconds"] - before)
-    return statistics.median(times)
+    return min(times)
 
 
 def measure(client: knnd.Client, points: Table, case: Case) -> list[object]:

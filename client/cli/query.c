@@ -14,7 +14,7 @@
 
 /* In chunks. A streamed index takes about as long over many as over one. */
 #define WITH_SERVER 20
-#define WITH_STREAMING_SERVER 128
+#define WITH_STREAMING_SERVER 256
 #define RING (WITH_STREAMING_SERVER + SCRIBE_BACKLOG)
 
 /* The most in a chunk: about one of the library's requests. */

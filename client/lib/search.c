@@ -10,7 +10,7 @@
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
 #define WINDOW 32
 /* A streamed index takes about as long over all these as over one. */
-#define STREAMED_WINDOW 128
+#define STREAMED_WINDOW 256
 
 /* The most in one request. The server must still see a full one as bulk. */
 struct portion {

@@ -137,16 +137,16 @@ def test_requests_are_pipelined_and_may_be_answered_in_any_order(small_requests)
 
 
 def test_more_requests_are_kept_under_way_for_a_streamed_index(small_requests):
-    """After the first hundred, nothing is answered until all the other thirty have come."""
+    """After the first hundred, nothing is answered until all the other fifty have come."""
     held = []
 
     def answer(request):
         rows = lists(*[[0]] * 37, first_row=request.query.first_row, streamed=True)
         held.append(pieces(rows)(request))
-        return held[-1] if len(held) <= 100 else b"".join(held[100:] if len(held) == 130 else [])
+        return held[-1] if len(held) <= 100 else b"".join(held[100:] if len(held) == 150 else [])
 
-    found, _ = call([{"query": answer}], "query", np.zeros((130 * 37, 1)), 1)
-    assert found.ids.shape == (130 * 37, 1)
+    found, _ = call([{"query": answer}], "query", np.zeros((150 * 37, 1)), 1)
+    assert found.ids.shape == (150 * 37, 1)
 
 
 def test_a_search_goes_on_where_it_stopped_on_the_same_generation():

@@ -235,6 +235,6 @@ def test_clients_keep_more_under_way_for_a_streamed_index(device, here, size, co
         words = BUILD / "knn", "--server", daemon.address, name, "big", "queries.npy", "-k", "1"
         device.delay = 1000
         with subprocess.Popen([*words, *options], stderr=subprocess.DEVNULL) as running:
-            eventually(lambda: client.stats()["open_requests"] > 100 or running.poll() is not None)
+            eventually(lambda: client.stats()["open_requests"] > 200 or running.poll() is not None)
             assert running.poll() is None
             running.kill()

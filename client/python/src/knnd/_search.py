@@ -19,7 +19,7 @@ from ._question import Portion, Question
 from ._runs import I64
 
 # A streamed index takes about as long over many requests as over one.
-STREAMED_WIDENING = 2
+STREAMED_WIDENING = 4
 
 
 @dataclass

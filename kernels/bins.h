@@ -12,15 +12,11 @@
 #include "groups.h"
 #include "real.h"
 
-#if SPILLED
-typedef global const ulong *edge_pointer;
-#else
-typedef local const bits *edge_pointer;
-#endif
-
 typedef struct {
-    edge_pointer edges;
-#if !SPILLED
+#if SPILLED
+    global const ulong *edges;
+#else
+    local const bits *edges;
     local uint *bins;
 #endif
     global uint *totals;

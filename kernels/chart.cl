@@ -69,30 +69,26 @@ INLINE uint bin_for(histogram column, struct gauge gauge, real value)
     return find_bin(column, ordinal, low, high);
 }
 
-/* Uneven bins are bisected for all the values in step, so that no read waits for another's. */
-INLINE void find_bins(histogram column, struct gauge gauge, const real values[HANDFUL],
-                      uint bins[HANDFUL])
+/* For all the values in step, so that no read waits for another's. The points lie close together,
+ * so the bins of the least and the greatest often leave few between them. */
+INLINE void bisect(histogram column, const real values[HANDFUL], uint bins[HANDFUL])
 {
-    if (gauge.scale != 0) {
+    bits least = ~(bits)0, greatest = 0;
+    UNROLL
+    for (uint i = 0; i < HANDFUL; i++) {
+        least = min(least, ordinal_of(values[i]));
+        greatest = max(greatest, ordinal_of(values[i]));
+    }
+    uint low = find_bin(column, least, BIN_BELOW, column.count - 1);
+    uint high = find_bin(column, greatest, low, column.count - 1);
+    UNROLL
+    for (uint i = 0; i < HANDFUL; i++)
+        bins[i] = low;
+    for (uint left = high - low + 1; left > 1; left -= left / 2) {
         UNROLL
         for (uint i = 0; i < HANDFUL; i++)
-            bins[i] = bin_for(column, gauge, values[i]);
-        return;
+            bins[i] += ordinal_of(values[i]) >= column.edges[bins[i] + left / 2 - 1] ? left / 2 : 0;
     }
-    edge_pointer floors[HANDFUL]; /* numbers would take an instruction more at each step */
-    UNROLL
-    for (uint i = 0; i < HANDFUL; i++)
-        floors[i] = column.edges;
-    for (uint left = column.count - 1; left > 1; left -= left / 2) {
-        UNROLL
-        for (uint i = 0; i < HANDFUL; i++) {
-            edge_pointer middle = floors[i] + left / 2;
-            floors[i] = ordinal_of(values[i]) >= *middle ? middle : floors[i];
-        }
-    }
-    UNROLL
-    for (uint i = 0; i < HANDFUL; i++)
-        bins[i] = (uint)(floors[i] - column.edges) + 1;
 }
 
 /* Values in one bin, which it has not been given yet. */
@@ -139,7 +135,13 @@ INLINE void count_column(table in, uint handful, uint inside, histogram column, 
     real values[HANDFUL];
     uint bins[HANDFUL];
     read_column(in, handful, gauge.column, values);
-    find_bins(column, gauge, values, bins);
+    if (gauge.scale == 0) {
+        bisect(column, values, bins);
+    } else {
+        UNROLL
+        for (uint i = 0; i < HANDFUL; i++)
+            bins[i] = bin_for(column, gauge, values[i]);
+    }
     UNROLL
     for (uint i = 0; i < HANDFUL; i++) {
         if (inside >> i & 1)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times histograms of 100M points in 3-D, by the daemon's clock, and checks them against NumPy.
+"""Times histograms of 300M values by the daemon's clock, and checks them against NumPy.
 
 A batch sends the edges, reads the points and fetches the counts. The reading's time is the batch's,
 less that of the same request to an index of one point.
@@ -22,7 +22,7 @@ from launcher import Launcher, MeasurementError
 from markdown_table import table
 from workloads import Table
 
-ROWS, RUNS = 100_000_000, 50
+ROWS, WIDEST, RUNS = 10_000_000, 30, 50
 HALF = (0.25, 0.75)
 EVEN, FINE = np.linspace(0, 1, 101), np.linspace(0, 1, 100_001)
 
@@ -32,6 +32,14 @@ class Case(NamedTuple):
     edges: NDArray[np.float64]
     is_boxed: bool = False  # to half of the range of column 2
     dtype: str = "float32"
+    dimensions: int = 3
+
+    @property
+    def index(self) -> str:
+        return f"{self.dtype}-{self.dimensions}"
+
+    def points_of(self, values: Table) -> Table:
+        return values.reshape(-1, self.dimensions).astype(self.dtype, copy=False)
 
 
 CASES = {
@@ -44,6 +52,8 @@ CASES = {
     "Three columns of float64, 100 even bins": Case(3, EVEN, dtype="float64"),
     "One column, 100,000 even bins": Case(1, FINE),
     "One column, all values in one of 100,000 bins": Case(1, FINE * 200_000),
+    "All of 30 columns, 100 even bins": Case(WIDEST, EVEN, dimensions=WIDEST),
+    "All of 30 columns, 100 uneven bins": Case(WIDEST, EVEN**3, dimensions=WIDEST),
 }
 
 
@@ -64,20 +74,21 @@ def time_batch(client: knnd.Client, ask: Callable[[], object]) -> float:
     return min(times)
 
 
-def measure(client: knnd.Client, points: Table, case: Case) -> list[object]:
+def measure(client: knnd.Client, values: Table, case: Case) -> list[object]:
+    points = case.points_of(values)
     where = {2: HALF} if case.is_boxed else None
 
     def ask(name: str) -> dict[int | str, knnd.Histogram]:
         return client.histograms(name, range(case.columns), case.edges, where=where)
 
-    found = ask(case.dtype)
+    found = ask(case.index)
     inside = (points[:, 2] >= HALF[0]) & (points[:, 2] < HALF[1]) if where else slice(None)
     for column in range(case.columns):
-        check(found[column], points[inside, column].astype(case.dtype))
+        check(found[column], points[inside, column])
 
-    batch = time_batch(client, partial(ask, case.dtype))
-    reading = batch - time_batch(client, partial(ask, f"{case.dtype}-point"))
-    size = len(points) * case.columns * np.dtype(case.dtype).itemsize
+    batch = time_batch(client, partial(ask, case.index))
+    reading = batch - time_batch(client, partial(ask, f"{case.index}-point"))
+    size = len(points) * case.columns * points.itemsize
     # A box leaves an unknown share of the other columns unread.
     return [batch, reading, "" if where or reading <= 0 else size / reading / 1000]
 
@@ -88,18 +99,18 @@ def main() -> None:
     parser.add_argument("--device", default="auto", help="as knnd's")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the points")
     args = parser.parse_args()
-    points = np.random.default_rng(8).random((int(ROWS * args.scale), 3), np.float32)
+    values = np.random.default_rng(8).random((int(ROWS * args.scale), WIDEST), np.float32)
     launcher = Launcher(args.build.resolve(), args.device, timeout=600)
     try:
         with launcher.daemon() as daemon, knnd.connect(daemon.address) as client:
-            for dtype in ("float32", "float64"):
-                client.load(dtype, points.astype(dtype))
-                client.load(f"{dtype}-point", points[:1].astype(dtype))
-            rows = [[title, *measure(client, points, case)] for title, case in CASES.items()]
+            for name, case in {case.index: case for case in CASES.values()}.items():
+                client.load(name, case.points_of(values))
+                client.load(f"{name}-point", case.points_of(values[0])[:1])
+            rows = [[title, *measure(client, values, case)] for title, case in CASES.items()]
     except (MeasurementError, knnd.Error) as failure:
         sys.exit(f"histograms.py: {failure}")
     header = ["Histogram", "Batch, µs", "Reading, µs", "GB/s of its columns"]
-    print(table(f"{len(points):,} uniform points.", header, rows), end="")
+    print(table(f"{values.size:,} uniform values, in 3 or 30 columns.", header, rows), end="")
 
 
 if __name__ == "__main__":

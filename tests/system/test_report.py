@@ -129,4 +129,4 @@ def test_the_match_figures():
 def test_the_histogram_figures():
     """It checks each case against NumPy."""
     printed = run(sys.executable, BENCH / "histograms.py", BUILD, "--scale", "0.001").stdout
-    assert "100,000 uniform points." in printed and "all values in one of 100 bins" in printed
+    assert "300,000 uniform values" in printed and "all values in one of 100 bins" in printed

@@ -9,7 +9,7 @@ TOP = Path(__file__).resolve().parents[2]
 PACKAGE = str(TOP / "client/python/src")
 sys.path += [str(TOP / "tests/system")]
 sys.path.insert(0, PACKAGE)
-os.environ["PYTHONPATH"] = PACKAGE
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE, os.getenv("PYTHONPATH")]))
 os.environ["OMP_NUM_THREADS"] = "1"  # on a busy machine, TSNE's threads spin for many seconds
 for name in [name for name in os.environ if name.startswith(("KNND_TLS", "KNND_TOKEN"))]:
     del os.environ[name]

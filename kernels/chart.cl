@@ -125,7 +125,7 @@ INLINE void end_runs(histogram column, run own, local run *joint)
 
 /* Runs would be slower here: a GPU merges the increments of one local word, but not other sums. */
 #define count_one(column, bin, now) local_inc(&(column).bins[bin])
-#define end_runs(column, own, joint)
+#define end_runs(column, own, joint) (void)(joint)
 
 #endif
 

@@ -35,7 +35,7 @@ class Case(NamedTuple):
     dimensions: int = 3
 
     @property
-    def index(self) -> str:
+    def name(self) -> str:
         return f"{self.dtype}-{self.dimensions}"
 
     def points_of(self, values: Table) -> Table:
@@ -81,13 +81,13 @@ def measure(client: knnd.Client, values: Table, case: Case) -> list[object]:
     def ask(name: str) -> dict[int | str, knnd.Histogram]:
         return client.histograms(name, range(case.columns), case.edges, where=where)
 
-    found = ask(case.index)
+    found = ask(case.name)
     inside = (points[:, 2] >= HALF[0]) & (points[:, 2] < HALF[1]) if where else slice(None)
     for column in range(case.columns):
         check(found[column], points[inside, column])
 
-    batch = time_batch(client, partial(ask, case.index))
-    reading = batch - time_batch(client, partial(ask, f"{case.index}-point"))
+    batch = time_batch(client, partial(ask, case.name))
+    reading = batch - time_batch(client, partial(ask, f"{case.name}-point"))
     size = len(points) * case.columns * points.itemsize
     # A box leaves an unknown share of the other columns unread.
     return [batch, reading, "" if where or reading <= 0 else size / reading / 1000]
@@ -103,7 +103,7 @@ def main() -> None:
     launcher = Launcher(args.build.resolve(), args.device, timeout=600)
     try:
         with launcher.daemon() as daemon, knnd.connect(daemon.address) as client:
-            for name, case in {case.index: case for case in CASES.values()}.items():
+            for name, case in {case.name: case for case in CASES.values()}.items():
                 client.load(name, case.points_of(values))
                 client.load(f"{name}-point", case.points_of(values[0])[:1])
             rows = [[title, *measure(client, values, case)] for title, case in CASES.items()]

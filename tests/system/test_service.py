@@ -85,7 +85,7 @@ def test_the_daemon_is_confined_watched_and_restarted(installed):
     user = installed.run("id -u knnd").stdout.strip()
     for line in (f"Uid:\t{user}\t", "Seccomp:\t2", "NoNewPrivs:\t1", f"CapBnd:\t{0:016}"):
         assert line in status
-    inside = f"nsenter --target {pid} --mount"
+    inside = f"nsenter --target {pid} --mount --root"
     assert "Read-only" in installed.run(f"{inside} touch /etc/knnd/new", status=1).stderr
     installed.run(f"{inside} touch /tmp/new /dev/shm/new && ! ls /tmp/new && ! ls /dev/shm/new")
 

@@ -226,9 +226,9 @@ def test_a_restart_keeps_placements(size, tmp_path, rows):
             assert placements == ["resident", "streamed"]
 
 
-@pytest.mark.parametrize("command", ["bench --request-size 2000000", "query --out-ids ids.npy"])
+@pytest.mark.parametrize("command", ["bench --request-size 4000000", "query --out-ids ids.npy"])
 def test_clients_keep_more_under_way_for_a_streamed_index(device, here, size, command):
-    np.save("queries.npy", np.resize(QUERIES, (2_000_000, 3)))
+    np.save("queries.npy", np.resize(QUERIES, (4_000_000, 3)))
     name, *options = command.split()
     with Daemon("--device-memory", size // 4, env=device.env) as daemon, Client(daemon) as client:
         client.load("big", POINTS)

@@ -36,10 +36,11 @@ static void on_closed(uv_handle_t *handle)
     free(connection);
 }
 
+/* In this order, so that whoever sees the connection gone finds its room free. */
 static void end_session(struct connection *connection)
 {
-    session_close(&connection->session);
     intake_clear(&connection->intake, connection->group->desk);
+    session_close(&connection->session);
 }
 
 void connection_close(struct connection *connection)

@@ -30,7 +30,7 @@ libknnd = shared_library(
   dependencies: [proto, dependency('openssl', version: '>= 3.0')],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
-  soversion: '0',
+  soversion: '1',
   install: true,
 )
 install_headers('include/knnd.h')

@@ -7,6 +7,7 @@ base = declare_dependency(
     'base',
     'base/cgroup.c',
     'base/error.c',
+    'base/flags.c',
     'base/lines.c',
     'base/log.c',
     'base/pool.c',

@@ -62,7 +62,7 @@ groups:
 
       # The wait for the device, since a request's whole time depends on what it asks.
       - alert: KnndQueueSlow
-        expr: histogram_quantile(0.99, rate(knnd_queue_duration_seconds_bucket[5m])) > 1
+        expr: histogram_quantile(0.99, rate(knnd_batch_wait_seconds_bucket[5m])) > 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -76,21 +76,21 @@ groups:
           summary: "{{ $labels.instance }} is at {{ $value | humanizePercentage }} of max-connections."
 
       - alert: KnndDeviceMemoryNearLimit
-        expr: knnd_device_memory_bytes / knnd_device_memory_limit_bytes > 0.9
+        expr: knnd_device_bytes / knnd_device_limit_bytes > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is at {{ $value | humanizePercentage }} of device-memory."
 
       - alert: KnndHostMemoryNearLimit
-        expr: knnd_host_memory_bytes / knnd_host_memory_limit_bytes > 0.9
+        expr: knnd_host_bytes / knnd_host_limit_bytes > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is at {{ $value | humanizePercentage }} of host-memory."
 
       - alert: KnndClientsDenied
-        expr: sum without (reason) (rate(knnd_connections_refused_total{reason="denied"}[5m])) > 0.1
+        expr: sum without (reason) (rate(knnd_connections_dismissed_total{reason="denied"}[5m])) > 0.1
         for: 15m
         labels: {severity: warning}
         annotations:

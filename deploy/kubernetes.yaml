@@ -85,7 +85,7 @@ spec:
                     app.kubernetes.io/name: knnd
       containers:
         - name: knnd
-          image: registry.example.org/knnd:0.1.0
+          image: registry.example.org/knnd:1.0.0
           args:
             - --listen=0.0.0.0:7411
             - --http=0.0.0.0:9411

@@ -120,7 +120,7 @@ const char *binning_check(const struct binning *binning, bool of_distances)
 }
 
 /* The shortest number that is the same in that type. */
-static long double shorten(knnd_type type, double value)
+static long double shorten(knnd_dtype type, double value)
 {
     char text[DECIMAL_SIZE + 1];
     *decimal_brief(text, type, real_round(type, value)) = '\0';
@@ -146,12 +146,12 @@ const char *range_divide(const struct range *range, bool logarithmic, struct edg
     return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
 }
 
-static double tidy(knnd_type type, double value)
+static double tidy(knnd_dtype type, double value)
 {
     return type == KNND_F32 ? (double)shorten(type, value) : value;
 }
 
-struct edges edges_across(knnd_type type, double low, double high, bool holds_high, uint32_t bins,
+struct edges edges_across(knnd_dtype type, double low, double high, bool holds_high, uint32_t bins,
                           bool logarithmic)
 {
     const struct range range = {tidy(type, low), tidy(type, high), bins};

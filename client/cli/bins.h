@@ -55,7 +55,7 @@ const char *range_divide(const struct range *range, bool logarithmic, struct edg
 
 /* The same, between two values of a type: as many of the bins as that can tell apart. The last may
  * reach just far enough to hold `high`. */
-struct edges edges_across(knnd_type type, double low, double high, bool holds_high, uint32_t bins,
+struct edges edges_across(knnd_dtype type, double low, double high, bool holds_high, uint32_t bins,
                           bool logarithmic);
 
 struct edges edges_copy(const struct edges *edges);

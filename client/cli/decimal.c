@@ -114,12 +114,12 @@ static char *write_real(char *text, double value, int digits)
     return write_scaled(text, scaled, digits, decade);
 }
 
-char *decimal_real(char *text, knnd_type type, double value)
+char *decimal_real(char *text, knnd_dtype type, double value)
 {
     return write_real(text, value, type == KNND_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG);
 }
 
-char *decimal_brief(char *text, knnd_type type, double value)
+char *decimal_brief(char *text, knnd_dtype type, double value)
 {
     bool narrow = type == KNND_F32;
     int most = narrow ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;

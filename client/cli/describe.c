@@ -39,7 +39,7 @@ json_t *describe_index(const knnd_index *index)
         "{so sI sI ss ss so sb so sI ss sI sI sI so}", "name",
         describe_text(knnd_index_name(index)), "points", (json_int_t)knnd_index_points(index),
         "dimensions", (json_int_t)knnd_index_dimensions(index), "dtype",
-        knnd_type_name(knnd_index_type(index)), "metric",
+        knnd_dtype_name(knnd_index_dtype(index)), "metric",
         knnd_metric_name(knnd_index_metric(index)), "box", describe_box(index), "labelled",
         knnd_index_labelled(index), "generation",
         json_sprintf("%016" PRIx64, knnd_index_generation(index)), "device_bytes",

@@ -4,9 +4,9 @@ static bool check_amounts(const struct amounts *amounts, const char *option,
                           const knnd_index *index)
 {
     const char *name = knnd_index_name(index);
-    if (amounts->count > 0 && knnd_index_type(index) != KNND_I64)
+    if (amounts->count > 0 && knnd_index_dtype(index) != KNND_I64)
         return COMPLAIN("%s is for integers, but index '%s' holds %s", option, name,
-                        knnd_type_name(knnd_index_type(index)));
+                        knnd_dtype_name(knnd_index_dtype(index)));
     return amounts->count <= 1 || amounts->count == knnd_index_dimensions(index) ||
            COMPLAIN("%s has %zu values, but index '%s' has %u columns", option, amounts->count,
                     name, knnd_index_dimensions(index));
@@ -14,8 +14,8 @@ static bool check_amounts(const struct amounts *amounts, const char *option,
 
 bool items_check(const struct question *question, const knnd_index *index)
 {
-    if (question->candidates > 0 && knnd_index_type(index) != KNND_TEXT)
-        return COMPLAIN("--candidates is for an index that was loaded with --text");
+    if (question->candidates > 0 && knnd_index_dtype(index) != KNND_TEXT)
+        return COMPLAIN("--candidates is for an index that was loaded with --dtype text");
     return check_amounts(&question->tolerances, "--tolerance", index) &&
            check_amounts(&question->weights, "--weights", index);
 }

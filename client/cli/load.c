@@ -16,10 +16,10 @@
 #define PART_TEXTS ((size_t)16 << 10)
 #define SKIP_ADVICE "--skip-invalid leaves such rows out"
 
-struct table *load_open_as(const char *path, struct table_options reading, knnd_type type)
+struct table *load_open_as(const char *path, struct table_options reading, knnd_dtype type)
 {
-    reading.hints.has_prose = type_is_textual(type) && reading.hints.columns != NULL;
-    reading.as_lines = type_is_textual(type) && reading.hints.columns == NULL;
+    reading.hints.has_prose = dtype_is_textual(type) && reading.hints.columns != NULL;
+    reading.as_lines = dtype_is_textual(type) && reading.hints.columns == NULL;
     if (reading.as_lines &&
         (hints_are_given(&reading.hints) || reading.labels != NULL || reading.kept != NULL)) {
         say("%s: options about tables need --columns to say which hold the text; without it, each "
@@ -54,7 +54,7 @@ struct table_rows load_allocate(const struct table *table, size_t rows)
     return (struct table_rows){
         .points = allocate(rows, table_row_size(table)),
         .labels = table->label_column != NO_COLUMN ? allocate(rows, sizeof(int64_t)) : NULL,
-        .texts = type_is_textual(table->type) ? allocate(1, sizeof(struct texts)) : NULL,
+        .texts = dtype_is_textual(table->type) ? allocate(1, sizeof(struct texts)) : NULL,
     };
 }
 
@@ -99,7 +99,7 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
     knnd_upload_set_skip_invalid(upload, options->skip_invalid);
     if (table->rows != UNKNOWN)
         knnd_upload_set_expected_rows(upload, table->rows);
-    if (table_name(table, 0) != NULL && !type_is_textual(table->type))
+    if (table_name(table, 0) != NULL && !dtype_is_textual(table->type))
         set_names(upload, table);
     return options->box.count == 0 || set_box(upload, table, &options->box);
 }
@@ -121,7 +121,7 @@ static void say_refusal(const struct table *table, const char *address, const kn
     const char *advice = strstr(why, "swapped") ? "--columns gives their order" : SKIP_ADVICE;
     if (knnd_call_status(call) != KNND_INVALID || table->rows_read == 0)
         say("%s%s%s", address, colon, why);
-    else if (!type_is_real(table->type))
+    else if (!dtype_is_real(table->type))
         say("%s%s%s: %s", address, colon, table->input.name, why);
     else
         say("%s%s%s: %s; %s", address, colon, table->input.name, why, advice);
@@ -172,7 +172,7 @@ static bool send_rows(const struct load *load)
 {
     struct table *table = load->table;
     size_t capacity =
-        type_is_textual(table->type) ? PART_TEXTS : PART_SIZE / (table_row_size(table) + 1) + 1;
+        dtype_is_textual(table->type) ? PART_TEXTS : PART_SIZE / (table_row_size(table) + 1) + 1;
     size_t rows = capacity;
     const struct table_rows part = load_allocate(table, capacity);
     /* No rows at first, so that a bad name or a full device is told from a bad row. */
@@ -232,7 +232,7 @@ static bool upload(struct round *commits, const struct options *options)
     for (size_t i = 0; i < fleet->count && ok; i++) {
         load.uploads[i] =
             must(knnd_upload_new(fleet->servers[i].client, options->name, table->type,
-                                 type_is_textual(table->type) ? 1 : table->taken.count));
+                                 dtype_is_textual(table->type) ? 1 : table->taken.count));
         ok = prepare(load.uploads[i], options, table);
     }
     ok = ok && send_rows(&load);
@@ -268,7 +268,7 @@ bool command_load(struct server *server, const struct options *options)
         describe_print(describe_index(index), true);
     else if (index != NULL)
         say("loaded %s: %" PRIu64 " x %u %s", knnd_index_name(index), knnd_index_points(index),
-            knnd_index_dimensions(index), knnd_type_name(knnd_index_type(index)));
+            knnd_index_dimensions(index), knnd_dtype_name(knnd_index_dtype(index)));
     round_free(&commits);
     return index != NULL;
 }

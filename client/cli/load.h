@@ -7,7 +7,7 @@
 
 /* Opens a file for rows of that type. Text is whole lines, unless the options choose columns.
  * Returns NULL if it fails. */
-struct table *load_open_as(const char *path, struct table_options reading, knnd_type type);
+struct table *load_open_as(const char *path, struct table_options reading, knnd_dtype type);
 
 /* Opens a file of the index's points as the options say. Returns NULL if it fails. */
 struct table *load_open(const struct options *options, const char *path,

@@ -33,7 +33,7 @@ static void print_table(const knnd_report *report)
         json_t *name = describe_text(knnd_index_name(index));
         printf("%-*s  %10" PRIu64 "  %10u  %-6s  %-9s  %-8s  %12" PRIu64 "  %016" PRIx64 "  ",
                width, json_string_value(name), knnd_index_points(index),
-               knnd_index_dimensions(index), knnd_type_name(knnd_index_type(index)),
+               knnd_index_dimensions(index), knnd_dtype_name(knnd_index_dtype(index)),
                knnd_metric_name(knnd_index_metric(index)),
                knnd_index_labelled(index) ? "yes" : "no", knnd_index_device_bytes(index),
                knnd_index_generation(index));
@@ -87,8 +87,8 @@ bool command_stats(struct server *server, const struct options *options)
     if (!server_ok(server, knnd_stats(client, &report)))
         return false;
     json_t *stats = must(
-        json_pack("{so so sb}", "server", describe_text(knnd_server_version(client)), "device",
-                  describe_text(knnd_server_device(client)), "gpu", knnd_server_has_gpu(client)));
+        json_pack("{so so sb}", "version", describe_text(knnd_server_version(client)), "device",
+                  describe_text(knnd_server_device(client)), "gpu", knnd_server_gpu(client)));
     const char *name;
     uint64_t value;
     for (size_t i = 0; (name = knnd_report_counter(report, i, &value)) != NULL; i++) {

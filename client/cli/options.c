@@ -7,6 +7,7 @@
 #include "client/cli/conflicts.h"
 #include "client/cli/console.h"
 #include "client/cli/output.h"
+#include "client/reals.h"
 
 #define PRIVATE_INDEX "points"
 #define MAX_OPERANDS 3
@@ -83,8 +84,8 @@ static const struct option {
     {"--tls-certificate", ALL, text_value, AT(access.tls_certificate)},
     {"--tls-key", ALL, text_value, AT(access.tls_key)},
     {"--tls-name", ALL, text_value, AT(access.tls_name)},
-    {"--timeout", ALL, seconds_value, AT(timeout)},
-    {"--retry", ALL & ~FOR(BENCH), patience_value, AT(retry)},
+    {"--timeout", ALL, patience_value, AT(timeout)},
+    {"--retry-time", ALL & ~FOR(BENCH), patience_value, AT(retry)},
     {"--json", ALL & ~WRITERS, flag, AT(json)},
     HINT("columns", text_value, columns),
     HINT("format", format_value, format),
@@ -103,8 +104,6 @@ static const struct option {
     {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
     {"--skip-invalid", FOR(LOAD) | WITH_POINTS, flag, AT(skip_invalid)},
-    {"--tokens", FOR(LOAD) | WITH_POINTS, flag, AT(tokens)},
-    {"--text", FOR(LOAD) | WITH_POINTS, flag, AT(text)},
     {"--gram", FOR(LOAD) | WITH_POINTS, count_value, AT(gram)},
     {"--self", ANSWERERS, flag, AT(self)},
     {"--unit", SEARCHES, unit_value, AT(question.unit)},
@@ -269,27 +268,29 @@ static bool is_given(const struct line *line, const char *name)
 /* Whatever speaks of matching implies that metric. */
 static bool settle_match(struct options *options, const struct line *line)
 {
-    const char *sign = options->text               ? "--text"
-                       : options->tokens           ? "--tokens"
-                       : options->command == MATCH ? "match"
-                                                   : NULL;
-    if (sign != NULL && is_given(line, "--metric") && options->metric != KNND_MATCH)
-        return COMPLAIN("%s does not go with --metric %s", sign, knnd_metric_name(options->metric));
-    if (options->text && options->tokens)
-        return COMPLAIN("--text does not go with --tokens");
-    if (options->gram > 0 && !options->text)
-        return COMPLAIN("--gram needs --text");
-    if (sign == NULL && options->metric != KNND_MATCH)
-        return true;
+    const char *dtype = knnd_dtype_name(options->dtype);
+    const char *metric = knnd_metric_name(options->metric);
+    bool has_dtype = is_given(line, "--dtype"), has_metric = is_given(line, "--metric");
+    bool is_match = has_metric  ? options->metric == KNND_MATCH
+                    : has_dtype ? !dtype_is_real(options->dtype)
+                                : options->command == MATCH;
+    if (options->gram > 0 && options->dtype != KNND_TEXT)
+        return COMPLAIN("--gram needs --dtype text");
+    if (has_dtype && dtype_is_real(options->dtype) == is_match)
+        return COMPLAIN("--dtype %s does not go with --metric %s", dtype, metric);
+    if (!is_match)
+        return options->command != MATCH ||
+               COMPLAIN("match does not go with %s %s", has_metric ? "--metric" : "--dtype",
+                        has_metric ? metric : dtype);
     if (options->command != LOAD && options->command != MATCH)
         return COMPLAIN("%s does not take a match index; use knn match", line->operands[0]);
-    static const char *const for_points[] = {"--box", "--dtype", "--skip-invalid"};
+    static const char *const for_points[] = {"--box", "--skip-invalid"};
     for (size_t i = 0; i < sizeof for_points / sizeof *for_points; i++) {
         if (is_given(line, for_points[i]))
             return COMPLAIN("%s does not go with --metric match", for_points[i]);
     }
     options->metric = KNND_MATCH;
-    options->dtype = options->text ? KNND_TEXT : options->tokens ? KNND_TOKENS : KNND_I64;
+    options->dtype = has_dtype ? options->dtype : KNND_I64;
     return true;
 }
 

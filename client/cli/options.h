@@ -40,9 +40,8 @@ struct options {
     bool private_daemon;
     knnd_metric metric;
     struct periods box;
-    knnd_type dtype;
+    knnd_dtype dtype;
     bool skip_invalid;
-    bool tokens, text; /* these settle the dtype of a match index */
     uint32_t gram;
 
     struct question question;

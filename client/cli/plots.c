@@ -99,7 +99,7 @@ static bool follow_data(const struct census *census, uint32_t column, uint32_t b
 {
     const double *lowest = knnd_index_lowest(census->index);
     const double *highest = knnd_index_highest(census->index);
-    knnd_type type = knnd_index_type(census->index);
+    knnd_dtype type = knnd_index_dtype(census->index);
     bool logarithmic = census->options->log;
     if (lowest == NULL || highest == NULL) { /* there is nothing to count, or it will be refused */
         *edges = edges_across(type, logarithmic, logarithmic + 1, false, bins, logarithmic);

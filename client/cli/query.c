@@ -233,7 +233,7 @@ static void *allocate_ring(struct stream *stream, size_t chunks)
         struct chunk *chunk = &stream->ring[i];
         if (search->table != NULL && search->table->kept.count > 0)
             chunk->queries.kept = chunk->answers.kept = &chunk->kept;
-        if (type_is_textual(search->type))
+        if (dtype_is_textual(search->type))
             chunk->queries.texts = &chunk->texts;
     }
     return block;

@@ -27,7 +27,7 @@ struct sizes {
     size_t tallies, ids, distances, counts, scores, edits, exact;
 };
 
-static struct sizes sizes_of(const struct question *question, knnd_type type, size_t rows)
+static struct sizes sizes_of(const struct question *question, knnd_dtype type, size_t rows)
 {
     enum kind kind = question->kind;
     rows = roundup(rows, 2); /* which keeps every array aligned */
@@ -47,7 +47,7 @@ static struct sizes sizes_of(const struct question *question, knnd_type type, si
     };
 }
 
-size_t answers_size(const struct question *question, knnd_type type, size_t rows)
+size_t answers_size(const struct question *question, knnd_dtype type, size_t rows)
 {
     struct sizes sizes = sizes_of(question, type, rows);
     return sizes.tallies + sizes.ids + sizes.distances + sizes.counts + sizes.scores + sizes.edits +
@@ -60,7 +60,7 @@ static void *carve(char **block, size_t size)
     return size > 0 ? *block - size : NULL;
 }
 
-struct answers answers_place(const struct question *question, knnd_type type, size_t rows,
+struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
                              void *block)
 {
     struct sizes sizes = sizes_of(question, type, rows);
@@ -76,7 +76,7 @@ struct answers answers_place(const struct question *question, knnd_type type, si
     return answers;
 }
 
-void answers_attach(const struct answers *answers, const struct question *question, knnd_type type,
+void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,
                     knnd_query *query)
 {
     uint64_t *tallies = answers->tallies;

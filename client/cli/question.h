@@ -56,14 +56,14 @@ struct answers {
 };
 
 /* The bytes that they take, for an index of that type: a multiple of 8. */
-size_t answers_size(const struct question *question, knnd_type type, size_t rows);
+size_t answers_size(const struct question *question, knnd_dtype type, size_t rows);
 
 /* Lays them out in a block of that size. */
-struct answers answers_place(const struct question *question, knnd_type type, size_t rows,
+struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
                              void *block);
 
 /* Makes them a query's output, unless it asks for lists. */
-void answers_attach(const struct answers *answers, const struct question *question, knnd_type type,
+void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,
                     knnd_query *query);
 
 #endif

@@ -82,7 +82,7 @@ static void say_loaded(const struct round *commits, size_t nth, const char *name
     if (index != NULL)
         say("%s: loaded %s: %" PRIu64 " x %u %s, generation %016" PRIx64, address_of(commits, nth),
             name, knnd_index_points(index), knnd_index_dimensions(index),
-            knnd_type_name(knnd_index_type(index)), knnd_index_generation(index));
+            knnd_dtype_name(knnd_index_dtype(index)), knnd_index_generation(index));
 }
 
 static void say_held(const struct round *infos, size_t nth, const char *name)

@@ -18,7 +18,7 @@ struct results {
     struct sheet sheet;
     bool on_terminal; /* the CSV is */
     const struct question *question;
-    knnd_type type;
+    knnd_dtype type;
     uint64_t expected_rows; /* or UNKNOWN */
     uint64_t rows;
     bool begun;

@@ -29,7 +29,7 @@ static bool settle_for(struct table *table, const knnd_index *index, const struc
     for (uint32_t j = 0; j < dimensions; j++)
         names[j] = knnd_index_column(index, j);
     const struct purpose purpose = {
-        .type = knnd_index_metric(index) == KNND_MATCH ? knnd_index_type(index) : 0,
+        .type = knnd_index_metric(index) == KNND_MATCH ? knnd_index_dtype(index) : 0,
         .is_sphere = knnd_index_metric(index) == KNND_SPHERE,
         .dimensions = dimensions,
         .names = names[dimensions - 1] != NULL ? names : NULL,
@@ -54,14 +54,14 @@ static bool fit_table(struct table *table, const knnd_index *index, const struct
     uint32_t dimensions = knnd_index_dimensions(index);
     if (!leave_out_ids(table, options, dimensions) || !settle_for(table, index, options))
         return false;
-    return table->taken.count == dimensions || type_is_textual(table->type) ||
+    return table->taken.count == dimensions || dtype_is_textual(table->type) ||
            COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",
                     table->input.name, table->taken.count, knnd_index_name(index), dimensions,
                     advice_for(table, dimensions));
 }
 
 /* The type may be 0, for any of points. */
-static struct table *open_table(const struct options *options, knnd_type type)
+static struct table *open_table(const struct options *options, knnd_dtype type)
 {
     const struct table_options reading = {
         .hints = options->self ? options->points_hints : options->hints,
@@ -105,7 +105,7 @@ bool search_open(struct search *search, struct server *server, const struct opti
         return false;
 
     search->index = knnd_report_index(search->report, 0);
-    search->type = knnd_index_type(search->index);
+    search->type = knnd_index_dtype(search->index);
     if (!check_kind(search->index, options) ||
         (waits && (search->table = open_table(options, search->type)) == NULL))
         return false;

@@ -7,7 +7,7 @@
 struct search {
     const struct question *question;
     const knnd_index *index;
-    knnd_type type; /* the index's, and so the distances' */
+    knnd_dtype type; /* the index's, and so the distances' */
     bool self;
     struct table *table; /* a self-join has one only for its radii or kept columns */
     knnd_query *query;   /* with all but its points and its output */

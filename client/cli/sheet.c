@@ -6,7 +6,7 @@
 /* Room for six numbers, and what follows each. */
 #define LINE_SIZE (6 * (DECIMAL_SIZE + 1))
 
-static const char *heading_of(const struct question *question, knnd_type type)
+static const char *heading_of(const struct question *question, knnd_dtype type)
 {
     switch (question->kind) {
     case KTH:

@@ -9,7 +9,7 @@
 struct sheet {
     FILE *file;
     const struct question *question;
-    knnd_type type;
+    knnd_dtype type;
     struct buffer text; /* not yet written. It starts with the heading */
     uint64_t rank;      /* that a continued list has reached */
 };

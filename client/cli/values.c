@@ -81,9 +81,12 @@ const char *rate_value(const char *text, void *field)
 
 const char *dtype_value(const char *text, void *field)
 {
-    knnd_type type = strcmp(text, knnd_type_name(KNND_F32)) == 0 ? KNND_F32 : KNND_F64;
-    *(knnd_type *)field = type;
-    return strcmp(text, knnd_type_name(type)) == 0 ? NULL : "expected f32 or f64";
+    for (knnd_dtype dtype = KNND_F32; dtype <= KNND_TEXT; dtype++) {
+        *(knnd_dtype *)field = dtype;
+        if (strcmp(text, knnd_dtype_name(dtype)) == 0)
+            return NULL;
+    }
+    return "expected f32, f64, i64, tokens or text";
 }
 
 const char *metric_value(const char *text, void *field)

@@ -65,7 +65,7 @@ typedef enum {
     KNND_I64 = 3,    /* int64_t: keywords, each a column and a value */
     KNND_TOKENS = 4, /* UTF-8, whose tokens are parted by ASCII white space */
     KNND_TEXT = 5,   /* up to 4,096 bytes of UTF-8, compared by n-grams and then by edit distance */
-} knnd_type;
+} knnd_dtype;
 
 /* A later server may report new ones. */
 typedef enum {
@@ -98,7 +98,7 @@ typedef enum {
 /* All return static strings. */
 KNND_API const char *knnd_version(void);
 KNND_API const char *knnd_status_text(knnd_status status);
-KNND_API const char *knnd_type_name(knnd_type type);
+KNND_API const char *knnd_dtype_name(knnd_dtype dtype);
 KNND_API const char *knnd_metric_name(knnd_metric metric);
 KNND_API const char *knnd_placement_name(knnd_placement placement);
 
@@ -140,7 +140,7 @@ KNND_API const char *knnd_error(const knnd_client *client);
 /* What the server said of itself on the latest connection. The client owns the strings. */
 KNND_API const char *knnd_server_version(const knnd_client *client);
 KNND_API const char *knnd_server_device(const knnd_client *client);
-KNND_API bool knnd_server_has_gpu(const knnd_client *client);
+KNND_API bool knnd_server_gpu(const knnd_client *client);
 KNND_API uint32_t knnd_server_max_k(const knnd_client *client);
 
 /* ---- Options ----
@@ -237,8 +237,8 @@ KNND_API void knnd_query_set_radius(knnd_query *query, double radius);
 KNND_API void knnd_query_set_radii(knnd_query *query, const double *radii);
 KNND_API void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count);
 
-/* Any number of rows, of either type; the server converts them to the index's. */
-KNND_API void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points,
+/* Any number of rows, of either dtype; the server converts them to the index's. */
+KNND_API void knnd_query_set_points(knnd_query *query, knnd_dtype dtype, const void *points,
                                     size_t rows, uint32_t dimensions);
 
 /* A self-join: the index's own rows are the queries, and each leaves out its own id. */
@@ -260,19 +260,19 @@ KNND_API void knnd_query_set_row_numbers(knnd_query *query, bool row_numbers);
 KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 
 /* The outputs. The server sends only what they have room for, and after a failure they hold
- * rubbish. `type` is that of their distances: KNND_F64 suits any index, and KNND_F32 only a float32
- * one. */
+ * rubbish. `dtype` is that of their distances: KNND_F64 suits any index, and KNND_F32 only a
+ * float32 one. */
 
 /* Any array may be NULL. `counts` has one for each row. `ids` and `distances`, which are only for
  * k, are rows x k, nearest first, with short rows padded by -1 and infinity. */
-KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type,
+KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_dtype dtype,
                                     void *distances, uint32_t *counts);
 
 /* After that, adds to it the keys that decide the order, shaped and typed like `distances`. */
 KNND_API void knnd_query_set_keys_output(knnd_query *query, void *keys);
 
 /* For k: each row's distance to its k-th neighbour, or infinity if it has fewer. */
-KNND_API void knnd_query_set_kth_output(knnd_query *query, knnd_type type, void *distances);
+KNND_API void knnd_query_set_kth_output(knnd_query *query, knnd_dtype dtype, void *distances);
 
 /* For edges: a count for each bin, of the pairs below the first edge, and of those at or above the
  * last. Any may be NULL. */
@@ -303,11 +303,11 @@ typedef enum {
 typedef bool knnd_receiver(const knnd_lists *piece, void *context);
 
 /* For a radius, radii or k: every row's list, in order, in pieces of bounded size. */
-KNND_API void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_type type,
+KNND_API void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_dtype dtype,
                                          knnd_receiver *receiver, void *context);
 
 /* A match index takes only k, one of these two in place of points, and the output below. Row i is
- * from starts[i] up to starts[i + 1], so there are `rows` + 1 of those. */
+ * from offsets[i] up to offsets[i + 1], so there are `rows` + 1 of those. */
 
 /* A row that has a keyword in the column, from `low` to `high` inclusive, scores the weight. */
 typedef struct {
@@ -317,11 +317,11 @@ typedef struct {
 } knnd_item;
 
 KNND_API void knnd_query_set_items(knnd_query *query, const knnd_item *items,
-                                   const uint64_t *starts, size_t rows);
+                                   const uint64_t *offsets, size_t rows);
 
-/* `type` is the index's: KNND_TOKENS or KNND_TEXT. No NUL ends a row. */
-KNND_API void knnd_query_set_text(knnd_query *query, knnd_type type, const char *text,
-                                  const uint64_t *starts, size_t rows);
+/* `dtype` is the index's: KNND_TOKENS or KNND_TEXT. No NUL ends a row. */
+KNND_API void knnd_query_set_text(knnd_query *query, knnd_dtype dtype, const char *text,
+                                  const uint64_t *offsets, size_t rows);
 
 /* Only for KNND_TEXT: so many rows with the highest scores are ranked again, by edit distance. 0,
  * the default, is 8 k and at least 128. */
@@ -343,8 +343,8 @@ KNND_API knnd_call *knnd_start_search(knnd_client *client, const knnd_query *que
 /* ---- Histograms of columns ----
  *
  * They count an index's points by their values, for any number of columns in one pass. Columns are
- * numbered from 0. Every edge and bound is rounded to the index's type, and may be infinite. If one
- * of the _add functions fails, the call does, and says why. */
+ * numbered from 0. Every edge and bound is rounded to the index's dtype, and may be infinite. If
+ * one of the _add functions fails, the call does, and says why. */
 
 KNND_API knnd_histogram *knnd_histogram_new(const char *index);
 KNND_API void knnd_histogram_free(knnd_histogram *histogram);
@@ -374,20 +374,20 @@ KNND_API knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_hi
 
 /* Makes a Euclidean index of the points, or of KNND_I64 a match index. It replaces any of that name
  * in one step. */
-KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type,
+KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype,
                                const void *points, size_t rows, uint32_t dimensions);
 
 /* The same in parts: set options, append any number of times, then commit. Options set after the
  * first append are ignored. A commit publishes the rows of every append, or else fails. Freeing an
  * upload before its commit abandons it. Tokens and text have 1 dimension. */
-KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type type,
+KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype dtype,
                                       uint32_t dimensions);
 KNND_API void knnd_upload_free(knnd_upload *upload);
 
 /* A name for each dimension. Fails only with KNND_NO_MEMORY. */
 KNND_API knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names);
 
-/* The default is KNND_EUCLIDEAN, or for the types of a match index KNND_MATCH. */
+/* The default is KNND_EUCLIDEAN, or for the dtypes of a match index KNND_MATCH. */
 KNND_API void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric);
 
 /* For KNND_TEXT: 2 to 8 characters in an n-gram. The default is 2. */
@@ -412,19 +412,19 @@ KNND_API knnd_status knnd_append(knnd_upload *upload, const void *points, const 
 KNND_API knnd_call *knnd_start_append(knnd_upload *upload, const void *points,
                                       const int64_t *labels, size_t rows);
 
-/* For KNND_I64: rows with any number of values in a column. `starts` is as for a query's items. */
+/* For KNND_I64: rows with any number of values in a column. `offsets` is as for a query's items. */
 KNND_API knnd_status knnd_append_keywords(knnd_upload *upload, const uint32_t *columns,
-                                          const int64_t *values, const uint64_t *starts,
+                                          const int64_t *values, const uint64_t *offsets,
                                           const int64_t *labels, size_t rows);
 KNND_API knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *columns,
-                                               const int64_t *values, const uint64_t *starts,
+                                               const int64_t *values, const uint64_t *offsets,
                                                const int64_t *labels, size_t rows);
 
 /* For KNND_TOKENS and KNND_TEXT. */
-KNND_API knnd_status knnd_append_text(knnd_upload *upload, const char *text, const uint64_t *starts,
-                                      const int64_t *labels, size_t rows);
+KNND_API knnd_status knnd_append_text(knnd_upload *upload, const char *text,
+                                      const uint64_t *offsets, const int64_t *labels, size_t rows);
 KNND_API knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text,
-                                           const uint64_t *starts, const int64_t *labels,
+                                           const uint64_t *offsets, const int64_t *labels,
                                            size_t rows);
 
 /* Done once the index answers queries. */
@@ -457,7 +457,7 @@ KNND_API const char *knnd_report_counter(const knnd_report *report, size_t nth, 
 
 KNND_API const char *knnd_index_name(const knnd_index *index);
 KNND_API uint64_t knnd_index_generation(const knnd_index *index);
-KNND_API knnd_type knnd_index_type(const knnd_index *index);
+KNND_API knnd_dtype knnd_index_dtype(const knnd_index *index);
 KNND_API knnd_metric knnd_index_metric(const knnd_index *index);
 KNND_API const double *knnd_index_box(const knnd_index *index); /* NULL if it has none */
 KNND_API bool knnd_index_labelled(const knnd_index *index);

@@ -45,7 +45,7 @@ static bool is_ready(const knnd_call *call)
 static size_t put_table(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
 {
     const Knnd__UploadBegin *begin = &step->upload->begin;
-    size_t row_size = begin->dimensions * real_size((knnd_type)begin->type);
+    size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
     size_t fitting = call_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
     size_t rows = MIN(step->rows - step->sent, fitting);
     piece->coordinates = bytes_of(step->points, row_size, step->sent, rows);
@@ -58,7 +58,7 @@ static size_t put_runs(const struct step *step, Knnd__UploadPiece *piece, size_t
     size_t rows =
         runs_fitting(&step->call, &step->values, step->sent, step->rows - step->sent, allowance);
     piece->coordinates = runs_bytes(&step->values, step->sent, rows);
-    if (step->columns.starts != NULL)
+    if (step->columns.offsets != NULL)
         piece->columns = runs_bytes(&step->columns, step->sent, rows);
     return rows;
 }
@@ -66,7 +66,7 @@ static size_t put_runs(const struct step *step, Knnd__UploadPiece *piece, size_t
 static void send_piece(struct step *step)
 {
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
-    bool is_table = step->values.starts == NULL;
+    bool is_table = step->values.offsets == NULL;
     size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
     size_t rows = (is_table ? put_table : put_runs)(step, &piece, label_size);
     piece.upload = step->upload->id;
@@ -180,27 +180,27 @@ knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int6
                              size_t rows)
 {
     knnd_client *client = upload->client;
-    knnd_type type = (knnd_type)upload->begin.type;
+    knnd_dtype dtype = (knnd_dtype)upload->begin.dtype;
     uint32_t dimensions = upload->begin.dimensions;
-    knnd_call *call = start_append(upload, labels, rows,
-                                   type_is_textual(type) ? "text needs knnd_append_text()" : NULL);
-    if (call != NULL && call_check_array(call, type, points, rows, dimensions))
+    knnd_call *call = start_append(
+        upload, labels, rows, dtype_is_textual(dtype) ? "text needs knnd_append_text()" : NULL);
+    if (call != NULL && call_check_array(call, dtype, points, rows, dimensions))
         step_of(call)->points = points;
     client_send(client);
     return call;
 }
 
 knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *columns,
-                                      const int64_t *values, const uint64_t *starts,
+                                      const int64_t *values, const uint64_t *offsets,
                                       const int64_t *labels, size_t rows)
 {
     knnd_client *client = upload->client;
-    bool suits = upload->begin.type == KNND__TYPE__TYPE_I64;
+    bool suits = upload->begin.dtype == KNND__DTYPE__DTYPE_I64;
     knnd_call *call = start_append(upload, labels, rows, suits ? NULL : "keywords need KNND_I64");
     if (call != NULL) {
         struct step *step = step_of(call);
-        step->values = (struct runs){values, sizeof *values, starts};
-        step->columns = (struct runs){columns, sizeof *columns, starts};
+        step->values = (struct runs){values, sizeof *values, offsets};
+        step->columns = (struct runs){columns, sizeof *columns, offsets};
         if (runs_check(call, &step->values, rows))
             runs_check(call, &step->columns, rows);
     }
@@ -208,15 +208,15 @@ knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *colum
     return call;
 }
 
-knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text, const uint64_t *starts,
+knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text, const uint64_t *offsets,
                                   const int64_t *labels, size_t rows)
 {
     knnd_client *client = upload->client;
-    bool suits = type_is_textual((knnd_type)upload->begin.type);
+    bool suits = dtype_is_textual((knnd_dtype)upload->begin.dtype);
     knnd_call *call =
         start_append(upload, labels, rows, suits ? NULL : "text needs KNND_TOKENS or KNND_TEXT");
     if (call != NULL) {
-        step_of(call)->values = (struct runs){text, sizeof *text, starts};
+        step_of(call)->values = (struct runs){text, sizeof *text, offsets};
         runs_check(call, &step_of(call)->values, rows);
     }
     client_send(client);
@@ -238,19 +238,19 @@ knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *
 }
 
 knnd_status knnd_append_keywords(knnd_upload *upload, const uint32_t *columns,
-                                 const int64_t *values, const uint64_t *starts,
+                                 const int64_t *values, const uint64_t *offsets,
                                  const int64_t *labels, size_t rows)
 {
     return call_complete(upload->client,
-                         knnd_start_append_keywords(upload, columns, values, starts, labels, rows),
+                         knnd_start_append_keywords(upload, columns, values, offsets, labels, rows),
                          NULL);
 }
 
-knnd_status knnd_append_text(knnd_upload *upload, const char *text, const uint64_t *starts,
+knnd_status knnd_append_text(knnd_upload *upload, const char *text, const uint64_t *offsets,
                              const int64_t *labels, size_t rows)
 {
-    return call_complete(upload->client, knnd_start_append_text(upload, text, starts, labels, rows),
-                         NULL);
+    return call_complete(upload->client,
+                         knnd_start_append_text(upload, text, offsets, labels, rows), NULL);
 }
 
 knnd_status knnd_commit(knnd_upload *upload, knnd_report **report)

@@ -9,9 +9,9 @@ static void pad(const struct output *output, size_t from, size_t to)
     for (size_t at = from; output->ids != NULL && at < to; at++)
         output->ids[at] = -1;
     for (size_t at = from; output->distances != NULL && at < to; at++)
-        real_set(output->type, output->distances, at, INFINITY);
+        real_set(output->dtype, output->distances, at, INFINITY);
     for (size_t at = from; output->keys != NULL && at < to; at++)
-        real_set(output->type, output->keys, at, INFINITY);
+        real_set(output->dtype, output->keys, at, INFINITY);
 }
 
 static void store_neighbours(const struct output *output, size_t k, size_t first_row,
@@ -24,7 +24,7 @@ static void store_neighbours(const struct output *output, size_t k, size_t first
             continue; /* full rows go together */
         if (output->ids != NULL)
             piece_copy_ids(piece, output->ids, at);
-        piece_copy_reals(piece, output->type, output->distances, output->keys, at);
+        piece_copy_reals(piece, output->dtype, output->distances, output->keys, at);
         size_t end = (first_row + row + 1) * k;
         pad(output, at.to + at.count, end);
         at = (struct stretch){.to = end, .from = at.from + at.count};
@@ -37,7 +37,7 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
     if (output->counts != NULL && piece->rows > 0)
         memcpy(output->counts + first_row, piece->counts, piece->rows * sizeof *output->counts);
     if (output->form == FORM_KTH)
-        piece_copy_reals(piece, output->type, output->distances, NULL,
+        piece_copy_reals(piece, output->dtype, output->distances, NULL,
                          (struct stretch){.to = first_row, .count = piece->rows});
     else if (output_detail(output) != KNND__DETAIL__DETAIL_COUNTS)
         store_neighbours(output, query->k, first_row, piece);

@@ -207,12 +207,12 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
         call_succeed(call);
 }
 
-bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
+bool call_check_array(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
                       uint32_t dimensions)
 {
-    if (!type_is_real(type) && type != KNND_I64)
+    if (!dtype_is_real(dtype) && dtype != KNND_I64)
         call_fail(call, KNND_INVALID,
-                  "the type must be KNND_F32 or KNND_F64, or to match KNND_I64");
+                  "the dtype must be KNND_F32 or KNND_F64, or to match KNND_I64");
     else if (dimensions == 0)
         call_fail(call, KNND_INVALID, "points need at least one dimension");
     else if (points == NULL && rows > 0)

@@ -172,7 +172,7 @@ bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply 
 /* ---- Arrays ---- */
 
 /* Fails the call unless it describes an array that the server could take. */
-bool call_check_array(knnd_call *call, knnd_type type, const void *points, size_t rows,
+bool call_check_array(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
                       uint32_t dimensions);
 
 /* How many rows fill that many bytes, or what the server takes beside `fixed` others; at least 1.

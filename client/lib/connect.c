@@ -59,7 +59,7 @@ const char *knnd_server_device(const knnd_client *client)
     return client->connection.server.device;
 }
 
-bool knnd_server_has_gpu(const knnd_client *client)
+bool knnd_server_gpu(const knnd_client *client)
 {
     return client->connection.server.gpu;
 }

@@ -77,7 +77,7 @@ static bool start_tls(struct connection *connection)
 static bool queue_hello(struct connection *connection)
 {
     Knnd__Hello hello = KNND__HELLO__INIT;
-    hello.version = WIRE_VERSION;
+    hello.protocol = WIRE_VERSION;
     if (connection->options != NULL)
         hello.token = connection->options->token.text;
     Knnd__Request request = KNND__REQUEST__INIT;
@@ -113,7 +113,7 @@ bool connection_advance(struct connection *connection)
 
 static void take_welcome(struct connection *connection, const Knnd__Welcome *welcome)
 {
-    snprintf(connection->server.version, sizeof connection->server.version, "%s", welcome->server);
+    snprintf(connection->server.version, sizeof connection->server.version, "%s", welcome->version);
     snprintf(connection->server.device, sizeof connection->server.device, "%s", welcome->device);
     connection->server.gpu = welcome->gpu;
     connection->server.max_frame = welcome->max_frame;
@@ -140,9 +140,9 @@ bool connection_take(struct connection *connection, const Knnd__Reply *reply)
                     reply->error->message);
     if (reply->id == 0 || reply->body_case != KNND__REPLY__BODY_WELCOME)
         return FAIL(failure, KNND_PROTOCOL, "the server sent a reply to no request");
-    if (reply->welcome->version != WIRE_VERSION)
+    if (reply->welcome->protocol != WIRE_VERSION)
         return FAIL(failure, KNND_PROTOCOL, "the server chose version %u of the protocol, not %d",
-                    reply->welcome->version, WIRE_VERSION);
+                    reply->welcome->protocol, WIRE_VERSION);
     take_welcome(connection, reply->welcome);
     return true;
 }

@@ -49,7 +49,7 @@ static knnd_lists take(struct tray *tray, const struct output *output, const str
     void *distances = output_has_reals(output) ? &tray->distances : NULL;
     void *keys = output_has_keys(output) ? &tray->keys : NULL;
     piece_copy_ids(piece, tray->ids, at);
-    piece_copy_reals(piece, output->type, distances, keys, at);
+    piece_copy_reals(piece, output->dtype, distances, keys, at);
     cursor->neighbours += lists.total;
 
     lists.ids = tray->ids;

@@ -13,10 +13,10 @@ struct request *match_ask(knnd_call *call, const knnd_query *query, size_t first
     body.name = (char *)query->index;
     body.generation = call->generation;
     body.k = query->k;
-    body.type = (Knnd__Type)query->type;
+    body.dtype = (Knnd__Dtype)query->dtype;
     body.queries = runs_bytes(&query->runs, first, rows);
     body.first_row = query_row_number(query, first);
-    body.without_labels = query->row_numbers;
+    body.row_numbers = query->row_numbers;
     body.candidates = query->candidates;
     if (!runs_lengths(call, &query->runs, first, rows, &body.lengths))
         return NULL;
@@ -36,7 +36,7 @@ bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t
     if (!counts_add_up(matches->counts, query->k, &total))
         return false;
     *rows = matches->counts.len / sizeof(uint32_t);
-    size_t edits = query->type == KNND_TEXT ? total : 0;
+    size_t edits = query->dtype == KNND_TEXT ? total : 0;
     return ids_agree(matches->ids, matches->labels, query, total) &&
            matches->scores.len == total * sizeof(uint32_t) &&
            matches->distances.len == edits * sizeof(uint32_t) && matches->exact.len == edits;

@@ -18,13 +18,13 @@ const char *knnd_status_text(knnd_status status)
     return "an error that this library does not know";
 }
 
-const char *knnd_type_name(knnd_type type)
+const char *knnd_dtype_name(knnd_dtype dtype)
 {
     static const char *const names[] = {
         "unknown",          [KNND_F32] = "f32",       [KNND_F64] = "f64",
         [KNND_I64] = "i64", [KNND_TOKENS] = "tokens", [KNND_TEXT] = "text",
     };
-    return names[(size_t)type < sizeof names / sizeof *names ? type : 0];
+    return names[(size_t)dtype < sizeof names / sizeof *names ? dtype : 0];
 }
 
 const char *knnd_metric_name(knnd_metric metric)

@@ -34,7 +34,7 @@ bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_q
 
 static bool has_reals(const struct piece *piece, const struct output *output, size_t total)
 {
-    size_t size = total * real_size(piece->type);
+    size_t size = total * real_size(piece->dtype);
     return piece->message->distances.len == size &&
            (!output_has_keys(output) || piece->message->keys.len == size);
 }
@@ -44,16 +44,16 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
     const struct output *output = &query->output;
     *piece = (struct piece){
         .message = message,
-        .type = (knnd_type)message->type,
+        .dtype = (knnd_dtype)message->dtype,
         .rows = message->counts.len / sizeof(uint32_t),
         .counts = (const void *)message->counts.data,
         .is_uncached = output->form == FORM_ARRAYS && query->rows * query->k >= UNCACHED_IDS,
     };
     bool may_continue = output->form == FORM_LISTS && !query_has_k(query) && piece->rows > 0;
-    if (!type_is_real(piece->type) || (message->continued && !may_continue))
+    if (!dtype_is_real(piece->dtype) || (message->continued && !may_continue))
         return false;
     if (output->form == FORM_KTH) {
-        piece->rows = message->distances.len / real_size(piece->type);
+        piece->rows = message->distances.len / real_size(piece->dtype);
         return message->counts.len == 0 && has_reals(piece, output, piece->rows);
     }
 
@@ -97,22 +97,22 @@ void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct str
     }
 }
 
-static void copy_reals(knnd_type type, void *restrict reals, knnd_type found_type,
+static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_type,
                        const uint8_t *found, struct stretch at)
 {
-    if (type == found_type) {
-        copy(reals, found, real_size(type), at);
+    if (dtype == found_type) {
+        copy(reals, found, real_size(dtype), at);
     } else {
         for (size_t i = 0; i < at.count; i++)
             ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
     }
 }
 
-void piece_copy_reals(const struct piece *piece, knnd_type type, void *distances, void *keys,
+void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
                       struct stretch at)
 {
     if (distances != NULL)
-        copy_reals(type, distances, piece->type, piece->message->distances.data, at);
+        copy_reals(dtype, distances, piece->dtype, piece->message->distances.data, at);
     if (keys != NULL)
-        copy_reals(type, keys, piece->type, piece->message->keys.data, at);
+        copy_reals(dtype, keys, piece->dtype, piece->message->keys.data, at);
 }

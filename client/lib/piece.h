@@ -8,7 +8,7 @@
 
 struct piece {
     const Knnd__Neighbours *message;
-    knnd_type type;
+    knnd_dtype dtype;
     size_t rows;
     const loose_u32 *counts;
     bool is_uncached; /* the output that it goes to */
@@ -31,8 +31,8 @@ struct stretch {
 /* Its labels, if it has those. */
 void piece_copy_ids(const struct piece *piece, int64_t *ids, struct stretch at);
 
-/* Fills whichever array is not NULL. Their type is the piece's, or wider. */
-void piece_copy_reals(const struct piece *piece, knnd_type type, void *distances, void *keys,
+/* Fills whichever array is not NULL. Their dtype is the piece's, or wider. */
+void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
                       struct stretch at);
 
 /* ---- arrays.c ---- */

@@ -48,11 +48,11 @@ void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count)
 
 /* ---- Points and options ---- */
 
-void knnd_query_set_points(knnd_query *query, knnd_type type, const void *points, size_t rows,
+void knnd_query_set_points(knnd_query *query, knnd_dtype dtype, const void *points, size_t rows,
                            uint32_t dimensions)
 {
     query->source = SOURCE_POINTS;
-    query->type = type;
+    query->dtype = dtype;
     query->points = points;
     query->rows = rows;
     query->dimensions = dimensions;
@@ -65,21 +65,21 @@ void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, size_t rows)
     query->rows = rows;
 }
 
-void knnd_query_set_items(knnd_query *query, const knnd_item *items, const uint64_t *starts,
+void knnd_query_set_items(knnd_query *query, const knnd_item *items, const uint64_t *offsets,
                           size_t rows)
 {
     query->source = SOURCE_ITEMS;
-    query->type = KNND_I64;
-    query->runs = (struct runs){items, sizeof *items, starts};
+    query->dtype = KNND_I64;
+    query->runs = (struct runs){items, sizeof *items, offsets};
     query->rows = rows;
 }
 
-void knnd_query_set_text(knnd_query *query, knnd_type type, const char *text,
-                         const uint64_t *starts, size_t rows)
+void knnd_query_set_text(knnd_query *query, knnd_dtype dtype, const char *text,
+                         const uint64_t *offsets, size_t rows)
 {
     query->source = SOURCE_TEXT;
-    query->type = type;
-    query->runs = (struct runs){text, sizeof *text, starts};
+    query->dtype = dtype;
+    query->runs = (struct runs){text, sizeof *text, offsets};
     query->rows = rows;
 }
 
@@ -115,11 +115,11 @@ void knnd_query_set_generation(knnd_query *query, uint64_t generation)
 
 /* ---- Outputs ---- */
 
-void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_type type, void *distances,
+void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_dtype dtype, void *distances,
                            uint32_t *counts)
 {
     struct output *output = &query->output;
-    *output = (struct output){.form = FORM_ARRAYS, .type = type};
+    *output = (struct output){.form = FORM_ARRAYS, .dtype = dtype};
     output->ids = ids;
     output->distances = distances;
     output->counts = counts;
@@ -130,9 +130,9 @@ void knnd_query_set_keys_output(knnd_query *query, void *keys)
     query->output.keys = keys;
 }
 
-void knnd_query_set_kth_output(knnd_query *query, knnd_type type, void *distances)
+void knnd_query_set_kth_output(knnd_query *query, knnd_dtype dtype, void *distances)
 {
-    query->output = (struct output){.form = FORM_KTH, .type = type, .distances = distances};
+    query->output = (struct output){.form = FORM_KTH, .dtype = dtype, .distances = distances};
 }
 
 void knnd_query_set_pairs_output(knnd_query *query, uint64_t *counts, uint64_t *below,
@@ -144,12 +144,12 @@ void knnd_query_set_pairs_output(knnd_query *query, uint64_t *counts, uint64_t *
     query->output.above = above;
 }
 
-void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_type type,
+void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_dtype dtype,
                                 knnd_receiver *receiver, void *context)
 {
     query->output = (struct output){
         .form = FORM_LISTS,
-        .type = type,
+        .dtype = dtype,
         .detail = detail,
         .receiver = receiver,
         .context = context,
@@ -217,8 +217,8 @@ static const char *output_fault(const knnd_query *query)
         return "the lists' detail must be a knnd_detail";
     if (is_lists ? output->receiver == NULL : output->form == FORM_KTH && output->distances == NULL)
         return "the output is NULL";
-    if (output_has_reals(output) && output->type != KNND_F32 && output->type != KNND_F64)
-        return "the output's type must be KNND_F32 or KNND_F64";
+    if (output_has_reals(output) && output->dtype != KNND_F32 && output->dtype != KNND_F64)
+        return "the output's dtype must be KNND_F32 or KNND_F64";
     return NULL;
 }
 
@@ -227,9 +227,9 @@ static const char *match_fault(const knnd_query *query)
     const struct output *output = &query->output;
     if (query_is_match(query) != (output->form == FORM_MATCHES))
         return "items or text, and knnd_query_set_match_output(), go only with each other";
-    if (query->source == SOURCE_TEXT && !type_is_textual(query->type))
-        return "the type of text must be KNND_TOKENS or KNND_TEXT";
-    bool is_text = query->source == SOURCE_TEXT && query->type == KNND_TEXT;
+    if (query->source == SOURCE_TEXT && !dtype_is_textual(query->dtype))
+        return "the dtype of text must be KNND_TOKENS or KNND_TEXT";
+    bool is_text = query->source == SOURCE_TEXT && query->dtype == KNND_TEXT;
     if (!is_text && (query->candidates > 0 || output->edits != NULL || output->exact != NULL))
         return "only KNND_TEXT has candidates and edit distances";
     bool has_distances =

@@ -15,7 +15,7 @@ enum form {
 /* What its form has no use for is zero. */
 struct output {
     enum form form;
-    knnd_type type;
+    knnd_dtype dtype;
     int64_t *ids;
     void *distances, *keys;
     uint32_t *counts;
@@ -52,7 +52,7 @@ struct knnd_query {
     bool row_numbers;
 
     enum source source;
-    knnd_type type;
+    knnd_dtype dtype;
     const void *points;
     uint32_t dimensions;
     struct runs runs; /* of items or text */

@@ -106,9 +106,9 @@ uint64_t knnd_index_generation(const knnd_index *index)
     return message_of(index)->generation;
 }
 
-knnd_type knnd_index_type(const knnd_index *index)
+knnd_dtype knnd_index_dtype(const knnd_index *index)
 {
-    return (knnd_type)message_of(index)->type;
+    return (knnd_dtype)message_of(index)->dtype;
 }
 
 knnd_metric knnd_index_metric(const knnd_index *index)

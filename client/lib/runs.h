@@ -7,7 +7,7 @@
 struct runs {
     const void *units;
     size_t unit_size;
-    const uint64_t *starts; /* [row], and then the end */
+    const uint64_t *offsets; /* [row], and then the end */
 };
 
 /* Fails the call unless so many rows could be sent. */
@@ -26,8 +26,8 @@ size_t runs_fitting(const knnd_call *call, const struct runs *runs, size_t first
 static inline ProtobufCBinaryData runs_bytes(const struct runs *runs, size_t first, size_t rows)
 {
     return rows == 0 ? (ProtobufCBinaryData){0}
-                     : bytes_of(runs->units, runs->unit_size, runs->starts[first],
-                                runs->starts[first + rows] - runs->starts[first]);
+                     : bytes_of(runs->units, runs->unit_size, runs->offsets[first],
+                                runs->offsets[first + rows] - runs->offsets[first]);
 }
 
 /* Sets a field of their lengths, whose data is to free; or fails the call. */

@@ -42,7 +42,7 @@ static const knnd_query *query_of(const knnd_call *call)
 
 static size_t point_size(const knnd_query *query)
 {
-    return query->source == SOURCE_POINTS ? query->dimensions * real_size(query->type) : 0;
+    return query->source == SOURCE_POINTS ? query->dimensions * real_size(query->dtype) : 0;
 }
 
 static const struct portion *portion_for(const struct output *output)
@@ -91,7 +91,7 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
     if (query->output.form != FORM_PAIRS) {
         body->detail = output_detail(&query->output);
         body->with_keys = output_has_keys(&query->output);
-        body->without_labels = query->row_numbers;
+        body->row_numbers = query->row_numbers;
     }
 }
 
@@ -104,7 +104,7 @@ static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, s
     } else {
         body->source_case = KNND__QUERY__SOURCE_COORDINATES;
         body->coordinates = bytes_of(query->points, point_size(query), first, rows);
-        body->type = (Knnd__Type)query->type;
+        body->dtype = (Knnd__Dtype)query->dtype;
         body->dimensions = query->dimensions;
     }
 }
@@ -210,7 +210,7 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
 
     /* First, because a failure frees the request. */
     size_t first_row = advance(request, piece.rows - (piece.message->continued ? 1 : 0));
-    if (output_has_reals(output) && piece.type == KNND_F64 && output->type == KNND_F32)
+    if (output_has_reals(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its distances need KNND_F64",
                   query->index);
     else if (output->form == FORM_LISTS)
@@ -299,10 +299,10 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
         call_fail(call, KNND_INVALID, "%s", fault);
     else if (query_is_match(query))
         runs_check(call, &query->runs, query->rows);
-    else if (query->source == SOURCE_POINTS && !type_is_real(query->type))
-        call_fail(call, KNND_INVALID, "the type must be KNND_F32 or KNND_F64");
+    else if (query->source == SOURCE_POINTS && !dtype_is_real(query->dtype))
+        call_fail(call, KNND_INVALID, "the dtype must be KNND_F32 or KNND_F64");
     else if (query->source == SOURCE_POINTS)
-        call_check_array(call, query->type, query->points, query->rows, query->dimensions);
+        call_check_array(call, query->dtype, query->points, query->rows, query->dimensions);
     if (call->status == KNND_PENDING)
         clear_pairs(query);
     client_send(client);

@@ -13,7 +13,7 @@ static void free_columns(Knnd__UploadBegin *begin)
     begin->n_columns = 0;
 }
 
-knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type type,
+knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype dtype,
                              uint32_t dimensions)
 {
     knnd_upload *upload = malloc(sizeof *upload);
@@ -25,9 +25,9 @@ knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_type ty
     *upload = (knnd_upload){.client = client, .begin = KNND__UPLOAD_BEGIN__INIT};
     list_init(&upload->steps);
     upload->begin.name = copy;
-    upload->begin.type = (Knnd__Type)type;
+    upload->begin.dtype = (Knnd__Dtype)dtype;
     upload->begin.dimensions = dimensions;
-    if (type == KNND_I64 || type_is_textual(type))
+    if (dtype == KNND_I64 || dtype_is_textual(dtype))
         upload->begin.metric = KNND__METRIC__METRIC_MATCH;
     return upload;
 }
@@ -124,10 +124,10 @@ void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows)
         upload->begin.expected_rows = rows;
 }
 
-knnd_status knnd_load(knnd_client *client, const char *name, knnd_type type, const void *points,
+knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, const void *points,
                       size_t rows, uint32_t dimensions)
 {
-    knnd_upload *upload = knnd_upload_new(client, name, type, dimensions);
+    knnd_upload *upload = knnd_upload_new(client, name, dtype, dimensions);
     if (upload == NULL)
         return call_complete(client, NULL, NULL);
     knnd_upload_set_expected_rows(upload, rows);

@@ -47,7 +47,7 @@ bool form_init(struct form *form, const struct index *index, const Knnd__Query *
                struct error *error)
 {
     *form = (struct form){index, ruler_of(&index->data.space), query->detail, query->with_keys,
-                          index->data.is_labelled && !query->without_labels};
+                          index->data.is_labelled && !query->row_numbers};
     if ((unsigned)query->detail > KNND__DETAIL__DETAIL_KTH)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know detail %d",
                     (int)query->detail);
@@ -104,7 +104,7 @@ void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool m
 
     Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
     body.generation = form->index->data.generation;
-    body.type = type_to_wire(form->ruler.type);
+    body.dtype = type_to_wire(form->ruler.type);
     body.first_row = piece->first_row;
     body.continued = piece->continued;
     body.streamed = index_is_streamed(form->index, ERRAND_WALK);

@@ -36,7 +36,7 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
     struct space *space = &index->data.space;
     if (asked->gram != 0)
         return FAIL(error, ERROR_INVALID, "only text has n-grams");
-    if (!type_from_wire(asked->type, &upload->type, error) || !copy_box(index, asked, error) ||
+    if (!type_from_wire(asked->dtype, &upload->type, error) || !copy_box(index, asked, error) ||
         !space_init(space, (enum metric)asked->metric, upload->type, asked->dimensions,
                     index->data.periods, error))
         return false;

@@ -11,7 +11,7 @@
 static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct error *error)
 {
     struct genre *genre = &upload->records.genre;
-    if (!content_from_wire(asked->type, &genre->content, error))
+    if (!content_from_wire(asked->dtype, &genre->content, error))
         return false;
     if (asked->n_box > 0)
         return FAIL(error, ERROR_INVALID, "the match metric cannot have a periodic box");

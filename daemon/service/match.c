@@ -66,7 +66,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     struct demand *demand = &search->demand;
     self->k = match->k;
     self->is_text = demand->index->data.corpus->shape.genre.content == CONTENT_TEXT;
-    self->with_labels = demand->index->data.is_labelled && !match->without_labels;
+    self->with_labels = demand->index->data.is_labelled && !match->row_numbers;
     if (!check_k(match->k, error) || !wishes_init(&self->wishes, demand->index, match, error) ||
         !search_allocate(search, wishes_size(&self->wishes, match), error) ||
         !wishes_take(&self->wishes, match, search->extra, error) ||

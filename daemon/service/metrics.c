@@ -110,9 +110,9 @@ static void write_requests(FILE *out, const struct meter *meter)
             by_outcome(out, outcome, meter->outcomes[purpose][outcome]);
         }
     }
-    declare(out, "connections_refused_total", "counter", "Connections that the daemon ended.");
+    declare(out, "connections_dismissed_total", "counter", "Connections that the daemon ended.");
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
-        fputs("knnd_connections_refused_total{reason=\"", out);
+        fputs("knnd_connections_dismissed_total{reason=\"", out);
         by_outcome(out, code, meter->dismissals[code]);
     }
     declare(out, "request_duration_seconds", "histogram",
@@ -126,7 +126,7 @@ static void write_batches(FILE *out, const struct meter *meter)
 {
     declare(out, "queries_total", "counter", "Query points searched.");
     fprintf(out, "knnd_queries_total %" PRIu64 "\n", meter->batch_queries.sum);
-    histogram(out, "queue_duration_seconds", &meter->queue_time, &scale_of_durations,
+    histogram(out, "batch_wait_seconds", &meter->queue_time, &scale_of_durations,
               "How long a request, or a slice of one, waited for a batch.");
     histogram(out, "device_duration_seconds", &meter->device_time, &scale_of_durations,
               "How long a batch took, copies included.");
@@ -199,12 +199,11 @@ static void write_indexes(FILE *out, struct catalogue *catalogue)
     const struct ledger *ledger = &census.ledger;
     gauge(out, "indexes", census.indexes, "Indexes that serve.");
     gauge(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
-    gauge(out, "device_memory_bytes", claim_on_devices(&ledger->taken),
-          "Claimed by indexes and uploads.");
-    gauge(out, "device_memory_limit_bytes", claim_on_devices(&ledger->limit),
+    gauge(out, "device_bytes", claim_on_devices(&ledger->taken), "Claimed by indexes and uploads.");
+    gauge(out, "device_limit_bytes", claim_on_devices(&ledger->limit),
           "The sum of the devices' limits.");
-    gauge(out, "host_memory_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
-    gauge(out, "host_memory_limit_bytes", ledger->limit.host, "The host-memory setting.");
+    gauge(out, "host_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
+    gauge(out, "host_limit_bytes", ledger->limit.host, "The host-memory setting.");
 
     declare(out, "index_points", "gauge", "An index's points.");
     catalogue_each(catalogue, write_points, out);

@@ -43,7 +43,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     const Knnd__Query *query = request->query;
     struct pairs *self = pairs_of(search);
     size_t count = query->edges.len / sizeof(double);
-    if (query->detail != KNND__DETAIL__DETAIL_FULL || query->with_keys || query->without_labels)
+    if (query->detail != KNND__DETAIL__DETAIL_FULL || query->with_keys || query->row_numbers)
         return FAIL(error, ERROR_INVALID, "pair counts have no details, keys or labels to choose");
     if (query->edges.len % sizeof(double) != 0 || count < 2)
         return FAIL(error, ERROR_INVALID, "the edges must be 2 or more float64, not %zu bytes",

@@ -14,7 +14,7 @@ struct limits {
     uint64_t max_uploads, max_client_uploads;
     uint64_t max_connections;
     uint64_t max_frame;
-    uint64_t max_queue, max_backlog;
+    uint64_t max_queue, max_client_queue;
     uint64_t max_work, max_client_work;
 
     /* In nanoseconds, and 0 is never. */

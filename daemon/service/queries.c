@@ -26,7 +26,7 @@ static bool find_given(struct queries *queries, const Knnd__Query *query, struct
     if (query->dimensions != columns)
         return FAIL(error, ERROR_INVALID, "the queries have %u dimensions, but index '%s' has %u",
                     query->dimensions, index->name, columns);
-    if (!type_from_wire(query->type, &given->type, error) ||
+    if (!type_from_wire(query->dtype, &given->type, error) ||
         !rows_from_wire(&coordinates, columns * scalar_size(given->type), &given->count, error))
         return false;
     given->values = coordinates.data;

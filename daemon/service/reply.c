@@ -61,7 +61,7 @@ static void describe_placement(Knnd__Index *body, const struct index *index)
 
 static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
 {
-    body->type = content_to_wire(shape->genre.content);
+    body->dtype = content_to_wire(shape->genre.content);
     body->dimensions = shape->genre.columns;
     body->metric = KNND__METRIC__METRIC_MATCH;
     body->points = body->rows = shape->rows;
@@ -72,7 +72,7 @@ static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
 /* The body has room for the extent. */
 static void describe_points(Knnd__Index *body, const struct dataset *data)
 {
-    body->type = type_to_wire(data->space.type);
+    body->dtype = type_to_wire(data->space.type);
     body->dimensions = space_columns(&data->space);
     body->metric = (Knnd__Metric)data->space.metric;
     body->points = data->tree->shape.points;
@@ -105,32 +105,32 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
 }
 
-Knnd__Type type_to_wire(enum scalar type)
+Knnd__Dtype type_to_wire(enum scalar type)
 {
-    return type == SCALAR_F32 ? KNND__TYPE__TYPE_F32 : KNND__TYPE__TYPE_F64;
+    return type == SCALAR_F32 ? KNND__DTYPE__DTYPE_F32 : KNND__DTYPE__DTYPE_F64;
 }
 
-bool type_from_wire(Knnd__Type wire, enum scalar *type, struct error *error)
+bool type_from_wire(Knnd__Dtype wire, enum scalar *type, struct error *error)
 {
-    if (wire != KNND__TYPE__TYPE_F32 && wire != KNND__TYPE__TYPE_F64)
-        return FAIL(error, ERROR_INVALID, "the type must be F32 or F64, not %d", (int)wire);
-    *type = wire == KNND__TYPE__TYPE_F32 ? SCALAR_F32 : SCALAR_F64;
+    if (wire != KNND__DTYPE__DTYPE_F32 && wire != KNND__DTYPE__DTYPE_F64)
+        return FAIL(error, ERROR_INVALID, "the dtype must be F32 or F64, not %d", (int)wire);
+    *type = wire == KNND__DTYPE__DTYPE_F32 ? SCALAR_F32 : SCALAR_F64;
     return true;
 }
 
-Knnd__Type content_to_wire(enum content content)
+Knnd__Dtype content_to_wire(enum content content)
 {
-    return (Knnd__Type)(KNND__TYPE__TYPE_I64 + content);
+    return (Knnd__Dtype)(KNND__DTYPE__DTYPE_I64 + content);
 }
 
-bool content_from_wire(Knnd__Type wire, enum content *content, struct error *error)
+bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *error)
 {
-    if (wire < KNND__TYPE__TYPE_I64 || wire > KNND__TYPE__TYPE_TEXT)
+    if (wire < KNND__DTYPE__DTYPE_I64 || wire > KNND__DTYPE__DTYPE_TEXT)
         return FAIL(error, ERROR_INVALID,
-                    "the match metric takes integers, tokens or text: the type must be I64, TOKENS "
-                    "or TEXT, not %d",
+                    "the match metric takes integers, tokens or text: the dtype must be I64, "
+                    "TOKENS or TEXT, not %d",
                     (int)wire);
-    *content = (enum content)(wire - KNND__TYPE__TYPE_I64);
+    *content = (enum content)(wire - KNND__DTYPE__DTYPE_I64);
     return true;
 }
 

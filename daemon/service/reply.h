@@ -21,10 +21,10 @@ static inline ProtobufCBinaryData array_of(const void *values, size_t count, siz
     return (ProtobufCBinaryData){count * size, (uint8_t *)values};
 }
 
-Knnd__Type type_to_wire(enum scalar type);
-bool type_from_wire(Knnd__Type wire, enum scalar *type, struct error *error);
-Knnd__Type content_to_wire(enum content content);
-bool content_from_wire(Knnd__Type wire, enum content *content, struct error *error);
+Knnd__Dtype type_to_wire(enum scalar type);
+bool type_from_wire(Knnd__Dtype wire, enum scalar *type, struct error *error);
+Knnd__Dtype content_to_wire(enum content content);
+bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *error);
 
 /* Counts the rows of a `coordinates` field. */
 bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, size_t *rows,

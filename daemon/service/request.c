@@ -21,9 +21,9 @@ static bool done(struct session *session, const Knnd__Request *request)
 
 static bool hello(struct session *session, const Knnd__Request *request, struct error *error)
 {
-    if (request->hello->version < WIRE_VERSION)
+    if (request->hello->protocol < WIRE_VERSION)
         return FAIL(error, ERROR_UNSUPPORTED, "this server speaks protocol version %d, not %u",
-                    WIRE_VERSION, request->hello->version);
+                    WIRE_VERSION, request->hello->protocol);
     /* A token that a NUL cuts short must not pass for its first part. */
     bool is_whole = arena_find_nul(&request->hello->base) == NULL;
     if (!credential_init(&session->credential, is_whole ? request->hello->token : " ", error) ||
@@ -33,8 +33,8 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
 
     const struct engine *engine = session->desk->service->engine;
     Knnd__Welcome welcome = KNND__WELCOME__INIT;
-    welcome.version = WIRE_VERSION;
-    welcome.server = "knnd " KNND_VERSION;
+    welcome.protocol = WIRE_VERSION;
+    welcome.version = KNND_VERSION;
     welcome.device = (char *)engine->name;
     welcome.gpu = engine_has_gpu(engine);
     welcome.max_frame = session->max_frame;

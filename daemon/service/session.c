@@ -39,7 +39,7 @@ void session_dismiss(struct session *session, const struct error *error)
 /* Whether so many bytes of replies are as many as it may have waiting. */
 static bool is_backlogged(const struct session *session, uint64_t bytes)
 {
-    return bytes >= session->desk->policy.limits.max_backlog ||
+    return bytes >= session->desk->policy.limits.max_client_queue ||
            (bytes >= SCANT_BACKLOG && desk_has_full_queue(session->desk));
 }
 
@@ -235,7 +235,7 @@ bool session_is_saturated(const struct session *session)
 {
     /* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in.
      */
-    return session->is_dropping || session->cost >= session->desk->policy.limits.max_backlog ||
+    return session->is_dropping || session->cost >= session->desk->policy.limits.max_client_queue ||
            is_backlogged(session, *session->peer->unsent);
 }
 

@@ -25,7 +25,7 @@ bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__M
 {
     *wishes = (struct wishes){.corpus = index->data.corpus};
     enum content held = wishes->corpus->shape.genre.content, asked;
-    if (!content_from_wire(match->type, &asked, error))
+    if (!content_from_wire(match->dtype, &asked, error))
         return false;
     if (asked != held)
         return FAIL(error, ERROR_INVALID, "index '%s' holds %s, but the queries are of %s",

@@ -1,8 +1,8 @@
 #include "daemon/settings/options.h"
 
-#include <getopt.h>
 #include <string.h>
 
+#include "daemon/base/flags.h"
 #include "proto/wire.h"
 
 const char options_help[] =
@@ -48,7 +48,7 @@ const char options_help[] =
     "  --max-connections N      (16384)\n"
     "  --max-frame BYTES        the longest request (16M)\n"
     "  --max-queue BYTES        open requests and unread replies (1/8 of memory, to 4G)\n"
-    "  --max-backlog BYTES      the same, on one connection (64M)\n"
+    "  --max-client-queue BYTES the same, on one connection (64M)\n"
     "  --max-work N             open queries x k (16G)\n"
     "  --max-client-work N      the same, on one connection (1G)\n"
     "  --hello-timeout SECONDS  for a client's handshake and greeting (10)\n"
@@ -60,7 +60,7 @@ const char options_help[] =
     "BYTES and N may end in K, M, G or T, which are powers of 1024. 0 SECONDS is\n"
     "never. SIGHUP reads security and limits again.\n";
 
-/* What getopt_long() returns, beyond any letter. */
+/* What flags_next() returns, beyond any letter. */
 enum {
     FIRST_ACTION = 256,
     FIRST_SETTING = 512,
@@ -105,16 +105,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 
     options->action = ACTION_SERVE;
     settings_init(&options->settings);
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == '?' && optopt >= FIRST_ACTION)
-            return FAIL(error, ERROR_INVALID, "%s: that option takes no value", argv[optind - 1]);
-        if (option == '?' && optopt != 0)
-            return FAIL(error, ERROR_INVALID, "unknown option -%c", optopt);
-        if (option == '?')
-            return FAIL(error, ERROR_INVALID, "unknown option %s", argv[optind - 1]);
-        if (option == ':')
-            return FAIL(error, ERROR_INVALID, "%s needs a value", argv[optind - 1]);
-        if (!apply(options, option, optarg, error))
+    for (int option; (option = flags_next(argc, argv, ":h", known, error)) != FLAGS_END;) {
+        if (option == FLAGS_FAILED || !apply(options, option, optarg, error))
             return false;
     }
     return optind == argc || FAIL(error, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);

@@ -67,7 +67,7 @@ void settings_init(struct settings *settings)
         .max_connections = 16384,
         .max_frame = 16 * MIB,
         .max_queue = MIN(memory / 8, 4 * GIB),
-        .max_backlog = 64 * MIB,
+        .max_client_queue = 64 * MIB,
         .max_work = 16 * GIB,
         .max_client_work = GIB,
         .hello_timeout = 10 * SECOND,

@@ -9,37 +9,37 @@
 #define ADDRESS_SIZE 272
 
 /* The identifier, the name, the kind of value, the member that takes it, and any bounds. */
-#define SETTINGS(X)                                                                         \
-    X(LISTEN, "listen", ADDRESSES, start.listen, 0, 0)                                      \
-    X(HTTP, "http", TCP_ADDRESS, start.http, 0, 0)                                          \
-    X(DATA_DIR, "data-dir", PATH, start.data_dir, 0, 0)                                     \
-    X(DEVICE, "device", DEVICES, start.devices, 0, 0)                                       \
-    X(DEVICE_TIMEOUT, "device-timeout", SECONDS, start.health.timeout, 0, 0)                \
-    X(DEVICE_CHECK, "device-check", SECONDS, start.health.check_interval, 0, 0)             \
-    X(LOOPS, "loops", NUMBER, start.loops, 1, MAX_LOOPS)                                    \
-    X(BUSY_POLL, "busy-poll", NUMBER, start.busy_poll, 0, 1000000)                          \
-    X(NO_COALESCE, "no-coalesce", SWITCH, start.no_coalesce, 0, 0)                          \
-    X(TLS_CERTIFICATE, "tls-certificate", PATH, tls_certificate, 0, 0)                      \
-    X(TLS_KEY, "tls-key", PATH, tls_key, 0, 0)                                              \
-    X(TLS_CLIENT_CA, "tls-client-ca", PATH, tls_client_ca, 0, 0)                            \
-    X(QUERY_TOKEN_FILE, "query-token-file", PATH, query_token_file, 0, 0)                   \
-    X(ADMIN_TOKEN_FILE, "admin-token-file", PATH, admin_token_file, 0, 0)                   \
-    X(ANONYMOUS, "anonymous", ROLE, anonymous, 0, 0)                                        \
-    X(DEVICE_MEMORY, "device-memory", NUMBER, limits.device_memory, 1, INT64_MAX)           \
-    X(HOST_MEMORY, "host-memory", NUMBER, limits.host_memory, 1, INT64_MAX)                 \
-    X(MAX_INDEXES, "max-indexes", NUMBER, limits.max_indexes, 1, UINT32_MAX)                \
-    X(MAX_UPLOADS, "max-uploads", NUMBER, limits.max_uploads, 1, UINT32_MAX)                \
-    X(MAX_CLIENT_UPLOADS, "max-client-uploads", NUMBER, limits.max_client_uploads, 1, 4096) \
-    X(MAX_CONNECTIONS, "max-connections", NUMBER, limits.max_connections, 1, INT32_MAX)     \
-    X(MAX_FRAME, "max-frame", NUMBER, limits.max_frame, 128 << 10, 1 << 30)                 \
-    X(MAX_BACKLOG, "max-backlog", NUMBER, limits.max_backlog, 64 << 10, INT64_MAX)          \
-    X(MAX_QUEUE, "max-queue", NUMBER, limits.max_queue, 64 << 10, INT64_MAX)                \
-    X(MAX_CLIENT_WORK, "max-client-work", NUMBER, limits.max_client_work, 1, INT64_MAX)     \
-    X(MAX_WORK, "max-work", NUMBER, limits.max_work, 1, INT64_MAX)                          \
-    X(HELLO_TIMEOUT, "hello-timeout", SECONDS, limits.hello_timeout, 0, 0)                  \
-    X(STALL_TIMEOUT, "stall-timeout", SECONDS, limits.stall_timeout, 0, 0)                  \
-    X(IDLE_TIMEOUT, "idle-timeout", SECONDS, limits.idle_timeout, 0, 0)                     \
-    X(DRAIN_TIMEOUT, "drain-timeout", SECONDS, limits.drain_timeout, 0, 0)                  \
+#define SETTINGS(X)                                                                               \
+    X(LISTEN, "listen", ADDRESSES, start.listen, 0, 0)                                            \
+    X(HTTP, "http", TCP_ADDRESS, start.http, 0, 0)                                                \
+    X(DATA_DIR, "data-dir", PATH, start.data_dir, 0, 0)                                           \
+    X(DEVICE, "device", DEVICES, start.devices, 0, 0)                                             \
+    X(DEVICE_TIMEOUT, "device-timeout", SECONDS, start.health.timeout, 0, 0)                      \
+    X(DEVICE_CHECK, "device-check", SECONDS, start.health.check_interval, 0, 0)                   \
+    X(LOOPS, "loops", NUMBER, start.loops, 1, MAX_LOOPS)                                          \
+    X(BUSY_POLL, "busy-poll", NUMBER, start.busy_poll, 0, 1000000)                                \
+    X(NO_COALESCE, "no-coalesce", SWITCH, start.no_coalesce, 0, 0)                                \
+    X(TLS_CERTIFICATE, "tls-certificate", PATH, tls_certificate, 0, 0)                            \
+    X(TLS_KEY, "tls-key", PATH, tls_key, 0, 0)                                                    \
+    X(TLS_CLIENT_CA, "tls-client-ca", PATH, tls_client_ca, 0, 0)                                  \
+    X(QUERY_TOKEN_FILE, "query-token-file", PATH, query_token_file, 0, 0)                         \
+    X(ADMIN_TOKEN_FILE, "admin-token-file", PATH, admin_token_file, 0, 0)                         \
+    X(ANONYMOUS, "anonymous", ROLE, anonymous, 0, 0)                                              \
+    X(DEVICE_MEMORY, "device-memory", NUMBER, limits.device_memory, 1, INT64_MAX)                 \
+    X(HOST_MEMORY, "host-memory", NUMBER, limits.host_memory, 1, INT64_MAX)                       \
+    X(MAX_INDEXES, "max-indexes", NUMBER, limits.max_indexes, 1, UINT32_MAX)                      \
+    X(MAX_UPLOADS, "max-uploads", NUMBER, limits.max_uploads, 1, UINT32_MAX)                      \
+    X(MAX_CLIENT_UPLOADS, "max-client-uploads", NUMBER, limits.max_client_uploads, 1, 4096)       \
+    X(MAX_CONNECTIONS, "max-connections", NUMBER, limits.max_connections, 1, INT32_MAX)           \
+    X(MAX_FRAME, "max-frame", NUMBER, limits.max_frame, 128 << 10, 1 << 30)                       \
+    X(MAX_CLIENT_QUEUE, "max-client-queue", NUMBER, limits.max_client_queue, 64 << 10, INT64_MAX) \
+    X(MAX_QUEUE, "max-queue", NUMBER, limits.max_queue, 64 << 10, INT64_MAX)                      \
+    X(MAX_CLIENT_WORK, "max-client-work", NUMBER, limits.max_client_work, 1, INT64_MAX)           \
+    X(MAX_WORK, "max-work", NUMBER, limits.max_work, 1, INT64_MAX)                                \
+    X(HELLO_TIMEOUT, "hello-timeout", SECONDS, limits.hello_timeout, 0, 0)                        \
+    X(STALL_TIMEOUT, "stall-timeout", SECONDS, limits.stall_timeout, 0, 0)                        \
+    X(IDLE_TIMEOUT, "idle-timeout", SECONDS, limits.idle_timeout, 0, 0)                           \
+    X(DRAIN_TIMEOUT, "drain-timeout", SECONDS, limits.drain_timeout, 0, 0)                        \
     X(SLOW_REQUEST, "slow-request", SECONDS, limits.slow_request, 0, 0)
 
 enum setting {

@@ -7,15 +7,14 @@ _knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certif
 _knn_options() {
     local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=
         --ignore-lines= --no-quotes --no-comments --count-empty-rows'
-    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid --tokens --text"
-    reading+=' --gram='
+    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid --gram="
     local loading="$reading --points= ${hints//--/--points-}"
     local searching="$loading --unit="
     local answering="$searching --self -o= --output="
     local ids='--ids-only --row-numbers' bins='--edges= --bins= --log'
 
     echo "--help --version $_knn_connecting"
-    [[ $1 == bench ]] || echo --retry=
+    [[ $1 == bench ]] || echo --retry-time=
     case $1 in
     list | info | drop | stats) echo --json ;;
     load) echo "$reading --json" ;;
@@ -68,7 +67,7 @@ _knn() {
     if _knn_takes_value "$prev" "$options" && { [[ $split == true ]] || ((i > cword)); }; then
         case $prev in
         --metric) _knn_offer 'euclidean manhattan chebyshev cosine sphere match' ;;
-        --dtype) _knn_offer 'f32 f64' ;;
+        --dtype) _knn_offer 'f32 f64 i64 tokens text' ;;
         --unit) _knn_offer 'deg arcmin arcsec km m' ;;
         --format | --points-format) _knn_offer 'csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin' ;;
         --delimiter | --points-delimiter) _knn_offer 'comma semicolon tab space' ;;
@@ -83,7 +82,7 @@ _knn() {
         return
     elif ((${#operands[@]} == 1)) && [[ $has_name ]]; then
         # compgen expands its words, so let through only what an index can be called.
-        _knn_offer "$("$1" ${server:+"$server"} "${connection[@]}" --timeout 1 --retry 0 list \
+        _knn_offer "$("$1" ${server:+"$server"} "${connection[@]}" --timeout 1 --retry-time 0 list \
             2>/dev/null | sed -nE '1!s/^([[:alnum:]_.-]+) .*/\1/p')"
     elif [[ ${operands[0]} != @(info|drop|histogram) ]]; then
         _filedir

@@ -33,11 +33,9 @@ local -a reading=(
     '--id-column=[the labels]:name or number: '
     '--metric=[the distance]:metric:(euclidean manhattan chebyshev cosine sphere match)'
     '--box=[wrap the axes]:lengths: '
-    '--dtype=[the type of the index]:type:(f32 f64)'
+    '--dtype=[what the index holds]:dtype:(f32 f64 i64 tokens text)'
     '--skip-invalid[leave out rows with NaN or a value out of range]'
-    '(--text --gram)--tokens[match lines by their words]'
-    '(--tokens)--text[match lines by their spelling]'
-    '(--tokens)--gram=[characters in an n-gram]:number: '
+    '--gram=[characters in an n-gram]:number: '
 )
 local -a loading=(
     $reading
@@ -82,7 +80,7 @@ _knn_indexes() {
     elif (( last )); then
         connection+=${(Q)words[last]}
     fi
-    names=(${${(f)"$($words[1] $connection --timeout 1 --retry 0 list 2>/dev/null)"}%% *})
+    names=(${${(f)"$($words[1] $connection --timeout 1 --retry-time 0 list 2>/dev/null)"}%% *})
     _wanted indexes expl index compadd -- ${names:1}
 }
 
@@ -137,6 +135,6 @@ bench)
     )
     ;;
 esac
-[[ $named[1] == bench ]] || specs+='--retry=[keep trying for this long]:seconds: '
+[[ $named[1] == bench ]] || specs+='--retry-time=[keep trying for this long]:seconds: '
 [[ $named[1] == (|load|info|drop) ]] && server="*$server"
 _arguments $server $common $specs ': :{_describe command commands}' $operands

@@ -1,6 +1,5 @@
 /* knnd-bench-engine: times the device alone. Queries start there in the order of their file, and
  * results end there; routing, the flush, ids and the tie rule are all counted. */
-#include <getopt.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,6 +7,7 @@
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/table/coordinates.h"
+#include "daemon/base/flags.h"
 #include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/search.h"
@@ -68,7 +68,8 @@ static bool parse(struct settings *settings, int argc, char **argv)
     };
     *settings = (struct settings){.device = "auto", .k = 10, .batch = UINT32_MAX, .seconds = 1};
     bool ok = true;
-    for (int option; ok && (option = getopt_long(argc, argv, "k:h", known, NULL)) != -1;) {
+    struct error error;
+    for (int option; ok && (option = flags_next(argc, argv, ":k:h", known, &error)) != FLAGS_END;) {
         if (option == 'k')
             ok = parse_count(optarg, MAX_WALK_K, &settings->k);
         else if (option == 'b')
@@ -82,7 +83,7 @@ static bool parse(struct settings *settings, int argc, char **argv)
         else if (option == 'h')
             exit(fputs(usage, stdout) < 0);
         else
-            ok = false;
+            ok = COMPLAIN("%s", error.message);
     }
     if (!device_choice_is_valid(settings->device))
         return COMPLAIN("expected auto, gpu, cpu or a number, not '%s'", settings->device);

@@ -13,7 +13,7 @@ from knnd import _codec
 from knnd._codec import Fields, Message
 
 MAX_FRAME = 16 << 20
-WELCOME = {"version": 1, "device": "a replay", "max_frame": MAX_FRAME, "max_k": 1 << 16}
+WELCOME = {"protocol": 1, "device": "a replay", "max_frame": MAX_FRAME, "max_k": 1 << 16}
 
 
 @cache
@@ -23,7 +23,7 @@ def canned(rows: int, k: int) -> Fields:
 
 
 def answer(request: Message, dimensions: int) -> Fields:
-    index = {"generation": 1, "type": 1}
+    index = {"generation": 1, "dtype": 1}
     if request.hello:
         return {"welcome": WELCOME}
     if query := request.query:

@@ -91,7 +91,7 @@ static void reload(void)
     limits->max_client_uploads = pick_limit(9, 1);
     limits->max_connections = pick_limit(CLIENTS, CLIENTS - 1);
     limits->max_queue = pick_limit(64 << 20, 40 << 10);
-    limits->max_backlog = pick_limit(16 << 20, 20 << 10);
+    limits->max_client_queue = pick_limit(16 << 20, 20 << 10);
     limits->max_work = pick_limit(1 << 30, 50);
     limits->max_client_work = pick_limit(1 << 30, 10);
 

@@ -28,9 +28,9 @@ static struct table *open_table(const char *path, uint8_t choice)
     };
     static const char *const names[] = {"dec", "ra"};
     /* Rows to match take the place of a sphere's with radii. */
-    const knnd_type to_match = choice >> 6 < 2 || (choice & 16) == 0 ? 0
-                               : choice >> 6 == 2                    ? KNND_I64
-                                                                     : KNND_TEXT;
+    const knnd_dtype to_match = choice >> 6 < 2 || (choice & 16) == 0 ? 0
+                                : choice >> 6 == 2                    ? KNND_I64
+                                                                      : KNND_TEXT;
     struct table_options options = {
         .as_lines = to_match == KNND_TEXT && (choice & 7) < 4,
         .hints = hints[choice & 7],
@@ -90,7 +90,7 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
         .labels = table->label_column != NO_COLUMN ? allocate(capacity, sizeof(int64_t)) : NULL,
         .radii = table->radius_column != NO_COLUMN ? allocate(capacity, sizeof(double)) : NULL,
         .kept = table->kept.count > 0 ? &kept : NULL,
-        .texts = type_is_textual(table->type) ? &texts : NULL,
+        .texts = dtype_is_textual(table->type) ? &texts : NULL,
     };
     bool ok = true;
     size_t rows = capacity;

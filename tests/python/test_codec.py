@@ -38,7 +38,7 @@ def test_the_tables_are_the_schema():
 def test_the_enums_are_the_schemas():
     units = {"deg": "degrees", "arcmin": "arcminutes", "arcsec": "arcseconds"}
     units |= {"km": "kilometres", "m": "metres"}
-    assert ENUMS["Type"] == {"unspecified": 0} | _schema.TYPES
+    assert ENUMS["Dtype"] == {"unspecified": 0} | _schema.TYPES
     assert ENUMS["Metric"] == _schema.METRICS
     assert ENUMS["Detail"] == _schema.DETAILS
     assert ENUMS["Placement"] == _schema.PLACEMENTS
@@ -82,7 +82,7 @@ def test_damage_is_only_ever_a_protocol_error(random):
 
 def test_the_protocols_page_is_enough_with_stock_protobuf_and_a_socket(daemon):
     points, probe = struct.pack("<6d", 0, 0, 3, 4, 6, 8), struct.pack("<2d", 6, 8)
-    query = {"name": "stock", "k": 2, "type": "TYPE_F64", "dimensions": 2, "coordinates": probe}
+    query = {"name": "stock", "k": 2, "dtype": "DTYPE_F64", "dimensions": 2, "coordinates": probe}
     host, port = daemon.address.split(":")
     with socket.create_connection((host, port), PATIENCE) as link, link.makefile("rb") as stream:
 
@@ -93,8 +93,8 @@ def test_the_protocols_page_is_enough_with_stock_protobuf_and_a_socket(daemon):
             return {reply.id: reply for reply in map(Reply.FromString, frames)}
 
         loading = exchange(
-            Request(id=1, hello={"version": 1}),
-            Request(id=2, upload_begin={"name": "stock", "type": "TYPE_F64", "dimensions": 2}),
+            Request(id=1, hello={"protocol": 1}),
+            Request(id=2, upload_begin={"name": "stock", "dtype": "DTYPE_F64", "dimensions": 2}),
             Request(id=3, upload_piece={"upload": 2, "coordinates": points}),
             Request(id=4, upload_commit={"upload": 2}),
         )

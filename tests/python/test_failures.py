@@ -63,8 +63,8 @@ LIES = {
     "ragged counts": pieces(GOOD | {"counts": packed("I", 2, 1) + b"."}),
     "short labels": pieces(GOOD | {"labels": packed("q", 1)}),
     "continued": pieces(GOOD | {"continued": True}),
-    "no type": pieces(GOOD | {"type": 0}),
-    "two types": pieces(lists([]), lists([], first_row=1, type=2)),
+    "no type": pieces(GOOD | {"dtype": 0}),
+    "two types": pieces(lists([]), lists([], first_row=1, dtype=2)),
     "no generation": pieces(GOOD | {"generation": 0}),
     "another body": usual,
     "no body": reply,
@@ -104,7 +104,7 @@ def test_two_generations_are_stale():
 
 
 def test_a_later_version_is_refused():
-    script = {"hello": lambda request: reply(request, welcome=WELCOME | {"version": 2})}
+    script = {"hello": lambda request: reply(request, welcome=WELCOME | {"protocol": 2})}
     assert "version 2" in str(call([script], "info")[0])
 
 

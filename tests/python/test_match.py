@@ -25,7 +25,7 @@ def listed(found):
 def test_a_table_with_a_tolerance_and_weights(client, random, dtype):
     rows, queries = random.integers(0, 99, (200, 3)), random.integers(0, 99, (100, 3))
     index = client.load("m", rows.astype(dtype), metric="match")
-    assert (index.type, index.dtype, index.metric, index.keywords) == ("i64", "i8", "match", 600)
+    assert (index.dtype, index.dtype, index.metric, index.keywords) == ("i64", "i8", "match", 600)
     reach, weights = [0, 1, 2], [65536, 2, 1]
     found = client.match("m", queries.astype(dtype), 15, tolerance=reach, weights=weights)
     items = [
@@ -64,7 +64,7 @@ def test_sets_of_keywords_and_lists_of_items_span_requests(random):
 def test_text_and_tokens(client):
     chunks = [(["Müller", "Miller"], [5, 6]), (np.array(["Schmidt"]), [7]), ([], [])]
     index = client.load_chunks("m", chunks, metric="match", dtype="text", gram=3, labelled=True)
-    assert (index.type, index.gram, index.rows) == ("text", 3, 3)
+    assert (index.dtype, index.gram, index.rows) == ("text", 3, 3)
     found = client.match("m", pd.Series(["Muller", "zzz"]), 3)
     assert found.ids.tolist() == [[5, 6, -1], [-1, -1, -1]]
     assert found.distances.tolist() == [[1, 1, -1], [-1, -1, -1]]

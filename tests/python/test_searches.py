@@ -198,7 +198,7 @@ def test_managing(client, daemon):
     assert index == client.info("kept") and index in client.list()
     assert client.stats().keys() >= {"indexes", "queries"}
     assert client.stats()["indexes"] == len(client.list()) == len(daemon.json("list"))
-    assert client.server.version == f"knnd {knnd.__version__}" and client.server.admin
+    assert client.server.version == knnd.__version__ and client.server.admin
     client.drop("kept")
     for call in (client.info, client.drop):
         with pytest.raises(knnd.NotFoundError, match="kept"):

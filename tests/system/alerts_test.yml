@@ -16,17 +16,17 @@ tests:
       - {series: 'knnd_requests_total{instance="well", kind="query", outcome="busy"}', values: 0+45x30}
       - {series: 'knnd_requests_total{instance="well", kind="commit", outcome="no_memory"}', values: 0+9x30}
       - {series: 'knnd_requests_total{instance="well", kind="commit", outcome="storage"}', values: 0x5 1x24}
-      - {series: 'knnd_queue_duration_seconds_bucket{instance="well", le="1"}', values: 0+995x30}
-      - {series: 'knnd_queue_duration_seconds_bucket{instance="well", le="10"}', values: 0+1000x30}
-      - {series: 'knnd_queue_duration_seconds_bucket{instance="well", le="+Inf"}', values: 0+1000x30}
+      - {series: 'knnd_batch_wait_seconds_bucket{instance="well", le="1"}', values: 0+995x30}
+      - {series: 'knnd_batch_wait_seconds_bucket{instance="well", le="10"}', values: 0+1000x30}
+      - {series: 'knnd_batch_wait_seconds_bucket{instance="well", le="+Inf"}', values: 0+1000x30}
       - {series: 'knnd_connections{instance="well"}', values: 90x30}
       - {series: 'knnd_connections_limit{instance="well"}', values: 100x30}
-      - {series: 'knnd_device_memory_bytes{instance="well"}', values: 90x20 99x9}
-      - {series: 'knnd_device_memory_limit_bytes{instance="well"}', values: 100x30}
-      - {series: 'knnd_host_memory_bytes{instance="well"}', values: 90x20 99x9}
-      - {series: 'knnd_host_memory_limit_bytes{instance="well"}', values: 100x30}
-      - {series: 'knnd_connections_refused_total{instance="well", reason="denied"}', values: 0+5x30}
-      - {series: 'knnd_connections_refused_total{instance="well", reason="deadline"}', values: 0+60x30}
+      - {series: 'knnd_device_bytes{instance="well"}', values: 90x20 99x9}
+      - {series: 'knnd_device_limit_bytes{instance="well"}', values: 100x30}
+      - {series: 'knnd_host_bytes{instance="well"}', values: 90x20 99x9}
+      - {series: 'knnd_host_limit_bytes{instance="well"}', values: 100x30}
+      - {series: 'knnd_connections_dismissed_total{instance="well", reason="denied"}', values: 0+5x30}
+      - {series: 'knnd_connections_dismissed_total{instance="well", reason="deadline"}', values: 0+60x30}
       - {series: 'knnd_last_reload_successful{instance="well"}', values: 1x27 0x2}
       - {series: 'knnd_tls_certificate_expiry_timestamp_seconds{instance="well"}', values: 1296000x30}
 
@@ -40,16 +40,16 @@ tests:
       - {series: 'knnd_requests_total{instance="failing", kind="query", outcome="device"}', values: 0+20x30}
       - {series: 'knnd_requests_total{instance="busy", kind="query", outcome="ok"}', values: 0+940x30}
       - {series: 'knnd_requests_total{instance="busy", kind="query", outcome="busy"}', values: 0+60x30}
-      - {series: 'knnd_queue_duration_seconds_bucket{instance="slow", le="1"}', values: 0+980x30}
-      - {series: 'knnd_queue_duration_seconds_bucket{instance="slow", le="10"}', values: 0+1000x30}
-      - {series: 'knnd_queue_duration_seconds_bucket{instance="slow", le="+Inf"}', values: 0+1000x30}
+      - {series: 'knnd_batch_wait_seconds_bucket{instance="slow", le="1"}', values: 0+980x30}
+      - {series: 'knnd_batch_wait_seconds_bucket{instance="slow", le="10"}', values: 0+1000x30}
+      - {series: 'knnd_batch_wait_seconds_bucket{instance="slow", le="+Inf"}', values: 0+1000x30}
       - {series: 'knnd_connections{instance="crowded"}', values: 91x30}
       - {series: 'knnd_connections_limit{instance="crowded"}', values: 100x30}
-      - {series: 'knnd_device_memory_bytes{instance="device"}', values: 91x30}
-      - {series: 'knnd_device_memory_limit_bytes{instance="device"}', values: 100x30}
-      - {series: 'knnd_host_memory_bytes{instance="host"}', values: 91x30}
-      - {series: 'knnd_host_memory_limit_bytes{instance="host"}', values: 100x30}
-      - {series: 'knnd_connections_refused_total{instance="probed", reason="denied"}', values: 0+7x30}
+      - {series: 'knnd_device_bytes{instance="device"}', values: 91x30}
+      - {series: 'knnd_device_limit_bytes{instance="device"}', values: 100x30}
+      - {series: 'knnd_host_bytes{instance="host"}', values: 91x30}
+      - {series: 'knnd_host_limit_bytes{instance="host"}', values: 100x30}
+      - {series: 'knnd_connections_dismissed_total{instance="probed", reason="denied"}', values: 0+7x30}
       - {series: 'knnd_last_reload_successful{instance="misspelt"}', values: 1x24 0x5}
       - {series: 'knnd_tls_certificate_expiry_timestamp_seconds{instance="expiring"}', values: 1209600x30}
 

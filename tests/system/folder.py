@@ -39,7 +39,7 @@ def served(client, name):
         raise
     edition = int(index.columns[2])
     points = points_of(edition, index.rows)
-    found = client.query(name, points, 1, generation=index.generation, without_labels=True)
+    found = client.query(name, points, 1, generation=index.generation, row_numbers=True)
     assert np.array_equal(found.ids, np.arange(index.rows)) and not found.distances.any()
     return edition
 

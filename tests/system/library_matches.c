@@ -9,7 +9,7 @@
 
 static knnd_client *client;
 static knnd_query *query;
-static uint64_t starts[ROWS + 1];
+static uint64_t offsets[ROWS + 1];
 static int64_t ids[ROWS][K];
 static uint32_t scores[ROWS][K], counts[ROWS];
 
@@ -45,7 +45,7 @@ static void keywords_and_items_span_requests(void **state)
     static int64_t values[2 * ROWS], labels[ROWS];
     static uint32_t columns[2 * ROWS];
     static knnd_item items[2 * ROWS];
-    for (uint32_t i = 0, at = 0; i < ROWS; starts[++i] = at) {
+    for (uint32_t i = 0, at = 0; i < ROWS; offsets[++i] = at) {
         labels[i] = INT64_MAX - i;
         for (uint32_t j = 0; j < 2 && i % 3 != 2; j++, at++) {
             values[at] = i + j;
@@ -55,13 +55,13 @@ static void keywords_and_items_span_requests(void **state)
     }
     knnd_upload *upload = knnd_upload_new(client, "m", KNND_I64, 2);
     knnd_upload_set_labelled(upload, true);
-    assert_int_equal(knnd_append_keywords(upload, columns, values, starts, labels, 7), KNND_OK);
+    assert_int_equal(knnd_append_keywords(upload, columns, values, offsets, labels, 7), KNND_OK);
     assert_int_equal(
-        knnd_append_keywords(upload, columns, values, starts + 7, labels + 7, ROWS - 7), KNND_OK);
+        knnd_append_keywords(upload, columns, values, offsets + 7, labels + 7, ROWS - 7), KNND_OK);
     commit_and_free(upload);
 
     const size_t first = ROWS - 5000;
-    knnd_query_set_items(query, items, starts + first, ROWS - first);
+    knnd_query_set_items(query, items, offsets + first, ROWS - first);
     assert_int_equal(knnd_search(client, query), KNND_OK);
     for (size_t i = first, row = 0; i < ROWS; i++, row++) {
         bool has = i % 3 != 2;
@@ -94,7 +94,7 @@ static void text_has_edit_distances(void **state)
     knnd_report *report;
     require(knnd_info(client, "m", &report) == KNND_OK);
     const knnd_index *index = knnd_report_index(report, 0);
-    assert_string_equal(knnd_type_name(knnd_index_type(index)), "text");
+    assert_string_equal(knnd_dtype_name(knnd_index_dtype(index)), "text");
     require(knnd_index_metric(index) == KNND_MATCH && knnd_index_gram(index) == 3);
     assert_int_equal(knnd_index_keywords(index), 16 + 3 * 2);
     knnd_report_free(report);
@@ -118,7 +118,7 @@ static void misuse_is_named(void **state)
     knnd_query_set_items(query, NULL, one, 1);
     assert_invalid(knnd_search(client, query), "its array is NULL");
     knnd_query_set_items(query, &item, NULL, 1);
-    assert_invalid(knnd_search(client, query), "the starts are NULL");
+    assert_invalid(knnd_search(client, query), "the offsets are NULL");
     knnd_query_set_text(query, KNND_I64, "a", one, 1);
     assert_invalid(knnd_search(client, query), "KNND_TOKENS or KNND_TEXT");
     knnd_query_set_items(query, &item, one, 1);

@@ -34,7 +34,7 @@ def piece_of(rows, kind):
 
 def load(client, name, rows, kind=I64, labels=None, **options):
     dimensions = rows.shape[1] if isinstance(rows, np.ndarray) else 1
-    begin = {"name": name, "type": kind, "metric": MATCH, "dimensions": dimensions}
+    begin = {"name": name, "dtype": kind, "metric": MATCH, "dimensions": dimensions}
     upload = client.send(upload_begin=begin | {"labelled": labels is not None} | options)
     client.replies(upload)
     for first in range(0, len(rows), 10_000):
@@ -52,7 +52,7 @@ def start(client, name, queries, k, kind=I64, **options):
     else:
         queries = encoded(queries)
         data = b"".join(queries)
-    asked = {"name": name, "k": k, "type": kind, "lengths": lengths(queries), "queries": data}
+    asked = {"name": name, "k": k, "dtype": kind, "lengths": lengths(queries), "queries": data}
     return client.send(match=asked | options)
 
 

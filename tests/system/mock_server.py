@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from programs import PATIENCE, knn
 from wire import CODES, Reply, Request, framed
 
-WELCOME = {"version": 1, "server": "mock", "device": "none", "max_frame": 1 << 20, "max_k": 9}
-INDEX = {"name": "mock", "generation": 5, "type": 1, "dimensions": 1, "points": 2, "rows": 2}
+WELCOME = {"protocol": 1, "version": "mock", "device": "none", "max_frame": 1 << 20, "max_k": 9}
+INDEX = {"name": "mock", "generation": 5, "dtype": 1, "dimensions": 1, "points": 2, "rows": 2}
 
 
 def reply(request, **fields):
@@ -162,7 +162,7 @@ def pieces(*all_fields):
     def answer(request):
         data = b""
         for nth, fields in enumerate(all_fields, 1):
-            piece = {"generation": 5, "type": 1, "more": nth < len(all_fields)} | fields
+            piece = {"generation": 5, "dtype": 1, "more": nth < len(all_fields)} | fields
             data += reply(request, more=piece.pop("more"), neighbours=piece)
         return data
 
@@ -192,7 +192,7 @@ def matching_by(*all_changes):
             for nth, changes in enumerate(all_changes, 1)
         )
 
-    index = INDEX | {"type": 5, "metric": 5}
+    index = INDEX | {"dtype": 5, "metric": 5}
     return {"info": lambda request: reply(request, index=index), "match": answer}
 
 

@@ -24,7 +24,7 @@ from wire import framed
 
 GOOD = {
     "generation": 5,
-    "type": 1,
+    "dtype": 1,
     "counts": struct.pack("2I", 1, 1),
     "ids": struct.pack("2I", 1, 0),
     "distances": struct.pack("2f", 3, 3),
@@ -32,7 +32,7 @@ GOOD = {
 
 
 def ask(answer, options="", *, status):
-    return knn_with(answer, f"query mock --self -k 1 --retry 0 {options}", status=status)
+    return knn_with(answer, f"query mock --self -k 1 --retry-time 0 {options}", status=status)
 
 
 def neighbours(**changes):
@@ -81,7 +81,7 @@ MISFITS = {
     "too many lists": (LISTS, pieces(lists([], [], []), lists())),
     "counts that wrap": (LISTS, pieces(lists([], [], counts=packed("I", 2**31, 2**31)))),
     "part of a count": (LISTS, pieces(lists([], [], counts=bytes(9)))),
-    "lists of no type": (LISTS, pieces(lists([1], [0], type=0))),
+    "lists of no type": (LISTS, pieces(lists([1], [0], dtype=0))),
     "labels for rows": (f"{LISTS} --row-numbers", pieces(lists([1], [], labels=bytes(8)))),
     "counts, continued": (COUNTS, pieces(lists([1], continued=True), lists([1], [0]))),
     "too many counts": (COUNTS, pieces(lists([], [], []))),
@@ -127,7 +127,7 @@ def test_a_reply_must_fit_its_question(kind):
         (PAIRS, pairs(1, 2, generation=6), "was replaced"),
         (LISTS, pieces(lists([1]), lists([0], first_row=1, generation=6)), "was replaced"),
         (LISTS, pieces(lists([1], continued=True), lists([0], first_row=1)), "does not fit"),
-        (LISTS, pieces(lists([1]), lists([], first_row=1, type=2)), "float64"),
+        (LISTS, pieces(lists([1]), lists([], first_row=1, dtype=2)), "float64"),
     ],
 )
 def test_a_late_fault_leaves_no_file(here, line, answer, why):

@@ -177,7 +177,7 @@ def test_progress_shows_on_a_terminal_alone(daemon):
         "list --jso",
         "list --json=yes",
         "list -k 1",
-        "list --timeout 0",
+        "list --timeout -1",
         "list --server nowhere",
         "info",
         "load name",

@@ -22,7 +22,7 @@ def do(daemon, here):
     Path("wanted.csv").write_text("note,shape,size,colour\nfirst,5,11,1\nnone,0,0,0\n")
     Path("names").write_text(NAMES)
     daemon.knn("load", "parts", "parts.csv", "--metric", "match", "--id-column", "id")
-    daemon.knn("load", "names", "names", "--text")
+    daemon.knn("load", "names", "names", "--dtype", "text")
     return lambda line, **options: daemon.knn(*shlex.split(line), **options)
 
 
@@ -49,7 +49,7 @@ def test_kept_columns_and_a_file_of_results(do):
 def test_it_needs_no_daemon(do):
     found = knn(*shlex.split("match --points parts.csv --id-column id wanted.csv -k 1"))
     assert found.stdout == "query,rank,id,score\n0,0,70,2\n"
-    found = knn(*shlex.split("match --points names --tokens - -k 3"), stdin=b"x Miller")
+    found = knn(*shlex.split("match --points names --dtype tokens - -k 3"), stdin=b"x Miller")
     assert found.stdout == "query,rank,id,score\n0,0,1,1\n"
 
 
@@ -113,14 +113,14 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_line_of_text_is_a_row(do, daemon, form):
-    do("load m - --text", stdin=FORMS[form](NAMES))
+    do("load m - --dtype text", stdin=FORMS[form](NAMES))
     assert daemon.json("info", "m")["generation"] == daemon.json("info", "names")["generation"]
     assert do("match m - -k 2", stdin=FORMS[form](QUERIES)).stdout == SPELT
 
 
 def test_a_line_may_look_like_anything(do):
     lines = b'ply\n# no comment\n"a,b\n12\n'
-    do("load m - --text", stdin=lines)
+    do("load m - --dtype text", stdin=lines)
     found = do("match m - -k 1", stdin=lines).stdout.split()[1:]
     assert [line.split(",")[2::2] for line in found] == [[str(row), "0"] for row in range(4)]
 
@@ -129,7 +129,7 @@ def test_a_line_may_look_like_anything(do):
 def test_text_comes_from_the_columns_of_a_table(do, name):
     people = [(7, "Ada", "Lovelace"), (9, "Alan", "Turing, OBE")]
     Table(rows=people, names=["id", "first", "last"]).write(name)
-    do(f"load m {name} --text --columns first,last --id-column id")
+    do(f"load m {name} --dtype text --columns first,last --id-column id")
     assert do("match m - -k 1", stdin=b"Ada Lovelace").stdout.endswith("0,0,7,13,0,1\n")
     found = do(f"match m {name} --columns last -k 1 --keep first").stdout
     assert found.splitlines()[2] == "1,0,9,11,5,1,Alan"
@@ -147,7 +147,7 @@ WORDS_ALONE = {
 
 @pytest.mark.parametrize("options", WORDS_ALONE)
 def test_a_table_of_words_alone_loses_no_row_or_word(do, options):
-    do(f"load m - --text {options}", stdin=WORDS_ALONE[options].encode())
+    do(f"load m - --dtype text {options}", stdin=WORDS_ALONE[options].encode())
     found = do("match m - -k 1", stdin=b"Anna Smith\nMary Jones").stdout
     assert found.split()[1:] == ["0,0,0,11,0,1", "1,0,2,11,0,1"]
 
@@ -155,13 +155,13 @@ def test_a_table_of_words_alone_loses_no_row_or_word(do, options):
 def test_a_row_of_words_is_not_taken_for_a_comment(do):
     assert (
         "--no-comments"
-        in do("load m - --text --columns a", stdin=b"a\n#1 Dad\nb\n", status=1).stderr
+        in do("load m - --dtype text --columns a", stdin=b"a\n#1 Dad\nb\n", status=1).stderr
     )
 
 
 def test_a_long_file_of_text(do):
     lines = "".join(f"w{nth} v{nth % 7}\n" for nth in range(40_000)).encode()
-    do("load m - --tokens", stdin=lines)
+    do("load m - --dtype tokens", stdin=lines)
     found = do("match m - -k 1", stdin=b"".join(lines.splitlines(True)[::9])).stdout
     assert found.split()[1:] == [f"{nth},0,{nth * 9},2" for nth in range(4445)]
 
@@ -173,13 +173,13 @@ REFUSALS = {
     "match points wanted.csv -k 1": "use knn query, or load it with --metric match",
     "match parts wanted.csv -k 1 --weights 1,2": "has 2 values, but index 'parts' has 3 columns",
     "match parts wanted.csv -k 1 --columns size": "the queries have 1 dimensions",
-    "match parts wanted.csv -k 1 --candidates 5": "loaded with --text",
+    "match parts wanted.csv -k 1 --candidates 5": "loaded with --dtype text",
     "match names names -k 1 --tolerance 1": "--tolerance is for integers",
     "match names names -k 9 --candidates 5": "fewer than k",
     "match names names -k 1 --keep 0": "need --columns",
-    "load m parts.csv --text": "say by --columns which hold the text",
-    "load m names --text --columns 0": "give --header or --no-header",
-    "load m names --text --gram 9": "2 to 8 characters",
+    "load m parts.csv --dtype text": "say by --columns which hold the text",
+    "load m names --dtype text --columns 0": "give --header or --no-header",
+    "load m names --dtype text --gram 9": "2 to 8 characters",
 }
 MISUSES = {
     "match parts wanted.csv": "say how many rows to find",
@@ -188,9 +188,11 @@ MISUSES = {
     "match parts wanted.csv -k 1 --weights 1,65537": "from 1 to 65536",
     "match parts wanted.csv -k 1 --tolerance -1": "0 or more",
     "match parts wanted.csv -k 1 --tolerance 0.5": "a whole number",
-    "load m names --text --tokens": "--text does not go with --tokens",
-    "load m names --text --metric cosine": "--text does not go with --metric cosine",
-    "load m names --tokens --gram 3": "--gram needs --text",
+    "load m names --dtype text --metric cosine": "--dtype text does not go with --metric cosine",
+    "load m parts.csv --dtype f32 --metric match": "--dtype f32 does not go with --metric match",
+    "match --points parts.csv --dtype f64 wanted.csv -k 1": "match does not go with --dtype f64",
+    "match --points parts.csv --metric cosine wanted.csv -k 1": "not go with --metric cosine",
+    "load m names --dtype tokens --gram 3": "--gram needs --dtype text",
     "load m parts.csv --metric match --box 5": "--box does not go with",
     "load m parts.csv --metric match --skip-invalid": "--skip-invalid does not go with",
     "query --points parts.csv --metric match --self -k 1": "use knn match",

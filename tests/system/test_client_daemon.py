@@ -55,7 +55,7 @@ def count(daemon, *words):
 @contextmanager
 def running(daemon, line):
     """A knn that never gives up, and stands still while its output is left unread."""
-    command = [BUILD / "knn", "--server", daemon.address, "--retry", "1e6", *line.split()]
+    command = [BUILD / "knn", "--server", daemon.address, "--retry-time", "1e6", *line.split()]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen(command, **pipes) as process:
         try:
@@ -115,7 +115,7 @@ def test_each_refusal_is_explained_and_final(authority, stranger):
             (f"{ours} --token-file other", "--token-file gives a token"),
             (f"{ours} --token-file query", "it takes an admin token"),
         ]:
-            line = f"load few few.csv --retry 1e6 {TRUSTING} {options}"
+            line = f"load few few.csv --retry-time 1e6 {TRUSTING} {options}"
             assert why in ask(daemon, line, status=1).stderr
         ask(daemon, f"load few few.csv {TRUSTING} {ours} --token-file admin")
         ask(daemon, f"query few --self -k 1 {TRUSTING} {ours} --token-file query")
@@ -128,7 +128,7 @@ def test_a_full_daemon_is_waited_for(authority):
     settings = f"{showing(authority.server())} --max-connections 1 --hello-timeout 0"
     with serving(settings) as daemon, Client(daemon, greet=False) as occupant:
         eventually(lambda: daemon.metrics()["connections"] == 1)
-        error = ask(daemon, f"list {TRUSTING} --retry 0", status=1).stderr
+        error = ask(daemon, f"list {TRUSTING} --retry-time 0", status=1).stderr
         assert "--max-connections" in error
         with running(daemon, f"list {TRUSTING}") as waiter:
             eventually(lambda: count(daemon, "busy") >= 4)
@@ -139,9 +139,9 @@ def test_a_full_daemon_is_waited_for(authority):
 @pytest.mark.parametrize("limit", ["--max-client-work 1", "--max-queue 64K"])
 def test_a_busy_daemon_gives_the_same_answers(right, limit):
     with serving(limit) as daemon:
-        ask(daemon, "load cloud cloud.npy --retry 1e6")
+        ask(daemon, "load cloud cloud.npy --retry-time 1e6")
         for line in (NEAREST, "pairs cloud --self --edges 0,0.00001"):
-            assert ask(daemon, f"{line} --retry 1e6").raw == right(line)
+            assert ask(daemon, f"{line} --retry-time 1e6").raw == right(line)
         assert count(daemon, "requests_total", "busy") > 0
 
 
@@ -153,7 +153,7 @@ def test_a_busy_daemon_gives_the_same_answers(right, limit):
     [(NEAREST, True, True), (NEAREST, False, False), (LISTS, True, False), (LISTS, False, True)],
 )
 def test_a_search_rides_out_a_restart(authority, right, line, is_killed, has_tls):
-    settings = "--data-dir data --max-backlog 64K --drain-timeout 0.2 --admin-token-file admin "
+    settings = "--data-dir data --max-client-queue 64K --drain-timeout 0.2 --admin-token-file admin "
     settings += showing(authority.server()) * has_tls
     access = f"--token-file admin {TRUSTING * has_tls}"
     with serving(settings) as old:
@@ -170,7 +170,7 @@ def test_a_search_rides_out_a_restart(authority, right, line, is_killed, has_tls
 
 @pytest.mark.parametrize("line", [NEAREST, LISTS])
 def test_a_search_does_not_go_on_with_other_points(right, line):
-    with serving("--max-backlog 64K") as old:
+    with serving("--max-client-queue 64K") as old:
         ask(old, "load cloud cloud.npy")
         with running(old, line) as search:
             begun = first_part(search)
@@ -209,7 +209,7 @@ def test_a_commit_in_doubt_is_not_sent_to_the_next_daemon(device):
 
 def test_a_reader_that_was_closed_for_stalling_goes_on(here, right):
     (here / "knnd.ini").write_text("[knnd]\n")
-    with serving("--max-backlog 64K --config knnd.ini") as daemon:
+    with serving("--max-client-queue 64K --config knnd.ini") as daemon:
         ask(daemon, "load cloud cloud.npy")
         (here / "knnd.ini").write_text("[knnd]\nstall-timeout = 0.2\n")  # too short for a load
         daemon.reload()

@@ -229,7 +229,7 @@ def test_text_from_a_server_stays_text(line, options):
     text = "a\x1b[2J\x9b\nz"
     index = INDEX | {"name": text, "columns": [text]}
     script = {
-        "hello": lambda request: reply(request, welcome=WELCOME | {"server": text, "device": text}),
+        "hello": lambda request: reply(request, welcome=WELCOME | {"version": text, "device": text}),
         "list": lambda request: reply(request, more=True, index=index) + usual(request),
         "info": lambda request: reply(request, index=index),
         "stats": lambda request: reply(request, statistics={"counters": [{"name": text}]}),

@@ -55,7 +55,7 @@ def test_an_option_overrides_the_file_at_the_start_and_on_a_reload(file):
         for _ in range(2):
             with Client(daemon) as client:
                 assert client.welcome.max_frame == 2 << 20
-                assert client.stats()["host_bytes_limit"] == 3 << 30
+                assert client.stats()["host_limit_bytes"] == 3 << 30
             daemon.reload()
         assert daemon.log.count("listening on") == 1 and "restart" not in daemon.log
     assert "knnd.conf:1: max-frame = 1: " in fault_of(file, "max-frame = 1", "--max-frame", "2M")

@@ -47,6 +47,8 @@ def test_a_device_by_number():
     "line",
     [
         "--nonsense",
+        "--max-ind 5",
+        "--no-coalesce=yes",
         "--listen",
         "--listen nowhere",
         "--listen 127.0.0.1:65536",
@@ -114,7 +116,7 @@ def test_out_of_descriptors_it_turns_new_clients_away_and_recovers():
     def connect(stack):
         with suppress(ConnectionError):
             client = stack.enter_context(Client(daemon, greet=False))
-            client.send(hello={"version": 1})
+            client.send(hello={"protocol": 1})
             return client.next_reply()
 
     with Daemon() as daemon, Client(daemon) as client:

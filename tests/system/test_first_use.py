@@ -95,5 +95,5 @@ def test_requests_that_have_ended_do_not_pile_up_behind_it(faulty, device, clien
         for _ in range(40):
             with pytest.raises(RefusedError, match="DEADLINE"):
                 client.ask("line", queries, radius=1, timeout_ms=1)
-        assert faulty.resident_bytes() < before + (128 << 20)  # twice --max-backlog
+        assert faulty.resident_bytes() < before + (128 << 20)  # twice --max-client-queue
     assert client.answers(first).ids.tolist() == [7, 6, 8]

@@ -36,7 +36,7 @@ def from_packages(tmp_path_factory):
     packages, root = host.packages(tmp_path_factory), tmp_path_factory.mktemp("root")
     for package in packages.values():
         run("dpkg-deb", "--extract", package, root)
-    (library,) = root.rglob("libknnd.so.0")
+    (library,) = root.rglob("libknnd.so.1")
     env = {"LD_LIBRARY_PATH": library.parent, "PKG_CONFIG_SYSROOT_DIR": root}
     return Installation(root, str(root), env)
 
@@ -107,13 +107,13 @@ def test_the_example_compiles_against_the_library(installed, here):
     strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     run("cc", *strict, installed.find("nearest.c"), *flags, "-o", "nearest")
     with Daemon() as daemon:
-        library = installed.find("libknnd.so.0")
+        library = installed.find("libknnd.so.1")
         env = {"LD_LIBRARY_PATH": library.parent, "KNND_SERVER": daemon.address}
         assert run("./nearest", env=env).stdout == "corner 3 at 1\ncorner 1 at 3\n"
 
 
 def test_the_library_exports_its_header_and_nothing_else(installed):
-    library = installed.find("libknnd.so.0")
+    library = installed.find("libknnd.so.1")
     declared = re.findall(r"^KNND_API .*?(\w+)\(", installed.find("knnd.h").read_text(), re.M)
     exported = run("nm", "-D", "--defined-only", "--just-symbols", library).stdout.split()
     assert sorted(exported) == sorted(declared)
@@ -198,7 +198,7 @@ def test_installing_again_keeps_the_configuration(here):
 def test_the_packages_keep_to_debian_policy(tmp_path_factory):
     host.require("lintian")
     packages = host.packages(tmp_path_factory)
-    assert sorted(packages) == ["knn", "knnd", "libknnd-dev", "libknnd0"]
+    assert sorted(packages) == ["knn", "knnd", "libknnd-dev", "libknnd1"]
     assert run("dpkg-deb", "-I", packages["knnd"], "conffiles").stdout == "/etc/knnd/knnd.conf\n"
     # The project names no copyright holder.
     allowed = "--suppress-tags=copyright-without-copyright-notice"

@@ -24,7 +24,7 @@ def labelled(client):
 def test_labels_keep_every_bit_and_come_in_the_order_of_rows(client, question, detail):
     answers = client.ask("labelled", [(0, 0)], detail=detail, **question)
     assert (answers.labels.tolist(), answers.ids.tolist()) == ([LABELS[i] for i in NEAREST], [])
-    plain = client.ask("labelled", [(0, 0)], detail=detail, without_labels=True, **question)
+    plain = client.ask("labelled", [(0, 0)], detail=detail, row_numbers=True, **question)
     assert (plain.ids.tolist(), plain.labels.tolist()) == (NEAREST, [])
     assert plain.distances.tolist() == answers.distances.tolist()
 
@@ -55,7 +55,7 @@ def test_labels_follow_their_rows_through_many_pieces(client):
     valid = ~np.isnan(points[:, 0])
     assert np.array_equal(client.ask("many", points[valid], radius=0).labels, labels[valid])
     graph = client.query("many", None, 20, own_rows=len(points))
-    rows = client.query("many", None, 20, own_rows=len(points), without_labels=True).ids
+    rows = client.query("many", None, 20, own_rows=len(points), row_numbers=True).ids
     assert graph.pieces > 1
     assert np.array_equal(graph.labels, labels[rows])
 
@@ -65,7 +65,7 @@ def test_an_index_says_whether_it_has_labels(client, labelled):
     assert client.load("empty", np.empty((0, 2)), labels=[]).labelled
     assert client.ask("empty", [(0, 0)], radius=1).counts.tolist() == [0]
     assert not client.load("plain", [(0, 0)]).labelled
-    assert client.query("plain", [(0, 0)], 1, without_labels=True).ids.tolist() == [0]
+    assert client.query("plain", [(0, 0)], 1, row_numbers=True).ids.tolist() == [0]
 
 
 def test_the_labels_of_skipped_rows_count_against_the_limit():

@@ -11,7 +11,7 @@ PROGRAMS = [
 ]
 
 
-@pytest.mark.parametrize("limits", ["", "--max-frame 128K --max-backlog 64K"])
+@pytest.mark.parametrize("limits", ["", "--max-frame 128K --max-client-queue 64K"])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_library(program, limits):
     with Daemon(*limits.split()) as daemon:

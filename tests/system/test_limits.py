@@ -70,7 +70,7 @@ def test_host_memory_bounds_uploads_and_indexes():
             for nth in range(10):
                 client.load(f"copy{nth}", points)
         names, stats = client.names(), client.stats()
-        assert len(names) * points.nbytes < stats["host_bytes"] < stats["host_bytes_limit"]
+        assert len(names) * points.nbytes < stats["host_bytes"] < stats["host_limit_bytes"]
         for name in names:
             assert client.query(name, points[7:8], 1).row(0) == ([7], [0])
             client.call(drop={"name": name})
@@ -195,7 +195,7 @@ def test_clients_that_ask_at_once_and_never_read_share_one_bound():
 
 
 def test_unread_replies_count_until_their_connection_is_gone():
-    with Daemon("--max-backlog", "8M", "--loops", 1) as daemon, Client(daemon) as client:
+    with Daemon("--max-client-queue", "8M", "--loops", 1) as daemon, Client(daemon) as client:
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         sockets = daemon.sockets()
         with Client(daemon) as deaf:

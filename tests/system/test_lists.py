@@ -54,7 +54,7 @@ def test_pages_in_the_largest_and_smallest_forms(client):
     assert np.array_equal(full.labels, labels[order])
     assert np.array_equal(full.keys, keys[order])
     assert np.array_equal(full.distances, np.sqrt(keys[order]))
-    bare = client.ask("tied", [(11, 11)] * 2, radius=99, detail="DETAIL_IDS", without_labels=True)
+    bare = client.ask("tied", [(11, 11)] * 2, radius=99, detail="DETAIL_IDS", row_numbers=True)
     assert np.array_equal(bare.ids, order)
 
 

@@ -41,7 +41,7 @@ def test_a_table_answers_as_a_scan(client, random, k):
     rows = random.integers(-5, 5, (2 * SEGMENT + 5, 6))
     queries = [random_items(random, 6, count) for count in (1, 0, 6, 40, 3)]
     index = load(client, "m", rows)
-    assert (index.type, index.metric, index.rows, index.keywords) == (
+    assert (index.dtype, index.metric, index.rows, index.keywords) == (
         I64,
         MATCH,
         len(rows),
@@ -79,7 +79,7 @@ def test_values_are_never_rounded(client):
     values = [LEAST, LEAST + 1, -1, 0, 2**53, 2**53 + 1, MOST - 1, MOST]
     load(client, "m", np.array(values)[:, None], labels=values)
     assert ask(client, "m", [[(v, v, 0, 1)] for v in values], 9) == [[(v, 1)] for v in values]
-    found = ask(client, "m", [[(LEAST, MOST, 0, 2)]], 9, without_labels=True)
+    found = ask(client, "m", [[(LEAST, MOST, 0, 2)]], 9, row_numbers=True)
     assert found == [[(row, 2) for row in range(8)]]
 
 
@@ -168,7 +168,7 @@ def test_the_longest_text(client):
 
 
 BAD_UPLOADS = {
-    "must be I64, TOKENS or TEXT": ([], {"type": 1}),
+    "must be I64, TOKENS or TEXT": ([], {"dtype": 1}),
     "must be F32 or F64": ([], {"metric": 0}),
     "periodic box": ([], {"box": [1]}),
     "skips no rows": ([], {"skip_invalid": True}),

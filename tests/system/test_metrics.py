@@ -96,7 +96,7 @@ def scans(request, daemon):
         metric = f"METRIC_{space.metric.upper()}"
         index = client.load("metric", points, metric=metric, box=space.box, skip_invalid=True)
         assert (index.rows, index.points) == (ROWS, ROWS - len(SKIPPED))
-        assert REALS[index.type] == ("f8" if space.metric == "sphere" else space.dtype)
+        assert REALS[index.dtype] == ("f8" if space.metric == "sphere" else space.dtype)
         if space.on_grid:
             tables = exactly(space, points, queries)
         else:

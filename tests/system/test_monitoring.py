@@ -92,14 +92,14 @@ def test_each_request_is_counted_once_by_its_outcome(secrets):
         "drop ok": 1,
         "drop denied": 1,
     }
-    assert having(samples, "connections_refused_total") == {"denied": 1}
+    assert having(samples, "connections_dismissed_total") == {"denied": 1}
     timed = having(samples, "request_duration_seconds_count")
     assert timed == {"query": 3, "commit": 1, "drop": 1}
     sizes = [samples[f'batch_queries_bucket{{le="{most}"}}'] for most in (1, 4, 16, "+Inf")]
     assert sizes == [1, 2, 3, 3]
     assert samples["queries_total"] == samples["batch_queries_sum"] == stats["queries"] == 10
     assert samples["device_duration_seconds_count"] == stats["batches"] == 3
-    assert samples["queue_duration_seconds_count"] == stats["batched_requests"] == 3
+    assert samples["batch_wait_seconds_count"] == stats["batched_requests"] == 3
     assert (stats["requests"], stats["failed_requests"]) == (14, 4)
 
 
@@ -131,7 +131,7 @@ def test_a_wait_shows_in_the_gauges_the_times_and_the_log(device):
     assert (held + 1) * wait <= samples[query_time("sum", "")] <= (held + 2) * elapsed
     assert samples[query_time("bucket", ',le="0.25"')] <= 1 and samples["open_requests"] == 0
     assert held * wait <= samples["device_duration_seconds_sum"] <= (held + 1) * elapsed
-    assert wait <= samples["queue_duration_seconds_sum"] <= (held + 1) * elapsed
+    assert wait <= samples["batch_wait_seconds_sum"] <= (held + 1) * elapsed
 
 
 def test_memory_is_shown_for_each_index_until_it_is_dropped():
@@ -144,21 +144,21 @@ def test_memory_is_shown_for_each_index_until_it_is_dropped():
         assert having(samples, "index_points") == sizes and samples["indexes"] == 2
         on_device = {name: index.device_bytes for name, index in loaded.items()}
         assert having(samples, "index_device_bytes") == on_device
-        assert samples["device_memory_bytes"] == sum(on_device.values())
+        assert samples["device_bytes"] == sum(on_device.values())
         on_host = having(samples, "index_host_bytes")
-        assert samples["host_memory_bytes"] == sum(on_host.values())
+        assert samples["host_bytes"] == sum(on_host.values())
         assert 16 * 50_000 < on_host["large"] < 32 * 50_000
 
-        names = ["device_memory_limit_bytes", "host_memory_limit_bytes", "queue_limit_bytes"]
+        names = ["device_limit_bytes", "host_limit_bytes", "queue_limit_bytes"]
         assert [samples[name] for name in names] == [50 << 20, 1 << 30, 9 << 20]
         assert (samples["connections"], samples["connections_limit"]) == (1, 7)
         assert before <= samples["start_time_seconds"] <= time.time()
-        version = client.welcome.server.removeprefix("knnd ")
+        version = client.welcome.version
         assert having(samples, "build_info") == {f"{version} {client.welcome.device}": 1}
 
         client.call(drop={"name": "large"})
         assert "large" not in daemon.get("/metrics")[1]
-        eventually(lambda: daemon.metrics()["device_memory_bytes"] == on_device["small"])
+        eventually(lambda: daemon.metrics()["device_bytes"] == on_device["small"])
 
 
 # ---- HTTP ----
@@ -213,7 +213,7 @@ def test_a_flood_of_denials_is_counted_and_barely_logged(secrets):
                 Client(daemon, token=WRONG_TOKEN)
         spells = 1 + (time.monotonic() - start) // 10
         assert 10 <= daemon.log.count("warning: denied 127.0.0.1:") <= 10 * spells
-        assert having(daemon.metrics(), "connections_refused_total") == {"denied": 200}
+        assert having(daemon.metrics(), "connections_dismissed_total") == {"denied": 200}
 
 
 @pytest.mark.parametrize("is_journal", [True, False], ids=["journal", "redirected"])

@@ -10,8 +10,8 @@ import pytest
 from programs import Daemon, eventually
 from wire import CODES, Client, RefusedError, Request, framed
 
-HELLO = framed(Request(id=1, hello={"version": 1}).SerializeToString())
-BEGIN = Request(id=2, upload_begin={"name": "a", "type": 1, "dimensions": 1}).SerializeToString()
+HELLO = framed(Request(id=1, hello={"protocol": 1}).SerializeToString())
+BEGIN = Request(id=2, upload_begin={"name": "a", "dtype": 1, "dimensions": 1}).SerializeToString()
 PAIR = [(0, 0), (3, 4)]
 UNKNOWN_FIELD = b"\xf8\x07\x01"
 
@@ -67,8 +67,8 @@ def test_a_broken_frame_is_explained_before_the_connection_closes(daemon, kind):
 
 
 def test_damaged_requests_get_well_formed_replies(daemon):
-    query = {"name": "pair", "k": 2, "coordinates": bytes(32), "type": 2, "dimensions": 2}
-    begin = {"name": "new", "type": 1, "dimensions": 2, "columns": ["x", "y"]}
+    query = {"name": "pair", "k": 2, "coordinates": bytes(32), "dtype": 2, "dimensions": 2}
+    begin = {"name": "new", "dtype": 1, "dimensions": 2, "columns": ["x", "y"]}
     own = {"name": "pair", "own_rows": 2}
     radii = own | {"radii": struct.pack("2d", 1, 5), "detail": "DETAIL_IDS"}
     edges = own | {"edges": struct.pack("3d", 0, 1, 5)}
@@ -92,12 +92,12 @@ def test_frames_may_arrive_in_any_fragments(daemon):
 
 
 def query(**changes):
-    fields = {"name": "pair", "k": 1, "coordinates": bytes(16), "type": 2, "dimensions": 2}
+    fields = {"name": "pair", "k": 1, "coordinates": bytes(16), "dtype": 2, "dimensions": 2}
     return {"query": fields | changes}
 
 
 def begin(**changes):
-    return {"upload_begin": {"name": "new", "type": 1, "dimensions": 2} | changes}
+    return {"upload_begin": {"name": "new", "dtype": 1, "dimensions": 2} | changes}
 
 
 REFUSED = [
@@ -106,7 +106,7 @@ REFUSED = [
     (begin(columns=["x", "y\0"]), "INVALID: the field 'columns' holds a NUL"),
     (query(dimensions=1), "INVALID: the queries have 1 dimensions, but index 'pair' has 2"),
     (query(coordinates=bytes(17)), "INVALID: 17 bytes of coordinates are not whole rows"),
-    (query(type=0), "INVALID: the type must be"),
+    (query(dtype=0), "INVALID: the dtype must be"),
     (query(k=65537), "LIMIT: k is 65537, above the limit of 65536"),
     (query(k=2**32 - 1), "LIMIT: k is 4294967295"),
     (query(max_distance=-1), "INVALID: the maximum distance"),
@@ -179,8 +179,8 @@ def test_a_second_body_replaces_the_first(client):
 
 def test_a_newer_client_is_told_our_version(daemon):
     with Client(daemon, greet=False) as client:
-        welcome = client.call(hello={"version": 7}, suffix=UNKNOWN_FIELD).welcome
-    assert (welcome.version, welcome.max_k, welcome.max_frame) == (1, 65536, 16 << 20)
+        welcome = client.call(hello={"protocol": 7}, suffix=UNKNOWN_FIELD).welcome
+    assert (welcome.protocol, welcome.max_k, welcome.max_frame) == (1, 65536, 16 << 20)
 
 
 def test_a_failed_piece_ends_its_upload_and_the_old_index_stays(client):
@@ -239,7 +239,7 @@ def test_an_index_describes_its_space(client):
     boxed = client.load("a", np.ones((1, 3), "f4"), metric=1, box=[0.1, math.inf, 3])
     assert (boxed.metric, boxed.box) == (1, [float(np.float32(0.1)), math.inf, 3])
     sky = client.load("a", np.float32(PAIR), metric="METRIC_SPHERE", columns=["ra", "dec"])
-    assert (sky.metric, sky.type, sky.dimensions, sky.columns) == (4, 2, 2, ["ra", "dec"])
+    assert (sky.metric, sky.dtype, sky.dimensions, sky.columns) == (4, 2, 2, ["ra", "dec"])
     unboxed = client.load("a", PAIR, box=[math.inf] * 2)
     assert (unboxed.box, unboxed.generation) == ([], client.load("a", PAIR).generation)
 

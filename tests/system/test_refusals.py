@@ -49,7 +49,7 @@ QUESTIONS = [
     ({"edges": [0, 1], "detail": "DETAIL_KTH"}, "INVALID: the k-th distance goes only with k"),
     ({"edges": [0, 1], "detail": "DETAIL_COUNTS"}, "INVALID: pair counts have no details"),
     ({"edges": [0, 1], "with_keys": True}, "INVALID: pair counts have no .*keys"),
-    ({"edges": [0, 1], "without_labels": True}, "INVALID: pair counts have no .*labels"),
+    ({"edges": [0, 1], "row_numbers": True}, "INVALID: pair counts have no .*labels"),
     ({"k": 1, "detail": "DETAIL_IDS", "with_keys": True}, "INVALID: keys come only with"),
     ({"radius": 1, "detail": "DETAIL_COUNTS", "with_keys": True}, "INVALID: keys come only with"),
     ({"k": 1, "detail": 4}, "UNSUPPORTED: .*detail 4"),

@@ -132,7 +132,7 @@ def test_limits_change_and_evict_nothing(secrets):
         change("max-indexes = 1\nmax-frame = 128K\nmax-connections = 2\nhost-memory = 1G")
         with Client(daemon) as new:
             assert new.welcome.max_frame == 128 << 10
-            assert new.stats()["host_bytes_limit"] == 1 << 30
+            assert new.stats()["host_limit_bytes"] == 1 << 30
             with refused("BUSY", "max-connections"):
                 Client(daemon)
             with refused("LIMIT", "max-indexes"):

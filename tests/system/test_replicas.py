@@ -67,7 +67,7 @@ def by_knn(address, access, question):
         "radius scan queries.npy -r 0.01",
         "pairs scan queries.npy --edges 0,0.005,0.01",
     ][question]
-    return knn("--server", address, "--retry", PATIENCE, *as_options(access), *line.split()).raw
+    return knn("--server", address, "--retry-time", PATIENCE, *as_options(access), *line.split()).raw
 
 
 def by_python(address, access, question):
@@ -235,7 +235,7 @@ def test_clients_that_start_while_no_replica_is_up_wait_for_one(cluster):
     for nth, daemon in enumerate(daemons):
         daemon.kill()
         proxy.await_state(nth, "DOWN", "")
-    assert "gave up after" in proxy.knn("list", "--retry", 0.1, status=1).stderr
+    assert "gave up after" in proxy.knn("list", "--retry-time", 0.1, status=1).stderr
 
     ports = ["--listen", daemons[0].address, "--http", daemons[0].http_address]
     with ThreadPoolExecutor() as pool:

@@ -61,7 +61,7 @@ def breaking_after(*all_fields):
 def test_where_nothing_listens_it_fails_at_once():
     with Mock({}) as gone:
         pass
-    assert "Connection refused" in gone.knn("list --retry 1e6", status=1).stderr
+    assert "Connection refused" in gone.knn("list --retry-time 1e6", status=1).stderr
 
 
 @pytest.mark.parametrize("way", TURNING_AWAY)
@@ -69,15 +69,15 @@ def test_where_nothing_listens_it_fails_at_once():
 def test_a_first_connection_that_a_proxy_drops_is_retried(authority, way, tls):
     options = f"--tls-ca {authority.certificate}" if tls else ""
     with Mock(*[way] * 3, {}, tls=tls_as(authority.server()) if tls else None) as mock:
-        assert mock.knn(f"list --json --retry 1e6 {options}").stdout == "[]\n"
+        assert mock.knn(f"list --json --retry-time 1e6 {options}").stdout == "[]\n"
     assert mock.connections == 4
 
 
 def test_a_proxy_without_servers_is_given_up():
     with Mock({"hello": hang_up}) as mock:
-        assert "cannot connect to" in mock.knn("list --retry 0", status=1).stderr
+        assert "cannot connect to" in mock.knn("list --retry-time 0", status=1).stderr
         assert mock.connections == 1
-        assert "gave up after 0.2 s" in mock.knn("list --retry 0.2", status=1).stderr
+        assert "gave up after 0.2 s" in mock.knn("list --retry-time 0.2", status=1).stderr
 
 
 def test_a_first_connection_waits_for_a_busy_server():
@@ -108,7 +108,7 @@ def test_some_hang_ups_are_final(code):
 @pytest.mark.parametrize("line", ["info mock", QUERY])
 @pytest.mark.parametrize(
     ("limit", "why"),
-    [("--retry 0.2", "gave up after 0.2 s"), ("--retry 1e6 --timeout 1", "timed out")],
+    [("--retry-time 0.2", "gave up after 0.2 s"), ("--retry-time 1e6 --timeout 1", "timed out")],
 )
 def test_a_dead_server_is_given_up(line, limit, why):
     with Mock({line.split()[0]: lambda _: mock.stop_listening()}) as mock:
@@ -139,7 +139,7 @@ def test_a_request_that_was_not_begun_is_sent_again(kind, line):
 
 def test_a_busy_server_is_asked_less_and_less_often():
     with Mock({"query": busy}) as mock:
-        error = mock.knn(f"{QUERY} --retry 0.5", status=1).stderr
+        error = mock.knn(f"{QUERY} --retry-time 0.5", status=1).stderr
     assert "the queue is full; gave up after 0.5 s" in error
     assert 2 <= len(mock.got("query")) <= 8
 
@@ -147,7 +147,7 @@ def test_a_busy_server_is_asked_less_and_less_often():
 def test_a_refused_pipeline_is_not_sent_whole_again(here):
     np.save(here / "queries.npy", np.zeros(200_000, "f4"))
     with Mock({"query": busy}) as mock:
-        mock.knn("query mock queries.npy -k 1 --retry 0.2", status=1)
+        mock.knn("query mock queries.npy -k 1 --retry-time 0.2", status=1)
     asked = [query.first_row for query in mock.got("query")]
     assert len(asked) <= 2 * len(set(asked)) + 8
 
@@ -172,14 +172,14 @@ def test_a_refused_search_outlasts_a_long_drain(here):
 
     np.save(here / "queries.npy", np.zeros(9000, "f4"))  # for two of the library's calls
     with Mock({"query": draining}, {"query": echo}) as mock:
-        rows = rows_of(mock.knn("query mock queries.npy -k 1 --retry 1").stdout)
+        rows = rows_of(mock.knn("query mock queries.npy -k 1 --retry-time 1").stdout)
     assert rows == [(i, 0, 7, 7) for i in range(9000)]
 
 
 @pytest.mark.parametrize("answer", [busy, hang_up])
 def test_retries_can_be_turned_off(answer):
     with Mock({"query": at_first(answer, 1, then=ANSWER)}) as mock:
-        mock.knn(f"{QUERY} --retry 0", status=1)
+        mock.knn(f"{QUERY} --retry-time 0", status=1)
     assert len(mock.got("query")) == 1
 
 
@@ -196,7 +196,7 @@ def test_a_benchmark_hides_no_failure(answer, why):
     with Mock({"query": right}, {"query": at_first(answer, 1, then=right)}) as mock:
         done = mock.knn("bench mock points.csv -k 1 --seconds 0.05", status=1)
         assert why in done.stderr and done.stdout == ""
-        assert "does not take --retry" in mock.knn("bench mock x -k 1 --retry 1", status=2).stderr
+        assert "does not take --retry-time" in mock.knn("bench mock x -k 1 --retry-time 1", status=2).stderr
 
 
 # ---- Changes ----
@@ -291,7 +291,7 @@ def test_a_list_cannot_come_back_shorter():
 
 def test_hearing_the_same_again_is_no_progress():
     with Mock({"query": breaking_after(part(1, 2))}) as mock:
-        assert "gave up" in mock.knn(f"{LISTS} --retry 0.2", status=1).stderr
+        assert "gave up" in mock.knn(f"{LISTS} --retry-time 0.2", status=1).stderr
 
 
 @pytest.mark.parametrize(

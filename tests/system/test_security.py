@@ -32,10 +32,10 @@ READING = [
     {"cancel": {"id": 99}},
     {"query": ASK | {"k": 1}},
     {"histogram": {"name": "line", "bins": [{"edges": np.array([0, 9], "<f8").tobytes()}]}},
-    {"match": {"name": "words", "k": 1, "type": matching.TOKENS}},
+    {"match": {"name": "words", "k": 1, "dtype": matching.TOKENS}},
 ]
 CHANGING = [
-    {"upload_begin": {"name": "line", "type": 1, "dimensions": 1}},
+    {"upload_begin": {"name": "line", "dtype": 1, "dimensions": 1}},
     {"drop": {"name": "line"}},
 ]
 CONTINUING = [{"upload_piece": {"upload": 2}}, {"upload_commit": {"upload": 2}}]
@@ -50,7 +50,7 @@ def secrets(tmp_path_factory):
 def guarded(secrets):
     """With tokens and TLS, a Unix socket at `local`, and LINE loaded."""
     local = f"unix:{secrets.folder}/socket"
-    more = ["--listen", local, "--http", "127.0.0.1:0", "--max-backlog", "1M"]
+    more = ["--listen", local, "--http", "127.0.0.1:0", "--max-client-queue", "1M"]
     with Daemon(*secrets.tokens, *secrets.tls, *more) as running:
         running.local = local
         with Client(local, token=ADMIN_TOKEN) as admin:
@@ -87,7 +87,7 @@ def test_only_a_whole_token_will_do(connect):
     near = [ADMIN_TOKEN[:-1], ADMIN_TOKEN.upper(), *(ADMIN_TOKEN + end for end in "= \n\0")]
     for token in ["", "\0", WRONG_TOKEN, "s3cret" * 600, *near]:
         with connect(greet=False) as client:
-            greeting = Request(id=1, hello={"version": 1, "token": token})
+            greeting = Request(id=1, hello={"protocol": 1, "token": token})
             drop = Request(id=2, drop={"name": "line"})
             client.socket.sendall(b"".join(framed(m.SerializeToString()) for m in (greeting, drop)))
             error = last_words(client)
@@ -98,7 +98,7 @@ def test_only_a_whole_token_will_do(connect):
 
 def test_a_greeting_in_an_unknown_version_ends_the_connection(connect):
     with connect(greet=False) as client:
-        client.send(hello={"version": 0, "token": ADMIN_TOKEN})
+        client.send(hello={"protocol": 0, "token": ADMIN_TOKEN})
         error = last_words(client)
     assert error.code == "UNSUPPORTED" and "speaks protocol version 1" in error.message
 
@@ -130,10 +130,10 @@ def test_an_admin_token_does_everything(connect):
 def test_a_second_greeting_is_judged_afresh(connect):
     with connect(token=ADMIN_TOKEN) as client:
         upload = client.upload("other", LINE[:3])
-        assert not client.call(hello={"version": 1, "token": QUERY_TOKEN}).welcome.admin
+        assert not client.call(hello={"protocol": 1, "token": QUERY_TOKEN}).welcome.admin
         with refused("DENIED"):
             client.call(upload_commit={"upload": upload})
-        client.send(hello={"version": 1, "token": WRONG_TOKEN})
+        client.send(hello={"protocol": 1, "token": WRONG_TOKEN})
         assert last_words(client).code == "DENIED"
 
 
@@ -188,7 +188,7 @@ def test_a_start_refuses_as_the_check_does():
 def test_a_plain_client_is_told_to_speak_tls(guarded, size):
     """The longer ones start as a TLS record does."""
     with Client(guarded, greet=False) as client:
-        client.send(hello={"version": 1, "token": "x" * size})
+        client.send(hello={"protocol": 1, "token": "x" * size})
         error = last_words(client)
     assert error.code == "PROTOCOL" and "only TLS" in error.message
 
@@ -271,10 +271,10 @@ def test_chains_and_a_token_on_top(secrets, tmp_path):
 def test_requests_that_follow_the_greeting_unanswered_are_all_served(connect):
     """They share records, and cross their ends, in every way."""
     counts = [1, 2, 1000, 1, 4093, 3, 20_000, *[1] * 300]
-    requests = [Request(id=1, hello={"version": 1, "token": QUERY_TOKEN})]
+    requests = [Request(id=1, hello={"protocol": 1, "token": QUERY_TOKEN})]
     for nth, count in enumerate(counts):
         points = np.full(count, nth, "f4").tobytes()
-        query = {"name": "line", "k": 1, "type": 1, "dimensions": 1, "coordinates": points}
+        query = {"name": "line", "k": 1, "dtype": 1, "dimensions": 1, "coordinates": points}
         requests.append(Request(id=2 + nth, query=query | {"detail": "DETAIL_IDS"}))
     with connect(greet=False) as client:
         client.socket.sendall(b"".join(framed(each.SerializeToString()) for each in requests))
@@ -341,7 +341,7 @@ def send_bytes(client, text, **fields):
 
 
 def test_a_name_that_is_not_plain_is_refused_and_never_shown(guarded):
-    begin = {"name": "@", "type": 1, "dimensions": 1}
+    begin = {"name": "@", "dtype": 1, "dimensions": 1}
     named = [{"info": {"name": "@"}}, {"drop": {"name": "@"}}, {"upload_begin": begin}]
     named.append({"query": ASK | {"name": "@", "k": 1}})
     with Client(guarded.local, token=ADMIN_TOKEN) as client:

@@ -134,10 +134,10 @@ def test_the_socket_starts_the_daemon_and_goes_with_the_package(installed):
     opened = state(installed, "InvocationID", "knnd.socket")
     installed.run(INSTALL)
     assert state(installed, "InvocationID", "knnd.socket") == opened
-    installed.run("knn --retry 0 stats")
+    installed.run("knn --retry-time 0 stats")
 
     installed.run("dpkg --purge knnd")
-    assert "refused" in installed.run("knn --retry 0 stats", status=1).stderr
+    assert "refused" in installed.run("knn --retry-time 0 stats", status=1).stderr
     assert installed.run("find /etc -name 'knnd*'").stdout == ""
 
 

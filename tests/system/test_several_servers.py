@@ -142,7 +142,7 @@ def test_a_failed_commit_tells_what_each_has(daemons, old):
         Mock({"upload_commit": lambda _: dies.stop_listening()}) as dies,
     ):
         servers = [daemons[0], keeps, lacks, dies]
-        done = on(servers, "load scan - --json --retry 0", stdin=NEW, status=1)
+        done = on(servers, "load scan - --json --retry-time 0", stdin=NEW, status=1)
     (new,) = generations(daemons[:1])
     assert new != old
     for line in [

@@ -273,7 +273,7 @@ def test_other_indexes_answer_during_a_build(faulty, device):
 
 
 def test_a_client_that_never_reads_costs_bounded_work():
-    with Daemon("--max-backlog", "1M") as daemon, Client(daemon) as deaf, Client(daemon) as client:
+    with Daemon("--max-client-queue", "1M") as daemon, Client(daemon) as deaf, Client(daemon) as client:
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         deaf.start_query("many", None, 1000, own_rows=70_000)  # 840 MB of answers
         counts = []
@@ -290,7 +290,7 @@ def test_a_client_that_never_reads_costs_bounded_work():
 
 
 def test_a_flood_of_small_requests_is_all_answered():
-    with Daemon("--max-backlog", "64K") as daemon, Client(daemon) as client:
+    with Daemon("--max-client-queue", "64K") as daemon, Client(daemon) as client:
         client.load("line", [(i, 0) for i in range(1000)])
         sent = [client.start_query("line", [(i, 1)], 1) for i in range(1000)]
         assert [client.answers(request).ids[0] for request in sent] == list(range(1000))

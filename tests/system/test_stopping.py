@@ -42,7 +42,7 @@ def test_work_under_way_is_finished(device, number):
 
 
 def test_requests_that_wait_in_the_socket_are_answered(device):
-    with Daemon("--max-backlog", "64K", env=device.env) as daemon, Client(daemon) as client:
+    with Daemon("--max-client-queue", "64K", env=device.env) as daemon, Client(daemon) as client:
         client.load("line", [(i, 0) for i in range(200)])
         with device.holding():
             client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
@@ -54,7 +54,7 @@ def test_requests_that_wait_in_the_socket_are_answered(device):
 
 def test_a_long_reply_is_sent_whole():
     points = np.random.default_rng(2).random((30_000, 2))
-    with Daemon("--max-backlog", "1M", "--drain-timeout", 0) as daemon, Client(daemon) as client:
+    with Daemon("--max-client-queue", "1M", "--drain-timeout", 0) as daemon, Client(daemon) as client:
         client.load("many", points)
         request = client.start_query("many", points, 100)
         first = client.next_reply()
@@ -79,7 +79,7 @@ def test_a_reply_that_waits_in_our_socket_is_sent_whole():
 @pytest.mark.parametrize("by", ["timeout", "second signal"])
 def test_a_client_that_never_reads_is_not_waited_for(by):
     options = ["--stall-timeout", 0, "--drain-timeout", 0.2 if by == "timeout" else 0]
-    with Daemon("--max-backlog", "1M", *options) as daemon, Client(daemon) as deaf:
+    with Daemon("--max-client-queue", "1M", *options) as daemon, Client(daemon) as deaf:
         deaf.load("many", np.random.default_rng(4).random((70_000, 2)))
         deaf.start_query("many", None, 1000, own_rows=70_000)
         assert deaf.next_reply().more

@@ -170,13 +170,13 @@ def test_a_kept_file_answers_as_a_plain_scan(keeper, name):
     kind = KINDS[name]
     index, labels = keeper.call(info={"name": name}).index, kind.labels(kind.rows)
     points = np.isfinite(kind.points(kind.rows)[:, 0]).sum()
-    assert (index.generation, REALS[index.type]) == (0x0123456789ABCDEF, kind.dtype)
+    assert (index.generation, REALS[index.dtype]) == (0x0123456789ABCDEF, kind.dtype)
     assert (index.rows, index.points, index.dimensions) == (kind.rows, points, kind.columns)
     assert (tuple(index.box), list(index.columns)) == (kind.box, kind.names)
 
     table, k = kind.distances(), min(K, points)
     nearest = np.argsort(table, axis=1, kind="stable")[:, :k]
-    found = keeper.query(name, kind.queries(), K, without_labels=True)
+    found = keeper.query(name, kind.queries(), K, row_numbers=True)
     assert found.counts.tolist() == [k] * len(table)
     assert found.ids.tolist() == nearest.ravel().tolist()
     expected = np.take_along_axis(table, nearest, axis=1).ravel()

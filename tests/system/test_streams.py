@@ -15,7 +15,7 @@ ENDLESS = {"own_rows": len(SQUARE), "radius": 2}  # 59 GB of answers, in two pie
 
 @pytest.fixture
 def daemon(device):
-    with Daemon("--max-backlog", "8M", env=device.env) as running:
+    with Daemon("--max-client-queue", "8M", env=device.env) as running:
         yield running
     assert device.objects == 0
 

@@ -170,7 +170,7 @@ def test_clients_wait_in_the_sockets_before_a_start_and_between_two(here):
         for _ in range(2):
             places = [address_of(tcp), "unix:socket"]
             early = [stack.enter_context(Client(place, greet=False)) for place in places]
-            greetings = [client.send(hello={"version": 1}) for client in early]
+            greetings = [client.send(hello={"protocol": 1}) for client in early]
             with activated([tcp, http, local], names="knnd.socket:http:local") as daemon:
                 for client, greeting in zip(early, greetings, strict=True):
                     assert client.replies(greeting)[0].welcome.admin

@@ -65,14 +65,14 @@ def joined(pieces):
     for piece in pieces:
         assert (piece.first_row, piece.generation) == (row, pieces[0].generation)
         here = np.frombuffer(piece.counts, "u4").copy()
-        rows = len(here) or len(piece.distances) // REALS[piece.type].itemsize
+        rows = len(here) or len(piece.distances) // REALS[piece.dtype].itemsize
         here[:1] += carried
         whole = rows - piece.continued
         carried = here[-1] if piece.continued else 0
         counts.append(here[:whole])
         row += whole
     assert not pieces[-1].continued
-    real = REALS[pieces[0].type]
+    real = REALS[pieces[0].dtype]
     arrays = [
         np.frombuffer(b"".join(getattr(piece, field) for piece in pieces), dtype)
         for field, dtype in (("ids", "u4"), ("distances", real), ("keys", real), ("labels", "i8"))
@@ -104,7 +104,7 @@ class Client:
         self._early = defaultdict(list)
         try:
             if greet:
-                self.welcome = self.call(hello={"version": 1, "token": token}).welcome
+                self.welcome = self.call(hello={"protocol": 1, "token": token}).welcome
         except BaseException:
             self.close()
             raise
@@ -161,7 +161,7 @@ class Client:
     def upload(self, name, points, labels=None, **options):
         """Begin an upload and send its points."""
         points = table(points)
-        begin = {"name": name, "type": TYPES[points.dtype], "dimensions": points.shape[1]}
+        begin = {"name": name, "dtype": TYPES[points.dtype], "dimensions": points.shape[1]}
         upload = self.send(upload_begin=begin | {"labelled": labels is not None} | options)
         self.replies(upload)
         step = max(100_000 // (points.shape[1] * points.itemsize), 1)
@@ -181,7 +181,7 @@ class Client:
         if points is not None:
             points = table(points)
             query["coordinates"] = points.tobytes()
-            query["type"], query["dimensions"] = TYPES[points.dtype], points.shape[1]
+            query["dtype"], query["dimensions"] = TYPES[points.dtype], points.shape[1]
         for field in options.keys() & {"radii", "edges"}:
             if not isinstance(options[field], bytes):
                 options[field] = table(options[field], "f8").tobytes()

@@ -8,7 +8,7 @@
 
 #define TRIALS 300000
 
-static void check_written(knnd_type type, double value)
+static void check_written(knnd_dtype type, double value)
 {
     char ours[DECIMAL_SIZE + 1], theirs[DECIMAL_SIZE];
     *decimal_real(ours, type, value) = '\0';

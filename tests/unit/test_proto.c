@@ -181,7 +181,7 @@ static void a_view_agrees_with_protobuf_c(void **state)
     query.max_distance = 0.5;
     query.source_case = KNND__QUERY__SOURCE_COORDINATES;
     query.coordinates = (ProtobufCBinaryData){sizeof values, values};
-    query.type = KNND__TYPE__TYPE_F64;
+    query.dtype = KNND__DTYPE__DTYPE_F64;
     query.with_keys = true;
     Knnd__Request request = KNND__REQUEST__INIT;
     request.id = request.timeout_ms = 70000;
@@ -191,7 +191,7 @@ static void a_view_agrees_with_protobuf_c(void **state)
 
     Knnd__Neighbours piece = KNND__NEIGHBOURS__INIT;
     piece.generation = piece.first_row = 5;
-    piece.type = KNND__TYPE__TYPE_F32;
+    piece.dtype = KNND__DTYPE__DTYPE_F32;
     piece.counts = piece.ids = piece.distances = piece.keys = query.coordinates;
     Knnd__Reply reply = KNND__REPLY__INIT;
     reply.id = reply.more = 1;

@@ -41,7 +41,7 @@ static uint64_t sum(const uint32_t *counts, size_t rows)
     return total;
 }
 
-static void take_neighbours(struct witness *witness, const int64_t *ids, knnd_type type,
+static void take_neighbours(struct witness *witness, const int64_t *ids, knnd_dtype type,
                             const void *distances, size_t first, size_t count)
 {
     for (size_t at = first; at < first + count; at++)

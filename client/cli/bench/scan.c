@@ -26,7 +26,7 @@ struct probe {
 struct scan {
     const struct workload *workload;
     const struct question *question;
-    knnd_type type;
+    knnd_dtype type;
     knnd_metric metric;
     const double *box;
     struct probe probes[WITNESSES];

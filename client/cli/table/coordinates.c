@@ -150,7 +150,7 @@ static bool check_no_words(const struct table *table)
                     table->input.name, words.text);
 }
 
-static knnd_type type_of(const struct table *table)
+static knnd_dtype type_of(const struct table *table)
 {
     for (uint32_t j = 0; j < table->taken.count; j++) {
         if (!table->columns[table->taken.columns[j]].is_narrow)

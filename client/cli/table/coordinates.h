@@ -6,7 +6,7 @@
 
 /* What they are for. Zeroed is anything. */
 struct purpose {
-    knnd_type type; /* 0 for the one that suits them */
+    knnd_dtype type; /* 0 for the one that suits them */
     bool is_sphere;
     uint32_t dimensions;      /* of an index that they are to fit, or 0 */
     const char *const *names; /* of its columns, or NULL */

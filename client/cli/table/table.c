@@ -107,7 +107,7 @@ void table_close(struct table *table)
 bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row)
 {
     bool finite = true;
-    for (uint32_t j = 0; finite && type_is_real(table->type) && j < table->taken.count; j++)
+    for (uint32_t j = 0; finite && dtype_is_real(table->type) && j < table->taken.count; j++)
         finite = isfinite(real_get(table->type, rows->points, row * table->taken.count + j));
     return finite;
 }

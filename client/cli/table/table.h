@@ -43,7 +43,7 @@ struct selection {
 };
 
 struct table {
-    knnd_type type;
+    knnd_dtype type;
     struct selection taken; /* the coordinates */
     bool guessed;           /* nobody chose those */
     bool takes_all;         /* and they are simply all the numbers */

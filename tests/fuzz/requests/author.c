@@ -45,9 +45,9 @@ static size_t pick_rows(struct dice *dice, size_t columns)
 }
 
 /* Valid for every metric, but for one value now and then. */
-static ProtobufCBinaryData write_points(struct dice *dice, Knnd__Type wire, size_t count)
+static ProtobufCBinaryData write_points(struct dice *dice, Knnd__Dtype wire, size_t count)
 {
-    enum scalar type = wire == KNND__TYPE__TYPE_F32 ? SCALAR_F32 : SCALAR_F64;
+    enum scalar type = wire == KNND__DTYPE__DTYPE_F32 ? SCALAR_F32 : SCALAR_F64;
     uint64_t state = roll(dice, 4);
     for (size_t i = 0; i < count; i++)
         scalar_set(type, coordinates, i, 160 * random_unit(&state) - 80);
@@ -111,17 +111,17 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
 {
     static char *columns[MOST_COLUMNS], too_long[257];
     begin->name = author_pick_name(dice);
-    begin->type = KNND__TYPE__TYPE_F32 + roll(dice, 2);
+    begin->dtype = KNND__DTYPE__DTYPE_F32 + roll(dice, 2);
     begin->metric = roll(dice, METRICS);
     begin->dimensions = PICK(dice, uint32_t, 1, 1, 2, 3, 3, 13, MOST_COLUMNS);
     begin->dimensions = begin->metric == KNND__METRIC__METRIC_SPHERE ? 2 : begin->dimensions;
     begin->skip_invalid = one_in(dice, 2);
     if (one_in(dice, 4)) {
         begin->metric = KNND__METRIC__METRIC_MATCH;
-        begin->type = KNND__TYPE__TYPE_I64 + roll(dice, CONTENTS);
-        begin->dimensions = begin->type == KNND__TYPE__TYPE_I64 ? begin->dimensions : 1;
+        begin->dtype = KNND__DTYPE__DTYPE_I64 + roll(dice, CONTENTS);
+        begin->dimensions = begin->dtype == KNND__DTYPE__DTYPE_I64 ? begin->dimensions : 1;
         begin->gram =
-            begin->type == KNND__TYPE__TYPE_TEXT ? PICK(dice, uint32_t, 0, 3, MAX_GRAM) : 0;
+            begin->dtype == KNND__DTYPE__DTYPE_TEXT ? PICK(dice, uint32_t, 0, 3, MAX_GRAM) : 0;
         begin->skip_invalid = false;
     }
     begin->labelled = one_in(dice, 4);
@@ -142,14 +142,14 @@ static void write_runs(struct dice *dice, Knnd__UploadPiece *piece, const Knnd__
                        size_t rows)
 {
     size_t units = write_lengths(dice, rows, &piece->lengths);
-    if (begin->type != KNND__TYPE__TYPE_I64) {
+    if (begin->dtype != KNND__DTYPE__DTYPE_I64) {
         piece->coordinates = write_text(dice, units);
         return;
     }
     uint32_t columns = begin->dimensions + one_in(dice, 16);
     for (uint32_t i = 0; i < units; i++)
         places[i] = i % columns;
-    piece->coordinates = write_points(dice, begin->type, units);
+    piece->coordinates = write_points(dice, begin->dtype, units);
     piece->columns = (ProtobufCBinaryData){units * sizeof *places, (uint8_t *)places};
 }
 
@@ -157,13 +157,13 @@ static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd_
 {
     size_t rows = pick_rows(dice, begin->dimensions);
     size_t leaves = one_in(dice, 4) ? PICK(dice, size_t, 2, 2, 2, 1, 4) : 0;
-    if (begin->type > KNND__TYPE__TYPE_I64 ||
-        (begin->type == KNND__TYPE__TYPE_I64 && one_in(dice, 2))) {
+    if (begin->dtype > KNND__DTYPE__DTYPE_I64 ||
+        (begin->dtype == KNND__DTYPE__DTYPE_I64 && one_in(dice, 2))) {
         write_runs(dice, piece, begin, rows);
     } else {
         if ((rows + leaves * LEAF) * begin->dimensions <= (size_t)MOST_LARGE_VALUES)
             rows += leaves * LEAF;
-        piece->coordinates = write_points(dice, begin->type, rows * begin->dimensions);
+        piece->coordinates = write_points(dice, begin->dtype, rows * begin->dimensions);
     }
     if (begin->labelled)
         piece->labels = (ProtobufCBinaryData){rows * sizeof *labels, (uint8_t *)labels};
@@ -178,10 +178,10 @@ static size_t write_rows(struct dice *dice, Knnd__Query *query, const struct dat
         query->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
         return query->own_rows = (uint32_t)MIN(rows, data->tree->rows - query->first_row);
     }
-    query->type = KNND__TYPE__TYPE_F32 + roll(dice, 2);
+    query->dtype = KNND__DTYPE__DTYPE_F32 + roll(dice, 2);
     query->dimensions = space_columns(&data->space);
     query->source_case = KNND__QUERY__SOURCE_COORDINATES;
-    query->coordinates = write_points(dice, query->type, rows * query->dimensions);
+    query->coordinates = write_points(dice, query->dtype, rows * query->dimensions);
     return rows;
 }
 
@@ -201,7 +201,7 @@ static void write_question(struct dice *dice, Knnd__Query *query, size_t rows)
     query->detail = roll(dice, KNND__DETAIL__DETAIL_KTH + (has_k || one_in(dice, 16)));
     query->with_keys = one_in(dice, 2) && (query->detail == KNND__DETAIL__DETAIL_FULL ||
                                            query->detail == KNND__DETAIL__DETAIL_KTH);
-    query->without_labels = one_in(dice, 4);
+    query->row_numbers = one_in(dice, 4);
     if (has_k) {
         query->k = PICK(dice, uint32_t, 1, 1, 2, 5, 5, 80, MAX_WALK_K + 1);
         query->max_distance = pick_distance(dice);
@@ -241,8 +241,8 @@ static void write_match(const struct author *author, Knnd__Match *match)
     match->generation = one_in(dice, 4) ? index->data.generation : 0;
     index_release(index);
     match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_WALK_K + 1);
-    match->type = KNND__TYPE__TYPE_I64 + genre.content;
-    match->without_labels = one_in(dice, 4);
+    match->dtype = KNND__DTYPE__DTYPE_I64 + genre.content;
+    match->row_numbers = one_in(dice, 4);
     match->candidates = genre.content == CONTENT_TEXT && one_in(dice, 2) ? match->k + 1 : 0;
     size_t units = write_lengths(dice, pick_rows(dice, 1), &match->lengths);
     match->queries = genre.content == CONTENT_INTEGERS ? write_items(dice, units, genre.columns)
@@ -293,7 +293,7 @@ static void write_body(const struct author *author, Knnd__Request__BodyCase whic
         protobuf_c_message_descriptor_get_field(&knnd__request__descriptor, which)->descriptor,
         body);
     if (which == KNND__REQUEST__BODY_HELLO) {
-        body->hello.version = WIRE_VERSION;
+        body->hello.protocol = WIRE_VERSION;
         body->hello.token =
             one_in(dice, 8) ? PICK(dice, char *, QUERY_TOKEN, "", "b") : ADMIN_TOKEN;
     } else if (which == KNND__REQUEST__BODY_CANCEL) {

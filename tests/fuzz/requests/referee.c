@@ -12,10 +12,10 @@
 #include "proto/wire.h"
 #include "tests/fuzz/requests/dummy.h"
 
-static size_t real_size(Knnd__Type type)
+static size_t real_size(Knnd__Dtype type)
 {
-    assert(type == KNND__TYPE__TYPE_F32 || type == KNND__TYPE__TYPE_F64);
-    return type == KNND__TYPE__TYPE_F32 ? sizeof(float) : sizeof(double);
+    assert(type == KNND__DTYPE__DTYPE_F32 || type == KNND__DTYPE__DTYPE_F64);
+    return type == KNND__DTYPE__DTYPE_F32 ? sizeof(float) : sizeof(double);
 }
 
 /* The open request, or else the upload in progress, with that id; or NULL. */
@@ -33,7 +33,7 @@ static struct exchange *find(const struct referee *referee, uint64_t id, bool is
 static uint64_t rows_of(const Knnd__Query *query)
 {
     if (query->source_case == KNND__QUERY__SOURCE_COORDINATES)
-        return query->coordinates.len / (query->dimensions * real_size(query->type));
+        return query->coordinates.len / (query->dimensions * real_size(query->dtype));
     return query->source_case == KNND__QUERY__SOURCE_OWN_ROWS ? query->own_rows : 0;
 }
 
@@ -88,12 +88,12 @@ static void check_neighbours(struct exchange *exchange, const Knnd__Neighbours *
     bool is_kth = query->detail == KNND__DETAIL__DETAIL_KTH;
     bool is_full = query->detail == KNND__DETAIL__DETAIL_FULL;
     bool has_ids = is_full || query->detail == KNND__DETAIL__DETAIL_IDS;
-    size_t real = real_size(piece->type);
+    size_t real = real_size(piece->dtype);
     size_t rows = is_kth ? piece->distances.len / real : piece->counts.len / sizeof(uint32_t);
     size_t total = is_kth ? rows : check_lists(exchange, piece, rows);
 
     assert(piece->counts.len == (is_kth ? 0 : rows * sizeof(uint32_t)));
-    assert(piece->labels.len == 0 || (piece->ids.len == 0 && !query->without_labels));
+    assert(piece->labels.len == 0 || (piece->ids.len == 0 && !query->row_numbers));
     assert(2 * piece->ids.len + piece->labels.len == (has_ids ? total * sizeof(int64_t) : 0));
     assert(piece->distances.len == (is_full || is_kth ? total * real : 0));
     assert(piece->keys.len == (query->with_keys ? piece->distances.len : 0));
@@ -167,7 +167,7 @@ static size_t check_ranks(const Knnd__Match *asked, const Knnd__Matches *piece, 
         assert(counts[row] <= asked->k);
         for (uint32_t rank = 0; rank < counts[row]; rank++, at++) {
             assert(((const loose_u32 *)piece->scores.data)[at] > 0);
-            if (asked->type == KNND__TYPE__TYPE_TEXT)
+            if (asked->dtype == KNND__DTYPE__DTYPE_TEXT)
                 assert(rank == 0 || (edits[at - 1] <= edits[at] &&
                                      piece->exact.data[at - 1] >= piece->exact.data[at]));
             else
@@ -183,9 +183,9 @@ static void check_matches(struct exchange *exchange, const Knnd__Reply *reply)
     const Knnd__Match *asked = exchange->request->match;
     const Knnd__Matches *piece = reply->matches;
     size_t rows = piece->counts.len / sizeof(uint32_t), total = check_ranks(asked, piece, rows);
-    size_t edits = asked->type == KNND__TYPE__TYPE_TEXT ? total : 0;
+    size_t edits = asked->dtype == KNND__DTYPE__DTYPE_TEXT ? total : 0;
     assert(asked->generation == 0 || piece->generation == asked->generation);
-    assert(piece->labels.len == 0 || (piece->ids.len == 0 && !asked->without_labels));
+    assert(piece->labels.len == 0 || (piece->ids.len == 0 && !asked->row_numbers));
     assert(2 * piece->ids.len + piece->labels.len == total * sizeof(int64_t));
     assert(piece->scores.len == total * sizeof(uint32_t));
     assert(piece->distances.len == edits * sizeof(uint32_t) && piece->exact.len == edits);
@@ -204,7 +204,7 @@ static void follow_piece(const struct referee *referee, const Knnd__UploadPiece 
     if (ok) {
         const Knnd__UploadBegin *begin = upload->request->upload_begin;
         size_t value =
-            begin->metric == KNND__METRIC__METRIC_MATCH ? sizeof(int64_t) : real_size(begin->type);
+            begin->metric == KNND__METRIC__METRIC_MATCH ? sizeof(int64_t) : real_size(begin->dtype);
         upload->rows += piece->lengths.len > 0
                             ? piece->lengths.len / sizeof(uint32_t)
                             : piece->coordinates.len / (begin->dimensions * value);

@@ -122,7 +122,7 @@ static double load_real(const struct field *field, const uint8_t *bytes)
 /* ---- Many values ---- */
 
 SPECIALISED void read_as(enum field_kind kind, size_t size, struct field field, struct strip strip,
-                         knnd_type type, void *to, size_t spacing)
+                         knnd_dtype type, void *to, size_t spacing)
 {
     for (size_t i = 0; i < strip.count; i++, strip.bytes += strip.stride) {
         double value = from_bits(kind, size, load_bits(strip.bytes, size, field.big_endian));
@@ -131,7 +131,7 @@ SPECIALISED void read_as(enum field_kind kind, size_t size, struct field field, 
 }
 
 SPECIALISED void read_sized(enum field_kind kind, const struct field *field,
-                            const struct strip *strip, knnd_type type, void *to, size_t spacing)
+                            const struct strip *strip, knnd_dtype type, void *to, size_t spacing)
 {
     if (field->size == 8)
         read_as(kind, 8, *field, *strip, type, to, spacing);
@@ -143,7 +143,7 @@ SPECIALISED void read_sized(enum field_kind kind, const struct field *field,
         read_as(kind, 1, *field, *strip, type, to, spacing);
 }
 
-void field_read(const struct field *field, const struct strip *strip, knnd_type type, void *to,
+void field_read(const struct field *field, const struct strip *strip, knnd_dtype type, void *to,
                 size_t spacing)
 {
     /* 64 bits would round before their `zero` is added. */

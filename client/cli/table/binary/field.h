@@ -45,7 +45,7 @@ struct strip {
 };
 
 /* Stores them `spacing` apart. Those that are missing, or are no numbers, become NaN. */
-void field_read(const struct field *field, const struct strip *strip, knnd_type type, void *to,
+void field_read(const struct field *field, const struct strip *strip, knnd_dtype type, void *to,
                 size_t spacing);
 
 /* Returns what the functions of label.h do. `scratch` is any buffer. */

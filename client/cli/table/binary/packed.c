@@ -173,7 +173,7 @@ static bool take_block(struct table *table, uint8_t *block, size_t rows, size_t 
 
 /* ---- Reading ---- */
 
-static void read_reals(const struct table *table, uint32_t column, size_t rows, knnd_type type,
+static void read_reals(const struct table *table, uint32_t column, size_t rows, knnd_dtype type,
                        void *to, size_t spacing)
 {
     const struct strip strip = strip_of(table, column, rows);

@@ -25,7 +25,7 @@ from ._question import OwnRows
 from ._results import Histogram, Index, Lists, Matches, Neighbours, Pairs, Server
 from ._runs import Items, Keywords
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 
 cKDTree = KDTree  # noqa: N816 (SciPy's other name for it)
 

@@ -81,7 +81,7 @@ class Client:
         self._pool.give_back(connection)
         said = connection.welcome
         self.server = Server(
-            printable(said.server), printable(said.device), said.gpu, said.max_k, said.admin
+            printable(said.version), printable(said.device), said.gpu, said.max_k, said.admin
         )
 
     def close(self) -> None:
@@ -273,7 +273,7 @@ class Client:
         wishes = _match.Wishes(
             name,
             _inputs.whole(generation, "the generation", 0, 64),
-            index.type,
+            index.dtype,
             _match.source_of(index, queries, tolerance, weights),
             _inputs.whole(k, "k", 1, 32),
             0 if candidates is None else _inputs.whole(candidates, "candidates", 1, 32),

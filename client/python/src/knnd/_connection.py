@@ -79,10 +79,10 @@ class Connection:
         self._give_up = math.inf
 
     def _greet(self, token: str) -> Message:
-        self.send({"hello": {"version": _schema.VERSION, "token": token}})
+        self.send({"hello": {"protocol": _schema.VERSION, "token": token}})
         welcome = self.receive_last("welcome")
-        if welcome.version != _schema.VERSION:
-            raise ProtocolError(f"the server chose version {welcome.version} of the protocol")
+        if welcome.protocol != _schema.VERSION:
+            raise ProtocolError(f"the server chose version {welcome.protocol} of the protocol")
         return welcome
 
     def close(self) -> None:

@@ -41,12 +41,12 @@ def source_of(
             f"index '{index.name}' is a {index.metric} index of points; use query(), or load it "
             "with metric='match'"
         )
-    if index.type != "i64" or isinstance(queries, Items):
+    if index.dtype != "i64" or isinstance(queries, Items):
         if tolerance is not None or weights is not None:
             raise InvalidError("a tolerance and weights are only for a table of integers")
-        if index.type == "i64":
+        if index.dtype == "i64":
             return _runs.of_items(queries)
-        return _runs.of_text(queries, f"queries of an index of {index.type}")
+        return _runs.of_text(queries, f"queries of an index of {index.dtype}")
 
     table = _runs.table_of(queries, "queries")
     if table.dimensions != index.dimensions:
@@ -92,11 +92,11 @@ class Wishes:
             "name": self.name,
             "generation": generation,
             "k": self.k,
-            "type": _schema.TYPES[self.type],
+            "dtype": _schema.TYPES[self.type],
             "lengths": runs.lengths(*rows),
             "queries": runs.cut(runs.units, *rows),
             "first_row": first,
-            "without_labels": self.row_numbers,
+            "row_numbers": self.row_numbers,
             "candidates": self.candidates,
         }
         return {"match": match}

@@ -40,7 +40,7 @@ def array_of(data: memoryview, dtype: np.dtype[Any], length: int) -> NDArray[Any
 
 
 def piece_of(said: Message, question: Question) -> Piece:
-    if (real := REAL_TYPES.get(said.type)) is None:
+    if (real := REAL_TYPES.get(said.dtype)) is None:
         raise misfit()
     if question.detail == "kth":
         counts = array_of(said.counts, U32, 0)

@@ -97,7 +97,7 @@ class Question:
             "edges": self.edges,
             "detail": _schema.DETAILS[self.detail] or None,
             "with_keys": self.keys or None,
-            "without_labels": self.row_numbers or None,
+            "row_numbers": self.row_numbers or None,
         }
         if self.unit is not None:
             query["unit"] = _inputs.choice(self.unit, _schema.UNITS, "unit")
@@ -108,7 +108,7 @@ class Question:
         if isinstance(self.source, range):
             query["own_rows"] = end - first
         else:
-            query["type"] = _inputs.WIRE_TYPES[self.source.dtype]
+            query["dtype"] = _inputs.WIRE_TYPES[self.source.dtype]
             query["dimensions"] = self.source.dimensions
             query["coordinates"] = self.source.rows(first, end, self.source.dtype)
         return {"query": query}

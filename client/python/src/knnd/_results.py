@@ -26,7 +26,7 @@ class Server:
 
     version: str
     device: str
-    has_gpu: bool
+    gpu: bool
     max_k: int
     admin: bool  # whether this client may load and drop
 
@@ -58,12 +58,12 @@ class Index:
 
 def index_of(said: Message) -> Index:
     extents = {len(said.lowest), len(said.highest)}
-    if said.type not in _TYPE_NAMES or extents not in ({0}, {said.dimensions}):
+    if said.dtype not in _TYPE_NAMES or extents not in ({0}, {said.dimensions}):
         raise misfit()
     return Index(
         name=said.name,
         generation=said.generation,
-        dtype=np.dtype(_DTYPES[_TYPE_NAMES[said.type]]),
+        dtype=np.dtype(_DTYPES[_TYPE_NAMES[said.dtype]]),
         dimensions=said.dimensions,
         metric=_METRIC_NAMES.get(said.metric, "unknown"),
         columns=tuple(said.columns),
@@ -77,7 +77,7 @@ def index_of(said: Message) -> Index:
         chunks=said.chunks,
         lowest=tuple(said.lowest),
         highest=tuple(said.highest),
-        type=_TYPE_NAMES[said.type],
+        type=_TYPE_NAMES[said.dtype],
         gram=said.gram,
         keywords=said.keywords,
     )

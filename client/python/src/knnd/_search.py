@@ -155,9 +155,9 @@ class Search(Pipeline[Question]):
         is_whole = piece.rows == awaited and not piece.continued
         fits = piece.rows <= awaited if reply.message.more else is_whole
         self._pin(said.generation, said.streamed)
-        if piece.first != span.first or not fits or self._type not in (None, said.type):
+        if piece.first != span.first or not fits or self._type not in (None, said.dtype):
             raise misfit()
-        self._type = said.type
+        self._type = said.dtype
         if piece.rows == 0:
             return piece
         news = self._advance(span, piece)

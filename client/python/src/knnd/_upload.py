@@ -103,7 +103,7 @@ class Upload:
         to_match = _schema.TYPES[str(self.dtype) if self._is_textual else "i64"]
         return {
             "name": _inputs.index_name(self.name),
-            "type": _inputs.WIRE_TYPES.get(dtype, to_match),
+            "dtype": _inputs.WIRE_TYPES.get(dtype, to_match),
             "dimensions": table.dimensions,
             "metric": _inputs.choice(self.metric, _schema.METRICS, "metric"),
             "columns": self._names(table),

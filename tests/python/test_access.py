@@ -57,10 +57,26 @@ def test_the_variables_of_knn(guarded, secrets, keys, monkeypatch):
         client.drop("secret")
 
 
-def test_knnd_tls_trusts_only_the_systems_authorities(guarded, monkeypatch):
-    monkeypatch.setenv("KNND_TLS", "1")
+@pytest.mark.parametrize("word", ["1", "yes", "True", "ON"])
+def test_knnd_tls_trusts_only_the_systems_authorities(guarded, monkeypatch, word):
+    monkeypatch.setenv("KNND_TLS", word)
     with pytest.raises(knnd.UntrustedError):
         knnd.connect(guarded.address)
+
+
+@pytest.mark.parametrize("word", ["", "0", "no", "False", "OFF"])
+def test_knnd_tls_may_say_no(daemon, monkeypatch, word):
+    monkeypatch.setenv("KNND_TLS", word)
+    assert knnd.connect(daemon.address).server.admin
+
+
+@pytest.mark.parametrize("word", ["2", "maybe", "yes "])
+def test_knnd_tls_says_nothing_else(daemon, monkeypatch, word):
+    monkeypatch.setenv("KNND_TLS", word)
+    for tls in (None, True):
+        with pytest.raises(knnd.InvalidError, match=r"^\$KNND_TLS must be"):
+            knnd.connect(daemon.address, tls=tls)
+    assert knnd.connect(daemon.address, tls=False).server.admin
 
 
 def test_each_way_of_being_kept_out(guarded, daemon, keys, tmp_path):

@@ -14,6 +14,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7411"
 LONGEST_TOKEN = 1024
 # Ends the search for a token in something like /dev/zero.
 LONGEST_PREAMBLE = 1 << 20
+YES, NO = ("1", "yes", "true", "on"), ("0", "no", "false", "off")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Access:
 
 def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
+
+
+def _switch(name: str) -> bool:
+    value = _variable(name) or "0"
+    if value.lower() not in YES + NO:
+        raise InvalidError(f"${name} must be {'/'.join(YES)} or {'/'.join(NO)}, not {value!r}")
+    return value.lower() in YES
 
 
 def _split(address: str) -> tuple[str, int | None]:
@@ -115,6 +123,6 @@ def resolve(
     ca, name = ca or _variable("KNND_TLS_CA"), name or _variable("KNND_TLS_NAME")
     if certificate is None:  # or the key would be that of another
         certificate, key = _variable("KNND_TLS_CERTIFICATE"), key or _variable("KNND_TLS_KEY")
-    if tls or ca or certificate or key or name or _variable("KNND_TLS") not in (None, "0"):
+    if _switch("KNND_TLS") or tls or ca or certificate or key or name:
         return Access(address, host, port, token, _trust(ca, certificate, key), name or host)
     return Access(address, host, port, token)

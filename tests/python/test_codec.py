@@ -38,7 +38,7 @@ def test_the_tables_are_the_schema():
 def test_the_enums_are_the_schemas():
     units = {"deg": "degrees", "arcmin": "arcminutes", "arcsec": "arcseconds"}
     units |= {"km": "kilometres", "m": "metres"}
-    assert ENUMS["Dtype"] == {"unspecified": 0} | _schema.TYPES
+    assert ENUMS["Dtype"] == {"unspecified": 0} | _schema.DTYPES
     assert ENUMS["Metric"] == _schema.METRICS
     assert ENUMS["Detail"] == _schema.DETAILS
     assert ENUMS["Placement"] == _schema.PLACEMENTS

@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 import knnd
 import knnd.dask
 from knnd.dask import OwnRows, _chunks, _load, _search, _shuffle
-from knnd.dask._space import Space
+from knnd.dask._index import space_of
 from programs import PATIENCE, SOURCE, run
 from sharded import assert_same, bytes_of, held, running, searched
 
@@ -62,8 +62,8 @@ class Twins:
     def agree(self, method, queries, *question, **options):
         """Returns the answer."""
         if isinstance(queries, OwnRows):
-            plain = knnd.OwnRows(queries.first_row, len(queries.points))
-            lazy = OwnRows(da.from_array(queries.points, (400, -1)), queries.first_row)
+            plain = knnd.OwnRows(first_row=queries.first_row, rows=len(queries.points))
+            lazy = OwnRows(da.from_array(queries.points, (400, -1)), first_row=queries.first_row)
         else:
             plain, lazy = queries, da.from_array(np.asarray(queries), (150, -1))
         wanted = getattr(self.client, method)("twin", plain, *question, **options)
@@ -141,7 +141,7 @@ def test_bounds_hold_to_the_last_bit_and_are_tight(client, random, space):
         points = np.clip(points, [-INF, -90], [INF, 90])
         points[::3] = points[::3] * [1, -1] + [180 + 360e3, 0]  # and their antipodes
     index = client.load("bits", points, **space)
-    ours = Space(index.metric, index.dtype, index.dimensions, index.box)
+    ours = space_of(index)
     places = ours.places(points)
     found = client.radius("bits", points, INF, keys=True)
     keys, ids = found.keys.reshape(600, 600), found.ids.reshape(600, 600)
@@ -174,7 +174,7 @@ def test_duplicates_are_shared_out_and_kept_by_a_self_join(twins, random):
     points = np.ones((900, 3), "f4")
     points[random.choice(900, 60)] = 2
     assert [shard.points for shard in twins.load(points).shards] == [300] * 3
-    twins.agree_on_all(OwnRows(points[290:320], 290))
+    twins.agree_on_all(OwnRows(points[290:320], first_row=290))
     twins.agree_on_all(OwnRows(points[:20]))
 
 
@@ -258,7 +258,8 @@ def test_ids_beyond_32_bits(fleet, client, random, monkeypatch):
     client.load("far", points, labels=shift + np.arange(500))
     assert_same(fleet.radius("far", points, 0.1), client.radius("far", points, 0.1))
     assert_same(
-        fleet.query("far", OwnRows(points, shift), 3), client.query("far", knnd.OwnRows(), 3)
+        fleet.query("far", OwnRows(points, first_row=shift), 3),
+        client.query("far", knnd.OwnRows(), 3),
     )
 
 
@@ -354,7 +355,7 @@ def test_an_invalid_row_is_refused_in_the_daemons_words(twins, space, fault):
 def test_a_self_join_of_other_points_is_refused(fleet, random):
     points = random.random((300, 3), "f4")
     fleet.load("own", points)
-    moved, shifted = OwnRows(points + 5), OwnRows(points[:200], 100)
+    moved, shifted = OwnRows(points + 5), OwnRows(points[:200], first_row=100)
     for lazy in (
         fleet.query("own", shifted, 2),
         fleet.radius("own", shifted, 9),
@@ -384,6 +385,9 @@ def test_bad_arguments_are_refused_before_any_task_runs(fleet):
         ("to_dask_array", fleet.load, "bad", dask.delayed(list)()),
         ("metric must be", partial(fleet.load, metric="taxi"), "bad", points),
         ("2 columns", partial(fleet.load, metric="sphere"), "bad", points),
+        ("dtype 'f32'", partial(fleet.load, metric="sphere", dtype="f32"), "bad", points),
+        ("cannot be sharded", partial(fleet.load, dtype="i64"), "bad", points),
+        ("cannot be sharded", fleet.load, "bad", knnd.Keywords([0, 1], [5])),
         ("periodic box", partial(fleet.load, metric="cosine", box=1), "bad", points),
         ("no sharded index 'bad'", fleet.query, "bad", points, 1),
         ("no sharded index 'bad'", fleet.drop, "bad"),
@@ -392,7 +396,7 @@ def test_bad_arguments_are_refused_before_any_task_runs(fleet):
         ("k must be at least 1", fleet.query, "good", points, 0),
         ("limit of 65536", fleet.kth, "good", points, 65_537),
         ("limit of 65535", fleet.query, "good", OwnRows(points), 65_536),
-        ("has 3 rows", fleet.query, "good", OwnRows(points, 1), 1),
+        ("has 3 rows", fleet.query, "good", OwnRows(points, first_row=1), 1),
         ("only with distances", partial(fleet.query, ids_only=True, keys=True), "good", points, 1),
         ("only for the sphere", partial(fleet.count, unit="km"), "good", points, 1),
         ("was replaced", partial(fleet.count, generation=1), "good", points, 1),
@@ -411,6 +415,17 @@ def test_an_array_that_breaks_its_word_is_refused(fleet):
     fickle = da.from_delayed(dask.delayed(lambda: readings.pop())(), (5, 3), "f4")
     with pytest.raises(knnd.InvalidError, match="changed while they were loaded"):
         fleet.load("liar", fickle, skip_invalid=True)
+
+
+def test_what_only_a_plain_client_does_is_refused_by_name(fleet):
+    page = (SOURCE / "docs/dask.md").read_text()
+    plain = {name for name in vars(knnd.Client) if not name.startswith("_")}
+    for name in plain - vars(knnd.dask.Client).keys() - {"close"}:
+        with pytest.raises(AttributeError, match=f"no attribute '{name}': ."):
+            getattr(fleet, name)
+        assert f"`{name}()`" in page
+    with pytest.raises(TypeError, match="labels"):
+        fleet.load("bad", np.eye(2), labels=[7, 8])
 
 
 def test_without_dask_the_error_names_the_extra():

@@ -121,7 +121,7 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
     undisturbed = fleet.load("line", chunked(POINTS))
 
     def doom_the_first_upload():
-        load_chunks = knnd.Client.load_chunks
+        load_parts = knnd.Client.load_parts
 
         def die(client, name):
             try:
@@ -131,19 +131,19 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
                 return
             os.kill(os.getpid(), signal.SIGKILL)
 
-        def doomed(client, name, chunks, **options):
+        def doomed(client, name, parts, **options):
             def feed():
-                for nth, chunk in enumerate(chunks):
+                for nth, part in enumerate(parts):
                     if nth == 3 and moment == "halfway":
                         die(client, name)
-                    yield chunk
+                    yield part
 
-            knnd.Client.load_chunks = load_chunks
-            loaded = load_chunks(client, name, feed(), **options)
+            knnd.Client.load_parts = load_parts
+            loaded = load_parts(client, name, feed(), **options)
             die(client, name)
             return loaded
 
-        knnd.Client.load_chunks = doomed
+        knnd.Client.load_parts = doomed
 
     before = set(workers.run(os.getpid).values())
     workers.run(doom_the_first_upload)

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import knnd
 from certificates import Authority
 from mock_server import (
+    INDEX,
     TURNING_AWAY,
     WELCOME,
     Last,
@@ -118,6 +119,22 @@ def test_an_unknown_code_goes_by_its_retry(retry):
     assert isinstance(outcome, knnd.Index) == retry
 
 
+def test_an_index_of_a_later_kind_is_described_and_not_guessed_at():
+    said = INDEX | {"dtype": 99, "metric": 99, "placement": 99}
+    script = {
+        "info": lambda request: reply(request, index=said),
+        "list": lambda request: reply(request, index=said, more=True) + usual(request),
+    }
+    with Mock(script) as mock, knnd.connect(mock.address, timeout=PATIENCE) as client:
+        (index,) = client.list()
+        assert index.dtype == index.metric == index.placement == "unknown"
+        assert client.info("mock") == index
+        with pytest.raises(knnd.UnsupportedError, match="newer knnd"):
+            client.match("mock", [[1]], 1)
+        with pytest.raises(knnd.UnsupportedError, match="newer knnd"):
+            client.histogram("mock", 0)
+
+
 def test_requests_are_pipelined_and_may_be_answered_in_any_order(small_requests):
     held = []
 
@@ -222,7 +239,7 @@ def test_what_is_not_safe_to_repeat_is_not_repeated(kind, arguments, is_in_doubt
 
 
 def test_an_upload_that_had_not_begun_is_repeated():
-    index, mock = call([{"upload_begin": hang_up}, {}], "load_chunks", iter([TWO, TWO + 1]))
+    index, mock = call([{"upload_begin": hang_up}, {}], "load_parts", iter([TWO, TWO + 1]))
     assert index.name == "mock"
     assert [each.coordinates for each in mock.got("upload_piece")] == [bytes(8), packed("f", 1, 1)]
 

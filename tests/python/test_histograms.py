@@ -45,7 +45,7 @@ def test_each_column_may_have_its_own_bins_inside_a_box(client, table):
 
 
 def test_bins_follow_a_range_of_their_own_column(client, table):
-    found = client.histogram("table", "x", 2, where={"x": (0, 1)})
+    found = client.histogram("table", "x", bins=2, where={"x": (0, 1)})
     assert found.edges.tolist() == [0, 0.5, 1]
     assert found.counts.tolist() == np.histogram(table[:, 0], found.edges)[0].tolist()
     assert not client.histogram("table", "x", where={"x": (50, 60)}).counts.any()
@@ -54,7 +54,7 @@ def test_bins_follow_a_range_of_their_own_column(client, table):
 
 def test_the_last_bin_is_open_and_round_edges_are_exact(client):
     client.load("values", [[7.0], [14.0]])
-    found = client.histogram("values", 0, 62, range=(0, 14))
+    found = client.histogram("values", 0, bins=62, range=(0, 14))
     assert (found.counts.nonzero()[0].tolist(), found.above) == ([31], 1)
 
 
@@ -62,7 +62,7 @@ def test_the_last_bin_is_open_and_round_edges_are_exact(client):
 def test_decimal_ends_give_decimal_edges_of_the_indexs_type(client, dtype):
     tenths = (np.arange(-3, 8) / 10).astype(dtype)
     client.load("tenths", tenths[:-1, None])
-    found = client.histogram("tenths", 0, 10, range=(-0.3, 0.7))
+    found = client.histogram("tenths", 0, bins=10, range=(-0.3, 0.7))
     assert found.edges.dtype == dtype and found.edges.tolist() == tenths.tolist()
     assert found.counts.tolist() == [1] * 10
 
@@ -76,7 +76,7 @@ def test_knn_makes_the_same_edges(daemon, client, dtype, low, high):
     for bins, span in [("70", None), (f"{low}:{high}:70", (low, high))]:
         printed = daemon.knn("histogram", "ends", f"--bins={bins}").stdout
         _, lows, highs, counts = np.loadtxt(io.StringIO(printed), delimiter=",", skiprows=1).T
-        found = client.histogram("ends", 0, 70, range=span)
+        found = client.histogram("ends", 0, bins=70, range=span)
         assert found.edges.tolist() == np.array([*lows, highs[-1]], dtype).tolist()
         assert found.counts.tolist() == counts.tolist()
 
@@ -135,7 +135,7 @@ def test_an_index_that_is_replaced_meanwhile_is_looked_at_again(client, monkeypa
     info = _manage.info
     client.load("moving", [[0.0]])
     monkeypatch.setattr(_manage, "info", look_and_replace)
-    found = client.histograms("moving", iter([0]), 2)[0]
+    found = client.histograms("moving", columns=iter([0]), bins=2)[0]
     assert (found.edges[0], found.counts.tolist()) == (5, [1, 1])
 
 
@@ -143,5 +143,5 @@ def test_edges_must_fit_a_frame():
     with Daemon("--max-frame", "128K") as strict, knnd.connect(strict.address) as client:
         client.load("one", [[0.0]])
         with pytest.raises(knnd.LimitError, match=r"^a request of .* --max-frame"):
-            client.histogram("one", 0, 20_000, range=(0, 1))
-        assert client.histogram("one", 0, 16_000, range=(0, 1)).counts[0] == 1
+            client.histogram("one", 0, bins=20_000, range=(0, 1))
+        assert client.histogram("one", 0, bins=16_000, range=(0, 1)).counts[0] == 1

@@ -151,6 +151,50 @@ def test_bad_options_of_a_load(client, options):
         client.load("refused", POINTS, **options)
 
 
+KEYWORDS = knnd.Keywords([0, 1], [5])
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "metric", "dtype"),
+    [
+        ([[1]], {}, "euclidean", "f64"),
+        ([[1]], {"dtype": "f32"}, "euclidean", "f32"),
+        ([[1]], {"dtype": ">f4", "metric": "cosine"}, "cosine", "f32"),
+        ([[1]], {"dtype": float}, "euclidean", "f64"),
+        ([[1]], {"dtype": "i64"}, "match", "i64"),
+        ([[1]], {"dtype": np.dtype("i8")}, "match", "i64"),
+        ([[1]], {"metric": "match"}, "match", "i64"),
+        (KEYWORDS, {}, "match", "i64"),
+        (["word"], {"dtype": "tokens"}, "match", "tokens"),
+        (["word"], {"dtype": "text"}, "match", "text"),
+    ],
+)
+def test_the_metric_and_dtype_imply_each_other(client, rows, options, metric, dtype):
+    index = client.load("kind", rows, **options)
+    assert (index.metric, index.dtype) == (metric, dtype)
+    assert client.load_parts("kind", [rows], **options) == index
+    assert client.load("kind", rows, metric=index.metric, dtype=index.dtype) == index
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "words"),
+    [
+        (POINTS, {"metric": "sphere", "dtype": "f32"}, "'sphere' .* dtype 'f32'"),
+        (POINTS, {"metric": "sphere", "dtype": np.float32}, "'sphere' .* dtype 'f32'"),
+        (POINTS, {"metric": "match", "dtype": "f64"}, "'match' .* dtype 'f64'"),
+        (POINTS, {"metric": "euclidean", "dtype": "i64"}, "'euclidean' .* dtype 'i64'"),
+        (["word"], {"metric": "cosine", "dtype": "text"}, "'cosine' .* dtype 'text'"),
+        (KEYWORDS, {"metric": "euclidean"}, "'euclidean' .* Keywords"),
+        (KEYWORDS, {"dtype": "text"}, "Keywords .* dtype 'text'"),
+    ],
+)
+def test_a_contradiction_is_refused_by_name(client, rows, options, words):
+    with pytest.raises(knnd.InvalidError, match=words):
+        client.load("refused", rows, **options)
+    with pytest.raises(knnd.InvalidError, match=words):
+        client.load_parts("refused", [rows], **options)
+
+
 @pytest.mark.parametrize(
     ("call", "error"),
     [
@@ -163,8 +207,11 @@ def test_bad_options_of_a_load(client, options):
         (lambda client: client.query("line", POINTS, 1, unit="miles"), knnd.InvalidError),
         (lambda client: client.query("line", POINTS, 1, generation=-1), knnd.InvalidError),
         (lambda client: client.query("line", POINTS.T, 1), knnd.InvalidError),
-        (lambda client: client.query("line", knnd.OwnRows(99, 2), 1), knnd.InvalidError),
-        (lambda client: client.query("line", knnd.OwnRows(101), 1), knnd.InvalidError),
+        (
+            lambda client: client.query("line", knnd.OwnRows(first_row=99, rows=2), 1),
+            knnd.InvalidError,
+        ),
+        (lambda client: client.query("line", knnd.OwnRows(first_row=101), 1), knnd.InvalidError),
         (lambda client: client.query(POINTS, "line", 1), knnd.InvalidError),
         (lambda client: client.query("nowhere", POINTS, 1), knnd.NotFoundError),
         (lambda client: client.radius("line", POINTS, [1, 2]), knnd.InvalidError),
@@ -180,10 +227,10 @@ def test_a_bad_search_fails_alone(client, line, call, error):
     assert client.query("line", [(50.2, 0)], 3).ids.tolist() == [[50, 51, 49]]
 
 
-def test_chunks_that_share_one_buffer(client, random):
+def test_parts_that_share_one_buffer(client, random):
     points, labels = random.random((300_000, 2)), random.integers(2**62, size=300_000)
 
-    def chunks():
+    def parts():
         buffer = np.empty((100_000, 2))
         yield points[:0], []
         for first in range(0, len(points), len(buffer)):
@@ -191,27 +238,28 @@ def test_chunks_that_share_one_buffer(client, random):
             yield buffer, labels[first : first + len(buffer)]
 
     whole = client.load("whole", points, labels=labels)
-    assert client.load_chunks("parts", chunks(), labelled=True).generation == whole.generation
+    assert client.load_parts("parts", parts(), labelled=True).generation == whole.generation
 
 
-def failing_chunks():
+def failing_parts():
     yield POINTS
     raise EOFError("the file is cut short")
 
 
 @pytest.mark.parametrize(
-    ("chunks", "words"),
+    ("parts", "words"),
     [
-        ([], "no chunks"),
+        ([], "no parts"),
         ([POINTS, POINTS.T], "3 columns"),
         ([POINTS.astype("f4"), POINTS], "needs float64"),
         ([FRAME, FRAME[["y", "x"]]], "columns"),
-        (failing_chunks(), "cut short"),
+        ([POINTS, knnd.Keywords([0, 1], [5])], "a part is Keywords"),
+        (failing_parts(), "cut short"),
     ],
 )
-def test_a_failed_load_changes_nothing(client, line, chunks, words):
+def test_a_failed_load_changes_nothing(client, line, parts, words):
     with pytest.raises((knnd.InvalidError, EOFError), match=words):
-        client.load_chunks("line", chunks)
+        client.load_parts("line", parts)
     assert client.info("line") == line
 
 

@@ -25,7 +25,7 @@ def listed(found):
 def test_a_table_with_a_tolerance_and_weights(client, random, dtype):
     rows, queries = random.integers(0, 99, (200, 3)), random.integers(0, 99, (100, 3))
     index = client.load("m", rows.astype(dtype), metric="match")
-    assert (index.dtype, index.dtype, index.metric, index.keywords) == ("i64", "i8", "match", 600)
+    assert (index.dtype, index.metric, index.keywords) == ("i64", "match", 600)
     reach, weights = [0, 1, 2], [65536, 2, 1]
     found = client.match("m", queries.astype(dtype), 15, tolerance=reach, weights=weights)
     items = [
@@ -54,16 +54,16 @@ def test_sets_of_keywords_and_lists_of_items_span_requests(random):
     columns, values = random.integers(0, 2, offsets[-1]), random.integers(0, 9999, offsets[-1])
     low, weights = random.integers(0, 9999, 12_000), random.integers(1, 5, 12_000)
     with Daemon("--max-frame", "128K") as daemon, knnd.connect(daemon.address) as client:
-        client.load("m", knnd.Keywords(offsets, values, columns, dimensions=2), metric="match")
-        found = client.match("m", knnd.Items(starts, low, low + 3, 1, weights), 5)
+        client.load("m", knnd.Keywords(offsets, values, columns=columns, dimensions=2))
+        found = client.match("m", knnd.Items(starts, low, low + 3, columns=1, weights=weights), 5)
     rows = np.split(np.column_stack([columns, values]), offsets[1:-1])
     items = np.split(np.column_stack([low, low + 3, np.ones_like(low), weights]), starts[1:-1])
     assert listed(found) == matching.scan(rows, items, 5)
 
 
 def test_text_and_tokens(client):
-    chunks = [(["Müller", "Miller"], [5, 6]), (np.array(["Schmidt"]), [7]), ([], [])]
-    index = client.load_chunks("m", chunks, metric="match", dtype="text", gram=3, labelled=True)
+    parts = [(["Müller", "Miller"], [5, 6]), (np.array(["Schmidt"]), [7]), ([], [])]
+    index = client.load_parts("m", parts, metric="match", dtype="text", gram=3, labelled=True)
     assert (index.dtype, index.gram, index.rows) == ("text", 3, 3)
     found = client.match("m", pd.Series(["Muller", "zzz"]), 3)
     assert found.ids.tolist() == [[5, 6, -1], [-1, -1, -1]]
@@ -89,10 +89,9 @@ BAD_ROWS = {
     "row 1 is None": (["word", None], {"dtype": "text"}),
     "row 0: the text is not UTF-8": (["\ud800"], {"dtype": "text"}),
     "i64, tokens or text": ([[1]], {"dtype": "f32"}),
-    "need metric='match'": (["word"], {"dtype": "text", "metric": "cosine"}),
     "never falls": (knnd.Keywords([0, 2, 1], [5]), {}),
     "one number or 2": (knnd.Keywords([0, 2], [5, 6, 7]), {}),
-    "cannot be negative": (knnd.Keywords([0, 1], [5], [-1]), {}),
+    "cannot be negative": (knnd.Keywords([0, 1], [5], columns=[-1]), {}),
 }
 
 

@@ -87,12 +87,12 @@ def test_a_bulk_search_at_its_real_sizes_and_into_an_earlier_result(client, line
 
 def test_long_lists_are_joined_or_streamed_in_bounded_memory(client, random):
     client.load("crowd", random.random((70_000, 2)))
-    whole = client.radius("crowd", OwnRows(5, 8), 2)
+    whole = client.radius("crowd", OwnRows(first_row=5, rows=8), 2)
     assert whole.first_row == 5 and whole.counts.tolist() == [69_999] * 8
     assert sorted(rows_of(whole)[1]) == [*range(6), *range(7, 70_000)]
     counts = np.zeros(45, int)
     tracemalloc.start()
-    for piece in client.radius_pieces("crowd", OwnRows(5, 40), 2):
+    for piece in client.radius_pieces("crowd", OwnRows(first_row=5, rows=40), 2):
         counts[piece.first_row :][: len(piece.counts)] += piece.counts
         assert client.info("crowd").points == 70_000  # the client is free meanwhile
     peak = tracemalloc.get_traced_memory()[1]
@@ -159,7 +159,8 @@ def test_a_periodic_box(client):
 
 
 def test_a_sphere_in_each_unit_and_always_in_float64(client):
-    client.load("sky", [(179, 0), (-179.9, 0)], metric="sphere", dtype="f32")
+    assert client.load("sky", np.zeros((1, 2), "f4"), metric="sphere").dtype == "f64"
+    client.load("sky", [(179, 0), (-179.9, 0)], metric="sphere")
     degree = {None: 1, "deg": 1, "arcmin": 60, "arcsec": 3600, "km": 111.1950802, "m": 111195.0802}
     for unit, size in degree.items():
         found = client.query("sky", [(179.9, 0)], 1, unit=unit)
@@ -194,7 +195,7 @@ def test_a_stream_is_never_answered_by_two_generations(client, line, small_reque
 
 def test_managing(client, daemon):
     index = client.load("kept", [(1, 2), (np.nan, 0)], columns=["x", "y"], skip_invalid=True)
-    assert (index.points, index.rows, index.columns, index.dtype) == (1, 2, ("x", "y"), "f8")
+    assert (index.points, index.rows, index.columns, index.dtype) == (1, 2, ("x", "y"), "f64")
     assert index == client.info("kept") and index in client.list()
     assert client.stats().keys() >= {"indexes", "queries"}
     assert client.stats()["indexes"] == len(client.list()) == len(daemon.json("list"))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import starmap
 from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ from ._access import Access, Path
 from ._errors import InvalidError, StaleError, inherited, printable
 from ._histogram import Column, Range
 from ._inputs import Table
+from ._kind import kind_of
 from ._patience import Patience
 from ._pool import Pool
 from ._question import OwnRows, Portion, Question
@@ -37,7 +39,7 @@ from ._search import Search
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Points = ArrayLike | OwnRows
+Queries = ArrayLike | OwnRows
 Rows = ArrayLike | Keywords | Iterable[str]
 
 RETRY_TIME = 8.0
@@ -81,7 +83,11 @@ class Client:
         self._pool.give_back(connection)
         said = connection.welcome
         self.server = Server(
-            printable(said.version), printable(said.device), said.gpu, said.max_k, said.admin
+            version=printable(said.version),
+            device=printable(said.device),
+            gpu=said.gpu,
+            max_k=said.max_k,
+            admin=said.admin,
         )
 
     def close(self) -> None:
@@ -114,7 +120,7 @@ class Client:
         name: str,
         points: Rows,
         *,
-        metric: str = "euclidean",
+        metric: str | None = None,
         box: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
         labels: ArrayLike | None = None,
@@ -122,17 +128,22 @@ class Client:
         skip_invalid: bool = False,
         gram: int | None = None,
     ) -> Index:
-        """Makes an index of the points, which replaces any of that name in one step."""
-        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, gram)
-        chunk = upload.chunk_of(points, labels)
-        return upload.run(self._pool, self._patience(), iter([chunk]), len(chunk[0]))
+        """Makes an index of the points, which replaces any of that name in one step.
 
-    def load_chunks(
+        The metric is by default "match" for Keywords or a dtype of i64, tokens or text, and
+        otherwise "euclidean".
+        """
+        kind = kind_of(metric, dtype, points)
+        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram)
+        part = upload.part_of(points, labels)
+        return upload.run(self._pool, self._patience(), iter([part]), len(part[0]))
+
+    def load_parts(
         self,
         name: str,
-        chunks: Iterable[Rows] | Iterable[tuple[Rows, ArrayLike]],
+        parts: Iterable[Rows] | Iterable[tuple[Rows, ArrayLike]],
         *,
-        metric: str = "euclidean",
+        metric: str | None = None,
         box: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
         labelled: bool = False,
@@ -141,10 +152,12 @@ class Client:
         gram: int | None = None,
         expected_rows: int | None = None,
     ) -> Index:
-        """The same, a chunk at a time. If `labelled`, each is a tuple (points, labels)."""
-        upload = _upload.Upload(name, metric, box, dtype, columns, skip_invalid, gram)
-        checked = upload.chunks_of(chunks, labelled)
-        return upload.run(self._pool, self._patience(), checked, expected_rows)
+        """The same, a part at a time. If `labelled`, each is a tuple (points, labels)."""
+        patience = self._patience()
+        first, given = _upload.peek(parts, labelled)
+        kind = kind_of(metric, dtype, first)
+        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram)
+        return upload.run(self._pool, patience, starmap(upload.part_of, given), expected_rows)
 
     def info(self, name: str) -> Index:
         return self._pool.persist(self._patience(), partial(_manage.info, name))
@@ -161,7 +174,7 @@ class Client:
     def query(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         k: int,
         *,
         max_distance: float = np.inf,
@@ -174,14 +187,14 @@ class Client:
     ) -> Neighbours:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
         asked = _question.nearest(k, max_distance) | _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, points, unit, generation, _question.OF_NEIGHBOURS, asked)
+        search = self._search(name, queries, unit, generation, _question.OF_NEIGHBOURS, asked)
         with nullcontext() if out is None else _futures.writing():
             return _gather.neighbours(search, asked["k"], out)
 
     def kth(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         k: int,
         *,
         max_distance: float = np.inf,
@@ -190,13 +203,13 @@ class Client:
     ) -> Reals:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
         asked = _question.nearest(k, max_distance) | {"detail": "kth"}
-        search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
+        search = self._search(name, queries, unit, generation, _question.OF_SUMMARIES, asked)
         return _gather.column(search)
 
     def radius(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         radius: ArrayLike,
         *,
         ids_only: bool = False,
@@ -207,13 +220,13 @@ class Client:
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
         asked = _question.within(radius) | _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, points, unit, generation, _question.OF_LISTS, asked)
+        search = self._search(name, queries, unit, generation, _question.OF_LISTS, asked)
         return _gather.lists(search)
 
     def radius_pieces(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         radius: ArrayLike,
         *,
         ids_only: bool = False,
@@ -224,13 +237,13 @@ class Client:
     ) -> Generator[Lists, None, None]:
         """The same in order of row, in pieces of bounded size. The time-out is for each."""
         asked = _question.within(radius) | _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, points, unit, generation, _question.OF_STREAMS, asked)
+        search = self._search(name, queries, unit, generation, _question.OF_STREAMS, asked)
         return self._outlive(_gather.stream(search))
 
     def count(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         radius: ArrayLike,
         *,
         unit: str | None = None,
@@ -238,13 +251,13 @@ class Client:
     ) -> Integers:
         """How many points are within the radius of each row."""
         asked = _question.within(radius) | {"detail": "counts"}
-        search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
+        search = self._search(name, queries, unit, generation, _question.OF_SUMMARIES, asked)
         return _gather.column(search)
 
     def pairs(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         edges: ArrayLike,
         *,
         unit: str | None = None,
@@ -252,7 +265,7 @@ class Client:
     ) -> Pairs:
         """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
         asked = _question.binned(edges)
-        search = self._search(name, points, unit, generation, _question.OF_SUMMARIES, asked)
+        search = self._search(name, queries, unit, generation, _question.OF_SUMMARIES, asked)
         return _gather.pairs(search, len(asked["edges"]) - 1)
 
     def match(
@@ -285,24 +298,24 @@ class Client:
         self,
         name: str,
         column: Column,
-        bins: ArrayLike = 20,
         *,
+        bins: ArrayLike = 20,
         range: Range | None = None,
         where: Mapping[Any, Range] | None = None,
         generation: int = 0,
     ) -> Histogram:
         """How many points have a value in each bin, [low, high). `bins` is a number, or edges."""
         found = self.histograms(
-            name, [column], bins, range=range, where=where, generation=generation
+            name, columns=[column], bins=bins, range=range, where=where, generation=generation
         )
         return found[column]
 
     def histograms(
         self,
         name: str,
+        *,
         columns: Iterable[Column] | None = None,
         bins: ArrayLike | Mapping[Any, ArrayLike] = 20,
-        *,
         range: Range | Mapping[Any, Range] | None = None,
         where: Mapping[Any, Range] | None = None,
         generation: int = 0,
@@ -347,7 +360,7 @@ class Client:
     def _search(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         unit: str | None,
         generation: int,
         portion: Portion,
@@ -360,14 +373,14 @@ class Client:
             return self._pool.persist(patience, partial(_manage.info, name))
 
         source: Table | range
-        if isinstance(points, OwnRows):
-            first, rows = _inputs.whole(points.first_row, "first_row", 0, 32), points.rows
+        if isinstance(queries, OwnRows):
+            first, rows = _inputs.whole(queries.first_row, "first_row", 0, 32), queries.rows
             if rows is None:
                 index = describe()
                 rows, generation = max(index.rows - first, 0), generation or index.generation
             source = range(first, first + _inputs.whole(rows, "rows", 0, 32))
         else:
-            source = Table.of(points, "queries")
+            source = Table.of(queries, "queries")
             if source.columns:
                 index = describe()
                 _columns.check_order(source.columns, index.columns)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,8 @@ WORTH_SCRIBES = 1 << 20  # neighbours
 def _blank(question: Question, shape: tuple[int, int], real: np.dtype[Any]) -> Neighbours:
     distances = np.empty(shape, real) if question.has_distances else None
     keys = np.empty(shape, real) if question.keys else None
-    return Neighbours(distances, keys, np.empty(shape, np.int64), np.empty(shape[0], np.int64), 0)
+    ids, counts = np.empty(shape, np.int64), np.empty(shape[0], np.int64)
+    return Neighbours(ids=ids, counts=counts, generation=0, _distances=distances, _keys=keys)
 
 
 def _check_fit(out: Neighbours, blank: Neighbours) -> None:
@@ -60,14 +62,14 @@ def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
     question = search.question
     scribes = SCRIBES if question.rows * k >= WORTH_SCRIBES else 0
     with closing(search.answers()) as answers:
-        piece, release = next(answers)  # which tells the index's type
+        piece, release = next(answers)  # which tells the index's dtype
         found = _blank(question, (question.rows, k), piece.distances.dtype)
         if out is not None:
             _check_fit(out, found)
             found = out
         _store(found, piece, release)
         Scribes(scribes).do(partial(_store, found, *answer) for answer in answers)
-    return Neighbours(found._distances, found._keys, found.ids, found.counts, search.generation)
+    return replace(found, generation=search.generation)
 
 
 def column(search: Search) -> NDArray[Any]:
@@ -94,13 +96,13 @@ def _joined(search: Search, pieces: list[Piece]) -> Lists:
     distances: Reals = np.concatenate([piece.distances for piece in pieces])
     keys: Reals = np.concatenate([piece.keys for piece in pieces])
     return Lists(
-        distances if question.has_distances else None,
-        keys if question.keys else None,
-        ids,
-        offsets.cumsum(),
-        search.generation,
-        question.first_row + first.first,
-        last.continued,
+        ids=ids,
+        offsets=offsets.cumsum(),
+        generation=search.generation,
+        first_row=question.first_row + first.first,
+        continued=last.continued,
+        _distances=distances if question.has_distances else None,
+        _keys=keys if question.keys else None,
     )
 
 
@@ -129,4 +131,4 @@ def pairs(search: Search, bins: int) -> Pairs:
             counts += tally.counts
             below += tally.below
             above += tally.above
-    return Pairs(counts, below, above, search.generation)
+    return Pairs(counts=counts, below=below, above=above, generation=search.generation)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _inputs
 from ._connection import Connection
 from ._errors import InvalidError, LimitError, misfit
-from ._results import Histogram, Index, Reals
+from ._results import UNKNOWN, Histogram, Index, Reals, too_new
 
 Column = str | int  # a name, or a number from 0
 Range = tuple[float, float]
@@ -87,8 +87,9 @@ def _even(low: float, high: float, bins: int) -> Edges:
 
 
 def _rounded(values: ArrayLike, index: Index) -> Reals:
+    """The server refuses a match index, whatever its edges are."""
     with np.errstate(over="ignore"):
-        return np.array(values, index.dtype)
+        return np.array(values, _inputs.REALS.get(index.dtype, _inputs.F64))
 
 
 def _across_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
@@ -131,6 +132,8 @@ class Request:
     def __init__(
         self, index: Index, columns: Iterable[Column] | None, bins: Any, span: Any, where: Any
     ) -> None:
+        if index.dtype == UNKNOWN:
+            raise too_new(index.name, "dtype")
         self.index = index
         self.columns = _usual_columns(bins, index) if columns is None else list(columns)
         self.numbers = [_number_of(column, index) for column in self.columns]
@@ -174,11 +177,11 @@ class Request:
             raise misfit()
         return {
             column: Histogram(
-                np.frombuffer(tally.counts, "<u8").astype(np.int64),
-                _rounded(edges, self.index),
-                tally.below,
-                tally.above,
-                generation,
+                counts=np.frombuffer(tally.counts, "<u8").astype(np.int64),
+                edges=_rounded(edges, self.index),
+                below=tally.below,
+                above=tally.above,
+                generation=generation,
             )
             for column, edges, tally in zip(self.columns, self.edges, said.tallies, strict=True)
         }

@@ -8,13 +8,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _schema
 from ._errors import InvalidError, LimitError
 
 F32, F64 = np.dtype("<f4"), np.dtype("<f8")
-WIRE_TYPES: dict[np.dtype[Any], int] = {F32: _schema.TYPES["f32"], F64: _schema.TYPES["f64"]}
+REALS: dict[str, np.dtype[Any]] = {"f32": F32, "f64": F64}
+WIRE_DTYPES = {dtype: _schema.DTYPES[name] for name, dtype in REALS.items()}
 LONGEST_NAME = 128
 REAL_KINDS = "biuf"
 
@@ -109,16 +110,6 @@ def seconds(value: float, what: str) -> float:
     if not isinstance(value, Real) or not value >= 0:
         raise InvalidError(f"the {what} must be 0 or more seconds, not {value!r}")
     return float(value)
-
-
-def real_type(dtype: DTypeLike) -> np.dtype[Any]:
-    """Also by knn's names."""
-    if isinstance(dtype, str) and dtype in ("f32", "f64"):
-        return F32 if dtype == "f32" else F64
-    with suppress(TypeError):
-        if (real := np.dtype(dtype).newbyteorder("<")) in WIRE_TYPES:
-            return real
-    raise InvalidError(f"the dtype must be float32 or float64, not {dtype!r}")
 
 
 @dataclass(frozen=True)

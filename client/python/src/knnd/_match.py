@@ -14,7 +14,7 @@ from ._errors import InvalidError, misfit
 from ._inputs import Table
 from ._piece import array_of
 from ._question import Portion
-from ._results import Index, Matches
+from ._results import UNKNOWN, Index, Matches, too_new
 from ._runs import I64, ITEM, U32, Items, Runs
 from ._search import Pipeline, Span
 
@@ -36,6 +36,8 @@ class Around:
 def source_of(
     index: Index, queries: Any, tolerance: ArrayLike | None, weights: ArrayLike | None
 ) -> Runs | Around:
+    if UNKNOWN in (index.dtype, index.metric):
+        raise too_new(index.name, "dtype or metric")
     if index.metric != "match":
         raise InvalidError(
             f"index '{index.name}' is a {index.metric} index of points; use query(), or load it "
@@ -66,7 +68,7 @@ def source_of(
 class Wishes:
     name: str
     generation: int
-    type: str
+    dtype: str
     source: Runs | Around
     k: int
     candidates: int
@@ -92,7 +94,7 @@ class Wishes:
             "name": self.name,
             "generation": generation,
             "k": self.k,
-            "dtype": _schema.TYPES[self.type],
+            "dtype": _schema.DTYPES[self.dtype],
             "lengths": runs.lengths(*rows),
             "queries": runs.cut(runs.units, *rows),
             "first_row": first,
@@ -120,7 +122,7 @@ class Matching(Pipeline[Wishes]):
             raise misfit()
         ids = array_of(said.labels, I64, total) if said.labels else array_of(said.ids, U32, total)
         arrays = [ids, array_of(said.scores, U32, total)]
-        if wishes.type == "text":
+        if wishes.dtype == "text":
             arrays += array_of(said.distances, U32, total), array_of(said.exact, U8, total)
         piece = Piece(span.first, counts, arrays)
         self._pin(said.generation)
@@ -131,7 +133,7 @@ class Matching(Pipeline[Wishes]):
 
     def gather(self) -> Matches:
         rows, k = self.question.rows, self.question.k
-        paddings = [-1, 0, -1, False] if self.question.type == "text" else [-1, 0]
+        paddings = [-1, 0, -1, False] if self.question.dtype == "text" else [-1, 0]
         counts = np.zeros(rows, I64)
         tables: list[NDArray[Any]] = []
         with closing(self.answers()) as answers:
@@ -144,5 +146,7 @@ class Matching(Pipeline[Wishes]):
                 for table, values in zip(tables, piece.columns, strict=True):
                     table[these][present] = values
                 release()
-        edits = (tables[2], tables[3]) if self.question.type == "text" else None
-        return Matches(tables[0], tables[1], counts, self.generation, edits)
+        edits = (tables[2], tables[3]) if self.question.dtype == "text" else None
+        return Matches(
+            ids=tables[0], scores=tables[1], counts=counts, generation=self.generation, _edits=edits
+        )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ._codec import Message
 from ._errors import misfit
 from ._question import Question
-from ._results import REAL_TYPES
+from ._results import REAL_DTYPES
 from ._runs import I64, U32
 
 
@@ -40,7 +40,7 @@ def array_of(data: memoryview, dtype: np.dtype[Any], length: int) -> NDArray[Any
 
 
 def piece_of(said: Message, question: Question) -> Piece:
-    if (real := REAL_TYPES.get(said.dtype)) is None:
+    if (real := REAL_DTYPES.get(said.dtype)) is None:
         raise misfit()
     if question.detail == "kth":
         counts = array_of(said.counts, U32, 0)

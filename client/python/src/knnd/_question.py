@@ -15,9 +15,9 @@ from ._inputs import Table
 MOST_BINS = 2048
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OwnRows:
-    """In place of points, makes a self-join: of `rows` rows from `first_row`, or all the rest."""
+    """In place of queries, makes a self-join: of `rows` rows from `first_row`, or all the rest."""
 
     first_row: int = 0
     rows: int | None = None
@@ -44,7 +44,7 @@ OF_STREAMS = Portion(1 << 16, 1 << 20, 0, 1)
 @dataclass(frozen=True)
 class Question:
     name: str
-    source: Table | range  # points, or the index's own rows
+    source: Table | range  # queries, or the index's own rows
     generation: int  # or 0
     unit: str | None
     k: int | None = None
@@ -108,7 +108,7 @@ class Question:
         if isinstance(self.source, range):
             query["own_rows"] = end - first
         else:
-            query["dtype"] = _inputs.WIRE_TYPES[self.source.dtype]
+            query["dtype"] = _inputs.WIRE_DTYPES[self.source.dtype]
             query["dimensions"] = self.source.dimensions
             query["coordinates"] = self.source.rows(first, end, self.source.dtype)
         return {"query": query}

@@ -8,19 +8,20 @@ from numpy.typing import NDArray
 
 from . import _inputs, _schema
 from ._codec import Message
-from ._errors import misfit
+from ._errors import UnsupportedError, misfit
 
 Reals = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 
-REAL_TYPES = {number: dtype for dtype, number in _inputs.WIRE_TYPES.items()}
-_TYPE_NAMES = {number: name for name, number in _schema.TYPES.items()}
-_DTYPES = {"f32": "<f4", "f64": "<f8", "i64": "<i8", "tokens": "U", "text": "U"}
+REAL_DTYPES = {number: dtype for dtype, number in _inputs.WIRE_DTYPES.items()}
+# Of a dtype, metric or placement that a later version adds.
+UNKNOWN = "unknown"
+_DTYPE_NAMES = {number: name for name, number in _schema.DTYPES.items()}
 _METRIC_NAMES = {number: name for name, number in _schema.METRICS.items()}
 _PLACEMENT_NAMES = {number: name for name, number in _schema.PLACEMENTS.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Server:
     """What a server says of itself."""
 
@@ -31,13 +32,13 @@ class Server:
     admin: bool  # whether this client may load and drop
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Index:
     """A description of one generation of an index."""
 
     name: str
     generation: int
-    dtype: np.dtype[Any]
+    dtype: str  # as knn names it
     dimensions: int
     metric: str
     columns: tuple[str, ...]  # or none
@@ -51,39 +52,41 @@ class Index:
     chunks: int  # or 0 if it is whole
     lowest: tuple[float, ...]  # in each column; none without points, or for cosine, sphere or match
     highest: tuple[float, ...]
-    type: str  # as knn names it, which tells "tokens" from "text"
     gram: int  # or 0 unless it is of text
     keywords: int  # of all rows of a match index
 
 
 def index_of(said: Message) -> Index:
     extents = {len(said.lowest), len(said.highest)}
-    if said.dtype not in _TYPE_NAMES or extents not in ({0}, {said.dimensions}):
+    if extents not in ({0}, {said.dimensions}):
         raise misfit()
     return Index(
         name=said.name,
         generation=said.generation,
-        dtype=np.dtype(_DTYPES[_TYPE_NAMES[said.dtype]]),
+        dtype=_DTYPE_NAMES.get(said.dtype, UNKNOWN),
         dimensions=said.dimensions,
-        metric=_METRIC_NAMES.get(said.metric, "unknown"),
+        metric=_METRIC_NAMES.get(said.metric, UNKNOWN),
         columns=tuple(said.columns),
         points=said.points,
         rows=said.rows,
         device_bytes=said.device_bytes,
         box=tuple(said.box) or None,
         labelled=said.labelled,
-        placement=_PLACEMENT_NAMES.get(said.placement, "unknown"),
+        placement=_PLACEMENT_NAMES.get(said.placement, UNKNOWN),
         devices=said.devices,
         chunks=said.chunks,
         lowest=tuple(said.lowest),
         highest=tuple(said.highest),
-        type=_TYPE_NAMES[said.dtype],
         gram=said.gram,
         keywords=said.keywords,
     )
 
 
-@dataclass(frozen=True, eq=False)
+def too_new(name: str, what: str) -> UnsupportedError:
+    return UnsupportedError(f"index '{name}' has a {what} that needs a newer knnd package")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Found:
     """The arrays that a search may leave out. Asking for one of those is an error."""
 
@@ -103,7 +106,7 @@ class Found:
         return self._keys
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Neighbours(Found):
     """`ids`, `distances` and `keys` are rows × k, nearest first, padded with -1 and infinity."""
 
@@ -115,7 +118,7 @@ class Neighbours(Found):
         return f"<Neighbours of {len(self.counts):,} rows, k = {self.ids.shape[1]}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Lists(Found):
     """Row i's `ids`, `distances` and `keys` are those from `offsets[i]` to `offsets[i + 1]`."""
 
@@ -133,7 +136,7 @@ class Lists(Found):
         return f"<Lists of {len(self.offsets) - 1:,} rows, with {len(self.ids):,} neighbours>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pairs:
     counts: Integers  # for each bin
     below: int  # the first edge
@@ -141,18 +144,18 @@ class Pairs:
     generation: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Histogram:
     """Of one column."""
 
     counts: Integers  # for each bin, [low, high)
-    edges: Reals  # as they were used: in the index's type
+    edges: Reals  # as they were used: in the index's dtype
     below: int  # the first edge
     above: int  # or at the last edge
     generation: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Matches:
     """`ids` and `scores` are rows × k, best first, padded with -1 and 0."""
 

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Keywords:
 
     offsets: ArrayLike
     values: ArrayLike
+    _: KW_ONLY
     columns: ArrayLike = 0
     dimensions: int = 1
 
@@ -39,6 +40,7 @@ class Items:
     offsets: ArrayLike
     low: ArrayLike
     high: ArrayLike
+    _: KW_ONLY
     columns: ArrayLike = 0
     weights: ArrayLike = 1
 

@@ -202,7 +202,7 @@ VERSION = 1
 LONGEST_REPLY = 16 << 20
 
 # Enums, by the names that knn gives their values.
-TYPES = {"f32": 1, "f64": 2, "i64": 3, "tokens": 4, "text": 5}
+DTYPES = {"f32": 1, "f64": 2, "i64": 3, "tokens": 4, "text": 5}
 PLACEMENTS = {"resident": 0, "replicated": 1, "split": 2, "streamed": 3}
 METRICS = {"euclidean": 0, "manhattan": 1, "chebyshev": 2, "cosine": 3, "sphere": 4, "match": 5}
 UNITS = {"deg": 1, "arcmin": 2, "arcsec": 3, "km": 4, "m": 5}

@@ -132,7 +132,7 @@ class Search(Pipeline[Question]):
     """Its answers are a Tally for each request for pairs, or else Pieces that hold every neighbour
     once."""
 
-    _type: int | None = None
+    _dtype: int | None = None
 
     def _answer(self, reply: Reply, span: Span) -> Piece | Tally | None:
         if self.question.edges is None:
@@ -155,9 +155,9 @@ class Search(Pipeline[Question]):
         is_whole = piece.rows == awaited and not piece.continued
         fits = piece.rows <= awaited if reply.message.more else is_whole
         self._pin(said.generation, said.streamed)
-        if piece.first != span.first or not fits or self._type not in (None, said.dtype):
+        if piece.first != span.first or not fits or self._dtype not in (None, said.dtype):
             raise misfit()
-        self._type = said.dtype
+        self._dtype = said.dtype
         if piece.rows == 0:
             return piece
         news = self._advance(span, piece)

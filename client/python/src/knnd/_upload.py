@@ -1,4 +1,4 @@
-"""Loading an index from any number of chunks."""
+"""Loading an index from any number of parts."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,14 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from . import _columns, _inputs, _runs, _schema
 from ._codec import Fields
 from ._connection import Connection
 from ._errors import InvalidError
 from ._inputs import F32, F64, Table
+from ._kind import Kind
 from ._patience import PASSING, Patience
 from ._pool import Pool, only_once
 from ._results import Index, Integers, index_of
@@ -21,42 +22,45 @@ from ._runs import I64, Keywords, Runs
 PIECE_BYTES = 1 << 20
 PIECE_RUNS = 1 << 15
 WINDOW = 16
-TEXTUAL = "tokens", "text"
 
+Given = tuple[Any, ArrayLike | None]  # rows and labels, not yet checked
 Rows = Table | Runs
-Chunk = tuple[Rows, Integers | None]
+Part = tuple[Rows, Integers | None]
+
+
+def _pair_of(part: Any, labelled: bool) -> Given:
+    if not labelled:
+        return part, None
+    if isinstance(part, tuple) and len(part) == 2 and part[1] is not None:
+        return part
+    raise InvalidError("each part of a labelled index must be a tuple (points, labels)")
+
+
+def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[Given]]:
+    """The first part's rows, which may decide the kind of index; and then every part."""
+    given = (_pair_of(part, labelled) for part in parts)
+    if (first := next(given, None)) is None:
+        raise InvalidError("there are no parts; an empty index needs one with no rows")
+    return first[0], chain([first], given)
 
 
 @dataclass(frozen=True)
 class Upload:
     name: str
-    metric: str
+    kind: Kind
     box: ArrayLike | None
-    dtype: DTypeLike | None
     columns: Sequence[str] | None
     skip_invalid: bool
     gram: int | None
 
-    def chunk_of(self, points: Any, labels: ArrayLike | None) -> Chunk:
+    def part_of(self, points: Any, labels: ArrayLike | None) -> Part:
         rows = self._rows_of(points)
         return rows, None if labels is None else _inputs.labels(labels, len(rows))
 
-    def chunks_of(self, given: Iterable[Any], labelled: bool) -> Iterator[Chunk]:
-        for each in given:
-            if not labelled:
-                yield self.chunk_of(each, None)
-            elif isinstance(each, tuple) and len(each) == 2 and each[1] is not None:
-                yield self.chunk_of(*each)
-            else:
-                raise InvalidError(
-                    "each chunk of a labelled index must be a tuple (points, labels)"
-                )
-
     def run(
-        self, pool: Pool, patience: Patience, chunks: Iterator[Chunk], expected_rows: int | None
+        self, pool: Pool, patience: Patience, parts: Iterator[Part], expected_rows: int | None
     ) -> Index:
-        if (first := next(chunks, None)) is None:
-            raise InvalidError("there are no chunks; an empty index needs one with no rows")
+        first = next(parts)
         dtype = self._dtype_for(first[0])
         begin = self._begin(first, dtype, expected_rows)
         upload = None
@@ -66,46 +70,38 @@ class Upload:
                     request = connection.send({"upload_begin": begin})
                     connection.receive_last("done")
                     upload = request
-                    for chunk in chain([first], chunks):
-                        self._check(chunk[0], first[0], dtype)
-                        _append(connection, upload, chunk, dtype)
+                    for part in chain([first], parts):
+                        self._check(part[0], first[0], dtype)
+                        _append(connection, upload, part, dtype)
                     return _commit(connection, upload)
             except PASSING as failure:
                 if upload is not None:  # it ended with its connection
                     raise
                 patience.pause(failure)
 
-    @property
-    def _is_textual(self) -> bool:
-        return isinstance(self.dtype, str) and self.dtype in TEXTUAL
-
     def _rows_of(self, given: Any) -> Rows:
-        if self.metric != "match":
-            if self._is_textual or isinstance(given, Keywords):
-                raise InvalidError("keywords, tokens and text need metric='match'")
-            return Table.of(given)
-        if self._is_textual:
-            return _runs.of_text(given, "rows")
-        if self.dtype is not None and self.dtype not in ("i64", "int64", np.int64, int):
-            raise InvalidError(f"to match, the dtype is i64, tokens or text, not {self.dtype!r}")
         if isinstance(given, Keywords):
+            if self.kind.dtype != "i64":
+                raise InvalidError("a part is Keywords, but the first did not make an index of i64")
             return _runs.of_keywords(given)
-        return _runs.table_of(given, "rows")
+        if self.kind.dtype == "i64":
+            return _runs.table_of(given, "rows")
+        return _runs.of_text(given, "rows") if self.kind.metric == "match" else Table.of(given)
 
     def _dtype_for(self, first: Rows) -> np.dtype[Any]:
-        if self.metric == "match" or isinstance(first, Runs):
+        """That in which tables are sent."""
+        if self.kind.metric == "match" or isinstance(first, Runs):
             return I64
-        dtype = first.dtype if self.dtype is None else _inputs.real_type(self.dtype)
-        return F64 if self.metric == "sphere" else dtype
+        return first.dtype if self.kind.dtype is None else _inputs.REALS[self.kind.dtype]
 
-    def _begin(self, first: Chunk, dtype: np.dtype[Any], expected_rows: int | None) -> Fields:
+    def _begin(self, first: Part, dtype: np.dtype[Any], expected_rows: int | None) -> Fields:
         table, labels = first
-        to_match = _schema.TYPES[str(self.dtype) if self._is_textual else "i64"]
+        named = self.kind.dtype
         return {
             "name": _inputs.index_name(self.name),
-            "dtype": _inputs.WIRE_TYPES.get(dtype, to_match),
+            "dtype": _schema.DTYPES[named] if named else _inputs.WIRE_DTYPES[dtype],
             "dimensions": table.dimensions,
-            "metric": _inputs.choice(self.metric, _schema.METRICS, "metric"),
+            "metric": _schema.METRICS[self.kind.metric],
             "columns": self._names(table),
             "skip_invalid": bool(self.skip_invalid),
             "expected_rows": _inputs.whole(expected_rows or 0, "expected_rows", 0, 64),
@@ -119,7 +115,7 @@ class Upload:
         if isinstance(self.columns, str | set) or not all(isinstance(each, str) for each in names):
             raise InvalidError("the columns must be a list of names")
         _columns.check_order(table.columns, names)  # unlike knn's option, ours picks none
-        if self.metric == "sphere":
+        if self.kind.metric == "sphere":
             _columns.check_sphere(table.columns)
             _columns.check_sphere(names)
         return names
@@ -127,14 +123,15 @@ class Upload:
     def _check(self, table: Rows, first: Rows, dtype: np.dtype[Any]) -> None:
         if table.dimensions != first.dimensions:
             raise InvalidError(
-                f"a chunk has {table.dimensions} columns, but the first had {first.dimensions}"
+                f"a part has {table.dimensions} columns, but the first had {first.dimensions}"
             )
         if table.columns and first.columns and table.columns != first.columns:
             raise InvalidError(
-                f"a chunk has the columns {table.columns}, but the first had {first.columns}"
+                f"a part has the columns {table.columns}, but the first had {first.columns}"
             )
-        if self.dtype is None and isinstance(table, Table) and (dtype, table.dtype) == (F32, F64):
-            raise InvalidError("a chunk needs float64, but the first was float32; give a dtype")
+        is_narrowed = isinstance(table, Table) and (dtype, table.dtype) == (F32, F64)
+        if is_narrowed and self.kind.dtype is None:
+            raise InvalidError("a part needs float64, but the first was float32; give a dtype")
 
 
 def _settle(connection: Connection, most_open: int) -> None:
@@ -159,14 +156,14 @@ def _cut(
     }
 
 
-def _append(connection: Connection, upload: int, chunk: Chunk, dtype: np.dtype[Any]) -> None:
-    (rows, labels), end = chunk, 0
+def _append(connection: Connection, upload: int, part: Part, dtype: np.dtype[Any]) -> None:
+    (rows, labels), end = part, 0
     while (first := end) < len(rows):
         _settle(connection, WINDOW - 1)
         end, piece = _cut(connection, rows, first, dtype, 0 if labels is None else labels.itemsize)
         labelling = None if labels is None else labels[first:end]
         connection.send({"upload_piece": {"upload": upload, "labels": labelling, **piece}})
-        connection.flush()  # the next chunk may reuse this one's memory
+        connection.flush()  # the next part may reuse this one's memory
 
 
 def _commit(connection: Connection, upload: int) -> Index:

@@ -42,16 +42,16 @@ class Batch:
 
         table = rows.table(chunk, "queries")
         # A self-join's rows are converted as they were for the load.
-        dtype = self.index.dtype if self.is_self_join else table.dtype
-        self._points = table.rows(0, self.size, dtype)
-        valid = self.space.valid(self._points)
+        dtype = self.space.dtype if self.is_self_join else table.dtype
+        self._queries = table.rows(0, self.size, dtype)
+        valid = self.space.valid(self._queries)
         if not valid.all():
             if not self.is_self_join or self.index.points == self.index.rows:
                 at = int(np.argmin(valid))
-                raise self.space.refusal(self._points[at], self.first_row + at)
-            self._points = np.where(valid[:, None], self._points, dtype.type(1))  # never asked
+                raise self.space.refusal(self._queries[at], self.first_row + at)
+            self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # never asked
         self.asked: Integers = np.flatnonzero(valid)
-        self._places = self.space.places(self._points)
+        self._places = self.space.places(self._queries)
 
     def close(self) -> None:
         for client in self._clients.values():
@@ -79,7 +79,7 @@ class Batch:
                 self._clients[shard.server] = servers.await_connection(shard.server)
             options |= {"unit": self._target.unit, "generation": shard.generation}
             client = self._clients[shard.server]
-            return method(client, shard.name, self._points[rows], *question, **options)
+            return method(client, shard.name, self._queries[rows], *question, **options)
 
     def check_own(self, finds_itself: Mask) -> None:
         """A self-join of other points than were loaded would leave out true neighbours."""

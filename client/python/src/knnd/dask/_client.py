@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 import dask
 import dask.array as da
@@ -16,6 +16,7 @@ from .._access import Path
 from .._client import RETRY_TIME
 from .._client import Client as Plain
 from .._errors import InvalidError, LimitError
+from .._kind import kind_of
 from .._results import Integers, Pairs
 from . import _load, _merge
 from ._catalogue import Catalogue
@@ -26,9 +27,19 @@ from ._search import OwnRows, Search
 from ._servers import Servers
 
 Array: TypeAlias = da.Array | ArrayLike
-Points: TypeAlias = Array | OwnRows
+Queries: TypeAlias = Array | OwnRows
 
 MOST_K = 65_536
+# The methods of knnd.Client that have no sharded form, and what to do about each.
+ABSENT = {
+    "histogram": "use dask.array.histogram() on the points",
+    "histograms": "use dask.array.histogram() on the points",
+    "load_parts": "load() takes an array in any chunks",
+    "match": "a match index cannot be sharded",
+    "radius_pieces": "use radius(...).to_delayed()",
+    "start": "searches are lazy, so Dask runs them",
+    "stats": "ask each server by knnd.connect()",
+}
 
 
 def connect(
@@ -80,25 +91,32 @@ class Client:
     def __repr__(self) -> str:
         return f"<knnd.dask.Client of {', '.join(self.addresses)}>"
 
+    if not TYPE_CHECKING:  # which would then allow any attribute
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = f": {ABSENT[name]}" if name in ABSENT else ""
+            raise AttributeError(f"knnd.dask.Client has no attribute {name!r}{advice}")
+
     def load(
         self,
         name: str,
         points: Array,
         *,
-        metric: str = "euclidean",
+        metric: str | None = None,
         box: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
     ) -> Index:
         """Makes a sharded index of the points, which replaces any of that name in one step."""
-        if metric == "match":
+        kind = kind_of(metric, dtype, points)
+        if kind.metric == "match":
             raise InvalidError("a match index cannot be sharded; load it by knnd.connect()")
         chunks = Chunks.of(points, "points")
         if columns is None:
             columns = chunks.blank.columns
         _columns.check_order(chunks.blank.columns, tuple(columns))
-        options = {"metric": metric, "box": box, "dtype": dtype, "columns": columns}
+        options = {"metric": kind.metric, "box": box, "dtype": kind.dtype, "columns": columns}
         return _load.load(self._servers, name, chunks, bool(skip_invalid), options)
 
     def info(self, name: str) -> Index:
@@ -115,7 +133,7 @@ class Client:
     def query(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         k: int,
         *,
         max_distance: float = np.inf,
@@ -125,17 +143,17 @@ class Client:
         generation: int = 0,
     ) -> Neighbours:
         """The k nearest to each row."""
-        k, reach = _nearest(points, k, max_distance)
-        search = Search(self._servers, name, points, unit, generation, k)
+        k, reach = _nearest(queries, k, max_distance)
+        search = Search(self._servers, name, queries, unit, generation, k)
         search.rehearse(Plain.query, k, ids_only=ids_only, keys=keys)
         answer = partial(_merge.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
-        parts = search.array(answer, k, search.index.dtype)
+        parts = search.array(answer, k, search.space.dtype)
         return Neighbours(parts, search.index.generation, k, ids_only, keys)
 
     def kth(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         k: int,
         *,
         max_distance: float = np.inf,
@@ -143,15 +161,15 @@ class Client:
         generation: int = 0,
     ) -> da.Array:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        k, reach = _nearest(points, k, max_distance)
-        search = Search(self._servers, name, points, unit, generation, k)
+        k, reach = _nearest(queries, k, max_distance)
+        search = Search(self._servers, name, queries, unit, generation, k)
         search.rehearse(Plain.query, k)
-        return search.array(partial(_merge.kth, max_distance=reach), k, search.index.dtype)
+        return search.array(partial(_merge.kth, max_distance=reach), k, search.space.dtype)
 
     def radius(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         radius: Array,
         *,
         ids_only: bool = False,
@@ -160,30 +178,30 @@ class Client:
         generation: int = 0,
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
-        search = Search(self._servers, name, points, unit, generation)
+        search = Search(self._servers, name, queries, unit, generation)
         search.rehearse(Plain.radius, 0, ids_only=ids_only, keys=keys)
         answer = partial(_merge.lists, ids_only=ids_only, keys=keys)
-        parts = search.array(answer, search.radii(radius), search.index.dtype)
+        parts = search.array(answer, search.radii(radius), search.space.dtype)
         return Lists(parts, search.index.generation, None, ids_only, keys)
 
     def count(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         radius: Array,
         *,
         unit: str | None = None,
         generation: int = 0,
     ) -> da.Array:
         """How many points are within the radius of each row."""
-        search = Search(self._servers, name, points, unit, generation)
+        search = Search(self._servers, name, queries, unit, generation)
         search.rehearse(Plain.count, 0)
         return search.array(_merge.counts, search.radii(radius), np.int64)
 
     def pairs(
         self,
         name: str,
-        points: Points,
+        queries: Queries,
         edges: ArrayLike,
         *,
         unit: str | None = None,
@@ -191,7 +209,7 @@ class Client:
     ) -> Delayed:
         """The knnd.Pairs of a row and a point at a distance in each bin, [low, high)."""
         edges = _question.binned(edges)["edges"].copy()
-        search = Search(self._servers, name, points, unit, generation)
+        search = Search(self._servers, name, queries, unit, generation)
         search.rehearse(Plain.pairs, edges)
         width = np.size(edges) + 1
         total = search.array(_merge.tally, edges, np.int64, width).reshape(-1, width).sum(axis=0)
@@ -199,10 +217,10 @@ class Client:
         return dask.delayed(_pairs)(total, partners, search.index.generation)
 
 
-def _nearest(points: Points, k: int, max_distance: float) -> tuple[int, float]:
+def _nearest(queries: Queries, k: int, max_distance: float) -> tuple[int, float]:
     """The limit is checked here, because k decides into how many tasks the queries are cut."""
     k = _inputs.whole(k, "k", 1, 32)
-    most = MOST_K - isinstance(points, OwnRows)  # each of those first finds itself
+    most = MOST_K - isinstance(queries, OwnRows)  # each of those first finds itself
     if k > most:
         raise LimitError(f"k is {k}, above the limit of {most}")
     return k, _inputs.distance(max_distance, "max_distance")
@@ -210,4 +228,5 @@ def _nearest(points: Points, k: int, max_distance: float) -> tuple[int, float]:
 
 def _pairs(tally: Integers, partners: int, generation: int) -> Pairs:
     below, *counts, asked = tally.tolist()  # Python's integers, since all pairs may pass 2⁶³
-    return Pairs(tally[1:-1], below, asked * partners - below - sum(counts), generation)
+    above = asked * partners - below - sum(counts)
+    return Pairs(counts=tally[1:-1], below=below, above=above, generation=generation)

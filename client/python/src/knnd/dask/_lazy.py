@@ -121,7 +121,11 @@ def _joined(parts: Sequence[_results.Found], field: str) -> Any:
 def _whole_neighbours(parts: Sequence[_results.Neighbours]) -> _results.Neighbours:
     whole = partial(_joined, parts)
     return _results.Neighbours(
-        whole("distances"), whole("keys"), whole("ids"), whole("counts"), parts[0].generation
+        ids=whole("ids"),
+        counts=whole("counts"),
+        generation=parts[0].generation,
+        _distances=whole("distances"),
+        _keys=whole("keys"),
     )
 
 
@@ -129,11 +133,11 @@ def _whole_lists(parts: Sequence[_results.Lists]) -> _results.Lists:
     whole, first = partial(_joined, parts), parts[0]
     offsets = np.append(0, whole("counts")).cumsum()
     return _results.Lists(
-        whole("distances"),
-        whole("keys"),
-        whole("ids"),
-        offsets,
-        first.generation,
-        first.first_row,
-        False,
+        ids=whole("ids"),
+        offsets=offsets,
+        generation=first.generation,
+        first_row=first.first_row,
+        continued=False,
+        _distances=whole("distances"),
+        _keys=whole("keys"),
     )

@@ -20,7 +20,7 @@ from . import _catalogue, _cuts, _shuffle
 from ._catalogue import Catalogue, Edition
 from ._chunks import Chunks, Rows
 from ._graph import Graph, keys_of
-from ._index import Index, Shard, generation_of
+from ._index import Index, Shard, generation_of, space_of
 from ._servers import Servers, naming, shard_title
 from ._shuffle import Parcel, Promise
 from ._space import Space
@@ -44,6 +44,7 @@ class Sample(NamedTuple):
 class Load:
     servers: Servers
     edition: Edition
+    dtype: str
     space: Space
     columns: tuple[str, ...]
     skip_invalid: bool
@@ -56,7 +57,7 @@ class Load:
         return Index(
             name=self.edition.name,
             generation=generation_of(len(chunks), shards),
-            dtype=self.space.dtype,
+            dtype=self.dtype,
             dimensions=self.space.dimensions,
             metric=self.space.metric,
             columns=self.columns,
@@ -142,7 +143,7 @@ class Load:
             naming(shard_title(self.edition.name, number, server)),
             self.servers.await_connection(server) as client,
         ):
-            loaded = client.load_chunks(
+            loaded = client.load_parts(
                 name,
                 ((parcel.points, parcel.rows) for parcel in parcels),
                 metric=self.space.metric,
@@ -151,7 +152,15 @@ class Load:
                 columns=self.columns,
                 expected_rows=sum(len(parcel.rows) for parcel in parcels),
             )
-        return Shard(name, server, loaded.generation, loaded.points, *self._corners(parcels))
+        low, high = self._corners(parcels)
+        return Shard(
+            name=name,
+            server=server,
+            generation=loaded.generation,
+            points=loaded.points,
+            _low=low,
+            _high=high,
+        )
 
     def _corners(self, parcels: list[Parcel]) -> tuple[tuple[float, ...], tuple[float, ...]]:
         placed = (self.space.places(each.points) for each in parcels if len(each.points))
@@ -201,8 +210,8 @@ def load(
     edition = Catalogue(servers).next_edition(name)
     try:
         blank = _claim(servers, edition, chunks, options)
-        space = Space(blank.metric, blank.dtype, blank.dimensions, blank.box)
-        index = Load(servers, edition, space, blank.columns, skip_invalid).run(chunks)
+        space = space_of(blank)
+        index = Load(servers, edition, blank.dtype, space, blank.columns, skip_invalid).run(chunks)
         Catalogue(servers).confirm(edition, index)
     except BaseException:
         with _tidying(name):

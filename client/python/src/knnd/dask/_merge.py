@@ -55,7 +55,7 @@ class Best:
 
 def nearest(batch: Batch, k: int, max_distance: float, ids_only: bool, keys: bool) -> Neighbours:
     k += batch.is_self_join
-    best, bounds = Best(batch.size, k, batch.index.dtype), batch.bounds(max_distance)
+    best, bounds = Best(batch.size, k, batch.space.dtype), batch.bounds(max_distance)
 
     def ask(shard: int, rows: Integers) -> Neighbours:
         most = min(k, batch.index.shards[shard].points)
@@ -75,11 +75,11 @@ def nearest(batch: Batch, k: int, max_distance: float, ids_only: bool, keys: boo
     if batch.is_self_join:
         best.leave_out_own(batch)
     return Neighbours(
-        None if ids_only else best.distances,
-        best.keys if keys else None,
-        best.ids,
-        (best.ids >= 0).sum(axis=1, dtype=np.int64),
-        batch.index.generation,
+        ids=best.ids,
+        counts=(best.ids >= 0).sum(axis=1, dtype=np.int64),
+        generation=batch.index.generation,
+        _distances=None if ids_only else best.distances,
+        _keys=best.keys if keys else None,
     )
 
 
@@ -93,7 +93,7 @@ def _of_rows(radii: NDArray[np.float64], rows: Integers) -> NDArray[np.float64]:
 
 def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
     radii = checked_distances(radius, "radii")
-    no_ids, no_reals = np.empty(0, np.int64), np.empty(0, batch.index.dtype)
+    no_ids, no_reals = np.empty(0, np.int64), np.empty(0, batch.space.dtype)
     parts = [(no_ids, no_ids, no_reals, no_reals)]
     sources = np.zeros(batch.size, np.int32)  # how many shards have neighbours of each row
     for shard, rows in batch.reached(batch.bounds(radii)):
@@ -114,13 +114,13 @@ def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
         batch.check_own(np.bincount(owners[is_own], minlength=batch.size) > 0)
         order = order[~is_own[order]]
     return Lists(
-        None if ids_only else distances[order],
-        all_keys[order] if keys else None,
-        ids[order],
-        np.searchsorted(owners[order], np.arange(batch.size + 1)),
-        batch.index.generation,
-        batch.first_row,
-        False,
+        ids=ids[order],
+        offsets=np.searchsorted(owners[order], np.arange(batch.size + 1)),
+        generation=batch.index.generation,
+        first_row=batch.first_row,
+        continued=False,
+        _distances=None if ids_only else distances[order],
+        _keys=all_keys[order] if keys else None,
     )
 
 

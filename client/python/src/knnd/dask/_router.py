@@ -24,7 +24,8 @@ def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
     """It has the shape of the cuts, less the empty shards."""
     if len(numbers) == 1:
         shard = shards[numbers[0]]
-        return Node(np.array(shard.low), np.array(shard.high), numbers[0]) if shard.points else None
+        low, high = np.array(shard._low), np.array(shard._high)
+        return Node(low, high, numbers[0]) if shard.points else None
     one, other = (_tree(shards, half) for half in halves(numbers))
     if one is None or other is None:
         return one or other

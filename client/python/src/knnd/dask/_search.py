@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from ._batch import Batch, Target
 from ._catalogue import Catalogue
 from ._chunks import Chunks, Rows
 from ._graph import Graph, keys_of
-from ._index import Index
+from ._index import Index, space_of
 from ._servers import Servers
 
 # The most in one task: queries, and queries × k.
@@ -26,10 +26,11 @@ MOST_RESULTS = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class OwnRows:
-    """In place of points, makes a self-join: of the array that was loaded, or of its rows from
+    """In place of queries, makes a self-join: of the array that was loaded, or of its rows from
     `first_row`. Daemons do not give points back, so it must be given again."""
 
     points: Any
+    _: KW_ONLY
     first_row: int = 0
 
 
@@ -40,7 +41,7 @@ class Search:
         self,
         servers: Servers,
         name: str,
-        points: Any,
+        queries: Any,
         unit: str | None,
         generation: int,
         k: int = 1,
@@ -53,8 +54,9 @@ class Search:
                 f"index '{name}' was replaced: it is generation {self.index.generation:016x}, "
                 f"not {generation:016x}"
             )
-        self.target = Target(servers, self.index, unit, isinstance(points, OwnRows))
-        own = points if isinstance(points, OwnRows) else OwnRows(points)
+        self.space = space_of(self.index)
+        self.target = Target(servers, self.index, unit, isinstance(queries, OwnRows))
+        own = queries if isinstance(queries, OwnRows) else OwnRows(queries)
         self._first_row = _inputs.whole(own.first_row, "first_row", 0, 63)
         self.chunks = Chunks.of(own.points, "queries", min(MOST_ROWS, MOST_RESULTS // k))
         self._check(self.index)

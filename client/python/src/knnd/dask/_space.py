@@ -16,6 +16,7 @@ from .._inputs import F32
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "sphere")
 EARTH_RADIUS = 6371008.8
 HALF_TURNS = {
     "deg": 180.0,

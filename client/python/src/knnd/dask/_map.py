@@ -1,0 +1,82 @@
+"""The map of an index's shards, as the JSON that the servers keep.
+
+It is a stored format, so a key never changes its name or meaning. Later versions may add keys,
+which readers ignore. Only a change that a reader must not ignore takes a new FORMAT.
+"""
+
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
+from .._errors import UnsupportedError
+from .._inputs import REALS
+from .._results import UNKNOWN
+from ._index import Index, Shard
+from ._space import METRICS
+
+FORMAT = 1
+
+
+def encode(index: Index) -> bytes:
+    # JSON has no infinity, so null is an axis that does not wrap.
+    box = index.box and [None if math.isinf(side) else side for side in index.box]
+    stored = {
+        "format": FORMAT,
+        "name": index.name,
+        "generation": index.generation,
+        "dtype": index.dtype,
+        "dimensions": index.dimensions,
+        "metric": index.metric,
+        "columns": index.columns,
+        "points": index.points,
+        "rows": index.rows,
+        "box": box,
+        "shards": [
+            {
+                "name": shard.name,
+                "server": shard.server,
+                "generation": shard.generation,
+                "points": shard.points,
+                "low": shard._low,
+                "high": shard._high,
+            }
+            for shard in index.shards
+        ],
+    }
+    return json.dumps(stored).encode()
+
+
+def _shard_of(stored: dict[str, Any]) -> Shard:
+    return Shard(
+        name=stored["name"],
+        server=stored["server"],
+        generation=stored["generation"],
+        points=stored["points"],
+        _low=tuple(stored["low"]),
+        _high=tuple(stored["high"]),
+    )
+
+
+def _index_of(stored: dict[str, Any]) -> Index:
+    box = stored["box"]
+    return Index(
+        name=stored["name"],
+        generation=stored["generation"],
+        dtype=stored["dtype"] if stored["dtype"] in REALS else UNKNOWN,
+        dimensions=stored["dimensions"],
+        metric=stored["metric"] if stored["metric"] in METRICS else UNKNOWN,
+        columns=tuple(stored["columns"]),
+        points=stored["points"],
+        rows=stored["rows"],
+        box=None if box is None else tuple(math.inf if side is None else side for side in box),
+        shards=tuple(map(_shard_of, stored["shards"])),
+    )
+
+
+def decode(text: bytes) -> Index:
+    with suppress(ValueError, LookupError, TypeError):
+        stored = json.loads(text)
+        if stored["format"] == FORMAT:
+            return _index_of(stored)
+    raise UnsupportedError("the map of the shards is damaged, or needs a newer knnd.dask")

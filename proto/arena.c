@@ -81,20 +81,29 @@ static bool is_whole(const char *string)
     return strlen(string) + 1 == block->size;
 }
 
+const void *arena_values(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                         size_t *count)
+{
+    const void *member = (const char *)message + field->offset;
+    const void *quantifier = (const char *)message + field->quantifier_offset;
+    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+        *count = *(const size_t *)quantifier;
+        return *(void *const *)member;
+    }
+    *count =
+        !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) || *(const uint32_t *)quantifier == field->id;
+    return member;
+}
+
 const char *arena_find_nul(const ProtobufCMessage *message)
 {
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        const void *member = (const char *)message + field->offset;
-        const void *quantifier = (const char *)message + field->quantifier_offset;
-        bool absent = field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
-                      *(const uint32_t *)quantifier != field->id;
-        if (field->type != PROTOBUF_C_TYPE_STRING || absent)
-            continue;
-        bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
-        char *const *strings = repeated ? *(char **const *)member : member;
-        for (size_t n = repeated ? *(const size_t *)quantifier : 1; n-- > 0;) {
-            if (!is_whole(strings[n]))
+        size_t count = 0;
+        char *const *strings =
+            field->type == PROTOBUF_C_TYPE_STRING ? arena_values(message, field, &count) : NULL;
+        while (count-- > 0) {
+            if (!is_whole(*strings++))
                 return field->name;
         }
     }

@@ -27,6 +27,10 @@ void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descri
  * short; or NULL. It does not look into submessages. */
 const char *arena_find_nul(const ProtobufCMessage *message);
 
+/* The values that a field has, as an array. */
+const void *arena_values(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                         size_t *count);
+
 /* For another unpacker: forgets the last message, and then gives out up to `budget` bytes. */
 bool arena_reset(struct arena *arena, size_t budget);
 void *arena_allocate(struct arena *arena, size_t size);

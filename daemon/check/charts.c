@@ -63,21 +63,21 @@ static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct s
     struct batch *batch = &stage->slot->batch;
     uint32_t first = batch->used.results, results = columns * (bins + SPARE_RESULTS);
     size_t size = chart_size(&(struct chart){columns, range_count});
-    struct draft draft = {
+    struct sketch sketch = {
         .type = stage->points.space.type,
         .chart = batch_add(batch, size, 1, results, (struct ask){.k = results}),
         .edges = batch->edges + first,
     };
-    *draft.chart = (struct chart){0};
+    *sketch.chart = (struct chart){0};
     memset(rig->totals + first, 0, results * sizeof *rig->totals);
     for (uint32_t column = 0; column < columns; column++) {
         draw_edges(stage, column, bins, rig->edges);
         scan_column(&stage->points, column, ranges, range_count, rig->edges, bins + 1,
-                    rig->totals + first + draft.results + BIN_BELOW);
-        draft_add_gauge(&draft, column, rig->edges, bins);
+                    rig->totals + first + sketch.results + BIN_BELOW);
+        sketch_add_gauge(&sketch, column, rig->edges, bins);
     }
     for (const struct scan_range *range = ranges; range < ranges + range_count; range++)
-        draft_add_fence(&draft, range->column, range->low, range->high);
+        sketch_add_fence(&sketch, range->column, range->low, range->high);
 }
 
 /* ---- Checking ---- */

@@ -39,30 +39,30 @@ static double even_step(const void *edges, uint32_t first, uint32_t last)
     return step;
 }
 
-void draft_add_gauge(struct draft *draft, uint32_t column, const void *edges, uint32_t bins)
+void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins)
 {
     /* An infinite end must not spoil the guess for the bins between the others. */
     uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
     uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
     double step = even_step(edges, first, last);
-    struct gauge *gauges = (struct gauge *)(draft->chart + 1);
-    gauges[draft->chart->gauges++] = (struct gauge){
-        .origin = bits_of(draft->type, edge_at(edges, first) - first * step),
-        .scale = bits_of(draft->type, step > 0 ? 1 / step : 0),
+    struct gauge *gauges = (struct gauge *)(sketch->chart + 1);
+    gauges[sketch->chart->gauges++] = (struct gauge){
+        .origin = bits_of(sketch->type, edge_at(edges, first) - first * step),
+        .scale = bits_of(sketch->type, step > 0 ? 1 / step : 0),
         .column = column,
         .results = bins + SPARE_RESULTS,
     };
-    draft->edges[draft->results++] = 0;
+    sketch->edges[sketch->results++] = 0;
     for (size_t i = 0; i <= bins; i++)
-        draft->edges[draft->results++] = ordinal_of(draft->type, edge_at(edges, i));
-    draft->edges[draft->results++] = ordinal_of(draft->type, INFINITY);
+        sketch->edges[sketch->results++] = ordinal_of(sketch->type, edge_at(edges, i));
+    sketch->edges[sketch->results++] = ordinal_of(sketch->type, INFINITY);
 }
 
-void draft_add_fence(struct draft *draft, uint32_t column, double low, double high)
+void sketch_add_fence(struct sketch *sketch, uint32_t column, double low, double high)
 {
-    struct fence *fence = (struct fence *)((char *)draft->chart + chart_size(draft->chart));
-    *fence = (struct fence){.low = ordinal_of(draft->type, low),
-                            .high = ordinal_of(draft->type, high),
+    struct fence *fence = (struct fence *)((char *)sketch->chart + chart_size(sketch->chart));
+    *fence = (struct fence){.low = ordinal_of(sketch->type, low),
+                            .high = ordinal_of(sketch->type, high),
                             .column = column};
-    draft->chart->fences++;
+    sketch->chart->fences++;
 }

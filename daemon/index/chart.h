@@ -17,7 +17,7 @@ static inline const struct gauge *chart_gauges(const struct chart *chart)
 }
 
 /* Its chart starts empty. Both that and `edges` have room for all that will be added. */
-struct draft {
+struct sketch {
     enum scalar type;
     struct chart *chart;
     uint64_t *edges;
@@ -26,7 +26,7 @@ struct draft {
 
 /* Every gauge comes before the first fence. It has one edge more than bins: float64 that ascend,
  * and need not be aligned. These two round what they are given to the type. */
-void draft_add_gauge(struct draft *draft, uint32_t column, const void *edges, uint32_t bins);
-void draft_add_fence(struct draft *draft, uint32_t column, double low, double high);
+void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins);
+void sketch_add_fence(struct sketch *sketch, uint32_t column, double low, double high);
 
 #endif

@@ -6,14 +6,6 @@
 
 #include "proto/util/clock.h"
 
-/* A small search is within all three. libknnd's parts of a large one are beyond at least one. */
-#define SMALL_QUERIES 256
-#define SMALL_RESULTS (16 << 10)
-#define SMALL_BYTES (64 << 10)
-/* A small count also takes at most one in this many parts of a batch. Less than GROWTH, or its own
- * batches could not show that. */
-#define SMALL_PARTS 4
-
 /* About the longest that a batch should keep other clients from the device. */
 #define FULL_TIME (50 * MILLISECOND)
 /* The same for bulk while small searches are about. Two such batches share the device, so each has
@@ -29,9 +21,6 @@
 
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
-/* A selection reads the points again for each digit of a key. It takes up to this many scans' time.
- */
-#define SELECT_SCANS 10
 /* A visit to a chunk may take one in this many parts of a full batch's time. */
 #define VISIT_PARTS 4
 /* A streamed batch is long, so others must not have to wait for one after each of their slices. */
@@ -39,15 +28,6 @@
 /* How far down the queue to look for an idle slot's work. Small searches may wait in thousands, but
  * not for long. */
 static const unsigned look_ahead[TRAFFICS] = {[TRAFFIC_SMALL] = 32, [TRAFFIC_BULK] = 1024};
-
-void line_init(struct line *line)
-{
-    line->was_bulk = false;
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
-        list_init(&line->lanes[traffic].demands);
-        list_init(&line->lanes[traffic].in_batcher);
-    }
-}
 
 static struct outlet outlet_for(const struct traits *device, uint64_t timeout)
 {
@@ -74,38 +54,6 @@ void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coale
 
 /* ---- Waiting ---- */
 
-/* What the first so many of its queries take in a batch. */
-static size_t bytes_of(const struct demand *demand, uint32_t queries)
-{
-    if (demand->errand == ERRAND_MATCH)
-        return (demand->starts[queries] - demand->starts[0]) * sizeof(struct item);
-    return queries * (demand->errand == ERRAND_CHART
-                          ? demand->chart_size
-                          : tree_row_size(&demand->index->data.tree->shape));
-}
-
-/* The most bytes that one query reads at a stretch. */
-static double reading_of(const struct demand *demand)
-{
-    const struct index *index = demand->index;
-    if (demand->errand == ERRAND_MATCH)
-        return MAX(demand->reading, 1);
-    const struct tree_shape *shape = &index->data.tree->shape;
-    double points = index->placement.chunks > 0 ? (double)index->placement.chunk_leaves * LEAF
-                                                : MAX(shape->points, 1);
-    return points * (double)tree_row_size(shape) *
-           (demand->errand == ERRAND_SELECT ? SELECT_SCANS : 1);
-}
-
-/* Among how many teams each query is shared out. */
-static uint32_t teams_of(const struct demand *demand)
-{
-    const struct dataset *data = &demand->index->data;
-    if (demand->errand == ERRAND_MATCH)
-        return data->corpus->shape.segments;
-    return demand->errand == ERRAND_WALK ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPREAD);
-}
-
 static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
 {
     return pace_kind(demand->errand, &demand->ask, ration->is_brief);
@@ -115,7 +63,7 @@ static uint32_t kind_of(const struct demand *demand, const struct ration *ration
  * A batch of those, or its visit to one chunk, must not pass for a hung device. */
 static double safe_pace_of(const struct demand *demand, const struct ration *ration)
 {
-    return MAX(ration->most_bytes / reading_of(demand), 1);
+    return MAX(ration->most_bytes / demand_reading(demand), 1);
 }
 
 /* How many such queries would fill a batch. With many teams each, it takes few to occupy the
@@ -123,7 +71,7 @@ static double safe_pace_of(const struct demand *demand, const struct ration *rat
 static uint32_t pace_of(const struct demand *demand, unsigned device, const struct ration *ration)
 {
     uint32_t known = pace_get(&demand->index->paces[device], kind_of(demand, ration));
-    uint32_t pace = MAX(known, howmany(ration->least, teams_of(demand)));
+    uint32_t pace = MAX(known, howmany(ration->least, demand_teams(demand)));
     pace = demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
     return demand->index->placement.chunks > 0 ? pace
                                                : (uint32_t)MIN(pace, safe_pace_of(demand, ration));
@@ -131,30 +79,16 @@ static uint32_t pace_of(const struct demand *demand, unsigned device, const stru
 
 static bool is_small(const struct batcher *batcher, const struct demand *demand)
 {
-    uint32_t queries = demand->queries;
-    if (queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
-        bytes_of(demand, queries) > SMALL_BYTES)
-        return false;
-    if (demand->errand == ERRAND_CHART) /* it reads every point */
-        return false;
-    if (demand->most_in_batch > 0 && queries * SMALL_PARTS > demand->most_in_batch)
-        return false;
-    /* However few, they may wait for many chunks, and must not take the slot of those that do not.
-     */
-    if (index_is_streamed(demand->index, demand->errand))
-        return false;
-    /* Few results say nothing of how much a count or a match reads. */
-    bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS ||
-                  demand->errand == ERRAND_MATCH;
-    if (!counts || queries == 1)
-        return true;
+    enum heft heft = demand_heft(demand);
+    if (heft != HEFT_UNKNOWN)
+        return heft == HEFT_SMALL;
     uint32_t pace = 0;
     EACH_DEVICE (device, demand->index->placement.devices) {
         const struct outlet *outlet = &batcher->outlets[device];
         pace = MAX(pace, pace_of(demand, device, &outlet->full));
         pace = MAX(pace, pace_of(demand, device, &outlet->brief));
     }
-    return queries * SMALL_PARTS <= pace;
+    return demand_is_slight(demand, pace);
 }
 
 static void classify(struct batcher *batcher, struct demand *demand, uint64_t now)
@@ -274,29 +208,6 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
 
 /* ---- Taking ---- */
 
-static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)
-{
-    if (demand->errand == ERRAND_MATCH &&
-        batch->used.queries + queries > most_matches(&batch->capacity, teams_of(demand)))
-        return false;
-    return bytes_of(demand, queries) <= batch_byte_room(batch) &&
-           demand_results(demand, queries) <= batch_result_room(batch);
-}
-
-/* How many of that many queries have room. */
-static uint32_t fitting(const struct batch *batch, const struct demand *demand, uint32_t queries)
-{
-    uint32_t fit = fits(batch, demand, queries) ? queries : 0;
-    while (queries - fit > 1) {
-        uint32_t middle = fit + (queries - fit) / 2;
-        if (fits(batch, demand, middle))
-            fit = middle;
-        else
-            queries = middle;
-    }
-    return fit;
-}
-
 /* Gives the demand as much of the batch as it can use. Returns false if there is none left.
  * `left` is the part of the ration that is still free. */
 static bool seat(const struct party *party, struct demand *demand, double *left)
@@ -304,7 +215,7 @@ static bool seat(const struct party *party, struct demand *demand, double *left)
     struct batch *batch = party->batch;
     uint32_t pace = pace_of(demand, party->device, &party->ration);
     uint32_t queries = MIN(batch_query_room(batch), demand->queries);
-    queries = fitting(batch, demand, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)));
+    queries = demand_fitting(demand, batch, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)));
     if (queries == 0)
         return false;
     *left -= (double)queries / pace;
@@ -315,7 +226,7 @@ static bool seat(const struct party *party, struct demand *demand, double *left)
     demand->slice.pace = pace;
     demand->slice.first_query = batch->used.queries;
     demand->slice.first_result = batch->used.results;
-    demand->slice.coordinates = batch_add(batch, bytes_of(demand, queries), queries,
+    demand->slice.coordinates = batch_add(batch, demand_bytes(demand, queries), queries,
                                           (uint32_t)demand_results(demand, queries), demand->ask);
     return true;
 }

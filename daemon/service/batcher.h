@@ -7,58 +7,11 @@
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
-#include "daemon/service/catalogue.h"
+#include "daemon/service/demand.h"
 
 /* One slot is kept for small searches: making a bulk batch's replies takes as long as its search.
  */
 #define BULK_SLOTS (ENGINE_SLOTS - 1)
-
-enum traffic {
-    TRAFFIC_SMALL,
-    TRAFFIC_BULK,
-    TRAFFICS,
-};
-
-/* One client's waiting demands, which go in order within each lane. It must outlive them. */
-struct line {
-    struct lane {
-        struct list demands;
-        struct list in_batcher;
-    } lanes[TRAFFICS];
-    bool was_bulk; /* its latest search */
-};
-
-/* Queries that want a place in a batch. */
-struct demand {
-    struct line *line;
-    struct index *index;
-    enum errand errand;
-    /* For the first of them. A tour takes its scopes in place of this: its k is then the results of
-     * each query, or the edges of all, and its reach only tells one pace from another. */
-    struct ask ask;
-    /* Where each query's results start, for lists, or its items, for a match; and then the end. */
-    const uint64_t *starts;
-    size_t chart_size; /* of the one query of ERRAND_CHART */
-    double reading;    /* of a match: the most bytes that any of its queries reads */
-    uint32_t queries;
-    uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
-    unsigned failures;      /* of its batches, since one succeeded */
-    bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
-
-    /* Set when it is taken: how many of the queries went, and where they are in the batch. */
-    struct {
-        uint32_t queries;
-        uint32_t pace; /* how many such would fill a batch */
-        uint32_t first_query, first_result;
-        void *coordinates; /* for the taker to fill */
-    } slice;
-    _Atomic device_set holders; /* set then too: the devices that work on it */
-
-    struct list link;
-    enum traffic traffic;
-    bool waiting;
-    uint64_t added; /* when it began to wait */
-};
 
 /* How much of one kind of traffic goes in a batch. */
 struct ration {
@@ -105,8 +58,6 @@ struct batcher {
     struct outlet outlets[FLEET_SIZE];
 };
 
-void line_init(struct line *line);
-
 /* On a GPU, no batch should outlast `timeout`, however costly its queries prove. 0 is none. */
 void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce,
                   uint64_t timeout);
@@ -138,18 +89,5 @@ void batcher_vacate(struct batcher *batcher, struct party *party);
 /* Sizes the next batches like it by how long it took: in all, or else in so many visits to chunks.
  * Any thread may, at any time. */
 void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits);
-
-/* How many results the first so many of its queries have. */
-static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
-{
-    return demand->errand == ERRAND_LIST      ? demand->starts[queries] - demand->starts[0]
-           : errand_has_edges(demand->errand) ? demand->ask.k
-                                              : (uint64_t)queries * demand->ask.k;
-}
-
-static inline struct demand *demand_at(struct list *link)
-{
-    return CONTAINER_OF(link, struct demand, link);
-}
 
 #endif

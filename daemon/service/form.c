@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/service/fields.h"
 #include "daemon/service/reply.h"
 
 #define EARTH_RADIUS 6371008.8 /* the mean, in metres */

@@ -5,8 +5,8 @@
 #include <xxhash.h>
 
 #include "daemon/service/admission.h"
+#include "daemon/service/fields.h"
 #include "daemon/service/harvest.h"
-#include "daemon/service/reply.h"
 #include "proto/util/cores.h"
 
 static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)
@@ -34,11 +34,13 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
 {
     struct index *index = upload->index;
     struct space *space = &index->data.space;
+    enum metric metric;
+    if (!metric_from_wire(asked->metric, &metric, error))
+        return false;
     if (asked->gram != 0)
         return FAIL(error, ERROR_INVALID, "only text has n-grams");
     if (!type_from_wire(asked->dtype, &upload->type, error) || !copy_box(index, asked, error) ||
-        !space_init(space, (enum metric)asked->metric, upload->type, asked->dimensions,
-                    index->data.periods, error))
+        !space_init(space, metric, upload->type, asked->dimensions, index->data.periods, error))
         return false;
     upload->points.space = *space;
     upload->skip_invalid = asked->skip_invalid;
@@ -69,7 +71,8 @@ static struct extent extent(const struct upload *upload)
 static uint64_t hash_rows(const struct points *points)
 {
     const struct space *space = &points->space;
-    const uint32_t options[] = {type_to_wire(space->type), space->dimensions, space->metric};
+    const uint32_t options[] = {type_to_wire(space->type), space->dimensions,
+                                metric_to_wire(space->metric)};
     uint64_t hash = XXH3_64bits(options, sizeof options);
     if (space->periods != NULL)
         hash = XXH3_64bits_withSeed(space->periods, space->dimensions * sizeof(double), hash);

@@ -2,8 +2,8 @@
 #include <xxhash.h>
 
 #include "daemon/service/admission.h"
+#include "daemon/service/fields.h"
 #include "daemon/service/harvest.h"
-#include "daemon/service/reply.h"
 #include "proto/util/cores.h"
 
 #define USUAL_GRAM 2

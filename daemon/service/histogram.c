@@ -1,17 +1,15 @@
 /* Histograms of an index's columns. They go to the device as one chart, in one trip. */
-#include <math.h>
 #include <string.h>
 
 #include "daemon/index/chart.h"
 #include "daemon/service/question.h"
-#include "daemon/service/reply.h"
 
 /* More than a Tally's size beyond its counts. */
 #define TALLY_ENVELOPE 32
 
 struct columns {
     struct search search;
-    struct draft draft;
+    struct sketch sketch;
     /* Room to make the reply in, for each gauge. */
     Knnd__Tally *tallies, **listed;
 };
@@ -37,27 +35,7 @@ static bool check_column(const struct index *index, uint32_t column, bool taken[
 
 static uint32_t count_bins(const Knnd__Bins *bins)
 {
-    return (uint32_t)(bins->edges.len / sizeof(double) - 1);
-}
-
-static bool check_edges(const Knnd__Bins *bins, struct error *error)
-{
-    if (bins->edges.len % sizeof(double) != 0 || bins->edges.len < 2 * sizeof(double))
-        return FAIL(error, ERROR_INVALID,
-                    "column %u: the edges must be 2 or more float64, not %zu bytes", bins->column,
-                    bins->edges.len);
-    double edge = 0;
-    for (size_t i = 0; i <= count_bins(bins); i++) {
-        double previous = edge;
-        memcpy(&edge, bins->edges.data + i * sizeof edge, sizeof edge);
-        if (isnan(edge))
-            return FAIL(error, ERROR_INVALID, "column %u: edge %zu is NaN", bins->column, i);
-        if (i > 0 && edge <= previous)
-            return FAIL(error, ERROR_INVALID,
-                        "column %u: the edges must ascend, but edge %zu is %.17g, after %.17g",
-                        bins->column, i, edge, previous);
-    }
-    return true;
+    return (uint32_t)(edges_count(&bins->edges) - 1);
 }
 
 /* Sets how many there are in all. */
@@ -68,8 +46,12 @@ static bool check_bins(const struct index *index, const Knnd__Histogram *asked, 
     *total = 0;
     for (size_t i = 0; i < asked->n_bins; i++) {
         const Knnd__Bins *bins = asked->bins[i];
-        if (!check_column(index, bins->column, taken, "bins", error) || !check_edges(bins, error))
+        if (!check_column(index, bins->column, taken, "bins", error))
             return false;
+        if (!edges_check(&bins->edges, error)) {
+            error_wrap(error, "column %u", bins->column);
+            return false;
+        }
         *total += count_bins(bins);
     }
     if (*total > MAX_BINS)
@@ -108,11 +90,11 @@ static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t
                              gauges * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
                          error))
         return false;
-    self->draft.edges = search->extra;
-    self->draft.chart = (struct chart *)(self->draft.edges + results);
-    self->tallies = (Knnd__Tally *)((char *)self->draft.chart + search->demand.chart_size);
+    self->sketch.edges = search->extra;
+    self->sketch.chart = (struct chart *)(self->sketch.edges + results);
+    self->tallies = (Knnd__Tally *)((char *)self->sketch.chart + search->demand.chart_size);
     self->listed = (Knnd__Tally **)(self->tallies + gauges);
-    *self->draft.chart = (struct chart){0};
+    *self->sketch.chart = (struct chart){0};
     return true;
 }
 
@@ -132,49 +114,48 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         !make_room(self, asked, bins + asked->n_bins * SPARE_RESULTS, error))
         return false;
 
-    self->draft.type = space->type;
+    self->sketch.type = space->type;
     for (size_t i = 0; i < asked->n_bins; i++)
-        draft_add_gauge(&self->draft, asked->bins[i]->column, asked->bins[i]->edges.data,
-                        count_bins(asked->bins[i]));
+        sketch_add_gauge(&self->sketch, asked->bins[i]->column, asked->bins[i]->edges.data,
+                         count_bins(asked->bins[i]));
     for (size_t i = 0; i < asked->n_where; i++)
-        draft_add_fence(&self->draft, asked->where[i]->column, asked->where[i]->low,
-                        asked->where[i]->high);
+        sketch_add_fence(&self->sketch, asked->where[i]->column, asked->where[i]->low,
+                         asked->where[i]->high);
     search->task.work = bins;
     search->demand.errand = ERRAND_CHART;
-    search->demand.ask.k = self->draft.results;
+    search->demand.ask.k = self->sketch.results;
     search->demand.ask.reach = asked->n_bins + asked->n_where; /* its pace goes by what it reads */
     return true;
 }
 
 static size_t plan(struct search *search)
 {
-    const struct draft *draft = &columns_of(search)->draft;
+    const struct sketch *sketch = &columns_of(search)->sketch;
     search->demand.queries = 1;
-    return draft->results * sizeof(uint64_t) + (size_t)draft->chart->gauges * TALLY_ENVELOPE;
+    return sketch->results * sizeof(uint64_t) + (size_t)sketch->chart->gauges * TALLY_ENVELOPE;
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct draft *draft = &columns_of(search)->draft;
+    const struct sketch *sketch = &columns_of(search)->sketch;
     const struct demand *demand = &search->demand;
-    memcpy(demand->slice.coordinates, draft->chart, demand->chart_size);
-    memcpy(batch->edges + demand->slice.first_result, draft->edges,
-           draft->results * sizeof *draft->edges);
+    memcpy(demand->slice.coordinates, sketch->chart, demand->chart_size);
+    memcpy(batch->edges + demand->slice.first_result, sketch->edges,
+           sketch->results * sizeof *sketch->edges);
 }
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
     (void)scratch;
     struct columns *self = columns_of(search);
-    const struct chart *chart = self->draft.chart;
+    const struct chart *chart = self->sketch.chart;
     uint64_t *totals = batch->totals + search->demand.slice.first_result;
     for (uint32_t i = 0; i < chart->gauges; i++) {
         uint32_t results = chart_gauges(chart)[i].results;
         Knnd__Tally *column = self->listed[i] = &self->tallies[i];
         knnd__tally__init(column);
         column->below = totals[BIN_BELOW];
-        column->counts = (ProtobufCBinaryData){(results - SPARE_RESULTS) * sizeof *totals,
-                                               (uint8_t *)(totals + FIRST_BIN)};
+        column->counts = array_of(totals + FIRST_BIN, results - SPARE_RESULTS, sizeof *totals);
         column->above = totals[results - 1];
         totals += results;
     }
@@ -183,9 +164,8 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
     body.generation = search->demand.index->data.generation;
     body.n_tallies = chart->gauges;
     body.tallies = self->listed;
-    Knnd__Reply reply = reply_envelope(search->task.id, false, KNND__REPLY__BODY_TALLIES, &body);
-    frame_pack_into(search->piece, &reply.base, NULL);
     search->answered = 1;
+    search_pack(search, KNND__REPLY__BODY_TALLIES, &body);
 }
 
 const struct question histogram_question = {

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "daemon/service/question.h"
-#include "daemon/service/reply.h"
 #include "daemon/service/wishes.h"
 
 /* Unless the request says how many candidates: so many for each answer, and at least so many. */
@@ -158,9 +157,7 @@ static void reply(struct matching *self, const struct answers *answers)
         body.exact = array_of(scratch->exact, self->is_text * results, sizeof(bool));
     }
     search->answered += (uint32_t)answers->rows;
-    Knnd__Reply envelope = reply_envelope(search->task.id, search->answered < search->queries.count,
-                                          KNND__REPLY__BODY_MATCHES, &body);
-    frame_pack_into(search->piece, &envelope.base, NULL);
+    search_pack(search, KNND__REPLY__BODY_MATCHES, &body);
 }
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)

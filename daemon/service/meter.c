@@ -46,15 +46,23 @@ void meter_sum(struct meter *total, const struct meter *meters, size_t count)
     }
 }
 
+static uint64_t sum_failures(const tally by_code[ERROR_CODE_COUNT])
+{
+    uint64_t failures = 0;
+    for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++)
+        failures += by_code[code];
+    return failures;
+}
+
 uint64_t meter_failures(const struct meter *meter)
 {
     uint64_t failures = 0;
-    for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
-        failures += meter->dismissals[code];
-        for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
-            if (purpose != PURPOSE_HELLO) /* whose failure is a dismissal too */
-                failures += meter->outcomes[purpose][code];
-        }
-    }
+    for (enum purpose purpose = 0; purpose < PURPOSES; purpose++)
+        failures += sum_failures(meter->outcomes[purpose]);
     return failures;
+}
+
+uint64_t meter_dismissals(const struct meter *meter)
+{
+    return sum_failures(meter->dismissals);
 }

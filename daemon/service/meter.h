@@ -71,7 +71,7 @@ uint64_t histogram_count(const struct histogram *histogram);
 /* Sets `total` to the sum of that many meters. */
 void meter_sum(struct meter *total, const struct meter *meters, size_t count);
 
-/* How many requests have failed, and how many connections were ended, each counted once. */
-uint64_t meter_failures(const struct meter *meter);
+uint64_t meter_failures(const struct meter *meter); /* of requests */
+uint64_t meter_dismissals(const struct meter *meter);
 
 #endif

@@ -96,6 +96,7 @@ static void write_state(FILE *out, const struct service *service, const struct v
               "When the certificate in use expires.");
     gauge(out, "connections", service->load.connections, "Open connections.");
     gauge(out, "connections_limit", vitals->max_connections, "The max-connections setting.");
+    gauge(out, "open_uploads", service->load.uploads, "Uploads that have yet to end.");
     gauge(out, "queue_bytes", service->load.queued, "Memory of open requests and unread replies.");
     gauge(out, "queue_limit_bytes", vitals->max_queue, "The max-queue setting.");
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "daemon/service/question.h"
-#include "daemon/service/reply.h"
 
 struct pairs {
     struct search search;
@@ -18,36 +17,28 @@ static struct pairs *pairs_of(struct search *search)
     return CONTAINER_OF(search, struct pairs, search);
 }
 
-static bool take_edges(struct pairs *self, const uint8_t *given, size_t count, struct error *error)
+static void take_edges(struct pairs *self, const ProtobufCBinaryData *given)
 {
-    double edge = 0;
-    for (size_t i = 0; i < count; i++) {
-        double previous = edge;
-        memcpy(&edge, given + i * sizeof edge, sizeof edge);
-        if (!check_distance(edge, "an edge", error))
-            return false;
-        if (i > 0 && edge <= previous)
-            return FAIL(error, ERROR_INVALID,
-                        "the edges must ascend, but edge %zu is %.17g, after %.17g", i, edge,
-                        previous);
-        self->edges[i] = ruler_from(&self->search.form.ruler, edge);
+    const struct ruler *ruler = &self->search.form.ruler;
+    for (size_t i = 0; i < edges_count(given); i++) {
+        self->edges[i] = ruler_from(ruler, real_at(given, i));
         self->totals[i] = 0;
     }
-    self->reach = ruler_within(&self->search.form.ruler, edge);
-    search_set_pace_key(&self->search, edge);
-    return true;
+    double last = real_at(given, edges_count(given) - 1);
+    self->reach = ruler_within(ruler, last);
+    search_set_pace_key(&self->search, last);
 }
 
 static bool start(struct search *search, const Knnd__Request *request, struct error *error)
 {
     const Knnd__Query *query = request->query;
     struct pairs *self = pairs_of(search);
-    size_t count = query->edges.len / sizeof(double);
+    size_t count = edges_count(&query->edges);
     if (query->detail != KNND__DETAIL__DETAIL_FULL || query->with_keys || query->row_numbers)
         return FAIL(error, ERROR_INVALID, "pair counts have no details, keys or labels to choose");
-    if (query->edges.len % sizeof(double) != 0 || count < 2)
-        return FAIL(error, ERROR_INVALID, "the edges must be 2 or more float64, not %zu bytes",
-                    query->edges.len);
+    if (!edges_check(&query->edges, error) ||
+        !check_distance(real_at(&query->edges, 0), "an edge", error))
+        return false;
     if (count > MAX_EDGES)
         return FAIL(error, ERROR_LIMIT, "there are %zu bins, above the limit of %d", count - 1,
                     MAX_EDGES - 1);
@@ -57,7 +48,8 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     self->totals = self->edges + count;
     search->demand.errand = ERRAND_PAIRS;
     search->demand.ask.k = (uint32_t)count;
-    return take_edges(self, query->edges.data, count, error);
+    take_edges(self, &query->edges);
+    return true;
 }
 
 static size_t plan(struct search *search)
@@ -84,16 +76,13 @@ static void reply(struct search *search)
     size_t count = search->demand.ask.k;
     Knnd__Pairs body = KNND__PAIRS__INIT;
     body.generation = search->demand.index->data.generation;
-    body.counts =
-        (ProtobufCBinaryData){(count - 1) * sizeof(uint64_t), (uint8_t *)(self->totals + 1)};
+    body.counts = array_of(self->totals + 1, count - 1, sizeof *self->totals);
     body.below = self->totals[0];
     body.above = self->all;
     body.streamed = index_is_streamed(search->demand.index, ERRAND_PAIRS);
     for (size_t i = 0; i < count; i++)
         body.above -= self->totals[i];
-
-    Knnd__Reply reply = reply_envelope(search->task.id, false, KNND__REPLY__BODY_PAIRS, &body);
-    frame_pack_into(search->piece, &reply.base, NULL);
+    search_pack(search, KNND__REPLY__BODY_PAIRS, &body);
 }
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
@@ -108,7 +97,7 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
             self->all += queries->index->data.tree->shape.points - queries->are_own;
     }
     search->answered += search->demand.slice.queries;
-    if (search->answered == search->queries.count)
+    if (!search_has_more(search))
         reply(search);
 }
 

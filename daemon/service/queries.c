@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "daemon/service/reply.h"
+#include "daemon/service/fields.h"
 
 static bool count_own_rows(struct queries *queries, const Knnd__Query *query, struct error *error)
 {

@@ -1,134 +1,48 @@
-/* From a request to a search. */
 #include "daemon/service/question.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* The index that a request is about. */
-struct subject {
-    const char *name;
-    uint64_t generation;
-};
+#include "daemon/service/reply.h"
 
-static struct subject subject_of(const Knnd__Request *request)
-{
-    switch (request->body_case) {
-    case KNND__REQUEST__BODY_HISTOGRAM:
-        return (struct subject){request->histogram->name, request->histogram->generation};
-    case KNND__REQUEST__BODY_MATCH:
-        return (struct subject){request->match->name, request->match->generation};
-    default:
-        return (struct subject){request->query->name, request->query->generation};
-    }
-}
+/* Reaches that differ by less than one part in this many of a doubling cost about the same. */
+#define GRADES 4
 
-const char *question_subject(const Knnd__Request *request)
-{
-    return subject_of(request).name;
-}
-
-/* Returns NULL if the query does not make one. */
-static const struct question *question_of(const Knnd__Query *query, struct error *error)
-{
-    if (query->question_case == KNND__QUERY__QUESTION_K)
-        return &nearest_question;
-    if (query->question_case == KNND__QUERY__QUESTION__NOT_SET)
-        error_set(error, ERROR_INVALID, "the query has no k, radius or edges");
-    else if (query->reach_case != KNND__QUERY__REACH__NOT_SET)
-        error_set(error, ERROR_INVALID, "a maximum distance goes only with k");
-    else if (query->detail == KNND__DETAIL__DETAIL_KTH)
-        error_set(error, ERROR_INVALID, "the k-th distance goes only with k");
-    else
-        return query->question_case == KNND__QUERY__QUESTION_EDGES ? &pairs_question
-                                                                   : &radius_question;
-    return NULL;
-}
-
-static bool check_generation(uint64_t pinned, const struct index *index, struct error *error)
-{
-    return pinned == 0 || pinned == index->data.generation ||
-           FAIL(error, ERROR_STALE,
-                "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
-                index->name, index->data.generation, pinned);
-}
-
-static bool check_kind(bool is_match, const struct index *index, struct error *error)
-{
-    if (index->data.corpus != NULL)
-        return is_match || FAIL(error, ERROR_INVALID,
-                                "index '%s' is a match index, which has no distances or "
-                                "histograms: ask it for matches",
-                                index->name);
-    return !is_match || FAIL(error, ERROR_INVALID,
-                             "index '%s' is a %s index of points, which has no matches: ask it for "
-                             "neighbours, or load it with the match metric",
-                             index->name, metric_name(index->data.space.metric));
-}
-
-/* With `room` for its queries after the question's own struct. */
-static struct search *allocate(struct index *index, const struct question *question,
-                               const struct queries *queries, size_t room, struct error *error)
-{
-    struct search *search = malloc(question->size + room);
-    if (search == NULL) {
-        error_no_memory(error);
-        return NULL;
-    }
-    memset(search, 0, question->size);
-    search->task.cost = room;
-    search->task.work = queries->count;
-    search->task.subject = index->name;
-    search->question = question;
-    search->demand.index = index;
-    search->queries = *queries;
-    return search;
-}
-
-static struct search *pose_query(struct index *index, const Knnd__Request *request,
-                                 struct error *error)
-{
-    const Knnd__Query *query = request->query;
-    const struct question *question = question_of(query, error);
-    struct queries queries;
-    struct given given;
-    if (question == NULL || !queries_init(&queries, index, query, &given, error))
-        return NULL;
-
-    struct search *search = allocate(index, question, &queries, queries_size(&queries), error);
-    if (search == NULL ||
-        (form_init(&search->form, index, query, error) && question->start(search, request, error) &&
-         queries_take(&search->queries, given, (char *)search + question->size, error)))
-        return search;
-    question_discard(search);
-    return NULL;
-}
-
-/* One whose queries are not points. There is one of them, unless it starts with others. */
-static struct search *pose_other(struct index *index, const struct question *question,
-                                 const Knnd__Request *request, struct error *error)
-{
-    struct search *search = allocate(index, question, &(struct queries){.count = 1}, 0, error);
-    if (search == NULL || question->start(search, request, error))
-        return search;
-    question_discard(search);
-    return NULL;
-}
-
-struct search *question_pose(struct index *index, const Knnd__Request *request, struct error *error)
-{
-    bool is_match = request->body_case == KNND__REQUEST__BODY_MATCH;
-    if (!check_generation(subject_of(request).generation, index, error) ||
-        !check_kind(is_match, index, error))
-        return NULL;
-    if (request->body_case == KNND__REQUEST__BODY_QUERY)
-        return pose_query(index, request, error);
-    return pose_other(index, is_match ? &match_question : &histogram_question, request, error);
-}
-
-void question_discard(struct search *search)
+void search_discard(struct search *search)
 {
     free(search->extra);
     free(search->piece);
     free(search);
+}
+
+bool search_allocate(struct search *search, size_t size, struct error *error)
+{
+    search->extra = malloc(size);
+    search->task.cost += size;
+    return search->extra != NULL || error_no_memory(error);
+}
+
+void search_set_pace_key(struct search *search, double reach)
+{
+    double grade = exp2(ceil(log2(reach) * GRADES) / GRADES);
+    search->demand.ask.reach = ruler_within(&search->form.ruler, grade);
+}
+
+void search_reply(struct search *search, struct piece piece, struct scratch *scratch)
+{
+    piece.first_row = search->queries.first_row + search->answered;
+    search->answered += (uint32_t)piece.rows - piece.continued;
+    form_pack(&search->form, search->piece, search->task.id, search_has_more(search), &piece,
+              scratch);
+}
+
+void search_reply_empty(struct search *search)
+{
+    search_reply(search, (struct piece){0}, NULL);
+}
+
+void search_pack(struct search *search, Knnd__Reply__BodyCase which, void *body)
+{
+    Knnd__Reply reply = reply_envelope(search->task.id, search_has_more(search), which, body);
+    frame_pack_into(search->piece, &reply.base, NULL);
 }

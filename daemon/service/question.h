@@ -4,6 +4,7 @@
 #define DAEMON_SERVICE_QUESTION_H
 
 #include "daemon/service/desk.h"
+#include "daemon/service/fields.h"
 #include "daemon/service/form.h"
 #include "daemon/service/queries.h"
 
@@ -43,13 +44,8 @@ struct question {
 extern const struct question nearest_question, radius_question, pairs_question, histogram_question,
     match_question;
 
-/* The name of the index that the request is about. */
-const char *question_subject(const Knnd__Request *request);
-
-/* Validates the request, and returns a search that has yet to be made a task; or NULL. */
-struct search *question_pose(struct index *index, const Knnd__Request *request,
-                             struct error *error);
-void question_discard(struct search *search);
+/* Frees one that is not a task, or no longer. */
+void search_discard(struct search *search);
 
 /* Allocates `extra`, and counts it in the cost. */
 bool search_allocate(struct search *search, size_t size, struct error *error);
@@ -63,6 +59,14 @@ void search_reply(struct search *search, struct piece piece, struct scratch *scr
 
 /* An `answer_none` for those that reply so. */
 void search_reply_empty(struct search *search);
+
+/* Replies with another body than Neighbours, once `answered` has been moved on. */
+void search_pack(struct search *search, Knnd__Reply__BodyCase which, void *body);
+
+static inline bool search_has_more(const struct search *search)
+{
+    return search->answered < search->queries.count;
+}
 
 /* The slice's results, as a piece that lacks its rows. */
 static inline struct piece search_results(const struct search *search, const struct batch *batch)

@@ -51,7 +51,7 @@ static bool take_radii(struct radius *self, const ProtobufCBinaryData *given, do
     const struct queries *queries = &self->search.queries;
     *widest = 0;
     for (size_t i = 0; i < queries->count; i++) {
-        memcpy(&self->radii[i], given->data + i * sizeof(double), sizeof(double));
+        self->radii[i] = real_at(given, i);
         if (!check_distance(self->radii[i], "the radius", error)) {
             error_wrap(error, "bad query: row %" PRIu64, queries->first_row + i);
             return false;

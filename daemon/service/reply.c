@@ -1,6 +1,7 @@
 #include "daemon/service/reply.h"
 
 #include "daemon/index/boxes.h"
+#include "daemon/service/fields.h"
 #include "proto/text.h"
 
 Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
@@ -74,7 +75,7 @@ static void describe_points(Knnd__Index *body, const struct dataset *data)
 {
     body->dtype = type_to_wire(data->space.type);
     body->dimensions = space_columns(&data->space);
-    body->metric = (Knnd__Metric)data->space.metric;
+    body->metric = metric_to_wire(data->space.metric);
     body->points = data->tree->shape.points;
     body->rows = data->tree->rows;
     body->n_box = data->periods != NULL ? body->dimensions : 0;
@@ -103,59 +104,4 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     else
         describe_points(&body, data);
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
-}
-
-Knnd__Dtype type_to_wire(enum scalar type)
-{
-    return type == SCALAR_F32 ? KNND__DTYPE__DTYPE_F32 : KNND__DTYPE__DTYPE_F64;
-}
-
-bool type_from_wire(Knnd__Dtype wire, enum scalar *type, struct error *error)
-{
-    if (wire != KNND__DTYPE__DTYPE_F32 && wire != KNND__DTYPE__DTYPE_F64)
-        return FAIL(error, ERROR_INVALID, "the dtype must be F32 or F64, not %d", (int)wire);
-    *type = wire == KNND__DTYPE__DTYPE_F32 ? SCALAR_F32 : SCALAR_F64;
-    return true;
-}
-
-Knnd__Dtype content_to_wire(enum content content)
-{
-    return (Knnd__Dtype)(KNND__DTYPE__DTYPE_I64 + content);
-}
-
-bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *error)
-{
-    if (wire < KNND__DTYPE__DTYPE_I64 || wire > KNND__DTYPE__DTYPE_TEXT)
-        return FAIL(error, ERROR_INVALID,
-                    "the match metric takes integers, tokens or text: the dtype must be I64, "
-                    "TOKENS or TEXT, not %d",
-                    (int)wire);
-    *content = (enum content)(wire - KNND__DTYPE__DTYPE_I64);
-    return true;
-}
-
-bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, size_t *rows,
-                    struct error *error)
-{
-    if (coordinates->len % row_size != 0)
-        return FAIL(error, ERROR_INVALID,
-                    "%zu bytes of coordinates are not whole rows of %zu bytes", coordinates->len,
-                    row_size);
-    *rows = coordinates->len / row_size;
-    return true;
-}
-
-bool lengths_from_wire(const ProtobufCBinaryData *lengths, const ProtobufCBinaryData *data,
-                       size_t unit, size_t *rows, struct error *error)
-{
-    if (lengths->len % sizeof(uint32_t) != 0)
-        return FAIL(error, ERROR_INVALID, "%zu bytes of lengths are not whole uint32",
-                    lengths->len);
-    *rows = lengths->len / sizeof(uint32_t);
-    size_t units = 0;
-    for (size_t row = 0; row < *rows; row++)
-        units += length_at(lengths, row);
-    return (data->len % unit == 0 && data->len / unit == units) ||
-           FAIL(error, ERROR_INVALID, "the lengths add up to %zu x %zu bytes, but there are %zu",
-                units, unit, data->len);
 }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/service/drop.h"
+#include "daemon/service/fields.h"
 #include "daemon/service/gate.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/search.h"
@@ -153,36 +154,11 @@ static bool stats(struct session *session, const Knnd__Request *request)
     return true;
 }
 
-/* Ignoring an option that a newer client set could give it a wrong answer. */
-static bool is_understood(const ProtobufCMessage *message, struct error *error)
-{
-    if (message->n_unknown_fields > 0)
-        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know field %u of %s",
-                    message->unknown_fields[0].tag, message->descriptor->short_name);
-    const char *field = arena_find_nul(message);
-    return field == NULL || FAIL(error, ERROR_INVALID, "the field '%s' holds a NUL", field);
-}
-
-static bool is_all_understood(const Knnd__Request *request, struct error *error)
-{
-    bool has_body = request->body_case != KNND__REQUEST__BODY__NOT_SET;
-    const ProtobufCMessage *body = (const void *)request->hello; /* or any other of the union */
-    bool ok = is_understood(has_body && request->base.n_unknown_fields == 0 ? body : &request->base,
-                            error);
-    if (request->body_case != KNND__REQUEST__BODY_HISTOGRAM)
-        return ok;
-    for (size_t i = 0; ok && i < request->histogram->n_bins; i++)
-        ok = is_understood(&request->histogram->bins[i]->base, error);
-    for (size_t i = 0; ok && i < request->histogram->n_where; i++)
-        ok = is_understood(&request->histogram->where[i]->base, error);
-    return ok;
-}
-
 static bool handle(struct session *session, const Knnd__Request *request, struct error *error)
 {
     if (request->body_case == KNND__REQUEST__BODY_HELLO)
         return hello(session, request, error);
-    if (!is_all_understood(request, error))
+    if (!fields_are_understood(&request->base, error))
         return false;
 
     switch (request->body_case) {

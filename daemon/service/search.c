@@ -1,46 +1,14 @@
 #include "daemon/service/search.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "daemon/service/lease.h"
-#include "daemon/service/question.h"
+#include "daemon/service/pose.h"
 #include "daemon/service/reply.h"
-
-/* Reaches that differ by less than one part in this many of a doubling cost about the same. */
-#define GRADES 4
 
 static struct search *search_of(struct task *task)
 {
     return CONTAINER_OF(task, struct search, task);
-}
-
-/* ---- For questions ---- */
-
-bool search_allocate(struct search *search, size_t size, struct error *error)
-{
-    search->extra = malloc(size);
-    search->task.cost += size;
-    return search->extra != NULL || error_no_memory(error);
-}
-
-void search_set_pace_key(struct search *search, double reach)
-{
-    double grade = exp2(ceil(log2(reach) * GRADES) / GRADES);
-    search->demand.ask.reach = ruler_within(&search->form.ruler, grade);
-}
-
-void search_reply(struct search *search, struct piece piece, struct scratch *scratch)
-{
-    piece.first_row = search->queries.first_row + search->answered;
-    search->answered += (uint32_t)piece.rows - piece.continued;
-    form_pack(&search->form, search->piece, search->task.id,
-              search->answered < search->queries.count, &piece, scratch);
-}
-
-void search_reply_empty(struct search *search)
-{
-    search_reply(search, (struct piece){0}, NULL);
 }
 
 /* ---- Away from the loop ---- */
@@ -171,18 +139,18 @@ static enum progress arrive(struct task *task, struct frame **reply)
         free(piece);
         return PROGRESS_SILENT;
     }
-    /* The backlog counts only what a frame holds, so it must not keep room to spare. */
+    /* A client's queue counts only what a frame holds, so it must not keep room to spare. */
     if (piece->size + PIECE_ENVELOPE < task->promise) {
         struct frame *trimmed = realloc(piece, sizeof *piece + piece->size);
         *reply = trimmed != NULL ? trimmed : piece;
     }
-    return search->answered < search->queries.count ? PROGRESS_MORE : PROGRESS_DONE;
+    return search_has_more(search) ? PROGRESS_MORE : PROGRESS_DONE;
 }
 
 static void destroy(struct task *task)
 {
     lease_release(search_of(task)->lease);
-    question_discard(search_of(task));
+    search_discard(search_of(task));
 }
 
 static device_set awaits(struct task *task)
@@ -196,10 +164,10 @@ static const struct task_kind search_kind = {PURPOSE_QUERY, depart,  recall,
 struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
                            struct error *error)
 {
-    struct lease *lease = lease_take(desk, question_subject(request), error);
+    struct lease *lease = lease_take(desk, pose_subject(request), error);
     if (lease == NULL)
         return NULL;
-    struct search *search = question_pose(lease->index, request, error);
+    struct search *search = pose(lease->index, request, error);
     if (search == NULL) {
         lease_release(lease);
         return NULL;

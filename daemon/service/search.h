@@ -1,5 +1,5 @@
-/* A Query or a Histogram. It makes at least one trip to the device for each piece of its reply, so
- * the pieces come in order, and a reply of any size takes bounded memory. */
+/* A Query, Histogram or Match. It makes at least one trip to the device for each piece of its
+ * reply, so the pieces come in order, and a reply of any size takes bounded memory. */
 #ifndef DAEMON_SERVICE_SEARCH_H
 #define DAEMON_SERVICE_SEARCH_H
 

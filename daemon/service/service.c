@@ -128,6 +128,7 @@ struct frame *service_statistics(struct service *service, uint64_t id)
         counter("host_bytes", census.ledger.taken.host),
         counter("host_limit_bytes", census.ledger.limit.host),
         counter("connections", service->load.connections),
+        counter("connections_dismissed", meter_dismissals(&meter)),
         counter("open_uploads", service->load.uploads),
         counter("open_requests", meter.open_requests),
         counter("queue_bytes", service->load.queued),

@@ -11,9 +11,6 @@ static bool check_begin(const Knnd__UploadBegin *begin, struct error *error)
 {
     if (!names_check_index(begin->name, error))
         return false;
-    if ((unsigned)begin->metric >= METRICS && begin->metric != KNND__METRIC__METRIC_MATCH)
-        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know metric %d",
-                    (int)begin->metric);
     if (begin->dimensions == 0 || begin->dimensions > MAX_DIMENSIONS)
         return FAIL(error, begin->dimensions == 0 ? ERROR_INVALID : ERROR_LIMIT,
                     "an index has 1 to %d dimensions, not %u", MAX_DIMENSIONS, begin->dimensions);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/service/reply.h"
+#include "daemon/service/fields.h"
 
 _Static_assert(sizeof(struct item) == 24, "items lie on the wire as they do on a device");
 

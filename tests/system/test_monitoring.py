@@ -100,7 +100,11 @@ def test_each_request_is_counted_once_by_its_outcome(secrets):
     assert samples["queries_total"] == samples["batch_queries_sum"] == stats["queries"] == 10
     assert samples["device_duration_seconds_count"] == stats["batches"] == 3
     assert samples["batch_wait_seconds_count"] == stats["batched_requests"] == 3
-    assert (stats["requests"], stats["failed_requests"]) == (14, 4)
+    assert (stats["requests"], stats["failed_requests"], stats["connections_dismissed"]) == (
+        14,
+        4,
+        1,
+    )
 
 
 def test_a_wait_shows_in_the_gauges_the_times_and_the_log(device):

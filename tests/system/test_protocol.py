@@ -107,6 +107,7 @@ REFUSED = [
     (query(dimensions=1), "INVALID: the queries have 1 dimensions, but index 'pair' has 2"),
     (query(coordinates=bytes(17)), "INVALID: 17 bytes of coordinates are not whole rows"),
     (query(dtype=0), "INVALID: the dtype must be"),
+    (query(dtype=6), "UNSUPPORTED: this server does not know dtype 6"),
     (query(k=65537), "LIMIT: k is 65537, above the limit of 65536"),
     (query(k=2**32 - 1), "LIMIT: k is 4294967295"),
     (query(max_distance=-1), "INVALID: the maximum distance"),

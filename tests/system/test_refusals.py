@@ -41,7 +41,7 @@ QUESTIONS = [
     ({"edges": [-0.0, 0]}, "INVALID: the edges must ascend"),
     ({"edges": [0, INF, INF]}, "INVALID: the edges must ascend"),
     ({"edges": [-1, 1]}, "INVALID: an edge must be 0 or more, not -1"),
-    ({"edges": [0, NAN, 1]}, "INVALID: an edge must be 0 or more, not nan"),
+    ({"edges": [0, NAN, 1]}, "INVALID: edge 1 is NaN"),
     ({"edges": range(2050)}, "LIMIT: there are 2049 bins, above the limit of 2048"),
     ({"radius": 1, "max_distance": 1}, "INVALID: a maximum distance goes only with k"),
     ({"edges": [0, 1], "max_distance": 1}, "INVALID: a maximum distance goes only with k"),

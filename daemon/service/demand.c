@@ -1,0 +1,99 @@
+#include "daemon/service/demand.h"
+
+#include <sys/param.h>
+
+/* A small search is within all three. libknnd's parts of a large one are beyond at least one. */
+#define SMALL_QUERIES 256
+#define SMALL_RESULTS (16 << 10)
+#define SMALL_BYTES (64 << 10)
+/* A small count also takes at most one in this many parts of a batch. Less than the batcher's
+ * GROWTH, or its own batches could not show that. */
+#define SMALL_PARTS 4
+
+/* A selection reads the points again for each digit of a key. It takes up to this many scans' time.
+ */
+#define SELECT_SCANS 10
+
+void line_init(struct line *line)
+{
+    line->was_bulk = false;
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
+        list_init(&line->lanes[traffic].demands);
+        list_init(&line->lanes[traffic].in_batcher);
+    }
+}
+
+size_t demand_bytes(const struct demand *demand, uint32_t queries)
+{
+    if (demand->errand == ERRAND_MATCH)
+        return (demand->starts[queries] - demand->starts[0]) * sizeof(struct item);
+    return queries * (demand->errand == ERRAND_CHART
+                          ? demand->chart_size
+                          : tree_row_size(&demand->index->data.tree->shape));
+}
+
+double demand_reading(const struct demand *demand)
+{
+    const struct index *index = demand->index;
+    if (demand->errand == ERRAND_MATCH)
+        return MAX(demand->reading, 1);
+    const struct tree_shape *shape = &index->data.tree->shape;
+    double points = index->placement.chunks > 0 ? (double)index->placement.chunk_leaves * LEAF
+                                                : MAX(shape->points, 1);
+    return points * (double)tree_row_size(shape) *
+           (demand->errand == ERRAND_SELECT ? SELECT_SCANS : 1);
+}
+
+uint32_t demand_teams(const struct demand *demand)
+{
+    const struct dataset *data = &demand->index->data;
+    if (demand->errand == ERRAND_MATCH)
+        return data->corpus->shape.segments;
+    return demand->errand == ERRAND_WALK ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPREAD);
+}
+
+static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)
+{
+    if (demand->errand == ERRAND_MATCH &&
+        batch->used.queries + queries > most_matches(&batch->capacity, demand_teams(demand)))
+        return false;
+    return demand_bytes(demand, queries) <= batch_byte_room(batch) &&
+           demand_results(demand, queries) <= batch_result_room(batch);
+}
+
+uint32_t demand_fitting(const struct demand *demand, const struct batch *batch, uint32_t queries)
+{
+    uint32_t fit = fits(batch, demand, queries) ? queries : 0;
+    while (queries - fit > 1) {
+        uint32_t middle = fit + (queries - fit) / 2;
+        if (fits(batch, demand, middle))
+            fit = middle;
+        else
+            queries = middle;
+    }
+    return fit;
+}
+
+bool demand_is_slight(const struct demand *demand, uint32_t pace)
+{
+    return demand->queries * SMALL_PARTS <= pace;
+}
+
+enum heft demand_heft(const struct demand *demand)
+{
+    uint32_t queries = demand->queries;
+    if (queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
+        demand_bytes(demand, queries) > SMALL_BYTES)
+        return HEFT_BULK;
+    if (demand->errand == ERRAND_CHART) /* it reads every point */
+        return HEFT_BULK;
+    if (demand->most_in_batch > 0 && !demand_is_slight(demand, demand->most_in_batch))
+        return HEFT_BULK;
+    /* However few, they may wait for many chunks, and must not take a small search's slot. */
+    if (index_is_streamed(demand->index, demand->errand))
+        return HEFT_BULK;
+    /* Few results say nothing of how much a count or a match reads. */
+    bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS ||
+                  demand->errand == ERRAND_MATCH;
+    return counts && queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
+}

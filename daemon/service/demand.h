@@ -1,0 +1,92 @@
+/* Queries that want a place in a batch, and what they cost there. Whatever depends on their errand
+ * is here, so that the batcher need not know one from another. */
+#ifndef DAEMON_SERVICE_DEMAND_H
+#define DAEMON_SERVICE_DEMAND_H
+
+#include "daemon/service/catalogue.h"
+
+enum traffic {
+    TRAFFIC_SMALL,
+    TRAFFIC_BULK,
+    TRAFFICS,
+};
+
+/* One client's waiting demands, which go in order within each lane. It must outlive them. */
+struct line {
+    struct lane {
+        struct list demands;
+        struct list in_batcher;
+    } lanes[TRAFFICS];
+    bool was_bulk; /* its latest search */
+};
+
+struct demand {
+    struct line *line;
+    struct index *index;
+    enum errand errand;
+    /* For the first of them. A tour takes its scopes in place of this: its k is then the results of
+     * each query, or the edges of all, and its reach only tells one pace from another. */
+    struct ask ask;
+    /* Where each query's results start, for lists, or its items, for a match; and then the end. */
+    const uint64_t *starts;
+    size_t chart_size; /* of the one query of ERRAND_CHART */
+    double reading;    /* of a match: the most bytes that any of its queries reads */
+    uint32_t queries;
+    uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
+    unsigned failures;      /* of its batches, since one succeeded */
+    bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
+
+    /* Set when it is taken: how many of the queries went, and where they are in the batch. */
+    struct {
+        uint32_t queries;
+        uint32_t pace; /* how many such would fill a batch */
+        uint32_t first_query, first_result;
+        void *coordinates; /* for the taker to fill */
+    } slice;
+    _Atomic device_set holders; /* set then too: the devices that work on it */
+
+    struct list link;
+    enum traffic traffic;
+    bool waiting;
+    uint64_t added; /* when it began to wait */
+};
+
+void line_init(struct line *line);
+
+/* What the first so many of its queries take in a batch. */
+size_t demand_bytes(const struct demand *demand, uint32_t queries);
+
+/* The most bytes that one query reads at a stretch. */
+double demand_reading(const struct demand *demand);
+
+/* Among how many teams each query is shared out. */
+uint32_t demand_teams(const struct demand *demand);
+
+/* How many of that many queries have room in the batch. */
+uint32_t demand_fitting(const struct demand *demand, const struct batch *batch, uint32_t queries);
+
+enum heft {
+    HEFT_SMALL,
+    HEFT_UNKNOWN, /* it looks small, but only its pace can tell how much it reads */
+    HEFT_BULK,
+};
+
+enum heft demand_heft(const struct demand *demand);
+
+/* Whether it would be a small part of a batch that holds so many such queries. */
+bool demand_is_slight(const struct demand *demand, uint32_t pace);
+
+/* How many results the first so many of its queries have. */
+static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
+{
+    return demand->errand == ERRAND_LIST      ? demand->starts[queries] - demand->starts[0]
+           : errand_has_edges(demand->errand) ? demand->ask.k
+                                              : (uint64_t)queries * demand->ask.k;
+}
+
+static inline struct demand *demand_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct demand, link);
+}
+
+#endif

@@ -1,7 +1,7 @@
 #include "client/access.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
 #include "proto/address.h"
 #include "proto/wire.h"
@@ -19,10 +19,36 @@ const char *access_address(const char *address)
     return address != NULL ? address : WIRE_DEFAULT_ADDRESS;
 }
 
+static bool may_speak_tls(const char *address)
+{
+    struct address parsed;
+    return address_parse(&parsed, access_address(address)) == NULL && !parsed.is_unix;
+}
+
+/* Returns false if $KNND_TLS says neither. */
+static bool wants_tls(bool *wanted)
+{
+    static const char *const words[] = {"0", "1", "no", "yes", "false", "true", "off", "on"};
+    const char *word = or_variable(NULL, "KNND_TLS");
+    for (size_t i = 0; word != NULL && i < sizeof words / sizeof *words; i++) {
+        if (strcasecmp(word, words[i]) == 0) {
+            *wanted |= i % 2 == 1;
+            return true;
+        }
+    }
+    return word == NULL;
+}
+
+const char *access_fault(const char *address)
+{
+    return !may_speak_tls(address) || wants_tls(&(bool){false})
+               ? NULL
+               : "$KNND_TLS must be 1, yes, true or on; or 0, no, false or off";
+}
+
 static void complete_tls(struct access *access)
 {
-    const char *wanted = or_variable(NULL, "KNND_TLS");
-    access->tls |= wanted != NULL && strcmp(wanted, "0") != 0;
+    wants_tls(&access->tls);
     access->tls_ca = or_variable(access->tls_ca, "KNND_TLS_CA");
     access->tls_name = or_variable(access->tls_name, "KNND_TLS_NAME");
     if (access->tls_certificate == NULL) { /* or the key would be that of another */
@@ -33,9 +59,8 @@ static void complete_tls(struct access *access)
 
 knnd_options *access_options(struct access given, const char *address)
 {
-    struct address parsed;
     given.token_file = or_variable(given.token_file, "KNND_TOKEN_FILE");
-    if (address_parse(&parsed, access_address(address)) == NULL && !parsed.is_unix)
+    if (may_speak_tls(address))
         complete_tls(&given);
 
     knnd_options *options = knnd_options_new();

@@ -15,6 +15,9 @@ struct access {
 /* That address, or for NULL the environment's, or else the default. */
 const char *access_address(const char *address);
 
+/* What is wrong with the environment for that address, or NULL. */
+const char *access_fault(const char *address);
+
 /* The options for that address: those given, and for the rest the environment's. Returns NULL if
  * memory is short; connecting reports any other failure. */
 knnd_options *access_options(struct access given, const char *address);

@@ -1,5 +1,6 @@
 #include "client/cli/describe.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -7,8 +8,6 @@
 
 #include "client/cli/console.h"
 #include "proto/text.h"
-
-#define NUMBERS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
 
 json_t *describe_text(const char *text)
 {
@@ -19,14 +18,13 @@ json_t *describe_text(const char *text)
     return string;
 }
 
-/* JSON has no infinity, so an axis that does not wrap is null. */
-static json_t *describe_box(const knnd_index *index)
+/* One for each column, or none. JSON has no infinity, so an axis that does not wrap is null. */
+static json_t *describe_reals(const knnd_index *index, const double *values)
 {
-    const double *box = knnd_index_box(index);
-    json_t *periods = must(json_array());
-    for (uint32_t j = 0; box != NULL && j < knnd_index_dimensions(index); j++)
-        json_array_append_new(periods, isfinite(box[j]) ? json_real(box[j]) : json_null());
-    return periods;
+    json_t *reals = must(json_array());
+    for (uint32_t j = 0; values != NULL && j < knnd_index_dimensions(index); j++)
+        json_array_append_new(reals, isfinite(values[j]) ? json_real(values[j]) : json_null());
+    return reals;
 }
 
 json_t *describe_index(const knnd_index *index)
@@ -36,23 +34,52 @@ json_t *describe_index(const knnd_index *index)
         json_array_append_new(columns, describe_text(knnd_index_column(index, i)));
     /* The generation is a string, because many readers of JSON round 64-bit numbers. */
     json_t *description = must(json_pack(
-        "{so sI sI ss ss so sb so sI ss sI sI sI so}", "name",
+        "{so sI sI ss ss so sb so sI ss sI sI sI so so so}", "name",
         describe_text(knnd_index_name(index)), "points", (json_int_t)knnd_index_points(index),
         "dimensions", (json_int_t)knnd_index_dimensions(index), "dtype",
         knnd_dtype_name(knnd_index_dtype(index)), "metric",
-        knnd_metric_name(knnd_index_metric(index)), "box", describe_box(index), "labelled",
-        knnd_index_labelled(index), "generation",
-        json_sprintf("%016" PRIx64, knnd_index_generation(index)), "device_bytes",
+        knnd_metric_name(knnd_index_metric(index)), "box",
+        describe_reals(index, knnd_index_box(index)), "labelled", knnd_index_labelled(index),
+        "generation", json_sprintf("%016" PRIx64, knnd_index_generation(index)), "device_bytes",
         (json_int_t)knnd_index_device_bytes(index), "placement",
         knnd_placement_name(knnd_index_placement(index)), "devices",
         (json_int_t)knnd_index_devices(index), "chunks", (json_int_t)knnd_index_chunks(index),
-        "rows", (json_int_t)knnd_index_rows(index), "columns", columns));
+        "rows", (json_int_t)knnd_index_rows(index), "columns", columns, "lowest",
+        describe_reals(index, knnd_index_lowest(index)), "highest",
+        describe_reals(index, knnd_index_highest(index))));
     if (knnd_index_metric(index) == KNND_MATCH)
         json_object_set_new(description, "keywords",
                             json_integer((json_int_t)knnd_index_keywords(index)));
     if (knnd_index_gram(index) > 0)
         json_object_set_new(description, "gram", json_integer(knnd_index_gram(index)));
     return description;
+}
+
+/* The fewest that give back every number in it, since Jansson takes one precision for all. */
+static int digits_for(const json_t *value)
+{
+    int digits = DBL_DIG;
+    for (char text[32]; json_is_real(value) && digits < DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, json_real_value(value));
+        if (strtod(text, NULL) == json_real_value(value))
+            break;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        int inner = digits_for(json_array_get(value, i));
+        digits = MAX(digits, inner);
+    }
+    for (void *at = json_object_iter((json_t *)value); at != NULL;
+         at = json_object_iter_next((json_t *)value, at)) {
+        int inner = digits_for(json_object_iter_value(at));
+        digits = MAX(digits, inner);
+    }
+    return digits;
+}
+
+static void print_json(const json_t *value)
+{
+    json_dumpf(value, stdout,
+               JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(digits_for(value)));
 }
 
 static void print_plainly(const json_t *value)
@@ -67,7 +94,7 @@ static void print_plainly(const json_t *value)
             print_plainly(json_array_get(value, i));
         }
     } else {
-        json_dumpf(value, stdout, NUMBERS);
+        print_json(value);
     }
 }
 
@@ -91,7 +118,7 @@ void describe_print(json_t *value, bool json)
 {
     progress_clear();
     if (json) {
-        json_dumpf(value, stdout, NUMBERS | JSON_INDENT(2));
+        print_json(value);
         putchar('\n');
     } else {
         print_members(value);

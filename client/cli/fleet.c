@@ -22,7 +22,10 @@ static const char *most_exposed(const struct addresses *addresses)
 bool fleet_open(struct fleet *fleet, const struct options *options)
 {
     const struct addresses *addresses = &options->servers;
-    *fleet = (struct fleet){.count = MAX(addresses->count, 1)};
+    const char *fault = options->private_daemon ? NULL : access_fault(most_exposed(addresses));
+    *fleet = (struct fleet){.count = fault == NULL ? MAX(addresses->count, 1) : 0};
+    if (fault != NULL)
+        return COMPLAIN("%s", fault);
     fleet->servers = allocate(fleet->count, sizeof *fleet->servers);
     if (!options->private_daemon)
         fleet->access = must(access_options(options->access, most_exposed(addresses)));

@@ -86,9 +86,10 @@ bool command_stats(struct server *server, const struct options *options)
     knnd_report *report;
     if (!server_ok(server, knnd_stats(client, &report)))
         return false;
-    json_t *stats = must(
-        json_pack("{so so sb}", "version", describe_text(knnd_server_version(client)), "device",
-                  describe_text(knnd_server_device(client)), "gpu", knnd_server_gpu(client)));
+    json_t *stats = must(json_pack(
+        "{so so sb sb sI}", "version", describe_text(knnd_server_version(client)), "device",
+        describe_text(knnd_server_device(client)), "gpu", knnd_server_gpu(client), "admin",
+        knnd_server_admin(client), "max_k", (json_int_t)knnd_server_max_k(client)));
     const char *name;
     uint64_t value;
     for (size_t i = 0; (name = knnd_report_counter(report, i, &value)) != NULL; i++) {

@@ -15,7 +15,7 @@ knnd_query *question_query(const struct question *question, const knnd_index *in
         knnd_query_set_k(query, question->k);
         knnd_query_set_max_distance(query, question->reach);
     } else if (question->kind == PAIRS) {
-        knnd_query_set_edges(query, question->edges.values, question->edges.count);
+        knnd_query_set_edges(query, question->edges.values, (uint32_t)question->edges.count - 1);
     } else {
         knnd_query_set_radius(query, question->reach);
     }

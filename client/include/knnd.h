@@ -33,31 +33,27 @@ typedef struct knnd_report knnd_report; /* descriptions of indexes, or the serve
 typedef struct knnd_index knnd_index;   /* one such description */
 
 /* Positive values are the protocol's error codes, and a later server may send new ones. */
-#define KNND_STATUSES(X)                                         \
-    X(UNTRUSTED, -3, "the server did not prove who it is")       \
-    X(PENDING, -2, "the call is not done yet")                   \
-    X(CONNECTION, -1, "there is no connection to the server")    \
-    X(OK, 0, "success")                                          \
-    X(PROTOCOL, 1, "the two ends do not understand each other")  \
-    X(INVALID, 2, "an argument or a coordinate is wrong")        \
-    X(NOT_FOUND, 3, "there is no such index or upload")          \
-    X(STALE, 4, "the index was replaced")                        \
-    X(LIMIT, 5, "beyond a limit")                                \
-    X(NO_MEMORY, 6, "out of memory")                             \
-    X(UNSUPPORTED, 7, "the server or its device cannot do that") \
-    X(DEADLINE, 8, "timed out")                                  \
-    X(CANCELLED, 9, "cancelled")                                 \
-    X(DEVICE, 10, "the server's device failed")                  \
-    X(BUSY, 11, "the server is busy")                            \
-    X(DENIED, 12, "permission denied")                           \
-    X(STORAGE, 13, "the server's storage failed")
-
 typedef enum {
-#define KNND_STATUS(name, value, text) KNND_##name = (value),
-    KNND_STATUSES(KNND_STATUS)
-#undef KNND_STATUS
+    KNND_UNTRUSTED = -3,  /* the server did not prove who it is */
+    KNND_PENDING = -2,    /* the call is not done yet */
+    KNND_CONNECTION = -1, /* there is no connection to the server */
+    KNND_OK = 0,
+    KNND_PROTOCOL = 1,    /* the two ends do not understand each other */
+    KNND_INVALID = 2,     /* an argument or a coordinate is wrong */
+    KNND_NOT_FOUND = 3,   /* there is no such index or upload */
+    KNND_STALE = 4,       /* the index was replaced */
+    KNND_LIMIT = 5,       /* beyond a limit */
+    KNND_NO_MEMORY = 6,   /* out of memory */
+    KNND_UNSUPPORTED = 7, /* the server or its device cannot do that */
+    KNND_DEADLINE = 8,    /* timed out */
+    KNND_CANCELLED = 9,   /* cancelled */
+    KNND_DEVICE = 10,     /* the server's device failed */
+    KNND_BUSY = 11,       /* the server is busy */
+    KNND_DENIED = 12,     /* permission denied */
+    KNND_STORAGE = 13,    /* the server's storage failed */
 } knnd_status;
 
+/* A later server may report new ones. */
 typedef enum {
     KNND_F32 = 1, /* float */
     KNND_F64 = 2, /* double */
@@ -77,7 +73,8 @@ typedef enum {
     KNND_MATCH = 5,  /* no distance, but a score for what a row shares with a query */
 } knnd_metric;
 
-/* Where a server keeps an index. No answer depends on it. */
+/* Where a server keeps an index. No answer depends on it, and a later server may report new ones.
+ */
 typedef enum {
     KNND_RESIDENT = 0,   /* on one device */
     KNND_REPLICATED = 1, /* all of it on each of several */
@@ -123,7 +120,7 @@ KNND_API void knnd_set_timeout(knnd_client *client, double seconds);
 KNND_API void knnd_set_retry_time(knnd_client *client, double seconds);
 
 /* Connects to HOST:PORT or unix:PATH, in place of any earlier server. NULL means $KNND_SERVER, or
- * else 127.0.0.1:7411, with the options of $KNND_TOKEN_FILE, $KNND_TLS_CA and their kin.
+ * else 127.0.0.1:7411. The options are those of $KNND_TOKEN_FILE, $KNND_TLS_CA and their kin.
  *
  * Always blocks: for the name lookup, and then for the time-out, or 10 s without one. It fails
  * at once where nothing listens, and otherwise tries again for the retry time. After a failure the
@@ -141,6 +138,7 @@ KNND_API const char *knnd_error(const knnd_client *client);
 KNND_API const char *knnd_server_version(const knnd_client *client);
 KNND_API const char *knnd_server_device(const knnd_client *client);
 KNND_API bool knnd_server_gpu(const knnd_client *client);
+KNND_API bool knnd_server_admin(const knnd_client *client); /* whether it may load and drop */
 KNND_API uint32_t knnd_server_max_k(const knnd_client *client);
 
 /* ---- Options ----
@@ -231,11 +229,11 @@ KNND_API void knnd_query_free(knnd_query *query);
 
 /* The questions: the k nearest points; all within a radius, inclusive; the same with a radius for
  * each row; and how many pairs of a row and a point are at a distance in each bin, [low, high),
- * between `count` ascending edges. */
+ * between `bins` + 1 ascending edges. */
 KNND_API void knnd_query_set_k(knnd_query *query, uint32_t k);
 KNND_API void knnd_query_set_radius(knnd_query *query, double radius);
 KNND_API void knnd_query_set_radii(knnd_query *query, const double *radii);
-KNND_API void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count);
+KNND_API void knnd_query_set_edges(knnd_query *query, const double *edges, uint32_t bins);
 
 /* Any number of rows, of either dtype; the server converts them to the index's. */
 KNND_API void knnd_query_set_points(knnd_query *query, knnd_dtype dtype, const void *points,
@@ -377,14 +375,14 @@ KNND_API knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_hi
 KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype,
                                const void *points, size_t rows, uint32_t dimensions);
 
-/* The same in parts: set options, append any number of times, then commit. Options set after the
- * first append are ignored. A commit publishes the rows of every append, or else fails. Freeing an
- * upload before its commit abandons it. Tokens and text have 1 dimension. */
+/* The same in parts: set options, append any number of times, then commit. An option set after the
+ * first append fails the next call. A commit publishes the rows of every append, or else fails.
+ * Freeing an upload before its commit abandons it. Tokens and text have 1 dimension. */
 KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype dtype,
                                       uint32_t dimensions);
 KNND_API void knnd_upload_free(knnd_upload *upload);
 
-/* A name for each dimension. Fails only with KNND_NO_MEMORY. */
+/* A name for each dimension. They are copied, for which memory may be short. */
 KNND_API knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names);
 
 /* The default is KNND_EUCLIDEAN, or for the dtypes of a match index KNND_MATCH. */
@@ -393,8 +391,7 @@ KNND_API void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric);
 /* For KNND_TEXT: 2 to 8 characters in an n-gram. The default is 2. */
 KNND_API void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 
-/* A period for each dimension, or infinity for one that does not wrap. They are copied. Fails only
- * with KNND_NO_MEMORY. */
+/* A period for each dimension, or infinity for one that does not wrap. They are copied too. */
 KNND_API knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods);
 
 /* Every append then has a label for each row, which searches return in place of its number. */

@@ -146,6 +146,8 @@ static knnd_call *start(knnd_upload *upload)
     if (call != NULL && (upload->spoilt || upload->committed))
         call_fail(call, KNND_INVALID, "the upload %s",
                   upload->spoilt ? "has already failed" : "is already committed");
+    else if (call != NULL && upload->meddled)
+        call_fail(call, KNND_INVALID, "an upload's options must be set before its first append");
     else if (call != NULL && is_lost(upload))
         call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
 

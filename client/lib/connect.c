@@ -1,6 +1,7 @@
 /* The first connection, for which its caller waits. */
 #include "client/access.h"
 #include "client/lib/client.h"
+#include "client/lib/options.h"
 
 /* Where nothing listens, the address is more likely wrong than the server restarting. But whatever
  * accepts a connection and then fails it may be a proxy, with another server for the next. */
@@ -39,11 +40,11 @@ knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_opt
 
 knnd_status knnd_connect(knnd_client *client, const char *address)
 {
-    if (address != NULL) /* the environment's token is for the environment's server */
-        return knnd_connect_with(client, address, NULL);
-
-    knnd_options *options = access_options((struct access){0}, NULL);
-    knnd_status status = options != NULL ? knnd_connect_with(client, NULL, options)
+    knnd_options *options = access_options((struct access){0}, address);
+    const char *fault = access_fault(address);
+    if (options != NULL && fault != NULL)
+        failure_set(&options->failure, KNND_INVALID, "%s", fault);
+    knnd_status status = options != NULL ? knnd_connect_with(client, address, options)
                                          : call_complete(client, NULL, NULL);
     knnd_options_free(options);
     return status;
@@ -62,6 +63,11 @@ const char *knnd_server_device(const knnd_client *client)
 bool knnd_server_gpu(const knnd_client *client)
 {
     return client->connection.server.gpu;
+}
+
+bool knnd_server_admin(const knnd_client *client)
+{
+    return client->connection.server.admin;
 }
 
 uint32_t knnd_server_max_k(const knnd_client *client)

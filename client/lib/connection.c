@@ -116,6 +116,7 @@ static void take_welcome(struct connection *connection, const Knnd__Welcome *wel
     snprintf(connection->server.version, sizeof connection->server.version, "%s", welcome->version);
     snprintf(connection->server.device, sizeof connection->server.device, "%s", welcome->device);
     connection->server.gpu = welcome->gpu;
+    connection->server.admin = welcome->admin;
     connection->server.max_frame = welcome->max_frame;
     connection->server.max_k = welcome->max_k;
     connection->state = CONNECTION_OPEN;

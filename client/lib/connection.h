@@ -31,7 +31,7 @@ struct connection {
 
     struct {
         char version[64], device[256];
-        bool gpu;
+        bool gpu, admin;
         uint32_t max_frame, max_k;
     } server;
 };

@@ -39,11 +39,11 @@ void knnd_query_set_radii(knnd_query *query, const double *radii)
     query->radii = radii;
 }
 
-void knnd_query_set_edges(knnd_query *query, const double *edges, size_t count)
+void knnd_query_set_edges(knnd_query *query, const double *edges, uint32_t bins)
 {
     query->question = KNND__QUERY__QUESTION_EDGES;
     query->edges = edges;
-    query->edge_count = count;
+    query->edge_count = (size_t)bins + 1;
 }
 
 /* ---- Points and options ---- */

@@ -72,6 +72,11 @@ static inline bool query_is_match(const knnd_query *query)
     return query->source == SOURCE_ITEMS || query->source == SOURCE_TEXT;
 }
 
+static inline size_t query_point_size(const knnd_query *query)
+{
+    return query->source == SOURCE_POINTS ? query->dimensions * real_size(query->dtype) : 0;
+}
+
 /* The number by which the server, and a receiver, know that one of its rows. */
 static inline uint64_t query_row_number(const knnd_query *query, size_t row)
 {

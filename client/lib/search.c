@@ -1,11 +1,11 @@
 /* Cuts a query set into requests, and passes their answers to its output. */
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "client/lib/match.h"
+#include "client/lib/pairs.h"
 #include "client/lib/piece.h"
+#include "client/lib/points.h"
 
 /* Enough in flight to keep the socket, the server's loop and its device all busy. */
 #define WINDOW 32
@@ -40,11 +40,6 @@ static const knnd_query *query_of(const knnd_call *call)
 
 /* ---- Requests ---- */
 
-static size_t point_size(const knnd_query *query)
-{
-    return query->source == SOURCE_POINTS ? query->dimensions * real_size(query->dtype) : 0;
-}
-
 static const struct portion *portion_for(const struct output *output)
 {
     if (output->form == FORM_LISTS)
@@ -62,62 +57,13 @@ static size_t most_rows(const struct search *search, size_t first, size_t end)
     size_t radius = query->question == KNND__QUERY__QUESTION_RADII ? sizeof(double) : 0;
     size_t edges = query->output.form == FORM_PAIRS ? query->edge_count * sizeof(double) : 0;
     size_t rows =
-        call_rows_per_request(&search->call, point_size(query) + radius, most->bytes, edges);
+        call_rows_per_request(&search->call, query_point_size(query) + radius, most->bytes, edges);
     if (query_has_k(query))
         rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
     rows = MIN(MIN(rows, most->rows), end - first);
     return query_is_match(query) ? runs_fitting(&search->call, &query->runs, first, rows,
                                                 (struct allowance){.bytes = most->bytes})
                                  : rows;
-}
-
-static void put_question(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
-{
-    body->question_case = query->question;
-    if (query_has_k(query))
-        body->k = query->k;
-    else if (query->question == KNND__QUERY__QUESTION_RADIUS)
-        body->radius = query->radius;
-    else if (query->question == KNND__QUERY__QUESTION_RADII)
-        body->radii = bytes_of(query->radii, sizeof(double), first, rows);
-    else
-        body->edges = bytes_of(query->edges, sizeof(double), 0, query->edge_count);
-
-    if (query->max_distance != INFINITY) {
-        body->reach_case = KNND__QUERY__REACH_MAX_DISTANCE;
-        body->max_distance = query->max_distance;
-    }
-    body->unit = (Knnd__Unit)query->unit;
-    if (query->output.form != FORM_PAIRS) {
-        body->detail = output_detail(&query->output);
-        body->with_keys = output_has_keys(&query->output);
-        body->row_numbers = query->row_numbers;
-    }
-}
-
-static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
-{
-    body->first_row = query_row_number(query, first);
-    if (query->source == SOURCE_OWN_ROWS) {
-        body->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
-        body->own_rows = (uint32_t)rows;
-    } else {
-        body->source_case = KNND__QUERY__SOURCE_COORDINATES;
-        body->coordinates = bytes_of(query->points, point_size(query), first, rows);
-        body->dtype = (Knnd__Dtype)query->dtype;
-        body->dimensions = query->dimensions;
-    }
-}
-
-static struct request *ask_of_points(knnd_call *call, const knnd_query *query, size_t first,
-                                     size_t rows)
-{
-    Knnd__Query body = KNND__QUERY__INIT;
-    body.name = (char *)query->index;
-    body.generation = call->generation;
-    put_question(&body, query, first, rows);
-    put_rows(&body, query, first, rows);
-    return call_request(call, KNND__REQUEST__BODY_QUERY, &body);
 }
 
 /* Asks about as many of the rows from `*next` to `end` as one request may hold, and moves `*next`
@@ -127,7 +73,7 @@ static bool ask(struct search *search, size_t *next, size_t end)
     const knnd_query *query = &search->query;
     size_t rows = most_rows(search, *next, end);
     struct request *request =
-        (query_is_match(query) ? match_ask : ask_of_points)(&search->call, query, *next, rows);
+        (query_is_match(query) ? match_ask : points_ask)(&search->call, query, *next, rows);
     if (request == NULL)
         return false;
     request->next_row = *next;
@@ -232,39 +178,14 @@ static bool consume_matches(knnd_call *call, struct request *request, const Knnd
     return true;
 }
 
-static void clear_pairs(const knnd_query *query)
-{
-    const struct output *output = &query->output;
-    if (output->bins != NULL)
-        memset(output->bins, 0, (query->edge_count - 1) * sizeof *output->bins);
-    if (output->below != NULL)
-        *output->below = 0;
-    if (output->above != NULL)
-        *output->above = 0;
-}
-
-static void add_pairs(const knnd_query *query, const Knnd__Pairs *pairs)
-{
-    const struct output *output = &query->output;
-    for (size_t bin = 0; output->bins != NULL && bin < query->edge_count - 1; bin++) {
-        uint64_t count;
-        memcpy(&count, pairs->counts.data + bin * sizeof count, sizeof count);
-        output->bins[bin] += count;
-    }
-    if (output->below != NULL)
-        *output->below += pairs->below;
-    if (output->above != NULL)
-        *output->above += pairs->above;
-}
-
 static bool consume_pairs(knnd_call *call, const Knnd__Reply *reply)
 {
     const knnd_query *query = query_of(call);
     if (reply->body_case != KNND__REPLY__BODY_PAIRS || reply->more ||
-        reply->pairs->counts.len != (query->edge_count - 1) * sizeof(uint64_t))
+        !pairs_check(reply->pairs, query))
         return false;
     if (pin(call, reply->pairs->generation, reply->pairs->streamed))
-        add_pairs(query, reply->pairs);
+        pairs_add(query, reply->pairs);
     return true;
 }
 
@@ -304,7 +225,7 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     else if (query->source == SOURCE_POINTS)
         call_check_array(call, query->dtype, query->points, query->rows, query->dimensions);
     if (call->status == KNND_PENDING)
-        clear_pairs(query);
+        pairs_clear(query);
     client_send(client);
     return call;
 }

@@ -62,11 +62,18 @@ void upload_collect(knnd_upload *upload)
     free(upload);
 }
 
+/* A refused change is remembered, or the index would be other than its owner thinks. */
+static bool may_change(knnd_upload *upload)
+{
+    upload->meddled = upload->started;
+    return !upload->meddled;
+}
+
 knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names)
 {
     Knnd__UploadBegin *begin = &upload->begin;
-    if (upload->started)
-        return KNND_OK;
+    if (!may_change(upload))
+        return KNND_INVALID;
     free_columns(begin);
     begin->columns = calloc((size_t)begin->dimensions + 1, sizeof *begin->columns);
     if (begin->columns == NULL)
@@ -83,21 +90,21 @@ knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *name
 
 void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric)
 {
-    if (!upload->started)
+    if (may_change(upload))
         upload->begin.metric = (Knnd__Metric)metric;
 }
 
 void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram)
 {
-    if (!upload->started)
+    if (may_change(upload))
         upload->begin.gram = gram;
 }
 
 knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods)
 {
     Knnd__UploadBegin *begin = &upload->begin;
-    if (upload->started)
-        return KNND_OK;
+    if (!may_change(upload))
+        return KNND_INVALID;
     double *box = reallocarray(begin->box, (size_t)begin->dimensions + 1, sizeof *box);
     if (box == NULL)
         return KNND_NO_MEMORY;
@@ -108,19 +115,19 @@ knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods)
 
 void knnd_upload_set_labelled(knnd_upload *upload, bool labelled)
 {
-    if (!upload->started)
+    if (may_change(upload))
         upload->begin.labelled = labelled;
 }
 
 void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip)
 {
-    if (!upload->started)
+    if (may_change(upload))
         upload->begin.skip_invalid = skip;
 }
 
 void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows)
 {
-    if (!upload->started)
+    if (may_change(upload))
         upload->begin.expected_rows = rows;
 }
 

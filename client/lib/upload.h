@@ -11,6 +11,7 @@ struct knnd_upload {
     uint64_t serial;         /* of the socket on which it did */
     struct list steps;       /* its pending calls, oldest first */
     bool started;            /* it has had a call, so its options are fixed */
+    bool meddled;            /* one was set all the same */
     bool spoilt;             /* it can never be published */
     bool committed;          /* a commit has been started */
     bool freed;              /* by its owner, but its steps may still need it */

@@ -139,6 +139,18 @@ static void freeing_a_client_ends_its_calls(void **state)
     knnd_call_free(call);
 }
 
+static void an_option_that_comes_too_late_fails_the_upload(void **state)
+{
+    (void)state;
+    knnd_upload *upload = knnd_upload_new(client, "late", KNND_F32, 1);
+    assert_int_equal(knnd_append(upload, points, NULL, 3), KNND_OK);
+    knnd_upload_set_metric(upload, KNND_MANHATTAN);
+    assert_int_equal(knnd_commit(upload, NULL), KNND_INVALID);
+    assert_non_null(strstr(knnd_error(client), "before its first append"));
+    knnd_upload_free(upload);
+    assert_int_equal(knnd_info(client, "late", NULL), KNND_NOT_FOUND);
+}
+
 static void an_upload_pipelines_and_a_search_can_pin_it(void **state)
 {
     (void)state;
@@ -190,6 +202,7 @@ int main(void)
         TEST(a_callback_may_free_the_awaited_call),
         TEST(an_ended_call_never_touches_its_arrays),
         TEST(freeing_a_client_ends_its_calls),
+        TEST(an_option_that_comes_too_late_fails_the_upload),
         TEST(an_upload_pipelines_and_a_search_can_pin_it),
         TEST(a_failed_append_fails_its_commit),
     };

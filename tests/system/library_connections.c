@@ -126,7 +126,6 @@ static void an_upload_may_be_freed_before_it_has_begun(void **state)
     knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 1);
     knnd_call *calls[3];
     calls[0] = knnd_start_append(upload, points, NULL, 5);
-    knnd_upload_set_metric(upload, KNND_SPHERE); /* too late */
     calls[1] = knnd_start_append(upload, points, NULL, 2);
     calls[2] = knnd_start_commit(upload);
     knnd_upload_free(upload);
@@ -181,6 +180,15 @@ static void a_client_holds_its_options(void **state)
     knnd_client_free(other);
 }
 
+static void an_address_takes_the_options_of_the_environment_too(void **state)
+{
+    (void)state;
+    knnd_client *other = knnd_client_new();
+    assert_int_equal(knnd_connect(other, getenv("KNND_SERVER")), KNND_OK);
+    assert_true(knnd_server_admin(other));
+    knnd_client_free(other);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +202,7 @@ int main(void)
         TEST(an_upload_may_be_freed_before_it_has_begun),
         TEST(options_that_failed_never_connect),
         TEST(a_client_holds_its_options),
+        TEST(an_address_takes_the_options_of_the_environment_too),
     };
     if (getenv("KNND_SERVER") == NULL)
         return EXIT_FAILURE; /* or it would load into whatever runs on the default port */

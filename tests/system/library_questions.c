@@ -213,7 +213,7 @@ static void pairs_are_summed_afresh_for_each_call(void **state)
     for (size_t i = 0; i < COUNT(edges); i++)
         edges[i] = 1 + (double)i / 1024;
     uint64_t below, above, all = (uint64_t)POINTS * POINTS;
-    knnd_query_set_edges(query, edges, COUNT(edges));
+    knnd_query_set_edges(query, edges, COUNT(edges) - 1);
     knnd_query_set_points(query, KNND_F32, points, POINTS, 1);
     knnd_query_set_pairs_output(query, bins, &below, &above);
     assert_int_equal(knnd_search(client, query), KNND_OK);
@@ -265,9 +265,9 @@ static void an_output_must_fit_its_question(void **state)
     (void)state;
     knnd_query_set_own_rows(query, 0, 1);
     assert_invalid("needs a question");
-    knnd_query_set_edges(query, radii, 1);
+    knnd_query_set_edges(query, radii, 0);
     assert_invalid("two edges");
-    knnd_query_set_edges(query, radii, 2);
+    knnd_query_set_edges(query, radii, 1);
     assert_invalid("go only with each other");
     knnd_query_set_radii(query, NULL);
     assert_invalid("radii are NULL");

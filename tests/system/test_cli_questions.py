@@ -219,6 +219,8 @@ def test_the_labels_of_bars_have_the_digits_they_need(daemon):
     [
         ("", {"metric": "euclidean", "box": [], "labelled": False}, "euclidean no none", 5),
         ("--id-column id", {"labelled": True}, "euclidean yes none", 5),
+        ("--dtype f32", {"lowest": [3, 4], "highest": [3, 4]}, "euclidean no none", 5),
+        ("--box 100.00000000000001", {"box": [100.00000000000001] * 2}, "euclidean no 100", 5),
         ("--metric manhattan", {"metric": "manhattan"}, "manhattan no none", 7),
         ("--metric chebyshev", {"metric": "chebyshev"}, "chebyshev no none", 4),
         ("--box 4", {"box": [4, 4]}, "euclidean no 4", 1),

@@ -214,6 +214,13 @@ def test_variables_stand_in_for_options(here, authority):
     assert "No such file" in knn("--server", "unix:none", "list", env=env, status=1).stderr
 
 
+def test_the_variable_for_tls_is_yes_or_no():
+    with Mock({}, {}) as mock:
+        for word in "no", "OFF":
+            mock.knn("list", env={"KNND_TLS": word})
+        assert "$KNND_TLS must be" in mock.knn("list", env={"KNND_TLS": "nein"}, status=1).stderr
+
+
 def test_a_private_daemon_ignores_them():
     env = {"KNND_TOKEN_FILE": "none", "KNND_TLS_CA": "none", "KNND_TLS": "1"}
     done = knn("query", "--points", "-", "--self", "-k", 1, stdin=b"0\n1\n", env=env)
@@ -229,7 +236,9 @@ def test_text_from_a_server_stays_text(line, options):
     text = "a\x1b[2J\x9b\nz"
     index = INDEX | {"name": text, "columns": [text]}
     script = {
-        "hello": lambda request: reply(request, welcome=WELCOME | {"version": text, "device": text}),
+        "hello": lambda request: reply(
+            request, welcome=WELCOME | {"version": text, "device": text}
+        ),
         "list": lambda request: reply(request, more=True, index=index) + usual(request),
         "info": lambda request: reply(request, index=index),
         "stats": lambda request: reply(request, statistics={"counters": [{"name": text}]}),

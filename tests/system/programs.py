@@ -58,6 +58,11 @@ def rows_of(csv):
     return [(int(query), int(rank), int(id), float(far)) for query, rank, id, far in cells]
 
 
+def options_in_help(program):
+    usage = run(BUILD / program, "--help").stdout
+    return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-[a-z]\b)", usage))
+
+
 def default_of(setting):
     """In seconds, by the manual."""
     manual = (SOURCE / "docs/configuration.md").read_text()

@@ -153,7 +153,9 @@ def test_a_busy_daemon_gives_the_same_answers(right, limit):
     [(NEAREST, True, True), (NEAREST, False, False), (LISTS, True, False), (LISTS, False, True)],
 )
 def test_a_search_rides_out_a_restart(authority, right, line, is_killed, has_tls):
-    settings = "--data-dir data --max-client-queue 64K --drain-timeout 0.2 --admin-token-file admin "
+    settings = (
+        "--data-dir data --max-client-queue 64K --drain-timeout 0.2 --admin-token-file admin "
+    )
     settings += showing(authority.server()) * has_tls
     access = f"--token-file admin {TRUSTING * has_tls}"
     with serving(settings) as old:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from programs import BUILD, SANITIZE, SOURCE, run
+from programs import BUILD, SANITIZE, SOURCE, options_in_help, run
 from shells import Shell
 
 pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
@@ -35,11 +35,6 @@ def shell(request, tmp_path_factory):
     env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "KNND_SERVER": f"unix:{home}/nobody"}
     with Shell(name, home, home, env) as running:
         yield running
-
-
-def options_in_help(program):
-    usage = run(BUILD / program, "--help").stdout
-    return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-[a-z]\b)", usage))
 
 
 def test_the_help_and_the_manual_have_the_same_settings():

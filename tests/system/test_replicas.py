@@ -67,7 +67,9 @@ def by_knn(address, access, question):
         "radius scan queries.npy -r 0.01",
         "pairs scan queries.npy --edges 0,0.005,0.01",
     ][question]
-    return knn("--server", address, "--retry-time", PATIENCE, *as_options(access), *line.split()).raw
+    return knn(
+        "--server", address, "--retry-time", PATIENCE, *as_options(access), *line.split()
+    ).raw
 
 
 def by_python(address, access, question):

@@ -196,7 +196,10 @@ def test_a_benchmark_hides_no_failure(answer, why):
     with Mock({"query": right}, {"query": at_first(answer, 1, then=right)}) as mock:
         done = mock.knn("bench mock points.csv -k 1 --seconds 0.05", status=1)
         assert why in done.stderr and done.stdout == ""
-        assert "does not take --retry-time" in mock.knn("bench mock x -k 1 --retry-time 1", status=2).stderr
+        assert (
+            "does not take --retry-time"
+            in mock.knn("bench mock x -k 1 --retry-time 1", status=2).stderr
+        )
 
 
 # ---- Changes ----

@@ -273,7 +273,11 @@ def test_other_indexes_answer_during_a_build(faulty, device):
 
 
 def test_a_client_that_never_reads_costs_bounded_work():
-    with Daemon("--max-client-queue", "1M") as daemon, Client(daemon) as deaf, Client(daemon) as client:
+    with (
+        Daemon("--max-client-queue", "1M") as daemon,
+        Client(daemon) as deaf,
+        Client(daemon) as client,
+    ):
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         deaf.start_query("many", None, 1000, own_rows=70_000)  # 840 MB of answers
         counts = []

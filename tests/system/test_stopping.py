@@ -54,7 +54,10 @@ def test_requests_that_wait_in_the_socket_are_answered(device):
 
 def test_a_long_reply_is_sent_whole():
     points = np.random.default_rng(2).random((30_000, 2))
-    with Daemon("--max-client-queue", "1M", "--drain-timeout", 0) as daemon, Client(daemon) as client:
+    with (
+        Daemon("--max-client-queue", "1M", "--drain-timeout", 0) as daemon,
+        Client(daemon) as client,
+    ):
         client.load("many", points)
         request = client.start_query("many", points, 100)
         first = client.next_reply()

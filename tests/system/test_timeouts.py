@@ -62,7 +62,10 @@ def test_a_stream_of_frames_is_not_one_long_frame():
 
 
 def test_a_client_that_never_reads():
-    with Daemon("--stall-timeout", 1, "--max-client-queue", "1M") as daemon, Client(daemon) as client:
+    with (
+        Daemon("--stall-timeout", 1, "--max-client-queue", "1M") as daemon,
+        Client(daemon) as client,
+    ):
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         sockets = daemon.sockets()
         with Client(daemon) as deaf:
@@ -75,7 +78,10 @@ def test_a_client_that_never_reads():
 
 def test_a_client_that_reads_slowly_is_not_stalled():
     """It frees too little of the daemon's socket for a poll to tell."""
-    with Daemon("--stall-timeout", 2, "--max-client-queue", "1M") as daemon, Client(daemon) as client:
+    with (
+        Daemon("--stall-timeout", 2, "--max-client-queue", "1M") as daemon,
+        Client(daemon) as client,
+    ):
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         client.start_query("many", None, 1000, own_rows=70_000)
         for _ in range(50):
@@ -87,7 +93,10 @@ def test_a_client_that_reads_slowly_is_not_stalled():
 def test_a_client_that_asks_without_end_and_never_reads():
     """Its small replies fill the backlog, and the daemon stops reading."""
     requests = framed(Request(id=2, stats={}).SerializeToString()) * 10_000
-    with Daemon("--stall-timeout", SHORT, "--max-client-queue", "64K") as daemon, Client(daemon) as deaf:
+    with (
+        Daemon("--stall-timeout", SHORT, "--max-client-queue", "64K") as daemon,
+        Client(daemon) as deaf,
+    ):
         deaf.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         with suppress(ConnectionError):
             while True:

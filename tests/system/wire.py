@@ -10,12 +10,12 @@ from google.protobuf import descriptor_pb2, message_factory
 
 from programs import BUILD, PATIENCE
 
-_schema = descriptor_pb2.FileDescriptorSet.FromString(
+SCHEMA = descriptor_pb2.FileDescriptorSet.FromString(
     (BUILD / "tests/system/knnd.desc").read_bytes()
 )
-_messages = message_factory.GetMessages(_schema.file)
+_messages = message_factory.GetMessages(SCHEMA.file)
 Request, Reply = _messages["knnd.Request"], _messages["knnd.Reply"]
-CODES = {value.number: value.name[len("CODE_") :] for value in _schema.file[0].enum_type[0].value}
+CODES = {value.number: value.name[len("CODE_") :] for value in SCHEMA.file[0].enum_type[0].value}
 TYPES = {np.dtype("f4"): 1, np.dtype("f8"): 2}
 REALS = {number: dtype for dtype, number in TYPES.items()}
 

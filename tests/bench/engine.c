@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/table/coordinates.h"
 #include "daemon/base/flags.h"

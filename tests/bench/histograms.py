@@ -79,7 +79,7 @@ def measure(client: knnd.Client, values: Table, case: Case) -> list[object]:
     where = {2: HALF} if case.is_boxed else None
 
     def ask(name: str) -> dict[int | str, knnd.Histogram]:
-        return client.histograms(name, range(case.columns), case.edges, where=where)
+        return client.histograms(name, columns=range(case.columns), bins=case.edges, where=where)
 
     found = ask(case.name)
     inside = (points[:, 2] >= HALF[0]) & (points[:, 2] < HALF[1]) if where else slice(None)

@@ -86,7 +86,7 @@ def check(client: knnd.Client, name: str, points: Table, queries: Table) -> None
     asked = np.concatenate([queries[:SAMPLE], points[-SAMPLE:]])
     found = client.query(name, asked, K + 1)
     truths = scan(points, asked, found.distances[:, -1].astype(np.float64) * 1.001)
-    own = client.query(name, knnd.OwnRows(len(points) - SAMPLE, SAMPLE), K)
+    own = client.query(name, knnd.OwnRows(first_row=len(points) - SAMPLE, rows=SAMPLE), K)
     truth = np.stack([rows[: K + 1] for rows in truths])
     distances = np.linalg.norm((points[truth] - asked[:, None]).astype(np.float64), axis=2)
     if not (

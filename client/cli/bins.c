@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/cli/decimal.h"
+#include "client/cli/base/decimal.h"
 #include "client/cli/table/buffer.h"
 
 /* ---- Options ---- */

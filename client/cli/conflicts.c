@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/output.h"
 
 static bool check_metric(const struct options *options)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "proto/text.h"
 
 json_t *describe_text(const char *text)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
-#include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
 #include "client/cli/replicas.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
-#include "client/cli/console.h"
 #include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/conflicts.h"
-#include "client/cli/console.h"
 #include "client/cli/output.h"
 #include "client/reals.h"
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/litter.h"
 
 static bool failed(const struct output *output)

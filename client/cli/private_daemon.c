@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/litter.h"
 
 #define SCHEME "unix:"

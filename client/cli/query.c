@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
-#include "client/cli/console.h"
 #include "client/cli/items.h"
 #include "client/cli/scribe.h"
 #include "proto/util/clock.h"

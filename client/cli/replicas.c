@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
-#include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/reals.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/histogram.h"
 
 /* Always the same in a .npy, so that the number of rows can be filled in last. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 
 static void *work(void *context)
 {

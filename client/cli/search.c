@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/items.h"
 #include "client/cli/load.h"
 #include "client/cli/table/columns.h"

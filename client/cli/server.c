@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/private_daemon.h"
 
 /* The library's message says what is wrong, but cannot name our options. */

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "client/cli/decimal.h"
+#include "client/cli/base/decimal.h"
 #include "proto/util/random.h"
 #include "tests/testing.h"
 

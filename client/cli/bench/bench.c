@@ -3,11 +3,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/bench/audit.h"
 #include "client/cli/bench/scan.h"
 #include "client/cli/bench/traffic.h"
 #include "client/cli/commands.h"
-#include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
 

@@ -10,7 +10,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "proto/util/clock.h"
 #include "proto/util/list.h"
 #include "proto/util/random.h"

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 #include "client/cli/load.h"
 
 #define SCAN_ROWS 1024

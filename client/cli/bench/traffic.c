@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "client/cli/base/console.h"
 #include "client/cli/bench/crew.h"
-#include "client/cli/console.h"
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 
 /* Zeroed is empty. */
 struct buffer {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 
 #define TWICE (NO_COLUMN - 1)
 

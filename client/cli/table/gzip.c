@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <zlib.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 
 #define ONLY_GZIP (16 + MAX_WBITS)
 #define PORTION ((size_t)1 << 20)

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 #define BUFFER_SIZE ((size_t)256) /* so that small files reach its end */

@@ -1,6 +1,6 @@
 #include "client/cli/table/kept.h"
 
-#include "client/cli/table/text/cell.h"
+#include "client/cli/table/cell.h"
 
 void kept_add_number(struct kept *kept, const char *text, size_t length)
 {

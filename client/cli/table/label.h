@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "client/cli/table/text/cell.h"
+#include "client/cli/table/cell.h"
 
 /* Each returns NULL, or what is wrong, worded to follow the value. For a value that is not there
  * at all, that is `label_missing` itself. */

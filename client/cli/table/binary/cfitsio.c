@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "client/cli/console.h"
+#include "client/cli/base/console.h"
 
 #define QUOTE(word) #word
 /* The long names are macros for the symbols. */

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "client/cli/decimal.h"
+#include "client/cli/base/decimal.h"
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/label.h"
 

@@ -5,7 +5,7 @@
 
 #include "client/cli/table/binary/packed.h"
 #include "client/cli/table/binary/ply_header.h"
-#include "client/cli/table/text/cell.h"
+#include "client/cli/table/cell.h"
 #include "client/cli/table/text/records.h"
 
 struct ply {

@@ -2,8 +2,8 @@
 #ifndef CLIENT_CLI_TABLE_TEXT_READER_H
 #define CLIENT_CLI_TABLE_TEXT_READER_H
 
+#include "client/cli/table/cell.h"
 #include "client/cli/table/table.h"
-#include "client/cli/table/text/cell.h"
 #include "client/cli/table/text/records.h"
 
 /* How often something was met, and where first. */

@@ -1,7 +1,7 @@
 #include "client/cli/table/text/records.h"
 
+#include "client/cli/table/cell.h"
 #include "client/cli/table/encoding.h"
-#include "client/cli/table/text/cell.h"
 
 #define END_OF_FILE '\x1a' /* as DOS marks it */
 

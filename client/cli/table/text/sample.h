@@ -2,7 +2,7 @@
 #ifndef CLIENT_CLI_TABLE_TEXT_SAMPLE_H
 #define CLIENT_CLI_TABLE_TEXT_SAMPLE_H
 
-#include "client/cli/table/text/cell.h"
+#include "client/cli/table/cell.h"
 #include "client/cli/table/text/records.h"
 
 /* The records that show how a file is laid out. */

@@ -1,6 +1,6 @@
 /* Standard error: messages, and on a terminal a line of progress that gives way to them. */
-#ifndef CLIENT_CLI_CONSOLE_H
-#define CLIENT_CLI_CONSOLE_H
+#ifndef CLIENT_CLI_BASE_CONSOLE_H
+#define CLIENT_CLI_BASE_CONSOLE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,10 +1,10 @@
-#include "client/cli/table/text/cell.h"
+#include "client/cli/table/cell.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/decimal.h"
+#include "client/cli/base/decimal.h"
 
 #define DIGITS "0123456789"
 

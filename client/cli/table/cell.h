@@ -1,6 +1,6 @@
 /* What the text of one cell means. */
-#ifndef CLIENT_CLI_TABLE_TEXT_CELL_H
-#define CLIENT_CLI_TABLE_TEXT_CELL_H
+#ifndef CLIENT_CLI_TABLE_CELL_H
+#define CLIENT_CLI_TABLE_CELL_H
 
 #include <stdbool.h>
 #include <stddef.h>

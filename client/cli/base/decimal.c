@@ -1,4 +1,4 @@
-#include "client/cli/decimal.h"
+#include "client/cli/base/decimal.h"
 
 #include <float.h>
 #include <math.h>

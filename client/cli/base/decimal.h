@@ -1,6 +1,6 @@
 /* Numbers to and from text, as the C library has them, but several times faster. */
-#ifndef CLIENT_CLI_DECIMAL_H
-#define CLIENT_CLI_DECIMAL_H
+#ifndef CLIENT_CLI_BASE_DECIMAL_H
+#define CLIENT_CLI_BASE_DECIMAL_H
 
 #include "client/reals.h"
 

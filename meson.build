@@ -2,6 +2,7 @@ project(
   'knnd',
   'c',
   version: '1.0.0',
+  license: 'Apache-2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'optimization=3', 'debug=true'],
 )

@@ -200,9 +200,7 @@ def test_the_packages_keep_to_debian_policy(tmp_path_factory):
     packages = host.packages(tmp_path_factory)
     assert sorted(packages) == ["knn", "knnd", "libknnd-dev", "libknnd1"]
     assert run("dpkg-deb", "-I", packages["knnd"], "conffiles").stdout == "/etc/knnd/knnd.conf\n"
-    # The project names no copyright holder.
-    allowed = "--suppress-tags=copyright-without-copyright-notice"
-    assert run("lintian", "--fail-on=none", allowed, *packages.values()).stdout == ""
+    assert run("lintian", "--fail-on=none", *packages.values()).stdout == ""
 
 
 def test_quickstart(here):

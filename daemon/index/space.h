@@ -11,7 +11,6 @@
 
 #define MAX_DIMENSIONS 1024
 
-/* Numbered as on the wire. */
 enum metric {
     METRIC_EUCLIDEAN,
     METRIC_MANHATTAN,

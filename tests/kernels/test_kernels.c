@@ -4,7 +4,8 @@
  *
  * After the dimension, "r" is a rotated tree, "h" the float16 filter, "p" a periodic box and "m"
  * several keywords to a column. Any metric but the Euclidean follows.
- * KNND_TEST_DEVICE chooses the device, and KNND_TEST_SEED repeats a run. */
+ * KNND_TEST_DEVICE chooses the device, KNND_TEST_SEED repeats a run, and KNND_TEST_BRIEF cuts it
+ * short. */
 #include "tests/testing.h"
 
 #include <inttypes.h>
@@ -26,6 +27,7 @@ static const uint32_t two_k[] = {7, 1100, 0};
 
 static struct device *device;
 static uint64_t seed;
+static bool is_brief;
 
 static struct {
     struct CMUnitTest tests[MAX_CASES];
@@ -41,8 +43,19 @@ static void run_case(void **state)
         fail_msg("%s", error.message);
 }
 
+/* Most of the time goes to compiling each shape, so a brief run keeps to a few. */
+static bool is_basic(struct trial trial)
+{
+    bool is_flat = trial.metric == METRIC_EUCLIDEAN && !trial.periodic;
+    bool is_rotated = trial.dimensions == 7 && trial.type == SCALAR_F32;
+    return trial.walk != WALK_PORTABLE &&
+           (trial.matched || (is_flat && (trial.dimensions == 3 || is_rotated)));
+}
+
 static void add(struct trial trial, const char *purpose)
 {
+    if (is_brief && !is_basic(trial))
+        return;
     size_t i = cases.count++;
     if (i == MAX_CASES)
         abort();
@@ -547,6 +560,7 @@ int main(int argc, char **argv)
 {
     const char *choice = getenv("KNND_TEST_DEVICE");
     const char *given_seed = getenv("KNND_TEST_SEED");
+    is_brief = getenv("KNND_TEST_BRIEF") != NULL;
     seed = given_seed != NULL ? strtoull(given_seed, NULL, 10) : clock_now() % 1000000000;
 
     struct error error;

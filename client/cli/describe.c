@@ -55,17 +55,25 @@ json_t *describe_index(const knnd_index *index)
     return description;
 }
 
-/* The fewest that give back every number in it, since Jansson takes one precision for all. */
+static int digits_of(double real)
+{
+    int digits = DBL_DIG;
+    for (char text[32]; digits < DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        if (strtod(text, NULL) == real)
+            break;
+    }
+    return digits;
+}
+
+/* Jansson takes one precision for all. Reals in an array are coordinates, and must read back
+ * exactly; the others are measurements. */
 static int digits_for(const json_t *value)
 {
     int digits = DBL_DIG;
-    for (char text[32]; json_is_real(value) && digits < DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, json_real_value(value));
-        if (strtod(text, NULL) == json_real_value(value))
-            break;
-    }
     for (size_t i = 0; i < json_array_size(value); i++) {
-        int inner = digits_for(json_array_get(value, i));
+        const json_t *each = json_array_get(value, i);
+        int inner = json_is_real(each) ? digits_of(json_real_value(each)) : digits_for(each);
         digits = MAX(digits, inner);
     }
     for (void *at = json_object_iter((json_t *)value); at != NULL;

@@ -94,6 +94,7 @@ const char options_help[] =
     "  --timeout SECONDS      limit each request (default: 0, no limit)\n"
     "  --retry-time SECONDS   keep trying this long after a lost connection or a busy\n"
     "                         server (default: 8; 0 does not, and nor does bench)\n"
+    "  -h, --help, --version\n"
     "$KNND_SERVER, $KNND_TOKEN_FILE, $KNND_TLS=1, $KNND_TLS_CA, $KNND_TLS_CERTIFICATE,\n"
     "$KNND_TLS_KEY and $KNND_TLS_NAME stand in for options that are not given.\n"
     "\n"

@@ -66,5 +66,7 @@ void server_close(struct server *server)
 
 bool server_ok(const struct server *server, knnd_status status)
 {
-    return status == KNND_OK || COMPLAIN("%s", knnd_error(server->client));
+    return status == KNND_OK ||
+           COMPLAIN("%s%s", knnd_error(server->client),
+                    status == KNND_NOT_FOUND ? "; knn list shows those that there are" : "");
 }

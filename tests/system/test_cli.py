@@ -39,7 +39,7 @@ def test_describing_and_dropping(daemon):
     assert daemon.json("load", "pair", "pair.csv", "--dtype", "f32")["dtype"] == "f32"
     assert daemon.json("drop", "pair") == {"dropped": "pair"}
     for command in ("info pair", "drop pair", "query pair --self -k 1"):
-        assert "no index named 'pair'" in daemon.knn(*command.split(), status=1).stderr
+        assert "no index named 'pair'; knn list" in daemon.knn(*command.split(), status=1).stderr
 
 
 @pytest.mark.usefixtures("pair")

@@ -179,6 +179,7 @@ REFUSALS = {
     "match names names -k 1 --keep 0": "need --columns",
     "load m parts.csv --dtype text": "say by --columns which hold the text",
     "load m names --dtype text --columns 0": "give --header or --no-header",
+    "load m names": "knn load --dtype text",
     "load m names --dtype text --gram 9": "2 to 8 characters",
 }
 MISUSES = {

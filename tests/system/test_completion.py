@@ -52,7 +52,7 @@ def test_every_option_of_knnd_is_offered(shell):
 
 def test_every_option_of_knn_is_offered(shell):
     offered = set().union(*(shell.offers(f"knn {command} -") for command in COMMANDS))
-    assert offered == options_in_help("knn") | {"--help", "--version"}
+    assert offered == options_in_help("knn") - {"-h"}
 
 
 def test_options_follow_the_command(shell):

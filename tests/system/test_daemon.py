@@ -163,3 +163,8 @@ def test_a_log_that_nobody_reads_blocks_nothing():
         finally:
             process.terminate()
         assert process.stderr.read().count("loaded") < 199
+
+
+@pytest.mark.parametrize("before", ["--loops=1", "--data-dir --odd", "operand"])
+def test_an_unknown_letter_is_named(before):
+    assert "unknown option -x" in run(BUILD / "knnd", *before.split(), "-xy", status=2).stderr

@@ -18,11 +18,6 @@ def assert_same(recorded, found):
     assert not found - recorded, "add these to tests/pinned"
 
 
-def recorded(kind):
-    lines = (line.partition(" ") for line in (PINNED / "names.txt").read_text().splitlines())
-    return {name for first, _, name in lines if first == kind}
-
-
 # ---- libknnd ----
 
 
@@ -73,6 +68,7 @@ def program_names():
 
 def daemon_names(folder, authority):
     (folder / "points").write_text("1,2,3\n4,5,6\n")
+    routes = re.findall(r'"(/\w+)"', (SOURCE / "daemon/net/http.c").read_text())
     identity = authority.server()
     tls = ["--tls-certificate", identity.certificate, "--tls-key", identity.key]
     places = ["--listen", f"unix:{folder}/socket", "--listen", "127.0.0.1:0"]
@@ -85,7 +81,7 @@ def daemon_names(folder, authority):
             "info": set(daemon.json("info", "text")),
             "bench": set(bench),
             "metric": {re.sub(r'="(\\.|[^"])*"', "", name) for name in daemon.metrics()},
-            "route": {at for at in recorded("route") if daemon.get(at)[0] == 200},
+            "route": {at for at in routes if daemon.get(at)[0] == 200},
         }
 
 

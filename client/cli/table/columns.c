@@ -116,7 +116,9 @@ static bool guess(struct table *table)
             columns_add(&table->taken, column);
     }
     return table->taken.count > 0 ||
-           COMPLAIN("%s: found no column of numbers to take as coordinates", table->input.name);
+           COMPLAIN("%s: found no column of numbers to take as coordinates; lines of text need "
+                    "knn load --dtype text, and then knn match",
+                    table->input.name);
 }
 
 static bool check_readable(const struct table *table, uint32_t column)

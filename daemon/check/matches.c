@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/check/stage.h"
+#include "daemon/engine/search.h"
 #include "daemon/engine/shelf.h"
 #include "daemon/index/match/records.h"
 #include "proto/util/random.h"
@@ -192,7 +193,7 @@ static bool perform(struct rig *rig, struct device *device, struct error *error)
     batch_clear(&rig->slot->batch, ERRAND_MATCH);
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++)
         ask(rig, *k);
-    bool ok = slot_poison(rig->slot, error) && shelf_search(rig->shelf, rig->slot, &path, error);
+    bool ok = slot_poison(rig->slot, error) && search_shelf(rig->slot, rig->shelf, &path, error);
     for (uint32_t query = 0; ok && query < rig->slot->batch.used.queries; query++)
         ok = check_query(rig, query, error);
     return ok;

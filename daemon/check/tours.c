@@ -282,7 +282,7 @@ bool tours_agree(struct stage *stage, struct error *error)
 {
     struct rig rig = {.stage = stage};
     bool ok = make_probes(&rig, error) && make_room(&rig, error);
-    for (enum errand errand = ERRAND_WALK + 1; ok && errand_has_points(errand); errand++)
+    for (enum errand errand = ERRAND_WALK + 1; ok && errand_has(errand, CARGO_POINTS); errand++)
         ok = try_errand(&rig, errand, error);
     ok = ok && (stage->trial->repeats == 0 || try_repeats(&rig, error));
     free(rig.totals);

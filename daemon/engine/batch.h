@@ -18,6 +18,8 @@
 /* Of one query of a match. */
 #define MAX_ITEMS 65536U
 #define MAX_WEIGHT 65536U
+/* A match's keys are as wide as these, so it shares their kernels. */
+#define MATCH_KEYS SCALAR_F32
 
 /* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
 #define MAX_SPREAD 10
@@ -31,24 +33,38 @@ enum errand {
     ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/pairs.cl */
     ERRAND_CHART,  /* an ask's one query is a chart, with k results: see kernels/chart.cl */
     ERRAND_MATCH,  /* the first k in each scope, of a corpus: see kernels/match.cl */
-    ERRANDS,
+};
+#define ERRANDS (ERRAND_MATCH + 1)
+
+/* What a batch holds for its errand. */
+enum cargo {
+    CARGO_POINTS = 1, /* as its queries */
+    CARGO_SCOPES = 2,
+    CARGO_EDGES = 4, /* its results are totals, each with an edge, of an ask and not of a query */
 };
 
-/* Whether its queries are points. */
-static inline bool errand_has_points(enum errand errand)
+static inline unsigned errand_cargo(enum errand errand)
 {
-    return errand < ERRAND_CHART;
+    switch (errand) {
+    case ERRAND_WALK:
+        return CARGO_POINTS;
+    case ERRAND_SELECT:
+    case ERRAND_COUNT:
+    case ERRAND_LIST:
+        return CARGO_POINTS | CARGO_SCOPES;
+    case ERRAND_PAIRS:
+        return CARGO_POINTS | CARGO_SCOPES | CARGO_EDGES;
+    case ERRAND_CHART:
+        return CARGO_EDGES;
+    case ERRAND_MATCH:
+        return CARGO_SCOPES;
+    }
+    return 0;
 }
 
-static inline bool errand_has_scopes(enum errand errand)
+static inline bool errand_has(enum errand errand, enum cargo cargo)
 {
-    return errand != ERRAND_WALK && errand != ERRAND_CHART;
-}
-
-/* Whether its results are totals, each with an edge, and belong to an ask and not to a query. */
-static inline bool errand_has_edges(enum errand errand)
-{
-    return errand == ERRAND_PAIRS || errand == ERRAND_CHART;
+    return (errand_cargo(errand) & cargo) != 0;
 }
 
 struct batch_size {

@@ -65,11 +65,8 @@ static bool read_charts(struct trip *visit)
 
 bool chart_run(struct trip *trip)
 {
-    struct slot *slot = trip->slot;
-    return slot_clear_results(slot, trip->resident->shape.type, trip->error) &&
-           journey_sweep(trip, read_charts) &&
-           slot_download(slot, trip->resident->shape.type, trip->error) &&
-           slot_wait(slot, trip->error);
+    return slot_clear_results(trip->slot, trip->resident->shape.type, trip->error) &&
+           journey_sweep(trip, read_charts) && trip_bring_results(trip);
 }
 
 bool chart_rehearse(const struct trip *trip)

@@ -8,7 +8,6 @@
 #include "daemon/engine/rehearsal.h"
 #include "daemon/engine/roster.h"
 #include "daemon/engine/search.h"
-#include "daemon/engine/shelf.h"
 #include "daemon/engine/station.h"
 
 /* A device with this much can spare the memory for a roomy annex. */
@@ -75,15 +74,20 @@ static bool hold_chunks(struct holding *holding, struct station *station, unsign
                        placement_start(placement, servers, device + 1), error);
 }
 
+static bool hold_corpus(struct holding *holding, struct station *station, unsigned device,
+                        const struct corpus *corpus, struct error *error)
+{
+    struct shelf *shelf = holding->shelves[device] =
+        shelf_create(station->device, corpus, &station->path, error);
+    return shelf != NULL && rehearse_match(station->device, station->path.walk, shelf, error);
+}
+
 static bool hold(struct opencl_engine *self, struct holding *holding, unsigned device,
                  const struct dataset *data, struct error *error)
 {
     struct station *station = self->stations[device];
-    if (data->corpus != NULL) {
-        holding->shelves[device] =
-            shelf_create(station->device, data->corpus, &station->path, error);
-        return holding->shelves[device] != NULL;
-    }
+    if (data->corpus != NULL)
+        return hold_corpus(holding, station, device, data->corpus, error);
     if (holding->placement.chunks == 0)
         return hold_whole(holding, station, device, data->tree, error);
     return station_open_annex(station, self->roomy, error) &&
@@ -184,9 +188,10 @@ static bool run_batch(struct engine *engine, struct run *run, struct error *erro
         return run_journey(self_of(engine), run, error);
     struct station *station = self_of(engine)->stations[run->device];
     struct slot *slot = station->slots[run->slot];
+    const struct shelf *shelf = run->holding->shelves[run->device];
     run->culprit = run->device;
-    return slot->batch.errand == ERRAND_MATCH
-               ? shelf_search(run->holding->shelves[run->device], slot, &station->path, error)
+    return shelf != NULL
+               ? search_shelf(slot, shelf, &station->path, error)
                : search_batch(slot, run->holding->residents[run->device], &station->path, error);
 }
 

@@ -191,6 +191,16 @@ struct program *program_get(struct device *device, const struct source *source, 
     return opencl_ok(status, "compiling a kernel", error) ? program : NULL;
 }
 
+unsigned program_kernel(const struct program *program, const char *name)
+{
+    const char *const *names = program->source->kernels;
+    for (unsigned kernel = 0; kernel < MAX_KERNELS && names[kernel] != NULL; kernel++) {
+        if (strcmp(names[kernel], name) == 0)
+            return kernel;
+    }
+    abort();
+}
+
 bool program_launch(struct program *program, cl_command_queue queue, const struct launch *launch,
                     struct error *error)
 {

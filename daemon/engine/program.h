@@ -8,8 +8,8 @@
 
 struct source {
     const char *text;
-    const char *kernels[MAX_KERNELS]; /* launched by their position here */
-    bool has_lanes;                   /* it includes kernels/lanes.h */
+    const char *kernels[MAX_KERNELS];
+    bool has_lanes; /* it includes kernels/lanes.h */
 };
 
 struct argument {
@@ -49,6 +49,9 @@ void program_cache_destroy(struct program_cache *cache);
  * The device owns the result. */
 struct program *program_get(struct device *device, const struct source *source, const char *defines,
                             struct error *error);
+
+/* The number of one of its source's kernels, for a launch. */
+unsigned program_kernel(const struct program *program, const char *name);
 
 /* Enqueues. It waits only for the same kernel's last launch, on a device that allows no overlap. */
 bool program_launch(struct program *program, cl_command_queue queue, const struct launch *launch,

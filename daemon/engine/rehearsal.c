@@ -70,27 +70,59 @@ bool rehearse_walk(struct device *device, enum walk walk, const struct tree_shap
     return ok;
 }
 
-/* With a short row and a long one. Their scopes are empty, so any tree will do. */
+/* A short row and a long one, which are sorted by different kernels. */
+#define ROWS 2
+static const uint32_t rows[ROWS] = {1, 2 * MAX_WALK_K};
+_Static_assert(1 + 2 * MAX_WALK_K <= MAX_EDGES, "as pairs, they fit a batch");
+
+static struct slot *slot_for_rows(struct device *device, enum errand errand, size_t query_size,
+                                  struct error *error)
+{
+    const struct slot_plan plan = {
+        .capacity = {ROWS, ROWS, rows[0] + rows[1], ROWS * query_size}, .leaves = 1, .pairs = 1};
+    struct slot *slot = slot_create(device, &plan, error);
+    if (slot != NULL)
+        batch_clear(&slot->batch, errand);
+    return slot;
+}
+
+/* Their scopes are empty, so any tree will do. */
 static bool rehearse_tour(struct device *device, enum walk walk, const struct resident *resident,
                           enum errand errand, struct error *error)
 {
-    const uint32_t results[] = {1, 2 * MAX_WALK_K};
-    _Static_assert(1 + 2 * MAX_WALK_K <= MAX_EDGES, "as pairs, they fit a batch");
     size_t row_size = tree_row_size(&resident->shape);
-    const struct slot_plan plan = {
-        .capacity = {2, 2, results[0] + results[1], 2 * row_size}, .leaves = 1, .pairs = 1};
-    struct slot *slot = slot_create(device, &plan, error);
+    struct slot *slot = slot_for_rows(device, errand, row_size, error);
     if (slot == NULL)
         return false;
     struct batch *batch = &slot->batch;
-    batch_clear(batch, errand);
     memset(batch->edges, 0, MAX_EDGES * sizeof *batch->edges);
-    for (int i = 0; i < 2; i++) {
-        batch->scopes[i] = scope_within(0, NO_ID, batch->used.results, results[i]);
+    for (int i = 0; i < ROWS; i++) {
+        batch->scopes[i] = scope_within(0, NO_ID, batch->used.results, rows[i]);
         scope_make_empty(&batch->scopes[i]);
-        memset(batch_add(batch, row_size, 1, results[i], (struct ask){0}), 0, row_size);
+        memset(batch_add(batch, row_size, 1, rows[i], (struct ask){0}), 0, row_size);
     }
     bool ok = search_batch(slot, resident, &(struct path){.walk = walk}, error);
+    slot_destroy(slot);
+    return ok;
+}
+
+/* On the first segment alone. */
+bool rehearse_match(struct device *device, enum walk walk, const struct shelf *shelf,
+                    struct error *error)
+{
+    const struct item item = {.weight = 2};
+    struct slot *slot = slot_for_rows(device, ERRAND_MATCH, sizeof item, error);
+    if (slot == NULL)
+        return false;
+    struct batch *batch = &slot->batch;
+    for (uint32_t i = 0; i < ROWS; i++) {
+        batch->scopes[i] = scope_of_match(item.weight, i + 1, batch->used.results, rows[i]);
+        *(struct item *)batch_add(batch, sizeof item, 1, rows[i], (struct ask){.k = rows[i]}) =
+            item;
+    }
+    struct shelf part = *shelf;
+    part.shape.segments = 1;
+    bool ok = search_shelf(slot, &part, &(struct path){.walk = walk}, error);
     slot_destroy(slot);
     return ok;
 }

@@ -41,9 +41,9 @@ bool route_batch(struct trip *trip)
 {
     const struct resident *resident = trip->resident;
     trip->queries = trip->slot->batch.used.queries;
-    trip->kits = resident->kits;
-    if (trip->slot->batch.errand == ERRAND_CHART)
-        return true; /* it has no place */
+    trip->kits = resident != NULL ? resident->kits : NULL;
+    if (resident == NULL || !errand_has(trip->slot->batch.errand, CARGO_POINTS))
+        return true;
     bool worthwhile = trip->queries >= resident->toolkit.tuning->worth_routing &&
                       resident->shape.split_levels > 0;
     trip->order = chosen(trip->path->routing, worthwhile) ? trip->slot->device[ORDER] : NULL;

@@ -1,12 +1,13 @@
-/* Answers a slot's batch, which must not be empty. The walk's errand is to route, walk, and flush
- * what the walk leaves. The others are tours and charts. */
+/* Answers a slot's batch, which must not be empty, whatever its errand. */
 #ifndef DAEMON_ENGINE_SEARCH_H
 #define DAEMON_ENGINE_SEARCH_H
 
 #include "daemon/engine/journey.h"
 
-/* These two go from host memory to host memory, and leave no work under way even if they fail. */
+/* These three go from host memory to host memory, and leave no work under way even if they fail. */
 bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,
+                  struct error *error);
+bool search_shelf(struct slot *slot, const struct shelf *shelf, const struct path *path,
                   struct error *error);
 bool search_chunks(struct journey *journey, struct error *error);
 

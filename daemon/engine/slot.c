@@ -136,9 +136,10 @@ struct slot slot_borrow(const struct slot *own, const struct slot *lender)
 size_t slot_outbox_size(const struct slot *slot, enum scalar type)
 {
     const struct batch *batch = &slot->batch;
-    size_t result = batch->errand == ERRAND_COUNT     ? sizeof *batch->counts
-                    : errand_has_edges(batch->errand) ? sizeof *batch->totals
-                                                      : scalar_size(type) + sizeof *batch->ids;
+    size_t result = batch->errand == ERRAND_COUNT ? sizeof *batch->counts
+                    : errand_has(batch->errand, CARGO_EDGES)
+                        ? sizeof *batch->totals
+                        : scalar_size(type) + sizeof *batch->ids;
     return sizeof(struct batch_header) + batch->used.results * result;
 }
 
@@ -149,9 +150,9 @@ bool slot_upload(struct slot *slot, struct error *error)
     char *end =
         mempcpy(inbox + slot_asks_at(slot), batch->asks, batch->used.asks * sizeof(struct ask));
     return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error) &&
-           (!errand_has_scopes(batch->errand) ||
+           (!errand_has(batch->errand, CARGO_SCOPES) ||
             slot_send(slot, SCOPES, batch->used.queries * sizeof(struct scope), error)) &&
-           (!errand_has_edges(batch->errand) ||
+           (!errand_has(batch->errand, CARGO_EDGES) ||
             slot_send(slot, EDGES, batch->used.results * sizeof *batch->edges, error));
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/engine/toolkit.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "daemon/engine/program.h"
@@ -94,9 +95,10 @@ static bool get_tool(const struct target *target, struct tool *tool, const struc
     return tool->program != NULL;
 }
 
-static struct tool next_kernel(struct tool tool)
+/* Another kernel of the same program, if that has been got. */
+static struct tool sibling(struct tool tool, const char *name)
 {
-    tool.kernel++;
+    tool.kernel = tool.program != NULL ? program_kernel(tool.program, name) : 0;
     return tool;
 }
 
@@ -135,9 +137,9 @@ static bool get_router(const struct target *target, struct tool *tool, const str
 static bool get_routing(struct toolkit *toolkit, const struct target *target)
 {
     bool ok = get_router(target, &toolkit->rotate, toolkit->tuning);
-    toolkit->histogram = next_kernel(toolkit->rotate);
-    toolkit->scan = next_kernel(toolkit->histogram);
-    toolkit->scatter = next_kernel(toolkit->scan);
+    toolkit->histogram = sibling(toolkit->rotate, "histogram");
+    toolkit->scan = sibling(toolkit->rotate, "scan");
+    toolkit->scatter = sibling(toolkit->rotate, "scatter");
     return ok;
 }
 
@@ -171,7 +173,7 @@ static bool get_rounds(struct toolkit *toolkit, const struct target *target)
         get_searcher(target, &toolkit->filter, halved ? &filter_halves : &filter_exact, grid, 0,
                      0) &&
         (!halved || get_searcher(target, &toolkit->pack, &pack_halves, &tuning->half_filter, 0, 0));
-    toolkit->seat = next_kernel(toolkit->allot);
+    toolkit->seat = sibling(toolkit->allot, "seat");
     return ok;
 }
 
@@ -193,7 +195,7 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
 {
     const struct target target = target_of(device, shape, path, error);
     bool ok = get_searcher(&target, &toolkit->survey, &summon, &toolkit->tuning->summon, 0, 0);
-    toolkit->summon = next_kernel(toolkit->survey);
+    toolkit->summon = sibling(toolkit->survey, "summon");
     return ok;
 }
 
@@ -218,47 +220,62 @@ static bool get_ranking(struct kit *kit, const struct target *target, const stru
            (!narrows || get_tool(target, &kit->narrow, &narrow, &tuning->buffers, type));
 }
 
-bool kit_get(struct kit *kit, enum errand errand, struct device *device,
-             const struct tree_shape *shape, const struct path *path, struct error *error)
+static bool get_listing(struct kit *kit, const struct target *target, const struct tuning *tuning,
+                        bool narrows)
 {
-    const struct target target = target_of(device, shape, path, error);
-    const struct tuning *tuning = walk_tuning(path->walk);
-    const struct family *family = target.family;
-    if (errand == ERRAND_CHART)
-        return get_charting(kit, &target, tuning);
-    if (errand == ERRAND_COUNT)
-        return get_searcher(&target, &kit->tour, &family->count, &tuning->tour, 0, 0);
-    if (errand == ERRAND_PAIRS)
-        return get_searcher(&target, &kit->tour, &family->pairs, &tuning->pairs, 0, 0);
+    return get_searcher(target, &kit->tour, &target->family->fill, &tuning->tour, 0, 0) &&
+           get_ranking(kit, target, tuning, narrows);
+}
 
-    bool selects = errand == ERRAND_SELECT;
-    bool ok = get_searcher(&target, &kit->tour, &family->fill, &tuning->tour, 0, 0) &&
-              get_ranking(kit, &target, tuning, selects) &&
-              (!selects || get_searcher(&target, &kit->aim, &family->census, &tuning->tour, 0, 0));
-    kit->census = next_kernel(kit->aim);
+static bool get_selecting(struct kit *kit, const struct target *target, const struct tuning *tuning)
+{
+    bool ok = get_listing(kit, target, tuning, true) &&
+              get_searcher(target, &kit->aim, &target->family->census, &tuning->tour, 0, 0);
+    kit->census = sibling(kit->aim, "census");
     return ok;
 }
 
 /* More than the rest of the local memory that match.cl takes. */
 #define BESIDE_COUNTERS (8 << 10)
 
-/* Its keys are as wide as those of float32, so it shares their programs. */
-bool kit_get_matching(struct kit *kit, struct device *device, const struct path *path,
-                      struct error *error)
+static bool get_matching(struct kit *kit, const struct target *target, const struct tuning *tuning)
 {
-    const struct tree_shape keys = {.type = SCALAR_F32};
-    const struct target target = target_of(device, &keys, path, error);
-    const struct tuning *tuning = walk_tuning(path->walk);
-    char defines[64];
+    uint64_t memory = target->device->info.local_memory;
     uint32_t words = tuning->match_words;
-    while (words > 1 && words * sizeof(cl_uint) + BESIDE_COUNTERS > device->info.local_memory)
+    while (words > 1 && words * sizeof(cl_uint) + BESIDE_COUNTERS > memory)
         words /= 2;
+    char defines[64];
     snprintf(defines, sizeof defines, "-DF64=0 -DWORDS=%uU", words);
-    bool ok = get_tool(&target, &kit->aim, &match, &tuning->match, defines) &&
-              get_ranking(kit, &target, tuning, true) && get_router(&target, &kit->scan, tuning);
-    kit->census = next_kernel(kit->aim);
-    kit->count = next_kernel(kit->census);
-    kit->tour = next_kernel(kit->count);
-    kit->scan = next_kernel(next_kernel(kit->scan));
+    struct tool router = {0};
+    bool ok = get_tool(target, &kit->aim, &match, &tuning->match, defines) &&
+              get_ranking(kit, target, tuning, true) && get_router(target, &router, tuning);
+    kit->census = sibling(kit->aim, "census");
+    kit->count = sibling(kit->aim, "count");
+    kit->tour = sibling(kit->aim, "fill");
+    kit->scan = sibling(router, "scan");
     return ok;
+}
+
+bool kit_get(struct kit *kit, enum errand errand, struct device *device,
+             const struct tree_shape *shape, const struct path *path, struct error *error)
+{
+    const struct target target = target_of(device, shape, path, error);
+    const struct tuning *tuning = walk_tuning(path->walk);
+    switch (errand) {
+    case ERRAND_WALK:
+        return true; /* the toolkit has it all */
+    case ERRAND_SELECT:
+        return get_selecting(kit, &target, tuning);
+    case ERRAND_COUNT:
+        return get_searcher(&target, &kit->tour, &target.family->count, &tuning->tour, 0, 0);
+    case ERRAND_LIST:
+        return get_listing(kit, &target, tuning, false);
+    case ERRAND_PAIRS:
+        return get_searcher(&target, &kit->tour, &target.family->pairs, &tuning->pairs, 0, 0);
+    case ERRAND_CHART:
+        return get_charting(kit, &target, tuning);
+    case ERRAND_MATCH:
+        return get_matching(kit, &target, tuning);
+    }
+    abort();
 }

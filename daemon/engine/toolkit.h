@@ -57,9 +57,8 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
                          const struct tree_shape *shape, const struct path *path,
                          struct error *error);
+/* For ERRAND_MATCH, the shape has only a type: that of its keys. */
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,
              const struct tree_shape *shape, const struct path *path, struct error *error);
-bool kit_get_matching(struct kit *kit, struct device *device, const struct path *path,
-                      struct error *error);
 
 #endif

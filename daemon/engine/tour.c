@@ -76,7 +76,7 @@ static bool count(struct trip *trip, bool (*step)(struct trip *visit))
     struct slot *slot = trip->slot;
     enum scalar type = trip->resident->shape.type;
     if (!slot_clear_results(slot, type, trip->error) || !journey_pass(trip, CALL_SCOPE, step) ||
-        !slot_download(slot, type, trip->error) || !slot_wait(slot, trip->error))
+        !trip_bring_results(trip))
         return false;
     const struct batch *batch = &slot->batch;
     for (uint32_t i = 0; i < batch->used.queries; i++) {
@@ -84,6 +84,16 @@ static bool count(struct trip *trip, bool (*step)(struct trip *visit))
             discount_own_point(batch, &batch->scopes[i]);
     }
     return true;
+}
+
+bool tour_count(struct trip *trip)
+{
+    return count(trip, count_points);
+}
+
+bool tour_pairs(struct trip *trip)
+{
+    return count(trip, count_pairs);
 }
 
 /* ---- Selecting ---- */
@@ -132,24 +142,13 @@ static bool fill(struct trip *visit)
                   ARGUMENTS(ARGUMENT(visit->slot->device[FILLED])));
 }
 
-static bool list(struct trip *trip)
+bool tour_list(struct trip *trip)
 {
     return clear(trip, FILLED, sizeof(cl_uint)) && journey_pass(trip, CALL_SCOPE, fill) &&
-           ranking_sort(trip, kit_of(trip)) &&
-           slot_download(trip->slot, trip->resident->shape.type, trip->error) &&
-           slot_wait(trip->slot, trip->error);
+           ranking_sort(trip, kit_of(trip)) && trip_bring_results(trip);
 }
 
-bool tour_run(struct trip *trip)
+bool tour_select(struct trip *trip)
 {
-    switch (trip->slot->batch.errand) {
-    case ERRAND_COUNT:
-        return count(trip, count_points);
-    case ERRAND_PAIRS:
-        return count(trip, count_pairs);
-    case ERRAND_SELECT:
-        return find_thresholds(trip) && list(trip);
-    default:
-        return list(trip);
-    }
+    return find_thresholds(trip) && tour_list(trip);
 }

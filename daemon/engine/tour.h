@@ -4,8 +4,11 @@
 
 #include "daemon/engine/trip.h"
 
-/* The trip must be routed, and its resident equipped for it. Returns with the results on the host.
- */
-bool tour_run(struct trip *trip);
+/* One for each errand. The trip must be routed, and its resident equipped for it. They return with
+ * the results on the host. */
+bool tour_count(struct trip *trip);
+bool tour_pairs(struct trip *trip);
+bool tour_list(struct trip *trip);
+bool tour_select(struct trip *trip);
 
 #endif

@@ -55,3 +55,9 @@ bool trip_launch_depths(const struct trip *trip, const struct tool tools[MAX_DEP
     }
     return true;
 }
+
+bool trip_bring_results(const struct trip *trip)
+{
+    enum scalar keys = trip->shelf != NULL ? MATCH_KEYS : trip->resident->shape.type;
+    return slot_download(trip->slot, keys, trip->error) && slot_wait(trip->slot, trip->error);
+}

@@ -6,9 +6,12 @@
 #include "daemon/engine/resident.h"
 #include "daemon/engine/slot.h"
 
+struct shelf;
+
 struct trip {
     struct slot *slot;
     const struct resident *resident;
+    const struct shelf *shelf; /* in its place, for matches */
     const struct path *path;
     struct error *error;
     struct journey *journey; /* if the tree is in chunks; the resident is then their map */
@@ -31,5 +34,8 @@ bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t
  * large k slows no small one. */
 bool trip_launch_depths(const struct trip *trip, const struct tool tools[MAX_DEPTHS],
                         size_t queries, const struct argument *own);
+
+/* Downloads the batch's results, and waits for them. */
+bool trip_bring_results(const struct trip *trip);
 
 #endif

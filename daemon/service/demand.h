@@ -79,9 +79,9 @@ bool demand_is_slight(const struct demand *demand, uint32_t pace);
 /* How many results the first so many of its queries have. */
 static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
 {
-    return demand->errand == ERRAND_LIST      ? demand->starts[queries] - demand->starts[0]
-           : errand_has_edges(demand->errand) ? demand->ask.k
-                                              : (uint64_t)queries * demand->ask.k;
+    return demand->errand == ERRAND_LIST             ? demand->starts[queries] - demand->starts[0]
+           : errand_has(demand->errand, CARGO_EDGES) ? demand->ask.k
+                                                     : (uint64_t)queries * demand->ask.k;
 }
 
 static inline struct demand *demand_at(struct list *link)

@@ -16,7 +16,7 @@ static struct search *search_of(struct task *task)
 void search_fill(struct demand *demand, struct batch *batch)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
-    if (errand_has_points(demand->errand))
+    if (errand_has(demand->errand, CARGO_POINTS))
         queries_copy(&search->queries, search->answered, demand->slice.queries,
                      demand->slice.coordinates);
     search->question->fill(search, batch);

@@ -257,7 +257,7 @@ static void check_batch(const struct batch *batch, const struct holding *holding
     assert(used->asks > 0 && used->asks <= capacity.asks && used->queries <= capacity.queries);
     assert(used->results <= most_results(&capacity, batch->errand));
     assert((batch->errand == ERRAND_MATCH) == (holding->corpus != NULL));
-    if (!errand_has_points(batch->errand))
+    if (!errand_has(batch->errand, CARGO_POINTS))
         return;
     const struct tree_shape *shape = &holding->tree->shape;
     size_t values = (size_t)used->queries * shape->dimensions;

@@ -4,8 +4,8 @@
  * A work-group has the edges and bins of its own in local memory, and adds those to the totals at
  * its end.
  *
- * Defines: F64, GROUP; SPILLED, if it is to do without local memory; and SHORT_TOTALS, if none can
- * pass 32 bits, so that no addition waits for its result. */
+ * Defines: F64, GROUP; SPILLED, if they are too many for local memory; and SHORT_TOTALS, if none
+ * can pass 32 bits, so that no addition waits for its result. */
 #ifndef KERNELS_BINS_H
 #define KERNELS_BINS_H
 
@@ -60,13 +60,18 @@ INLINE void add_to_total(histogram these, uint bin, uint amount)
     carry(these, bin, atomic_add(&these.totals[2 * bin], amount), amount);
 }
 
+/* edge_at() finds one by its offset in bytes. */
+#define EDGE_SIZE (uint)(SPILLED ? sizeof(ulong) : sizeof(bits))
+
 #if SPILLED
 
 #define open_bins(all_edges, edges, bins, totals, count) ((histogram){all_edges, totals, count})
-#define add_to_bin add_to_total
-#define close_bins(all)
+#define edge_at(these, offset) \
+    (bits)(*(global const ulong *)((global const char *)(these).edges + (offset)))
 
 #else
+
+#define edge_at(these, offset) (*(local const bits *)((local const char *)(these).edges + (offset)))
 
 /* The whole work-group opens and closes them. */
 INLINE histogram open_bins(global const ulong *all_edges, local bits *edges, local uint *bins,

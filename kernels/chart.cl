@@ -2,10 +2,12 @@
  *
  * A work-item takes a handful of points: four neighbouring lanes of four tiles in a row.
  *
- * Defines: those of bins.h. */
+ * Defines: those of bins.h; and if it spills, those of pages.h. */
 #define SHORT_TOTALS /* an index has fewer than 2^32 points */
-#include "bins.h"
-#include "layout.h"
+#include "gauge.h"
+#if SPILLED
+#include "pages.h"
+#endif
 
 #define QUAD 4U
 #define QUADS (TILE / QUAD) /* in a tile */
@@ -38,12 +40,6 @@ INLINE void read_column(table in, uint handful, uint column, real values[HANDFUL
     }
 }
 
-INLINE bits ordinal_of(real value)
-{
-    const bits sign = (bits)1 << (8 * sizeof(bits) - 1);
-    return ORDINAL(as_bits(value), sign);
-}
-
 INLINE uint inside_fence(table in, uint handful, struct fence fence)
 {
     real values[HANDFUL];
@@ -57,101 +53,41 @@ INLINE uint inside_fence(table in, uint handful, struct fence fence)
     return inside;
 }
 
-/* Arithmetic only guesses. The edges decide. */
-INLINE uint bin_for(histogram column, struct gauge gauge, real value)
-{
-    real place = (value - as_real((bits)gauge.origin)) * as_real((bits)gauge.scale) + FIRST_BIN;
-    place = GREATER(place, (real)BIN_BELOW);
-    uint guess = (uint)LESSER(place, (real)(column.count - 1));
-    bits ordinal = ordinal_of(value);
-    uint low = ordinal < column.edges[guess - 1] ? BIN_BELOW : guess;
-    uint high = ordinal < column.edges[guess] ? guess : column.count - 1;
-    return find_bin(column, ordinal, low, high);
-}
-
-/* For all the values in step, so that no read waits for another's. The points lie close together,
- * so the bins of the least and the greatest often leave few between them. */
-INLINE void bisect(histogram column, const real values[HANDFUL], uint bins[HANDFUL])
-{
-    bits least = ~(bits)0, greatest = 0;
-    UNROLL
-    for (uint i = 0; i < HANDFUL; i++) {
-        least = min(least, ordinal_of(values[i]));
-        greatest = max(greatest, ordinal_of(values[i]));
-    }
-    uint low = find_bin(column, least, BIN_BELOW, column.count - 1);
-    uint high = find_bin(column, greatest, low, column.count - 1);
-    UNROLL
-    for (uint i = 0; i < HANDFUL; i++)
-        bins[i] = low;
-    for (uint left = high - low + 1; left > 1; left -= left / 2) {
-        UNROLL
-        for (uint i = 0; i < HANDFUL; i++)
-            bins[i] += ordinal_of(values[i]) >= column.edges[bins[i] + left / 2 - 1] ? left / 2 : 0;
-    }
-}
-
-/* Values in one bin, which it has not been given yet. */
-typedef struct {
-    uint bin, length;
-} run;
-
 #if SPILLED
 
-/* Additions to one word of global memory queue, so they are saved up. There is only one gauge. */
-INLINE void count_one(histogram column, uint bin, run *now)
+/* Of so many points from the first, which may pass the end. */
+INLINE void take_samples(local folio *paged, table in, uint first, uint points, histogram column,
+                         global const struct gauge *gauge)
 {
-    if (bin != now->bin && now->length > 0)
-        add_to_bin(column, now->bin, now->length);
-    *now = (run){bin, bin == now->bin ? now->length + 1 : 1};
-}
-
-/* For the whole work-group. Those in the same bin as its first work-item's are added as one. */
-INLINE void end_runs(histogram column, run own, local run *joint)
-{
-    if (get_local_id(0) == 0)
-        *joint = (run){own.bin, 0};
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (own.bin == joint->bin)
-        local_add(&joint->length, own.length);
-    else if (own.length > 0)
-        add_to_bin(column, own.bin, own.length);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0)
-        add_to_bin(column, joint->bin, joint->length);
+    global const real *values = (global const real *)in.quads;
+    points = min(points, sub_sat(in.points, first));
+    for (uint nth = get_local_id(0); nth < PAGE_SAMPLES; nth += GROUP) {
+        size_t point = first + sample_at(nth, points), row = point / TILE * in.dimensions;
+        paged->samples[nth] =
+            points == 0
+                ? 0
+                : gauge_one(column, *gauge, values[(row + gauge->column) * TILE + point % TILE]) /
+                      PAGE_BINS;
+    }
 }
 
 #else
 
-/* Runs would be slower here: a GPU merges the increments of one local word, but not other sums. */
-#define count_one(column, bin, now) local_inc(&(column).bins[bin])
-#define end_runs(column, own, joint) (void)(joint)
-
-#endif
-
-INLINE void count_column(table in, uint handful, uint inside, histogram column, struct gauge gauge,
-                         run *now)
+INLINE void count_in_bins(histogram column, const uint bins[HANDFUL], uint inside)
 {
-    real values[HANDFUL];
-    uint bins[HANDFUL];
-    read_column(in, handful, gauge.column, values);
-    if (gauge.scale == 0) {
-        bisect(column, values, bins);
-    } else {
-        UNROLL
-        for (uint i = 0; i < HANDFUL; i++)
-            bins[i] = bin_for(column, gauge, values[i]);
-    }
     UNROLL
     for (uint i = 0; i < HANDFUL; i++) {
         if (inside >> i & 1)
-            count_one(column, bins[i], now);
+            local_inc(&column.bins[bins[i]]);
     }
 }
 
-/* For the gauges from `first` to `last`, of the chart that is that many words into the inbox.
- * Their edges start at `first_result`. */
-GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint points,
+#endif
+
+/* For the gauges from `first` to `last`, of the chart that is that many words into the inbox; one
+ * that spills goes alone. Their edges start at `first_result`. Each work-group has `share`
+ * handfuls. */
+GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint points, uint share,
                    global const ulong *restrict inbox, uint chart_at, uint first, uint last,
                    global const ulong *restrict all_edges,
                    global struct batch_header *restrict outbox, uint first_result, uint results,
@@ -164,19 +100,37 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
     global const struct fence *fences = (global const struct fence *)(gauges + asked->gauges);
     const histogram all = open_bins(all_edges + first_result, edges, bins,
                                     (global uint *)(outbox + 1) + 2 * first_result, results);
+    const uint start = get_group_id(0) * share;
+    const uint end = min(start + share, HANDFULS(in.last_tile + 1));
+#if SPILLED
+    local folio paged;
+    take_samples(&paged, in, start * HANDFUL, share * HANDFUL, all, &gauges[first]);
+    open_folio(&paged);
+#endif
 
-    local run joint;
-    run now = {0};
-    EACH_OWN (handful, HANDFULS(in.last_tile + 1)) {
+    for (uint handful = start + get_local_id(0); handful < end; handful += GROUP) {
         uint inside = points_of(in, handful);
         for (uint i = 0; inside != 0 && i < asked->fences; i++)
             inside &= inside_fence(in, handful, fences[i]);
-        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results)
-            count_column(in, handful, inside, part_of(all, at, gauges[i].results), gauges[i], &now);
+        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results) {
+            const histogram column = part_of(all, at, gauges[i].results);
+            real values[HANDFUL];
+            uint found[HANDFUL];
+            read_column(in, handful, gauges[i].column, values);
+            gauge_handful(column, gauges[i], values, found);
+#if SPILLED
+            count_in_folio(&paged, column, found, inside);
+#else
+            count_in_bins(column, found, inside);
+#endif
+        }
     }
-    end_runs(all, now, &joint);
 
+#if SPILLED
+    close_folio(&paged, all);
+#else
     close_bins(all);
+#endif
     if (traces != 0 && get_global_id(0) == 0)
         atomic_inc(SPILLED ? &traces[query].spills : &traces[query].tours);
 }

@@ -144,14 +144,27 @@ struct chart {
 #define ORDINAL(bits, sign) ((bits) < (sign) ? (sign) + (bits) : (sign) - ((bits) - (sign)))
 
 /* One column's bins. Each result has an edge, as an ordinal, and a total: see bins.h. The first is
- * only a floor, the next is what lies below the bins, and the last what lies above them. */
-#define BIN_BELOW 1U
-#define FIRST_BIN 2U
-#define SPARE_RESULTS 3U
+ * what lies below the bins, and the last what lies above them. */
+#define BIN_BELOW 0U
+#define FIRST_BIN 1U
+#define SPARE_RESULTS 2U
 struct gauge {
-    uint64_t origin, scale; /* as bits: x's bin is about (x - origin) * scale; 0 if uneven */
+    /* As bits, or all 0 if the bins are uneven. A value's place is (x - origin) * scale, and on any
+     * device that of each finite edge is within `doubt` of its number. */
+    uint64_t origin, scale, doubt;
     uint32_t column, results;
 };
+
+/* Of all a chart's gauges. */
+#define MAX_BINS (1 << 18)
+
+/* A gauge that is too large for local memory has frames there for some of its pages: see pages.h.
+ */
+#define PAGE_BINS 512U
+#define PAGES ((MAX_BINS + SPARE_RESULTS + PAGE_BINS - 1) / PAGE_BINS)
+#define PAGE_SAMPLES 256U
+#define FRAME_SIZE (4 * (PAGE_BINS + 1))
+#define BESIDE_FRAMES (4 * PAGES + 2 * PAGE_SAMPLES + 32)
 
 /* From one ordinal to before another. */
 struct fence {

@@ -26,6 +26,7 @@ kernel_sources = custom_target(
   depend_files: [
     'bins.h',
     'box.h',
+    'gauge.h',
     'groups.h',
     'halves.h',
     'lanes.h',
@@ -33,6 +34,7 @@ kernel_sources = custom_target(
     'matrix.h',
     'metric.h',
     'neighbour.h',
+    'pages.h',
     'reader_lanes.h',
     'reader_vector.h',
     'real.h',

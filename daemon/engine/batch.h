@@ -11,8 +11,7 @@
 #define MAX_WALK_K 1024
 /* Of all a batch's asks, because each work-group holds them in local memory. */
 #define MAX_EDGES 2049
-/* Of all a chart's gauges, and the results that those may come to. */
-#define MAX_BINS (1 << 18)
+/* Of all a chart's gauges. */
 #define MAX_CHART_RESULTS (MAX_BINS + MAX_DIMENSIONS * SPARE_RESULTS)
 
 /* Of one query of a match. */

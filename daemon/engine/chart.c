@@ -10,6 +10,16 @@ struct reading {
     cl_uint first_result, results;
 };
 
+/* A work-group's share is a power of two, so that it is a subtree, whose values lie close together.
+ */
+static struct grid grid_for(const struct grid *usual, size_t handfuls)
+{
+    struct grid grid = {usual->group, usual->per_group, 0};
+    while (grid_groups(&grid, handfuls) > usual->most)
+        grid.per_group *= 2;
+    return grid;
+}
+
 static bool launch(const struct trip *visit, const struct reading *reading, bool spills,
                    cl_uint points)
 {
@@ -18,15 +28,19 @@ static bool launch(const struct trip *visit, const struct reading *reading, bool
     const cl_mem *arrays = visit->slot->device;
     cl_mem traces = visit->path->traced ? arrays[TRACES] : NULL;
     size_t own_bins = spills ? 1 : reading->results; /* OpenCL has no empty arrays */
+    size_t handfuls = HANDFULS((size_t)shape->tiles);
+    struct tool tool = spills ? kit->spill : kit->tour;
+    const struct grid grid = grid_for(tool.grid, handfuls);
+    tool.grid = &grid;
     return trip_launch(
-        visit, spills ? &kit->spill : &kit->tour, HANDFULS((size_t)shape->tiles),
-        ARGUMENTS(ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
-                  ARGUMENT(points), ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at),
-                  ARGUMENT(reading->first), ARGUMENT(reading->last), ARGUMENT(arrays[EDGES]),
-                  ARGUMENT(arrays[OUTBOX]), ARGUMENT(reading->first_result),
-                  ARGUMENT(reading->results), LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
-                  LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces),
-                  ARGUMENT(reading->query)));
+        visit, &tool, handfuls,
+        ARGUMENTS(
+            ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
+            ARGUMENT(points), ARGUMENT(grid.per_group), ARGUMENT(arrays[INBOX]),
+            ARGUMENT(reading->chart_at), ARGUMENT(reading->first), ARGUMENT(reading->last),
+            ARGUMENT(arrays[EDGES]), ARGUMENT(arrays[OUTBOX]), ARGUMENT(reading->first_result),
+            ARGUMENT(reading->results), LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
+            LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces), ARGUMENT(reading->query)));
 }
 
 /* As many gauges at a time as local memory holds. One that is too large for it goes alone. */

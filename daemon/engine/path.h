@@ -52,7 +52,8 @@ struct tuning {
     struct grid route, summon, enlist, buffers, exact_filter;
     struct grid half_filter, wide_half_filter; /* likewise */
     struct grid tour, pairs, short_sort, long_sort;
-    struct grid chart, match;
+    struct grid chart; /* it has a limit, and its `per_group` is a power of two */
+    struct grid match;
     uint32_t match_words;      /* of counters in a work-group, at most; a power of two */
     uint32_t chart_memory;     /* the most local memory that is worth a work-group's filling */
     uint32_t queries_per_unit; /* that a compute unit works on at once */

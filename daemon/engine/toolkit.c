@@ -201,14 +201,17 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
 
 static bool get_charting(struct kit *kit, const struct target *target, const struct tuning *tuning)
 {
-    static const char *const defines[2][2] = {{"-DF64=0 -DSPILLED=0", "-DF64=0 -DSPILLED=1"},
-                                              {"-DF64=1 -DSPILLED=0", "-DF64=1 -DSPILLED=1"}};
     enum scalar type = target->shape->type;
     uint64_t memory = MIN(target->device->info.local_memory, tuning->chart_memory);
-    kit->local_results =
-        (uint32_t)((memory - MIN(memory, RESERVED_MEMORY)) / (scalar_size(type) + sizeof(cl_uint)));
-    return get_tool(target, &kit->tour, &chart, &tuning->chart, defines[type][false]) &&
-           get_tool(target, &kit->spill, &chart, &tuning->chart, defines[type][true]);
+    memory -= MIN(memory, RESERVED_MEMORY);
+    kit->local_results = (uint32_t)(memory / (scalar_size(type) + sizeof(cl_uint)));
+    uint64_t frames = (memory - MIN(memory, BESIDE_FRAMES)) / FRAME_SIZE;
+    char usual[32], spilled[64];
+    snprintf(usual, sizeof usual, "-DF64=%d -DSPILLED=0", type == SCALAR_F64);
+    snprintf(spilled, sizeof spilled, "-DF64=%d -DSPILLED=1 -DFRAMES=%uU", type == SCALAR_F64,
+             (unsigned)MAX(frames, 1));
+    return get_tool(target, &kit->tour, &chart, &tuning->chart, usual) &&
+           get_tool(target, &kit->spill, &chart, &tuning->chart, spilled);
 }
 
 static bool get_ranking(struct kit *kit, const struct target *target, const struct tuning *tuning,

@@ -1,10 +1,12 @@
 #include "daemon/index/chart.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
-/* The share of a bin by which an edge may be out of place, for a guess to be worth making. */
-#define UNEVENNESS (1.0 / 32)
+/* Well below half a bin, so that no value is in doubt about two edges. */
+#define MOST_DOUBT 0.4
 
 static uint64_t bits_of(enum scalar type, double value)
 {
@@ -27,32 +29,49 @@ static double edge_at(const void *edges, size_t at)
     return edge;
 }
 
-/* The width of the bins between two edges, or 0 unless they are nearly even. */
-static double even_step(const void *edges, uint32_t first, uint32_t last)
+/* How far from its number a device may place any of a run of edges. */
+static double doubt_of(enum scalar type, const void *edges, uint32_t first, uint32_t last,
+                       double origin, double scale)
 {
-    double start = edge_at(edges, first);
-    double step = last > first ? (edge_at(edges, last) - start) / (last - first) : 0;
-    for (uint32_t i = first + 1; i < last; i++) {
-        if (fabs(edge_at(edges, i) - (start + (i - first) * step)) > step * UNEVENNESS)
-            return 0;
+    const double epsilon = type == SCALAR_F32 ? FLT_EPSILON : DBL_EPSILON;
+    const double least = type == SCALAR_F32 ? FLT_MIN : DBL_MIN;
+    if (!(scale >= least && isfinite(scale)))
+        return INFINITY;
+    double worst = 0;
+    for (uint32_t i = first; i <= last; i++) {
+        double offset = scalar_round(type, edge_at(edges, i)) - origin;
+        if (!(fabs(offset) <= scalar_largest(type)))
+            return INFINITY;
+        worst = MAX(worst, fabs(offset * scale - i));
     }
-    return step;
+    /* It rounds twice, as this did. It may also flush an edge, the origin or an offset to zero. */
+    return worst + 2 * epsilon * (last + 2) + 4 * least * scale;
+}
+
+/* With no column yet. */
+static struct gauge calibrate(enum scalar type, const void *edges, uint32_t bins)
+{
+    /* An infinite end must not spoil the places of the others. */
+    uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
+    uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
+    if (last <= first)
+        return (struct gauge){0};
+    double step = (edge_at(edges, last) - edge_at(edges, first)) / (last - first);
+    double origin = scalar_round(type, edge_at(edges, first) - first * step);
+    double scale = scalar_round(type, 1 / step);
+    double doubt = doubt_of(type, edges, first, last, origin, scale);
+    return doubt <= MOST_DOUBT ? (struct gauge){.origin = bits_of(type, origin),
+                                                .scale = bits_of(type, scale),
+                                                .doubt = bits_of(type, doubt)}
+                               : (struct gauge){0};
 }
 
 void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins)
 {
-    /* An infinite end must not spoil the guess for the bins between the others. */
-    uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
-    uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
-    double step = even_step(edges, first, last);
-    struct gauge *gauges = (struct gauge *)(sketch->chart + 1);
-    gauges[sketch->chart->gauges++] = (struct gauge){
-        .origin = bits_of(sketch->type, edge_at(edges, first) - first * step),
-        .scale = bits_of(sketch->type, step > 0 ? 1 / step : 0),
-        .column = column,
-        .results = bins + SPARE_RESULTS,
-    };
-    sketch->edges[sketch->results++] = 0;
+    struct gauge *gauge = (struct gauge *)(sketch->chart + 1) + sketch->chart->gauges++;
+    *gauge = calibrate(sketch->type, edges, bins);
+    gauge->column = column;
+    gauge->results = bins + SPARE_RESULTS;
     for (size_t i = 0; i <= bins; i++)
         sketch->edges[sketch->results++] = ordinal_of(sketch->type, edge_at(edges, i));
     sketch->edges[sketch->results++] = ordinal_of(sketch->type, INFINITY);

@@ -441,7 +441,7 @@ static void add_chunk_extremes(struct trial trial)
 /* One program serves every dimension and tree. A handful spans four tiles. */
 static void add_charts(struct trial trial)
 {
-    static const uint32_t few[] = {1, 10, 62, 0}, some[] = {700, 0}, many[] = {1500, 40000, 0};
+    static const uint32_t few[] = {1, 10, 62, 0}, some[] = {700, 0}, many[] = {1500, 65000, 0};
     static const uint32_t sizes[] = {0, 1, 3, 4, 5, 32, 33, 127, 128, 129, 1025, 600001};
     trial.charted = true;
     trial.dimensions = 3;
@@ -459,9 +459,18 @@ static void add_charts(struct trial trial)
         add(trial, "/size");
     }
 
+    /* More handfuls than the portable walk's work-groups have at first. */
+    trial.ks = many;
+    trial.rows = 2200001;
+    trial.dimensions = 1;
+    trial.sample = SAMPLE_NOISE;
+    if (trial.walk == WALK_PORTABLE && trial.type == SCALAR_F32)
+        add(trial, "/spilled");
+
+    trial.dimensions = 3;
+    trial.sample = SAMPLE_LATTICE;
     trial.rows = 9001;
     trial.chunk_leaves = trial.berths = 2;
-    trial.ks = many;
     for (trial.stops = 1; trial.stops <= 3; trial.stops += 2)
         add(trial, trial.stops == 1 ? "/chunks/streamed" : "/chunks/split");
 

@@ -41,6 +41,19 @@ def test_columns_have_their_own_bins_and_share_a_box(path, dtype):
     ]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1.7, 0.3), (-1.6303, -1.58), (1e-36, 9e-33)])
+def test_values_on_every_edge_and_just_beside_it(client, dtype, low, high):
+    """Arithmetic alone would put many of these in the next bin."""
+    for bins in (7, 1000, 100_000):
+        edges = np.linspace(low, high, bins + 1)
+        on = edges.astype(dtype)
+        near = [np.nextafter(on, -1e9, dtype=dtype), on, np.nextafter(on, 1e9, dtype=dtype)]
+        values = np.concatenate([*near, RANDOM.uniform(low, high, bins).astype(dtype)])
+        client.load("edges", values[:, None])
+        assert client.histogram("edges", {0: edges}) == [by_numpy(values, edges)]
+
+
 @pytest.mark.parametrize("rows", [1, 33, 1024, 1025])
 def test_the_extent_of_a_small_index(path, rows):
     points = RANDOM.normal(size=(rows, 3))

@@ -2,6 +2,7 @@ units = {
   'proto': proto,
   'cgroup': base,
   'space': index,
+  'gauge': index,
   'index': check,
   'chunk': check,
   'planning': check,

@@ -28,6 +28,7 @@ struct knnd_client {
     uint64_t timeout;   /* in nanoseconds, or 0 */
     uint64_t deadline;  /* no pending call's is earlier */
     uint64_t calls;     /* ever made */
+    bool saw_streamed;  /* the index that last answered a search; the next is likely the same */
 
     struct list requests; /* sent and not yet answered, oldest first */
     struct list pending;  /* calls that are not done */

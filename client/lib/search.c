@@ -117,6 +117,7 @@ static bool is_ready(const knnd_call *call)
 static bool pin(knnd_call *call, uint64_t generation, bool is_streamed)
 {
     CONTAINER_OF(call, struct search, call)->is_streamed = is_streamed;
+    call->client->saw_streamed = is_streamed;
     if (call->generation != 0 && call->generation != generation)
         call_fail(call, KNND_STALE, "index '%s' was replaced during the search",
                   query_of(call)->index);
@@ -213,6 +214,7 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     if (call == NULL)
         return NULL;
     CONTAINER_OF(call, struct search, call)->query = *query;
+    CONTAINER_OF(call, struct search, call)->is_streamed = client->saw_streamed;
     call->generation = query->generation;
 
     const char *fault = query_fault(query);

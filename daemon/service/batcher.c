@@ -25,6 +25,9 @@
 #define VISIT_PARTS 4
 /* A streamed batch is long, so others must not have to wait for one after each of their slices. */
 #define SHARED_SPELL SECOND
+/* It is as long for a job's first request as for all, so that one waits for the rest: for one part
+ * in this many of the last such batch's time, up to a full batch's. */
+#define LINGER_PARTS 8
 /* How far down the queue to look for an idle slot's work. Small searches may wait in thousands, but
  * not for long. */
 static const unsigned look_ahead[TRAFFICS] = {[TRAFFIC_SMALL] = 32, [TRAFFIC_BULK] = 1024};
@@ -206,6 +209,16 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
     return find_takers(batcher, TRAFFIC_SMALL, now) | find_takers(batcher, TRAFFIC_BULK, now);
 }
 
+uint64_t batcher_linger(const struct batcher *batcher, unsigned device, uint64_t now)
+{
+    const struct outlet *outlet = &batcher->outlets[device];
+    const struct demand *first = outlet->next[TRAFFIC_BULK];
+    if (outlet->next[TRAFFIC_SMALL] != NULL || first->resumed || !demand_is_large(first))
+        return 0;
+    uint64_t end = first->added + MIN(first->index->streaming_time / LINGER_PARTS, FULL_TIME);
+    return end - MIN(MAX(now, first->added), end);
+}
+
 /* ---- Taking ---- */
 
 /* Gives the demand as much of the batch as it can use. Returns false if there is none left.
@@ -312,6 +325,8 @@ void batcher_finish(struct batcher *batcher, const struct party *party, uint64_t
     bool is_bulk = party->traffic == TRAFFIC_BULK;
     batcher->outlets[party->device].bulk_batches -= is_bulk;
     batcher->outlets[party->device].streams -= party->streams;
+    if (is_bulk)
+        party->index->streaming_time = party->streams ? party->elapsed : 0;
     /* One in chunks is the work of all its devices. */
     if (party->elapsed == 0 || party->index->placement.chunks > 0)
         return;

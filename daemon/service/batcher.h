@@ -1,9 +1,9 @@
 /* Decides whose searches go in which batch. It has no thread, lock or clock: see feed.h.
  *
- * Nothing waits for a batch to fill. Clients take turns, and a search too large for a batch goes in
- * slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are short and
- * few. Bulk that could have gone, and was passed over, goes next. Whatever is next waits for the
- * device that dispatch.h chooses, and meanwhile those behind it may go to others. */
+ * Only streaming waits for a batch to fill. Clients take turns, and a search too large for a batch
+ * goes in slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are
+ * short and few. Bulk that could have gone, and was passed over, goes next. Whatever is next waits
+ * for the device that dispatch.h chooses, and meanwhile those behind it may go to others. */
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
@@ -69,6 +69,9 @@ bool batcher_remove(struct demand *demand);
 
 /* The devices on which a free slot should take a batch now. */
 device_set batcher_ready_for(struct batcher *batcher, uint64_t now);
+
+/* How much longer a device that was just found ready should let its batch fill; usually 0. */
+uint64_t batcher_linger(const struct batcher *batcher, unsigned device, uint64_t now);
 
 /* Lays out a batch of demands for one index and errand, and moves them to `party`. It must just
  * have been found ready for the party's device. */

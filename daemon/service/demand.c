@@ -79,11 +79,16 @@ bool demand_is_slight(const struct demand *demand, uint32_t pace)
     return demand->queries * SMALL_PARTS <= pace;
 }
 
-enum heft demand_heft(const struct demand *demand)
+bool demand_is_large(const struct demand *demand)
 {
     uint32_t queries = demand->queries;
-    if (queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
-        demand_bytes(demand, queries) > SMALL_BYTES)
+    return queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
+           demand_bytes(demand, queries) > SMALL_BYTES;
+}
+
+enum heft demand_heft(const struct demand *demand)
+{
+    if (demand_is_large(demand))
         return HEFT_BULK;
     if (demand->errand == ERRAND_CHART) /* it reads every point */
         return HEFT_BULK;
@@ -95,5 +100,5 @@ enum heft demand_heft(const struct demand *demand)
     /* Few results say nothing of how much a count or a match reads. */
     bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS ||
                   demand->errand == ERRAND_MATCH;
-    return counts && queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
+    return counts && demand->queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
 }

@@ -65,6 +65,9 @@ uint32_t demand_teams(const struct demand *demand);
 /* How many of that many queries have room in the batch. */
 uint32_t demand_fitting(const struct demand *demand, const struct batch *batch, uint32_t queries);
 
+/* Whether its size alone makes it bulk. */
+bool demand_is_large(const struct demand *demand);
+
 enum heft {
     HEFT_SMALL,
     HEFT_UNKNOWN, /* it looks small, but only its pace can tell how much it reads */

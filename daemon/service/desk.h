@@ -41,6 +41,11 @@ static inline bool desk_has_full_queue(const struct desk *desk)
     return desk->service->load.queued + desk->queued >= desk->policy.limits.max_queue;
 }
 
+static inline bool desk_has_half_full_queue(const struct desk *desk)
+{
+    return desk->service->load.queued + desk->queued >= desk->policy.limits.max_queue / 2;
+}
+
 static inline bool desk_has_full_work(const struct desk *desk)
 {
     return desk->service->load.work + desk->work >= desk->policy.limits.max_work;

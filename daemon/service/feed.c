@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "proto/util/clock.h"
+
 void feed_init(struct feed *feed, uint64_t (*now)(void), uint64_t busy_poll)
 {
     *feed = (struct feed){
@@ -72,21 +74,35 @@ static void poll_until(struct feed *feed, unsigned device, uint64_t end)
         feed->polling &= ~device_bit(device);
 }
 
+/* With the lock held. Returns true if the device should take a batch now; or else waits, until that
+ * may have changed. */
+static bool await_batch(struct feed *feed, unsigned device, uint64_t now, uint64_t bedtime)
+{
+    pthread_cond_t *rung = &feed->bells[device].rung;
+    device_set ready = batcher_ready_for(&feed->batcher, now);
+    if ((ready & device_bit(device)) != 0) {
+        uint64_t wait = batcher_linger(&feed->batcher, device, now);
+        if (wait == 0)
+            return true;
+        const struct timespec end = clock_date_in(wait);
+        pthread_cond_timedwait(rung, &feed->lock, &end);
+        return false;
+    }
+    call(feed, ready, feed->polling);
+    if (now < bedtime)
+        poll_until(feed, device, bedtime);
+    else
+        pthread_cond_wait(rung, &feed->lock);
+    return false;
+}
+
 bool feed_take(struct feed *feed, struct party *party)
 {
     pthread_mutex_lock(&feed->lock);
     batcher_vacate(&feed->batcher, party);
     uint64_t now = feed->now(), bedtime = now + feed->busy_poll;
-    for (; !feed->closed; now = feed->now()) {
-        device_set ready = batcher_ready_for(&feed->batcher, now);
-        if ((ready & device_bit(party->device)) != 0)
-            break;
-        call(feed, ready, feed->polling);
-        if (now < bedtime)
-            poll_until(feed, party->device, bedtime);
-        else
-            pthread_cond_wait(&feed->bells[party->device].rung, &feed->lock);
-    }
+    while (!feed->closed && !await_batch(feed, party->device, now, bedtime))
+        now = feed->now();
     bool open = !feed->closed;
     if (open)
         batcher_take(&feed->batcher, party, now);

@@ -173,6 +173,7 @@ struct task *search_create(struct desk *desk, struct line *line, const Knnd__Req
         return NULL;
     }
     search->task.kind = &search_kind;
+    search->task.is_streamed = index_is_streamed(lease->index, ERRAND_WALK);
     search->desk = desk;
     search->lease = lease;
     search->demand.line = line;

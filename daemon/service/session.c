@@ -12,6 +12,9 @@
 #define REQUEST_COST ((size_t)16 << 10)
 /* What a client may leave unread while the server's queue is full. */
 #define SCANT_BACKLOG ((size_t)16 << 10)
+/* A streamed index takes about as long over many searches as over few. So while the server has
+ * memory to spare, they count for one part in this many against their client's limit. */
+#define STREAMED_PARTS 4
 
 void session_account(struct session *session)
 {
@@ -36,10 +39,21 @@ void session_dismiss(struct session *session, const struct error *error)
     session_send(session, reply_error(0, error));
 }
 
+/* The bytes that its open requests may take; and as many again, its replies. */
+static uint64_t allowance(const struct session *session)
+{
+    const struct desk *desk = session->desk;
+    uint64_t excused = session->streamed > 0 && !desk_has_half_full_queue(desk)
+                           ? session->streamed - session->streamed / STREAMED_PARTS
+                           : 0;
+    uint64_t limit = desk->policy.limits.max_client_queue;
+    return limit + MIN(excused, UINT64_MAX - limit);
+}
+
 /* Whether so many bytes of replies are as many as it may have waiting. */
 static bool is_backlogged(const struct session *session, uint64_t bytes)
 {
-    return bytes >= session->desk->policy.limits.max_client_queue ||
+    return bytes >= allowance(session) ||
            (bytes >= SCANT_BACKLOG && desk_has_full_queue(session->desk));
 }
 
@@ -86,6 +100,7 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
     list_append(&session->open, &task->in_session);
 
     session->cost += task->cost;
+    session->streamed += task->is_streamed ? task->cost : 0;
     session->work += task->work;
     session->deadline = MIN(session->deadline, task->deadline);
     session->is_dropping |= task->kind->purpose == PURPOSE_DROP;
@@ -115,6 +130,7 @@ static void close_task(struct session *session, struct task *task, unsigned outc
     list_remove(&task->in_session);
     task->session = NULL;
     session->cost -= task->cost;
+    session->streamed -= task->is_streamed ? task->cost : 0;
     session->work -= task->work;
     session->promised -= task->away ? task->promise : 0;
     session->is_dropping &= task->kind->purpose != PURPOSE_DROP;
@@ -235,7 +251,7 @@ bool session_is_saturated(const struct session *session)
 {
     /* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in.
      */
-    return session->is_dropping || session->cost >= session->desk->policy.limits.max_client_queue ||
+    return session->is_dropping || session->cost >= allowance(session) ||
            is_backlogged(session, *session->peer->unsent);
 }
 

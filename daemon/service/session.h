@@ -29,6 +29,7 @@ struct session {
     struct list open;    /* tasks that owe a reply */
     struct list stalled; /* of those, the ones that wait for the peer to read */
     uint64_t cost, work; /* of the open ones */
+    uint64_t streamed;   /* of that cost, the part of those that search streamed indexes */
     uint64_t promised;   /* by those that are away */
     uint64_t deadline;   /* no open task's is earlier */
     struct {

@@ -44,6 +44,7 @@ struct task {
     size_t promise;          /* set as it departs: the most bytes of the reply that it will bring */
     uint64_t work;           /* queries x k */
     const char *subject;     /* a search's index, for the log */
+    bool is_streamed;        /* it searches a streamed index */
     bool is_irrevocable;     /* no deadline or Cancel may end it, as its change will take effect */
     enum error_code outcome; /* set by the time that it is done */
     struct mailbox *mailbox;

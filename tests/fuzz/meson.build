@@ -1,6 +1,7 @@
 # What requests/host.c intercepts.
 wrapped = '''
   malloc realloc pthread_create pthread_join pthread_setname_np setpriority feed_take
+  batcher_linger
 '''.split()
 
 # Each is named in ./run too.

@@ -351,7 +351,8 @@ static void finish(void)
     host_fail_allocation(0);
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
         const struct session *session = &client->session;
-        assert(session->cost == 0 && session->work == 0 && session->promised == 0);
+        assert(session->cost == 0 && session->streamed == 0);
+        assert(session->work == 0 && session->promised == 0);
         assert(session->counted.queued == 0 && !session->is_dropping);
         client_hang_up(client);
     }

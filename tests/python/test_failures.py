@@ -154,16 +154,17 @@ def test_requests_are_pipelined_and_may_be_answered_in_any_order(small_requests)
 
 
 def test_more_requests_are_kept_under_way_for_a_streamed_index(small_requests):
-    """After the first hundred, nothing is answered until all the other fifty have come."""
+    """Only the first is answered until fifty more have come. The next call knows from the start."""
     held = []
 
     def answer(request):
         rows = lists(*[[0]] * 37, first_row=request.query.first_row, streamed=True)
         held.append(pieces(rows)(request))
-        return held[-1] if len(held) <= 100 else b"".join(held[100:] if len(held) == 150 else [])
+        return b"".join({1: held, 51: held[1:], 102: held[51:]}.get(len(held), []))
 
-    found, _ = call([{"query": answer}], "query", np.zeros((150 * 37, 1)), 1)
-    assert found.ids.shape == (150 * 37, 1)
+    with Mock({"query": answer}) as mock, knnd.connect(mock.address, timeout=PATIENCE) as client:
+        for _ in range(2):
+            assert client.query("mock", np.zeros((51 * 37, 1)), 1).ids.shape == (51 * 37, 1)
 
 
 def test_a_search_goes_on_where_it_stopped_on_the_same_generation():

@@ -232,9 +232,48 @@ def test_clients_keep_more_under_way_for_a_streamed_index(device, here, size, co
     name, *options = command.split()
     with Daemon("--device-memory", size // 4, env=device.env) as daemon, Client(daemon) as client:
         client.load("big", POINTS)
-        words = BUILD / "knn", "--server", daemon.address, name, "big", "queries.npy", "-k", "1"
+        words = BUILD / "knn", "--server", daemon.address, name, "big", "queries.npy", "-k", "10"
         device.delay = 1000
         with subprocess.Popen([*words, *options], stderr=subprocess.DEVNULL) as running:
             eventually(lambda: client.stats()["open_requests"] > 200 or running.poll() is not None)
             assert running.poll() is None
             running.kill()
+
+
+def test_a_later_call_starts_with_as_many_under_way(device, here, size):
+    """`knn bench` warms up with one call, and so knows that the index is streamed."""
+    np.save("queries.npy", np.resize(QUERIES, (400_000, 3)))
+    with Daemon("--device-memory", size // 4, env=device.env) as daemon, Client(daemon) as client:
+        client.load("big", POINTS)
+        options = "-k", "1", "--request-size", "400000", "--seconds", "600"
+        words = BUILD / "knn", "--server", daemon.address, "bench", "big", "queries.npy", *options
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as running:
+            try:
+                eventually(lambda: client.stats()["queries"] >= 400_000)
+                device.delay = 1000
+                eventually(lambda: client.stats()["open_requests"] == math.ceil(400_000 / 8192))
+            finally:
+                running.kill()
+
+
+@pytest.mark.parametrize(("max_queue", "taken"), [("1G", 32), ("4M", 16), ("2M", 8)])
+def test_streamed_searches_count_for_less_while_there_is_room(device, size, max_queue, taken):
+    """Each costs a little over 128 KiB. The excuse ends once half of the server's queue is full."""
+    limits = "--max-client-queue", "1M", "--max-queue", max_queue, "--device-memory", size // 4
+    with Daemon(*limits, env=device.env) as daemon, Client(daemon) as client:
+        client.load("big", POINTS)
+        with Client(daemon) as eager, device.holding():
+            for _ in range(40):
+                eager.start_query("big", QUERIES[:14], 1024)
+            eventually(lambda: client.stats()["open_requests"] >= taken)
+            assert client.stats()["open_requests"] == taken
+
+
+def test_long_replies_of_streamed_searches_have_the_same_excuse(size):
+    """Otherwise the rest of a request would wait behind all later ones. A piece is 4 MiB."""
+    limits = "--max-client-queue", "8M", "--max-queue", "1G", "--device-memory", size // 4
+    with Daemon(*limits) as daemon, Client(daemon) as client, Client(daemon) as deaf:
+        client.load("big", POINTS)
+        for _ in range(6):
+            deaf.start_query("big", None, 1000, own_rows=ROWS)
+        eventually(lambda: client.stats()["queries"] * 8004 > 26 << 20)

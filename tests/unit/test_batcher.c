@@ -600,6 +600,59 @@ static void streaming_leaves_a_slot_for_other_bulk(void **state)
     assert_int_equal(take(), 0);
 }
 
+static uint64_t linger(void)
+{
+    require(takers() == 0x1);
+    return batcher_linger(&rig.batcher, 0, rig.now);
+}
+
+static void a_streamed_job_lingers_for_its_other_requests(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    rig.fleet.alive = 0x1;
+    launch(&rig.party, 0, BULK);
+    end(&rig.party, 80 * MILLISECOND);
+    want(0, 0, BULK, 1);
+    assert_int_equal(linger(), 10 * MILLISECOND);
+    rig.now += 4 * MILLISECOND;
+    struct demand *later = want(0, 0, BULK, 1);
+    assert_int_equal(linger(), 6 * MILLISECOND);
+    rig.now += 7 * MILLISECOND;
+    assert_int_equal(linger(), 0);
+
+    batcher_remove(later);
+    start(&rig.party);
+    end(&rig.party, 60 * SECOND);
+    want(0, 0, BULK, 1);
+    assert_int_equal(linger(), 50 * MILLISECOND);
+}
+
+static void nothing_else_lingers(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    rig.fleet.alive = 0x1;
+    for (int index = 0; index < 2; index++) {
+        launch(&rig.party, index, BULK);
+        end(&rig.party, SECOND);
+    }
+    struct demand *few = want(0, 0, 1, 1);
+    assert_int_equal(linger(), 0);
+    batcher_remove(few);
+    struct demand *whole = want(0, 1, BULK, 1);
+    assert_int_equal(linger(), 0);
+    batcher_remove(whole);
+
+    struct demand *streamed = want(0, 0, BULK, 1);
+    streamed->resumed = true;
+    assert_int_equal(linger(), 0);
+    streamed->resumed = false;
+    assert_true(linger() > 0);
+    want(1, 1, 1, 1);
+    assert_int_equal(linger(), 0); /* a small search is waiting */
+}
+
 static void only_a_visit_to_one_chunk_must_beat_the_timeout(void **state)
 {
     (void)state;
@@ -662,6 +715,8 @@ int main(void)
         cmocka_unit_test_setup(streamed_searches_are_bulk, set_up_two),
         cmocka_unit_test_setup(a_batch_in_chunks_may_take_longer_for_each_visit, set_up_two),
         cmocka_unit_test_setup(streaming_leaves_a_slot_for_other_bulk, set_up_two),
+        cmocka_unit_test_setup(a_streamed_job_lingers_for_its_other_requests, set_up_two),
+        cmocka_unit_test_setup(nothing_else_lingers, set_up_two),
         cmocka_unit_test_setup(only_a_visit_to_one_chunk_must_beat_the_timeout, set_up_two),
         cmocka_unit_test_setup(a_stranded_demand_is_sent_home_alone, set_up_two),
     };

@@ -137,6 +137,11 @@ WRAP(int, pthread_create,
 WRAP(bool, feed_take, (struct feed * feed, struct party *party),
      return !has_served(feed, party) && __real_feed_take(feed, party))
 
+/* Nothing would come meanwhile, and the clock would stand still. */
+WRAP(uint64_t, batcher_linger, (const struct batcher *batcher, unsigned device, uint64_t now),
+     (void)__real_batcher_linger(batcher, device, now);
+     return 0)
+
 /* These would now act on the only thread. */
 WRAP(int, pthread_join, (UNUSED pthread_t id, UNUSED void **result), return 0)
 WRAP(int, pthread_setname_np, (UNUSED pthread_t id, UNUSED const char *name), return 0)

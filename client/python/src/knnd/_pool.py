@@ -19,6 +19,7 @@ class Pool:
     def __init__(self, access: Access) -> None:
         self.access = access
         self.is_closed = False
+        self.saw_streamed = False  # the index that last answered; the next is likely the same
         self._idle: list[Connection] = []
 
     def close(self) -> None:

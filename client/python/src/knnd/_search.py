@@ -67,7 +67,7 @@ class Pipeline(ABC, Generic[Q]):
         self.question, self.patience = question, patience
         self.generation = question.generation
         self._pool, self._portion = pool, portion
-        self._window = self._widest = portion.window
+        self._window = self._widest = self._window_for(pool.saw_streamed)
         self._waiting = deque([Span(0, question.rows)])
         self._asked: dict[int, Span] = {}
 
@@ -124,8 +124,14 @@ class Pipeline(ABC, Generic[Q]):
         if self.generation not in (0, generation):
             raise StaleError(f"index '{self.question.name}' was replaced during the search")
         self.generation = generation
-        if is_streamed and self._portion.window > 1:
-            self._widest = self._portion.window * STREAMED_WIDENING
+        self._pool.saw_streamed = is_streamed
+        is_held_back = self._window < self._widest
+        self._widest = self._window_for(is_streamed)
+        self._window = min(self._window, self._widest) if is_held_back else self._widest
+
+    def _window_for(self, is_streamed: bool) -> int:
+        window = self._portion.window
+        return window * STREAMED_WIDENING if is_streamed and window > 1 else window
 
 
 class Search(Pipeline[Question]):

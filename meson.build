@@ -28,6 +28,11 @@ add_project_arguments(
   language: 'c',
 )
 
+if cc.get_id() == 'gcc'
+  # This pass of GCC 12 drops a pair of roundings from double to float and back.
+  add_project_arguments('-fno-tree-slp-vectorize', language: 'c')
+endif
+
 if get_option('fuzz')
   if cc.get_id() != 'clang'
     error('the fuzz targets need clang: see tests/fuzz/run')

@@ -19,13 +19,9 @@ static inline bool dtype_is_textual(knnd_dtype dtype)
     return dtype == KNND_TOKENS || dtype == KNND_TEXT;
 }
 
-/* Volatile, because GCC 12 drops two such roundings if it can vectorise them together. */
 static inline double real_round(knnd_dtype dtype, double value)
 {
-    if (dtype != KNND_F32)
-        return value;
-    volatile float narrow = (float)value;
-    return narrow;
+    return dtype == KNND_F32 ? (float)value : value;
 }
 
 static inline double real_get(knnd_dtype dtype, const void *values, size_t at)

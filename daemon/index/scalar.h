@@ -28,13 +28,9 @@ static inline double scalar_largest(enum scalar type)
     return type == SCALAR_F32 ? 1e17 : 1e150;
 }
 
-/* Volatile, because GCC 12 drops two such roundings if it can vectorise them together. */
 static inline double scalar_round(enum scalar type, double value)
 {
-    if (type == SCALAR_F64)
-        return value;
-    volatile float narrow = (float)value;
-    return narrow;
+    return type == SCALAR_F32 ? (float)value : value;
 }
 
 static inline double scalar_get(enum scalar type, const void *values, size_t at)

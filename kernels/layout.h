@@ -158,8 +158,7 @@ struct gauge {
 /* Of all a chart's gauges. */
 #define MAX_BINS (1 << 18)
 
-/* A gauge that is too large for local memory has frames there for some of its pages: see pages.h.
- */
+/* A gauge too large for local memory has frames there for some of its pages: see pages.h. */
 #define PAGE_BINS 512U
 #define PAGES ((MAX_BINS + SPARE_RESULTS + PAGE_BINS - 1) / PAGE_BINS)
 #define PAGE_SAMPLES 256U

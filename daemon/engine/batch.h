@@ -33,6 +33,7 @@ enum errand {
     ERRAND_CHART,  /* an ask's one query is a chart, with k results: see kernels/chart.cl */
     ERRAND_MATCH,  /* the first k in each scope, of a corpus: see kernels/match.cl */
 };
+/* One more than the last of those. */
 #define ERRANDS (ERRAND_MATCH + 1)
 
 /* What a batch holds for its errand. */

@@ -10,8 +10,7 @@ struct reading {
     cl_uint first_result, results;
 };
 
-/* A work-group's share is a power of two, so that it is a subtree, whose values lie close together.
- */
+/* A work-group's share is a power of two, and so a subtree, whose values lie close together. */
 static struct grid grid_for(const struct grid *usual, size_t handfuls)
 {
     struct grid grid = {usual->group, usual->per_group, 0};

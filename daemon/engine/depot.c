@@ -152,8 +152,7 @@ static bool is_delivering(const struct depot *depot)
 static bool await_news(struct depot *depot, struct visitor *visitor)
 {
     uint64_t delivered = depot->delivered;
-    const struct timespec end = clock_date_in(LONGEST_SILENCE);
-    pthread_cond_timedwait(&depot->changed, &depot->lock, &end);
+    wait_at_most(&depot->changed, &depot->lock, LONGEST_SILENCE);
     bool may_be_stuck = depot->delivered == delivered && is_delivering(depot);
     return may_be_stuck || visitor->keep_waiting == NULL || visitor->keep_waiting(visitor);
 }

@@ -62,7 +62,8 @@ static bool is_worth_waiting(const struct trip *trip)
 static bool take_slot(const struct trip *trip, struct slot *slot)
 {
     do {
-        const struct timespec end = clock_date_in(LONGEST_SILENCE);
+        /* By the calendar, as ThreadSanitizer does not know pthread_mutex_clocklock(). */
+        const struct timespec end = clock_time_in(CLOCK_REALTIME, LONGEST_SILENCE);
         trip->journey->has_slot = pthread_mutex_timedlock(&slot->lock, &end) == 0;
     } while (!trip->journey->has_slot && is_worth_waiting(trip));
     return trip->journey->has_slot;

@@ -139,6 +139,11 @@ static struct demand *front_of(struct list *link)
     return list_empty(demands) ? NULL : demand_at(demands->next);
 }
 
+static bool can_share(const struct demand *one, const struct demand *other)
+{
+    return one->index == other->index && one->errand == other->errand;
+}
+
 /* Small batches take about as long whatever their size, so the two are timed apart. */
 static uint32_t timing_kind(const struct demand *demand)
 {
@@ -191,8 +196,8 @@ static device_set find_takers(struct batcher *batcher, enum traffic traffic, uin
         if (takers == vacant || seen++ == look_ahead[traffic])
             break;
         struct demand *demand = front_of(link);
-        if (ahead != NULL && ahead->index == demand->index && ahead->errand == demand->errand)
-            continue; /* they would share a batch */
+        if (ahead != NULL && can_share(ahead, demand))
+            continue;
         ahead = demand;
         unsigned device = device_for(batcher, demand, now);
         if ((vacant & ~takers & device_bit(device)) != 0 &&
@@ -209,14 +214,30 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
     return find_takers(batcher, TRAFFIC_SMALL, now) | find_takers(batcher, TRAFFIC_BULK, now);
 }
 
-uint64_t batcher_linger(const struct batcher *batcher, unsigned device, uint64_t now)
+/* Whether it may be the first of many requests for a streamed index, and no other bulk waits. */
+static bool may_linger(struct batcher *batcher, const struct demand *first)
 {
-    const struct outlet *outlet = &batcher->outlets[device];
+    if (first->index->streaming_time == 0 || first->resumed || first->errand == ERRAND_CHART ||
+        !demand_is_large(first))
+        return false;
+    LIST_EACH (link, &batcher->lanes[TRAFFIC_BULK]) {
+        if (!can_share(first, front_of(link)))
+            return false;
+    }
+    return true;
+}
+
+uint64_t batcher_linger(struct batcher *batcher, unsigned device, uint64_t now)
+{
+    struct outlet *outlet = &batcher->outlets[device];
     const struct demand *first = outlet->next[TRAFFIC_BULK];
-    if (outlet->next[TRAFFIC_SMALL] != NULL || first->resumed || !demand_is_large(first))
+    if (outlet->next[TRAFFIC_SMALL] != NULL || !may_linger(batcher, first))
         return 0;
-    uint64_t end = first->added + MIN(first->index->streaming_time / LINGER_PARTS, FULL_TIME);
-    return end - MIN(MAX(now, first->added), end);
+    /* Set once, or a client that replaced each request with another would put it off for ever. */
+    if (outlet->linger_until == 0)
+        outlet->linger_until =
+            first->added + MIN(first->index->streaming_time / LINGER_PARTS, FULL_TIME);
+    return MAX(outlet->linger_until, now) - now;
 }
 
 /* ---- Taking ---- */
@@ -314,6 +335,8 @@ void batcher_take(struct batcher *batcher, struct party *party, uint64_t now)
     outlet->bulk_slots += is_bulk;
     outlet->bulk_batches += is_bulk;
     outlet->streams += party->streams;
+    if (is_bulk)
+        outlet->linger_until = 0;
     if (has_bulk)
         outlet->bulk_is_owed = !is_bulk;
     if (is_bulk && !party->streams)
@@ -325,13 +348,16 @@ void batcher_finish(struct batcher *batcher, const struct party *party, uint64_t
     bool is_bulk = party->traffic == TRAFFIC_BULK;
     batcher->outlets[party->device].bulk_batches -= is_bulk;
     batcher->outlets[party->device].streams -= party->streams;
-    if (is_bulk)
+    if (party->elapsed == 0)
+        return;
+    const struct demand *first = demand_at(party->demands.next);
+    if (demand_is_large(first))
         party->index->streaming_time = party->streams ? party->elapsed : 0;
     /* One in chunks is the work of all its devices. */
-    if (party->elapsed == 0 || party->index->placement.chunks > 0)
+    if (party->index->placement.chunks > 0)
         return;
     double cost = (double)party->elapsed / party->company;
-    timings_note(&party->index->timings, party->device, timing_kind(demand_at(party->demands.next)),
+    timings_note(&party->index->timings, party->device, timing_kind(first),
                  is_bulk ? cost / party->batch->used.queries : cost, party->elapsed, now);
 }
 

@@ -45,6 +45,7 @@ struct outlet {
     unsigned bulk_batches; /* of those, the ones that have yet to leave the device */
     unsigned streams;      /* of those, the ones for a streamed index */
     bool bulk_is_owed;
+    uint64_t linger_until;         /* 0 if its next bulk batch has not begun to wait */
     struct demand *next[TRAFFICS]; /* for it to take, as of batcher_ready_for(); or NULL */
 };
 
@@ -71,7 +72,7 @@ bool batcher_remove(struct demand *demand);
 device_set batcher_ready_for(struct batcher *batcher, uint64_t now);
 
 /* How much longer a device that was just found ready should let its batch fill; usually 0. */
-uint64_t batcher_linger(const struct batcher *batcher, unsigned device, uint64_t now);
+uint64_t batcher_linger(struct batcher *batcher, unsigned device, uint64_t now);
 
 /* Lays out a batch of demands for one index and errand, and moves them to `party`. It must just
  * have been found ready for the party's device. */

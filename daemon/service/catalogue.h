@@ -26,7 +26,7 @@ struct index {
     /* The batcher's. */
     struct paces paces[FLEET_SIZE];
     struct timings timings;
-    uint64_t streaming_time; /* of its latest bulk batch, if that was streamed */
+    uint64_t streaming_time; /* of its latest large batch, if that was streamed */
     /* The fitter's. Until then, a device that it failed to equip is best left alone. */
     _Atomic uint64_t next_fitting;
 

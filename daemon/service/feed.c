@@ -80,16 +80,14 @@ static bool await_batch(struct feed *feed, unsigned device, uint64_t now, uint64
 {
     pthread_cond_t *rung = &feed->bells[device].rung;
     device_set ready = batcher_ready_for(&feed->batcher, now);
-    if ((ready & device_bit(device)) != 0) {
-        uint64_t wait = batcher_linger(&feed->batcher, device, now);
-        if (wait == 0)
-            return true;
-        const struct timespec end = clock_date_in(wait);
-        pthread_cond_timedwait(rung, &feed->lock, &end);
-        return false;
-    }
-    call(feed, ready, feed->polling);
-    if (now < bedtime)
+    bool is_ready = (ready & device_bit(device)) != 0;
+    uint64_t linger = is_ready ? batcher_linger(&feed->batcher, device, now) : 0;
+    if (is_ready && linger == 0)
+        return true;
+    call(feed, ready & ~device_bit(device), feed->polling);
+    if (is_ready)
+        wait_at_most(rung, &feed->lock, linger);
+    else if (now < bedtime)
         poll_until(feed, device, bedtime);
     else
         pthread_cond_wait(rung, &feed->lock);

@@ -173,6 +173,7 @@ struct task *search_create(struct desk *desk, struct line *line, const Knnd__Req
         return NULL;
     }
     search->task.kind = &search_kind;
+    /* By the walk, as the kernels of its own errand may not be compiled yet. */
     search->task.is_streamed = index_is_streamed(lease->index, ERRAND_WALK);
     search->desk = desk;
     search->lease = lease;

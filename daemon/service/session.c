@@ -39,14 +39,15 @@ void session_dismiss(struct session *session, const struct error *error)
     session_send(session, reply_error(0, error));
 }
 
-/* The bytes that its open requests may take; and as many again, its replies. */
+/* The bytes that its open requests may take; and as many again, its replies. All parts but one of a
+ * streamed search are excused, by adding them here. */
 static uint64_t allowance(const struct session *session)
 {
     const struct desk *desk = session->desk;
-    uint64_t excused = session->streamed > 0 && !desk_has_half_full_queue(desk)
-                           ? session->streamed - session->streamed / STREAMED_PARTS
-                           : 0;
     uint64_t limit = desk->policy.limits.max_client_queue;
+    if (session->streamed == 0 || desk_has_half_full_queue(desk))
+        return limit;
+    uint64_t excused = MIN(session->streamed / STREAMED_PARTS, limit) * (STREAMED_PARTS - 1);
     return limit + MIN(excused, UINT64_MAX - limit);
 }
 

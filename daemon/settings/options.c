@@ -48,7 +48,7 @@ const char options_help[] =
     "  --max-connections N      (16384)\n"
     "  --max-frame BYTES        the longest request (16M)\n"
     "  --max-queue BYTES        open requests and unread replies (1/8 of memory, to 4G)\n"
-    "  --max-client-queue BYTES the same, on one connection (64M)\n"
+    "  --max-client-queue BYTES the same, on one connection (64M; x4 if streamed)\n"
     "  --max-work N             open queries x k (16G)\n"
     "  --max-client-work N      the same, on one connection (1G)\n"
     "  --hello-timeout SECONDS  for a client's handshake and greeting (10)\n"

@@ -2,6 +2,7 @@
 #define PROTO_UTIL_CLOCK_H
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -24,13 +25,19 @@ static inline uint64_t clock_after(uint64_t start, uint64_t wait)
     return wait == 0 || start == NEVER ? NEVER : start + wait;
 }
 
-/* For pthread's timed waits, which go by the calendar. */
-static inline struct timespec clock_date_in(uint64_t wait)
+static inline struct timespec clock_time_in(clockid_t clock, uint64_t wait)
 {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(clock, &now);
     wait += (uint64_t)now.tv_nsec;
     return (struct timespec){now.tv_sec + (time_t)(wait / SECOND), (long)(wait % SECOND)};
+}
+
+/* A timed wait that setting the date cannot prolong. */
+static inline void wait_at_most(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t wait)
+{
+    const struct timespec end = clock_time_in(CLOCK_MONOTONIC, wait);
+    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &end);
 }
 
 /* What poll() should wait to end at the deadline, or just after. */

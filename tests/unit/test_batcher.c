@@ -628,6 +628,36 @@ static void a_streamed_job_lingers_for_its_other_requests(void **state)
     assert_int_equal(linger(), 50 * MILLISECOND);
 }
 
+static void replacing_a_request_does_not_prolong_the_linger(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    rig.fleet.alive = 0x1;
+    launch(&rig.party, 0, BULK);
+    end(&rig.party, 80 * MILLISECOND);
+    struct demand *first = want(0, 0, BULK, 1);
+    assert_int_equal(linger(), 10 * MILLISECOND);
+    rig.now += 7 * MILLISECOND;
+    want(0, 0, BULK, 1);
+    batcher_remove(first);
+    assert_int_equal(linger(), 3 * MILLISECOND);
+}
+
+static void only_a_large_batch_that_succeeds_sets_the_linger(void **state)
+{
+    (void)state;
+    cut(&rig.indexes[0], 4);
+    rig.fleet.alive = 0x1;
+    launch(&rig.party, 0, BULK);
+    end(&rig.party, 80 * MILLISECOND);
+    launch(&rig.party, 0, 1);
+    end(&rig.party, MILLISECOND);
+    launch(&rig.party, 0, BULK);
+    end(&rig.party, 0);
+    want(0, 0, BULK, 1);
+    assert_int_equal(linger(), 10 * MILLISECOND);
+}
+
 static void nothing_else_lingers(void **state)
 {
     (void)state;
@@ -648,7 +678,13 @@ static void nothing_else_lingers(void **state)
     streamed->resumed = true;
     assert_int_equal(linger(), 0);
     streamed->resumed = false;
+    streamed->errand = ERRAND_CHART;
+    assert_int_equal(linger(), 0);
+    streamed->errand = ERRAND_WALK;
     assert_true(linger() > 0);
+    whole = want(1, 1, BULK, 1);
+    assert_int_equal(linger(), 0); /* other bulk is waiting */
+    batcher_remove(whole);
     want(1, 1, 1, 1);
     assert_int_equal(linger(), 0); /* a small search is waiting */
 }
@@ -716,6 +752,8 @@ int main(void)
         cmocka_unit_test_setup(a_batch_in_chunks_may_take_longer_for_each_visit, set_up_two),
         cmocka_unit_test_setup(streaming_leaves_a_slot_for_other_bulk, set_up_two),
         cmocka_unit_test_setup(a_streamed_job_lingers_for_its_other_requests, set_up_two),
+        cmocka_unit_test_setup(replacing_a_request_does_not_prolong_the_linger, set_up_two),
+        cmocka_unit_test_setup(only_a_large_batch_that_succeeds_sets_the_linger, set_up_two),
         cmocka_unit_test_setup(nothing_else_lingers, set_up_two),
         cmocka_unit_test_setup(only_a_visit_to_one_chunk_must_beat_the_timeout, set_up_two),
         cmocka_unit_test_setup(a_stranded_demand_is_sent_home_alone, set_up_two),

@@ -138,7 +138,7 @@ WRAP(bool, feed_take, (struct feed * feed, struct party *party),
      return !has_served(feed, party) && __real_feed_take(feed, party))
 
 /* Nothing would come meanwhile, and the clock would stand still. */
-WRAP(uint64_t, batcher_linger, (const struct batcher *batcher, unsigned device, uint64_t now),
+WRAP(uint64_t, batcher_linger, (struct batcher * batcher, unsigned device, uint64_t now),
      (void)__real_batcher_linger(batcher, device, now);
      return 0)
 

@@ -162,7 +162,7 @@ struct gauge {
 #define PAGE_BINS 512U
 #define PAGES ((MAX_BINS + SPARE_RESULTS + PAGE_BINS - 1) / PAGE_BINS)
 #define PAGE_SAMPLES 256U
-#define FRAME_SIZE (4 * (PAGE_BINS + 1))
+#define FRAME_SIZE (4UL * (PAGE_BINS + 1))
 #define BESIDE_FRAMES (4 * PAGES + 2 * PAGE_SAMPLES + 32)
 
 /* From one ordinal to before another. */

@@ -114,11 +114,24 @@ struct load {
     knnd_upload *uploads[MAX_SERVERS];
 };
 
-static void say_refusal(const struct table *table, const char *address, const knnd_call *call)
+/* What to do about a part that has an invalid row. */
+static const char *advise(const struct load *load, struct table_rows part, size_t rows)
+{
+    const struct table *table = load->table;
+    bool are_places = load->options->metric == KNND_SPHERE && dtype_is_real(table->type) &&
+                      table->taken.count == 2;
+    for (size_t row = 0; are_places && row < rows; row++) {
+        /* Skipping would make an index of the swapped rows that happen to be in range. */
+        if (fabs(real_get(table->type, part.points, 2 * row + 1)) > 90)
+            return "--columns gives their order";
+    }
+    return SKIP_ADVICE;
+}
+
+static void say_refusal(const struct table *table, const char *address, const knnd_call *call,
+                        const char *advice)
 {
     const char *why = knnd_call_error(call), *colon = *address != '\0' ? ": " : "";
-    /* Skipping would make an index of the swapped rows that happen to be in range. */
-    const char *advice = strstr(why, "swapped") ? "--columns gives their order" : SKIP_ADVICE;
     if (knnd_call_status(call) != KNND_INVALID || table->rows_read == 0)
         say("%s%s%s", address, colon, why);
     else if (!dtype_is_real(table->type))
@@ -128,7 +141,7 @@ static void say_refusal(const struct table *table, const char *address, const kn
 }
 
 /* What all say alike is said once, since it is no one server's fault. */
-static void say_refusals(const struct load *load, const struct round *appends)
+static void say_refusals(const struct load *load, const struct round *appends, const char *advice)
 {
     const struct fleet *fleet = load->fleet;
     bool are_alike = true;
@@ -137,7 +150,8 @@ static void say_refusals(const struct load *load, const struct round *appends)
                     strcmp(round_error(appends, i), round_error(appends, 0)) == 0;
     for (size_t i = 0; i < (are_alike ? 1 : fleet->count); i++) {
         if (round_error(appends, i) != NULL)
-            say_refusal(load->table, are_alike ? "" : fleet->servers[i].address, appends->calls[i]);
+            say_refusal(load->table, are_alike ? "" : fleet->servers[i].address, appends->calls[i],
+                        advice);
     }
 }
 
@@ -156,7 +170,7 @@ static bool append(const struct load *load, struct table_rows part, size_t rows)
         appends.calls[i] = must(start_append(load->uploads[i], part, rows));
     bool ok = round_wait(&appends) == 0;
     if (!ok)
-        say_refusals(load, &appends);
+        say_refusals(load, &appends, advise(load, part, rows));
     round_free(&appends);
     return ok;
 }

@@ -254,6 +254,8 @@ def test_swapped_columns_are_not_for_skipping(ask):
     assert "swapped" in refusal and "--columns" in refusal and "--skip-invalid" not in refusal
     assert "longitude comes first" in ask(f"{line} --skip-invalid", cities).stderr
     assert "--skip-invalid" in ask(line, "0,nan\n", status=1).stderr
+    assert "--columns" in ask(line, "0,90\n0,-90.5\n", status=1).stderr
+    assert "--skip-invalid" in ask(line, "1e200,90\n", status=1).stderr
 
 
 KM = 6371.0088 * np.pi / 180

@@ -114,6 +114,14 @@ struct load {
     knnd_upload *uploads[MAX_SERVERS];
 };
 
+/* Whether it is a place only with its latitude first. */
+static bool is_swapped(knnd_dtype type, const void *places, size_t row)
+{
+    double first = fabs(real_get(type, places, 2 * row));
+    double second = fabs(real_get(type, places, 2 * row + 1));
+    return first <= 90 && second > 90 && second <= 360;
+}
+
 /* What to do about a part that has an invalid row. */
 static const char *advise(const struct load *load, struct table_rows part, size_t rows)
 {
@@ -122,7 +130,7 @@ static const char *advise(const struct load *load, struct table_rows part, size_
                       table->taken.count == 2;
     for (size_t row = 0; are_places && row < rows; row++) {
         /* Skipping would make an index of the swapped rows that happen to be in range. */
-        if (fabs(real_get(table->type, part.points, 2 * row + 1)) > 90)
+        if (is_swapped(table->type, part.points, row))
             return "--columns gives their order";
     }
     return SKIP_ADVICE;

@@ -253,9 +253,10 @@ def test_swapped_columns_are_not_for_skipping(ask):
     refusal = ask(line, cities, status=1).stderr
     assert "swapped" in refusal and "--columns" in refusal and "--skip-invalid" not in refusal
     assert "longitude comes first" in ask(f"{line} --skip-invalid", cities).stderr
-    assert "--skip-invalid" in ask(line, "0,nan\n", status=1).stderr
-    assert "--columns" in ask(line, "0,90\n0,-90.5\n", status=1).stderr
-    assert "--skip-invalid" in ask(line, "1e200,90\n", status=1).stderr
+    for swapped in "0,90\n0,-90.5\n", "-90,360\n":
+        assert "--columns" in ask(line, swapped, status=1).stderr
+    for wrong_either_way in "0,nan\n", "1e200,90\n", "0,1e200\n", "0,-999\n", "91,91\n":
+        assert "--skip-invalid" in ask(line, wrong_either_way, status=1).stderr
 
 
 KM = 6371.0088 * np.pi / 180

@@ -214,11 +214,12 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
     return find_takers(batcher, TRAFFIC_SMALL, now) | find_takers(batcher, TRAFFIC_BULK, now);
 }
 
-/* Whether it may be the first of many requests for a streamed index, and no other bulk waits. */
+/* Whether it may be the first of many requests for a streamed index that could share its batch, and
+ * no client's next bulk is for anything else. */
 static bool may_linger(struct batcher *batcher, const struct demand *first)
 {
-    if (first->index->streaming_time == 0 || first->resumed || first->errand == ERRAND_CHART ||
-        !demand_is_large(first))
+    if (!batcher->coalesce || first->index->streaming_time == 0 || first->resumed ||
+        first->errand == ERRAND_CHART || !demand_is_large(first))
         return false;
     LIST_EACH (link, &batcher->lanes[TRAFFIC_BULK]) {
         if (!can_share(first, front_of(link)))

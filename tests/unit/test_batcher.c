@@ -681,6 +681,9 @@ static void nothing_else_lingers(void **state)
     streamed->errand = ERRAND_CHART;
     assert_int_equal(linger(), 0);
     streamed->errand = ERRAND_WALK;
+    rig.batcher.coalesce = false;
+    assert_int_equal(linger(), 0);
+    rig.batcher.coalesce = true;
     assert_true(linger() > 0);
     whole = want(1, 1, BULK, 1);
     assert_int_equal(linger(), 0); /* other bulk is waiting */

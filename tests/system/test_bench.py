@@ -1,5 +1,6 @@
 """`knn bench` and knnd-bench-engine."""
 
+import itertools
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from mock_server import Mock, lists, pieces, refusal
 from programs import BUILD, eventually, run
 from wire import Client
 
@@ -28,6 +30,22 @@ def test_a_set_rate_does_not_wait_for_answers(faulty, device, here):
             eventually(lambda: client.stats()["open_requests"] >= 10 or running.done())
             assert not running.done()
         assert running.result()["requests"] + running.result()["missed"] == 400
+
+
+def test_a_rate_beyond_reach_does_not_keep_it_from_reading(here):
+    """So it hears the first timed request's refusal before each connection has 256 under way."""
+    connections, turns = 400, itertools.count()
+
+    def answer(request):
+        if (turn := next(turns)) < connections:  # the warm-up
+            return pieces(lists([0]))(request)
+        return refusal("DEVICE", "it broke", request.id) if turn == connections else b""
+
+    (here / "queries.csv").write_text("1\n")
+    with Mock({"query": answer}) as mock:
+        line = f"bench mock queries.csv -k 1 --rate 1e8 --connections {connections}"
+        assert "it broke" in mock.knn(line, status=1).stderr
+    assert connections < len(mock.got("query")) < 256 * connections
 
 
 @pytest.mark.parametrize("load", [["--connections", 5], ["--rate", 100]])

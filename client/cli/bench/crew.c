@@ -20,6 +20,8 @@
 #define FLIGHTS_PER_CALLER 256
 #define ANSWER_BYTES ((size_t)1 << 30)
 #define EVENTS 256
+/* A crew that is behind reads after so many requests: an answer's time counts until it is read. */
+#define BURST 256
 /* How often silent connections are checked against --timeout. */
 #define SWEEP_TIME (50 * MILLISECOND)
 
@@ -182,10 +184,10 @@ static void launch(struct crew *crew, struct caller *caller, uint64_t due)
 static uint64_t launch_due(struct crew *crew)
 {
     const struct plan *plan = crew->plan;
-    while (next_turn(crew) < plan->requests && !plan->failed) {
+    for (size_t sent = 0; next_turn(crew) < plan->requests && !plan->failed; sent++) {
         uint64_t due = crew->start + (uint64_t)((double)next_turn(crew) / plan->rate * SECOND);
         uint64_t now = clock_now();
-        if (now < due)
+        if (now < due || sent == BURST)
             return due;
         bool is_full = list_empty(&crew->landed) && crew->flights == crew->most_flights;
         if (is_full || (now >= crew->end && !list_empty(&crew->flying)))

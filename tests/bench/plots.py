@@ -56,13 +56,18 @@ def rate_against_dimension(records: list[Record], file: Path) -> None:
         axes.set_xticks([2**power for power in range(max(dimensions).bit_length())])
 
 
+def kept_up(run: Record) -> bool:
+    """Otherwise its backlog grew all the while, and its latency tells only how long it ran."""
+    return bool(run["missed"] <= run["requests"] / 100)
+
+
 def latency_against_load(records: list[Record], file: Path) -> None:
     first = records[0]
     title = f"Single points of {first['workload']} through loopback TCP, on {first['device']}"
     with log_log(file, title, "Requests answered a second", "Latency, µs") as axes:
         daemons = dict.fromkeys(record["daemon"] for record in records)
         for daemon, colour in zip(daemons, COLOURS, strict=False):
-            runs = [record for record in records if record["daemon"] == daemon]
+            runs = [run for run in records if run["daemon"] == daemon and kept_up(run)]
             rates = [run["requests_per_s"] for run in runs]
             for key, name, line in (("p50_us", "median", "o-"), ("p99_us", "p99", "o--")):
                 times = [run[key] for run in runs]

@@ -56,6 +56,22 @@ def test_one_command_measures_every_part_and_its_json_is_enough(here):
     assert all(file.read_bytes() == drawn for file, drawn in plots.items())
 
 
+def test_a_run_that_fell_behind_is_listed_but_not_drawn(here):
+    def present(*missed):
+        runs = [
+            {"daemon": "default", "workload": "w", "device": "d", "offered_per_s": 700 * nth}
+            | {"requests_per_s": 500 * nth, "p50_us": 1, "p99_us": 2, "requests": 500, "missed": n}
+            for nth, n in enumerate(missed, 1)
+        ]
+        saved = {"device": "d", "cores": 1, "scale": 1, "failures": [], "records": runs}
+        (here / "figures/latency.json").write_text(json.dumps(saved))
+        assert report("--replay").stdout.count("| default |") == len(missed)
+        return (here / "figures/latency.svg").read_bytes()
+
+    (here / "figures").mkdir()
+    assert present(0, 0, 200) == present(0, 0) != present(0, 0, 3)
+
+
 def test_ceilings_are_shown_for_their_own_device_alone(here):
     found = {"workload": "w", "points": 10**6, "dimensions": 5, "queries": 10**6, "seconds": 1e-3}
     found |= {"queries_per_s": 1e9, "build_seconds": 1.0, "device_bytes": 50 * 10**6}

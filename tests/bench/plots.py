@@ -58,7 +58,7 @@ def rate_against_dimension(records: list[Record], file: Path) -> None:
 
 def kept_up(run: Record) -> bool:
     """Otherwise its backlog grew all the while, and its latency tells only how long it ran."""
-    return bool(run["missed"] <= run["requests"] / 100)
+    return bool(run["requests_per_s"] >= 0.99 * (run["offered_per_s"] or 0))
 
 
 def latency_against_load(records: list[Record], file: Path) -> None:

@@ -57,19 +57,20 @@ def test_one_command_measures_every_part_and_its_json_is_enough(here):
 
 
 def test_a_run_that_fell_behind_is_listed_but_not_drawn(here):
-    def present(*missed):
+    def present(*offers):
+        run = {"daemon": "default", "workload": "w", "device": "d", "p50_us": 1, "p99_us": 2}
         runs = [
-            {"daemon": "default", "workload": "w", "device": "d", "offered_per_s": 700 * nth}
-            | {"requests_per_s": 500 * nth, "p50_us": 1, "p99_us": 2, "requests": 500, "missed": n}
-            for nth, n in enumerate(missed, 1)
+            run | {"offered_per_s": offered, "requests_per_s": 500 * nth}
+            for nth, offered in enumerate(offers, 1)
         ]
         saved = {"device": "d", "cores": 1, "scale": 1, "failures": [], "records": runs}
         (here / "figures/latency.json").write_text(json.dumps(saved))
-        assert report("--replay").stdout.count("| default |") == len(missed)
+        assert report("--replay").stdout.count("| default |") == len(offers)
         return (here / "figures/latency.svg").read_bytes()
 
     (here / "figures").mkdir()
-    assert present(0, 0, 200) == present(0, 0) != present(0, 0, 3)
+    assert present(500, 1000, 1600) == present(500, 1000) != present(500, 1000, 1503)
+    assert present(500, 1000, None) == present(500, 1000, 1503)
 
 
 def test_ceilings_are_shown_for_their_own_device_alone(here):

@@ -35,6 +35,12 @@ def records(here, part):
     return json.loads((here / f"figures/{part}.json").read_text())["records"]
 
 
+def save(here, part, records, device="d"):
+    saved = {"device": device, "cores": 16, "scale": 1, "failures": [], "records": records}
+    (here / "figures").mkdir(exist_ok=True)
+    (here / f"figures/{part}.json").write_text(json.dumps(saved))
+
+
 def test_one_command_measures_every_part_and_its_json_is_enough(here):
     few = ["--workloads", "uniform3", "survey5", "--dimensions", 2, 3, "--peers", "scipy"]
     tables = report(*TINY, *few).stdout
@@ -63,12 +69,10 @@ def test_a_run_that_fell_behind_is_listed_but_not_drawn(here):
             run | {"offered_per_s": offered, "requests_per_s": 500 * nth}
             for nth, offered in enumerate(offers, 1)
         ]
-        saved = {"device": "d", "cores": 1, "scale": 1, "failures": [], "records": runs}
-        (here / "figures/latency.json").write_text(json.dumps(saved))
+        save(here, "latency", runs)
         assert report("--replay").stdout.count("| default |") == len(offers)
         return (here / "figures/latency.svg").read_bytes()
 
-    (here / "figures").mkdir()
     assert present(500, 1000, 1600) == present(500, 1000) != present(500, 1000, 1503)
     assert present(500, 1000, None) == present(500, 1000, 1503)
 
@@ -78,10 +82,8 @@ def test_ceilings_are_shown_for_their_own_device_alone(here):
     found |= {"queries_per_s": 1e9, "build_seconds": 1.0, "device_bytes": 50 * 10**6}
     found |= {"operations": 6.5e9, "half_operations": 399e9, "lone_seconds": 48e-6}
     found |= {"rotated": False, "tiles_per_query": 5.0, "leaves_per_query": 0.0}
-    (here / "figures").mkdir()
     for device, shown in (("NVIDIA H100 80GB HBM3", True), ("another", False)):
-        saved = {"device": device, "cores": 16, "scale": 1, "failures": [], "records": [found]}
-        (here / "figures/engine.json").write_text(json.dumps(saved))
+        save(here, "engine", [found], device)
         assert ("| w | 10% | 50% | 5% | 25% |" in report("--replay").stdout) == shown
 
 

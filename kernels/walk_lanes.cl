@@ -1,6 +1,7 @@
 /* The walk for GPUs, 32 lanes to a query.
  *
- * Defines: those of search.h, lanes.h and shortlist_lanes.h. */
+ * Defines: those of search.h, lanes.h and shortlist_lanes.h; and RESUMABLE, without which `resumed`
+ * must be 0. Merely being able to resume makes the walk up to 10% slower on an H100. */
 #include "shortlist_lanes.h"
 
 /* For a node whose nearest ticket ties with the bound's. Spends those that lose in full, and
@@ -46,6 +47,7 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
     load_query(&query, in, row);
     load_place(&place, in, row);
 
+    resumed &= RESUMABLE;
     if (resumed)
         shortlist_load(team, &best, in, asked);
     else

@@ -22,6 +22,8 @@ static struct tree *build_stage(const struct tree_shape *shape, struct error *er
     bool ok = zeros != NULL ? points_append(&points, shape->type, zeros, LEAF + 1, false, error)
                             : error_no_memory(error);
     struct tree *tree = ok ? tree_build(&points, shape->rotated, 1, NULL, error) : NULL;
+    if (tree != NULL)
+        tree->shape.chunked = shape->chunked;
     points_clear(&points);
     free(zeros);
     return tree;

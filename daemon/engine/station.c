@@ -100,8 +100,9 @@ void station_destroy(struct station *station)
 bool station_prepare(struct station *station, const struct tree_shape *shape, struct error *error)
 {
     enum filter filter = toolkit_filter(&station->device->info, shape, &station->path);
-    atomic_bool *prepared = &station->prepared[shape->type][shape->dimensions][shape->norm]
-                                              [shape->periodic][shape->rotated][filter];
+    atomic_bool *prepared =
+        &station->prepared[shape->type][shape->dimensions][shape->norm][shape->periodic]
+                          [shape->rotated][shape->chunked][filter];
     if (!*prepared && !rehearse_walk(station->device, station->path.walk, shape, filter, error))
         return false;
     *prepared = true;

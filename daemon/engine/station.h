@@ -20,8 +20,8 @@ struct station {
     struct slot *annex[ENGINE_SLOTS];
     struct porter *porters[PORTERS];
 
-    /* By type, dimensions, norm, whether periodic, whether rotated, and filter. */
-    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][NORMS][2][2][FILTER_HALVES + 1];
+    /* By type, dimensions, norm, whether periodic, rotated or chunked, and filter. */
+    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][NORMS][2][2][2][FILTER_HALVES + 1];
 };
 
 /* Fills in the traits. It borrows them and the device. */

@@ -111,13 +111,14 @@ static bool get_searcher(const struct target *target, struct tool *tool,
     bool reads_boxes = source != &target->family->merge && source != &filter_exact &&
                        source != &filter_halves && source != &pack_halves;
     bool rotated = shape->rotated && reads_boxes;
+    bool resumable = shape->chunked && source == &lanes.walk;
     char defines[200];
     snprintf(defines, sizeof defines,
              "-DF64=%d -DDIMENSIONS=%u -DNORM=%d -DPERIODIC=%d -DROTATED=%d -DAXES=%u -DVECTOR=%d "
-             "-DPTX=%d -DSHALLOW=%u -DDEPTH=%u",
+             "-DPTX=%d -DSHALLOW=%u -DDEPTH=%u -DRESUMABLE=%d",
              shape->type == SCALAR_F64, shape->dimensions, shape->norm, shape->periodic, rotated,
              rotated ? shape->axes : shape->dimensions, target->family == &vectors, target->ptx,
-             shallow, depth);
+             shallow, depth, resumable);
     return get_tool(target, tool, source, grid, defines);
 }
 

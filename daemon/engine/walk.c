@@ -1,5 +1,6 @@
 #include "daemon/engine/walk.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #include "daemon/engine/budget.h"
@@ -64,6 +65,7 @@ static bool start_at_home(struct trip *visit)
 
 static bool resume_abroad(struct trip *visit)
 {
+    assert(visit->resident->shape.chunked); /* no other tree's walk is compiled to resume */
     return walk(visit, true, false);
 }
 

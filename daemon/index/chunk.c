@@ -9,7 +9,9 @@
 struct tree_shape chunk_shape(const struct tree_shape *whole, uint32_t leaves, uint32_t nth)
 {
     uint64_t full = (uint64_t)leaves * LEAF;
-    return tree_reshape(whole, (uint32_t)MIN(whole->points - nth * full, full));
+    struct tree_shape shape = tree_reshape(whole, (uint32_t)MIN(whole->points - nth * full, full));
+    shape.chunked = true;
+    return shape;
 }
 
 /* Makes each of the first `count` boxes from `first` enclose a run of the tree's leaves, from that
@@ -97,6 +99,7 @@ struct tree_shape chunk_map_shape(const struct tree_shape *whole, uint32_t leave
 {
     struct tree_shape map = tree_reshape(whole, 0);
     size_t nodes = howmany(chunk_count(whole, leaves), TILE);
+    map.chunked = true;
     map.first_leaf = (uint32_t)nodes;
     map.split_levels = whole->split_levels;
     map.part_size[TREE_TILES] = map.part_size[TREE_IDS] = 0;

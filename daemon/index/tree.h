@@ -32,6 +32,7 @@ struct tree_shape {
     bool periodic;
     uint32_t points;
     bool rotated;
+    bool chunked;                   /* it is a chunk of a larger tree, or their map */
     uint32_t axes;                  /* of its boxes and planes */
     uint32_t tiles, leaves, levels; /* never 0, even without points */
     uint32_t first_leaf;            /* among the nodes */

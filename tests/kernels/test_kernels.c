@@ -369,7 +369,7 @@ static void add_both(struct trial trial, const char *purpose)
 }
 
 /* With chunks of one or two leaves, most queries are near an edge, and many samples tie across it.
- * Each shape is one that other cases have compiled. */
+ * Each shape is one for which other cases have compiled most kernels. */
 static void add_chunks(struct trial trial)
 {
     static const struct trial shapes[] = {

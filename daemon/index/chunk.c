@@ -99,7 +99,7 @@ struct tree_shape chunk_map_shape(const struct tree_shape *whole, uint32_t leave
 {
     struct tree_shape map = tree_reshape(whole, 0);
     size_t nodes = howmany(chunk_count(whole, leaves), TILE);
-    map.chunked = true;
+    map.chunked = true; /* so that it shares the chunks' compiled kernels */
     map.first_leaf = (uint32_t)nodes;
     map.split_levels = whole->split_levels;
     map.part_size[TREE_TILES] = map.part_size[TREE_IDS] = 0;

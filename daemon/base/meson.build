@@ -1,0 +1,16 @@
+base = declare_dependency(
+  include_directories: top,
+  dependencies: [threads, libm],
+  link_with: static_library(
+    'base',
+    'cgroup.c',
+    'error.c',
+    'flags.c',
+    'lines.c',
+    'log.c',
+    'pool.c',
+    'shares.c',
+    files('../../proto/text.c'),
+    include_directories: top,
+  ),
+)

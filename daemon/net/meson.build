@@ -1,0 +1,27 @@
+net_needs = [
+  service,
+  dependency('libuv', version: '>= 1.44'),
+  dependency('libssl', version: '>= 3.0'),
+  dependency('libmicrohttpd', version: '>= 0.9.71'),
+  dependency('libsystemd'),
+]
+net = declare_dependency(
+  dependencies: net_needs,
+  link_with: static_library(
+    'net',
+    'connection.c',
+    'http.c',
+    'intake.c',
+    'listener.c',
+    'loop.c',
+    'outbox.c',
+    'patience.c',
+    'port.c',
+    'rules.c',
+    'server.c',
+    'stream.c',
+    'tls.c',
+    'warden.c',
+    dependencies: net_needs,
+  ),
+)

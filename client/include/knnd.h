@@ -153,7 +153,8 @@ KNND_API uint32_t knnd_server_max_k(const knnd_client *client);
 KNND_API knnd_options *knnd_options_new(void);
 KNND_API void knnd_options_free(knnd_options *options);
 
-/* Up to 1,024 bytes of printable ASCII, without spaces. Without TLS it travels in the clear. */
+/* Up to 1,024 bytes of printable ASCII, without spaces. With a token, the client speaks TLS to any
+ * address beyond loopback, and by default trusts the system's authorities. */
 KNND_API knnd_status knnd_options_set_token(knnd_options *options, const char *token);
 
 /* The first line that is neither blank nor a # comment. */
@@ -162,6 +163,10 @@ KNND_API knnd_status knnd_options_set_token_file(knnd_options *options, const ch
 /* Speak TLS, and trust the authorities in that PEM file, or with NULL the system's. Each call adds
  * to them. The server must prove the address's host name or IP address before it gets the token. */
 KNND_API knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities);
+
+/* Never speak TLS, even if a token then leaves the host in the clear. It conflicts with the other
+ * options for TLS. */
+KNND_API knnd_status knnd_options_set_no_tls(knnd_options *options);
 
 /* With TLS: PEM files, for a server that asks who the client is. NULL is a key in the first. */
 KNND_API knnd_status knnd_options_set_tls_certificate(knnd_options *options,

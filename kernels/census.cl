@@ -28,19 +28,19 @@ GROUP_KERNEL aim(TOUR_ARGUMENTS, global struct sieve *restrict sieves)
     LANES_BEGIN(team);
     const search in = SEARCH;
 
-    EACH_TURN (turn) {
-        uint row = ROW_OF(turn), leaves = 1;
+    EACH_TURN (nth) {
+        const tour_turn turn = TURN(nth);
+        uint row = turn.row, leaves = 1;
         while (leaves <= scopes[row].results / (LEAF / 2))
             leaves *= 2;
         uint full_tiles = (point_count / LEAF & -leaves) * TILE;
 
         tour way;
         tour_trail trail;
-        bool has_home = tour_start(&way, in, scopes + row, row, 0, 0) && full_tiles > 0;
+        bool has_home = tour_start(&way, trail, in, scopes + row, turn) && full_tiles > 0;
         while (has_home && !is_leaf(in, way.at)) {
             uint full = min(((full_tiles - way.first_tile - 1) >> way.shift) + 1, TILE);
-            uint box = nearest_box(team, in, &way, ALL_BOXES >> (TILE - full));
-            tour_advance(&way, trail, in, 1U << box);
+            tour_descend(&way, nearest_box(team, in, &way, ALL_BOXES >> (TILE - full)));
         }
         uint mask = has_home ? -leaves : 0;
         if (team.lane == 0)
@@ -69,12 +69,13 @@ GROUP_KERNEL census(TOUR_ARGUMENTS, global const struct sieve *restrict sieves,
     local uint *bins = all_bins[team_in_group()];
     const search in = SEARCH;
 
-    EACH_TURN (turn) {
-        uint row = ROW_OF(turn), open;
+    EACH_TURN (nth) {
+        const tour_turn turn = TURN(nth);
+        uint row = turn.row, open;
         global const struct sieve *sieve = sieves + row;
         tour way;
         tour_trail trail;
-        if (sieve->left.results == 0 || !tour_start(&way, in, &sieve->left, row, turn, spread) ||
+        if (sieve->left.results == 0 || !tour_start(&way, trail, in, &sieve->left, turn) ||
             !stay_home(&way, sieve))
             continue;
         for (uint bin = team.lane; bin < CENSUS_BINS; bin += TEAM_SIZE)
@@ -90,7 +91,7 @@ GROUP_KERNEL census(TOUR_ARGUMENTS, global const struct sieve *restrict sieves,
                     local_add(&bins[bin_of(point, way.first, way.last, sieve->shift)], 1);
                 }
             }
-        } while (tour_advance(&way, trail, in, open));
+        } while (tour_next(team, &way, trail, in, turn, open));
 
         team_meet(team);
         for (uint bin = team.lane; bin < CENSUS_BINS; bin += TEAM_SIZE) {

@@ -86,10 +86,10 @@ INLINE void count_in_bins(histogram column, const uint bins[HANDFUL], uint insid
 
 /* For the gauges from `first` to `last`, of the chart that is that many words into the inbox; one
  * that spills goes alone. Their edges start at `first_result`. Each work-group has `share`
- * handfuls. */
+ * handfuls, and the launch's first is `first_group`. */
 GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint points, uint share,
-                   global const ulong *restrict inbox, uint chart_at, uint first, uint last,
-                   global const ulong *restrict all_edges,
+                   uint first_group, global const ulong *restrict inbox, uint chart_at, uint first,
+                   uint last, global const ulong *restrict all_edges,
                    global struct batch_header *restrict outbox, uint first_result, uint results,
                    local bits *edges, local uint *bins, global struct trace *restrict traces,
                    uint query)
@@ -100,7 +100,7 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
     global const struct fence *fences = (global const struct fence *)(gauges + asked->gauges);
     const histogram all = open_bins(all_edges + first_result, edges, bins,
                                     (global uint *)(outbox + 1) + 2 * first_result, results);
-    const uint start = get_group_id(0) * share;
+    const uint start = (first_group + get_group_id(0)) * share;
     const uint end = min(start + share, HANDFULS(in.last_tile + 1));
 #if SPILLED
     local folio paged;
@@ -131,6 +131,6 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
 #else
     close_bins(all);
 #endif
-    if (traces != 0 && get_global_id(0) == 0)
+    if (traces != 0 && start == 0 && get_local_id(0) == 0)
         atomic_inc(SPILLED ? &traces[query].spills : &traces[query].tours);
 }

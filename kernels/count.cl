@@ -17,11 +17,12 @@ GROUP_KERNEL count(TOUR_ARGUMENTS)
     const search in = SEARCH;
     global uint *counts = (global uint *)(outbox + 1);
 
-    EACH_TURN (turn) {
-        uint row = ROW_OF(turn);
+    EACH_TURN (nth) {
+        const tour_turn turn = TURN(nth);
+        uint row = turn.row;
         tour way;
         tour_trail trail;
-        if (!tour_start(&way, in, scopes + row, row, turn, spread))
+        if (!tour_start(&way, trail, in, scopes + row, turn))
             continue;
         uint found = 0, open;
         bits limit = way.last.key + 1;
@@ -34,7 +35,7 @@ GROUP_KERNEL count(TOUR_ARGUMENTS)
             open ^= whole;
             EACH_TILE (tile, way, in, open)
                 found += popcount(keys_below(team, tile_keys(team, in, tile, &way.query), limit));
-        } while (tour_advance(&way, trail, in, open));
+        } while (tour_next(team, &way, trail, in, turn, open));
 
         if (team.lane == 0 && found != 0)
             atomic_add(&counts[scopes[row].first_result], found);

@@ -53,11 +53,11 @@ INLINE cursor resume(lanes team, search in, global const struct bookmark *mark, 
     }
 }
 
-/* Ends above some leaves, or else at the root with nothing left. */
+/* If it ends at the root without leaves, nothing is left. */
 INLINE void make_wishes(lanes team, search in, wish_list *list, uint quota, local uint *trail,
                         const query_place *place, neighbour bound)
 {
-    for (uint ticket = TRAIL(trail, list->at.depth);;) {
+    for (uint ticket = TRAIL(trail, list->at.depth), nodes = 0;;) {
         if (is_above_leaves(in, list->at)) {
             uint taken = take_nearest(team, &ticket, quota - list->leaves);
             if (team.lane == 0)
@@ -66,7 +66,8 @@ INLINE void make_wishes(lanes team, search in, wish_list *list, uint quota, loca
             list->leaves += popcount(taken);
         }
         uint next = lanes_min(team, ticket);
-        bool enough = list->leaves == quota || list->wish_count == MAX_WISHES;
+        bool enough =
+            list->leaves == quota || list->wish_count == MAX_WISHES || nodes == NODES_FOR(quota);
         TRAIL(trail, list->at.depth) = ticket == next && !enough ? SPENT : ticket;
         if (enough || (next == SPENT && list->at.depth == 0))
             return;
@@ -76,6 +77,7 @@ INLINE void make_wishes(lanes team, search in, wish_list *list, uint quota, loca
         } else {
             list->at = descend(list->at, next);
             ticket = tickets_within(team, in, list->at, place, bound, ALL_BOXES);
+            nodes++;
         }
     }
 }
@@ -125,7 +127,7 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
         return;
 
     bool granted = pair < capacity;
-    bool more = list.leaves > 0;
+    bool more = list.leaves > 0 || list.at.depth > 0;
     if (team.lane == 0)
         note_pairs(mark, pair, granted ? list.leaves : 0, bound);
     if (granted && more) {
@@ -136,7 +138,7 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
                            wished.first + team.lane, row);
             pair += popcount(wished.leaves);
         }
-        more = move_bookmark(team, in, mark, list.at.node, trail, SPENT - 1);
+        more = move_bookmark(team, in, mark, list.at, trail, SPENT - 1);
     }
     if (more && team.lane == 0)
         unfinished[listed + atomic_inc(&tally->unfinished)] = row;

@@ -4,18 +4,6 @@
  * Defines: those of search.h and groups.h. */
 #include "tree_vector.h"
 
-INLINE tickets tickets_within(search in, cursor at, const query_place *place, neighbour bound,
-                              uint open)
-{
-    keys found = box_keys(in, at, place);
-    tickets within = tickets_for(found);
-    for (uint lane = 0; lane < TILE; lane++) {
-        if ((open >> lane & 1) == 0 || !before(box_front(in, at, &found, lane), bound))
-            within.lanes[lane] = SPENT;
-    }
-    return within;
-}
-
 GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
 {
     const search in = SEARCH;
@@ -28,16 +16,9 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
         neighbour bound = stored_bound(in, question_of(in, row));
 
         tickets trail[MAX_LEVELS - 1];
-        const cursor parent = {mark->trail[in.levels - 1], in.levels - 2};
-        for (cursor at = parent;; at = ascend(at)) {
-            trail[at.depth] = tickets_within(in, at, &place, bound, mark->trail[at.depth]);
-            if (at.depth == 0)
-                break;
-        }
-
+        cursor at = resume(in, mark, trail, &place, bound);
         uint leaves[MAX_QUOTA], wanted = 0;
-        cursor at = parent;
-        while (wanted < quota) {
+        for (uint nodes = 0; wanted < quota && nodes < NODES_FOR(quota);) {
             uint next = take_next(&trail[at.depth]);
             if (next == SPENT) {
                 if (at.depth == 0)
@@ -48,17 +29,18 @@ GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
             } else {
                 at = descend(at, next);
                 trail[at.depth] = tickets_within(in, at, &place, bound, ALL_BOXES);
+                nodes++;
             }
         }
 
         uint first_pair = atomic_add(&tally->claimed, wanted);
         bool granted = first_pair < capacity;
-        bool more = wanted > 0;
+        bool more = wanted > 0 || at.depth > 0;
         note_pairs(mark, first_pair, granted ? wanted : 0, bound);
         if (granted && more) {
             for (uint i = 0; i < wanted; i++)
                 place_pair(in, pairs + first_pair + i, tally, stripes, leaves[i], row);
-            more = move_bookmark(in, mark, at.node, trail, SPENT - 1);
+            more = move_bookmark(in, mark, at, trail, SPENT - 1);
         }
         if (more)
             unfinished[listed + atomic_inc(&tally->unfinished)] = row;

@@ -9,11 +9,12 @@ GROUP_KERNEL fill(TOUR_ARGUMENTS, global uint *restrict filled)
     LANES_BEGIN(team);
     const search in = SEARCH;
 
-    EACH_TURN (turn) {
-        uint row = ROW_OF(turn), open;
+    EACH_TURN (nth) {
+        const tour_turn turn = TURN(nth);
+        uint row = turn.row, open;
         tour way;
         tour_trail trail;
-        if (!tour_start(&way, in, scopes + row, row, turn, spread))
+        if (!tour_start(&way, trail, in, scopes + row, turn))
             continue;
         do {
             open = boxes_in_scope(team, in, &way);
@@ -27,7 +28,7 @@ GROUP_KERNEL fill(TOUR_ARGUMENTS, global uint *restrict filled)
                     set_result(in, first + popcount(inside & ((1U << lane) - 1)),
                                neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]));
             }
-        } while (tour_advance(&way, trail, in, open));
+        } while (tour_next(team, &way, trail, in, turn, open));
         tour_report(team, &way, traces, row);
     }
 }

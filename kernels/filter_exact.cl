@@ -45,7 +45,8 @@ INLINE void sift(search in, global const struct bookmark *bookmarks, uint leaf,
 
 GROUP_KERNEL filter(FILTER_ARGUMENTS)
 {
-    for (uint number = get_group_id(0); number < tally->jobs; number += get_num_groups(0)) {
+    end_job = min(end_job, tally->jobs);
+    for (uint number = first_job + get_group_id(0); number < end_job; number += get_num_groups(0)) {
         job mine = job_of(jobs[number]);
         for (uint first = get_local_id(0) * TOGETHER; first < mine.seats;
              first += GROUP * TOGETHER) {

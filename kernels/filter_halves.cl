@@ -169,9 +169,10 @@ GROUP_KERNEL filter(FILTER_ARGUMENTS)
 {
     LANES_BEGIN(team);
     MATRIX_BEGIN(table);
-    if (team_number() >= tally->jobs)
+    uint number = first_job + team_number();
+    if (number >= min(end_job, tally->jobs))
         return;
-    job mine = job_of(jobs[team_number()]);
+    job mine = job_of(jobs[number]);
     const meeting at = {
         .queries = inbox,
         .frame = frames + (size_t)mine.leaf * FRAME,

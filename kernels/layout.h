@@ -48,7 +48,9 @@ enum norm {
 
 /* What a run of a batch's queries asks for. Asks are in order, and each ends at the next. */
 struct ask {
-    uint64_t reach; /* the bits of the largest key to accept; finite */
+    /* The bits of the largest key to accept; finite. For a match, the most bytes that scoring one
+     * segment reads for one query. */
+    uint64_t reach;
     uint32_t first_query;
     uint32_t first_result; /* each query has k results, padded with NO_ID */
     uint32_t k;
@@ -58,8 +60,29 @@ struct ask {
 /* A batch comes in one array, [queries][asks], and goes back in one, [header][keys][ids], because
  * each copy costs a small batch as much as its search. */
 struct batch_header {
-    uint32_t unfinished; /* how many queries the walk left to the flush */
-    uint32_t padding;
+    uint32_t unfinished; /* how many queries the walk left at a bookmark */
+    uint32_t extensions; /* that its queries have asked for: see struct walk_limits */
+};
+
+/* A limit that no query reaches. */
+#define NO_BUDGET 0xffffffffU
+
+/* When a walk stops, by how many tiles and nodes it has read. It decides as it leaves a node.
+ *
+ * Most queries need few reads, and an equal share of the launch is enough for them. The rest ask
+ * for an extension at each node, while the launch has any left. */
+struct walk_limits {
+    uint32_t budget;     /* from here on, it stops if a flush would be of use */
+    uint32_t share;      /* from here on, it needs extensions */
+    uint32_t most;       /* here it stops regardless, or it would outlast the launch's others */
+    uint32_t extensions; /* the header's count, at which they run out */
+};
+
+/* What a walk carries on from. */
+enum walk_start {
+    START_AFRESH,
+    START_FROM_RESULTS,  /* which hold the best of other chunks */
+    START_FROM_BOOKMARK, /* and its results; only the vector walk can */
 };
 
 /* Where an unfinished query stands. All leaves are done but those under its open boxes. */
@@ -68,7 +91,19 @@ struct bookmark {
     /* For each node from the root down to a leaf's parent, a bit for each open box. In the leaf's
      * place is the number of that parent. */
     uint32_t trail[MAX_LEVELS];
-    uint32_t first_pair, pairs; /* of this round */
+    uint32_t first_pair, pairs; /* of this round, that are still to be merged */
+};
+
+/* The turns of one launch of tours. A team that has read `budget` tiles and nodes stops. */
+struct turns {
+    uint32_t first, count, budget;
+};
+
+/* Where a team that stopped on its tour stands: at a node that it has yet to read. */
+struct tour_bookmark {
+    uint32_t turn;
+    uint32_t first_tile, depth;     /* of that node */
+    uint32_t trail[MAX_LEVELS - 1]; /* the boxes still to visit in each node above it */
 };
 
 /* A query that waits at a leaf. */
@@ -84,6 +119,8 @@ struct __attribute__((aligned(16))) pair {
 /* The most pairs of one query in one round, and how its quota grows from each round to the next. */
 #define MAX_QUOTA 1024U
 #define QUOTA_GROWTH 4U
+/* The most nodes that it reads to find them. */
+#define NODES_FOR(quota) (TILE + (quota) / 8)
 
 /* A job is a leaf and up to this many of the queries in its buffer. */
 #define JOB 64U
@@ -102,10 +139,11 @@ struct __attribute__((aligned(16))) pair {
 struct tally {
     uint32_t claimed; /* pairs, with those that were refused */
     uint32_t padding[31];
-    uint32_t unfinished; /* queries that need another round, or a chunk */
+    uint32_t unfinished; /* queries that need another round, or a chunk; or tours that stopped */
     uint32_t placed;     /* pairs */
     uint32_t jobs;
-    uint32_t more_padding[29];
+    uint32_t unmerged; /* how often a merge has stopped before a query's last pair */
+    uint32_t more_padding[28];
 };
 
 /* What a query on a tour is after: the points from one (key, id) to
@@ -220,7 +258,7 @@ struct trace {
     uint32_t walk;
     uint32_t depth;  /* the largest k that the kernel was compiled for, or a counter's bits */
     uint32_t turn;   /* the query's place in the order of work */
-    uint32_t tiles;  /* that the walk, or its tours, read */
+    uint32_t tiles;  /* that its tours read; or that the walk did, with its nodes */
     uint32_t leaves; /* that were flushed against it */
     uint32_t octets; /* that passed the filter */
     uint32_t tours;  /* by all its teams, in all passes; or a chart's readings in local memory... */

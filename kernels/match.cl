@@ -19,12 +19,15 @@
 /* So many work-items read each list together. */
 #define ABREAST (GROUP < 32 ? GROUP : 32)
 
+/* The `query_count` queries from the `first_query` have a turn in each segment. A launch takes a
+ * run of those turns. */
 #define MATCH_ARGUMENTS                                                                       \
     global const uint *restrict directory, global const long *restrict values,                \
         global const uint *restrict starts, global const ushort *restrict postings,           \
         global const uint *restrict priors, uint columns, uint row_count, uint segments,      \
         global const struct item *restrict items, global const struct scope *restrict scopes, \
-        uint query_count, global struct trace *traces
+        uint first_query, uint query_count, uint first_turn, uint end_turn,                   \
+        global struct trace *traces
 
 /* The postings of one item in one segment. */
 typedef struct {
@@ -56,9 +59,9 @@ typedef struct {
     local run runs[GROUP]
 
 /* Groups that run together share a segment, and so the cache. */
-#define EACH_BOUT(query, segment)                                                      \
-    for (uint turn = get_group_id(0), query, segment;                                  \
-         query = turn % query_count, segment = turn / query_count, segment < segments; \
+#define EACH_BOUT(query, segment)                                                                 \
+    for (uint turn = first_turn + get_group_id(0), query, segment;                                \
+         query = first_query + turn % query_count, segment = turn / query_count, turn < end_turn; \
          turn += get_num_groups(0))
 
 /* As many of a segment's rows as there are counters for. */

@@ -24,15 +24,16 @@ GROUP_KERNEL merge(MERGE_ARGUMENTS)
     load_query(&query, in, row);
     shortlist_load(team, &best, in, asked);
 
-    uint word = 0, leaf = 0, stacked = 0, octets = 0;
+    uint word = 0, leaf = 0, stacked = 0, octets = 0, holders;
     for (;;) {
-        uint holders = lanes_vote(team, word != 0);
-        if (stacked < QUARTERS && holders != 0) {
+        holders = lanes_vote(team, word != 0);
+        bool wants_more = stacked < QUARTERS && octets / QUARTERS < budget;
+        if (wants_more && holders != 0) {
             if (word != 0)
                 stack[stacked + lanes_before(team, holders)] =
                     take_octet(&word, leaf, team.lane % QUARTERS);
             stacked += popcount(holders);
-        } else if (stacked < QUARTERS && at < end) {
+        } else if (wants_more && at < end) {
             if (at + team.lane < end) {
                 word = marks[at + team.lane];
                 leaf = pair_leaves[(at + team.lane) / QUARTERS];
@@ -53,8 +54,11 @@ GROUP_KERNEL merge(MERGE_ARGUMENTS)
     }
     if (octets > 0)
         shortlist_store(team, &best, in, asked);
-    if (traces && team.lane == 0) {
-        traces[row].leaves += bookmarks[row].pairs;
-        traces[row].octets += octets;
+    if (holders != 0) { /* the next launch takes those words again, less the marks that are done */
+        at -= TILE;
+        if (at + team.lane < end)
+            marks[at + team.lane] = word;
     }
+    if (team.lane == 0)
+        note_merged(bookmarks + row, tally, at / QUARTERS, traces ? traces + row : 0, octets);
 }

@@ -14,17 +14,14 @@ GROUP_KERNEL merge(MERGE_ARGUMENTS)
         load_query(&query, in, row);
         shortlist best = shortlist_of(in, asked, asked.k);
 
-        uint first_pair = bookmarks[row].first_pair, pairs = bookmarks[row].pairs, octets = 0;
-        for (uint pair = first_pair; pair < first_pair + pairs; pair++) {
+        uint pair = bookmarks[row].first_pair, end_pair = pair + bookmarks[row].pairs, octets = 0;
+        for (uint reads = 0; pair < end_pair && reads < budget; pair++) {
             uint4 words = vload4(pair, marks), counts = popcount(words);
             octets += counts.x + counts.y + counts.z + counts.w;
-            for (uint word = words.x | words.y | words.z | words.w; word != 0;)
+            for (uint word = words.x | words.y | words.z | words.w; word != 0; reads++)
                 read_tile(in, &best, take_octet(&word, pair_leaves[pair], 0) / QUARTERS, &query,
                           asked.own);
         }
-        if (traces) {
-            traces[row].leaves += pairs;
-            traces[row].octets += octets;
-        }
+        note_merged(bookmarks + row, tally, pair, traces ? traces + row : 0, octets);
     }
 }

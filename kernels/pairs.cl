@@ -57,12 +57,13 @@ GROUP_KERNEL pairs(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local
     const histogram all =
         open_bins(all_edges, edges, bins, (global uint *)(outbox + 1), result_count);
 
-    EACH_TURN (turn) {
-        uint row = ROW_OF(turn), open;
+    EACH_TURN (nth) {
+        const tour_turn turn = TURN(nth);
+        uint row = turn.row, open;
         const histogram pairs = part_of(all, scopes[row].first_result, scopes[row].results);
         tour way;
         tour_trail trail;
-        if (!tour_start(&way, in, scopes + row, row, turn, spread))
+        if (!tour_start(&way, trail, in, scopes + row, turn))
             continue;
         do {
             words spans = {0};
@@ -70,7 +71,7 @@ GROUP_KERNEL pairs(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local
             EACH_TILE (tile, way, in, open)
                 read_tile(team, pairs, tile_keys(team, in, tile, &way.query),
                           word_of(team, &spans, tile % TILE));
-        } while (tour_advance(&way, trail, in, open));
+        } while (tour_next(team, &way, trail, in, turn, open));
         tour_report(team, &way, traces, row);
     }
     close_bins(all);

@@ -14,12 +14,12 @@
 #include "groups.h"
 #include "search.h"
 
-/* The walk reads leaves until it has read `budget` tiles. If any boxes are still open then, it
- * leaves a bookmark and lists the query in `unfinished`. `order` may be null. If `resumed` is 1,
- * the results already hold the best of other chunks. */
-#define WALK_ARGUMENTS                                                \
-    SEARCH_ARGUMENTS, global const uint *restrict order, uint budget, \
-        global uint *restrict unfinished, uint resumed
+/* A walk is of `count` turns from the `first`, whose rows are in `order` unless that is null. If a
+ * query reaches its limits with boxes still open, it leaves a bookmark and is listed in
+ * `unfinished`. */
+#define WALK_ARGUMENTS                                                           \
+    SEARCH_ARGUMENTS, global const uint *restrict order, uint first, uint count, \
+        struct walk_limits limits, global uint *restrict unfinished, uint start
 
 /* A round is of `count` queries from `rows[first]` on. Each claims pairs for up to `quota` leaves,
  * and gets them if they start below the `capacity`; the arrays have room for the one claim that
@@ -30,16 +30,19 @@
     ROUND_ARGUMENTS, uint quota, uint capacity, uint stripes, global struct tally *tally, \
         global struct pair *restrict pairs, global uint *restrict unfinished, uint listed
 
-/* A seat is (pair, row), and a job (first seat, leaf over its count of seats). The last two are
- * null for the exact filter. */
-#define FILTER_ARGUMENTS                                                       \
-    SEARCH_ARGUMENTS, global const struct tally *restrict tally,               \
-        global const uint2 *restrict jobs, global const uint2 *restrict seats, \
-        global uint *restrict marks, global const real *restrict frames,       \
+/* A seat is (pair, row), and a job (first seat, leaf over its count of seats). A launch takes those
+ * jobs from `first_job` to before `end_job` that there are. The last two are null for the exact
+ * filter. */
+#define FILTER_ARGUMENTS                                                                       \
+    SEARCH_ARGUMENTS, global const struct tally *restrict tally, uint first_job, uint end_job, \
+        global const uint2 *restrict jobs, global const uint2 *restrict seats,                 \
+        global uint *restrict marks, global const real *restrict frames,                       \
         global const uint4 *restrict halves
 
-#define MERGE_ARGUMENTS \
-    ROUND_ARGUMENTS, global const uint *restrict pair_leaves, global const uint *restrict marks
+/* A query stops once it has read `budget` tiles, and its bookmark keeps the pairs that are left. */
+#define MERGE_ARGUMENTS                                       \
+    ROUND_ARGUMENTS, uint budget, global struct tally *tally, \
+        global const uint *restrict pair_leaves, global uint *restrict marks
 
 typedef struct {
     uint leaf, first_seat, seats;
@@ -76,6 +79,21 @@ INLINE void note_pairs(global struct bookmark *mark, uint first, uint count, nei
     mark->bound = bound.key;
     mark->first_pair = first;
     mark->pairs = count;
+}
+
+/* Ends a query's merge, which has got as far as that pair. */
+INLINE void note_merged(global struct bookmark *mark, global struct tally *tally, uint next_pair,
+                        global struct trace *trace, uint octets)
+{
+    uint merged = min(next_pair - mark->first_pair, mark->pairs);
+    mark->first_pair = next_pair;
+    mark->pairs -= merged;
+    if (mark->pairs > 0)
+        atomic_inc(&tally->unmerged);
+    if (trace) {
+        trace->leaves += merged;
+        trace->octets += octets;
+    }
 }
 
 /* Neighbouring queries want the same leaves, and would queue at one counter for each. So a buffer

@@ -213,6 +213,14 @@ INLINE cursor ascend(cursor at)
     return (cursor){(at.node - 1) / TILE, at.depth - 1};
 }
 
+/* The first of the nodes just above the leaves that are under this one, or else itself. */
+INLINE cursor first_parent(search in, cursor at)
+{
+    while (!is_above_leaves(in, at))
+        at = descend(at, 0);
+    return at;
+}
+
 /* The number of the tile in a leaf's box. */
 INLINE uint tile_of(search in, cursor at, uint ticket)
 {

@@ -1,5 +1,5 @@
 /* Sorts the results that each query has filled, in place, and pads the rest. A work-group takes a
- * query, if that has from `fewest` to `most` results.
+ * query from `first_row` to before `end_row`, if that has from `fewest` to `most` results.
  *
  * Defines: F64, and those of groups.h. */
 #include "groups.h"
@@ -31,13 +31,13 @@ INLINE void sort_results(global bits *keys, global uint *ids, uint count)
     }
 }
 
-GROUP_KERNEL sort(global const struct scope *restrict scopes, uint query_count,
+GROUP_KERNEL sort(global const struct scope *restrict scopes, uint first_row, uint end_row,
                   global const uint *restrict filled, uint fewest, uint most,
                   global struct batch_header *outbox, uint result_count)
 {
     global bits *keys = (global bits *)(outbox + 1);
     global uint *ids = (global uint *)(keys + result_count);
-    for (uint row = get_group_id(0); row < query_count; row += get_num_groups(0)) {
+    for (uint row = first_row + get_group_id(0); row < end_row; row += get_num_groups(0)) {
         uint first = scopes[row].first_result, results = scopes[row].results;
         if (results < fewest || results > most)
             continue;

@@ -61,12 +61,15 @@ INLINE uint nearest_chunk(search in, uint chunks, const seeker *who)
     return nearest;
 }
 
-/* Marks the chunks that any query needs; `wanted` starts at zero. With CALL_HOME it also gives each
- * query its home among the full chunks, since a short one may be too small to give a bound. */
-GROUP_KERNEL survey(CALL_ARGUMENTS, uint chunks, uint full_chunks, global uint *restrict wanted)
+/* Marks the chunks that any of `count` queries from the `first` needs; `wanted` starts at zero.
+ * With CALL_HOME it also gives each query its home among the full chunks, since a short one may be
+ * too small to give a bound. */
+GROUP_KERNEL survey(CALL_ARGUMENTS, uint first, uint count, uint chunks, uint full_chunks,
+                    global uint *restrict wanted)
 {
     const search in = SEARCH;
-    EACH_OWN (row, query_count) {
+    EACH_OWN (nth, count) {
+        uint row = first + nth;
         seeker who;
         if (call == CALL_HOME) {
             take_place(&who, in, row);
@@ -80,14 +83,14 @@ GROUP_KERNEL survey(CALL_ARGUMENTS, uint chunks, uint full_chunks, global uint *
     }
 }
 
-/* Fills a chunk's buffer with those of `count` turns, from the `first`, that still need it. They
- * keep roughly to their `order`, which may be null. */
-GROUP_KERNEL summon(CALL_ARGUMENTS, uint chunk, global const uint *restrict order, uint first,
-                    uint count, global struct tally *restrict tally, global uint *restrict summoned)
+/* Fills a chunk's buffer with the queries that still need it. They keep roughly to their `order`,
+ * which may be null. */
+GROUP_KERNEL summon(CALL_ARGUMENTS, uint chunk, global const uint *restrict order,
+                    global struct tally *restrict tally, global uint *restrict summoned)
 {
     const search in = SEARCH;
-    EACH_OWN (turn, count) {
-        uint row = order ? order[first + turn] : first + turn;
+    EACH_OWN (turn, query_count) {
+        uint row = order ? order[turn] : turn;
         seeker who;
         if (call == CALL_HOME
                 ? homes[row] == chunk

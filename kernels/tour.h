@@ -2,7 +2,7 @@
  * scope does not shrink as the walk's bound does. The same source serves GPUs and CPUs.
  *
  * To keep a device busy with few queries, each has 2^`spread` teams, which share out the leaves by
- * the low bits of their numbers.
+ * the low bits of their numbers. One team's part of one query is a turn.
  *
  * Defines: those of search.h and groups.h; and VECTOR, or else those of lanes.h. */
 #ifndef KERNELS_TOUR_H
@@ -23,19 +23,39 @@ INLINE uint lowest(uint set)
 #include "reader_lanes.h"
 #endif
 
-/* `order` may be null. */
+/* Unless `stopped` is null, the turns are those that stopped in the last launch. One that stops
+ * adds its bookmark to `stopping`. `order` may be null. */
 #define TOUR_ARGUMENTS                                                                  \
     SEARCH_ARGUMENTS, global const uint *restrict order, uint spread, uint point_count, \
-        global const struct scope *restrict scopes
+        global const struct scope *restrict scopes, struct turns turns,                 \
+        global const struct tour_bookmark *restrict stopped,                            \
+        global struct tour_bookmark *restrict stopping, global struct tally *restrict tally
 
-/* This team's part of its group's share of the turns. */
-#define EACH_TURN(turn)                                                              \
-    for (uint share = ((query_count << spread) - 1) / get_num_groups(0) + 1,         \
-              turn = get_group_id(0) * share + team_in_group(),                      \
-              end = min((uint)(get_group_id(0) + 1) * share, query_count << spread); \
-         turn < end; turn += TEAMS)
+typedef struct {
+    uint number, row, spread, budget;
+    global const struct tour_bookmark *mark; /* that it resumes from, or null */
+    global struct tour_bookmark *stopping;
+    global struct tally *tally;
+} tour_turn;
 
-#define ROW_OF(turn) (order ? order[(turn) >> spread] : (turn) >> spread)
+/* This team's part of its group's share of the launch. */
+#define EACH_TURN(nth)                                                     \
+    for (uint share = (turns.count - 1) / get_num_groups(0) + 1,           \
+              nth = get_group_id(0) * share + team_in_group(),             \
+              end = min((uint)(get_group_id(0) + 1) * share, turns.count); \
+         nth < end; nth += TEAMS)
+
+INLINE tour_turn locate_turn(tour_turn turn, global const uint *order)
+{
+    turn.number = turn.mark ? turn.mark->turn : turn.number;
+    turn.row = order ? order[turn.number >> turn.spread] : turn.number >> turn.spread;
+    return turn;
+}
+
+#define TURN(nth)                                                            \
+    locate_turn((tour_turn){turns.first + (nth), 0, spread, turns.budget,    \
+                            stopped ? stopped + (nth) : 0, stopping, tally}, \
+                order)
 
 typedef struct {
     query_row query;
@@ -46,28 +66,39 @@ typedef struct {
     uint ours, our_mask; /* the bits that the numbers of this team's tiles have in common */
     cursor at;
     uint first_tile, shift; /* the node's, and the bits of how many are in each of its boxes */
-    uint tiles_read;
+    uint tiles_read, nodes_read;
 } tour;
 
 /* The boxes that are still to visit in each node above. It is apart from the tour, which can then
  * stay in registers. */
 typedef uint tour_trail[MAX_LEVELS - 1];
 
-/* Returns false if the scope is empty. */
-INLINE bool tour_start(tour *way, search in, global const struct scope *scope, uint row, uint turn,
-                       uint spread)
+INLINE void tour_descend(tour *way, uint box)
 {
-    load_query(&way->query, in, row);
-    load_place(&way->place, in, row);
+    way->at = descend(way->at, box);
+    way->first_tile += box << way->shift;
+    way->shift -= TILE_BITS;
+}
+
+/* At the root, or at the turn's bookmark. Returns false if the scope is empty. */
+INLINE bool tour_start(tour *way, tour_trail trail, search in, global const struct scope *scope,
+                       tour_turn turn)
+{
+    load_query(&way->query, in, turn.row);
+    load_place(&way->place, in, turn.row);
     note_effort(&way->place, WARY_TILES + 1);
     way->first = neighbour_of((bits)scope->first_key, scope->first_id);
     way->last = neighbour_of((bits)scope->last_key, scope->last_id);
     way->own = scope->own;
-    way->our_mask = ((1U << spread) - 1) * TILE;
-    way->ours = turn * TILE & way->our_mask;
+    way->our_mask = ((1U << turn.spread) - 1) * TILE;
+    way->ours = turn.number * TILE & way->our_mask;
     way->at = ROOT;
-    way->first_tile = way->tiles_read = 0;
+    way->first_tile = way->tiles_read = way->nodes_read = 0;
     way->shift = (in.levels - 1) * TILE_BITS;
+    while (turn.mark && way->at.depth < turn.mark->depth) {
+        trail[way->at.depth] = turn.mark->trail[way->at.depth];
+        tour_descend(way, turn.mark->first_tile >> way->shift & LANE_MASK);
+    }
     return !before(way->last, way->first);
 }
 
@@ -112,10 +143,26 @@ INLINE bool tour_advance(tour *way, tour_trail trail, search in, uint open)
         way->first_tile &= ~((TILE << way->shift) - 1);
     }
     trail[way->at.depth] = open & (open - 1);
-    way->at = descend(way->at, lowest(open));
-    way->first_tile += lowest(open) << way->shift;
-    way->shift -= TILE_BITS;
+    tour_descend(way, lowest(open));
     return true;
+}
+
+/* Like tour_advance(), but it also returns false if it stops at a bookmark. */
+INLINE bool tour_next(lanes team, tour *way, tour_trail trail, search in, tour_turn turn, uint open)
+{
+    if (!tour_advance(way, trail, in, open))
+        return false;
+    if (way->tiles_read + ++way->nodes_read < turn.budget)
+        return true;
+    if (team.lane == 0) {
+        global struct tour_bookmark *mark = turn.stopping + atomic_inc(&turn.tally->unfinished);
+        mark->turn = turn.number;
+        mark->first_tile = way->first_tile;
+        mark->depth = way->at.depth;
+        for (uint depth = 0; depth < way->at.depth; depth++)
+            mark->trail[depth] = trail[depth];
+    }
+    return false;
 }
 
 /* Runs for each open box, if the node is a leaf. */

@@ -27,14 +27,14 @@ INLINE uint ticket_for(lanes team, bits key)
     local uint *const name = name##_all + (uint)get_local_id(0)
 #define TRAIL(trail, depth) (trail)[(depth)*GROUP]
 
-/* Notes the boxes of the trail down to a leaf's parent that are within the cutoff, and returns
+/* Notes the boxes of the trail down to its `last` node that are within the cutoff, and returns
  * whether there are any. */
-INLINE bool move_bookmark(lanes team, search in, global struct bookmark *mark, uint parent,
+INLINE bool move_bookmark(lanes team, search in, global struct bookmark *mark, cursor last,
                           local const uint *trail, uint cutoff)
 {
-    uint any_open = 0, mine = parent;
+    uint any_open = 0, mine = team.lane == in.levels - 1 ? first_parent(in, last).node : 0;
     NO_UNROLL
-    for (uint depth = 0; depth < in.levels - 1; depth++) {
+    for (uint depth = 0; depth <= last.depth; depth++) {
         uint open = lanes_vote(team, TRAIL(trail, depth) <= cutoff);
         mine = team.lane == depth ? open : mine;
         any_open |= open;

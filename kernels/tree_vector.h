@@ -119,21 +119,45 @@ INLINE uint take_next(tickets *open)
     return next;
 }
 
-/* Notes the boxes of the trail down to a leaf's parent that are within the cutoff, and returns
+/* Notes the boxes of the trail down to its `last` node that are within the cutoff, and returns
  * whether there are any. */
-INLINE bool move_bookmark(search in, global struct bookmark *mark, uint parent,
+INLINE bool move_bookmark(search in, global struct bookmark *mark, cursor last,
                           const tickets *trail, uint cutoff)
 {
     uint any_open = 0;
     for (uint depth = 0; depth < in.levels - 1; depth++) {
         uint open = 0;
-        for (uint lane = 0; lane < TILE; lane++)
+        for (uint lane = 0; depth <= last.depth && lane < TILE; lane++)
             open |= (uint)(trail[depth].lanes[lane] <= cutoff) << lane;
         mark->trail[depth] = open;
         any_open |= open;
     }
-    mark->trail[in.levels - 1] = parent;
+    mark->trail[in.levels - 1] = first_parent(in, last).node;
     return any_open != 0;
+}
+
+INLINE tickets tickets_within(search in, cursor at, const query_place *place, neighbour bound,
+                              uint open)
+{
+    keys found = box_keys(in, at, place);
+    tickets within = tickets_for(found);
+    for (uint lane = 0; lane < TILE; lane++) {
+        if ((open >> lane & 1) == 0 || !before(box_front(in, at, &found, lane), bound))
+            within.lanes[lane] = SPENT;
+    }
+    return within;
+}
+
+/* Puts back the trail that the bookmark notes, and returns the last node on it. */
+INLINE cursor resume(search in, global const struct bookmark *mark, tickets *trail,
+                     const query_place *place, neighbour bound)
+{
+    const cursor parent = {mark->trail[in.levels - 1], in.levels - 2};
+    for (cursor at = parent;; at = ascend(at)) {
+        trail[at.depth] = tickets_within(in, at, place, bound, mark->trail[at.depth]);
+        if (at.depth == 0)
+            return parent;
+    }
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* The walk for GPUs, 32 lanes to a query.
  *
- * Defines: those of search.h, lanes.h and shortlist_lanes.h; and RESUMABLE, without which `resumed`
- * must be 0. Merely being able to resume makes the walk up to 10% slower on an H100. */
+ * Defines: those of search.h, lanes.h and shortlist_lanes.h; and RESUMABLE, without which it must
+ * start afresh. Merely being able to resume makes the walk up to 10% slower on an H100. */
 #include "shortlist_lanes.h"
 
 /* For a node whose nearest ticket ties with the bound's. Spends those that lose in full, and
@@ -26,6 +26,12 @@ INLINE bool worth_flushing(lanes team, search in, local const uint *trail, uint 
     return well_within(lanes_min(team, nearest), cutoff);
 }
 
+INLINE bool is_extended(lanes team, global struct batch_header *header, struct walk_limits limits)
+{
+    uint earlier = team.lane == 0 ? atomic_inc(&header->extensions) : 0;
+    return lanes_all(team, earlier < limits.extensions);
+}
+
 /* Goes down the tree nearest box first, and leaves a box once it cannot hold anything that comes
  * before the k-th best so far: the bound. */
 GROUP_KERNEL walk(WALK_ARGUMENTS)
@@ -35,9 +41,9 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
     SHORTLIST_BEGIN(best);
     const search in = SEARCH;
 
-    uint turn = team_number();
-    if (turn >= query_count)
+    if (team_number() >= count)
         return;
+    uint turn = first + team_number();
     uint row = order ? order[turn] : turn;
     question asked = question_of(in, row);
     if (!is_ours(asked))
@@ -47,12 +53,13 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
     load_query(&query, in, row);
     load_place(&place, in, row);
 
-    resumed &= RESUMABLE;
+    bool resumed = RESUMABLE && start == START_FROM_RESULTS;
     if (resumed)
         shortlist_load(team, &best, in, asked);
     else
         shortlist_start(team, &best, asked);
-    uint tiles_read = resumed; /* so that no tile passes for the first */
+    /* After one node of each level, the next tile is a new list's first. */
+    uint reads = 1 + resumed;
     cursor at = ROOT;
     local uint *top = trail; /* &TRAIL(trail, at.depth), for four instructions fewer */
     uint ticket = ticket_for(team, box_key(team.lane, in, at, &place));
@@ -63,8 +70,11 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
             if (next <= best.cutoff)
                 next = settle_ties(team, &best, in, at, &place, &ticket);
             if (next > best.cutoff) {
-                if (at.depth == 0 || (tiles_read >= budget && is_leaf(in, at) &&
-                                      worth_flushing(team, in, trail, best.cutoff)))
+                if (at.depth == 0 ||
+                    (reads >= limits.budget && is_leaf(in, at) &&
+                     worth_flushing(team, in, trail, best.cutoff)) ||
+                    (reads >= limits.share &&
+                     (reads >= limits.most || !is_extended(team, outbox, limits))))
                     break;
                 at = ascend(at);
                 ticket = *(top -= GROUP);
@@ -76,8 +86,8 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
             /* Written as do-while, this loop makes the whole walk 9% slower on an H100. */
             for (uint first_tile = tile_of(in, at, 0);;) {
                 read_points(team, &best, in, &query, asked, first_tile + (next & LANE_MASK),
-                            team.lane, true, tiles_read == 0);
-                tiles_read++;
+                            team.lane, true, reads == in.levels);
+                reads++;
                 next = lanes_min(team, ticket);
                 if (!well_within(next, best.cutoff))
                     break;
@@ -86,17 +96,15 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
         } else {
             *top = ticket;
             top += GROUP;
-            note_effort(&place, tiles_read);
+            note_effort(&place, reads++);
             at = descend(at, next);
             ticket = ticket_for(team, box_key(team.lane, in, at, &place));
         }
     }
     shortlist_store(team, &best, in, asked);
     if (traces && team.lane == 0)
-        traces[row] = (struct trace){LANES_WALK, DEPTH, turn, tiles_read};
-    if (at.depth == 0)
-        return;
-    move_bookmark(team, in, bookmarks + row, ascend(at).node, trail, best.cutoff);
-    if (team.lane == 0)
+        traces[row] = (struct trace){LANES_WALK, DEPTH, turn, reads};
+    if (at.depth > 0 && move_bookmark(team, in, bookmarks + row, ascend(at), trail, best.cutoff) &&
+        team.lane == 0)
         unfinished[atomic_inc(&outbox->unfinished)] = row;
 }

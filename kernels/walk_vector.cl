@@ -36,23 +36,28 @@ INLINE bool worth_flushing(search in, const tickets *trail, uint cutoff)
 GROUP_KERNEL walk(WALK_ARGUMENTS)
 {
     const search in = SEARCH;
-    EACH_OWN (turn, query_count) {
-        uint row = order ? order[turn] : turn;
+    EACH_OWN (nth, count) {
+        uint turn = first + nth, row = order ? order[turn] : turn;
         question asked = question_of(in, row);
         query_row query;
         query_place place;
         load_query(&query, in, row);
         load_place(&place, in, row);
 
-        uint filled = resumed ? asked.k : 0;
+        uint filled = start == START_AFRESH ? 0 : asked.k;
         for (uint rank = filled; rank < asked.k; rank++)
             set_result(in, asked.first_result + rank, neighbour_of(asked.reach, NO_ID));
         shortlist best = shortlist_of(in, asked, filled);
-        uint tiles_read = 0;
 
         tickets trail[MAX_LEVELS - 1];
         cursor at = ROOT;
-        tickets open = tickets_for(box_keys(in, at, &place));
+        if (start == START_FROM_BOOKMARK) {
+            note_effort(&place, WARY_TILES + 1);
+            at = resume(in, bookmarks + row, trail, &place, stored_bound(in, asked));
+        }
+        tickets open =
+            start == START_FROM_BOOKMARK ? trail[at.depth] : tickets_for(box_keys(in, at, &place));
+        uint reads = 1;
 
         for (;;) {
             tickets untaken = open;
@@ -64,26 +69,30 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
             }
 
             if (next > best.cutoff) {
-                if (at.depth == 0 || (tiles_read >= budget && is_leaf(in, at) &&
-                                      worth_flushing(in, trail, best.cutoff)))
+                if (at.depth == 0 ||
+                    (reads >= limits.budget && is_leaf(in, at) &&
+                     worth_flushing(in, trail, best.cutoff)) ||
+                    (reads >= limits.share &&
+                     (reads >= limits.most ||
+                      atomic_inc(&outbox->extensions) >= limits.extensions)))
                     break;
                 at = ascend(at);
                 open = trail[at.depth];
             } else if (!is_leaf(in, at)) {
                 trail[at.depth] = open;
-                note_effort(&place, tiles_read);
+                note_effort(&place, reads++);
                 at = descend(at, next);
                 open = tickets_for(box_keys(in, at, &place));
             } else {
                 read_tile(in, &best, tile_of(in, at, next), &query, asked.own);
-                tiles_read++;
+                reads++;
             }
         }
-        if (traces)
-            traces[row] = (struct trace){WALK_VECTOR, DEPTH, turn, tiles_read};
-        if (at.depth > 0) {
-            move_bookmark(in, bookmarks + row, ascend(at).node, trail, best.cutoff);
+        if (traces && start == START_FROM_BOOKMARK)
+            traces[row].tiles += reads;
+        else if (traces)
+            traces[row] = (struct trace){WALK_VECTOR, DEPTH, turn, reads};
+        if (at.depth > 0 && move_bookmark(in, bookmarks + row, ascend(at), trail, best.cutoff))
             unfinished[atomic_inc(&outbox->unfinished)] = row;
-        }
     }
 }

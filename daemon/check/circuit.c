@@ -79,20 +79,11 @@ bool circuit_equip(struct circuit *circuit, enum errand errand, struct error *er
     return ok;
 }
 
-static bool always(void *context, unsigned stop)
+bool circuit_search(struct circuit *circuit, struct slot *slot, struct run *run,
+                    struct error *error)
 {
-    (void)context, (void)stop;
-    return true;
-}
-
-bool circuit_search(struct circuit *circuit, struct slot *slot, struct error *error)
-{
-    const struct trial *trial = circuit->trial;
-    struct journey journey = {.stint = trial->stint > 0 ? trial->stint : UINT32_MAX,
-                              .carry_on = always};
+    struct journey journey = {0};
     memcpy(journey.stops, circuit->stops, sizeof journey.stops);
     journey.stops[0].slot = slot;
-    return search_chunks(&journey, error) &&
-           (trial->visit_limit == 0 || journey.visits <= trial->visit_limit ||
-            FAIL(error, ERROR_DEVICE, "it made %u visits to chunks", journey.visits));
+    return search_chunks(&journey, run, error);
 }

@@ -3,6 +3,7 @@
 #define DAEMON_CHECK_CIRCUIT_H
 
 #include "daemon/check/trial.h"
+#include "daemon/engine/run.h"
 #include "daemon/engine/slot.h"
 #include "daemon/index/tree.h"
 
@@ -19,7 +20,7 @@ bool circuit_make_room(struct circuit *circuit, const struct slot_plan *plan, st
 
 bool circuit_equip(struct circuit *circuit, enum errand errand, struct error *error);
 
-/* Fails, too, if the batch made more visits than the trial allows. */
-bool circuit_search(struct circuit *circuit, struct slot *slot, struct error *error);
+bool circuit_search(struct circuit *circuit, struct slot *slot, struct run *run,
+                    struct error *error);
 
 #endif

@@ -186,14 +186,17 @@ static bool make_slot(struct rig *rig, struct device *device, struct error *erro
 
 static bool perform(struct rig *rig, struct device *device, struct error *error)
 {
-    const struct path path = {.walk = rig->trial->walk, .traced = true};
+    const struct path path = {.walk = rig->trial->walk, .slice = rig->trial->slice, .traced = true};
     if (!draw_corpus(rig, error) || !make_slot(rig, device, error) ||
         (rig->shelf = shelf_create(device, rig->corpus, &path, error)) == NULL)
         return false;
     batch_clear(&rig->slot->batch, ERRAND_MATCH);
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++)
         ask(rig, *k);
-    bool ok = slot_poison(rig->slot, error) && search_shelf(rig->slot, rig->shelf, &path, error);
+    struct run run = {0};
+    bool ok = slot_poison(rig->slot, error) &&
+              search_shelf(rig->slot, rig->shelf, &path, &run, error) &&
+              check_run(rig->trial, &run, error);
     for (uint32_t query = 0; ok && query < rig->slot->batch.used.queries; query++)
         ok = check_query(rig, query, error);
     return ok;

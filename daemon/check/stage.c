@@ -18,6 +18,7 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
         .flushing = trial->toured || trial->charted ? CHOICE_NEVER : CHOICE_ALWAYS,
         .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
         .least_budget = trial->budget,
+        .slice = trial->slice,
         .traced = true,
     };
     /* Most samples span a period or more of the first two. */
@@ -116,8 +117,18 @@ bool stage_equip(struct stage *stage, enum errand errand, struct error *error)
 
 bool stage_search(struct stage *stage, struct error *error)
 {
+    struct run run = {0};
     return slot_poison(stage->slot, error) &&
            (stage->circuit != NULL
-                ? circuit_search(stage->circuit, stage->slot, error)
-                : search_batch(stage->slot, stage->resident, &stage->path, error));
+                ? circuit_search(stage->circuit, stage->slot, &run, error)
+                : search_batch(stage->slot, stage->resident, &stage->path, &run, error)) &&
+           check_run(stage->trial, &run, error);
+}
+
+bool check_run(const struct trial *trial, const struct run *run, struct error *error)
+{
+    if (trial->slice > 0 && run->slices == 0)
+        return FAIL(error, ERROR_DEVICE, "it took only one time slice");
+    return trial->visit_limit == 0 || run->visits <= trial->visit_limit ||
+           FAIL(error, ERROR_DEVICE, "it made %u visits to chunks", run->visits);
 }

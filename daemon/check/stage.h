@@ -46,6 +46,9 @@ bool stage_equip(struct stage *stage, enum errand errand, struct error *error);
 /* Searches the slot's batch, after spoiling the last results. */
 bool stage_search(struct stage *stage, struct error *error);
 
+/* Whether a batch took the slices and visits that the trial expects. */
+bool check_run(const struct trial *trial, const struct run *run, struct error *error);
+
 /* Of a whole tree; among chunks, it tells only of the last visit. */
 static inline struct trace stage_trace(const struct stage *stage, uint32_t query)
 {

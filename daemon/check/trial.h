@@ -25,6 +25,8 @@ struct trial {
     double displacement; /* of the queries from the points, along every axis */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
+    uint32_t
+        slice; /* the bytes of a time slice, if not the usual; a batch must then take several */
 
     /* A match has no use for a metric, type or sample. */
     uint64_t values;  /* how many there are to draw from, around 0; or 0 for every int64 */
@@ -34,7 +36,6 @@ struct trial {
     /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
      * some stops, as if each were a device with that many berths. */
     uint32_t chunk_leaves, stops, berths;
-    uint32_t stint; /* the most queries in a visit to a chunk, if there is a most */
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */

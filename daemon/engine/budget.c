@@ -2,12 +2,22 @@
 
 #include <math.h>
 
+/* A larger k meets more of the tree, but far less than in proportion. */
+static double growth_for(const struct batch_size *batch)
+{
+    return sqrt((double)batch->results / batch->queries / EFFORT_K);
+}
+
+double typical_reads(const struct tree_shape *shape, const struct effort *effort,
+                     const struct batch_size *batch)
+{
+    return shape->levels + (effort->tiles + effort->leaves) * growth_for(batch);
+}
+
 uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
                     const struct effort *effort, const struct batch_size *batch)
 {
-    double queries = batch->queries;
-    /* A larger k meets more of the tree, but far less than in proportion. */
-    double growth = sqrt(batch->results / queries / EFFORT_K);
+    double queries = batch->queries, growth = growth_for(batch);
     double tiles = fmin(effort->tiles * growth, shape->tiles);
     double pairs = queries * fmin(effort->leaves * growth, shape->leaves);
 

@@ -6,9 +6,12 @@
 #include "daemon/engine/path.h"
 #include "daemon/index/tree.h"
 
-/* In tiles. A walk always finishes the leaf that it is in. */
+/* In reads of tiles and nodes. A walk always finishes the leaf that it is in. */
 #define ONE_LEAF 1U
-#define NO_BUDGET UINT32_MAX
+
+/* What the batch's typical query reads, if it walks to the end. */
+double typical_reads(const struct tree_shape *shape, const struct effort *effort,
+                     const struct batch_size *batch);
 
 /* ONE_LEAF where a flush pays for the typical query. Otherwise enough for nearly all, so that only
  * one that would hold up the batch is spread over the device. */

@@ -1,13 +1,19 @@
 #include "daemon/engine/chart.h"
 
+#include <math.h>
+
 #include "daemon/engine/journey.h"
 #include "daemon/index/chart.h"
+
+/* Finding a value's bin takes up to this many times as long as reading it. */
+#define BINNING_WEIGHT 4
 
 /* One reading of the points, for a run of one chart's gauges. */
 struct reading {
     cl_uint query, chart_at;
     cl_uint first, last;
     cl_uint first_result, results;
+    uint32_t fences;
 };
 
 /* A work-group's share is a power of two, and so a subtree, whose values lie close together. */
@@ -28,18 +34,29 @@ static bool launch(const struct trip *visit, const struct reading *reading, bool
     cl_mem traces = visit->path->traced ? arrays[TRACES] : NULL;
     size_t own_bins = spills ? 1 : reading->results; /* OpenCL has no empty arrays */
     size_t handfuls = HANDFULS((size_t)shape->tiles);
+    size_t columns = reading->last - reading->first + 1 + reading->fences;
+    double handful_size = (double)(columns * BINNING_WEIGHT * HANDFUL * scalar_size(shape->type));
     struct tool tool = spills ? kit->spill : kit->tour;
-    const struct grid grid = grid_for(tool.grid, handfuls);
+    const struct grid grid =
+        grid_for(tool.grid, (size_t)fmin((double)handfuls, trip_slice(visit) / handful_size));
     tool.grid = &grid;
-    return trip_launch(
-        visit, &tool, handfuls,
-        ARGUMENTS(
-            ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
-            ARGUMENT(points), ARGUMENT(grid.per_group), ARGUMENT(arrays[INBOX]),
-            ARGUMENT(reading->chart_at), ARGUMENT(reading->first), ARGUMENT(reading->last),
-            ARGUMENT(arrays[EDGES]), ARGUMENT(arrays[OUTBOX]), ARGUMENT(reading->first_result),
-            ARGUMENT(reading->results), LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
-            LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces), ARGUMENT(reading->query)));
+
+    cl_uint groups = (cl_uint)grid_groups(&grid, handfuls);
+    bool ok = true;
+    for (cl_uint first = 0, count = 0; ok && first < groups; first += count)
+        ok = trip_reserve_part(visit, groups - first, grid.per_group * handful_size, &count) &&
+             trip_launch(visit, &tool, (size_t)count * grid.per_group,
+                         ARGUMENTS(ARGUMENT(visit->resident->parts[TREE_TILES]),
+                                   ARGUMENT(shape->dimensions), ARGUMENT(points),
+                                   ARGUMENT(grid.per_group), ARGUMENT(first),
+                                   ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at),
+                                   ARGUMENT(reading->first), ARGUMENT(reading->last),
+                                   ARGUMENT(arrays[EDGES]), ARGUMENT(arrays[OUTBOX]),
+                                   ARGUMENT(reading->first_result), ARGUMENT(reading->results),
+                                   LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
+                                   LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces),
+                                   ARGUMENT(reading->query)));
+    return ok;
 }
 
 /* As many gauges at a time as local memory holds. One that is too large for it goes alone. */
@@ -70,7 +87,8 @@ static bool read_charts(struct trip *visit)
         ok = read_chart(visit, chart,
                         (struct reading){.query = query,
                                          .chart_at = at,
-                                         .first_result = batch->asks[query].first_result});
+                                         .first_result = batch->asks[query].first_result,
+                                         .fences = chart->fences});
         at += (cl_uint)(chart_size(chart) / sizeof *words);
     }
     return ok;

@@ -155,17 +155,10 @@ static struct batch *batch_for(struct engine *engine, unsigned device, unsigned 
     return &(holding->placement.chunks > 0 ? station->annex : station->slots)[slot]->batch;
 }
 
-static bool carry_on(void *context, unsigned device)
-{
-    struct run *run = context;
-    return run->carry_on(run, device);
-}
-
 static bool run_journey(struct opencl_engine *self, struct run *run, struct error *error)
 {
     const struct placement *placement = &run->holding->placement;
-    struct journey journey = {
-        .stint = run->stint, .carry_on = carry_on, .context = run, .at = run->device};
+    struct journey journey = {0};
     EACH_DEVICE (device, run->servers) {
         journey.stops[device] = (struct stop){
             .slot = self->stations[device]->annex[run->slot],
@@ -175,24 +168,20 @@ static bool run_journey(struct opencl_engine *self, struct run *run, struct erro
             .end_chunk = placement_start(placement, run->servers, device + 1),
         };
     }
-    bool ok = search_chunks(&journey, error);
-    run->culprit = journey.at;
-    run->visits = journey.visits;
-    run->visiting = journey.visiting;
-    return ok;
+    return search_chunks(&journey, run, error);
 }
 
 static bool run_batch(struct engine *engine, struct run *run, struct error *error)
 {
+    run->at = run->device;
     if (run->holding->placement.chunks > 0)
         return run_journey(self_of(engine), run, error);
     struct station *station = self_of(engine)->stations[run->device];
     struct slot *slot = station->slots[run->slot];
     const struct shelf *shelf = run->holding->shelves[run->device];
-    run->culprit = run->device;
-    return shelf != NULL
-               ? search_shelf(slot, shelf, &station->path, error)
-               : search_batch(slot, run->holding->residents[run->device], &station->path, error);
+    return shelf != NULL ? search_shelf(slot, shelf, &station->path, run, error)
+                         : search_batch(slot, run->holding->residents[run->device], &station->path,
+                                        run, error);
 }
 
 static bool probe(struct engine *engine, unsigned device, struct error *error)

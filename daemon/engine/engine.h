@@ -3,7 +3,7 @@
 #define DAEMON_ENGINE_ENGINE_H
 
 #include "daemon/engine/batch.h"
-#include "daemon/engine/placement.h"
+#include "daemon/engine/run.h"
 #include "daemon/index/dataset.h"
 
 /* How many batches a device may have under way, so that one's copies overlap another's kernels. */
@@ -21,25 +21,6 @@ struct traits {
     uint32_t width;            /* how many queries it takes to occupy the whole device */
     double scan_rate;          /* bytes of points a nanosecond, for queries that read them all */
     _Atomic uint64_t streamed; /* bytes of chunks that have been copied to it so far */
-};
-
-/* An index's copies on the devices. */
-struct holding;
-
-/* One batch to answer. */
-struct run {
-    struct holding *holding;
-    unsigned device, slot; /* that have the batch */
-    unsigned culprit;      /* set after a failure: the device that it was on */
-
-    /* For a tree in chunks, whose batches may take any time in all. */
-    device_set servers; /* that share the chunks; `device` is among them */
-    uint32_t stint;     /* the most queries to search at once */
-    /* Tells that the batch is not stuck, though it may be waiting for others on that device.
-     * Returns false if it should wait for that no longer. */
-    bool (*carry_on)(struct run *run, unsigned device);
-    uint32_t visits;   /* set by the end: how many searches of a chunk it made */
-    uint64_t visiting; /* and their nanoseconds; the rest barely grows with the batch */
 };
 
 /* Unless one says otherwise, every function blocks, and any thread may call it. */

@@ -41,8 +41,8 @@ static const struct tally *enlist(const struct trip *trip, const struct sweep *s
                                      ARGUMENT(stripes), ARGUMENT(slot->device[TALLY]),
                                      ARGUMENT(slot->device[PAIRS]), ARGUMENT(sweep->next_rows),
                                      ARGUMENT(sweep->listed))) &&
-        slot_fetch(slot, TALLY, sizeof(struct tally), trip->error) && slot_wait(slot, trip->error);
-    return ok ? slot->host[TALLY] : NULL;
+        slot_read_tally(slot, trip->error);
+    return ok ? slot_tally(slot) : NULL;
 }
 
 static bool fill_buffers(const struct trip *trip, size_t pairs)
@@ -58,37 +58,85 @@ static bool fill_buffers(const struct trip *trip, size_t pairs)
                                  ARGUMENT(arrays[SEATS]), ARGUMENT(arrays[PAIR_LEAVES])));
 }
 
-static bool filter(const struct trip *trip, size_t pairs)
+/* No job has more seats than the round has queries. */
+static bool filter(const struct trip *trip, size_t pairs, cl_uint queries)
 {
     const struct resident *resident = trip->resident;
+    const struct costs *costs = &resident->toolkit.tuning->costs;
     const cl_mem *arrays = trip->slot->device;
-    return trip_launch_search(
-        trip, &resident->toolkit.filter, most_jobs(pairs, resident->shape.leaves),
-        ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(arrays[JOBS]), ARGUMENT(arrays[SEATS]),
-                  ARGUMENT(arrays[MARKS]), ARGUMENT(resident->frames), ARGUMENT(resident->halves)));
+    double pair = resident->toolkit.filter_kind == FILTER_HALVES ? costs->half_pair : costs->pair;
+    double each = (costs->leaf + pair * MIN(queries, JOB)) * trip_read_size(trip);
+    cl_uint jobs = (cl_uint)most_jobs(pairs, resident->shape.leaves);
+    bool ok = true;
+    for (cl_uint first = 0, count = 0; ok && first < jobs; first += count) {
+        ok = trip_reserve_part(trip, jobs - first, each, &count);
+        cl_uint end = first + count;
+        ok = ok &&
+             trip_launch_search(trip, &resident->toolkit.filter, count,
+                                ARGUMENTS(ARGUMENT(arrays[TALLY]), ARGUMENT(first), ARGUMENT(end),
+                                          ARGUMENT(arrays[JOBS]), ARGUMENT(arrays[SEATS]),
+                                          ARGUMENT(arrays[MARKS]), ARGUMENT(resident->frames),
+                                          ARGUMENT(resident->halves)));
+    }
+    return ok;
 }
 
-static bool merge(const struct trip *trip, const struct sweep *sweep, cl_uint count)
+static bool launch_merge(const struct trip *trip, cl_mem rows, cl_uint first, cl_uint count,
+                         cl_uint budget)
 {
     const cl_mem *arrays = trip->slot->device;
     return trip_launch_depths(trip, trip->resident->toolkit.merges, count,
-                              ARGUMENTS(ARGUMENT(sweep->rows), ARGUMENT(sweep->first),
-                                        ARGUMENT(count), ARGUMENT(arrays[PAIR_LEAVES]),
-                                        ARGUMENT(arrays[MARKS])));
+                              ARGUMENTS(ARGUMENT(rows), ARGUMENT(first), ARGUMENT(count),
+                                        ARGUMENT(budget), ARGUMENT(arrays[TALLY]),
+                                        ARGUMENT(arrays[PAIR_LEAVES]), ARGUMENT(arrays[MARKS])));
+}
+
+/* Launches until none of those queries has pairs left. The reads are shared among those that do. */
+static bool merge_part(const struct trip *trip, cl_mem rows, cl_uint first, cl_uint count)
+{
+    const struct tally *tally = slot_tally(trip->slot);
+    for (cl_uint left = count;;) {
+        cl_uint earlier = tally->unmerged;
+        if (!launch_merge(trip, rows, first, count,
+                          trip_budget(trip, trip_read_size(trip), left)) ||
+            !slot_read_tally(trip->slot, trip->error))
+            return false;
+        left = tally->unmerged - earlier;
+        if (left == 0)
+            return true;
+        if (!trip_end_slice(trip))
+            return false;
+    }
+}
+
+/* Few octets pass the filter as a rule, but all may. If even those fit a slice, nothing is awaited.
+ */
+static bool merge(const struct trip *trip, const struct sweep *sweep, cl_uint queries, size_t pairs)
+{
+    double leaf_size = TILE * trip_read_size(trip);
+    if ((double)pairs * leaf_size <= trip_slice(trip))
+        return launch_merge(trip, sweep->rows, sweep->first, queries, NO_BUDGET);
+    bool ok = true;
+    for (cl_uint done = 0, count = 0; ok && done < queries; done += count)
+        ok = trip_reserve_part(trip, queries - done, leaf_size, &count) &&
+             merge_part(trip, sweep->rows, sweep->first + done, count);
+    return ok;
 }
 
 static bool run_sweep(const struct trip *trip, struct sweep *sweep)
 {
     size_t capacity = trip->slot->pair_capacity;
+    double each = NODES_FOR(sweep->quota) * trip_read_size(trip);
     while (sweep->first < sweep->count) {
         double fitting = ceil((double)capacity / fmin(fmax(sweep->pairs_each, 1), sweep->quota));
         cl_uint count = (cl_uint)fmin(fitting, MIN(sweep->count - sweep->first, MOST_IN_A_ROUND));
-        const struct tally *tally = enlist(trip, sweep, count);
+        const struct tally *tally =
+            trip_reserve_part(trip, count, each, &count) ? enlist(trip, sweep, count) : NULL;
         if (tally == NULL)
             return false;
         size_t pairs = MIN(tally->claimed, capacity + MAX_QUOTA);
-        if (pairs > 0 &&
-            !(fill_buffers(trip, pairs) && filter(trip, pairs) && merge(trip, sweep, count)))
+        if (pairs > 0 && !(fill_buffers(trip, pairs) && filter(trip, pairs, count) &&
+                           merge(trip, sweep, count, pairs)))
             return false;
         sweep->first += count;
         sweep->listed += tally->unfinished;

@@ -6,6 +6,10 @@
 #include "daemon/engine/route.h"
 #include "proto/util/clock.h"
 
+/* A survey reads a node's boxes one by one, which takes this many times as long as a walk's read.
+ */
+#define SURVEY_WEIGHT 4
+
 struct pass {
     struct visitor visitor;
     struct trip *trip;
@@ -51,28 +55,21 @@ static bool carry_baggage(const struct trip *trip,
     return true;
 }
 
-static bool is_worth_waiting(const struct trip *trip)
-{
-    const struct journey *journey = trip->journey;
-    return journey->carry_on(journey->context, journey->at) ||
-           FAIL(trip->error, ERROR_DEVICE, "the device no longer answers");
-}
-
 /* A journey holds one slot at a time, so two that cross cannot wait for each other. */
 static bool take_slot(const struct trip *trip, struct slot *slot)
 {
     do {
         /* By the calendar, as ThreadSanitizer does not know pthread_mutex_clocklock(). */
         const struct timespec end = clock_time_in(CLOCK_REALTIME, LONGEST_SILENCE);
-        trip->journey->has_slot = pthread_mutex_timedlock(&slot->lock, &end) == 0;
-    } while (!trip->journey->has_slot && is_worth_waiting(trip));
-    return trip->journey->has_slot;
+        trip->journey->taken = pthread_mutex_timedlock(&slot->lock, &end) == 0 ? slot : NULL;
+    } while (trip->journey->taken == NULL && trip_heartbeat(trip));
+    return trip->journey->taken != NULL;
 }
 
 static bool arrive(struct trip *trip)
 {
     struct journey *journey = trip->journey;
-    const struct stop *stop = &journey->stops[journey->at];
+    const struct stop *stop = &journey->stops[trip->run->at];
     if (!take_slot(trip, stop->slot))
         return false;
     journey->stand_in = slot_borrow(journey->origin, stop->slot);
@@ -83,31 +80,31 @@ static bool arrive(struct trip *trip)
 
 static bool move(struct trip *trip, unsigned to)
 {
-    struct journey *journey = trip->journey;
-    if (to == journey->at)
+    if (to == trip->run->at)
         return true;
     if (!carry_baggage(trip, slot_fetch) || !slot_wait(trip->slot, trip->error))
         return false;
-    pthread_mutex_unlock(&journey->stops[journey->at].slot->lock);
-    journey->at = to;
+    pthread_mutex_unlock(&trip->journey->taken->lock);
+    trip->run->at = to;
     return arrive(trip) && carry_baggage(trip, slot_send);
 }
 
-bool journey_begin(struct journey *journey, struct trip *trip, struct error *error)
+bool journey_begin(struct journey *journey, struct trip *trip, struct run *run, struct error *error)
 {
-    journey->origin = journey->stops[journey->at].slot;
-    *trip = (struct trip){.slot = &journey->stand_in, .error = error, .journey = journey};
+    journey->origin = journey->stops[run->at].slot;
+    *trip =
+        (struct trip){.slot = &journey->stand_in, .run = run, .error = error, .journey = journey};
     return arrive(trip);
 }
 
 void journey_end(struct journey *journey, bool ok)
 {
-    if (!journey->has_slot)
+    if (journey->taken == NULL)
         return;
     if (!ok)
         clFinish(journey->stand_in.queue);
     journey->origin->batch.ids = journey->stand_in.batch.ids;
-    pthread_mutex_unlock(&journey->stops[journey->at].slot->lock);
+    pthread_mutex_unlock(&journey->taken->lock);
 }
 
 /* ---- From chunk to chunk ---- */
@@ -129,60 +126,49 @@ static bool survey(const struct pass *pass, const struct depot *depot)
     const struct trip *trip = pass->trip;
     cl_uint chunks = depot_chunks(depot), full_chunks = depot_full_chunks(depot);
     size_t size = chunks * sizeof(cl_uint);
-    return slot_fill(trip->slot, WANTED, 0, size, trip->error) &&
-           launch(pass, &trip->resident->toolkit.survey, trip->queries,
-                  ARGUMENTS(ARGUMENT(chunks), ARGUMENT(full_chunks),
-                            ARGUMENT(trip->slot->device[WANTED]))) &&
-           slot_fetch(trip->slot, WANTED, size, trip->error) && slot_wait(trip->slot, trip->error);
+    double each = SURVEY_WEIGHT * trip_read_size(trip) * chunks / TILE;
+    bool ok = slot_fill(trip->slot, WANTED, 0, size, trip->error);
+    for (cl_uint first = 0, count = 0; ok && first < trip->queries; first += count)
+        ok = trip_reserve_part(trip, trip->queries - first, each, &count) &&
+             launch(pass, &trip->resident->toolkit.survey, count,
+                    ARGUMENTS(ARGUMENT(first), ARGUMENT(count), ARGUMENT(chunks),
+                              ARGUMENT(full_chunks), ARGUMENT(trip->slot->device[WANTED])));
+    return ok && slot_fetch(trip->slot, WANTED, size, trip->error) &&
+           slot_wait(trip->slot, trip->error);
 }
 
-/* Of `count` turns from the first. Sets how many of them are now in SUMMONED. */
-static bool summon(const struct pass *pass, cl_uint chunk, cl_uint first, cl_uint count,
-                   uint32_t *summoned)
+/* Sets how many queries are now in SUMMONED. */
+static bool summon(const struct pass *pass, cl_uint chunk, uint32_t *summoned)
 {
     const struct trip *trip = pass->trip;
     struct slot *slot = trip->slot;
-    bool ok =
-        slot_fill(slot, TALLY, 0, sizeof(struct tally), trip->error) &&
-        launch(pass, &trip->resident->toolkit.summon, count,
-               ARGUMENTS(ARGUMENT(chunk), ARGUMENT(trip->order), ARGUMENT(first), ARGUMENT(count),
-                         ARGUMENT(slot->device[TALLY]), ARGUMENT(slot->device[SUMMONED]))) &&
-        slot_fetch(slot, TALLY, sizeof(struct tally), trip->error) && slot_wait(slot, trip->error);
-    *summoned = ok ? ((const struct tally *)slot->host[TALLY])->unfinished : 0;
+    bool ok = slot_fill(slot, TALLY, 0, sizeof(struct tally), trip->error) &&
+              launch(pass, &trip->resident->toolkit.summon, trip->queries,
+                     ARGUMENTS(ARGUMENT(chunk), ARGUMENT(trip->order),
+                               ARGUMENT(slot->device[TALLY]), ARGUMENT(slot->device[SUMMONED]))) &&
+              slot_read_tally(slot, trip->error);
+    *summoned = ok ? slot_tally(slot)->unfinished : 0;
     return ok;
 }
 
 static bool take_step(const struct pass *pass, const struct resident *chunk, uint32_t summoned)
 {
-    struct journey *journey = pass->trip->journey;
     struct trip visit = *pass->trip;
     visit.resident = chunk;
     visit.journey = NULL;
     visit.queries = summoned;
     visit.order = visit.slot->device[SUMMONED];
-    uint64_t start = clock_now();
-    if (!pass->step(&visit) || !slot_wait(visit.slot, visit.error))
-        return false;
-    journey->visits++;
-    journey->visiting += clock_now() - start;
-    journey->carry_on(journey->context, journey->at);
-    return true;
+    visit.visit_clock = &(uint64_t){clock_now()};
+    visit.run->visits++;
+    return pass->step(&visit) && trip_yield(&visit);
 }
 
 static bool visit(struct visitor *visitor, uint32_t chunk, const struct resident *resident)
 {
     const struct pass *pass = CONTAINER_OF(visitor, struct pass, visitor);
-    uint32_t queries = pass->trip->queries, stint = pass->trip->journey->stint;
-    bool ok = true;
-    for (uint32_t first = 0, turns = queries, summoned; ok && first < queries;) {
-        ok = summon(pass, chunk, first, MIN(turns, queries - first), &summoned);
-        if (summoned > stint) {
-            turns = stint; /* and summon again */
-        } else {
-            ok = ok && (summoned == 0 || take_step(pass, resident, summoned));
-            first += turns;
-        }
-    }
+    uint32_t summoned;
+    bool ok =
+        summon(pass, chunk, &summoned) && (summoned == 0 || take_step(pass, resident, summoned));
     if (!ok)
         clFinish(pass->trip->slot->queue); /* the steps that did start still use the berth */
     return ok;
@@ -200,7 +186,7 @@ static bool visit_with_all(struct visitor *visitor, uint32_t chunk, const struct
 
 static bool keep_waiting(struct visitor *visitor)
 {
-    return is_worth_waiting(CONTAINER_OF(visitor, struct pass, visitor)->trip);
+    return trip_heartbeat(CONTAINER_OF(visitor, struct pass, visitor)->trip);
 }
 
 /* Returns whether any of the stop's chunks is wanted. */
@@ -218,7 +204,7 @@ static bool make_rounds(struct pass *pass)
 {
     struct journey *journey = pass->trip->journey;
     bool ok = true;
-    for (unsigned i = 0, start = journey->at; ok && i < FLEET_SIZE; i++) {
+    for (unsigned i = 0, start = pass->trip->run->at; ok && i < FLEET_SIZE; i++) {
         unsigned next = (start + i) % FLEET_SIZE;
         if (choose_chunks(pass, &journey->stops[next]))
             ok = move(pass->trip, next) && depot_visit(journey->stops[next].depot, &pass->visitor);
@@ -237,7 +223,7 @@ bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *v
         .call = call,
         .step = step,
     };
-    return survey(&pass, journey->stops[journey->at].depot) && make_rounds(&pass);
+    return survey(&pass, journey->stops[trip->run->at].depot) && make_rounds(&pass);
 }
 
 bool journey_sweep(struct trip *trip, bool (*step)(struct trip *visit))

@@ -21,23 +21,17 @@ struct stop {
 
 struct journey {
     struct stop stops[FLEET_SIZE]; /* zeroed if unused; the shares cover all chunks */
-    unsigned at; /* the stop that it has reached; it starts at the one whose slot has the batch */
-    uint32_t stint; /* the most queries in one visit */
-    /* After each visit, and now and then while it waits for other journeys at that stop. Returning
-     * false ends such a wait with a failure. */
-    bool (*carry_on)(void *context, unsigned stop);
-    void *context;
-    uint32_t visits;   /* so far */
-    uint64_t visiting; /* their nanoseconds */
 
     /* Its own. */
     struct slot *origin, stand_in;
-    bool has_slot; /* of the stop that it is at */
+    struct slot *taken; /* that of the stop that it is at, once it has its lock */
 };
 
-/* Sets up the trip, which is then uploaded and routed. It must be ended, even after a failure: the
- * device is then done with the batch. */
-bool journey_begin(struct journey *journey, struct trip *trip, struct error *error);
+/* Sets up the trip, which is then uploaded and routed, at the stop that the run is at. That one's
+ * slot has the batch. It must be ended, even after a failure: the device is then done with the
+ * batch. */
+bool journey_begin(struct journey *journey, struct trip *trip, struct run *run,
+                   struct error *error);
 void journey_end(struct journey *journey, bool ok);
 
 /* Makes a pass, with that step at each visit. The trip may be on another device afterwards. On a

@@ -1,10 +1,19 @@
 #include "daemon/engine/match.h"
 
+#include <math.h>
+
 #include "daemon/engine/ranking.h"
 #include "daemon/engine/shelf.h"
 
+/* Those of the batch's queries that are launched together, and some of their turns. */
+struct bouts {
+    cl_uint first_query, queries;
+    cl_uint first_turn, end_turn;
+};
+
 /* For a kernel whose own arguments follow MATCH_ARGUMENTS. */
-static bool launch(const struct trip *trip, const struct tool *tool, const struct argument *own)
+static bool launch(const struct trip *trip, const struct tool *tool, const struct bouts *bouts,
+                   const struct argument *own)
 {
     const struct shelf *shelf = trip->shelf;
     const cl_mem *arrays = trip->slot->device;
@@ -20,11 +29,33 @@ static bool launch(const struct trip *trip, const struct tool *tool, const struc
         ARGUMENT(shelf->shape.segments),
         ARGUMENT(arrays[INBOX]),
         ARGUMENT(arrays[SCOPES]),
-        ARGUMENT(trip->queries),
+        ARGUMENT(bouts->first_query),
+        ARGUMENT(bouts->queries),
+        ARGUMENT(bouts->first_turn),
+        ARGUMENT(bouts->end_turn),
         ARGUMENT(traces),
     };
     arguments_append(all, own);
-    return trip_launch(trip, tool, (size_t)trip->queries * shelf->shape.segments, all);
+    return trip_launch(trip, tool, bouts->end_turn - bouts->first_turn, all);
+}
+
+/* Scores every segment for every query, with a kernel that then does its step. */
+static bool score_all(const struct trip *trip, const struct tool *tool, const struct argument *own)
+{
+    const struct batch *batch = &trip->slot->batch;
+    double each = 0;
+    for (uint32_t i = 0; i < batch->used.asks; i++)
+        each = fmax(each, (double)batch->asks[i].reach);
+    struct bouts bouts = {0, trip->queries, 0, 0};
+    cl_uint turns = bouts.queries * trip->shelf->shape.segments;
+    for (cl_uint count; bouts.end_turn < turns; bouts.first_turn = bouts.end_turn) {
+        if (!trip_reserve_part(trip, turns - bouts.first_turn, fmax(each, SEGMENT), &count))
+            return false;
+        bouts.end_turn += count;
+        if (!launch(trip, tool, &bouts, own))
+            return false;
+    }
+    return true;
 }
 
 /* The passes are known beforehand, so the host never waits for one. */
@@ -42,8 +73,8 @@ static bool find_thresholds(const struct trip *trip)
                           ARGUMENTS(ARGUMENT(arrays[SCOPES]), ARGUMENT(trip->queries),
                                     ARGUMENT(arrays[SIEVES])));
     for (unsigned pass = 0; ok && pass < match_censuses(highest); pass++)
-        ok = launch(trip, &kit->census,
-                    ARGUMENTS(ARGUMENT(arrays[SIEVES]), ARGUMENT(arrays[CENSUS]))) &&
+        ok = score_all(trip, &kit->census,
+                       ARGUMENTS(ARGUMENT(arrays[SIEVES]), ARGUMENT(arrays[CENSUS]))) &&
              ranking_narrow(trip, kit);
     return ok;
 }
@@ -56,12 +87,12 @@ static bool list(const struct trip *trip)
     const cl_mem *arrays = slot->device;
     cl_uint shares = 2 * trip->queries * trip->shelf->shape.segments + 1;
     return slot_fill(slot, CENSUS, 0, shares * sizeof(cl_uint), trip->error) &&
-           launch(trip, &kit->count, ARGUMENTS(ARGUMENT(arrays[CENSUS]))) &&
+           score_all(trip, &kit->count, ARGUMENTS(ARGUMENT(arrays[CENSUS]))) &&
            trip_launch(trip, &kit->scan, 1,
                        ARGUMENTS(ARGUMENT(arrays[CENSUS]), ARGUMENT(shares))) &&
-           launch(trip, &kit->tour,
-                  ARGUMENTS(ARGUMENT(arrays[CENSUS]), ARGUMENT(arrays[OUTBOX]),
-                            ARGUMENT(slot->batch.used.results), ARGUMENT(arrays[FILLED]))) &&
+           score_all(trip, &kit->tour,
+                     ARGUMENTS(ARGUMENT(arrays[CENSUS]), ARGUMENT(arrays[OUTBOX]),
+                               ARGUMENT(slot->batch.used.results), ARGUMENT(arrays[FILLED]))) &&
            ranking_sort(trip, kit);
 }
 

@@ -23,6 +23,7 @@ struct path {
     uint32_t least_budget; /* ...or this many tiles */
     enum choice halves;    /* whether the flush filters in float16 */
     enum choice spreading; /* of each query on a tour over many teams */
+    uint64_t slice;        /* unless 0, the bytes of every time slice */
     bool traced;           /* which the slot must have room for */
 };
 
@@ -57,7 +58,9 @@ struct tuning {
     uint32_t match_words;      /* of counters in a work-group, at most; a power of two */
     uint32_t chart_memory;     /* the most local memory that is worth a work-group's filling */
     uint32_t queries_per_unit; /* that a compute unit works on at once */
-    double scan_rate;       /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
+    double scan_rate; /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
+    /* The bytes that one may read in a time slice, and in a brief one: see trip.h. */
+    uint64_t slice, brief_slice;
     uint32_t worth_routing; /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */

@@ -49,7 +49,7 @@ static bool perform(struct device *device, const struct resident *resident, cons
         const struct ask ask = {.reach = reach, .k = depths[i].k, .first_own = 0};
         memset(batch_add(&slot->batch, row_size, 1, ask.k, ask), 0, row_size);
     }
-    bool ok = search_batch(slot, resident, path, error);
+    bool ok = search_batch(slot, resident, path, &(struct run){0}, error);
     assert(!ok || slot->header_is_zero == (path->flushing == CHOICE_NEVER)); /* it did flush */
     slot_destroy(slot);
     return ok;
@@ -103,7 +103,7 @@ static bool rehearse_tour(struct device *device, enum walk walk, const struct re
         scope_make_empty(&batch->scopes[i]);
         memset(batch_add(batch, row_size, 1, rows[i], (struct ask){0}), 0, row_size);
     }
-    bool ok = search_batch(slot, resident, &(struct path){.walk = walk}, error);
+    bool ok = search_batch(slot, resident, &(struct path){.walk = walk}, &(struct run){0}, error);
     slot_destroy(slot);
     return ok;
 }
@@ -124,7 +124,7 @@ bool rehearse_match(struct device *device, enum walk walk, const struct shelf *s
     }
     struct shelf part = *shelf;
     part.shape.segments = 1;
-    bool ok = search_shelf(slot, &part, &(struct path){.walk = walk}, error);
+    bool ok = search_shelf(slot, &part, &(struct path){.walk = walk}, &(struct run){0}, error);
     slot_destroy(slot);
     return ok;
 }
@@ -141,6 +141,7 @@ static bool rehearse_idly(struct device *device, enum walk walk, const struct re
         .slot = slot,
         .resident = resident,
         .path = &(struct path){.walk = walk},
+        .run = &(struct run){0},
         .error = error,
         .kits = resident->kits,
     };
@@ -163,11 +164,11 @@ static bool summon_nobody(const struct trip *trip)
     const cl_uint zero = 0;
     cl_mem null = NULL;
     const struct argument number = ARGUMENT(zero), array = ARGUMENT(null);
-    return trip_launch_search(trip, &toolkit->survey, 1,
-                              ARGUMENTS(number, array, array, array, number, number, array)) &&
-           trip_launch_search(
-               trip, &toolkit->summon, 1,
-               ARGUMENTS(number, array, array, array, number, array, number, number, array, array));
+    return trip_launch_search(
+               trip, &toolkit->survey, 1,
+               ARGUMENTS(number, array, array, array, number, number, number, number, array)) &&
+           trip_launch_search(trip, &toolkit->summon, 1,
+                              ARGUMENTS(number, array, array, array, number, array, array, array));
 }
 
 bool rehearse_summons(struct device *device, enum walk walk, const struct resident *map,

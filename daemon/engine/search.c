@@ -35,6 +35,7 @@ static bool answer(struct trip *trip)
 
 static bool make_trip(struct trip trip)
 {
+    trip.slot->work = 0;
     bool ok = slot_upload(trip.slot, trip.error) && route_batch(&trip) && answer(&trip);
     if (!ok)
         clFinish(trip.slot->queue); /* the steps that did start still use the batch and the index */
@@ -42,22 +43,23 @@ static bool make_trip(struct trip trip)
 }
 
 bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,
-                  struct error *error)
+                  struct run *run, struct error *error)
 {
-    return make_trip(
-        (struct trip){.slot = slot, .resident = resident, .path = path, .error = error});
+    return make_trip((struct trip){
+        .slot = slot, .resident = resident, .path = path, .run = run, .error = error});
 }
 
 bool search_shelf(struct slot *slot, const struct shelf *shelf, const struct path *path,
-                  struct error *error)
+                  struct run *run, struct error *error)
 {
-    return make_trip((struct trip){.slot = slot, .shelf = shelf, .path = path, .error = error});
+    return make_trip(
+        (struct trip){.slot = slot, .shelf = shelf, .path = path, .run = run, .error = error});
 }
 
-bool search_chunks(struct journey *journey, struct error *error)
+bool search_chunks(struct journey *journey, struct run *run, struct error *error)
 {
     struct trip trip;
-    bool ok = journey_begin(journey, &trip, error) && answer(&trip);
+    bool ok = journey_begin(journey, &trip, run, error) && answer(&trip);
     journey_end(journey, ok);
     return ok;
 }
@@ -65,6 +67,8 @@ bool search_chunks(struct journey *journey, struct error *error)
 bool search_on_device(struct slot *slot, const struct resident *resident, const struct path *path,
                       struct error *error)
 {
-    struct trip trip = {.slot = slot, .resident = resident, .path = path, .error = error};
+    struct trip trip = {
+        .slot = slot, .resident = resident, .path = path, .run = &(struct run){0}, .error = error};
+    slot->work = 0;
     return route_batch(&trip) && walk_on_device(&trip);
 }

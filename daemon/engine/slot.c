@@ -22,6 +22,11 @@ static size_t outbox_size(uint32_t results, enum scalar type)
     return sizeof(struct batch_header) + results * (scalar_size(type) + sizeof(cl_uint));
 }
 
+static uint32_t tour_capacity(const struct slot_plan *plan)
+{
+    return plan->walks_only ? 0 : MAX(plan->capacity.queries, 1U << MAX_SPREAD);
+}
+
 static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
 {
     const struct batch_size *capacity = &plan->capacity;
@@ -50,6 +55,8 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[SIEVES] = sieves * sizeof(struct sieve);
     sizes[CENSUS] = sieves * CENSUS_BINS * sizeof(cl_uint);
     sizes[FILLED] = toured * sizeof(cl_uint);
+    sizes[STOPPED_TOURS] = sizes[OTHER_STOPPED_TOURS] =
+        tour_capacity(plan) * sizeof(struct tour_bookmark);
 
     sizes[WANTED] = plan->journeys ? MAX_CHUNKS * sizeof(cl_uint) : 0;
     sizes[HOMES] = plan->journeys ? queries * sizeof(cl_uint) : 0;
@@ -98,6 +105,8 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
 
     slot->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     slot->pair_capacity = plan->pairs;
+    slot->tour_capacity = tour_capacity(plan);
+    slot->units = device->info.units;
     slot->batch = (struct batch){
         .capacity = plan->capacity,
         .asks = (struct ask *)(slot + 1),
@@ -127,7 +136,12 @@ void slot_destroy(struct slot *slot)
 struct slot slot_borrow(const struct slot *own, const struct slot *lender)
 {
     struct slot slot = {
-        .batch = own->batch, .pair_capacity = lender->pair_capacity, .queue = lender->queue};
+        .batch = own->batch,
+        .pair_capacity = lender->pair_capacity,
+        .tour_capacity = lender->tour_capacity,
+        .units = lender->units,
+        .queue = lender->queue,
+    };
     memcpy(slot.device, lender->device, sizeof slot.device);
     memcpy(slot.host, own->host, sizeof slot.host);
     return slot;
@@ -204,6 +218,11 @@ bool slot_clear_traces(struct slot *slot, struct error *error)
 bool slot_wait(struct slot *slot, struct error *error)
 {
     return opencl_ok(clFinish(slot->queue), "searching", error);
+}
+
+bool slot_read_tally(struct slot *slot, struct error *error)
+{
+    return slot_fetch(slot, TALLY, sizeof(struct tally), error) && slot_wait(slot, error);
 }
 
 bool slot_poison(struct slot *slot, struct error *error)

@@ -36,6 +36,8 @@ enum array {
     SEATS,
     PAIR_LEAVES,
     MARKS,
+    STOPPED_TOURS, /* these two take turns */
+    OTHER_STOPPED_TOURS,
     ARRAYS,
 };
 
@@ -52,8 +54,10 @@ struct slot_plan {
 };
 
 struct slot {
-    struct batch batch; /* to fill before a search, and to read after it */
-    uint32_t pair_capacity;
+    struct batch batch;                    /* to fill before a search, and to read after it */
+    uint32_t pair_capacity, tour_capacity; /* of a round, and of a launch */
+    uint32_t units;                        /* its device's */
+    double work; /* the bytes that the batch has been allowed in this time slice */
     cl_command_queue queue;
     cl_mem device[ARRAYS];
     cl_mem pinned[JOURNEY_ARRAYS];
@@ -92,7 +96,13 @@ static inline uint32_t slot_asks_at(const struct slot *slot)
     return (uint32_t)((slot->batch.used.query_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t));
 }
 
-/* Of these, only slot_wait() waits. */
+/* As of the last slot_read_tally(). */
+static inline const struct tally *slot_tally(const struct slot *slot)
+{
+    return slot->host[TALLY];
+}
+
+/* Of these, only the last two wait. */
 bool slot_upload(struct slot *slot, struct error *error); /* all that the batch asks */
 bool slot_download(struct slot *slot, enum scalar type, struct error *error);
 bool slot_send(struct slot *slot, enum array array, size_t size, struct error *error);
@@ -102,6 +112,7 @@ bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, s
 bool slot_clear_results(struct slot *slot, enum scalar type, struct error *error);
 bool slot_clear_traces(struct slot *slot, struct error *error);
 bool slot_wait(struct slot *slot, struct error *error);
+bool slot_read_tally(struct slot *slot, struct error *error);
 
 /* Fills a traced slot's results with rubbish, so that a test notices any that go unwritten. */
 bool slot_poison(struct slot *slot, struct error *error);

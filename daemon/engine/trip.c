@@ -1,5 +1,15 @@
 #include "daemon/engine/trip.h"
 
+#include <math.h>
+#include <sys/param.h>
+
+#include "proto/util/clock.h"
+
+/* A narrower row takes as long to read, as most of that time goes to other things. */
+#define LEAST_ROW_SIZE (3 * sizeof(float))
+/* A launch that occupies less than one part in this many of the device is no shorter for that. */
+#define SMALLEST_PART 8
+
 bool trip_launch(const struct trip *trip, const struct tool *tool, size_t elements,
                  const struct argument *arguments)
 {
@@ -60,4 +70,67 @@ bool trip_bring_results(const struct trip *trip)
 {
     enum scalar keys = trip->shelf != NULL ? MATCH_KEYS : trip->resident->shape.type;
     return slot_download(trip->slot, keys, trip->error) && slot_wait(trip->slot, trip->error);
+}
+
+/* ---- Time slices ---- */
+
+double trip_slice(const struct trip *trip)
+{
+    const struct tuning *tuning = walk_tuning(trip->path->walk);
+    uint64_t each_unit = trip->run->is_brief ? tuning->brief_slice : tuning->slice;
+    return (double)(trip->path->slice > 0 ? trip->path->slice : each_unit * trip->slot->units);
+}
+
+double trip_read_size(const struct trip *trip)
+{
+    return (double)(TILE * MAX(tree_row_size(&trip->resident->shape), LEAST_ROW_SIZE));
+}
+
+cl_uint trip_budget(const struct trip *trip, double read_size, double teams)
+{
+    /* Few teams read no faster for having the device to themselves. */
+    teams = fmax(teams, walk_tuning(trip->path->walk)->costs.lone_tile);
+    return (cl_uint)fmin(fmax(trip_slice(trip) / read_size / teams, 2), NO_BUDGET - 1);
+}
+
+bool trip_end_slice(const struct trip *trip)
+{
+    trip->slot->work = 0;
+    trip->run->slices++;
+    return trip_yield(trip);
+}
+
+bool trip_reserve(const struct trip *trip, double bytes)
+{
+    struct slot *slot = trip->slot;
+    bool ok = slot->work == 0 || slot->work + bytes <= trip_slice(trip) || trip_end_slice(trip);
+    slot->work += bytes;
+    return ok;
+}
+
+bool trip_reserve_part(const struct trip *trip, cl_uint left, double each, cl_uint *count)
+{
+    uint32_t width = trip->slot->units * walk_tuning(trip->path->walk)->queries_per_unit;
+    double fewest = trip->path->slice > 0 ? 1 : (double)width / SMALLEST_PART;
+    double parts = ceil(left / fmax(floor(trip_slice(trip) / each), fewest));
+    *count = (cl_uint)ceil(left / parts);
+    return trip_reserve(trip, *count * each);
+}
+
+bool trip_yield(const struct trip *trip)
+{
+    if (!slot_wait(trip->slot, trip->error))
+        return false;
+    if (trip->visit_clock != NULL) {
+        uint64_t now = clock_now();
+        trip->run->visiting += now - *trip->visit_clock;
+        *trip->visit_clock = now;
+    }
+    return trip_heartbeat(trip);
+}
+
+bool trip_heartbeat(const struct trip *trip)
+{
+    struct run *run = trip->run;
+    return run->heartbeat == NULL || run->heartbeat(run, trip->error);
 }

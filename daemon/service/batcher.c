@@ -19,6 +19,9 @@
 #define BRIEF_BATCHES 2
 #define BRIEF_SPELL (250 * MILLISECOND)
 
+/* A batch has overrun once it has taken this many times a full one's time. Its searches then aim
+ * for half of that. */
+#define OVERRUN 4
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
 /* A visit to a chunk may take one in this many parts of a full batch's time. */
@@ -32,25 +35,21 @@
  * not for long. */
 static const unsigned look_ahead[TRAFFICS] = {[TRAFFIC_SMALL] = 32, [TRAFFIC_BULK] = 1024};
 
-static struct outlet outlet_for(const struct traits *device, uint64_t timeout)
+static struct outlet outlet_for(const struct traits *device)
 {
-    /* Batches that were safe for a CPU would cost it a third of its speed. */
-    bool is_capped = device->gpu && timeout > 0;
-    double most = is_capped ? device->scan_rate * (double)timeout / ENGINE_SLOTS : INFINITY;
     uint32_t width = device->width;
     uint64_t brief = device->gpu ? BRIEF_TIME_ON_GPU : BRIEF_TIME_ON_CPU;
     return (struct outlet){
-        .full = {FULL_TIME, FULL_TIME / VISIT_PARTS, width, false, most},
-        .brief = {brief, brief, device->gpu ? howmany(width, BRIEF_PARTS) : width, true, most},
+        .full = {FULL_TIME, FULL_TIME / VISIT_PARTS, width, false},
+        .brief = {brief, brief, device->gpu ? howmany(width, BRIEF_PARTS) : width, true},
     };
 }
 
-void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce,
-                  uint64_t timeout)
+void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce)
 {
     *batcher = (struct batcher){.fleet = fleet, .coalesce = coalesce};
     EACH_DEVICE (device, engine_devices(fleet->engine))
-        batcher->outlets[device] = outlet_for(&fleet->engine->devices[device], timeout);
+        batcher->outlets[device] = outlet_for(&fleet->engine->devices[device]);
     for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
         list_init(&batcher->lanes[traffic]);
 }
@@ -62,13 +61,6 @@ static uint32_t kind_of(const struct demand *demand, const struct ration *ration
     return pace_kind(demand->errand, &demand->ask, ration->is_brief);
 }
 
-/* Quick queries do not vouch for the next: one that is equally far from all points reads them all.
- * A batch of those, or its visit to one chunk, must not pass for a hung device. */
-static double safe_pace_of(const struct demand *demand, const struct ration *ration)
-{
-    return MAX(ration->most_bytes / demand_reading(demand), 1);
-}
-
 /* How many such queries would fill a batch. With many teams each, it takes few to occupy the
  * device. */
 static uint32_t pace_of(const struct demand *demand, unsigned device, const struct ration *ration)
@@ -76,8 +68,7 @@ static uint32_t pace_of(const struct demand *demand, unsigned device, const stru
     uint32_t known = pace_get(&demand->index->paces[device], kind_of(demand, ration));
     uint32_t pace = MAX(known, howmany(ration->least, demand_teams(demand)));
     pace = demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
-    return demand->index->placement.chunks > 0 ? pace
-                                               : (uint32_t)MIN(pace, safe_pace_of(demand, ration));
+    return demand->own_pace > 0 ? MIN(pace, demand->own_pace) : pace;
 }
 
 static bool is_small(const struct batcher *batcher, const struct demand *demand)
@@ -104,7 +95,7 @@ static void classify(struct batcher *batcher, struct demand *demand, uint64_t no
     }
     /* The odd end of a bulk job is no reason to slow it. */
     if (small && !demand->line->was_bulk)
-        batcher->brief_until = now + BRIEF_SPELL;
+        atomic_store_explicit(&batcher->brief_until, now + BRIEF_SPELL, memory_order_relaxed);
     demand->line->was_bulk = !small;
     demand->traffic = small ? TRAFFIC_SMALL : TRAFFIC_BULK;
 }
@@ -162,7 +153,7 @@ static unsigned device_for(const struct batcher *batcher, const struct demand *d
 
 static unsigned most_bulk_batches(const struct batcher *batcher, uint64_t now)
 {
-    return now < batcher->brief_until ? BRIEF_BATCHES : BULK_SLOTS;
+    return batcher_is_brief(batcher, now) ? BRIEF_BATCHES : BULK_SLOTS;
 }
 
 static bool has_room(const struct batcher *batcher, unsigned device, enum traffic traffic,
@@ -304,9 +295,8 @@ static void lay_out(struct batcher *batcher, struct party *party, const struct d
 {
     struct engine *engine = batcher->fleet->engine;
     const struct outlet *outlet = &batcher->outlets[party->device];
-    bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until;
+    bool is_brief = party->traffic == TRAFFIC_BULK && batcher_is_brief(batcher, now);
     party->ration = is_brief ? outlet->brief : outlet->full;
-    party->stint = (uint32_t)MIN(safe_pace_of(first, &party->ration), INT32_MAX);
     party->batch = engine->batch_for(engine, party->device, party->slot, party->index->holding);
     batch_clear(party->batch, first->errand);
     admit(batcher, party);
@@ -369,15 +359,78 @@ void batcher_vacate(struct batcher *batcher, struct party *party)
     *party = (struct party){.device = party->device, .slot = party->slot};
 }
 
+/* ---- Overruns ---- */
+
+/* How far a batch that has taken so long is on its way to an overrun. */
+static double lateness(uint64_t elapsed, uint32_t visits)
+{
+    return (double)elapsed / (double)(OVERRUN * (FULL_TIME + visits * FULL_TIME / VISIT_PARTS));
+}
+
+/* Fewer queries than a job has would take as long, as they share their reads. */
+static uint32_t least_own_pace(const struct demand *demand)
+{
+    return howmany(JOB, demand_teams(demand));
+}
+
+static void set_own_pace(struct demand *demand, double queries)
+{
+    demand->own_pace = (uint32_t)MAX(MIN(queries, INT32_MAX), least_own_pace(demand));
+}
+
+static bool is_shared(const struct party *party)
+{
+    /* Each client's demands lie together. */
+    return demand_at(party->demands.next)->line != demand_at(party->demands.previous)->line;
+}
+
+static bool should_be_bulk(const struct party *party)
+{
+    return party->traffic == TRAFFIC_SMALL && !is_shared(party);
+}
+
+bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t visits)
+{
+    return lateness(elapsed, visits) > 1 &&
+           (party->batch->used.queries > least_own_pace(demand_at(party->demands.next)) ||
+            should_be_bulk(party));
+}
+
+bool batcher_is_in_the_way(const struct batcher *batcher, const struct party *party, uint64_t now)
+{
+    const struct line *own = demand_at(party->demands.next)->line;
+    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
+        LIST_EACH (link, &batcher->lanes[traffic]) {
+            const struct demand *next = front_of(link);
+            if (next->line != own && next->added + FULL_TIME < now)
+                return true;
+        }
+    }
+    return is_shared(party);
+}
+
+void batcher_preempt(const struct party *party)
+{
+    LIST_EACH (link, &party->demands) {
+        struct demand *demand = demand_at(link);
+        set_own_pace(demand, (double)party->batch->used.queries / GROWTH);
+        demand->traffic = should_be_bulk(party) ? TRAFFIC_BULK : demand->traffic;
+    }
+}
+
 /* ---- Learning ---- */
 
 void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
 {
     const struct ration *ration = &party->ration;
     uint64_t due = ration->time + visits * ration->visit_time;
-    double planned = 0;
-    LIST_EACH (link, &party->demands)
-        planned += (double)demand_at(link)->slice.queries / demand_at(link)->slice.pace;
+    double planned = 0, own_factor = 1 / MAX(2 * lateness(elapsed, visits), 1.0 / GROWTH);
+    LIST_EACH (link, &party->demands) {
+        struct demand *demand = demand_at(link);
+        planned += (double)demand->slice.queries / demand->slice.pace;
+        if (demand->own_pace > 0)
+            set_own_pace(demand, party->batch->used.queries * own_factor);
+    }
 
     double factor = planned / MAX((double)elapsed / (double)due, 1.0 / GROWTH);
     if (factor <= 1 && elapsed <= due)

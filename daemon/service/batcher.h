@@ -3,7 +3,10 @@
  * Only streaming waits for a batch to fill. Clients take turns, and a search too large for a batch
  * goes in slices. Small searches go ahead of bulk ones; for a while after one, bulk slices are
  * short and few. Bulk that could have gone, and was passed over, goes next. Whatever is next waits
- * for the device that dispatch.h chooses, and meanwhile those behind it may go to others. */
+ * for the device that dispatch.h chooses, and meanwhile those behind it may go to others.
+ *
+ * Batches are sized by the pace of earlier ones, which says nothing sure of the next. So one that
+ * overruns while other clients wait for it is preempted, and its searches go on in smaller ones. */
 #ifndef DAEMON_SERVICE_BATCHER_H
 #define DAEMON_SERVICE_BATCHER_H
 
@@ -19,7 +22,6 @@ struct ration {
     uint64_t visit_time; /* and for each visit to a chunk, between which others get the device */
     uint32_t least;      /* it is cut no shorter than this many queries */
     bool is_brief;
-    double most_bytes; /* that its queries may read, if nothing is pruned */
 };
 
 /* The demands that share a batch. Small ones never ride with bulk, whose slice they would wait for.
@@ -31,8 +33,7 @@ struct party {
     struct list demands;
     struct batch *batch; /* NULL if no device can serve them any longer */
     struct ration ration;
-    device_set servers; /* these two are for its run */
-    uint32_t stint;
+    device_set servers; /* for its run */
     bool streams;
     unsigned company; /* the batches on its device as it began, itself included */
     uint64_t elapsed; /* for the taker to set, if it succeeds */
@@ -53,15 +54,19 @@ struct batcher {
     const struct fleet *fleet;
     bool coalesce;
     struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
-    uint64_t brief_until;
+    _Atomic uint64_t brief_until;
     uint64_t shared_until;      /* so long, streamed bulk leaves a slot for other bulk */
     unsigned loads[FLEET_SIZE]; /* each device's busy slots */
     struct outlet outlets[FLEET_SIZE];
 };
 
-/* On a GPU, no batch should outlast `timeout`, however costly its queries prove. 0 is none. */
-void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce,
-                  uint64_t timeout);
+void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce);
+
+/* Whether small searches are about, so that bulk should be brief. Any thread may ask. */
+static inline bool batcher_is_brief(const struct batcher *batcher, uint64_t now)
+{
+    return now < atomic_load_explicit(&batcher->brief_until, memory_order_relaxed);
+}
 
 void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
 
@@ -89,6 +94,17 @@ static inline bool batcher_cares(const struct batcher *batcher, const struct par
 
 /* Tells, after that, that its slot is free, and empties the party. An empty one is ignored. */
 void batcher_vacate(struct batcher *batcher, struct party *party);
+
+/* Whether a batch under way has taken far longer than any should, and could go in smaller ones or
+ * as bulk. The times are as for batcher_learn(). Any thread may ask. */
+bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t visits);
+
+/* Whether it keeps another client waiting: for its end, or for a slot. */
+bool batcher_is_in_the_way(const struct batcher *batcher, const struct party *party, uint64_t now);
+
+/* Sees to it that the demands of one that was stopped for that get smaller batches. Any thread may.
+ */
+void batcher_preempt(const struct party *party);
 
 /* Sizes the next batches like it by how long it took: in all, or else in so many visits to chunks.
  * Any thread may, at any time. */

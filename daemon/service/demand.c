@@ -10,10 +10,6 @@
  * GROWTH, or its own batches could not show that. */
 #define SMALL_PARTS 4
 
-/* A selection reads the points again for each digit of a key. It takes up to this many scans' time.
- */
-#define SELECT_SCANS 10
-
 void line_init(struct line *line)
 {
     line->was_bulk = false;
@@ -30,18 +26,6 @@ size_t demand_bytes(const struct demand *demand, uint32_t queries)
     return queries * (demand->errand == ERRAND_CHART
                           ? demand->chart_size
                           : tree_row_size(&demand->index->data.tree->shape));
-}
-
-double demand_reading(const struct demand *demand)
-{
-    const struct index *index = demand->index;
-    if (demand->errand == ERRAND_MATCH)
-        return MAX(demand->reading, 1);
-    const struct tree_shape *shape = &index->data.tree->shape;
-    double points = index->placement.chunks > 0 ? (double)index->placement.chunk_leaves * LEAF
-                                                : MAX(shape->points, 1);
-    return points * (double)tree_row_size(shape) *
-           (demand->errand == ERRAND_SELECT ? SELECT_SCANS : 1);
 }
 
 uint32_t demand_teams(const struct demand *demand)

@@ -30,9 +30,9 @@ struct demand {
     /* Where each query's results start, for lists, or its items, for a match; and then the end. */
     const uint64_t *starts;
     size_t chart_size; /* of the one query of ERRAND_CHART */
-    double reading;    /* of a match: the most bytes that any of its queries reads */
     uint32_t queries;
     uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
+    uint32_t own_pace;      /* a limit on its pace, once a batch of its own has overrun; or 0 */
     unsigned failures;      /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 
@@ -44,6 +44,7 @@ struct demand {
         void *coordinates; /* for the taker to fill */
     } slice;
     _Atomic device_set holders; /* set then too: the devices that work on it */
+    atomic_bool is_abandoned;   /* nobody wants its answer, though a runner has it */
 
     struct list link;
     enum traffic traffic;
@@ -55,9 +56,6 @@ void line_init(struct line *line);
 
 /* What the first so many of its queries take in a batch. */
 size_t demand_bytes(const struct demand *demand, uint32_t queries);
-
-/* The most bytes that one query reads at a stretch. */
-double demand_reading(const struct demand *demand);
 
 /* Among how many teams each query is shared out. */
 uint32_t demand_teams(const struct demand *demand);

@@ -49,6 +49,7 @@ bool feed_remove(struct feed *feed, struct demand *demand)
 {
     pthread_mutex_lock(&feed->lock);
     bool removed = batcher_remove(demand);
+    demand->is_abandoned = !removed;
     unlock_and_call(feed, feed->now()); /* the next in line may be for another device */
     return removed;
 }
@@ -106,6 +107,14 @@ bool feed_take(struct feed *feed, struct party *party)
         batcher_take(&feed->batcher, party, now);
     unlock_and_call(feed, now);
     return open;
+}
+
+bool feed_is_in_the_way(struct feed *feed, const struct party *party)
+{
+    pthread_mutex_lock(&feed->lock);
+    bool is = batcher_is_in_the_way(&feed->batcher, party, feed->now());
+    pthread_mutex_unlock(&feed->lock);
+    return is;
 }
 
 void feed_finish(struct feed *feed, const struct party *party)

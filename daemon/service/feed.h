@@ -26,7 +26,7 @@ void feed_init(struct feed *feed, uint64_t (*now)(void), uint64_t busy_poll);
 /* Takes every demand of the list. */
 void feed_add(struct feed *feed, struct list *demands);
 
-/* Returns false if a runner has it. */
+/* Returns false if a runner has it, who is then told that it is abandoned. */
 bool feed_remove(struct feed *feed, struct demand *demand);
 
 /* Tells that the devices' health may have changed. */
@@ -35,6 +35,9 @@ void feed_review(struct feed *feed);
 /* Waits until there is a batch to lay out. `party` comes in as the runner's last, or with only its
  * device and slot. Returns false once the feed is closed. */
 bool feed_take(struct feed *feed, struct party *party);
+
+/* As batcher_is_in_the_way(). */
+bool feed_is_in_the_way(struct feed *feed, const struct party *party);
 
 /* Follows each take, while the party still has its demands. */
 void feed_finish(struct feed *feed, const struct party *party);

@@ -76,8 +76,8 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     search->task.work = (uint64_t)self->wishes.count * demand->ask.k;
     search->task.cost += MIN(self->wishes.count * row_size(self), PIECE_BYTES);
     demand->errand = ERRAND_MATCH;
-    demand->reading = self->wishes.most_reading;
-    demand->ask.reach = (uint64_t)log2(demand->reading + 1); /* its pace goes by what it reads */
+    /* Rounded up, so that requests that read about as much share a pace. */
+    demand->ask.reach = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
     return true;
 }
 

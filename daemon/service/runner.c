@@ -14,6 +14,8 @@ struct runner {
     pthread_t thread;
     struct party party;
     struct run run;
+    uint64_t start;  /* of that */
+    bool is_stopped; /* by its heartbeat, and not by a failure */
     struct scratch scratch;
 };
 
@@ -26,11 +28,41 @@ static void record(struct meter *meter, const struct party *party, uint64_t star
     tally_add(&meter->batched_requests, party->batch->used.asks);
 }
 
-static bool carry_on(struct run *run, unsigned device)
+/* The time that tells of the batch's queries: among chunks, that of its visits. */
+static uint64_t search_time(const struct runner *runner, uint64_t now)
+{
+    return runner->run.visits > 0 ? runner->run.visiting : now - runner->start;
+}
+
+static bool should_stop(struct runner *runner, uint64_t now)
+{
+    const struct party *party = &runner->party;
+    bool any_wanted = false, any_abandoned = false;
+    LIST_EACH (link, &party->demands)
+        *(demand_at(link)->is_abandoned ? &any_abandoned : &any_wanted) = true;
+    if (!any_wanted)
+        return true;
+    /* Without a used-up slice, the time went to waiting, which a smaller batch would not mend. */
+    if (runner->run.slices == 0 ||
+        !batcher_has_overrun(party, search_time(runner, now), runner->run.visits) ||
+        !(any_abandoned || feed_is_in_the_way(&runner->service->feed, party)))
+        return false;
+    batcher_preempt(party);
+    return true;
+}
+
+static bool heartbeat(struct run *run, struct error *error)
 {
     struct runner *runner = CONTAINER_OF(run, struct runner, run);
-    health_begin(runner->health, run->slot, runner->service->now());
-    return (runner->service->fleet.alive & device_bit(device)) != 0;
+    struct service *service = runner->service;
+    uint64_t now = service->now();
+    health_begin(runner->health, run->slot, now);
+    run->is_brief = batcher_is_brief(&service->feed.batcher, now);
+    runner->is_stopped = should_stop(runner, now);
+    if (runner->is_stopped)
+        return FAIL(error, ERROR_CANCELLED, "the batch was stopped");
+    return (service->fleet.alive & device_bit(run->at)) != 0 ||
+           FAIL(error, ERROR_DEVICE, "the device no longer answers");
 }
 
 static bool run_batch(struct runner *runner, struct error *error)
@@ -40,37 +72,37 @@ static bool run_batch(struct runner *runner, struct error *error)
     struct run *run = &runner->run;
     LIST_EACH (link, &party->demands)
         search_fill(demand_at(link), party->batch);
+    runner->start = service->now();
     *run = (struct run){
         .holding = party->index->holding,
         .device = party->device,
         .slot = party->slot,
         .servers = party->servers,
-        .stint = party->stint,
-        .carry_on = carry_on,
+        .heartbeat = heartbeat,
+        .is_brief = batcher_is_brief(&service->feed.batcher, runner->start),
     };
 
-    uint64_t start = service->now();
-    health_begin(runner->health, party->slot, start);
+    health_begin(runner->health, party->slot, runner->start);
     bool ok = service->engine->run(service->engine, run, error);
     uint64_t end = service->now();
-    health_note(ok ? runner->health : &service->fleet.healths[run->culprit], end,
-                ok ? NULL : error);
-    health_end(runner->health, party->slot);
-    if (!ok) {
-        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name,
-                      run->culprit, error->message);
-        return false;
+    if (ok) {
+        health_note(runner->health, end, NULL);
+        party->elapsed = end - runner->start;
+        batcher_learn(party, search_time(runner, end), run->visits);
+        record(runner->meter, party, runner->start);
+    } else if (!runner->is_stopped) {
+        health_note(&service->fleet.healths[run->at], end, error);
+        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name, run->at,
+                      error->message);
     }
-    party->elapsed = end - start;
-    batcher_learn(party, run->visits > 0 ? run->visiting : party->elapsed, run->visits);
-    record(runner->meter, party, start);
-    return true;
+    health_end(runner->health, party->slot);
+    return ok;
 }
 
 /* Something that fails on every device must not go round them for ever. */
 static bool has_other_hope(const struct runner *runner, struct demand *demand)
 {
-    device_set others = demand->index->placement.devices & ~device_bit(runner->run.culprit);
+    device_set others = demand->index->placement.devices & ~device_bit(runner->run.at);
     return (others & fleet_well(&runner->service->fleet)) != 0 &&
            ++demand->failures < TRIES_PER_DEVICE * runner->service->engine->device_count;
 }
@@ -80,6 +112,7 @@ static void serve(struct runner *runner)
     struct party *party = &runner->party;
     struct error error;
     bool is_stranded = party->batch == NULL;
+    runner->is_stopped = false;
     bool ok = !is_stranded && run_batch(runner, &error);
     feed_finish(&runner->service->feed, party);
 
@@ -88,7 +121,7 @@ static void serve(struct runner *runner)
     parcel_init(&parcel);
     LIST_EACH (link, &party->demands) {
         struct demand *demand = demand_at(link);
-        bool again = !ok && (is_stranded || has_other_hope(runner, demand));
+        bool again = !ok && (is_stranded || runner->is_stopped || has_other_hope(runner, demand));
         list_remove(link);
         parcel_add(&parcel, ok      ? search_answer(demand, party->batch, &runner->scratch)
                             : again ? search_again(demand)

@@ -38,8 +38,7 @@ struct service *service_create(struct engine *engine, struct store *store, uint6
     bool ok = fleet_init(&service->fleet, engine, now, &options->health);
     catalogue_init(&service->catalogue, &service->fleet, service->janitor);
     feed_init(&service->feed, now, options->busy_poll);
-    batcher_init(&service->feed.batcher, &service->fleet, options->coalesce,
-                 options->health.timeout);
+    batcher_init(&service->feed.batcher, &service->fleet, options->coalesce);
 
     ok &= service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
     ok &= fitter_init(&service->fitter, engine_devices(engine), now);

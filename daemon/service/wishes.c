@@ -8,8 +8,8 @@
 
 _Static_assert(sizeof(struct item) == 24, "items lie on the wire as they do on a device");
 
-/* One query cannot be cut into slices, and must not pass for a hung device. It may read the
- * postings this many times over, and so many more. */
+/* One query keeps its slot to its end, so it may read the
+ * postings only this many times over, and so many more. */
 #define MOST_SCANS 16
 #define SPARE_READS (UINT64_C(1) << 28)
 /* Finding an item's postings in a segment costs about as much as reading so many. */
@@ -55,13 +55,13 @@ size_t wishes_size(const struct wishes *wishes, const Knnd__Match *match)
 
 struct cost {
     size_t items;
-    uint64_t highest; /* score */
-    uint64_t reads;   /* of postings, at most */
+    uint64_t highest;              /* score */
+    uint64_t reads, segment_reads; /* of postings, at most: in all, and in any one segment */
 };
 
-static uint64_t reads_of(const struct corpus *corpus, const struct item *item)
+static uint64_t reads_of(const struct posting_counts *counts, const struct item *item)
 {
-    const struct column_size *size = &corpus->column_sizes[item->column];
+    const struct column_size *size = &counts->columns[item->column];
     uint64_t values = MIN((uint64_t)item->high - (uint64_t)item->low, UINT32_MAX) + 1;
     return MIN(values * size->per_value, size->postings);
 }
@@ -75,26 +75,41 @@ static int compare(const void *first, const void *second)
 }
 
 /* Those that do not overlap read each posting once between them. It reorders the items. */
-static uint64_t reads_by_overlap(const struct corpus *corpus, struct item *items, size_t count)
+static uint64_t reads_by_overlap(const struct posting_counts *counts, struct item *items,
+                                 size_t count)
 {
     qsort(items, count, sizeof *items, compare);
-    uint64_t reads = corpus->shape.postings;
+    uint64_t reads = counts->total;
     for (const struct item *apart = items, *item = items + 1; item < items + count; item++) {
         if (item->column == apart->column && item->low <= apart->high)
-            reads += reads_of(corpus, item);
+            reads += reads_of(counts, item);
         else
             apart = item;
     }
     return reads;
 }
 
-static double reading_of(const struct corpus *corpus, struct cost cost)
+static uint64_t reads_of_items(const struct posting_counts *counts, struct item *items,
+                               size_t count)
 {
-    uint32_t highest = (uint32_t)cost.highest;
-    double reads = (double)(cost.reads + cost.items * corpus->shape.segments * READS_PER_LOOKUP);
-    /* Wider counters hold fewer rows at a time. The count and the fill follow the censuses. */
-    return (reads * sizeof(uint32_t) + corpus->shape.rows) * COUNTER_BITS(highest) / 8 *
-           (match_censuses(highest) + 2);
+    uint64_t reads = 0;
+    for (size_t i = 0; i < count; i++)
+        reads += reads_of(counts, &items[i]);
+    uint64_t by_overlap = reads > counts->total ? reads_by_overlap(counts, items, count) : reads;
+    return MIN(reads, by_overlap);
+}
+
+/* No two of a line's keywords are the same. */
+static uint64_t reads_of_terms(const struct posting_counts *counts, size_t count)
+{
+    return MIN(count * counts->columns[0].per_value, counts->total);
+}
+
+/* The bytes that scoring one segment reads. Wider counters hold fewer rows at a time. */
+static uint64_t reading_of(struct cost cost)
+{
+    uint64_t reads = cost.segment_reads + cost.items * READS_PER_LOOKUP;
+    return (reads * sizeof(uint32_t) + SEGMENT) * COUNTER_BITS(cost.highest) / 8;
 }
 
 /* ---- Checking ---- */
@@ -120,23 +135,20 @@ static bool weigh_items(const struct corpus *corpus, struct item *items, struct 
             return false;
         }
         cost->highest += items[i].weight;
-        cost->reads += reads_of(corpus, &items[i]);
     }
-    if (cost->reads > corpus->shape.postings) {
-        uint64_t by_overlap = reads_by_overlap(corpus, items, cost->items);
-        cost->reads = MIN(cost->reads, by_overlap);
-    }
+    cost->reads = reads_of_items(&corpus->in_all, items, cost->items);
+    cost->segment_reads = reads_of_items(&corpus->in_a_segment, items, cost->items);
     return true;
 }
 
-/* No two of a line's keywords are the same. */
 static bool weigh_line(const struct corpus *corpus, struct string line, struct cost *cost,
                        struct error *error)
 {
     if (!terms_count(corpus->shape.genre.gram, line, &cost->items, error))
         return false;
     cost->highest = cost->items;
-    cost->reads = MIN(cost->items * corpus->column_sizes[0].per_value, corpus->shape.postings);
+    cost->reads = reads_of_terms(&corpus->in_all, cost->items);
+    cost->segment_reads = reads_of_terms(&corpus->in_a_segment, cost->items);
     return true;
 }
 
@@ -168,7 +180,7 @@ static bool take_one(struct wishes *wishes, size_t query, size_t length, struct 
     given->starts[query + 1] =
         given->starts[query] + length * (has_items(wishes) ? sizeof(struct item) : 1);
     wishes->item_starts[query + 1] = wishes->item_starts[query] + cost.items;
-    wishes->most_reading = MAX(wishes->most_reading, reading_of(wishes->corpus, cost));
+    wishes->most_reading = MAX(wishes->most_reading, reading_of(cost));
     return true;
 }
 

@@ -12,7 +12,7 @@ struct wishes {
     struct ragged given;   /* each query's items, or its line */
     int64_t *values;       /* room for those of any one line's terms */
     size_t longest;        /* query, in items or bytes */
-    double most_reading;   /* in bytes, that any one takes on a device */
+    uint64_t most_reading; /* the bytes that a device reads to score a segment for any one */
 };
 
 /* Checks all but the queries themselves, and counts those. */

@@ -440,7 +440,7 @@ static void start(struct dice choices)
     memset(service->meters, 0, (service_runner_count(service) + DESKS) * sizeof *service->meters);
     assert(fleet_init(&service->fleet, service->engine, read_clock, &service->options.health));
     catalogue_init(&service->catalogue, &service->fleet, service->janitor);
-    batcher_init(&service->feed.batcher, &service->fleet, !one_in(&dice, 8), TIMEOUT);
+    batcher_init(&service->feed.batcher, &service->fleet, !one_in(&dice, 8));
     for (unsigned nth = 0; nth < DESKS; nth++)
         desk_init(&desks[nth], service, nth, &policy, ignore_mail);
     reload();

@@ -414,13 +414,13 @@ static void add_chunk_extremes(struct trial trial)
         add_both(trial, "/chunks/edge");
     }
 
-    /* Many queries for each chunk, which go in stints. */
+    /* Many queries for each chunk. */
     trial.rows = 9001;
     trial.chunk_leaves = 2;
     trial.queries = 100;
-    trial.stint = 37;
-    add_both(trial, "/chunks/stints");
-    trial.stint = 0;
+    trial.slice = 1 << 18;
+    add_both(trial, "/chunks/slices");
+    trial.slice = 0;
 
     /* Six queries, of which each needs only a few of 196 chunks, even among duplicates. */
     trial.dimensions = 2;
@@ -436,6 +436,31 @@ static void add_chunk_extremes(struct trial trial)
     trial.chunk_leaves = 2;
     trial.visit_limit = 120; /* in several passes over 98 */
     add(trial, "/chunks/pruning");
+}
+
+/* Time slices so short that every query stops at each node, and so long that only some do. The
+ * shell's points are all equally far, and the lattice's boxes tie. */
+static void add_slices(struct trial trial)
+{
+    static const enum sample samples[] = {SAMPLE_SHELL, SAMPLE_LATTICE, SAMPLE_NOISE,
+                                          SAMPLE_DUPLICATES};
+    static const uint32_t bins[] = {10, 65000, 0};
+    trial.rows = is_emulated(trial) ? 9001 : 35001;
+    trial.queries = is_emulated(trial) ? 1 : 3;
+    for (size_t i = 0; i < (is_emulated(trial) ? 2 : 2 * COUNT(samples)); i++) {
+        trial.sample = samples[i % COUNT(samples)];
+        trial.rotated = i % 3 == 1;
+        trial.halved = trial.rotated && trial.walk != WALK_VECTOR;
+        trial.dimensions = trial.rotated ? 7 : 3;
+        trial.slice = i < COUNT(samples) ? 1 : 100000;
+        add_both(trial, i < COUNT(samples) ? "/slices/shortest" : "/slices");
+    }
+    trial.charted = true;
+    trial.rotated = trial.halved = false;
+    trial.dimensions = 3;
+    trial.ks = bins;
+    trial.slice = 50000;
+    add(trial, "/slices");
 }
 
 /* One program serves every dimension and tree. A handful spans four tiles. */
@@ -510,6 +535,9 @@ static void add_matches(struct trial trial)
 
     trial.rows = 3 * SEGMENT + 7;
     trial.highest = 40;
+    trial.slice = 5 * SEGMENT;
+    add(trial, "/slices");
+    trial.slice = 0;
     trial.values = 0;
     add(trial, "/extremes");
     trial.values = 1;
@@ -597,6 +625,7 @@ int main(int argc, char **argv)
             add_chunks(trial);
             if (!is_emulated(trial))
                 add_chunk_extremes(trial);
+            add_slices(trial);
             add_charts(trial);
             add_miniature(trial);
         }

@@ -133,7 +133,8 @@ static void assert_same_corpus(const struct corpus *a, const struct corpus *b)
 {
     require(b != NULL && a->shape.rows == b->shape.rows && a->longest_line == b->longest_line);
     assert_memory_equal(&a->shape.genre, &b->shape.genre, sizeof a->shape.genre);
-    assert_memory_equal(a->column_sizes, b->column_sizes, sizeof a->column_sizes);
+    assert_memory_equal(&a->in_all, &b->in_all, sizeof a->in_all);
+    assert_memory_equal(&a->in_a_segment, &b->in_a_segment, sizeof a->in_a_segment);
     for (int part = 0; part < CORPUS_PARTS; part++) {
         require(a->shape.part_size[part] == b->shape.part_size[part]);
         require(are_same(a->parts[part], b->parts[part], a->shape.part_size[part]));

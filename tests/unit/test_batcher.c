@@ -50,7 +50,7 @@ static void rig_up(unsigned devices)
         rig.engine.devices[device] = (struct traits){.gpu = true, .width = WIDTH, .scan_rate = 2};
     rig.fleet = (struct fleet){&rig.engine, .alive = all};
     rig.catalogue.fleet = &rig.fleet;
-    batcher_init(&rig.batcher, &rig.fleet, true, 0);
+    batcher_init(&rig.batcher, &rig.fleet, true);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
     for (size_t i = 0; i < COUNT(rig.indexes); i++)
         rig.indexes[i] = (struct index){
@@ -127,6 +127,21 @@ static void learn(uint64_t elapsed)
 static uint32_t run_for(uint32_t k, uint64_t elapsed)
 {
     struct demand *demand = want(0, 0, UINT32_MAX, k);
+    take();
+    learn(elapsed);
+    return demand->slice.queries;
+}
+
+static void resume(struct demand *demand)
+{
+    list_remove(&demand->link);
+    demand->resumed = true;
+    batcher_add(&rig.batcher, demand, rig.now);
+}
+
+static uint32_t run_again(struct demand *demand, uint64_t elapsed)
+{
+    resume(demand);
     take();
     learn(elapsed);
     return demand->slice.queries;
@@ -240,26 +255,56 @@ static void quick_queries_do_not_vouch_for_others(void **state)
     assert_int_equal(wider->slice.queries, WIDTH);
 }
 
-static void no_batch_could_outlast_a_gpus_timeout(void **state)
+static void a_batch_that_overran_goes_on_in_smaller_ones(void **state)
 {
     (void)state;
-    batcher_init(&rig.batcher, &rig.fleet, true, ENGINE_SLOTS * SECOND);
-    rig.tree.shape.points = 1000000; /* 2 ms a scan */
     run_for(1, 0);
-    assert_int_equal(run_for(1, 0), 500);
-    assert_int_equal(run_for(1, 0), 500);
-
-    rig.tree.shape.points *= 10;
-    struct demand *selection = want(0, 0, BULK, MAX_WALK_K + 1);
-    selection->errand = ERRAND_SELECT;
+    struct demand *costly = want(0, 0, UINT32_MAX, 1);
     take();
-    assert_int_equal(selection->slice.queries, 5);
+    assert_int_equal(costly->slice.queries, 8 * WIDTH);
+    assert_false(batcher_has_overrun(&rig.party, 200 * MILLISECOND, 0));
+    assert_true(batcher_has_overrun(&rig.party, 201 * MILLISECOND, 0));
+    assert_false(batcher_has_overrun(&rig.party, 201 * MILLISECOND, 1));
+    batcher_preempt(&rig.party);
 
-    rig.tree.shape.points *= 100;
-    assert_int_equal(run_for(1, 0), 1);
+    assert_int_equal(run_again(costly, 50 * MILLISECOND), WIDTH);
+    assert_int_equal(run_again(costly, SECOND), 2 * WIDTH);
+    assert_int_equal(run_again(costly, SECOND), JOB);
+    assert_false(batcher_has_overrun(&rig.party, SECOND, 0)); /* no smaller one would be quicker */
+}
 
-    batcher_init(&rig.batcher, &rig.fleet, true, 0);
-    assert_int_equal(run_for(2, 0), WIDTH);
+static void only_another_clients_wait_counts(void **state)
+{
+    (void)state;
+    want(0, 0, UINT32_MAX, 1);
+    want(0, 0, BULK, 1);
+    take();
+    rig.now += SECOND;
+    assert_false(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
+    want(1, 1, BULK, 1);
+    assert_false(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
+    assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now + 51 * MILLISECOND));
+}
+
+static void a_costly_small_search_is_parted_from_others_and_then_is_bulk(void **state)
+{
+    (void)state;
+    struct demand *costly = want(0, 0, WIDTH - 1, 1), *lone = want(1, 0, 1, 1);
+    take();
+    assert_int_equal(rig.batch.used.asks, 2);
+    assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
+    assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
+    batcher_preempt(&rig.party);
+
+    resume(costly);
+    resume(lone);
+    take();
+    assert_true(rig.party.traffic == TRAFFIC_SMALL && lone->waiting);
+    assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
+    batcher_preempt(&rig.party);
+
+    resume(costly);
+    assert_true(costly->traffic == TRAFFIC_BULK && lone->traffic == TRAFFIC_SMALL);
 }
 
 static void a_batch_never_overflows(void **state)
@@ -393,7 +438,7 @@ static void a_cpu_is_always_kept_full(void **state)
 {
     (void)state;
     rig.engine.devices[0].gpu = false;
-    batcher_init(&rig.batcher, &rig.fleet, true, 0);
+    batcher_init(&rig.batcher, &rig.fleet, true);
     want(1, 1, 1, 1);
     take();
     run_for(1, 10 * SECOND);
@@ -692,15 +737,6 @@ static void nothing_else_lingers(void **state)
     assert_int_equal(linger(), 0); /* a small search is waiting */
 }
 
-static void only_a_visit_to_one_chunk_must_beat_the_timeout(void **state)
-{
-    (void)state;
-    batcher_init(&rig.batcher, &rig.fleet, true, ENGINE_SLOTS * (20 * MILLISECOND));
-    cut(&rig.indexes[0], 4); /* a little over 2 ms a scan */
-    assert_int_equal(run_for(1, 0), WIDTH);
-    assert_int_equal(rig.party.stint, 9);
-}
-
 static void a_stranded_demand_is_sent_home_alone(void **state)
 {
     (void)state;
@@ -733,7 +769,10 @@ int main(void)
         cmocka_unit_test_setup(clients_take_turns, set_up),
         cmocka_unit_test_setup(batches_follow_the_devices_pace, set_up),
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),
-        cmocka_unit_test_setup(no_batch_could_outlast_a_gpus_timeout, set_up),
+        cmocka_unit_test_setup(a_batch_that_overran_goes_on_in_smaller_ones, set_up),
+        cmocka_unit_test_setup(only_another_clients_wait_counts, set_up),
+        cmocka_unit_test_setup(a_costly_small_search_is_parted_from_others_and_then_is_bulk,
+                               set_up),
         cmocka_unit_test_setup(a_batch_never_overflows, set_up),
         cmocka_unit_test_setup(small_searches_go_first, set_up),
         cmocka_unit_test_setup(bulk_always_leaves_a_slot, set_up),
@@ -758,7 +797,6 @@ int main(void)
         cmocka_unit_test_setup(replacing_a_request_does_not_prolong_the_linger, set_up_two),
         cmocka_unit_test_setup(only_a_large_batch_that_succeeds_sets_the_linger, set_up_two),
         cmocka_unit_test_setup(nothing_else_lingers, set_up_two),
-        cmocka_unit_test_setup(only_a_visit_to_one_chunk_must_beat_the_timeout, set_up_two),
         cmocka_unit_test_setup(a_stranded_demand_is_sent_home_alone, set_up_two),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -63,14 +63,21 @@ struct corpus *corpus_allocate(const struct corpus_shape *shape)
 static void measure_columns(struct corpus *corpus, size_t segment)
 {
     const uint32_t *starts = corpus->parts[CORPUS_STARTS];
+    uint32_t total = 0;
     for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
         uint32_t first = corpus_first_keyword(corpus, segment, column);
         uint32_t end = corpus_first_keyword(corpus, segment, column + 1), longest = 0;
         for (uint32_t keyword = first; keyword < end; keyword++)
             longest = MAX(longest, starts[keyword + 1] - starts[keyword]);
-        corpus->column_sizes[column].postings += starts[end] - starts[first];
-        corpus->column_sizes[column].per_value += longest;
+        uint32_t postings = starts[end] - starts[first];
+        struct column_size *sum = &corpus->in_all.columns[column],
+                           *most = &corpus->in_a_segment.columns[column];
+        *sum = (struct column_size){sum->postings + postings, sum->per_value + longest};
+        *most = (struct column_size){MAX(most->postings, postings), MAX(most->per_value, longest)};
+        total += postings;
     }
+    corpus->in_all.total += total;
+    corpus->in_a_segment.total = MAX(corpus->in_a_segment.total, total);
 }
 
 static bool link_priors(struct corpus *corpus)

@@ -46,6 +46,15 @@ struct corpus_shape {
     size_t size, host_size; /* of all parts; and with what only the host keeps */
 };
 
+/* How many postings there are, at most. */
+struct posting_counts {
+    uint32_t total;
+    struct column_size {
+        uint32_t postings;
+        uint32_t per_value;
+    } columns[MAX_DIMENSIONS];
+};
+
 struct corpus {
     struct corpus_shape shape;
     void *parts[CORPUS_PARTS];
@@ -54,10 +63,7 @@ struct corpus {
 
     /* These bound what a query costs. */
     uint32_t longest_line, line_counts[MAX_TEXT + 1]; /* by their bytes */
-    struct column_size {
-        uint32_t postings;
-        uint32_t per_value; /* no one value has more */
-    } column_sizes[MAX_DIMENSIONS];
+    struct posting_counts in_all, in_a_segment;
 };
 
 const char *content_name(enum content content);

@@ -270,7 +270,7 @@ static void check_devices(const struct run *run, enum errand errand)
     const struct holding *holding = run->holding;
     device_set servers = run->servers, reserves = holding->placement.reserves;
     device_set alive = holding->dummy->fleet->alive;
-    assert((servers & device_bit(run->device)) != 0 && run->stint > 0);
+    assert((servers & device_bit(run->device)) != 0);
     assert((servers & ~(holding->placement.devices & holding->equipped[errand])) == 0);
     assert((servers & reserves) == 0 || (servers & ~reserves) == 0);
     assert((servers & ~alive) == 0 || alive == 0);
@@ -288,17 +288,18 @@ static bool travel(struct dummy *dummy, struct run *run, struct error *error)
 {
     const struct placement *placement = &run->holding->placement;
     EACH_DEVICE (device, placement->chunks > 0 ? run->servers : device_bit(run->device)) {
+        run->at = device;
         dummy->meanwhile(device);
         dummy->failures[device] += dummy->fuel < 0 && dummy->failures[device] == 0;
         if (!probe(&dummy->engine, device, error)) {
             device_set others = placement->devices & fleet_well(dummy->fleet) & ~device_bit(device);
             if (++dummy->failed_batches < 2 * dummy->engine.device_count && others != 0)
                 error_set(error, ERROR_DEVICE, AVOIDABLE_FAILURE);
-            run->culprit = device;
             return false;
         }
-        if (placement->chunks > 0)
-            run->carry_on(run, device);
+        run->slices += dummy->fuel % 2 == 0; /* now and then, so that some are preempted */
+        if (!run->heartbeat(run, error))
+            return false;
     }
     return true;
 }

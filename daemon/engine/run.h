@@ -1,0 +1,29 @@
+/* One batch as the engine is asked to answer it, and how far it has got. */
+#ifndef DAEMON_ENGINE_RUN_H
+#define DAEMON_ENGINE_RUN_H
+
+#include "daemon/base/error.h"
+#include "daemon/engine/placement.h"
+
+/* An index's copies on the devices. */
+struct holding;
+
+struct run {
+    struct holding *holding;
+    unsigned device, slot; /* that have the batch */
+    unsigned at;           /* the device that it is on, or failed on */
+    device_set servers;    /* that share a tree's chunks; `device` is among them */
+
+    /* Tells that the batch is not stuck: after each time slice, each visit to a chunk, and now and
+     * then while it waits for other batches. Returning false, with the error set, stops the
+     * batch without results. It may be NULL. */
+    bool (*heartbeat)(struct run *run, struct error *error);
+    bool is_brief; /* its time slices should be; a heartbeat may change that */
+
+    /* So far. */
+    uint32_t slices;   /* that it has used up */
+    uint32_t visits;   /* how many searches of a chunk it has begun */
+    uint64_t visiting; /* and their nanoseconds; the rest barely grows with the batch */
+};
+
+#endif

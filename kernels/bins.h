@@ -81,7 +81,7 @@ INLINE histogram open_bins(global const ulong *all_edges, local bits *edges, loc
         edges[edge] = (bits)all_edges[edge];
         bins[edge] = 0;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     return (histogram){edges, bins, totals, count};
 }
 
@@ -92,7 +92,7 @@ INLINE void add_to_bin(histogram these, uint bin, uint amount)
 
 INLINE void close_bins(histogram all)
 {
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     for (uint bin = get_local_id(0); bin < all.count; bin += GROUP) {
         if (all.bins[bin] > 0)
             add_to_total(all, bin, all.bins[bin]);

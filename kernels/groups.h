@@ -13,10 +13,14 @@
               end = min((uint)(get_group_id(0) + 1) * share, count);         \
          element < end; element += GROUP)
 
+/* A group of one work-item needs neither barriers nor atomics. It must not have barriers: PoCL 7.1
+ * miscompiles loops that branch around them. */
 #if GROUP > 1
+#define group_barrier barrier
 #define local_add atomic_add
 #define local_inc atomic_inc
 #else
+#define group_barrier(fences)
 #define local_inc(counter) local_add(counter, 1)
 static inline uint local_add(local uint *counter, uint amount)
 {
@@ -34,14 +38,14 @@ static inline __attribute__((always_inline)) uint group_scan(local uint *sums, u
     uint item = get_local_id(0), through_own = own;
     for (uint step = 1; step < GROUP; step *= 2) {
         sums[item] = through_own;
-        barrier(CLK_LOCAL_MEM_FENCE);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
         through_own += item >= step ? sums[item - step] : 0;
-        barrier(CLK_LOCAL_MEM_FENCE);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
     }
     sums[item] = through_own;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     *total = sums[GROUP - 1];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     return through_own - own;
 }
 

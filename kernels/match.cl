@@ -118,18 +118,18 @@ INLINE void add_run(bout in, window part, run list)
 INLINE void score(bout in, window part)
 {
     uint own = get_local_id(0);
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     for (uint word = own; word < part.words; word += GROUP)
         in.counters[word] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE); /* there may be no items */
+    group_barrier(CLK_LOCAL_MEM_FENCE); /* there may be no items */
     for (uint first = in.first_item; first < in.end_item; first += GROUP) {
         uint count = min(in.end_item - first, (uint)GROUP);
         if (own < count)
             in.runs[own] = find_run(in, in.items[first + own]);
-        barrier(CLK_LOCAL_MEM_FENCE);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
         for (uint i = own / ABREAST; i < count; i += GROUP / ABREAST)
             add_run(in, part, in.runs[i]);
-        barrier(CLK_LOCAL_MEM_FENCE);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
     }
     if (in.trace != 0 && own == 0) {
         in.trace->depth = in.width;
@@ -177,7 +177,7 @@ GROUP_KERNEL census(MATCH_ARGUMENTS, global const struct sieve *restrict sieves,
                     local_add(&bins[bin_of(neighbour_of(key, 0), first, last, sieve.shift)], 1);
             }
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
         for (uint bin = get_local_id(0); bin < CENSUS_BINS; bin += GROUP) {
             if (bins[bin] > 0)
                 atomic_add(&census[query * CENSUS_BINS + bin], bins[bin]);

@@ -47,7 +47,7 @@ INLINE void claim_frames(local folio *self, uint first, uint end)
             atomic_xchg(&self->shifts[page], (frame - page) * PAGE_BINS);
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 /* The whole work-group opens it, once each has written its samples, and closes it. */
@@ -59,7 +59,7 @@ INLINE void open_folio(local folio *self)
         self->shifts[page] = UNSEEN;
     if (get_local_id(0) == 0)
         self->claims = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     /* Additions to one total queue, so a crowded page must not lose the race for a frame. */
     claim_frames(self, 0, min(FRAMES, PAGE_SAMPLES));
     claim_frames(self, min(FRAMES, PAGE_SAMPLES), PAGE_SAMPLES);
@@ -95,7 +95,7 @@ INLINE void count_in_folio(local folio *self, histogram column, const uint bins[
 
 INLINE void close_folio(local folio *self, histogram column)
 {
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
     for (uint i = get_local_id(0); i < min(self->claims, FRAMES) * PAGE_BINS; i += GROUP) {
         if (self->frames.counts[i] > 0)
             add_to_total(column, self->pages[i / PAGE_BINS] * PAGE_BINS + i % PAGE_BINS,

@@ -50,19 +50,19 @@ GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
     local uint bins[BINS];
     for (uint bin = get_local_id(0); bin < 1U << levels; bin += GROUP)
         bins[bin] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
 
     EACH_OWN (query, query_count) {
         uint bin = bin_of(places + (size_t)query * stride, planes, levels);
         seats[query] = (uint2)(bin, atomic_inc(&bins[bin]));
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint bin = get_local_id(0); bin < 1U << levels; bin += GROUP) {
         if (bins[bin] > 0)
             bins[bin] = atomic_add(&sizes[bin], bins[bin]);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
 
     EACH_OWN (query, query_count) {
         uint2 seat = seats[query];

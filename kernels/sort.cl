@@ -26,7 +26,7 @@ INLINE void sort_results(global bits *keys, global uint *ids, uint count)
                 if (high < count)
                     order_pair(keys, ids, low, high);
             }
-            barrier(CLK_GLOBAL_MEM_FENCE);
+            group_barrier(CLK_GLOBAL_MEM_FENCE);
         }
     }
 }

@@ -92,7 +92,12 @@ INLINE void shortlist_offer(lanes team, shortlist *best, neighbour mine, uint ti
 {
     if (first && k >= WORTH_SORTING && seed(team, best, mine, ticket, k))
         return;
-    for (uint next = lanes_min(team, ticket); next <= best->cutoff;) {
+    uint next = lanes_min(team, ticket);
+    if (!well_within(next, best->cutoff)) { /* all may tie with the bound, and most then lose */
+        ticket = before(mine, shortlist_bound(team, best)) ? ticket : SPENT;
+        next = lanes_min(team, ticket);
+    }
+    while (next <= best->cutoff) {
         ticket = ticket == next ? SPENT : ticket;
         neighbour newcomer = neighbour_from(team, mine, next);
         next = lanes_min(team, ticket);

@@ -5,6 +5,7 @@
 #include "daemon/engine/batch.h"
 
 #define NO_DIMENSIONS UINT32_MAX
+#define TINY_SLICE (32 << 10)
 
 /* Measured on an H100. */
 static const struct tuning ptx = {
@@ -95,8 +96,8 @@ static const struct tuning vector = {
     .chart_memory = 256 << 10,
     .queries_per_unit = 16,
     .scan_rate = 1,
-    .slice = 128 << 20,
-    .brief_slice = 16 << 20,
+    .slice = 48 << 20,
+    .brief_slice = 8 << 20,
     .worth_routing = 1024,
     .route_levels = 13,
     .flush_dimensions = 8,
@@ -143,6 +144,10 @@ static bool apply_word(struct path *path, const struct device_info *device, cons
             path->walk = walk;
             return walk_runs_on(walk, device);
         }
+    }
+    if (word_is(word, length, "sliced")) {
+        path->slice = TINY_SLICE;
+        return true;
     }
     size_t negation = strncmp(word, "un", 2) == 0 ? 2 : 0;
     word += negation;

@@ -91,7 +91,7 @@ bool walk_runs_on(enum walk walk, const struct device_info *device);
 
 /* The device's fastest path, changed by the words of `force`, which may be NULL. They are joined by
  * commas: a walk's name, or "rotated", "routed", "flushed", "halved" or "spread", or one of those
- * after "un". Only tests and benchmarks force anything. */
+ * after "un"; or "sliced", for tiny time slices. Only tests and benchmarks force anything. */
 bool path_choose(struct path *path, const struct device_info *device, const char *force,
                  struct error *error);
 

@@ -67,8 +67,8 @@ static uint32_t pace_of(const struct demand *demand, unsigned device, const stru
 {
     uint32_t known = pace_get(&demand->index->paces[device], kind_of(demand, ration));
     uint32_t pace = MAX(known, howmany(ration->least, demand_teams(demand)));
-    pace = demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
-    return demand->own_pace > 0 ? MIN(pace, demand->own_pace) : pace;
+    pace = demand->own_pace > 0 ? demand->own_pace : pace;
+    return demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
 }
 
 static bool is_small(const struct batcher *batcher, const struct demand *demand)
@@ -263,6 +263,19 @@ static bool belongs(const struct demand *demand, const struct party *party)
            demand->errand == party->batch->errand;
 }
 
+/* Bulk that was preempted has batches to itself, which shows whose queries were the costly ones. */
+static bool goes_alone(const struct batcher *batcher, const struct demand *demand)
+{
+    return !batcher->coalesce || (demand->own_pace > 0 && demand->traffic == TRAFFIC_BULK);
+}
+
+static bool may_join(const struct batcher *batcher, const struct party *party,
+                     const struct demand *demand)
+{
+    return list_empty(&party->demands) ||
+           !(goes_alone(batcher, demand) || goes_alone(batcher, demand_at(party->demands.next)));
+}
+
 /* Lanes that were served go to the back. Those that want another index or errand keep their places,
  * so their turn comes next. */
 static void admit(struct batcher *batcher, struct party *party)
@@ -275,8 +288,7 @@ static void admit(struct batcher *batcher, struct party *party)
     double left = 1;
     LIST_EACH (link, lanes) {
         for (struct demand *demand; belongs(demand = front_of(link), party);) {
-            room =
-                (batcher->coalesce || party->batch->used.asks == 0) && seat(party, demand, &left);
+            room = may_join(batcher, party, demand) && seat(party, demand, &left);
             if (!room)
                 break;
             list_remove(link);
@@ -433,7 +445,10 @@ void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
     }
 
     double factor = planned / MAX((double)elapsed / (double)due, 1.0 / GROWTH);
-    if (factor <= 1 && elapsed <= due)
+    /* If that was late, it waited for others' slices, and would wait as long if it were smaller. */
+    if (party->took_one_slice)
+        factor = MAX(factor, 2 * planned);
+    if (factor <= 1 && (elapsed <= due || party->took_one_slice))
         return; /* a batch far from full is mostly overhead */
     /* A brief batch's time is much at the mercy of other slots, so it is only half believed. */
     if (ration->is_brief)
@@ -441,7 +456,8 @@ void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
 
     LIST_EACH (link, &party->demands) {
         const struct demand *demand = demand_at(link);
-        pace_set(&demand->index->paces[party->device], kind_of(demand, ration),
-                 (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));
+        if (demand->own_pace == 0)
+            pace_set(&demand->index->paces[party->device], kind_of(demand, ration),
+                     (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));
     }
 }

@@ -36,7 +36,8 @@ struct party {
     device_set servers; /* for its run */
     bool streams;
     unsigned company; /* the batches on its device as it began, itself included */
-    uint64_t elapsed; /* for the taker to set, if it succeeds */
+    uint64_t elapsed; /* these two are for the taker to set, if it succeeds */
+    bool took_one_slice;
 };
 
 /* One device's. */

@@ -32,7 +32,7 @@ struct demand {
     size_t chart_size; /* of the one query of ERRAND_CHART */
     uint32_t queries;
     uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
-    uint32_t own_pace;      /* a limit on its pace, once a batch of its own has overrun; or 0 */
+    uint32_t own_pace;      /* in place of its index's, once it has been preempted; or 0 */
     unsigned failures;      /* of its batches, since one succeeded */
     bool resumed; /* the rest of a search that has begun, which goes to the front of its lane */
 

@@ -88,6 +88,7 @@ static bool run_batch(struct runner *runner, struct error *error)
     if (ok) {
         health_note(runner->health, end, NULL);
         party->elapsed = end - runner->start;
+        party->took_one_slice = run->slices == 0;
         batcher_learn(party, search_time(runner, end), run->visits);
         record(runner->meter, party, runner->start);
     } else if (!runner->is_stopped) {

@@ -50,7 +50,7 @@ def show(records: list[Record]) -> Iterator[str]:
     )
     yield table(
         "How the engine searched, for the mean query.",
-        ["Workload", "Principal axes", "Tiles walked", "Leaves flushed"],
+        ["Workload", "Principal axes", "Tiles and nodes walked", "Leaves flushed"],
         (
             [record[key] for key in ("workload", "rotated", "tiles_per_query", "leaves_per_query")]
             for record in records

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+import bystanders
 import ceilings
 import cliffs
 import depths
@@ -51,6 +52,7 @@ PARTS = {
     "engine": Part(engine.measure, engine.show, ceilings.show_engine),
     "server": Part(server.measure, server.show, ceilings.show_server),
     "questions": Part(questions.measure, questions.show),
+    "bystanders": Part(bystanders.measure, bystanders.show),
     "latency": Part(latency.measure, latency.show, plot=plots.latency_against_load),
     "loads": Part(loads.measure, loads.show),
     "files": Part(files.measure, files.show),

@@ -38,13 +38,15 @@ class Traffic:
         }
 
     @contextmanager
-    def running(self, daemon: Daemon) -> Iterator[None]:
-        """Under way, past its warm-up, for the whole of the block. The daemon must be idle."""
+    def running(self, daemon: Daemon, warm: bool = True) -> Iterator[None]:
+        """Under way for the whole of the block; if `warm`, past its warm-up. The daemon must be idle."""
         launcher = daemon.launcher
-        warm = daemon.json("stats")["queries"] + self.connections * self.request_size
+        first_round = self.connections * self.request_size
+        counter, least = ("queries", first_round) if warm else ("open_requests", 0)
+        least += daemon.json("stats")[counter]
         words = ["--server", daemon.address, *self._command(2 * launcher.timeout)]
         with launcher.background("knn", *words) as job:
-            job.wait_until(lambda: daemon.json("stats")["queries"] > warm)
+            job.wait_until(lambda: daemon.json("stats")[counter] > least)
             yield
         # What it left on the device would slow the next measurement.
         daemon.job.wait_until(lambda: daemon.json("stats")["open_requests"] == 0)

@@ -45,7 +45,7 @@ def test_one_command_measures_every_part_and_its_json_is_enough(here):
     few = ["--workloads", "uniform3", "survey5", "--dimensions", 2, 3, "--peers", "scipy"]
     tables = report(*TINY, *few).stdout
     parts = [line.split()[1].rstrip(":") for line in tables.splitlines() if line.startswith("## ")]
-    assert len(parts) == 12
+    assert len(parts) == 13
     assert all(records(here, part) for part in parts)
     assert "The worst step is" in tables
     goals = [line for line in tables.splitlines() if "| ≥ " in line or "| ≤ " in line]

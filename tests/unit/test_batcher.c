@@ -273,6 +273,18 @@ static void a_batch_that_overran_goes_on_in_smaller_ones(void **state)
     assert_false(batcher_has_overrun(&rig.party, SECOND, 0)); /* no smaller one would be quicker */
 }
 
+static void waiting_for_others_does_not_keep_a_batch_small(void **state)
+{
+    (void)state;
+    for (uint32_t pace = WIDTH; pace <= 4 * WIDTH; pace *= 2) {
+        struct demand *demand = want(0, 0, UINT32_MAX, 1);
+        take();
+        assert_int_equal(demand->slice.queries, pace);
+        rig.party.took_one_slice = true;
+        learn(SECOND);
+    }
+}
+
 static void only_another_clients_wait_counts(void **state)
 {
     (void)state;
@@ -770,6 +782,7 @@ int main(void)
         cmocka_unit_test_setup(batches_follow_the_devices_pace, set_up),
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),
         cmocka_unit_test_setup(a_batch_that_overran_goes_on_in_smaller_ones, set_up),
+        cmocka_unit_test_setup(waiting_for_others_does_not_keep_a_batch_small, set_up),
         cmocka_unit_test_setup(only_another_clients_wait_counts, set_up),
         cmocka_unit_test_setup(a_costly_small_search_is_parted_from_others_and_then_is_bulk,
                                set_up),

@@ -72,6 +72,7 @@ struct batch_header {
  * Most queries need few reads, and an equal share of the launch is enough for them. The rest ask
  * for an extension at each node, while the launch has any left. */
 struct walk_limits {
+    uint32_t least;      /* of the next two, so that a short walk compares only once */
     uint32_t budget;     /* from here on, it stops if a flush would be of use */
     uint32_t share;      /* from here on, it needs extensions */
     uint32_t most;       /* here it stops regardless, or it would outlast the launch's others */

@@ -21,6 +21,12 @@
     SEARCH_ARGUMENTS, global const uint *restrict order, uint first, uint count, \
         struct walk_limits limits, global uint *restrict unfinished, uint start
 
+/* Whether a query that has used up its share may read on. */
+INLINE bool extend(global struct batch_header *header, struct walk_limits limits, uint reads)
+{
+    return reads < limits.most && atomic_inc(&header->extensions) < limits.extensions;
+}
+
 /* A round is of `count` queries from `rows[first]` on. Each claims pairs for up to `quota` leaves,
  * and gets them if they start below the `capacity`; the arrays have room for the one claim that
  * crosses it. Those with more to come are listed from `unfinished[listed]` on. */

@@ -26,10 +26,11 @@ INLINE bool worth_flushing(lanes team, search in, local const uint *trail, uint 
     return well_within(lanes_min(team, nearest), cutoff);
 }
 
-INLINE bool is_extended(lanes team, global struct batch_header *header, struct walk_limits limits)
+INLINE bool is_out_of_reads(lanes team, global struct batch_header *header,
+                            struct walk_limits limits, uint reads)
 {
-    uint earlier = team.lane == 0 ? atomic_inc(&header->extensions) : 0;
-    return lanes_all(team, earlier < limits.extensions);
+    return reads >= limits.share &&
+           !lanes_all(team, team.lane > 0 || extend(header, limits, reads));
 }
 
 /* Goes down the tree nearest box first, and leaves a box once it cannot hold anything that comes
@@ -71,10 +72,9 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
                 next = settle_ties(team, &best, in, at, &place, &ticket);
             if (next > best.cutoff) {
                 if (at.depth == 0 ||
-                    (reads >= limits.budget && is_leaf(in, at) &&
-                     worth_flushing(team, in, trail, best.cutoff)) ||
-                    (reads >= limits.share &&
-                     (reads >= limits.most || !is_extended(team, outbox, limits))))
+                    (reads >= limits.least && ((reads >= limits.budget && is_leaf(in, at) &&
+                                                worth_flushing(team, in, trail, best.cutoff)) ||
+                                               is_out_of_reads(team, outbox, limits, reads))))
                     break;
                 at = ascend(at);
                 ticket = *(top -= GROUP);

@@ -72,9 +72,7 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
                 if (at.depth == 0 ||
                     (reads >= limits.budget && is_leaf(in, at) &&
                      worth_flushing(in, trail, best.cutoff)) ||
-                    (reads >= limits.share &&
-                     (reads >= limits.most ||
-                      atomic_inc(&outbox->extensions) >= limits.extensions)))
+                    (reads >= limits.share && !extend(outbox, limits, reads)))
                     break;
                 at = ascend(at);
                 open = trail[at.depth];

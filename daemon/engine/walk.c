@@ -65,11 +65,13 @@ static struct walk_limits limits_for(const struct trip *trip, uint32_t budget, u
                                      uint32_t extensions)
 {
     if (!can_stop(trip))
-        return (struct walk_limits){NO_BUDGET, NO_BUDGET, NO_BUDGET, NO_BUDGET};
+        return (struct walk_limits){.least = NO_BUDGET};
     double read_size = trip_read_size(trip);
+    uint32_t share = trip_budget(trip, read_size, queries);
     return (struct walk_limits){
+        .least = MIN(budget, share),
         .budget = budget,
-        .share = trip_budget(trip, read_size, queries),
+        .share = share,
         .most = trip_budget(trip, read_size, 1),
         .extensions = extensions + (uint32_t)(trip_slice(trip) / read_size / TILE),
     };

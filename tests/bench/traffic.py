@@ -39,7 +39,7 @@ class Traffic:
 
     @contextmanager
     def running(self, daemon: Daemon, warm: bool = True) -> Iterator[None]:
-        """Under way for the whole of the block; if `warm`, past its warm-up. The daemon must be idle."""
+        """Under way, and if `warm` past its warm-up, for all the block. The daemon must be idle."""
         launcher = daemon.launcher
         first_round = self.connections * self.request_size
         counter, least = ("queries", first_round) if warm else ("open_requests", 0)

@@ -1,4 +1,4 @@
-"""Calls that read every point: they pass for no hang, keep nobody waiting, and stop if abandoned."""
+"""Calls that read every point pass for no hang, keep nobody waiting, and stop if abandoned."""
 
 import time
 

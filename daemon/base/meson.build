@@ -9,6 +9,7 @@ base = declare_dependency(
     'lines.c',
     'log.c',
     'pool.c',
+    'run_clock.c',
     'shares.c',
     files('../../proto/text.c'),
     include_directories: top,

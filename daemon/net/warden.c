@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/run_clock.h"
 #include "proto/util/clock.h"
 
 #define PATROL_INTERVAL (250 * MILLISECOND)
@@ -65,10 +66,18 @@ bool warden_patrol(struct warden *warden)
     return condition != CONDITION_LOST;
 }
 
+static _Atomic uint64_t exit_deadline; /* by the run clock */
+
 static void on_alarm(int number)
 {
     static const char message[] = "error: gave up waiting for the device\n";
     (void)number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it only reads a clock and atomics */
+    uint64_t now = run_clock_now();
+    if (now < exit_deadline) { /* alarm() counted a pause */
+        alarm((unsigned)howmany(exit_deadline - now, SECOND));
+        return;
+    }
     (void)!write(STDERR_FILENO, message, sizeof message - 1);
     _exit(EXIT_FAILURE);
 }
@@ -77,6 +86,7 @@ void warden_limit_exit(const struct warden *warden)
 {
     bool is_stuck = fleet_is_stuck(&warden->service->fleet);
     uint64_t wait = is_stuck ? SECOND : warden->service->options.health.timeout;
+    exit_deadline = run_clock_now() + wait;
     signal(SIGALRM, on_alarm);
     alarm((unsigned)howmany(wait, SECOND));
 }

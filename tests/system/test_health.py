@@ -1,9 +1,14 @@
 """A device that fails or hangs: requests and readiness fail, until it recovers or knnd exits."""
 
+import re
+import signal
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+from pausing import pause
 from programs import PATIENCE, Daemon, eventually
 from wire import Client, RefusedError
 
@@ -104,3 +109,38 @@ def test_a_hang_that_lasts_ends_the_daemon(device, during):
                 else:
                     client.call(upload_commit={"upload": upload})
         assert_gives_up(daemon)
+
+
+# ---- Pauses ----
+
+
+def test_a_pause_is_no_hang_and_hides_none(device):
+    with served(device, "--device-check", 0.05, "--device-timeout", TIMEOUT) as (daemon, client):
+        with device.holding():
+            query = client.start_query("line", [(1, 0)], 1)
+            eventually(lambda: device.held)
+            pause(daemon, TIMEOUT + 0.2)
+            time.sleep(0.3)  # for the warden to look
+        assert client.answers(query).ids.tolist() == [1]
+        assert "hung" not in daemon.log
+
+        with device.holding(), pytest.raises(RefusedError, match="the device has hung"):
+            client.query("line", [(1, 0)], 1)
+        daemon.await_log(") answers again")
+
+
+def limits_its_exit(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) >> (signal.SIGALRM - 1) & 1
+
+
+def test_a_pause_does_not_fail_the_exit(device):
+    with served(device, "--device-timeout", TIMEOUT) as (daemon, client):
+        with device.holding():
+            client.start_query("line", [(1, 0)], 1)
+            eventually(lambda: device.held)
+            client.close()
+            daemon.process.terminate()
+            eventually(lambda: limits_its_exit(daemon))
+            pause(daemon, TIMEOUT + 0.2)
+        assert daemon.process.wait(PATIENCE) == 0, daemon.log

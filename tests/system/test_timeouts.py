@@ -5,11 +5,12 @@ import select
 import socket
 import struct
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
 
+from pausing import pause
 from programs import Daemon, eventually
 from wire import Client, RefusedError, Request, framed
 
@@ -123,3 +124,41 @@ def test_waiting_for_the_device_is_neither_idle_nor_stalled(device):
                 sent = [client.start_query("line", [(1, 0)], 1) for _ in range(50)]
                 time.sleep(1.5)
             assert [client.answers(request).ids[0] for request in sent] == [1] * 50
+
+
+def test_a_pause_of_the_daemon_counts_against_no_client():
+    timeout = 3
+    options = [f"--{name}-timeout={timeout}" for name in ("hello", "stall", "idle")]
+    with Daemon(*options, "--max-client-queue", "1M") as daemon, ExitStack() as stack:
+        with Client(daemon) as loader:
+            loader.load("many", np.random.default_rng(4).random((5000, 2)))
+            loader.query("many", [(0, 0)], 500)
+        reader = stack.enter_context(Client(daemon))
+        long_reply = reader.start_query("many", None, 500, own_rows=5000)
+        select.select([reader.socket], [], [])
+        silent = stack.enter_context(Client(daemon, greet=False))
+        idle, halfway = (stack.enter_context(Client(daemon)) for _ in range(2))
+        frame = framed(Request(id=9, stats={}).SerializeToString())
+        halfway.socket.sendall(frame[:3])
+        assert idle.stats()["connections"] == 4
+
+        pause(daemon, timeout + 0.2)
+        time.sleep(0.1)  # for its timers to run
+        assert silent.call(hello={"protocol": 1}).welcome.admin
+        halfway.socket.sendall(frame[3:])
+        assert halfway.replies(9) and idle.names() == ["many"]
+        assert len(reader.answers(long_reply).ids) == 5000 * 500
+
+
+def test_nor_against_a_drain(device):
+    with Daemon("--drain-timeout", 2, env=device.env) as daemon, Client(daemon) as client:
+        client.load("line", [(0, 0), (1, 0)])
+        client.query("line", [(1, 0)], 1)
+        with device.holding():
+            query = client.start_query("line", [(1, 0)], 1)
+            eventually(lambda: device.held)
+            daemon.process.terminate()
+            daemon.await_log("stopping on")
+            pause(daemon, 2.2)
+            time.sleep(0.1)
+        assert client.answers(query).ids.tolist() == [1]

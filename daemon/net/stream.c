@@ -114,13 +114,19 @@ static ssize_t start_tls(struct stream *stream)
     return size;
 }
 
+/* By the state's name: its number is another from OpenSSL 3.2 on, under the same soname. */
+static bool is_reading_hello(const SSL *tls)
+{
+    return strcmp(SSL_state_string(tls), "TRCH") == 0;
+}
+
 static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
 {
     size_t got = 0;
     int status = SSL_get_error(stream->tls, SSL_read_ex(stream->tls, buffer, size, &got));
     /* OpenSSL takes whole records, so it waits in this state only for a hello that spans several.
      * That may also be a second one: after a retry, or to renegotiate. */
-    if (status == SSL_ERROR_WANT_READ && SSL_get_state(stream->tls) == TLS_ST_SR_CLNT_HELLO)
+    if (status == SSL_ERROR_WANT_READ && is_reading_hello(stream->tls))
         stream->problem = long_hello;
     if (stream->problem != NULL)
         return give_up_tls(stream, stream->problem);

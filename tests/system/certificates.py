@@ -4,9 +4,24 @@ import ipaddress
 import itertools
 import subprocess
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-config", "/dev/null"]
+CURVE = "ec -pkeyopt ec_paramgen_curve:P-256"
+# Only `openssl ca` takes a certificate's dates in every release, and it needs these settings.
+SIGNER = """
+[ca]
+default_ca = ours
+[ours]
+database = {stem}.index
+new_certs_dir = {stem.parent}
+rand_serial = yes
+unique_subject = no
+copy_extensions = copy
+policy = any
+[any]
+commonName = supplied
+"""
 
 
 def openssl(*words, stdin=None):
@@ -15,11 +30,21 @@ def openssl(*words, stdin=None):
     return done.stdout
 
 
+def new_key(name, path, extensions, kind=CURVE):
+    """The options of `openssl req` for that common name."""
+    words = ["-config", "/dev/null", "-newkey", *kind.split(), "-noenc", "-keyout", path]
+    return [*words, "-subj", f"/CN={name}", *(w for each in extensions for w in ("-addext", each))]
+
+
 def alternative_name(name):
     try:
         return f"IP:{ipaddress.ip_address(name)}"
     except ValueError:
         return f"DNS:{name}"
+
+
+def date_in(days):
+    return f"{datetime.now(UTC) + timedelta(days):%y%m%d%H%M%SZ}"
 
 
 @dataclass
@@ -31,33 +56,40 @@ class Identity:
 
 
 class Authority:
-    """Keeps its files in the folder. `certificate` is the one for its peers to trust."""
+    """Keeps its files in the folder. `certificate` is the one for its peers to trust.
 
-    def __init__(self, folder, name="authority", parent=None):
-        self._stem, self._serials = Path(folder) / name, itertools.count(1)
+    By default it passes OpenSSL's strict checks too, which Python's default context asks for.
+    """
+
+    ROLE = ("basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign")
+
+    def __init__(self, folder, name="authority", parent=None, role=ROLE):
+        self._stem, self._numbers = Path(folder).absolute() / name, itertools.count(1)
         self.certificate, self.key = Path(f"{self._stem}.pem"), Path(f"{self._stem}.key")
-        files = ["-out", self.certificate, "-keyout", self.key]
-        role = ["-addext", "basicConstraints=critical,CA:TRUE", "-addext", "keyUsage=keyCertSign"]
-        if parent is not None:
-            files += ["-CA", parent.certificate, "-CAkey", parent.key]
-        openssl("req", "-x509", *NEW_KEY, "-subj", f"/CN={name}", "-days", 2, *role, *files)
+        signer = ["-CA", parent.certificate, "-CAkey", parent.key] if parent else []
+        subject = new_key(name, self.key, role)
+        openssl("req", "-x509", *subject, *signer, "-days", 2, "-out", self.certificate)
+        Path(f"{self._stem}.cnf").write_text(SIGNER.format(stem=self._stem))
+        Path(f"{self._stem}.index").write_text("")
 
-    def server(self, *names, expired=False):
+    def server(self, *names, **terms):
         """For these host names and IP addresses; by default, localhost and 127.0.0.1."""
         listed = ",".join(map(alternative_name, names or ("localhost", "127.0.0.1")))
-        return self._issue(
-            "server", ["extendedKeyUsage=serverAuth", f"subjectAltName={listed}"], expired
+        extensions = "extendedKeyUsage=serverAuth", f"subjectAltName={listed}"
+        return self.issue("server", *extensions, **terms)
+
+    def client(self, name="client", **terms):
+        return self.issue(name, "extendedKeyUsage=clientAuth", **terms)
+
+    def issue(self, name, *extensions, expired=False, early=False, key=CURVE, digest="sha256"):
+        number = next(self._numbers)
+        made = Identity(Path(f"{self._stem}-{number}.pem"), Path(f"{self._stem}-{number}.key"))
+        request = Path(f"{self._stem}-{number}.csr")
+        openssl("req", "-new", *new_key(name, made.key, extensions, key), "-out", request)
+        signer = ["-config", f"{self._stem}.cnf", "-cert", self.certificate, "-keyfile", self.key]
+        start, end = date_in(1 if early else -2), date_in(-1 if expired else 2)
+        terms = ["-startdate", start, "-enddate", end, "-md", digest]
+        openssl(
+            "ca", "-batch", "-notext", *signer, *terms, "-in", request, "-out", made.certificate
         )
-
-    def client(self, name="client", expired=False):
-        return self._issue(name, ["extendedKeyUsage=clientAuth"], expired)
-
-    def _issue(self, name, extensions, expired):
-        serial = next(self._serials)
-        made = Identity(Path(f"{self._stem}-{serial}.pem"), Path(f"{self._stem}-{serial}.key"))
-        options = [word for each in extensions for word in ("-addext", each)]
-        request = openssl("req", *NEW_KEY, "-subj", f"/CN={name}", "-keyout", made.key, *options)
-        signer = ["-CA", self.certificate, "-CAkey", self.key, "-set_serial", serial]
-        terms = ["-days", -1 if expired else 2, "-copy_extensions", "copy"]
-        openssl("x509", "-req", *signer, *terms, "-out", made.certificate, stdin=request)
         return made

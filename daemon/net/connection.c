@@ -39,6 +39,7 @@ static void on_closed(uv_handle_t *handle)
 /* In this order, so that whoever sees the connection gone finds its room free. */
 static void end_session(struct connection *connection)
 {
+    user_check_reset(&connection->user_check);
     intake_clear(&connection->intake, connection->group->desk);
     session_close(&connection->session);
 }
@@ -70,6 +71,45 @@ static void linger(struct connection *connection, const struct error *error)
     stir(connection);
 }
 
+/* ---- Local users ---- */
+
+static void refuse_user(struct connection *connection, const struct error *error)
+{
+    gate_log_denial(&connection->session, error);
+    linger(connection, error);
+}
+
+/* Starts the check if one is due. Returns whether the client's requests may be taken now. */
+static bool admit_user(struct connection *connection)
+{
+    const struct policy *policy = &connection->group->desk->policy;
+    bool has_certificate = connection->is_tcp && policy->demands_certificates;
+    if (!policy->checks_users || connection->is_restricted || has_certificate)
+        return true;
+    struct user_check *check = &connection->user_check;
+    struct error error;
+    if (check->state == USER_UNCHECKED &&
+        !user_check_start(check, &connection->group->user_checker, connection->stream.fd, &error))
+        refuse_user(connection, &error);
+    return check->state == USER_ADMITTED;
+}
+
+static bool awaits_lookup(const struct connection *connection)
+{
+    return connection->user_check.state == USER_PENDING;
+}
+
+void connections_finish_user_checks(struct connections *group)
+{
+    for (struct user_check *check; (check = user_checker_next(&group->user_checker)) != NULL;) {
+        struct connection *connection = CONTAINER_OF(check, struct connection, user_check);
+        struct error error;
+        if (!user_check_finish(check, &error))
+            refuse_user(connection, &error);
+        stir(connection);
+    }
+}
+
 /* ---- Reading ---- */
 
 /* Hands over whole frames for as long as the session takes them. Returns whether it took all. */
@@ -82,6 +122,9 @@ static bool take_requests(struct connection *connection, size_t *taken)
         const uint8_t *message;
         size_t size;
         struct error error;
+        /* Not before its first byte, or a proxy's check of the port would count as refused. */
+        if (frame_reader_pending(reader) && !admit_user(connection))
+            return false;
         if (reader->limit != session->max_frame && session->role != ROLE_NONE)
             stream_trust(&connection->stream);
         reader->limit = session->max_frame;
@@ -226,7 +269,8 @@ static uint64_t converse(struct connection *connection, uint64_t now)
         return NEVER;
 
     bool is_partial = connection->is_reading && frame_reader_pending(&connection->intake.reader);
-    bool is_idle = list_empty(&session->open) && connection->outbox.frames == NULL;
+    bool is_idle = list_empty(&session->open) && connection->outbox.frames == NULL &&
+                   !awaits_lookup(connection);
     /* With TLS, fewer bytes are read than had arrived. */
     session->is_ending |= connection->is_draining && connection->is_reading &&
                           !connection->stream.has_spare &&
@@ -242,7 +286,9 @@ static uint64_t converse(struct connection *connection, uint64_t now)
 
     struct patience *patience = &connection->patience;
     struct error error;
-    patience_set(patience, WAIT_HELLO, session->role == ROLE_NONE, now);
+    patience_set(patience, WAIT_HELLO, session->role == ROLE_NONE && !awaits_lookup(connection),
+                 now);
+    patience_set(patience, WAIT_USER, awaits_lookup(connection), now);
     patience_set(patience, WAIT_FRAME, is_partial, now);
     patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck || is_flushing, now);
     patience_set(patience, WAIT_IDLE, is_idle, now);
@@ -291,7 +337,7 @@ static bool watch(struct connection *connection)
     int events = connection->outbox.is_stuck ? UV_WRITABLE : 0;
     if (connection->is_reading)
         events |= connection->stream.needs_room ? UV_WRITABLE : UV_READABLE;
-    else if (connection->state == CONNECTION_OPEN)
+    else if (connection->state == CONNECTION_OPEN && !awaits_lookup(connection))
         events |= UV_DISCONNECT;
     bool is_set = events == connection->events;
     connection->events = events;
@@ -330,10 +376,13 @@ void connection_review(struct connection *connection)
     struct error error;
     if (connection->state != CONNECTION_OPEN)
         return;
+    user_check_reset(&connection->user_check);
     if (session->desk->policy.demands_certificates && stream_is_uncertified(&connection->stream))
         linger(connection, &unproven);
     else if (session->role != ROLE_NONE && !gate_judge(session, &error))
         linger(connection, &error);
+    else if (session->role != ROLE_NONE)
+        admit_user(connection);
     stir(connection);
 }
 
@@ -352,6 +401,8 @@ void connection_open(struct connections *group, uv_loop_t *loop, const struct ar
     if (connection != NULL)
         *connection = (struct connection){
             .group = group,
+            .is_tcp = arrival->is_tcp,
+            .is_restricted = arrival->is_restricted,
             .handles = 2,
             .timed = NEVER,
             .stream = stream,

@@ -7,13 +7,16 @@
 #include "daemon/net/intake.h"
 #include "daemon/net/outbox.h"
 #include "daemon/net/patience.h"
+#include "daemon/net/user_check.h"
 #include "daemon/service/session.h"
 
 /* An accepted socket on its way to a loop. */
 struct arrival {
     struct list link;
     int fd;
-    SSL_CTX *tls; /* a reference, or NULL */
+    bool is_tcp;
+    bool is_restricted; /* the permissions of its Unix socket let it in, and would not let all */
+    SSL_CTX *tls;       /* a reference, or NULL */
     char name[CLIENT_NAME_SIZE];
 };
 
@@ -24,6 +27,7 @@ struct connections {
     struct list stirred;       /* those that connection_attend() has work for */
     struct frame_reader spare; /* a buffer for whichever reads next: an idle one holds none */
     atomic_uint count;         /* raised by the thread that sends a socket this way */
+    struct user_checker user_checker;
 };
 
 struct connection {
@@ -37,6 +41,7 @@ struct connection {
         CONNECTION_LINGERING, /* the session is closed; its last replies are being written */
         CONNECTION_CLOSING,   /* libuv has yet to hand back the handles */
     } state;
+    bool is_tcp, is_restricted; /* as it arrived */
     bool is_reading;
     bool is_broken; /* a reply was lost, so nothing after it can be trusted */
     bool heard_end, said_end;
@@ -52,6 +57,7 @@ struct connection {
     struct intake intake;
     struct outbox outbox;
     struct patience patience;
+    struct user_check user_check;
     struct session session;
     struct peer peer;
 };
@@ -61,6 +67,9 @@ void connection_open(struct connections *group, uv_loop_t *loop, const struct ar
 
 /* Does what has gathered for one that is stirred: its replies go many to a system call. */
 void connection_attend(struct connection *connection, uint64_t now);
+
+/* Admits or dismisses those whose users have been looked up. */
+void connections_finish_user_checks(struct connections *group);
 
 /* The desk has a new policy. */
 void connection_review(struct connection *connection);

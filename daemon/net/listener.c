@@ -39,6 +39,8 @@ static int accept_client(struct listener *listener, const struct port *port)
     int failure = arrival->fd < 0 ? errno : 0;
     uint64_t most = listener->rules->policy.limits.max_connections + MOST_SURPLUS;
     if (arrival->fd >= 0 && loops_count_connections(listener->loops) < most) {
+        arrival->is_tcp = port->is_tcp;
+        arrival->is_restricted = port_is_restricted(port);
         arrival->tls = port->is_tcp ? listener->rules->tls : NULL;
         if (arrival->tls != NULL)
             SSL_CTX_up_ref(arrival->tls);

@@ -106,6 +106,7 @@ static void on_door(uv_async_t *door)
         suffer(loop, orders.outage, orders.hung);
     if (orders.has_policy)
         each_connection(loop, connection_review);
+    connections_finish_user_checks(&loop->connections);
     if (orders.drain)
         each_connection(loop, connection_drain);
     if (orders.stop)
@@ -167,6 +168,7 @@ static void destroy(struct loop *loop)
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
     frame_reader_clear(&loop->connections.spare);
+    user_checker_clear(&loop->connections.user_checker);
     desk_clear(&loop->desk);
     free(loop);
 }
@@ -191,6 +193,7 @@ static int start(struct loops *loops, struct service *service, const struct poli
     list_init(&loop->arrivals);
     list_init(&loop->connections.all);
     list_init(&loop->connections.stirred);
+    user_checker_init(&loop->connections.user_checker, &loop->door);
     desk_init(&loop->desk, service, loops->count, policy, ring);
     uv_idle_init(&loop->uv, &loop->awake);
     uv_prepare_init(&loop->uv, &loop->before_poll);

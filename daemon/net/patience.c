@@ -28,6 +28,7 @@ uint64_t patience_deadline(const struct patience *patience, const struct limits 
         const char *complaint, *setting;
     } waits[WAITS] = {
         [WAIT_HELLO] = {limits->hello_timeout, "no greeting came", "hello-timeout"},
+        [WAIT_USER] = {limits->hello_timeout, "the name service gave no answer", "hello-timeout"},
         [WAIT_FRAME] = {limits->stall_timeout, "a frame was not finished", "stall-timeout"},
         [WAIT_ROOM] = {limits->stall_timeout, "no reply was read", "stall-timeout"},
         [WAIT_IDLE] = {limits->idle_timeout, "no request came", "idle-timeout"},

@@ -6,6 +6,7 @@
 
 enum wait {
     WAIT_HELLO, /* for its handshake and greeting */
+    WAIT_USER,  /* for the name service to say who it is */
     WAIT_FRAME, /* for the rest of a frame */
     WAIT_ROOM,  /* for it to read */
     WAIT_IDLE,  /* for anything at all */

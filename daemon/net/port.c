@@ -2,39 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 #include <uv.h>
 
 #include "proto/address.h"
+#include "proto/util/endpoint.h"
 
 #define UNIX_PREFIX "unix:"
 #define KEEPALIVE_SECONDS 60
 
-struct endpoint {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-        struct sockaddr_un local;
-    };
-    socklen_t size;
-};
-
 static void set_option(int fd, int level, int option, int value)
 {
     setsockopt(fd, level, option, &value, sizeof value);
-}
-
-static bool is_loopback(const struct endpoint *endpoint)
-{
-    if (endpoint->any.sa_family == AF_INET)
-        return ntohl(endpoint->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return endpoint->any.sa_family == AF_UNIX || IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
 }
 
 static void describe(const struct endpoint *endpoint, char *text, size_t size)
@@ -90,7 +74,7 @@ bool port_would_be_local(const char *address, bool *is_local, struct error *erro
     const char *problem = resolve(address, &endpoint);
     if (problem != NULL)
         return cannot_listen(address, problem, error);
-    *is_local = is_loopback(&endpoint);
+    *is_local = endpoint_is_loopback(&endpoint);
     return true;
 }
 
@@ -108,14 +92,21 @@ static bool is_abandoned(const struct endpoint *endpoint)
     return refused;
 }
 
+static const char *path_of(const struct port *port)
+{
+    return port->address + strlen(UNIX_PREFIX);
+}
+
 static bool learn_address(struct port *port)
 {
-    struct endpoint bound = {.size = sizeof bound.local};
-    if (getsockname(port->fd, &bound.any, &bound.size) != 0)
+    struct endpoint bound;
+    if (!endpoint_of_socket(&bound, port->fd))
         return false;
     port->is_tcp = bound.any.sa_family != AF_UNIX;
-    port->is_local = is_loopback(&bound);
+    port->is_local = endpoint_is_loopback(&bound);
     describe(&bound, port->address, sizeof port->address);
+    if (!port->is_tcp && bound.local.sun_path[0] != '\0')
+        lstat(path_of(port), &port->file);
     return true;
 }
 
@@ -175,9 +166,23 @@ int port_accept(const struct port *port, char *name, size_t name_size)
     return fd;
 }
 
+bool port_is_restricted(const struct port *port)
+{
+    struct stat file, folder;
+    if (!S_ISSOCK(port->file.st_mode) || lstat(path_of(port), &file) != 0 ||
+        file.st_dev != port->file.st_dev || file.st_ino != port->file.st_ino)
+        return false;
+    if ((file.st_mode & S_IWOTH) == 0)
+        return true;
+    /* No folder above its own counts: a mount or a working directory can lead past those. */
+    char path[sizeof port->address];
+    snprintf(path, sizeof path, "%s", path_of(port));
+    return stat(dirname(path), &folder) == 0 && (folder.st_mode & S_IXOTH) == 0;
+}
+
 void port_close(struct port *port)
 {
     if (port->owns_file)
-        unlink(port->address + strlen(UNIX_PREFIX));
+        unlink(path_of(port));
     close(port->fd);
 }

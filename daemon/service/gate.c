@@ -6,11 +6,16 @@
 
 const struct error gate_closed = {ERROR_BUSY, "the server is stopping"};
 
+void gate_log_denial(const struct session *session, const struct error *error)
+{
+    log_sparingly(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
+}
+
 bool gate_judge(struct session *session, struct error *error)
 {
     session->role = keyring_judge(&session->desk->policy.keyring, &session->credential, error);
     if (session->role == ROLE_NONE)
-        log_sparingly(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
+        gate_log_denial(session, error);
     return session->role != ROLE_NONE;
 }
 
@@ -27,7 +32,7 @@ static bool is_admin(const struct session *session, const char *deed, struct err
     if (session->role == ROLE_ADMIN)
         return true;
     error_set(error, ERROR_DENIED, "it takes an admin token to %s an index", deed);
-    log_sparingly(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
+    gate_log_denial(session, error);
     return false;
 }
 

@@ -8,6 +8,8 @@
  * connection must end. */
 bool gate_judge(struct session *session, struct error *error);
 
+void gate_log_denial(const struct session *session, const struct error *error);
+
 /* The session counts already. */
 bool gate_admits_connection(const struct session *session, struct error *error);
 

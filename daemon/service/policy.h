@@ -26,6 +26,7 @@ struct policy {
     struct limits limits;
     struct keyring keyring;
     bool demands_certificates; /* of clients over TCP */
+    bool checks_users; /* a client without a certificate must be a local user who is trusted */
 };
 
 #endif

@@ -36,6 +36,7 @@ static bool read_keyring(const struct settings *settings, struct rules *rules, s
                      keyring, error))
         return false;
     rules->is_anonymous_given = settings_have(settings, SETTING_ANONYMOUS);
+    rules->policy.checks_users = !rules->is_anonymous_given && keyring->count == 0;
     keyring->anonymous = rules->is_anonymous_given ? settings->anonymous
                          : keyring->count > 0      ? ROLE_NONE
                                                    : ROLE_ADMIN;

@@ -174,7 +174,7 @@ def test_systemd_accepts_the_units(installed, here):
     run("systemd-analyze", "security", "--offline=yes", "--threshold=20", here / "knnd.service")
 
 
-def test_the_service_user_can_open_a_gpu(installed, here):
+def test_the_service_user_can_open_a_gpu_and_clients_have_a_group(installed, here):
     host.require("systemd-sysusers")
     (here / "etc").mkdir()
     users = installed.find("sysusers.d/knnd.conf")
@@ -183,6 +183,7 @@ def test_the_service_user_can_open_a_gpu(installed, here):
     assert (here / "etc/passwd").read_text().startswith("knnd:"), plan
     groups = re.findall(r"^(\w+):.*:knnd$", (here / "etc/group").read_text(), re.M)
     assert sorted(groups) == ["render", "video"]
+    assert re.search(r"^knnd-users:x:\d+:$", (here / "etc/group").read_text(), re.M)
 
 
 def test_installing_again_keeps_the_configuration(here):

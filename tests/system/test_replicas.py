@@ -24,6 +24,8 @@ POINTS, QUERIES = np.split(np.random.default_rng(7).random((45_000, 2)), [5000])
 WORKERS = 6
 # However slowly a test runs, a device that it holds must not count as hung.
 PATIENT = ["--device-timeout", 0, "--device-check", 0, "--drain-timeout", 0]
+# To a daemon, the proxy is a local user like any other.
+OPEN = ["--anonymous", "admin"]
 unsanitized = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
 
@@ -41,7 +43,9 @@ def replicas(folder, *options):
         for nth in range(3):
             host, device = f"127.0.74.{nth + 1}", Device.at(folder / f"device{nth}")
             ports = ["--listen", f"{host}:0", "--http", f"{host}:0", "--data-dir", f"data{nth}"]
-            daemon = Daemon(*ports, *PATIENT, *options, env=device.env, bare=True, wait=False)
+            daemon = Daemon(
+                *ports, *PATIENT, *(options or OPEN), env=device.env, bare=True, wait=False
+            )
             daemon.device = device
             daemons.append(stack.enter_context(daemon))
         for daemon in daemons:
@@ -204,7 +208,7 @@ def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
         assert leaving.process.wait(PATIENCE) == 0
 
         ports = ["--listen", leaving.address, "--http", leaving.http_address]
-        back = stack.enter_context(Daemon(*ports, "--data-dir", "data0", bare=True))
+        back = stack.enter_context(Daemon(*ports, *OPEN, "--data-dir", "data0", bare=True))
         proxy.await_state(0, "UP", "200")
         eventually(lambda: [row["scur"] for row in proxy.replicas()] == ["0", "2", "2"])
         for _ in range(2):
@@ -242,7 +246,7 @@ def test_clients_that_start_while_no_replica_is_up_wait_for_one(cluster):
     ports = ["--listen", daemons[0].address, "--http", daemons[0].http_address]
     with ThreadPoolExecutor() as pool:
         asked = [pool.submit(ask, proxy.address, {}, 0) for ask in (by_knn, by_python)]
-        with Daemon(*ports, "--data-dir", "data0", bare=True):
+        with Daemon(*ports, *OPEN, "--data-dir", "data0", bare=True):
             are_right = [each.result() for each in asked] == expected
     assert are_right
 

@@ -169,7 +169,8 @@ def test_other_hosts_are_let_in_only_on_purpose(secrets, address):
 
 
 @pytest.mark.parametrize(
-    "address", ["127.0.0.1:0", "127.8.9.10:0", "[::1]:0", "localhost:0", "unix:x"]
+    "address",
+    ["127.0.0.1:0", "127.8.9.10:0", "[::1]:0", "[::ffff:127.0.0.1]:0", "localhost:0", "unix:x"],
 )
 def test_this_host_needs_no_setting(address):
     assert check_config("--listen", address) == ""

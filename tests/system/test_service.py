@@ -16,6 +16,7 @@ pytestmark = [
 
 INSTALL = "dpkg --install /mnt/*.deb"
 NOBODY = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
+ADMIT = "usermod -aG knnd-users nobody"
 
 
 @pytest.fixture
@@ -60,7 +61,22 @@ def ask(system):
     assert rows_of(found.stdout) == [(0, 0, 0, 3), (0, 1, 1, 4)]
 
 
+def test_a_user_gets_in_as_the_refusal_says(installed):
+    assert f"`sudo {ADMIT}`" in installed.run(f"{NOBODY} knn list", status=1).stderr
+    installed.run(f"{ADMIT} && {NOBODY} knn list")
+
+    # Where the kernel cannot be asked, not even root gets in by TCP.
+    configure(installed, "listen = 127.0.0.1:7411", "listen = unix:/run/knnd/socket")
+    without_netlink = b"[Service]\nRestrictAddressFamilies=~AF_NETLINK\n"
+    folder = "/etc/systemd/system/knnd.service.d"
+    installed.run(f"mkdir {folder} && cat >{folder}/test.conf", stdin=without_netlink)
+    installed.run("systemctl daemon-reload && systemctl restart knnd")
+    assert "the kernel does not say" in installed.run("knn list", status=1).stderr
+    installed.run(f"{NOBODY} knn --server unix:/run/knnd/socket list")
+
+
 def test_an_index_outlives_an_upgrade_and_a_purge(installed):
+    installed.run(ADMIT)
     installed.run(f"{NOBODY} knn load corners -", stdin=b"0,0\n3,4\n9,9\n")
     ask(installed)
     installed.run(f"{NOBODY} ls /var/lib/knnd", status=2)
@@ -129,7 +145,10 @@ def test_the_socket_starts_the_daemon_and_goes_with_the_package(installed):
     configure(installed, "listen = unix:/run/knnd/socket")
     installed.run("systemctl disable --now knnd && systemctl enable --now knnd.socket")
     assert state(installed) == "inactive"
-    installed.run(f"{NOBODY} knn stats && {NOBODY} knn --server unix:/run/knnd/socket stats")
+    clients = [f"{NOBODY} knn stats", f"{NOBODY} knn --server unix:/run/knnd/socket stats"]
+    for client in clients:
+        assert ADMIT in installed.run(client, status=1).stderr
+    installed.run(" && ".join([ADMIT, *clients]))
 
     opened = state(installed, "InvocationID", "knnd.socket")
     installed.run(INSTALL)
@@ -147,3 +166,4 @@ def test_the_service_starts_after_meson_install(system, shared):
     system.run("cp -r /mnt/staged/* /")
     system.run("ldconfig && systemd-sysusers && systemctl daemon-reload")
     system.run("systemctl enable --now knnd && knn stats")
+    system.run(f"{ADMIT} && {NOBODY} knn stats")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from guarded import refused
+from namespaces import as_user, require_privilege
 from programs import BUILD, PATIENCE, Daemon, eventually
 from wire import Client
 
@@ -188,6 +189,26 @@ def test_they_are_served_beside_listen_and_by_the_same_rules(here):
             Client(place, token="s3cret").close()
             with refused("DENIED"):
                 Client(place)
+
+
+def test_only_their_permissions_let_a_stranger_in(here):
+    require_privilege()
+    stranger, abstract = 61004, f"\0knnd-test-{os.getpid()}"
+    here.chmod(0o755)
+    with ExitStack() as stack:
+        tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        local = [
+            stack.enter_context(socket.create_server(name, family=socket.AF_UNIX))
+            for name in ("shared", "open", abstract)
+        ]
+        os.chown("shared", 0, stranger)
+        os.chmod("shared", 0o660)
+        os.chmod("open", 0o666)
+        with activated([tcp, *local], "--data-dir", "data"), as_user(stranger):
+            Client("unix:shared").close()
+            for place in [address_of(tcp), "unix:open", f"unix:{abstract}"]:
+                with refused("DENIED", "knnd-users"):
+                    Client(place)
 
 
 @pytest.mark.parametrize(

@@ -19,36 +19,43 @@ const char *access_address(const char *address)
     return address != NULL ? address : WIRE_DEFAULT_ADDRESS;
 }
 
-static bool may_speak_tls(const char *address)
+static bool may_speak_tls(const struct access *given, const char *address)
 {
     struct address parsed;
-    return address_parse(&parsed, access_address(address)) == NULL && !parsed.is_unix;
+    return !given->no_tls && address_parse(&parsed, access_address(address)) == NULL &&
+           !parsed.is_unix;
 }
 
-/* Returns false if $KNND_TLS says neither. */
-static bool wants_tls(bool *wanted)
+/* Sets `tls` or `no_tls` by $KNND_TLS. Returns false if that says neither. */
+static bool read_switch(struct access *access)
 {
     static const char *const words[] = {"0", "1", "no", "yes", "false", "true", "off", "on"};
     const char *word = or_variable(NULL, "KNND_TLS");
     for (size_t i = 0; word != NULL && i < sizeof words / sizeof *words; i++) {
         if (strcasecmp(word, words[i]) == 0) {
-            *wanted |= i % 2 == 1;
+            *(i % 2 == 1 ? &access->tls : &access->no_tls) = true;
             return true;
         }
     }
     return word == NULL;
 }
 
-const char *access_fault(const char *address)
+const char *access_fault(const struct access *given, const char *address)
 {
-    return !may_speak_tls(address) || wants_tls(&(bool){false})
+    return !may_speak_tls(given, address) || read_switch(&(struct access){0})
                ? NULL
                : "$KNND_TLS must be 1, yes, true or on; or 0, no, false or off";
 }
 
+bool access_asks_for_tls(const struct access *access)
+{
+    return access->tls || access->tls_ca != NULL || access->tls_certificate != NULL ||
+           access->tls_key != NULL || access->tls_name != NULL;
+}
+
 static void complete_tls(struct access *access)
 {
-    wants_tls(&access->tls);
+    read_switch(access);
     access->tls_ca = or_variable(access->tls_ca, "KNND_TLS_CA");
     access->tls_name = or_variable(access->tls_name, "KNND_TLS_NAME");
     if (access->tls_certificate == NULL) { /* or the key would be that of another */
@@ -60,7 +67,7 @@ static void complete_tls(struct access *access)
 knnd_options *access_options(struct access given, const char *address)
 {
     given.token_file = or_variable(given.token_file, "KNND_TOKEN_FILE");
-    if (may_speak_tls(address))
+    if (may_speak_tls(&given, address))
         complete_tls(&given);
 
     knnd_options *options = knnd_options_new();
@@ -70,8 +77,10 @@ knnd_options *access_options(struct access given, const char *address)
         knnd_options_set_token_file(options, given.token_file);
     /* The key's file may hold the certificate too, and the other way round. */
     const char *certificate = given.tls_certificate != NULL ? given.tls_certificate : given.tls_key;
-    if (given.tls || given.tls_ca != NULL || certificate != NULL || given.tls_name != NULL)
+    if (access_asks_for_tls(&given)) /* which overrides $KNND_TLS=0 */
         knnd_options_set_tls(options, given.tls_ca);
+    else if (given.no_tls)
+        knnd_options_set_no_tls(options);
     if (certificate != NULL)
         knnd_options_set_tls_certificate(options, certificate, given.tls_key);
     if (given.tls_name != NULL)

@@ -8,15 +8,18 @@
 /* Any may be NULL. */
 struct access {
     const char *token_file;
-    bool tls; /* which each of the following implies */
+    bool no_tls; /* never with any of the following; the variables for TLS are then ignored */
+    bool tls;    /* which each of the following implies */
     const char *tls_ca, *tls_certificate, *tls_key, *tls_name;
 };
 
 /* That address, or for NULL the environment's, or else the default. */
 const char *access_address(const char *address);
 
+bool access_asks_for_tls(const struct access *access);
+
 /* What is wrong with the environment for that address, or NULL. */
-const char *access_fault(const char *address);
+const char *access_fault(const struct access *given, const char *address);
 
 /* The options for that address: those given, and for the rest the environment's. Returns NULL if
  * memory is short; connecting reports any other failure. */

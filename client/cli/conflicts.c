@@ -70,9 +70,15 @@ static bool check_servers(const struct options *options)
                     "the address of their proxy");
 }
 
+static bool check_access(const struct access *access)
+{
+    return !access->no_tls || !access_asks_for_tls(access) ||
+           COMPLAIN("--no-tls does not go with the other options for TLS");
+}
+
 bool conflicts_check(const struct options *options)
 {
-    return check_servers(options) && check_metric(options) &&
+    return check_servers(options) && check_access(&options->access) && check_metric(options) &&
            (!options->self || check_self_join(options)) && check_inputs(options) &&
            check_outputs(options);
 }

@@ -80,6 +80,7 @@ static const struct option {
     {"--server", ALL, address_value, AT(servers)},
     {"--token-file", ALL, text_value, AT(access.token_file)},
     {"--tls", ALL, flag, AT(access.tls)},
+    {"--no-tls", ALL, flag, AT(access.no_tls)},
     {"--tls-ca", ALL, text_value, AT(access.tls_ca)},
     {"--tls-certificate", ALL, text_value, AT(access.tls_certificate)},
     {"--tls-key", ALL, text_value, AT(access.tls_key)},

@@ -1,13 +1,18 @@
 #include "client/cli/server.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "client/cli/base/console.h"
 #include "client/cli/private_daemon.h"
 
 /* The library's message says what is wrong, but cannot name our options. */
-static const char *advice_for(knnd_status status)
+static const char *advice_for(knnd_status status, const char *message)
 {
+    if (strstr(message, "knnd_options_set_no_tls") != NULL)
+        return "on a network that you trust, --no-tls sends the token in the clear";
+    if (strstr(message, "knnd-users") != NULL)
+        return NULL; /* the server has said what would help, and no option of ours would */
     switch (status) {
     case KNND_CONNECTION:
         return "start knnd, or give its address by --server; `knn query --points FILE` needs "
@@ -33,8 +38,9 @@ knnd_client *server_connect(const struct server *server)
     if (status == KNND_OK)
         return client;
     say("%s", knnd_error(client));
-    if (advice_for(status) != NULL && server->daemon == NULL && server->client == NULL)
-        say("%s", advice_for(status));
+    const char *advice = advice_for(status, knnd_error(client));
+    if (advice != NULL && server->daemon == NULL && server->client == NULL)
+        say("%s", advice);
     knnd_client_free(client);
     return NULL;
 }

@@ -40,8 +40,9 @@ knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_opt
 
 knnd_status knnd_connect(knnd_client *client, const char *address)
 {
-    knnd_options *options = access_options((struct access){0}, address);
-    const char *fault = access_fault(address);
+    const struct access none = {0};
+    knnd_options *options = access_options(none, address);
+    const char *fault = access_fault(&none, address);
     if (options != NULL && fault != NULL)
         failure_set(&options->failure, KNND_INVALID, "%s", fault);
     knnd_status status = options != NULL ? knnd_connect_with(client, address, options)

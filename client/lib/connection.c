@@ -4,6 +4,7 @@
 
 #include "client/lib/options.h"
 #include "proto/util/clock.h"
+#include "proto/util/endpoint.h"
 #include "proto/wire.h"
 
 void connection_init(struct connection *connection)
@@ -41,9 +42,22 @@ bool connection_aim(struct connection *connection, const char *address, knnd_opt
            options_check(options, connection->address.is_unix, &connection->failure);
 }
 
+/* Whether the server may lack TLS, which the caller never asked for. */
+static bool lacks_implied_tls(const struct connection *connection)
+{
+    const struct tls *tls = connection->channel.tls;
+    return tls != NULL && connection->options->trust == NULL && !tls_is_verified(tls) &&
+           connection->failure.status != KNND_UNTRUSTED;
+}
+
 void connection_abort(struct connection *connection)
 {
     struct failure *failure = &connection->failure;
+    if (lacks_implied_tls(connection))
+        failure_set(failure, failure->status,
+                    "%s (a token goes beyond loopback only by TLS, unless "
+                    "knnd_options_set_no_tls() or $KNND_TLS=0 allows it in the clear)",
+                    failure->text);
     if (connection->state == CONNECTION_OPEN)
         failure_set(failure, failure->status, "lost the connection: %s", failure->text);
     else
@@ -63,13 +77,25 @@ bool connection_open(struct connection *connection, uint64_t deadline)
     return dial_start(&connection->dial, &connection->address, &connection->failure);
 }
 
+/* By the address that the socket reached: a name may stand for several, and for others later. */
+static bool token_needs_tls(const knnd_options *options, int fd)
+{
+    struct endpoint peer;
+    return options->token.text[0] != '\0' && !options->no_tls &&
+           !(endpoint_of_peer(&peer, fd) && endpoint_is_loopback(&peer));
+}
+
 static bool start_tls(struct connection *connection)
 {
-    const knnd_options *options = connection->options;
-    if (options == NULL || options->trust == NULL)
+    knnd_options *options = connection->options;
+    if (options == NULL ||
+        (options->trust == NULL && !token_needs_tls(options, connection->channel.fd)))
         return true;
+    SSL_CTX *trust = options->trust;
+    if (trust == NULL && (trust = options_system_trust(options, &connection->failure)) == NULL)
+        return false;
     const char *name = options->name[0] != '\0' ? options->name : connection->address.host;
-    connection->channel.tls = tls_new(options->trust, name, &connection->failure);
+    connection->channel.tls = tls_new(trust, name, &connection->failure);
     return connection->channel.tls != NULL;
 }
 

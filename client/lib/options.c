@@ -24,6 +24,7 @@ void knnd_options_free(knnd_options *options)
         return;
     token_wipe(&options->token);
     trust_free(options->trust);
+    trust_free(options->system_trust);
     free(options);
 }
 
@@ -69,6 +70,13 @@ knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities)
     return outcome(options);
 }
 
+knnd_status knnd_options_set_no_tls(knnd_options *options)
+{
+    if (may_change(options))
+        options->no_tls = true;
+    return outcome(options);
+}
+
 knnd_status knnd_options_set_tls_certificate(knnd_options *options, const char *certificate,
                                              const char *key)
 {
@@ -90,6 +98,18 @@ knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name)
     return outcome(options);
 }
 
+SSL_CTX *options_system_trust(knnd_options *options, struct failure *failure)
+{
+    if (options->system_trust != NULL)
+        return options->system_trust;
+    SSL_CTX *trust = trust_new(failure), *none = NULL;
+    /* A client on another thread may have been quicker. */
+    if (trust == NULL || !trust_add_authorities(trust, NULL, failure) ||
+        !atomic_compare_exchange_strong(&options->system_trust, &none, trust))
+        trust_free(trust);
+    return options->system_trust;
+}
+
 bool options_check(const knnd_options *options, bool is_unix, struct failure *failure)
 {
     if (options->meddled)
@@ -100,6 +120,9 @@ bool options_check(const knnd_options *options, bool is_unix, struct failure *fa
     }
     if (options->trust == NULL)
         return true;
+    if (options->no_tls)
+        return FAIL(failure, KNND_INVALID,
+                    "knnd_options_set_no_tls() does not go with the other options for TLS");
     if (is_unix)
         return FAIL(failure, KNND_INVALID,
                     "a unix: socket never speaks TLS; leave TLS out, or give HOST:PORT");

@@ -13,13 +13,17 @@ struct knnd_options {
     atomic_bool meddled;    /* a setter came while a client held them */
     struct failure failure; /* the first of a setter */
     struct token token;
-    SSL_CTX *trust; /* NULL without TLS */
-    bool has_authorities;
+    SSL_CTX *trust;                  /* NULL unless TLS was asked for */
+    _Atomic(SSL_CTX *) system_trust; /* NULL until a token needs it */
+    bool has_authorities, no_tls;
     char name[256]; /* to verify, or empty for the address's host */
 };
 
 /* Until knnd_options_free(). Passes NULL through. */
 knnd_options *options_hold(knnd_options *options);
+
+/* The system's authorities, which are read once, when first needed. Returns NULL on failure. */
+SSL_CTX *options_system_trust(knnd_options *options, struct failure *failure);
 
 /* Whether they make sense, together and for that kind of address. */
 bool options_check(const knnd_options *options, bool is_unix, struct failure *failure);

@@ -32,8 +32,8 @@ static void explain_distrust(const struct tls *tls, struct failure *failure)
     case X509_V_ERR_HOSTNAME_MISMATCH:
     case X509_V_ERR_IP_ADDRESS_MISMATCH:
         failure_set(failure, KNND_UNTRUSTED,
-                    "the server's certificate is not for %s; connect by a name that it lists, or "
-                    "give that as the TLS name",
+                    "the server's certificate is not for %s; connect by a name that it lists in "
+                    "subjectAltName, or give that as the TLS name",
                     tls->name);
         break;
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
@@ -140,7 +140,8 @@ static bool expect_name(struct tls *tls)
     struct in6_addr number;
     if (inet_pton(AF_INET, tls->name, &number) == 1 || inet_pton(AF_INET6, tls->name, &number) == 1)
         return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls->ssl), tls->name);
-    SSL_set_hostflags(tls->ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    SSL_set_hostflags(tls->ssl,
+                      X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     return SSL_set1_host(tls->ssl, tls->name) && SSL_set_tlsext_host_name(tls->ssl, tls->name);
 }
 

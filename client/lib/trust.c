@@ -4,6 +4,9 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
+/* 112 bits, as Python demands: no RSA key under 2,048 bits, and no signature by SHA-1. */
+#define SECURITY_LEVEL 2
+
 /* Or OpenSSL would ask for one on the terminal. */
 static int refuse_password(char *password, int size, int writing, void *asked)
 {
@@ -25,6 +28,8 @@ SSL_CTX *trust_new(struct failure *failure)
     }
     if (SSL_CTX_get_min_proto_version(trust) < TLS1_2_VERSION) /* the system may ask for more */
         SSL_CTX_set_min_proto_version(trust, TLS1_2_VERSION);
+    if (SSL_CTX_get_security_level(trust) < SECURITY_LEVEL)
+        SSL_CTX_set_security_level(trust, SECURITY_LEVEL);
     SSL_CTX_set_options(trust, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_verify(trust, SSL_VERIFY_PEER, NULL);
     /* Whatever the user names is an anchor, be it an intermediate or the server's own. */

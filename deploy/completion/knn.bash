@@ -2,7 +2,7 @@
 # Completes knn. An option that ends in = takes a value.
 
 _knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certificate= --tls-key=
-    --tls-name='
+    --tls-name= --no-tls'
 
 _knn_options() {
     local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=

@@ -4,6 +4,7 @@ local -a connecting=(
     '--timeout=[limit each request]:seconds: '
     '--token-file=[send the token in this file]:file:_files'
     '--tls[use TLS]'
+    '--no-tls[never use TLS, even with a token]'
     '--tls-ca=[trust these authorities]:file:_files'
     '--tls-certificate=[present this certificate]:file:_files'
     '--tls-key=[the key of that certificate]:file:_files'

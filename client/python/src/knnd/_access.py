@@ -1,5 +1,6 @@
 """Where a server is and how to be let in, from arguments or else from the variables of knn."""
 
+import ipaddress
 import os
 import re
 import ssl
@@ -24,15 +25,37 @@ class Access:
     port: int | None = None  # None for a Unix socket
     token: str = field(default="", repr=False)
     tls: ssl.SSLContext | None = None
-    tls_name: str | None = None
+    tls_name: str | None = None  # None for the host
+    no_tls: bool = False
+
+    def trust_for(self, peer: str) -> ssl.SSLContext | None:
+        """For a connection that reached that IP address. None if it is to be plain."""
+        if self.tls is None and self.token and not self.no_tls and not _is_loopback(peer):
+            return _trust(None, None, None)
+        return self.tls
+
+    @property
+    def name_to_verify(self) -> str:
+        """A certificate lists neither an IPv6 address's zone, nor a name's last dot."""
+        given = self.tls_name or self.host
+        name = given.partition("%")[0].removesuffix(".")
+        if not re.fullmatch(r"[^.]{1,63}(\.[^.]{1,63})*", name):
+            raise InvalidError(f"{given!r} is not a name that TLS can verify")
+        return name
+
+
+def _is_loopback(peer: str) -> bool:
+    address = ipaddress.ip_address(peer)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
 
 
-def _switch(name: str) -> bool:
-    value = _variable(name) or "0"
+def _switch(name: str) -> bool | None:
+    if (value := _variable(name)) is None:
+        return None
     if value.lower() not in YES + NO:
         raise InvalidError(f"${name} must be {'/'.join(YES)} or {'/'.join(NO)}, not {value!r}")
     return value.lower() in YES
@@ -69,6 +92,7 @@ def _trust(ca: Path | None, certificate: Path | None, key: Path | None) -> ssl.S
     def refuse_password() -> NoReturn:  # or OpenSSL would ask for one on the terminal
         raise InvalidError("the TLS key is encrypted; `openssl pkey` makes a plain copy")
 
+    # The rules are libknnd's. Those of create_default_context() vary with Python's version.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Whatever the user names is an anchor, be it an intermediate or the server's own.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -118,11 +142,12 @@ def resolve(
         if tls or ca or certificate or key or name:
             obstacle = "a Unix socket" if port is None else "tls=False"
             raise InvalidError(f"the options for TLS do not go with {obstacle}")
-        return Access(address, host, port, token)
+        return Access(address, host, port, token, no_tls=True)
 
     ca, name = ca or _variable("KNND_TLS_CA"), name or _variable("KNND_TLS_NAME")
     if certificate is None:  # or the key would be that of another
         certificate, key = _variable("KNND_TLS_CERTIFICATE"), key or _variable("KNND_TLS_KEY")
-    if _switch("KNND_TLS") or tls or ca or certificate or key or name:
-        return Access(address, host, port, token, _trust(ca, certificate, key), name or host)
-    return Access(address, host, port, token)
+    switch = _switch("KNND_TLS")
+    if switch or tls or ca or certificate or key or name:
+        return Access(address, host, port, token, _trust(ca, certificate, key), name)
+    return Access(address, host, port, token, no_tls=switch is False)

@@ -6,7 +6,6 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any
@@ -17,6 +16,7 @@ from ._patience import Patience
 
 # A host that vanishes is noticed after two minutes.
 TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
+WHY_TLS = "a token goes beyond loopback only by TLS, unless tls=False allows it in the clear"
 
 # Not epoll, whose state a forked child would share.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
@@ -26,6 +26,8 @@ _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 def _explain(failure: OSError, doing: str) -> Error:
     if isinstance(failure, ssl.SSLCertVerificationError):
         why = failure.verify_message
+        if "mismatch" in why:
+            why += " Connect by a name that it lists in subjectAltName, or give that as tls_name"
         return UntrustedError(f"the server's certificate fails verification: {why}")
     reason = (getattr(failure, "reason", None) or "").lower().replace("_", " ")
     if "alert" in reason and any(word in reason for word in ("certificate", " ca", "denied")):
@@ -69,55 +71,61 @@ class Channel:
 
     @classmethod
     def dial(cls, access: Access, patience: Patience, give_up: float) -> "Channel":
-        """Tries each of the host's addresses, for its share of the time."""
         try:
-            if access.port is not None:
-                found = _look_up(access.host, access.port, patience)
-                *first, last = [(family, target) for family, *_, target in found]
-            elif hasattr(socket, "AF_UNIX"):
-                first, last = [], (socket.AF_UNIX, access.host)
-            else:
-                raise OSError("this system has no Unix sockets")
-            for nth, route in enumerate(first):
-                now = time.monotonic()
-                share = (give_up - now) / (len(first) + 1 - nth)
-                with suppress(OSError):
-                    return cls._open(route, access, patience, now + share)
-            return cls._open(last, access, patience, give_up)
+            channel = cls._reach(access, patience, give_up)
         except OSError as failure:
             raise _explain(failure, f"cannot connect to {access.address}") from None
-
-    @classmethod
-    def _open(
-        cls, route: tuple[int, Any], access: Access, patience: Patience, give_up: float
-    ) -> "Channel":
-        def wait(events: int) -> None:
-            while not channel.wait(events, patience.check()):
-                if time.monotonic() > give_up:
-                    raise OSError("it does not answer")
-
-        family, target = route
-        channel = cls(family)
         try:
-            try:
-                channel._connect(target, wait)
-            except (ConnectionResetError, BrokenPipeError):  # unlike a refusal, these come after
-                patience.has_been_accepted = True
-                raise
-            patience.has_been_accepted = True
             if access.port is not None:
                 channel._tune()
-            if access.tls is not None:
-                channel._secure(access.tls, access.tls_name, wait)
+                channel._secure(access, patience, give_up)
         except BaseException:
             channel.close()
             raise
         return channel
 
-    def _connect(self, target: Any, wait: Callable[[int], None]) -> None:
+    @classmethod
+    def _reach(cls, access: Access, patience: Patience, give_up: float) -> "Channel":
+        """Tries each of the host's addresses, for its share of the time."""
+        if access.port is not None:
+            found = _look_up(access.host, access.port, patience)
+            *first, last = [(family, target) for family, *_, target in found]
+        elif hasattr(socket, "AF_UNIX"):
+            first, last = [], (socket.AF_UNIX, access.host)
+        else:
+            raise OSError("this system has no Unix sockets")
+        for nth, route in enumerate(first):
+            now = time.monotonic()
+            share = (give_up - now) / (len(first) + 1 - nth)
+            with suppress(OSError):
+                return cls._open(route, patience, now + share)
+        return cls._open(last, patience, give_up)
+
+    @classmethod
+    def _open(cls, route: tuple[int, Any], patience: Patience, give_up: float) -> "Channel":
+        family, target = route
+        channel = cls(family)
+        try:
+            channel._connect(target, patience, give_up)
+        except BaseException as failure:
+            # Unlike a refusal, these come after.
+            patience.has_been_accepted |= isinstance(
+                failure, ConnectionResetError | BrokenPipeError
+            )
+            channel.close()
+            raise
+        patience.has_been_accepted = True
+        return channel
+
+    def _await(self, events: int, patience: Patience, give_up: float) -> None:
+        while not self.wait(events, patience.check()):
+            if time.monotonic() > give_up:
+                raise OSError("it does not answer")
+
+    def _connect(self, target: Any, patience: Patience, give_up: float) -> None:
         with suppress(BlockingIOError):
             self._socket.connect(target)
-        wait(EVENT_WRITE)
+        self._await(EVENT_WRITE, patience, give_up)
         if number := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(number, os.strerror(number))
 
@@ -127,7 +135,23 @@ class Channel:
             with suppress(AttributeError, OSError):  # not every system has them all
                 self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
-    def _secure(self, tls: ssl.SSLContext, name: str | None, wait: Callable[[int], None]) -> None:
+    def _secure(self, access: Access, patience: Patience, give_up: float) -> None:
+        """Starts TLS if it was asked for, or if the token needs it at the address reached."""
+        tls = None
+        try:
+            if tls := access.trust_for(self._socket.getpeername()[0]):
+                self._shake_hands(tls, access.name_to_verify, patience, give_up)
+        except Error:  # some of which are OSErrors too
+            raise
+        except OSError as failure:
+            error = _explain(failure, f"cannot connect to {access.address}")
+            if tls and not access.tls and not isinstance(error, UntrustedError):
+                error.args = (f"{error} ({WHY_TLS})",)
+            raise error from None
+
+    def _shake_hands(
+        self, tls: ssl.SSLContext, name: str, patience: Patience, give_up: float
+    ) -> None:
         self._socket = secured = tls.wrap_socket(
             self._socket, server_hostname=name, do_handshake_on_connect=False
         )
@@ -135,9 +159,9 @@ class Channel:
             try:
                 return secured.do_handshake()
             except ssl.SSLWantReadError:
-                wait(EVENT_READ)
+                self._await(EVENT_READ, patience, give_up)
             except ssl.SSLWantWriteError:
-                wait(EVENT_WRITE)
+                self._await(EVENT_WRITE, patience, give_up)
 
     def wait(self, events: int, seconds: float) -> bool:
         self._selector.modify(self._socket.fileno(), events)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/run_clock.h"
 #include "daemon/check/self_test.h"
 #include "daemon/engine/roster.h"
 #include "daemon/settings/config.h"
@@ -98,7 +99,7 @@ static uint64_t busy_poll(const struct settings *settings, bool gpu)
 static bool serve(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = &daemon->settings;
-    if (!fits_devices(settings, &daemon->roster, error))
+    if (!fits_devices(settings, &daemon->roster, error) || !run_clock_start(error))
         return false;
     struct engine *engine = engine_create(&daemon->roster, error);
     if (engine == NULL)
@@ -109,7 +110,7 @@ static bool serve(struct daemon *daemon, struct error *error)
         .coalesce = !settings->start.no_coalesce,
         .health = settings->start.health,
     };
-    struct service *service = service_create(engine, daemon->store, clock_now, &options, error);
+    struct service *service = service_create(engine, daemon->store, run_clock_now, &options, error);
     bool ok = service != NULL && run_server(daemon, service, error);
     service_destroy(service);
     engine->destroy(engine);

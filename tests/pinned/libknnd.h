@@ -97,6 +97,7 @@ void knnd_options_free(knnd_options *options);
 knnd_status knnd_options_set_token(knnd_options *options, const char *token);
 knnd_status knnd_options_set_token_file(knnd_options *options, const char *path);
 knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities);
+knnd_status knnd_options_set_no_tls(knnd_options *options);
 knnd_status knnd_options_set_tls_certificate(knnd_options *options, const char *certificate,
                                              const char *key);
 knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name);

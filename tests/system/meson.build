@@ -39,6 +39,7 @@ test_library_connections = executable(
   'library_connections.c',
   dependencies: axis,
 )
+test_connect = executable('test-connect', 'connect.c', dependencies: client)
 
 # For the tests' own client, which is stock protobuf.
 descriptors = custom_target(
@@ -70,6 +71,7 @@ if pytest.found()
       knn,
       bench_engine,
       test_binaries,
+      test_connect,
       test_kernels,
       test_library,
       test_library_connections,

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/run_clock.h"
@@ -40,8 +41,26 @@ static bool list_devices(struct error *error)
     return count > 0;
 }
 
+/* PoCL starts a thread, and reports a compute unit, for each of the host's cores. Version 3.1
+ * knows only the old name of its limit. */
+static void limit_pocl_threads(void)
+{
+    const char *old_name = "POCL_MAX_PTHREAD_COUNT", *new_name = "POCL_CPU_MAX_CU_COUNT";
+    unsigned cores = cores_available();
+    if (cores >= sysconf(_SC_NPROCESSORS_ONLN) || getenv(old_name) != NULL ||
+        getenv(new_name) != NULL)
+        return;
+    char count[16];
+    snprintf(count, sizeof count, "%u", cores);
+    setenv(old_name, count, true);
+    setenv(new_name, count, true);
+}
+
+/* Before any driver is loaded. */
 static void tune_process(void)
 {
+    limit_pocl_threads();
+
     /* A closed socket and a file too large are errors like any other. SIGHUP is for later. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

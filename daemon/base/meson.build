@@ -3,7 +3,6 @@ base = declare_dependency(
   dependencies: [threads, libm],
   link_with: static_library(
     'base',
-    'cgroup.c',
     'error.c',
     'flags.c',
     'lines.c',
@@ -11,7 +10,7 @@ base = declare_dependency(
     'pool.c',
     'run_clock.c',
     'shares.c',
-    files('../../proto/text.c'),
+    files('../../proto/text.c', '../../proto/util/cgroup.c', '../../proto/util/cores.c'),
     include_directories: top,
   ),
 )

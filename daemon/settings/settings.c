@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/cgroup.h"
 #include "daemon/base/log.h"
 #include "daemon/engine/device.h"
 #include "daemon/settings/values.h"
 #include "proto/address.h"
+#include "proto/util/cgroup.h"
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
 

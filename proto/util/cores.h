@@ -1,13 +1,8 @@
 #ifndef PROTO_UTIL_CORES_H
 #define PROTO_UTIL_CORES_H
 
-#include <sched.h>
-
-/* How many cores this process may run on. */
-static inline unsigned cores_available(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
-}
+/* How many cores this process can keep busy: those that it may run on, within the CPU quota that
+ * its control groups had at the first call. */
+unsigned cores_available(void);
 
 #endif

@@ -1,12 +1,15 @@
 """The built programs, run as a user runs them."""
 
+import atexit
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
+import uuid
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -17,6 +20,16 @@ SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
 # Only a hang takes this long. No test measures speed.
 PATIENCE = 300
 LOOPS = 3
+
+
+def fresh_state():
+    """An environment in which a daemon finds no stored index, and leaves none in the real home."""
+    folder = Path(tempfile.gettempdir(), f"knnd-state-{uuid.uuid4().hex}")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return {"XDG_STATE_HOME": str(folder)}
+
+
+os.environ.update(fresh_state())  # for a daemon that is started in any other way
 
 
 def eventually(condition):
@@ -35,7 +48,7 @@ def run(*command, status=0, stdin=b"", env=None, **options):
         input=stdin,
         capture_output=True,
         timeout=PATIENCE,
-        env={**os.environ, **(env or {})},
+        env={**os.environ, **fresh_state(), **(env or {})},
         check=False,
         **options,
     )
@@ -73,16 +86,18 @@ class Daemon:
     """A knnd on a free port, with several loops. It must survive the test, then stop cleanly.
 
     With `bare`, it gets only the options given. Without `wait`, it may not be listening yet.
+    Its default data folder is its own, unless `env` has an XDG_STATE_HOME. `under` is a command
+    that ends by becoming the daemon, such as unshare.
     """
 
-    def __init__(self, *options, env=None, bare=False, wait=True, **popen):
+    def __init__(self, *options, env=None, bare=False, wait=True, under=(), **popen):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (__exit__ closes it)
         usual = [] if bare else ["--listen", "127.0.0.1:0", "--loops", str(LOOPS)]
         self.status = 0
         self.process = subprocess.Popen(
-            [BUILD / "knnd", *usual, *map(str, options)],
+            [*under, BUILD / "knnd", *usual, *map(str, options)],
             stderr=self._log,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, **fresh_state(), **(env or {})},
             **popen,
         )
         if wait:

@@ -1,6 +1,7 @@
 """knnd as an operator meets it."""
 
 import fcntl
+import os
 import resource
 import socket
 import subprocess
@@ -10,16 +11,20 @@ from types import SimpleNamespace
 
 import pytest
 
+from placed import first_cpu
 from programs import BUILD, Daemon, eventually, knn, run
 from wire import Client
+
+UNSHARE = ["unshare", "--mount", "--map-root-user"]
 
 
 def knnd(*arguments, **options):
     return run(BUILD / "knnd", *arguments, **options)
 
 
-def test_self_test():
-    assert "passed" in knnd("--self-test").stdout
+def test_self_test(tmp_path):
+    assert "passed" in knnd("--self-test", env={"XDG_STATE_HOME": tmp_path}).stdout
+    assert not list(tmp_path.iterdir())
 
 
 def test_without_opencl_it_says_what_to_install(tmp_path):
@@ -101,6 +106,28 @@ def test_connections_spread_evenly_over_the_loops(here):
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect("socket")
         eventually(lambda: sum(daemon.sockets_by_loop()) == 2 + 12)
         assert daemon.sockets_by_loop() == [2, 4, 4, 4]  # the first two listen
+
+
+def threads_under(quota, **env):
+    """Of a daemon on the CPU, in a mount namespace whose control groups have that quota."""
+    script = f"""
+        mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir cpu
+        echo {quota} 100000 >cpu.max
+        echo {quota} >cpu/cpu.cfs_quota_us && echo 100000 >cpu/cpu.cfs_period_us
+        exec "$0" "$@"
+    """
+    with Daemon("--device", "cpu", env=env, under=[*UNSHARE, "sh", "-ec", script]) as daemon:
+        # The thread that restores indexes has ended by now.
+        return len(os.listdir(f"/proc/{daemon.process.pid}/task"))
+
+
+def test_pocl_has_as_many_threads_as_the_cpu_quota_allows():
+    if len(os.sched_getaffinity(0)) < 2 or subprocess.call([*UNSHARE, "true"]) != 0:
+        pytest.skip("needs two cores, and a mount namespace")
+    first_cpu()
+    one = threads_under(100_000)
+    assert threads_under(150_000) == one + 1
+    assert threads_under(100_000, POCL_MAX_PTHREAD_COUNT="4") == one + 3
 
 
 def test_loops_that_cannot_start_are_an_error():

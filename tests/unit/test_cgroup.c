@@ -1,4 +1,4 @@
-/* Memory limits, in control groups made of plain files. */
+/* Memory limits and CPU quotas, in control groups made of plain files. */
 #include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/base/cgroup.h"
+#include "proto/util/cgroup.h"
 
 #define TEMPLATE "/tmp/knnd-cgroup-XXXXXX"
 
@@ -84,6 +84,45 @@ static void version_1_has_a_hierarchy_for_memory(void **state)
     assert_int_equal(limit(), 16384);
 }
 
+static uint64_t cores(void)
+{
+    return cgroup_cpu_limit("membership", ".");
+}
+
+static void the_least_quota_counts_and_is_rounded_up(void **state)
+{
+    (void)state;
+    put("membership", "0::/pods/ours\n");
+    mkdir("pods", S_IRWXU);
+    mkdir("pods/ours", S_IRWXU);
+    put("pods/ours/cpu.max", "max 100000\n");
+    assert_int_equal(cores(), UINT64_MAX);
+    put("pods/cpu.max", "250000 100000\n");
+    assert_int_equal(cores(), 3);
+    put("pods/ours/cpu.max", "200000 50000\n");
+    assert_int_equal(cores(), 3);
+    put("pods/ours/cpu.max", "1000 100000\n");
+    assert_int_equal(cores(), 1);
+}
+
+static void version_1_has_a_quota_and_a_period(void **state)
+{
+    (void)state;
+    mkdir("cpu", S_IRWXU);
+    mkdir("cpu/ours", S_IRWXU);
+    mkdir("cpu/other", S_IRWXU);
+    put("cpu/cpu.cfs_quota_us", "-1\n");
+    put("cpu/cpu.cfs_period_us", "100000\n");
+    put("cpu/ours/cpu.cfs_quota_us", "200000\n");
+    put("cpu/ours/cpu.cfs_period_us", "50000\n");
+    put("membership", "3:cpuset:/ours\n2:cpuacct:/ours\n1:cpu:/other\n0::/\n");
+    assert_int_equal(cores(), UINT64_MAX);
+    put("membership", "2:cpu,cpuacct:/ours/unseen\n");
+    assert_int_equal(cores(), 4);
+    put("membership", "2:cpuacct,cpu:/ours\n");
+    assert_int_equal(cores(), 4);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_folder, remove_folder)
 
 int main(void)
@@ -92,6 +131,8 @@ int main(void)
         TEST(the_least_limit_above_a_service_counts),
         TEST(a_container_has_its_limit_at_the_root),
         TEST(version_1_has_a_hierarchy_for_memory),
+        TEST(the_least_quota_counts_and_is_rounded_up),
+        TEST(version_1_has_a_quota_and_a_period),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,94 @@
+#include "proto/util/cgroup.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Reads the limit of one group, which is 0 if it has none. */
+typedef uint64_t limit_reader(const char *folder, bool is_version_2);
+
+/* Of the nth word of a file, from 0. It is 0 for "max", for -1, and if there is no such word. */
+static uint64_t read_number(const char *folder, const char *name, unsigned nth)
+{
+    char path[PATH_MAX + NAME_MAX], words[2][32] = {"", ""};
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return 0;
+    int count = fscanf(file, "%31s %31s", words[0], words[1]);
+    fclose(file);
+    return count > 0 && words[nth][0] != '-' ? strtoull(words[nth], NULL, 10) : 0;
+}
+
+static uint64_t read_memory(const char *folder, bool is_version_2)
+{
+    return read_number(folder, is_version_2 ? "memory.max" : "memory.limit_in_bytes", 0);
+}
+
+static uint64_t read_cores(const char *folder, bool is_version_2)
+{
+    uint64_t quota = read_number(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    uint64_t period = is_version_2 ? read_number(folder, "cpu.max", 1)
+                                   : read_number(folder, "cpu.cfs_period_us", 0);
+    return period > 0 ? howmany(quota, period) : 0;
+}
+
+static bool is_among(const char *controller, char *controllers)
+{
+    for (const char *each; (each = strsep(&controllers, ",")) != NULL;) {
+        if (strcmp(each, controller) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A line of the membership is NUMBER:CONTROLLERS:GROUP. Version 2 names no controller. */
+static uint64_t limit_of(char *line, const char *root, const char *controller, limit_reader *read)
+{
+    strsep(&line, ":");
+    char *controllers = strsep(&line, ":"), *group = strsep(&line, "\n");
+    if (group == NULL)
+        return UINT64_MAX;
+    bool is_version_2 = *controllers == '\0';
+    if (!is_version_2 && !is_among(controller, controllers))
+        return UINT64_MAX;
+
+    /* It climbs past folders that are missing: a container may see only the top of its path. */
+    uint64_t least = UINT64_MAX;
+    for (char *end = strchr(group, '\0'); end != NULL; end = strrchr(group, '/')) {
+        char folder[PATH_MAX];
+        *end = '\0';
+        snprintf(folder, sizeof folder, "%s/%s%s", root, is_version_2 ? "" : controller, group);
+        uint64_t limit = read(folder, is_version_2);
+        least = limit > 0 ? MIN(least, limit) : least;
+    }
+    return least;
+}
+
+static uint64_t least_limit(const char *membership, const char *root, const char *controller,
+                            limit_reader *read)
+{
+    uint64_t least = UINT64_MAX;
+    FILE *file = fopen(membership, "re");
+    if (file == NULL)
+        return least;
+    for (char line[PATH_MAX]; fgets(line, sizeof line, file) != NULL;) {
+        uint64_t limit = limit_of(line, root, controller, read);
+        least = MIN(least, limit);
+    }
+    fclose(file);
+    return least;
+}
+
+uint64_t cgroup_memory_limit(const char *membership, const char *root)
+{
+    return least_limit(membership, root, "memory", read_memory);
+}
+
+uint64_t cgroup_cpu_limit(const char *membership, const char *root)
+{
+    return least_limit(membership, root, "cpu", read_cores);
+}

@@ -12,6 +12,7 @@
 #include "daemon/settings/config.h"
 #include "daemon/settings/options.h"
 #include "daemon/settings/rulebook.h"
+#include "daemon/store/location.h"
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
 #include "proto/util/descriptors.h"
@@ -94,12 +95,40 @@ static bool read_rules_again(void *context, struct rules *rules, struct error *e
     return rulebook_read(&settings, rules, error);
 }
 
+static bool open_default_store(struct daemon *daemon, const char *address, struct error *error)
+{
+    char path[PATH_MAX];
+    if (store_default_path(path, address, error) &&
+        (daemon->store = store_open(path, error)) != NULL)
+        return true;
+    error_wrap(error,
+               "nowhere to keep indexes (give --data-dir DIR, or --in-memory to store none)");
+    return false;
+}
+
+/* The default folder is named for an address, so it is opened only once that is bound. */
+static bool choose_store(void *context, const char *address, struct store **store,
+                         struct error *error)
+{
+    struct daemon *daemon = context;
+    bool is_default = daemon->store == NULL && !daemon->settings.start.in_memory && address != NULL;
+    if (is_default && !open_default_store(daemon, address, error))
+        return false;
+    *store = daemon->store;
+    if (*store != NULL)
+        log_line("keeping indexes in %s", store_path(*store));
+    else
+        log_line("keeping indexes in memory only: they end with the daemon");
+    return true;
+}
+
 static bool run_server(struct daemon *daemon, struct service *service, struct error *error)
 {
     const struct settings *settings = &daemon->settings;
     struct server_options options = {
         .address_count = settings->start.listen.count,
         .http = settings_have(settings, SETTING_HTTP) ? settings->start.http : NULL,
+        .open_store = choose_store,
         .read_rules = read_rules_again,
         .context = daemon,
     };
@@ -160,7 +189,8 @@ static bool test_devices(const struct roster *roster, struct error *error)
     return ok;
 }
 
-static bool open_store(struct daemon *daemon, struct error *error)
+/* Before the devices, which take long to open. */
+static bool open_data_dir(struct daemon *daemon, struct error *error)
 {
     return !settings_have(&daemon->settings, SETTING_DATA_DIR) ||
            (daemon->store = store_open(daemon->settings.start.data_dir, error)) != NULL;
@@ -183,7 +213,7 @@ static bool act(struct daemon *daemon, struct error *error)
     case ACTION_SELF_TEST:
         return open_devices(daemon, error) && test_devices(&daemon->roster, error);
     default:
-        return open_store(daemon, error) && open_devices(daemon, error) && serve(daemon, error);
+        return open_data_dir(daemon, error) && open_devices(daemon, error) && serve(daemon, error);
     }
 }
 

@@ -52,7 +52,7 @@ static _Noreturn void become_daemon(char *address, int log, pid_t parent)
     if (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
 
-    char *arguments[] = {"knnd", "--listen", address, NULL};
+    char *arguments[] = {"knnd", "--in-memory", "--listen", address, NULL};
     char path[PATH_MAX + sizeof "/knnd"] = "";
     if (readlink("/proc/self/exe", path, PATH_MAX) > 0) {
         memcpy(strrchr(path, '/'), "/knnd", sizeof "/knnd");
@@ -86,7 +86,7 @@ static bool relay(struct private_daemon *daemon)
         line[strcspn(line, "\n")] = '\0';
         if (strstr(line, "listening on ") == line)
             return true;
-        if (strstr(line, "device: ") != line)
+        if (strstr(line, "device ") != line && strstr(line, "keeping indexes ") != line)
             say("knnd: %s", line);
     }
     return false;

@@ -11,6 +11,7 @@
 #include "daemon/net/listener.h"
 #include "daemon/net/warden.h"
 #include "daemon/service/restore.h"
+#include "proto/address.h"
 #include "proto/util/clock.h"
 #include "proto/wire.h"
 
@@ -30,6 +31,7 @@ struct server {
     struct rules *rules;
     struct loops loops;
     struct listener listener;
+    bool is_first_port_picked;
     struct http http;
     struct warden warden;
     struct vitals vitals;
@@ -248,16 +250,33 @@ static bool adopt_ports(struct server *server, struct error *error)
     return ok;
 }
 
+static bool asks_for_any_port(const char *text)
+{
+    struct address address;
+    return address_parse(&address, text) == NULL && !address.is_unix &&
+           strtoul(address.port, NULL, 10) == 0;
+}
+
 static bool open_ports(struct server *server, struct error *error)
 {
     const struct server_options *options = server->options;
     bool ok = adopt_ports(server, error);
+    server->is_first_port_picked = server->listener.count == 0 && options->address_count > 0 &&
+                                   asks_for_any_port(options->addresses[0]);
     for (size_t i = 0; ok && i < options->address_count; i++)
         ok = open_port(server, options->addresses[i], false, error);
     if (ok && server->listener.count == 0)
         ok = open_port(server, WIRE_DEFAULT_ADDRESS, false, error);
     return ok && listener_accepts_rules(&server->listener, server->rules, error) &&
            (options->http == NULL || open_port(server, options->http, true, error));
+}
+
+static bool open_store(struct server *server, struct error *error)
+{
+    const struct server_options *options = server->options;
+    const char *address =
+        server->is_first_port_picked ? NULL : server->listener.gateways[0].port.address;
+    return options->open_store(options->context, address, &server->service->store, error);
 }
 
 static void start(struct server *server)
@@ -274,7 +293,8 @@ static void start(struct server *server)
 
     struct error error;
     if (!loops_start(&server->loops, server->service, &server->rules->policy, &error) ||
-        !open_ports(server, &error) || !start_restoring(server, &error)) {
+        !open_ports(server, &error) || !open_store(server, &error) ||
+        !start_restoring(server, &error)) {
         drain(server, &error);
         return;
     }

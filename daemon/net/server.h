@@ -13,6 +13,10 @@ struct server_options {
     size_t address_count;
     const char *http; /* or NULL */
 
+    /* Sets the store, or NULL for none. It is given the first address as it is bound, or NULL if
+     * its port was picked, and so will be another at the next start. */
+    bool (*open_store)(void *context, const char *address, struct store **store,
+                       struct error *error);
     /* For SIGHUP. It sets rules to clear, unless it fails. */
     bool (*read_rules)(void *context, struct rules *rules, struct error *error);
     void *context;

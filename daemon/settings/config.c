@@ -54,6 +54,16 @@ static char *next_line(char *buffer, int size, void *context)
     return NULL;
 }
 
+/* Two settings say where indexes are kept, so an option for either overrides both. */
+static bool is_overridden(const struct settings *settings, enum setting setting)
+{
+    const int *origins = settings->origins;
+    if (setting == SETTING_DATA_DIR || setting == SETTING_IN_MEMORY)
+        return origins[SETTING_DATA_DIR] == FROM_OPTION ||
+               origins[SETTING_IN_MEMORY] == FROM_OPTION;
+    return origins[setting] == FROM_OPTION;
+}
+
 static bool apply(struct reading *reading, const char *section, const char *name, const char *value)
 {
     struct error *error = reading->error;
@@ -66,7 +76,7 @@ static bool apply(struct reading *reading, const char *section, const char *name
         return FAIL(error, ERROR_INVALID, "there is no setting '%s'", name);
 
     struct settings *settings = reading->settings;
-    if (settings->origins[setting] == FROM_OPTION)
+    if (is_overridden(settings, setting))
         settings = &reading->overridden;
     if (setting != SETTING_LISTEN && settings_have(settings, setting))
         return FAIL(error, ERROR_INVALID, "%s was set on line %d", name,
@@ -87,10 +97,8 @@ static int on_value(void *context, const char *section, const char *name, const 
     return true;
 }
 
-bool config_read(struct settings *settings, struct error *error)
+static bool read_file(struct settings *settings, struct error *error)
 {
-    if (settings->file == NULL)
-        return true;
     struct reading reading = {
         .settings = settings, .overridden.file = settings->file, .error = error};
     bool ok = lines_open(&reading.lines, settings->file, error);
@@ -106,4 +114,14 @@ bool config_read(struct settings *settings, struct error *error)
     if (reading.bad_line != 0)
         error_wrap(error, "%s:%u", settings->file, reading.bad_line);
     return ok && reading.bad_line == 0;
+}
+
+bool config_read(struct settings *settings, struct error *error)
+{
+    if (settings->file != NULL && !read_file(settings, error))
+        return false;
+    if (!settings->start.in_memory || !settings_have(settings, SETTING_DATA_DIR))
+        return true;
+    error_set(error, ERROR_INVALID, "it stores no index, but data-dir is given too: choose one");
+    return settings_blame(settings, SETTING_IN_MEMORY, error);
 }

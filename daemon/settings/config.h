@@ -4,8 +4,8 @@
 
 #include "daemon/settings/settings.h"
 
-/* Reads the settings' `file`, if they have one. A line for what an option has set is only checked.
- * An error names the line. */
+/* Reads the settings' `file`, if they have one, and checks that they agree. A line for what an
+ * option has set is only checked. An error names the line. */
 bool config_read(struct settings *settings, struct error *error);
 
 #endif

@@ -13,6 +13,7 @@
     X(LISTEN, "listen", ADDRESSES, start.listen, 0, 0)                                            \
     X(HTTP, "http", TCP_ADDRESS, start.http, 0, 0)                                                \
     X(DATA_DIR, "data-dir", PATH, start.data_dir, 0, 0)                                           \
+    X(IN_MEMORY, "in-memory", SWITCH, start.in_memory, 0, 0)                                      \
     X(DEVICE, "device", DEVICES, start.devices, 0, 0)                                             \
     X(DEVICE_TIMEOUT, "device-timeout", SECONDS, start.health.timeout, 0, 0)                      \
     X(DEVICE_CHECK, "device-check", SECONDS, start.health.check_interval, 0, 0)                   \
@@ -78,6 +79,7 @@ struct settings {
         struct addresses listen;
         char http[ADDRESS_SIZE];
         char data_dir[PATH_MAX];
+        bool in_memory;
         struct device_choices devices;
         struct health_options health;
         uint64_t loops;

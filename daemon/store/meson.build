@@ -7,6 +7,7 @@ store = declare_dependency(
     'disk.c',
     'folder.c',
     'head.c',
+    'location.c',
     'sections.c',
     'store.c',
     'stored.c',

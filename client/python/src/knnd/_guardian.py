@@ -17,6 +17,16 @@ LONGEST_TMPDIR = 64
 GLANCE, GRACE = 0.05, 2
 
 
+def start(command: list[str], folder: str) -> subprocess.Popen[bytes]:
+    # --in-memory would override a configuration's data-dir. If that has none, the default data
+    # folder lies in ours, and goes with it.
+    may_store = any(word.partition("=")[0] in ("--data-dir", "--config") for word in command)
+    return subprocess.Popen(
+        [*command, *([] if may_store else ["--in-memory"]), "--listen", f"unix:{folder}/socket"],
+        env={**os.environ, "XDG_STATE_HOME": folder},
+    )
+
+
 def guard(parent: int, command: list[str]) -> None:
     dismissed = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -25,7 +35,7 @@ def guard(parent: int, command: list[str]) -> None:
     place = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="knnd-", dir=place) as folder,
-        subprocess.Popen([*command, "--listen", f"unix:{folder}/socket"]) as daemon,
+        start(command, folder) as daemon,
     ):
         while os.getppid() == parent and daemon.returncode is None and not dismissed.is_set():
             with suppress(subprocess.TimeoutExpired):

@@ -26,7 +26,7 @@ def _await_socket(guardian: subprocess.Popen[bytes], log: IO[bytes]) -> str:
         said = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
         if found := re.search(r"^listening on unix:(.*/knnd-\w+/socket)\n", said, re.MULTILINE):
             for line in said[: found.start()].splitlines():
-                if not line.startswith(("device: ", "listening on ")):
+                if not line.startswith(("device ", "keeping indexes ", "listening on ")):
                     logging.getLogger("knnd").warning("knnd: %s", line)
             return found[1]
         if has_ended:
@@ -36,7 +36,10 @@ def _await_socket(guardian: subprocess.Popen[bytes], log: IO[bytes]) -> str:
 
 @contextmanager
 def private_daemon(*options: str, program: Path = "knnd") -> Iterator[Client]:
-    """Runs knnd with those options, on a socket that only this user can reach. Yields a client."""
+    """Runs knnd with those options, on a socket that only this user can reach. Yields a client.
+
+    It keeps no index afterwards, unless the options give it a data folder.
+    """
     if (path := shutil.which(program)) is None:
         raise ConnectionFailedError(f"cannot find {program} to run; install it, or give `program`")
     process = os.getpid()

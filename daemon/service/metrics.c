@@ -17,6 +17,17 @@ static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
 #undef X
 };
 
+const char *vitals_why_unready(const struct vitals *vitals, struct service *service)
+{
+    if (fleet_well(&service->fleet) == 0)
+        return "the device does not answer\n";
+    if (!vitals->is_serving)
+        return "starting or stopping\n";
+    if (catalogue_census(&service->catalogue).refusals > 0)
+        return "a stored index was refused: load or drop each one that the log names\n";
+    return NULL;
+}
+
 /* ---- The format ---- */
 
 static void declare(FILE *out, const char *name, const char *type, const char *help)
@@ -79,14 +90,13 @@ static void by_name(FILE *out, const char *name, uint64_t value)
     fprintf(out, "\"} %" PRIu64 "\n", value);
 }
 
-static void write_state(FILE *out, const struct service *service, const struct vitals *vitals)
+static void write_state(FILE *out, struct service *service, const struct vitals *vitals)
 {
     declare(out, "build_info", "gauge", "The version and the devices.");
     fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
     by_name(out, service->engine->name, 1);
 
-    bool is_well = fleet_well(&service->fleet) != 0;
-    gauge(out, "ready", vitals->is_serving && is_well, "Whether /readyz succeeds.");
+    gauge(out, "ready", vitals_why_unready(vitals, service) == NULL, "Whether /readyz succeeds.");
     gauge(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
     gauge(out, "last_reload_successful", vitals->was_reload_good,
           "Whether the latest SIGHUP took effect.");

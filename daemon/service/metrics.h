@@ -15,7 +15,11 @@ struct vitals {
     _Atomic int64_t start_date, expiry_date; /* of the certificate; 0 without one */
 };
 
-/* Any thread may call it. */
+/* Any thread may call these. */
+
+/* Returns NULL if new clients should be sent here, or else a static line that says why not. */
+const char *vitals_why_unready(const struct vitals *vitals, struct service *service);
+
 void metrics_write(FILE *out, struct service *service, const struct vitals *vitals);
 
 #endif

@@ -22,12 +22,18 @@ struct problem {
     const struct tree_shape *shape; /* the outline's, if it is of a tree */
     device_set devices, best;
     const uint64_t *room;
+    unsigned stream_percent; /* of the room */
 };
 
 uint64_t plan_footprint(struct engine *engine, unsigned device, const struct outline *outline)
 {
     return outline->is_corpus ? outline->corpus.size
                               : engine->footprint(engine, device, &outline->tree);
+}
+
+static bool has_type(const struct traits *traits, const struct outline *outline)
+{
+    return outline->is_corpus || outline->tree.type != SCALAR_F64 || traits->has_f64;
 }
 
 /* UINT64_MAX, if the device cannot allocate one of its arrays. */
@@ -124,7 +130,7 @@ static bool plan_streamed(struct placement *placement, const struct problem *pro
     for (uint32_t leaves = largest_chunk(problem->shape);
          leaves > 0 && chunk_count(problem->shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
         struct placement smaller;
-        if (cut(&smaller, problem, leaves, 50) == 0)
+        if (cut(&smaller, problem, leaves, problem->stream_percent) == 0)
             continue;
         *placement = smaller;
         found = true;
@@ -147,14 +153,17 @@ static bool plan_chunks(struct plan *plan, const struct problem *problem)
     return true;
 }
 
-bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
-               device_set devices, const uint64_t room[FLEET_SIZE])
+/* ---- Plans ---- */
+
+static bool solve(struct plan *plan, struct engine *engine, const struct outline *outline,
+                  device_set devices, const uint64_t *room, unsigned stream_percent)
 {
-    struct problem problem = {engine, outline, &outline->tree, .room = room};
+    struct problem problem = {engine, outline, &outline->tree, .room = room,
+                              .stream_percent = stream_percent};
     int rank = INT_MIN;
     EACH_DEVICE (device, devices) {
         const struct traits *traits = &engine->devices[device];
-        if (!outline->is_corpus && outline->tree.type == SCALAR_F64 && !traits->has_f64)
+        if (!has_type(traits, outline))
             continue;
         problem.devices |= device_bit(device);
         if (traits->rank > rank)
@@ -163,4 +172,34 @@ bool plan_make(struct plan *plan, struct engine *engine, const struct outline *o
         problem.best |= traits->rank == rank ? device_bit(device) : 0;
     }
     return plan_whole(plan, &problem) || (!outline->is_corpus && plan_chunks(plan, &problem));
+}
+
+bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
+               device_set devices, const uint64_t room[FLEET_SIZE])
+{
+    return solve(plan, engine, outline, devices, room, 50);
+}
+
+bool plan_fill(struct plan *plan, struct engine *engine, const struct outline *outline,
+               device_set devices, const uint64_t room[FLEET_SIZE])
+{
+    return solve(plan, engine, outline, devices, room, 100);
+}
+
+uint64_t plan_least(struct engine *engine, unsigned device, const struct outline *outline)
+{
+    if (!has_type(&engine->devices[device], outline))
+        return UINT64_MAX;
+    uint64_t least = size_on(engine, device, outline);
+    if (outline->is_corpus)
+        return least;
+    const struct tree_shape *shape = &outline->tree;
+    const struct problem problem = {.engine = engine, .shape = shape};
+    for (uint32_t leaves = largest_chunk(shape);
+         leaves > 0 && chunk_count(shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
+        uint64_t berth = berth_size(&problem, device, leaves);
+        if (berth < UINT64_MAX)
+            least = MIN(least, chunk_map_shape(shape, leaves).size + FEWEST_BERTHS * berth);
+    }
+    return least;
 }

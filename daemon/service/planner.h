@@ -16,11 +16,27 @@ struct plan {
     uint64_t bytes[FLEET_SIZE]; /* that it takes on each device */
 };
 
+/* Whether it takes no more than that on any device. */
+static inline bool plan_fits(const struct plan *plan, const uint64_t room[FLEET_SIZE])
+{
+    bool fits = true;
+    EACH_DEVICE (device, plan->placement.devices)
+        fits &= plan->bytes[device] <= room[device];
+    return fits;
+}
+
 /* The memory that all of it would take on that device. */
 uint64_t plan_footprint(struct engine *engine, unsigned device, const struct outline *outline);
 
 /* Returns false if there is no room for it in any way. */
 bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
                device_set devices, const uint64_t room[FLEET_SIZE]);
+
+/* As plan_make(), for room that is the index's alone: a stream may take all of it. */
+bool plan_fill(struct plan *plan, struct engine *engine, const struct outline *outline,
+               device_set devices, const uint64_t room[FLEET_SIZE]);
+
+/* The least room in which that device alone can serve it, or UINT64_MAX. */
+uint64_t plan_least(struct engine *engine, unsigned device, const struct outline *outline);
 
 #endif

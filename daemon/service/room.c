@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "daemon/service/planner.h"
-
 /* With the catalogue locked. */
 struct application {
     const struct index *index, *predecessor; /* which may be NULL */
@@ -35,11 +33,22 @@ static bool is_crowded_out(const struct application *self)
     return plan_within(&plan, self, &room) && !placement_streams_at_best(&plan.placement);
 }
 
+static bool choose_plan(struct plan *plan, const struct application *self)
+{
+    const struct extent *extent = self->extent;
+    if (extent->plan != NULL && (extent->plan->placement.devices & extent->shunned) == 0 &&
+        plan_fits(extent->plan, self->room.devices)) {
+        *plan = *extent->plan;
+        return true;
+    }
+    return plan_within(plan, self, &self->room) &&
+           !(placement_streams_at_best(&plan->placement) && is_crowded_out(self));
+}
+
 static bool find_device_room(struct application *self, struct error *error)
 {
     struct plan plan;
-    if (plan_within(&plan, self, &self->room) &&
-        !(placement_streams_at_best(&plan.placement) && is_crowded_out(self))) {
+    if (choose_plan(&plan, self)) {
         self->placement = plan.placement;
         memcpy(self->wanted.devices, plan.bytes, sizeof plan.bytes);
         return true;

@@ -3,12 +3,15 @@
 #define DAEMON_SERVICE_ROOM_H
 
 #include "daemon/service/catalogue.h"
+#include "daemon/service/planner.h"
 
 struct extent {
     struct outline outline;
     uint64_t build_size; /* the host memory that it takes besides, until it is built */
     bool is_growing;     /* more rows may come */
     device_set shunned;  /* they have failed to take it */
+    /* Where it goes, unless that has no room or a shunned device. It may be NULL. */
+    const struct plan *plan;
 };
 
 /* Whether the index could be published, were it to grow so now. */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "daemon/store/disk.h"
@@ -16,6 +17,7 @@
 /* And a number. A file that is on its way out has such a name too, so a crash leaves no others. */
 #define DRAFT_PREFIX ".knnd-draft-"
 #define FILE_MODE 0600
+#define NOTE_ATTRIBUTE "user.knnd.note"
 
 struct store {
     int folder;
@@ -205,6 +207,23 @@ int store_read(struct store *store, const char *name, struct error *error)
     else
         disk_explain(error);
     return -1;
+}
+
+/* ---- Notes ---- */
+
+void store_write_note(struct store *store, const char *name, const void *note, size_t size)
+{
+    int fd = store_read(store, name, &(struct error){0});
+    if (fd < 0)
+        return;
+    fsetxattr(fd, NOTE_ATTRIBUTE, note, size, 0);
+    close(fd);
+}
+
+void store_read_note(int fd, void *note, size_t size)
+{
+    memset(note, 0, size);
+    fgetxattr(fd, NOTE_ATTRIBUTE, note, size);
 }
 
 /* ---- Drafts ---- */

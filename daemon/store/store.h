@@ -28,13 +28,19 @@ const char *store_path(const struct store *store);
 
 /* Visits whatever comes before STORE_SUFFIX in the name of a file that is not hidden. Anyone may
  * have put it there, so it need not be a name that the service allows. The oldest file comes
- * first, so that indexes find room as they did when they were loaded. */
+ * first. */
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error);
 
 /* Returns the index's file, for stored.h and then to close; or -1. Any client may be told the
  * error, so this one has no path. */
 int store_read(struct store *store, const char *name, struct error *error);
+
+/* A note is a few bytes that stay with an index's file, but are no part of its content. It is an
+ * extended attribute, which not every file system or copy keeps, so it is only ever a hint and no
+ * failure is reported. Reading takes a file from store_read(), and pads the note with zeros. */
+void store_write_note(struct store *store, const char *name, const void *note, size_t size);
+void store_read_note(int fd, void *note, size_t size);
 
 /* Setting `cancel` makes it fail soon. A failure leaves nothing behind. */
 struct draft *store_draft(struct store *store, const struct dataset *dataset,

@@ -254,6 +254,18 @@ def test_an_index_beyond_a_lowered_limit_is_kept_for_a_later_start(good, folder,
     assert contents(folder) == files
 
 
+def test_a_file_that_is_replaced_during_the_start_is_not_mistaken(good, shared, host, folder):
+    with Client(shared[0]) as client:
+        load(client, "next", 2)
+    fill(folder, {"a.knnd": good, "next": (shared[2] / "next.knnd").read_bytes()})
+    with host.holding("fgetxattr"), host.daemon("--data-dir", folder, wait=False) as daemon:
+        eventually(lambda: host.struck)
+        (folder / "next").rename(folder / "a.knnd")
+        host.hold = 0
+        daemon.await_log("listening on")
+        assert "a.knnd, and kept it: it was replaced during the start" in daemon.log
+
+
 # ---- A full disk ----
 
 
@@ -341,12 +353,14 @@ def test_links_and_special_files_are_not_followed(good, folder, tmp_path):
 # ---- Stopping ----
 
 
-def test_sigterm_while_restoring_reads_no_more_and_loses_nothing(good, host, folder):
+@pytest.mark.parametrize("nth", [2, 9], ids=["a head", "a body"])
+def test_sigterm_while_restoring_reads_no_more_and_loses_nothing(good, host, folder, nth):
     files = fill(folder, {f"{name}.knnd": good for name in "abc"})
-    with host.holding("pread64", 3), host.daemon("--data-dir", folder, wait=False) as daemon:
+    with host.holding("pread64", nth), host.daemon("--data-dir", folder, wait=False) as daemon:
         eventually(lambda: host.struck)
         daemon.process.send_signal(signal.SIGTERM)
         daemon.await_log("stopping on SIGTERM")
+        host.forget_calls()
         host.hold = 0
         eventually(lambda: daemon.process.poll() is not None)
         assert not any(word in daemon.log for word in ("listening", "restored", "error"))

@@ -8,6 +8,7 @@ units = {
   'planning': check,
   'placement': service,
   'room': service,
+  'joint_plan': service,
   'dispatch': service,
   'batcher': service,
   'health': service,

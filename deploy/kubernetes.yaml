@@ -58,6 +58,8 @@ spec:
       labels:
         app.kubernetes.io/name: knnd
     spec:
+      # k3s and RKE2 give a pod the driver only with this. A cluster without the class rejects it.
+      # runtimeClassName: nvidia
       # More than the pause before the stop, drain-timeout and device-timeout together.
       terminationGracePeriodSeconds: 100
       automountServiceAccountToken: false

@@ -11,9 +11,11 @@ from programs import PATIENCE, SANITIZE, SOURCE, Daemon, default_of, eventually,
 
 pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
+MANIFEST = (SOURCE / "deploy/kubernetes.yaml").read_text()
+IMAGE = (SOURCE / "deploy/Containerfile").read_text()
+IMAGE_ENV = dict(word.split("=") for word in " ".join(re.findall("\nENV (.*)", IMAGE)).split())
 OBJECTS = {
-    (each["kind"], each["metadata"]["name"]): each["spec"]
-    for each in yaml.safe_load_all((SOURCE / "deploy/kubernetes.yaml").read_text())
+    (each["kind"], each["metadata"]["name"]): each["spec"] for each in yaml.safe_load_all(MANIFEST)
 }
 SET = OBJECTS["StatefulSet", "knnd"]
 POD = SET["template"]["spec"]
@@ -46,10 +48,28 @@ def test_it_takes_a_gpu_and_gives_a_drain_its_time():
 
 def test_it_agrees_with_the_image_and_with_haproxy():
     user = POD["securityContext"]
-    image = (SOURCE / "deploy/Containerfile").read_text()
-    assert f"\nUSER {user['runAsUser']}:{user['runAsGroup']}\n" in image
+    assert f"\nUSER {user['runAsUser']}:{user['runAsGroup']}\n" in IMAGE
     check = f"httpchk GET {CONTAINER['readinessProbe']['httpGet']['path']}\n"
     assert check in (SOURCE / "deploy/haproxy.cfg").read_text()
+
+
+def test_the_driver_is_found_on_gke_and_by_the_manual_s_command_on_k3s():
+    env = IMAGE_ENV | {each["name"]: each["value"] for each in CONTAINER["env"]}
+    assert "/usr/local/nvidia/lib64" in env["LD_LIBRARY_PATH"].split(":")
+    manual = (SOURCE / "docs/replicas.md").read_text()
+    command = re.search(r"^(sed .*) \| kubectl apply -f -$", manual, re.M)[1]
+    *_, edited = yaml.safe_load_all(run("sh", "-c", command, cwd=SOURCE).stdout)
+    assert "runtimeClassName" not in POD
+    assert edited["spec"]["template"]["spec"] == POD | {"runtimeClassName": "nvidia"}
+
+
+def test_the_image_keeps_indexes_in_a_volume_that_its_user_owns(here):
+    user, volume = re.search(r"\nUSER (\d+)", IMAGE)[1], re.search(r"\nVOLUME (.*)", IMAGE)[1]
+    owned = re.search(rf"\nRUN install -d -o {user} (.*)", IMAGE)[1].split()
+    assert volume in owned and IMAGE_ENV["XDG_CACHE_HOME"] in owned
+    env = {"XDG_STATE_HOME": f"{here}{IMAGE_ENV['XDG_STATE_HOME']}"}
+    with Daemon("--listen", "unix:socket", bare=True, env=env) as daemon:
+        assert f"keeping indexes in {here}{volume}/" in daemon.log
 
 
 @pytest.fixture

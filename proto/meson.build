@@ -24,6 +24,8 @@ proto = declare_dependency(
     'arena.c',
     'frame.c',
     'text.c',
+    'util/cgroup.c',
+    'util/cores.c',
     'view.c',
     messages,
     include_directories: top,

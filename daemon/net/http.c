@@ -59,13 +59,6 @@ static enum MHD_Result judge(struct MHD_Connection *connection, const char *faul
                          : say(connection, MHD_HTTP_SERVICE_UNAVAILABLE, fault);
 }
 
-static const char *why_unready(const struct http *http)
-{
-    if (fleet_well(&http->service->fleet) == 0)
-        return "the device does not answer\n";
-    return http->vitals->is_serving ? NULL : "starting or stopping\n";
-}
-
 static const char *why_dead(const struct http *http)
 {
     uint64_t end = http->vitals->last_roll_call + LIVENESS;
@@ -85,7 +78,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (strcmp(path, "/metrics") == 0)
         return send_metrics(http, connection);
     if (strcmp(path, "/readyz") == 0)
-        return judge(connection, why_unready(http));
+        return judge(connection, vitals_why_unready(http->vitals, http->service));
     if (strcmp(path, "/livez") == 0)
         return judge(connection, why_dead(http));
     return say(connection, MHD_HTTP_NOT_FOUND, "try /metrics, /livez or /readyz\n");

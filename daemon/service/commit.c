@@ -8,6 +8,7 @@
 #include "daemon/base/log.h"
 #include "daemon/service/harvest.h"
 #include "daemon/service/reply.h"
+#include "daemon/service/restore.h"
 #include "proto/util/clock.h"
 
 /* Builds use every core, so they must yield to the threads that answer queries. */
@@ -56,6 +57,8 @@ static bool publish(struct upload *upload, struct error *error)
     upload->draft = NULL;
     if (draft != NULL && !store_install(upload->service->store, draft, index->name, error))
         return false;
+    if (draft != NULL)
+        restore_note_claim(upload->service, index);
     index_publish(index);
 
     const struct dataset *data = &index->data;

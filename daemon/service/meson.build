@@ -21,6 +21,7 @@ service = declare_dependency(
     'harvest_records.c',
     'health.c',
     'histogram.c',
+    'joint_plan.c',
     'keyring.c',
     'lease.c',
     'ledger.c',

@@ -136,6 +136,10 @@ FILE_CALL(ssize_t, pread64, (int fd, void *bytes, size_t size, off_t at), (fd, b
           "")
 FILE_CALL(ssize_t, pwrite64, (int fd, const void *bytes, size_t size, off_t at),
           (fd, bytes, size, at), fd, "")
+FILE_CALL(ssize_t, fgetxattr, (int fd, text name, void *value, size_t size),
+          (fd, name, value, size), fd, "")
+FILE_CALL(int, fsetxattr, (int fd, text name, const void *value, size_t size, int flags),
+          (fd, name, value, size, flags), fd, "")
 
 /* As on Linux, the descriptor is gone either way. */
 WRAP(int, close, (int fd))

@@ -9,8 +9,8 @@ faulty_opencl = shared_module(
 # What faulty_host.c can fail.
 wrapped = '''
   mkdir chmod fchmod flock fsync fstat64 fstatat64 open64 openat64 unlinkat renameat renameat2
-  linkat scandirat64 read pread64 pwrite64 close sendmsg malloc calloc realloc aligned_alloc
-  posix_memalign pthread_create open_memstream SSL_CTX_new SSL_new
+  linkat scandirat64 read pread64 pwrite64 fgetxattr fsetxattr close sendmsg malloc calloc realloc
+  aligned_alloc posix_memalign pthread_create open_memstream SSL_CTX_new SSL_new
   MHD_create_response_from_buffer MHD_add_response_header
 '''.split()
 faulty_knnd = executable(

@@ -33,7 +33,7 @@ static bool make_index(struct upload *upload, struct error *error)
         return FAIL(error, ERROR_CANCELLED, "the build was cancelled");
     if (!upload->harvest->build(upload, error))
         return false;
-    return service->store == NULL ||
+    return service->store == NULL || owner_is_set(index->owner) ||
            (upload->draft = store_draft(service->store, &index->data, &upload->cancel, error));
 }
 
@@ -46,12 +46,44 @@ static void build(struct job *job)
 
 /* ---- On the clerk ---- */
 
+/* An empty load is more often a failed pipe or filter than a wish to lose the owner's index. */
+static bool spares_points(const struct upload *upload, struct owner_id owner, struct error *error)
+{
+    const struct index *index = upload->index;
+    if (!index->is_empty)
+        return true;
+    const char *cause = upload->extent.outline.rows > 0 ? "every row was skipped as invalid"
+                                                        : "the load has no rows";
+    struct index *old = catalogue_find(index->catalogue, owner, index->name, error);
+    if (old == NULL)
+        return error->code == ERROR_NOT_FOUND ||
+               FAIL(error, ERROR_INVALID,
+                    "%s, and an empty index never replaces a stored file that was refused; drop "
+                    "'%s' first",
+                    cause, index->name);
+    const struct outline outline = dataset_outline(&old->data);
+    index_release(old);
+    return outline_points(&outline) == 0 ||
+           FAIL(error, ERROR_INVALID,
+                "%s, and an empty index never replaces one that has %s; drop '%s' first", cause,
+                outline.is_corpus ? "rows" : "points", index->name);
+}
+
+static bool may_publish(const struct upload *upload, struct error *error)
+{
+    const struct index *index = upload->index;
+    if (owner_is_set(index->owner) && !catalogue_has_owner(index->catalogue, index->owner, error))
+        return false;
+    return spares_points(upload, index->owner, error) &&
+           (!owner_is_set(upload->replaces) || spares_points(upload, upload->replaces, error));
+}
+
 static bool publish(struct upload *upload, struct error *error)
 {
     struct index *index = upload->index;
     /* This gives back what the build took, and checks that the name still has a place. */
     upload->extent.build_size = 0;
-    if (!index_reserve(index, &upload->extent, error))
+    if (!may_publish(upload, error) || !index_reserve(index, &upload->extent, error))
         return false;
     struct draft *draft = upload->draft;
     upload->draft = NULL;
@@ -60,11 +92,14 @@ static bool publish(struct upload *upload, struct error *error)
     if (draft != NULL)
         restore_note_claim(upload->service, index);
     index_publish(index);
+    if (owner_is_set(upload->replaces))
+        catalogue_drop(index->catalogue, upload->replaces, index->name, index->ticket);
 
     const struct dataset *data = &index->data;
-    log_line("loaded %s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
-             dataset_caption(data).text, data->generation,
-             (double)(upload->service->now() - upload->task.opened) / SECOND, upload->client);
+    log_line("loaded %s%s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
+             owner_is_set(index->owner) ? " (temporary)" : "", dataset_caption(data).text,
+             data->generation, (double)(upload->service->now() - upload->task.opened) / SECOND,
+             upload->client);
     return true;
 }
 
@@ -85,7 +120,7 @@ static void depart(struct task *task)
         upload->job.run = settle;
         pool_submit(upload->service->clerk, &upload->job);
     } else {
-        index_commit(upload->index);
+        index_commit(upload->index, outline_points(&upload->extent.outline) == 0);
         upload->job.run = build;
         pool_submit(upload->service->builders, &upload->job);
     }

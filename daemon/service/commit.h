@@ -14,6 +14,7 @@ struct upload {
     struct service *service;
     struct index *index;
     char client[CLIENT_NAME_SIZE];
+    struct owner_id replaces; /* of a public index: whose temporary one of its name goes, if any */
 
     const struct harvest *harvest;
     size_t label_capacity;

@@ -11,6 +11,7 @@ struct drop {
     struct job job;
     struct service *service;
     uint64_t ticket;
+    struct owner_id owner;
     char name[MAX_NAME + 1], client[CLIENT_NAME_SIZE];
     struct error error;
 };
@@ -25,15 +26,18 @@ static void settle(struct job *job)
 {
     struct drop *drop = CONTAINER_OF(job, struct drop, job);
     struct service *service = drop->service;
+    bool is_temporary = owner_is_set(drop->owner);
     struct error error;
-    if (!catalogue_has(&service->catalogue, drop->name, &error)) {
+    if (!catalogue_has(&service->catalogue, drop->owner, drop->name, &error)) {
         drop->error = error;
-    } else if (service->store != NULL && !store_remove(service->store, drop->name, &error)) {
+    } else if (service->store != NULL && !is_temporary &&
+               !store_remove(service->store, drop->name, &error)) {
         drop->error = error;
         log_error("dropping %s for %s: %s", drop->name, drop->client, error.message);
     } else {
-        catalogue_drop(&service->catalogue, drop->name, drop->ticket);
-        log_line("dropped %s, for %s", drop->name, drop->client);
+        catalogue_drop(&service->catalogue, drop->owner, drop->name, drop->ticket);
+        log_line("dropped %s%s, for %s", drop->name, is_temporary ? " (temporary)" : "",
+                 drop->client);
     }
     task_post(&drop->task);
 }
@@ -66,8 +70,8 @@ static void destroy(struct task *task)
 
 static const struct task_kind drop_kind = {PURPOSE_DROP, depart, recall, arrive, destroy, NULL};
 
-struct task *drop_create(struct service *service, const char *name, const char *client,
-                         struct error *error)
+struct task *drop_create(struct service *service, struct owner_id owner, const char *name,
+                         const char *client, struct error *error)
 {
     if (!names_check_index(name, error))
         return NULL;
@@ -80,6 +84,7 @@ struct task *drop_create(struct service *service, const char *name, const char *
         .task = {.kind = &drop_kind, .is_irrevocable = true},
         .job.run = settle,
         .service = service,
+        .owner = owner,
     };
     snprintf(drop->name, sizeof drop->name, "%s", name);
     snprintf(drop->client, sizeof drop->client, "%s", client);

@@ -89,6 +89,15 @@ bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *er
     return true;
 }
 
+bool owner_from_wire(const ProtobufCBinaryData *wire, struct owner_id *owner, struct error *error)
+{
+    *owner = NO_OWNER;
+    if (wire->len == sizeof *owner)
+        memcpy(owner, wire->data, sizeof *owner);
+    return wire->len == 0 || owner_is_set(*owner) ||
+           FAIL(error, ERROR_INVALID, "an owner is %zu random bytes", sizeof *owner);
+}
+
 bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, size_t *rows,
                     struct error *error)
 {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/index/dataset.h"
+#include "daemon/service/names.h"
 #include "proto/knnd.pb-c.h"
 
 /* Of a message in an arena, and those inside it. Ignoring an option that a newer client set, or the
@@ -15,6 +16,9 @@ static inline ProtobufCBinaryData array_of(const void *values, size_t count, siz
 {
     return (ProtobufCBinaryData){count * size, (uint8_t *)values};
 }
+
+/* Sets NO_OWNER if the field is empty. */
+bool owner_from_wire(const ProtobufCBinaryData *wire, struct owner_id *owner, struct error *error);
 
 Knnd__Metric metric_to_wire(enum metric metric);
 bool metric_from_wire(Knnd__Metric wire, enum metric *metric, struct error *error);

@@ -12,7 +12,8 @@ struct lease {
 };
 
 /* Returns a lease on the index that has this name now, or NULL. */
-struct lease *lease_take(struct desk *desk, const char *name, struct error *error);
+struct lease *lease_take(struct desk *desk, struct owner_id owner, const char *name,
+                         struct error *error);
 void lease_release(struct lease *lease);
 
 #endif

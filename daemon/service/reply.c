@@ -96,6 +96,7 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.n_columns = data->column_count;
     body.columns = data->columns;
     body.labelled = data->is_labelled;
+    body.temporary = owner_is_set(index->owner);
     body.lowest = lowest;
     body.highest = highest;
     describe_placement(&body, index);

@@ -41,8 +41,17 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
     welcome.max_frame = session->max_frame;
     welcome.max_k = MAX_K;
     welcome.admin = session->role == ROLE_ADMIN;
+    welcome.instance = session->desk->service->catalogue.instance;
     session_send(session, reply_pack(request->id, false, KNND__REPLY__BODY_WELCOME, &welcome));
     return true;
+}
+
+/* An owner is of use only for loading, and spares its connection the idle timeout. */
+static bool keep_alive(struct session *session, const Knnd__Request *request, struct owner_id owner,
+                       struct error *error)
+{
+    return (!owner_is_set(owner) || gate_admits_commit(session, error)) &&
+           session_keep_alive(session, owner, error) && done(session, request);
 }
 
 static bool cancel(struct session *session, const Knnd__Request *request)
@@ -56,12 +65,13 @@ static bool cancel(struct session *session, const Knnd__Request *request)
     return done(session, request);
 }
 
-static bool upload_begin(struct session *session, const Knnd__Request *request, struct error *error)
+static bool upload_begin(struct session *session, const Knnd__Request *request,
+                         struct owner_id owner, struct error *error)
 {
     if (!gate_admits_upload(session, error))
         return false;
-    struct task *upload =
-        upload_create(session->desk->service, request->upload_begin, session->peer->name, error);
+    struct task *upload = upload_create(session->desk->service, request->upload_begin, owner,
+                                        session->peer->name, error);
     if (upload == NULL)
         return false;
     upload->id = upload->upload_id = request->id;
@@ -106,19 +116,20 @@ static void list_one(const struct index *index, void *context)
     session_send(listing->session, reply_index(listing->id, true, index));
 }
 
-static bool list(struct session *session, const Knnd__Request *request)
+static bool list(struct session *session, const Knnd__Request *request, struct owner_id owner)
 {
-    catalogue_each(&session->desk->service->catalogue, list_one,
-                   &(struct listing){session, request->id});
+    catalogue_each_visible(&session->desk->service->catalogue, owner, list_one,
+                           &(struct listing){session, request->id});
     return done(session, request);
 }
 
-static bool info(struct session *session, const Knnd__Request *request, struct error *error)
+static bool info(struct session *session, const Knnd__Request *request, struct owner_id owner,
+                 struct error *error)
 {
     if (!names_check_index(request->info->name, error))
         return false;
     struct index *index =
-        catalogue_find(&session->desk->service->catalogue, request->info->name, error);
+        catalogue_find(&session->desk->service->catalogue, owner, request->info->name, error);
     if (index == NULL)
         return false;
     session_send(session, reply_index(request->id, false, index));
@@ -126,22 +137,24 @@ static bool info(struct session *session, const Knnd__Request *request, struct e
     return true;
 }
 
-static bool drop(struct session *session, const Knnd__Request *request, struct error *error)
+static bool drop(struct session *session, const Knnd__Request *request, struct owner_id owner,
+                 struct error *error)
 {
     if (!gate_admits_drop(session, error))
         return false;
     struct task *task =
-        drop_create(session->desk->service, request->drop->name, session->peer->name, error);
+        drop_create(session->desk->service, owner, request->drop->name, session->peer->name, error);
     if (task != NULL)
         session_open_task(session, task, request->id, 0);
     return task != NULL;
 }
 
-static bool query(struct session *session, const Knnd__Request *request, struct error *error)
+static bool query(struct session *session, const Knnd__Request *request, struct owner_id owner,
+                  struct error *error)
 {
     if (!gate_admits_query(session, error))
         return false;
-    struct task *search = search_create(session->desk, &session->line, request, error);
+    struct task *search = search_create(session->desk, &session->line, request, owner, error);
     if (search != NULL)
         session_open_task(session, search, request->id, request->timeout_ms);
     return search != NULL;
@@ -158,28 +171,32 @@ static bool handle(struct session *session, const Knnd__Request *request, struct
 {
     if (request->body_case == KNND__REQUEST__BODY_HELLO)
         return hello(session, request, error);
-    if (!fields_are_understood(&request->base, error))
+    struct owner_id owner;
+    if (!fields_are_understood(&request->base, error) ||
+        !owner_from_wire(&request->owner, &owner, error))
         return false;
 
     switch (request->body_case) {
+    case KNND__REQUEST__BODY_KEEP_ALIVE:
+        return keep_alive(session, request, owner, error);
     case KNND__REQUEST__BODY_CANCEL:
         return cancel(session, request);
     case KNND__REQUEST__BODY_UPLOAD_BEGIN:
-        return upload_begin(session, request, error);
+        return upload_begin(session, request, owner, error);
     case KNND__REQUEST__BODY_UPLOAD_PIECE:
         return upload_piece(session, request, error);
     case KNND__REQUEST__BODY_UPLOAD_COMMIT:
         return upload_commit(session, request, error);
     case KNND__REQUEST__BODY_LIST:
-        return list(session, request);
+        return list(session, request, owner);
     case KNND__REQUEST__BODY_INFO:
-        return info(session, request, error);
+        return info(session, request, owner, error);
     case KNND__REQUEST__BODY_DROP:
-        return drop(session, request, error);
+        return drop(session, request, owner, error);
     case KNND__REQUEST__BODY_QUERY:
     case KNND__REQUEST__BODY_HISTOGRAM:
     case KNND__REQUEST__BODY_MATCH:
-        return query(session, request, error);
+        return query(session, request, owner, error);
     case KNND__REQUEST__BODY_STATS:
         return stats(session, request);
     default:

@@ -162,9 +162,9 @@ static const struct task_kind search_kind = {PURPOSE_QUERY, depart,  recall,
                                              arrive,        destroy, awaits};
 
 struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
-                           struct error *error)
+                           struct owner_id owner, struct error *error)
 {
-    struct lease *lease = lease_take(desk, pose_subject(request), error);
+    struct lease *lease = lease_take(desk, owner, pose_subject(request), error);
     if (lease == NULL)
         return NULL;
     struct search *search = pose(lease->index, request, error);

@@ -9,7 +9,7 @@
 /* Validates the request, which is not borrowed and may be a view. Returns a task that has yet to
  * depart, or NULL. */
 struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
-                           struct error *error);
+                           struct owner_id owner, struct error *error);
 
 /* ---- For the runner that took a search's demand ---- */
 

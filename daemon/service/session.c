@@ -256,11 +256,26 @@ bool session_is_saturated(const struct session *session)
            is_backlogged(session, *session->peer->unsent);
 }
 
+bool session_keep_alive(struct session *session, struct owner_id owner, struct error *error)
+{
+    struct catalogue *catalogue = &session->desk->service->catalogue;
+    if (owner_equals(owner, session->kept))
+        return true;
+    if (owner_is_set(owner) && !catalogue_add_owner(catalogue, owner, error))
+        return false;
+    catalogue_remove_owner(catalogue, session->kept);
+    session->kept = owner;
+    return true;
+}
+
 void session_close(struct session *session)
 {
     LIST_EACH (link, &session->open)
         close_task(session, task_at(link), OUTCOME_ABANDONED);
     LIST_EACH (link, &session->uploads)
         session_discard_upload(task_at(link));
+    /* A server that stops closes idle connections first, and still owes the others answers. */
+    if (!session->is_ending)
+        catalogue_remove_owner(&session->desk->service->catalogue, session->kept);
     session->desk->service->load.connections--;
 }

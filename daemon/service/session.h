@@ -20,9 +20,10 @@ struct session {
     struct peer *peer;
     enum role role; /* none until its greeting is accepted */
     struct credential credential;
-    uint32_t max_frame; /* for its next request */
-    bool is_ending;     /* the server is stopping, so it may open no more tasks */
-    bool is_dropping;   /* what follows a drop must see its effect, and so waits */
+    struct owner_id kept; /* the owner that it keeps alive, if any: then it may idle for ever */
+    uint32_t max_frame;   /* for its next request */
+    bool is_ending;       /* the server is stopping, so it may open no more tasks */
+    bool is_dropping;     /* what follows a drop must see its effect, and so waits */
     uint64_t highest_id;
     struct line line;
     struct list uploads; /* tasks that await their commit */
@@ -68,6 +69,9 @@ void sessions_deliver(struct desk *desk);
 /* ---- For requests ---- */
 
 void session_send(struct session *session, struct frame *frame);
+
+/* Creates the owner, unless it is NO_OWNER, and removes any other that the session kept alive. */
+bool session_keep_alive(struct session *session, struct owner_id owner, struct error *error);
 
 /* Of `open` or `uploads`: the task that answers to this id, or NULL. */
 struct task *session_find(struct list *tasks, uint64_t id);

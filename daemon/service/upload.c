@@ -26,6 +26,13 @@ static bool check_begin(const Knnd__UploadBegin *begin, struct error *error)
     return names_check_columns(begin->columns, begin->n_columns, error);
 }
 
+static bool check_owner(struct catalogue *catalogue, struct owner_id owner, struct error *error)
+{
+    if (!owner_is_set(owner))
+        return FAIL(error, ERROR_INVALID, "a temporary index needs an owner");
+    return catalogue_has_owner(catalogue, owner, error);
+}
+
 /* Memory is claimed as rows arrive, so that their build is sure of it. */
 static bool reserve(struct upload *upload, struct error *error)
 {
@@ -34,9 +41,10 @@ static bool reserve(struct upload *upload, struct error *error)
 }
 
 struct task *upload_create(struct service *service, const Knnd__UploadBegin *begin,
-                           const char *client, struct error *error)
+                           struct owner_id owner, const char *client, struct error *error)
 {
-    if (!check_begin(begin, error))
+    if (!check_begin(begin, error) ||
+        (begin->temporary && !check_owner(&service->catalogue, owner, error)))
         return NULL;
 
     struct upload *upload = malloc(sizeof *upload);
@@ -50,11 +58,13 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
         .task.kind = &commit_kind,
         .service = service,
         .index = index,
+        .replaces = begin->temporary ? NO_OWNER : owner,
         .harvest =
             begin->metric == KNND__METRIC__METRIC_MATCH ? &harvest_of_records : &harvest_of_points,
     };
     snprintf(upload->client, sizeof upload->client, "%s", client);
     service->load.uploads++;
+    index->owner = begin->temporary ? owner : NO_OWNER;
     index->data.is_labelled = begin->labelled;
     if (!dataset_name_columns(&index->data, begin->columns, begin->n_columns, error) ||
         !upload->harvest->begin(upload, begin, error) || !reserve(upload, error)) {

@@ -8,7 +8,7 @@
 
 /* Neither borrows its arguments. After a failed append the upload is only fit to destroy. */
 struct task *upload_create(struct service *service, const Knnd__UploadBegin *begin,
-                           const char *client, struct error *error);
+                           struct owner_id owner, const char *client, struct error *error);
 bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error);
 
 #endif

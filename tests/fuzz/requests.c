@@ -131,7 +131,7 @@ static void scrape(void)
 static void refuse(const char *name)
 {
     struct error error;
-    if (!catalogue_has(&service->catalogue, name, &error))
+    if (!catalogue_has(&service->catalogue, NO_OWNER, name, &error))
         catalogue_refuse(&service->catalogue, name, &(struct error){ERROR_STORAGE, "torn"}, &error);
 }
 
@@ -158,7 +158,8 @@ static void act(struct client *client)
     else if (choice == 4)
         load(client);
     else
-        client_send(client, KNND__REQUEST__BODY_HELLO + roll(&dice, 12));
+        client_send(client, one_in(&dice, 12) ? KNND__REQUEST__BODY_KEEP_ALIVE
+                                              : KNND__REQUEST__BODY_HELLO + roll(&dice, 12));
 }
 
 static void upset(unsigned device)
@@ -300,6 +301,16 @@ static void add_claim(const struct index *index, void *total)
     ((struct claim *)total)->host += index->claim.host;
 }
 
+/* With every connection closed, only those that a stopping server closed leave an owner behind. */
+static void check_owners(void)
+{
+    struct owner_id spared;
+    while (clients_take_spared(&spared))
+        catalogue_remove_owner(&service->catalogue, spared);
+    assert(list_empty(&service->catalogue.owners) && service->catalogue.census.temporaries == 0);
+    take_turns(UINT_MAX);
+}
+
 static void check_ledger(void)
 {
     struct claim total = {0};
@@ -358,6 +369,7 @@ static void finish(void)
     }
     take_turns(UINT_MAX);
     check_counters();
+    check_owners();
     check_ledger();
 
     catalogue_clear(&service->catalogue);

@@ -16,6 +16,7 @@ FREE = {
     "knnd.Reply.more",
     "knnd.Error.message",
     "knnd.Statistics.counters",
+    "knnd.Welcome.instance",
     *(f"knnd.Welcome.{each}" for each in ("version", "device", "gpu", "max_frame", "max_k")),
     *(f"knnd.Index.{each}" for each in ("device_bytes", "placement", "devices", "chunks")),
     *(f"knnd.{each}.streamed" for each in ("Neighbours", "Pairs")),

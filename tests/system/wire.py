@@ -101,6 +101,7 @@ class Client:
             self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
         self._stream = self.socket.makefile("rb")
         self._last_id = 0
+        self.owner = None  # that each request names
         self._early = defaultdict(list)
         try:
             if greet:
@@ -121,7 +122,7 @@ class Client:
 
     def send(self, suffix=b"", **fields):
         self._last_id += 1
-        message = Request(id=self._last_id, **fields).SerializeToString()
+        message = Request(id=self._last_id, owner=self.owner, **fields).SerializeToString()
         self.socket.sendall(framed(message + suffix))
         return self._last_id
 

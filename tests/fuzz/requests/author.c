@@ -27,6 +27,12 @@ char *author_pick_name(struct dice *dice)
     return PICK(dice, char *, "m", "m", "m", "m", "m", "a", "a", "z");
 }
 
+/* One of a few too, or none. */
+static struct owner_id pick_owner(struct dice *dice)
+{
+    return PICK(dice, struct owner_id, {{1, 0}}, {{1, 1}}, {{0, 1}}, {{0, 0}});
+}
+
 static double pick_awkward(struct dice *dice)
 {
     return PICK(dice, double, 0, -0.0, -1, NAN, INFINITY, -INFINITY, 5e-324, 1e-46, 90.5, 360, 1e17,
@@ -218,7 +224,7 @@ static void write_query(const struct author *author, Knnd__Query *query)
     struct dice *dice = author->dice;
     struct error error;
     query->name = author_pick_name(dice);
-    struct index *index = catalogue_find(author->catalogue, query->name, &error);
+    struct index *index = catalogue_find(author->catalogue, author->owner, query->name, &error);
     if (index == NULL)
         return;
     query->generation = one_in(dice, 4) ? index->data.generation : 0;
@@ -233,7 +239,8 @@ static void write_match(const struct author *author, Knnd__Match *match)
 {
     struct dice *dice = author->dice;
     match->name = author_pick_name(dice);
-    struct index *index = catalogue_find(author->catalogue, match->name, &(struct error){0});
+    struct index *index =
+        catalogue_find(author->catalogue, author->owner, match->name, &(struct error){0});
     if (index == NULL)
         return;
     const struct genre genre =
@@ -300,6 +307,7 @@ static void write_body(const struct author *author, Knnd__Request__BodyCase whic
         body->cancel.id = author->last_id - PICK(dice, unsigned, 1, 1, 1, 2, 2, 3, 4, 0);
     } else if (which == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
         write_begin(dice, &body->begin);
+        body->begin.temporary = owner_is_set(author->owner) != one_in(dice, 8);
     } else if (which == KNND__REQUEST__BODY_UPLOAD_PIECE && upload != NULL) {
         body->piece.upload = upload->request->id;
         write_piece(dice, &body->piece, upload->request->upload_begin);
@@ -367,6 +375,12 @@ ProtobufCBinaryData author_write(struct author *author, Knnd__Request__BodyCase 
     request.timeout_ms = PICK(dice, uint32_t, 0, 0, 0, 0, 1, 100);
     request.body_case = which;
     request.hello = &body.hello; /* or any other of the union */
+    if (which == KNND__REQUEST__BODY_KEEP_ALIVE)
+        author->owner = author->usual = pick_owner(dice);
+    else
+        author->owner = one_in(dice, 8) ? pick_owner(dice) : author->usual;
+    if (owner_is_set(author->owner))
+        request.owner = (ProtobufCBinaryData){sizeof author->owner, (uint8_t *)&author->owner};
     write_body(author, which, &body);
 
     unsigned harm = 63 - roll(dice, 64);

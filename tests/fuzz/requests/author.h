@@ -12,6 +12,8 @@ struct author {
     struct catalogue *catalogue;   /* for the shapes of indexes */
     const struct referee *referee; /* for the connection's uploads */
     uint64_t last_id;
+    struct owner_id usual; /* of its latest KeepAlive */
+    struct owner_id owner; /* of the request in hand */
 };
 
 /* One of a few, so that clients meet. */

@@ -4,10 +4,16 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "daemon/service/fields.h"
 #include "daemon/service/gate.h"
 #include "daemon/service/request.h"
 
+/* More than an input has steps. */
+#define MOST_SPARED 4096
+
 static uint64_t violations;
+static struct owner_id spared[MOST_SPARED];
+static size_t spared_count;
 
 static void take_frame(struct peer *peer, struct frame *frame)
 {
@@ -26,6 +32,10 @@ void client_hang_up(struct client *client)
     if (!client->is_connected)
         return;
     client->is_connected = false;
+    if (client->session.is_ending && owner_is_set(client->session.kept)) {
+        assert(spared_count < MOST_SPARED);
+        spared[spared_count++] = client->session.kept;
+    }
     session_close(&client->session);
     client->unsent = 0;
     session_account(&client->session);
@@ -41,10 +51,12 @@ static void dismiss(struct client *client, const struct error *error)
 /* No reply to a query says how large its index is. */
 static void note_points(struct exchange *exchange, struct catalogue *catalogue)
 {
-    if (exchange->request->body_case != KNND__REQUEST__BODY_QUERY)
+    struct owner_id owner;
+    if (exchange->request->body_case != KNND__REQUEST__BODY_QUERY ||
+        !owner_from_wire(&exchange->request->owner, &owner, &(struct error){0}))
         return;
     struct index *index =
-        catalogue_find(catalogue, exchange->request->query->name, &(struct error){0});
+        catalogue_find(catalogue, owner, exchange->request->query->name, &(struct error){0});
     if (index == NULL)
         return;
     const struct tree *tree = index->data.tree;
@@ -86,12 +98,22 @@ uint64_t clients_take_violations(void)
     return count;
 }
 
+bool clients_take_spared(struct owner_id *owner)
+{
+    if (spared_count == 0)
+        return false;
+    *owner = spared[--spared_count];
+    return true;
+}
+
 void client_dial(struct client *client, struct desk *desk, struct dice *dice)
 {
     *client = (struct client){
         .peer = {take_frame, &client->unsent, "a client"},
         .referee.anonymous = &desk->policy.keyring.anonymous,
-        .author = {dice, &desk->service->catalogue, &client->referee, 0},
+        .author = {.dice = dice,
+                   .catalogue = &desk->service->catalogue,
+                   .referee = &client->referee},
         .is_connected = true,
     };
     struct error error;
@@ -100,6 +122,8 @@ void client_dial(struct client *client, struct desk *desk, struct dice *dice)
         dismiss(client, &error);
     if (!one_in(dice, 64))
         client_send(client, KNND__REQUEST__BODY_HELLO);
+    if (one_in(dice, 3))
+        client_send(client, KNND__REQUEST__BODY_KEEP_ALIVE);
 }
 
 void client_attend(struct client *client)

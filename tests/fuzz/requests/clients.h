@@ -39,4 +39,7 @@ void client_hang_up(struct client *client);
  * meters. */
 uint64_t clients_take_violations(void);
 
+/* Takes one of the owners whose connection closed while it was ending, if there is any left. */
+bool clients_take_spared(struct owner_id *owner);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -11,6 +12,8 @@
 #include "proto/view.h"
 #include "proto/wire.h"
 #include "tests/fuzz/requests/dummy.h"
+
+#define OWNER_BYTES 16
 
 static size_t real_size(Knnd__Dtype type)
 {
@@ -218,6 +221,7 @@ static void check_index(const Knnd__Index *index, const struct exchange *upload)
     const Knnd__UploadBegin *begin = upload->request->upload_begin;
     assert(strcmp(index->name, begin->name) == 0 && index->metric == begin->metric);
     assert(index->dimensions == begin->dimensions && index->n_columns == begin->n_columns);
+    assert(index->temporary == begin->temporary);
     assert(index->labelled == begin->labelled && index->rows == upload->rows);
     assert(begin->skip_invalid ? index->points <= index->rows : index->points == index->rows);
 }
@@ -260,11 +264,22 @@ static Knnd__Reply__BodyCase reply_to(Knnd__Request__BodyCase request, bool more
     }
 }
 
+/* Each name comes once, in order, and no temporary index to a stranger. */
+static void check_listed(struct exchange *list, const Knnd__Index *index)
+{
+    assert(!index->temporary || list->request->owner.len > 0);
+    assert(strcmp(index->name, list->last_name) > 0);
+    snprintf(list->last_name, sizeof list->last_name, "%s", index->name);
+}
+
 static void check_success(struct referee *referee, struct exchange *exchange,
                           const Knnd__Reply *reply)
 {
     const Knnd__Request *request = exchange->request;
     assert(!exchange->is_forbidden);
+    bool has_owner = request->owner.len > 0;
+    assert(!has_owner || request->owner.len == OWNER_BYTES ||
+           request->body_case == KNND__REQUEST__BODY_HELLO);
     if (request->body_case == KNND__REQUEST__BODY_QUERY) {
         check_answer(exchange, reply);
         return;
@@ -285,7 +300,12 @@ static void check_success(struct referee *referee, struct exchange *exchange,
         assert(role_of(referee) != ROLE_NONE);
         assert(reply->welcome->admin == (role_of(referee) == ROLE_ADMIN));
     } else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
+        assert(has_owner || !request->upload_begin->temporary);
         exchange->is_uploading = true;
+    } else if (request->body_case == KNND__REQUEST__BODY_INFO) {
+        assert(reply->index->temporary == has_owner);
+    } else if (request->body_case == KNND__REQUEST__BODY_LIST && reply->more) {
+        check_listed(exchange, reply->index);
     } else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT) {
         assert(exchange->upload != NULL);
         check_index(reply->index, exchange->upload);
@@ -344,8 +364,10 @@ bool referee_request(struct referee *referee, const uint8_t *message, size_t siz
     struct exchange *exchange = calloc(1, sizeof *exchange);
     assert(exchange != NULL);
     bool is_commit = request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT;
-    bool is_change = is_commit || request->body_case == KNND__REQUEST__BODY_UPLOAD_BEGIN ||
-                     request->body_case == KNND__REQUEST__BODY_DROP;
+    bool is_change =
+        is_commit || request->body_case == KNND__REQUEST__BODY_UPLOAD_BEGIN ||
+        request->body_case == KNND__REQUEST__BODY_DROP ||
+        (request->body_case == KNND__REQUEST__BODY_KEEP_ALIVE && request->owner.len > 0);
     *exchange = (struct exchange){
         .earlier = referee->latest,
         .request = request,

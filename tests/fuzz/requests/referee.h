@@ -4,6 +4,7 @@
 #define TESTS_FUZZ_REQUESTS_REFEREE_H
 
 #include "daemon/service/keyring.h"
+#include "daemon/service/names.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
 
@@ -15,14 +16,15 @@ struct exchange {
     struct exchange *earlier;
     Knnd__Request *request;
     bool is_open;
-    bool is_forbidden;       /* by the connection's role when it was sent */
-    struct exchange *upload; /* of a commit */
-    bool is_uploading;       /* an upload that has begun, and not ended */
-    uint64_t rows;           /* that it has taken, or that a query has had answered */
-    uint64_t generation;     /* that has answered */
-    uint32_t points;         /* of a query's index, if it skipped no row; else 0 */
-    uint32_t least_id;       /* of the next neighbour in this row */
-    uint32_t found;          /* in this row so far */
+    bool is_forbidden;            /* by the connection's role when it was sent */
+    struct exchange *upload;      /* of a commit */
+    bool is_uploading;            /* an upload that has begun, and not ended */
+    uint64_t rows;                /* that it has taken, or that a query has had answered */
+    uint64_t generation;          /* that has answered */
+    uint32_t points;              /* of a query's index, if it skipped no row; else 0 */
+    uint32_t least_id;            /* of the next neighbour in this row */
+    uint32_t found;               /* in this row so far */
+    char last_name[MAX_NAME + 1]; /* of a list */
 };
 
 /* Zero it, then set `anonymous`. */

@@ -224,14 +224,44 @@ static void say_skipped(const struct round *commits, const struct options *optio
                 : "");
 }
 
-static void commit(const struct load *load, struct round *commits)
+/* A server that has points refuses an empty index, so those commit first, and the others cannot
+ * take one alone. Returns false if they refuse. */
+static bool commit_replacements(const struct load *load, struct round *commits)
+{
+    const struct fleet *fleet = load->fleet;
+    const struct round infos = replicas_ask(fleet, load->options->name, knnd_start_info);
+    for (size_t i = 0; i < fleet->count; i++) {
+        const knnd_index *old = round_index(&infos, i);
+        if (old != NULL ? knnd_index_points(old) > 0
+                        : knnd_call_status(infos.calls[i]) == KNND_STORAGE)
+            commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
+    }
+    round_free(&infos);
+    round_wait(commits);
+
+    bool ok = true;
+    for (size_t i = 0; i < fleet->count; i++) {
+        if (knnd_call_status(commits->calls[i]) == KNND_INVALID)
+            ok = COMPLAIN("%s: %s", fleet->servers[i].address, round_error(commits, i));
+    }
+    return ok;
+}
+
+/* Returns false if it changed no server of several. */
+static bool commit(const struct load *load, struct round *commits)
 {
     progress_clear();
     progress_show(NAN, "building the index");
-    for (size_t i = 0; i < load->fleet->count; i++)
-        commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
+    bool may_be_empty = load->table->rows_read == 0 || load->options->skip_invalid;
+    if (load->fleet->count > 1 && may_be_empty && !commit_replacements(load, commits))
+        return false;
+    for (size_t i = 0; i < load->fleet->count; i++) {
+        if (commits->calls[i] == NULL)
+            commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
+    }
     round_wait(commits);
     say_skipped(commits, load->options);
+    return true;
 }
 
 /* Commits only once every server has taken every row. Returns whether it came to that. */
@@ -257,9 +287,7 @@ static bool upload(struct round *commits, const struct options *options)
                                  dtype_is_textual(table->type) ? 1 : table->taken.count));
         ok = prepare(load.uploads[i], options, table);
     }
-    ok = ok && send_rows(&load);
-    if (ok)
-        commit(&load, commits);
+    ok = ok && send_rows(&load) && commit(&load, commits);
     for (size_t i = 0; i < fleet->count; i++)
         knnd_upload_free(load.uploads[i]);
     table_close(table);

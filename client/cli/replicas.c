@@ -14,8 +14,8 @@ static const char *address_of(const struct round *round, size_t nth)
     return round->fleet->servers[nth].address;
 }
 
-static struct round ask_all(const struct fleet *fleet, const char *name,
-                            knnd_call *start(knnd_client *, const char *))
+struct round replicas_ask(const struct fleet *fleet, const char *name,
+                          knnd_call *start(knnd_client *, const char *))
 {
     struct round round = {.fleet = fleet};
     for (size_t i = 0; i < fleet->count; i++)
@@ -100,7 +100,7 @@ static void say_held(const struct round *infos, size_t nth, const char *name)
 /* A commit that failed may have left the old index, or none, or have taken effect unheard. */
 static void survey(const struct round *commits, const struct options *options)
 {
-    const struct round infos = ask_all(commits->fleet, options->name, knnd_start_info);
+    const struct round infos = replicas_ask(commits->fleet, options->name, knnd_start_info);
     for (size_t i = 0; i < commits->fleet->count; i++)
         say_held(&infos, i, options->name);
     if (options->json)
@@ -140,7 +140,7 @@ static void print_table(const struct round *infos)
 
 bool command_info_replicas(const struct fleet *fleet, const struct options *options)
 {
-    const struct round infos = ask_all(fleet, options->name, knnd_start_info);
+    const struct round infos = replicas_ask(fleet, options->name, knnd_start_info);
     if (options->json)
         print_json(&infos, &infos);
     else
@@ -153,7 +153,7 @@ bool command_info_replicas(const struct fleet *fleet, const struct options *opti
 
 bool command_drop_replicas(const struct fleet *fleet, const struct options *options)
 {
-    const struct round drops = ask_all(fleet, options->name, knnd_start_drop);
+    const struct round drops = replicas_ask(fleet, options->name, knnd_start_drop);
     json_t *all = must(json_array());
     for (size_t i = 0; i < fleet->count; i++) {
         json_t *facts = NULL;

@@ -163,7 +163,8 @@ def test_a_query_file_may_have_other_columns(daemon, read):
     assert "not where the index has it" in said(b"id,x\n3,4\n", status=1)
 
 
-def test_a_header_alone_is_an_empty_table(daemon, read):
+def test_a_header_alone_is_an_empty_table(daemon, client, read):
+    client.vacate("read")
     read(b"x,y\n")
     assert nearest(daemon) == []
     read(npy(POINTS))

@@ -86,6 +86,7 @@ def test_values_are_never_rounded(client):
 @pytest.mark.parametrize("kind", [I64, TOKENS, TEXT])
 def test_nothing_matches_nothing(client, kind):
     nothing, something = ([], [(0, 0, 0, 1)]) if kind == I64 else ("", "zz")
+    client.vacate("m")
     assert load(client, "m", [], kind).rows == 0
     assert ask(client, "m", [nothing, something], 3, kind) == [[], []]
     assert ask(client, "m", [], 3, kind) == []

@@ -159,6 +159,11 @@ class Client:
     def names(self):
         return [reply.index.name for reply in self.replies(self.send(list={}))[:-1]]
 
+    def vacate(self, name):
+        """Drop any index of that name, which an empty one could not replace."""
+        if name in self.names():
+            self.call(drop={"name": name})
+
     def upload(self, name, points, labels=None, **options):
         """Begin an upload and send its points."""
         points = table(points)

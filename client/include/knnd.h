@@ -405,6 +405,14 @@ KNND_API void knnd_upload_set_labelled(knnd_upload *upload, bool labelled);
 /* Leave out rows with NaN or a coordinate out of range. They still take an id. */
 KNND_API void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip);
 
+/* A temporary index is never stored, and only this client sees it, in place of any public index of
+ * its name. It goes when the client is freed or given another server, or its process ends. If the
+ * server loses it, as by a restart, its name gives KNND_NOT_FOUND until it is loaded or dropped.
+ *
+ * This blocks as knnd_connect() does, while it opens any connection that is missing: the client
+ * holds a second one for all its temporary indexes. A failure fails the upload too. */
+KNND_API knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary);
+
 /* Lets the server refuse a set that is too large before it is sent. */
 KNND_API void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows);
 
@@ -429,7 +437,8 @@ KNND_API knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text
                                            const uint64_t *offsets, const int64_t *labels,
                                            size_t rows);
 
-/* Done once the index answers queries. */
+/* Done once the index answers queries. An empty index never replaces one that has points or rows:
+ * that fails with KNND_INVALID. */
 KNND_API knnd_status knnd_commit(knnd_upload *upload, knnd_report **report);
 KNND_API knnd_call *knnd_start_commit(knnd_upload *upload);
 
@@ -463,6 +472,7 @@ KNND_API knnd_dtype knnd_index_dtype(const knnd_index *index);
 KNND_API knnd_metric knnd_index_metric(const knnd_index *index);
 KNND_API const double *knnd_index_box(const knnd_index *index); /* NULL if it has none */
 KNND_API bool knnd_index_labelled(const knnd_index *index);
+KNND_API bool knnd_index_temporary(const knnd_index *index);
 KNND_API uint32_t knnd_index_dimensions(const knnd_index *index);
 KNND_API uint64_t knnd_index_points(const knnd_index *index);
 KNND_API uint64_t knnd_index_rows(const knnd_index *index);         /* points and skipped rows */

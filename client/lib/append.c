@@ -117,11 +117,25 @@ static const char *hindrance(const knnd_call *call, knnd_status why)
     return upload->id != 0 || upload->spoilt ? START_AGAIN : NULL;
 }
 
+/* A commit changes which index the name leads to. In doubt, that is never a public one. */
+static void note_commit(const knnd_call *call, knnd_upload *upload)
+{
+    struct owner *owner = &call->client->owner;
+    if (upload->temporary != NULL && (call->status == KNND_OK || call->is_in_doubt)) {
+        owner_remember(owner, upload->temporary);
+        upload->temporary = NULL;
+    } else if (call->status == KNND_OK && call->owner.is_set) {
+        owner_forget(owner, upload->begin.name);
+    }
+}
+
 static void finish(knnd_call *call)
 {
     struct step *step = step_of(call);
     if (step->upload == NULL)
         return;
+    if (step->is_commit)
+        note_commit(call, step->upload);
     if (call->status != KNND_OK)
         upload_spoil(step->upload);
     list_remove(&step->in_upload);
@@ -151,8 +165,12 @@ static knnd_call *start(knnd_upload *upload)
     else if (call != NULL && is_lost(upload))
         call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
 
+    if (!upload->started)
+        upload->owner = upload->temporary != NULL ? upload->temporary->owner
+                                                  : owner_of(&client->owner, upload->begin.name);
     upload->started = true;
     if (knnd_call_status(call) == KNND_PENDING) {
+        call->owner = upload->owner;
         step_of(call)->upload = upload;
         list_append(&upload->steps, &step_of(call)->in_upload);
     } else if (!upload->committed) {

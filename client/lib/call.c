@@ -128,6 +128,7 @@ void call_fail(knnd_call *call, knnd_status status, const char *format, ...)
     const char *doubt = call_doubt(call);
     if (doubt != NULL)
         snprintf(strchr(call->error, '\0'), DOUBT_SIZE, "; the %s may have taken effect", doubt);
+    call->is_in_doubt = doubt != NULL;
     call->may_retry = doubt == NULL &&
                       (status == KNND_CONNECTION || status == KNND_DEADLINE || status == KNND_BUSY);
 
@@ -148,6 +149,7 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
     message.id = ++connection->last_id;
     int wait = milliseconds_until(call->deadline);
     message.timeout_ms = wait < 0 || wait == INT_MAX ? 0 : (uint32_t)MAX(wait, 1);
+    message.owner = bytes_of(call->owner.bytes, sizeof call->owner.bytes, 0, call->owner.is_set);
     message.body_case = which;
     message.hello = body; /* every member of the union is a pointer to a message */
 

@@ -37,6 +37,7 @@ void client_disconnect(knnd_client *client, knnd_status status, const char *why)
     client->retry = (struct retry){.time = client->retry.time, .resume = NEVER};
     LIST_EACH (link, &client->pending)
         call_fail(call_at(link), status, "%s", why);
+    owner_clear(&client->owner);
 }
 
 knnd_client *knnd_client_new(void)
@@ -47,6 +48,7 @@ knnd_client *knnd_client_new(void)
     *client =
         (knnd_client){.deadline = NEVER, .retry = {.time = DEFAULT_RETRY_TIME, .resume = NEVER}};
     connection_init(&client->connection);
+    owner_init(&client->owner);
     list_init(&client->requests);
     list_init(&client->pending);
     list_init(&client->sending);
@@ -149,6 +151,8 @@ void client_send(knnd_client *client)
 /* These three return false if the connection has failed. */
 static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
+    if (!is_open(client) && reply->body_case == KNND__REPLY__BODY_WELCOME)
+        client->instance = reply->welcome->instance;
     if (reply->id == 0 || !is_open(client))
         return connection_take(&client->connection, reply);
     /* Replies come roughly in order, so this is short. One that nobody awaits was cancelled. */

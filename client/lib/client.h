@@ -3,6 +3,7 @@
 #define CLIENT_LIB_CLIENT_H
 
 #include "client/lib/connection.h"
+#include "client/lib/owner.h"
 #include "client/reals.h"
 #include "proto/arena.h"
 #include "proto/util/clock.h"
@@ -23,6 +24,8 @@ struct retry {
 struct knnd_client {
     struct connection connection;
     struct retry retry;
+    struct owner owner;
+    uint64_t instance;  /* of the server, on the latest connection */
     struct arena arena; /* of the latest reply */
     struct tray *tray;  /* where lists are laid out for receivers, once there have been any */
     uint64_t timeout;   /* in nanoseconds, or 0 */
@@ -76,12 +79,14 @@ struct knnd_call {
     struct list requests;
     unsigned request_count;
     struct list taken_back; /* requests that are to be made again */
+    struct owner_id owner;  /* that its requests name */
     uint64_t deadline;
     uint64_t retry_time;
     uint64_t give_up; /* NEVER, unless it has met trouble since it last made progress */
 
     knnd_status status;
     bool may_retry;
+    bool is_in_doubt; /* it failed, but its drop or commit may have taken effect */
     char error[MESSAGE_SIZE];
     uint64_t generation;
     knnd_report *report;
@@ -110,7 +115,7 @@ void client_cancel(knnd_client *client, uint64_t id);
  * could not be sent again. */
 void client_probe(knnd_client *client);
 
-/* For good: fails every pending call, and forgets the server. */
+/* For good: fails every pending call, and forgets the server and its temporary indexes. */
 void client_disconnect(knnd_client *client, knnd_status status, const char *why);
 
 /* ---- call.c ---- */
@@ -164,6 +169,11 @@ static inline bool call_is_retrying(const knnd_call *call)
 {
     return call->give_up != NEVER;
 }
+
+/* ---- manage.c ---- */
+
+/* Has the server create the client's owner, and keep it as long as this connection. */
+knnd_call *start_keep_alive(knnd_client *client);
 
 /* ---- report.c ---- */
 

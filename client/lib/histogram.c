@@ -169,6 +169,7 @@ knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_histogram *
     knnd_call *call = call_new(client, &kind);
     if (call == NULL || call->status != KNND_PENDING)
         return call;
+    call->owner = owner_of(&client->owner, histogram->name);
     if (histogram->failure.status != KNND_OK)
         call_fail(call, histogram->failure.status, "%s", histogram->failure.text);
     else if (!copy(filling_of(call), histogram))

@@ -20,6 +20,7 @@ static void produce(knnd_call *call)
         [KNND__REQUEST__BODY_DROP] = &drop,
         [KNND__REQUEST__BODY_LIST] = &(Knnd__List)KNND__LIST__INIT,
         [KNND__REQUEST__BODY_STATS] = &(Knnd__Stats)KNND__STATS__INIT,
+        [KNND__REQUEST__BODY_KEEP_ALIVE] = &(Knnd__KeepAlive)KNND__KEEP_ALIVE__INIT,
     };
     knnd_report_free(call->report); /* part of a list, from an earlier attempt */
     call->report = NULL;
@@ -27,18 +28,35 @@ static void produce(knnd_call *call)
     call_sent_all(call);
 }
 
+static void finish(knnd_call *call)
+{
+    const struct errand *errand = CONTAINER_OF(call, struct errand, call);
+    bool is_gone = call->status == KNND_OK || call->status == KNND_NOT_FOUND;
+    if (errand->which == KNND__REQUEST__BODY_DROP && call->owner.is_set && is_gone)
+        owner_forget(&call->client->owner, errand->name);
+}
+
+/* The name is NULL if the request is about no one index. */
 static knnd_call *start(knnd_client *client, Knnd__Request__BodyCase which, const char *name)
 {
-    static const struct call_kind kind = {
-        .size = sizeof(struct errand), .produce = produce, .consume = report_consume};
+    static const struct call_kind kind = {.size = sizeof(struct errand),
+                                          .produce = produce,
+                                          .consume = report_consume,
+                                          .finish = finish};
     knnd_call *call = call_new(client, &kind);
     if (call == NULL)
         return NULL;
     struct errand *errand = CONTAINER_OF(call, struct errand, call);
     errand->which = which;
-    snprintf(errand->name, sizeof errand->name, "%s", name);
+    snprintf(errand->name, sizeof errand->name, "%s", name != NULL ? name : "");
+    call->owner = name != NULL ? owner_of(&client->owner, name) : client->owner.id;
     client_send(client);
     return call;
+}
+
+knnd_call *start_keep_alive(knnd_client *client)
+{
+    return start(client, KNND__REQUEST__BODY_KEEP_ALIVE, NULL);
 }
 
 knnd_call *knnd_start_info(knnd_client *client, const char *name)
@@ -48,12 +66,12 @@ knnd_call *knnd_start_info(knnd_client *client, const char *name)
 
 knnd_call *knnd_start_list(knnd_client *client)
 {
-    return start(client, KNND__REQUEST__BODY_LIST, "");
+    return start(client, KNND__REQUEST__BODY_LIST, NULL);
 }
 
 knnd_call *knnd_start_stats(knnd_client *client)
 {
-    return start(client, KNND__REQUEST__BODY_STATS, "");
+    return start(client, KNND__REQUEST__BODY_STATS, NULL);
 }
 
 knnd_call *knnd_start_drop(knnd_client *client, const char *name)

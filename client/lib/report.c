@@ -127,6 +127,11 @@ bool knnd_index_labelled(const knnd_index *index)
     return message_of(index)->labelled;
 }
 
+bool knnd_index_temporary(const knnd_index *index)
+{
+    return message_of(index)->temporary;
+}
+
 uint32_t knnd_index_dimensions(const knnd_index *index)
 {
     return message_of(index)->dimensions;

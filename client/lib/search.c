@@ -216,6 +216,7 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     CONTAINER_OF(call, struct search, call)->query = *query;
     CONTAINER_OF(call, struct search, call)->is_streamed = client->saw_streamed;
     call->generation = query->generation;
+    call->owner = owner_of(&client->owner, query->index);
 
     const char *fault = query_fault(query);
     if (fault != NULL)

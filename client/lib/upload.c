@@ -59,6 +59,7 @@ void upload_collect(knnd_upload *upload)
     free_columns(&upload->begin);
     free(upload->begin.box);
     free(upload->begin.name);
+    free(upload->temporary);
     free(upload);
 }
 
@@ -123,6 +124,26 @@ void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip)
 {
     if (may_change(upload))
         upload->begin.skip_invalid = skip;
+}
+
+knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary)
+{
+    if (!may_change(upload))
+        return KNND_INVALID;
+    /* Even after a failure, so that the index cannot become a public one by mistake. */
+    upload->begin.temporary = temporary;
+    free(upload->temporary);
+    upload->temporary = temporary ? temporary_new(upload->begin.name) : NULL;
+    if (!temporary)
+        return KNND_OK;
+    knnd_client *client = upload->client;
+    knnd_status status =
+        upload->temporary != NULL ? owner_open(client) : call_complete(client, NULL, NULL);
+    if (status == KNND_OK)
+        upload->temporary->owner = client->owner.id;
+    else
+        upload_spoil(upload);
+    return status;
 }
 
 void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows)

@@ -6,15 +6,17 @@
 
 struct knnd_upload {
     knnd_client *client;
-    Knnd__UploadBegin begin; /* owns its strings and arrays */
-    uint64_t id;             /* while the server has it, or else 0 */
-    uint64_t serial;         /* of the socket on which it did */
-    struct list steps;       /* its pending calls, oldest first */
-    bool started;            /* it has had a call, so its options are fixed */
-    bool meddled;            /* one was set all the same */
-    bool spoilt;             /* it can never be published */
-    bool committed;          /* a commit has been started */
-    bool freed;              /* by its owner, but its steps may still need it */
+    Knnd__UploadBegin begin;     /* owns its strings and arrays */
+    struct temporary *temporary; /* for the client to remember, once it may be published */
+    struct owner_id owner;       /* of the index, or of a temporary one that it replaces */
+    uint64_t id;                 /* while the server has it, or else 0 */
+    uint64_t serial;             /* of the socket on which it did */
+    struct list steps;           /* its pending calls, oldest first */
+    bool started;                /* it has had a call, so its options are fixed */
+    bool meddled;                /* one was set all the same */
+    bool spoilt;                 /* it can never be published */
+    bool committed;              /* a commit has been started */
+    bool freed;                  /* by its owner, but its steps may still need it */
 };
 
 /* Has the server abandon it. Its pending calls fail in their turn. */

@@ -4,7 +4,10 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* A write to it now raises SIGPIPE, unless the library prevents that. */
 static void cut(void)
@@ -189,6 +192,145 @@ static void an_address_takes_the_options_of_the_environment_too(void **state)
     knnd_client_free(other);
 }
 
+/* ---- Temporary indexes ---- */
+
+static knnd_status load_temporary(knnd_client *loader, const char *name, size_t rows)
+{
+    knnd_upload *upload = knnd_upload_new(loader, name, KNND_F32, 1);
+    knnd_status status = knnd_upload_set_temporary(upload, true);
+    if (status == KNND_OK)
+        status = knnd_append(upload, points, NULL, rows);
+    if (status == KNND_OK)
+        status = knnd_commit(upload, NULL);
+    knnd_upload_free(upload);
+    return status;
+}
+
+static knnd_client *connect_another(void)
+{
+    knnd_client *other = knnd_client_new();
+    require(other != NULL && knnd_connect(other, NULL) == KNND_OK);
+    return other;
+}
+
+/* The test's own time-out ends a wait in vain. */
+static void await_temporaries(uint64_t count)
+{
+    for (uint64_t value = UINT64_MAX; value != count; poll(NULL, 0, 1)) {
+        knnd_report *report;
+        require(knnd_stats(client, &report) == KNND_OK);
+        size_t nth = 0;
+        while (strcmp(knnd_report_counter(report, nth, &value), "temporary_indexes") != 0)
+            nth++;
+        knnd_report_free(report);
+    }
+}
+
+static void a_temporary_index_is_its_clients_alone(void **state)
+{
+    (void)state;
+    knnd_client *other = connect_another();
+    assert_int_equal(load_temporary(other, "axis", 3), KNND_OK);
+    assert_int_equal(load_temporary(other, "axis", 0), KNND_INVALID);
+    assert_int_equal(knnd_search(other, query), KNND_OK);
+    assert_int_equal(ids[9], 2);
+    assert_int_equal(points_in("axis"), POINTS);
+
+    uint64_t count;
+    knnd_histogram *histogram = knnd_histogram_new("axis");
+    knnd_histogram_add_column(histogram, 0, (const double[]){0, POINTS}, 1, &count, NULL, NULL);
+    assert_int_equal(knnd_fill_histogram(other, histogram), KNND_OK);
+    knnd_histogram_free(histogram);
+    assert_int_equal(count, 3);
+
+    knnd_report *report;
+    require(knnd_list(other, &report) == KNND_OK);
+    assert_string_equal(knnd_index_name(knnd_report_index(report, 0)), "axis");
+    assert_true(knnd_index_temporary(knnd_report_index(report, 0)));
+    knnd_report_free(report);
+    knnd_client_free(other);
+    await_temporaries(0);
+}
+
+static void a_drop_or_a_public_load_ends_it(void **state)
+{
+    (void)state;
+    assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
+    assert_int_equal(knnd_drop(client, "axis"), KNND_OK);
+    assert_int_equal(points_in("axis"), POINTS);
+    assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
+    assert_int_equal(knnd_load(client, "axis", KNND_F32, points, 5, 1), KNND_OK);
+    assert_int_equal(points_in("axis"), 5);
+    await_temporaries(0);
+}
+
+static void it_outlasts_a_time_out_and_a_lost_connection(void **state)
+{
+    (void)state;
+    assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
+    knnd_set_timeout(client, 1e-6);
+    assert_int_equal(knnd_search(client, query), KNND_DEADLINE);
+    knnd_set_timeout(client, 0);
+    cut();
+    assert_int_equal(load_temporary(client, "second", 4), KNND_OK);
+    assert_int_equal(points_in("axis"), 3);
+    assert_int_equal(points_in("second"), 4);
+}
+
+static void a_child_that_frees_the_client_leaves_it(void **state)
+{
+    (void)state;
+    assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
+    pid_t child = fork();
+    if (child == 0) {
+        knnd_client_free(client);
+        _exit(0);
+    }
+    require(waitpid(child, NULL, 0) == child);
+    assert_int_equal(points_in("axis"), 3);
+}
+
+/* The child waits for the other end of the socket to close. */
+static void load_and_fork(int channel)
+{
+    knnd_client *own = knnd_client_new();
+    if (knnd_connect(own, NULL) != KNND_OK || load_temporary(own, "axis", 3) != KNND_OK)
+        _exit(1);
+    bool is_ready = fork() != 0 || write(channel, "", 1) == 1;
+    _exit(!is_ready || read(channel, &(char){0}, 1) != 0);
+}
+
+static void it_goes_with_a_killed_process_whose_child_lives(void **state)
+{
+    (void)state;
+    int channel[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, channel) == 0);
+    pid_t parent = fork();
+    close(channel[parent != 0]);
+    if (parent == 0)
+        load_and_fork(channel[1]);
+    require(read(channel[0], &(char){0}, 1) == 1);
+    await_temporaries(1);
+    require(kill(parent, SIGKILL) == 0 && waitpid(parent, NULL, 0) == parent);
+    await_temporaries(0);
+    close(channel[0]);
+}
+
+/* The second connection has the lowest descriptor that was free. */
+static void a_lost_one_never_gives_way_to_a_public_index(void **state)
+{
+    (void)state;
+    int keeper = dup(STDERR_FILENO);
+    close(keeper);
+    assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
+    require(shutdown(keeper, SHUT_RDWR) == 0);
+    await_temporaries(0);
+    assert_int_equal(knnd_search(client, query), KNND_NOT_FOUND);
+    assert_int_equal(load_temporary(client, "second", 4), KNND_OK);
+    assert_int_equal(knnd_drop(client, "axis"), KNND_NOT_FOUND);
+    assert_int_equal(points_in("axis"), POINTS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +345,12 @@ int main(void)
         TEST(options_that_failed_never_connect),
         TEST(a_client_holds_its_options),
         TEST(an_address_takes_the_options_of_the_environment_too),
+        TEST(a_temporary_index_is_its_clients_alone),
+        TEST(a_drop_or_a_public_load_ends_it),
+        TEST(it_outlasts_a_time_out_and_a_lost_connection),
+        TEST(a_child_that_frees_the_client_leaves_it),
+        TEST(it_goes_with_a_killed_process_whose_child_lives),
+        TEST(a_lost_one_never_gives_way_to_a_public_index),
     };
     if (getenv("KNND_SERVER") == NULL)
         return EXIT_FAILURE; /* or it would load into whatever runs on the default port */

@@ -5,6 +5,7 @@ Tasks run in this process here. test_dask_cluster.py has workers, and what goes 
 
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -56,6 +57,8 @@ class Twins:
     client: knnd.Client
 
     def load(self, points, **options):
+        with suppress(knnd.NotFoundError):  # or an empty load would be refused
+            self.client.drop("twin")
         self.client.load("twin", points, **options)
         return self.fleet.load("twin", da.from_array(points, (250, -1)), **options)
 
@@ -440,3 +443,13 @@ def test_the_page_names_all_that_is_public():
     assert [
         each for each in [*knnd.dask.__all__, *methods] if not re.search(rf"\b{each}\b", page)
     ] == []
+
+
+def test_an_empty_load_replaces_no_points(fleet, daemons):
+    for _ in "as a new name", "over an empty index":
+        assert fleet.load("kept", np.empty((0, 2))).points == 0
+    index, pieces = fleet.load("kept", [(1, 1)]), held(daemons)
+    for points, cause in (np.empty((0, 2)), "no rows"), ([(np.nan, 0)], "skipped"):
+        with pytest.raises(knnd.InvalidError, match=f"{cause}.*drop 'kept' first"):
+            fleet.load("kept", points, skip_invalid=True)
+    assert fleet.info("kept") == index and held(daemons) == pieces

@@ -2,7 +2,6 @@
 
 import gc
 import pickle
-import sys
 import threading
 
 import numpy as np
@@ -12,7 +11,7 @@ import scipy.spatial
 from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
-from programs import eventually, run
+from programs import eventually
 
 INF = np.inf
 GRID = np.indices((7, 7, 7)).reshape(3, -1).T
@@ -173,13 +172,13 @@ def test_what_is_not_supported_is_an_error(trees):
 
 def test_indexes_last_as_long_as_their_tree(client):
     def added():
-        return {index.name for index in client.list()} - before
+        return client.stats()["indexes"] - before
 
     gc.collect()
-    before = {index.name for index in client.list()}
+    before = client.stats()["indexes"]
     with knnd.connect() as brief:
         tree = knnd.KDTree(GRID, server=brief)
-    assert tree.query((0, 0, 9), p=1) == (3, 6) and len(added()) == 2
+    assert tree.query((0, 0, 9), p=1) == (3, 6) and added() == 2
     del tree
     assert not added()
 
@@ -187,19 +186,9 @@ def test_indexes_last_as_long_as_their_tree(client):
         copy = pickle.loads(pickle.dumps(tree))
     with pytest.raises(ValueError, match="closed"):
         tree.query((0, 0, 0))
-    assert copy.query((0, 0, 9)) == (3, 6) and len(added()) == 1
+    assert copy.query((0, 0, 9)) == (3, 6) and added() == 1
     assert not copy.data.flags.writeable
     copy.close()
-
-    script = """if True:
-        import os, sys, knnd
-        tree = knnd.KDTree([(0, 0, 0)])
-        count = len(knnd.connect().list())
-        if os.fork() == 0:
-            sys.exit(tree.query((0, 0, 1)) != (1, 0))
-        assert os.wait()[1] == 0 and len(knnd.connect().list()) == count
-    """
-    assert run(sys.executable, "-c", script).stderr == ""
     assert not added()
 
 
@@ -210,20 +199,18 @@ def test_a_tree_in_a_cancelled_call_is_dropped(client):
             while True:
                 tree.query((0, 0, 0))
 
-    before, begun = set(client.list()), threading.Event()
+    before, begun = client.stats()["indexes"], threading.Event()
     call = client.start(work)
     eventually(begun.is_set)
     assert call.cancel()
-    eventually(lambda: set(client.list()) <= before)
+    eventually(lambda: client.stats()["indexes"] <= before)
 
 
-def test_an_index_may_vanish_again_as_soon_as_it_is_loaded(client, monkeypatch):
-    """Forked workers share one, which the first of them to end drops."""
-
+def test_an_index_may_vanish_again_as_soon_as_it_is_loaded(monkeypatch):
     def load_and_lose(own, name, *arguments, **options):
         monkeypatch.undo()
         own.load(name, *arguments, **options)
-        client.drop(name)
+        own.drop(name)
 
     tree = knnd.KDTree(GRID)
     monkeypatch.setattr(knnd.Client, "load", load_and_lose)

@@ -1,5 +1,7 @@
 """The transformers beside scikit-learn's own."""
 
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -83,11 +85,11 @@ def test_regression_through_a_client(client, random):
 
 
 def test_fitting_again_drops_the_earlier_index(client):
+    gc.collect()
+    before = client.stats()["temporary_indexes"]
     transformer = KNeighborsTransformer().fit(np.eye(3))
-    before = {index.name for index in client.list()}
     transformer.fit(np.eye(3))
-    after = {index.name for index in client.list()}
-    assert len(after - before) == 1 and before - after
+    assert client.stats()["temporary_indexes"] == before + 1
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ class Client:
             raise InvalidError("a client is made by knnd.connect()")
         self.address, self.timeout, self.retry_time = access.address, timeout, retry_time
         self._pool, self._crew = Pool(access), _futures.Crew()
-        # Not at exit, when it may still have indexes to drop.
+        # Not at exit, when other handlers may still use it.
         weakref.finalize(self, self._pool.close).atexit = False
         connection = self._pool.first(self._patience())
         self._pool.give_back(connection)
@@ -91,7 +91,7 @@ class Client:
         )
 
     def close(self) -> None:
-        """Calls under way end with CancelledError."""
+        """Calls under way end with CancelledError, and its temporary indexes go."""
         self._pool.close()
 
     def __enter__(self) -> Self:
@@ -127,14 +127,16 @@ class Client:
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
         gram: int | None = None,
+        temporary: bool = False,
     ) -> Index:
         """Makes an index of the points, which replaces any of that name in one step.
 
         The metric is by default "match" for Keywords or a dtype of i64, tokens or text, and
-        otherwise "euclidean".
+        otherwise "euclidean". A `temporary` index is never stored, only this client sees it, and
+        it goes with the client or its process. An empty index never replaces one that has points.
         """
         kind = kind_of(metric, dtype, points)
-        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram)
+        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram, bool(temporary))
         part = upload.part_of(points, labels)
         return upload.run(self._pool, self._patience(), iter([part]), len(part[0]))
 
@@ -151,25 +153,26 @@ class Client:
         skip_invalid: bool = False,
         gram: int | None = None,
         expected_rows: int | None = None,
+        temporary: bool = False,
     ) -> Index:
         """The same, a part at a time. If `labelled`, each is a tuple (points, labels)."""
         patience = self._patience()
         first, given = _upload.peek(parts, labelled)
         kind = kind_of(metric, dtype, first)
-        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram)
+        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram, bool(temporary))
         return upload.run(self._pool, patience, starmap(upload.part_of, given), expected_rows)
 
     def info(self, name: str) -> Index:
-        return self._pool.persist(self._patience(), partial(_manage.info, name))
+        return _manage.info(self._pool, self._patience(), name)
 
     def list(self) -> builtins.list[Index]:
-        return self._pool.persist(self._patience(), _manage.indexes)
+        return self._pool.persist(self._patience(), _manage.indexes, self._pool.latest_owner)
 
     def stats(self) -> dict[str, int]:
         return self._pool.persist(self._patience(), _manage.stats)
 
     def drop(self, name: str) -> None:
-        self._pool.persist(self._patience(), partial(_manage.drop, name))
+        _manage.drop(self._pool, self._patience(), name)
 
     def query(
         self,
@@ -282,7 +285,7 @@ class Client:
     ) -> Matches:
         """The k rows of a match index that score highest; or of text, that are spelt most alike."""
         patience = self._patience()
-        index = self._pool.persist(patience, partial(_manage.info, name))
+        index = _manage.info(self._pool, patience, name)
         wishes = _match.Wishes(
             name,
             _inputs.whole(generation, "the generation", 0, 64),
@@ -326,11 +329,10 @@ class Client:
         columns = _histogram.listed(columns)
 
         def attempt() -> dict[Column, Histogram]:
-            index = self._pool.persist(patience, partial(_manage.info, name))
+            index = _manage.info(self._pool, patience, name)
             request = _histogram.Request(index, columns, bins, range, where)
-            return self._pool.persist(
-                patience, partial(request.run, generation or index.generation)
-            )
+            run = partial(request.run, generation or index.generation)
+            return self._pool.persist(patience, run, self._pool.temporaries.get(name))
 
         # The index may be replaced between the two requests.
         for _ in builtins.range(0 if generation else _histogram.SECOND_CHANCES):
@@ -370,7 +372,7 @@ class Client:
         generation = _inputs.whole(generation, "the generation", 0, 64)
 
         def describe() -> Index:
-            return self._pool.persist(patience, partial(_manage.info, name))
+            return _manage.info(self._pool, patience, name)
 
         source: Table | range
         if isinstance(queries, OwnRows):

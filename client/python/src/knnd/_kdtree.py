@@ -48,7 +48,7 @@ class KDTree:
     """Stands in for scipy.spatial.KDTree and cKDTree. `server` is an address or a client.
 
     The options that shape SciPy's tree change no answer, and are ignored. The data is always
-    copied. The server's copy is dropped by close(), on collection, or at exit.
+    copied. The server's copy is a temporary index, and goes on close() or collection.
     """
 
     def __init__(

@@ -1,13 +1,22 @@
 """The calls that are one request each."""
 
+from functools import partial
+
 from . import _inputs
 from ._connection import Connection
-from ._pool import only_once
+from ._errors import NotFoundError
+from ._patience import Patience
+from ._pool import Pool, only_once
 from ._results import Index, index_of
 
 
-def info(name: str, connection: Connection) -> Index:
-    connection.send({"info": {"name": _inputs.index_name(name)}})
+def info(pool: Pool, patience: Patience, name: str) -> Index:
+    name = _inputs.index_name(name)
+    return pool.persist(patience, partial(_info, name), pool.temporaries.get(name))
+
+
+def _info(name: str, connection: Connection) -> Index:
+    connection.send({"info": {"name": name}})
     return index_of(connection.receive_last("index"))
 
 
@@ -25,8 +34,21 @@ def stats(connection: Connection) -> dict[str, int]:
     return {each.name: each.value for each in connection.receive_last("statistics").counters}
 
 
-def drop(name: str, connection: Connection) -> None:
-    connection.send({"drop": {"name": _inputs.index_name(name)}})
+def drop(pool: Pool, patience: Patience, name: str) -> None:
+    name = _inputs.index_name(name)
+    if (owner := pool.temporaries.get(name)) is None:
+        pool.persist(patience, partial(_drop, name))
+        return
+    try:
+        pool.persist(patience, partial(_drop, name), owner)
+    except NotFoundError:
+        pool.temporaries.pop(name, None)
+        raise
+    pool.temporaries.pop(name, None)
+
+
+def _drop(name: str, connection: Connection) -> None:
+    connection.send({"drop": {"name": name}})
     with only_once("the drop may have taken effect"):
         reply = connection.receive()
     reply.body("done")

@@ -1,18 +1,19 @@
-"""Points that an object keeps on a server for as long as it lives."""
+"""Points that an object keeps on a server, as temporary indexes, for as long as it lives."""
 
 import os
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from contextvars import Context
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._client import Client, connect
+from . import _access, _manage
+from ._client import RETRY_TIME, Client
 from ._errors import Error, InvalidError, NotFoundError
+from ._patience import Patience
 
 T = TypeVar("T")
 Doubles = NDArray[np.float64]
@@ -20,15 +21,32 @@ Doubles = NDArray[np.float64]
 # A finaliser must not hold a program up for long.
 DROP_SECONDS = 5
 
+_clients: weakref.WeakValueDictionary[Hashable, Client] = weakref.WeakValueDictionary()
 
-def _release(client: Client, owners: dict[str, int]) -> None:
+
+def _shared_client(server: Client | str | None) -> Client:
+    """One for all that reach a server alike. Not one that is given, which may be closed first."""
+    key: Hashable
+    if isinstance(server, Client):
+        key = settings = server._pool.access, server.timeout, server.retry_time
+    else:
+        access = _access.resolve(server, None, None, None, None, None, None, None)
+        settings = access, None, RETRY_TIME
+        # By the variables for TLS, because no two of its contexts are equal.
+        tls = frozenset(each for each in os.environ.items() if each[0].startswith("KNND_TLS"))
+        key = access.address, access.token, tls
+    return _clients.get(key) or _clients.setdefault(key, Client(*settings))
+
+
+def _drop(client: Client, names: set[str]) -> None:
     """A forked child leaves its parent's indexes alone."""
-    client.timeout, client.retry_time = DROP_SECONDS, 0
-    with client:
-        for name, process in owners.items():
-            if process == os.getpid():
-                with suppress(Error):
-                    client.drop(name)
+    patience = Patience(DROP_SECONDS, 0, lambda: False)
+    for name in list(names):
+        owner = client._pool.temporaries.get(name)
+        if owner is not None and not owner.is_inherited and not owner.is_lost():
+            with suppress(Error):
+                _manage.drop(client._pool, patience, name)
+        client._pool.temporaries.pop(name, None)
 
 
 class Resident:
@@ -39,7 +57,7 @@ class Resident:
         points.flags.writeable = False  # they must stay those that the server has
         self.points, self.box, self._server = points, box, server
         self._stem = f"python-{uuid.uuid4().hex}"
-        self._owners: dict[str, int] = {}  # the process that loaded each index
+        self._names: set[str] = set()  # that it has tried to load
         self._client: Client | None = None
         self._finalisers: list[Callable[[], object]] = []
         self._is_closed = False
@@ -48,35 +66,35 @@ class Resident:
         return Resident, (self.points, self.box, self._server)
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._client = True, None
         for finaliser in self._finalisers:
             finaliser()
 
     def _connected(self) -> Client:
-        """Its own client, because one that it was given may be closed before it is."""
         if self._is_closed:
             raise InvalidError("it has been closed")
-        if self._client is None:
-            if isinstance(given := self._server, Client):
-                client = Client(given._pool.access, given.timeout, given.retry_time)
-            else:
-                client = connect(given)
-            # In a context of its own, or the drops would be cancelled with a future around them.
-            finaliser = weakref.finalize(self, Context().run, _release, client, self._owners)
+        if (client := self._client) is None:
+            client = self._client = _shared_client(self._server)
+            finaliser = weakref.finalize(self, _drop, client, self._names)
+            finaliser.atexit = False  # they go with the process
             self._finalisers.append(finaliser)
-            self._client = client
-        return self._client
+        return client
 
     def load(self, metric: str) -> None:
         client, name = self._connected(), f"{self._stem}-{metric}"
-        self._owners.setdefault(name, os.getpid())  # first: an interrupted load may take effect
-        client.load(name, self.points, metric=metric, box=self.box)
+        self._names.add(name)  # first: an interrupted load may take effect
+        try:
+            client.load(name, self.points, metric=metric, box=self.box, temporary=True)
+        finally:
+            if self._is_closed:  # by another thread, meanwhile
+                _drop(client, self._names)
 
     def ask(self, metric: str, question: Callable[[Client, str], T]) -> T:
         """Loads the index whenever the server lacks it: at first, after a restart, or because the
-        forked child that loaded it has ended."""
+        parent process that loaded it has dropped it or ended."""
         client, name = self._connected(), f"{self._stem}-{metric}"
         while True:
-            with suppress(NotFoundError):
-                return question(client, name)
+            if name in client._pool.temporaries:
+                with suppress(NotFoundError):
+                    return question(client, name)
             self.load(metric)

@@ -54,6 +54,7 @@ class Index:
     highest: tuple[float, ...]
     gram: int  # or 0 unless it is of text
     keywords: int  # of all rows of a match index
+    temporary: bool
 
 
 def index_of(said: Message) -> Index:
@@ -79,6 +80,7 @@ def index_of(said: Message) -> Index:
         highest=tuple(said.highest),
         gram=said.gram,
         keywords=said.keywords,
+        temporary=said.temporary,
     )
 
 

@@ -24,6 +24,8 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "stats": Field(12, "Stats"),
         "histogram": Field(13, "Histogram"),
         "match": Field(14, "Match"),
+        "owner": Field(15, "bytes"),
+        "keep_alive": Field(16, "KeepAlive"),
     },
     "Reply": {
         "id": Field(1, "uint64"),
@@ -50,7 +52,9 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "max_frame": Field(5, "uint32"),
         "max_k": Field(6, "uint32"),
         "admin": Field(7, "bool"),
+        "instance": Field(8, "fixed64"),
     },
+    "KeepAlive": {},
     "Done": {},
     "Error": {
         "code": Field(1, "enum"),
@@ -68,6 +72,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "box": Field(8, "double", repeated=True),
         "labelled": Field(9, "bool"),
         "gram": Field(10, "uint32"),
+        "temporary": Field(11, "bool"),
     },
     "UploadPiece": {
         "upload": Field(1, "uint64"),
@@ -105,6 +110,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "highest": Field(16, "double", repeated=True),
         "gram": Field(17, "uint32"),
         "keywords": Field(18, "uint64"),
+        "temporary": Field(19, "bool"),
     },
     "Query": {
         "name": Field(1, "string"),

@@ -67,6 +67,7 @@ class Pipeline(ABC, Generic[Q]):
         self.question, self.patience = question, patience
         self.generation = question.generation
         self._pool, self._portion = pool, portion
+        self._owner = pool.temporaries.get(question.name)
         self._window = self._widest = self._window_for(pool.saw_streamed)
         self._waiting = deque([Span(0, question.rows)])
         self._asked: dict[int, Span] = {}
@@ -74,7 +75,7 @@ class Pipeline(ABC, Generic[Q]):
     def answers(self, is_timed_whole: bool = True) -> Answers:
         while True:
             try:
-                with self._pool.lease(self.patience) as connection:
+                with self._pool.lease(self.patience, self._owner) as connection:
                     while self._waiting or self._asked:
                         self._ask(connection, is_timed_whole)
                         reply = connection.receive()

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from . import _columns, _inputs, _runs, _schema
 from ._codec import Fields
 from ._connection import Connection
-from ._errors import InvalidError
+from ._errors import InvalidError, NotFoundError
 from ._inputs import F32, F64, Table
 from ._kind import Kind
+from ._owner import Owner
 from ._patience import PASSING, Patience
 from ._pool import Pool, only_once
 from ._results import Index, Integers, index_of
@@ -52,6 +53,7 @@ class Upload:
     columns: Sequence[str] | None
     skip_invalid: bool
     gram: int | None
+    temporary: bool
 
     def part_of(self, points: Any, labels: ArrayLike | None) -> Part:
         rows = self._rows_of(points)
@@ -66,18 +68,39 @@ class Upload:
         upload = None
         while True:
             try:
-                with pool.lease(patience) as connection:
+                owner = (
+                    pool.open_owner(patience) if self.temporary else pool.temporaries.get(self.name)
+                )
+                with pool.lease(patience, owner) as connection:
                     request = connection.send({"upload_begin": begin})
                     connection.receive_last("done")
                     upload = request
                     for part in chain([first], parts):
                         self._check(part[0], first[0], dtype)
                         _append(connection, upload, part, dtype)
-                    return _commit(connection, upload)
-            except PASSING as failure:
+                    return self._commit(connection, upload, pool, owner)
+            except (*PASSING, NotFoundError) as failure:  # the last, if its owner was just lost
                 if upload is not None:  # it ended with its connection
                     raise
                 patience.pause(failure)
+
+    def _commit(
+        self, connection: Connection, upload: int, pool: Pool, owner: Owner | None
+    ) -> Index:
+        """Notes which index the name then leads to. In doubt, that is never a public one."""
+        _settle(connection, 0)
+        timeout_ms, reply = connection.patience.timeout_ms, None
+        try:
+            connection.send({"timeout_ms": timeout_ms, "upload_commit": {"upload": upload}})
+            with only_once("the load may have taken effect"):
+                reply = connection.receive()
+        finally:
+            if owner is not None and (reply is None or reply.message.error is None):
+                if self.temporary:
+                    pool.temporaries[self.name] = owner
+                elif reply is not None:
+                    pool.temporaries.pop(self.name, None)
+        return index_of(reply.body("index"))
 
     def _rows_of(self, given: Any) -> Rows:
         if isinstance(given, Keywords):
@@ -108,6 +131,7 @@ class Upload:
             "box": None if self.box is None else _inputs.box(self.box, table.dimensions),
             "labelled": labels is not None,
             "gram": None if self.gram is None else _inputs.whole(self.gram, "gram", 1, 32),
+            "temporary": self.temporary or None,  # left out, for a server that does not know it
         }
 
     def _names(self, table: Rows) -> _columns.Names:
@@ -164,12 +188,3 @@ def _append(connection: Connection, upload: int, part: Part, dtype: np.dtype[Any
         labelling = None if labels is None else labels[first:end]
         connection.send({"upload_piece": {"upload": upload, "labels": labelling, **piece}})
         connection.flush()  # the next part may reuse this one's memory
-
-
-def _commit(connection: Connection, upload: int) -> Index:
-    _settle(connection, 0)
-    timeout_ms = connection.patience.timeout_ms
-    connection.send({"timeout_ms": timeout_ms, "upload_commit": {"upload": upload}})
-    with only_once("the load may have taken effect"):
-        reply = connection.receive()
-    return index_of(reply.body("index"))

@@ -48,6 +48,7 @@ class Piece(NamedTuple):
     part: str  # a shard's number, or MAP
     server: str
     generation: int
+    points: int
 
     @property
     def name(self) -> str:
@@ -107,6 +108,8 @@ class Catalogue:
         """A load that has lost a shard must not replace a whole index. But one that a later load
         has overtaken, and so swept away, replaces nothing."""
         self.require_all()
+        if index.points == 0:
+            self._spare_points(edition, index)
         present = self.present(index)
         if not all(present) and edition >= (self._current(index.name) or edition):
             lost = present.index(False)
@@ -128,6 +131,17 @@ class Catalogue:
             self._remove(piece for piece in self._of(name) if piece.edition < current)
         self.require_all()
 
+    def _spare_points(self, edition: Edition, empty: Index) -> None:
+        """The daemons cannot judge this, since each edition has names of its own. The shards of a
+        load that is still under way count too, because a sweep would drop them."""
+        earlier = (each for each in self._of(empty.name) if each.edition < edition)
+        if any(piece.part != MAP and piece.points > 0 for piece in earlier):
+            cause = "every row was skipped as invalid" if empty.rows else "the load has no rows"
+            raise InvalidError(
+                f"{cause}, and an empty index never replaces one that has points; "
+                f"drop '{empty.name}' first"
+            )
+
     def _of(self, name: str) -> list[Piece]:
         name = _inputs.index_name(name)
         return [piece for piece in self._pieces if piece.edition.name == name]
@@ -143,7 +157,13 @@ class Catalogue:
             self._absent[server] = failure
             return []
         return [
-            Piece(Edition(found[1], int(found[2]), found[3]), found[4], server, index.generation)
+            Piece(
+                Edition(found[1], int(found[2]), found[3]),
+                found[4],
+                server,
+                index.generation,
+                index.points,
+            )
             for index in indexes
             if (found := PIECE.fullmatch(index.name))
         ]

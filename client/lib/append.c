@@ -122,6 +122,7 @@ static void note_commit(const knnd_call *call, knnd_upload *upload)
 {
     struct owner *owner = &call->client->owner;
     if (upload->temporary != NULL && (call->status == KNND_OK || call->is_in_doubt)) {
+        upload->temporary->owner = upload->owner;
         owner_remember(owner, upload->temporary);
         upload->temporary = NULL;
     } else if (call->status == KNND_OK && call->owner.is_set) {
@@ -165,11 +166,10 @@ static knnd_call *start(knnd_upload *upload)
     else if (call != NULL && is_lost(upload))
         call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
 
-    if (!upload->started)
-        upload->owner = upload->temporary != NULL ? upload->temporary->owner
-                                                  : owner_of(&client->owner, upload->begin.name);
+    if (!upload->started && !upload->begin.temporary)
+        upload->owner = owner_of(&client->owner, upload->begin.name);
     upload->started = true;
-    if (knnd_call_status(call) == KNND_PENDING) {
+    if (call != NULL && call->status == KNND_PENDING) {
         call->owner = upload->owner;
         step_of(call)->upload = upload;
         list_append(&upload->steps, &step_of(call)->in_upload);

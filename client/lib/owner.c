@@ -175,10 +175,12 @@ static knnd_status open_keeper(knnd_client *client)
     while (status == KNND_OK && client->owner.keeper == NULL && count < MOST_TRIES) {
         unsigned forks = process.forks;
         knnd_client *keeper = knnd_client_new();
-        status =
-            keeper != NULL ? connect_keeper(keeper, client) : call_complete(client, NULL, NULL);
-        if (status != KNND_OK && keeper != NULL)
-            client->error = keeper->error;
+        if (keeper == NULL) {
+            status = call_complete(client, NULL, NULL);
+            break;
+        }
+        status = connect_keeper(keeper, client);
+        client->error = keeper->error;
         if (status != KNND_OK || !adopt(client, keeper, forks))
             unsuited[count++] = keeper;
     }

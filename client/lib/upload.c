@@ -139,9 +139,8 @@ knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary)
     knnd_client *client = upload->client;
     knnd_status status =
         upload->temporary != NULL ? owner_open(client) : call_complete(client, NULL, NULL);
-    if (status == KNND_OK)
-        upload->temporary->owner = client->owner.id;
-    else
+    upload->owner = client->owner.id;
+    if (status != KNND_OK)
         upload_spoil(upload);
     return status;
 }

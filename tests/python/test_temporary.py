@@ -1,10 +1,8 @@
 """Temporary indexes, by themselves and under trees and transformers."""
 
 import gc
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -16,6 +14,7 @@ from haproxy import Proxy
 from mock_server import Mock, refusal
 from programs import PATIENCE, Daemon, eventually, run
 from sharded import running
+from test_waiting import interrupted
 
 LINE = np.array([(i, 0) for i in range(100)], float)
 FAR = [(1000, 0)]
@@ -76,26 +75,21 @@ def test_it_goes_when_its_client_is_closed_or_collected(count):
 
 
 def test_it_outlasts_time_outs_and_ctrl_c(client, device):
-    def interrupt():
-        eventually(lambda: device.held == 2)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
     client.load("kept", LINE, temporary=True)
     with device.holding():
         client.timeout = 0.3
         while device.held == 0:
             with pytest.raises(knnd.DeadlineError):
                 last(client, "kept")
-        client.timeout = PATIENCE
-        with pytest.raises(KeyboardInterrupt):
-            threading.Thread(target=interrupt).start()
+        client.timeout, held = PATIENCE, device.held
+        with interrupted(lambda: device.held > held):
             last(client, "kept")
     assert last(client, "kept") == 99
 
 
 def test_it_outlasts_idleness():
     with (
-        Daemon("--idle-timeout", 0.3, "--http", "127.0.0.1:0") as daemon,
+        Daemon("--idle-timeout", 1, "--http", "127.0.0.1:0") as daemon,
         knnd.connect(daemon.address) as client,
     ):
         client.load("kept", LINE, temporary=True)

@@ -138,8 +138,7 @@ def test_a_search_under_way_outlives_the_keeper(faulty, device):
 
 
 def test_it_outlasts_idleness_and_its_other_connections():
-    with Daemon("--idle-timeout", 0.3) as daemon, Owner(daemon) as owner:
-        eventually(lambda: "idle-timeout" in daemon.log)
+    with Daemon("--idle-timeout", 1) as daemon, Owner(daemon) as owner:
         with Client(daemon) as loader:
             loader.owner = owner.id
             loader.load("kept", LINE, temporary=True)

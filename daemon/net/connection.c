@@ -291,7 +291,7 @@ static uint64_t converse(struct connection *connection, uint64_t now)
     patience_set(patience, WAIT_USER, awaits_lookup(connection), now);
     patience_set(patience, WAIT_FRAME, is_partial, now);
     patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck || is_flushing, now);
-    patience_set(patience, WAIT_IDLE, is_idle, now);
+    patience_set(patience, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
     uint64_t end = patience_deadline(patience, &session->desk->policy.limits, now, &error);
     if (end <= now) {
         log_sparingly(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);

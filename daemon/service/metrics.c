@@ -209,6 +209,7 @@ static void write_indexes(FILE *out, struct catalogue *catalogue)
     struct census census = catalogue_census(catalogue);
     const struct ledger *ledger = &census.ledger;
     gauge(out, "indexes", census.indexes, "Indexes that serve.");
+    gauge(out, "temporary_indexes", census.temporaries, "Of those, the temporary ones.");
     gauge(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
     gauge(out, "device_bytes", claim_on_devices(&ledger->taken), "Claimed by indexes and uploads.");
     gauge(out, "device_limit_bytes", claim_on_devices(&ledger->limit),

@@ -99,7 +99,7 @@ static bool apply(struct application *self, const struct index *index, const str
     const struct census *census = &index->catalogue->census;
     *self = (struct application){
         .index = index,
-        .predecessor = catalogue_look_up(index->catalogue, index->name),
+        .predecessor = catalogue_look_up(index->catalogue, index->owner, index->name),
         .extent = extent,
         .ledger = &census->ledger,
         .placement = index->placement,

@@ -119,6 +119,7 @@ struct frame *service_statistics(struct service *service, uint64_t id)
     Knnd__Counter counters[] = {
         counter("uptime_seconds", (service->now() - service->started) / SECOND),
         counter("indexes", census.indexes),
+        counter("temporary_indexes", census.temporaries),
         counter("refused_files", census.refusals),
         counter("devices", engine->device_count),
         counter("healthy_devices", (unsigned)__builtin_popcount(fleet_well(&service->fleet))),

@@ -166,6 +166,7 @@ void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods);
 void knnd_upload_set_labelled(knnd_upload *upload, bool labelled);
 void knnd_upload_set_skip_invalid(knnd_upload *upload, bool skip);
+knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary);
 void knnd_upload_set_expected_rows(knnd_upload *upload, uint64_t rows);
 knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *labels,
                         size_t rows);
@@ -200,6 +201,7 @@ knnd_dtype knnd_index_dtype(const knnd_index *index);
 knnd_metric knnd_index_metric(const knnd_index *index);
 const double *knnd_index_box(const knnd_index *index);
 bool knnd_index_labelled(const knnd_index *index);
+bool knnd_index_temporary(const knnd_index *index);
 uint32_t knnd_index_dimensions(const knnd_index *index);
 uint64_t knnd_index_points(const knnd_index *index);
 uint64_t knnd_index_rows(const knnd_index *index);

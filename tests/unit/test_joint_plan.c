@@ -81,7 +81,7 @@ static struct name name_of(unsigned nth)
 
 static const struct index *served(unsigned nth)
 {
-    return catalogue_look_up(&catalogue, name_of(nth).text);
+    return catalogue_look_up(&catalogue, NO_OWNER, name_of(nth).text);
 }
 
 static bool is_resident(unsigned nth)
@@ -130,7 +130,7 @@ static void load(unsigned nth, struct outline outline)
 
 static void drop(unsigned nth)
 {
-    catalogue_drop(&catalogue, name_of(nth).text, 0);
+    catalogue_drop(&catalogue, NO_OWNER, name_of(nth).text, 0);
     remove_file(nth);
 }
 

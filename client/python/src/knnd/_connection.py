@@ -65,6 +65,7 @@ class Connection:
 
     def __init__(self, access: Access, patience: Patience) -> None:
         self.patience = patience  # of the call that is using it
+        self.owner: bytes | None = None  # that its requests name
         self._give_up = time.monotonic() + max(CONNECT_SECONDS, (patience.timeout_ms or 0) / 1000)
         self._channel = Channel.dial(access, patience, self._give_up)
         self._outbox: deque[memoryview] = deque()
@@ -104,7 +105,7 @@ class Connection:
     def send(self, request: Fields) -> int:
         """Returns its id. Its arrays are borrowed until flush() returns, or its reply comes."""
         self._last_id += 1
-        parts = _codec.encode("Request", {"id": self._last_id, **request})
+        parts = _codec.encode("Request", {"id": self._last_id, "owner": self.owner, **request})
         size = sum(map(len, parts))
         if "hello" not in request and size > self.welcome.max_frame:
             raise LimitError(f"a request of {size} bytes is above the server's --max-frame")

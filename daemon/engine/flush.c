@@ -126,7 +126,8 @@ static bool merge(const struct trip *trip, const struct sweep *sweep, cl_uint qu
 static bool run_sweep(const struct trip *trip, struct sweep *sweep)
 {
     size_t capacity = trip->slot->pair_capacity;
-    double each = NODES_FOR(sweep->quota) * trip_read_size(trip);
+    uint32_t nodes = MIN(NODES_FOR(sweep->quota), trip->resident->shape.first_leaf);
+    double each = nodes * trip_read_size(trip);
     while (sweep->first < sweep->count) {
         double fitting = ceil((double)capacity / fmin(fmax(sweep->pairs_each, 1), sweep->quota));
         cl_uint count = (cl_uint)fmin(fitting, MIN(sweep->count - sweep->first, MOST_IN_A_ROUND));

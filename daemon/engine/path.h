@@ -61,6 +61,7 @@ struct tuning {
     double scan_rate; /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
     /* The bytes that one may read in a time slice, and in a brief one: see trip.h. */
     uint64_t slice, brief_slice;
+    uint32_t least_read;    /* a tile of fewer bytes takes as long as one of so many */
     uint32_t worth_routing; /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */

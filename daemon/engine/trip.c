@@ -5,8 +5,6 @@
 
 #include "proto/util/clock.h"
 
-/* A narrower row takes as long to read, as most of that time goes to other things. */
-#define LEAST_ROW_SIZE (3 * sizeof(float))
 /* A launch that occupies less than one part in this many of the device is no shorter for that. */
 #define SMALLEST_PART 8
 
@@ -74,6 +72,11 @@ bool trip_bring_results(const struct trip *trip)
 
 /* ---- Time slices ---- */
 
+static double width_of(const struct trip *trip)
+{
+    return trip->slot->units * walk_tuning(trip->path->walk)->queries_per_unit;
+}
+
 double trip_slice(const struct trip *trip)
 {
     const struct tuning *tuning = walk_tuning(trip->path->walk);
@@ -83,13 +86,14 @@ double trip_slice(const struct trip *trip)
 
 double trip_read_size(const struct trip *trip)
 {
-    return (double)(TILE * MAX(tree_row_size(&trip->resident->shape), LEAST_ROW_SIZE));
+    return (double)(MAX(TILE * tree_row_size(&trip->resident->shape),
+                        walk_tuning(trip->path->walk)->least_read));
 }
 
 cl_uint trip_budget(const struct trip *trip, double read_size, double teams)
 {
     /* Few teams read no faster for having the device to themselves. */
-    teams = fmax(teams, walk_tuning(trip->path->walk)->costs.lone_tile);
+    teams = fmax(teams, width_of(trip));
     return (cl_uint)fmin(fmax(trip_slice(trip) / read_size / teams, 2), NO_BUDGET - 1);
 }
 
@@ -110,8 +114,7 @@ bool trip_reserve(const struct trip *trip, double bytes)
 
 bool trip_reserve_part(const struct trip *trip, cl_uint left, double each, cl_uint *count)
 {
-    uint32_t width = trip->slot->units * walk_tuning(trip->path->walk)->queries_per_unit;
-    double fewest = trip->path->slice > 0 ? 1 : (double)width / SMALLEST_PART;
+    double fewest = trip->path->slice > 0 ? 1 : width_of(trip) / SMALLEST_PART;
     double parts = ceil(left / fmax(floor(trip_slice(trip) / each), fewest));
     *count = (cl_uint)ceil(left / parts);
     return trip_reserve(trip, *count * each);

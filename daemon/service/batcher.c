@@ -18,6 +18,8 @@
  * search. */
 #define BRIEF_BATCHES 2
 #define BRIEF_SPELL (250 * MILLISECOND)
+/* Brief time slices cost less than brief batches do, so they go on for this much longer. */
+#define BRIEF_SLICES_SPELL (2 * SECOND)
 
 /* A batch has overrun once it has taken this many times a full one's time. Its searches then aim
  * for half of that. */
@@ -61,13 +63,19 @@ static uint32_t kind_of(const struct demand *demand, const struct ration *ration
     return pace_kind(demand->errand, &demand->ask, ration->is_brief);
 }
 
-/* How many such queries would fill a batch. With many teams each, it takes few to occupy the
- * device. */
+/* With many teams each, it takes few queries to occupy the device. */
+static uint32_t least_pace_of(const struct demand *demand, const struct ration *ration)
+{
+    return howmany(ration->least, demand_teams(demand));
+}
+
+/* How many such queries would fill a batch. */
 static uint32_t pace_of(const struct demand *demand, unsigned device, const struct ration *ration)
 {
-    uint32_t known = pace_get(&demand->index->paces[device], kind_of(demand, ration));
-    uint32_t pace = MAX(known, howmany(ration->least, demand_teams(demand)));
-    pace = demand->own_pace > 0 ? demand->own_pace : pace;
+    uint32_t pace = demand->own_pace > 0
+                        ? demand->own_pace
+                        : pace_get(&demand->index->paces[device], kind_of(demand, ration));
+    pace = pace > 0 ? pace : least_pace_of(demand, ration);
     return demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
 }
 
@@ -153,7 +161,7 @@ static unsigned device_for(const struct batcher *batcher, const struct demand *d
 
 static unsigned most_bulk_batches(const struct batcher *batcher, uint64_t now)
 {
-    return batcher_is_brief(batcher, now) ? BRIEF_BATCHES : BULK_SLOTS;
+    return now < batcher->brief_until ? BRIEF_BATCHES : BULK_SLOTS;
 }
 
 static bool has_room(const struct batcher *batcher, unsigned device, enum traffic traffic,
@@ -257,23 +265,19 @@ static bool seat(const struct party *party, struct demand *demand, double *left)
     return true;
 }
 
+/* What was preempted keeps apart from other searches, and bulk from its like too, which shows whose
+ * queries are the costly ones. */
+static bool mixes_with(const struct demand *demand, const struct demand *other)
+{
+    return demand->own_pace > 0 ? other->own_pace > 0 && demand->traffic == TRAFFIC_SMALL
+                                : other->own_pace == 0;
+}
+
 static bool belongs(const struct demand *demand, const struct party *party)
 {
     return demand != NULL && demand->index == party->index &&
-           demand->errand == party->batch->errand;
-}
-
-/* Bulk that was preempted has batches to itself, which shows whose queries were the costly ones. */
-static bool goes_alone(const struct batcher *batcher, const struct demand *demand)
-{
-    return !batcher->coalesce || (demand->own_pace > 0 && demand->traffic == TRAFFIC_BULK);
-}
-
-static bool may_join(const struct batcher *batcher, const struct party *party,
-                     const struct demand *demand)
-{
-    return list_empty(&party->demands) ||
-           !(goes_alone(batcher, demand) || goes_alone(batcher, demand_at(party->demands.next)));
+           demand->errand == party->batch->errand &&
+           (list_empty(&party->demands) || mixes_with(demand, demand_at(party->demands.next)));
 }
 
 /* Lanes that were served go to the back. Those that want another index or errand keep their places,
@@ -288,7 +292,8 @@ static void admit(struct batcher *batcher, struct party *party)
     double left = 1;
     LIST_EACH (link, lanes) {
         for (struct demand *demand; belongs(demand = front_of(link), party);) {
-            room = may_join(batcher, party, demand) && seat(party, demand, &left);
+            room =
+                (batcher->coalesce || party->batch->used.asks == 0) && seat(party, demand, &left);
             if (!room)
                 break;
             list_remove(link);
@@ -307,7 +312,7 @@ static void lay_out(struct batcher *batcher, struct party *party, const struct d
 {
     struct engine *engine = batcher->fleet->engine;
     const struct outlet *outlet = &batcher->outlets[party->device];
-    bool is_brief = party->traffic == TRAFFIC_BULK && batcher_is_brief(batcher, now);
+    bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until;
     party->ration = is_brief ? outlet->brief : outlet->full;
     party->batch = engine->batch_for(engine, party->device, party->slot, party->index->holding);
     batch_clear(party->batch, first->errand);
@@ -379,15 +384,15 @@ static double lateness(uint64_t elapsed, uint32_t visits)
     return (double)elapsed / (double)(OVERRUN * (FULL_TIME + visits * FULL_TIME / VISIT_PARTS));
 }
 
-/* Fewer queries than a job has would take as long, as they share their reads. */
-static uint32_t least_own_pace(const struct demand *demand)
+/* So many queries as a pace, unless fewer would take as long. */
+static uint32_t as_pace(const struct demand *demand, double queries)
 {
-    return howmany(JOB, demand_teams(demand));
+    return (uint32_t)MAX(MIN(queries, INT32_MAX), demand_fewest(demand));
 }
 
-static void set_own_pace(struct demand *demand, double queries)
+static void teach(const struct party *party, const struct demand *demand, uint32_t pace)
 {
-    demand->own_pace = (uint32_t)MAX(MIN(queries, INT32_MAX), least_own_pace(demand));
+    pace_set(&demand->index->paces[party->device], kind_of(demand, &party->ration), pace);
 }
 
 static bool is_shared(const struct party *party)
@@ -401,10 +406,19 @@ static bool should_be_bulk(const struct party *party)
     return party->traffic == TRAFFIC_SMALL && !is_shared(party);
 }
 
+bool batcher_wants_brief_slices(const struct batcher *batcher, const struct party *party,
+                                uint64_t elapsed, uint64_t now)
+{
+    uint64_t until = batcher->brief_until;
+    return (until > 0 && now < until + BRIEF_SLICES_SPELL) ||
+           demand_at(party->demands.next)->own_pace > 0 ||
+           (!party->streams && elapsed > 2 * FULL_TIME);
+}
+
 bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t visits)
 {
     return lateness(elapsed, visits) > 1 &&
-           (party->batch->used.queries > least_own_pace(demand_at(party->demands.next)) ||
+           (party->batch->used.queries > demand_fewest(demand_at(party->demands.next)) ||
             should_be_bulk(party));
 }
 
@@ -425,7 +439,9 @@ void batcher_preempt(const struct party *party)
 {
     LIST_EACH (link, &party->demands) {
         struct demand *demand = demand_at(link);
-        set_own_pace(demand, (double)party->batch->used.queries / GROWTH);
+        uint32_t queries = MIN(party->batch->used.queries, demand->slice.pace);
+        demand->own_pace = as_pace(demand, (double)queries / GROWTH);
+        teach(party, demand, demand->own_pace);
         demand->traffic = should_be_bulk(party) ? TRAFFIC_BULK : demand->traffic;
     }
 }
@@ -436,12 +452,13 @@ void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
 {
     const struct ration *ration = &party->ration;
     uint64_t due = ration->time + visits * ration->visit_time;
-    double planned = 0, own_factor = 1 / MAX(2 * lateness(elapsed, visits), 1.0 / GROWTH);
+    double planned = 0;
+    /* So many queries would get half-way to an overrun. */
+    double bearable = party->batch->used.queries / MAX(2 * lateness(elapsed, visits), 1.0 / GROWTH);
     LIST_EACH (link, &party->demands) {
         struct demand *demand = demand_at(link);
         planned += (double)demand->slice.queries / demand->slice.pace;
-        if (demand->own_pace > 0)
-            set_own_pace(demand, party->batch->used.queries * own_factor);
+        demand->own_pace = demand->own_pace > 0 ? as_pace(demand, bearable) : 0;
     }
 
     double factor = planned / MAX((double)elapsed / (double)due, 1.0 / GROWTH);
@@ -456,8 +473,8 @@ void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
 
     LIST_EACH (link, &party->demands) {
         const struct demand *demand = demand_at(link);
+        double least = MIN(least_pace_of(demand, ration), bearable);
         if (demand->own_pace == 0)
-            pace_set(&demand->index->paces[party->device], kind_of(demand, ration),
-                     (uint32_t)MIN(demand->slice.pace * factor, INT32_MAX));
+            teach(party, demand, as_pace(demand, MAX(demand->slice.pace * factor, least)));
     }
 }

@@ -20,7 +20,7 @@
 struct ration {
     uint64_t time;       /* about how long it should take, waits for other slots included */
     uint64_t visit_time; /* and for each visit to a chunk, between which others get the device */
-    uint32_t least;      /* it is cut no shorter than this many queries */
+    uint32_t least; /* it is cut no shorter than this many queries, unless those would overrun */
     bool is_brief;
 };
 
@@ -63,12 +63,6 @@ struct batcher {
 
 void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce);
 
-/* Whether small searches are about, so that bulk should be brief. Any thread may ask. */
-static inline bool batcher_is_brief(const struct batcher *batcher, uint64_t now)
-{
-    return now < atomic_load_explicit(&batcher->brief_until, memory_order_relaxed);
-}
-
 void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
 
 /* Returns false if it was already taken. */
@@ -95,6 +89,11 @@ static inline bool batcher_cares(const struct batcher *batcher, const struct par
 
 /* Tells, after that, that its slot is free, and empties the party. An empty one is ignored. */
 void batcher_vacate(struct batcher *batcher, struct party *party);
+
+/* Whether a batch that has taken so long should have brief time slices: if small searches are
+ * about, or it is costlier than was planned. Any thread may ask. */
+bool batcher_wants_brief_slices(const struct batcher *batcher, const struct party *party,
+                                uint64_t elapsed, uint64_t now);
 
 /* Whether a batch under way has taken far longer than any should, and could go in smaller ones or
  * as bulk. The times are as for batcher_learn(). Any thread may ask. */

@@ -10,6 +10,9 @@
  * GROWTH, or its own batches could not show that. */
 #define SMALL_PARTS 4
 
+/* A tree prunes little if the typical query reads one in this many of its leaves. */
+#define UNPRUNED_PARTS 8
+
 void line_init(struct line *line)
 {
     line->was_bulk = false;
@@ -34,6 +37,15 @@ uint32_t demand_teams(const struct demand *demand)
     if (demand->errand == ERRAND_MATCH)
         return data->corpus->shape.segments;
     return demand->errand == ERRAND_WALK ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPREAD);
+}
+
+/* Where the tree prunes little, a job's queries share their reading of most leaves. */
+uint32_t demand_fewest(const struct demand *demand)
+{
+    const struct tree *tree = demand->index->data.tree;
+    bool shares =
+        demand->errand == ERRAND_WALK && tree->effort.leaves * UNPRUNED_PARTS >= tree->shape.leaves;
+    return shares ? JOB : 1;
 }
 
 static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)

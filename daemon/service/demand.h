@@ -60,6 +60,9 @@ size_t demand_bytes(const struct demand *demand, uint32_t queries);
 /* Among how many teams each query is shared out. */
 uint32_t demand_teams(const struct demand *demand);
 
+/* The fewest of its queries that are worth a batch, as fewer would take as long. */
+uint32_t demand_fewest(const struct demand *demand);
+
 /* How many of that many queries have room in the batch. */
 uint32_t demand_fitting(const struct demand *demand, const struct batch *batch, uint32_t queries);
 

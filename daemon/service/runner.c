@@ -57,7 +57,8 @@ static bool heartbeat(struct run *run, struct error *error)
     struct service *service = runner->service;
     uint64_t now = service->now();
     health_begin(runner->health, run->slot, now);
-    run->is_brief = batcher_is_brief(&service->feed.batcher, now);
+    run->is_brief = batcher_wants_brief_slices(&service->feed.batcher, &runner->party,
+                                               now - runner->start, now);
     runner->is_stopped = should_stop(runner, now);
     if (runner->is_stopped)
         return FAIL(error, ERROR_CANCELLED, "the batch was stopped");
@@ -79,7 +80,7 @@ static bool run_batch(struct runner *runner, struct error *error)
         .slot = party->slot,
         .servers = party->servers,
         .heartbeat = heartbeat,
-        .is_brief = batcher_is_brief(&service->feed.batcher, runner->start),
+        .is_brief = batcher_wants_brief_slices(&service->feed.batcher, party, 0, runner->start),
     };
 
     health_begin(runner->health, party->slot, runner->start);

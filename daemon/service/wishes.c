@@ -8,8 +8,8 @@
 
 _Static_assert(sizeof(struct item) == 24, "items lie on the wire as they do on a device");
 
-/* One query keeps its slot to its end, so it may read the
- * postings only this many times over, and so many more. */
+/* One query keeps its slot to its end, so it may read the postings only this many times over, and
+ * so many more. */
 #define MOST_SCANS 16
 #define SPARE_READS (UINT64_C(1) << 28)
 /* Finding an item's postings in a segment costs about as much as reading so many. */

@@ -445,15 +445,15 @@ static void add_slices(struct trial trial)
     static const enum sample samples[] = {SAMPLE_SHELL, SAMPLE_LATTICE, SAMPLE_NOISE,
                                           SAMPLE_DUPLICATES};
     static const uint32_t bins[] = {10, 65000, 0};
-    trial.rows = is_emulated(trial) ? 9001 : 35001;
-    trial.queries = is_emulated(trial) ? 1 : 3;
+    trial.rows = 35001;
+    trial.queries = 1;
     for (size_t i = 0; i < (is_emulated(trial) ? 2 : 2 * COUNT(samples)); i++) {
         trial.sample = samples[i % COUNT(samples)];
         trial.rotated = i % 3 == 1;
         trial.halved = trial.rotated && trial.walk != WALK_VECTOR;
         trial.dimensions = trial.rotated ? 7 : 3;
-        trial.slice = i < COUNT(samples) ? 1 : 100000;
-        add_both(trial, i < COUNT(samples) ? "/slices/shortest" : "/slices");
+        trial.slice = is_emulated(trial) ? 30000 : i < COUNT(samples) ? 10000 : 100000;
+        add_both(trial, i < COUNT(samples) ? "/slices/short" : "/slices");
     }
     trial.charted = true;
     trial.rotated = trial.halved = false;

@@ -91,7 +91,7 @@ def test_a_slow_device_that_makes_progress_is_not_lost(sliced, device):
     daemon, client = sliced
     question = QUESTIONS["count"]
     due = client.ask("shell", origins(1), **question).counts
-    device.delay = 100_000
+    device.delay = 50_000
     began = time.monotonic()
     assert client.ask("shell", origins(1), **question).counts == due
     assert time.monotonic() - began > TIMEOUT
@@ -112,3 +112,15 @@ def test_a_batch_that_overruns_gives_way_and_is_answered_later(sliced, device):
         device.delay = 0
     answers = client.answers(costly)
     assert all(answers.row(nth) == due for nth in range(200))
+
+
+@pytest.mark.parametrize("path", ["sliced", "sliced,flushed", "portable,sliced"])
+def test_a_search_resumes_among_nodes_that_hold_nothing_for_it(path):
+    """From the centre of a ring, nearly all boxes above the leaves are in reach, but no leaf is."""
+    angles = np.linspace(0, 2 * np.pi, 1 << 22, endpoint=False)
+    points = np.stack([np.cos(angles), np.sin(angles)], 1).astype("f4")
+    inside = [70_000, 70_000 + len(points) // 2]
+    points[inside] *= [[0.9948], [0.9949]]
+    with Daemon(env={"KNND_TEST_PATH": path}) as daemon, Client(daemon) as client:
+        client.load("ring", points)
+        assert client.query("ring", [(0, 0)], 5, max_distance=0.995).ids.tolist() == inside

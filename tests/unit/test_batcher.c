@@ -239,8 +239,10 @@ static void batches_follow_the_devices_pace(void **state)
     assert_int_equal(run_for(1, MILLISECOND), WIDTH);
     assert_int_equal(run_for(1, 25 * MILLISECOND), 8 * WIDTH);
     assert_int_equal(run_for(1, 200 * MILLISECOND), 16 * WIDTH);
-    assert_int_equal(run_for(1, 10 * SECOND), 4 * WIDTH);
-    assert_int_equal(run_for(1, 10 * SECOND), WIDTH);
+    assert_int_equal(run_for(1, 400 * MILLISECOND), 4 * WIDTH);
+    assert_int_equal(run_for(1, 100 * MILLISECOND), WIDTH);
+    assert_int_equal(run_for(1, 400 * MILLISECOND), WIDTH);
+    assert_int_equal(run_for(1, 0), WIDTH / 4); /* a full device would have overrun */
 }
 
 static void quick_queries_do_not_vouch_for_others(void **state)
@@ -266,10 +268,12 @@ static void a_batch_that_overran_goes_on_in_smaller_ones(void **state)
     assert_true(batcher_has_overrun(&rig.party, 201 * MILLISECOND, 0));
     assert_false(batcher_has_overrun(&rig.party, 201 * MILLISECOND, 1));
     batcher_preempt(&rig.party);
+    assert_int_equal(run_for(1, 50 * MILLISECOND), WIDTH); /* and so do others like it */
 
     assert_int_equal(run_again(costly, 50 * MILLISECOND), WIDTH);
     assert_int_equal(run_again(costly, SECOND), 2 * WIDTH);
-    assert_int_equal(run_again(costly, SECOND), JOB);
+    assert_int_equal(run_again(costly, SECOND), 2 * WIDTH / 10);
+    assert_int_equal(run_again(costly, SECOND), 1);
     assert_false(batcher_has_overrun(&rig.party, SECOND, 0)); /* no smaller one would be quicker */
 }
 
@@ -298,25 +302,48 @@ static void only_another_clients_wait_counts(void **state)
     assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now + 51 * MILLISECOND));
 }
 
+static void queries_that_all_read_the_same_leaves_stay_together(void **state)
+{
+    (void)state;
+    rig.tree.effort.leaves = rig.tree.shape.leaves;
+    run_for(1, 100 * SECOND);
+    assert_int_equal(run_for(1, 100 * SECOND), JOB);
+    assert_false(batcher_has_overrun(&rig.party, SECOND, 0));
+}
+
 static void a_costly_small_search_is_parted_from_others_and_then_is_bulk(void **state)
 {
     (void)state;
-    struct demand *costly = want(0, 0, WIDTH - 1, 1), *lone = want(1, 0, 1, 1);
+    struct demand *lone = want(0, 0, 1, 1), *costly = want(1, 0, 10, 1);
     take();
     assert_int_equal(rig.batch.used.asks, 2);
     assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
     assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
     batcher_preempt(&rig.party);
 
-    resume(costly);
     resume(lone);
+    resume(costly);
     take();
-    assert_true(rig.party.traffic == TRAFFIC_SMALL && lone->waiting);
+    assert_true(!lone->waiting && costly->waiting);
+    struct demand *newcomer = want(2, 0, 1, 1);
+    take();
+    assert_true(!costly->waiting && newcomer->waiting);
     assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
     batcher_preempt(&rig.party);
 
     resume(costly);
     assert_true(costly->traffic == TRAFFIC_BULK && lone->traffic == TRAFFIC_SMALL);
+}
+
+static void slices_are_brief_beside_small_searches_and_for_costly_ones(void **state)
+{
+    (void)state;
+    run_for(1, 0);
+    assert_false(batcher_wants_brief_slices(&rig.batcher, &rig.party, 0, rig.now));
+    assert_true(batcher_wants_brief_slices(&rig.batcher, &rig.party, SECOND, rig.now));
+    want(1, 0, 1, 1);
+    assert_true(batcher_wants_brief_slices(&rig.batcher, &rig.party, 0, rig.now + SECOND));
+    assert_false(batcher_wants_brief_slices(&rig.batcher, &rig.party, 0, rig.now + 3 * SECOND));
 }
 
 static void a_batch_never_overflows(void **state)
@@ -427,8 +454,8 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
     assert_int_equal(run_for(1, time / 4), 2 * LEAST);
     assert_int_equal(run_for(1, time), 4 * LEAST);
     assert_int_equal(run_for(1, 4 * time), 4 * LEAST);
-    assert_int_equal(run_for(1, 10 * SECOND), 2 * LEAST);
-    assert_int_equal(run_for(1, 10 * SECOND), LEAST);
+    assert_int_equal(run_for(1, 100 * MILLISECOND), 2 * LEAST);
+    assert_int_equal(run_for(1, 100 * MILLISECOND), LEAST);
 
     rig.now += 10 * SECOND;
     assert_int_equal(run_for(1, 0), 8 * WIDTH);
@@ -446,15 +473,15 @@ static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
     }
 }
 
-static void a_cpu_is_always_kept_full(void **state)
+static void a_cpu_is_kept_full_even_when_brief(void **state)
 {
     (void)state;
     rig.engine.devices[0].gpu = false;
     batcher_init(&rig.batcher, &rig.fleet, true);
     want(1, 1, 1, 1);
     take();
-    run_for(1, 10 * SECOND);
-    assert_int_equal(run_for(1, 10 * SECOND), WIDTH);
+    run_for(1, 100 * MILLISECOND);
+    assert_int_equal(run_for(1, 100 * MILLISECOND), WIDTH);
     assert_true(rig.party.ration.is_brief);
 }
 
@@ -783,6 +810,8 @@ int main(void)
         cmocka_unit_test_setup(quick_queries_do_not_vouch_for_others, set_up),
         cmocka_unit_test_setup(a_batch_that_overran_goes_on_in_smaller_ones, set_up),
         cmocka_unit_test_setup(waiting_for_others_does_not_keep_a_batch_small, set_up),
+        cmocka_unit_test_setup(queries_that_all_read_the_same_leaves_stay_together, set_up),
+        cmocka_unit_test_setup(slices_are_brief_beside_small_searches_and_for_costly_ones, set_up),
         cmocka_unit_test_setup(only_another_clients_wait_counts, set_up),
         cmocka_unit_test_setup(a_costly_small_search_is_parted_from_others_and_then_is_bulk,
                                set_up),
@@ -794,7 +823,7 @@ int main(void)
         cmocka_unit_test_setup(bulk_jobs_take_turns_between_small_searches, set_up),
         cmocka_unit_test_setup(brief_slices_have_a_pace_of_their_own, set_up),
         cmocka_unit_test_setup(a_delayed_small_batch_says_nothing_of_bulk, set_up),
-        cmocka_unit_test_setup(a_cpu_is_always_kept_full, set_up),
+        cmocka_unit_test_setup(a_cpu_is_kept_full_even_when_brief, set_up),
         cmocka_unit_test_setup(only_a_small_search_makes_slices_brief, set_up),
         cmocka_unit_test_setup(without_coalescing_each_goes_alone, set_up),
         cmocka_unit_test_setup(each_batch_goes_to_the_freer_device, set_up_two),

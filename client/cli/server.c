@@ -12,7 +12,7 @@ static const char *advice_for(knnd_status status, const char *message)
     if (strstr(message, "knnd_options_set_no_tls") != NULL)
         return "on a network that you trust, --no-tls sends the token in the clear";
     if (strstr(message, "knnd-users") != NULL)
-        return NULL; /* the server has said what would help, and no option of ours would */
+        return NULL; /* the message says how to get in, and no option of ours would help */
     switch (status) {
     case KNND_CONNECTION:
         return "start knnd, or give its address by --server; `knn query --points FILE` needs "

@@ -47,16 +47,25 @@ static bool ring_on(struct dial *dial, int error, struct failure *failure)
 {
     for (; error != 0 && dial->next != NULL; dial->next = dial->next->ai_next)
         error = ring(dial, dial->next->ai_addr, dial->next->ai_addrlen);
-    if (error == EAGAIN) /* from a Unix socket */
-        return FAIL(failure, KNND_BUSY, "too many connections wait for the server");
     return error == 0 || FAIL(failure, KNND_CONNECTION, "%s", strerror(error));
+}
+
+static bool ring_unix(struct dial *dial, const struct address *address, struct failure *failure)
+{
+    int error = ring(dial, (const void *)&address->local, sizeof address->local);
+    if (error == EAGAIN)
+        return FAIL(failure, KNND_BUSY, "too many connections wait for the server");
+    if (error == EACCES)
+        return FAIL(failure, KNND_CONNECTION,
+                    "Permission denied: ask the socket's owner for write access to it, which "
+                    "neither a token nor the group knnd-users gives");
+    return ring_on(dial, error, failure);
 }
 
 bool dial_start(struct dial *dial, const struct address *address, struct failure *failure)
 {
     if (address->is_unix)
-        return ring_on(dial, ring(dial, (const void *)&address->local, sizeof address->local),
-                       failure);
+        return ring_unix(dial, address, failure);
 
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int status = getaddrinfo(address->host, address->port, &hints, &dial->next);

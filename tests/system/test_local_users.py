@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,8 +14,11 @@ import pytest
 from guarded import QUERY_TOKEN, Secrets, last_words, refused
 from namespaces import as_user, launcher, require_privilege, seeing
 from pausing import paused
-from programs import BUILD, PATIENCE, Daemon, eventually, run
+from programs import BUILD, PATIENCE, SOURCE, Daemon, eventually, run
 from wire import Client, RefusedError, Request, framed
+
+sys.path.append(str(SOURCE / "client/python/src"))
+import knnd
 
 OWNER, MEMBER, PRIMARY, STRANGER, UNKNOWN = range(61001, 61006)
 NOBODY, GROUP = 65534, 61000
@@ -28,9 +32,9 @@ ADVICE = "sudo usermod -aG knnd-users stranger"
 TCP_REPAIR = 19
 
 
-def becoming(user):
+def becoming(user, capability="dac_override"):
     """The start of a command that runs as that user, and can still reach the build's files."""
-    caps = ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    caps = [f"--inh-caps=+{capability}", f"--ambient-caps=+{capability}"]
     return ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", *caps]
 
 
@@ -243,6 +247,16 @@ def test_a_socket_s_permissions_guard_it_as_they_are_now(accounts, here):
         with socket.create_server("ours/socket", family=socket.AF_UNIX):
             path.chmod(0o600)
             assert not gets_in("unix:moved", STRANGER)
+
+
+def test_one_whom_its_permissions_keep_out_learns_the_way_in(accounts):
+    advice = "Permission denied: ask the socket's owner for write access"
+    with accounts.daemon("--listen", "unix:socket", umask=0o022):
+        knn = [*becoming(MEMBER, "dac_read_search"), BUILD / "knn", "--server", "unix:socket"]
+        said = run(*knn, "list", status=1).stderr
+        assert advice in said and "start knnd" not in said
+        with pytest.raises(knnd.ConnectionFailedError, match=advice), as_user(MEMBER):
+            knnd.connect("unix:socket")
 
 
 # ---- The name service ----

@@ -17,6 +17,10 @@ from ._patience import Patience
 # A host that vanishes is noticed after two minutes.
 TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 WHY_TLS = "a token goes beyond loopback only by TLS, unless tls=False allows it in the clear"
+WAY_IN = (
+    "ask the socket's owner for write access to it, which neither a token nor the group "
+    "knnd-users gives"
+)
 
 # Not epoll, whose state a forked child would share.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
@@ -74,7 +78,10 @@ class Channel:
         try:
             channel = cls._reach(access, patience, give_up)
         except OSError as failure:
-            raise _explain(failure, f"cannot connect to {access.address}") from None
+            error = _explain(failure, f"cannot connect to {access.address}")
+            if access.port is None and isinstance(failure, PermissionError):
+                error.args = (f"{error}: {WAY_IN}",)
+            raise error from None
         try:
             if access.port is not None:
                 channel._tune()

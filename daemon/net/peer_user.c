@@ -134,7 +134,7 @@ const char *peer_user(int fd, int sock_diag, uid_t *user)
                   : ours.any.sa_family == AF_UNIX ? unix_peer_user(fd, user)
                                                   : tcp_peer_user(fd, &ours, sock_diag, user);
     if (failure == ENOENT || failure == ENOTCONN)
-        return "it finds no such socket";
+        return "the client may have closed it";
     if (failure != 0)
         return uv_strerror(-failure);
     return *user != OVERFLOW_UID || is_every_user_mapped()

@@ -157,8 +157,8 @@ bool user_check_finish(struct user_check *check, struct error *error)
                                  "knnd --admin-token-file or --anonymous",
                     check->user);
     return FAIL(error, ERROR_DENIED,
-                ONLY_MEMBERS ": to let %s in, run `%ssudo usermod -aG " USERS_GROUP " %s`, or give "
-                             "knnd --admin-token-file or --anonymous",
+                ONLY_MEMBERS ": to let the user %s in, run `%ssudo usermod -aG " USERS_GROUP
+                             " %s`, or give knnd --admin-token-file or --anonymous",
                 found->user_name,
                 found->group_exists ? "" : "sudo groupadd --system " USERS_GROUP " && ",
                 found->user_name);

@@ -144,12 +144,14 @@ def test_a_stranger_learns_nothing_but_the_way_in(accounts):
         with connect(daemon, STRANGER, greet=False) as client:
             drop_unheard(client, "private")
             assert ADVICE in last_words(client).message
+        with refused("DENIED", "to let the user nobody in"):
+            connect(daemon, NOBODY)
         with refused("DENIED", f"user {UNKNOWN} has no account"):
             connect(daemon, UNKNOWN, token="any")
         knn = [*becoming(STRANGER), BUILD / "knn", "--server", daemon.address]
         said = run(*knn, "drop", "private", status=1).stderr
         assert ADVICE in said and "--token-file" not in said
-        assert admin.names() == ["private"] and admin.stats()["connections_dismissed"] == 3
+        assert admin.names() == ["private"] and admin.stats()["connections_dismissed"] == 4
         assert "denied 127.0.0.1:" in daemon.log
 
 
@@ -195,7 +197,7 @@ def test_a_peer_that_has_gone_does_not_pass_for_root(accounts, manner):
                 client.socket.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR, 1)  # no FIN and no RST
                 client.close()
                 stack.enter_context(socket.create_server(its_end))
-        daemon.await_log("the kernel does not say whose this connection is")
+        daemon.await_log("whose this connection is (the client may have closed it)")
         assert admin.names() == ["private"]
 
 

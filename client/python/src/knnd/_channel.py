@@ -56,7 +56,7 @@ def _look_up(host: str, port: int, patience: Patience) -> list[Any]:
     thread = threading.Thread(target=ask, name="knnd-lookup", daemon=True)
     try:
         thread.start()
-    except RuntimeError:  # Python is exiting, and an index may still be to drop
+    except RuntimeError:  # from 3.12 on, a call in an atexit handler can start no thread
         ask()
     while not outcome:
         thread.join(patience.check())

@@ -30,6 +30,7 @@ READING = [
     {"info": {"name": "line"}},
     {"stats": {}},
     {"cancel": {"id": 99}},
+    {"keep_alive": {}},
     {"query": ASK | {"k": 1}},
     {"histogram": {"name": "line", "bins": [{"edges": np.array([0, 9], "<f8").tobytes()}]}},
     {"match": {"name": "words", "k": 1, "dtype": matching.TOKENS}},
@@ -115,6 +116,9 @@ def test_a_query_token_reads_and_changes_nothing(connect):
         for request in READING:
             client.call(**request)
         assert client.query("line", LINE[7:8], 1).row(0) == ([7], [0])
+        client.owner = bytes(range(16))
+        with refused("DENIED", "admin token"):
+            client.call(keep_alive={})
 
 
 def test_an_admin_token_does_everything(connect):

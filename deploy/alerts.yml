@@ -14,7 +14,7 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is running, but not ready. Its /readyz says why."
+          summary: "{{ $labels.instance }} is running, but not serving."
 
       # The daemon exits soon after its last device fails, so one sample may be all there is.
       - alert: KnndDeviceFailed

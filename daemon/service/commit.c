@@ -74,8 +74,7 @@ static bool may_publish(const struct upload *upload, struct error *error)
     const struct index *index = upload->index;
     if (owner_is_set(index->owner) && !catalogue_has_owner(index->catalogue, index->owner, error))
         return false;
-    return spares_points(upload, index->owner, error) &&
-           (!owner_is_set(upload->replaces) || spares_points(upload, upload->replaces, error));
+    return spares_points(upload, index->owner, error);
 }
 
 static bool publish(struct upload *upload, struct error *error)
@@ -92,8 +91,6 @@ static bool publish(struct upload *upload, struct error *error)
     if (draft != NULL)
         restore_note_claim(upload->service, index);
     index_publish(index);
-    if (owner_is_set(upload->replaces))
-        catalogue_drop(index->catalogue, upload->replaces, index->name, index->ticket);
 
     const struct dataset *data = &index->data;
     log_line("loaded %s%s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
@@ -103,11 +100,24 @@ static bool publish(struct upload *upload, struct error *error)
     return true;
 }
 
+static bool take_effect(struct upload *upload, struct error *error)
+{
+    const struct index *index = upload->index;
+    bool replaces_temporary = owner_is_set(upload->replaces);
+    if (replaces_temporary && !spares_points(upload, upload->replaces, error))
+        return false;
+    /* One that a later change overtook counts as replaced by it, and succeeds unlisted. */
+    if (!index->overtaken && !publish(upload, error))
+        return false;
+    if (replaces_temporary)
+        catalogue_drop(index->catalogue, upload->replaces, index->name, index->ticket);
+    return true;
+}
+
 static void settle(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
-    /* One that a later change overtook counts as replaced by it, and succeeds unlisted. */
-    come_home(upload, upload->index->overtaken || publish(upload, &upload->error));
+    come_home(upload, take_effect(upload, &upload->error));
 }
 
 /* ---- On the loop ---- */

@@ -170,6 +170,19 @@ def test_a_public_load_that_names_an_owner_replaces_its_index_too(owner, client)
     assert nearest(client, "promoted") == 99
 
 
+def test_it_does_so_even_if_another_client_overtakes_it(faulty, device):
+    with Owner(faulty) as owner, Client(faulty) as client:
+        client.load("promoted", LINE[:5])
+        owner.load("promoted", LINE[:3])
+        upload = owner.client.upload("promoted", LINE)
+        with device.holding():
+            commit = owner.client.send(upload_commit={"upload": upload})
+            eventually(lambda: device.held)
+            client.call(drop={"name": "promoted"})
+        assert owner.client.replies(commit)[0].index.points == len(LINE)
+        assert "promoted" not in owner.client.names()
+
+
 def test_bad_owners(owner, client):
     with refused("INVALID"):
         client.upload("orphan", LINE, temporary=True)

@@ -17,15 +17,12 @@ static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
 #undef X
 };
 
-const char *vitals_why_unready(const struct vitals *vitals, struct service *service)
+/* A refused file is no reason: replicas often refuse the same one, and would all leave at once. */
+const char *vitals_why_unready(const struct vitals *vitals, const struct service *service)
 {
     if (fleet_well(&service->fleet) == 0)
         return "the device does not answer\n";
-    if (!vitals->is_serving)
-        return "starting or stopping\n";
-    if (catalogue_census(&service->catalogue).refusals > 0)
-        return "a stored index was refused: load or drop each one that the log names\n";
-    return NULL;
+    return vitals->is_serving ? NULL : "starting or stopping\n";
 }
 
 /* ---- The format ---- */
@@ -90,7 +87,7 @@ static void by_name(FILE *out, const char *name, uint64_t value)
     fprintf(out, "\"} %" PRIu64 "\n", value);
 }
 
-static void write_state(FILE *out, struct service *service, const struct vitals *vitals)
+static void write_state(FILE *out, const struct service *service, const struct vitals *vitals)
 {
     declare(out, "build_info", "gauge", "The version and the devices.");
     fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);

@@ -18,7 +18,7 @@ struct vitals {
 /* Any thread may call these. */
 
 /* Returns NULL if new clients should be sent here, or else a static line that says why not. */
-const char *vitals_why_unready(const struct vitals *vitals, struct service *service);
+const char *vitals_why_unready(const struct vitals *vitals, const struct service *service);
 
 void metrics_write(FILE *out, struct service *service, const struct vitals *vitals);
 

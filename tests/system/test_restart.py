@@ -82,7 +82,7 @@ def test_under_a_lower_limit_an_index_streams_before_another_is_refused(folder):
         assert (served(client, "a"), served(client, "b")) == (1, 2)
 
 
-def test_a_refused_index_is_not_ready_and_displaces_none(folder, with_notes):
+def test_a_refused_index_displaces_none(folder, with_notes):
     with daemon_on(folder) as daemon, Client(daemon) as client:
         load(client, "a", 1)
         load(client, "b", 2)
@@ -91,10 +91,6 @@ def test_a_refused_index_is_not_ready_and_displaces_none(folder, with_notes):
         load(client, "c", 3)
     with daemon_on(folder, "--max-indexes", 1) as daemon, Client(daemon) as client:
         assert served(client, "c") == 3
-        status, reason = daemon.get("/readyz")
-        assert status == 503 and "refused" in reason and daemon.metrics()["ready"] == 0
-        drop(client, "b")
-        assert daemon.get("/readyz") == READY and daemon.metrics()["ready"] == 1
 
 
 def test_a_damaged_index_leaves_its_room_to_another(folder):
@@ -120,5 +116,5 @@ def test_an_index_that_the_device_cannot_serve_is_refused_alone(folder, device):
         assert served(client, "floats") == 1 and contents(folder) == files
         with pytest.raises(RefusedError, match=r"STORAGE: .*'doubles'.*no float64"):
             served(client, "doubles")
-        client.load("doubles", points(10).astype("f4"))
         assert daemon.get("/readyz") == READY
+        assert [daemon.metrics()[name] for name in ("ready", "refused_files")] == [1, 1]

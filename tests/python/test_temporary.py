@@ -4,7 +4,7 @@ import gc
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -195,6 +195,25 @@ def test_a_child_uses_its_parents_and_takes_only_its_own_along(count):
     """
     assert run(sys.executable, "-c", text).stderr == ""
     eventually(lambda: count() == 0)
+
+
+def test_a_child_finds_out_about_a_restart_where_few_connections_are_free(tmp_path):
+    options = "--in-memory", "--max-connections", 8, "--listen", f"unix:{tmp_path}/socket"
+    text = f"""
+        import os, sys, knnd
+        tree = knnd.KDTree([(0, 0), (5, 5)], server="unix:{tmp_path}/socket")
+        print("ready", flush=True)
+        sys.stdin.readline()
+        if os.fork() == 0:
+            print(tree.query((5, 4))[1], flush=True)
+        else:
+            os.wait()
+    """
+    with ExitStack() as stack:
+        with Daemon(*options, bare=True):
+            process = stack.enter_context(script(text))
+        with Daemon(*options, bare=True):
+            assert process.communicate("\n")[0] == "1\n"
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

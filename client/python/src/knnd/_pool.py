@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ._access import Access
 from ._connection import Connection
-from ._errors import ConnectionFailedError
+from ._errors import BusyError, ConnectionFailedError
 from ._owner import Owner, dial
 from ._patience import PASSING, Patience
 
@@ -76,8 +76,13 @@ class Pool:
     def _take_for(self, owner: Owner, patience: Patience) -> Connection:
         """One to the owner's server; or if the owner is lost, any, whose server will say so."""
         with ExitStack() as others:  # they stay open, so that a proxy chooses another server
-            for _ in range(MOST_TRIES):
-                connection = self.take(patience)
+            for tries in range(MOST_TRIES):
+                try:
+                    connection = self.take(patience)
+                except BusyError:
+                    if tries == 0 or not owner.is_inherited:
+                        raise
+                    break  # the others have filled a server that has restarted
                 if connection.welcome.instance == owner.instance or owner.is_lost():
                     return connection
                 others.callback(connection.close)

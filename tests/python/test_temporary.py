@@ -127,7 +127,7 @@ def test_an_older_server_gets_no_upload():
 
 def test_behind_a_proxy_calls_find_the_replica_that_has_it(tmp_path):
     with (
-        running([("--http", "127.0.0.1:0")] * 3) as daemons,
+        running([("--http", "127.0.0.1:0", "--anonymous", "admin")] * 3) as daemons,
         Proxy(tmp_path, daemons) as proxy,
         knnd.connect(proxy.address) as client,
     ):

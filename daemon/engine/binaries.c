@@ -104,13 +104,13 @@ unsigned char *binaries_load(uint64_t key, size_t *size)
     return binary;
 }
 
-/* Any failure shows when the file is made. */
-static void make_folders_above(char *file)
+int binaries_create_draft(char *template)
 {
-    for (char *slash = file; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+    for (char *slash = template; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
         *slash = '\0';
-        mkdir(file, S_IRWXU);
+        mkdir(template, S_IRWXU); /* any failure shows below */
     }
+    return mkostemp(template, O_CLOEXEC);
 }
 
 /* Returns 0 or an errno. It needs no fsync(), because the checksum shows what a crash has torn. */
@@ -119,8 +119,7 @@ static int write_checked(const struct place *place, uint64_t key, const unsigned
 {
     char draft[sizeof place->file + sizeof DRAFT_SUFFIX];
     snprintf(draft, sizeof draft, "%s" DRAFT_SUFFIX, place->file);
-    make_folders_above(draft);
-    int fd = mkostemp(draft, O_CLOEXEC);
+    int fd = binaries_create_draft(draft);
     if (fd < 0)
         return errno;
 

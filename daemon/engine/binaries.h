@@ -23,4 +23,7 @@ unsigned char *binaries_load(uint64_t key, size_t *size);
 /* Replaces it atomically. The process's first failure is logged. */
 void binaries_save(uint64_t key, const unsigned char *binary, size_t size);
 
+/* As mkstemp(), after making any folders that are missing. */
+int binaries_create_draft(char *template);
+
 #endif

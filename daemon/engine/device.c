@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/engine/driver_cache.h"
 #include "daemon/engine/program.h"
 
 #define MAX_PLATFORMS 16
@@ -17,9 +18,28 @@
 /* A property that the device lacks leaves `value` as it was: zero. */
 #define ASK(id, property, value) clGetDeviceInfo(id, property, sizeof(value), &(value), NULL)
 
+static uint64_t pci_address_of(cl_device_id id)
+{
+    char extensions[16 << 10] = "";
+    cl_device_pci_bus_info_khr pci;
+    ASK(id, CL_DEVICE_EXTENSIONS, extensions);
+    if (strstr(extensions, "cl_khr_pci_bus_info") == NULL ||
+        ASK(id, CL_DEVICE_PCI_BUS_INFO_KHR, pci) != CL_SUCCESS)
+        return 0;
+    return (uint64_t)pci.pci_domain << 16 | pci.pci_bus << 8 | pci.pci_device << 3 |
+           pci.pci_function;
+}
+
+static bool is_pocl(cl_platform_id platform)
+{
+    char name[256] = "";
+    clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
+    return strcmp(name, "Portable Computing Language") == 0;
+}
+
 static struct device_info describe(cl_platform_id platform, cl_device_id id, unsigned nth)
 {
-    struct device_info info = {.platform = platform, .id = id};
+    struct device_info info = {.platform = platform, .id = id, .pci_address = pci_address_of(id)};
     cl_device_type type = 0;
     cl_bool unified = CL_FALSE;
     cl_device_fp_config f32 = 0, f64 = 0;
@@ -47,7 +67,7 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id, uns
     info.has_f64 = f64 != 0;
     info.has_denormals = (f32 & CL_FP_DENORM) != 0;
     info.has_ptx = nvidia_generation >= 8;
-    bool pocl = strcmp(info.platform_name, "Portable Computing Language") == 0;
+    bool pocl = is_pocl(platform);
     /* PoCL 5 miscounts the users of a kernel that runs with two grids at once, and aborts.
      * Its devices count together, unless their kernels were built with different options. */
     info.no_overlap = pocl;
@@ -57,6 +77,15 @@ static struct device_info describe(cl_platform_id platform, cl_device_id id, uns
     /* Asking PoCL for a binary compiles every kernel once more, for a group size never launched. */
     info.keeps_binaries = pocl;
     return info;
+}
+
+/* The loader offers a library's devices once for each ICD file that names it. */
+static bool is_listed(cl_device_id id, const struct device_info *found, unsigned count)
+{
+    bool listed = false;
+    for (unsigned i = 0; i < count; i++)
+        listed |= found[i].id == id;
+    return listed;
 }
 
 static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
@@ -70,12 +99,19 @@ static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
     for (cl_uint p = 0; p < platform_count && p < MAX_PLATFORMS; p++) {
         cl_device_id ids[MAX_DEVICES];
         cl_uint id_count = 0;
+        if (is_pocl(platforms[p]))
+            driver_cache_choose();
         /* A driver without its hardware fails here, and must not hide the other platforms. */
         if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &id_count) !=
             CL_SUCCESS)
             continue;
-        for (cl_uint i = 0; i < id_count && count < MAX_DEVICES; i++)
-            found[count++] = describe(platforms[p], ids[i], i);
+        for (cl_uint i = 0; i < id_count && count < MAX_DEVICES; i++) {
+            if (is_listed(ids[i], found, count))
+                continue;
+            found[count] = describe(platforms[p], ids[i], i);
+            found[count].number = count;
+            count++;
+        }
     }
     return count;
 }
@@ -111,7 +147,53 @@ bool device_choice_is_valid(const char *choice)
            strcmp(choice, "cpu") == 0 || is_number(choice);
 }
 
-/* Returns a bit for each that it names. */
+/* One driver's devices are all distinct, even if they are parts of one GPU or processor. */
+static bool is_same_hardware(const struct device_info *a, const struct device_info *b)
+{
+    return a->platform != b->platform && a->gpu == b->gpu && a->pci_address == b->pci_address &&
+           (a->pci_address != 0 || !a->gpu);
+}
+
+/* Right answers count for most, then float64, then speed. */
+static int merit_of(const struct device_info *info)
+{
+    return 4 * info->has_denormals + 2 * info->has_f64 + info->has_ptx;
+}
+
+static bool has_better_driver(const struct device_info *info, const struct device_info *found,
+                              unsigned count)
+{
+    bool any = false;
+    for (const struct device_info *other = found; other < found + count; other++) {
+        int lead = merit_of(other) - merit_of(info);
+        any |= is_same_hardware(info, other) && (lead > 0 || (lead == 0 && other < info));
+    }
+    return any;
+}
+
+/* Each of these returns a bit for each device that it takes. */
+static uint64_t of_kind(bool gpu, const struct device_info *found, unsigned count)
+{
+    uint64_t taken = 0;
+    for (unsigned i = 0; i < count; i++)
+        taken |= (uint64_t)(found[i].gpu == gpu && !has_better_driver(&found[i], found, count))
+                 << i;
+    return taken;
+}
+
+static uint64_t automatic(const struct device_info *found, unsigned count)
+{
+    uint64_t gpus = of_kind(true, found, count), others = of_kind(false, found, count);
+    if (others == 0)
+        return gpus;
+    const struct device_info *other = &found[__builtin_ctzll(others)];
+    bool suffice = false;
+    for (unsigned i = 0; i < count; i++)
+        suffice |= (gpus >> i & 1) != 0 && found[i].has_f64 >= other->has_f64 &&
+                   found[i].has_denormals >= other->has_denormals;
+    return suffice ? gpus : gpus | UINT64_C(1) << other->number;
+}
+
 static uint64_t named_by(const char *choice, const struct device_info *found, unsigned count,
                          struct error *error)
 {
@@ -122,13 +204,11 @@ static uint64_t named_by(const char *choice, const struct device_info *found, un
         error_set(error, ERROR_DEVICE, "there is no device %s: see knnd --list-devices", choice);
         return 0;
     }
+    if (strcmp(choice, "auto") == 0)
+        return automatic(found, count);
 
-    bool gpu = strcmp(choice, "cpu") != 0;
-    uint64_t named = 0;
-    for (unsigned i = 0; i < count; i++)
-        named |= (uint64_t)(found[i].gpu == gpu) << i;
-    if (named == 0 && strcmp(choice, "auto") == 0)
-        return 1;
+    bool gpu = strcmp(choice, "gpu") == 0;
+    uint64_t named = of_kind(gpu, found, count);
     if (named == 0)
         error_set(error, ERROR_DEVICE, "no %s found: install %s", gpu ? "GPU" : "OpenCL CPU device",
                   gpu ? INSTALL_FOR_GPU : INSTALL_FOR_CPU);

@@ -11,11 +11,13 @@
 struct device_info {
     cl_platform_id platform;
     cl_device_id id;
+    unsigned number; /* in device_list() */
     char name[256];
     char platform_name[256];
     char driver_version[256], platform_version[256];
     bool gpu;
     bool shares_host_memory;
+    uint64_t pci_address; /* 0 if the driver does not tell */
     bool has_f64;
     bool has_denormals;    /* in float32; float64 always has them */
     bool has_ptx;          /* the warp instructions of kernels/lanes.h */
@@ -33,8 +35,8 @@ struct device {
     struct program_cache *programs;
 };
 
-/* Lists the devices of every platform, in the order that numbers them. Having none is an error
- * that says what to install, and returns 0. */
+/* Lists the devices of every platform once, in the order that numbers them. Having none is an error
+ * that says what to install, and returns 0. Call it before starting any thread. */
 unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error);
 
 /* Whether the text is "auto", "gpu", "cpu" or a number. */
@@ -47,7 +49,8 @@ static inline int device_rank(const struct device_info *info)
 }
 
 /* Lists each device that any of the choices names, once, by rank. "gpu" and "cpu" name all of that
- * kind; "auto" is "gpu", or one other device if there is none. Returns 0 if one names nothing. */
+ * kind, each through its best driver. "auto" is "gpu", and one other device if that has float64 or
+ * denormals that the GPUs lack, or there are none. Returns 0 if a choice names nothing. */
 unsigned device_choose(const char *const *choices, unsigned count,
                        struct device_info chosen[MAX_DEVICES], struct error *error);
 

@@ -8,6 +8,7 @@ engine = declare_dependency(
     'chart.c',
     'depot.c',
     'device.c',
+    'driver_cache.c',
     'engine.c',
     'flush.c',
     'journey.c',

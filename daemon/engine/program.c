@@ -8,16 +8,22 @@
 
 #include "daemon/base/log.h"
 #include "daemon/engine/binaries.h"
+#include "daemon/engine/driver_cache.h"
+#include "proto/util/list.h"
 
 /* -w, because some drivers count their warnings aloud on our standard error. */
 #define COMMON_OPTIONS "-cl-std=CL1.2 -w "
 #define MAX_DEFINES 320
 #define TWIN_OPTION " -DTWIN=%u"
+#define OPTIONS_SIZE (sizeof COMMON_OPTIONS + MAX_DEFINES + sizeof TWIN_OPTION)
+/* An index has a set for its walk, and one for each other errand that it has been asked. */
+#define IDLE_SETS 8
 
 struct program {
-    struct program *next;
+    struct list link;
+    unsigned references; /* from sets, under the cache's lock */
     const struct source *source;
-    char options[sizeof COMMON_OPTIONS + MAX_DEFINES + sizeof TWIN_OPTION];
+    char options[OPTIONS_SIZE];
     pthread_mutex_t lock; /* held while compiling, and from a launch's first argument to its end */
     cl_program built;
     cl_kernel kernels[MAX_KERNELS];
@@ -27,14 +33,17 @@ struct program {
 
 struct program_cache {
     pthread_mutex_t lock;
-    struct program *programs;
+    struct list programs;
+    struct program_set idle[IDLE_SETS]; /* all different, and the latest first */
 };
 
 struct program_cache *program_cache_create(void)
 {
     struct program_cache *cache = malloc(sizeof *cache);
-    if (cache != NULL)
-        *cache = (struct program_cache){.lock = PTHREAD_MUTEX_INITIALIZER};
+    if (cache == NULL)
+        return NULL;
+    *cache = (struct program_cache){.lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&cache->programs);
     return cache;
 }
 
@@ -61,41 +70,122 @@ static void release(struct program *program)
     program->built = NULL;
 }
 
-void program_cache_destroy(struct program_cache *cache)
+static void destroy_all(struct list *programs)
 {
-    while (cache->programs != NULL) {
-        struct program *program = cache->programs;
-        cache->programs = program->next;
+    LIST_EACH (link, programs) {
+        struct program *program = CONTAINER_OF(link, struct program, link);
         release(program);
         free(program);
     }
+}
+
+void program_cache_destroy(struct program_cache *cache)
+{
+    destroy_all(&cache->programs);
     free(cache);
 }
 
-static struct program *find_or_add(const struct device *device, const struct source *source,
-                                   const char *defines)
+/* ---- Sets ---- */
+
+static bool set_has(const struct program_set *set, const struct program *program)
 {
-    struct program_cache *cache = device->programs;
-    struct program wanted = {.source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
+    bool has = false;
+    for (unsigned i = 0; i < set->count; i++)
+        has |= set->programs[i] == program;
+    return has;
+}
+
+static bool set_covers(const struct program_set *set, const struct program_set *part)
+{
+    bool covers = true;
+    for (unsigned i = 0; i < part->count; i++)
+        covers &= set_has(set, part->programs[i]);
+    return covers;
+}
+
+/* With the lock held. Returns the set that makes way: one that adds nothing, or else the oldest. */
+static struct program_set keep_idle(struct program_cache *cache, const struct program_set *set)
+{
+    unsigned at = 0;
+    while (at < IDLE_SETS - 1 && !set_covers(set, &cache->idle[at]))
+        at++;
+    struct program_set displaced = cache->idle[at];
+    memmove(cache->idle + 1, cache->idle, at * sizeof *cache->idle);
+    cache->idle[0] = *set;
+    return displaced;
+}
+
+void program_set_release(struct program_set *set)
+{
+    struct program_cache *cache = set->cache;
+    if (set->count == 0)
+        return;
+    struct list unused;
+    list_init(&unused);
+    pthread_mutex_lock(&cache->lock);
+    const struct program_set displaced = keep_idle(cache, set);
+    for (unsigned i = 0; i < displaced.count; i++) {
+        struct program *program = displaced.programs[i];
+        if (--program->references == 0) {
+            list_remove(&program->link);
+            list_append(&unused, &program->link);
+        }
+    }
+    pthread_mutex_unlock(&cache->lock);
+    destroy_all(&unused); /* the driver may wait for another thread's compiler */
+    set->count = 0;
+}
+
+static void write_options(char options[OPTIONS_SIZE], const struct device *device,
+                          const char *defines)
+{
     assert(strlen(defines) <= MAX_DEFINES);
-    size_t length =
-        (size_t)snprintf(wanted.options, sizeof wanted.options, COMMON_OPTIONS "%s", defines);
+    size_t length = (size_t)snprintf(options, OPTIONS_SIZE, COMMON_OPTIONS "%s", defines);
     if (device->info.twin > 0)
-        snprintf(wanted.options + length, sizeof wanted.options - length, TWIN_OPTION,
-                 device->info.twin);
+        snprintf(options + length, OPTIONS_SIZE - length, TWIN_OPTION, device->info.twin);
+}
+
+/* With the lock held. */
+static struct program *find_or_add(struct program_cache *cache, const struct program *wanted)
+{
+    LIST_EACH (link, &cache->programs) {
+        struct program *program = CONTAINER_OF(link, struct program, link);
+        if (program->source == wanted->source && strcmp(program->options, wanted->options) == 0)
+            return program;
+    }
+    struct program *program = malloc(sizeof *program);
+    if (program != NULL) {
+        *program = *wanted;
+        list_append(&cache->programs, &program->link);
+    }
+    return program;
+}
+
+static struct program *set_add(struct program_set *set, const struct device *device,
+                               const struct source *source, const char *defines)
+{
+    struct program_cache *cache = set->cache = device->programs;
+    struct program wanted = {.source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
+    write_options(wanted.options, device, defines);
 
     pthread_mutex_lock(&cache->lock);
-    struct program *program = cache->programs;
-    while (program != NULL &&
-           (program->source != source || strcmp(program->options, wanted.options) != 0))
-        program = program->next;
-    if (program == NULL && (program = malloc(sizeof *program)) != NULL) {
-        *program = wanted;
-        program->next = cache->programs;
-        cache->programs = program;
+    struct program *program = find_or_add(cache, &wanted);
+    if (program != NULL && !set_has(set, program)) {
+        assert(set->count < MAX_PROGRAMS);
+        set->programs[set->count++] = program;
+        program->references++;
     }
     pthread_mutex_unlock(&cache->lock);
     return program;
+}
+
+/* ---- Compiling ---- */
+
+uint64_t program_key(const struct device *device, const struct source *source, const char *defines)
+{
+    char options[OPTIONS_SIZE];
+    write_options(options, device, defines);
+    return binaries_key(&device->info, source->text, options);
 }
 
 static void log_compiler_output(const struct device *device, const struct program *program)
@@ -177,19 +267,23 @@ static cl_int restore_or_compile(const struct device *device, struct program *pr
     return status;
 }
 
-struct program *program_get(struct device *device, const struct source *source, const char *defines,
-                            struct error *error)
+struct program *program_get(struct program_set *set, struct device *device,
+                            const struct source *source, const char *defines, struct error *error)
 {
-    struct program *program = find_or_add(device, source, defines);
+    struct program *program = set_add(set, device, source, defines);
     if (program == NULL) {
         error_no_memory(error);
         return NULL;
     }
     pthread_mutex_lock(&program->lock);
-    cl_int status = program->built == NULL ? restore_or_compile(device, program) : CL_SUCCESS;
+    bool ok = program->built != NULL ||
+              (driver_cache_has_room(&device->info, error) &&
+               opencl_ok(restore_or_compile(device, program), "compiling a kernel", error));
     pthread_mutex_unlock(&program->lock);
-    return opencl_ok(status, "compiling a kernel", error) ? program : NULL;
+    return ok ? program : NULL;
 }
+
+/* ---- Launching ---- */
 
 unsigned program_kernel(const struct program *program, const char *name)
 {

@@ -1,4 +1,5 @@
-/* Compiled kernels, kept for the life of their device. Any thread may get and launch them. */
+/* Compiled kernels, shared among those who need them, and kept for a while after that. Any thread
+ * may get and launch them. */
 #ifndef DAEMON_ENGINE_PROGRAM_H
 #define DAEMON_ENGINE_PROGRAM_H
 
@@ -42,13 +43,28 @@ struct launch {
     const struct argument *arguments; /* ended by a zeroed one */
 };
 
+#define MAX_PROGRAMS 16
+
+/* References to programs of one device. Zeroed is empty. One thread at a time may change it. */
+struct program_set {
+    struct program_cache *cache;
+    unsigned count;
+    struct program *programs[MAX_PROGRAMS];
+};
+
 struct program_cache *program_cache_create(void);
 void program_cache_destroy(struct program_cache *cache);
 
 /* Compiles on first use, which holds up only those who want the same program. `source` is static.
- * The device owns the result. */
-struct program *program_get(struct device *device, const struct source *source, const char *defines,
-                            struct error *error);
+ * The result lasts until the set is released, which it must be even after a failure. */
+struct program *program_get(struct program_set *set, struct device *device,
+                            const struct source *source, const char *defines, struct error *error);
+
+/* Empties it. The programs of the last few sets stay compiled, for an index of the same kind. */
+void program_set_release(struct program_set *set);
+
+/* A hash of all that decides what program_get() would make. */
+uint64_t program_key(const struct device *device, const struct source *source, const char *defines);
 
 /* The number of one of its source's kernels, for a launch. */
 unsigned program_kernel(const struct program *program, const char *name);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/engine/program.h"
-
 #define ADMITTING "taking in an index"
 
 size_t resident_size(const struct device_info *device, const struct tree_shape *shape,
@@ -129,5 +127,8 @@ void resident_destroy(struct resident *resident)
         opencl_release(resident->parts[part]);
     opencl_release(resident->frames);
     opencl_release(resident->halves);
+    for (int errand = 0; errand < ERRANDS; errand++)
+        program_set_release(&resident->kits[errand].programs);
+    program_set_release(&resident->toolkit.programs);
     free(resident);
 }

@@ -26,8 +26,8 @@ static bool add(struct roster *roster, const struct device_info *info, const cha
         return false;
     roster->count++;
     if (!info->has_denormals)
-        log_warning("%s has no float32 denormals: distances under 1e-19 may differ from other "
-                    "devices' in their last bits",
+        log_warning("%s has no float32 denormals: neighbours nearer than 1e-19 may be wrong, "
+                    "where pocl-opencl-icd would find them on the CPU",
                     info->name);
     return true;
 }
@@ -40,12 +40,12 @@ bool roster_open(struct roster *roster, const char *const *choices, unsigned cou
     for (const struct device_info *info = chosen; info < chosen + chosen_count; info++) {
         bool ok = would_differ(info, chosen, chosen_count)
                       ? FAIL(error, ERROR_UNSUPPORTED,
-                             "without float32 denormals, its answers could differ from the others'")
+                             "without float32 denormals, it could find the wrong neighbours")
                       : add(roster, info, force, error);
         if (!ok && (roster->count > 0 || info + 1 < chosen + chosen_count))
             log_warning("leaving out %s: %s", info->name, error->message);
     }
-    if (roster->count > 0 && !roster->devices[0]->info.gpu && strcmp(choices[0], "auto") == 0)
+    if (roster->count > 0 && !chosen->gpu && strcmp(choices[0], "auto") == 0)
         log_warning(
             "NO GPU FOUND: running on the CPU, which gives the same answers far more slowly");
     return roster->count > 0;

@@ -44,5 +44,6 @@ void shelf_destroy(struct shelf *shelf)
         return;
     for (int part = 0; part < CORPUS_PARTS; part++)
         opencl_release(shelf->parts[part]);
+    program_set_release(&shelf->kit.programs);
     free(shelf);
 }

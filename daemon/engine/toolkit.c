@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/engine/program.h"
 #include "kernels/sources.h"
 
 /* A walk through fewer is over before a flush has begun. */
@@ -69,6 +68,7 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
 
 /* What the programs are compiled for. */
 struct target {
+    struct program_set *programs;
     struct device *device;
     const struct tree_shape *shape;
     const struct family *family;
@@ -76,11 +76,16 @@ struct target {
     struct error *error;
 };
 
-static struct target target_of(struct device *device, const struct tree_shape *shape,
-                               const struct path *path, struct error *error)
+static struct target target_of(struct program_set *programs, struct device *device,
+                               const struct tree_shape *shape, const struct path *path,
+                               struct error *error)
 {
-    return (struct target){device, shape, path->walk == WALK_VECTOR ? &vectors : &lanes,
-                           path->walk == WALK_PTX, error};
+    return (struct target){programs,
+                           device,
+                           shape,
+                           path->walk == WALK_VECTOR ? &vectors : &lanes,
+                           path->walk == WALK_PTX,
+                           error};
 }
 
 /* Gets the first kernel of a source. */
@@ -91,7 +96,8 @@ static bool get_tool(const struct target *target, struct tool *tool, const struc
     char all[256];
     snprintf(all, sizeof all, "-DGROUP=%u %s%s", grid->group, defines,
              fragile ? " -cl-opt-disable" : "");
-    *tool = (struct tool){program_get(target->device, source, all, target->error), 0, grid};
+    *tool = (struct tool){program_get(target->programs, target->device, source, all, target->error),
+                          0, grid};
     return tool->program != NULL;
 }
 
@@ -185,7 +191,7 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
         .tuning = walk_tuning(path->walk),
         .filter_kind = toolkit_filter(&device->info, shape, path),
     };
-    const struct target target = target_of(device, shape, path, error);
+    const struct target target = target_of(&toolkit->programs, device, shape, path, error);
     return get_routing(toolkit, &target) && get_depths(toolkit, &target) &&
            (toolkit->filter_kind == FILTER_NONE || get_rounds(toolkit, &target));
 }
@@ -194,7 +200,7 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
                          const struct tree_shape *shape, const struct path *path,
                          struct error *error)
 {
-    const struct target target = target_of(device, shape, path, error);
+    const struct target target = target_of(&toolkit->programs, device, shape, path, error);
     bool ok = get_searcher(&target, &toolkit->survey, &summon, &toolkit->tuning->summon, 0, 0);
     toolkit->summon = sibling(toolkit->survey, "summon");
     return ok;
@@ -263,7 +269,7 @@ static bool get_matching(struct kit *kit, const struct target *target, const str
 bool kit_get(struct kit *kit, enum errand errand, struct device *device,
              const struct tree_shape *shape, const struct path *path, struct error *error)
 {
-    const struct target target = target_of(device, shape, path, error);
+    const struct target target = target_of(&kit->programs, device, shape, path, error);
     const struct tuning *tuning = walk_tuning(path->walk);
     switch (errand) {
     case ERRAND_WALK:

@@ -4,9 +4,10 @@
 
 #include "daemon/engine/batch.h"
 #include "daemon/engine/path.h"
+#include "daemon/engine/program.h"
 #include "daemon/index/tree.h"
 
-/* A kernel, and how to launch it. The device owns the program. */
+/* A kernel, and how to launch it. Its toolkit or kit holds the program. */
 struct tool {
     struct program *program;
     unsigned kernel;
@@ -20,6 +21,7 @@ enum filter {
 };
 
 struct toolkit {
+    struct program_set programs;
     const struct tuning *tuning;
     enum filter filter_kind;
     struct tool rotate, histogram, scan, scatter;
@@ -34,6 +36,7 @@ struct toolkit {
 
 /* What another errand adds to that. */
 struct kit {
+    struct program_set programs;
     struct tool tour;                  /* that counts, or fills */
     struct tool short_sort, long_sort; /* if it fills */
     struct tool aim, census, narrow;   /* for ERRAND_SELECT and ERRAND_MATCH */
@@ -51,7 +54,8 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
 size_t frames_size(const struct tree_shape *shape);
 size_t halves_size(const struct tree_shape *shape);
 
-/* These compile whatever is not yet compiled. */
+/* These compile whatever is not yet compiled. The `programs` must be released, even after a
+ * failure. A kit starts zeroed. */
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
                  const struct path *path, struct error *error);
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,

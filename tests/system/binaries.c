@@ -26,7 +26,8 @@ static int run(int answer)
     device->info.keeps_binaries = false;
     char defines[32];
     snprintf(defines, sizeof defines, "-DANSWER=%d", answer);
-    struct program *program = program_get(device, &source, defines, &error);
+    struct program_set set = {0};
+    struct program *program = program_get(&set, device, &source, defines, &error);
     assert_non_null(program);
 
     int said = 0;
@@ -37,6 +38,7 @@ static int run(int answer)
     clEnqueueReadBuffer(queue, out, CL_TRUE, 0, sizeof said, &said, 0, NULL, NULL);
     clReleaseMemObject(out);
     clReleaseCommandQueue(queue);
+    program_set_release(&set);
     device_close(device);
     return said;
 }

@@ -21,6 +21,12 @@ struct rig {
 
 /* ---- Asking ---- */
 
+static uint32_t columns_of(const struct stage *stage)
+{
+    uint32_t all = stage->points.space.dimensions, most = stage->trial->most_columns;
+    return most > 0 ? MIN(all, most) : all;
+}
+
 static double any_value(struct stage *stage, uint32_t column)
 {
     const struct points *points = &stage->points;
@@ -85,12 +91,12 @@ static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct s
 /* Every column that local memory has room for shares a reading. */
 static bool check_trace(const struct stage *stage, uint32_t bins, struct error *error)
 {
-    uint32_t columns = stage->points.space.dimensions;
+    uint32_t columns = columns_of(stage);
     uint32_t at_once = stage->resident->kits[ERRAND_CHART].local_results / (bins + SPARE_RESULTS);
     struct trace trace = stage_trace(stage, 0);
     return (at_once == 0 ? trace.tours == 0 && trace.spills == columns
                          : trace.tours == howmany(columns, at_once) && trace.spills == 0) ||
-           FAIL(error, ERROR_DEVICE, "%u bins took %u readings, and %u that spilled", bins,
+           FAIL(error, ERROR_WRONG_ANSWER, "%u bins took %u readings, and %u that spilled", bins,
                 trace.tours, trace.spills);
 }
 
@@ -98,7 +104,7 @@ static bool try_bins(struct rig *rig, uint32_t bins, struct error *error)
 {
     struct stage *stage = rig->stage;
     struct batch *batch = &stage->slot->batch;
-    uint32_t columns = stage->points.space.dimensions;
+    uint32_t columns = columns_of(stage);
     const struct scan_range box[FENCES] = {any_range(stage, columns - 1),
                                            {0, -INFINITY, any_value(stage, 0)}};
     batch_clear(batch, ERRAND_CHART);
@@ -108,7 +114,7 @@ static bool try_bins(struct rig *rig, uint32_t bins, struct error *error)
         return false;
     for (uint32_t i = 0; i < batch->used.results; i++) {
         if (batch->totals[i] != rig->totals[i])
-            return FAIL(error, ERROR_DEVICE,
+            return FAIL(error, ERROR_WRONG_ANSWER,
                         "with %u bins, total %u is %" PRIu64 ", but a scan finds %" PRIu64, bins, i,
                         batch->totals[i], rig->totals[i]);
     }
@@ -117,7 +123,7 @@ static bool try_bins(struct rig *rig, uint32_t bins, struct error *error)
 
 bool charts_agree(struct stage *stage, struct error *error)
 {
-    uint32_t columns = stage->points.space.dimensions, most = 1;
+    uint32_t columns = columns_of(stage), most = 1;
     for (const uint32_t *bins = stage->trial->ks; *bins > 0; bins++)
         most = MAX(most, *bins);
     const struct batch_size size = {CHARTS, CHARTS, (columns + 1) * (most + SPARE_RESULTS),

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/check/scan.h"
 #include "daemon/check/stage.h"
 #include "daemon/engine/search.h"
 #include "daemon/engine/shelf.h"
@@ -145,8 +146,8 @@ static bool check_trace(const struct rig *rig, uint32_t query, struct error *err
     uint32_t bits = highest <= UINT8_MAX ? 8 : highest <= UINT16_MAX ? 16 : 32;
     return rig->trial->rows == 0 ||
            (trace.depth == bits && trace.tours >= rig->corpus->shape.segments) ||
-           FAIL(error, ERROR_DEVICE, "query %u was scored %u times, in counters of %u bits", query,
-                trace.tours, trace.depth);
+           FAIL(error, ERROR_WRONG_ANSWER, "query %u was scored %u times, in counters of %u bits",
+                query, trace.tours, trace.depth);
 }
 
 static bool check_query(struct rig *rig, uint32_t query, struct error *error)
@@ -162,7 +163,7 @@ static bool check_query(struct rig *rig, uint32_t query, struct error *error)
         uint64_t due = rank < count ? rig->ranks[rank] : UINT64_MAX;
         if (id != (uint32_t)due || (id != NO_ID && key != due >> 32))
             return FAIL(
-                error, ERROR_DEVICE,
+                error, ERROR_WRONG_ANSWER,
                 "query %u, rank %u of %u, is row %u with %u, but a scan finds row %u with %u",
                 query, rank, scope->results, id, SCORE_OF(key), (uint32_t)due,
                 SCORE_OF((uint32_t)(due >> 32)));
@@ -179,6 +180,7 @@ static bool make_slot(struct rig *rig, struct device *device, struct error *erro
         size->results += (rig->trial->queries + 1) * MAX(*k, MAX_WALK_K);
     }
     size->asks = size->queries;
+    size->queries *= 2; /* for stage_poison() */
     size->query_bytes = (size_t)size->queries * rig->items * sizeof(struct item);
     rig->slot = slot_create(device, &plan, error);
     return rig->slot != NULL;
@@ -194,7 +196,7 @@ static bool perform(struct rig *rig, struct device *device, struct error *error)
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++)
         ask(rig, *k);
     struct run run = {0};
-    bool ok = slot_poison(rig->slot, error) &&
+    bool ok = stage_poison(rig->slot, error) &&
               search_shelf(rig->slot, rig->shelf, &path, &run, error) &&
               check_run(rig->trial, &run, error);
     for (uint32_t query = 0; ok && query < rig->slot->batch.used.queries; query++)

@@ -175,14 +175,14 @@ bool scan_matches(enum scalar type, uint32_t k, const void *keys, const uint32_t
     for (uint32_t rank = 0; rank < true_count; rank++) {
         if (ids[rank] != true_ids[rank] || memcmp((const char *)keys + rank * size,
                                                   (const char *)true_keys + rank * size, size) != 0)
-            return FAIL(error, ERROR_DEVICE,
+            return FAIL(error, ERROR_WRONG_ANSWER,
                         "rank %u is id %u at key %a, but a scan finds %u at %a", rank, ids[rank],
                         scalar_get(type, keys, rank), true_ids[rank],
                         scalar_get(type, true_keys, rank));
     }
     for (uint32_t rank = true_count; rank < k; rank++) {
         if (ids[rank] != UINT32_MAX)
-            return FAIL(error, ERROR_DEVICE,
+            return FAIL(error, ERROR_WRONG_ANSWER,
                         "rank %u is id %u, but a scan finds only %u neighbours", rank, ids[rank],
                         true_count);
     }

@@ -5,6 +5,9 @@
 
 #include "daemon/index/points.h"
 
+/* The code of a disagreement with it, which no failure of a device or an allocation has. */
+#define ERROR_WRONG_ANSWER ERROR_UNSUPPORTED
+
 struct scan_query {
     const void *coordinates; /* as the points are stored */
     uint32_t k;

@@ -8,6 +8,7 @@
 #include "proto/util/random.h"
 
 #define USUAL_PAIRS 65536
+#define RUBBISH 0xdeadbeef
 
 bool stage_init(struct stage *stage, struct device *device, const struct trial *trial,
                 struct error *error)
@@ -15,7 +16,8 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
     *stage = (struct stage){.trial = trial, .device = device, .random = trial->seed};
     stage->path = (struct path){
         .walk = trial->walk,
-        .flushing = trial->toured || trial->charted ? CHOICE_NEVER : CHOICE_ALWAYS,
+        .flushing =
+            trial->toured || trial->charted || trial->unflushed ? CHOICE_NEVER : CHOICE_ALWAYS,
         .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
         .least_budget = trial->budget,
         .slice = trial->slice,
@@ -52,6 +54,7 @@ bool stage_make_room(struct stage *stage, struct batch_size size, struct error *
 {
     if (size.query_bytes == 0)
         size.query_bytes = size.queries * points_row_size(&stage->points);
+    size.queries *= 2; /* for stage_poison() */
     const struct slot_plan plan = {
         .capacity = size,
         .leaves = stage->tree->shape.leaves,
@@ -115,10 +118,18 @@ bool stage_equip(struct stage *stage, enum errand errand, struct error *error)
                                             &stage->tree->shape, &stage->path, error);
 }
 
+bool stage_poison(struct slot *slot, struct error *error)
+{
+    size_t queries = slot->batch.capacity.queries;
+    return slot_poison(slot, error) &&
+           slot_fill(slot, SCOPES, RUBBISH, queries * sizeof(struct scope), error) &&
+           slot_fill(slot, FILLED, RUBBISH / 2, queries * sizeof(cl_uint), error);
+}
+
 bool stage_search(struct stage *stage, struct error *error)
 {
     struct run run = {0};
-    return slot_poison(stage->slot, error) &&
+    return stage_poison(stage->slot, error) &&
            (stage->circuit != NULL
                 ? circuit_search(stage->circuit, stage->slot, &run, error)
                 : search_batch(stage->slot, stage->resident, &stage->path, &run, error)) &&
@@ -128,7 +139,7 @@ bool stage_search(struct stage *stage, struct error *error)
 bool check_run(const struct trial *trial, const struct run *run, struct error *error)
 {
     if (trial->slice > 0 && run->slices == 0)
-        return FAIL(error, ERROR_DEVICE, "it took only one time slice");
+        return FAIL(error, ERROR_WRONG_ANSWER, "it took only one time slice");
     return trial->visit_limit == 0 || run->visits <= trial->visit_limit ||
-           FAIL(error, ERROR_DEVICE, "it made %u visits to chunks", run->visits);
+           FAIL(error, ERROR_WRONG_ANSWER, "it made %u visits to chunks", run->visits);
 }

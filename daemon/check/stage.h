@@ -43,6 +43,11 @@ bool stage_find_boundary(const struct stage *stage, const void *coordinates, uin
 /* Compiles for an errand other than the walk's. */
 bool stage_equip(struct stage *stage, enum errand errand, struct error *error);
 
+/* Spoils the last results, and what lies beyond the batch's queries. A kernel that overruns those
+ * then fails every time, and not by the luck of what memory holds. A launch may have a work-group
+ * for each query, so the slot should have room for twice as many. */
+bool stage_poison(struct slot *slot, struct error *error);
+
 /* Searches the slot's batch, after spoiling the last results. */
 bool stage_search(struct stage *stage, struct error *error);
 

@@ -214,9 +214,9 @@ static bool check_trace(const struct rig *rig, uint32_t query, struct error *err
     if (scope->first_key > scope->last_key
             ? trace.tours > 0
             : trace.walk != stage->trial->walk || trace.tours < fewest_tours)
-        return FAIL(error, ERROR_DEVICE, "walk %u made %u tours", trace.walk, trace.tours);
+        return FAIL(error, ERROR_WRONG_ANSWER, "walk %u made %u tours", trace.walk, trace.tours);
     if (stage->trial->tile_limit > 0 && trace.tiles > rig->tile_limits[query])
-        return FAIL(error, ERROR_DEVICE, "of %u tiles it read %u, and not at most %u",
+        return FAIL(error, ERROR_WRONG_ANSWER, "of %u tiles it read %u, and not at most %u",
                     stage->tree->shape.tiles, trace.tiles, rig->tile_limits[query]);
     return true;
 }
@@ -230,7 +230,7 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
         return false;
     if (batch->errand == ERRAND_COUNT)
         return batch->counts[query] == rig->lengths[query] ||
-               FAIL(error, ERROR_DEVICE, "the count is %u, but a scan finds %u",
+               FAIL(error, ERROR_WRONG_ANSWER, "the count is %u, but a scan finds %u",
                     batch->counts[query], rig->lengths[query]);
     size_t first = scope->first_result, offset = first * scalar_size(stage->ruler.type);
     return batch->errand == ERRAND_PAIRS ||
@@ -257,7 +257,7 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
     }
     for (uint32_t i = 0; batch->errand == ERRAND_PAIRS && i < batch->used.results; i++) {
         if (batch->totals[i] != rig->totals[i])
-            return FAIL(error, ERROR_DEVICE,
+            return FAIL(error, ERROR_WRONG_ANSWER,
                         "total %u is %" PRIu64 " pairs, but a scan finds %" PRIu64, i,
                         batch->totals[i], rig->totals[i]);
     }
@@ -282,8 +282,10 @@ bool tours_agree(struct stage *stage, struct error *error)
 {
     struct rig rig = {.stage = stage};
     bool ok = make_probes(&rig, error) && make_room(&rig, error);
-    for (enum errand errand = ERRAND_WALK + 1; ok && errand_has(errand, CARGO_POINTS); errand++)
-        ok = try_errand(&rig, errand, error);
+    for (enum errand errand = ERRAND_WALK + 1; ok && errand_has(errand, CARGO_POINTS); errand++) {
+        if (stage->trial->only_tour == ERRAND_WALK || stage->trial->only_tour == errand)
+            ok = try_errand(&rig, errand, error);
+    }
     ok = ok && (stage->trial->repeats == 0 || try_repeats(&rig, error));
     free(rig.totals);
     free(rig.ids);

@@ -4,12 +4,15 @@
 #define DAEMON_CHECK_TRIAL_H
 
 #include "daemon/check/sample.h"
+#include "daemon/engine/batch.h"
 #include "daemon/engine/path.h"
 
 struct trial {
     enum walk walk;
     bool toured, charted, matched; /* it tries those errands, in place of the walk's */
-    bool rotated, halved;
+    enum errand only_tour;         /* to try, unless this is ERRAND_WALK */
+    uint32_t most_columns;         /* to chart, unless this is 0 */
+    bool rotated, halved, unflushed;
     bool periodic;
     bool must_flush; /* at least one query, when it is forced to */
     bool sideways;   /* the displacement is along the first axis only */
@@ -47,7 +50,8 @@ struct trial {
 
 /* Asks, for each k, about new points and the index's own, and within distances that a neighbour
  * lies exactly at. Runs each batch along two paths, compares every result bit for bit, and checks
- * that the intended kernels ran. An error names the trial and its seed. */
+ * that the intended kernels ran. An error names the trial and its seed, and is
+ * ERROR_WRONG_ANSWER if the kernels were at fault. */
 bool trial_run(struct device *device, const struct trial *trial, struct error *error);
 
 #endif

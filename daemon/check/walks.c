@@ -113,11 +113,11 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
     struct trace trace = stage_trace(rig->stage, query);
     const struct tuning *tuning = walk_tuning(trial->walk);
     if (trace.walk != trial->walk || trace.depth != tuning->depths[depth_for(tuning, expected.k)].k)
-        return FAIL(error, ERROR_DEVICE, "walk %u of depth %u ran", trace.walk, trace.depth);
+        return FAIL(error, ERROR_WRONG_ANSWER, "walk %u of depth %u ran", trace.walk, trace.depth);
     bool flushed = rig->stage->path.flushing == CHOICE_ALWAYS;
     if (exceeds(trace.tiles, trial->tile_limit) || (!flushed && trace.leaves > 0) ||
         exceeds(trace.leaves, trial->leaf_limit) || exceeds(trace.octets, trial->octet_limit))
-        return FAIL(error, ERROR_DEVICE,
+        return FAIL(error, ERROR_WRONG_ANSWER,
                     "of %u tiles it walked %u, then flushed %u leaves to %u octets",
                     rig->stage->tree->shape.tiles, trace.tiles, trace.leaves, trace.octets);
     return true;
@@ -149,12 +149,12 @@ static bool check_order(struct rig *rig, bool routed, struct error *error)
     for (uint32_t query = 0; query < count; query++) {
         uint32_t turn = stage_trace(rig->stage, query).turn;
         if (turn >= count || rig->query_at[turn] != NO_ID || (!routed && turn != query))
-            return FAIL(error, ERROR_DEVICE, "query %u had turn %u", query, turn);
+            return FAIL(error, ERROR_WRONG_ANSWER, "query %u had turn %u", query, turn);
         rig->query_at[turn] = query;
     }
     for (uint32_t turn = 1; routed && !rig->stage->trial->rotated && turn < count; turn++) {
         if (bin_of(rig, rig->query_at[turn]) < bin_of(rig, rig->query_at[turn - 1]))
-            return FAIL(error, ERROR_DEVICE, "turn %u is in the wrong bin", turn);
+            return FAIL(error, ERROR_WRONG_ANSWER, "turn %u is in the wrong bin", turn);
     }
     return true;
 }
@@ -175,7 +175,7 @@ static bool run_and_check(struct rig *rig, bool routed, bool flushed, struct err
         octets += stage_trace(rig->stage, query).octets;
     }
     if (flushed && rig->stage->trial->must_flush && octets == 0)
-        return FAIL(error, ERROR_DEVICE, "the flush found nothing");
+        return FAIL(error, ERROR_WRONG_ANSWER, "the flush found nothing");
     return rig->stage->trial->chunk_leaves > 0 || check_order(rig, routed, error);
 }
 
@@ -189,7 +189,8 @@ bool walks_agree(struct stage *stage, struct error *error)
     }
     /* The seed chooses which run is routed. */
     bool odd = stage->trial->seed % 2 == 1;
-    ok = ok && run_and_check(&rig, odd, false, error) && run_and_check(&rig, !odd, true, error);
+    ok = ok && run_and_check(&rig, odd, false, error) &&
+         run_and_check(&rig, !odd, !stage->trial->unflushed, error);
     free(rig.true_ids);
     free(rig.true_keys);
     free(rig.query_at);

@@ -1,4 +1,4 @@
-/* A file is a checksum and then the binary. The key seeds the checksum, so a file is valid only
+/* A file is a checksum and then the content. The key seeds the checksum, so a file is valid only
  * under its own name. */
 #include "daemon/engine/binaries.h"
 
@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,13 +18,9 @@
 #include "daemon/base/log.h"
 
 /* The folder may hold other things, such as the drivers' own caches. */
-#define PREFIX "knnd-binary-"
+#define BINARY_PREFIX "knnd-binary-"
+#define VERDICT_PREFIX "knnd-verdict-"
 #define DRAFT_SUFFIX ".XXXXXX"
-
-struct place {
-    char folder[PATH_MAX];
-    char file[PATH_MAX + sizeof "/" PREFIX "0123456789abcdef"];
-};
 
 struct entry {
     const char *name;
@@ -49,7 +44,7 @@ uint64_t binaries_key(const struct device_info *device, const char *source, cons
     return key;
 }
 
-static bool locate(struct place *place, uint64_t key)
+bool binaries_locate(struct cached_path *place, enum cached kind, uint64_t key)
 {
     static const struct {
         const char *variable, *below;
@@ -60,7 +55,8 @@ static bool locate(struct place *place, uint64_t key)
         if (home == NULL || home[0] != '/')
             continue;
         int length = snprintf(place->folder, sizeof place->folder, "%s%s", home, homes[i].below);
-        snprintf(place->file, sizeof place->file, "%s/" PREFIX "%016" PRIx64, place->folder, key);
+        snprintf(place->file, sizeof place->file, "%s/%s%016" PRIx64, place->folder,
+                 kind == CACHED_BINARY ? BINARY_PREFIX : VERDICT_PREFIX, key);
         return length < PATH_MAX;
     }
     return false;
@@ -73,35 +69,60 @@ static bool is_ours_alone(const struct stat *status)
            (status->st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-static unsigned char *read_checked(int fd, uint64_t key, size_t *size)
+/* Returns a descriptor, and the size of its content; or -1. */
+static int open_checked(enum cached kind, uint64_t key, size_t *size)
 {
-    uint64_t checksum;
+    struct cached_path place;
+    if (!binaries_locate(&place, kind, key))
+        return -1;
+    /* Without O_NONBLOCK, a pipe of that name would hang us. */
+    int fd = open(place.file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return -1;
     struct stat status;
     if (fstat(fd, &status) != 0 || !is_ours_alone(&status) ||
-        status.st_size <= (off_t)sizeof checksum || status.st_size > BINARIES_MAX_BYTES)
-        return NULL;
-    *size = (size_t)status.st_size - sizeof checksum;
-    unsigned char *binary = malloc(*size);
-    const struct iovec parts[] = {{&checksum, sizeof checksum}, {binary, *size}};
-    if (binary != NULL && readv(fd, parts, 2) == status.st_size &&
-        checksum == XXH3_64bits_withSeed(binary, *size, key))
-        return binary;
-    free(binary);
-    return NULL;
+        status.st_size <= (off_t)sizeof(uint64_t) || status.st_size > BINARIES_MAX_BYTES) {
+        close(fd);
+        return -1;
+    }
+    *size = (size_t)status.st_size - sizeof(uint64_t);
+    return fd;
+}
+
+static bool read_checked(int fd, uint64_t key, void *bytes, size_t size)
+{
+    uint64_t checksum;
+    const struct iovec parts[] = {{&checksum, sizeof checksum}, {bytes, size}};
+    if (readv(fd, parts, 2) != (ssize_t)(sizeof checksum + size) ||
+        checksum != XXH3_64bits_withSeed(bytes, size, key))
+        return false;
+    futimens(fd, NULL); /* for prune(): many file systems do not record reads */
+    return true;
 }
 
 unsigned char *binaries_load(uint64_t key, size_t *size)
 {
-    struct place place;
-    /* Without O_NONBLOCK, a pipe of that name would hang us. */
-    int fd = locate(&place, key) ? open(place.file, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    int fd = open_checked(CACHED_BINARY, key, size);
     if (fd < 0)
         return NULL;
-    unsigned char *binary = read_checked(fd, key, size);
-    if (binary != NULL)
-        futimens(fd, NULL); /* for prune(): many file systems do not record reads */
+    unsigned char *binary = malloc(*size);
+    if (binary != NULL && !read_checked(fd, key, binary, *size)) {
+        free(binary);
+        binary = NULL;
+    }
     close(fd);
     return binary;
+}
+
+bool binaries_read(enum cached kind, uint64_t key, void *bytes, size_t size)
+{
+    size_t found;
+    int fd = open_checked(kind, key, &found);
+    if (fd < 0)
+        return false;
+    bool ok = found == size && read_checked(fd, key, bytes, size);
+    close(fd);
+    return ok;
 }
 
 int binaries_create_draft(char *template)
@@ -114,7 +135,7 @@ int binaries_create_draft(char *template)
 }
 
 /* Returns 0 or an errno. It needs no fsync(), because the checksum shows what a crash has torn. */
-static int write_checked(const struct place *place, uint64_t key, const unsigned char *binary,
+static int write_checked(const struct cached_path *place, uint64_t key, const void *bytes,
                          size_t size)
 {
     char draft[sizeof place->file + sizeof DRAFT_SUFFIX];
@@ -123,8 +144,8 @@ static int write_checked(const struct place *place, uint64_t key, const unsigned
     if (fd < 0)
         return errno;
 
-    uint64_t checksum = XXH3_64bits_withSeed(binary, size, key);
-    const struct iovec parts[] = {{&checksum, sizeof checksum}, {(void *)binary, size}};
+    uint64_t checksum = XXH3_64bits_withSeed(bytes, size, key);
+    const struct iovec parts[] = {{&checksum, sizeof checksum}, {(void *)bytes, size}};
     errno = ENOSPC; /* a short write sets none */
     bool ok = writev(fd, parts, 2) == (ssize_t)(sizeof checksum + size) &&
               rename(draft, place->file) == 0;
@@ -136,9 +157,10 @@ static int write_checked(const struct place *place, uint64_t key, const unsigned
 }
 
 /* Drafts too, which a killed process leaves behind. */
-static int is_binary(const struct dirent *file)
+static int is_cached(const struct dirent *file)
 {
-    return strncmp(file->d_name, PREFIX, strlen(PREFIX)) == 0;
+    return strncmp(file->d_name, BINARY_PREFIX, strlen(BINARY_PREFIX)) == 0 ||
+           strncmp(file->d_name, VERDICT_PREFIX, strlen(VERDICT_PREFIX)) == 0;
 }
 
 static int latest_first(const void *a, const void *b)
@@ -167,13 +189,13 @@ static void remove_excess(int folder, struct dirent *const *files, size_t count)
     free(entries);
 }
 
-static void prune(const struct place *place)
+static void prune(const struct cached_path *place)
 {
     int folder = open(place->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return;
     struct dirent **files = NULL;
-    int count = scandirat(folder, ".", &files, is_binary, NULL);
+    int count = scandirat(folder, ".", &files, is_cached, NULL);
     if (count > 0)
         remove_excess(folder, files, (size_t)count);
     for (int i = 0; i < count; i++)
@@ -182,18 +204,19 @@ static void prune(const struct place *place)
     close(folder);
 }
 
-void binaries_save(uint64_t key, const unsigned char *binary, size_t size)
+bool binaries_save(enum cached kind, uint64_t key, const void *bytes, size_t size)
 {
     static atomic_bool warned;
-    struct place place;
-    if (!locate(&place, key)) {
+    struct cached_path place;
+    if (!binaries_locate(&place, kind, key)) {
         if (!atomic_exchange(&warned, true))
             log_warning("there is no folder for compiled kernels: set CACHE_DIRECTORY");
-        return;
+        return false;
     }
-    int failure = write_checked(&place, key, binary, size);
+    int failure = write_checked(&place, key, bytes, size);
     if (failure == 0)
         prune(&place);
     else if (!atomic_exchange(&warned, true))
         log_warning("cannot keep compiled kernels in %s: %s", place.folder, strerror(failure));
+    return failure == 0;
 }

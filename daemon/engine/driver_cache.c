@@ -87,6 +87,11 @@ static const char *find_fault(const struct folder *folder, uint64_t mebibytes)
     return is_full ? "its disk is full, or nearly" : NULL;
 }
 
+void driver_cache_inherit(void)
+{
+    chosen = usual_folder();
+}
+
 void driver_cache_choose(void)
 {
     if (chosen.path[0] != '\0')

@@ -9,6 +9,9 @@
  * must come before PoCL is asked for its devices. */
 void driver_cache_choose(void);
 
+/* In place of that, for a subprocess: it must compile where the daemon will look. */
+void driver_cache_inherit(void);
+
 /* Whether the device may compile now. If not, the error is ERROR_STORAGE, and names the folder. */
 bool driver_cache_has_room(const struct device_info *device, struct error *error);
 

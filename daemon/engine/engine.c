@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
-#include "daemon/engine/rehearsal.h"
 #include "daemon/engine/roster.h"
 #include "daemon/engine/search.h"
+#include "daemon/engine/shelf.h"
 #include "daemon/engine/station.h"
 
 /* A device with this much can spare the memory for a roomy annex. */
@@ -69,17 +69,16 @@ static bool hold_chunks(struct holding *holding, struct station *station, unsign
         return false;
     holding->residents[device] = depot_map(depot);
     device_set servers = placement_servers(placement, placement->devices);
-    return rehearse_summons(station->device, station->path.walk, depot_map(depot), error) &&
-           depot_stock(depot, placement_start(placement, servers, device),
+    return depot_stock(depot, placement_start(placement, servers, device),
                        placement_start(placement, servers, device + 1), error);
 }
 
 static bool hold_corpus(struct holding *holding, struct station *station, unsigned device,
                         const struct corpus *corpus, struct error *error)
 {
-    struct shelf *shelf = holding->shelves[device] =
-        shelf_create(station->device, corpus, &station->path, error);
-    return shelf != NULL && rehearse_match(station->device, station->path.walk, shelf, error);
+    if (station_verify(station, ERRAND_MATCH, &(struct tree_shape){.type = MATCH_KEYS}, error))
+        holding->shelves[device] = shelf_create(station->device, corpus, &station->path, error);
+    return holding->shelves[device] != NULL;
 }
 
 static bool hold(struct opencl_engine *self, struct holding *holding, unsigned device,
@@ -138,9 +137,9 @@ static bool equip(struct engine *engine, unsigned device, struct holding *holdin
     const struct station *station = self_of(engine)->stations[device];
     struct resident *resident = holding->residents[device];
     if ((holding->equipped[errand] & device_bit(device)) == 0 &&
-        !(kit_get(&resident->kits[errand], errand, station->device, &resident->shape,
-                  &station->path, error) &&
-          rehearse_errand(station->device, station->path.walk, resident, errand, error)))
+        !(station_verify(station, errand, &resident->shape, error) &&
+          kit_get(&resident->kits[errand], errand, station->device, &resident->shape,
+                  &station->path, error)))
         return false;
     holding->equipped[errand] |= device_bit(device);
     return true;
@@ -200,12 +199,12 @@ static void destroy(struct engine *engine)
 }
 
 static bool add_station(struct opencl_engine *self, struct device *device, const struct path *path,
-                        struct error *error)
+                        struct verifier *verifier, struct error *error)
 {
     unsigned nth = self->engine.device_count;
     log_line("device %u: %s (%s), %s walk", nth, device->info.name, device->info.platform_name,
              walk_tuning(path->walk)->name);
-    self->stations[nth] = station_create(device, path, &self->engine.devices[nth], error);
+    self->stations[nth] = station_create(device, path, verifier, &self->engine.devices[nth], error);
     if (self->stations[nth] == NULL)
         return false;
     self->engine.device_count++;
@@ -216,7 +215,8 @@ static bool add_station(struct opencl_engine *self, struct device *device, const
     return true;
 }
 
-struct engine *engine_create(const struct roster *roster, struct error *error)
+struct engine *engine_create(const struct roster *roster, struct verifier *verifier,
+                             struct error *error)
 {
     struct opencl_engine *self = malloc(sizeof *self);
     if (self == NULL) {
@@ -240,7 +240,8 @@ struct engine *engine_create(const struct roster *roster, struct error *error)
     };
     for (unsigned i = 0; i < roster->count; i++) {
         bool is_last_hope = i + 1 == roster->count && self->engine.device_count == 0;
-        if (!add_station(self, roster->devices[i], &roster->paths[i], error) && !is_last_hope)
+        if (!add_station(self, roster->devices[i], &roster->paths[i], verifier, error) &&
+            !is_last_hope)
             log_warning("leaving out %s: %s", roster->devices[i]->info.name, error->message);
     }
     self->roomy &= engine_has_gpu(&self->engine);

@@ -19,7 +19,6 @@ engine = declare_dependency(
     'probe.c',
     'program.c',
     'ranking.c',
-    'rehearsal.c',
     'resident.c',
     'roster.c',
     'route.c',

@@ -248,7 +248,7 @@ static void save(const struct program *program, uint64_t key)
     unsigned char *binary = size > 0 ? malloc(size) : NULL;
     if (binary != NULL && clGetProgramInfo(program->built, CL_PROGRAM_BINARIES, sizeof binary,
                                            &binary, NULL) == CL_SUCCESS)
-        binaries_save(key, binary, size);
+        binaries_save(CACHED_BINARY, key, binary, size);
     free(binary);
 }
 

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/engine/rehearsal.h"
-
 /* Of what the slots leave. The rest is for the driver, the kernels and the annex. */
 #define PERCENT_FOR_INDEXES 85
 /* Where the device's memory is the host's, builds need it too: about three times their index. */
@@ -52,7 +50,8 @@ static bool make_slots(struct slot *slots[ENGINE_SLOTS], struct device *device,
 }
 
 struct station *station_create(struct device *device, const struct path *path,
-                               struct traits *traits, struct error *error)
+                               struct verifier *verifier, struct traits *traits,
+                               struct error *error)
 {
     struct station *station = calloc(1, sizeof *station);
     if (station == NULL) {
@@ -61,6 +60,7 @@ struct station *station_create(struct device *device, const struct path *path,
     }
     station->device = device;
     station->path = *path;
+    station->verifier = verifier;
     station->traits = traits;
     station->annex_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
@@ -97,16 +97,27 @@ void station_destroy(struct station *station)
     free(station);
 }
 
-bool station_prepare(struct station *station, const struct tree_shape *shape, struct error *error)
+bool station_verify(const struct station *station, enum errand errand,
+                    const struct tree_shape *shape, struct error *error)
 {
-    enum filter filter = toolkit_filter(&station->device->info, shape, &station->path);
-    atomic_bool *prepared =
-        &station->prepared[shape->type][shape->dimensions][shape->norm][shape->periodic]
-                          [shape->rotated][shape->chunked][filter];
-    if (!*prepared && !rehearse_walk(station->device, station->path.walk, shape, filter, error))
+    const struct variant variant = {
+        .errand = errand,
+        .walk = station->path.walk,
+        .filter = toolkit_filter(&station->device->info, shape, &station->path),
+        .shape = *shape,
+    };
+    return station->verifier->verify(station->verifier, station->device, &variant, error);
+}
+
+bool station_prepare(const struct station *station, const struct tree_shape *shape,
+                     struct error *error)
+{
+    if (!station_verify(station, ERRAND_WALK, shape, error))
         return false;
-    *prepared = true;
-    return true;
+    struct toolkit toolkit;
+    bool ok = toolkit_get(&toolkit, station->device, shape, &station->path, error);
+    program_set_release(&toolkit.programs); /* which keeps them for a while */
+    return ok;
 }
 
 bool station_open_annex(struct station *station, bool roomy, struct error *error)

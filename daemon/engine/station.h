@@ -11,6 +11,7 @@
 struct station {
     struct device *device;
     struct path path;
+    struct verifier *verifier;
     struct traits *traits;
     struct slot *slots[ENGINE_SLOTS];
     struct probe probe;
@@ -19,18 +20,22 @@ struct station {
     pthread_mutex_t annex_lock;
     struct slot *annex[ENGINE_SLOTS];
     struct porter *porters[PORTERS];
-
-    /* By type, dimensions, norm, whether periodic, rotated or chunked, and filter. */
-    atomic_bool prepared[SCALAR_F64 + 1][MAX_DIMENSIONS + 1][NORMS][2][2][2][FILTER_HALVES + 1];
 };
 
-/* Fills in the traits. It borrows them and the device. */
+/* Fills in the traits. It borrows them, the device and the verifier. */
 struct station *station_create(struct device *device, const struct path *path,
-                               struct traits *traits, struct error *error);
+                               struct verifier *verifier, struct traits *traits,
+                               struct error *error);
 void station_destroy(struct station *station);
 
-/* Compiles the walk for trees of that shape, and launches it once. */
-bool station_prepare(struct station *station, const struct tree_shape *shape, struct error *error);
+/* Whether the kernels of that errand may serve trees of that shape. It must come before they are
+ * compiled, as the compiler may crash too. The shape is as for kit_get(). */
+bool station_verify(const struct station *station, enum errand errand,
+                    const struct tree_shape *shape, struct error *error);
+
+/* Verifies and compiles the walk for trees of that shape. */
+bool station_prepare(const struct station *station, const struct tree_shape *shape,
+                     struct error *error);
 
 /* Unless it is open. A roomy one takes larger batches; stations that share a tree must agree. */
 bool station_open_annex(struct station *station, bool roomy, struct error *error);

@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #include "kernels/sources.h"
 
@@ -74,18 +76,21 @@ struct target {
     const struct family *family;
     bool ptx;
     struct error *error;
+    uint64_t *key; /* unless it is NULL, they are only added to this hash */
 };
 
 static struct target target_of(struct program_set *programs, struct device *device,
                                const struct tree_shape *shape, const struct path *path,
                                struct error *error)
 {
-    return (struct target){programs,
-                           device,
-                           shape,
-                           path->walk == WALK_VECTOR ? &vectors : &lanes,
-                           path->walk == WALK_PTX,
-                           error};
+    return (struct target){
+        .programs = programs,
+        .device = device,
+        .shape = shape,
+        .family = path->walk == WALK_VECTOR ? &vectors : &lanes,
+        .ptx = path->walk == WALK_PTX,
+        .error = error,
+    };
 }
 
 /* Gets the first kernel of a source. */
@@ -96,8 +101,13 @@ static bool get_tool(const struct target *target, struct tool *tool, const struc
     char all[256];
     snprintf(all, sizeof all, "-DGROUP=%u %s%s", grid->group, defines,
              fragile ? " -cl-opt-disable" : "");
-    *tool = (struct tool){program_get(target->programs, target->device, source, all, target->error),
-                          0, grid};
+    *tool = (struct tool){.grid = grid};
+    if (target->key != NULL) {
+        uint64_t key = program_key(target->device, source, all);
+        *target->key = XXH3_64bits_withSeed(&key, sizeof key, *target->key);
+        return true;
+    }
+    tool->program = program_get(target->programs, target->device, source, all, target->error);
     return tool->program != NULL;
 }
 
@@ -184,6 +194,19 @@ static bool get_rounds(struct toolkit *toolkit, const struct target *target)
     return ok;
 }
 
+static bool get_walking(struct toolkit *toolkit, const struct target *target)
+{
+    return get_routing(toolkit, target) && get_depths(toolkit, target) &&
+           (toolkit->filter_kind == FILTER_NONE || get_rounds(toolkit, target));
+}
+
+static bool get_summoning(struct toolkit *toolkit, const struct target *target)
+{
+    bool ok = get_searcher(target, &toolkit->survey, &summon, &toolkit->tuning->summon, 0, 0);
+    toolkit->summon = sibling(toolkit->survey, "summon");
+    return ok;
+}
+
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
                  const struct path *path, struct error *error)
 {
@@ -192,8 +215,7 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
         .filter_kind = toolkit_filter(&device->info, shape, path),
     };
     const struct target target = target_of(&toolkit->programs, device, shape, path, error);
-    return get_routing(toolkit, &target) && get_depths(toolkit, &target) &&
-           (toolkit->filter_kind == FILTER_NONE || get_rounds(toolkit, &target));
+    return get_walking(toolkit, &target);
 }
 
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
@@ -201,9 +223,7 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
                          struct error *error)
 {
     const struct target target = target_of(&toolkit->programs, device, shape, path, error);
-    bool ok = get_searcher(&target, &toolkit->survey, &summon, &toolkit->tuning->summon, 0, 0);
-    toolkit->summon = sibling(toolkit->survey, "summon");
-    return ok;
+    return get_summoning(toolkit, &target);
 }
 
 static bool get_charting(struct kit *kit, const struct target *target, const struct tuning *tuning)
@@ -266,26 +286,47 @@ static bool get_matching(struct kit *kit, const struct target *target, const str
     return ok;
 }
 
-bool kit_get(struct kit *kit, enum errand errand, struct device *device,
-             const struct tree_shape *shape, const struct path *path, struct error *error)
+static bool get_errand(struct kit *kit, enum errand errand, const struct target *target,
+                       const struct tuning *tuning)
 {
-    const struct target target = target_of(&kit->programs, device, shape, path, error);
-    const struct tuning *tuning = walk_tuning(path->walk);
     switch (errand) {
     case ERRAND_WALK:
         return true; /* the toolkit has it all */
     case ERRAND_SELECT:
-        return get_selecting(kit, &target, tuning);
+        return get_selecting(kit, target, tuning);
     case ERRAND_COUNT:
-        return get_searcher(&target, &kit->tour, &target.family->count, &tuning->tour, 0, 0);
+        return get_searcher(target, &kit->tour, &target->family->count, &tuning->tour, 0, 0);
     case ERRAND_LIST:
-        return get_listing(kit, &target, tuning, false);
+        return get_listing(kit, target, tuning, false);
     case ERRAND_PAIRS:
-        return get_searcher(&target, &kit->tour, &target.family->pairs, &tuning->pairs, 0, 0);
+        return get_searcher(target, &kit->tour, &target->family->pairs, &tuning->pairs, 0, 0);
     case ERRAND_CHART:
-        return get_charting(kit, &target, tuning);
+        return get_charting(kit, target, tuning);
     case ERRAND_MATCH:
-        return get_matching(kit, &target, tuning);
+        return get_matching(kit, target, tuning);
     }
     abort();
+}
+
+bool kit_get(struct kit *kit, enum errand errand, struct device *device,
+             const struct tree_shape *shape, const struct path *path, struct error *error)
+{
+    const struct target target = target_of(&kit->programs, device, shape, path, error);
+    return get_errand(kit, errand, &target, walk_tuning(path->walk));
+}
+
+uint64_t variant_key(struct device *device, const struct variant *variant)
+{
+    uint64_t key = XXH3_64bits_withSeed(KNND_VERSION, strlen(KNND_VERSION),
+                                        variant->errand + ERRANDS * device->info.number);
+    struct target target =
+        target_of(NULL, device, &variant->shape, &(struct path){.walk = variant->walk}, NULL);
+    target.key = &key;
+    struct toolkit toolkit = {.tuning = walk_tuning(variant->walk), .filter_kind = variant->filter};
+    if (variant->errand == ERRAND_WALK)
+        get_walking(&toolkit, &target);
+    if (variant->shape.chunked && errand_has(variant->errand, CARGO_POINTS))
+        get_summoning(&toolkit, &target);
+    get_errand(&(struct kit){0}, variant->errand, &target, toolkit.tuning);
+    return key;
 }

@@ -47,6 +47,24 @@ struct kit {
     struct tool spill;
 };
 
+/* All that decides which programs serve an errand. The shape's sizes do not. */
+struct variant {
+    enum errand errand;
+    enum walk walk;
+    enum filter filter;
+    struct tree_shape shape; /* as for kit_get() */
+};
+
+/* A hash of those programs, and of the device, its driver and our release. It compiles nothing. */
+uint64_t variant_key(struct device *device, const struct variant *variant);
+
+struct verifier {
+    /* Whether a variant may serve on a device. If so, each of its kernels has had the first launch,
+     * at which some drivers finish compiling. Any thread may ask, and may have to wait. */
+    bool (*verify)(struct verifier *verifier, struct device *device, const struct variant *variant,
+                   struct error *error);
+};
+
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
                            const struct path *path);
 

@@ -98,7 +98,7 @@ static struct file plant_impostor(void)
 
     assert_int_equal(run(1), 1);
     struct file one = only_match("cache/*");
-    binaries_save(one.key, binary, size);
+    binaries_save(CACHED_BINARY, one.key, binary, size);
     free(binary);
     return one;
 }
@@ -162,7 +162,7 @@ static void test_a_binary_that_the_driver_refuses_is_replaced(void **state)
     static const unsigned char nonsense[64] = "no driver made this";
     assert_int_equal(run(1), 1);
     struct file file = only_match("cache/*");
-    binaries_save(file.key, nonsense, sizeof nonsense);
+    binaries_save(CACHED_BINARY, file.key, nonsense, sizeof nonsense);
     assert_int_equal(run(1), 1);
     size_t size = 0;
     free(binaries_load(file.key, &size));
@@ -197,7 +197,7 @@ static void test_the_key_covers_all_that_the_compiler_sees(void **state)
 
 static void save_a_byte(uint64_t key)
 {
-    binaries_save(key, (const unsigned char *)"", 1);
+    binaries_save(CACHED_BINARY, key, "", 1);
 }
 
 static void make_old_file(const char *path, off_t size, time_t when)

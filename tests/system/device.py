@@ -11,8 +11,10 @@ from wire import Client
 SLOTS = 4  # ENGINE_SLOTS
 CONTROLS = """
     hold hold_once held countdown dead sick delay frozen victim
-    hide_f64 largest objects fixtures watch overlaps
+    gpus hide_f64 hide_denormals largest objects fixtures builds launches symptom hurry
+    watch overlaps
 """
+WRONG, CRASH, EXIT, HANG, FAULT = range(1, 6)
 
 
 class Device(ctypes.Structure):
@@ -28,7 +30,13 @@ class Device(ctypes.Structure):
             "LD_PRELOAD": str(BUILD / "tests/system/faulty_opencl.so"),
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
         }
+        device.cache = path.parent / "cache"
         return device
+
+    def miscompiling(self, kernel, symptom):
+        """A daemon's environment, in which the verdict on that kernel stays with this test."""
+        self.symptom = symptom
+        return self.env | {"KNND_TEST_BAD_KERNEL": kernel, "CACHE_DIRECTORY": str(self.cache)}
 
     @contextmanager
     def holding(self):

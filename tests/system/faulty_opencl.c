@@ -2,8 +2,10 @@
  * it. The file that KNND_TEST_CONTROLS names holds the controls; device.py is their other side. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,6 +14,15 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <CL/cl_ext.h>
+
+enum symptom {
+    WRONG = 1, /* it is not launched at all */
+    CRASH,
+    EXIT,
+    HANG,
+    FAULT, /* a device's error */
+};
 
 static struct {
     atomic_int hold;      /* clFinish() waits while this is set */
@@ -23,11 +34,16 @@ static struct {
     atomic_int delay;     /* microseconds that clFinish() takes longer, but for the probe */
     atomic_int frozen;    /* every call waits */
     atomic_int victim;    /* if above 0, all that goes only for the device before that number */
-    atomic_int hide_f64;
-    atomic_int largest;  /* if above 0, the most bytes in a buffer */
-    atomic_int objects;  /* buffers and queues */
-    atomic_int fixtures; /* contexts, programs and kernels, which last as long as the daemon */
-    atomic_int watch;    /* count overlaps; only while one kernel is all that is launched */
+    atomic_int gpus;      /* so many of the first devices pose as GPUs, at one PCI address */
+    atomic_int hide_f64;  /* of those, if there are any; else of all devices */
+    atomic_int hide_denormals;   /* likewise */
+    atomic_int largest;          /* if above 0, the most bytes in a buffer */
+    atomic_int objects;          /* buffers and queues */
+    atomic_int fixtures;         /* contexts, programs and kernels */
+    atomic_int builds, launches; /* so far */
+    atomic_int symptom; /* of the kernel that KNND_TEST_BAD_KERNEL names, on those GPUs if any */
+    atomic_int hurry;   /* a minute of sleep takes a second */
+    atomic_int watch;   /* count overlaps; only while one kernel is all that is launched */
     atomic_int overlaps;
 } * controls;
 
@@ -137,6 +153,7 @@ cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
                       const char *options, void (*notify)(cl_program, void *), void *data)
 {
+    controls->builds++;
     return fails(of_program(program))
                ? CL_BUILD_PROGRAM_FAILURE
                : REAL(clBuildProgram)(program, count, devices, options, notify, data);
@@ -275,10 +292,52 @@ static cl_int launch_watched(cl_command_queue queue, cl_kernel kernel, const siz
     return status;
 }
 
+/* The daemon first asks about them in order. */
+static bool poses_as_gpu(cl_device_id device)
+{
+    static cl_device_id seen[16];
+    for (int nth = 0; nth < controls->gpus; nth++) {
+        if (seen[nth] == NULL)
+            seen[nth] = device;
+        if (seen[nth] == device)
+            return true;
+    }
+    return false;
+}
+
+static bool is_bad(cl_command_queue queue, cl_kernel kernel)
+{
+    cl_device_id device = NULL;
+    clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &device, NULL);
+    const char *bad = getenv("KNND_TEST_BAD_KERNEL");
+    char name[32] = "";
+    clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    return bad != NULL && strcmp(name, bad) == 0 && (controls->gpus == 0 || poses_as_gpu(device));
+}
+
+static cl_int launch_badly(cl_command_queue queue, cl_event *event)
+{
+    if (controls->symptom == CRASH) {
+        prctl(PR_SET_DUMPABLE, 0);
+        (void)signal(SIGSEGV, SIG_DFL); /* past LLVM's handler, and a sanitizer's */
+        (void)raise(SIGSEGV);
+    }
+    if (controls->symptom == EXIT)
+        _exit(EXIT_FAILURE);
+    controls->held += controls->symptom == HANG;
+    while (controls->symptom == HANG)
+        usleep(1000);
+    return controls->symptom == WRONG ? clEnqueueMarkerWithWaitList(queue, 0, NULL, event)
+                                      : CL_OUT_OF_RESOURCES;
+}
+
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes,
                               const size_t *offset, const size_t *items, const size_t *group,
                               cl_uint waits, const cl_event *after, cl_event *event)
 {
+    controls->launches++;
+    if (controls->symptom != 0 && is_bad(queue, kernel))
+        return launch_badly(queue, event);
     if (controls->watch)
         return launch_watched(queue, kernel, items, group, event);
     return fails(of_queue(queue)) ? CL_OUT_OF_RESOURCES
@@ -289,10 +348,28 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t size, void *value,
                        size_t *got)
 {
+    bool poses = poses_as_gpu(device), hides = poses || controls->gpus == 0;
+    if (what == CL_DEVICE_PCI_BUS_INFO_KHR && poses) {
+        *(cl_device_pci_bus_info_khr *)value = (cl_device_pci_bus_info_khr){.pci_bus = 1};
+        return CL_SUCCESS;
+    }
     cl_int status = REAL(clGetDeviceInfo)(device, what, size, value, got);
-    if (what == CL_DEVICE_DOUBLE_FP_CONFIG && controls->hide_f64 && value != NULL)
+    if (value == NULL)
+        return status;
+    if (what == CL_DEVICE_EXTENSIONS && poses)
+        snprintf(value, size, "cl_khr_pci_bus_info");
+    if (what == CL_DEVICE_TYPE && poses)
+        *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+    if (what == CL_DEVICE_DOUBLE_FP_CONFIG && controls->hide_f64 && hides)
         *(cl_device_fp_config *)value = 0;
-    if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE && controls->largest > 0 && value != NULL)
+    if (what == CL_DEVICE_SINGLE_FP_CONFIG && controls->hide_denormals && hides)
+        *(cl_device_fp_config *)value &= ~(cl_device_fp_config)CL_FP_DENORM;
+    if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE && controls->largest > 0)
         *(cl_ulong *)value = (cl_ulong)controls->largest;
     return status;
+}
+
+int usleep(useconds_t microseconds)
+{
+    return REAL(usleep)(controls->hurry ? microseconds / 100 : microseconds);
 }

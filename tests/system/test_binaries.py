@@ -20,12 +20,13 @@ def query(here):
     (here / "points.csv").write_text("0,0\n3,4\n")
     (here / "queries.csv").write_text("3,0\n")
     cache = here / "cache"
+    env = {"CACHE_DIRECTORY": str(cache), "KNND_TEST_PATH": "vector"}  # the quickest to simulate
 
     def query(*launcher):
         command = [BUILD / "knn", "query", "--points", "points.csv", "queries.csv", "-k", 2]
-        done = run(*launcher, *command, env={"CACHE_DIRECTORY": str(cache)})
+        done = run(*launcher, *command, env=env)
         assert rows_of(done.stdout) == [(0, 0, 0, 3), (0, 1, 1, 4)]
-        return {file.name: file.stat().st_ino for file in cache.glob("*")}
+        return {file.name: file.stat().st_ino for file in cache.glob("knnd-binary-*")}
 
     return query
 

@@ -1,0 +1,287 @@
+"""No kernel serves before it has agreed with a plain scan, and only what fails is refused."""
+
+import os
+import re
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import matching
+from device import CRASH, EXIT, FAULT, HANG, WRONG
+from placed import TWO_CPUS, first_cpu, lattice, placement_of
+from programs import PATIENCE, Daemon, eventually
+from wire import Client, RefusedError
+
+POINTS = lattice(20_001)
+ROWS = np.arange(200).reshape(-1, 2) % 7
+ITEMS = [[(3, 4, 0, 1), (4, 4, 1, 1)]]
+KEYS = ((POINTS - POINTS[0]) ** 2).sum(axis=1)
+RANKED = np.argsort(KEYS, kind="stable")
+WITHIN = int((KEYS <= 1).sum())
+
+
+def nearest(client, k=5):
+    assert client.query("points", POINTS[:1], k).ids.tolist() == RANKED[:k].tolist()
+
+
+def large_k(client):
+    nearest(client, 2000)
+
+
+def counts(client):
+    assert client.ask("points", POINTS[:1], radius=1, detail="DETAIL_COUNTS").counts == [WITHIN]
+
+
+def lists(client):
+    assert client.ask("points", POINTS[:1], radius=1).ids.tolist() == RANKED[:WITHIN].tolist()
+
+
+def pairs(client):
+    assert client.ask("points", POINTS[:1], edges=[0, 1]).counts == [(KEYS < 1).sum()]
+
+
+def histogram(client):
+    assert client.histogram("points", {0: [0, 1]})[0].counts == [(POINTS[:, 0] < 1).sum()]
+
+
+def matches(client):
+    matching.load(client, "rows", ROWS)
+    assert matching.ask(client, "rows", ITEMS, 5) == matching.scan(ROWS, ITEMS, 5)
+
+
+def load(client):
+    client.load("points", POINTS)
+
+
+def start(env, *options, **more):
+    """On PoCL, which the controls may have pose as a GPU."""
+    first_cpu()
+    env = {"OCL_ICD_VENDORS": "pocl.icd", "KNND_TEST_PATH": "vector"} | env
+    return Daemon(*options, env=env, **more)
+
+
+@contextmanager
+def serving(env, *options):
+    with start(env, *options) as daemon, Client(daemon) as client:
+        yield daemon, client
+
+
+@pytest.fixture
+def gpu(device):
+    """Its trials run in the daemon itself."""
+    device.gpus = 1
+    return device
+
+
+def refusal_of(act, client, operation, reason):
+    """Returns what it says to do."""
+    expected = (
+        rf"UNSUPPORTED: the driver Portable Computing Language \S+ failed its trial of {operation}"
+        rf".*: {re.escape(reason)}.*\. To try again, (.*)"
+    )
+    with pytest.raises(RefusedError, match=expected) as refusal:
+        act(client)
+    assert not refusal.value.retry
+    return re.search(expected, str(refusal.value))[1]
+
+
+# ---- Wrong answers ----
+
+
+@pytest.mark.parametrize(
+    ("kernel", "act", "operation"),
+    [
+        ("census", large_k, r"large k and long lists \(f32, 3 dimensions, euclidean\)"),
+        ("count", counts, "radius counts"),
+        ("sort", lists, "radius lists"),
+        ("pairs", pairs, "pair counts"),
+        ("chart", histogram, r"histograms \(f32\)"),
+        ("sort", matches, "matches"),
+    ],
+)
+def test_a_wrong_kernel_is_refused_by_name_and_all_else_serves(device, kernel, act, operation):
+    with serving(device.miscompiling(kernel, WRONG)) as (daemon, client):
+        load(client)
+        refusal_of(act, client, operation, "it disagreed with a plain scan")
+        assert "gave a wrong answer" in daemon.log
+        nearest(client)
+        (counts if act is pairs else pairs)(client)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "path", "options"),
+    [
+        ("walk", "", ()),
+        ("merge", "flushed", ()),
+        ("summon", "", ("--device-memory", 200_000)),
+        ("merge", "flushed", ("--device-memory", 200_000)),
+    ],
+)
+def test_a_load_tries_each_kernel_that_its_index_could_need(device, kernel, path, options):
+    env = device.miscompiling(kernel, WRONG) | {"KNND_TEST_PATH": path}
+    with serving(env, *options) as (_, client):
+        refusal_of(load, client, "nearest neighbours", "it disagreed")
+        assert client.names() == []
+
+
+@pytest.mark.parametrize("kernel", ["rotate_queries", "scatter"])
+def test_a_load_tries_routing_too(device, kernel):
+    """Left out, these would send later kernels astray in memory."""
+    env = device.miscompiling(kernel, FAULT) | {"KNND_TEST_PATH": "rotated"}
+    with serving(env) as (_, client), pytest.raises(RefusedError, match="DEVICE"):
+        load(client)
+
+
+def test_a_refusal_lasts_until_its_file_is_removed(device):
+    env = device.miscompiling("walk", WRONG)
+    with serving(env) as (_, client):
+        advice = refusal_of(load, client, "nearest", "it disagreed")
+    device.symptom = device.launches = 0
+    with serving(env) as (_, client):
+        assert refusal_of(load, client, "nearest", "it disagreed") == advice
+        assert device.launches == 0
+        Path(advice.removeprefix("remove ")).unlink()
+        load(client)
+        nearest(client)
+
+
+def test_a_device_that_passed_takes_the_work(gpu):
+    both = "--device", "gpu", "--device", "cpu"
+    with serving(gpu.miscompiling("pairs", WRONG) | TWO_CPUS, *both) as (daemon, client):
+        assert placement_of(client.load("points", POINTS)) == ("replicated", 2)
+        pairs(client)
+        daemon.await_log("failed its trial of pair counts")
+        pairs(client)
+    gpu.cache /= "again"
+    with serving(gpu.miscompiling("walk", WRONG) | TWO_CPUS, *both) as (_, client):
+        assert placement_of(client.load("points", POINTS)) == ("resident", 1)
+        nearest(client)
+
+
+# ---- What a trial costs ----
+
+
+@pytest.mark.parametrize("options", [(), ("--device-memory", 200_000)], ids=["whole", "chunks"])
+def test_a_trial_is_made_once_and_compiles_only_what_serves(gpu, options):
+    def count():
+        gpu.builds = gpu.launches = 0
+        with serving(gpu.miscompiling("none", 0), *options) as (_, client):
+            load(client)
+            matching.load(client, "rows", ROWS)
+            launches = gpu.launches
+            for act in (nearest, large_k, counts, lists, pairs, histogram, matches):
+                act(client)
+        return gpu.builds, launches
+
+    builds, launches = count()
+    assert launches > 0
+    assert count() == (builds, 0)
+
+
+# ---- Crashes and hangs ----
+
+
+@pytest.mark.parametrize("symptom", [CRASH, EXIT])
+def test_on_a_cpu_the_daemon_outlives_a_crash(device, symptom):
+    with serving(device.miscompiling("pairs", symptom)) as (_, client):
+        load(client)
+        assert refusal_of(pairs, client, "pair counts", "it crashed").startswith("remove /")
+        nearest(client)
+
+
+@contextmanager
+def stuck_in_trial(device, env):
+    device.held = 0
+    with serving(env) as (daemon, client):
+        load(client)
+        request = client.start("points", POINTS[:1], edges=[0, 1])
+        eventually(lambda: device.held > 0)
+        yield daemon, lambda _: client.answers(request)
+
+
+def test_a_hang_is_refused_by_the_next_start_and_tried_again_with_more_time(gpu):
+    env = gpu.miscompiling("pairs", HANG)
+    with stuck_in_trial(gpu, env) as (daemon, _):
+        daemon.kill()
+    with stuck_in_trial(gpu, env) as (_, answer):
+        gpu.hurry = 1
+        refusal_of(answer, None, "pair counts", "it hung")
+    gpu.symptom = gpu.hurry = 0
+    with serving(env) as (_, client):
+        load(client)
+        refusal_of(pairs, client, "pair counts", "it hung")
+    with serving(env, "--device-timeout", 100) as (_, client):
+        load(client)
+        pairs(client)
+
+
+def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, tmp_path):
+    options = "--data-dir", tmp_path / "data"
+    with serving({}, *options) as (_, client):
+        load(client)
+        matches(client)
+    env = gpu.miscompiling("walk", CRASH)
+    with start(env, *options, wait=False) as daemon:
+        daemon.status = -signal.SIGSEGV
+        daemon.process.wait(PATIENCE)
+    for _ in range(2):
+        with serving(env, *options) as (daemon, client):
+            assert re.search("points.*failed its trial of nearest neighbours.*crashed", daemon.log)
+            assert matching.ask(client, "rows", ITEMS, 5) == matching.scan(ROWS, ITEMS, 5)
+        gpu.symptom = 0  # the second time, only the verdict refuses it
+
+
+def test_kills_condemn_no_kernel(gpu):
+    env = gpu.miscompiling("pairs", HANG)
+    for _ in range(2):  # the second takes a subprocess with it
+        with stuck_in_trial(gpu, env) as (daemon, _):
+            daemon.kill()
+    with stuck_in_trial(gpu, env) as (daemon, answer):
+        tasks = Path(f"/proc/{daemon.process.pid}/task")
+        (child,) = " ".join(each.read_text() for each in tasks.glob("*/children")).split()
+        os.kill(int(child), signal.SIGKILL)
+        refusal_of(answer, None, "pair counts", "the device failed, or the trial was killed")
+    gpu.symptom = 0
+    with serving(env) as (_, client):
+        load(client)
+        pairs(client)
+
+
+def test_daemons_share_the_folder(gpu):
+    env = gpu.miscompiling("pairs", HANG)
+    with stuck_in_trial(gpu, env) as (first, _):
+        with serving(env | {"KNND_TEST_BAD_KERNEL": "none"}) as (_, client):
+            load(client)
+            pairs(client)
+        first.kill()
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_device_error_condemns_no_kernel_and_ends_no_second_start(device, gpus):
+    device.gpus = gpus
+    env = device.miscompiling("pairs", FAULT)
+    with serving(env) as (_, client):
+        load(client)
+        for _ in range(2):
+            with pytest.raises(RefusedError, match="DEVICE"):
+                pairs(client)
+    with serving(env) as (_, client):
+        load(client)
+        refusal_of(pairs, client, "pair counts", "the device failed")
+        device.symptom = 0
+        pairs(client)
+
+
+def test_without_a_folder_a_crash_is_survived_and_remembered_until_a_restart(gpu):
+    gpu.cache.touch()  # permissions would not stop root
+    with serving(gpu.miscompiling("pairs", CRASH)) as (_, client):
+        load(client)
+        assert refusal_of(pairs, client, "pair counts", "it crashed") == "restart knnd"
+        gpu.launches = 0
+        refusal_of(pairs, client, "pair counts", "it crashed")
+        load(client)
+        assert gpu.launches == 0
+        nearest(client)

@@ -138,7 +138,7 @@ bool stage_search(struct stage *stage, struct error *error)
 
 bool check_run(const struct trial *trial, const struct run *run, struct error *error)
 {
-    if (trial->slice > 0 && run->slices == 0)
+    if (trial->slice > 0 && !trial->may_fit_slice && run->slices == 0)
         return FAIL(error, ERROR_WRONG_ANSWER, "it took only one time slice");
     return trial->visit_limit == 0 || run->visits <= trial->visit_limit ||
            FAIL(error, ERROR_WRONG_ANSWER, "it made %u visits to chunks", run->visits);

@@ -28,8 +28,8 @@ struct trial {
     double displacement; /* of the queries from the points, along every axis */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
-    uint32_t
-        slice; /* the bytes of a time slice, if not the usual; a batch must then take several */
+    uint32_t slice;      /* the bytes of a time slice, if not the usual */
+    bool may_fit_slice;  /* otherwise, each batch must then take several */
 
     /* A match has no use for a metric, type or sample. */
     uint64_t values;  /* how many there are to draw from, around 0; or 0 for every int64 */

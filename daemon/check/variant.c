@@ -72,6 +72,9 @@ static bool try_tree(struct device *device, const struct variant *variant, struc
         .ks = ks_for(variant->errand),
         .seed = SEED,
         .pairs = MAX_QUOTA,
+        /* So short that queries stop, and resume. */
+        .slice = (uint32_t)(LEAF * tree_row_size(shape)),
+        .may_fit_slice = true,
         .chunk_leaves = shape->chunked ? 2 : 0,
         .stops = 1,
         .berths = 2,
@@ -80,6 +83,7 @@ static bool try_tree(struct device *device, const struct variant *variant, struc
         return false;
     trial.sample = SAMPLE_LATTICE;
     trial.seed++;
+    trial.slice = 0;
     return !is_narrow || trial_run(device, &trial, error);
 }
 

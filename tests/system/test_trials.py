@@ -1,5 +1,6 @@
 """No kernel serves before it has agreed with a plain scan, and only what fails is refused."""
 
+import itertools
 import os
 import re
 import signal
@@ -11,8 +12,9 @@ import pytest
 
 import matching
 from device import CRASH, EXIT, FAULT, HANG, WRONG
+from faults import MEMORY, Host
 from placed import TWO_CPUS, first_cpu, lattice, placement_of
-from programs import PATIENCE, Daemon, eventually
+from programs import BUILD, PATIENCE, Daemon, eventually
 from wire import Client, RefusedError
 
 POINTS = lattice(20_001)
@@ -273,6 +275,38 @@ def test_a_device_error_condemns_no_kernel_and_ends_no_second_start(device, gpus
         refusal_of(pairs, client, "pair counts", "the device failed")
         device.symptom = 0
         pairs(client)
+
+
+@pytest.mark.parametrize("kind", ["device", "memory"])
+def test_failing_each_call_of_a_trial_leaks_nothing_and_condemns_nothing(gpu, tmp_path, kind):
+    host = Host.at(tmp_path)
+    env = gpu.miscompiling("none", 0) | host.env
+    daemon = start(env, executable=BUILD / "tests/system/faulty-knnd")
+    with daemon, Client(daemon) as client:
+        load(client)
+        objects, verdicts = gpu.objects, set(gpu.cache.iterdir())
+        for nth in itertools.count(1, 3):
+            gpu.countdown = nth if kind == "device" else 0
+            try:
+                with host.failing(MEMORY if kind == "memory" else 0, nth), Client(daemon) as asker:
+                    histogram(asker)
+            except RefusedError as refusal:
+                assert refusal.code in ("DEVICE", "NO_MEMORY")
+            except ConnectionError:
+                assert kind == "memory"
+            else:
+                if gpu.countdown > 0 or (kind == "memory" and not host.struck):
+                    break
+            gpu.countdown = 0
+            eventually(lambda: gpu.objects == objects)
+            histogram(client)
+            (verdict,) = set(gpu.cache.iterdir()) - verdicts
+            verdict.unlink()
+            load(client)
+            eventually(lambda: gpu.objects == objects)
+        assert nth > 40
+        gpu.countdown = 0
+    assert (gpu.objects, gpu.fixtures) == (0, 0)
 
 
 def test_without_a_folder_a_crash_is_survived_and_remembered_until_a_restart(gpu):

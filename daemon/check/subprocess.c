@@ -1,8 +1,10 @@
 #include "daemon/check/subprocess.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -83,15 +85,46 @@ static enum outcome outcome_of(int status)
     return is_own_fault ? OUTCOME_CRASHED : OUTCOME_UNFINISHED;
 }
 
-/* It counts ticks, and reads no clock, so that a pause of both processes is no hang. */
+/* Whether any of its threads has a core, or waits for one. */
+static bool is_runnable(pid_t child)
+{
+    char pattern[48];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/stat", child);
+    glob_t threads = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &threads);
+    bool any = false;
+    for (size_t i = 0; !any && i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        char state = '\0';
+        if (file != NULL) {
+            any = fscanf(file, "%*[^)]) %c", &state) == 1 && state == 'R';
+            fclose(file);
+        }
+    }
+    globfree(&threads);
+    return any;
+}
+
+static uint64_t cpu_time(pid_t child)
+{
+    clockid_t clock;
+    struct timespec time = {0};
+    if (clock_getcpuclockid(child, &clock) == 0)
+        clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* Its time is what it spends computing or blocked. So neither a busy host, where it has a build's
+ * low priority, nor a pause of both processes passes for a hang. */
 static enum outcome await(pid_t child, uint64_t timeout)
 {
-    for (uint64_t waited = 0; timeout == 0 || waited < timeout; waited += TICK) {
+    for (uint64_t blocked = 0; timeout == 0 || blocked + cpu_time(child) < timeout;) {
         int status;
         pid_t ended = waitpid(child, &status, WNOHANG);
         if (ended != 0)
             return ended == child ? outcome_of(status) : OUTCOME_NONE;
         usleep(TICK / MICROSECOND);
+        blocked += is_runnable(child) ? 0 : TICK;
     }
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);

@@ -17,21 +17,17 @@ static const enum metric metric_with[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTA
                                                METRIC_CHEBYSHEV};
 
 /* At each width of counter, in two segments, with rows for both sorts. */
-static bool try_matches(struct device *device, enum walk walk, struct error *error)
+static bool try_matches(struct device *device, enum walk walk, bool is_brief, struct error *error)
 {
     static const uint32_t ks[] = {10, 600, 0}, highest[] = {17, 256, 65536};
+    struct trial trial = {
+        .walk = walk, .matched = true, .dimensions = 4, .queries = 3, .ks = ks, .values = 12};
     bool ok = true;
-    for (size_t i = 0; ok && i < sizeof highest / sizeof *highest; i++) {
-        const struct trial trial = {.walk = walk,
-                                    .matched = true,
-                                    .dimensions = 4,
-                                    .rows = i == 0 ? SEGMENT + 1009 : 2003,
-                                    .queries = 3,
-                                    .ks = ks,
-                                    .seed = SEED + i,
-                                    .values = 12,
-                                    .highest = highest[i],
-                                    .multivalued = i == 1};
+    for (size_t i = 0; ok && i < (is_brief ? 1 : sizeof highest / sizeof *highest); i++) {
+        trial.rows = i == 0 && !is_brief ? SEGMENT + 1009 : 2003;
+        trial.seed = SEED + i;
+        trial.highest = highest[i];
+        trial.multivalued = i == 1;
         ok = trial_run(device, &trial, error);
     }
     return ok;
@@ -45,10 +41,11 @@ static const uint32_t *ks_for(enum errand errand)
     return errand == ERRAND_WALK ? walks : errand == ERRAND_CHART ? bins : tours;
 }
 
-static bool try_tree(struct device *device, const struct variant *variant, struct error *error)
+static bool try_tree(struct device *device, const struct variant *variant, bool is_brief,
+                     struct error *error)
 {
     const struct tree_shape *shape = &variant->shape;
-    bool is_narrow = shape->dimensions <= FEW_DIMENSIONS;
+    bool is_thorough = !is_brief && shape->dimensions <= FEW_DIMENSIONS;
     struct trial trial = {
         .walk = variant->walk,
         .toured = variant->errand != ERRAND_WALK && variant->errand != ERRAND_CHART,
@@ -63,17 +60,17 @@ static bool try_tree(struct device *device, const struct variant *variant, struc
         .type = shape->type,
         .dimensions = shape->dimensions,
         .sample = SAMPLE_NOISE,
-        .rows = (is_narrow        ? 3
+        .rows = (is_thorough      ? 3
                  : shape->chunked ? 2
                                   : 1) *
                     LEAF +
                 101,
-        .queries = is_narrow ? MIN(FEW_DIMENSIONS / shape->dimensions, MOST_QUERIES) : 1,
+        .queries = is_thorough ? MIN(FEW_DIMENSIONS / shape->dimensions, MOST_QUERIES) : 1,
         .ks = ks_for(variant->errand),
         .seed = SEED,
         .pairs = MAX_QUOTA,
         /* So short that queries stop, and resume. */
-        .slice = (uint32_t)(LEAF * tree_row_size(shape)),
+        .slice = is_brief ? 0 : (uint32_t)(LEAF * tree_row_size(shape)),
         .may_fit_slice = true,
         .chunk_leaves = shape->chunked ? 2 : 0,
         .stops = 1,
@@ -84,15 +81,25 @@ static bool try_tree(struct device *device, const struct variant *variant, struc
     trial.sample = SAMPLE_LATTICE;
     trial.seed++;
     trial.slice = 0;
-    return !is_narrow || trial_run(device, &trial, error);
+    return !is_thorough || trial_run(device, &trial, error);
+}
+
+static bool try_any(struct device *device, const struct variant *variant, bool is_brief,
+                    struct error *error)
+{
+    return driver_cache_has_room(&device->info, error) &&
+           (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, is_brief, error)
+                                            : try_tree(device, variant, is_brief, error));
+}
+
+bool variant_warm_up(struct device *device, const struct variant *variant, struct error *error)
+{
+    return try_any(device, variant, true, error);
 }
 
 enum outcome variant_try(struct device *device, const struct variant *variant, struct error *error)
 {
-    if (!driver_cache_has_room(&device->info, error))
-        return OUTCOME_NONE;
-    if (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, error)
-                                        : try_tree(device, variant, error))
+    if (try_any(device, variant, false, error))
         return OUTCOME_PASSED;
     if (error->code != ERROR_WRONG_ANSWER)
         return error->code == ERROR_DEVICE ? OUTCOME_UNFINISHED : OUTCOME_NONE;

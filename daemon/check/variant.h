@@ -19,6 +19,10 @@ enum outcome {
  * which it logs; or with an error, OUTCOME_UNFINISHED if the device failed, else OUTCOME_NONE. */
 enum outcome variant_try(struct device *device, const struct variant *variant, struct error *error);
 
+/* The smallest trial that launches each kernel, for a variant that has passed in another process.
+ */
+bool variant_warm_up(struct device *device, const struct variant *variant, struct error *error);
+
 /* As in "radius lists (f32, 3 dimensions, euclidean)". */
 struct variant_name {
     char text[112];

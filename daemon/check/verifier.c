@@ -24,6 +24,7 @@ struct entry {
     uint64_t key;
     bool is_busy;
     enum outcome outcome; /* OUTCOME_NONE, if the disk knows best */
+    bool has_run;         /* each of its kernels, in this process */
 };
 
 /* ---- Verdicts ---- */
@@ -33,19 +34,15 @@ static bool is_final(enum outcome outcome)
     return outcome >= OUTCOME_PASSED;
 }
 
-static enum outcome load(const struct scan_verifier *self, const struct device *device,
-                         uint64_t key)
+static enum outcome load(const struct scan_verifier *self, uint64_t key)
 {
     struct verdict verdict;
     if (!binaries_read(CACHED_VERDICT, key, &verdict, sizeof verdict) ||
         verdict.outcome >= OUTCOMES)
         return OUTCOME_NONE;
-    /* A trial is also each kernel's first launch, at which PoCL finishes compiling it. */
-    if (verdict.outcome == OUTCOME_PASSED)
-        return driver_cache_has(&device->info, key) ? OUTCOME_PASSED : OUTCOME_NONE;
-    return verdict.outcome == OUTCOME_NONE || verdict.circumstances == self->circumstances
-               ? (enum outcome)verdict.outcome
-               : OUTCOME_UNFINISHED;
+    bool is_outdated =
+        verdict.outcome > OUTCOME_PASSED && verdict.circumstances != self->circumstances;
+    return is_outdated ? OUTCOME_UNFINISHED : (enum outcome)verdict.outcome;
 }
 
 static bool save(const struct scan_verifier *self, uint64_t key, enum outcome outcome)
@@ -78,41 +75,56 @@ static bool refuse(const struct device *device, const struct variant *variant,
 
 /* The daemon itself must do where no subprocess can, as on a GPU that takes only one process. */
 static enum outcome make_trial(const struct scan_verifier *self, struct device *device,
-                               const struct variant *variant, bool isolated, struct error *error)
+                               const struct variant *variant, struct entry *entry, bool isolated,
+                               struct error *error)
 {
     enum outcome outcome = isolated ? subprocess_try(device, variant, self->timeout) : OUTCOME_NONE;
     if (outcome == OUTCOME_UNFINISHED)
         error_set(error, ERROR_DEVICE, "the device failed in a trial of %s, or that was killed",
                   variant_name(variant).text);
-    return outcome != OUTCOME_NONE ? outcome : variant_try(device, variant, error);
+    if (outcome != OUTCOME_NONE)
+        return outcome;
+    outcome = variant_try(device, variant, error);
+    entry->has_run |= outcome == OUTCOME_PASSED;
+    return outcome;
 }
 
 static bool judge(const struct scan_verifier *self, struct device *device,
                   const struct variant *variant, struct entry *entry, struct error *error)
 {
-    enum outcome outcome =
-        entry->outcome != OUTCOME_NONE ? entry->outcome : load(self, device, entry->key);
+    enum outcome outcome = entry->outcome != OUTCOME_NONE ? entry->outcome : load(self, entry->key);
     if (is_final(outcome))
         return outcome == OUTCOME_PASSED || refuse(device, variant, entry, outcome, error);
     if (!driver_cache_has_room(&device->info, error))
         return false;
 
     /* If the device failed in this process's own trial, that has done its harm already. */
-    bool is_suspect = outcome == OUTCOME_UNFINISHED && entry->outcome == OUTCOME_NONE;
+    bool has_failed_here = entry->outcome == OUTCOME_UNFINISHED;
+    bool is_suspect = outcome == OUTCOME_UNFINISHED && !has_failed_here;
     /* Without a note on disk, a crash would come again at every start. */
     bool is_noted = is_suspect || save(self, entry->key, OUTCOME_UNFINISHED);
-    outcome =
-        make_trial(self, device, variant, is_suspect || !is_noted || !device->info.gpu, error);
-    /* The note stays. As ERROR_DEVICE, the same failure could end every start. */
-    if (is_suspect && !is_final(outcome))
-        return outcome == OUTCOME_UNFINISHED && refuse(device, variant, entry, outcome, error);
+    outcome = make_trial(self, device, variant, entry, is_suspect || !is_noted || !device->info.gpu,
+                         error);
+    if (is_suspect && outcome == OUTCOME_UNFINISHED) /* as ERROR_DEVICE, it would end every start */
+        return refuse(device, variant, entry, outcome, error);
+    if ((is_suspect || has_failed_here) && outcome == OUTCOME_NONE)
+        return false; /* and the note stays */
 
-    if (outcome == OUTCOME_PASSED)
-        driver_cache_note(&device->info, entry->key);
     bool is_saved = save(self, entry->key, outcome);
     entry->outcome = is_saved && outcome != OUTCOME_UNFINISHED ? OUTCOME_NONE : outcome;
     return outcome == OUTCOME_PASSED ||
            (is_final(outcome) && refuse(device, variant, entry, outcome, error));
+}
+
+/* PoCL compiles or loads a kernel at its first launch, and ends the process if it then lacks room
+ * or a descriptor. That must not be left to a query. */
+static bool warm_up(struct device *device, const struct variant *variant, struct entry *entry,
+                    struct error *error)
+{
+    if (entry->has_run || !device->info.keeps_binaries)
+        return true;
+    entry->has_run = variant_warm_up(device, variant, error);
+    return entry->has_run;
 }
 
 /* With the lock held. */
@@ -147,7 +159,7 @@ static void give_back(struct scan_verifier *self, struct entry *entry)
 {
     pthread_mutex_lock(&self->lock);
     entry->is_busy = false;
-    if (entry->outcome == OUTCOME_NONE) {
+    if (entry->outcome == OUTCOME_NONE && !entry->has_run) {
         list_remove(&entry->link);
         free(entry);
     }
@@ -162,7 +174,7 @@ static bool verify(struct verifier *verifier, struct device *device, const struc
     struct entry *entry = take(self, variant_key(device, variant));
     if (entry == NULL)
         return error_no_memory(error);
-    bool ok = judge(self, device, variant, entry, error);
+    bool ok = judge(self, device, variant, entry, error) && warm_up(device, variant, entry, error);
     give_back(self, entry);
     return ok;
 }

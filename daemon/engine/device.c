@@ -100,7 +100,7 @@ static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
         cl_device_id ids[MAX_DEVICES];
         cl_uint id_count = 0;
         if (is_pocl(platforms[p]))
-            driver_cache_choose();
+            driver_cache_warn();
         /* A driver without its hardware fails here, and must not hide the other platforms. */
         if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &id_count) !=
             CL_SUCCESS)
@@ -126,6 +126,7 @@ unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
     struct sigaction ours[sizeof signals / sizeof *signals];
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
         sigaction(signals[i], NULL, &ours[i]);
+    driver_cache_choose();
     unsigned count = ask_drivers(found);
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
         sigaction(signals[i], &ours[i], NULL);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +25,8 @@ static struct folder {
     char path[PATH_MAX];
     bool is_temporary; /* so another user could have made it */
 } chosen;
+
+static char warning[2 * PATH_SIZE];
 
 static const char *variable_or(const char *name, const char *otherwise)
 {
@@ -92,26 +93,44 @@ void driver_cache_inherit(void)
     chosen = usual_folder();
 }
 
+/* The folder, or else the nearest above it: a host without PoCL should not be given one. */
+static struct folder existing_part(struct folder folder)
+{
+    for (char *slash; access(folder.path, F_OK) != 0 &&
+                      (slash = strrchr(folder.path, '/')) != NULL && slash > folder.path;)
+        *slash = '\0';
+    return folder;
+}
+
 void driver_cache_choose(void)
 {
     if (chosen.path[0] != '\0')
         return;
-    chosen = usual_folder();
-    const char *fault = find_fault(&chosen, MIB_TO_START);
+    const struct folder usual = chosen = usual_folder(), existing = existing_part(usual);
+    const char *fault = find_fault(&existing, MIB_TO_START);
+    if (fault == NULL)
+        return;
     const char *parents[] = {variable_or("TMPDIR", "/tmp"), "/dev/shm"};
-    for (size_t i = 0; fault != NULL && i < sizeof parents / sizeof *parents; i++) {
+    for (size_t i = 0; !chosen.is_temporary && i < sizeof parents / sizeof *parents; i++) {
         struct folder other = {.is_temporary = true};
         snprintf(other.path, sizeof other.path, "%s/knnd-pocl-%u", parents[i], geteuid());
         if (find_fault(&other, MIB_TO_START) == NULL &&
-            setenv("POCL_CACHE_DIR", other.path, true) == 0) {
-            log_warning("PoCL will compile in %s, as it cannot in %s: %s", other.path, chosen.path,
-                        fault);
+            setenv("POCL_CACHE_DIR", other.path, true) == 0)
             chosen = other;
-            return;
-        }
     }
-    if (fault != NULL)
-        log_warning("PoCL may be unable to compile in %s: %s", chosen.path, fault);
+    if (chosen.is_temporary)
+        snprintf(warning, sizeof warning, "PoCL will compile in %s, as it cannot in %s: %s",
+                 chosen.path, usual.path, fault);
+    else
+        snprintf(warning, sizeof warning, "PoCL may be unable to compile in %s: %s", usual.path,
+                 fault);
+}
+
+void driver_cache_warn(void)
+{
+    if (warning[0] != '\0')
+        log_warning("%s", warning);
+    warning[0] = '\0';
 }
 
 bool driver_cache_has_room(const struct device_info *device, struct error *error)
@@ -121,24 +140,4 @@ bool driver_cache_has_room(const struct device_info *device, struct error *error
            FAIL(error, ERROR_STORAGE,
                 "cannot compile kernels in the driver's cache, %s, which needs %d MiB free: %s",
                 chosen.path, MIB_TO_COMPILE, fault);
-}
-
-static void locate_note(char path[PATH_SIZE], uint64_t key)
-{
-    snprintf(path, PATH_SIZE, "%s/knnd-launched-%016" PRIx64, chosen.path, key);
-}
-
-void driver_cache_note(const struct device_info *device, uint64_t key)
-{
-    char path[PATH_SIZE];
-    locate_note(path, key);
-    if (device->keeps_binaries)
-        mknod(path, S_IFREG | S_IRUSR, 0);
-}
-
-bool driver_cache_has(const struct device_info *device, uint64_t key)
-{
-    char path[PATH_SIZE];
-    locate_note(path, key);
-    return !device->keeps_binaries || access(path, F_OK) == 0;
 }

@@ -59,8 +59,8 @@ struct variant {
 uint64_t variant_key(struct device *device, const struct variant *variant);
 
 struct verifier {
-    /* Whether a variant may serve on a device. If so, each of its kernels has had the first launch,
-     * at which some drivers finish compiling. Any thread may ask, and may have to wait. */
+    /* Whether a variant may serve on a device. If so, a driver that finishes compiling at a
+     * kernel's first launch has done that. Any thread may ask, and may have to wait. */
     bool (*verify)(struct verifier *verifier, struct device *device, const struct variant *variant,
                    struct error *error);
 };

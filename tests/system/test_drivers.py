@@ -1,6 +1,5 @@
 """Which devices a daemon takes, how many kernels it keeps, and PoCL's cache on a bad disk."""
 
-import glob
 import os
 import shutil
 import subprocess
@@ -10,13 +9,14 @@ import numpy as np
 import pytest
 
 import matching
-from host import require_file, skip_without
+from host import require_file
 from placed import TWO_CPUS, first_cpu, on_cpu, placement_of
 from programs import BUILD, Daemon, eventually, run
 from wire import Client, RefusedError
 
 LINE = np.arange(100, dtype="f4").reshape(-1, 1)
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
+OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 
 def listing(env):
@@ -74,14 +74,12 @@ def test_a_library_that_two_files_name_is_used_once(vendors, env, count):
 
 
 def test_a_gpu_that_two_drivers_offer_is_used_once(device, vendors):
-    oclgrind = glob.glob("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
-    skip_without([] if oclgrind else ["oclgrind"])
+    require_file(OCLGRIND)
     device.gpus = 2
-    env = device.env | vendors(POCL.read_text(), *oclgrind)
+    env = device.env | vendors(POCL.read_text(), OCLGRIND)
     assert len(listing(env)) == 2
-    with Daemon(env=env, wait=False) as daemon:
-        eventually(lambda: "listening" in daemon.log or daemon.process.poll() is not None)
-        assert daemon.json("stats")["devices"] == 1 and "device 1" not in daemon.log
+    with Daemon(env=env) as daemon:
+        assert daemon.json("stats")["devices"] == 1
 
 
 def test_two_gpus_of_one_driver_stay_two(device, gpu_and_cpu):
@@ -217,9 +215,12 @@ def test_with_no_room_anywhere_it_still_starts_and_recovers(disk, tmp_path):
         assert_serves(client)
 
 
-def test_an_unwritable_cache_is_passed_over(tmp_path):
+def test_an_unwritable_cache_is_passed_over(tmp_path, vendors):
+    """With two drivers, the loader itself starts PoCL."""
+    require_file(OCLGRIND)
     (tmp_path / "file").touch()  # permissions would not stop root
     env = {"POCL_CACHE_DIR": str(tmp_path / "file/pocl"), "TMPDIR": str(tmp_path)}
+    env |= vendors(POCL.read_text(), OCLGRIND)
     with on_cpu(env=env) as daemon, Client(daemon) as client:
         client.load("line", LINE)
         assert_serves(client)

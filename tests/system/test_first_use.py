@@ -19,6 +19,13 @@ QUERY = [(7, 0)]
 
 
 @pytest.fixture
+def device(device):
+    """With no verdicts at hand, so that a first use launches kernels on any driver."""
+    device.env["CACHE_DIRECTORY"] = str(device.cache)
+    return device
+
+
+@pytest.fixture
 def client(faulty, device):
     with Client(faulty) as connected:
         yield connected

@@ -85,7 +85,7 @@ def test_stopping_meanwhile(faulty, device):
 
 @pytest.mark.parametrize("waiting", [1, 8])
 def test_another_index_does_not_wait(device, client, waiting):
-    client.load("other", [(6, 0), (7, 0)])
+    client.load("other", np.array([(6, 0), (7, 0)], "f4"))  # which has kernels of its own
     with first_use(client, device, QUESTIONS["list"]) as first:
         sent = [client.start("line", QUERY, radius=1) for _ in range(waiting - 1)]
         other = client.ask("other", QUERY, radius=1, timeout_ms=60_000)

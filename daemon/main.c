@@ -3,11 +3,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/run_clock.h"
 #include "daemon/check/self_test.h"
+#include "daemon/check/subprocess.h"
+#include "daemon/check/verifier.h"
 #include "daemon/engine/roster.h"
 #include "daemon/settings/config.h"
 #include "daemon/settings/options.h"
@@ -149,7 +152,9 @@ static bool serve(struct daemon *daemon, struct error *error)
     const struct settings *settings = &daemon->settings;
     if (!fits_devices(settings, &daemon->roster, error) || !run_clock_start(error))
         return false;
-    struct engine *engine = engine_create(&daemon->roster, error);
+    struct scan_verifier verifier;
+    verifier_init(&verifier, settings->start.health.timeout);
+    struct engine *engine = engine_create(&daemon->roster, &verifier.verifier, error);
     if (engine == NULL)
         return false;
     const struct service_options options = {
@@ -162,6 +167,7 @@ static bool serve(struct daemon *daemon, struct error *error)
     bool ok = service != NULL && run_server(daemon, service, error);
     service_destroy(service);
     engine->destroy(engine);
+    verifier_clear(&verifier);
     return ok;
 }
 
@@ -236,6 +242,8 @@ int main(int argc, char **argv)
     struct error error;
     descriptors_prepare();
     log_init();
+    if (argc == 2 && strcmp(argv[1], SUBPROCESS_ARGUMENT) == 0)
+        subprocess_main();
     if (!options_parse(&daemon.options, argc, argv, &error)) {
         log_error("%s (try knnd --help)", error.message);
         return EXIT_USAGE;

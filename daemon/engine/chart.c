@@ -99,9 +99,3 @@ bool chart_run(struct trip *trip)
     return slot_clear_results(trip->slot, trip->resident->shape.type, trip->error) &&
            journey_sweep(trip, read_charts) && trip_bring_results(trip);
 }
-
-bool chart_rehearse(const struct trip *trip)
-{
-    const struct reading reading = {.results = 1};
-    return launch(trip, &reading, false, 0) && launch(trip, &reading, true, 0);
-}

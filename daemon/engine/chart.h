@@ -7,7 +7,4 @@
 /* The trip's resident must be equipped for it. Returns with the totals on the host. */
 bool chart_run(struct trip *trip);
 
-/* Launches both of the kit's kernels, on no points. */
-bool chart_rehearse(const struct trip *trip);
-
 #endif

@@ -76,9 +76,11 @@ static inline bool engine_has_gpu(const struct engine *engine)
 }
 
 struct roster;
+struct verifier;
 
-/* The engine that runs on OpenCL devices, which it borrows. One that cannot be set up is left out
- * with a warning, unless it is the last. */
-struct engine *engine_create(const struct roster *roster, struct error *error);
+/* The engine that runs on OpenCL devices, which it borrows, with the verifier. One that cannot be
+ * set up is left out with a warning, unless it is the last. */
+struct engine *engine_create(const struct roster *roster, struct verifier *verifier,
+                             struct error *error);
 
 #endif

@@ -90,29 +90,27 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
     assert device.objects == 0
 
 
-# The number of points, the question, and how many sets of kernels it needs.
+# The number of points, and the question.
 KINDS = {
-    "large k": (5000, {"k": 1025}, 1),
-    "count": (5000, {"radius": 0.1, "detail": "DETAIL_COUNTS"}, 1),
-    "lists and pages": (66_000, {"radii": [0.02, 0.3, 2]}, 3),
-    "pairs": (5000, {"edges": [0, 0.1, 0.2]}, 1),
+    "large k": (5000, {"k": 1025}),
+    "count": (5000, {"radius": 0.1, "detail": "DETAIL_COUNTS"}),
+    "lists and pages": (66_000, {"radii": [0.02, 0.3, 2]}),
+    "pairs": (5000, {"edges": [0, 0.1, 0.2]}),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_failing_each_device_call_of_each_kind_leaks_nothing(device, kind):
-    """Each index is new, so the calls that rehearse its kernels fail too."""
-
     def ask():
         answers = client.ask("points", POINTS[:3], **question)
         return list(answers.counts), bytes(getattr(answers, "ids", b""))
 
-    rows, question, rehearsals = KINDS[kind]
+    rows, question = KINDS[kind]
     points = np.resize(POINTS, (rows, 3))
     env = device.env | {"KNND_TEST_PATH": "routed"}
     with Daemon(env=env) as daemon, Client(daemon) as client:
         client.load("points", points)
-        objects, expected, unnoticed = device.objects, ask(), 0
+        objects, expected = device.objects, ask()
         for nth in itertools.count(1):
             client.load("points", points)
             device.countdown = nth
@@ -123,13 +121,12 @@ def test_failing_each_device_call_of_each_kind_leaks_nothing(device, kind):
                 assert device.countdown == 0
                 answers = ask()
             else:
-                unnoticed += device.countdown == 0
+                assert device.countdown > 0, "a failure went unnoticed"
             assert answers == expected
             eventually(lambda: device.objects == objects)
             if device.countdown > 0:
                 break
-        assert nth > 20
-        assert unnoticed <= rehearsals  # each waits once more, only to free its buffers
+        assert nth > 10
         assert client.stats()["open_requests"] == 0
     assert device.objects == 0
 

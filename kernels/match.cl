@@ -10,6 +10,9 @@
  *   fill          writes the rows whose places are in range, so ties go to the smaller ids
  *   sort.cl       puts them in order
  *
+ * A query may have more to read in one segment than a work-group should in a launch. Then
+ * `prescore` adds up its scores in global memory, some items at a time, before each step there.
+ *
  * Defines: F64 as 0; those of groups.h; and WORDS, a power of two: how many hold a group's
  * counters.
  */
@@ -19,15 +22,15 @@
 /* So many work-items read each list together. */
 #define ABREAST (GROUP < 32 ? GROUP : 32)
 
-/* The `query_count` queries from the `first_query` have a turn in each segment. A launch takes a
- * run of those turns. */
+/* The `query_count` queries from the `first_query` have a turn in each segment, and a launch takes
+ * a run of those. `prescored` is null, or has the scores of its one turn. */
 #define MATCH_ARGUMENTS                                                                       \
     global const uint *restrict directory, global const long *restrict values,                \
         global const uint *restrict starts, global const ushort *restrict postings,           \
         global const uint *restrict priors, uint columns, uint row_count, uint segments,      \
         global const struct item *restrict items, global const struct scope *restrict scopes, \
         uint first_query, uint query_count, uint first_turn, uint end_turn,                   \
-        global struct trace *traces
+        global const uint *restrict prescored, global struct trace *traces
 
 /* The postings of one item in one segment. */
 typedef struct {
@@ -36,7 +39,7 @@ typedef struct {
 
 /* One query in one segment. */
 typedef struct {
-    global const uint *directory, *starts, *priors;
+    global const uint *directory, *starts, *priors, *prescored;
     global const long *values;
     global const ushort *postings;
     global const struct item *items;
@@ -47,11 +50,11 @@ typedef struct {
     uint width; /* of a counter, in bits */
 } bout;
 
-#define BOUT(query, segment)                                                        \
-    ((bout){directory + (segment)*columns, starts, priors, values, postings, items, \
-            traces == 0 ? 0 : traces + (query), counters, runs,                     \
-            (query) > 0 ? scopes[(query)-1].end_item : 0, scopes[query].end_item,   \
-            min(row_count - (segment)*SEGMENT, SEGMENT),                            \
+#define BOUT(query, segment)                                                                   \
+    ((bout){directory + (segment)*columns, starts, priors, prescored, values, postings, items, \
+            traces == 0 ? 0 : traces + (query), counters, runs,                                \
+            (query) > 0 ? scopes[(query)-1].end_item : 0, scopes[query].end_item,              \
+            min(row_count - (segment)*SEGMENT, SEGMENT),                                       \
             COUNTER_BITS(SCORE_OF((uint)scopes[query].first_key))})
 
 #define BOUT_MEMORY             \
@@ -114,15 +117,24 @@ INLINE void add_run(bout in, window part, run list)
     }
 }
 
+INLINE uint prescored_word(bout in, window part, uint word)
+{
+    uint counters = 0;
+    for (uint bit = 0; bit < 32; bit += in.width)
+        counters |= in.prescored[part.first + (32 * word + bit) / in.width] << bit;
+    return counters;
+}
+
 /* For the whole work-group. */
 INLINE void score(bout in, window part)
 {
     uint own = get_local_id(0);
     group_barrier(CLK_LOCAL_MEM_FENCE);
     for (uint word = own; word < part.words; word += GROUP)
-        in.counters[word] = 0;
+        in.counters[word] = in.prescored != 0 ? prescored_word(in, part, word) : 0;
     group_barrier(CLK_LOCAL_MEM_FENCE); /* there may be no items */
-    for (uint first = in.first_item; first < in.end_item; first += GROUP) {
+    for (uint first = in.prescored != 0 ? in.end_item : in.first_item; first < in.end_item;
+         first += GROUP) {
         uint count = min(in.end_item - first, (uint)GROUP);
         if (own < count)
             in.runs[own] = find_run(in, in.items[first + own]);
@@ -146,6 +158,20 @@ INLINE void score(bout in, window part)
         for (uint rest = in.counters[word], row = word * (32 / in.width), key;              \
              key = SCORE_OF(rest & ~0U >> (32 - in.width)), rest != 0 && row < part.rows;   \
              rest = rest >> 1 >> (in.width - 1), row++)
+
+/* For one turn of one query. The work-groups share out those of its items. */
+GROUP_KERNEL prescore(MATCH_ARGUMENTS, uint first_item, uint item_count, global uint *restrict sums)
+{
+    BOUT_MEMORY;
+    bout in = BOUT(first_query, first_turn);
+    in.first_item = first_item + item_count * get_group_id(0) / get_num_groups(0);
+    in.end_item = first_item + item_count * (get_group_id(0) + 1) / get_num_groups(0);
+    EACH_WINDOW (part, in) {
+        score(in, part);
+        EACH_SCORE (row, key, in, part)
+            atomic_add(&sums[part.first + row], SCORE_OF(key));
+    }
+}
 
 /* ---- The threshold ---- */
 

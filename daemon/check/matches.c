@@ -93,8 +93,9 @@ static void ask(struct rig *rig, uint32_t k)
     for (uint32_t i = 0; i <= rig->trial->queries; i++) {
         bool is_blank = i == rig->trial->queries;
         struct scope *scope = &batch->scopes[batch->used.queries];
-        struct item *items =
-            batch_add(batch, is_blank ? 0 : rig->items * sizeof *items, 1, k, (struct ask){.k = k});
+        /* In a trial with slices, every third query claims to read more than one. */
+        const struct ask ask = {.reach = i % 3 == 0 ? 2 * (uint64_t)rig->trial->slice : 0, .k = k};
+        struct item *items = batch_add(batch, is_blank ? 0 : rig->items * sizeof *items, 1, k, ask);
         *scope = scope_of_match(is_blank ? 0 : rig->trial->highest,
                                 (uint32_t)(batch->used.query_bytes / sizeof *items),
                                 batch->used.results - k, k);

@@ -21,7 +21,14 @@ static bool try_matches(struct device *device, enum walk walk, bool is_brief, st
 {
     static const uint32_t ks[] = {10, 600, 0}, highest[] = {17, 256, 65536};
     struct trial trial = {
-        .walk = walk, .matched = true, .dimensions = 4, .queries = 3, .ks = ks, .values = 12};
+        .walk = walk,
+        .matched = true,
+        .dimensions = 4,
+        .queries = 3,
+        .ks = ks,
+        .values = 12,
+        .slice = 16 * SEGMENT,
+    };
     bool ok = true;
     for (size_t i = 0; ok && i < (is_brief ? 1 : sizeof highest / sizeof *highest); i++) {
         trial.rows = i == 0 && !is_brief ? SEGMENT + 1009 : 2003;

@@ -5,7 +5,7 @@
 
 #include "daemon/engine/device.h"
 
-#define MAX_KERNELS 4
+#define MAX_KERNELS 5
 
 struct source {
     const char *text;

@@ -57,6 +57,7 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[FILLED] = toured * sizeof(cl_uint);
     sizes[STOPPED_TOURS] = sizes[OTHER_STOPPED_TOURS] =
         tour_capacity(plan) * sizeof(struct tour_bookmark);
+    sizes[PRESCORED] = plan->walks_only ? 0 : SEGMENT * sizeof(cl_uint);
 
     sizes[WANTED] = plan->journeys ? MAX_CHUNKS * sizeof(cl_uint) : 0;
     sizes[HOMES] = plan->journeys ? queries * sizeof(cl_uint) : 0;

@@ -38,6 +38,7 @@ enum array {
     MARKS,
     STOPPED_TOURS, /* these two take turns */
     OTHER_STOPPED_TOURS,
+    PRESCORED,
     ARRAYS,
 };
 

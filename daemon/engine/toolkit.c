@@ -22,7 +22,8 @@ static const struct source pack_halves = {kernel_pack_halves, {"pack"}, false};
 static const struct source narrow = {kernel_narrow, {"narrow"}, false};
 static const struct source sort = {kernel_sort, {"sort"}, false};
 static const struct source chart = {kernel_chart, {"chart"}, false};
-static const struct source match = {kernel_match, {"aim", "census", "count", "fill"}, false};
+static const struct source match = {
+    kernel_match, {"aim", "census", "count", "fill", "prescore"}, false};
 static const struct source summon = {kernel_summon, {"survey", "summon"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
@@ -282,6 +283,7 @@ static bool get_matching(struct kit *kit, const struct target *target, const str
     kit->census = sibling(kit->aim, "census");
     kit->count = sibling(kit->aim, "count");
     kit->tour = sibling(kit->aim, "fill");
+    kit->prescore = sibling(kit->aim, "prescore");
     kit->scan = sibling(router, "scan");
     return ok;
 }

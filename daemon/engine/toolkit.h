@@ -40,7 +40,7 @@ struct kit {
     struct tool tour;                  /* that counts, or fills */
     struct tool short_sort, long_sort; /* if it fills */
     struct tool aim, census, narrow;   /* for ERRAND_SELECT and ERRAND_MATCH */
-    struct tool count, scan;           /* for ERRAND_MATCH */
+    struct tool count, scan, prescore; /* for ERRAND_MATCH */
 
     /* For ERRAND_CHART, whose `tour` has room for so many results. */
     uint32_t local_results;

@@ -534,10 +534,13 @@ static void add_matches(struct trial trial)
     }
 
     trial.rows = 3 * SEGMENT + 7;
-    trial.highest = 40;
-    trial.slice = 5 * SEGMENT;
-    add(trial, "/slices");
+    trial.slice = 9 * SEGMENT;
+    for (size_t i = 0; i < COUNT(scores); i += 3) {
+        trial.highest = scores[i];
+        add(trial, "/slices");
+    }
     trial.slice = 0;
+    trial.highest = 40;
     trial.values = 0;
     add(trial, "/extremes");
     trial.values = 1;

@@ -124,3 +124,19 @@ def test_a_search_resumes_among_nodes_that_hold_nothing_for_it(path):
     with Daemon(env={"KNND_TEST_PATH": path}) as daemon, Client(daemon) as client:
         client.load("ring", points)
         assert client.query("ring", [(0, 0)], 5, max_distance=0.995).ids.tolist() == inside
+
+
+def test_a_match_that_reads_one_segment_thousands_of_times_gives_way(device):
+    rows = np.arange(40_000)[:, None] % 1000
+    query = [(low % 500, 999, 0, 1) for low in range(6000)]
+    with Daemon(env=device.env) as daemon, Client(daemon) as client:
+        matching.load(client, "rows", rows)
+        due = [(row, 6000) for row in range(499, 504)]
+        assert matching.ask(client, "rows", [query], 5) == [due]
+        with device.holding():
+            request = matching.start(client, "rows", [query] * 5, 5)
+            eventually(lambda: device.held)
+            client.call(cancel={"id": request})
+        client.call(drop={"name": "rows"})
+        eventually(lambda: client.stats()["device_bytes"] == 0)
+        assert client.stats()["batches"] == 1

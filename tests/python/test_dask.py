@@ -3,11 +3,13 @@
 Tasks run in this process here. test_dask_cluster.py has workers, and what goes wrong.
 """
 
+import pickle
 import re
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -453,3 +455,29 @@ def test_an_empty_load_replaces_no_points(fleet, daemons):
         with pytest.raises(knnd.InvalidError, match=f"{cause}.*drop 'kept' first"):
             fleet.load("kept", points, skip_invalid=True)
     assert fleet.info("kept") == index and held(daemons) == pieces
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "options", "travels"),
+    [
+        ("tcp://head.example:8786", {"token": "secret"}, False),
+        ("tcp://192.0.2.1:8786", {"token": "secret"}, False),
+        ("tcp://head.example:8786", {"token": "secret", "tls": False}, True),
+        ("tcp://head.example:8786", {}, True),
+        ("tls://head.example:8786", {"token": "secret"}, True),
+        ("tcp://[::1]:8786", {"token": "secret"}, True),
+    ],
+)
+def test_a_token_goes_in_no_task_that_leaves_the_host_in_the_clear(
+    daemon, monkeypatch, scheduler, options, travels
+):
+    """The cluster is only an address, and nothing connects to it."""
+    client = knnd.dask.connect([daemon.address], **options)
+    cluster = SimpleNamespace(scheduler=SimpleNamespace(address=scheduler))
+    monkeypatch.setattr("distributed.default_client", lambda: cluster)
+    for act in (
+        partial(knnd.dask.connect, [daemon.address], **options),
+        partial(pickle.dumps, client),
+    ):
+        with nullcontext() if travels else pytest.raises(knnd.InvalidError, match="token_file"):
+            act()

@@ -85,6 +85,7 @@ class Client:
     def __init__(self, servers: Servers) -> None:
         if not isinstance(servers, Servers):
             raise InvalidError("a client is made by knnd.dask.connect()")
+        servers.check_token_may_travel()
         Catalogue(servers)  # a wrong token fails here, as do addresses of which none answers
         self.addresses, self._servers = servers.addresses, servers
 

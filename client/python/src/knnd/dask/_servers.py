@@ -1,13 +1,31 @@
 """How to reach the daemons, from the user's process or from any worker."""
 
+import ipaddress
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from .._client import Client, connect
-from .._errors import ConnectionFailedError, Error
+from .._errors import ConnectionFailedError, Error, InvalidError
 from .._patience import Patience
+
+
+def _tasks_leave_the_host_unencrypted() -> bool:
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return False
+    try:
+        scheduler = urlsplit(distributed.default_client().scheduler.address)
+    except ValueError:  # there is no cluster
+        return False
+    if scheduler.scheme in ("tls", "wss", "inproc") or scheduler.hostname == "localhost":
+        return False
+    with suppress(ValueError):
+        return not ipaddress.ip_address(scheduler.hostname or "").is_loopback
+    return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +34,18 @@ class Servers:
 
     addresses: tuple[str, ...]
     options: dict[str, Any] = field(repr=False)  # those of knnd.connect(), a token among them
+
+    def check_token_may_travel(self) -> None:
+        is_guarded = self.options["token"] is not None and self.options["tls"] is not False
+        if is_guarded and _tasks_leave_the_host_unencrypted():
+            raise InvalidError(
+                "the token would reach Dask's workers in the clear: give a token_file that they "
+                "can read, run the cluster with TLS, or allow it with tls=False"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.check_token_may_travel()  # the cluster may be newer than the client
+        return self.__dict__
 
     def connect(self, address: str) -> Client:
         return connect(address, **self.options)

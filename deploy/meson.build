@@ -16,6 +16,7 @@ meson.add_install_script('install-once', files('knnd.conf'), confdir / 'knnd.con
 install_data('alerts.yml', install_dir: datadir / 'knnd')
 
 install_subdir('../docs', strip_directory: true, install_dir: docdir)
+install_data('../CHANGELOG.md', install_dir: docdir)
 install_data(
   '../client/example/nearest.c',
   'haproxy.cfg',

@@ -24,7 +24,7 @@ const char options_help[] =
     "  --in-memory              store no index; the default with port 0\n"
     "  --device DEVICE          auto, gpu, cpu, or a number from --list-devices (auto);\n"
     "                           may be repeated\n"
-    "  --device-timeout SECONDS a batch that takes longer has hung (60)\n"
+    "  --device-timeout SECONDS a device without progress has hung (60)\n"
     "  --device-check SECONDS   how often to check an idle device (5)\n"
     "  --loops N                threads for connections (3 for every 8 cores)\n"
     "  --busy-poll MICROSECONDS how long a thread looks for work before it sleeps\n"

@@ -7,6 +7,9 @@
 #define MOST_IN_A_ROUND (UINT32_MAX / MAX_QUOTA)
 /* A round is sized to leave this much room for queries that want more leaves than the last's. */
 #define HEADROOM 1.25
+/* A merge's queries may read this many times their share of a slice. Most read next to nothing, and
+ * a second launch for the few that do not would cost an H100 3%. */
+#define MERGE_SHARES 4
 
 /* One round for each query of a list. It takes several, if their pairs do not all fit at once. */
 struct sweep {
@@ -97,8 +100,8 @@ static bool merge_part(const struct trip *trip, cl_mem rows, cl_uint first, cl_u
     const struct tally *tally = slot_tally(trip->slot);
     for (cl_uint left = count;;) {
         cl_uint earlier = tally->unmerged;
-        if (!launch_merge(trip, rows, first, count,
-                          trip_budget(trip, trip_read_size(trip), left)) ||
+        cl_uint budget = trip_budget(trip, trip_read_size(trip), (double)left / MERGE_SHARES);
+        if (!launch_merge(trip, rows, first, count, budget) ||
             !slot_read_tally(trip->slot, trip->error))
             return false;
         left = tally->unmerged - earlier;

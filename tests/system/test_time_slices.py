@@ -134,7 +134,7 @@ def test_a_match_that_reads_one_segment_thousands_of_times_gives_way(device):
         due = [(row, 6000) for row in range(499, 504)]
         assert matching.ask(client, "rows", [query], 5) == [due]
         with device.holding():
-            request = matching.start(client, "rows", [query] * 5, 5)
+            request = matching.start(client, "rows", [query] * 60, 5)
             eventually(lambda: device.held)
             client.call(cancel={"id": request})
         client.call(drop={"name": "rows"})

@@ -8,8 +8,8 @@
 #include "daemon/engine/driver_cache.h"
 #include "proto/util/clock.h"
 
-/* It includes the compiler's time. */
-#define SHORTEST_TIMEOUT (60 * SECOND)
+/* It includes the compiler's time, which can be minutes on a slow host. */
+#define SHORTEST_TIMEOUT (600 * SECOND)
 
 /* As it is stored. */
 struct verdict {

@@ -20,6 +20,9 @@ GROUP_KERNEL merge(MERGE_ARGUMENTS)
     uint at = bookmarks[row].first_pair * QUARTERS, end = at + bookmarks[row].pairs * QUARTERS;
     if (!is_ours(asked) || at == end)
         return;
+#if !PTX
+    barrier(CLK_GLOBAL_MEM_FENCE); /* all have read the bookmark, which lane 0 will change */
+#endif
     query_row query;
     load_query(&query, in, row);
     shortlist_load(team, &best, in, asked);

@@ -9,7 +9,7 @@
 #include "proto/util/clock.h"
 
 /* It includes the compiler's time, which can be minutes on a slow host. */
-#define SHORTEST_TIMEOUT (600 * SECOND)
+#define SHORTEST_TIMEOUT (300 * SECOND)
 
 /* As it is stored. */
 struct verdict {

@@ -22,7 +22,7 @@ struct scan_verifier {
     struct list entries;
 };
 
-/* A subprocess has hung after `timeout` or ten minutes, whichever is longer; with 0, never. */
+/* A subprocess has hung after `timeout` or five minutes, whichever is longer; with 0, never. */
 void verifier_init(struct scan_verifier *self, uint64_t timeout);
 void verifier_clear(struct scan_verifier *self);
 

@@ -215,7 +215,7 @@ def test_a_hang_is_refused_by_the_next_start_and_tried_again_with_more_time(gpu)
     with serving(env) as (_, client):
         load(client)
         refusal_of(pairs, client, "pair counts", "it hung")
-    with serving(env, "--device-timeout", 100) as (_, client):
+    with serving(env, "--device-timeout", 1000) as (_, client):
         load(client)
         pairs(client)
 

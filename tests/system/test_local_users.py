@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -187,7 +188,10 @@ def test_tokens_certificates_and_anonymous_take_its_place(accounts, tmp_path):
 
 
 @pytest.mark.parametrize("manner", ["closes", "leaves its port to root"])
-def test_a_peer_that_has_gone_does_not_pass_for_root(accounts, manner):
+def test_a_peer_that_has_gone_does_not_pass_for_root(accounts, manner, monkeypatch):
+    # A port that connect() chooses may be in use towards other servers, and so not free for root.
+    bound = partial(socket.create_connection, source_address=("127.0.0.1", 0))
+    monkeypatch.setattr(socket, "create_connection", bound)
     with accounts.daemon() as daemon, Client(daemon) as admin, ExitStack() as stack:
         admin.load("private", [(0, 0)])
         with paused(daemon), connect(daemon, STRANGER, greet=False) as client:

@@ -258,7 +258,8 @@ static bool check_sample(struct bench *bench, struct error *error)
     return true;
 }
 
-/* Operations are those on points, three for each column of an exact key and two in a matrix. */
+/* Operations are those on points, with a node as a tile: three for each column of an exact key and
+ * two in a matrix. */
 static void report(const struct bench *bench, const struct settings *settings)
 {
     const struct tree_shape *shape = &bench->tree->shape;

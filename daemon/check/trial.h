@@ -9,13 +9,14 @@
 
 struct trial {
     enum walk walk;
-    bool toured, charted, matched; /* it tries those errands, in place of the walk's */
     enum errand only_tour;         /* to try, unless this is ERRAND_WALK */
     uint32_t most_columns;         /* to chart, unless this is 0 */
+    bool toured, charted, matched; /* it tries those errands, in place of the walk's */
     bool rotated, halved, unflushed;
-    bool periodic;
-    bool must_flush; /* at least one query, when it is forced to */
-    bool sideways;   /* the displacement is along the first axis only */
+    bool periodic, multivalued; /* of points, and of a match's rows */
+    bool must_flush;            /* at least one query, when it is forced to */
+    bool may_fit_slice;         /* otherwise, with a `slice`, each batch must take several */
+    bool sideways;              /* the displacement is along the first axis only */
     enum metric metric;
     enum scalar type;
     uint32_t dimensions; /* as they are given */
@@ -23,18 +24,16 @@ struct trial {
     uint32_t rows;
     uint32_t queries;   /* for each k and each kind of ask */
     uint32_t repeats;   /* of one query, to count more pairs than 32 bits hold */
+    uint32_t slice;     /* the bytes of a time slice, if not the usual */
     const uint32_t *ks; /* ended by 0; they share one batch. A chart's are its numbers of bins. */
     uint64_t seed;
     double displacement; /* of the queries from the points, along every axis */
     uint32_t budget;     /* of the walk before a flush, if more than a leaf */
     uint32_t pairs;      /* in a round of a flush, if not the usual number */
-    uint32_t slice;      /* the bytes of a time slice, if not the usual */
-    bool may_fit_slice;  /* otherwise, each batch must then take several */
 
     /* A match has no use for a metric, type or sample. */
     uint64_t values;  /* how many there are to draw from, around 0; or 0 for every int64 */
     uint32_t highest; /* what each query's weights add up to, which some row scores */
-    bool multivalued;
 
     /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
      * some stops, as if each were a device with that many berths. */

@@ -381,7 +381,7 @@ void batcher_vacate(struct batcher *batcher, struct party *party)
 /* How far a batch that has taken so long is on its way to an overrun. */
 static double lateness(uint64_t elapsed, uint32_t visits)
 {
-    return (double)elapsed / (double)(OVERRUN * (FULL_TIME + visits * FULL_TIME / VISIT_PARTS));
+    return (double)elapsed / (OVERRUN * FULL_TIME * (1 + (double)visits / VISIT_PARTS));
 }
 
 /* So many queries as a pace, unless fewer would take as long. */

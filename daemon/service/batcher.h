@@ -35,9 +35,9 @@ struct party {
     struct ration ration;
     device_set servers; /* for its run */
     bool streams;
-    unsigned company; /* the batches on its device as it began, itself included */
-    uint64_t elapsed; /* these two are for the taker to set, if it succeeds */
-    bool took_one_slice;
+    bool took_one_slice; /* set with `elapsed` */
+    unsigned company;    /* the batches on its device as it began, itself included */
+    uint64_t elapsed;    /* for the taker to set, if it succeeds */
 };
 
 /* One device's. */

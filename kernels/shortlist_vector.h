@@ -47,11 +47,11 @@ INLINE void read_tile(search in, shortlist *best, size_t tile, const query_row *
 {
     keys found = point_keys(in, tile, query);
     tickets open = tickets_for(found);
-    /* By whole keys, as all tickets may tie with the bound's. */
-    for (uint h = 0; h < 2; h++)
-        open.halves[h] |=
-            as_uint16(convert_int16(found.halves[h] > as_real(in.found_keys[best->last])));
     for (uint next = take_next(&open); next <= best->cutoff; next = take_next(&open)) {
+        /* All tickets may tie with the bound's, and most then lose by their whole keys. */
+        for (uint h = 0; h < 2 && !well_within(next, best->cutoff); h++)
+            open.halves[h] |=
+                as_uint16(convert_int16(found.halves[h] > as_real(in.found_keys[best->last])));
         uint lane = next & LANE_MASK;
         neighbour newcomer = neighbour_of(found.lanes[lane], in.ids[tile * TILE + lane]);
         if (newcomer.id != own)

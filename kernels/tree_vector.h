@@ -148,9 +148,11 @@ INLINE tickets tickets_within(search in, cursor at, const query_place *place, ne
     return within;
 }
 
-/* Puts back the trail that the bookmark notes, and returns the last node on it. */
-INLINE cursor resume(search in, global const struct bookmark *mark, tickets *trail,
-                     const query_place *place, neighbour bound)
+/* Puts back the trail that the bookmark notes, and returns the last node on it. Inlined, it slows a
+ * walk that never resumes by a fifth. */
+static inline __attribute__((noinline)) cursor resume(search in, global const struct bookmark *mark,
+                                                      tickets *trail, const query_place *place,
+                                                      neighbour bound)
 {
     const cursor parent = {mark->trail[in.levels - 1], in.levels - 2};
     for (cursor at = parent;; at = ascend(at)) {

@@ -188,16 +188,17 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint place, size_t size, const void *
 
 cl_int clFinish(cl_command_queue queue)
 {
-    if (!is_victim(of_queue(queue)))
+    cl_context context = of_queue(queue);
+    if (!is_victim(context))
         return REAL(clFinish)(queue);
     bool passes = controls->held++ > 0 && controls->hold_once;
-    while (controls->hold && !passes)
+    while (controls->hold && !passes && is_victim(context))
         usleep(1000);
     controls->held--;
     if (controls->delay > 0 && !is_probe())
         usleep((unsigned)controls->delay);
     cl_int status = REAL(clFinish)(queue);
-    return fails(of_queue(queue)) ? CL_OUT_OF_RESOURCES : status;
+    return fails(context) ? CL_OUT_OF_RESOURCES : status;
 }
 
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host,

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from device import SLOTS
 from placed import (
     TWO_CPUS,
     differences,
@@ -76,19 +77,19 @@ def test_no_two_of_pocls_devices_share_a_kernel(tmp_path):
 
 @pytest.mark.parametrize("slow", [0, 1])
 def test_a_busy_device_does_not_hold_back_a_free_one(device, whole, slow):
-    with replicated(device, "--no-coalesce") as (daemon, client):
-        device.victim = slow + 1
-        with device.holding(), Client(daemon) as unlucky:
-            sent = []
-            while device.held == 0:
-                sent += [unlucky.start_query("points", QUERIES, 1) for _ in range(8)]
-                eventually(lambda: device.held > 0 or client.stats()["open_requests"] == 0)
-            eventually(lambda: client.stats()["open_requests"] == device.held)
+    """Every slot of the busy one is filled: a slot counts as taken for a moment after its reply,
+    so a device with one batch may look as free as the other, and get a query."""
+    due = whole[1]["nearest", "given"]
+    with replicated(device, "--no-coalesce") as (daemon, client), Client(daemon) as unlucky:
+        with device.holding():
+            sent = [unlucky.start_query("points", QUERIES, 1) for _ in range(2 * SLOTS)]
+            eventually(lambda: device.held == 2 * SLOTS)
+            device.victim = slow + 1
+            eventually(lambda: device.held == SLOTS)
             for _ in range(20):
-                assert plain(client.query("points", QUERIES, 1)) == whole[1]["nearest", "given"]
-            device.hold = 0
-            for request in sent:
-                assert plain(unlucky.answers(request)) == whole[1]["nearest", "given"]
+                assert plain(client.query("points", QUERIES, 1)) == due
+            assert device.held == SLOTS
+        assert [plain(unlucky.answers(request)) for request in sent] == [due] * len(sent)
         assert min(daemon.by_device("device_queries_total")) > 0
 
 

@@ -20,6 +20,7 @@ SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
 # Only a hang takes this long. No test measures speed.
 PATIENCE = 300
 LOOPS = 3
+PF_EXITING = 4  # among the flags in /proc/PID/stat
 
 
 def fresh_state():
@@ -173,6 +174,19 @@ class Daemon:
                 watched = re.findall(r"^tfd: *(\d+)", info.read_text(), re.MULTILINE)
                 counts.append(sum((folder / "fd" / fd).is_socket() for fd in watched))
         return sorted(filter(None, counts))
+
+    def thread_states(self):
+        """A letter for each thread. One that was joined can linger in /proc, and is left out."""
+        states = []
+        for thread in Path(f"/proc/{self.process.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                fields = (thread / "stat").read_text().rpartition(")")[2].split()
+                if not int(fields[6]) & PF_EXITING:
+                    states.append(fields[0])
+        return states
+
+    def is_asleep(self):
+        return set(self.thread_states()) == {"S"}
 
     def activity(self):
         """The state of each loop and runner, and how often it has left a core."""

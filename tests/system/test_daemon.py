@@ -118,7 +118,7 @@ def threads_under(quota, **env):
     """
     with Daemon("--device", "cpu", env=env, under=[*UNSHARE, "sh", "-ec", script]) as daemon:
         # The thread that restores indexes has ended by now.
-        return len(os.listdir(f"/proc/{daemon.process.pid}/task"))
+        return len(daemon.thread_states())
 
 
 def test_pocl_has_as_many_threads_as_the_cpu_quota_allows():

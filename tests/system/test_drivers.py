@@ -121,11 +121,13 @@ def test_kernels_do_not_pile_up(device):
     def load_and_drop(dimensions):
         client.load("passing", np.zeros((9, dimensions), "f4"))
         client.call(drop={"name": "passing"})
-        eventually(lambda: client.stats()["device_bytes"] == used)
+        # Another thread frees the buffers, then the kernels, and then sleeps.
+        eventually(lambda: device.objects == objects and daemon.is_asleep())
+        assert client.stats()["device_bytes"] == used
         return device.fixtures
 
     with on_cpu(env=device.env) as daemon, Client(daemon) as client:
-        used = client.load("line", LINE).device_bytes
+        used, objects = client.load("line", LINE).device_bytes, device.objects
         live = [load_and_drop(dimensions) for dimensions in range(2, 12)]
         assert live[0] < live[-3] == live[-1]
         builds = device.builds

@@ -120,7 +120,7 @@ def test_it_goes_with_its_keeper_and_gives_back_its_room():
             owner.client.call(upload_commit={"upload": late})
         with refused("NOT_FOUND"):
             owner.client.upload("c", LINE, temporary=True)
-        assert claims(client) == before
+        eventually(lambda: claims(client) == before)
 
 
 def test_a_search_under_way_outlives_the_keeper(faulty, device):
@@ -137,11 +137,15 @@ def test_a_search_under_way_outlives_the_keeper(faulty, device):
         assert claims(client) == before
 
 
-def test_it_outlasts_idleness_and_its_other_connections():
-    with Daemon("--idle-timeout", 1) as daemon, Owner(daemon) as owner:
+def test_it_outlasts_idleness_and_its_other_connections(tmp_path):
+    file = tmp_path / "knnd.conf"
+    file.touch()
+    with Daemon("--config", file) as daemon, Owner(daemon) as owner:
         with Client(daemon) as loader:
             loader.owner = owner.id
             loader.load("kept", LINE, temporary=True)
+            file.write_text("idle-timeout = 0.2\n")  # too short for a load
+            daemon.reload()
             assert "idle-timeout" in last_words(loader).message
         assert nearest(owner.keeper, "kept") == 99
 

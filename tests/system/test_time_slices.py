@@ -54,10 +54,11 @@ def test_others_are_served_throughout_a_call_that_outlasts_the_timeout(large, ki
 
 
 @pytest.fixture
-def sliced(device):
+def sliced(request, device):
     """A daemon whose time slices are tiny, so that a little work takes many on any device."""
     env = device.env | {"KNND_TEST_PATH": "sliced"}
-    with Daemon("--device-timeout", TIMEOUT, env=env) as daemon, Client(daemon) as client:
+    options = getattr(request, "param", ())
+    with Daemon(*options, env=env) as daemon, Client(daemon) as client:
         client.load("shell", shell(40_000))
         yield daemon, client
 
@@ -87,6 +88,7 @@ def test_an_abandoned_batch_of_any_kind_stops(sliced, device):
         assert client.stats()["batches"] == before + 1, kind
 
 
+@pytest.mark.parametrize("sliced", [("--device-timeout", TIMEOUT)], indirect=True, ids=["brief"])
 def test_a_slow_device_that_makes_progress_is_not_lost(sliced, device):
     daemon, client = sliced
     question = QUESTIONS["count"]

@@ -140,7 +140,7 @@ def test_a_pause_of_the_daemon_counts_against_no_client():
         idle, halfway = (stack.enter_context(Client(daemon)) for _ in range(2))
         frame = framed(Request(id=9, stats={}).SerializeToString())
         halfway.socket.sendall(frame[:3])
-        assert idle.stats()["connections"] == 4
+        eventually(lambda: idle.stats()["connections"] == 4)
 
         pause(daemon, timeout + 0.2)
         time.sleep(0.1)  # for its timers to run

@@ -81,15 +81,19 @@ static void drain(struct server *server, const struct error *error)
 static void finish_if_drained(struct server *server)
 {
     unsigned left = loops_count_connections(&server->loops);
-    if (left > 0 && server->service->now() < server->drain_end)
+    bool is_overdue = server->service->now() >= server->drain_end;
+    if (left > 0 && !is_overdue)
         return;
     /* A restoration may be waiting for a lost device. */
     if (server->restoration.is_running && server->warden.condition == CONDITION_LOST) {
         log_error("%s", server->error->message);
         _Exit(EXIT_FAILURE);
     }
-    if (server->restoration.is_running)
+    if (server->restoration.is_running) {
+        if (is_overdue) /* nothing interrupts a compiler or a trial */
+            warden_limit_exit(&server->warden);
         return;
+    }
     if (left > 0)
         log_warning("closing the connections that have not finished: %u", left);
     uv_close((uv_handle_t *)&server->tick, NULL);

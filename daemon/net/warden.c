@@ -66,7 +66,7 @@ bool warden_patrol(struct warden *warden)
     return condition != CONDITION_LOST;
 }
 
-static _Atomic uint64_t exit_deadline; /* by the run clock */
+static _Atomic uint64_t exit_deadline = NEVER; /* by the run clock */
 
 static void on_alarm(int number)
 {
@@ -86,7 +86,10 @@ void warden_limit_exit(const struct warden *warden)
 {
     bool is_stuck = fleet_is_stuck(&warden->service->fleet);
     uint64_t wait = is_stuck ? SECOND : warden->service->options.health.timeout;
-    exit_deadline = run_clock_now() + wait;
+    uint64_t deadline = clock_after(run_clock_now(), wait);
+    if (deadline >= exit_deadline)
+        return;
+    exit_deadline = deadline;
     signal(SIGALRM, on_alarm);
     alarm((unsigned)howmany(wait, SECOND));
 }

@@ -25,7 +25,8 @@ uint64_t warden_interval(const struct warden *warden);
 /* Returns false once every device is lost. */
 bool warden_patrol(struct warden *warden);
 
-/* Ends the process with a failure, unless it has ended by then: stopping waits for the devices. */
+/* Ends the process with a failure, unless it has ended by then: stopping waits for the devices.
+ * A second call can only bring that time forward. */
 void warden_limit_exit(const struct warden *warden);
 
 #endif

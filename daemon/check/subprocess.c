@@ -35,7 +35,7 @@ static enum outcome serve(const struct request *request)
                                 ? device_create(&found[request->device], &error)
                                 : NULL;
     enum outcome outcome = device != NULL && variant_key(device, &request->variant) == request->key
-                               ? variant_try(device, &request->variant, &error)
+                               ? variant_try(device, &request->variant, VARIANT_TRIAL, &error)
                                : OUTCOME_NONE;
     if (outcome == OUTCOME_UNFINISHED)
         log_error("%s", error.message);
@@ -77,12 +77,20 @@ static enum outcome outcome_of(int status)
 {
     if (WIFEXITED(status)) {
         int outcome = WEXITSTATUS(status) - FIRST_STATUS;
-        return outcome >= 0 && outcome < OUTCOMES ? (enum outcome)outcome : OUTCOME_CRASHED;
+        return outcome >= 0 && outcome < OUTCOMES ? (enum outcome)outcome : OUTCOME_ABORTED;
     }
-    int number = WTERMSIG(status);
-    bool is_own_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL ||
-                        number == SIGFPE || number == SIGABRT || number == SIGTRAP;
-    return is_own_fault ? OUTCOME_CRASHED : OUTCOME_UNFINISHED;
+    switch (WTERMSIG(status)) {
+    case SIGSEGV:
+    case SIGBUS:
+    case SIGILL:
+    case SIGFPE:
+    case SIGTRAP:
+        return OUTCOME_CRASHED;
+    case SIGABRT:
+        return OUTCOME_ABORTED;
+    default:
+        return OUTCOME_UNFINISHED;
+    }
 }
 
 /* Whether any of its threads has a core, or waits for one. */
@@ -137,7 +145,7 @@ enum outcome subprocess_try(struct device *device, const struct variant *variant
     pid_t child = spawn(&request);
     enum outcome outcome = child > 0 ? await(child, timeout) : OUTCOME_NONE;
     /* A disk that filled meanwhile ends PoCL too, and is no fault of the kernel's. */
-    return outcome == OUTCOME_CRASHED && !driver_cache_has_room(&device->info, &(struct error){0})
-               ? OUTCOME_NONE
-               : outcome;
+    bool has_died = outcome == OUTCOME_CRASHED || outcome == OUTCOME_ABORTED;
+    return has_died && !driver_cache_has_room(&device->info, &(struct error){0}) ? OUTCOME_NONE
+                                                                                 : outcome;
 }

@@ -91,22 +91,13 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
     return !is_thorough || trial_run(device, &trial, error);
 }
 
-static bool try_any(struct device *device, const struct variant *variant, bool is_brief,
-                    struct error *error)
+enum outcome variant_try(struct device *device, const struct variant *variant, enum variant_run run,
+                         struct error *error)
 {
-    return driver_cache_has_room(&device->info, error) &&
-           (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, is_brief, error)
-                                            : try_tree(device, variant, is_brief, error));
-}
-
-bool variant_warm_up(struct device *device, const struct variant *variant, struct error *error)
-{
-    return try_any(device, variant, true, error);
-}
-
-enum outcome variant_try(struct device *device, const struct variant *variant, struct error *error)
-{
-    if (try_any(device, variant, false, error))
+    bool is_brief = run == VARIANT_WARM_UP;
+    if (driver_cache_has_room(&device->info, error) &&
+        (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, is_brief, error)
+                                         : try_tree(device, variant, is_brief, error)))
         return OUTCOME_PASSED;
     if (error->code != ERROR_WRONG_ANSWER)
         return error->code == ERROR_DEVICE ? OUTCOME_UNFINISHED : OUTCOME_NONE;

@@ -12,16 +12,19 @@ enum outcome {
     OUTCOME_WRONG,
     OUTCOME_CRASHED,
     OUTCOME_HUNG,
+    OUTCOME_ABORTED, /* by the driver, which does that for the host's troubles too */
     OUTCOMES,
+};
+
+enum variant_run {
+    VARIANT_TRIAL,
+    VARIANT_WARM_UP, /* the least that launches each kernel, for one that has passed before */
 };
 
 /* Launches each of its kernels, and compiles no others. Returns OUTCOME_PASSED; OUTCOME_WRONG,
  * which it logs; or with an error, OUTCOME_UNFINISHED if the device failed, else OUTCOME_NONE. */
-enum outcome variant_try(struct device *device, const struct variant *variant, struct error *error);
-
-/* The smallest trial that launches each kernel, for a variant that has passed in another process.
- */
-bool variant_warm_up(struct device *device, const struct variant *variant, struct error *error);
+enum outcome variant_try(struct device *device, const struct variant *variant, enum variant_run run,
+                         struct error *error);
 
 /* As in "radius lists (f32, 3 dimensions, euclidean)". */
 struct variant_name {

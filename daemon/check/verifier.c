@@ -25,13 +25,23 @@ struct entry {
     bool is_busy;
     enum outcome outcome; /* OUTCOME_NONE, if the disk knows best */
     bool has_run;         /* each of its kernels, in this process */
+    uint64_t evictions;   /* of its device's programs, by then */
+};
+
+/* One call of verify(). */
+struct check {
+    const struct scan_verifier *self;
+    struct device *device;
+    const struct variant *variant;
+    struct entry *entry;
+    struct error *error;
 };
 
 /* ---- Verdicts ---- */
 
 static bool is_final(enum outcome outcome)
 {
-    return outcome >= OUTCOME_PASSED;
+    return outcome >= OUTCOME_PASSED && outcome != OUTCOME_ABORTED;
 }
 
 static enum outcome load(const struct scan_verifier *self, uint64_t key)
@@ -51,80 +61,112 @@ static bool save(const struct scan_verifier *self, uint64_t key, enum outcome ou
     return binaries_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
 }
 
-static bool refuse(const struct device *device, const struct variant *variant,
-                   const struct entry *entry, enum outcome outcome, struct error *error)
+static void remember(const struct check *check, enum outcome outcome)
+{
+    bool is_saved = save(check->self, check->entry->key, outcome);
+    check->entry->outcome = is_saved && outcome != OUTCOME_UNFINISHED ? OUTCOME_NONE : outcome;
+}
+
+static bool refuse(const struct check *check, enum outcome outcome)
 {
     static const char *const reasons[OUTCOMES] = {
         [OUTCOME_UNFINISHED] = "the device failed, or the trial was killed",
         [OUTCOME_WRONG] = "it disagreed with a plain scan",
         [OUTCOME_CRASHED] = "it crashed",
         [OUTCOME_HUNG] = "it hung (--device-timeout)",
+        [OUTCOME_ABORTED] = "it aborted, as it may if the host is short of memory",
     };
-    const struct device_info *info = &device->info;
+    const struct device_info *info = &check->device->info;
     struct cached_path file;
-    bool is_on_disk = is_final(outcome) && entry->outcome == OUTCOME_NONE &&
-                      binaries_locate(&file, CACHED_VERDICT, entry->key);
-    return FAIL(error, ERROR_UNSUPPORTED,
+    bool is_on_disk = is_final(outcome) && check->entry->outcome == OUTCOME_NONE &&
+                      binaries_locate(&file, CACHED_VERDICT, check->entry->key);
+    const char *advice = is_on_disk          ? "remove "
+                         : is_final(outcome) ? "restart knnd"
+                                             : "repeat the request or the start";
+    return FAIL(check->error, ERROR_UNSUPPORTED,
                 "the driver %.40s %.24s failed its trial of %s on %.48s: %s. To try again, %s%s",
-                info->platform_name, info->driver_version, variant_name(variant).text, info->name,
-                reasons[outcome], is_on_disk ? "remove " : "restart knnd",
-                is_on_disk ? file.file : "");
+                info->platform_name, info->driver_version, variant_name(check->variant).text,
+                info->name, reasons[outcome], advice, is_on_disk ? file.file : "");
 }
 
 /* ---- Trials ---- */
 
-/* The daemon itself must do where no subprocess can, as on a GPU that takes only one process. */
-static enum outcome make_trial(const struct scan_verifier *self, struct device *device,
-                               const struct variant *variant, struct entry *entry, bool isolated,
-                               struct error *error)
+static enum outcome try_here(const struct check *check, enum variant_run run)
 {
-    enum outcome outcome = isolated ? subprocess_try(device, variant, self->timeout) : OUTCOME_NONE;
-    if (outcome == OUTCOME_UNFINISHED)
-        error_set(error, ERROR_DEVICE, "the device failed in a trial of %s, or that was killed",
-                  variant_name(variant).text);
-    if (outcome != OUTCOME_NONE)
-        return outcome;
-    outcome = variant_try(device, variant, error);
-    entry->has_run |= outcome == OUTCOME_PASSED;
+    enum outcome outcome = variant_try(check->device, check->variant, run, check->error);
+    check->entry->has_run = outcome == OUTCOME_PASSED;
+    check->entry->evictions = program_cache_evictions(check->device->programs);
     return outcome;
 }
 
-static bool judge(const struct scan_verifier *self, struct device *device,
-                  const struct variant *variant, struct entry *entry, struct error *error)
+/* A suspect gets one more trial in the daemon, under a note for this very device. On a GPU that
+ * takes only one process, that note cannot be of another daemon's trial under way. */
+static enum outcome try_here_once_more(const struct check *check)
 {
-    enum outcome outcome = entry->outcome != OUTCOME_NONE ? entry->outcome : load(self, entry->key);
-    if (is_final(outcome))
-        return outcome == OUTCOME_PASSED || refuse(device, variant, entry, outcome, error);
-    if (!driver_cache_has_room(&device->info, error))
+    uint64_t note = ~check->entry->key + check->device->info.pci_address;
+    enum outcome outcome = OUTCOME_CRASHED;
+    if (load(check->self, note) != OUTCOME_UNFINISHED) {
+        save(check->self, note, OUTCOME_UNFINISHED);
+        outcome = try_here(check, VARIANT_TRIAL);
+    }
+    save(check->self, note, OUTCOME_NONE);
+    return outcome;
+}
+
+/* The daemon itself must do where no subprocess can, as on a GPU that takes only one process. */
+static enum outcome try_isolated(const struct check *check, bool is_suspect)
+{
+    enum outcome outcome = subprocess_try(check->device, check->variant, check->self->timeout);
+    if (outcome == OUTCOME_NONE)
+        return is_suspect ? try_here_once_more(check) : try_here(check, VARIANT_TRIAL);
+    if (outcome == OUTCOME_UNFINISHED)
+        error_set(check->error, ERROR_DEVICE,
+                  "the device failed in a trial of %s, or that was killed",
+                  variant_name(check->variant).text);
+    return outcome;
+}
+
+static bool judge(const struct check *check)
+{
+    const struct entry *entry = check->entry;
+    enum outcome known =
+        entry->outcome != OUTCOME_NONE ? entry->outcome : load(check->self, entry->key);
+    if (is_final(known))
+        return known == OUTCOME_PASSED || refuse(check, known);
+    if (!driver_cache_has_room(&check->device->info, check->error))
         return false;
 
     /* If the device failed in this process's own trial, that has done its harm already. */
-    bool has_failed_here = entry->outcome == OUTCOME_UNFINISHED;
-    bool is_suspect = outcome == OUTCOME_UNFINISHED && !has_failed_here;
-    /* Without a note on disk, a crash would come again at every start. */
-    bool is_noted = is_suspect || save(self, entry->key, OUTCOME_UNFINISHED);
-    outcome = make_trial(self, device, variant, entry, is_suspect || !is_noted || !device->info.gpu,
-                         error);
-    if (is_suspect && outcome == OUTCOME_UNFINISHED) /* as ERROR_DEVICE, it would end every start */
-        return refuse(device, variant, entry, outcome, error);
-    if ((is_suspect || has_failed_here) && outcome == OUTCOME_NONE)
-        return false; /* and the note stays */
+    bool is_suspect = known == OUTCOME_UNFINISHED && entry->outcome == OUTCOME_NONE;
+    /* Without a note on disk, what ends this start would end every one. ERROR_DEVICE does too. */
+    bool must_survive = is_suspect || !save(check->self, entry->key, OUTCOME_UNFINISHED);
+    enum outcome outcome = must_survive || !check->device->info.gpu
+                               ? try_isolated(check, is_suspect)
+                               : try_here(check, VARIANT_TRIAL);
 
-    bool is_saved = save(self, entry->key, outcome);
-    entry->outcome = is_saved && outcome != OUTCOME_UNFINISHED ? OUTCOME_NONE : outcome;
-    return outcome == OUTCOME_PASSED ||
-           (is_final(outcome) && refuse(device, variant, entry, outcome, error));
+    /* In these cases the note stays. */
+    if (outcome == OUTCOME_ABORTED || (outcome == OUTCOME_UNFINISHED && must_survive))
+        return refuse(check, outcome);
+    if (outcome == OUTCOME_NONE && known == OUTCOME_UNFINISHED)
+        return false;
+
+    remember(check, outcome);
+    return outcome == OUTCOME_PASSED || (is_final(outcome) && refuse(check, outcome));
 }
 
 /* PoCL compiles or loads a kernel at its first launch, and ends the process if it then lacks room
  * or a descriptor. That must not be left to a query. */
-static bool warm_up(struct device *device, const struct variant *variant, struct entry *entry,
-                    struct error *error)
+static bool warm_up(const struct check *check)
 {
-    if (entry->has_run || !device->info.keeps_binaries)
+    const struct entry *entry = check->entry;
+    if (!check->device->info.keeps_binaries ||
+        (entry->has_run && entry->evictions == program_cache_evictions(check->device->programs)))
         return true;
-    entry->has_run = variant_warm_up(device, variant, error);
-    return entry->has_run;
+    enum outcome outcome = try_here(check, VARIANT_WARM_UP);
+    if (outcome != OUTCOME_WRONG)
+        return outcome == OUTCOME_PASSED;
+    remember(check, outcome);
+    return refuse(check, outcome);
 }
 
 /* With the lock held. */
@@ -174,7 +216,8 @@ static bool verify(struct verifier *verifier, struct device *device, const struc
     struct entry *entry = take(self, variant_key(device, variant));
     if (entry == NULL)
         return error_no_memory(error);
-    bool ok = judge(self, device, variant, entry, error) && warm_up(device, variant, entry, error);
+    const struct check check = {self, device, variant, entry, error};
+    bool ok = judge(&check) && warm_up(&check);
     give_back(self, entry);
     return ok;
 }

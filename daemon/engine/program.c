@@ -35,6 +35,7 @@ struct program_cache {
     pthread_mutex_t lock;
     struct list programs;
     struct program_set idle[IDLE_SETS]; /* all different, and the latest first */
+    _Atomic uint64_t evictions;
 };
 
 struct program_cache *program_cache_create(void)
@@ -85,6 +86,11 @@ void program_cache_destroy(struct program_cache *cache)
     free(cache);
 }
 
+uint64_t program_cache_evictions(const struct program_cache *cache)
+{
+    return cache->evictions;
+}
+
 /* ---- Sets ---- */
 
 static bool set_has(const struct program_set *set, const struct program *program)
@@ -129,6 +135,7 @@ void program_set_release(struct program_set *set)
         if (--program->references == 0) {
             list_remove(&program->link);
             list_append(&unused, &program->link);
+            cache->evictions++;
         }
     }
     pthread_mutex_unlock(&cache->lock);

@@ -55,6 +55,9 @@ struct program_set {
 struct program_cache *program_cache_create(void);
 void program_cache_destroy(struct program_cache *cache);
 
+/* How many programs it has let go so far. */
+uint64_t program_cache_evictions(const struct program_cache *cache);
+
 /* Compiles on first use, which holds up only those who want the same program. `source` is static.
  * The result lasts until the set is released, which it must be even after a failure. */
 struct program *program_get(struct program_set *set, struct device *device,

@@ -11,10 +11,10 @@ from wire import Client
 SLOTS = 4  # ENGINE_SLOTS
 CONTROLS = """
     hold hold_once held countdown dead sick delay frozen victim
-    gpus hide_f64 hide_denormals largest objects fixtures builds launches symptom hurry
-    watch overlaps
+    gpus parent hide_f64 hide_denormals largest objects fixtures builds launches symptom
+    hurry watch overlaps
 """
-WRONG, CRASH, EXIT, HANG, FAULT = range(1, 6)
+WRONG, CRASH, EXIT, HANG, FAULT, ABORT = range(1, 7)
 
 
 class Device(ctypes.Structure):

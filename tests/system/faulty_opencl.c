@@ -22,6 +22,7 @@ enum symptom {
     EXIT,
     HANG,
     FAULT, /* a device's error */
+    ABORT,
 };
 
 static struct {
@@ -35,6 +36,7 @@ static struct {
     atomic_int frozen;    /* every call waits */
     atomic_int victim;    /* if above 0, all that goes only for the device before that number */
     atomic_int gpus;      /* so many of the first devices pose as GPUs, at one PCI address */
+    atomic_int parent;    /* if above 0, only that process's children can open a device */
     atomic_int hide_f64;  /* of those, if there are any; else of all devices */
     atomic_int hide_denormals;   /* likewise */
     atomic_int largest;          /* if above 0, the most bytes in a buffer */
@@ -118,7 +120,7 @@ cl_context clCreateContext(const cl_context_properties *properties, cl_uint coun
                            cl_int *status)
 {
     *status = CL_DEVICE_NOT_AVAILABLE;
-    if (fails(NULL))
+    if (fails(NULL) || (controls->parent > 0 && getppid() != controls->parent))
         return NULL;
     cl_context context = REAL(clCreateContext)(properties, count, devices, notify, data, status);
     contexts[context_count++ % (sizeof contexts / sizeof(cl_context))] = context;
@@ -318,10 +320,11 @@ static bool is_bad(cl_command_queue queue, cl_kernel kernel)
 
 static cl_int launch_badly(cl_command_queue queue, cl_event *event)
 {
-    if (controls->symptom == CRASH) {
+    if (controls->symptom == CRASH || controls->symptom == ABORT) {
+        int number = controls->symptom == CRASH ? SIGSEGV : SIGABRT;
         prctl(PR_SET_DUMPABLE, 0);
-        (void)signal(SIGSEGV, SIG_DFL); /* past LLVM's handler, and a sanitizer's */
-        (void)raise(SIGSEGV);
+        (void)signal(number, SIG_DFL); /* past LLVM's handler, and a sanitizer's */
+        (void)raise(number);
     }
     if (controls->symptom == EXIT)
         _exit(EXIT_FAILURE);

@@ -134,6 +134,9 @@ def test_kernels_do_not_pile_up(device):
         for dimensions in (11, 10, 11, 1, 10):
             load_and_drop(dimensions)
         assert device.builds == builds
+        device.launches = 0
+        load_and_drop(2)
+        assert device.builds > builds and device.launches > 0  # or a query would have to load them
         assert_serves(client)
     assert device.fixtures == 0
 

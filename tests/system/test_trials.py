@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import matching
-from device import CRASH, EXIT, FAULT, HANG, WRONG
+from device import ABORT, CRASH, EXIT, FAULT, HANG, WRONG
 from faults import MEMORY, Host
 from placed import TWO_CPUS, first_cpu, lattice, placement_of
 from programs import BUILD, PATIENCE, Daemon, eventually
@@ -150,6 +150,15 @@ def test_a_refusal_lasts_until_its_file_is_removed(device):
         nearest(client)
 
 
+def test_a_kernel_that_passed_and_goes_wrong_in_its_warm_up_is_refused_too(device):
+    env = device.miscompiling("walk", 0)
+    with serving(env) as (_, client):
+        load(client)
+    for device.symptom in (WRONG, 0):
+        with serving(env) as (_, client):
+            assert refusal_of(load, client, "nearest", "it disagreed").startswith("remove /")
+
+
 def test_a_device_that_passed_takes_the_work(gpu):
     both = "--device", "gpu", "--device", "cpu"
     with serving(gpu.miscompiling("pairs", WRONG) | TWO_CPUS, *both) as (daemon, client):
@@ -166,8 +175,10 @@ def test_a_device_that_passed_takes_the_work(gpu):
 # ---- What a trial costs ----
 
 
-@pytest.mark.parametrize("options", [(), ("--device-memory", 200_000)], ids=["whole", "chunks"])
-def test_a_trial_is_made_once_and_compiles_only_what_serves(gpu, options):
+@pytest.mark.parametrize(
+    ("options", "programs"), [((), 11), (("--device-memory", 200_000), 12)], ids=["whole", "chunks"]
+)
+def test_a_trial_is_made_once_and_compiles_only_what_serves(gpu, options, programs):
     def count():
         gpu.builds = gpu.launches = 0
         with serving(gpu.miscompiling("none", 0), *options) as (_, client):
@@ -180,18 +191,29 @@ def test_a_trial_is_made_once_and_compiles_only_what_serves(gpu, options):
 
     builds, launches = count()
     builds_again, warm_ups = count()
-    assert builds_again == builds and warm_ups < launches / 2
+    assert builds == builds_again == programs and warm_ups < launches / 2
 
 
 # ---- Crashes and hangs ----
 
 
-@pytest.mark.parametrize("symptom", [CRASH, EXIT])
-def test_on_a_cpu_the_daemon_outlives_a_crash(device, symptom):
-    with serving(device.miscompiling("pairs", symptom)) as (_, client):
+def test_on_a_cpu_the_daemon_outlives_a_crash(device):
+    with serving(device.miscompiling("pairs", CRASH)) as (_, client):
         load(client)
         assert refusal_of(pairs, client, "pair counts", "it crashed").startswith("remove /")
         nearest(client)
+
+
+@pytest.mark.parametrize("symptom", [ABORT, EXIT])
+def test_a_driver_that_gives_up_condemns_no_kernel(device, symptom):
+    """As PoCL does when it is short of memory, or its linker is killed."""
+    with serving(device.miscompiling("pairs", symptom)) as (_, client):
+        load(client)
+        for _ in range(2):
+            assert refusal_of(pairs, client, "pair counts", "it aborted").startswith("repeat")
+        nearest(client)
+        device.symptom = 0
+        pairs(client)
 
 
 @contextmanager
@@ -220,20 +242,62 @@ def test_a_hang_is_refused_by_the_next_start_and_tried_again_with_more_time(gpu)
         pairs(client)
 
 
-def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, tmp_path):
+@pytest.fixture
+def stored(tmp_path):
+    """The options of a daemon that has both indexes to restore."""
     options = "--data-dir", tmp_path / "data"
     with serving({}, *options) as (_, client):
         load(client)
         matches(client)
+    return options
+
+
+def assert_only_points_are_refused(env, options, reason):
+    with serving(env, *options) as (daemon, client):
+        assert re.search(f"points.*failed its trial of nearest neighbours.*{reason}", daemon.log)
+        assert matching.ask(client, "rows", ITEMS, 5) == matching.scan(ROWS, ITEMS, 5)
+        return daemon.log
+
+
+@pytest.mark.parametrize("is_exclusive", [False, True], ids=["shared", "one process only"])
+def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored, is_exclusive):
     env = gpu.miscompiling("walk", CRASH)
-    with start(env, *options, wait=False) as daemon:
-        daemon.status = -signal.SIGSEGV
+    gpu.parent = os.getpid() if is_exclusive else 0
+    for _ in range(2 if is_exclusive else 1):
+        with start(env, *stored, wait=False) as daemon:
+            daemon.status = -signal.SIGSEGV
+            daemon.process.wait(PATIENCE)
+    for gpu.symptom in (CRASH, 0):  # the second time, only the verdict refuses it
+        log = assert_only_points_are_refused(env, stored, "crashed")
+    Path(re.search(r"To try again, remove (\S+)", log)[1]).unlink()
+    with serving(env, *stored) as (_, client):
+        nearest(client)
+
+
+def test_a_kill_condemns_no_kernel_on_a_gpu_that_takes_one_process(gpu):
+    env = gpu.miscompiling("pairs", HANG)
+    gpu.parent = os.getpid()
+    with stuck_in_trial(gpu, env) as (daemon, _):
+        daemon.kill()
+    gpu.symptom = 0
+    with serving(env) as (_, client):
+        load(client)
+        pairs(client)
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_stop_gives_up_on_a_stored_index_whose_trial_hangs(device, stored, gpus):
+    device.gpus = gpus
+    env = device.miscompiling("walk", HANG)
+    with start(env, *stored, "--drain-timeout", 0.1, "--device-timeout", 3, wait=False) as daemon:
+        eventually(lambda: device.held > 0)
+        daemon.process.terminate()
+        daemon.status = 1
         daemon.process.wait(PATIENCE)
-    for _ in range(2):
-        with serving(env, *options) as (daemon, client):
-            assert re.search("points.*failed its trial of nearest neighbours.*crashed", daemon.log)
-            assert matching.ask(client, "rows", ITEMS, 5) == matching.scan(ROWS, ITEMS, 5)
-        gpu.symptom = 0  # the second time, only the verdict refuses it
+        assert "gave up waiting" in daemon.log
+    device.symptom = 0
+    with serving(env, *stored) as (_, client):
+        nearest(client)
 
 
 def test_kills_condemn_no_kernel(gpu):
@@ -319,3 +383,8 @@ def test_without_a_folder_a_crash_is_survived_and_remembered_until_a_restart(gpu
         load(client)
         assert gpu.launches == 0
         nearest(client)
+
+
+def test_without_a_folder_a_device_error_in_a_trial_ends_no_start(gpu, stored):
+    gpu.cache.touch()
+    assert_only_points_are_refused(gpu.miscompiling("walk", FAULT), stored, "the device failed")

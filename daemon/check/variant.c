@@ -5,7 +5,6 @@
 #include "daemon/base/log.h"
 #include "daemon/check/scan.h"
 #include "daemon/check/trial.h"
-#include "daemon/engine/driver_cache.h"
 
 #define SEED 7411
 /* A load waits for the scans, whose time grows with the dimensions. So beyond this many, a trial
@@ -95,9 +94,8 @@ enum outcome variant_try(struct device *device, const struct variant *variant, e
                          struct error *error)
 {
     bool is_brief = run == VARIANT_WARM_UP;
-    if (driver_cache_has_room(&device->info, error) &&
-        (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, is_brief, error)
-                                         : try_tree(device, variant, is_brief, error)))
+    if (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, is_brief, error)
+                                        : try_tree(device, variant, is_brief, error))
         return OUTCOME_PASSED;
     if (error->code != ERROR_WRONG_ANSWER)
         return error->code == ERROR_DEVICE ? OUTCOME_UNFINISHED : OUTCOME_NONE;

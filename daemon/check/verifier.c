@@ -1,7 +1,9 @@
 #include "daemon/check/verifier.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "daemon/check/subprocess.h"
 #include "daemon/engine/binaries.h"
@@ -16,6 +18,7 @@ struct verdict {
     uint64_t outcome;
     /* Another build of knnd, or another timeout, gives what failed a new trial. */
     uint64_t circumstances;
+    int64_t warming_up; /* the process that began a warm-up and has not finished it, or 0 */
 };
 
 /* A variant that some thread is verifying, or of which this process knows more than the disk. */
@@ -44,6 +47,12 @@ static bool is_final(enum outcome outcome)
     return outcome >= OUTCOME_PASSED && outcome != OUTCOME_ABORTED;
 }
 
+/* Our own number was an earlier process's, as in a container. */
+static bool has_ended(pid_t process)
+{
+    return process == getpid() || kill(process, 0) != 0;
+}
+
 static enum outcome load(const struct scan_verifier *self, uint64_t key)
 {
     struct verdict verdict;
@@ -52,13 +61,20 @@ static enum outcome load(const struct scan_verifier *self, uint64_t key)
         return OUTCOME_NONE;
     bool is_outdated =
         verdict.outcome > OUTCOME_PASSED && verdict.circumstances != self->circumstances;
-    return is_outdated ? OUTCOME_UNFINISHED : (enum outcome)verdict.outcome;
+    bool is_in_doubt = verdict.warming_up > 0 && has_ended((pid_t)verdict.warming_up);
+    return is_outdated || is_in_doubt ? OUTCOME_UNFINISHED : (enum outcome)verdict.outcome;
 }
 
 static bool save(const struct scan_verifier *self, uint64_t key, enum outcome outcome)
 {
-    const struct verdict verdict = {outcome, self->circumstances};
+    const struct verdict verdict = {outcome, self->circumstances, 0};
     return binaries_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
+}
+
+static void note_warm_up(const struct scan_verifier *self, uint64_t key)
+{
+    const struct verdict verdict = {OUTCOME_PASSED, self->circumstances, getpid()};
+    binaries_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
 }
 
 static void remember(const struct check *check, enum outcome outcome)
@@ -74,7 +90,7 @@ static bool refuse(const struct check *check, enum outcome outcome)
         [OUTCOME_WRONG] = "it disagreed with a plain scan",
         [OUTCOME_CRASHED] = "it crashed",
         [OUTCOME_HUNG] = "it hung (--device-timeout)",
-        [OUTCOME_ABORTED] = "it aborted, as it may if the host is short of memory",
+        [OUTCOME_ABORTED] = "it aborted, perhaps for want of memory or on a damaged cache",
     };
     const struct device_info *info = &check->device->info;
     struct cached_path file;
@@ -94,8 +110,10 @@ static bool refuse(const struct check *check, enum outcome outcome)
 static enum outcome try_here(const struct check *check, enum variant_run run)
 {
     enum outcome outcome = variant_try(check->device, check->variant, run, check->error);
-    check->entry->has_run = outcome == OUTCOME_PASSED;
-    check->entry->evictions = program_cache_evictions(check->device->programs);
+    if (outcome == OUTCOME_PASSED) {
+        check->entry->has_run = true;
+        check->entry->evictions = program_cache_evictions(check->device->programs);
+    }
     return outcome;
 }
 
@@ -109,7 +127,8 @@ static enum outcome try_here_once_more(const struct check *check)
         save(check->self, note, OUTCOME_UNFINISHED);
         outcome = try_here(check, VARIANT_TRIAL);
     }
-    save(check->self, note, OUTCOME_NONE);
+    if (outcome != OUTCOME_UNFINISHED) /* a device's error can last as long as the process */
+        save(check->self, note, OUTCOME_NONE);
     return outcome;
 }
 
@@ -158,15 +177,22 @@ static bool judge(const struct check *check)
  * or a descriptor. That must not be left to a query. */
 static bool warm_up(const struct check *check)
 {
-    const struct entry *entry = check->entry;
-    if (!check->device->info.keeps_binaries ||
-        (entry->has_run && entry->evictions == program_cache_evictions(check->device->programs)))
+    const struct device *device = check->device;
+    struct entry *entry = check->entry;
+    if (!device->info.keeps_binaries ||
+        (entry->has_run && entry->evictions == program_cache_evictions(device->programs)))
         return true;
+    /* Kernels that have run may still be in memory, and need no room. If not, compiling asks. */
+    if (!entry->has_run && !driver_cache_has_room(&device->info, check->error))
+        return false;
+
+    note_warm_up(check->self, entry->key);
     enum outcome outcome = try_here(check, VARIANT_WARM_UP);
-    if (outcome != OUTCOME_WRONG)
-        return outcome == OUTCOME_PASSED;
-    remember(check, outcome);
-    return refuse(check, outcome);
+    if (outcome == OUTCOME_UNFINISHED)
+        entry->outcome = OUTCOME_PASSED; /* the note stays, for the next start */
+    else
+        remember(check, outcome == OUTCOME_WRONG ? OUTCOME_WRONG : OUTCOME_PASSED);
+    return outcome == OUTCOME_PASSED || (outcome == OUTCOME_WRONG && refuse(check, outcome));
 }
 
 /* With the lock held. */

@@ -235,6 +235,23 @@ def test_an_unwritable_cache_is_passed_over(tmp_path, vendors):
             within(client)
 
 
+def test_kernels_in_memory_need_no_cache_after_others_have_gone(tmp_path):
+    usual = Path.home() / ".cache/pocl/kcache"  # which saves compiling
+    usual.mkdir(parents=True, exist_ok=True)
+    cache = tmp_path / "pocl"
+    cache.symlink_to(usual)
+    with on_cpu(env={"POCL_CACHE_DIR": str(cache)}) as daemon, Client(daemon) as client:
+        client.load("line", LINE)
+        for dimensions in range(2, 12):
+            client.load("passing", np.zeros((9, dimensions), "f4"))
+        cache.unlink()
+        cache.touch()
+        with pytest.raises(RefusedError, match="STORAGE"):
+            within(client)
+        client.load("line", LINE)
+        assert_serves(client)
+
+
 def test_the_cache_may_be_removed_under_a_daemon(tmp_path):
     with on_cpu(env={"POCL_CACHE_DIR": str(tmp_path / "pocl")}) as daemon, Client(daemon) as client:
         client.load("line", LINE)

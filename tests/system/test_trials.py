@@ -259,17 +259,46 @@ def assert_only_points_are_refused(env, options, reason):
         return daemon.log
 
 
+def assert_start_ends(env, options, status):
+    with start(env, *options, wait=False) as daemon:
+        daemon.status = status
+        daemon.process.wait(PATIENCE)
+
+
 @pytest.mark.parametrize("is_exclusive", [False, True], ids=["shared", "one process only"])
 def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored, is_exclusive):
     env = gpu.miscompiling("walk", CRASH)
     gpu.parent = os.getpid() if is_exclusive else 0
     for _ in range(2 if is_exclusive else 1):
-        with start(env, *stored, wait=False) as daemon:
-            daemon.status = -signal.SIGSEGV
-            daemon.process.wait(PATIENCE)
+        assert_start_ends(env, stored, -signal.SIGSEGV)
     for gpu.symptom in (CRASH, 0):  # the second time, only the verdict refuses it
         log = assert_only_points_are_refused(env, stored, "crashed")
     Path(re.search(r"To try again, remove (\S+)", log)[1]).unlink()
+    with serving(env, *stored) as (_, client):
+        nearest(client)
+
+
+def test_a_kernel_meets_two_device_errors_at_most_on_a_gpu_that_takes_one_process(gpu, stored):
+    env = gpu.miscompiling("walk", FAULT)
+    gpu.parent = os.getpid()
+    assert_start_ends(env, stored, 1)
+    for gpu.symptom in (FAULT, 0):
+        assert_only_points_are_refused(env, stored, "crashed")
+
+
+@pytest.mark.parametrize(
+    ("symptom", "status", "reason"),
+    [(ABORT, -signal.SIGABRT, "aborted"), (FAULT, 1, "the device failed")],
+)
+def test_a_warm_up_ends_only_one_start(device, stored, symptom, status, reason):
+    """PoCL aborts there if a file in its cache is damaged."""
+    env = device.miscompiling("walk", 0)
+    with serving(env, *stored) as (_, client):
+        nearest(client)
+    device.symptom = symptom
+    assert_start_ends(env, stored, status)
+    assert_only_points_are_refused(env, stored, reason)
+    device.symptom = 0
     with serving(env, *stored) as (_, client):
         nearest(client)
 

@@ -117,32 +117,38 @@ static enum outcome try_here(const struct check *check, enum variant_run run)
     return outcome;
 }
 
-/* A suspect gets one more trial in the daemon, under a note for this very device. On a GPU that
- * takes only one process, that note cannot be of another daemon's trial under way. */
-static enum outcome try_here_once_more(const struct check *check)
-{
-    uint64_t note = ~check->entry->key + check->device->info.pci_address;
-    enum outcome outcome = OUTCOME_CRASHED;
-    if (load(check->self, note) != OUTCOME_UNFINISHED) {
-        save(check->self, note, OUTCOME_UNFINISHED);
-        outcome = try_here(check, VARIANT_TRIAL);
-    }
-    if (outcome != OUTCOME_UNFINISHED) /* a device's error can last as long as the process */
-        save(check->self, note, OUTCOME_NONE);
-    return outcome;
-}
-
-/* The daemon itself must do where no subprocess can, as on a GPU that takes only one process. */
-static enum outcome try_isolated(const struct check *check, bool is_suspect)
+static enum outcome try_isolated(const struct check *check)
 {
     enum outcome outcome = subprocess_try(check->device, check->variant, check->self->timeout);
-    if (outcome == OUTCOME_NONE)
-        return is_suspect ? try_here_once_more(check) : try_here(check, VARIANT_TRIAL);
     if (outcome == OUTCOME_UNFINISHED)
         error_set(check->error, ERROR_DEVICE,
                   "the device failed in a trial of %s, or that was killed",
                   variant_name(check->variant).text);
     return outcome;
+}
+
+static bool conclude(const struct check *check, enum outcome outcome)
+{
+    remember(check, outcome);
+    return outcome == OUTCOME_PASSED || (is_final(outcome) && refuse(check, outcome));
+}
+
+/* If this trial is cut short too, the next start makes none, and so can serve everything else. That
+ * stores no verdict, for the device may be at fault. The note is for this very device: if it takes
+ * only one process, no other daemon's trial can be under way there. */
+static bool judge_suspect_here(const struct check *check)
+{
+    uint64_t note = ~check->entry->key + check->device->info.pci_address;
+    if (load(check->self, note) == OUTCOME_UNFINISHED) {
+        save(check->self, note, OUTCOME_NONE);
+        check->entry->outcome = OUTCOME_CRASHED;
+        return refuse(check, OUTCOME_CRASHED);
+    }
+    save(check->self, note, OUTCOME_UNFINISHED);
+    enum outcome outcome = try_here(check, VARIANT_TRIAL);
+    if (outcome != OUTCOME_UNFINISHED)
+        save(check->self, note, OUTCOME_NONE);
+    return outcome != OUTCOME_NONE && conclude(check, outcome);
 }
 
 static bool judge(const struct check *check)
@@ -159,18 +165,18 @@ static bool judge(const struct check *check)
     bool is_suspect = known == OUTCOME_UNFINISHED && entry->outcome == OUTCOME_NONE;
     /* Without a note on disk, what ends this start would end every one. ERROR_DEVICE does too. */
     bool must_survive = is_suspect || !save(check->self, entry->key, OUTCOME_UNFINISHED);
-    enum outcome outcome = must_survive || !check->device->info.gpu
-                               ? try_isolated(check, is_suspect)
-                               : try_here(check, VARIANT_TRIAL);
-
-    /* In these cases the note stays. */
+    enum outcome outcome =
+        must_survive || !check->device->info.gpu ? try_isolated(check) : OUTCOME_NONE;
     if (outcome == OUTCOME_ABORTED || (outcome == OUTCOME_UNFINISHED && must_survive))
-        return refuse(check, outcome);
-    if (outcome == OUTCOME_NONE && known == OUTCOME_UNFINISHED)
-        return false;
+        return refuse(check, outcome); /* and the note stays */
+    if (outcome != OUTCOME_NONE)
+        return conclude(check, outcome);
 
-    remember(check, outcome);
-    return outcome == OUTCOME_PASSED || (is_final(outcome) && refuse(check, outcome));
+    /* The daemon must do where no subprocess can, too, as on a GPU that takes only one process. */
+    if (is_suspect)
+        return judge_suspect_here(check);
+    outcome = try_here(check, VARIANT_TRIAL);
+    return (outcome != OUTCOME_NONE || known == OUTCOME_NONE) && conclude(check, outcome);
 }
 
 /* PoCL compiles or loads a kernel at its first launch, and ends the process if it then lacks room
@@ -178,7 +184,7 @@ static bool judge(const struct check *check)
 static bool warm_up(const struct check *check)
 {
     const struct device *device = check->device;
-    struct entry *entry = check->entry;
+    const struct entry *entry = check->entry;
     if (!device->info.keeps_binaries ||
         (entry->has_run && entry->evictions == program_cache_evictions(device->programs)))
         return true;
@@ -188,11 +194,9 @@ static bool warm_up(const struct check *check)
 
     note_warm_up(check->self, entry->key);
     enum outcome outcome = try_here(check, VARIANT_WARM_UP);
-    if (outcome == OUTCOME_UNFINISHED)
-        entry->outcome = OUTCOME_PASSED; /* the note stays, for the next start */
-    else
-        remember(check, outcome == OUTCOME_WRONG ? OUTCOME_WRONG : OUTCOME_PASSED);
-    return outcome == OUTCOME_PASSED || (outcome == OUTCOME_WRONG && refuse(check, outcome));
+    /* An error is no reason to doubt what has passed. */
+    return conclude(check, outcome == OUTCOME_WRONG ? OUTCOME_WRONG : OUTCOME_PASSED) &&
+           outcome == OUTCOME_PASSED;
 }
 
 /* With the lock held. */

@@ -256,7 +256,6 @@ def assert_only_points_are_refused(env, options, reason):
     with serving(env, *options) as (daemon, client):
         assert re.search(f"points.*failed its trial of nearest neighbours.*{reason}", daemon.log)
         assert matching.ask(client, "rows", ITEMS, 5) == matching.scan(ROWS, ITEMS, 5)
-        return daemon.log
 
 
 def assert_start_ends(env, options, status):
@@ -265,41 +264,50 @@ def assert_start_ends(env, options, status):
         daemon.process.wait(PATIENCE)
 
 
-@pytest.mark.parametrize("is_exclusive", [False, True], ids=["shared", "one process only"])
-def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored, is_exclusive):
+def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored):
     env = gpu.miscompiling("walk", CRASH)
-    gpu.parent = os.getpid() if is_exclusive else 0
-    for _ in range(2 if is_exclusive else 1):
-        assert_start_ends(env, stored, -signal.SIGSEGV)
+    assert_start_ends(env, stored, -signal.SIGSEGV)
     for gpu.symptom in (CRASH, 0):  # the second time, only the verdict refuses it
-        log = assert_only_points_are_refused(env, stored, "crashed")
-    Path(re.search(r"To try again, remove (\S+)", log)[1]).unlink()
+        assert_only_points_are_refused(env, stored, "crashed. To try again, remove /")
+
+
+@pytest.mark.parametrize(("symptom", "status"), [(CRASH, -signal.SIGSEGV), (FAULT, 1)])
+def test_a_gpu_that_takes_one_process_has_no_crash_loop_either(gpu, stored, symptom, status):
+    env = gpu.miscompiling("walk", symptom)
+    gpu.parent = os.getpid()
+    for _ in range(2):
+        assert_start_ends(env, stored, status)
+    assert_only_points_are_refused(env, stored, "crashed. To try again, restart knnd")
+    gpu.symptom = 0
     with serving(env, *stored) as (_, client):
         nearest(client)
 
 
-def test_a_kernel_meets_two_device_errors_at_most_on_a_gpu_that_takes_one_process(gpu, stored):
-    env = gpu.miscompiling("walk", FAULT)
-    gpu.parent = os.getpid()
-    assert_start_ends(env, stored, 1)
-    for gpu.symptom in (FAULT, 0):
-        assert_only_points_are_refused(env, stored, "crashed")
-
-
-@pytest.mark.parametrize(
-    ("symptom", "status", "reason"),
-    [(ABORT, -signal.SIGABRT, "aborted"), (FAULT, 1, "the device failed")],
-)
-def test_a_warm_up_ends_only_one_start(device, stored, symptom, status, reason):
+def test_a_warm_up_ends_only_one_start(device, stored):
     """PoCL aborts there if a file in its cache is damaged."""
     env = device.miscompiling("walk", 0)
     with serving(env, *stored) as (_, client):
         nearest(client)
-    device.symptom = symptom
-    assert_start_ends(env, stored, status)
-    assert_only_points_are_refused(env, stored, reason)
+    device.symptom = ABORT
+    assert_start_ends(env, stored, -signal.SIGABRT)
+    assert_only_points_are_refused(env, stored, "aborted")
     device.symptom = 0
     with serving(env, *stored) as (_, client):
+        nearest(client)
+
+
+def test_a_failing_device_casts_no_doubt_on_what_has_passed(device):
+    env = device.miscompiling("none", 0)
+    with serving(env) as (_, client):
+        load(client)
+    for _ in range(3):
+        with serving(env) as (_, client):
+            device.sick = 1
+            with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
+                load(client)
+            device.sick = 0
+    with serving(env) as (_, client):
+        load(client)
         nearest(client)
 
 

@@ -54,6 +54,7 @@ top = include_directories('.')
 
 libm = cc.find_library('m')
 threads = dependency('threads')
+utf8proc = dependency('libutf8proc')
 python = find_program('python3')
 
 subdir('proto')

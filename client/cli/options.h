@@ -39,9 +39,10 @@ struct options {
     struct hints points_hints;
     bool private_daemon;
     knnd_metric metric;
+    bool has_metric; /* it is no default */
     struct periods box;
     knnd_dtype dtype;
-    bool skip_invalid;
+    bool skip_invalid, ignore_case;
     uint32_t gram;
 
     struct question question;

@@ -259,6 +259,10 @@ KNND_API void knnd_query_set_unit(knnd_query *query, knnd_unit unit);
 /* Ids are an index's labels if it has any, unless this asks for its row numbers. */
 KNND_API void knnd_query_set_row_numbers(knnd_query *query, bool row_numbers);
 
+/* A row with an invalid coordinate, or a radius of its own that is NaN, does not fail the search.
+ * It has no neighbours and is in no pair. Not for a match index. */
+KNND_API void knnd_query_set_skip_invalid(knnd_query *query, bool skip);
+
 /* Fail with KNND_STALE unless this generation answers. 0, the default, accepts any one. */
 KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 
@@ -396,6 +400,14 @@ KNND_API void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric);
 /* For KNND_TEXT: 2 to 8 characters in an n-gram. The default is 2. */
 KNND_API void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 
+/* For KNND_TOKENS and KNND_TEXT: the server folds the case of the rows, and later of queries. */
+KNND_API void knnd_upload_set_ignore_case(knnd_upload *upload, bool ignore);
+
+/* The unit of all columns, such as "km", or NULL for none. The server only keeps it, so that
+ * clients can convert their queries. Up to 63 bytes, which are copied; not for KNND_SPHERE or
+ * KNND_MATCH. */
+KNND_API knnd_status knnd_upload_set_coordinate_unit(knnd_upload *upload, const char *unit);
+
 /* A period for each dimension, or infinity for one that does not wrap. They are copied too. */
 KNND_API knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods);
 
@@ -483,6 +495,8 @@ KNND_API uint32_t knnd_index_chunks(const knnd_index *index);  /* 0 if it is who
 KNND_API const char *knnd_index_column(const knnd_index *index, size_t nth); /* NULL if unnamed */
 KNND_API uint32_t knnd_index_gram(const knnd_index *index);     /* 0 unless it is of text */
 KNND_API uint64_t knnd_index_keywords(const knnd_index *index); /* of all rows of a match index */
+KNND_API bool knnd_index_ignores_case(const knnd_index *index);
+KNND_API const char *knnd_index_coordinate_unit(const knnd_index *index); /* NULL if it has none */
 
 /* The least and the greatest value in each column. NULL without points, or for cosine, sphere or
  * match. */

@@ -19,6 +19,7 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
         body->max_distance = query->max_distance;
     }
     body->unit = (Knnd__Unit)query->unit;
+    body->skip_invalid = query->skip_invalid;
     if (query->output.form != FORM_PAIRS) {
         body->detail = output_detail(&query->output);
         body->with_keys = output_has_keys(&query->output);

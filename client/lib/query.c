@@ -108,6 +108,11 @@ void knnd_query_set_row_numbers(knnd_query *query, bool row_numbers)
     query->row_numbers = row_numbers;
 }
 
+void knnd_query_set_skip_invalid(knnd_query *query, bool skip)
+{
+    query->skip_invalid = skip;
+}
+
 void knnd_query_set_generation(knnd_query *query, uint64_t generation)
 {
     query->generation = generation;
@@ -232,6 +237,8 @@ static const char *match_fault(const knnd_query *query)
     bool is_text = query->source == SOURCE_TEXT && query->dtype == KNND_TEXT;
     if (!is_text && (query->candidates > 0 || output->edits != NULL || output->exact != NULL))
         return "only KNND_TEXT has candidates and edit distances";
+    if (query_is_match(query) && query->skip_invalid)
+        return "a match has no invalid rows to skip";
     bool has_distances =
         !query_has_k(query) || query->max_distance != INFINITY || query->unit != KNND_DEFAULT_UNIT;
     return query_is_match(query) && has_distances ? "a match takes k, and no distance or unit"

@@ -49,7 +49,7 @@ struct knnd_query {
     double max_distance;
     knnd_unit unit;
     uint32_t candidates;
-    bool row_numbers;
+    bool row_numbers, skip_invalid;
 
     enum source source;
     knnd_dtype dtype;

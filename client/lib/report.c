@@ -182,6 +182,17 @@ uint64_t knnd_index_keywords(const knnd_index *index)
     return message_of(index)->keywords;
 }
 
+bool knnd_index_ignores_case(const knnd_index *index)
+{
+    return message_of(index)->ignore_case;
+}
+
+const char *knnd_index_coordinate_unit(const knnd_index *index)
+{
+    const char *unit = message_of(index)->coordinate_unit;
+    return unit[0] != '\0' ? unit : NULL;
+}
+
 const double *knnd_index_lowest(const knnd_index *index)
 {
     const Knnd__Index *message = message_of(index);

@@ -59,6 +59,7 @@ void upload_collect(knnd_upload *upload)
     free_columns(&upload->begin);
     free(upload->begin.box);
     free(upload->begin.name);
+    free(upload->coordinate_unit);
     free(upload->temporary);
     free(upload);
 }
@@ -99,6 +100,24 @@ void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram)
 {
     if (may_change(upload))
         upload->begin.gram = gram;
+}
+
+void knnd_upload_set_ignore_case(knnd_upload *upload, bool ignore)
+{
+    if (may_change(upload))
+        upload->begin.ignore_case = ignore;
+}
+
+knnd_status knnd_upload_set_coordinate_unit(knnd_upload *upload, const char *unit)
+{
+    if (!may_change(upload))
+        return KNND_INVALID;
+    char *copy = strdup(unit != NULL ? unit : "");
+    if (copy == NULL)
+        return KNND_NO_MEMORY;
+    free(upload->coordinate_unit);
+    upload->begin.coordinate_unit = upload->coordinate_unit = copy;
+    return KNND_OK;
 }
 
 knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods)

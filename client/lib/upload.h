@@ -7,6 +7,7 @@
 struct knnd_upload {
     knnd_client *client;
     Knnd__UploadBegin begin;     /* owns its strings and arrays */
+    char *coordinate_unit;       /* that of `begin`, unless it is the static default */
     struct temporary *temporary; /* for the client to remember, once it may be published */
     struct owner_id owner;       /* of the index, or of a temporary one that it replaces */
     uint64_t id;                 /* while the server has it, or else 0 */

@@ -18,6 +18,12 @@ static bool check_metric(const struct options *options)
     return true;
 }
 
+static bool check_comments(const struct hints *hints, const char *prefix)
+{
+    return !hints->comments || !hints->no_comments ||
+           COMPLAIN("%scomments does not go with %sno-comments", prefix, prefix);
+}
+
 static bool check_self_join(const struct options *options)
 {
     const char *beside = options->radius_column != NULL ? "--radius-column"
@@ -30,6 +36,7 @@ static bool check_self_join(const struct options *options)
     const char *idle = options->hints.columns != NULL     ? "--columns"
                        : hints_are_given(&options->hints) ? "options about one"
                        : options->id_column != NULL       ? "--id-column"
+                       : options->skip_invalid            ? "--skip-invalid"
                                                           : beside;
     return idle == NULL || COMPLAIN("--self reads no file, so it has no use for %s", idle);
 }
@@ -79,6 +86,8 @@ static bool check_access(const struct access *access)
 bool conflicts_check(const struct options *options)
 {
     return check_servers(options) && check_access(&options->access) && check_metric(options) &&
+           check_comments(&options->hints, "--") &&
+           check_comments(&options->points_hints, "--points-") &&
            (!options->self || check_self_join(options)) && check_inputs(options) &&
            check_outputs(options);
 }

@@ -89,14 +89,18 @@ static const struct option {
     {"--retry-time", ALL & ~FOR(BENCH), patience_value, AT(retry)},
     {"--json", ALL & ~WRITERS, flag, AT(json)},
     HINT("columns", text_value, columns),
+    HINT("column-units", text_value, units),
+    HINT("allow-rounding", flag, allow_rounding),
     HINT("format", format_value, format),
     HINT("hdu", text_value, hdu),
+    HINT("encoding", encoding_value, encoding),
     HINT("header", header_flag, header),
     HINT("no-header", header_flag, header),
     HINT("delimiter", delimiter_value, delimiter),
     HINT("decimal", decimal_value, decimal),
     HINT("ignore-lines", lines_value, ignored),
     HINT("no-quotes", flag, no_quotes),
+    HINT("comments", flag, comments),
     HINT("no-comments", flag, no_comments),
     HINT("count-empty-rows", flag, count_empty_rows),
     {"--id-column", READERS, text_value, AT(id_column)},
@@ -104,7 +108,8 @@ static const struct option {
     {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
     {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
     {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
-    {"--skip-invalid", FOR(LOAD) | WITH_POINTS, flag, AT(skip_invalid)},
+    {"--skip-invalid", FOR(LOAD) | ANSWERERS | WITH_POINTS, flag, AT(skip_invalid)},
+    {"--ignore-case", FOR(LOAD) | FOR(MATCH) | WITH_POINTS, flag, AT(ignore_case)},
     {"--gram", FOR(LOAD) | WITH_POINTS, count_value, AT(gram)},
     {"--self", ANSWERERS, flag, AT(self)},
     {"--unit", SEARCHES, unit_value, AT(question.unit)},
@@ -271,12 +276,15 @@ static bool settle_match(struct options *options, const struct line *line)
 {
     const char *dtype = knnd_dtype_name(options->dtype);
     const char *metric = knnd_metric_name(options->metric);
-    bool has_dtype = is_given(line, "--dtype"), has_metric = is_given(line, "--metric");
+    bool has_dtype = is_given(line, "--dtype"), has_metric = options->has_metric;
     bool is_match = has_metric  ? options->metric == KNND_MATCH
                     : has_dtype ? !dtype_is_real(options->dtype)
                                 : options->command == MATCH;
     if (options->gram > 0 && options->dtype != KNND_TEXT)
         return COMPLAIN("--gram needs --dtype text");
+    if (options->ignore_case && options->points != NULL && options->dtype != KNND_TOKENS &&
+        options->dtype != KNND_TEXT)
+        return COMPLAIN("--ignore-case needs --dtype tokens or text");
     if (has_dtype && dtype_is_real(options->dtype) == is_match)
         return COMPLAIN("--dtype %s does not go with --metric %s", dtype, metric);
     if (!is_match)
@@ -368,6 +376,7 @@ bool options_parse(struct options *options, int argc, char **argv)
         return false;
     if (options->help || options->version)
         return true;
+    options->has_metric = is_given(&line, "--metric");
     if (!check_options(options, &line) || !take_operands(options, &line) ||
         !check_rivals(options, &line) || !settle_edges(options) || !settle_match(options, &line))
         return false;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,6 +120,15 @@ const char *format_value(const char *text, void *field)
     return recognise_extension(text)
                ? NULL
                : "expected csv, xyz, fvecs, ivecs, bvecs, fbin, ibin, u8bin or i8bin";
+}
+
+const char *encoding_value(const char *text, void *field)
+{
+    iconv_t converter = iconv_open("UTF-8", text);
+    if ((intptr_t)converter == -1)
+        return "expected a name that iconv -l lists, such as cp1252";
+    iconv_close(converter);
+    return text_value(text, field); /* iconv takes an empty name for the locale's encoding */
 }
 
 /* A mark by its name, or as itself. Returns '\0' for anything else. */

@@ -36,7 +36,7 @@ value_parser patience_value;                            /* double: seconds, whic
 value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
 value_parser box_value;                                 /* struct periods */
 value_parser tolerances_value, weights_value;           /* struct amounts */
-value_parser format_value;                              /* const char * */
+value_parser format_value, encoding_value;              /* const char * */
 value_parser delimiter_value, decimal_value;            /* char */
 value_parser lines_value;                               /* struct lines */
 

@@ -5,9 +5,10 @@ _knn_connecting='--server= --timeout= --token-file= --tls --tls-ca= --tls-certif
     --tls-name= --no-tls'
 
 _knn_options() {
-    local hints='--columns= --format= --hdu= --header --no-header --delimiter= --decimal=
-        --ignore-lines= --no-quotes --no-comments --count-empty-rows'
-    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid --gram="
+    local hints='--columns= --column-units= --allow-rounding --format= --hdu= --encoding= --header
+        --no-header --delimiter= --decimal= --ignore-lines= --no-quotes --comments --no-comments
+        --count-empty-rows'
+    local reading="$hints --id-column= --metric= --box= --dtype= --skip-invalid --gram= --ignore-case"
     local loading="$reading --points= ${hints//--/--points-}"
     local searching="$loading --unit="
     local answering="$searching --self -o= --output="
@@ -70,6 +71,7 @@ _knn() {
         --dtype) _knn_offer 'f32 f64 i64 tokens text' ;;
         --unit) _knn_offer 'deg arcmin arcsec km m' ;;
         --format | --points-format) _knn_offer 'csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin' ;;
+        --encoding | --points-encoding) _knn_offer "$(iconv -l | tr -d /)" ;;
         --delimiter | --points-delimiter) _knn_offer 'comma semicolon tab space' ;;
         --decimal | --points-decimal) _knn_offer 'point comma' ;;
         -o | --out* | --points | --verify | --token-file | --tls-c* | --tls-key) _filedir ;;

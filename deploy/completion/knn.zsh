@@ -18,15 +18,19 @@ local -a within=('-r+[how far]:radius: ' '--count[give only how many]')
 local keep='--keep=[copy these columns to each line]:names or numbers: '
 local -a hints=(
     '--columns=[the coordinates]:names or numbers: '
+    '--column-units=[the units of the coordinates]:units, or none: '
+    '--allow-rounding[take integers that float64 can only round]'
     '--format=[the kind of file]:format:(csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin)'
     '--hdu=[the table of a FITS file]:name or number: '
+    '--encoding=[the encoding of text]:encoding:{compadd -M "m\:{a-z}={A-Z}" -- $(iconv -l | tr -d /)}'
     '(--no-header)--header[a line of names stands above the rows]'
     '(--header)--no-header[the first row holds data]'
     '--delimiter=[what parts cells]:mark:(comma semicolon tab space)'
     '--decimal=[the decimal mark]:mark:(point comma)'
     '--ignore-lines=[pass over these lines]:lines: '
     '--no-quotes[quotes are ordinary text]'
-    '--no-comments[no line is a comment]'
+    '(--no-comments)--comments[every line that starts as a comment is one]'
+    '(--comments)--no-comments[no line is a comment]'
     '--count-empty-rows[a row of empty cells takes an id]'
 )
 local -a reading=(
@@ -37,6 +41,7 @@ local -a reading=(
     '--dtype=[what the index holds]:dtype:(f32 f64 i64 tokens text)'
     '--skip-invalid[leave out rows with NaN or a value out of range]'
     '--gram=[characters in an n-gram]:number: '
+    '--ignore-case[match text in any letter case]'
 )
 local -a loading=(
     $reading

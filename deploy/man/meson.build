@@ -1,5 +1,5 @@
 manuals = {
-  'knn.1': {'pages': ['cli.md', 'files.md'], 'program': knn},
+  'knn.1': {'pages': ['cli.md', 'files.md', 'columns.md'], 'program': knn},
   'libknnd.3': {'pages': ['library.md']},
   'knnd.conf.5': {'pages': ['configuration.md']},
   'knnd.8': {'pages': ['daemon.md'], 'program': knnd},

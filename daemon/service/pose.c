@@ -96,8 +96,9 @@ static struct search *pose_query(struct index *index, const Knnd__Request *reque
 
     struct search *search = allocate(index, question, &queries, queries_size(&queries), error);
     if (search == NULL ||
-        (form_init(&search->form, index, query, error) && question->start(search, request, error) &&
-         queries_take(&search->queries, given, (char *)search + question->size, error)))
+        (form_init(&search->form, index, query, error) &&
+         queries_take(&search->queries, given, (char *)search + question->size, error) &&
+         question->start(search, request, error)))
         return search;
     search_discard(search);
     return NULL;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/service/fields.h"
 
@@ -41,32 +42,77 @@ bool queries_init(struct queries *queries, const struct index *index, const Knnd
         .index = index,
         .first_row = query->first_row,
         .are_own = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS,
+        .skip_invalid = query->skip_invalid,
     };
     *given = (struct given){.first = query->first_row};
     return queries->are_own ? count_own_rows(queries, query, error)
                             : find_given(queries, query, given, error);
 }
 
+static size_t point_size(const struct queries *queries)
+{
+    return tree_row_size(&queries->index->data.tree->shape);
+}
+
 size_t queries_size(const struct queries *queries)
 {
-    return queries->are_own ? 0 : queries->count * tree_row_size(&queries->index->data.tree->shape);
+    size_t flag_size = queries->skip_invalid ? sizeof *queries->invalid : 0;
+    return queries->are_own ? 0 : queries->count * (point_size(queries) + flag_size);
+}
+
+/* Stores each row from that one on, or else marks it as invalid. */
+static void skip_from(struct queries *queries, struct given given, size_t row, char *room)
+{
+    const struct space *space = &queries->index->data.space;
+    bool *invalid = memset(room + given.count * point_size(queries), 0, given.count);
+    queries->invalid = invalid;
+    /* A call copies ahead of what it checks, so it gets more rows only as valid ones go by. */
+    for (size_t ahead = 1; row < given.count;) {
+        struct given tried = given_after(given, space, row);
+        tried.count = MIN(tried.count, ahead);
+        size_t valid = space_store(space, tried, room + row * point_size(queries), NULL);
+        row += valid;
+        if (valid < tried.count)
+            invalid[row++] = true;
+        ahead = 2 * valid + 1;
+    }
 }
 
 bool queries_take(struct queries *queries, struct given given, void *room, struct error *error)
 {
     queries->points = room;
-    if (space_store(&queries->index->data.space, given, room, error) == given.count)
+    size_t valid = space_store(&queries->index->data.space, given, room, error);
+    if (valid == given.count)
         return true;
-    error_wrap(error, "bad query");
-    return false;
+    if (queries->skip_invalid)
+        skip_from(queries, given, valid, room);
+    else
+        error_wrap(error, "bad query");
+    return queries->skip_invalid;
+}
+
+/* A walk searches for skipped queries too. It ends soon for a point of the tree, whereas zeros
+ * would make it read every unit vector, as all are equally far from those. */
+static void replace_skipped(const struct queries *queries, size_t first, size_t count, void *points)
+{
+    const struct tree *tree = queries->index->data.tree;
+    size_t dimensions = tree->shape.dimensions;
+    for (size_t i = 0; i < count; i++) {
+        if (!queries_is_skipped(queries, first + i))
+            continue;
+        for (size_t j = 0; j < dimensions; j++)
+            scalar_set(tree->shape.type, points, i * dimensions + j,
+                       tree->shape.points > 0 ? tree_get(tree, 0, j) : 0);
+    }
 }
 
 void queries_copy(const struct queries *queries, size_t first, size_t count, void *points)
 {
     const struct tree *tree = queries->index->data.tree;
-    size_t row_size = tree_row_size(&tree->shape);
     if (queries->are_own)
         tree_read_rows(tree, queries->first_row + first, count, points);
     else
-        memcpy(points, queries->points + first * row_size, count * row_size);
+        memcpy(points, queries->points + first * point_size(queries), count * point_size(queries));
+    if (queries->are_own ? tree->shape.points < tree->rows : queries->invalid != NULL)
+        replace_skipped(queries, first, count, points);
 }

@@ -9,8 +9,9 @@ struct queries {
     const struct index *index;
     uint64_t first_row;
     uint32_t count;
-    bool are_own;
-    const char *points; /* otherwise: as the index stores its own */
+    bool are_own, skip_invalid;
+    const char *points;  /* unless they are its own: as the index stores those */
+    const bool *invalid; /* [query], or NULL if none of `points` is */
 };
 
 /* Checks all but the coordinates' values, and sets `given` to those, which it borrows. */
@@ -23,6 +24,7 @@ size_t queries_size(const struct queries *queries);
 /* Checks the coordinates as it copies them to `room`, which is borrowed from then on. */
 bool queries_take(struct queries *queries, struct given given, void *room, struct error *error);
 
+/* A skipped query gets the coordinates of some point, and its results are to be ignored. */
 void queries_copy(const struct queries *queries, size_t first, size_t count, void *points);
 
 /* The id that a query leaves out, or NO_ID. */
@@ -31,10 +33,11 @@ static inline uint32_t queries_own_id(const struct queries *queries, size_t nth)
     return queries->are_own ? (uint32_t)(queries->first_row + nth) : NO_ID;
 }
 
-/* Whether it is an own row that holds no point. */
+/* Whether it is an invalid row, of the index or of the request. */
 static inline bool queries_is_skipped(const struct queries *queries, size_t nth)
 {
-    return queries->are_own && !tree_has_row(queries->index->data.tree, queries->first_row + nth);
+    return queries->are_own ? !tree_has_row(queries->index->data.tree, queries->first_row + nth)
+                            : queries->invalid != NULL && queries->invalid[nth];
 }
 
 /* A query's scope, of the keys up to `reach`. */

@@ -4,6 +4,7 @@
  * queries as fill a piece, with exactly enough results for each. A list that is too long for that
  * goes in pages, each the next nearest after the last. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -21,7 +22,7 @@ _Static_assert(3 * sizeof(double) * PAGE < PIECE_BYTES, "a page fits a piece in 
 struct radius {
     struct search search;
     uint64_t reach;
-    double *radii; /* [query], or NULL if all have that reach */
+    double *radii; /* [query], or NULL if all have that reach; NaN skips the query */
 
     /* Of the run that was last counted: how many neighbours come before each query, and the end. */
     uint64_t *starts;
@@ -52,6 +53,10 @@ static bool take_radii(struct radius *self, const ProtobufCBinaryData *given, do
     *widest = 0;
     for (size_t i = 0; i < queries->count; i++) {
         self->radii[i] = real_at(given, i);
+        if (queries->skip_invalid && (isnan(self->radii[i]) || queries_is_skipped(queries, i))) {
+            self->radii[i] = NAN;
+            continue;
+        }
         if (!check_distance(self->radii[i], "the radius", error)) {
             error_wrap(error, "bad query: row %" PRIu64, queries->first_row + i);
             return false;
@@ -136,14 +141,16 @@ static void fill(struct search *search, struct batch *batch)
     const struct demand *demand = &search->demand;
     for (uint32_t i = 0, result = 0; i < demand->slice.queries; i++) {
         size_t nth = search->answered + i;
-        uint64_t reach =
-            self->radii != NULL ? ruler_within(&search->form.ruler, self->radii[nth]) : self->reach;
+        bool is_skipped = self->radii != NULL && isnan(self->radii[nth]);
+        uint64_t reach = self->radii == NULL || is_skipped
+                             ? self->reach
+                             : ruler_within(&search->form.ruler, self->radii[nth]);
         uint32_t results = (uint32_t)demand_results(demand, i + 1) - result;
         struct scope *scope = &batch->scopes[demand->slice.first_query + i];
         *scope = queries_scope(&search->queries, nth, reach, demand->slice.first_result + result,
                                results);
         result += results;
-        if (results == 0)
+        if (results == 0 || is_skipped)
             scope_make_empty(scope);
         if (self->paged > 0) {
             scope->first_key = self->next_key;

@@ -125,6 +125,8 @@ static void misuse_is_named(void **state)
     assert_int_equal(knnd_search(client, query), KNND_OK);
     knnd_query_set_max_distance(query, 1);
     assert_invalid(knnd_search(client, query), "a match takes k");
+    knnd_query_set_skip_invalid(query, true);
+    assert_invalid(knnd_search(client, query), "no invalid rows to skip");
 
     knnd_upload *upload = knnd_upload_new(client, "m", KNND_TOKENS, 1);
     assert_invalid(knnd_append(upload, "a", NULL, 1), "knnd_append_text()");

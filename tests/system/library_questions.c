@@ -176,6 +176,21 @@ static void counts_and_kth_distances_span_requests(void **state)
 }
 
 /* Enough ids to be written past the cache, with short rows of every length among the full. */
+static void invalid_rows_are_skipped_in_every_request(void **state)
+{
+    (void)state;
+    for (int i = 2; i < POINTS; i += 3)
+        points[i] = NAN;
+    knnd_query_set_radius(query, 0);
+    knnd_query_set_points(query, KNND_F32, points, POINTS, 1);
+    knnd_query_set_output(query, NULL, KNND_F32, NULL, counts);
+    assert_int_equal(knnd_search(client, query), KNND_INVALID);
+    knnd_query_set_skip_invalid(query, true);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    for (int i = 0; i < POINTS; i++)
+        require(counts[i] == (i % 3 != 2));
+}
+
 static void a_large_array_has_every_id_in_its_place(void **state)
 {
     (void)state;
@@ -395,6 +410,7 @@ int main(void)
         TEST(a_long_list_is_continued),
         TEST(a_receiver_can_stop_its_call),
         TEST(counts_and_kth_distances_span_requests),
+        TEST(invalid_rows_are_skipped_in_every_request),
         TEST(a_large_array_has_every_id_in_its_place),
         TEST(pairs_are_summed_afresh_for_each_call),
         TEST(a_query_forgets_what_was_replaced),

@@ -61,9 +61,11 @@ def questions(radius):
 
 
 def interview(client, name, queries, radius):
-    """Asks everything at once, of those queries and of as many of the index's own rows."""
+    """Asks everything at once: of those queries, with gaps too, and of as many own rows."""
+    gaps = np.insert(queries[:8], [0, 1, 1], np.nan, axis=0)
     sources = {
         "given": {"points": queries},
+        "gaps": {"points": gaps, "skip_invalid": True},
         "own": {"points": None, "first_row": 1000, "own_rows": len(queries)},
     }
     sent = {

@@ -50,7 +50,7 @@ static size_t pick_rows(struct dice *dice, size_t columns)
     return MIN(rows, MOST_VALUES / columns);
 }
 
-/* Valid for every metric, but for one value now and then. */
+/* Valid for every metric, but for a run of values now and then. */
 static ProtobufCBinaryData write_points(struct dice *dice, Knnd__Dtype wire, size_t count)
 {
     enum scalar type = wire == KNND__DTYPE__DTYPE_F32 ? SCALAR_F32 : SCALAR_F64;
@@ -59,7 +59,10 @@ static ProtobufCBinaryData write_points(struct dice *dice, Knnd__Dtype wire, siz
         scalar_set(type, coordinates, i, 160 * random_unit(&state) - 80);
     if (count > 0 && one_in(dice, 8)) {
         size_t at = roll(dice, MIN(count, 256));
-        scalar_set(type, coordinates, at, pick_awkward(dice));
+        size_t run = PICK(dice, size_t, 1, 1, 5, count);
+        double value = pick_awkward(dice);
+        for (size_t i = at; i < MIN(at + run, count); i++)
+            scalar_set(type, coordinates, i, value);
     }
     return (ProtobufCBinaryData){count * scalar_size(type), (uint8_t *)coordinates};
 }
@@ -228,6 +231,7 @@ static void write_query(const struct author *author, Knnd__Query *query)
     if (index == NULL)
         return;
     query->generation = one_in(dice, 4) ? index->data.generation : 0;
+    query->skip_invalid = one_in(dice, 3);
     if (index->data.space.metric == METRIC_SPHERE)
         query->unit = roll(dice, KNND__UNIT__UNIT_METRES + 1);
     write_question(dice, query,

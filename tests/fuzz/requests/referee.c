@@ -47,10 +47,49 @@ static uint32_t others_of(const struct exchange *exchange)
     return exchange->points - (query->source_case == KNND__QUERY__SOURCE_OWN_ROWS);
 }
 
+enum validity {
+    VALID,
+    DOUBTFUL, /* it depends on the index */
+    INVALID,
+};
+
+static double value_at(ProtobufCBinaryData values, size_t size, size_t at)
+{
+    union {
+        float f32;
+        double f64;
+    } value;
+    memcpy(&value, values.data + at * size, size);
+    return size == sizeof(float) ? value.f32 : value.f64;
+}
+
+/* Of a row of a query that was answered. */
+static enum validity validity_of(const Knnd__Query *query, size_t row)
+{
+    if (query->question_case == KNND__QUERY__QUESTION_RADII &&
+        isnan(value_at(query->radii, sizeof(double), row)))
+        return INVALID;
+    if (query->source_case != KNND__QUERY__SOURCE_COORDINATES)
+        return VALID;
+    enum validity validity = VALID;
+    for (size_t at = row * query->dimensions; at < (row + 1) * query->dimensions; at++) {
+        double size = fabs(value_at(query->coordinates, real_size(query->dtype), at));
+        if (!isfinite(size))
+            return INVALID;
+        if (query->skip_invalid && (size < 1e-9 || size > 90))
+            validity = DOUBTFUL;
+    }
+    return validity;
+}
+
 /* Only where no distance limits it. */
-static void check_count(const struct exchange *exchange, uint32_t count)
+static void check_count(const struct exchange *exchange, size_t row, uint32_t count)
 {
     const Knnd__Query *query = exchange->request->query;
+    enum validity validity = validity_of(query, row);
+    assert(validity != INVALID || (query->skip_invalid && count == 0));
+    if (exchange->points == 0 || (validity != VALID && count == 0))
+        return;
     if (query->question_case == KNND__QUERY__QUESTION_RADIUS && query->radius == INFINITY)
         assert(count == others_of(exchange));
     if (query->question_case == KNND__QUERY__QUESTION_K &&
@@ -77,8 +116,7 @@ static size_t check_lists(struct exchange *exchange, const Knnd__Neighbours *pie
         }
         exchange->found += counts[row];
         if (row + 1 < rows || !piece->continued) {
-            if (exchange->points > 0)
-                check_count(exchange, exchange->found);
+            check_count(exchange, exchange->rows + row, exchange->found);
             exchange->least_id = exchange->found = 0;
         }
     }
@@ -118,7 +156,13 @@ static void check_pairs(const struct exchange *exchange, const Knnd__Pairs *pair
         memcpy(&count, pairs->counts.data + at, sizeof count);
         total += count;
     }
-    assert(exchange->points == 0 || total == rows_of(query) * others_of(exchange));
+    uint64_t rows[INVALID + 1] = {0};
+    for (size_t row = 0; row < rows_of(query); row++)
+        rows[validity_of(query, row)]++;
+    assert(rows[INVALID] == 0 || query->skip_invalid);
+    assert(exchange->points == 0 ||
+           (total >= rows[VALID] * others_of(exchange) &&
+            total <= (rows[VALID] + rows[DOUBTFUL]) * others_of(exchange)));
 }
 
 static void check_answer(struct exchange *exchange, const Knnd__Reply *reply)

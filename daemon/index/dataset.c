@@ -5,6 +5,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "proto/text.h"
+
 uint64_t outline_host_size(const struct outline *outline, bool is_labelled)
 {
     uint64_t labels = is_labelled ? outline->rows * sizeof(int64_t) : 0;
@@ -49,6 +51,22 @@ bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t co
     }
     dataset->columns = columns;
     dataset->column_count = count;
+    return true;
+}
+
+bool dataset_set_unit(struct dataset *dataset, const char *unit, struct error *error)
+{
+    size_t length = strlen(unit);
+    if (length > 0 && dataset->space.metric == METRIC_SPHERE)
+        return FAIL(error, ERROR_INVALID,
+                    "the sphere metric takes degrees, so it cannot have a coordinate unit");
+    if (!text_is_plain(unit))
+        return FAIL(error, ERROR_INVALID,
+                    "the coordinate unit is not UTF-8 text without control characters");
+    if (length > MAX_UNIT_LENGTH)
+        return FAIL(error, ERROR_LIMIT, "the coordinate unit is longer than %d bytes",
+                    MAX_UNIT_LENGTH);
+    memcpy(dataset->coordinate_unit, unit, length + 1);
     return true;
 }
 

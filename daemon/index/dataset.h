@@ -5,6 +5,8 @@
 #include "daemon/index/match/corpus.h"
 #include "daemon/index/tree.h"
 
+#define MAX_UNIT_LENGTH 63
+
 /* Zeroed is empty. It owns what it points to. */
 struct dataset {
     uint64_t generation;
@@ -15,7 +17,8 @@ struct dataset {
 
     /* It has either points, */
     struct space space;
-    double *periods; /* the space's, or NULL */
+    double *periods;                           /* the space's, or NULL */
+    char coordinate_unit[MAX_UNIT_LENGTH + 1]; /* kept for clients; it may be empty */
     struct tree *tree;
     /* or else rows to match. */
     struct corpus *corpus;
@@ -56,6 +59,9 @@ struct caption dataset_caption(const struct dataset *dataset);
 /* Copies the names. */
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,
                           struct error *error);
+
+/* Checks the unit, and copies it. The space must be set. */
+bool dataset_set_unit(struct dataset *dataset, const char *unit, struct error *error);
 
 /* From a hash of its rows and of how they are searched, and from its names and labels. It depends
  * on nothing else, so that replicas agree. */

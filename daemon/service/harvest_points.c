@@ -40,7 +40,8 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
     if (asked->gram != 0)
         return FAIL(error, ERROR_INVALID, "only text has n-grams");
     if (!type_from_wire(asked->dtype, &upload->type, error) || !copy_box(index, asked, error) ||
-        !space_init(space, metric, upload->type, asked->dimensions, index->data.periods, error))
+        !space_init(space, metric, upload->type, asked->dimensions, index->data.periods, error) ||
+        !dataset_set_unit(&index->data, asked->coordinate_unit, error))
         return false;
     upload->points.space = *space;
     upload->skip_invalid = asked->skip_invalid;

@@ -18,7 +18,7 @@
 
 #define MAX_COLUMN_NAME 255
 #define MAX_NAMES_SIZE ((64 << 10) + MAX_DIMENSIONS)
-#define MAX_LEGEND_SIZE (MAX_DIMENSIONS * sizeof(double) + MAX_NAMES_SIZE)
+#define MAX_LEGEND_SIZE (MAX_DIMENSIONS * sizeof(double) + MAX_UNIT_LENGTH + 1 + MAX_NAMES_SIZE)
 
 /* As in PNG, a transfer as text cannot leave it intact. */
 static const unsigned char magic[8] = {0x89, 'K', 'N', 'N', 'D', '\r', '\n', 0x1a};
@@ -47,7 +47,8 @@ enum {
     ROTATED = 2,
     LABELLED = 4,
     MULTIVALUED = 8,
-    TREE_FLAGS = PERIODIC | ROTATED | LABELLED,
+    HAS_UNIT = 32,
+    TREE_FLAGS = PERIODIC | ROTATED | LABELLED | HAS_UNIT,
     CORPUS_FLAGS = LABELLED | MULTIVALUED,
 };
 
@@ -69,6 +70,12 @@ static size_t periods_size(const struct space *space)
     return space->periods != NULL ? space->dimensions * sizeof(double) : 0;
 }
 
+static size_t unit_size(const struct dataset *dataset)
+{
+    size_t length = strlen(dataset->coordinate_unit);
+    return length > 0 ? length + 1 : 0;
+}
+
 /* ---- Writing ---- */
 
 static void put(unsigned char *header, struct field field, uint64_t value)
@@ -85,7 +92,7 @@ static void put_real(unsigned char *header, struct field field, double value)
 struct stored_head head_of(const struct dataset *dataset)
 {
     const struct tree *tree = dataset->tree;
-    size_t legend_size = periods_size(&dataset->space);
+    size_t legend_size = periods_size(&dataset->space) + unit_size(dataset);
     for (size_t i = 0; i < dataset->column_count; i++)
         legend_size += strlen(dataset->columns[i]) + 1;
     return (struct stored_head){dataset_outline(dataset),
@@ -95,8 +102,9 @@ struct stored_head head_of(const struct dataset *dataset)
 
 /* These return the flags of their kind. */
 static unsigned encode_tree(unsigned char *header, const struct stored_head *head,
-                            const struct space *space)
+                            const struct dataset *dataset)
 {
+    const struct space *space = &dataset->space;
     const struct tree_shape *shape = &head->outline.tree;
     put(header, KIND, KIND_TREE);
     put(header, POINTS, shape->points);
@@ -107,7 +115,8 @@ static unsigned encode_tree(unsigned char *header, const struct stored_head *hea
     put_real(header, TILES, head->effort.tiles);
     put_real(header, BLURRED_TILES, head->effort.blurred_tiles);
     put_real(header, MOST_BLUR, head->effort.most_blur);
-    return shape->periodic * PERIODIC | shape->rotated * ROTATED;
+    return shape->periodic * PERIODIC | shape->rotated * ROTATED |
+           (unit_size(dataset) > 0) * HAS_UNIT;
 }
 
 static unsigned encode_corpus(unsigned char *header, const struct corpus_shape *shape)
@@ -134,6 +143,7 @@ void *head_encode(const struct stored_head *head, const struct dataset *dataset)
     unsigned char *legend = header + HEADER_SIZE, *end = legend;
     if (space->periods != NULL)
         end = mempcpy(end, space->periods, periods_size(space));
+    end = mempcpy(end, dataset->coordinate_unit, unit_size(dataset));
     for (size_t i = 0; i < dataset->column_count; i++)
         end = mempcpy(end, dataset->columns[i], strlen(dataset->columns[i]) + 1);
 
@@ -143,7 +153,7 @@ void *head_encode(const struct stored_head *head, const struct dataset *dataset)
     put(header, GENERATION, dataset->generation);
     put(header, ROWS, head->outline.rows);
     unsigned flags = head->outline.is_corpus ? encode_corpus(header, &head->outline.corpus)
-                                             : encode_tree(header, head, space);
+                                             : encode_tree(header, head, dataset);
     put(header, FLAGS, flags | dataset->is_labelled * LABELLED);
     put(header, LEGEND_SIZE, head->legend_size);
     put(header, LEGEND_SUM, XXH3_64bits(legend, head->legend_size));
@@ -255,6 +265,13 @@ static bool decode_periods(const char *legend, size_t size, struct dataset *data
     return true;
 }
 
+static bool decode_unit(const char *text, size_t size, struct dataset *dataset, struct error *error)
+{
+    size_t length = strnlen(text, size);
+    return (length > 0 && length < size && dataset_set_unit(dataset, text, &(struct error){0})) ||
+           DAMAGED(error, "it has no valid coordinate unit");
+}
+
 static bool decode_names(char *text, size_t size, size_t count, struct dataset *dataset,
                          struct error *error)
 {
@@ -290,6 +307,9 @@ static bool read_legend(int fd, const unsigned char *header, size_t columns,
     if (ok && get(header, FLAGS) & PERIODIC)
         ok = decode_periods(legend, size, dataset, error);
     size_t used = periods_size(&dataset->space);
+    if (ok && get(header, FLAGS) & HAS_UNIT)
+        ok = decode_unit(legend + used, size - used, dataset, error);
+    used += unit_size(dataset);
     ok = ok && decode_names(legend + used, size - used, columns, dataset, error);
     free(legend);
     return ok;

@@ -1,5 +1,5 @@
-/* The head of a stored file: a header of fixed size, and a legend of periods and columns' names.
- * Its reader is stored_read_head(). */
+/* The head of a stored file: a header of fixed size, and a legend of periods, unit and columns'
+ * names. Its reader is stored_read_head(). */
 #ifndef DAEMON_STORE_HEAD_H
 #define DAEMON_STORE_HEAD_H
 

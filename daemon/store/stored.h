@@ -16,7 +16,7 @@ bool stored_write(int fd, const struct dataset *dataset, const atomic_bool *canc
 struct stored_head {
     struct outline outline;
     struct effort effort; /* of a tree */
-    uint32_t legend_size; /* of the periods and the columns' names */
+    uint32_t legend_size; /* of the periods, the unit and the columns' names */
 };
 
 /* Fills in all of an empty dataset but its tree or corpus and its labels, so that the caller can

@@ -23,6 +23,7 @@ const struct example examples[] = {
     {"columns", SCALAR_F32, 100, 3, .named = true},
     {"mixed", SCALAR_F64, 100, 3, .metric = METRIC_MANHATTAN, .periodic = true, .labelled = true,
      .skipping = true, .named = true},
+    {"unit", SCALAR_F32, 100, 3, .named = true, .with_unit = true},
     {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
     {"match-integers", .rows = 100, 3, .matched = true, .labelled = true, .named = true},
     {"match-keywords", .rows = 100, 3, .matched = true, .multivalued = true},
@@ -107,6 +108,7 @@ struct dataset example_build(const struct example *example, unsigned threads)
     }
     require(space_init(&dataset.space, example->metric, example->type, example->columns,
                        dataset.periods, &error));
+    require(dataset_set_unit(&dataset, example->with_unit ? "\xc2\xb5m" : "", &error));
 
     struct points points = {.space = dataset.space};
     for (uint32_t i = 0; i < example->rows; i++)
@@ -153,6 +155,7 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
     require((a->periods == NULL) == (b->periods == NULL));
     if (a->periods != NULL)
         assert_memory_equal(a->periods, b->periods, a->space.dimensions * sizeof(double));
+    assert_string_equal(a->coordinate_unit, b->coordinate_unit);
     require(a->column_count == b->column_count);
     for (size_t i = 0; i < a->column_count; i++)
         assert_string_equal(a->columns[i], b->columns[i]);

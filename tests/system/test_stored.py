@@ -38,6 +38,10 @@ class Kind:
     def names(self):
         return ["x", "δ (deg)", "z"][: self.columns] if "names" in self.also else []
 
+    @property
+    def unit(self):
+        return "µm" if "unit" in self.also else ""
+
     def points(self, rows):
         i, j = np.ogrid[:rows, : self.columns]
         values = (31 * i * i + 97 * i * (j + 1) + 389 * j) % 10007 / 70 - 71
@@ -54,7 +58,7 @@ class Kind:
     def load(self, client, name, rows):
         options = {"metric": f"METRIC_{self.metric.upper()}", "skip_invalid": True}
         extras = {"labels": self.labels(rows), "box": self.box, "columns": self.names}
-        return client.load(name, self.points(rows), **options, **extras)
+        return client.load(name, self.points(rows), coordinate_unit=self.unit, **options, **extras)
 
     def distances(self):
         """[query, row], by a plain scan."""
@@ -81,6 +85,7 @@ KINDS = {
     "skipped": Kind("f4", also="skips"),
     "columns": Kind("f4", also="names"),
     "mixed": Kind("f8", "manhattan", "box labels skips names"),
+    "unit": Kind("f4", also="names unit"),
     "empty": Kind("f4", rows=0),
 }
 MATCHES = ["match-integers", "match-keywords", "match-tokens", "match-text"]
@@ -173,6 +178,7 @@ def test_a_kept_file_answers_as_a_plain_scan(keeper, name):
     assert (index.generation, REALS[index.dtype]) == (0x0123456789ABCDEF, kind.dtype)
     assert (index.rows, index.points, index.dimensions) == (kind.rows, points, kind.columns)
     assert (tuple(index.box), list(index.columns)) == (kind.box, kind.names)
+    assert index.coordinate_unit == kind.unit
 
     table, k = kind.distances(), min(K, points)
     nearest = np.argsort(table, axis=1, kind="stable")[:, :k]

@@ -10,8 +10,8 @@ INLINE real box_step(real key, search in, global const real *sides, uint j, real
     real low = sides[2 * j * TILE], high = sides[(2 * j + 1) * TILE];
     real least = fmin(fmax(coordinate, low), high) - coordinate;
     real most = fmax(coordinate - low, high - coordinate);
-    return side == NEAR ? NEAR_STEP(key, in.periods[j], least, most)
-                        : FAR_STEP(key, in.periods[j], least, most);
+    return side == NEAR ? NEAR_STEP(key, in.periods[j], least, low, high, coordinate)
+                        : FAR_STEP(key, in.periods[j], most, low, high, coordinate);
 }
 
 #if ROTATED

@@ -2,7 +2,7 @@
  *
  * A work-item takes a handful of points: four neighbouring lanes of four tiles in a row.
  *
- * Defines: those of bins.h; and if it spills, those of pages.h. */
+ * Defines: PERIODIC; those of bins.h; and if it spills, those of pages.h. */
 #define SHORT_TOTALS /* an index has fewer than 2^32 points */
 #include "gauge.h"
 #if SPILLED
@@ -14,8 +14,20 @@
 
 typedef struct {
     global const real4 *quads;
+    global const real *periods;
     uint dimensions, points, last_tile;
 } table;
+
+/* The device's twin of uncentred(). It tests bits, since a device may flush a denormal to 0. */
+INLINE real column_value(table in, uint column, real stored)
+{
+#if PERIODIC
+    real period = in.periods[column], last = as_real(as_bits(period) - 1);
+    if (ordinal_of(stored) < ordinal_of(0) && period < INFINITY)
+        return LESSER(stored + period, last);
+#endif
+    return stored;
+}
 
 /* A bit for each of its points that is no padding. */
 INLINE uint points_of(table in, uint handful)
@@ -33,10 +45,10 @@ INLINE void read_column(table in, uint handful, uint column, real values[HANDFUL
     for (uint i = 0; i < QUAD; i++) {
         size_t tile = min(handful / QUADS * QUAD + i, in.last_tile);
         real4 quad = in.quads[(tile * in.dimensions + column) * QUADS + handful % QUADS];
-        values[i * QUAD] = quad.s0;
-        values[i * QUAD + 1] = quad.s1;
-        values[i * QUAD + 2] = quad.s2;
-        values[i * QUAD + 3] = quad.s3;
+        values[i * QUAD] = column_value(in, column, quad.s0);
+        values[i * QUAD + 1] = column_value(in, column, quad.s1);
+        values[i * QUAD + 2] = column_value(in, column, quad.s2);
+        values[i * QUAD + 3] = column_value(in, column, quad.s3);
     }
 }
 
@@ -63,11 +75,11 @@ INLINE void take_samples(local folio *paged, table in, uint first, uint points, 
     points = min(points, sub_sat(in.points, first));
     for (uint nth = get_local_id(0); nth < PAGE_SAMPLES; nth += GROUP) {
         size_t point = first + sample_at(nth, points), row = point / TILE * in.dimensions;
+        size_t at = (row + gauge->column) * TILE + point % TILE;
         paged->samples[nth] =
-            points == 0
-                ? 0
-                : gauge_one(column, *gauge, values[(row + gauge->column) * TILE + point % TILE]) /
-                      PAGE_BINS;
+            points == 0 ? 0
+                        : gauge_one(column, *gauge, column_value(in, gauge->column, values[at])) /
+                              PAGE_BINS;
     }
 }
 
@@ -92,9 +104,9 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
                    uint last, global const ulong *restrict all_edges,
                    global struct batch_header *restrict outbox, uint first_result, uint results,
                    local bits *edges, local uint *bins, global struct trace *restrict traces,
-                   uint query)
+                   uint query, global const real *restrict periods)
 {
-    const table in = {tiles, dimensions, points, sub_sat(points, 1U) / TILE};
+    const table in = {tiles, periods, dimensions, points, sub_sat(points, 1U) / TILE};
     global const struct chart *asked = (global const struct chart *)(inbox + chart_at);
     global const struct gauge *gauges = (global const struct gauge *)(asked + 1);
     global const struct fence *fences = (global const struct fence *)(gauges + asked->gauges);

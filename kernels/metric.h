@@ -16,19 +16,28 @@
      : NORM == NORM_SUM   ? (key) + fabs(gap)  \
                           : GREATER(fabs(gap), key))
 
-/* The shorter of the gap and the way round. Padding, on an axis that does not wrap, makes the way
- * round NaN, and that loses. */
+/* A periodic axis is centred on 0, and the way round is the sum of two distances to its ends. Those
+ * are exact near the ends, where the period less the gap would not be. The halves differ only for a
+ * period too small to halve exactly. On an axis that does not wrap, the way round is NaN, and that
+ * loses. For padding it is -inf, whose magnitude the key takes. */
 #if PERIODIC
-#define SHORTER(gap, period, other) LESSER((period)-fabs(other), fabs(gap))
+#define HALF_OF(period) ((real)0.5F * (period))
+#define WAY_ROUND(period, magnitude, query) \
+    ((HALF_OF(period) - (magnitude)) + ((period)-HALF_OF(period) - fabs(query)))
+#define SHORTER(gap, period, magnitude, query) \
+    LESSER(WAY_ROUND(period, magnitude, query), fabs(gap))
 #else
-#define SHORTER(gap, period, other) (gap)
+#define SHORTER(gap, period, magnitude, query) (gap)
 #endif
 
 #define POINT_STEP(key, period, coordinate, query) \
-    KEY_STEP(key, SHORTER((coordinate) - (query), period, (coordinate) - (query)))
+    KEY_STEP(key, SHORTER((coordinate) - (query), period, fabs(coordinate), query))
 
-/* `least` and `most` are the straight gaps to a box along one axis. */
-#define NEAR_STEP(key, period, least, most) KEY_STEP(key, SHORTER(least, period, most))
-#define FAR_STEP(key, period, least, most) KEY_STEP(key, SHORTER(most, period, least))
+/* Along one axis, a box's sides are `low` and `high`, and its straight gaps run from `least` to
+ * `most`. The way round is shortest from its largest magnitude, and longest from its smallest. */
+#define NEAR_STEP(key, period, least, low, high, query) \
+    KEY_STEP(key, SHORTER(least, period, GREATER(-(low), high), query))
+#define FAR_STEP(key, period, most, low, high, query) \
+    KEY_STEP(key, SHORTER(most, period, GREATER(GREATER(low, -(high)), (real)0), query))
 
 #endif

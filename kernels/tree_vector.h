@@ -23,8 +23,8 @@ INLINE void box_step(keys *sum, search in, global const real16 *sides, uint j, r
         real16 above_low = GREATER(coordinate, low);
         real16 least = LESSER(above_low, high) - coordinate;
         real16 most = GREATER(coordinate - low, high - coordinate);
-        sum->halves[h] = side == NEAR ? NEAR_STEP(key, in.periods[j], least, most)
-                                      : FAR_STEP(key, in.periods[j], least, most);
+        sum->halves[h] = side == NEAR ? NEAR_STEP(key, in.periods[j], least, low, high, coordinate)
+                                      : FAR_STEP(key, in.periods[j], most, low, high, coordinate);
     }
 }
 

@@ -32,7 +32,7 @@ static double any_value(struct stage *stage, uint32_t column)
     const struct points *points = &stage->points;
     return points->count == 0
                ? 0
-               : points_get(points, random_below(&stage->random, points->count), column);
+               : scan_value(points, random_below(&stage->random, points->count), column);
 }
 
 static struct scan_range any_range(struct stage *stage, uint32_t column)

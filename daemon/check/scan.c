@@ -5,6 +5,13 @@
 
 #include "daemon/index/ruler.h"
 
+static double way_round(enum scalar type, double period, double a, double b)
+{
+    double half = scalar_round(type, period / 2);
+    return scalar_round(type, scalar_round(type, half - fabs(a)) +
+                                  scalar_round(type, period - half - fabs(b)));
+}
+
 /* Widening a float32 changes neither its value nor its order; and a sum or difference of two that
  * is taken in float64 still rounds rightly. */
 static double key_between(const struct points *points, size_t point, const void *query)
@@ -13,10 +20,10 @@ static double key_between(const struct points *points, size_t point, const void 
     enum scalar type = space->type;
     double key = 0;
     for (size_t j = 0; j < space->dimensions; j++) {
-        double gap =
-            fabs(scalar_round(type, points_get(points, point, j) - scalar_get(type, query, j)));
-        if (space->periods != NULL)
-            gap = fmin(gap, scalar_round(type, space->periods[j] - gap));
+        double to = points_get(points, point, j), from = scalar_get(type, query, j);
+        double gap = fabs(scalar_round(type, to - from));
+        if (isfinite(space_period(space, j)))
+            gap = fmin(gap, way_round(type, space->periods[j], to, from));
         if (space->metric == METRIC_MANHATTAN)
             key = scalar_round(type, key + gap);
         else if (space->metric == METRIC_CHEBYSHEV)
@@ -140,12 +147,18 @@ void scan_pairs(const struct points *points, const struct scan_query *query, con
     }
 }
 
+double scan_value(const struct points *points, size_t point, uint32_t column)
+{
+    return uncentred(points->space.type, points_get(points, point, column),
+                     space_period(&points->space, column));
+}
+
 static bool is_inside(const struct points *points, size_t point, const struct scan_range *ranges,
                       size_t count)
 {
     enum scalar type = points->space.type;
     for (const struct scan_range *range = ranges; range < ranges + count; range++) {
-        double value = points_get(points, point, range->column);
+        double value = scan_value(points, point, range->column);
         if (value < scalar_round(type, range->low) || value >= scalar_round(type, range->high))
             return false;
     }
@@ -156,7 +169,7 @@ void scan_column(const struct points *points, uint32_t column, const struct scan
                  size_t range_count, const double *edges, size_t edge_count, uint64_t *totals)
 {
     for (size_t point = 0; point < points->count; point++) {
-        double value = points_get(points, point, column);
+        double value = scan_value(points, point, column);
         size_t passed = 0;
         for (size_t step = (size_t)1 << 31; step > 0; step /= 2) {
             if (passed + step <= edge_count &&

@@ -29,6 +29,9 @@ uint32_t scan_count(const struct points *points, const struct scan_query *query)
 void scan_pairs(const struct points *points, const struct scan_query *query, const double *edges,
                 size_t count, uint64_t *totals);
 
+/* A point's value in a column, as a histogram counts it. */
+double scan_value(const struct points *points, size_t point, uint32_t column);
+
 /* The values of a column from `low` to before `high`. */
 struct scan_range {
     uint32_t column;

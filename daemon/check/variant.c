@@ -116,8 +116,8 @@ struct variant_name variant_name(const struct variant *variant)
     if (variant->errand == ERRAND_MATCH)
         snprintf(name.text, sizeof name.text, "%s", errands[variant->errand]);
     else if (variant->errand == ERRAND_CHART)
-        snprintf(name.text, sizeof name.text, "%s (%s)", errands[variant->errand],
-                 scalar_name(shape->type));
+        snprintf(name.text, sizeof name.text, "%s (%s%s)", errands[variant->errand],
+                 scalar_name(shape->type), shape->periodic ? ", periodic" : "");
     else
         snprintf(name.text, sizeof name.text, "%s (%s, %u dimensions, %s%s%s%s)",
                  errands[variant->errand], scalar_name(shape->type), shape->dimensions,

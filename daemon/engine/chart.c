@@ -45,17 +45,17 @@ static bool launch(const struct trip *visit, const struct reading *reading, bool
     bool ok = true;
     for (cl_uint first = 0, count = 0; ok && first < groups; first += count)
         ok = trip_reserve_part(visit, groups - first, grid.per_group * handful_size, &count) &&
-             trip_launch(visit, &tool, (size_t)count * grid.per_group,
-                         ARGUMENTS(ARGUMENT(visit->resident->parts[TREE_TILES]),
-                                   ARGUMENT(shape->dimensions), ARGUMENT(points),
-                                   ARGUMENT(grid.per_group), ARGUMENT(first),
-                                   ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at),
-                                   ARGUMENT(reading->first), ARGUMENT(reading->last),
-                                   ARGUMENT(arrays[EDGES]), ARGUMENT(arrays[OUTBOX]),
-                                   ARGUMENT(reading->first_result), ARGUMENT(reading->results),
-                                   LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
-                                   LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces),
-                                   ARGUMENT(reading->query)));
+             trip_launch(
+                 visit, &tool, (size_t)count * grid.per_group,
+                 ARGUMENTS(
+                     ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
+                     ARGUMENT(points), ARGUMENT(grid.per_group), ARGUMENT(first),
+                     ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at), ARGUMENT(reading->first),
+                     ARGUMENT(reading->last), ARGUMENT(arrays[EDGES]), ARGUMENT(arrays[OUTBOX]),
+                     ARGUMENT(reading->first_result), ARGUMENT(reading->results),
+                     LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
+                     LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces),
+                     ARGUMENT(reading->query), ARGUMENT(visit->resident->parts[TREE_PERIODS])));
     return ok;
 }
 

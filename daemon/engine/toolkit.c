@@ -234,10 +234,12 @@ static bool get_charting(struct kit *kit, const struct target *target, const str
     memory -= MIN(memory, RESERVED_MEMORY);
     kit->local_results = (uint32_t)(memory / (scalar_size(type) + sizeof(cl_uint)));
     uint64_t frames = (memory - MIN(memory, BESIDE_FRAMES)) / FRAME_SIZE;
-    char usual[32], spilled[64];
-    snprintf(usual, sizeof usual, "-DF64=%d -DSPILLED=0", type == SCALAR_F64);
-    snprintf(spilled, sizeof spilled, "-DF64=%d -DSPILLED=1 -DFRAMES=%uU", type == SCALAR_F64,
-             (unsigned)MAX(frames, 1));
+    bool periodic = target->shape->periodic;
+    char usual[48], spilled[64];
+    snprintf(usual, sizeof usual, "-DF64=%d -DPERIODIC=%d -DSPILLED=0", type == SCALAR_F64,
+             periodic);
+    snprintf(spilled, sizeof spilled, "-DF64=%d -DPERIODIC=%d -DSPILLED=1 -DFRAMES=%uU",
+             type == SCALAR_F64, periodic, (unsigned)MAX(frames, 1));
     return get_tool(target, &kit->tour, &chart, &tuning->chart, usual) &&
            get_tool(target, &kit->spill, &chart, &tuning->chart, spilled);
 }

@@ -42,24 +42,22 @@ void boxes_fold_crown(struct boxes boxes, const struct tree_shape *shape, size_t
     fold(boxes, (shape->first_leaf - 1) / TILE, nodes, shape->leaves);
 }
 
-static void measure_leaf(const struct tree *tree, size_t leaf, size_t j, double *low, double *high)
+static struct span measure_leaf(const struct tree *tree, size_t leaf, size_t j)
 {
     size_t end = MIN((leaf + 1) * LEAF, tree->shape.points);
-    *low = INFINITY;
-    *high = -INFINITY;
+    struct span span = EMPTY_SPAN;
     for (size_t position = leaf * LEAF; position < end; position++) {
         double value = tree_get(tree, position, j);
-        *low = MIN(*low, value);
-        *high = MAX(*high, value);
+        span = span_join(span, value, value);
     }
+    return span;
 }
 
 static void enclose_leaf(const struct tree *tree, struct boxes plain, size_t leaf)
 {
     for (size_t j = 0; j < plain.axes; j++) {
-        double low, high;
-        measure_leaf(tree, leaf, j, &low, &high);
-        boxes_set(plain, tree->shape.first_leaf - 1 + leaf, j, low, high);
+        struct span span = measure_leaf(tree, leaf, j);
+        boxes_set(plain, tree->shape.first_leaf - 1 + leaf, j, span.low, span.high);
     }
 }
 
@@ -75,26 +73,64 @@ void boxes_fold(struct tree *tree)
     boxes_fold_crown(plain_boxes_of(tree), shape, shape->first_leaf);
 }
 
-static void measure_root(struct boxes boxes, size_t j, double *low, double *high)
+static struct span measure_root(struct boxes boxes, size_t j)
 {
-    *low = INFINITY;
-    *high = -INFINITY;
+    struct span span = EMPTY_SPAN;
     for (size_t box = 0; box < TILE && boxes.ids[box] != NO_ID; box++) {
         size_t at = tree_side_at(boxes.axes, box, j);
-        *low = MIN(*low, scalar_get(boxes.type, boxes.sides, at));
-        *high = MAX(*high, scalar_get(boxes.type, boxes.sides, at + TILE));
+        span = span_join(span, scalar_get(boxes.type, boxes.sides, at),
+                         scalar_get(boxes.type, boxes.sides, at + TILE));
     }
+    return span;
+}
+
+static struct span join_uncentred(struct span span, const struct tree *tree, size_t j, double value)
+{
+    value = uncentred(tree->shape.type, value, tree_period(tree, j));
+    return span_join(span, value, value);
+}
+
+static struct span join_tile(struct span span, const struct tree *tree, size_t j, size_t tile)
+{
+    for (size_t at = tile * TILE; at < MIN((tile + 1) * TILE, tree->shape.points); at++)
+        span = join_uncentred(span, tree, j, tree_get(tree, at, j));
+    return span;
+}
+
+/* It opens only the boxes that reach across 0. */
+static struct span join_node(struct span span, const struct tree *tree, size_t j, size_t node)
+{
+    const struct boxes boxes = boxes_of(tree);
+    for (size_t box = node * TILE; box < (node + 1) * TILE && boxes.ids[box] != NO_ID; box++) {
+        size_t at = tree_side_at(boxes.axes, box, j);
+        double low = scalar_get(boxes.type, boxes.sides, at);
+        double high = scalar_get(boxes.type, boxes.sides, at + TILE);
+        if (low >= 0 || high < 0)
+            span = join_uncentred(join_uncentred(span, tree, j, low), tree, j, high);
+        else if (node < tree->shape.first_leaf)
+            span = join_node(span, tree, j, box + 1);
+        else
+            span = join_tile(span, tree, j, box - (size_t)tree->shape.first_leaf * TILE);
+    }
+    return span;
+}
+
+void boxes_measure_periodic(struct tree *tree)
+{
+    for (size_t j = 0; tree->shape.periodic && j < tree->shape.dimensions; j++)
+        tree->extent[j] = join_node(EMPTY_SPAN, tree, j, 0);
 }
 
 void boxes_extent(const struct tree *tree, double *lowest, double *highest)
 {
     const struct tree_shape *shape = &tree->shape;
     for (size_t j = 0; j < shape->dimensions; j++) {
-        if (!shape->rotated)
-            measure_root(boxes_of(tree), j, &lowest[j], &highest[j]);
-        else if (shape->part_size[TREE_PLAIN_BOXES] > 0)
-            measure_root(plain_boxes_of(tree), j, &lowest[j], &highest[j]);
-        else
-            measure_leaf(tree, 0, j, &lowest[j], &highest[j]);
+        struct span span = shape->periodic   ? tree->extent[j]
+                           : !shape->rotated ? measure_root(boxes_of(tree), j)
+                           : shape->part_size[TREE_PLAIN_BOXES] > 0
+                               ? measure_root(plain_boxes_of(tree), j)
+                               : measure_leaf(tree, 0, j);
+        lowest[j] = span.low;
+        highest[j] = span.high;
     }
 }

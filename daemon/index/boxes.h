@@ -42,7 +42,12 @@ void boxes_fold_crown(struct boxes boxes, const struct tree_shape *shape, size_t
 /* Makes every other box, once the tiles and their boxes are written. */
 void boxes_fold(struct tree *tree);
 
-/* The least and the greatest coordinate in each dimension, of a tree that has points. */
+/* Notes the extent of a periodic tree, once it has its boxes and periods. Its root does not show
+ * that, since both ends of [0, period) are stored around 0. */
+void boxes_measure_periodic(struct tree *tree);
+
+/* The least and the greatest coordinate in each dimension, of a tree that has points. Those of a
+ * periodic axis are in [0, period). */
 void boxes_extent(const struct tree *tree, double *lowest, double *highest);
 
 #endif

@@ -241,6 +241,7 @@ struct tree *tree_build(const struct points *points, bool rotated, unsigned thre
         scalar_convert(shape.type, tree->parts[TREE_PERIODS], SCALAR_F64, points->space.periods,
                        shape.dimensions);
     boxes_fold(tree);
+    boxes_measure_periodic(tree);
     tree->effort = effort_estimate(tree);
     return tree;
 }

@@ -6,7 +6,7 @@
 
 #include "proto/util/random.h"
 
-static bool reserve(struct points *points, size_t count)
+bool points_reserve(struct points *points, size_t count)
 {
     if (count <= points->capacity)
         return true;
@@ -44,7 +44,7 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
 {
     if (count > MAX_ROWS - points->rows)
         return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
-    if (!reserve(points, points->count + count))
+    if (!points_reserve(points, points->count + count))
         return error_no_memory(error);
 
     /* Bad rows come in runs, so look further ahead only as good ones go by. */
@@ -69,7 +69,7 @@ bool points_sample(struct points *sample, const struct points *points, uint32_t 
 {
     *sample = (struct points){.space = points->space};
     size_t count = MIN(points->count, most);
-    if (!reserve(sample, count))
+    if (!points_reserve(sample, count))
         return false;
     /* One from each stretch, at random, so that no period in the table can mislead. */
     uint64_t random = 0;

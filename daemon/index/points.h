@@ -32,6 +32,9 @@ static inline double points_get(const struct points *points, size_t point, size_
                       point * points->space.dimensions + dimension);
 }
 
+/* Makes room for that many points in all. Returns false if memory is short. */
+bool points_reserve(struct points *points, size_t count);
+
 /* Adds rows as a client gives them. An invalid one is an error that names it, or else is skipped.
  * After a failure the table is only fit to clear. */
 bool points_append(struct points *points, enum scalar type, const void *values, size_t count,

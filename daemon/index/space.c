@@ -45,21 +45,53 @@ bool space_init(struct space *space, enum metric metric, enum scalar type, uint3
     return periods == NULL || round_periods(space, periods, error);
 }
 
-/* ---- Each of these takes rows whose values are in range. ---- */
+/* ---- Periodic axes ----
+ *
+ * These count the periods to take off, since a branch on a value's side is unpredictable. */
 
-static void wrap(const struct space *space, void *points, size_t count)
+/* fmod() is exact, and so is the difference of two numbers within a factor of 2 of each other. */
+static double centred(double value, double period)
+{
+    if (isinf(period))
+        return value;
+    if (fabs(value) >= period)
+        value = fmod(value, period);
+    int turns = (2 * value >= period) - (2 * value < -period);
+    return value - turns * period;
+}
+
+void space_centre(const struct space *space, void *points, size_t count)
+{
+    for (size_t at = 0; at < count * space->dimensions;) {
+        for (size_t j = 0; j < space->dimensions; j++, at++)
+            scalar_set(space->type, points, at,
+                       centred(scalar_get(space->type, points, at), space->periods[j]));
+    }
+}
+
+double uncentred(enum scalar type, double value, double period)
+{
+    if (isinf(period))
+        return value;
+    int turns = -(value < 0);
+    double moved = scalar_round(type, value - turns * period);
+    if (moved < period)
+        return moved;
+    return type == SCALAR_F32 ? nextafterf((float)period, 0) : nextafter(period, 0);
+}
+
+void space_uncentre(const struct space *space, void *points, size_t count)
 {
     for (size_t at = 0; at < count * space->dimensions;) {
         for (size_t j = 0; j < space->dimensions; j++, at++) {
             double value = scalar_get(space->type, points, at), period = space->periods[j];
-            if ((value >= 0 && value < period) || isinf(period))
-                continue;
-            value = fmod(value, period);
-            value = scalar_round(space->type, value < 0 ? value + period : value);
-            scalar_set(space->type, points, at, value < period ? value : 0);
+            double moved = uncentred(space->type, value, period);
+            scalar_set(space->type, points, at, centred(moved, period) == value ? moved : value);
         }
     }
 }
+
+/* ---- Each of these takes rows whose values are in range. ---- */
 
 /* Returns how many come before a zero vector. */
 static size_t normalise(const struct space *space, void *points, size_t count)
@@ -108,7 +140,7 @@ static size_t convert(const struct space *space, enum scalar type, const void *v
     if (values != points)
         scalar_convert(space->type, points, type, values, count * space->dimensions);
     if (space->periods != NULL)
-        wrap(space, points, count);
+        space_centre(space, points, count);
     return space->metric == METRIC_COSINE ? normalise(space, points, count) : count;
 }
 

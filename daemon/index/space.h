@@ -2,9 +2,12 @@
  *
  * Each metric comes down to one of three norms of the difference between two stored points. For
  * that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
- * periodic axis wraps into [0, period). */
+ * periodic axis wraps into [-period / 2, period / 2). That is exact, where wrapping into
+ * [0, period) would round a small negative value. */
 #ifndef DAEMON_INDEX_SPACE_H
 #define DAEMON_INDEX_SPACE_H
+
+#include <math.h>
 
 #include "daemon/index/scalar.h"
 #include "kernels/layout.h"
@@ -53,6 +56,22 @@ static inline enum norm space_norm(const struct space *space)
            : space->metric == METRIC_CHEBYSHEV ? NORM_LARGEST
                                                : NORM_SQUARES;
 }
+
+/* Infinite for an axis that does not wrap. */
+static inline double space_period(const struct space *space, size_t dimension)
+{
+    return space->periods != NULL ? space->periods[dimension] : INFINITY;
+}
+
+/* Wraps the points of a periodic space, in place. */
+void space_centre(const struct space *space, void *points, size_t count);
+
+/* A stored coordinate as histograms and extents show it: the nearest value in [0, period). */
+double uncentred(enum scalar type, double value, double period);
+
+/* Moves the coordinates of a periodic space into [0, period), except any that this would round. So
+ * space_centre() undoes it. */
+void space_uncentre(const struct space *space, void *points, size_t count);
 
 /* Rows as they are given. They need not be aligned. */
 struct given {

@@ -65,7 +65,8 @@ struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
         return NULL;
     *tree = (struct tree){.shape = *shape, .rows = rows};
     tree->positions = pages_allocate(((size_t)rows + 1) * sizeof *tree->positions);
-    bool whole = tree->positions != NULL;
+    tree->extent = shape->periodic ? calloc(shape->dimensions, sizeof *tree->extent) : NULL;
+    bool whole = tree->positions != NULL && (tree->extent != NULL || !shape->periodic);
     for (int part = 0; whole && part < TREE_PARTS; part++) {
         if (shape->part_size[part] == 0)
             continue;
@@ -86,6 +87,7 @@ void tree_destroy(struct tree *tree)
     for (int part = 0; part < TREE_PARTS; part++)
         free(tree->parts[part]);
     free(tree->positions);
+    free(tree->extent);
     free(tree);
 }
 
@@ -98,4 +100,19 @@ void tree_read_rows(const struct tree *tree, size_t first, size_t count, void *v
             scalar_set(tree->shape.type, values, i * dimensions + j,
                        position == NO_ID ? 0 : tree_get(tree, position, j));
     }
+}
+
+bool tree_read_points(const struct tree *tree, struct points *points)
+{
+    if (!points_reserve(points, tree->shape.points))
+        return false;
+    for (uint32_t row = 0; row < tree->rows; row++) {
+        if (!tree_has_row(tree, row))
+            continue;
+        tree_read_rows(tree, row, 1,
+                       (char *)points->values + points->count * points_row_size(points));
+        points->ids[points->count++] = row;
+    }
+    points->rows = tree->rows;
+    return true;
 }

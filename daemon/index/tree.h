@@ -4,6 +4,7 @@
 #define DAEMON_INDEX_TREE_H
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "daemon/base/choice.h"
 #include "daemon/index/points.h"
@@ -50,12 +51,25 @@ struct effort {
     double most_blur;     /* of any of those queries */
 };
 
+/* Along one axis. */
+struct span {
+    double low, high;
+};
+
+#define EMPTY_SPAN ((struct span){INFINITY, -INFINITY})
+
+static inline struct span span_join(struct span span, double low, double high)
+{
+    return (struct span){MIN(span.low, low), MAX(span.high, high)};
+}
+
 struct tree {
     struct tree_shape shape;
     struct effort effort;
     void *parts[TREE_PARTS];
     uint32_t rows;
     uint32_t *positions; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
+    struct span *extent; /* [dimension], if it is periodic: see boxes_measure_periodic() */
 };
 
 /* It may be rotated only if it is Euclidean, as below. */
@@ -91,6 +105,13 @@ static inline double tree_get(const struct tree *tree, size_t position, size_t d
     return scalar_get(tree->shape.type, tree->parts[TREE_TILES], at);
 }
 
+/* Infinite for an axis that does not wrap. */
+static inline double tree_period(const struct tree *tree, size_t dimension)
+{
+    return tree->shape.periodic ? scalar_get(tree->shape.type, tree->parts[TREE_PERIODS], dimension)
+                                : INFINITY;
+}
+
 /* Builds on `threads` threads of its own; the tree does not depend on how many. Setting `cancel`,
  * which may be NULL, makes it fail soon. The points are not borrowed. */
 struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
@@ -111,5 +132,8 @@ static inline bool tree_has_row(const struct tree *tree, size_t row)
 
 /* Copies out the coordinates of a run of rows; zeros for one that was skipped. */
 void tree_read_rows(const struct tree *tree, size_t first, size_t count, void *values);
+
+/* Copies out all its rows, into an empty table of its space. Returns false if memory is short. */
+bool tree_read_points(const struct tree *tree, struct points *points);
 
 #endif

@@ -69,7 +69,20 @@ static struct extent extent(const struct upload *upload)
     return extent_of(tree_shape(&points->space, points->count, false), points->rows, true);
 }
 
-static uint64_t hash_rows(const struct points *points)
+/* A generation is the same in every release, so it is of coordinates in [0, period). */
+static uint64_t hash_coordinates(struct points *points, uint64_t seed)
+{
+    const struct space *space = &points->space;
+    if (space->periods != NULL)
+        space_uncentre(space, points->values, points->count);
+    uint64_t hash =
+        XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), seed);
+    if (space->periods != NULL)
+        space_centre(space, points->values, points->count);
+    return hash;
+}
+
+static uint64_t hash_rows(struct points *points)
 {
     const struct space *space = &points->space;
     const uint32_t options[] = {type_to_wire(space->type), space->dimensions,
@@ -78,7 +91,7 @@ static uint64_t hash_rows(const struct points *points)
     if (space->periods != NULL)
         hash = XXH3_64bits_withSeed(space->periods, space->dimensions * sizeof(double), hash);
     hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
-    return XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), hash);
+    return hash_coordinates(points, hash);
 }
 
 static bool build_tree(void *context, struct error *error)

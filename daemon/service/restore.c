@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -154,15 +155,37 @@ static struct extent extent_of(const struct index_file *file)
                            .plan = plan_request_is_granted(request) ? &request->plan : NULL};
 }
 
+/* The host memory to claim for building a file's tree again. What is claimed for the files not yet
+ * read is still unused, and counts towards it. So the limit that let an index load is enough. */
+static uint64_t rebuild_size(const struct index_file *file)
+{
+    if (!file->head.is_uncentred)
+        return 0;
+    uint64_t size = tree_build_size(&file->head.outline.tree);
+    LIST_EACH (link, &file->restoration->files) {
+        if (file_at(link) != file)
+            size -= MIN(size, file_at(link)->index->claim.host);
+    }
+    return size;
+}
+
+static bool admit(struct index_file *file, struct error *error)
+{
+    const struct extent settled = extent_of(file);
+    struct extent building = settled;
+    building.build_size = rebuild_size(file);
+    return index_admit(file->index, &building, read_body, file, error) &&
+           (building.build_size == 0 || index_reserve(file->index, &settled, error));
+}
+
 /* Takes the file. */
 static void restore(struct restoration *self, struct index_file *file)
 {
     struct service *service = self->service;
     struct index *index = file->index;
-    const struct extent extent = extent_of(file);
     uint64_t start = service->now();
     struct error reason;
-    if (index_admit(index, &extent, read_body, file, &reason)) {
+    if (admit(file, &reason)) {
         index_publish(index);
         restore_note_claim(service, index);
         log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,

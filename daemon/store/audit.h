@@ -7,9 +7,9 @@
 /* It is not enough that every index is in range. The kernels stay out of padding only because it is
  * infinitely far. A radius list gets the room that a count of whole boxes found, so a box that lied
  * would overrun it, or leave it with ids that have no label. So every box is computed again. The
- * periods must be valid. */
-bool audit_tree(const struct tree *tree, unsigned threads, const atomic_bool *cancel,
-                struct error *error);
+ * periods must be valid. See stored_head for `is_uncentred`. */
+bool audit_tree(const struct tree *tree, bool is_uncentred, unsigned threads,
+                const atomic_bool *cancel, struct error *error);
 
 /* Here too it is not: a row that scored an item twice could overflow its counter. */
 bool audit_corpus(const struct corpus *corpus, unsigned threads, const atomic_bool *cancel,

@@ -6,17 +6,10 @@
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
 
-/* Along one axis. */
-struct span {
-    double low, high;
+struct audit {
+    const struct tree *tree;
+    bool is_uncentred;
 };
-
-#define NOTHING ((struct span){INFINITY, -INFINITY})
-
-static struct span join(struct span span, double low, double high)
-{
-    return (struct span){MIN(span.low, low), MAX(span.high, high)};
-}
 
 static size_t axes_of(const struct tree *tree, enum tree_part boxes)
 {
@@ -80,27 +73,28 @@ static bool check_ids(const struct tree *tree, struct tile tile, struct error *e
     return check_box_id(tree, tile.box, smallest, error);
 }
 
-/* What a coordinate may be. Outside its period, its key would not lie between its box's. */
-static struct span range_of(const struct tree *tree, size_t dimension)
+/* Outside its period, a coordinate's key would not lie between its box's. */
+static bool is_in_range(const struct audit *audit, double value, double period)
 {
-    enum scalar type = tree->shape.type;
-    double period =
-        tree->shape.periodic ? scalar_get(type, tree->parts[TREE_PERIODS], dimension) : INFINITY;
-    return isinf(period) ? (struct span){-scalar_largest(type), scalar_largest(type)}
-                         : (struct span){0, nextafter(period, 0)};
+    if (isinf(period))
+        return fabs(value) <= scalar_largest(audit->tree->shape.type);
+    return audit->is_uncentred ? value >= 0 && value < period
+                               : 2 * value >= -period && 2 * value < period;
 }
 
 /* Sets a span for each dimension. */
-static bool measure_points(const struct tree *tree, struct tile tile, struct span *spans,
+static bool measure_points(const struct audit *audit, struct tile tile, struct span *spans,
                            struct error *error)
 {
+    const struct tree *tree = audit->tree;
     for (size_t j = 0; j < tree->shape.dimensions; j++) {
         size_t start = tile.first * tree->shape.dimensions + j * TILE;
-        struct span range = range_of(tree, j), span = NOTHING;
+        double period = tree_period(tree, j);
+        struct span span = EMPTY_SPAN;
         for (size_t lane = 0; lane < tile.lanes; lane++) {
             double value = scalar_get(tree->shape.type, tree->parts[TREE_TILES], start + lane);
-            if (lane < tile.points && value >= range.low && value <= range.high)
-                span = join(span, value, value);
+            if (lane < tile.points && is_in_range(audit, value, period))
+                span = span_join(span, value, value);
             else if (lane < tile.points || value != INFINITY)
                 return DAMAGED(error, "position %zu has a coordinate out of range",
                                tile.first + lane);
@@ -115,7 +109,7 @@ static void measure_places(const struct tree *tree, struct tile tile, struct spa
 {
     const struct tree_shape *shape = &tree->shape;
     for (size_t axis = 0; axis < shape->axes; axis++)
-        spans[axis] = NOTHING;
+        spans[axis] = EMPTY_SPAN;
     for (size_t at = tile.first; at < tile.first + tile.points; at++) {
         union {
             float f32[MAX_DIMENSIONS];
@@ -127,7 +121,7 @@ static void measure_places(const struct tree *tree, struct tile tile, struct spa
         basis_place(tree->parts[TREE_BASIS], shape->type, shape->dimensions, &point, place);
         for (size_t axis = 0; axis < shape->axes; axis++) {
             double rounded = scalar_round(shape->type, place[axis]);
-            spans[axis] = join(spans[axis], rounded, rounded);
+            spans[axis] = span_join(spans[axis], rounded, rounded);
         }
     }
 }
@@ -135,20 +129,21 @@ static void measure_places(const struct tree *tree, struct tile tile, struct spa
 /* ---- Nodes ---- */
 
 /* `spans` has room for two for each dimension. */
-static bool check_leaf(const struct tree *tree, size_t node, struct span *spans,
+static bool check_leaf(const struct audit *audit, size_t node, struct span *spans,
                        struct error *error)
 {
+    const struct tree *tree = audit->tree;
     const struct tree_shape *shape = &tree->shape;
     struct span *whole = spans + shape->dimensions;
     for (size_t j = 0; j < shape->dimensions; j++)
-        whole[j] = NOTHING;
+        whole[j] = EMPTY_SPAN;
 
     for (size_t box = node * TILE; box < (node + 1) * TILE; box++) {
         struct tile tile = tile_in(shape, box);
-        if (!check_ids(tree, tile, error) || !measure_points(tree, tile, spans, error))
+        if (!check_ids(tree, tile, error) || !measure_points(audit, tile, spans, error))
             return false;
         for (size_t j = 0; j < shape->dimensions; j++)
-            whole[j] = join(whole[j], spans[j].low, spans[j].high);
+            whole[j] = span_join(whole[j], spans[j].low, spans[j].high);
         if (shape->rotated)
             measure_places(tree, tile, spans);
         for (size_t axis = 0; axis < shape->axes; axis++) {
@@ -175,11 +170,11 @@ static bool check_enclosure(const struct tree *tree, enum tree_part boxes, size_
 {
     size_t first = (box + 1) * TILE, end = first + boxes_within(&tree->shape, box);
     for (size_t axis = 0; axis < axes_of(tree, boxes); axis++) {
-        struct span span = NOTHING;
+        struct span span = EMPTY_SPAN;
         for (size_t inner = first; inner < end; inner++) {
             struct span side = side_of(tree, boxes, inner, axis);
             if (id_of(tree, inner) != NO_ID)
-                span = join(span, side.low, side.high);
+                span = span_join(span, side.low, side.high);
         }
         if (!check_side(tree, boxes, box, axis, span, error))
             return false;
@@ -208,9 +203,9 @@ static bool check_branch(const struct tree *tree, size_t node, struct error *err
 /* Each is compared only with what is directly in it, so they may come in any order. */
 static bool check_node(const void *context, size_t node, void *spans, struct error *error)
 {
-    const struct tree *tree = context;
-    return node < tree->shape.first_leaf ? check_branch(tree, node, error)
-                                         : check_leaf(tree, node, spans, error);
+    const struct audit *audit = context;
+    return node < audit->tree->shape.first_leaf ? check_branch(audit->tree, node, error)
+                                                : check_leaf(audit, node, spans, error);
 }
 
 /* ---- The rest ---- */
@@ -235,13 +230,14 @@ static bool check_rows(const struct tree *tree, struct error *error)
     return kept == tree->shape.points || DAMAGED(error, "a row has a position, but no point");
 }
 
-bool audit_tree(const struct tree *tree, unsigned threads, const atomic_bool *cancel,
-                struct error *error)
+bool audit_tree(const struct tree *tree, bool is_uncentred, unsigned threads,
+                const atomic_bool *cancel, struct error *error)
 {
     const struct tree_shape *shape = &tree->shape;
     if (shape->rotated && !basis_is_sound(tree->parts[TREE_BASIS], shape->type, shape->dimensions))
         return DAMAGED(error, "its basis is out of range");
-    const struct chore nodes = {check_node, tree, (size_t)shape->first_leaf + shape->leaves,
+    const struct audit audit = {tree, is_uncentred};
+    const struct chore nodes = {check_node, &audit, (size_t)shape->first_leaf + shape->leaves,
                                 2 * sizeof(struct span) * shape->dimensions, cancel};
     return check_splits(tree, error) && shares_run(&nodes, threads, error) &&
            check_rows(tree, error);

@@ -47,8 +47,9 @@ enum {
     ROTATED = 2,
     LABELLED = 4,
     MULTIVALUED = 8,
+    CENTRED = 16,
     HAS_UNIT = 32,
-    TREE_FLAGS = PERIODIC | ROTATED | LABELLED | HAS_UNIT,
+    TREE_FLAGS = PERIODIC | ROTATED | LABELLED | CENTRED | HAS_UNIT,
     CORPUS_FLAGS = LABELLED | MULTIVALUED,
 };
 
@@ -95,9 +96,9 @@ struct stored_head head_of(const struct dataset *dataset)
     size_t legend_size = periods_size(&dataset->space) + unit_size(dataset);
     for (size_t i = 0; i < dataset->column_count; i++)
         legend_size += strlen(dataset->columns[i]) + 1;
-    return (struct stored_head){dataset_outline(dataset),
-                                tree != NULL ? tree->effort : (struct effort){0},
-                                (uint32_t)legend_size};
+    return (struct stored_head){.outline = dataset_outline(dataset),
+                                .effort = tree != NULL ? tree->effort : (struct effort){0},
+                                .legend_size = (uint32_t)legend_size};
 }
 
 /* These return the flags of their kind. */
@@ -115,7 +116,7 @@ static unsigned encode_tree(unsigned char *header, const struct stored_head *hea
     put_real(header, TILES, head->effort.tiles);
     put_real(header, BLURRED_TILES, head->effort.blurred_tiles);
     put_real(header, MOST_BLUR, head->effort.most_blur);
-    return shape->periodic * PERIODIC | shape->rotated * ROTATED |
+    return shape->periodic * (PERIODIC | CENTRED) | shape->rotated * ROTATED |
            (unit_size(dataset) > 0) * HAS_UNIT;
 }
 
@@ -330,6 +331,7 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
     const struct tree_shape shape =
         tree_shape(space, (uint32_t)points, get(header, FLAGS) & ROTATED);
     head->outline = (struct outline){(uint32_t)rows, .tree = shape};
+    head->is_uncentred = shape.periodic && !(get(header, FLAGS) & CENTRED);
     if (shape.rotated && !tree_is_euclidean(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
     if (!get_amount(header, LEAVES, &head->effort.leaves) ||

@@ -17,6 +17,9 @@ struct stored_head {
     struct outline outline;
     struct effort effort; /* of a tree */
     uint32_t legend_size; /* of the periods, the unit and the columns' names */
+    /* Its periodic axes are in [0, period), as 1.0 stored them. Reading its body then builds the
+     * tree again, which takes tree_build_size() besides. */
+    bool is_uncentred;
 };
 
 /* Fills in all of an empty dataset but its tree or corpus and its labels, so that the caller can

@@ -477,6 +477,12 @@ static void add_charts(struct trial trial)
         trial.ks = many;
         add(trial, "/spilled");
     }
+    trial.periodic = true;
+    for (trial.sample = 0; trial.sample <= SAMPLE_SCALES; trial.sample++) {
+        trial.ks = trial.sample % 2 == 0 ? many : few;
+        add(trial, "");
+    }
+    trial.periodic = false;
     trial.ks = few;
     for (size_t i = 0; i < COUNT(sizes); i++) {
         trial.rows = sizes[i];
@@ -498,6 +504,9 @@ static void add_charts(struct trial trial)
     trial.chunk_leaves = trial.berths = 2;
     for (trial.stops = 1; trial.stops <= 3; trial.stops += 2)
         add(trial, trial.stops == 1 ? "/chunks/streamed" : "/chunks/split");
+    trial.periodic = true;
+    trial.stops = 1;
+    add(trial, "/chunks/streamed");
 
     /* More columns than local memory has bins for at once. */
     trial.chunk_leaves = 0;

@@ -15,14 +15,15 @@ const struct example examples[] = {
     {"chebyshev", SCALAR_F64, 100, 3, .metric = METRIC_CHEBYSHEV},
     {"cosine", SCALAR_F32, 100, 3, .metric = METRIC_COSINE},
     {"sphere", SCALAR_F64, 100, 2, .metric = METRIC_SPHERE, .named = true},
-    {"periodic", SCALAR_F32, 100, 3, .periodic = true},
+    {"periodic", SCALAR_F32, 100, 3, .periodic = true, .uncentred = true},
+    {"centred", SCALAR_F32, 100, 3, .periodic = true},
     {"rotated-f32", SCALAR_F32, 1100, 4, .rotated = true},
     {"rotated-f64", SCALAR_F64, 60, MOST_COLUMNS, .rotated = true},
     {"labelled", SCALAR_F32, 100, 3, .labelled = true},
     {"skipped", SCALAR_F32, 100, 3, .skipping = true},
     {"columns", SCALAR_F32, 100, 3, .named = true},
     {"mixed", SCALAR_F64, 100, 3, .metric = METRIC_MANHATTAN, .periodic = true, .labelled = true,
-     .skipping = true, .named = true},
+     .skipping = true, .named = true, .uncentred = true},
     {"unit", SCALAR_F32, 100, 3, .named = true, .with_unit = true},
     {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
     {"match-integers", .rows = 100, 3, .matched = true, .labelled = true, .named = true},
@@ -80,6 +81,10 @@ static void append_row(const struct example *example, uint64_t i, struct points 
     double row[MOST_COLUMNS];
     for (uint64_t j = 0; j < example->columns; j++) {
         double value = (double)residue_at(i, j) / 70 - 71;
+        value = scalar_round(example->type, value);
+        double period = space_period(&points->space, j);
+        if (example->uncentred && isfinite(period))
+            value = fmod(value, period) + (value < 0 ? period : 0);
         scalar_set(example->type, row, j, example->skipping && i % 7 == 1 ? NAN : value);
     }
     struct error error;

@@ -10,6 +10,7 @@ struct example {
     uint32_t rows, columns;
     enum metric metric;
     bool periodic, rotated, labelled, skipping, named, with_unit;
+    bool uncentred;            /* in its kept file */
     bool matched, multivalued; /* the first has no use for a type or metric */
     enum content content;
 };

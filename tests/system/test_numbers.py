@@ -1,14 +1,137 @@
-"""The unit that an index's coordinates are in."""
+"""Coordinates keep what tells them apart, in a periodic box and at tiny scales; and their unit."""
 
+import math
+import os
+import shutil
+from fractions import Fraction
+
+import numpy as np
 import pytest
 
-from wire import RefusedError
+from programs import SOURCE, Daemon
+from wire import REALS, Client, Pairs, RefusedError, table
+
+KEPT = SOURCE / "tests/stored/1"
+DTYPES = ["f4", "f8"]
+
+
+def on_a_line(values, dtype):
+    """In three dimensions, whose kernels other tests have compiled."""
+    return table([(value, 0, 0) for value in values], dtype)
 
 
 def refusal(load, *arguments, **options):
     with pytest.raises(RefusedError) as caught:
         load(*arguments, **options)
     return caught.value
+
+
+# ---- Periodic boxes ----
+
+
+def exact_gap(a, b, period):
+    gap = abs(Fraction(float(a)) - Fraction(float(b)))
+    if period < math.inf:
+        gap %= Fraction(period)
+        gap = min(gap, Fraction(period) - gap)
+    return gap
+
+
+@pytest.mark.parametrize(
+    ("values", "query"),
+    [
+        ((-3e-5, -2e-5, -1e-5), 0),
+        ((3e-5, 2e-5, 1e-5), 999.99994),
+        ((999.9998, 999.9999, 999.99994), 1e-6),
+        ((499.9999, 499.99994, 499.99997), 500),
+        ((500.0001, 500.00006, 500.00003), 499.99997),
+        ((-1500.0004, 2500.0002, -499.9999), 500),
+    ],
+)
+def test_wrapping_rounds_nothing(client, values, query):
+    points, queries = on_a_line(values, "f4"), on_a_line([query], "f4")
+    assert REALS[client.load("box", points, box=[1000] * 3).dtype] == "f4"
+    due = [float(exact_gap(value, queries[0, 0], 1000)) for value in points[::-1, 0]]
+    assert client.query("box", queries, 3).row(0) == ([2, 1, 0], pytest.approx(due, 2e-7, 0))
+
+
+def near_the_seams(random, rows, box, dtype):
+    """Around multiples of half a side, at every scale."""
+    sides = np.where(np.isinf(box), 1, box)
+    multiples = random.integers(-3, 4, (rows, len(box))) * np.isfinite(box)
+    offsets = random.uniform(-1, 1, multiples.shape) * 2.0 ** -random.integers(0, 32, (rows, 1))
+    return ((multiples / 2 + offsets) * sides).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("seed", range(3))
+def test_distances_in_a_box_are_those_of_exact_arithmetic(client, dtype, seed):
+    random = np.random.default_rng(seed)
+    box = [*random.uniform(0.5, 2000, 2).astype(dtype).tolist(), math.inf]
+    points, queries = np.split(near_the_seams(random, 1106, box, dtype), [1100])
+    client.load("box", points, box=box)
+    every, error = client.query("box", queries, len(points)), 4 * np.finfo(dtype).eps
+    nearest = client.query("box", queries, 10)
+    for nth, query in enumerate(queries):
+        ids, distances = every.row(nth)
+        squares = [sum(gap**2 for gap in map(exact_gap, points[i], query, box)) for i in ids]
+        np.testing.assert_allclose(distances, np.sqrt(table(squares)), rtol=error)
+        assert nearest.row(nth) == (ids[:10], distances[:10])
+        for radius in distances[5::150]:
+            counts = client.ask("box", [query], radius=radius, detail="DETAIL_COUNTS").counts
+            assert counts.tolist() == [np.searchsorted(distances, radius, "right")]
+
+
+def test_a_side_too_small_to_halve(client):
+    least = 5e-324
+    options = {"box": [5 * least, math.inf, math.inf], "metric": "METRIC_MANHATTAN"}
+    client.load("box", on_a_line(least * np.arange(5), "f8"), **options)
+    found = client.query("box", on_a_line([2 * least], "f8"), 5)
+    assert found.row(0) == ([2, 1, 3, 0, 4], [0, least, least, 2 * least, 2 * least])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rows", [5, 40_000])
+def test_histograms_and_extents_see_a_box_from_0(client, dtype, rows):
+    points = np.random.default_rng(rows).uniform(-20, 20, (rows, 3)).astype(dtype)
+    points[:5, 0] = -1e-17, 1e-3, 5, 9.999999, 4.9999995
+    index = client.load("box", points, box=[10, 7, math.inf])
+    shown = points.copy()
+    shown[:, :2] %= table([10, 7], dtype)
+    shown[0, 0] = np.nextafter(10, 0, dtype=dtype)
+    assert [list(index.lowest), list(index.highest)] == [list(shown.min(0)), list(shown.max(0))]
+
+    for edges in (np.linspace(0, 10, 11), np.unique([0, 10, *shown[:, 0]])):
+        for low, high in ((0, 7), (3, 6)):
+            inside = shown[(shown[:, 1] >= low) & (shown[:, 1] < high), 0]
+            due = Pairs(0, np.histogram(inside, edges)[0].tolist(), 0)
+            assert client.histogram("box", {0: edges}, {1: (low, high)}) == [due]
+
+
+def test_a_generation_differs_only_where_wrapping_from_0_would_round(client):
+    def generation(*values):
+        return client.load("box", on_a_line(values, "f4"), box=[1000] * 3).generation
+
+    as_in_release_1 = 11794483891832321631
+    assert generation(-0.25, 1500, 0.1) == generation(999.75, 500, 0.1) == as_in_release_1
+    assert len({generation(value) for value in (-2e-5, -1e-5, 0, 999.99994)}) == 4
+
+
+def test_an_uncentred_file_is_rebuilt_in_memory_that_is_not_yet_in_use(tmp_path):
+    """The two indexes are of one size, and a build takes a little less than that besides."""
+    for age, name in enumerate(["centred.knnd", "periodic.knnd"]):
+        os.utime(shutil.copy(KEPT / name, tmp_path), (0, 100 - age))
+    size = 3364
+    with Daemon("--data-dir", tmp_path, "--host-memory", 2 * size) as both, Client(both) as client:
+        assert client.names() == ["centred", "periodic"]
+        assert client.stats()["host_bytes"] == 2 * size
+    assert (tmp_path / "periodic.knnd").read_bytes() == (KEPT / "periodic.knnd").read_bytes()
+
+    (tmp_path / "centred.knnd").unlink()
+    with Daemon("--data-dir", tmp_path, "--host-memory", size) as one, Client(one) as client:
+        assert "--host-memory" in refusal(client.call, info={"name": "periodic"}).message
+    with Daemon("--data-dir", tmp_path) as roomy, Client(roomy) as client:
+        assert client.stats()["host_bytes"] == size
 
 
 # ---- Units ----

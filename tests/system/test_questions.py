@@ -148,7 +148,8 @@ def test_a_periodic_edge(path, load):
     assert path.query("case", [(9.9, 0, 0)], 1).row(0) == ([0], [approx(0.2)])
     for query in ((9.9, 0, 0), (-0.1, 10, 0), (29.9, -30, 0)):
         assert within(path, query, 6) == ([0, 1, 2], approx([0.2, 0.9, math.hypot(0.1, 5)]))
-    assert within(path, (0, 5, 0), 0) == ([2], [0])
+    assert within(path, (0, 5, 0), 0) == ([], [])
+    assert within(path, (0, 5, 0), 1e-17) == ([2], [1e-17])
     assert within(path, (0, 5, 10), 6) == ([], [])
 
 

@@ -79,6 +79,7 @@ KINDS = {
     "cosine": Kind("f4", "cosine"),
     "sphere": Kind("f8", "sphere", "names", columns=2),
     "periodic": Kind("f4", also="box"),
+    "centred": Kind("f4", also="box"),
     "rotated-f32": Kind("f4", rows=1100, columns=4),
     "rotated-f64": Kind("f8", rows=60, columns=14),
     "labelled": Kind("f4", also="labels"),

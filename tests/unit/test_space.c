@@ -79,17 +79,18 @@ static size_t store(const struct space *space, const double *values, size_t coun
     return space_store(space, (struct given){SCALAR_F64, values, count, 100}, points, error);
 }
 
-static void a_periodic_axis_wraps_below_its_period(void **state)
+static void a_periodic_axis_wraps_exactly_around_zero(void **state)
 {
     (void)state;
     struct space space;
     struct error error;
     double periods[] = {10, INFINITY};
     require(space_init(&space, METRIC_EUCLIDEAN, SCALAR_F32, 2, periods, &error));
-    const double given[] = {-1e-17, -3, 10, 25, -0.25, 0, 1e16, 0, 9.9999999, 0};
-    const float wrapped[] = {0, -3, 0, 25, 9.75F, 0, fmodf(1e16F, 10), 0, 0, 0};
+    const double given[] = {-1e-17,    -30, 10, 25, 9.75, 0, 0x1p53, 0,
+                            9.9999999, 0,   5,  0,  -5,   0, -16,    0};
+    const float wrapped[] = {-1e-17F, -30, 0, 25, -0.25F, 0, 2, 0, 0, 0, -5, 0, -5, 0, 4, 0};
     float points[COUNT(given)];
-    assert_int_equal(store(&space, given, 5, points, &error), 5);
+    assert_int_equal(store(&space, given, 8, points, &error), 8);
     assert_memory_equal(points, wrapped, sizeof points);
 
     const double bad[] = {0, -1, NAN, 1e-60, 1e18, 1e300, -INFINITY};
@@ -159,7 +160,7 @@ int main(void)
         cmocka_unit_test(radii_and_edges_become_the_keys_at_their_limits),
         cmocka_unit_test(opposite_vectors_are_never_more_than_opposite),
         cmocka_unit_test(the_arcsine_is_close_and_never_falls),
-        cmocka_unit_test(a_periodic_axis_wraps_below_its_period),
+        cmocka_unit_test(a_periodic_axis_wraps_exactly_around_zero),
         cmocka_unit_test(a_direction_survives_any_length),
         cmocka_unit_test(one_place_on_the_sphere_is_one_point),
         cmocka_unit_test(rows_that_misfit_their_metric_can_be_skipped),

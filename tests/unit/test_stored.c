@@ -94,6 +94,9 @@ static void assert_same_tree(const struct tree *built, const struct tree *read)
 {
     require(read != NULL);
     assert_memory_equal(&built->effort, &read->effort, sizeof(struct effort));
+    if (built->shape.periodic)
+        assert_memory_equal(built->extent, read->extent,
+                            built->shape.dimensions * sizeof *read->extent);
     for (int part = 0; part < TREE_PARTS; part++) {
         size_t size = built->shape.part_size[part];
         require(read->shape.part_size[part] == size);
@@ -157,7 +160,10 @@ static void files_of_version_1_are_still_read(void **state)
         struct image image = image_of(open(path, O_RDONLY));
         struct dataset due = example_build(example, 1), read = read_image(image, 2);
         assert_same_rows(&due, &read);
-        assert_writes_as(&read, image); /* for as long as that is the version written */
+        if (example->uncentred)
+            assert_same_tree(due.tree, read.tree);
+        else
+            assert_writes_as(&read, image); /* for as long as that is the version written */
         dataset_clear(&due);
         dataset_clear(&read);
         free(image.bytes);
@@ -260,6 +266,7 @@ static void a_lying_head_is_refused(void **state)
         {"mixed", 60, 4, 13, "does not know flags 8"},
         {"manhattan", 60, 4, 2, "rotated"},
         {"periodic", 60, 4, 3, "rotated"},
+        {"periodic", 60, 4, 1, "a coordinate out of range"}, /* centred, but not marked so */
         {"manhattan", 60, 4, 4, "length does not suit"},
         {"mixed", 64, 8, nan, "effort"},
         {"mixed", 72, 8, minus_one, "effort"},
@@ -327,8 +334,8 @@ static void lying_coordinates_are_refused(void **state)
         {"manhattan", TREE_TILES, 5, NAN, "position 5 has a coordinate out of range"},
         {"manhattan", TREE_TILES, 5, 2e17, "position 5 has a coordinate out of range"},
         {"chebyshev", TREE_TILES, 5, -INFINITY, "position 5 has a coordinate out of range"},
-        {"periodic", TREE_TILES, 5, 50, "position 5 has a coordinate out of range"},
-        {"periodic", TREE_TILES, 5, -1, "position 5 has a coordinate out of range"},
+        {"periodic", TREE_TILES, 5, 25, "position 5 has a coordinate out of range"},
+        {"periodic", TREE_TILES, 5, -25.5, "position 5 has a coordinate out of range"},
         {"manhattan", TREE_TILES, 3 * 3 * 32 + 4, 0, "position 100 has a coordinate"},
         {"manhattan", TREE_TILES, 5, 1000, "box 0 does not fit"},
         {"rotated-f64", TREE_TILES, 5, 1000, "box 0 does not fit"},

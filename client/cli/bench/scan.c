@@ -56,21 +56,17 @@ const char *scan_obstacle(const struct workload *workload)
  *
  * Rounding a float64 sum or root of float32 values gives the float32 one. */
 
-static double wrap(const struct scan *scan, double value, double period)
-{
-    value = fmod(value, period);
-    value = real_round(scan->type, value < 0 ? value + period : value);
-    return value < period ? value : 0;
-}
-
-/* Along one axis, by the shorter way round. */
+/* Along one axis, by the shorter way round. remainder() wraps exactly, to within half a period. */
 static double gap(const struct scan *scan, uint32_t axis, double from, double to)
 {
     if (scan->box == NULL || isinf(scan->box[axis]))
         return fabs(real_round(scan->type, to - from));
-    double period = scan->box[axis];
-    double direct = fabs(real_round(scan->type, wrap(scan, to, period) - wrap(scan, from, period)));
-    return fmin(direct, real_round(scan->type, period - direct));
+    double period = scan->box[axis], half = real_round(scan->type, period / 2);
+    from = remainder(from, period);
+    to = remainder(to, period);
+    double around = real_round(scan->type, half - fabs(to)) +
+                    real_round(scan->type, period - half - fabs(from));
+    return real_round(scan->type, fmin(fabs(to - from), around));
 }
 
 static double grow(const struct scan *scan, double key, double difference)

@@ -25,6 +25,7 @@ index = declare_dependency(
     'space.c',
     'tree.c',
     'trig.c',
+    'underflow.c',
     dependencies: [base, xxhash],
   ),
 )

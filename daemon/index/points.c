@@ -65,6 +65,20 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
     return true;
 }
 
+bool points_widen(struct points *points)
+{
+    size_t count = points->count * (size_t)points->space.dimensions;
+    double *values = malloc((count + 1) * sizeof *values);
+    if (values == NULL)
+        return false;
+    scalar_convert(SCALAR_F64, values, SCALAR_F32, points->values, count);
+    free(points->values);
+    points->values = values;
+    points->capacity = points->count;
+    points->space.type = SCALAR_F64;
+    return true;
+}
+
 bool points_sample(struct points *sample, const struct points *points, uint32_t most)
 {
     *sample = (struct points){.space = points->space};

@@ -40,6 +40,9 @@ bool points_reserve(struct points *points, size_t count);
 bool points_append(struct points *points, enum scalar type, const void *values, size_t count,
                    bool skip_invalid, struct error *error);
 
+/* Turns a table of f32 into one of f64. Returns false if memory is short. */
+bool points_widen(struct points *points);
+
 /* Sets `sample` to at most that many points from all over the table, the same ones every time. It
  * must be cleared, even if memory was short and this returned false. */
 bool points_sample(struct points *sample, const struct points *points, uint32_t most);

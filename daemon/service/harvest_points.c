@@ -4,6 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "daemon/base/log.h"
+#include "daemon/index/underflow.h"
 #include "daemon/service/admission.h"
 #include "daemon/service/fields.h"
 #include "daemon/service/harvest.h"
@@ -105,8 +107,52 @@ static bool build_tree(void *context, struct error *error)
     return data->tree != NULL;
 }
 
+#define UNDERFLOW_REMEDY \
+    "scale the coordinates up, round them, or use the manhattan or chebyshev metric"
+
+static bool widen(struct upload *upload, const char *cause, struct error *error)
+{
+    struct index *index = upload->index;
+    struct points *points = &upload->points;
+    struct space wide = points->space;
+    wide.type = SCALAR_F64;
+    if (!service_supports(upload->service, &wide, error))
+        return FAIL(
+            error, ERROR_UNSUPPORTED,
+            "%s, so squared distances underflow in f32, and %s has no float64: " UNDERFLOW_REMEDY,
+            cause, upload->service->engine->name);
+    const struct extent wider =
+        extent_of(tree_shape(&wide, points->count, false), points->rows, true);
+    if (!index_reserve(index, &wider, error)) {
+        error_wrap(error, "%s, so the index must be f64", cause);
+        return false;
+    }
+    if (!points_widen(points))
+        return error_no_memory(error);
+    index->data.space = wide;
+    log_line("widening %s to f64: %s", index->name, cause);
+    return true;
+}
+
+/* In f64, the square of any gap between f32 values is normal. */
+static bool avoid_underflow(struct upload *upload, struct error *error)
+{
+    struct underflow underflow;
+    if (!underflow_find(&underflow, &upload->points, &upload->cancel, error))
+        return false;
+    if (!underflow.found)
+        return true;
+    if (upload->points.space.type == SCALAR_F32)
+        return widen(upload, underflow.cause, error);
+    return FAIL(error, ERROR_INVALID,
+                "%s, so squared distances underflow even in f64: " UNDERFLOW_REMEDY,
+                underflow.cause);
+}
+
 static bool build(struct upload *upload, struct error *error)
 {
+    if (!avoid_underflow(upload, error))
+        return false;
     enum choice rotation = upload->service->engine->rotation;
     upload->extent = extent_of(tree_plan(&upload->points, rotation, cores_available()),
                                upload->points.rows, false);

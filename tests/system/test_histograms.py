@@ -8,6 +8,7 @@ import pytest
 from placed import lattice, on_two, placement_of
 from wire import Client, Pairs, RefusedError, Request
 
+UNSQUARED = {"metric": "METRIC_MANHATTAN"}  # so that tiny values keep their type
 RANDOM = np.random.default_rng(8)
 
 
@@ -50,7 +51,7 @@ def test_values_on_every_edge_and_just_beside_it(client, dtype, low, high):
         on = edges.astype(dtype)
         near = [np.nextafter(on, -1e9, dtype=dtype), on, np.nextafter(on, 1e9, dtype=dtype)]
         values = np.concatenate([*near, RANDOM.uniform(low, high, bins).astype(dtype)])
-        client.load("edges", values[:, None])
+        client.load("edges", values[:, None], **UNSQUARED)
         assert client.histogram("edges", {0: edges}) == [by_numpy(values, edges)]
 
 
@@ -67,7 +68,7 @@ def test_the_extent_of_a_small_index(path, rows):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_zeros_are_one_and_denormals_are_not_zero(client, dtype):
     tiny = float(np.finfo(dtype).smallest_subnormal)
-    client.load("tiny", np.array([[-tiny], [-0.0], [0.0], [tiny], [2 * tiny]], dtype))
+    client.load("tiny", np.array([[-tiny], [-0.0], [0.0], [tiny], [2 * tiny]], dtype), **UNSQUARED)
     for zero in (0.0, -0.0):
         assert client.histogram("tiny", {0: [zero, tiny, 2 * tiny]}) == [Pairs(1, [2, 1], 1)]
 

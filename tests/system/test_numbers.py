@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from programs import SOURCE, Daemon
+from programs import SOURCE, Daemon, eventually
 from wire import REALS, Client, Pairs, RefusedError, table
 
 KEPT = SOURCE / "tests/stored/1"
@@ -132,6 +132,81 @@ def test_an_uncentred_file_is_rebuilt_in_memory_that_is_not_yet_in_use(tmp_path)
         assert "--host-memory" in refusal(client.call, info={"name": "periodic"}).message
     with Daemon("--data-dir", tmp_path) as roomy, Client(roomy) as client:
         assert client.stats()["host_bytes"] == size
+
+
+# ---- Tiny coordinates ----
+
+TINY = (3e-24, 2e-24, 1e-24)
+
+
+@pytest.mark.parametrize("box", [(), [1000] * 3], ids=["open", "periodic"])
+@pytest.mark.parametrize("others", [0, 5000])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_tiny_f32_gaps_make_an_f64_index(client, box, others, sign):
+    ordinary = np.random.default_rng(0).uniform(1, 2, (others, 3))
+    points = np.vstack([sign * on_a_line(TINY, "f4"), ordinary], dtype="f4")
+    index = client.load("tiny", points, box=box)
+    assert REALS[index.dtype] == "f8"
+    due = np.abs(points[2::-1, 0]).tolist()
+    for dtype in DTYPES:
+        assert client.query("tiny", on_a_line([0], dtype), 3).row(0) == ([2, 1, 0], due)
+    assert client.ask("tiny", points[1:2], radius=0).row(0) == ([1], [0])
+    assert client.load("tiny", table(points, "f8"), box=box).generation == index.generation
+
+
+def test_knn_answers_from_a_widened_index(daemon, tmp_path):
+    np.save(tmp_path / "points.npy", on_a_line(TINY, "f4"))
+    daemon.knn("load", "tiny", tmp_path / "points.npy")
+    assert daemon.json("info", "tiny")["dtype"] == "f64"
+    lines = daemon.knn("query", "tiny", "-", "-k", 3, stdin=b"0,0,0\n").stdout.splitlines()
+    ids, distances = np.loadtxt(lines[1:], delimiter=",")[:, -2:].T
+    assert (ids.tolist(), distances.tolist()) == ([2, 1, 0], table(TINY[::-1], "f4").tolist())
+
+
+def test_a_lone_tiny_point_is_at_its_distance(client):
+    point = on_a_line([1e-24], "f4")
+    client.load("tiny", point)
+    assert client.query("tiny", on_a_line([0], "f4"), 1).row(0) == ([0], [point[0, 0]])
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 1), ("f4", 1e-15), ("f8", 1e-150)])
+def test_stray_tiny_values_and_small_scales_keep_their_type(client, dtype, scale):
+    points = (np.random.default_rng(1).uniform(-1, 1, (5000, 3)) * scale).astype(dtype)
+    points[:2000, 2] *= math.cos(math.pi / 2)
+    points[2000:2100] = 0
+    points[2100:2200] = scale, 1e-30 * scale, 0
+    assert REALS[client.load("stray", points).dtype] == dtype
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ((1, math.nan, 1, 3e-200, 2, 1e-200), "rows 3 and 5 differ by at most 2e-200"),
+        ((3e-200, 2e-200, 1e-200), "every coordinate is within ±3e-200"),
+    ],
+)
+def test_gaps_too_small_for_f64_are_refused_with_what_settles_it(client, values, cause):
+    points = on_a_line(values, "f8")
+    error = refusal(client.load, "tiny", points, skip_invalid=True)
+    assert error.code == "INVALID" and error.message.startswith(cause)
+    assert "underflow" in error.message and "manhattan" in error.message
+    client.load("tiny", points, skip_invalid=True, metric="METRIC_MANHATTAN")
+    assert client.query("tiny", on_a_line([0], "f8"), 1).row(0) == ([len(values) - 1], [1e-200])
+
+
+def test_widening_needs_float64_and_the_memory_for_it(device):
+    points = np.random.default_rng(2).uniform(1, 2, (20_000, 3)).astype("f4")
+    tiny = np.vstack([points, on_a_line(TINY, "f4")])
+    with Daemon("--host-memory", 1_300_000) as daemon, Client(daemon) as client:
+        message = refusal(client.load, "tiny", tiny).message
+        assert "must be f64" in message and "--host-memory" in message
+        eventually(lambda: client.stats()["host_bytes"] == 0)
+        client.load("ordinary", points)
+    device.hide_f64 = 1
+    with Daemon(env=device.env) as daemon, Client(daemon) as client:
+        error = refusal(client.load, "tiny", tiny)
+        assert error.code == "UNSUPPORTED" and error.message.startswith("rows 2000")
+        assert "has no float64: scale the coordinates up" in error.message
 
 
 # ---- Units ----

@@ -3,6 +3,7 @@ units = {
   'cgroup': base,
   'space': index,
   'gauge': index,
+  'underflow': index,
   'index': check,
   'chunk': check,
   'planning': check,

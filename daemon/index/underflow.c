@@ -1,0 +1,260 @@
+/* Two values can be that close only if they are equal, or both small. So nearly every table is
+ * cleared by one pass that meets no small value. In the rest, the search narrows to the rows that
+ * agree in their other values, then to the runs of those that are close in each column, and only
+ * then compares pairs. */
+#include "daemon/index/underflow.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "daemon/index/select.h"
+
+/* For each row in the filter by hashes, which lets about one in so many through by chance. */
+#define BUCKETS_PER_ROW 8
+
+struct limits {
+    double gap;    /* a smaller one has a square that is subnormal, or nearly */
+    double small;  /* from here up, neighbouring values are at least that gap apart */
+    double extent; /* the least that the largest coordinate may be */
+};
+
+/* Underflow can move an f32 distance by 2^-75, which is more than coordinates under 2^-51 round by.
+ * In f64 the outcome is a refusal, so only what is all within one gap of 0 counts. */
+static const struct limits limits_of[] = {
+    [SCALAR_F32] = {0x1p-62, 0x1p-38, 0x1p-51},
+    [SCALAR_F64] = {0x1p-510, 0x1p-457, 0x1p-510},
+};
+
+struct search {
+    const struct points *points;
+    struct limits limits;
+    const atomic_bool *cancel;
+    struct underflow *result;
+};
+
+static bool is_cancelled(const struct search *search)
+{
+    return search->cancel != NULL && atomic_load_explicit(search->cancel, memory_order_relaxed);
+}
+
+static bool is_over(const struct search *search)
+{
+    return search->result->found || is_cancelled(search);
+}
+
+static bool is_small(const struct search *search, double value)
+{
+    return value != 0 && fabs(value) < search->limits.small;
+}
+
+/* ---- Pairs ---- */
+
+/* The largest gap along any axis, or else the first that reaches the limit. */
+static double largest_gap(const struct search *search, size_t first, size_t second)
+{
+    const struct points *points = search->points;
+    double largest = 0;
+    for (size_t j = 0; j < points->space.dimensions && largest < search->limits.gap; j++) {
+        double a = points_get(points, first, j), b = points_get(points, second, j);
+        double period = space_period(&points->space, j);
+        double way_round = (period - 2 * fabs(a) + (period - 2 * fabs(b))) / 2;
+        largest = MAX(largest, MIN(fabs(a - b), way_round));
+    }
+    return largest;
+}
+
+/* Compares each of the sorted entries with those that follow it closely. */
+static void sweep(const struct search *search, const struct entry *entries, size_t count)
+{
+    const uint32_t *ids = search->points->ids;
+    for (const struct entry *a = entries, *end = a + count; a < end && !is_over(search); a++) {
+        for (const struct entry *b = a + 1; b < end && b->value - a->value < search->limits.gap;
+             b++) {
+            double gap = largest_gap(search, a->point, b->point);
+            if (gap == 0)
+                break; /* a duplicate, which meets the rest in its own turn */
+            if (gap >= search->limits.gap)
+                continue;
+            search->result->found = true;
+            snprintf(search->result->cause, sizeof search->result->cause,
+                     "rows %u and %u differ by at most %g", MIN(ids[a->point], ids[b->point]),
+                     MAX(ids[a->point], ids[b->point]), gap);
+            return;
+        }
+    }
+}
+
+/* ---- Runs ---- */
+
+/* Gives the entries their values in a column, and returns how far those spread. Where the period is
+ * small too, the values are magnitudes, which are close for points at opposite ends. */
+static double read_column(const struct search *search, struct entry *entries, size_t count,
+                          size_t column)
+{
+    bool folds = space_period(&search->points->space, column) < 2 * search->limits.small;
+    double low = INFINITY, high = -INFINITY;
+    for (struct entry *entry = entries; entry < entries + count; entry++) {
+        double value = points_get(search->points, entry->point, column);
+        entry->value = folds ? fabs(value) : value;
+        low = MIN(low, entry->value);
+        high = MAX(high, entry->value);
+    }
+    return high - low;
+}
+
+static int compare_values(const void *first, const void *second)
+{
+    const struct entry *a = first, *b = second;
+    return (a->value > b->value) - (a->value < b->value);
+}
+
+static void sweep_widest(const struct search *search, struct entry *entries, size_t count)
+{
+    size_t widest = 0;
+    double greatest = 0;
+    for (size_t column = 0; column < search->points->space.dimensions; column++) {
+        double spread = read_column(search, entries, count, column);
+        widest = spread > greatest ? column : widest;
+        greatest = MAX(greatest, spread);
+    }
+    read_column(search, entries, count, widest);
+    qsort(entries, count, sizeof *entries, compare_values);
+    sweep(search, entries, count);
+}
+
+/* Cuts the entries wherever the values of a column leave a gap, from that column on. */
+static void search_runs(const struct search *search, struct entry *entries, size_t count,
+                        size_t column)
+{
+    if (count < 2 || is_over(search))
+        return;
+    if (column == search->points->space.dimensions) {
+        sweep_widest(search, entries, count);
+        return;
+    }
+    if (read_column(search, entries, count, column) >= search->limits.gap)
+        qsort(entries, count, sizeof *entries, compare_values);
+    for (size_t first = 0, end = 1; first < count; end++) {
+        if (end < count && entries[end].value - entries[end - 1].value < search->limits.gap)
+            continue;
+        search_runs(search, entries + first, end - first, column + 1);
+        first = end;
+    }
+}
+
+/* ---- Candidates ---- */
+
+/* Its loops have no exits, so that they vectorise. */
+static bool has_small_value(const struct search *search)
+{
+    const struct points *points = search->points;
+    size_t count = (size_t)points->count * points->space.dimensions;
+    int found = 0;
+    if (points->space.type == SCALAR_F32) {
+        const float *values = points->values, small = (float)search->limits.small;
+        for (size_t i = 0; i < count; i++)
+            found |= (values[i] != 0) & (fabsf(values[i]) < small);
+    } else {
+        const double *values = points->values, small = search->limits.small;
+        for (size_t i = 0; i < count; i++)
+            found |= (values[i] != 0) & (fabs(values[i]) < small);
+    }
+    return found;
+}
+
+/* Marks the columns that have a small value, and returns the largest magnitude in any. */
+static double survey(const struct search *search, bool *marks)
+{
+    double largest = 0;
+    for (size_t point = 0; point < search->points->count; point++) {
+        for (size_t j = 0; j < search->points->space.dimensions; j++) {
+            double value = points_get(search->points, point, j);
+            marks[j] |= is_small(search, value);
+            largest = MAX(largest, fabs(value));
+        }
+    }
+    return largest;
+}
+
+static bool is_candidate(const struct search *search, const bool *marks, size_t point)
+{
+    for (size_t j = 0; j < search->points->space.dimensions; j++) {
+        if (marks[j] && fabs(points_get(search->points, point, j)) < search->limits.small)
+            return true;
+    }
+    return false;
+}
+
+/* The same for points that differ only in small values. It is 53 bits, so that an entry holds it.
+ */
+static double hash_point(const struct search *search, size_t point)
+{
+    double values[MAX_DIMENSIONS];
+    size_t dimensions = search->points->space.dimensions;
+    for (size_t j = 0; j < dimensions; j++) {
+        double value = points_get(search->points, point, j);
+        values[j] = fabs(value) < search->limits.small ? 0 : value;
+    }
+    return (double)(XXH3_64bits(values, dimensions * sizeof *values) >> 11);
+}
+
+/* Keeps the entries that may share their hash with another, which spares sorting the rest. Returns
+ * false if memory is short. */
+static bool drop_unique(struct entry *entries, size_t *count)
+{
+    size_t size = BUCKETS_PER_ROW * *count + 1, kept = 0;
+    uint8_t *buckets = calloc(size, 1);
+    if (buckets == NULL)
+        return false;
+    for (size_t i = 0; i < *count; i++) {
+        uint8_t *bucket = &buckets[(uint64_t)entries[i].value % size];
+        *bucket += *bucket < 2;
+    }
+    for (size_t i = 0; i < *count; i++) {
+        entries[kept] = entries[i];
+        kept += buckets[(uint64_t)entries[i].value % size] == 2;
+    }
+    free(buckets);
+    *count = kept;
+    return true;
+}
+
+/* Returns false if memory is short. */
+static bool search_pairs(const struct search *search, const bool *marks)
+{
+    struct entry *entries = malloc(search->points->count * sizeof *entries);
+    if (entries == NULL)
+        return false;
+    size_t count = 0;
+    for (uint32_t point = 0; point < search->points->count; point++) {
+        if (is_candidate(search, marks, point))
+            entries[count++] = (struct entry){hash_point(search, point), point};
+    }
+    bool ok = drop_unique(entries, &count);
+    if (ok)
+        search_runs(search, entries, count, 0);
+    free(entries);
+    return ok;
+}
+
+bool underflow_find(struct underflow *underflow, const struct points *points,
+                    const atomic_bool *cancel, struct error *error)
+{
+    *underflow = (struct underflow){0};
+    const struct search search = {points, limits_of[points->space.type], cancel, underflow};
+    if (points->space.metric != METRIC_EUCLIDEAN || !has_small_value(&search))
+        return true;
+
+    bool marks[MAX_DIMENSIONS] = {false};
+    double largest = survey(&search, marks);
+    if (largest < search.limits.extent) {
+        underflow->found = true;
+        snprintf(underflow->cause, sizeof underflow->cause, "every coordinate is within ±%g",
+                 largest);
+    } else if (!search_pairs(&search, marks)) {
+        return error_no_memory(error);
+    }
+    return !is_cancelled(&search) || FAIL(error, ERROR_CANCELLED, "the build was cancelled");
+}

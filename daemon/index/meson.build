@@ -13,6 +13,7 @@ index = declare_dependency(
     'match/corpus.c',
     'match/invert.c',
     'match/lexicon.c',
+    'match/normalise.c',
     'match/ragged.c',
     'match/records.c',
     'match/rerank.c',
@@ -26,6 +27,6 @@ index = declare_dependency(
     'tree.c',
     'trig.c',
     'underflow.c',
-    dependencies: [base, xxhash],
+    dependencies: [base, utf8proc, xxhash],
   ),
 )

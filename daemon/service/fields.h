@@ -35,6 +35,12 @@ bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, siz
 bool lengths_from_wire(const ProtobufCBinaryData *lengths, const ProtobufCBinaryData *data,
                        size_t unit, size_t *rows, struct error *error);
 
+/* An empty field has no address. */
+static inline const char *bytes_at(const ProtobufCBinaryData *field, size_t offset)
+{
+    return field->len > 0 ? (const char *)field->data + offset : "";
+}
+
 static inline uint32_t length_at(const ProtobufCBinaryData *lengths, size_t row)
 {
     uint32_t length;

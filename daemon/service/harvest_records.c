@@ -15,11 +15,14 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
         return false;
     if (asked->n_box > 0)
         return FAIL(error, ERROR_INVALID, "the match metric cannot have a periodic box");
+    if (asked->coordinate_unit[0] != '\0')
+        return FAIL(error, ERROR_INVALID, "the match metric cannot have a coordinate unit");
     if (asked->skip_invalid)
         return FAIL(
             error, ERROR_INVALID,
             "the match metric skips no rows: send one without keywords in a bad one's place");
     genre->columns = asked->dimensions;
+    genre->ignore_case = asked->ignore_case;
     genre->gram = asked->gram == 0 && genre->content == CONTENT_TEXT ? USUAL_GRAM : asked->gram;
     const struct corpus_shape least = {*genre, .rows = (uint32_t)asked->expected_rows};
     const struct extent expected = {outline_of_corpus(corpus_measure(least)), .is_growing = true};
@@ -34,12 +37,6 @@ static bool append_table(struct records *records, const ProtobufCBinaryData *val
     for (size_t row = 0; ok && row < rows; row++)
         ok = records_add_integers(records, values->data + row * row_size, NULL, columns, error);
     return ok;
-}
-
-/* An empty field has no address. */
-static const char *bytes_at(const ProtobufCBinaryData *field, size_t offset)
-{
-    return field->len > 0 ? (const char *)field->data + offset : "";
 }
 
 static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct error *error)
@@ -83,20 +80,28 @@ static uint64_t hash_rows(const struct records *records)
     const struct ragged *rows = &records->rows;
     const uint32_t options[] = {content_to_wire(genre->content), genre->columns, genre->gram};
     uint64_t hash = XXH3_64bits(options, sizeof options);
+    if (genre->ignore_case)
+        hash = XXH3_64bits_withSeed(&genre->ignore_case, sizeof genre->ignore_case, hash);
     if (rows->count == 0)
         return hash;
     hash = XXH3_64bits_withSeed(rows->starts + 1, rows->count * sizeof *rows->starts, hash);
     return XXH3_64bits_withSeed(rows->bytes, ragged_size(rows), hash);
 }
 
+bool harvest_corpus(struct dataset *data, struct records *records, const atomic_bool *cancel,
+                    struct error *error)
+{
+    dataset_set_generation(data, records->rows.count, hash_rows(records));
+    data->corpus = corpus_build(records, cores_available(), cancel, error);
+    records_clear(records);
+    return data->corpus != NULL;
+}
+
 /* How much it takes on a device is known only once it is built. */
 static bool build(struct upload *upload, struct error *error)
 {
     struct dataset *data = &upload->index->data;
-    dataset_set_generation(data, upload->records.rows.count, hash_rows(&upload->records));
-    data->corpus = corpus_build(&upload->records, cores_available(), &upload->cancel, error);
-    records_clear(&upload->records);
-    if (data->corpus == NULL)
+    if (!harvest_corpus(data, &upload->records, &upload->cancel, error))
         return false;
     upload->extent = (struct extent){.outline = dataset_outline(data)};
     return index_admit(upload->index, &upload->extent, NULL, NULL, error);

@@ -67,13 +67,14 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     self->is_text = demand->index->data.corpus->shape.genre.content == CONTENT_TEXT;
     self->with_labels = demand->index->data.is_labelled && !match->row_numbers;
     if (!check_k(match->k, error) || !wishes_init(&self->wishes, demand->index, match, error) ||
-        !search_allocate(search, wishes_size(&self->wishes, match), error) ||
-        !wishes_take(&self->wishes, match, search->extra, error) ||
+        !search_allocate(search, wishes_size(&self->wishes), error) ||
+        !wishes_weigh(&self->wishes, match, search->extra, error) ||
         !choose_candidates(self, match->candidates, error))
         return false;
 
     search->queries = (struct queries){.first_row = match->first_row, .count = self->wishes.count};
     search->task.work = (uint64_t)self->wishes.count * demand->ask.k;
+    search->task.cost += ragged_size(&self->wishes.given) + self->wishes.count * sizeof(uint64_t);
     search->task.cost += MIN(self->wishes.count * row_size(self), PIECE_BYTES);
     demand->errand = ERRAND_MATCH;
     /* Rounded up, so that requests that read about as much share a pace. */
@@ -174,6 +175,11 @@ static void answer_none(struct search *search)
     reply(matching_of(search), &(struct answers){0});
 }
 
+static void clear(struct search *search)
+{
+    ragged_clear(&matching_of(search)->wishes.given);
+}
+
 const struct question match_question = {
     .size = sizeof(struct matching),
     .start = start,
@@ -181,4 +187,5 @@ const struct question match_question = {
     .fill = fill,
     .answer = answer,
     .answer_none = answer_none,
+    .clear = clear,
 };

@@ -28,6 +28,7 @@ service = declare_dependency(
     'match.c',
     'meter.c',
     'metrics.c',
+    'migration.c',
     'names.c',
     'nearest.c',
     'pace.c',

@@ -10,6 +10,8 @@
 
 void search_discard(struct search *search)
 {
+    if (search->question->clear != NULL)
+        search->question->clear(search);
     free(search->extra);
     free(search->piece);
     free(search);

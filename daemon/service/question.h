@@ -39,6 +39,8 @@ struct question {
     void (*answer)(struct search *search, struct batch *batch, struct scratch *scratch);
     /* On the loop: the reply to a search without queries, if it can be one. */
     void (*answer_none)(struct search *search);
+    /* Frees what it has besides `extra`, whether or not it started. It may be NULL. */
+    void (*clear)(struct search *search);
 };
 
 extern const struct question nearest_question, radius_question, pairs_question, histogram_question,

@@ -67,6 +67,7 @@ static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
     body->metric = KNND__METRIC__METRIC_MATCH;
     body->points = body->rows = shape->rows;
     body->gram = shape->genre.gram;
+    body->ignore_case = shape->genre.ignore_case;
     body->keywords = shape->postings;
 }
 
@@ -80,6 +81,7 @@ static void describe_points(Knnd__Index *body, const struct dataset *data)
     body->rows = data->tree->rows;
     body->n_box = data->periods != NULL ? body->dimensions : 0;
     body->box = data->periods;
+    body->coordinate_unit = (char *)data->coordinate_unit;
     if (space_keeps_columns(&data->space) && body->points > 0) {
         boxes_extent(data->tree, body->lowest, body->highest);
         body->n_lowest = body->n_highest = body->dimensions;

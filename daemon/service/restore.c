@@ -10,6 +10,7 @@
 #include "daemon/base/log.h"
 #include "daemon/service/admission.h"
 #include "daemon/service/joint_plan.h"
+#include "daemon/service/migration.h"
 #include "daemon/store/stored.h"
 #include "proto/util/clock.h"
 #include "proto/util/cores.h"
@@ -27,6 +28,7 @@ struct index_file {
     struct restoration *restoration;
     struct stored_head head;
     struct index *index;
+    struct extent extent; /* while it is admitted */
 };
 
 static struct index_file *file_at(struct list *link)
@@ -145,7 +147,7 @@ static bool read_body(void *context, struct error *error)
         is_unchanged(file, fd, error) && stored_read_body(fd, &file->head, &file->index->data,
                                                           cores_available(), self->cancel, error);
     close(fd);
-    return ok;
+    return ok && migrate_text(file->index, &file->extent, self->cancel, error);
 }
 
 static struct extent extent_of(const struct index_file *file)
@@ -172,10 +174,10 @@ static uint64_t rebuild_size(const struct index_file *file)
 static bool admit(struct index_file *file, struct error *error)
 {
     const struct extent settled = extent_of(file);
-    struct extent building = settled;
-    building.build_size = rebuild_size(file);
-    return index_admit(file->index, &building, read_body, file, error) &&
-           (building.build_size == 0 || index_reserve(file->index, &settled, error));
+    file->extent = settled;
+    file->extent.build_size = rebuild_size(file);
+    return index_admit(file->index, &file->extent, read_body, file, error) &&
+           (file->extent.build_size == 0 || index_reserve(file->index, &settled, error));
 }
 
 /* Takes the file. */

@@ -20,6 +20,9 @@ static bool check_begin(const Knnd__UploadBegin *begin, struct error *error)
     if (begin->n_box != 0 && begin->n_box != begin->dimensions)
         return FAIL(error, ERROR_INVALID, "the box has %zu sides for %u dimensions", begin->n_box,
                     begin->dimensions);
+    if (begin->ignore_case && begin->dtype != KNND__DTYPE__DTYPE_TOKENS &&
+        begin->dtype != KNND__DTYPE__DTYPE_TEXT)
+        return FAIL(error, ERROR_INVALID, "only tokens and text have a case to ignore");
     if (begin->expected_rows > MAX_ROWS)
         return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows, not %" PRIu64, MAX_ROWS,
                     begin->expected_rows);

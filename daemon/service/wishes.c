@@ -20,6 +20,41 @@ static bool has_items(const struct wishes *wishes)
     return wishes->corpus->shape.genre.content == CONTENT_INTEGERS;
 }
 
+static size_t unit_size(const struct wishes *wishes)
+{
+    return has_items(wishes) ? sizeof(struct item) : 1;
+}
+
+static bool blame(const Knnd__Match *match, size_t query, struct error *error)
+{
+    error_wrap(error, "bad query: row %" PRIu64, match->first_row + query);
+    return false;
+}
+
+static bool copy_one(struct wishes *wishes, struct string query, struct error *error)
+{
+    if (!has_items(wishes))
+        return genre_add_line(&wishes->corpus->shape.genre, &wishes->given, query, error);
+    void *items = ragged_add(&wishes->given, query.size);
+    if (items != NULL)
+        memcpy(items, query.bytes, query.size);
+    return items != NULL || error_no_memory(error);
+}
+
+static bool copy_all(struct wishes *wishes, const Knnd__Match *match, struct error *error)
+{
+    if (!ragged_make_room(&wishes->given, wishes->count, match->queries.len))
+        return error_no_memory(error);
+    for (size_t query = 0, at = 0, size; query < wishes->count; query++, at += size) {
+        size = length_at(&match->lengths, query) * unit_size(wishes);
+        if (!copy_one(wishes, (struct string){bytes_at(&match->queries, at), size}, error))
+            return blame(match, query, error);
+        wishes->longest = MAX(wishes->longest, ragged_at(&wishes->given, query).size);
+    }
+    ragged_trim(&wishes->given);
+    return true;
+}
+
 bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__Match *match,
                  struct error *error)
 {
@@ -31,13 +66,10 @@ bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__M
         return FAIL(error, ERROR_INVALID, "index '%s' holds %s, but the queries are of %s",
                     index->name, content_name(held), content_name(asked));
     size_t count;
-    if (!lengths_from_wire(&match->lengths, &match->queries,
-                           has_items(wishes) ? sizeof(struct item) : 1, &count, error))
+    if (!lengths_from_wire(&match->lengths, &match->queries, unit_size(wishes), &count, error))
         return false;
     wishes->count = (uint32_t)count;
-    for (size_t i = 0; i < count; i++)
-        wishes->longest = MAX(wishes->longest, length_at(&match->lengths, i));
-    return true;
+    return copy_all(wishes, match, error);
 }
 
 static size_t most_terms(const struct wishes *wishes)
@@ -45,10 +77,10 @@ static size_t most_terms(const struct wishes *wishes)
     return has_items(wishes) ? 0 : MIN(wishes->longest + MAX_GRAM, MAX_ITEMS);
 }
 
-size_t wishes_size(const struct wishes *wishes, const Knnd__Match *match)
+size_t wishes_size(const struct wishes *wishes)
 {
-    return 2 * ((size_t)wishes->count + 1) * sizeof(uint64_t) +
-           most_terms(wishes) * sizeof *wishes->values + match->queries.len;
+    return ((size_t)wishes->count + 1) * sizeof *wishes->item_starts +
+           most_terms(wishes) * sizeof *wishes->values;
 }
 
 /* ---- What a query costs ---- */
@@ -141,15 +173,11 @@ static bool weigh_items(const struct corpus *corpus, struct item *items, struct 
     return true;
 }
 
-static bool weigh_line(const struct corpus *corpus, struct string line, struct cost *cost,
-                       struct error *error)
+static void weigh_line(const struct corpus *corpus, struct string line, struct cost *cost)
 {
-    if (!terms_count(corpus->shape.genre.gram, line, &cost->items, error))
-        return false;
-    cost->highest = cost->items;
+    cost->highest = cost->items = terms_count(corpus->shape.genre.gram, line);
     cost->reads = reads_of_terms(&corpus->in_all, cost->items);
     cost->segment_reads = reads_of_terms(&corpus->in_a_segment, cost->items);
-    return true;
 }
 
 static bool check_cost(const struct wishes *wishes, struct cost cost, struct error *error)
@@ -167,37 +195,29 @@ static bool check_cost(const struct wishes *wishes, struct cost cost, struct err
                 MOST_SCANS);
 }
 
-static bool take_one(struct wishes *wishes, size_t query, size_t length, struct error *error)
+static bool weigh_one(struct wishes *wishes, size_t query, struct error *error)
 {
-    struct ragged *given = &wishes->given;
-    struct cost cost = {.items = length};
-    char *bytes = given->bytes + given->starts[query];
-    if (!(has_items(wishes)
-              ? weigh_items(wishes->corpus, (struct item *)bytes, &cost, error)
-              : weigh_line(wishes->corpus, (struct string){bytes, length}, &cost, error)) ||
-        !check_cost(wishes, cost, error))
+    struct string given = ragged_at(&wishes->given, query);
+    struct cost cost = {.items = given.size / unit_size(wishes)};
+    if (!has_items(wishes))
+        weigh_line(wishes->corpus, given, &cost);
+    else if (!weigh_items(wishes->corpus, (struct item *)given.bytes, &cost, error))
         return false;
-    given->starts[query + 1] =
-        given->starts[query] + length * (has_items(wishes) ? sizeof(struct item) : 1);
+    if (!check_cost(wishes, cost, error))
+        return false;
     wishes->item_starts[query + 1] = wishes->item_starts[query] + cost.items;
     wishes->most_reading = MAX(wishes->most_reading, reading_of(cost));
     return true;
 }
 
-bool wishes_take(struct wishes *wishes, const Knnd__Match *match, void *room, struct error *error)
+bool wishes_weigh(struct wishes *wishes, const Knnd__Match *match, void *room, struct error *error)
 {
     wishes->item_starts = room;
-    wishes->given.starts = wishes->item_starts + wishes->count + 1;
-    wishes->values = (int64_t *)(wishes->given.starts + wishes->count + 1);
-    wishes->given.bytes = (char *)(wishes->values + most_terms(wishes));
-    wishes->item_starts[0] = wishes->given.starts[0] = 0;
-    if (match->queries.len > 0)
-        memcpy(wishes->given.bytes, match->queries.data, match->queries.len);
+    wishes->values = (int64_t *)(wishes->item_starts + wishes->count + 1);
+    wishes->item_starts[0] = 0;
     for (size_t query = 0; query < wishes->count; query++) {
-        if (!take_one(wishes, query, length_at(&match->lengths, query), error)) {
-            error_wrap(error, "bad query: row %" PRIu64, match->first_row + query);
-            return false;
-        }
+        if (!weigh_one(wishes, query, error))
+            return blame(match, query, error);
     }
     return true;
 }

@@ -28,7 +28,7 @@ static bool check_lines(const struct ragged *lines, struct error *error)
 {
     for (size_t row = 0; row < lines->count; row++) {
         struct string line = ragged_at(lines, row);
-        if (line.size > MAX_TEXT || !text_run_is_utf8(line.bytes, line.size))
+        if (line.size > MAX_NORMAL_TEXT || !text_run_is_utf8(line.bytes, line.size))
             return DAMAGED(error, "row %zu is not valid text", row);
     }
     return true;

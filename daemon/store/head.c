@@ -49,8 +49,9 @@ enum {
     MULTIVALUED = 8,
     CENTRED = 16,
     HAS_UNIT = 32,
+    IGNORES_CASE = 64,
     TREE_FLAGS = PERIODIC | ROTATED | LABELLED | CENTRED | HAS_UNIT,
-    CORPUS_FLAGS = LABELLED | MULTIVALUED,
+    CORPUS_FLAGS = LABELLED | MULTIVALUED | IGNORES_CASE,
 };
 
 static const uint32_t type_codes[] = {[SCALAR_F32] = 1, [SCALAR_F64] = 2};
@@ -131,7 +132,7 @@ static unsigned encode_corpus(unsigned char *header, const struct corpus_shape *
     put(header, TERMS, shape->terms);
     put(header, TERM_BYTES, shape->term_bytes);
     put(header, LINE_BYTES, shape->line_bytes);
-    return shape->multivalued * MULTIVALUED;
+    return shape->multivalued * MULTIVALUED | shape->genre.ignore_case * IGNORES_CASE;
 }
 
 void *head_encode(const struct stored_head *head, const struct dataset *dataset)
@@ -344,7 +345,8 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
 
 static bool decode_genre(const unsigned char *header, struct genre *genre, struct error *error)
 {
-    *genre = (struct genre){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM)};
+    *genre = (struct genre){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM),
+                            get(header, FLAGS) & IGNORES_CASE};
     while (genre->content < CONTENTS && content_codes[genre->content] != get(header, TYPE))
         genre->content++;
     if (genre->content == CONTENTS)

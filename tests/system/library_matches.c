@@ -100,6 +100,26 @@ static void text_has_edit_distances(void **state)
     knnd_report_free(report);
 }
 
+static void an_index_may_ignore_case(void **state)
+{
+    (void)state;
+    knnd_upload *upload = knnd_upload_new(client, "m", KNND_TOKENS, 1);
+    knnd_upload_set_ignore_case(upload, true);
+    assert_int_equal(knnd_upload_set_coordinate_unit(upload, "km"), KNND_OK);
+    assert_int_equal(knnd_upload_set_coordinate_unit(upload, NULL), KNND_OK);
+    assert_int_equal(knnd_append_text(upload, "dogCat", (uint64_t[]){0, 3, 6}, NULL, 2), KNND_OK);
+    commit_and_free(upload);
+    knnd_query_set_text(query, KNND_TOKENS, "cAT", (uint64_t[]){0, 3}, 1);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    require(counts[0] == 1 && ids[0][0] == 1);
+
+    knnd_report *report;
+    require(knnd_info(client, "m", &report) == KNND_OK);
+    const knnd_index *index = knnd_report_index(report, 0);
+    require(knnd_index_ignores_case(index) && knnd_index_coordinate_unit(index) == NULL);
+    knnd_report_free(report);
+}
+
 static void assert_invalid(knnd_status status, const char *why)
 {
     assert_int_equal(status, KNND_INVALID);
@@ -131,6 +151,10 @@ static void misuse_is_named(void **state)
     knnd_upload *upload = knnd_upload_new(client, "m", KNND_TOKENS, 1);
     assert_invalid(knnd_append(upload, "a", NULL, 1), "knnd_append_text()");
     knnd_upload_free(upload);
+    upload = knnd_upload_new(client, "m", KNND_TOKENS, 1);
+    assert_int_equal(knnd_upload_set_coordinate_unit(upload, "km"), KNND_OK);
+    assert_invalid(knnd_commit(upload, NULL), "cannot have a coordinate unit");
+    knnd_upload_free(upload);
     upload = knnd_upload_new(client, "m", KNND_I64, 1);
     assert_invalid(knnd_append_text(upload, "a", one, NULL, 1), "KNND_TOKENS or KNND_TEXT");
     assert_invalid(knnd_commit(upload, NULL), "has already failed");
@@ -144,6 +168,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(keywords_and_items_span_requests),
         TEST(text_has_edit_distances),
+        TEST(an_index_may_ignore_case),
         TEST(misuse_is_named),
     };
     if (getenv("KNND_SERVER") == NULL)

@@ -174,6 +174,8 @@ BAD_UPLOADS = {
     "periodic box": ([], {"box": [1]}),
     "skips no rows": ([], {"skip_invalid": True}),
     "only text has n-grams": ([], {"gram": 2}),
+    "cannot have a coordinate unit": ([], {"kind": TEXT, "coordinate_unit": "km"}),
+    "only tokens and text have a case": ([], {"ignore_case": True}),
     "2 to 8 characters, not 1": ([], {"kind": TEXT, "gram": 1}),
     "has 1 dimension, not 2": ([], {"kind": TOKENS, "dimensions": 2}),
     "row 1: the index has columns 0 to 0, so not column 1": ([[], [(1, 5)]], {}),

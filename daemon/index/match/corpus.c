@@ -24,6 +24,21 @@ bool genre_check(const struct genre *genre, struct error *error)
                 MAX_GRAM, genre->gram);
 }
 
+bool genre_add_line(const struct genre *genre, struct ragged *lines, struct string line,
+                    struct error *error)
+{
+    if (genre->content == CONTENT_TEXT && line.size > MAX_TEXT)
+        return FAIL(error, ERROR_LIMIT, "the text has %zu bytes, above the limit of %d", line.size,
+                    MAX_TEXT);
+    size_t start = ragged_size(lines), size;
+    if (!ragged_make_room(lines, (size_t)lines->count + 1, start + MAX_GROWTH * line.size))
+        return error_no_memory(error);
+    if (!normalise(line, genre->ignore_case, lines->bytes + start, &size))
+        return FAIL(error, ERROR_INVALID, "the text is not UTF-8");
+    lines->starts[++lines->count] = start + size;
+    return true;
+}
+
 struct corpus_shape corpus_measure(struct corpus_shape shape)
 {
     size_t *sizes = shape.part_size;

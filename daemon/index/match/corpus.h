@@ -21,6 +21,7 @@ struct genre {
     enum content content;
     uint32_t columns; /* 1, unless it is of integers */
     uint32_t gram;    /* 0, unless it is of text */
+    bool ignore_case; /* of tokens or text */
 };
 
 enum corpus_part {
@@ -62,7 +63,7 @@ struct corpus {
     struct ragged lines;    /* for text */
 
     /* These bound what a query costs. */
-    uint32_t longest_line, line_counts[MAX_TEXT + 1]; /* by their bytes */
+    uint32_t longest_line, line_counts[MAX_NORMAL_TEXT + 1]; /* by their bytes */
     struct posting_counts in_all, in_a_segment;
 };
 
@@ -70,6 +71,10 @@ const char *content_name(enum content content);
 
 /* Whether there can be such an index. */
 bool genre_check(const struct genre *genre, struct error *error);
+
+/* Checks a row or a query of tokens or text, and adds its normal form to `lines`. */
+bool genre_add_line(const struct genre *genre, struct ragged *lines, struct string line,
+                    struct error *error);
 
 struct corpus_shape corpus_measure(struct corpus_shape shape);
 

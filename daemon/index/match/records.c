@@ -5,34 +5,35 @@
 
 #include "daemon/index/points.h"
 
-/* Returns where its bytes go, or NULL. */
-static void *add_row(struct records *records, size_t postings, size_t size, struct error *error)
+static bool check_rows(const struct records *records, struct error *error)
 {
-    if (records->rows.count == MAX_ROWS) {
-        error_set(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
-        return NULL;
-    }
-    if (postings > MAX_POSTINGS - records->postings) {
-        error_set(error, ERROR_LIMIT, "a match index holds at most %u keywords", MAX_POSTINGS);
-        return NULL;
-    }
-    if (records->rows.count % SEGMENT == 0)
+    return records->rows.count < MAX_ROWS ||
+           FAIL(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
+}
+
+/* For the row that was just added. */
+static bool count_row(struct records *records, size_t postings, struct error *error)
+{
+    if (postings > MAX_POSTINGS - records->postings)
+        return FAIL(error, ERROR_LIMIT, "a match index holds at most %u keywords", MAX_POSTINGS);
+    if ((records->rows.count - 1) % SEGMENT == 0)
         records->in_segment = 0;
     records->postings += (uint32_t)postings;
     records->in_segment += (uint32_t)postings;
     records->fullest = MAX(records->fullest, records->in_segment);
-    void *bytes = ragged_add(&records->rows, size);
-    if (bytes == NULL)
-        error_no_memory(error);
-    return bytes;
+    return true;
 }
 
 bool records_add_integers(struct records *records, const void *values, const void *columns,
                           size_t count, struct error *error)
 {
+    if (!check_rows(records, error))
+        return false;
     uint32_t row = records->rows.count;
-    struct keyword *keywords = add_row(records, count, count * sizeof *keywords, error);
-    for (size_t i = 0; keywords != NULL && i < count; i++) {
+    struct keyword *keywords = ragged_add(&records->rows, count * sizeof *keywords);
+    if (keywords == NULL)
+        return error_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
         int64_t value;
         uint32_t column = (uint32_t)i;
         memcpy(&value, (const char *)values + i * sizeof value, sizeof value);
@@ -46,20 +47,20 @@ bool records_add_integers(struct records *records, const void *values, const voi
         records->marks[column] = records->rows.count;
         keywords[i] = (struct keyword){value, (uint16_t)column, (uint16_t)(row % SEGMENT)};
     }
-    return keywords != NULL;
+    return count_row(records, count, error);
 }
 
 bool records_add_line(struct records *records, struct string line, struct error *error)
 {
-    size_t terms;
-    if (!terms_count(records->genre.gram, line, &terms, error)) {
-        error_wrap(error, "row %u", records->rows.count);
+    if (!check_rows(records, error))
+        return false;
+    uint32_t row = records->rows.count;
+    if (!genre_add_line(&records->genre, &records->rows, line, error)) {
+        error_wrap(error, "row %u", row);
         return false;
     }
-    char *bytes = add_row(records, terms, line.size, error);
-    if (bytes != NULL)
-        memcpy(bytes, line.bytes, line.size);
-    return bytes != NULL;
+    return count_row(records, terms_count(records->genre.gram, ragged_at(&records->rows, row)),
+                     error);
 }
 
 struct corpus_shape records_shape(const struct records *records)

@@ -15,7 +15,7 @@ struct __attribute__((packed)) keyword {
 /* Zero it, then set the genre. */
 struct records {
     struct genre genre;
-    struct ragged rows; /* each is keywords, or a line */
+    struct ragged rows; /* each is keywords, or a line in normal form */
     uint32_t postings;
     uint32_t in_segment, fullest; /* of those: in the last segment, and the most in any */
     bool multivalued;

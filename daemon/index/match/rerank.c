@@ -18,7 +18,7 @@ struct stripe {
 
 struct spelling {
     uint32_t length;
-    struct stripe stripes[MAX_TEXT / STRIPE];
+    struct stripe stripes[MAX_NORMAL_TEXT / STRIPE];
 };
 
 /* Its bytes as one number, which serves as well as its code point. */
@@ -76,8 +76,8 @@ static void cross(const struct stripe *stripe, uint32_t height, const uint32_t *
 /* The fewest characters to insert, delete or replace. */
 static uint32_t edit_distance(const struct spelling *spelling, struct string line)
 {
-    uint32_t characters[MAX_TEXT];
-    int slopes[MAX_TEXT], distance = (int)spelling->length;
+    uint32_t characters[MAX_NORMAL_TEXT];
+    int slopes[MAX_NORMAL_TEXT], distance = (int)spelling->length;
     size_t length = 0;
     for (size_t at = 0; at < line.size; slopes[length++] = 1)
         characters[length] = take_character(line, &at);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
-
 /* No UTF-8 has this byte. With it around a line, the characters at the ends are in as many n-grams
  * as the others. */
 #define MARGIN 0xff
@@ -64,19 +62,14 @@ bool cutter_next(struct cutter *cutter, struct string *term)
     return cutter->gram > 0 ? next_gram(cutter, term) : next_token(cutter, term);
 }
 
-bool terms_count(uint32_t gram, struct string line, size_t *count, struct error *error)
+size_t terms_count(uint32_t gram, struct string line)
 {
-    if (gram > 0 && line.size > MAX_TEXT)
-        return FAIL(error, ERROR_LIMIT, "the text has %zu bytes, above the limit of %d", line.size,
-                    MAX_TEXT);
-    if (!text_run_is_utf8(line.bytes, line.size))
-        return FAIL(error, ERROR_INVALID, "the text is not UTF-8");
     struct cutter cutter;
     cutter_init(&cutter, gram, line);
-    *count = 0;
+    size_t count = 0;
     for (struct string term; cutter_next(&cutter, &term);)
-        ++*count;
-    return true;
+        count++;
+    return count;
 }
 
 static int compare(const void *a, const void *b)

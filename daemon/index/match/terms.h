@@ -5,14 +5,15 @@
 #ifndef DAEMON_INDEX_MATCH_TERMS_H
 #define DAEMON_INDEX_MATCH_TERMS_H
 
-#include "daemon/base/error.h"
-#include "daemon/index/match/ragged.h"
+#include "daemon/index/match/normalise.h"
 
 /* Characters in an n-gram. */
 #define LEAST_GRAM 2
 #define MAX_GRAM 8
-/* Bytes in a line that is cut into those. Its edit distances take the square of that in time. */
+/* Bytes in a line that is cut into those: as it is given, and in normal form. Its edit distances
+ * take the square of that in time. */
 #define MAX_TEXT 4096
+#define MAX_NORMAL_TEXT ((size_t)MAX_GROWTH * MAX_TEXT)
 
 static inline bool starts_character(char byte)
 {
@@ -22,19 +23,24 @@ static inline bool starts_character(char byte)
 struct cutter {
     uint32_t gram;
     const char *next, *end;
-    char padded[MAX_TEXT + 2 * MAX_GRAM];
+    char padded[MAX_NORMAL_TEXT + (size_t)2 * MAX_GRAM];
 };
 
-/* Wherever `gram` is 0, the terms are tokens, which ASCII's white space parts. */
+/* Wherever `gram` is 0, the terms are tokens, which ASCII's white space parts. A line is one
+ * that genre_add_line() has made. */
 
-/* Whether the line can be cut. If so, it sets how many terms that makes. */
-bool terms_count(uint32_t gram, struct string line, size_t *count, struct error *error);
+size_t terms_count(uint32_t gram, struct string line);
 
-/* For a line that can. It is borrowed. */
+/* The line is borrowed. */
 void cutter_init(struct cutter *cutter, uint32_t gram, struct string line);
 bool cutter_next(struct cutter *cutter, struct string *term);
 
 /* Turns the numbers of one line's terms into the values of its keywords, in another order. */
 void terms_to_values(int64_t *numbers, size_t count);
+
+static inline uint32_t term_of_value(int64_t value)
+{
+    return (uint32_t)value;
+}
 
 #endif

@@ -97,8 +97,11 @@ static ProtobufCBinaryData write_text(struct dice *dice, size_t size)
         text[i] = (uint8_t) "aab c"[random_below(&state, 5)];
     if (size > 1 && one_in(dice, 4)) {
         size_t at = roll(dice, MIN(size - 1, 256));
-        text[at] = PICK(dice, uint8_t, 0xc3, 0xc3, 0xff, 0);
-        text[at + 1] = text[at] != 0 ? 0xa9 : '\n';
+        /* Among them are an accent that combines, and characters that grow in NFC or when folded.
+         */
+        const char *pair =
+            PICK(dice, const char *, "é", "É", "\u0301", "\u0344", "\u0130", "\xff\xa9", "\0\n");
+        memcpy(text + at, pair, 2);
     }
     return (ProtobufCBinaryData){size, text};
 }
@@ -132,6 +135,7 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
         begin->gram =
             begin->dtype == KNND__DTYPE__DTYPE_TEXT ? PICK(dice, uint32_t, 0, 3, MAX_GRAM) : 0;
         begin->skip_invalid = false;
+        begin->ignore_case = begin->dtype != KNND__DTYPE__DTYPE_I64 && one_in(dice, 2);
     }
     begin->labelled = one_in(dice, 4);
     if (one_in(dice, 8)) {

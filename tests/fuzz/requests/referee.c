@@ -265,7 +265,7 @@ static void check_index(const Knnd__Index *index, const struct exchange *upload)
     const Knnd__UploadBegin *begin = upload->request->upload_begin;
     assert(strcmp(index->name, begin->name) == 0 && index->metric == begin->metric);
     assert(index->dimensions == begin->dimensions && index->n_columns == begin->n_columns);
-    assert(index->temporary == begin->temporary);
+    assert(index->temporary == begin->temporary && index->ignore_case == begin->ignore_case);
     assert(index->labelled == begin->labelled && index->rows == upload->rows);
     assert(begin->skip_invalid ? index->points <= index->rows : index->points == index->rows);
 }

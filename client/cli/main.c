@@ -5,6 +5,7 @@
 
 #include "client/cli/base/console.h"
 #include "client/cli/commands.h"
+#include "client/cli/help.h"
 #include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2
@@ -38,14 +39,17 @@ int main(int argc, char **argv)
     struct options options;
     descriptors_prepare();
     if (!options_parse(&options, argc, argv)) {
-        fputs("Try knn --help.\n", stderr);
+        if (options.command == NO_COMMAND)
+            fputs("Try knn --help.\n", stderr);
+        else
+            fprintf(stderr, "Try knn %s --help.\n", command_name(options.command));
         options_free(&options);
         return EXIT_USAGE;
     }
 
     bool ok = true;
     if (options.help)
-        fputs(options_help, stdout);
+        help_print(options.command);
     else if (options.version)
         puts("knn " KNND_VERSION);
     else

@@ -2,6 +2,8 @@
 
 #include <limits.h>
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "client/cli/base/console.h"
@@ -34,6 +36,11 @@ static const struct {
                "what to time, by -k, -r, --edges or --bins"},
 };
 
+const char *command_name(enum command command)
+{
+    return commands[command].name;
+}
+
 /* ---- Options ---- */
 
 static const char *flag(const char *text, void *field)
@@ -49,23 +56,22 @@ static const char *header_flag(const char *text, void *field)
     return NULL;
 }
 
-#define FOR(command) (1U << (command))
 #define ALL (FOR(COMMANDS) - 1)
-#define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
 #define SEARCHES (ANSWERERS | FOR(BENCH))
-#define READERS (FOR(LOAD) | SEARCHES | FOR(MATCH) | WITH_POINTS)
+#define READERS (FOR(LOAD) | SEARCHES | FOR(MATCH) | WITH_POINTS(FOR(HISTOGRAM)))
 #define BINNERS (FOR(PAIR_COUNTS) | FOR(HISTOGRAM) | FOR(BENCH))
 #define WRITERS (ANSWERERS | FOR(HISTOGRAM) | FOR(MATCH))
 #define POINTS_TAKERS (SEARCHES | FOR(HISTOGRAM) | FOR(MATCH))
-/* These stand for a command that is given a file of the index's points. */
-#define WITH_POINTS FOR(COMMANDS)
-#define WITH_VERIFY FOR(COMMANDS + 1)
+#define LOADERS (FOR(LOAD) | WITH_POINTS(POINTS_TAKERS))
+#define POINT_LOADERS (FOR(LOAD) | WITH_POINTS(SEARCHES | FOR(HISTOGRAM)))
+#define MATCH_LOADERS (FOR(LOAD) | WITH_POINTS(FOR(MATCH)))
+#define WITH_VERIFY FOR(2 * COMMANDS) /* bench, when it is given --verify */
 #define AT(field) offsetof(struct options, field)
 /* For any file, and again for that of the points alone. */
-#define HINT(name, parse, field)                                                   \
-    {"--" name, READERS, parse, AT(hints.field)},                                  \
-    {                                                                              \
-        "--points-" name, WITH_POINTS | WITH_VERIFY, parse, AT(points_hints.field) \
+#define HINT(name, parse, field)                                                                  \
+    {"--" name, READERS, parse, AT(hints.field)},                                                 \
+    {                                                                                             \
+        "--points-" name, WITH_POINTS(POINTS_TAKERS) | WITH_VERIFY, parse, AT(points_hints.field) \
     }
 
 static const struct option {
@@ -105,12 +111,12 @@ static const struct option {
     HINT("count-empty-rows", flag, count_empty_rows),
     {"--id-column", READERS, text_value, AT(id_column)},
     {"--points", POINTS_TAKERS, text_value, AT(points)},
-    {"--metric", FOR(LOAD) | WITH_POINTS, metric_value, AT(metric)},
-    {"--box", FOR(LOAD) | WITH_POINTS, box_value, AT(box)},
-    {"--dtype", FOR(LOAD) | WITH_POINTS, dtype_value, AT(dtype)},
-    {"--skip-invalid", FOR(LOAD) | ANSWERERS | WITH_POINTS, flag, AT(skip_invalid)},
-    {"--ignore-case", FOR(LOAD) | FOR(MATCH) | WITH_POINTS, flag, AT(ignore_case)},
-    {"--gram", FOR(LOAD) | WITH_POINTS, count_value, AT(gram)},
+    {"--metric", LOADERS, metric_value, AT(metric)},
+    {"--box", POINT_LOADERS, box_value, AT(box)},
+    {"--dtype", LOADERS, dtype_value, AT(dtype)},
+    {"--skip-invalid", POINT_LOADERS | ANSWERERS, flag, AT(skip_invalid)},
+    {"--ignore-case", MATCH_LOADERS | FOR(MATCH), flag, AT(ignore_case)},
+    {"--gram", MATCH_LOADERS, count_value, AT(gram)},
     {"--self", ANSWERERS, flag, AT(self)},
     {"--unit", SEARCHES, unit_value, AT(question.unit)},
     {"-k", FOR(QUERY) | FOR(MATCH) | FOR(BENCH), count_value, AT(question.k)},
@@ -163,7 +169,19 @@ struct line {
     bool given[KNOWN];
     const char *operands[MAX_OPERANDS];
     int operand_count;
+    char fault[512]; /* the first that was found */
 };
+
+/* The words after a fault are still read, because the command or --help may be among them. */
+__attribute__((format(printf, 2, 3))) static void note_fault(struct line *line, const char *format,
+                                                             ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (*line->fault == '\0')
+        vsnprintf(line->fault, sizeof line->fault, format, arguments);
+    va_end(arguments);
+}
 
 /* Or NULL. */
 static const struct option *find_option(const char *name, size_t length)
@@ -175,53 +193,71 @@ static const struct option *find_option(const char *name, size_t length)
     return NULL;
 }
 
+unsigned options_takers(const char *name, size_t length)
+{
+    const struct option *option = find_option(name, length);
+    return option != NULL ? option->commands : 0;
+}
+
 /* Not getopt: it takes abbreviations, which every new option could break. */
-static bool take_option(struct options *options, struct line *line, const char *word)
+static void take_option(struct options *options, struct line *line, const char *word)
 {
     bool is_long = word[1] == '-';
     size_t length = is_long ? strcspn(word, "=") : 2;
     const struct option *option = find_option(word, length);
-    if (option == NULL) /* without its value, in case that is a token */
-        return COMPLAIN("unknown option %.*s", is_long ? (int)length : INT_MAX, word);
-
     const char *value = word[length] != '\0' ? word + length + is_long : NULL;
-    if (option->parse == flag || option->parse == header_flag) {
-        if (value != NULL)
-            return COMPLAIN("%s takes no value", option->name);
-        value = word;
-    } else if (value == NULL && (value = *line->words++) == NULL) {
-        return COMPLAIN("%s needs a value", option->name);
+    bool is_flag = option != NULL && (option->parse == flag || option->parse == header_flag);
+
+    if (option == NULL) { /* without its value, in case that is a token */
+        note_fault(line, "unknown option %.*s", is_long ? (int)length : INT_MAX, word);
+    } else if (is_flag && value != NULL) {
+        note_fault(line, "%s takes no value", option->name);
+    } else if (!is_flag && value == NULL && *line->words == NULL) {
+        note_fault(line, "%s needs a value", option->name);
+    } else {
+        if (value == NULL)
+            value = is_flag ? word : *line->words++;
+        line->given[option - known] = true;
+        const char *problem = option->parse(value, (char *)options + option->field);
+        if (problem != NULL)
+            note_fault(line, "%s %.200s: %s", option->name, value, problem);
     }
-    line->given[option - known] = true;
-    const char *problem = option->parse(value, (char *)options + option->field);
-    return problem == NULL || COMPLAIN("%s %.200s: %s", option->name, value, problem);
 }
 
-static bool take_operand(struct options *options, struct line *line, const char *word)
+static enum command find_command(const char *name)
 {
+    enum command command = 0;
+    while (command < COMMANDS && strcmp(commands[command].name, name) != 0)
+        command++;
+    return command;
+}
+
+static void take_operand(struct options *options, struct line *line, const char *word)
+{
+    bool is_first = line->operand_count == 0;
+    if (is_first && strcmp(word, "help") == 0) {
+        options->help = true;
+        return;
+    }
+    if (is_first && (options->command = find_command(word)) == NO_COMMAND)
+        note_fault(line, "unknown command '%s'", word);
     if (line->operand_count == MAX_OPERANDS)
-        return COMPLAIN("unexpected argument '%s'", word);
-    line->operands[line->operand_count++] = word;
-    while (strcmp(commands[options->command].name, line->operands[0]) != 0) {
-        if (++options->command == COMMANDS)
-            return COMPLAIN("unknown command '%s'", word);
-    }
-    return true;
+        note_fault(line, "unexpected argument '%s'", word);
+    else
+        line->operands[line->operand_count++] = word;
 }
 
-static bool take_words(struct options *options, struct line *line)
+static void take_words(struct options *options, struct line *line)
 {
-    bool ok = true;
-    for (bool only_operands = false; ok && *line->words != NULL;) {
+    for (bool only_operands = false; *line->words != NULL;) {
         const char *word = *line->words++;
         if (only_operands || word[0] != '-' || word[1] == '\0')
-            ok = take_operand(options, line, word);
+            take_operand(options, line, word);
         else if (strcmp(word, "--") == 0)
             only_operands = true;
         else
-            ok = take_option(options, line, word);
+            take_option(options, line, word);
     }
-    return ok;
 }
 
 /* ---- The command as a whole ---- */
@@ -231,10 +267,11 @@ static bool check_options(struct options *options, const struct line *line)
     if (line->operand_count == 0)
         return COMPLAIN("expected a command");
     options->private_daemon = options->points != NULL;
-    unsigned context = FOR(options->command) | (options->private_daemon ? WITH_POINTS : 0) |
+    unsigned command = FOR(options->command);
+    unsigned context = command | (options->private_daemon ? WITH_POINTS(command) : 0) |
                        (options->verify != NULL ? WITH_VERIFY : 0);
     for (size_t i = 0; i < KNOWN; i++) {
-        bool needs_points = known[i].commands & WITH_POINTS && context & POINTS_TAKERS;
+        bool needs_points = known[i].commands & WITH_POINTS(command);
         if (line->given[i] && !(known[i].commands & context))
             return COMPLAIN("%s does not take %s%s", line->operands[0], known[i].name,
                             needs_points ? " without --points" : "");
@@ -366,15 +403,19 @@ static void settle_question(struct options *options)
 
 bool options_parse(struct options *options, int argc, char **argv)
 {
-    *options = (struct options){.retry = NAN,
+    *options = (struct options){.command = NO_COMMAND,
+                                .retry = NAN,
                                 .question.reach = INFINITY,
                                 .connections = 1,
                                 .request_size = 1,
                                 .seconds = 5};
     struct line line = {.words = argv + (argc > 0)};
-    if (!take_words(options, &line))
-        return false;
-    if (options->help || options->version)
+    take_words(options, &line);
+    if (options->help && (options->command != NO_COMMAND || line.operand_count == 0))
+        return true;
+    if (*line.fault != '\0')
+        return COMPLAIN("%s", line.fault);
+    if (options->version)
         return true;
     options->has_metric = is_given(&line, "--metric");
     if (!check_options(options, &line) || !take_operands(options, &line) ||

@@ -19,7 +19,14 @@ enum command {
     MATCH,
     BENCH,
     COMMANDS,
+    NO_COMMAND = COMMANDS,
 };
+
+/* Sets of commands, as bits. */
+#define FOR(command) (1U << (command))
+#define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
+/* Those commands, but only when they are given --points. */
+#define WITH_POINTS(commands) ((commands) << COMMANDS)
 
 struct options {
     enum command command;
@@ -55,9 +62,12 @@ struct options {
     const char *verify;
 };
 
-extern const char options_help[];
+const char *command_name(enum command command);
 
-/* The options borrow argv. Failures are reported. Free them even then. */
+/* The commands that take the option of that name. */
+unsigned options_takers(const char *name, size_t length);
+
+/* The options borrow argv. Failures are reported, and leave `command` set. Free them even then. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
 

@@ -69,6 +69,25 @@ static bool check_outputs(const struct options *options)
            COMPLAIN("--keep adds to the CSV, so with arrays it needs -o");
 }
 
+static bool check_csv_name(const struct options *options)
+{
+    const char *format = output_misnomer(options->output, OUTPUT_CSV);
+    bool wants_arrays = format != NULL && strstr(format, "NumPy") != NULL;
+    return format == NULL ||
+           COMPLAIN("-o %s: that name is for %s, but -o writes CSV; %s", options->output, format,
+                    wants_arrays ? "for .npy arrays, query has --out-ids and --out-distances"
+                                 : "name it .csv, .tsv or .csv.gz, and convert that");
+}
+
+static bool check_array_name(const char *option, const char *path)
+{
+    const char *format = output_misnomer(path, OUTPUT_NPY);
+    return format == NULL ||
+           COMPLAIN("%s %s: that name is for %s, but %s writes a plain .npy; name it so, or for "
+                    "CSV give -o",
+                    option, path, format, option);
+}
+
 static bool check_servers(const struct options *options)
 {
     enum command command = options->command;
@@ -89,5 +108,7 @@ bool conflicts_check(const struct options *options)
            check_comments(&options->hints, "--") &&
            check_comments(&options->points_hints, "--points-") &&
            (!options->self || check_self_join(options)) && check_inputs(options) &&
-           check_outputs(options);
+           check_outputs(options) && check_csv_name(options) &&
+           check_array_name("--out-ids", options->out_ids) &&
+           check_array_name("--out-distances", options->out_distances);
 }

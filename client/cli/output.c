@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "client/cli/base/console.h"
 #include "client/cli/litter.h"
@@ -15,6 +18,8 @@ static bool failed(const struct output *output)
 {
     return COMPLAIN("%s: %s", output->name, strerror(errno));
 }
+
+/* ---- Paths ---- */
 
 /* The folder's real path, and then `last` or else the path's own last part; or NULL. */
 static char *beside(const char *path, const char *last)
@@ -67,6 +72,124 @@ bool same_file(const char *first, const char *second)
     return same;
 }
 
+/* ---- Formats ---- */
+
+#define NAMED(extensions) "*.@(" extensions ")?(.gz)"
+#define TSV NAMED("tsv|tab")
+#define GZIP "*.gz"
+
+/* The first that fits a name is what it promises. */
+static const struct {
+    const char *pattern, *name;
+    enum output_type type;
+} formats[] = {
+    {NAMED("csv"), "CSV", OUTPUT_CSV},
+    {TSV, "TSV", OUTPUT_CSV},
+    {NAMED("txt"), "text", OUTPUT_CSV},
+    {"*.npy", "NumPy's .npy", OUTPUT_NPY},
+    {NAMED("npy"), "NumPy's .npy in gzip", OUTPUT_OTHER},
+    {NAMED("npz"), "NumPy's .npz", OUTPUT_OTHER},
+    {NAMED("fits|fit|fts|fz"), "FITS", OUTPUT_OTHER},
+    {NAMED("ecsv"), "ECSV", OUTPUT_OTHER},
+    {NAMED("vot|votable"), "VOTable", OUTPUT_OTHER},
+    {NAMED("ipac"), "an IPAC table", OUTPUT_OTHER},
+    {NAMED("parquet|geoparquet|parq|pq"), "Parquet", OUTPUT_OTHER},
+    {NAMED("arrow|arrows|feather|ipc"), "Arrow", OUTPUT_OTHER},
+    {NAMED("orc"), "ORC", OUTPUT_OTHER},
+    {NAMED("avro"), "Avro", OUTPUT_OTHER},
+    {NAMED("h5|hdf5|hdf|he5|h5ad"), "HDF5", OUTPUT_OTHER},
+    {NAMED("nc|nc4"), "netCDF", OUTPUT_OTHER},
+    {NAMED("zarr"), "Zarr", OUTPUT_OTHER},
+    {NAMED("json|jsonl|ndjson|geojson"), "JSON", OUTPUT_OTHER},
+    {NAMED("yaml|yml"), "YAML", OUTPUT_OTHER},
+    {NAMED("xml|kml|gpx|gml"), "XML", OUTPUT_OTHER},
+    {NAMED("html|htm"), "HTML", OUTPUT_OTHER},
+    {NAMED("xlsx|xlsm|xlsb|xls|ods"), "a workbook", OUTPUT_OTHER},
+    {NAMED("sqlite|sqlite3|db|duckdb|gpkg|dbf"), "a database", OUTPUT_OTHER},
+    {NAMED("shp"), "a shapefile", OUTPUT_OTHER},
+    {NAMED("las|laz|e57|pcd|xyz|pts"), "a point cloud", OUTPUT_OTHER},
+    {NAMED("ply|obj|off|stl|vtk|glb"), "a mesh", OUTPUT_OTHER},
+    {NAMED("[fib]vecs"), "fvecs or its kin", OUTPUT_OTHER},
+    {NAMED("fbin|ibin|u8bin|i8bin"), "fbin or its kin", OUTPUT_OTHER},
+    {NAMED("safetensors"), "safetensors", OUTPUT_OTHER},
+    {NAMED("pt|pth"), "a PyTorch file", OUTPUT_OTHER},
+    {NAMED("pkl|pickle"), "a pickle", OUTPUT_OTHER},
+    {NAMED("mat"), "a MATLAB file", OUTPUT_OTHER},
+    {NAMED("rds|rda|rdata"), "R data", OUTPUT_OTHER},
+    {NAMED("dta"), "a Stata file", OUTPUT_OTHER},
+    {NAMED("pdf"), "PDF", OUTPUT_OTHER},
+    {NAMED("png|jpg|jpeg|tif|tiff|svg"), "an image", OUTPUT_OTHER},
+    {NAMED("zip|7z|rar|tar|tgz"), "an archive", OUTPUT_OTHER},
+    {NAMED("zst|zstd"), "zstd", OUTPUT_OTHER},
+    {NAMED("xz|lzma"), "xz", OUTPUT_OTHER},
+    {NAMED("bz2"), "bzip2", OUTPUT_OTHER},
+    {NAMED("lz4"), "LZ4", OUTPUT_OTHER},
+    {NAMED("br"), "Brotli", OUTPUT_OTHER},
+    {GZIP, "gzip", OUTPUT_CSV},
+};
+
+static bool is_named(const char *path, const char *pattern)
+{
+    return fnmatch(pattern, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+const char *output_misnomer(const char *path, enum output_type type)
+{
+    if (path == NULL || is_stream(path))
+        return NULL;
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+        if (is_named(path, formats[i].pattern))
+            return formats[i].type != type ? formats[i].name : NULL;
+    }
+    return NULL;
+}
+
+/* A stream that takes CSV, and writes it with tabs, in gzip, or both. */
+struct filter {
+    gzFile file;
+    bool has_tabs, in_quotes;
+};
+
+static ssize_t write_filtered(void *cookie, const char *bytes, size_t size)
+{
+    struct filter *filter = cookie;
+    char piece[BUFSIZ];
+    for (size_t done = 0, length; done < size; done += length) {
+        length = MIN(size - done, sizeof piece);
+        memcpy(piece, bytes + done, length);
+        for (size_t at = 0; filter->has_tabs && at < length; at++) {
+            filter->in_quotes ^= piece[at] == '"';
+            if (piece[at] == ',' && !filter->in_quotes)
+                piece[at] = '\t';
+        }
+        if (gzwrite(filter->file, piece, (unsigned)length) == 0)
+            return 0;
+    }
+    return (ssize_t)size;
+}
+
+static int close_filtered(void *cookie)
+{
+    struct filter *filter = cookie;
+    int status = gzclose(filter->file);
+    free(filter);
+    return status == Z_OK ? 0 : EOF;
+}
+
+static FILE *open_as_named(int fd, const char *name)
+{
+    bool has_tabs = is_named(name, TSV), is_gzip = is_named(name, GZIP);
+    if (!has_tabs && !is_gzip)
+        return must(fdopen(fd, "w"));
+    struct filter *filter = allocate(1, sizeof *filter);
+    /* The search waits for its writer, so gzip has its fastest level. T does not compress. */
+    *filter = (struct filter){must(gzdopen(fd, is_gzip ? "w1" : "wT")), has_tabs, false};
+    const cookie_io_functions_t functions = {.write = write_filtered, .close = close_filtered};
+    return must(fopencookie(filter, "w", functions));
+}
+
+/* ---- Writing ---- */
+
 static mode_t mode_for(const char *path)
 {
     struct stat status;
@@ -89,7 +212,7 @@ static bool open_draft(struct output *output)
     }
     litter_add(output->draft = draft);
     fchmod(fd, mode_for(output->path));
-    output->file = must(fdopen(fd, "w"));
+    output->file = open_as_named(fd, output->name);
     return true;
 }
 
@@ -121,8 +244,10 @@ static void forget_draft(struct output *output)
 
 bool output_finish(struct output *output)
 {
+    if (!output_flush(output))
+        return false;
     if (output->draft == NULL)
-        return output_flush(output);
+        return true;
     int closed = fclose(output->file); /* a network's file system may fail only now */
     output->file = NULL;
     return closed == 0 || failed(output);

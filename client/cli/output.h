@@ -12,7 +12,18 @@ struct output {
     char *path, *draft; /* NULL for standard output, a pipe or a device, which get it as it comes */
 };
 
-/* "-" is standard output. Close it even if this fails. */
+enum output_type {
+    OUTPUT_CSV,
+    OUTPUT_NPY,
+    OUTPUT_OTHER,
+};
+
+/* The format that the file's name promises, if output of that type would not be it. Otherwise NULL,
+ * as for a stream, or a path that is NULL. */
+const char *output_misnomer(const char *path, enum output_type type);
+
+/* "-" is standard output. A regular file gets tabs for CSV's commas if it is named .tsv, and is
+ * compressed if it is named .gz. Close it even if this fails. */
 bool output_open(struct output *output, const char *path);
 
 /* Whether all that was written so far is safe. */

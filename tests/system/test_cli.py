@@ -1,9 +1,12 @@
 """knn's commands, outputs and exit statuses."""
 
 import contextlib
+import csv
+import gzip
 import io
 import os
 import pty
+import re
 import resource
 import shutil
 import signal
@@ -13,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from programs import BUILD, PATIENCE, SANITIZE, eventually, knn, rows_of, run
+from programs import BUILD, PATIENCE, SANITIZE, eventually, knn, options_in_help, rows_of, run
+from test_completion import COMMANDS
 
 
 @pytest.fixture
@@ -93,6 +97,55 @@ def test_files_appear_only_on_success(daemon):
     for outputs in (["-o", "./queries.npy"], ["--out-ids", "a", "--out-distances", "./a"]):
         assert "would be overwritten" in daemon.knn(*query, *outputs, status=2).stderr
     assert (files(), Path("out.csv").read_text()) == (before, "earlier results")
+
+
+@pytest.mark.usefixtures("pair")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "query pair queries.csv -k 2 --keep note",
+        "pairs pair --self --edges 0,9",
+        "histogram pair",
+    ],
+)
+def test_output_is_what_its_name_says(daemon, line):
+    def cells(text, delimiter):
+        return list(csv.reader(io.StringIO(text.decode(), newline=""), delimiter=delimiter))
+
+    def written(name):
+        daemon.knn(*line.split(), "-o", name)
+        return Path(name).read_bytes()
+
+    Path("queries.csv").write_text("x,y,note\n" + '1,1,"a, ""b,""\tc\nd"\n2,2,e\n' * 20_000)
+    Path("in.fits").mkdir()
+    plain = daemon.knn(*line.split()).raw
+    assert plain == written("in.fits/out") == written("out.dat")
+    assert plain == gzip.decompress(written("out.csv.gz")) == gzip.decompress(written("OUT.GZ"))
+    assert cells(written("out.tsv"), "\t") == cells(plain, ",")
+    assert gzip.decompress(written("out.TSV.gz")) == written("out.tsv")
+
+
+@pytest.mark.usefixtures("pair")
+def test_a_stream_gets_csv_whatever_its_name(daemon):
+    os.mkfifo("pipe.fits.gz")
+    with open(os.open("pipe.fits.gz", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        daemon.knn("query", "pair", "--self", "-k", 1, "-o", "pipe.fits.gz")
+        assert rows_of(pipe.read()) == [(0, 0, 1, 5), (1, 0, 0, 5)]
+
+
+@pytest.mark.usefixtures("pair")
+@pytest.mark.parametrize("name", ["out.csv.gz", "out.tsv"])
+@pytest.mark.parametrize("rows", [2, 50_000], ids=["in closing", "in writing"])
+def test_a_file_that_cannot_be_written_whole_does_not_appear(daemon, name, rows):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    np.save("queries.npy", np.random.default_rng(3).random((rows, 2)))
+    before = files()
+    query = ["query", "pair", "queries.npy", "-k", 1, "-o", name]
+    said = daemon.knn(*query, status=1, preexec_fn=limit_files).stderr
+    assert f"{name}: File too large" in said and files() == before
 
 
 @pytest.mark.usefixtures("pair")
@@ -202,7 +255,9 @@ def test_progress_shows_on_a_terminal_alone(daemon):
 def test_bad_options(line):
     done = knn("--server", "unix:none", *line.split(), status=2)
     assert done.stdout == ""
-    assert "knn --help" in done.stderr
+    command = line.split(" ")[0]
+    help = f"{command} --help" if command in COMMANDS else "--help"
+    assert done.stderr.endswith(f"\nTry knn {help}.\n")
 
 
 MISUSES = {
@@ -221,7 +276,23 @@ MISUSES = {
     "match --points a b -k 1 --ignore-case": "--ignore-case needs --dtype tokens or text",
     "query a --self -k 1 --skip-invalid": "no use for --skip-invalid",
     "bench a b -k 1 --skip-invalid": "bench does not take --skip-invalid without --points",
-    "match a b -k 1 --skip-invalid": "match does not take --skip-invalid",
+    "match --points a b -k 1 --skip-invalid": "match does not take --skip-invalid",
+    "query a b -k 1 -o m.fits": "for FITS, but -o writes CSV; name it .csv",
+    "query a b -k 1 -o m.FITS.GZ": "for FITS",
+    "query a b -k 1 -o m.npy": "--out-ids and --out-distances",
+    "query a b -k 1 -o m.npy.gz": "--out-ids and --out-distances",
+    "radius a b -r 1 --output m.Parquet": "for Parquet",
+    "pairs a b --edges 0,1 -o m.xlsx": "for a workbook",
+    "match a b -k 1 -o m.json": "for JSON",
+    "histogram a -o m.h5": "for HDF5",
+    "histogram a -o m.csv.zst": "for zstd",
+    "query a b -k 1 -o m.tar.gz": "for an archive",
+    "query a b -k 1 -o m.ivecs": "for fvecs",
+    "query a b -k 1 --out-ids m.csv": "for CSV, but --out-ids writes a plain .npy",
+    "query a b -k 1 --out-ids m.npz": "for NumPy's .npz",
+    "query a b -k 1 --out-ids m.gz": "for gzip",
+    "query a b -k 1 --out-distances m.tsv": "for TSV",
+    "query a b -k 1 --out-distances m.NPY.gz": ".npy in gzip",
     "query a b -k 1 --box 1": "without --points",
     "query a b -k 1 --unit miles": "expected deg",
     "query --points a b -k 1 --unit km": "--unit needs --metric sphere",
@@ -273,8 +344,50 @@ def test_a_misused_option_is_named_before_connecting(line):
     assert MISUSES[line] in knn("--server", "unix:none", *line.split(), status=2).stderr
 
 
-def test_help_and_version():
-    assert "--max-distance" in knn("query", "--help").stdout
+@pytest.fixture(scope="module")
+def listed():
+    return options_in_help("knn")
+
+
+# Values that parse, for the options that do not take 1.
+VALUES = {"metric": "cosine", "dtype": "f64", "unit": "km", "format": "csv", "encoding": "latin1"}
+VALUES |= {"delimiter": "tab", "decimal": "point", "edges": "0,1", "where": "x=0:1"}
+VALUES |= {"server": "unix:none"}
+
+
+@pytest.mark.skipif(SANITIZE != "none", reason="it starts knn 1,000 times")
+@pytest.mark.parametrize("command", sorted(COMMANDS))
+def test_a_commands_help_has_just_the_options_that_it_takes(command, listed):
+    def complaint(*words):
+        """Each line lacks its question or has the wrong operands, so none is run."""
+        spare = ["a", "b"] if command in ("list", "stats", "histogram") else []
+        return knn(command, *spare, *words, status=2, env={"KNND_SERVER": "unix:none"}).stderr
+
+    def is_taken(option, *others):
+        value = VALUES.get(option.lstrip("-").removeprefix("points-"), "1")
+        said = complaint(*others, f"{option}={value}" if option[1] == "-" else option + value)
+        said = complaint(*others, option) if "takes no value" in said else said
+        assert re.match(f"knn: ({command}|say) ", said), said
+        return "does not take" not in said
+
+    shown = set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-[a-z]\b)", knn(command, "-h").stdout))
+    always = {"-h", "--help", "--version"}
+    others = ["--points", "p"] if is_taken("--points") else []
+    assert shown == always | {option for option in listed - always if is_taken(option, *others)}
+
+
+def test_help_is_asked_for_in_any_way():
+    alone = knn("radius", "--help").stdout
+    assert alone.startswith("Usage: knn radius NAME FILE -r R")
+    for line in ("-h radius", "help radius", "--timeout x radius a b c d --bogus -r -1 --help"):
+        assert knn(*line.split()).stdout == alone
+    assert knn("help").stdout == knn("--help").stdout
+    assert "unknown command 'find'" in knn("help", "find", status=2).stderr
+    assert "Try knn radius --help" in knn("--bogus", "radius", status=2).stderr
+    assert "say how far" in knn("radius", "--", "help", "--help", status=2).stderr
+
+
+def test_version():
     assert knn("--version").stdout.split()[1] == run(BUILD / "knnd", "--version").stdout.split()[1]
 
 

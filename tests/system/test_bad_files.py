@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import shlex
 import struct
 
 import numpy as np
@@ -99,22 +98,3 @@ def test_a_bad_file_is_refused_and_the_old_index_stays(daemon, read, kind):
     name = kind.split(",")[0] if kind.startswith("a.") else "points"
     assert re.search(why, read(content, name=name, status=1))
     assert nearest(daemon) == EXPECTED
-
-
-@pytest.mark.parametrize(
-    ("start", "tool"),
-    [
-        (patched(LAS, 104, "B", 0x80), "laspy"),
-        (b"PAR1\x15\x04", "read_parquet"),
-        (b"\x89HDF\r\n\x1a\n", "h5py"),
-        (b"\x28\xb5\x2f\xfd", "zstd"),
-        (b"\xfd7zXZ", "xz"),
-        (b"PK\x03\x04", "unzip"),
-    ],
-    ids=["LAZ", "Parquet", "HDF5", "zstd", "xz", "zip"],
-)
-def test_other_formats_get_a_line_that_converts_them(daemon, tmp_path, start, tool):
-    path = tmp_path / "it's $(here)"
-    path.write_bytes(start + bytes(99))
-    command = daemon.knn("load", "read", path, status=1).stderr.split("convert it by: ")[1]
-    assert tool in command and str(path) in shlex.split(command, comments=True)

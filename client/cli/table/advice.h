@@ -1,10 +1,10 @@
-/* For files that knn knows but does not read: a command that converts them. */
+/* For files that knn knows but does not read: their format's name, and how to convert them. */
 #ifndef CLIENT_CLI_TABLE_ADVICE_H
 #define CLIENT_CLI_TABLE_ADVICE_H
 
 #include "client/cli/table/input.h"
 
-/* Returns whether it knew the file, and so said something. */
+/* Returns whether it knew the file, and so said something. It knows formats of text too. */
 bool advice_give(const struct input *input);
 
 /* Which only a LAS header tells from LAS. */

@@ -48,11 +48,19 @@ client = declare_dependency(include_directories: top, link_with: libknnd)
 
 executable('nearest', 'example/nearest.c', include_directories: 'include', link_with: libknnd)
 
+column_names = custom_target(
+  input: ['cli/table/names.py', 'python/src/knnd/column_names.txt'],
+  output: 'column_names.h',
+  command: [python, '@INPUT@', '@OUTPUT@'],
+)
+
 # cfitsio is loaded at run time.
 table_needs = [
   proto,
   libm,
   threads,
+  utf8proc,
+  dependency('yaml-0.1'),
   dependency('zlib'),
   dependency('dl'),
   dependency('cfitsio').partial_dependency(compile_args: true, includes: true),
@@ -64,7 +72,9 @@ table = declare_dependency(
     'cli/base/console.c',
     'cli/base/decimal.c',
     'cli/table/advice.c',
+    'cli/table/angle.c',
     'cli/table/binary/cfitsio.c',
+    'cli/table/binary/convert.c',
     'cli/table/binary/field.c',
     'cli/table/binary/fits.c',
     'cli/table/binary/las.c',
@@ -83,19 +93,25 @@ table = declare_dependency(
     'cli/table/input.c',
     'cli/table/kept.c',
     'cli/table/label.c',
+    'cli/table/names.c',
+    'cli/table/position.c',
     'cli/table/recognise.c',
-    'cli/table/sky.c',
     'cli/table/table.c',
     'cli/table/text/comments.c',
     'cli/table/text/convert.c',
     'cli/table/text/csv.c',
     'cli/table/text/dialect.c',
+    'cli/table/text/ecsv.c',
     'cli/table/text/layout.c',
     'cli/table/text/lines.c',
     'cli/table/text/outline.c',
     'cli/table/text/records.c',
     'cli/table/text/sample.c',
     'cli/table/text/survey.c',
+    'cli/table/text/vector.c',
+    'cli/table/text/xyz.c',
+    'cli/table/units.c',
+    column_names,
     dependencies: table_needs,
   ),
 )

@@ -6,7 +6,7 @@ build=${KNND_BUILD:-$top/build}
 # shellcheck disable=SC2034 # for those who source this
 build_packages=(gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-dev libuv1-dev
     ocl-icd-opencl-dev libxxhash-dev libsystemd-dev libjansson-dev libssl-dev libinih-dev
-    libmicrohttpd-dev libcfitsio-dev libutf8proc-dev zlib1g-dev)
+    libmicrohttpd-dev libcfitsio-dev libutf8proc-dev libyaml-dev zlib1g-dev)
 # shellcheck disable=SC2034 # likewise
 debian_packages=(build-essential chrpath debhelper)
 

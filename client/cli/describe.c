@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "client/cli/base/console.h"
+#include "client/reals.h"
 #include "proto/text.h"
 
 json_t *describe_text(const char *text)
@@ -52,6 +53,12 @@ json_t *describe_index(const knnd_index *index)
                             json_integer((json_int_t)knnd_index_keywords(index)));
     if (knnd_index_gram(index) > 0)
         json_object_set_new(description, "gram", json_integer(knnd_index_gram(index)));
+    if (dtype_is_textual(knnd_index_dtype(index)))
+        json_object_set_new(description, "ignore_case",
+                            json_boolean(knnd_index_ignores_case(index)));
+    if (knnd_index_coordinate_unit(index) != NULL)
+        json_object_set_new(description, "coordinate_unit",
+                            describe_text(knnd_index_coordinate_unit(index)));
     return description;
 }
 

@@ -14,14 +14,15 @@
 
 #define PART_SIZE ((size_t)8 << 20)
 #define PART_TEXTS ((size_t)16 << 10)
-#define SKIP_ADVICE "--skip-invalid leaves such rows out"
 
 struct table *load_open_as(const char *path, struct table_options reading, knnd_dtype type)
 {
     reading.hints.has_prose = dtype_is_textual(type) && reading.hints.columns != NULL;
     reading.as_lines = dtype_is_textual(type) && reading.hints.columns == NULL;
+    struct hints of_tables = reading.hints;
+    of_tables.encoding = NULL;
     if (reading.as_lines &&
-        (hints_are_given(&reading.hints) || reading.labels != NULL || reading.kept != NULL)) {
+        (hints_are_given(&of_tables) || reading.labels != NULL || reading.kept != NULL)) {
         say("%s: options about tables need --columns to say which hold the text; without it, each "
             "whole line is a row",
             path);
@@ -96,7 +97,11 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
     knnd_upload_set_metric(upload, options->metric);
     knnd_upload_set_gram(upload, options->gram);
     knnd_upload_set_labelled(upload, table->label_column != NO_COLUMN);
-    knnd_upload_set_skip_invalid(upload, options->skip_invalid);
+    knnd_upload_set_ignore_case(upload, options->ignore_case);
+    knnd_upload_set_skip_invalid(upload, options->skip_invalid || table_withholds(table));
+    if (table->unit != NULL && !table->is_sphere &&
+        knnd_upload_set_coordinate_unit(upload, table->unit) != KNND_OK)
+        out_of_memory();
     if (table->rows != UNKNOWN)
         knnd_upload_set_expected_rows(upload, table->rows);
     if (table_name(table, 0) != NULL && !dtype_is_textual(table->type))
@@ -126,9 +131,7 @@ static bool is_swapped(knnd_dtype type, const void *places, size_t row)
 static const char *advise(const struct load *load, struct table_rows part, size_t rows)
 {
     const struct table *table = load->table;
-    bool are_places = load->options->metric == KNND_SPHERE && dtype_is_real(table->type) &&
-                      table->taken.count == 2;
-    for (size_t row = 0; are_places && row < rows; row++) {
+    for (size_t row = 0; table->is_sphere && row < rows; row++) {
         /* Skipping would make an index of the swapped rows that happen to be in range. */
         if (is_swapped(table->type, part.points, row))
             return "--columns gives their order";
@@ -211,17 +214,23 @@ static bool send_rows(const struct load *load)
     return ok;
 }
 
-static void say_skipped(const struct round *commits, const struct options *options)
+static void say_changes(const struct load *load, const struct round *commits)
 {
+    const struct table *table = load->table;
     const knnd_index *index = NULL;
     for (size_t i = 0; i < commits->fleet->count && index == NULL; i++)
         index = round_index(commits, i);
-    uint64_t skipped = index != NULL ? knnd_index_rows(index) - knnd_index_points(index) : 0;
+    if (index == NULL)
+        return;
+    uint64_t skipped = knnd_index_rows(index) - knnd_index_points(index) - table->rows_withheld;
     if (skipped > 0)
         say("skipped %" PRIu64 " invalid %s%s", skipped, skipped == 1 ? "row" : "rows",
-            options->metric == KNND_SPHERE
+            table->is_sphere
                 ? "; a latitude beyond ±90 is invalid, so check that longitude comes first"
                 : "");
+    table_say_withheld(table);
+    if (table->type == KNND_F32 && knnd_index_dtype(index) == KNND_F64 && !table->is_sphere)
+        say("the index is f64, because the squares of some gaps would underflow f32");
 }
 
 /* A server that has points refuses an empty index, so those commit first, and the others cannot
@@ -252,7 +261,8 @@ static bool commit(const struct load *load, struct round *commits)
 {
     progress_clear();
     progress_show(NAN, "building the index");
-    bool may_be_empty = load->table->rows_read == 0 || load->options->skip_invalid;
+    bool may_be_empty = load->table->rows_read == 0 || load->options->skip_invalid ||
+                        load->table->rows_withheld > 0;
     if (load->fleet->count > 1 && may_be_empty && !commit_replacements(load, commits))
         return false;
     for (size_t i = 0; i < load->fleet->count; i++) {
@@ -260,7 +270,7 @@ static bool commit(const struct load *load, struct round *commits)
             commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
     }
     round_wait(commits);
-    say_skipped(commits, load->options);
+    say_changes(load, commits);
     return true;
 }
 
@@ -269,7 +279,8 @@ static bool upload(struct round *commits, const struct options *options)
 {
     const struct purpose purpose = {
         .type = options->dtype,
-        .is_sphere = options->metric == KNND_SPHERE,
+        .metric = options->metric,
+        .is_metric_unsaid = !options->has_metric && options->box.count == 0,
         .if_missing = options->skip_invalid ? NULL : SKIP_ADVICE,
     };
     struct table *table = load_open(options, options->points, &purpose);

@@ -5,6 +5,8 @@
 #include "client/cli/server.h"
 #include "client/cli/table/coordinates.h"
 
+#define SKIP_ADVICE "--skip-invalid leaves such rows out"
+
 /* Opens a file for rows of that type. Text is whole lines, unless the options choose columns.
  * Returns NULL if it fails. */
 struct table *load_open_as(const char *path, struct table_options reading, knnd_dtype type);

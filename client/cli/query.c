@@ -44,9 +44,9 @@ struct stream {
     struct results *results;
     struct scribe scribe;
     struct chunk ring[RING];
-    size_t with_server;       /* the most of those */
-    size_t capacity;          /* of a chunk, in rows */
-    uint64_t asked, answered; /* rows */
+    size_t with_server;                   /* the most of those */
+    size_t capacity;                      /* of a chunk, in rows */
+    uint64_t asked, answered, incomplete; /* rows; the last have a missing coordinate */
     bool ended;
     bool unwritable; /* and that has been reported */
 };
@@ -125,6 +125,8 @@ static bool ask(struct stream *stream, struct chunk *chunk)
     if (!fill(stream, chunk))
         return false;
     size_t rows = chunk->answers.rows;
+    for (size_t row = 0; search->skips_invalid && !search->self && row < rows; row++)
+        stream->incomplete += !table_is_point(search->table, &chunk->queries, row);
     attach_rows(stream, chunk);
     knnd_query_set_first_row(search->query, stream->asked);
     if (chunk->queries.radii != NULL)
@@ -239,6 +241,18 @@ static void *allocate_ring(struct stream *stream, size_t chunks)
     return block;
 }
 
+static void say_skipped(const struct stream *stream)
+{
+    const struct search *search = stream->search;
+    if (!search->skips_invalid || search->self)
+        return;
+    uint64_t missing = stream->incomplete - search->table->rows_withheld;
+    if (missing > 0)
+        say("skipped %" PRIu64 " %s with a missing coordinate", missing,
+            missing == 1 ? "query" : "queries");
+    table_say_withheld(search->table);
+}
+
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
 {
     if (!results_expect(results, search))
@@ -259,6 +273,8 @@ static bool answer_all(const struct server *server, struct search *search, struc
     console_hold();
     bool ok = lists ? flow_lists(&stream) : flow(&stream);
     console_release();
+    if (ok)
+        say_skipped(&stream);
     for (size_t i = 0; i < RING; i++) {
         knnd_call_free(stream.ring[i].call);
         kept_free(&stream.ring[i].kept);

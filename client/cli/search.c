@@ -22,6 +22,13 @@ static bool leave_out_ids(struct table *table, const struct options *options, ui
     return true;
 }
 
+static const char *advice_if_missing(const struct options *options)
+{
+    if (options->command == BENCH)
+        return "every query must be a point";
+    return options->self || options->skip_invalid ? NULL : SKIP_ADVICE;
+}
+
 static bool settle_for(struct table *table, const knnd_index *index, const struct options *options)
 {
     uint32_t dimensions = knnd_index_dimensions(index);
@@ -30,10 +37,12 @@ static bool settle_for(struct table *table, const knnd_index *index, const struc
         names[j] = knnd_index_column(index, j);
     const struct purpose purpose = {
         .type = knnd_index_metric(index) == KNND_MATCH ? knnd_index_dtype(index) : 0,
-        .is_sphere = knnd_index_metric(index) == KNND_SPHERE,
+        .metric = knnd_index_metric(index),
+        .if_missing = advice_if_missing(options),
         .dimensions = dimensions,
         .names = names[dimensions - 1] != NULL ? names : NULL,
-        .if_missing = options->self ? NULL : "every query must be a point",
+        .unit = knnd_index_coordinate_unit(index),
+        .distance_unit = unit_name(options->question.unit),
     };
     bool ok = coordinates_settle(table, &purpose);
     free(names);
@@ -75,6 +84,8 @@ static struct table *open_table(const struct options *options, knnd_dtype type)
 static bool check_kind(const knnd_index *index, const struct options *options)
 {
     const char *name = knnd_index_name(index);
+    if (options->ignore_case && !knnd_index_ignores_case(index))
+        return COMPLAIN("index '%s' tells letter cases apart; load it with --ignore-case", name);
     if (knnd_index_metric(index) == KNND_MATCH)
         return options->command == MATCH
                    ? items_check(&options->question, index)
@@ -110,7 +121,13 @@ bool search_open(struct search *search, struct server *server, const struct opti
         (waits && (search->table = open_table(options, search->type)) == NULL))
         return false;
     search->query = question_query(search->question, search->index);
-    return !has_table || fit_table(search->table, search->index, options);
+    if (has_table && !fit_table(search->table, search->index, options))
+        return false;
+    /* With --points, bench takes the option for those alone. */
+    search->skips_invalid = has_table && options->command != BENCH &&
+                            (options->skip_invalid || table_withholds(search->table));
+    knnd_query_set_skip_invalid(search->query, search->skips_invalid);
+    return true;
 }
 
 void search_close(struct search *search)

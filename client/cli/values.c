@@ -100,15 +100,20 @@ const char *metric_value(const char *text, void *field)
     return "expected euclidean, manhattan, chebyshev, cosine, sphere or match";
 }
 
-const char *unit_value(const char *text, void *field)
+const char *unit_name(knnd_unit unit)
 {
     static const char *const names[] = {
-        [KNND_DEGREES] = "deg",   [KNND_ARCMINUTES] = "arcmin", [KNND_ARCSECONDS] = "arcsec",
-        [KNND_KILOMETRES] = "km", [KNND_METRES] = "m",
+        [KNND_DEFAULT_UNIT] = "deg",  [KNND_DEGREES] = "deg",   [KNND_ARCMINUTES] = "arcmin",
+        [KNND_ARCSECONDS] = "arcsec", [KNND_KILOMETRES] = "km", [KNND_METRES] = "m",
     };
+    return names[unit];
+}
+
+const char *unit_value(const char *text, void *field)
+{
     for (knnd_unit unit = KNND_DEGREES; unit <= KNND_METRES; unit++) {
         *(knnd_unit *)field = unit;
-        if (strcmp(text, names[unit]) == 0)
+        if (strcmp(text, unit_name(unit)) == 0)
             return NULL;
     }
     return "expected deg, arcmin, arcsec, km or m";

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "client/include/knnd.h"
+
 #define MAX_COLUMNS 1024
 #define MAX_SERVERS 256
 
@@ -39,5 +41,8 @@ value_parser tolerances_value, weights_value;           /* struct amounts */
 value_parser format_value, encoding_value;              /* const char * */
 value_parser delimiter_value, decimal_value;            /* char */
 value_parser lines_value;                               /* struct lines */
+
+/* As --unit takes it. */
+const char *unit_name(knnd_unit unit);
 
 #endif

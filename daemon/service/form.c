@@ -6,8 +6,7 @@
 
 #include "daemon/service/fields.h"
 #include "daemon/service/reply.h"
-
-#define EARTH_RADIUS 6371008.8 /* the mean, in metres */
+#include "proto/wire.h"
 
 static bool has_ids(const struct form *form)
 {
@@ -31,8 +30,8 @@ static bool set_unit(struct form *form, Knnd__Unit unit, struct error *error)
         [KNND__UNIT__UNIT_DEGREES] = DEGREES,
         [KNND__UNIT__UNIT_ARCMINUTES] = DEGREES * 60,
         [KNND__UNIT__UNIT_ARCSECONDS] = DEGREES * 3600,
-        [KNND__UNIT__UNIT_KILOMETRES] = M_PI * EARTH_RADIUS / 1000,
-        [KNND__UNIT__UNIT_METRES] = M_PI * EARTH_RADIUS,
+        [KNND__UNIT__UNIT_KILOMETRES] = M_PI * WIRE_EARTH_RADIUS / 1000,
+        [KNND__UNIT__UNIT_METRES] = M_PI * WIRE_EARTH_RADIUS,
     };
     if ((unsigned)unit >= sizeof half_turns / sizeof *half_turns)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know unit %d", (int)unit);

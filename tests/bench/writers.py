@@ -50,10 +50,13 @@ def las(
     kind: int = 0,
     extra: int = 0,
     trailer: bytes = b"",
+    withheld: Sequence[bool] | bool = False,
 ) -> bytes:
-    """What follows each point's coordinates is the bytes 12, 13, 14 and so on."""
+    """What follows each point's coordinates is the bytes 12, 13, 14 and so on, but for that flag."""
     size = LAS_POINT_SIZES[kind] + extra
-    rest = np.broadcast_to(np.arange(12, size, dtype="u1"), (len(integers), size - 12))
+    rest = np.tile(np.arange(12, size, dtype="u1"), (len(integers), 1))
+    flag = 0x80 if kind < 6 else 0x04
+    rest[:, 3] = np.where(withheld, 15 | flag, 15 & ~flag)
     points = records(at=integers.astype("<i4"), rest=rest).tobytes()
     header_size = {3: 235, 4: 375}.get(minor, 227)
     projection = bytes(54)

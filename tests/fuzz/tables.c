@@ -42,8 +42,8 @@ static struct table *open_table(const char *path, uint8_t choice)
     const struct purpose purposes[] = {
         {0},
         {.type = KNND_F32, .if_missing = "so it fails"},
-        {.is_sphere = true},
-        {.is_sphere = true, .dimensions = 2, .names = names},
+        {.metric = KNND_SPHERE},
+        {.metric = KNND_SPHERE, .dimensions = 2, .names = names},
     };
     struct table *table = table_open(path, &options);
     if (table != NULL &&

@@ -41,8 +41,8 @@ def test_npy_types_and_layouts(daemon, read, dtype, order):
     "values",
     [
         np.array([-128, 127], "i1"),
-        np.array([-(2**62), 2**63 - 1], ">i8"),
-        np.array([2**64 - 1, 2**63], "u8"),
+        np.array([-(2**62), 2**63 - 2**10], ">i8"),
+        np.array([2**64 - 2**11, 2**63], "u8"),
         np.array([-65504, 6e-8, 0.333], ">f2"),
         np.array([True, False]),
     ],
@@ -88,9 +88,7 @@ def test_structured_npy(daemon, read, aligned, version):
     table["name"], table["é'\""], table["id"] = "abc", "東", [2**63 - 1, 7, 8]
     table["at"]["pos"], table["y"] = POINTS, [2, 4, 6]
     content = npy(table, version)
-    assert "taking columns id, at.flag, at.pos[0], at.pos[1], y; leaving out name, é'" in read(
-        content
-    )
+    assert "taking columns at.pos[0], at.pos[1]; leaving out name, é'" in read(content)
     for columns, dtype in (("AT.POS", "f32"), ("at.pos[0],y", "f64")):
         read(content, "--columns", columns)
         assert daemon.json("info", "read")["dtype"] == dtype
@@ -114,6 +112,28 @@ def test_las_point_formats(daemon, read, kind):
     fields = "intensity,return_number,number_of_returns,classification,point_source_id"
     expected = [0x0D0C, 6, 1, 15, 0x1312] if kind < 6 else [0x0D0C, 14, 0, 16, 0x1514]
     assert kept(daemon, content, fields)[-1] == list(map(str, expected))
+
+
+@pytest.mark.parametrize(("minor", "kind"), [(1, 0), (2, 3), (4, 6), (4, 10)])
+def test_withheld_las_points_are_skipped(daemon, read, minor, kind):
+    row = np.arange(len(CLOUD))
+    content = las(CLOUD, (1, 1, 1), minor=minor, kind=kind, withheld=row % 3 == 1)
+    said = read(content)
+    assert "skipped 3000 withheld points" in said and "invalid" not in said
+    index = daemon.json("info", "read")
+    assert (index["rows"], index["points"]) == (9000, 6000)
+    assert nearest(daemon, content) == [(i, 0, i, 0) for i in row if i % 3 != 1]
+
+
+def test_only_withheld_las_points_are_skipped_unasked(daemon, read):
+    places = np.array([(10, 20, 0), (10, 999, 0), (10, 91, 0)])
+    content = las(places, (1, 1, 1), withheld=[False, True, False])
+    assert "row 2, column 1, y: '91' is beyond" in read(content, "--metric", "sphere", status=1)
+    said = read(content, "--metric", "sphere", "--skip-invalid")
+    assert "skipped 1 invalid row" in said and "skipped 1 withheld point" in said
+    # That bit is one of the class's in version 1.0.
+    read(las(places, minor=0, withheld=[False, True, False]))
+    assert daemon.json("info", "read")["points"] == 3
 
 
 def test_las_with_records_after_its_points(daemon, read):
@@ -188,13 +208,17 @@ def test_fits_with_every_type_of_column(daemon, read):
             column("count", "J", null=-1, array=[5, -1, 7]),
         )
     )
-    assert "taking columns pos[0], pos[1], id, x, y, count;" in read(content, "--skip-invalid")
-    assert "row 1, column 11, count: 'NaN' is missing" in read(content, status=1)
+    assert "column 'x' or 'pos[0]' could be" in read(content, status=1)
+    everything = ("--columns", "all", "--allow-rounding")
+    assert "row 1, column 11, count: 'NaN' is missing" in read(content, *everything, status=1)
+    read(content, *everything, "--skip-invalid")
+    assert daemon.json("info", "read")["columns"] == ["pos[0]", "pos[1]", "id", "x", "y", "count"]
     for columns in ("pos", "X,Y"):
         read(content, "--columns", columns, "--id-column", "id")
         assert nearest(daemon) == [(0, 0, 1, 0), (1, 0, 2**53 + 1, 1)]
     assert kept(daemon, content, "name,good,count")[:2] == [["a", "T", "5"], ["bc", "F", ""]]
-    read(content, "--columns", "id")
+    assert "'9223372036854775807' is an integer" in read(content, "--columns", "id", status=1)
+    read(content, "--columns", "id", "--allow-rounding")
     assert has_points(daemon, [2.0**63, 1, 2.0**53])
 
 
@@ -226,19 +250,16 @@ def test_fits_ascii_table(daemon, read):
 
 
 def test_fits_with_several_tables(daemon, read):
-    def table(name, x, unit=None):
-        return binary_table(
-            *(astropy.Column(c, "D", unit, array=[x]) for c in ("ra", "dec")), name=name
-        )
+    def table(name, x):
+        return binary_table(*(astropy.Column(c, "D", array=[x]) for c in "xy"), name=name)
 
-    content = saved(astropy.ImageHDU(np.ones(3)), table("META", 1), table("STARS", 2, "rad"))
+    content = saved(astropy.ImageHDU(np.ones(3)), table("META", 1), table("STARS", 2))
     assert "taking HDU 2, the first of 2 tables; --hdu" in read(content)
     assert has_points(daemon, [(1, 1)])
     for hdu in ("stars", 3):
         read(content, "--hdu", hdu)
         assert has_points(daemon, [(2, 2)])
     assert "no table with the name or number '1'" in read(content, "--hdu", 1, status=1)
-    assert "not to be in degrees" in read(content, "--hdu", 3, "--metric", "sphere", status=1)
 
 
 # ---- Vectors ----

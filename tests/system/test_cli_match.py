@@ -105,7 +105,6 @@ FORMS = {
     "unended": lambda text: text.encode()[:-1],
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "padded": lambda text: text.replace("\n", " \t\n ").encode()[:-1],
-    "latin-1": lambda text: text.encode("latin-1"),
     "utf-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
@@ -116,6 +115,50 @@ def test_every_line_of_text_is_a_row(do, daemon, form):
     do("load m - --dtype text", stdin=FORMS[form](NAMES))
     assert daemon.json("info", "m")["generation"] == daemon.json("info", "names")["generation"]
     assert do("match m - -k 2", stdin=FORMS[form](QUERIES)).stdout == SPELT
+
+
+@pytest.mark.parametrize("options", ["", "--columns city"], ids=["lines", "a table"])
+def test_a_code_page_is_never_guessed(do, options):
+    text = ("city\n" * bool(options) + "Минск\nМосква\n").encode("cp1251")
+    assert "--encoding" in do(f"load m - --dtype text {options}", stdin=text, status=1).stderr
+    do(f"load m - --dtype text {options} --encoding cp1251", stdin=text)
+    assert do("match m - -k 1", stdin="Москва".encode()).stdout.endswith("0,0,1,7,0,1\n")
+    query = "Москва".encode("koi8_r")
+    assert do("match m - -k 1 --encoding koi8-r", stdin=query).stdout.endswith("0,0,1,7,0,1\n")
+
+
+def test_text_in_a_binary_table_is_decoded_by_the_option_too(do):
+    np.save("cities.npy", np.array([("Москва".encode("cp1251"),)], [("city", "S8")]))
+    line = "load m cities.npy --dtype text --columns city"
+    assert "--encoding" in do(line, status=1).stderr
+    do(f"{line} --encoding cp1251")
+    assert do("match m - -k 1", stdin="Москва".encode()).stdout.endswith("0,0,0,7,0,1\n")
+
+
+@pytest.mark.parametrize(
+    "title", ["Site report,,,\n", "Site report\n\n", "Made by,us,on,Monday\n,,,\n", ",Names,,\n"]
+)
+def test_a_title_does_not_hide_the_header_of_a_table_of_text(do, daemon, title):
+    text = f"{title}id,first,last,city\n1,Maria,Garcia,Madrid\n".encode()
+    assert "as a title" in do("load m - --dtype text --columns first,last", stdin=text).stderr
+    assert daemon.json("info", "m")["rows"] == 1
+    assert do("match m - -k 1", stdin=b"Maria Garcia").stdout.endswith("0,0,0,13,0,1\n")
+
+
+def test_case_and_spelling_in_unicode(do, daemon):
+    names = "Renee\nRenée\nSTRASSE\n".encode()
+    do("load m - --dtype text", stdin=names)
+    assert do("match m - -k 1", stdin="Rene\u0301e".encode()).stdout.endswith("0,0,1,6,0,1\n")
+    refusal = do("match m - -k 1 --ignore-case", stdin=b"a", status=1).stderr
+    assert "load it with --ignore-case" in refusal
+    do("load m - --dtype text --ignore-case", stdin=names)
+    assert daemon.json("info", "m")["ignore_case"]
+    assert do("match m - -k 1", stdin="Straße".encode()).stdout.endswith("0,0,2,8,0,1\n")
+
+
+def test_a_tables_own_ids_are_not_matched(do, daemon):
+    said = do("load m - --metric match", stdin=b"id,brand_id,x,y\n1,7,8,9\n").stderr
+    assert "taking columns brand_id, x, y; leaving out id" in said
 
 
 def test_a_line_may_look_like_anything(do):

@@ -249,10 +249,12 @@ def test_options_that_do_not_fit_the_data(ask):
 
 
 def test_swapped_columns_are_not_for_skipping(ask):
-    line, cities = "load bad - --metric sphere", "48.9,2.4\n35.7,139.7\n"
+    line, cities = "load bad - --metric sphere --columns 0,1", "48.9,2.4\n35.7,139.7\n"
     refusal = ask(line, cities, status=1).stderr
     assert "swapped" in refusal and "--columns" in refusal and "--skip-invalid" not in refusal
     assert "longitude comes first" in ask(f"{line} --skip-invalid", cities).stderr
+    unchosen = ask("load bad - --metric sphere --skip-invalid", cities, status=1).stderr
+    assert "if the latitude does, --columns '1,0'" in unchosen
     for swapped in "0,90\n0,-90.5\n", "-90,360\n":
         assert "--columns" in ask(line, swapped, status=1).stderr
     for wrong_either_way in "0,nan\n", "1e200,90\n", "0,1e200\n", "0,-999\n", "91,91\n":
@@ -280,7 +282,7 @@ def test_units_apply_to_questions_and_answers(ask, unit, degree):
     [
         ("--self --id-column id --radius-column r", "", "0,0,9 2,0,7"),
         ("--self --id-column 0 --radius-column 3", "", "0,0,9 2,0,7"),
-        ("points.csv --id-column 0 --radius-column 3", "", None),
+        ("points.csv --id-column 0 --radius-column 3", "", "0,0,7 0,1,9 2,0,9 2,1,7 3,0,10"),
         ("- --id-column id --radius-column r", "r,a,b\n1,3,4\n", "0,0,9"),
         ("- --id-column id --points-columns x,y -r 1", "a,id,b\n3,0,4\n", "0,0,9"),
         ("- --id-column 0 --points-columns x,y -r 1", "3,4\n", "0,0,9"),
@@ -290,9 +292,8 @@ def test_units_apply_to_questions_and_answers(ask, unit, degree):
 def test_a_private_daemon_shares_columns_between_its_files(here, line, queries, results):
     (here / "points.csv").write_text("id,x,y,r\n7,0,0,5\n8,,,\n9,3,4,6\n10,9,9,1\n")
     words = f"radius --points points.csv --skip-invalid --ids-only {line}".split()
-    done = knn(*words, stdin=queries.encode(), status=0 if results else 1)
-    assert done.stdout.split()[1:] == (results or "").split()
-    assert results or "row 1, column 1, x" in done.stderr
+    done = knn(*words, stdin=queries.encode())
+    assert done.stdout.split()[1:] == results.split()
 
 
 @pytest.fixture

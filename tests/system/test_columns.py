@@ -14,7 +14,7 @@ from writers import fits, npy, records
 
 def test_columns_by_name_or_number(daemon, read):
     text = b"id,Y,X,name\n7,2,1,a\n8,4,3,b\n9,6,5,c\n"
-    assert "taking columns id, Y, X; leaving out name" in read(text)
+    assert "taking columns Y, X; leaving out id, name" in read(text)
     for columns in ("X,Y", "2,1", "x, 1"):
         read(text, "--columns", columns)
         assert daemon.json("info", "read")["columns"] == ["X", "Y"]
@@ -26,9 +26,9 @@ def test_columns_by_name_or_number(daemon, read):
 
 
 def test_queries_with_misplaced_columns_are_refused(daemon, read):
-    read(b"ra,dec\n1,2\n")
-    done = daemon.knn("query", "read", "-", "-k", 1, stdin=b"dec,ra_deg\n2,1\n", status=1)
-    assert "column 'dec' is not where the index has it" in done.stderr
+    read(b"g,r\n1,2\n")
+    done = daemon.knn("query", "read", "-", "-k", 1, stdin=b"r,i\n2,1\n", status=1)
+    assert "column 'r' is not where the index has it" in done.stderr
     assert nearest(daemon, b"1,2,\n") == [(0, 0, 0, 0)]
 
 
@@ -160,7 +160,7 @@ def test_a_query_file_may_have_other_columns(daemon, read):
     assert "taking columns a, b; leaving out n" in said(b"n,a,b\n1,3,4\n", "--id-column", "n")
     assert "taking columns 0, 1; leaving out 2" in said(npy([(3, 4, 0.5)]), "--id-column", 2)
     assert "no column 'id'" in said(b"x,y\n3,4\n", "--id-column", "id", status=1)
-    assert "not where the index has it" in said(b"id,x\n3,4\n", status=1)
+    assert "not where the index has it" in said(b"n,x\n3,4\n", status=1)
 
 
 def test_a_header_alone_is_an_empty_table(daemon, client, read):
@@ -203,7 +203,7 @@ def test_a_sphere_finds_its_columns(daemon, read, names):
     assert re.search(
         f"taking columns {SKY[names]} as longitude and", read(text.encode(), "--metric", "sphere")
     )
-    assert nearest(daemon, b"3,4\n") == [(0, 0, 1, 0)]
+    assert nearest(daemon, npy([(3, 4)])) == [(0, 0, 1, 0)]
 
 
 def test_queries_on_a_sphere_may_have_other_names(daemon, read):
@@ -220,14 +220,13 @@ def test_queries_on_a_sphere_may_have_other_names(daemon, read):
         said(header + b"4,3\n")
     for names in (b"glon,glat", b"l,b", b"gal_lon,gal_lat", b"ecl_lon,ecl_lat"):
         assert "another frame" in said(names + b"\n3,4\n", status=1)
-    assert "not to be in degrees" in said(b"ra,dec\nrad,rad\n3,4\n", status=1)
-    assert "no column of numbers is called 'dec'" in said(b"id,ra\n3,4\n", status=1)
-    assert "not to be in degrees" in said(b"ra_rad,dec_rad\n3,4\n", status=1)
-    assert "longitude comes first" in said(b"lat,u\n4,3\n", status=1)
-    assert "choose those two by --columns" in said(
+    assert "only 'ra' is named as one" in said(b"id,ra\n3,4\n", status=1)
+    assert "only 'lat' is named as one" in said(b"lat,u\n4,3\n", status=1)
+    assert "'a_lon' or 'b_lon' could be" in said(
         b"p,q,a_lon,a_lat,b_lon,b_lat\n" + b"1," * 5 + b"1\n", status=1
     )
-    assert "decimal degrees" in said(b"ra,dec,mag\n00:12:00,+04:00:00,9\n", status=1)
+    assert "taking columns ra, dec as" in said(b"ra,dec,mag\n00:12:00,+04:00:00,9\n")
+    assert "choose those two by --columns" in said(b"p,q,r\n3,4,5\n", status=1)
     assert "longitude comes first" in said(b"lat,lon\n3,4\n", "--columns", "lat,lon")
 
 
@@ -240,7 +239,7 @@ def table_of(text):
 
 def test_kept_columns_follow_every_line_of_their_query(daemon, read):
     read(npy(POINTS))
-    queries = b"id;name;a;b\n007;Zo\xeb;3;4,0\n1,5;far;90;90\n9007199254740993;b;6;6\n"
+    queries = "id;name;a;b\n007;Zoë;3;4,0\n1,5;far;90;90\n9007199254740993;b;6;6\n".encode()
 
     def lines(*question):
         command = [question[0], "read", "-", *question[1:], "--keep", "name,id"]

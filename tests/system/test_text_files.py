@@ -41,6 +41,8 @@ CLEAN = {
     "bars in a cell": "1,2,3|4\n3,4,5|6\n5,6,7|8\n",
     "units in names": "Sites,\nx/m,y/m\n1,2\n3,4\n5,6\n",
     "a row commented out": "#version 2\n1,2\n#9,9\n3,4\n5,6\n",
+    "a remark with commas": "name,x,y\na,1,2\n# checked, twice, 2024\nb,3,4\nc,5,6\n",
+    "a row commented out among blanks": "a 1 2\n# z 9 9\nb 3 4\nc 5 6\n",
     "a rule above the header": "= ===\nx y\n= ===\n1 2\n3 4\n5 6\n",
     "times": "2024-01-02 10:00:00,1,2\n2024-01-02 10:00:01,3,4\n2024-01-02 10:00:02,5,6\n",
     "bars": "x|y\n1|2\n3|4\n5|6\n",
@@ -79,15 +81,63 @@ def test_text_as_people_save_it(daemon, read, kind):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+    ("encoding", "option"),
+    [
+        ("utf-8", None),
+        ("utf-16", None),
+        ("utf-32", None),
+        ("utf-8-sig", "cp1252"),
+        ("utf-16", "utf-8"),
+        ("cp1252", "windows-1252"),
+        ("utf-16-le", "UTF-16LE"),
+        ("utf-16-be", "UTF-16BE"),
+        ("gb18030", "GB18030"),
+    ],
 )
-def test_encodings(daemon, read, encoding, compress):
-    text = " Länge ;Höhe €;Ort\r\n1,0;2;Köln\r\n3;4;Gießen\r\n5;6;a\r\n"
-    text = text if encoding in ("utf-8", "cp1252", "utf-16", "utf-32") else "Orte\n" + text
-    said = read(compress(text.encode(encoding)), "--columns", "LäNGE,höhe €")
-    assert ("as Latin-1" in said) == (encoding == "cp1252")
-    assert daemon.json("info", "read")["columns"] == ["Länge", "Höhe €"]
+def test_a_mark_or_else_an_option_names_the_encoding(daemon, read, encoding, option, compress):
+    text = " Größe ;Höhe €;Ort\r\n1,0;2;Köln\r\n3;4;Gießen\r\n5;6;a\r\n"
+    content, columns = compress(text.encode(encoding)), ("--columns", "GRößE,höhe €")
+    if encoding not in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):
+        assert "--encoding" in read(content, *columns, status=1)
+        assert "--encoding" in read(content, status=1)
+    read(content, *columns, *(("--encoding", option) if option else ()))
+    assert daemon.json("info", "read")["columns"] == ["Größe", "Höhe €"]
     assert nearest(daemon) == EXPECTED
+
+
+def test_only_the_bytes_that_are_used_need_decoding(daemon, read):
+    text = "Miejscowość,x,y,name\nŁódź,3,4,Łódź\n".encode("cp1250")
+    read(text)
+    assert nearest(daemon, text) == each_itself(1)
+
+    def kept(columns, *options, status=0):
+        question = ["query", "read", "-", "-k", 1, "--keep", columns, *options]
+        return daemon.knn(*question, stdin=text, status=status)
+
+    assert re.search("line 2, column 3, name: .*--encoding", kept("name", status=1).stderr)
+    assert re.search("the name of column 0, .*--encoding", kept("0", status=1).stderr)
+    assert kept("0", "--encoding", "cp1250").stdout.split() == [
+        "query,rank,id,distance,Miejscowość",
+        "0,0,0,0,Łódź",
+    ]
+    for cell in ("12.5°", "1\u00a0234"):
+        assert "--encoding" in read(f"a;b\n1;{cell}\n".encode("cp1252"), status=1)
+
+
+@pytest.mark.parametrize("encoding", ["iso2022_jp", "shift_jis", "utf-16"])
+def test_characters_and_shifts_may_straddle_the_buffer(daemon, read, encoding):
+    names = ["東京" * (1 + row % 7) for row in range(70_000)]
+    text = "".join(f"{name},1,2\n" for name in names).encode(encoding)
+    read(npy(POINTS))
+    question = ["--keep", 0, "--encoding", encoding.replace("iso2022_", "iso-2022-")]
+    done = daemon.knn("query", "read", "-", "-k", 1, *question, stdin=text)
+    assert [line.split(",")[4] for line in done.stdout.split()[1:]] == names
+
+
+def test_a_name_is_found_however_unicode_spells_it(daemon, read):
+    for header, asked in (("Ho\u0308he", "Höhe"), ("Höhe", "Ho\u0308he")):
+        read(f"a,{header}\n1,2\n".encode(), "--columns", asked)
+        assert daemon.json("info", "read")["columns"] == ["Höhe"]
 
 
 def test_the_locale_changes_nothing(daemon, read, tmp_path):
@@ -145,12 +195,36 @@ def test_a_few_numbers_do_not_make_names_a_coordinate(read):
         "2\n1 2 0 -1024\n3 4 0 -1024\n",
         "2\ni = 1, E = -76.4\nO 1 2 0\nH 3 4 0\n",
         "2\nY X Elevation\n2 1 0\n4 3 0\n",
+        "2\ntitle\n8 1 2 0\n1 3 4 0\n",
+        "2\n\n8 1 2 0 0.5\n1 3 4 0 0.5\n",
+        "2\nwater in a box\n8 1 2 0\n1 3 4 0\n",
+        "2\nProperties=id:I:1:species:S:1:q:R:1:pos:R:3\n7 O 0.5 1 2 0\n8 H 0.5 3 4 0\n",
+        "id a b c d\n7 1 2 0 9\n8 3 4 0 9\n",
     ],
-    ids=["colours", "names", "a count", "chemistry", "two names"],
+    ids=[
+        "colours",
+        "names",
+        "a count",
+        "chemistry",
+        "two names",
+        "types",
+        "no remark",
+        "a remark as wide",
+        "extended",
+        "ids",
+    ],
 )
 def test_xyz_has_three_coordinates(daemon, read, text):
     read(text.encode(), name="scan.XYZ")
     assert nearest(daemon, b"1,2,0\n3,4,0\n") == each_itself(2)
+
+
+def test_xyz_that_may_start_with_a_type_is_refused(daemon, read):
+    text = b"8 1.0 2.0 0.0\n1 3.0 4.0 0.0\n"
+    assert "an id or a type; choose by --columns" in read(text, name="a.xyz", status=1)
+    for option in (("--columns", "1,2,3"), ("--id-column", 0)):
+        read(text, *option, name="a.xyz")
+        assert nearest(daemon, b"1,2,0\n3,4,0\n", "--row-numbers") == each_itself(2)
 
 
 # The text, what its refusal says, and the option that then reads it as the points.
@@ -195,6 +269,24 @@ SETTLED = {
         "line 1: it could be a comment",
         "--no-comments",
         POINTS[:2],
+    ),
+    "an address": (
+        "name,x,y\nA,1,2\n# 7 Bridge St,3,4\nC,5,6\n",
+        "line 3: it could be a comment or a row",
+        "--no-comments",
+        POINTS,
+    ),
+    "rows commented out": (
+        "name;x;y\nA;1;2\n# B;9;9\n // C;9;\nD;3;4\n",
+        "line 3: .*--comments passes",
+        "--comments",
+        POINTS[:2],
+    ),
+    "frames": (
+        "2\nt = 0\nO 1 2 0\nH 3 4 0\n2\nt = 1\nO 1 2 1\nH 3 4 1\n",
+        "line 5: it is XYZ with several frames.* --ignore-lines 5-999999999999",
+        "--ignore-lines 5-999999999999",
+        [(1, 2, 0), (3, 4, 0)],
     ),
     "a German #N/A": ("x;y\n1;2\n#NV;3\n", "line 3: it could be", "--ignore-lines 3", POINTS[:1]),
     "quotes as text": ('"Big" Rock\t1\t2\nb\t3\t4\n', "--no-quotes", "--no-quotes", POINTS[:2]),

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "client/cli/base/console.h"
 
@@ -28,6 +29,14 @@ static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t s
 {
     *(char *)mempcpy(buffer_room(buffer, size), bytes, size) = '\0';
     buffer->size += size;
+}
+
+/* In UTF-8; or U+FFFD, if there is no character of that number. */
+static inline void buffer_add_character(struct buffer *buffer, uint32_t code)
+{
+    utf8proc_uint8_t bytes[4];
+    utf8proc_int32_t valid = utf8proc_codepoint_valid((int32_t)code) ? (int32_t)code : 0xfffd;
+    buffer_add(buffer, bytes, (size_t)utf8proc_encode_char(valid, bytes));
 }
 
 /* Returns an array that has grown only by this, with room for one more than its `count` items. */

@@ -1,10 +1,12 @@
 #include "client/cli/table/cell.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/base/decimal.h"
+#include "proto/text.h"
 
 #define DIGITS "0123456789"
 
@@ -105,6 +107,17 @@ bool cell_respell(const char *text, struct notation notation, char plain[LONGEST
     return rest != NULL && *rest == '\0';
 }
 
+bool cell_rounds(const char *text, struct notation notation, double value)
+{
+    char plain[LONGEST_NUMBER + 1], held[LONGEST_NUMBER + 1];
+    if (!(fabs(value) >= EXACT_INTEGERS) || !cell_respell(text, notation, plain) ||
+        strpbrk(plain, "eE") != NULL)
+        return false;
+    snprintf(held, sizeof held, "%.0f", fabs(value));
+    plain[strcspn(plain, ".")] = '\0';
+    return strcmp(held, plain + strspn(plain, "+-0")) != 0;
+}
+
 /* Not a date, a time or a name. */
 static bool is_garbled(const char *text)
 {
@@ -114,7 +127,8 @@ static bool is_garbled(const char *text)
         const char *rest = respell(text, (struct notation){*mark, true}, plain);
         if (rest == NULL || (bracketed && !skip(&rest, ")")))
             continue;
-        if (*rest == '\0' ||
+        /* What is not UTF-8 may be a code page's degree sign, or its space between thousands. */
+        if (*rest == '\0' || (*rest & 0x80 && !text_is_utf8(rest)) ||
             ((skip(&rest, "%") || skip(&rest, "\u00b0") || skip(&rest, "-")) && *rest == '\0'))
             return true;
     }

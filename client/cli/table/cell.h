@@ -21,12 +21,17 @@ struct notation {
 
 #define PLAIN_NOTATION ((struct notation){'.', false})
 #define LONGEST_NUMBER 511
+#define EXACT_INTEGERS 0x1p53 /* float64 holds all below this */
 
 /* Sets `value`, to NaN if there is none. */
 enum cell cell_parse(const char *text, struct notation notation, double *value);
 
 /* If it is a number, writes it with the same digits as C would, and returns true. */
 bool cell_respell(const char *text, struct notation notation, char plain[LONGEST_NUMBER + 1]);
+
+/* Of the value that cell_parse() made of it: whether its whole part, which it spells out, is beyond
+ * float64's digits. */
+bool cell_rounds(const char *text, struct notation notation, double value);
 
 /* Whether it starts with what a spreadsheet writes for a failed formula, such as #N/A. */
 bool cell_is_failure(const char *text, size_t length);

@@ -4,22 +4,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/base/console.h"
+#include "client/cli/table/encoding.h"
+#include "client/cli/table/format.h"
 
 #define TWICE (NO_COLUMN - 1)
 
+struct title columns_title(const struct table *table, uint32_t column)
+{
+    struct title title;
+    const char *name = table->columns[column].name;
+    if (name != NULL && *name != '\0')
+        snprintf(title.text, sizeof title.text, "%s", name);
+    else
+        snprintf(title.text, sizeof title.text, "%u", column);
+    return title;
+}
+
 void columns_list(struct listing *list, const struct table *table, uint32_t column)
 {
-    const size_t full = sizeof list->text - 64;
+    const size_t full = sizeof list->text - sizeof(struct title) - sizeof ", , ...";
     if (list->length >= full)
         return;
-    char *end = list->text + list->length;
-    const char *comma = list->length > 0 ? ", " : "", *name = table->columns[column].name;
-    int added = name != NULL && *name != '\0' ? sprintf(end, "%s%.48s", comma, name)
-                                              : sprintf(end, "%s%u", comma, column);
-    list->length += (size_t)added;
+    list->length += (size_t)sprintf(list->text + list->length, "%s%s", list->length > 0 ? ", " : "",
+                                    columns_title(table, column).text);
     if (list->length >= full)
-        memcpy(end + added, ", ...", sizeof ", ...");
+        memcpy(list->text + list->length, ", ...", sizeof ", ...");
 }
 
 static uint32_t find_by(const struct table *table, const char *name,
@@ -37,8 +46,12 @@ uint32_t columns_find_name(const struct table *table, const char *name)
 {
     if (*name == '\0')
         return NO_COLUMN;
-    uint32_t exact = find_by(table, name, strcmp);
-    return exact != NO_COLUMN ? exact : find_by(table, name, strcasecmp);
+    char *normal = table_make_name(name);
+    uint32_t found = find_by(table, normal, strcmp);
+    if (found == NO_COLUMN)
+        found = find_by(table, normal, strcasecmp);
+    free(normal);
+    return found;
 }
 
 uint32_t columns_find(const struct table *table, const char *word)
@@ -59,16 +72,27 @@ bool columns_demand(const struct table *table, const char *word, uint32_t *colum
     if (*column != NO_COLUMN)
         return true;
     struct listing all = {0};
-    for (uint32_t each = 0; each < table->width; each++)
+    bool is_undecoded = false;
+    for (uint32_t each = 0; each < table->width; each++) {
         columns_list(&all, table, each);
-    return COMPLAIN("%s: there is no column '%s'; its columns are %s", table->input.name, word,
-                    all.text);
+        is_undecoded |= table->columns[each].has_undecoded_name;
+    }
+    return COMPLAIN("%s: there is no column '%s'; its columns are %s%s", table->input.name, word,
+                    all.text, is_undecoded ? "; its header " NOT_UTF8 : "");
 }
 
 void columns_add(struct selection *selection, uint32_t column)
 {
     selection->columns = grow_array(selection->columns, selection->count, sizeof column);
     selection->columns[selection->count++] = column;
+}
+
+bool *columns_mark(const struct table *table, const struct selection *selection)
+{
+    bool *marks = allocate(table->width, sizeof *marks);
+    for (uint32_t i = 0; i < selection->count; i++)
+        marks[selection->columns[i]] = true;
+    return marks;
 }
 
 /* The name of an array stands for name[0], name[1] and so on. */
@@ -83,8 +107,9 @@ static bool take_array(const struct table *table, const char *word, struct selec
     return selection->count > before;
 }
 
-static char *trim(char *text)
+char *columns_next_word(char **list)
 {
+    char *text = strsep(list, ",");
     text += strspn(text, " ");
     for (size_t length = strlen(text); length > 0 && text[length - 1] == ' '; length--)
         text[length - 1] = '\0';
@@ -96,7 +121,7 @@ bool columns_take(const struct table *table, const char *list, struct selection 
     char *words = must(strdup(list)), *rest = words;
     bool ok = true;
     while (ok && rest != NULL) {
-        const char *word = trim(strsep(&rest, ","));
+        const char *word = columns_next_word(&rest);
         uint32_t column;
         if (columns_find(table, word) == NO_COLUMN && take_array(table, word, selection))
             continue;
@@ -107,18 +132,51 @@ bool columns_take(const struct table *table, const char *list, struct selection 
     return ok;
 }
 
-static bool guess(struct table *table)
+/* ---- The options' columns ---- */
+
+/* Among text, a name such as long_name is more likely to be about something else. */
+static void interpret(struct column *column)
 {
-    table->guessed = true;
+    struct meaning *meaning = &column->meaning;
+    *meaning = names_interpret(column->name);
+    bool has_values = column->content == CONTENT_NUMBERS || column->content == CONTENT_ANGLES;
+    if (!has_values && (column->content != CONTENT_TEXT || meaning->is_qualified))
+        meaning->role = NO_ROLE;
+    bool is_unnamed = meaning->role == NO_ROLE || meaning->is_vague;
+    if (column->role_of_cells != NO_ROLE && (is_unnamed || column->is_component)) {
+        meaning->role = column->role_of_cells;
+        meaning->is_qualified |= is_unnamed;
+        meaning->is_vague = false;
+        meaning->frame = USUAL;
+    }
+}
+
+static void take_numbers(struct table *table)
+{
     for (uint32_t column = 0; column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NUMBERS && column != table->label_column &&
-            column != table->radius_column)
+        struct column *each = &table->columns[column];
+        each->is_left_out = column == table->label_column || column == table->radius_column;
+        if (each->content == CONTENT_NUMBERS && !each->is_left_out && !each->is_component)
             columns_add(&table->taken, column);
     }
-    return table->taken.count > 0 ||
-           COMPLAIN("%s: found no column of numbers to take as coordinates; lines of text need "
-                    "knn load --dtype text, and then knn match",
-                    table->input.name);
+}
+
+/* Replaces each column of vectors by their components. */
+static void take_components(struct table *table)
+{
+    const struct selection cells = table->taken;
+    table->taken = (struct selection){0};
+    for (uint32_t j = 0; j < cells.count; j++) {
+        uint32_t cell = cells.columns[j], before = table->taken.count;
+        bool has_vectors = table->columns[cell].content == CONTENT_VECTORS;
+        for (uint32_t column = cell + 1; has_vectors && column < table->width; column++) {
+            if (columns_cell_of(table, column) == cell)
+                columns_add(&table->taken, column);
+        }
+        if (table->taken.count == before)
+            columns_add(&table->taken, cell);
+    }
+    free(cells.columns);
 }
 
 static bool check_readable(const struct table *table, uint32_t column)
@@ -144,11 +202,29 @@ static bool take_list(const struct table *table, const char *list, struct select
     return ok;
 }
 
+static bool take_coordinates(struct table *table, const struct hints *hints)
+{
+    const char *list = hints->columns;
+    table->guessed = list == NULL;
+    if (list == NULL || (strcmp(list, "all") == 0 && !hints->has_prose &&
+                         columns_find_name(table, list) == NO_COLUMN)) {
+        take_numbers(table);
+        table->takes_all = !table->guessed;
+        return table->guessed || table->taken.count > 0 ||
+               COMPLAIN("%s: it has no column of numbers", table->input.name);
+    }
+    if (!take_list(table, list, &table->taken))
+        return false;
+    take_components(table);
+    return true;
+}
+
 bool columns_choose(struct table *table, const struct table_options *options)
 {
-    const char *coordinates = options->hints.columns;
+    for (uint32_t column = 0; column < table->width; column++)
+        interpret(&table->columns[column]);
     return take_one(table, options->labels, &table->label_column) &&
            take_one(table, options->radii, &table->radius_column) &&
            (options->kept == NULL || take_list(table, options->kept, &table->kept)) &&
-           (coordinates == NULL ? guess(table) : take_list(table, coordinates, &table->taken));
+           take_coordinates(table, &options->hints);
 }

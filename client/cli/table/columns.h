@@ -4,8 +4,8 @@
 
 #include "client/cli/table/table.h"
 
-/* Finds those that the options name. Without any for the coordinates, takes all that hold numbers,
- * for coordinates.h to narrow down. */
+/* Interprets the names, and finds the columns that the options give. Without any for the
+ * coordinates, takes all that hold numbers, for coordinates.h to choose from. */
 bool columns_choose(struct table *table, const struct table_options *options);
 
 /* In any letter case, if no name is an exact match. Beyond the width unless there is just one. */
@@ -17,9 +17,26 @@ uint32_t columns_find(const struct table *table, const char *word);
 /* The same, but says so if there is no such column. */
 bool columns_demand(const struct table *table, const char *word, uint32_t *column);
 
+/* Cuts the first name off a list, as strsep() does, and trims it. */
+char *columns_next_word(char **list);
+
 /* Adds those of a list, joined by commas, in which an array's name stands for all of it. */
 bool columns_take(const struct table *table, const char *list, struct selection *selection);
 void columns_add(struct selection *selection, uint32_t column);
+
+/* [column]: whether it is among them. To free(). */
+bool *columns_mark(const struct table *table, const struct selection *selection);
+
+/* The column of the file that holds it. */
+static inline uint32_t columns_cell_of(const struct table *table, uint32_t column)
+{
+    return table->columns[column].is_component ? table->columns[column].cell : column;
+}
+
+/* For a message: the start of its name, or else its number. */
+struct title {
+    char text[56];
+} columns_title(const struct table *table, uint32_t column);
 
 /* Columns for a message, as many as fit. Zeroed is empty. */
 struct listing {

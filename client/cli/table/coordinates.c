@@ -1,111 +1,229 @@
 #include "client/cli/table/coordinates.h"
 
 #include "client/cli/table/columns.h"
-#include "client/cli/table/sky.h"
+#include "client/cli/table/encoding.h"
+#include "client/cli/table/position.h"
+#include "client/cli/table/units.h"
 
 void coordinates_leave_out(struct table *table, uint32_t column)
 {
+    if (column >= table->width || !table->guessed)
+        return;
+    table->columns[column].is_left_out = true;
     struct selection *taken = &table->taken;
     uint32_t count = 0;
     for (uint32_t j = 0; j < taken->count; j++) {
-        if (taken->columns[j] != column || !table->guessed)
+        if (taken->columns[j] != column)
             taken->columns[count++] = taken->columns[j];
     }
     taken->count = count;
 }
 
-/* [column]: whether it is among them. To free(). */
-static bool *mark(const struct table *table, const struct selection *selection)
+/* ---- The index's names ---- */
+
+/* A name may be of a WKT point's axis, which only its cells showed. */
+static struct meaning meaning_in_index(const struct purpose *purpose, uint32_t dimension)
 {
-    bool *marks = allocate(table->width, sizeof *marks);
-    for (uint32_t i = 0; i < selection->count; i++)
-        marks[selection->columns[i]] = true;
-    return marks;
+    const char *name = purpose->names != NULL ? purpose->names[dimension] : NULL;
+    const char *axis = name != NULL ? strrchr(name, '.') : NULL;
+    const struct meaning meaning = names_interpret(name);
+    return meaning.role == NO_ROLE && axis != NULL ? names_interpret(axis) : meaning;
 }
 
-/* These two narrow the guess if they can, and return whether they did. */
+/* FRAMES unless the index's first two names say. */
+static enum sky_frame frame_of_index(const struct purpose *purpose)
+{
+    if (purpose->dimensions < 2)
+        return FRAMES;
+    const struct meaning first = meaning_in_index(purpose, 0),
+                         second = meaning_in_index(purpose, 1);
+    return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : FRAMES;
+}
 
+/* Maps have the longitude as x. */
+static enum role counterpart_of(enum role role)
+{
+    static const enum role counterparts[Z_AXIS + 1] = {
+        [LONGITUDE] = X_AXIS, [LATITUDE] = Y_AXIS, [X_AXIS] = LONGITUDE, [Y_AXIS] = LATITUDE};
+    return counterparts[role];
+}
+
+/* The column with that name of the index, or else on a flat metric its role. Or beyond the width.
+ */
+static uint32_t find_namesake(const struct table *table, const struct purpose *purpose,
+                              uint32_t dimension)
+{
+    uint32_t column = columns_find_name(table, purpose->names[dimension]);
+    if (column != NO_COLUMN || purpose->metric == KNND_SPHERE)
+        return column;
+    const struct meaning meaning = meaning_in_index(purpose, dimension);
+    if (meaning.role == NO_ROLE || (meaning.is_vague && role_is_angle(meaning.role)))
+        return NO_COLUMN;
+    struct best best = position_find_role(table, meaning.role, meaning.frame, false);
+    if (best.column == NO_COLUMN && counterpart_of(meaning.role) != NO_ROLE)
+        best = position_find_role(table, counterpart_of(meaning.role), USUAL, false);
+    return best.rival == NO_COLUMN ? best.column : NO_COLUMN;
+}
+
+/* Returns whether there is one for each. */
 static bool take_namesakes(struct table *table, const struct purpose *purpose)
 {
-    uint32_t count = purpose->dimensions, *order = allocate(count, sizeof *order);
-    bool *spare = mark(table, &table->taken);
-    bool found = purpose->names != NULL;
-    for (uint32_t j = 0; found && j < count; j++) {
-        order[j] = columns_find_name(table, purpose->names[j]);
-        found = order[j] < table->width && spare[order[j]];
-        if (found)
-            spare[order[j]] = false;
+    struct selection found = {0};
+    bool *is_found = columns_mark(table, &found);
+    while (purpose->names != NULL && found.count < purpose->dimensions) {
+        uint32_t column = find_namesake(table, purpose, found.count);
+        if (column >= table->width || is_found[column] || table->columns[column].is_left_out ||
+            table->columns[column].content == CONTENT_OPAQUE)
+            break;
+        is_found[column] = true;
+        columns_add(&found, column);
     }
-    if (found) {
-        memcpy(table->taken.columns, order, count * sizeof *order);
-        table->taken.count = count;
-    }
-    free(order);
-    free(spare);
-    return found;
+    free(is_found);
+    bool has_all = found.count > 0 && found.count == purpose->dimensions;
+    free(has_all ? table->taken.columns : found.columns);
+    table->taken = has_all ? found : table->taken;
+    return has_all;
 }
 
-/* x, y and z, in whichever order they stand. */
-static bool take_the_formats(struct table *table)
-{
-    uint32_t axes[AXES], count = 0;
-    for (unsigned axis = 1; axis <= AXES; axis++) {
-        for (uint32_t j = 0; count < AXES && j < table->taken.count; j++) {
-            if (table->columns[table->taken.columns[j]].axis == axis)
-                axes[count++] = table->taken.columns[j];
-        }
-    }
-    if (count > 0) {
-        memcpy(table->taken.columns, axes, count * sizeof *axes);
-        table->taken.count = count;
-    }
-    return count > 0;
-}
-
-/* Only if that leaves just enough, because coordinates can be kept too. */
-static void leave_out_kept(struct table *table, uint32_t dimensions)
-{
-    bool *kept = mark(table, &table->kept);
-    uint32_t others = 0;
-    for (uint32_t j = 0; j < table->taken.count; j++)
-        others += !kept[table->taken.columns[j]];
-    free(kept);
-    for (uint32_t i = 0; others == dimensions && i < table->kept.count; i++)
-        coordinates_leave_out(table, table->kept.columns[i]);
-}
-
-/* A file of y,x_m must not be matched against an index of x,y. */
+/* A table of y,q must not be matched against an index of x,y. */
 static bool check_order(const struct table *table, const struct purpose *purpose)
 {
     if (purpose->names == NULL || table->taken.count != purpose->dimensions)
         return true;
     const char *misplaced = NULL, *absent = NULL;
     for (uint32_t j = purpose->dimensions; j-- > 0;) {
-        uint32_t column = columns_find_name(table, purpose->names[j]);
-        if (column >= table->width || table->columns[column].content != CONTENT_NUMBERS)
+        uint32_t column = find_namesake(table, purpose, j);
+        if (column >= table->width || table->columns[column].is_left_out)
             absent = purpose->names[j];
-        else if (column != table->taken.columns[j])
-            misplaced = purpose->names[j];
+        else if (column != table->taken.columns[j] && purpose->metric != KNND_SPHERE)
+            misplaced = table->columns[column].name;
     }
     return misplaced == NULL ||
-           COMPLAIN("%s: column '%s' is not where the index has it, and no column of numbers is "
-                    "called '%s'; choose them by --columns",
+           COMPLAIN("%s: column '%s' is not where the index has it, and no column is called '%s'; "
+                    "choose them by --columns",
                     table->input.name, misplaced, absent != NULL ? absent : misplaced);
 }
 
-static bool narrow(struct table *table, const struct purpose *purpose)
+/* ---- Angles ---- */
+
+static bool check_metric(const struct table *table, const struct purpose *purpose,
+                         const struct selection *among)
 {
-    if (take_namesakes(table, purpose) || (purpose->is_sphere && sky_take(table, purpose->names)))
+    return !purpose->is_metric_unsaid || !position_has_angles(table, among) ||
+           COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
+                    "sky or the Earth, or --metric euclidean to take its coordinates as flat",
+                    table->input.name);
+}
+
+/* A doubt is an error in columns that were guessed, and a warning in those that the user chose. */
+static bool doubt(const struct table *table, uint32_t dimension, const char *why)
+{
+    say("%s: column '%s' %s%s", table->input.name, table_name(table, dimension), why,
+        table->guessed ? "; --columns says which to take" : "");
+    return !table->guessed;
+}
+
+static bool check_frame(const struct table *table, const struct purpose *purpose)
+{
+    enum sky_frame frame = frame_of_index(purpose);
+    if (frame == FRAMES || table->taken.count < 2)
+        return true;
+    const struct meaning *first = &table->columns[table->taken.columns[0]].meaning;
+    const struct meaning *second = &table->columns[table->taken.columns[1]].meaning;
+    return !role_is_angle(first->role) || !role_is_angle(second->role) || first->frame == frame ||
+           doubt(table, 0, "seems to be of another frame than the index's");
+}
+
+static bool check_sphere(const struct table *table)
+{
+    struct listing taken = {0};
+    for (uint32_t j = 0; j < table->taken.count; j++)
+        columns_list(&taken, table, table->taken.columns[j]);
+    if (table->taken.count != 2)
+        return COMPLAIN(
+            "%s: a sphere takes longitude and latitude, and columns %s are not just one "
+            "such pair; choose those two by --columns",
+            table->input.name, taken.text);
+    for (uint32_t j = 0; j < 2; j++) {
+        const struct meaning *meaning = &table->columns[table->taken.columns[j]].meaning;
+        if (meaning->role == (j == 0 ? LATITUDE : LONGITUDE) && !meaning->is_vague)
+            return doubt(table, j, "seems to be out of place, as longitude comes first");
+    }
+    return true;
+}
+
+/* ---- Guessing ---- */
+
+static bool check_metric_of_all(const struct table *table, const struct purpose *purpose)
+{
+    struct selection all = {0};
+    for (uint32_t column = 0; !table->is_cloud && column < table->width; column++) {
+        if (!table->columns[column].is_left_out)
+            columns_add(&all, column);
+    }
+    bool ok = check_metric(table, purpose, &all);
+    free(all.columns);
+    return ok;
+}
+
+/* Rows to match have no position, and the ids of other tables are categories. Beside coordinates,
+ * words are a name; beside values to match, they are as likely a category. */
+static bool take_values(struct table *table, const struct purpose *purpose)
+{
+    struct listing words = {0};
+    for (uint32_t column = 0; column < table->width; column++) {
+        const struct column *each = &table->columns[column];
+        bool is_unnamed = each->name != NULL && *each->name == '\0';
+        if (each->meaning.is_own_identifier || each->is_component)
+            coordinates_leave_out(table, column);
+        else if (each->content != CONTENT_NUMBERS && each->content != CONTENT_NOTHING &&
+                 each->content != CONTENT_OPAQUE && !each->is_left_out && !is_unnamed)
+            columns_list(&words, table, column);
+    }
+    position_leave_out_kept(table, purpose->dimensions);
+    table->takes_all = true;
+    return words.length == 0 || purpose->dimensions > 0 ||
+           COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
+                    "categories integer codes, or choose by --columns",
+                    table->input.name, words.text);
+}
+
+static bool guess(struct table *table, const struct purpose *purpose)
+{
+    if (take_namesakes(table, purpose))
         return true;
     /* By itself, a header does not tell names from numbers; nor does it matter. */
     if (table->rows == 0 && purpose->dimensions > 0 && table->taken.count > purpose->dimensions) {
         table->taken.count = purpose->dimensions;
+        table->guessed = false;
         return true;
     }
-    table->takes_all = !take_the_formats(table);
-    if (table->takes_all && purpose->dimensions > 0)
-        leave_out_kept(table, purpose->dimensions);
-    return check_order(table, purpose);
+    enum sky_frame frame = frame_of_index(purpose);
+    bool ok = purpose->type == KNND_I64
+                  ? take_values(table, purpose)
+                  : check_metric_of_all(table, purpose) &&
+                        position_take(table, purpose, frame != FRAMES ? frame : USUAL);
+    return ok &&
+           (table->taken.count > 0 ||
+            COMPLAIN("%s: found no column of numbers to take as coordinates, other than any "
+                     "identifiers; --columns chooses some, and lines of text need knn load --dtype "
+                     "text, and then knn match",
+                     table->input.name)) &&
+           check_order(table, purpose);
+}
+
+/* ---- Settling ---- */
+
+/* An index keeps the names of its columns, and results have those of the kept ones. */
+static bool check_names(const struct table *table, const struct selection *selection)
+{
+    for (uint32_t i = 0; i < selection->count; i++) {
+        const struct column *column = &table->columns[selection->columns[i]];
+        if (column->has_undecoded_name)
+            return COMPLAIN("%s: the name of column %u, '%s', " NOT_UTF8, table->input.name,
+                            selection->columns[i], column->name);
+    }
+    return true;
 }
 
 static const char *heading(const struct listing *list, const char *words)
@@ -116,16 +234,19 @@ static const char *heading(const struct listing *list, const char *words)
 static void announce(const struct table *table, bool is_sphere)
 {
     bool is_plain = table->taken.count == table->width && table->columns[0].name == NULL;
-    if (table->taken.count == 0 || (is_plain && !table->is_text && !is_sphere))
+    if (is_plain && !table->is_text && !is_sphere)
         return;
     struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
-    for (uint32_t j = 0; j < table->taken.count; j++)
-        columns_list(&taken, table, table->taken.columns[j]);
-    bool *is_taken = mark(table, &table->taken);
+    bool *is_taken = columns_mark(table, &table->taken);
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        uint32_t column = table->taken.columns[j];
+        columns_list(&taken, table, column);
+        is_taken[columns_cell_of(table, column)] = true;
+    }
     for (uint32_t column = 0; column < table->width; column++) {
         if (column == table->label_column || column == table->radius_column)
             columns_list(column == table->label_column ? &labels : &radii, table, column);
-        else if (!is_taken[column])
+        else if (!is_taken[column] && !table->columns[column].is_component)
             columns_list(&left, table, column);
     }
     free(is_taken);
@@ -134,29 +255,13 @@ static void announce(const struct table *table, bool is_sphere)
         heading(&radii, "; radii from "), radii.text, heading(&left, "; leaving out "), left.text);
 }
 
-/* Beside coordinates, words are a name. Beside values to match, they are as likely a category. */
-static bool check_no_words(const struct table *table)
-{
-    struct listing words = {0};
-    for (uint32_t column = 0; column < table->width; column++) {
-        const struct column *each = &table->columns[column];
-        bool is_unnamed = each->name != NULL && *each->name == '\0';
-        if (each->content == CONTENT_TEXT && column != table->label_column && !is_unnamed)
-            columns_list(&words, table, column);
-    }
-    return words.length == 0 ||
-           COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
-                    "categories integer codes, or choose by --columns",
-                    table->input.name, words.text);
-}
-
 static knnd_dtype type_of(const struct table *table)
 {
     for (uint32_t j = 0; j < table->taken.count; j++) {
         if (!table->columns[table->taken.columns[j]].is_narrow)
             return KNND_F64;
     }
-    return KNND_F32;
+    return table->is_scaled ? KNND_F64 : KNND_F32;
 }
 
 bool coordinates_settle(struct table *table, const struct purpose *purpose)
@@ -166,15 +271,17 @@ bool coordinates_settle(struct table *table, const struct purpose *purpose)
         table->type = purpose->type != 0 ? purpose->type : KNND_F64;
         return true;
     }
-    if (table->guessed && purpose->type == KNND_I64 && purpose->dimensions == 0 &&
-        !check_no_words(table))
+    table->is_sphere = purpose->metric == KNND_SPHERE;
+    bool are_points = purpose->type == 0 || dtype_is_real(purpose->type);
+    if ((table->guessed && !guess(table, purpose)) || !check_names(table, &table->kept) ||
+        (!dtype_is_textual(purpose->type) && !check_names(table, &table->taken)))
         return false;
-    if (table->guessed && !narrow(table, purpose))
-        return false;
-    if (purpose->is_sphere && !sky_check(table, purpose->names))
+    if (are_points && !(check_metric(table, purpose, &table->taken) &&
+                        (!table->is_sphere || check_sphere(table)) && check_frame(table, purpose) &&
+                        units_settle(table, purpose)))
         return false;
     if (table->guessed)
-        announce(table, purpose->is_sphere);
+        announce(table, table->is_sphere);
     table->if_missing = purpose->if_missing;
     table->type = purpose->type != 0 ? purpose->type : type_of(table);
     return true;

@@ -7,13 +7,18 @@
 /* What they are for. Zeroed is anything. */
 struct purpose {
     knnd_dtype type; /* 0 for the one that suits them */
-    bool is_sphere;
-    uint32_t dimensions;      /* of an index that they are to fit, or 0 */
-    const char *const *names; /* of its columns, or NULL */
-    const char *if_missing;   /* advice with which to refuse one that is not finite, or NULL */
+    knnd_metric metric;
+    bool is_metric_unsaid;  /* it is only the default, so angles are refused */
+    const char *if_missing; /* advice with which to refuse one that is not finite, or NULL */
+
+    /* Of an index that they are to fit, if there is one. */
+    uint32_t dimensions;
+    const char *const *names;  /* of its columns, or NULL */
+    const char *unit;          /* of those, or NULL */
+    const char *distance_unit; /* on a sphere, or NULL for degrees */
 };
 
-/* Keeps a column out of coordinates that were guessed. One beyond the width is ignored. */
+/* Keeps a column out of coordinates that are to be guessed. One beyond the width is ignored. */
 void coordinates_leave_out(struct table *table, uint32_t column);
 
 /* Comes after that, and before any read. Tells the user which were taken, where the file left any

@@ -4,36 +4,40 @@
 #include <iconv.h>
 #include <inttypes.h>
 
-#include "proto/text.h"
+/* Of a character in any encoding, with any escape sequence before it. */
+#define LONGEST_CHARACTER 16
 
-#define LONGEST_CHARACTER 4
-#define REPLACEMENT 0xfffd
-
-const char *encoding_detect_wide(const struct input *input)
+/* Returns NULL, and says why, if the system lacks that encoding. */
+static iconv_t open_converter(const char *name)
 {
-    /* A mark; or else ASCII, which is '.' here. */
-    static const struct {
-        char start[9];
-        size_t size;
-        const char *name;
-    } signs[] = {
-        {"\xff\xfe\0\0", 4, "UTF-32LE"}, {"\0\0\xfe\xff", 4, "UTF-32BE"},
-        {"\xff\xfe", 2, "UTF-16LE"},     {"\xfe\xff", 2, "UTF-16BE"},
-        {".\0.\0.\0.\0", 8, "UTF-16LE"}, {"\0.\0.\0.\0.", 8, "UTF-16BE"},
-    };
-    char start[8] = "";
-    for (size_t at = 0; at < sizeof start && at < input_held(input); at++) {
-        char c = input_bytes(input)[at];
-        start[at] = (char)((c >= ' ' && c <= '~') || (c >= '\t' && c <= '\r') ? '.' : c);
-    }
-    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++) {
-        if (input_held(input) >= signs[i].size && memcmp(start, signs[i].start, signs[i].size) == 0)
-            return signs[i].name;
-    }
+    iconv_t converter = iconv_open("UTF-8", name);
+    if ((intptr_t)converter != -1)
+        return converter;
+    say("cannot convert from %s: %s", name, strerror(errno));
     return NULL;
 }
 
-struct wide {
+bool encoding_convert(const char *name, struct buffer *text)
+{
+    iconv_t converter = open_converter(name);
+    if (converter == NULL)
+        return false;
+    size_t left = text->size, room = 4 * left + LONGEST_CHARACTER;
+    struct buffer converted = {0};
+    char *from = text->bytes, *to = buffer_room(&converted, room);
+    bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1 &&
+              iconv(converter, NULL, NULL, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    *to = '\0';
+    converted.size = (size_t)(to - converted.bytes);
+    free(ok ? text->bytes : converted.bytes);
+    *text = ok ? converted : *text;
+    return ok;
+}
+
+/* ---- Whole files ---- */
+
+struct text_decoder {
     struct decoder decoder;
     const char *name;
     iconv_t converter;
@@ -42,67 +46,61 @@ struct wide {
 static bool decode(struct decoder *decoder, struct input *source, char *bytes, size_t room,
                    size_t *got)
 {
-    const struct wide *wide = (struct wide *)decoder;
-    if (!input_want(source, LONGEST_CHARACTER))
-        return false;
-    char *from = input_bytes(source), *to = bytes;
-    size_t left = input_held(source);
-    iconv(wide->converter, &from, &left, &to, &room);
-    input_take(source, input_held(source) - left);
+    const struct text_decoder *text = (struct text_decoder *)decoder;
+    char *to = bytes;
+    /* An escape sequence yields nothing, so it may take several turns. */
+    for (size_t used = 1; to == bytes && used > 0;) {
+        if (!input_want(source, LONGEST_CHARACTER))
+            return false;
+        char *from = input_bytes(source);
+        size_t left = input_held(source);
+        iconv(text->converter, left > 0 ? &from : NULL, &left, &to, &room);
+        used = input_held(source) - left;
+        input_take(source, used);
+    }
     *got = (size_t)(to - bytes);
-    return *got > 0 || left == 0 ||
-           COMPLAIN("%s: its %s is %s at byte %" PRIu64, source->name, wide->name,
-                    errno == EINVAL ? "truncated" : "damaged", source->taken);
+    return *got > 0 || input_held(source) == 0 ||
+           COMPLAIN("%s: its %s is %s at byte %" PRIu64, source->name, text->name,
+                    errno == EINVAL ? "truncated" : "damaged, or of another encoding,",
+                    source->taken);
 }
 
-static void free_wide(struct decoder *decoder)
+static void free_decoder(struct decoder *decoder)
 {
-    iconv_close(((struct wide *)decoder)->converter);
+    iconv_close(((struct text_decoder *)decoder)->converter);
     free(decoder);
 }
 
-struct decoder *encoding_decoder(const char *name)
+/* Or NULL. */
+static const char *marked_encoding(const struct input *input)
 {
-    iconv_t converter = iconv_open("UTF-8", name);
-    if ((intptr_t)converter == -1) {
-        say("cannot convert from %s: %s", name, strerror(errno));
-        return NULL;
+    static const struct {
+        const char *bytes;
+        size_t size;
+        const char *name;
+    } marks[] = {
+        {BYTE_ORDER_MARK, 3, "UTF-8"},   {"\xff\xfe\0\0", 4, "UTF-32LE"},
+        {"\0\0\xfe\xff", 4, "UTF-32BE"}, {"\xff\xfe", 2, "UTF-16LE"},
+        {"\xfe\xff", 2, "UTF-16BE"},
+    };
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++) {
+        if (input_held(input) >= marks[i].size &&
+            memcmp(input_bytes(input), marks[i].bytes, marks[i].size) == 0)
+            return marks[i].name;
     }
-    struct wide *wide = allocate(1, sizeof *wide);
-    *wide = (struct wide){{decode, free_wide}, name, converter};
-    return &wide->decoder;
+    return NULL;
 }
 
-void encoding_add_character(struct buffer *buffer, uint32_t code)
+bool encoding_decode(struct input *input, const char *name)
 {
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        code = REPLACEMENT;
-    uint8_t bytes[LONGEST_CHARACTER];
-    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t at = size - 1; at > 0; at--, code >>= 6)
-        bytes[at] = 0x80 | (code & 0x3f);
-    bytes[0] = (uint8_t)(leads[size] | code);
-    buffer_add(buffer, bytes, size);
-}
-
-static uint32_t from_latin(uint8_t byte)
-{
-    static const uint16_t windows[32] = u"€�‚ƒ„…†‡ˆ‰Š‹Œ�Ž��‘’“”•–—˜™š›œ�žŸ";
-    return byte >= 0x80 && byte < 0xa0 ? windows[byte - 0x80] : byte;
-}
-
-bool encoding_add_narrow(struct buffer *buffer, const char *text, size_t size)
-{
-    size_t before = buffer->size;
-    buffer_add(buffer, text, size);
-    uint8_t any = 0;
-    for (size_t at = 0; at < size; at++)
-        any |= (uint8_t)text[at];
-    if (any < 0x80 || text_is_utf8(buffer->bytes + before))
+    const char *marked = marked_encoding(input);
+    name = marked != NULL ? marked : name;
+    if (name == NULL || strcasecmp(name, "UTF-8") == 0 || strcasecmp(name, "UTF8") == 0)
         return true;
-    buffer->size = before;
-    for (size_t at = 0; at < size; at++)
-        encoding_add_character(buffer, from_latin((uint8_t)text[at]));
-    return false;
+    iconv_t converter = open_converter(name);
+    if (converter == NULL)
+        return false;
+    struct text_decoder *text = allocate(1, sizeof *text);
+    *text = (struct text_decoder){{decode, free_decoder}, name, converter};
+    return input_decode(input, &text->decoder);
 }

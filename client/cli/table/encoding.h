@@ -1,4 +1,4 @@
-/* Text in other encodings, as UTF-8. */
+/* Text in other encodings as UTF-8, by iconv. */
 #ifndef CLIENT_CLI_TABLE_ENCODING_H
 #define CLIENT_CLI_TABLE_ENCODING_H
 
@@ -7,16 +7,15 @@
 
 #define BYTE_ORDER_MARK "\ufeff"
 
-/* The name of the UTF-16 or UTF-32 that the input starts in, or NULL. */
-const char *encoding_detect_wide(const struct input *input);
+/* Worded to follow the text that it is about. */
+#define NOT_UTF8 "is not UTF-8; name the file's encoding, as in --encoding windows-1252"
 
-/* Returns NULL, and says why, if the system lacks that encoding. */
-struct decoder *encoding_decoder(const char *name);
+/* Makes the input UTF-8, from the encoding that its byte-order mark names, or else `name`. With
+ * neither it is left as it is, so that bytes which nobody uses need not be valid. */
+bool encoding_decode(struct input *input, const char *name);
 
-/* Adds text that is UTF-8, or else Latin-1 as Windows extends it. Returns false for the latter. */
-bool encoding_add_narrow(struct buffer *buffer, const char *text, size_t size);
-
-/* Adds a Unicode character, or U+FFFD if there is none of that number. */
-void encoding_add_character(struct buffer *buffer, uint32_t code);
+/* Replaces a short text by its UTF-8. Returns false, and leaves it, if it is not of that encoding.
+ */
+bool encoding_convert(const char *name, struct buffer *text);
 
 #endif

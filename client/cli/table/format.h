@@ -23,11 +23,8 @@ extern const struct format csv_format, xyz_format, lines_format, npy_format, fit
 /* Adds a column of numbers without a name. Returns NULL if there are too many. */
 struct column *table_add_column(struct table *table);
 
-/* A copy of a file's word that is fit to be a column's name. To free(). */
+/* A copy of a file's word that is fit to be a column's name, in NFC. To free(). */
 char *table_make_name(const char *word);
-
-/* Makes axes of the columns called x, y and z, if the first two are there. Returns how many. */
-uint8_t table_find_axes(struct table *table);
 
 struct place {
     uint64_t line; /* or 0 */
@@ -39,5 +36,6 @@ struct place {
 bool table_refuse(const struct table *table, struct place place, const char *value,
                   const char *why);
 bool table_refuse_missing(const struct table *table, struct place place, const char *value);
+bool table_refuse_rounded(const struct table *table, struct place place, const char *value);
 
 #endif

@@ -18,7 +18,7 @@
 #else
 #define BUFFER_SIZE ((size_t)1 << 20)
 #endif
-#define LEAST_ROOM 4 /* that a decoder needs */
+#define LEAST_ROOM 16 /* that a decoder needs */
 
 static bool failed(const struct input *input)
 {

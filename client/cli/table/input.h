@@ -23,7 +23,7 @@ struct input {
 };
 
 struct decoder {
-    /* Has room for 4 bytes or more. Sets `got` to 0 only at the end. */
+    /* Has room for 16 bytes or more. Sets `got` to 0 only at the end. */
     bool (*decode)(struct decoder *decoder, struct input *source, char *bytes, size_t room,
                    size_t *got);
     void (*free)(struct decoder *decoder);

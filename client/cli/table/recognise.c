@@ -93,17 +93,11 @@ static bool decompress(struct input *input, const char *extension)
            input_decode(input, gzip_decoder());
 }
 
-static bool decode_wide(struct input *input)
+static bool prepare_text(struct input *input, const struct kind *named, const struct hints *hints)
 {
-    const char *wide = encoding_detect_wide(input);
-    return wide == NULL || input_decode(input, encoding_decoder(wide));
-}
-
-static bool prepare_text(struct input *input, const struct kind *named)
-{
-    if (!decode_wide(input))
-        return false;
-    if (!looks_like_text(input) && advice_give(input))
+    /* Decoding would spoil the signature of a binary file, and reveals that of a text. */
+    if ((!looks_like_text(input) && advice_give(input)) ||
+        !encoding_decode(input, hints->encoding) || (hints->format == NULL && advice_give(input)))
         return false;
     /* Or a download that failed at once would pass for a table without rows. */
     bool has_lines = looks_like_text(input) && strpbrk(input_bytes(input), "\r\n") != NULL;
@@ -112,32 +106,33 @@ static bool prepare_text(struct input *input, const struct kind *named)
                         input->name, named->extension);
     return looks_like_text(input) ||
            COMPLAIN("%s: it is not text, .npy, FITS, LAS or PLY; if it is fvecs, fbin or the like, "
-                    "say so by --format",
+                    "say so by --format, and if it is UTF-16 without a byte-order mark, by "
+                    "--encoding",
                     input->name);
 }
 
-const struct format *recognise(struct input *input, const char *extension)
+const struct format *recognise(struct input *input, const struct hints *hints)
 {
     char own[LONGEST_EXTENSION + 1];
     find_extension(input->name, own);
     if (!decompress(input, own))
         return NULL;
-    const struct kind *named = by_extension(extension != NULL ? extension : own);
+    const struct kind *named = by_extension(hints->format != NULL ? hints->format : own);
     const struct kind *signed_as = by_signature(input);
     if (signed_as != NULL)
         return signed_as->format;
     if (is_bare(named))
         return named->format;
-    if (!prepare_text(input, named))
+    if (!prepare_text(input, named, hints))
         return NULL;
     return named != NULL && named->signature == NULL ? named->format : &csv_format;
 }
 
-const struct format *recognise_lines(struct input *input)
+const struct format *recognise_lines(struct input *input, const struct hints *hints)
 {
     char own[LONGEST_EXTENSION + 1];
     find_extension(input->name, own);
-    if (!decompress(input, own) || !decode_wide(input))
+    if (!decompress(input, own) || !encoding_decode(input, hints->encoding))
         return NULL;
     /* Only by its name, because a line may say anything. */
     const struct kind *named = by_extension(own);
@@ -148,7 +143,8 @@ const struct format *recognise_lines(struct input *input)
     else if (looks_like_text(input))
         return &lines_format;
     else if (!advice_give(input))
-        say("%s: it is not text; if it is a table, say by --columns which hold the text",
+        say("%s: it is not text; if it is a table, say by --columns which hold the text, and if it "
+            "is UTF-16 without a byte-order mark, give --encoding",
             input->name);
     return NULL;
 }

@@ -4,14 +4,14 @@
 
 #include "client/cli/table/format.h"
 
-/* Leaves the input decompressed, and text in UTF-8 or Latin-1. An `extension` that is not NULL
- * stands for that of its name. Returns NULL, and says what to do, if it cannot be read. */
-const struct format *recognise(struct input *input, const char *extension);
+/* Leaves the input decompressed, and text decoded. The hints' format stands for the extension of
+ * its name. Returns NULL, and says what to do, if it cannot be read. */
+const struct format *recognise(struct input *input, const struct hints *hints);
 
 /* Whether that is the extension of a format that can. */
 bool recognise_extension(const char *extension);
 
 /* The same for a file that is to be lines of text. */
-const struct format *recognise_lines(struct input *input);
+const struct format *recognise_lines(struct input *input, const struct hints *hints);
 
 #endif

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <utf8proc.h>
 
 #include "client/cli/table/columns.h"
-#include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
 #include "client/cli/table/recognise.h"
 #include "proto/text.h"
@@ -27,21 +27,11 @@ struct column *table_add_column(struct table *table)
 
 char *table_make_name(const char *word)
 {
-    struct buffer name = {0};
-    encoding_add_narrow(&name, word, strlen(word));
-    name.bytes[MIN(name.size, LONGEST_NAME)] = '\0';
-    text_make_plain(name.bytes);
-    return name.bytes;
-}
-
-uint8_t table_find_axes(struct table *table)
-{
-    const uint32_t found[AXES] = {columns_find_name(table, "x"), columns_find_name(table, "y"),
-                                  columns_find_name(table, "z")};
-    uint8_t count = 0;
-    for (; count < AXES && found[count] < table->width && found[1] < table->width; count++)
-        table->columns[found[count]].axis = count + 1;
-    return count;
+    char *name = text_is_utf8(word) ? must(utf8proc_NFC((const utf8proc_uint8_t *)word))
+                                    : must(strdup(word));
+    name[strnlen(name, LONGEST_NAME)] = '\0';
+    text_make_plain(name);
+    return name;
 }
 
 bool table_refuse(const struct table *table, struct place place, const char *value, const char *why)
@@ -65,15 +55,25 @@ bool table_refuse_missing(const struct table *table, struct place place, const c
     return table_refuse(table, place, value, why);
 }
 
+bool table_refuse_rounded(const struct table *table, struct place place, const char *value)
+{
+    return table_refuse(
+        table, place, value,
+        "is an integer that float64 would round; subtract an offset first, leave it "
+        "out by --columns, or give --allow-rounding");
+}
+
 struct table *table_open(const char *path, const struct table_options *options)
 {
     struct table *table = allocate(1, sizeof *table);
+    const struct hints *hints = &options->hints;
     table->rows = UNKNOWN;
-    table->label_column = table->radius_column = NO_COLUMN;
+    table->label_column = table->radius_column = table->first_axis = NO_COLUMN;
+    table->given_units = hints->units;
+    table->allows_rounding = hints->allow_rounding;
     if (input_open(&table->input, path))
-        table->format = options->as_lines ? recognise_lines(&table->input)
-                                          : recognise(&table->input, options->hints.format);
-    bool ok = table->format != NULL && table->format->open(table, &options->hints);
+        table->format = (options->as_lines ? recognise_lines : recognise)(&table->input, hints);
+    bool ok = table->format != NULL && table->format->open(table, hints);
     if (ok && options->as_lines)
         columns_add(&table->taken, 0);
     else if (ok && table->width > 0)
@@ -100,6 +100,7 @@ void table_close(struct table *table)
     free(table->columns);
     free(table->taken.columns);
     free(table->kept.columns);
+    free(table->conversions);
     input_close(&table->input);
     free(table);
 }
@@ -112,6 +113,23 @@ bool table_is_point(const struct table *table, const struct table_rows *rows, si
     return finite;
 }
 
+/* A value beyond ±90 is a longitude, so one in the first column shows their order. */
+static bool check_order(struct table *table, const void *places, size_t rows, bool is_last)
+{
+    for (size_t row = 0; table->order.is_in_doubt && row < rows; row++) {
+        double first = real_get(table->type, places, 2 * row);
+        table->order.is_in_doubt = !(fabs(first) > 90 && fabs(first) <= 360);
+        table->order.matters |= islessgreater(first, real_get(table->type, places, 2 * row + 1));
+    }
+    if (!is_last || !table->order.is_in_doubt || !table->order.matters)
+        return true;
+    const struct title first = columns_title(table, table->taken.columns[0]);
+    const struct title second = columns_title(table, table->taken.columns[1]);
+    return COMPLAIN("%s: no name or value shows that its longitude comes first; if it does, give "
+                    "--columns '%s,%s', and if the latitude does, --columns '%s,%s'",
+                    table->input.name, first.text, second.text, second.text, first.text);
+}
+
 bool table_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows)
 {
     *rows = 0;
@@ -119,10 +137,11 @@ bool table_read(struct table *table, const struct table_rows *to, size_t capacit
         kept_empty(to->kept);
     if (to->texts != NULL)
         texts_empty(to->texts);
-    bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);
+    bool ok = table->width == 0 || (table->format->read(table, to, capacity, rows) &&
+                                    check_order(table, to->points, *rows, *rows < capacity));
     for (size_t row = 0; ok && to->radii != NULL && row < *rows; row++) {
-        if (isnan(to->radii[row]) && !table_is_point(table, to, row))
-            to->radii[row] = 0;
+        bool is_needed = !isnan(to->radii[row]) || table_is_point(table, to, row);
+        to->radii[row] = is_needed ? to->radii[row] * table->radius_scale : 0;
     }
     table->rows_read += *rows;
     return ok;
@@ -145,6 +164,13 @@ void *table_read_all(struct table *table, size_t most, size_t *rows)
         *rows += got;
     }
     return values;
+}
+
+void table_say_withheld(const struct table *table)
+{
+    if (table->rows_withheld > 0)
+        say("%s: skipped %" PRIu64 " withheld %s", table->input.name, table->rows_withheld,
+            table->rows_withheld == 1 ? "point" : "points");
 }
 
 double table_progress(const struct table *table)

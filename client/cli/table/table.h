@@ -3,6 +3,7 @@
 #ifndef CLIENT_CLI_TABLE_TABLE_H
 #define CLIENT_CLI_TABLE_TABLE_H
 
+#include "client/cli/table/angle.h"
 #include "client/cli/table/hints.h"
 #include "client/cli/table/input.h"
 #include "client/cli/table/kept.h"
@@ -21,19 +22,32 @@ struct table_options {
     bool as_lines;              /* it is no table: each whole line is a row, of one column */
 };
 
+/* Those before CONTENT_TEXT can be coordinates. */
 enum content {
     CONTENT_NUMBERS,
+    CONTENT_ANGLES,  /* that are not plain numbers; or times of day */
+    CONTENT_VECTORS, /* in a cell each. Their components are further columns */
     CONTENT_TEXT,
     CONTENT_NOTHING, /* as far as the start of the file shows */
     CONTENT_OPAQUE,  /* such as complex numbers or lists */
 };
 
 struct column {
-    char *name; /* NULL if the file has no names */
-    char *unit; /* or NULL */
+    char *name;             /* NULL if the file has no names */
+    char *unit;             /* as the file states it, or NULL */
+    struct meaning meaning; /* of its name; or if that gives no role, of its cells */
     enum content content;
-    bool is_narrow; /* floats, which float32 holds */
-    uint8_t axis;   /* from 1, if its format makes it x, y or z */
+    enum role role_of_cells; /* as 52.52N or a WKT point shows */
+    bool is_narrow;          /* floats, which float32 holds */
+    bool is_whole;           /* integers, as far as the start of the file shows */
+    bool has_latitudes;      /* or other angles with a sign, which no time of day has */
+    bool has_undecoded_name;
+    bool is_left_out; /* of any guess */
+
+    /* One of a vector's components, which follow the columns of the file. */
+    bool is_component;
+    uint32_t cell; /* the column that holds the vector */
+    uint32_t component, components;
 };
 
 /* Columns, in order. */
@@ -51,7 +65,18 @@ struct table {
     uint32_t label_column, radius_column; /* or NO_COLUMN */
     uint64_t rows;                        /* or UNKNOWN */
     uint64_t rows_read;
+    uint64_t rows_withheld;
     const char *if_missing; /* as its purpose has it */
+
+    const char *unit;               /* that the coordinates are read in, or NULL */
+    struct conversion *conversions; /* [dimension] */
+    double radius_scale;
+    bool is_scaled; /* some conversion is more than a copy */
+    bool is_sphere;
+    /* Where no name tells a sphere's longitude from its latitude, the values have to. */
+    struct {
+        bool is_in_doubt, matters;
+    } order;
 
     /* The file as a whole. */
     struct input input;
@@ -59,7 +84,12 @@ struct table {
     void *reader; /* the format's own */
     struct column *columns;
     uint32_t width;
+    uint32_t first_axis; /* of XYZ, whose axes need no names; or NO_COLUMN */
     bool is_text;
+    bool is_cloud;     /* its format is one of points in x, y and z */
+    bool can_withhold; /* its format can mark rows as deleted */
+    bool allows_rounding;
+    const char *given_units; /* by the hints */
 };
 
 /* Where rows are read to. `labels` and `radii` are NULL unless the table has such a column. A row
@@ -72,7 +102,7 @@ struct table_rows {
     struct texts *texts; /* in place of the points, if the table's type is textual */
 };
 
-/* "-" is standard input. The options are borrowed only meanwhile. Returns NULL if it fails. */
+/* "-" is standard input. It borrows the strings of the hints. Returns NULL if it fails. */
 struct table *table_open(const char *path, const struct table_options *options);
 
 /* NULL is ignored. */
@@ -97,6 +127,15 @@ static inline const char *table_name(const struct table *table, uint32_t dimensi
 {
     return table->columns[table->taken.columns[dimension]].name;
 }
+
+/* Whether it may read rows as NaN that its file marks as deleted, which the server must skip. */
+static inline bool table_withholds(const struct table *table)
+{
+    return table->can_withhold && dtype_is_real(table->type);
+}
+
+/* Tells the user how many those were, if any. */
+void table_say_withheld(const struct table *table);
 
 /* How much has been read, from 0 to 1, or NaN. */
 double table_progress(const struct table *table);

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "client/cli/base/decimal.h"
-#include "client/cli/table/encoding.h"
 #include "client/cli/table/label.h"
 
 #define HALF_MANT_DIG 11
@@ -42,11 +41,6 @@ SPECIALISED double from_bits(enum field_kind kind, size_t size, uint64_t bits)
     return value.f64 * 0x1p1008;
 }
 
-static bool is_integer(const struct field *field)
-{
-    return field->kind == FIELD_SIGNED || field->kind == FIELD_UNSIGNED;
-}
-
 /* As it is stored. Returns false if it is missing. */
 static bool load_integer(const struct field *field, const uint8_t *bytes, __int128_t *value)
 {
@@ -60,7 +54,7 @@ static bool load_integer(const struct field *field, const uint8_t *bytes, __int1
 /* FITS stores unsigned integers as signed ones with a `zero`. */
 static bool is_whole(const struct field *field)
 {
-    return is_integer(field) &&
+    return field_is_integer(field) &&
            (!field->is_scaled || (field->scale == 1 && fabs(field->zero) <= 0x1p63 &&
                                   field->zero == trunc(field->zero)));
 }
@@ -107,7 +101,7 @@ static double load_real(const struct field *field, const uint8_t *bytes)
     double value = NAN;
     if (is_whole(field))
         return load_whole(field, bytes, &integer) ? (double)integer : NAN;
-    if (is_integer(field) && load_integer(field, bytes, &integer))
+    if (field_is_integer(field) && load_integer(field, bytes, &integer))
         value = (double)integer;
     else if (field->kind == FIELD_DIGITS)
         value = parse_digits(field, bytes);
@@ -167,26 +161,32 @@ static void load_text(const struct field *field, const uint8_t *bytes, struct bu
 {
     text->size = 0;
     if (field->kind == FIELD_TEXT)
-        encoding_add_narrow(text, (const char *)bytes, strnlen((const char *)bytes, field->size));
+        buffer_add(text, bytes, strnlen((const char *)bytes, field->size));
     for (size_t at = 0; field->kind == FIELD_UTF32 && at < field->size; at += 4) {
         uint32_t code = (uint32_t)load_bits(bytes + at, 4, field->big_endian);
         if (code == 0)
             break;
-        encoding_add_character(text, code);
+        buffer_add_character(text, code);
     }
     while (text->size > 0 && text->bytes[text->size - 1] == ' ')
         text->size--;
     *buffer_room(text, 0) = '\0';
 }
 
-static bool is_text(const struct field *field)
-{
-    return field->kind == FIELD_TEXT || field->kind == FIELD_UTF32;
-}
-
 static bool is_plain_digits(const struct field *field)
 {
     return field->kind == FIELD_DIGITS && !field->is_scaled && field->places == 0;
+}
+
+bool field_rounds(const struct field *field, const uint8_t *bytes)
+{
+    __int128_t integer;
+    char room[LONGEST_NUMBER + 1];
+    if (is_plain_digits(field))
+        return cell_rounds(load_digits(field, bytes, room), PLAIN_NOTATION,
+                           load_real(field, bytes));
+    return is_whole(field) && load_whole(field, bytes, &integer) &&
+           (__int128_t)(double)integer != integer;
 }
 
 const char *field_label(const struct field *field, const uint8_t *bytes, int64_t *label,
@@ -200,7 +200,7 @@ const char *field_label(const struct field *field, const uint8_t *bytes, int64_t
                                                   : label_missing;
     if (is_plain_digits(field))
         return label_from_text(load_digits(field, bytes, room), PLAIN_NOTATION, label);
-    if (is_text(field)) {
+    if (field_is_text(field)) {
         load_text(field, bytes, scratch);
         return label_from_text(scratch->bytes, PLAIN_NOTATION, label);
     }
@@ -227,11 +227,11 @@ bool field_write(const struct field *field, const uint8_t *bytes, struct buffer 
 {
     char room[LONGEST_NUMBER + 1];
     text->size = 0;
-    if (is_text(field)) {
+    if (field_is_text(field)) {
         load_text(field, bytes, text);
     } else if (is_plain_digits(field)) {
         const char *digits = load_digits(field, bytes, room);
-        encoding_add_narrow(text, digits, strlen(digits));
+        buffer_add(text, digits, strlen(digits));
     } else {
         buffer_add(text, room, (size_t)(write_number(field, bytes, room) - room));
         return true;

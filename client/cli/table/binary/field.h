@@ -38,6 +38,16 @@ static inline bool field_is_narrow(const struct field *field)
     return field->kind == FIELD_FLOAT && field->size <= sizeof(float) && !field->is_scaled;
 }
 
+static inline bool field_is_text(const struct field *field)
+{
+    return field->kind == FIELD_TEXT || field->kind == FIELD_UTF32;
+}
+
+static inline bool field_is_integer(const struct field *field)
+{
+    return field->kind == FIELD_SIGNED || field->kind == FIELD_UNSIGNED;
+}
+
 /* The values of some rows. */
 struct strip {
     const uint8_t *bytes; /* of the first */
@@ -48,11 +58,15 @@ struct strip {
 void field_read(const struct field *field, const struct strip *strip, knnd_dtype type, void *to,
                 size_t spacing);
 
+/* Whether it is an integer that float64 does not hold. */
+bool field_rounds(const struct field *field, const uint8_t *bytes);
+
 /* Returns what the functions of label.h do. `scratch` is any buffer. */
 const char *field_label(const struct field *field, const uint8_t *bytes, int64_t *label,
                         struct buffer *scratch);
 
-/* Makes it all of the text, which is empty if it is missing. Returns whether it was a number. */
+/* Makes it all of the text, which is empty if it is missing. Returns whether it was a number.
+ * The bytes of a FIELD_TEXT are not decoded. */
 bool field_write(const struct field *field, const uint8_t *bytes, struct buffer *text);
 
 #endif

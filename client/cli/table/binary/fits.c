@@ -4,6 +4,7 @@
 
 #include "client/cli/table/binary/cfitsio.h"
 #include "client/cli/table/binary/packed.h"
+#include "client/cli/table/units.h"
 
 #define BLOCK 2880
 #define NEXT_HDU "XTENSION"
@@ -163,12 +164,12 @@ static bool add_column(struct fits *fits, int column, size_t *offset)
         fits->status = COL_TOO_WIDE;
     if (!check_status(fits))
         return false;
-    if (count != 1)
-        return packed_add_array(table, name, field, count);
-    struct column *added = packed_add(table, name, &field);
-    if (added != NULL)
-        added->unit = table_make_name(unit);
-    return added != NULL;
+    uint32_t first = table->width;
+    bool ok = count != 1 ? packed_add_array(table, name, field, count)
+                         : packed_add(table, name, &field) != NULL;
+    for (uint32_t added = first; added < table->width; added++)
+        table->columns[added].unit = units_copy(unit);
+    return ok;
 }
 
 /* ---- Rows ---- */
@@ -218,7 +219,7 @@ static bool lay_out(struct fits *fits)
 
 static bool open_fits(struct table *table, const struct hints *hints)
 {
-    packed_new(table, sizeof(struct packed));
+    packed_new(table, sizeof(struct packed), hints);
     struct fits fits = {.table = table, .lib = cfitsio_load()};
     if (fits.lib == NULL || !input_make_seekable(&table->input))
         return false;

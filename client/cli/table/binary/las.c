@@ -9,6 +9,8 @@
 #define COMPRESSED 0xc0 /* bits of the point format */
 #define LAST_FORMAT 10
 #define FIRST_WIDE_FORMAT 6
+#define NARROW_WITHHELD 0x80 /* the bit that marks a point as deleted, from version 1.1 */
+#define WIDE_WITHHELD 0x04
 #define EXTENDED_RECORD_SIZE 60 /* at least */
 
 struct las_header {
@@ -65,7 +67,7 @@ static void add_fields(struct table *table, const struct las_header *header)
                                     .zero = header->offsets[axis]};
         packed_add(table, axes[axis], &field);
     }
-    table_find_axes(table);
+    table->is_cloud = true;
 
     bool wide = header->format >= FIRST_WIDE_FORMAT;
     uint8_t return_bits = wide ? 4 : 3;
@@ -148,8 +150,7 @@ static bool measure_tail(struct table *table, const struct las_header *header)
 
 static bool open_las(struct table *table, const struct hints *hints)
 {
-    (void)hints;
-    struct packed *packed = packed_new(table, sizeof *packed);
+    struct packed *packed = packed_new(table, sizeof *packed, hints);
     struct las_header header = {0};
     if (!read_header(table, &header))
         return false;
@@ -157,6 +158,10 @@ static bool open_las(struct table *table, const struct hints *hints)
     if (fault != NULL)
         return COMPLAIN("%s: its LAS header is damaged: %s", table->input.name, fault);
     add_fields(table, &header);
+    bool is_wide = header.format >= FIRST_WIDE_FORMAT;
+    table->can_withhold = is_wide || header.minor > 0;
+    packed->withheld =
+        (struct flag){.offset = 15, .mask = is_wide ? WIDE_WITHHELD : NARROW_WITHHELD};
     table->rows = MIN(MAX(header.points, header.legacy_points), UNKNOWN - 1);
     packed->row_size = header.point_size;
     return packed_read_header(table, NULL, header.points_at - known_size(&header)) &&

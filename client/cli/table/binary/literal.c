@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#include "client/cli/table/encoding.h"
-
 bool literal_token(const char **text, const char *token)
 {
     *text += strspn(*text, " \t\r\n");
@@ -22,7 +20,7 @@ static const char *add_escaped(struct buffer *string, const char *at)
         return at + 1;
     }
     memcpy(digits, at + 1, length);
-    encoding_add_character(string, (uint32_t)strtoul(digits, NULL, 16));
+    buffer_add_character(string, (uint32_t)strtoul(digits, NULL, 16));
     return at + 1 + length;
 }
 

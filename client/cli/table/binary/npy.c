@@ -4,6 +4,7 @@
 
 #include "client/cli/table/binary/literal.h"
 #include "client/cli/table/binary/packed.h"
+#include "client/cli/table/encoding.h"
 
 #define MAGIC_SIZE 6
 #define LONGEST_HEADER ((size_t)16 << 20)
@@ -175,10 +176,12 @@ static bool read_dictionary(struct table *table, struct dictionary *found)
     if (!packed_read_header(table, &length, version == 1 ? 2 : 4))
         return false;
     length = MIN(length, LONGEST_HEADER);
-    char *text = allocate((size_t)length + 1, 1);
-    bool whole = packed_read_header(table, text, length);
-    bool sound = whole && length < LONGEST_HEADER && parse_dictionary(table, text, found);
-    free(text);
+    struct buffer text = {allocate((size_t)length + 1, 1), length, (size_t)length + 1};
+    bool whole = packed_read_header(table, text.bytes, length);
+    bool sound = whole && length < LONGEST_HEADER &&
+                 (version == 3 || encoding_convert("ISO-8859-1", &text)) &&
+                 parse_dictionary(table, text.bytes, found);
+    free(text.bytes);
     if (whole && !sound && !((const struct npy *)table->reader)->reported)
         say("%s: its .npy header is damaged", name);
     return sound;
@@ -194,8 +197,9 @@ static bool lay_out(struct table *table, const struct dictionary *found)
                         "string types only",
                         name);
     if (shape->axes < 1 || shape->axes > 2 || (found->is_structured && shape->rest != 1))
-        return COMPLAIN("%s: the array has %u axes; reshape it to %s, with a row for each point",
-                        name, shape->axes, found->is_structured ? "one" : "two");
+        return COMPLAIN(
+            "%s: the .npy array has %u axes; reshape it to %s, with a row for each point", name,
+            shape->axes, found->is_structured ? "one" : "two");
     table->rows = MIN(shape->first, UNKNOWN - 1);
     if (found->is_structured)
         return true;
@@ -210,8 +214,7 @@ static bool lay_out(struct table *table, const struct dictionary *found)
 
 static bool open_npy(struct table *table, const struct hints *hints)
 {
-    (void)hints;
-    struct npy *npy = packed_new(table, sizeof *npy);
+    struct npy *npy = packed_new(table, sizeof *npy, hints);
     struct dictionary found = {0};
     bool ok = read_dictionary(table, &found);
     free(npy->word.bytes);

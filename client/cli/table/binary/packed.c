@@ -1,11 +1,8 @@
 #include "client/cli/table/binary/packed.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
-
-#include "client/cli/table/label.h"
 
 /* Small enough to stay in the cache while one field after another is picked out of it. */
 #define BLOCK_SIZE ((size_t)128 << 10)
@@ -14,9 +11,11 @@
 
 /* ---- Opening ---- */
 
-void *packed_new(struct table *table, size_t size)
+void *packed_new(struct table *table, size_t size, const struct hints *hints)
 {
-    return table->reader = allocate(1, size);
+    struct packed *packed = table->reader = allocate(1, size);
+    packed->encoding = hints->encoding;
+    return packed;
 }
 
 struct column *packed_add(struct table *table, const char *name, const struct field *field)
@@ -31,7 +30,9 @@ struct column *packed_add(struct table *table, const char *name, const struct fi
     copy->null_digits = field->null_digits != NULL ? must(strdup(field->null_digits)) : NULL;
     column->name = name != NULL ? table_make_name(name) : NULL;
     column->is_narrow = field_is_narrow(field);
-    if (field->kind == FIELD_TEXT || field->kind == FIELD_UTF32)
+    column->is_whole =
+        field_is_integer(field) || (field->kind == FIELD_DIGITS && field->places == 0);
+    if (field_is_text(field))
         column->content = CONTENT_TEXT;
     else if (field->kind == FIELD_OPAQUE)
         column->content = CONTENT_OPAQUE;
@@ -130,16 +131,6 @@ bool packed_take(struct table *table, uint8_t *block, size_t rows, size_t *got)
     return size % row_size == 0 || packed_wrong_size(table, "fewer");
 }
 
-/* Of the block, which has that many rows. */
-static struct strip strip_of(const struct table *table, uint32_t column, size_t rows)
-{
-    const struct packed *packed = table->reader;
-    const struct field *field = &packed->fields[column];
-    if (packed->by_column)
-        return (struct strip){packed->block + field->offset * rows, field->size, rows};
-    return (struct strip){packed->block + field->offset, packed->row_size, rows};
-}
-
 static bool take_strip(struct table *table, uint32_t column, size_t rows)
 {
     const struct packed *packed = table->reader;
@@ -173,130 +164,13 @@ static bool take_block(struct table *table, uint8_t *block, size_t rows, size_t 
 
 /* ---- Reading ---- */
 
-static void read_reals(const struct table *table, uint32_t column, size_t rows, knnd_dtype type,
-                       void *to, size_t spacing)
-{
-    const struct strip strip = strip_of(table, column, rows);
-    field_read(&((const struct packed *)table->reader)->fields[column], &strip, type, to, spacing);
-}
-
-/* Of one row of the block. Reports a fault, but for a label that is missing beside no point. */
-static bool read_integer(const struct table *table, const struct table_rows *to, size_t rows,
-                         size_t row, uint32_t column, int64_t *value)
-{
-    struct packed *packed = table->reader;
-    const struct field *field = &packed->fields[column];
-    const struct strip strip = strip_of(table, column, rows);
-    const uint8_t *bytes = strip.bytes + row * strip.stride;
-    const char *fault = field_label(field, bytes, value, &packed->scratch);
-    if (fault == NULL || (fault == label_missing && !table_is_point(table, to, row)))
-        return true;
-    field_write(field, bytes, &packed->scratch);
-    return table_refuse(table, (struct place){0, packed->taken + row, column},
-                        packed->scratch.bytes,
-                        column == table->label_column ? fault : label_fault_of_value(fault));
-}
-
-static bool read_labels(const struct table *table, const struct table_rows *to, size_t rows)
-{
-    bool ok = true;
-    for (size_t row = 0; ok && row < rows; row++)
-        ok = read_integer(table, to, rows, row, table->label_column, &to->labels[row]);
-    return ok;
-}
-
-static bool read_integers(const struct table *table, const struct table_rows *to, size_t rows)
-{
-    int64_t *values = to->points;
-    bool ok = true;
-    for (size_t row = 0; ok && row < rows; row++) {
-        for (uint32_t j = 0; ok && j < table->taken.count; j++)
-            ok = read_integer(table, to, rows, row, table->taken.columns[j], values++);
-    }
-    return ok;
-}
-
-static bool read_texts(const struct table *table, struct texts *texts, size_t rows)
-{
-    struct packed *packed = table->reader;
-    for (size_t row = 0; row < rows; row++) {
-        for (uint32_t j = 0; j < table->taken.count; j++) {
-            uint32_t column = table->taken.columns[j];
-            const struct strip strip = strip_of(table, column, rows);
-            field_write(&packed->fields[column], strip.bytes + row * strip.stride,
-                        &packed->scratch);
-            texts_add_cell(texts, packed->scratch.bytes);
-        }
-        texts_end_row(texts);
-    }
-    return true;
-}
-
-static void keep_fields(const struct table *table, struct kept *kept, size_t rows)
-{
-    struct packed *packed = table->reader;
-    struct buffer *text = &packed->scratch;
-    for (size_t row = 0; row < rows; row++) {
-        for (uint32_t i = 0; i < table->kept.count; i++) {
-            uint32_t column = table->kept.columns[i];
-            const struct strip strip = strip_of(table, column, rows);
-            if (field_write(&packed->fields[column], strip.bytes + row * strip.stride, text))
-                kept_add_number(kept, text->bytes, text->size);
-            else
-                kept_add_text(kept, text->bytes);
-        }
-        kept_end_row(kept);
-    }
-}
-
-/* The server would refuse them too, but it knows only the columns taken. */
-static bool check_finite(const struct table *table, const void *points, size_t rows)
-{
-    struct packed *packed = table->reader;
-    size_t count = rows * table->taken.count, at = 0;
-    unsigned faults = 0;
-    for (size_t i = 0; i < count; i++) /* without a branch, so that it vectorises */
-        faults |= !isfinite(real_get(table->type, points, i));
-    if (faults == 0)
-        return true;
-    while (isfinite(real_get(table->type, points, at)))
-        at++;
-    const struct place place = {0, packed->taken + at / table->taken.count,
-                                table->taken.columns[at % table->taken.count]};
-    const struct strip strip = strip_of(table, place.column, rows);
-    field_write(&packed->fields[place.column], strip.bytes + at / table->taken.count * strip.stride,
-                &packed->scratch);
-    return table_refuse_missing(table, place,
-                                packed->scratch.size > 0 ? packed->scratch.bytes : "NaN");
-}
-
-static bool read_points(const struct table *table, void *points, size_t rows)
-{
-    for (uint32_t j = 0; j < table->taken.count; j++)
-        read_reals(table, table->taken.columns[j], rows, table->type,
-                   (char *)points + j * real_size(table->type), table->taken.count);
-    return table->if_missing == NULL || check_finite(table, points, rows);
-}
-
-static bool convert(const struct table *table, const struct table_rows *to, size_t rows)
-{
-    if (!(to->texts != NULL         ? read_texts(table, to->texts, rows)
-          : table->type == KNND_I64 ? read_integers(table, to, rows)
-                                    : read_points(table, to->points, rows)))
-        return false;
-    if (to->radii != NULL)
-        read_reals(table, table->radius_column, rows, KNND_F64, to->radii, 1);
-    if (to->kept != NULL)
-        keep_fields(table, to->kept, rows);
-    return to->labels == NULL || read_labels(table, to, rows);
-}
-
 /* Whether the file's rows are the very bytes that are wanted. */
 static bool is_as_wanted(const struct table *table, const struct table_rows *to)
 {
     const struct packed *packed = table->reader;
-    bool same = !packed->by_column && packed->row_size == table_row_size(table) &&
-                to->labels == NULL && to->radii == NULL && to->kept == NULL && to->texts == NULL;
+    bool same = !packed->by_column && !table->is_scaled &&
+                packed->row_size == table_row_size(table) && to->labels == NULL &&
+                to->radii == NULL && to->kept == NULL && to->texts == NULL;
     for (uint32_t j = 0; same && j < table->taken.count; j++) {
         const struct field *field = &packed->fields[table->taken.columns[j]];
         same = field->kind == (table->type == KNND_I64 ? FIELD_SIGNED : FIELD_FLOAT) &&
@@ -337,7 +211,7 @@ bool packed_read(struct table *table, const struct table_rows *to, size_t capaci
         size_t wanted = MIN(capacity - *rows, table->rows - packed->taken), got;
         wanted = direct ? wanted : MIN(wanted, packed->block_rows);
         if (!take_block(table, direct ? part.points : packed->block, wanted, &got) ||
-            !(direct || convert(table, &part, got)))
+            !(direct || packed_convert(table, &part, got)))
             return false;
         *rows += got;
         packed->taken += got;

@@ -13,11 +13,15 @@ struct packed {
     /* These are optional. */
     bool by_column;       /* the file has all of one field, and then all of the next */
     uint64_t least, most; /* bytes that may follow the rows */
+    struct flag {
+        uint8_t offset, mask;
+    } withheld; /* of a row, if the table withholds any */
     /* In place of reading rows as they lie. Sets `got` to less than `rows` only at the end. */
     bool (*take)(struct table *table, uint8_t *block, size_t rows, size_t *got);
     /* Takes what lies between the rows and those bytes. */
     bool (*finish)(struct table *table);
 
+    const char *encoding; /* of its text, or NULL */
     uint8_t *block;
     size_t block_rows;
     uint64_t taken; /* rows */
@@ -26,7 +30,7 @@ struct packed {
 };
 
 /* Gives the table a zeroed reader of that size. */
-void *packed_new(struct table *table, size_t size);
+void *packed_new(struct table *table, size_t size, const struct hints *hints);
 
 /* Adds a column. `name` may be NULL. Returns NULL if there are too many. */
 struct column *packed_add(struct table *table, const char *name, const struct field *field);
@@ -45,6 +49,9 @@ bool packed_take(struct table *table, uint8_t *block, size_t rows, size_t *got);
 
 /* Says that the file holds "fewer" or "more" bytes than it should, and returns false. */
 bool packed_wrong_size(const struct table *table, const char *which);
+
+/* Makes the block, which has that many rows, the first rows of `to`. Failures are reported. */
+bool packed_convert(struct table *table, const struct table_rows *to, size_t rows);
 
 /* For a struct format. */
 bool packed_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows);

@@ -147,14 +147,13 @@ static bool add_fields(struct table *table, struct ply *ply)
         if (packed_add(table, property->name, &field) == NULL)
             return false;
     }
-    table_find_axes(table);
+    table->is_cloud = true;
     return true;
 }
 
 static bool open_ply(struct table *table, const struct hints *hints)
 {
-    (void)hints;
-    struct ply *ply = packed_new(table, sizeof *ply);
+    struct ply *ply = packed_new(table, sizeof *ply, hints);
     const struct ply_header *header = &ply->header;
     if (!ply_header_read(&ply->header, &table->input))
         return false;

@@ -33,8 +33,7 @@ static bool take_vecs(struct table *table, uint8_t *block, size_t rows, size_t *
 
 static bool open_vecs(struct table *table, const struct hints *hints)
 {
-    (void)hints;
-    struct packed *packed = packed_new(table, sizeof *packed);
+    struct packed *packed = packed_new(table, sizeof *packed, hints);
     const struct input *input = &table->input;
     uint32_t length;
     if (input_held(input) == 0) {
@@ -57,8 +56,7 @@ static bool open_vecs(struct table *table, const struct hints *hints)
 
 static bool open_bin(struct table *table, const struct hints *hints)
 {
-    (void)hints;
-    packed_new(table, sizeof(struct packed));
+    packed_new(table, sizeof(struct packed), hints);
     uint32_t shape[2];
     if (!packed_read_header(table, shape, sizeof shape))
         return false;

@@ -2,8 +2,9 @@
 
 #include <ctype.h>
 
-#include "client/cli/table/sky.h"
+#include "client/cli/table/names.h"
 #include "client/cli/table/text/outline.h"
+#include "client/cli/table/text/survey.h"
 
 enum likeness {
     UNLIKE,
@@ -28,10 +29,11 @@ static enum likeness likeness_of(const struct sample *sample, const struct diale
     for (size_t column = 0; column < records->count; column++) {
         const char *text = records_cell(records, column);
         enum cell cell = sample_cell(sample, column, dialect->notation);
-        if (cell != CELL_TEXT && !(cell == CELL_EMPTY && column == 0))
+        if (cell == CELL_TEXT ? survey_text(text) != CONTENT_TEXT
+                              : cell != CELL_EMPTY || column > 0)
             return UNLIKE;
         are_words &= is_one_word(text);
-        is_telling |= is_one_word(text) && sky_is_coordinate(text);
+        is_telling |= is_one_word(text) && names_interpret(text).role != NO_ROLE;
     }
     return is_telling ? TELLING : are_words ? PLAUSIBLE : UNLIKE;
 }
@@ -63,18 +65,24 @@ uint64_t comments_find_header(const struct table *table, const struct dialect *d
 }
 
 bool comments_could_be_a_row(const struct table *table, const struct records *records,
-                             struct notation notation)
+                             const struct dialect *dialect)
 {
-    if (records->count != table->width || records->is_spaced)
+    /* Between blanks, a mark that stands alone would be a cell too many. */
+    if (records->count != dialect->width || (records->is_spaced && records->delimiter == BLANKS))
         return false;
-    double value;
-    bool has_numbers = false;
-    for (size_t column = 1; column < records->count; column++)
-        has_numbers |= cell_parse(records_cell(records, column), notation, &value) == CELL_NUMBER;
+    bool has_values = false, has_misfits = false;
+    for (size_t column = 1; column < records->count; column++) {
+        const char *text = records_cell(records, column);
+        double value;
+        enum cell cell = cell_parse(text, dialect->notation, &value);
+        bool is_word = cell == CELL_TEXT && survey_text(text) == CONTENT_TEXT;
+        has_values |= cell >= CELL_TEXT && !is_word;
+        has_misfits |= is_word && table->columns[column].content < CONTENT_TEXT;
+    }
     /* Among numbers, #1,2 is a row that someone wants left out, and #version 2 is a remark. */
     const char *first = records_cell(records, 0);
     bool is_failure = isupper((unsigned char)first[0]) && !islower((unsigned char)first[1]) &&
-                      records->delimiter != BLANKS;
-    bool may_be_label = table->columns[0].content != CONTENT_NUMBERS || table->rows == 0;
-    return has_numbers && (may_be_label || is_failure);
+                      records->delimiter != BLANKS && !records->is_spaced;
+    bool may_be_label = table->columns[0].content >= CONTENT_TEXT || table->rows == 0;
+    return has_values && !(has_misfits && records->is_spaced) && (may_be_label || is_failure);
 }

@@ -13,6 +13,6 @@ uint64_t comments_find_header(const struct table *table, const struct dialect *d
 /* Whether the current comment might be a row, such as one that starts with a colour or with a
  * spreadsheet's #NV. To pass over a row would shift every id after it. */
 bool comments_could_be_a_row(const struct table *table, const struct records *records,
-                             struct notation notation);
+                             const struct dialect *dialect);
 
 #endif

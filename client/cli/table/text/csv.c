@@ -8,18 +8,22 @@
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
 #include "client/cli/table/text/comments.h"
+#include "client/cli/table/text/ecsv.h"
 #include "client/cli/table/text/layout.h"
 #include "client/cli/table/text/reader.h"
 #include "client/cli/table/text/survey.h"
+#include "client/cli/table/text/xyz.h"
+#include "client/cli/table/units.h"
+#include "proto/text.h"
 
 /* ---- Opening ---- */
 
-/* The cell that stands above a column, to free(). */
-static char *copy_heading(const struct records *records, const struct layout *layout,
-                          uint32_t column)
+/* The cell that stands above a column. */
+static const char *heading_of(const struct records *records, const struct layout *layout,
+                              uint32_t column)
 {
     size_t nth = (size_t)column - layout->lacks_first_name;
-    return table_make_name(nth < records->count ? records_cell(records, nth) : "");
+    return nth < records->count ? records_cell(records, nth) : "";
 }
 
 /* It is within the sample, so nothing can fail. */
@@ -29,13 +33,16 @@ static void read_header(struct table *table, const struct layout *layout, const 
     struct records *records = &sample.records;
     sample_open(&sample, &table->input, layout->header_delimiter, hints);
     if (records_skip_to(records, layout->header_line) && records_next(records)) {
-        for (uint32_t column = 0; column < table->width; column++)
-            table->columns[column].name = copy_heading(records, layout, column);
+        for (uint32_t column = 0; column < table->width; column++) {
+            const char *name = heading_of(records, layout, column);
+            table->columns[column].name = table_make_name(name);
+            table->columns[column].has_undecoded_name = !text_is_utf8(name);
+        }
     }
     if (layout->units_line > 0 && records_skip_to(records, layout->units_line) &&
         records_next(records)) {
         for (uint32_t column = 0; column < table->width; column++)
-            table->columns[column].unit = copy_heading(records, layout, column);
+            table->columns[column].unit = units_copy(heading_of(records, layout, column));
     }
     sample_close(&sample);
 }
@@ -82,26 +89,25 @@ static bool open_csv(struct table *table, const struct hints *hints)
         read_header(table, &layout, hints);
         judge_unnamed(table, has_rows);
     }
+    table->first_axis = xyz_find_position(table, &dialect, hints, &layout);
+    if (!hints->has_prose && !((hints->units != NULL || ecsv_find_units(table)) &&
+                               survey_vectors(table, &dialect, hints, layout.first_line)))
+        return false;
     *csv = (struct csv){
         .hints = *hints,
         .records = {.input = input, .delimiter = dialect.delimiter, .hints = &csv->hints},
-        .notation = dialect.notation,
+        .dialect = dialect,
         .claimed_rows = layout.claimed_rows,
     };
     return records_skip_to(&csv->records, layout.first_line);
 }
 
-/* Its axes are those called x, y and z, and then the first other numbers. Colours and normals may
- * follow. */
 static bool open_xyz(struct table *table, const struct hints *hints)
 {
+    table->is_cloud = true;
     if (!open_csv(table, hints))
         return false;
-    uint8_t found = table_find_axes(table);
-    for (uint32_t column = 0; found < AXES && column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NUMBERS && table->columns[column].axis == 0)
-            table->columns[column].axis = ++found;
-    }
+    table->first_axis = table->first_axis != NO_COLUMN ? table->first_axis : 0;
     return true;
 }
 
@@ -119,12 +125,13 @@ static bool check_shape(const struct table *table, const struct records *records
     if (records->fault != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": %s", table->input.name, records->line,
                         records->fault);
-    if (records->count == table->width)
+    size_t width = ((const struct csv *)table->reader)->dialect.width;
+    if (records->count == width)
         return true;
     char why[128];
-    snprintf(why, sizeof why, "with --delimiter %s it has %zu %s, but other rows have %u",
+    snprintf(why, sizeof why, "with --delimiter %s it has %zu %s, but other rows have %zu",
              dialect_name(records->delimiter).text, records->count,
-             records->count == 1 ? "cell" : "cells", table->width);
+             records->count == 1 ? "cell" : "cells", width);
     return refuse_line(table, why);
 }
 
@@ -176,13 +183,32 @@ static bool conclude(struct table *table, uint64_t rows)
     csv->ended = true;
     report(table, &csv->hollow, "rows of empty cells take no id", "--count-empty-rows");
     report(table, &csv->spanning, "quotes join lines into rows", "--no-quotes");
-    if (csv->records.latin_line > 0)
-        say("%s: taking what is not UTF-8 as Latin-1, from line %" PRIu64, name,
-            csv->records.latin_line);
     return csv->claimed_rows == UNKNOWN || csv->claimed_rows == rows ||
            COMPLAIN("%s: it starts with the number %" PRIu64 ", but has %" PRIu64 " rows; if that "
                     "is no count, leave its line out by --ignore-lines",
                     name, csv->claimed_rows, rows);
+}
+
+static bool check_comment(const struct table *table, const struct csv *csv)
+{
+    const struct records *records = &csv->records;
+    bool could_be_a_row = csv->hints.has_prose
+                              ? records->count == csv->dialect.width
+                              : comments_could_be_a_row(table, records, &csv->dialect);
+    return csv->hints.comments || !could_be_a_row ||
+           refuse_line(table, "it could be a comment or a row; --no-comments reads such lines, "
+                              "--comments passes over them");
+}
+
+/* As a trajectory has, or several scans. */
+static bool check_one_frame(const struct table *table, const struct csv *csv, uint64_t rows)
+{
+    const char *first = records_cell(&csv->records, 0);
+    return rows != csv->claimed_rows || csv->records.count > 1 ||
+           first[strspn(first, "0123456789")] != '\0' ||
+           COMPLAIN("%s, line %" PRIu64 ": it is XYZ with several frames, and the second starts "
+                    "here; --ignore-lines %" PRIu64 "-999999999999 takes the first alone",
+                    table->input.name, csv->records.line, csv->records.line);
 }
 
 /* Makes the current record a row, if it is one. */
@@ -191,9 +217,7 @@ static bool take_record(struct table *table, const struct table_rows *to, size_t
     struct csv *csv = table->reader;
     const struct records *records = &csv->records;
     if (records->is_comment)
-        return !(csv->hints.has_prose ? records->count == table->width
-                                      : comments_could_be_a_row(table, records, csv->notation)) ||
-               refuse_line(table, "it could be a comment or a row; --no-comments reads it");
+        return check_comment(table, csv);
     if (records->is_hollow && !csv->hints.count_empty_rows) {
         note(&csv->hollow, records);
         return true;
@@ -201,8 +225,8 @@ static bool take_record(struct table *table, const struct table_rows *to, size_t
     if (records->lines > records->line)
         note(&csv->spanning, records);
     size_t row = (*rows)++;
-    return check_shape(table, records) && csv_convert(table, to, row) &&
-           (to->texts != NULL || check_total(table, to, row));
+    return check_one_frame(table, csv, table->rows_read + row) && check_shape(table, records) &&
+           csv_convert(table, to, row) && (to->texts != NULL || check_total(table, to, row));
 }
 
 static bool read_csv(struct table *table, const struct table_rows *to, size_t capacity,
@@ -224,6 +248,7 @@ static void close_csv(struct table *table)
 {
     struct csv *csv = table->reader;
     records_clear(&csv->records);
+    free(csv->vector.values.bytes);
     free(csv);
 }
 

@@ -1,5 +1,7 @@
 #include "client/cli/table/text/dialect.h"
 
+#include "client/cli/table/text/survey.h"
+
 /* In order of preference: each is rarer within a cell than the next. */
 static const char delimiters[] = {'\t', ';', '|', ',', BLANKS};
 
@@ -17,7 +19,7 @@ static bool is_number(const char *text, char decimal, bool is_grouped)
 struct sighting {
     size_t width, numbers;
     size_t explained; /* the characters of those */
-    bool has_debris;
+    bool has_debris, has_vector;
 };
 
 /* Numbers that the wrong delimiter has left joined by one of these, as in the 5;2 of 1,5;2,5. */
@@ -38,7 +40,9 @@ static struct sighting sight(const struct sample *sample)
         enum cell cell = sample_cell(sample, column, PLAIN_NOTATION);
         /* "1," is what blanks make of "1, 2". */
         bool dangles = cell != CELL_EMPTY && text[strlen(text) - 1] == ',';
-        if (cell >= CELL_GARBLED && !dangles) {
+        enum content content = cell == CELL_TEXT ? survey_text(text) : CONTENT_TEXT;
+        seen.has_vector |= content == CONTENT_VECTORS;
+        if ((cell >= CELL_GARBLED && !dangles) || content != CONTENT_TEXT) {
             seen.numbers++;
             seen.explained += strlen(text);
         }
@@ -109,8 +113,8 @@ static struct trial try_delimiter(const struct input *input, char delimiter,
             numbers == 0 && i + 1 < sample.seen && seen[i + 1].width == trial.width;
         merits[LEAVES_NO_DEBRIS] &= !seen[i].has_debris;
         merits[ROWS_OF_ONE_WIDTH] += numbers > 0;
+        merits[PARTS_CELLS] |= trial.width > 1 || seen[i].has_vector;
     }
-    merits[PARTS_CELLS] = trial.width > 1;
     merits[YIELDS_NUMBERS] = numbers > 0;
     /* Blanks find numbers in any text. */
     merits[NUMBERS_AMID_DEBRIS] = merits[LEAVES_NO_DEBRIS] || delimiter == BLANKS ? 0 : numbers;

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "client/cli/table/columns.h"
 #include "client/cli/table/text/comments.h"
 #include "client/cli/table/text/outline.h"
 
@@ -180,19 +181,68 @@ static bool settle(const struct page *page, const struct entry *row)
                                                               : settle_rows(page, row);
 }
 
+/* ---- Tables of words ---- */
+
+static bool is_by_number(const struct hints *hints)
+{
+    return hints->columns[strspn(hints->columns, "0123456789, ")] == '\0';
+}
+
+/* Whether the record has a cell for each name of the list. */
+static bool has_names(const struct records *records, const char *list)
+{
+    char *words = must(strdup(list));
+    bool has_all = true;
+    for (char *rest = words; has_all && rest != NULL;) {
+        const char *word = columns_next_word(&rest);
+        has_all = word[strspn(word, "0123456789")] == '\0';
+        for (size_t column = 0; !has_all && column < records->count; column++)
+            has_all = strcasecmp(records_cell(records, column), word) == 0;
+    }
+    free(words);
+    return has_all;
+}
+
+/* A spreadsheet pads a title to the table's width. */
+static bool is_padded_title(const struct records *records)
+{
+    size_t empty = 1;
+    while (empty < records->count && *records_cell(records, empty) == '\0')
+        empty++;
+    return records->count > 1 && empty == records->count;
+}
+
+/* Of the lines that have the table's width and are no titles, the first with the names that are
+ * asked for; or else the first. */
+static const struct entry *find_prose_header(const struct page *page)
+{
+    const struct entry *entry = page->top, *first = page->end;
+    struct sample sample;
+    sample_open(&sample, &page->table->input, page->dialect->delimiter, page->hints);
+    for (; sample_next(&sample, HEAD); entry++) {
+        bool has_all = has_names(&sample.records, page->hints->columns);
+        bool is_named = has_all && !is_by_number(page->hints);
+        if (entry->width != page->table->width || (is_padded_title(&sample.records) && !is_named))
+            continue;
+        if (has_all)
+            break;
+        first = first == page->end ? entry : first;
+    }
+    sample_close(&sample);
+    return entry < page->end ? entry : first;
+}
+
 /* Among rows of words, only a column that is asked for by name shows that there is a header. */
 static bool settle_prose(const struct page *page)
 {
     const struct hints *hints = page->hints;
-    bool by_number = hints->columns[strspn(hints->columns, "0123456789, ")] == '\0';
-    if (hints->header == HEADER_DETECT && by_number)
+    if (hints->header == HEADER_DETECT && is_by_number(hints))
         return COMPLAIN(
             "%s: its first line could be a header or a row; give --header or --no-header",
             page->name);
-    const struct entry *header = page->top;
-    while (header < page->end && header->width != page->table->width)
-        header++;
-    if (hints->header != HEADER_ABSENT && header < page->end) {
+    const struct entry *header =
+        hints->header != HEADER_ABSENT ? find_prose_header(page) : page->end;
+    if (header < page->end) {
         announce(page, page->top, header, "a title");
         page->layout->header_line = header->line;
         page->layout->first_line = header->last_line + 1;

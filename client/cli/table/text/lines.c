@@ -3,16 +3,11 @@
 
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
-
-struct reader {
-    uint64_t lines;
-    bool met_latin;
-};
+#include "proto/text.h"
 
 static bool open_lines(struct table *table, const struct hints *hints)
 {
     (void)hints;
-    table->reader = allocate(1, sizeof(struct reader));
     table->is_text = true;
     table_add_column(table)->content = CONTENT_TEXT;
     if (input_starts_with(&table->input, BYTE_ORDER_MARK))
@@ -20,24 +15,21 @@ static bool open_lines(struct table *table, const struct hints *hints)
     return true;
 }
 
-static bool take_line(struct table *table, struct texts *texts, const char *line, size_t length)
+static bool take_line(const char *name, uint64_t number, const char *line, size_t length,
+                      struct texts *texts)
 {
-    struct reader *reader = table->reader;
-    const char *name = table->input.name;
-    reader->lines++;
     if (memchr(line, '\0', length) != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": it has a NUL, so the file is damaged or is not text",
-                        name, reader->lines);
+                        name, number);
+    if (!text_run_is_utf8(line, length))
+        return COMPLAIN("%s, line %" PRIu64 ": it " NOT_UTF8, name, number);
     size_t start = 0, mark = strlen(BYTE_ORDER_MARK);
     if (strncmp(line, BYTE_ORDER_MARK, mark) == 0) /* where files were joined too */
         start = mark;
     start += strspn(line + start, " \t");
     while (length > start && (line[length - 1] == ' ' || line[length - 1] == '\t'))
         length--;
-    if (!encoding_add_narrow(&texts->text, line + start, length - start) && !reader->met_latin) {
-        reader->met_latin = true;
-        say("%s: taking what is not UTF-8 as Latin-1, from line %" PRIu64, name, reader->lines);
-    }
+    buffer_add(&texts->text, line + start, length - start);
     texts_end_row(texts);
     return true;
 }
@@ -52,7 +44,7 @@ static bool read_lines(struct table *table, const struct table_rows *to, size_t 
             return false;
         if (line == NULL)
             break;
-        if (!take_line(table, to->texts, line, length))
+        if (!take_line(table->input.name, table->rows_read + *rows + 1, line, length, to->texts))
             return false;
     }
     return true;
@@ -60,7 +52,7 @@ static bool read_lines(struct table *table, const struct table_rows *to, size_t 
 
 static void close_lines(struct table *table)
 {
-    free(table->reader);
+    (void)table;
 }
 
 const struct format lines_format = {open_lines, read_lines, close_lines, NULL};

@@ -1,13 +1,14 @@
 #include "client/cli/table/text/outline.h"
 
-#include "client/cli/table/sky.h"
+#include "client/cli/table/text/survey.h"
 
 static bool is_known_unit(const char *text, size_t length)
 {
     static const char *const units[] = {
-        "m",      "mm",  "cm",     "km",  "ft",      "px",     "s",      "d",   "h",
-        "yr",     "deg", "\u00b0", "rad", "degrees", "meters", "metres", "mas", "arcsec",
-        "arcmin", "mag", "pc",     "kpc", "Mpc",     "Jy",     "mJy"};
+        "m",   "mm",     "cm",     "km",        "ft",     "px",      "s",      "d",
+        "h",   "yr",     "deg",    "\u00b0",    "rad",    "degrees", "meters", "metres",
+        "mas", "arcsec", "arcmin", "mag",       "pc",     "kpc",     "Mpc",    "Jy",
+        "mJy", "h:m:s",  "d:m:s",  "hourangle", "radians"};
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
         if (strlen(units[i]) == length && strncmp(text, units[i], length) == 0)
             return true;
@@ -78,12 +79,17 @@ static struct entry enter(const struct table *table, const struct records *recor
             entry.starts_labelled = records->starts_quoted || cell == CELL_TEXT;
         if (column >= entry.starts_empty)
             entry.counts_up &= value == (double)(column - entry.starts_empty);
-        if (is_fit && (column >= table->width || table->columns[column].content != CONTENT_NUMBERS))
+        enum content content = !is_fit                 ? CONTENT_NUMBERS
+                               : column < table->width ? table->columns[column].content
+                                                       : CONTENT_NOTHING;
+        if (content >= CONTENT_TEXT)
             continue;
+        if (cell == CELL_TEXT && content != CONTENT_NUMBERS && survey_text(text) == content)
+            cell = CELL_NUMBER;
         entry.numbers += cell >= CELL_GARBLED;
         entry.words += cell == CELL_TEXT;
         entry.gaps += cell <= CELL_MISSING && column >= entry.starts_empty;
-        entry.names_coordinates |= cell == CELL_TEXT && sky_is_coordinate(text);
+        entry.names_coordinates |= cell == CELL_TEXT && names_interpret(text).role != NO_ROLE;
         units += cell == CELL_TEXT && is_unit(text);
     }
     entry.look = outline_is_rule(records) ? LOOK_RULE

@@ -5,7 +5,7 @@
 #include "client/cli/table/table.h"
 #include "client/cli/table/text/dialect.h"
 
-/* What a record has above the columns of numbers. */
+/* What a record has above the columns of numbers, angles and vectors. */
 enum look {
     LOOK_MISFIT, /* it lacks a cell for each column, give or take an empty last one */
     LOOK_RULE,   /* of dashes, whether it fits or not */

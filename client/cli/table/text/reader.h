@@ -2,9 +2,9 @@
 #ifndef CLIENT_CLI_TABLE_TEXT_READER_H
 #define CLIENT_CLI_TABLE_TEXT_READER_H
 
-#include "client/cli/table/cell.h"
 #include "client/cli/table/table.h"
-#include "client/cli/table/text/records.h"
+#include "client/cli/table/text/dialect.h"
+#include "client/cli/table/text/vector.h"
 
 /* How often something was met, and where first. */
 struct sightings {
@@ -14,7 +14,8 @@ struct sightings {
 struct csv {
     struct hints hints; /* whose strings are not to be used */
     struct records records;
-    struct notation notation;
+    struct dialect dialect;
+    struct vector_cell vector; /* the one whose components are being read */
     uint64_t claimed_rows;
     struct sightings hollow, spanning;
     double sums[AXES]; /* of the first coordinates */

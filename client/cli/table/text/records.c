@@ -1,7 +1,6 @@
 #include "client/cli/table/text/records.h"
 
 #include "client/cli/table/cell.h"
-#include "client/cli/table/encoding.h"
 
 #define END_OF_FILE '\x1a' /* as DOS marks it */
 
@@ -24,8 +23,7 @@ static bool take_line(struct records *records, bool *found)
     if (line == NULL)
         return true;
     records->lines++;
-    if (!encoding_add_narrow(&records->text, line, length) && records->latin_line == 0)
-        records->latin_line = records->lines;
+    buffer_add(&records->text, line, length);
     if (memchr(line, '\0', length) != NULL)
         records->fault = "there is a NUL byte, so the file is damaged";
     return true;

@@ -1,4 +1,4 @@
-/* Delimited text as records of cells, in UTF-8. Blank lines are not records. */
+/* Delimited text as records of cells. Blank lines are not records. */
 #ifndef CLIENT_CLI_TABLE_TEXT_RECORDS_H
 #define CLIENT_CLI_TABLE_TEXT_RECORDS_H
 
@@ -12,8 +12,7 @@ struct records {
     char delimiter;
     const struct hints *hints;
 
-    uint64_t lines;      /* taken so far */
-    uint64_t latin_line; /* the first that was not UTF-8, or 0 */
+    uint64_t lines; /* taken so far */
 
     /* The current record. */
     uint64_t line;     /* where it starts, from 1 */

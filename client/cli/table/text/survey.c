@@ -1,33 +1,76 @@
 #include "client/cli/table/text/survey.h"
 
+#include <stdio.h>
+
+#include "client/cli/table/angle.h"
+#include "client/cli/table/format.h"
+#include "client/cli/table/text/vector.h"
+
 /* After this many numbers, a column needs no further look. */
 #define CONVINCING 64
+/* Of a vector's name, so that a thousand components' names fit an index. */
+#define LONGEST_STEM 48
 
-/* [enum cell]: how many of each a column has. */
-typedef size_t tally[CELL_NUMBER + 1];
+enum content survey_text(const char *text)
+{
+    struct angle angle;
+    if (angle_parse(text, &angle) && angle.is_distinct)
+        return CONTENT_ANGLES;
+    return vector_is_apparent(text) ? CONTENT_VECTORS : CONTENT_TEXT;
+}
+
+/* ---- Contents ---- */
+
+/* Of one column's cells. */
+struct tally {
+    size_t cells[CELL_NUMBER + 1];
+    size_t angles, vectors; /* among the text */
+    enum role role;         /* that an angle showed */
+    bool has_latitudes, has_fractions;
+};
+
+static void count_cell(struct tally *tally, const char *text, struct notation notation)
+{
+    double value;
+    struct angle angle;
+    enum cell cell = cell_parse(text, notation, &value);
+    enum content content = cell == CELL_TEXT ? survey_text(text) : CONTENT_NUMBERS;
+    tally->cells[cell]++;
+    tally->has_fractions |= cell == CELL_NUMBER && text[strspn(text, "+-0123456789")] != '\0';
+    tally->vectors += content == CONTENT_VECTORS;
+    if (content == CONTENT_ANGLES && angle_parse(text, &angle)) {
+        tally->angles++;
+        tally->role = angle.role != NO_ROLE ? angle.role : tally->role;
+        tally->has_latitudes |= angle.role == LATITUDE || angle.is_signed;
+    }
+}
 
 static bool has_a_number(const struct sample *sample, const struct dialect *dialect)
 {
     bool found = false;
     for (size_t column = 0; !found && column < dialect->width; column++)
-        found = sample_cell(sample, column, dialect->notation) >= CELL_GARBLED;
+        found = sample_cell(sample, column, dialect->notation) >= CELL_GARBLED ||
+                survey_text(records_cell(&sample->records, column)) != CONTENT_TEXT;
     return found;
 }
 
 /* A few names look like numbers, and a few numbers are spoilt. In doubt it is numbers, because then
  * the other cells are errors, and nothing is left out unnoticed. */
-static enum content content_of(const tally seen)
+static enum content content_of(const struct tally *seen)
 {
-    size_t numbers = seen[CELL_NUMBER] + seen[CELL_GARBLED];
-    if (seen[CELL_TEXT] > 3 * numbers)
+    size_t numbers = seen->cells[CELL_NUMBER] + seen->cells[CELL_GARBLED];
+    size_t others = seen->angles + seen->vectors, words = seen->cells[CELL_TEXT] - others;
+    if (words > 3 * (numbers + others))
         return CONTENT_TEXT;
-    return numbers + seen[CELL_MISSING] > 0 ? CONTENT_NUMBERS : CONTENT_NOTHING;
+    if (others > 3 * numbers)
+        return seen->angles > seen->vectors ? CONTENT_ANGLES : CONTENT_VECTORS;
+    return numbers + seen->cells[CELL_MISSING] > 0 ? CONTENT_NUMBERS : CONTENT_NOTHING;
 }
 
 size_t survey_columns(struct table *table, const struct dialect *dialect, const struct hints *hints,
                       uint64_t first_line)
 {
-    tally *seen = allocate(table->width, sizeof *seen);
+    struct tally *seen = allocate(table->width, sizeof *seen);
     size_t rows = 0;
     struct sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
@@ -38,13 +81,91 @@ size_t survey_columns(struct table *table, const struct dialect *dialect, const 
             continue;
         rows++;
         for (uint32_t column = 0; fits && column < table->width; column++) {
-            if (seen[column][CELL_NUMBER] < CONVINCING + seen[column][CELL_TEXT])
-                seen[column][sample_cell(&sample, column, dialect->notation)]++;
+            if (seen[column].cells[CELL_NUMBER] < CONVINCING + seen[column].cells[CELL_TEXT])
+                count_cell(&seen[column], records_cell(&sample.records, column), dialect->notation);
         }
     }
     sample_close(&sample);
-    for (uint32_t column = 0; column < table->width; column++)
-        table->columns[column].content = rows > 0 ? content_of(seen[column]) : CONTENT_NUMBERS;
+    for (uint32_t column = 0; column < table->width; column++) {
+        struct column *each = &table->columns[column];
+        each->content = rows > 0 ? content_of(&seen[column]) : CONTENT_NUMBERS;
+        each->is_whole = !seen[column].has_fractions;
+        each->has_latitudes = each->content == CONTENT_ANGLES && seen[column].has_latitudes;
+        each->role_of_cells = each->content != CONTENT_TEXT ? seen[column].role : NO_ROLE;
+    }
     free(seen);
     return rows;
+}
+
+/* ---- Vectors ---- */
+
+static bool add_component(struct table *table, uint32_t cell, const struct vector_cell *vector,
+                          uint32_t nth)
+{
+    struct column *added = table_add_column(table);
+    if (added == NULL)
+        return false;
+    const struct column *whole = &table->columns[cell];
+    char stem[LONGEST_STEM + 1], name[2 * LONGEST_STEM];
+    if (whole->name != NULL)
+        snprintf(stem, sizeof stem, "%s", whole->name);
+    else
+        snprintf(stem, sizeof stem, "%u", cell);
+    if (vector->is_point)
+        snprintf(name, sizeof name, "%s.%c", stem, "xyz"[nth]);
+    else
+        snprintf(name, sizeof name, "%s[%u]", stem, nth);
+    *added = (struct column){
+        .name = table_make_name(name),
+        .unit = whole->unit != NULL ? must(strdup(whole->unit)) : NULL,
+        .cell = cell,
+        .component = nth,
+        .components = (uint32_t)vector_length(vector),
+        .is_component = true,
+        .has_undecoded_name = whole->has_undecoded_name,
+    };
+    if (vector->is_point)
+        added->role_of_cells = (vector->is_geographic && nth < 2 ? LONGITUDE : X_AXIS) + nth;
+    return true;
+}
+
+/* By the first cell that has two values or more. One that cannot be parsed counts as two, so that
+ * reading names it. */
+static bool split(struct table *table, uint32_t column, struct sample *sample)
+{
+    struct vector_cell vector = {0};
+    bool is_apparent = table->columns[column].content == CONTENT_VECTORS, found = false;
+    while (!found && sample_next(sample, HEAD)) {
+        if (column >= sample->records.count)
+            continue;
+        const char *text = records_cell(&sample->records, column);
+        bool is_parsed = vector_parse(text, &vector);
+        found = vector_length(&vector) >= 2 && (is_parsed || (is_apparent && !vector.is_point));
+    }
+    bool ok = true;
+    for (uint32_t nth = 0; ok && found && nth < vector_length(&vector); nth++)
+        ok = add_component(table, column, &vector, nth);
+    if (found)
+        table->columns[column].content = CONTENT_VECTORS;
+    free(vector.values.bytes);
+    return ok;
+}
+
+bool survey_vectors(struct table *table, const struct dialect *dialect, const struct hints *hints,
+                    uint64_t first_line)
+{
+    bool ok = true;
+    for (uint32_t column = 0; ok && column < dialect->width; column++) {
+        const struct column *each = &table->columns[column];
+        bool is_words = each->content == CONTENT_TEXT || each->content == CONTENT_ANGLES;
+        if (each->content != CONTENT_VECTORS &&
+            !(is_words && names_interpret(each->name).is_position))
+            continue;
+        struct sample sample;
+        sample_open(&sample, &table->input, dialect->delimiter, hints);
+        records_skip_to(&sample.records, first_line);
+        ok = split(table, column, &sample);
+        sample_close(&sample);
+    }
+    return ok;
 }

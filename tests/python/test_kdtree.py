@@ -113,6 +113,20 @@ def test_a_radius_that_is_a_returned_distance(random, small_requests, m):
             assert_same(*(tree.query(x[row], 6, distance_upper_bound=r[row]) for tree in trees))
 
 
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_the_boundary_across_a_side_of_the_box(random, p):
+    points, queries = random.random((40, 3)) * 1e-3, 1000 - random.random((40, 3)) * 1e-3
+    trees = both(points, boxsize=1000)
+    reaches = trees[1].query(queries, 20, p=p)[0][:, -1]
+    for radii in (np.nextafter(reaches, 0), reaches, np.nextafter(reaches, 1)):
+        assert_same(
+            *(tree.query_ball_point(queries, radii, p, return_sorted=True) for tree in trees)
+        )
+        assert_same(
+            *(tree.query_ball_point(queries, radii, p, return_length=True) for tree in trees)
+        )
+
+
 def test_more_radii_than_a_request_has_bins(trees):
     assert_same(*(tree.count_neighbors(tree, np.linspace(0, 2, 2500)) for tree in trees))
 

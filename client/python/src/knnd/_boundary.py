@@ -3,7 +3,8 @@
 They take a point if its plain sum of squares is at most r × r. The server sums with fused
 operations and compares the root with r, so the two can disagree about a point within a few units in
 the last place of the boundary. The server therefore decides all but a thin shell, and the points in
-the shell are measured again here.
+the shell are measured again here. Across a side of a box they round a gap as coarsely as the box's
+length, and the server does not, so there the shell is thicker.
 """
 
 from collections.abc import Iterator
@@ -54,19 +55,25 @@ class Boundary:
 
     def _shell(self, queries: Doubles, limit: Doubles) -> tuple[Doubles, Doubles]:
         """The reported distances up to which a point is surely inside, and perhaps inside."""
-        if not self._is_squared:
+        box = self._resident.box
+        if not self._is_squared and box is None:
             return limit, limit
+        root = np.sqrt if self._is_squared else np.asarray
         if self._is_lattice and _are_small_integers(queries):
-            radius = np.sqrt(np.floor(limit))
+            radius = root(np.floor(limit))
             return radius, radius
-        radius, slack = np.sqrt(limit), (queries.shape[1] + 4) * np.finfo(np.float64).eps
-        return radius * (1 - slack), radius * (1 + slack)
+        epsilon = np.finfo(np.float64).eps
+        radius, slack = root(limit), (queries.shape[1] + 4) * epsilon
+        seam = 0 if box is None else box.sum() * epsilon
+        return np.maximum(radius * (1 - slack) - seam, 0), radius * (1 + slack) + seam
 
     def _plain_keys(self, queries: Doubles, ids: Integers) -> Doubles:
         gaps, box = np.abs(self._resident.points[ids] - queries), self._resident.box
         if box is not None:
             gaps = np.minimum(gaps, np.where(box > 0, box, np.inf) - gaps)
-        terms, lanes = list(np.square(gaps).T), self._lanes
+        if self._metric == "chebyshev":
+            return np.asarray(gaps.max(axis=1))
+        terms, lanes = list((np.square(gaps) if self._is_squared else gaps).T), self._lanes
         interleaved = len(terms) // lanes * lanes
         terms[:interleaved] = [sum(terms[lane:interleaved:lanes]) for lane in range(lanes)]
         return np.asarray(sum(terms))

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 
+import astropy.units as u
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.table import QTable
 from numpy.testing import assert_array_equal
 
 import knnd
@@ -145,12 +147,15 @@ def test_bounds_hold_to_the_last_bit_and_are_tight(client, random, space):
     if metric == "sphere":
         points = np.clip(points, [-INF, -90], [INF, 90])
         points[::3] = points[::3] * [1, -1] + [180 + 360e3, 0]  # and their antipodes
-    index = client.load("bits", points, **space)
+    held = points
+    if metric in (None, "euclidean"):  # whose index would be widened; the queries stay tiny
+        held = np.where(np.abs(points) < 1e-11, 0, points)
+    index = client.load("bits", held, **space)
     ours = space_of(index)
     places = ours.places(points)
     found = client.radius("bits", points, INF, keys=True)
     keys, ids = found.keys.reshape(600, 600), found.ids.reshape(600, 600)
-    floors = np.array([ours.floors(places, place, place) for place in places]).T
+    floors = np.array([ours.floors(places, place, place) for place in ours.places(held)]).T
     floors = np.take_along_axis(floors, ids, axis=1)
     ceilings = ours.ceilings(found.distances, None).reshape(600, 600)
     assert (floors <= keys).all() and (keys <= ceilings).all()
@@ -397,7 +402,7 @@ def test_bad_arguments_are_refused_before_any_task_runs(fleet):
         ("no sharded index 'bad'", fleet.query, "bad", points, 1),
         ("no sharded index 'bad'", fleet.drop, "bad"),
         ("have 2 dimensions", fleet.query, "good", unread((3, 2)), 1),
-        ("must stand in the order", fleet.query, "good", frame[["y", "x", "z"]], 1),
+        ("have 2 dimensions", fleet.query, "good", frame[["y", "x"]], 1),
         ("k must be at least 1", fleet.query, "good", points, 0),
         ("limit of 65536", fleet.kth, "good", points, 65_537),
         ("limit of 65535", fleet.query, "good", OwnRows(points), 65_536),
@@ -411,6 +416,50 @@ def test_bad_arguments_are_refused_before_any_task_runs(fleet):
     ]:
         with pytest.raises(knnd.Error, match=words):
             call(*arguments)
+
+
+def test_tables_units_and_masks(twins):
+    fleet, grid = twins.fleet, np.array([(x, y) for x in range(5) for y in range(5)], float)
+    table = QTable({"id": range(25), "x": grid[:, 0] * u.km, "y": grid[:, 1] * 1000 * u.m})
+    index = fleet.load("twin", table)
+    assert (index.columns, index.coordinate_unit) == (("x", "y"), "km")
+    assert fleet.info("twin") == index
+    twins.client.load("twin", table)
+    masked = np.ma.masked_equal(grid, 2)
+    radii = np.ma.array(np.ones(25), mask=masked.mask.any(axis=1))
+    for queries, radius in [(table["y", "x"], 1000 * u.m), (grid * 1000 * u.m, 1), (masked, radii)]:
+        wanted = twins.client.count("twin", queries, radius, skip_invalid=True)
+        assert wanted[:2].tolist() == [3, 4]
+        assert_same(fleet.count("twin", queries, radius, skip_invalid=True), wanted)
+        if not isinstance(queries, QTable):
+            lazy = da.from_array(queries, (10, 2), asarray=False)
+            assert_same(fleet.count("twin", lazy, radius, skip_invalid=True), wanted)
+    with pytest.raises(knnd.InvalidError, match="row 12 .* skip_invalid"):
+        fleet.load("twin", da.ma.masked_equal(da.arange(26, chunks=10).reshape(-1, 1), 12))
+
+    angles = da.from_array(grid / 10, (10, 2))
+    fleet.load("twin", angles, metric="sphere", columns=["ra_rad", "dec_rad"])
+    assert fleet.kth("twin", OwnRows(angles), 1).compute()[0] == pytest.approx(np.degrees(0.1))
+
+
+@pytest.mark.parametrize(
+    ("points", "dtype"),
+    [
+        ([(3e-24, 0), (2e-24, 0), (1e-24, 0)], "f64"),
+        ([(-1, 5), (1e-24, 5), (-0.0, 5)], "f64"),
+        ([(1e-24, 1), (0, 2), (3e-24, 3)], "f32"),
+    ],
+)
+def test_shards_are_widened_as_one_index_is(twins, points, dtype):
+    assert twins.load(np.float32(points)).dtype == dtype
+    twins.agree("query", np.float32([(0, 0), (0, 5)]), 3)
+
+
+def test_one_widened_shard_widens_all(fleet):
+    assert fleet.load("twin", np.float32([(1e-20, 0), (1, 0), (2, 0)])).dtype == "f64"
+    assert fleet.query("twin", [(0, 0)], 3).distances.compute().tolist() == [
+        [float(np.float32(1e-20)), 1, 2]
+    ]
 
 
 def test_an_array_that_breaks_its_word_is_refused(fleet):

@@ -72,7 +72,7 @@ def test_decimal_ends_give_decimal_edges_of_the_indexs_type(client, dtype):
     ("low", "high"), [(0.1, 1.1), (-np.pi, np.e), (1e-30, 3e-30), (2460000.5, 2460001.75)]
 )
 def test_knn_makes_the_same_edges(daemon, client, dtype, low, high):
-    client.load("ends", np.array([[low], [high]], dtype))
+    client.load("ends", np.array([[low], [high]], dtype), metric="manhattan")  # never widened
     for bins, span in [("70", None), (f"{low}:{high}:70", (low, high))]:
         printed = daemon.knn("histogram", "ends", f"--bins={bins}").stdout
         _, lows, highs, counts = np.loadtxt(io.StringIO(printed), delimiter=",", skiprows=1).T

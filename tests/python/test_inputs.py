@@ -19,6 +19,7 @@ FORMS = {
     "unaligned": (np.frombuffer(b"." + POINTS.tobytes(), offset=1).reshape(3, 2), "f8"),
     "float16": (POINTS.astype("f2"), "f4"),
     "long double": (POINTS.astype("g"), "f8"),
+    "objects": (POINTS.astype(object), "f8"),
     "bytes": (POINTS.astype("u1"), "f8"),
     "none masked": (np.ma.array(POINTS), "f8"),
     "structured": (np.array([(1, 2), (3, 4), (5, 6)], [("x", ">i2"), ("y", "f4")]), "f8"),
@@ -29,9 +30,7 @@ FORMS = {
 }
 BAD_POINTS = {
     "complex128": POINTS * 1j,
-    "object": POINTS.astype(object),
-    "masked": np.ma.masked_equal(POINTS, 4),
-    "are masked": list(np.ma.masked_equal(POINTS, 4)),
+    "not {} in row 1": [[1, 2], [3, {}]],
     "a record each": np.zeros((3, 2), [("x", "f8")]),
     "U1": [["1", "2"]],
     "datetime": POINTS.astype("M8[s]"),
@@ -66,14 +65,12 @@ def test_what_is_not_a_table_of_numbers(client, line, words):
     assert client.info("line") == line
 
 
-def test_a_frames_columns_in_another_order_are_refused(client):
-    client.load("frame", FRAME)
+def test_a_frames_columns_are_matched_by_name(client):
+    index = client.load("frame", FRAME)
     swapped = FRAME[["y", "x"]]
     for queries in (swapped, swapped.rename(columns=str.upper), swapped.to_records(index=False)):
-        with pytest.raises(knnd.InvalidError, match="order"):
-            client.query("frame", queries, 1)
-    with pytest.raises(knnd.InvalidError, match="order"):
-        client.load("frame", swapped, columns=["x", "y"])
+        assert client.kth("frame", queries, 1).tolist() == [0, 0, 0]
+    assert client.load("frame", swapped, columns=["x", "y"]) == index
     assert client.kth("frame", FRAME.set_axis(["a", "b"], axis=1), 1).tolist() == [0, 0, 0]
 
 
@@ -92,19 +89,16 @@ def test_a_frames_columns_in_another_order_are_refused(client):
         "l,b",
     ],
 )
-def test_a_sphere_refuses_latitude_first(client, names):
+def test_a_sphere_finds_the_longitude(client, names):
     places = pd.DataFrame(POINTS, columns=names.split(","))
     swapped = places[places.columns[::-1]]
-    client.load("globe", places, metric="sphere")
-    assert not client.kth("globe", places, 1).any()
+    index = client.load("globe", places, metric="sphere")
+    assert client.load("globe", swapped, metric="sphere") == index
+    assert not client.kth("globe", swapped, 1).any()
     client.load("globe", POINTS, metric="sphere")
-    for slip in (
-        lambda: client.load("globe", swapped, metric="sphere"),
-        lambda: client.load("globe", POINTS, metric="sphere", columns=swapped.columns),
-        lambda: client.kth("globe", swapped, 1),
-    ):
-        with pytest.raises(knnd.InvalidError, match="longitude first"):
-            slip()
+    assert not client.kth("globe", swapped, 1).any()
+    with pytest.raises(knnd.InvalidError, match="longitude first"):
+        client.load("globe", POINTS, metric="sphere", columns=swapped.columns)
 
 
 def test_a_bad_row_is_named_among_all_the_rows(client, line, small_requests):
@@ -252,7 +246,7 @@ def failing_parts():
         ([], "no parts"),
         ([POINTS, POINTS.T], "3 columns"),
         ([POINTS.astype("f4"), POINTS], "needs float64"),
-        ([FRAME, FRAME[["y", "x"]]], "columns"),
+        ([FRAME, FRAME.set_axis(["a", "b"], axis=1)], "columns"),
         ([POINTS, knnd.Keywords([0, 1], [5])], "a part is Keywords"),
         (failing_parts(), "cut short"),
     ],

@@ -45,8 +45,7 @@ def test_a_frame_keeps_every_digit_beside_floats(client):
     assert listed(client.match("m", frame, 3)) == [[(7, 2)], [(8, 2)], [(9, 2)]]
     found = client.match("m", frame.to_records(index=False), 3, tolerance=[5, 0], row_numbers=True)
     assert listed(found) == [[(0, 2), (1, 1)], [(1, 2), (0, 1)], [(2, 2)]]
-    with pytest.raises(knnd.InvalidError, match="must stand in the order"):
-        client.match("m", frame[["count", "hash"]], 1)
+    assert listed(client.match("m", frame[["count", "hash"]], 1)) == [[(7, 2)], [(8, 2)], [(9, 2)]]
 
 
 def test_sets_of_keywords_and_lists_of_items_span_requests(random):
@@ -73,6 +72,14 @@ def test_text_and_tokens(client):
 
     client.load("m", (line for line in ["a b", "b b c"]), metric="match", dtype="tokens")
     assert listed(client.match("m", [b"b b"], 2)) == [[(1, 2), (0, 1)]]
+
+
+def test_text_is_matched_in_nfc_and_perhaps_in_any_case(client):
+    names = ["Renee", "Renée", "RENÉE"]
+    assert not client.load("m", names, dtype="text").ignore_case
+    assert client.match("m", ["Rene\u0301e"], 2).distances.tolist() == [[0, 1]]
+    assert client.load_parts("m", [names], dtype="text", ignore_case=True).ignore_case
+    assert client.match("m", ["renée"], 2).distances.tolist() == [[0, 0]]
 
 
 BAD_ROWS = {

@@ -1,6 +1,7 @@
 """The client: a method for each command of knn."""
 
 import builtins
+import operator
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -15,7 +16,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import (
     _access,
-    _columns,
     _futures,
     _gather,
     _histogram,
@@ -32,15 +32,16 @@ from ._inputs import Table
 from ._kind import kind_of
 from ._patience import Patience
 from ._pool import Pool
-from ._question import OwnRows, Portion, Question
+from ._question import OwnRows, Portion, Question, Scale
 from ._results import Histogram, Index, Integers, Lists, Matches, Neighbours, Pairs, Reals, Server
 from ._runs import Items, Keywords
 from ._search import Search
+from ._tables.points import Points, for_index
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Queries = ArrayLike | OwnRows
-Rows = ArrayLike | Keywords | Iterable[str]
+Rows = ArrayLike | Keywords | Iterable[str] | Table
 
 RETRY_TIME = 8.0
 
@@ -127,6 +128,7 @@ class Client:
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
         gram: int | None = None,
+        ignore_case: bool = False,
         temporary: bool = False,
     ) -> Index:
         """Makes an index of the points, which replaces any of that name in one step.
@@ -136,7 +138,8 @@ class Client:
         it goes with the client or its process. An empty index never replaces one that has points.
         """
         kind = kind_of(metric, dtype, points)
-        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram, bool(temporary))
+        reader = Points(metric, box, columns, skip_invalid)
+        upload = _upload.Upload(name, kind, reader, box, gram, bool(ignore_case), bool(temporary))
         part = upload.part_of(points, labels)
         return upload.run(self._pool, self._patience(), iter([part]), len(part[0]))
 
@@ -152,6 +155,7 @@ class Client:
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
         gram: int | None = None,
+        ignore_case: bool = False,
         expected_rows: int | None = None,
         temporary: bool = False,
     ) -> Index:
@@ -159,7 +163,8 @@ class Client:
         patience = self._patience()
         first, given = _upload.peek(parts, labelled)
         kind = kind_of(metric, dtype, first)
-        upload = _upload.Upload(name, kind, box, columns, skip_invalid, gram, bool(temporary))
+        reader = Points(metric, box, columns, skip_invalid)
+        upload = _upload.Upload(name, kind, reader, box, gram, bool(ignore_case), bool(temporary))
         return upload.run(self._pool, patience, starmap(upload.part_of, given), expected_rows)
 
     def info(self, name: str) -> Index:
@@ -185,14 +190,16 @@ class Client:
         keys: bool = False,
         row_numbers: bool = False,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
         out: Neighbours | None = None,
     ) -> Neighbours:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
-        asked = _question.nearest(k, max_distance) | _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, queries, unit, generation, _question.OF_NEIGHBOURS, asked)
+        ask, portion = partial(_question.nearest, k, max_distance), _question.OF_NEIGHBOURS
+        form = _question.form(ids_only, keys, row_numbers)
+        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
         with nullcontext() if out is None else _futures.writing():
-            return _gather.neighbours(search, asked["k"], out)
+            return _gather.neighbours(search, operator.index(k), out)
 
     def kth(
         self,
@@ -202,11 +209,13 @@ class Client:
         *,
         max_distance: float = np.inf,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Reals:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        asked = _question.nearest(k, max_distance) | {"detail": "kth"}
-        search = self._search(name, queries, unit, generation, _question.OF_SUMMARIES, asked)
+        ask, portion = partial(_question.nearest, k, max_distance), _question.OF_SUMMARIES
+        form = {"detail": "kth"}
+        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
         return _gather.column(search)
 
     def radius(
@@ -219,11 +228,13 @@ class Client:
         keys: bool = False,
         row_numbers: bool = False,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
-        asked = _question.within(radius) | _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, queries, unit, generation, _question.OF_LISTS, asked)
+        ask, portion = partial(_question.within, radius), _question.OF_LISTS
+        form = _question.form(ids_only, keys, row_numbers)
+        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
         return _gather.lists(search)
 
     def radius_pieces(
@@ -236,11 +247,13 @@ class Client:
         keys: bool = False,
         row_numbers: bool = False,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Generator[Lists, None, None]:
         """The same in order of row, in pieces of bounded size. The time-out is for each."""
-        asked = _question.within(radius) | _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, queries, unit, generation, _question.OF_STREAMS, asked)
+        ask, portion = partial(_question.within, radius), _question.OF_STREAMS
+        form = _question.form(ids_only, keys, row_numbers)
+        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
         return self._outlive(_gather.stream(search))
 
     def count(
@@ -250,11 +263,13 @@ class Client:
         radius: ArrayLike,
         *,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Integers:
         """How many points are within the radius of each row."""
-        asked = _question.within(radius) | {"detail": "counts"}
-        search = self._search(name, queries, unit, generation, _question.OF_SUMMARIES, asked)
+        ask, portion = partial(_question.within, radius), _question.OF_SUMMARIES
+        form = {"detail": "counts"}
+        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
         return _gather.column(search)
 
     def pairs(
@@ -264,12 +279,13 @@ class Client:
         edges: ArrayLike,
         *,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Pairs:
         """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
-        asked = _question.binned(edges)
-        search = self._search(name, queries, unit, generation, _question.OF_SUMMARIES, asked)
-        return _gather.pairs(search, len(asked["edges"]) - 1)
+        ask, portion = partial(_question.binned, edges), _question.OF_SUMMARIES
+        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, {})
+        return _gather.pairs(search)
 
     def match(
         self,
@@ -364,15 +380,20 @@ class Client:
         name: str,
         queries: Queries,
         unit: str | None,
+        skip_invalid: bool,
         generation: int,
         portion: Portion,
-        asked: dict[str, Any],
+        ask: Callable[[Scale], dict[str, Any]],
+        form: dict[str, Any],
     ) -> Search:
         patience = self._patience()
         generation = _inputs.whole(generation, "the generation", 0, 64)
+        described: Index | None = None
 
         def describe() -> Index:
-            return _manage.info(self._pool, patience, name)
+            nonlocal described
+            described = described or _manage.info(self._pool, patience, name)
+            return described
 
         source: Table | range
         if isinstance(queries, OwnRows):
@@ -382,11 +403,9 @@ class Client:
                 rows, generation = max(index.rows - first, 0), generation or index.generation
             source = range(first, first + _inputs.whole(rows, "rows", 0, 32))
         else:
-            source = Table.of(queries, "queries")
-            if source.columns:
-                index = describe()
-                _columns.check_order(source.columns, index.columns)
-                if index.metric == "sphere":
-                    _columns.check_sphere(source.columns)
-        question = Question(_inputs.index_name(name), source, generation, unit, **asked)
+            source = for_index(queries, describe, bool(skip_invalid))
+        table = source if isinstance(source, Table) else None
+        asked = ask(Scale(describe, unit, table, skip_invalid)) | form
+        name = _inputs.index_name(name)
+        question = Question(name, source, generation, unit, bool(skip_invalid), **asked)
         return Search(self._pool, patience, question, portion)

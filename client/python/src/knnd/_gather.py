@@ -124,8 +124,8 @@ def stream(search: Search) -> Generator[Lists, None, None]:
                 search.patience.renew()
 
 
-def pairs(search: Search, bins: int) -> Pairs:
-    counts, below, above = np.zeros(bins, np.int64), 0, 0
+def pairs(search: Search) -> Pairs:
+    counts, below, above = np.zeros(search.question.bins, np.int64), 0, 0
     with closing(search.answers()) as answers:
         for tally, _ in answers:
             counts += tally.counts

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _schema
 from ._errors import InvalidError, LimitError
+from ._tables import arrays, units
+from ._tables.arrays import Array, Mask
+from ._tables.units import Unit
 
 F32, F64 = np.dtype("<f4"), np.dtype("<f8")
 REALS: dict[str, np.dtype[Any]] = {"f32": F32, "f64": F64}
 WIRE_DTYPES = {dtype: _schema.DTYPES[name] for name, dtype in REALS.items()}
 LONGEST_NAME = 128
-REAL_KINDS = "biuf"
 
 
 def choice(value: str, among: Mapping[str, int], what: str) -> int:
@@ -47,60 +49,44 @@ def index_name(name: str) -> str:
     return name
 
 
-def _is_masked(values: Any) -> bool:
-    return isinstance(values, np.ma.MaskedArray) and bool(np.any(values.mask))
-
-
-def array_from(values: Any, what: str) -> NDArray[Any]:
-    if any(map(_is_masked, values if isinstance(values, list | tuple) else [values])):
-        raise InvalidError(f"some of the {what} are masked; fill them or leave them out")
-    try:
-        return np.asarray(values)
-    except ValueError as failure:
-        raise InvalidError(f"the {what} are not an array: {failure}") from None
-
-
-def _holding(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+def holding(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
     """The type for such columns. NumPy would choose float32 beside short integers too."""
     return F32 if all(each.kind == "f" and each.itemsize <= 4 for each in dtypes) else F64
 
 
-def _from_frame(frame: Any, what: str) -> NDArray[Any]:
-    """pandas would make objects of mixed or nullable columns."""
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind not in REAL_KINDS:
-            raise InvalidError(f"the {what} must be real numbers, but column {name!r} is {dtype}")
-    return np.asarray(frame.astype(_holding(frame.dtypes)))
+def unmasked(array: Array, what: str, skipped: Mask | None = None) -> NDArray[Any]:
+    """Only the values of `skipped` rows may be masked, and they become 0."""
+    values, mask, _ = array
+    if skipped is not None and skipped.shape == values.shape:
+        values = np.where(skipped, np.zeros((), values.dtype), values)
+        mask = None if mask is None else mask & ~skipped
+    if mask is not None and mask.any():
+        place = np.argwhere(mask)[0].tolist()
+        raise InvalidError(
+            f"some of the {what} are masked or missing, as that at {place} is; "
+            "fill them or leave them out"
+        )
+    return values
 
 
-def _from_records(records: Any, what: str) -> NDArray[Any]:
-    if getattr(records, "ndim", 1) > 1:
-        raise InvalidError(f"the {what} must be a record each, not the shape {records.shape}")
-    fields = [reals(records[name], what) for name in records.dtype.names]
-    return np.column_stack(fields).astype(_holding(each.dtype for each in fields), copy=False)
+def reals(values: Any, what: str, unit: Unit | None = None) -> NDArray[Any]:
+    """An array of any shape, layout and real type, in that unit. An array is not copied."""
+    if type(values) is np.ndarray and values.dtype.kind in arrays.REAL_KINDS:
+        return values
+    array = arrays.numbers(arrays.of(values, what), what, may_round=True)
+    plain = unmasked(array, what)
+    return plain if array.unit is None else units.convert(plain, array.unit, unit, what)
 
 
-def reals(values: Any, what: str) -> NDArray[Any]:
-    """An array of any shape, layout and real type. An array is not copied."""
-    array = array_from(values, what)
-    is_frame = hasattr(values, "iloc") and array.ndim == 2
-    if is_frame and (array.dtype.kind == "O" or len(set(values.dtypes)) > 1):
-        return _from_frame(values, what)
-    if array.dtype.kind not in REAL_KINDS:
-        found = f"{array.dtype} values" if array.ndim else type(values).__name__
-        raise InvalidError(f"the {what} must be real numbers, not {found}")
-    return array
-
-
-def distances(values: ArrayLike, what: str) -> NDArray[np.float64]:
-    array = np.asarray(reals(values, what), F64, order="C")
+def distances(values: Any, what: str, unit: Unit | None = None) -> NDArray[np.float64]:
+    array = np.asarray(reals(values, what, unit), F64, order="C")
     if not (array >= 0).all():
         raise InvalidError(f"the {what} cannot be negative or NaN")
     return array
 
 
-def distance(value: float, what: str) -> float:
-    array = distances(value, what)
+def distance(value: Any, what: str, unit: Unit | None = None) -> float:
+    array = distances(value, what, unit)
     if array.ndim:
         raise InvalidError(f"the {what} must be one number")
     return float(array)
@@ -114,26 +100,11 @@ def seconds(value: float, what: str) -> float:
 
 @dataclass(frozen=True)
 class Table:
-    """Points as they were given. They are converted a request at a time, to bound the memory."""
+    """Rows of real numbers. They are converted a request at a time, to bound the memory."""
 
     values: NDArray[Any]
-    columns: tuple[str, ...]  # or none
-
-    @classmethod
-    def of(cls, points: Any, what: str = "points") -> "Table":
-        names = getattr(getattr(points, "dtype", None), "names", None)
-        if names:
-            points = _from_records(points, what)
-        else:
-            names = tuple(getattr(points, "columns", ()))
-        values = reals(points, what)
-        if values.ndim != 2 or values.shape[1] == 0:
-            raise InvalidError(
-                f"the {what} must have a row each and a column for each dimension, "
-                f"not the shape {values.shape}"
-            )
-        is_named = len(names) == values.shape[1] and all(isinstance(name, str) for name in names)
-        return cls(values, names if is_named else ())
+    columns: tuple[str, ...] = ()
+    unit: Unit | None = None  # if they stated one, except on a sphere
 
     def __len__(self) -> int:
         return len(self.values)
@@ -144,15 +115,19 @@ class Table:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return _holding([self.values.dtype])
+        return holding([self.values.dtype])
 
     def rows(self, first: int, end: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         with np.errstate(over="ignore"):  # the server refuses the infinity, and names its row
             return np.ascontiguousarray(self.values[first:end], dtype)
 
+    def skipped(self) -> Mask:
+        """The rows that any index takes for invalid."""
+        return np.asarray(~np.isfinite(self.values).all(axis=1))
 
-def labels(given: ArrayLike, rows: int) -> NDArray[np.int64]:
-    array = array_from(given, "labels")
+
+def labels(given: ArrayLike, rows: int, skipped: Mask | None) -> NDArray[np.int64]:
+    array = unmasked(arrays.of(given, "labels"), "labels", skipped)
     if array.shape != (rows,):
         raise InvalidError(f"there must be a label for each of {rows} rows, not {array.shape}")
     if rows == 0 or array.dtype.kind == "i":
@@ -165,8 +140,8 @@ def labels(given: ArrayLike, rows: int) -> NDArray[np.int64]:
     raise InvalidError(f"labels must be integers that fit int64, which these {array.dtype} are not")
 
 
-def box(given: ArrayLike, dimensions: int) -> list[float]:
-    sides = distances(given, "box's sides")
+def box(given: ArrayLike, dimensions: int, unit: Unit | None) -> list[float]:
+    sides = distances(given, "box's sides", unit)
     if sides.shape not in ((), (1,), (dimensions,)):
         raise InvalidError(f"the box must have one side, or {dimensions}, not {sides.shape}")
     return [float(side) or np.inf for side in np.broadcast_to(sides, dimensions)]

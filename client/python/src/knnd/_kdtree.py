@@ -11,6 +11,9 @@ from ._boundary import Boundary
 from ._client import Client
 from ._errors import InvalidError, UnsupportedError
 from ._resident import Doubles, Resident
+from ._tables.arrays import Array
+from ._tables.points import any_shape, by_position
+from ._tables.units import Unit
 
 METRICS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 ABSENT = ("indices", "query_ball_tree", "query_pairs", "size", "sparse_distance_matrix", "tree")
@@ -31,13 +34,6 @@ def _check_hints(eps: float, workers: int | None) -> None:
         _inputs.whole(workers, "workers", 1, 32)
 
 
-def _unboxed(values: Any) -> Any:
-    """SciPy takes numbers held as objects, as in a row of a frame that also has text."""
-    if getattr(getattr(values, "dtype", None), "kind", None) == "O":
-        return np.reshape(values.tolist(), values.shape)
-    return values
-
-
 def _sorted_lists(offsets: NDArray[Any], ids: NDArray[Any], n: int) -> NDArray[Any]:
     """Sorts every list at once, by making each one's ids larger than those of the one before."""
     lifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
@@ -51,6 +47,8 @@ class KDTree:
     copied. The server's copy is a temporary index, and goes on close() or collection.
     """
 
+    _unit: Unit | None = None  # of the data
+
     def __init__(
         self,
         data: ArrayLike,
@@ -62,9 +60,9 @@ class KDTree:
         *,
         server: Client | str | None = None,
     ) -> None:
-        self.data: Doubles = np.array(
-            _inputs.Table.of(_unboxed(data)).values, np.float64, order="C"
-        )
+        table = by_position(data, "points")
+        self.data: Doubles = np.array(table.values, np.float64, order="C")
+        self._unit = table.unit
         self.n, self.m = self.data.shape
         if leafsize < 1:
             raise InvalidError(f"leafsize must be at least 1, not {leafsize}")
@@ -80,7 +78,7 @@ class KDTree:
         self._resident.load("euclidean")
 
     def _box(self, boxsize: ArrayLike) -> Doubles:
-        sides = np.array(_inputs.box(boxsize, self.m))
+        sides = np.array(_inputs.box(boxsize, self.m, self._unit))
         wraps = np.isfinite(sides)
         if (wraps & ((self.mins < 0) | (self.maxes >= sides))).any():
             raise InvalidError("with a boxsize, the data must lie from 0 to below it")
@@ -101,9 +99,9 @@ class KDTree:
             why = "does not support SciPy's" if name in ABSENT else "has no attribute"
             raise AttributeError(f"knnd.KDTree {why} {name!r}")
 
-    def _queries(self, x: ArrayLike) -> tuple[Doubles, tuple[int, ...]]:
+    def _queries(self, x: ArrayLike | Array) -> tuple[Doubles, tuple[int, ...]]:
         """As rows inside any box, and the shape that they stood in."""
-        array = np.atleast_1d(_inputs.reals(_unboxed(x), "queries"))
+        array = np.atleast_1d(any_shape(x, "queries", self._unit))
         if array.shape[-1] != self.m:
             raise InvalidError(f"x must end in an axis of {self.m}, but has shape {array.shape}")
         rows = np.asarray(array, np.float64).reshape(-1, self.m)
@@ -136,7 +134,7 @@ class KDTree:
         if not is_whole or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
             raise InvalidError(f"k must be an integer from 1, or a list of them, not {k!r}")
         queries, shape = self._queries(x)
-        bound = _inputs.distance(distance_upper_bound, "distance_upper_bound")
+        bound = _inputs.distance(distance_upper_bound, "distance_upper_bound", self._unit)
         deepest = int(ranks.max())
         depth = min(deepest, self.n + 1)  # the last then stands for all that are missing
         ids, distances = self._boundaries[metric_of(p)].nearest(queries, depth, bound)
@@ -167,7 +165,7 @@ class KDTree:
         _check_hints(eps, workers)
         boundary = self._boundaries[metric_of(p)]
         queries, shape = self._queries(x)
-        radii = _inputs.distances(r, "radii")
+        radii = _inputs.distances(r, "radii", self._unit)
         limit = boundary.limit(np.broadcast_to(radii, shape).ravel() if radii.ndim else radii)
         if return_length:
             return boundary.counts(queries, limit).reshape(shape)[()]
@@ -198,12 +196,13 @@ class KDTree:
         if not hasattr(other, "leafsize"):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
         boundary = self._boundaries[metric_of(p)]
-        radii = _inputs.distances(r, "radii")
+        radii = _inputs.distances(r, "radii", self._unit)
         if radii.ndim > 1:
             raise InvalidError(f"r must be a number or a list, but has shape {radii.shape}")
         if not cumulative and (radii.ravel()[1:] < radii.ravel()[:-1]).any():
             raise InvalidError("unless the counts are cumulative, r must ascend")
-        totals = boundary.totals(self._queries(other.data)[0], boundary.limit(radii.ravel()))
+        queries, _ = self._queries(Array(other.data, unit=getattr(other, "_unit", None)))
+        totals = boundary.totals(queries, boundary.limit(radii.ravel()))
         if not cumulative:
             totals = np.diff(totals, prepend=0)
         return totals if radii.ndim else totals.item()

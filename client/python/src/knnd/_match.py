@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _columns, _runs, _schema
+from . import _runs, _schema
 from ._codec import Fields
 from ._connection import Connection, Reply
 from ._errors import InvalidError, misfit
@@ -50,13 +50,12 @@ def source_of(
             return _runs.of_items(queries)
         return _runs.of_text(queries, f"queries of an index of {index.dtype}")
 
-    table = _runs.table_of(queries, "queries")
+    table = _runs.table_of(queries, "queries", index.columns)
     if table.dimensions != index.dimensions:
         raise InvalidError(
             f"the queries have {table.dimensions} columns, "
             f"but index '{index.name}' has {index.dimensions}"
         )
-    _columns.check_order(table.columns, index.columns)
     reach = _runs.within(0 if tolerance is None else tolerance, "tolerance", I64, table.dimensions)
     if (reach < 0).any():
         raise InvalidError("the tolerance cannot be negative")

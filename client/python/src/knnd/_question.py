@@ -1,5 +1,6 @@
 """A search's question and rows, and their cutting into requests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from ._codec import Fields
 from ._connection import Connection
 from ._errors import InvalidError, LimitError
 from ._inputs import Table
+from ._tables import arrays, names, units
+from ._tables.arrays import Array
+from ._tables.points import Described, unit_of
 
 MOST_BINS = 2048
 
@@ -47,6 +51,7 @@ class Question:
     source: Table | range  # queries, or the index's own rows
     generation: int  # or 0
     unit: str | None
+    skip_invalid: bool
     k: int | None = None
     max_distance: float | None = None
     radius: NDArray[np.float64] | None = None  # one number, or one for each row
@@ -69,6 +74,10 @@ class Question:
     @property
     def first_row(self) -> int:
         return self.source.start if isinstance(self.source, range) else 0
+
+    @property
+    def bins(self) -> int:
+        return 0 if self.edges is None else len(self.edges) - 1
 
     @property
     def has_ids(self) -> bool:
@@ -98,6 +107,7 @@ class Question:
             "detail": _schema.DETAILS[self.detail] or None,
             "with_keys": self.keys or None,
             "row_numbers": self.row_numbers or None,
+            "skip_invalid": self.skip_invalid or None,
         }
         if self.unit is not None:
             query["unit"] = _inputs.choice(self.unit, _schema.UNITS, "unit")
@@ -114,20 +124,54 @@ class Question:
         return {"query": query}
 
 
+class Scale(NamedTuple):
+    """Puts a search's distances in the unit that the server takes them in."""
+
+    describe: Callable[[], Described]  # which is called only for those that have a unit
+    unit: str | None  # the option, for a sphere
+    queries: Table | None
+    skip_invalid: bool = False
+
+    def converted(self, given: Any, what: str) -> Array:
+        values, mask, unit = arrays.numbers(arrays.of(given, what), what, may_round=True)
+        if unit is None and isinstance(title := getattr(given, "name", None), str):
+            unit = names.parse(title).unit
+        if unit is None:
+            return Array(values, mask)
+        index = self.describe()
+        if index.metric == "sphere":
+            arc = "deg" if self.unit is None else self.unit
+            _inputs.choice(arc, _schema.UNITS, "unit")
+            return Array(units.convert_arc(values, unit, units.named(arc), what), mask)
+        target = unit_of(index) or (None if self.queries is None else self.queries.unit)
+        target = None if index.metric == "cosine" else target
+        return Array(units.convert(values, unit, target, what), mask)
+
+
+def reach(max_distance: float, scale: Scale) -> float:
+    if max_distance is np.inf:
+        return max_distance
+    return _inputs.distance(scale.converted(max_distance, "max_distance"), "max_distance")
+
+
 # Each of these checks some of a call's arguments, and gives them as a Question takes them.
 
 
-def nearest(k: int, max_distance: float) -> dict[str, Any]:
-    reach = _inputs.distance(max_distance, "max_distance")
-    return {"k": _inputs.whole(k, "k", 1, 32), "max_distance": reach if reach < np.inf else None}
+def nearest(k: int, max_distance: float, scale: Scale) -> dict[str, Any]:
+    most = reach(max_distance, scale)
+    return {"k": _inputs.whole(k, "k", 1, 32), "max_distance": most if most < np.inf else None}
 
 
-def within(radius: ArrayLike) -> dict[str, Any]:
-    return {"radius": _inputs.distances(radius, "radii")}
+def within(radius: ArrayLike, scale: Scale) -> dict[str, Any]:
+    radii = scale.converted(radius, "radii")
+    skipped = None
+    if scale.skip_invalid and scale.queries is not None and radii.values.ndim:
+        skipped = scale.queries.skipped()
+    return {"radius": _inputs.distances(_inputs.unmasked(radii, "radii", skipped), "radii")}
 
 
-def binned(edges: ArrayLike) -> dict[str, Any]:
-    array = _inputs.distances(edges, "edges")
+def binned(edges: ArrayLike, scale: Scale) -> dict[str, Any]:
+    array = _inputs.distances(scale.converted(edges, "edges"), "edges")
     if array.ndim != 1 or len(array) < 2:
         raise InvalidError(f"the edges must be a list of 2 or more, not the shape {array.shape}")
     if len(array) - 1 > MOST_BINS:

@@ -46,6 +46,7 @@ class Index:
     rows: int  # points and skipped rows
     device_bytes: int
     box: tuple[float, ...] | None
+    coordinate_unit: str | None
     labelled: bool
     placement: str
     devices: int  # that search it
@@ -53,6 +54,7 @@ class Index:
     lowest: tuple[float, ...]  # in each column; none without points, or for cosine, sphere or match
     highest: tuple[float, ...]
     gram: int  # or 0 unless it is of text
+    ignore_case: bool
     keywords: int  # of all rows of a match index
     temporary: bool
 
@@ -72,6 +74,7 @@ def index_of(said: Message) -> Index:
         rows=said.rows,
         device_bytes=said.device_bytes,
         box=tuple(said.box) or None,
+        coordinate_unit=said.coordinate_unit or None,
         labelled=said.labelled,
         placement=_PLACEMENT_NAMES.get(said.placement, UNKNOWN),
         devices=said.devices,
@@ -79,6 +82,7 @@ def index_of(said: Message) -> Index:
         lowest=tuple(said.lowest),
         highest=tuple(said.highest),
         gram=said.gram,
+        ignore_case=said.ignore_case,
         keywords=said.keywords,
         temporary=said.temporary,
     )

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from . import _inputs
 from ._errors import InvalidError, LimitError
 from ._inputs import Table
+from ._tables import arrays, points, rule
+from ._tables.columns import of_table
 
 I64, U32 = np.dtype("<i8"), np.dtype("<u4")
 ITEM = np.dtype([("low", I64), ("high", I64), ("column", U32), ("weight", U32)])
@@ -53,8 +55,8 @@ def _fits(value: Any) -> bool:
 
 def integers(given: Any, what: str) -> NDArray[Any]:
     """An array of any shape, whose values int64 holds exactly. One of integers is not copied."""
-    array = _inputs.array_from(given, what)
-    if isinstance(given, list | tuple) and array.dtype.kind == "f":
+    array = _inputs.unmasked(arrays.of(given, what), what)
+    if type(given) in (list, tuple) and array.dtype.kind == "f":
         array = np.array(given, object)  # the floats may have rounded some integers
     kind = array.dtype.kind
     if kind in "bi" or (kind == "u" and int(array.max(initial=0)) >> 63 == 0):
@@ -86,21 +88,20 @@ def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDA
     return np.broadcast_to(array.astype(dtype, copy=False), count)
 
 
-def table_of(given: Any, what: str) -> Table:
-    """Column by column where it has any, since a common type could be a float."""
-    if names := tuple(getattr(getattr(given, "dtype", None), "names", None) or ()):
-        columns = [given[name] for name in names]
-    elif hasattr(given, "iloc") and (names := tuple(getattr(given, "columns", ()))):
-        columns = [given.iloc[:, nth] for nth in range(len(names))]
-    else:
-        return Table.of(integers(given, what), what)
-    checked = [
-        integers(column, f"{what}' values of {name!r}").astype(I64)
-        for name, column in zip(names, columns, strict=True)
-    ]
-    table = Table.of(np.column_stack(checked), what)
-    is_named = len(names) == table.dimensions and all(isinstance(name, str) for name in names)
-    return Table(table.values, names if is_named else ())
+def table_of(given: Any, what: str, titles: tuple[str, ...]) -> Table:
+    """A table's columns of those names if it has them all, and otherwise every column."""
+    if (table := of_table(given, what)) is None:
+        return Table(points.rows_of(integers(given, what), what).values)
+    found = rule.whole(rule.look_up(titles, table.columns)) if table.is_named else None
+    taken = rule.expanded(found or table.columns)
+    # Column by column, since a common type could be a float.
+    values = np.empty((len(given), len(taken)), I64, order="F")
+    for nth, column in enumerate(taken):
+        values[:, nth] = integers(column.array, f"{what}' {column.what}")
+    names = rule.titles_of(taken) if table.is_named else ()
+    if found is None:
+        rule.check_places(names, titles)
+    return Table(points.rows_of(values, what).values, names)
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,8 @@ def of_text(given: Any, what: str) -> Runs:
     ):
         raise InvalidError(f"the {what} must be a list of strings, one for each row")
     lines = []
+    if arrays.library_of(given) == "pyarrow":
+        given = given.to_pylist()
     for row, line in enumerate(given):
         if not isinstance(line, str | bytes):
             raise InvalidError(f"the {what} must be strings, but row {row} is {line!r:.40}")

@@ -73,6 +73,8 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "labelled": Field(9, "bool"),
         "gram": Field(10, "uint32"),
         "temporary": Field(11, "bool"),
+        "ignore_case": Field(12, "bool"),
+        "coordinate_unit": Field(13, "string"),
     },
     "UploadPiece": {
         "upload": Field(1, "uint64"),
@@ -111,6 +113,8 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "gram": Field(17, "uint32"),
         "keywords": Field(18, "uint64"),
         "temporary": Field(19, "bool"),
+        "ignore_case": Field(20, "bool"),
+        "coordinate_unit": Field(21, "string"),
     },
     "Query": {
         "name": Field(1, "string"),
@@ -129,6 +133,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
         "unit": Field(14, "enum"),
         "detail": Field(15, "enum"),
         "row_numbers": Field(16, "bool"),
+        "skip_invalid": Field(17, "bool"),
     },
     "Neighbours": {
         "generation": Field(1, "fixed64"),

@@ -144,7 +144,7 @@ class Search(Pipeline[Question]):
     def _answer(self, reply: Reply, span: Span) -> Piece | Tally | None:
         if self.question.edges is None:
             return self._take_piece(reply, span)
-        return self._take_tally(reply, len(self.question.edges) - 1)
+        return self._take_tally(reply, self.question.bins)
 
     def _take_tally(self, reply: Reply, bins: int) -> Tally:
         said = reply.body("pairs")

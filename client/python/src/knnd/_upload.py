@@ -1,6 +1,6 @@
 """Loading an index from any number of parts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _columns, _inputs, _runs, _schema
+from . import _inputs, _runs, _schema
 from ._codec import Fields
 from ._connection import Connection
 from ._errors import InvalidError, NotFoundError
@@ -19,6 +19,7 @@ from ._patience import PASSING, Patience
 from ._pool import Pool, only_once
 from ._results import Index, Integers, index_of
 from ._runs import I64, Keywords, Runs
+from ._tables.points import Points
 
 PIECE_BYTES = 1 << 20
 PIECE_RUNS = 1 << 15
@@ -49,15 +50,18 @@ def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[Given]]:
 class Upload:
     name: str
     kind: Kind
+    points: Points
     box: ArrayLike | None
-    columns: Sequence[str] | None
-    skip_invalid: bool
     gram: int | None
+    ignore_case: bool
     temporary: bool
 
     def part_of(self, points: Any, labels: ArrayLike | None) -> Part:
         rows = self._rows_of(points)
-        return rows, None if labels is None else _inputs.labels(labels, len(rows))
+        if labels is None:
+            return rows, None
+        skipped = rows.skipped() if self.points.skip_invalid and isinstance(rows, Table) else None
+        return rows, _inputs.labels(labels, len(rows), skipped)
 
     def run(
         self, pool: Pool, patience: Patience, parts: Iterator[Part], expected_rows: int | None
@@ -108,8 +112,10 @@ class Upload:
                 raise InvalidError("a part is Keywords, but the first did not make an index of i64")
             return _runs.of_keywords(given)
         if self.kind.dtype == "i64":
-            return _runs.table_of(given, "rows")
-        return _runs.of_text(given, "rows") if self.kind.metric == "match" else Table.of(given)
+            return _runs.table_of(given, "rows", self.points.titles)
+        if self.kind.metric == "match":
+            return _runs.of_text(given, "rows")
+        return self.points.next_part(given)
 
     def _dtype_for(self, first: Rows) -> np.dtype[Any]:
         """That in which tables are sent."""
@@ -119,30 +125,27 @@ class Upload:
 
     def _begin(self, first: Part, dtype: np.dtype[Any], expected_rows: int | None) -> Fields:
         table, labels = first
-        named = self.kind.dtype
+        named, unit = self.kind.dtype, table.unit if isinstance(table, Table) else None
         return {
             "name": _inputs.index_name(self.name),
             "dtype": _schema.DTYPES[named] if named else _inputs.WIRE_DTYPES[dtype],
             "dimensions": table.dimensions,
             "metric": _schema.METRICS[self.kind.metric],
             "columns": self._names(table),
-            "skip_invalid": bool(self.skip_invalid),
+            "skip_invalid": self.points.skip_invalid,
             "expected_rows": _inputs.whole(expected_rows or 0, "expected_rows", 0, 64),
-            "box": None if self.box is None else _inputs.box(self.box, table.dimensions),
+            "box": None if self.box is None else _inputs.box(self.box, table.dimensions, unit),
             "labelled": labels is not None,
             "gram": None if self.gram is None else _inputs.whole(self.gram, "gram", 1, 32),
-            "temporary": self.temporary or None,  # left out, for a server that does not know it
+            # These are left out, for a server that does not know them.
+            "temporary": self.temporary or None,
+            "ignore_case": self.ignore_case or None,
+            "coordinate_unit": unit and unit.name,
         }
 
-    def _names(self, table: Rows) -> _columns.Names:
-        names = table.columns if self.columns is None else tuple(self.columns)
-        if isinstance(self.columns, str | set) or not all(isinstance(each, str) for each in names):
-            raise InvalidError("the columns must be a list of names")
-        _columns.check_order(table.columns, names)  # unlike knn's option, ours picks none
-        if self.kind.metric == "sphere":
-            _columns.check_sphere(table.columns)
-            _columns.check_sphere(names)
-        return names
+    def _names(self, table: Rows) -> tuple[str, ...]:
+        """Points have been given their names already."""
+        return (self.kind.metric == "match" and self.points.titles) or table.columns
 
     def _check(self, table: Rows, first: Rows, dtype: np.dtype[Any]) -> None:
         if table.dimensions != first.dimensions:

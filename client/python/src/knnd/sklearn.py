@@ -19,6 +19,9 @@ from ._errors import InvalidError, UnsupportedError
 from ._kdtree import metric_of
 from ._resident import Doubles, Resident
 from ._results import Integers
+from ._tables import arrays
+from ._tables.points import by_position
+from ._tables.units import Unit
 
 __all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 
@@ -38,6 +41,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     metric: str
     p: float
     server: Client | str | None
+    _unit: Unit | None = None  # of the fitted points
 
     def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
         """Offsets, ids and distances, nearest first."""
@@ -50,10 +54,17 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             raise UnsupportedError(f"the metric must be one of {names}, not {self.metric!r}")
 
     def _table(self, X: ArrayLike, is_fitting: bool) -> Doubles:
-        options = {"reset": is_fitting, "copy": is_fitting, "dtype": np.float64, "order": "C"}
+        """scikit-learn checks the form and the names, but would drop a mask or a unit."""
+        options = {"reset": is_fitting, "dtype": np.float64}
         if hasattr(validation, "validate_data"):  # from scikit-learn 1.6
-            return np.asarray(validation.validate_data(self, X, **options))
-        return np.asarray(self._validate_data(X, **options))
+            validation.validate_data(self, X, **options)
+        else:
+            self._validate_data(X, **options)
+        table = by_position(X, "samples", None if is_fitting else self._unit)
+        if is_fitting:
+            self._unit = table.unit
+            return np.array(table.values, np.float64, order="C")
+        return np.ascontiguousarray(table.values, np.float64)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Loads the points. They are dropped when the transformer is collected or fitted again."""
@@ -129,10 +140,12 @@ class RadiusNeighborsTransformer(_Transformer):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        _inputs.distance(self.radius, "radius")
+        _inputs.distance(self.radius, "radius", arrays.of(self.radius, "radius").unit)
 
     def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
-        limit = self._boundary.limit(float(self.radius))
+        unit = None if self.effective_metric_ == "cosine" else self._unit
+        radius = _inputs.distance(self.radius, "radius", unit)
+        limit = self._boundary.limit(radius)
         offsets, ids, distances = self._boundary.lists(queries, limit)
         # Or the next step would drop a point on the boundary whose distance was rounded up.
-        return offsets, ids, np.minimum(distances, self.radius)
+        return offsets, ids, np.minimum(distances, radius)

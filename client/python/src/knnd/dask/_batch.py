@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from .._client import Client
 from .._errors import InvalidError, NotFoundError
+from .._inputs import Table
+from .._question import Scale, within
 from .._results import Integers
 from ._chunks import Rows
 from ._index import Index, space_of
@@ -26,7 +28,11 @@ class Target:
     servers: Servers
     index: Index
     unit: str | None
+    skip_invalid: bool
     is_self_join: bool
+
+    def scale(self, queries: Table) -> Scale:
+        return Scale(lambda: self.index, self.unit, queries, self.skip_invalid)
 
 
 class Batch:
@@ -41,12 +47,13 @@ class Batch:
         self._clients: dict[str, Client] = {}
 
         table = rows.table(chunk, "queries")
+        self._scale = target.scale(table)
         # A self-join's rows are converted as they were for the load.
         dtype = self.space.dtype if self.is_self_join else table.dtype
         self._queries = table.rows(0, self.size, dtype)
         valid = self.space.valid(self._queries)
         if not valid.all():
-            if not self.is_self_join or self.index.points == self.index.rows:
+            if not target.skip_invalid:
                 at = int(np.argmin(valid))
                 raise self.space.refusal(self._queries[at], self.first_row + at)
             self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # never asked
@@ -56,6 +63,10 @@ class Batch:
     def close(self) -> None:
         for client in self._clients.values():
             client.close()
+
+    def radii(self, radius: ArrayLike) -> Doubles:
+        radii: Doubles = within(radius, self._scale)["radius"]
+        return radii
 
     def bounds(self, distances: ArrayLike) -> Doubles:
         """As a key for each row."""

@@ -1,8 +1,8 @@
 """What users pass, as Dask arrays whose chunks have whole rows, a known size and a bounded one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, repeat
 from typing import Any
 
 import dask
@@ -16,6 +16,9 @@ from .._inputs import Table
 # A task makes a few float64 copies of its chunk.
 MOST_VALUES = 1 << 23
 
+# Makes a table of rows as they were given, which start at that row of the whole.
+Read = Callable[[Any, int], Table]
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -23,9 +26,10 @@ class Rows:
 
     first: int
     count: int
+    read: Read
 
     def table(self, chunk: Any, what: str) -> Table:
-        table = Table.of(chunk, what)
+        table = self.read(chunk, self.first)
         if len(table) != self.count:
             raise InvalidError(
                 f"the chunk of {what} from row {self.first} has {len(table)} rows, "
@@ -37,29 +41,31 @@ class Rows:
 @dataclass(frozen=True)
 class Chunks:
     array: da.Array
-    blank: Table  # with no rows, but their type and columns
+    blank: Table  # with no rows, but their type, columns and unit
+    read: Read  # for a chunk
 
     @classmethod
-    def of(cls, points: Any, what: str, most_rows: int = MOST_VALUES) -> "Chunks":
+    def of(cls, points: Any, what: str, read: Read, most_rows: int = MOST_VALUES) -> "Chunks":
         if isinstance(points, da.Array):
-            array, columns = _measured(points), tuple[str, ...]()
+            array = _measured(points)
             if array.ndim != 2 or array.shape[1] == 0:
                 raise InvalidError(
                     f"the {what} must have a row each and a column for each dimension, "
                     f"not the shape {array.shape}"
                 )
+            table = read(np.zeros_like(array._meta, shape=(0, array.shape[1])), 0)
         elif dask.is_dask_collection(points):
             raise InvalidError(
                 f"the {what} must be an array, not a {type(points).__name__}; "
                 "a Dask frame has to_dask_array()"
             )
         else:
-            table = Table.of(points, what)
-            array, columns = table.values, table.columns
-        blank = Table(Table.of(np.empty((0, array.shape[1]), array.dtype), what).values, columns)
-        most_rows = max(min(most_rows, MOST_VALUES // blank.dimensions), 1)
+            table, read = read(points, 0), as_read
+            array = table.values
+        most_rows = max(min(most_rows, MOST_VALUES // table.dimensions), 1)
         sizes = array.chunks[0] if isinstance(array, da.Array) else [len(array)]
-        return cls(_chunked(array, _divided(sizes, most_rows)), blank)
+        blank = replace(table, values=table.values[:0].copy())
+        return cls(_chunked(array, _divided(sizes, most_rows)), blank, read)
 
     def __len__(self) -> int:
         return int(self.array.shape[0])
@@ -69,7 +75,7 @@ class Chunks:
         return tuple(self.array.chunks[0])
 
     def rows(self, first_row: int = 0) -> Iterator[Rows]:
-        return map(Rows, accumulate(self.sizes, initial=first_row), self.sizes)
+        return map(Rows, accumulate(self.sizes, initial=first_row), self.sizes, repeat(self.read))
 
     def beside(self, values: da.Array | NDArray[Any], what: str) -> da.Array:
         """A value for each row, in the same chunks."""
@@ -79,6 +85,10 @@ class Chunks:
                 f"there must be one {what}, or one for each of {len(self)} rows, not {array.shape}"
             )
         return _chunked(array, self.sizes)
+
+
+def as_read(chunk: NDArray[Any], first_row: int) -> Table:
+    return Table(chunk)
 
 
 def _measured(array: da.Array) -> da.Array:

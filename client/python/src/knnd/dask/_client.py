@@ -11,13 +11,14 @@ import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _columns, _inputs, _question
+from .. import _inputs, _question
 from .._access import Path
 from .._client import RETRY_TIME
 from .._client import Client as Plain
 from .._errors import InvalidError, LimitError
 from .._kind import kind_of
 from .._results import Integers, Pairs
+from .._tables.points import Points
 from . import _load, _merge
 from ._catalogue import Catalogue
 from ._chunks import Chunks
@@ -113,11 +114,8 @@ class Client:
         kind = kind_of(metric, dtype, points)
         if kind.metric == "match":
             raise InvalidError("a match index cannot be sharded; load it by knnd.connect()")
-        chunks = Chunks.of(points, "points")
-        if columns is None:
-            columns = chunks.blank.columns
-        _columns.check_order(chunks.blank.columns, tuple(columns))
-        options = {"metric": kind.metric, "box": box, "dtype": kind.dtype, "columns": columns}
+        chunks = Chunks.of(points, "points", Points(metric, box, columns, skip_invalid).read)
+        options = {"metric": kind.metric, "box": box, "dtype": kind.dtype}
         return _load.load(self._servers, name, chunks, bool(skip_invalid), options)
 
     def info(self, name: str) -> Index:
@@ -141,11 +139,13 @@ class Client:
         ids_only: bool = False,
         keys: bool = False,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Neighbours:
         """The k nearest to each row."""
-        k, reach = _nearest(queries, k, max_distance)
-        search = Search(self._servers, name, queries, unit, generation, k)
+        k = _checked_k(queries, k)
+        search = Search(self._servers, name, queries, unit, skip_invalid, generation, k)
+        reach = _question.reach(max_distance, search.scale)
         search.rehearse(Plain.query, k, ids_only=ids_only, keys=keys)
         answer = partial(_merge.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
         parts = search.array(answer, k, search.space.dtype)
@@ -159,11 +159,13 @@ class Client:
         *,
         max_distance: float = np.inf,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> da.Array:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        k, reach = _nearest(queries, k, max_distance)
-        search = Search(self._servers, name, queries, unit, generation, k)
+        k = _checked_k(queries, k)
+        search = Search(self._servers, name, queries, unit, skip_invalid, generation, k)
+        reach = _question.reach(max_distance, search.scale)
         search.rehearse(Plain.query, k)
         return search.array(partial(_merge.kth, max_distance=reach), k, search.space.dtype)
 
@@ -176,10 +178,11 @@ class Client:
         ids_only: bool = False,
         keys: bool = False,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
-        search = Search(self._servers, name, queries, unit, generation)
+        search = Search(self._servers, name, queries, unit, skip_invalid, generation)
         search.rehearse(Plain.radius, 0, ids_only=ids_only, keys=keys)
         answer = partial(_merge.lists, ids_only=ids_only, keys=keys)
         parts = search.array(answer, search.radii(radius), search.space.dtype)
@@ -192,10 +195,11 @@ class Client:
         radius: Array,
         *,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> da.Array:
         """How many points are within the radius of each row."""
-        search = Search(self._servers, name, queries, unit, generation)
+        search = Search(self._servers, name, queries, unit, skip_invalid, generation)
         search.rehearse(Plain.count, 0)
         return search.array(_merge.counts, search.radii(radius), np.int64)
 
@@ -206,11 +210,12 @@ class Client:
         edges: ArrayLike,
         *,
         unit: str | None = None,
+        skip_invalid: bool = False,
         generation: int = 0,
     ) -> Delayed:
         """The knnd.Pairs of a row and a point at a distance in each bin, [low, high)."""
-        edges = _question.binned(edges)["edges"].copy()
-        search = Search(self._servers, name, queries, unit, generation)
+        search = Search(self._servers, name, queries, unit, skip_invalid, generation)
+        edges = _question.binned(edges, search.scale)["edges"].copy()
         search.rehearse(Plain.pairs, edges)
         width = np.size(edges) + 1
         total = search.array(_merge.tally, edges, np.int64, width).reshape(-1, width).sum(axis=0)
@@ -218,13 +223,13 @@ class Client:
         return dask.delayed(_pairs)(total, partners, search.index.generation)
 
 
-def _nearest(queries: Queries, k: int, max_distance: float) -> tuple[int, float]:
+def _checked_k(queries: Queries, k: int) -> int:
     """The limit is checked here, because k decides into how many tasks the queries are cut."""
     k = _inputs.whole(k, "k", 1, 32)
     most = MOST_K - isinstance(queries, OwnRows)  # each of those first finds itself
     if k > most:
         raise LimitError(f"k is {k}, above the limit of {most}")
-    return k, _inputs.distance(max_distance, "max_distance")
+    return k
 
 
 def _pairs(tally: Integers, partners: int, generation: int) -> Pairs:

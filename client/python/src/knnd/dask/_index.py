@@ -38,6 +38,7 @@ class Index:
     points: int
     rows: int  # points and skipped rows
     box: tuple[float, ...] | None
+    coordinate_unit: str | None = None
     shards: tuple[Shard, ...] = field(repr=False)
 
 

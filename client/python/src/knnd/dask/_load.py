@@ -6,7 +6,7 @@ Every task may be run again: a shard's upload replaces that shard with the same 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from .. import _results
 from .._errors import Error, InvalidError
+from .._inputs import Table
 from .._results import Integers
-from . import _catalogue, _cuts, _shuffle
+from . import _catalogue, _cuts, _shuffle, _tiny
 from ._catalogue import Catalogue, Edition
 from ._chunks import Chunks, Rows
 from ._graph import Graph, keys_of
@@ -38,6 +39,7 @@ class Sample(NamedTuple):
     points: NDArray[Any]
     rows: Integers
     valid: int  # how many points it stands for
+    tiny: _tiny.Found
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +48,17 @@ class Load:
     edition: Edition
     dtype: str
     space: Space
-    columns: tuple[str, ...]
+    blank: Table
     skip_invalid: bool
 
-    def run(self, chunks: Chunks) -> Index:
+    def run(self, chunks: Chunks) -> Index | None:
+        """None if a daemon would widen these points to f64, or has widened some."""
         sample = self._take_sample(chunks)
-        shards = self._send(chunks, sample)
+        if self._would_widen(chunks, sample.tiny):
+            return None
+        shards = [shard for shard in self._send(chunks, sample) if shard is not None]
+        if len(shards) < self._count_shards(sample.valid):
+            return None
         if sum(shard.points for shard in shards) != sample.valid:
             raise InvalidError("the points changed while they were loaded; persist() them first")
         return Index(
@@ -60,10 +67,11 @@ class Load:
             dtype=self.dtype,
             dimensions=self.space.dimensions,
             metric=self.space.metric,
-            columns=self.columns,
+            columns=self.blank.columns,
             points=sample.valid,
             rows=len(chunks),
             box=self.space.box,
+            coordinate_unit=self.blank.unit.name if self.blank.unit else None,
             shards=tuple(shards),
         )
 
@@ -87,7 +95,29 @@ class Load:
         sample: Sample = graph.delayed("samples", _pooled, samples).compute()
         return sample
 
-    def _send(self, chunks: Chunks, sample: Sample) -> list[Shard]:
+    def _would_widen(self, chunks: Chunks, tiny: _tiny.Found) -> bool:
+        """Points too near for their type may land in different shards, so one daemon is shown all
+        that could be. It refuses them if no type will do."""
+        if len(tiny.points) == 0:
+            return False
+        if len(tiny.points) > _tiny.MOST:
+            return self.dtype == "f32"
+        graph = Graph(chunks.array)
+        shared = graph.share("tiny", tiny)
+        found = [
+            graph.add("twins", partial(self._twins, rows), shared, key)
+            for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
+        ]
+        twins = graph.delayed("all-twins", np.concatenate, found).compute()
+        points = np.concatenate([tiny.points, twins, tiny.largest])
+        with (
+            naming(f"among the points of '{self.edition.name}' that have tiny coordinates"),
+            self.servers.await_connection(self.servers.addresses[0]) as client,
+        ):
+            probe = client.load("tiny", points, box=self.space.box, temporary=True)
+        return probe.dtype != self.dtype
+
+    def _send(self, chunks: Chunks, sample: Sample) -> list[Shard | None]:
         numbers = range(self._count_shards(sample.valid))
         places = self.space.places(sample.points)
         cuts = _cuts.choose(places, sample.rows, numbers)
@@ -103,7 +133,7 @@ class Load:
             graph.add("upload", partial(self._try_upload, number), keys)
             for number, keys in enumerate(_shuffle.deliver(graph, parcels, numbers, sampled))
         ]
-        shards: list[Shard] = graph.delayed("shards", _all_or_first_error, uploads).compute()
+        shards: list[Shard | None] = graph.delayed("shards", _all_or_first_error, uploads).compute()
         return shards
 
     # The rest run in tasks.
@@ -123,20 +153,25 @@ class Load:
         random = np.random.default_rng(rows.first)  # so that the same load cuts the same shards
         size = random.binomial(len(points), rate)
         chosen = np.sort(random.choice(len(points), size, replace=False))
-        return Sample(points[chosen], numbers[chosen], len(points))
+        tiny = _tiny.find(points if self.space.metric == "euclidean" else points[:0])
+        return Sample(points[chosen], numbers[chosen], len(points), tiny)
+
+    def _twins(self, rows: Rows, tiny: _tiny.Found, chunk: Any) -> NDArray[Any]:
+        return _tiny.twins(self._valid_rows(rows, chunk)[0], tiny)
 
     def _assign(self, rows: Rows, cuts: _cuts.Cut | int, chunk: Any) -> Parcel:
         points, numbers = self._valid_rows(rows, chunk)
         return Parcel(points, numbers, _cuts.assign(cuts, self.space.places(points), numbers))
 
-    def _try_upload(self, number: int, parcels: list[Parcel]) -> Shard | Error:
+    def _try_upload(self, number: int, parcels: list[Parcel]) -> Shard | Error | None:
         """An error waits for the other uploads, or they would land after the tidying."""
         try:
             return self._upload(number, parcels)
         except Error as failure:
             return failure
 
-    def _upload(self, number: int, parcels: list[Parcel]) -> Shard:
+    def _upload(self, number: int, parcels: list[Parcel]) -> Shard | None:
+        """None if the daemon has widened it."""
         name = self.edition.piece(number)
         server = self.servers.addresses[number % len(self.servers.addresses)]
         with (
@@ -145,13 +180,14 @@ class Load:
         ):
             loaded = client.load_parts(
                 name,
-                ((parcel.points, parcel.rows) for parcel in parcels),
+                ((replace(self.blank, values=each.points), each.rows) for each in parcels),
                 metric=self.space.metric,
                 box=self.space.box,
                 labelled=True,
-                columns=self.columns,
                 expected_rows=sum(len(parcel.rows) for parcel in parcels),
             )
+        if loaded.dtype != self.dtype:
+            return None
         low, high = self._corners(parcels)
         return Shard(
             name=name,
@@ -171,11 +207,11 @@ class Load:
 
 
 def _pooled(samples: list[Sample]) -> Sample:
-    points, rows, valid = zip(*samples, strict=True)
-    return Sample(np.concatenate(points), np.concatenate(rows), sum(valid))
+    points, rows, valid, tiny = zip(*samples, strict=True)
+    return Sample(np.concatenate(points), np.concatenate(rows), sum(valid), _tiny.pooled(tiny))
 
 
-def _all_or_first_error(outcomes: list[Shard | Error]) -> list[Shard | Error]:
+def _all_or_first_error(outcomes: list[Shard | Error | None]) -> list[Shard | Error | None]:
     for outcome in outcomes:
         if isinstance(outcome, Error):
             raise outcome
@@ -189,7 +225,7 @@ def _claim(
     before any point is read, and later loads see that this edition is taken."""
     for number, server in enumerate(servers.addresses):
         with naming(f"server {server}"), servers.connect(server) as client:
-            blank = client.load(edition.piece(number), chunks.blank.values, **options)
+            blank = client.load(edition.piece(number), chunks.blank, **options)
     return blank
 
 
@@ -209,9 +245,14 @@ def load(
 ) -> Index:
     edition = Catalogue(servers).next_edition(name)
     try:
-        blank = _claim(servers, edition, chunks, options)
-        space = space_of(blank)
-        index = Load(servers, edition, blank.dtype, space, blank.columns, skip_invalid).run(chunks)
+        while True:
+            claimed = _claim(servers, edition, chunks, options)
+            space = space_of(claimed)
+            attempt = Load(servers, edition, claimed.dtype, space, chunks.blank, skip_invalid)
+            if index := attempt.run(chunks):
+                break
+            Catalogue(servers).discard(edition)
+            options = options | {"dtype": "f64"}
         Catalogue(servers).confirm(edition, index)
     except BaseException:
         with _tidying(name):

@@ -44,6 +44,8 @@ def encode(index: Index) -> bytes:
             for shard in index.shards
         ],
     }
+    if index.coordinate_unit:
+        stored["coordinate_unit"] = index.coordinate_unit
     return json.dumps(stored).encode()
 
 
@@ -70,6 +72,7 @@ def _index_of(stored: dict[str, Any]) -> Index:
         points=stored["points"],
         rows=stored["rows"],
         box=None if box is None else tuple(math.inf if side is None else side for side in box),
+        coordinate_unit=stored.get("coordinate_unit"),
         shards=tuple(map(_shard_of, stored["shards"])),
     )
 

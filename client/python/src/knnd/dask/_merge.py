@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._client import Client
-from .._inputs import distances as checked_distances
 from .._results import Integers, Lists, Neighbours, Reals
 from ._batch import Batch
 
@@ -92,7 +91,7 @@ def _of_rows(radii: NDArray[np.float64], rows: Integers) -> NDArray[np.float64]:
 
 
 def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
-    radii = checked_distances(radius, "radii")
+    radii = batch.radii(radius)
     no_ids, no_reals = np.empty(0, np.int64), np.empty(0, batch.space.dtype)
     parts = [(no_ids, no_ids, no_reals, no_reals)]
     sources = np.zeros(batch.size, np.int32)  # how many shards have neighbours of each row
@@ -125,7 +124,7 @@ def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
 
 
 def counts(batch: Batch, radius: ArrayLike) -> Integers:
-    radii = checked_distances(radius, "radii")
+    radii = batch.radii(radius)
     found = np.zeros(batch.size, np.int64)
     for shard, rows in batch.reached(batch.bounds(radii)):
         found[rows] += batch.ask(Client.count, shard, rows, _of_rows(radii, rows))

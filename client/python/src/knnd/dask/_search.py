@@ -10,11 +10,15 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import _columns, _inputs
+from .. import _inputs
 from .._errors import InvalidError, StaleError
+from .._inputs import Table
+from .._tables.columns import of_table
+from .._tables.names import have_units
+from .._tables.points import Points, for_index
 from ._batch import Batch, Target
 from ._catalogue import Catalogue
-from ._chunks import Chunks, Rows
+from ._chunks import Chunks, Rows, as_read
 from ._graph import Graph, keys_of
 from ._index import Index, space_of
 from ._servers import Servers
@@ -43,6 +47,7 @@ class Search:
         name: str,
         queries: Any,
         unit: str | None,
+        skip_invalid: bool,
         generation: int,
         k: int = 1,
     ) -> None:
@@ -55,10 +60,14 @@ class Search:
                 f"not {generation:016x}"
             )
         self.space = space_of(self.index)
-        self.target = Target(servers, self.index, unit, isinstance(queries, OwnRows))
+        is_self_join = isinstance(queries, OwnRows)
+        skip_invalid = bool(skip_invalid) or (is_self_join and self.index.points < self.index.rows)
+        self.target = Target(servers, self.index, unit, skip_invalid, is_self_join)
         own = queries if isinstance(queries, OwnRows) else OwnRows(queries)
         self._first_row = _inputs.whole(own.first_row, "first_row", 0, 63)
-        self.chunks = Chunks.of(own.points, "queries", min(MOST_ROWS, MOST_RESULTS // k))
+        read = partial(_read, self.target)
+        self.chunks = Chunks.of(own.points, "queries", read, min(MOST_ROWS, MOST_RESULTS // k))
+        self.scale = self.target.scale(self.chunks.blank)
         self._check(self.index)
 
     def _check(self, index: Index) -> None:
@@ -68,9 +77,6 @@ class Search:
                 f"the queries have {blank.dimensions} dimensions, "
                 f"but index '{index.name}' has {index.dimensions}"
             )
-        _columns.check_order(blank.columns, index.columns)
-        if index.metric == "sphere":
-            _columns.check_sphere(blank.columns)
         if self.target.is_self_join and self._first_row + rows > index.rows:
             raise InvalidError(
                 f"index '{index.name}' has {index.rows} rows, "
@@ -80,13 +86,17 @@ class Search:
     def rehearse(self, method: Callable[..., Any], *question: Any, **options: Any) -> None:
         """Has a daemon judge the question now, about no rows: a task may never ask one."""
         shard = int(np.argmax(self._catalogue.present(self.index)))
-        with closing(Batch(self.target, Rows(0, 0), self.chunks.blank.values)) as batch:
+        with closing(Batch(self.target, Rows(0, 0, as_read), self.chunks.blank.values)) as batch:
             batch.ask(method, shard, batch.asked, *question, **options)
 
     def radii(self, radius: Any) -> Any:
         """One number, or an array in the queries' chunks."""
         if not isinstance(radius, da.Array) or radius.ndim == 0:
-            radius = _inputs.distances(radius, "radii")
+            radius, mask, _ = given = self.scale.converted(radius, "radii")
+            if not (self.target.skip_invalid and radius.ndim):
+                radius = _inputs.distances(given, "radii")
+            elif mask is not None:  # only a task knows which rows are skipped
+                radius = np.where(mask, np.nan, radius)
         return self.chunks.beside(radius, "radius") if radius.ndim else float(radius)
 
     def array(
@@ -108,6 +118,14 @@ class Search:
         chunks = sizes if width is None else (width,) * len(sizes)
         meta = np.empty(0, dtype)
         return da.Array(graph.layers("search"), graph.name("search"), (chunks,), meta=meta)
+
+
+def _read(target: Target, given: Any, first_row: int) -> Table:
+    index = target.index
+    if target.is_self_join and have_units(index.columns) and of_table(given, "points") is None:
+        # As it was loaded, when the names gave its columns their units.
+        return Points(index.metric, None, index.columns, True).read(given, first_row)
+    return for_index(given, lambda: index, target.skip_invalid, first_row)
 
 
 def _run(answer: Callable[..., Any], rows: Rows, target: Target, chunk: Any, question: Any) -> Any:

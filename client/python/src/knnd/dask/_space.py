@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._errors import InvalidError
 from .._inputs import F32
+from .._tables.units import EARTH_RADIUS
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "sphere")
-EARTH_RADIUS = 6371008.8
 HALF_TURNS = {
     "deg": 180.0,
     "arcmin": 180.0 * 60,
@@ -65,7 +65,7 @@ class Space:
         return InvalidError(f"row {row}: a zero vector has no direction, so no cosine distance")
 
     def places(self, points: NDArray[Any]) -> Doubles:
-        """Valid rows as the daemon searches them: wrapped into the box, or as unit vectors."""
+        """Valid rows as routing sees them: wrapped into [0, L), or as unit vectors."""
         places: Doubles = self.rounded(points).astype(np.float64)
         if self.metric == "sphere":
             longitude, latitude = np.radians(np.fmod(places, 360)).T

@@ -1,0 +1,99 @@
+"""What a column's name says, by the list of words that knn is compiled with."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from .units import Unit, lines_of, spelled
+
+LONGITUDE, LATITUDE = ANGLES = "longitude", "latitude"
+AXES = "x", "y", "z"
+FRAMES = "usual", "galactic", "ecliptic", "b1950"
+
+# Anything beyond ASCII is a letter.
+_WORD = re.compile(r"[0-9]+|[^\0-@\[-`{-\x7f]+")
+_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_][A-Z])(?=[A-Z][a-z])")
+
+
+@cache
+def _words_of(kind: str) -> frozenset[str]:
+    return frozenset(word for line in lines_of(kind) for word in line)
+
+
+def _has(kind: str, word: str) -> bool:
+    return word in _words_of(kind)
+
+
+def _ends(kind: str, word: str) -> bool:
+    return any(f"*{word[start:]}" in _words_of(kind) for start in range(len(word)))
+
+
+@dataclass(frozen=True)
+class Name:
+    words: tuple[str, ...]  # in lower case, without the unit
+    unit: Unit | None
+    role: str | None = None  # one of ANGLES or AXES
+    frame: str = FRAMES[0]
+    is_qualified: bool = False
+    is_vague: bool = False  # such a word alone
+
+    def has(self, *kinds: str) -> bool:
+        return any(_has(kind, word) for kind in kinds for word in self.words)
+
+    def role_on(self, is_sphere: bool) -> str | None:
+        return None if self.is_vague and self.role in ANGLES and not is_sphere else self.role
+
+    @property
+    def is_identifier(self) -> bool:
+        letters = [word for word in self.words if not word.isdigit()]
+        return bool(letters) and _has("identifier", letters[-1])
+
+    @property
+    def is_serial(self) -> bool:
+        return any(_has("serial", word) or _ends("serial", word) for word in self.words[-1:])
+
+
+def _is_neutral(word: str) -> bool:
+    """Whether it leaves a position's name as it is. The `b` of `lon_b` names no frame."""
+    is_frame = any(_has(frame, word) for frame in FRAMES) and not _has("vague", word)
+    return is_frame or _has("filler", word)
+
+
+def _with_role(words: tuple[str, ...], unit: Unit | None) -> Name:
+    for role in (*ANGLES, *AXES):
+        for nth, word in enumerate(words):
+            is_exact = _has(role, word)
+            if not is_exact and not _ends(role, word):
+                continue
+            others = words[:nth] + words[nth + 1 :]
+            is_plain = all(map(_is_neutral, others))
+            if not is_plain and (role in AXES or _has("vague", word)):
+                continue
+            telling = [word, *filter(_is_neutral, others)]
+            frames = (frame for frame in FRAMES if any(_has(frame, each) for each in telling))
+            is_vague = _has("vague", word) and not others
+            is_qualified = is_vague or not (is_plain and is_exact)
+            return Name(words, unit, role, next(frames, FRAMES[0]), is_qualified, is_vague)
+    return Name(words, unit)
+
+
+@lru_cache(maxsize=16)
+def have_units(titles: tuple[str, ...]) -> bool:
+    return any(parse(title).unit for title in titles)
+
+
+@lru_cache(maxsize=1 << 14)
+def parse(text: str) -> Name:
+    text = unicodedata.normalize("NFC", text)
+    written = [word for run in _WORD.findall(text) for word in _CAPITAL.split(run)]
+    whole = Name(tuple(word.lower() for word in written), None)
+    name = whole
+    if len(written) > 1 and (unit := spelled(written[-1])):
+        name = Name(whole.words[:-1], unit)
+        if whole.words[-1] == "rad" and not name.has("radius"):
+            is_angle = _with_role(name.words, unit).role in ANGLES
+            name = name if is_angle else whole
+    if name.has("spoiler") or name.is_identifier or text.startswith("e_"):
+        return name
+    return _with_role(name.words, name.unit)

@@ -1,0 +1,285 @@
+"""The rule that chooses columns: the cases that knn passes too, and what only Python has."""
+
+import io
+import tomllib
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.table import MaskedColumn, Table
+from numpy.testing import assert_allclose, assert_array_equal
+
+import knnd
+from knnd._tables import cells, names
+from knnd._tables.points import Points, for_index
+from programs import SOURCE
+
+CASES = tomllib.loads((SOURCE / "tests/columns.toml").read_text())
+ASKS = {
+    "columns": r"columns=\[|plain array",
+    "metric": "metric='sphere'",
+    "units": "unit",
+    "rounding": "would round",
+}
+
+
+def by_pandas(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def by_pyarrow(text):
+    return pytest.importorskip("pyarrow.csv").read_csv(io.BytesIO(text.encode()))
+
+
+def by_polars(text):
+    return pytest.importorskip("polars").read_csv(text.encode())
+
+
+def by_astropy(text):
+    return Table.read(text.split("\n"), format="ascii.csv", fast_reader=False)
+
+
+def records(text):
+    return by_pandas(text).to_records(index=False)
+
+
+def coordinates(table, metric=None, columns=None):
+    """As a load reads them, but with no kernel to compile for each number of dimensions."""
+    return Points(metric, None, columns, False).read(table)
+
+
+@pytest.mark.parametrize("read", [by_pandas, by_pyarrow, by_polars, by_astropy, records])
+@pytest.mark.parametrize("title", CASES)
+def test_the_cases_that_knn_passes(client, title, read):
+    case = CASES[title]
+    table = read(case["table"].replace(" / ", "\n"))
+    options = {"metric": case.get("metric"), "columns": case.get("columns")}
+
+    def taken():
+        if "index" not in case:
+            return coordinates(table, **options)
+        index = client.load("case", read(case["index"].replace(" / ", "\n")), **options)
+        return for_index(table, lambda: index, False)
+
+    if "asks" in case:
+        with pytest.raises(knnd.InvalidError, match=ASKS.get(case["asks"], case["asks"])):
+            taken()
+        return
+    found, points = taken(), case.get("points", [])
+    assert list(found.columns) == case.get("takes", list(found.columns))
+    assert_allclose(found.values[: len(points)].ravel(), np.ravel(points), rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("title", "words", "role"),
+    [
+        ("GPSLatitude", "gps latitude", "latitude"),
+        ("RAdeg", "radeg", "longitude"),
+        ("_RAJ2000", "raj 2000", "longitude"),
+        ("dec_long_va", "dec long va", "longitude"),
+        ("La\u0308nge", "länge", "longitude"),
+        ("x (km)", "x", "x"),
+        ("x_rad", "x rad", None),
+        ("e_RAJ2000", "e raj 2000", None),
+        ("pmRA", "pm ra", None),
+    ],
+)
+def test_the_words_of_a_name(title, words, role):
+    name = names.parse(title)
+    assert (" ".join(name.words), name.role) == (words, role)
+
+
+def test_any_angle_is_read_as_it_was_written(random):
+    for _ in range(300):
+        whole, minutes, seconds = random.integers(90), random.integers(60), random.integers(6000)
+        form = random.choice(["{}:{:02}:{:05.2f}", "{} {} {}", "{}d{}m{}s", "{}° {}' {}\""])
+        sign, side = random.choice(["{}", "+{}", "{}N", "-{}", "S {}", "{} S"]), "latitude"
+        text = sign.format(form.format(whole, minutes, seconds / 100))
+        wanted = (whole + minutes / 60 + seconds / 360_000) * (-1 if {*"-S"} & {*sign} else 1)
+        assert cells.degrees(text, side, None, cells.DEGREE) == pytest.approx(wanted, rel=1e-15)
+
+
+def test_other_columns_and_their_order_change_no_answer(client, random):
+    points = pd.DataFrame(random.random((30, 2)), columns=["x", "y"])
+    others = {
+        "id": range(30),
+        "name": "a",
+        "mass": random.random(30),
+        "seen": pd.Timestamp(0),
+        "tags": [["a"]] * 30,
+        "note": None,
+    }
+    index = client.load("plain", points)
+    for _ in range(20):
+        extra = {name: cell for name, cell in others.items() if random.random() < 0.5}
+        table = points.assign(**extra)
+        assert client.load("wide", table).generation == index.generation
+        shuffled = table[random.permutation(table.columns)]
+        assert_array_equal(client.query("plain", shuffled, 1).ids.ravel(), range(30))
+
+
+VECTORS = np.float32([[1, 0], [0, 1], [0.5, 0.25]])
+
+
+def arrow_lists(rows, size=-1):
+    pa = pytest.importorskip("pyarrow")
+    lists = pa.array([[9, 9], *rows], pa.list_(pa.float32(), size))[1:]
+    return pa.table({"n": [5, 5, 9], "v": pa.chunked_array([lists[:1], lists[1:]])})
+
+
+def polars_lists(rows, size=None):
+    pl = pytest.importorskip("polars")
+    dtype = pl.Array(pl.Float32, size) if size else pl.List(pl.Float32)
+    return pl.DataFrame({"n": [5, 5, 9], "v": pl.Series(rows, dtype=dtype)})
+
+
+LISTS = {
+    "lists": lambda rows: pd.DataFrame({"n": [5, 5, 9], "v": rows}),
+    "arrays": lambda rows: pd.DataFrame({"n": 5, "v": [row and np.float32(row) for row in rows]}),
+    "text": lambda rows: pd.DataFrame({"n": 5, "v": [row and str(row) for row in rows]}),
+    "Arrow": arrow_lists,
+    "fixed Arrow": lambda rows: arrow_lists(rows, 2),
+    "polars": polars_lists,
+    "fixed polars": lambda rows: polars_lists(rows, 2),
+}
+
+
+@pytest.mark.parametrize("form", LISTS)
+def test_a_column_of_vectors(client, form):
+    make, rows = LISTS[form], VECTORS.tolist()
+    index = client.load("vectors", make(rows))
+    assert index.columns == ("v[0]", "v[1]")
+    assert index.dtype == ("f64" if form in ("lists", "text") else "f32")
+    for queries in (VECTORS, make(rows), make(rows)["v"]):
+        assert client.kth("vectors", queries, 1).tolist() == [0, 0, 0]
+
+    with pytest.raises(knnd.InvalidError, match="row 0 .* skip_invalid"):
+        client.load("vectors", make([None, *rows[1:]]))
+    assert client.load("vectors", make([None, *rows[1:]]), skip_invalid=True).points == 2
+    assert client.query("vectors", VECTORS[2:], 1).ids == 2
+    if "fixed" not in form:
+        with pytest.raises(knnd.InvalidError, match="row 2.* has 3 numbers, but the first has 2"):
+            client.load("vectors", make([*rows[:2], [1, 2, 3]]))
+
+
+def test_array_fields_and_geometries():
+    class Point:
+        wkt = "POINT (1 0)"
+
+    fields = np.zeros(3, [("n", "i4"), ("pos", "f4", 2), ("image", "f4", (2, 2))])
+    fields["pos"] = VECTORS
+    for table in (fields, Table(fields), Table({"n": [1, 2, 3], "pos": MaskedColumn(VECTORS)})):
+        assert_array_equal(coordinates(table).values, VECTORS)
+    assert coordinates(np.zeros(3, [("a", "f4", (1,)), ("b", "f4")])).columns == ("a", "b")
+    found = coordinates(pd.DataFrame({"n": [7], "geometry": [Point()]}))
+    assert (found.columns, found.values.tolist()) == (("geometry.x", "geometry.y"), [[1, 0]])
+
+
+def test_a_longer_vector_is_not_cut_to_fit(client):
+    client.load("vectors", pd.DataFrame({"v": list(VECTORS)}))
+    with pytest.raises(knnd.InvalidError, match="have 3 dimensions"):
+        client.query("vectors", pd.DataFrame({"v": [[1, 0, 0]]}), 1)
+
+
+def test_tables_without_rows(client):
+    frame = pd.DataFrame({"name": "a", "v": list(VECTORS)})
+    assert client.load_parts("vectors", [frame, frame[:0]]).points == 3
+    assert client.query("vectors", frame[:0], 2).ids.shape == (0, 2)
+
+
+@pytest.mark.parametrize("library", ["pandas", "pyarrow", "polars"])
+def test_columns_of_other_types_are_passed_over(library):
+    frame = pd.DataFrame(
+        {
+            "when": pd.to_datetime([None, "2020-01-01"], utc=True),
+            "wait": pd.to_timedelta([1, 2]),
+            "kind": pd.Categorical([None, "a"]),
+            "name": pd.array(["a", None], "string"),
+            "blob": [b"\xff", None],
+            "tags": [[], ["a", "b"]],
+            "codes": [[3], [4]],
+            "grid": [[[1, 2]], None],
+            "more": [{"a": 1}, None],
+            "none": None,
+            "a": [Decimal("1.5"), Decimal(2)],
+            "b": [True, False],
+        }
+    )
+    table = frame
+    if library != "pandas":
+        pa = pytest.importorskip("pyarrow")
+        pairs = pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8()))
+        table = pa.table(frame).append_column("pairs", pairs)
+    if library == "polars":
+        table = pytest.importorskip("polars").from_arrow(table)
+    assert coordinates(table).values.tolist() == [[1.5, 1], [2, 0]]
+
+
+def test_the_index_of_a_frame_is_no_column_in_arrow():
+    frame = pd.DataFrame({"a": [1.5, 2.5]}, index=[7, 3])
+    assert coordinates(pytest.importorskip("pyarrow").table(frame)).columns == ("a",)
+
+
+def test_labels_that_are_not_strings():
+    assert coordinates(pd.DataFrame({0: [1], 1: [2.5]}), "sphere").values.tolist() == [[1, 2.5]]
+    assert coordinates(pd.DataFrame({"id": [7], 0: [1], 1: [2.5]})).columns == ("0", "1")
+
+
+def test_columns_picks_or_else_names():
+    frame = pd.DataFrame({"id": [1], "lat": [2.0], "lon": [3.0]})
+    for options, titles, point in [
+        ({"columns": ["LON", "id"]}, ("lon", "id"), [3, 1]),
+        ({"columns": ["lat", "lon"], "metric": "sphere"}, ("lon", "lat"), [3, 2]),
+        ({"columns": ["a", "b", "c"], "metric": "euclidean"}, ("a", "b", "c"), [1, 2, 3]),
+    ]:
+        found = coordinates(frame, **options)
+        assert (found.columns, found.values.tolist()) == (titles, [point])
+    with pytest.raises(knnd.InvalidError, match="no one column 'alt'"):
+        coordinates(frame, columns=["lat", "alt"])
+    with pytest.raises(knnd.InvalidError, match="not in its place"):
+        coordinates(frame, columns=["lon", "id", "alt"])
+    with pytest.raises(knnd.InvalidError, match="metric='sphere'"):
+        coordinates([[1, 2]], columns=["ra", "dec"])
+
+
+def test_pairs_with_letters_for_numbers_are_a_tie():
+    with pytest.raises(knnd.InvalidError, match="'lon_a', 'lon_b' may be the longitude"):
+        coordinates(by_pandas("lon_a,lat_a,lon_b,lat_b\n1,2,3,4"), "sphere")
+
+
+def test_numbers_as_text_are_neither_taken_nor_passed_over():
+    with pytest.raises(knnd.InvalidError, match="'zip' holds numbers as text"):
+        coordinates(pd.DataFrame({"zip": ["01234"], "a": [1]}))
+    assert coordinates(pd.DataFrame({"x": ["1.5"], "y": [1]})).values.tolist() == [[1.5, 1]]
+
+
+def test_every_part_gives_the_same_columns(client):
+    first = pd.DataFrame({"id": [1], "x_km": [1.0], "y_km": [2.0], "z": np.nan})
+    later = [first[["y_km", "x_km"]] * 2, first.assign(x_km=np.nan), [(5, 6)]]
+    index = client.load_parts("parts", [first, *later], skip_invalid=True)
+    assert (index.columns, index.coordinate_unit) == (("x_km", "y_km"), "km")
+    assert client.query("parts", [(1, 2), (2, 4), (5, 6)], 1).ids.ravel().tolist() == [0, 1, 3]
+    with pytest.raises(knnd.InvalidError, match="a part has 3 columns"):
+        client.load_parts("parts", [first, first.assign(z=3)])
+    with pytest.raises(knnd.InvalidError, match="part from row 1: row 0 .* masked"):
+        client.load_parts("parts", [first, [(None, 1)]])
+
+
+@pytest.mark.parametrize("read", [by_pandas, by_pyarrow, by_polars, by_astropy])
+def test_a_match_takes_every_column_and_queries_by_name(client, read):
+    assert client.load("m", read("id,a\n1,2\n2,1"), metric="match").columns == ("id", "a")
+    assert client.match("m", read("name,A,id\nx,1,2"), 2).scores.tolist() == [[2, 0]]
+    with pytest.raises(knnd.InvalidError, match="not in its place"):
+        client.match("m", read("a,b\n1,2"), 1)
+    assert client.load("m", read("id,a\n1,2"), metric="match", columns=["a"]).dimensions == 1
+
+
+def test_arrays_cost_one_request_and_tables_two(client, line, monkeypatch):
+    asked, info = [], knnd._manage.info
+    monkeypatch.setattr(knnd._manage, "info", lambda *given: asked.append(1) or info(*given))
+    client.radius("line", [(1, 2)], [3])
+    client.query("line", np.ma.array([(1, 2)]), 1, max_distance=3)
+    assert asked == []
+    client.radius("line", by_pandas("x_m,y_m\n1,2"), pd.Series([3], name="r_cm"))
+    assert asked == [1]

@@ -80,7 +80,7 @@ def test_the_cases_that_knn_passes(client, title, read):
         ("dec_long_va", "dec long va", "longitude"),
         ("La\u0308nge", "länge", "longitude"),
         ("x (km)", "x", "x"),
-        ("x_rad", "x rad", None),
+        ("err_rad", "err rad", None),
         ("e_RAJ2000", "e raj 2000", None),
         ("pmRA", "pm ra", None),
     ],

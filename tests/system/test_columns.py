@@ -227,7 +227,9 @@ def test_queries_on_a_sphere_may_have_other_names(daemon, read):
     )
     assert "taking columns ra, dec as" in said(b"ra,dec,mag\n00:12:00,+04:00:00,9\n")
     assert "choose those two by --columns" in said(b"p,q,r\n3,4,5\n", status=1)
-    assert "longitude comes first" in said(b"lat,lon\n3,4\n", "--columns", "lat,lon")
+    assert "'lon' as the longitude" in said(b"lat,lon\n4,3\n", "--columns", "lat,lon")
+    assert "longitude comes first" in said(b"lat,u\n4,3\n", "--columns", "lat,u", status=1)
+    assert "another frame" in said(b"l,b\n3,4\n", "--columns", "l,b")
 
 
 # ---- --keep ----

@@ -1,5 +1,8 @@
 #include "client/cli/table/coordinates.h"
 
+#include <stdio.h>
+#include <sys/param.h>
+
 #include "client/cli/table/columns.h"
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/position.h"
@@ -65,6 +68,17 @@ static uint32_t find_namesake(const struct table *table, const struct purpose *p
     return best.rival == NO_COLUMN ? best.column : NO_COLUMN;
 }
 
+/* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
+static bool cuts_a_vector(const struct table *table, const struct selection *found)
+{
+    const char *first = table->columns[found->columns[0]].name;
+    size_t stem = strlen(first) - MIN(strlen(first), strlen("[0]"));
+    char next[300];
+    snprintf(next, sizeof next, "%.*s[%u]", (int)stem, first, found->count);
+    uint32_t column = columns_find_name(table, next);
+    return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
+}
+
 /* Returns whether there is one for each. */
 static bool take_namesakes(struct table *table, const struct purpose *purpose)
 {
@@ -79,7 +93,8 @@ static bool take_namesakes(struct table *table, const struct purpose *purpose)
         columns_add(&found, column);
     }
     free(is_found);
-    bool has_all = found.count > 0 && found.count == purpose->dimensions;
+    bool has_all =
+        found.count > 0 && found.count == purpose->dimensions && !cuts_a_vector(table, &found);
     free(has_all ? table->taken.columns : found.columns);
     table->taken = has_all ? found : table->taken;
     return has_all;
@@ -115,14 +130,6 @@ static bool check_metric(const struct table *table, const struct purpose *purpos
                     table->input.name);
 }
 
-/* A doubt is an error in columns that were guessed, and a warning in those that the user chose. */
-static bool doubt(const struct table *table, uint32_t dimension, const char *why)
-{
-    say("%s: column '%s' %s%s", table->input.name, table_name(table, dimension), why,
-        table->guessed ? "; --columns says which to take" : "");
-    return !table->guessed;
-}
-
 static bool check_frame(const struct table *table, const struct purpose *purpose)
 {
     enum sky_frame frame = frame_of_index(purpose);
@@ -130,11 +137,21 @@ static bool check_frame(const struct table *table, const struct purpose *purpose
         return true;
     const struct meaning *first = &table->columns[table->taken.columns[0]].meaning;
     const struct meaning *second = &table->columns[table->taken.columns[1]].meaning;
-    return !role_is_angle(first->role) || !role_is_angle(second->role) || first->frame == frame ||
-           doubt(table, 0, "seems to be of another frame than the index's");
+    if (!role_is_angle(first->role) || !role_is_angle(second->role) || first->frame == frame)
+        return true;
+    say("%s: column '%s' seems to be of another frame than the index's%s", table->input.name,
+        table_name(table, 0), table->guessed ? "; --columns takes it all the same" : "");
+    return !table->guessed;
 }
 
-static bool check_sphere(const struct table *table)
+static bool is_named_as(const struct table *table, uint32_t dimension, enum role role)
+{
+    const struct meaning *meaning = &table->columns[table->taken.columns[dimension]].meaning;
+    return meaning->role == role || meaning->role == counterpart_of(role);
+}
+
+/* People say "lat, lon", so names count for more than the order in which they are chosen. */
+static bool order_angles(struct table *table)
 {
     struct listing taken = {0};
     for (uint32_t j = 0; j < table->taken.count; j++)
@@ -144,10 +161,19 @@ static bool check_sphere(const struct table *table)
             "%s: a sphere takes longitude and latitude, and columns %s are not just one "
             "such pair; choose those two by --columns",
             table->input.name, taken.text);
+    if (is_named_as(table, 0, LATITUDE) && is_named_as(table, 1, LONGITUDE)) {
+        uint32_t *columns = table->taken.columns, latitude = columns[0];
+        columns[0] = columns[1];
+        columns[1] = latitude;
+        say("%s: taking '%s' as the longitude", table->input.name,
+            columns_title(table, columns[0]).text);
+    }
     for (uint32_t j = 0; j < 2; j++) {
         const struct meaning *meaning = &table->columns[table->taken.columns[j]].meaning;
         if (meaning->role == (j == 0 ? LATITUDE : LONGITUDE) && !meaning->is_vague)
-            return doubt(table, j, "seems to be out of place, as longitude comes first");
+            return COMPLAIN("%s: column '%s' is out of place, as longitude comes first; --columns "
+                            "gives their order",
+                            table->input.name, columns_title(table, table->taken.columns[j]).text);
     }
     return true;
 }
@@ -277,7 +303,7 @@ bool coordinates_settle(struct table *table, const struct purpose *purpose)
         (!dtype_is_textual(purpose->type) && !check_names(table, &table->taken)))
         return false;
     if (are_points && !(check_metric(table, purpose, &table->taken) &&
-                        (!table->is_sphere || check_sphere(table)) && check_frame(table, purpose) &&
+                        (!table->is_sphere || order_angles(table)) && check_frame(table, purpose) &&
                         units_settle(table, purpose)))
         return false;
     if (table->guessed)

@@ -171,7 +171,8 @@ struct meaning names_interpret(const char *name)
     if (name == NULL)
         return (struct meaning){0};
     const struct words words = read_words(name);
-    bool is_spoilt = words.any & WORD_SPOILER || strncmp(name, "e_", 2) == 0; /* VizieR's errors */
+    /* VizieR starts the name of an error with e_. */
+    bool is_spoilt = words.any & (WORD_SPOILER | WORD_IDENTIFIER) || strncmp(name, "e_", 2) == 0;
     enum role role = role_of(&words);
     /* A Länge (cm) is a length. */
     is_spoilt |= role_is_angle(role) && words.unit != NULL && words.unit->kind != UNIT_ANGLE;
@@ -186,7 +187,7 @@ struct meaning names_interpret(const char *name)
         .is_qualified = words.telling > 1 || words.any & WORD_UNLISTED || is_vague,
         .is_vague = is_vague,
         .is_in_hours = words.any & WORD_HOURS,
-        .is_position = words.any & WORD_POSITION,
+        .is_position = words.any & WORD_POSITION && !is_spoilt,
         .is_preferred = words.any & (WORD_POSITION | WORD_PREFERRED),
         .is_identifier = words.any & WORD_IDENTIFIER,
         .is_own_identifier = words.any & WORD_IDENTIFIER && words.count == words.numbers + 1,

@@ -92,13 +92,12 @@ static bool take_given_units(struct table *table)
 
 /* ---- What they are converted to ---- */
 
-/* That of the first coordinate, if all have one that can be converted to it; or NULL. */
+/* That of the first coordinate, if all the others can be converted to it; or NULL. */
 static const char *common_unit(const struct table *table)
 {
     const char *first = table->taken.count > 0 ? unit_of(table, table->taken.columns[0]) : NULL;
     for (uint32_t j = 0; j < table->taken.count; j++) {
-        const char *unit = unit_of(table, table->taken.columns[j]);
-        if (unit == NULL || isnan(factor(unit, first, false)))
+        if (isnan(factor(unit_of(table, table->taken.columns[j]), first, false)))
             return NULL;
     }
     const struct unit *known = names_find_unit(first);

@@ -89,11 +89,11 @@ def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDA
 
 
 def table_of(given: Any, what: str, titles: tuple[str, ...]) -> Table:
-    """A table's columns of those names if it has them all, and otherwise every column."""
+    """A table's columns of those names if it has them all, and otherwise all but its own ids."""
     if (table := of_table(given, what)) is None:
         return Table(points.rows_of(integers(given, what), what).values)
     found = rule.whole(rule.look_up(titles, table.columns)) if table.is_named else None
-    taken = rule.expanded(found or table.columns)
+    taken = rule.expanded(found or [it for it in table.columns if not it.name.is_own_identifier])
     # Column by column, since a common type could be a float.
     values = np.empty((len(given), len(taken)), I64, order="F")
     for nth, column in enumerate(taken):

@@ -24,6 +24,7 @@ _ANGLE = re.compile(
     )?\s*(?P<after>[NSEW])?""",
     re.X,
 )
+_ROLES = {"N": LATITUDE, "S": LATITUDE, "E": LONGITUDE, "W": LONGITUDE, "h": LONGITUDE}
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "--", "[]"}
 
 
@@ -57,7 +58,7 @@ def number(text: str) -> float | int:
 class Angle(NamedTuple):
     value: float
     unit: Unit | None  # if its marks tell
-    role: str | None  # if its hemisphere tells
+    role: str | None  # if its hemisphere or its hours tell
     is_sexagesimal: bool
     is_signed: bool
     is_bare: bool  # a whole number with no marks, which may as well be a seat: 12E
@@ -76,11 +77,12 @@ def angle(text: str) -> Angle | None:
     return Angle(
         (-size if is_negative else size) / 60 ** (len(parts) - 1),
         HOUR if found["mark"] == "h" else DEGREE if found["mark"] or hemisphere else None,
-        hemisphere and (LATITUDE if hemisphere in "NS" else LONGITUDE),
+        _ROLES.get(hemisphere or found["mark"]),
         is_sexagesimal=len(parts) > 1,
         is_signed=bool(found["sign"]),
         is_bare=len(parts) == 1 and not found["mark"] and "." not in parts[0],
-        is_sound=all(float(part) < 60 for part in parts[1:]) and not (hemisphere and found["sign"]),
+        is_sound=all(float(part) <= 60 for part in parts[1:])
+        and not (hemisphere and found["sign"]),
     )
 
 

@@ -118,6 +118,11 @@ class Column:
     def is_point(self) -> bool:
         return cells.is_point(self._first)
 
+    @property
+    def is_geographic(self) -> bool:
+        """Whether its points say that they are longitudes and latitudes."""
+        return self.is_point and self._first.upper().startswith("SRID=4326;")
+
     @cached_property
     def parts(self) -> list["Column"]:
         """The columns of a vector or a point, or else none."""
@@ -223,7 +228,8 @@ class Part(Column):
 
     def claim(self, is_sphere: bool) -> Claim | None:
         if self.whole.title:
-            return Claim(AXES[self.nth], FRAMES[0], (True, False)) if self.whole.is_point else None
+            roles = (*ANGLES, "z") if self.whole.is_geographic else AXES
+            return Claim(roles[self.nth], FRAMES[0], (True, False)) if self.whole.is_point else None
         return super().claim(is_sphere) if self.name.role else None
 
     def unit(self, is_sphere: bool) -> Unit | None:

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from .units import Unit, lines_of, spelled
+from .units import HOUR, Unit, lines_of, spelled
 
 LONGITUDE, LATITUDE = ANGLES = "longitude", "latitude"
 AXES = "x", "y", "z"
@@ -46,12 +46,20 @@ class Name:
 
     @property
     def is_identifier(self) -> bool:
-        letters = [word for word in self.words if not word.isdigit()]
-        return bool(letters) and _has("identifier", letters[-1])
+        return self.has("identifier")
+
+    @property
+    def is_own_identifier(self) -> bool:
+        """Unlike `brand_id`, `id` is no other table's."""
+        return self.is_identifier and len(self._letters) == 1
 
     @property
     def is_serial(self) -> bool:
-        return any(_has("serial", word) or _ends("serial", word) for word in self.words[-1:])
+        return any(_has("serial", word) or _ends("serial", word) for word in self._letters[-1:])
+
+    @property
+    def _letters(self) -> list[str]:
+        return [word for word in self.words if not word.isdigit()]
 
 
 def _is_neutral(word: str) -> bool:
@@ -91,9 +99,11 @@ def parse(text: str) -> Name:
     name = whole
     if len(written) > 1 and (unit := spelled(written[-1])):
         name = Name(whole.words[:-1], unit)
-        if whole.words[-1] == "rad" and not name.has("radius"):
-            is_angle = _with_role(name.words, unit).role in ANGLES
-            name = name if is_angle else whole
-    if name.has("spoiler") or name.is_identifier or text.startswith("e_"):
+        role = _with_role(name.words, unit).role
+        is_radius = whole.words[-1] == "rad" and not (role or name.has("radius"))
+        name = whole if is_radius or (unit == HOUR and role != LONGITUDE) else name
+    if name.has("spoiler", "identifier") or text.startswith("e_"):
         return name
-    return _with_role(name.words, name.unit)
+    found = _with_role(name.words, name.unit)
+    is_length = found.role in ANGLES and name.unit and name.unit.kind != "angle"  # Länge (cm)
+    return name if is_length else found

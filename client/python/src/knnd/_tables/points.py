@@ -126,7 +126,7 @@ class Reader(NamedTuple):
         """Features that differ in kind, as a mass and a speed do, stay as they are."""
         stated = [block.unit for block in blocks if block.unit]
         target = DEGREE if self.is_sphere else self.unit
-        if target is None and stated:
+        if target is None and blocks[0].unit:
             is_mixed = not all(units.is_convertible(unit, stated[0]) for unit in set(stated))
             target = None if is_mixed else stated[0]
         parts = [self._filled(block, target) for block in blocks]

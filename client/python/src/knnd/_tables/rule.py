@@ -134,8 +134,10 @@ class Rule:
         )
 
     def require_no_angles(self) -> None:
-        if frame := self._frame():
-            longitude, latitude = (self._with_role(role, frame)[0].title for role in ANGLES)
+        points = [column.parts for column in self._columns if column.is_geographic]
+        if (frame := self._frame()) or points:
+            pair = [self._with_role(role, frame)[0] for role in ANGLES] if frame else points[0]
+            longitude, latitude = titles_of(pair[:2])
             raise InvalidError(
                 f"{longitude!r} and {latitude!r} are a longitude and a latitude; give "
                 "metric='sphere', or metric='euclidean' to take the coordinates as flat"
@@ -172,7 +174,13 @@ class Rule:
             return Choice(best.columns or [], is_ordered=False)
         rest = [each for each in self._columns if any(it.is_sexagesimal for it in each.angles)]
         rest = rest or self._leftovers()
-        if len(rest) != 2 or any(each in self._claims for each in rest):
+        roles = [None if it.name.is_vague else self._claims.get(it) for it in rest]
+        is_told = len(rest) == 2 and any(each.angles for each in rest) and any(roles)
+        if is_told and all(
+            it is None or it.role == role for it, role in zip(roles, ANGLES, strict=True)
+        ):
+            return Choice(rest)
+        if len(rest) != 2 or any(roles):
             raise self._refusal(
                 f"the columns {listing(titles_of(rest))} are not a longitude and a latitude"
             )
@@ -272,13 +280,16 @@ class Rule:
     def _check(self, taken: list[Column], wanted: Sequence[str]) -> None:
         check_places(titles_of(taken), wanted)
         roles = [self._role_in_index(title) for title in wanted]
-        for column, title, role in zip(taken, wanted, roles, strict=False):
-            if (claim := column.claim(self._is_sphere)) is None:
+        claims = [column.claim(self._is_sphere) for column in taken]
+        have_frames = all(claims[:2]) and all(roles[:2])  # a lone `b` names none
+        for column, claim, title, role in zip(taken, claims, wanted, roles, strict=False):
+            if claim is None or (column.name.is_vague and not have_frames):
                 continue
             alike = {claim.role, _STAND_INS.get(claim.role, claim.role)}
             if role not in alike and alike & set(roles):
                 raise _misplaced(column.title, wanted)
-            if claim.role in ANGLES and role in ANGLES and claim.frame != names.parse(title).frame:
+            is_framed = have_frames and claim.role in ANGLES and role in ANGLES
+            if is_framed and claim.frame != names.parse(title).frame:
                 raise InvalidError(
                     f"column {column.title!r} is of another frame than the index's {title!r}; "
                     "transform the queries"

@@ -119,13 +119,18 @@ static void attach_rows(const struct stream *stream, struct chunk *chunk)
                               table->taken.count);
 }
 
+static bool counts_incomplete(const struct search *search)
+{
+    return !search->self && search->table->if_missing == NULL;
+}
+
 static bool ask(struct stream *stream, struct chunk *chunk)
 {
     const struct search *search = stream->search;
     if (!fill(stream, chunk))
         return false;
     size_t rows = chunk->answers.rows;
-    for (size_t row = 0; search->skips_invalid && !search->self && row < rows; row++)
+    for (size_t row = 0; counts_incomplete(search) && row < rows; row++)
         stream->incomplete += !table_is_point(search->table, &chunk->queries, row);
     attach_rows(stream, chunk);
     knnd_query_set_first_row(search->query, stream->asked);
@@ -244,9 +249,10 @@ static void *allocate_ring(struct stream *stream, size_t chunks)
 static void say_skipped(const struct stream *stream)
 {
     const struct search *search = stream->search;
-    if (!search->skips_invalid || search->self)
+    if (search->self)
         return;
-    uint64_t missing = stream->incomplete - search->table->rows_withheld;
+    uint64_t missing =
+        counts_incomplete(search) ? stream->incomplete - search->table->rows_withheld : 0;
     if (missing > 0)
         say("skipped %" PRIu64 " %s with a missing coordinate", missing,
             missing == 1 ? "query" : "queries");

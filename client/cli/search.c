@@ -124,9 +124,9 @@ bool search_open(struct search *search, struct server *server, const struct opti
     if (has_table && !fit_table(search->table, search->index, options))
         return false;
     /* With --points, bench takes the option for those alone. */
-    search->skips_invalid = has_table && options->command != BENCH &&
-                            (options->skip_invalid || table_withholds(search->table));
-    knnd_query_set_skip_invalid(search->query, search->skips_invalid);
+    knnd_query_set_skip_invalid(search->query,
+                                has_table && options->command != BENCH &&
+                                    (options->skip_invalid || table_withholds(search->table)));
     return true;
 }
 

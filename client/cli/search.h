@@ -9,7 +9,6 @@ struct search {
     const knnd_index *index;
     knnd_dtype type; /* the index's, and so the distances' */
     bool self;
-    bool skips_invalid;  /* queries that are no points have no neighbours, and fail nothing */
     struct table *table; /* a self-join has one only for its radii or kept columns */
     knnd_query *query;   /* with all but its points and its output */
     knnd_report *report;

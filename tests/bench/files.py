@@ -1,5 +1,6 @@
 """How fast `knn` reads each kind of file, and writes results."""
 
+import codecs
 import gzip
 import tempfile
 import time
@@ -100,9 +101,11 @@ def measure(rig: Rig) -> Iterator[Record]:
         for name, (extension, encode) in (TEXTS | BINARIES).items():
             file = folder / f"points.{extension}"
             repeats = TEXT_REPEATS if name in TEXTS else BINARY_REPEATS
-            file.write_bytes(
-                encode(points) * repeats if name in TEXTS else encode(np.tile(points, (repeats, 1)))
-            )
+            if name in TEXTS:
+                mark = codecs.BOM_UTF16_LE if "UTF-16" in name else b""
+                file.write_bytes(mark + encode(points) * repeats)
+            else:
+                file.write_bytes(encode(np.tile(points, (repeats, 1))))
             with rig.attempt(name):
                 yield read(daemon, name, file, near * repeats, len(points) * repeats)
             file.unlink()

@@ -48,6 +48,11 @@ def test_a_frame_keeps_every_digit_beside_floats(client):
     assert listed(client.match("m", frame[["count", "hash"]], 1)) == [[(7, 2)], [(8, 2)], [(9, 2)]]
 
 
+def test_a_tables_own_ids_are_not_matched(client):
+    table = pd.DataFrame({"id": [1], "brand_id": [7], "size": [8]})
+    assert client.load("own", table, metric="match").columns == ("brand_id", "size")
+
+
 def test_sets_of_keywords_and_lists_of_items_span_requests(random):
     offsets, starts = np.cumsum([0, *random.integers(0, 40, 2000)]), np.arange(0, 12_001, 600)
     columns, values = random.integers(0, 2, offsets[-1]), random.integers(0, 9999, offsets[-1])

@@ -218,12 +218,14 @@ static bool withhold(const struct block *block, void *points)
 static bool read_points(const struct block *block, void *points)
 {
     const struct table *table = block->table;
+    bool may_be_missing = false;
     for (uint32_t j = 0; j < table->taken.count; j++) {
-        bool is_text = field_is_text(&block->packed->fields[table->taken.columns[j]]);
-        if (!(is_text ? read_written : read_stored)(block, j, points))
+        const struct field *field = &block->packed->fields[table->taken.columns[j]];
+        may_be_missing |= !field_is_integer(field) || field->has_null;
+        if (!(field_is_text(field) ? read_written : read_stored)(block, j, points))
             return false;
     }
-    return (table->if_missing == NULL || check_finite(block, points)) &&
+    return (table->if_missing == NULL || !may_be_missing || check_finite(block, points)) &&
            (!table->can_withhold || withhold(block, points));
 }
 

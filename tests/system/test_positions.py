@@ -55,7 +55,7 @@ def test_the_cases_that_python_passes(daemon, load, title):
 
     done = daemon.knn(*command, stdin=table, status=int("asks" in case))
     if "asks" in case:
-        assert ASKS.get(case["asks"], case["asks"]) in done.stderr
+        assert re.search(ASKS.get(case["asks"], case["asks"]), done.stderr)
     elif "index" in case:
         assert_each_is_itself(rows_of(done.stdout), 1)
     else:

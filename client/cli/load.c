@@ -99,7 +99,7 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
     knnd_upload_set_labelled(upload, table->label_column != NO_COLUMN);
     knnd_upload_set_ignore_case(upload, options->ignore_case);
     knnd_upload_set_skip_invalid(upload, options->skip_invalid || table_withholds(table));
-    if (table->unit != NULL && !table->is_sphere &&
+    if (*table->unit != '\0' && !table->is_sphere &&
         knnd_upload_set_coordinate_unit(upload, table->unit) != KNND_OK)
         out_of_memory();
     if (table->rows != UNKNOWN)

@@ -119,7 +119,7 @@ def test_every_line_of_text_is_a_row(do, daemon, form):
 
 @pytest.mark.parametrize("options", ["", "--columns city"], ids=["lines", "a table"])
 def test_a_code_page_is_never_guessed(do, options):
-    text = ("city\n" * bool(options) + "Минск\nМосква\n").encode("cp1251")
+    text = ("city\n" * bool(options) + "\n".join(["Минск", "Москва"])).encode("cp1251")
     assert "--encoding" in do(f"load m - --dtype text {options}", stdin=text, status=1).stderr
     do(f"load m - --dtype text {options} --encoding cp1251", stdin=text)
     assert do("match m - -k 1", stdin="Москва".encode()).stdout.endswith("0,0,1,7,0,1\n")

@@ -279,11 +279,36 @@ def test_a_flat_index_keeps_its_unit(daemon, load, form):
     )
 
 
-def test_features_in_different_units_stay_as_they_are(daemon, load):
-    load(saved(QTable({"a": [3] * u.km, "b": [4] * u.mag}), "fits"))
-    assert nearest(daemon, b"3,4\n") == each_itself(1)
-    load(lines("Länge (cm),Breite (mm) / 3,4"), "--column-units", "none")
-    assert nearest(daemon, b"3,4\n") == each_itself(1)
+def test_features_keep_their_units_and_queries_are_converted_to_each(daemon, load):
+    load(saved(QTable({"a": [3] * u.km, "b": [4] * u.m, "c": [5], "d": [6] * u.h}), "fits"))
+    assert daemon.json("info", "read")["coordinate_unit"] == "km,m,,h"
+    assert nearest(daemon, b"3,4,5,6\n") == each_itself(1)
+    queries = QTable({"a": [3000] * u.m, "b": [400] * u.cm, "c": [5], "d": [6] * u.h})
+    assert_each_is_itself(nearest(daemon, saved(queries, "fits")), 1)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_stating_the_coordinates_units_leaves_the_radii_theirs(daemon, load, form):
+    load(npy([(0, 0), (0, 1)]), *SPHERE)
+    table = saved(QTable({"ra": [0.0], "dec": [0.0], "r": [2] * u.arcsec}), form)
+    assert counts(daemon, table, "r", "--column-units", "deg") == [1]
+    table = saved(QTable({"ra": [0.0], "dec": [0.0], "r": [2] * u.Mpc}), form)
+    assert "'r' is in 'Mpc'" in counts(daemon, table, "r", status=1)
+
+
+@pytest.mark.parametrize(
+    ("units", "ra"), [("hours,deg", "05:41:00"), ("[decimal degrees],Degree", "85.25")]
+)
+def test_a_line_of_units(daemon, load, units, ra):
+    load(lines(f"ra,dec / {units} / {ra},-2.5"), *SPHERE)
+    assert_each_is_itself(nearest(daemon, npy([(85.25, -2.5)])), 1)
+
+
+def test_a_right_ascension_that_is_said_to_be_in_degrees_may_be_in_hours(daemon, load):
+    text = lines("ra,dec / deg,deg / 05:45:00,-02:30:00")
+    assert "could be in hours or degrees" in load(text, *SPHERE, status=1)
+    load(text, *SPHERE, "--column-units", "deg")
+    assert_each_is_itself(nearest(daemon, npy([(5.75, -2.5)])), 1)
 
 
 def test_a_damaged_ecsv_header_is_no_licence_to_guess(daemon, load):

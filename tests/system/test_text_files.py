@@ -196,7 +196,8 @@ def test_a_few_numbers_do_not_make_names_a_coordinate(read):
         "2\ni = 1, E = -76.4\nO 1 2 0\nH 3 4 0\n",
         "2\nY X Elevation\n2 1 0\n4 3 0\n",
         "2\ntitle\n8 1 2 0\n1 3 4 0\n",
-        "2\n\n8 1 2 0 0.5\n1 3 4 0 0.5\n",
+        "2\n\n8 1 2 0\n1 3 4 0\n",
+        "2\n\n1 2 0 255 0 0\n3 4 0 255 0 0\n",
         "2\nwater in a box\n8 1 2 0\n1 3 4 0\n",
         "2\nProperties=id:I:1:species:S:1:q:R:1:pos:R:3\n7 O 0.5 1 2 0\n8 H 0.5 3 4 0\n",
         "id a b c d\n7 1 2 0 9\n8 3 4 0 9\n",
@@ -209,6 +210,7 @@ def test_a_few_numbers_do_not_make_names_a_coordinate(read):
         "two names",
         "types",
         "no remark",
+        "a blank line",
         "a remark as wide",
         "extended",
         "ids",
@@ -222,6 +224,7 @@ def test_xyz_has_three_coordinates(daemon, read, text):
 def test_xyz_that_may_start_with_a_type_is_refused(daemon, read):
     text = b"8 1.0 2.0 0.0\n1 3.0 4.0 0.0\n"
     assert "an id or a type; choose by --columns" in read(text, name="a.xyz", status=1)
+    assert "an id or a type" in read(b"1\ntitle\n1 8 0.5 0.5 0.5\n", name="a.xyz", status=1)
     for option in (("--columns", "1,2,3"), ("--id-column", 0)):
         read(text, *option, name="a.xyz")
         assert nearest(daemon, b"1,2,0\n3,4,0\n", "--row-numbers") == each_itself(2)
@@ -340,6 +343,7 @@ REFUSED = {
     "commas for both": (b"x,y\n1,5,2,5\n3,5,4,5\n", "line 1: .* 2 cells, but other rows have 4"),
     "all NaN": (b"x,y\n1,nan\n2,nan\n", "line 2, row 0, column 1"),
     "late numbers": (b"1,\n" * 400_000 + b"2,3\n", "line 400001, column 1: .*left out as empty"),
+    "a late z": (b"x,y,z\n" + b"1,2,\n" * 300_000 + b"1,2,3\n", "line 300002, .*left out as empty"),
     "row or comment": (b"name,x\na,0\n#2 pit,1\n", "line 3: it could be a comment or a row"),
     "ragged": (b"1,2\n3,4\n5,6,7\n", "line 3: with --delimiter ',' it has 3 cells"),
     "short first row": (b"1,2\n3,4,5\n6,7,8\n", "line 1: .* 2 cells"),

@@ -10,7 +10,6 @@
 #define FIELDS 3
 #define DIGITS "0123456789"
 #define HOURS_IN_TURN 24
-#define DEGREES_IN_HOUR 15
 
 /* Takes the first of the tokens that the text starts with, and the spaces after it. */
 static bool skip_any(const char **text, const char *const *tokens)
@@ -71,7 +70,7 @@ bool angle_parse(const char *text, struct angle *angle)
     text += strspn(text, " ");
     char hemisphere = take_hemisphere(&text);
     bool is_negative = SKIP(&text, "-", "−");
-    angle->is_signed = is_negative || SKIP(&text, "+");
+    bool is_signed = is_negative || SKIP(&text, "+");
 
     /* A sum of the smallest field's units is exact, but for its fraction. */
     double sum = 0, divisor = 1, number;
@@ -95,6 +94,7 @@ bool angle_parse(const char *text, struct angle *angle)
         angle->role = LONGITUDE;
     }
     angle->value = !is_sound ? NAN : is_negative ? -sum / divisor : sum / divisor;
+    angle->is_declination = is_signed && (fields == FIELDS || angle->base == BASE_DEGREES);
     angle->is_marked = fields > 1 || has_marks || hemisphere != '\0';
     angle->is_distinct = fields == FIELDS || (fields > 1 && has_marks) ||
                          (hemisphere != '\0' && (has_marks || has_fraction || fields > 1));
@@ -119,6 +119,6 @@ const char *angle_read(const char *text, const struct conversion *conversion, do
     if (base == BASE_UNKNOWN)
         return "could be in hours or degrees; give --column-units hours,deg or --column-units deg";
     if (base == BASE_HOURS && fabs(angle.value) > HOURS_IN_TURN)
-        return "has more than 24 hours; if those are degrees, give --column-units deg";
+        return TOO_MANY_HOURS;
     return NULL;
 }

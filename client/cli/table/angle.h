@@ -4,6 +4,9 @@
 
 #include "client/cli/table/names.h"
 
+#define DEGREES_IN_HOUR 15
+#define TOO_MANY_HOURS "has more than 24 hours; if those are degrees, give --column-units deg"
+
 /* What the first field of an angle counts. */
 enum angle_base {
     BASE_UNKNOWN,
@@ -15,9 +18,9 @@ struct angle {
     double value;         /* with its minutes and seconds as fractions */
     enum angle_base base; /* by its marks or its hemisphere */
     enum role role;       /* by its hemisphere, or hours */
-    bool is_signed;
-    bool is_marked;   /* it is more than a plain number */
-    bool is_distinct; /* unlike 12E, 3d or 5 12, it is hardly anything but an angle or a time */
+    bool is_declination;  /* it has a sign and three fields or letters, unlike a time zone */
+    bool is_marked;       /* it is more than a plain number */
+    bool is_distinct;     /* unlike 12E, 3d or 5 12, it is hardly anything but an angle or a time */
 };
 
 /* Returns whether the whole text has the form of one. The value is NaN if it has over 60 minutes or

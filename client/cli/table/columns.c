@@ -140,7 +140,9 @@ static void interpret(struct column *column)
     struct meaning *meaning = &column->meaning;
     *meaning = names_interpret(column->name);
     bool has_values = column->content == CONTENT_NUMBERS || column->content == CONTENT_ANGLES;
-    if (!has_values && (column->content != CONTENT_TEXT || meaning->is_qualified))
+    bool could_have = column->content == CONTENT_TEXT || column->content == CONTENT_NOTHING;
+    bool is_in_list = column->is_component && column->role_of_cells == NO_ROLE;
+    if (is_in_list || (!has_values && (!could_have || meaning->is_qualified)))
         meaning->role = NO_ROLE;
     bool is_unnamed = meaning->role == NO_ROLE || meaning->is_vague;
     if (column->role_of_cells != NO_ROLE && (is_unnamed || column->is_component)) {
@@ -148,6 +150,15 @@ static void interpret(struct column *column)
         meaning->is_qualified |= is_unnamed;
         meaning->is_vague = false;
         meaning->frame = USUAL;
+    }
+}
+
+void columns_note_empty(struct table *table)
+{
+    for (uint32_t column = 0; column < table->width; column++) {
+        if (table->columns[column].content == CONTENT_NOTHING &&
+            !table->columns[column].is_left_out)
+            columns_add(&table->empty, column);
     }
 }
 
@@ -209,13 +220,16 @@ static bool take_coordinates(struct table *table, const struct hints *hints)
     if (list == NULL || (strcmp(list, "all") == 0 && !hints->has_prose &&
                          columns_find_name(table, list) == NO_COLUMN)) {
         take_numbers(table);
-        table->takes_all = !table->guessed;
+        if (!table->guessed)
+            columns_note_empty(table);
         return table->guessed || table->taken.count > 0 ||
                COMPLAIN("%s: it has no column of numbers", table->input.name);
     }
     if (!take_list(table, list, &table->taken))
         return false;
     take_components(table);
+    /* One name for a sphere's two columns does not tell their order. */
+    table->order.is_in_doubt = strchr(list, ',') == NULL;
     return true;
 }
 

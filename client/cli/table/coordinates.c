@@ -101,7 +101,7 @@ static bool take_namesakes(struct table *table, const struct purpose *purpose)
 }
 
 /* A table of y,q must not be matched against an index of x,y. */
-static bool check_order(const struct table *table, const struct purpose *purpose)
+static bool check_places(const struct table *table, const struct purpose *purpose)
 {
     if (purpose->names == NULL || table->taken.count != purpose->dimensions)
         return true;
@@ -168,6 +168,8 @@ static bool order_angles(struct table *table)
         say("%s: taking '%s' as the longitude", table->input.name,
             columns_title(table, columns[0]).text);
     }
+    if (is_named_as(table, 0, LONGITUDE) && is_named_as(table, 1, LATITUDE))
+        table->order.is_in_doubt = false;
     for (uint32_t j = 0; j < 2; j++) {
         const struct meaning *meaning = &table->columns[table->taken.columns[j]].meaning;
         if (meaning->role == (j == 0 ? LATITUDE : LONGITUDE) && !meaning->is_vague)
@@ -207,7 +209,7 @@ static bool take_values(struct table *table, const struct purpose *purpose)
             columns_list(&words, table, column);
     }
     position_leave_out_kept(table, purpose->dimensions);
-    table->takes_all = true;
+    columns_note_empty(table);
     return words.length == 0 || purpose->dimensions > 0 ||
            COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
                     "categories integer codes, or choose by --columns",
@@ -235,7 +237,7 @@ static bool guess(struct table *table, const struct purpose *purpose)
                      "identifiers; --columns chooses some, and lines of text need knn load --dtype "
                      "text, and then knn match",
                      table->input.name)) &&
-           check_order(table, purpose);
+           check_places(table, purpose);
 }
 
 /* ---- Settling ---- */

@@ -6,10 +6,10 @@
 
 /* What they are for. Zeroed is anything. */
 struct purpose {
-    knnd_dtype type; /* 0 for the one that suits them */
-    knnd_metric metric;
-    bool is_metric_unsaid;  /* it is only the default, so angles are refused */
     const char *if_missing; /* advice with which to refuse one that is not finite, or NULL */
+    knnd_dtype type;        /* 0 for the one that suits them */
+    knnd_metric metric;
+    bool is_metric_unsaid; /* it is only the default, so angles are refused */
 
     /* Of an index that they are to fit, if there is one. */
     uint32_t dimensions;

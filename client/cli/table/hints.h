@@ -31,16 +31,17 @@ struct hints {
     const char *units;    /* of those: one for all or one each, joined by commas; or "none" */
     const char *hdu;      /* of FITS */
     const char *encoding; /* as iconv names it */
-    bool allow_rounding;  /* of integers that float64 does not hold */
 
     /* Of text. */
+    struct lines ignored;
     enum header header;
     char delimiter, decimal;
-    struct lines ignored;
     bool no_quotes, no_comments; /* their marks are ordinary text */
     bool comments;               /* a line that starts with the mark is never a row */
     bool count_empty_rows;
     bool has_prose; /* its cells are wanted as text, so they tell nothing of its layout */
+
+    bool allow_rounding; /* of integers that float64 does not hold */
 };
 
 /* Fills in whatever the first leave unsaid. */

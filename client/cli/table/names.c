@@ -27,8 +27,10 @@ enum word_class {
     WORD_IDENTIFIER = 1 << 14,
     WORD_SERIAL = 1 << 15,
     WORD_RADIUS = 1 << 16,
-    WORD_UNLISTED = 1 << 17, /* though its ending may be listed */
-    WORD_NUMBER = 1 << 18,
+    WORD_HEIGHT = 1 << 17,
+    WORD_ORDINARY = 1 << 18,
+    WORD_UNLISTED = 1 << 19, /* though its ending may be listed */
+    WORD_NUMBER = 1 << 20,
 };
 
 #define ANGLE_WORDS (WORD_LONGITUDE | WORD_LATITUDE)
@@ -50,6 +52,11 @@ const struct unit *names_find_unit(const char *text)
             in_other_case = &spellings[i].unit;
     }
     return in_other_case;
+}
+
+bool unit_is_hours(const struct unit *unit)
+{
+    return unit != NULL && strcmp(unit->name, "hourangle") == 0;
 }
 
 /* ---- Words ---- */
@@ -112,21 +119,23 @@ static unsigned classes_of(const char *word)
 
 /* ---- Names ---- */
 
-/* A name's words, apart from its unit. */
+/* A name's words, apart from a unit at its end. */
 struct words {
-    const struct unit *unit;
-    unsigned any, last; /* classes: of any word, and of the last that is no number */
+    const struct unit *unit;             /* that one */
+    const struct unit *inner_unit;       /* of angle, as in ra_rad_j2000 */
+    unsigned any, last, last_of_letters; /* classes */
     unsigned count, numbers;
     unsigned telling; /* those that are neither fillers nor frames */
 };
 
-/* A name's last word may be an abbreviation too: rad of a radius, and h of half a radius. */
-static const struct unit *unit_after(unsigned classes, const char *word)
+/* The unit that a word spells beside words of those classes, or NULL. It may be an abbreviation
+ * instead: rad of a radius, and h of a half. */
+static const struct unit *unit_beside(unsigned classes, const char *word)
 {
     const struct unit *unit = names_find_unit(word);
     if (unit != NULL && strcasecmp(word, "rad") == 0)
         return classes & (ROLE_WORDS | WORD_RADIUS) ? unit : NULL;
-    if (unit != NULL && strcmp(unit->name, "hourangle") == 0)
+    if (unit_is_hours(unit))
         return classes & WORD_LONGITUDE ? unit : NULL;
     return unit;
 }
@@ -138,11 +147,14 @@ static struct words read_words(const char *name)
     char word[LONGEST_WORD + 1], next[LONGEST_WORD + 1];
     while (take_word(&name, word)) {
         bool may_be_unit = words.count > 0 && !take_word(&(const char *){name}, next);
-        if (may_be_unit && (words.unit = unit_after(words.any | vague, word)) != NULL)
+        if (may_be_unit && (words.unit = unit_beside(words.any | vague, word)) != NULL)
             break;
-        unsigned classes = classes_of(word);
+        const struct unit *unit = strlen(word) >= strlen("rad") ? names_find_unit(word) : NULL;
+        if (unit != NULL && unit->kind == UNIT_ANGLE)
+            words.inner_unit = unit;
+        unsigned classes = words.last = classes_of(word);
         *(classes & WORD_VAGUE ? &vague : &words.any) |= classes;
-        words.last = classes & WORD_NUMBER ? words.last : classes;
+        words.last_of_letters = classes & WORD_NUMBER ? words.last_of_letters : classes;
         words.count++;
         words.numbers += (classes & WORD_NUMBER) != 0;
         words.telling += classes & ROLE_WORDS || !(classes & (WORD_FILLER | FRAME_WORDS));
@@ -174,11 +186,15 @@ struct meaning names_interpret(const char *name)
     /* VizieR starts the name of an error with e_. */
     bool is_spoilt = words.any & (WORD_SPOILER | WORD_IDENTIFIER) || strncmp(name, "e_", 2) == 0;
     enum role role = role_of(&words);
+    const struct unit *unit = words.unit;
+    if (unit == NULL &&
+        (role == LONGITUDE || (role == LATITUDE && !unit_is_hours(words.inner_unit))))
+        unit = words.inner_unit;
     /* A Länge (cm) is a length. */
-    is_spoilt |= role_is_angle(role) && words.unit != NULL && words.unit->kind != UNIT_ANGLE;
+    is_spoilt |= role_is_angle(role) && unit != NULL && unit->kind != UNIT_ANGLE;
     bool is_vague = words.any & WORD_VAGUE && words.count == 1;
     return (struct meaning){
-        .unit = words.unit,
+        .unit = unit,
         .role = is_spoilt ? NO_ROLE : role,
         .frame = words.any & WORD_GALACTIC   ? GALACTIC
                  : words.any & WORD_ECLIPTIC ? ECLIPTIC
@@ -187,7 +203,8 @@ struct meaning names_interpret(const char *name)
         .is_qualified = words.telling > 1 || words.any & WORD_UNLISTED || is_vague,
         .is_vague = is_vague,
         .is_in_hours = words.any & WORD_HOURS,
-        .is_position = words.any & WORD_POSITION && !is_spoilt,
+        .is_height = words.any & WORD_HEIGHT && words.telling == 1,
+        .is_position = words.last_of_letters & WORD_POSITION,
         .is_preferred = words.any & (WORD_POSITION | WORD_PREFERRED),
         .is_identifier = words.any & WORD_IDENTIFIER,
         .is_own_identifier = words.any & WORD_IDENTIFIER && words.count == words.numbers + 1,

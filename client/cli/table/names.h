@@ -37,12 +37,13 @@ enum sky_frame {
 
 /* Zeroed is a name that tells nothing. */
 struct meaning {
-    const struct unit *unit; /* that it ends with, or NULL */
+    const struct unit *unit; /* that it states, or NULL */
     enum role role;
     enum sky_frame frame;
     bool is_qualified;      /* as pickup_lon is, which ranks after lon */
     bool is_vague;          /* as b is, which need be no latitude */
     bool is_in_hours;       /* if it is sexagesimal */
+    bool is_height;         /* as depth is, which may be z */
     bool is_position;       /* as embedding is */
     bool is_preferred;      /* among vectors, as that and pos are */
     bool is_identifier;     /* as source_id is */
@@ -55,6 +56,9 @@ struct meaning names_interpret(const char *name);
 
 /* Returns NULL unless the text, which may be NULL, spells a unit of the list. */
 const struct unit *names_find_unit(const char *text);
+
+/* It may be NULL. */
+bool unit_is_hours(const struct unit *unit);
 
 static inline bool role_is_angle(enum role role)
 {

@@ -19,10 +19,11 @@ static bool refuse_rivals(const struct table *table, uint32_t one, uint32_t othe
 
 /* ---- Columns with roles ---- */
 
-/* The least is best. */
+/* The least is best. Each of these outweighs all those after it. */
 static unsigned rank_of(const struct column *column)
 {
-    return 2U * column->meaning.is_qualified + (column->content != CONTENT_NUMBERS);
+    return 8U * (column->content == CONTENT_NOTHING) + 4U * column->is_component +
+           2U * column->meaning.is_qualified + (column->content != CONTENT_NUMBERS);
 }
 
 struct best position_find_role(const struct table *table, enum role role, enum sky_frame frame,
@@ -71,6 +72,10 @@ static struct roles find_axes(const struct table *table)
             break;
         axes.count++;
     }
+    /* A WKT point lends no z to other columns. */
+    if (axes.count == AXES && table->columns[axes.each[2].column].is_component &&
+        !table->columns[axes.each[0].column].is_component)
+        axes.count--;
     return axes.count >= 2 ? axes : (struct roles){0};
 }
 
@@ -87,13 +92,28 @@ static struct roles find_angles(const struct table *table, enum sky_frame prefer
     return (struct roles){0};
 }
 
+/* Whether the next column has the rest of its angle: the minutes, or the hemisphere. */
+static bool is_continued(const struct table *table, uint32_t column)
+{
+    const struct column *each = &table->columns[column], *next = each + 1;
+    return role_is_angle(each->meaning.role) && each->content == CONTENT_NUMBERS &&
+           column + 1 < table->width &&
+           (next->has_hemispheres || (each->is_whole && next->meaning.role == each->meaning.role));
+}
+
 static bool take_roles(struct table *table, const struct roles *roles)
 {
     table->taken.count = 0;
     for (const struct best *best = roles->each; best < roles->each + roles->count; best++) {
+        const struct column *column = &table->columns[best->column];
         if (best->rival != NO_COLUMN)
             return refuse_rivals(table, best->column, best->rival);
-        columns_add(&table->taken, best->column);
+        if (is_continued(table, best->column))
+            return COMPLAIN("%s: column '%s' seems to go on in the next; join them in one cell, or "
+                            "to take it as it is, choose by --columns",
+                            table->input.name, column->name);
+        bool is_absent = column->meaning.role == Z_AXIS && column->content == CONTENT_NOTHING;
+        columns_add(is_absent ? &table->empty : &table->taken, best->column);
     }
     return true;
 }
@@ -123,7 +143,7 @@ struct vector {
 /* Of what comes before the number in e12 or pos[0]; or SIZE_MAX. */
 static size_t stem_length(const struct column *column)
 {
-    if (column->name == NULL || column->content != CONTENT_NUMBERS || column->is_left_out)
+    if (column->name == NULL || column->content == CONTENT_VECTORS || column->is_left_out)
         return SIZE_MAX;
     size_t end = strlen(column->name);
     end -= end > 0 && column->name[end - 1] == ']';
@@ -146,13 +166,22 @@ static uint32_t run_length(const struct table *table, uint32_t first)
     return count;
 }
 
+static bool has_numbers(const struct column *columns, uint32_t count)
+{
+    uint32_t numbers = 0;
+    for (uint32_t i = 0; i < count; i++)
+        numbers += columns[i].content == CONTENT_NUMBERS;
+    return 2 * numbers > count;
+}
+
 static struct vector find_vector(const struct table *table)
 {
     struct vector best = {0};
     for (uint32_t first = 0, count; first < table->width; first += count) {
         const struct column *column = &table->columns[first];
         count = run_length(table, first);
-        if (count < 2 || (count < SHORTEST_SPREAD_VECTOR && strchr(column->name, '[') == NULL))
+        if (count < 2 || (count < SHORTEST_SPREAD_VECTOR && strchr(column->name, '[') == NULL) ||
+            !has_numbers(column, count))
             continue;
         if (best.count == 0 || column->meaning.is_preferred > best.is_preferred)
             best = (struct vector){first, count, NO_COLUMN, column->meaning.is_preferred};
@@ -174,7 +203,10 @@ static bool take_vector(struct table *table, const struct vector *vector)
 
 static bool is_identifier(const struct column *column)
 {
-    return column->meaning.is_identifier || (column->meaning.is_serial && column->is_whole);
+    const struct meaning *meaning = &column->meaning;
+    return meaning->is_identifier ||
+           (meaning->is_serial && column->is_whole && column->content == CONTENT_NUMBERS &&
+            meaning->role == NO_ROLE);
 }
 
 void position_leave_out_kept(struct table *table, uint32_t dimensions)
@@ -191,7 +223,15 @@ void position_leave_out_kept(struct table *table, uint32_t dimensions)
 static bool looks_like_position(const struct column *column)
 {
     return !column->is_left_out && column->content != CONTENT_NUMBERS &&
-           (column->meaning.is_position || column->has_latitudes);
+           !column->meaning.is_identifier && (column->meaning.is_position || column->has_positions);
+}
+
+static void leave_out_identifiers(struct table *table)
+{
+    for (uint32_t column = 0; column < table->width; column++) {
+        if (is_identifier(&table->columns[column]))
+            coordinates_leave_out(table, column);
+    }
 }
 
 static bool take_leftovers(struct table *table, const struct purpose *purpose)
@@ -202,61 +242,94 @@ static bool take_leftovers(struct table *table, const struct purpose *purpose)
                             "choose the coordinates by --columns",
                             table->input.name, columns_title(table, column).text);
     }
-    for (uint32_t column = 0; column < table->width; column++) {
-        if (is_identifier(&table->columns[column]))
-            coordinates_leave_out(table, column);
-    }
     position_leave_out_kept(table, purpose->dimensions);
-    table->takes_all = true;
+    columns_note_empty(table);
     return true;
 }
 
 /* ---- Flat metrics ---- */
 
+/* Whether those columns start with integers, and go on with three of fractions. */
+static bool may_start_with_ids(const struct table *table, const struct selection *numbers)
+{
+    uint32_t whole = 0, fractions = 0;
+    while (whole < numbers->count && table->columns[numbers->columns[whole]].is_whole)
+        whole++;
+    while (whole + fractions < numbers->count &&
+           !table->columns[numbers->columns[whole + fractions]].is_whole)
+        fractions++;
+    return whole > 0 && whole < AXES && fractions >= AXES;
+}
+
 /* XYZ has three axes, whatever they are called. Colours and normals may follow. */
 static bool take_three_axes(struct table *table, const struct roles *named)
 {
-    if (!take_roles(table, named))
-        return false;
-    bool *is_taken = columns_mark(table, &table->taken);
-    uint32_t spare = NO_COLUMN;
-    for (uint32_t column = table->first_axis; column < table->width && spare == NO_COLUMN;
-         column++) {
-        const struct column *each = &table->columns[column];
-        if (is_taken[column] || each->content != CONTENT_NUMBERS || each->is_left_out ||
-            is_identifier(each))
-            continue;
-        if (table->taken.count < AXES)
-            columns_add(&table->taken, column);
-        else
-            spare = column;
+    for (uint32_t column = 0; column < MIN(table->first_axis, table->width); column++) {
+        if (table->columns[column].meaning.role == NO_ROLE)
+            coordinates_leave_out(table, column);
     }
-    free(is_taken);
-    if (named->count > 0 || spare == NO_COLUMN || table->first_axis > 0)
-        return true;
-    const uint32_t *taken = table->taken.columns;
-    const struct column *columns = table->columns;
-    return !columns[taken[0]].is_whole || columns[taken[1]].is_whole || columns[spare].is_whole ||
-           COMPLAIN("%s: column %u has integers before three columns of fractions, so it could be "
-                    "x, or an id or a type; choose by --columns",
-                    table->input.name, taken[0]);
+    if (named->count == 0 && may_start_with_ids(table, &table->taken))
+        return COMPLAIN("%s: column %u has integers before three columns of fractions, so it could "
+                        "be x, or an id or a type; choose by --columns",
+                        table->input.name, table->taken.columns[0]);
+    const struct selection numbers = table->taken;
+    table->taken = (struct selection){0};
+    bool ok = take_roles(table, named), *is_named = columns_mark(table, &table->taken);
+    for (uint32_t j = 0; j < numbers.count && table->taken.count < AXES; j++) {
+        if (!is_named[numbers.columns[j]])
+            columns_add(&table->taken, numbers.columns[j]);
+    }
+    free(is_named);
+    free(numbers.columns);
+    return ok;
+}
+
+/* Beside x and y alone, a height is z. Among other numbers it may be a tree's, or a picture's. */
+static bool add_height(const struct table *table, struct roles *axes)
+{
+    for (uint32_t j = 0; axes->count < AXES && j < table->taken.count; j++) {
+        uint32_t column = table->taken.columns[j];
+        if (!table->columns[column].meaning.is_height)
+            continue;
+        if (table->taken.count > AXES)
+            return COMPLAIN("%s: column '%s' may be its z, or may not; choose by --columns",
+                            table->input.name, table->columns[column].name);
+        axes->each[axes->count++] = (struct best){column, NO_COLUMN};
+    }
+    return true;
+}
+
+/* A pair such as a picture's size is no position of a table that has as many other numbers. */
+static bool check_outnumbers(const struct table *table, const struct vector *vector)
+{
+    uint32_t others = 0, other = NO_COLUMN;
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        if (table->taken.columns[j] - vector->first >= vector->count) {
+            other = table->taken.columns[j];
+            others++;
+        }
+    }
+    return vector->count >= 2 * others || refuse_rivals(table, vector->first, other);
 }
 
 static bool take_flat(struct table *table, const struct purpose *purpose, enum sky_frame frame)
 {
-    const struct roles axes = find_axes(table);
+    struct roles axes = find_axes(table);
     if (table->first_axis != NO_COLUMN)
         return take_three_axes(table, &axes);
     if (table->is_cloud && axes.count > 0)
         return take_roles(table, &axes);
 
     const struct vector vector = find_vector(table);
-    if (vector.count > 0 && (axes.count == 0 || purpose->metric == KNND_COSINE))
+    if (vector.count > 0 && purpose->metric == KNND_COSINE)
         return take_vector(table, &vector);
-    if (vector.is_preferred)
+    if (axes.count > 0 && vector.is_preferred)
         return refuse_rivals(table, axes.each[0].column, vector.first);
     if (axes.count > 0)
-        return take_in_table_order(table, &axes);
+        return add_height(table, &axes) && take_in_table_order(table, &axes);
+    if (vector.count > 0)
+        return (vector.is_preferred || check_outnumbers(table, &vector)) &&
+               take_vector(table, &vector);
 
     const struct roles angles = find_angles(table, frame, false);
     return angles.count > 0 ? take_in_table_order(table, &angles) : take_leftovers(table, purpose);
@@ -278,18 +351,18 @@ static bool take_axes_as_angles(struct table *table, struct roles axes)
                      table->input.name));
 }
 
-/* Returns whether there are any. */
+/* Returns whether there are enough of them. One alone is more likely a time. */
 static bool take_sexagesimal(struct table *table)
 {
-    uint32_t count = 0;
+    struct selection found = {0};
     for (uint32_t column = 0; column < table->width; column++) {
-        const struct column *each = &table->columns[column];
-        if (each->content == CONTENT_ANGLES && !each->is_left_out) {
-            table->taken.count = count++;
-            columns_add(&table->taken, column);
-        }
+        if (table->columns[column].content == CONTENT_ANGLES && !table->columns[column].is_left_out)
+            columns_add(&found, column);
     }
-    return count > 0;
+    bool are_enough = found.count >= 2;
+    free(are_enough ? table->taken.columns : found.columns);
+    table->taken = are_enough ? found : table->taken;
+    return are_enough;
 }
 
 /* Of a name such as ra, which its fellow should have had too. Or NO_COLUMN. */
@@ -326,5 +399,6 @@ static bool take_sphere(struct table *table, const struct purpose *purpose, enum
 
 bool position_take(struct table *table, const struct purpose *purpose, enum sky_frame frame)
 {
+    leave_out_identifiers(table);
     return (purpose->metric == KNND_SPHERE ? take_sphere : take_flat)(table, purpose, frame);
 }

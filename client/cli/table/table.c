@@ -99,6 +99,7 @@ void table_close(struct table *table)
     }
     free(table->columns);
     free(table->taken.columns);
+    free(table->empty.columns);
     free(table->kept.columns);
     free(table->conversions);
     input_close(&table->input);
@@ -114,7 +115,8 @@ bool table_is_point(const struct table *table, const struct table_rows *rows, si
 }
 
 /* A value beyond ±90 is a longitude, so one in the first column shows their order. */
-static bool check_order(struct table *table, const void *places, size_t rows, bool is_last)
+static bool check_longitude_first(struct table *table, const void *places, size_t rows,
+                                  bool is_last)
 {
     for (size_t row = 0; table->order.is_in_doubt && row < rows; row++) {
         double first = real_get(table->type, places, 2 * row);
@@ -130,6 +132,18 @@ static bool check_order(struct table *table, const void *places, size_t rows, bo
                     table->input.name, first.text, second.text, second.text, first.text);
 }
 
+/* Any longitude wraps, so a column that only seems to be in hours would go unnoticed. */
+static bool check_hours(const struct table *table, const void *places, size_t rows)
+{
+    bool is_in_hours = table->conversions[0].scale == DEGREES_IN_HOUR;
+    for (size_t row = 0; is_in_hours && row < rows; row++) {
+        if (fabs(real_get(table->type, places, 2 * row)) > 360)
+            return COMPLAIN("%s, row %" PRIu64 ": its longitude " TOO_MANY_HOURS, table->input.name,
+                            table->rows_read + row);
+    }
+    return true;
+}
+
 bool table_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows)
 {
     *rows = 0;
@@ -137,8 +151,10 @@ bool table_read(struct table *table, const struct table_rows *to, size_t capacit
         kept_empty(to->kept);
     if (to->texts != NULL)
         texts_empty(to->texts);
-    bool ok = table->width == 0 || (table->format->read(table, to, capacity, rows) &&
-                                    check_order(table, to->points, *rows, *rows < capacity));
+    bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);
+    if (ok && table->is_sphere)
+        ok = check_hours(table, to->points, *rows) &&
+             check_longitude_first(table, to->points, *rows, *rows < capacity);
     for (size_t row = 0; ok && to->radii != NULL && row < *rows; row++) {
         bool is_needed = !isnan(to->radii[row]) || table_is_point(table, to, row);
         to->radii[row] = is_needed ? to->radii[row] * table->radius_scale : 0;

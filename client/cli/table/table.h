@@ -12,6 +12,7 @@
 
 #define NO_COLUMN UINT32_MAX
 #define AXES 3
+#define LONGEST_UNIT 63 /* that an index keeps */
 
 /* Columns are given by name or by number. */
 struct table_options {
@@ -40,7 +41,8 @@ struct column {
     enum role role_of_cells; /* as 52.52N or a WKT point shows */
     bool is_narrow;          /* floats, which float32 holds */
     bool is_whole;           /* integers, as far as the start of the file shows */
-    bool has_latitudes;      /* or other angles with a sign, which no time of day has */
+    bool has_positions;   /* text such as -02:27:30 or 1.5, 2.5, which a guess must not pass over */
+    bool has_hemispheres; /* only the letters N, S, E and W */
     bool has_undecoded_name;
     bool is_left_out; /* of any guess */
 
@@ -60,7 +62,7 @@ struct table {
     knnd_dtype type;
     struct selection taken; /* the coordinates */
     bool guessed;           /* nobody chose those */
-    bool takes_all;         /* and they are simply all the numbers */
+    struct selection empty; /* columns that would be among them, but have no value near the start */
     struct selection kept;
     uint32_t label_column, radius_column; /* or NO_COLUMN */
     uint64_t rows;                        /* or UNKNOWN */
@@ -68,14 +70,16 @@ struct table {
     uint64_t rows_withheld;
     const char *if_missing; /* as its purpose has it */
 
-    const char *unit;               /* that the coordinates are read in, or NULL */
+    /* That the coordinates are read in, or each one's joined by commas, or empty. */
+    char unit[LONGEST_UNIT + 1];
     struct conversion *conversions; /* [dimension] */
     double radius_scale;
     bool is_scaled; /* some conversion is more than a copy */
     bool is_sphere;
     /* Where no name tells a sphere's longitude from its latitude, the values have to. */
     struct {
-        bool is_in_doubt, matters;
+        bool is_in_doubt;
+        bool matters; /* some row has two values that differ */
     } order;
 
     /* The file as a whole. */

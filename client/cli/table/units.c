@@ -1,17 +1,19 @@
 #include "client/cli/table/units.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "client/cli/table/columns.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
+#define LONGEST_ON_EARTH 2000 /* of units, in metres */
 #define WRAPPING " \t[]()\"'"
-#define LONGEST_UNIT 63 /* that an index keeps */
 
 char *units_copy(const char *text)
 {
     text += strspn(text, WRAPPING);
+    text += strncasecmp(text, "decimal ", strlen("decimal ")) == 0 ? strlen("decimal ") : 0;
     size_t length = strlen(text);
     while (length > 0 && strchr(WRAPPING, text[length - 1]) != NULL)
         length--;
@@ -22,7 +24,8 @@ char *units_copy(const char *text)
     return copy;
 }
 
-/* What a value in one unit is multiplied by to be in the other, or NaN. No unit is like any. */
+/* What a value in one unit is multiplied by to be in the other, or NaN. It is 1 if either is NULL.
+ */
 static double factor(const char *from, const char *to, bool is_on_earth)
 {
     const struct unit *source = names_find_unit(from), *target = names_find_unit(to);
@@ -31,14 +34,15 @@ static double factor(const char *from, const char *to, bool is_on_earth)
     double ratio = source->size / target->size, degree = WIRE_EARTH_RADIUS * M_PI / 180;
     if (source->kind == target->kind)
         return ratio;
-    if (!is_on_earth || source->kind == UNIT_PIXEL)
+    /* A megaparsec is a length too, but none along the Earth. */
+    if (!is_on_earth || source->kind == UNIT_PIXEL || source->size > LONGEST_ON_EARTH)
         return NAN;
     return source->kind == UNIT_LENGTH ? ratio / degree : ratio * degree;
 }
 
 static bool is_hours(const char *unit)
 {
-    return unit != NULL && factor(unit, "hourangle", false) == 1;
+    return unit_is_hours(names_find_unit(unit));
 }
 
 /* ---- What the columns have ---- */
@@ -60,11 +64,29 @@ static const char *unit_of(const struct table *table, uint32_t column)
     return is_measure && each->meaning.unit != NULL ? each->meaning.unit->name : NULL;
 }
 
-static enum role role_of(const struct table *table, uint32_t dimension)
+static enum role role_taken(const struct table *table, uint32_t dimension)
 {
     if (table->is_sphere)
         return dimension == 0 ? LONGITUDE : LATITUDE;
     return table->columns[table->taken.columns[dimension]].meaning.role;
+}
+
+static uint32_t count_items(const char *list)
+{
+    uint32_t count = 1;
+    for (; *list != '\0'; list++)
+        count += *list == ',';
+    return count;
+}
+
+/* That unit of a list with commas, in which one stands for all. As units_copy(). */
+static char *copy_item(const char *list, uint32_t nth)
+{
+    for (const char *comma; nth > 0 && (comma = strchr(list, ',')) != NULL; nth--)
+        list = comma + 1;
+    char *item = must(strndup(list, strcspn(list, ","))), *unit = units_copy(item);
+    free(item);
+    return unit;
 }
 
 static bool take_given_units(struct table *table)
@@ -72,38 +94,62 @@ static bool take_given_units(struct table *table)
     const char *given = table->given_units;
     if (given == NULL || ignores_units(table))
         return true;
-    uint32_t count = 1;
-    for (const char *at = given; (at = strchr(at, ',')) != NULL; at++)
-        count++;
+    uint32_t count = count_items(given);
     if (count != 1 && count != table->taken.count)
         return COMPLAIN("%s: it has %u coordinates, but --column-units has %u units",
                         table->input.name, table->taken.count, count);
     for (uint32_t j = 0; j < table->taken.count; j++) {
         struct column *column = &table->columns[table->taken.columns[j]];
-        char *word = must(strndup(given, strcspn(given, ",")));
         free(column->unit);
+        column->unit = copy_item(given, j);
         /* Hours for both are meant for the longitude. */
-        column->unit = units_copy(role_of(table, j) == LATITUDE && is_hours(word) ? "deg" : word);
-        given += count > 1 ? strlen(word) + 1 : 0;
-        free(word);
+        if (role_taken(table, j) == LATITUDE && is_hours(column->unit)) {
+            free(column->unit);
+            column->unit = units_copy("deg");
+        }
     }
     return true;
 }
 
 /* ---- What they are converted to ---- */
 
-/* That of the first coordinate, if all the others can be converted to it; or NULL. */
-static const char *common_unit(const struct table *table)
+/* As an index keeps it, or empty. */
+static const char *spelling_of(const struct table *table, uint32_t dimension)
 {
-    const char *first = table->taken.count > 0 ? unit_of(table, table->taken.columns[0]) : NULL;
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        if (isnan(factor(unit_of(table, table->taken.columns[j]), first, false)))
-            return NULL;
+    const char *unit = unit_of(table, table->taken.columns[dimension]);
+    const struct unit *known = names_find_unit(unit);
+    if (unit_is_hours(known))
+        return role_taken(table, dimension) == LONGITUDE ? "deg" : unit;
+    return known != NULL ? known->name : unit != NULL ? unit : "";
+}
+
+/* Whether they are a position whose columns can all be converted to the first's unit. Features,
+ * such as a height in metres and a width in centimetres, keep the scales that they were given. */
+static bool takes_first_unit(const struct table *table)
+{
+    const char *first = unit_of(table, table->taken.columns[0]);
+    bool takes = true;
+    for (uint32_t j = 0; takes && j < table->taken.count; j++) {
+        const struct column *column = &table->columns[table->taken.columns[j]];
+        bool is_position = column->meaning.role != NO_ROLE || column->meaning.is_height ||
+                           table->first_axis != NO_COLUMN;
+        takes =
+            strcmp(spelling_of(table, j), spelling_of(table, 0)) == 0 ||
+            (is_position && !isnan(factor(unit_of(table, table->taken.columns[j]), first, false)));
     }
-    const struct unit *known = names_find_unit(first);
-    if (known != NULL)
-        return is_hours(first) ? "deg" : known->name;
-    return first != NULL && strlen(first) <= LONGEST_UNIT ? first : NULL;
+    return takes;
+}
+
+static void choose_unit(struct table *table)
+{
+    struct buffer units = {0};
+    for (uint32_t j = 0, count = takes_first_unit(table) ? 1 : table->taken.count; j < count; j++) {
+        buffer_add(&units, ",", j > 0);
+        buffer_add(&units, spelling_of(table, j), strlen(spelling_of(table, j)));
+    }
+    if (units.size <= LONGEST_UNIT)
+        memcpy(table->unit, units.bytes, units.size);
+    free(units.bytes);
 }
 
 static bool refuse_unit(const struct table *table, uint32_t column, const char *wanted)
@@ -115,41 +161,47 @@ static bool refuse_unit(const struct table *table, uint32_t column, const char *
         column == table->radius_column ? "--column-units none" : "--column-units");
 }
 
-static enum angle_base base_of(const struct column *column, enum role role, const char *unit)
+/* Catalogues say "deg" of a right ascension that they write in hours too, so that settles nothing.
+ */
+static enum angle_base base_of(const struct table *table, uint32_t dimension)
 {
+    const struct column *column = &table->columns[table->taken.columns[dimension]];
+    const char *unit = unit_of(table, table->taken.columns[dimension]);
+    bool is_degrees = unit != NULL && factor(unit, "deg", false) == 1;
+    bool is_said = table->given_units != NULL || column->meaning.unit != NULL;
     if (is_hours(unit))
         return BASE_HOURS;
-    if (role == LATITUDE || (unit != NULL && factor(unit, "deg", false) == 1))
+    if (role_taken(table, dimension) == LATITUDE || (is_degrees && is_said))
         return BASE_DEGREES;
-    if (column->meaning.role == NO_ROLE)
-        return BASE_UNKNOWN;
-    return column->meaning.is_in_hours ? BASE_HOURS : BASE_DEGREES;
+    if (column->meaning.is_in_hours)
+        return is_degrees ? BASE_UNKNOWN : BASE_HOURS;
+    return is_degrees || column->meaning.role != NO_ROLE ? BASE_DEGREES : BASE_UNKNOWN;
 }
 
 static bool settle_coordinate(struct table *table, uint32_t dimension)
 {
     uint32_t column = table->taken.columns[dimension];
-    const struct column *each = &table->columns[column];
-    const char *unit = unit_of(table, column);
-    enum role role = role_of(table, dimension);
+    char *wanted = copy_item(table->unit, dimension);
     struct conversion *conversion = &table->conversions[dimension];
     *conversion = (struct conversion){
-        .scale = factor(unit, table->unit, false),
-        .degree = factor("deg", table->unit, false),
-        .base = base_of(each, role, unit),
+        .scale = factor(unit_of(table, column), wanted, false),
+        .degree = factor("deg", wanted, false),
+        .base = base_of(table, dimension),
     };
-    if (role_is_angle(role) && !isnan(conversion->degree))
-        conversion->role = role;
+    if (role_is_angle(role_taken(table, dimension)) && !isnan(conversion->degree))
+        conversion->role = role_taken(table, dimension);
     table->is_scaled |= conversion->scale != 1;
-    return !isnan(conversion->scale) || refuse_unit(table, column, table->unit);
+    bool ok = !isnan(conversion->scale) || refuse_unit(table, column, wanted);
+    free(wanted);
+    return ok;
 }
 
 static bool settle_radii(struct table *table, const struct purpose *purpose)
 {
     uint32_t column = table->radius_column;
-    const char *unit = unit_of(table, column);
-    const char *wanted =
-        table->is_sphere && purpose->distance_unit != NULL ? purpose->distance_unit : table->unit;
+    const char *unit = unit_of(table, column), *wanted = *table->unit != '\0' ? table->unit : NULL;
+    if (table->is_sphere && purpose->distance_unit != NULL)
+        wanted = purpose->distance_unit;
     /* A radius_m beside a plain x and y is ordinary, but not a file that states only that unit. */
     if (wanted == NULL && unit != NULL && unit == table->columns[column].unit)
         return refuse_unit(table, column, "the coordinates, which have no unit");
@@ -161,15 +213,16 @@ bool units_settle(struct table *table, const struct purpose *purpose)
 {
     if (!take_given_units(table))
         return false;
-    table->unit = table->is_sphere        ? "deg"
-                  : purpose->unit != NULL ? purpose->unit
-                                          : common_unit(table);
+    if (table->is_sphere || purpose->unit != NULL)
+        snprintf(table->unit, sizeof table->unit, "%s", table->is_sphere ? "deg" : purpose->unit);
+    else
+        choose_unit(table);
     table->conversions = allocate(table->taken.count, sizeof *table->conversions);
     for (uint32_t j = 0; j < table->taken.count; j++) {
         if (!settle_coordinate(table, j))
             return false;
     }
-    if (table->is_sphere && table->conversions[0].base == BASE_HOURS)
+    if (table->conversions[0].base == BASE_HOURS)
         table->order.is_in_doubt = false;
     return table->radius_column == NO_COLUMN || settle_radii(table, purpose);
 }

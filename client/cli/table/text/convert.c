@@ -93,10 +93,9 @@ static bool check_left_out(const struct table *table)
 {
     const struct csv *csv = table->reader;
     double value;
-    for (uint32_t column = 0; table->takes_all && column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NOTHING &&
-            !table->columns[column].is_left_out &&
-            cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_NUMBER)
+    for (uint32_t i = 0; i < table->empty.count; i++) {
+        uint32_t column = table->empty.columns[i];
+        if (cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_NUMBER)
             return refuse_cell(
                 table, column,
                 "is in a column that was left out as empty; choose the columns by --columns");

@@ -90,8 +90,8 @@ static bool open_csv(struct table *table, const struct hints *hints)
         judge_unnamed(table, has_rows);
     }
     table->first_axis = xyz_find_position(table, &dialect, hints, &layout);
-    if (!hints->has_prose && !((hints->units != NULL || ecsv_find_units(table)) &&
-                               survey_vectors(table, &dialect, hints, layout.first_line)))
+    if (!hints->has_prose &&
+        !(ecsv_find_units(table) && survey_vectors(table, &dialect, hints, layout.first_line)))
         return false;
     *csv = (struct csv){
         .hints = *hints,

@@ -75,7 +75,8 @@ bool ecsv_find_units(struct table *table)
     }
     yaml_parser_delete(&parser);
     free(header.bytes);
-    return ok || COMPLAIN("%s: its ECSV header is damaged, or is not of its %u columns, so their "
-                          "units are unknown; --column-units states them",
-                          table->input.name, table->width);
+    return ok || table->given_units != NULL ||
+           COMPLAIN("%s: its ECSV header is damaged, or is not of its %u columns, so their "
+                    "units are unknown; --column-units states them",
+                    table->input.name, table->width);
 }

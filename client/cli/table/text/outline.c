@@ -1,14 +1,20 @@
 #include "client/cli/table/text/outline.h"
 
+#include <stdio.h>
+
 #include "client/cli/table/text/survey.h"
 
 static bool is_known_unit(const char *text, size_t length)
 {
-    static const char *const units[] = {
-        "m",   "mm",     "cm",     "km",        "ft",     "px",      "s",      "d",
-        "h",   "yr",     "deg",    "\u00b0",    "rad",    "degrees", "meters", "metres",
-        "mas", "arcsec", "arcmin", "mag",       "pc",     "kpc",     "Mpc",    "Jy",
-        "mJy", "h:m:s",  "d:m:s",  "hourangle", "radians"};
+    /* Not all of column_names.txt: "miles" and "PC" are as likely to be names. */
+    static const char *const units[] = {"m",   "mm", "cm",  "km",  "ft",     "um",
+                                        "px",  "s",  "d",   "yr",  "meters", "metres",
+                                        "mag", "pc", "kpc", "Mpc", "Jy",     "mJy"};
+    char word[16];
+    snprintf(word, sizeof word, "%.*s", (int)length, text);
+    const struct unit *unit = names_find_unit(word);
+    if (unit != NULL && unit->kind == UNIT_ANGLE)
+        return true;
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
         if (strlen(units[i]) == length && strncmp(text, units[i], length) == 0)
             return true;

@@ -6,6 +6,8 @@
 #include "client/cli/table/format.h"
 #include "client/cli/table/text/vector.h"
 
+#define DIGITS "0123456789"
+
 /* After this many numbers, a column needs no further look. */
 #define CONVINCING 64
 /* Of a vector's name, so that a thousand components' names fit an index. */
@@ -24,10 +26,22 @@ enum content survey_text(const char *text)
 /* Of one column's cells. */
 struct tally {
     size_t cells[CELL_NUMBER + 1];
-    size_t angles, vectors; /* among the text */
-    enum role role;         /* that an angle showed */
-    bool has_latitudes, has_fractions;
+    size_t angles, vectors, positions, hemispheres; /* among the text */
+    enum role role;                                 /* that an angle showed */
+    bool has_fractions;
 };
+
+/* Whether it has two numbers or more with a fraction each, as a date or a version has not. */
+static bool has_coordinates(const char *text)
+{
+    unsigned found = 0;
+    while (found < 2 && (text = strpbrk(text, DIGITS)) != NULL) {
+        size_t whole = strspn(text, DIGITS), length = strspn(text, DIGITS ".");
+        found += length > whole + 1 && whole + 1 + strspn(text + whole + 1, DIGITS) == length;
+        text += length;
+    }
+    return found == 2;
+}
 
 static void count_cell(struct tally *tally, const char *text, struct notation notation)
 {
@@ -36,12 +50,15 @@ static void count_cell(struct tally *tally, const char *text, struct notation no
     enum cell cell = cell_parse(text, notation, &value);
     enum content content = cell == CELL_TEXT ? survey_text(text) : CONTENT_NUMBERS;
     tally->cells[cell]++;
-    tally->has_fractions |= cell == CELL_NUMBER && text[strspn(text, "+-0123456789")] != '\0';
+    tally->has_fractions |= cell == CELL_NUMBER && text[strspn(text, "+-" DIGITS)] != '\0';
     tally->vectors += content == CONTENT_VECTORS;
     if (content == CONTENT_ANGLES && angle_parse(text, &angle)) {
         tally->angles++;
         tally->role = angle.role != NO_ROLE ? angle.role : tally->role;
-        tally->has_latitudes |= angle.role == LATITUDE || angle.is_signed;
+        tally->positions += angle.role == LATITUDE || angle.is_declination;
+    } else if (content == CONTENT_TEXT) {
+        tally->positions += has_coordinates(text);
+        tally->hemispheres += text[1] == '\0' && strchr("NSEW", *text) != NULL;
     }
 }
 
@@ -90,7 +107,11 @@ size_t survey_columns(struct table *table, const struct dialect *dialect, const 
         struct column *each = &table->columns[column];
         each->content = rows > 0 ? content_of(&seen[column]) : CONTENT_NUMBERS;
         each->is_whole = !seen[column].has_fractions;
-        each->has_latitudes = each->content == CONTENT_ANGLES && seen[column].has_latitudes;
+        size_t texts = seen[column].cells[CELL_TEXT];
+        /* Declinations need not all have a sign. */
+        each->has_positions =
+            seen[column].positions > (each->content == CONTENT_ANGLES ? 0 : texts / 2);
+        each->has_hemispheres = texts > 0 && seen[column].hemispheres == texts;
         each->role_of_cells = each->content != CONTENT_TEXT ? seen[column].role : NO_ROLE;
     }
     free(seen);
@@ -151,15 +172,30 @@ static bool split(struct table *table, uint32_t column, struct sample *sample)
     return ok;
 }
 
+static bool may_hold_vectors(const struct column *column)
+{
+    if (column->content == CONTENT_TEXT && column->has_positions)
+        return true;
+    return column->content == CONTENT_VECTORS ||
+           (column->content != CONTENT_NUMBERS && names_interpret(column->name).is_position);
+}
+
+/* By a list of columns, which may be NULL. */
+static bool may_be_chosen(const struct column *column, uint32_t number, const char *list)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%u", number);
+    return list == NULL || strstr(list, digits) != NULL ||
+           (column->name != NULL && strcasestr(list, column->name) != NULL);
+}
+
 bool survey_vectors(struct table *table, const struct dialect *dialect, const struct hints *hints,
                     uint64_t first_line)
 {
     bool ok = true;
     for (uint32_t column = 0; ok && column < dialect->width; column++) {
         const struct column *each = &table->columns[column];
-        bool is_words = each->content == CONTENT_TEXT || each->content == CONTENT_ANGLES;
-        if (each->content != CONTENT_VECTORS &&
-            !(is_words && names_interpret(each->name).is_position))
+        if (!may_hold_vectors(each) || !may_be_chosen(each, column, hints->columns))
             continue;
         struct sample sample;
         sample_open(&sample, &table->input, dialect->delimiter, hints);

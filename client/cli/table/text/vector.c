@@ -46,11 +46,27 @@ static bool take_point_tag(const char **text, bool *is_geographic, bool *has_mea
 /* The bracket that closes that one, or NUL if it is none. */
 static char closer_of(char opener)
 {
-    const char *found = opener != '\0' ? strchr(OPENERS, opener) : NULL;
-    return found != NULL ? CLOSERS[found - OPENERS] : '\0';
+    const char *found = strchr(OPENERS, opener);
+    return (char)(found != NULL ? CLOSERS[found - OPENERS] : '\0');
 }
 
-/* Takes the separator after it too. */
+/* Returns the one that it took: a comma, a semicolon, or else a space. */
+static char take_separator(const char **text)
+{
+    char mark = *(*text = skip_spaces(*text));
+    if (mark != ',' && mark != ';')
+        return ' ';
+    *text = skip_spaces(*text + 1);
+    return mark;
+}
+
+/* As the fields of 05 40 59.0 +12 27 30 are written, and no list's numbers. */
+static bool is_padded(const char *number)
+{
+    return *number == '+' ||
+           (number[*number == '-'] == '0' && isdigit((unsigned char)number[1 + (*number == '-')]));
+}
+
 static bool take_value(const char **text, double *value, bool *is_rounded)
 {
     const char *end = decimal_parse(*text, '.', value);
@@ -67,24 +83,25 @@ static bool take_value(const char **text, double *value, bool *is_rounded)
             return false;
         *is_rounded |= cell_rounds(cell, PLAIN_NOTATION, *value);
     }
-    *text = skip_spaces(*text + length);
-    *text = **text == ',' || **text == ';' ? skip_spaces(*text + 1) : *text;
+    *text += length;
     return true;
 }
 
 bool vector_is_apparent(const char *text)
 {
-    bool unused = false;
-    double value;
-    if (take_point_tag(&text, &unused, &unused))
+    bool unused = false, is_point = take_point_tag(&text, &unused, &unused);
+    if (is_point && *text != '(')
         return true;
+    /* Or a row that is not yet parted into cells could pass for one. */
     char closer = closer_of(*text);
-    if (closer == '\0' || text[strlen(text) - 1] != closer)
+    if (closer == '\0' || strchr(text, closer) != text + strlen(text) - 1)
         return false;
     text = skip_spaces(text + 1);
-    for (int i = 0; i < 2; i++) {
+    double value;
+    for (int i = 0; i < 2 && !is_point; i++) {
         if (!take_value(&text, &value, &unused))
             return false;
+        take_separator(&text);
     }
     return true;
 }
@@ -99,12 +116,18 @@ bool vector_parse(const char *text, struct vector_cell *vector)
     if (vector->is_point && *text != '(')
         return true;
 
-    char closer = closer_of(*text);
+    char closer = closer_of(*text), first = '\0';
     for (text = skip_spaces(text + (closer != '\0')); *text != closer;) {
         double value;
-        if (!take_value(&text, &value, &vector->is_rounded))
+        if ((closer == '\0' && is_padded(text)) || !take_value(&text, &value, &vector->is_rounded))
             return false;
         buffer_add(&vector->values, &value, sizeof value);
+        /* Two kinds of separator, as in [0,5 0,25], show that one is a decimal mark. */
+        char separator = take_separator(&text);
+        if (first == '\0')
+            first = separator;
+        else if (separator != first && *text != closer)
+            return false;
     }
     size_t length = vector_length(vector);
     if (vector->is_point && (length < 2 || length > 4))

@@ -25,17 +25,15 @@ static uint32_t find_listed_position(const char *remark)
     }
 }
 
-static uint32_t read_remark(const struct input *input)
+/* To free(). */
+static char *copy_remark(const struct input *input)
 {
     struct input sample = input_sample(input);
     const char *line = NULL;
     size_t length = 0;
     for (int number = 1; number <= REMARK_LINE; number++)
         input_line(&sample, &line, &length);
-    char *remark = must(strndup(line != NULL ? line : "", length));
-    uint32_t column = find_listed_position(remark);
-    free(remark);
-    return column;
+    return must(strndup(line != NULL ? line : "", length));
 }
 
 uint32_t xyz_find_position(const struct table *table, const struct dialect *dialect,
@@ -51,11 +49,12 @@ uint32_t xyz_find_position(const struct table *table, const struct dialect *dial
     sample_close(&sample);
     if (!has_remark)
         return NO_COLUMN;
-    uint32_t listed = read_remark(&table->input);
-    if (listed != NO_COLUMN)
-        return listed;
+    char *remark = copy_remark(&table->input);
+    uint32_t listed = find_listed_position(remark);
+    /* Below a blank line, wider rows may be a scan's, with colours. */
+    bool may_be_scan = remark[strspn(remark, " \t")] == '\0' && dialect->width > 1 + AXES;
+    free(remark);
     const struct column *type = table->columns;
-    return dialect->width > AXES && (type->content != CONTENT_NUMBERS || type->is_whole)
-               ? 1
-               : NO_COLUMN;
+    bool has_type = type->content != CONTENT_NUMBERS || (type->is_whole && !may_be_scan);
+    return listed != NO_COLUMN ? listed : has_type && dialect->width > AXES ? 1 : NO_COLUMN;
 }

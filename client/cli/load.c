@@ -230,7 +230,7 @@ static void say_changes(const struct load *load, const struct round *commits)
                 : "");
     table_say_withheld(table);
     if (table->type == KNND_F32 && knnd_index_dtype(index) == KNND_F64 && !table->is_sphere)
-        say("the index is f64, because the squares of some gaps would underflow f32");
+        say("the index is f64, because the squares of some gaps may underflow f32");
 }
 
 /* A server that has points refuses an empty index, so those commit first, and the others cannot

@@ -87,6 +87,13 @@ void columns_add(struct selection *selection, uint32_t column)
     selection->columns[selection->count++] = column;
 }
 
+bool columns_replace_if(bool condition, struct selection *old, const struct selection *new)
+{
+    free(condition ? old->columns : new->columns);
+    *old = condition ? *new : *old;
+    return condition;
+}
+
 bool *columns_mark(const struct table *table, const struct selection *selection)
 {
     bool *marks = allocate(table->width, sizeof *marks);

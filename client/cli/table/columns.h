@@ -24,6 +24,9 @@ char *columns_next_word(char **list);
 bool columns_take(const struct table *table, const char *list, struct selection *selection);
 void columns_add(struct selection *selection, uint32_t column);
 
+/* Frees whichever selection is not kept, and returns the condition. */
+bool columns_replace_if(bool condition, struct selection *old, const struct selection *new);
+
 /* For a table that gives all its numbers: makes any in a column that seemed empty an error. */
 void columns_note_empty(struct table *table);
 

@@ -1,11 +1,10 @@
 #include "client/cli/table/coordinates.h"
 
-#include <stdio.h>
-#include <sys/param.h>
-
 #include "client/cli/table/columns.h"
 #include "client/cli/table/encoding.h"
+#include "client/cli/table/namesakes.h"
 #include "client/cli/table/position.h"
+#include "client/cli/table/roles.h"
 #include "client/cli/table/units.h"
 
 void coordinates_leave_out(struct table *table, uint32_t column)
@@ -22,117 +21,36 @@ void coordinates_leave_out(struct table *table, uint32_t column)
     taken->count = count;
 }
 
-/* ---- The index's names ---- */
-
-/* A name may be of a WKT point's axis, which only its cells showed. */
-static struct meaning meaning_in_index(const struct purpose *purpose, uint32_t dimension)
-{
-    const char *name = purpose->names != NULL ? purpose->names[dimension] : NULL;
-    const char *axis = name != NULL ? strrchr(name, '.') : NULL;
-    const struct meaning meaning = names_interpret(name);
-    return meaning.role == NO_ROLE && axis != NULL ? names_interpret(axis) : meaning;
-}
-
-/* FRAMES unless the index's first two names say. */
-static enum sky_frame frame_of_index(const struct purpose *purpose)
-{
-    if (purpose->dimensions < 2)
-        return FRAMES;
-    const struct meaning first = meaning_in_index(purpose, 0),
-                         second = meaning_in_index(purpose, 1);
-    return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : FRAMES;
-}
-
-/* Maps have the longitude as x. */
-static enum role counterpart_of(enum role role)
-{
-    static const enum role counterparts[Z_AXIS + 1] = {
-        [LONGITUDE] = X_AXIS, [LATITUDE] = Y_AXIS, [X_AXIS] = LONGITUDE, [Y_AXIS] = LATITUDE};
-    return counterparts[role];
-}
-
-/* The column with that name of the index, or else on a flat metric its role. Or beyond the width.
- */
-static uint32_t find_namesake(const struct table *table, const struct purpose *purpose,
-                              uint32_t dimension)
-{
-    uint32_t column = columns_find_name(table, purpose->names[dimension]);
-    if (column != NO_COLUMN || purpose->metric == KNND_SPHERE)
-        return column;
-    const struct meaning meaning = meaning_in_index(purpose, dimension);
-    if (meaning.role == NO_ROLE || (meaning.is_vague && role_is_angle(meaning.role)))
-        return NO_COLUMN;
-    struct best best = position_find_role(table, meaning.role, meaning.frame, false);
-    if (best.column == NO_COLUMN && counterpart_of(meaning.role) != NO_ROLE)
-        best = position_find_role(table, counterpart_of(meaning.role), USUAL, false);
-    return best.rival == NO_COLUMN ? best.column : NO_COLUMN;
-}
-
-/* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
-static bool cuts_a_vector(const struct table *table, const struct selection *found)
-{
-    const char *first = table->columns[found->columns[0]].name;
-    size_t stem = strlen(first) - MIN(strlen(first), strlen("[0]"));
-    char next[300];
-    snprintf(next, sizeof next, "%.*s[%u]", (int)stem, first, found->count);
-    uint32_t column = columns_find_name(table, next);
-    return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
-}
-
-/* Returns whether there is one for each. */
-static bool take_namesakes(struct table *table, const struct purpose *purpose)
-{
-    struct selection found = {0};
-    bool *is_found = columns_mark(table, &found);
-    while (purpose->names != NULL && found.count < purpose->dimensions) {
-        uint32_t column = find_namesake(table, purpose, found.count);
-        if (column >= table->width || is_found[column] || table->columns[column].is_left_out ||
-            table->columns[column].content == CONTENT_OPAQUE)
-            break;
-        is_found[column] = true;
-        columns_add(&found, column);
-    }
-    free(is_found);
-    bool has_all =
-        found.count > 0 && found.count == purpose->dimensions && !cuts_a_vector(table, &found);
-    free(has_all ? table->taken.columns : found.columns);
-    table->taken = has_all ? found : table->taken;
-    return has_all;
-}
-
-/* A table of y,q must not be matched against an index of x,y. */
-static bool check_places(const struct table *table, const struct purpose *purpose)
-{
-    if (purpose->names == NULL || table->taken.count != purpose->dimensions)
-        return true;
-    const char *misplaced = NULL, *absent = NULL;
-    for (uint32_t j = purpose->dimensions; j-- > 0;) {
-        uint32_t column = find_namesake(table, purpose, j);
-        if (column >= table->width || table->columns[column].is_left_out)
-            absent = purpose->names[j];
-        else if (column != table->taken.columns[j] && purpose->metric != KNND_SPHERE)
-            misplaced = table->columns[column].name;
-    }
-    return misplaced == NULL ||
-           COMPLAIN("%s: column '%s' is not where the index has it, and no column is called '%s'; "
-                    "choose them by --columns",
-                    table->input.name, misplaced, absent != NULL ? absent : misplaced);
-}
-
 /* ---- Angles ---- */
 
 static bool check_metric(const struct table *table, const struct purpose *purpose,
                          const struct selection *among)
 {
-    return !purpose->is_metric_unsaid || !position_has_angles(table, among) ||
+    return !purpose->is_metric_unsaid || !roles_have_angles(table, among) ||
            COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
                     "sky or the Earth, or --metric euclidean to take its coordinates as flat",
                     table->input.name);
 }
 
+/* The next column may have the rest of an angle: its minutes, or its hemisphere. */
+static bool check_whole_angles(const struct table *table)
+{
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        uint32_t column = table->taken.columns[j];
+        const struct column *each = &table->columns[column], *next = each + 1;
+        enum role role = each->meaning.role;
+        if (role_is_angle(role) && each->content == CONTENT_NUMBERS && column + 1 < table->width &&
+            (next->hemispheres == role || (each->is_whole && next->meaning.role == role)))
+            return COMPLAIN("%s: column '%s' seems to go on in the next; join them in one cell, or "
+                            "to take it as it is, choose by --columns",
+                            table->input.name, columns_title(table, column).text);
+    }
+    return true;
+}
+
 static bool check_frame(const struct table *table, const struct purpose *purpose)
 {
-    enum sky_frame frame = frame_of_index(purpose);
+    enum sky_frame frame = namesakes_frame(purpose);
     if (frame == FRAMES || table->taken.count < 2)
         return true;
     const struct meaning *first = &table->columns[table->taken.columns[0]].meaning;
@@ -147,7 +65,7 @@ static bool check_frame(const struct table *table, const struct purpose *purpose
 static bool is_named_as(const struct table *table, uint32_t dimension, enum role role)
 {
     const struct meaning *meaning = &table->columns[table->taken.columns[dimension]].meaning;
-    return meaning->role == role || meaning->role == counterpart_of(role);
+    return meaning->role == role || meaning->role == role_counterpart(role);
 }
 
 /* People say "lat, lon", so names count for more than the order in which they are chosen. */
@@ -178,6 +96,13 @@ static bool order_angles(struct table *table)
                             table->input.name, columns_title(table, table->taken.columns[j]).text);
     }
     return true;
+}
+
+static bool check_angles(struct table *table, const struct purpose *purpose)
+{
+    return check_metric(table, purpose, &table->taken) &&
+           (!table->guessed || check_whole_angles(table)) &&
+           (!table->is_sphere || order_angles(table)) && check_frame(table, purpose);
 }
 
 /* ---- Guessing ---- */
@@ -218,26 +143,23 @@ static bool take_values(struct table *table, const struct purpose *purpose)
 
 static bool guess(struct table *table, const struct purpose *purpose)
 {
-    if (take_namesakes(table, purpose))
+    if (namesakes_take(table, purpose))
         return true;
+    if (purpose->type == KNND_I64
+            ? !take_values(table, purpose)
+            : !check_metric_of_all(table, purpose) || !position_take(table, purpose))
+        return false;
     /* By itself, a header does not tell names from numbers; nor does it matter. */
     if (table->rows == 0 && purpose->dimensions > 0 && table->taken.count > purpose->dimensions) {
         table->taken.count = purpose->dimensions;
-        table->guessed = false;
         return true;
     }
-    enum sky_frame frame = frame_of_index(purpose);
-    bool ok = purpose->type == KNND_I64
-                  ? take_values(table, purpose)
-                  : check_metric_of_all(table, purpose) &&
-                        position_take(table, purpose, frame != FRAMES ? frame : USUAL);
-    return ok &&
-           (table->taken.count > 0 ||
-            COMPLAIN("%s: found no column of numbers to take as coordinates, other than any "
-                     "identifiers; --columns chooses some, and lines of text need knn load --dtype "
-                     "text, and then knn match",
-                     table->input.name)) &&
-           check_places(table, purpose);
+    if (table->taken.count == 0)
+        return COMPLAIN("%s: found no column of numbers to take as coordinates, other than any "
+                        "identifiers; --columns chooses some, and lines of text need knn load "
+                        "--dtype text, and then knn match",
+                        table->input.name);
+    return namesakes_check_places(table, purpose);
 }
 
 /* ---- Settling ---- */
@@ -304,9 +226,7 @@ bool coordinates_settle(struct table *table, const struct purpose *purpose)
     if ((table->guessed && !guess(table, purpose)) || !check_names(table, &table->kept) ||
         (!dtype_is_textual(purpose->type) && !check_names(table, &table->taken)))
         return false;
-    if (are_points && !(check_metric(table, purpose, &table->taken) &&
-                        (!table->is_sphere || order_angles(table)) && check_frame(table, purpose) &&
-                        units_settle(table, purpose)))
+    if (are_points && !(check_angles(table, purpose) && units_settle(table, purpose)))
         return false;
     if (table->guessed)
         announce(table, table->is_sphere);

@@ -1,9 +1,10 @@
 #include "client/cli/table/position.h"
 
-#include <limits.h>
 #include <sys/param.h>
 
 #include "client/cli/table/columns.h"
+#include "client/cli/table/namesakes.h"
+#include "client/cli/table/roles.h"
 
 /* Fewer numbered columns, such as s1 to s6, may be features beside others. */
 #define SHORTEST_SPREAD_VECTOR 16
@@ -19,88 +20,6 @@ static bool refuse_rivals(const struct table *table, uint32_t one, uint32_t othe
 
 /* ---- Columns with roles ---- */
 
-/* The least is best. Each of these outweighs all those after it. */
-static unsigned rank_of(const struct column *column)
-{
-    return 8U * (column->content == CONTENT_NOTHING) + 4U * column->is_component +
-           2U * column->meaning.is_qualified + (column->content != CONTENT_NUMBERS);
-}
-
-struct best position_find_role(const struct table *table, enum role role, enum sky_frame frame,
-                               bool is_sphere)
-{
-    struct best best = {NO_COLUMN, NO_COLUMN};
-    unsigned least = UINT_MAX;
-    for (uint32_t column = 0; column < table->width; column++) {
-        const struct column *each = &table->columns[column];
-        const struct meaning *meaning = &each->meaning;
-        if (each->is_left_out || meaning->role != role ||
-            (role_is_angle(role) && (meaning->frame != frame || (meaning->is_vague && !is_sphere))))
-            continue;
-        if (rank_of(each) == least)
-            best.rival = column;
-        else if (rank_of(each) < least)
-            best = (struct best){column, NO_COLUMN};
-        least = MIN(least, rank_of(each));
-    }
-    return best;
-}
-
-bool position_has_angles(const struct table *table, const struct selection *among)
-{
-    bool has[FRAMES][Z_AXIS + 1] = {0}, has_both = false;
-    for (uint32_t i = 0; i < among->count; i++) {
-        const struct meaning *meaning = &table->columns[among->columns[i]].meaning;
-        has[meaning->frame][meaning->role] |= !meaning->is_vague;
-        has_both |= has[meaning->frame][LONGITUDE] && has[meaning->frame][LATITUDE];
-    }
-    return has_both;
-}
-
-/* The first two of these are there if `count` is not 0. */
-struct roles {
-    struct best each[AXES];
-    uint32_t count;
-};
-
-static struct roles find_axes(const struct table *table)
-{
-    struct roles axes = {0};
-    for (enum role role = X_AXIS; role <= Z_AXIS; role++) {
-        axes.each[axes.count] = position_find_role(table, role, USUAL, false);
-        if (axes.each[axes.count].column == NO_COLUMN)
-            break;
-        axes.count++;
-    }
-    /* A WKT point lends no z to other columns. */
-    if (axes.count == AXES && table->columns[axes.each[2].column].is_component &&
-        !table->columns[axes.each[0].column].is_component)
-        axes.count--;
-    return axes.count >= 2 ? axes : (struct roles){0};
-}
-
-static struct roles find_angles(const struct table *table, enum sky_frame preferred, bool is_sphere)
-{
-    for (unsigned i = 0; i <= FRAMES; i++) {
-        enum sky_frame frame = i == 0 ? preferred : (enum sky_frame)(i - 1);
-        const struct roles angles = {{position_find_role(table, LONGITUDE, frame, is_sphere),
-                                      position_find_role(table, LATITUDE, frame, is_sphere)},
-                                     2};
-        if (angles.each[0].column != NO_COLUMN && angles.each[1].column != NO_COLUMN)
-            return angles;
-    }
-    return (struct roles){0};
-}
-
-/* Whether the next column has the rest of its angle: the minutes, or the hemisphere. */
-static bool is_continued(const struct table *table, uint32_t column)
-{
-    const struct column *each = &table->columns[column], *next = each + 1;
-    return role_is_angle(each->meaning.role) && each->content == CONTENT_NUMBERS &&
-           column + 1 < table->width &&
-           (next->has_hemispheres || (each->is_whole && next->meaning.role == each->meaning.role));
-}
-
 static bool take_roles(struct table *table, const struct roles *roles)
 {
     table->taken.count = 0;
@@ -108,10 +27,6 @@ static bool take_roles(struct table *table, const struct roles *roles)
         const struct column *column = &table->columns[best->column];
         if (best->rival != NO_COLUMN)
             return refuse_rivals(table, best->column, best->rival);
-        if (is_continued(table, best->column))
-            return COMPLAIN("%s: column '%s' seems to go on in the next; join them in one cell, or "
-                            "to take it as it is, choose by --columns",
-                            table->input.name, column->name);
         bool is_absent = column->meaning.role == Z_AXIS && column->content == CONTENT_NOTHING;
         columns_add(is_absent ? &table->empty : &table->taken, best->column);
     }
@@ -223,7 +138,7 @@ void position_leave_out_kept(struct table *table, uint32_t dimensions)
 static bool looks_like_position(const struct column *column)
 {
     return !column->is_left_out && column->content != CONTENT_NUMBERS &&
-           !column->meaning.is_identifier && (column->meaning.is_position || column->has_positions);
+           (column->meaning.is_position || column->has_positions);
 }
 
 static void leave_out_identifiers(struct table *table)
@@ -312,9 +227,9 @@ static bool check_outnumbers(const struct table *table, const struct vector *vec
     return vector->count >= 2 * others || refuse_rivals(table, vector->first, other);
 }
 
-static bool take_flat(struct table *table, const struct purpose *purpose, enum sky_frame frame)
+static bool take_flat(struct table *table, const struct purpose *purpose)
 {
-    struct roles axes = find_axes(table);
+    struct roles axes = roles_find_axes(table);
     if (table->first_axis != NO_COLUMN)
         return take_three_axes(table, &axes);
     if (table->is_cloud && axes.count > 0)
@@ -331,7 +246,7 @@ static bool take_flat(struct table *table, const struct purpose *purpose, enum s
         return (vector.is_preferred || check_outnumbers(table, &vector)) &&
                take_vector(table, &vector);
 
-    const struct roles angles = find_angles(table, frame, false);
+    const struct roles angles = roles_find_angles(table, namesakes_frame(purpose), false);
     return angles.count > 0 ? take_in_table_order(table, &angles) : take_leftovers(table, purpose);
 }
 
@@ -359,10 +274,7 @@ static bool take_sexagesimal(struct table *table)
         if (table->columns[column].content == CONTENT_ANGLES && !table->columns[column].is_left_out)
             columns_add(&found, column);
     }
-    bool are_enough = found.count >= 2;
-    free(are_enough ? table->taken.columns : found.columns);
-    table->taken = are_enough ? found : table->taken;
-    return are_enough;
+    return columns_replace_if(found.count >= 2, &table->taken, &found);
 }
 
 /* Of a name such as ra, which its fellow should have had too. Or NO_COLUMN. */
@@ -376,9 +288,10 @@ static uint32_t find_half_pair(const struct table *table)
     return NO_COLUMN;
 }
 
-static bool take_sphere(struct table *table, const struct purpose *purpose, enum sky_frame frame)
+static bool take_sphere(struct table *table, const struct purpose *purpose)
 {
-    const struct roles angles = find_angles(table, frame, true), axes = find_axes(table);
+    const struct roles angles = roles_find_angles(table, namesakes_frame(purpose), true),
+                       axes = roles_find_axes(table);
     if (angles.count > 0)
         return take_roles(table, &angles);
     if (axes.count > 0)
@@ -397,8 +310,8 @@ static bool take_sphere(struct table *table, const struct purpose *purpose, enum
     return vector.count == 2 ? take_vector(table, &vector) : take_leftovers(table, purpose);
 }
 
-bool position_take(struct table *table, const struct purpose *purpose, enum sky_frame frame)
+bool position_take(struct table *table, const struct purpose *purpose)
 {
     leave_out_identifiers(table);
-    return (purpose->metric == KNND_SPHERE ? take_sphere : take_flat)(table, purpose, frame);
+    return (purpose->metric == KNND_SPHERE ? take_sphere : take_flat)(table, purpose);
 }

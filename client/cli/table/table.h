@@ -39,10 +39,10 @@ struct column {
     struct meaning meaning; /* of its name; or if that gives no role, of its cells */
     enum content content;
     enum role role_of_cells; /* as 52.52N or a WKT point shows */
+    enum role hemispheres;   /* whose letters, as N and S, are all that it holds; or NO_ROLE */
     bool is_narrow;          /* floats, which float32 holds */
     bool is_whole;           /* integers, as far as the start of the file shows */
-    bool has_positions;   /* text such as -02:27:30 or 1.5, 2.5, which a guess must not pass over */
-    bool has_hemispheres; /* only the letters N, S, E and W */
+    bool has_positions; /* text such as -02:27:30 or 1.5, 2.5, which a guess must not pass over */
     bool has_undecoded_name;
     bool is_left_out; /* of any guess */
 

@@ -24,8 +24,7 @@ char *units_copy(const char *text)
     return copy;
 }
 
-/* What a value in one unit is multiplied by to be in the other, or NaN. It is 1 if either is NULL.
- */
+/* What turns a value of one unit into the other, or NaN. It is 1 if either is NULL. */
 static double factor(const char *from, const char *to, bool is_on_earth)
 {
     const struct unit *source = names_find_unit(from), *target = names_find_unit(to);
@@ -161,8 +160,7 @@ static bool refuse_unit(const struct table *table, uint32_t column, const char *
         column == table->radius_column ? "--column-units none" : "--column-units");
 }
 
-/* Catalogues say "deg" of a right ascension that they write in hours too, so that settles nothing.
- */
+/* A file's "deg" settles nothing: catalogues say it of right ascensions in hours too. */
 static enum angle_base base_of(const struct table *table, uint32_t dimension)
 {
     const struct column *column = &table->columns[table->taken.columns[dimension]];

@@ -26,8 +26,8 @@ enum content survey_text(const char *text)
 /* Of one column's cells. */
 struct tally {
     size_t cells[CELL_NUMBER + 1];
-    size_t angles, vectors, positions, hemispheres; /* among the text */
-    enum role role;                                 /* that an angle showed */
+    size_t angles, vectors, positions, north_south, east_west; /* among the text */
+    enum role role;                                            /* that an angle showed */
     bool has_fractions;
 };
 
@@ -58,7 +58,8 @@ static void count_cell(struct tally *tally, const char *text, struct notation no
         tally->positions += angle.role == LATITUDE || angle.is_declination;
     } else if (content == CONTENT_TEXT) {
         tally->positions += has_coordinates(text);
-        tally->hemispheres += text[1] == '\0' && strchr("NSEW", *text) != NULL;
+        tally->north_south += strcmp(text, "N") == 0 || strcmp(text, "S") == 0;
+        tally->east_west += strcmp(text, "E") == 0 || strcmp(text, "W") == 0;
     }
 }
 
@@ -84,6 +85,20 @@ static enum content content_of(const struct tally *seen)
     return numbers + seen->cells[CELL_MISSING] > 0 ? CONTENT_NUMBERS : CONTENT_NOTHING;
 }
 
+static void judge(struct column *column, enum content content, const struct tally *seen)
+{
+    size_t texts = seen->cells[CELL_TEXT];
+    column->content = content;
+    column->is_whole = !seen->has_fractions;
+    /* Declinations need not all have a sign. */
+    column->has_positions = seen->positions > (content == CONTENT_ANGLES ? 0 : texts / 2);
+    column->role_of_cells = content != CONTENT_TEXT ? seen->role : NO_ROLE;
+    column->hemispheres = texts == 0                   ? NO_ROLE
+                          : seen->north_south == texts ? LATITUDE
+                          : seen->east_west == texts   ? LONGITUDE
+                                                       : NO_ROLE;
+}
+
 size_t survey_columns(struct table *table, const struct dialect *dialect, const struct hints *hints,
                       uint64_t first_line)
 {
@@ -103,17 +118,9 @@ size_t survey_columns(struct table *table, const struct dialect *dialect, const 
         }
     }
     sample_close(&sample);
-    for (uint32_t column = 0; column < table->width; column++) {
-        struct column *each = &table->columns[column];
-        each->content = rows > 0 ? content_of(&seen[column]) : CONTENT_NUMBERS;
-        each->is_whole = !seen[column].has_fractions;
-        size_t texts = seen[column].cells[CELL_TEXT];
-        /* Declinations need not all have a sign. */
-        each->has_positions =
-            seen[column].positions > (each->content == CONTENT_ANGLES ? 0 : texts / 2);
-        each->has_hemispheres = texts > 0 && seen[column].hemispheres == texts;
-        each->role_of_cells = each->content != CONTENT_TEXT ? seen[column].role : NO_ROLE;
-    }
+    for (uint32_t column = 0; column < table->width; column++)
+        judge(&table->columns[column], rows > 0 ? content_of(&seen[column]) : CONTENT_NUMBERS,
+              &seen[column]);
     free(seen);
     return rows;
 }
@@ -150,7 +157,7 @@ static bool add_component(struct table *table, uint32_t cell, const struct vecto
     return true;
 }
 
-/* By the first cell that has two values or more. One that cannot be parsed counts as two, so that
+/* By the first cell that has two values or more. It may be damaged after those, so that
  * reading names it. */
 static bool split(struct table *table, uint32_t column, struct sample *sample)
 {

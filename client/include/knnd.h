@@ -267,15 +267,16 @@ KNND_API void knnd_query_set_skip_invalid(knnd_query *query, bool skip);
 KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 
 /* The outputs. The server sends only what they have room for, and after a failure they hold
- * rubbish. `dtype` is that of their distances: KNND_F64 suits any index, and KNND_F32 only a
- * float32 one. */
+ * rubbish. `dtype` is that of their distances: KNND_F64 holds those of any index, and
+ * KNND_F32 rounds those of a float64 one. */
 
 /* Any array may be NULL. `counts` has one for each row. `ids` and `distances`, which are only for
  * k, are rows x k, nearest first, with short rows padded by -1 and infinity. */
 KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_dtype dtype,
                                     void *distances, uint32_t *counts);
 
-/* After that, adds to it the keys that decide the order, shaped and typed like `distances`. */
+/* After that, adds to it the keys that decide the order, shaped and typed like `distances`. Those
+ * of a float64 index need KNND_F64. */
 KNND_API void knnd_query_set_keys_output(knnd_query *query, void *keys);
 
 /* For k: each row's distance to its k-th neighbour, or infinity if it has fewer. */

@@ -102,9 +102,12 @@ static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_
 {
     if (dtype == found_type) {
         copy(reals, found, real_size(dtype), at);
-    } else {
+    } else if (dtype == KNND_F64) {
         for (size_t i = 0; i < at.count; i++)
             ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
+    } else {
+        for (size_t i = 0; i < at.count; i++)
+            ((float *)reals)[at.to + i] = (float)((const loose_double *)found)[at.from + i];
     }
 }
 

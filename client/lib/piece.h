@@ -31,7 +31,7 @@ struct stretch {
 /* Its labels, if it has those. */
 void piece_copy_ids(const struct piece *piece, int64_t *ids, struct stretch at);
 
-/* Fills whichever array is not NULL. Their dtype is the piece's, or wider. */
+/* Fills whichever array is not NULL. Values are converted to `dtype`. */
 void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
                       struct stretch at);
 

@@ -157,8 +157,8 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
 
     /* First, because a failure frees the request. */
     size_t first_row = advance(request, piece.rows - (piece.message->continued ? 1 : 0));
-    if (output_has_reals(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
-        call_fail(call, KNND_INVALID, "index '%s' is float64, so its distances need KNND_F64",
+    if (output_has_keys(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
+        call_fail(call, KNND_INVALID, "index '%s' is float64, so its keys need KNND_F64",
                   query->index);
     else if (output->form == FORM_LISTS)
         return lists_deliver(call, output, &piece, bookmark);

@@ -66,8 +66,43 @@ static void short_rows_are_padded_and_widened(void **state)
 
     assert_int_equal(knnd_load(client, "axis", KNND_F64, wide, 3, 1), KNND_OK);
     knnd_query_set_output(three, NULL, KNND_F32, distances, NULL);
+    knnd_query_set_keys_output(three, keys);
     assert_int_equal(knnd_search(client, three), KNND_INVALID);
+    assert_contains(knnd_error(client), "its keys need KNND_F64");
     knnd_query_free(three);
+}
+
+static bool keep_distances(const knnd_lists *piece, void *distances)
+{
+    memcpy(distances, piece->distances, piece->total * sizeof(float));
+    return true;
+}
+
+static void a_widened_index_gives_f32_distances_to_every_output(void **state)
+{
+    (void)state;
+    const float tiny[] = {0.7F, 2e-24F, 1e-24F}, origin = 0;
+    const float expected[] = {1e-24F, 2e-24F, 0.7F, INFINITY};
+    float nearest[4], listed[3], third;
+    assert_int_equal(knnd_load(client, "axis", KNND_F32, tiny, 3, 1), KNND_OK);
+    knnd_query *one = knnd_query_new("axis");
+    knnd_query_set_points(one, KNND_F32, &origin, 1, 1);
+    knnd_query_set_k(one, 4);
+    knnd_query_set_output(one, NULL, KNND_F32, nearest, NULL);
+    assert_int_equal(knnd_search(client, one), KNND_OK);
+    assert_memory_equal(nearest, expected, sizeof nearest);
+
+    knnd_query_set_k(one, 3);
+    knnd_query_set_kth_output(one, KNND_F32, &third);
+    assert_int_equal(knnd_search(client, one), KNND_OK);
+    assert_true(third == 0.7F);
+
+    knnd_query_set_list_output(one, KNND_WITH_DISTANCES, KNND_F32, keep_distances, listed);
+    assert_int_equal(knnd_search(client, one), KNND_OK);
+    assert_memory_equal(listed, expected, sizeof listed);
+    knnd_query_set_list_output(one, KNND_WITH_KEYS, KNND_F32, keep_distances, listed);
+    assert_int_equal(knnd_search(client, one), KNND_INVALID);
+    knnd_query_free(one);
 }
 
 static void count_and_free(knnd_call *call, void *successes)
@@ -198,6 +233,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_large_search_is_cut_into_requests),
         TEST(short_rows_are_padded_and_widened),
+        TEST(a_widened_index_gives_f32_distances_to_every_output),
         TEST(calls_pipeline_in_our_own_loop),
         TEST(a_callback_may_free_the_awaited_call),
         TEST(an_ended_call_never_touches_its_arrays),

@@ -70,7 +70,7 @@ static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct s
     uint32_t first = batch->used.results, results = columns * (bins + SPARE_RESULTS);
     size_t size = chart_size(&(struct chart){columns, range_count});
     struct sketch sketch = {
-        .type = stage->points.space.type,
+        .space = &stage->points.space,
         .chart = batch_add(batch, size, 1, results, (struct ask){.k = results}),
         .edges = batch->edges + first,
     };

@@ -66,22 +66,54 @@ static struct gauge calibrate(enum scalar type, const void *edges, uint32_t bins
                                : (struct gauge){0};
 }
 
+/* The least f64 that rounds to at least the edge, in f32. A wrapped value, which a widened index
+ * does not round, thus falls on the side that it would in f32. None reaches the period. */
+static double widened_edge(float edge, double period)
+{
+    if (isinf(edge) || edge == period)
+        return edge;
+    double halfway = ((double)nextafterf(edge, -INFINITY) + edge) / 2;
+    return (float)halfway == edge ? halfway : nextafter(halfway, INFINITY);
+}
+
+static double place_edge(const struct space *space, uint32_t column, double edge)
+{
+    return space->is_widened ? widened_edge((float)edge, space_period(space, column)) : edge;
+}
+
+/* To take in the highest value, clients end the bins at the next number of the index's type. That
+ * step must outlast rounding. */
+static double last_edge(const struct space *space, double edge)
+{
+    float rounded = (float)edge;
+    bool is_step = space->is_widened && edge == nextafter((double)rounded, INFINITY);
+    return is_step ? nextafterf(rounded, INFINITY) : edge;
+}
+
 void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins)
 {
+    const struct space *space = sketch->space;
+    /* It holds each edge as a float64, until the gauge is calibrated. */
+    uint64_t *placed = sketch->edges + sketch->results;
+    for (size_t i = 0; i <= bins; i++) {
+        double edge = i < bins ? edge_at(edges, i) : last_edge(space, edge_at(edges, i));
+        placed[i] = bits_of(SCALAR_F64, place_edge(space, column, edge));
+    }
     struct gauge *gauge = (struct gauge *)(sketch->chart + 1) + sketch->chart->gauges++;
-    *gauge = calibrate(sketch->type, edges, bins);
+    *gauge = calibrate(space->type, placed, bins);
     gauge->column = column;
     gauge->results = bins + SPARE_RESULTS;
     for (size_t i = 0; i <= bins; i++)
-        sketch->edges[sketch->results++] = ordinal_of(sketch->type, edge_at(edges, i));
-    sketch->edges[sketch->results++] = ordinal_of(sketch->type, INFINITY);
+        sketch->edges[sketch->results++] = ordinal_of(space->type, edge_at(placed, i));
+    sketch->edges[sketch->results++] = ordinal_of(space->type, INFINITY);
 }
 
 void sketch_add_fence(struct sketch *sketch, uint32_t column, double low, double high)
 {
+    const struct space *space = sketch->space;
     struct fence *fence = (struct fence *)((char *)sketch->chart + chart_size(sketch->chart));
-    *fence = (struct fence){.low = ordinal_of(sketch->type, low),
-                            .high = ordinal_of(sketch->type, high),
+    *fence = (struct fence){.low = ordinal_of(space->type, place_edge(space, column, low)),
+                            .high = ordinal_of(space->type, place_edge(space, column, high)),
                             .column = column};
     sketch->chart->fences++;
 }

@@ -2,7 +2,7 @@
 #ifndef DAEMON_INDEX_CHART_H
 #define DAEMON_INDEX_CHART_H
 
-#include "daemon/index/scalar.h"
+#include "daemon/index/space.h"
 #include "kernels/layout.h"
 
 static inline size_t chart_size(const struct chart *chart)
@@ -18,14 +18,14 @@ static inline const struct gauge *chart_gauges(const struct chart *chart)
 
 /* Its chart starts empty. Both that and `edges` have room for all that will be added. */
 struct sketch {
-    enum scalar type;
+    const struct space *space;
     struct chart *chart;
     uint64_t *edges;
     uint32_t results; /* so far: one for each of those edges */
 };
 
 /* Every gauge comes before the first fence. It has one edge more than bins: float64 that ascend,
- * and need not be aligned. These two round what they are given to the type. */
+ * and need not be aligned. These two round what they are given to the space's given type. */
 void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins);
 void sketch_add_fence(struct sketch *sketch, uint32_t column, double low, double high);
 

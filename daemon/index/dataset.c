@@ -76,6 +76,9 @@ void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t has
     hash = XXH3_64bits_withSeed(options, sizeof options, hash);
     for (size_t i = 0; i < dataset->column_count; i++)
         hash = XXH3_64bits_withSeed(dataset->columns[i], strlen(dataset->columns[i]) + 1, hash);
+    if (dataset->coordinate_unit[0] != '\0')
+        hash =
+            XXH3_64bits_withSeed(dataset->coordinate_unit, strlen(dataset->coordinate_unit), hash);
     if (dataset->is_labelled)
         hash = XXH3_64bits_withSeed(dataset->labels, rows * sizeof *dataset->labels, hash);
     dataset->generation = hash != 0 ? hash : 1;

@@ -7,9 +7,13 @@
 
 #define MAX_UNIT_LENGTH 63
 
+/* Of what a load does to rows. From 1, it puts text in NFC and looks for underflow. */
+#define LOAD_REVISION 1
+
 /* Zeroed is empty. It owns what it points to. */
 struct dataset {
     uint64_t generation;
+    uint32_t revision; /* of the load that made it */
     char **columns;
     size_t column_count; /* 0, or that of a row as it is given */
     bool is_labelled;
@@ -63,8 +67,8 @@ bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t co
 /* Checks the unit, and copies it. The space must be set. */
 bool dataset_set_unit(struct dataset *dataset, const char *unit, struct error *error);
 
-/* From a hash of its rows and of how they are searched, and from its names and labels. It depends
- * on nothing else, so that replicas agree. */
+/* From a hash of its rows and of how they are searched, and from its names, unit and labels. It
+ * depends on nothing else, so that replicas agree. */
 void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t hash);
 
 void dataset_clear(struct dataset *dataset);

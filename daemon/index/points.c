@@ -47,20 +47,15 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
     if (!points_reserve(points, points->count + count))
         return error_no_memory(error);
 
-    /* Bad rows come in runs, so look further ahead only as good ones go by. */
-    struct given rest = {type, values, count, points->rows};
-    for (size_t ahead = count; rest.count > 0;) {
-        struct given tried = rest;
-        tried.count = MIN(ahead, rest.count);
+    for (struct given rest = {type, values, count, points->rows}; rest.count > 0;) {
         size_t valid =
-            space_store(&points->space, tried, next_point(points), skip_invalid ? NULL : error);
-        bool found = valid < tried.count;
+            space_store(&points->space, rest, next_point(points), skip_invalid ? NULL : error);
+        bool found = valid < rest.count;
         take_in(points, valid);
         if (found && !skip_invalid)
             return false;
         points->rows += found;
         rest = given_after(rest, &points->space, valid + found);
-        ahead = 2 * valid + 1;
     }
     return true;
 }
@@ -75,7 +70,7 @@ bool points_widen(struct points *points)
     free(points->values);
     points->values = values;
     points->capacity = points->count;
-    points->space.type = SCALAR_F64;
+    points->space = space_widened(points->space);
     return true;
 }
 

@@ -78,14 +78,15 @@ void ruler_distances(const struct ruler *ruler, void *distances, const void *key
 
 static bool reports_within(const struct ruler *ruler, uint64_t key, double radius)
 {
-    return scalar_round(ruler->type, distance_of(ruler, value_of(ruler->type, key))) <= radius;
+    return scalar_round(ruler->given_type, distance_of(ruler, value_of(ruler->type, key))) <=
+           radius;
 }
 
 /* A bisection that starts from a guess, with steps that double, because each query may have a
  * radius of its own. */
 uint64_t ruler_within(const struct ruler *ruler, double radius)
 {
-    radius = scalar_round(ruler->type, fabs(radius)); /* -0 is a radius too */
+    radius = scalar_round(ruler->given_type, fabs(radius)); /* -0 is a radius too */
     uint64_t within = 0, beyond = bits_of(ruler->type, INFINITY);
     if (isinf(radius))
         return beyond - 1;
@@ -104,6 +105,6 @@ uint64_t ruler_within(const struct ruler *ruler, double radius)
 
 uint64_t ruler_from(const struct ruler *ruler, double edge)
 {
-    uint64_t bits = bits_of(ruler->type, fabs(edge));
-    return bits == 0 ? 0 : ruler_within(ruler, value_of(ruler->type, bits - 1)) + 1;
+    uint64_t bits = bits_of(ruler->given_type, fabs(edge));
+    return bits == 0 ? 0 : ruler_within(ruler, value_of(ruler->given_type, bits - 1)) + 1;
 }

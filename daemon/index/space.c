@@ -40,24 +40,24 @@ bool space_init(struct space *space, enum metric metric, enum scalar type, uint3
     if (metric == METRIC_SPHERE && columns != 2)
         return FAIL(error, ERROR_INVALID,
                     "the sphere metric takes 2 columns, longitude and latitude, not %u", columns);
-    *space = metric == METRIC_SPHERE ? (struct space){SCALAR_F64, 3, metric, periods}
-                                     : (struct space){type, columns, metric, periods};
+    *space = metric == METRIC_SPHERE ? (struct space){SCALAR_F64, 3, metric, .periods = periods}
+                                     : (struct space){type, columns, metric, .periods = periods};
     return periods == NULL || round_periods(space, periods, error);
 }
 
-/* ---- Periodic axes ----
- *
- * These count the periods to take off, since a branch on a value's side is unpredictable. */
+/* ---- Periodic axes ---- */
 
-/* fmod() is exact, and so is the difference of two numbers within a factor of 2 of each other. */
+/* This rounds nothing: fmod() is exact, and so is the difference of two numbers within a factor of
+ * 2 of each other. */
 static double centred(double value, double period)
 {
     if (isinf(period))
         return value;
     if (fabs(value) >= period)
         value = fmod(value, period);
-    int turns = (2 * value >= period) - (2 * value < -period);
-    return value - turns * period;
+    if (2 * value >= period)
+        return value - period;
+    return 2 * value < -period ? value + period : value;
 }
 
 void space_centre(const struct space *space, void *points, size_t count)
@@ -73,8 +73,7 @@ double uncentred(enum scalar type, double value, double period)
 {
     if (isinf(period))
         return value;
-    int turns = -(value < 0);
-    double moved = scalar_round(type, value - turns * period);
+    double moved = scalar_round(type, value < 0 ? value + period : value);
     if (moved < period)
         return moved;
     return type == SCALAR_F32 ? nextafterf((float)period, 0) : nextafter(period, 0);
@@ -139,6 +138,10 @@ static size_t convert(const struct space *space, enum scalar type, const void *v
         return to_unit_vectors(type, values, count, points);
     if (values != points)
         scalar_convert(space->type, points, type, values, count * space->dimensions);
+    if (space->is_widened) {
+        for (size_t at = 0; at < count * space->dimensions; at++)
+            ((double *)points)[at] = scalar_round(SCALAR_F32, ((double *)points)[at]);
+    }
     if (space->periods != NULL)
         space_centre(space, points, count);
     return space->metric == METRIC_COSINE ? normalise(space, points, count) : count;
@@ -167,7 +170,8 @@ static size_t store_block(const struct space *space, struct given rows, void *po
     void *values = rows.type == space->type && columns == space->dimensions ? points : spare;
     memcpy(values, rows.values, rows.count * columns * scalar_size(rows.type));
 
-    size_t at = scalar_find_invalid(space->type, rows.type, values, rows.count * columns);
+    enum scalar type = space_given_type(space);
+    size_t at = scalar_find_invalid(type, rows.type, values, rows.count * columns);
     size_t stored = convert(space, rows.type, values, at / columns, points);
     if (stored == rows.count || error == NULL)
         return stored;
@@ -175,7 +179,7 @@ static size_t store_block(const struct space *space, struct given rows, void *po
         explain_misfit(space, scalar_get(rows.type, values, (stored + 1) * columns - 1),
                        rows.first + stored, error);
     else
-        scalar_explain_invalid(space->type, scalar_get(rows.type, values, at), rows.first + stored,
+        scalar_explain_invalid(type, scalar_get(rows.type, values, at), rows.first + stored,
                                at % columns, error);
     return stored;
 }
@@ -185,7 +189,8 @@ size_t space_store(const struct space *space, struct given rows, void *points, s
     size_t point_size = space->dimensions * scalar_size(space->type), stored = 0;
     for (bool valid = true; valid && stored < rows.count;) {
         struct given block = given_after(rows, space, stored);
-        block.count = MIN(block.count, BLOCK_VALUES / space_columns(space));
+        /* A block is copied before it is checked, so blocks grow only as valid rows go by. */
+        block.count = MIN(block.count, MIN(2 * stored + 1, BLOCK_VALUES / space_columns(space)));
         size_t count = store_block(space, block, (char *)points + stored * point_size, error);
         stored += count;
         valid = count == block.count;

@@ -29,6 +29,7 @@ struct space {
     uint32_t dimensions; /* of a stored point */
     enum metric metric;
     const double *periods; /* borrowed: NULL, or one for each dimension, which may be infinite */
+    bool is_widened;       /* from f32 to f64, because squared gaps would underflow */
 };
 
 const char *metric_name(enum metric metric);
@@ -37,6 +38,19 @@ const char *metric_name(enum metric metric);
  */
 bool space_init(struct space *space, enum metric metric, enum scalar type, uint32_t columns,
                 double *periods, struct error *error);
+
+/* What rows, radii and edges are rounded to, so that widening moves none past a point. */
+static inline enum scalar space_given_type(const struct space *space)
+{
+    return space->is_widened ? SCALAR_F32 : space->type;
+}
+
+static inline struct space space_widened(struct space space)
+{
+    space.type = SCALAR_F64;
+    space.is_widened = true;
+    return space;
+}
 
 /* Of a row as it is given. */
 static inline uint32_t space_columns(const struct space *space)
@@ -89,7 +103,8 @@ static inline struct given given_after(struct given rows, const struct space *sp
 }
 
 /* Stores rows up to the first invalid one, and returns how many. `error` then says what is wrong
- * with that one, unless it is NULL. `points` has room for them all. */
+ * with that one, unless it is NULL. `points` has room for them all. Its time goes by the rows that
+ * it stores, so it can be called again after each invalid one. */
 size_t space_store(const struct space *space, struct given rows, void *points, struct error *error);
 
 #endif

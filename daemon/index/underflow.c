@@ -1,7 +1,7 @@
 /* Two values can be that close only if they are equal, or both small. So nearly every table is
- * cleared by one pass that meets no small value. In the rest, the search narrows to the rows that
- * agree in their other values, then to the runs of those that are close in each column, and only
- * then compares pairs. */
+ * cleared by one pass that meets no small value. In the rest, the search groups the rows that agree
+ * in their other values, sorts each group along one column, and compares the pairs that are close
+ * in that. */
 #include "daemon/index/underflow.h"
 
 #include <stdio.h>
@@ -13,6 +13,10 @@
 
 /* For each row in the filter by hashes, which lets about one in so many through by chance. */
 #define BUCKETS_PER_ROW 8
+
+/* The most pairs to compare, so that the time stays linear. Small tables are searched in full. */
+#define PAIRS_PER_ROW 32
+#define SPARE_PAIRS (1 << 20)
 
 struct limits {
     double gap;    /* a smaller one has a square that is subnormal, or nearly */
@@ -32,6 +36,7 @@ struct search {
     struct limits limits;
     const atomic_bool *cancel;
     struct underflow *result;
+    uint64_t pairs_left;
 };
 
 static bool is_cancelled(const struct search *search)
@@ -66,12 +71,20 @@ static double largest_gap(const struct search *search, size_t first, size_t seco
 }
 
 /* Compares each of the sorted entries with those that follow it closely. */
-static void sweep(const struct search *search, const struct entry *entries, size_t count)
+static void sweep(struct search *search, const struct entry *entries, size_t count)
 {
     const uint32_t *ids = search->points->ids;
     for (const struct entry *a = entries, *end = a + count; a < end && !is_over(search); a++) {
         for (const struct entry *b = a + 1; b < end && b->value - a->value < search->limits.gap;
              b++) {
+            if (search->pairs_left-- == 0) {
+                search->result->found = true;
+                snprintf(search->result->cause, sizeof search->result->cause,
+                         "too many rows are within %.2g of each other in one column to compare "
+                         "them all",
+                         search->limits.gap);
+                return;
+            }
             double gap = largest_gap(search, a->point, b->point);
             if (gap == 0)
                 break; /* a duplicate, which meets the rest in its own turn */
@@ -86,7 +99,7 @@ static void sweep(const struct search *search, const struct entry *entries, size
     }
 }
 
-/* ---- Runs ---- */
+/* ---- Groups ---- */
 
 /* Gives the entries their values in a column, and returns how far those spread. Where the period is
  * small too, the values are magnitudes, which are close for points at opposite ends. */
@@ -110,7 +123,7 @@ static int compare_values(const void *first, const void *second)
     return (a->value > b->value) - (a->value < b->value);
 }
 
-static void sweep_widest(const struct search *search, struct entry *entries, size_t count)
+static void sweep_widest(struct search *search, struct entry *entries, size_t count)
 {
     size_t widest = 0;
     double greatest = 0;
@@ -124,22 +137,15 @@ static void sweep_widest(const struct search *search, struct entry *entries, siz
     sweep(search, entries, count);
 }
 
-/* Cuts the entries wherever the values of a column leave a gap, from that column on. */
-static void search_runs(const struct search *search, struct entry *entries, size_t count,
-                        size_t column)
+/* The entries come with their hashes. */
+static void search_groups(struct search *search, struct entry *entries, size_t count)
 {
-    if (count < 2 || is_over(search))
-        return;
-    if (column == search->points->space.dimensions) {
-        sweep_widest(search, entries, count);
-        return;
-    }
-    if (read_column(search, entries, count, column) >= search->limits.gap)
-        qsort(entries, count, sizeof *entries, compare_values);
-    for (size_t first = 0, end = 1; first < count; end++) {
-        if (end < count && entries[end].value - entries[end - 1].value < search->limits.gap)
+    qsort(entries, count, sizeof *entries, compare_values);
+    for (size_t first = 0, end = 1; first < count && !is_over(search); end++) {
+        if (end < count && entries[end].value == entries[first].value)
             continue;
-        search_runs(search, entries + first, end - first, column + 1);
+        if (end - first > 1)
+            sweep_widest(search, entries + first, end - first);
         first = end;
     }
 }
@@ -147,17 +153,17 @@ static void search_runs(const struct search *search, struct entry *entries, size
 /* ---- Candidates ---- */
 
 /* Its loops have no exits, so that they vectorise. */
-static bool has_small_value(const struct search *search)
+bool underflow_is_possible(const struct space *space, const void *coordinates, size_t count)
 {
-    const struct points *points = search->points;
-    size_t count = (size_t)points->count * points->space.dimensions;
+    if (space->metric != METRIC_EUCLIDEAN)
+        return false;
     int found = 0;
-    if (points->space.type == SCALAR_F32) {
-        const float *values = points->values, small = (float)search->limits.small;
+    if (space->type == SCALAR_F32) {
+        const float *values = coordinates, small = (float)limits_of[SCALAR_F32].small;
         for (size_t i = 0; i < count; i++)
             found |= (values[i] != 0) & (fabsf(values[i]) < small);
     } else {
-        const double *values = points->values, small = search->limits.small;
+        const double *values = coordinates, small = limits_of[SCALAR_F64].small;
         for (size_t i = 0; i < count; i++)
             found |= (values[i] != 0) & (fabs(values[i]) < small);
     }
@@ -222,7 +228,7 @@ static bool drop_unique(struct entry *entries, size_t *count)
 }
 
 /* Returns false if memory is short. */
-static bool search_pairs(const struct search *search, const bool *marks)
+static bool search_pairs(struct search *search, const bool *marks)
 {
     struct entry *entries = malloc(search->points->count * sizeof *entries);
     if (entries == NULL)
@@ -234,7 +240,7 @@ static bool search_pairs(const struct search *search, const bool *marks)
     }
     bool ok = drop_unique(entries, &count);
     if (ok)
-        search_runs(search, entries, count, 0);
+        search_groups(search, entries, count);
     free(entries);
     return ok;
 }
@@ -243,10 +249,12 @@ bool underflow_find(struct underflow *underflow, const struct points *points,
                     const atomic_bool *cancel, struct error *error)
 {
     *underflow = (struct underflow){0};
-    const struct search search = {points, limits_of[points->space.type], cancel, underflow};
-    if (points->space.metric != METRIC_EUCLIDEAN || !has_small_value(&search))
+    const struct space *space = &points->space;
+    if (!underflow_is_possible(space, points->values, (size_t)points->count * space->dimensions))
         return true;
 
+    struct search search = {points, limits_of[space->type], cancel, underflow,
+                            (uint64_t)PAIRS_PER_ROW * points->count + SPARE_PAIRS};
     bool marks[MAX_DIMENSIONS] = {false};
     double largest = survey(&search, marks);
     if (largest < search.limits.extent) {

@@ -5,7 +5,7 @@
 #include "daemon/service/room.h"
 
 /* Claims its memory, has `make` give it data of that outline while its kernels compile, and sets
- * its holding. `make` is NULL if it has the data already. For a corpus, it may change the extent
+ * its holding. `make` is NULL if it has the data already. It may change the extent,
  * and claim that. It blocks. */
 bool index_admit(struct index *index, const struct extent *extent,
                  bool (*make)(void *context, struct error *error), void *context,

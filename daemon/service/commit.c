@@ -31,6 +31,7 @@ static bool make_index(struct upload *upload, struct error *error)
     struct index *index = upload->index;
     if (upload->cancel)
         return FAIL(error, ERROR_CANCELLED, "the build was cancelled");
+    index->data.revision = LOAD_REVISION;
     if (!upload->harvest->build(upload, error))
         return false;
     return service->store == NULL || owner_is_set(index->owner) ||

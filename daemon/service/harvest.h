@@ -17,6 +17,9 @@ struct harvest {
 
 extern const struct harvest harvest_of_points, harvest_of_records;
 
+/* Sets the dataset's generation from the points, which it leaves as they were. */
+void harvest_set_generation(struct dataset *data, struct points *points);
+
 /* Sets the dataset's corpus and generation from the records, which it clears. It blocks. */
 bool harvest_corpus(struct dataset *data, struct records *records, const atomic_bool *cancel,
                     struct error *error);

@@ -71,7 +71,8 @@ static struct extent extent(const struct upload *upload)
     return extent_of(tree_shape(&points->space, points->count, false), points->rows, true);
 }
 
-/* A generation is the same in every release, so it is of coordinates in [0, period). */
+/* Periodic coordinates are hashed in [0, period) where that rounds nothing, so that points
+ * which 1.0 stored exactly keep the generation that it gave them. */
 static uint64_t hash_coordinates(struct points *points, uint64_t seed)
 {
     const struct space *space = &points->space;
@@ -84,23 +85,25 @@ static uint64_t hash_coordinates(struct points *points, uint64_t seed)
     return hash;
 }
 
-static uint64_t hash_rows(struct points *points)
+void harvest_set_generation(struct dataset *data, struct points *points)
 {
     const struct space *space = &points->space;
     const uint32_t options[] = {type_to_wire(space->type), space->dimensions,
                                 metric_to_wire(space->metric)};
     uint64_t hash = XXH3_64bits(options, sizeof options);
+    if (space->is_widened)
+        hash = XXH3_64bits_withSeed(&space->is_widened, sizeof space->is_widened, hash);
     if (space->periods != NULL)
         hash = XXH3_64bits_withSeed(space->periods, space->dimensions * sizeof(double), hash);
     hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
-    return hash_coordinates(points, hash);
+    dataset_set_generation(data, points->rows, hash_coordinates(points, hash));
 }
 
 static bool build_tree(void *context, struct error *error)
 {
     struct upload *upload = context;
     struct dataset *data = &upload->index->data;
-    dataset_set_generation(data, upload->points.rows, hash_rows(&upload->points));
+    harvest_set_generation(data, &upload->points);
     data->tree = tree_build(&upload->points, upload->extent.outline.tree.rotated, cores_available(),
                             &upload->cancel, error);
     points_clear(&upload->points);
@@ -114,13 +117,12 @@ static bool widen(struct upload *upload, const char *cause, struct error *error)
 {
     struct index *index = upload->index;
     struct points *points = &upload->points;
-    struct space wide = points->space;
-    wide.type = SCALAR_F64;
+    const struct space wide = space_widened(points->space);
     if (!service_supports(upload->service, &wide, error))
-        return FAIL(
-            error, ERROR_UNSUPPORTED,
-            "%s, so squared distances underflow in f32, and %s has no float64: " UNDERFLOW_REMEDY,
-            cause, upload->service->engine->name);
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "%s, so squared distances may underflow in f32, and %s has no "
+                    "float64: " UNDERFLOW_REMEDY,
+                    cause, upload->service->engine->name);
     const struct extent wider =
         extent_of(tree_shape(&wide, points->count, false), points->rows, true);
     if (!index_reserve(index, &wider, error)) {
@@ -145,7 +147,7 @@ static bool avoid_underflow(struct upload *upload, struct error *error)
     if (upload->points.space.type == SCALAR_F32)
         return widen(upload, underflow.cause, error);
     return FAIL(error, ERROR_INVALID,
-                "%s, so squared distances underflow even in f64: " UNDERFLOW_REMEDY,
+                "%s, so squared distances may underflow even in f64: " UNDERFLOW_REMEDY,
                 underflow.cause);
 }
 

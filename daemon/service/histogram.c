@@ -114,7 +114,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         !make_room(self, asked, bins + asked->n_bins * SPARE_RESULTS, error))
         return false;
 
-    self->sketch.type = space->type;
+    self->sketch.space = space;
     for (size_t i = 0; i < asked->n_bins; i++)
         sketch_add_gauge(&self->sketch, asked->bins[i]->column, asked->bins[i]->edges.data,
                          count_bins(asked->bins[i]));

@@ -5,7 +5,31 @@
 #include <sys/param.h>
 
 #include "daemon/base/log.h"
+#include "daemon/index/underflow.h"
 #include "daemon/service/harvest.h"
+#include "proto/util/cores.h"
+
+struct migration {
+    const struct service *service;
+    struct index *index;
+    struct extent *extent;
+    const atomic_bool *cancel;
+    const char *defect; /* what it was stored with, or NULL if it is up to date */
+    bool is_blocked;    /* so that the defect stays */
+    struct error obstacle;
+};
+
+/* Claims the memory for the index as it will be. If it has no room, its claim stays as it was. */
+static bool resize(struct migration *self, struct outline outline)
+{
+    const struct extent extent = {.outline = outline};
+    self->is_blocked = !index_reserve(self->index, &extent, &self->obstacle);
+    if (!self->is_blocked)
+        *self->extent = extent;
+    return !self->is_blocked;
+}
+
+/* ---- Text ---- */
 
 static bool has_lines(const struct corpus *corpus)
 {
@@ -31,10 +55,8 @@ static bool check_normal(const struct corpus *corpus, bool *is_normal, struct er
     return true;
 }
 
-/* ---- The rows of tokens, of which only the postings are stored ---- */
-
-/* Moves each row's cursor past its tokens, with a space after each. It writes them there too,
- * unless `text` is NULL. */
+/* Only the postings of tokens are stored. This moves each row's cursor past its tokens, with a
+ * space after each. It writes them there too, unless `text` is NULL. */
 static void spell_tokens(const struct corpus *corpus, size_t segment, uint64_t *cursors, char *text)
 {
     const int64_t *values = corpus->parts[CORPUS_VALUES];
@@ -84,8 +106,6 @@ static bool add_tokens(struct records *records, const struct corpus *corpus, siz
     return ok;
 }
 
-/* ---- Rebuilding ---- */
-
 static bool add_rows(struct records *records, const struct corpus *corpus, struct error *error)
 {
     if (has_lines(corpus))
@@ -96,28 +116,113 @@ static bool add_rows(struct records *records, const struct corpus *corpus, struc
     return ok;
 }
 
-/* The build's own memory is not claimed. A load claims the most that it could take, several times
- * the index's size, and an index that has served must not be refused for that. */
-bool migrate_text(struct index *index, struct extent *extent, const atomic_bool *cancel,
-                  struct error *error)
+static bool migrate_text(struct migration *self, struct error *error)
 {
-    struct dataset *data = &index->data;
-    bool is_normal = true;
-    if (data->corpus != NULL && !check_normal(data->corpus, &is_normal, error))
+    struct dataset *data = &self->index->data;
+    bool is_normal;
+    if (!check_normal(data->corpus, &is_normal, error))
         return false;
     if (is_normal)
         return true;
 
-    log_warning("%s was stored with text that is not in NFC, so every start rebuilds it: load it "
-                "again to save that time",
-                index->name);
+    self->defect = "text that is not in NFC";
+    struct dataset rebuilt = *data; /* it borrows all but its corpus */
     struct records records = {.genre = data->corpus->shape.genre};
-    bool ok = add_rows(&records, data->corpus, error);
-    corpus_destroy(data->corpus);
-    data->corpus = NULL;
-    ok = ok && harvest_corpus(data, &records, cancel, error);
+    bool ok = add_rows(&records, data->corpus, error) &&
+              harvest_corpus(&rebuilt, &records, self->cancel, error);
     records_clear(&records);
-    if (ok)
-        *extent = (struct extent){.outline = dataset_outline(data)};
-    return ok && index_reserve(index, extent, error);
+    if (!ok)
+        return false;
+    if (resize(self, dataset_outline(&rebuilt))) {
+        corpus_destroy(data->corpus);
+        *data = rebuilt;
+    } else {
+        corpus_destroy(rebuilt.corpus);
+    }
+    return true;
+}
+
+/* ---- Points ---- */
+
+static bool make_room_to_widen(struct migration *self, const struct points *points)
+{
+    const struct space wide = space_widened(points->space);
+    bool rotated = self->index->data.tree->shape.rotated;
+    self->is_blocked = true;
+    if (points->space.type == SCALAR_F64)
+        return FAIL(&self->obstacle, ERROR_INVALID, "no type is wider than f64");
+    if (!service_supports(self->service, &wide, &self->obstacle))
+        return FAIL(&self->obstacle, ERROR_UNSUPPORTED, "%s has no float64",
+                    self->service->engine->name);
+    return resize(
+        self, (struct outline){points->rows, .tree = tree_shape(&wide, points->count, rotated)});
+}
+
+static bool avoid_underflow(struct migration *self, struct points *points, struct error *error)
+{
+    struct underflow underflow;
+    if (!underflow_find(&underflow, points, self->cancel, error))
+        return false;
+    if (!underflow.found)
+        return true;
+    self->defect = "points whose squared distances may underflow";
+    if (!make_room_to_widen(self, points))
+        return true;
+    if (!points_widen(points))
+        return error_no_memory(error);
+    self->index->data.space = points->space;
+    harvest_set_generation(&self->index->data, points);
+    return true;
+}
+
+static bool rebuild_tree(struct migration *self, const struct points *points, struct error *error)
+{
+    struct dataset *data = &self->index->data;
+    bool rotated = data->tree->shape.rotated;
+    tree_destroy(data->tree);
+    data->tree = tree_build(points, rotated, cores_available(), self->cancel, error);
+    return data->tree != NULL;
+}
+
+/* Centred points must be split afresh: a box that held period / 2 would span the whole axis. */
+static bool migrate_points(struct migration *self, bool is_uncentred, struct error *error)
+{
+    const struct dataset *data = &self->index->data;
+    const struct tree *tree = data->tree;
+    size_t values = tree->shape.part_size[TREE_TILES] / scalar_size(tree->shape.type);
+    if (!is_uncentred && !underflow_is_possible(&data->space, tree->parts[TREE_TILES], values))
+        return true;
+
+    struct points points = {.space = data->space};
+    bool ok = tree_read_points(tree, &points) || error_no_memory(error);
+    if (ok && is_uncentred) {
+        self->defect = "periodic axes that are not centred";
+        space_centre(&points.space, points.values, points.count);
+    }
+    ok = ok && avoid_underflow(self, &points, error);
+    if (ok && (is_uncentred || points.space.type != tree->shape.type))
+        ok = rebuild_tree(self, &points, error);
+    points_clear(&points);
+    return ok;
+}
+
+/* ---- Either ---- */
+
+bool migrate(const struct service *service, struct index *index, const struct stored_head *head,
+             struct extent *extent, const atomic_bool *cancel, struct error *error)
+{
+    if (index->data.revision >= LOAD_REVISION && !head->is_uncentred)
+        return true;
+    struct migration self = {service, index, extent, .cancel = cancel};
+    if (!(head->outline.is_corpus ? migrate_text(&self, error)
+                                  : migrate_points(&self, head->is_uncentred, error)))
+        return false;
+    if (self.is_blocked)
+        log_warning("%s was stored with %s, so its answers may be wrong until you load it again. "
+                    "It cannot be migrated: %s",
+                    index->name, self.defect, self.obstacle.message);
+    else if (self.defect != NULL)
+        log_warning("%s was stored with %s, so every start rebuilds it until you load it again",
+                    index->name, self.defect);
+    return true;
 }

@@ -60,21 +60,16 @@ size_t queries_size(const struct queries *queries)
     return queries->are_own ? 0 : queries->count * (point_size(queries) + flag_size);
 }
 
-/* Stores each row from that one on, or else marks it as invalid. */
+/* Marks that row as invalid, and stores or marks each that follows. */
 static void skip_from(struct queries *queries, struct given given, size_t row, char *room)
 {
     const struct space *space = &queries->index->data.space;
     bool *invalid = memset(room + given.count * point_size(queries), 0, given.count);
     queries->invalid = invalid;
-    /* A call copies ahead of what it checks, so it gets more rows only as valid ones go by. */
-    for (size_t ahead = 1; row < given.count;) {
-        struct given tried = given_after(given, space, row);
-        tried.count = MIN(tried.count, ahead);
-        size_t valid = space_store(space, tried, room + row * point_size(queries), NULL);
-        row += valid;
-        if (valid < tried.count)
-            invalid[row++] = true;
-        ahead = 2 * valid + 1;
+    while (row < given.count) {
+        invalid[row++] = true;
+        row += space_store(space, given_after(given, space, row), room + row * point_size(queries),
+                           NULL);
     }
 }
 

@@ -71,6 +71,15 @@ static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
     body->keywords = shape->postings;
 }
 
+/* A widened index wraps its values in f64, but its histograms see them as in f32. */
+static void round_extent(Knnd__Index *body, const struct space *space)
+{
+    for (size_t j = 0; space->is_widened && j < space->dimensions; j++) {
+        body->lowest[j] = uncentred(SCALAR_F32, body->lowest[j], space_period(space, j));
+        body->highest[j] = uncentred(SCALAR_F32, body->highest[j], space_period(space, j));
+    }
+}
+
 /* The body has room for the extent. */
 static void describe_points(Knnd__Index *body, const struct dataset *data)
 {
@@ -84,6 +93,7 @@ static void describe_points(Knnd__Index *body, const struct dataset *data)
     body->coordinate_unit = (char *)data->coordinate_unit;
     if (space_keeps_columns(&data->space) && body->points > 0) {
         boxes_extent(data->tree, body->lowest, body->highest);
+        round_extent(body, &data->space);
         body->n_lowest = body->n_highest = body->dimensions;
     }
 }

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -147,7 +146,8 @@ static bool read_body(void *context, struct error *error)
         is_unchanged(file, fd, error) && stored_read_body(fd, &file->head, &file->index->data,
                                                           cores_available(), self->cancel, error);
     close(fd);
-    return ok && migrate_text(file->index, &file->extent, self->cancel, error);
+    return ok &&
+           migrate(self->service, file->index, &file->head, &file->extent, self->cancel, error);
 }
 
 static struct extent extent_of(const struct index_file *file)
@@ -157,29 +157,6 @@ static struct extent extent_of(const struct index_file *file)
                            .plan = plan_request_is_granted(request) ? &request->plan : NULL};
 }
 
-/* The host memory to claim for building a file's tree again. What is claimed for the files not yet
- * read is still unused, and counts towards it. So the limit that let an index load is enough. */
-static uint64_t rebuild_size(const struct index_file *file)
-{
-    if (!file->head.is_uncentred)
-        return 0;
-    uint64_t size = tree_build_size(&file->head.outline.tree);
-    LIST_EACH (link, &file->restoration->files) {
-        if (file_at(link) != file)
-            size -= MIN(size, file_at(link)->index->claim.host);
-    }
-    return size;
-}
-
-static bool admit(struct index_file *file, struct error *error)
-{
-    const struct extent settled = extent_of(file);
-    file->extent = settled;
-    file->extent.build_size = rebuild_size(file);
-    return index_admit(file->index, &file->extent, read_body, file, error) &&
-           (file->extent.build_size == 0 || index_reserve(file->index, &settled, error));
-}
-
 /* Takes the file. */
 static void restore(struct restoration *self, struct index_file *file)
 {
@@ -187,7 +164,8 @@ static void restore(struct restoration *self, struct index_file *file)
     struct index *index = file->index;
     uint64_t start = service->now();
     struct error reason;
-    if (admit(file, &reason)) {
+    file->extent = extent_of(file);
+    if (index_admit(index, &file->extent, read_body, file, &reason)) {
         index_publish(index);
         restore_note_claim(service, index);
         log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,

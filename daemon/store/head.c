@@ -31,8 +31,8 @@ struct field {
 /* Whatever the kind of index. */
 static const struct field FORMAT = {8, 4}, KIND = {12, 4}, CONTENT_SIZE = {16, 8},
                           GENERATION = {24, 8}, ROWS = {32, 8}, DIMENSIONS = {48, 4},
-                          TYPE = {52, 4}, FLAGS = {60, 4}, LEGEND_SIZE = {108, 4},
-                          LEGEND_SUM = {112, 8}, HEADER_SUM = {120, 8};
+                          TYPE = {52, 4}, FLAGS = {60, 4}, REVISION = {96, 4},
+                          LEGEND_SIZE = {108, 4}, LEGEND_SUM = {112, 8}, HEADER_SUM = {120, 8};
 
 /* Of a tree. */
 static const struct field POINTS = {40, 8}, METRIC = {56, 4}, LEAVES = {64, 8}, TILES = {72, 8},
@@ -50,7 +50,8 @@ enum {
     CENTRED = 16,
     HAS_UNIT = 32,
     IGNORES_CASE = 64,
-    TREE_FLAGS = PERIODIC | ROTATED | LABELLED | CENTRED | HAS_UNIT,
+    WIDENED = 128,
+    TREE_FLAGS = PERIODIC | ROTATED | LABELLED | CENTRED | HAS_UNIT | WIDENED,
     CORPUS_FLAGS = LABELLED | MULTIVALUED | IGNORES_CASE,
 };
 
@@ -118,7 +119,7 @@ static unsigned encode_tree(unsigned char *header, const struct stored_head *hea
     put_real(header, BLURRED_TILES, head->effort.blurred_tiles);
     put_real(header, MOST_BLUR, head->effort.most_blur);
     return shape->periodic * (PERIODIC | CENTRED) | shape->rotated * ROTATED |
-           (unit_size(dataset) > 0) * HAS_UNIT;
+           (unit_size(dataset) > 0) * HAS_UNIT | space->is_widened * WIDENED;
 }
 
 static unsigned encode_corpus(unsigned char *header, const struct corpus_shape *shape)
@@ -157,6 +158,7 @@ void *head_encode(const struct stored_head *head, const struct dataset *dataset)
     unsigned flags = head->outline.is_corpus ? encode_corpus(header, &head->outline.corpus)
                                              : encode_tree(header, head, dataset);
     put(header, FLAGS, flags | dataset->is_labelled * LABELLED);
+    put(header, REVISION, dataset->revision);
     put(header, LEGEND_SIZE, head->legend_size);
     put(header, LEGEND_SUM, XXH3_64bits(legend, head->legend_size));
     put(header, HEADER_SUM, XXH3_64bits(header, HEADER_SUM.offset));
@@ -240,7 +242,10 @@ static bool decode_space(const unsigned char *header, struct space *space, struc
         return false;
 
     *space = (struct space){type == type_codes[SCALAR_F32] ? SCALAR_F32 : SCALAR_F64,
-                            (uint32_t)dimensions, metric, NULL};
+                            (uint32_t)dimensions, .metric = metric};
+    space->is_widened = get(header, FLAGS) & WIDENED;
+    if (space->is_widened && (space->type != SCALAR_F64 || metric != METRIC_EUCLIDEAN))
+        return DAMAGED(error, "it is widened, but not euclidean in f64");
     if (metric == METRIC_SPHERE && (space->type != SCALAR_F64 || dimensions != 3))
         return DAMAGED(error, "its sphere is not of 3 dimensions in f64");
     return true;
@@ -260,8 +265,10 @@ static bool decode_periods(const char *legend, size_t size, struct dataset *data
 
     /* They must be what a load would accept, and already rounded. */
     struct error ignored;
-    if (!space_init(space, space->metric, space->type, space_columns(space), dataset->periods,
-                    &ignored) ||
+    struct space given;
+    space->periods = dataset->periods;
+    if (!space_init(&given, space->metric, space_given_type(space), space_columns(space),
+                    dataset->periods, &ignored) ||
         memcmp(dataset->periods, legend, needed) != 0)
         return DAMAGED(error, "its periods do not suit its type and metric");
     return true;
@@ -406,6 +413,7 @@ bool stored_read_head(int fd, struct stored_head *head, struct dataset *dataset,
         return false;
     *head = (struct stored_head){.legend_size = (uint32_t)get(header, LEGEND_SIZE)};
     dataset->is_labelled = get(header, FLAGS) & LABELLED;
+    dataset->revision = (uint32_t)get(header, REVISION);
     dataset->generation = get(header, GENERATION);
     if (dataset->generation == 0)
         return DAMAGED(error, "it has no generation");

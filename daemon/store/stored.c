@@ -115,22 +115,6 @@ static bool make_room(const struct stored_head *head, struct dataset *dataset, s
     return dataset->labels != NULL || error_no_memory(error);
 }
 
-/* The points must be split afresh: a box that held period / 2 would now span the whole axis. */
-static bool centre_tree(struct dataset *dataset, unsigned threads, const atomic_bool *cancel,
-                        struct error *error)
-{
-    struct points points = {.space = dataset->space};
-    bool ok = tree_read_points(dataset->tree, &points) || error_no_memory(error);
-    if (ok) {
-        tree_destroy(dataset->tree);
-        space_centre(&points.space, points.values, points.count);
-        dataset->tree = tree_build(&points, false, threads, cancel, error);
-        ok = dataset->tree != NULL;
-    }
-    points_clear(&points);
-    return ok;
-}
-
 bool stored_read_body(int fd, const struct stored_head *head, struct dataset *dataset,
                       unsigned threads, const atomic_bool *cancel, struct error *error)
 {
@@ -148,8 +132,7 @@ bool stored_read_body(int fd, const struct stored_head *head, struct dataset *da
                corpus_complete(dataset->corpus, error);
     if (!ok || !audit_tree(dataset->tree, head->is_uncentred, threads, cancel, error))
         return false;
-    if (head->is_uncentred)
-        return centre_tree(dataset, threads, cancel, error);
-    boxes_measure_periodic(dataset->tree);
+    if (!head->is_uncentred)
+        boxes_measure_periodic(dataset->tree);
     return true;
 }

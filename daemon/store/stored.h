@@ -17,8 +17,8 @@ struct stored_head {
     struct outline outline;
     struct effort effort; /* of a tree */
     uint32_t legend_size; /* of the periods, the unit and the columns' names */
-    /* Its periodic axes are in [0, period), as 1.0 stored them. Reading its body then builds the
-     * tree again, which takes tree_build_size() besides. */
+    /* Its periodic axes are in [0, period), as 1.0 stored them. Its tree is then not fit to search,
+     * but only to read the points from. */
     bool is_uncentred;
 };
 

@@ -67,7 +67,7 @@ static bool add_record(const struct example *example, uint64_t i, struct records
 static struct corpus *build_corpus(const struct example *example, unsigned threads)
 {
     uint32_t gram = example->content == CONTENT_TEXT ? 3 : 0;
-    struct records records = {.genre = {example->content, example->columns, gram}};
+    struct records records = {.genre = {example->content, example->columns, .gram = gram}};
     for (uint32_t i = 0; i < example->rows; i++)
         require(add_record(example, i, &records));
     struct corpus *corpus = corpus_build(&records, threads, NULL, &(struct error){0});
@@ -177,6 +177,8 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
         double first[MOST_COLUMNS], second[MOST_COLUMNS];
         tree_read_rows(a->tree, row, 1, first);
         tree_read_rows(b->tree, row, 1, second);
+        if (b->periods != NULL) /* it may be from an uncentred file */
+            space_centre(&b->space, second, 1);
         assert_memory_equal(first, second, tree_row_size(&a->tree->shape));
         assert_int_equal(tree_has_row(a->tree, row), tree_has_row(b->tree, row));
     }

@@ -1,17 +1,18 @@
 """Coordinates keep what tells them apart, in a periodic box and at tiny scales; and their unit."""
 
 import math
-import os
 import shutil
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
+from folder import contents
 from programs import SOURCE, Daemon, eventually
 from wire import REALS, Client, Pairs, RefusedError, table
 
 KEPT = SOURCE / "tests/stored/1"
+UNDERFLOWING = SOURCE / "tests/stored/underflowing"
 DTYPES = ["f4", "f8"]
 
 
@@ -117,21 +118,14 @@ def test_a_generation_differs_only_where_wrapping_from_0_would_round(client):
     assert len({generation(value) for value in (-2e-5, -1e-5, 0, 999.99994)}) == 4
 
 
-def test_an_uncentred_file_is_rebuilt_in_memory_that_is_not_yet_in_use(tmp_path):
-    """The two indexes are of one size, and a build takes a little less than that besides."""
-    for age, name in enumerate(["centred.knnd", "periodic.knnd"]):
-        os.utime(shutil.copy(KEPT / name, tmp_path), (0, 100 - age))
+def test_an_uncentred_file_needs_no_room_for_its_rebuild(tmp_path):
+    shutil.copy(KEPT / "periodic.knnd", tmp_path)
     size = 3364
-    with Daemon("--data-dir", tmp_path, "--host-memory", 2 * size) as both, Client(both) as client:
-        assert client.names() == ["centred", "periodic"]
-        assert client.stats()["host_bytes"] == 2 * size
-    assert (tmp_path / "periodic.knnd").read_bytes() == (KEPT / "periodic.knnd").read_bytes()
-
-    (tmp_path / "centred.knnd").unlink()
-    with Daemon("--data-dir", tmp_path, "--host-memory", size) as one, Client(one) as client:
-        assert "--host-memory" in refusal(client.call, info={"name": "periodic"}).message
-    with Daemon("--data-dir", tmp_path) as roomy, Client(roomy) as client:
+    with Daemon("--data-dir", tmp_path, "--host-memory", size) as daemon, Client(daemon) as client:
+        assert client.call(info={"name": "periodic"}).index.points == 100
         assert client.stats()["host_bytes"] == size
+        assert "not centred, so every start rebuilds it" in daemon.log
+    assert (tmp_path / "periodic.knnd").read_bytes() == (KEPT / "periodic.knnd").read_bytes()
 
 
 # ---- Tiny coordinates ----
@@ -151,7 +145,83 @@ def test_tiny_f32_gaps_make_an_f64_index(client, box, others, sign):
     for dtype in DTYPES:
         assert client.query("tiny", on_a_line([0], dtype), 3).row(0) == ([2, 1, 0], due)
     assert client.ask("tiny", points[1:2], radius=0).row(0) == ([1], [0])
-    assert client.load("tiny", table(points, "f8"), box=box).generation == index.generation
+    assert client.load("tiny", table(points, "f8"), box=box).generation != index.generation
+
+
+@pytest.mark.parametrize("box", [(), [1, 1, math.inf]], ids=["open", "periodic"])
+def test_widening_changes_no_answer_about_other_rows(client, box):
+    """Tenths are in neither type, so a query, radius or edge that is not rounded misses them."""
+    tenths = np.arange(-10, 11) / 10
+    values = [*tenths, *np.nextafter(table(tenths[:10], "f4"), 1), -1e-9]
+    queries, edges = on_a_line(tenths, "f8"), tenths[10:]
+
+    def answers(extra, dtype):
+        index = client.load("tenths", on_a_line([*values, extra], "f4"), box=box)
+        assert REALS[index.dtype] == dtype
+        origin = queries[10:11]
+        return {
+            "extent": (list(index.lowest), list(index.highest)),
+            "bins": client.histogram("tenths", {0: tenths}),
+            "ranges": [client.histogram("tenths", {1: [0, 1]}, {0: (x, 2)}) for x in tenths],
+            "equal": client.ask("tenths", queries[11:-1], radius=0).ids.tolist(),
+            "within": [client.ask("tenths", origin, radius=r).ids.tolist() for r in edges[1:]],
+            "near": [
+                client.query("tenths", origin, 40, max_distance=r).counts[0] for r in edges[1:]
+            ],
+            "pairs": client.ask("tenths", origin, edges=edges),
+        }
+
+    assert answers(1e-20, "f8") == answers(0, "f4")
+
+
+def test_even_bins_across_a_widened_index_take_in_every_value(daemon, tmp_path):
+    np.save(tmp_path / "points.npy", on_a_line([0.7, 0.9, 0, 1e-20], "f4"))
+    daemon.knn("load", "tiny", tmp_path / "points.npy")
+    for bins, due in ((["--bins", 2], [2, 2]), (["--edges", "0.6,0.7,0.8,0.9,1"], [0, 1, 0, 1])):
+        lines = daemon.knn("histogram", "tiny", "--column", 0, *bins).stdout.splitlines()
+        assert [int(line.split(",")[-1]) for line in lines[1:]] == due
+
+
+def test_a_widened_index_is_restored_as_one(tmp_path):
+    with Daemon("--data-dir", tmp_path) as daemon, Client(daemon) as client:
+        loaded = client.load("tiny", on_a_line([0.7, *TINY], "f4"))
+    with Daemon("--data-dir", tmp_path) as daemon, Client(daemon) as client:
+        assert client.call(info={"name": "tiny"}).index == loaded
+        assert client.ask("tiny", on_a_line([0.7], "f8"), radius=0).row(0) == ([0], [0])
+        assert "was stored with" not in daemon.log
+
+
+def nearest_to_0(client, name):
+    return client.query(name, on_a_line([0], "f4"), 3).row(0)
+
+
+def test_tiny_f32_points_that_were_stored_answer_as_if_loaded_now(tmp_path):
+    folder = shutil.copytree(UNDERFLOWING, tmp_path / "data")
+    files, points = contents(folder), on_a_line(TINY, "f4")
+    with Daemon("--data-dir", folder) as daemon, Client(daemon) as client:
+        claimed = client.stats()
+        assert daemon.log.count("may underflow, so every start rebuilds it") == 2
+        assert "cannot be migrated: no type is wider" in daemon.log
+        assert nearest_to_0(client, "f64") == ([0, 1, 2], [0, 0, 0])
+        assert contents(folder) == files
+        for name, box in (("f32", ()), ("periodic", [1000] * 3)):
+            assert nearest_to_0(client, name) == ([2, 1, 0], points[::-1, 0].tolist())
+            migrated = client.call(info={"name": name}).index
+            assert client.load(name, points, box=box) == migrated
+        for counter in ("device_bytes", "host_bytes"):
+            assert client.stats()[counter] == claimed[counter]
+
+
+@pytest.mark.parametrize("name", ["f32", "periodic"])
+@pytest.mark.parametrize("obstacle", ["--host-memory", "has no float64"])
+def test_stored_points_that_cannot_be_widened_still_serve(tmp_path, device, name, obstacle):
+    shutil.copy(UNDERFLOWING / f"{name}.knnd", tmp_path)
+    device.hide_f64 = int(obstacle == "has no float64")
+    options = ["--data-dir", tmp_path, *([obstacle, 2000] if obstacle == "--host-memory" else [])]
+    with Daemon(*options, env=device.env) as daemon, Client(daemon) as client:
+        assert nearest_to_0(client, name) == ([0, 1, 2], [0, 0, 0])
+        (warning,) = [line for line in daemon.log.splitlines() if "was stored with" in line]
+        assert "may be wrong until you load it again" in warning and obstacle in warning
 
 
 def test_knn_answers_from_a_widened_index(daemon, tmp_path):
@@ -212,12 +282,12 @@ def test_widening_needs_float64_and_the_memory_for_it(device):
 # ---- Units ----
 
 
-def test_a_coordinate_unit_is_kept_and_is_no_part_of_the_generation(client):
-    plain = client.load("unit", [[1, 2, 3]])
-    assert plain.coordinate_unit == ""
-    for unit in ("km", "µ" * 31 + "m"):
-        assert client.load("unit", [[1, 2, 3]], coordinate_unit=unit).generation == plain.generation
+def test_a_coordinate_unit_is_kept_and_is_part_of_the_generation(client):
+    generations = set()
+    for unit in ("", "m", "km", "km", "µ" * 31 + "m"):
+        generations.add(client.load("unit", [[1, 2, 3]], coordinate_unit=unit).generation)
         assert client.call(info={"name": "unit"}).index.coordinate_unit == unit
+    assert len(generations) == 4
 
 
 @pytest.mark.parametrize(

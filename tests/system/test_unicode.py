@@ -134,3 +134,18 @@ def test_text_that_was_stored_as_it_was_spelt_answers_as_if_loaded_now(tmp_path)
             assert migrated == ask(client, name, queries, 9, kind)
         for counter in ("device_bytes", "host_bytes"):
             assert client.stats()[counter] == claimed[counter]
+
+
+def test_stored_text_without_room_for_its_normal_form_still_serves(tmp_path):
+    shutil.copy(SOURCE / "tests/stored/unnormalised/text.knnd", tmp_path)
+    with Daemon("--data-dir", tmp_path) as daemon, Client(daemon) as client:
+        limit = client.stats()["host_bytes"] - 1
+    with Daemon("--data-dir", tmp_path, "--host-memory", limit) as daemon, Client(daemon) as client:
+        assert nearest(client, "text", ["Renee"]) == [(11, 0)]
+        assert "not in NFC, so its answers may be wrong" in daemon.log
+
+
+def test_a_load_marks_its_file_so_that_no_start_checks_it_again(tmp_path):
+    with Daemon("--data-dir", tmp_path) as daemon, Client(daemon) as client:
+        load(client, "m", [DECOMPOSED], TEXT)
+    assert (tmp_path / "m.knnd").read_bytes()[96:100] == (1).to_bytes(4, "little")

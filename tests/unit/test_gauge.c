@@ -22,7 +22,8 @@ static struct gauge gauge_for(enum scalar type, uint32_t bins)
         struct chart chart;
         struct gauge gauge;
     } room = {0};
-    sketch_add_gauge(&(struct sketch){type, &room.chart, ordinals, 0}, 0, edges, bins);
+    sketch_add_gauge(&(struct sketch){&(struct space){.type = type}, &room.chart, ordinals, 0}, 0,
+                     edges, bins);
     return room.gauge;
 }
 

@@ -29,7 +29,7 @@ static void radii_and_edges_become_the_keys_at_their_limits(void **state)
     (void)state;
     uint64_t random = 1;
     for (int kind = 0; kind < 2 * METRICS - 1; kind++) {
-        const struct ruler ruler = {1 - kind % 2, kind / 2, DEGREES};
+        const struct ruler ruler = {1 - kind % 2, kind / 2, DEGREES, 1 - kind % 2};
         for (int i = 0; i < 10000; i++)
             check_radius(&ruler, ldexp(random_unit(&random), (int)random_below(&random, 140) - 80));
         const double special[] = {0, -0.0, 1e-320, 1e-44, 2, 179.9999999999, DEGREES, 1e38};
@@ -44,9 +44,11 @@ static void opposite_vectors_are_never_more_than_opposite(void **state)
 {
     (void)state;
     double key = nextafter(nextafter(4, 5), 5), distance;
-    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_COSINE, DEGREES}, &distance, &key, 1);
+    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_COSINE, DEGREES, SCALAR_F64}, &distance,
+                    &key, 1);
     assert_true(distance == 2);
-    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_SPHERE, 648000}, &distance, &key, 1);
+    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_SPHERE, 648000, SCALAR_F64}, &distance, &key,
+                    1);
     assert_true(distance == 648000);
 }
 
@@ -104,7 +106,7 @@ static void a_periodic_axis_wraps_exactly_around_zero(void **state)
 static void a_direction_survives_any_length(void **state)
 {
     (void)state;
-    const struct space space = {SCALAR_F64, 2, METRIC_COSINE, NULL};
+    const struct space space = {SCALAR_F64, 2, .metric = METRIC_COSINE};
     const double given[] = {3, -4, 0x3p-1070, -0x4p-1070, 0x3p490, -0x4p490, 0, -0.0, NAN, 1};
     double points[COUNT(given)];
     struct error error;
@@ -145,7 +147,7 @@ static void rows_that_misfit_their_metric_can_be_skipped(void **state)
     static float places[5000][2];
     for (int row = 0; row < 5000; row++)
         places[row][1] = row % 1024 == 1023 ? 95 : row % 700 == 0 ? NAN : (float)row / 100;
-    struct points points = {.space = {SCALAR_F64, 3, METRIC_SPHERE, NULL}};
+    struct points points = {.space = {SCALAR_F64, 3, .metric = METRIC_SPHERE}};
     struct error error;
     assert_true(points_append(&points, SCALAR_F32, places, 5000, true, &error));
     assert_int_equal(points.count, 5000 - 4 - 8);

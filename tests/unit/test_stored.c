@@ -160,9 +160,7 @@ static void files_of_version_1_are_still_read(void **state)
         struct image image = image_of(open(path, O_RDONLY));
         struct dataset due = example_build(example, 1), read = read_image(image, 2);
         assert_same_rows(&due, &read);
-        if (example->uncentred)
-            assert_same_tree(due.tree, read.tree);
-        else
+        if (!example->uncentred)
             assert_writes_as(&read, image); /* for as long as that is the version written */
         dataset_clear(&due);
         dataset_clear(&read);
@@ -264,6 +262,8 @@ static void a_lying_head_is_refused(void **state)
         {"mixed", 56, 4, 6, "does not know metric 6"},
         {"mixed", 56, 4, 4, "its periods"},
         {"mixed", 60, 4, 13, "does not know flags 8"},
+        {"columns", 60, 4, 128, "widened"},
+        {"chebyshev", 60, 4, 128, "widened"},
         {"manhattan", 60, 4, 2, "rotated"},
         {"periodic", 60, 4, 3, "rotated"},
         {"periodic", 60, 4, 1, "a coordinate out of range"}, /* centred, but not marked so */

@@ -96,6 +96,29 @@ static void neighbouring_values_are_too_close_only_below_a_power_of_two(void **s
     }
 }
 
+/* No two of these points are too close, but each is near thousands in any one column. */
+static void too_many_pairs_to_compare_count_as_found(void **state)
+{
+    (void)state;
+    for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
+        struct points points = {.space = {.type = type, .dimensions = 16}};
+        append(&points, (const double[16]){1});
+        for (unsigned rows = 1; rows <= 1 << 16; rows++) {
+            double row[16];
+            for (unsigned j = 0; j < 16; j++)
+                row[j] = (rows >> j & 1) * limit_of(type);
+            append(&points, row);
+            if (rows == 1000)
+                assert_false(finds(&points));
+        }
+        struct underflow underflow;
+        require(underflow_find(&underflow, &points, NULL, &(struct error){0}));
+        assert_true(underflow.found);
+        assert_contains(underflow.cause, "too many rows");
+        points_clear(&points);
+    }
+}
+
 static void it_can_be_cancelled(void **state)
 {
     (void)state;
@@ -113,6 +136,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_agrees_with_every_pair),
         cmocka_unit_test(neighbouring_values_are_too_close_only_below_a_power_of_two),
+        cmocka_unit_test(too_many_pairs_to_compare_count_as_found),
         cmocka_unit_test(it_can_be_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -404,9 +404,9 @@ KNND_API void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 /* For KNND_TOKENS and KNND_TEXT: the server folds the case of the rows, and later of queries. */
 KNND_API void knnd_upload_set_ignore_case(knnd_upload *upload, bool ignore);
 
-/* The unit of all columns, such as "km", or NULL for none. The server only keeps it, so that
- * clients can convert their queries. Up to 63 bytes, which are copied; not for KNND_SPHERE or
- * KNND_MATCH. */
+/* The unit of all columns, such as "km", or of each, such as "kg,km"; or NULL. The server only
+ * keeps it, so that clients can convert their queries. Up to 63 bytes, which are copied; not for
+ * KNND_SPHERE or KNND_MATCH. */
 KNND_API knnd_status knnd_upload_set_coordinate_unit(knnd_upload *upload, const char *unit);
 
 /* A period for each dimension, or infinity for one that does not wrap. They are copied too. */

@@ -4,10 +4,13 @@ import io
 import tomllib
 from decimal import Decimal
 
+import astropy.units as u
 import numpy as np
 import pandas as pd
 import pytest
-from astropy.table import MaskedColumn, Table
+from astropy.coordinates import CartesianRepresentation, EarthLocation
+from astropy.table import MaskedColumn, QTable, Table
+from astropy.time import Time
 from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
@@ -44,6 +47,13 @@ def records(text):
     return by_pandas(text).to_records(index=False)
 
 
+def in_library(frame, library):
+    if library == "pandas":
+        return frame
+    table = pytest.importorskip("pyarrow").table(frame)
+    return pytest.importorskip("polars").from_arrow(table) if library == "polars" else table
+
+
 def coordinates(table, metric=None, columns=None):
     """As a load reads them, but with no kernel to compile for each number of dimensions."""
     return Points(metric, None, columns, False).read(table)
@@ -58,7 +68,10 @@ def test_the_cases_that_knn_passes(client, title, read):
 
     def taken():
         if "index" not in case:
-            return coordinates(table, **options)
+            found = coordinates(table, **options)
+            if "asks" in case:  # it is the server that refuses NaN
+                client.load("case", table, **options)
+            return found
         index = client.load("case", read(case["index"].replace(" / ", "\n")), **options)
         return for_index(table, lambda: index, False)
 
@@ -163,6 +176,14 @@ def test_a_column_of_vectors(client, form):
             client.load("vectors", make([*rows[:2], [1, 2, 3]]))
 
 
+@pytest.mark.parametrize("columns", [None, ["v"]])
+def test_a_part_whose_vectors_are_all_missing(client, columns):
+    parts = arrow_lists([[1, 0], None, [0, 1]]).to_batches(1)
+    index = client.load_parts("vectors", parts, columns=columns, skip_invalid=True)
+    assert (index.points, index.rows, index.dtype) == (2, 3, "f32")
+    assert client.query("vectors", parts[1], 1, skip_invalid=True).ids == -1
+
+
 def test_array_fields_and_geometries():
     class Point:
         wkt = "POINT (1 0)"
@@ -185,6 +206,8 @@ def test_a_longer_vector_is_not_cut_to_fit(client):
 def test_tables_without_rows(client):
     frame = pd.DataFrame({"name": "a", "v": list(VECTORS)})
     assert client.load_parts("vectors", [frame, frame[:0]]).points == 3
+    blank = pd.DataFrame({"name": [], "v": []}, dtype=object)
+    assert client.load_parts("vectors", [blank, frame]).columns == ("v[0]", "v[1]")
     assert client.query("vectors", frame[:0], 2).ids.shape == (0, 2)
 
 
@@ -199,26 +222,66 @@ def test_columns_of_other_types_are_passed_over(library):
             "blob": [b"\xff", None],
             "tags": [[], ["a", "b"]],
             "codes": [[3], [4]],
-            "grid": [[[1, 2]], None],
-            "more": [{"a": 1}, None],
             "none": None,
             "a": [Decimal("1.5"), Decimal(2)],
-            "b": [True, False],
+            "flag": [True, False],
+            "b": [1, 0],
         }
     )
-    table = frame
-    if library != "pandas":
-        pa = pytest.importorskip("pyarrow")
-        pairs = pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8()))
-        table = pa.table(frame).append_column("pairs", pairs)
-    if library == "polars":
-        table = pytest.importorskip("polars").from_arrow(table)
-    assert coordinates(table).values.tolist() == [[1.5, 1], [2, 0]]
+    assert coordinates(in_library(frame, library)).values.tolist() == [[1.5, 1], [2, 0]]
 
 
-def test_the_index_of_a_frame_is_no_column_in_arrow():
-    frame = pd.DataFrame({"a": [1.5, 2.5]}, index=[7, 3])
-    assert coordinates(pytest.importorskip("pyarrow").table(frame)).columns == ("a",)
+@pytest.mark.parametrize("library", ["pandas", "pyarrow", "polars"])
+@pytest.mark.parametrize("cell", [{"x": 1.0, "y": 2.0}, [[1.0, 2.0]]])
+def test_nested_cells_may_be_the_position(library, cell):
+    frame = pd.DataFrame({"p": [None, cell], "a": 1, "b": 2})
+    with pytest.raises(knnd.InvalidError, match="'p' looks like a position"):
+        coordinates(in_library(frame, library))
+    assert coordinates(in_library(frame.rename(columns={"p": "id"}), library)).columns == ("a", "b")
+
+
+def test_astropys_objects_may_be_the_position():
+    for place in (
+        np.ones((2, 1, 3)),
+        CartesianRepresentation([1, 2], [3, 4], [5, 6]),
+        EarthLocation.from_geodetic([13, 14], [52, 3]),
+    ):
+        with pytest.raises(knnd.InvalidError, match="'p' looks like a position"):
+            coordinates(QTable({"a": [1, 2], "p": place}))
+    assert coordinates(QTable({"a": [1, 2], "t": Time([1, 2], format="mjd")})).columns == ("a",)
+
+
+def test_the_index_of_a_frame():
+    frame = pd.DataFrame({"patient": [7, 3], "x": [1, 2], "y": [3, 5], "a": [1.5, 2.5]})
+    with pytest.raises(knnd.InvalidError, match="index 'x' .* reset_index"):
+        coordinates(frame.set_index(["x", "y"]))
+    assert coordinates(in_library(frame.set_index(["x", "y"]), "pyarrow")).columns == ("x", "y")
+    for rest in (frame.set_index("patient")[["a"]], frame[["a"]].set_axis([7, 3])):
+        assert coordinates(in_library(rest, "pyarrow")).columns == ("a",)
+
+
+def test_rows_and_levels_keep_their_names(client):
+    cities = pd.DataFrame({"lat": [52.52, 12.79], "lon": [13.41, 45.02]})
+    client.load("cities", cities, metric="sphere")
+    for queries in (
+        [cities.iloc[0], cities.iloc[1]],
+        list(cities.itertuples()),
+        cities.groupby([0, 1]).agg(["mean"]),
+    ):
+        assert client.kth("cities", queries, 1).tolist() == [0, 0]
+    with pytest.raises(knnd.InvalidError, match="row 1 .* other names"):
+        client.kth("cities", [cities.iloc[0], cities.iloc[1, ::-1]], 1)
+    with pytest.raises(knnd.InvalidError, match="MultiIndex"):
+        client.kth("cities", pd.MultiIndex.from_frame(cities), 1)
+    unnamed = pd.DataFrame([[1, 2]]).itertuples(index=False)
+    assert coordinates(list(unnamed), "sphere").values.tolist() == [[1, 2]]
+
+
+def test_an_empty_position_is_skipped_as_one(client):
+    client.load("cities", pd.DataFrame({"lon": [100], "lat": [3]}), metric="sphere")
+    for read in (by_pandas, by_astropy, by_pyarrow, by_polars):
+        queries = read("longitude,latitude,a,b\n,,100,3")
+        assert client.query("cities", queries, 1, skip_invalid=True).ids == -1
 
 
 def test_labels_that_are_not_strings():
@@ -241,6 +304,8 @@ def test_columns_picks_or_else_names():
         coordinates(frame, columns=["lon", "id", "alt"])
     with pytest.raises(knnd.InvalidError, match="metric='sphere'"):
         coordinates([[1, 2]], columns=["ra", "dec"])
+    with pytest.raises(knnd.InvalidError, match="list of names"):
+        coordinates(frame, columns=5)
 
 
 def test_pairs_with_letters_for_numbers_are_a_tie():
@@ -251,6 +316,9 @@ def test_pairs_with_letters_for_numbers_are_a_tie():
 def test_numbers_as_text_are_neither_taken_nor_passed_over():
     with pytest.raises(knnd.InvalidError, match="'zip' holds numbers as text"):
         coordinates(pd.DataFrame({"zip": ["01234"], "a": [1]}))
+    with pytest.raises(knnd.InvalidError, match="such as '1,000'"):
+        coordinates(pd.DataFrame({"n": ["few", "some", "?", "many", "1,000"], "a": 1}))
+    assert coordinates(pd.DataFrame({"film": ["300", *"abcd"], "a": 1})).columns == ("a",)
     assert coordinates(pd.DataFrame({"x": ["1.5"], "y": [1]})).values.tolist() == [[1.5, 1]]
 
 
@@ -267,12 +335,22 @@ def test_every_part_gives_the_same_columns(client):
 
 
 @pytest.mark.parametrize("read", [by_pandas, by_pyarrow, by_polars, by_astropy])
-def test_a_match_takes_every_column_and_queries_by_name(client, read):
-    assert client.load("m", read("id,a\n1,2\n2,1"), metric="match").columns == ("id", "a")
-    assert client.match("m", read("name,A,id\nx,1,2"), 2).scores.tolist() == [[2, 0]]
+def test_a_match_takes_all_but_its_ids_and_queries_by_name(client, read):
+    table = read("id,a,b\n7,1,2\n8,2,1")
+    assert client.load("m", table, metric="match").columns == ("a", "b")
+    assert client.match("m", read("name,B,a\nx,1,2"), 2).scores.tolist() == [[2, 0]]
     with pytest.raises(knnd.InvalidError, match="not in its place"):
-        client.match("m", read("a,b\n1,2"), 1)
-    assert client.load("m", read("id,a\n1,2"), metric="match", columns=["a"]).dimensions == 1
+        client.match("m", read("b,c\n1,2"), 1)
+    for columns in (("b",), ("k", "p", "q")):
+        assert client.load("m", table, metric="match", columns=columns).columns == columns
+    with pytest.raises(knnd.InvalidError, match="no one column 'typo'"):
+        client.load("m", table, metric="match", columns=["a", "typo"])
+
+
+def test_a_match_of_a_chosen_list(client):
+    table = pd.DataFrame({"n": 1, "e": [[1, 2], [3, 4]]})
+    assert client.load("m", table, metric="match", columns=["e"]).columns == ("e[0]", "e[1]")
+    assert client.match("m", table, 1).ids.tolist() == [[0], [1]]
 
 
 def test_arrays_cost_one_request_and_tables_two(client, line, monkeypatch):
@@ -281,5 +359,5 @@ def test_arrays_cost_one_request_and_tables_two(client, line, monkeypatch):
     client.radius("line", [(1, 2)], [3])
     client.query("line", np.ma.array([(1, 2)]), 1, max_distance=3)
     assert asked == []
-    client.radius("line", by_pandas("x_m,y_m\n1,2"), pd.Series([3], name="r_cm"))
+    client.radius("line", by_pandas("x_m,y_m\n1,2"), 3 * u.cm)
     assert asked == [1]

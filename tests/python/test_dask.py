@@ -437,9 +437,9 @@ def test_tables_units_and_masks(twins):
     with pytest.raises(knnd.InvalidError, match="row 12 .* skip_invalid"):
         fleet.load("twin", da.ma.masked_equal(da.arange(26, chunks=10).reshape(-1, 1), 12))
 
-    angles = da.from_array(grid / 10, (10, 2))
-    fleet.load("twin", angles, metric="sphere", columns=["ra_rad", "dec_rad"])
-    assert fleet.kth("twin", OwnRows(angles), 1).compute()[0] == pytest.approx(np.degrees(0.1))
+    angles = QTable({"p": grid[:, 0], "q": grid[:, 1]})
+    fleet.load("twin", angles, metric="sphere", columns=["lon", "lat"])
+    assert fleet.kth("twin", OwnRows(angles), 1).compute()[0] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.coordinates import Angle, SkyCoord
+from astropy.cosmology.units import littleh
 from astropy.io import fits
 from astropy.table import Column, MaskedColumn, QTable, Table
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
-from knnd._tables.points import by_position
+from knnd._tables.points import Points, by_position
 from knnd.sklearn import KNeighborsTransformer, RadiusNeighborsTransformer
 
 SKY = np.array([(150.0, 2.0), (150.0, 2 + 1 / 3600), (150.0, 2 + 5 / 3600)])
@@ -51,7 +52,6 @@ def test_distances_on_a_sphere(client, unit):
         60 * u.m,
         [2 * u.arcsec, 2000 * u.mas, 0],
         Column([2, 2, 2], unit="arcsec"),
-        pd.Series([2, 2, 2], name="radius_arcsec"),
     ):
         assert client.count("sky", SKY, radius, unit=unit).tolist() == [2, 2, 1]
     found = client.query("sky", SKY[:1], 3, max_distance=2 * u.arcsec, unit=unit)
@@ -75,26 +75,86 @@ def test_a_flat_index_keeps_its_unit(client, unit, other):
     def held(values):
         return (values * unit).to(other)
 
-    table = QTable({"a": [0, 1, 9] * unit, "b": held([0, 1, 0])})
+    table = QTable({"x": [0, 1, 9] * unit, "y": held([0, 1, 0])})
     index = client.load("measured", table, box=held(10))
     assert (index.coordinate_unit, index.box, index.highest) == (str(unit), (10, 10), (9, 1))
     assert_allclose(client.kth("measured", held([(1, 3)]), 1), 2)
     assert client.count("measured", [(0, 0)], held(1.1)) == 2
-    found = client.histogram("measured", "a", bins=held([0, 2, 10]), where={"b": (0, held(0.5))})
+    found = client.histogram("measured", "x", bins=held([0, 2, 10]), where={"y": (0, held(0.5))})
     assert found.counts.tolist() == [1, 1]
-    assert client.histogram("measured", "a", bins=1, range=held([0, 2])).counts == 2
+    assert client.histogram("measured", "x", bins=1, range=held([0, 2])).counts == 2
 
 
 def test_an_index_without_a_unit_has_that_of_the_queries(client, line):
     assert client.count("line", [(0, 0)] * u.km, 2500 * u.m) == 3
-    features = QTable({"mass": [1] * u.kg, "speed": [2] * u.m / u.s})
-    assert client.load("features", features).coordinate_unit is None
+
+
+def test_features_keep_a_unit_each(client):
+    table = QTable({"mass": [1, 2] * u.kg, "speed": [1, 5] * u.km / u.s, "n": [0, 0]})
+    other = QTable({"mass": [2000] * u.g, "speed": [5000] * u.m / u.s, "n": [0]})
+    index = client.load_parts("features", [table, other])
+    assert (index.coordinate_unit, index.highest) == ("kg,km / s,", (2, 5, 0))
+    assert client.query("features", other, 2).distances.tolist() == [[0, 0]]
+    assert client.histogram("features", "mass", bins=[0, 1500] * u.g).counts == 1
+    assert knnd.KDTree(table).query(other) == (0, 1)
+    with pytest.raises(knnd.InvalidError, match="cannot be converted"):
+        client.count("features", other, 1 * u.kg)
+    with pytest.raises(knnd.InvalidError, match="63 bytes .* plain values"):
+        client.load("no", QTable([[1] * u.kg, [1] * u.km / u.s] * 7))
+
+    client.load("features", QTable({"a": [2] * u.km, "b": [30] * u.m}))
+    assert client.kth("features", [(2000, 30)] * u.m, 1) == 0
+
+
+def test_a_unit_that_astropy_cannot_parse(client):
+    client.load("halos", [(1, 2)] * u.Mpc / littleh)
+    assert_allclose(client.kth("halos", [(1000, 3000)] * u.kpc / littleh, 1), 1)
+
+
+def test_names_that_convert_nothing(client):
+    errors = pd.DataFrame({"err_arcsec": [2, 2, 2]})
+    client.load("sky", np.degrees(SKIES["names"]), metric="sphere", columns=["ra", "dec"])
+    assert client.count("sky", SKY, errors.err_arcsec / 3600).tolist() == [2, 2, 1]
+    with pytest.raises(knnd.InvalidError, match="'ra_rad' converts nothing"):
+        client.load("sky", np.radians(SKY), metric="sphere", columns=["ra_rad", "dec_rad"])
+
+    frame = pd.DataFrame({"x_m": [0, 1], "y_ft": [100, 300]})
+    assert client.load("named", frame.values, columns=list(frame)).coordinate_unit is None
+    for queries in (frame.values, frame):
+        assert client.kth("named", queries, 1).tolist() == [0, 0]
+
+
+def test_a_sexagesimal_right_ascension_said_to_be_in_degrees():
+    def read(title, cell):
+        table = Table({title: Column([cell], unit="deg"), "dec": [0]})
+        return Points("sphere", None, None, False).read(table).values[0, 0]
+
+    with pytest.raises(knnd.InvalidError, match="hours or degrees"):
+        read("ra", "05:30:00")
+    assert read("ra", "5h30m") == read("ra_hours", "05:30:00") == 82.5
+    assert read("ra_deg", "05:30:00") == read("lon", "05:30:00") == 5.5
+
+
+def test_a_sky_coord_is_chosen_by_its_name(client):
+    sky = SKIES["SkyCoord"]
+    table = Table({"before": sky[::-1], "after": sky})
+    client.load("sky", table, metric="sphere", columns=["after"])
+    assert client.query("sky", SKY, 1).ids.ravel().tolist() == [0, 1, 2]
+    for call in (knnd.KDTree, KNeighborsTransformer().fit):
+        with pytest.raises(knnd.InvalidError, match="cannot be a SkyCoord"):
+            call(sky)
 
 
 REFUSALS = {
     "none to convert": lambda client: client.count("line", [(0, 0)], 2 * u.m),
     "box's sides is m": lambda client: client.load("no", [(0, 0)], box=2 * u.m),
     "converted to deg": lambda client: client.load("no", [(0, 0)] * u.m, metric="sphere"),
+    "is h, which": lambda client: client.load(
+        "no", QTable({"ra": [1] * u.h, "dec": [1] * u.h}), metric="sphere"
+    ),
+    "along the Earth": lambda client: client.count(
+        client.load("sky", SKY, metric="sphere").name, SKY, 1 * u.Mpc, unit="km"
+    ),
     "only some": lambda client: client.load("no", [(1 * u.m, 2)]),
     "first had none": lambda client: client.load_parts("no", [[(0, 0)], [(0, 0)] * u.m]),
 }
@@ -116,6 +176,7 @@ MASKED = {
     "MaskedColumn": lambda: MaskedColumn(POINTS, mask=MASK),
     "Table": lambda: Table(np.ma.array(POINTS, mask=MASK), names=["x", "y"]),
     "records": lambda: MASKED["Table"]().as_array(),
+    "FITS": lambda: fits.table_to_hdu(MASKED["Table"]()).data,
     "QTable": lambda: QTable(list(Masked(POINTS.T * u.m, MASK.T)), names=["x", "y"]),
     "pandas": lambda: pd.DataFrame(NULLS, dtype="Int64"),
     "Arrow": lambda: pytest.importorskip("pyarrow").table(NULLS),
@@ -208,3 +269,17 @@ def test_trees_and_transformers_keep_units_masks_and_integers():
         for call in (knnd.KDTree, tree.query, KNeighborsTransformer().fit, graph.transform):
             with pytest.raises(knnd.InvalidError, match=words):
                 call(bad)
+
+
+@pytest.mark.parametrize("library", ["astropy", "pyarrow"])
+def test_a_transformer_knows_the_names_of_any_table(library):
+    make = Table if library == "astropy" else pytest.importorskip("pyarrow").table
+    graph = KNeighborsTransformer(n_neighbors=1)
+    assert graph.fit_transform(make({"a": [0, 3], "b": [0, 4]})).toarray()[0].tolist() == [0, 5]
+    with pytest.raises(ValueError, match="not in its place"):
+        graph.transform(make({"b": [4], "a": [3]}))
+
+
+def test_a_tree_needs_a_radius_for_each_point():
+    with pytest.raises(knnd.InvalidError, match="r has shape"):
+        knnd.KDTree(POINTS).query_ball_point(POINTS, [1, 2])

@@ -10,6 +10,7 @@ from . import _inputs
 from ._connection import Connection
 from ._errors import InvalidError, LimitError, misfit
 from ._results import UNKNOWN, Histogram, Index, Reals, too_new
+from ._tables import units
 from ._tables.points import unit_of
 
 Column = str | int  # a name, or a number from 0
@@ -66,8 +67,8 @@ def _for_each(given: Any, numbers: list[int], index: Index, what: str) -> list[A
     return [found.get(number) for number in numbers]
 
 
-def _range_of(given: ArrayLike, index: Index) -> Range:
-    ends = _inputs.reals(given, "range's ends", unit_of(index))
+def _range_of(given: ArrayLike, index: Index, number: int) -> Range:
+    ends = _inputs.reals(given, "range's ends", units.of_column(unit_of(index), number))
     if ends.shape != (2,) or not ends[0] < ends[1]:
         raise InvalidError(f"a range must be (low, high) with low below high, not {given!r}")
     return float(ends[0]), float(ends[1])
@@ -109,7 +110,8 @@ def _across_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
 
 
 def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> Edges:
-    edges = np.array(_inputs.reals(bins, "bins", unit_of(index)), _inputs.F64)
+    unit = units.of_column(unit_of(index), number)
+    edges = np.array(_inputs.reals(bins, "bins", unit), _inputs.F64)
     if edges.ndim:
         if edges.ndim != 1 or len(edges) < 2:
             raise InvalidError(f"edges must be a list of 2 or more, not the shape {edges.shape}")
@@ -121,7 +123,7 @@ def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> 
         raise LimitError(f"there are {count} bins, above the limit of {MOST_BINS}")
     if span is None:
         return _across_data(index, number, count, bound)
-    low, high = _range_of(span, index)
+    low, high = _range_of(span, index, number)
     if np.isinf(low) or np.isinf(high):
         raise InvalidError("even bins need a finite range")
     return _even(low, high, count)
@@ -139,7 +141,7 @@ class Request:
         self.columns = _usual_columns(bins, index) if columns is None else list(columns)
         self.numbers = [_number_of(column, index) for column in self.columns]
         self.where = {
-            number: _range_of(ends, index)
+            number: _range_of(ends, index, number)
             for number, ends in _by_number({} if where is None else where, index, "where").items()
         }
         self.edges: list[Edges] = []

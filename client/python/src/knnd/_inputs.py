@@ -71,8 +71,6 @@ def unmasked(array: Array, what: str, skipped: Mask | None = None) -> NDArray[An
 
 def reals(values: Any, what: str, unit: Unit | None = None) -> NDArray[Any]:
     """An array of any shape, layout and real type, in that unit. An array is not copied."""
-    if type(values) is np.ndarray and values.dtype.kind in arrays.REAL_KINDS:
-        return values
     array = arrays.numbers(arrays.of(values, what), what, may_round=True)
     plain = unmasked(array, what)
     return plain if array.unit is None else units.convert(plain, array.unit, unit, what)

@@ -166,7 +166,11 @@ class KDTree:
         boundary = self._boundaries[metric_of(p)]
         queries, shape = self._queries(x)
         radii = _inputs.distances(r, "radii", self._unit)
-        limit = boundary.limit(np.broadcast_to(radii, shape).ravel() if radii.ndim else radii)
+        try:
+            radii = np.broadcast_to(radii, shape).ravel() if radii.ndim else radii
+        except ValueError:
+            raise InvalidError(f"r has shape {radii.shape}, but the points {shape}") from None
+        limit = boundary.limit(radii)
         if return_length:
             return boundary.counts(queries, limit).reshape(shape)[()]
 

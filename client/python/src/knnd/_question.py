@@ -12,7 +12,7 @@ from ._codec import Fields
 from ._connection import Connection
 from ._errors import InvalidError, LimitError
 from ._inputs import Table
-from ._tables import arrays, names, units
+from ._tables import arrays, units
 from ._tables.arrays import Array
 from ._tables.points import Described, unit_of
 
@@ -134,8 +134,6 @@ class Scale(NamedTuple):
 
     def converted(self, given: Any, what: str) -> Array:
         values, mask, unit = arrays.numbers(arrays.of(given, what), what, may_round=True)
-        if unit is None and isinstance(title := getattr(given, "name", None), str):
-            unit = names.parse(title).unit
         if unit is None:
             return Array(values, mask)
         index = self.describe()

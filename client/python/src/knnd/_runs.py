@@ -88,19 +88,28 @@ def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDA
     return np.broadcast_to(array.astype(dtype, copy=False), count)
 
 
-def table_of(given: Any, what: str, titles: tuple[str, ...]) -> Table:
-    """A table's columns of those names if it has them all, and otherwise all but its own ids."""
-    if (table := of_table(given, what)) is None:
+def table_of(given: Any, what: str, titles: tuple[str, ...], are_chosen: bool = False) -> Table:
+    """A table's columns of those names if it has them all, and otherwise all but its own ids.
+
+    The titles are an index's, or `are_chosen` by a load, which may also rename all the columns.
+    """
+    if (source := of_table(given, what)) is None:
         return Table(points.rows_of(integers(given, what), what).values)
-    found = rule.whole(rule.look_up(titles, table.columns)) if table.is_named else None
-    taken = rule.expanded(found or [it for it in table.columns if not it.name.is_own_identifier])
+    if titles and are_chosen:
+        choice = rule.picked(source, titles)
+        taken = choice.columns if choice else rule.expanded(source.columns)
+        names = rule.titles_of(taken) if choice else titles
+    else:
+        found = rule.all_found(rule.look_up(titles, source.columns)) if source.is_named else None
+        rest = [it for it in source.columns if not it.name.is_own_identifier]
+        taken = rule.expanded(found or rest)
+        names = rule.titles_of(taken) if source.is_named else ()
+        if found is None:
+            rule.check_places(names, titles)
     # Column by column, since a common type could be a float.
     values = np.empty((len(given), len(taken)), I64, order="F")
     for nth, column in enumerate(taken):
         values[:, nth] = integers(column.array, f"{what}' {column.what}")
-    names = rule.titles_of(taken) if table.is_named else ()
-    if found is None:
-        rule.check_places(names, titles)
     return Table(points.rows_of(values, what).values, names)
 
 

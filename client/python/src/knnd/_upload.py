@@ -19,7 +19,7 @@ from ._patience import PASSING, Patience
 from ._pool import Pool, only_once
 from ._results import Index, Integers, index_of
 from ._runs import I64, Keywords, Runs
-from ._tables.points import Points
+from ._tables.points import Points, is_empty_table
 
 PIECE_BYTES = 1 << 20
 PIECE_RUNS = 1 << 15
@@ -43,6 +43,8 @@ def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[Given]]:
     given = (_pair_of(part, labelled) for part in parts)
     if (first := next(given, None)) is None:
         raise InvalidError("there are no parts; an empty index needs one with no rows")
+    while is_empty_table(first[0]) and (following := next(given, None)):
+        first = following
     return first[0], chain([first], given)
 
 
@@ -112,7 +114,7 @@ class Upload:
                 raise InvalidError("a part is Keywords, but the first did not make an index of i64")
             return _runs.of_keywords(given)
         if self.kind.dtype == "i64":
-            return _runs.table_of(given, "rows", self.points.titles)
+            return _runs.table_of(given, "rows", self.points.titles, are_chosen=True)
         if self.kind.metric == "match":
             return _runs.of_text(given, "rows")
         return self.points.next_part(given)
@@ -131,7 +133,7 @@ class Upload:
             "dtype": _schema.DTYPES[named] if named else _inputs.WIRE_DTYPES[dtype],
             "dimensions": table.dimensions,
             "metric": _schema.METRICS[self.kind.metric],
-            "columns": self._names(table),
+            "columns": table.columns or self.points.titles,
             "skip_invalid": self.points.skip_invalid,
             "expected_rows": _inputs.whole(expected_rows or 0, "expected_rows", 0, 64),
             "box": None if self.box is None else _inputs.box(self.box, table.dimensions, unit),
@@ -142,10 +144,6 @@ class Upload:
             "ignore_case": self.ignore_case or None,
             "coordinate_unit": unit and unit.name,
         }
-
-    def _names(self, table: Rows) -> tuple[str, ...]:
-        """Points have been given their names already."""
-        return (self.kind.metric == "match" and self.points.titles) or table.columns
 
     def _check(self, table: Rows, first: Rows, dtype: np.dtype[Any]) -> None:
         if table.dimensions != first.dimensions:

@@ -19,7 +19,7 @@ from ._errors import InvalidError, UnsupportedError
 from ._kdtree import metric_of
 from ._resident import Doubles, Resident
 from ._results import Integers
-from ._tables import arrays
+from ._tables import arrays, columns, rule
 from ._tables.points import by_position
 from ._tables.units import Unit
 
@@ -42,6 +42,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     p: float
     server: Client | str | None
     _unit: Unit | None = None  # of the fitted points
+    _titles: tuple[str, ...] = ()
 
     def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
         """Offsets, ids and distances, nearest first."""
@@ -53,17 +54,25 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             names = ", ".join(["minkowski", *_METRICS])
             raise UnsupportedError(f"the metric must be one of {names}, not {self.metric!r}")
 
-    def _table(self, X: ArrayLike, is_fitting: bool) -> Doubles:
-        """scikit-learn checks the form and the names, but would drop a mask or a unit."""
+    def _validate(self, X: ArrayLike, is_fitting: bool) -> None:
         options = {"reset": is_fitting, "dtype": np.float64}
         if hasattr(validation, "validate_data"):  # from scikit-learn 1.6
             validation.validate_data(self, X, **options)
         else:
             self._validate_data(X, **options)
+
+    def _table(self, X: ArrayLike, is_fitting: bool) -> Doubles:
+        """scikit-learn checks the form, but would drop a mask or a unit, and knows few tables."""
+        is_frame = arrays.library_of(X) in ("pandas", "polars")
+        if is_known := is_frame or columns.of_table(X, "samples") is None:
+            self._validate(X, is_fitting)
         table = by_position(X, "samples", None if is_fitting else self._unit)
+        if not is_known:
+            self._validate(table.values, is_fitting)
         if is_fitting:
-            self._unit = table.unit
+            self._unit, self._titles = table.unit, table.columns
             return np.array(table.values, np.float64, order="C")
+        rule.check_places(table.columns, self._titles)
         return np.ascontiguousarray(table.values, np.float64)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:

@@ -74,6 +74,8 @@ def of(given: Any, what: str) -> Array:
     if library == "polars" and hasattr(given, "dtype"):
         return _of_polars(given)
     if hasattr(given, "isna") and given.ndim == 1:
+        if hasattr(type(given), "levels"):
+            raise InvalidError(f"the {what} cannot be a MultiIndex; give its to_frame()")
         return _of_pandas(getattr(given, "array", given))
     values = _plain(given, what)
     mask = getattr(given, "mask", False) if isinstance(given, np.ndarray) else False

@@ -1,9 +1,9 @@
 """The columns of any library's table: what each holds, and its cells as numbers."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral
@@ -17,10 +17,10 @@ from .arrays import Array
 from .names import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
 from .units import DEGREE, HOUR, Unit
 
-# How many cells of text are looked at for a sign or a hemisphere.
+# How many cells of text are looked at, to tell what a column holds.
 SAMPLE = 100
-# What pandas writes its index to, in a table of Arrow.
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+# Text is a column of numbers, some of them spoilt, up to this many words for each number.
+MOST_WORDS = 3
 
 
 class Claim(NamedTuple):
@@ -28,7 +28,7 @@ class Claim(NamedTuple):
 
     role: str
     frame: str
-    rank: tuple[bool, bool]  # whether it is qualified, and whether it is text; the least is best
+    rank: tuple[bool, bool, bool]  # whether it is empty, qualified, text; the least is best
 
 
 class Column:
@@ -36,17 +36,17 @@ class Column:
 
     def __init__(self, title: str, source: Any, unit: Unit | None = None) -> None:
         self.title, self.name = title, names.parse(title)
-        self._source, self.stated = source, unit
+        self._source, self._unit = source, unit
 
-    def renamed(self, title: str, is_sphere: bool) -> "Column":
-        """It keeps the unit that its old name gave."""
+    def renamed(self, title: str) -> "Column":
         other = copy(self)
-        other.title, other.name, other.stated = title, names.parse(title), self.unit(is_sphere)
+        other.title, other.name = title, names.parse(title)
         return other
 
     @cached_property
     def array(self) -> Array:
-        return arrays.of(self._source, self.what)
+        array = arrays.of(self._source, self.what)
+        return array._replace(unit=array.unit or self._unit)
 
     @property
     def what(self) -> str:
@@ -93,8 +93,8 @@ class Column:
         return isinstance(first, (*arrays.NUMBERS, complex, np.complexfloating)) and not is_time
 
     @property
-    def is_numeric_text(self) -> bool:
-        return isinstance(self._first, str) and cells.is_number(self._first)
+    def is_boolean(self) -> bool:
+        return isinstance(self._first, bool | np.bool_)
 
     @property
     def is_integral(self) -> bool:
@@ -107,12 +107,42 @@ class Column:
         return not (np.abs(values - np.rint(values)) > 0).any()
 
     @cached_property
+    def _texts(self) -> list[str]:
+        """The first cells, if it starts with text."""
+        return list(map(str, islice(self._cells(), SAMPLE))) if isinstance(self._first, str) else []
+
+    @property
+    def number_as_text(self) -> str | None:
+        """One of its cells, if it is text that stands for numbers."""
+        numbers = list(filter(cells.resembles_number, self._texts))
+        words = len(self._texts) - len(numbers)
+        return numbers[0] if numbers and words <= MOST_WORDS * len(numbers) else None
+
+    @cached_property
     def angles(self) -> list[cells.Angle]:
         """The first cells, if it holds angles as text."""
         if not isinstance(self._first, str) or cells.angle(self._first) is None:
             return []
-        texts = (cell for cell in islice(self._cells(), SAMPLE) if isinstance(cell, str))
-        return [angle for angle in map(cells.angle, texts) if angle]
+        return [angle for angle in map(cells.angle, self._texts) if angle]
+
+    @property
+    def has_hemispheres(self) -> bool:
+        return bool(self._texts) and set(self._texts) <= set("NSEW")
+
+    @cached_property
+    def _has_fractions(self) -> bool:
+        return 2 * sum(map(cells.has_fractions, self._texts)) > len(self._texts)
+
+    @property
+    def looks_like_position(self) -> bool:
+        return not self.is_numeric and (
+            self.name.is_position
+            or self._has_fractions
+            or cells.is_nested(self._first)
+            or any(
+                it.is_declination or (it.role == LATITUDE and not it.is_bare) for it in self.angles
+            )
+        )
 
     @property
     def is_point(self) -> bool:
@@ -126,7 +156,7 @@ class Column:
     @cached_property
     def parts(self) -> list["Column"]:
         """The columns of a vector or a point, or else none."""
-        length = cells.length(self._first, needs_brackets=not self.name.has("position"))
+        length = cells.length(self._first, not (self.name.is_position or self._has_fractions))
         if length < 2:
             return []
         if self.is_point:
@@ -137,34 +167,46 @@ class Column:
 
     def claim(self, is_sphere: bool) -> Claim | None:
         name, role = self.name, self.name.role_on(is_sphere)
-        if self.is_empty or self.parts:
+        if self.parts:
             return None
-        told = next((each.role for each in self.angles if each.role and not each.is_bare), None)
-        if told and (role is None or (name.is_qualified and role != told)):
-            return Claim(told, FRAMES[0], (True, True))
-        if role and (self.is_numeric or self.angles or not name.is_qualified):
-            return Claim(role, name.frame, (name.is_qualified, not self.is_numeric))
+        shown = next((each.role for each in self.angles if each.role and not each.is_bare), None)
+        if shown and (role is None or (name.is_qualified and role != shown)):
+            return Claim(shown, FRAMES[0], (False, True, True))
+        if role and (self.is_numeric or self.angles or self.is_empty or not name.is_qualified):
+            return Claim(role, name.frame, (self.is_empty, name.is_qualified, not self.is_numeric))
         return None
 
-    def unit(self, is_sphere: bool) -> Unit | None:
-        """That of its table's header or its name. Only a position's name has one."""
-        return self.stated or (self.name.unit if self.name.role_on(is_sphere) else None)
+    def is_axis(self, is_sphere: bool) -> bool:
+        """Whether its name makes it part of a position."""
+        return bool(self.name.role_on(is_sphere)) or self.name.is_height
 
-    def numbers(self, role: str | None, unit: Unit | None, first_row: int) -> Array:
-        """Of one coordinate. The `unit` holds unless the column states its own."""
-        array = self.array._replace(unit=self.array.unit or unit)
-        if array.values.dtype.kind in "OSU" and isinstance(self._first, str):
-            array = self._from_text(array, role)
-        return arrays.numbers(array, self.what, first_row)
+    def named_unit(self, is_sphere: bool) -> Unit | None:
+        """Only a position's name has one."""
+        return self.name.unit if self.is_axis(is_sphere) else None
+
+    def coordinate(self, role: str | None, unit: Unit | None) -> Array:
+        """With any text parsed. The `unit` holds unless the column states its own."""
+        unit = self.array.unit or unit
+        array = self.array._replace(unit=units.of_longitude(unit) if role == LONGITUDE else unit)
+        is_text = array.values.dtype.kind in "OSU" and isinstance(self._first, str | None)
+        return self._from_text(array, role) if is_text else array
+
+    def _sexagesimal_unit(self, role: str | None, unit: Unit | None) -> Unit | None:
+        """Catalogues say "deg" of right ascensions that are in hours too, so that tells nothing."""
+        if self.name.unit and self.name.unit.kind == "angle":
+            return self.name.unit
+        if role != LATITUDE and self.name.has("hours"):
+            return HOUR if unit in (None, HOUR) else None
+        is_signed = any(each.is_signed for each in self.angles)
+        is_degrees = role == LATITUDE or self.name.role == LONGITUDE or is_signed
+        return unit or (DEGREE if is_degrees else None)
 
     def _from_text(self, array: Array, role: str | None) -> Array:
         unit = array.unit
         is_marked = any(each.unit or each.is_sexagesimal for each in self.angles)
         if (role not in ANGLES and not is_marked) or (unit and unit.kind != "angle"):
             return self._parsed(array, cells.number)._replace(unit=unit)
-        sexagesimal: Unit | None = HOUR if self.name.has("hours") else DEGREE
-        if role != LATITUDE and self.name.role != LONGITUDE:
-            sexagesimal = DEGREE if any(each.is_signed for each in self.angles) else None
+        sexagesimal = self._sexagesimal_unit(role, unit)
         read = partial(cells.degrees, role=role, unit=unit, sexagesimal=sexagesimal)
         return self._parsed(array, read)._replace(unit=DEGREE if unit or is_marked else None)
 
@@ -212,7 +254,7 @@ class Part(Column):
     """One column of a vector, or of a table that is a single array."""
 
     def __init__(self, title: str, whole: Column, nth: int) -> None:
-        super().__init__(title, None, whole.stated)
+        super().__init__(title, None)
         self.whole, self.nth = whole, nth
 
     @cached_property
@@ -229,19 +271,30 @@ class Part(Column):
     def claim(self, is_sphere: bool) -> Claim | None:
         if self.whole.title:
             roles = (*ANGLES, "z") if self.whole.is_geographic else AXES
-            return Claim(roles[self.nth], FRAMES[0], (True, False)) if self.whole.is_point else None
+            return (
+                Claim(roles[self.nth], FRAMES[0], (False, True, False))
+                if self.whole.is_point
+                else None
+            )
         return super().claim(is_sphere) if self.name.role else None
 
-    def unit(self, is_sphere: bool) -> Unit | None:
+    def is_axis(self, is_sphere: bool) -> bool:
+        return bool(self.whole.title) or super().is_axis(is_sphere)
+
+    def named_unit(self, is_sphere: bool) -> Unit | None:
         if self.whole.title:
-            is_position = self.whole.name.has("position", "preferred")
-            return self.stated or (self.whole.name.unit if is_position else None)
-        return super().unit(is_sphere)
+            return self.whole.name.unit if self.whole.name.has("position", "preferred") else None
+        return super().named_unit(is_sphere)
 
 
-class Columns(NamedTuple):
+@dataclass(frozen=True)
+class Source:
+    """A table as it was given."""
+
     columns: list[Column]
-    is_named: bool
+    is_named: bool = True
+    index: Sequence[str] = ()  # the names of a frame's index, which is no column
+    skies: Mapping[str, list[Column]] = field(default_factory=dict)  # each SkyCoord's, by its name
 
     @property
     def has_rows(self) -> bool:
@@ -251,6 +304,11 @@ class Columns(NamedTuple):
 def of_array(array: Any, titles: list[str]) -> list[Column]:
     whole = Column("", array)
     return [Part(title, whole, nth) for nth, title in enumerate(titles)]
+
+
+def missing(title: str, rows: int) -> Column:
+    """Of the narrowest type, so that it widens no other."""
+    return Column(title, np.full(rows, np.nan, np.float32))
 
 
 def _is_frame(given: Any) -> bool:
@@ -263,16 +321,49 @@ def is_uniform_frame(given: Any) -> bool:
     return len(dtypes) == 1 and all(_is_plain(it) and it.kind in arrays.REAL_KINDS for it in dtypes)
 
 
-def _of_frame(frame: Any) -> Columns:
-    labels = frame.columns.tolist()
-    titles, is_named = list(map(str, labels)), any(isinstance(each, str) for each in labels)
+def _titles(labels: Sequence[Any]) -> tuple[list[str], bool]:
+    """Of pandas' labels, and whether any is a name. A MultiIndex has tuples."""
+    levels = [label if isinstance(label, tuple) else (label,) for label in labels]
+    titles = ["_".join(filter(None, map(str, each))) for each in levels]
+    return titles, any(isinstance(level, str) for each in levels for level in each)
+
+
+def _of_frame(frame: Any) -> Source | None:
+    titles, is_named = _titles(frame.columns.tolist())
+    index = [name for name in frame.index.names if isinstance(name, str)]
     if is_uniform_frame(frame):
-        return Columns(of_array(np.asarray(frame), titles), is_named)
+        return Source(of_array(np.asarray(frame), titles), index=index) if is_named else None
     sources = (
         series.to_numpy() if _is_plain(series.dtype) else series.array
         for _, series in frame.items()
     )
-    return Columns(list(map(Column, titles, sources)), is_named)
+    return Source(list(map(Column, titles, sources)), is_named, index)
+
+
+def _labels_of(row: Any) -> list[Any]:
+    """Of a Series or a namedtuple. The latter has `_1` for a field that had no name."""
+    if hasattr(type(row), "iloc") and row.ndim == 1:
+        return list(row.index)
+    fields = getattr(row, "_fields", ())
+    return [nth if name.startswith("_") else name for nth, name in enumerate(fields)]
+
+
+def _of_rows(rows: Sequence[Any], what: str) -> Source | None:
+    labels = _labels_of(rows[0]) if rows else []
+    titles, is_named = _titles(labels)
+    if not is_named:
+        return None
+    for nth, row in enumerate(rows):
+        if _labels_of(row) != labels:
+            raise InvalidError(f"row {nth} of the {what} has other names than the first")
+    return Source(list(map(Column, titles, map(arrays.objects, zip(*rows, strict=True)))))
+
+
+def _of_arrow(table: Any) -> Source:
+    """The index of the frame that it was made from is left out, unless that is a position."""
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    found = map(Column, table.column_names, table.columns)
+    return Source([it for it in found if it.title not in index or it.name.role_on(False)])
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -311,43 +402,50 @@ def _squeezed(column: Any) -> Any:
     return column[:, 0] if column.shape[1:] == (1,) else column
 
 
-def _of_astropy(title: str, column: Any) -> list[Column]:
-    if _is_sky(column):
-        return _of_sky(column, f"{title}.")
-    return (
-        [Column(title, _squeezed(column))] if isinstance(column, np.ndarray) else []
-    )  # such as a Time
+def _of_astropy(table: Any) -> Source:
+    found, skies = [], {}
+    for title, column in table.columns.items():
+        if _is_sky(column):
+            skies[title] = _of_sky(column, f"{title}.")
+            found += skies[title]
+        elif isinstance(column, np.ndarray):
+            found.append(Column(title, _squeezed(column)))
+        elif not hasattr(column, "jd1"):  # a mixin that is no Time, and may hold the position
+            found.append(Column(title, arrays.objects([column] * len(table))))
+    return Source(found, skies=skies)
 
 
-def _of_records(records: Any, what: str) -> list[Column]:
+def _of_records(records: Any, what: str) -> Source:
     if records.ndim != 1:
         raise InvalidError(f"the {what} must be a record each, not the shape {records.shape}")
-    titles = records.dtype.names
-    stated = getattr(getattr(records, "columns", None), "units", [None] * len(titles))  # of FITS
-    return [
-        Column(title, _squeezed(records[title]), units.stated(unit))
-        for title, unit in zip(titles, stated, strict=True)
-    ]
+    titles, header = records.dtype.names, getattr(records, "columns", None)  # of FITS
+    stated, nulls = (getattr(header, key, [None] * len(titles)) for key in ("units", "nulls"))
+    found = []
+    for title, unit, null in zip(titles, stated, nulls, strict=True):
+        values = _squeezed(records[title])
+        if isinstance(null, Integral):
+            values = np.ma.masked_equal(values, null)  # type: ignore[no-untyped-call]
+        found.append(Column(title, values, units.stated(unit)))
+    return Source(found)
 
 
-def of_table(given: Any, what: str) -> Columns | None:
+def of_table(given: Any, what: str) -> Source | None:
     """None for an array, which has no columns of its own."""
     if isinstance(given, np.ndarray):
-        return Columns(_of_records(given, what), True) if given.dtype.names else None
+        return _of_records(given, what) if given.dtype.names else None
     if isinstance(given, list | tuple):
-        return None
-    kind, found = type(given), None
+        return _of_rows(given, what)
     if _is_frame(given):
         return _of_frame(given)
-    if hasattr(kind, "column_names"):  # Arrow
-        pairs = zip(given.column_names, given.columns, strict=True)
-        found = [Column(*pair) for pair in pairs if not _PANDAS_INDEX.fullmatch(pair[0])]
-    elif hasattr(kind, "get_columns"):  # polars
-        found = [Column(series.name, series) for series in given.get_columns()]
-    elif hasattr(kind, "itercols"):  # astropy
-        found = [each for pair in given.columns.items() for each in _of_astropy(*pair)]
-    elif _is_sky(given):
-        found = _of_sky(given)
-    elif getattr(getattr(given, "dtype", None), "names", None):  # such as a data set of HDF5
-        found = _of_records(np.asarray(given), what)
-    return None if found is None else Columns(found, True)
+    if hasattr(type(given), "column_names"):
+        return _of_arrow(given)
+    if hasattr(type(given), "get_columns"):  # polars
+        return Source([Column(series.name, series) for series in given.get_columns()])
+    if hasattr(type(given), "itercols"):
+        return _of_astropy(given)
+    if _is_sky(given):
+        angles = _of_sky(given)
+        return Source(angles, skies={"": angles})
+    if getattr(getattr(given, "dtype", None), "names", None):  # such as a data set of HDF5
+        return _of_records(np.asarray(given), what)
+    return None

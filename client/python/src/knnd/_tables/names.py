@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from .units import HOUR, Unit, lines_of, spelled
@@ -26,7 +26,8 @@ def _has(kind: str, word: str) -> bool:
 
 
 def _ends(kind: str, word: str) -> bool:
-    return any(f"*{word[start:]}" in _words_of(kind) for start in range(len(word)))
+    endings = (f"*{word[start:]}" for start in range(len(word)))
+    return not _has("ordinary", word) and not _words_of(kind).isdisjoint(endings)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,17 @@ class Name:
 
     @property
     def is_serial(self) -> bool:
-        return any(_has("serial", word) or _ends("serial", word) for word in self._letters[-1:])
+        return any(_has("serial", word) or _ends("serial", word) for word in self.words[-1:])
+
+    @property
+    def is_position(self) -> bool:
+        """As `text_embedding` is, but not `embedding_model`."""
+        return any(_has("position", word) for word in self._letters[-1:])
+
+    @property
+    def is_height(self) -> bool:
+        telling = [word for word in self.words if not _is_neutral(word)]
+        return len(telling) == 1 and _has("height", telling[0])
 
     @property
     def _letters(self) -> list[str]:
@@ -86,6 +97,14 @@ def _with_role(words: tuple[str, ...], unit: Unit | None) -> Name:
     return Name(words, unit)
 
 
+def _inner_unit(name: Name) -> Unit | None:
+    """Of a longitude or a latitude, as in `ra_rad_j2000` and `RArad`."""
+    for unit in (spelled(word) for word in name.words if len(word) >= 3):
+        if unit and unit.kind == "angle" and (unit != HOUR or name.role == LONGITUDE):
+            return unit
+    return None
+
+
 @lru_cache(maxsize=16)
 def have_units(titles: tuple[str, ...]) -> bool:
     return any(parse(title).unit for title in titles)
@@ -97,13 +116,17 @@ def parse(text: str) -> Name:
     written = [word for run in _WORD.findall(text) for word in _CAPITAL.split(run)]
     whole = Name(tuple(word.lower() for word in written), None)
     name = whole
-    if len(written) > 1 and (unit := spelled(written[-1])):
+    is_run_on = any(_has(role, word) for role in ANGLES for word in whole.words[-1:])  # RArad
+    if len(written) > 1 and not is_run_on and (unit := spelled(written[-1])):
         name = Name(whole.words[:-1], unit)
         role = _with_role(name.words, unit).role
-        is_radius = whole.words[-1] == "rad" and not (role or name.has("radius"))
+        is_radius = whole.words[-1] == "rad" and not role
         name = whole if is_radius or (unit == HOUR and role != LONGITUDE) else name
     if name.has("spoiler", "identifier") or text.startswith("e_"):
         return name
     found = _with_role(name.words, name.unit)
-    is_length = found.role in ANGLES and name.unit and name.unit.kind != "angle"  # Länge (cm)
-    return name if is_length else found
+    if found.role not in ANGLES:
+        return found
+    if name.unit is None:
+        return replace(found, unit=_inner_unit(found))
+    return found if name.unit.kind == "angle" else name  # Länge (cm)

@@ -1,6 +1,6 @@
 """Points and queries as they were given, read into a Table of numbers in one unit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from .._errors import InvalidError
 from .._inputs import Table, holding
-from . import arrays, columns, names, rule, units
+from . import arrays, cells, columns, names, rule, units
 from .arrays import Array
-from .columns import Column, Columns, Part
+from .columns import Column, Part, Source
 from .names import ANGLES
 from .rule import CHOOSE, PASS_ARRAY, Choice, Rule, titles_of
-from .units import DEGREE, Unit
+from .units import DEGREE, HOUR, Unit
 
 
 class Described(Protocol):
@@ -52,20 +52,10 @@ def rows_of(given: Any, what: str) -> Array:
     return array
 
 
-def _picked(table: Columns, titles: tuple[str, ...], is_sphere: bool) -> list[Column] | None:
-    """The columns of those names; or None if they are new names for all of them."""
-    found = rule.look_up(titles, table.columns) if table.is_named else []
-    if chosen := rule.whole(found):
-        return rule.expanded(chosen, is_sphere)
-    if found and len(titles) != len(rule.expanded(table.columns)):
-        absent = [title for title, column in zip(titles, found, strict=True) if column is None]
-        raise InvalidError(
-            f"the table has no one column {absent[0]!r}, but "
-            f"{rule.listing(titles_of(table.columns))}"
-            if absent
-            else "the columns name one twice"
-        )
-    return None
+def is_empty_table(given: Any) -> bool:
+    """Whether it has names but no rows, and so no cell to tell its columns by."""
+    source = columns.of_table(given, "points")
+    return source is not None and source.is_named and not source.has_rows
 
 
 class Reader(NamedTuple):
@@ -73,45 +63,46 @@ class Reader(NamedTuple):
 
     what: str
     is_sphere: bool = False
-    unit: Unit | None = None  # to convert to; by default the first coordinate's
+    unit: Unit | None = None  # to convert to; by default they settle it themselves
     skip_invalid: bool | None = None  # None where there is no such option
     first_row: int = 0
+    names_have_units: bool = True
 
     def towards(self, index: Described) -> "Reader":
         return self._replace(is_sphere=index.metric == "sphere", unit=unit_of(index))
 
-    def unnamed(self, given: Any, table: Columns | None) -> Table:
-        """An array; or all the columns of its `table`, with no regard to their names."""
-        if table is None:
-            return self.array(rows_of(given, self.what))
-        taken = rule.expanded(table.columns)
-        return replace(self.columns(taken, [each.stated for each in taken]), columns=())
+    def read_all(self, given: Any, source: Source | None) -> Table:
+        """An array; or all the columns of its `source`, whose names are mere labels."""
+        if source is None:
+            return self.read_array(rows_of(given, self.what))
+        table = self._replace(names_have_units=False).read_columns(rule.expanded(source.columns))
+        return table if source.is_named else replace(table, columns=())
 
-    def array(self, array: Array) -> Table:
+    def read_array(self, array: Array) -> Table:
         array = arrays.numbers(array, self.what, self.first_row)
         if array.mask is None and array.unit is None:
             return Table(array.values)
-        return self._joined([array])
+        if array.unit and self.unit and self.unit.columns and array.values.ndim:
+            places = (np.s_[..., nth, None] for nth in range(array.values.shape[-1]))
+            return self._joined([array.at(place) for place in places], is_position=True)
+        return self._joined([array], is_position=True)
 
-    def columns(self, taken: list[Column], stated: list[Unit | None] | None = None) -> Table:
-        """`stated` has the units for those that have none, by default from their names."""
+    def read_columns(self, taken: list[Column]) -> Table:
         if not taken:
             raise InvalidError(f"the {self.what} have no columns")
-        stated = stated or [column.unit(self.is_sphere) for column in taken]
-        if (block := _block_of(taken)) and (block.unit or len(set(stated)) == 1):
-            table = self.array(block._replace(unit=block.unit or stated[0]))
+        named = [it.named_unit(self.is_sphere) if self.names_have_units else None for it in taken]
+        if (block := _block_of(taken)) and (block.unit or len(set(named)) == 1):
+            table = self.read_array(block._replace(unit=block.unit or named[0]))
         else:
             roles = [column.name.role_on(False) for column in taken]
             roles = list(ANGLES) if self.is_sphere and len(taken) == 2 else roles
-            blocks = [
-                column.numbers(role, unit, self.first_row).at(np.s_[:, None])
-                for column, role, unit in zip(taken, roles, stated, strict=True)
-            ]
-            table = self._joined(blocks)
+            blocks = list(map(self._block, taken, roles, named))
+            table = self._joined(blocks, all(column.is_axis(False) for column in taken))
         return replace(table, columns=titles_of(taken))
 
-    def choice(self, choice: Choice, advice: str) -> Table:
-        table = self.columns(choice.columns)
+    def read_choice(self, choice: Choice, advice: str) -> Table:
+        """If its order is in doubt, the values must show it."""
+        table = self.read_columns(choice.columns)
         if not choice.is_ordered:
             first, second = table.values.T
             differ = (first < second) | (first > second)  # unlike !=, not for NaN
@@ -122,18 +113,27 @@ class Reader(NamedTuple):
                 )
         return table
 
-    def _joined(self, blocks: list[Array]) -> Table:
-        """Features that differ in kind, as a mass and a speed do, stay as they are."""
-        stated = [block.unit for block in blocks if block.unit]
-        target = DEGREE if self.is_sphere else self.unit
-        if target is None and blocks[0].unit:
-            is_mixed = not all(units.is_convertible(unit, stated[0]) for unit in set(stated))
-            target = None if is_mixed else stated[0]
-        parts = [self._filled(block, target) for block in blocks]
+    def _block(self, column: Column, role: str | None, unit: Unit | None) -> Array:
+        array = arrays.numbers(column.coordinate(role, unit), column.what, self.first_row)
+        if array.unit == HOUR:
+            is_beyond = np.isfinite(array.values) & (np.abs(array.values) > cells.HOURS_IN_TURN)
+            if len(
+                rows := np.flatnonzero(is_beyond if array.mask is None else is_beyond & ~array.mask)
+            ):
+                raise InvalidError(
+                    f"row {self.first_row + rows[0]}, column {column.title!r}: "
+                    f"{array.values[rows[0]]} {cells.TOO_MANY_HOURS}"
+                )
+        return array.at(np.s_[:, None])
+
+    def _joined(self, blocks: list[Array], is_position: bool) -> Table:
+        stated = [block.unit for block in blocks]
+        target = DEGREE if self.is_sphere else self.unit or _own_unit(stated, is_position)
+        parts = [self._filled(it, units.of_column(target, nth)) for nth, it in enumerate(blocks)]
         if len(parts) > 1:
             dtype = holding(part.dtype for part in parts)
             parts = [np.concatenate([part.T for part in parts], dtype=dtype).T]
-        return Table(parts[0], unit=target if stated and not self.is_sphere else None)
+        return Table(parts[0], unit=target if any(stated) and not self.is_sphere else None)
 
     def _filled(self, block: Array, target: Unit | None) -> NDArray[Any]:
         """In that unit, with NaN for what is missing, which the server then skips."""
@@ -151,8 +151,17 @@ class Reader(NamedTuple):
         return values
 
 
-def _untitled(array: Array) -> Columns:
-    return Columns(columns.of_array(array, [""] * array.values.shape[1]), False)
+def _own_unit(stated: list[Unit | None], is_position: bool) -> Unit | None:
+    """A position takes its first column's. Features keep the scales that they were given."""
+    first = DEGREE if stated[0] == HOUR and len(stated) > 1 else stated[0]
+    others = filter(None, set(stated))
+    if is_position and (first is None or all(units.is_convertible(it, first) for it in others)):
+        return first
+    return units.joined(stated)
+
+
+def _untitled(array: Array) -> Source:
+    return Source(columns.of_array(array, [""] * array.values.shape[1]), is_named=False)
 
 
 def _block_of(taken: list[Column]) -> Array | None:
@@ -168,20 +177,33 @@ def _block_of(taken: list[Column]) -> Array | None:
 
 def by_position(given: Any, what: str, unit: Unit | None = None) -> Table:
     """Every column, whatever its name, as SciPy and scikit-learn take them."""
-    return Reader(what, unit=unit).unnamed(given, columns.of_table(given, what))
+    source = columns.of_table(given, what)
+    if source is not None and source.skies:
+        raise InvalidError(
+            f"the {what} cannot be a SkyCoord, whose angles are not flat; load it with "
+            "metric='sphere', or give its cartesian.xyz.T"
+        )
+    return Reader(what, unit=unit).read_all(given, source)
 
 
 def any_shape(given: Any, what: str, unit: Unit | None) -> NDArray[Any]:
     """The same, for an array of points along its last axis."""
     if columns.of_table(given, what) is not None:
         return by_position(given, what, unit).values
-    return Reader(what, unit=unit).array(arrays.of(given, what)).values
+    return Reader(what, unit=unit).read_array(arrays.of(given, what)).values
 
 
 def for_index(
-    given: Any, describe: Callable[[], Described], skip_invalid: bool, first_row: int = 0
+    given: Any,
+    describe: Callable[[], Described],
+    skip_invalid: bool,
+    first_row: int = 0,
+    were_loaded: bool = False,
 ) -> Table:
-    """Queries. The index is described only if they have names or a unit."""
+    """Queries. The index is described only if they are a table or have a unit.
+
+    If they `were_loaded` into it, that settled which is the longitude.
+    """
     if type(given) is np.ndarray and given.dtype.kind == "f" and given.ndim == 2 and given.size:
         return Table(given)
     reader = Reader("queries", False, None, skip_invalid, first_row)
@@ -190,17 +212,20 @@ def for_index(
         titles = tuple(given.columns.tolist())
         is_named = all(type(title) is str for title in titles)
         if is_named and titles == describe().columns and not names.have_units(titles):
-            return reader.array(Array(np.asarray(given)))
-    table = columns.of_table(given, reader.what)
-    if table is None or not table.is_named:
-        found = reader.unnamed(given, table)
-        return reader.towards(describe()).unnamed(given, table) if found.unit else found
+            return reader.read_array(Array(np.asarray(given)))
+    if (source := columns.of_table(given, reader.what)) is None:
+        array = arrays.numbers(rows_of(given, reader.what), reader.what, first_row)
+        return (reader.towards(describe()) if array.unit else reader).read_array(array)
     index = describe()
-    if not table.has_rows:  # and so no cell to tell a vector by
-        return Table(np.empty((0, index.dimensions)), unit=unit_of(index))
-    chooser = Rule(table.columns, index.metric, PASS_ARRAY)
-    choice = chooser.for_index(index.columns, index.dimensions)
-    return reader.towards(index).choice(choice, PASS_ARRAY)
+    reader = reader.towards(index)
+    if not source.is_named:
+        return reader.read_all(given, source)
+    if not source.has_rows:  # and so no cell to tell a vector by
+        return Table(np.empty((0, index.dimensions)), unit=reader.unit)
+    choice = Rule(source, index.metric, PASS_ARRAY).for_index(index.columns, index.dimensions)
+    if reader.unit is None and titles_of(choice.columns) == index.columns:
+        reader = reader._replace(names_have_units=False)  # or the load would have kept one
+    return reader.read_choice(Choice(choice.columns) if were_loaded else choice, PASS_ARRAY)
 
 
 class Points:
@@ -209,15 +234,16 @@ class Points:
     def __init__(
         self, metric: str | None, box: object, titles: Sequence[str] | None, skip_invalid: bool
     ) -> None:
-        self.titles = () if titles is None else tuple(titles)
-        if isinstance(titles, str | set) or not all(isinstance(it, str) for it in self.titles):
+        is_list = isinstance(titles, Iterable) and not isinstance(titles, str | set)
+        self.titles = tuple(titles) if titles is not None and is_list else ()
+        if not (is_list or titles is None) or not all(isinstance(it, str) for it in self.titles):
             raise InvalidError("the columns must be a list of names")
         self.skip_invalid = bool(skip_invalid)
         self._metric, self._is_default = metric or "euclidean", metric is None and box is None
         self._reader = Reader("points", metric == "sphere", skip_invalid=self.skip_invalid)
         self._rows = 0
         self._first: Table | None = None
-        self._offered: set[str] = set()  # the first part's columns that were not empty
+        self._filled: set[str] = set()  # the first part's columns that were not empty
 
     def next_part(self, given: Any) -> Table:
         try:
@@ -236,57 +262,76 @@ class Points:
         reader = self._reader._replace(unit=unit, first_row=first_row)
         table = self._read(given, reader)
         if first is None:
+            if table.unit and table.unit.columns and len(table.unit.name.encode()) > units.LONGEST:
+                raise InvalidError(
+                    f"the columns' units take more than the {units.LONGEST} bytes that an index "
+                    "keeps; give plain values, as an array"
+                )
             self._first = replace(table, values=table.values[:0].copy())
         elif table.unit and not first.unit:
             raise InvalidError(f"a part has the unit {table.unit.name}, but the first had none")
         return table
 
     def _read(self, given: Any, reader: Reader) -> Table:
-        table = columns.of_table(given, reader.what)
-        if table is not None and self._first is not None and not table.has_rows:
+        source = columns.of_table(given, reader.what)
+        if source is not None and self._first is not None and not source.has_rows:
             return self._first
         if self.titles:
-            return self._chosen(table or _untitled(rows_of(given, reader.what)), reader)
-        if table is None or not table.is_named:
-            return reader.unnamed(given, table)
-        return reader.choice(self._by_rule(table.columns), CHOOSE)
+            return self._read_titled(source or _untitled(rows_of(given, reader.what)), reader)
+        if source is None or not source.is_named:
+            return reader.read_all(given, source)
+        return reader.read_choice(self._by_rule(source), CHOOSE)
 
-    def _by_rule(self, found: list[Column]) -> Choice:
-        offered = {column.title for column in found if not column.is_empty}
-        earlier = self._first.columns if self._first is not None else ()
-        again = rule.whole(rule.look_up(earlier, found)) if earlier else None
-        if again and offered <= self._offered and not rule.cuts_a_vector(again):
-            return Choice(again)
-        chooser = Rule(found, self._metric, CHOOSE)
-        if self._is_default:
-            chooser.require_no_angles()
-        choice = chooser.position()
-        if not earlier:
-            self._offered = offered
-        return Choice(again) if again and set(again) == set(choice.columns) else choice
+    def _as_first(self, source: Source) -> list[Column] | None:
+        """The columns that the first part gave, if this is a later one and has them."""
+        if self._first is None or not source.is_named:
+            return None
+        found = rule.all_found(rule.look_up(self._first.columns, source.columns))
+        return None if found is None or rule.cuts_a_vector(found) else found
 
-    def _chosen(self, table: Columns, reader: Reader) -> Table:
-        if chosen := _picked(table, self.titles, reader.is_sphere):
-            return reader.columns(self._checked(chosen))
-        taken = rule.expanded(table.columns)
-        if len(taken) != len(self.titles):
-            raise InvalidError(f"there are {len(taken)} columns, but {len(self.titles)} names")
-        rule.check_places(titles_of(taken), self.titles)
-        renamed = [
-            column.renamed(title, reader.is_sphere)
-            for column, title in zip(taken, self.titles, strict=True)
-        ]
+    def _by_rule(self, source: Source) -> Choice:
+        """A later part gives the first's columns, even where it has no values in them.
+
+        But if it has values in a column where the first had none, the rule is asked again: it may
+        now choose others, such as a z, and the load is then refused rather than left without it.
+        """
+        filled = {column.title for column in source.columns if not column.is_empty}
+        if self._first is None:
+            self._filled = filled
+        same = self._as_first(source)
+        if same and filled <= self._filled:
+            return Choice(same)
+        choice = self._rule(source).position()
+        return Choice(same) if same and set(same) == set(choice.columns) else choice
+
+    def _read_titled(self, source: Source, reader: Reader) -> Table:
+        if same := self._as_first(source):
+            return reader.read_columns(same)
+        if choice := rule.picked(source, self.titles, reader.is_sphere):
+            is_swapped = self._rule(Source(choice.columns)).is_latitude_first()
+            return reader.read_choice(
+                Choice(choice.columns[::-1]) if is_swapped else choice, CHOOSE
+            )
+        taken = rule.expanded(source.columns)
+        renamed = [column.renamed(title) for column, title in zip(taken, self.titles, strict=True)]
         # Not swapped, since the queries are likely to be arrays of the same layout.
         for each in (renamed, taken):
-            if self._checked(each) != each:
+            if self._rule(Source(each)).is_latitude_first():
                 raise InvalidError(
                     f"the columns are {rule.listing(titles_of(each))}, "
                     "but a sphere takes longitude first"
                 )
-        return reader.columns(renamed)
+        for column in renamed if reader.is_sphere else ():
+            if column.name.unit not in (None, DEGREE) and column.is_numeric:
+                raise InvalidError(
+                    f"a sphere takes degrees, and the name {column.title!r} converts nothing; "
+                    "convert the values, and leave the unit out of the name"
+                )
+        return reader._replace(names_have_units=False).read_columns(renamed)
 
-    def _checked(self, chosen: list[Column]) -> list[Column]:
-        chooser = Rule(chosen, self._metric, CHOOSE)
+    def _rule(self, source: Source) -> Rule:
+        """It has checked that any longitude and latitude were given a metric."""
+        chooser = Rule(source, self._metric, CHOOSE)
         if self._is_default:
             chooser.require_no_angles()
-        return chooser.longitude_first() if self._reader.is_sphere else chosen
+        return chooser

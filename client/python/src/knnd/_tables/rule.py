@@ -4,12 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from .._errors import InvalidError
 from . import names
-from .columns import Claim, Column, Part
+from .columns import Claim, Column, Part, Source, missing
 from .names import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
 
 FEWEST_NUMBERED = 16
@@ -17,6 +17,7 @@ CHOOSE = "choose with columns=[...]"
 PASS_ARRAY = "pass the coordinates as a plain array, in the index's order"
 
 _NUMBERED = re.compile(r"(.*)\[\d+\]|(.*?)\d+", re.S)
+_COMPONENT = re.compile(r"(.*)(?:\[\d+\]|\.[xyz])", re.S)
 _STAND_INS = {LONGITUDE: "x", LATITUDE: "y", "x": LONGITUDE, "y": LATITUDE}
 
 
@@ -25,11 +26,13 @@ class Choice(NamedTuple):
     is_ordered: bool = True  # on a sphere, whether the first is known to be the longitude
 
 
-class Candidate(NamedTuple):
+class Vector(NamedTuple):
     title: str
-    score: int
-    columns: list[Column] | None  # or x, y and z, which are not settled unless they win
-    is_point: bool = False
+    columns: list[Column]
+
+    @property
+    def is_preferred(self) -> bool:
+        return names.parse(self.title).has("position", "preferred")
 
 
 def titles_of(columns: Iterable[Column]) -> tuple[str, ...]:
@@ -58,12 +61,20 @@ def _folded(title: str) -> str:
     return unicodedata.normalize("NFC", title).strip().lower()
 
 
+def _parts(column: Column, titles: Sequence[str]) -> list[Column]:
+    """A column whose vectors are all missing has as many parts as those titles ask of it."""
+    if not column.is_empty:
+        return column.parts
+    asked = (it for it in map(_COMPONENT.fullmatch, titles) if it and it[1] == column.title)
+    return [missing(it[0], len(column.array.values)) for it in asked]
+
+
 def look_up(titles: Sequence[str], columns: list[Column]) -> list[Column | None]:
     """The one column of each name, exactly or else in any case."""
     if tuple(titles) == titles_of(columns):
         return list(columns)
     if not set(titles) <= set(titles_of(columns)):
-        columns = columns + [part for column in columns for part in column.parts]
+        columns = columns + [part for column in columns for part in _parts(column, titles)]
     exact: dict[str, list[Column]] = {}
     folded: dict[str, list[Column]] = {}
     for column in columns:
@@ -73,10 +84,35 @@ def look_up(titles: Sequence[str], columns: list[Column]) -> list[Column | None]
     return [each[0] if len(each) == 1 else None for each in found]
 
 
-def whole(found: list[Column | None]) -> list[Column] | None:
+def all_found(found: list[Column | None]) -> list[Column] | None:
     """If each was found, and none twice."""
     columns = [column for column in found if column is not None]
     return columns if columns and len(set(columns)) == len(found) else None
+
+
+def picked(source: Source, titles: Sequence[str], is_sphere: bool = False) -> Choice | None:
+    """The columns of those names; or None if they are new names for all of them, in order."""
+    found: list[Column | None] = []
+    if source.is_named:
+        for title, column in zip(titles, look_up(titles, source.columns), strict=True):
+            found += source.skies.get(title, [column])
+    if chosen := all_found(found):
+        is_vector = len(chosen) == 1 and len(chosen[0].parts) == 2 and not chosen[0].is_point
+        return Choice(expanded(chosen, is_sphere), is_ordered=not (is_sphere and is_vector))
+    taken = expanded(source.columns)
+    if len(titles) == len(taken):
+        check_places(titles_of(taken), titles)
+        return None
+    if not source.is_named:
+        raise InvalidError(f"there are {len(taken)} columns, but {len(titles)} names")
+    if None not in found:
+        raise InvalidError("the columns name one twice")
+    absent = next(
+        it for it in titles if not (it in source.skies or look_up([it], source.columns)[0])
+    )
+    raise InvalidError(
+        f"the table has no one column {absent!r}, but {listing(titles_of(source.columns))}"
+    )
 
 
 def check_places(taken: Sequence[str], wanted: Sequence[str]) -> None:
@@ -96,12 +132,16 @@ def _misplaced(title: str, wanted: Sequence[str]) -> InvalidError:
 class Rule:
     """For one table. `advice` says what settles a refusal."""
 
-    def __init__(self, columns: list[Column], metric: str, advice: str) -> None:
-        self._columns, self._metric, self._advice = columns, metric, advice
+    def __init__(self, source: Source, metric: str, advice: str) -> None:
+        self._columns, self._index = source.columns, source.index
+        self._metric, self._advice = metric, advice
         self._is_sphere = metric == "sphere"
 
     def _refusal(self, cause: str) -> InvalidError:
         return InvalidError(f"{cause}; {self._advice}")
+
+    def _rivalry(self, titles: Iterable[str], role: str = "position") -> InvalidError:
+        return self._refusal(f"any of the columns {listing(titles)} may be the {role}")
 
     @cached_property
     def _claims(self) -> dict[Column, Claim]:
@@ -120,7 +160,7 @@ class Rule:
     def _one(self, role: str, frame: str | None = None) -> Column | None:
         found = self._with_role(role, frame)
         if len(found) > 1:
-            raise self._refusal(f"any of the columns {listing(titles_of(found))} may be the {role}")
+            raise self._rivalry(titles_of(found), role)
         return found[0] if found else None
 
     def _each(self, roles: Iterable[str], frame: str | None = None) -> list[Column]:
@@ -143,109 +183,170 @@ class Rule:
                 "metric='sphere', or metric='euclidean' to take the coordinates as flat"
             )
 
-    def longitude_first(self) -> list[Column]:
-        """The columns that were chosen for a sphere."""
-        roles = [claim and claim.role for claim in map(self._claims.get, self._columns)]
-        is_swapped = len(roles) == 2 and (
-            roles[0] in (LATITUDE, "y") or roles[1] in (LONGITUDE, "x")
-        )
-        return self._columns[::-1] if is_swapped and roles[0] != roles[1] else self._columns
+    def is_latitude_first(self) -> bool:
+        """Of two columns that were chosen for a sphere."""
+        if not self._is_sphere or len(self._columns) != 2:
+            return False
+        first, second = (claim and claim.role for claim in map(self._claims.get, self._columns))
+        return first != second and (first in (LATITUDE, "y") or second in (LONGITUDE, "x"))
 
     def position(self, frame: str = FRAMES[0]) -> Choice:
-        if self._is_sphere:
-            return self._on_sphere(frame)
-        if best := self._best([*self._axes(), *self._vectors()]):
-            return Choice(best.columns or sorted(self._each(AXES), key=self._columns.index))
+        choice = self._on_sphere(frame) if self._is_sphere else Choice(self._flat(frame))
+        self._refuse_split_angles(choice.columns)
+        return choice
+
+    def _flat(self, frame: str) -> list[Column]:
+        vectors = list(self._vectors())
+        preferred = [each for each in vectors if each.is_preferred]
+        if vectors and self._metric == "cosine":
+            return self._only(vectors).columns
+        if self._has_axes or self._points:
+            if preferred:
+                rivals = titles_of(self._with_role("x") if self._has_axes else self._points)
+                raise self._rivalry([*rivals, preferred[0].title])
+            return self._axes() if self._has_axes else self._point()
+        if vectors:
+            vector = self._only(vectors)
+            # A pair such as a picture's size is no position among as many other numbers.
+            own = set(vector.columns)
+            others = [each for each in self._numbers if each not in own]
+            if not preferred and len(vector.columns) < 2 * len(others):
+                raise self._rivalry([vector.title, *titles_of(others)])
+            return vector.columns
         if found := self._frame(frame):
-            return Choice(sorted(self._each(ANGLES, found), key=self._columns.index))
-        return Choice(self._leftovers())
+            return sorted(self._each(ANGLES, found), key=self._columns.index)
+        return self._leftovers()
 
     def _on_sphere(self, frame: str) -> Choice:
         if found := self._frame(frame):
             return Choice(self._each(ANGLES, found))
-        vectors = list(self._vectors())
-        if best := self._best([*self._axes(), *(each for each in vectors if each.is_point)]):
-            if best.columns:
-                return Choice(best.columns[:2])
-            if any(not each.name.is_qualified for each in self._with_role("z")):
+        if self._has_axes:
+            if any(not (it.name.is_qualified or it.is_empty) for it in self._with_role("z")):
                 raise self._refusal("x, y and z are not a longitude and a latitude")
             return Choice(self._each("xy"))
-        if best := self._best([each for each in vectors if len(each.columns or ()) == 2]):
-            return Choice(best.columns or [], is_ordered=False)
+        if self._points:
+            return Choice(self._point()[:2])
+        if pairs := [each for each in self._vectors() if len(each.columns) == 2]:
+            return Choice(self._only(pairs).columns, is_ordered=False)
         rest = [each for each in self._columns if any(it.is_sexagesimal for it in each.angles)]
-        rest = rest or self._leftovers()
-        roles = [None if it.name.is_vague else self._claims.get(it) for it in rest]
-        is_told = len(rest) == 2 and any(each.angles for each in rest) and any(roles)
-        if is_told and all(
-            it is None or it.role == role for it, role in zip(roles, ANGLES, strict=True)
-        ):
+        is_sexagesimal = len(rest) >= 2  # one alone is more likely a time
+        rest = rest if is_sexagesimal else self._leftovers()
+        claims = [None if it.name.is_vague else self._claims.get(it) for it in rest]
+        roles = [claim and claim.role for claim in claims]
+        if is_sexagesimal and roles in ([LONGITUDE, None], [None, LATITUDE], [LONGITUDE, LATITUDE]):
             return Choice(rest)
-        if len(rest) != 2 or any(roles):
+        if roles != [None, None]:
             raise self._refusal(
                 f"the columns {listing(titles_of(rest))} are not a longitude and a latitude"
             )
         return Choice(rest, is_ordered=False)
 
-    def _axes(self) -> list[Candidate]:
-        has_both = self._with_role("x") and self._with_role("y")
-        return [Candidate("x, y", -1 if self._metric == "cosine" else 1, None)] if has_both else []
+    def _refuse_split_angles(self, taken: list[Column]) -> None:
+        """Minutes or a hemisphere in the next column would be lost."""
+        for column, following in pairwise(self._columns):
+            role = column.name.role_on(self._is_sphere)
+            if role not in ANGLES or column not in taken or not column.is_numeric:
+                continue
+            if following.has_hemispheres or (following.name.role == role and column.is_integral):
+                raise self._refusal(
+                    f"column {column.title!r} seems to go on in {following.title!r}, so join them"
+                    " in one, or take it as it is"
+                )
 
-    def _vectors(self) -> Iterator[Candidate]:
+    @property
+    def _has_axes(self) -> bool:
+        return all(map(self._with_role, "xy"))
+
+    def _axes(self) -> list[Column]:
+        """In the table's order. Among other numbers, a height may be a tree's or a picture's."""
+        axes = self._each("xy")
+        if any(not each.is_empty for each in self._with_role("z")):
+            axes += self._each("z")
+        else:
+            others = [each for each in self._numbers if each not in axes]
+            heights = [each for each in others if each.name.is_height]
+            if heights and len(others) > 1:
+                raise self._refusal(f"column {heights[0].title!r} may be the z, or may not")
+            axes += heights
+        return sorted(axes, key=self._columns.index)
+
+    @cached_property
+    def _points(self) -> list[Column]:
+        return [column for column in self._columns if column.is_point]
+
+    def _point(self) -> list[Column]:
+        return self._only([Vector(each.title, each.parts) for each in self._points]).columns
+
+    def _vectors(self) -> Iterator[Vector]:
+        """Numbered columns go by their names, so that a bad one is refused when it is read."""
+
         def stem_of(column: Column) -> tuple[str | None, str | None] | None:
             found = _NUMBERED.fullmatch(column.title)
-            return (found[1], found[2]) if found and column.is_numeric else None
-
-        def candidate(title: str, columns: list[Column], is_point: bool = False) -> Candidate:
-            score = names.parse(title).has("position", "preferred")
-            return Candidate(title, score, columns, is_point)
+            is_component = not (column.parts or column.name.is_identifier)
+            return (found[1], found[2]) if found and is_component else None
 
         for stem, group in groupby(self._columns, stem_of):
             run = list(group)
             if stem is None:
-                yield from (candidate(it.title, it.parts, it.is_point) for it in run if it.parts)
-            elif len(run) >= (FEWEST_NUMBERED if stem[0] is None else 2):
-                yield candidate(run[0].title, run)
+                lists = (each for each in run if each.parts and not each.is_point)
+                yield from (Vector(each.title, each.parts) for each in lists)
+                continue
+            fewest = FEWEST_NUMBERED if stem[0] is None else 2
+            if len(run) >= fewest and 2 * sum(each.is_numeric for each in run) > len(run):
+                yield Vector(run[0].title, run)
 
-    def _best(self, candidates: list[Candidate]) -> Candidate | None:
-        top = max((each.score for each in candidates), default=0)
-        best = [each for each in candidates if each.score == top]
+    def _only(self, vectors: list[Vector]) -> Vector:
+        best = [each for each in vectors if each.is_preferred] or vectors
         if len(best) > 1:
-            titles = listing(each.title for each in best)
-            raise self._refusal(f"any of the columns {titles} may be the position")
-        return best[0] if best else None
+            raise self._rivalry(each.title for each in best)
+        return best[0]
+
+    @cached_property
+    def _non_identifiers(self) -> list[Column]:
+        return [
+            column
+            for nth, column in enumerate(self._columns)
+            if not column.name.is_identifier and (nth > 0 or column.title.strip())
+        ]
+
+    @cached_property
+    def _numbers(self) -> list[Column]:
+        return [
+            it
+            for it in self._non_identifiers
+            if it.is_numeric and not it.is_boolean and not (it.name.is_serial and it.is_integral)
+        ]
 
     def _leftovers(self) -> list[Column]:
-        found = []
-        for nth, column in enumerate(self._columns):
-            name = column.name
-            if name.is_identifier or (nth == 0 and not column.title.strip()):
-                continue
-            if column.is_numeric:
-                if not (name.is_serial and column.is_integral):
-                    found.append(column)
-            elif name.has("position") or any(
-                (each.is_signed and each.is_sexagesimal)
-                or (each.role == LATITUDE and not each.is_bare)
-                for each in column.angles
-            ):
+        for title in self._index:
+            if names.parse(title).role_on(False) not in (None, "z"):
+                raise InvalidError(
+                    f"the frame's index {title!r} looks like a position; give its reset_index(), "
+                    f"or {self._advice}"
+                )
+        for column in self._non_identifiers:
+            if column.looks_like_position:
                 raise self._refusal(
                     f"column {column.title!r} looks like a position, but cannot be read as one"
                 )
-            elif column.is_numeric_text and not name.is_serial:
-                raise self._refusal(f"column {column.title!r} holds numbers as text")
-        if not found:
+            if not column.name.is_serial and (cell := column.number_as_text):
+                raise self._refusal(
+                    f"column {column.title!r} holds numbers as text, such as {cell!r:.40}"
+                )
+        if not self._numbers:
             raise self._refusal(
                 f"none of the columns {listing(titles_of(self._columns))} holds numbers, "
                 "other than identifiers"
             )
-        return found
+        return self._numbers
 
     def for_index(self, wanted: Sequence[str], dimensions: int) -> Choice:
         """The coordinates of queries, for an index with columns of those names, or of none."""
         found = look_up(wanted, self._columns)
         found = [it or self._synonym(title) for it, title in zip(found, wanted, strict=True)]
-        columns = whole(found)
+        columns = all_found(found)
         if columns and not cuts_a_vector(columns):
+            self._refuse_split_angles(columns)
             choice = Choice(expanded(columns))
         else:
             choice = self.position(names.parse(wanted[0]).frame if wanted else FRAMES[0])
@@ -272,9 +373,8 @@ class Rule:
         if not self._is_sphere and role in _STAND_INS and (found := self._one(_STAND_INS[role])):
             return found
         axis = _STAND_INS[role] if role in ANGLES else role
-        points = [column for column in self._columns if column.is_point]
-        if len(points) == 1 and not self._is_sphere:
-            return dict(zip(AXES, points[0].parts, strict=False)).get(axis)
+        if len(self._points) == 1 and not self._is_sphere:
+            return dict(zip(AXES, self._points[0].parts, strict=False)).get(axis)
         return None
 
     def _check(self, taken: list[Column], wanted: Sequence[str]) -> None:

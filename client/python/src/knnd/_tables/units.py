@@ -1,5 +1,6 @@
 """Units: those of column_names.txt, and any of astropy's."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from .._errors import InvalidError
 
 EARTH_RADIUS = 6371008.8
+LONGEST = 63  # bytes of an index's coordinate_unit
 
 _LIST = resources.files("knnd").joinpath("column_names.txt").read_text("utf-8")
 
@@ -27,6 +29,7 @@ class Unit:
     kind: str | None = None  # if the list has it
     size: float = 1
     native: Any = field(default=None, compare=False)  # astropy's own object
+    columns: tuple["Unit | None", ...] = ()  # each one's, where they differ
 
 
 @cache
@@ -43,11 +46,34 @@ def spelled(text: str) -> Unit | None:
     return _spellings().get(text) or _spellings().get(text.lower())
 
 
+DEGREE, HOUR, METRE, MILE, RADIAN = (_spellings()[it] for it in ("deg", "h", "m", "mi", "rad"))
+
+
+def _known(text: str) -> Unit | None:
+    """Outside a longitude, "h" and "hours" are times, which the list does not convert."""
+    unit = spelled(text)
+    return None if unit == HOUR and text != HOUR.name else unit
+
+
+def of_longitude(unit: Unit | None) -> Unit | None:
+    return HOUR if unit and spelled(unit.name) == HOUR else unit
+
+
 def named(name: str) -> Unit:
-    return replace(spelled(name) or Unit(name), name=name)
+    """As an index stores it."""
+    if "," in name:
+        return Unit(name, columns=tuple(named(it) if it else None for it in name.split(",")))
+    return replace(_known(name) or Unit(name), name=name)
 
 
-DEGREE, HOUR, METRE, RADIAN = map(named, ("deg", "hourangle", "m", "rad"))
+def joined(each: Sequence[Unit | None]) -> Unit | None:
+    """The one unit of some columns, or else one that lists them."""
+    texts = [unit.name if unit else "" for unit in each]
+    return each[0] if len(set(texts)) == 1 else Unit(",".join(texts), columns=tuple(each))
+
+
+def of_column(unit: Unit | None, nth: int) -> Unit | None:
+    return unit.columns[nth] if unit and nth < len(unit.columns) else unit
 
 
 def stated(given: Any) -> Unit | None:
@@ -55,17 +81,15 @@ def stated(given: Any) -> Unit | None:
     text = "" if given is None else str(given).strip("[](){}'\" \t")
     if not text:
         return None
-    unit = spelled(text) or Unit(str(given).strip())
-    if not hasattr(given, "physical_type"):
-        return unit
-    # Catalogues give right ascensions in "h", but to astropy that is a time.
-    is_time = unit == HOUR and given.physical_type == "time"
-    return replace(unit, name=text if is_time else unit.name, native=given)
+    unit = _known(text) or Unit(text if spelled(text) else str(given).strip())
+    return replace(unit, native=given) if hasattr(given, "physical_type") else unit
 
 
 def _converted(values: Any, unit: Unit, target: Unit) -> NDArray[Any] | None:
     if unit.name == target.name:
         return np.asarray(values)
+    if unit.columns or target.columns:
+        return None
     doubles = np.asarray(values, np.float64)
     with suppress(TypeError, ValueError):  # astropy's UnitsError is both
         if unit.native is not None:
@@ -75,7 +99,9 @@ def _converted(values: Any, unit: Unit, target: Unit) -> NDArray[Any] | None:
             return np.asarray(doubles / target.native.to(unit.name))
     if unit.kind is not None and unit.kind == target.kind:
         return np.asarray(doubles * unit.size / target.size)
-    return None
+    # astropy cannot parse every name that it writes, such as "Mpc / littleh".
+    (head, _, rest), (its_head, _, its_rest) = unit.name.partition(" "), target.name.partition(" ")
+    return _converted(values, named(head), named(its_head)) if rest and rest == its_rest else None
 
 
 def is_convertible(unit: Unit, target: Unit) -> bool:
@@ -97,7 +123,13 @@ def convert(values: Any, unit: Unit, target: Unit | None, what: str) -> NDArray[
 
 def convert_arc(values: Any, unit: Unit, target: Unit, what: str) -> NDArray[Any]:
     """A length is measured along the Earth."""
-    if target.kind == "angle" and is_convertible(unit, METRE):
+    metres = _converted(1.0, unit, METRE)
+    if metres is not None and metres > MILE.size:
+        raise InvalidError(
+            f"the unit of the {what} is {unit.name}, but a sphere measures lengths along the "
+            "Earth; give an angle"
+        )
+    if target.kind == "angle" and metres is not None:
         values, unit = convert(values, unit, METRE, what) / EARTH_RADIUS, RADIAN
     elif target.kind == "length" and is_convertible(unit, RADIAN):
         values, unit = convert(values, unit, RADIAN, what) * EARTH_RADIUS, METRE

@@ -13,9 +13,7 @@ from numpy.typing import DTypeLike
 from .. import _inputs
 from .._errors import InvalidError, StaleError
 from .._inputs import Table
-from .._tables.columns import of_table
-from .._tables.names import have_units
-from .._tables.points import Points, for_index
+from .._tables.points import for_index
 from ._batch import Batch, Target
 from ._catalogue import Catalogue
 from ._chunks import Chunks, Rows, as_read
@@ -121,11 +119,9 @@ class Search:
 
 
 def _read(target: Target, given: Any, first_row: int) -> Table:
-    index = target.index
-    if target.is_self_join and have_units(index.columns) and of_table(given, "points") is None:
-        # As it was loaded, when the names gave its columns their units.
-        return Points(index.metric, None, index.columns, True).read(given, first_row)
-    return for_index(given, lambda: index, target.skip_invalid, first_row)
+    return for_index(
+        given, lambda: target.index, target.skip_invalid, first_row, target.is_self_join
+    )
 
 
 def _run(answer: Callable[..., Any], rows: Rows, target: Target, chunk: Any, question: Any) -> Any:

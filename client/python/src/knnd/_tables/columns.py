@@ -125,9 +125,9 @@ class Column:
             return []
         return [angle for angle in map(cells.angle, self._texts) if angle]
 
-    @property
-    def has_hemispheres(self) -> bool:
-        return bool(self._texts) and set(self._texts) <= set("NSEW")
+    def has_hemispheres(self, role: str) -> bool:
+        letters = {"N", "S"} if role == LATITUDE else {"E", "W"}
+        return bool(self._texts) and set(self._texts) <= letters
 
     @cached_property
     def _has_fractions(self) -> bool:
@@ -156,7 +156,8 @@ class Column:
     @cached_property
     def parts(self) -> list["Column"]:
         """The columns of a vector or a point, or else none."""
-        length = cells.length(self._first, not (self.name.is_position or self._has_fractions))
+        may_be_bare = self.name.is_position or self._has_fractions
+        length = cells.length(self._first, needs_brackets=not may_be_bare)
         if length < 2:
             return []
         if self.is_point:

@@ -116,13 +116,13 @@ class Reader(NamedTuple):
     def _block(self, column: Column, role: str | None, unit: Unit | None) -> Array:
         array = arrays.numbers(column.coordinate(role, unit), column.what, self.first_row)
         if array.unit == HOUR:
-            is_beyond = np.isfinite(array.values) & (np.abs(array.values) > cells.HOURS_IN_TURN)
-            if len(
-                rows := np.flatnonzero(is_beyond if array.mask is None else is_beyond & ~array.mask)
-            ):
+            hours = array.values if array.mask is None else np.where(array.mask, 0, array.values)
+            is_beyond = np.isfinite(hours) & (np.abs(hours) > cells.HOURS_IN_TURN)
+            if is_beyond.any():
+                row = int(np.argmax(is_beyond))
                 raise InvalidError(
-                    f"row {self.first_row + rows[0]}, column {column.title!r}: "
-                    f"{array.values[rows[0]]} {cells.TOO_MANY_HOURS}"
+                    f"row {self.first_row + row}, column {column.title!r}: "
+                    f"{hours[row]} {cells.TOO_MANY_HOURS}"
                 )
         return array.at(np.s_[:, None])
 

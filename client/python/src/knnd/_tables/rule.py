@@ -247,7 +247,8 @@ class Rule:
             role = column.name.role_on(self._is_sphere)
             if role not in ANGLES or column not in taken or not column.is_numeric:
                 continue
-            if following.has_hemispheres or (following.name.role == role and column.is_integral):
+            has_minutes = following.name.role == role and column.is_integral
+            if has_minutes or following.has_hemispheres(role):
                 raise self._refusal(
                     f"column {column.title!r} seems to go on in {following.title!r}, so join them"
                     " in one, or take it as it is"

@@ -53,7 +53,8 @@ static bool draw_row(struct rig *rig, struct records *records, size_t row, struc
 
 static bool draw_corpus(struct rig *rig, struct error *error)
 {
-    struct records records = {.genre = {CONTENT_INTEGERS, rig->trial->dimensions, 0}};
+    struct records records = {
+        .genre = {.content = CONTENT_INTEGERS, .columns = rig->trial->dimensions}};
     bool ok = true;
     for (size_t row = 0; ok && row < rig->trial->rows; row++)
         ok = draw_row(rig, &records, row, error);

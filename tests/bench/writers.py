@@ -52,7 +52,7 @@ def las(
     trailer: bytes = b"",
     withheld: Sequence[bool] | bool = False,
 ) -> bytes:
-    """What follows each point's coordinates is the bytes 12, 13, 14 and so on, but for that flag."""
+    """Each point's coordinates are followed by the bytes 12, 13 and so on, but for that flag."""
     size = LAS_POINT_SIZES[kind] + extra
     rest = np.tile(np.arange(12, size, dtype="u1"), (len(integers), 1))
     flag = 0x80 if kind < 6 else 0x04

@@ -255,9 +255,9 @@ static bool take_flat(struct table *table, const struct purpose *purpose)
 static bool take_axes_as_angles(struct table *table, struct roles axes)
 {
     /* In LAS and WKT z is a height, as an elevation is anywhere. */
-    const struct column *z = axes.count == AXES ? &table->columns[axes.each[2].column] : NULL;
+    const struct column *last = &table->columns[axes.each[axes.count - 1].column];
     bool may_be_cartesian =
-        z != NULL && !table->is_cloud && !z->is_component && !z->meaning.is_vague;
+        axes.count == AXES && !table->is_cloud && !last->is_component && !last->meaning.is_vague;
     axes.count = 2;
     return take_roles(table, &axes) &&
            (!may_be_cartesian ||

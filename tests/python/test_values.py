@@ -157,6 +157,9 @@ REFUSALS = {
     ),
     "only some": lambda client: client.load("no", [(1 * u.m, 2)]),
     "first had none": lambda client: client.load_parts("no", [[(0, 0)], [(0, 0)] * u.m]),
+    "unit s, but the first had none": lambda client: client.load_parts(
+        "no", [QTable({"mass": [1] * u.kg, "age": age}) for age in ([1.0], [1] * u.s)]
+    ),
 }
 
 

@@ -67,6 +67,7 @@ class Reader(NamedTuple):
     skip_invalid: bool | None = None  # None where there is no such option
     first_row: int = 0
     names_have_units: bool = True
+    is_later_part: bool = False
 
     def towards(self, index: Described) -> "Reader":
         return self._replace(is_sphere=index.metric == "sphere", unit=unit_of(index))
@@ -129,6 +130,9 @@ class Reader(NamedTuple):
     def _joined(self, blocks: list[Array], is_position: bool) -> Table:
         stated = [block.unit for block in blocks]
         target = DEGREE if self.is_sphere else self.unit or _own_unit(stated, is_position)
+        for nth, unit in enumerate(stated if self.is_later_part and not self.is_sphere else ()):
+            if unit and target and not units.of_column(self.unit, nth):
+                raise InvalidError(f"a part has the unit {unit.name}, but the first had none")
         parts = [self._filled(it, units.of_column(target, nth)) for nth, it in enumerate(blocks)]
         if len(parts) > 1:
             dtype = holding(part.dtype for part in parts)
@@ -259,7 +263,9 @@ class Points:
     def read(self, given: Any, first_row: int = 0) -> Table:
         first = self._first
         unit = None if first is None else first.unit
-        reader = self._reader._replace(unit=unit, first_row=first_row)
+        reader = self._reader._replace(
+            unit=unit, first_row=first_row, is_later_part=first is not None
+        )
         table = self._read(given, reader)
         if first is None:
             if table.unit and table.unit.columns and len(table.unit.name.encode()) > units.LONGEST:
@@ -268,8 +274,6 @@ class Points:
                     "keeps; give plain values, as an array"
                 )
             self._first = replace(table, values=table.values[:0].copy())
-        elif table.unit and not first.unit:
-            raise InvalidError(f"a part has the unit {table.unit.name}, but the first had none")
         return table
 
     def _read(self, given: Any, reader: Reader) -> Table:

@@ -48,16 +48,14 @@ bool space_init(struct space *space, enum metric metric, enum scalar type, uint3
 /* ---- Periodic axes ---- */
 
 /* This rounds nothing: fmod() is exact, and so is the difference of two numbers within a factor of
- * 2 of each other. */
+ * 2 of each other. A branch on the value's half of the box would be mispredicted half the time. */
 static double centred(double value, double period)
 {
     if (isinf(period))
         return value;
     if (fabs(value) >= period)
         value = fmod(value, period);
-    if (2 * value >= period)
-        return value - period;
-    return 2 * value < -period ? value + period : value;
+    return value - period * ((2 * value >= period) - (2 * value < -period));
 }
 
 void space_centre(const struct space *space, void *points, size_t count)
@@ -84,8 +82,9 @@ void space_uncentre(const struct space *space, void *points, size_t count)
     for (size_t at = 0; at < count * space->dimensions;) {
         for (size_t j = 0; j < space->dimensions; j++, at++) {
             double value = scalar_get(space->type, points, at), period = space->periods[j];
-            double moved = uncentred(space->type, value, period);
-            scalar_set(space->type, points, at, centred(moved, period) == value ? moved : value);
+            double moved = scalar_round(space->type, value + period);
+            const double either[] = {value, moved}; /* indexed, to spare a branch */
+            scalar_set(space->type, points, at, either[(value < 0) & (moved - period == value)]);
         }
     }
 }

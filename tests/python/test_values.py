@@ -155,6 +155,9 @@ REFUSALS = {
     "along the Earth": lambda client: client.count(
         client.load("sky", SKY, metric="sphere").name, SKY, 1 * u.Mpc, unit="km"
     ),
+    "is nm, but": lambda client: client.count(
+        client.load("sky", SKY, metric="sphere").name, SKY, 70 * u.nm
+    ),
     "only some": lambda client: client.load("no", [(1 * u.m, 2)]),
     "first had none": lambda client: client.load_parts("no", [[(0, 0)], [(0, 0)] * u.m]),
     "unit s, but the first had none": lambda client: client.load_parts(

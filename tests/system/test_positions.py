@@ -292,8 +292,21 @@ def test_stating_the_coordinates_units_leaves_the_radii_theirs(daemon, load, for
     load(npy([(0, 0), (0, 1)]), *SPHERE)
     table = saved(QTable({"ra": [0.0], "dec": [0.0], "r": [2] * u.arcsec}), form)
     assert counts(daemon, table, "r", "--column-units", "deg") == [1]
-    table = saved(QTable({"ra": [0.0], "dec": [0.0], "r": [2] * u.Mpc}), form)
-    assert "'r' is in 'Mpc'" in counts(daemon, table, "r", status=1)
+
+
+@pytest.mark.parametrize("asked", ["deg", "km"])
+@pytest.mark.parametrize("unit", ["Mpc", "nm", "NM"])
+def test_lengths_that_are_not_along_the_earth(daemon, load, unit, asked):
+    load(npy([(0, 0), (0, 1)]), *SPHERE)
+    said = counts(daemon, lines(f"lon,lat,radius_{unit} / 0,0,70"), 2, "--unit", asked, status=1)
+    assert f"'radius_{unit}' is in" in said
+
+
+def test_units_that_differ_only_in_case(daemon, load):
+    load(saved(QTable({"a": [3] * u.mJy, "b": [4] * u.mJy}), "fits"))
+    queries = saved(QTable({"a": [3] * u.MJy, "b": [4] * u.MJy}), "fits")
+    done = daemon.knn("query", "read", "-", "-k", 1, stdin=queries, status=1)
+    assert "'a' is in 'MJy', which cannot be converted to mJy" in done.stderr
 
 
 @pytest.mark.parametrize(

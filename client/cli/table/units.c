@@ -7,7 +7,6 @@
 #include "proto/text.h"
 #include "proto/wire.h"
 
-#define LONGEST_ON_EARTH 2000 /* of units, in metres */
 #define WRAPPING " \t[]()\"'"
 
 char *units_copy(const char *text)
@@ -24,18 +23,24 @@ char *units_copy(const char *text)
     return copy;
 }
 
+/* A megaparsec is a length too, but none along the Earth, where "nm" is a nautical mile. */
+static bool suits_earth(const struct unit *unit)
+{
+    return unit->kind == UNIT_ANGLE ||
+           (unit->kind == UNIT_LENGTH && unit->size >= 1e-3 && unit->size <= 2e3);
+}
+
 /* What turns a value of one unit into the other, or NaN. It is 1 if either is NULL. */
 static double factor(const char *from, const char *to, bool is_on_earth)
 {
     const struct unit *source = names_find_unit(from), *target = names_find_unit(to);
-    if (source == NULL || target == NULL)
-        return from == NULL || to == NULL || strcasecmp(from, to) == 0 ? 1 : NAN;
+    if (source == NULL || target == NULL) /* case counts, as in mJy and MJy */
+        return from == NULL || to == NULL || strcmp(from, to) == 0 ? 1 : NAN;
+    if (is_on_earth ? !suits_earth(source) : source->kind != target->kind)
+        return NAN;
     double ratio = source->size / target->size, degree = WIRE_EARTH_RADIUS * M_PI / 180;
     if (source->kind == target->kind)
         return ratio;
-    /* A megaparsec is a length too, but none along the Earth. */
-    if (!is_on_earth || source->kind == UNIT_PIXEL || source->size > LONGEST_ON_EARTH)
-        return NAN;
     return source->kind == UNIT_LENGTH ? ratio / degree : ratio * degree;
 }
 

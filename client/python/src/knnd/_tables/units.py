@@ -124,7 +124,7 @@ def convert(values: Any, unit: Unit, target: Unit | None, what: str) -> NDArray[
 def convert_arc(values: Any, unit: Unit, target: Unit, what: str) -> NDArray[Any]:
     """A length is measured along the Earth."""
     metres = _converted(1.0, unit, METRE)
-    if metres is not None and metres > MILE.size:
+    if metres is not None and not 1e-3 <= metres <= MILE.size:
         raise InvalidError(
             f"the unit of the {what} is {unit.name}, but a sphere measures lengths along the "
             "Earth; give an angle"

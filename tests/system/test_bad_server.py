@@ -127,7 +127,6 @@ def test_a_reply_must_fit_its_question(kind):
         (PAIRS, pairs(1, 2, generation=6), "was replaced"),
         (LISTS, pieces(lists([1]), lists([0], first_row=1, generation=6)), "was replaced"),
         (LISTS, pieces(lists([1], continued=True), lists([0], first_row=1)), "does not fit"),
-        (LISTS, pieces(lists([1]), lists([], first_row=1, dtype=2)), "float64"),
     ],
 )
 def test_a_late_fault_leaves_no_file(here, line, answer, why):

@@ -57,6 +57,7 @@ threads = dependency('threads')
 utf8proc = dependency('libutf8proc')
 python = find_program('python3')
 
+subdir('base')
 subdir('proto')
 subdir('kernels')
 subdir('daemon')

@@ -6,8 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
-#include "daemon/base/run_clock.h"
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/descriptors.h"
+#include "base/log.h"
+#include "base/run_clock.h"
 #include "daemon/check/self_test.h"
 #include "daemon/check/subprocess.h"
 #include "daemon/check/verifier.h"
@@ -16,9 +19,6 @@
 #include "daemon/settings/options.h"
 #include "daemon/settings/rulebook.h"
 #include "daemon/store/location.h"
-#include "proto/util/clock.h"
-#include "proto/util/cores.h"
-#include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2
 

@@ -1,5 +1,4 @@
 # Each layer is a library that names only what it may depend on.
-subdir('base')
 subdir('index')
 subdir('store')
 subdir('engine')

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/util/list.h"
+#include "base/list.h"
 
 /* Room beyond the frame being read, so that small frames arrive many to a read. */
 #define READ_AHEAD ((size_t)16 << 10)

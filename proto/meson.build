@@ -17,15 +17,12 @@ messages = custom_target(
 proto = declare_dependency(
   sources: messages[1],
   include_directories: top,
-  dependencies: protobuf_c,
+  dependencies: [base, protobuf_c],
   link_with: static_library(
     'proto',
     'address.c',
     'arena.c',
     'frame.c',
-    'text.c',
-    'util/cgroup.c',
-    'util/cores.c',
     'view.c',
     messages,
     include_directories: top,

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "client/cli/base/console.h"
 #include "client/reals.h"
-#include "proto/text.h"
 
 json_t *describe_text(const char *text)
 {

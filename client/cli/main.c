@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/descriptors.h"
 #include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/help.h"
-#include "proto/util/descriptors.h"
 
 #define EXIT_USAGE 2
 

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/histogram.h"
 #include "client/cli/load.h"
 #include "client/cli/output.h"
 #include "client/cli/table/columns.h"
-#include "proto/text.h"
 
 #define USUAL_BINS 20
 

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/pages.h"
 #include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/items.h"
 #include "client/cli/scribe.h"
-#include "proto/util/clock.h"
-#include "proto/util/pages.h"
 
 /* In chunks. A streamed index takes about as long over many as over one. */
 #define WITH_SERVER 20

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "client/lib/client.h"
-#include "proto/text.h"
 
 /* More than the rest of any request that carries rows. */
 #define ENVELOPE_BYTES ((size_t)1 << 10)

@@ -2,12 +2,12 @@
 #ifndef CLIENT_LIB_CLIENT_H
 #define CLIENT_LIB_CLIENT_H
 
+#include "base/clock.h"
+#include "base/list.h"
 #include "client/lib/connection.h"
 #include "client/lib/owner.h"
 #include "client/reals.h"
 #include "proto/arena.h"
-#include "proto/util/clock.h"
-#include "proto/util/list.h"
 
 /* So long that a name cut to fit is still too long to be valid. */
 #define NAME_SIZE 256

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
+#include "base/endpoint.h"
 #include "client/lib/options.h"
-#include "proto/util/clock.h"
-#include "proto/util/endpoint.h"
 #include "proto/wire.h"
 
 void connection_init(struct connection *connection)

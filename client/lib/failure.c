@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/text.h"
+#include "base/text.h"
 
 void failure_set(struct failure *failure, knnd_status status, const char *format, ...)
 {

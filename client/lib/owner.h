@@ -6,8 +6,8 @@
 #ifndef CLIENT_LIB_OWNER_H
 #define CLIENT_LIB_OWNER_H
 
+#include "base/list.h"
 #include "client/include/knnd.h"
-#include "proto/util/list.h"
 
 struct owner_id {
     uint8_t bytes[16];

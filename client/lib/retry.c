@@ -1,8 +1,8 @@
 /* Which calls try again, and when. The whole client pauses, since its calls share one server. */
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "client/lib/client.h"
-#include "proto/util/random.h"
 
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (500 * MILLISECOND)

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "daemon/check/scan.h"
 #include "daemon/check/stage.h"
 #include "daemon/index/chart.h"
-#include "proto/util/random.h"
 
 #define CHARTS 2
 #define FENCES 2

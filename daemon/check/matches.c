@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "daemon/check/scan.h"
 #include "daemon/check/stage.h"
 #include "daemon/engine/search.h"
 #include "daemon/engine/shelf.h"
 #include "daemon/index/match/records.h"
-#include "proto/util/random.h"
 
 /* The most keywords that a row has in one column, if it may have several. */
 #define SEVERAL 3

@@ -3,8 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/random.h"
 #include "daemon/index/basis.h"
-#include "proto/util/random.h"
 
 const char *sample_name(enum sample sample)
 {

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/cores.h"
+#include "base/random.h"
 #include "daemon/check/scan.h"
-#include "proto/util/cores.h"
-#include "proto/util/random.h"
 
 #define USUAL_PAIRS 65536
 #define RUBBISH 0xdeadbeef
@@ -17,8 +17,8 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
     stage->path = (struct path){
         .walk = trial->walk,
         .flushing =
-            trial->toured || trial->charted || trial->unflushed ? CHOICE_NEVER : CHOICE_ALWAYS,
-        .halves = trial->halved ? CHOICE_ALWAYS : CHOICE_NEVER,
+            trial->toured || trial->charted || trial->unflushed ? TRISTATE_NEVER : TRISTATE_ALWAYS,
+        .halves = trial->halved ? TRISTATE_ALWAYS : TRISTATE_NEVER,
         .least_budget = trial->budget,
         .slice = trial->slice,
         .traced = true,

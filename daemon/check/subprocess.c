@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "daemon/engine/driver_cache.h"
-#include "proto/util/clock.h"
 
 /* An outcome is added to this, which tells it from a driver's own exit(). */
 #define FIRST_STATUS 100

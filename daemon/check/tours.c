@@ -209,7 +209,7 @@ static bool check_trace(const struct rig *rig, uint32_t query, struct error *err
     const struct stage *stage = rig->stage;
     const struct scope *scope = &rig->batch->scopes[query];
     struct trace trace = stage_trace(stage, query);
-    bool spread = stage->path.spreading == CHOICE_ALWAYS;
+    bool spread = stage->path.spreading == TRISTATE_ALWAYS;
     uint32_t fewest_tours = spread ? MIN(stage->tree->shape.leaves, TILE) : 1;
     if (scope->first_key > scope->last_key
             ? trace.tours > 0
@@ -244,8 +244,8 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
     static const char *const names[ERRANDS] = {"", "select", "count", "list", "pairs"};
     struct stage *stage = rig->stage;
     const struct batch *batch = rig->batch;
-    stage->path.spreading = spread ? CHOICE_ALWAYS : CHOICE_NEVER;
-    stage->path.routing = spread == stage->trial->seed % 2 ? CHOICE_ALWAYS : CHOICE_NEVER;
+    stage->path.spreading = spread ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    stage->path.routing = spread == stage->trial->seed % 2 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     if (!stage_search(stage, error))
         return false;
     for (uint32_t query = 0; query < batch->used.queries; query++) {

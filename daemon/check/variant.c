@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/check/scan.h"
 #include "daemon/check/trial.h"
 

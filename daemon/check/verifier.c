@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "daemon/check/subprocess.h"
 #include "daemon/engine/binaries.h"
 #include "daemon/engine/driver_cache.h"
-#include "proto/util/clock.h"
 
 /* It includes the compiler's time, which can be minutes on a slow host. */
 #define SHORTEST_TIMEOUT (300 * SECOND)

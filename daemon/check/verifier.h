@@ -11,8 +11,8 @@
 
 #include <pthread.h>
 
+#include "base/list.h"
 #include "daemon/engine/toolkit.h"
-#include "proto/util/list.h"
 
 struct scan_verifier {
     struct verifier verifier;

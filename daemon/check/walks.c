@@ -114,7 +114,7 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
     const struct tuning *tuning = walk_tuning(trial->walk);
     if (trace.walk != trial->walk || trace.depth != tuning->depths[depth_for(tuning, expected.k)].k)
         return FAIL(error, ERROR_WRONG_ANSWER, "walk %u of depth %u ran", trace.walk, trace.depth);
-    bool flushed = rig->stage->path.flushing == CHOICE_ALWAYS;
+    bool flushed = rig->stage->path.flushing == TRISTATE_ALWAYS;
     if (exceeds(trace.tiles, trial->tile_limit) || (!flushed && trace.leaves > 0) ||
         exceeds(trace.leaves, trial->leaf_limit) || exceeds(trace.octets, trial->octet_limit))
         return FAIL(error, ERROR_WRONG_ANSWER,
@@ -161,8 +161,8 @@ static bool check_order(struct rig *rig, bool routed, struct error *error)
 
 static bool run_and_check(struct rig *rig, bool routed, bool flushed, struct error *error)
 {
-    rig->stage->path.routing = routed ? CHOICE_ALWAYS : CHOICE_NEVER;
-    rig->stage->path.flushing = flushed ? CHOICE_ALWAYS : CHOICE_NEVER;
+    rig->stage->path.routing = routed ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    rig->stage->path.flushing = flushed ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     if (!stage_search(rig->stage, error))
         return false;
     uint64_t octets = 0;

@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 /* The folder may hold other things, such as the drivers' own caches. */
 #define BINARY_PREFIX "knnd-binary-"

@@ -233,7 +233,7 @@ uint32_t depot_full_chunks(const struct depot *depot)
 static bool make_map(struct depot *depot, struct device *device, const struct path *path,
                      struct error *error)
 {
-    const struct path unflushed = {.walk = path->walk, .flushing = CHOICE_NEVER};
+    const struct path unflushed = {.walk = path->walk, .flushing = TRISTATE_NEVER};
     depot->map_tree = chunk_map(depot->tree, depot->chunk_leaves);
     if (depot->map_tree == NULL)
         return error_no_memory(error);

@@ -6,8 +6,8 @@
 #ifndef DAEMON_ENGINE_DEPOT_H
 #define DAEMON_ENGINE_DEPOT_H
 
+#include "base/clock.h"
 #include "daemon/engine/porter.h"
-#include "proto/util/clock.h"
 
 /* The device, its porters and the tree are borrowed. Its berths start empty. */
 struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],

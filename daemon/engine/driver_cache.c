@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/engine/binaries.h"
 
 /* A build takes about 1 MiB while it lasts, and several may be under way. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/engine/roster.h"
 #include "daemon/engine/search.h"
 #include "daemon/engine/shelf.h"

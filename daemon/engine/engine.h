@@ -25,8 +25,8 @@ struct traits {
 
 /* Unless one says otherwise, every function blocks, and any thread may call it. */
 struct engine {
-    const char *name;     /* of all its devices */
-    enum choice rotation; /* for tree_plan() */
+    const char *name;       /* of all its devices */
+    enum tristate rotation; /* for tree_plan() */
     unsigned device_count;
     struct traits devices[FLEET_SIZE];
 

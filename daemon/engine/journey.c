@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "daemon/engine/route.h"
-#include "proto/util/clock.h"
 
 /* A survey reads a node's boxes one by one, which takes this many times as long as a walk's read.
  */

@@ -5,7 +5,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 void opencl_explain(cl_int status, const char *doing, struct error *error);
 

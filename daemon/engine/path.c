@@ -155,14 +155,14 @@ static bool apply_word(struct path *path, const struct device_info *device, cons
     size_t negation = strncmp(word, "un", 2) == 0 ? 2 : 0;
     word += negation;
     length -= negation;
-    enum choice *choice = word_is(word, length, "rotated")   ? &path->rotation
-                          : word_is(word, length, "routed")  ? &path->routing
-                          : word_is(word, length, "flushed") ? &path->flushing
-                          : word_is(word, length, "halved")  ? &path->halves
-                          : word_is(word, length, "spread")  ? &path->spreading
-                                                             : NULL;
+    enum tristate *choice = word_is(word, length, "rotated")   ? &path->rotation
+                            : word_is(word, length, "routed")  ? &path->routing
+                            : word_is(word, length, "flushed") ? &path->flushing
+                            : word_is(word, length, "halved")  ? &path->halves
+                            : word_is(word, length, "spread")  ? &path->spreading
+                                                               : NULL;
     if (choice != NULL)
-        *choice = negation > 0 ? CHOICE_NEVER : CHOICE_ALWAYS;
+        *choice = negation > 0 ? TRISTATE_NEVER : TRISTATE_ALWAYS;
     return choice != NULL;
 }
 

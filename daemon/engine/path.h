@@ -2,7 +2,7 @@
 #ifndef DAEMON_ENGINE_PATH_H
 #define DAEMON_ENGINE_PATH_H
 
-#include "daemon/base/choice.h"
+#include "base/tristate.h"
 #include "daemon/engine/device.h"
 #include "kernels/layout.h"
 
@@ -17,14 +17,14 @@
 
 struct path {
     enum walk walk;
-    enum choice rotation; /* of the tree, to its principal axes */
-    enum choice routing;
-    enum choice flushing;  /* if always, the walk stops after one leaf... */
-    uint32_t least_budget; /* ...or this many tiles */
-    enum choice halves;    /* whether the flush filters in float16 */
-    enum choice spreading; /* of each query on a tour over many teams */
-    uint64_t slice;        /* unless 0, the bytes of every time slice */
-    bool traced;           /* which the slot must have room for */
+    enum tristate rotation; /* of the tree, to its principal axes */
+    enum tristate routing;
+    enum tristate flushing;  /* if always, the walk stops after one leaf... */
+    uint32_t least_budget;   /* ...or this many tiles */
+    enum tristate halves;    /* whether the flush filters in float16 */
+    enum tristate spreading; /* of each query on a tour over many teams */
+    uint64_t slice;          /* unless 0, the bytes of every time slice */
+    bool traced;             /* which the slot must have room for */
 };
 
 /* How many work-groups a kernel gets. */

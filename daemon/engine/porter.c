@@ -8,7 +8,7 @@
 #include <emmintrin.h>
 #endif
 
-#include "proto/util/cores.h"
+#include "base/cores.h"
 
 #define CARRYING "taking in a chunk"
 #define MOST_HANDS 8

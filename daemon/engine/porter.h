@@ -6,7 +6,7 @@
 #ifndef DAEMON_ENGINE_PORTER_H
 #define DAEMON_ENGINE_PORTER_H
 
-#include "daemon/base/pool.h"
+#include "base/pool.h"
 #include "daemon/engine/resident.h"
 #include "daemon/index/chunk.h"
 

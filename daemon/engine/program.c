@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/log.h"
+#include "base/list.h"
+#include "base/log.h"
 #include "daemon/engine/binaries.h"
 #include "daemon/engine/driver_cache.h"
-#include "proto/util/list.h"
 
 /* -w, because some drivers count their warnings aloud on our standard error. */
 #define COMMON_OPTIONS "-cl-std=CL1.2 -w "

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 /* An answer must not depend on which device gives it. */
 static bool would_differ(const struct device_info *info, const struct device_info *all,

@@ -46,6 +46,7 @@ bool route_batch(struct trip *trip)
         return true;
     bool worthwhile = trip->queries >= resident->toolkit.tuning->worth_routing &&
                       resident->shape.split_levels > 0;
-    trip->order = chosen(trip->path->routing, worthwhile) ? trip->slot->device[ORDER] : NULL;
+    trip->order =
+        tristate_resolve(trip->path->routing, worthwhile) ? trip->slot->device[ORDER] : NULL;
     return (!resident->shape.rotated || rotate(trip)) && (trip->order == NULL || sort(trip));
 }

@@ -2,7 +2,7 @@
 #ifndef DAEMON_ENGINE_RUN_H
 #define DAEMON_ENGINE_RUN_H
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 #include "daemon/engine/placement.h"
 
 /* An index's copies on the devices. */

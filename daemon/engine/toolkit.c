@@ -59,14 +59,14 @@ enum filter toolkit_filter(const struct device_info *device, const struct tree_s
                            const struct path *path)
 {
     const struct tuning *tuning = walk_tuning(path->walk);
-    if (!chosen(path->flushing,
-                shape->leaves >= FEWEST_LEAVES && shape->dimensions >= tuning->flush_dimensions))
+    if (!tristate_resolve(path->flushing, shape->leaves >= FEWEST_LEAVES &&
+                                              shape->dimensions >= tuning->flush_dimensions))
         return FILTER_NONE;
     if (!tree_is_euclidean(shape))
         return FILTER_EXACT;
     bool worthwhile = shape->dimensions >= tuning->half_dimensions &&
                       halves_size(shape) <= device->largest_buffer;
-    return chosen(path->halves, worthwhile) ? FILTER_HALVES : FILTER_EXACT;
+    return tristate_resolve(path->halves, worthwhile) ? FILTER_HALVES : FILTER_EXACT;
 }
 
 /* What the programs are compiled for. */

@@ -20,7 +20,8 @@ static cl_uint spread_for(const struct trip *trip)
     const struct resident *resident = trip->resident;
     cl_uint spread = 0;
     while (spread < MIN(resident->shape.height, MAX_SPREAD) &&
-           chosen(trip->path->spreading, (size_t)trip->queries << (spread + 1) <= resident->width))
+           tristate_resolve(trip->path->spreading,
+                            (size_t)trip->queries << (spread + 1) <= resident->width))
         spread++;
     return spread;
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 /* A launch that occupies less than one part in this many of the device is no shorter for that. */
 #define SMALLEST_PART 8

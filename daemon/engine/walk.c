@@ -23,7 +23,7 @@ struct walk_list {
 static bool can_flush(const struct trip *trip)
 {
     return trip->resident->toolkit.filter_kind != FILTER_NONE &&
-           trip->path->flushing != CHOICE_NEVER;
+           trip->path->flushing != TRISTATE_NEVER;
 }
 
 /* On a GPU, only a flush carries on from a bookmark. A tree without one has few leaves. */
@@ -37,7 +37,7 @@ static uint32_t choose_budget(const struct trip *trip)
     const struct resident *resident = trip->resident;
     if (!can_flush(trip))
         return NO_BUDGET;
-    if (trip->path->flushing == CHOICE_ALWAYS)
+    if (trip->path->flushing == TRISTATE_ALWAYS)
         return MAX(ONE_LEAF, trip->path->least_budget);
     struct costs costs = resident->toolkit.tuning->costs;
     if (resident->toolkit.filter_kind == FILTER_HALVES)

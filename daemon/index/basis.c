@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/pool.h"
+#include "base/pages.h"
+#include "base/pool.h"
+#include "base/random.h"
 #include "daemon/index/select.h"
-#include "proto/util/pages.h"
-#include "proto/util/random.h"
 
 #define SAMPLE 2048
 /* Axes that have not parted by then are of nearly equal variance, so any mix of them will do. */

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/pool.h"
+#include "base/pool.h"
+#include "base/random.h"
 #include "daemon/index/basis.h"
 #include "daemon/index/boxes.h"
 #include "daemon/index/effort.h"
 #include "daemon/index/select.h"
-#include "proto/util/random.h"
 
 /* How many points stand for a run when its widest axis is chosen. */
 #define VARIANCE_SAMPLE 128

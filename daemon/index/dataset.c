@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "proto/text.h"
+#include "base/text.h"
 
 uint64_t outline_host_size(const struct outline *outline, bool is_labelled)
 {

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "daemon/index/basis.h"
 #include "daemon/index/select.h"
-#include "proto/util/random.h"
 
 #define PROBES 96
 /* A probe stops counting here: by then the tree is known to be hard. */

@@ -39,10 +39,11 @@ static bool rotation_pays(const struct points *points, unsigned threads)
     return pays;
 }
 
-struct tree_shape tree_plan(const struct points *points, enum choice rotation, unsigned threads)
+struct tree_shape tree_plan(const struct points *points, enum tristate rotation, unsigned threads)
 {
     struct tree_shape plain = tree_shape(&points->space, points->count, false);
-    bool rotated = tree_is_euclidean(&plain) &&
-                   chosen(rotation, rotation == CHOICE_FREE && rotation_pays(points, threads));
+    bool rotated =
+        tree_is_euclidean(&plain) &&
+        tristate_resolve(rotation, rotation == TRISTATE_AUTO && rotation_pays(points, threads));
     return tree_shape(&points->space, points->count, rotated);
 }

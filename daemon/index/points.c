@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/util/random.h"
+#include "base/random.h"
 
 bool points_reserve(struct points *points, size_t count)
 {

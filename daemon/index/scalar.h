@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 enum scalar {
     SCALAR_F32,

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdbool.h>
 
-#include "proto/util/random.h"
+#include "base/random.h"
 
 /* Below this many entries, choosing a pivot well costs more than it saves. */
 #define WORTH_SAMPLING 48

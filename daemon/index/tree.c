@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/pages.h"
 #include "daemon/index/basis.h"
-#include "proto/util/pages.h"
 
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
 {

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
-#include "daemon/base/choice.h"
+#include "base/tristate.h"
 #include "daemon/index/points.h"
 #include "kernels/layout.h"
 
@@ -86,7 +86,7 @@ static inline bool tree_is_euclidean(const struct tree_shape *shape)
 }
 
 /* The shape that suits the points: rotated to their principal axes, if that prunes better. */
-struct tree_shape tree_plan(const struct points *points, enum choice rotation, unsigned threads);
+struct tree_shape tree_plan(const struct points *points, enum tristate rotation, unsigned threads);
 
 static inline size_t tree_row_size(const struct tree_shape *shape)
 {

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "daemon/service/gate.h"
 #include "daemon/service/request.h"
-#include "proto/util/clock.h"
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 #define MAX_CONNECTIONS 256U
 #define CONNECTION_MEMORY ((size_t)8 << 10)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 #define RETRY_MS 100
 #define CLIENTS_PER_TURN 64

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 void patience_init(struct patience *patience)
 {

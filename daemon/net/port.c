@@ -10,8 +10,8 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "base/endpoint.h"
 #include "proto/address.h"
-#include "proto/util/endpoint.h"
 
 #define UNIX_PREFIX "unix:"
 #define KEEPALIVE_SECONDS 60

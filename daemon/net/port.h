@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 struct port {
     int fd; /* non-blocking */

@@ -1,6 +1,6 @@
 #include "daemon/net/rules.h"
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 static enum role role_of_anyone(const struct rules *rules)
 {

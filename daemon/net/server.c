@@ -6,13 +6,13 @@
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/base/log.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "daemon/net/http.h"
 #include "daemon/net/listener.h"
 #include "daemon/net/warden.h"
 #include "daemon/service/restore.h"
 #include "proto/address.h"
-#include "proto/util/clock.h"
 #include "proto/wire.h"
 
 /* How much longer systemd is asked to wait, again and again, while indexes are restored. */

@@ -4,7 +4,7 @@
 
 #include <openssl/ssl.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 /* Returns a context to SSL_CTX_free(), or NULL. It is whole once it has a certificate and a key. */
 SSL_CTX *tls_create(struct error *error);

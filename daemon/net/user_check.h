@@ -8,8 +8,8 @@
 
 #include <uv.h>
 
-#include "daemon/base/error.h"
-#include "proto/util/list.h"
+#include "base/error.h"
+#include "base/list.h"
 
 #define USERS_GROUP "knnd-users"
 

@@ -6,9 +6,9 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
-#include "daemon/base/run_clock.h"
-#include "proto/util/clock.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/run_clock.h"
 
 #define PATROL_INTERVAL (250 * MILLISECOND)
 #define ROLL_INTERVAL SECOND

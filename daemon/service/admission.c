@@ -1,6 +1,6 @@
 #include "daemon/service/admission.h"
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/index/chunk.h"
 
 struct compilation {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 /* About the longest that a batch should keep other clients from the device. */
 #define FULL_TIME (50 * MILLISECOND)

@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-#include "daemon/base/pool.h"
+#include "base/pool.h"
 #include "daemon/index/dataset.h"
 #include "daemon/service/dispatch.h"
 #include "daemon/service/fleet.h"

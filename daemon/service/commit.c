@@ -5,11 +5,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "daemon/service/harvest.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/restore.h"
-#include "proto/util/clock.h"
 
 /* Builds use every core, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 /* A device that was slow gets another chance, but such trials take one part in this many of the
  * time at most. */

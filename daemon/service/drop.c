@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/service/reply.h"
 
 struct drop {

@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 void feed_init(struct feed *feed, uint64_t (*now)(void), uint64_t busy_poll)
 {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/base/log.h"
-#include "proto/util/clock.h"
+#include "base/clock.h"
+#include "base/log.h"
 
 /* Several, so that an index whose kernels are cached need not wait for another's compiler. */
 #define THREADS 4

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 bool fleet_init(struct fleet *fleet, struct engine *engine, uint64_t (*now)(void),
                 const struct health_options *options)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 const struct error gate_closed = {ERROR_BUSY, "the server is stopping"};
 

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "daemon/base/log.h"
+#include "base/cores.h"
+#include "base/log.h"
 #include "daemon/index/underflow.h"
 #include "daemon/service/admission.h"
 #include "daemon/service/fields.h"
 #include "daemon/service/harvest.h"
-#include "proto/util/cores.h"
 
 static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)
 {
@@ -155,7 +155,7 @@ static bool build(struct upload *upload, struct error *error)
 {
     if (!avoid_underflow(upload, error))
         return false;
-    enum choice rotation = upload->service->engine->rotation;
+    enum tristate rotation = upload->service->engine->rotation;
     upload->extent = extent_of(tree_plan(&upload->points, rotation, cores_available()),
                                upload->points.rows, false);
     return index_admit(upload->index, &upload->extent, build_tree, upload, error);

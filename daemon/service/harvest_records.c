@@ -1,10 +1,10 @@
 /* The rows of a match index. */
 #include <xxhash.h>
 
+#include "base/cores.h"
 #include "daemon/service/admission.h"
 #include "daemon/service/fields.h"
 #include "daemon/service/harvest.h"
-#include "proto/util/cores.h"
 
 #define USUAL_GRAM 2
 

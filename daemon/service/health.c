@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
-#include "proto/util/clock.h"
+#include "base/clock.h"
+#include "base/log.h"
 
 #define PROBE ENGINE_SLOTS
 /* A driver that resets its GPU is back within this. Most failures last as long as the process. */

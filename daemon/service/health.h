@@ -3,7 +3,7 @@
 #ifndef DAEMON_SERVICE_HEALTH_H
 #define DAEMON_SERVICE_HEALTH_H
 
-#include "daemon/base/pool.h"
+#include "base/pool.h"
 #include "daemon/engine/engine.h"
 
 enum condition {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/lines.h"
+#include "base/lines.h"
 #include "proto/wire.h"
 
 bool credential_init(struct credential *credential, const char *token, struct error *error)

@@ -2,7 +2,7 @@
 #ifndef DAEMON_SERVICE_KEYRING_H
 #define DAEMON_SERVICE_KEYRING_H
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 #define MAX_TOKENS 64
 

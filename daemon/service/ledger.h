@@ -2,7 +2,7 @@
 #ifndef DAEMON_SERVICE_LEDGER_H
 #define DAEMON_SERVICE_LEDGER_H
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 #include "daemon/engine/placement.h"
 #include "daemon/index/dataset.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 const struct scale scale_of_durations = {
     SECOND,

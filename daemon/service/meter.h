@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 #define CACHE_LINE 64
 #define MAX_BOUNDS 20

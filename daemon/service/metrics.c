@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "proto/text.h"
+#include "base/text.h"
 
 static const char *const purpose_names[PURPOSES] = {
     [PURPOSE_QUERY] = "query", [PURPOSE_COMMIT] = "commit", [PURPOSE_DROP] = "drop",

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
+#include "base/cores.h"
+#include "base/log.h"
 #include "daemon/index/underflow.h"
 #include "daemon/service/harvest.h"
-#include "proto/util/cores.h"
 
 struct migration {
     const struct service *service;

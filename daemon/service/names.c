@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/text.h"
+#include "base/text.h"
 
 #define MAX_COLUMN 255
 #define MAX_ALL_COLUMNS ((size_t)64 << 10)

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 #define MAX_NAME 128
 /* For what the log calls a client: its address, or its process. */

@@ -1,8 +1,8 @@
 #include "daemon/service/reply.h"
 
+#include "base/text.h"
 #include "daemon/index/boxes.h"
 #include "daemon/service/fields.h"
-#include "proto/text.h"
 
 Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {

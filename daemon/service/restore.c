@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/log.h"
 #include "daemon/service/admission.h"
 #include "daemon/service/joint_plan.h"
 #include "daemon/service/migration.h"
 #include "daemon/store/stored.h"
-#include "proto/util/clock.h"
-#include "proto/util/cores.h"
 
 struct restoration {
     struct service *service;

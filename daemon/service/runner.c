@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/service/search.h"
 
 #define TRIES_PER_DEVICE 2

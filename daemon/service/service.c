@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "daemon/service/reply.h"
 #include "daemon/service/runner.h"
-#include "proto/util/clock.h"
 
 /* Each build uses every core. Several may run so that a small load need not wait for a large. */
 #define BUILDERS 4

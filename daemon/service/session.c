@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "daemon/service/reply.h"
-#include "proto/util/clock.h"
 #include "proto/wire.h"
 
 /* What any open request counts for in the backlog, which so bounds their number too. */

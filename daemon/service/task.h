@@ -9,9 +9,9 @@
 #include <pthread.h>
 #include <stdint.h>
 
+#include "base/list.h"
 #include "daemon/engine/placement.h"
 #include "daemon/service/meter.h"
-#include "proto/util/list.h"
 
 struct frame;
 struct task;

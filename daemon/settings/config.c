@@ -4,7 +4,7 @@
 #include <ini.h>
 #include <string.h>
 
-#include "daemon/base/lines.h"
+#include "base/lines.h"
 
 #define SECTION "knnd"
 #define NO_BREAK_SPACE "\xc2\xa0"

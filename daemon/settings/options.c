@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/base/flags.h"
+#include "base/flags.h"
 #include "proto/wire.h"
 
 const char options_help[] =

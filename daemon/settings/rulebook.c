@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 #include "daemon/net/port.h"
 
 /* For stored files, the driver, probes, and the clients that are being turned away. */

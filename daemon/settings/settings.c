@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/log.h"
+#include "base/cgroup.h"
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/log.h"
 #include "daemon/engine/device.h"
 #include "daemon/settings/values.h"
 #include "proto/address.h"
-#include "proto/util/cgroup.h"
-#include "proto/util/clock.h"
-#include "proto/util/cores.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 #define MOST_SECONDS 1e9
 

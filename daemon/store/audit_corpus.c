@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "daemon/base/shares.h"
+#include "base/parallel.h"
+#include "base/text.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
-#include "proto/text.h"
 
 /* Whether they cut a whole of that size into so many runs. */
 static bool is_partition(const uint32_t *starts, size_t runs, uint32_t whole)
@@ -83,7 +83,7 @@ bool audit_corpus(const struct corpus *corpus, unsigned threads, const atomic_bo
     if (!is_whole(&corpus->lexicon.terms, shape->term_bytes) ||
         !is_whole(&corpus->lines, shape->line_bytes))
         return DAMAGED(error, "its terms or lines overlap, or leave gaps");
-    const struct chore segments = {check_segment, corpus, shape->segments, sizeof(sightings),
-                                   cancel};
-    return check_lines(&corpus->lines, error) && shares_run(&segments, threads, error);
+    const struct parallel_loop segments = {check_segment, corpus, shape->segments,
+                                           sizeof(sightings), cancel};
+    return check_lines(&corpus->lines, error) && parallel_for(&segments, threads, error);
 }

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "daemon/base/shares.h"
+#include "base/parallel.h"
 #include "daemon/index/basis.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
@@ -237,8 +237,9 @@ bool audit_tree(const struct tree *tree, bool is_uncentred, unsigned threads,
     if (shape->rotated && !basis_is_sound(tree->parts[TREE_BASIS], shape->type, shape->dimensions))
         return DAMAGED(error, "its basis is out of range");
     const struct audit audit = {tree, is_uncentred};
-    const struct chore nodes = {check_node, &audit, (size_t)shape->first_leaf + shape->leaves,
-                                2 * sizeof(struct span) * shape->dimensions, cancel};
-    return check_splits(tree, error) && shares_run(&nodes, threads, error) &&
+    const struct parallel_loop nodes = {check_node, &audit,
+                                        (size_t)shape->first_leaf + shape->leaves,
+                                        2 * sizeof(struct span) * shape->dimensions, cancel};
+    return check_splits(tree, error) && parallel_for(&nodes, threads, error) &&
            check_rows(tree, error);
 }

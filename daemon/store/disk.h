@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 /* For `return DAMAGED(error, "why", ...)`, of a file whose content is wrong. */
 #define DAMAGED(error, ...) FAIL(error, ERROR_STORAGE, "the file is damaged: " __VA_ARGS__)

@@ -4,7 +4,7 @@
 
 #include <dirent.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 /* Makes whatever the path lacks, durably and for this user alone. Returns a descriptor that holds
  * the folder's lock until it is closed, or -1. */

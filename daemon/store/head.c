@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "base/text.h"
 #include "daemon/store/disk.h"
 #include "daemon/store/sections.h"
-#include "proto/text.h"
 
 #define VERSION 1
 #define KIND_TREE 1

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 /* Sets the path of a folder under the user's XDG state folder. It is named for the port or the
  * socket of an address that is bound, however that was spelt. It makes nothing. */

@@ -4,13 +4,13 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "daemon/base/shares.h"
+#include "base/pages.h"
+#include "base/parallel.h"
 #include "daemon/index/boxes.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
 #include "daemon/store/head.h"
 #include "daemon/store/sections.h"
-#include "proto/util/pages.h"
 
 /* A file's blocks on their way in or out. */
 struct transfer {
@@ -56,8 +56,8 @@ bool stored_write(int fd, const struct dataset *dataset, const atomic_bool *canc
     void *head_bytes = out.sections.all[0].memory = head_encode(&head, dataset);
 
     /* One thread outruns a disk. */
-    const struct chore chore = {write_block, &out, out.blocks, BLOCK_SIZE, cancel};
-    bool ok = (head_bytes != NULL || error_no_memory(error)) && shares_run(&chore, 1, error) &&
+    const struct parallel_loop loop = {write_block, &out, out.blocks, BLOCK_SIZE, cancel};
+    bool ok = (head_bytes != NULL || error_no_memory(error)) && parallel_for(&loop, 1, error) &&
               disk_write(fd, out.sums, sums_size(&out), out.sections.size, error);
     free(head_bytes);
     free(out.sums);
@@ -123,9 +123,9 @@ bool stored_read_body(int fd, const struct stored_head *head, struct dataset *da
         return false;
     threads = (unsigned)MIN(threads, in.blocks);
 
-    const struct chore chore = {read_block, &in, in.blocks, BLOCK_SIZE, cancel};
+    const struct parallel_loop loop = {read_block, &in, in.blocks, BLOCK_SIZE, cancel};
     bool ok = disk_read(fd, in.sums, sums_size(&in), in.sections.size, error) &&
-              shares_run(&chore, threads, error);
+              parallel_for(&loop, threads, error);
     free(in.sums);
     if (ok && head->outline.is_corpus)
         return audit_corpus(dataset->corpus, threads, cancel, error) &&

@@ -4,16 +4,16 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/flags.h"
+#include "base/pool.h"
 #include "client/cli/base/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/table/coordinates.h"
-#include "daemon/base/flags.h"
-#include "daemon/base/pool.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/search.h"
 #include "daemon/index/ruler.h"
-#include "proto/util/clock.h"
-#include "proto/util/cores.h"
 
 #define EXIT_USAGE 2
 #define CHECKED 16

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
-#include "proto/util/random.h"
 #include "proto/view.h"
 #include "proto/wire.h"
 #include "tests/fuzz/dice.h"

@@ -5,8 +5,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "daemon/service/metrics.h"
-#include "proto/util/clock.h"
 #include "tests/fuzz/requests/clients.h"
 #include "tests/fuzz/requests/dummy.h"
 #include "tests/fuzz/requests/host.h"
@@ -442,7 +442,8 @@ static void start(struct dice choices)
     dummy = &dummies[devices - 1];
     for (unsigned device = 0; device < devices; device++)
         pick_device(device);
-    dummy->engine.rotation = PICK(&dice, enum choice, CHOICE_FREE, CHOICE_NEVER, CHOICE_ALWAYS);
+    dummy->engine.rotation =
+        PICK(&dice, enum tristate, TRISTATE_AUTO, TRISTATE_NEVER, TRISTATE_ALWAYS);
     dummy->fuel = FUEL;
     dummy->failed_batches = 0;
     memset(dummy->failures, 0, sizeof dummy->failures);

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "client/cli/table/coordinates.h"
-#include "proto/text.h"
 
 #define MOST_ROWS 4096
 #define MOST_DIMENSIONS 256

@@ -11,9 +11,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "daemon/check/trial.h"
 #include "daemon/engine/batch.h"
-#include "proto/util/clock.h"
 
 #define MAX_CASES 4096
 

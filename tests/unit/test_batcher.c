@@ -1,8 +1,8 @@
 /* Who gets into which batch, and where, with neither a device nor a clock. */
 #include "tests/testing.h"
 
+#include "base/clock.h"
 #include "daemon/service/batcher.h"
-#include "proto/util/clock.h"
 
 #define WIDTH 80
 #define LEAST 10 /* in a brief slice */

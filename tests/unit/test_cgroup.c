@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "proto/util/cgroup.h"
+#include "base/cgroup.h"
 
 #define TEMPLATE "/tmp/knnd-cgroup-XXXXXX"
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/random.h"
 #include "client/cli/base/decimal.h"
-#include "proto/util/random.h"
 #include "tests/testing.h"
 
 #define TRIALS 300000

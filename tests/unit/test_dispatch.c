@@ -1,8 +1,8 @@
 /* Which device gets a batch, on a fake clock. */
 #include "tests/testing.h"
 
+#include "base/clock.h"
 #include "daemon/service/dispatch.h"
-#include "proto/util/clock.h"
 
 #define KIND 7
 #define ALL 0x7

@@ -3,8 +3,8 @@
 
 #include <sched.h>
 
+#include "base/clock.h"
 #include "daemon/service/fleet.h"
-#include "proto/util/clock.h"
 
 #define TIMEOUT (60 * SECOND)
 #define PATIENCE (10 * SECOND)

@@ -4,8 +4,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/random.h"
 #include "daemon/index/chart.h"
-#include "proto/util/random.h"
 
 static double edges[MAX_BINS + 1];
 

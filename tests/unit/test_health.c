@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
 #include "daemon/service/health.h"
-#include "proto/util/clock.h"
 
 #define PATROL (250 * MILLISECOND)
 #define TIMEOUT (60 * SECOND)

@@ -3,12 +3,12 @@
 
 #include <math.h>
 
+#include "base/random.h"
 #include "daemon/check/sample.h"
 #include "daemon/check/scan.h"
 #include "daemon/index/select.h"
 #include "daemon/index/tree.h"
 #include "kernels/layout.h"
-#include "proto/util/random.h"
 
 static void skipped_rows_keep_their_ids(void **state)
 {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "daemon/service/joint_plan.h"
 #include "daemon/service/room.h"
-#include "proto/util/random.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define NAMES 12

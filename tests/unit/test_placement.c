@@ -3,9 +3,9 @@
 
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "daemon/index/chunk.h"
 #include "daemon/service/planner.h"
-#include "proto/util/random.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

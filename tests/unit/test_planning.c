@@ -3,10 +3,10 @@
 
 #include <math.h>
 
+#include "base/random.h"
 #include "daemon/check/sample.h"
 #include "daemon/engine/budget.h"
 #include "daemon/index/basis.h"
-#include "proto/util/random.h"
 
 static struct points draw(enum scalar type, uint32_t dimensions, enum sample sample, uint32_t rows)
 {
@@ -53,7 +53,7 @@ static void no_basis_lengthens_a_vector(void **state)
 
 static bool is_rotated(const struct points *points)
 {
-    return tree_plan(points, CHOICE_FREE, 2).rotated;
+    return tree_plan(points, TRISTATE_AUTO, 2).rotated;
 }
 
 /* Like magnitudes: each row has a brightness that all its columns share. */
@@ -74,9 +74,9 @@ static void only_correlated_columns_are_rotated(void **state)
     (void)state;
     struct points noise = draw(SCALAR_F32, 8, SAMPLE_NOISE, 100000), points = correlated();
     assert_false(is_rotated(&noise));
-    assert_true(tree_plan(&noise, CHOICE_ALWAYS, 1).rotated);
+    assert_true(tree_plan(&noise, TRISTATE_ALWAYS, 1).rotated);
     assert_true(is_rotated(&points));
-    assert_false(tree_plan(&points, CHOICE_NEVER, 1).rotated);
+    assert_false(tree_plan(&points, TRISTATE_NEVER, 1).rotated);
 
     /* Catalogues mark missing values so. */
     for (size_t row = 0; row < points.count; row += 100)
@@ -137,9 +137,9 @@ static void a_path_is_forced_by_words(void **state)
     struct path path;
     struct error error;
     assert_true(path_choose(&path, &cpu, "portable,unrotated,flushed,unhalved", &error));
-    assert_true(path.walk == WALK_PORTABLE && path.rotation == CHOICE_NEVER &&
-                path.routing == CHOICE_FREE && path.flushing == CHOICE_ALWAYS &&
-                path.halves == CHOICE_NEVER);
+    assert_true(path.walk == WALK_PORTABLE && path.rotation == TRISTATE_NEVER &&
+                path.routing == TRISTATE_AUTO && path.flushing == TRISTATE_ALWAYS &&
+                path.halves == TRISTATE_NEVER);
     assert_false(path_choose(&path, &cpu, "ptx", &error));
     assert_false(path_choose(&path, &cpu, "routed,un", &error));
     assert_contains(error.message, "no search path 'un'");

@@ -3,12 +3,12 @@
 
 #include <sys/param.h>
 
+#include "base/random.h"
+#include "base/text.h"
 #include "proto/address.h"
 #include "proto/arena.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
-#include "proto/text.h"
-#include "proto/util/random.h"
 #include "proto/view.h"
 
 static struct frame *piece_of(size_t size)

@@ -3,10 +3,10 @@
 
 #include <math.h>
 
+#include "base/random.h"
 #include "daemon/index/points.h"
 #include "daemon/index/ruler.h"
 #include "daemon/index/trig.h"
-#include "proto/util/random.h"
 
 static double distance_of(const struct ruler *ruler, uint64_t key)
 {

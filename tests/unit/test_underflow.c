@@ -4,8 +4,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "daemon/index/underflow.h"
-#include "proto/util/random.h"
 
 #define MOST_COLUMNS 4
 

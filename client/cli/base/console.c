@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/text.h"
-#include "proto/util/clock.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 #define REDRAW_TIME (100 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"

@@ -10,10 +10,10 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/random.h"
 #include "client/cli/base/console.h"
-#include "proto/util/clock.h"
-#include "proto/util/list.h"
-#include "proto/util/random.h"
 
 /* At a set rate, requests queue here once each connection has this many under way, or once their
  * answers would take this much memory. Their time counts meanwhile. */

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/cores.h"
 #include "client/cli/base/console.h"
 #include "client/cli/bench/crew.h"
-#include "proto/util/clock.h"
-#include "proto/util/cores.h"
 
 /* The rest are for a server on the same host. */
 #define MOST_CREWS(cores) ((cores) / 2)

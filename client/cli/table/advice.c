@@ -6,9 +6,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "client/cli/table/buffer.h"
 #include "client/cli/table/converters.h"
-#include "proto/text.h"
 
 #define HEAD_SIZE ((size_t)64 << 10) /* how much of a file is searched */
 #define UTF8_MARK "\xef\xbb\xbf"

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "client/cli/base/decimal.h"
-#include "proto/text.h"
 
 #define DIGITS "0123456789"
 

@@ -6,10 +6,10 @@
 #include <sys/param.h>
 #include <utf8proc.h>
 
+#include "base/text.h"
 #include "client/cli/table/columns.h"
 #include "client/cli/table/format.h"
 #include "client/cli/table/recognise.h"
-#include "proto/text.h"
 
 #define LONGEST_NAME 255
 

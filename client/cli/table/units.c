@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "client/cli/table/columns.h"
-#include "proto/text.h"
 #include "proto/wire.h"
 
 #define WRAPPING " \t[]()\"'"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/util/pages.h"
+#include "base/pages.h"
 
 const char *content_name(enum content content)
 {

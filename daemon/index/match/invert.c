@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/base/shares.h"
+#include "base/parallel.h"
 #include "daemon/index/match/records.h"
 
 /* A keyword's first so many bytes are its value and its column, the least significant first. */
@@ -170,14 +170,15 @@ static bool invert(struct inversion *self, unsigned threads, const atomic_bool *
                    struct error *error)
 {
     size_t segments = self->shape.segments, most = (size_t)self->records->fullest + 1;
-    const struct chore cutting = {cut_segment, self, segments, most * sizeof(int64_t), cancel};
-    const struct chore sorting = {sort_segment, self, segments, most * sizeof(struct keyword),
-                                  cancel};
-    const struct chore laying_out = {lay_out_segment, self, segments, 1, cancel};
+    const struct parallel_loop cutting = {cut_segment, self, segments, most * sizeof(int64_t),
+                                          cancel};
+    const struct parallel_loop sorting = {sort_segment, self, segments,
+                                          most * sizeof(struct keyword), cancel};
+    const struct parallel_loop laying_out = {lay_out_segment, self, segments, 1, cancel};
     /* Terms are numbered as they come, so one thread cuts them all. */
-    return (self->shape.genre.content == CONTENT_INTEGERS || shares_run(&cutting, 1, error)) &&
-           shares_run(&sorting, threads, error) && allocate(self, error) &&
-           shares_run(&laying_out, threads, error);
+    return (self->shape.genre.content == CONTENT_INTEGERS || parallel_for(&cutting, 1, error)) &&
+           parallel_for(&sorting, threads, error) && allocate(self, error) &&
+           parallel_for(&laying_out, threads, error);
 }
 
 static void hand_over(struct corpus *corpus, struct lexicon *lexicon, struct records *records)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/util/random.h"
+#include "base/random.h"
 #include "proto/wire.h"
 
 #define MOST_VALUES 2000

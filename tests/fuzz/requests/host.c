@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 /* ---- In place of base/log.c and base/pool.c ---- */
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/text.h"
+#include "base/text.h"
 #include "proto/view.h"
 #include "proto/wire.h"
 #include "tests/fuzz/requests/dummy.h"

@@ -1,10 +1,10 @@
 /* The fields of a block of rows as coordinates, labels, radii and kept text. */
 #include <math.h>
 
+#include "base/text.h"
 #include "client/cli/table/binary/packed.h"
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/label.h"
-#include "proto/text.h"
 
 struct block {
     struct table *table;

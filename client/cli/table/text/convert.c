@@ -2,12 +2,12 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "client/cli/table/columns.h"
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
 #include "client/cli/table/label.h"
 #include "client/cli/table/text/reader.h"
-#include "proto/text.h"
 
 static const char *cell_of(const struct table *table, uint32_t column)
 {

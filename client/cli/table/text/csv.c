@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
 #include "client/cli/table/text/comments.h"
@@ -14,7 +15,6 @@
 #include "client/cli/table/text/survey.h"
 #include "client/cli/table/text/xyz.h"
 #include "client/cli/table/units.h"
-#include "proto/text.h"
 
 /* ---- Opening ---- */
 

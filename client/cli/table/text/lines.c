@@ -1,9 +1,9 @@
 /* A file whose every line is a row of text, blank ones too: so an id is a line's number from 0. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "client/cli/table/encoding.h"
 #include "client/cli/table/format.h"
-#include "proto/text.h"
 
 static bool open_lines(struct table *table, const struct hints *hints)
 {

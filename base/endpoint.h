@@ -1,5 +1,5 @@
-#ifndef PROTO_UTIL_ENDPOINT_H
-#define PROTO_UTIL_ENDPOINT_H
+#ifndef BASE_ENDPOINT_H
+#define BASE_ENDPOINT_H
 
 #include <netinet/in.h>
 #include <stdbool.h>

@@ -3,8 +3,8 @@
  *
  * Each is the least limit of the groups that the file `membership` names, and of those above them,
  * in the hierarchies under `root`. It is UINT64_MAX if there is none, or none can be read. */
-#ifndef PROTO_UTIL_CGROUP_H
-#define PROTO_UTIL_CGROUP_H
+#ifndef BASE_CGROUP_H
+#define BASE_CGROUP_H
 
 #include <stdint.h>
 

@@ -1,9 +1,9 @@
-#include "daemon/base/run_clock.h"
+#include "base/run_clock.h"
 
 #include <stdatomic.h>
 #include <sys/param.h>
 
-#include "proto/util/clock.h"
+#include "base/clock.h"
 
 #define TICK (100 * MILLISECOND)
 

@@ -1,4 +1,4 @@
-#include "proto/util/cgroup.h"
+#include "base/cgroup.h"
 
 #include <limits.h>
 #include <stdbool.h>

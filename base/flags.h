@@ -1,10 +1,10 @@
 /* A program's options. */
-#ifndef DAEMON_BASE_FLAGS_H
-#define DAEMON_BASE_FLAGS_H
+#ifndef BASE_FLAGS_H
+#define BASE_FLAGS_H
 
 #include <getopt.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 enum {
     FLAGS_END = -1,

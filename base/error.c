@@ -1,4 +1,4 @@
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* For the start of a program; never for the library, which leaves its process alone. */
-#ifndef PROTO_UTIL_DESCRIPTORS_H
-#define PROTO_UTIL_DESCRIPTORS_H
+#ifndef BASE_DESCRIPTORS_H
+#define BASE_DESCRIPTORS_H
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-#include "daemon/base/lines.h"
+#include "base/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>

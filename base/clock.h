@@ -1,5 +1,5 @@
-#ifndef PROTO_UTIL_CLOCK_H
-#define PROTO_UTIL_CLOCK_H
+#ifndef BASE_CLOCK_H
+#define BASE_CLOCK_H
 
 #include <limits.h>
 #include <pthread.h>

@@ -4,12 +4,12 @@
  * the last two send no signal. So a thread that does nothing else ticks ten times a second, and
  * this clock never gets more than two ticks ahead of it. A pause of any length counts as 0.2 s at
  * most, even for a thread that wakes before the ticker does. */
-#ifndef DAEMON_BASE_RUN_CLOCK_H
-#define DAEMON_BASE_RUN_CLOCK_H
+#ifndef BASE_RUN_CLOCK_H
+#define BASE_RUN_CLOCK_H
 
 #include <stdint.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 /* Call it once, before the clock is read. Its thread lasts as long as the process. */
 bool run_clock_start(struct error *error);

@@ -1,8 +1,8 @@
 /* Lines for the operator, on standard error. Any thread may log, and none waits for the reader:
  * lines that it has no room for are counted and dropped. Whatever a line holds, it stays one line
  * of UTF-8. */
-#ifndef DAEMON_BASE_LOG_H
-#define DAEMON_BASE_LOG_H
+#ifndef BASE_LOG_H
+#define BASE_LOG_H
 
 #include <stdbool.h>
 #include <stdint.h>

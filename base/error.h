@@ -1,6 +1,6 @@
 /* Failures that a caller, and in the end a client, is told about. */
-#ifndef DAEMON_BASE_ERROR_H
-#define DAEMON_BASE_ERROR_H
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
 
 #include <stdbool.h>
 

@@ -1,5 +1,5 @@
-#ifndef PROTO_UTIL_PAGES_H
-#define PROTO_UTIL_PAGES_H
+#ifndef BASE_PAGES_H
+#define BASE_PAGES_H
 
 #include <stdlib.h>
 #include <sys/mman.h>

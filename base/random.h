@@ -1,6 +1,6 @@
 /* A small, seeded generator (SplitMix64), for sampling and for test data. */
-#ifndef PROTO_UTIL_RANDOM_H
-#define PROTO_UTIL_RANDOM_H
+#ifndef BASE_RANDOM_H
+#define BASE_RANDOM_H
 
 #include <stddef.h>
 #include <stdint.h>

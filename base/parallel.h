@@ -1,13 +1,13 @@
 /* A long loop, shared out among threads. */
-#ifndef DAEMON_BASE_SHARES_H
-#define DAEMON_BASE_SHARES_H
+#ifndef BASE_PARALLEL_H
+#define BASE_PARALLEL_H
 
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
-struct chore {
+struct parallel_loop {
     /* `scratch` has `scratch_size` bytes that no other thread uses. */
     bool (*step)(const void *context, size_t number, void *scratch, struct error *error);
     const void *context;
@@ -17,6 +17,6 @@ struct chore {
 
 /* Each thread takes one run of steps, in order; with one, that is the caller's. Of the steps that
  * fail, the first is reported, however many threads there are. */
-bool shares_run(const struct chore *chore, unsigned threads, struct error *error);
+bool parallel_for(const struct parallel_loop *loop, unsigned threads, struct error *error);
 
 #endif

@@ -1,10 +1,10 @@
-#include "proto/util/cores.h"
+#include "base/cores.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <sys/param.h>
 
-#include "proto/util/cgroup.h"
+#include "base/cgroup.h"
 
 static uint64_t quota;
 

@@ -1,6 +1,6 @@
 /* protobuf-c lets any bytes pass as a string; other languages' protobuf does not. */
-#ifndef PROTO_TEXT_H
-#define PROTO_TEXT_H
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Circular, intrusive, doubly linked lists. An unlinked link points at itself. */
-#ifndef PROTO_UTIL_LIST_H
-#define PROTO_UTIL_LIST_H
+#ifndef BASE_LIST_H
+#define BASE_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
 /* Threads that run jobs in the order given, for whatever must not block a loop. */
-#ifndef DAEMON_BASE_POOL_H
-#define DAEMON_BASE_POOL_H
+#ifndef BASE_POOL_H
+#define BASE_POOL_H
 
-#include "proto/util/list.h"
+#include "base/list.h"
 
 /* Embedded in whatever it works on. The pool forgets it before calling `run`. */
 struct job {

@@ -1,4 +1,4 @@
-#include "daemon/base/flags.h"
+#include "base/flags.h"
 
 #include <string.h>
 

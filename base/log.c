@@ -1,4 +1,4 @@
-#include "daemon/base/log.h"
+#include "base/log.h"
 
 #include <limits.h>
 #include <poll.h>
@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/text.h"
-#include "proto/util/clock.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 /* A throttle passes so many lines in each spell. */
 #define BURST 10

@@ -1,10 +1,10 @@
 /* A small text file, line by line, however it was saved: with a byte-order mark, or any line
  * ending.
  */
-#ifndef DAEMON_BASE_LINES_H
-#define DAEMON_BASE_LINES_H
+#ifndef BASE_LINES_H
+#define BASE_LINES_H
 
-#include "daemon/base/error.h"
+#include "base/error.h"
 
 struct lines {
     char *text, *rest;

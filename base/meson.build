@@ -1,16 +1,21 @@
+# libknnd links this too, and so it exports nothing.
 base = declare_dependency(
   include_directories: top,
   dependencies: [threads, libm],
   link_with: static_library(
     'base',
+    'cgroup.c',
+    'cores.c',
     'error.c',
     'flags.c',
     'lines.c',
     'log.c',
+    'parallel.c',
     'pool.c',
     'run_clock.c',
-    'shares.c',
-    files('../../proto/text.c', '../../proto/util/cgroup.c', '../../proto/util/cores.c'),
+    'text.c',
     include_directories: top,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
   ),
 )

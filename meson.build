@@ -76,7 +76,7 @@ bench_engine = executable(
   'knnd-bench-engine',
   'tests/bench/engine.c',
   'client/cli/describe.c',
-  dependencies: [check, client, table, jansson],
+  dependencies: [check, client, formats, jansson],
 )
 
 subdir('deploy')

@@ -48,78 +48,10 @@ client = declare_dependency(include_directories: top, link_with: libknnd)
 
 executable('nearest', 'example/nearest.c', include_directories: 'include', link_with: libknnd)
 
-column_names = custom_target(
-  input: ['cli/table/names.py', 'python/src/knnd/column_names.txt'],
-  output: 'column_names.h',
-  command: [python, '@INPUT@', '@OUTPUT@'],
-)
-
-# cfitsio is loaded at run time.
-table_needs = [
-  proto,
-  libm,
-  threads,
-  utf8proc,
-  dependency('yaml-0.1'),
-  dependency('zlib'),
-  dependency('dl'),
-  dependency('cfitsio').partial_dependency(compile_args: true, includes: true),
-]
-table = declare_dependency(
-  dependencies: table_needs,
-  link_with: static_library(
-    'table',
-    'cli/base/console.c',
-    'cli/base/decimal.c',
-    'cli/table/advice.c',
-    'cli/table/angle.c',
-    'cli/table/binary/cfitsio.c',
-    'cli/table/binary/convert.c',
-    'cli/table/binary/field.c',
-    'cli/table/binary/fits.c',
-    'cli/table/binary/las.c',
-    'cli/table/binary/literal.c',
-    'cli/table/binary/npy.c',
-    'cli/table/binary/packed.c',
-    'cli/table/binary/ply.c',
-    'cli/table/binary/ply_header.c',
-    'cli/table/binary/vectors.c',
-    'cli/table/cell.c',
-    'cli/table/columns.c',
-    'cli/table/coordinates.c',
-    'cli/table/encoding.c',
-    'cli/table/gzip.c',
-    'cli/table/hints.c',
-    'cli/table/input.c',
-    'cli/table/kept.c',
-    'cli/table/label.c',
-    'cli/table/names.c',
-    'cli/table/namesakes.c',
-    'cli/table/position.c',
-    'cli/table/recognise.c',
-    'cli/table/roles.c',
-    'cli/table/table.c',
-    'cli/table/text/comments.c',
-    'cli/table/text/convert.c',
-    'cli/table/text/csv.c',
-    'cli/table/text/dialect.c',
-    'cli/table/text/ecsv.c',
-    'cli/table/text/layout.c',
-    'cli/table/text/lines.c',
-    'cli/table/text/outline.c',
-    'cli/table/text/records.c',
-    'cli/table/text/sample.c',
-    'cli/table/text/survey.c',
-    'cli/table/text/vector.c',
-    'cli/table/text/xyz.c',
-    'cli/table/units.c',
-    column_names,
-    dependencies: table_needs,
-  ),
-)
+subdir('formats')
 
 jansson = dependency('jansson')
-knn_needs = [client, table, jansson, threads]
+knn_needs = [client, formats, jansson, threads]
 knn_sources = files(
   'access.c',
   'cli/bench/audit.c',

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "client/cli/base/decimal.h"
-#include "client/cli/table/buffer.h"
+#include "client/formats/buffer.h"
+#include "client/formats/decimal.h"
 
 /* ---- Options ---- */
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/output.h"
+#include "client/formats/console.h"
 
 static bool check_metric(const struct options *options)
 {

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 #include "client/reals.h"
 
 json_t *describe_text(const char *text)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 #include "proto/address.h"
 
 /* The TLS variables are ignored for a Unix socket, which must not turn them off for the rest. */

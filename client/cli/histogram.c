@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 
 #define USUAL_COLUMNS 80
 #define NARROWEST_BARS 10

@@ -5,12 +5,12 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
 #include "client/cli/replicas.h"
-#include "client/cli/table/columns.h"
+#include "client/formats/columns.h"
+#include "client/formats/console.h"
 
 #define PART_SIZE ((size_t)8 << 20)
 #define PART_TEXTS ((size_t)16 << 10)

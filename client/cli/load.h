@@ -3,7 +3,7 @@
 #define CLIENT_CLI_LOAD_H
 
 #include "client/cli/server.h"
-#include "client/cli/table/coordinates.h"
+#include "client/formats/coordinates.h"
 
 #define SKIP_ADVICE "--skip-invalid leaves such rows out"
 

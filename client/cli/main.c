@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/descriptors.h"
-#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/help.h"
+#include "client/formats/console.h"
 
 #define EXIT_USAGE 2
 

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
+#include "client/formats/console.h"
 
 /* As --box takes it. */
 static void print_box(const knnd_index *index)

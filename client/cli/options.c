@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/conflicts.h"
 #include "client/cli/output.h"
+#include "client/formats/console.h"
 #include "client/reals.h"
 
 #define PRIVATE_INDEX "points"

@@ -4,7 +4,7 @@
 
 #include "client/access.h"
 #include "client/cli/question.h"
-#include "client/cli/table/table.h"
+#include "client/formats/table.h"
 
 enum command {
     LOAD,

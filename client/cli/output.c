@@ -11,8 +11,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/litter.h"
+#include "client/formats/console.h"
 
 static bool failed(const struct output *output)
 {

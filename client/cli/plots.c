@@ -9,7 +9,7 @@
 #include "client/cli/histogram.h"
 #include "client/cli/load.h"
 #include "client/cli/output.h"
-#include "client/cli/table/columns.h"
+#include "client/formats/columns.h"
 
 #define USUAL_BINS 20
 

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/litter.h"
+#include "client/formats/console.h"
 
 #define SCHEME "unix:"
 /* Leaves room in a socket's address for the rest of the path. */

@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "base/pages.h"
-#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/items.h"
 #include "client/cli/scribe.h"
+#include "client/formats/console.h"
 
 /* In chunks. A streamed index takes about as long over many as over one. */
 #define WITH_SERVER 20

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 
 knnd_query *question_query(const struct question *question, const knnd_index *index)
 {

@@ -3,8 +3,8 @@
 #define CLIENT_CLI_QUESTION_H
 
 #include "client/cli/bins.h"
-#include "client/cli/table/kept.h"
 #include "client/cli/values.h"
+#include "client/formats/kept.h"
 
 enum kind {
     NEAREST,

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
+#include "client/formats/console.h"
 #include "client/reals.h"
 
 static const char *address_of(const struct round *round, size_t nth)

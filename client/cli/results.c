@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/histogram.h"
+#include "client/formats/console.h"
 
 /* Always the same in a .npy, so that the number of rows can be filled in last. */
 #define DICTIONARY_SIZE 118

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 
 static void *work(void *context)
 {

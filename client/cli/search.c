@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/items.h"
 #include "client/cli/load.h"
-#include "client/cli/table/columns.h"
+#include "client/formats/columns.h"
+#include "client/formats/console.h"
 
 static bool leave_out_ids(struct table *table, const struct options *options, uint32_t dimensions)
 {

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/private_daemon.h"
+#include "client/formats/console.h"
 
 /* The library's message says what is wrong, but cannot name our options. */
 static const char *advice_for(knnd_status status, const char *message)

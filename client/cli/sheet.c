@@ -1,6 +1,6 @@
 #include "client/cli/sheet.h"
 
-#include "client/cli/base/decimal.h"
+#include "client/formats/decimal.h"
 
 #define PORTION ((size_t)256 << 10)
 /* Room for six numbers, and what follows each. */

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/table/recognise.h"
+#include "client/formats/recognise.h"
 #include "client/include/knnd.h"
 #include "proto/address.h"
 

@@ -8,7 +8,7 @@ wrapped = '''
 fuzz_targets = {
   'frames': {'sources': 'frames.c', 'dependencies': proto},
   'stored': {'sources': 'stored.c', 'dependencies': store},
-  'tables': {'sources': 'tables.c', 'dependencies': table},
+  'tables': {'sources': 'tables.c', 'dependencies': formats},
   'requests': {
     'sources': [
       'requests.c',

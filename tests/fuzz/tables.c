@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "client/cli/table/coordinates.h"
+#include "client/formats/coordinates.h"
 
 #define MOST_ROWS 4096
 #define MOST_DIMENSIONS 256

@@ -14,7 +14,7 @@ units = {
   'batcher': service,
   'health': service,
   'fleet': service,
-  'decimal': table,
+  'decimal': formats,
 }
 foreach name, needs : units
   program = executable('test-' + name, 'test_@0@.c'.format(name), dependencies: [needs, cmocka])

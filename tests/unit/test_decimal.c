@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/random.h"
-#include "client/cli/base/decimal.h"
+#include "client/formats/decimal.h"
 #include "tests/testing.h"
 
 #define TRIALS 300000

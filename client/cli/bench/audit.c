@@ -1,7 +1,7 @@
 #include "client/cli/bench/audit.h"
 
-#include "client/cli/base/console.h"
 #include "client/cli/bench/scan.h"
+#include "client/formats/console.h"
 
 #define ASKING "asking again"
 

@@ -3,13 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/bench/audit.h"
 #include "client/cli/bench/scan.h"
 #include "client/cli/bench/traffic.h"
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
+#include "client/formats/console.h"
 
 /* More queries than this would only take memory. */
 #define WORKLOAD_BYTES ((size_t)1 << 30)

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/random.h"
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 
 /* At a set rate, requests queue here once each connection has this many under way, or once their
  * answers would take this much memory. Their time counts meanwhile. */

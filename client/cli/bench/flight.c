@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 
 void flight_init(struct flight *flight, const struct workload *workload, size_t rows)
 {

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/base/console.h"
 #include "client/cli/load.h"
+#include "client/formats/console.h"
 
 #define SCAN_ROWS 1024
 

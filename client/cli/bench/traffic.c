@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
-#include "client/cli/base/console.h"
 #include "client/cli/bench/crew.h"
+#include "client/formats/console.h"
 
 /* The rest are for a server on the same host. */
 #define MOST_CREWS(cores) ((cores) / 2)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/base/console.h"
+#include "client/formats/console.h"
 
 void witness_reset(struct witness *witness, const struct question *question, size_t query)
 {

@@ -1,4 +1,4 @@
-"""The rule that chooses a table's coordinates. client/cli/table has the same for files."""
+"""The rule that chooses a table's coordinates. client/formats has the same for files."""
 
 import re
 import unicodedata

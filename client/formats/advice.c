@@ -1,0 +1,307 @@
+#include "client/formats/advice.h"
+
+#include <fnmatch.h>
+#include <regex.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "client/formats/buffer.h"
+#include "client/formats/converters.h"
+
+#define HEAD_SIZE ((size_t)64 << 10) /* how much of a file is searched */
+#define UTF8_MARK "\xef\xbb\xbf"
+
+struct signature {
+    size_t offset;
+    const char *bytes;
+    size_t size;
+};
+
+/* A file is of a format if it passes every test that the format has. */
+struct foreign {
+    const char *what;
+    struct signature signature;
+    const char *holds;   /* anywhere in its head */
+    const char *named;   /* a pattern of fnmatch's */
+    const char *pattern; /* a regular expression for the start of a text */
+    /* One of these. */
+    const struct converter *converter;
+    const char *remedy;
+};
+
+#define AT(offset, bytes) .signature = {offset, bytes, sizeof(bytes) - 1}
+#define ZIP AT(0, "PK\x03\x04")
+#define NAMED(extensions) .named = "*.@(" extensions ")?(.gz)"
+
+#define AS_CSV .remedy = "export its table as CSV"
+#define AS_NPY .remedy = "save its array as .npy, or its table as CSV"
+#define AS_PLY .remedy = "export its points as PLY or LAS"
+#define ATOMS_AS_CSV .remedy = "export the atoms of one frame as CSV, with x, y and z"
+#define POINTS_AS_CSV .remedy = "export its points as CSV"
+#define AS_MATLAB_7 .remedy = "save it again with -v7"
+#define UNPACK .remedy = "unpack it first"
+
+/* Parts of regular expressions. */
+#define SPACE "[ \t\r\n]*"
+#define REST "[^\n]*\n"
+#define COMMENTS "(#" REST "|\r?\n)*"
+#define JSON_OBJECT "\\{" SPACE "\"[^\"]*\"" SPACE ":"
+#define MARKUP "<(\\?xml|!--|!DOCTYPE|[A-Za-z0-9:]+[ \r\n]+[a-z:]+=)"
+#define SEXTRACTOR_COLUMN " +[A-Z][A-Z0-9_]+( [^\n]*)?\r?\n"
+#define OBJ_VERTICES "(#" REST "|\r?\n|(mtllib|usemtl|o|g|s) " REST ")*v +[-+.0-9]"
+
+/* The first that fits is taken. A table may have a column called PAR1, so a signature that is the
+ * only test has a control character, or is too long for chance. */
+static const struct foreign foreigners[] = {
+    {"Parquet", AT(0, "PAR1\x15"), .converter = &from_parquet},
+    {"Arrow", AT(0, "ARROW1\0"), .converter = &from_arrow},
+    {"an Arrow stream", AT(0, "\xff\xff\xff\xff"), .converter = &from_arrow_stream},
+    {"Avro", AT(0, "Obj\x01"), AS_CSV},
+    {"ORC", AT(0, "ORC"), NAMED("orc"), AS_CSV},
+    {"HDF5", AT(0, "\x89HDF"), .converter = &from_hdf5},
+    {"netCDF", AT(0, "CDF\x01"), AS_NPY},
+    {"netCDF", AT(0, "CDF\x02"), AS_NPY},
+    {"a MATLAB file", AT(0, "MATLAB 5.0 MAT-file"), .converter = &from_matlab},
+    {"a MATLAB 7.3 file", AT(0, "MATLAB 7.3 MAT-file"), AS_MATLAB_7},
+    {"safetensors", AT(4, "\0\0\0\0{\""), .converter = &from_safetensors},
+    /* Its third byte is not 0, as that of an fvecs of 640 or 1,152 dimensions is. */
+    {"a Python pickle", AT(0, "\x80"), .pattern = "\x80[\x02-\x05].", AS_NPY},
+    {"R data", AT(0, "X\n\0\0\0"), AS_CSV},
+    {"R data", AT(4, "\nX\n\0\0\0"), AS_CSV},
+    {"a Stata file", AT(0, "<stata_dta>"), AS_CSV},
+    {"a ROOT file", AT(0, "root\0"), AS_NPY},
+    {"a GeoPackage", AT(0, "SQLite format 3\0"), .holds = "GPKG", AS_CSV},
+    {"an SQLite database", AT(0, "SQLite format 3\0"), AS_CSV},
+    {"a DuckDB database", AT(8, "DUCK"), NAMED("duckdb|db"), AS_CSV},
+    {"a shapefile", AT(0, "\0\0\x27\x0a"), POINTS_AS_CSV},
+    {"E57", AT(0, "ASTM-E57\x01"), AS_PLY},
+    {"glTF", AT(0, "glTF\x02"), AS_PLY},
+    {"PDF", AT(0, "%PDF-"), AS_CSV},
+    {"a PNG image", AT(0, "\x89PNG"), AS_NPY},
+    {"a JPEG image", AT(0, "\xff\xd8\xff"), AS_NPY},
+    {"a TIFF image", AT(0, "II*\0"), AS_NPY},
+    {"a TIFF image", AT(0, "MM\0*"), AS_NPY},
+
+    {"an Excel workbook", ZIP, .holds = "xl/work", .converter = &from_workbook},
+    {"an OpenDocument workbook", ZIP, .holds = "opendocument.spreadsheet", AS_CSV},
+    {"an old Excel workbook, or the like", AT(0, "\xd0\xcf\x11\xe0"), AS_CSV},
+    {"a PyTorch file", ZIP, .holds = "/data.pkl", AS_NPY},
+    {"NumPy's .npz", ZIP, .holds = ".npy", .converter = &from_zip},
+    {"a zip archive", ZIP, .converter = &from_zip},
+    {"a tar archive", AT(257, "ustar\0"), UNPACK},
+    {"a tar archive", AT(257, "ustar  \0"), UNPACK},
+    {"a 7-Zip archive", AT(0, "7z\xbc\xaf"), UNPACK},
+    {"a RAR archive", AT(0, "Rar!\x1a"), UNPACK},
+    {"compressed by zstd", AT(0, "\x28\xb5\x2f\xfd"), .converter = &from_zstd},
+    {"compressed by xz", AT(0, "\3757zXZ"), .converter = &from_xz},
+    {"compressed by bzip2", AT(4, "1AY&SY"), .converter = &from_bzip2},
+    {"compressed by LZ4", AT(0, "\x04\x22\x4d\x18"), .converter = &from_lz4},
+
+    {"a Git LFS pointer", AT(0, "version https://git-lfs"), .remedy = "fetch it by git lfs pull"},
+    {"a LAMMPS dump", AT(0, "ITEM: "), .holds = "ITEM: TIMESTEP", ATOMS_AS_CSV},
+    {"a LAMMPS data file", AT(0, "LAMMPS "), .holds = " xlo xhi", ATOMS_AS_CSV},
+    {"VTK", AT(0, "# vtk DataFile"), AS_PLY},
+    {"Matrix Market", AT(0, "%%MatrixMarket"), AS_NPY},
+    {"an STL mesh", AT(0, "solid"), .holds = "facet normal", AS_PLY},
+    {"compressed PCD", .holds = "\nDATA binary_compressed", .pattern = COMMENTS "(VERSION|FIELDS) ",
+     .remedy = "save it as binary PCD, or as PLY"},
+    {"PCD", .holds = "\nDATA ", .pattern = COMMENTS "(VERSION " REST ")?FIELDS " REST "SIZE ",
+     .converter = &from_pcd},
+    {"GeoJSON", .holds = "\"FeatureCollection\"", .pattern = SPACE JSON_OBJECT,
+     .converter = &from_geojson},
+    {"JSON Lines", .holds = "{", .pattern = JSON_OBJECT "[^\n]*\\}[ \r]*\n" SPACE "\\{",
+     .converter = &from_json_lines},
+    {"JSON Lines", NAMED("jsonl|ndjson"), .pattern = "[[{]", .converter = &from_json_lines},
+    {"JSON", .holds = "{", .pattern = SPACE "\\[" SPACE JSON_OBJECT, .converter = &from_json},
+    {"JSON", .holds = "[", .pattern = SPACE "\\[" SPACE "\\[" SPACE "[^], \t\r\n]+" SPACE "[],]",
+     .converter = &from_json},
+    {"JSON", .holds = "{", .pattern = SPACE JSON_OBJECT, AS_CSV},
+    {"JSON", NAMED("json"), .pattern = SPACE "\\[", .converter = &from_json},
+    {"a VOTable", .holds = "VOTABLE", .pattern = SPACE "(" MARKUP "|<VOTABLE>)",
+     .converter = &from_votable},
+    {"KML", .holds = "<kml", .pattern = SPACE MARKUP, POINTS_AS_CSV},
+    {"GPX", .holds = "<gpx", .pattern = SPACE MARKUP, POINTS_AS_CSV},
+    {"HTML", .holds = "<", .pattern = SPACE "<(!DOCTYPE html|!doctype html|html|HTML|table)[ >]",
+     .remedy = "download the data and not its page, or export the table as CSV"},
+    {"XML", .holds = "<", .pattern = SPACE MARKUP, AS_CSV},
+    {"an IPAC table", .holds = "|",
+     .pattern = "(\\\\" REST "|\r?\n)*(\\|[^\n]*\\|[ \r]*\n){1,4} [^|\n]+(\n|$)",
+     .converter = &from_ipac},
+    {"a SExtractor catalogue", .holds = " 1 ", AT(0, "#"),
+     .pattern = "# +1" SEXTRACTOR_COLUMN "(# +[0-9]+" SEXTRACTOR_COLUMN ")+[^#,;\n]+(\n|$)",
+     .converter = &from_sextractor},
+    {"ARFF", .holds = "\n@", .pattern = "(%" REST "|\r?\n)*@(relation|RELATION) ", AS_CSV},
+    {"an OFF mesh", .holds = "OFF", .pattern = COMMENTS "C?N?OFF" SPACE COMMENTS "[0-9]+ +[0-9]+ ",
+     AS_PLY},
+    {"an OBJ mesh", .holds = "\nf ", .pattern = OBJ_VERTICES, AS_PLY},
+    {"an OBJ mesh", NAMED("obj"), .pattern = OBJ_VERTICES, AS_PLY},
+    {"a PDB structure", AT(0, "HEADER    "), NAMED("pdb|ent"), ATOMS_AS_CSV},
+    {"a PDB structure", .holds = "\nATOM  ",
+     .pattern = "([A-Z]" REST ")*ATOM  [ 0-9]{5} .{18}[- 0-9]{4}\\.", ATOMS_AS_CSV},
+    {"a CIF structure", .holds = "\n_", .pattern = COMMENTS "data_" REST COMMENTS "(_|loop_)",
+     ATOMS_AS_CSV},
+    {"an MDL molfile", .holds = " V2000", .pattern = REST REST REST "[ 0-9]+ V2000", ATOMS_AS_CSV},
+
+    /* These have no signature. */
+    {"an STL mesh", NAMED("stl"), AS_PLY},
+    {"a PDB structure", NAMED("pdb"), ATOMS_AS_CSV},
+    {"a GROMACS file", NAMED("gro|xtc|trr"), ATOMS_AS_CSV},
+    {"a PTX scan", NAMED("ptx"), AS_PLY},
+    {"a dBASE table", NAMED("dbf"), AS_CSV},
+    {"a MATLAB file", NAMED("mat"), AT(1, "\0\0\0"), AS_MATLAB_7},
+    {"a Python pickle", NAMED("pkl|pickle"), AS_NPY},
+};
+
+/* ---- Recognising ---- */
+
+static bool is_named(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+static bool has_signature(const struct input *input, const struct signature *signature)
+{
+    return input_held(input) >= signature->offset + signature->size &&
+           memcmp(input_bytes(input) + signature->offset, signature->bytes, signature->size) == 0;
+}
+
+static bool text_matches(const struct input *input, const char *pattern)
+{
+    size_t mark = input_starts_with(input, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+    char *head = must(strndup(input_bytes(input) + mark, HEAD_SIZE)), *anchored;
+    regex_t compiled;
+    if (asprintf(&anchored, "^%s", pattern) < 0 ||
+        regcomp(&compiled, anchored, REG_EXTENDED | REG_NOSUB) != 0)
+        out_of_memory();
+    bool matches = regexec(&compiled, head, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    free(anchored);
+    free(head);
+    return matches;
+}
+
+/* The quick tests come first, so that most tables meet no regular expression. */
+static bool is_of(const struct input *input, const struct foreign *foreign)
+{
+    size_t size = MIN(input_held(input), HEAD_SIZE);
+    return (foreign->signature.size == 0 || has_signature(input, &foreign->signature)) &&
+           (foreign->holds == NULL ||
+            memmem(input_bytes(input), size, foreign->holds, strlen(foreign->holds)) != NULL) &&
+           (foreign->named == NULL || is_named(input->name, foreign->named)) &&
+           (foreign->pattern == NULL || text_matches(input, foreign->pattern));
+}
+
+/* ---- Commands ---- */
+
+/* As one word of a shell's. Bytes that could steer a terminal are written as numbers. */
+static void print_path(const char *path)
+{
+    bool is_plain = text_is_plain(path);
+    /* With ./ before it, no program takes it for an option or a URL. */
+    fprintf(stderr, "%s'%s", is_plain ? "" : "$",
+            *path == '/' || strstr(path, "./") == path ? "" : "./");
+    for (const unsigned char *at = (const unsigned char *)path; *at != '\0'; at++) {
+        if (!is_plain && (*at < ' ' || *at > '~' || strchr("'\\!", *at) != NULL))
+            fprintf(stderr, "\\%03o", *at);
+        else if (*at == '\'')
+            fputs("'\\''", stderr);
+        else
+            fputc(*at, stderr);
+    }
+    fputc('\'', stderr);
+}
+
+/* A name in the working folder that is not yet taken. To free(). Unpacking keeps any inner
+ * extension, which may be all that tells the format. */
+static char *name_target(const char *source, const char *extension)
+{
+    const char *name = basename(source), *dot = strrchr(name, '.');
+    bool loses_extension = extension != NULL || is_named(name, "*.@(gz|zst|zstd|xz|bz2|lz4)");
+    int length =
+        (int)(loses_extension && dot != NULL && dot > name ? (size_t)(dot - name) : strlen(name));
+    char *target, serial[16] = "";
+    for (unsigned attempt = 2;; attempt++) {
+        if (asprintf(&target, "%s%.*s%s", serial, length, name, extension ? extension : "") < 0)
+            out_of_memory();
+        if (access(target, F_OK) != 0)
+            return target;
+        free(target);
+        snprintf(serial, sizeof serial, "%u-", attempt);
+    }
+}
+
+/* Not by say(): it has lines of its own, so that it can be copied whole. */
+static void print_command(const struct converter *converter, const char *source, const char *target)
+{
+    if (converter->tool != NULL)
+        fprintf(stderr, "(set -C; %s -dc < ", converter->tool);
+    else
+        fprintf(stderr, "python3 -c 'import sys\nsource, target = sys.argv[1:]\n%s' ",
+                converter->script);
+    print_path(source);
+    fputs(converter->tool != NULL ? " > " : " ", stderr);
+    print_path(target);
+    fputs(converter->tool != NULL ? ")\n" : "\n", stderr);
+}
+
+static bool is_regular_file(const struct input *input)
+{
+    while (input->source != NULL)
+        input = input->source;
+    return input->size != UNKNOWN && strcmp(input->name, STANDARD_INPUT) != 0;
+}
+
+static void offer_command(const struct input *input, const struct converter *converter,
+                          const char *refusal)
+{
+    bool in_gzip = input->decoder != NULL && is_named(input->name, "*.gz");
+    converter = in_gzip ? &from_gzip : converter;
+    char *target = name_target(input->name, converter->extension);
+    bool is_folder = converter->extension != NULL && strcmp(converter->extension, FOLDER) == 0;
+    const char *step = in_gzip     ? "to be told how to convert it, first unpack it to"
+                       : is_folder ? "convert it to files in"
+                                   : "convert it to";
+    if (converter->packages != NULL)
+        say("%s: %s; after pip install %s, %s %s by:", input->name, refusal, converter->packages,
+            step, target);
+    else
+        say("%s: %s; %s %s by:", input->name, refusal, step, target);
+    print_command(converter, input->name, target);
+    free(target);
+}
+
+static void advise(const struct input *input, const struct foreign *foreign)
+{
+    bool is_certain = foreign->signature.size > 0 && foreign->pattern == NULL;
+    char refusal[160];
+    snprintf(refusal, sizeof refusal, "it is %s, which knn does not read%s", foreign->what,
+             is_certain ? "" : " (if it is a plain table, give --format csv)");
+    if (foreign->converter == NULL)
+        say("%s: %s; %s", input->name, refusal, foreign->remedy);
+    else if (!is_regular_file(input))
+        say("%s: %s; give it as a file, to be told how to convert it", input->name, refusal);
+    else
+        offer_command(input, foreign->converter, refusal);
+}
+
+bool advice_give(const struct input *input)
+{
+    for (size_t i = 0; i < sizeof foreigners / sizeof *foreigners; i++) {
+        if (is_of(input, &foreigners[i])) {
+            advise(input, &foreigners[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
+void advice_for_laz(const struct input *input)
+{
+    /* COPC's first record follows a header of 375 bytes, and has its name after 2 more. */
+    const struct foreign copc = {"COPC, a kind of LAZ", AT(377 - input->taken, "copc\0"),
+                                 .converter = &from_laz};
+    static const struct foreign laz = {"LAZ", AT(0, "LASF"), .converter = &from_laz};
+    advise(input, is_of(input, &copc) ? &copc : &laz);
+}

@@ -1,0 +1,13 @@
+/* For files that knn knows but does not read: their format's name, and how to convert them. */
+#ifndef CLIENT_FORMATS_ADVICE_H
+#define CLIENT_FORMATS_ADVICE_H
+
+#include "client/formats/input.h"
+
+/* Returns whether it knew the file, and so said something. It knows formats of text too. */
+bool advice_give(const struct input *input);
+
+/* Which only a LAS header tells from LAS. */
+void advice_for_laz(const struct input *input);
+
+#endif

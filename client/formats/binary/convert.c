@@ -1,0 +1,245 @@
+/* The fields of a block of rows as coordinates, labels, radii and kept text. */
+#include <math.h>
+
+#include "base/text.h"
+#include "client/formats/binary/packed.h"
+#include "client/formats/encoding.h"
+#include "client/formats/label.h"
+
+struct block {
+    struct table *table;
+    struct packed *packed;
+    size_t rows;
+};
+
+static struct strip strip_of(const struct block *block, uint32_t column)
+{
+    const struct packed *packed = block->packed;
+    const struct field *field = &packed->fields[column];
+    if (packed->by_column)
+        return (struct strip){packed->block + field->offset * block->rows, field->size,
+                              block->rows};
+    return (struct strip){packed->block + field->offset, packed->row_size, block->rows};
+}
+
+static const uint8_t *bytes_of(const struct block *block, uint32_t column, size_t row)
+{
+    const struct strip strip = strip_of(block, column);
+    return strip.bytes + row * strip.stride;
+}
+
+static struct place place_of(const struct block *block, uint32_t column, size_t row)
+{
+    return (struct place){0, block->packed->taken + row, column};
+}
+
+/* For a message. It lasts until the scratch is next used. */
+static const char *show(const struct block *block, uint32_t column, size_t row)
+{
+    struct buffer *text = &block->packed->scratch;
+    bool is_number =
+        field_write(&block->packed->fields[column], bytes_of(block, column, row), text);
+    return is_number && text->size == 0 ? "NaN" : text->bytes;
+}
+
+static bool refuse(const struct block *block, uint32_t column, size_t row, const char *why)
+{
+    return table_refuse(block->table, place_of(block, column, row), show(block, column, row), why);
+}
+
+/* ---- Text ---- */
+
+/* Makes the scratch that value, in UTF-8. */
+static bool write_value(const struct block *block, uint32_t column, size_t row, bool *is_number)
+{
+    struct packed *packed = block->packed;
+    const struct field *field = &packed->fields[column];
+    *is_number = field_write(field, bytes_of(block, column, row), &packed->scratch);
+    if (*is_number || field->kind == FIELD_UTF32)
+        return true;
+    if (packed->encoding == NULL)
+        return text_is_utf8(packed->scratch.bytes) || refuse(block, column, row, NOT_UTF8);
+    return encoding_convert(packed->encoding, &packed->scratch) ||
+           refuse(block, column, row, "is not of that --encoding");
+}
+
+static bool read_texts(const struct block *block, struct texts *texts)
+{
+    const struct selection *taken = &block->table->taken;
+    for (size_t row = 0; row < block->rows; row++) {
+        for (uint32_t j = 0; j < taken->count; j++) {
+            if (!write_value(block, taken->columns[j], row, &(bool){false}))
+                return false;
+            texts_add_cell(texts, block->packed->scratch.bytes);
+        }
+        texts_end_row(texts);
+    }
+    return true;
+}
+
+static bool keep_fields(const struct block *block, struct kept *kept)
+{
+    const struct selection *columns = &block->table->kept;
+    const struct buffer *text = &block->packed->scratch;
+    for (size_t row = 0; row < block->rows; row++) {
+        for (uint32_t i = 0; i < columns->count; i++) {
+            bool is_number;
+            if (!write_value(block, columns->columns[i], row, &is_number))
+                return false;
+            if (is_number)
+                kept_add_number(kept, text->bytes, text->size);
+            else
+                kept_add_text(kept, text->bytes);
+        }
+        kept_end_row(kept);
+    }
+    return true;
+}
+
+/* ---- Integers ---- */
+
+/* Reports a fault, but for a label that is missing beside no point. */
+static bool read_integer(const struct block *block, const struct table_rows *to, uint32_t column,
+                         size_t row, int64_t *value)
+{
+    struct packed *packed = block->packed;
+    const char *fault =
+        field_label(&packed->fields[column], bytes_of(block, column, row), value, &packed->scratch);
+    return fault == NULL || (fault == label_missing && !table_is_point(block->table, to, row)) ||
+           refuse(block, column, row,
+                  column == block->table->label_column ? fault : label_fault_of_value(fault));
+}
+
+static bool read_labels(const struct block *block, const struct table_rows *to)
+{
+    bool ok = true;
+    for (size_t row = 0; ok && row < block->rows; row++)
+        ok = read_integer(block, to, block->table->label_column, row, &to->labels[row]);
+    return ok;
+}
+
+static bool read_integers(const struct block *block, const struct table_rows *to)
+{
+    const struct selection *taken = &block->table->taken;
+    int64_t *values = to->points;
+    bool ok = true;
+    for (size_t row = 0; ok && row < block->rows; row++) {
+        for (uint32_t j = 0; ok && j < taken->count; j++)
+            ok = read_integer(block, to, taken->columns[j], row, values++);
+    }
+    return ok;
+}
+
+/* ---- Coordinates ---- */
+
+/* Catalogues have sexagesimal positions in fields of text. */
+static bool read_written(const struct block *block, uint32_t dimension, void *points)
+{
+    const struct table *table = block->table;
+    const struct conversion *conversion = &table->conversions[dimension];
+    uint32_t column = table->taken.columns[dimension];
+    for (size_t row = 0; row < block->rows; row++) {
+        if (!write_value(block, column, row, &(bool){false}))
+            return false;
+        const char *text = block->packed->scratch.bytes;
+        double value;
+        enum cell cell = cell_parse(text, PLAIN_NOTATION, &value);
+        if (!table->allows_rounding && cell_rounds(text, PLAIN_NOTATION, value))
+            return table_refuse_rounded(table, place_of(block, column, row), text);
+        value *= conversion->scale;
+        const char *fault =
+            cell == CELL_TEXT || cell == CELL_GARBLED ? angle_read(text, conversion, &value) : NULL;
+        if (fault != NULL)
+            return refuse(block, column, row, fault);
+        real_set(table->type, points, row * table->taken.count + dimension, value);
+    }
+    return true;
+}
+
+static bool read_stored(const struct block *block, uint32_t dimension, void *points)
+{
+    const struct table *table = block->table;
+    uint32_t column = table->taken.columns[dimension], spacing = table->taken.count;
+    const struct field *field = &block->packed->fields[column];
+    const struct strip strip = strip_of(block, column);
+    void *to = (char *)points + dimension * real_size(table->type);
+    field_read(field, &strip, table->type, to, spacing);
+
+    bool may_round = table->columns[column].is_whole && field->size >= sizeof(double);
+    for (size_t row = 0; may_round && !table->allows_rounding && row < block->rows; row++) {
+        if (fabs(real_get(table->type, to, row * spacing)) >= EXACT_INTEGERS &&
+            field_rounds(field, bytes_of(block, column, row)))
+            return table_refuse_rounded(table, place_of(block, column, row),
+                                        show(block, column, row));
+    }
+    double scale = table->conversions[dimension].scale;
+    for (size_t row = 0; scale != 1 && row < block->rows; row++)
+        real_set(table->type, to, row * spacing, scale * real_get(table->type, to, row * spacing));
+    return true;
+}
+
+/* The server would refuse them too, but it knows only the columns taken. */
+static bool check_finite(const struct block *block, const void *points)
+{
+    const struct table *table = block->table;
+    size_t count = block->rows * table->taken.count, at = 0;
+    unsigned faults = 0;
+    for (size_t i = 0; i < count; i++) /* without a branch, so that it vectorises */
+        faults |= !isfinite(real_get(table->type, points, i));
+    if (faults == 0)
+        return true;
+    while (isfinite(real_get(table->type, points, at)))
+        at++;
+    uint32_t column = table->taken.columns[at % table->taken.count];
+    size_t row = at / table->taken.count;
+    return table_refuse_missing(table, place_of(block, column, row), show(block, column, row));
+}
+
+/* The server is asked to skip these rows, and would skip a wrong latitude as quietly. */
+static bool withhold(const struct block *block, void *points)
+{
+    struct table *table = block->table;
+    const struct flag flag = block->packed->withheld;
+    const uint8_t *flags = block->packed->block + flag.offset;
+    size_t stride = block->packed->row_size;
+    bool checks_latitudes = table->is_sphere && table->if_missing != NULL;
+    for (size_t row = 0; row < block->rows; row++) {
+        if (flags[row * stride] & flag.mask) {
+            real_set(table->type, points, row * table->taken.count, NAN);
+            table->rows_withheld++;
+        } else if (checks_latitudes && fabs(real_get(table->type, points, 2 * row + 1)) > 90) {
+            return refuse(block, table->taken.columns[1], row,
+                          "is beyond ±90, so it is no latitude");
+        }
+    }
+    return true;
+}
+
+static bool read_points(const struct block *block, void *points)
+{
+    const struct table *table = block->table;
+    bool may_be_missing = false;
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        const struct field *field = &block->packed->fields[table->taken.columns[j]];
+        may_be_missing |= !field_is_integer(field) || field->has_null;
+        if (!(field_is_text(field) ? read_written : read_stored)(block, j, points))
+            return false;
+    }
+    return (table->if_missing == NULL || !may_be_missing || check_finite(block, points)) &&
+           (!table->can_withhold || withhold(block, points));
+}
+
+bool packed_convert(struct table *table, const struct table_rows *to, size_t rows)
+{
+    const struct block block = {table, table->reader, rows};
+    if (!(to->texts != NULL         ? read_texts(&block, to->texts)
+          : table->type == KNND_I64 ? read_integers(&block, to)
+                                    : read_points(&block, to->points)))
+        return false;
+    if (to->radii != NULL) {
+        const struct strip strip = strip_of(&block, table->radius_column);
+        field_read(&block.packed->fields[table->radius_column], &strip, KNND_F64, to->radii, 1);
+    }
+    return (to->kept == NULL || keep_fields(&block, to->kept)) &&
+           (to->labels == NULL || read_labels(&block, to));
+}

@@ -1,0 +1,225 @@
+/* NumPy's .npy, versions 1 to 3: a Python dictionary that describes an array, and then the array.
+ * That is a table of numbers, or a row of records. */
+#include <sys/param.h>
+
+#include "client/formats/binary/literal.h"
+#include "client/formats/binary/packed.h"
+#include "client/formats/encoding.h"
+
+#define MAGIC_SIZE 6
+#define LONGEST_HEADER ((size_t)16 << 20)
+#define DEEPEST 16
+
+struct npy {
+    struct packed packed;
+    struct buffer word; /* the latest string of the header */
+    struct buffer name; /* of the field that is being parsed, after those that hold it */
+    bool reported;      /* why parsing failed */
+    bool has_objects;
+};
+
+static bool take_word(struct npy *npy, const char **text)
+{
+    npy->word.size = 0;
+    return literal_string(text, &npy->word);
+}
+
+/* Such as '<f8', '|S6' or '<M8[ns]'. */
+static bool parse_type(struct npy *npy, const char **text, struct field *field)
+{
+    if (!take_word(npy, text))
+        return false;
+    const char *type = npy->word.bytes;
+    *field = (struct field){.kind = FIELD_OPAQUE, .big_endian = *type == '>'};
+    type += *type != '\0' && strchr("<>|=", *type) != NULL;
+    if (*type == '\0')
+        return false;
+    size_t size = MIN(strtoul(type + 1, NULL, 10), LONGEST_ROW);
+    bool is_word = size > 0 && size <= 8 && powerof2(size);
+    if ((*type == 'f' && ((is_word && size > 1) || size == sizeof(long double))) ||
+        ((*type == 'i' || *type == 'u') && is_word) || *type == 'S' || *type == 'U')
+        field->kind = (enum field_kind)(*type);
+    else if (*type == 'b' && size == 1)
+        field->kind = FIELD_UNSIGNED;
+    field->size = *type == 'U' ? 4 * size : size;
+    npy->has_objects |= *type == 'O';
+    return true;
+}
+
+/* ---- Records ---- */
+
+static bool parse_fields(struct table *table, const char **text, unsigned depth);
+
+/* A name, or a pair of a title and a name. */
+static bool parse_name(struct npy *npy, const char **text)
+{
+    bool has_title = literal_token(text, "(");
+    return (!has_title || (take_word(npy, text) && literal_token(text, ","))) &&
+           literal_string(text, &npy->name) && (!has_title || literal_token(text, ")"));
+}
+
+/* The rest of a field: its shape, if it is an array of `count` values. */
+static bool parse_subarray(const char **text, uint64_t *count, bool *is_array)
+{
+    struct shape shape = {.first = 1, .rest = 1};
+    *is_array = literal_token(text, ",") && !literal_token(&(const char *){*text}, ")");
+    if (*is_array && !literal_shape(text, &shape))
+        return false;
+    *count = MIN(shape.first, LONGEST_ROW) * MIN(shape.rest, LONGEST_ROW);
+    *count = MIN(*count, LONGEST_ROW);
+    return literal_token(text, ")");
+}
+
+/* An array of records within a record is not read. */
+static bool parse_nested(struct table *table, const char **text, unsigned depth)
+{
+    struct npy *npy = table->reader;
+    size_t start = npy->packed.row_size;
+    uint32_t first = table->width;
+    uint64_t count;
+    bool is_array;
+    buffer_add(&npy->name, ".", 1);
+    if (!parse_fields(table, text, depth + 1) || !parse_subarray(text, &count, &is_array))
+        return false;
+    for (uint32_t column = first; is_array && column < table->width; column++)
+        table->columns[column].content = CONTENT_OPAQUE;
+    npy->packed.row_size = MIN(start + count * (npy->packed.row_size - start), LONGEST_ROW);
+    return true;
+}
+
+static bool parse_field(struct table *table, const char **text, unsigned depth)
+{
+    struct npy *npy = table->reader;
+    size_t prefix = npy->name.size;
+    if (!literal_token(text, "(") || !parse_name(npy, text) || !literal_token(text, ","))
+        return false;
+    if (literal_token(text, "["))
+        return parse_nested(table, text, depth);
+
+    struct field field;
+    uint64_t count;
+    bool is_array;
+    if (!parse_type(npy, text, &field) || !parse_subarray(text, &count, &is_array))
+        return false;
+    field.offset = npy->packed.row_size;
+    npy->packed.row_size = MIN(field.offset + count * field.size, LONGEST_ROW);
+    if (npy->name.size == prefix)
+        return true; /* padding */
+    npy->reported = is_array ? !packed_add_array(table, npy->name.bytes, field, count)
+                             : packed_add(table, npy->name.bytes, &field) == NULL;
+    return !npy->reported;
+}
+
+static bool parse_fields(struct table *table, const char **text, unsigned depth)
+{
+    struct npy *npy = table->reader;
+    for (size_t prefix = npy->name.size; !literal_token(text, "]"); npy->name.size = prefix) {
+        if (depth == DEEPEST || !parse_field(table, text, depth))
+            return false;
+        literal_token(text, ",");
+    }
+    return true;
+}
+
+/* ---- The header ---- */
+
+struct dictionary {
+    bool has_type, has_order, has_shape;
+    bool is_structured, is_fortran;
+    struct field type; /* unless it is structured */
+    struct shape shape;
+};
+
+static bool parse_entry(struct table *table, const char **text, struct dictionary *found)
+{
+    struct npy *npy = table->reader;
+    if (!take_word(npy, text) || !literal_token(text, ":"))
+        return false;
+    if (strcmp(npy->word.bytes, "descr") == 0 && !found->has_type) {
+        found->has_type = true;
+        found->is_structured = literal_token(text, "[");
+        return found->is_structured ? parse_fields(table, text, 0)
+                                    : parse_type(npy, text, &found->type);
+    }
+    if (strcmp(npy->word.bytes, "fortran_order") == 0) {
+        found->has_order = true;
+        found->is_fortran = literal_token(text, "True");
+        return found->is_fortran || literal_token(text, "False");
+    }
+    found->has_shape = true;
+    return strcmp(npy->word.bytes, "shape") == 0 && literal_shape(text, &found->shape);
+}
+
+static bool parse_dictionary(struct table *table, const char *text, struct dictionary *found)
+{
+    if (!literal_token(&text, "{"))
+        return false;
+    while (!literal_token(&text, "}")) {
+        if (!parse_entry(table, &text, found))
+            return false;
+        literal_token(&text, ",");
+    }
+    return found->has_type && found->has_order && found->has_shape;
+}
+
+static bool read_dictionary(struct table *table, struct dictionary *found)
+{
+    const char *name = table->input.name;
+    uint8_t lead[MAGIC_SIZE + 2];
+    if (!packed_read_header(table, lead, sizeof lead))
+        return false;
+    unsigned version = lead[MAGIC_SIZE];
+    if (version < 1 || version > 3)
+        return COMPLAIN("%s: it has version %u of the .npy format, not 1 to 3", name, version);
+
+    uint32_t length = 0;
+    if (!packed_read_header(table, &length, version == 1 ? 2 : 4))
+        return false;
+    length = MIN(length, LONGEST_HEADER);
+    struct buffer text = {allocate((size_t)length + 1, 1), length, (size_t)length + 1};
+    bool whole = packed_read_header(table, text.bytes, length);
+    bool sound = whole && length < LONGEST_HEADER &&
+                 (version == 3 || encoding_convert("ISO-8859-1", &text)) &&
+                 parse_dictionary(table, text.bytes, found);
+    free(text.bytes);
+    if (whole && !sound && !((const struct npy *)table->reader)->reported)
+        say("%s: its .npy header is damaged", name);
+    return sound;
+}
+
+static bool lay_out(struct table *table, const struct dictionary *found)
+{
+    struct npy *npy = table->reader;
+    const char *name = table->input.name;
+    const struct shape *shape = &found->shape;
+    if (npy->has_objects)
+        return COMPLAIN("%s: it holds Python objects, not real numbers; save it with numeric and "
+                        "string types only",
+                        name);
+    if (shape->axes < 1 || shape->axes > 2 || (found->is_structured && shape->rest != 1))
+        return COMPLAIN(
+            "%s: the .npy array has %u axes; reshape it to %s, with a row for each point", name,
+            shape->axes, found->is_structured ? "one" : "two");
+    table->rows = MIN(shape->first, UNKNOWN - 1);
+    if (found->is_structured)
+        return true;
+
+    const struct field *type = &found->type;
+    if (type->kind != FIELD_FLOAT && type->kind != FIELD_SIGNED && type->kind != FIELD_UNSIGNED)
+        return COMPLAIN("%s: its type does not hold real numbers", name);
+    npy->packed.by_column = found->is_fortran && shape->rest > 1;
+    npy->packed.row_size = MIN(shape->rest, LONGEST_ROW) * type->size;
+    return packed_add_array(table, NULL, *type, shape->rest);
+}
+
+static bool open_npy(struct table *table, const struct hints *hints)
+{
+    struct npy *npy = packed_new(table, sizeof *npy, hints);
+    struct dictionary found = {0};
+    bool ok = read_dictionary(table, &found);
+    free(npy->word.bytes);
+    free(npy->name.bytes);
+    return ok && lay_out(table, &found) && packed_begin(table);
+}
+
+const struct format npy_format = {open_npy, packed_read, packed_close, NULL};

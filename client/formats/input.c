@@ -1,0 +1,252 @@
+#include "client/formats/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/formats/console.h"
+
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define BUFFER_SIZE ((size_t)256) /* so that small files reach its end */
+#else
+#define BUFFER_SIZE ((size_t)1 << 20)
+#endif
+#define LEAST_ROOM 16 /* that a decoder needs */
+
+static bool failed(const struct input *input)
+{
+    return COMPLAIN("%s: %s", input->name, strerror(errno));
+}
+
+static bool read_some(struct input *input, char *bytes, size_t room, size_t *got)
+{
+    if (input->decoder != NULL)
+        return input->decoder->decode(input->decoder, input->source, bytes, room, got);
+    ssize_t more = TEMP_FAILURE_RETRY(read(input->fd, bytes, room));
+    *got = (size_t)MAX(more, 0);
+    return more >= 0 || failed(input);
+}
+
+/* Unless the input ends, leaves less than LEAST_ROOM unfilled. */
+static bool read_most(struct input *input, char *bytes, size_t size, size_t *got)
+{
+    size_t more;
+    for (*got = 0; size - *got >= LEAST_ROOM && !input->drained; *got += more) {
+        if (!read_some(input, bytes + *got, size - *got, &more))
+            return false;
+        input->drained = more == 0;
+    }
+    return true;
+}
+
+static bool refill(struct input *input)
+{
+    size_t kept = input_held(input), got;
+    if (kept >= LONGEST_ROW)
+        return COMPLAIN("%s: a line is longer than %zu MiB", input->name, LONGEST_ROW >> 20);
+    if (input->capacity - kept < LEAST_ROOM) {
+        input->capacity = MAX(2 * input->capacity, BUFFER_SIZE);
+        input->buffer = must(realloc(input->buffer, input->capacity + 1));
+    }
+    memmove(input->buffer, input_bytes(input), kept);
+    bool ok = read_most(input, input->buffer + kept, input->capacity - kept, &got);
+    input->start = 0;
+    input->end = kept + got;
+    input->buffer[input->end] = '\0';
+    return ok;
+}
+
+bool input_open(struct input *input, const char *path)
+{
+    bool standard = strcmp(path, "-") == 0;
+    *input = (struct input){.name = standard ? STANDARD_INPUT : path, .size = UNKNOWN};
+    input->fd =
+        standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (input->fd < 0 || fstat(input->fd, &status) != 0)
+        return failed(input);
+    if (S_ISREG(status.st_mode) && status.st_size > 0 && lseek(input->fd, 0, SEEK_CUR) == 0)
+        input->size = (uint64_t)status.st_size;
+    return refill(input);
+}
+
+static void close_origin(const struct input *input)
+{
+    if (input->fd >= 0)
+        close(input->fd);
+    if (input->decoder != NULL) {
+        input->decoder->free(input->decoder);
+        input_close(input->source);
+        free(input->source);
+    }
+}
+
+void input_close(struct input *input)
+{
+    close_origin(input);
+    free(input->buffer);
+}
+
+bool input_decode(struct input *input, struct decoder *decoder)
+{
+    if (decoder == NULL)
+        return false;
+    struct input *source = allocate(1, sizeof *source);
+    *source = *input;
+    *input = (struct input){source->name, -1, decoder, source, .size = UNKNOWN};
+    return refill(input);
+}
+
+bool input_want(struct input *input, size_t size)
+{
+    while (input_held(input) < size && !input->drained) {
+        if (!refill(input))
+            return false;
+    }
+    return true;
+}
+
+bool input_starts_with(const struct input *input, const char *bytes)
+{
+    return strncmp(input_bytes(input), bytes, strlen(bytes)) == 0;
+}
+
+struct input input_sample(const struct input *input)
+{
+    struct input sample = *input;
+    while (!input->drained && sample.end > sample.start && sample.buffer[sample.end - 1] != '\n' &&
+           sample.buffer[sample.end - 1] != '\r')
+        sample.end--;
+    sample.drained = true;
+    return sample;
+}
+
+/* Returns how many it took. */
+static size_t copy_held(struct input *input, char *bytes, size_t most)
+{
+    size_t size = MIN(most, input_held(input));
+    memcpy(bytes, input_bytes(input), size);
+    input_take(input, size);
+    return size;
+}
+
+bool input_read(struct input *input, void *bytes, size_t size, size_t *got)
+{
+    size_t direct = 0;
+    *got = copy_held(input, bytes, size);
+    if (size - *got >= BUFFER_SIZE / 16 &&
+        !read_most(input, (char *)bytes + *got, size - *got, &direct))
+        return false;
+    input->taken += direct;
+    *got += direct;
+    if (!input_want(input, size - *got))
+        return false;
+    *got += copy_held(input, (char *)bytes + *got, size - *got);
+    return true;
+}
+
+bool input_skip(struct input *input, uint64_t size, uint64_t *got)
+{
+    for (*got = 0;;) {
+        size_t step = MIN(size - *got, input_held(input));
+        input_take(input, step);
+        *got += step;
+        if (*got == size || input->drained)
+            return true;
+        if (!refill(input))
+            return false;
+    }
+}
+
+bool input_line(struct input *input, const char **line, size_t *length)
+{
+    for (size_t at = 0;;) {
+        const char *text = input_bytes(input);
+        size_t size = input_held(input);
+        while (at < size && text[at] != '\n' && text[at] != '\r')
+            at += 1 + strcspn(text + at + 1, "\n\r");
+        /* One byte more, to tell CR from CRLF. */
+        if (at + 1 < size || input->drained) {
+            bool crlf = at + 1 < size && text[at] == '\r' && text[at + 1] == '\n';
+            *line = size > 0 ? text : NULL;
+            *length = at;
+            input_take(input, MIN(at + 1 + crlf, size));
+            return true;
+        }
+        if (!refill(input))
+            return false;
+    }
+}
+
+static bool cannot_copy(const struct input *input)
+{
+    return COMPLAIN("cannot keep a copy of %s: %s; $TMPDIR says where", input->name,
+                    strerror(errno));
+}
+
+static bool spool(struct input *input, FILE *file)
+{
+    while (input_held(input) > 0) {
+        if (fwrite(input_bytes(input), input_held(input), 1, file) != 1 || fflush(file) != 0)
+            return cannot_copy(input);
+        input_take(input, input_held(input));
+        if (!refill(input))
+            return false;
+    }
+    close_origin(input);
+    input->decoder = NULL;
+    input->source = NULL;
+    input->fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
+    input->size = (uint64_t)ftello(file);
+    input->taken = 0;
+    input->drained = false;
+    return (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
+}
+
+/* Unlike tmpfile(), heeds $TMPDIR. */
+static FILE *open_temporary(void)
+{
+    const char *folder = getenv("TMPDIR");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/knn-XXXXXX",
+             folder != NULL && *folder != '\0' ? folder : "/tmp");
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    unlink(path);
+    return must(fdopen(fd, "w"));
+}
+
+bool input_make_seekable(struct input *input)
+{
+    if (input->size != UNKNOWN)
+        return true;
+    FILE *file = open_temporary();
+    if (file == NULL)
+        return cannot_copy(input);
+    bool ok = spool(input, file);
+    fclose(file);
+    return ok;
+}
+
+bool input_read_at(struct input *input, uint64_t offset, void *bytes, size_t size)
+{
+    ssize_t got = pread(input->fd, bytes, size, (off_t)(input->taken + offset));
+    if (got < 0)
+        return failed(input);
+    return (size_t)got == size || COMPLAIN("%s: it shrank while it was being read", input->name);
+}
+
+double input_progress(const struct input *input)
+{
+    if (input->source != NULL)
+        return input_progress(input->source);
+    return input->size != UNKNOWN ? MIN((double)input->taken / (double)input->size, 1) : NAN;
+}

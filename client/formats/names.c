@@ -1,0 +1,213 @@
+#include "client/formats/names.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "client/column_names.h"
+
+#define LONGEST_WORD 63
+
+/* column_names.txt explains all but the last two. */
+enum word_class {
+    WORD_LONGITUDE = 1 << 0,
+    WORD_LATITUDE = 1 << 1,
+    WORD_X = 1 << 2,
+    WORD_Y = 1 << 3,
+    WORD_Z = 1 << 4,
+    WORD_VAGUE = 1 << 5,
+    WORD_HOURS = 1 << 6,
+    WORD_GALACTIC = 1 << 7,
+    WORD_ECLIPTIC = 1 << 8,
+    WORD_B1950 = 1 << 9,
+    WORD_FILLER = 1 << 10,
+    WORD_SPOILER = 1 << 11,
+    WORD_POSITION = 1 << 12,
+    WORD_PREFERRED = 1 << 13,
+    WORD_IDENTIFIER = 1 << 14,
+    WORD_SERIAL = 1 << 15,
+    WORD_RADIUS = 1 << 16,
+    WORD_HEIGHT = 1 << 17,
+    WORD_ORDINARY = 1 << 18,
+    WORD_UNLISTED = 1 << 19, /* though its ending may be listed */
+    WORD_NUMBER = 1 << 20,
+};
+
+#define ANGLE_WORDS (WORD_LONGITUDE | WORD_LATITUDE)
+#define ROLE_WORDS (ANGLE_WORDS | WORD_X | WORD_Y | WORD_Z)
+#define FRAME_WORDS (WORD_GALACTIC | WORD_ECLIPTIC | WORD_B1950)
+
+const struct unit *names_find_unit(const char *text)
+{
+    static const struct spelling {
+        const char *text;
+        struct unit unit;
+    } spellings[] = {SPELLINGS};
+
+    const struct unit *in_other_case = NULL;
+    for (size_t i = 0; text != NULL && i < sizeof spellings / sizeof *spellings; i++) {
+        if (strcmp(spellings[i].text, text) == 0)
+            return &spellings[i].unit;
+        if (in_other_case == NULL && strcasecmp(spellings[i].text, text) == 0)
+            in_other_case = &spellings[i].unit;
+    }
+    return in_other_case;
+}
+
+bool unit_is_hours(const struct unit *unit)
+{
+    return unit != NULL && strcmp(unit->name, "hourangle") == 0;
+}
+
+/* ---- Words ---- */
+
+static bool is_letter(char c)
+{
+    return isalpha((unsigned char)c) || (c & 0x80) != 0;
+}
+
+static bool is_digit(char c)
+{
+    return isdigit((unsigned char)c);
+}
+
+/* Whether a word of that length ends there, as in lat|1, decimal|Lat and GPS|Lat, but not RAdeg. */
+static bool ends_word(const char *at, size_t length)
+{
+    if (is_digit(at[-1]))
+        return !is_digit(*at);
+    bool is_capital = isupper((unsigned char)*at);
+    return !is_letter(*at) || (is_capital && (islower((unsigned char)at[-1]) ||
+                                              (length > 1 && islower((unsigned char)at[1]))));
+}
+
+/* Copies the next word of a name and moves past it. Returns false if there is none. */
+static bool take_word(const char **name, char word[LONGEST_WORD + 1])
+{
+    const char *start = *name;
+    while (*start != '\0' && !is_letter(*start) && !is_digit(*start))
+        start++;
+    if (*start == '\0')
+        return false;
+    size_t length = 1;
+    while (!ends_word(start + length, length))
+        length++;
+    *(char *)mempcpy(word, start, MIN(length, LONGEST_WORD)) = '\0';
+    *name = start + length;
+    return true;
+}
+
+static unsigned classes_of(const char *word)
+{
+    static const struct {
+        const char *text;
+        enum word_class class;
+    } words[] = {WORDS};
+
+    unsigned whole = 0, by_ending = 0;
+    size_t length = strlen(word);
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        const char *listed = words[i].text;
+        if (*listed == tolower((unsigned char)*word) && strcasecmp(listed, word) == 0)
+            whole |= words[i].class;
+        else if (*listed++ == '*' && length >= strlen(listed) &&
+                 strcasecmp(listed, word + length - strlen(listed)) == 0)
+            by_ending |= words[i].class;
+    }
+    return whole != 0 ? whole : by_ending | WORD_UNLISTED | (is_digit(*word) ? WORD_NUMBER : 0);
+}
+
+/* ---- Names ---- */
+
+/* A name's words, apart from a unit at its end. */
+struct words {
+    const struct unit *unit;             /* that one */
+    const struct unit *inner_unit;       /* of angle, as in ra_rad_j2000 */
+    unsigned any, last, last_of_letters; /* classes */
+    unsigned count, numbers;
+    unsigned telling; /* those that are neither fillers nor frames */
+};
+
+/* The unit that a word spells beside words of those classes, or NULL. It may be an abbreviation
+ * instead: rad of a radius, and h of a half. */
+static const struct unit *unit_beside(unsigned classes, const char *word)
+{
+    const struct unit *unit = names_find_unit(word);
+    if (unit != NULL && strcasecmp(word, "rad") == 0)
+        return classes & (ROLE_WORDS | WORD_RADIUS) ? unit : NULL;
+    if (unit_is_hours(unit))
+        return classes & WORD_LONGITUDE ? unit : NULL;
+    return unit;
+}
+
+static struct words read_words(const char *name)
+{
+    struct words words = {0};
+    unsigned vague = 0;
+    char word[LONGEST_WORD + 1], next[LONGEST_WORD + 1];
+    while (take_word(&name, word)) {
+        bool may_be_unit = words.count > 0 && !take_word(&(const char *){name}, next);
+        if (may_be_unit && (words.unit = unit_beside(words.any | vague, word)) != NULL)
+            break;
+        const struct unit *unit = strlen(word) >= strlen("rad") ? names_find_unit(word) : NULL;
+        if (unit != NULL && unit->kind == UNIT_ANGLE)
+            words.inner_unit = unit;
+        unsigned classes = words.last = classes_of(word);
+        *(classes & WORD_VAGUE ? &vague : &words.any) |= classes;
+        words.last_of_letters = classes & WORD_NUMBER ? words.last_of_letters : classes;
+        words.count++;
+        words.numbers += (classes & WORD_NUMBER) != 0;
+        words.telling += classes & ROLE_WORDS || !(classes & (WORD_FILLER | FRAME_WORDS));
+    }
+    words.any |= words.telling == 1 ? vague : 0;
+    return words;
+}
+
+static enum role role_of(const struct words *words)
+{
+    /* A longitude comes first because beside one, as in dec_long_va, dec is for decimal. */
+    static const unsigned classes[] = {[LONGITUDE] = WORD_LONGITUDE,
+                                       [LATITUDE] = WORD_LATITUDE,
+                                       [X_AXIS] = WORD_X,
+                                       [Y_AXIS] = WORD_Y,
+                                       [Z_AXIS] = WORD_Z};
+    for (enum role role = LONGITUDE; role <= Z_AXIS; role++) {
+        if (words->any & classes[role])
+            return role_is_angle(role) || words->telling == 1 ? role : NO_ROLE;
+    }
+    return NO_ROLE;
+}
+
+struct meaning names_interpret(const char *name)
+{
+    if (name == NULL)
+        return (struct meaning){0};
+    const struct words words = read_words(name);
+    /* VizieR starts the name of an error with e_. */
+    bool is_spoilt = words.any & (WORD_SPOILER | WORD_IDENTIFIER) || strncmp(name, "e_", 2) == 0;
+    enum role role = role_of(&words);
+    const struct unit *unit = words.unit;
+    if (unit == NULL &&
+        (role == LONGITUDE || (role == LATITUDE && !unit_is_hours(words.inner_unit))))
+        unit = words.inner_unit;
+    /* A Länge (cm) is a length. */
+    is_spoilt |= role_is_angle(role) && unit != NULL && unit->kind != UNIT_ANGLE;
+    bool is_vague = words.any & WORD_VAGUE && words.count == 1;
+    return (struct meaning){
+        .unit = unit,
+        .role = is_spoilt ? NO_ROLE : role,
+        .frame = words.any & WORD_GALACTIC   ? GALACTIC
+                 : words.any & WORD_ECLIPTIC ? ECLIPTIC
+                 : words.any & WORD_B1950    ? B1950
+                                             : USUAL,
+        .is_qualified = words.telling > 1 || words.any & WORD_UNLISTED || is_vague,
+        .is_vague = is_vague,
+        .is_in_hours = words.any & WORD_HOURS,
+        .is_height = words.any & WORD_HEIGHT && words.telling == 1,
+        .is_position = words.last_of_letters & WORD_POSITION,
+        .is_preferred = words.any & (WORD_POSITION | WORD_PREFERRED),
+        .is_identifier = words.any & WORD_IDENTIFIER,
+        .is_own_identifier = words.any & WORD_IDENTIFIER && words.count == words.numbers + 1,
+        .is_serial = words.last & WORD_SERIAL,
+    };
+}

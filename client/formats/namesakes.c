@@ -1,0 +1,87 @@
+#include "client/formats/namesakes.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "client/formats/columns.h"
+#include "client/formats/roles.h"
+
+/* A name may be of a WKT point's axis, which only its cells showed. */
+static struct meaning meaning_in_index(const struct purpose *purpose, uint32_t dimension)
+{
+    const char *name = purpose->names != NULL ? purpose->names[dimension] : NULL;
+    const char *axis = name != NULL ? strrchr(name, '.') : NULL;
+    const struct meaning meaning = names_interpret(name);
+    return meaning.role == NO_ROLE && axis != NULL ? names_interpret(axis) : meaning;
+}
+
+enum sky_frame namesakes_frame(const struct purpose *purpose)
+{
+    if (purpose->dimensions < 2)
+        return FRAMES;
+    const struct meaning first = meaning_in_index(purpose, 0),
+                         second = meaning_in_index(purpose, 1);
+    return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : FRAMES;
+}
+
+/* By its name, or else on a flat metric by its role. Beyond the width if there is none. */
+static uint32_t find_namesake(const struct table *table, const struct purpose *purpose,
+                              uint32_t dimension)
+{
+    uint32_t column = columns_find_name(table, purpose->names[dimension]);
+    if (column != NO_COLUMN || purpose->metric == KNND_SPHERE)
+        return column;
+    const struct meaning meaning = meaning_in_index(purpose, dimension);
+    if (meaning.role == NO_ROLE || (meaning.is_vague && role_is_angle(meaning.role)))
+        return NO_COLUMN;
+    struct best best = roles_find(table, meaning.role, meaning.frame, false);
+    if (best.column == NO_COLUMN && role_counterpart(meaning.role) != NO_ROLE)
+        best = roles_find(table, role_counterpart(meaning.role), USUAL, false);
+    return best.rival == NO_COLUMN ? best.column : NO_COLUMN;
+}
+
+/* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
+static bool cuts_a_vector(const struct table *table, const struct selection *found)
+{
+    const char *first = table->columns[found->columns[0]].name;
+    size_t stem = strlen(first) - MIN(strlen(first), strlen("[0]"));
+    char next[300];
+    snprintf(next, sizeof next, "%.*s[%u]", (int)stem, first, found->count);
+    uint32_t column = columns_find_name(table, next);
+    return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
+}
+
+bool namesakes_take(struct table *table, const struct purpose *purpose)
+{
+    struct selection found = {0};
+    bool *is_found = columns_mark(table, &found);
+    while (purpose->names != NULL && found.count < purpose->dimensions) {
+        uint32_t column = find_namesake(table, purpose, found.count);
+        if (column >= table->width || is_found[column] || table->columns[column].is_left_out ||
+            table->columns[column].content == CONTENT_OPAQUE)
+            break;
+        is_found[column] = true;
+        columns_add(&found, column);
+    }
+    free(is_found);
+    bool has_all = found.count > 0 && found.count == purpose->dimensions;
+    return columns_replace_if(has_all && !cuts_a_vector(table, &found), &table->taken, &found);
+}
+
+bool namesakes_check_places(const struct table *table, const struct purpose *purpose)
+{
+    if (purpose->names == NULL || table->taken.count != purpose->dimensions)
+        return true;
+    const char *misplaced = NULL, *absent = NULL;
+    for (uint32_t j = purpose->dimensions; j-- > 0;) {
+        uint32_t column = find_namesake(table, purpose, j);
+        if (column >= table->width || table->columns[column].is_left_out)
+            absent = purpose->names[j];
+        else if (column != table->taken.columns[j] && purpose->metric != KNND_SPHERE)
+            misplaced = table->columns[column].name;
+    }
+    return misplaced == NULL ||
+           COMPLAIN("%s: column '%s' is not where the index has it, and no column is called '%s'; "
+                    "choose them by --columns",
+                    table->input.name, misplaced, absent != NULL ? absent : misplaced);
+}

@@ -1,0 +1,15 @@
+/* The position among a table's columns: x, y and z, a vector, or a longitude and a latitude.
+ * docs/columns.md has the rule, which Python's package follows too. */
+#ifndef CLIENT_FORMATS_POSITION_H
+#define CLIENT_FORMATS_POSITION_H
+
+#include "client/formats/coordinates.h"
+
+/* Only if that leaves just so many, because coordinates can be kept too. */
+void position_leave_out_kept(struct table *table, uint32_t dimensions);
+
+/* Replaces the columns taken, which are all the numbers, by the position; or if there is none, by
+ * those that are no identifiers. Failures are reported. */
+bool position_take(struct table *table, const struct purpose *purpose);
+
+#endif

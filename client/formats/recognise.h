@@ -1,0 +1,17 @@
+/* What kind of file it is: by its signature, or failing that by its name. */
+#ifndef CLIENT_FORMATS_RECOGNISE_H
+#define CLIENT_FORMATS_RECOGNISE_H
+
+#include "client/formats/format.h"
+
+/* Leaves the input decompressed, and text decoded. The hints' format stands for the extension of
+ * its name. Returns NULL, and says what to do, if it cannot be read. */
+const struct format *recognise(struct input *input, const struct hints *hints);
+
+/* Whether that is the extension of a format that can. */
+bool recognise_extension(const char *extension);
+
+/* The same for a file that is to be lines of text. */
+const struct format *recognise_lines(struct input *input, const struct hints *hints);
+
+#endif

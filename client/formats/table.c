@@ -1,0 +1,197 @@
+#include "client/formats/table.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <utf8proc.h>
+
+#include "base/text.h"
+#include "client/formats/columns.h"
+#include "client/formats/format.h"
+#include "client/formats/recognise.h"
+
+#define LONGEST_NAME 255
+
+struct column *table_add_column(struct table *table)
+{
+    if (table->width == MAX_WIDTH) {
+        say("%s: it has more than %u columns; each point must be a row", table->input.name,
+            MAX_WIDTH);
+        return NULL;
+    }
+    table->columns = grow_array(table->columns, table->width, sizeof *table->columns);
+    table->columns[table->width] = (struct column){0};
+    return &table->columns[table->width++];
+}
+
+char *table_make_name(const char *word)
+{
+    char *name = text_is_utf8(word) ? must(utf8proc_NFC((const utf8proc_uint8_t *)word))
+                                    : must(strdup(word));
+    name[strnlen(name, LONGEST_NAME)] = '\0';
+    text_make_plain(name);
+    return name;
+}
+
+bool table_refuse(const struct table *table, struct place place, const char *value, const char *why)
+{
+    uint32_t column = place.column;
+    char line[32] = "", row[32] = "";
+    if (place.line > 0)
+        snprintf(line, sizeof line, ", line %" PRIu64, place.line);
+    if (place.row != UNKNOWN)
+        snprintf(row, sizeof row, ", row %" PRIu64, place.row);
+    const char *name = table->columns[column].name;
+    bool named = name != NULL && *name != '\0';
+    return COMPLAIN("%s%s%s, column %u%s%s: '%.40s' %s", table->input.name, line, row, column,
+                    named ? ", " : "", named ? name : "", value, why);
+}
+
+bool table_refuse_missing(const struct table *table, struct place place, const char *value)
+{
+    char why[128];
+    snprintf(why, sizeof why, "is missing, or no finite coordinate; %s", table->if_missing);
+    return table_refuse(table, place, value, why);
+}
+
+bool table_refuse_rounded(const struct table *table, struct place place, const char *value)
+{
+    return table_refuse(
+        table, place, value,
+        "is an integer that float64 would round; subtract an offset first, leave it "
+        "out by --columns, or give --allow-rounding");
+}
+
+struct table *table_open(const char *path, const struct table_options *options)
+{
+    struct table *table = allocate(1, sizeof *table);
+    const struct hints *hints = &options->hints;
+    table->rows = UNKNOWN;
+    table->label_column = table->radius_column = table->first_axis = NO_COLUMN;
+    table->given_units = hints->units;
+    table->allows_rounding = hints->allow_rounding;
+    if (input_open(&table->input, path))
+        table->format = (options->as_lines ? recognise_lines : recognise)(&table->input, hints);
+    bool ok = table->format != NULL && table->format->open(table, hints);
+    if (ok && options->as_lines)
+        columns_add(&table->taken, 0);
+    else if (ok && table->width > 0)
+        ok = columns_choose(table, options);
+    else if (ok && !options->may_be_blank)
+        ok = COMPLAIN("%s: it is empty, without even a header", table->input.name);
+    if (!ok) {
+        table_close(table);
+        return NULL;
+    }
+    return table;
+}
+
+void table_close(struct table *table)
+{
+    if (table == NULL)
+        return;
+    if (table->format != NULL)
+        table->format->close(table);
+    for (uint32_t column = 0; column < table->width; column++) {
+        free(table->columns[column].name);
+        free(table->columns[column].unit);
+    }
+    free(table->columns);
+    free(table->taken.columns);
+    free(table->empty.columns);
+    free(table->kept.columns);
+    free(table->conversions);
+    input_close(&table->input);
+    free(table);
+}
+
+bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row)
+{
+    bool finite = true;
+    for (uint32_t j = 0; finite && dtype_is_real(table->type) && j < table->taken.count; j++)
+        finite = isfinite(real_get(table->type, rows->points, row * table->taken.count + j));
+    return finite;
+}
+
+/* A value beyond ±90 is a longitude, so one in the first column shows their order. */
+static bool check_longitude_first(struct table *table, const void *places, size_t rows,
+                                  bool is_last)
+{
+    for (size_t row = 0; table->order.is_in_doubt && row < rows; row++) {
+        double first = real_get(table->type, places, 2 * row);
+        table->order.is_in_doubt = !(fabs(first) > 90 && fabs(first) <= 360);
+        table->order.matters |= islessgreater(first, real_get(table->type, places, 2 * row + 1));
+    }
+    if (!is_last || !table->order.is_in_doubt || !table->order.matters)
+        return true;
+    const struct title first = columns_title(table, table->taken.columns[0]);
+    const struct title second = columns_title(table, table->taken.columns[1]);
+    return COMPLAIN("%s: no name or value shows that its longitude comes first; if it does, give "
+                    "--columns '%s,%s', and if the latitude does, --columns '%s,%s'",
+                    table->input.name, first.text, second.text, second.text, first.text);
+}
+
+/* Any longitude wraps, so a column that only seems to be in hours would go unnoticed. */
+static bool check_hours(const struct table *table, const void *places, size_t rows)
+{
+    bool is_in_hours = table->conversions[0].scale == DEGREES_IN_HOUR;
+    for (size_t row = 0; is_in_hours && row < rows; row++) {
+        if (fabs(real_get(table->type, places, 2 * row)) > 360)
+            return COMPLAIN("%s, row %" PRIu64 ": its longitude " TOO_MANY_HOURS, table->input.name,
+                            table->rows_read + row);
+    }
+    return true;
+}
+
+bool table_read(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows)
+{
+    *rows = 0;
+    if (to->kept != NULL)
+        kept_empty(to->kept);
+    if (to->texts != NULL)
+        texts_empty(to->texts);
+    bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);
+    if (ok && table->is_sphere)
+        ok = check_hours(table, to->points, *rows) &&
+             check_longitude_first(table, to->points, *rows, *rows < capacity);
+    for (size_t row = 0; ok && to->radii != NULL && row < *rows; row++) {
+        bool is_needed = !isnan(to->radii[row]) || table_is_point(table, to, row);
+        to->radii[row] = is_needed ? to->radii[row] * table->radius_scale : 0;
+    }
+    table->rows_read += *rows;
+    return ok;
+}
+
+void *table_read_all(struct table *table, size_t most, size_t *rows)
+{
+    size_t row_size = table_row_size(table), capacity = 0;
+    char *values = allocate(1, 1);
+    /* By steps, because a pipe's header may claim any number of rows. */
+    for (*rows = 0; *rows == capacity && capacity < most;) {
+        size_t got;
+        capacity = MIN(2 * capacity + 256, most);
+        values = must(reallocarray(values, capacity, row_size));
+        const struct table_rows to = {.points = values + *rows * row_size};
+        if (!table_read(table, &to, capacity - *rows, &got)) {
+            free(values);
+            return NULL;
+        }
+        *rows += got;
+    }
+    return values;
+}
+
+void table_say_withheld(const struct table *table)
+{
+    if (table->rows_withheld > 0)
+        say("%s: skipped %" PRIu64 " withheld %s", table->input.name, table->rows_withheld,
+            table->rows_withheld == 1 ? "point" : "points");
+}
+
+double table_progress(const struct table *table)
+{
+    if (table->rows != UNKNOWN)
+        return (double)table->rows_read / (double)MAX(table->rows, 1);
+    return input_progress(&table->input);
+}

@@ -1,0 +1,58 @@
+/* A file whose every line is a row of text, blank ones too: so an id is a line's number from 0. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "client/formats/encoding.h"
+#include "client/formats/format.h"
+
+static bool open_lines(struct table *table, const struct hints *hints)
+{
+    (void)hints;
+    table->is_text = true;
+    table_add_column(table)->content = CONTENT_TEXT;
+    if (input_starts_with(&table->input, BYTE_ORDER_MARK))
+        input_take(&table->input, strlen(BYTE_ORDER_MARK));
+    return true;
+}
+
+static bool take_line(const char *name, uint64_t number, const char *line, size_t length,
+                      struct texts *texts)
+{
+    if (memchr(line, '\0', length) != NULL)
+        return COMPLAIN("%s, line %" PRIu64 ": it has a NUL, so the file is damaged or is not text",
+                        name, number);
+    if (!text_run_is_utf8(line, length))
+        return COMPLAIN("%s, line %" PRIu64 ": it " NOT_UTF8, name, number);
+    size_t start = 0, mark = strlen(BYTE_ORDER_MARK);
+    if (strncmp(line, BYTE_ORDER_MARK, mark) == 0) /* where files were joined too */
+        start = mark;
+    start += strspn(line + start, " \t");
+    while (length > start && (line[length - 1] == ' ' || line[length - 1] == '\t'))
+        length--;
+    buffer_add(&texts->text, line + start, length - start);
+    texts_end_row(texts);
+    return true;
+}
+
+static bool read_lines(struct table *table, const struct table_rows *to, size_t capacity,
+                       size_t *rows)
+{
+    for (; *rows < capacity; ++*rows) {
+        const char *line;
+        size_t length;
+        if (!input_line(&table->input, &line, &length))
+            return false;
+        if (line == NULL)
+            break;
+        if (!take_line(table->input.name, table->rows_read + *rows + 1, line, length, to->texts))
+            return false;
+    }
+    return true;
+}
+
+static void close_lines(struct table *table)
+{
+    (void)table;
+}
+
+const struct format lines_format = {open_lines, read_lines, close_lines, NULL};

@@ -1,0 +1,186 @@
+#include "client/formats/text/records.h"
+
+#include "client/formats/cell.h"
+
+#define END_OF_FILE '\x1a' /* as DOS marks it */
+
+void records_clear(struct records *records)
+{
+    free(records->starts);
+    free(records->text.bytes);
+}
+
+/* ---- Lines ---- */
+
+/* Adds the next line to the text, and sets `found` unless there is none. */
+static bool take_line(struct records *records, bool *found)
+{
+    const char *line;
+    size_t length;
+    if (!input_line(records->input, &line, &length))
+        return false;
+    *found = line != NULL;
+    if (line == NULL)
+        return true;
+    records->lines++;
+    buffer_add(&records->text, line, length);
+    if (memchr(line, '\0', length) != NULL)
+        records->fault = "there is a NUL byte, so the file is damaged";
+    return true;
+}
+
+static bool start_record(struct records *records, bool *found)
+{
+    records->count = records->text.size = 0;
+    records->fault = NULL;
+    records->line = records->lines + 1;
+    return take_line(records, found);
+}
+
+static bool is_ignored(const struct records *records)
+{
+    const struct lines *ignored = &records->hints->ignored;
+    for (size_t i = 0; i < ignored->count; i++) {
+        if (records->line >= ignored->spans[i].first && records->line <= ignored->spans[i].last)
+            return true;
+    }
+    return false;
+}
+
+/* How far into the line a comment's mark ends, or 0 if it is no comment. */
+static size_t find_comment(const char *line)
+{
+    const char *mark = line;
+    while (*mark == ' ' || *mark == '\t')
+        mark++;
+    if (*mark == '#' && !cell_is_failure(mark, strlen(mark)))
+        return (size_t)(mark - line) + 1;
+    return mark[0] == '/' && mark[1] == '/' ? (size_t)(mark - line) + 2 : 0;
+}
+
+/* ---- Cells ---- */
+
+static bool is_padding(const struct records *records, char c)
+{
+    return c == ' ' || (c == '\t' && records->delimiter != '\t');
+}
+
+static size_t skip_padding(const struct records *records, size_t at)
+{
+    while (is_padding(records, records->text.bytes[at]))
+        at++;
+    return at;
+}
+
+/* Where a cell lies in the text, and where the delimiter or the end after it does. */
+struct extent {
+    size_t start, end, next;
+};
+
+/* Only a quote that opens a cell is special, so that 12°30'45" needs no care. */
+static void find_bare_end(const struct records *records, struct extent *cell)
+{
+    const char *text = records->text.bytes, *start = text + cell->start;
+    cell->next = records->delimiter == BLANKS
+                     ? cell->start + strcspn(start, " \t")
+                     : (size_t)(strchrnul(start, records->delimiter) - text);
+    cell->end = cell->next;
+    while (cell->end > cell->start && is_padding(records, text[cell->end - 1]))
+        cell->end--;
+}
+
+/* Adds the line that a quoted cell goes on in. */
+static bool continue_cell(struct records *records)
+{
+    bool found = false;
+    buffer_add(&records->text, "\n", 1);
+    if (records->text.size < LONGEST_ROW && !records->is_comment && !take_line(records, &found))
+        return false;
+    if (!found)
+        records->fault = "a quote is never closed; --no-quotes takes quotes as text";
+    return true;
+}
+
+/* Halves doubled quotes in place. */
+static bool find_quoted_end(struct records *records, struct extent *cell)
+{
+    size_t at = cell->end = ++cell->start;
+    while (records->fault == NULL) {
+        char *text = records->text.bytes;
+        if (text[at] == '"' && text[++at] != '"')
+            break;
+        if (text[at] != '\0')
+            text[cell->end++] = text[at++];
+        else if (!continue_cell(records))
+            return false;
+    }
+    cell->next = records->delimiter == BLANKS ? at : skip_padding(records, at);
+    char after = records->text.bytes[cell->next];
+    if (records->fault == NULL && after != '\0' && after != records->delimiter &&
+        !is_padding(records, after))
+        records->fault = "a quote is out of place; double those within a cell, or give --no-quotes";
+    return true;
+}
+
+static void add_cell(struct records *records, const struct extent *cell)
+{
+    if (records->count == records->capacity)
+        records->starts = grow_array(records->starts, records->capacity++, sizeof *records->starts);
+    records->starts[records->count++] = cell->start;
+    records->text.bytes[cell->end] = '\0';
+    records->is_hollow &= cell->start == cell->end;
+}
+
+static bool split(struct records *records, size_t at)
+{
+    records->is_hollow = true;
+    at = skip_padding(records, at);
+    records->starts_quoted = records->text.bytes[at] == '"';
+    for (bool more = true; more;) {
+        struct extent cell = {.start = at};
+        if (records->text.bytes[at] != '"' || records->hints->no_quotes)
+            find_bare_end(records, &cell);
+        else if (!find_quoted_end(records, &cell))
+            return false;
+        more = records->text.bytes[cell.next] != '\0' && records->fault == NULL;
+        add_cell(records, &cell);
+        at = skip_padding(records, cell.next + more);
+        more &= records->delimiter != BLANKS || records->text.bytes[at] != '\0';
+    }
+    records->is_hollow &= records->fault == NULL;
+    return true;
+}
+
+/* ---- Records ---- */
+
+/* Tabs alone may be a row of empty cells. */
+static bool is_blank(const struct records *records)
+{
+    const char *line = records->text.bytes;
+    return line[skip_padding(records, *line == END_OF_FILE)] == '\0' && records->fault == NULL;
+}
+
+bool records_next(struct records *records)
+{
+    bool found;
+    do {
+        if (!start_record(records, &found))
+            return false;
+    } while (found && (is_ignored(records) || is_blank(records)));
+    if (!found)
+        return true;
+    const char *line = records->text.bytes;
+    size_t start = records->hints->no_comments || records->fault != NULL ? 0 : find_comment(line);
+    records->is_comment = start > 0;
+    records->is_spaced = *line == ' ' || line[start] == ' ';
+    return split(records, start);
+}
+
+bool records_skip_to(struct records *records, uint64_t line)
+{
+    for (bool found = true; found && records->lines + 1 < line;) {
+        if (!start_record(records, &found))
+            return false;
+    }
+    return true;
+}

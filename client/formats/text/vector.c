@@ -1,0 +1,138 @@
+#include "client/formats/text/vector.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "client/formats/cell.h"
+#include "client/formats/decimal.h"
+
+#define SPACES " \t\n"
+#define OPENERS "[({"
+#define CLOSERS "])}"
+#define WGS84 4326
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+static bool skip_word(const char **text, const char *word)
+{
+    bool found = strncasecmp(*text, word, strlen(word)) == 0;
+    *text = found ? skip_spaces(*text + strlen(word)) : *text;
+    return found;
+}
+
+/* What comes before a point's bracket. Returns false, and takes nothing, if it is no point. */
+static bool take_point_tag(const char **text, bool *is_geographic, bool *has_measure)
+{
+    const char *at = *text;
+    if (skip_word(&at, "SRID=")) {
+        char *end;
+        *is_geographic = strtol(at, &end, 10) == WGS84;
+        at = end + (*end == ';');
+    }
+    if (!skip_word(&at, "POINT"))
+        return false;
+    skip_word(&at, "Z");
+    *has_measure = skip_word(&at, "M");
+    bool found = *at == '(' || strcasecmp(at, "EMPTY") == 0;
+    *text = found ? at : *text;
+    return found;
+}
+
+/* The bracket that closes that one, or NUL if it is none. */
+static char closer_of(char opener)
+{
+    const char *found = strchr(OPENERS, opener);
+    return (char)(found != NULL ? CLOSERS[found - OPENERS] : '\0');
+}
+
+/* Returns the one that it took: a comma, a semicolon, or else a space. */
+static char take_separator(const char **text)
+{
+    char mark = *(*text = skip_spaces(*text));
+    if (mark != ',' && mark != ';')
+        return ' ';
+    *text = skip_spaces(*text + 1);
+    return mark;
+}
+
+/* As the fields of 05 40 59.0 +12 27 30 are written, and no list's numbers. */
+static bool is_padded(const char *number)
+{
+    return *number == '+' ||
+           (number[*number == '-'] == '0' && isdigit((unsigned char)number[1 + (*number == '-')]));
+}
+
+static bool take_value(const char **text, double *value, bool *is_rounded)
+{
+    const char *end = decimal_parse(*text, '.', value);
+    size_t length = end != NULL ? (size_t)(end - *text) : 0;
+    if (end == NULL || strchr(SPACES CLOSERS ",;", *end) == NULL ||
+        fabs(*value) >= EXACT_INTEGERS) {
+        char cell[LONGEST_NUMBER + 1];
+        length = strcspn(*text, SPACES CLOSERS ",;");
+        if (length == 0 || length > LONGEST_NUMBER)
+            return false;
+        *(char *)mempcpy(cell, *text, length) = '\0';
+        enum cell kind = cell_parse(cell, PLAIN_NOTATION, value);
+        if (kind != CELL_NUMBER && kind != CELL_MISSING)
+            return false;
+        *is_rounded |= cell_rounds(cell, PLAIN_NOTATION, *value);
+    }
+    *text += length;
+    return true;
+}
+
+bool vector_is_apparent(const char *text)
+{
+    bool unused = false, is_point = take_point_tag(&text, &unused, &unused);
+    if (is_point && *text != '(')
+        return true;
+    /* Or a row that is not yet parted into cells could pass for one. */
+    char closer = closer_of(*text);
+    if (closer == '\0' || strchr(text, closer) != text + strlen(text) - 1)
+        return false;
+    text = skip_spaces(text + 1);
+    double value;
+    for (int i = 0; i < 2 && !is_point; i++) {
+        if (!take_value(&text, &value, &unused))
+            return false;
+        take_separator(&text);
+    }
+    return true;
+}
+
+bool vector_parse(const char *text, struct vector_cell *vector)
+{
+    bool has_measure = false;
+    vector->values.size = 0;
+    vector->is_geographic = vector->is_rounded = false;
+    text = skip_spaces(text);
+    vector->is_point = take_point_tag(&text, &vector->is_geographic, &has_measure);
+    if (vector->is_point && *text != '(')
+        return true;
+
+    char closer = closer_of(*text), first = '\0';
+    for (text = skip_spaces(text + (closer != '\0')); *text != closer;) {
+        double value;
+        if ((closer == '\0' && is_padded(text)) || !take_value(&text, &value, &vector->is_rounded))
+            return false;
+        buffer_add(&vector->values, &value, sizeof value);
+        /* Two kinds of separator, as in [0,5 0,25], show that one is a decimal mark. */
+        char separator = take_separator(&text);
+        if (first == '\0')
+            first = separator;
+        else if (separator != first && *text != closer)
+            return false;
+    }
+    size_t length = vector_length(vector);
+    if (vector->is_point && (length < 2 || length > 4))
+        return false;
+    if (vector->is_point && length > 2 && (has_measure || length == 4))
+        vector->values.size -= sizeof(double);
+    return closer == '\0' || *skip_spaces(text + 1) == '\0';
+}

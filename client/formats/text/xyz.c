@@ -1,0 +1,60 @@
+#include "client/formats/text/xyz.h"
+
+#define REMARK_LINE 2
+#define PROPERTIES "Properties="
+
+/* Extended XYZ lists its fields in the remark, each with a type and a number of columns, as in
+ * Properties=id:I:1:species:S:1:pos:R:3. Returns NO_COLUMN if it does not. */
+static uint32_t find_listed_position(const char *remark)
+{
+    const char *field = strcasestr(remark, PROPERTIES);
+    if (field == NULL)
+        return NO_COLUMN;
+    field += strlen(PROPERTIES);
+    field += *field == '"';
+    for (uint16_t column = 0;; field++) {
+        if (strncasecmp(field, "pos:", strlen("pos:")) == 0)
+            return column;
+        const char *type = strchr(field, ':'), *count = type != NULL ? strchr(type + 1, ':') : NULL;
+        if (count == NULL)
+            return NO_COLUMN;
+        char *end;
+        column += (uint16_t)strtoul(count + 1, &end, 10);
+        if (*(field = end) != ':')
+            return NO_COLUMN;
+    }
+}
+
+/* To free(). */
+static char *copy_remark(const struct input *input)
+{
+    struct input sample = input_sample(input);
+    const char *line = NULL;
+    size_t length = 0;
+    for (int number = 1; number <= REMARK_LINE; number++)
+        input_line(&sample, &line, &length);
+    return must(strndup(line != NULL ? line : "", length));
+}
+
+uint32_t xyz_find_position(const struct table *table, const struct dialect *dialect,
+                           const struct hints *hints, const struct layout *layout)
+{
+    if (layout->claimed_rows == UNKNOWN)
+        return NO_COLUMN;
+    struct sample sample;
+    sample_open(&sample, &table->input, dialect->delimiter, hints);
+    records_skip_to(&sample.records, layout->first_line);
+    /* A scan's .pts has a count too, but then its points at once. */
+    bool has_remark = sample_next(&sample, 1) && sample.records.line > REMARK_LINE;
+    sample_close(&sample);
+    if (!has_remark)
+        return NO_COLUMN;
+    char *remark = copy_remark(&table->input);
+    uint32_t listed = find_listed_position(remark);
+    /* Below a blank line, wider rows may be a scan's, with colours. */
+    bool may_be_scan = remark[strspn(remark, " \t")] == '\0' && dialect->width > 1 + AXES;
+    free(remark);
+    const struct column *type = table->columns;
+    bool has_type = type->content != CONTENT_NUMBERS || (type->is_whole && !may_be_scan);
+    return listed != NO_COLUMN ? listed : has_type && dialect->width > AXES ? 1 : NO_COLUMN;
+}

@@ -1,0 +1,231 @@
+#include "client/formats/units.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "client/formats/columns.h"
+#include "proto/wire.h"
+
+#define WRAPPING " \t[]()\"'"
+
+char *units_copy(const char *text)
+{
+    text += strspn(text, WRAPPING);
+    text += strncasecmp(text, "decimal ", strlen("decimal ")) == 0 ? strlen("decimal ") : 0;
+    size_t length = strlen(text);
+    while (length > 0 && strchr(WRAPPING, text[length - 1]) != NULL)
+        length--;
+    if (strspn(text, "-") >= length)
+        return NULL;
+    char *copy = must(strndup(text, length));
+    text_make_plain(copy);
+    return copy;
+}
+
+/* A megaparsec is a length too, but none along the Earth, where "nm" is a nautical mile. */
+static bool suits_earth(const struct unit *unit)
+{
+    return unit->kind == UNIT_ANGLE ||
+           (unit->kind == UNIT_LENGTH && unit->size >= 1e-3 && unit->size <= 2e3);
+}
+
+/* What turns a value of one unit into the other, or NaN. It is 1 if either is NULL. */
+static double factor(const char *from, const char *to, bool is_on_earth)
+{
+    const struct unit *source = names_find_unit(from), *target = names_find_unit(to);
+    if (source == NULL || target == NULL) /* case counts, as in mJy and MJy */
+        return from == NULL || to == NULL || strcmp(from, to) == 0 ? 1 : NAN;
+    if (is_on_earth ? !suits_earth(source) : source->kind != target->kind)
+        return NAN;
+    double ratio = source->size / target->size, degree = WIRE_EARTH_RADIUS * M_PI / 180;
+    if (source->kind == target->kind)
+        return ratio;
+    return source->kind == UNIT_LENGTH ? ratio / degree : ratio * degree;
+}
+
+static bool is_hours(const char *unit)
+{
+    return unit_is_hours(names_find_unit(unit));
+}
+
+/* ---- What the columns have ---- */
+
+static bool ignores_units(const struct table *table)
+{
+    return table->given_units != NULL && strcmp(table->given_units, "none") == 0;
+}
+
+/* Or NULL. The end of a name is a unit only for a position or a radius: mass_m need not be. */
+static const char *unit_of(const struct table *table, uint32_t column)
+{
+    const struct column *each = &table->columns[column];
+    bool is_measure = each->meaning.role != NO_ROLE || column == table->radius_column;
+    if (ignores_units(table))
+        return NULL;
+    if (each->unit != NULL)
+        return each->unit;
+    return is_measure && each->meaning.unit != NULL ? each->meaning.unit->name : NULL;
+}
+
+static enum role role_taken(const struct table *table, uint32_t dimension)
+{
+    if (table->is_sphere)
+        return dimension == 0 ? LONGITUDE : LATITUDE;
+    return table->columns[table->taken.columns[dimension]].meaning.role;
+}
+
+static uint32_t count_items(const char *list)
+{
+    uint32_t count = 1;
+    for (; *list != '\0'; list++)
+        count += *list == ',';
+    return count;
+}
+
+/* That unit of a list with commas, in which one stands for all. As units_copy(). */
+static char *copy_item(const char *list, uint32_t nth)
+{
+    for (const char *comma; nth > 0 && (comma = strchr(list, ',')) != NULL; nth--)
+        list = comma + 1;
+    char *item = must(strndup(list, strcspn(list, ","))), *unit = units_copy(item);
+    free(item);
+    return unit;
+}
+
+static bool take_given_units(struct table *table)
+{
+    const char *given = table->given_units;
+    if (given == NULL || ignores_units(table))
+        return true;
+    uint32_t count = count_items(given);
+    if (count != 1 && count != table->taken.count)
+        return COMPLAIN("%s: it has %u coordinates, but --column-units has %u units",
+                        table->input.name, table->taken.count, count);
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        struct column *column = &table->columns[table->taken.columns[j]];
+        free(column->unit);
+        column->unit = copy_item(given, j);
+        /* Hours for both are meant for the longitude. */
+        if (role_taken(table, j) == LATITUDE && is_hours(column->unit)) {
+            free(column->unit);
+            column->unit = units_copy("deg");
+        }
+    }
+    return true;
+}
+
+/* ---- What they are converted to ---- */
+
+/* As an index keeps it, or empty. */
+static const char *spelling_of(const struct table *table, uint32_t dimension)
+{
+    const char *unit = unit_of(table, table->taken.columns[dimension]);
+    const struct unit *known = names_find_unit(unit);
+    if (unit_is_hours(known))
+        return role_taken(table, dimension) == LONGITUDE ? "deg" : unit;
+    return known != NULL ? known->name : unit != NULL ? unit : "";
+}
+
+/* Whether they are a position whose columns can all be converted to the first's unit. Features,
+ * such as a height in metres and a width in centimetres, keep the scales that they were given. */
+static bool takes_first_unit(const struct table *table)
+{
+    const char *first = unit_of(table, table->taken.columns[0]);
+    bool takes = true;
+    for (uint32_t j = 0; takes && j < table->taken.count; j++) {
+        const struct column *column = &table->columns[table->taken.columns[j]];
+        bool is_position = column->meaning.role != NO_ROLE || column->meaning.is_height ||
+                           table->first_axis != NO_COLUMN;
+        takes =
+            strcmp(spelling_of(table, j), spelling_of(table, 0)) == 0 ||
+            (is_position && !isnan(factor(unit_of(table, table->taken.columns[j]), first, false)));
+    }
+    return takes;
+}
+
+static void choose_unit(struct table *table)
+{
+    struct buffer units = {0};
+    for (uint32_t j = 0, count = takes_first_unit(table) ? 1 : table->taken.count; j < count; j++) {
+        buffer_add(&units, ",", j > 0);
+        buffer_add(&units, spelling_of(table, j), strlen(spelling_of(table, j)));
+    }
+    if (units.size <= LONGEST_UNIT)
+        memcpy(table->unit, units.bytes, units.size);
+    free(units.bytes);
+}
+
+static bool refuse_unit(const struct table *table, uint32_t column, const char *wanted)
+{
+    return COMPLAIN(
+        "%s: column '%s' is in '%s', which cannot be converted to %s; if that is wrong, "
+        "give %s",
+        table->input.name, columns_title(table, column).text, unit_of(table, column), wanted,
+        column == table->radius_column ? "--column-units none" : "--column-units");
+}
+
+/* A file's "deg" settles nothing: catalogues say it of right ascensions in hours too. */
+static enum angle_base base_of(const struct table *table, uint32_t dimension)
+{
+    const struct column *column = &table->columns[table->taken.columns[dimension]];
+    const char *unit = unit_of(table, table->taken.columns[dimension]);
+    bool is_degrees = unit != NULL && factor(unit, "deg", false) == 1;
+    bool is_said = table->given_units != NULL || column->meaning.unit != NULL;
+    if (is_hours(unit))
+        return BASE_HOURS;
+    if (role_taken(table, dimension) == LATITUDE || (is_degrees && is_said))
+        return BASE_DEGREES;
+    if (column->meaning.is_in_hours)
+        return is_degrees ? BASE_UNKNOWN : BASE_HOURS;
+    return is_degrees || column->meaning.role != NO_ROLE ? BASE_DEGREES : BASE_UNKNOWN;
+}
+
+static bool settle_coordinate(struct table *table, uint32_t dimension)
+{
+    uint32_t column = table->taken.columns[dimension];
+    char *wanted = copy_item(table->unit, dimension);
+    struct conversion *conversion = &table->conversions[dimension];
+    *conversion = (struct conversion){
+        .scale = factor(unit_of(table, column), wanted, false),
+        .degree = factor("deg", wanted, false),
+        .base = base_of(table, dimension),
+    };
+    if (role_is_angle(role_taken(table, dimension)) && !isnan(conversion->degree))
+        conversion->role = role_taken(table, dimension);
+    table->is_scaled |= conversion->scale != 1;
+    bool ok = !isnan(conversion->scale) || refuse_unit(table, column, wanted);
+    free(wanted);
+    return ok;
+}
+
+static bool settle_radii(struct table *table, const struct purpose *purpose)
+{
+    uint32_t column = table->radius_column;
+    const char *unit = unit_of(table, column), *wanted = *table->unit != '\0' ? table->unit : NULL;
+    if (table->is_sphere && purpose->distance_unit != NULL)
+        wanted = purpose->distance_unit;
+    /* A radius_m beside a plain x and y is ordinary, but not a file that states only that unit. */
+    if (wanted == NULL && unit != NULL && unit == table->columns[column].unit)
+        return refuse_unit(table, column, "the coordinates, which have no unit");
+    table->radius_scale = factor(unit, wanted, table->is_sphere);
+    return !isnan(table->radius_scale) || refuse_unit(table, column, wanted);
+}
+
+bool units_settle(struct table *table, const struct purpose *purpose)
+{
+    if (!take_given_units(table))
+        return false;
+    if (table->is_sphere || purpose->unit != NULL)
+        snprintf(table->unit, sizeof table->unit, "%s", table->is_sphere ? "deg" : purpose->unit);
+    else
+        choose_unit(table);
+    table->conversions = allocate(table->taken.count, sizeof *table->conversions);
+    for (uint32_t j = 0; j < table->taken.count; j++) {
+        if (!settle_coordinate(table, j))
+            return false;
+    }
+    if (table->conversions[0].base == BASE_HOURS)
+        table->order.is_in_doubt = false;
+    return table->radius_column == NO_COLUMN || settle_radii(table, purpose);
+}

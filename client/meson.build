@@ -1,6 +1,6 @@
 libknnd = shared_library(
   'knnd',
-  'access.c',
+  'common/access.c',
   'lib/append.c',
   'lib/arrays.c',
   'lib/call.c',
@@ -53,7 +53,7 @@ subdir('formats')
 jansson = dependency('jansson')
 knn_needs = [client, formats, jansson, threads]
 knn_sources = files(
-  'access.c',
+  'common/access.c',
   'cli/bench/audit.c',
   'cli/bench/bench.c',
   'cli/bench/crew.c',

@@ -3,7 +3,7 @@
 #define CLIENT_CLI_BINS_H
 
 #include "client/cli/values.h"
-#include "client/reals.h"
+#include "client/common/dtype.h"
 
 /* As the protocol has them. */
 #define MOST_BINS (1 << 18)

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "client/common/dtype.h"
 #include "client/formats/console.h"
-#include "client/reals.h"
 
 json_t *describe_text(const char *text)
 {

@@ -23,7 +23,7 @@ bool fleet_open(struct fleet *fleet, const struct options *options)
 {
     const struct addresses *addresses = &options->servers;
     const char *fault =
-        options->private_daemon ? NULL : access_fault(&options->access, most_exposed(addresses));
+        options->private_daemon ? NULL : access_error(&options->access, most_exposed(addresses));
     *fleet = (struct fleet){.count = fault == NULL ? MAX(addresses->count, 1) : 0};
     if (fault != NULL)
         return COMPLAIN("%s", fault);

@@ -8,8 +8,8 @@
 
 #include "client/cli/conflicts.h"
 #include "client/cli/output.h"
+#include "client/common/dtype.h"
 #include "client/formats/console.h"
-#include "client/reals.h"
 
 #define PRIVATE_INDEX "points"
 #define MAX_OPERANDS 3

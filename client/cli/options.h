@@ -2,8 +2,8 @@
 #ifndef CLIENT_CLI_OPTIONS_H
 #define CLIENT_CLI_OPTIONS_H
 
-#include "client/access.h"
 #include "client/cli/question.h"
+#include "client/common/access.h"
 #include "client/formats/table.h"
 
 enum command {

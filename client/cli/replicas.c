@@ -6,8 +6,8 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
+#include "client/common/dtype.h"
 #include "client/formats/console.h"
-#include "client/reals.h"
 
 static const char *address_of(const struct round *round, size_t nth)
 {

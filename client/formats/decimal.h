@@ -2,7 +2,7 @@
 #ifndef CLIENT_FORMATS_DECIMAL_H
 #define CLIENT_FORMATS_DECIMAL_H
 
-#include "client/reals.h"
+#include "client/common/dtype.h"
 
 #define DECIMAL_SIZE ((size_t)32)
 

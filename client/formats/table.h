@@ -3,12 +3,12 @@
 #ifndef CLIENT_FORMATS_TABLE_H
 #define CLIENT_FORMATS_TABLE_H
 
+#include "client/common/dtype.h"
 #include "client/formats/angle.h"
 #include "client/formats/hints.h"
 #include "client/formats/input.h"
 #include "client/formats/kept.h"
 #include "client/formats/texts.h"
-#include "client/reals.h"
 
 #define NO_COLUMN UINT32_MAX
 #define AXES 3

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "client/common/dtype.h"
 #include "client/lib/connection.h"
 #include "client/lib/owner.h"
-#include "client/reals.h"
 #include "proto/arena.h"
 
 /* So long that a name cut to fit is still too long to be valid. */

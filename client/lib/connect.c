@@ -1,5 +1,5 @@
 /* The first connection, for which its caller waits. */
-#include "client/access.h"
+#include "client/common/access.h"
 #include "client/lib/client.h"
 #include "client/lib/options.h"
 
@@ -42,7 +42,7 @@ knnd_status knnd_connect(knnd_client *client, const char *address)
 {
     const struct access none = {0};
     knnd_options *options = access_options(none, address);
-    const char *fault = access_fault(&none, address);
+    const char *fault = access_error(&none, address);
     if (options != NULL && fault != NULL)
         failure_set(&options->failure, KNND_INVALID, "%s", fault);
     knnd_status status = options != NULL ? knnd_connect_with(client, address, options)

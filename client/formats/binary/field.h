@@ -2,8 +2,8 @@
 #ifndef CLIENT_FORMATS_BINARY_FIELD_H
 #define CLIENT_FORMATS_BINARY_FIELD_H
 
+#include "client/common/dtype.h"
 #include "client/formats/buffer.h"
-#include "client/reals.h"
 
 /* The letters are NumPy's, where it has one. */
 enum field_kind {

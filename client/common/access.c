@@ -1,4 +1,4 @@
-#include "client/access.h"
+#include "client/common/access.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -40,7 +40,7 @@ static bool read_switch(struct access *access)
     return word == NULL;
 }
 
-const char *access_fault(const struct access *given, const char *address)
+const char *access_error(const struct access *given, const char *address)
 {
     return !may_speak_tls(given, address) || read_switch(&(struct access){0})
                ? NULL

@@ -1,7 +1,7 @@
 /* What the environment says of a server and the way in. libknnd and knn each have a copy of this,
  * so that they agree. */
-#ifndef CLIENT_ACCESS_H
-#define CLIENT_ACCESS_H
+#ifndef CLIENT_COMMON_ACCESS_H
+#define CLIENT_COMMON_ACCESS_H
 
 #include "client/include/knnd.h"
 
@@ -19,7 +19,7 @@ const char *access_address(const char *address);
 bool access_asks_for_tls(const struct access *access);
 
 /* What is wrong with the environment for that address, or NULL. */
-const char *access_fault(const struct access *given, const char *address);
+const char *access_error(const struct access *given, const char *address);
 
 /* The options for that address: those given, and for the rest the environment's. Returns NULL if
  * memory is short; connecting reports any other failure. */

@@ -1,6 +1,6 @@
 /* Arrays of libknnd's dtypes. An int64_t has the size of a double. */
-#ifndef CLIENT_REALS_H
-#define CLIENT_REALS_H
+#ifndef CLIENT_COMMON_DTYPE_H
+#define CLIENT_COMMON_DTYPE_H
 
 #include "client/include/knnd.h"
 

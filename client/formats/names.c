@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/column_names.h"
+#include "client/formats/column_names.h"
 
 #define LONGEST_WORD 63
 

@@ -123,7 +123,7 @@ const char *binning_check(const struct binning *binning, bool of_distances)
 static long double shorten(knnd_dtype type, double value)
 {
     char text[DECIMAL_SIZE + 1];
-    *decimal_brief(text, type, real_round(type, value)) = '\0';
+    *decimal_shortest(text, type, real_round(type, value)) = '\0';
     return strtold(text, NULL);
 }
 

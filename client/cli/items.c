@@ -40,8 +40,8 @@ static knnd_item item_around(const struct question *question, uint32_t column, i
 void items_attach(struct items *items, const struct question *question, const int64_t *values,
                   size_t rows, uint32_t columns, knnd_query *query)
 {
-    knnd_item *each = (void *)buffer_room(&items->items, rows * columns * sizeof *each);
-    uint64_t *starts = (void *)buffer_room(&items->starts, (rows + 1) * sizeof *starts);
+    knnd_item *each = (void *)buffer_reserve(&items->items, rows * columns * sizeof *each);
+    uint64_t *starts = (void *)buffer_reserve(&items->starts, (rows + 1) * sizeof *starts);
     for (size_t at = 0; at < rows * columns; at++)
         each[at] = item_around(question, (uint32_t)(at % columns), values[at]);
     for (size_t row = 0; row <= rows; row++)

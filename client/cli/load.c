@@ -17,7 +17,7 @@
 
 struct table *load_open_as(const char *path, struct table_options reading, knnd_dtype type)
 {
-    reading.hints.has_prose = dtype_is_textual(type) && reading.hints.columns != NULL;
+    reading.hints.is_free_text = dtype_is_textual(type) && reading.hints.columns != NULL;
     reading.as_lines = dtype_is_textual(type) && reading.hints.columns == NULL;
     struct hints of_tables = reading.hints;
     of_tables.encoding = NULL;
@@ -32,19 +32,19 @@ struct table *load_open_as(const char *path, struct table_options reading, knnd_
 }
 
 struct table *load_open(const struct options *options, const char *path,
-                        const struct purpose *purpose)
+                        const struct coordinate_spec *spec)
 {
     const struct table_options reading = {options->points_hints, .labels = options->id_column};
-    struct table *table = load_open_as(path, reading, purpose->type);
+    struct table *table = load_open_as(path, reading, spec->type);
     if (table == NULL)
         return NULL;
     /* The option is for the queries, so in another file a number proves nothing. */
     const char *radii = options->radius_column;
     if (radii != NULL)
-        coordinates_leave_out(table, options->self || same_file(path, options->file)
-                                         ? columns_find(table, radii)
-                                         : columns_find_name(table, radii));
-    if (coordinates_settle(table, purpose))
+        coordinates_exclude(table, options->self || same_file(path, options->file)
+                                       ? columns_find(table, radii)
+                                       : columns_find_name(table, radii));
+    if (coordinates_resolve(table, spec))
         return table;
     table_close(table);
     return NULL;
@@ -55,7 +55,7 @@ struct table_rows load_allocate(const struct table *table, size_t rows)
     return (struct table_rows){
         .points = allocate(rows, table_row_size(table)),
         .labels = table->label_column != NO_COLUMN ? allocate(rows, sizeof(int64_t)) : NULL,
-        .texts = dtype_is_textual(table->type) ? allocate(1, sizeof(struct texts)) : NULL,
+        .texts = dtype_is_textual(table->type) ? allocate(1, sizeof(struct text_rows)) : NULL,
     };
 }
 
@@ -64,14 +64,14 @@ void load_free(const struct table_rows *rows)
     free(rows->points);
     free(rows->labels);
     if (rows->texts != NULL)
-        texts_free(rows->texts);
+        text_rows_free(rows->texts);
     free(rows->texts);
 }
 
 static void set_names(knnd_upload *upload, const struct table *table)
 {
-    const char **names = allocate(table->taken.count, sizeof *names);
-    for (uint32_t j = 0; j < table->taken.count; j++)
+    const char **names = allocate(table->coords.count, sizeof *names);
+    for (uint32_t j = 0; j < table->coords.count; j++)
         names[j] = table_name(table, j);
     if (knnd_upload_set_columns(upload, names) != KNND_OK)
         out_of_memory();
@@ -80,11 +80,11 @@ static void set_names(knnd_upload *upload, const struct table *table)
 
 static bool set_box(knnd_upload *upload, const struct table *table, const struct periods *box)
 {
-    if (box->count != 1 && box->count != table->taken.count)
+    if (box->count != 1 && box->count != table->coords.count)
         return COMPLAIN("%s: the points have %u dimensions, but --box has %zu periods",
-                        table->input.name, table->taken.count, box->count);
-    double *periods = allocate(table->taken.count, sizeof *periods);
-    for (uint32_t j = 0; j < table->taken.count; j++)
+                        table->input.name, table->coords.count, box->count);
+    double *periods = allocate(table->coords.count, sizeof *periods);
+    for (uint32_t j = 0; j < table->coords.count; j++)
         periods[j] = box->values[j % box->count];
     if (knnd_upload_set_box(upload, periods) != KNND_OK)
         out_of_memory();
@@ -170,7 +170,7 @@ static knnd_call *start_append(knnd_upload *upload, struct table_rows part, size
 {
     if (part.texts == NULL)
         return knnd_start_append(upload, part.points, part.labels, rows);
-    return knnd_start_append_text(upload, part.texts->text.bytes, texts_starts(part.texts),
+    return knnd_start_append_text(upload, part.texts->text.bytes, text_rows_starts(part.texts),
                                   part.labels, rows);
 }
 
@@ -228,7 +228,7 @@ static void say_changes(const struct load *load, const struct round *commits)
             table->is_sphere
                 ? "; a latitude beyond ±90 is invalid, so check that longitude comes first"
                 : "");
-    table_say_withheld(table);
+    table_report_withheld(table);
     if (table->type == KNND_F32 && knnd_index_dtype(index) == KNND_F64 && !table->is_sphere)
         say("the index is f64, because the squares of some gaps may underflow f32");
 }
@@ -277,13 +277,13 @@ static bool commit(const struct load *load, struct round *commits)
 /* Commits only once every server has taken every row. Returns whether it came to that. */
 static bool upload(struct round *commits, const struct options *options)
 {
-    const struct purpose purpose = {
+    const struct coordinate_spec spec = {
         .type = options->dtype,
         .metric = options->metric,
-        .is_metric_unsaid = !options->has_metric && options->box.count == 0,
+        .is_default_metric = !options->has_metric && options->box.count == 0,
         .if_missing = options->skip_invalid ? NULL : SKIP_ADVICE,
     };
-    struct table *table = load_open(options, options->points, &purpose);
+    struct table *table = load_open(options, options->points, &spec);
     if (table == NULL) {
         explain_options(options);
         return false;
@@ -295,7 +295,7 @@ static bool upload(struct round *commits, const struct options *options)
     for (size_t i = 0; i < fleet->count && ok; i++) {
         load.uploads[i] =
             must(knnd_upload_new(fleet->servers[i].client, options->name, table->type,
-                                 dtype_is_textual(table->type) ? 1 : table->taken.count));
+                                 dtype_is_textual(table->type) ? 1 : table->coords.count));
         ok = prepare(load.uploads[i], options, table);
     }
     ok = ok && send_rows(&load) && commit(&load, commits);

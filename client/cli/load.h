@@ -3,7 +3,7 @@
 #define CLIENT_CLI_LOAD_H
 
 #include "client/cli/server.h"
-#include "client/formats/coordinates.h"
+#include "client/formats/table.h"
 
 #define SKIP_ADVICE "--skip-invalid leaves such rows out"
 
@@ -13,7 +13,7 @@ struct table *load_open_as(const char *path, struct table_options reading, knnd_
 
 /* Opens a file of the index's points as the options say. Returns NULL if it fails. */
 struct table *load_open(const struct options *options, const char *path,
-                        const struct purpose *purpose);
+                        const struct coordinate_spec *spec);
 
 /* Room for that many of such a table's rows. */
 struct table_rows load_allocate(const struct table *table, size_t rows);

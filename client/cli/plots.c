@@ -24,7 +24,7 @@ struct census {
     const knnd_index *index;
     char title[256];
     struct table names; /* of the index's columns, so that they are chosen as a file's are */
-    struct selection chosen;
+    struct column_list chosen;
     struct plot *plots;         /* of each of those */
     const struct bound **where; /* by column, or NULL */
     size_t bins;                /* of all plots */
@@ -57,9 +57,9 @@ static void name_columns(struct census *census)
 static bool choose_columns(struct census *census)
 {
     const struct bins *bins = &census->options->bins;
-    struct selection *chosen = &census->chosen;
+    struct column_list *chosen = &census->chosen;
     for (size_t i = 0; i < bins->column_count; i++) {
-        if (!columns_take(&census->names, bins->columns[i], chosen))
+        if (!columns_add_list(&census->names, bins->columns[i], chosen))
             return false;
     }
     for (uint32_t column = 0; bins->column_count == 0 && column < census->names.width; column++)
@@ -80,7 +80,7 @@ static bool add_bound(struct census *census, const struct bound *bound)
 {
     char *word = must(strndup(bound->text, bound->name_length));
     uint32_t column;
-    bool is_known = columns_demand(&census->names, word, &column);
+    bool is_known = columns_require(&census->names, word, &column);
     free(word);
     if (!is_known)
         return false;
@@ -172,16 +172,16 @@ static void write_plots(const struct census *census, FILE *file)
 {
     progress_clear();
     fputs("column,low,high,count\n", file);
-    struct kept cell = {0};
+    struct passthrough cell = {0};
     for (uint32_t i = 0; i < census->chosen.count; i++) {
-        kept_empty(&cell);
-        kept_add_text(&cell, name_of(census, census->chosen.columns[i]));
+        passthrough_clear(&cell);
+        passthrough_add_text(&cell, name_of(census, census->chosen.columns[i]));
         buffer_add(&cell.text, ",", 1);
         /* A kept cell starts with its comma. */
         histogram_write(file, cell.text.bytes + 1, &census->plots[i].edges,
                         census->plots[i].tallies);
     }
-    kept_free(&cell);
+    passthrough_free(&cell);
 }
 
 static void show_plots(const struct census *census)

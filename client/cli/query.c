@@ -29,8 +29,8 @@ static const struct {
 
 struct chunk {
     struct table_rows queries;
-    struct kept kept;
-    struct texts texts;
+    struct passthrough kept;
+    struct text_rows texts;
     struct items items;
     struct answers answers;
     knnd_call *call;
@@ -110,13 +110,13 @@ static void attach_rows(const struct stream *stream, struct chunk *chunk)
         knnd_query_set_own_rows(search->query, stream->asked, rows);
     else if (chunk->queries.texts != NULL)
         knnd_query_set_text(search->query, table->type, chunk->texts.text.bytes,
-                            texts_starts(&chunk->texts), rows);
+                            text_rows_starts(&chunk->texts), rows);
     else if (table->type == KNND_I64)
         items_attach(&chunk->items, search->question, chunk->queries.points, rows,
-                     table->taken.count, search->query);
+                     table->coords.count, search->query);
     else
         knnd_query_set_points(search->query, table->type, chunk->queries.points, rows,
-                              table->taken.count);
+                              table->coords.count);
 }
 
 static bool counts_incomplete(const struct search *search)
@@ -256,7 +256,7 @@ static void say_skipped(const struct stream *stream)
     if (missing > 0)
         say("skipped %" PRIu64 " %s with a missing coordinate", missing,
             missing == 1 ? "query" : "queries");
-    table_say_withheld(search->table);
+    table_report_withheld(search->table);
 }
 
 static bool answer_all(const struct server *server, struct search *search, struct results *results)
@@ -283,8 +283,8 @@ static bool answer_all(const struct server *server, struct search *search, struc
         say_skipped(&stream);
     for (size_t i = 0; i < RING; i++) {
         knnd_call_free(stream.ring[i].call);
-        kept_free(&stream.ring[i].kept);
-        texts_free(&stream.ring[i].texts);
+        passthrough_free(&stream.ring[i].kept);
+        text_rows_free(&stream.ring[i].texts);
         items_free(&stream.ring[i].items);
     }
     free(block);

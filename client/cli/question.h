@@ -4,7 +4,7 @@
 
 #include "client/cli/bins.h"
 #include "client/cli/values.h"
-#include "client/formats/kept.h"
+#include "client/formats/passthrough.h"
 
 enum kind {
     NEAREST,
@@ -52,7 +52,7 @@ struct answers {
     uint32_t *counts;
     uint32_t *scores, *edits;
     bool *exact;
-    struct kept *kept; /* columns of the queries, or NULL */
+    struct passthrough *kept; /* columns of the queries, or NULL */
 };
 
 /* The bytes that they take, for an index of that type: a multiple of 8. */

@@ -109,7 +109,8 @@ bool results_write(struct results *results, const struct answers *answers)
     return flush_all(results);
 }
 
-bool results_write_lists(struct results *results, const knnd_lists *lists, const struct kept *kept)
+bool results_write_lists(struct results *results, const knnd_lists *lists,
+                         const struct passthrough *kept)
 {
     if (resume_csv(results))
         sheet_write_lists(&results->sheet, lists, kept, results->rows);

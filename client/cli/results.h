@@ -35,7 +35,8 @@ bool results_expect(struct results *results, const struct search *search);
 bool results_write(struct results *results, const struct answers *answers);
 
 /* Lists come first, piece by piece, and then their rows go to results_write() like any others. */
-bool results_write_lists(struct results *results, const knnd_lists *lists, const struct kept *kept);
+bool results_write_lists(struct results *results, const knnd_lists *lists,
+                         const struct passthrough *kept);
 
 bool results_publish(struct results *results);
 void results_close(struct results *results);

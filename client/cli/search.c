@@ -14,11 +14,12 @@ static bool leave_out_ids(struct table *table, const struct options *options, ui
         return true;
     /* If the option is for the points' file, the queries may have no ids; and then a number counts
      * only if they have a column to spare. */
-    uint32_t column = table->taken.count > dimensions ? columns_find(table, word)
-                                                      : columns_find_name(table, word);
-    if (options->points == NULL && options->verify == NULL && !columns_demand(table, word, &column))
+    uint32_t column = table->coords.count > dimensions ? columns_find(table, word)
+                                                       : columns_find_name(table, word);
+    if (options->points == NULL && options->verify == NULL &&
+        !columns_require(table, word, &column))
         return false;
-    coordinates_leave_out(table, column);
+    coordinates_exclude(table, column);
     return true;
 }
 
@@ -35,7 +36,7 @@ static bool settle_for(struct table *table, const knnd_index *index, const struc
     const char **names = allocate(dimensions, sizeof *names);
     for (uint32_t j = 0; j < dimensions; j++)
         names[j] = knnd_index_column(index, j);
-    const struct purpose purpose = {
+    const struct coordinate_spec spec = {
         .type = knnd_index_metric(index) == KNND_MATCH ? knnd_index_dtype(index) : 0,
         .metric = knnd_index_metric(index),
         .if_missing = advice_if_missing(options),
@@ -44,7 +45,7 @@ static bool settle_for(struct table *table, const knnd_index *index, const struc
         .unit = knnd_index_coordinate_unit(index),
         .distance_unit = unit_name(options->question.unit),
     };
-    bool ok = coordinates_settle(table, &purpose);
+    bool ok = coordinates_resolve(table, &spec);
     free(names);
     return ok;
 }
@@ -53,7 +54,7 @@ static const char *advice_for(const struct table *table, uint32_t dimensions)
 {
     if (table->width == 1 && table->rows == dimensions)
         return "save one query as a row, by reshape(1, -1)";
-    if (table->guessed && table->taken.count == dimensions + 1)
+    if (table->guessed && table->coords.count == dimensions + 1)
         return "--columns chooses them, and --id-column leaves out a column of ids";
     return "--columns chooses them";
 }
@@ -63,9 +64,9 @@ static bool fit_table(struct table *table, const knnd_index *index, const struct
     uint32_t dimensions = knnd_index_dimensions(index);
     if (!leave_out_ids(table, options, dimensions) || !settle_for(table, index, options))
         return false;
-    return table->taken.count == dimensions || dtype_is_textual(table->type) ||
+    return table->coords.count == dimensions || dtype_is_textual(table->type) ||
            COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",
-                    table->input.name, table->taken.count, knnd_index_name(index), dimensions,
+                    table->input.name, table->coords.count, knnd_index_name(index), dimensions,
                     advice_for(table, dimensions));
 }
 

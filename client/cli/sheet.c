@@ -35,7 +35,7 @@ static bool is_ours(const char *name, enum kind kind)
 
 static void add_kept_names(struct buffer *heading, const struct table *table, enum kind kind)
 {
-    struct kept names = {0};
+    struct passthrough names = {0};
     for (uint32_t i = 0; i < table->kept.count; i++) {
         uint32_t column = table->kept.columns[i];
         const char *name = table->columns[column].name;
@@ -46,10 +46,10 @@ static void add_kept_names(struct buffer *heading, const struct table *table, en
             snprintf(made, sizeof made, "query_%s", name);
         else
             *made = '\0';
-        kept_add_text(&names, *made != '\0' ? made : name);
+        passthrough_add_text(&names, *made != '\0' ? made : name);
     }
     buffer_add(heading, names.text.bytes, names.text.size);
-    kept_free(&names);
+    passthrough_free(&names);
 }
 
 void sheet_open(struct sheet *sheet, FILE *file, const struct search *search)
@@ -81,18 +81,18 @@ struct frame {
     size_t kept_size;
 };
 
-static struct frame frame_of(uint64_t query, const struct kept *kept, uint64_t first_row)
+static struct frame frame_of(uint64_t query, const struct passthrough *kept, uint64_t first_row)
 {
     struct frame frame = {.kept = ""};
     frame.query_size = (size_t)(decimal_unsigned(frame.query, query) - frame.query);
     if (kept != NULL)
-        frame.kept = kept_row(kept, query - first_row, &frame.kept_size);
+        frame.kept = passthrough_row(kept, query - first_row, &frame.kept_size);
     return frame;
 }
 
 static char *start_line(struct sheet *sheet, const struct frame *frame)
 {
-    char *line = buffer_room(&sheet->text, LINE_SIZE + frame->kept_size);
+    char *line = buffer_reserve(&sheet->text, LINE_SIZE + frame->kept_size);
     memcpy(line, frame->query, sizeof frame->query); /* a fixed size is quicker */
     return line + frame->query_size;
 }
@@ -120,7 +120,7 @@ static char *add_distance(const struct sheet *sheet, char *end, const void *dist
 
 /* Each row's neighbours start `stride` after the last's; or with 0, where those end. */
 static void add_neighbours(struct sheet *sheet, const knnd_lists *lists, size_t stride,
-                           const struct kept *kept, uint64_t first_row)
+                           const struct passthrough *kept, uint64_t first_row)
 {
     for (size_t row = 0, start = 0; row < lists->rows; row++) {
         const struct frame frame = frame_of(lists->first_row + row, kept, first_row);
@@ -178,7 +178,7 @@ void sheet_write(struct sheet *sheet, const struct answers *answers, uint64_t fi
     flush(sheet);
 }
 
-void sheet_write_lists(struct sheet *sheet, const knnd_lists *lists, const struct kept *kept,
+void sheet_write_lists(struct sheet *sheet, const knnd_lists *lists, const struct passthrough *kept,
                        uint64_t first_row)
 {
     add_neighbours(sheet, lists, 0, kept, first_row);

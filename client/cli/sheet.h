@@ -24,7 +24,7 @@ void sheet_close(struct sheet *sheet);
 void sheet_write(struct sheet *sheet, const struct answers *answers, uint64_t first_row);
 
 /* `kept`, which may be NULL, has the queries from `first_row` on. */
-void sheet_write_lists(struct sheet *sheet, const knnd_lists *lists, const struct kept *kept,
+void sheet_write_lists(struct sheet *sheet, const knnd_lists *lists, const struct passthrough *kept,
                        uint64_t first_row);
 
 #endif

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/formats/recognise.h"
+#include "client/formats/table.h"
 #include "client/include/knnd.h"
 #include "proto/address.h"
 
@@ -122,7 +122,7 @@ const char *unit_value(const char *text, void *field)
 const char *format_value(const char *text, void *field)
 {
     *(const char **)field = text;
-    return recognise_extension(text)
+    return format_is_extension(text)
                ? NULL
                : "expected csv, xyz, fvecs, ivecs, bvecs, fbin, ibin, u8bin or i8bin";
 }
@@ -179,7 +179,7 @@ static uint64_t take_line_number(const char **text)
 /* Adds to those of any earlier such option. */
 const char *lines_value(const char *text, void *field)
 {
-    for (struct lines *lines = field; lines->count < MAX_SPANS; text++) {
+    for (struct line_ranges *lines = field; lines->count < MAX_LINE_RANGES; text++) {
         uint64_t first = take_line_number(&text), last = first;
         if (*text == '-') {
             text++;
@@ -187,8 +187,8 @@ const char *lines_value(const char *text, void *field)
         }
         if (first == 0 || last < first || (*text != ',' && *text != '\0'))
             return "expected lines from 1, as in 1-3,7";
-        lines->spans[lines->count].first = first;
-        lines->spans[lines->count++].last = last;
+        lines->ranges[lines->count].first = first;
+        lines->ranges[lines->count++].last = last;
         if (*text == '\0')
             return NULL;
     }

@@ -40,7 +40,7 @@ value_parser box_value;                                 /* struct periods */
 value_parser tolerances_value, weights_value;           /* struct amounts */
 value_parser format_value, encoding_value;              /* const char * */
 value_parser delimiter_value, decimal_value;            /* char */
-value_parser lines_value;                               /* struct lines */
+value_parser lines_value;                               /* struct line_ranges */
 
 /* As --unit takes it. */
 const char *unit_name(knnd_unit unit);

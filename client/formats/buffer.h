@@ -15,7 +15,7 @@ struct buffer {
 };
 
 /* Returns its end, where there is then room for that many more and a NUL. */
-static inline char *buffer_room(struct buffer *buffer, size_t more)
+static inline char *buffer_reserve(struct buffer *buffer, size_t more)
 {
     if (buffer->bytes == NULL || buffer->size + more >= buffer->capacity) {
         buffer->capacity = 2 * (buffer->size + more) + 64;
@@ -27,7 +27,7 @@ static inline char *buffer_room(struct buffer *buffer, size_t more)
 /* Leaves a NUL after them. */
 static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t size)
 {
-    *(char *)mempcpy(buffer_room(buffer, size), bytes, size) = '\0';
+    *(char *)mempcpy(buffer_reserve(buffer, size), bytes, size) = '\0';
     buffer->size += size;
 }
 

@@ -63,7 +63,7 @@ uint32_t columns_find(const struct table *table, const char *word)
     return number < table->width ? (uint32_t)number : NO_COLUMN;
 }
 
-bool columns_demand(const struct table *table, const char *word, uint32_t *column)
+bool columns_require(const struct table *table, const char *word, uint32_t *column)
 {
     *column = columns_find(table, word);
     if (*column == TWICE)
@@ -81,20 +81,20 @@ bool columns_demand(const struct table *table, const char *word, uint32_t *colum
                     all.text, is_undecoded ? "; its header " NOT_UTF8 : "");
 }
 
-void columns_add(struct selection *selection, uint32_t column)
+void columns_add(struct column_list *selection, uint32_t column)
 {
     selection->columns = grow_array(selection->columns, selection->count, sizeof column);
     selection->columns[selection->count++] = column;
 }
 
-bool columns_replace_if(bool condition, struct selection *old, const struct selection *new)
+bool columns_replace_if(bool condition, struct column_list *old, const struct column_list *new)
 {
     free(condition ? old->columns : new->columns);
     *old = condition ? *new : *old;
     return condition;
 }
 
-bool *columns_mark(const struct table *table, const struct selection *selection)
+bool *columns_mark(const struct table *table, const struct column_list *selection)
 {
     bool *marks = allocate(table->width, sizeof *marks);
     for (uint32_t i = 0; i < selection->count; i++)
@@ -103,7 +103,7 @@ bool *columns_mark(const struct table *table, const struct selection *selection)
 }
 
 /* The name of an array stands for name[0], name[1] and so on. */
-static bool take_array(const struct table *table, const char *word, struct selection *selection)
+static bool take_array(const struct table *table, const char *word, struct column_list *selection)
 {
     size_t length = strlen(word), before = selection->count;
     for (uint32_t column = 0; column < table->width; column++) {
@@ -123,7 +123,7 @@ char *columns_next_word(char **list)
     return text;
 }
 
-bool columns_take(const struct table *table, const char *list, struct selection *selection)
+bool columns_add_list(const struct table *table, const char *list, struct column_list *selection)
 {
     char *words = must(strdup(list)), *rest = words;
     bool ok = true;
@@ -132,7 +132,7 @@ bool columns_take(const struct table *table, const char *list, struct selection 
         uint32_t column;
         if (columns_find(table, word) == NO_COLUMN && take_array(table, word, selection))
             continue;
-        if ((ok = columns_demand(table, word, &column)))
+        if ((ok = columns_require(table, word, &column)))
             columns_add(selection, column);
     }
     free(words);
@@ -175,24 +175,24 @@ static void take_numbers(struct table *table)
         struct column *each = &table->columns[column];
         each->is_left_out = column == table->label_column || column == table->radius_column;
         if (each->content == CONTENT_NUMBERS && !each->is_left_out && !each->is_component)
-            columns_add(&table->taken, column);
+            columns_add(&table->coords, column);
     }
 }
 
 /* Replaces each column of vectors by their components. */
 static void take_components(struct table *table)
 {
-    const struct selection cells = table->taken;
-    table->taken = (struct selection){0};
+    const struct column_list cells = table->coords;
+    table->coords = (struct column_list){0};
     for (uint32_t j = 0; j < cells.count; j++) {
-        uint32_t cell = cells.columns[j], before = table->taken.count;
+        uint32_t cell = cells.columns[j], before = table->coords.count;
         bool has_vectors = table->columns[cell].content == CONTENT_VECTORS;
         for (uint32_t column = cell + 1; has_vectors && column < table->width; column++) {
             if (columns_cell_of(table, column) == cell)
-                columns_add(&table->taken, column);
+                columns_add(&table->coords, column);
         }
-        if (table->taken.count == before)
-            columns_add(&table->taken, cell);
+        if (table->coords.count == before)
+            columns_add(&table->coords, cell);
     }
     free(cells.columns);
 }
@@ -209,12 +209,12 @@ static bool check_readable(const struct table *table, uint32_t column)
 
 static bool take_one(const struct table *table, const char *word, uint32_t *column)
 {
-    return word == NULL || (columns_demand(table, word, column) && check_readable(table, *column));
+    return word == NULL || (columns_require(table, word, column) && check_readable(table, *column));
 }
 
-static bool take_list(const struct table *table, const char *list, struct selection *selection)
+static bool take_list(const struct table *table, const char *list, struct column_list *selection)
 {
-    bool ok = columns_take(table, list, selection);
+    bool ok = columns_add_list(table, list, selection);
     for (uint32_t i = 0; ok && i < selection->count; i++)
         ok = check_readable(table, selection->columns[i]);
     return ok;
@@ -224,15 +224,15 @@ static bool take_coordinates(struct table *table, const struct hints *hints)
 {
     const char *list = hints->columns;
     table->guessed = list == NULL;
-    if (list == NULL || (strcmp(list, "all") == 0 && !hints->has_prose &&
+    if (list == NULL || (strcmp(list, "all") == 0 && !hints->is_free_text &&
                          columns_find_name(table, list) == NO_COLUMN)) {
         take_numbers(table);
         if (!table->guessed)
             columns_note_empty(table);
-        return table->guessed || table->taken.count > 0 ||
+        return table->guessed || table->coords.count > 0 ||
                COMPLAIN("%s: it has no column of numbers", table->input.name);
     }
-    if (!take_list(table, list, &table->taken))
+    if (!take_list(table, list, &table->coords))
         return false;
     take_components(table);
     /* One name for a sphere's two columns does not tell their order. */

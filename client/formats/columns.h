@@ -15,23 +15,23 @@ uint32_t columns_find_name(const struct table *table, const char *name);
 uint32_t columns_find(const struct table *table, const char *word);
 
 /* The same, but says so if there is no such column. */
-bool columns_demand(const struct table *table, const char *word, uint32_t *column);
+bool columns_require(const struct table *table, const char *word, uint32_t *column);
 
 /* Cuts the first name off a list, as strsep() does, and trims it. */
 char *columns_next_word(char **list);
 
 /* Adds those of a list, joined by commas, in which an array's name stands for all of it. */
-bool columns_take(const struct table *table, const char *list, struct selection *selection);
-void columns_add(struct selection *selection, uint32_t column);
+bool columns_add_list(const struct table *table, const char *list, struct column_list *selection);
+void columns_add(struct column_list *selection, uint32_t column);
 
 /* Frees whichever selection is not kept, and returns the condition. */
-bool columns_replace_if(bool condition, struct selection *old, const struct selection *new);
+bool columns_replace_if(bool condition, struct column_list *old, const struct column_list *new);
 
 /* For a table that gives all its numbers: makes any in a column that seemed empty an error. */
 void columns_note_empty(struct table *table);
 
 /* [column]: whether it is among them. To free(). */
-bool *columns_mark(const struct table *table, const struct selection *selection);
+bool *columns_mark(const struct table *table, const struct column_list *selection);
 
 /* The column of the file that holds it. */
 static inline uint32_t columns_cell_of(const struct table *table, uint32_t column)

@@ -1,4 +1,4 @@
-#include "client/formats/coordinates.h"
+#include "client/formats/table.h"
 
 #include "client/formats/columns.h"
 #include "client/formats/encoding.h"
@@ -7,12 +7,12 @@
 #include "client/formats/roles.h"
 #include "client/formats/units.h"
 
-void coordinates_leave_out(struct table *table, uint32_t column)
+void coordinates_exclude(struct table *table, uint32_t column)
 {
     if (column >= table->width || !table->guessed)
         return;
     table->columns[column].is_left_out = true;
-    struct selection *taken = &table->taken;
+    struct column_list *taken = &table->coords;
     uint32_t count = 0;
     for (uint32_t j = 0; j < taken->count; j++) {
         if (taken->columns[j] != column)
@@ -23,10 +23,10 @@ void coordinates_leave_out(struct table *table, uint32_t column)
 
 /* ---- Angles ---- */
 
-static bool check_metric(const struct table *table, const struct purpose *purpose,
-                         const struct selection *among)
+static bool check_metric(const struct table *table, const struct coordinate_spec *spec,
+                         const struct column_list *among)
 {
-    return !purpose->is_metric_unsaid || !roles_have_angles(table, among) ||
+    return !spec->is_default_metric || !roles_have_angles(table, among) ||
            COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
                     "sky or the Earth, or --metric euclidean to take its coordinates as flat",
                     table->input.name);
@@ -35,8 +35,8 @@ static bool check_metric(const struct table *table, const struct purpose *purpos
 /* The next column may have the rest of an angle: its minutes, or its hemisphere. */
 static bool check_whole_angles(const struct table *table)
 {
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        uint32_t column = table->taken.columns[j];
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
         const struct column *each = &table->columns[column], *next = each + 1;
         enum role role = each->meaning.role;
         if (role_is_angle(role) && each->content == CONTENT_NUMBERS && column + 1 < table->width &&
@@ -48,13 +48,13 @@ static bool check_whole_angles(const struct table *table)
     return true;
 }
 
-static bool check_frame(const struct table *table, const struct purpose *purpose)
+static bool check_frame(const struct table *table, const struct coordinate_spec *spec)
 {
-    enum sky_frame frame = namesakes_frame(purpose);
-    if (frame == FRAMES || table->taken.count < 2)
+    enum sky_frame frame = namesakes_frame(spec);
+    if (frame == FRAMES || table->coords.count < 2)
         return true;
-    const struct meaning *first = &table->columns[table->taken.columns[0]].meaning;
-    const struct meaning *second = &table->columns[table->taken.columns[1]].meaning;
+    const struct meaning *first = &table->columns[table->coords.columns[0]].meaning;
+    const struct meaning *second = &table->columns[table->coords.columns[1]].meaning;
     if (!role_is_angle(first->role) || !role_is_angle(second->role) || first->frame == frame)
         return true;
     say("%s: column '%s' seems to be of another frame than the index's%s", table->input.name,
@@ -64,7 +64,7 @@ static bool check_frame(const struct table *table, const struct purpose *purpose
 
 static bool is_named_as(const struct table *table, uint32_t dimension, enum role role)
 {
-    const struct meaning *meaning = &table->columns[table->taken.columns[dimension]].meaning;
+    const struct meaning *meaning = &table->columns[table->coords.columns[dimension]].meaning;
     return meaning->role == role || meaning->role == role_counterpart(role);
 }
 
@@ -72,15 +72,15 @@ static bool is_named_as(const struct table *table, uint32_t dimension, enum role
 static bool order_angles(struct table *table)
 {
     struct listing taken = {0};
-    for (uint32_t j = 0; j < table->taken.count; j++)
-        columns_list(&taken, table, table->taken.columns[j]);
-    if (table->taken.count != 2)
+    for (uint32_t j = 0; j < table->coords.count; j++)
+        columns_list(&taken, table, table->coords.columns[j]);
+    if (table->coords.count != 2)
         return COMPLAIN(
             "%s: a sphere takes longitude and latitude, and columns %s are not just one "
             "such pair; choose those two by --columns",
             table->input.name, taken.text);
     if (is_named_as(table, 0, LATITUDE) && is_named_as(table, 1, LONGITUDE)) {
-        uint32_t *columns = table->taken.columns, latitude = columns[0];
+        uint32_t *columns = table->coords.columns, latitude = columns[0];
         columns[0] = columns[1];
         columns[1] = latitude;
         say("%s: taking '%s' as the longitude", table->input.name,
@@ -89,83 +89,82 @@ static bool order_angles(struct table *table)
     if (is_named_as(table, 0, LONGITUDE) && is_named_as(table, 1, LATITUDE))
         table->order.is_in_doubt = false;
     for (uint32_t j = 0; j < 2; j++) {
-        const struct meaning *meaning = &table->columns[table->taken.columns[j]].meaning;
+        const struct meaning *meaning = &table->columns[table->coords.columns[j]].meaning;
         if (meaning->role == (j == 0 ? LATITUDE : LONGITUDE) && !meaning->is_vague)
             return COMPLAIN("%s: column '%s' is out of place, as longitude comes first; --columns "
                             "gives their order",
-                            table->input.name, columns_title(table, table->taken.columns[j]).text);
+                            table->input.name, columns_title(table, table->coords.columns[j]).text);
     }
     return true;
 }
 
-static bool check_angles(struct table *table, const struct purpose *purpose)
+static bool check_angles(struct table *table, const struct coordinate_spec *spec)
 {
-    return check_metric(table, purpose, &table->taken) &&
+    return check_metric(table, spec, &table->coords) &&
            (!table->guessed || check_whole_angles(table)) &&
-           (!table->is_sphere || order_angles(table)) && check_frame(table, purpose);
+           (!table->is_sphere || order_angles(table)) && check_frame(table, spec);
 }
 
 /* ---- Guessing ---- */
 
-static bool check_metric_of_all(const struct table *table, const struct purpose *purpose)
+static bool check_metric_of_all(const struct table *table, const struct coordinate_spec *spec)
 {
-    struct selection all = {0};
+    struct column_list all = {0};
     for (uint32_t column = 0; !table->is_cloud && column < table->width; column++) {
         if (!table->columns[column].is_left_out)
             columns_add(&all, column);
     }
-    bool ok = check_metric(table, purpose, &all);
+    bool ok = check_metric(table, spec, &all);
     free(all.columns);
     return ok;
 }
 
 /* Rows to match have no position, and the ids of other tables are categories. Beside coordinates,
  * words are a name; beside values to match, they are as likely a category. */
-static bool take_values(struct table *table, const struct purpose *purpose)
+static bool take_values(struct table *table, const struct coordinate_spec *spec)
 {
     struct listing words = {0};
     for (uint32_t column = 0; column < table->width; column++) {
         const struct column *each = &table->columns[column];
         bool is_unnamed = each->name != NULL && *each->name == '\0';
         if (each->meaning.is_own_identifier || each->is_component)
-            coordinates_leave_out(table, column);
+            coordinates_exclude(table, column);
         else if (each->content != CONTENT_NUMBERS && each->content != CONTENT_NOTHING &&
                  each->content != CONTENT_OPAQUE && !each->is_left_out && !is_unnamed)
             columns_list(&words, table, column);
     }
-    position_leave_out_kept(table, purpose->dimensions);
+    position_leave_out_kept(table, spec->dimensions);
     columns_note_empty(table);
-    return words.length == 0 || purpose->dimensions > 0 ||
+    return words.length == 0 || spec->dimensions > 0 ||
            COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
                     "categories integer codes, or choose by --columns",
                     table->input.name, words.text);
 }
 
-static bool guess(struct table *table, const struct purpose *purpose)
+static bool guess(struct table *table, const struct coordinate_spec *spec)
 {
-    if (namesakes_take(table, purpose))
+    if (namesakes_take(table, spec))
         return true;
-    if (purpose->type == KNND_I64
-            ? !take_values(table, purpose)
-            : !check_metric_of_all(table, purpose) || !position_take(table, purpose))
+    if (spec->type == KNND_I64 ? !take_values(table, spec)
+                               : !check_metric_of_all(table, spec) || !position_take(table, spec))
         return false;
     /* By itself, a header does not tell names from numbers; nor does it matter. */
-    if (table->rows == 0 && purpose->dimensions > 0 && table->taken.count > purpose->dimensions) {
-        table->taken.count = purpose->dimensions;
+    if (table->rows == 0 && spec->dimensions > 0 && table->coords.count > spec->dimensions) {
+        table->coords.count = spec->dimensions;
         return true;
     }
-    if (table->taken.count == 0)
+    if (table->coords.count == 0)
         return COMPLAIN("%s: found no column of numbers to take as coordinates, other than any "
                         "identifiers; --columns chooses some, and lines of text need knn load "
                         "--dtype text, and then knn match",
                         table->input.name);
-    return namesakes_check_places(table, purpose);
+    return namesakes_check_places(table, spec);
 }
 
 /* ---- Settling ---- */
 
 /* An index keeps the names of its columns, and results have those of the kept ones. */
-static bool check_names(const struct table *table, const struct selection *selection)
+static bool check_names(const struct table *table, const struct column_list *selection)
 {
     for (uint32_t i = 0; i < selection->count; i++) {
         const struct column *column = &table->columns[selection->columns[i]];
@@ -183,13 +182,13 @@ static const char *heading(const struct listing *list, const char *words)
 
 static void announce(const struct table *table, bool is_sphere)
 {
-    bool is_plain = table->taken.count == table->width && table->columns[0].name == NULL;
+    bool is_plain = table->coords.count == table->width && table->columns[0].name == NULL;
     if (is_plain && !table->is_text && !is_sphere)
         return;
     struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
-    bool *is_taken = columns_mark(table, &table->taken);
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        uint32_t column = table->taken.columns[j];
+    bool *is_taken = columns_mark(table, &table->coords);
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
         columns_list(&taken, table, column);
         is_taken[columns_cell_of(table, column)] = true;
     }
@@ -207,30 +206,30 @@ static void announce(const struct table *table, bool is_sphere)
 
 static knnd_dtype type_of(const struct table *table)
 {
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        if (!table->columns[table->taken.columns[j]].is_narrow)
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        if (!table->columns[table->coords.columns[j]].is_narrow)
             return KNND_F64;
     }
     return table->is_scaled ? KNND_F64 : KNND_F32;
 }
 
-bool coordinates_settle(struct table *table, const struct purpose *purpose)
+bool coordinates_resolve(struct table *table, const struct coordinate_spec *spec)
 {
     if (table->width == 0) {
-        table->taken.count = purpose->dimensions;
-        table->type = purpose->type != 0 ? purpose->type : KNND_F64;
+        table->coords.count = spec->dimensions;
+        table->type = spec->type != 0 ? spec->type : KNND_F64;
         return true;
     }
-    table->is_sphere = purpose->metric == KNND_SPHERE;
-    bool are_points = purpose->type == 0 || dtype_is_real(purpose->type);
-    if ((table->guessed && !guess(table, purpose)) || !check_names(table, &table->kept) ||
-        (!dtype_is_textual(purpose->type) && !check_names(table, &table->taken)))
+    table->is_sphere = spec->metric == KNND_SPHERE;
+    bool are_points = spec->type == 0 || dtype_is_real(spec->type);
+    if ((table->guessed && !guess(table, spec)) || !check_names(table, &table->kept) ||
+        (!dtype_is_textual(spec->type) && !check_names(table, &table->coords)))
         return false;
-    if (are_points && !(check_angles(table, purpose) && units_settle(table, purpose)))
+    if (are_points && !(check_angles(table, spec) && units_settle(table, spec)))
         return false;
     if (table->guessed)
         announce(table, table->is_sphere);
-    table->if_missing = purpose->if_missing;
-    table->type = purpose->type != 0 ? purpose->type : type_of(table);
+    table->if_missing = spec->if_missing;
+    table->type = spec->type != 0 ? spec->type : type_of(table);
     return true;
 }

@@ -119,7 +119,7 @@ char *decimal_real(char *text, knnd_dtype type, double value)
     return write_real(text, value, type == KNND_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG);
 }
 
-char *decimal_brief(char *text, knnd_dtype type, double value)
+char *decimal_shortest(char *text, knnd_dtype type, double value)
 {
     bool narrow = type == KNND_F32;
     int most = narrow ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;

@@ -15,7 +15,7 @@ char *decimal_signed(char *text, int64_t value);
 char *decimal_real(char *text, knnd_dtype type, double value);
 
 /* With no more than this value needs, so that 17.1 stays so. It takes longer. */
-char *decimal_brief(char *text, knnd_dtype type, double value);
+char *decimal_shortest(char *text, knnd_dtype type, double value);
 
 /* As strtod(), with that decimal mark, but only for up to 19 digits and a modest exponent. Returns
  * where the number ends, or NULL if it is not such a one. */

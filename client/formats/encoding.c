@@ -24,7 +24,7 @@ bool encoding_convert(const char *name, struct buffer *text)
         return false;
     size_t left = text->size, room = 4 * left + LONGEST_CHARACTER;
     struct buffer converted = {0};
-    char *from = text->bytes, *to = buffer_room(&converted, room);
+    char *from = text->bytes, *to = buffer_reserve(&converted, room);
     bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1 &&
               iconv(converter, NULL, NULL, &to, &room) != (size_t)-1;
     iconv_close(converter);

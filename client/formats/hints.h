@@ -15,14 +15,14 @@ enum header {
 /* As a delimiter: any run of spaces and tabs. */
 #define BLANKS ' '
 
-#define MAX_SPANS 32
+#define MAX_LINE_RANGES 32
 
 /* Numbered from 1. Each span includes its last. */
-struct lines {
+struct line_ranges {
     size_t count;
     struct {
         uint64_t first, last;
-    } spans[MAX_SPANS];
+    } ranges[MAX_LINE_RANGES];
 };
 
 struct hints {
@@ -33,13 +33,13 @@ struct hints {
     const char *encoding; /* as iconv names it */
 
     /* Of text. */
-    struct lines ignored;
+    struct line_ranges ignored;
     enum header header;
     char delimiter, decimal;
     bool no_quotes, no_comments; /* their marks are ordinary text */
     bool comments;               /* a line that starts with the mark is never a row */
     bool count_empty_rows;
-    bool has_prose; /* its cells are wanted as text, so they tell nothing of its layout */
+    bool is_free_text; /* its cells are wanted as text, so they tell nothing of its layout */
 
     bool allow_rounding; /* of integers that float64 does not hold */
 };

@@ -41,7 +41,7 @@ formats = declare_dependency(
     'gzip.c',
     'hints.c',
     'input.c',
-    'kept.c',
+    'passthrough.c',
     'label.c',
     'names.c',
     'namesakes.c',

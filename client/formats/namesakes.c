@@ -7,31 +7,30 @@
 #include "client/formats/roles.h"
 
 /* A name may be of a WKT point's axis, which only its cells showed. */
-static struct meaning meaning_in_index(const struct purpose *purpose, uint32_t dimension)
+static struct meaning meaning_in_index(const struct coordinate_spec *spec, uint32_t dimension)
 {
-    const char *name = purpose->names != NULL ? purpose->names[dimension] : NULL;
+    const char *name = spec->names != NULL ? spec->names[dimension] : NULL;
     const char *axis = name != NULL ? strrchr(name, '.') : NULL;
     const struct meaning meaning = names_interpret(name);
     return meaning.role == NO_ROLE && axis != NULL ? names_interpret(axis) : meaning;
 }
 
-enum sky_frame namesakes_frame(const struct purpose *purpose)
+enum sky_frame namesakes_frame(const struct coordinate_spec *spec)
 {
-    if (purpose->dimensions < 2)
+    if (spec->dimensions < 2)
         return FRAMES;
-    const struct meaning first = meaning_in_index(purpose, 0),
-                         second = meaning_in_index(purpose, 1);
+    const struct meaning first = meaning_in_index(spec, 0), second = meaning_in_index(spec, 1);
     return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : FRAMES;
 }
 
 /* By its name, or else on a flat metric by its role. Beyond the width if there is none. */
-static uint32_t find_namesake(const struct table *table, const struct purpose *purpose,
+static uint32_t find_namesake(const struct table *table, const struct coordinate_spec *spec,
                               uint32_t dimension)
 {
-    uint32_t column = columns_find_name(table, purpose->names[dimension]);
-    if (column != NO_COLUMN || purpose->metric == KNND_SPHERE)
+    uint32_t column = columns_find_name(table, spec->names[dimension]);
+    if (column != NO_COLUMN || spec->metric == KNND_SPHERE)
         return column;
-    const struct meaning meaning = meaning_in_index(purpose, dimension);
+    const struct meaning meaning = meaning_in_index(spec, dimension);
     if (meaning.role == NO_ROLE || (meaning.is_vague && role_is_angle(meaning.role)))
         return NO_COLUMN;
     struct best best = roles_find(table, meaning.role, meaning.frame, false);
@@ -41,7 +40,7 @@ static uint32_t find_namesake(const struct table *table, const struct purpose *p
 }
 
 /* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
-static bool cuts_a_vector(const struct table *table, const struct selection *found)
+static bool cuts_a_vector(const struct table *table, const struct column_list *found)
 {
     const char *first = table->columns[found->columns[0]].name;
     size_t stem = strlen(first) - MIN(strlen(first), strlen("[0]"));
@@ -51,12 +50,12 @@ static bool cuts_a_vector(const struct table *table, const struct selection *fou
     return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
 }
 
-bool namesakes_take(struct table *table, const struct purpose *purpose)
+bool namesakes_take(struct table *table, const struct coordinate_spec *spec)
 {
-    struct selection found = {0};
+    struct column_list found = {0};
     bool *is_found = columns_mark(table, &found);
-    while (purpose->names != NULL && found.count < purpose->dimensions) {
-        uint32_t column = find_namesake(table, purpose, found.count);
+    while (spec->names != NULL && found.count < spec->dimensions) {
+        uint32_t column = find_namesake(table, spec, found.count);
         if (column >= table->width || is_found[column] || table->columns[column].is_left_out ||
             table->columns[column].content == CONTENT_OPAQUE)
             break;
@@ -64,20 +63,20 @@ bool namesakes_take(struct table *table, const struct purpose *purpose)
         columns_add(&found, column);
     }
     free(is_found);
-    bool has_all = found.count > 0 && found.count == purpose->dimensions;
-    return columns_replace_if(has_all && !cuts_a_vector(table, &found), &table->taken, &found);
+    bool has_all = found.count > 0 && found.count == spec->dimensions;
+    return columns_replace_if(has_all && !cuts_a_vector(table, &found), &table->coords, &found);
 }
 
-bool namesakes_check_places(const struct table *table, const struct purpose *purpose)
+bool namesakes_check_places(const struct table *table, const struct coordinate_spec *spec)
 {
-    if (purpose->names == NULL || table->taken.count != purpose->dimensions)
+    if (spec->names == NULL || table->coords.count != spec->dimensions)
         return true;
     const char *misplaced = NULL, *absent = NULL;
-    for (uint32_t j = purpose->dimensions; j-- > 0;) {
-        uint32_t column = find_namesake(table, purpose, j);
+    for (uint32_t j = spec->dimensions; j-- > 0;) {
+        uint32_t column = find_namesake(table, spec, j);
         if (column >= table->width || table->columns[column].is_left_out)
-            absent = purpose->names[j];
-        else if (column != table->taken.columns[j] && purpose->metric != KNND_SPHERE)
+            absent = spec->names[j];
+        else if (column != table->coords.columns[j] && spec->metric != KNND_SPHERE)
             misplaced = table->columns[column].name;
     }
     return misplaced == NULL ||

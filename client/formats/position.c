@@ -22,13 +22,13 @@ static bool refuse_rivals(const struct table *table, uint32_t one, uint32_t othe
 
 static bool take_roles(struct table *table, const struct roles *roles)
 {
-    table->taken.count = 0;
+    table->coords.count = 0;
     for (const struct best *best = roles->each; best < roles->each + roles->count; best++) {
         const struct column *column = &table->columns[best->column];
         if (best->rival != NO_COLUMN)
             return refuse_rivals(table, best->column, best->rival);
         bool is_absent = column->meaning.role == Z_AXIS && column->content == CONTENT_NOTHING;
-        columns_add(is_absent ? &table->empty : &table->taken, best->column);
+        columns_add(is_absent ? &table->empty : &table->coords, best->column);
     }
     return true;
 }
@@ -43,7 +43,7 @@ static bool take_in_table_order(struct table *table, const struct roles *roles)
 {
     bool ok = take_roles(table, roles);
     if (ok)
-        qsort(table->taken.columns, table->taken.count, sizeof(uint32_t), compare_columns);
+        qsort(table->coords.columns, table->coords.count, sizeof(uint32_t), compare_columns);
     return ok;
 }
 
@@ -108,9 +108,9 @@ static struct vector find_vector(const struct table *table)
 
 static bool take_vector(struct table *table, const struct vector *vector)
 {
-    table->taken.count = 0;
+    table->coords.count = 0;
     for (uint32_t i = 0; i < vector->count; i++)
-        columns_add(&table->taken, vector->first + i);
+        columns_add(&table->coords, vector->first + i);
     return vector->rival == NO_COLUMN || refuse_rivals(table, vector->first, vector->rival);
 }
 
@@ -128,11 +128,11 @@ void position_leave_out_kept(struct table *table, uint32_t dimensions)
 {
     bool *is_kept = columns_mark(table, &table->kept);
     uint32_t others = 0;
-    for (uint32_t j = 0; j < table->taken.count; j++)
-        others += !is_kept[table->taken.columns[j]];
+    for (uint32_t j = 0; j < table->coords.count; j++)
+        others += !is_kept[table->coords.columns[j]];
     free(is_kept);
     for (uint32_t i = 0; dimensions > 0 && others == dimensions && i < table->kept.count; i++)
-        coordinates_leave_out(table, table->kept.columns[i]);
+        coordinates_exclude(table, table->kept.columns[i]);
 }
 
 static bool looks_like_position(const struct column *column)
@@ -145,11 +145,11 @@ static void leave_out_identifiers(struct table *table)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         if (is_identifier(&table->columns[column]))
-            coordinates_leave_out(table, column);
+            coordinates_exclude(table, column);
     }
 }
 
-static bool take_leftovers(struct table *table, const struct purpose *purpose)
+static bool take_leftovers(struct table *table, const struct coordinate_spec *spec)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         if (looks_like_position(&table->columns[column]))
@@ -157,7 +157,7 @@ static bool take_leftovers(struct table *table, const struct purpose *purpose)
                             "choose the coordinates by --columns",
                             table->input.name, columns_title(table, column).text);
     }
-    position_leave_out_kept(table, purpose->dimensions);
+    position_leave_out_kept(table, spec->dimensions);
     columns_note_empty(table);
     return true;
 }
@@ -165,7 +165,7 @@ static bool take_leftovers(struct table *table, const struct purpose *purpose)
 /* ---- Flat metrics ---- */
 
 /* Whether those columns start with integers, and go on with three of fractions. */
-static bool may_start_with_ids(const struct table *table, const struct selection *numbers)
+static bool may_start_with_ids(const struct table *table, const struct column_list *numbers)
 {
     uint32_t whole = 0, fractions = 0;
     while (whole < numbers->count && table->columns[numbers->columns[whole]].is_whole)
@@ -181,18 +181,18 @@ static bool take_three_axes(struct table *table, const struct roles *named)
 {
     for (uint32_t column = 0; column < MIN(table->first_axis, table->width); column++) {
         if (table->columns[column].meaning.role == NO_ROLE)
-            coordinates_leave_out(table, column);
+            coordinates_exclude(table, column);
     }
-    if (named->count == 0 && may_start_with_ids(table, &table->taken))
+    if (named->count == 0 && may_start_with_ids(table, &table->coords))
         return COMPLAIN("%s: column %u has integers before three columns of fractions, so it could "
                         "be x, or an id or a type; choose by --columns",
-                        table->input.name, table->taken.columns[0]);
-    const struct selection numbers = table->taken;
-    table->taken = (struct selection){0};
-    bool ok = take_roles(table, named), *is_named = columns_mark(table, &table->taken);
-    for (uint32_t j = 0; j < numbers.count && table->taken.count < AXES; j++) {
+                        table->input.name, table->coords.columns[0]);
+    const struct column_list numbers = table->coords;
+    table->coords = (struct column_list){0};
+    bool ok = take_roles(table, named), *is_named = columns_mark(table, &table->coords);
+    for (uint32_t j = 0; j < numbers.count && table->coords.count < AXES; j++) {
         if (!is_named[numbers.columns[j]])
-            columns_add(&table->taken, numbers.columns[j]);
+            columns_add(&table->coords, numbers.columns[j]);
     }
     free(is_named);
     free(numbers.columns);
@@ -202,11 +202,11 @@ static bool take_three_axes(struct table *table, const struct roles *named)
 /* Beside x and y alone, a height is z. Among other numbers it may be a tree's, or a picture's. */
 static bool add_height(const struct table *table, struct roles *axes)
 {
-    for (uint32_t j = 0; axes->count < AXES && j < table->taken.count; j++) {
-        uint32_t column = table->taken.columns[j];
+    for (uint32_t j = 0; axes->count < AXES && j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
         if (!table->columns[column].meaning.is_height)
             continue;
-        if (table->taken.count > AXES)
+        if (table->coords.count > AXES)
             return COMPLAIN("%s: column '%s' may be its z, or may not; choose by --columns",
                             table->input.name, table->columns[column].name);
         axes->each[axes->count++] = (struct best){column, NO_COLUMN};
@@ -218,16 +218,16 @@ static bool add_height(const struct table *table, struct roles *axes)
 static bool check_outnumbers(const struct table *table, const struct vector *vector)
 {
     uint32_t others = 0, other = NO_COLUMN;
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        if (table->taken.columns[j] - vector->first >= vector->count) {
-            other = table->taken.columns[j];
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        if (table->coords.columns[j] - vector->first >= vector->count) {
+            other = table->coords.columns[j];
             others++;
         }
     }
     return vector->count >= 2 * others || refuse_rivals(table, vector->first, other);
 }
 
-static bool take_flat(struct table *table, const struct purpose *purpose)
+static bool take_flat(struct table *table, const struct coordinate_spec *spec)
 {
     struct roles axes = roles_find_axes(table);
     if (table->first_axis != NO_COLUMN)
@@ -236,7 +236,7 @@ static bool take_flat(struct table *table, const struct purpose *purpose)
         return take_roles(table, &axes);
 
     const struct vector vector = find_vector(table);
-    if (vector.count > 0 && purpose->metric == KNND_COSINE)
+    if (vector.count > 0 && spec->metric == KNND_COSINE)
         return take_vector(table, &vector);
     if (axes.count > 0 && vector.is_preferred)
         return refuse_rivals(table, axes.each[0].column, vector.first);
@@ -246,8 +246,8 @@ static bool take_flat(struct table *table, const struct purpose *purpose)
         return (vector.is_preferred || check_outnumbers(table, &vector)) &&
                take_vector(table, &vector);
 
-    const struct roles angles = roles_find_angles(table, namesakes_frame(purpose), false);
-    return angles.count > 0 ? take_in_table_order(table, &angles) : take_leftovers(table, purpose);
+    const struct roles angles = roles_find_angles(table, namesakes_frame(spec), false);
+    return angles.count > 0 ? take_in_table_order(table, &angles) : take_leftovers(table, spec);
 }
 
 /* ---- The sphere ---- */
@@ -269,12 +269,12 @@ static bool take_axes_as_angles(struct table *table, struct roles axes)
 /* Returns whether there are enough of them. One alone is more likely a time. */
 static bool take_sexagesimal(struct table *table)
 {
-    struct selection found = {0};
+    struct column_list found = {0};
     for (uint32_t column = 0; column < table->width; column++) {
         if (table->columns[column].content == CONTENT_ANGLES && !table->columns[column].is_left_out)
             columns_add(&found, column);
     }
-    return columns_replace_if(found.count >= 2, &table->taken, &found);
+    return columns_replace_if(found.count >= 2, &table->coords, &found);
 }
 
 /* Of a name such as ra, which its fellow should have had too. Or NO_COLUMN. */
@@ -288,9 +288,9 @@ static uint32_t find_half_pair(const struct table *table)
     return NO_COLUMN;
 }
 
-static bool take_sphere(struct table *table, const struct purpose *purpose)
+static bool take_sphere(struct table *table, const struct coordinate_spec *spec)
 {
-    const struct roles angles = roles_find_angles(table, namesakes_frame(purpose), true),
+    const struct roles angles = roles_find_angles(table, namesakes_frame(spec), true),
                        axes = roles_find_axes(table);
     if (angles.count > 0)
         return take_roles(table, &angles);
@@ -307,11 +307,11 @@ static bool take_sphere(struct table *table, const struct purpose *purpose)
                         table->input.name, columns_title(table, half).text);
     table->order.is_in_doubt = table->is_text || table->columns[0].name != NULL;
     const struct vector vector = find_vector(table);
-    return vector.count == 2 ? take_vector(table, &vector) : take_leftovers(table, purpose);
+    return vector.count == 2 ? take_vector(table, &vector) : take_leftovers(table, spec);
 }
 
-bool position_take(struct table *table, const struct purpose *purpose)
+bool position_take(struct table *table, const struct coordinate_spec *spec)
 {
     leave_out_identifiers(table);
-    return (purpose->metric == KNND_SPHERE ? take_sphere : take_flat)(table, purpose);
+    return (spec->metric == KNND_SPHERE ? take_sphere : take_flat)(table, spec);
 }

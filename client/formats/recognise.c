@@ -37,7 +37,7 @@ static const struct kind *by_extension(const char *extension)
     return NULL;
 }
 
-bool recognise_extension(const char *extension)
+bool format_is_extension(const char *extension)
 {
     return by_extension(extension) != NULL;
 }

@@ -8,9 +8,6 @@
  * its name. Returns NULL, and says what to do, if it cannot be read. */
 const struct format *recognise(struct input *input, const struct hints *hints);
 
-/* Whether that is the extension of a format that can. */
-bool recognise_extension(const char *extension);
-
 /* The same for a file that is to be lines of text. */
 const struct format *recognise_lines(struct input *input, const struct hints *hints);
 

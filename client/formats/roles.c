@@ -30,7 +30,7 @@ struct best roles_find(const struct table *table, enum role role, enum sky_frame
     return best;
 }
 
-bool roles_have_angles(const struct table *table, const struct selection *among)
+bool roles_have_angles(const struct table *table, const struct column_list *among)
 {
     bool has[FRAMES][Z_AXIS + 1] = {0}, has_both = false;
     for (uint32_t i = 0; i < among->count; i++) {

@@ -26,7 +26,7 @@ struct roles roles_find_axes(const struct table *table);
 struct roles roles_find_angles(const struct table *table, enum sky_frame preferred, bool is_sphere);
 
 /* Whether a longitude and a latitude are among those columns. */
-bool roles_have_angles(const struct table *table, const struct selection *among);
+bool roles_have_angles(const struct table *table, const struct column_list *among);
 
 /* The longitude for x, and the reverse, as on a map. Likewise the latitude and y. Or NO_ROLE. */
 static inline enum role role_counterpart(enum role role)

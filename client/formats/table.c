@@ -75,7 +75,7 @@ struct table *table_open(const char *path, const struct table_options *options)
         table->format = (options->as_lines ? recognise_lines : recognise)(&table->input, hints);
     bool ok = table->format != NULL && table->format->open(table, hints);
     if (ok && options->as_lines)
-        columns_add(&table->taken, 0);
+        columns_add(&table->coords, 0);
     else if (ok && table->width > 0)
         ok = columns_choose(table, options);
     else if (ok && !options->may_be_blank)
@@ -98,7 +98,7 @@ void table_close(struct table *table)
         free(table->columns[column].unit);
     }
     free(table->columns);
-    free(table->taken.columns);
+    free(table->coords.columns);
     free(table->empty.columns);
     free(table->kept.columns);
     free(table->conversions);
@@ -109,8 +109,8 @@ void table_close(struct table *table)
 bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row)
 {
     bool finite = true;
-    for (uint32_t j = 0; finite && dtype_is_real(table->type) && j < table->taken.count; j++)
-        finite = isfinite(real_get(table->type, rows->points, row * table->taken.count + j));
+    for (uint32_t j = 0; finite && dtype_is_real(table->type) && j < table->coords.count; j++)
+        finite = isfinite(real_get(table->type, rows->points, row * table->coords.count + j));
     return finite;
 }
 
@@ -125,8 +125,8 @@ static bool check_longitude_first(struct table *table, const void *places, size_
     }
     if (!is_last || !table->order.is_in_doubt || !table->order.matters)
         return true;
-    const struct title first = columns_title(table, table->taken.columns[0]);
-    const struct title second = columns_title(table, table->taken.columns[1]);
+    const struct title first = columns_title(table, table->coords.columns[0]);
+    const struct title second = columns_title(table, table->coords.columns[1]);
     return COMPLAIN("%s: no name or value shows that its longitude comes first; if it does, give "
                     "--columns '%s,%s', and if the latitude does, --columns '%s,%s'",
                     table->input.name, first.text, second.text, second.text, first.text);
@@ -148,9 +148,9 @@ bool table_read(struct table *table, const struct table_rows *to, size_t capacit
 {
     *rows = 0;
     if (to->kept != NULL)
-        kept_empty(to->kept);
+        passthrough_clear(to->kept);
     if (to->texts != NULL)
-        texts_empty(to->texts);
+        text_rows_clear(to->texts);
     bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);
     if (ok && table->is_sphere)
         ok = check_hours(table, to->points, *rows) &&
@@ -182,7 +182,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows)
     return values;
 }
 
-void table_say_withheld(const struct table *table)
+void table_report_withheld(const struct table *table)
 {
     if (table->rows_withheld > 0)
         say("%s: skipped %" PRIu64 " withheld %s", table->input.name, table->rows_withheld,

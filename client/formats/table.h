@@ -7,7 +7,7 @@
 #include "client/formats/angle.h"
 #include "client/formats/hints.h"
 #include "client/formats/input.h"
-#include "client/formats/kept.h"
+#include "client/formats/passthrough.h"
 #include "client/formats/texts.h"
 
 #define NO_COLUMN UINT32_MAX
@@ -53,17 +53,18 @@ struct column {
 };
 
 /* Columns, in order. */
-struct selection {
+struct column_list {
     uint32_t *columns;
     uint32_t count;
 };
 
 struct table {
     knnd_dtype type;
-    struct selection taken; /* the coordinates */
-    bool guessed;           /* nobody chose those */
-    struct selection empty; /* columns that would be among them, but have no value near the start */
-    struct selection kept;
+    struct column_list coords; /* the coordinates */
+    bool guessed;              /* nobody chose those */
+    struct column_list
+        empty; /* columns that would be among them, but have no value near the start */
+    struct column_list kept;
     uint32_t label_column, radius_column; /* or NO_COLUMN */
     uint64_t rows;                        /* or UNKNOWN */
     uint64_t rows_read;
@@ -102,12 +103,15 @@ struct table_rows {
     void *points;
     int64_t *labels;
     double *radii;
-    struct kept *kept;   /* or NULL */
-    struct texts *texts; /* in place of the points, if the table's type is textual */
+    struct passthrough *kept; /* or NULL */
+    struct text_rows *texts;  /* in place of the points, if the table's type is textual */
 };
 
 /* "-" is standard input. It borrows the strings of the hints. Returns NULL if it fails. */
 struct table *table_open(const char *path, const struct table_options *options);
+
+/* Whether that is the extension of a format that can be read. */
+bool format_is_extension(const char *extension);
 
 /* NULL is ignored. */
 void table_close(struct table *table);
@@ -120,7 +124,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows);
 
 static inline size_t table_row_size(const struct table *table)
 {
-    return table->taken.count * real_size(table->type);
+    return table->coords.count * real_size(table->type);
 }
 
 /* Whether all of that row's coordinates are finite. */
@@ -129,7 +133,7 @@ bool table_is_point(const struct table *table, const struct table_rows *rows, si
 /* NULL if the file has no names. */
 static inline const char *table_name(const struct table *table, uint32_t dimension)
 {
-    return table->columns[table->taken.columns[dimension]].name;
+    return table->columns[table->coords.columns[dimension]].name;
 }
 
 /* Whether it may read rows as NaN that its file marks as deleted, which the server must skip. */
@@ -139,9 +143,32 @@ static inline bool table_withholds(const struct table *table)
 }
 
 /* Tells the user how many those were, if any. */
-void table_say_withheld(const struct table *table);
+void table_report_withheld(const struct table *table);
 
 /* How much has been read, from 0 to 1, or NaN. */
 double table_progress(const struct table *table);
+
+/* Which of a table's columns are the coordinates, where nobody has said. */
+
+/* What they are for. Zeroed is anything. */
+struct coordinate_spec {
+    const char *if_missing; /* advice with which to refuse one that is not finite, or NULL */
+    knnd_dtype type;        /* 0 for the one that suits them */
+    knnd_metric metric;
+    bool is_default_metric; /* it is only the default, so angles are refused */
+
+    /* Of an index that they are to fit, if there is one. */
+    uint32_t dimensions;
+    const char *const *names;  /* of its columns, or NULL */
+    const char *unit;          /* of those, or NULL */
+    const char *distance_unit; /* on a sphere, or NULL for degrees */
+};
+
+/* Keeps a column out of coordinates that are to be guessed. One beyond the width is ignored. */
+void coordinates_exclude(struct table *table, uint32_t column);
+
+/* Comes after that, and before any read. Tells the user which were taken, where the file left any
+ * choice. They may still be too many or too few. */
+bool coordinates_resolve(struct table *table, const struct coordinate_spec *spec);
 
 #endif

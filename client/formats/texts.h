@@ -6,38 +6,38 @@
 
 #include "client/formats/buffer.h"
 
-struct texts {
+struct text_rows {
     struct buffer text;
     struct buffer starts; /* of uint64_t */
 };
 
-static inline const uint64_t *texts_starts(const struct texts *texts)
+static inline const uint64_t *text_rows_starts(const struct text_rows *texts)
 {
     return (const void *)texts->starts.bytes;
 }
 
-static inline void texts_end_row(struct texts *texts)
+static inline void text_rows_end(struct text_rows *texts)
 {
     buffer_add(&texts->starts, &(uint64_t){texts->text.size}, sizeof(uint64_t));
 }
 
 /* A space parts the cells of a row. */
-static inline void texts_add_cell(struct texts *texts, const char *cell)
+static inline void text_rows_add_cell(struct text_rows *texts, const char *cell)
 {
-    uint64_t start = texts_starts(texts)[texts->starts.size / sizeof start - 1];
+    uint64_t start = text_rows_starts(texts)[texts->starts.size / sizeof start - 1];
     if (texts->text.size > start && *cell != '\0')
         buffer_add(&texts->text, " ", 1);
     buffer_add(&texts->text, cell, strlen(cell));
 }
 
 /* Keeps the memory. */
-static inline void texts_empty(struct texts *texts)
+static inline void text_rows_clear(struct text_rows *texts)
 {
     texts->text.size = texts->starts.size = 0;
-    texts_end_row(texts);
+    text_rows_end(texts);
 }
 
-static inline void texts_free(struct texts *texts)
+static inline void text_rows_free(struct text_rows *texts)
 {
     free(texts->text.bytes);
     free(texts->starts.bytes);

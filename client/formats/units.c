@@ -72,7 +72,7 @@ static enum role role_taken(const struct table *table, uint32_t dimension)
 {
     if (table->is_sphere)
         return dimension == 0 ? LONGITUDE : LATITUDE;
-    return table->columns[table->taken.columns[dimension]].meaning.role;
+    return table->columns[table->coords.columns[dimension]].meaning.role;
 }
 
 static uint32_t count_items(const char *list)
@@ -99,11 +99,11 @@ static bool take_given_units(struct table *table)
     if (given == NULL || ignores_units(table))
         return true;
     uint32_t count = count_items(given);
-    if (count != 1 && count != table->taken.count)
+    if (count != 1 && count != table->coords.count)
         return COMPLAIN("%s: it has %u coordinates, but --column-units has %u units",
-                        table->input.name, table->taken.count, count);
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        struct column *column = &table->columns[table->taken.columns[j]];
+                        table->input.name, table->coords.count, count);
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        struct column *column = &table->columns[table->coords.columns[j]];
         free(column->unit);
         column->unit = copy_item(given, j);
         /* Hours for both are meant for the longitude. */
@@ -120,7 +120,7 @@ static bool take_given_units(struct table *table)
 /* As an index keeps it, or empty. */
 static const char *spelling_of(const struct table *table, uint32_t dimension)
 {
-    const char *unit = unit_of(table, table->taken.columns[dimension]);
+    const char *unit = unit_of(table, table->coords.columns[dimension]);
     const struct unit *known = names_find_unit(unit);
     if (unit_is_hours(known))
         return role_taken(table, dimension) == LONGITUDE ? "deg" : unit;
@@ -131,15 +131,15 @@ static const char *spelling_of(const struct table *table, uint32_t dimension)
  * such as a height in metres and a width in centimetres, keep the scales that they were given. */
 static bool takes_first_unit(const struct table *table)
 {
-    const char *first = unit_of(table, table->taken.columns[0]);
+    const char *first = unit_of(table, table->coords.columns[0]);
     bool takes = true;
-    for (uint32_t j = 0; takes && j < table->taken.count; j++) {
-        const struct column *column = &table->columns[table->taken.columns[j]];
+    for (uint32_t j = 0; takes && j < table->coords.count; j++) {
+        const struct column *column = &table->columns[table->coords.columns[j]];
         bool is_position = column->meaning.role != NO_ROLE || column->meaning.is_height ||
                            table->first_axis != NO_COLUMN;
         takes =
             strcmp(spelling_of(table, j), spelling_of(table, 0)) == 0 ||
-            (is_position && !isnan(factor(unit_of(table, table->taken.columns[j]), first, false)));
+            (is_position && !isnan(factor(unit_of(table, table->coords.columns[j]), first, false)));
     }
     return takes;
 }
@@ -147,7 +147,8 @@ static bool takes_first_unit(const struct table *table)
 static void choose_unit(struct table *table)
 {
     struct buffer units = {0};
-    for (uint32_t j = 0, count = takes_first_unit(table) ? 1 : table->taken.count; j < count; j++) {
+    for (uint32_t j = 0, count = takes_first_unit(table) ? 1 : table->coords.count; j < count;
+         j++) {
         buffer_add(&units, ",", j > 0);
         buffer_add(&units, spelling_of(table, j), strlen(spelling_of(table, j)));
     }
@@ -168,8 +169,8 @@ static bool refuse_unit(const struct table *table, uint32_t column, const char *
 /* A file's "deg" settles nothing: catalogues say it of right ascensions in hours too. */
 static enum angle_base base_of(const struct table *table, uint32_t dimension)
 {
-    const struct column *column = &table->columns[table->taken.columns[dimension]];
-    const char *unit = unit_of(table, table->taken.columns[dimension]);
+    const struct column *column = &table->columns[table->coords.columns[dimension]];
+    const char *unit = unit_of(table, table->coords.columns[dimension]);
     bool is_degrees = unit != NULL && factor(unit, "deg", false) == 1;
     bool is_said = table->given_units != NULL || column->meaning.unit != NULL;
     if (is_hours(unit))
@@ -183,7 +184,7 @@ static enum angle_base base_of(const struct table *table, uint32_t dimension)
 
 static bool settle_coordinate(struct table *table, uint32_t dimension)
 {
-    uint32_t column = table->taken.columns[dimension];
+    uint32_t column = table->coords.columns[dimension];
     char *wanted = copy_item(table->unit, dimension);
     struct conversion *conversion = &table->conversions[dimension];
     *conversion = (struct conversion){
@@ -199,12 +200,12 @@ static bool settle_coordinate(struct table *table, uint32_t dimension)
     return ok;
 }
 
-static bool settle_radii(struct table *table, const struct purpose *purpose)
+static bool settle_radii(struct table *table, const struct coordinate_spec *spec)
 {
     uint32_t column = table->radius_column;
     const char *unit = unit_of(table, column), *wanted = *table->unit != '\0' ? table->unit : NULL;
-    if (table->is_sphere && purpose->distance_unit != NULL)
-        wanted = purpose->distance_unit;
+    if (table->is_sphere && spec->distance_unit != NULL)
+        wanted = spec->distance_unit;
     /* A radius_m beside a plain x and y is ordinary, but not a file that states only that unit. */
     if (wanted == NULL && unit != NULL && unit == table->columns[column].unit)
         return refuse_unit(table, column, "the coordinates, which have no unit");
@@ -212,20 +213,20 @@ static bool settle_radii(struct table *table, const struct purpose *purpose)
     return !isnan(table->radius_scale) || refuse_unit(table, column, wanted);
 }
 
-bool units_settle(struct table *table, const struct purpose *purpose)
+bool units_settle(struct table *table, const struct coordinate_spec *spec)
 {
     if (!take_given_units(table))
         return false;
-    if (table->is_sphere || purpose->unit != NULL)
-        snprintf(table->unit, sizeof table->unit, "%s", table->is_sphere ? "deg" : purpose->unit);
+    if (table->is_sphere || spec->unit != NULL)
+        snprintf(table->unit, sizeof table->unit, "%s", table->is_sphere ? "deg" : spec->unit);
     else
         choose_unit(table);
-    table->conversions = allocate(table->taken.count, sizeof *table->conversions);
-    for (uint32_t j = 0; j < table->taken.count; j++) {
+    table->conversions = allocate(table->coords.count, sizeof *table->conversions);
+    for (uint32_t j = 0; j < table->coords.count; j++) {
         if (!settle_coordinate(table, j))
             return false;
     }
     if (table->conversions[0].base == BASE_HOURS)
         table->order.is_in_doubt = false;
-    return table->radius_column == NO_COLUMN || settle_radii(table, purpose);
+    return table->radius_column == NO_COLUMN || settle_radii(table, spec);
 }

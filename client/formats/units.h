@@ -2,7 +2,7 @@
 #ifndef CLIENT_FORMATS_UNITS_H
 #define CLIENT_FORMATS_UNITS_H
 
-#include "client/formats/coordinates.h"
+#include "client/formats/table.h"
 
 /* A copy of a unit as a file states it, without brackets; or NULL if it is only a placeholder. To
  * free(). */
@@ -10,6 +10,6 @@ char *units_copy(const char *text);
 
 /* Once the coordinates are chosen, sets how each is read, and the table's unit and radius scale.
  * Failures are reported. */
-bool units_settle(struct table *table, const struct purpose *purpose);
+bool units_settle(struct table *table, const struct coordinate_spec *spec);
 
 #endif

@@ -10,7 +10,7 @@
 #include "base/pool.h"
 #include "client/cli/describe.h"
 #include "client/formats/console.h"
-#include "client/formats/coordinates.h"
+#include "client/formats/table.h"
 #include "daemon/check/scan.h"
 #include "daemon/engine/search.h"
 #include "daemon/index/ruler.h"
@@ -98,18 +98,18 @@ static bool parse(struct settings *settings, int argc, char **argv)
 static bool read_points(struct points *points, const char *path, size_t most,
                         const struct points *like)
 {
-    struct purpose purpose = {0};
+    struct coordinate_spec spec = {0};
     if (like != NULL)
-        purpose.type = like->space.type == SCALAR_F32 ? KNND_F32 : KNND_F64;
+        spec.type = like->space.type == SCALAR_F32 ? KNND_F32 : KNND_F64;
     struct table *table = table_open(path, &(struct table_options){0});
     size_t rows;
-    bool is_open = table != NULL && coordinates_settle(table, &purpose);
+    bool is_open = table != NULL && coordinates_resolve(table, &spec);
     void *values = is_open ? table_read_all(table, most, &rows) : NULL;
     bool ok = values != NULL;
     if (ok) {
         struct error error;
         points->space.type = table->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64;
-        points->space.dimensions = table->taken.count;
+        points->space.dimensions = table->coords.count;
         if (points->space.dimensions > MAX_DIMENSIONS)
             ok = COMPLAIN("%s: it has more than %d dimensions", path, MAX_DIMENSIONS);
         else if (like != NULL && like->space.dimensions != points->space.dimensions)

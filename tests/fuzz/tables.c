@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "client/formats/coordinates.h"
+#include "client/formats/table.h"
 
 #define MOST_ROWS 4096
 #define MOST_DIMENSIONS 256
@@ -38,8 +38,8 @@ static struct table *open_table(const char *path, uint8_t choice)
         .radii = choice & 16 && to_match == 0 ? "2" : NULL,
         .kept = choice & 32 ? "0,1" : NULL,
     };
-    options.hints.has_prose = to_match == KNND_TEXT && options.hints.columns != NULL;
-    const struct purpose purposes[] = {
+    options.hints.is_free_text = to_match == KNND_TEXT && options.hints.columns != NULL;
+    const struct coordinate_spec specs[] = {
         {0},
         {.type = KNND_F32, .if_missing = "so it fails"},
         {.metric = KNND_SPHERE},
@@ -47,9 +47,9 @@ static struct table *open_table(const char *path, uint8_t choice)
     };
     struct table *table = table_open(path, &options);
     if (table != NULL &&
-        !(coordinates_settle(table, to_match != 0 ? &(struct purpose){.type = to_match}
-                                                  : &purposes[choice >> 6]) &&
-          table->taken.count <= MOST_DIMENSIONS)) {
+        !(coordinates_resolve(table, to_match != 0 ? &(struct coordinate_spec){.type = to_match}
+                                                   : &specs[choice >> 6]) &&
+          table->coords.count <= MOST_DIMENSIONS)) {
         table_close(table);
         return NULL;
     }
@@ -61,7 +61,7 @@ static void add_row(struct buffer *all, const struct table *table, const struct 
 {
     buffer_add(all, (char *)part->points + row * table_row_size(table), table_row_size(table));
     if (part->texts != NULL) {
-        const uint64_t *starts = texts_starts(part->texts) + row;
+        const uint64_t *starts = text_rows_starts(part->texts) + row;
         assert(text_run_is_utf8(part->texts->text.bytes + starts[0], starts[1] - starts[0]));
         buffer_add(all, part->texts->text.bytes + starts[0], starts[1] - starts[0]);
     }
@@ -71,7 +71,7 @@ static void add_row(struct buffer *all, const struct table *table, const struct 
         buffer_add(all, &part->radii[row], sizeof *part->radii);
     if (part->kept != NULL) {
         size_t length;
-        const char *cells = kept_row(part->kept, row, &length);
+        const char *cells = passthrough_row(part->kept, row, &length);
         assert(length >= table->kept.count && *cells == ',');
         buffer_add(all, cells, length);
     }
@@ -83,8 +83,8 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     struct table *table = open_table(path, choice);
     if (table == NULL)
         return false;
-    struct kept kept = {0};
-    struct texts texts = {0};
+    struct passthrough kept = {0};
+    struct text_rows texts = {0};
     const struct table_rows part = {
         .points = allocate(capacity, table_row_size(table)),
         .labels = table->label_column != NO_COLUMN ? allocate(capacity, sizeof(int64_t)) : NULL,
@@ -103,8 +103,8 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     free(part.points);
     free(part.labels);
     free(part.radii);
-    kept_free(&kept);
-    texts_free(&texts);
+    passthrough_free(&kept);
+    text_rows_free(&texts);
     table_close(table);
     return ok;
 }

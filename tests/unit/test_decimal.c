@@ -14,7 +14,7 @@ static void check_written(knnd_dtype type, double value)
     *decimal_real(ours, type, value) = '\0';
     snprintf(theirs, sizeof theirs, "%.*g", type == KNND_F32 ? 9 : 17, value);
     assert_string_equal(ours, theirs);
-    *decimal_brief(ours, type, value) = '\0';
+    *decimal_shortest(ours, type, value) = '\0';
     assert_true((type == KNND_F32 ? strtof(ours, NULL) : strtod(ours, NULL)) == value);
 }
 

@@ -68,7 +68,7 @@ void flight_start(struct flight *flight, knnd_client *client, knnd_query *query)
     const struct search *search = flight->workload->search;
     knnd_query_set_points(query, search->table->type,
                           workload_query(flight->workload, flight->first_row), flight->answers.rows,
-                          search->table->taken.count);
+                          search->table->coords.count);
     knnd_query_set_first_row(query, flight->first_row);
     if (search->question->kind == LISTS)
         knnd_query_set_list_output(query, question_detail(search->question), search->type, on_lists,

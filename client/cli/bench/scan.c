@@ -85,7 +85,7 @@ static double key_of(const struct scan *scan, const struct probe *probe, const v
     const struct table *queries = scan->workload->search->table;
     const void *query = workload_query(scan->workload, probe->truth->query);
     double key = 0;
-    for (uint32_t j = 0; j < queries->taken.count && key < probe->bound; j++) {
+    for (uint32_t j = 0; j < queries->coords.count && key < probe->bound; j++) {
         double from = real_round(scan->type, real_get(queries->type, query, j));
         key = grow(scan, key, gap(scan, j, from, real_get(scan->type, point, j)));
     }
@@ -178,9 +178,9 @@ static bool is_skipped(const struct table *points, const void *point)
 {
     double limit = points->type == KNND_F32 ? 1e17F : 1e150;
     uint32_t j = 0;
-    while (j < points->taken.count && fabs(real_get(points->type, point, j)) <= limit)
+    while (j < points->coords.count && fabs(real_get(points->type, point, j)) <= limit)
         j++;
-    return j < points->taken.count;
+    return j < points->coords.count;
 }
 
 static void visit(struct scan *scan, const void *point, struct candidate candidate)
@@ -227,10 +227,10 @@ bool scan_file(const struct workload *workload, const char *path, struct witness
     for (size_t i = 0; i < count; i++)
         scan.probes[i] = (struct probe){.truth = &truths[i], .bound = first_bound(&scan)};
 
-    const struct purpose purpose = {.type = search->type};
-    struct table *points = load_open(workload->options, path, &purpose);
+    const struct coordinate_spec spec = {.type = search->type};
+    struct table *points = load_open(workload->options, path, &spec);
     bool ok = points != NULL &&
-              (points->taken.count == search->table->taken.count ||
+              (points->coords.count == search->table->coords.count ||
                COMPLAIN("%s: it does not have the index's dimensions", points->input.name)) &&
               visit_all(&scan, points);
     table_close(points);

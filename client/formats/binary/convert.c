@@ -63,23 +63,23 @@ static bool write_value(const struct block *block, uint32_t column, size_t row, 
            refuse(block, column, row, "is not of that --encoding");
 }
 
-static bool read_texts(const struct block *block, struct texts *texts)
+static bool read_texts(const struct block *block, struct text_rows *texts)
 {
-    const struct selection *taken = &block->table->taken;
+    const struct column_list *taken = &block->table->coords;
     for (size_t row = 0; row < block->rows; row++) {
         for (uint32_t j = 0; j < taken->count; j++) {
             if (!write_value(block, taken->columns[j], row, &(bool){false}))
                 return false;
-            texts_add_cell(texts, block->packed->scratch.bytes);
+            text_rows_add_cell(texts, block->packed->scratch.bytes);
         }
-        texts_end_row(texts);
+        text_rows_end(texts);
     }
     return true;
 }
 
-static bool keep_fields(const struct block *block, struct kept *kept)
+static bool keep_fields(const struct block *block, struct passthrough *kept)
 {
-    const struct selection *columns = &block->table->kept;
+    const struct column_list *columns = &block->table->kept;
     const struct buffer *text = &block->packed->scratch;
     for (size_t row = 0; row < block->rows; row++) {
         for (uint32_t i = 0; i < columns->count; i++) {
@@ -87,11 +87,11 @@ static bool keep_fields(const struct block *block, struct kept *kept)
             if (!write_value(block, columns->columns[i], row, &is_number))
                 return false;
             if (is_number)
-                kept_add_number(kept, text->bytes, text->size);
+                passthrough_add_number(kept, text->bytes, text->size);
             else
-                kept_add_text(kept, text->bytes);
+                passthrough_add_text(kept, text->bytes);
         }
-        kept_end_row(kept);
+        passthrough_end_row(kept);
     }
     return true;
 }
@@ -120,7 +120,7 @@ static bool read_labels(const struct block *block, const struct table_rows *to)
 
 static bool read_integers(const struct block *block, const struct table_rows *to)
 {
-    const struct selection *taken = &block->table->taken;
+    const struct column_list *taken = &block->table->coords;
     int64_t *values = to->points;
     bool ok = true;
     for (size_t row = 0; ok && row < block->rows; row++) {
@@ -137,7 +137,7 @@ static bool read_written(const struct block *block, uint32_t dimension, void *po
 {
     const struct table *table = block->table;
     const struct conversion *conversion = &table->conversions[dimension];
-    uint32_t column = table->taken.columns[dimension];
+    uint32_t column = table->coords.columns[dimension];
     for (size_t row = 0; row < block->rows; row++) {
         if (!write_value(block, column, row, &(bool){false}))
             return false;
@@ -151,7 +151,7 @@ static bool read_written(const struct block *block, uint32_t dimension, void *po
             cell == CELL_TEXT || cell == CELL_GARBLED ? angle_read(text, conversion, &value) : NULL;
         if (fault != NULL)
             return refuse(block, column, row, fault);
-        real_set(table->type, points, row * table->taken.count + dimension, value);
+        real_set(table->type, points, row * table->coords.count + dimension, value);
     }
     return true;
 }
@@ -159,7 +159,7 @@ static bool read_written(const struct block *block, uint32_t dimension, void *po
 static bool read_stored(const struct block *block, uint32_t dimension, void *points)
 {
     const struct table *table = block->table;
-    uint32_t column = table->taken.columns[dimension], spacing = table->taken.count;
+    uint32_t column = table->coords.columns[dimension], spacing = table->coords.count;
     const struct field *field = &block->packed->fields[column];
     const struct strip strip = strip_of(block, column);
     void *to = (char *)points + dimension * real_size(table->type);
@@ -182,7 +182,7 @@ static bool read_stored(const struct block *block, uint32_t dimension, void *poi
 static bool check_finite(const struct block *block, const void *points)
 {
     const struct table *table = block->table;
-    size_t count = block->rows * table->taken.count, at = 0;
+    size_t count = block->rows * table->coords.count, at = 0;
     unsigned faults = 0;
     for (size_t i = 0; i < count; i++) /* without a branch, so that it vectorises */
         faults |= !isfinite(real_get(table->type, points, i));
@@ -190,8 +190,8 @@ static bool check_finite(const struct block *block, const void *points)
         return true;
     while (isfinite(real_get(table->type, points, at)))
         at++;
-    uint32_t column = table->taken.columns[at % table->taken.count];
-    size_t row = at / table->taken.count;
+    uint32_t column = table->coords.columns[at % table->coords.count];
+    size_t row = at / table->coords.count;
     return table_refuse_missing(table, place_of(block, column, row), show(block, column, row));
 }
 
@@ -205,10 +205,10 @@ static bool withhold(const struct block *block, void *points)
     bool checks_latitudes = table->is_sphere && table->if_missing != NULL;
     for (size_t row = 0; row < block->rows; row++) {
         if (flags[row * stride] & flag.mask) {
-            real_set(table->type, points, row * table->taken.count, NAN);
+            real_set(table->type, points, row * table->coords.count, NAN);
             table->rows_withheld++;
         } else if (checks_latitudes && fabs(real_get(table->type, points, 2 * row + 1)) > 90) {
-            return refuse(block, table->taken.columns[1], row,
+            return refuse(block, table->coords.columns[1], row,
                           "is beyond ±90, so it is no latitude");
         }
     }
@@ -219,8 +219,8 @@ static bool read_points(const struct block *block, void *points)
 {
     const struct table *table = block->table;
     bool may_be_missing = false;
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        const struct field *field = &block->packed->fields[table->taken.columns[j]];
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        const struct field *field = &block->packed->fields[table->coords.columns[j]];
         may_be_missing |= !field_is_integer(field) || field->has_null;
         if (!(field_is_text(field) ? read_written : read_stored)(block, j, points))
             return false;

@@ -170,7 +170,7 @@ static void load_text(const struct field *field, const uint8_t *bytes, struct bu
     }
     while (text->size > 0 && text->bytes[text->size - 1] == ' ')
         text->size--;
-    *buffer_room(text, 0) = '\0';
+    *buffer_reserve(text, 0) = '\0';
 }
 
 static bool is_plain_digits(const struct field *field)
@@ -219,8 +219,9 @@ static char *write_number(const struct field *field, const uint8_t *bytes, char 
         return integer < 0 ? decimal_signed(text, (int64_t)integer)
                            : decimal_unsigned(text, (uint64_t)integer);
     double value = load_real(field, bytes);
-    return isnan(value) ? text
-                        : decimal_brief(text, field_is_narrow(field) ? KNND_F32 : KNND_F64, value);
+    return isnan(value)
+               ? text
+               : decimal_shortest(text, field_is_narrow(field) ? KNND_F32 : KNND_F64, value);
 }
 
 bool field_write(const struct field *field, const uint8_t *bytes, struct buffer *text)

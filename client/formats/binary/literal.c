@@ -30,7 +30,7 @@ bool literal_string(const char **text, struct buffer *string)
     if (!literal_token(text, "'") && !literal_token(text, "\""))
         return false;
     const char *at = *text;
-    *buffer_room(string, 0) = '\0';
+    *buffer_reserve(string, 0) = '\0';
     while (*at != (*text)[-1] && *at != '\0') {
         if (at[0] == '\\' && at[1] != '\0')
             at = add_escaped(string, at + 1);

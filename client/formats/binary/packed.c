@@ -145,8 +145,8 @@ static bool take_strips(struct table *table, size_t rows)
 {
     bool ok = take_strip(table, table->label_column, rows) &&
               take_strip(table, table->radius_column, rows);
-    for (uint32_t j = 0; ok && j < table->taken.count; j++)
-        ok = take_strip(table, table->taken.columns[j], rows);
+    for (uint32_t j = 0; ok && j < table->coords.count; j++)
+        ok = take_strip(table, table->coords.columns[j], rows);
     for (uint32_t i = 0; ok && i < table->kept.count; i++)
         ok = take_strip(table, table->kept.columns[i], rows);
     return ok;
@@ -171,8 +171,8 @@ static bool is_as_wanted(const struct table *table, const struct table_rows *to)
     bool same = !packed->by_column && !table->is_scaled &&
                 packed->row_size == table_row_size(table) && to->labels == NULL &&
                 to->radii == NULL && to->kept == NULL && to->texts == NULL;
-    for (uint32_t j = 0; same && j < table->taken.count; j++) {
-        const struct field *field = &packed->fields[table->taken.columns[j]];
+    for (uint32_t j = 0; same && j < table->coords.count; j++) {
+        const struct field *field = &packed->fields[table->coords.columns[j]];
         same = field->kind == (table->type == KNND_I64 ? FIELD_SIGNED : FIELD_FLOAT) &&
                !field->has_null && field->size == real_size(table->type) &&
                field->offset == j * field->size && !field->big_endian && !field->is_scaled;

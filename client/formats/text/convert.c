@@ -66,7 +66,7 @@ static bool read_label(const struct table *table, const struct table_rows *to, s
 }
 
 /* Numbers get a decimal point, as those beside them in the result have. */
-static bool keep_cells(const struct table *table, struct kept *kept)
+static bool keep_cells(const struct table *table, struct passthrough *kept)
 {
     const struct csv *csv = table->reader;
     for (uint32_t i = 0; i < table->kept.count; i++) {
@@ -76,16 +76,16 @@ static bool keep_cells(const struct table *table, struct kept *kept)
         bool is_numeric = table->columns[column].content != CONTENT_TEXT;
         double value;
         if (is_numeric && cell_respell(text, csv->dialect.notation, plain))
-            kept_add_number(kept, plain, strlen(plain));
+            passthrough_add_number(kept, plain, strlen(plain));
         else if (is_numeric && cell_parse(text, csv->dialect.notation, &value) == CELL_MISSING &&
                  isinf(value))
-            kept_add_number(kept, text, strlen(text));
+            passthrough_add_number(kept, text, strlen(text));
         else if (check_text(table, column))
-            kept_add_text(kept, text);
+            passthrough_add_text(kept, text);
         else
             return false;
     }
-    kept_end_row(kept);
+    passthrough_end_row(kept);
     return true;
 }
 
@@ -135,7 +135,7 @@ static bool parse_vector(const struct table *table, uint32_t column, size_t row)
 static bool read_component(const struct table *table, uint32_t dimension, size_t row, double *value)
 {
     const struct vector_cell *vector = &((const struct csv *)table->reader)->vector;
-    const uint32_t *taken = &table->taken.columns[dimension];
+    const uint32_t *taken = &table->coords.columns[dimension];
     const struct column *column = &table->columns[*taken];
     bool is_parsed = dimension > 0 && table->columns[taken[-1]].is_component &&
                      table->columns[taken[-1]].cell == column->cell;
@@ -150,7 +150,7 @@ static bool read_scalar(const struct table *table, uint32_t dimension, size_t ro
 {
     const struct notation notation = ((const struct csv *)table->reader)->dialect.notation;
     const struct conversion *conversion = &table->conversions[dimension];
-    uint32_t column = table->taken.columns[dimension];
+    uint32_t column = table->coords.columns[dimension];
     const char *text = cell_of(table, column);
     enum cell cell = cell_parse(text, notation, value);
     if (cell == CELL_GARBLED || cell == CELL_TEXT) {
@@ -168,8 +168,8 @@ static bool read_scalar(const struct table *table, uint32_t dimension, size_t ro
 
 static bool read_point(const struct table *table, const struct table_rows *to, size_t row)
 {
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        uint32_t column = table->taken.columns[j];
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
         double value = NAN;
         if (!(table->columns[column].is_component ? read_component(table, j, row, &value)
                                                   : read_scalar(table, j, row, &value)))
@@ -177,7 +177,7 @@ static bool read_point(const struct table *table, const struct table_rows *to, s
         if (!isfinite(value) && table->if_missing != NULL)
             return table_refuse_missing(table, place_of(table, column, row),
                                         cell_of(table, column));
-        real_set(table->type, to->points, row * table->taken.count + j, value);
+        real_set(table->type, to->points, row * table->coords.count + j, value);
     }
     return true;
 }
@@ -187,9 +187,9 @@ static bool read_point(const struct table *table, const struct table_rows *to, s
 static bool read_integers(const struct table *table, const struct table_rows *to, size_t row)
 {
     const struct csv *csv = table->reader;
-    int64_t *values = (int64_t *)to->points + row * table->taken.count;
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        uint32_t column = table->taken.columns[j];
+    int64_t *values = (int64_t *)to->points + row * table->coords.count;
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
         const char *fault =
             label_from_text(cell_of(table, column), csv->dialect.notation, &values[j]);
         if (fault == NULL)
@@ -203,14 +203,14 @@ static bool read_integers(const struct table *table, const struct table_rows *to
     return true;
 }
 
-static bool read_text(const struct table *table, struct texts *texts)
+static bool read_text(const struct table *table, struct text_rows *texts)
 {
-    for (uint32_t j = 0; j < table->taken.count; j++) {
-        if (!check_text(table, table->taken.columns[j]))
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        if (!check_text(table, table->coords.columns[j]))
             return false;
-        texts_add_cell(texts, cell_of(table, table->taken.columns[j]));
+        text_rows_add_cell(texts, cell_of(table, table->coords.columns[j]));
     }
-    texts_end_row(texts);
+    text_rows_end(texts);
     return true;
 }
 

@@ -90,7 +90,7 @@ static bool open_csv(struct table *table, const struct hints *hints)
         judge_unnamed(table, has_rows);
     }
     table->first_axis = xyz_find_position(table, &dialect, hints, &layout);
-    if (!hints->has_prose &&
+    if (!hints->is_free_text &&
         !(ecsv_find_units(table) && survey_vectors(table, &dialect, hints, layout.first_line)))
         return false;
     *csv = (struct csv){
@@ -148,8 +148,8 @@ static bool check_total(struct table *table, const struct table_rows *to, size_t
     static const char *const words[] = {"total", "totals", "sum", "summe"};
     struct csv *csv = table->reader;
     bool agrees = table->rows_read + row >= 2;
-    for (uint32_t j = 0; j < MIN(table->taken.count, AXES); j++) {
-        size_t at = row * table->taken.count + j;
+    for (uint32_t j = 0; j < MIN(table->coords.count, AXES); j++) {
+        size_t at = row * table->coords.count + j;
         double value = table->type == KNND_I64 ? (double)((const int64_t *)to->points)[at]
                                                : real_get(table->type, to->points, at);
         agrees &= fabs(value - csv->sums[j]) <= 1e-3 * fabs(csv->sums[j]);
@@ -192,7 +192,7 @@ static bool conclude(struct table *table, uint64_t rows)
 static bool check_comment(const struct table *table, const struct csv *csv)
 {
     const struct records *records = &csv->records;
-    bool could_be_a_row = csv->hints.has_prose
+    bool could_be_a_row = csv->hints.is_free_text
                               ? records->count == csv->dialect.width
                               : comments_could_be_a_row(table, records, &csv->dialect);
     return csv->hints.comments || !could_be_a_row ||

@@ -146,7 +146,8 @@ static bool detect_delimiter(struct trial *best, const struct input *input,
     bool is_comma_taken = hints->decimal == ',' && strchr(input_bytes(input), '"') == NULL;
     struct trial trials[sizeof delimiters] = {0};
     for (size_t i = 0; hints->delimiter == '\0' && i < sizeof delimiters; i++) {
-        if (delimiters[i] == ',' ? !is_comma_taken : delimiters[i] != BLANKS || !hints->has_prose)
+        if (delimiters[i] == ',' ? !is_comma_taken
+                                 : delimiters[i] != BLANKS || !hints->is_free_text)
             trials[i] = try_delimiter(input, delimiters[i], hints);
         if (is_better(&trials[i], best))
             *best = trials[i];

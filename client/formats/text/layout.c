@@ -260,7 +260,7 @@ bool layout_detect(struct layout *layout, const struct table *table, const struc
     struct page page = {
         table, dialect, hints, table->input.name, outline.entries, outline.entries + outline.size,
         layout};
-    if (hints->has_prose)
+    if (hints->is_free_text)
         return settle_prose(&page);
     /* As in .pts, and the XYZ of chemists. */
     if (page.top < page.end && page.top->count != UNKNOWN && table->width >= AXES) {

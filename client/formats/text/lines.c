@@ -16,7 +16,7 @@ static bool open_lines(struct table *table, const struct hints *hints)
 }
 
 static bool take_line(const char *name, uint64_t number, const char *line, size_t length,
-                      struct texts *texts)
+                      struct text_rows *texts)
 {
     if (memchr(line, '\0', length) != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": it has a NUL, so the file is damaged or is not text",
@@ -30,7 +30,7 @@ static bool take_line(const char *name, uint64_t number, const char *line, size_
     while (length > start && (line[length - 1] == ' ' || line[length - 1] == '\t'))
         length--;
     buffer_add(&texts->text, line + start, length - start);
-    texts_end_row(texts);
+    text_rows_end(texts);
     return true;
 }
 

@@ -39,9 +39,9 @@ static bool start_record(struct records *records, bool *found)
 
 static bool is_ignored(const struct records *records)
 {
-    const struct lines *ignored = &records->hints->ignored;
+    const struct line_ranges *ignored = &records->hints->ignored;
     for (size_t i = 0; i < ignored->count; i++) {
-        if (records->line >= ignored->spans[i].first && records->line <= ignored->spans[i].last)
+        if (records->line >= ignored->ranges[i].first && records->line <= ignored->ranges[i].last)
             return true;
     }
     return false;

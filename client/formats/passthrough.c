@@ -1,8 +1,8 @@
-#include "client/formats/kept.h"
+#include "client/formats/passthrough.h"
 
 #include "client/formats/cell.h"
 
-void kept_add_number(struct kept *kept, const char *text, size_t length)
+void passthrough_add_number(struct passthrough *kept, const char *text, size_t length)
 {
     buffer_add(&kept->text, ",", 1);
     buffer_add(&kept->text, text, length);
@@ -17,12 +17,12 @@ static bool is_formula(const char *text)
            !(cell_respell(text, PLAIN_NOTATION, plain) && strcmp(plain, text) == 0);
 }
 
-void kept_add_text(struct kept *kept, const char *text)
+void passthrough_add_text(struct passthrough *kept, const char *text)
 {
     size_t length = strlen(text);
     bool quoted = text[strcspn(text, "\",;\t\r\n")] != '\0' ||
                   (length > 0 && (text[0] == ' ' || text[length - 1] == ' '));
-    char *end = buffer_room(&kept->text, 2 * length + sizeof ",\"'\"");
+    char *end = buffer_reserve(&kept->text, 2 * length + sizeof ",\"'\"");
     *end++ = ',';
     if (quoted)
         *end++ = '"';
@@ -37,12 +37,12 @@ void kept_add_text(struct kept *kept, const char *text)
     kept->text.size = (size_t)(end - kept->text.bytes);
 }
 
-void kept_end_row(struct kept *kept)
+void passthrough_end_row(struct passthrough *kept)
 {
     buffer_add(&kept->ends, &kept->text.size, sizeof kept->text.size);
 }
 
-const char *kept_row(const struct kept *kept, size_t row, size_t *length)
+const char *passthrough_row(const struct passthrough *kept, size_t row, size_t *length)
 {
     const size_t *ends = (const void *)kept->ends.bytes;
     size_t start = row > 0 ? ends[row - 1] : 0;
@@ -50,12 +50,12 @@ const char *kept_row(const struct kept *kept, size_t row, size_t *length)
     return kept->text.bytes + start;
 }
 
-void kept_empty(struct kept *kept)
+void passthrough_clear(struct passthrough *kept)
 {
     kept->text.size = kept->ends.size = 0;
 }
 
-void kept_free(struct kept *kept)
+void passthrough_free(struct passthrough *kept)
 {
     free(kept->text.bytes);
     free(kept->ends.bytes);

@@ -1,5 +1,5 @@
 /* The commands that advice.c prints. Each keeps every digit, and fails rather than overwrite.
- * tests/system/test_foreign_files.py runs them all. */
+ * tests/system/formats/test_foreign_files.py runs them all. */
 #ifndef CLIENT_FORMATS_CONVERTERS_H
 #define CLIENT_FORMATS_CONVERTERS_H
 

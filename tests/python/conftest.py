@@ -7,7 +7,7 @@ import pytest
 
 TOP = Path(__file__).resolve().parents[2]
 PACKAGE = str(TOP / "client/python/src")
-sys.path += [str(TOP / "tests/system")]
+sys.path += [str(TOP / "tests/system/support")]
 sys.path.insert(0, PACKAGE)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE, os.getenv("PYTHONPATH")]))
 os.environ["OMP_NUM_THREADS"] = "1"  # on a busy machine, TSNE's threads spin for many seconds

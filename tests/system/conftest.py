@@ -1,16 +1,14 @@
 import os
-import sys
 
 import numpy as np
 import pytest
 
 from certificates import Authority
 from device import Device
-from programs import SOURCE, Daemon
+from programs import Daemon
 from wire import Client, table
 
 os.environ.pop("KNND_SERVER", None)
-sys.path.append(str(SOURCE / "tests/bench"))  # for writers.py
 
 PATHS = [
     "vector,unrouted,unflushed,unspread",

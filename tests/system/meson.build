@@ -1,6 +1,6 @@
 faulty_opencl = shared_module(
   'faulty_opencl',
-  'faulty_opencl.c',
+  'support/faulty_opencl.c',
   name_prefix: '',
   dependencies: [opencl.partial_dependency(compile_args: true), dependency('dl')],
   override_options: ['b_sanitize=none'],
@@ -15,31 +15,31 @@ wrapped = '''
 '''.split()
 faulty_knnd = executable(
   'faulty-knnd',
-  'faulty_host.c',
+  'support/faulty_host.c',
   objects: knnd.extract_all_objects(recursive: false),
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
   dependencies: [settings, check],
 )
 
-test_binaries = executable('test-binaries', 'binaries.c', dependencies: [engine, cmocka])
+test_binaries = executable('test-binaries', 'engine/binaries.c', dependencies: [engine, cmocka])
 axis = [client, cmocka, dependency('libcrypto')]
-test_library = executable('test-library', 'library.c', dependencies: axis)
+test_library = executable('test-library', 'library/library.c', dependencies: axis)
 test_library_questions = executable(
   'test-library-questions',
-  'library_questions.c',
+  'library/library_questions.c',
   dependencies: [client, cmocka],
 )
 test_library_matches = executable(
   'test-library-matches',
-  'library_matches.c',
+  'library/library_matches.c',
   dependencies: [client, cmocka],
 )
 test_library_connections = executable(
   'test-library-connections',
-  'library_connections.c',
+  'library/library_connections.c',
   dependencies: axis,
 )
-test_connect = executable('test-connect', 'connect.c', dependencies: client)
+test_connect = executable('test-connect', 'library/connect.c', dependencies: client)
 
 # For the tests' own client, which is stock protobuf.
 descriptors = custom_target(

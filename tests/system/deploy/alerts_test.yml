@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each instance has one fault, except "well", which comes close to all.
-rule_files: [../../deploy/alerts.yml]
+rule_files: [../../../deploy/alerts.yml]
 evaluation_interval: 1m
 
 tests:

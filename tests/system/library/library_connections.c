@@ -1,5 +1,5 @@
 /* libknnd losing its connection to the daemon at $KNND_SERVER, and its options. */
-#include "tests/system/axis.h"
+#include "tests/system/library/axis.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

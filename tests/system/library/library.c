@@ -1,5 +1,5 @@
 /* libknnd against the daemon at $KNND_SERVER, which test_library.py provides. */
-#include "tests/system/axis.h"
+#include "tests/system/library/axis.h"
 
 #include <math.h>
 #include <poll.h>

@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("KNND_BUILD", SOURCE / "build")).resolve()
 SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
 # Only a hang takes this long. No test measures speed.

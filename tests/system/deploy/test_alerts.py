@@ -11,7 +11,7 @@ from programs import SANITIZE, SOURCE, Daemon, run
 pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
 RULES = SOURCE / "deploy/alerts.yml"
-CASES = SOURCE / "tests/system/alerts_test.yml"
+CASES = SOURCE / "tests/system/deploy/alerts_test.yml"
 
 
 def test_each_alert_fires_when_it_should_and_only_then():

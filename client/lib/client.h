@@ -6,11 +6,46 @@
 #include "base/list.h"
 #include "client/common/dtype.h"
 #include "client/lib/connection.h"
-#include "client/lib/owner.h"
 #include "proto/arena.h"
 
 /* So long that a name cut to fit is still too long to be valid. */
 #define NAME_SIZE 256
+
+struct owner_id {
+    uint8_t bytes[16];
+    bool is_set;
+};
+
+struct owner {
+    struct owner_id id;  /* for new temporary indexes */
+    knnd_client *keeper; /* whose connection keeps that alive, or NULL */
+    struct list in_process;
+    struct list names; /* of temporaries */
+};
+
+struct temporary {
+    struct list link;
+    struct owner_id owner; /* which may be an earlier one, or that of a parent process */
+    char name[];
+};
+
+void owner_init(struct owner *owner);
+
+/* Lets go of every temporary index. The owner can be used again. */
+void owner_clear(struct owner *owner);
+
+/* Makes sure that the client's server has its owner. It blocks, and sets the client's error. */
+knnd_status owner_open(knnd_client *client);
+
+/* It is not set unless the name is that of a temporary index. */
+struct owner_id owner_of(const struct owner *owner, const char *name);
+
+/* Returns one to free() or to remember, or NULL. */
+struct temporary *temporary_new(const char *name);
+
+/* Takes it, in place of any of its name. */
+void owner_remember(struct owner *owner, struct temporary *temporary);
+void owner_forget(struct owner *owner, const char *name);
 
 struct retry {
     uint64_t time;    /* for new calls, in nanoseconds */
@@ -197,5 +232,35 @@ static inline ProtobufCBinaryData bytes_of(const void *array, size_t item_size, 
     size_t size = count * item_size;
     return (ProtobufCBinaryData){size, size > 0 ? (uint8_t *)array + first * item_size : NULL};
 }
+
+struct runs {
+    const void *units;
+    size_t unit_size;
+    const uint64_t *offsets; /* [row], and then the end */
+};
+
+/* Fails the call unless so many rows could be sent. */
+bool runs_check(knnd_call *call, const struct runs *runs, size_t rows);
+
+/* What one request may take, in bytes, and what it spends besides the units themselves. */
+struct allowance {
+    size_t bytes, per_row, per_unit;
+};
+
+/* How many of that many rows from `first` fit; at least 1, if there are any. */
+size_t runs_fitting(const knnd_call *call, const struct runs *runs, size_t first, size_t rows,
+                    struct allowance allowance);
+
+/* A `bytes` field that borrows those rows. */
+static inline ProtobufCBinaryData runs_bytes(const struct runs *runs, size_t first, size_t rows)
+{
+    return rows == 0 ? (ProtobufCBinaryData){0}
+                     : bytes_of(runs->units, runs->unit_size, runs->offsets[first],
+                                runs->offsets[first + rows] - runs->offsets[first]);
+}
+
+/* Sets a field of their lengths, whose data is to free; or fails the call. */
+bool runs_lengths(knnd_call *call, const struct runs *runs, size_t first, size_t rows,
+                  ProtobufCBinaryData *lengths);
 
 #endif

@@ -5,8 +5,20 @@
 
 #include <stdatomic.h>
 
-#include "client/lib/token.h"
-#include "client/lib/trust.h"
+#include "client/lib/tls.h"
+
+#define LONGEST_TOKEN 1024
+
+struct token {
+    char text[LONGEST_TOKEN + 1]; /* empty for none */
+};
+
+bool token_set(struct token *token, const char *text, struct failure *failure);
+
+/* Takes the first line that is neither blank nor a comment. The file may be a pipe. */
+bool token_read(struct token *token, const char *path, struct failure *failure);
+
+void token_wipe(struct token *token);
 
 struct knnd_options {
     atomic_uint holders;

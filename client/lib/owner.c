@@ -1,5 +1,3 @@
-#include "client/lib/owner.h"
-
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>

@@ -8,6 +8,16 @@
 
 #include "client/lib/failure.h"
 
+/* It trusts nobody yet. Returns NULL on failure. */
+SSL_CTX *trust_new(struct failure *failure);
+void trust_free(SSL_CTX *trust);
+
+/* Those of a PEM file, or with NULL the system's. */
+bool trust_add_authorities(SSL_CTX *trust, const char *path, struct failure *failure);
+
+bool trust_set_identity(SSL_CTX *trust, const char *certificate, const char *key,
+                        struct failure *failure);
+
 /* Starts the handshake with a server that must prove that host name or IP address. Returns NULL on
  * failure. */
 struct tls *tls_new(SSL_CTX *trust, const char *name, struct failure *failure);

@@ -1,8 +1,31 @@
 /* An upload's options, and its life. Its calls are in append.c. */
-#include "client/lib/upload.h"
-
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+#include "client/lib/client.h"
+
+struct knnd_upload {
+    knnd_client *client;
+    Knnd__UploadBegin begin;     /* owns its strings and arrays */
+    char *coordinate_unit;       /* that of `begin`, unless it is the static default */
+    struct temporary *temporary; /* for the client to remember, once it may be published */
+    struct owner_id owner;       /* of the index, or of a temporary one that it replaces */
+    uint64_t id;                 /* while the server has it, or else 0 */
+    uint64_t serial;             /* of the socket on which it did */
+    struct list steps;           /* its pending calls, oldest first */
+    bool started;                /* it has had a call, so its options are fixed */
+    bool meddled;                /* one was set all the same */
+    bool spoilt;                 /* it can never be published */
+    bool committed;              /* a commit has been started */
+    bool freed;                  /* by its owner, but its steps may still need it */
+};
+
+/* Has the server abandon it. Its pending calls fail in their turn. */
+void upload_spoil(knnd_upload *upload);
+
+/* Frees it, if neither its owner nor a step needs it any more. */
+void upload_collect(knnd_upload *upload);
 
 static void free_columns(Knnd__UploadBegin *begin)
 {
@@ -182,4 +205,279 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, c
         status = knnd_commit(upload, NULL);
     knnd_upload_free(upload);
     return status;
+}
+
+/* An upload's calls: appends, and then a commit.
+ *
+ * The first begins the upload, and no rows follow until the server has accepted that. Up to then it
+ * can be begun again, after BUSY or on a new connection; from then on, any failure ends it. */
+
+/* Large enough to amortise a request, and small enough that several overlap. */
+#define BYTES_PER_PIECE ((size_t)2 << 20)
+#define START_AGAIN "; that ends the upload, so load the index again"
+
+struct step {
+    knnd_call call;
+    knnd_upload *upload; /* until the call is done */
+    struct list in_upload;
+    bool is_commit;
+
+    const void *points;
+    struct runs values, columns; /* in place of those, if the rows have any lengths */
+    const int64_t *labels;
+    size_t rows, sent;
+};
+
+static struct step *step_of(const knnd_call *call)
+{
+    return CONTAINER_OF(call, struct step, call);
+}
+
+/* Appends have no window, which keeps their rows in order. A commit waits until all have succeeded,
+ * so that it cannot publish an index with rows missing. */
+static bool is_ready(const knnd_call *call)
+{
+    const struct step *step = step_of(call);
+    const knnd_upload *upload = step->upload;
+    if (upload->spoilt || (upload->id != 0 && !step->is_commit))
+        return true;
+    return upload->steps.next == &step->in_upload && call->request_count == 0;
+}
+
+/* These two put as many of the next rows as fit into the piece, and return how many. */
+
+static size_t put_table(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
+{
+    const Knnd__UploadBegin *begin = &step->upload->begin;
+    size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
+    size_t fitting = call_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
+    size_t rows = MIN(step->rows - step->sent, fitting);
+    piece->coordinates = bytes_of(step->points, row_size, step->sent, rows);
+    return rows;
+}
+
+static size_t put_runs(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
+{
+    const struct allowance allowance = {BYTES_PER_PIECE, label_size, step->columns.unit_size};
+    size_t rows =
+        runs_fitting(&step->call, &step->values, step->sent, step->rows - step->sent, allowance);
+    piece->coordinates = runs_bytes(&step->values, step->sent, rows);
+    if (step->columns.offsets != NULL)
+        piece->columns = runs_bytes(&step->columns, step->sent, rows);
+    return rows;
+}
+
+static void send_piece(struct step *step)
+{
+    Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
+    bool is_table = step->values.offsets == NULL;
+    size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
+    size_t rows = (is_table ? put_table : put_runs)(step, &piece, label_size);
+    piece.upload = step->upload->id;
+    piece.labels = bytes_of(step->labels, label_size, step->sent, rows);
+    if (is_table || runs_lengths(&step->call, &step->values, step->sent, rows, &piece.lengths))
+        call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
+    free(piece.lengths.data);
+
+    step->sent += rows;
+    if (step->sent == step->rows)
+        call_sent_all(&step->call);
+}
+
+static void send_commit(struct step *step)
+{
+    Knnd__UploadCommit commit = KNND__UPLOAD_COMMIT__INIT;
+    commit.upload = step->upload->id;
+    call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_COMMIT, &commit);
+    call_sent_all(&step->call);
+}
+
+static void produce(knnd_call *call)
+{
+    struct step *step = step_of(call);
+    if (step->upload->spoilt)
+        call_fail(call, KNND_INVALID, "the upload has already failed");
+    else if (step->upload->id == 0)
+        call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &step->upload->begin);
+    else if (step->is_commit)
+        send_commit(step);
+    else
+        send_piece(step);
+}
+
+static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
+{
+    if (request->body == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
+        step_of(call)->upload->id = request->id;
+        step_of(call)->upload->serial = knnd_poll_serial(call->client);
+    }
+    return report_consume(call, request, reply);
+}
+
+static const char *hindrance(const knnd_call *call, knnd_status why)
+{
+    (void)why;
+    const knnd_upload *upload = step_of(call)->upload;
+    return upload->id != 0 || upload->spoilt ? START_AGAIN : NULL;
+}
+
+/* A commit changes which index the name leads to. In doubt, that is never a public one. */
+static void note_commit(const knnd_call *call, knnd_upload *upload)
+{
+    struct owner *owner = &call->client->owner;
+    if (upload->temporary != NULL && (call->status == KNND_OK || call->is_in_doubt)) {
+        upload->temporary->owner = upload->owner;
+        owner_remember(owner, upload->temporary);
+        upload->temporary = NULL;
+    } else if (call->status == KNND_OK && call->owner.is_set) {
+        owner_forget(owner, upload->begin.name);
+    }
+}
+
+static void finish(knnd_call *call)
+{
+    struct step *step = step_of(call);
+    if (step->upload == NULL)
+        return;
+    if (step->is_commit)
+        note_commit(call, step->upload);
+    if (call->status != KNND_OK)
+        upload_spoil(step->upload);
+    list_remove(&step->in_upload);
+    upload_collect(step->upload);
+    step->upload = NULL;
+}
+
+static bool is_lost(const knnd_upload *upload)
+{
+    const knnd_client *client = upload->client;
+    return upload->id != 0 && (client->connection.state != CONNECTION_OPEN ||
+                               upload->serial != knnd_poll_serial(client));
+}
+
+static knnd_call *start(knnd_upload *upload)
+{
+    static const struct call_kind kind = {sizeof(struct step), is_ready, produce, consume,
+                                          hindrance,           finish};
+    knnd_client *client = upload->client;
+    client_probe(client);
+    knnd_call *call = call_new(client, &kind);
+    if (call != NULL && (upload->spoilt || upload->committed))
+        call_fail(call, KNND_INVALID, "the upload %s",
+                  upload->spoilt ? "has already failed" : "is already committed");
+    else if (call != NULL && upload->meddled)
+        call_fail(call, KNND_INVALID, "an upload's options must be set before its first append");
+    else if (call != NULL && is_lost(upload))
+        call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
+
+    if (!upload->started && !upload->begin.temporary)
+        upload->owner = owner_of(&client->owner, upload->begin.name);
+    upload->started = true;
+    if (call != NULL && call->status == KNND_PENDING) {
+        call->owner = upload->owner;
+        step_of(call)->upload = upload;
+        list_append(&upload->steps, &step_of(call)->in_upload);
+    } else if (!upload->committed) {
+        upload_spoil(upload);
+    }
+    return call;
+}
+
+/* `misuse` says why the upload cannot take rows of the caller's kind, or is NULL. */
+static knnd_call *start_append(knnd_upload *upload, const int64_t *labels, size_t rows,
+                               const char *misuse)
+{
+    bool is_labelled = upload->begin.labelled;
+    knnd_call *call = start(upload);
+    if (call == NULL)
+        return NULL;
+    if (misuse == NULL && rows > 0 && (labels != NULL) != is_labelled)
+        misuse = labels != NULL ? "labels need knnd_upload_set_labelled()" : "the labels are NULL";
+    if (misuse != NULL)
+        call_fail(call, KNND_INVALID, "%s", misuse);
+    step_of(call)->labels = labels;
+    step_of(call)->rows = rows;
+    return call;
+}
+
+knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int64_t *labels,
+                             size_t rows)
+{
+    knnd_client *client = upload->client;
+    knnd_dtype dtype = (knnd_dtype)upload->begin.dtype;
+    uint32_t dimensions = upload->begin.dimensions;
+    knnd_call *call = start_append(
+        upload, labels, rows, dtype_is_textual(dtype) ? "text needs knnd_append_text()" : NULL);
+    if (call != NULL && call_check_array(call, dtype, points, rows, dimensions))
+        step_of(call)->points = points;
+    client_send(client);
+    return call;
+}
+
+knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *columns,
+                                      const int64_t *values, const uint64_t *offsets,
+                                      const int64_t *labels, size_t rows)
+{
+    knnd_client *client = upload->client;
+    bool suits = upload->begin.dtype == KNND__DTYPE__DTYPE_I64;
+    knnd_call *call = start_append(upload, labels, rows, suits ? NULL : "keywords need KNND_I64");
+    if (call != NULL) {
+        struct step *step = step_of(call);
+        step->values = (struct runs){values, sizeof *values, offsets};
+        step->columns = (struct runs){columns, sizeof *columns, offsets};
+        if (runs_check(call, &step->values, rows))
+            runs_check(call, &step->columns, rows);
+    }
+    client_send(client);
+    return call;
+}
+
+knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text, const uint64_t *offsets,
+                                  const int64_t *labels, size_t rows)
+{
+    knnd_client *client = upload->client;
+    bool suits = dtype_is_textual((knnd_dtype)upload->begin.dtype);
+    knnd_call *call =
+        start_append(upload, labels, rows, suits ? NULL : "text needs KNND_TOKENS or KNND_TEXT");
+    if (call != NULL) {
+        step_of(call)->values = (struct runs){text, sizeof *text, offsets};
+        runs_check(call, &step_of(call)->values, rows);
+    }
+    client_send(client);
+    return call;
+}
+
+knnd_call *knnd_start_commit(knnd_upload *upload)
+{
+    knnd_call *call = start(upload);
+    if (knnd_call_status(call) == KNND_PENDING)
+        upload->committed = step_of(call)->is_commit = true;
+    client_send(upload->client);
+    return call;
+}
+
+knnd_status knnd_append(knnd_upload *upload, const void *points, const int64_t *labels, size_t rows)
+{
+    return call_complete(upload->client, knnd_start_append(upload, points, labels, rows), NULL);
+}
+
+knnd_status knnd_append_keywords(knnd_upload *upload, const uint32_t *columns,
+                                 const int64_t *values, const uint64_t *offsets,
+                                 const int64_t *labels, size_t rows)
+{
+    return call_complete(upload->client,
+                         knnd_start_append_keywords(upload, columns, values, offsets, labels, rows),
+                         NULL);
+}
+
+knnd_status knnd_append_text(knnd_upload *upload, const char *text, const uint64_t *offsets,
+                             const int64_t *labels, size_t rows)
+{
+    return call_complete(upload->client,
+                         knnd_start_append_text(upload, text, offsets, labels, rows), NULL);
+}
+
+knnd_status knnd_commit(knnd_upload *upload, knnd_report **report)
+{
+    return call_complete(upload->client, knnd_start_commit(upload), report);
 }

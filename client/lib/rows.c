@@ -1,6 +1,30 @@
-#include "client/lib/runs.h"
-
 #include <stdlib.h>
+#include <sys/param.h>
+
+#include "client/lib/client.h"
+
+/* More than the rest of any request that carries rows. */
+#define ENVELOPE_BYTES ((size_t)1 << 10)
+
+bool call_check_array(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
+                      uint32_t dimensions)
+{
+    if (!dtype_is_real(dtype) && dtype != KNND_I64)
+        call_fail(call, KNND_INVALID,
+                  "the dtype must be KNND_F32 or KNND_F64, or to match KNND_I64");
+    else if (dimensions == 0)
+        call_fail(call, KNND_INVALID, "points need at least one dimension");
+    else if (points == NULL && rows > 0)
+        call_fail(call, KNND_INVALID, "the points are NULL");
+    return call->status == KNND_PENDING;
+}
+
+size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed)
+{
+    size_t taken = ENVELOPE_BYTES + fixed;
+    size_t room = MAX(call->client->connection.server.max_frame, taken) - taken;
+    return MAX(MIN(bytes, room) / MAX(row_size, 1), 1);
+}
 
 bool runs_check(knnd_call *call, const struct runs *runs, size_t rows)
 {

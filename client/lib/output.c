@@ -1,0 +1,351 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "client/lib/query.h"
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
+/* An array of this many ids is gone from the cache before its caller reads it. */
+#define UNCACHED_IDS ((size_t)1 << 20)
+/* A shorter stretch is mostly parts of cache lines. */
+#define WORTH_STREAMING 512
+
+bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
+{
+    const loose_u32 *each = (const void *)counts.data;
+    size_t sum = 0;
+    uint32_t excess = 0;
+    for (size_t row = 0; row < counts.len / sizeof *each; row++) {
+        sum += each[row];
+        excess |= each[row] > most;
+    }
+    *total = sum;
+    return excess == 0 && counts.len % sizeof *each == 0;
+}
+
+bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_query *query,
+               size_t total)
+{
+    if (labels.len > 0)
+        return !query->row_numbers && labels.len == total * sizeof(int64_t);
+    return ids.len == total * sizeof(uint32_t);
+}
+
+static bool has_reals(const struct piece *piece, const struct output *output, size_t total)
+{
+    size_t size = total * real_size(piece->dtype);
+    return piece->message->distances.len == size &&
+           (!output_has_keys(output) || piece->message->keys.len == size);
+}
+
+bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query)
+{
+    const struct output *output = &query->output;
+    *piece = (struct piece){
+        .message = message,
+        .dtype = (knnd_dtype)message->dtype,
+        .rows = message->counts.len / sizeof(uint32_t),
+        .counts = (const void *)message->counts.data,
+        .is_uncached = output->form == FORM_ARRAYS && query->rows * query->k >= UNCACHED_IDS,
+    };
+    bool may_continue = output->form == FORM_LISTS && !query_has_k(query) && piece->rows > 0;
+    if (!dtype_is_real(piece->dtype) || (message->continued && !may_continue))
+        return false;
+    if (output->form == FORM_KTH) {
+        piece->rows = message->distances.len / real_size(piece->dtype);
+        return message->counts.len == 0 && has_reals(piece, output, piece->rows);
+    }
+
+    size_t total;
+    return counts_add_up(message->counts, query_has_k(query) ? query->k : UINT32_MAX, &total) &&
+           (output_detail(output) == KNND__DETAIL__DETAIL_COUNTS ||
+            ids_agree(message->ids, message->labels, query, total)) &&
+           (!output_has_reals(output) || has_reals(piece, output, total));
+}
+
+static void copy(void *to, const uint8_t *from, size_t size, struct stretch at)
+{
+    if (at.count > 0)
+        memcpy((char *)to + at.to * size, from + at.from * size, at.count * size);
+}
+
+/* An ordinary store first reads its cache line, and for a large array that takes longer than the
+ * socket does. Returns false if this CPU has no other kind. */
+static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
+{
+#ifdef __x86_64__
+    for (size_t i = 0; i < count; i++)
+        _mm_stream_si64((long long *)&to[i], numbers[i]);
+    _mm_sfence();
+    return true;
+#else
+    (void)to, (void)numbers, (void)count;
+    return false;
+#endif
+}
+
+void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct stretch at)
+{
+    const loose_u32 *numbers = (const void *)piece->message->ids.data;
+    bool streams = piece->is_uncached && at.count >= WORTH_STREAMING;
+    if (piece->message->labels.len > 0) {
+        copy(ids, piece->message->labels.data, sizeof *ids, at);
+    } else if (!streams || !stream_ids(ids + at.to, numbers + at.from, at.count)) {
+        for (size_t i = 0; i < at.count; i++)
+            ids[at.to + i] = numbers[at.from + i];
+    }
+}
+
+static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_type,
+                       const uint8_t *found, struct stretch at)
+{
+    if (dtype == found_type) {
+        copy(reals, found, real_size(dtype), at);
+    } else if (dtype == KNND_F64) {
+        for (size_t i = 0; i < at.count; i++)
+            ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
+    } else {
+        for (size_t i = 0; i < at.count; i++)
+            ((float *)reals)[at.to + i] = (float)((const loose_double *)found)[at.from + i];
+    }
+}
+
+void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
+                      struct stretch at)
+{
+    if (distances != NULL)
+        copy_reals(dtype, distances, piece->dtype, piece->message->distances.data, at);
+    if (keys != NULL)
+        copy_reals(dtype, keys, piece->dtype, piece->message->keys.data, at);
+}
+
+/* Lays answers out in the caller's arrays, which have a fixed shape. */
+
+static void pad(const struct output *output, size_t from, size_t to)
+{
+    for (size_t at = from; output->ids != NULL && at < to; at++)
+        output->ids[at] = -1;
+    for (size_t at = from; output->distances != NULL && at < to; at++)
+        real_set(output->dtype, output->distances, at, INFINITY);
+    for (size_t at = from; output->keys != NULL && at < to; at++)
+        real_set(output->dtype, output->keys, at, INFINITY);
+}
+
+static void store_neighbours(const struct output *output, size_t k, size_t first_row,
+                             const struct piece *piece)
+{
+    struct stretch at = {.to = first_row * k};
+    for (size_t row = 0; row < piece->rows; row++) {
+        at.count += piece->counts[row];
+        if (piece->counts[row] == k && row + 1 < piece->rows)
+            continue; /* full rows go together */
+        if (output->ids != NULL)
+            piece_copy_ids(piece, output->ids, at);
+        piece_copy_reals(piece, output->dtype, output->distances, output->keys, at);
+        size_t end = (first_row + row + 1) * k;
+        pad(output, at.to + at.count, end);
+        at = (struct stretch){.to = end, .from = at.from + at.count};
+    }
+}
+
+void arrays_store(const knnd_query *query, size_t first_row, const struct piece *piece)
+{
+    const struct output *output = &query->output;
+    if (output->counts != NULL && piece->rows > 0)
+        memcpy(output->counts + first_row, piece->counts, piece->rows * sizeof *output->counts);
+    if (output->form == FORM_KTH)
+        piece_copy_reals(piece, output->dtype, output->distances, NULL,
+                         (struct stretch){.to = first_row, .count = piece->rows});
+    else if (output_detail(output) != KNND__DETAIL__DETAIL_COUNTS)
+        store_neighbours(output, query->k, first_row, piece);
+}
+
+/* Hands lists to the caller's receiver, aligned and widened, a trayful at a time. */
+
+/* Small enough to be still in a core's cache when the receiver reads it. */
+#define TRAY_SIZE ((size_t)1 << 14)
+
+struct tray {
+    uint32_t counts[TRAY_SIZE];
+    int64_t ids[TRAY_SIZE];
+    union {
+        float narrow[TRAY_SIZE];
+        double wide[TRAY_SIZE];
+    } distances, keys;
+};
+
+/* How much of a piece has been delivered. */
+struct cursor {
+    size_t row, rank, neighbours;
+};
+
+/* Takes as many whole lists as fit, or else as much of one. */
+static knnd_lists take_counts(struct tray *tray, const struct piece *piece, struct cursor *cursor)
+{
+    knnd_lists lists = {.first_row = piece->message->first_row + cursor->row,
+                        .counts = tray->counts};
+    while (cursor->row < piece->rows && lists.rows < TRAY_SIZE && !lists.continued) {
+        size_t left = piece->counts[cursor->row] - cursor->rank;
+        if (lists.rows > 0 && lists.total + left > TRAY_SIZE)
+            break;
+        size_t count = MIN(left, TRAY_SIZE);
+        tray->counts[lists.rows++] = (uint32_t)count;
+        lists.total += count;
+        lists.continued = count < left;
+        cursor->rank = lists.continued ? cursor->rank + count : 0;
+        cursor->row += !lists.continued;
+    }
+    lists.continued |= cursor->row == piece->rows && piece->message->continued;
+    return lists;
+}
+
+static knnd_lists take(struct tray *tray, const struct output *output, const struct piece *piece,
+                       struct cursor *cursor)
+{
+    knnd_lists lists = take_counts(tray, piece, cursor);
+    const struct stretch at = {.from = cursor->neighbours, .count = lists.total};
+    void *distances = output_has_reals(output) ? &tray->distances : NULL;
+    void *keys = output_has_keys(output) ? &tray->keys : NULL;
+    piece_copy_ids(piece, tray->ids, at);
+    piece_copy_reals(piece, output->dtype, distances, keys, at);
+    cursor->neighbours += lists.total;
+
+    lists.ids = tray->ids;
+    lists.distances = distances;
+    lists.keys = keys;
+    return lists;
+}
+
+static void deliver_from(knnd_call *call, const struct output *output, const struct piece *piece,
+                         struct cursor cursor)
+{
+    knnd_client *client = call->client;
+    if (client->tray == NULL && (client->tray = malloc(sizeof *client->tray)) == NULL) {
+        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        return;
+    }
+    while (cursor.row < piece->rows && call->status == KNND_PENDING) {
+        const knnd_lists lists = take(client->tray, output, piece, &cursor);
+        if (!output->receiver(&lists, output->context))
+            call_fail(call, KNND_CANCELLED, "the receiver stopped the search");
+    }
+}
+
+bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
+                   struct bookmark *bookmark)
+{
+    if (piece->rows == 0)
+        return true;
+    size_t known = bookmark->delivered - bookmark->seen;
+    bool continued = piece->message->continued, ends_a_list = piece->rows > 1 || !continued;
+    if (ends_a_list && known > piece->counts[0])
+        return false;
+
+    if (ends_a_list)
+        *bookmark = (struct bookmark){0};
+    if (continued)
+        bookmark->seen += piece->counts[piece->rows - 1];
+    if (ends_a_list || bookmark->seen > bookmark->delivered) {
+        bookmark->delivered = bookmark->seen;
+        retry_progress(call);
+        deliver_from(call, output, piece, (struct cursor){.rank = known, .neighbours = known});
+    }
+    return true;
+}
+
+void pairs_clear(const knnd_query *query)
+{
+    const struct output *output = &query->output;
+    if (output->bins != NULL)
+        memset(output->bins, 0, (query->edge_count - 1) * sizeof *output->bins);
+    if (output->below != NULL)
+        *output->below = 0;
+    if (output->above != NULL)
+        *output->above = 0;
+}
+
+bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query)
+{
+    return pairs->counts.len == (query->edge_count - 1) * sizeof(uint64_t);
+}
+
+void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs)
+{
+    const struct output *output = &query->output;
+    for (size_t bin = 0; output->bins != NULL && bin < query->edge_count - 1; bin++) {
+        uint64_t count;
+        memcpy(&count, pairs->counts.data + bin * sizeof count, sizeof count);
+        output->bins[bin] += count;
+    }
+    if (output->below != NULL)
+        *output->below += pairs->below;
+    if (output->above != NULL)
+        *output->above += pairs->above;
+}
+
+static uint32_t word_at(ProtobufCBinaryData words, size_t at)
+{
+    return ((const loose_u32 *)words.data)[at];
+}
+
+bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows)
+{
+    size_t total;
+    if (!counts_add_up(matches->counts, query->k, &total))
+        return false;
+    *rows = matches->counts.len / sizeof(uint32_t);
+    size_t edits = query->dtype == KNND_TEXT ? total : 0;
+    return ids_agree(matches->ids, matches->labels, query, total) &&
+           matches->scores.len == total * sizeof(uint32_t) &&
+           matches->distances.len == edits * sizeof(uint32_t) && matches->exact.len == edits;
+}
+
+struct answer {
+    int64_t id;
+    uint32_t score, edits;
+    bool exact;
+};
+
+static struct answer answer_at(const Knnd__Matches *matches, size_t at)
+{
+    struct answer answer = {.score = word_at(matches->scores, at)};
+    if (matches->labels.len > 0)
+        memcpy(&answer.id, matches->labels.data + at * sizeof answer.id, sizeof answer.id);
+    else
+        answer.id = word_at(matches->ids, at);
+    if (matches->exact.len > 0) {
+        answer.edits = word_at(matches->distances, at);
+        answer.exact = matches->exact.data[at] != 0;
+    }
+    return answer;
+}
+
+static void store(const struct output *output, size_t at, struct answer answer)
+{
+    if (output->ids != NULL)
+        output->ids[at] = answer.id;
+    if (output->scores != NULL)
+        output->scores[at] = answer.score;
+    if (output->edits != NULL)
+        output->edits[at] = answer.edits;
+    if (output->exact != NULL)
+        output->exact[at] = answer.exact;
+}
+
+void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row)
+{
+    static const struct answer padding = {.id = -1, .edits = UINT32_MAX};
+    const struct output *output = &query->output;
+    for (size_t row = 0, from = 0; row < matches->counts.len / sizeof(uint32_t); row++) {
+        uint32_t count = word_at(matches->counts, row);
+        if (output->counts != NULL)
+            output->counts[first_row + row] = count;
+        for (size_t rank = 0; rank < query->k; rank++)
+            store(output, (first_row + row) * query->k + rank,
+                  rank < count ? answer_at(matches, from++) : padding);
+    }
+}

@@ -11,7 +11,7 @@
 #include "client/lib/client.h"
 
 /* Kept free at the end of an error, for words that must not be cut off. */
-#define DOUBT_SIZE 40
+#define SUFFIX_SIZE 40
 
 knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
 {
@@ -25,29 +25,29 @@ knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
     call->deadline = client->timeout > 0 ? clock_now() + client->timeout : NEVER;
     client->deadline = MIN(client->deadline, call->deadline);
     call->retry_time = client->retry.time;
-    call->give_up = NEVER;
+    call->retry_deadline = NEVER;
     if (list_empty(&client->pending))
         client->retry.credit = 0;
 
     list_init(&call->requests);
-    list_init(&call->taken_back);
+    list_init(&call->to_resend);
     list_append(&client->pending, &call->in_client);
     list_append(&client->sending, &call->in_sending);
-    if (!connection_is_aimed(&client->connection))
+    if (!connection_has_server(&client->connection))
         call_fail(call, KNND_CONNECTION, "%s", client->connection.failure.text);
     return call;
 }
 
-static void withdraw(struct request *request)
+static void unlink_request(struct request *request)
 {
     request->call->request_count--;
     list_remove(&request->in_client);
     list_remove(&request->in_call);
 }
 
-static void forget(struct request *request)
+static void free_request(struct request *request)
 {
-    withdraw(request);
+    unlink_request(request);
     free(request);
 }
 
@@ -61,11 +61,11 @@ static void rejoin_senders(knnd_call *call)
     list_append(next, &call->in_sending);
 }
 
-void call_take_back(struct request *request)
+void call_requeue(struct request *request)
 {
     knnd_call *call = request->call;
-    withdraw(request);
-    list_append(&call->taken_back, &request->in_call);
+    unlink_request(request);
+    list_append(&call->to_resend, &request->in_call);
     if (list_empty(&call->in_sending))
         rejoin_senders(call);
 }
@@ -73,13 +73,13 @@ void call_take_back(struct request *request)
 void call_sent_all(knnd_call *call)
 {
     list_remove(&call->in_sending);
-    LIST_EACH (link, &call->taken_back)
+    LIST_EACH (link, &call->to_resend)
         free(CONTAINER_OF(link, struct request, in_call));
-    list_init(&call->taken_back);
+    list_init(&call->to_resend);
 }
 
 /* Neither shares its call with another request that is unanswered. */
-const char *call_doubt(const knnd_call *call)
+const char *call_unconfirmed_change(const knnd_call *call)
 {
     if (list_empty(&call->requests))
         return NULL;
@@ -93,11 +93,11 @@ const char *call_doubt(const knnd_call *call)
     }
 }
 
-static void file_as_done(knnd_call *call)
+static void move_to_done_list(knnd_call *call)
 {
     knnd_client *client = call->client;
     list_remove(&call->in_client);
-    list_append(call->callback != NULL ? &client->finished : &client->settled, &call->in_client);
+    list_append(call->callback != NULL ? &client->callbacks_due : &client->done, &call->in_client);
 }
 
 static void finish(knnd_call *call, knnd_status status)
@@ -106,7 +106,7 @@ static void finish(knnd_call *call, knnd_status status)
     call_sent_all(call);
     if (call->kind->finish != NULL)
         call->kind->finish(call);
-    file_as_done(call);
+    move_to_done_list(call);
 }
 
 void call_succeed(knnd_call *call)
@@ -120,20 +120,20 @@ void call_fail(knnd_call *call, knnd_status status, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(call->error, sizeof call->error - DOUBT_SIZE, format, arguments);
+    vsnprintf(call->error, sizeof call->error - SUFFIX_SIZE, format, arguments);
     va_end(arguments);
     text_make_plain(call->error);
-    const char *doubt = call_doubt(call);
-    if (doubt != NULL)
-        snprintf(strchr(call->error, '\0'), DOUBT_SIZE, "; the %s may have taken effect", doubt);
-    call->is_in_doubt = doubt != NULL;
-    call->may_retry = doubt == NULL &&
+    const char *change = call_unconfirmed_change(call);
+    if (change != NULL)
+        snprintf(strchr(call->error, '\0'), SUFFIX_SIZE, "; the %s may have taken effect", change);
+    call->may_have_applied = change != NULL;
+    call->may_retry = change == NULL &&
                       (status == KNND_CONNECTION || status == KNND_DEADLINE || status == KNND_BUSY);
 
     LIST_EACH (link, &call->requests) {
         struct request *request = CONTAINER_OF(link, struct request, in_call);
         client_cancel(call->client, request->id);
-        forget(request);
+        free_request(request);
     }
     finish(call, status);
 }
@@ -182,7 +182,7 @@ static void take_error(struct request *request, const Knnd__Error *error)
         retry_refused(request, error->message);
         return;
     }
-    forget(request);
+    free_request(request);
     call_fail(call, status_of(error), "%s", error->message);
     call->may_retry = error->retry;
 }
@@ -201,7 +201,7 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
         return;
     if (request_is_search(request))
         retry_refund(&call->client->retry);
-    forget(request);
+    free_request(request);
     retry_progress(call);
     if (call->request_count == 0 && list_empty(&call->in_sending))
         call_succeed(call);
@@ -251,7 +251,7 @@ void knnd_call_notify(knnd_call *call, knnd_callback *callback, void *context)
     call->callback = callback;
     call->context = context;
     if (call->status != KNND_PENDING)
-        file_as_done(call);
+        move_to_done_list(call);
 }
 
 knnd_status knnd_call_status(const knnd_call *call)

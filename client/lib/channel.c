@@ -125,52 +125,52 @@ bool channel_has_output(const struct channel *channel)
 
 /* ---- Reading ---- */
 
-static enum channel_news read_socket(const struct channel *channel, void *space, size_t size,
-                                     size_t *got, struct failure *failure)
+static enum read_result read_socket(const struct channel *channel, void *space, size_t size,
+                                    size_t *got, struct failure *failure)
 {
     ssize_t result = recv(channel->fd, space, size, 0);
     if (result > 0) {
         *got = (size_t)result;
-        return CHANNEL_HEARD;
+        return READ_OK;
     }
     if (result < 0 && would_block())
-        return CHANNEL_QUIET;
+        return READ_WOULD_BLOCK;
     bool in_handshake = channel->tls != NULL && !tls_is_verified(channel->tls);
     failure_set(failure, KNND_CONNECTION, "%s%s",
                 result == 0 ? "the server closed it" : strerror(errno),
                 in_handshake ? " during the TLS handshake" : "");
-    return CHANNEL_FAILED;
+    return READ_FAILED;
 }
 
-static enum channel_news read_tls(struct channel *channel, uint8_t *space, size_t size, size_t *got,
-                                  struct failure *failure)
+static enum read_result read_tls(struct channel *channel, uint8_t *space, size_t size, size_t *got,
+                                 struct failure *failure)
 {
     struct tls *tls = channel->tls;
     if (!tls_has_input(tls)) {
         char *input;
         size_t room = tls_input_space(tls, &input), came;
-        enum channel_news news = read_socket(channel, input, room, &came, failure);
-        if (news != CHANNEL_HEARD)
-            return news;
+        enum read_result result = read_socket(channel, input, room, &came, failure);
+        if (result != READ_OK)
+            return result;
         tls_input_commit(tls, came);
     }
     if (tls_read(tls, space, size, got, failure))
-        return CHANNEL_HEARD;
+        return READ_OK;
     flush_tls(channel); /* an alert, which tells the server why */
-    return CHANNEL_FAILED;
+    return READ_FAILED;
 }
 
-enum channel_news channel_read(struct channel *channel, struct failure *failure)
+enum read_result channel_read(struct channel *channel, struct failure *failure)
 {
     size_t size, got = 0;
     uint8_t *space = frame_reader_space(&channel->reader, &size);
     if (space == NULL) {
         failure_set(failure, KNND_NO_MEMORY, "out of memory");
-        return CHANNEL_FAILED;
+        return READ_FAILED;
     }
-    enum channel_news news = channel->tls != NULL
-                                 ? read_tls(channel, space, size, &got, failure)
-                                 : read_socket(channel, space, size, &got, failure);
+    enum read_result result = channel->tls != NULL
+                                  ? read_tls(channel, space, size, &got, failure)
+                                  : read_socket(channel, space, size, &got, failure);
     frame_reader_commit(&channel->reader, got);
-    return news;
+    return result;
 }

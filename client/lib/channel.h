@@ -30,14 +30,14 @@ bool channel_flush(struct channel *channel);
 /* Whether a flush has something to write. */
 bool channel_has_output(const struct channel *channel);
 
-enum channel_news {
-    CHANNEL_QUIET,
-    CHANNEL_HEARD, /* the reader may have frames */
-    CHANNEL_FAILED,
+enum read_result {
+    READ_WOULD_BLOCK,
+    READ_OK, /* the reader may have frames */
+    READ_FAILED,
 };
 
 /* Reads once into the reader. */
-enum channel_news channel_read(struct channel *channel, struct failure *failure);
+enum read_result channel_read(struct channel *channel, struct failure *failure);
 
 /* Whether it has more to read than the socket will announce. */
 static inline bool channel_has_input(const struct channel *channel)

@@ -13,11 +13,11 @@
 #define CONNECT_TIMEOUT (10 * SECOND)
 /* Longer than a daemon takes to restart. */
 #define DEFAULT_RETRY_TIME (8 * SECOND)
-#define LONGEST_TIMEOUT 1e9 /* seconds */
+#define MAX_TIMEOUT 1e9 /* seconds */
 /* Calls make no more requests while this many bytes wait for the socket. */
 #define SEND_AHEAD ((size_t)256 << 10)
 /* Keeps one knnd_process() short, however fast replies come. */
-#define READS_PER_TURN 16
+#define MAX_READS 16
 
 static bool is_open(const knnd_client *client)
 {
@@ -34,9 +34,9 @@ static void lose_connection(knnd_client *client)
 
 void client_disconnect(knnd_client *client, knnd_status status, const char *why)
 {
-    connection_forget(&client->connection);
+    connection_clear_server(&client->connection);
     failure_set(&client->connection.failure, status, "%s", why);
-    client->retry = (struct retry){.time = client->retry.time, .resume = NEVER};
+    client->retry = (struct retry){.time = client->retry.time, .pause_end = NEVER};
     LIST_EACH (link, &client->pending)
         call_fail(call_at(link), status, "%s", why);
     owner_clear(&client->owner);
@@ -53,14 +53,14 @@ knnd_client *knnd_client_new(void)
     if (client == NULL)
         return NULL;
     *client =
-        (knnd_client){.deadline = NEVER, .retry = {.time = DEFAULT_RETRY_TIME, .resume = NEVER}};
+        (knnd_client){.deadline = NEVER, .retry = {.time = DEFAULT_RETRY_TIME, .pause_end = NEVER}};
     connection_init(&client->connection);
     owner_init(&client->owner);
     list_init(&client->requests);
     list_init(&client->pending);
     list_init(&client->sending);
-    list_init(&client->finished);
-    list_init(&client->settled);
+    list_init(&client->callbacks_due);
+    list_init(&client->done);
     return client;
 }
 
@@ -69,25 +69,25 @@ void knnd_client_free(knnd_client *client)
     if (client == NULL)
         return;
     client_disconnect(client, KNND_CANCELLED, "the client was freed");
-    list_splice(&client->settled, &client->finished);
-    LIST_EACH (link, &client->settled) {
+    list_splice(&client->done, &client->callbacks_due);
+    LIST_EACH (link, &client->done) {
         list_remove(link);
         call_at(link)->client = NULL;
     }
     arena_clear(&client->arena);
-    free(client->tray);
+    free(client->list_buffer);
     free(client);
 }
 
 void knnd_set_timeout(knnd_client *client, double seconds)
 {
-    bool limited = seconds > 0 && seconds < LONGEST_TIMEOUT;
+    bool limited = seconds > 0 && seconds < MAX_TIMEOUT;
     client->timeout = limited ? (uint64_t)(seconds * SECOND) + 1 : 0;
 }
 
 void knnd_set_retry_time(knnd_client *client, double seconds)
 {
-    client->retry.time = seconds > 0 ? (uint64_t)(MIN(seconds, LONGEST_TIMEOUT) * SECOND) : 0;
+    client->retry.time = seconds > 0 ? (uint64_t)(MIN(seconds, MAX_TIMEOUT) * SECOND) : 0;
 }
 
 const char *knnd_error(const knnd_client *client)
@@ -139,8 +139,8 @@ static void reopen(knnd_client *client)
 void client_send(knnd_client *client)
 {
     struct channel *channel = &client->connection.channel;
-    if (retry_is_pausing(&client->retry) && clock_now() >= client->retry.resume)
-        client->retry.resume = NEVER;
+    if (retry_is_pausing(&client->retry) && clock_now() >= client->retry.pause_end)
+        client->retry.pause_end = NEVER;
     if (client->connection.state == CONNECTION_CLOSED)
         reopen(client);
     while (channel->fd >= 0) {
@@ -161,7 +161,7 @@ static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
     if (!is_open(client) && reply->body_case == KNND__REPLY__BODY_WELCOME)
         client->instance = reply->welcome->instance;
     if (reply->id == 0 || !is_open(client))
-        return connection_take(&client->connection, reply);
+        return connection_receive(&client->connection, reply);
     /* Replies come roughly in order, so this is short. One that nobody awaits was cancelled. */
     LIST_EACH (link, &client->requests) {
         struct request *request = CONTAINER_OF(link, struct request, in_client);
@@ -201,12 +201,12 @@ static bool take_frames(knnd_client *client)
 static bool receive(knnd_client *client, bool to_the_end)
 {
     struct channel *channel = &client->connection.channel;
-    for (int turn = 1; channel->fd >= 0; turn++) {
-        enum channel_news news = channel_read(channel, &client->connection.failure);
-        if (news == CHANNEL_FAILED || (news == CHANNEL_HEARD && !take_frames(client)))
+    for (int reads = 1; channel->fd >= 0; reads++) {
+        enum read_result result = channel_read(channel, &client->connection.failure);
+        if (result == READ_FAILED || (result == READ_OK && !take_frames(client)))
             return false;
-        bool has_enough = turn >= READS_PER_TURN || (!to_the_end && list_empty(&client->requests));
-        if (news == CHANNEL_QUIET || (has_enough && !channel_has_input(channel)))
+        bool has_enough = reads >= MAX_READS || (!to_the_end && list_empty(&client->requests));
+        if (result == READ_WOULD_BLOCK || (has_enough && !channel_has_input(channel)))
             break;
     }
     return true;
@@ -243,11 +243,11 @@ static void run_callbacks(knnd_client *client)
 {
     struct list due;
     list_init(&due);
-    list_splice(&due, &client->finished);
+    list_splice(&due, &client->callbacks_due);
     while (!list_empty(&due)) {
         knnd_call *call = call_at(due.next);
         list_remove(&call->in_client);
-        list_append(&client->settled, &call->in_client);
+        list_append(&client->done, &call->in_client);
         call->callback(call, call->context);
     }
 }
@@ -268,28 +268,29 @@ knnd_status knnd_process(knnd_client *client)
 int knnd_poll_fd(const knnd_client *client)
 {
     const struct connection *connection = &client->connection;
-    return connection->state == CONNECTION_DIALLING ? connection->dial.fd : connection->channel.fd;
+    return connection->state == CONNECTION_CONNECTING ? connection->connector.fd
+                                                      : connection->channel.fd;
 }
 
 uint64_t knnd_poll_serial(const knnd_client *client)
 {
-    return client->connection.dial.serial;
+    return client->connection.connector.serial;
 }
 
 short knnd_poll_events(const knnd_client *client)
 {
     const struct connection *connection = &client->connection;
-    bool has_more = connection->state == CONNECTION_DIALLING ||
+    bool has_more = connection->state == CONNECTION_CONNECTING ||
                     channel_has_output(&connection->channel) || next_sender(client) != NULL;
     return (short)(has_more ? POLLIN | POLLOUT : POLLIN);
 }
 
 int knnd_poll_timeout(const knnd_client *client)
 {
-    if (!list_empty(&client->finished))
+    if (!list_empty(&client->callbacks_due))
         return 0;
     uint64_t due =
-        list_empty(&client->pending) ? NEVER : MIN(client->deadline, client->retry.resume);
+        list_empty(&client->pending) ? NEVER : MIN(client->deadline, client->retry.pause_end);
     return milliseconds_until(MIN(due, client->connection.deadline));
 }
 
@@ -297,24 +298,24 @@ int knnd_poll_timeout(const knnd_client *client)
 
 /* Where nothing listens, the address is more likely wrong than the server restarting. But whatever
  * accepts a connection and then fails it may be a proxy, with another server for the next. */
-static const char *hindrance(const knnd_call *call, knnd_status why)
+static const char *retry_blocker(const knnd_call *call, knnd_status why)
 {
-    bool is_heard = why == KNND_BUSY || call->client->connection.dial.has_been_accepted;
-    return is_heard || call_is_retrying(call) ? NULL : "";
+    bool was_reached = why == KNND_BUSY || call->client->connection.connector.has_been_accepted;
+    return was_reached || call_is_retrying(call) ? NULL : "";
 }
 
 /* A call produces only on an open connection, which is all that this one wants. */
 static const struct call_kind connecting = {
-    .size = sizeof(knnd_call), .produce = call_succeed, .hindrance = hindrance};
+    .size = sizeof(knnd_call), .produce = call_succeed, .retry_blocker = retry_blocker};
 
 knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_options *options)
 {
     struct connection *connection = &client->connection;
     client_disconnect(client, KNND_CONNECTION, "the connection was replaced");
-    if (!connection_aim(connection, access_address(address), options)) {
+    if (!connection_set_server(connection, access_address(address), options)) {
         knnd_status status = connection->failure.status;
         connection_abort(connection);
-        connection_forget(connection);
+        connection_clear_server(connection);
         client->error = connection->failure;
         return status;
     }
@@ -323,7 +324,7 @@ knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_opt
     client_send(client);
     knnd_status status = call_complete(client, call, NULL);
     if (status == KNND_DEADLINE)
-        failure_set(&client->error, status, "cannot connect to %s: %s", connection->label,
+        failure_set(&client->error, status, "cannot connect to %s: %s", connection->address_text,
                     client->error.text);
     if (status != KNND_OK)
         client_disconnect(client, status, client->error.text);
@@ -334,9 +335,9 @@ knnd_status knnd_connect(knnd_client *client, const char *address)
 {
     const struct access none = {0};
     knnd_options *options = access_options(none, address);
-    const char *fault = access_error(&none, address);
-    if (options != NULL && fault != NULL)
-        failure_set(&options->failure, KNND_INVALID, "%s", fault);
+    const char *error = access_error(&none, address);
+    if (options != NULL && error != NULL)
+        failure_set(&options->failure, KNND_INVALID, "%s", error);
     knnd_status status = options != NULL ? knnd_connect_with(client, address, options)
                                          : call_complete(client, NULL, NULL);
     knnd_options_free(options);

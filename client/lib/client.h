@@ -17,13 +17,13 @@ struct owner_id {
 };
 
 struct owner {
-    struct owner_id id;  /* for new temporary indexes */
-    knnd_client *keeper; /* whose connection keeps that alive, or NULL */
+    struct owner_id id;      /* for new temporary indexes */
+    knnd_client *keep_alive; /* whose connection keeps that alive, or NULL */
     struct list in_process;
     struct list names; /* of temporaries */
 };
 
-struct temporary {
+struct temporary_name {
     struct list link;
     struct owner_id owner; /* which may be an earlier one, or that of a parent process */
     char name[];
@@ -41,17 +41,17 @@ knnd_status owner_open(knnd_client *client);
 struct owner_id owner_of(const struct owner *owner, const char *name);
 
 /* Returns one to free() or to remember, or NULL. */
-struct temporary *temporary_new(const char *name);
+struct temporary_name *temporary_name_new(const char *name);
 
 /* Takes it, in place of any of its name. */
-void owner_remember(struct owner *owner, struct temporary *temporary);
+void owner_remember(struct owner *owner, struct temporary_name *temporary);
 void owner_forget(struct owner *owner, const char *name);
 
 struct retry {
-    uint64_t time;    /* for new calls, in nanoseconds */
-    uint64_t backoff; /* 0 after any progress */
-    uint64_t resume;  /* when the pause ends, or NEVER without one */
-    uint64_t credit;  /* queries that may be sent before another pause, or 0 for any number */
+    uint64_t time;      /* for new calls, in nanoseconds */
+    uint64_t backoff;   /* 0 after any progress */
+    uint64_t pause_end; /* when the pause ends, or NEVER without one */
+    uint64_t credit;    /* queries that may be sent before another pause, or 0 for any number */
     uint64_t random;
     struct failure cause; /* of the latest pause */
 };
@@ -62,17 +62,18 @@ struct knnd_client {
     struct owner owner;
     uint64_t instance;  /* of the server, on the latest connection */
     struct arena arena; /* of the latest reply */
-    struct tray *tray;  /* where lists are laid out for receivers, once there have been any */
-    uint64_t timeout;   /* in nanoseconds, or 0 */
-    uint64_t deadline;  /* no pending call's is earlier */
-    uint64_t calls;     /* ever made */
-    bool saw_streamed;  /* the index that last answered a search; the next is likely the same */
+    struct list_buffer
+        *list_buffer;  /* where lists are laid out for receivers, once there have been any */
+    uint64_t timeout;  /* in nanoseconds, or 0 */
+    uint64_t deadline; /* no pending call's is earlier */
+    uint64_t calls;    /* ever made */
+    bool saw_streamed; /* the index that last answered a search; the next is likely the same */
 
-    struct list requests; /* sent and not yet answered, oldest first */
-    struct list pending;  /* calls that are not done */
-    struct list sending;  /* of those, the ones with requests left to make, oldest first */
-    struct list finished; /* calls whose callbacks are due */
-    struct list settled;  /* every other call not yet freed */
+    struct list requests;      /* sent and not yet answered, oldest first */
+    struct list pending;       /* calls that are not done */
+    struct list sending;       /* of those, the ones with requests left to make, oldest first */
+    struct list callbacks_due; /* calls whose callbacks are due */
+    struct list done;          /* every other call not yet freed */
 
     struct failure error; /* for knnd_error() */
 };
@@ -101,7 +102,7 @@ struct call_kind {
     bool (*consume)(knnd_call *call, struct request *request, const Knnd__Reply *reply);
     /* Returns NULL if it can go on after that failure, or else words to add to the error. NULL
      * means that it always can. */
-    const char *(*hindrance)(const knnd_call *call, knnd_status why);
+    const char *(*retry_blocker)(const knnd_call *call, knnd_status why);
     /* Runs once, when the call is done. May be NULL. */
     void (*finish)(knnd_call *call);
 };
@@ -113,15 +114,15 @@ struct knnd_call {
     struct list in_client, in_sending;
     struct list requests;
     unsigned request_count;
-    struct list taken_back; /* requests that are to be made again */
-    struct owner_id owner;  /* that its requests name */
+    struct list to_resend; /* requests that are to be made again */
+    struct owner_id owner; /* that its requests name */
     uint64_t deadline;
     uint64_t retry_time;
-    uint64_t give_up; /* NEVER, unless it has met trouble since it last made progress */
+    uint64_t retry_deadline; /* NEVER, unless it has met trouble since it last made progress */
 
     knnd_status status;
     bool may_retry;
-    bool is_in_doubt; /* it failed, but its drop or commit may have taken effect */
+    bool may_have_applied; /* it failed, but its drop or commit may have taken effect */
     char error[MESSAGE_SIZE];
     uint64_t generation;
     knnd_report *report;
@@ -165,10 +166,10 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
 void call_sent_all(knnd_call *call);
 
 /* Of a request that will get no more replies: keeps it for the call's `produce`. */
-void call_take_back(struct request *request);
+void call_requeue(struct request *request);
 
 /* "drop" or "commit" if it has one unanswered, which may have taken effect; or NULL. */
-const char *call_doubt(const knnd_call *call);
+const char *call_unconfirmed_change(const knnd_call *call);
 
 /* Passes on a reply. The call succeeds with the last reply to its last request. */
 void call_receive(struct request *request, const Knnd__Reply *reply);
@@ -197,12 +198,12 @@ void retry_refund(struct retry *retry);
 
 static inline bool retry_is_pausing(const struct retry *retry)
 {
-    return retry->resume != NEVER;
+    return retry->pause_end != NEVER;
 }
 
 static inline bool call_is_retrying(const knnd_call *call)
 {
-    return call->give_up != NEVER;
+    return call->retry_deadline != NEVER;
 }
 
 /* ---- manage.c ---- */
@@ -233,34 +234,35 @@ static inline ProtobufCBinaryData bytes_of(const void *array, size_t item_size, 
     return (ProtobufCBinaryData){size, size > 0 ? (uint8_t *)array + first * item_size : NULL};
 }
 
-struct runs {
-    const void *units;
-    size_t unit_size;
+struct ragged {
+    const void *elements;
+    size_t element_size;
     const uint64_t *offsets; /* [row], and then the end */
 };
 
 /* Fails the call unless so many rows could be sent. */
-bool runs_check(knnd_call *call, const struct runs *runs, size_t rows);
+bool ragged_check(knnd_call *call, const struct ragged *ragged, size_t rows);
 
 /* What one request may take, in bytes, and what it spends besides the units themselves. */
-struct allowance {
-    size_t bytes, per_row, per_unit;
+struct ragged_budget {
+    size_t bytes, per_row, per_element;
 };
 
 /* How many of that many rows from `first` fit; at least 1, if there are any. */
-size_t runs_fitting(const knnd_call *call, const struct runs *runs, size_t first, size_t rows,
-                    struct allowance allowance);
+size_t ragged_rows_per_request(const knnd_call *call, const struct ragged *ragged, size_t first,
+                               size_t rows, struct ragged_budget budget);
 
 /* A `bytes` field that borrows those rows. */
-static inline ProtobufCBinaryData runs_bytes(const struct runs *runs, size_t first, size_t rows)
+static inline ProtobufCBinaryData ragged_bytes(const struct ragged *ragged, size_t first,
+                                               size_t rows)
 {
     return rows == 0 ? (ProtobufCBinaryData){0}
-                     : bytes_of(runs->units, runs->unit_size, runs->offsets[first],
-                                runs->offsets[first + rows] - runs->offsets[first]);
+                     : bytes_of(ragged->elements, ragged->element_size, ragged->offsets[first],
+                                ragged->offsets[first + rows] - ragged->offsets[first]);
 }
 
 /* Sets a field of their lengths, whose data is to free; or fails the call. */
-bool runs_lengths(knnd_call *call, const struct runs *runs, size_t first, size_t rows,
-                  ProtobufCBinaryData *lengths);
+bool ragged_lengths(knnd_call *call, const struct ragged *ragged, size_t first, size_t rows,
+                    ProtobufCBinaryData *lengths);
 
 #endif

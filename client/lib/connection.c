@@ -23,119 +23,122 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-static void hang_up(struct dial *dial)
+static void close_socket(struct connector *connector)
 {
-    if (dial->fd >= 0)
-        close(dial->fd);
-    dial->fd = -1;
+    if (connector->fd >= 0)
+        close(connector->fd);
+    connector->fd = -1;
 }
 
 /* Returns 0 or an errno value. */
-static int ring(struct dial *dial, const struct sockaddr *peer, socklen_t size)
+static int try_address(struct connector *connector, const struct sockaddr *peer, socklen_t size)
 {
-    hang_up(dial);
-    dial->fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (dial->fd < 0)
+    close_socket(connector);
+    connector->fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connector->fd < 0)
         return errno;
-    dial->serial++;
+    connector->serial++;
     if (peer->sa_family != AF_UNIX) {
-        set_option(dial->fd, IPPROTO_TCP, TCP_NODELAY, 1);
-        set_option(dial->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-        set_option(dial->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-        set_option(dial->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS / KEEPALIVE_PROBES);
-        set_option(dial->fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+        set_option(connector->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(connector->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(connector->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+        set_option(connector->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS / KEEPALIVE_PROBES);
+        set_option(connector->fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
     }
-    return connect(dial->fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
+    return connect(connector->fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
 }
 
 /* If the last address gave an error, goes on to the first that gives none yet. */
-static bool ring_on(struct dial *dial, int error, struct failure *failure)
+static bool try_next_addresses(struct connector *connector, int error, struct failure *failure)
 {
-    for (; error != 0 && dial->next != NULL; dial->next = dial->next->ai_next)
-        error = ring(dial, dial->next->ai_addr, dial->next->ai_addrlen);
+    for (; error != 0 && connector->next != NULL; connector->next = connector->next->ai_next)
+        error = try_address(connector, connector->next->ai_addr, connector->next->ai_addrlen);
     return error == 0 || FAIL(failure, KNND_CONNECTION, "%s", strerror(error));
 }
 
-static bool ring_unix(struct dial *dial, const struct address *address, struct failure *failure)
+static bool try_unix_address(struct connector *connector, const struct address *address,
+                             struct failure *failure)
 {
-    int error = ring(dial, (const void *)&address->local, sizeof address->local);
+    int error = try_address(connector, (const void *)&address->local, sizeof address->local);
     if (error == EAGAIN)
         return FAIL(failure, KNND_BUSY, "too many connections wait for the server");
     if (error == EACCES)
         return FAIL(failure, KNND_CONNECTION,
                     "Permission denied: ask the socket's owner for write access to it, which "
                     "neither a token nor the group knnd-users gives");
-    return ring_on(dial, error, failure);
+    return try_next_addresses(connector, error, failure);
 }
 
-bool dial_start(struct dial *dial, const struct address *address, struct failure *failure)
+bool connector_start(struct connector *connector, const struct address *address,
+                     struct failure *failure)
 {
     if (address->is_unix)
-        return ring_unix(dial, address, failure);
+        return try_unix_address(connector, address, failure);
 
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int status = getaddrinfo(address->host, address->port, &hints, &dial->next);
+    int status = getaddrinfo(address->host, address->port, &hints, &connector->next);
     if (status != 0)
         return FAIL(failure, KNND_CONNECTION, "%s", gai_strerror(status));
-    dial->found = dial->next;
-    return ring_on(dial, EHOSTUNREACH, failure);
+    connector->found = connector->next;
+    return try_next_addresses(connector, EHOSTUNREACH, failure);
 }
 
-bool dial_advance(struct dial *dial, int *fd, struct failure *failure)
+bool connector_advance(struct connector *connector, int *fd, struct failure *failure)
 {
     *fd = -1;
-    if (poll(&(struct pollfd){.fd = dial->fd, .events = POLLOUT}, 1, 0) <= 0)
+    if (poll(&(struct pollfd){.fd = connector->fd, .events = POLLOUT}, 1, 0) <= 0)
         return true;
     int error;
-    if (getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0)
+    if (getsockopt(connector->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0)
         error = errno;
     /* One that is refused cannot have been reset. */
-    dial->has_been_accepted |= error == 0 || error == ECONNRESET || error == EPIPE;
+    connector->has_been_accepted |= error == 0 || error == ECONNRESET || error == EPIPE;
     if (error != 0)
-        return ring_on(dial, error, failure);
-    *fd = dial->fd;
-    dial->fd = -1;
-    dial_stop(dial);
+        return try_next_addresses(connector, error, failure);
+    *fd = connector->fd;
+    connector->fd = -1;
+    connector_stop(connector);
     return true;
 }
 
-void dial_stop(struct dial *dial)
+void connector_stop(struct connector *connector)
 {
-    hang_up(dial);
-    if (dial->found != NULL)
-        freeaddrinfo(dial->found);
-    dial->found = dial->next = NULL;
+    close_socket(connector);
+    if (connector->found != NULL)
+        freeaddrinfo(connector->found);
+    connector->found = connector->next = NULL;
 }
 
 void connection_init(struct connection *connection)
 {
     *connection = (struct connection){
-        .failure = {KNND_CONNECTION, "not connected"}, .deadline = NEVER, .dial.fd = -1};
+        .failure = {KNND_CONNECTION, "not connected"}, .deadline = NEVER, .connector.fd = -1};
     channel_init(&connection->channel);
 }
 
-static void shut(struct connection *connection)
+static void close_connection(struct connection *connection)
 {
-    dial_stop(&connection->dial);
+    connector_stop(&connection->connector);
     channel_close(&connection->channel);
     connection->state = CONNECTION_CLOSED;
     connection->deadline = NEVER;
 }
 
-void connection_forget(struct connection *connection)
+void connection_clear_server(struct connection *connection)
 {
-    shut(connection);
+    close_connection(connection);
     knnd_options_free(connection->options);
     connection->options = NULL;
-    connection->label[0] = '\0';
-    connection->has_been_open = connection->dial.has_been_accepted = false;
+    connection->address_text[0] = '\0';
+    connection->has_been_open = connection->connector.has_been_accepted = false;
 }
 
-bool connection_aim(struct connection *connection, const char *address, knnd_options *options)
+bool connection_set_server(struct connection *connection, const char *address,
+                           knnd_options *options)
 {
     const char *problem = address_parse(&connection->address, address);
-    snprintf(connection->label, sizeof connection->label, "%s", address);
-    connection->options = options_hold(options);
+    snprintf(connection->address_text, sizeof connection->address_text, "%s", address);
+    connection->options = options_ref(options);
     if (problem != NULL)
         return FAIL(&connection->failure, KNND_INVALID, "%s", problem);
     return options == NULL ||
@@ -146,7 +149,7 @@ bool connection_aim(struct connection *connection, const char *address, knnd_opt
 static bool lacks_implied_tls(const struct connection *connection)
 {
     const struct tls *tls = connection->channel.tls;
-    return tls != NULL && connection->options->trust == NULL && !tls_is_verified(tls) &&
+    return tls != NULL && connection->options->context == NULL && !tls_is_verified(tls) &&
            connection->failure.status != KNND_UNTRUSTED;
 }
 
@@ -164,17 +167,17 @@ void connection_abort(struct connection *connection)
         failure_set(failure, failure->status, "%s to %s: %s",
                     connection->has_been_open ? "lost the connection, and cannot reconnect"
                                               : "cannot connect",
-                    connection->label, failure->text);
-    shut(connection);
+                    connection->address_text, failure->text);
+    close_connection(connection);
 }
 
 /* ---- Opening ---- */
 
 bool connection_open(struct connection *connection, uint64_t deadline)
 {
-    connection->state = CONNECTION_DIALLING;
+    connection->state = CONNECTION_CONNECTING;
     connection->deadline = deadline;
-    return dial_start(&connection->dial, &connection->address, &connection->failure);
+    return connector_start(&connection->connector, &connection->address, &connection->failure);
 }
 
 /* By the address that the socket reached: a name may stand for several, and for others later. */
@@ -189,13 +192,14 @@ static bool start_tls(struct connection *connection)
 {
     knnd_options *options = connection->options;
     if (options == NULL ||
-        (options->trust == NULL && !token_needs_tls(options, connection->channel.fd)))
+        (options->context == NULL && !token_needs_tls(options, connection->channel.fd)))
         return true;
-    SSL_CTX *trust = options->trust;
-    if (trust == NULL && (trust = options_system_trust(options, &connection->failure)) == NULL)
+    SSL_CTX *context = options->context;
+    if (context == NULL &&
+        (context = options_system_context(options, &connection->failure)) == NULL)
         return false;
     const char *name = options->name[0] != '\0' ? options->name : connection->address.host;
-    connection->channel.tls = tls_new(trust, name, &connection->failure);
+    connection->channel.tls = tls_new(context, name, &connection->failure);
     return connection->channel.tls != NULL;
 }
 
@@ -225,13 +229,13 @@ bool connection_advance(struct connection *connection)
         return true;
     if (clock_now() >= connection->deadline)
         return FAIL(&connection->failure, KNND_CONNECTION, "timed out waiting for the server");
-    if (connection->state != CONNECTION_DIALLING)
+    if (connection->state != CONNECTION_CONNECTING)
         return true;
-    if (!dial_advance(&connection->dial, &connection->channel.fd, &connection->failure))
+    if (!connector_advance(&connection->connector, &connection->channel.fd, &connection->failure))
         return false;
     if (connection->channel.fd < 0)
         return true;
-    connection->state = CONNECTION_GREETING;
+    connection->state = CONNECTION_HANDSHAKING;
     return start_tls(connection) && queue_hello(connection);
 }
 
@@ -251,7 +255,7 @@ static void take_welcome(struct connection *connection, const Knnd__Welcome *wel
 }
 
 /* A DEADLINE is the connection's, and must not pass for that of a call. */
-static knnd_status status_of_hang_up(const Knnd__Error *error)
+static knnd_status status_of_connection_error(const Knnd__Error *error)
 {
     knnd_status status = status_of(error);
     if (status == KNND_BUSY || status == KNND_DENIED)
@@ -259,11 +263,11 @@ static knnd_status status_of_hang_up(const Knnd__Error *error)
     return status == KNND_DEADLINE || error->retry ? KNND_CONNECTION : status;
 }
 
-bool connection_take(struct connection *connection, const Knnd__Reply *reply)
+bool connection_receive(struct connection *connection, const Knnd__Reply *reply)
 {
     struct failure *failure = &connection->failure;
     if (reply->body_case == KNND__REPLY__BODY_ERROR)
-        return FAIL(failure, status_of_hang_up(reply->error), "the server hung up: %s",
+        return FAIL(failure, status_of_connection_error(reply->error), "the server hung up: %s",
                     reply->error->message);
     if (reply->id == 0 || reply->body_case != KNND__REPLY__BODY_WELCOME)
         return FAIL(failure, KNND_PROTOCOL, "the server sent a reply to no request");

@@ -8,25 +8,26 @@
 #include "proto/address.h"
 #include "proto/knnd.pb-c.h"
 
-struct dial {
+struct connector {
     int fd;                 /* -1, or the socket, which becomes writable when there is news */
     uint64_t serial;        /* how many sockets there have been */
     bool has_been_accepted; /* any of them, since its owner cleared this */
     struct addrinfo *found, *next;
 };
 
-bool dial_start(struct dial *dial, const struct address *address, struct failure *failure);
+bool connector_start(struct connector *connector, const struct address *address,
+                     struct failure *failure);
 
 /* Sets `fd` to -1 for now, or to the connected socket, which is then the caller's. */
-bool dial_advance(struct dial *dial, int *fd, struct failure *failure);
+bool connector_advance(struct connector *connector, int *fd, struct failure *failure);
 
 /* After any outcome. It can be started again. */
-void dial_stop(struct dial *dial);
+void connector_stop(struct connector *connector);
 
 enum connection_state {
     CONNECTION_CLOSED,
-    CONNECTION_DIALLING,
-    CONNECTION_GREETING, /* with any TLS handshake */
+    CONNECTION_CONNECTING,
+    CONNECTION_HANDSHAKING, /* with any TLS handshake */
     CONNECTION_OPEN,
 };
 
@@ -36,11 +37,11 @@ struct connection {
     uint64_t deadline;      /* for opening, or NEVER */
     bool has_been_open;
 
-    char label[272]; /* the address as it was given, or empty if there is none */
+    char address_text[272]; /* the address as it was given, or empty if there is none */
     struct address address;
     knnd_options *options; /* held, or NULL */
 
-    struct dial dial;
+    struct connector connector;
     struct channel channel;
     uint64_t last_id; /* of a request; never reused, even on a later socket */
 
@@ -54,12 +55,13 @@ struct connection {
 void connection_init(struct connection *connection);
 
 /* Of a closed one: says where it leads, or that it leads nowhere. */
-bool connection_aim(struct connection *connection, const char *address, knnd_options *options);
-void connection_forget(struct connection *connection);
+bool connection_set_server(struct connection *connection, const char *address,
+                           knnd_options *options);
+void connection_clear_server(struct connection *connection);
 
-static inline bool connection_is_aimed(const struct connection *connection)
+static inline bool connection_has_server(const struct connection *connection)
 {
-    return connection->label[0] != '\0';
+    return connection->address_text[0] != '\0';
 }
 
 /* Starts to open it. Blocks only to look up the host. */
@@ -69,7 +71,7 @@ bool connection_open(struct connection *connection, uint64_t deadline);
 bool connection_advance(struct connection *connection);
 
 /* Takes a reply whose id is 0, or any before it is open. */
-bool connection_take(struct connection *connection, const Knnd__Reply *reply);
+bool connection_receive(struct connection *connection, const Knnd__Reply *reply);
 
 /* Closes it, and adds to `failure` what it was doing. */
 void connection_abort(struct connection *connection);

@@ -20,7 +20,7 @@ __attribute__((format(printf, 3, 4))) void failure_set(struct failure *failure, 
 #define FAIL_NO_MEMORY(failure) FAIL(failure, KNND_NO_MEMORY, "out of memory")
 
 /* Whether waiting, and a new connection, may cure it. */
-static inline bool failure_may_pass(const struct failure *failure)
+static inline bool failure_is_transient(const struct failure *failure)
 {
     return failure->status == KNND_CONNECTION || failure->status == KNND_BUSY;
 }

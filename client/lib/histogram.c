@@ -9,7 +9,7 @@
 #include "client/lib/client.h"
 
 /* A column's bins and where their counts go, or else its range. */
-struct entry {
+struct histogram_entry {
     union {
         ProtobufCMessage base;
         Knnd__Bins bins;
@@ -21,15 +21,15 @@ struct entry {
 struct knnd_histogram {
     char name[NAME_SIZE];
     uint64_t generation;
-    struct entry *entries;
+    struct histogram_entry *entries;
     size_t count;
     struct failure failure; /* of a setter */
 };
 
-struct filling {
+struct histogram_call {
     knnd_call call;
     char name[NAME_SIZE];
-    struct entry *entries;
+    struct histogram_entry *entries;
     Knnd__Histogram body; /* which lists those */
 };
 
@@ -50,9 +50,10 @@ void knnd_histogram_free(knnd_histogram *histogram)
     free(histogram);
 }
 
-static void add(knnd_histogram *histogram, const struct entry *entry)
+static void add(knnd_histogram *histogram, const struct histogram_entry *entry)
 {
-    struct entry *entries = reallocarray(histogram->entries, histogram->count + 1, sizeof *entry);
+    struct histogram_entry *entries =
+        reallocarray(histogram->entries, histogram->count + 1, sizeof *entry);
     if (entries == NULL) {
         failure_set(&histogram->failure, KNND_NO_MEMORY, "out of memory");
         return;
@@ -68,7 +69,7 @@ void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t column, const
         failure_set(&histogram->failure, KNND_INVALID, "column %u has no bins", column);
         return;
     }
-    struct entry entry = {.bins = KNND__BINS__INIT};
+    struct histogram_entry entry = {.bins = KNND__BINS__INIT};
     entry.bins.column = column;
     entry.bins.edges = bytes_of(edges, sizeof *edges, 0, (size_t)bins + 1);
     entry.counts = counts;
@@ -79,7 +80,7 @@ void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t column, const
 
 void knnd_histogram_add_where(knnd_histogram *histogram, uint32_t column, double low, double high)
 {
-    struct entry entry = {.range = KNND__RANGE__INIT};
+    struct histogram_entry entry = {.range = KNND__RANGE__INIT};
     entry.range.column = column;
     entry.range.low = low;
     entry.range.high = high;
@@ -93,18 +94,18 @@ void knnd_histogram_set_generation(knnd_histogram *histogram, uint64_t generatio
 
 /* ---- The call ---- */
 
-static struct filling *filling_of(knnd_call *call)
+static struct histogram_call *histogram_call_of(knnd_call *call)
 {
-    return CONTAINER_OF(call, struct filling, call);
+    return CONTAINER_OF(call, struct histogram_call, call);
 }
 
 static void produce(knnd_call *call)
 {
-    call_request(call, KNND__REQUEST__BODY_HISTOGRAM, &filling_of(call)->body);
+    call_request(call, KNND__REQUEST__BODY_HISTOGRAM, &histogram_call_of(call)->body);
     call_sent_all(call);
 }
 
-static bool take_tally(const struct entry *entry, const Knnd__Tally *tally)
+static bool take_tally(const struct histogram_entry *entry, const Knnd__Tally *tally)
 {
     if (tally->counts.len != entry->bins.edges.len - sizeof(double))
         return false;
@@ -120,7 +121,7 @@ static bool take_tally(const struct entry *entry, const Knnd__Tally *tally)
 static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
     (void)request;
-    const Knnd__Histogram *asked = &filling_of(call)->body;
+    const Knnd__Histogram *asked = &histogram_call_of(call)->body;
     if (reply->body_case != KNND__REPLY__BODY_TALLIES || reply->more ||
         reply->tallies->n_tallies != asked->n_bins ||
         (asked->generation != 0 && reply->tallies->generation != asked->generation))
@@ -128,34 +129,34 @@ static bool consume(knnd_call *call, struct request *request, const Knnd__Reply 
     call->generation = reply->tallies->generation;
     bool fits = true;
     for (size_t i = 0; fits && i < asked->n_bins; i++)
-        fits = take_tally(CONTAINER_OF(asked->bins[i], struct entry, bins),
+        fits = take_tally(CONTAINER_OF(asked->bins[i], struct histogram_entry, bins),
                           reply->tallies->tallies[i]);
     return fits;
 }
 
 static void finish(knnd_call *call)
 {
-    struct filling *filling = filling_of(call);
-    free(filling->entries);
-    free(filling->body.bins);
-    free(filling->body.where);
+    struct histogram_call *fill = histogram_call_of(call);
+    free(fill->entries);
+    free(fill->body.bins);
+    free(fill->body.where);
 }
 
-static bool copy(struct filling *filling, const knnd_histogram *histogram)
+static bool copy(struct histogram_call *fill, const knnd_histogram *histogram)
 {
-    Knnd__Histogram *body = &filling->body;
+    Knnd__Histogram *body = &fill->body;
     knnd__histogram__init(body);
-    body->name = memcpy(filling->name, histogram->name, sizeof filling->name);
+    body->name = memcpy(fill->name, histogram->name, sizeof fill->name);
     body->generation = histogram->generation;
 
     size_t room = histogram->count + 1; /* never 0 */
-    filling->entries = calloc(room, sizeof *filling->entries);
+    fill->entries = calloc(room, sizeof *fill->entries);
     body->bins = calloc(room, sizeof(Knnd__Bins *));
     body->where = calloc(room, sizeof(Knnd__Range *));
-    if (filling->entries == NULL || body->bins == NULL || body->where == NULL)
+    if (fill->entries == NULL || body->bins == NULL || body->where == NULL)
         return false;
     for (size_t i = 0; i < histogram->count; i++) {
-        struct entry *entry = &filling->entries[i];
+        struct histogram_entry *entry = &fill->entries[i];
         *entry = histogram->entries[i];
         if (entry->base.descriptor == &knnd__bins__descriptor)
             body->bins[body->n_bins++] = &entry->bins;
@@ -167,15 +168,17 @@ static bool copy(struct filling *filling, const knnd_histogram *histogram)
 
 knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_histogram *histogram)
 {
-    static const struct call_kind kind = {
-        .size = sizeof(struct filling), .produce = produce, .consume = consume, .finish = finish};
+    static const struct call_kind kind = {.size = sizeof(struct histogram_call),
+                                          .produce = produce,
+                                          .consume = consume,
+                                          .finish = finish};
     knnd_call *call = call_new(client, &kind);
     if (call == NULL || call->status != KNND_PENDING)
         return call;
     call->owner = owner_of(&client->owner, histogram->name);
     if (histogram->failure.status != KNND_OK)
         call_fail(call, histogram->failure.status, "%s", histogram->failure.text);
-    else if (!copy(filling_of(call), histogram))
+    else if (!copy(histogram_call_of(call), histogram))
         call_fail(call, KNND_NO_MEMORY, "out of memory");
     client_send(client);
     return call;
@@ -188,9 +191,9 @@ knnd_status knnd_fill_histogram(knnd_client *client, const knnd_histogram *histo
 
 /* Even bins. The Python package has the same rule, so that every client gives the same counts. */
 
-#define LAST_EXACT 0x1p53 /* of the whole numbers */
+#define MAX_EXACT_INTEGER 0x1p53 /* of the whole numbers */
 
-static double nearest_whole(double value)
+static double nearest_integer(double value)
 {
     return (double)(int64_t)(value + copysign(0.5, value));
 }
@@ -200,9 +203,9 @@ static double nearest_whole(double value)
 static double scale_for(double low, double high, uint32_t bins)
 {
     double reach = MAX(MAX(fabs(low), fabs(high)), 1) * bins, scale = 1;
-    while (reach * scale <= LAST_EXACT) {
-        if (nearest_whole(low * scale) / scale == low &&
-            nearest_whole(high * scale) / scale == high)
+    while (reach * scale <= MAX_EXACT_INTEGER) {
+        if (nearest_integer(low * scale) / scale == low &&
+            nearest_integer(high * scale) / scale == high)
             return scale;
         scale *= 10;
     }
@@ -212,8 +215,8 @@ static double scale_for(double low, double high, uint32_t bins)
 void knnd_even_edges(double low, double high, uint32_t bins, double *edges)
 {
     double scale = bins > 1 && low <= high ? scale_for(low, high, bins) : 0;
-    double first = scale > 0 ? nearest_whole(low * scale) : 0;
-    double last = scale > 0 ? nearest_whole(high * scale) : 0;
+    double first = scale > 0 ? nearest_integer(low * scale) : 0;
+    double last = scale > 0 ? nearest_integer(high * scale) : 0;
     for (uint32_t i = 1; i < bins; i++) {
         double before = i, after = bins - i;
         /* With whole numbers, the division is the only rounding. */

@@ -3,7 +3,7 @@
 
 #include "client/lib/client.h"
 
-struct errand {
+struct simple_call {
     knnd_call call;
     Knnd__Request__BodyCase which;
     char name[NAME_SIZE];
@@ -11,10 +11,10 @@ struct errand {
 
 static void produce(knnd_call *call)
 {
-    struct errand *errand = CONTAINER_OF(call, struct errand, call);
+    struct simple_call *simple = CONTAINER_OF(call, struct simple_call, call);
     Knnd__Info info = KNND__INFO__INIT;
     Knnd__Drop drop = KNND__DROP__INIT;
-    info.name = drop.name = errand->name;
+    info.name = drop.name = simple->name;
     void *const bodies[] = {
         [KNND__REQUEST__BODY_INFO] = &info,
         [KNND__REQUEST__BODY_DROP] = &drop,
@@ -24,31 +24,31 @@ static void produce(knnd_call *call)
     };
     knnd_report_free(call->report); /* part of a list, from an earlier attempt */
     call->report = NULL;
-    call_request(call, errand->which, bodies[errand->which]);
+    call_request(call, simple->which, bodies[simple->which]);
     call_sent_all(call);
 }
 
 static void finish(knnd_call *call)
 {
-    const struct errand *errand = CONTAINER_OF(call, struct errand, call);
+    const struct simple_call *simple = CONTAINER_OF(call, struct simple_call, call);
     bool is_gone = call->status == KNND_OK || call->status == KNND_NOT_FOUND;
-    if (errand->which == KNND__REQUEST__BODY_DROP && call->owner.is_set && is_gone)
-        owner_forget(&call->client->owner, errand->name);
+    if (simple->which == KNND__REQUEST__BODY_DROP && call->owner.is_set && is_gone)
+        owner_forget(&call->client->owner, simple->name);
 }
 
 /* The name is NULL if the request is about no one index. */
 static knnd_call *start(knnd_client *client, Knnd__Request__BodyCase which, const char *name)
 {
-    static const struct call_kind kind = {.size = sizeof(struct errand),
+    static const struct call_kind kind = {.size = sizeof(struct simple_call),
                                           .produce = produce,
                                           .consume = report_consume,
                                           .finish = finish};
     knnd_call *call = call_new(client, &kind);
     if (call == NULL)
         return NULL;
-    struct errand *errand = CONTAINER_OF(call, struct errand, call);
-    errand->which = which;
-    snprintf(errand->name, sizeof errand->name, "%s", name != NULL ? name : "");
+    struct simple_call *simple = CONTAINER_OF(call, struct simple_call, call);
+    simple->which = which;
+    snprintf(simple->name, sizeof simple->name, "%s", name != NULL ? name : "");
     call->owner = name != NULL ? owner_of(&client->owner, name) : client->owner.id;
     client_send(client);
     return call;

@@ -7,7 +7,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* Ends the search in something like /dev/zero. */
-#define LONGEST_PREAMBLE ((size_t)1 << 20)
+#define MAX_PREAMBLE ((size_t)1 << 20)
 
 void token_wipe(struct token *token)
 {
@@ -23,7 +23,7 @@ static const char *take(struct token *token, const char *text, size_t length)
         if (text[i] <= ' ' || text[i] > '~')
             return "must be printable ASCII, without spaces";
     }
-    if (length > LONGEST_TOKEN)
+    if (length > MAX_TOKEN)
         return "is longer than 1,024 bytes";
     token_wipe(token);
     memcpy(token->text, text, length);
@@ -37,10 +37,10 @@ bool token_set(struct token *token, const char *text, struct failure *failure)
 }
 
 /* Holds every buffer that the file passes through, so that one stroke wipes them. */
-struct reader {
+struct token_reader {
     FILE *file;
     char buffer[BUFSIZ];
-    char line[2 * LONGEST_TOKEN]; /* a longer one is cut, and so still too long */
+    char line[2 * MAX_TOKEN]; /* a longer one is cut, and so still too long */
     size_t length, number, bytes;
 };
 
@@ -50,14 +50,14 @@ static bool is_blank(int c)
 }
 
 /* Without the blanks around it. Returns false after the last. */
-static bool read_line(struct reader *reader)
+static bool read_line(struct token_reader *reader)
 {
     const size_t mark = strlen(BYTE_ORDER_MARK);
     size_t length = 0;
     int c = EOF;
     reader->length = 0;
     reader->number++;
-    while (reader->bytes++ < LONGEST_PREAMBLE && (c = getc(reader->file)) != EOF && c != '\n') {
+    while (reader->bytes++ < MAX_PREAMBLE && (c = getc(reader->file)) != EOF && c != '\n') {
         if (length < sizeof reader->line && (length > 0 || !is_blank(c)))
             reader->line[length++] = (char)c;
         if (length == mark && memcmp(reader->line, BYTE_ORDER_MARK, mark) == 0)
@@ -73,7 +73,7 @@ static bool unreadable(const char *path, struct failure *failure)
     return FAIL(failure, KNND_INVALID, "cannot take a token from %s: %s", path, strerror(errno));
 }
 
-static bool find_token(struct reader *reader, struct token *token, const char *path,
+static bool find_token(struct token_reader *reader, struct token *token, const char *path,
                        struct failure *failure)
 {
     bool found = false;
@@ -92,7 +92,7 @@ static bool find_token(struct reader *reader, struct token *token, const char *p
 
 bool token_read(struct token *token, const char *path, struct failure *failure)
 {
-    struct reader reader = {.file = fopen(path, "re")};
+    struct token_reader reader = {.file = fopen(path, "re")};
     if (reader.file == NULL)
         return unreadable(path, failure);
     setvbuf(reader.file, reader.buffer, _IOFBF, sizeof reader.buffer);
@@ -106,45 +106,45 @@ knnd_options *knnd_options_new(void)
 {
     knnd_options *options = calloc(1, sizeof *options);
     if (options != NULL)
-        atomic_init(&options->holders, 1);
+        atomic_init(&options->references, 1);
     return options;
 }
 
-knnd_options *options_hold(knnd_options *options)
+knnd_options *options_ref(knnd_options *options)
 {
     if (options != NULL)
-        options->holders++;
+        options->references++;
     return options;
 }
 
 void knnd_options_free(knnd_options *options)
 {
-    if (options == NULL || --options->holders > 0)
+    if (options == NULL || --options->references > 0)
         return;
     token_wipe(&options->token);
-    trust_free(options->trust);
-    trust_free(options->system_trust);
+    tls_context_free(options->context);
+    tls_context_free(options->system_context);
     free(options);
 }
 
 /* A refused change is remembered, or the next connection might go without the TLS that it set. */
 static bool may_change(knnd_options *options)
 {
-    if (options->holders > 1)
-        options->meddled = true;
-    return !options->meddled && options->failure.status == KNND_OK;
+    if (options->references > 1)
+        options->was_set_late = true;
+    return !options->was_set_late && options->failure.status == KNND_OK;
 }
 
 static bool may_change_tls(knnd_options *options)
 {
-    return may_change(options) &&
-           (options->trust != NULL || (options->trust = trust_new(&options->failure)) != NULL);
+    return may_change(options) && (options->context != NULL ||
+                                   (options->context = tls_context_new(&options->failure)) != NULL);
 }
 
 /* What a setter returns. */
 static knnd_status outcome(const knnd_options *options)
 {
-    return options->meddled ? KNND_INVALID : options->failure.status;
+    return options->was_set_late ? KNND_INVALID : options->failure.status;
 }
 
 knnd_status knnd_options_set_token(knnd_options *options, const char *token)
@@ -165,7 +165,7 @@ knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities)
 {
     if (may_change_tls(options))
         options->has_authorities =
-            trust_add_authorities(options->trust, authorities, &options->failure);
+            tls_context_add_authorities(options->context, authorities, &options->failure);
     return outcome(options);
 }
 
@@ -180,8 +180,8 @@ knnd_status knnd_options_set_tls_certificate(knnd_options *options, const char *
                                              const char *key)
 {
     if (may_change_tls(options))
-        trust_set_identity(options->trust, certificate, key != NULL ? key : certificate,
-                           &options->failure);
+        tls_context_set_identity(options->context, certificate, key != NULL ? key : certificate,
+                                 &options->failure);
     return outcome(options);
 }
 
@@ -197,27 +197,27 @@ knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name)
     return outcome(options);
 }
 
-SSL_CTX *options_system_trust(knnd_options *options, struct failure *failure)
+SSL_CTX *options_system_context(knnd_options *options, struct failure *failure)
 {
-    if (options->system_trust != NULL)
-        return options->system_trust;
-    SSL_CTX *trust = trust_new(failure), *none = NULL;
+    if (options->system_context != NULL)
+        return options->system_context;
+    SSL_CTX *context = tls_context_new(failure), *none = NULL;
     /* A client on another thread may have been quicker. */
-    if (trust == NULL || !trust_add_authorities(trust, NULL, failure) ||
-        !atomic_compare_exchange_strong(&options->system_trust, &none, trust))
-        trust_free(trust);
-    return options->system_trust;
+    if (context == NULL || !tls_context_add_authorities(context, NULL, failure) ||
+        !atomic_compare_exchange_strong(&options->system_context, &none, context))
+        tls_context_free(context);
+    return options->system_context;
 }
 
 bool options_check(const knnd_options *options, bool is_unix, struct failure *failure)
 {
-    if (options->meddled)
+    if (options->was_set_late)
         return FAIL(failure, KNND_INVALID, "options cannot change while a client holds them");
     if (options->failure.status != KNND_OK) {
         *failure = options->failure;
         return false;
     }
-    if (options->trust == NULL)
+    if (options->context == NULL)
         return true;
     if (options->no_tls)
         return FAIL(failure, KNND_INVALID,

@@ -7,10 +7,10 @@
 
 #include "client/lib/tls.h"
 
-#define LONGEST_TOKEN 1024
+#define MAX_TOKEN 1024
 
 struct token {
-    char text[LONGEST_TOKEN + 1]; /* empty for none */
+    char text[MAX_TOKEN + 1]; /* empty for none */
 };
 
 bool token_set(struct token *token, const char *text, struct failure *failure);
@@ -21,21 +21,21 @@ bool token_read(struct token *token, const char *path, struct failure *failure);
 void token_wipe(struct token *token);
 
 struct knnd_options {
-    atomic_uint holders;
-    atomic_bool meddled;    /* a setter came while a client held them */
-    struct failure failure; /* the first of a setter */
+    atomic_uint references;
+    atomic_bool was_set_late; /* a setter came while a client held them */
+    struct failure failure;   /* the first of a setter */
     struct token token;
-    SSL_CTX *trust;                  /* NULL unless TLS was asked for */
-    _Atomic(SSL_CTX *) system_trust; /* NULL until a token needs it */
+    SSL_CTX *context;                  /* NULL unless TLS was asked for */
+    _Atomic(SSL_CTX *) system_context; /* NULL until a token needs it */
     bool has_authorities, no_tls;
     char name[256]; /* to verify, or empty for the address's host */
 };
 
 /* Until knnd_options_free(). Passes NULL through. */
-knnd_options *options_hold(knnd_options *options);
+knnd_options *options_ref(knnd_options *options);
 
 /* The system's authorities, which are read once, when first needed. Returns NULL on failure. */
-SSL_CTX *options_system_trust(knnd_options *options, struct failure *failure);
+SSL_CTX *options_system_context(knnd_options *options, struct failure *failure);
 
 /* Whether they make sense, together and for that kind of address. */
 bool options_check(const knnd_options *options, bool is_unix, struct failure *failure);

@@ -12,7 +12,7 @@
 /* An array of this many ids is gone from the cache before its caller reads it. */
 #define UNCACHED_IDS ((size_t)1 << 20)
 /* A shorter stretch is mostly parts of cache lines. */
-#define WORTH_STREAMING 512
+#define MIN_STREAMED_IDS 512
 
 bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
 {
@@ -50,12 +50,12 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
         .dtype = (knnd_dtype)message->dtype,
         .rows = message->counts.len / sizeof(uint32_t),
         .counts = (const void *)message->counts.data,
-        .is_uncached = output->form == FORM_ARRAYS && query->rows * query->k >= UNCACHED_IDS,
+        .is_uncached = output->kind == OUTPUT_ARRAYS && query->rows * query->k >= UNCACHED_IDS,
     };
-    bool may_continue = output->form == FORM_LISTS && !query_has_k(query) && piece->rows > 0;
+    bool may_continue = output->kind == OUTPUT_LISTS && !query_has_k(query) && piece->rows > 0;
     if (!dtype_is_real(piece->dtype) || (message->continued && !may_continue))
         return false;
-    if (output->form == FORM_KTH) {
+    if (output->kind == OUTPUT_KTH) {
         piece->rows = message->distances.len / real_size(piece->dtype);
         return message->counts.len == 0 && has_reals(piece, output, piece->rows);
     }
@@ -67,7 +67,7 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
            (!output_has_reals(output) || has_reals(piece, output, total));
 }
 
-static void copy(void *to, const uint8_t *from, size_t size, struct stretch at)
+static void copy(void *to, const uint8_t *from, size_t size, struct span at)
 {
     if (at.count > 0)
         memcpy((char *)to + at.to * size, from + at.from * size, at.count * size);
@@ -88,10 +88,10 @@ static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
 #endif
 }
 
-void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct stretch at)
+void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct span at)
 {
     const loose_u32 *numbers = (const void *)piece->message->ids.data;
-    bool streams = piece->is_uncached && at.count >= WORTH_STREAMING;
+    bool streams = piece->is_uncached && at.count >= MIN_STREAMED_IDS;
     if (piece->message->labels.len > 0) {
         copy(ids, piece->message->labels.data, sizeof *ids, at);
     } else if (!streams || !stream_ids(ids + at.to, numbers + at.from, at.count)) {
@@ -101,7 +101,7 @@ void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct str
 }
 
 static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_type,
-                       const uint8_t *found, struct stretch at)
+                       const uint8_t *found, struct span at)
 {
     if (dtype == found_type) {
         copy(reals, found, real_size(dtype), at);
@@ -115,7 +115,7 @@ static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_
 }
 
 void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
-                      struct stretch at)
+                      struct span at)
 {
     if (distances != NULL)
         copy_reals(dtype, distances, piece->dtype, piece->message->distances.data, at);
@@ -138,7 +138,7 @@ static void pad(const struct output *output, size_t from, size_t to)
 static void store_neighbours(const struct output *output, size_t k, size_t first_row,
                              const struct piece *piece)
 {
-    struct stretch at = {.to = first_row * k};
+    struct span at = {.to = first_row * k};
     for (size_t row = 0; row < piece->rows; row++) {
         at.count += piece->counts[row];
         if (piece->counts[row] == k && row + 1 < piece->rows)
@@ -148,7 +148,7 @@ static void store_neighbours(const struct output *output, size_t k, size_t first
         piece_copy_reals(piece, output->dtype, output->distances, output->keys, at);
         size_t end = (first_row + row + 1) * k;
         pad(output, at.to + at.count, end);
-        at = (struct stretch){.to = end, .from = at.from + at.count};
+        at = (struct span){.to = end, .from = at.from + at.count};
     }
 }
 
@@ -157,9 +157,9 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
     const struct output *output = &query->output;
     if (output->counts != NULL && piece->rows > 0)
         memcpy(output->counts + first_row, piece->counts, piece->rows * sizeof *output->counts);
-    if (output->form == FORM_KTH)
+    if (output->kind == OUTPUT_KTH)
         piece_copy_reals(piece, output->dtype, output->distances, NULL,
-                         (struct stretch){.to = first_row, .count = piece->rows});
+                         (struct span){.to = first_row, .count = piece->rows});
     else if (output_detail(output) != KNND__DETAIL__DETAIL_COUNTS)
         store_neighbours(output, query->k, first_row, piece);
 }
@@ -167,14 +167,14 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
 /* Hands lists to the caller's receiver, aligned and widened, a trayful at a time. */
 
 /* Small enough to be still in a core's cache when the receiver reads it. */
-#define TRAY_SIZE ((size_t)1 << 14)
+#define LIST_BUFFER_SIZE ((size_t)1 << 14)
 
-struct tray {
-    uint32_t counts[TRAY_SIZE];
-    int64_t ids[TRAY_SIZE];
+struct list_buffer {
+    uint32_t counts[LIST_BUFFER_SIZE];
+    int64_t ids[LIST_BUFFER_SIZE];
     union {
-        float narrow[TRAY_SIZE];
-        double wide[TRAY_SIZE];
+        float narrow[LIST_BUFFER_SIZE];
+        double wide[LIST_BUFFER_SIZE];
     } distances, keys;
 };
 
@@ -184,16 +184,17 @@ struct cursor {
 };
 
 /* Takes as many whole lists as fit, or else as much of one. */
-static knnd_lists take_counts(struct tray *tray, const struct piece *piece, struct cursor *cursor)
+static knnd_lists take_counts(struct list_buffer *list_buffer, const struct piece *piece,
+                              struct cursor *cursor)
 {
     knnd_lists lists = {.first_row = piece->message->first_row + cursor->row,
-                        .counts = tray->counts};
-    while (cursor->row < piece->rows && lists.rows < TRAY_SIZE && !lists.continued) {
+                        .counts = list_buffer->counts};
+    while (cursor->row < piece->rows && lists.rows < LIST_BUFFER_SIZE && !lists.continued) {
         size_t left = piece->counts[cursor->row] - cursor->rank;
-        if (lists.rows > 0 && lists.total + left > TRAY_SIZE)
+        if (lists.rows > 0 && lists.total + left > LIST_BUFFER_SIZE)
             break;
-        size_t count = MIN(left, TRAY_SIZE);
-        tray->counts[lists.rows++] = (uint32_t)count;
+        size_t count = MIN(left, LIST_BUFFER_SIZE);
+        list_buffer->counts[lists.rows++] = (uint32_t)count;
         lists.total += count;
         lists.continued = count < left;
         cursor->rank = lists.continued ? cursor->rank + count : 0;
@@ -203,18 +204,18 @@ static knnd_lists take_counts(struct tray *tray, const struct piece *piece, stru
     return lists;
 }
 
-static knnd_lists take(struct tray *tray, const struct output *output, const struct piece *piece,
-                       struct cursor *cursor)
+static knnd_lists take(struct list_buffer *list_buffer, const struct output *output,
+                       const struct piece *piece, struct cursor *cursor)
 {
-    knnd_lists lists = take_counts(tray, piece, cursor);
-    const struct stretch at = {.from = cursor->neighbours, .count = lists.total};
-    void *distances = output_has_reals(output) ? &tray->distances : NULL;
-    void *keys = output_has_keys(output) ? &tray->keys : NULL;
-    piece_copy_ids(piece, tray->ids, at);
+    knnd_lists lists = take_counts(list_buffer, piece, cursor);
+    const struct span at = {.from = cursor->neighbours, .count = lists.total};
+    void *distances = output_has_reals(output) ? &list_buffer->distances : NULL;
+    void *keys = output_has_keys(output) ? &list_buffer->keys : NULL;
+    piece_copy_ids(piece, list_buffer->ids, at);
     piece_copy_reals(piece, output->dtype, distances, keys, at);
     cursor->neighbours += lists.total;
 
-    lists.ids = tray->ids;
+    lists.ids = list_buffer->ids;
     lists.distances = distances;
     lists.keys = keys;
     return lists;
@@ -224,33 +225,34 @@ static void deliver_from(knnd_call *call, const struct output *output, const str
                          struct cursor cursor)
 {
     knnd_client *client = call->client;
-    if (client->tray == NULL && (client->tray = malloc(sizeof *client->tray)) == NULL) {
+    if (client->list_buffer == NULL &&
+        (client->list_buffer = malloc(sizeof *client->list_buffer)) == NULL) {
         call_fail(call, KNND_NO_MEMORY, "out of memory");
         return;
     }
     while (cursor.row < piece->rows && call->status == KNND_PENDING) {
-        const knnd_lists lists = take(client->tray, output, piece, &cursor);
+        const knnd_lists lists = take(client->list_buffer, output, piece, &cursor);
         if (!output->receiver(&lists, output->context))
             call_fail(call, KNND_CANCELLED, "the receiver stopped the search");
     }
 }
 
 bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
-                   struct bookmark *bookmark)
+                   struct resume_point *resume)
 {
     if (piece->rows == 0)
         return true;
-    size_t known = bookmark->delivered - bookmark->seen;
+    size_t known = resume->delivered - resume->seen;
     bool continued = piece->message->continued, ends_a_list = piece->rows > 1 || !continued;
     if (ends_a_list && known > piece->counts[0])
         return false;
 
     if (ends_a_list)
-        *bookmark = (struct bookmark){0};
+        *resume = (struct resume_point){0};
     if (continued)
-        bookmark->seen += piece->counts[piece->rows - 1];
-    if (ends_a_list || bookmark->seen > bookmark->delivered) {
-        bookmark->delivered = bookmark->seen;
+        resume->seen += piece->counts[piece->rows - 1];
+    if (ends_a_list || resume->seen > resume->delivered) {
+        resume->delivered = resume->seen;
         retry_progress(call);
         deliver_from(call, output, piece, (struct cursor){.rank = known, .neighbours = known});
     }
@@ -304,41 +306,41 @@ bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t
            matches->distances.len == edits * sizeof(uint32_t) && matches->exact.len == edits;
 }
 
-struct answer {
+struct match {
     int64_t id;
     uint32_t score, edits;
     bool exact;
 };
 
-static struct answer answer_at(const Knnd__Matches *matches, size_t at)
+static struct match match_at(const Knnd__Matches *matches, size_t at)
 {
-    struct answer answer = {.score = word_at(matches->scores, at)};
+    struct match match = {.score = word_at(matches->scores, at)};
     if (matches->labels.len > 0)
-        memcpy(&answer.id, matches->labels.data + at * sizeof answer.id, sizeof answer.id);
+        memcpy(&match.id, matches->labels.data + at * sizeof match.id, sizeof match.id);
     else
-        answer.id = word_at(matches->ids, at);
+        match.id = word_at(matches->ids, at);
     if (matches->exact.len > 0) {
-        answer.edits = word_at(matches->distances, at);
-        answer.exact = matches->exact.data[at] != 0;
+        match.edits = word_at(matches->distances, at);
+        match.exact = matches->exact.data[at] != 0;
     }
-    return answer;
+    return match;
 }
 
-static void store(const struct output *output, size_t at, struct answer answer)
+static void store(const struct output *output, size_t at, struct match match)
 {
     if (output->ids != NULL)
-        output->ids[at] = answer.id;
+        output->ids[at] = match.id;
     if (output->scores != NULL)
-        output->scores[at] = answer.score;
+        output->scores[at] = match.score;
     if (output->edits != NULL)
-        output->edits[at] = answer.edits;
+        output->edits[at] = match.edits;
     if (output->exact != NULL)
-        output->exact[at] = answer.exact;
+        output->exact[at] = match.exact;
 }
 
 void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row)
 {
-    static const struct answer padding = {.id = -1, .edits = UINT32_MAX};
+    static const struct match padding = {.id = -1, .edits = UINT32_MAX};
     const struct output *output = &query->output;
     for (size_t row = 0, from = 0; row < matches->counts.len / sizeof(uint32_t); row++) {
         uint32_t count = word_at(matches->counts, row);
@@ -346,6 +348,6 @@ void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t
             output->counts[first_row + row] = count;
         for (size_t rank = 0; rank < query->k; rank++)
             store(output, (first_row + row) * query->k + rank,
-                  rank < count ? answer_at(matches, from++) : padding);
+                  rank < count ? match_at(matches, from++) : padding);
     }
 }

@@ -8,14 +8,14 @@
 #include "client/lib/client.h"
 
 /* Behind a proxy, so many connections may be tried for one that reaches the client's server. */
-#define MOST_TRIES 32
+#define MAX_TRIES 32
 
 /* ---- Names ---- */
 
-static struct temporary *find(const struct owner *owner, const char *name)
+static struct temporary_name *find(const struct owner *owner, const char *name)
 {
     LIST_EACH (link, &owner->names) {
-        struct temporary *temporary = CONTAINER_OF(link, struct temporary, link);
+        struct temporary_name *temporary = CONTAINER_OF(link, struct temporary_name, link);
         if (strcmp(temporary->name, name) == 0)
             return temporary;
     }
@@ -24,20 +24,20 @@ static struct temporary *find(const struct owner *owner, const char *name)
 
 struct owner_id owner_of(const struct owner *owner, const char *name)
 {
-    const struct temporary *temporary = find(owner, name);
+    const struct temporary_name *temporary = find(owner, name);
     return temporary != NULL ? temporary->owner : (struct owner_id){0};
 }
 
-struct temporary *temporary_new(const char *name)
+struct temporary_name *temporary_name_new(const char *name)
 {
     size_t size = strlen(name) + 1;
-    struct temporary *temporary = calloc(1, sizeof *temporary + size);
+    struct temporary_name *temporary = calloc(1, sizeof *temporary + size);
     if (temporary != NULL)
         memcpy(temporary->name, name, size);
     return temporary;
 }
 
-void owner_remember(struct owner *owner, struct temporary *temporary)
+void owner_remember(struct owner *owner, struct temporary_name *temporary)
 {
     owner_forget(owner, temporary->name);
     list_append(&owner->names, &temporary->link);
@@ -45,7 +45,7 @@ void owner_remember(struct owner *owner, struct temporary *temporary)
 
 void owner_forget(struct owner *owner, const char *name)
 {
-    struct temporary *temporary = find(owner, name);
+    struct temporary_name *temporary = find(owner, name);
     if (temporary != NULL)
         list_remove(&temporary->link);
     free(temporary);
@@ -78,9 +78,9 @@ static void resume_parent(void)
 static void resume_child(void)
 {
     LIST_EACH (link, &process.owners) {
-        knnd_client *keeper = CONTAINER_OF(link, struct owner, in_process)->keeper;
-        close(keeper->connection.channel.fd);
-        keeper->connection.channel.fd = -1;
+        knnd_client *keep_alive = CONTAINER_OF(link, struct owner, in_process)->keep_alive;
+        close(keep_alive->connection.channel.fd);
+        keep_alive->connection.channel.fd = -1;
         list_remove(link);
     }
     unlock();
@@ -100,91 +100,93 @@ void owner_init(struct owner *owner)
     list_init(&owner->names);
 }
 
-static void close_keeper(struct owner *owner)
+static void close_keep_alive(struct owner *owner)
 {
-    if (owner->keeper == NULL)
+    if (owner->keep_alive == NULL)
         return;
     lock();
     list_remove(&owner->in_process);
-    knnd_client_free(owner->keeper);
-    owner->keeper = NULL;
+    knnd_client_free(owner->keep_alive);
+    owner->keep_alive = NULL;
     unlock();
 }
 
 void owner_clear(struct owner *owner)
 {
-    close_keeper(owner);
+    close_keep_alive(owner);
     LIST_EACH (link, &owner->names)
-        free(CONTAINER_OF(link, struct temporary, link));
+        free(CONTAINER_OF(link, struct temporary_name, link));
     owner_init(owner);
 }
 
 /* A server speaks to a keeper only to hang up. */
-static bool is_kept(const knnd_client *client)
+static bool is_kept_alive(const knnd_client *client)
 {
-    const knnd_client *keeper = client->owner.keeper;
-    return keeper != NULL && keeper->instance == client->instance && knnd_poll_fd(keeper) >= 0 &&
-           poll(&(struct pollfd){.fd = knnd_poll_fd(keeper), .events = POLLIN}, 1, 0) <= 0;
+    const knnd_client *keep_alive = client->owner.keep_alive;
+    return keep_alive != NULL && keep_alive->instance == client->instance &&
+           knnd_poll_fd(keep_alive) >= 0 &&
+           poll(&(struct pollfd){.fd = knnd_poll_fd(keep_alive), .events = POLLIN}, 1, 0) <= 0;
 }
 
 /* Connects a new client as the other is, and has it create an owner. */
-static knnd_status connect_keeper(knnd_client *keeper, const knnd_client *client)
+static knnd_status connect_keep_alive(knnd_client *keep_alive, const knnd_client *client)
 {
-    keeper->timeout = client->timeout;
-    keeper->retry.time = client->retry.time;
+    keep_alive->timeout = client->timeout;
+    keep_alive->retry.time = client->retry.time;
     const struct connection *model = &client->connection;
-    knnd_status status = knnd_connect_with(keeper, model->label, model->options);
+    knnd_status status = knnd_connect_with(keep_alive, model->address_text, model->options);
     if (status != KNND_OK)
         return status;
-    struct owner_id *id = &keeper->owner.id;
+    struct owner_id *id = &keep_alive->owner.id;
     id->is_set = getentropy(id->bytes, sizeof id->bytes) == 0;
     if (!id->is_set) {
-        failure_set(&keeper->error, KNND_UNSUPPORTED, "no random bytes: %s", strerror(errno));
+        failure_set(&keep_alive->error, KNND_UNSUPPORTED, "no random bytes: %s", strerror(errno));
         return KNND_UNSUPPORTED;
     }
-    status = call_complete(keeper, start_keep_alive(keeper), NULL);
+    status = call_complete(keep_alive, start_keep_alive(keep_alive), NULL);
     if (status == KNND_UNSUPPORTED)
-        failure_set(&keeper->error, status, "knnd %s has no temporary indexes; upgrade the server",
+        failure_set(&keep_alive->error, status,
+                    "knnd %s has no temporary indexes; upgrade the server",
                     knnd_server_version(client));
     return status;
 }
 
 /* Unless it reached another server, or another thread has forked with its socket meanwhile. */
-static bool adopt(knnd_client *client, knnd_client *keeper, unsigned forks)
+static bool adopt(knnd_client *client, knnd_client *keep_alive, unsigned forks)
 {
     struct owner *owner = &client->owner;
     lock();
-    bool suits = keeper->instance == client->instance && forks == process.forks;
-    if (suits) {
-        owner->id = keeper->owner.id;
-        owner->keeper = keeper;
+    bool is_valid = keep_alive->instance == client->instance && forks == process.forks;
+    if (is_valid) {
+        owner->id = keep_alive->owner.id;
+        owner->keep_alive = keep_alive;
         list_append(&process.owners, &owner->in_process);
     }
     unlock();
-    return suits;
+    return is_valid;
 }
 
 /* Those that do not suit stay open meanwhile, so that a proxy chooses another server. */
-static knnd_status open_keeper(knnd_client *client)
+static knnd_status open_keep_alive(knnd_client *client)
 {
-    knnd_client *unsuited[MOST_TRIES];
+    knnd_client *rejected[MAX_TRIES];
     size_t count = 0;
     knnd_status status = KNND_OK;
-    while (status == KNND_OK && client->owner.keeper == NULL && count < MOST_TRIES) {
+    while (status == KNND_OK && client->owner.keep_alive == NULL && count < MAX_TRIES) {
         unsigned forks = process.forks;
-        knnd_client *keeper = knnd_client_new();
-        if (keeper == NULL) {
+        knnd_client *keep_alive = knnd_client_new();
+        if (keep_alive == NULL) {
             status = call_complete(client, NULL, NULL);
             break;
         }
-        status = connect_keeper(keeper, client);
-        client->error = keeper->error;
-        if (status != KNND_OK || !adopt(client, keeper, forks))
-            unsuited[count++] = keeper;
+        status = connect_keep_alive(keep_alive, client);
+        client->error = keep_alive->error;
+        if (status != KNND_OK || !adopt(client, keep_alive, forks))
+            rejected[count++] = keep_alive;
     }
     while (count > 0)
-        knnd_client_free(unsuited[--count]);
-    if (status != KNND_OK || client->owner.keeper != NULL)
+        knnd_client_free(rejected[--count]);
+    if (status != KNND_OK || client->owner.keep_alive != NULL)
         return status;
     failure_set(&client->error, KNND_CONNECTION,
                 "a temporary index needs a second connection, but none reaches the same server");
@@ -203,8 +205,8 @@ knnd_status owner_open(knnd_client *client)
     knnd_call *call = call_new(client, &reconnecting);
     client_send(client);
     knnd_status status = call_complete(client, call, NULL);
-    if (status != KNND_OK || is_kept(client))
+    if (status != KNND_OK || is_kept_alive(client))
         return status;
-    close_keeper(&client->owner);
-    return open_keeper(client);
+    close_keep_alive(&client->owner);
+    return open_keep_alive(client);
 }

@@ -70,7 +70,7 @@ void knnd_query_set_items(knnd_query *query, const knnd_item *items, const uint6
 {
     query->source = SOURCE_ITEMS;
     query->dtype = KNND_I64;
-    query->runs = (struct runs){items, sizeof *items, offsets};
+    query->ragged = (struct ragged){items, sizeof *items, offsets};
     query->rows = rows;
 }
 
@@ -79,7 +79,7 @@ void knnd_query_set_text(knnd_query *query, knnd_dtype dtype, const char *text,
 {
     query->source = SOURCE_TEXT;
     query->dtype = dtype;
-    query->runs = (struct runs){text, sizeof *text, offsets};
+    query->ragged = (struct ragged){text, sizeof *text, offsets};
     query->rows = rows;
 }
 
@@ -124,7 +124,7 @@ void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_dtype dtype, vo
                            uint32_t *counts)
 {
     struct output *output = &query->output;
-    *output = (struct output){.form = FORM_ARRAYS, .dtype = dtype};
+    *output = (struct output){.kind = OUTPUT_ARRAYS, .dtype = dtype};
     output->ids = ids;
     output->distances = distances;
     output->counts = counts;
@@ -137,13 +137,13 @@ void knnd_query_set_keys_output(knnd_query *query, void *keys)
 
 void knnd_query_set_kth_output(knnd_query *query, knnd_dtype dtype, void *distances)
 {
-    query->output = (struct output){.form = FORM_KTH, .dtype = dtype, .distances = distances};
+    query->output = (struct output){.kind = OUTPUT_KTH, .dtype = dtype, .distances = distances};
 }
 
 void knnd_query_set_pairs_output(knnd_query *query, uint64_t *counts, uint64_t *below,
                                  uint64_t *above)
 {
-    query->output = (struct output){.form = FORM_PAIRS};
+    query->output = (struct output){.kind = OUTPUT_PAIRS};
     query->output.bins = counts;
     query->output.below = below;
     query->output.above = above;
@@ -153,7 +153,7 @@ void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_dtyp
                                 knnd_receiver *receiver, void *context)
 {
     query->output = (struct output){
-        .form = FORM_LISTS,
+        .kind = OUTPUT_LISTS,
         .dtype = dtype,
         .detail = detail,
         .receiver = receiver,
@@ -164,7 +164,7 @@ void knnd_query_set_list_output(knnd_query *query, knnd_detail detail, knnd_dtyp
 void knnd_query_set_match_output(knnd_query *query, int64_t *ids, uint32_t *scores,
                                  uint32_t *counts)
 {
-    query->output = (struct output){.form = FORM_MATCHES};
+    query->output = (struct output){.kind = OUTPUT_MATCHES};
     query->output.ids = ids;
     query->output.scores = scores;
     query->output.counts = counts;
@@ -184,17 +184,17 @@ bool output_has_reals(const struct output *output)
 
 Knnd__Detail output_detail(const struct output *output)
 {
-    if (output->form == FORM_KTH)
+    if (output->kind == OUTPUT_KTH)
         return KNND__DETAIL__DETAIL_KTH;
     if (output_has_reals(output))
         return KNND__DETAIL__DETAIL_FULL;
-    bool has_ids = output->ids != NULL || output->form == FORM_LISTS;
+    bool has_ids = output->ids != NULL || output->kind == OUTPUT_LISTS;
     return has_ids ? KNND__DETAIL__DETAIL_IDS : KNND__DETAIL__DETAIL_COUNTS;
 }
 
 /* ---- Checking ---- */
 
-static const char *question_fault(const knnd_query *query)
+static const char *question_error(const knnd_query *query)
 {
     switch (query->question) {
     case KNND__QUERY__QUESTION__NOT_SET:
@@ -208,29 +208,30 @@ static const char *question_fault(const knnd_query *query)
     }
 }
 
-static const char *output_fault(const knnd_query *query)
+static const char *output_error(const knnd_query *query)
 {
     const struct output *output = &query->output;
-    bool is_lists = output->form == FORM_LISTS;
-    if ((query->question == KNND__QUERY__QUESTION_EDGES) != (output->form == FORM_PAIRS))
+    bool is_lists = output->kind == OUTPUT_LISTS;
+    if ((query->question == KNND__QUERY__QUESTION_EDGES) != (output->kind == OUTPUT_PAIRS))
         return "edges and knnd_query_set_pairs_output() go only with each other";
     if (!query_has_k(query) && !is_lists && output_detail(output) != KNND__DETAIL__DETAIL_COUNTS)
         return "a radius gives only counts, or lists by knnd_query_set_list_output()";
-    if (output->keys != NULL && output->form != FORM_ARRAYS)
+    if (output->keys != NULL && output->kind != OUTPUT_ARRAYS)
         return "an array of keys goes only with knnd_query_set_output()";
     if (is_lists && (output->detail < KNND_WITH_IDS || output->detail > KNND_WITH_KEYS))
         return "the lists' detail must be a knnd_detail";
-    if (is_lists ? output->receiver == NULL : output->form == FORM_KTH && output->distances == NULL)
+    if (is_lists ? output->receiver == NULL
+                 : output->kind == OUTPUT_KTH && output->distances == NULL)
         return "the output is NULL";
     if (output_has_reals(output) && output->dtype != KNND_F32 && output->dtype != KNND_F64)
         return "the output's dtype must be KNND_F32 or KNND_F64";
     return NULL;
 }
 
-static const char *match_fault(const knnd_query *query)
+static const char *match_error(const knnd_query *query)
 {
     const struct output *output = &query->output;
-    if (query_is_match(query) != (output->form == FORM_MATCHES))
+    if (query_is_match(query) != (output->kind == OUTPUT_MATCHES))
         return "items or text, and knnd_query_set_match_output(), go only with each other";
     if (query->source == SOURCE_TEXT && !dtype_is_textual(query->dtype))
         return "the dtype of text must be KNND_TOKENS or KNND_TEXT";
@@ -245,9 +246,9 @@ static const char *match_fault(const knnd_query *query)
                                                   : NULL;
 }
 
-const char *query_fault(const knnd_query *query)
+const char *query_error(const knnd_query *query)
 {
-    const char *fault = question_fault(query);
-    fault = fault != NULL ? fault : match_fault(query);
-    return fault != NULL ? fault : output_fault(query);
+    const char *error = question_error(query);
+    error = error != NULL ? error : match_error(query);
+    return error != NULL ? error : output_error(query);
 }

@@ -5,17 +5,17 @@
 #include "client/lib/client.h"
 #include "proto/view.h"
 
-enum form {
-    FORM_ARRAYS,
-    FORM_KTH,
-    FORM_LISTS,
-    FORM_PAIRS,
-    FORM_MATCHES,
+enum output_kind {
+    OUTPUT_ARRAYS,
+    OUTPUT_KTH,
+    OUTPUT_LISTS,
+    OUTPUT_PAIRS,
+    OUTPUT_MATCHES,
 };
 
 /* What its form has no use for is zero. */
 struct output {
-    enum form form;
+    enum output_kind kind;
     knnd_dtype dtype;
     int64_t *ids;
     void *distances, *keys;
@@ -56,7 +56,7 @@ struct knnd_query {
     knnd_dtype dtype;
     const void *points;
     uint32_t dimensions;
-    struct runs runs; /* of items or text */
+    struct ragged ragged; /* of items or text */
     uint64_t first_row, first_own_row;
     size_t rows;
 
@@ -86,7 +86,7 @@ static inline uint64_t query_row_number(const knnd_query *query, size_t row)
 
 static inline bool output_has_keys(const struct output *output)
 {
-    return output->form == FORM_ARRAYS ? output->keys != NULL : output->detail == KNND_WITH_KEYS;
+    return output->kind == OUTPUT_ARRAYS ? output->keys != NULL : output->detail == KNND_WITH_KEYS;
 }
 
 /* The least that the server can send to fill it. */
@@ -97,7 +97,7 @@ bool output_has_reals(const struct output *output);
 
 /* Returns NULL, or why the question and the output make no search. Values are the server's to
  * judge. */
-const char *query_fault(const knnd_query *query);
+const char *query_error(const knnd_query *query);
 
 struct piece {
     const Knnd__Neighbours *message;
@@ -117,16 +117,16 @@ bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_q
                size_t total);
 
 /* Some of a piece's neighbours, and where in an array they go. */
-struct stretch {
+struct span {
     size_t to, from, count;
 };
 
 /* Its labels, if it has those. */
-void piece_copy_ids(const struct piece *piece, int64_t *ids, struct stretch at);
+void piece_copy_ids(const struct piece *piece, int64_t *ids, struct span at);
 
 /* Fills whichever array is not NULL. Values are converted to `dtype`. */
 void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
-                      struct stretch at);
+                      struct span at);
 
 /* ---- arrays.c ---- */
 
@@ -137,7 +137,7 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
 
 /* A place in the list that the last piece left unfinished. A request that is made again starts that
  * list afresh. */
-struct bookmark {
+struct resume_point {
     size_t delivered; /* to the receiver */
     size_t seen;      /* in the current request's pieces; never more */
 };
@@ -145,7 +145,7 @@ struct bookmark {
 /* To an output's receiver, except for what it already has. Fails the call if that says stop.
  * Returns false if a list has become shorter. */
 bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
-                   struct bookmark *bookmark);
+                   struct resume_point *resume);
 
 void pairs_clear(const knnd_query *query);
 
@@ -154,7 +154,8 @@ bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query);
 void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs);
 
 /* Makes a request of so many of the query's rows. Returns NULL if that fails the call. */
-struct request *match_ask(knnd_call *call, const knnd_query *query, size_t first, size_t rows);
+struct request *request_matches(knnd_call *call, const knnd_query *query, size_t first,
+                                size_t rows);
 
 /* Whether it has the arrays that the query is due, of sizes that agree. If so, it sets `rows`. */
 bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows);
@@ -163,6 +164,6 @@ bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t
 void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row);
 
 /* Makes a request of so many of the query's rows. Returns NULL if that fails the call. */
-struct request *points_ask(knnd_call *call, const knnd_query *query, size_t first, size_t rows);
+struct request *request_points(knnd_call *call, const knnd_query *query, size_t first, size_t rows);
 
 #endif

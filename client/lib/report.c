@@ -11,7 +11,7 @@ struct knnd_report {
 };
 
 /* A copy that outlives the reply's arena, or NULL. */
-static void *keep(const ProtobufCMessage *message)
+static void *copy_message(const ProtobufCMessage *message)
 {
     struct frame *frame = frame_pack(message);
     if (frame == NULL)
@@ -28,7 +28,7 @@ static bool add_index(knnd_report *report, const Knnd__Index *index)
     if (indexes == NULL)
         return false;
     report->indexes = indexes;
-    indexes[report->index_count] = keep(&index->base);
+    indexes[report->index_count] = copy_message(&index->base);
     if (indexes[report->index_count] == NULL)
         return false;
     report->index_count++;
@@ -60,7 +60,7 @@ bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply 
     if (kept && reply->body_case == KNND__REPLY__BODY_INDEX) {
         kept = add_index(report, reply->index);
     } else if (kept && reply->body_case == KNND__REPLY__BODY_STATISTICS && !reply->more) {
-        report->statistics = keep(&reply->statistics->base);
+        report->statistics = copy_message(&reply->statistics->base);
         kept = report->statistics != NULL;
     }
     if (!kept)

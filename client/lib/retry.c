@@ -5,12 +5,12 @@
 #include "client/lib/client.h"
 
 #define FIRST_PAUSE (10 * MILLISECOND)
-#define LONGEST_PAUSE (500 * MILLISECOND)
+#define MAX_PAUSE (500 * MILLISECOND)
 
 /* From half of the backoff to all of it, so that clients that failed together return apart. */
 static uint64_t next_pause(struct retry *retry, uint64_t now)
 {
-    retry->backoff = MIN(MAX(2 * retry->backoff, FIRST_PAUSE), LONGEST_PAUSE);
+    retry->backoff = MIN(MAX(2 * retry->backoff, FIRST_PAUSE), MAX_PAUSE);
     retry->random ^= now;
     return retry->backoff - random_below(&retry->random, retry->backoff / 2);
 }
@@ -20,23 +20,24 @@ static bool schedule(knnd_call *call, const struct failure *why)
 {
     struct retry *retry = &call->client->retry;
     const struct call_kind *kind = call->kind;
-    const char *hindrance = kind->hindrance != NULL ? kind->hindrance(call, why->status) : NULL;
-    if (hindrance != NULL || call->retry_time == 0) {
-        call_fail(call, why->status, "%s%s", why->text, hindrance != NULL ? hindrance : "");
+    const char *retry_blocker =
+        kind->retry_blocker != NULL ? kind->retry_blocker(call, why->status) : NULL;
+    if (retry_blocker != NULL || call->retry_time == 0) {
+        call_fail(call, why->status, "%s%s", why->text, retry_blocker != NULL ? retry_blocker : "");
         return false;
     }
 
     uint64_t now = clock_now();
     if (!call_is_retrying(call))
-        call->give_up = now + call->retry_time;
-    if (now >= call->give_up) {
+        call->retry_deadline = now + call->retry_time;
+    if (now >= call->retry_deadline) {
         call_fail(call, why->status, "%s; gave up after %g s", why->text,
                   (double)call->retry_time / SECOND);
         return false;
     }
     if (!retry_is_pausing(retry))
-        retry->resume = now + next_pause(retry, now);
-    retry->resume = MIN(retry->resume, call->give_up);
+        retry->pause_end = now + next_pause(retry, now);
+    retry->pause_end = MIN(retry->pause_end, call->retry_deadline);
     retry->cause = *why;
     return true;
 }
@@ -44,9 +45,9 @@ static bool schedule(knnd_call *call, const struct failure *why)
 /* After a refused query, each pause lets one more go and each answer two, or a whole pipeline
  * would be sent and refused for every answer. After the longest pause all may go, so that each call
  * gives up in its own time. */
-static void ration(struct retry *retry)
+static void reset_credit(struct retry *retry)
 {
-    retry->credit = retry->backoff < LONGEST_PAUSE ? 1 : 0;
+    retry->credit = retry->backoff < MAX_PAUSE ? 1 : 0;
 }
 
 void retry_spend(struct retry *retry)
@@ -54,8 +55,8 @@ void retry_spend(struct retry *retry)
     if (retry->credit == 0 || --retry->credit > 0)
         return;
     uint64_t now = clock_now();
-    retry->resume = now + next_pause(retry, now);
-    ration(retry);
+    retry->pause_end = now + next_pause(retry, now);
+    reset_credit(retry);
 }
 
 void retry_refund(struct retry *retry)
@@ -63,7 +64,7 @@ void retry_refund(struct retry *retry)
     if (retry->credit == 0)
         return;
     retry->credit += retry_is_pausing(retry) ? 1 : 2;
-    retry->resume = NEVER;
+    retry->pause_end = NEVER;
 }
 
 void retry_refused(struct request *request, const char *message)
@@ -75,33 +76,33 @@ void retry_refused(struct request *request, const char *message)
     /* The wait is not in vain while the server works on an earlier request. One that is draining
      * refuses all others until that ends, and only then sends us on to the next. */
     if (call->client->requests.next != &request->in_client)
-        call->give_up = NEVER;
-    call_take_back(request);
+        call->retry_deadline = NEVER;
+    call_requeue(request);
     if (schedule(call, &why) && is_query)
-        ration(&call->client->retry);
+        reset_credit(&call->client->retry);
 }
 
 void retry_disconnected(knnd_call *call, const struct failure *why)
 {
-    if (!failure_may_pass(why)) {
+    if (!failure_is_transient(why)) {
         call_fail(call, why->status, "%s", why->text);
-    } else if (call_doubt(call) != NULL) {
+    } else if (call_unconfirmed_change(call) != NULL) {
         /* BUSY would say that it was not begun. */
         call_fail(call, KNND_CONNECTION, "%s", why->text);
     } else if (schedule(call, why)) {
         LIST_EACH (link, &call->requests)
-            call_take_back(CONTAINER_OF(link, struct request, in_call));
+            call_requeue(CONTAINER_OF(link, struct request, in_call));
     }
 }
 
 void retry_progress(knnd_call *call)
 {
     knnd_client *client = call->client;
-    call->give_up = NEVER;
+    call->retry_deadline = NEVER;
     if (client->retry.backoff == 0)
         return;
     client->retry.backoff = 0;
     /* Later calls may have been refused only because this one fills the connection's share. */
     for (struct list *link = call->in_client.next; link != &client->pending; link = link->next)
-        call_at(link)->give_up = NEVER;
+        call_at(link)->retry_deadline = NEVER;
 }

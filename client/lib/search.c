@@ -22,7 +22,7 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
     }
     body->unit = (Knnd__Unit)query->unit;
     body->skip_invalid = query->skip_invalid;
-    if (query->output.form != FORM_PAIRS) {
+    if (query->output.kind != OUTPUT_PAIRS) {
         body->detail = output_detail(&query->output);
         body->with_keys = output_has_keys(&query->output);
         body->row_numbers = query->row_numbers;
@@ -43,7 +43,7 @@ static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, s
     }
 }
 
-struct request *points_ask(knnd_call *call, const knnd_query *query, size_t first, size_t rows)
+struct request *request_points(knnd_call *call, const knnd_query *query, size_t first, size_t rows)
 {
     Knnd__Query body = KNND__QUERY__INIT;
     body.name = (char *)query->index;
@@ -55,18 +55,18 @@ struct request *points_ask(knnd_call *call, const knnd_query *query, size_t firs
 
 _Static_assert(sizeof(knnd_item) == 24, "items lie on the wire as they do in memory");
 
-struct request *match_ask(knnd_call *call, const knnd_query *query, size_t first, size_t rows)
+struct request *request_matches(knnd_call *call, const knnd_query *query, size_t first, size_t rows)
 {
     Knnd__Match body = KNND__MATCH__INIT;
     body.name = (char *)query->index;
     body.generation = call->generation;
     body.k = query->k;
     body.dtype = (Knnd__Dtype)query->dtype;
-    body.queries = runs_bytes(&query->runs, first, rows);
+    body.queries = ragged_bytes(&query->ragged, first, rows);
     body.first_row = query_row_number(query, first);
     body.row_numbers = query->row_numbers;
     body.candidates = query->candidates;
-    if (!runs_lengths(call, &query->runs, first, rows, &body.lengths))
+    if (!ragged_lengths(call, &query->ragged, first, rows, &body.lengths))
         return NULL;
     struct request *request = call_request(call, KNND__REQUEST__BODY_MATCH, &body);
     free(body.lengths.data);
@@ -81,24 +81,24 @@ struct request *match_ask(knnd_call *call, const knnd_query *query, size_t first
 #define STREAMED_WINDOW 256
 
 /* The most in one request. The server must still see a full one as bulk. */
-struct portion {
+struct request_limits {
     size_t rows, bytes;
     size_t results; /* rows x k */
 };
 
 /* Small enough for a reply to stay in a core's cache while it is read and stored. */
-static const struct portion of_neighbours = {1 << 13, 1 << 19, 1 << 17};
+static const struct request_limits neighbour_limits = {1 << 13, 1 << 19, 1 << 17};
 /* These replies are small, but the device still finds every neighbour. */
-static const struct portion of_summaries = {1 << 15, 1 << 20, 1 << 20};
+static const struct request_limits summary_limits = {1 << 15, 1 << 20, 1 << 20};
 /* Large, because the next request waits for this one's last piece. */
-static const struct portion of_lists = {1 << 16, 1 << 20, 1 << 22};
+static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
 
 struct search {
     knnd_call call;
     knnd_query query;
     size_t asked; /* rows, at least once */
     bool is_streamed;
-    struct bookmark bookmark;
+    struct resume_point resume;
 };
 
 static const knnd_query *query_of(const knnd_call *call)
@@ -108,52 +108,53 @@ static const knnd_query *query_of(const knnd_call *call)
 
 /* ---- Requests ---- */
 
-static const struct portion *portion_for(const struct output *output)
+static const struct request_limits *limits_for(const struct output *output)
 {
-    if (output->form == FORM_LISTS)
-        return &of_lists;
+    if (output->kind == OUTPUT_LISTS)
+        return &list_limits;
     Knnd__Detail detail = output_detail(output);
     bool has_ids = detail == KNND__DETAIL__DETAIL_FULL || detail == KNND__DETAIL__DETAIL_IDS;
-    return has_ids || output->form == FORM_MATCHES ? &of_neighbours : &of_summaries;
+    return has_ids || output->kind == OUTPUT_MATCHES ? &neighbour_limits : &summary_limits;
 }
 
 /* Of the rows from `first` up to `end`. */
-static size_t most_rows(const struct search *search, size_t first, size_t end)
+static size_t rows_per_request(const struct search *search, size_t first, size_t end)
 {
     const knnd_query *query = &search->query;
-    const struct portion *most = portion_for(&query->output);
+    const struct request_limits *most = limits_for(&query->output);
     size_t radius = query->question == KNND__QUERY__QUESTION_RADII ? sizeof(double) : 0;
-    size_t edges = query->output.form == FORM_PAIRS ? query->edge_count * sizeof(double) : 0;
+    size_t edges = query->output.kind == OUTPUT_PAIRS ? query->edge_count * sizeof(double) : 0;
     size_t rows =
         call_rows_per_request(&search->call, query_point_size(query) + radius, most->bytes, edges);
     if (query_has_k(query))
         rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
     rows = MIN(MIN(rows, most->rows), end - first);
-    return query_is_match(query) ? runs_fitting(&search->call, &query->runs, first, rows,
-                                                (struct allowance){.bytes = most->bytes})
-                                 : rows;
+    return query_is_match(query)
+               ? ragged_rows_per_request(&search->call, &query->ragged, first, rows,
+                                         (struct ragged_budget){.bytes = most->bytes})
+               : rows;
 }
 
 /* Asks about as many of the rows from `*next` to `end` as one request may hold, and moves `*next`
  * past them. */
-static bool ask(struct search *search, size_t *next, size_t end)
+static bool request_rows(struct search *search, size_t *next, size_t end)
 {
     const knnd_query *query = &search->query;
-    size_t rows = most_rows(search, *next, end);
-    struct request *request =
-        (query_is_match(query) ? match_ask : points_ask)(&search->call, query, *next, rows);
+    size_t rows = rows_per_request(search, *next, end);
+    struct request *request = (query_is_match(query) ? request_matches : request_points)(
+        &search->call, query, *next, rows);
     if (request == NULL)
         return false;
     request->next_row = *next;
     request->end_row = *next += rows;
-    search->bookmark.seen = 0;
+    search->resume.seen = 0;
     return true;
 }
 
 /* Only for the rows that are still unanswered. A new server may need them in smaller requests. */
-static void ask_again(struct search *search, struct request *old)
+static void resend(struct search *search, struct request *old)
 {
-    if (ask(search, &old->next_row, old->end_row) && old->next_row == old->end_row) {
+    if (request_rows(search, &old->next_row, old->end_row) && old->next_row == old->end_row) {
         list_remove(&old->in_call);
         free(old);
     }
@@ -162,11 +163,11 @@ static void ask_again(struct search *search, struct request *old)
 static void produce(knnd_call *call)
 {
     struct search *search = CONTAINER_OF(call, struct search, call);
-    if (list_empty(&call->taken_back))
-        ask(search, &search->asked, search->query.rows);
+    if (list_empty(&call->to_resend))
+        request_rows(search, &search->asked, search->query.rows);
     else
-        ask_again(search, CONTAINER_OF(call->taken_back.next, struct request, in_call));
-    if (search->asked == search->query.rows && list_empty(&call->taken_back))
+        resend(search, CONTAINER_OF(call->to_resend.next, struct request, in_call));
+    if (search->asked == search->query.rows && list_empty(&call->to_resend))
         call_sent_all(call);
 }
 
@@ -174,7 +175,7 @@ static void produce(knnd_call *call)
  * for a server to recover. */
 static bool is_ready(const knnd_call *call)
 {
-    bool one_by_one = query_of(call)->output.form == FORM_LISTS || call_is_retrying(call);
+    bool one_by_one = query_of(call)->output.kind == OUTPUT_LISTS || call_is_retrying(call);
     bool is_streamed = CONTAINER_OF(call, const struct search, call)->is_streamed;
     return call->request_count < (one_by_one ? 1 : is_streamed ? STREAMED_WINDOW : WINDOW);
 }
@@ -182,7 +183,7 @@ static bool is_ready(const knnd_call *call)
 /* ---- Replies ---- */
 
 /* The first generation to answer is pinned for the rest. Fails the call at any other. */
-static bool pin(knnd_call *call, uint64_t generation, bool is_streamed)
+static bool pin_generation(knnd_call *call, uint64_t generation, bool is_streamed)
 {
     CONTAINER_OF(call, struct search, call)->is_streamed = is_streamed;
     call->client->saw_streamed = is_streamed;
@@ -211,7 +212,7 @@ static size_t advance(struct request *request, size_t rows)
 
 static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    struct bookmark *bookmark = &CONTAINER_OF(call, struct search, call)->bookmark;
+    struct resume_point *resume = &CONTAINER_OF(call, struct search, call)->resume;
     const knnd_query *query = query_of(call);
     const struct output *output = &query->output;
     struct piece piece;
@@ -220,7 +221,7 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
         !comes_next(request, piece.message->first_row, piece.rows, reply->more) ||
         (piece.message->continued && !reply->more))
         return false;
-    if (!pin(call, piece.message->generation, piece.message->streamed))
+    if (!pin_generation(call, piece.message->generation, piece.message->streamed))
         return true;
 
     /* First, because a failure frees the request. */
@@ -228,8 +229,8 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
     if (output_has_keys(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its keys need KNND_F64",
                   query->index);
-    else if (output->form == FORM_LISTS)
-        return lists_deliver(call, output, &piece, bookmark);
+    else if (output->kind == OUTPUT_LISTS)
+        return lists_deliver(call, output, &piece, resume);
     else
         arrays_store(query, first_row, &piece);
     return true;
@@ -242,7 +243,7 @@ static bool consume_matches(knnd_call *call, struct request *request, const Knnd
         !matches_check(reply->matches, query_of(call), &rows) ||
         !comes_next(request, reply->matches->first_row, rows, reply->more))
         return false;
-    if (pin(call, reply->matches->generation, false))
+    if (pin_generation(call, reply->matches->generation, false))
         matches_store(reply->matches, query_of(call), advance(request, rows));
     return true;
 }
@@ -253,17 +254,17 @@ static bool consume_pairs(knnd_call *call, const Knnd__Reply *reply)
     if (reply->body_case != KNND__REPLY__BODY_PAIRS || reply->more ||
         !pairs_check(reply->pairs, query))
         return false;
-    if (pin(call, reply->pairs->generation, reply->pairs->streamed))
+    if (pin_generation(call, reply->pairs->generation, reply->pairs->streamed))
         pairs_add(query, reply->pairs);
     return true;
 }
 
 static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    switch (query_of(call)->output.form) {
-    case FORM_PAIRS:
+    switch (query_of(call)->output.kind) {
+    case OUTPUT_PAIRS:
         return consume_pairs(call, reply);
-    case FORM_MATCHES:
+    case OUTPUT_MATCHES:
         return consume_matches(call, request, reply);
     default:
         return consume_piece(call, request, reply);
@@ -286,11 +287,11 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     call->generation = query->generation;
     call->owner = owner_of(&client->owner, query->index);
 
-    const char *fault = query_fault(query);
-    if (fault != NULL)
-        call_fail(call, KNND_INVALID, "%s", fault);
+    const char *error = query_error(query);
+    if (error != NULL)
+        call_fail(call, KNND_INVALID, "%s", error);
     else if (query_is_match(query))
-        runs_check(call, &query->runs, query->rows);
+        ragged_check(call, &query->ragged, query->rows);
     else if (query->source == SOURCE_POINTS && !dtype_is_real(query->dtype))
         call_fail(call, KNND_INVALID, "the dtype must be KNND_F32 or KNND_F64");
     else if (query->source == SOURCE_POINTS)

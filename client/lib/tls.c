@@ -22,29 +22,29 @@ static int refuse_password(char *password, int size, int writing, void *asked)
     return -1;
 }
 
-SSL_CTX *trust_new(struct failure *failure)
+SSL_CTX *tls_context_new(struct failure *failure)
 {
-    SSL_CTX *trust = SSL_CTX_new(TLS_client_method());
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     ERR_clear_error();
-    if (trust == NULL) {
+    if (context == NULL) {
         failure_set(failure, KNND_NO_MEMORY, "OpenSSL cannot start");
         return NULL;
     }
-    if (SSL_CTX_get_min_proto_version(trust) < TLS1_2_VERSION) /* the system may ask for more */
-        SSL_CTX_set_min_proto_version(trust, TLS1_2_VERSION);
-    if (SSL_CTX_get_security_level(trust) < SECURITY_LEVEL)
-        SSL_CTX_set_security_level(trust, SECURITY_LEVEL);
-    SSL_CTX_set_options(trust, SSL_OP_NO_RENEGOTIATION);
-    SSL_CTX_set_verify(trust, SSL_VERIFY_PEER, NULL);
+    if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION) /* the system may ask for more */
+        SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    if (SSL_CTX_get_security_level(context) < SECURITY_LEVEL)
+        SSL_CTX_set_security_level(context, SECURITY_LEVEL);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     /* Whatever the user names is an anchor, be it an intermediate or the server's own. */
-    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(trust), X509_V_FLAG_PARTIAL_CHAIN);
-    SSL_CTX_set_default_passwd_cb(trust, refuse_password);
-    return trust;
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+    SSL_CTX_set_default_passwd_cb(context, refuse_password);
+    return context;
 }
 
-void trust_free(SSL_CTX *trust)
+void tls_context_free(SSL_CTX *context)
 {
-    SSL_CTX_free(trust);
+    SSL_CTX_free(context);
 }
 
 /* OpenSSL's own words for a file that it cannot parse help nobody, so `otherwise` stands in. */
@@ -60,39 +60,39 @@ static bool unreadable(const char *what, const char *path, const char *otherwise
     return FAIL(failure, KNND_INVALID, "cannot take %s from %s: %s", what, path, why);
 }
 
-bool trust_add_authorities(SSL_CTX *trust, const char *path, struct failure *failure)
+bool tls_context_add_authorities(SSL_CTX *context, const char *path, struct failure *failure)
 {
     ERR_clear_error();
     bool ok = path == NULL
-                  ? SSL_CTX_set_default_verify_paths(trust) || FAIL_NO_MEMORY(failure)
-                  : SSL_CTX_load_verify_file(trust, path) ||
+                  ? SSL_CTX_set_default_verify_paths(context) || FAIL_NO_MEMORY(failure)
+                  : SSL_CTX_load_verify_file(context, path) ||
                         unreadable("authorities", path, "expected PEM certificates", failure);
     ERR_clear_error();
     return ok;
 }
 
-static bool set_key(SSL_CTX *trust, const char *certificate, const char *key,
+static bool set_key(SSL_CTX *context, const char *certificate, const char *key,
                     struct failure *failure)
 {
     bool encrypted = false;
-    SSL_CTX_set_default_passwd_cb_userdata(trust, &encrypted);
-    bool taken = SSL_CTX_use_PrivateKey_file(trust, key, SSL_FILETYPE_PEM);
-    SSL_CTX_set_default_passwd_cb_userdata(trust, NULL);
+    SSL_CTX_set_default_passwd_cb_userdata(context, &encrypted);
+    bool taken = SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM);
+    SSL_CTX_set_default_passwd_cb_userdata(context, NULL);
     if (!taken && ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509)
         return unreadable("a key", key,
                           encrypted ? "it is encrypted; `openssl pkey` makes a plain copy"
                                     : "expected a PEM private key",
                           failure);
-    return (taken && SSL_CTX_check_private_key(trust)) ||
+    return (taken && SSL_CTX_check_private_key(context)) ||
            FAIL(failure, KNND_INVALID, "%s is not the key of %s", key, certificate);
 }
 
-bool trust_set_identity(SSL_CTX *trust, const char *certificate, const char *key,
-                        struct failure *failure)
+bool tls_context_set_identity(SSL_CTX *context, const char *certificate, const char *key,
+                              struct failure *failure)
 {
     ERR_clear_error();
-    bool ok = SSL_CTX_use_certificate_chain_file(trust, certificate)
-                  ? set_key(trust, certificate, key, failure)
+    bool ok = SSL_CTX_use_certificate_chain_file(context, certificate)
+                  ? set_key(context, certificate, key, failure)
                   : unreadable("a certificate", certificate, "expected PEM", failure);
     ERR_clear_error();
     return ok;
@@ -115,10 +115,10 @@ struct tls {
 
 /* ---- Failures ---- */
 
-static void explain_distrust(const struct tls *tls, struct failure *failure)
+static void explain_verify_error(const struct tls *tls, struct failure *failure)
 {
-    long verdict = SSL_get_verify_result(tls->ssl);
-    switch (verdict) {
+    long result = SSL_get_verify_result(tls->ssl);
+    switch (result) {
     case X509_V_ERR_HOSTNAME_MISMATCH:
     case X509_V_ERR_IP_ADDRESS_MISMATCH:
         failure_set(failure, KNND_UNTRUSTED,
@@ -140,16 +140,16 @@ static void explain_distrust(const struct tls *tls, struct failure *failure)
         failure_set(failure, KNND_UNTRUSTED,
                     "the server's certificate, or its authority's, %s; have it replaced, or check "
                     "this host's clock",
-                    verdict == X509_V_ERR_CERT_HAS_EXPIRED ? "has expired" : "is not valid yet");
+                    result == X509_V_ERR_CERT_HAS_EXPIRED ? "has expired" : "is not valid yet");
         break;
     default:
         failure_set(failure, KNND_UNTRUSTED, "the server's certificate fails verification: %s",
-                    X509_verify_cert_error_string(verdict));
+                    X509_verify_cert_error_string(result));
     }
 }
 
 /* Returns NULL unless the server's alert is about our certificate. */
-static const char *refusal_in(const struct tls *tls, int alert)
+static const char *certificate_refusal(const struct tls *tls, int alert)
 {
     if (!tls->asked_for_certificate)
         return NULL;
@@ -178,10 +178,10 @@ static const char *refusal_in(const struct tls *tls, int alert)
 static void explain(const struct tls *tls, unsigned long error, struct failure *failure)
 {
     int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
-    const char *refusal = refusal_in(tls, reason - SSL_AD_REASON_OFFSET);
+    const char *refusal = certificate_refusal(tls, reason - SSL_AD_REASON_OFFSET);
     const char *words = ERR_reason_error_string(error);
     if (SSL_get_verify_result(tls->ssl) != X509_V_OK)
-        explain_distrust(tls, failure);
+        explain_verify_error(tls, failure);
     else if (refusal != NULL)
         failure_set(failure, KNND_DENIED, "%s", refusal);
     else if (!tls->verified && reason == SSL_R_WRONG_VERSION_NUMBER)
@@ -235,10 +235,10 @@ static bool expect_name(struct tls *tls)
     return SSL_set1_host(tls->ssl, tls->name) && SSL_set_tlsext_host_name(tls->ssl, tls->name);
 }
 
-static bool prepare(struct tls *tls, SSL_CTX *trust)
+static bool prepare(struct tls *tls, SSL_CTX *context)
 {
     BIO *inner;
-    if ((tls->ssl = SSL_new(trust)) == NULL ||
+    if ((tls->ssl = SSL_new(context)) == NULL ||
         !BIO_new_bio_pair(&inner, OUTPUT_SIZE, &tls->wire, INPUT_SIZE))
         return false;
     SSL_set_bio(tls->ssl, inner, inner);
@@ -247,7 +247,7 @@ static bool prepare(struct tls *tls, SSL_CTX *trust)
     return expect_name(tls);
 }
 
-static bool shake_hands(struct tls *tls, struct failure *failure)
+static bool advance_handshake(struct tls *tls, struct failure *failure)
 {
     int result = SSL_do_handshake(tls->ssl);
     if (result != 1)
@@ -257,12 +257,12 @@ static bool shake_hands(struct tls *tls, struct failure *failure)
     return tls->verified || FAIL(failure, KNND_UNTRUSTED, "the server showed no certificate");
 }
 
-struct tls *tls_new(SSL_CTX *trust, const char *name, struct failure *failure)
+struct tls *tls_new(SSL_CTX *context, const char *name, struct failure *failure)
 {
     struct tls *tls = calloc(1, sizeof *tls);
     ERR_clear_error();
     if ((tls != NULL || FAIL_NO_MEMORY(failure)) && take_name(tls, name, failure) &&
-        (prepare(tls, trust) || FAIL_NO_MEMORY(failure)) && shake_hands(tls, failure))
+        (prepare(tls, context) || FAIL_NO_MEMORY(failure)) && advance_handshake(tls, failure))
         return tls;
     tls_free(tls);
     ERR_clear_error();
@@ -332,6 +332,6 @@ bool tls_read(struct tls *tls, uint8_t *space, size_t size, size_t *got, struct 
     ERR_clear_error(); /* or the program's own errors would pass for ours */
     *got = 0;
     if (!tls->verified)
-        return shake_hands(tls, failure);
+        return advance_handshake(tls, failure);
     return SSL_read_ex(tls->ssl, space, size, got) || is_waiting(tls, 0, failure);
 }

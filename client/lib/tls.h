@@ -9,18 +9,18 @@
 #include "client/lib/failure.h"
 
 /* It trusts nobody yet. Returns NULL on failure. */
-SSL_CTX *trust_new(struct failure *failure);
-void trust_free(SSL_CTX *trust);
+SSL_CTX *tls_context_new(struct failure *failure);
+void tls_context_free(SSL_CTX *context);
 
 /* Those of a PEM file, or with NULL the system's. */
-bool trust_add_authorities(SSL_CTX *trust, const char *path, struct failure *failure);
+bool tls_context_add_authorities(SSL_CTX *context, const char *path, struct failure *failure);
 
-bool trust_set_identity(SSL_CTX *trust, const char *certificate, const char *key,
-                        struct failure *failure);
+bool tls_context_set_identity(SSL_CTX *context, const char *certificate, const char *key,
+                              struct failure *failure);
 
 /* Starts the handshake with a server that must prove that host name or IP address. Returns NULL on
  * failure. */
-struct tls *tls_new(SSL_CTX *trust, const char *name, struct failure *failure);
+struct tls *tls_new(SSL_CTX *context, const char *name, struct failure *failure);
 void tls_free(struct tls *tls);
 
 /* Whether the handshake is over, and the server has proved its name. */

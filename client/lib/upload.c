@@ -7,25 +7,25 @@
 
 struct knnd_upload {
     knnd_client *client;
-    Knnd__UploadBegin begin;     /* owns its strings and arrays */
-    char *coordinate_unit;       /* that of `begin`, unless it is the static default */
-    struct temporary *temporary; /* for the client to remember, once it may be published */
-    struct owner_id owner;       /* of the index, or of a temporary one that it replaces */
-    uint64_t id;                 /* while the server has it, or else 0 */
-    uint64_t serial;             /* of the socket on which it did */
-    struct list steps;           /* its pending calls, oldest first */
-    bool started;                /* it has had a call, so its options are fixed */
-    bool meddled;                /* one was set all the same */
-    bool spoilt;                 /* it can never be published */
-    bool committed;              /* a commit has been started */
-    bool freed;                  /* by its owner, but its steps may still need it */
+    Knnd__UploadBegin begin;          /* owns its strings and arrays */
+    char *coordinate_unit;            /* that of `begin`, unless it is the static default */
+    struct temporary_name *temporary; /* for the client to remember, once it may be published */
+    struct owner_id owner;            /* of the index, or of a temporary one that it replaces */
+    uint64_t id;                      /* while the server has it, or else 0 */
+    uint64_t serial;                  /* of the socket on which it did */
+    struct list calls;                /* its pending calls, oldest first */
+    bool started;                     /* it has had a call, so its options are fixed */
+    bool was_set_late;                /* one was set all the same */
+    bool has_failed;                  /* it can never be published */
+    bool committed;                   /* a commit has been started */
+    bool freed;                       /* by its owner, but its steps may still need it */
 };
 
 /* Has the server abandon it. Its pending calls fail in their turn. */
-void upload_spoil(knnd_upload *upload);
+void upload_abort(knnd_upload *upload);
 
 /* Frees it, if neither its owner nor a step needs it any more. */
-void upload_collect(knnd_upload *upload);
+void upload_free_if_unused(knnd_upload *upload);
 
 static void free_columns(Knnd__UploadBegin *begin)
 {
@@ -46,7 +46,7 @@ knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype d
         return NULL;
     }
     *upload = (knnd_upload){.client = client, .begin = KNND__UPLOAD_BEGIN__INIT};
-    list_init(&upload->steps);
+    list_init(&upload->calls);
     upload->begin.name = copy;
     upload->begin.dtype = (Knnd__Dtype)dtype;
     upload->begin.dimensions = dimensions;
@@ -55,12 +55,12 @@ knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype d
     return upload;
 }
 
-void upload_spoil(knnd_upload *upload)
+void upload_abort(knnd_upload *upload)
 {
     if (upload->id != 0)
         client_cancel(upload->client, upload->id);
     upload->id = 0;
-    upload->spoilt = true;
+    upload->has_failed = true;
 }
 
 void knnd_upload_free(knnd_upload *upload)
@@ -69,15 +69,15 @@ void knnd_upload_free(knnd_upload *upload)
         return;
     knnd_client *client = upload->client;
     if (!upload->committed)
-        upload_spoil(upload);
+        upload_abort(upload);
     upload->freed = true;
-    upload_collect(upload);
+    upload_free_if_unused(upload);
     client_send(client);
 }
 
-void upload_collect(knnd_upload *upload)
+void upload_free_if_unused(knnd_upload *upload)
 {
-    if (!upload->freed || !list_empty(&upload->steps))
+    if (!upload->freed || !list_empty(&upload->calls))
         return;
     free_columns(&upload->begin);
     free(upload->begin.box);
@@ -90,8 +90,8 @@ void upload_collect(knnd_upload *upload)
 /* A refused change is remembered, or the index would be other than its owner thinks. */
 static bool may_change(knnd_upload *upload)
 {
-    upload->meddled = upload->started;
-    return !upload->meddled;
+    upload->was_set_late = upload->started;
+    return !upload->was_set_late;
 }
 
 knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names)
@@ -175,7 +175,7 @@ knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary)
     /* Even after a failure, so that the index cannot become a public one by mistake. */
     upload->begin.temporary = temporary;
     free(upload->temporary);
-    upload->temporary = temporary ? temporary_new(upload->begin.name) : NULL;
+    upload->temporary = temporary ? temporary_name_new(upload->begin.name) : NULL;
     if (!temporary)
         return KNND_OK;
     knnd_client *client = upload->client;
@@ -183,7 +183,7 @@ knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary)
         upload->temporary != NULL ? owner_open(client) : call_complete(client, NULL, NULL);
     upload->owner = client->owner.id;
     if (status != KNND_OK)
-        upload_spoil(upload);
+        upload_abort(upload);
     return status;
 }
 
@@ -216,37 +216,37 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, c
 #define BYTES_PER_PIECE ((size_t)2 << 20)
 #define START_AGAIN "; that ends the upload, so load the index again"
 
-struct step {
+struct upload_call {
     knnd_call call;
     knnd_upload *upload; /* until the call is done */
     struct list in_upload;
     bool is_commit;
 
     const void *points;
-    struct runs values, columns; /* in place of those, if the rows have any lengths */
+    struct ragged values, columns; /* in place of those, if the rows have any lengths */
     const int64_t *labels;
     size_t rows, sent;
 };
 
-static struct step *step_of(const knnd_call *call)
+static struct upload_call *upload_call_of(const knnd_call *call)
 {
-    return CONTAINER_OF(call, struct step, call);
+    return CONTAINER_OF(call, struct upload_call, call);
 }
 
 /* Appends have no window, which keeps their rows in order. A commit waits until all have succeeded,
  * so that it cannot publish an index with rows missing. */
 static bool is_ready(const knnd_call *call)
 {
-    const struct step *step = step_of(call);
+    const struct upload_call *step = upload_call_of(call);
     const knnd_upload *upload = step->upload;
-    if (upload->spoilt || (upload->id != 0 && !step->is_commit))
+    if (upload->has_failed || (upload->id != 0 && !step->is_commit))
         return true;
-    return upload->steps.next == &step->in_upload && call->request_count == 0;
+    return upload->calls.next == &step->in_upload && call->request_count == 0;
 }
 
 /* These two put as many of the next rows as fit into the piece, and return how many. */
 
-static size_t put_table(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
+static size_t put_table(const struct upload_call *step, Knnd__UploadPiece *piece, size_t label_size)
 {
     const Knnd__UploadBegin *begin = &step->upload->begin;
     size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
@@ -256,26 +256,27 @@ static size_t put_table(const struct step *step, Knnd__UploadPiece *piece, size_
     return rows;
 }
 
-static size_t put_runs(const struct step *step, Knnd__UploadPiece *piece, size_t label_size)
+static size_t put_ragged(const struct upload_call *step, Knnd__UploadPiece *piece,
+                         size_t label_size)
 {
-    const struct allowance allowance = {BYTES_PER_PIECE, label_size, step->columns.unit_size};
-    size_t rows =
-        runs_fitting(&step->call, &step->values, step->sent, step->rows - step->sent, allowance);
-    piece->coordinates = runs_bytes(&step->values, step->sent, rows);
+    const struct ragged_budget budget = {BYTES_PER_PIECE, label_size, step->columns.element_size};
+    size_t rows = ragged_rows_per_request(&step->call, &step->values, step->sent,
+                                          step->rows - step->sent, budget);
+    piece->coordinates = ragged_bytes(&step->values, step->sent, rows);
     if (step->columns.offsets != NULL)
-        piece->columns = runs_bytes(&step->columns, step->sent, rows);
+        piece->columns = ragged_bytes(&step->columns, step->sent, rows);
     return rows;
 }
 
-static void send_piece(struct step *step)
+static void send_piece(struct upload_call *step)
 {
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
     bool is_table = step->values.offsets == NULL;
     size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
-    size_t rows = (is_table ? put_table : put_runs)(step, &piece, label_size);
+    size_t rows = (is_table ? put_table : put_ragged)(step, &piece, label_size);
     piece.upload = step->upload->id;
     piece.labels = bytes_of(step->labels, label_size, step->sent, rows);
-    if (is_table || runs_lengths(&step->call, &step->values, step->sent, rows, &piece.lengths))
+    if (is_table || ragged_lengths(&step->call, &step->values, step->sent, rows, &piece.lengths))
         call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
     free(piece.lengths.data);
 
@@ -284,7 +285,7 @@ static void send_piece(struct step *step)
         call_sent_all(&step->call);
 }
 
-static void send_commit(struct step *step)
+static void send_commit(struct upload_call *step)
 {
     Knnd__UploadCommit commit = KNND__UPLOAD_COMMIT__INIT;
     commit.upload = step->upload->id;
@@ -294,8 +295,8 @@ static void send_commit(struct step *step)
 
 static void produce(knnd_call *call)
 {
-    struct step *step = step_of(call);
-    if (step->upload->spoilt)
+    struct upload_call *step = upload_call_of(call);
+    if (step->upload->has_failed)
         call_fail(call, KNND_INVALID, "the upload has already failed");
     else if (step->upload->id == 0)
         call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &step->upload->begin);
@@ -308,24 +309,24 @@ static void produce(knnd_call *call)
 static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
     if (request->body == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
-        step_of(call)->upload->id = request->id;
-        step_of(call)->upload->serial = knnd_poll_serial(call->client);
+        upload_call_of(call)->upload->id = request->id;
+        upload_call_of(call)->upload->serial = knnd_poll_serial(call->client);
     }
     return report_consume(call, request, reply);
 }
 
-static const char *hindrance(const knnd_call *call, knnd_status why)
+static const char *retry_blocker(const knnd_call *call, knnd_status why)
 {
     (void)why;
-    const knnd_upload *upload = step_of(call)->upload;
-    return upload->id != 0 || upload->spoilt ? START_AGAIN : NULL;
+    const knnd_upload *upload = upload_call_of(call)->upload;
+    return upload->id != 0 || upload->has_failed ? START_AGAIN : NULL;
 }
 
 /* A commit changes which index the name leads to. In doubt, that is never a public one. */
 static void note_commit(const knnd_call *call, knnd_upload *upload)
 {
     struct owner *owner = &call->client->owner;
-    if (upload->temporary != NULL && (call->status == KNND_OK || call->is_in_doubt)) {
+    if (upload->temporary != NULL && (call->status == KNND_OK || call->may_have_applied)) {
         upload->temporary->owner = upload->owner;
         owner_remember(owner, upload->temporary);
         upload->temporary = NULL;
@@ -336,15 +337,15 @@ static void note_commit(const knnd_call *call, knnd_upload *upload)
 
 static void finish(knnd_call *call)
 {
-    struct step *step = step_of(call);
+    struct upload_call *step = upload_call_of(call);
     if (step->upload == NULL)
         return;
     if (step->is_commit)
         note_commit(call, step->upload);
     if (call->status != KNND_OK)
-        upload_spoil(step->upload);
+        upload_abort(step->upload);
     list_remove(&step->in_upload);
-    upload_collect(step->upload);
+    upload_free_if_unused(step->upload);
     step->upload = NULL;
 }
 
@@ -357,15 +358,15 @@ static bool is_lost(const knnd_upload *upload)
 
 static knnd_call *start(knnd_upload *upload)
 {
-    static const struct call_kind kind = {sizeof(struct step), is_ready, produce, consume,
-                                          hindrance,           finish};
+    static const struct call_kind kind = {
+        sizeof(struct upload_call), is_ready, produce, consume, retry_blocker, finish};
     knnd_client *client = upload->client;
     client_probe(client);
     knnd_call *call = call_new(client, &kind);
-    if (call != NULL && (upload->spoilt || upload->committed))
+    if (call != NULL && (upload->has_failed || upload->committed))
         call_fail(call, KNND_INVALID, "the upload %s",
-                  upload->spoilt ? "has already failed" : "is already committed");
-    else if (call != NULL && upload->meddled)
+                  upload->has_failed ? "has already failed" : "is already committed");
+    else if (call != NULL && upload->was_set_late)
         call_fail(call, KNND_INVALID, "an upload's options must be set before its first append");
     else if (call != NULL && is_lost(upload))
         call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
@@ -375,10 +376,10 @@ static knnd_call *start(knnd_upload *upload)
     upload->started = true;
     if (call != NULL && call->status == KNND_PENDING) {
         call->owner = upload->owner;
-        step_of(call)->upload = upload;
-        list_append(&upload->steps, &step_of(call)->in_upload);
+        upload_call_of(call)->upload = upload;
+        list_append(&upload->calls, &upload_call_of(call)->in_upload);
     } else if (!upload->committed) {
-        upload_spoil(upload);
+        upload_abort(upload);
     }
     return call;
 }
@@ -395,8 +396,8 @@ static knnd_call *start_append(knnd_upload *upload, const int64_t *labels, size_
         misuse = labels != NULL ? "labels need knnd_upload_set_labelled()" : "the labels are NULL";
     if (misuse != NULL)
         call_fail(call, KNND_INVALID, "%s", misuse);
-    step_of(call)->labels = labels;
-    step_of(call)->rows = rows;
+    upload_call_of(call)->labels = labels;
+    upload_call_of(call)->rows = rows;
     return call;
 }
 
@@ -409,7 +410,7 @@ knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int6
     knnd_call *call = start_append(
         upload, labels, rows, dtype_is_textual(dtype) ? "text needs knnd_append_text()" : NULL);
     if (call != NULL && call_check_array(call, dtype, points, rows, dimensions))
-        step_of(call)->points = points;
+        upload_call_of(call)->points = points;
     client_send(client);
     return call;
 }
@@ -419,14 +420,15 @@ knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *colum
                                       const int64_t *labels, size_t rows)
 {
     knnd_client *client = upload->client;
-    bool suits = upload->begin.dtype == KNND__DTYPE__DTYPE_I64;
-    knnd_call *call = start_append(upload, labels, rows, suits ? NULL : "keywords need KNND_I64");
+    bool is_valid = upload->begin.dtype == KNND__DTYPE__DTYPE_I64;
+    knnd_call *call =
+        start_append(upload, labels, rows, is_valid ? NULL : "keywords need KNND_I64");
     if (call != NULL) {
-        struct step *step = step_of(call);
-        step->values = (struct runs){values, sizeof *values, offsets};
-        step->columns = (struct runs){columns, sizeof *columns, offsets};
-        if (runs_check(call, &step->values, rows))
-            runs_check(call, &step->columns, rows);
+        struct upload_call *step = upload_call_of(call);
+        step->values = (struct ragged){values, sizeof *values, offsets};
+        step->columns = (struct ragged){columns, sizeof *columns, offsets};
+        if (ragged_check(call, &step->values, rows))
+            ragged_check(call, &step->columns, rows);
     }
     client_send(client);
     return call;
@@ -436,12 +438,12 @@ knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text, const u
                                   const int64_t *labels, size_t rows)
 {
     knnd_client *client = upload->client;
-    bool suits = dtype_is_textual((knnd_dtype)upload->begin.dtype);
+    bool is_valid = dtype_is_textual((knnd_dtype)upload->begin.dtype);
     knnd_call *call =
-        start_append(upload, labels, rows, suits ? NULL : "text needs KNND_TOKENS or KNND_TEXT");
+        start_append(upload, labels, rows, is_valid ? NULL : "text needs KNND_TOKENS or KNND_TEXT");
     if (call != NULL) {
-        step_of(call)->values = (struct runs){text, sizeof *text, offsets};
-        runs_check(call, &step_of(call)->values, rows);
+        upload_call_of(call)->values = (struct ragged){text, sizeof *text, offsets};
+        ragged_check(call, &upload_call_of(call)->values, rows);
     }
     client_send(client);
     return call;
@@ -451,7 +453,7 @@ knnd_call *knnd_start_commit(knnd_upload *upload)
 {
     knnd_call *call = start(upload);
     if (knnd_call_status(call) == KNND_PENDING)
-        upload->committed = step_of(call)->is_commit = true;
+        upload->committed = upload_call_of(call)->is_commit = true;
     client_send(upload->client);
     return call;
 }

@@ -64,7 +64,7 @@ subdir('daemon')
 subdir('client')
 
 # Side by side at the top of the build folder, where `knn --points` finds its daemon.
-knnd = executable('knnd', 'daemon/main.c', dependencies: [settings, check], install: true)
+knnd = executable('knnd', 'daemon/main.c', dependencies: settings, install: true)
 knn = executable(
   'knn',
   knn_sources,
@@ -76,7 +76,7 @@ bench_engine = executable(
   'knnd-bench-engine',
   'tests/bench/engine.c',
   'client/cli/describe.c',
-  dependencies: [check, client, formats, jansson],
+  dependencies: [engine, client, formats, jansson],
 )
 
 subdir('deploy')

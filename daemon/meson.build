@@ -2,7 +2,6 @@
 subdir('index')
 subdir('store')
 subdir('engine')
-subdir('check')
 subdir('service')
 subdir('net')
 subdir('settings')

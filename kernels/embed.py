@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+TOP = Path(__file__).resolve().parent.parent
 INCLUDE = re.compile(r'#include "(.+)"')
 
 
@@ -17,7 +18,7 @@ def expand(path: Path) -> Iterator[str]:
     yield f'#line 1 "{path.name}"'
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if included := INCLUDE.match(line):
-            yield from expand(path.parent / included[1])
+            yield from expand(TOP / included[1])
             yield f'#line {number + 1} "{path.name}"'
         else:
             yield line

@@ -29,9 +29,10 @@ enum errand {
     ERRAND_SELECT, /* the first k in each scope, for any larger k */
     ERRAND_COUNT,  /* how many points are in each scope */
     ERRAND_LIST,   /* all of those, in order; a scope has exactly enough results */
-    ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/pairs.cl */
-    ERRAND_CHART,  /* an ask's one query is a chart, with k results: see kernels/chart.cl */
-    ERRAND_MATCH,  /* the first k in each scope, of a corpus: see kernels/match.cl */
+    ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/range/pair_count.cl */
+    ERRAND_CHART,  /* an ask's one query is a chart, with k results: see
+                      kernels/histogram/histogram.cl */
+    ERRAND_MATCH,  /* the first k in each scope, of a corpus: see kernels/match/match.cl */
 };
 /* One more than the last of those. */
 #define ERRANDS (ERRAND_MATCH + 1)

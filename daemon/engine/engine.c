@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "daemon/engine/roster.h"
+#include "daemon/engine/device_context.h"
+#include "daemon/engine/device_list.h"
+#include "daemon/engine/residency/device_corpus.h"
 #include "daemon/engine/search.h"
-#include "daemon/engine/shelf.h"
-#include "daemon/engine/station.h"
 
 /* A device with this much can spare the memory for a roomy annex. */
 #define ROOMY_MEMORY (UINT64_C(20) << 30)

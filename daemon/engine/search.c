@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "daemon/engine/chart.h"
-#include "daemon/engine/match.h"
-#include "daemon/engine/route.h"
-#include "daemon/engine/tour.h"
-#include "daemon/engine/walk.h"
+#include "daemon/engine/ops/histogram.h"
+#include "daemon/engine/ops/knn.h"
+#include "daemon/engine/ops/match.h"
+#include "daemon/engine/ops/query_sort.h"
+#include "daemon/engine/ops/range.h"
 
 static bool answer(struct trip *trip)
 {

@@ -2,7 +2,7 @@
 #ifndef DAEMON_ENGINE_SEARCH_H
 #define DAEMON_ENGINE_SEARCH_H
 
-#include "daemon/engine/journey.h"
+#include "daemon/engine/residency/chunk_scan.h"
 
 /* These three go from host memory to host memory, and leave no work under way even if they fail.
  * Of the run they need only its heartbeat and what follows that, so a zeroed one will do. */

@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "daemon/engine/batch.h"
-#include "daemon/engine/device.h"
+#include "daemon/engine/opencl/device.h"
 #include "daemon/index/scalar.h"
 
 enum array {

@@ -5,9 +5,9 @@
 
 #include "base/pool.h"
 #include "base/random.h"
-#include "daemon/index/basis.h"
 #include "daemon/index/boxes.h"
-#include "daemon/index/effort.h"
+#include "daemon/index/pca.h"
+#include "daemon/index/prune_stats.h"
 #include "daemon/index/select.h"
 
 /* How many points stand for a run when its widest axis is chosen. */

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/pages.h"
-#include "daemon/index/basis.h"
+#include "daemon/index/pca.h"
 
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
 {

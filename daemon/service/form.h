@@ -2,8 +2,8 @@
 #ifndef DAEMON_SERVICE_FORM_H
 #define DAEMON_SERVICE_FORM_H
 
+#include "daemon/index/distance.h"
 #include "daemon/index/match/rerank.h"
-#include "daemon/index/ruler.h"
 #include "daemon/service/catalogue.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"

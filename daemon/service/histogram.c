@@ -1,7 +1,7 @@
 /* Histograms of an index's columns. They go to the device as one chart, in one trip. */
 #include <string.h>
 
-#include "daemon/index/chart.h"
+#include "daemon/index/bin_spec.h"
 #include "daemon/service/question.h"
 
 /* More than a Tally's size beyond its counts. */

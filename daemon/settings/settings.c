@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/cores.h"
 #include "base/log.h"
-#include "daemon/engine/device.h"
+#include "daemon/engine/opencl/device.h"
 #include "daemon/settings/values.h"
 #include "proto/address.h"
 

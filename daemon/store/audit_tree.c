@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/parallel.h"
-#include "daemon/index/basis.h"
+#include "daemon/index/pca.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
 

@@ -11,9 +11,9 @@
 #include "client/cli/describe.h"
 #include "client/formats/console.h"
 #include "client/formats/table.h"
-#include "daemon/check/scan.h"
 #include "daemon/engine/search.h"
-#include "daemon/index/ruler.h"
+#include "daemon/index/distance.h"
+#include "daemon/index/scan.h"
 
 #define EXIT_USAGE 2
 #define CHECKED 16

@@ -1,4 +1,4 @@
-test_kernels = executable('test-kernels', 'test_kernels.c', dependencies: [check, cmocka])
+test_kernels = executable('test-kernels', 'test_kernels.c', dependencies: [engine, cmocka])
 
 # Sanitizers cannot see into kernels, and the host's side of the two types is the same code.
 cases = get_option('b_sanitize') == 'none' ? [] : ['*/f32/*']

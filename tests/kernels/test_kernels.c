@@ -12,8 +12,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "daemon/check/trial.h"
 #include "daemon/engine/batch.h"
+#include "daemon/engine/selftest/test_case.h"
 
 #define MAX_CASES 4096
 

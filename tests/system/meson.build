@@ -18,7 +18,7 @@ faulty_knnd = executable(
   'support/faulty_host.c',
   objects: knnd.extract_all_objects(recursive: false),
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
-  dependencies: [settings, check],
+  dependencies: settings,
 )
 
 test_binaries = executable('test-binaries', 'engine/binaries.c', dependencies: [engine, cmocka])

@@ -1,7 +1,7 @@
 /* A tree's chunks and their map, put together on the host as a device would get them. */
 #include "tests/testing.h"
 
-#include "daemon/check/sample.h"
+#include "daemon/engine/selftest/sample.h"
 #include "daemon/index/boxes.h"
 #include "daemon/index/chunk.h"
 

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "daemon/check/sample.h"
-#include "daemon/check/scan.h"
+#include "daemon/engine/selftest/sample.h"
+#include "daemon/index/scan.h"
 #include "daemon/index/select.h"
 #include "daemon/index/tree.h"
 #include "kernels/layout.h"

@@ -4,9 +4,9 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "daemon/check/sample.h"
-#include "daemon/engine/budget.h"
-#include "daemon/index/basis.h"
+#include "daemon/engine/ops/cost_model.h"
+#include "daemon/engine/selftest/sample.h"
+#include "daemon/index/pca.h"
 
 static struct points draw(enum scalar type, uint32_t dimensions, enum sample sample, uint32_t rows)
 {

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "daemon/index/distance.h"
 #include "daemon/index/points.h"
-#include "daemon/index/ruler.h"
 #include "daemon/index/trig.h"
 
 static double distance_of(const struct ruler *ruler, uint64_t key)

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/index/basis.h"
+#include "daemon/index/pca.h"
 #include "tests/stored/examples.h"
 #include "tests/stored/forge.h"
 

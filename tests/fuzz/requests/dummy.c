@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/index/chart.h"
+#include "daemon/index/bin_spec.h"
 #include "daemon/index/chunk.h"
 
 /* Small, so that searches often go in slices. */

@@ -8,8 +8,8 @@
 #include <unistd.h>
 #include <utime.h>
 
-#include "daemon/engine/binaries.h"
-#include "daemon/engine/program.h"
+#include "daemon/engine/opencl/disk_cache.h"
+#include "daemon/engine/opencl/program.h"
 #include "tests/testing.h"
 
 #define SIZE_OF_CHECKSUM 8

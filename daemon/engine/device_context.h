@@ -1,0 +1,43 @@
+/* A device with all that it needs to serve any index. Any thread may use it. */
+#ifndef DAEMON_ENGINE_DEVICE_CONTEXT_H
+#define DAEMON_ENGINE_DEVICE_CONTEXT_H
+
+#include "daemon/engine/compile.h"
+#include "daemon/engine/engine.h"
+#include "daemon/engine/opencl/probe.h"
+#include "daemon/engine/residency/uploader.h"
+#include "daemon/engine/slot.h"
+
+struct station {
+    struct device *device;
+    struct path path;
+    struct verifier *verifier;
+    struct traits *traits;
+    struct slot *slots[ENGINE_SLOTS];
+    struct probe probe;
+
+    /* The annex is for trees in chunks, so most daemons never open it. */
+    pthread_mutex_t annex_lock;
+    struct slot *annex[ENGINE_SLOTS];
+    struct porter *porters[PORTERS];
+};
+
+/* Fills in the traits. It borrows them, the device and the verifier. */
+struct station *station_create(struct device *device, const struct path *path,
+                               struct verifier *verifier, struct traits *traits,
+                               struct error *error);
+void station_destroy(struct station *station);
+
+/* Whether the kernels of that errand may serve trees of that shape. It must come before they are
+ * compiled, as the compiler may crash too. The shape is as for kit_get(). */
+bool station_verify(const struct station *station, enum errand errand,
+                    const struct tree_shape *shape, struct error *error);
+
+/* Verifies and compiles the walk for trees of that shape. */
+bool station_prepare(const struct station *station, const struct tree_shape *shape,
+                     struct error *error);
+
+/* Unless it is open. A roomy one takes larger batches; stations that share a tree must agree. */
+bool station_open_annex(struct station *station, bool roomy, struct error *error);
+
+#endif

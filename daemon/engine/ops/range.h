@@ -1,0 +1,14 @@
+/* Answers a slot's batch of tours: see kernels/range/traversal.h. */
+#ifndef DAEMON_ENGINE_OPS_RANGE_H
+#define DAEMON_ENGINE_OPS_RANGE_H
+
+#include "daemon/engine/exec.h"
+
+/* One for each errand. The trip must be routed, and its resident equipped for it. They return with
+ * the results on the host. */
+bool tour_count(struct trip *trip);
+bool tour_pairs(struct trip *trip);
+bool tour_list(struct trip *trip);
+bool tour_select(struct trip *trip);
+
+#endif

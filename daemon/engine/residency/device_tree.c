@@ -1,0 +1,134 @@
+#include "daemon/engine/residency/device_tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ADMITTING "taking in an index"
+
+size_t resident_size(const struct device_info *device, const struct tree_shape *shape,
+                     const struct path *path)
+{
+    bool halved = toolkit_filter(device, shape, path) == FILTER_HALVES;
+    return shape->size + (halved ? frames_size(shape) + halves_size(shape) : 0);
+}
+
+/* A far query is twice as far from the centre as any of the points that were tried. */
+static cl_uint far_blur(const struct tree *tree)
+{
+    cl_uint words[2];
+    union {
+        float f32;
+        double f64;
+    } blur;
+    scalar_set(tree->shape.type, &blur, 0, 4 * tree->effort.most_blur);
+    memcpy(words, &blur, scalar_size(tree->shape.type));
+    return words[tree->shape.type == SCALAR_F64];
+}
+
+/* Without a tree, the arrays are left to be filled. */
+static cl_int place_part(struct resident *resident, const struct device *device,
+                         cl_command_queue queue, const struct tree *tree, enum tree_part part)
+{
+    size_t size = resident->shape.part_size[part];
+    cl_mem *buffer = &resident->parts[part];
+    return tree == NULL ? opencl_claim(device->context, queue, size, buffer)
+                        : opencl_place(device->context, queue, !device->info.gpu, tree->parts[part],
+                                       size, buffer);
+}
+
+static cl_int place_parts(struct resident *resident, const struct device *device,
+                          cl_command_queue queue, const struct tree *tree)
+{
+    const struct tree_shape *shape = &resident->shape;
+    cl_int status = CL_SUCCESS;
+    for (enum tree_part part = 0; status == CL_SUCCESS && part < TREE_PARTS; part++) {
+        if (shape->part_size[part] > 0)
+            status = place_part(resident, device, queue, tree, part);
+    }
+    if (status != CL_SUCCESS || resident->toolkit.filter_kind != FILTER_HALVES)
+        return status;
+    status = opencl_claim(device->context, queue, frames_size(shape), &resident->frames);
+    return status != CL_SUCCESS
+               ? status
+               : opencl_claim(device->context, queue, halves_size(shape), &resident->halves);
+}
+
+/* The float16 copy is made here, so that a tree is the same for every device. */
+bool resident_settle(struct resident *resident, const struct tree_shape *shape,
+                     cl_command_queue queue, struct error *error)
+{
+    resident->shape = *shape;
+    if (resident->toolkit.filter_kind != FILTER_HALVES)
+        return true;
+    const struct argument *arguments =
+        ARGUMENTS(ARGUMENT(resident->parts[TREE_TILES]), ARGUMENT(shape->points),
+                  ARGUMENT(resident->frames), ARGUMENT(resident->halves));
+    const struct tool *pack = &resident->toolkit.pack;
+    const struct launch launch = {pack->kernel, shape->leaves, pack->grid->group, arguments};
+    return program_launch(pack->program, queue, &launch, error);
+}
+
+static bool move_in(struct resident *resident, struct device *device, const struct tree *tree,
+                    struct error *error)
+{
+    cl_int status;
+    cl_command_queue queue = clCreateCommandQueue(device->context, device->info.id, 0, &status);
+    if (!opencl_ok(status, ADMITTING, error))
+        return false;
+    bool ok = opencl_ok(place_parts(resident, device, queue, tree), ADMITTING, error) &&
+              (tree == NULL || resident_settle(resident, &tree->shape, queue, error));
+    status = clFinish(queue);
+    clReleaseCommandQueue(queue);
+    return ok && opencl_ok(status, ADMITTING, error);
+}
+
+/* For all of a tree, or with a shape for its chunks. */
+static struct resident *create(struct device *device, const struct tree *tree,
+                               const struct tree_shape *chunk, const struct path *path,
+                               struct error *error)
+{
+    struct resident *resident = malloc(sizeof *resident);
+    if (resident == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *resident = (struct resident){
+        .shape = chunk != NULL ? *chunk : tree->shape,
+        .effort = tree->effort,
+        .far_blur = far_blur(tree),
+        .width = path_width(path, &device->info),
+    };
+    if (!toolkit_get(&resident->toolkit, device, &resident->shape, path, error) ||
+        !move_in(resident, device, chunk != NULL ? NULL : tree, error)) {
+        resident_destroy(resident);
+        return NULL;
+    }
+    return resident;
+}
+
+struct resident *resident_create(struct device *device, const struct tree *tree,
+                                 const struct path *path, struct error *error)
+{
+    return create(device, tree, NULL, path, error);
+}
+
+struct resident *resident_reserve(struct device *device, const struct tree *tree,
+                                  const struct tree_shape *chunk, const struct path *path,
+                                  struct error *error)
+{
+    return create(device, tree, chunk, path, error);
+}
+
+void resident_destroy(struct resident *resident)
+{
+    if (resident == NULL)
+        return;
+    for (int part = 0; part < TREE_PARTS; part++)
+        opencl_release(resident->parts[part]);
+    opencl_release(resident->frames);
+    opencl_release(resident->halves);
+    for (int errand = 0; errand < ERRANDS; errand++)
+        program_set_release(&resident->kits[errand].programs);
+    program_set_release(&resident->toolkit.programs);
+    free(resident);
+}

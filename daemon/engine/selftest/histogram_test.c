@@ -1,0 +1,140 @@
+/* A trial of charts. For each number of bins, one batch has a chart of every column, and one of a
+ * column inside a box. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "daemon/engine/selftest/fixture.h"
+#include "daemon/index/bin_spec.h"
+#include "daemon/index/scan.h"
+
+#define CHARTS 2
+#define FENCES 2
+
+struct rig {
+    struct stage *stage;
+    double *edges;    /* of the gauge in hand */
+    uint64_t *totals; /* [result]: what the batch should come to */
+};
+
+/* ---- Asking ---- */
+
+static uint32_t columns_of(const struct stage *stage)
+{
+    uint32_t all = stage->points.space.dimensions, most = stage->trial->most_columns;
+    return most > 0 ? MIN(all, most) : all;
+}
+
+static double any_value(struct stage *stage, uint32_t column)
+{
+    const struct points *points = &stage->points;
+    return points->count == 0
+               ? 0
+               : scan_value(points, random_below(&stage->random, points->count), column);
+}
+
+static struct scan_range any_range(struct stage *stage, uint32_t column)
+{
+    double one = any_value(stage, column), other = any_value(stage, column);
+    return (struct scan_range){column, fmin(one, other), fmax(one, other)};
+}
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Even bins from one point to another; or edges that all have points right on them, with or without
+ * open ends. Some coincide, as a client's may once they are rounded. */
+static void draw_edges(struct stage *stage, uint32_t column, uint32_t bins, double *edges)
+{
+    const struct scan_range range = any_range(stage, column);
+    for (uint32_t i = 0; i <= bins; i++)
+        edges[i] = column % 3 == 0 ? range.low + (range.high - range.low) * i / bins
+                                   : any_value(stage, column);
+    qsort(edges, bins + 1, sizeof *edges, compare);
+    if (column % 3 == 2) {
+        edges[0] = -INFINITY;
+        edges[bins] = INFINITY;
+    }
+}
+
+/* Of the first so many columns. */
+static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct scan_range *ranges,
+                uint32_t range_count)
+{
+    struct stage *stage = rig->stage;
+    struct batch *batch = &stage->slot->batch;
+    uint32_t first = batch->used.results, results = columns * (bins + SPARE_RESULTS);
+    size_t size = chart_size(&(struct chart){columns, range_count});
+    struct sketch sketch = {
+        .space = &stage->points.space,
+        .chart = batch_add(batch, size, 1, results, (struct ask){.k = results}),
+        .edges = batch->edges + first,
+    };
+    *sketch.chart = (struct chart){0};
+    memset(rig->totals + first, 0, results * sizeof *rig->totals);
+    for (uint32_t column = 0; column < columns; column++) {
+        draw_edges(stage, column, bins, rig->edges);
+        scan_column(&stage->points, column, ranges, range_count, rig->edges, bins + 1,
+                    rig->totals + first + sketch.results + BIN_BELOW);
+        sketch_add_gauge(&sketch, column, rig->edges, bins);
+    }
+    for (const struct scan_range *range = ranges; range < ranges + range_count; range++)
+        sketch_add_fence(&sketch, range->column, range->low, range->high);
+}
+
+/* ---- Checking ---- */
+
+/* Every column that local memory has room for shares a reading. */
+static bool check_trace(const struct stage *stage, uint32_t bins, struct error *error)
+{
+    uint32_t columns = columns_of(stage);
+    uint32_t at_once = stage->resident->kits[ERRAND_CHART].local_results / (bins + SPARE_RESULTS);
+    struct trace trace = stage_trace(stage, 0);
+    return (at_once == 0 ? trace.tours == 0 && trace.spills == columns
+                         : trace.tours == howmany(columns, at_once) && trace.spills == 0) ||
+           FAIL(error, ERROR_WRONG_ANSWER, "%u bins took %u readings, and %u that spilled", bins,
+                trace.tours, trace.spills);
+}
+
+static bool try_bins(struct rig *rig, uint32_t bins, struct error *error)
+{
+    struct stage *stage = rig->stage;
+    struct batch *batch = &stage->slot->batch;
+    uint32_t columns = columns_of(stage);
+    const struct scan_range box[FENCES] = {any_range(stage, columns - 1),
+                                           {0, -INFINITY, any_value(stage, 0)}};
+    batch_clear(batch, ERRAND_CHART);
+    ask(rig, columns, bins, box, 0);
+    ask(rig, 1, bins, box, FENCES);
+    if (!stage_search(stage, error))
+        return false;
+    for (uint32_t i = 0; i < batch->used.results; i++) {
+        if (batch->totals[i] != rig->totals[i])
+            return FAIL(error, ERROR_WRONG_ANSWER,
+                        "with %u bins, total %u is %" PRIu64 ", but a scan finds %" PRIu64, bins, i,
+                        batch->totals[i], rig->totals[i]);
+    }
+    return stage->circuit != NULL || check_trace(stage, bins, error);
+}
+
+bool charts_agree(struct stage *stage, struct error *error)
+{
+    uint32_t columns = columns_of(stage), most = 1;
+    for (const uint32_t *bins = stage->trial->ks; *bins > 0; bins++)
+        most = MAX(most, *bins);
+    const struct batch_size size = {CHARTS, CHARTS, (columns + 1) * (most + SPARE_RESULTS),
+                                    CHARTS * chart_size(&(struct chart){columns, FENCES})};
+    struct rig rig = {stage, calloc(most + 1, sizeof *rig.edges),
+                      calloc(size.results, sizeof *rig.totals)};
+    bool ok = ((rig.edges != NULL && rig.totals != NULL) || error_no_memory(error)) &&
+              stage_make_room(stage, size, error) && stage_equip(stage, ERRAND_CHART, error);
+    for (const uint32_t *bins = stage->trial->ks; ok && *bins > 0; bins++)
+        ok = try_bins(&rig, *bins, error);
+    free(rig.totals);
+    free(rig.edges);
+    return ok;
+}

@@ -1,0 +1,234 @@
+/* A trial of matches. One batch has queries for every k, and a plain scan scores every row. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "daemon/engine/residency/device_corpus.h"
+#include "daemon/engine/search.h"
+#include "daemon/engine/selftest/fixture.h"
+#include "daemon/index/match/records.h"
+#include "daemon/index/scan.h"
+
+/* The most keywords that a row has in one column, if it may have several. */
+#define SEVERAL 3
+
+struct rig {
+    const struct trial *trial;
+    uint64_t random;
+    uint32_t items;  /* of each query but the blank ones */
+    int64_t *cells;  /* [row][column][SEVERAL] */
+    uint8_t *fills;  /* [row][column]: how many of those are keywords */
+    uint64_t *ranks; /* [row]: its key over its id */
+    struct corpus *corpus;
+    struct shelf *shelf;
+    struct slot *slot;
+};
+
+/* ---- Drawing ---- */
+
+static int64_t draw_value(struct rig *rig)
+{
+    static const int64_t ends[] = {INT64_MIN, INT64_MIN + 1, -1, 0, INT64_MAX - 1, INT64_MAX};
+    uint64_t values = rig->trial->values, pick = random_below(&rig->random, 20);
+    if (values > 0)
+        return (int64_t)(random_below(&rig->random, values) - values / 2);
+    return pick < sizeof ends / sizeof *ends ? ends[pick] : (int64_t)random_next(&rig->random);
+}
+
+static bool draw_row(struct rig *rig, struct records *records, size_t row, struct error *error)
+{
+    int64_t values[MAX_DIMENSIONS * SEVERAL];
+    uint32_t columns[MAX_DIMENSIONS * SEVERAL], count = 0;
+    for (uint32_t column = rig->trial->dimensions; column-- > 0;) {
+        size_t cell = row * rig->trial->dimensions + column;
+        rig->fills[cell] =
+            rig->trial->multivalued ? (uint8_t)random_below(&rig->random, SEVERAL + 1) : 1;
+        for (size_t i = 0; i < rig->fills[cell]; i++) {
+            values[count] = rig->cells[cell * SEVERAL + i] = draw_value(rig);
+            columns[count++] = column;
+        }
+    }
+    return records_add_integers(records, values, columns, count, error);
+}
+
+static bool draw_corpus(struct rig *rig, struct error *error)
+{
+    struct records records = {
+        .genre = {.content = CONTENT_INTEGERS, .columns = rig->trial->dimensions}};
+    bool ok = true;
+    for (size_t row = 0; ok && row < rig->trial->rows; row++)
+        ok = draw_row(rig, &records, row, error);
+    rig->corpus = ok ? corpus_build(&records, 2, NULL, error) : NULL;
+    records_clear(&records);
+    return rig->corpus != NULL;
+}
+
+/* Each item is around a value of one row, which thus scores them all. Some are that value alone. */
+static void draw_items(struct rig *rig, struct item *items)
+{
+    const struct trial *trial = rig->trial;
+    size_t row = random_below(&rig->random, MAX(trial->rows, 1));
+    uint32_t column = 0, left = trial->highest;
+    for (uint32_t i = 0; i < rig->items; i++) {
+        const uint8_t *fills = rig->fills + row * trial->dimensions;
+        uint32_t tries = trial->dimensions;
+        do
+            column = (column + 1) % trial->dimensions;
+        while (fills[column] == 0 && --tries > 0);
+        int64_t own = rig->cells[(row * trial->dimensions + column) * SEVERAL];
+        int64_t other = random_below(&rig->random, 3) == 0 ? draw_value(rig) : own;
+
+        uint64_t later = rig->items - i - 1;
+        uint64_t least = left - MIN(left - 1, later * MAX_WEIGHT);
+        uint64_t most = MIN(MIN(left - later, MAX_WEIGHT), 2 * (uint64_t)left / (later + 1));
+        uint32_t weight = (uint32_t)(least + random_below(&rig->random, most - least + 1));
+        items[i] = (struct item){MIN(own, other), MAX(own, other), column, weight};
+        left -= weight;
+    }
+}
+
+/* The last has no items, and must not find what others left in the counters. */
+static void ask(struct rig *rig, uint32_t k)
+{
+    struct batch *batch = &rig->slot->batch;
+    for (uint32_t i = 0; i <= rig->trial->queries; i++) {
+        bool is_blank = i == rig->trial->queries;
+        struct scope *scope = &batch->scopes[batch->used.queries];
+        /* In a trial with slices, every third query claims to read more than one. */
+        const struct ask ask = {.reach = i % 3 == 0 ? 2 * (uint64_t)rig->trial->slice : 0, .k = k};
+        struct item *items = batch_add(batch, is_blank ? 0 : rig->items * sizeof *items, 1, k, ask);
+        *scope = scope_of_match(is_blank ? 0 : rig->trial->highest,
+                                (uint32_t)(batch->used.query_bytes / sizeof *items),
+                                batch->used.results - k, k);
+        if (!is_blank)
+            draw_items(rig, items);
+    }
+}
+
+/* ---- Checking ---- */
+
+static uint32_t score_of(const struct rig *rig, const struct item *items, size_t row)
+{
+    uint32_t score = 0;
+    for (const struct item *item = items; item < items + rig->items; item++) {
+        size_t cell = row * rig->trial->dimensions + item->column;
+        const int64_t *values = rig->cells + cell * SEVERAL;
+        bool any = false;
+        for (size_t i = 0; i < rig->fills[cell]; i++)
+            any |= values[i] >= item->low && values[i] <= item->high;
+        score += any ? item->weight : 0;
+    }
+    return score;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Returns how many rows score. */
+static size_t scan(struct rig *rig, const struct item *items)
+{
+    size_t count = 0;
+    for (size_t row = 0; row < rig->trial->rows; row++) {
+        uint32_t score = score_of(rig, items, row);
+        if (score > 0)
+            rig->ranks[count++] = (uint64_t)SCORE_OF(score) << 32 | row;
+    }
+    qsort(rig->ranks, count, sizeof *rig->ranks, compare);
+    return count;
+}
+
+/* Its counters are no wider than they must be, and its segments were scored apart. */
+static bool check_trace(const struct rig *rig, uint32_t query, struct error *error)
+{
+    struct trace trace = ((const struct trace *)rig->slot->host[TRACES])[query];
+    uint32_t highest = rig->trial->highest;
+    uint32_t bits = highest <= UINT8_MAX ? 8 : highest <= UINT16_MAX ? 16 : 32;
+    return rig->trial->rows == 0 ||
+           (trace.depth == bits && trace.tours >= rig->corpus->shape.segments) ||
+           FAIL(error, ERROR_WRONG_ANSWER, "query %u was scored %u times, in counters of %u bits",
+                query, trace.tours, trace.depth);
+}
+
+static bool check_query(struct rig *rig, uint32_t query, struct error *error)
+{
+    const struct batch *batch = &rig->slot->batch;
+    const struct scope *scope = &batch->scopes[query];
+    uint32_t first_item = query > 0 ? scope[-1].end_item : 0;
+    bool is_blank = first_item == scope->end_item;
+    size_t count = is_blank ? 0 : scan(rig, (const struct item *)batch->queries + first_item);
+    for (uint32_t rank = 0; rank < scope->results; rank++) {
+        uint32_t id = batch->ids[scope->first_result + rank];
+        uint32_t key = batch->counts[scope->first_result + rank];
+        uint64_t due = rank < count ? rig->ranks[rank] : UINT64_MAX;
+        if (id != (uint32_t)due || (id != NO_ID && key != due >> 32))
+            return FAIL(
+                error, ERROR_WRONG_ANSWER,
+                "query %u, rank %u of %u, is row %u with %u, but a scan finds row %u with %u",
+                query, rank, scope->results, id, SCORE_OF(key), (uint32_t)due,
+                SCORE_OF((uint32_t)(due >> 32)));
+    }
+    return is_blank || check_trace(rig, query, error);
+}
+
+static bool make_slot(struct rig *rig, struct device *device, struct error *error)
+{
+    struct slot_plan plan = {.leaves = 1, .pairs = 1, .traced = true};
+    struct batch_size *size = &plan.capacity;
+    for (const uint32_t *k = rig->trial->ks; *k > 0; k++) {
+        size->queries += rig->trial->queries + 1;
+        size->results += (rig->trial->queries + 1) * MAX(*k, MAX_WALK_K);
+    }
+    size->asks = size->queries;
+    size->queries *= 2; /* for stage_poison() */
+    size->query_bytes = (size_t)size->queries * rig->items * sizeof(struct item);
+    rig->slot = slot_create(device, &plan, error);
+    return rig->slot != NULL;
+}
+
+static bool perform(struct rig *rig, struct device *device, struct error *error)
+{
+    const struct path path = {.walk = rig->trial->walk, .slice = rig->trial->slice, .traced = true};
+    if (!draw_corpus(rig, error) || !make_slot(rig, device, error) ||
+        (rig->shelf = shelf_create(device, rig->corpus, &path, error)) == NULL)
+        return false;
+    batch_clear(&rig->slot->batch, ERRAND_MATCH);
+    for (const uint32_t *k = rig->trial->ks; *k > 0; k++)
+        ask(rig, *k);
+    struct run run = {0};
+    bool ok = stage_poison(rig->slot, error) &&
+              search_shelf(rig->slot, rig->shelf, &path, &run, error) &&
+              check_run(rig->trial, &run, error);
+    for (uint32_t query = 0; ok && query < rig->slot->batch.used.queries; query++)
+        ok = check_query(rig, query, error);
+    return ok;
+}
+
+bool matches_agree(struct device *device, const struct trial *trial, struct error *error)
+{
+    size_t rows = MAX(trial->rows, 1), cells = rows * trial->dimensions;
+    struct rig rig = {
+        .trial = trial,
+        .random = trial->seed,
+        .items = MAX(MIN(trial->dimensions, trial->highest), (trial->highest - 1) / MAX_WEIGHT + 1),
+        .cells = calloc(cells * SEVERAL, sizeof *rig.cells),
+        .fills = calloc(cells, sizeof *rig.fills),
+        .ranks = calloc(rows, sizeof *rig.ranks),
+    };
+    bool ok = rig.cells != NULL && rig.fills != NULL && rig.ranks != NULL
+                  ? perform(&rig, device, error)
+                  : error_no_memory(error);
+    slot_destroy(rig.slot);
+    shelf_destroy(rig.shelf);
+    corpus_destroy(rig.corpus);
+    free(rig.ranks);
+    free(rig.fills);
+    free(rig.cells);
+    if (!ok)
+        error_wrap(error, "%s matches%s, %u x %u, scores up to %u, seed %" PRIu64,
+                   walk_tuning(trial->walk)->name, trial->multivalued ? ", multivalued" : "",
+                   trial->rows, trial->dimensions, trial->highest, trial->seed);
+    return ok;
+}

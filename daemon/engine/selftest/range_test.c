@@ -1,0 +1,298 @@
+/* A trial of the tours: a batch of each errand, each run with and without spreading. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/engine/selftest/fixture.h"
+#include "daemon/index/scan.h"
+
+/* A tile spans few bins of the first kind of histogram, and many of the second. */
+#define FEW_EDGES 3
+#define MANY_EDGES 150
+/* A threshold may read its tiles in this many passes. */
+#define PASSES 8
+
+/* One query with one k. */
+struct probe {
+    const void *coordinates;
+    uint32_t own, k;
+    double radius;   /* that of its k-th neighbour */
+    uint32_t within; /* which ties can make far more than k */
+};
+
+struct rig {
+    struct stage *stage;
+    struct batch *batch;
+    char *coordinates;
+    struct probe *probes;
+    uint32_t probe_count;
+
+    /* What the batch should come to. */
+    uint32_t *lengths, *tile_limits; /* [query] */
+    char *keys;                      /* [result] */
+    uint32_t *ids;
+    uint64_t *totals;
+};
+
+/* ---- Setting up ---- */
+
+static bool add_probes(struct rig *rig, uint32_t k, bool own, struct error *error)
+{
+    struct stage *stage = rig->stage;
+    size_t row_size = points_row_size(&stage->points);
+    if (!stage_draw_queries(stage, error))
+        return false;
+    uint32_t first_own = own ? stage_take_own_rows(stage) : NO_ID;
+    for (uint32_t i = 0; i < stage->queries.count; i++) {
+        struct probe *probe = &rig->probes[rig->probe_count];
+        bool is_own = first_own != NO_ID && tree_has_row(stage->tree, first_own + i);
+        probe->coordinates = memcpy(rig->coordinates + rig->probe_count++ * row_size,
+                                    points_row(&stage->queries, i), row_size);
+        probe->own = is_own ? first_own + i : NO_ID;
+        probe->k = k;
+        if (!stage_find_boundary(stage, probe->coordinates, k, &probe->radius, error))
+            return false;
+        probe->within = scan_count(
+            &stage->points, &(struct scan_query){probe->coordinates, 0, probe->radius, probe->own});
+    }
+    return true;
+}
+
+static bool make_probes(struct rig *rig, struct error *error)
+{
+    const struct trial *trial = rig->stage->trial;
+    size_t count = 1; /* never 0, for calloc() */
+    for (const uint32_t *k = trial->ks; *k > 0; k++)
+        count += 2 * (size_t)trial->queries;
+    rig->probes = calloc(count, sizeof *rig->probes);
+    rig->coordinates = calloc(count, points_row_size(&rig->stage->points));
+    bool ok = (rig->probes != NULL && rig->coordinates != NULL) || error_no_memory(error);
+    for (const uint32_t *k = trial->ks; ok && *k > 0; k++)
+        ok = add_probes(rig, *k, false, error) && add_probes(rig, *k, true, error);
+    return ok && (rig->probe_count > 0 || FAIL(error, ERROR_INVALID, "the trial asks nothing"));
+}
+
+static bool make_room(struct rig *rig, struct error *error)
+{
+    uint32_t queries = 3 * rig->probe_count + rig->stage->trial->repeats + 1,
+             results = 2 * MAX_EDGES;
+    for (uint32_t i = 0; i < rig->probe_count; i++)
+        results += MAX(rig->probes[i].within + 1, 4 * rig->probes[i].k);
+    rig->lengths = calloc(queries, sizeof *rig->lengths);
+    rig->tile_limits = calloc(queries, sizeof *rig->tile_limits);
+    rig->keys = calloc(results, scalar_size(rig->stage->ruler.type));
+    rig->ids = calloc(results, sizeof *rig->ids);
+    rig->totals = calloc(results, sizeof *rig->totals);
+    if (!rig->lengths || !rig->tile_limits || !rig->keys || !rig->ids || !rig->totals)
+        return error_no_memory(error);
+    if (!stage_make_room(rig->stage, (struct batch_size){queries, queries, results, 0}, error))
+        return false;
+    rig->batch = &rig->stage->slot->batch;
+    return true;
+}
+
+/* ---- Asking ---- */
+
+/* `tiles` is what it may read beyond the trial's limit. */
+static struct scope *add_query(struct rig *rig, const struct probe *probe, double radius,
+                               uint32_t results, uint32_t tiles)
+{
+    struct batch *batch = rig->batch;
+    size_t row_size = points_row_size(&rig->stage->points);
+    struct scope *scope = &batch->scopes[batch->used.queries];
+    *scope = scope_within(ruler_within(&rig->stage->ruler, radius), probe->own, batch->used.results,
+                          results);
+    rig->tile_limits[batch->used.queries] = rig->stage->trial->tile_limit + tiles;
+    memcpy(batch_add(batch, row_size, 1, results, (struct ask){0}), probe->coordinates, row_size);
+    return scope;
+}
+
+/* Leaves out the nearest `skipped`, as a later page of a list does. */
+static void ask_row(struct rig *rig, const struct probe *probe, double radius, uint32_t results,
+                    uint32_t skipped)
+{
+    const struct points *points = &rig->stage->points;
+    size_t key_size = scalar_size(points->space.type);
+    uint32_t query = rig->batch->used.queries, tiles = (results + skipped) / TILE;
+    if (rig->batch->errand == ERRAND_SELECT)
+        tiles = PASSES * (tiles + rig->stage->trial->tile_limit);
+    struct scope *scope = add_query(rig, probe, radius, results, tiles);
+
+    char *keys = rig->keys + scope->first_result * key_size;
+    uint32_t *ids = rig->ids + scope->first_result;
+    const struct scan_query scan = {probe->coordinates, results + skipped, radius, probe->own};
+    uint32_t found = scan_nearest(points, &scan, keys, ids);
+    skipped = MIN(skipped, found);
+    rig->lengths[query] = found - skipped;
+    if (skipped == 0)
+        return;
+    memcpy(&scope->first_key, keys + (skipped - 1) * key_size, key_size);
+    scope->first_id = ids[skipped - 1] + 1;
+    memmove(keys, keys + skipped * key_size, (found - skipped) * key_size);
+    memmove(ids, ids + skipped, (found - skipped) * sizeof *ids);
+}
+
+static void ask_pairs(struct rig *rig, const struct probe *probes, uint32_t count, uint32_t repeats,
+                      const double *edges, uint32_t edge_count)
+{
+    struct batch *batch = rig->batch;
+    uint32_t first = batch->used.results;
+    uint64_t *totals = memset(rig->totals + first, 0, edge_count * sizeof *totals);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct scan_query scan = {probes[i].coordinates, 0, INFINITY, probes[i].own};
+        scan_pairs(&rig->stage->points, &scan, edges, edge_count, totals);
+        for (uint32_t again = 0; again < repeats; again++) {
+            batch->used.results = first; /* they share theirs */
+            add_query(rig, &probes[i], edges[edge_count - 1], edge_count,
+                      edge_count * rig->stage->trial->tile_limit);
+        }
+    }
+    for (uint32_t i = 0; i < edge_count; i++) {
+        batch->edges[first + i] = ruler_from(&rig->stage->ruler, edges[i]);
+        totals[i] *= repeats;
+    }
+}
+
+/* Each k's probes share two histograms. The first probe has a point right on an edge of each. */
+static void ask_histograms(struct rig *rig)
+{
+    const struct trial *trial = rig->stage->trial;
+    uint32_t count = 2 * trial->queries;
+    for (const struct probe *probes = rig->probes; probes < rig->probes + rig->probe_count;
+         probes += count) {
+        const double few[FEW_EDGES] = {probes->radius / 2, probes->radius, INFINITY};
+        double many[MANY_EDGES];
+        for (int i = 0; i < MANY_EDGES; i++)
+            many[i] = probes->radius * (i / 128.0);
+        ask_pairs(rig, probes, count, 1, few, FEW_EDGES);
+        ask_pairs(rig, probes, count, 1, many, MANY_EDGES);
+    }
+}
+
+/* As for a skipped row. Among pairs, it joins the first histogram. */
+static void ask_nothing(struct rig *rig)
+{
+    static const uint32_t results[ERRANDS] = {[ERRAND_SELECT] = MAX_WALK_K + 1, [ERRAND_COUNT] = 1};
+    rig->lengths[rig->batch->used.queries] = 0;
+    struct scope *scope = add_query(rig, rig->probes, INFINITY, results[rig->batch->errand], 0);
+    if (rig->batch->errand == ERRAND_PAIRS)
+        *scope = rig->batch->scopes[0];
+    scope_make_empty(scope);
+}
+
+static void ask(struct rig *rig, enum errand errand)
+{
+    batch_clear(rig->batch, errand);
+    if (errand == ERRAND_PAIRS)
+        ask_histograms(rig);
+    for (const struct probe *probe = rig->probes; probe < rig->probes + rig->probe_count; probe++) {
+        if (errand == ERRAND_COUNT) {
+            rig->lengths[rig->batch->used.queries] = probe->within;
+            add_query(rig, probe, probe->radius, 1, 0);
+        } else if (errand == ERRAND_LIST) {
+            ask_row(rig, probe, probe->radius, probe->within, 0);
+        } else if (errand == ERRAND_SELECT && probe->k > MAX_WALK_K) {
+            ask_row(rig, probe, INFINITY, probe->k, 0);
+            ask_row(rig, probe, probe->radius, probe->k + 9, 0);
+            ask_row(rig, probe, probe->radius, probe->k, probe->k / 2);
+        }
+    }
+    ask_nothing(rig);
+}
+
+/* ---- Checking ---- */
+
+static bool check_trace(const struct rig *rig, uint32_t query, struct error *error)
+{
+    const struct stage *stage = rig->stage;
+    const struct scope *scope = &rig->batch->scopes[query];
+    struct trace trace = stage_trace(stage, query);
+    bool spread = stage->path.spreading == TRISTATE_ALWAYS;
+    uint32_t fewest_tours = spread ? MIN(stage->tree->shape.leaves, TILE) : 1;
+    if (scope->first_key > scope->last_key
+            ? trace.tours > 0
+            : trace.walk != stage->trial->walk || trace.tours < fewest_tours)
+        return FAIL(error, ERROR_WRONG_ANSWER, "walk %u made %u tours", trace.walk, trace.tours);
+    if (stage->trial->tile_limit > 0 && trace.tiles > rig->tile_limits[query])
+        return FAIL(error, ERROR_WRONG_ANSWER, "of %u tiles it read %u, and not at most %u",
+                    stage->tree->shape.tiles, trace.tiles, rig->tile_limits[query]);
+    return true;
+}
+
+static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
+{
+    const struct stage *stage = rig->stage;
+    const struct batch *batch = rig->batch;
+    const struct scope *scope = &batch->scopes[query];
+    if (stage->trial->chunk_leaves == 0 && !check_trace(rig, query, error))
+        return false;
+    if (batch->errand == ERRAND_COUNT)
+        return batch->counts[query] == rig->lengths[query] ||
+               FAIL(error, ERROR_WRONG_ANSWER, "the count is %u, but a scan finds %u",
+                    batch->counts[query], rig->lengths[query]);
+    size_t first = scope->first_result, offset = first * scalar_size(stage->ruler.type);
+    return batch->errand == ERRAND_PAIRS ||
+           scan_matches(stage->ruler.type, scope->results, (char *)batch->keys + offset,
+                        batch->ids + first, rig->lengths[query], rig->keys + offset,
+                        rig->ids + first, error);
+}
+
+static bool run_and_check(struct rig *rig, bool spread, struct error *error)
+{
+    static const char *const names[ERRANDS] = {"", "select", "count", "list", "pairs"};
+    struct stage *stage = rig->stage;
+    const struct batch *batch = rig->batch;
+    stage->path.spreading = spread ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    stage->path.routing = spread == stage->trial->seed % 2 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    if (!stage_search(stage, error))
+        return false;
+    for (uint32_t query = 0; query < batch->used.queries; query++) {
+        if (!check_query(rig, query, error)) {
+            error_wrap(error, "%s%s query %u", spread ? "spread " : "", names[batch->errand],
+                       query);
+            return false;
+        }
+    }
+    for (uint32_t i = 0; batch->errand == ERRAND_PAIRS && i < batch->used.results; i++) {
+        if (batch->totals[i] != rig->totals[i])
+            return FAIL(error, ERROR_WRONG_ANSWER,
+                        "total %u is %" PRIu64 " pairs, but a scan finds %" PRIu64, i,
+                        batch->totals[i], rig->totals[i]);
+    }
+    return true;
+}
+
+static bool try_errand(struct rig *rig, enum errand errand, struct error *error)
+{
+    ask(rig, errand);
+    return stage_equip(rig->stage, errand, error) && run_and_check(rig, false, error) &&
+           run_and_check(rig, true, error);
+}
+
+static bool try_repeats(struct rig *rig, struct error *error)
+{
+    batch_clear(rig->batch, ERRAND_PAIRS);
+    ask_pairs(rig, rig->probes, 1, rig->stage->trial->repeats, (const double[]){0, INFINITY}, 2);
+    return run_and_check(rig, false, error);
+}
+
+bool tours_agree(struct stage *stage, struct error *error)
+{
+    struct rig rig = {.stage = stage};
+    bool ok = make_probes(&rig, error) && make_room(&rig, error);
+    for (enum errand errand = ERRAND_WALK + 1; ok && errand_has(errand, CARGO_POINTS); errand++) {
+        if (stage->trial->only_tour == ERRAND_WALK || stage->trial->only_tour == errand)
+            ok = try_errand(&rig, errand, error);
+    }
+    ok = ok && (stage->trial->repeats == 0 || try_repeats(&rig, error));
+    free(rig.totals);
+    free(rig.ids);
+    free(rig.keys);
+    free(rig.tile_limits);
+    free(rig.lengths);
+    free(rig.probes);
+    free(rig.coordinates);
+    return ok;
+}

@@ -1,9 +1,0 @@
-/* How hard a tree is to search, estimated from some of its own points. */
-#ifndef DAEMON_INDEX_EFFORT_H
-#define DAEMON_INDEX_EFFORT_H
-
-#include "daemon/index/tree.h"
-
-struct effort effort_estimate(const struct tree *tree);
-
-#endif

@@ -1,0 +1,115 @@
+#include "daemon/index/prune_stats.h"
+
+#include <float.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/random.h"
+#include "daemon/index/pca.h"
+#include "daemon/index/select.h"
+
+#define PROBES 96
+/* A probe stops counting here: by then the tree is known to be hard. */
+#define MOST_LEAVES 128
+
+/* A point of the tree as a query, with the bound that its own leaf gives it. */
+struct probe {
+    const struct tree *tree;
+    double place[MAX_DIMENSIONS];
+    double bound, blur;
+    struct effort met;
+};
+
+/* Periods are left out: few queries are near enough to a side for them to matter. */
+static double key_step(enum norm norm, double key, double gap)
+{
+    return norm == NORM_SQUARES ? key + gap * gap
+           : norm == NORM_SUM   ? key + fabs(gap)
+                                : MAX(key, fabs(gap));
+}
+
+static double bound_from_leaf(const struct tree *tree, size_t leaf, const void *query,
+                              uint64_t *random)
+{
+    const struct tree_shape *shape = &tree->shape;
+    size_t count = MIN(LEAF, shape->points - leaf * LEAF), rank = MIN(EFFORT_K, count - 1);
+    struct entry keys[LEAF];
+    for (uint32_t i = 0; i < count; i++)
+        keys[i] = (struct entry){0, i};
+    for (size_t j = 0; j < shape->dimensions; j++) {
+        for (size_t i = 0; i < count; i++) {
+            double gap = tree_get(tree, leaf * LEAF + i, j) - scalar_get(shape->type, query, j);
+            keys[i].value = key_step(shape->norm, keys[i].value, gap);
+        }
+    }
+    select_entry(keys, count, rank, random);
+    return keys[rank].value;
+}
+
+static void aim(struct probe *probe, size_t position, uint64_t *random)
+{
+    const struct tree *tree = probe->tree;
+    const struct tree_shape *shape = &tree->shape;
+    double query[MAX_DIMENSIONS];
+    for (size_t j = 0; j < shape->dimensions; j++) {
+        probe->place[j] = tree_get(tree, position, j);
+        scalar_set(shape->type, query, j, probe->place[j]);
+    }
+    probe->bound = bound_from_leaf(tree, position / LEAF, query, random);
+    if (!shape->rotated)
+        return;
+    double key =
+        basis_place(tree->parts[TREE_BASIS], shape->type, shape->dimensions, query, probe->place);
+    probe->blur = shape->type == SCALAR_F32
+                      ? BLUR(key, shape->dimensions, (double)FLT_EPSILON, (double)FLT_MIN)
+                      : BLUR(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
+}
+
+static double box_key(const struct probe *probe, size_t box)
+{
+    const struct tree *tree = probe->tree;
+    double key = 0;
+    for (size_t axis = 0; axis < tree->shape.axes; axis++) {
+        size_t at = tree_side_at(tree->shape.axes, box, axis);
+        double low = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at);
+        double high = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at + TILE);
+        double gap = MIN(MAX(probe->place[axis], low), high) - probe->place[axis];
+        key = key_step(tree->shape.norm, key, gap);
+    }
+    return key;
+}
+
+static void visit(struct probe *probe, size_t node)
+{
+    bool leaf = node >= probe->tree->shape.first_leaf;
+    probe->met.leaves += leaf;
+    for (size_t box = node * TILE; box < (node + 1) * TILE; box++) {
+        double key = box_key(probe, box);
+        if (key - probe->blur >= probe->bound)
+            continue;
+        if (leaf) {
+            probe->met.tiles++;
+            probe->met.blurred_tiles += key >= probe->bound;
+        } else if (probe->met.leaves < MOST_LEAVES) {
+            visit(probe, box + 1);
+        }
+    }
+}
+
+struct effort effort_estimate(const struct tree *tree)
+{
+    const struct tree_shape *shape = &tree->shape;
+    struct effort mean = {0};
+    uint64_t random = 0;
+    size_t probes = MIN(PROBES, shape->points / TILE);
+    for (size_t i = 0; i < probes; i++) {
+        struct probe probe = {.tree = tree};
+        aim(&probe, (2 * i + 1) * shape->points / (2 * probes), &random);
+        visit(&probe, 0);
+        mean.leaves += probe.met.leaves / (double)probes;
+        mean.tiles += probe.met.tiles / (double)probes;
+        mean.most_blur = fmax(mean.most_blur, probe.blur);
+        mean.blurred_tiles += probe.met.blurred_tiles / (double)probes;
+    }
+    return mean;
+}

@@ -1,0 +1,64 @@
+/* The filter for any device: it marks the octets that hold a point with a key up to the bound's.
+ * A work-group reads a leaf together, each work-item for two queries of the buffer.
+ *
+ * Defines: those of search.h; and GROUP, the work-group's size. */
+#include "kernels/flush/flush.h"
+
+#define TOGETHER 2
+
+INLINE uint mark_if_within(real8 keys, real bound, uint tile)
+{
+    return any(keys <= bound) ? FIRST_TILE >> tile : 0;
+}
+
+INLINE void sift(search in, global const struct bookmark *bookmarks, uint leaf,
+                 const uint2 seats[TOGETHER], uint4 marks[TOGETHER])
+{
+    global const real *queries[TOGETHER];
+    real bounds[TOGETHER];
+    UNROLL
+    for (uint q = 0; q < TOGETHER; q++) {
+        queries[q] = in.queries + (size_t)seats[q].y * DIMENSIONS;
+        bounds[q] = as_real((bits)bookmarks[seats[q].y].bound);
+        marks[q] = 0;
+    }
+
+    global const real16 *points =
+        (global const real16 *)in.tiles + (size_t)leaf * TILE * DIMENSIONS * 2;
+    for (uint tile = 0; tile < tiles_in_leaf(in, leaf); tile++, points += DIMENSIONS * 2) {
+        real16 low[TOGETHER] = {0, 0}, high[TOGETHER] = {0, 0};
+        for (uint j = 0; j < DIMENSIONS; j++) {
+            UNROLL
+            for (uint q = 0; q < TOGETHER; q++) {
+                low[q] = POINT_STEP(low[q], in.periods[j], points[2 * j], queries[q][j]);
+                high[q] = POINT_STEP(high[q], in.periods[j], points[2 * j + 1], queries[q][j]);
+            }
+        }
+        UNROLL
+        for (uint q = 0; q < TOGETHER; q++)
+            marks[q] |= (uint4)(mark_if_within(low[q].lo, bounds[q], tile),
+                                mark_if_within(low[q].hi, bounds[q], tile),
+                                mark_if_within(high[q].lo, bounds[q], tile),
+                                mark_if_within(high[q].hi, bounds[q], tile));
+    }
+}
+
+GROUP_KERNEL filter(FILTER_ARGUMENTS)
+{
+    end_job = min(end_job, tally->jobs);
+    for (uint number = first_job + get_group_id(0); number < end_job; number += get_num_groups(0)) {
+        job mine = job_of(jobs[number]);
+        for (uint first = get_local_id(0) * TOGETHER; first < mine.seats;
+             first += GROUP * TOGETHER) {
+            uint2 taken[TOGETHER];
+            uint4 found[TOGETHER];
+            UNROLL
+            for (uint q = 0; q < TOGETHER; q++)
+                taken[q] = seats[mine.first_seat + min(first + q, mine.seats - 1)];
+            sift(SEARCH, bookmarks, mine.leaf, taken, found);
+            UNROLL
+            for (uint q = 0; q < TOGETHER; q++)
+                ((global uint4 *)marks)[taken[q].x] = found[q];
+        }
+    }
+}

@@ -1,0 +1,192 @@
+/* The filter for a matrix unit. It marks every octet that filter_exact.cl would, and a few more.
+ *
+ * The sum of a query's columns times a point's starts at |q|^2 less the square of a widened radius,
+ * so it ends negative for any point within the bound. docs/exactness.md derives the margin.
+ *
+ * Defines: those of search.h and lanes.h. */
+#include "kernels/flush/f16.h"
+#include "kernels/flush/flush.h"
+
+#define BLOCK 16U               /* queries in a matrix */
+#define FARTHEST_SQUARE 0x1p28F /* of a query whose columns are sure to fit */
+
+/* As many blocks as registers hold. The plain body's steps stay in loops, to compile quickly. */
+#if !PTX
+#define BLOCKS 2
+#define EACH_STEP NO_UNROLL
+#define EACH_PART NO_UNROLL
+#elif STEPS <= 17
+#define BLOCKS 4
+#define EACH_STEP UNROLL
+#define EACH_PART UNROLL
+#else
+#define BLOCKS 2
+#define EACH_STEP _Pragma("unroll 4")
+#define EACH_PART UNROLL
+#endif
+
+/* A loop with a constant limit unrolls, and its arrays stay in registers. */
+#define EACH_OF(index, count, most)               \
+    for (uint index = 0; index < (most); index++) \
+        if (index < (count))
+
+/* This lane's share of a block of queries: two of them, g and g + 8. */
+typedef struct {
+    uint words[STEPS][2];
+    float start[2];
+    uint marks[2];
+} block;
+
+#define EVERYTHING (-INFINITY)
+
+/* `square` is that of the query's rounded coordinates, and `bound` is scaled like them. */
+INLINE float start_for(float square, float bound)
+{
+    float length = rough_sqrt(square);
+    float radius = rough_sqrt(bound) * (1 + 0x1p-10F) + length * (0x1p-10F + 0x1p-16F) + 0x1p-18F;
+    float largest = 2 * length + radius;
+    float slack = (DIMENSIONS + 16) * 0x1p-20F * largest * largest + 0x1p-23F;
+    return square <= FARTHEST_SQUARE ? square - radius * radius - slack : EVERYTHING;
+}
+
+INLINE void load_row(lanes team, block *rows, uint h, global const real *frame,
+                     global const real *query, real bound)
+{
+    float square = 0;
+    EACH_STEP
+    for (uint step = 0; step < STEPS; step++) {
+        uint column = step * 8 + team.lane % 4 * 2;
+        float2 rounded = from_halves(to_halves(scaled(frame, query, 1, column)));
+        square = fma(rounded.x, rounded.x, fma(rounded.y, rounded.y, square));
+        rows->words[step][h] = to_halves(with_extras(-2 * rounded, column, 1));
+    }
+    square += as_float(lanes_across(team, as_uint(square), 1));
+    square += as_float(lanes_across(team, as_uint(square), 2));
+
+    real scale = frame[DIMENSIONS];
+    rows->start[h] = start_for(square, (float)((bound + DIMENSIONS * REAL_MIN) * scale * scale));
+    rows->marks[h] = 0;
+}
+
+/* Meets the first `count` blocks with a tile, and shifts the verdicts into their marks. */
+INLINE void meet_tile(lanes team, local float2 *table, block *blocks, const uint count,
+                      global const uint4 *tile)
+{
+    uint signs[BLOCKS][2] = {{0}};
+    EACH_PART
+    for (uint part = 0; part < 2; part++) {
+        float4 sums[BLOCKS][2];
+        UNROLL
+        EACH_OF (b, count, BLOCKS)
+            sums[b][0] = sums[b][1] =
+                (float4)((float2)blocks[b].start[0], (float2)blocks[b].start[1]);
+
+        EACH_STEP
+        for (uint step = 0; step + 1 < STEPS; step += 2) {
+            uint4 columns = tile[(step + part) * TILE];
+            EACH_PART
+            EACH_OF (b, count, BLOCKS) {
+                uint4 rows = (uint4)(blocks[b].words[step][0], blocks[b].words[step][1],
+                                     blocks[b].words[step + 1][0], blocks[b].words[step + 1][1]);
+                sums[b][0] = matrix_two_steps(team, table, sums[b][0], rows, columns.lo);
+                sums[b][1] = matrix_two_steps(team, table, sums[b][1], rows, columns.hi);
+            }
+        }
+        if (STEPS % 2 == 1) {
+            uint4 columns = tile[(STEPS - 1) * TILE];
+            EACH_PART
+            EACH_OF (b, count, BLOCKS) {
+                uint2 rows = (uint2)(blocks[b].words[STEPS - 1][0], blocks[b].words[STEPS - 1][1]);
+                sums[b][0] =
+                    matrix_step(team, table, sums[b][0], rows, part ? columns.z : columns.x);
+                sums[b][1] =
+                    matrix_step(team, table, sums[b][1], rows, part ? columns.w : columns.y);
+            }
+        }
+
+        UNROLL
+        EACH_OF (b, count, BLOCKS) {
+            uint4 first = as_uint4(sums[b][0]), second = as_uint4(sums[b][1]);
+            signs[b][0] = signs[b][0] | first.x | first.y | second.x | second.y;
+            signs[b][1] = signs[b][1] | first.z | first.w | second.z | second.w;
+        }
+    }
+    UNROLL
+    EACH_OF (b, count, BLOCKS) {
+        UNROLL
+        for (uint h = 0; h < 2; h++)
+            blocks[b].marks[h] = shift_in_sign(blocks[b].marks[h], signs[b][h]);
+    }
+}
+
+/* What a job reads and writes. */
+typedef struct {
+    global const real *queries, *frame;
+    global const struct bookmark *bookmarks;
+    global const uint4 *halves;
+    uint tiles;
+    global const uint2 *seats;
+    uint seat_count;
+    global uint *marks;
+} meeting;
+
+/* Of this lane's nth row. Rows beyond the buffer repeat its last. */
+INLINE uint2 seat_for(lanes team, meeting at, uint first, uint nth)
+{
+    return at.seats[min(first + nth * 8 + team.lane / 4, at.seat_count - 1)];
+}
+
+/* Meets the leaf with `count` blocks of its buffer, from that seat on. */
+INLINE void sift(lanes team, local float2 *table, meeting at, uint first, const uint count)
+{
+    block blocks[BLOCKS];
+    EACH_PART
+    EACH_OF (nth, 2 * count, 2 * BLOCKS) {
+        uint row = seat_for(team, at, first, nth).y;
+        load_row(team, &blocks[nth / 2], nth % 2, at.frame, at.queries + (size_t)row * DIMENSIONS,
+                 as_real((bits)at.bookmarks[row].bound));
+    }
+
+    for (uint tile = 0; tile < at.tiles; tile++)
+        meet_tile(team, table, blocks, count, at.halves + tile * (STEPS * TILE) + team.lane);
+
+    /* All of them first, or each load would wait for the store before it. */
+    uint pairs[2 * BLOCKS];
+    UNROLL
+    EACH_OF (nth, 2 * count, 2 * BLOCKS)
+        pairs[nth] = seat_for(team, at, first, nth).x;
+    UNROLL
+    EACH_OF (nth, 2 * count, 2 * BLOCKS) {
+        bool everything = blocks[nth / 2].start[nth % 2] == EVERYTHING;
+        if (first + nth * 8 + team.lane / 4 < at.seat_count)
+            at.marks[pairs[nth] * QUARTERS + team.lane % 4] =
+                (everything ? ~0U : blocks[nth / 2].marks[nth % 2]) << (TILE - at.tiles);
+    }
+}
+
+/* 32 lanes take a job. */
+GROUP_KERNEL filter(FILTER_ARGUMENTS)
+{
+    LANES_BEGIN(team);
+    MATRIX_BEGIN(table);
+    uint number = first_job + team_number();
+    if (number >= min(end_job, tally->jobs))
+        return;
+    job mine = job_of(jobs[number]);
+    const meeting at = {
+        .queries = inbox,
+        .frame = frames + (size_t)mine.leaf * FRAME,
+        .bookmarks = bookmarks,
+        .halves = halves + (size_t)mine.leaf * (STEPS * LEAF),
+        .tiles = tiles_in_leaf(SEARCH, mine.leaf),
+        .seats = seats + mine.first_seat,
+        .seat_count = mine.seats,
+        .marks = marks,
+    };
+
+    uint first = 0;
+    for (; first + BLOCK < mine.seats; first += BLOCKS * BLOCK)
+        sift(team, table, at, first, BLOCKS);
+    if (first < mine.seats)
+        sift(team, table, at, first, 1);
+}

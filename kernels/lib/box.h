@@ -1,0 +1,67 @@
+/* The keys of one box of a node, as one work-item computes them. */
+#ifndef KERNELS_LIB_BOX_H
+#define KERNELS_LIB_BOX_H
+
+#include "kernels/lib/search.h"
+
+INLINE real box_step(real key, search in, global const real *sides, uint j, real coordinate,
+                     enum side side)
+{
+    real low = sides[2 * j * TILE], high = sides[(2 * j + 1) * TILE];
+    real least = fmin(fmax(coordinate, low), high) - coordinate;
+    real most = fmax(coordinate - low, high - coordinate);
+    return side == NEAR ? NEAR_STEP(key, in.periods[j], least, low, high, coordinate)
+                        : FAR_STEP(key, in.periods[j], most, low, high, coordinate);
+}
+
+#if ROTATED
+INLINE real plain_chain(uint box, search in, cursor at, const query_place *place, enum side side)
+{
+    global const real *sides = in.plain_boxes + box + (size_t)at.node * (DIMENSIONS * 2 * TILE);
+    real key = 0;
+#pragma unroll 2
+    for (uint j = 0; j < DIMENSIONS; j++)
+        key = box_step(key, in, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j], side);
+    return key;
+}
+#endif
+
+INLINE real box_chain(uint box, search in, cursor at, const query_place *place, real key,
+                      enum side side)
+{
+    global const real *sides = in.boxes + box + (size_t)at.node * (AXES * 2 * TILE);
+    EACH_AXIS
+    for (uint j = 0; j < AXES; j++)
+        key = box_step(key, in, sides, j, place->at[j], side);
+    return key;
+}
+
+INLINE bits box_key(uint box, search in, cursor at, const query_place *place)
+{
+#if ROTATED
+    real plain = place->wary && !is_leaf(in, at) ? plain_chain(box, in, at, place, NEAR) : 0;
+    /* As integers, so that -0 cannot win: its bits would be beyond every bound. */
+    return max(as_signed(box_chain(box, in, at, place, -place->blur, NEAR)), as_signed(plain));
+#else
+    return as_bits(box_chain(box, in, at, place, 0, NEAR));
+#endif
+}
+
+/* Nothing in the box has a larger key. */
+INLINE bits box_far_key(uint box, search in, cursor at, const query_place *place)
+{
+#if ROTATED
+    return as_bits(is_leaf(in, at) ? (real)INFINITY : plain_chain(box, in, at, place, FAR));
+#else
+    return as_bits(box_chain(box, in, at, place, 0, FAR));
+#endif
+}
+
+/* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
+ * duplicates. */
+INLINE neighbour box_front(uint box, search in, cursor at, const query_place *place)
+{
+    return neighbour_of(box_key(box, in, at, place), in.box_ids[at.node * TILE + box]);
+}
+
+#endif

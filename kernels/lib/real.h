@@ -1,0 +1,49 @@
+/* The index's type, chosen by the define F64. */
+#ifndef KERNELS_LIB_REAL_H
+#define KERNELS_LIB_REAL_H
+
+#pragma OPENCL FP_CONTRACT OFF
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+/* Keys are never negative, so they order as their bits do, and are compared as `bits`. */
+#if F64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double real;
+typedef double2 real2;
+typedef double4 real4;
+typedef double8 real8;
+typedef double16 real16;
+typedef ulong bits;
+#define as_bits as_ulong
+#define as_real as_double
+#define as_signed as_long
+#define REAL_EPSILON DBL_EPSILON
+#define REAL_MIN DBL_MIN
+#define REAL_DIGITS DBL_MANT_DIG
+#define HIGH_WORD(key) as_uint2(key).y
+#define HIGH_WORDS(keys) convert_uint16(as_ulong16(keys) >> 32)
+#else
+typedef float real;
+typedef float2 real2;
+typedef float4 real4;
+typedef float8 real8;
+typedef float16 real16;
+typedef uint bits;
+#define as_bits as_uint
+#define as_real as_float
+#define as_signed as_int
+#define REAL_EPSILON FLT_EPSILON
+#define REAL_MIN FLT_MIN
+#define REAL_DIGITS FLT_MANT_DIG
+#define HIGH_WORD(key) as_uint(key)
+#define HIGH_WORDS(keys) as_uint16(keys)
+#endif
+
+/* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
+#endif

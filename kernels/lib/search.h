@@ -1,0 +1,236 @@
+/* What the kernels that search a tree share: their arguments, a query and its ask, and the way from
+ * node to node.
+ *
+ * Defines: those of metric.h; and DIMENSIONS, AXES and ROTATED. */
+#ifndef KERNELS_LIB_SEARCH_H
+#define KERNELS_LIB_SEARCH_H
+
+#include "kernels/lib/metric.h"
+#include "kernels/lib/neighbour.h"
+
+/* Past a few dozen dimensions, unrolling only costs registers and compile time. */
+#define SMALL_ROWS (DIMENSIONS * (F64 + 1) <= 64)
+#if SMALL_ROWS
+#define EACH_DIMENSION UNROLL
+#else
+#define EACH_DIMENSION _Pragma("unroll 16")
+#endif
+
+/* Each such kernel starts with these, and gathers them by SEARCH. `traces` may be null. */
+#define SEARCH_ARGUMENTS                                                                   \
+    global const real *restrict tiles, global const uint *restrict ids,                    \
+        global const real *restrict boxes, global const uint *restrict box_ids,            \
+        global const real *restrict plain_boxes, global const real *restrict periods,      \
+        uint tile_count, uint levels, uint first_leaf, uint far_blur,                      \
+        global const real *restrict inbox, uint query_count, uint asks_at, uint ask_count, \
+        global const real *restrict places, global struct batch_header *restrict outbox,   \
+        uint result_count, global struct bookmark *restrict bookmarks,                     \
+        global struct trace *restrict traces
+
+typedef struct {
+    global const real *tiles, *boxes, *plain_boxes, *periods;
+    global const uint *ids, *box_ids;
+    uint tile_count, levels, first_leaf;
+    uint far_blur; /* the high word of the blur of a query that is far from the points */
+    global const real *queries;
+    global const real *places; /* of a rotated tree's queries: [query][axis, then the blur] */
+    global const struct ask *asks;
+    uint ask_count;
+    global bits *found_keys;
+    global uint *found_ids;
+} search;
+
+#define SEARCH                                                                                  \
+    ((search){tiles, boxes, plain_boxes, periods, ids, box_ids, tile_count, levels, first_leaf, \
+              far_blur, inbox, places,                                                          \
+              (global const struct ask *)((global const ulong *)inbox + asks_at), ask_count,    \
+              (global bits *)(outbox + 1),                                                      \
+              (global uint *)((global bits *)(outbox + 1) + result_count)})
+
+/* ---- Neighbours ---- */
+
+INLINE neighbour result_at(search in, uint result)
+{
+    return neighbour_of(in.found_keys[result], in.found_ids[result]);
+}
+
+INLINE void set_result(search in, uint result, neighbour found)
+{
+    in.found_keys[result] = found.key;
+    in.found_ids[result] = found.id;
+}
+
+/* A ticket is a key's leading 27 bits over its lane's number, so that one 32-bit minimum finds
+ * both a near key and its owner, in either type. Tickets only set the order of visits and reject
+ * what is clearly beyond the bound. Whatever enters an answer is compared in full. */
+#define LANE_MASK (TILE - 1)
+#define TICKET(high_word, lane) (((high_word) & ~LANE_MASK) | (lane))
+#define SPENT 0xffffffffU
+
+/* The largest ticket of any key up to this one. */
+INLINE uint cutoff_for(bits key)
+{
+    return HIGH_WORD(key) | LANE_MASK;
+}
+
+/* Whether a ticket's key is surely below the bound's, and not so close that only the key can tell.
+ */
+INLINE bool well_within(uint ticket, uint cutoff)
+{
+    return (ticket | LANE_MASK) < cutoff;
+}
+
+/* Orders keys whose tickets tie, by the bits that a ticket leaves out. */
+INLINE uint fine_print(bits key)
+{
+    return (uint)(key >> (F64 ? TILE_BITS : 0));
+}
+
+/* ---- Queries ---- */
+
+/* One query's share of an ask. */
+typedef struct {
+    uint k;
+    uint own;
+    uint first_result;
+    bits reach;
+} question;
+
+INLINE question question_of(search in, uint row)
+{
+    global const struct ask *ask = in.asks;
+    for (uint count = in.ask_count; count > 1; count -= count / 2) {
+        if (ask[count / 2].first_query <= row)
+            ask += count / 2;
+    }
+    uint nth = row - ask->first_query;
+    return (question){
+        .k = ask->k,
+        .own = ask->first_own == NO_ID ? NO_ID : ask->first_own + nth,
+        .first_result = ask->first_result + nth * ask->k,
+        .reach = (bits)ask->reach,
+    };
+}
+
+/* The k-th best so far, once a kernel has stored its results. */
+INLINE neighbour stored_bound(search in, question asked)
+{
+    return result_at(in, asked.first_result + asked.k - 1);
+}
+
+/* A query's coordinates: in registers, if they fit. */
+typedef struct {
+#if SMALL_ROWS
+    real at[DIMENSIONS];
+#else
+    global const real *at;
+#endif
+} query_row;
+
+INLINE void load_query(query_row *query, search in, uint row)
+{
+#if SMALL_ROWS
+    UNROLL
+    for (uint j = 0; j < DIMENSIONS; j++)
+        query->at[j] = in.queries[(size_t)row * DIMENSIONS + j];
+#else
+    query->at = in.queries + (size_t)row * DIMENSIONS;
+#endif
+}
+
+/* Where a query lies among the boxes. */
+#if ROTATED
+typedef struct {
+    real at[AXES];
+    real blur; /* its key to a box starts this far below zero */
+    uint row;
+    bool wary;
+} query_place;
+
+#define EACH_AXIS UNROLL
+
+INLINE void load_place(query_place *place, search in, uint row)
+{
+    global const real *stored = in.places + (size_t)row * (AXES + 1);
+    UNROLL
+    for (uint axis = 0; axis < AXES; axis++)
+        place->at[axis] = stored[axis];
+    place->blur = stored[AXES];
+    place->row = row;
+    place->wary = HIGH_WORD(place->blur) > in.far_blur;
+}
+#else
+typedef query_row query_place;
+
+#define EACH_AXIS EACH_DIMENSION
+#define load_place load_query
+#endif
+
+/* Rotated boxes barely prune for a query that is far from the points, or beside many duplicates.
+ * So one that is far, or has met this many tiles, is wary: above the leaves, it heeds their plain
+ * boxes too. */
+#define WARY_TILES 512
+
+INLINE void note_effort(query_place *place, uint tiles)
+{
+#if ROTATED
+    place->wary |= tiles > WARY_TILES;
+#endif
+}
+
+/* ---- Nodes ---- */
+
+typedef struct {
+    uint node;
+    uint depth;
+} cursor;
+
+/* Of a box, as a query sees it. */
+enum side {
+    NEAR,
+    FAR
+};
+
+#define ROOT ((cursor){0, 0})
+
+INLINE bool is_leaf(search in, cursor at)
+{
+    return at.node >= in.first_leaf;
+}
+
+INLINE bool is_above_leaves(search in, cursor at)
+{
+    return at.depth == in.levels - 2;
+}
+
+INLINE cursor descend(cursor at, uint ticket)
+{
+    return (cursor){at.node * TILE + 1 + (ticket & LANE_MASK), at.depth + 1};
+}
+
+INLINE cursor ascend(cursor at)
+{
+    return (cursor){(at.node - 1) / TILE, at.depth - 1};
+}
+
+/* The first of the nodes just above the leaves that are under this one, or else itself. */
+INLINE cursor first_parent(search in, cursor at)
+{
+    while (!is_above_leaves(in, at))
+        at = descend(at, 0);
+    return at;
+}
+
+/* The number of the tile in a leaf's box. */
+INLINE uint tile_of(search in, cursor at, uint ticket)
+{
+    return (at.node - in.first_leaf) * TILE + (ticket & LANE_MASK);
+}
+
+/* The number of the leaf in a box of the node above it. */
+INLINE uint leaf_of(search in, cursor at, uint ticket)
+{
+    return descend(at, ticket).node - in.first_leaf;
+}
+
+#endif

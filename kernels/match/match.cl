@@ -1,0 +1,283 @@
+/* Finds the rows with the highest scores in a match-count index.
+ *
+ * A work-group scores one segment for one query, in local memory, so a long list is shared among as
+ * many groups as it has segments. No score is kept: each step works them out again, which costs
+ * less than a trip to global memory for each posting, and takes no room.
+ *
+ *   aim, census   and narrow.cl find the threshold: the key of the last row that is wanted
+ *   count         gives each segment two shares: its rows before the threshold, and those on it
+ *   scan          of route.cl turns those into places. All of the first kind come first.
+ *   fill          writes the rows whose places are in range, so ties go to the smaller ids
+ *   sort.cl       puts them in order
+ *
+ * A query may have more to read in one segment than a work-group should in a launch. Then
+ * `prescore` adds up its scores in global memory, some items at a time, before each step there.
+ *
+ * Defines: F64 as 0; those of groups.h; and WORDS, a power of two: how many hold a group's
+ * counters.
+ */
+#include "kernels/lib/workgroup.h"
+#include "kernels/select/select.h"
+
+/* So many work-items read each list together. */
+#define ABREAST (GROUP < 32 ? GROUP : 32)
+
+/* The `query_count` queries from the `first_query` have a turn in each segment, and a launch takes
+ * a run of those. `prescored` is null, or has the scores of its one turn. */
+#define MATCH_ARGUMENTS                                                                       \
+    global const uint *restrict directory, global const long *restrict values,                \
+        global const uint *restrict starts, global const ushort *restrict postings,           \
+        global const uint *restrict priors, uint columns, uint row_count, uint segments,      \
+        global const struct item *restrict items, global const struct scope *restrict scopes, \
+        uint first_query, uint query_count, uint first_turn, uint end_turn,                   \
+        global const uint *restrict prescored, global struct trace *traces
+
+/* The postings of one item in one segment. */
+typedef struct {
+    uint start, end, weight;
+} run;
+
+/* One query in one segment. */
+typedef struct {
+    global const uint *directory, *starts, *priors, *prescored;
+    global const long *values;
+    global const ushort *postings;
+    global const struct item *items;
+    global struct trace *trace;
+    local uint *counters;
+    local run *runs;
+    uint first_item, end_item, rows;
+    uint width; /* of a counter, in bits */
+} bout;
+
+#define BOUT(query, segment)                                                                   \
+    ((bout){directory + (segment)*columns, starts, priors, prescored, values, postings, items, \
+            traces == 0 ? 0 : traces + (query), counters, runs,                                \
+            (query) > 0 ? scopes[(query)-1].end_item : 0, scopes[query].end_item,              \
+            min(row_count - (segment)*SEGMENT, SEGMENT),                                       \
+            COUNTER_BITS(SCORE_OF((uint)scopes[query].first_key))})
+
+#define BOUT_MEMORY             \
+    local uint counters[WORDS]; \
+    local run runs[GROUP]
+
+/* Groups that run together share a segment, and so the cache. */
+#define EACH_BOUT(query, segment)                                                                 \
+    for (uint turn = first_turn + get_group_id(0), query, segment;                                \
+         query = first_query + turn % query_count, segment = turn / query_count, turn < end_turn; \
+         turn += get_num_groups(0))
+
+/* As many of a segment's rows as there are counters for. */
+typedef struct {
+    uint first, rows, words;
+} window;
+
+INLINE window window_at(bout in, uint first)
+{
+    uint per_word = 32 / in.width, rows = min(sub_sat(in.rows, first), WORDS * per_word);
+    return (window){first, rows, (rows + per_word - 1) / per_word};
+}
+
+#define EACH_WINDOW(part, in)                           \
+    for (window part = window_at(in, 0); part.rows > 0; \
+         part = window_at(in, part.first + part.rows))
+
+/* ---- Scoring ---- */
+
+/* The first keyword whose value is above that one, or else on it too. */
+INLINE uint find_keyword(bout in, uint first, uint end, long value, bool or_on)
+{
+    while (first < end) {
+        uint middle = first + (end - first) / 2;
+        bool found = in.values[middle] > value || (or_on && in.values[middle] == value);
+        end = found ? middle : end;
+        first = found ? first : middle + 1;
+    }
+    return first;
+}
+
+INLINE run find_run(bout in, struct item item)
+{
+    uint end = in.directory[item.column + 1];
+    uint first = find_keyword(in, in.directory[item.column], end, item.low, true);
+    /* Values are distinct, so a narrow range has few. */
+    ulong spread = (ulong)item.high - (ulong)item.low;
+    end = spread < end - first ? first + (uint)spread + 1 : end;
+    return (run){in.starts[first], in.starts[find_keyword(in, first, end, item.high, false)],
+                 item.weight};
+}
+
+INLINE void add_run(bout in, window part, run list)
+{
+#pragma unroll 4
+    for (uint at = list.start + get_local_id(0) % ABREAST; at < list.end; at += ABREAST) {
+        uint row = in.postings[at] - part.first, bit = row * in.width;
+        if (row < part.rows && (in.priors == 0 || in.priors[at] <= list.start))
+            local_add(&in.counters[bit / 32], list.weight << bit % 32);
+    }
+}
+
+INLINE uint prescored_word(bout in, window part, uint word)
+{
+    uint counters = 0;
+    for (uint bit = 0; bit < 32; bit += in.width)
+        counters |= in.prescored[part.first + (32 * word + bit) / in.width] << bit;
+    return counters;
+}
+
+/* For the whole work-group. */
+INLINE void score(bout in, window part)
+{
+    uint own = get_local_id(0);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint word = own; word < part.words; word += GROUP)
+        in.counters[word] = in.prescored != 0 ? prescored_word(in, part, word) : 0;
+    group_barrier(CLK_LOCAL_MEM_FENCE); /* there may be no items */
+    for (uint first = in.prescored != 0 ? in.end_item : in.first_item; first < in.end_item;
+         first += GROUP) {
+        uint count = min(in.end_item - first, (uint)GROUP);
+        if (own < count)
+            in.runs[own] = find_run(in, in.items[first + own]);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
+        for (uint i = own / ABREAST; i < count; i += GROUP / ABREAST)
+            add_run(in, part, in.runs[i]);
+        group_barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    if (in.trace != 0 && own == 0) {
+        in.trace->depth = in.width;
+        atomic_inc(&in.trace->tours);
+    }
+}
+
+/* This work-item's rows, in order, but for some that scored 0. Its share of words is odd, so that
+ * its neighbours read other banks. */
+#define EACH_SCORE(row, key, in, part)                                                      \
+    for (uint share = (part.words + GROUP - 1) / GROUP | 1, word = get_local_id(0) * share, \
+              end = min(word + share, part.words);                                          \
+         word < end; word++)                                                                \
+        for (uint rest = in.counters[word], row = word * (32 / in.width), key;              \
+             key = SCORE_OF(rest & ~0U >> (32 - in.width)), rest != 0 && row < part.rows;   \
+             rest = rest >> 1 >> (in.width - 1), row++)
+
+/* For one turn of one query. The work-groups share out those of its items. */
+GROUP_KERNEL prescore(MATCH_ARGUMENTS, uint first_item, uint item_count, global uint *restrict sums)
+{
+    BOUT_MEMORY;
+    bout in = BOUT(first_query, first_turn);
+    in.first_item = first_item + item_count * get_group_id(0) / get_num_groups(0);
+    in.end_item = first_item + item_count * (get_group_id(0) + 1) / get_num_groups(0);
+    EACH_WINDOW (part, in) {
+        score(in, part);
+        EACH_SCORE (row, key, in, part)
+            atomic_add(&sums[part.first + row], SCORE_OF(key));
+    }
+}
+
+/* ---- The threshold ---- */
+
+GROUP_KERNEL aim(global const struct scope *restrict scopes, uint query_count,
+                 global struct sieve *restrict sieves)
+{
+    EACH_OWN (query, query_count)
+        sieves[query] = (struct sieve){.left = scopes[query], .shift = shift_for(scopes[query])};
+}
+
+/* The census starts at zero. A sieve that is down to one key is left empty, which ends it. */
+GROUP_KERNEL census(MATCH_ARGUMENTS, global const struct sieve *restrict sieves,
+                    global uint *restrict census)
+{
+    BOUT_MEMORY;
+    local uint bins[CENSUS_BINS];
+    EACH_BOUT (query, segment) {
+        const struct sieve sieve = sieves[query];
+        const neighbour first = FIRST_OF(sieve.left), last = LAST_OF(sieve.left);
+        if (sieve.left.results == 0 || first.key >= last.key)
+            continue;
+        for (uint bin = get_local_id(0); bin < CENSUS_BINS; bin += GROUP)
+            bins[bin] = 0;
+        const bout in = BOUT(query, segment);
+        EACH_WINDOW (part, in) {
+            score(in, part);
+            EACH_SCORE (row, key, in, part) {
+                if (key >= first.key && key <= last.key)
+                    local_add(&bins[bin_of(neighbour_of(key, 0), first, last, sieve.shift)], 1);
+            }
+        }
+        group_barrier(CLK_LOCAL_MEM_FENCE);
+        for (uint bin = get_local_id(0); bin < CENSUS_BINS; bin += GROUP) {
+            if (bins[bin] > 0)
+                atomic_add(&census[query * CENSUS_BINS + bin], bins[bin]);
+        }
+    }
+}
+
+/* ---- The rows ---- */
+
+/* This work-item's: those before the threshold in the low half, and those on it in the high. */
+INLINE uint count_own(bout in, window part, uint threshold)
+{
+    uint counts = 0;
+    EACH_SCORE (row, key, in, part)
+        counts += key < threshold ? 1 : key == threshold ? 1 << 16 : 0;
+    return counts;
+}
+
+INLINE uint2 halves_of(uint counts)
+{
+    return (uint2)(counts & 0xffff, counts >> 16);
+}
+
+/* The shares are [query][before, on][segment], and start at zero. */
+GROUP_KERNEL count(MATCH_ARGUMENTS, global uint *restrict shares)
+{
+    BOUT_MEMORY;
+    EACH_BOUT (query, segment) {
+        const bout in = BOUT(query, segment);
+        uint2 own = 0;
+        EACH_WINDOW (part, in) {
+            score(in, part);
+            own += halves_of(count_own(in, part, (uint)scopes[query].last_key));
+        }
+        if (own.x > 0)
+            atomic_add(&shares[2 * query * segments + segment], own.x);
+        if (own.y > 0)
+            atomic_add(&shares[(2 * query + 1) * segments + segment], own.y);
+    }
+}
+
+/* The places are the shares once they are scanned, with one more at the end. */
+GROUP_KERNEL fill(MATCH_ARGUMENTS, global const uint *restrict all_places,
+                  global struct batch_header *outbox, uint result_count,
+                  global uint *restrict filled)
+{
+    BOUT_MEMORY;
+    local uint sums[GROUP];
+    EACH_BOUT (query, segment) {
+        global const uint *places = all_places + 2 * query * segments;
+        global uint *keys = (global uint *)(outbox + 1) + scopes[query].first_result;
+        global uint *ids = keys + result_count;
+        uint results = scopes[query].results, threshold = (uint)scopes[query].last_key;
+        if (segment == 0 && get_local_id(0) == 0)
+            filled[query] = min(places[2 * segments] - places[0], results);
+
+        uint2 next = (uint2)(places[segment], places[segments + segment]) - places[0];
+        uint2 end = (uint2)(places[segment + 1], places[segments + segment + 1]) - places[0];
+        /* By halves, because oclgrind gets the min() of a vector and a scalar wrong. */
+        if (next.x >= min(end.x, results) && next.y >= min(end.y, results))
+            continue;
+        const bout in = BOUT(query, segment);
+        EACH_WINDOW (part, in) {
+            score(in, part);
+            uint total, earlier = group_scan(sums, count_own(in, part, threshold), &total);
+            uint2 own = next + halves_of(earlier);
+            next += halves_of(total);
+            EACH_SCORE (row, key, in, part) {
+                uint place = key < threshold ? own.x++ : key == threshold ? own.y++ : results;
+                if (place < results) {
+                    keys[place] = key;
+                    ids[place] = segment * SEGMENT + part.first + row;
+                }
+            }
+        }
+    }
+}

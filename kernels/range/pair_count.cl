@@ -1,0 +1,78 @@
+/* Counts the pairs of a query and a point by their keys, in a histogram for each ask. Those beyond
+ * its last edge are not counted. A query's own point is counted like any other.
+ *
+ * Defines: those of tour.h. */
+#include "kernels/lib/bins.h"
+#include "kernels/range/traversal.h"
+
+/* A tile that spans at most this many bins is compared with each edge. Otherwise each of its points
+ * looks for its bin. */
+#define FEW_BINS 4
+
+/* Bins from `low` to `high`, inclusive, in one word. Bin `count` lies beyond the last edge. */
+#define SPAN(low, high) ((low) << 16 | (high))
+#define LOW(span) ((span) >> 16)
+#define HIGH(span) ((span)&0xffff)
+
+/* Adds the boxes that fall in one bin. Returns those that need a closer look, with their spans. */
+INLINE uint read_node(lanes team, search in, const tour *way, histogram pairs, uint point_count,
+                      words *spans)
+{
+    keys near = near_keys(team, in, way->at, &way->place);
+    keys far = far_keys(team, in, way->at, &way->place);
+    uint reached = keys_below(team, near, pairs.edges[pairs.count - 1]) & our_boxes(way), open = 0;
+    EACH_OF (box, team, reached) {
+        uint low = find_bin(pairs, AT(near, box), 0, pairs.count - 1);
+        uint high = find_bin(pairs, AT(far, box), low, pairs.count);
+        AT(*spans, box) = SPAN(low, high);
+        open |= (uint)(low < high) << box;
+        if (low == high && takes_whole_boxes(way))
+            add_to_bin(pairs, low, points_in(way, point_count, box));
+    }
+    return team_or(team, open);
+}
+
+INLINE void read_tile(lanes team, histogram pairs, keys found, uint span)
+{
+    uint low = LOW(span), high = min(HIGH(span), pairs.count - 1);
+    if (high - low >= FEW_BINS) {
+        uint inside = keys_below(team, found, pairs.edges[high]);
+        EACH_OF (lane, team, inside)
+            add_to_bin(pairs, find_bin(pairs, AT(found, lane), low, high), 1);
+        return;
+    }
+    for (uint bin = low, counted = 0; bin <= high; bin++) {
+        uint below = popcount(keys_below(team, found, pairs.edges[bin]));
+        if (team.lane == 0 && below > counted)
+            add_to_bin(pairs, bin, below - counted);
+        counted = below;
+    }
+}
+
+GROUP_KERNEL pairs(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local bits *edges,
+                   local uint *bins)
+{
+    LANES_BEGIN(team);
+    const search in = SEARCH;
+    const histogram all =
+        open_bins(all_edges, edges, bins, (global uint *)(outbox + 1), result_count);
+
+    EACH_TURN (nth) {
+        const tour_turn turn = TURN(nth);
+        uint row = turn.row, open;
+        const histogram pairs = part_of(all, scopes[row].first_result, scopes[row].results);
+        tour way;
+        tour_trail trail;
+        if (!tour_start(&way, trail, in, scopes + row, turn))
+            continue;
+        do {
+            words spans = {0};
+            open = read_node(team, in, &way, pairs, point_count, &spans);
+            EACH_TILE (tile, way, in, open)
+                read_tile(team, pairs, tile_keys(team, in, tile, &way.query),
+                          word_of(team, &spans, tile % TILE));
+        } while (tour_next(team, &way, trail, in, turn, open));
+        tour_report(team, &way, traces, row);
+    }
+    close_bins(all);
+}

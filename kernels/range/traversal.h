@@ -1,0 +1,210 @@
+/* A tour reads whatever parts of a tree may hold a query's scope, in no special order, because a
+ * scope does not shrink as the walk's bound does. The same source serves GPUs and CPUs.
+ *
+ * To keep a device busy with few queries, each has 2^`spread` teams, which share out the leaves by
+ * the low bits of their numbers. One team's part of one query is a turn.
+ *
+ * Defines: those of search.h and groups.h; and VECTOR, or else those of lanes.h. */
+#ifndef KERNELS_RANGE_TRAVERSAL_H
+#define KERNELS_RANGE_TRAVERSAL_H
+
+#include "kernels/layout.h"
+#include "kernels/lib/real.h"
+
+/* Meaningless for an empty set. */
+INLINE uint lowest(uint set)
+{
+    return TILE - 1 - clz(set & -set);
+}
+
+#if VECTOR
+#include "kernels/range/node_simd.h"
+#else
+#include "kernels/range/node_warp.h"
+#endif
+
+/* Unless `stopped` is null, the turns are those that stopped in the last launch. One that stops
+ * adds its bookmark to `stopping`. `order` may be null. */
+#define TOUR_ARGUMENTS                                                                  \
+    SEARCH_ARGUMENTS, global const uint *restrict order, uint spread, uint point_count, \
+        global const struct scope *restrict scopes, struct turns turns,                 \
+        global const struct tour_bookmark *restrict stopped,                            \
+        global struct tour_bookmark *restrict stopping, global struct tally *restrict tally
+
+typedef struct {
+    uint number, row, spread, budget;
+    global const struct tour_bookmark *mark; /* that it resumes from, or null */
+    global struct tour_bookmark *stopping;
+    global struct tally *tally;
+} tour_turn;
+
+/* This team's part of its group's share of the launch. */
+#define EACH_TURN(nth)                                                     \
+    for (uint share = (turns.count - 1) / get_num_groups(0) + 1,           \
+              nth = get_group_id(0) * share + team_in_group(),             \
+              end = min((uint)(get_group_id(0) + 1) * share, turns.count); \
+         nth < end; nth += TEAMS)
+
+INLINE tour_turn locate_turn(tour_turn turn, global const uint *order)
+{
+    turn.number = turn.mark ? turn.mark->turn : turn.number;
+    turn.row = order ? order[turn.number >> turn.spread] : turn.number >> turn.spread;
+    return turn;
+}
+
+#define TURN(nth)                                                            \
+    locate_turn((tour_turn){turns.first + (nth), 0, spread, turns.budget,    \
+                            stopped ? stopped + (nth) : 0, stopping, tally}, \
+                order)
+
+typedef struct {
+    query_row query;
+    query_place place;
+    neighbour first, last;
+    uint own;
+
+    uint ours, our_mask; /* the bits that the numbers of this team's tiles have in common */
+    cursor at;
+    uint first_tile, shift; /* the node's, and the bits of how many are in each of its boxes */
+    uint tiles_read, nodes_read;
+} tour;
+
+/* The boxes that are still to visit in each node above. It is apart from the tour, which can then
+ * stay in registers. */
+typedef uint tour_trail[MAX_LEVELS - 1];
+
+INLINE void tour_descend(tour *way, uint box)
+{
+    way->at = descend(way->at, box);
+    way->first_tile += box << way->shift;
+    way->shift -= TILE_BITS;
+}
+
+/* At the root, or at the turn's bookmark. Returns false if the scope is empty. */
+INLINE bool tour_start(tour *way, tour_trail trail, search in, global const struct scope *scope,
+                       tour_turn turn)
+{
+    load_query(&way->query, in, turn.row);
+    load_place(&way->place, in, turn.row);
+    note_effort(&way->place, WARY_TILES + 1);
+    way->first = neighbour_of((bits)scope->first_key, scope->first_id);
+    way->last = neighbour_of((bits)scope->last_key, scope->last_id);
+    way->own = scope->own;
+    way->our_mask = ((1U << turn.spread) - 1) * TILE;
+    way->ours = turn.number * TILE & way->our_mask;
+    way->at = ROOT;
+    way->first_tile = way->tiles_read = way->nodes_read = 0;
+    way->shift = (in.levels - 1) * TILE_BITS;
+    while (turn.mark && way->at.depth < turn.mark->depth) {
+        trail[way->at.depth] = turn.mark->trail[way->at.depth];
+        tour_descend(way, turn.mark->first_tile >> way->shift & LANE_MASK);
+    }
+    return !before(way->last, way->first);
+}
+
+/* The node's boxes that hold any of this team's tiles. */
+INLINE uint our_boxes(const tour *way)
+{
+    const uint with_bit[TILE_BITS] = {0xaaaaaaaa, 0xcccccccc, 0xf0f0f0f0, 0xff00ff00, 0xffff0000};
+    uint boxes = ALL_BOXES, ours = way->ours >> way->shift, mask = way->our_mask >> way->shift;
+    if (mask % TILE == 0)
+        return boxes;
+    UNROLL
+    for (uint bit = 0; bit < TILE_BITS; bit++) {
+        if (mask >> bit & 1)
+            boxes &= ours >> bit & 1 ? with_bit[bit] : ~with_bit[bit];
+    }
+    return boxes;
+}
+
+/* Of the teams that share a box, the one that has its first tile takes it when it is taken whole.
+ */
+INLINE bool takes_whole_boxes(const tour *way)
+{
+    return (way->ours & ((1U << way->shift) - 1)) == 0;
+}
+
+/* Of a box that is not padding. */
+INLINE uint points_in(const tour *way, uint point_count, uint box)
+{
+    uint before_it = (way->first_tile + (box << way->shift)) * TILE;
+    return min(point_count - before_it, TILE << way->shift);
+}
+
+/* Moves to the first of the node's `open` boxes, or else to the next that is open above. A leaf's
+ * boxes are for the caller to read. Returns false at the end. */
+INLINE bool tour_advance(tour *way, tour_trail trail, search in, uint open)
+{
+    for (open = is_leaf(in, way->at) ? 0 : open; open == 0; open = trail[way->at.depth]) {
+        if (way->at.depth == 0)
+            return false;
+        way->at = ascend(way->at);
+        way->shift += TILE_BITS;
+        way->first_tile &= ~((TILE << way->shift) - 1);
+    }
+    trail[way->at.depth] = open & (open - 1);
+    tour_descend(way, lowest(open));
+    return true;
+}
+
+/* Like tour_advance(), but it also returns false if it stops at a bookmark. */
+INLINE bool tour_next(lanes team, tour *way, tour_trail trail, search in, tour_turn turn, uint open)
+{
+    if (!tour_advance(way, trail, in, open))
+        return false;
+    if (way->tiles_read + ++way->nodes_read < turn.budget)
+        return true;
+    if (team.lane == 0) {
+        global struct tour_bookmark *mark = turn.stopping + atomic_inc(&turn.tally->unfinished);
+        mark->turn = turn.number;
+        mark->first_tile = way->first_tile;
+        mark->depth = way->at.depth;
+        for (uint depth = 0; depth < way->at.depth; depth++)
+            mark->trail[depth] = trail[depth];
+    }
+    return false;
+}
+
+/* Runs for each open box, if the node is a leaf. */
+#define EACH_TILE(tile, way, in, open)                           \
+    for (uint unread = is_leaf(in, (way).at) ? (open) : 0, tile; \
+         tile = (way).first_tile + lowest(unread), unread != 0;  \
+         unread &= unread - 1, (way).tiles_read++)
+
+/* Of ours, those that may hold a point of the scope. */
+INLINE uint boxes_in_scope(lanes team, search in, const tour *way)
+{
+    keys near = near_keys(team, in, way->at, &way->place);
+    uint open = keys_below(team, near, way->last.key + 1) & our_boxes(way);
+    if (way->first.key > 0)
+        open &= ~keys_below(team, far_keys(team, in, way->at, &way->place), way->first.key);
+    if (way->last.id == NO_ID)
+        return open;
+    /* Ids settle ties, which keeps a query out of a million duplicates. */
+    uint late = 0;
+    EACH_OF (box, team, open & ~keys_below(team, near, way->last.key))
+        late |= (uint)(in.box_ids[way->at.node * TILE + box] > way->last.id) << box;
+    return open & ~team_or(team, late);
+}
+
+INLINE uint points_in_scope(lanes team, search in, const tour *way, uint tile, keys found)
+{
+    uint near_enough = keys_below(team, found, way->last.key + 1), inside = 0;
+    EACH_OF (lane, team, near_enough) {
+        neighbour point = neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]);
+        bool out = before(point, way->first) || before(way->last, point) || point.id == way->own;
+        inside |= (uint)!out << lane;
+    }
+    return team_or(team, inside);
+}
+
+INLINE void tour_report(lanes team, const tour *way, global struct trace *traces, uint row)
+{
+    if (traces && team.lane == 0) {
+        traces[row].walk = LANES_WALK;
+        atomic_inc(&traces[row].tours);
+        atomic_add(&traces[row].tiles, way->tiles_read);
+    }
+}
+
+#endif

@@ -1,0 +1,82 @@
+/* Finds the threshold of each query: it cuts the scope down until that holds no more points than
+ * the query has results. A census of the sieve comes before each pass of `narrow`, which scans the
+ * bins for the one that holds the last of those, and keeps only that.
+ *
+ * A census of an endless scope would read the whole tree. So the first passes count only a few
+ * leaves near the query; whatever bounds their nearest also bounds the tree's.
+ *
+ * Defines: F64, and those of groups.h. */
+#include "kernels/lib/workgroup.h"
+#include "kernels/select/select.h"
+
+/* The threshold is likely to be just below the bound from home. These bins cover a factor of 256.
+ */
+#define LIKELY_SHIFT (REAL_DIGITS - 1 + 3 - CENSUS_BITS)
+
+/* A bound from home is good enough with at most one in this many points to spare. */
+#define TIGHT 8
+
+/* Cuts the scope down to one of its bins. */
+INLINE void keep_bin(struct scope *left, uint bin, uint shift)
+{
+    bits nearer = (bits)bin << shift, farthest = nearer + ((bits)1 << shift) - 1;
+    bool cuts_first = bin < LAST_BIN && farthest < steps_across(*left);
+    if (goes_by_id(FIRST_OF(*left), LAST_OF(*left))) {
+        left->first_id = cuts_first ? left->last_id - (uint)farthest : left->first_id;
+        left->last_id -= (uint)nearer;
+        return;
+    }
+    if (cuts_first) {
+        left->first_key = left->last_key - farthest;
+        left->first_id = 0;
+    }
+    if (bin > 0) {
+        left->last_key -= nearer;
+        left->last_id = NO_ID;
+    }
+}
+
+/* Returns how many more points than it wants the sieve still holds. Leaves the census at zero. */
+INLINE uint take_census(struct sieve *sieve, global uint *census)
+{
+    uint wanted = sieve->left.results, sum = 0, kept = CENSUS_BINS, kept_count = 0;
+    for (uint bin = CENSUS_BINS; bin-- > 0;) {
+        uint count = census[bin];
+        census[bin] = 0;
+        if (sum < wanted && count >= wanted - sum) {
+            kept = bin;
+            kept_count = count;
+            sieve->left.results = wanted - sum;
+        }
+        sum += count;
+    }
+    if (kept < CENSUS_BINS)
+        keep_bin(&sieve->left, kept, sieve->shift);
+    sieve->shift = shift_for(sieve->left);
+    return sub_sat(kept_count, sieve->left.results);
+}
+
+GROUP_KERNEL narrow(global struct scope *restrict scopes, uint query_count,
+                    global struct sieve *restrict sieves, global uint *restrict census,
+                    global struct tally *restrict tally)
+{
+    EACH_OWN (row, query_count) {
+        struct sieve sieve = sieves[row];
+        if (sieve.left.results == 0)
+            continue;
+        uint surplus = take_census(&sieve, census + row * CENSUS_BINS);
+        scopes[row].last_key = sieve.left.last_key;
+        scopes[row].last_id = sieve.left.last_id;
+
+        if (sieve.home_mask != 0 && surplus <= scopes[row].results / TIGHT) {
+            /* It starts again, on the whole tree. */
+            uint shift = min(shift_for(scopes[row]), (uint)LIKELY_SHIFT);
+            sieve = (struct sieve){.left = scopes[row], .shift = shift};
+        } else if (surplus == 0) {
+            sieve.left.results = 0;
+        }
+        if (sieve.left.results > 0)
+            atomic_inc(&tally->unfinished);
+        sieves[row] = sieve;
+    }
+}

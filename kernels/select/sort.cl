@@ -1,0 +1,48 @@
+/* Sorts the results that each query has filled, in place, and pads the rest. A work-group takes a
+ * query from `first_row` to before `end_row`, if that has from `fewest` to `most` results.
+ *
+ * Defines: F64, and those of groups.h. */
+#include "kernels/layout.h"
+#include "kernels/lib/neighbour.h"
+#include "kernels/lib/workgroup.h"
+
+INLINE void order_pair(global bits *keys, global uint *ids, uint low, uint high)
+{
+    neighbour a = neighbour_of(keys[low], ids[low]), b = neighbour_of(keys[high], ids[high]);
+    bool swapped = before(b, a);
+    keys[low] = swapped ? b.key : a.key;
+    keys[high] = swapped ? a.key : b.key;
+    ids[low] = swapped ? b.id : a.id;
+    ids[high] = swapped ? a.id : b.id;
+}
+
+/* A bitonic network whose comparisons all point one way, so that it suits any count. */
+INLINE void sort_results(global bits *keys, global uint *ids, uint count)
+{
+    for (uint run = 1; run < count; run *= 2) {
+        for (uint step = run; step > 0; step /= 2) {
+            for (uint i = get_local_id(0), low; (low = i + (i & -step)) < count; i += GROUP) {
+                uint high = low ^ (step == run ? 2 * run - 1 : step);
+                if (high < count)
+                    order_pair(keys, ids, low, high);
+            }
+            group_barrier(CLK_GLOBAL_MEM_FENCE);
+        }
+    }
+}
+
+GROUP_KERNEL sort(global const struct scope *restrict scopes, uint first_row, uint end_row,
+                  global const uint *restrict filled, uint fewest, uint most,
+                  global struct batch_header *outbox, uint result_count)
+{
+    global bits *keys = (global bits *)(outbox + 1);
+    global uint *ids = (global uint *)(keys + result_count);
+    for (uint row = first_row + get_group_id(0); row < end_row; row += get_num_groups(0)) {
+        uint first = scopes[row].first_result, results = scopes[row].results;
+        if (results < fewest || results > most)
+            continue;
+        for (uint rank = filled[row] + get_local_id(0); rank < results; rank += GROUP)
+            ids[first + rank] = NO_ID;
+        sort_results(keys + first, ids + first, filled[row]);
+    }
+}

@@ -31,13 +31,13 @@ struct daemon {
     struct settings settings; /* with the file's, as of the start */
     struct rules rules;
     struct store *store;
-    struct roster roster;
+    struct device_list devices;
 };
 
 static bool list_devices(struct error *error)
 {
-    struct device_info found[MAX_DEVICES];
-    unsigned count = device_list(found, error);
+    struct device_info found[MAX_LISTED_DEVICES];
+    unsigned count = device_enumerate(found, error);
     for (unsigned i = 0; i < count; i++)
         printf("%u  %s  %s  (%s; %" PRIu64 " MiB; %s)\n", i, found[i].gpu ? "gpu" : "cpu",
                found[i].name, found[i].platform_name, found[i].memory >> 20,
@@ -75,12 +75,12 @@ static void tune_process(void)
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-static bool fits_devices(const struct settings *settings, const struct roster *roster,
+static bool fits_devices(const struct settings *settings, const struct device_list *devices,
                          struct error *error)
 {
-    const struct device_info *info = &roster->devices[0]->info;
-    for (unsigned i = 1; i < roster->count; i++)
-        info = roster->devices[i]->info.memory > info->memory ? &roster->devices[i]->info : info;
+    const struct device_info *info = &devices->devices[0]->info;
+    for (unsigned i = 1; i < devices->count; i++)
+        info = devices->devices[i]->info.memory > info->memory ? &devices->devices[i]->info : info;
     if (settings->limits.device_memory <= info->memory)
         return true;
     error_set(error, ERROR_INVALID, "that is more than the %" PRIu64 " bytes of %s", info->memory,
@@ -92,7 +92,7 @@ static bool read_rules_again(void *context, struct rules *rules, struct error *e
 {
     const struct daemon *daemon = context;
     struct settings settings = daemon->options.settings;
-    if (!config_read(&settings, error) || !fits_devices(&settings, &daemon->roster, error))
+    if (!config_read(&settings, error) || !fits_devices(&settings, &daemon->devices, error))
         return false;
     settings_compare(&daemon->settings, &settings);
     return rulebook_read(&settings, rules, error);
@@ -150,11 +150,11 @@ static uint64_t busy_poll(const struct settings *settings, bool gpu)
 static bool serve(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = &daemon->settings;
-    if (!fits_devices(settings, &daemon->roster, error) || !run_clock_start(error))
+    if (!fits_devices(settings, &daemon->devices, error) || !run_clock_start(error))
         return false;
     struct scan_verifier verifier;
     verifier_init(&verifier, settings->start.health.timeout);
-    struct engine *engine = engine_create(&daemon->roster, &verifier.verifier, error);
+    struct engine *engine = engine_create(&daemon->devices, &verifier.verifier, error);
     if (engine == NULL)
         return false;
     const struct service_options options = {
@@ -174,20 +174,20 @@ static bool serve(struct daemon *daemon, struct error *error)
 static bool open_devices(struct daemon *daemon, struct error *error)
 {
     const struct device_choices *given = &daemon->settings.start.devices;
-    const char *choices[FLEET_SIZE];
-    for (size_t i = 0; i < FLEET_SIZE; i++)
+    const char *choices[MAX_DEVICES];
+    for (size_t i = 0; i < MAX_DEVICES; i++)
         choices[i] = given->each[i];
     tune_process();
-    return roster_open(&daemon->roster, choices, device_choice_count(given),
-                       getenv("KNND_TEST_PATH"), error);
+    return device_list_open(&daemon->devices, choices, device_choice_count(given),
+                            getenv("KNND_TEST_PATH"), error);
 }
 
-static bool test_devices(const struct roster *roster, struct error *error)
+static bool test_devices(const struct device_list *devices, struct error *error)
 {
     bool ok = true;
-    for (unsigned i = 0; i < roster->count; i++) {
+    for (unsigned i = 0; i < devices->count; i++) {
         struct error failure;
-        if (!self_test(roster->devices[i], roster->paths[i].walk, &failure)) {
+        if (!self_test(devices->devices[i], devices->paths[i].walk, &failure)) {
             *error = failure;
             ok = false;
         }
@@ -217,7 +217,7 @@ static bool act(struct daemon *daemon, struct error *error)
         puts("the configuration is valid");
         return true;
     case ACTION_SELF_TEST:
-        return open_devices(daemon, error) && test_devices(&daemon->roster, error);
+        return open_devices(daemon, error) && test_devices(&daemon->devices, error);
     default:
         return open_data_dir(daemon, error) && open_devices(daemon, error) && serve(daemon, error);
     }
@@ -253,7 +253,7 @@ int main(int argc, char **argv)
                                              : EXIT_SUCCESS;
     if (status != EXIT_SUCCESS)
         log_error("%s", error.message);
-    roster_close(&daemon.roster);
+    device_list_close(&daemon.devices);
     store_close(daemon.store);
     rules_clear(&daemon.rules);
     return status;

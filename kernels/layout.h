@@ -41,20 +41,21 @@ enum norm {
 
 /* How much rounding can add to the key of a rotated box, for a query with that key to the centre.
  * docs/exactness.md derives it. */
-#define BLUR_FACTOR(dimensions, epsilon) (((dimensions) + 3) * 128 * (epsilon))
-#define BLUR(key, dimensions, epsilon, smallest)                                   \
-    (BLUR_FACTOR(dimensions, epsilon) * BLUR_FACTOR(dimensions, epsilon) * (key) + \
+#define MARGIN_FACTOR(dimensions, epsilon) (((dimensions) + 3) * 128 * (epsilon))
+#define MARGIN(key, dimensions, epsilon, smallest)                                     \
+    (MARGIN_FACTOR(dimensions, epsilon) * MARGIN_FACTOR(dimensions, epsilon) * (key) + \
      ((dimensions) + MAX_AXES) * 2 * (smallest))
 
 /* What a run of a batch's queries asks for. Asks are in order, and each ends at the next. */
-struct ask {
+struct query_group {
     /* The bits of the largest key to accept; finite. For a match, the most bytes that scoring one
-     * segment reads for one query. */
-    uint64_t reach;
+     * block reads for one query. */
+    uint64_t max_key;
     uint32_t first_query;
     uint32_t first_result; /* each query has k results, padded with NO_ID */
     uint32_t k;
-    uint32_t first_own; /* in a self-join, the id that the first query leaves out; else NO_ID */
+    uint32_t
+        first_excluded; /* in a self-join, the id that the first query leaves out; else NO_ID */
 };
 
 /* A batch comes in one array, [queries][asks], and goes back in one, [header][keys][ids], because
@@ -124,8 +125,8 @@ struct __attribute__((aligned(16))) pair {
 #define NODES_FOR(quota) (TILE + (quota) / 8)
 
 /* A job is a leaf and up to this many of the queries in its buffer. */
-#define JOB 64U
-#define JOB_BITS 7U /* for a count of 1 to JOB */
+#define JOB_SIZE 64U
+#define JOB_BITS 7U /* for a count of 1 to JOB_SIZE */
 
 /* An octet is a quarter of a tile. A filter's verdict on a pair is a word for each quarter, in
  * which bit 31 - t marks that octet of tile t as one that may hold a neighbour. */
@@ -150,10 +151,10 @@ struct tally {
 /* What a query on a tour is after: the points from one (key, id) to
  * another, inclusive, in the order of neighbours. It is empty if the last comes before the first.
  */
-struct scope {
+struct key_range {
     uint64_t first_key, last_key; /* as bits; finite */
     uint32_t first_id, last_id;
-    uint32_t own; /* an id to leave out, or NO_ID */
+    uint32_t excluded_id; /* an id to leave out, or NO_ID */
     /* The query's own results. When pairs are counted, they are its ask's edges and their totals,
      * and the scope reaches to the last edge. */
     uint32_t first_result, results;
@@ -162,11 +163,11 @@ struct scope {
 
 /* The search for the last of a query's nearest, if its scope holds more than it has results for.
  * Each pass takes a census of what is left in that many bins, and keeps one bin. */
-#define CENSUS_BITS 8
-#define CENSUS_BINS (1U << CENSUS_BITS)
+#define RADIX_BITS 8
+#define RADIX_BINS (1U << RADIX_BITS)
 struct sieve {
-    struct scope left; /* with the `results` that are still to come from it, or 0 when done */
-    uint32_t shift;    /* the bits of a bin's width */
+    struct key_range left; /* with the `results` that are still to come from it, or 0 when done */
+    uint32_t shift;        /* the bits of a bin's width */
     uint32_t home,
         home_mask; /* while passes are of nearby leaves alone: their numbers' high bits */
     uint32_t padding;
@@ -174,8 +175,8 @@ struct sieve {
 
 /* A query that asks for histograms of some columns, of the points inside its fences. In the inbox
  * it is followed by its gauges, and those by its fences. */
-struct chart {
-    uint32_t gauges, fences;
+struct histogram_query {
+    uint32_t bin_specs, filters;
 };
 
 /* A number's bits, changed so that they order as the numbers do, and both zeros are the same. No
@@ -187,10 +188,10 @@ struct chart {
 #define BIN_BELOW 0U
 #define FIRST_BIN 1U
 #define SPARE_RESULTS 2U
-struct gauge {
+struct bin_spec {
     /* As bits, or all 0 if the bins are uneven. A value's place is (x - origin) * scale, and on any
      * device that of each finite edge is within `doubt` of its number. */
-    uint64_t origin, scale, doubt;
+    uint64_t origin, scale, error_bound;
     uint32_t column, results;
 };
 
@@ -205,7 +206,7 @@ struct gauge {
 #define BESIDE_FRAMES (4 * PAGES + 2 * PAGE_SAMPLES + 32)
 
 /* From one ordinal to before another. */
-struct fence {
+struct range_filter {
     uint64_t low, high;
     uint32_t column, padding;
 };
@@ -214,20 +215,20 @@ struct fence {
 #define HANDFUL 16U
 #define HANDFULS(tiles) (((tiles) + 3) / 4 * (4 * TILE / HANDFUL))
 
-/* A match-count index is cut into segments of so many rows, each an inverted index of its own:
+/* A match-count index is cut into blocks of so many rows, each an inverted index of its own:
  *
- *   directory  [segment][column], and then the end: where the column's keywords start
+ *   directory  [block][column], and then the end: where the column's keywords start
  *   values     [keyword]: int64, distinct and ascending within a column
  *   starts     [keyword], and then the end: where its postings start
- *   postings   uint16: a row of the segment that has the keyword
+ *   postings   uint16: a row of the block that has the keyword
  *   priors     [posting]: the position after its row's previous posting, or 0
  *
  * So the postings of any range of values lie together. Its row scores at the first of them, whose
  * prior is not past their start. */
-#define SEGMENT 32768U
+#define POSTING_BLOCK 32768U
 
 /* A row that has a keyword in the column, from `low` to `high` inclusive, scores the weight. */
-struct item {
+struct match_item {
     int64_t low, high;
     uint32_t column, weight;
 };
@@ -247,11 +248,11 @@ enum call {
 #define MAX_CHUNKS 4096U
 #define NO_CHUNK 0xffffffffU
 
-enum walk {
-    WALK_PTX,      /* 32 lanes to a query, by NVIDIA's warp instructions */
-    WALK_PORTABLE, /* the same walk, through local memory */
-    WALK_VECTOR,   /* a work-item to a query, with vector types; for CPUs */
-    WALKS,
+enum backend {
+    BACKEND_PTX,      /* 32 lanes to a query, by NVIDIA's warp instructions */
+    BACKEND_PORTABLE, /* the same walk, through local memory */
+    BACKEND_VECTOR,   /* a work-item to a query, with vector types; for CPUs */
+    BACKENDS,
 };
 
 /* What the kernels report of a query when asked to, so that tests can tell which path ran. */

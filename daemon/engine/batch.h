@@ -8,11 +8,11 @@
 #include "daemon/index/space.h"
 
 #define MAX_K 65536
-#define MAX_WALK_K 1024
+#define MAX_KNN_K 1024
 /* Of all a batch's asks, because each work-group holds them in local memory. */
 #define MAX_EDGES 2049
 /* Of all a chart's gauges. */
-#define MAX_CHART_RESULTS (MAX_BINS + MAX_DIMENSIONS * SPARE_RESULTS)
+#define MAX_HISTOGRAM_RESULTS (MAX_BINS + MAX_DIMENSIONS * SPARE_RESULTS)
 
 /* Of one query of a match. */
 #define MAX_ITEMS 65536U
@@ -21,67 +21,67 @@
 #define MATCH_KEYS SCALAR_F32
 
 /* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
-#define MAX_SPREAD 10
+#define MAX_SPLIT_BITS 10
 
 /* What all of a batch's queries want. */
-enum errand {
-    ERRAND_WALK,   /* the k nearest within the ask's reach, for k up to MAX_WALK_K */
-    ERRAND_SELECT, /* the first k in each scope, for any larger k */
-    ERRAND_COUNT,  /* how many points are in each scope */
-    ERRAND_LIST,   /* all of those, in order; a scope has exactly enough results */
-    ERRAND_PAIRS,  /* an ask's pairs, by its k edges: see kernels/range/pair_count.cl */
-    ERRAND_CHART,  /* an ask's one query is a chart, with k results: see
-                      kernels/histogram/histogram.cl */
-    ERRAND_MATCH,  /* the first k in each scope, of a corpus: see kernels/match/match.cl */
+enum op_id {
+    OP_KNN,         /* the k nearest within the ask's reach, for k up to MAX_KNN_K */
+    OP_KNN_SELECT,  /* the first k in each scope, for any larger k */
+    OP_RANGE_COUNT, /* how many points are in each scope */
+    OP_RANGE_LIST,  /* all of those, in order; a scope has exactly enough results */
+    OP_PAIR_COUNT,  /* an ask's pairs, by its k edges: see kernels/range/pair_count.cl */
+    OP_HISTOGRAM,   /* an ask's one query is a chart, with k results: see
+                       kernels/histogram/histogram.cl */
+    OP_MATCH,       /* the first k in each scope, of a corpus: see kernels/match/match.cl */
 };
 /* One more than the last of those. */
-#define ERRANDS (ERRAND_MATCH + 1)
+#define OP_COUNT (OP_MATCH + 1)
 
-/* What a batch holds for its errand. */
-enum cargo {
-    CARGO_POINTS = 1, /* as its queries */
-    CARGO_SCOPES = 2,
-    CARGO_EDGES = 4, /* its results are totals, each with an edge, of an ask and not of a query */
+/* What a batch holds for its op. */
+enum op_input {
+    IN_POINTS = 1, /* as its queries */
+    IN_KEY_RANGES = 2,
+    IN_EDGES = 4, /* its results are totals, each with an edge, of an ask and not of a query */
 };
 
-static inline unsigned errand_cargo(enum errand errand)
+static inline unsigned op_inputs(enum op_id op)
 {
-    switch (errand) {
-    case ERRAND_WALK:
-        return CARGO_POINTS;
-    case ERRAND_SELECT:
-    case ERRAND_COUNT:
-    case ERRAND_LIST:
-        return CARGO_POINTS | CARGO_SCOPES;
-    case ERRAND_PAIRS:
-        return CARGO_POINTS | CARGO_SCOPES | CARGO_EDGES;
-    case ERRAND_CHART:
-        return CARGO_EDGES;
-    case ERRAND_MATCH:
-        return CARGO_SCOPES;
+    switch (op) {
+    case OP_KNN:
+        return IN_POINTS;
+    case OP_KNN_SELECT:
+    case OP_RANGE_COUNT:
+    case OP_RANGE_LIST:
+        return IN_POINTS | IN_KEY_RANGES;
+    case OP_PAIR_COUNT:
+        return IN_POINTS | IN_KEY_RANGES | IN_EDGES;
+    case OP_HISTOGRAM:
+        return IN_EDGES;
+    case OP_MATCH:
+        return IN_KEY_RANGES;
     }
     return 0;
 }
 
-static inline bool errand_has(enum errand errand, enum cargo cargo)
+static inline bool op_has(enum op_id op, enum op_input input)
 {
-    return (errand_cargo(errand) & cargo) != 0;
+    return (op_inputs(op) & input) != 0;
 }
 
 struct batch_size {
-    uint32_t asks;
+    uint32_t groups;
     uint32_t queries;
     uint32_t results;
     size_t query_bytes;
 };
 
 struct batch {
-    enum errand errand;
+    enum op_id op;
     struct batch_size capacity, used;
-    struct ask *asks;
-    void *queries;        /* [query][dimension], in the index's type; or charts, or items */
-    struct scope *scopes; /* [query], for a tour or a match */
-    uint64_t *edges;      /* [result]: the bits of keys for pairs, and ordinals for charts */
+    struct query_group *groups;
+    void *queries;                /* [query][dimension], in the index's type; or charts, or items */
+    struct key_range *key_ranges; /* [query], for a tour or a match */
+    uint64_t *edges; /* [result]: the bits of keys for pairs, and ordinals for charts */
 
     /* Each is [result]. */
     union {
@@ -93,57 +93,58 @@ struct batch {
 };
 
 /* The scope of the points with keys up to `reach`, but for `own`. */
-static inline struct scope scope_within(uint64_t reach, uint32_t own, uint32_t first_result,
-                                        uint32_t results)
+static inline struct key_range key_range_within(uint64_t reach, uint32_t own, uint32_t first_result,
+                                                uint32_t results)
 {
-    return (struct scope){.last_key = reach,
-                          .last_id = NO_ID,
-                          .own = own,
-                          .first_result = first_result,
-                          .results = results};
+    return (struct key_range){.last_key = reach,
+                              .last_id = NO_ID,
+                              .excluded_id = own,
+                              .first_result = first_result,
+                              .results = results};
 }
 
-static inline void scope_make_empty(struct scope *scope)
+static inline void key_range_make_empty(struct key_range *key_range)
 {
-    *scope = scope_within(0, NO_ID, scope->first_result, scope->results);
-    scope->first_key = 1;
+    *key_range = key_range_within(0, NO_ID, key_range->first_result, key_range->results);
+    key_range->first_key = 1;
 }
 
 /* The scope of the rows that score at all, if none can score more than `highest`. */
-static inline struct scope scope_of_match(uint32_t highest, uint32_t end_item,
-                                          uint32_t first_result, uint32_t results)
+static inline struct key_range key_range_of_match(uint32_t highest, uint32_t end_item,
+                                                  uint32_t first_result, uint32_t results)
 {
-    struct scope scope = scope_within(SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
-    scope.first_key = SCORE_OF(highest);
-    scope.end_item = end_item;
-    return scope;
+    struct key_range key_range =
+        key_range_within(SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
+    key_range.first_key = SCORE_OF(highest);
+    key_range.end_item = end_item;
+    return key_range;
 }
 
 /* How many it takes to find a match's threshold. */
-static inline unsigned match_censuses(uint32_t highest)
+static inline unsigned match_select_passes(uint32_t highest)
 {
-    return highest < 2 ? 0 : howmany(32 - (unsigned)__builtin_clz(highest - 1), CENSUS_BITS);
+    return highest < 2 ? 0 : howmany(32 - (unsigned)__builtin_clz(highest - 1), RADIX_BITS);
 }
 
-/* A selection has more than MAX_WALK_K results for each query. */
-static inline uint32_t most_sieves(const struct batch_size *capacity)
+/* A selection has more than MAX_KNN_K results for each query. */
+static inline uint32_t most_selections(const struct batch_size *capacity)
 {
-    return MIN(capacity->queries, capacity->results / MAX_WALK_K);
+    return MIN(capacity->queries, capacity->results / MAX_KNN_K);
 }
 
-/* Each query of a match has a sieve too, and then two shares for each segment in the room of the
+/* Each query of a match has a sieve too, and then two shares for each block in the room of the
  * sieves' censuses. */
-static inline uint32_t most_matches(const struct batch_size *capacity, uint32_t segments)
+static inline uint32_t most_matches(const struct batch_size *capacity, uint32_t blocks)
 {
-    uint32_t sieves = most_sieves(capacity);
-    return MIN(sieves, (sieves * CENSUS_BINS - 1) / (2 * segments));
+    uint32_t sieves = most_selections(capacity);
+    return MIN(sieves, (sieves * RADIX_BINS - 1) / (2 * blocks));
 }
 
-static inline uint32_t most_results(const struct batch_size *capacity, enum errand errand)
+static inline uint32_t most_results(const struct batch_size *capacity, enum op_id op)
 {
-    return errand == ERRAND_PAIRS   ? MAX_EDGES
-           : errand == ERRAND_CHART ? MIN(capacity->results, MAX_CHART_RESULTS)
-                                    : capacity->results;
+    return op == OP_PAIR_COUNT  ? MAX_EDGES
+           : op == OP_HISTOGRAM ? MIN(capacity->results, MAX_HISTOGRAM_RESULTS)
+                                : capacity->results;
 }
 
 static inline size_t batch_byte_room(const struct batch *batch)
@@ -153,34 +154,35 @@ static inline size_t batch_byte_room(const struct batch *batch)
 
 static inline uint32_t batch_result_room(const struct batch *batch)
 {
-    return most_results(&batch->capacity, batch->errand) - batch->used.results;
+    return most_results(&batch->capacity, batch->op) - batch->used.results;
 }
 
 /* How many more queries fit, as one more ask, whatever their bytes and results. */
 static inline uint32_t batch_query_room(const struct batch *batch)
 {
-    return batch->used.asks < batch->capacity.asks ? batch->capacity.queries - batch->used.queries
-                                                   : 0;
+    return batch->used.groups < batch->capacity.groups
+               ? batch->capacity.queries - batch->used.queries
+               : 0;
 }
 
 /* Adds an ask for that many bytes, queries and results, which must fit, and fills in its
  * `first_query` and `first_result`. Returns where the bytes go. */
 static inline void *batch_add(struct batch *batch, size_t bytes, uint32_t queries, uint32_t results,
-                              struct ask ask)
+                              struct query_group ask)
 {
     void *coordinates = (char *)batch->queries + batch->used.query_bytes;
     ask.first_query = batch->used.queries;
     ask.first_result = batch->used.results;
-    batch->asks[batch->used.asks++] = ask;
+    batch->groups[batch->used.groups++] = ask;
     batch->used.queries += queries;
     batch->used.results += results;
     batch->used.query_bytes += bytes;
     return coordinates;
 }
 
-static inline void batch_clear(struct batch *batch, enum errand errand)
+static inline void batch_clear(struct batch *batch, enum op_id op)
 {
-    batch->errand = errand;
+    batch->op = op;
     batch->used = (struct batch_size){0};
 }
 

@@ -62,9 +62,9 @@ size_t halves_size(const struct tree_shape *shape)
 }
 
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
-                           const struct path *path)
+                           const struct strategy *path)
 {
-    const struct tuning *tuning = walk_tuning(path->walk);
+    const struct tuning *tuning = backend_tuning(path->walk);
     if (!tristate_resolve(path->flushing, shape->leaves >= FEWEST_LEAVES &&
                                               shape->dimensions >= tuning->flush_dimensions))
         return FILTER_NONE;
@@ -87,15 +87,15 @@ struct target {
 };
 
 static struct target target_of(struct program_set *programs, struct device *device,
-                               const struct tree_shape *shape, const struct path *path,
+                               const struct tree_shape *shape, const struct strategy *path,
                                struct error *error)
 {
     return (struct target){
         .programs = programs,
         .device = device,
         .shape = shape,
-        .family = path->walk == WALK_VECTOR ? &vectors : &lanes,
-        .ptx = path->walk == WALK_PTX,
+        .family = path->walk == BACKEND_VECTOR ? &vectors : &lanes,
+        .ptx = path->walk == BACKEND_PTX,
         .error = error,
     };
 }
@@ -215,10 +215,10 @@ static bool get_summoning(struct toolkit *toolkit, const struct target *target)
 }
 
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
-                 const struct path *path, struct error *error)
+                 const struct strategy *path, struct error *error)
 {
     *toolkit = (struct toolkit){
-        .tuning = walk_tuning(path->walk),
+        .tuning = backend_tuning(path->walk),
         .filter_kind = toolkit_filter(&device->info, shape, path),
     };
     const struct target target = target_of(&toolkit->programs, device, shape, path, error);
@@ -226,7 +226,7 @@ bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tr
 }
 
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
-                         const struct tree_shape *shape, const struct path *path,
+                         const struct tree_shape *shape, const struct strategy *path,
                          struct error *error)
 {
     const struct target target = target_of(&toolkit->programs, device, shape, path, error);
@@ -296,47 +296,48 @@ static bool get_matching(struct kit *kit, const struct target *target, const str
     return ok;
 }
 
-static bool get_errand(struct kit *kit, enum errand errand, const struct target *target,
+static bool get_errand(struct kit *kit, enum op_id op, const struct target *target,
                        const struct tuning *tuning)
 {
-    switch (errand) {
-    case ERRAND_WALK:
+    switch (op) {
+    case OP_KNN:
         return true; /* the toolkit has it all */
-    case ERRAND_SELECT:
+    case OP_KNN_SELECT:
         return get_selecting(kit, target, tuning);
-    case ERRAND_COUNT:
+    case OP_RANGE_COUNT:
         return get_searcher(target, &kit->tour, &target->family->count, &tuning->tour, 0, 0);
-    case ERRAND_LIST:
+    case OP_RANGE_LIST:
         return get_listing(kit, target, tuning, false);
-    case ERRAND_PAIRS:
+    case OP_PAIR_COUNT:
         return get_searcher(target, &kit->tour, &target->family->pairs, &tuning->pairs, 0, 0);
-    case ERRAND_CHART:
+    case OP_HISTOGRAM:
         return get_charting(kit, target, tuning);
-    case ERRAND_MATCH:
+    case OP_MATCH:
         return get_matching(kit, target, tuning);
     }
     abort();
 }
 
-bool kit_get(struct kit *kit, enum errand errand, struct device *device,
-             const struct tree_shape *shape, const struct path *path, struct error *error)
+bool kit_get(struct kit *kit, enum op_id op, struct device *device, const struct tree_shape *shape,
+             const struct strategy *path, struct error *error)
 {
     const struct target target = target_of(&kit->programs, device, shape, path, error);
-    return get_errand(kit, errand, &target, walk_tuning(path->walk));
+    return get_errand(kit, op, &target, backend_tuning(path->walk));
 }
 
 uint64_t variant_key(struct device *device, const struct variant *variant)
 {
     uint64_t key = XXH3_64bits_withSeed(KNND_VERSION, strlen(KNND_VERSION),
-                                        variant->errand + ERRANDS * device->info.number);
+                                        variant->op + OP_COUNT * device->info.number);
     struct target target =
-        target_of(NULL, device, &variant->shape, &(struct path){.walk = variant->walk}, NULL);
+        target_of(NULL, device, &variant->shape, &(struct strategy){.walk = variant->walk}, NULL);
     target.key = &key;
-    struct toolkit toolkit = {.tuning = walk_tuning(variant->walk), .filter_kind = variant->filter};
-    if (variant->errand == ERRAND_WALK)
+    struct toolkit toolkit = {.tuning = backend_tuning(variant->walk),
+                              .filter_kind = variant->filter};
+    if (variant->op == OP_KNN)
         get_walking(&toolkit, &target);
-    if (variant->shape.chunked && errand_has(variant->errand, CARGO_POINTS))
+    if (variant->shape.chunked && op_has(variant->op, IN_POINTS))
         get_summoning(&toolkit, &target);
-    get_errand(&(struct kit){0}, variant->errand, &target, toolkit.tuning);
+    get_errand(&(struct kit){0}, variant->op, &target, toolkit.tuning);
     return key;
 }

@@ -34,23 +34,23 @@ struct toolkit {
     struct tool survey, summon; /* for a map of chunks alone */
 };
 
-/* What another errand adds to that. */
+/* What another op adds to that. */
 struct kit {
     struct program_set programs;
     struct tool tour;                  /* that counts, or fills */
     struct tool short_sort, long_sort; /* if it fills */
-    struct tool aim, census, narrow;   /* for ERRAND_SELECT and ERRAND_MATCH */
-    struct tool count, scan, prescore; /* for ERRAND_MATCH */
+    struct tool aim, census, narrow;   /* for OP_KNN_SELECT and OP_MATCH */
+    struct tool count, scan, prescore; /* for OP_MATCH */
 
-    /* For ERRAND_CHART, whose `tour` has room for so many results. */
+    /* For OP_HISTOGRAM, whose `tour` has room for so many results. */
     uint32_t local_results;
     struct tool spill;
 };
 
-/* All that decides which programs serve an errand. The shape's sizes do not. */
+/* All that decides which programs serve an op. The shape's sizes do not. */
 struct variant {
-    enum errand errand;
-    enum walk walk;
+    enum op_id op;
+    enum backend walk;
     enum filter filter;
     struct tree_shape shape; /* as for kit_get() */
 };
@@ -66,7 +66,7 @@ struct verifier {
 };
 
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
-                           const struct path *path);
+                           const struct strategy *path);
 
 /* The sizes of what FILTER_HALVES adds to a tree. */
 size_t frames_size(const struct tree_shape *shape);
@@ -75,12 +75,12 @@ size_t halves_size(const struct tree_shape *shape);
 /* These compile whatever is not yet compiled. The `programs` must be released, even after a
  * failure. A kit starts zeroed. */
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
-                 const struct path *path, struct error *error);
+                 const struct strategy *path, struct error *error);
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
-                         const struct tree_shape *shape, const struct path *path,
+                         const struct tree_shape *shape, const struct strategy *path,
                          struct error *error);
-/* For ERRAND_MATCH, the shape has only a type: that of its keys. */
-bool kit_get(struct kit *kit, enum errand errand, struct device *device,
-             const struct tree_shape *shape, const struct path *path, struct error *error);
+/* For OP_MATCH, the shape has only a type: that of its keys. */
+bool kit_get(struct kit *kit, enum op_id op, struct device *device, const struct tree_shape *shape,
+             const struct strategy *path, struct error *error);
 
 #endif

@@ -9,12 +9,12 @@
 #define PERCENT_IF_SHARED 25
 
 #define USUAL_RESULTS (1 << 21)
-_Static_assert(USUAL_RESULTS >= MAX_CHART_RESULTS, "a chart cannot be cut into slices");
-_Static_assert(USUAL_RESULTS / MAX_WALK_K * CENSUS_BINS > 2 * (MAX_ROWS / SEGMENT + 1),
+_Static_assert(USUAL_RESULTS >= MAX_HISTOGRAM_RESULTS, "a chart cannot be cut into slices");
+_Static_assert(USUAL_RESULTS / MAX_KNN_K * RADIX_BINS > 2 * (MAX_ROWS / POSTING_BLOCK + 1),
                "most_matches() is never 0");
 
 static const struct batch_size usual_capacity = {
-    .asks = 8192,
+    .groups = 8192,
     .queries = 1 << 18,
     .results = USUAL_RESULTS,
     .query_bytes = 16 << 20,
@@ -22,7 +22,7 @@ static const struct batch_size usual_capacity = {
 
 /* Streaming a tree takes as long for few queries as for many. */
 static const struct batch_size roomy_capacity = {
-    .asks = 8192,
+    .groups = 8192,
     .queries = 1 << 20,
     .results = 10 << 20,
     .query_bytes = 48 << 20,
@@ -49,8 +49,8 @@ static bool make_slots(struct slot *slots[ENGINE_SLOTS], struct device *device,
     return true;
 }
 
-struct station *station_create(struct device *device, const struct path *path,
-                               struct verifier *verifier, struct traits *traits,
+struct station *station_create(struct device *device, const struct strategy *path,
+                               struct verifier *verifier, struct device_caps *caps,
                                struct error *error)
 {
     struct station *station = calloc(1, sizeof *station);
@@ -61,13 +61,13 @@ struct station *station_create(struct device *device, const struct path *path,
     station->device = device;
     station->path = *path;
     station->verifier = verifier;
-    station->traits = traits;
+    station->caps = caps;
     station->annex_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     const struct device_info *info = &device->info;
     const struct slot_plan plan = plan_for(info, usual_capacity);
     uint64_t rest = info->memory - MIN(ENGINE_SLOTS * slot_size(&plan), info->memory);
-    *traits = (struct traits){
+    *caps = (struct device_caps){
         .name = info->name,
         .gpu = info->gpu,
         .has_f64 = info->has_f64,
@@ -75,8 +75,8 @@ struct station *station_create(struct device *device, const struct path *path,
         .total_memory = info->memory,
         .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
-        .width = path_width(path, info),
-        .scan_rate = info->units * walk_tuning(path->walk)->scan_rate,
+        .width = strategy_width(path, info),
+        .scan_rate = info->units * backend_tuning(path->walk)->scan_rate,
     };
     if (probe_init(&station->probe, device, error) &&
         make_slots(station->slots, device, &plan, error))
@@ -97,11 +97,11 @@ void station_destroy(struct station *station)
     free(station);
 }
 
-bool station_verify(const struct station *station, enum errand errand,
-                    const struct tree_shape *shape, struct error *error)
+bool station_verify(const struct station *station, enum op_id op, const struct tree_shape *shape,
+                    struct error *error)
 {
     const struct variant variant = {
-        .errand = errand,
+        .op = op,
         .walk = station->path.walk,
         .filter = toolkit_filter(&station->device->info, shape, &station->path),
         .shape = *shape,
@@ -112,7 +112,7 @@ bool station_verify(const struct station *station, enum errand errand,
 bool station_prepare(const struct station *station, const struct tree_shape *shape,
                      struct error *error)
 {
-    if (!station_verify(station, ERRAND_WALK, shape, error))
+    if (!station_verify(station, OP_KNN, shape, error))
         return false;
     struct toolkit toolkit;
     bool ok = toolkit_get(&toolkit, station->device, shape, &station->path, error);
@@ -129,7 +129,7 @@ bool station_open_annex(struct station *station, bool roomy, struct error *error
     bool is_open = make_slots(station->annex, device, &plan, error);
     for (unsigned i = 0; is_open && i < PORTERS; i++) {
         if (station->porters[i] == NULL)
-            station->porters[i] = porter_create(device, &station->traits->streamed, error);
+            station->porters[i] = porter_create(device, &station->caps->streamed, error);
         is_open = station->porters[i] != NULL;
     }
     pthread_mutex_unlock(&station->annex_lock);

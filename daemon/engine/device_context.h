@@ -10,9 +10,9 @@
 
 struct station {
     struct device *device;
-    struct path path;
+    struct strategy path;
     struct verifier *verifier;
-    struct traits *traits;
+    struct device_caps *caps;
     struct slot *slots[ENGINE_SLOTS];
     struct probe probe;
 
@@ -23,15 +23,15 @@ struct station {
 };
 
 /* Fills in the traits. It borrows them, the device and the verifier. */
-struct station *station_create(struct device *device, const struct path *path,
-                               struct verifier *verifier, struct traits *traits,
+struct station *station_create(struct device *device, const struct strategy *path,
+                               struct verifier *verifier, struct device_caps *caps,
                                struct error *error);
 void station_destroy(struct station *station);
 
-/* Whether the kernels of that errand may serve trees of that shape. It must come before they are
+/* Whether the kernels of that op may serve trees of that shape. It must come before they are
  * compiled, as the compiler may crash too. The shape is as for kit_get(). */
-bool station_verify(const struct station *station, enum errand errand,
-                    const struct tree_shape *shape, struct error *error);
+bool station_verify(const struct station *station, enum op_id op, const struct tree_shape *shape,
+                    struct error *error);
 
 /* Verifies and compiles the walk for trees of that shape. */
 bool station_prepare(const struct station *station, const struct tree_shape *shape,

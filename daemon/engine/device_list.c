@@ -14,17 +14,17 @@ static bool would_differ(const struct device_info *info, const struct device_inf
     return !info->has_denormals && has_better_peer;
 }
 
-static bool add(struct roster *roster, const struct device_info *info, const char *force,
+static bool add(struct device_list *devices, const struct device_info *info, const char *force,
                 struct error *error)
 {
-    if (roster->count == FLEET_SIZE)
-        return FAIL(error, ERROR_LIMIT, "a daemon uses at most %d devices", FLEET_SIZE);
-    if (!path_choose(&roster->paths[roster->count], info, force, error))
+    if (devices->count == MAX_DEVICES)
+        return FAIL(error, ERROR_LIMIT, "a daemon uses at most %d devices", MAX_DEVICES);
+    if (!strategy_choose(&devices->paths[devices->count], info, force, error))
         return false;
-    roster->devices[roster->count] = device_create(info, error);
-    if (roster->devices[roster->count] == NULL)
+    devices->devices[devices->count] = device_create(info, error);
+    if (devices->devices[devices->count] == NULL)
         return false;
-    roster->count++;
+    devices->count++;
     if (!info->has_denormals)
         log_warning("%s has no float32 denormals: neighbours nearer than 1e-19 may be wrong, "
                     "where pocl-opencl-icd would find them on the CPU",
@@ -32,27 +32,27 @@ static bool add(struct roster *roster, const struct device_info *info, const cha
     return true;
 }
 
-bool roster_open(struct roster *roster, const char *const *choices, unsigned count,
-                 const char *force, struct error *error)
+bool device_list_open(struct device_list *devices, const char *const *choices, unsigned count,
+                      const char *force, struct error *error)
 {
-    struct device_info chosen[MAX_DEVICES];
+    struct device_info chosen[MAX_LISTED_DEVICES];
     unsigned chosen_count = device_choose(choices, count, chosen, error);
     for (const struct device_info *info = chosen; info < chosen + chosen_count; info++) {
         bool ok = would_differ(info, chosen, chosen_count)
                       ? FAIL(error, ERROR_UNSUPPORTED,
                              "without float32 denormals, it could find the wrong neighbours")
-                      : add(roster, info, force, error);
-        if (!ok && (roster->count > 0 || info + 1 < chosen + chosen_count))
+                      : add(devices, info, force, error);
+        if (!ok && (devices->count > 0 || info + 1 < chosen + chosen_count))
             log_warning("leaving out %s: %s", info->name, error->message);
     }
-    if (roster->count > 0 && !chosen->gpu && strcmp(choices[0], "auto") == 0)
+    if (devices->count > 0 && !chosen->gpu && strcmp(choices[0], "auto") == 0)
         log_warning(
             "NO GPU FOUND: running on the CPU, which gives the same answers far more slowly");
-    return roster->count > 0;
+    return devices->count > 0;
 }
 
-void roster_close(struct roster *roster)
+void device_list_close(struct device_list *devices)
 {
-    while (roster->count > 0)
-        device_close(roster->devices[--roster->count]);
+    while (devices->count > 0)
+        device_close(devices->devices[--devices->count]);
 }

@@ -6,16 +6,17 @@
 #include "daemon/engine/strategy.h"
 
 /* Zeroed is empty. */
-struct roster {
+struct device_list {
     unsigned count;
-    struct device *devices[FLEET_SIZE];
-    struct path paths[FLEET_SIZE];
+    struct device *devices[MAX_DEVICES];
+    struct strategy paths[MAX_DEVICES];
 };
 
-/* The choices are as for device_choose(), and `force` as for path_choose(). A device that is no use
- * is left out with a warning, unless it is the last. It must be closed, even after a failure. */
-bool roster_open(struct roster *roster, const char *const *choices, unsigned count,
-                 const char *force, struct error *error);
-void roster_close(struct roster *roster);
+/* The choices are as for device_choose(), and `force` as for strategy_choose(). A device that is no
+ * use is left out with a warning, unless it is the last. It must be closed, even after a failure.
+ */
+bool device_list_open(struct device_list *devices, const char *const *choices, unsigned count,
+                      const char *force, struct error *error);
+void device_list_close(struct device_list *devices);
 
 #endif

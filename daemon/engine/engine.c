@@ -15,17 +15,17 @@
 
 struct opencl_engine {
     struct engine engine;
-    struct station *stations[FLEET_SIZE];
+    struct station *stations[MAX_DEVICES];
     bool roomy;
     char name[512];
 };
 
-struct holding {
+struct device_index {
     struct placement placement;
-    struct resident *residents[FLEET_SIZE]; /* the whole tree, or else its depot's map */
-    struct depot *depots[FLEET_SIZE];
-    struct shelf *shelves[FLEET_SIZE]; /* a corpus has only these */
-    _Atomic device_set equipped[ERRANDS];
+    struct resident *residents[MAX_DEVICES]; /* the whole tree, or else its depot's map */
+    struct depot *depots[MAX_DEVICES];
+    struct shelf *shelves[MAX_DEVICES]; /* a corpus has only these */
+    _Atomic device_set compiled[OP_COUNT];
 };
 
 static struct opencl_engine *self_of(struct engine *engine)
@@ -47,140 +47,142 @@ static bool prepare(struct engine *engine, unsigned device, const struct tree_sh
 
 /* ---- Holdings ---- */
 
-static bool hold_whole(struct holding *holding, struct station *station, unsigned device,
+static bool hold_whole(struct device_index *device_index, struct station *station, unsigned device,
                        const struct tree *tree, struct error *error)
 {
     if (station_prepare(station, &tree->shape, error))
-        holding->residents[device] = resident_create(station->device, tree, &station->path, error);
-    return holding->residents[device] != NULL;
+        device_index->residents[device] =
+            resident_create(station->device, tree, &station->path, error);
+    return device_index->residents[device] != NULL;
 }
 
-static bool hold_chunks(struct holding *holding, struct station *station, unsigned device,
+static bool hold_chunks(struct device_index *device_index, struct station *station, unsigned device,
                         const struct tree *tree, struct error *error)
 {
-    const struct placement *placement = &holding->placement;
+    const struct placement *placement = &device_index->placement;
     const struct tree_shape chunk = chunk_shape(&tree->shape, placement->chunk_leaves, 0);
     if (!station_prepare(station, &chunk, error))
         return false;
-    struct depot *depot = holding->depots[device] =
+    struct depot *depot = device_index->depots[device] =
         depot_create(station->device, station->porters, &station->path, tree,
-                     placement->chunk_leaves, placement->berths[device], error);
+                     placement->chunk_leaves, placement->cache_entries[device], error);
     if (depot == NULL)
         return false;
-    holding->residents[device] = depot_map(depot);
-    device_set servers = placement_servers(placement, placement->devices);
-    return depot_stock(depot, placement_start(placement, servers, device),
-                       placement_start(placement, servers, device + 1), error);
+    device_index->residents[device] = depot_map(depot);
+    device_set active = placement_active(placement, placement->devices);
+    return depot_stock(depot, placement_start(placement, active, device),
+                       placement_start(placement, active, device + 1), error);
 }
 
-static bool hold_corpus(struct holding *holding, struct station *station, unsigned device,
+static bool hold_corpus(struct device_index *device_index, struct station *station, unsigned device,
                         const struct corpus *corpus, struct error *error)
 {
-    if (station_verify(station, ERRAND_MATCH, &(struct tree_shape){.type = MATCH_KEYS}, error))
-        holding->shelves[device] = shelf_create(station->device, corpus, &station->path, error);
-    return holding->shelves[device] != NULL;
+    if (station_verify(station, OP_MATCH, &(struct tree_shape){.type = MATCH_KEYS}, error))
+        device_index->shelves[device] =
+            shelf_create(station->device, corpus, &station->path, error);
+    return device_index->shelves[device] != NULL;
 }
 
-static bool hold(struct opencl_engine *self, struct holding *holding, unsigned device,
+static bool hold(struct opencl_engine *self, struct device_index *device_index, unsigned device,
                  const struct dataset *data, struct error *error)
 {
     struct station *station = self->stations[device];
     if (data->corpus != NULL)
-        return hold_corpus(holding, station, device, data->corpus, error);
-    if (holding->placement.chunks == 0)
-        return hold_whole(holding, station, device, data->tree, error);
+        return hold_corpus(device_index, station, device, data->corpus, error);
+    if (device_index->placement.chunks == 0)
+        return hold_whole(device_index, station, device, data->tree, error);
     return station_open_annex(station, self->roomy, error) &&
-           hold_chunks(holding, station, device, data->tree, error);
+           hold_chunks(device_index, station, device, data->tree, error);
 }
 
-static void evict(struct holding *holding)
+static void release(struct device_index *device_index)
 {
-    EACH_DEVICE (device, holding->placement.devices) {
-        shelf_destroy(holding->shelves[device]);
-        if (holding->placement.chunks > 0)
-            depot_destroy(holding->depots[device]);
+    EACH_DEVICE (device, device_index->placement.devices) {
+        shelf_destroy(device_index->shelves[device]);
+        if (device_index->placement.chunks > 0)
+            depot_destroy(device_index->depots[device]);
         else
-            resident_destroy(holding->residents[device]);
+            resident_destroy(device_index->residents[device]);
     }
-    free(holding);
+    free(device_index);
 }
 
-static struct holding *admit(struct engine *engine, const struct dataset *data,
-                             const struct placement *placement, unsigned *culprit,
-                             struct error *error)
+static struct device_index *upload(struct engine *engine, const struct dataset *data,
+                                   const struct placement *placement, unsigned *failed_device,
+                                   struct error *error)
 {
-    struct holding *holding = malloc(sizeof *holding);
-    if (holding == NULL) {
+    struct device_index *device_index = malloc(sizeof *device_index);
+    if (device_index == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *holding = (struct holding){.placement = *placement};
-    holding->equipped[first_errand(data)] = placement->devices;
+    *device_index = (struct device_index){.placement = *placement};
+    device_index->compiled[default_op(data)] = placement->devices;
     EACH_DEVICE (device, placement->devices) {
-        if (!hold(self_of(engine), holding, device, data, error)) {
-            *culprit = device;
-            evict(holding);
+        if (!hold(self_of(engine), device_index, device, data, error)) {
+            *failed_device = device;
+            release(device_index);
             return NULL;
         }
     }
-    return holding;
+    return device_index;
 }
 
-static device_set equipped(const struct holding *holding, enum errand errand)
+static device_set compiled(const struct device_index *device_index, enum op_id op)
 {
-    return holding->equipped[errand];
+    return device_index->compiled[op];
 }
 
-static bool equip(struct engine *engine, unsigned device, struct holding *holding,
-                  enum errand errand, struct error *error)
+static bool compile_op(struct engine *engine, unsigned device, struct device_index *device_index,
+                       enum op_id op, struct error *error)
 {
     const struct station *station = self_of(engine)->stations[device];
-    struct resident *resident = holding->residents[device];
-    if ((holding->equipped[errand] & device_bit(device)) == 0 &&
-        !(station_verify(station, errand, &resident->shape, error) &&
-          kit_get(&resident->kits[errand], errand, station->device, &resident->shape,
-                  &station->path, error)))
+    struct resident *resident = device_index->residents[device];
+    if ((device_index->compiled[op] & device_bit(device)) == 0 &&
+        !(station_verify(station, op, &resident->shape, error) &&
+          kit_get(&resident->kits[op], op, station->device, &resident->shape, &station->path,
+                  error)))
         return false;
-    holding->equipped[errand] |= device_bit(device);
+    device_index->compiled[op] |= device_bit(device);
     return true;
 }
 
 /* ---- Batches ---- */
 
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
-                               const struct holding *holding)
+                               const struct device_index *device_index)
 {
     struct station *station = self_of(engine)->stations[device];
-    return &(holding->placement.chunks > 0 ? station->annex : station->slots)[slot]->batch;
+    return &(device_index->placement.chunks > 0 ? station->annex : station->slots)[slot]->batch;
 }
 
-static bool run_journey(struct opencl_engine *self, struct run *run, struct error *error)
+static bool run_journey(struct opencl_engine *self, struct batch_run *run, struct error *error)
 {
-    const struct placement *placement = &run->holding->placement;
+    const struct placement *placement = &run->device_index->placement;
     struct journey journey = {0};
-    EACH_DEVICE (device, run->servers) {
+    EACH_DEVICE (device, run->active) {
         journey.stops[device] = (struct stop){
             .slot = self->stations[device]->annex[run->slot],
             .path = &self->stations[device]->path,
-            .depot = run->holding->depots[device],
-            .first_chunk = placement_start(placement, run->servers, device),
-            .end_chunk = placement_start(placement, run->servers, device + 1),
+            .depot = run->device_index->depots[device],
+            .first_chunk = placement_start(placement, run->active, device),
+            .end_chunk = placement_start(placement, run->active, device + 1),
         };
     }
     return search_chunks(&journey, run, error);
 }
 
-static bool run_batch(struct engine *engine, struct run *run, struct error *error)
+static bool run_batch(struct engine *engine, struct batch_run *run, struct error *error)
 {
-    run->at = run->device;
-    if (run->holding->placement.chunks > 0)
+    run->current = run->device;
+    if (run->device_index->placement.chunks > 0)
         return run_journey(self_of(engine), run, error);
     struct station *station = self_of(engine)->stations[run->device];
     struct slot *slot = station->slots[run->slot];
-    const struct shelf *shelf = run->holding->shelves[run->device];
+    const struct shelf *shelf = run->device_index->shelves[run->device];
     return shelf != NULL ? search_shelf(slot, shelf, &station->path, run, error)
-                         : search_batch(slot, run->holding->residents[run->device], &station->path,
-                                        run, error);
+                         : search_batch(slot, run->device_index->residents[run->device],
+                                        &station->path, run, error);
 }
 
 static bool probe(struct engine *engine, unsigned device, struct error *error)
@@ -198,12 +200,12 @@ static void destroy(struct engine *engine)
     free(self);
 }
 
-static bool add_station(struct opencl_engine *self, struct device *device, const struct path *path,
-                        struct verifier *verifier, struct error *error)
+static bool add_station(struct opencl_engine *self, struct device *device,
+                        const struct strategy *path, struct verifier *verifier, struct error *error)
 {
     unsigned nth = self->engine.device_count;
     log_line("device %u: %s (%s), %s walk", nth, device->info.name, device->info.platform_name,
-             walk_tuning(path->walk)->name);
+             backend_tuning(path->walk)->name);
     self->stations[nth] = station_create(device, path, verifier, &self->engine.devices[nth], error);
     if (self->stations[nth] == NULL)
         return false;
@@ -215,7 +217,7 @@ static bool add_station(struct opencl_engine *self, struct device *device, const
     return true;
 }
 
-struct engine *engine_create(const struct roster *roster, struct verifier *verifier,
+struct engine *engine_create(const struct device_list *devices, struct verifier *verifier,
                              struct error *error)
 {
     struct opencl_engine *self = malloc(sizeof *self);
@@ -226,23 +228,23 @@ struct engine *engine_create(const struct roster *roster, struct verifier *verif
     *self = (struct opencl_engine){.roomy = true};
     self->engine = (struct engine){
         .name = self->name,
-        .rotation = roster->paths->rotation,
+        .rotation = devices->paths->rotation,
         .footprint = footprint,
         .prepare = prepare,
-        .admit = admit,
-        .evict = evict,
-        .equip = equip,
-        .equipped = equipped,
+        .upload = upload,
+        .release = release,
+        .compile_op = compile_op,
+        .compiled = compiled,
         .batch_for = batch_for,
         .run = run_batch,
         .probe = probe,
         .destroy = destroy,
     };
-    for (unsigned i = 0; i < roster->count; i++) {
-        bool is_last_hope = i + 1 == roster->count && self->engine.device_count == 0;
-        if (!add_station(self, roster->devices[i], &roster->paths[i], verifier, error) &&
+    for (unsigned i = 0; i < devices->count; i++) {
+        bool is_last_hope = i + 1 == devices->count && self->engine.device_count == 0;
+        if (!add_station(self, devices->devices[i], &devices->paths[i], verifier, error) &&
             !is_last_hope)
-            log_warning("leaving out %s: %s", roster->devices[i]->info.name, error->message);
+            log_warning("leaving out %s: %s", devices->devices[i]->info.name, error->message);
     }
     self->roomy &= engine_has_gpu(&self->engine);
     if (self->engine.device_count > 0)

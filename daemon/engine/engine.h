@@ -10,7 +10,7 @@
 #define ENGINE_SLOTS 4
 
 /* Of one device. */
-struct traits {
+struct device_caps {
     const char *name;
     bool gpu;
     bool has_f64;
@@ -26,40 +26,40 @@ struct traits {
 /* Unless one says otherwise, every function blocks, and any thread may call it. */
 struct engine {
     const char *name;       /* of all its devices */
-    enum tristate rotation; /* for tree_plan() */
+    enum tristate rotation; /* for tree_choose_shape() */
     unsigned device_count;
-    struct traits devices[FLEET_SIZE];
+    struct device_caps devices[MAX_DEVICES];
 
     /* The memory that a tree would take on a device. It does not block. */
     uint64_t (*footprint)(struct engine *engine, unsigned device, const struct tree_shape *shape);
-    /* Compiles ahead of admit(), for the shape of a tree or of its first chunk. */
+    /* Compiles ahead of upload(), for the shape of a tree or of its first chunk. */
     bool (*prepare)(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error);
-    /* The tree or corpus is borrowed until evict(). A failure sets `culprit` to the device that it
-     * was on. */
-    struct holding *(*admit)(struct engine *engine, const struct dataset *data,
-                             const struct placement *placement, unsigned *culprit,
-                             struct error *error);
-    void (*evict)(struct holding *holding);
-    /* A new holding is equipped for first_errand() alone. This compiles a tree's for another, and
+    /* The tree or corpus is borrowed until evict(). A failure sets `failed_device` to the device
+     * that it was on. */
+    struct device_index *(*upload)(struct engine *engine, const struct dataset *data,
+                                   const struct placement *placement, unsigned *failed_device,
+                                   struct error *error);
+    void (*release)(struct device_index *device_index);
+    /* A new holding is equipped for default_op() alone. This compiles a tree's for another, and
      * only one thread at a time may do so for each. */
-    bool (*equip)(struct engine *engine, unsigned device, struct holding *holding,
-                  enum errand errand, struct error *error);
+    bool (*compile_op)(struct engine *engine, unsigned device, struct device_index *device_index,
+                       enum op_id op, struct error *error);
     /* These two do not block. */
-    device_set (*equipped)(const struct holding *holding, enum errand errand);
+    device_set (*compiled)(const struct device_index *device_index, enum op_id op);
     struct batch *(*batch_for)(struct engine *engine, unsigned device, unsigned slot,
-                               const struct holding *holding);
+                               const struct device_index *device_index);
     /* Answers that batch, which is not empty, on devices that are equipped for it. One thread at a
      * time may use a slot. */
-    bool (*run)(struct engine *engine, struct run *run, struct error *error);
+    bool (*run)(struct engine *engine, struct batch_run *run, struct error *error);
     /* Whether the device answers at all. One thread at a time may ask each. */
     bool (*probe)(struct engine *engine, unsigned device, struct error *error);
     void (*destroy)(struct engine *engine);
 };
 
-static inline enum errand first_errand(const struct dataset *data)
+static inline enum op_id default_op(const struct dataset *data)
 {
-    return data->corpus != NULL ? ERRAND_MATCH : ERRAND_WALK;
+    return data->corpus != NULL ? OP_MATCH : OP_KNN;
 }
 
 static inline device_set engine_devices(const struct engine *engine)
@@ -75,12 +75,12 @@ static inline bool engine_has_gpu(const struct engine *engine)
     return any;
 }
 
-struct roster;
+struct device_list;
 struct verifier;
 
 /* The engine that runs on OpenCL devices, which it borrows, with the verifier. One that cannot be
  * set up is left out with a warning, unless it is the last. */
-struct engine *engine_create(const struct roster *roster, struct verifier *verifier,
+struct engine *engine_create(const struct device_list *devices, struct verifier *verifier,
                              struct error *error);
 
 #endif

@@ -37,7 +37,7 @@ bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t
         ARGUMENT(slot->device[INBOX]),
         ARGUMENT(trip->queries),
         ARGUMENT(asks_at),
-        ARGUMENT(slot->batch.used.asks),
+        ARGUMENT(slot->batch.used.groups),
         ARGUMENT(slot->device[PLACES]),
         ARGUMENT(slot->device[OUTBOX]),
         ARGUMENT(slot->batch.used.results),
@@ -54,8 +54,8 @@ bool trip_launch_depths(const struct trip *trip, const struct tool tools[MAX_DEP
     const struct toolkit *toolkit = &trip->resident->toolkit;
     const struct batch *batch = &trip->slot->batch;
     bool needed[MAX_DEPTHS] = {false};
-    for (uint32_t i = 0; i < batch->used.asks; i++)
-        needed[depth_for(toolkit->tuning, batch->asks[i].k)] = true;
+    for (uint32_t i = 0; i < batch->used.groups; i++)
+        needed[depth_for(toolkit->tuning, batch->groups[i].k)] = true;
 
     for (unsigned depth = 0; depth < MAX_DEPTHS; depth++) {
         if (needed[depth] && !trip_launch_search(trip, &tools[depth], queries, own))
@@ -74,20 +74,20 @@ bool trip_bring_results(const struct trip *trip)
 
 static double width_of(const struct trip *trip)
 {
-    return trip->slot->units * walk_tuning(trip->path->walk)->queries_per_unit;
+    return trip->slot->units * backend_tuning(trip->path->walk)->queries_per_unit;
 }
 
 double trip_slice(const struct trip *trip)
 {
-    const struct tuning *tuning = walk_tuning(trip->path->walk);
-    uint64_t each_unit = trip->run->is_brief ? tuning->brief_slice : tuning->slice;
+    const struct tuning *tuning = backend_tuning(trip->path->walk);
+    uint64_t each_unit = trip->run->low_latency ? tuning->brief_slice : tuning->slice;
     return (double)(trip->path->slice > 0 ? trip->path->slice : each_unit * trip->slot->units);
 }
 
 double trip_read_size(const struct trip *trip)
 {
     return (double)(MAX(TILE * tree_row_size(&trip->resident->shape),
-                        walk_tuning(trip->path->walk)->least_read));
+                        backend_tuning(trip->path->walk)->least_read));
 }
 
 cl_uint trip_budget(const struct trip *trip, double read_size, double teams)
@@ -126,7 +126,7 @@ bool trip_yield(const struct trip *trip)
         return false;
     if (trip->visit_clock != NULL) {
         uint64_t now = clock_now();
-        trip->run->visiting += now - *trip->visit_clock;
+        trip->run->chunk_time += now - *trip->visit_clock;
         *trip->visit_clock = now;
     }
     return trip_heartbeat(trip);
@@ -134,6 +134,6 @@ bool trip_yield(const struct trip *trip)
 
 bool trip_heartbeat(const struct trip *trip)
 {
-    struct run *run = trip->run;
+    struct batch_run *run = trip->run;
     return run->heartbeat == NULL || run->heartbeat(run, trip->error);
 }

@@ -18,15 +18,15 @@ struct trip {
     struct slot *slot;
     const struct resident *resident;
     const struct shelf *shelf; /* in its place, for matches */
-    const struct path *path;
-    struct run *run;
+    const struct strategy *path;
+    struct batch_run *run;
     struct error *error;
     struct journey *journey; /* if the tree is in chunks; the resident is then their map */
 
     /* Set as it is routed. On a visit to a chunk, they are only of the queries that need that. */
     uint32_t queries;
     cl_mem order;           /* their rows, or NULL for the batch's own order */
-    const struct kit *kits; /* by errand */
+    const struct kit *kits; /* by op */
     uint64_t *visit_clock;  /* on a visit: the time up to which the run's `visiting` is counted */
 };
 

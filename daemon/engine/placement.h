@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define FLEET_SIZE 16
+#define MAX_DEVICES 16
 
 /* Bit n stands for the engine's device n. */
 typedef uint32_t device_set;
@@ -27,46 +27,47 @@ static inline device_set device_bit(unsigned device)
 struct placement {
     device_set devices;
     /* Without chunks, all that follows is 0. */
-    device_set reserves; /* slower ones, which get a share only once the others have failed */
+    device_set standby; /* slower ones, which get a share only once the others have failed */
     uint32_t chunks, chunk_leaves;
-    uint32_t berths[FLEET_SIZE];
+    uint32_t cache_entries[MAX_DEVICES];
 };
 
 /* Of the devices that can be used, those that then search the index. */
-static inline device_set placement_servers(const struct placement *placement, device_set usable)
+static inline device_set placement_active(const struct placement *placement, device_set usable)
 {
-    device_set servers = placement->devices & usable;
-    return (servers & ~placement->reserves) != 0 ? servers & ~placement->reserves : servers;
+    device_set active = placement->devices & usable;
+    return (active & ~placement->standby) != 0 ? active & ~placement->standby : active;
 }
 
-static inline uint32_t placement_berths(const struct placement *placement, device_set devices)
+static inline uint32_t placement_cache_entries(const struct placement *placement,
+                                               device_set devices)
 {
-    uint32_t berths = 0;
+    uint32_t cache_entries = 0;
     EACH_DEVICE (device, devices)
-        berths += placement->berths[device];
-    return berths;
+        cache_entries += placement->cache_entries[device];
+    return cache_entries;
 }
 
-static inline bool placement_streams(const struct placement *placement, device_set servers)
+static inline bool placement_streams(const struct placement *placement, device_set active)
 {
-    return placement_berths(placement, servers) < placement->chunks;
+    return placement_cache_entries(placement, active) < placement->chunks;
 }
 
 /* Even while all its devices work. */
 static inline bool placement_streams_at_best(const struct placement *placement)
 {
-    return placement_streams(placement, placement_servers(placement, placement->devices));
+    return placement_streams(placement, placement_active(placement, placement->devices));
 }
 
 /* A device's share of the chunks runs from its own start to that of the next number. Shares go by
  * berths, so if there are enough in all, each device has enough. */
-static inline uint32_t placement_start(const struct placement *placement, device_set servers,
+static inline uint32_t placement_start(const struct placement *placement, device_set active,
                                        unsigned device)
 {
-    uint64_t earlier = placement_berths(placement, servers & (device_bit(device) - 1));
-    return earlier == 0
-               ? 0
-               : (uint32_t)(earlier * placement->chunks / placement_berths(placement, servers));
+    uint64_t earlier = placement_cache_entries(placement, active & (device_bit(device) - 1));
+    return earlier == 0 ? 0
+                        : (uint32_t)(earlier * placement->chunks /
+                                     placement_cache_entries(placement, active));
 }
 
 #endif

@@ -10,24 +10,24 @@
 
 static bool answer(struct trip *trip)
 {
-    enum errand errand = trip->slot->batch.errand;
+    enum op_id op = trip->slot->batch.op;
     /* A walk writes its traces afresh. The others add to them. */
-    if (trip->path->traced && errand != ERRAND_WALK && !slot_clear_traces(trip->slot, trip->error))
+    if (trip->path->traced && op != OP_KNN && !slot_clear_traces(trip->slot, trip->error))
         return false;
-    switch (errand) {
-    case ERRAND_WALK:
+    switch (op) {
+    case OP_KNN:
         return walk_run(trip);
-    case ERRAND_SELECT:
+    case OP_KNN_SELECT:
         return tour_select(trip);
-    case ERRAND_COUNT:
+    case OP_RANGE_COUNT:
         return tour_count(trip);
-    case ERRAND_LIST:
+    case OP_RANGE_LIST:
         return tour_list(trip);
-    case ERRAND_PAIRS:
+    case OP_PAIR_COUNT:
         return tour_pairs(trip);
-    case ERRAND_CHART:
+    case OP_HISTOGRAM:
         return chart_run(trip);
-    case ERRAND_MATCH:
+    case OP_MATCH:
         return match_run(trip);
     }
     abort();
@@ -42,21 +42,21 @@ static bool make_trip(struct trip trip)
     return ok;
 }
 
-bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,
-                  struct run *run, struct error *error)
+bool search_batch(struct slot *slot, const struct resident *resident, const struct strategy *path,
+                  struct batch_run *run, struct error *error)
 {
     return make_trip((struct trip){
         .slot = slot, .resident = resident, .path = path, .run = run, .error = error});
 }
 
-bool search_shelf(struct slot *slot, const struct shelf *shelf, const struct path *path,
-                  struct run *run, struct error *error)
+bool search_shelf(struct slot *slot, const struct shelf *shelf, const struct strategy *path,
+                  struct batch_run *run, struct error *error)
 {
     return make_trip(
         (struct trip){.slot = slot, .shelf = shelf, .path = path, .run = run, .error = error});
 }
 
-bool search_chunks(struct journey *journey, struct run *run, struct error *error)
+bool search_chunks(struct journey *journey, struct batch_run *run, struct error *error)
 {
     struct trip trip;
     bool ok = journey_begin(journey, &trip, run, error) && answer(&trip);
@@ -64,11 +64,14 @@ bool search_chunks(struct journey *journey, struct run *run, struct error *error
     return ok;
 }
 
-bool search_on_device(struct slot *slot, const struct resident *resident, const struct path *path,
-                      struct error *error)
+bool search_on_device(struct slot *slot, const struct resident *resident,
+                      const struct strategy *path, struct error *error)
 {
-    struct trip trip = {
-        .slot = slot, .resident = resident, .path = path, .run = &(struct run){0}, .error = error};
+    struct trip trip = {.slot = slot,
+                        .resident = resident,
+                        .path = path,
+                        .run = &(struct batch_run){0},
+                        .error = error};
     slot->work = 0;
     return route_batch(&trip) && walk_on_device(&trip);
 }

@@ -1,4 +1,4 @@
-/* Answers a slot's batch, which must not be empty, whatever its errand. */
+/* Answers a slot's batch, which must not be empty, whatever its op. */
 #ifndef DAEMON_ENGINE_SEARCH_H
 #define DAEMON_ENGINE_SEARCH_H
 
@@ -6,14 +6,14 @@
 
 /* These three go from host memory to host memory, and leave no work under way even if they fail.
  * Of the run they need only its heartbeat and what follows that, so a zeroed one will do. */
-bool search_batch(struct slot *slot, const struct resident *resident, const struct path *path,
-                  struct run *run, struct error *error);
-bool search_shelf(struct slot *slot, const struct shelf *shelf, const struct path *path,
-                  struct run *run, struct error *error);
-bool search_chunks(struct journey *journey, struct run *run, struct error *error);
+bool search_batch(struct slot *slot, const struct resident *resident, const struct strategy *path,
+                  struct batch_run *run, struct error *error);
+bool search_shelf(struct slot *slot, const struct shelf *shelf, const struct strategy *path,
+                  struct batch_run *run, struct error *error);
+bool search_chunks(struct journey *journey, struct batch_run *run, struct error *error);
 
 /* A walk without the copies, for a benchmark: the queries are uploaded, and the results stay. */
-bool search_on_device(struct slot *slot, const struct resident *resident, const struct path *path,
-                      struct error *error);
+bool search_on_device(struct slot *slot, const struct resident *resident,
+                      const struct strategy *path, struct error *error);
 
 #endif

@@ -24,14 +24,15 @@ static size_t outbox_size(uint32_t results, enum scalar type)
 
 static uint32_t tour_capacity(const struct slot_plan *plan)
 {
-    return plan->walks_only ? 0 : MAX(plan->capacity.queries, 1U << MAX_SPREAD);
+    return plan->walks_only ? 0 : MAX(plan->capacity.queries, 1U << MAX_SPLIT_BITS);
 }
 
 static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
 {
     const struct batch_size *capacity = &plan->capacity;
     size_t queries = capacity->queries, pairs = (size_t)plan->pairs + MAX_QUOTA;
-    sizes[INBOX] = capacity->query_bytes + sizeof(uint64_t) + capacity->asks * sizeof(struct ask);
+    sizes[INBOX] =
+        capacity->query_bytes + sizeof(uint64_t) + capacity->groups * sizeof(struct query_group);
     sizes[OUTBOX] = outbox_size(capacity->results, SCALAR_F64);
     sizes[TRACES] = plan->traced ? queries * sizeof(struct trace) : 0;
     sizes[TALLY] =
@@ -49,15 +50,15 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     sizes[MARKS] = pairs * sizeof(cl_uint4);
 
     size_t toured = plan->walks_only ? 0 : queries;
-    size_t sieves = MIN(toured, most_sieves(capacity));
-    sizes[SCOPES] = toured * sizeof(struct scope);
-    sizes[EDGES] = MAX(MAX_EDGES, most_results(capacity, ERRAND_CHART)) * sizeof(uint64_t);
+    size_t sieves = MIN(toured, most_selections(capacity));
+    sizes[SCOPES] = toured * sizeof(struct key_range);
+    sizes[EDGES] = MAX(MAX_EDGES, most_results(capacity, OP_HISTOGRAM)) * sizeof(uint64_t);
     sizes[SIEVES] = sieves * sizeof(struct sieve);
-    sizes[CENSUS] = sieves * CENSUS_BINS * sizeof(cl_uint);
+    sizes[CENSUS] = sieves * RADIX_BINS * sizeof(cl_uint);
     sizes[FILLED] = toured * sizeof(cl_uint);
     sizes[STOPPED_TOURS] = sizes[OTHER_STOPPED_TOURS] =
         tour_capacity(plan) * sizeof(struct tour_bookmark);
-    sizes[PRESCORED] = plan->walks_only ? 0 : SEGMENT * sizeof(cl_uint);
+    sizes[PRESCORED] = plan->walks_only ? 0 : POSTING_BLOCK * sizeof(cl_uint);
 
     sizes[WANTED] = plan->journeys ? MAX_CHUNKS * sizeof(cl_uint) : 0;
     sizes[HOMES] = plan->journeys ? queries * sizeof(cl_uint) : 0;
@@ -84,7 +85,8 @@ static cl_int add_array(struct slot *slot, cl_context context, enum array array,
 
 struct slot *slot_create(struct device *device, const struct slot_plan *plan, struct error *error)
 {
-    struct slot *slot = calloc(1, sizeof *slot + plan->capacity.asks * sizeof(struct ask));
+    struct slot *slot =
+        calloc(1, sizeof *slot + plan->capacity.groups * sizeof(struct query_group));
     if (slot == NULL) {
         error_no_memory(error);
         return NULL;
@@ -110,9 +112,9 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
     slot->units = device->info.units;
     slot->batch = (struct batch){
         .capacity = plan->capacity,
-        .asks = (struct ask *)(slot + 1),
+        .groups = (struct query_group *)(slot + 1),
         .queries = slot->host[INBOX],
-        .scopes = slot->host[SCOPES],
+        .key_ranges = slot->host[SCOPES],
         .edges = slot->host[EDGES],
         .keys = (struct batch_header *)slot->host[OUTBOX] + 1,
     };
@@ -151,10 +153,9 @@ struct slot slot_borrow(const struct slot *own, const struct slot *lender)
 size_t slot_outbox_size(const struct slot *slot, enum scalar type)
 {
     const struct batch *batch = &slot->batch;
-    size_t result = batch->errand == ERRAND_COUNT ? sizeof *batch->counts
-                    : errand_has(batch->errand, CARGO_EDGES)
-                        ? sizeof *batch->totals
-                        : scalar_size(type) + sizeof *batch->ids;
+    size_t result = batch->op == OP_RANGE_COUNT   ? sizeof *batch->counts
+                    : op_has(batch->op, IN_EDGES) ? sizeof *batch->totals
+                                                  : scalar_size(type) + sizeof *batch->ids;
     return sizeof(struct batch_header) + batch->used.results * result;
 }
 
@@ -162,12 +163,12 @@ bool slot_upload(struct slot *slot, struct error *error)
 {
     const struct batch *batch = &slot->batch;
     uint64_t *inbox = slot->host[INBOX];
-    char *end =
-        mempcpy(inbox + slot_asks_at(slot), batch->asks, batch->used.asks * sizeof(struct ask));
+    char *end = mempcpy(inbox + slot_asks_at(slot), batch->groups,
+                        batch->used.groups * sizeof(struct query_group));
     return slot_send(slot, INBOX, (size_t)(end - (char *)inbox), error) &&
-           (!errand_has(batch->errand, CARGO_SCOPES) ||
-            slot_send(slot, SCOPES, batch->used.queries * sizeof(struct scope), error)) &&
-           (!errand_has(batch->errand, CARGO_EDGES) ||
+           (!op_has(batch->op, IN_KEY_RANGES) ||
+            slot_send(slot, SCOPES, batch->used.queries * sizeof(struct key_range), error)) &&
+           (!op_has(batch->op, IN_EDGES) ||
             slot_send(slot, EDGES, batch->used.results * sizeof *batch->edges, error));
 }
 

@@ -50,7 +50,7 @@ struct slot_plan {
     uint32_t leaves; /* of the largest tree that it will search */
     uint32_t pairs;  /* in a round of a flush; at least 1 */
     bool traced;
-    bool walks_only; /* it then has no room for other errands */
+    bool walks_only; /* it then has no room for other ops */
     bool journeys;   /* it can search a tree in chunks, and lend its device to other slots */
 };
 
@@ -82,13 +82,13 @@ void slot_destroy(struct slot *slot);
  * the same, whose lock must be held. They have one capacity. It is not for slot_destroy(). */
 struct slot slot_borrow(const struct slot *own, const struct slot *lender);
 
-/* The bytes of OUTBOX that the batch's results fill, whatever its errand. */
+/* The bytes of OUTBOX that the batch's results fill, whatever its op. */
 size_t slot_outbox_size(const struct slot *slot, enum scalar type);
 
 /* Each leaf's last job may be short. */
 static inline size_t most_jobs(size_t pairs, size_t leaves)
 {
-    return pairs / JOB + (pairs < leaves ? pairs : leaves);
+    return pairs / JOB_SIZE + (pairs < leaves ? pairs : leaves);
 }
 
 /* Where in the inbox the asks are, in 64-bit words. */

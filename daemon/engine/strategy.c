@@ -12,7 +12,7 @@ static const struct tuning ptx = {
     .name = "ptx",
     .depths = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
                {.k = 128, .grid = {128, 4, 0}},
-               {.k = MAX_WALK_K, .grid = {64, 2, 0}}},
+               {.k = MAX_KNN_K, .grid = {64, 2, 0}}},
     .route = {1024, 1024, 1024},
     .summon = {256, 256, 0},
     .enlist = {128, 4, 0},
@@ -26,7 +26,7 @@ static const struct tuning ptx = {
     .long_sort = {1024, 1, 1024},
     .chart = {256, 256, 4224},
     .match = {256, 1, 0},
-    .match_words = SEGMENT / 4,
+    .match_words = POSTING_BLOCK / 4,
     .chart_memory = 48 << 10,
     .queries_per_unit = 64,
     .scan_rate = 20,
@@ -48,7 +48,7 @@ static const struct tuning portable = {
     .name = "portable",
     .depths = {{.k = 32, .grid = {TILE, 1, 0}},
                {.k = 128, .grid = {TILE, 1, 0}},
-               {.k = MAX_WALK_K, .grid = {TILE, 1, 0}}},
+               {.k = MAX_KNN_K, .grid = {TILE, 1, 0}}},
     .route = {256, 256, 256},
     .summon = {64, 64, 0},
     .enlist = {TILE, 1, 0},
@@ -61,7 +61,7 @@ static const struct tuning portable = {
     .long_sort = {256, 1, 1024},
     .chart = {256, 1024, 128},
     .match = {64, 1, 1000},
-    .match_words = SEGMENT / 8,
+    .match_words = POSTING_BLOCK / 8,
     .chart_memory = 32 << 10,
     .queries_per_unit = 32,
     .scan_rate = 5,
@@ -81,7 +81,7 @@ static const struct tuning portable = {
 /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
 static const struct tuning vector = {
     .name = "vector",
-    .depths = {{.k = MAX_WALK_K, .grid = {1, 8, 2048}}},
+    .depths = {{.k = MAX_KNN_K, .grid = {1, 8, 2048}}},
     .route = {1, 512, 64},
     .summon = {1, 512, 2048},
     .enlist = {1, 8, 2048},
@@ -94,7 +94,7 @@ static const struct tuning vector = {
     .long_sort = {1, 1, 2048},
     .chart = {1, 1024, 512},
     .match = {1, 1, 2048},
-    .match_words = SEGMENT / 4,
+    .match_words = POSTING_BLOCK / 4,
     .chart_memory = 256 << 10,
     .queries_per_unit = 16,
     .scan_rate = 1,
@@ -110,13 +110,13 @@ static const struct tuning vector = {
     .costs = {.query = 40, .pair = 12, .half_pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
 };
 
-static const struct tuning *const tunings[WALKS] = {
-    [WALK_PTX] = &ptx,
-    [WALK_PORTABLE] = &portable,
-    [WALK_VECTOR] = &vector,
+static const struct tuning *const tunings[BACKENDS] = {
+    [BACKEND_PTX] = &ptx,
+    [BACKEND_PORTABLE] = &portable,
+    [BACKEND_VECTOR] = &vector,
 };
 
-const struct tuning *walk_tuning(enum walk walk)
+const struct tuning *backend_tuning(enum backend walk)
 {
     return tunings[walk];
 }
@@ -129,9 +129,9 @@ unsigned depth_for(const struct tuning *tuning, uint32_t k)
     return depth;
 }
 
-bool walk_runs_on(enum walk walk, const struct device_info *device)
+bool backend_runs_on(enum backend walk, const struct device_info *device)
 {
-    return walk != WALK_PTX || device->has_ptx;
+    return walk != BACKEND_PTX || device->has_ptx;
 }
 
 static bool word_is(const char *word, size_t length, const char *name)
@@ -139,13 +139,13 @@ static bool word_is(const char *word, size_t length, const char *name)
     return strlen(name) == length && memcmp(word, name, length) == 0;
 }
 
-static bool apply_word(struct path *path, const struct device_info *device, const char *word,
+static bool apply_word(struct strategy *path, const struct device_info *device, const char *word,
                        size_t length)
 {
-    for (enum walk walk = 0; walk < WALKS; walk++) {
+    for (enum backend walk = 0; walk < BACKENDS; walk++) {
         if (word_is(word, length, tunings[walk]->name)) {
             path->walk = walk;
-            return walk_runs_on(walk, device);
+            return backend_runs_on(walk, device);
         }
     }
     if (word_is(word, length, "sliced")) {
@@ -166,12 +166,12 @@ static bool apply_word(struct path *path, const struct device_info *device, cons
     return choice != NULL;
 }
 
-bool path_choose(struct path *path, const struct device_info *device, const char *force,
-                 struct error *error)
+bool strategy_choose(struct strategy *path, const struct device_info *device, const char *force,
+                     struct error *error)
 {
-    *path = (struct path){.walk = device->has_ptx ? WALK_PTX
-                                  : device->gpu   ? WALK_PORTABLE
-                                                  : WALK_VECTOR};
+    *path = (struct strategy){.walk = device->has_ptx ? BACKEND_PTX
+                                      : device->gpu   ? BACKEND_PORTABLE
+                                                      : BACKEND_VECTOR};
     while (force != NULL && *force != '\0') {
         size_t length = strcspn(force, ",");
         if (!apply_word(path, device, force, length))

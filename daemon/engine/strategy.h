@@ -15,8 +15,8 @@
 #define WIDE_DIMENSIONS 6
 #define WIDE_STEPS 8
 
-struct path {
-    enum walk walk;
+struct strategy {
+    enum backend walk;
     enum tristate rotation; /* of the tree, to its principal axes */
     enum tristate routing;
     enum tristate flushing;  /* if always, the walk stops after one leaf... */
@@ -47,7 +47,7 @@ struct costs {
 struct tuning {
     const char *name;
     struct depth {
-        uint32_t k;                  /* the largest that it serves; ascending, up to MAX_WALK_K */
+        uint32_t k;                  /* the largest that it serves; ascending, up to MAX_KNN_K */
         struct grid grid, wide_walk; /* the second, if it differs */
     } depths[MAX_DEPTHS];
     struct grid route, summon, enlist, buffers, exact_filter;
@@ -71,7 +71,7 @@ struct tuning {
     struct costs costs;
 };
 
-const struct tuning *walk_tuning(enum walk walk);
+const struct tuning *backend_tuning(enum backend walk);
 
 /* The build of a walk that serves this k. */
 unsigned depth_for(const struct tuning *tuning, uint32_t k);
@@ -83,17 +83,17 @@ static inline size_t grid_groups(const struct grid *grid, size_t elements)
 }
 
 /* How many queries it takes to occupy the whole device. */
-static inline uint32_t path_width(const struct path *path, const struct device_info *device)
+static inline uint32_t strategy_width(const struct strategy *path, const struct device_info *device)
 {
-    return device->units * walk_tuning(path->walk)->queries_per_unit;
+    return device->units * backend_tuning(path->walk)->queries_per_unit;
 }
 
-bool walk_runs_on(enum walk walk, const struct device_info *device);
+bool backend_runs_on(enum backend walk, const struct device_info *device);
 
 /* The device's fastest path, changed by the words of `force`, which may be NULL. They are joined by
  * commas: a walk's name, or "rotated", "routed", "flushed", "halved" or "spread", or one of those
  * after "un"; or "sliced", for tiny time slices. Only tests and benchmarks force anything. */
-bool path_choose(struct path *path, const struct device_info *device, const char *force,
-                 struct error *error);
+bool strategy_choose(struct strategy *path, const struct device_info *device, const char *force,
+                     struct error *error);
 
 #endif

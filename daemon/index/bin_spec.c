@@ -49,21 +49,21 @@ static double doubt_of(enum scalar type, const void *edges, uint32_t first, uint
 }
 
 /* With no column yet. */
-static struct gauge calibrate(enum scalar type, const void *edges, uint32_t bins)
+static struct bin_spec calibrate(enum scalar type, const void *edges, uint32_t bins)
 {
     /* An infinite end must not spoil the places of the others. */
     uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
     uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
     if (last <= first)
-        return (struct gauge){0};
+        return (struct bin_spec){0};
     double step = (edge_at(edges, last) - edge_at(edges, first)) / (last - first);
     double origin = scalar_round(type, edge_at(edges, first) - first * step);
     double scale = scalar_round(type, 1 / step);
-    double doubt = doubt_of(type, edges, first, last, origin, scale);
-    return doubt <= MOST_DOUBT ? (struct gauge){.origin = bits_of(type, origin),
-                                                .scale = bits_of(type, scale),
-                                                .doubt = bits_of(type, doubt)}
-                               : (struct gauge){0};
+    double error_bound = doubt_of(type, edges, first, last, origin, scale);
+    return error_bound <= MOST_DOUBT ? (struct bin_spec){.origin = bits_of(type, origin),
+                                                         .scale = bits_of(type, scale),
+                                                         .error_bound = bits_of(type, error_bound)}
+                                     : (struct bin_spec){0};
 }
 
 /* The least f64 that rounds to at least the edge, in f32. A wrapped value, which a widened index
@@ -90,30 +90,33 @@ static double last_edge(const struct space *space, double edge)
     return is_step ? nextafterf(rounded, INFINITY) : edge;
 }
 
-void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins)
+void histogram_add_bins(struct histogram_writer *writer, uint32_t column, const void *edges,
+                        uint32_t bins)
 {
-    const struct space *space = sketch->space;
+    const struct space *space = writer->space;
     /* It holds each edge as a float64, until the gauge is calibrated. */
-    uint64_t *placed = sketch->edges + sketch->results;
+    uint64_t *placed = writer->edges + writer->results;
     for (size_t i = 0; i <= bins; i++) {
         double edge = i < bins ? edge_at(edges, i) : last_edge(space, edge_at(edges, i));
         placed[i] = bits_of(SCALAR_F64, place_edge(space, column, edge));
     }
-    struct gauge *gauge = (struct gauge *)(sketch->chart + 1) + sketch->chart->gauges++;
-    *gauge = calibrate(space->type, placed, bins);
-    gauge->column = column;
-    gauge->results = bins + SPARE_RESULTS;
+    struct bin_spec *bin_spec = (struct bin_spec *)(writer->chart + 1) + writer->chart->bin_specs++;
+    *bin_spec = calibrate(space->type, placed, bins);
+    bin_spec->column = column;
+    bin_spec->results = bins + SPARE_RESULTS;
     for (size_t i = 0; i <= bins; i++)
-        sketch->edges[sketch->results++] = ordinal_of(space->type, edge_at(placed, i));
-    sketch->edges[sketch->results++] = ordinal_of(space->type, INFINITY);
+        writer->edges[writer->results++] = ordinal_of(space->type, edge_at(placed, i));
+    writer->edges[writer->results++] = ordinal_of(space->type, INFINITY);
 }
 
-void sketch_add_fence(struct sketch *sketch, uint32_t column, double low, double high)
+void histogram_add_filter(struct histogram_writer *writer, uint32_t column, double low, double high)
 {
-    const struct space *space = sketch->space;
-    struct fence *fence = (struct fence *)((char *)sketch->chart + chart_size(sketch->chart));
-    *fence = (struct fence){.low = ordinal_of(space->type, place_edge(space, column, low)),
-                            .high = ordinal_of(space->type, place_edge(space, column, high)),
-                            .column = column};
-    sketch->chart->fences++;
+    const struct space *space = writer->space;
+    struct range_filter *filter =
+        (struct range_filter *)((char *)writer->chart + histogram_query_size(writer->chart));
+    *filter =
+        (struct range_filter){.low = ordinal_of(space->type, place_edge(space, column, low)),
+                              .high = ordinal_of(space->type, place_edge(space, column, high)),
+                              .column = column};
+    writer->chart->filters++;
 }

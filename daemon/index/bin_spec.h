@@ -5,28 +5,30 @@
 #include "daemon/index/space.h"
 #include "kernels/layout.h"
 
-static inline size_t chart_size(const struct chart *chart)
+static inline size_t histogram_query_size(const struct histogram_query *chart)
 {
-    return sizeof *chart + chart->gauges * sizeof(struct gauge) +
-           chart->fences * sizeof(struct fence);
+    return sizeof *chart + chart->bin_specs * sizeof(struct bin_spec) +
+           chart->filters * sizeof(struct range_filter);
 }
 
-static inline const struct gauge *chart_gauges(const struct chart *chart)
+static inline const struct bin_spec *histogram_bin_specs(const struct histogram_query *chart)
 {
-    return (const struct gauge *)(chart + 1);
+    return (const struct bin_spec *)(chart + 1);
 }
 
 /* Its chart starts empty. Both that and `edges` have room for all that will be added. */
-struct sketch {
+struct histogram_writer {
     const struct space *space;
-    struct chart *chart;
+    struct histogram_query *chart;
     uint64_t *edges;
     uint32_t results; /* so far: one for each of those edges */
 };
 
 /* Every gauge comes before the first fence. It has one edge more than bins: float64 that ascend,
  * and need not be aligned. These two round what they are given to the space's given type. */
-void sketch_add_gauge(struct sketch *sketch, uint32_t column, const void *edges, uint32_t bins);
-void sketch_add_fence(struct sketch *sketch, uint32_t column, double low, double high);
+void histogram_add_bins(struct histogram_writer *writer, uint32_t column, const void *edges,
+                        uint32_t bins);
+void histogram_add_filter(struct histogram_writer *writer, uint32_t column, double low,
+                          double high);
 
 #endif

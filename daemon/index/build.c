@@ -26,7 +26,7 @@ struct build {
     const atomic_bool *cancel;
 };
 
-struct run {
+struct batch_run {
     struct job job;
     struct build *build;
     uint32_t first_tile, tiles;
@@ -132,20 +132,21 @@ static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles);
 
 static void run_shared(struct job *job)
 {
-    struct run run = *CONTAINER_OF(job, struct run, job);
-    free(CONTAINER_OF(job, struct run, job));
+    struct batch_run run = *CONTAINER_OF(job, struct batch_run, job);
+    free(CONTAINER_OF(job, struct batch_run, job));
     build_run(run.build, run.first_tile, run.tiles);
 }
 
 /* Hands a run to the pool if that is possible and worthwhile, and otherwise builds it here. */
 static void share_run(struct build *build, uint32_t first_tile, uint32_t tiles)
 {
-    struct run *run = build->pool != NULL && tiles >= WORTH_SHARING ? malloc(sizeof *run) : NULL;
+    struct batch_run *run =
+        build->pool != NULL && tiles >= WORTH_SHARING ? malloc(sizeof *run) : NULL;
     if (run == NULL) {
         build_run(build, first_tile, tiles);
         return;
     }
-    *run = (struct run){
+    *run = (struct batch_run){
         .job.run = run_shared, .build = build, .first_tile = first_tile, .tiles = tiles};
     pool_submit(build->pool, &run->job);
 }
@@ -242,6 +243,6 @@ struct tree *tree_build(const struct points *points, bool rotated, unsigned thre
                        shape.dimensions);
     boxes_fold(tree);
     boxes_measure_periodic(tree);
-    tree->effort = effort_estimate(tree);
+    tree->prune_stats = effort_estimate(tree);
     return tree;
 }

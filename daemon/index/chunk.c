@@ -29,7 +29,8 @@ static void add_stretch(struct chunk *chunk, enum tree_part part, size_t offset,
                         const void *bytes)
 {
     if (size > 0)
-        chunk->stretches[chunk->stretch_count++] = (struct stretch){part, offset, size, bytes};
+        chunk->byte_ranges[chunk->byte_range_count++] =
+            (struct byte_range){part, offset, size, bytes};
 }
 
 /* The rest of an array, from `offset`, is the tree's own, from `skipped` bytes on. */
@@ -50,10 +51,10 @@ static size_t crown_nodes(const struct tree_shape *shape)
 static void make_crown(const struct chunk *chunk, const struct tree *tree, size_t first_leaf,
                        struct boxes from, void *sides, void *ids)
 {
-    const struct boxes crown = {from.type, from.axes, sides, ids};
-    enclose_leaves(crown, chunk->shape.first_leaf - 1, chunk->shape.leaves, from, &tree->shape,
+    const struct boxes top_nodes = {from.type, from.axes, sides, ids};
+    enclose_leaves(top_nodes, chunk->shape.first_leaf - 1, chunk->shape.leaves, from, &tree->shape,
                    first_leaf, 1);
-    boxes_fold_crown(crown, &chunk->shape, crown_nodes(&chunk->shape));
+    boxes_fold_crown(top_nodes, &chunk->shape, crown_nodes(&chunk->shape));
 }
 
 bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, uint32_t nth)
@@ -75,27 +76,27 @@ bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, ui
     size_t nodes = crown_nodes(shape);
     size_t boxes = nodes * node, box_ids = nodes * node_ids;
     size_t plain = shape->part_size[TREE_PLAIN_BOXES] / shape->first_leaf * nodes;
-    char *crown = chunk->crown = calloc(1, boxes + plain + box_ids);
-    if (crown == NULL)
+    char *top_nodes = chunk->top_nodes = calloc(1, boxes + plain + box_ids);
+    if (top_nodes == NULL)
         return false;
-    char *ids = crown + boxes + plain;
-    make_crown(chunk, tree, first, boxes_of(tree), crown, ids);
+    char *ids = top_nodes + boxes + plain;
+    make_crown(chunk, tree, first, boxes_of(tree), top_nodes, ids);
     if (shape->rotated)
-        make_crown(chunk, tree, first, plain_boxes_of(tree), crown + boxes, ids);
-    add_stretch(chunk, TREE_BOXES, 0, boxes, crown);
-    add_stretch(chunk, TREE_PLAIN_BOXES, 0, plain, crown + boxes);
+        make_crown(chunk, tree, first, plain_boxes_of(tree), top_nodes + boxes, ids);
+    add_stretch(chunk, TREE_BOXES, 0, boxes, top_nodes);
+    add_stretch(chunk, TREE_PLAIN_BOXES, 0, plain, top_nodes + boxes);
     add_stretch(chunk, TREE_BOX_IDS, 0, box_ids, ids);
     return true;
 }
 
 void chunk_clear(struct chunk *chunk)
 {
-    free(chunk->crown);
+    free(chunk->top_nodes);
 }
 
 /* ---- The map ---- */
 
-struct tree_shape chunk_map_shape(const struct tree_shape *whole, uint32_t leaves)
+struct tree_shape chunk_top_tree_shape(const struct tree_shape *whole, uint32_t leaves)
 {
     struct tree_shape map = tree_reshape(whole, 0);
     size_t nodes = howmany(chunk_count(whole, leaves), TILE);
@@ -113,14 +114,14 @@ struct tree_shape chunk_map_shape(const struct tree_shape *whole, uint32_t leave
     return map;
 }
 
-struct tree *chunk_map(const struct tree *tree, uint32_t leaves)
+struct tree *chunk_top_tree(const struct tree *tree, uint32_t leaves)
 {
     static const enum tree_part shared[] = {TREE_SPLITS, TREE_BASIS, TREE_PERIODS};
-    const struct tree_shape shape = chunk_map_shape(&tree->shape, leaves);
+    const struct tree_shape shape = chunk_top_tree_shape(&tree->shape, leaves);
     struct tree *map = tree_allocate(&shape, 0);
     if (map == NULL)
         return NULL;
-    map->effort = tree->effort;
+    map->prune_stats = tree->prune_stats;
     for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
         if (shape.part_size[shared[i]] > 0)
             memcpy(map->parts[shared[i]], tree->parts[shared[i]], shape.part_size[shared[i]]);

@@ -9,20 +9,20 @@
 #include "daemon/index/tree.h"
 
 /* Bytes that belong at `offset` in one of a chunk's arrays. */
-struct stretch {
+struct byte_range {
     enum tree_part part;
     size_t offset, size;
     const void *bytes;
 };
 
-#define MAX_STRETCHES 8
+#define MAX_BYTE_RANGES 8
 
 /* It borrows from its tree. */
 struct chunk {
     struct tree_shape shape;
-    struct stretch stretches[MAX_STRETCHES]; /* all that a search reads, once it is routed */
-    unsigned stretch_count;
-    void *crown; /* the nodes above the leaves */
+    struct byte_range byte_ranges[MAX_BYTE_RANGES]; /* all that a search reads, once it is routed */
+    unsigned byte_range_count;
+    void *top_nodes; /* the nodes above the leaves */
 };
 
 /* `leaves` is that of a full chunk, here and below. */
@@ -40,7 +40,7 @@ void chunk_clear(struct chunk *chunk);
 
 /* The map is a tree without points. It has the whole tree's planes and axes, and box n, counted
  * through all its nodes, encloses chunk n. Returns NULL if memory is short. */
-struct tree_shape chunk_map_shape(const struct tree_shape *whole, uint32_t leaves);
-struct tree *chunk_map(const struct tree *tree, uint32_t leaves);
+struct tree_shape chunk_top_tree_shape(const struct tree_shape *whole, uint32_t leaves);
+struct tree *chunk_top_tree(const struct tree *tree, uint32_t leaves);
 
 #endif

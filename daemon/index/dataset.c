@@ -7,26 +7,27 @@
 
 #include "base/text.h"
 
-uint64_t outline_host_size(const struct outline *outline, bool is_labelled)
+uint64_t dataset_shape_host_size(const struct dataset_shape *outline, bool is_labelled)
 {
     uint64_t labels = is_labelled ? outline->rows * sizeof(int64_t) : 0;
     return labels + (outline->is_corpus ? outline->corpus.host_size
                                         : outline->tree.size + outline->rows * sizeof(uint32_t));
 }
 
-struct outline dataset_outline(const struct dataset *dataset)
+struct dataset_shape dataset_shape(const struct dataset *dataset)
 {
     if (dataset->corpus != NULL)
-        return outline_of_corpus(dataset->corpus->shape);
-    return (struct outline){dataset->tree->rows, .tree = dataset->tree->shape};
+        return dataset_shape_of_corpus(dataset->corpus->shape);
+    return (struct dataset_shape){dataset->tree->rows, .tree = dataset->tree->shape};
 }
 
-struct caption dataset_caption(const struct dataset *dataset)
+struct description dataset_describe(const struct dataset *dataset)
 {
-    struct caption caption;
-    const struct genre *genre = dataset->corpus != NULL ? &dataset->corpus->shape.genre : NULL;
-    const struct outline outline = dataset_outline(dataset);
-    snprintf(caption.text, sizeof caption.text, "%u x %u %s", outline_points(&outline),
+    struct description caption;
+    const struct corpus_type *genre =
+        dataset->corpus != NULL ? &dataset->corpus->shape.genre : NULL;
+    const struct dataset_shape outline = dataset_shape(dataset);
+    snprintf(caption.text, sizeof caption.text, "%u x %u %s", dataset_shape_points(&outline),
              genre != NULL ? genre->columns : space_columns(&dataset->space),
              genre != NULL ? content_name(genre->content) : scalar_name(dataset->space.type));
     return caption;

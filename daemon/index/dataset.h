@@ -29,7 +29,7 @@ struct dataset {
 };
 
 /* All that the memory of a dataset depends on, which is known before it has any. */
-struct outline {
+struct dataset_shape {
     uint32_t rows;
     bool is_corpus;
     union {
@@ -38,27 +38,27 @@ struct outline {
     };
 };
 
-static inline struct outline outline_of_corpus(struct corpus_shape shape)
+static inline struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape)
 {
-    return (struct outline){shape.rows, .is_corpus = true, .corpus = shape};
+    return (struct dataset_shape){shape.rows, .is_corpus = true, .corpus = shape};
 }
 
 /* The rows that were not skipped. */
-static inline uint32_t outline_points(const struct outline *outline)
+static inline uint32_t dataset_shape_points(const struct dataset_shape *outline)
 {
     return outline->is_corpus ? outline->rows : outline->tree.points;
 }
 
-uint64_t outline_host_size(const struct outline *outline, bool is_labelled);
+uint64_t dataset_shape_host_size(const struct dataset_shape *outline, bool is_labelled);
 
 /* These are for one that is complete. */
-struct outline dataset_outline(const struct dataset *dataset);
+struct dataset_shape dataset_shape(const struct dataset *dataset);
 
 /* Such as "1000 x 3 f32", for the log. */
-struct caption {
+struct description {
     char text[48];
 };
-struct caption dataset_caption(const struct dataset *dataset);
+struct description dataset_describe(const struct dataset *dataset);
 
 /* Copies the names. */
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,

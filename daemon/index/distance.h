@@ -10,7 +10,7 @@
 
 #define DEGREES 180.0
 
-struct ruler {
+struct key_converter {
     enum scalar type;
     enum metric metric;
     double half_turn; /* the distance from pole to pole of a sphere, which sets its unit */
@@ -18,18 +18,19 @@ struct ruler {
 };
 
 /* In the coordinates' own unit. */
-static inline struct ruler ruler_of(const struct space *space)
+static inline struct key_converter key_converter_for(const struct space *space)
 {
-    return (struct ruler){space->type, space->metric, DEGREES, space_given_type(space)};
+    return (struct key_converter){space->type, space->metric, DEGREES, space_given_type(space)};
 }
 
-void ruler_distances(const struct ruler *ruler, void *distances, const void *keys, size_t count);
+void keys_to_distances(const struct key_converter *converter, void *distances, const void *keys,
+                       size_t count);
 
 /* The largest finite key that reports at most `radius`. Squaring a radius, say, would lose points
  * that lie exactly on it. */
-uint64_t ruler_within(const struct ruler *ruler, double radius);
+uint64_t largest_key_within(const struct key_converter *converter, double radius);
 
 /* The smallest key that reports at least `edge`; infinity, if no finite one does. */
-uint64_t ruler_from(const struct ruler *ruler, double edge);
+uint64_t smallest_key_from(const struct key_converter *converter, double edge);
 
 #endif

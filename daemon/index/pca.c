@@ -93,7 +93,7 @@ static void iterate(matrix axes, matrix next, const double *rays, size_t count, 
 }
 
 /* Gershgorin's bound on the most by which the axes can lengthen a vector, however they rounded. */
-static double stretch(matrix axes, size_t dimensions)
+static double byte_range(matrix axes, size_t dimensions)
 {
     double most = 1;
     for (size_t a = 0; a < MAX_AXES; a++) {
@@ -116,7 +116,7 @@ static void find_axes(const struct points *sample, const double *rays, matrix ax
     for (int i = 0; i < ITERATIONS; i++)
         iterate(axes, axes + dimensions, rays, sample->count, dimensions);
 
-    double length = AXIS_LENGTH / stretch(axes, dimensions);
+    double length = AXIS_LENGTH / byte_range(axes, dimensions);
     for (size_t j = 0; j < dimensions; j++) {
         for (size_t a = 0; a < MAX_AXES; a++)
             scalar_set(sample->space.type, basis, j * BASIS_ROW + 1 + a, axes[j][a] * length);

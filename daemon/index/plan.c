@@ -10,12 +10,12 @@
 
 /* Returns false if memory is short. */
 static bool try_out(const struct points *sample, bool rotated, unsigned threads,
-                    struct effort *effort)
+                    struct prune_stats *prune_stats)
 {
     struct error ignored;
     struct tree *tree = tree_build(sample, rotated, threads, NULL, &ignored);
     if (tree != NULL)
-        *effort = tree->effort;
+        *prune_stats = tree->prune_stats;
     tree_destroy(tree);
     return tree != NULL;
 }
@@ -25,21 +25,22 @@ static bool rotation_pays(const struct points *points, unsigned threads)
     if (points->space.dimensions < FEWEST_DIMENSIONS || points->count < FEWEST_POINTS)
         return false;
     struct points sample;
-    struct effort plain, rotated;
+    struct prune_stats plain, rotated;
     bool pays = points_sample(&sample, points, SAMPLE) &&
                 try_out(&sample, false, threads, &plain) &&
                 try_out(&sample, true, threads, &rotated);
     if (pays) {
         /* Rotated boxes cannot tell apart duplicates, or points that are close for their distance
          * from the centre. Such tiles multiply with the points, where the others barely do. */
-        double blurred = rotated.blurred_tiles * points->count / sample.count;
+        double blurred = rotated.margin_tiles * points->count / sample.count;
         pays = rotated.tiles + blurred < WORTH_ROTATING * plain.tiles;
     }
     points_clear(&sample);
     return pays;
 }
 
-struct tree_shape tree_plan(const struct points *points, enum tristate rotation, unsigned threads)
+struct tree_shape tree_choose_shape(const struct points *points, enum tristate rotation,
+                                    unsigned threads)
 {
     struct tree_shape plain = tree_shape(&points->space, points->count, false);
     bool rotated =

@@ -47,7 +47,7 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
     if (!points_reserve(points, points->count + count))
         return error_no_memory(error);
 
-    for (struct given rest = {type, values, count, points->rows}; rest.count > 0;) {
+    for (struct input_rows rest = {type, values, count, points->rows}; rest.count > 0;) {
         size_t valid =
             space_store(&points->space, rest, next_point(points), skip_invalid ? NULL : error);
         bool found = valid < rest.count;
@@ -55,7 +55,7 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
         if (found && !skip_invalid)
             return false;
         points->rows += found;
-        rest = given_after(rest, &points->space, valid + found);
+        rest = input_rows_after(rest, &points->space, valid + found);
     }
     return true;
 }

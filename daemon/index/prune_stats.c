@@ -17,7 +17,7 @@ struct probe {
     const struct tree *tree;
     double place[MAX_DIMENSIONS];
     double bound, blur;
-    struct effort met;
+    struct prune_stats met;
 };
 
 /* Periods are left out: few queries are near enough to a side for them to matter. */
@@ -32,7 +32,7 @@ static double bound_from_leaf(const struct tree *tree, size_t leaf, const void *
                               uint64_t *random)
 {
     const struct tree_shape *shape = &tree->shape;
-    size_t count = MIN(LEAF, shape->points - leaf * LEAF), rank = MIN(EFFORT_K, count - 1);
+    size_t count = MIN(LEAF, shape->points - leaf * LEAF), rank = MIN(PRUNE_STATS_K, count - 1);
     struct entry keys[LEAF];
     for (uint32_t i = 0; i < count; i++)
         keys[i] = (struct entry){0, i};
@@ -61,8 +61,8 @@ static void aim(struct probe *probe, size_t position, uint64_t *random)
     double key =
         basis_place(tree->parts[TREE_BASIS], shape->type, shape->dimensions, query, probe->place);
     probe->blur = shape->type == SCALAR_F32
-                      ? BLUR(key, shape->dimensions, (double)FLT_EPSILON, (double)FLT_MIN)
-                      : BLUR(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
+                      ? MARGIN(key, shape->dimensions, (double)FLT_EPSILON, (double)FLT_MIN)
+                      : MARGIN(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
 }
 
 static double box_key(const struct probe *probe, size_t box)
@@ -89,17 +89,17 @@ static void visit(struct probe *probe, size_t node)
             continue;
         if (leaf) {
             probe->met.tiles++;
-            probe->met.blurred_tiles += key >= probe->bound;
+            probe->met.margin_tiles += key >= probe->bound;
         } else if (probe->met.leaves < MOST_LEAVES) {
             visit(probe, box + 1);
         }
     }
 }
 
-struct effort effort_estimate(const struct tree *tree)
+struct prune_stats effort_estimate(const struct tree *tree)
 {
     const struct tree_shape *shape = &tree->shape;
-    struct effort mean = {0};
+    struct prune_stats mean = {0};
     uint64_t random = 0;
     size_t probes = MIN(PROBES, shape->points / TILE);
     for (size_t i = 0; i < probes; i++) {
@@ -108,8 +108,8 @@ struct effort effort_estimate(const struct tree *tree)
         visit(&probe, 0);
         mean.leaves += probe.met.leaves / (double)probes;
         mean.tiles += probe.met.tiles / (double)probes;
-        mean.most_blur = fmax(mean.most_blur, probe.blur);
-        mean.blurred_tiles += probe.met.blurred_tiles / (double)probes;
+        mean.largest_margin = fmax(mean.largest_margin, probe.blur);
+        mean.margin_tiles += probe.met.margin_tiles / (double)probes;
     }
     return mean;
 }

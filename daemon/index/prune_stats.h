@@ -4,6 +4,6 @@
 
 #include "daemon/index/tree.h"
 
-struct effort effort_estimate(const struct tree *tree);
+struct prune_stats effort_estimate(const struct tree *tree);
 
 #endif

@@ -37,14 +37,14 @@ static double key_between(const struct points *points, size_t point, const void 
 
 double scan_distance(const struct points *points, double key)
 {
-    const struct ruler ruler = ruler_of(&points->space);
+    const struct key_converter converter = key_converter_for(&points->space);
     union {
         float f32;
         double f64;
     } value = {0};
-    scalar_set(ruler.type, &value, 0, key);
-    ruler_distances(&ruler, &value, &value, 1);
-    return scalar_get(ruler.type, &value, 0);
+    scalar_set(converter.type, &value, 0, key);
+    keys_to_distances(&converter, &value, &value, 1);
+    return scalar_get(converter.type, &value, 0);
 }
 
 static bool is_wanted(const struct points *points, const struct scan_query *query, size_t point,

@@ -161,7 +161,7 @@ static void explain_misfit(const struct space *space, double last_column, uint64
     error_wrap(error, "row %" PRIu64, row);
 }
 
-static size_t store_block(const struct space *space, struct given rows, void *points,
+static size_t store_block(const struct space *space, struct input_rows rows, void *points,
                           struct error *error)
 {
     double spare[BLOCK_VALUES];
@@ -183,11 +183,12 @@ static size_t store_block(const struct space *space, struct given rows, void *po
     return stored;
 }
 
-size_t space_store(const struct space *space, struct given rows, void *points, struct error *error)
+size_t space_store(const struct space *space, struct input_rows rows, void *points,
+                   struct error *error)
 {
     size_t point_size = space->dimensions * scalar_size(space->type), stored = 0;
     for (bool valid = true; valid && stored < rows.count;) {
-        struct given block = given_after(rows, space, stored);
+        struct input_rows block = input_rows_after(rows, space, stored);
         /* A block is copied before it is checked, so blocks grow only as valid rows go by. */
         block.count = MIN(block.count, MIN(2 * stored + 1, BLOCK_VALUES / space_columns(space)));
         size_t count = store_block(space, block, (char *)points + stored * point_size, error);

@@ -88,23 +88,25 @@ double uncentred(enum scalar type, double value, double period);
 void space_uncentre(const struct space *space, void *points, size_t count);
 
 /* Rows as they are given. They need not be aligned. */
-struct given {
+struct input_rows {
     enum scalar type;
     const void *values;
     size_t count;
     uint64_t first; /* the number that an error gives the first */
 };
 
-static inline struct given given_after(struct given rows, const struct space *space, size_t count)
+static inline struct input_rows input_rows_after(struct input_rows rows, const struct space *space,
+                                                 size_t count)
 {
     size_t bytes = count * space_columns(space) * scalar_size(rows.type);
-    return (struct given){rows.type, (const char *)rows.values + bytes, rows.count - count,
-                          rows.first + count};
+    return (struct input_rows){rows.type, (const char *)rows.values + bytes, rows.count - count,
+                               rows.first + count};
 }
 
 /* Stores rows up to the first invalid one, and returns how many. `error` then says what is wrong
  * with that one, unless it is NULL. `points` has room for them all. Its time goes by the rows that
  * it stores, so it can be called again after each invalid one. */
-size_t space_store(const struct space *space, struct given rows, void *points, struct error *error);
+size_t space_store(const struct space *space, struct input_rows rows, void *points,
+                   struct error *error);
 
 #endif

@@ -42,13 +42,13 @@ struct tree_shape {
     size_t size; /* of all parts */
 };
 
-/* What lies within the bound of a typical query for EFFORT_K neighbours, once it has read its own
- * leaf. It steers the choice of a search path, and no answer depends on it. */
-#define EFFORT_K 10
-struct effort {
+/* What lies within the bound of a typical query for PRUNE_STATS_K neighbours, once it has read its
+ * own leaf. It steers the choice of a search path, and no answer depends on it. */
+#define PRUNE_STATS_K 10
+struct prune_stats {
     double leaves, tiles;
-    double blurred_tiles; /* of those, the ones that only a rotated box's rounding lets in */
-    double most_blur;     /* of any of those queries */
+    double margin_tiles;   /* of those, the ones that only a rotated box's rounding lets in */
+    double largest_margin; /* of any of those queries */
 };
 
 /* Along one axis. */
@@ -65,7 +65,7 @@ static inline struct span span_join(struct span span, double low, double high)
 
 struct tree {
     struct tree_shape shape;
-    struct effort effort;
+    struct prune_stats prune_stats;
     void *parts[TREE_PARTS];
     uint32_t rows;
     uint32_t *positions; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
@@ -86,7 +86,8 @@ static inline bool tree_is_euclidean(const struct tree_shape *shape)
 }
 
 /* The shape that suits the points: rotated to their principal axes, if that prunes better. */
-struct tree_shape tree_plan(const struct points *points, enum tristate rotation, unsigned threads);
+struct tree_shape tree_choose_shape(const struct points *points, enum tristate rotation,
+                                    unsigned threads);
 
 static inline size_t tree_row_size(const struct tree_shape *shape)
 {

@@ -24,14 +24,15 @@ static bool move_in(struct index *index, struct extent extent, struct error *err
 {
     struct engine *engine = index->catalogue->fleet->engine;
     for (;;) {
-        unsigned culprit = FLEET_SIZE;
-        index->holding = engine->admit(engine, &index->data, &index->placement, &culprit, error);
-        if (index->holding != NULL || culprit == FLEET_SIZE)
-            return index->holding != NULL;
-        extent.shunned |= device_bit(culprit);
+        unsigned failed_device = MAX_DEVICES;
+        index->device_index =
+            engine->upload(engine, &index->data, &index->placement, &failed_device, error);
+        if (index->device_index != NULL || failed_device == MAX_DEVICES)
+            return index->device_index != NULL;
+        extent.shunned |= device_bit(failed_device);
         if (!index_reserve(index, &extent, &(struct error){0}))
             return false;
-        log_warning("%s goes without device %u: %s", index->name, culprit, error->message);
+        log_warning("%s goes without device %u: %s", index->name, failed_device, error->message);
     }
 }
 

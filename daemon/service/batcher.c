@@ -37,7 +37,7 @@
  * not for long. */
 static const unsigned look_ahead[TRAFFICS] = {[TRAFFIC_SMALL] = 32, [TRAFFIC_BULK] = 1024};
 
-static struct outlet outlet_for(const struct traits *device)
+static struct outlet outlet_for(const struct device_caps *device)
 {
     uint32_t width = device->width;
     uint64_t brief = device->gpu ? BRIEF_TIME_ON_GPU : BRIEF_TIME_ON_CPU;
@@ -60,7 +60,7 @@ void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coale
 
 static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
 {
-    return pace_kind(demand->errand, &demand->ask, ration->is_brief);
+    return pace_kind(demand->op, &demand->group, ration->is_brief);
 }
 
 /* With many teams each, it takes few queries to occupy the device. */
@@ -140,19 +140,19 @@ static struct demand *front_of(struct list *link)
 
 static bool can_share(const struct demand *one, const struct demand *other)
 {
-    return one->index == other->index && one->errand == other->errand;
+    return one->index == other->index && one->op == other->op;
 }
 
 /* Small batches take about as long whatever their size, so the two are timed apart. */
 static uint32_t timing_kind(const struct demand *demand)
 {
-    return pace_kind(demand->errand, &demand->ask, demand->traffic == TRAFFIC_SMALL);
+    return pace_kind(demand->op, &demand->group, demand->traffic == TRAFFIC_SMALL);
 }
 
 static unsigned device_for(const struct batcher *batcher, const struct demand *demand, uint64_t now)
 {
     const struct fleet *fleet = batcher->fleet;
-    device_set candidates = index_servers(demand->index, demand->errand);
+    device_set candidates = index_active_devices(demand->index, demand->op);
     if (candidates == 0) /* any runner can send it home */
         candidates = fleet_usable(fleet, engine_devices(fleet->engine));
     return dispatch_choose(fleet->engine, &demand->index->timings, timing_kind(demand), candidates,
@@ -178,7 +178,7 @@ static bool must_give_way(const struct batcher *batcher, unsigned device,
 {
     return demand->traffic == TRAFFIC_BULK && now < batcher->shared_until &&
            batcher->outlets[device].streams + 1 >= most_bulk_batches(batcher, now) &&
-           index_is_streamed(demand->index, demand->errand);
+           index_is_streamed(demand->index, demand->op);
 }
 
 /* Gives each device that has room the first demand that would choose it. Returns those devices. */
@@ -218,7 +218,7 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
 static bool may_linger(struct batcher *batcher, const struct demand *first)
 {
     if (!batcher->coalesce || first->index->streaming_time == 0 || first->resumed ||
-        first->errand == ERRAND_CHART || !demand_is_large(first))
+        first->op == OP_HISTOGRAM || !demand_is_large(first))
         return false;
     LIST_EACH (link, &batcher->lanes[TRAFFIC_BULK]) {
         if (!can_share(first, front_of(link)))
@@ -254,14 +254,14 @@ static bool seat(const struct party *party, struct demand *demand, double *left)
         return false;
     *left -= (double)queries / pace;
     device_set holders =
-        party->index->placement.chunks > 0 ? party->servers : device_bit(party->device);
+        party->index->placement.chunks > 0 ? party->active : device_bit(party->device);
     atomic_store_explicit(&demand->holders, holders, memory_order_relaxed);
     demand->slice.queries = queries;
     demand->slice.pace = pace;
     demand->slice.first_query = batch->used.queries;
     demand->slice.first_result = batch->used.results;
     demand->slice.coordinates = batch_add(batch, demand_bytes(demand, queries), queries,
-                                          (uint32_t)demand_results(demand, queries), demand->ask);
+                                          (uint32_t)demand_results(demand, queries), demand->group);
     return true;
 }
 
@@ -275,14 +275,13 @@ static bool mixes_with(const struct demand *demand, const struct demand *other)
 
 static bool belongs(const struct demand *demand, const struct party *party)
 {
-    return demand != NULL && demand->index == party->index &&
-           demand->errand == party->batch->errand &&
+    return demand != NULL && demand->index == party->index && demand->op == party->batch->op &&
            (list_empty(&party->demands) || mixes_with(demand, demand_at(party->demands.next)));
 }
 
-/* Lanes that were served go to the back. Those that want another index or errand keep their places,
+/* Lanes that were served go to the back. Those that want another index or op keep their places,
  * so their turn comes next. */
-static void admit(struct batcher *batcher, struct party *party)
+static void upload(struct batcher *batcher, struct party *party)
 {
     struct list *lanes = &batcher->lanes[party->traffic];
     struct list served;
@@ -293,7 +292,7 @@ static void admit(struct batcher *batcher, struct party *party)
     LIST_EACH (link, lanes) {
         for (struct demand *demand; belongs(demand = front_of(link), party);) {
             room =
-                (batcher->coalesce || party->batch->used.asks == 0) && seat(party, demand, &left);
+                (batcher->coalesce || party->batch->used.groups == 0) && seat(party, demand, &left);
             if (!room)
                 break;
             list_remove(link);
@@ -314,9 +313,10 @@ static void lay_out(struct batcher *batcher, struct party *party, const struct d
     const struct outlet *outlet = &batcher->outlets[party->device];
     bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until;
     party->ration = is_brief ? outlet->brief : outlet->full;
-    party->batch = engine->batch_for(engine, party->device, party->slot, party->index->holding);
-    batch_clear(party->batch, first->errand);
-    admit(batcher, party);
+    party->batch =
+        engine->batch_for(engine, party->device, party->slot, party->index->device_index);
+    batch_clear(party->batch, first->op);
+    upload(batcher, party);
 }
 
 void batcher_take(struct batcher *batcher, struct party *party, uint64_t now)
@@ -329,11 +329,11 @@ void batcher_take(struct batcher *batcher, struct party *party, uint64_t now)
     struct demand *first = outlet->next[party->traffic];
     assert(first != NULL);
     party->index = first->index;
-    party->servers = index_servers(first->index, first->errand);
-    party->streams = is_bulk && placement_streams(&party->index->placement, party->servers);
+    party->active = index_active_devices(first->index, first->op);
+    party->streams = is_bulk && placement_streams(&party->index->placement, party->active);
     party->company = ++batcher->loads[party->device];
     list_init(&party->demands);
-    if ((party->servers & device_bit(party->device)) != 0) {
+    if ((party->active & device_bit(party->device)) != 0) {
         lay_out(batcher, party, first, now);
     } else {
         batcher_remove(first);
@@ -379,9 +379,9 @@ void batcher_vacate(struct batcher *batcher, struct party *party)
 /* ---- Overruns ---- */
 
 /* How far a batch that has taken so long is on its way to an overrun. */
-static double lateness(uint64_t elapsed, uint32_t visits)
+static double lateness(uint64_t elapsed, uint32_t chunk_steps)
 {
-    return (double)elapsed / (OVERRUN * FULL_TIME * (1 + (double)visits / VISIT_PARTS));
+    return (double)elapsed / (OVERRUN * FULL_TIME * (1 + (double)chunk_steps / VISIT_PARTS));
 }
 
 /* So many queries as a pace, unless fewer would take as long. */
@@ -415,9 +415,9 @@ bool batcher_wants_brief_slices(const struct batcher *batcher, const struct part
            (!party->streams && elapsed > 2 * FULL_TIME);
 }
 
-bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t visits)
+bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t chunk_steps)
 {
-    return lateness(elapsed, visits) > 1 &&
+    return lateness(elapsed, chunk_steps) > 1 &&
            (party->batch->used.queries > demand_fewest(demand_at(party->demands.next)) ||
             should_be_bulk(party));
 }
@@ -448,13 +448,14 @@ void batcher_preempt(const struct party *party)
 
 /* ---- Learning ---- */
 
-void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits)
+void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t chunk_steps)
 {
     const struct ration *ration = &party->ration;
-    uint64_t due = ration->time + visits * ration->visit_time;
+    uint64_t due = ration->time + chunk_steps * ration->visit_time;
     double planned = 0;
     /* So many queries would get half-way to an overrun. */
-    double bearable = party->batch->used.queries / MAX(2 * lateness(elapsed, visits), 1.0 / GROWTH);
+    double bearable =
+        party->batch->used.queries / MAX(2 * lateness(elapsed, chunk_steps), 1.0 / GROWTH);
     LIST_EACH (link, &party->demands) {
         struct demand *demand = demand_at(link);
         planned += (double)demand->slice.queries / demand->slice.pace;

@@ -33,7 +33,7 @@ struct party {
     struct list demands;
     struct batch *batch; /* NULL if no device can serve them any longer */
     struct ration ration;
-    device_set servers; /* for its run */
+    device_set active; /* for its run */
     bool streams;
     bool took_one_slice; /* set with `elapsed` */
     unsigned company;    /* the batches on its device as it began, itself included */
@@ -56,9 +56,9 @@ struct batcher {
     bool coalesce;
     struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
     _Atomic uint64_t brief_until;
-    uint64_t shared_until;      /* so long, streamed bulk leaves a slot for other bulk */
-    unsigned loads[FLEET_SIZE]; /* each device's busy slots */
-    struct outlet outlets[FLEET_SIZE];
+    uint64_t shared_until;       /* so long, streamed bulk leaves a slot for other bulk */
+    unsigned loads[MAX_DEVICES]; /* each device's busy slots */
+    struct outlet outlets[MAX_DEVICES];
 };
 
 void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce);
@@ -74,7 +74,7 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now);
 /* How much longer a device that was just found ready should let its batch fill; usually 0. */
 uint64_t batcher_linger(struct batcher *batcher, unsigned device, uint64_t now);
 
-/* Lays out a batch of demands for one index and errand, and moves them to `party`. It must just
+/* Lays out a batch of demands for one index and op, and moves them to `party`. It must just
  * have been found ready for the party's device. */
 void batcher_take(struct batcher *batcher, struct party *party, uint64_t now);
 
@@ -97,7 +97,7 @@ bool batcher_wants_brief_slices(const struct batcher *batcher, const struct part
 
 /* Whether a batch under way has taken far longer than any should, and could go in smaller ones or
  * as bulk. The times are as for batcher_learn(). Any thread may ask. */
-bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t visits);
+bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t chunk_steps);
 
 /* Whether it keeps another client waiting: for its end, or for a slot. */
 bool batcher_is_in_the_way(const struct batcher *batcher, const struct party *party, uint64_t now);
@@ -108,6 +108,6 @@ void batcher_preempt(const struct party *party);
 
 /* Sizes the next batches like it by how long it took: in all, or else in so many visits to chunks.
  * Any thread may, at any time. */
-void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t visits);
+void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t chunk_steps);
 
 #endif

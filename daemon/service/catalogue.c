@@ -63,8 +63,8 @@ void catalogue_clear(struct catalogue *catalogue)
 static void dispose(struct job *job)
 {
     struct index *index = CONTAINER_OF(job, struct index, disposal);
-    if (index->holding != NULL)
-        index->catalogue->fleet->engine->evict(index->holding);
+    if (index->device_index != NULL)
+        index->catalogue->fleet->engine->release(index->device_index);
     dataset_clear(&index->data);
     free(index);
 }
@@ -93,18 +93,18 @@ void index_release(struct index *index)
     pool_submit(catalogue->janitor, &index->disposal);
 }
 
-device_set index_servers(const struct index *index, enum errand errand)
+device_set index_active_devices(const struct index *index, enum op_id op)
 {
     const struct fleet *fleet = index->catalogue->fleet;
-    return placement_servers(&index->placement,
-                             fleet_usable(fleet, index->placement.devices) &
-                                 fleet->engine->equipped(index->holding, errand));
+    return placement_active(&index->placement,
+                            fleet_usable(fleet, index->placement.devices) &
+                                fleet->engine->compiled(index->device_index, op));
 }
 
-bool index_is_streamed(const struct index *index, enum errand errand)
+bool index_is_streamed(const struct index *index, enum op_id op)
 {
     const struct placement *placement = &index->placement;
-    return placement->chunks > 0 && placement_streams(placement, index_servers(index, errand));
+    return placement->chunks > 0 && placement_streams(placement, index_active_devices(index, op));
 }
 
 /* ---- Finding ---- */

@@ -24,11 +24,11 @@ struct index {
     struct owner_id owner; /* set only if it is temporary */
     struct dataset data;
     struct placement placement;
-    struct holding *holding;
+    struct device_index *device_index;
     struct claim claim;
 
     /* The batcher's. */
-    struct paces paces[FLEET_SIZE];
+    struct paces paces[MAX_DEVICES];
     struct timings timings;
     uint64_t streaming_time; /* of its latest large batch, if that was streamed */
     /* The fitter's. Until then, a device that it failed to equip is best left alone. */
@@ -73,12 +73,12 @@ void catalogue_clear(struct catalogue *catalogue);
 struct index *index_create(struct catalogue *catalogue, const char *name);
 void index_release(struct index *index);
 
-/* The devices that would search it for that errand now. With none, it must be equipped first, or
+/* The devices that would search it for that op now. With none, it must be equipped first, or
  * else all its devices are lost. */
-device_set index_servers(const struct index *index, enum errand errand);
+device_set index_active_devices(const struct index *index, enum op_id op);
 
 /* Whether those have too few berths for its chunks. */
-bool index_is_streamed(const struct index *index, enum errand errand);
+bool index_is_streamed(const struct index *index, enum op_id op);
 
 /* With the catalogue locked. Returns NULL, or an index without a new reference. */
 struct index *catalogue_look_up(struct catalogue *catalogue, struct owner_id owner,

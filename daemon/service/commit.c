@@ -62,9 +62,9 @@ static bool spares_points(const struct upload *upload, struct owner_id owner, st
                     "%s, and an empty index never replaces a stored file that was refused; drop "
                     "'%s' first",
                     cause, index->name);
-    const struct outline outline = dataset_outline(&old->data);
+    const struct dataset_shape outline = dataset_shape(&old->data);
     index_release(old);
-    return outline_points(&outline) == 0 ||
+    return dataset_shape_points(&outline) == 0 ||
            FAIL(error, ERROR_INVALID,
                 "%s, and an empty index never replaces one that has %s; drop '%s' first", cause,
                 outline.is_corpus ? "rows" : "points", index->name);
@@ -95,7 +95,7 @@ static bool publish(struct upload *upload, struct error *error)
 
     const struct dataset *data = &index->data;
     log_line("loaded %s%s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
-             owner_is_set(index->owner) ? " (temporary)" : "", dataset_caption(data).text,
+             owner_is_set(index->owner) ? " (temporary)" : "", dataset_describe(data).text,
              data->generation, (double)(upload->service->now() - upload->task.opened) / SECOND,
              upload->client);
     return true;
@@ -126,12 +126,12 @@ static void settle(struct job *job)
 static void depart(struct task *task)
 {
     struct upload *upload = upload_of(task);
-    task->is_irrevocable = upload->index->holding != NULL;
+    task->is_irrevocable = upload->index->device_index != NULL;
     if (task->is_irrevocable) {
         upload->job.run = settle;
         pool_submit(upload->service->clerk, &upload->job);
     } else {
-        index_commit(upload->index, outline_points(&upload->extent.outline) == 0);
+        index_commit(upload->index, dataset_shape_points(&upload->extent.outline) == 0);
         upload->job.run = build;
         pool_submit(upload->service->builders, &upload->job);
     }

@@ -24,19 +24,18 @@ void line_init(struct line *line)
 
 size_t demand_bytes(const struct demand *demand, uint32_t queries)
 {
-    if (demand->errand == ERRAND_MATCH)
-        return (demand->starts[queries] - demand->starts[0]) * sizeof(struct item);
-    return queries * (demand->errand == ERRAND_CHART
-                          ? demand->chart_size
-                          : tree_row_size(&demand->index->data.tree->shape));
+    if (demand->op == OP_MATCH)
+        return (demand->starts[queries] - demand->starts[0]) * sizeof(struct match_item);
+    return queries * (demand->op == OP_HISTOGRAM ? demand->histogram_query_size
+                                                 : tree_row_size(&demand->index->data.tree->shape));
 }
 
 uint32_t demand_teams(const struct demand *demand)
 {
     const struct dataset *data = &demand->index->data;
-    if (demand->errand == ERRAND_MATCH)
-        return data->corpus->shape.segments;
-    return demand->errand == ERRAND_WALK ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPREAD);
+    if (demand->op == OP_MATCH)
+        return data->corpus->shape.blocks;
+    return demand->op == OP_KNN ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPLIT_BITS);
 }
 
 /* Where the tree prunes little, a job's queries share their reading of most leaves. */
@@ -44,13 +43,13 @@ uint32_t demand_fewest(const struct demand *demand)
 {
     const struct tree *tree = demand->index->data.tree;
     bool shares =
-        demand->errand == ERRAND_WALK && tree->effort.leaves * UNPRUNED_PARTS >= tree->shape.leaves;
-    return shares ? JOB : 1;
+        demand->op == OP_KNN && tree->prune_stats.leaves * UNPRUNED_PARTS >= tree->shape.leaves;
+    return shares ? JOB_SIZE : 1;
 }
 
 static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)
 {
-    if (demand->errand == ERRAND_MATCH &&
+    if (demand->op == OP_MATCH &&
         batch->used.queries + queries > most_matches(&batch->capacity, demand_teams(demand)))
         return false;
     return demand_bytes(demand, queries) <= batch_byte_room(batch) &&
@@ -86,15 +85,15 @@ enum heft demand_heft(const struct demand *demand)
 {
     if (demand_is_large(demand))
         return HEFT_BULK;
-    if (demand->errand == ERRAND_CHART) /* it reads every point */
+    if (demand->op == OP_HISTOGRAM) /* it reads every point */
         return HEFT_BULK;
     if (demand->most_in_batch > 0 && !demand_is_slight(demand, demand->most_in_batch))
         return HEFT_BULK;
     /* However few, they may wait for many chunks, and must not take a small search's slot. */
-    if (index_is_streamed(demand->index, demand->errand))
+    if (index_is_streamed(demand->index, demand->op))
         return HEFT_BULK;
     /* Few results say nothing of how much a count or a match reads. */
-    bool counts = demand->errand == ERRAND_COUNT || demand->errand == ERRAND_PAIRS ||
-                  demand->errand == ERRAND_MATCH;
+    bool counts =
+        demand->op == OP_RANGE_COUNT || demand->op == OP_PAIR_COUNT || demand->op == OP_MATCH;
     return counts && demand->queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
 }

@@ -1,4 +1,4 @@
-/* Queries that want a place in a batch, and what they cost there. Whatever depends on their errand
+/* Queries that want a place in a batch, and what they cost there. Whatever depends on their op
  * is here, so that the batcher need not know one from another. */
 #ifndef DAEMON_SERVICE_DEMAND_H
 #define DAEMON_SERVICE_DEMAND_H
@@ -23,13 +23,13 @@ struct line {
 struct demand {
     struct line *line;
     struct index *index;
-    enum errand errand;
+    enum op_id op;
     /* For the first of them. A tour takes its scopes in place of this: its k is then the results of
      * each query, or the edges of all, and its reach only tells one pace from another. */
-    struct ask ask;
+    struct query_group group;
     /* Where each query's results start, for lists, or its items, for a match; and then the end. */
     const uint64_t *starts;
-    size_t chart_size; /* of the one query of ERRAND_CHART */
+    size_t histogram_query_size; /* of the one query of OP_HISTOGRAM */
     uint32_t queries;
     uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
     uint32_t own_pace;      /* in place of its index's, once it has been preempted; or 0 */
@@ -83,9 +83,9 @@ bool demand_is_slight(const struct demand *demand, uint32_t pace);
 /* How many results the first so many of its queries have. */
 static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
 {
-    return demand->errand == ERRAND_LIST             ? demand->starts[queries] - demand->starts[0]
-           : errand_has(demand->errand, CARGO_EDGES) ? demand->ask.k
-                                                     : (uint64_t)queries * demand->ask.k;
+    return demand->op == OP_RANGE_LIST    ? demand->starts[queries] - demand->starts[0]
+           : op_has(demand->op, IN_EDGES) ? demand->group.k
+                                          : (uint64_t)queries * demand->group.k;
 }
 
 static inline struct demand *demand_at(struct list *link)

@@ -37,7 +37,7 @@ static double slowness(const struct engine *engine, const struct timings *timing
 }
 
 unsigned dispatch_choose(const struct engine *engine, const struct timings *timings, uint32_t kind,
-                         device_set candidates, const unsigned loads[FLEET_SIZE], uint64_t now)
+                         device_set candidates, const unsigned loads[MAX_DEVICES], uint64_t now)
 {
     unsigned best = (unsigned)__builtin_ctz(candidates);
     EACH_DEVICE (device, candidates & ~device_bit(best)) {

@@ -14,7 +14,7 @@ struct timings {
         uint32_t kind; /* of batch; see pace.h */
         float cost;
         uint64_t expiry;
-    } entries[FLEET_SIZE][TIMINGS];
+    } entries[MAX_DEVICES][TIMINGS];
 };
 
 /* `cost` is in any unit that is the same for its kind. The batch took `elapsed`, until `now`. */
@@ -23,6 +23,6 @@ void timings_note(struct timings *timings, unsigned device, uint32_t kind, doubl
 
 /* Of candidates, which must not be none, that each have so many batches in hand. */
 unsigned dispatch_choose(const struct engine *engine, const struct timings *timings, uint32_t kind,
-                         device_set candidates, const unsigned loads[FLEET_SIZE], uint64_t now);
+                         device_set candidates, const unsigned loads[MAX_DEVICES], uint64_t now);
 
 #endif

@@ -12,7 +12,7 @@ void feed_init(struct feed *feed, uint64_t (*now)(void), uint64_t busy_poll)
         /* It is held for less time than it takes to sleep and wake. */
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
     };
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         feed->bells[device].rung = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
@@ -131,7 +131,7 @@ void feed_close(struct feed *feed)
 {
     pthread_mutex_lock(&feed->lock);
     feed->closed = true;
-    for (struct bell *bell = feed->bells; bell < feed->bells + FLEET_SIZE; bell++) {
+    for (struct bell *bell = feed->bells; bell < feed->bells + MAX_DEVICES; bell++) {
         bell->news++;
         pthread_cond_broadcast(&bell->rung);
     }

@@ -17,7 +17,7 @@ struct feed {
         pthread_cond_t rung;
         unsigned pollers;
         atomic_uint news; /* what they watch, without the lock */
-    } bells[FLEET_SIZE];
+    } bells[MAX_DEVICES];
 };
 
 /* The batcher is left for the caller to initialise. */

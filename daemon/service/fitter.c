@@ -13,7 +13,7 @@ struct fitting {
     struct job job;
     struct fitter *fitter;
     struct index *index; /* a reference */
-    enum errand errand;
+    enum op_id op;
     unsigned device;
     struct list in_fitter;
 };
@@ -33,7 +33,7 @@ bool fitter_init(struct fitter *fitter, device_set devices, uint64_t (*now)(void
 
 void fitter_clear(struct fitter *fitter)
 {
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         pool_finish(fitter->pools[device]);
 }
 
@@ -45,7 +45,7 @@ static void finish(struct fitting *fitting, bool ok, struct list *released)
     list_remove(&fitting->in_fitter);
     LIST_EACH (link, &fitter->waiters) {
         struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
-        if (waiter->index != fitting->index || waiter->errand != fitting->errand)
+        if (waiter->index != fitting->index || waiter->op != fitting->op)
             continue;
         waiter->devices = ok ? 0 : waiter->devices & ~device_bit(fitting->device);
         if (waiter->devices == 0) {
@@ -62,7 +62,7 @@ static void fit(struct job *job)
     struct index *index = fitting->index;
     struct engine *engine = index->catalogue->fleet->engine;
     struct error error;
-    bool ok = engine->equip(engine, fitting->device, index->holding, fitting->errand, &error);
+    bool ok = engine->compile_op(engine, fitting->device, index->device_index, fitting->op, &error);
     if (!ok) {
         index->next_fitting = fitting->fitter->now() + REST_AFTER_FAILURE;
         log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, fitting->device,
@@ -81,35 +81,35 @@ static void fit(struct job *job)
 }
 
 /* With the lock held. Returns false if memory is short. */
-static bool find_or_start(struct fitter *fitter, struct index *index, enum errand errand,
+static bool find_or_start(struct fitter *fitter, struct index *index, enum op_id op,
                           unsigned device)
 {
     LIST_EACH (link, &fitter->fittings) {
         const struct fitting *fitting = CONTAINER_OF(link, struct fitting, in_fitter);
-        if (fitting->index == index && fitting->errand == errand && fitting->device == device)
+        if (fitting->index == index && fitting->op == op && fitting->device == device)
             return true;
     }
     struct fitting *fitting = malloc(sizeof *fitting);
     if (fitting == NULL)
         return false;
     *fitting = (struct fitting){
-        .job.run = fit, .fitter = fitter, .index = index, .errand = errand, .device = device};
+        .job.run = fit, .fitter = fitter, .index = index, .op = op, .device = device};
     index->references++;
     list_append(&fitter->fittings, &fitting->in_fitter);
     pool_submit(fitter->pools[device], &fitting->job);
     return true;
 }
 
-bool fitter_add(struct fitter *fitter, struct index *index, enum errand errand, device_set devices,
+bool fitter_add(struct fitter *fitter, struct index *index, enum op_id op, device_set devices,
                 struct waiter *waiter)
 {
     bool ok = true;
     pthread_mutex_lock(&fitter->lock);
     EACH_DEVICE (device, devices)
-        ok = ok && find_or_start(fitter, index, errand, device);
+        ok = ok && find_or_start(fitter, index, op, device);
     if (ok && waiter != NULL) {
         waiter->index = index;
-        waiter->errand = errand;
+        waiter->op = op;
         waiter->devices = devices;
         list_append(&fitter->waiters, &waiter->link);
     }

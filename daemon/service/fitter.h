@@ -1,5 +1,5 @@
-/* Equips indexes for the errands that a load does not compile, on threads of its own. There is one
- * job for each index, errand and device, so that a slow compiler holds up no other. Any thread may
+/* Equips indexes for the ops that a load does not compile, on threads of its own. There is one
+ * job for each index, op and device, so that a slow compiler holds up no other. Any thread may
  * use it. */
 #ifndef DAEMON_SERVICE_FITTER_H
 #define DAEMON_SERVICE_FITTER_H
@@ -13,13 +13,13 @@ struct waiter {
 
     /* The fitter's own. */
     const struct index *index;
-    enum errand errand;
+    enum op_id op;
     device_set devices; /* that it still waits for */
     struct list link;
 };
 
 struct fitter {
-    struct pool *pools[FLEET_SIZE]; /* so that a device that hangs keeps only its own threads */
+    struct pool *pools[MAX_DEVICES]; /* so that a device that hangs keeps only its own threads */
     uint64_t (*now)(void);
     pthread_mutex_t lock;
     struct list fittings, waiters;
@@ -33,7 +33,7 @@ void fitter_clear(struct fitter *fitter);
 
 /* Equips those devices. Returns false if memory is short. Otherwise the waiter, which may be NULL,
  * is told in time, unless it is withdrawn. */
-bool fitter_add(struct fitter *fitter, struct index *index, enum errand errand, device_set devices,
+bool fitter_add(struct fitter *fitter, struct index *index, enum op_id op, device_set devices,
                 struct waiter *waiter);
 
 /* Returns false if it is not waiting. */

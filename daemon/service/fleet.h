@@ -7,8 +7,8 @@
 struct fleet {
     struct engine *engine;
     _Atomic device_set alive; /* neither hung nor lost, when they were last examined */
-    struct health healths[FLEET_SIZE];
-    enum condition conditions[FLEET_SIZE]; /* the examiner's */
+    struct health healths[MAX_DEVICES];
+    enum condition conditions[MAX_DEVICES]; /* the examiner's */
 };
 
 /* Returns false if threads are short. It must be cleared even so. */

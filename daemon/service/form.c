@@ -35,19 +35,19 @@ static bool set_unit(struct form *form, Knnd__Unit unit, struct error *error)
     };
     if ((unsigned)unit >= sizeof half_turns / sizeof *half_turns)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know unit %d", (int)unit);
-    if (unit != KNND__UNIT__UNIT_UNSPECIFIED && form->ruler.metric != METRIC_SPHERE)
+    if (unit != KNND__UNIT__UNIT_UNSPECIFIED && form->converter.metric != METRIC_SPHERE)
         return FAIL(error, ERROR_INVALID,
                     "a unit is only for the sphere metric, and that of index '%s' is %s",
-                    form->index->name, metric_name(form->ruler.metric));
-    form->ruler.half_turn = half_turns[unit];
+                    form->index->name, metric_name(form->converter.metric));
+    form->converter.half_turn = half_turns[unit];
     return true;
 }
 
 bool form_init(struct form *form, const struct index *index, const Knnd__Query *query,
                struct error *error)
 {
-    *form = (struct form){index, ruler_of(&index->data.space), query->detail, query->with_keys,
-                          index->data.is_labelled && !query->row_numbers};
+    *form = (struct form){index, key_converter_for(&index->data.space), query->detail,
+                          query->with_keys, index->data.is_labelled && !query->row_numbers};
     if ((unsigned)query->detail > KNND__DETAIL__DETAIL_KTH)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know detail %d",
                     (int)query->detail);
@@ -58,7 +58,7 @@ bool form_init(struct form *form, const struct index *index, const Knnd__Query *
 
 size_t form_size(const struct form *form, size_t queries, size_t neighbours)
 {
-    size_t distance = scalar_size(form->ruler.type) * (form->with_keys ? 2 : 1);
+    size_t distance = scalar_size(form->converter.type) * (form->with_keys ? 2 : 1);
     if (is_kth(form))
         return queries * distance;
     size_t id = form->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
@@ -68,7 +68,7 @@ size_t form_size(const struct form *form, size_t queries, size_t neighbours)
 
 struct distances {
     struct frame_filler filler;
-    const struct ruler *ruler;
+    const struct key_converter *converter;
     const char *keys;
 };
 
@@ -82,8 +82,8 @@ static void fill_distances(const struct frame_filler *filler, uint8_t *to, size_
     } block;
     for (size_t at = 0; at < size; at += sizeof block) {
         size_t part = MIN(size - at, sizeof block);
-        ruler_distances(distances->ruler, &block, distances->keys + at,
-                        part / scalar_size(distances->ruler->type));
+        keys_to_distances(distances->converter, &block, distances->keys + at,
+                          part / scalar_size(distances->converter->type));
         memcpy(to + at, &block, part);
     }
 }
@@ -99,15 +99,15 @@ ProtobufCBinaryData form_labels(const struct index *index, const uint32_t *ids, 
 void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool more,
                const struct piece *piece, struct scratch *scratch)
 {
-    struct distances distances = {{fill_distances}, &form->ruler, piece->keys};
+    struct distances distances = {{fill_distances}, &form->converter, piece->keys};
     size_t keys = is_kth(form) ? piece->rows : piece->results;
 
     Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
     body.generation = form->index->data.generation;
-    body.dtype = type_to_wire(form->ruler.type);
+    body.dtype = type_to_wire(form->converter.type);
     body.first_row = piece->first_row;
     body.continued = piece->continued;
-    body.streamed = index_is_streamed(form->index, ERRAND_WALK);
+    body.streamed = index_is_streamed(form->index, OP_KNN);
     if (!is_kth(form))
         body.counts = array_of(piece->counts, piece->rows, sizeof(uint32_t));
     if (has_ids(form) && form->with_labels)
@@ -115,9 +115,9 @@ void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool m
     else if (has_ids(form))
         body.ids = array_of(piece->ids, piece->results, sizeof(uint32_t));
     if (has_distances(form))
-        body.distances = array_of(&distances.filler, keys, scalar_size(form->ruler.type));
+        body.distances = array_of(&distances.filler, keys, scalar_size(form->converter.type));
     if (form->with_keys)
-        body.keys = array_of(piece->keys, keys, scalar_size(form->ruler.type));
+        body.keys = array_of(piece->keys, keys, scalar_size(form->converter.type));
 
     Knnd__Reply reply = reply_envelope(id, more, KNND__REPLY__BODY_NEIGHBOURS, &body);
     frame_pack_into(frame, &reply.base, &distances.filler);

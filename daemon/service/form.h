@@ -15,7 +15,7 @@
 
 struct form {
     const struct index *index;
-    struct ruler ruler;
+    struct key_converter converter;
     Knnd__Detail detail;
     bool with_keys, with_labels;
 };

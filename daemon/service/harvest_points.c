@@ -156,7 +156,7 @@ static bool build(struct upload *upload, struct error *error)
     if (!avoid_underflow(upload, error))
         return false;
     enum tristate rotation = upload->service->engine->rotation;
-    upload->extent = extent_of(tree_plan(&upload->points, rotation, cores_available()),
+    upload->extent = extent_of(tree_choose_shape(&upload->points, rotation, cores_available()),
                                upload->points.rows, false);
     return index_admit(upload->index, &upload->extent, build_tree, upload, error);
 }

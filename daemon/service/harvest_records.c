@@ -10,7 +10,7 @@
 
 static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct error *error)
 {
-    struct genre *genre = &upload->records.genre;
+    struct corpus_type *genre = &upload->records.genre;
     if (!content_from_wire(asked->dtype, &genre->content, error))
         return false;
     if (asked->n_box > 0)
@@ -25,7 +25,8 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
     genre->ignore_case = asked->ignore_case;
     genre->gram = asked->gram == 0 && genre->content == CONTENT_TEXT ? USUAL_GRAM : asked->gram;
     const struct corpus_shape least = {*genre, .rows = (uint32_t)asked->expected_rows};
-    const struct extent expected = {outline_of_corpus(corpus_measure(least)), .is_growing = true};
+    const struct extent expected = {dataset_shape_of_corpus(corpus_measure(least)),
+                                    .is_growing = true};
     return genre_check(genre, error) && index_would_fit(upload->index, &expected, error);
 }
 
@@ -68,7 +69,7 @@ static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct
 static struct extent extent(const struct upload *upload)
 {
     return (struct extent){
-        .outline = outline_of_corpus(records_shape(&upload->records)),
+        .outline = dataset_shape_of_corpus(records_shape(&upload->records)),
         .build_size = records_build_size(&upload->records, cores_available()),
         .is_growing = true,
     };
@@ -76,7 +77,7 @@ static struct extent extent(const struct upload *upload)
 
 static uint64_t hash_rows(const struct records *records)
 {
-    const struct genre *genre = &records->genre;
+    const struct corpus_type *genre = &records->genre;
     const struct ragged *rows = &records->rows;
     const uint32_t options[] = {content_to_wire(genre->content), genre->columns, genre->gram};
     uint64_t hash = XXH3_64bits(options, sizeof options);
@@ -103,7 +104,7 @@ static bool build(struct upload *upload, struct error *error)
     struct dataset *data = &upload->index->data;
     if (!harvest_corpus(data, &upload->records, &upload->cancel, error))
         return false;
-    upload->extent = (struct extent){.outline = dataset_outline(data)};
+    upload->extent = (struct extent){.outline = dataset_shape(data)};
     return index_admit(upload->index, &upload->extent, NULL, NULL, error);
 }
 

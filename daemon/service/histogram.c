@@ -9,7 +9,7 @@
 
 struct columns {
     struct search search;
-    struct sketch sketch;
+    struct histogram_writer writer;
     /* Room to make the reply in, for each gauge. */
     Knnd__Tally *tallies, **listed;
 };
@@ -82,19 +82,20 @@ static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t
                       struct error *error)
 {
     struct search *search = &self->search;
-    size_t gauges = asked->n_bins;
-    search->demand.chart_size =
-        chart_size(&(struct chart){(uint32_t)gauges, (uint32_t)asked->n_where});
+    size_t bin_specs = asked->n_bins;
+    search->demand.histogram_query_size = histogram_query_size(
+        &(struct histogram_query){(uint32_t)bin_specs, (uint32_t)asked->n_where});
     if (!search_allocate(search,
-                         results * sizeof(uint64_t) + search->demand.chart_size +
-                             gauges * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
+                         results * sizeof(uint64_t) + search->demand.histogram_query_size +
+                             bin_specs * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
                          error))
         return false;
-    self->sketch.edges = search->extra;
-    self->sketch.chart = (struct chart *)(self->sketch.edges + results);
-    self->tallies = (Knnd__Tally *)((char *)self->sketch.chart + search->demand.chart_size);
-    self->listed = (Knnd__Tally **)(self->tallies + gauges);
-    *self->sketch.chart = (struct chart){0};
+    self->writer.edges = search->extra;
+    self->writer.chart = (struct histogram_query *)(self->writer.edges + results);
+    self->tallies =
+        (Knnd__Tally *)((char *)self->writer.chart + search->demand.histogram_query_size);
+    self->listed = (Knnd__Tally **)(self->tallies + bin_specs);
+    *self->writer.chart = (struct histogram_query){0};
     return true;
 }
 
@@ -114,44 +115,45 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         !make_room(self, asked, bins + asked->n_bins * SPARE_RESULTS, error))
         return false;
 
-    self->sketch.space = space;
+    self->writer.space = space;
     for (size_t i = 0; i < asked->n_bins; i++)
-        sketch_add_gauge(&self->sketch, asked->bins[i]->column, asked->bins[i]->edges.data,
-                         count_bins(asked->bins[i]));
+        histogram_add_bins(&self->writer, asked->bins[i]->column, asked->bins[i]->edges.data,
+                           count_bins(asked->bins[i]));
     for (size_t i = 0; i < asked->n_where; i++)
-        sketch_add_fence(&self->sketch, asked->where[i]->column, asked->where[i]->low,
-                         asked->where[i]->high);
+        histogram_add_filter(&self->writer, asked->where[i]->column, asked->where[i]->low,
+                             asked->where[i]->high);
     search->task.work = bins;
-    search->demand.errand = ERRAND_CHART;
-    search->demand.ask.k = self->sketch.results;
-    search->demand.ask.reach = asked->n_bins + asked->n_where; /* its pace goes by what it reads */
+    search->demand.op = OP_HISTOGRAM;
+    search->demand.group.k = self->writer.results;
+    search->demand.group.max_key =
+        asked->n_bins + asked->n_where; /* its pace goes by what it reads */
     return true;
 }
 
 static size_t plan(struct search *search)
 {
-    const struct sketch *sketch = &columns_of(search)->sketch;
+    const struct histogram_writer *writer = &columns_of(search)->writer;
     search->demand.queries = 1;
-    return sketch->results * sizeof(uint64_t) + (size_t)sketch->chart->gauges * TALLY_ENVELOPE;
+    return writer->results * sizeof(uint64_t) + (size_t)writer->chart->bin_specs * TALLY_ENVELOPE;
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct sketch *sketch = &columns_of(search)->sketch;
+    const struct histogram_writer *writer = &columns_of(search)->writer;
     const struct demand *demand = &search->demand;
-    memcpy(demand->slice.coordinates, sketch->chart, demand->chart_size);
-    memcpy(batch->edges + demand->slice.first_result, sketch->edges,
-           sketch->results * sizeof *sketch->edges);
+    memcpy(demand->slice.coordinates, writer->chart, demand->histogram_query_size);
+    memcpy(batch->edges + demand->slice.first_result, writer->edges,
+           writer->results * sizeof *writer->edges);
 }
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
     (void)scratch;
     struct columns *self = columns_of(search);
-    const struct chart *chart = self->sketch.chart;
+    const struct histogram_query *chart = self->writer.chart;
     uint64_t *totals = batch->totals + search->demand.slice.first_result;
-    for (uint32_t i = 0; i < chart->gauges; i++) {
-        uint32_t results = chart_gauges(chart)[i].results;
+    for (uint32_t i = 0; i < chart->bin_specs; i++) {
+        uint32_t results = histogram_bin_specs(chart)[i].results;
         Knnd__Tally *column = self->listed[i] = &self->tallies[i];
         knnd__tally__init(column);
         column->below = totals[BIN_BELOW];
@@ -162,7 +164,7 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
 
     Knnd__Tallies body = KNND__TALLIES__INIT;
     body.generation = search->demand.index->data.generation;
-    body.n_tallies = chart->gauges;
+    body.n_tallies = chart->bin_specs;
     body.tallies = self->listed;
     search->answered = 1;
     search_pack(search, KNND__REPLY__BODY_TALLIES, &body);

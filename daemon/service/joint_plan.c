@@ -9,9 +9,9 @@
 
 struct packing_item {
     struct plan_request *request;
-    uint64_t least[FLEET_SIZE]; /* that can serve it on each device, or UINT64_MAX */
-    uint64_t smallest;          /* of those */
-    unsigned device;            /* where the search has put it */
+    uint64_t least[MAX_DEVICES]; /* that can serve it on each device, or UINT64_MAX */
+    uint64_t smallest;           /* of those */
+    unsigned device;             /* where the search has put it */
 };
 
 struct packing {
@@ -56,10 +56,10 @@ static bool host_has_room(const struct packing *self, const struct plan_request 
            request->host_bytes <= room_for(self, request).host;
 }
 
-static device_set devices_in(const uint64_t bytes[FLEET_SIZE])
+static device_set devices_in(const uint64_t bytes[MAX_DEVICES])
 {
     device_set devices = 0;
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         devices |= bytes[device] > 0 ? device_bit(device) : 0;
     return devices;
 }

@@ -12,10 +12,10 @@
 
 struct plan_request {
     struct list link;
-    struct outline outline;
+    struct dataset_shape outline;
     uint64_t host_bytes;
-    uint64_t former[FLEET_SIZE]; /* its bytes on each device when it last served, or zeros */
-    struct plan plan;            /* the result, which has no devices if it was left out */
+    uint64_t former[MAX_DEVICES]; /* its bytes on each device when it last served, or zeros */
+    struct plan plan;             /* the result, which has no devices if it was left out */
 };
 
 static inline bool plan_request_is_granted(const struct plan_request *request)

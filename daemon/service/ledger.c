@@ -6,7 +6,7 @@
 uint64_t claim_on_devices(const struct claim *claim)
 {
     uint64_t sum = 0;
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         sum += claim->devices[device];
     return sum;
 }
@@ -19,7 +19,7 @@ static uint64_t room_for(uint64_t limit, uint64_t taken, uint64_t held)
 struct claim ledger_room(const struct ledger *ledger, const struct claim *held)
 {
     struct claim room = {.host = room_for(ledger->limit.host, ledger->taken.host, held->host)};
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         room.devices[device] = room_for(ledger->limit.devices[device],
                                         ledger->taken.devices[device], held->devices[device]);
     return room;
@@ -27,7 +27,7 @@ struct claim ledger_room(const struct ledger *ledger, const struct claim *held)
 
 void ledger_change(struct ledger *ledger, struct claim *held, const struct claim *wanted)
 {
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         ledger->taken.devices[device] += wanted->devices[device] - held->devices[device];
     ledger->taken.host += wanted->host - held->host;
     *held = *wanted;
@@ -37,7 +37,7 @@ bool ledger_refuse(const struct shortage *shortage, struct error *error)
 {
     const char *memory = shortage->memory,
                *things = shortage->outline->is_corpus ? "rows" : "points";
-    uint32_t count = outline_points(shortage->outline);
+    uint32_t count = dataset_shape_points(shortage->outline);
     if (shortage->is_final)
         return FAIL(error, ERROR_LIMIT,
                     "not enough %s memory: %u %s have a size of %" PRIu64

@@ -8,7 +8,7 @@
 
 /* In bytes. */
 struct claim {
-    uint64_t devices[FLEET_SIZE], host;
+    uint64_t devices[MAX_DEVICES], host;
 };
 
 struct ledger {
@@ -26,9 +26,9 @@ void ledger_change(struct ledger *ledger, struct claim *held, const struct claim
 struct shortage {
     const char *memory;
     uint64_t wanted, room, limit;
-    bool is_final;                 /* it would not fit even alone */
-    const struct outline *outline; /* of what wants it */
-    bool replaces;                 /* another index, which holds some */
+    bool is_final;                       /* it would not fit even alone */
+    const struct dataset_shape *outline; /* of what wants it */
+    bool replaces;                       /* another index, which holds some */
 };
 
 /* Returns false. */

@@ -37,7 +37,7 @@ static size_t row_size(const struct matching *self)
 
 static bool choose_candidates(struct matching *self, uint32_t asked, struct error *error)
 {
-    uint32_t *candidates = &self->search.demand.ask.k;
+    uint32_t *candidates = &self->search.demand.group.k;
     if (!self->is_text) {
         *candidates = self->k;
         return asked == 0 || FAIL(error, ERROR_INVALID, "only text has candidates to rerank");
@@ -73,12 +73,12 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         return false;
 
     search->queries = (struct queries){.first_row = match->first_row, .count = self->wishes.count};
-    search->task.work = (uint64_t)self->wishes.count * demand->ask.k;
+    search->task.work = (uint64_t)self->wishes.count * demand->group.k;
     search->task.cost += ragged_size(&self->wishes.given) + self->wishes.count * sizeof(uint64_t);
     search->task.cost += MIN(self->wishes.count * row_size(self), PIECE_BYTES);
-    demand->errand = ERRAND_MATCH;
+    demand->op = OP_MATCH;
     /* Rounded up, so that requests that read about as much share a pace. */
-    demand->ask.reach = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
+    demand->group.max_key = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
     return true;
 }
 
@@ -95,13 +95,13 @@ static size_t plan(struct search *search)
 static void fill(struct search *search, struct batch *batch)
 {
     const struct demand *demand = &search->demand;
-    struct item *items = demand->slice.coordinates;
+    struct match_item *items = demand->slice.coordinates;
     for (uint32_t i = 0; i < demand->slice.queries; i++) {
         uint32_t highest = wishes_write(&matching_of(search)->wishes, search->answered + i, items);
         items += demand->starts[i + 1] - demand->starts[i];
-        batch->scopes[demand->slice.first_query + i] =
-            scope_of_match(highest, (uint32_t)(items - (struct item *)batch->queries),
-                           demand->slice.first_result + i * demand->ask.k, demand->ask.k);
+        batch->key_ranges[demand->slice.first_query + i] =
+            key_range_of_match(highest, (uint32_t)(items - (struct match_item *)batch->queries),
+                               demand->slice.first_result + i * demand->group.k, demand->group.k);
     }
 }
 
@@ -118,7 +118,7 @@ static void take_row(const struct matching *self, struct answers *answers)
 {
     struct scratch *scratch = answers->scratch;
     struct candidate *candidates = scratch->candidates;
-    uint32_t wanted = self->search.demand.ask.k, count = 0, unproven = 0;
+    uint32_t wanted = self->search.demand.group.k, count = 0, unproven = 0;
     for (size_t at = answers->rows * wanted; count < wanted && answers->ids[at] != NO_ID; at++)
         candidates[count++] =
             (struct candidate){answers->ids[at], SCORE_OF(answers->scores[at]), 0};

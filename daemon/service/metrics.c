@@ -32,7 +32,7 @@ static void declare(FILE *out, const char *name, const char *type, const char *h
     fprintf(out, "# HELP knnd_%s %s\n# TYPE knnd_%s %s\n", name, help, name, type);
 }
 
-static void gauge(FILE *out, const char *name, uint64_t value, const char *help)
+static void bin_spec(FILE *out, const char *name, uint64_t value, const char *help)
 {
     declare(out, name, "gauge", help);
     fprintf(out, "knnd_%s %" PRIu64 "\n", name, value);
@@ -93,24 +93,26 @@ static void write_state(FILE *out, const struct service *service, const struct v
     fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
     by_name(out, service->engine->name, 1);
 
-    gauge(out, "ready", vitals_why_unready(vitals, service) == NULL, "Whether /readyz succeeds.");
-    gauge(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
-    gauge(out, "last_reload_successful", vitals->was_reload_good,
-          "Whether the latest SIGHUP took effect.");
+    bin_spec(out, "ready", vitals_why_unready(vitals, service) == NULL,
+             "Whether /readyz succeeds.");
+    bin_spec(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
+    bin_spec(out, "last_reload_successful", vitals->was_reload_good,
+             "Whether the latest SIGHUP took effect.");
     int64_t expiry = vitals->expiry_date;
     if (expiry > 0)
-        gauge(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
-              "When the certificate in use expires.");
-    gauge(out, "connections", service->load.connections, "Open connections.");
-    gauge(out, "connections_limit", vitals->max_connections, "The max-connections setting.");
-    gauge(out, "open_uploads", service->load.uploads, "Uploads that have yet to end.");
-    gauge(out, "queue_bytes", service->load.queued, "Memory of open requests and unread replies.");
-    gauge(out, "queue_limit_bytes", vitals->max_queue, "The max-queue setting.");
+        bin_spec(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
+                 "When the certificate in use expires.");
+    bin_spec(out, "connections", service->load.connections, "Open connections.");
+    bin_spec(out, "connections_limit", vitals->max_connections, "The max-connections setting.");
+    bin_spec(out, "open_uploads", service->load.uploads, "Uploads that have yet to end.");
+    bin_spec(out, "queue_bytes", service->load.queued,
+             "Memory of open requests and unread replies.");
+    bin_spec(out, "queue_limit_bytes", vitals->max_queue, "The max-queue setting.");
 }
 
 static void write_requests(FILE *out, const struct meter *meter)
 {
-    gauge(out, "open_requests", meter->open_requests, "Requests that await their reply.");
+    bin_spec(out, "open_requests", meter->open_requests, "Requests that await their reply.");
     declare(out, "requests_total", "counter", "Requests that have ended.");
     for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
         for (unsigned outcome = 0; outcome < OUTCOMES; outcome++) {
@@ -187,8 +189,8 @@ static void of_index(FILE *out, const char *name, const struct index *index, uin
 
 static void write_points(const struct index *index, void *out)
 {
-    const struct outline outline = dataset_outline(&index->data);
-    of_index(out, "index_points", index, outline_points(&outline));
+    const struct dataset_shape outline = dataset_shape(&index->data);
+    of_index(out, "index_points", index, dataset_shape_points(&outline));
 }
 
 static void write_device_bytes(const struct index *index, void *out)
@@ -205,14 +207,15 @@ static void write_indexes(FILE *out, struct catalogue *catalogue)
 {
     struct census census = catalogue_census(catalogue);
     const struct ledger *ledger = &census.ledger;
-    gauge(out, "indexes", census.indexes, "Indexes that serve.");
-    gauge(out, "temporary_indexes", census.temporaries, "Of those, the temporary ones.");
-    gauge(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
-    gauge(out, "device_bytes", claim_on_devices(&ledger->taken), "Claimed by indexes and uploads.");
-    gauge(out, "device_limit_bytes", claim_on_devices(&ledger->limit),
-          "The sum of the devices' limits.");
-    gauge(out, "host_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
-    gauge(out, "host_limit_bytes", ledger->limit.host, "The host-memory setting.");
+    bin_spec(out, "indexes", census.indexes, "Indexes that serve.");
+    bin_spec(out, "temporary_indexes", census.temporaries, "Of those, the temporary ones.");
+    bin_spec(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
+    bin_spec(out, "device_bytes", claim_on_devices(&ledger->taken),
+             "Claimed by indexes and uploads.");
+    bin_spec(out, "device_limit_bytes", claim_on_devices(&ledger->limit),
+             "The sum of the devices' limits.");
+    bin_spec(out, "host_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
+    bin_spec(out, "host_limit_bytes", ledger->limit.host, "The host-memory setting.");
 
     declare(out, "index_points", "gauge", "An index's points.");
     catalogue_each(catalogue, write_points, out);

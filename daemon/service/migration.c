@@ -20,7 +20,7 @@ struct migration {
 };
 
 /* Claims the memory for the index as it will be. If it has no room, its claim stays as it was. */
-static bool resize(struct migration *self, struct outline outline)
+static bool resize(struct migration *self, struct dataset_shape outline)
 {
     const struct extent extent = {.outline = outline};
     self->is_blocked = !index_reserve(self->index, &extent, &self->obstacle);
@@ -57,13 +57,13 @@ static bool check_normal(const struct corpus *corpus, bool *is_normal, struct er
 
 /* Only the postings of tokens are stored. This moves each row's cursor past its tokens, with a
  * space after each. It writes them there too, unless `text` is NULL. */
-static void spell_tokens(const struct corpus *corpus, size_t segment, uint64_t *cursors, char *text)
+static void spell_tokens(const struct corpus *corpus, size_t block, uint64_t *cursors, char *text)
 {
     const int64_t *values = corpus->parts[CORPUS_VALUES];
     const uint32_t *starts = corpus->parts[CORPUS_STARTS];
     const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
-    uint32_t end = corpus_first_keyword(corpus, segment + 1, 0);
-    for (uint32_t keyword = corpus_first_keyword(corpus, segment, 0); keyword < end; keyword++) {
+    uint32_t end = corpus_first_keyword(corpus, block + 1, 0);
+    for (uint32_t keyword = corpus_first_keyword(corpus, block, 0); keyword < end; keyword++) {
         uint32_t term = term_of_value(values[keyword]);
         if (term >= corpus->lexicon.terms.count) /* in a forged file, where no query finds it */
             continue;
@@ -84,23 +84,23 @@ static bool add_lines(struct records *records, const struct ragged *lines, struc
     return ok;
 }
 
-static bool add_tokens(struct records *records, const struct corpus *corpus, size_t segment,
+static bool add_tokens(struct records *records, const struct corpus *corpus, size_t block,
                        struct error *error)
 {
-    struct ragged lines = {.count = corpus_segment_rows(&corpus->shape, segment)};
+    struct ragged lines = {.count = corpus_segment_rows(&corpus->shape, block)};
     lines.starts = calloc((size_t)lines.count + 1, sizeof *lines.starts);
     if (lines.starts == NULL)
         return error_no_memory(error);
     /* Each is first its row's size, then its start, and at last its end. */
     uint64_t *cursors = lines.starts + 1, total = 0;
-    spell_tokens(corpus, segment, cursors, NULL);
+    spell_tokens(corpus, block, cursors, NULL);
     for (size_t row = 0; row < lines.count; row++) {
         total += cursors[row];
         cursors[row] = total - cursors[row];
     }
     lines.bytes = malloc(total + 1);
     if (lines.bytes != NULL)
-        spell_tokens(corpus, segment, cursors, lines.bytes);
+        spell_tokens(corpus, block, cursors, lines.bytes);
     bool ok = lines.bytes != NULL ? add_lines(records, &lines, error) : error_no_memory(error);
     ragged_clear(&lines);
     return ok;
@@ -111,8 +111,8 @@ static bool add_rows(struct records *records, const struct corpus *corpus, struc
     if (has_lines(corpus))
         return add_lines(records, &corpus->lines, error);
     bool ok = true;
-    for (size_t segment = 0; ok && segment < corpus->shape.segments; segment++)
-        ok = add_tokens(records, corpus, segment, error);
+    for (size_t block = 0; ok && block < corpus->shape.blocks; block++)
+        ok = add_tokens(records, corpus, block, error);
     return ok;
 }
 
@@ -133,7 +133,7 @@ static bool migrate_text(struct migration *self, struct error *error)
     records_clear(&records);
     if (!ok)
         return false;
-    if (resize(self, dataset_outline(&rebuilt))) {
+    if (resize(self, dataset_shape(&rebuilt))) {
         corpus_destroy(data->corpus);
         *data = rebuilt;
     } else {
@@ -154,8 +154,8 @@ static bool make_room_to_widen(struct migration *self, const struct points *poin
     if (!service_supports(self->service, &wide, &self->obstacle))
         return FAIL(&self->obstacle, ERROR_UNSUPPORTED, "%s has no float64",
                     self->service->engine->name);
-    return resize(
-        self, (struct outline){points->rows, .tree = tree_shape(&wide, points->count, rotated)});
+    return resize(self, (struct dataset_shape){points->rows,
+                                               .tree = tree_shape(&wide, points->count, rotated)});
 }
 
 static bool avoid_underflow(struct migration *self, struct points *points, struct error *error)

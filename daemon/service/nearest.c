@@ -7,7 +7,7 @@
 
 static size_t row_size(const struct search *search)
 {
-    return form_size(&search->form, 1, search->demand.ask.k);
+    return form_size(&search->form, 1, search->demand.group.k);
 }
 
 static bool start(struct search *search, const Knnd__Request *request, struct error *error)
@@ -17,8 +17,9 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     double reach = bounded ? query->max_distance : INFINITY;
     if (!check_k(query->k, error) || !check_distance(reach, "the maximum distance", error))
         return false;
-    search->demand.errand = query->k <= MAX_WALK_K ? ERRAND_WALK : ERRAND_SELECT;
-    search->demand.ask = (struct ask){ruler_within(&search->form.ruler, reach), .k = query->k};
+    search->demand.op = query->k <= MAX_KNN_K ? OP_KNN : OP_KNN_SELECT;
+    search->demand.group =
+        (struct query_group){largest_key_within(&search->form.converter, reach), .k = query->k};
     search->task.work *= query->k;
     search->task.cost += MIN(search->queries.count * row_size(search), PIECE_BYTES);
     return true;
@@ -29,22 +30,22 @@ static size_t plan(struct search *search)
     struct demand *demand = &search->demand;
     demand->queries =
         (uint32_t)MIN(search->queries.count - search->answered, PIECE_BYTES / row_size(search));
-    demand->ask.first_own = queries_own_id(&search->queries, search->answered);
+    demand->group.first_excluded = queries_own_id(&search->queries, search->answered);
     return demand->queries * row_size(search);
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
     const struct demand *demand = &search->demand;
-    for (uint32_t i = 0; demand->errand == ERRAND_SELECT && i < demand->slice.queries; i++)
-        batch->scopes[demand->slice.first_query + i] =
-            queries_scope(&search->queries, search->answered + i, demand->ask.reach,
-                          demand->slice.first_result + i * demand->ask.k, demand->ask.k);
+    for (uint32_t i = 0; demand->op == OP_KNN_SELECT && i < demand->slice.queries; i++)
+        batch->key_ranges[demand->slice.first_query + i] =
+            queries_key_range(&search->queries, search->answered + i, demand->group.max_key,
+                              demand->slice.first_result + i * demand->group.k, demand->group.k);
 }
 
 static uint32_t count_row(const struct search *search, const uint32_t *ids, size_t query)
 {
-    uint32_t k = search->demand.ask.k;
+    uint32_t k = search->demand.group.k;
     uint32_t count = queries_is_skipped(&search->queries, search->answered + query) ? 0 : k;
     while (count > 0 && ids[query * k + count - 1] == NO_ID)
         count--;
@@ -54,9 +55,9 @@ static uint32_t count_row(const struct search *search, const uint32_t *ids, size
 /* Counts each row's neighbours and closes the gaps that short rows leave. Returns the total. */
 static size_t close_ranks(const struct search *search, uint32_t *counts, uint32_t *ids, char *keys)
 {
-    size_t key_size = scalar_size(search->form.ruler.type), total = 0;
+    size_t key_size = scalar_size(search->form.converter.type), total = 0;
     for (size_t query = 0; query < search->demand.slice.queries; query++) {
-        size_t first = query * search->demand.ask.k;
+        size_t first = query * search->demand.group.k;
         uint32_t count = count_row(search, ids, query);
         if (total < first) {
             memmove(ids + total, ids + first, count * sizeof *ids);
@@ -70,8 +71,8 @@ static size_t close_ranks(const struct search *search, uint32_t *counts, uint32_
 
 static void keep_last_keys(const struct search *search, const uint32_t *ids, void *keys)
 {
-    enum scalar type = search->form.ruler.type;
-    size_t k = search->demand.ask.k;
+    enum scalar type = search->form.converter.type;
+    size_t k = search->demand.group.k;
     for (size_t query = 0; query < search->demand.slice.queries; query++) {
         bool full = count_row(search, ids, query) == k;
         scalar_set(type, keys, query,

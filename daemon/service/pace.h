@@ -1,5 +1,5 @@
 /* How many of an index's queries the device answers in one batch's time. That depends on what they
- * ask, so quick queries say nothing of those with another errand, k or reach. Any thread may use
+ * ask, so quick queries say nothing of those with another op, k or reach. Any thread may use
  * it. */
 #ifndef DAEMON_SERVICE_PACE_H
 #define DAEMON_SERVICE_PACE_H
@@ -17,7 +17,7 @@ struct paces {
 };
 
 /* Brief batches have paces of their own, being more overhead. */
-uint32_t pace_kind(enum errand errand, const struct ask *ask, bool brief);
+uint32_t pace_kind(enum op_id op, const struct query_group *ask, bool brief);
 
 /* 0 if it is not known. */
 uint32_t pace_get(struct paces *paces, uint32_t kind);

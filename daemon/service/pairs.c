@@ -19,13 +19,13 @@ static struct pairs *pairs_of(struct search *search)
 
 static void take_edges(struct pairs *self, const ProtobufCBinaryData *given)
 {
-    const struct ruler *ruler = &self->search.form.ruler;
+    const struct key_converter *converter = &self->search.form.converter;
     for (size_t i = 0; i < edges_count(given); i++) {
-        self->edges[i] = ruler_from(ruler, real_at(given, i));
+        self->edges[i] = smallest_key_from(converter, real_at(given, i));
         self->totals[i] = 0;
     }
     double last = real_at(given, edges_count(given) - 1);
-    self->reach = ruler_within(ruler, last);
+    self->reach = largest_key_within(converter, last);
     search_set_pace_key(&self->search, last);
 }
 
@@ -46,8 +46,8 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         return false;
     self->edges = search->extra;
     self->totals = self->edges + count;
-    search->demand.errand = ERRAND_PAIRS;
-    search->demand.ask.k = (uint32_t)count;
+    search->demand.op = OP_PAIR_COUNT;
+    search->demand.group.k = (uint32_t)count;
     take_edges(self, &query->edges);
     return true;
 }
@@ -55,7 +55,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
 static size_t plan(struct search *search)
 {
     search->demand.queries = search->queries.count - search->answered;
-    return search->demand.ask.k * sizeof(uint64_t);
+    return search->demand.group.k * sizeof(uint64_t);
 }
 
 static void fill(struct search *search, struct batch *batch)
@@ -63,23 +63,23 @@ static void fill(struct search *search, struct batch *batch)
     struct pairs *self = pairs_of(search);
     const struct demand *demand = &search->demand;
     memcpy(batch->edges + demand->slice.first_result, self->edges,
-           demand->ask.k * sizeof *self->edges);
+           demand->group.k * sizeof *self->edges);
     for (uint32_t i = 0; i < demand->slice.queries; i++)
-        batch->scopes[demand->slice.first_query + i] =
-            queries_scope(&search->queries, search->answered + i, self->reach,
-                          demand->slice.first_result, demand->ask.k);
+        batch->key_ranges[demand->slice.first_query + i] =
+            queries_key_range(&search->queries, search->answered + i, self->reach,
+                              demand->slice.first_result, demand->group.k);
 }
 
 static void reply(struct search *search)
 {
     const struct pairs *self = pairs_of(search);
-    size_t count = search->demand.ask.k;
+    size_t count = search->demand.group.k;
     Knnd__Pairs body = KNND__PAIRS__INIT;
     body.generation = search->demand.index->data.generation;
     body.counts = array_of(self->totals + 1, count - 1, sizeof *self->totals);
     body.below = self->totals[0];
     body.above = self->all;
-    body.streamed = index_is_streamed(search->demand.index, ERRAND_PAIRS);
+    body.streamed = index_is_streamed(search->demand.index, OP_PAIR_COUNT);
     for (size_t i = 0; i < count; i++)
         body.above -= self->totals[i];
     search_pack(search, KNND__REPLY__BODY_PAIRS, &body);
@@ -90,7 +90,7 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
     (void)scratch;
     struct pairs *self = pairs_of(search);
     const struct queries *queries = &search->queries;
-    for (size_t i = 0; i < search->demand.ask.k; i++)
+    for (size_t i = 0; i < search->demand.group.k; i++)
         self->totals[i] += batch->totals[search->demand.slice.first_result + i];
     for (uint32_t i = 0; i < search->demand.slice.queries; i++) {
         if (!queries_is_skipped(queries, search->answered + i))

@@ -18,26 +18,26 @@
 
 struct problem {
     struct engine *engine;
-    const struct outline *outline;
+    const struct dataset_shape *outline;
     const struct tree_shape *shape; /* the outline's, if it is of a tree */
     device_set devices, best;
     const uint64_t *room;
     unsigned stream_percent; /* of the room */
 };
 
-uint64_t plan_footprint(struct engine *engine, unsigned device, const struct outline *outline)
+uint64_t plan_footprint(struct engine *engine, unsigned device, const struct dataset_shape *outline)
 {
     return outline->is_corpus ? outline->corpus.size
                               : engine->footprint(engine, device, &outline->tree);
 }
 
-static bool has_type(const struct traits *traits, const struct outline *outline)
+static bool has_type(const struct device_caps *caps, const struct dataset_shape *outline)
 {
-    return outline->is_corpus || outline->tree.type != SCALAR_F64 || traits->has_f64;
+    return outline->is_corpus || outline->tree.type != SCALAR_F64 || caps->has_f64;
 }
 
 /* UINT64_MAX, if the device cannot allocate one of its arrays. */
-static uint64_t size_on(struct engine *engine, unsigned device, const struct outline *outline)
+static uint64_t size_on(struct engine *engine, unsigned device, const struct dataset_shape *outline)
 {
     const size_t *sizes = outline->is_corpus ? outline->corpus.part_size : outline->tree.part_size;
     for (int part = 0; part < (outline->is_corpus ? CORPUS_PARTS : TREE_PARTS); part++) {
@@ -64,7 +64,7 @@ static bool plan_whole(struct plan *plan, const struct problem *problem)
 
 static uint64_t berth_size(const struct problem *problem, unsigned device, uint32_t leaves)
 {
-    const struct outline chunk = {.tree = chunk_shape(problem->shape, leaves, 0)};
+    const struct dataset_shape chunk = {.tree = chunk_shape(problem->shape, leaves, 0)};
     return size_on(problem->engine, device, &chunk);
 }
 
@@ -73,7 +73,7 @@ static uint64_t berth_size(const struct problem *problem, unsigned device, uint3
 static uint32_t cut(struct placement *placement, const struct problem *problem, uint32_t leaves,
                     unsigned percent)
 {
-    uint64_t map = chunk_map_shape(problem->shape, leaves).size;
+    uint64_t map = chunk_top_tree_shape(problem->shape, leaves).size;
     *placement =
         (struct placement){.chunks = chunk_count(problem->shape, leaves), .chunk_leaves = leaves};
     EACH_DEVICE (device, problem->devices) {
@@ -82,12 +82,13 @@ static uint32_t cut(struct placement *placement, const struct problem *problem, 
         if (room / size < FEWEST_BERTHS)
             continue;
         bool is_reserve = (problem->best & device_bit(device)) == 0;
-        uint64_t berths = is_reserve ? 0 : MIN(room / size, UINT32_MAX) * percent / 100;
-        placement->berths[device] = (uint32_t)MAX(MIN(berths, placement->chunks), FEWEST_BERTHS);
+        uint64_t cache_entries = is_reserve ? 0 : MIN(room / size, UINT32_MAX) * percent / 100;
+        placement->cache_entries[device] =
+            (uint32_t)MAX(MIN(cache_entries, placement->chunks), FEWEST_BERTHS);
         placement->devices |= device_bit(device);
-        placement->reserves |= is_reserve ? device_bit(device) : 0;
+        placement->standby |= is_reserve ? device_bit(device) : 0;
     }
-    return placement_berths(placement, problem->best);
+    return placement_cache_entries(placement, problem->best);
 }
 
 static uint32_t largest_chunk(const struct tree_shape *shape)
@@ -102,12 +103,13 @@ static bool plan_staying(struct placement *placement, const struct problem *prob
 {
     for (uint32_t leaves = largest_chunk(problem->shape);
          leaves > 0 && chunk_count(problem->shape, leaves) <= MOST_STAYING_CHUNKS; leaves /= 2) {
-        uint32_t berths = cut(placement, problem, leaves, 100);
-        if (berths < placement->chunks)
+        uint32_t cache_entries = cut(placement, problem, leaves, 100);
+        if (cache_entries < placement->chunks)
             continue;
         EACH_DEVICE (device, placement->devices & problem->best) {
-            uint32_t share = howmany(placement->berths[device] * placement->chunks, berths);
-            placement->berths[device] = MAX(share, FEWEST_BERTHS);
+            uint32_t share =
+                howmany(placement->cache_entries[device] * placement->chunks, cache_entries);
+            placement->cache_entries[device] = MAX(share, FEWEST_BERTHS);
         }
         return true;
     }
@@ -118,7 +120,7 @@ static bool streams_well(const struct placement *placement, const struct problem
 {
     bool any = false;
     EACH_DEVICE (device, placement->devices & problem->best)
-        any |= placement->berths[device] >= ENOUGH_BERTHS &&
+        any |= placement->cache_entries[device] >= ENOUGH_BERTHS &&
                berth_size(problem, device, placement->chunk_leaves) <= LARGEST_STREAMED;
     return any;
 }
@@ -148,45 +150,46 @@ static bool plan_chunks(struct plan *plan, const struct problem *problem)
         return false;
     uint32_t leaves = placement->chunk_leaves;
     EACH_DEVICE (device, placement->devices)
-        plan->bytes[device] = chunk_map_shape(problem->shape, leaves).size +
-                              placement->berths[device] * berth_size(problem, device, leaves);
+        plan->bytes[device] =
+            chunk_top_tree_shape(problem->shape, leaves).size +
+            placement->cache_entries[device] * berth_size(problem, device, leaves);
     return true;
 }
 
 /* ---- Plans ---- */
 
-static bool solve(struct plan *plan, struct engine *engine, const struct outline *outline,
+static bool solve(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
                   device_set devices, const uint64_t *room, unsigned stream_percent)
 {
     struct problem problem = {engine, outline, &outline->tree, .room = room,
                               .stream_percent = stream_percent};
     int rank = INT_MIN;
     EACH_DEVICE (device, devices) {
-        const struct traits *traits = &engine->devices[device];
-        if (!has_type(traits, outline))
+        const struct device_caps *caps = &engine->devices[device];
+        if (!has_type(caps, outline))
             continue;
         problem.devices |= device_bit(device);
-        if (traits->rank > rank)
+        if (caps->rank > rank)
             problem.best = 0;
-        rank = MAX(rank, traits->rank);
-        problem.best |= traits->rank == rank ? device_bit(device) : 0;
+        rank = MAX(rank, caps->rank);
+        problem.best |= caps->rank == rank ? device_bit(device) : 0;
     }
     return plan_whole(plan, &problem) || (!outline->is_corpus && plan_chunks(plan, &problem));
 }
 
-bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
-               device_set devices, const uint64_t room[FLEET_SIZE])
+bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES])
 {
     return solve(plan, engine, outline, devices, room, 50);
 }
 
-bool plan_fill(struct plan *plan, struct engine *engine, const struct outline *outline,
-               device_set devices, const uint64_t room[FLEET_SIZE])
+bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES])
 {
     return solve(plan, engine, outline, devices, room, 100);
 }
 
-uint64_t plan_least(struct engine *engine, unsigned device, const struct outline *outline)
+uint64_t plan_least(struct engine *engine, unsigned device, const struct dataset_shape *outline)
 {
     if (!has_type(&engine->devices[device], outline))
         return UINT64_MAX;
@@ -199,7 +202,7 @@ uint64_t plan_least(struct engine *engine, unsigned device, const struct outline
          leaves > 0 && chunk_count(shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
         uint64_t berth = berth_size(&problem, device, leaves);
         if (berth < UINT64_MAX)
-            least = MIN(least, chunk_map_shape(shape, leaves).size + FEWEST_BERTHS * berth);
+            least = MIN(least, chunk_top_tree_shape(shape, leaves).size + FEWEST_BERTHS * berth);
     }
     return least;
 }

@@ -13,11 +13,11 @@
 
 struct plan {
     struct placement placement;
-    uint64_t bytes[FLEET_SIZE]; /* that it takes on each device */
+    uint64_t bytes[MAX_DEVICES]; /* that it takes on each device */
 };
 
 /* Whether it takes no more than that on any device. */
-static inline bool plan_fits(const struct plan *plan, const uint64_t room[FLEET_SIZE])
+static inline bool plan_fits(const struct plan *plan, const uint64_t room[MAX_DEVICES])
 {
     bool fits = true;
     EACH_DEVICE (device, plan->placement.devices)
@@ -26,17 +26,18 @@ static inline bool plan_fits(const struct plan *plan, const uint64_t room[FLEET_
 }
 
 /* The memory that all of it would take on that device. */
-uint64_t plan_footprint(struct engine *engine, unsigned device, const struct outline *outline);
+uint64_t plan_footprint(struct engine *engine, unsigned device,
+                        const struct dataset_shape *outline);
 
 /* Returns false if there is no room for it in any way. */
-bool plan_make(struct plan *plan, struct engine *engine, const struct outline *outline,
-               device_set devices, const uint64_t room[FLEET_SIZE]);
+bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES]);
 
 /* As plan_make(), for room that is the index's alone: a stream may take all of it. */
-bool plan_fill(struct plan *plan, struct engine *engine, const struct outline *outline,
-               device_set devices, const uint64_t room[FLEET_SIZE]);
+bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES]);
 
 /* The least room in which that device alone can serve it, or UINT64_MAX. */
-uint64_t plan_least(struct engine *engine, unsigned device, const struct outline *outline);
+uint64_t plan_least(struct engine *engine, unsigned device, const struct dataset_shape *outline);
 
 #endif

@@ -90,7 +90,7 @@ static struct search *pose_query(struct index *index, const Knnd__Request *reque
     const Knnd__Query *query = request->query;
     const struct question *question = question_of(query, error);
     struct queries queries;
-    struct given given;
+    struct input_rows given;
     if (question == NULL || !queries_init(&queries, index, query, &given, error))
         return NULL;
 

@@ -17,7 +17,7 @@ static bool count_own_rows(struct queries *queries, const Knnd__Query *query, st
     return true;
 }
 
-static bool find_given(struct queries *queries, const Knnd__Query *query, struct given *given,
+static bool find_given(struct queries *queries, const Knnd__Query *query, struct input_rows *given,
                        struct error *error)
 {
     const struct index *index = queries->index;
@@ -36,7 +36,7 @@ static bool find_given(struct queries *queries, const Knnd__Query *query, struct
 }
 
 bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
-                  struct given *given, struct error *error)
+                  struct input_rows *given, struct error *error)
 {
     *queries = (struct queries){
         .index = index,
@@ -44,7 +44,7 @@ bool queries_init(struct queries *queries, const struct index *index, const Knnd
         .are_own = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS,
         .skip_invalid = query->skip_invalid,
     };
-    *given = (struct given){.first = query->first_row};
+    *given = (struct input_rows){.first = query->first_row};
     return queries->are_own ? count_own_rows(queries, query, error)
                             : find_given(queries, query, given, error);
 }
@@ -61,19 +61,19 @@ size_t queries_size(const struct queries *queries)
 }
 
 /* Marks that row as invalid, and stores or marks each that follows. */
-static void skip_from(struct queries *queries, struct given given, size_t row, char *room)
+static void skip_from(struct queries *queries, struct input_rows given, size_t row, char *room)
 {
     const struct space *space = &queries->index->data.space;
     bool *invalid = memset(room + given.count * point_size(queries), 0, given.count);
     queries->invalid = invalid;
     while (row < given.count) {
         invalid[row++] = true;
-        row += space_store(space, given_after(given, space, row), room + row * point_size(queries),
-                           NULL);
+        row += space_store(space, input_rows_after(given, space, row),
+                           room + row * point_size(queries), NULL);
     }
 }
 
-bool queries_take(struct queries *queries, struct given given, void *room, struct error *error)
+bool queries_take(struct queries *queries, struct input_rows given, void *room, struct error *error)
 {
     queries->points = room;
     size_t valid = space_store(&queries->index->data.space, given, room, error);

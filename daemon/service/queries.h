@@ -16,13 +16,14 @@ struct queries {
 
 /* Checks all but the coordinates' values, and sets `given` to those, which it borrows. */
 bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
-                  struct given *given, struct error *error);
+                  struct input_rows *given, struct error *error);
 
 /* The room that queries_take() needs. */
 size_t queries_size(const struct queries *queries);
 
 /* Checks the coordinates as it copies them to `room`, which is borrowed from then on. */
-bool queries_take(struct queries *queries, struct given given, void *room, struct error *error);
+bool queries_take(struct queries *queries, struct input_rows given, void *room,
+                  struct error *error);
 
 /* A skipped query gets the coordinates of some point, and its results are to be ignored. */
 void queries_copy(const struct queries *queries, size_t first, size_t count, void *points);
@@ -41,13 +42,15 @@ static inline bool queries_is_skipped(const struct queries *queries, size_t nth)
 }
 
 /* A query's scope, of the keys up to `reach`. */
-static inline struct scope queries_scope(const struct queries *queries, size_t nth, uint64_t reach,
-                                         uint32_t first_result, uint32_t results)
+static inline struct key_range queries_key_range(const struct queries *queries, size_t nth,
+                                                 uint64_t reach, uint32_t first_result,
+                                                 uint32_t results)
 {
-    struct scope scope = scope_within(reach, queries_own_id(queries, nth), first_result, results);
+    struct key_range key_range =
+        key_range_within(reach, queries_own_id(queries, nth), first_result, results);
     if (queries_is_skipped(queries, nth))
-        scope_make_empty(&scope);
-    return scope;
+        key_range_make_empty(&key_range);
+    return key_range;
 }
 
 #endif

@@ -76,7 +76,7 @@ static inline struct piece search_results(const struct search *search, const str
     size_t first = search->demand.slice.first_result;
     return (struct piece){
         .ids = batch->ids + first,
-        .keys = (char *)batch->keys + first * scalar_size(search->form.ruler.type),
+        .keys = (char *)batch->keys + first * scalar_size(search->form.converter.type),
     };
 }
 

@@ -87,7 +87,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     if (!(each ? take_radii(self, &query->radii, &widest, error)
                : check_distance(widest, "the radius", error)))
         return false;
-    self->reach = ruler_within(&search->form.ruler, widest);
+    self->reach = largest_key_within(&search->form.converter, widest);
     search_set_pace_key(search, widest);
     /* Nobody knows yet how long the lists are; the session holds back those that would not fit. */
     search->task.cost += wants_lists(search) ? 0 : MIN(count * sizeof(uint32_t), PIECE_BYTES);
@@ -105,8 +105,8 @@ static size_t plan_count(struct search *search)
 {
     struct demand *demand = &search->demand;
     size_t most = wants_lists(search) ? MOST_COUNTED : PIECE_BYTES / sizeof(uint32_t);
-    demand->errand = ERRAND_COUNT;
-    demand->ask.k = 1;
+    demand->op = OP_RANGE_COUNT;
+    demand->group.k = 1;
     demand->queries = (uint32_t)MIN(search->queries.count - search->answered, most);
     return wants_lists(search) ? 0 : demand->queries * sizeof(uint32_t);
 }
@@ -120,8 +120,8 @@ static size_t plan_lists(struct search *search)
            form_size(&search->form, queries + 1, starts[queries + 1] - starts[0]) <= PIECE_BYTES)
         queries++;
 
-    demand->errand = queries > 0 ? ERRAND_LIST : ERRAND_SELECT;
-    demand->ask.k = queries > 0 ? 0 : PAGE;
+    demand->op = queries > 0 ? OP_RANGE_LIST : OP_KNN_SELECT;
+    demand->group.k = queries > 0 ? 0 : PAGE;
     demand->queries = MAX(queries, 1);
     return form_size(&search->form, demand->queries,
                      queries > 0 ? starts[queries] - starts[0] : PAGE);
@@ -144,17 +144,17 @@ static void fill(struct search *search, struct batch *batch)
         bool is_skipped = self->radii != NULL && isnan(self->radii[nth]);
         uint64_t reach = self->radii == NULL || is_skipped
                              ? self->reach
-                             : ruler_within(&search->form.ruler, self->radii[nth]);
+                             : largest_key_within(&search->form.converter, self->radii[nth]);
         uint32_t results = (uint32_t)demand_results(demand, i + 1) - result;
-        struct scope *scope = &batch->scopes[demand->slice.first_query + i];
-        *scope = queries_scope(&search->queries, nth, reach, demand->slice.first_result + result,
-                               results);
+        struct key_range *key_range = &batch->key_ranges[demand->slice.first_query + i];
+        *key_range = queries_key_range(&search->queries, nth, reach,
+                                       demand->slice.first_result + result, results);
         result += results;
         if (results == 0 || is_skipped)
-            scope_make_empty(scope);
+            key_range_make_empty(key_range);
         if (self->paged > 0) {
-            scope->first_key = self->next_key;
-            scope->first_id = self->next_id;
+            key_range->first_key = self->next_key;
+            key_range->first_id = self->next_id;
         }
     }
 }
@@ -190,7 +190,7 @@ static void take_page(struct search *search, struct piece piece, struct scratch 
     struct radius *self = radius_of(search);
     const uint64_t *starts = next_starts(self);
     uint32_t left = (uint32_t)(starts[1] - starts[0]) - self->paged, count = MIN(left, PAGE);
-    size_t key_size = scalar_size(search->form.ruler.type);
+    size_t key_size = scalar_size(search->form.converter.type);
     self->next_key = 0;
     memcpy(&self->next_key, (const char *)piece.keys + (count - 1) * key_size, key_size);
     self->next_id = piece.ids[count - 1] + 1;
@@ -205,9 +205,9 @@ static void take_page(struct search *search, struct piece piece, struct scratch 
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
-    if (batch->errand == ERRAND_COUNT)
+    if (batch->op == OP_RANGE_COUNT)
         take_counts(search, batch->counts + search->demand.slice.first_result, scratch);
-    else if (batch->errand == ERRAND_LIST)
+    else if (batch->op == OP_RANGE_LIST)
         take_lists(search, search_results(search, batch), scratch);
     else
         take_page(search, search_results(search, batch), scratch);

@@ -50,14 +50,14 @@ struct frame *reply_error(uint64_t id, const struct error *error)
 static void describe_placement(Knnd__Index *body, const struct index *index)
 {
     const struct placement *placement = &index->placement;
-    device_set servers = index_servers(index, first_errand(&index->data));
+    device_set active = index_active_devices(index, default_op(&index->data));
     body->device_bytes = claim_on_devices(&index->claim);
-    body->devices = (uint32_t)__builtin_popcount(servers);
+    body->devices = (uint32_t)__builtin_popcount(active);
     body->chunks = placement->chunks;
-    body->placement = placement_streams(placement, servers) ? KNND__PLACEMENT__PLACEMENT_STREAMED
-                      : body->devices < 2                   ? KNND__PLACEMENT__PLACEMENT_RESIDENT
-                      : placement->chunks > 0               ? KNND__PLACEMENT__PLACEMENT_SPLIT
-                                                            : KNND__PLACEMENT__PLACEMENT_REPLICATED;
+    body->placement = placement_streams(placement, active) ? KNND__PLACEMENT__PLACEMENT_STREAMED
+                      : body->devices < 2                  ? KNND__PLACEMENT__PLACEMENT_RESIDENT
+                      : placement->chunks > 0              ? KNND__PLACEMENT__PLACEMENT_SPLIT
+                                                           : KNND__PLACEMENT__PLACEMENT_REPLICATED;
 }
 
 static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)

@@ -87,7 +87,7 @@ static bool read_head(struct index_file *file, struct error *error)
     if (!ok)
         return false;
     request->outline = file->head.outline;
-    request->host_bytes = outline_host_size(&request->outline, data->is_labelled);
+    request->host_bytes = dataset_shape_host_size(&request->outline, data->is_labelled);
     return names_check_columns(data->columns, data->column_count, error) &&
            (request->outline.is_corpus || service_supports(service, &data->space, error));
 }
@@ -169,7 +169,7 @@ static void restore(struct restoration *self, struct index_file *file)
         index_publish(index);
         restore_note_claim(service, index);
         log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,
-                 dataset_caption(&index->data).text, index->data.generation,
+                 dataset_describe(&index->data).text, index->data.generation,
                  (double)(service->now() - start) / SECOND);
     } else {
         refuse(self, index->name, &reason);

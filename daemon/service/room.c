@@ -54,7 +54,7 @@ static bool find_device_room(struct application *self, struct error *error)
         return true;
     }
     struct engine *engine = self->index->catalogue->fleet->engine;
-    const struct outline *outline = &self->extent->outline;
+    const struct dataset_shape *outline = &self->extent->outline;
     bool is_final = !plan_within(&plan, self, &self->ledger->limit);
     if (is_final &&
         plan_make(&plan, engine, outline, engine_devices(engine), self->ledger->limit.devices))
@@ -79,8 +79,8 @@ static bool find_device_room(struct application *self, struct error *error)
 static bool find_host_room(struct application *self, struct error *error)
 {
     const struct extent *extent = self->extent;
-    self->wanted.host =
-        outline_host_size(&extent->outline, self->index->data.is_labelled) + extent->build_size;
+    self->wanted.host = dataset_shape_host_size(&extent->outline, self->index->data.is_labelled) +
+                        extent->build_size;
     const struct shortage shortage = {
         .memory = "host",
         .wanted = self->wanted.host,
@@ -110,7 +110,8 @@ static bool apply(struct application *self, const struct index *index, const str
         return FAIL(error, ERROR_LIMIT,
                     "the server holds its limit of %" PRIu64 " indexes (--max-indexes)",
                     census->max_indexes);
-    return (index->holding != NULL || find_device_room(self, error)) && find_host_room(self, error);
+    return (index->device_index != NULL || find_device_room(self, error)) &&
+           find_host_room(self, error);
 }
 
 bool index_would_fit(const struct index *index, const struct extent *extent, struct error *error)

@@ -6,7 +6,7 @@
 #include "daemon/service/planner.h"
 
 struct extent {
-    struct outline outline;
+    struct dataset_shape outline;
     uint64_t build_size; /* the host memory that it takes besides, until it is built */
     bool is_growing;     /* more rows may come */
     device_set shunned;  /* they have failed to take it */

@@ -13,7 +13,7 @@ struct runner {
     struct meter *meter;
     pthread_t thread;
     struct party party;
-    struct run run;
+    struct batch_run run;
     uint64_t start;  /* of that */
     bool is_stopped; /* by its heartbeat, and not by a failure */
     struct scratch scratch;
@@ -25,13 +25,13 @@ static void record(struct meter *meter, const struct party *party, uint64_t star
         histogram_add(&meter->queue_time, &scale_of_durations, start - demand_at(link)->added);
     histogram_add(&meter->device_time, &scale_of_durations, party->elapsed);
     histogram_add(&meter->batch_queries, &scale_of_batches, party->batch->used.queries);
-    tally_add(&meter->batched_requests, party->batch->used.asks);
+    tally_add(&meter->batched_requests, party->batch->used.groups);
 }
 
 /* The time that tells of the batch's queries: among chunks, that of its visits. */
 static uint64_t search_time(const struct runner *runner, uint64_t now)
 {
-    return runner->run.visits > 0 ? runner->run.visiting : now - runner->start;
+    return runner->run.chunk_steps > 0 ? runner->run.chunk_time : now - runner->start;
 }
 
 static bool should_stop(struct runner *runner, uint64_t now)
@@ -44,25 +44,25 @@ static bool should_stop(struct runner *runner, uint64_t now)
         return true;
     /* Without a used-up slice, the time went to waiting, which a smaller batch would not mend. */
     if (runner->run.slices == 0 ||
-        !batcher_has_overrun(party, search_time(runner, now), runner->run.visits) ||
+        !batcher_has_overrun(party, search_time(runner, now), runner->run.chunk_steps) ||
         !(any_abandoned || feed_is_in_the_way(&runner->service->feed, party)))
         return false;
     batcher_preempt(party);
     return true;
 }
 
-static bool heartbeat(struct run *run, struct error *error)
+static bool heartbeat(struct batch_run *run, struct error *error)
 {
     struct runner *runner = CONTAINER_OF(run, struct runner, run);
     struct service *service = runner->service;
     uint64_t now = service->now();
     health_begin(runner->health, run->slot, now);
-    run->is_brief = batcher_wants_brief_slices(&service->feed.batcher, &runner->party,
-                                               now - runner->start, now);
+    run->low_latency = batcher_wants_brief_slices(&service->feed.batcher, &runner->party,
+                                                  now - runner->start, now);
     runner->is_stopped = should_stop(runner, now);
     if (runner->is_stopped)
         return FAIL(error, ERROR_CANCELLED, "the batch was stopped");
-    return (service->fleet.alive & device_bit(run->at)) != 0 ||
+    return (service->fleet.alive & device_bit(run->current)) != 0 ||
            FAIL(error, ERROR_DEVICE, "the device no longer answers");
 }
 
@@ -70,17 +70,17 @@ static bool run_batch(struct runner *runner, struct error *error)
 {
     struct service *service = runner->service;
     struct party *party = &runner->party;
-    struct run *run = &runner->run;
+    struct batch_run *run = &runner->run;
     LIST_EACH (link, &party->demands)
         search_fill(demand_at(link), party->batch);
     runner->start = service->now();
-    *run = (struct run){
-        .holding = party->index->holding,
+    *run = (struct batch_run){
+        .device_index = party->index->device_index,
         .device = party->device,
         .slot = party->slot,
-        .servers = party->servers,
+        .active = party->active,
         .heartbeat = heartbeat,
-        .is_brief = batcher_wants_brief_slices(&service->feed.batcher, party, 0, runner->start),
+        .low_latency = batcher_wants_brief_slices(&service->feed.batcher, party, 0, runner->start),
     };
 
     health_begin(runner->health, party->slot, runner->start);
@@ -90,12 +90,12 @@ static bool run_batch(struct runner *runner, struct error *error)
         health_note(runner->health, end, NULL);
         party->elapsed = end - runner->start;
         party->took_one_slice = run->slices == 0;
-        batcher_learn(party, search_time(runner, end), run->visits);
+        batcher_learn(party, search_time(runner, end), run->chunk_steps);
         record(runner->meter, party, runner->start);
     } else if (!runner->is_stopped) {
-        health_note(&service->fleet.healths[run->at], end, error);
-        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name, run->at,
-                      error->message);
+        health_note(&service->fleet.healths[run->current], end, error);
+        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name,
+                      run->current, error->message);
     }
     health_end(runner->health, party->slot);
     return ok;
@@ -104,7 +104,7 @@ static bool run_batch(struct runner *runner, struct error *error)
 /* Something that fails on every device must not go round them for ever. */
 static bool has_other_hope(const struct runner *runner, struct demand *demand)
 {
-    device_set others = demand->index->placement.devices & ~device_bit(runner->run.at);
+    device_set others = demand->index->placement.devices & ~device_bit(runner->run.current);
     return (others & fleet_well(&runner->service->fleet)) != 0 &&
            ++demand->failures < TRIES_PER_DEVICE * runner->service->engine->device_count;
 }

@@ -16,7 +16,7 @@ static struct search *search_of(struct task *task)
 void search_fill(struct demand *demand, struct batch *batch)
 {
     struct search *search = CONTAINER_OF(demand, struct search, demand);
-    if (errand_has(demand->errand, CARGO_POINTS))
+    if (op_has(demand->op, IN_POINTS))
         queries_copy(&search->queries, search->answered, demand->slice.queries,
                      demand->slice.coordinates);
     search->question->fill(search, batch);
@@ -51,25 +51,25 @@ static void on_equipped(struct waiter *waiter, const struct error *error)
 {
     struct search *search = CONTAINER_OF(waiter, struct search, waiter);
     struct demand *demand = &search->demand;
-    bool is_hopeless = error != NULL && index_servers(demand->index, demand->errand) == 0;
+    bool is_hopeless = error != NULL && index_active_devices(demand->index, demand->op) == 0;
     task_post(is_hopeless ? search_fail(demand, error) : &search->task);
 }
 
 /* ---- On the loop ---- */
 
-/* Has the fitter catch up with devices that lack its errand. Returns those to wait for. */
+/* Has the fitter catch up with devices that lack its op. Returns those to wait for. */
 static device_set find_unready(struct search *search, device_set usable)
 {
     struct service *service = search->desk->service;
     struct index *index = search->demand.index;
-    device_set bare = usable & ~service->engine->equipped(index->holding, search->demand.errand);
+    device_set bare = usable & ~service->engine->compiled(index->device_index, search->demand.op);
     if (bare == 0 || bare == usable)
         return bare;
     if (service->now() < index->next_fitting)
         return 0;
-    fitter_add(&service->fitter, index, search->demand.errand, bare, NULL);
+    fitter_add(&service->fitter, index, search->demand.op, bare, NULL);
     /* Going without one would mean streaming its share through the others. */
-    return index->placement.chunks > 0 ? bare & placement_servers(&index->placement, usable) : 0;
+    return index->placement.chunks > 0 ? bare & placement_active(&index->placement, usable) : 0;
 }
 
 static bool await_fitter(struct search *search, device_set devices, struct error *error)
@@ -77,7 +77,7 @@ static bool await_fitter(struct search *search, device_set devices, struct error
     struct demand *demand = &search->demand;
     demand->holders = devices;
     search->waiter.done = on_equipped;
-    return fitter_add(&search->desk->service->fitter, demand->index, demand->errand, devices,
+    return fitter_add(&search->desk->service->fitter, demand->index, demand->op, devices,
                       &search->waiter) ||
            error_no_memory(error);
 }
@@ -173,8 +173,8 @@ struct task *search_create(struct desk *desk, struct line *line, const Knnd__Req
         return NULL;
     }
     search->task.kind = &search_kind;
-    /* By the walk, as the kernels of its own errand may not be compiled yet. */
-    search->task.is_streamed = index_is_streamed(lease->index, ERRAND_WALK);
+    /* By the walk, as the kernels of its own op may not be compiled yet. */
+    search->task.is_streamed = index_is_streamed(lease->index, OP_KNN);
     search->desk = desk;
     search->lease = lease;
     search->demand.line = line;

@@ -74,9 +74,9 @@ void service_limit(struct service *service, const struct limits *limits)
 {
     struct claim memory = {.host = limits->host_memory};
     EACH_DEVICE (device, engine_devices(service->engine)) {
-        const struct traits *traits = &service->engine->devices[device];
-        bool applies = limits->device_memory != 0 && limits->device_memory <= traits->total_memory;
-        memory.devices[device] = applies ? limits->device_memory : traits->memory;
+        const struct device_caps *caps = &service->engine->devices[device];
+        bool applies = limits->device_memory != 0 && limits->device_memory <= caps->total_memory;
+        memory.devices[device] = applies ? limits->device_memory : caps->memory;
     }
     catalogue_limit(&service->catalogue, &memory, limits->max_indexes);
 }

@@ -35,7 +35,7 @@ struct service {
     /* Its one thread makes every change to a name, in the store and then in the catalogue, so the
      * two always agree. */
     struct pool *clerk;
-    struct runner *runners[FLEET_SIZE * ENGINE_SLOTS];
+    struct runner *runners[MAX_DEVICES * ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct load load;
     alignas(CACHE_LINE) struct fleet fleet;

@@ -6,13 +6,13 @@
 
 #include "daemon/service/fields.h"
 
-_Static_assert(sizeof(struct item) == 24, "items lie on the wire as they do on a device");
+_Static_assert(sizeof(struct match_item) == 24, "items lie on the wire as they do on a device");
 
 /* One query keeps its slot to its end, so it may read the postings only this many times over, and
  * so many more. */
 #define MOST_SCANS 16
 #define SPARE_READS (UINT64_C(1) << 28)
-/* Finding an item's postings in a segment costs about as much as reading so many. */
+/* Finding an item's postings in a block costs about as much as reading so many. */
 #define READS_PER_LOOKUP 32
 
 static bool has_items(const struct wishes *wishes)
@@ -22,7 +22,7 @@ static bool has_items(const struct wishes *wishes)
 
 static size_t unit_size(const struct wishes *wishes)
 {
-    return has_items(wishes) ? sizeof(struct item) : 1;
+    return has_items(wishes) ? sizeof(struct match_item) : 1;
 }
 
 static bool blame(const Knnd__Match *match, size_t query, struct error *error)
@@ -88,10 +88,10 @@ size_t wishes_size(const struct wishes *wishes)
 struct cost {
     size_t items;
     uint64_t highest;              /* score */
-    uint64_t reads, segment_reads; /* of postings, at most: in all, and in any one segment */
+    uint64_t reads, segment_reads; /* of postings, at most: in all, and in any one block */
 };
 
-static uint64_t reads_of(const struct posting_counts *counts, const struct item *item)
+static uint64_t reads_of(const struct posting_counts *counts, const struct match_item *item)
 {
     const struct column_size *size = &counts->columns[item->column];
     uint64_t values = MIN((uint64_t)item->high - (uint64_t)item->low, UINT32_MAX) + 1;
@@ -100,19 +100,19 @@ static uint64_t reads_of(const struct posting_counts *counts, const struct item 
 
 static int compare(const void *first, const void *second)
 {
-    const struct item *a = first, *b = second;
+    const struct match_item *a = first, *b = second;
     if (a->column != b->column)
         return a->column < b->column ? -1 : 1;
     return (a->low > b->low) - (a->low < b->low);
 }
 
 /* Those that do not overlap read each posting once between them. It reorders the items. */
-static uint64_t reads_by_overlap(const struct posting_counts *counts, struct item *items,
+static uint64_t reads_by_overlap(const struct posting_counts *counts, struct match_item *items,
                                  size_t count)
 {
     qsort(items, count, sizeof *items, compare);
     uint64_t reads = counts->total;
-    for (const struct item *apart = items, *item = items + 1; item < items + count; item++) {
+    for (const struct match_item *apart = items, *item = items + 1; item < items + count; item++) {
         if (item->column == apart->column && item->low <= apart->high)
             reads += reads_of(counts, item);
         else
@@ -121,7 +121,7 @@ static uint64_t reads_by_overlap(const struct posting_counts *counts, struct ite
     return reads;
 }
 
-static uint64_t reads_of_items(const struct posting_counts *counts, struct item *items,
+static uint64_t reads_of_items(const struct posting_counts *counts, struct match_item *items,
                                size_t count)
 {
     uint64_t reads = 0;
@@ -137,16 +137,17 @@ static uint64_t reads_of_terms(const struct posting_counts *counts, size_t count
     return MIN(count * counts->columns[0].per_value, counts->total);
 }
 
-/* The bytes that scoring one segment reads. Wider counters hold fewer rows at a time. */
+/* The bytes that scoring one block reads. Wider counters hold fewer rows at a time. */
 static uint64_t reading_of(struct cost cost)
 {
     uint64_t reads = cost.segment_reads + cost.items * READS_PER_LOOKUP;
-    return (reads * sizeof(uint32_t) + SEGMENT) * COUNTER_BITS(cost.highest) / 8;
+    return (reads * sizeof(uint32_t) + POSTING_BLOCK) * COUNTER_BITS(cost.highest) / 8;
 }
 
 /* ---- Checking ---- */
 
-static bool check_item(const struct corpus *corpus, const struct item *item, struct error *error)
+static bool check_item(const struct corpus *corpus, const struct match_item *item,
+                       struct error *error)
 {
     if (item->column >= corpus->shape.genre.columns)
         return FAIL(error, ERROR_INVALID, "the index has columns 0 to %u, so not column %u",
@@ -158,7 +159,7 @@ static bool check_item(const struct corpus *corpus, const struct item *item, str
            FAIL(error, ERROR_INVALID, "a weight is from 1 to %u, not %u", MAX_WEIGHT, item->weight);
 }
 
-static bool weigh_items(const struct corpus *corpus, struct item *items, struct cost *cost,
+static bool weigh_items(const struct corpus *corpus, struct match_item *items, struct cost *cost,
                         struct error *error)
 {
     for (size_t i = 0; i < cost->items; i++) {
@@ -201,7 +202,7 @@ static bool weigh_one(struct wishes *wishes, size_t query, struct error *error)
     struct cost cost = {.items = given.size / unit_size(wishes)};
     if (!has_items(wishes))
         weigh_line(wishes->corpus, given, &cost);
-    else if (!weigh_items(wishes->corpus, (struct item *)given.bytes, &cost, error))
+    else if (!weigh_items(wishes->corpus, (struct match_item *)given.bytes, &cost, error))
         return false;
     if (!check_cost(wishes, cost, error))
         return false;
@@ -225,7 +226,7 @@ bool wishes_weigh(struct wishes *wishes, const Knnd__Match *match, void *room, s
 /* ---- Writing ---- */
 
 /* A term that the index lacks has a number that no keyword does. */
-static void write_terms(const struct wishes *wishes, struct string line, struct item *items)
+static void write_terms(const struct wishes *wishes, struct string line, struct match_item *items)
 {
     struct cutter cutter;
     size_t count = 0;
@@ -234,10 +235,10 @@ static void write_terms(const struct wishes *wishes, struct string line, struct 
         wishes->values[count++] = lexicon_find(&wishes->corpus->lexicon, term);
     terms_to_values(wishes->values, count);
     for (size_t i = 0; i < count; i++)
-        items[i] = (struct item){wishes->values[i], wishes->values[i], .weight = 1};
+        items[i] = (struct match_item){wishes->values[i], wishes->values[i], .weight = 1};
 }
 
-uint32_t wishes_write(const struct wishes *wishes, size_t query, struct item *items)
+uint32_t wishes_write(const struct wishes *wishes, size_t query, struct match_item *items)
 {
     struct string given = ragged_at(&wishes->given, query);
     if (has_items(wishes))

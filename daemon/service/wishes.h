@@ -12,7 +12,7 @@ struct wishes {
     struct ragged given;   /* each query's items, or its line in normal form */
     int64_t *values;       /* room for those of any one line's terms */
     size_t longest;        /* of those, in bytes */
-    uint64_t most_reading; /* the bytes that a device reads to score a segment for any one */
+    uint64_t most_reading; /* the bytes that a device reads to score a block for any one */
 };
 
 /* Copies the queries to `given`, which is the caller's to clear, even after a failure. */
@@ -26,6 +26,6 @@ size_t wishes_size(const struct wishes *wishes);
 bool wishes_weigh(struct wishes *wishes, const Knnd__Match *match, void *room, struct error *error);
 
 /* Writes one query's items, and returns the highest score that they can give. */
-uint32_t wishes_write(const struct wishes *wishes, size_t query, struct item *items);
+uint32_t wishes_write(const struct wishes *wishes, size_t query, struct match_item *items);
 
 #endif

@@ -128,8 +128,8 @@ static bool add_device(struct device_choices *devices, bool is_first, const char
                        struct error *error)
 {
     unsigned nth = is_first ? 0 : device_choice_count(devices);
-    if (nth == FLEET_SIZE)
-        return FAIL(error, ERROR_INVALID, "at most %d devices may be given", FLEET_SIZE);
+    if (nth == MAX_DEVICES)
+        return FAIL(error, ERROR_INVALID, "at most %d devices may be given", MAX_DEVICES);
     if (!device_choice_is_valid(text))
         return FAIL(error, ERROR_INVALID, "expected auto, gpu, cpu or a number");
     memset(devices->each[nth], 0, sizeof *devices->each);

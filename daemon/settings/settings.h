@@ -62,13 +62,13 @@ struct addresses {
 };
 
 struct device_choices {
-    char each[FLEET_SIZE][16];
+    char each[MAX_DEVICES][16];
 };
 
 static inline unsigned device_choice_count(const struct device_choices *devices)
 {
     unsigned count = 0;
-    while (count < FLEET_SIZE && devices->each[count][0] != '\0')
+    while (count < MAX_DEVICES && devices->each[count][0] != '\0')
         count++;
     return count;
 }

@@ -34,8 +34,8 @@ static bool check_lines(const struct ragged *lines, struct error *error)
     return true;
 }
 
-/* Of each row of a segment: the position after its latest posting, or 0. */
-typedef uint32_t sightings[SEGMENT];
+/* Of each row of a block: the position after its latest posting, or 0. */
+typedef uint32_t sightings[POSTING_BLOCK];
 
 /* Of the keywords from `first` up to `end`, which are those of a column. */
 static bool check_column(const struct corpus *corpus, uint32_t first, uint32_t end, uint32_t rows,
@@ -60,15 +60,15 @@ static bool check_column(const struct corpus *corpus, uint32_t first, uint32_t e
     return true;
 }
 
-static bool check_segment(const void *context, size_t segment, void *seen, struct error *error)
+static bool check_segment(const void *context, size_t block, void *seen, struct error *error)
 {
     const struct corpus *corpus = context;
     memset(seen, 0, sizeof(sightings));
     bool ok = true;
     for (size_t column = 0; ok && column < corpus->shape.genre.columns; column++)
-        ok = check_column(corpus, corpus_first_keyword(corpus, segment, column),
-                          corpus_first_keyword(corpus, segment, column + 1),
-                          corpus_segment_rows(&corpus->shape, segment), seen, error);
+        ok = check_column(corpus, corpus_first_keyword(corpus, block, column),
+                          corpus_first_keyword(corpus, block, column + 1),
+                          corpus_segment_rows(&corpus->shape, block), seen, error);
     return ok;
 }
 
@@ -76,14 +76,14 @@ bool audit_corpus(const struct corpus *corpus, unsigned threads, const atomic_bo
                   struct error *error)
 {
     const struct corpus_shape *shape = &corpus->shape;
-    if (!is_partition(corpus->parts[CORPUS_DIRECTORY],
-                      (size_t)shape->segments * shape->genre.columns, shape->keywords) ||
+    if (!is_partition(corpus->parts[CORPUS_DIRECTORY], (size_t)shape->blocks * shape->genre.columns,
+                      shape->keywords) ||
         !is_partition(corpus->parts[CORPUS_STARTS], shape->keywords, shape->postings))
         return DAMAGED(error, "its lists overlap, or leave gaps");
     if (!is_whole(&corpus->lexicon.terms, shape->term_bytes) ||
         !is_whole(&corpus->lines, shape->line_bytes))
         return DAMAGED(error, "its terms or lines overlap, or leave gaps");
-    const struct parallel_loop segments = {check_segment, corpus, shape->segments,
-                                           sizeof(sightings), cancel};
-    return check_lines(&corpus->lines, error) && parallel_for(&segments, threads, error);
+    const struct parallel_loop blocks = {check_segment, corpus, shape->blocks, sizeof(sightings),
+                                         cancel};
+    return check_lines(&corpus->lines, error) && parallel_for(&blocks, threads, error);
 }

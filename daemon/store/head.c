@@ -98,8 +98,9 @@ struct stored_head head_of(const struct dataset *dataset)
     size_t legend_size = periods_size(&dataset->space) + unit_size(dataset);
     for (size_t i = 0; i < dataset->column_count; i++)
         legend_size += strlen(dataset->columns[i]) + 1;
-    return (struct stored_head){.outline = dataset_outline(dataset),
-                                .effort = tree != NULL ? tree->effort : (struct effort){0},
+    return (struct stored_head){.outline = dataset_shape(dataset),
+                                .prune_stats =
+                                    tree != NULL ? tree->prune_stats : (struct prune_stats){0},
                                 .legend_size = (uint32_t)legend_size};
 }
 
@@ -114,10 +115,10 @@ static unsigned encode_tree(unsigned char *header, const struct stored_head *hea
     put(header, DIMENSIONS, space->dimensions);
     put(header, TYPE, type_codes[space->type]);
     put(header, METRIC, metric_codes[space->metric]);
-    put_real(header, LEAVES, head->effort.leaves);
-    put_real(header, TILES, head->effort.tiles);
-    put_real(header, BLURRED_TILES, head->effort.blurred_tiles);
-    put_real(header, MOST_BLUR, head->effort.most_blur);
+    put_real(header, LEAVES, head->prune_stats.leaves);
+    put_real(header, TILES, head->prune_stats.tiles);
+    put_real(header, BLURRED_TILES, head->prune_stats.margin_tiles);
+    put_real(header, MOST_BLUR, head->prune_stats.largest_margin);
     return shape->periodic * (PERIODIC | CENTRED) | shape->rotated * ROTATED |
            (unit_size(dataset) > 0) * HAS_UNIT | space->is_widened * WIDENED;
 }
@@ -338,22 +339,23 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
         return DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows);
     const struct tree_shape shape =
         tree_shape(space, (uint32_t)points, get(header, FLAGS) & ROTATED);
-    head->outline = (struct outline){(uint32_t)rows, .tree = shape};
+    head->outline = (struct dataset_shape){(uint32_t)rows, .tree = shape};
     head->is_uncentred = shape.periodic && !(get(header, FLAGS) & CENTRED);
     if (shape.rotated && !tree_is_euclidean(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
-    if (!get_amount(header, LEAVES, &head->effort.leaves) ||
-        !get_amount(header, TILES, &head->effort.tiles) ||
-        !get_amount(header, BLURRED_TILES, &head->effort.blurred_tiles) ||
-        !get_amount(header, MOST_BLUR, &head->effort.most_blur))
+    if (!get_amount(header, LEAVES, &head->prune_stats.leaves) ||
+        !get_amount(header, TILES, &head->prune_stats.tiles) ||
+        !get_amount(header, BLURRED_TILES, &head->prune_stats.margin_tiles) ||
+        !get_amount(header, MOST_BLUR, &head->prune_stats.largest_margin))
         return DAMAGED(error, "its estimate of effort is negative or not finite");
     return true;
 }
 
-static bool decode_genre(const unsigned char *header, struct genre *genre, struct error *error)
+static bool decode_genre(const unsigned char *header, struct corpus_type *genre,
+                         struct error *error)
 {
-    *genre = (struct genre){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM),
-                            get(header, FLAGS) & IGNORES_CASE};
+    *genre = (struct corpus_type){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM),
+                                  get(header, FLAGS) & IGNORES_CASE};
     while (genre->content < CONTENTS && content_codes[genre->content] != get(header, TYPE))
         genre->content++;
     if (genre->content == CONTENTS)
@@ -363,9 +365,10 @@ static bool decode_genre(const unsigned char *header, struct genre *genre, struc
            (genre_check(genre, &reason) || DAMAGED(error, "%s", reason.message));
 }
 
-static bool decode_corpus(const unsigned char *header, struct outline *outline, struct error *error)
+static bool decode_corpus(const unsigned char *header, struct dataset_shape *outline,
+                          struct error *error)
 {
-    struct genre genre;
+    struct corpus_type genre;
     if (!decode_genre(header, &genre, error))
         return false;
     uint64_t rows = get(header, ROWS), postings = get(header, POSTINGS);
@@ -377,7 +380,7 @@ static bool decode_corpus(const unsigned char *header, struct outline *outline, 
         terms > keywords * has_terms || term_bytes > size * has_terms ||
         line_bytes > size * has_lines)
         return DAMAGED(error, "its counts of rows, postings, keywords and terms do not agree");
-    *outline = outline_of_corpus(corpus_measure((struct corpus_shape){
+    *outline = dataset_shape_of_corpus(corpus_measure((struct corpus_shape){
         .genre = genre,
         .multivalued = get(header, FLAGS) & MULTIVALUED,
         .rows = (uint32_t)rows,

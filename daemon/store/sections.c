@@ -9,7 +9,7 @@
 
 _Static_assert(TILE == 32 && MAX_AXES == 12 && MAX_SPLIT_LEVELS == 13,
                "stored files have these: another tree needs another version of the format");
-_Static_assert(SEGMENT == 32768, "and another corpus too");
+_Static_assert(POSTING_BLOCK == 32768, "and another corpus too");
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "no header can make a size wrap");
 
 /* In the file's order. The periods are in its head. */
@@ -27,7 +27,7 @@ static void append(struct sections *sections, size_t size, void *memory)
     sections->size = offset + size;
 }
 
-static void append_tree(struct sections *sections, const struct outline *outline,
+static void append_tree(struct sections *sections, const struct dataset_shape *outline,
                         const struct tree *tree)
 {
     for (size_t i = 0; i < sizeof stored_parts / sizeof *stored_parts; i++) {
@@ -59,7 +59,7 @@ static void append_corpus(struct sections *sections, const struct corpus_shape *
 
 struct sections sections_of(const struct stored_head *head, const struct dataset *dataset)
 {
-    const struct outline *outline = &head->outline;
+    const struct dataset_shape *outline = &head->outline;
     struct sections sections = {0};
     append(&sections, HEADER_SIZE + (size_t)head->legend_size, NULL);
     if (outline->is_corpus)

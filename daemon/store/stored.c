@@ -84,7 +84,7 @@ static bool allocate_tree(const struct stored_head *head, struct dataset *datase
     struct tree *tree = dataset->tree = tree_allocate(shape, head->outline.rows);
     if (tree == NULL)
         return false;
-    tree->effort = head->effort;
+    tree->prune_stats = head->prune_stats;
     if (shape->periodic)
         scalar_convert(shape->type, tree->parts[TREE_PERIODS], SCALAR_F64, dataset->periods,
                        shape->dimensions);
@@ -105,7 +105,7 @@ static bool allocate_corpus(const struct corpus_shape *shape, struct dataset *da
 /* All that is left to fill is what the file's sections hold. */
 static bool make_room(const struct stored_head *head, struct dataset *dataset, struct error *error)
 {
-    const struct outline *outline = &head->outline;
+    const struct dataset_shape *outline = &head->outline;
     if (!(outline->is_corpus ? allocate_corpus(&outline->corpus, dataset)
                              : allocate_tree(head, dataset)))
         return error_no_memory(error);

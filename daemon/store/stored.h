@@ -14,9 +14,9 @@ bool stored_write(int fd, const struct dataset *dataset, const atomic_bool *canc
 
 /* What a file's header tells of the rest. */
 struct stored_head {
-    struct outline outline;
-    struct effort effort; /* of a tree */
-    uint32_t legend_size; /* of the periods, the unit and the columns' names */
+    struct dataset_shape outline;
+    struct prune_stats prune_stats; /* of a tree */
+    uint32_t legend_size;           /* of the periods, the unit and the columns' names */
     /* Its periodic axes are in [0, period), as 1.0 stored them. Its tree is then not fit to search,
      * but only to read the points from. */
     bool is_uncentred;

@@ -1,4 +1,4 @@
-/* Makes the leaves' buffers for a round of a flush: segments of one array, with a seat for every
+/* Makes the leaves' buffers for a round of a flush: blocks of one array, with a seat for every
  * pair. Their order varies from run to run, and no answer depends on it.
  *
  * Defines: those of groups.h. */
@@ -23,9 +23,9 @@ GROUP_KERNEL allot(global struct tally *tally, uint leaves, uint stripes,
             if (stripe < stripes)
                 sizes[stripe * leaves + leaf] = at;
         }
-        uint job = atomic_add(&tally->jobs, (size + JOB - 1) / JOB);
-        for (uint first = 0; first < size; first += JOB)
-            jobs[job++] = (uint2)(start + first, leaf << JOB_BITS | min(size - first, JOB));
+        uint job = atomic_add(&tally->jobs, (size + JOB_SIZE - 1) / JOB_SIZE);
+        for (uint first = 0; first < size; first += JOB_SIZE)
+            jobs[job++] = (uint2)(start + first, leaf << JOB_BITS | min(size - first, JOB_SIZE));
     }
 }
 

@@ -17,16 +17,16 @@ INLINE bits ordinal_of(real value)
 }
 
 /* Rounding keeps places in the order of their values, so only the nearest edge can be in doubt. */
-INLINE uint even_bin(histogram column, struct gauge gauge, real value)
+INLINE uint even_bin(histogram column, struct bin_spec bin_spec, real value)
 {
-    real place = (value - as_real((bits)gauge.origin)) * as_real((bits)gauge.scale);
+    real place = (value - as_real((bits)bin_spec.origin)) * as_real((bits)bin_spec.scale);
     place = GREATER(place, (real)0);
     place = LESSER(place, (real)(column.count - SPARE_RESULTS));
     real nearest = rint(place);
     uint edge = (uint)nearest;
 #if SPILLED
     /* Global memory is worth sparing. */
-    bool is_in_doubt = fabs(place - nearest) <= as_real((bits)gauge.doubt);
+    bool is_in_doubt = fabs(place - nearest) <= as_real((bits)bin_spec.error_bound);
 #else
     bool is_in_doubt = true;
 #endif
@@ -86,22 +86,22 @@ INLINE void bisect(histogram column, const real values[HANDFUL], uint bins[HANDF
         bins[i] = offsets[i] / EDGE_SIZE;
 }
 
-INLINE void gauge_handful(histogram column, struct gauge gauge, const real values[HANDFUL],
+INLINE void gauge_handful(histogram column, struct bin_spec bin_spec, const real values[HANDFUL],
                           uint bins[HANDFUL])
 {
-    if (gauge.scale == 0) {
+    if (bin_spec.scale == 0) {
         bisect(column, values, bins);
         return;
     }
     UNROLL
     for (uint i = 0; i < HANDFUL; i++)
-        bins[i] = even_bin(column, gauge, values[i]);
+        bins[i] = even_bin(column, bin_spec, values[i]);
 }
 
-INLINE uint gauge_one(histogram column, struct gauge gauge, real value)
+INLINE uint gauge_one(histogram column, struct bin_spec bin_spec, real value)
 {
-    return gauge.scale == 0 ? find_bin(column, ordinal_of(value), BIN_BELOW, column.count - 1)
-                            : even_bin(column, gauge, value);
+    return bin_spec.scale == 0 ? find_bin(column, ordinal_of(value), BIN_BELOW, column.count - 1)
+                               : even_bin(column, bin_spec, value);
 }
 
 #endif

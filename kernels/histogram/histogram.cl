@@ -52,15 +52,15 @@ INLINE void read_column(table in, uint handful, uint column, real values[HANDFUL
     }
 }
 
-INLINE uint inside_fence(table in, uint handful, struct fence fence)
+INLINE uint inside_fence(table in, uint handful, struct range_filter filter)
 {
     real values[HANDFUL];
-    read_column(in, handful, fence.column, values);
+    read_column(in, handful, filter.column, values);
     uint inside = 0;
     UNROLL
     for (uint i = 0; i < HANDFUL; i++) {
         bits value = ordinal_of(values[i]);
-        inside |= (uint)(value >= (bits)fence.low && value < (bits)fence.high) << i;
+        inside |= (uint)(value >= (bits)filter.low && value < (bits)filter.high) << i;
     }
     return inside;
 }
@@ -69,17 +69,18 @@ INLINE uint inside_fence(table in, uint handful, struct fence fence)
 
 /* Of so many points from the first, which may pass the end. */
 INLINE void take_samples(local folio *paged, table in, uint first, uint points, histogram column,
-                         global const struct gauge *gauge)
+                         global const struct bin_spec *bin_spec)
 {
     global const real *values = (global const real *)in.quads;
     points = min(points, sub_sat(in.points, first));
     for (uint nth = get_local_id(0); nth < PAGE_SAMPLES; nth += GROUP) {
         size_t point = first + sample_at(nth, points), row = point / TILE * in.dimensions;
-        size_t at = (row + gauge->column) * TILE + point % TILE;
+        size_t at = (row + bin_spec->column) * TILE + point % TILE;
         paged->samples[nth] =
-            points == 0 ? 0
-                        : gauge_one(column, *gauge, column_value(in, gauge->column, values[at])) /
-                              PAGE_BINS;
+            points == 0
+                ? 0
+                : gauge_one(column, *bin_spec, column_value(in, bin_spec->column, values[at])) /
+                      PAGE_BINS;
     }
 }
 
@@ -107,29 +108,31 @@ GROUP_KERNEL chart(global const real4 *restrict tiles, uint dimensions, uint poi
                    uint query, global const real *restrict periods)
 {
     const table in = {tiles, periods, dimensions, points, sub_sat(points, 1U) / TILE};
-    global const struct chart *asked = (global const struct chart *)(inbox + chart_at);
-    global const struct gauge *gauges = (global const struct gauge *)(asked + 1);
-    global const struct fence *fences = (global const struct fence *)(gauges + asked->gauges);
+    global const struct histogram_query *asked =
+        (global const struct histogram_query *)(inbox + chart_at);
+    global const struct bin_spec *bin_specs = (global const struct bin_spec *)(asked + 1);
+    global const struct range_filter *filters =
+        (global const struct range_filter *)(bin_specs + asked->bin_specs);
     const histogram all = open_bins(all_edges + first_result, edges, bins,
                                     (global uint *)(outbox + 1) + 2 * first_result, results);
     const uint start = (first_group + get_group_id(0)) * share;
     const uint end = min(start + share, HANDFULS(in.last_tile + 1));
 #if SPILLED
     local folio paged;
-    take_samples(&paged, in, start * HANDFUL, share * HANDFUL, all, &gauges[first]);
+    take_samples(&paged, in, start * HANDFUL, share * HANDFUL, all, &bin_specs[first]);
     open_folio(&paged);
 #endif
 
     for (uint handful = start + get_local_id(0); handful < end; handful += GROUP) {
         uint inside = points_of(in, handful);
-        for (uint i = 0; inside != 0 && i < asked->fences; i++)
-            inside &= inside_fence(in, handful, fences[i]);
-        for (uint i = first, at = 0; inside != 0 && i <= last; at += gauges[i++].results) {
-            const histogram column = part_of(all, at, gauges[i].results);
+        for (uint i = 0; inside != 0 && i < asked->filters; i++)
+            inside &= inside_fence(in, handful, filters[i]);
+        for (uint i = first, at = 0; inside != 0 && i <= last; at += bin_specs[i++].results) {
+            const histogram column = part_of(all, at, bin_specs[i].results);
             real values[HANDFUL];
             uint found[HANDFUL];
-            read_column(in, handful, gauges[i].column, values);
-            gauge_handful(column, gauges[i], values, found);
+            read_column(in, handful, bin_specs[i].column, values);
+            gauge_handful(column, bin_specs[i], values, found);
 #if SPILLED
             count_in_folio(&paged, column, found, inside);
 #else

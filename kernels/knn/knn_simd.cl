@@ -89,7 +89,7 @@ GROUP_KERNEL walk(WALK_ARGUMENTS)
         if (traces && start == START_FROM_BOOKMARK)
             traces[row].tiles += reads;
         else if (traces)
-            traces[row] = (struct trace){WALK_VECTOR, DEPTH, turn, reads};
+            traces[row] = (struct trace){BACKEND_VECTOR, DEPTH, turn, reads};
         if (at.depth > 0 && move_bookmark(in, bookmarks + row, ascend(at), trail, best.cutoff))
             unfinished[atomic_inc(&outbox->unfinished)] = row;
     }

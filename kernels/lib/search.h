@@ -34,7 +34,7 @@ typedef struct {
     uint far_blur; /* the high word of the blur of a query that is far from the points */
     global const real *queries;
     global const real *places; /* of a rotated tree's queries: [query][axis, then the blur] */
-    global const struct ask *asks;
+    global const struct query_group *groups;
     uint ask_count;
     global bits *found_keys;
     global uint *found_ids;
@@ -43,8 +43,8 @@ typedef struct {
 #define SEARCH                                                                                  \
     ((search){tiles, boxes, plain_boxes, periods, ids, box_ids, tile_count, levels, first_leaf, \
               far_blur, inbox, places,                                                          \
-              (global const struct ask *)((global const ulong *)inbox + asks_at), ask_count,    \
-              (global bits *)(outbox + 1),                                                      \
+              (global const struct query_group *)((global const ulong *)inbox + asks_at),       \
+              ask_count, (global bits *)(outbox + 1),                                           \
               (global uint *)((global bits *)(outbox + 1) + result_count)})
 
 /* ---- Neighbours ---- */
@@ -98,7 +98,7 @@ typedef struct {
 
 INLINE question question_of(search in, uint row)
 {
-    global const struct ask *ask = in.asks;
+    global const struct query_group *ask = in.groups;
     for (uint count = in.ask_count; count > 1; count -= count / 2) {
         if (ask[count / 2].first_query <= row)
             ask += count / 2;
@@ -106,9 +106,9 @@ INLINE question question_of(search in, uint row)
     uint nth = row - ask->first_query;
     return (question){
         .k = ask->k,
-        .own = ask->first_own == NO_ID ? NO_ID : ask->first_own + nth,
+        .own = ask->first_excluded == NO_ID ? NO_ID : ask->first_excluded + nth,
         .first_result = ask->first_result + nth * ask->k,
-        .reach = (bits)ask->reach,
+        .reach = (bits)ask->max_key,
     };
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 
 #if PTX
 
-#define LANES_WALK WALK_PTX
+#define LANES_WALK BACKEND_PTX
 #define LANES_BEGIN(name) const lanes name = {lane_number(), 0}
 
 /* From its register: knowing that it is below 32 leads the compiler to slower addressing. */
@@ -120,7 +120,7 @@ INLINE uint team_in_group(void)
 
 #else
 
-#define LANES_WALK WALK_PORTABLE
+#define LANES_WALK BACKEND_PORTABLE
 #define LANES_BEGIN(name)          \
     local uint name##_board[TILE]; \
     const lanes name = {(uint)get_local_id(0), name##_board}

@@ -1,16 +1,16 @@
 /* Finds the rows with the highest scores in a match-count index.
  *
- * A work-group scores one segment for one query, in local memory, so a long list is shared among as
- * many groups as it has segments. No score is kept: each step works them out again, which costs
+ * A work-group scores one block for one query, in local memory, so a long list is shared among as
+ * many groups as it has blocks. No score is kept: each step works them out again, which costs
  * less than a trip to global memory for each posting, and takes no room.
  *
  *   aim, census   and narrow.cl find the threshold: the key of the last row that is wanted
- *   count         gives each segment two shares: its rows before the threshold, and those on it
+ *   count         gives each block two shares: its rows before the threshold, and those on it
  *   scan          of route.cl turns those into places. All of the first kind come first.
  *   fill          writes the rows whose places are in range, so ties go to the smaller ids
  *   sort.cl       puts them in order
  *
- * A query may have more to read in one segment than a work-group should in a launch. Then
+ * A query may have more to read in one block than a work-group should in a launch. Then
  * `prescore` adds up its scores in global memory, some items at a time, before each step there.
  *
  * Defines: F64 as 0; those of groups.h; and WORDS, a power of two: how many hold a group's
@@ -22,27 +22,28 @@
 /* So many work-items read each list together. */
 #define ABREAST (GROUP < 32 ? GROUP : 32)
 
-/* The `query_count` queries from the `first_query` have a turn in each segment, and a launch takes
+/* The `query_count` queries from the `first_query` have a turn in each block, and a launch takes
  * a run of those. `prescored` is null, or has the scores of its one turn. */
-#define MATCH_ARGUMENTS                                                                       \
-    global const uint *restrict directory, global const long *restrict values,                \
-        global const uint *restrict starts, global const ushort *restrict postings,           \
-        global const uint *restrict priors, uint columns, uint row_count, uint segments,      \
-        global const struct item *restrict items, global const struct scope *restrict scopes, \
-        uint first_query, uint query_count, uint first_turn, uint end_turn,                   \
-        global const uint *restrict prescored, global struct trace *traces
+#define MATCH_ARGUMENTS                                                                         \
+    global const uint *restrict directory, global const long *restrict values,                  \
+        global const uint *restrict starts, global const ushort *restrict postings,             \
+        global const uint *restrict priors, uint columns, uint row_count, uint blocks,          \
+        global const struct match_item *restrict items,                                         \
+        global const struct key_range *restrict key_ranges, uint first_query, uint query_count, \
+        uint first_turn, uint end_turn, global const uint *restrict prescored,                  \
+        global struct trace *traces
 
-/* The postings of one item in one segment. */
+/* The postings of one item in one block. */
 typedef struct {
     uint start, end, weight;
 } run;
 
-/* One query in one segment. */
+/* One query in one block. */
 typedef struct {
     global const uint *directory, *starts, *priors, *prescored;
     global const long *values;
     global const ushort *postings;
-    global const struct item *items;
+    global const struct match_item *items;
     global struct trace *trace;
     local uint *counters;
     local run *runs;
@@ -50,24 +51,24 @@ typedef struct {
     uint width; /* of a counter, in bits */
 } bout;
 
-#define BOUT(query, segment)                                                                   \
-    ((bout){directory + (segment)*columns, starts, priors, prescored, values, postings, items, \
-            traces == 0 ? 0 : traces + (query), counters, runs,                                \
-            (query) > 0 ? scopes[(query)-1].end_item : 0, scopes[query].end_item,              \
-            min(row_count - (segment)*SEGMENT, SEGMENT),                                       \
-            COUNTER_BITS(SCORE_OF((uint)scopes[query].first_key))})
+#define BOUT(query, block)                                                                   \
+    ((bout){directory + (block)*columns, starts, priors, prescored, values, postings, items, \
+            traces == 0 ? 0 : traces + (query), counters, runs,                              \
+            (query) > 0 ? key_ranges[(query)-1].end_item : 0, key_ranges[query].end_item,    \
+            min(row_count - (block)*POSTING_BLOCK, POSTING_BLOCK),                           \
+            COUNTER_BITS(SCORE_OF((uint)key_ranges[query].first_key))})
 
 #define BOUT_MEMORY             \
     local uint counters[WORDS]; \
     local run runs[GROUP]
 
-/* Groups that run together share a segment, and so the cache. */
-#define EACH_BOUT(query, segment)                                                                 \
-    for (uint turn = first_turn + get_group_id(0), query, segment;                                \
-         query = first_query + turn % query_count, segment = turn / query_count, turn < end_turn; \
+/* Groups that run together share a block, and so the cache. */
+#define EACH_BOUT(query, block)                                                                 \
+    for (uint turn = first_turn + get_group_id(0), query, block;                                \
+         query = first_query + turn % query_count, block = turn / query_count, turn < end_turn; \
          turn += get_num_groups(0))
 
-/* As many of a segment's rows as there are counters for. */
+/* As many of a block's rows as there are counters for. */
 typedef struct {
     uint first, rows, words;
 } window;
@@ -96,7 +97,7 @@ INLINE uint find_keyword(bout in, uint first, uint end, long value, bool or_on)
     return first;
 }
 
-INLINE run find_run(bout in, struct item item)
+INLINE run find_run(bout in, struct match_item item)
 {
     uint end = in.directory[item.column + 1];
     uint first = find_keyword(in, in.directory[item.column], end, item.low, true);
@@ -175,11 +176,12 @@ GROUP_KERNEL prescore(MATCH_ARGUMENTS, uint first_item, uint item_count, global 
 
 /* ---- The threshold ---- */
 
-GROUP_KERNEL aim(global const struct scope *restrict scopes, uint query_count,
+GROUP_KERNEL aim(global const struct key_range *restrict key_ranges, uint query_count,
                  global struct sieve *restrict sieves)
 {
     EACH_OWN (query, query_count)
-        sieves[query] = (struct sieve){.left = scopes[query], .shift = shift_for(scopes[query])};
+        sieves[query] =
+            (struct sieve){.left = key_ranges[query], .shift = shift_for(key_ranges[query])};
 }
 
 /* The census starts at zero. A sieve that is down to one key is left empty, which ends it. */
@@ -187,15 +189,15 @@ GROUP_KERNEL census(MATCH_ARGUMENTS, global const struct sieve *restrict sieves,
                     global uint *restrict census)
 {
     BOUT_MEMORY;
-    local uint bins[CENSUS_BINS];
-    EACH_BOUT (query, segment) {
+    local uint bins[RADIX_BINS];
+    EACH_BOUT (query, block) {
         const struct sieve sieve = sieves[query];
         const neighbour first = FIRST_OF(sieve.left), last = LAST_OF(sieve.left);
         if (sieve.left.results == 0 || first.key >= last.key)
             continue;
-        for (uint bin = get_local_id(0); bin < CENSUS_BINS; bin += GROUP)
+        for (uint bin = get_local_id(0); bin < RADIX_BINS; bin += GROUP)
             bins[bin] = 0;
-        const bout in = BOUT(query, segment);
+        const bout in = BOUT(query, block);
         EACH_WINDOW (part, in) {
             score(in, part);
             EACH_SCORE (row, key, in, part) {
@@ -204,9 +206,9 @@ GROUP_KERNEL census(MATCH_ARGUMENTS, global const struct sieve *restrict sieves,
             }
         }
         group_barrier(CLK_LOCAL_MEM_FENCE);
-        for (uint bin = get_local_id(0); bin < CENSUS_BINS; bin += GROUP) {
+        for (uint bin = get_local_id(0); bin < RADIX_BINS; bin += GROUP) {
             if (bins[bin] > 0)
-                atomic_add(&census[query * CENSUS_BINS + bin], bins[bin]);
+                atomic_add(&census[query * RADIX_BINS + bin], bins[bin]);
         }
     }
 }
@@ -227,21 +229,21 @@ INLINE uint2 halves_of(uint counts)
     return (uint2)(counts & 0xffff, counts >> 16);
 }
 
-/* The shares are [query][before, on][segment], and start at zero. */
+/* The shares are [query][before, on][block], and start at zero. */
 GROUP_KERNEL count(MATCH_ARGUMENTS, global uint *restrict shares)
 {
     BOUT_MEMORY;
-    EACH_BOUT (query, segment) {
-        const bout in = BOUT(query, segment);
+    EACH_BOUT (query, block) {
+        const bout in = BOUT(query, block);
         uint2 own = 0;
         EACH_WINDOW (part, in) {
             score(in, part);
-            own += halves_of(count_own(in, part, (uint)scopes[query].last_key));
+            own += halves_of(count_own(in, part, (uint)key_ranges[query].last_key));
         }
         if (own.x > 0)
-            atomic_add(&shares[2 * query * segments + segment], own.x);
+            atomic_add(&shares[2 * query * blocks + block], own.x);
         if (own.y > 0)
-            atomic_add(&shares[(2 * query + 1) * segments + segment], own.y);
+            atomic_add(&shares[(2 * query + 1) * blocks + block], own.y);
     }
 }
 
@@ -252,20 +254,20 @@ GROUP_KERNEL fill(MATCH_ARGUMENTS, global const uint *restrict all_places,
 {
     BOUT_MEMORY;
     local uint sums[GROUP];
-    EACH_BOUT (query, segment) {
-        global const uint *places = all_places + 2 * query * segments;
-        global uint *keys = (global uint *)(outbox + 1) + scopes[query].first_result;
+    EACH_BOUT (query, block) {
+        global const uint *places = all_places + 2 * query * blocks;
+        global uint *keys = (global uint *)(outbox + 1) + key_ranges[query].first_result;
         global uint *ids = keys + result_count;
-        uint results = scopes[query].results, threshold = (uint)scopes[query].last_key;
-        if (segment == 0 && get_local_id(0) == 0)
-            filled[query] = min(places[2 * segments] - places[0], results);
+        uint results = key_ranges[query].results, threshold = (uint)key_ranges[query].last_key;
+        if (block == 0 && get_local_id(0) == 0)
+            filled[query] = min(places[2 * blocks] - places[0], results);
 
-        uint2 next = (uint2)(places[segment], places[segments + segment]) - places[0];
-        uint2 end = (uint2)(places[segment + 1], places[segments + segment + 1]) - places[0];
+        uint2 next = (uint2)(places[block], places[blocks + block]) - places[0];
+        uint2 end = (uint2)(places[block + 1], places[blocks + block + 1]) - places[0];
         /* By halves, because oclgrind gets the min() of a vector and a scalar wrong. */
         if (next.x >= min(end.x, results) && next.y >= min(end.y, results))
             continue;
-        const bout in = BOUT(query, segment);
+        const bout in = BOUT(query, block);
         EACH_WINDOW (part, in) {
             score(in, part);
             uint total, earlier = group_scan(sums, count_own(in, part, threshold), &total);
@@ -275,7 +277,7 @@ GROUP_KERNEL fill(MATCH_ARGUMENTS, global const uint *restrict all_places,
                 uint place = key < threshold ? own.x++ : key == threshold ? own.y++ : results;
                 if (place < results) {
                     keys[place] = key;
-                    ids[place] = segment * SEGMENT + part.first + row;
+                    ids[place] = block * POSTING_BLOCK + part.first + row;
                 }
             }
         }

@@ -11,7 +11,7 @@ typedef struct {
 
 typedef tickets words;
 
-#define LANES_WALK WALK_VECTOR
+#define LANES_WALK BACKEND_VECTOR
 #define LANES_BEGIN(name) const lanes name = {0}
 #define TEAMS 1
 #define TEAM_SIZE 1

@@ -60,10 +60,10 @@ GROUP_KERNEL pairs(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local
     EACH_TURN (nth) {
         const tour_turn turn = TURN(nth);
         uint row = turn.row, open;
-        const histogram pairs = part_of(all, scopes[row].first_result, scopes[row].results);
+        const histogram pairs = part_of(all, key_ranges[row].first_result, key_ranges[row].results);
         tour way;
         tour_trail trail;
-        if (!tour_start(&way, trail, in, scopes + row, turn))
+        if (!tour_start(&way, trail, in, key_ranges + row, turn))
             continue;
         do {
             words spans = {0};

@@ -22,7 +22,7 @@ GROUP_KERNEL count(TOUR_ARGUMENTS)
         uint row = turn.row;
         tour way;
         tour_trail trail;
-        if (!tour_start(&way, trail, in, scopes + row, turn))
+        if (!tour_start(&way, trail, in, key_ranges + row, turn))
             continue;
         uint found = 0, open;
         bits limit = way.last.key + 1;
@@ -38,7 +38,7 @@ GROUP_KERNEL count(TOUR_ARGUMENTS)
         } while (tour_next(team, &way, trail, in, turn, open));
 
         if (team.lane == 0 && found != 0)
-            atomic_add(&counts[scopes[row].first_result], found);
+            atomic_add(&counts[key_ranges[row].first_result], found);
         tour_report(team, &way, traces, row);
     }
 }

@@ -14,7 +14,7 @@ GROUP_KERNEL fill(TOUR_ARGUMENTS, global uint *restrict filled)
         uint row = turn.row, open;
         tour way;
         tour_trail trail;
-        if (!tour_start(&way, trail, in, scopes + row, turn))
+        if (!tour_start(&way, trail, in, key_ranges + row, turn))
             continue;
         do {
             open = boxes_in_scope(team, in, &way);
@@ -22,7 +22,8 @@ GROUP_KERNEL fill(TOUR_ARGUMENTS, global uint *restrict filled)
                 keys found = tile_keys(team, in, tile, &way.query);
                 uint inside = points_in_scope(team, in, &way, tile, found), first = 0;
                 if (team.lane == 0 && inside != 0)
-                    first = scopes[row].first_result + atomic_add(&filled[row], popcount(inside));
+                    first =
+                        key_ranges[row].first_result + atomic_add(&filled[row], popcount(inside));
                 first = from_leader(team, first);
                 EACH_OF (lane, team, inside)
                     set_result(in, first + popcount(inside & ((1U << lane) - 1)),

@@ -27,7 +27,7 @@ INLINE uint lowest(uint set)
  * adds its bookmark to `stopping`. `order` may be null. */
 #define TOUR_ARGUMENTS                                                                  \
     SEARCH_ARGUMENTS, global const uint *restrict order, uint spread, uint point_count, \
-        global const struct scope *restrict scopes, struct turns turns,                 \
+        global const struct key_range *restrict key_ranges, struct turns turns,         \
         global const struct tour_bookmark *restrict stopped,                            \
         global struct tour_bookmark *restrict stopping, global struct tally *restrict tally
 
@@ -81,15 +81,15 @@ INLINE void tour_descend(tour *way, uint box)
 }
 
 /* At the root, or at the turn's bookmark. Returns false if the scope is empty. */
-INLINE bool tour_start(tour *way, tour_trail trail, search in, global const struct scope *scope,
-                       tour_turn turn)
+INLINE bool tour_start(tour *way, tour_trail trail, search in,
+                       global const struct key_range *key_range, tour_turn turn)
 {
     load_query(&way->query, in, turn.row);
     load_place(&way->place, in, turn.row);
     note_effort(&way->place, WARY_TILES + 1);
-    way->first = neighbour_of((bits)scope->first_key, scope->first_id);
-    way->last = neighbour_of((bits)scope->last_key, scope->last_id);
-    way->own = scope->own;
+    way->first = neighbour_of((bits)key_range->first_key, key_range->first_id);
+    way->last = neighbour_of((bits)key_range->last_key, key_range->last_id);
+    way->own = key_range->excluded_id;
     way->our_mask = ((1U << turn.spread) - 1) * TILE;
     way->ours = turn.number * TILE & way->our_mask;
     way->at = ROOT;

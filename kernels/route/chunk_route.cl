@@ -8,7 +8,8 @@
 
 #define CALL_ARGUMENTS                                        \
     SEARCH_ARGUMENTS, uint call, global uint *restrict homes, \
-        global const struct scope *restrict scopes, global const struct sieve *restrict sieves
+        global const struct key_range *restrict key_ranges,   \
+        global const struct sieve *restrict sieves
 
 /* A query, and what it is after in this pass. */
 typedef struct {
@@ -30,7 +31,7 @@ INLINE void take_place(seeker *who, search in, uint row)
 
 /* For any call but CALL_HOME. Returns false if the query is after nothing. */
 INLINE bool seek(seeker *who, search in, uint row, uint call, global const uint *homes,
-                 global const struct scope *scopes, global const struct sieve *sieves)
+                 global const struct key_range *key_ranges, global const struct sieve *sieves)
 {
     take_place(who, in, row);
     if (call == CALL_BOUND) {
@@ -38,10 +39,11 @@ INLINE bool seek(seeker *who, search in, uint row, uint call, global const uint 
         who->done = homes[row];
         return true;
     }
-    global const struct scope *scope = call == CALL_SIEVE ? &sieves[row].left : &scopes[row];
-    who->last = LAST_OF(*scope);
+    global const struct key_range *key_range =
+        call == CALL_SIEVE ? &sieves[row].left : &key_ranges[row];
+    who->last = LAST_OF(*key_range);
     who->done = NO_CHUNK;
-    return scope->results > 0 && !before(who->last, FIRST_OF(*scope));
+    return key_range->results > 0 && !before(who->last, FIRST_OF(*key_range));
 }
 
 INLINE bool reaches(search in, uint chunk, const seeker *who)
@@ -74,7 +76,7 @@ GROUP_KERNEL survey(CALL_ARGUMENTS, uint first, uint count, uint chunks, uint fu
         if (call == CALL_HOME) {
             take_place(&who, in, row);
             wanted[homes[row] = nearest_chunk(in, full_chunks, &who)] = 1;
-        } else if (seek(&who, in, row, call, homes, scopes, sieves)) {
+        } else if (seek(&who, in, row, call, homes, key_ranges, sieves)) {
             for (uint chunk = 0; chunk < chunks; chunk++) {
                 if (reaches(in, chunk, &who))
                     wanted[chunk] = 1;
@@ -94,7 +96,7 @@ GROUP_KERNEL summon(CALL_ARGUMENTS, uint chunk, global const uint *restrict orde
         seeker who;
         if (call == CALL_HOME
                 ? homes[row] == chunk
-                : seek(&who, in, row, call, homes, scopes, sieves) && reaches(in, chunk, &who))
+                : seek(&who, in, row, call, homes, key_ranges, sieves) && reaches(in, chunk, &who))
             summoned[atomic_inc(&tally->unfinished)] = row;
     }
 }

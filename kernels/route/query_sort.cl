@@ -28,7 +28,7 @@ GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, 
             if (axis < axes)
                 out[axis] = place[axis];
         }
-        out[axes] = BLUR(key, dimensions, REAL_EPSILON, REAL_MIN);
+        out[axes] = MARGIN(key, dimensions, REAL_EPSILON, REAL_MIN);
     }
 }
 

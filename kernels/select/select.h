@@ -6,7 +6,7 @@
 #include "kernels/layout.h"
 #include "kernels/lib/neighbour.h"
 
-#define LAST_BIN (CENSUS_BINS - 1)
+#define LAST_BIN (RADIX_BINS - 1)
 
 INLINE bool goes_by_id(neighbour first, neighbour last)
 {
@@ -24,19 +24,19 @@ INLINE uint bin_of(neighbour point, neighbour first, neighbour last, uint shift)
     return (uint)min(steps_between(point, last, goes_by_id(first, last)) >> shift, (bits)LAST_BIN);
 }
 
-#define FIRST_OF(scope) neighbour_of((bits)(scope).first_key, (scope).first_id)
-#define LAST_OF(scope) neighbour_of((bits)(scope).last_key, (scope).last_id)
+#define FIRST_OF(key_range) neighbour_of((bits)(key_range).first_key, (key_range).first_id)
+#define LAST_OF(key_range) neighbour_of((bits)(key_range).last_key, (key_range).last_id)
 
-INLINE bits steps_across(struct scope scope)
+INLINE bits steps_across(struct key_range key_range)
 {
-    return steps_between(FIRST_OF(scope), LAST_OF(scope),
-                         goes_by_id(FIRST_OF(scope), LAST_OF(scope)));
+    return steps_between(FIRST_OF(key_range), LAST_OF(key_range),
+                         goes_by_id(FIRST_OF(key_range), LAST_OF(key_range)));
 }
 
 /* The least at which the bins cover the scope. */
-INLINE uint shift_for(struct scope scope)
+INLINE uint shift_for(struct key_range key_range)
 {
-    return sub_sat(8 * (uint)sizeof(bits) - (uint)clz(steps_across(scope)), (uint)CENSUS_BITS);
+    return sub_sat(8 * (uint)sizeof(bits) - (uint)clz(steps_across(key_range)), (uint)RADIX_BITS);
 }
 
 #endif

@@ -11,13 +11,13 @@
 
 /* The threshold is likely to be just below the bound from home. These bins cover a factor of 256.
  */
-#define LIKELY_SHIFT (REAL_DIGITS - 1 + 3 - CENSUS_BITS)
+#define LIKELY_SHIFT (REAL_DIGITS - 1 + 3 - RADIX_BITS)
 
 /* A bound from home is good enough with at most one in this many points to spare. */
 #define TIGHT 8
 
 /* Cuts the scope down to one of its bins. */
-INLINE void keep_bin(struct scope *left, uint bin, uint shift)
+INLINE void keep_bin(struct key_range *left, uint bin, uint shift)
 {
     bits nearer = (bits)bin << shift, farthest = nearer + ((bits)1 << shift) - 1;
     bool cuts_first = bin < LAST_BIN && farthest < steps_across(*left);
@@ -39,8 +39,8 @@ INLINE void keep_bin(struct scope *left, uint bin, uint shift)
 /* Returns how many more points than it wants the sieve still holds. Leaves the census at zero. */
 INLINE uint take_census(struct sieve *sieve, global uint *census)
 {
-    uint wanted = sieve->left.results, sum = 0, kept = CENSUS_BINS, kept_count = 0;
-    for (uint bin = CENSUS_BINS; bin-- > 0;) {
+    uint wanted = sieve->left.results, sum = 0, kept = RADIX_BINS, kept_count = 0;
+    for (uint bin = RADIX_BINS; bin-- > 0;) {
         uint count = census[bin];
         census[bin] = 0;
         if (sum < wanted && count >= wanted - sum) {
@@ -50,13 +50,13 @@ INLINE uint take_census(struct sieve *sieve, global uint *census)
         }
         sum += count;
     }
-    if (kept < CENSUS_BINS)
+    if (kept < RADIX_BINS)
         keep_bin(&sieve->left, kept, sieve->shift);
     sieve->shift = shift_for(sieve->left);
     return sub_sat(kept_count, sieve->left.results);
 }
 
-GROUP_KERNEL narrow(global struct scope *restrict scopes, uint query_count,
+GROUP_KERNEL narrow(global struct key_range *restrict key_ranges, uint query_count,
                     global struct sieve *restrict sieves, global uint *restrict census,
                     global struct tally *restrict tally)
 {
@@ -64,14 +64,14 @@ GROUP_KERNEL narrow(global struct scope *restrict scopes, uint query_count,
         struct sieve sieve = sieves[row];
         if (sieve.left.results == 0)
             continue;
-        uint surplus = take_census(&sieve, census + row * CENSUS_BINS);
-        scopes[row].last_key = sieve.left.last_key;
-        scopes[row].last_id = sieve.left.last_id;
+        uint surplus = take_census(&sieve, census + row * RADIX_BINS);
+        key_ranges[row].last_key = sieve.left.last_key;
+        key_ranges[row].last_id = sieve.left.last_id;
 
-        if (sieve.home_mask != 0 && surplus <= scopes[row].results / TIGHT) {
+        if (sieve.home_mask != 0 && surplus <= key_ranges[row].results / TIGHT) {
             /* It starts again, on the whole tree. */
-            uint shift = min(shift_for(scopes[row]), (uint)LIKELY_SHIFT);
-            sieve = (struct sieve){.left = scopes[row], .shift = shift};
+            uint shift = min(shift_for(key_ranges[row]), (uint)LIKELY_SHIFT);
+            sieve = (struct sieve){.left = key_ranges[row], .shift = shift};
         } else if (surplus == 0) {
             sieve.left.results = 0;
         }

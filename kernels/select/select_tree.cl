@@ -31,21 +31,21 @@ GROUP_KERNEL aim(TOUR_ARGUMENTS, global struct sieve *restrict sieves)
     EACH_TURN (nth) {
         const tour_turn turn = TURN(nth);
         uint row = turn.row, leaves = 1;
-        while (leaves <= scopes[row].results / (LEAF / 2))
+        while (leaves <= key_ranges[row].results / (LEAF / 2))
             leaves *= 2;
         uint full_tiles = (point_count / LEAF & -leaves) * TILE;
 
         tour way;
         tour_trail trail;
-        bool has_home = tour_start(&way, trail, in, scopes + row, turn) && full_tiles > 0;
+        bool has_home = tour_start(&way, trail, in, key_ranges + row, turn) && full_tiles > 0;
         while (has_home && !is_leaf(in, way.at)) {
             uint full = min(((full_tiles - way.first_tile - 1) >> way.shift) + 1, TILE);
             tour_descend(&way, nearest_box(team, in, &way, ALL_BOXES >> (TILE - full)));
         }
         uint mask = has_home ? -leaves : 0;
         if (team.lane == 0)
-            sieves[row] = (struct sieve){.left = scopes[row],
-                                         .shift = shift_for(scopes[row]),
+            sieves[row] = (struct sieve){.left = key_ranges[row],
+                                         .shift = shift_for(key_ranges[row]),
                                          .home = way.first_tile / TILE & mask,
                                          .home_mask = mask};
     }
@@ -65,7 +65,7 @@ GROUP_KERNEL census(TOUR_ARGUMENTS, global const struct sieve *restrict sieves,
                     global uint *restrict census)
 {
     LANES_BEGIN(team);
-    local uint all_bins[TEAMS][CENSUS_BINS];
+    local uint all_bins[TEAMS][RADIX_BINS];
     local uint *bins = all_bins[team_in_group()];
     const search in = SEARCH;
 
@@ -78,7 +78,7 @@ GROUP_KERNEL census(TOUR_ARGUMENTS, global const struct sieve *restrict sieves,
         if (sieve->left.results == 0 || !tour_start(&way, trail, in, &sieve->left, turn) ||
             !stay_home(&way, sieve))
             continue;
-        for (uint bin = team.lane; bin < CENSUS_BINS; bin += TEAM_SIZE)
+        for (uint bin = team.lane; bin < RADIX_BINS; bin += TEAM_SIZE)
             bins[bin] = 0;
         team_meet(team);
         do {
@@ -94,9 +94,9 @@ GROUP_KERNEL census(TOUR_ARGUMENTS, global const struct sieve *restrict sieves,
         } while (tour_next(team, &way, trail, in, turn, open));
 
         team_meet(team);
-        for (uint bin = team.lane; bin < CENSUS_BINS; bin += TEAM_SIZE) {
+        for (uint bin = team.lane; bin < RADIX_BINS; bin += TEAM_SIZE) {
             if (bins[bin] > 0)
-                atomic_add(&census[row * CENSUS_BINS + bin], bins[bin]);
+                atomic_add(&census[row * RADIX_BINS + bin], bins[bin]);
         }
         tour_report(team, &way, traces, row);
     }

@@ -36,7 +36,7 @@ struct settings {
 struct bench {
     struct points points, queries;
     struct device *device;
-    struct path path;
+    struct strategy path;
     struct tree *tree;
     struct resident *resident;
     struct slot *slot;
@@ -71,7 +71,7 @@ static bool parse(struct settings *settings, int argc, char **argv)
     struct error error;
     for (int option; ok && (option = flags_next(argc, argv, ":k:h", known, &error)) != FLAGS_END;) {
         if (option == 'k')
-            ok = parse_count(optarg, MAX_WALK_K, &settings->k);
+            ok = parse_count(optarg, MAX_KNN_K, &settings->k);
         else if (option == 'b')
             ok = parse_count(optarg, UINT32_MAX, &settings->batch);
         else if (option == 's')
@@ -134,10 +134,11 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
 {
     bench->device = device_open(settings->device, error);
     if (bench->device == NULL ||
-        !path_choose(&bench->path, &bench->device->info, getenv("KNND_TEST_PATH"), error))
+        !strategy_choose(&bench->path, &bench->device->info, getenv("KNND_TEST_PATH"), error))
         return false;
     uint64_t start = clock_now();
-    bool rotated = tree_plan(&bench->points, bench->path.rotation, cores_available()).rotated;
+    bool rotated =
+        tree_choose_shape(&bench->points, bench->path.rotation, cores_available()).rotated;
     bench->tree = tree_build(&bench->points, rotated, cores_available(), NULL, error);
     bench->build_seconds = seconds_since(start);
     if (bench->tree == NULL)
@@ -148,9 +149,10 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
 
     const struct points *queries = &bench->queries;
     size_t row_size = points_row_size(queries);
-    const struct ruler ruler = ruler_of(&queries->space);
-    struct ask ask = {
-        .k = (uint32_t)settings->k, .reach = ruler_within(&ruler, INFINITY), .first_own = NO_ID};
+    const struct key_converter converter = key_converter_for(&queries->space);
+    struct query_group ask = {.k = (uint32_t)settings->k,
+                              .max_key = largest_key_within(&converter, INFINITY),
+                              .first_excluded = NO_ID};
     const struct slot_plan plan = {
         .capacity = {1, queries->count, queries->count * ask.k, queries->count * row_size},
         .leaves = bench->tree->shape.leaves,
@@ -224,10 +226,10 @@ static void check_row(struct job *job)
     struct check *check = CONTAINER_OF(job, struct check, job);
     const struct points *queries = &check->bench->queries;
     const struct batch *batch = &check->bench->slot->batch;
-    uint32_t k = batch->asks->k;
+    uint32_t k = batch->groups->k;
     const struct scan_query query = {points_row(queries, check->row), k, INFINITY, NO_ID};
-    double keys[MAX_WALK_K];
-    uint32_t ids[MAX_WALK_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
+    double keys[MAX_KNN_K];
+    uint32_t ids[MAX_KNN_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
     if (!scan_matches(queries->space.type, k,
                       (const char *)batch->keys + check->row * k * scalar_size(queries->space.type),
                       batch->ids + check->row * k, found, keys, ids, &check->error))
@@ -270,7 +272,7 @@ static void report(const struct bench *bench, const struct settings *settings)
     describe_print(
         must(json_pack(
             "{so ss sb sf sI sf sf sI sf sf sf sf sf sI}", "device",
-            describe_text(bench->device->info.name), "walk", walk_tuning(bench->path.walk)->name,
+            describe_text(bench->device->info.name), "walk", backend_tuning(bench->path.walk)->name,
             "rotated", shape->rotated, "queries_per_s", queries / bench->seconds, "queries",
             (json_int_t)queries, "seconds", bench->seconds, "build_seconds", bench->build_seconds,
             "device_bytes", (json_int_t)resident_size(&bench->device->info, shape, &bench->path),

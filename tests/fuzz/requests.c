@@ -212,7 +212,7 @@ static void make_trouble(struct client *client)
 static void check_memory(void)
 {
     const struct claim *taken = &service->catalogue.census.ledger.taken;
-    for (unsigned device = 0; device < FLEET_SIZE; device++)
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
         assert(taken->devices[device] <= dummy->engine.devices[device].total_memory);
 }
 
@@ -294,8 +294,8 @@ static void while_on_device(unsigned device)
 static void add_claim(const struct index *index, void *total)
 {
     assert(index->references == 1);
-    for (unsigned device = 0; device < FLEET_SIZE; device++) {
-        assert(index->claim.devices[device] == dummy_bytes(index->holding, device));
+    for (unsigned device = 0; device < MAX_DEVICES; device++) {
+        assert(index->claim.devices[device] == dummy_bytes(index->device_index, device));
         ((struct claim *)total)->devices[device] += index->claim.devices[device];
     }
     ((struct claim *)total)->host += index->claim.host;
@@ -420,16 +420,16 @@ int LLVMFuzzerInitialize(void)
 /* The small ones have room for no leaf, or for two or three. */
 static void pick_device(unsigned device)
 {
-    struct traits *traits = &dummy->engine.devices[device];
-    *traits = (struct traits){.name = "a \"device\"", .width = 64};
-    traits->gpu = one_in(&dice, 2);
-    traits->has_f64 = !one_in(&dice, 16);
-    traits->rank = one_in(&dice, 4) ? 0 : 1;
-    traits->memory = PICK(&dice, uint64_t, 64 << 20, 64 << 20, 64 << 20, 22 << 10, 22 << 10,
-                          22 << 10, 30 << 10, 4 << 10);
-    traits->total_memory = traits->memory + (1 << 10);
-    traits->largest_part = one_in(&dice, 4) ? 16 << 10 : 1 << 20;
-    traits->scan_rate = PICK(&dice, double, 1e-4, 1e-4, 2e-4, 1e-3);
+    struct device_caps *caps = &dummy->engine.devices[device];
+    *caps = (struct device_caps){.name = "a \"device\"", .width = 64};
+    caps->gpu = one_in(&dice, 2);
+    caps->has_f64 = !one_in(&dice, 16);
+    caps->rank = one_in(&dice, 4) ? 0 : 1;
+    caps->memory = PICK(&dice, uint64_t, 64 << 20, 64 << 20, 64 << 20, 22 << 10, 22 << 10, 22 << 10,
+                        30 << 10, 4 << 10);
+    caps->total_memory = caps->memory + (1 << 10);
+    caps->largest_part = one_in(&dice, 4) ? 16 << 10 : 1 << 20;
+    caps->scan_rate = PICK(&dice, double, 1e-4, 1e-4, 2e-4, 1e-3);
     batch_times[device] = PICK(&dice, uint64_t, 0, 20 * MICROSECOND, MILLISECOND, 80 * MILLISECOND);
 }
 

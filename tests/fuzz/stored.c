@@ -71,12 +71,12 @@ static size_t use_node(const struct dataset *dataset, size_t node)
 }
 
 /* As the kernels go, for an item that spans those keywords. No row may score it twice. */
-static void use_keywords(const struct corpus *corpus, size_t segment, uint32_t from, uint32_t to)
+static void use_keywords(const struct corpus *corpus, size_t block, uint32_t from, uint32_t to)
 {
     const uint32_t *starts = corpus->parts[CORPUS_STARTS], *priors = corpus->parts[CORPUS_PRIORS];
     const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
     uint32_t first = starts[from], end = starts[to];
-    uint8_t *scores = calloc(corpus_segment_rows(&corpus->shape, segment), 1);
+    uint8_t *scores = calloc(corpus_segment_rows(&corpus->shape, block), 1);
     assert(scores != NULL && first <= end);
     for (uint32_t at = first; at < end; at++) {
         scores[postings[at]] += priors == NULL || priors[at] <= first;
@@ -88,13 +88,13 @@ static void use_keywords(const struct corpus *corpus, size_t segment, uint32_t f
 static void use_corpus(const struct corpus *corpus)
 {
     const struct string word = {"word", 4};
-    for (size_t segment = 0; segment < corpus->shape.segments; segment++) {
+    for (size_t block = 0; block < corpus->shape.blocks; block++) {
         for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
-            uint32_t first = corpus_first_keyword(corpus, segment, column);
-            uint32_t end = corpus_first_keyword(corpus, segment, column + 1);
+            uint32_t first = corpus_first_keyword(corpus, block, column);
+            uint32_t end = corpus_first_keyword(corpus, block, column + 1);
             uint32_t span = corpus->shape.genre.content == CONTENT_INTEGERS ? end - first : 1;
             for (; first < end; first += span)
-                use_keywords(corpus, segment, first, first + span);
+                use_keywords(corpus, block, first, first + span);
         }
     }
     sink = lexicon_find(&corpus->lexicon, word);
@@ -124,7 +124,7 @@ static void try_file(const uint8_t *bytes, size_t size)
     struct error error;
     int fd = forge_file(bytes, size);
     bool ok = stored_read_head(fd, &head, &dataset, &error);
-    assert(!ok || outline_host_size(&head.outline, false) <= MOST_GROWTH * size + 64);
+    assert(!ok || dataset_shape_host_size(&head.outline, false) <= MOST_GROWTH * size + 64);
     if (ok && stored_read_body(fd, &head, &dataset, 1, NULL, &error))
         use(&dataset);
     else

@@ -18,11 +18,11 @@
 #define MAX_CASES 4096
 
 /* Each side of every depth that a walk is built for. */
-static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_WALK_K, 0};
+static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_KNN_K, 0};
 static const uint32_t few_k[] = {1, 10, 40, 0};
 static const uint32_t small_k[] = {3, 10, 0};
 /* For tours: each side of where a sort widens, and of where a threshold is needed. */
-static const uint32_t tour_k[] = {1, 30, 512, 513, MAX_WALK_K + 1, 5000, 0};
+static const uint32_t tour_k[] = {1, 30, 512, 513, MAX_KNN_K + 1, 5000, 0};
 static const uint32_t two_k[] = {7, 1100, 0};
 
 static struct device *device;
@@ -31,7 +31,7 @@ static bool is_brief;
 
 static struct {
     struct CMUnitTest tests[MAX_CASES];
-    struct trial trials[MAX_CASES];
+    struct test_case trials[MAX_CASES];
     char names[MAX_CASES][80];
     size_t count;
 } cases;
@@ -39,20 +39,20 @@ static struct {
 static void run_case(void **state)
 {
     struct error error;
-    if (!trial_run(device, *state, &error))
+    if (!test_case_run(device, *state, &error))
         fail_msg("%s", error.message);
 }
 
 /* Most of the time goes to compiling each shape, so a brief run keeps to a few. */
-static bool is_basic(struct trial trial)
+static bool is_basic(struct test_case trial)
 {
     bool is_flat = trial.metric == METRIC_EUCLIDEAN && !trial.periodic;
     bool is_rotated = trial.dimensions == 7 && trial.type == SCALAR_F32;
-    return trial.walk != WALK_PORTABLE &&
+    return trial.walk != BACKEND_PORTABLE &&
            (trial.matched || (is_flat && (trial.dimensions == 3 || is_rotated)));
 }
 
-static void add(struct trial trial, const char *purpose)
+static void add(struct test_case trial, const char *purpose)
 {
     if (is_brief && !is_basic(trial))
         return;
@@ -67,12 +67,12 @@ static void add(struct trial trial, const char *purpose)
         .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
     if (trial.matched) {
         snprintf(cases.names[i], sizeof cases.names[i], "%s/i64/%u%s/%" PRIu64 "/%u/matches/%u%s",
-                 walk_tuning(trial.walk)->name, trial.dimensions, trial.multivalued ? "m" : "",
+                 backend_tuning(trial.walk)->name, trial.dimensions, trial.multivalued ? "m" : "",
                  trial.values, trial.rows, trial.highest, purpose);
         return;
     }
     snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s%s%s%s/%s/%u%s%s",
-             walk_tuning(trial.walk)->name, scalar_name(trial.type), trial.dimensions,
+             backend_tuning(trial.walk)->name, scalar_name(trial.type), trial.dimensions,
              trial.rotated ? "r" : "", trial.halved ? "h" : "", trial.periodic ? "p" : "",
              trial.metric != METRIC_EUCLIDEAN ? "-" : "",
              trial.metric != METRIC_EUCLIDEAN ? metric_name(trial.metric) : "",
@@ -84,14 +84,14 @@ static void add(struct trial trial, const char *purpose)
 }
 
 /* PoCL takes 20 s to compile the lanes for each shape, and then runs them slowly. */
-static bool is_emulated(struct trial trial)
+static bool is_emulated(struct test_case trial)
 {
-    return trial.walk == WALK_PORTABLE && !device->info.gpu;
+    return trial.walk == BACKEND_PORTABLE && !device->info.gpu;
 }
 
 /* Dimensions on each side of where the kernels change shape. All trees but the widest have three
  * levels, and none has a full last tile or node. */
-static void add_inputs(struct trial trial)
+static void add_inputs(struct test_case trial)
 {
     static const struct {
         uint32_t dimensions;
@@ -110,7 +110,7 @@ static void add_inputs(struct trial trial)
         if (is_emulated(trial) && trial.dimensions > (trial.type == SCALAR_F32 ? 65 : 7))
             continue;
         trial.rotated = shapes[i].rotated;
-        trial.halved = shapes[i].halved && trial.walk != WALK_VECTOR;
+        trial.halved = shapes[i].halved && trial.walk != BACKEND_VECTOR;
         trial.rows = trial.dimensions == MAX_DIMENSIONS ? 1100 : 35001;
         trial.queries = is_emulated(trial) ? 1 : trial.dimensions < 32 ? 5 : 2;
         trial.ks = every_k;
@@ -123,17 +123,17 @@ static void add_inputs(struct trial trial)
 
 /* Where the float16 filter's margin and a rotated box's blur are weakest: many queries, with points
  * right on their bounds, from near and far. Each dimension ends the matrix steps in its own way. */
-static void add_margins(struct trial trial)
+static void add_margins(struct test_case trial)
 {
     static const uint32_t dimensions[] = {7, 6, 14, 15, 23, 134, 135};
     static const enum sample samples[] = {SAMPLE_LATTICE, SAMPLE_OFFSET, SAMPLE_OUTLIERS,
                                           SAMPLE_COLUMNS, SAMPLE_SHEET,  SAMPLE_SHELL};
     static const double displacements[] = {30, 3000, 1e6};
-    trial.halved = trial.walk != WALK_VECTOR;
+    trial.halved = trial.walk != BACKEND_VECTOR;
     trial.rows = 9001;
     trial.ks = small_k;
     /* A CPU takes seconds to compile each dimension. */
-    for (size_t d = 0; d < (trial.walk == WALK_PTX ? COUNT(dimensions) : 1); d++) {
+    for (size_t d = 0; d < (trial.walk == BACKEND_PTX ? COUNT(dimensions) : 1); d++) {
         trial.dimensions = dimensions[d];
         trial.queries = device->info.gpu ? 2100 / trial.dimensions : 25;
         trial.rotated = d % 2 == 0;
@@ -153,12 +153,12 @@ static void add_margins(struct trial trial)
 
 /* Buffers of many jobs, bookmarks in every node, and rounds with room for one query, a few or all.
  */
-static void add_rounds(struct trial trial)
+static void add_rounds(struct test_case trial)
 {
     if (is_emulated(trial) && trial.type == SCALAR_F64)
         return;
     trial.dimensions = 65;
-    trial.halved = trial.walk != WALK_VECTOR;
+    trial.halved = trial.walk != BACKEND_VECTOR;
     trial.rows = 70001;
     trial.queries = is_emulated(trial) ? 12 : 23;
     trial.ks = small_k;
@@ -175,7 +175,7 @@ static void add_rounds(struct trial trial)
     add(trial, "/rounds/single");
 }
 
-static void add_awkward_sizes(struct trial trial)
+static void add_awkward_sizes(struct test_case trial)
 {
     static const uint32_t sizes[] = {0, 1, 2, 31, 32, 33, 1023, 1024, 1025, 2049, 32768, 32769};
     trial.dimensions = 3;
@@ -189,7 +189,7 @@ static void add_awkward_sizes(struct trial trial)
 }
 
 /* Right answers alone would not show a walk that reads the whole tree, of 6,250 tiles. */
-static void add_pruning(struct trial trial)
+static void add_pruning(struct test_case trial)
 {
     trial.dimensions = 2;
     trial.rows = 200000;
@@ -202,7 +202,7 @@ static void add_pruning(struct trial trial)
 
     trial.dimensions = 7;
     trial.rotated = true;
-    trial.halved = trial.walk != WALK_VECTOR;
+    trial.halved = trial.walk != BACKEND_VECTOR;
     trial.sample = SAMPLE_SHEET;
     trial.octet_limit = 200;
     add(trial, "/pruning");
@@ -219,11 +219,11 @@ static void add_pruning(struct trial trial)
 }
 
 /* Where rotated boxes alone would lose their sign, or read thousands of tiles. */
-static void add_rotated_extremes(struct trial trial)
+static void add_rotated_extremes(struct test_case trial)
 {
     trial.dimensions = 7;
     trial.rotated = true;
-    trial.halved = trial.walk != WALK_VECTOR;
+    trial.halved = trial.walk != BACKEND_VECTOR;
     trial.ks = small_k;
     trial.sample = SAMPLE_BRINK;
     trial.rows = 1;
@@ -246,7 +246,7 @@ static void add_rotated_extremes(struct trial trial)
     add(trial, "/wary");
 }
 
-static void add_extremes(struct trial trial)
+static void add_extremes(struct test_case trial)
 {
     /* Several queries for every work-item that routes them. */
     trial.dimensions = 2;
@@ -259,7 +259,7 @@ static void add_extremes(struct trial trial)
     trial.dimensions = 1;
     trial.rows = (1 << 25) + 33;
     trial.queries = 1;
-    trial.halved = trial.walk == WALK_PTX;
+    trial.halved = trial.walk == BACKEND_PTX;
     trial.ks = few_k;
     trial.tile_limit = 64;
     if (trial.type == SCALAR_F32)
@@ -268,9 +268,9 @@ static void add_extremes(struct trial trial)
 
 /* Each norm, periodic or not, by the walk and by tours. Cosine and the sphere use the Euclidean
  * kernels, as those of their stored dimensions. */
-static void add_metrics(struct trial trial)
+static void add_metrics(struct test_case trial)
 {
-    static const struct trial shapes[] = {
+    static const struct test_case shapes[] = {
         {.dimensions = 3, .periodic = true},
         {.dimensions = 3, .metric = METRIC_MANHATTAN},
         {.dimensions = 3, .metric = METRIC_CHEBYSHEV},
@@ -281,14 +281,14 @@ static void add_metrics(struct trial trial)
         {.dimensions = 70, .metric = METRIC_MANHATTAN, .periodic = true},
     };
     for (size_t i = 0; i < COUNT(shapes); i++) {
-        struct trial shape = shapes[i];
+        struct test_case shape = shapes[i];
         bool is_sampled = i == (trial.type == SCALAR_F32 ? 0 : 3) || shape.metric >= METRIC_COSINE;
         if ((shape.metric == METRIC_SPHERE && trial.type == SCALAR_F32) ||
             (is_emulated(trial) && !is_sampled) || (shape.dimensions > 7 && !device->info.gpu))
             continue;
         shape.walk = trial.walk;
         shape.type = trial.type;
-        shape.halved &= trial.walk != WALK_VECTOR;
+        shape.halved &= trial.walk != BACKEND_VECTOR;
         shape.rows = 35001;
         shape.queries = is_emulated(trial) ? 1 : 3;
         for (shape.sample = 0; shape.sample <= SAMPLE_SCALES; shape.sample++) {
@@ -303,7 +303,7 @@ static void add_metrics(struct trial trial)
     }
 }
 
-static void add_tours(struct trial trial)
+static void add_tours(struct test_case trial)
 {
     static const uint32_t dimensions[] = {3, 7, 65}, sizes[] = {0, 1, 33, 1024, 1025, 32769};
     trial.toured = true;
@@ -326,7 +326,7 @@ static void add_tours(struct trial trial)
 }
 
 /* A count must take whole boxes, and a threshold stay near its query, in a tree of 6,250 tiles. */
-static void add_long_tours(struct trial trial)
+static void add_long_tours(struct test_case trial)
 {
     static const uint32_t ks[] = {10, 2000, MAX_K, 0};
     trial.toured = true;
@@ -353,13 +353,13 @@ static void add_long_tours(struct trial trial)
     trial.rows = (1 << 25) + 33;
     trial.sample = SAMPLE_NOISE;
     trial.ks = two_k + 1;
-    trial.repeats = 130 * walk_tuning(trial.walk)->pairs.most;
+    trial.repeats = 130 * backend_tuning(trial.walk)->pairs.most;
     if (trial.type == SCALAR_F32 && !is_emulated(trial))
         add(trial, "/deep");
 }
 
 /* Both by the walk and by tours. */
-static void add_both(struct trial trial, const char *purpose)
+static void add_both(struct test_case trial, const char *purpose)
 {
     trial.ks = few_k;
     add(trial, purpose);
@@ -370,25 +370,29 @@ static void add_both(struct trial trial, const char *purpose)
 
 /* With chunks of one or two leaves, most queries are near an edge, and many samples tie across it.
  * Each shape is one for which other cases have compiled most kernels. */
-static void add_chunks(struct trial trial)
+static void add_chunks(struct test_case trial)
 {
-    static const struct trial shapes[] = {
-        {.dimensions = 3, .chunk_leaves = 1, .stops = 1, .berths = 2},
+    static const struct test_case shapes[] = {
+        {.dimensions = 3, .chunk_leaves = 1, .stops = 1, .cache_entries = 2},
         {.dimensions = 7,
          .rotated = true,
          .halved = true,
          .chunk_leaves = 2,
          .stops = 3,
-         .berths = 2},
-        {.dimensions = 3, .periodic = true, .chunk_leaves = 8, .stops = 2, .berths = 3},
-        {.dimensions = 3, .metric = METRIC_CHEBYSHEV, .chunk_leaves = 4, .stops = 2, .berths = 2},
-        {.dimensions = 65, .halved = true, .chunk_leaves = 16, .stops = 1, .berths = 3},
+         .cache_entries = 2},
+        {.dimensions = 3, .periodic = true, .chunk_leaves = 8, .stops = 2, .cache_entries = 3},
+        {.dimensions = 3,
+         .metric = METRIC_CHEBYSHEV,
+         .chunk_leaves = 4,
+         .stops = 2,
+         .cache_entries = 2},
+        {.dimensions = 65, .halved = true, .chunk_leaves = 16, .stops = 1, .cache_entries = 3},
     };
     for (size_t i = 0; i < (is_emulated(trial) ? 2 : COUNT(shapes)); i++) {
-        struct trial shape = shapes[i];
+        struct test_case shape = shapes[i];
         shape.walk = trial.walk;
         shape.type = trial.type;
-        shape.halved &= trial.walk != WALK_VECTOR;
+        shape.halved &= trial.walk != BACKEND_VECTOR;
         shape.rows = is_emulated(trial) ? 9001 : 35001;
         shape.queries = is_emulated(trial) ? 1 : 3;
         for (shape.sample = 0; shape.sample < (i < 2 ? SAMPLES : SAMPLE_SCALES); shape.sample++) {
@@ -398,12 +402,12 @@ static void add_chunks(struct trial trial)
     }
 }
 
-static void add_chunk_extremes(struct trial trial)
+static void add_chunk_extremes(struct test_case trial)
 {
     /* A last chunk of one point, one tile, and one point short; then chunks of three levels. */
     static const uint32_t sizes[][2] = {{2049, 2}, {4128, 2}, {8191, 2}, {8192, 2}, {165000, 64}};
     trial.dimensions = 3;
-    trial.stops = trial.berths = 2;
+    trial.stops = trial.cache_entries = 2;
     trial.queries = 3;
     trial.ks = every_k;
     for (size_t i = 0; i < COUNT(sizes); i++) {
@@ -440,7 +444,7 @@ static void add_chunk_extremes(struct trial trial)
 
 /* Time slices so short that every query stops at each node, and so long that only some do. The
  * shell's points are all equally far, and the lattice's boxes tie. */
-static void add_slices(struct trial trial)
+static void add_slices(struct test_case trial)
 {
     static const enum sample samples[] = {SAMPLE_SHELL, SAMPLE_LATTICE, SAMPLE_NOISE,
                                           SAMPLE_DUPLICATES};
@@ -450,7 +454,7 @@ static void add_slices(struct trial trial)
     for (size_t i = 0; i < (is_emulated(trial) ? 2 : 2 * COUNT(samples)); i++) {
         trial.sample = samples[i % COUNT(samples)];
         trial.rotated = i % 3 == 1;
-        trial.halved = trial.rotated && trial.walk != WALK_VECTOR;
+        trial.halved = trial.rotated && trial.walk != BACKEND_VECTOR;
         trial.dimensions = trial.rotated ? 7 : 3;
         trial.slice = is_emulated(trial) ? 30000 : i < COUNT(samples) ? 10000 : 100000;
         add_both(trial, i < COUNT(samples) ? "/slices/short" : "/slices");
@@ -464,7 +468,7 @@ static void add_slices(struct trial trial)
 }
 
 /* One program serves every dimension and tree. A handful spans four tiles. */
-static void add_charts(struct trial trial)
+static void add_charts(struct test_case trial)
 {
     static const uint32_t few[] = {1, 10, 62, 0}, some[] = {700, 0}, many[] = {1500, 65000, 0};
     static const uint32_t sizes[] = {0, 1, 3, 4, 5, 32, 33, 127, 128, 129, 1025, 600001};
@@ -495,13 +499,13 @@ static void add_charts(struct trial trial)
     trial.rows = 2200001;
     trial.dimensions = 1;
     trial.sample = SAMPLE_NOISE;
-    if (trial.walk == WALK_PORTABLE && trial.type == SCALAR_F32)
+    if (trial.walk == BACKEND_PORTABLE && trial.type == SCALAR_F32)
         add(trial, "/spilled");
 
     trial.dimensions = 3;
     trial.sample = SAMPLE_LATTICE;
     trial.rows = 9001;
-    trial.chunk_leaves = trial.berths = 2;
+    trial.chunk_leaves = trial.cache_entries = 2;
     for (trial.stops = 1; trial.stops <= 3; trial.stops += 2)
         add(trial, trial.stops == 1 ? "/chunks/streamed" : "/chunks/split");
     trial.periodic = true;
@@ -517,17 +521,18 @@ static void add_charts(struct trial trial)
         add(trial, "/wide");
 }
 
-/* Each side of where a counter widens and a threshold takes another pass; of a segment's end; and
+/* Each side of where a counter widens and a threshold takes another pass; of a block's end; and
  * of a work-group's worth of items. */
-static void add_matches(struct trial trial)
+static void add_matches(struct test_case trial)
 {
     static const uint32_t ks[] = {1, 100, 513, 0}, long_ks[] = {MAX_K, 0};
     static const uint32_t scores[] = {1, 2, 17, 255, 256, 257, 65535, 65536, 65537, (1 << 24) + 1};
-    static const uint32_t sizes[] = {0, 1, 3, 5, SEGMENT / 2 + 1, SEGMENT, SEGMENT + 1};
+    static const uint32_t sizes[] = {
+        0, 1, 3, 5, POSTING_BLOCK / 2 + 1, POSTING_BLOCK, POSTING_BLOCK + 1};
     trial.matched = true;
     trial.dimensions = 7;
     trial.values = 10;
-    trial.rows = 2 * SEGMENT + 1001;
+    trial.rows = 2 * POSTING_BLOCK + 1001;
     trial.queries = 3;
     trial.ks = ks;
     for (size_t i = 0; i < 2 * COUNT(scores); i++) {
@@ -542,8 +547,8 @@ static void add_matches(struct trial trial)
         add(trial, "/size");
     }
 
-    trial.rows = 3 * SEGMENT + 7;
-    trial.slice = 9 * SEGMENT;
+    trial.rows = 3 * POSTING_BLOCK + 7;
+    trial.slice = 9 * POSTING_BLOCK;
     for (size_t i = 0; i < COUNT(scores); i += 3) {
         trial.highest = scores[i];
         add(trial, "/slices");
@@ -577,12 +582,12 @@ static void add_matches(struct trial trial)
 }
 
 /* Small enough for oclgrind, which runs these alone. */
-static void add_miniature(struct trial trial)
+static void add_miniature(struct test_case trial)
 {
     static const uint32_t ks[] = {3, 10, 33, 129, 0}, bins[] = {5, 4100, 0};
     trial.dimensions = trial.type == SCALAR_F32 ? 2 : 7;
     trial.rotated = trial.type == SCALAR_F64;
-    trial.halved = trial.rotated && trial.walk != WALK_VECTOR;
+    trial.halved = trial.rotated && trial.walk != BACKEND_VECTOR;
     trial.sample = SAMPLE_LATTICE;
     trial.rows = 2100;
     trial.queries = 1;
@@ -601,7 +606,7 @@ static void add_miniature(struct trial trial)
     trial.charted = false;
     trial.ks = small_k;
     trial.chunk_leaves = 1;
-    trial.stops = trial.berths = 2;
+    trial.stops = trial.cache_entries = 2;
     add(trial, "/chunks/miniature");
 }
 
@@ -620,10 +625,10 @@ int main(int argc, char **argv)
     }
     printf("%s, KNND_TEST_SEED=%" PRIu64 "\n", device->info.name, seed);
 
-    for (enum walk walk = 0; walk < WALKS; walk++) {
+    for (enum backend walk = 0; walk < BACKENDS; walk++) {
         enum scalar widest = device->info.has_f64 ? SCALAR_F64 : SCALAR_F32;
-        for (enum scalar type = 0; type <= widest && walk_runs_on(walk, &device->info); type++) {
-            struct trial trial = {.walk = walk, .type = type};
+        for (enum scalar type = 0; type <= widest && backend_runs_on(walk, &device->info); type++) {
+            struct test_case trial = {.walk = walk, .type = type};
             add_inputs(trial);
             add_margins(trial);
             add_rounds(trial);
@@ -641,8 +646,8 @@ int main(int argc, char **argv)
             add_charts(trial);
             add_miniature(trial);
         }
-        if (walk_runs_on(walk, &device->info))
-            add_matches((struct trial){.walk = walk});
+        if (backend_runs_on(walk, &device->info))
+            add_matches((struct test_case){.walk = walk});
     }
 
     if (argc > 1)

@@ -165,8 +165,8 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
     for (size_t i = 0; i < a->column_count; i++)
         assert_string_equal(a->columns[i], b->columns[i]);
 
-    uint32_t rows = dataset_outline(a).rows;
-    require(rows == dataset_outline(b).rows && a->is_labelled == b->is_labelled);
+    uint32_t rows = dataset_shape(a).rows;
+    require(rows == dataset_shape(b).rows && a->is_labelled == b->is_labelled);
     require(!a->is_labelled || are_same(a->labels, b->labels, rows * sizeof *a->labels));
     if (a->corpus != NULL) {
         assert_same_corpus(a->corpus, b->corpus);

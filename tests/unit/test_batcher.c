@@ -23,20 +23,20 @@ static struct {
     struct party party, parties[2 * BULK_SLOTS];
     uint64_t now;
     struct batch batch;
-    struct ask asks[8];
+    struct query_group groups[8];
     float queries[100000];
 } rig;
 
-static device_set equipped(const struct holding *holding, enum errand errand)
+static device_set compiled(const struct device_index *device_index, enum op_id op)
 {
-    (void)holding;
-    return errand == ERRAND_WALK ? engine_devices(&rig.engine) : rig.equipped_for_tours;
+    (void)device_index;
+    return op == OP_KNN ? engine_devices(&rig.engine) : rig.equipped_for_tours;
 }
 
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
-                               const struct holding *holding)
+                               const struct device_index *device_index)
 {
-    (void)engine, (void)device, (void)slot, (void)holding;
+    (void)engine, (void)device, (void)slot, (void)device_index;
     return &rig.batch;
 }
 
@@ -44,10 +44,11 @@ static void rig_up(unsigned devices)
 {
     memset(&rig, 0, sizeof rig);
     rig.engine =
-        (struct engine){.device_count = devices, .equipped = equipped, .batch_for = batch_for};
+        (struct engine){.device_count = devices, .compiled = compiled, .batch_for = batch_for};
     device_set all = rig.equipped_for_tours = engine_devices(&rig.engine);
     EACH_DEVICE (device, all)
-        rig.engine.devices[device] = (struct traits){.gpu = true, .width = WIDTH, .scan_rate = 2};
+        rig.engine.devices[device] =
+            (struct device_caps){.gpu = true, .width = WIDTH, .scan_rate = 2};
     rig.fleet = (struct fleet){&rig.engine, .alive = all};
     rig.catalogue.fleet = &rig.fleet;
     batcher_init(&rig.batcher, &rig.fleet, true);
@@ -58,8 +59,8 @@ static void rig_up(unsigned devices)
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);
     rig.batch = (struct batch){
-        .capacity = {COUNT(rig.asks), COUNT(rig.queries), 20000, sizeof rig.queries},
-        .asks = rig.asks,
+        .capacity = {COUNT(rig.groups), COUNT(rig.queries), 20000, sizeof rig.queries},
+        .groups = rig.groups,
         .queries = rig.queries,
     };
 }
@@ -83,7 +84,7 @@ static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
     require(rig.demand_count < COUNT(rig.demands));
     struct demand *demand = &rig.demands[rig.demand_count++];
     *demand =
-        (struct demand){&rig.lines[line], &rig.indexes[index], .ask.k = k, .queries = queries};
+        (struct demand){&rig.lines[line], &rig.indexes[index], .group.k = k, .queries = queries};
     batcher_add(&rig.batcher, demand, rig.now);
     return demand;
 }
@@ -155,7 +156,7 @@ static void any_mix_of_k_shares_a_batch(void **state)
                   *third = want(2, 0, 1, 1000);
     assert_true(batcher_remove(withdrawn));
     take();
-    assert_int_equal(rig.batch.used.asks, 3);
+    assert_int_equal(rig.batch.used.groups, 3);
     assert_int_equal(second->slice.first_result, 2);
     assert_int_equal(third->slice.first_result, 32);
     assert_ptr_equal(third->slice.coordinates, &rig.queries[5]);
@@ -165,13 +166,13 @@ static void any_mix_of_k_shares_a_batch(void **state)
 static void errands_take_turns(void **state)
 {
     (void)state;
-    want(0, 0, 1, 1)->errand = ERRAND_COUNT;
+    want(0, 0, 1, 1)->op = OP_RANGE_COUNT;
     want(1, 0, 2, 1);
-    want(2, 0, 4, 1)->errand = ERRAND_COUNT;
+    want(2, 0, 4, 1)->op = OP_RANGE_COUNT;
     take();
-    assert_true(rig.batch.errand == ERRAND_COUNT && rig.batch.used.queries == 5);
+    assert_true(rig.batch.op == OP_RANGE_COUNT && rig.batch.used.queries == 5);
     take();
-    assert_true(rig.batch.errand == ERRAND_WALK && rig.batch.used.queries == 2);
+    assert_true(rig.batch.op == OP_KNN && rig.batch.used.queries == 2);
 }
 
 static void lists_and_edges_take_the_room_that_they_need(void **state)
@@ -179,13 +180,13 @@ static void lists_and_edges_take_the_room_that_they_need(void **state)
     (void)state;
     static const uint64_t starts[] = {500, 500, 9500, 19500, 20501, 20502};
     struct demand *lists = want(0, 0, 5, 0);
-    lists->errand = ERRAND_LIST;
+    lists->op = OP_RANGE_LIST;
     lists->starts = starts;
     take();
     assert_true(lists->slice.queries == 3 && rig.batch.used.results == 19000);
 
     for (int line = 0; line < LINES; line++)
-        want(line, 0, 2, 1000)->errand = ERRAND_PAIRS;
+        want(line, 0, 2, 1000)->op = OP_PAIR_COUNT;
     take();
     assert_true(rig.batch.used.queries == 4 && rig.batch.used.results == 2000);
 }
@@ -196,7 +197,7 @@ static void long_lists_are_bulk_however_few(void **state)
     struct demand *demand = want(0, 0, 1, 1);
     take();
     assert_int_equal(demand->traffic, TRAFFIC_SMALL);
-    demand->errand = ERRAND_LIST;
+    demand->op = OP_RANGE_LIST;
     demand->starts = (const uint64_t[]){0, 19000};
     demand->resumed = true;
     batcher_add(&rig.batcher, demand, rig.now);
@@ -208,7 +209,7 @@ static void counts_are_bulk_until_known_to_be_quick(void **state)
     for (int slow = 0; slow < 2; slow++) {
         set_up(state);
         rig.tree.shape.height = 20;
-        struct demand demand = {rig.lines, rig.indexes, ERRAND_PAIRS, {.k = 2}, .queries = 100};
+        struct demand demand = {rig.lines, rig.indexes, OP_PAIR_COUNT, {.k = 2}, .queries = 100};
         for (int turn = 0; turn < 5; turn++) {
             batcher_add(&rig.batcher, &demand, rig.now);
             assert_int_equal(demand.traffic, slow || turn < 3 ? TRAFFIC_BULK : TRAFFIC_SMALL);
@@ -252,7 +253,7 @@ static void quick_queries_do_not_vouch_for_others(void **state)
     assert_int_equal(run_for(1, 0), 8 * WIDTH);
     assert_int_equal(run_for(2, 0), WIDTH);
     struct demand *wider = want(0, 0, UINT32_MAX, 1);
-    wider->ask.reach = 1000;
+    wider->group.max_key = 1000;
     take();
     assert_int_equal(wider->slice.queries, WIDTH);
 }
@@ -305,9 +306,9 @@ static void only_another_clients_wait_counts(void **state)
 static void queries_that_all_read_the_same_leaves_stay_together(void **state)
 {
     (void)state;
-    rig.tree.effort.leaves = rig.tree.shape.leaves;
+    rig.tree.prune_stats.leaves = rig.tree.shape.leaves;
     run_for(1, 100 * SECOND);
-    assert_int_equal(run_for(1, 100 * SECOND), JOB);
+    assert_int_equal(run_for(1, 100 * SECOND), JOB_SIZE);
     assert_false(batcher_has_overrun(&rig.party, SECOND, 0));
 }
 
@@ -316,7 +317,7 @@ static void a_costly_small_search_is_parted_from_others_and_then_is_bulk(void **
     (void)state;
     struct demand *lone = want(0, 0, 1, 1), *costly = want(1, 0, 10, 1);
     take();
-    assert_int_equal(rig.batch.used.asks, 2);
+    assert_int_equal(rig.batch.used.groups, 2);
     assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
     assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
     batcher_preempt(&rig.party);
@@ -350,12 +351,12 @@ static void a_batch_never_overflows(void **state)
 {
     (void)state;
     assert_int_equal(run_for(1000, 0), 20);
-    for (size_t i = 0; i < COUNT(rig.asks) + 1; i++)
+    for (size_t i = 0; i < COUNT(rig.groups) + 1; i++)
         want(1, 0, 1, 1);
     take();
-    assert_int_equal(rig.batch.used.asks, COUNT(rig.asks));
+    assert_int_equal(rig.batch.used.groups, COUNT(rig.groups));
     take();
-    assert_int_equal(rig.batch.used.asks, 1);
+    assert_int_equal(rig.batch.used.groups, 1);
     assert_false(is_ready());
 }
 
@@ -419,7 +420,7 @@ static void a_flood_of_small_searches_starves_no_bulk(void **state)
 {
     for (int index = 0; index < 2; index++) {
         set_up(state);
-        for (size_t i = 0; i < 4 * COUNT(rig.asks); i++)
+        for (size_t i = 0; i < 4 * COUNT(rig.groups); i++)
             want(1, index, 1, 1);
         want(0, 0, BULK, 1);
         want(0, 0, BULK, 1);
@@ -518,7 +519,7 @@ static void without_coalescing_each_goes_alone(void **state)
     want(2, 0, 1, 1);
     for (int turn = 0; turn < 4; turn++) {
         take();
-        assert_int_equal(rig.batch.used.asks, 1);
+        assert_int_equal(rig.batch.used.groups, 1);
     }
     assert_false(is_ready());
 }
@@ -541,11 +542,13 @@ static void end(struct party *party, uint64_t elapsed)
 }
 
 /* Eight chunks, with so many berths on each device. */
-static void cut(struct index *index, uint32_t berths)
+static void cut(struct index *index, uint32_t cache_entries)
 {
     rig.tree.shape = tree_reshape(&rig.tree.shape, 8 * 1024 * LEAF);
-    index->placement = (struct placement){
-        .devices = 0x3, .chunks = 8, .chunk_leaves = 1024, .berths = {berths, berths}};
+    index->placement = (struct placement){.devices = 0x3,
+                                          .chunks = 8,
+                                          .chunk_leaves = 1024,
+                                          .cache_entries = {cache_entries, cache_entries}};
 }
 
 static void each_batch_goes_to_the_freer_device(void **state)
@@ -572,7 +575,7 @@ static void only_a_device_that_has_the_index_and_the_errand_serves(void **state)
     assert_int_equal(rig.party.device, 1);
 
     rig.equipped_for_tours = 0x2;
-    want(0, 0, 1, 1)->errand = ERRAND_COUNT;
+    want(0, 0, 1, 1)->op = OP_RANGE_COUNT;
     assert_int_equal(takers(), 0x2);
     rig.equipped_for_tours = 0x3;
     assert_int_equal(takers(), 0x1);
@@ -641,12 +644,12 @@ static void streamed_searches_are_bulk(void **state)
     cut(&rig.indexes[0], 4);
     want(1, 0, 1, 1);
     take();
-    assert_true(rig.party.traffic == TRAFFIC_SMALL && rig.party.servers == 0x3);
+    assert_true(rig.party.traffic == TRAFFIC_SMALL && rig.party.active == 0x3);
 
     rig.fleet.alive = 0x2; /* which has too few berths alone */
     want(1, 0, 1, 1);
     take();
-    assert_true(rig.party.traffic == TRAFFIC_BULK && rig.party.servers == 0x2);
+    assert_true(rig.party.traffic == TRAFFIC_BULK && rig.party.active == 0x2);
 }
 
 static void a_batch_in_chunks_may_take_longer_for_each_visit(void **state)
@@ -762,9 +765,9 @@ static void nothing_else_lingers(void **state)
     streamed->resumed = true;
     assert_int_equal(linger(), 0);
     streamed->resumed = false;
-    streamed->errand = ERRAND_CHART;
+    streamed->op = OP_HISTOGRAM;
     assert_int_equal(linger(), 0);
-    streamed->errand = ERRAND_WALK;
+    streamed->op = OP_KNN;
     rig.batcher.coalesce = false;
     assert_int_equal(linger(), 0);
     rig.batcher.coalesce = true;

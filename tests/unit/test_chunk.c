@@ -46,18 +46,18 @@ static struct tree *assemble(const struct tree *tree, uint32_t leaves, uint32_t 
     require(chunk_cut(&chunk, tree, leaves, nth));
     const struct tree_shape berth = chunk_shape(&tree->shape, leaves, 0);
     struct tree *copy = tree_allocate(&chunk.shape, 0);
-    require(copy != NULL && chunk.stretch_count <= MAX_STRETCHES);
+    require(copy != NULL && chunk.byte_range_count <= MAX_BYTE_RANGES);
     for (int part = 0; part < TREE_PARTS; part++) {
         require(chunk.shape.part_size[part] <= berth.part_size[part]);
         if (copy->parts[part] != NULL)
             memset(copy->parts[part], 0xff, chunk.shape.part_size[part]);
     }
-    for (const struct stretch *at = chunk.stretches; at < chunk.stretches + chunk.stretch_count;
-         at++) {
+    for (const struct byte_range *at = chunk.byte_ranges;
+         at < chunk.byte_ranges + chunk.byte_range_count; at++) {
         size_t skipped = (uintptr_t)at->bytes - (uintptr_t)tree->parts[at->part];
         size_t whole = tree->shape.part_size[at->part];
         bool is_crown =
-            chunk.crown != NULL && at->offset == 0 &&
+            chunk.top_nodes != NULL && at->offset == 0 &&
             (at->part == TREE_BOXES || at->part == TREE_BOX_IDS || at->part == TREE_PLAIN_BOXES);
         require(is_crown || (skipped < whole && at->size <= whole - skipped));
         require(at->offset + at->size <= chunk.shape.part_size[at->part]);
@@ -140,7 +140,7 @@ static void the_map_encloses_each_chunk_and_routes_like_the_tree(void **state)
     for (size_t i = 0; i < TREES * COUNT(chunk_sizes); i++) {
         const struct tree *tree = trees[i % TREES];
         uint32_t leaves = chunk_sizes[i / TREES];
-        struct tree *map = chunk_map(tree, leaves);
+        struct tree *map = chunk_top_tree(tree, leaves);
         require(map != NULL);
         for (size_t position = 0; position < tree->shape.points; position++)
             check_box(map, position / LEAF / leaves, tree, position);

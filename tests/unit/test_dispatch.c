@@ -31,7 +31,7 @@ static void note(unsigned device, uint64_t elapsed)
 static const char *deal(device_set candidates, size_t batches)
 {
     static char order[16];
-    unsigned loads[FLEET_SIZE] = {0};
+    unsigned loads[MAX_DEVICES] = {0};
     require(batches < sizeof order);
     for (size_t nth = 0; nth < batches; nth++) {
         unsigned device = dispatch_choose(&engine, &timings, KIND, candidates, loads, now);

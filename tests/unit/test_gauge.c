@@ -15,16 +15,17 @@ static void space_evenly(double low, double high, uint32_t bins)
         edges[i] = low + (high - low) * ((double)i / bins);
 }
 
-static struct gauge gauge_for(enum scalar type, uint32_t bins)
+static struct bin_spec gauge_for(enum scalar type, uint32_t bins)
 {
     static uint64_t ordinals[MAX_BINS + SPARE_RESULTS];
     struct {
-        struct chart chart;
-        struct gauge gauge;
+        struct histogram_query chart;
+        struct bin_spec bin_spec;
     } room = {0};
-    sketch_add_gauge(&(struct sketch){&(struct space){.type = type}, &room.chart, ordinals, 0}, 0,
-                     edges, bins);
-    return room.gauge;
+    histogram_add_bins(
+        &(struct histogram_writer){&(struct space){.type = type}, &room.chart, ordinals, 0}, 0,
+        edges, bins);
+    return room.bin_spec;
 }
 
 static double real_of(enum scalar type, uint64_t bits)
@@ -44,15 +45,15 @@ static double held(enum scalar type, bool flushes, double value)
     return flushes && fabs(value) < (type == SCALAR_F32 ? FLT_MIN : DBL_MIN) ? 0 : value;
 }
 
-static void check_places(enum scalar type, bool flushes, struct gauge gauge, uint32_t bins)
+static void check_places(enum scalar type, bool flushes, struct bin_spec bin_spec, uint32_t bins)
 {
-    double origin = held(type, flushes, real_of(type, gauge.origin));
-    double scale = held(type, flushes, real_of(type, gauge.scale));
-    double doubt = real_of(type, gauge.doubt);
-    require(doubt < 0.5);
+    double origin = held(type, flushes, real_of(type, bin_spec.origin));
+    double scale = held(type, flushes, real_of(type, bin_spec.scale));
+    double error_bound = real_of(type, bin_spec.error_bound);
+    require(error_bound < 0.5);
     for (uint32_t i = 0; i <= bins; i++) {
         double offset = held(type, flushes, held(type, flushes, edges[i]) - origin);
-        require(fabs(held(type, flushes, offset * scale) - i) <= doubt);
+        require(fabs(held(type, flushes, offset * scale) - i) <= error_bound);
     }
 }
 
@@ -73,10 +74,10 @@ static void every_edge_is_placed_within_the_doubt(void **state)
             double low = ldexp(random_unit(&random) - 0.5, (int)random_below(&random, digits));
             uint32_t bins = 1 + (uint32_t)random_below(&random, MAX_BINS >> trial % 18);
             space_evenly(low * width, low * width + width, bins);
-            struct gauge gauge = gauge_for(type, bins);
-            even += gauge.scale != 0;
-            for (int flushes = 0; gauge.scale != 0 && flushes < 2; flushes++)
-                check_places(type, flushes, gauge, bins);
+            struct bin_spec bin_spec = gauge_for(type, bins);
+            even += bin_spec.scale != 0;
+            for (int flushes = 0; bin_spec.scale != 0 && flushes < 2; flushes++)
+                check_places(type, flushes, bin_spec, bins);
         }
         assert_in_range(even, trials / 10, trials - trials / 10);
     }

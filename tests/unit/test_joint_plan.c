@@ -28,12 +28,12 @@ static uint64_t footprint(struct engine *self, unsigned device, const struct tre
     return shape->size + (self->devices[device].gpu ? shape->part_size[TREE_TILES] / 2 : 0);
 }
 
-static struct traits *add_device(int rank, uint64_t memory)
+static struct device_caps *add_device(int rank, uint64_t memory)
 {
-    struct traits *traits = &engine.devices[engine.device_count];
-    *traits = (struct traits){.has_f64 = true, .rank = rank, .largest_part = UINT64_MAX};
+    struct device_caps *caps = &engine.devices[engine.device_count];
+    *caps = (struct device_caps){.has_f64 = true, .rank = rank, .largest_part = UINT64_MAX};
     limit.devices[engine.device_count++] = memory;
-    return traits;
+    return caps;
 }
 
 static void start(void)
@@ -55,15 +55,15 @@ static void reset(void)
     start();
 }
 
-static struct outline tree_of(enum scalar type, uint32_t points)
+static struct dataset_shape tree_of(enum scalar type, uint32_t points)
 {
     const struct space space = {.type = type, .dimensions = 3};
-    return (struct outline){points, .tree = tree_shape(&space, points, false)};
+    return (struct dataset_shape){points, .tree = tree_shape(&space, points, false)};
 }
 
-static struct outline corpus_of(uint64_t size)
+static struct dataset_shape corpus_of(uint64_t size)
 {
-    return outline_of_corpus((struct corpus_shape){.size = size, .host_size = size});
+    return dataset_shape_of_corpus((struct corpus_shape){.size = size, .host_size = size});
 }
 
 /* ---- What a daemon does ---- */
@@ -114,7 +114,7 @@ static void remove_file(unsigned nth)
     file_count = kept;
 }
 
-static bool load_shunning(unsigned nth, struct outline outline, device_set shunned)
+static bool load_shunning(unsigned nth, struct dataset_shape outline, device_set shunned)
 {
     if (!serve(nth, &(struct extent){outline, .shunned = shunned}))
         return false;
@@ -123,7 +123,7 @@ static bool load_shunning(unsigned nth, struct outline outline, device_set shunn
     return true;
 }
 
-static void load(unsigned nth, struct outline outline)
+static void load(unsigned nth, struct dataset_shape outline)
 {
     assert_true(load_shunning(nth, outline, 0));
 }
@@ -194,7 +194,8 @@ static void a_replaced_index_is_not_crowded_out_by_an_older_one(void **state)
 static void of_two_that_could_be_resident_it_is_the_one_that_was(void **state)
 {
     (void)state;
-    const struct outline small = tree_of(SCALAR_F64, 100000), large = tree_of(SCALAR_F64, 350000);
+    const struct dataset_shape small = tree_of(SCALAR_F64, 100000),
+                               large = tree_of(SCALAR_F64, 350000);
     for (int small_first = 0; small_first <= 1; small_first++) {
         reset();
         add_device(1, 12 * MIB);
@@ -300,7 +301,7 @@ static void make_up_a_host(uint64_t *random)
     uint64_t devices = between(random, 1, 4), fast = between(random, 1, devices);
     bool are_alike = random_below(random, 3) == 0;
     for (unsigned nth = 0; nth < devices; nth++) {
-        struct traits *device =
+        struct device_caps *device =
             add_device(nth < fast, are_alike ? 16 * MIB : between(random, 4 * MIB, 24 * MIB));
         device->gpu = !are_alike && random_below(random, 2) == 0;
         device->has_f64 = are_alike || random_below(random, 6) != 0;
@@ -312,7 +313,7 @@ static void make_up_a_host(uint64_t *random)
 }
 
 /* Half are made to leave a device all but full, which is where a restart goes wrong. */
-static struct outline make_up_an_index(uint64_t *random)
+static struct dataset_shape make_up_an_index(uint64_t *random)
 {
     const struct claim room = ledger_room(&catalogue.census.ledger, &(struct claim){0});
     uint64_t spare = room.devices[random_below(random, engine.device_count)];

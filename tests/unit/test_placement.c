@@ -11,7 +11,7 @@
 #define GIB (UINT64_C(1) << 30)
 
 static struct engine engine;
-static uint64_t rooms[FLEET_SIZE];
+static uint64_t rooms[MAX_DEVICES];
 static struct tree_shape shape;
 static struct plan plan;
 static const struct placement *const placement = &plan.placement;
@@ -35,25 +35,25 @@ static int set_up(void **state)
     return 0;
 }
 
-static struct traits *add_device(int rank, uint64_t room)
+static struct device_caps *add_device(int rank, uint64_t room)
 {
-    struct traits *traits = &engine.devices[engine.device_count];
-    *traits = (struct traits){.has_f64 = true, .rank = rank, .largest_part = UINT64_MAX};
+    struct device_caps *caps = &engine.devices[engine.device_count];
+    *caps = (struct device_caps){.has_f64 = true, .rank = rank, .largest_part = UINT64_MAX};
     rooms[engine.device_count++] = room;
-    return traits;
+    return caps;
 }
 
 /* ---- What holds of every plan ---- */
 
-static void check_shares(device_set servers)
+static void check_shares(device_set active)
 {
     uint32_t next = 0;
     EACH_DEVICE (device, engine_devices(&engine)) {
-        uint32_t end = placement_start(placement, servers, device + 1);
-        assert_int_equal(placement_start(placement, servers, device), next);
-        uint32_t most =
-            placement_streams(placement, servers) ? placement->chunks : placement->berths[device];
-        assert_in_range(end, next, next + ((servers & device_bit(device)) != 0 ? most : 0));
+        uint32_t end = placement_start(placement, active, device + 1);
+        assert_int_equal(placement_start(placement, active, device), next);
+        uint32_t most = placement_streams(placement, active) ? placement->chunks
+                                                             : placement->cache_entries[device];
+        assert_in_range(end, next, next + ((active & device_bit(device)) != 0 ? most : 0));
         next = end;
     }
     assert_int_equal(next, placement->chunks);
@@ -69,8 +69,9 @@ static void check_device(unsigned device)
 
     uint64_t bytes = footprint(&engine, device, &held);
     if (placement->chunks > 0) {
-        assert_in_range(placement->berths[device], 2, MAX(placement->chunks, 2));
-        bytes = bytes * placement->berths[device] + chunk_map_shape(&shape, leaves).size;
+        assert_in_range(placement->cache_entries[device], 2, MAX(placement->chunks, 2));
+        bytes =
+            bytes * placement->cache_entries[device] + chunk_top_tree_shape(&shape, leaves).size;
     }
     assert_int_equal(plan.bytes[device], bytes);
     assert_true(bytes <= rooms[device]);
@@ -84,21 +85,21 @@ static void check_chunks(void)
     assert_true(placement->chunks <= MAX_CHUNKS);
     /* Whichever devices are left. */
     for (device_set left = placement->devices; left != 0; left = (left - 1) & placement->devices)
-        check_shares(placement_servers(placement, left));
+        check_shares(placement_active(placement, left));
 }
 
 static bool place_on(device_set devices)
 {
-    if (!plan_make(&plan, &engine, &(struct outline){.tree = shape}, devices, rooms))
+    if (!plan_make(&plan, &engine, &(struct dataset_shape){.tree = shape}, devices, rooms))
         return false;
     assert_int_equal(placement->devices & ~devices, 0);
-    assert_int_equal(placement->reserves & ~placement->devices, 0);
-    assert_int_not_equal(placement->reserves, placement->devices);
-    for (unsigned device = 0; device < FLEET_SIZE; device++) {
+    assert_int_equal(placement->standby & ~placement->devices, 0);
+    assert_int_not_equal(placement->standby, placement->devices);
+    for (unsigned device = 0; device < MAX_DEVICES; device++) {
         if ((placement->devices & device_bit(device)) != 0)
             check_device(device);
         else
-            assert_true(plan.bytes[device] == 0 && placement->berths[device] == 0);
+            assert_true(plan.bytes[device] == 0 && placement->cache_entries[device] == 0);
     }
     if (placement->chunks > 0)
         check_chunks();
@@ -146,8 +147,8 @@ static void chunks_stay_if_the_devices_hold_them_together(void **state)
     add_device(1, shape.size * 4 / 5);
     add_device(1, shape.size * 2 / 5);
     assert_int_equal(place(), STAYING);
-    assert_true(placement->chunks == 8 && placement->reserves == 0);
-    assert_true(placement->berths[0] == 6 && placement->berths[1] == 3);
+    assert_true(placement->chunks == 8 && placement->standby == 0);
+    assert_true(placement->cache_entries[0] == 6 && placement->cache_entries[1] == 3);
     assert_true(placement_streams(placement, 0x1));
 }
 
@@ -163,7 +164,7 @@ static void smaller_chunks_fill_a_tight_room(void **state)
 static void the_largest_allocation_cuts_an_index_that_would_fit(void **state)
 {
     (void)state;
-    struct traits *device = add_device(1, 8 * shape.size);
+    struct device_caps *device = add_device(1, 8 * shape.size);
     device->largest_part = shape.part_size[TREE_TILES];
     assert_int_equal(place(), WHOLE);
     device->largest_part--;
@@ -180,7 +181,7 @@ static void staying_chunks_take_no_spare_berths(void **state)
     for (int i = 0; i < 2; i++)
         add_device(1, 8 * shape.size)->largest_part = shape.size / 2;
     assert_int_equal(place(), STAYING);
-    assert_int_equal(placement_berths(placement, 0x3), placement->chunks);
+    assert_int_equal(placement_cache_entries(placement, 0x3), placement->chunks);
 }
 
 static void a_stream_leaves_half_of_the_room(void **state)
@@ -189,14 +190,14 @@ static void a_stream_leaves_half_of_the_room(void **state)
     add_device(1, shape.size / 3);
     assert_int_equal(place(), STREAMED);
     assert_in_range(plan.bytes[0], rooms[0] / 3, rooms[0] / 2);
-    assert_in_range(placement->berths[0], 4, 7);
+    assert_in_range(placement->cache_entries[0], 4, 7);
 }
 
 static void the_least_room_is_two_leaves_and_the_map(void **state)
 {
     (void)state;
     set_shape(SCALAR_F32, 3, 100 * LEAF, false);
-    add_device(1, 2 * chunk_shape(&shape, 1, 0).size + chunk_map_shape(&shape, 1).size);
+    add_device(1, 2 * chunk_shape(&shape, 1, 0).size + chunk_top_tree_shape(&shape, 1).size);
     assert_int_equal(place(), STREAMED);
     rooms[0]--;
     assert_int_equal(place(), REFUSED);
@@ -210,7 +211,7 @@ static void larger_chunks_stream_if_the_map_of_the_smallest_is_too_large(void **
 {
     (void)state;
     set_shape(SCALAR_F32, 128, MAX_CHUNKS * LEAF, false);
-    add_device(1, 2 * chunk_shape(&shape, 2, 0).size + chunk_map_shape(&shape, 2).size);
+    add_device(1, 2 * chunk_shape(&shape, 2, 0).size + chunk_top_tree_shape(&shape, 2).size);
     assert_int_equal(place(), STREAMED);
 }
 
@@ -221,11 +222,11 @@ static void slower_devices_are_only_reserves(void **state)
     add_device(1, shape.size / 2);
     add_device(0, 0);
     assert_int_equal(place(), STREAMED);
-    assert_true(placement->devices == 0x3 && placement->reserves == 0x1);
-    assert_int_equal(placement->berths[0], 2);
-    assert_int_equal(placement_servers(placement, 0x7), 0x2);
-    assert_int_equal(placement_servers(placement, 0x5), 0x1);
-    assert_int_equal(placement_servers(placement, 0x4), 0);
+    assert_true(placement->devices == 0x3 && placement->standby == 0x1);
+    assert_int_equal(placement->cache_entries[0], 2);
+    assert_int_equal(placement_active(placement, 0x7), 0x2);
+    assert_int_equal(placement_active(placement, 0x5), 0x1);
+    assert_int_equal(placement_active(placement, 0x4), 0);
     assert_int_equal(outcome_on(0x5), WHOLE);
 }
 
@@ -240,7 +241,7 @@ static void float64_passes_over_devices_without_it(void **state)
     assert_int_equal(placement->devices, 0x2);
     rooms[1] = shape.size / 2;
     assert_int_equal(place(), STREAMED);
-    assert_true(placement->devices == 0x2 && placement->reserves == 0);
+    assert_true(placement->devices == 0x2 && placement->standby == 0);
 }
 
 static void billions_of_points_do_not_wrap(void **state)
@@ -249,7 +250,7 @@ static void billions_of_points_do_not_wrap(void **state)
     set_shape(SCALAR_F32, 3, MAX_ROWS, false);
     add_device(1, 40 * GIB);
     assert_int_equal(place(), STREAMED);
-    assert_in_range(plan.bytes[0] / placement->berths[0], 128 * MIB, 256 * MIB);
+    assert_in_range(plan.bytes[0] / placement->cache_entries[0], 128 * MIB, 256 * MIB);
     add_device(1, 40 * GIB);
     assert_int_equal(place(), STAYING);
 
@@ -266,8 +267,8 @@ static void billions_of_points_do_not_wrap(void **state)
 static void shares_reach_the_last_of_a_full_fleet(void **state)
 {
     (void)state;
-    while (engine.device_count < FLEET_SIZE)
-        add_device(1, shape.size / (FLEET_SIZE - 1));
+    while (engine.device_count < MAX_DEVICES)
+        add_device(1, shape.size / (MAX_DEVICES - 1));
     assert_int_equal(place(), STAYING);
     assert_int_equal(placement->devices, engine_devices(&engine));
 }
@@ -291,7 +292,7 @@ static void any_fleet_gets_a_sound_plan(void **state)
         unsigned doublings = trial % 5 == 0 ? 16 : 3;
         for (size_t left = 1 + random_below(&random, 5); left > 0; left--) {
             uint64_t room = any_up_to(&random, shape.size * 5 / 4, doublings);
-            struct traits *device = add_device(random_below(&random, 4) == 0 ? -1 : 1, room);
+            struct device_caps *device = add_device(random_below(&random, 4) == 0 ? -1 : 1, room);
             device->gpu = random_below(&random, 2) == 0;
             device->has_f64 = random_below(&random, 8) != 0;
             device->largest_part = any_up_to(&random, 2 * shape.size, doublings);

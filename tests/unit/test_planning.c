@@ -53,7 +53,7 @@ static void no_basis_lengthens_a_vector(void **state)
 
 static bool is_rotated(const struct points *points)
 {
-    return tree_plan(points, TRISTATE_AUTO, 2).rotated;
+    return tree_choose_shape(points, TRISTATE_AUTO, 2).rotated;
 }
 
 /* Like magnitudes: each row has a brightness that all its columns share. */
@@ -74,9 +74,9 @@ static void only_correlated_columns_are_rotated(void **state)
     (void)state;
     struct points noise = draw(SCALAR_F32, 8, SAMPLE_NOISE, 100000), points = correlated();
     assert_false(is_rotated(&noise));
-    assert_true(tree_plan(&noise, TRISTATE_ALWAYS, 1).rotated);
+    assert_true(tree_choose_shape(&noise, TRISTATE_ALWAYS, 1).rotated);
     assert_true(is_rotated(&points));
-    assert_false(tree_plan(&points, TRISTATE_NEVER, 1).rotated);
+    assert_false(tree_choose_shape(&points, TRISTATE_NEVER, 1).rotated);
 
     /* Catalogues mark missing values so. */
     for (size_t row = 0; row < points.count; row += 100)
@@ -102,10 +102,10 @@ static void what_rotation_would_blur_is_not_rotated(void **state)
     points_clear(&apart);
 }
 
-static uint32_t budget(const struct tree *tree, enum walk walk, uint32_t queries)
+static uint32_t budget(const struct tree *tree, enum backend walk, uint32_t queries)
 {
-    const struct batch_size batch = {.queries = queries, .results = queries * EFFORT_K};
-    return budget_for(&walk_tuning(walk)->costs, &tree->shape, &tree->effort, &batch);
+    const struct batch_size batch = {.queries = queries, .results = queries * PRUNE_STATS_K};
+    return budget_for(&backend_tuning(walk)->costs, &tree->shape, &tree->prune_stats, &batch);
 }
 
 static void only_hard_trees_are_flushed_at_once(void **state)
@@ -117,7 +117,7 @@ static void only_hard_trees_are_flushed_at_once(void **state)
     struct tree *easy = tree_build(&low, false, 2, NULL, &error);
     struct tree *hard = tree_build(&high, false, 2, NULL, &error);
     require(easy != NULL && hard != NULL);
-    for (enum walk walk = 0; walk < WALKS; walk++) {
+    for (enum backend walk = 0; walk < BACKENDS; walk++) {
         assert_int_equal(budget(hard, walk, 1), ONE_LEAF);
         assert_int_equal(budget(hard, walk, 100000), ONE_LEAF);
         /* A typical query finishes, and a lone one that meets the whole tree does not. */
@@ -134,14 +134,14 @@ static void a_path_is_forced_by_words(void **state)
 {
     (void)state;
     const struct device_info cpu = {.name = "a CPU"};
-    struct path path;
+    struct strategy path;
     struct error error;
-    assert_true(path_choose(&path, &cpu, "portable,unrotated,flushed,unhalved", &error));
-    assert_true(path.walk == WALK_PORTABLE && path.rotation == TRISTATE_NEVER &&
+    assert_true(strategy_choose(&path, &cpu, "portable,unrotated,flushed,unhalved", &error));
+    assert_true(path.walk == BACKEND_PORTABLE && path.rotation == TRISTATE_NEVER &&
                 path.routing == TRISTATE_AUTO && path.flushing == TRISTATE_ALWAYS &&
                 path.halves == TRISTATE_NEVER);
-    assert_false(path_choose(&path, &cpu, "ptx", &error));
-    assert_false(path_choose(&path, &cpu, "routed,un", &error));
+    assert_false(strategy_choose(&path, &cpu, "ptx", &error));
+    assert_false(strategy_choose(&path, &cpu, "routed,un", &error));
     assert_contains(error.message, "no search path 'un'");
 }
 

@@ -8,20 +8,21 @@
 #include "daemon/index/points.h"
 #include "daemon/index/trig.h"
 
-static double distance_of(const struct ruler *ruler, uint64_t key)
+static double distance_of(const struct key_converter *converter, uint64_t key)
 {
     double distance;
-    ruler_distances(ruler, &distance, &key, 1);
-    return scalar_get(ruler->type, &distance, 0);
+    keys_to_distances(converter, &distance, &key, 1);
+    return scalar_get(converter->type, &distance, 0);
 }
 
-static void check_radius(const struct ruler *ruler, double radius)
+static void check_radius(const struct key_converter *converter, double radius)
 {
-    double rounded = scalar_round(ruler->type, radius);
-    uint64_t last = ruler_within(ruler, radius), first = ruler_from(ruler, radius);
-    require(distance_of(ruler, last) <= rounded && rounded < distance_of(ruler, last + 1));
-    require(distance_of(ruler, first) >= rounded);
-    require(first == 0 || distance_of(ruler, first - 1) < rounded);
+    double rounded = scalar_round(converter->type, radius);
+    uint64_t last = largest_key_within(converter, radius),
+             first = smallest_key_from(converter, radius);
+    require(distance_of(converter, last) <= rounded && rounded < distance_of(converter, last + 1));
+    require(distance_of(converter, first) >= rounded);
+    require(first == 0 || distance_of(converter, first - 1) < rounded);
 }
 
 static void radii_and_edges_become_the_keys_at_their_limits(void **state)
@@ -29,14 +30,16 @@ static void radii_and_edges_become_the_keys_at_their_limits(void **state)
     (void)state;
     uint64_t random = 1;
     for (int kind = 0; kind < 2 * METRICS - 1; kind++) {
-        const struct ruler ruler = {1 - kind % 2, kind / 2, DEGREES, 1 - kind % 2};
+        const struct key_converter converter = {1 - kind % 2, kind / 2, DEGREES, 1 - kind % 2};
         for (int i = 0; i < 10000; i++)
-            check_radius(&ruler, ldexp(random_unit(&random), (int)random_below(&random, 140) - 80));
+            check_radius(&converter,
+                         ldexp(random_unit(&random), (int)random_below(&random, 140) - 80));
         const double special[] = {0, -0.0, 1e-320, 1e-44, 2, 179.9999999999, DEGREES, 1e38};
         for (size_t i = 0; i < COUNT(special); i++)
-            check_radius(&ruler, special[i]);
-        assert_true(isfinite(distance_of(&ruler, ruler_within(&ruler, INFINITY))));
-        assert_int_equal(ruler_from(&ruler, INFINITY), ruler_within(&ruler, INFINITY) + 1);
+            check_radius(&converter, special[i]);
+        assert_true(isfinite(distance_of(&converter, largest_key_within(&converter, INFINITY))));
+        assert_int_equal(smallest_key_from(&converter, INFINITY),
+                         largest_key_within(&converter, INFINITY) + 1);
     }
 }
 
@@ -44,11 +47,11 @@ static void opposite_vectors_are_never_more_than_opposite(void **state)
 {
     (void)state;
     double key = nextafter(nextafter(4, 5), 5), distance;
-    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_COSINE, DEGREES, SCALAR_F64}, &distance,
-                    &key, 1);
+    keys_to_distances(&(struct key_converter){SCALAR_F64, METRIC_COSINE, DEGREES, SCALAR_F64},
+                      &distance, &key, 1);
     assert_true(distance == 2);
-    ruler_distances(&(struct ruler){SCALAR_F64, METRIC_SPHERE, 648000, SCALAR_F64}, &distance, &key,
-                    1);
+    keys_to_distances(&(struct key_converter){SCALAR_F64, METRIC_SPHERE, 648000, SCALAR_F64},
+                      &distance, &key, 1);
     assert_true(distance == 648000);
 }
 
@@ -78,7 +81,7 @@ static void the_arcsine_is_close_and_never_falls(void **state)
 static size_t store(const struct space *space, const double *values, size_t count, void *points,
                     struct error *error)
 {
-    return space_store(space, (struct given){SCALAR_F64, values, count, 100}, points, error);
+    return space_store(space, (struct input_rows){SCALAR_F64, values, count, 100}, points, error);
 }
 
 static void a_periodic_axis_wraps_exactly_around_zero(void **state)

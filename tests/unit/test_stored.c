@@ -93,7 +93,7 @@ static void assert_writes_as(const struct dataset *dataset, struct image due)
 static void assert_same_tree(const struct tree *built, const struct tree *read)
 {
     require(read != NULL);
-    assert_memory_equal(&built->effort, &read->effort, sizeof(struct effort));
+    assert_memory_equal(&built->prune_stats, &read->prune_stats, sizeof(struct prune_stats));
     if (built->shape.periodic)
         assert_memory_equal(built->extent, read->extent,
                             built->shape.dimensions * sizeof *read->extent);
@@ -145,7 +145,7 @@ static void every_shape_comes_back_whole(void **state)
         round_trip(&(struct example){"", i % 3 ? SCALAR_F32 : SCALAR_F64, rows[i / 2], 1 + i % 5,
                                      .rotated = i % 2, .labelled = true});
 
-    const uint32_t records[] = {0, 1, SEGMENT, 2 * SEGMENT + 1};
+    const uint32_t records[] = {0, 1, POSTING_BLOCK, 2 * POSTING_BLOCK + 1};
     for (size_t i = 0; i < CONTENTS * COUNT(records); i++)
         round_trip(&(struct example){"", .rows = records[i / CONTENTS], 1, .matched = true,
                                      .content = i % CONTENTS, .multivalued = i % 2});

@@ -88,7 +88,7 @@ static bool is_listed(cl_device_id id, const struct device_info *found, unsigned
     return listed;
 }
 
-static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
+static unsigned ask_drivers(struct device_info found[MAX_LISTED_DEVICES])
 {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
@@ -97,15 +97,15 @@ static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
 
     unsigned count = 0;
     for (cl_uint p = 0; p < platform_count && p < MAX_PLATFORMS; p++) {
-        cl_device_id ids[MAX_DEVICES];
+        cl_device_id ids[MAX_LISTED_DEVICES];
         cl_uint id_count = 0;
         if (is_pocl(platforms[p]))
             driver_cache_warn();
         /* A driver without its hardware fails here, and must not hide the other platforms. */
-        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &id_count) !=
+        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_LISTED_DEVICES, ids, &id_count) !=
             CL_SUCCESS)
             continue;
-        for (cl_uint i = 0; i < id_count && count < MAX_DEVICES; i++) {
+        for (cl_uint i = 0; i < id_count && count < MAX_LISTED_DEVICES; i++) {
             if (is_listed(ids[i], found, count))
                 continue;
             found[count] = describe(platforms[p], ids[i], i);
@@ -116,7 +116,7 @@ static unsigned ask_drivers(struct device_info found[MAX_DEVICES])
     return count;
 }
 
-unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error)
+unsigned device_enumerate(struct device_info found[MAX_LISTED_DEVICES], struct error *error)
 {
     /*
      * Loading PoCL gives these to LLVM. Its handler lets the process outlive a watchdog's SIGABRT,
@@ -217,10 +217,10 @@ static uint64_t named_by(const char *choice, const struct device_info *found, un
 }
 
 unsigned device_choose(const char *const *choices, unsigned count,
-                       struct device_info chosen[MAX_DEVICES], struct error *error)
+                       struct device_info chosen[MAX_LISTED_DEVICES], struct error *error)
 {
-    struct device_info found[MAX_DEVICES];
-    unsigned found_count = device_list(found, error), chosen_count = 0;
+    struct device_info found[MAX_LISTED_DEVICES];
+    unsigned found_count = device_enumerate(found, error), chosen_count = 0;
     uint64_t all_named = 0;
     for (unsigned i = 0; found_count > 0 && i < count; i++) {
         uint64_t named = named_by(choices[i], found, found_count, error);
@@ -239,7 +239,7 @@ unsigned device_choose(const char *const *choices, unsigned count,
 
 struct device *device_open(const char *choice, struct error *error)
 {
-    struct device_info chosen[MAX_DEVICES];
+    struct device_info chosen[MAX_LISTED_DEVICES];
     return device_choose(&choice, 1, chosen, error) > 0 ? device_create(chosen, error) : NULL;
 }
 

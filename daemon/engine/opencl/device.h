@@ -6,12 +6,12 @@
 
 #include "daemon/engine/opencl/opencl.h"
 
-#define MAX_DEVICES 64
+#define MAX_LISTED_DEVICES 64
 
 struct device_info {
     cl_platform_id platform;
     cl_device_id id;
-    unsigned number; /* in device_list() */
+    unsigned number; /* in device_enumerate() */
     char name[256];
     char platform_name[256];
     char driver_version[256], platform_version[256];
@@ -37,7 +37,7 @@ struct device {
 
 /* Lists the devices of every platform once, in the order that numbers them. Having none is an error
  * that says what to install, and returns 0. Call it before starting any thread. */
-unsigned device_list(struct device_info found[MAX_DEVICES], struct error *error);
+unsigned device_enumerate(struct device_info found[MAX_LISTED_DEVICES], struct error *error);
 
 /* Whether the text is "auto", "gpu", "cpu" or a number. */
 bool device_choice_is_valid(const char *choice);
@@ -52,7 +52,7 @@ static inline int device_rank(const struct device_info *info)
  * kind, each through its best driver. "auto" is "gpu", and one other device if that has float64 or
  * denormals that the GPUs lack, or there are none. Returns 0 if a choice names nothing. */
 unsigned device_choose(const char *const *choices, unsigned count,
-                       struct device_info chosen[MAX_DEVICES], struct error *error);
+                       struct device_info chosen[MAX_LISTED_DEVICES], struct error *error);
 
 struct device *device_create(const struct device_info *info, struct error *error);
 

@@ -28,7 +28,7 @@ struct entry {
     off_t size;
 };
 
-uint64_t binaries_key(const struct device_info *device, const char *source, const char *options)
+uint64_t disk_cache_key(const struct device_info *device, const char *source, const char *options)
 {
     const char *texts[] = {
         device->platform_name,
@@ -44,7 +44,7 @@ uint64_t binaries_key(const struct device_info *device, const char *source, cons
     return key;
 }
 
-bool binaries_locate(struct cached_path *place, enum cached kind, uint64_t key)
+bool disk_cache_locate(struct cached_path *place, enum cached kind, uint64_t key)
 {
     static const struct {
         const char *variable, *below;
@@ -73,7 +73,7 @@ static bool is_ours_alone(const struct stat *status)
 static int open_checked(enum cached kind, uint64_t key, size_t *size)
 {
     struct cached_path place;
-    if (!binaries_locate(&place, kind, key))
+    if (!disk_cache_locate(&place, kind, key))
         return -1;
     /* Without O_NONBLOCK, a pipe of that name would hang us. */
     int fd = open(place.file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -81,7 +81,7 @@ static int open_checked(enum cached kind, uint64_t key, size_t *size)
         return -1;
     struct stat status;
     if (fstat(fd, &status) != 0 || !is_ours_alone(&status) ||
-        status.st_size <= (off_t)sizeof(uint64_t) || status.st_size > BINARIES_MAX_BYTES) {
+        status.st_size <= (off_t)sizeof(uint64_t) || status.st_size > DISK_CACHE_MAX_BYTES) {
         close(fd);
         return -1;
     }
@@ -100,7 +100,7 @@ static bool read_checked(int fd, uint64_t key, void *bytes, size_t size)
     return true;
 }
 
-unsigned char *binaries_load(uint64_t key, size_t *size)
+unsigned char *disk_cache_load(uint64_t key, size_t *size)
 {
     int fd = open_checked(CACHED_BINARY, key, size);
     if (fd < 0)
@@ -114,7 +114,7 @@ unsigned char *binaries_load(uint64_t key, size_t *size)
     return binary;
 }
 
-bool binaries_read(enum cached kind, uint64_t key, void *bytes, size_t size)
+bool disk_cache_read(enum cached kind, uint64_t key, void *bytes, size_t size)
 {
     size_t found;
     int fd = open_checked(kind, key, &found);
@@ -125,7 +125,7 @@ bool binaries_read(enum cached kind, uint64_t key, void *bytes, size_t size)
     return ok;
 }
 
-int binaries_create_draft(char *template)
+int disk_cache_create_temporary(char *template)
 {
     for (char *slash = template; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
         *slash = '\0';
@@ -140,7 +140,7 @@ static int write_checked(const struct cached_path *place, uint64_t key, const vo
 {
     char draft[sizeof place->file + sizeof DRAFT_SUFFIX];
     snprintf(draft, sizeof draft, "%s" DRAFT_SUFFIX, place->file);
-    int fd = binaries_create_draft(draft);
+    int fd = disk_cache_create_temporary(draft);
     if (fd < 0)
         return errno;
 
@@ -183,7 +183,7 @@ static void remove_excess(int folder, struct dirent *const *files, size_t count)
     off_t total = 0;
     for (size_t i = 0; i < count; i++) {
         total += entries[i].size;
-        if (total > BINARIES_MAX_BYTES)
+        if (total > DISK_CACHE_MAX_BYTES)
             unlinkat(folder, entries[i].name, 0);
     }
     free(entries);
@@ -204,11 +204,11 @@ static void prune(const struct cached_path *place)
     close(folder);
 }
 
-bool binaries_save(enum cached kind, uint64_t key, const void *bytes, size_t size)
+bool disk_cache_save(enum cached kind, uint64_t key, const void *bytes, size_t size)
 {
     static atomic_bool warned;
     struct cached_path place;
-    if (!binaries_locate(&place, kind, key)) {
+    if (!disk_cache_locate(&place, kind, key)) {
         if (!atomic_exchange(&warned, true))
             log_warning("there is no folder for compiled kernels: set CACHE_DIRECTORY");
         return false;

@@ -13,7 +13,7 @@
 #include "daemon/engine/opencl/device.h"
 
 /* Beyond this, those that have gone unused for longest are removed. */
-#define BINARIES_MAX_BYTES (INT64_C(256) << 20)
+#define DISK_CACHE_MAX_BYTES (INT64_C(256) << 20)
 
 enum cached {
     CACHED_BINARY,
@@ -26,22 +26,22 @@ struct cached_path {
 };
 
 /* A hash of all that decides what the compiler makes. */
-uint64_t binaries_key(const struct device_info *device, const char *source, const char *options);
+uint64_t disk_cache_key(const struct device_info *device, const char *source, const char *options);
 
 /* Returns false if there is no folder. */
-bool binaries_locate(struct cached_path *place, enum cached kind, uint64_t key);
+bool disk_cache_locate(struct cached_path *place, enum cached kind, uint64_t key);
 
 /* Returns the binary that was saved under the key, for the caller to free. Returns NULL if it is
  * missing or damaged, or if another user could have written it. */
-unsigned char *binaries_load(uint64_t key, size_t *size);
+unsigned char *disk_cache_load(uint64_t key, size_t *size);
 
 /* The same, for a file whose size is known. */
-bool binaries_read(enum cached kind, uint64_t key, void *bytes, size_t size);
+bool disk_cache_read(enum cached kind, uint64_t key, void *bytes, size_t size);
 
 /* Replaces it atomically, and returns whether it could. The process's first failure is logged. */
-bool binaries_save(enum cached kind, uint64_t key, const void *bytes, size_t size);
+bool disk_cache_save(enum cached kind, uint64_t key, const void *bytes, size_t size);
 
 /* As mkstemp(), after making any folders that are missing. */
-int binaries_create_draft(char *template);
+int disk_cache_create_temporary(char *template);
 
 #endif

@@ -54,7 +54,7 @@ static int try_writing(const struct folder *folder)
 {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "%s/knnd-probe.XXXXXX", folder->path);
-    int fd = binaries_create_draft(path);
+    int fd = disk_cache_create_temporary(path);
     if (fd < 0)
         return errno;
     int failure = write(fd, "", 1) == 1 ? 0 : errno;

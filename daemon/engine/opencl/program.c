@@ -16,7 +16,7 @@
 #define MAX_DEFINES 320
 #define TWIN_OPTION " -DTWIN=%u"
 #define OPTIONS_SIZE (sizeof COMMON_OPTIONS + MAX_DEFINES + sizeof TWIN_OPTION)
-/* An index has a set for its walk, and one for each other errand that it has been asked. */
+/* An index has a set for its walk, and one for each other op that it has been asked. */
 #define IDLE_SETS 8
 
 struct program {
@@ -192,7 +192,7 @@ uint64_t program_key(const struct device *device, const struct source *source, c
 {
     char options[OPTIONS_SIZE];
     write_options(options, device, defines);
-    return binaries_key(&device->info, source->text, options);
+    return disk_cache_key(&device->info, source->text, options);
 }
 
 static void log_compiler_output(const struct device *device, const struct program *program)
@@ -235,7 +235,7 @@ static cl_int compile(const struct device *device, struct program *program)
 static bool restore(const struct device *device, struct program *program, uint64_t key)
 {
     size_t size;
-    unsigned char *binary = binaries_load(key, &size);
+    unsigned char *binary = disk_cache_load(key, &size);
     if (binary == NULL)
         return false;
     cl_int status;
@@ -255,7 +255,7 @@ static void save(const struct program *program, uint64_t key)
     unsigned char *binary = size > 0 ? malloc(size) : NULL;
     if (binary != NULL && clGetProgramInfo(program->built, CL_PROGRAM_BINARIES, sizeof binary,
                                            &binary, NULL) == CL_SUCCESS)
-        binaries_save(CACHED_BINARY, key, binary, size);
+        disk_cache_save(CACHED_BINARY, key, binary, size);
     free(binary);
 }
 
@@ -265,7 +265,7 @@ static cl_int restore_or_compile(const struct device *device, struct program *pr
     if (device->info.keeps_binaries)
         return compile(device, program);
 
-    uint64_t key = binaries_key(&device->info, program->source->text, program->options);
+    uint64_t key = disk_cache_key(&device->info, program->source->text, program->options);
     if (restore(device, program, key))
         return CL_SUCCESS;
     cl_int status = compile(device, program);

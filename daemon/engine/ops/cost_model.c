@@ -5,21 +5,21 @@
 /* A larger k meets more of the tree, but far less than in proportion. */
 static double growth_for(const struct batch_size *batch)
 {
-    return sqrt((double)batch->results / batch->queries / EFFORT_K);
+    return sqrt((double)batch->results / batch->queries / PRUNE_STATS_K);
 }
 
-double typical_reads(const struct tree_shape *shape, const struct effort *effort,
+double typical_reads(const struct tree_shape *shape, const struct prune_stats *prune_stats,
                      const struct batch_size *batch)
 {
-    return shape->levels + (effort->tiles + effort->leaves) * growth_for(batch);
+    return shape->levels + (prune_stats->tiles + prune_stats->leaves) * growth_for(batch);
 }
 
 uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
-                    const struct effort *effort, const struct batch_size *batch)
+                    const struct prune_stats *prune_stats, const struct batch_size *batch)
 {
     double queries = batch->queries, growth = growth_for(batch);
-    double tiles = fmin(effort->tiles * growth, shape->tiles);
-    double pairs = queries * fmin(effort->leaves * growth, shape->leaves);
+    double tiles = fmin(prune_stats->tiles * growth, shape->tiles);
+    double pairs = queries * fmin(prune_stats->leaves * growth, shape->leaves);
 
     /* A batch ends with its costliest query, which is about this many times the mean. */
     double tail = 1 + log(queries) / 3;

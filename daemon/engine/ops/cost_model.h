@@ -10,12 +10,12 @@
 #define ONE_LEAF 1U
 
 /* What the batch's typical query reads, if it walks to the end. */
-double typical_reads(const struct tree_shape *shape, const struct effort *effort,
+double typical_reads(const struct tree_shape *shape, const struct prune_stats *prune_stats,
                      const struct batch_size *batch);
 
 /* ONE_LEAF where a flush pays for the typical query. Otherwise enough for nearly all, so that only
  * one that would hold up the batch is spread over the device. */
 uint32_t budget_for(const struct costs *costs, const struct tree_shape *shape,
-                    const struct effort *effort, const struct batch_size *batch);
+                    const struct prune_stats *prune_stats, const struct batch_size *batch);
 
 #endif

@@ -68,7 +68,7 @@ static bool filter(const struct trip *trip, size_t pairs, cl_uint queries)
     const struct costs *costs = &resident->toolkit.tuning->costs;
     const cl_mem *arrays = trip->slot->device;
     double pair = resident->toolkit.filter_kind == FILTER_HALVES ? costs->half_pair : costs->pair;
-    double each = (costs->leaf + pair * MIN(queries, JOB)) * trip_read_size(trip);
+    double each = (costs->leaf + pair * MIN(queries, JOB_SIZE)) * trip_read_size(trip);
     cl_uint jobs = (cl_uint)most_jobs(pairs, resident->shape.leaves);
     bool ok = true;
     for (cl_uint first = 0, count = 0; ok && first < jobs; first += count) {

@@ -13,7 +13,7 @@ struct reading {
     cl_uint query, chart_at;
     cl_uint first, last;
     cl_uint first_result, results;
-    uint32_t fences;
+    uint32_t filters;
 };
 
 /* A work-group's share is a power of two, and so a subtree, whose values lie close together. */
@@ -28,13 +28,13 @@ static struct grid grid_for(const struct grid *usual, size_t handfuls)
 static bool launch(const struct trip *visit, const struct reading *reading, bool spills,
                    cl_uint points)
 {
-    const struct kit *kit = &visit->kits[ERRAND_CHART];
+    const struct kit *kit = &visit->kits[OP_HISTOGRAM];
     const struct tree_shape *shape = &visit->resident->shape;
     const cl_mem *arrays = visit->slot->device;
     cl_mem traces = visit->path->traced ? arrays[TRACES] : NULL;
     size_t own_bins = spills ? 1 : reading->results; /* OpenCL has no empty arrays */
     size_t handfuls = HANDFULS((size_t)shape->tiles);
-    size_t columns = reading->last - reading->first + 1 + reading->fences;
+    size_t columns = reading->last - reading->first + 1 + reading->filters;
     double handful_size = (double)(columns * BINNING_WEIGHT * HANDFUL * scalar_size(shape->type));
     struct tool tool = spills ? kit->spill : kit->tour;
     const struct grid grid =
@@ -60,16 +60,17 @@ static bool launch(const struct trip *visit, const struct reading *reading, bool
 }
 
 /* As many gauges at a time as local memory holds. One that is too large for it goes alone. */
-static bool read_chart(const struct trip *visit, const struct chart *chart, struct reading reading)
+static bool read_chart(const struct trip *visit, const struct histogram_query *chart,
+                       struct reading reading)
 {
-    const struct gauge *gauges = chart_gauges(chart);
-    uint32_t room = visit->kits[ERRAND_CHART].local_results;
-    for (; reading.first < chart->gauges; reading.first = reading.last + 1) {
+    const struct bin_spec *bin_specs = histogram_bin_specs(chart);
+    uint32_t room = visit->kits[OP_HISTOGRAM].local_results;
+    for (; reading.first < chart->bin_specs; reading.first = reading.last + 1) {
         reading.last = reading.first;
-        reading.results = gauges[reading.last].results;
-        while (reading.last + 1 < chart->gauges &&
-               reading.results + gauges[reading.last + 1].results <= room)
-            reading.results += gauges[++reading.last].results;
+        reading.results = bin_specs[reading.last].results;
+        while (reading.last + 1 < chart->bin_specs &&
+               reading.results + bin_specs[reading.last + 1].results <= room)
+            reading.results += bin_specs[++reading.last].results;
         if (!launch(visit, &reading, reading.results > room, visit->resident->shape.points))
             return false;
         reading.first_result += reading.results;
@@ -82,14 +83,14 @@ static bool read_charts(struct trip *visit)
     const struct batch *batch = &visit->slot->batch;
     const uint64_t *words = batch->queries;
     bool ok = true;
-    for (cl_uint query = 0, at = 0; ok && query < batch->used.asks; query++) {
-        const struct chart *chart = (const struct chart *)(words + at);
+    for (cl_uint query = 0, at = 0; ok && query < batch->used.groups; query++) {
+        const struct histogram_query *chart = (const struct histogram_query *)(words + at);
         ok = read_chart(visit, chart,
                         (struct reading){.query = query,
                                          .chart_at = at,
-                                         .first_result = batch->asks[query].first_result,
-                                         .fences = chart->fences});
-        at += (cl_uint)(chart_size(chart) / sizeof *words);
+                                         .first_result = batch->groups[query].first_result,
+                                         .filters = chart->filters});
+        at += (cl_uint)(histogram_query_size(chart) / sizeof *words);
     }
     return ok;
 }

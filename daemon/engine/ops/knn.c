@@ -29,7 +29,7 @@ static bool can_flush(const struct trip *trip)
 /* On a GPU, only a flush carries on from a bookmark. A tree without one has few leaves. */
 static bool can_stop(const struct trip *trip)
 {
-    return can_flush(trip) || trip->path->walk == WALK_VECTOR;
+    return can_flush(trip) || trip->path->walk == BACKEND_VECTOR;
 }
 
 static uint32_t choose_budget(const struct trip *trip)
@@ -47,7 +47,7 @@ static uint32_t choose_budget(const struct trip *trip)
         .queries = trip->queries,
         .results = (uint32_t)((uint64_t)all->results * trip->queries / all->queries),
     };
-    return budget_for(&costs, &resident->shape, &resident->effort, &share);
+    return budget_for(&costs, &resident->shape, &resident->prune_stats, &share);
 }
 
 static double least_share(const struct trip *trip, uint32_t budget)
@@ -55,7 +55,8 @@ static double least_share(const struct trip *trip, uint32_t budget)
     const struct resident *resident = trip->resident;
     if (!can_stop(trip))
         return resident->shape.tiles;
-    double typical = typical_reads(&resident->shape, &resident->effort, &trip->slot->batch.used);
+    double typical =
+        typical_reads(&resident->shape, &resident->prune_stats, &trip->slot->batch.used);
     double most = fmin(budget, trip_budget(trip, trip_read_size(trip), 1));
     return fmax(fmin(LEAST_SHARE * typical, most), TILE);
 }

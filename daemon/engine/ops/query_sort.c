@@ -42,7 +42,7 @@ bool route_batch(struct trip *trip)
     const struct resident *resident = trip->resident;
     trip->queries = trip->slot->batch.used.queries;
     trip->kits = resident != NULL ? resident->kits : NULL;
-    if (resident == NULL || !errand_has(trip->slot->batch.errand, CARGO_POINTS))
+    if (resident == NULL || !op_has(trip->slot->batch.op, IN_POINTS))
         return true;
     bool worthwhile = trip->queries >= resident->toolkit.tuning->worth_routing &&
                       resident->shape.split_levels > 0;

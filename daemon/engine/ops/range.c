@@ -11,7 +11,7 @@
 
 static const struct kit *kit_of(const struct trip *trip)
 {
-    return &trip->kits[trip->slot->batch.errand];
+    return &trip->kits[trip->slot->batch.op];
 }
 
 /* As many teams to a query as it takes to occupy the device. */
@@ -19,7 +19,7 @@ static cl_uint spread_for(const struct trip *trip)
 {
     const struct resident *resident = trip->resident;
     cl_uint spread = 0;
-    while (spread < MIN(resident->shape.height, MAX_SPREAD) &&
+    while (spread < MIN(resident->shape.height, MAX_SPLIT_BITS) &&
            tristate_resolve(trip->path->spreading,
                             (size_t)trip->queries << (spread + 1) <= resident->width))
         spread++;
@@ -119,10 +119,10 @@ static bool count_pairs(struct trip *visit)
 }
 
 /* It is at key 0. */
-static void discount_own_point(const struct batch *batch, const struct scope *scope)
+static void discount_own_point(const struct batch *batch, const struct key_range *key_range)
 {
-    uint32_t bin = scope->first_result, end = bin + scope->results;
-    if (batch->errand == ERRAND_COUNT) {
+    uint32_t bin = key_range->first_result, end = bin + key_range->results;
+    if (batch->op == OP_RANGE_COUNT) {
         batch->counts[bin]--;
         return;
     }
@@ -141,8 +141,8 @@ static bool count(struct trip *trip, bool (*step)(struct trip *visit))
         return false;
     const struct batch *batch = &slot->batch;
     for (uint32_t i = 0; i < batch->used.queries; i++) {
-        if (batch->scopes[i].own != NO_ID)
-            discount_own_point(batch, &batch->scopes[i]);
+        if (batch->key_ranges[i].excluded_id != NO_ID)
+            discount_own_point(batch, &batch->key_ranges[i]);
     }
     return true;
 }
@@ -189,7 +189,7 @@ static bool sift(struct trip *trip)
 /* Among chunks, a query's threshold in its own one keeps it out of most others. */
 static bool find_thresholds(struct trip *trip)
 {
-    return clear(trip, CENSUS, CENSUS_BINS * sizeof(cl_uint)) &&
+    return clear(trip, CENSUS, RADIX_BINS * sizeof(cl_uint)) &&
            (trip->journey == NULL ||
             (clear(trip, SIEVES, sizeof(struct sieve)) && journey_pass(trip, CALL_HOME, sift))) &&
            sift(trip);

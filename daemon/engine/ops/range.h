@@ -4,7 +4,7 @@
 
 #include "daemon/engine/exec.h"
 
-/* One for each errand. The trip must be routed, and its resident equipped for it. They return with
+/* One for each op. The trip must be routed, and its resident equipped for it. They return with
  * the results on the host. */
 bool tour_count(struct trip *trip);
 bool tour_pairs(struct trip *trip);

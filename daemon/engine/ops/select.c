@@ -31,7 +31,7 @@ static bool sort_rows(const struct trip *trip, const struct tool *tool, cl_uint 
         double bytes = 0, slice = trip_slice(trip);
         for (uint32_t rows = 0;
              end < batch->used.queries && (bytes < slice || rows < trip->slot->units); end++) {
-            uint32_t results = batch->scopes[end].results;
+            uint32_t results = batch->key_ranges[end].results;
             if (results >= fewest && results <= most) {
                 bytes += sorting_size(results);
                 rows++;

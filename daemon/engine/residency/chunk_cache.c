@@ -34,7 +34,7 @@ struct depot {
     struct error failure; /* of the latest delivery that failed */
 
     struct delivery deliveries[PORTERS];
-    struct berth berths[];
+    struct berth cache_entries[];
 };
 
 /* ---- Deliveries, chosen with the lock held ---- */
@@ -42,7 +42,8 @@ struct depot {
 static struct berth *find_vacancy(struct depot *depot)
 {
     struct berth *oldest = NULL;
-    for (struct berth *berth = depot->berths; berth < depot->berths + depot->berth_count; berth++) {
+    for (struct berth *berth = depot->cache_entries;
+         berth < depot->cache_entries + depot->berth_count; berth++) {
         if (berth->users > 0)
             continue;
         if (berth->chunk == NO_CHUNK)
@@ -132,7 +133,8 @@ static void deliver(struct job *job)
 /* With the lock held. */
 static struct berth *find_wanted(struct depot *depot, const struct visitor *visitor)
 {
-    for (struct berth *berth = depot->berths; berth < depot->berths + depot->berth_count; berth++) {
+    for (struct berth *berth = depot->cache_entries;
+         berth < depot->cache_entries + depot->berth_count; berth++) {
         if (berth->chunk != NO_CHUNK && visitor->wanted[berth->chunk])
             return berth;
     }
@@ -230,11 +232,11 @@ uint32_t depot_full_chunks(const struct depot *depot)
     return depot->tree->shape.points / LEAF / depot->chunk_leaves;
 }
 
-static bool make_map(struct depot *depot, struct device *device, const struct path *path,
+static bool make_map(struct depot *depot, struct device *device, const struct strategy *path,
                      struct error *error)
 {
-    const struct path unflushed = {.walk = path->walk, .flushing = TRISTATE_NEVER};
-    depot->map_tree = chunk_map(depot->tree, depot->chunk_leaves);
+    const struct strategy unflushed = {.walk = path->walk, .flushing = TRISTATE_NEVER};
+    depot->map_tree = chunk_top_tree(depot->tree, depot->chunk_leaves);
     if (depot->map_tree == NULL)
         return error_no_memory(error);
     depot->map = resident_create(device, depot->map_tree, &unflushed, error);
@@ -243,10 +245,10 @@ static bool make_map(struct depot *depot, struct device *device, const struct pa
 }
 
 struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],
-                           const struct path *path, const struct tree *tree, uint32_t chunk_leaves,
-                           uint32_t berths, struct error *error)
+                           const struct strategy *path, const struct tree *tree,
+                           uint32_t chunk_leaves, uint32_t cache_entries, struct error *error)
 {
-    struct depot *depot = calloc(1, sizeof *depot + berths * sizeof(struct berth));
+    struct depot *depot = calloc(1, sizeof *depot + cache_entries * sizeof(struct berth));
     if (depot == NULL) {
         error_no_memory(error);
         return NULL;
@@ -255,7 +257,7 @@ struct depot *depot_create(struct device *device, struct porter *const porters[P
         .tree = tree,
         .chunk_leaves = chunk_leaves,
         .chunks = chunk_count(&tree->shape, chunk_leaves),
-        .berth_count = berths,
+        .berth_count = cache_entries,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
@@ -266,7 +268,8 @@ struct depot *depot_create(struct device *device, struct porter *const porters[P
 
     const struct tree_shape shape = chunk_shape(&tree->shape, chunk_leaves, 0);
     bool ok = make_map(depot, device, path, error);
-    for (struct berth *berth = depot->berths; ok && berth < depot->berths + berths; berth++) {
+    for (struct berth *berth = depot->cache_entries;
+         ok && berth < depot->cache_entries + cache_entries; berth++) {
         berth->chunk = NO_CHUNK;
         berth->resident = resident_reserve(device, tree, &shape, path, error);
         ok = berth->resident != NULL;
@@ -288,7 +291,7 @@ void depot_destroy(struct depot *depot)
     pthread_mutex_unlock(&depot->lock);
 
     for (uint32_t i = 0; i < depot->berth_count; i++)
-        resident_destroy(depot->berths[i].resident);
+        resident_destroy(depot->cache_entries[i].resident);
     resident_destroy(depot->map);
     tree_destroy(depot->map_tree);
     free(depot);

@@ -11,8 +11,8 @@
 
 /* The device, its porters and the tree are borrowed. Its berths start empty. */
 struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],
-                           const struct path *path, const struct tree *tree, uint32_t chunk_leaves,
-                           uint32_t berths, struct error *error);
+                           const struct strategy *path, const struct tree *tree,
+                           uint32_t chunk_leaves, uint32_t cache_entries, struct error *error);
 
 /* NULL is ignored. */
 void depot_destroy(struct depot *depot);

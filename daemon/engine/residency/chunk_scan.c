@@ -22,22 +22,22 @@ struct pass {
 /* The size of what the batch has gathered in an array, and must take along. */
 static size_t baggage(const struct trip *trip, enum array array)
 {
-    enum errand errand = trip->slot->batch.errand;
+    enum op_id op = trip->slot->batch.op;
     size_t queries = trip->slot->batch.used.queries;
-    size_t selecting = errand == ERRAND_SELECT ? queries : 0;
+    size_t selecting = op == OP_KNN_SELECT ? queries : 0;
     switch (array) {
     case OUTBOX:
         return slot_outbox_size(trip->slot, trip->resident->shape.type);
     case HOMES:
-        return (errand == ERRAND_WALK ? queries : selecting) * sizeof(cl_uint);
+        return (op == OP_KNN ? queries : selecting) * sizeof(cl_uint);
     case FILLED:
-        return (errand == ERRAND_LIST ? queries : selecting) * sizeof(cl_uint);
+        return (op == OP_RANGE_LIST ? queries : selecting) * sizeof(cl_uint);
     case SCOPES:
-        return selecting * sizeof(struct scope);
+        return selecting * sizeof(struct key_range);
     case SIEVES:
         return selecting * sizeof(struct sieve);
     case CENSUS:
-        return selecting * CENSUS_BINS * sizeof(cl_uint);
+        return selecting * RADIX_BINS * sizeof(cl_uint);
     default:
         return 0;
     }
@@ -69,7 +69,7 @@ static bool take_slot(const struct trip *trip, struct slot *slot)
 static bool arrive(struct trip *trip)
 {
     struct journey *journey = trip->journey;
-    const struct stop *stop = &journey->stops[trip->run->at];
+    const struct stop *stop = &journey->stops[trip->run->current];
     if (!take_slot(trip, stop->slot))
         return false;
     journey->stand_in = slot_borrow(journey->origin, stop->slot);
@@ -80,18 +80,19 @@ static bool arrive(struct trip *trip)
 
 static bool move(struct trip *trip, unsigned to)
 {
-    if (to == trip->run->at)
+    if (to == trip->run->current)
         return true;
     if (!carry_baggage(trip, slot_fetch) || !slot_wait(trip->slot, trip->error))
         return false;
     pthread_mutex_unlock(&trip->journey->taken->lock);
-    trip->run->at = to;
+    trip->run->current = to;
     return arrive(trip) && carry_baggage(trip, slot_send);
 }
 
-bool journey_begin(struct journey *journey, struct trip *trip, struct run *run, struct error *error)
+bool journey_begin(struct journey *journey, struct trip *trip, struct batch_run *run,
+                   struct error *error)
 {
-    journey->origin = journey->stops[run->at].slot;
+    journey->origin = journey->stops[run->current].slot;
     *trip =
         (struct trip){.slot = &journey->stand_in, .run = run, .error = error, .journey = journey};
     return arrive(trip);
@@ -159,7 +160,7 @@ static bool take_step(const struct pass *pass, const struct resident *chunk, uin
     visit.queries = summoned;
     visit.order = visit.slot->device[SUMMONED];
     visit.visit_clock = &(uint64_t){clock_now()};
-    visit.run->visits++;
+    visit.run->chunk_steps++;
     return pass->step(&visit) && trip_yield(&visit);
 }
 
@@ -204,8 +205,8 @@ static bool make_rounds(struct pass *pass)
 {
     struct journey *journey = pass->trip->journey;
     bool ok = true;
-    for (unsigned i = 0, start = pass->trip->run->at; ok && i < FLEET_SIZE; i++) {
-        unsigned next = (start + i) % FLEET_SIZE;
+    for (unsigned i = 0, start = pass->trip->run->current; ok && i < MAX_DEVICES; i++) {
+        unsigned next = (start + i) % MAX_DEVICES;
         if (choose_chunks(pass, &journey->stops[next]))
             ok = move(pass->trip, next) && depot_visit(journey->stops[next].depot, &pass->visitor);
     }
@@ -223,7 +224,7 @@ bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *v
         .call = call,
         .step = step,
     };
-    return survey(&pass, journey->stops[trip->run->at].depot) && make_rounds(&pass);
+    return survey(&pass, journey->stops[trip->run->current].depot) && make_rounds(&pass);
 }
 
 bool journey_sweep(struct trip *trip, bool (*step)(struct trip *visit))

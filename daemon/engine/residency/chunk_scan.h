@@ -14,13 +14,13 @@
 /* A device, and its share of the chunks. */
 struct stop {
     struct slot *slot;
-    const struct path *path;
+    const struct strategy *path;
     struct depot *depot;
     uint32_t first_chunk, end_chunk;
 };
 
 struct journey {
-    struct stop stops[FLEET_SIZE]; /* zeroed if unused; the shares cover all chunks */
+    struct stop stops[MAX_DEVICES]; /* zeroed if unused; the shares cover all chunks */
 
     /* Its own. */
     struct slot *origin, stand_in;
@@ -30,7 +30,7 @@ struct journey {
 /* Sets up the trip, which is then uploaded and routed, at the stop that the run is at. That one's
  * slot has the batch. It must be ended, even after a failure: the device is then done with the
  * batch. */
-bool journey_begin(struct journey *journey, struct trip *trip, struct run *run,
+bool journey_begin(struct journey *journey, struct trip *trip, struct batch_run *run,
                    struct error *error);
 void journey_end(struct journey *journey, bool ok);
 

@@ -22,7 +22,7 @@ static bool move_in(struct shelf *shelf, const struct device *device, const stru
 }
 
 struct shelf *shelf_create(struct device *device, const struct corpus *corpus,
-                           const struct path *path, struct error *error)
+                           const struct strategy *path, struct error *error)
 {
     struct shelf *shelf = malloc(sizeof *shelf);
     if (shelf == NULL) {
@@ -31,7 +31,7 @@ struct shelf *shelf_create(struct device *device, const struct corpus *corpus,
     }
     *shelf = (struct shelf){.shape = corpus->shape};
     const struct tree_shape keys = {.type = MATCH_KEYS};
-    if (kit_get(&shelf->kit, ERRAND_MATCH, device, &keys, path, error) &&
+    if (kit_get(&shelf->kit, OP_MATCH, device, &keys, path, error) &&
         move_in(shelf, device, corpus, error))
         return shelf;
     shelf_destroy(shelf);

@@ -13,7 +13,7 @@ struct shelf {
 
 /* Compiles what it needs. The corpus is borrowed for the shelf's life. */
 struct shelf *shelf_create(struct device *device, const struct corpus *corpus,
-                           const struct path *path, struct error *error);
+                           const struct strategy *path, struct error *error);
 
 /* NULL is ignored. */
 void shelf_destroy(struct shelf *shelf);

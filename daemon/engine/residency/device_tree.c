@@ -6,7 +6,7 @@
 #define ADMITTING "taking in an index"
 
 size_t resident_size(const struct device_info *device, const struct tree_shape *shape,
-                     const struct path *path)
+                     const struct strategy *path)
 {
     bool halved = toolkit_filter(device, shape, path) == FILTER_HALVES;
     return shape->size + (halved ? frames_size(shape) + halves_size(shape) : 0);
@@ -20,7 +20,7 @@ static cl_uint far_blur(const struct tree *tree)
         float f32;
         double f64;
     } blur;
-    scalar_set(tree->shape.type, &blur, 0, 4 * tree->effort.most_blur);
+    scalar_set(tree->shape.type, &blur, 0, 4 * tree->prune_stats.largest_margin);
     memcpy(words, &blur, scalar_size(tree->shape.type));
     return words[tree->shape.type == SCALAR_F64];
 }
@@ -84,7 +84,7 @@ static bool move_in(struct resident *resident, struct device *device, const stru
 
 /* For all of a tree, or with a shape for its chunks. */
 static struct resident *create(struct device *device, const struct tree *tree,
-                               const struct tree_shape *chunk, const struct path *path,
+                               const struct tree_shape *chunk, const struct strategy *path,
                                struct error *error)
 {
     struct resident *resident = malloc(sizeof *resident);
@@ -94,9 +94,9 @@ static struct resident *create(struct device *device, const struct tree *tree,
     }
     *resident = (struct resident){
         .shape = chunk != NULL ? *chunk : tree->shape,
-        .effort = tree->effort,
+        .prune_stats = tree->prune_stats,
         .far_blur = far_blur(tree),
-        .width = path_width(path, &device->info),
+        .width = strategy_width(path, &device->info),
     };
     if (!toolkit_get(&resident->toolkit, device, &resident->shape, path, error) ||
         !move_in(resident, device, chunk != NULL ? NULL : tree, error)) {
@@ -107,13 +107,13 @@ static struct resident *create(struct device *device, const struct tree *tree,
 }
 
 struct resident *resident_create(struct device *device, const struct tree *tree,
-                                 const struct path *path, struct error *error)
+                                 const struct strategy *path, struct error *error)
 {
     return create(device, tree, NULL, path, error);
 }
 
 struct resident *resident_reserve(struct device *device, const struct tree *tree,
-                                  const struct tree_shape *chunk, const struct path *path,
+                                  const struct tree_shape *chunk, const struct strategy *path,
                                   struct error *error)
 {
     return create(device, tree, chunk, path, error);
@@ -127,8 +127,8 @@ void resident_destroy(struct resident *resident)
         opencl_release(resident->parts[part]);
     opencl_release(resident->frames);
     opencl_release(resident->halves);
-    for (int errand = 0; errand < ERRANDS; errand++)
-        program_set_release(&resident->kits[errand].programs);
+    for (int op = 0; op < OP_COUNT; op++)
+        program_set_release(&resident->kits[op].programs);
     program_set_release(&resident->toolkit.programs);
     free(resident);
 }

@@ -7,28 +7,28 @@
 
 struct resident {
     struct tree_shape shape;
-    struct effort effort;
+    struct prune_stats prune_stats;
     cl_uint far_blur; /* see kernels/lib/search.h */
     uint32_t width;   /* the device's */
     struct toolkit toolkit;
     cl_mem parts[TREE_PARTS];
     cl_mem frames, halves; /* for FILTER_HALVES */
 
-    struct kit kits[ERRANDS];
+    struct kit kits[OP_COUNT];
 };
 
 /* The device memory that a tree of this shape would take. */
 size_t resident_size(const struct device_info *device, const struct tree_shape *shape,
-                     const struct path *path);
+                     const struct strategy *path);
 
 /* Compiles what the walk needs. The tree is borrowed for the resident's life: a device
  * that is the host reads it where it lies. */
 struct resident *resident_create(struct device *device, const struct tree *tree,
-                                 const struct path *path, struct error *error);
+                                 const struct strategy *path, struct error *error);
 
 /* The same for a berth: room for any of the tree's chunks, the first of which has that shape. */
 struct resident *resident_reserve(struct device *device, const struct tree *tree,
-                                  const struct tree_shape *chunk, const struct path *path,
+                                  const struct tree_shape *chunk, const struct strategy *path,
                                   struct error *error);
 
 /* Makes a berth fit to search, after the queue has written a chunk of that shape to its parts. */

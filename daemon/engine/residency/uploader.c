@@ -49,17 +49,17 @@ struct porter {
 /* ---- A hand ---- */
 
 /* The nth trayful of a chunk, or an empty one after the last. */
-static struct stretch trayful(const struct chunk *chunk, size_t nth)
+static struct byte_range trayful(const struct chunk *chunk, size_t nth)
 {
-    for (unsigned i = 0; i < chunk->stretch_count; i++) {
-        struct stretch all = chunk->stretches[i];
+    for (unsigned i = 0; i < chunk->byte_range_count; i++) {
+        struct byte_range all = chunk->byte_ranges[i];
         size_t done = nth * TRAY;
         if (done < all.size)
-            return (struct stretch){all.part, all.offset + done, MIN(all.size - done, TRAY),
-                                    (const char *)all.bytes + done};
+            return (struct byte_range){all.part, all.offset + done, MIN(all.size - done, TRAY),
+                                       (const char *)all.bytes + done};
         nth -= howmany(all.size, TRAY);
     }
-    return (struct stretch){0};
+    return (struct byte_range){0};
 }
 
 /* Only the device reads a tray. Writing past the cache is half as fast again as memcpy(). */
@@ -88,17 +88,18 @@ static cl_int await_tray(struct tray *tray)
     return status;
 }
 
-static cl_int pass_on(struct hand *hand, struct stretch stretch)
+static cl_int pass_on(struct hand *hand, struct byte_range byte_range)
 {
     const struct porter *porter = hand->porter;
     struct tray *tray = &hand->trays[hand->turn++ % 2];
     cl_int status = await_tray(tray);
     if (status != CL_SUCCESS)
         return status;
-    fill_tray(tray->bytes, stretch.bytes, stretch.size);
-    *porter->carried += stretch.size;
-    status = clEnqueueWriteBuffer(porter->queue, porter->berth->parts[stretch.part], CL_FALSE,
-                                  stretch.offset, stretch.size, tray->bytes, 0, NULL, &tray->read);
+    fill_tray(tray->bytes, byte_range.bytes, byte_range.size);
+    *porter->carried += byte_range.size;
+    status =
+        clEnqueueWriteBuffer(porter->queue, porter->berth->parts[byte_range.part], CL_FALSE,
+                             byte_range.offset, byte_range.size, tray->bytes, 0, NULL, &tray->read);
     return status == CL_SUCCESS ? clFlush(porter->queue) : status;
 }
 
@@ -107,8 +108,8 @@ static void work(struct job *job)
     struct hand *hand = CONTAINER_OF(job, struct hand, job);
     struct porter *porter = hand->porter;
     hand->status = CL_SUCCESS;
-    for (struct stretch next; hand->status == CL_SUCCESS &&
-                              (next = trayful(porter->chunk, porter->next_tray++)).size > 0;)
+    for (struct byte_range next; hand->status == CL_SUCCESS &&
+                                 (next = trayful(porter->chunk, porter->next_tray++)).size > 0;)
         hand->status = pass_on(hand, next);
 
     pthread_mutex_lock(&porter->lock);

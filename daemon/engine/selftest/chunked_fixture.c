@@ -7,14 +7,14 @@
 
 struct circuit {
     struct device *device;
-    const struct trial *trial;
+    const struct test_case *trial;
     _Atomic uint64_t carried;
     struct porter *porters[PORTERS];
-    struct stop stops[FLEET_SIZE];
+    struct stop stops[MAX_DEVICES];
 };
 
-struct circuit *circuit_create(struct device *device, const struct trial *trial,
-                               const struct tree *tree, const struct path *path,
+struct circuit *circuit_create(struct device *device, const struct test_case *trial,
+                               const struct tree *tree, const struct strategy *path,
                                struct error *error)
 {
     struct circuit *circuit = malloc(sizeof *circuit);
@@ -33,7 +33,7 @@ struct circuit *circuit_create(struct device *device, const struct trial *trial,
         circuit->stops[i] = (struct stop){
             .path = path,
             .depot = depot_create(device, circuit->porters, path, tree, trial->chunk_leaves,
-                                  trial->berths, error),
+                                  trial->cache_entries, error),
             .first_chunk = chunks * i / trial->stops,
             .end_chunk = chunks * (i + 1) / trial->stops,
         };
@@ -68,18 +68,18 @@ bool circuit_make_room(struct circuit *circuit, const struct slot_plan *plan, st
     return ok;
 }
 
-bool circuit_equip(struct circuit *circuit, enum errand errand, struct error *error)
+bool circuit_equip(struct circuit *circuit, enum op_id op, struct error *error)
 {
     bool ok = true;
     for (uint32_t i = 0; ok && i < circuit->trial->stops; i++) {
         struct resident *map = depot_map(circuit->stops[i].depot);
-        ok = kit_get(&map->kits[errand], errand, circuit->device, &map->shape,
-                     circuit->stops[i].path, error);
+        ok = kit_get(&map->kits[op], op, circuit->device, &map->shape, circuit->stops[i].path,
+                     error);
     }
     return ok;
 }
 
-bool circuit_search(struct circuit *circuit, struct slot *slot, struct run *run,
+bool circuit_search(struct circuit *circuit, struct slot *slot, struct batch_run *run,
                     struct error *error)
 {
     struct journey journey = {0};

@@ -8,8 +8,8 @@
 #include "daemon/index/tree.h"
 
 /* It borrows everything. */
-struct circuit *circuit_create(struct device *device, const struct trial *trial,
-                               const struct tree *tree, const struct path *path,
+struct circuit *circuit_create(struct device *device, const struct test_case *trial,
+                               const struct tree *tree, const struct strategy *path,
                                struct error *error);
 
 /* NULL is ignored. */
@@ -18,9 +18,9 @@ void circuit_destroy(struct circuit *circuit);
 /* Gives a slot to each stop but the first, which has the batch's own. */
 bool circuit_make_room(struct circuit *circuit, const struct slot_plan *plan, struct error *error);
 
-bool circuit_equip(struct circuit *circuit, enum errand errand, struct error *error);
+bool circuit_equip(struct circuit *circuit, enum op_id op, struct error *error);
 
-bool circuit_search(struct circuit *circuit, struct slot *slot, struct run *run,
+bool circuit_search(struct circuit *circuit, struct slot *slot, struct batch_run *run,
                     struct error *error);
 
 #endif

@@ -10,11 +10,11 @@
 #define USUAL_PAIRS 65536
 #define RUBBISH 0xdeadbeef
 
-bool stage_init(struct stage *stage, struct device *device, const struct trial *trial,
+bool stage_init(struct stage *stage, struct device *device, const struct test_case *trial,
                 struct error *error)
 {
     *stage = (struct stage){.trial = trial, .device = device, .random = trial->seed};
-    stage->path = (struct path){
+    stage->path = (struct strategy){
         .walk = trial->walk,
         .flushing =
             trial->toured || trial->charted || trial->unflushed ? TRISTATE_NEVER : TRISTATE_ALWAYS,
@@ -31,7 +31,7 @@ bool stage_init(struct stage *stage, struct device *device, const struct trial *
         !sample_append(&stage->points, trial->sample, trial->rows, true, &stage->random, error))
         return false;
     stage->queries.space = stage->points.space;
-    stage->ruler = ruler_of(&stage->points.space);
+    stage->converter = key_converter_for(&stage->points.space);
     stage->tree = tree_build(&stage->points, trial->rotated, cores_available(), NULL, error);
     if (stage->tree != NULL && trial->chunk_leaves > 0)
         stage->circuit = circuit_create(device, trial, stage->tree, &stage->path, error);
@@ -69,7 +69,7 @@ bool stage_make_room(struct stage *stage, struct batch_size size, struct error *
 
 bool stage_draw_queries(struct stage *stage, struct error *error)
 {
-    const struct trial *trial = stage->trial;
+    const struct test_case *trial = stage->trial;
     struct points *queries = &stage->queries;
     points_clear(queries);
     /* Any may be skipped, and for some samples the first always is. */
@@ -104,17 +104,17 @@ bool stage_find_boundary(const struct stage *stage, const void *coordinates, uin
         return error_no_memory(error);
     const struct scan_query query = {coordinates, k, INFINITY, NO_ID};
     uint32_t count = scan_nearest(&stage->points, &query, keys, (uint32_t *)(keys + k));
-    *radius = count == 0
-                  ? 1
-                  : scan_distance(&stage->points, scalar_get(stage->ruler.type, keys, count - 1));
+    *radius = count == 0 ? 1
+                         : scan_distance(&stage->points,
+                                         scalar_get(stage->converter.type, keys, count - 1));
     free(keys);
     return true;
 }
 
-bool stage_equip(struct stage *stage, enum errand errand, struct error *error)
+bool stage_equip(struct stage *stage, enum op_id op, struct error *error)
 {
-    return stage->circuit != NULL ? circuit_equip(stage->circuit, errand, error)
-                                  : kit_get(&stage->resident->kits[errand], errand, stage->device,
+    return stage->circuit != NULL ? circuit_equip(stage->circuit, op, error)
+                                  : kit_get(&stage->resident->kits[op], op, stage->device,
                                             &stage->tree->shape, &stage->path, error);
 }
 
@@ -122,13 +122,13 @@ bool stage_poison(struct slot *slot, struct error *error)
 {
     size_t queries = slot->batch.capacity.queries;
     return slot_poison(slot, error) &&
-           slot_fill(slot, SCOPES, RUBBISH, queries * sizeof(struct scope), error) &&
+           slot_fill(slot, SCOPES, RUBBISH, queries * sizeof(struct key_range), error) &&
            slot_fill(slot, FILLED, RUBBISH / 2, queries * sizeof(cl_uint), error);
 }
 
 bool stage_search(struct stage *stage, struct error *error)
 {
-    struct run run = {0};
+    struct batch_run run = {0};
     return stage_poison(stage->slot, error) &&
            (stage->circuit != NULL
                 ? circuit_search(stage->circuit, stage->slot, &run, error)
@@ -136,10 +136,10 @@ bool stage_search(struct stage *stage, struct error *error)
            check_run(stage->trial, &run, error);
 }
 
-bool check_run(const struct trial *trial, const struct run *run, struct error *error)
+bool check_run(const struct test_case *trial, const struct batch_run *run, struct error *error)
 {
     if (trial->slice > 0 && !trial->may_fit_slice && run->slices == 0)
         return FAIL(error, ERROR_WRONG_ANSWER, "it took only one time slice");
-    return trial->visit_limit == 0 || run->visits <= trial->visit_limit ||
-           FAIL(error, ERROR_WRONG_ANSWER, "it made %u visits to chunks", run->visits);
+    return trial->visit_limit == 0 || run->chunk_steps <= trial->visit_limit ||
+           FAIL(error, ERROR_WRONG_ANSWER, "it made %u visits to chunks", run->chunk_steps);
 }

@@ -7,13 +7,13 @@
 #include "daemon/index/distance.h"
 
 struct stage {
-    const struct trial *trial;
+    const struct test_case *trial;
     struct device *device;
     uint64_t random;
     double periods[MAX_DIMENSIONS];
     struct points points, queries;
-    struct ruler ruler;
-    struct path path;
+    struct key_converter converter;
+    struct strategy path;
     struct tree *tree;
     struct resident *resident;
     struct slot *slot;
@@ -21,7 +21,7 @@ struct stage {
 };
 
 /* It must be cleared, even after a failure. */
-bool stage_init(struct stage *stage, struct device *device, const struct trial *trial,
+bool stage_init(struct stage *stage, struct device *device, const struct test_case *trial,
                 struct error *error);
 void stage_clear(struct stage *stage);
 
@@ -40,8 +40,8 @@ uint32_t stage_take_own_rows(struct stage *stage);
 bool stage_find_boundary(const struct stage *stage, const void *coordinates, uint32_t k,
                          double *radius, struct error *error);
 
-/* Compiles for an errand other than the walk's. */
-bool stage_equip(struct stage *stage, enum errand errand, struct error *error);
+/* Compiles for an op other than the walk's. */
+bool stage_equip(struct stage *stage, enum op_id op, struct error *error);
 
 /* Spoils the last results, and what lies beyond the batch's queries. A kernel that overruns those
  * then fails every time, and not by the luck of what memory holds. A launch may have a work-group
@@ -52,7 +52,7 @@ bool stage_poison(struct slot *slot, struct error *error);
 bool stage_search(struct stage *stage, struct error *error);
 
 /* Whether a batch took the slices and visits that the trial expects. */
-bool check_run(const struct trial *trial, const struct run *run, struct error *error);
+bool check_run(const struct test_case *trial, const struct batch_run *run, struct error *error);
 
 /* Of a whole tree; among chunks, it tells only of the last visit. */
 static inline struct trace stage_trace(const struct stage *stage, uint32_t query)
@@ -64,6 +64,6 @@ static inline struct trace stage_trace(const struct stage *stage, uint32_t query
 bool walks_agree(struct stage *stage, struct error *error);
 bool tours_agree(struct stage *stage, struct error *error);
 bool charts_agree(struct stage *stage, struct error *error);
-bool matches_agree(struct device *device, const struct trial *trial, struct error *error);
+bool matches_agree(struct device *device, const struct test_case *trial, struct error *error);
 
 #endif

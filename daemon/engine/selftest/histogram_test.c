@@ -68,22 +68,22 @@ static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct s
     struct stage *stage = rig->stage;
     struct batch *batch = &stage->slot->batch;
     uint32_t first = batch->used.results, results = columns * (bins + SPARE_RESULTS);
-    size_t size = chart_size(&(struct chart){columns, range_count});
-    struct sketch sketch = {
+    size_t size = histogram_query_size(&(struct histogram_query){columns, range_count});
+    struct histogram_writer writer = {
         .space = &stage->points.space,
-        .chart = batch_add(batch, size, 1, results, (struct ask){.k = results}),
+        .chart = batch_add(batch, size, 1, results, (struct query_group){.k = results}),
         .edges = batch->edges + first,
     };
-    *sketch.chart = (struct chart){0};
+    *writer.chart = (struct histogram_query){0};
     memset(rig->totals + first, 0, results * sizeof *rig->totals);
     for (uint32_t column = 0; column < columns; column++) {
         draw_edges(stage, column, bins, rig->edges);
         scan_column(&stage->points, column, ranges, range_count, rig->edges, bins + 1,
-                    rig->totals + first + sketch.results + BIN_BELOW);
-        sketch_add_gauge(&sketch, column, rig->edges, bins);
+                    rig->totals + first + writer.results + BIN_BELOW);
+        histogram_add_bins(&writer, column, rig->edges, bins);
     }
     for (const struct scan_range *range = ranges; range < ranges + range_count; range++)
-        sketch_add_fence(&sketch, range->column, range->low, range->high);
+        histogram_add_filter(&writer, range->column, range->low, range->high);
 }
 
 /* ---- Checking ---- */
@@ -92,7 +92,7 @@ static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct s
 static bool check_trace(const struct stage *stage, uint32_t bins, struct error *error)
 {
     uint32_t columns = columns_of(stage);
-    uint32_t at_once = stage->resident->kits[ERRAND_CHART].local_results / (bins + SPARE_RESULTS);
+    uint32_t at_once = stage->resident->kits[OP_HISTOGRAM].local_results / (bins + SPARE_RESULTS);
     struct trace trace = stage_trace(stage, 0);
     return (at_once == 0 ? trace.tours == 0 && trace.spills == columns
                          : trace.tours == howmany(columns, at_once) && trace.spills == 0) ||
@@ -107,7 +107,7 @@ static bool try_bins(struct rig *rig, uint32_t bins, struct error *error)
     uint32_t columns = columns_of(stage);
     const struct scan_range box[FENCES] = {any_range(stage, columns - 1),
                                            {0, -INFINITY, any_value(stage, 0)}};
-    batch_clear(batch, ERRAND_CHART);
+    batch_clear(batch, OP_HISTOGRAM);
     ask(rig, columns, bins, box, 0);
     ask(rig, 1, bins, box, FENCES);
     if (!stage_search(stage, error))
@@ -126,12 +126,13 @@ bool charts_agree(struct stage *stage, struct error *error)
     uint32_t columns = columns_of(stage), most = 1;
     for (const uint32_t *bins = stage->trial->ks; *bins > 0; bins++)
         most = MAX(most, *bins);
-    const struct batch_size size = {CHARTS, CHARTS, (columns + 1) * (most + SPARE_RESULTS),
-                                    CHARTS * chart_size(&(struct chart){columns, FENCES})};
+    const struct batch_size size = {
+        CHARTS, CHARTS, (columns + 1) * (most + SPARE_RESULTS),
+        CHARTS * histogram_query_size(&(struct histogram_query){columns, FENCES})};
     struct rig rig = {stage, calloc(most + 1, sizeof *rig.edges),
                       calloc(size.results, sizeof *rig.totals)};
     bool ok = ((rig.edges != NULL && rig.totals != NULL) || error_no_memory(error)) &&
-              stage_make_room(stage, size, error) && stage_equip(stage, ERRAND_CHART, error);
+              stage_make_room(stage, size, error) && stage_equip(stage, OP_HISTOGRAM, error);
     for (const uint32_t *bins = stage->trial->ks; ok && *bins > 0; bins++)
         ok = try_bins(&rig, *bins, error);
     free(rig.totals);

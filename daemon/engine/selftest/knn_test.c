@@ -29,10 +29,10 @@ struct rig {
 
 static bool make_room(struct rig *rig, struct error *error)
 {
-    const struct trial *trial = rig->stage->trial;
+    const struct test_case *trial = rig->stage->trial;
     struct batch_size size = {0};
     for (const uint32_t *k = trial->ks; *k > 0; k++) {
-        size.asks += ASK_KINDS + trial->queries;
+        size.groups += ASK_KINDS + trial->queries;
         size.queries += ASK_KINDS * trial->queries;
         size.results += ASK_KINDS * trial->queries * *k;
     }
@@ -50,20 +50,21 @@ static bool make_room(struct rig *rig, struct error *error)
 
 /* Adds an ask to the batch, and scans for its answers. */
 static void add_ask(struct rig *rig, const char *coordinates, uint32_t count, uint32_t k,
-                    double radius, uint32_t first_own)
+                    double radius, uint32_t first_excluded)
 {
     enum scalar type = rig->stage->trial->type;
     struct batch *batch = &rig->stage->slot->batch;
     size_t row_size = points_row_size(&rig->stage->points);
     struct batch_size before = batch->used;
-    struct ask ask = {
-        .reach = ruler_within(&rig->stage->ruler, radius), .k = k, .first_own = first_own};
+    struct query_group ask = {.max_key = largest_key_within(&rig->stage->converter, radius),
+                              .k = k,
+                              .first_excluded = first_excluded};
     memcpy(batch_add(batch, count * row_size, count, count * k, ask), coordinates,
            count * row_size);
 
     for (uint32_t i = 0; i < count; i++) {
         struct scan_query query = {coordinates + i * row_size, k, radius,
-                                   first_own == NO_ID ? NO_ID : first_own + i};
+                                   first_excluded == NO_ID ? NO_ID : first_excluded + i};
         uint32_t first = before.results + i * k;
         uint32_t found =
             scan_nearest(&rig->stage->points, &query, rig->true_keys + first * scalar_size(type),
@@ -79,8 +80,8 @@ static bool add_asks(struct rig *rig, enum ask_kind kind, uint32_t k, struct err
     if (!stage_draw_queries(stage, error))
         return false;
     if (kind != ASK_WITHIN) {
-        uint32_t first_own = kind == ASK_SELF ? stage_take_own_rows(stage) : NO_ID;
-        add_ask(rig, queries->values, queries->count, k, INFINITY, first_own);
+        uint32_t first_excluded = kind == ASK_SELF ? stage_take_own_rows(stage) : NO_ID;
+        add_ask(rig, queries->values, queries->count, k, INFINITY, first_excluded);
         return true;
     }
     for (size_t i = 0; i < queries->count; i++) {
@@ -99,7 +100,7 @@ static bool exceeds(uint32_t count, uint32_t limit)
 
 static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
 {
-    const struct trial *trial = rig->stage->trial;
+    const struct test_case *trial = rig->stage->trial;
     const struct batch *batch = &rig->stage->slot->batch;
     struct expectation expected = rig->expected[query];
     size_t offset = expected.first_result * scalar_size(trial->type);
@@ -111,7 +112,7 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
         return true;
 
     struct trace trace = stage_trace(rig->stage, query);
-    const struct tuning *tuning = walk_tuning(trial->walk);
+    const struct tuning *tuning = backend_tuning(trial->walk);
     if (trace.walk != trial->walk || trace.depth != tuning->depths[depth_for(tuning, expected.k)].k)
         return FAIL(error, ERROR_WRONG_ANSWER, "walk %u of depth %u ran", trace.walk, trace.depth);
     bool flushed = rig->stage->path.flushing == TRISTATE_ALWAYS;
@@ -129,7 +130,7 @@ static uint32_t bin_of(const struct rig *rig, size_t query)
     const void *planes = rig->stage->tree->parts[TREE_SPLITS];
     size_t plane = 1;
     for (uint32_t level =
-             MIN(shape->split_levels, walk_tuning(rig->stage->trial->walk)->route_levels);
+             MIN(shape->split_levels, backend_tuning(rig->stage->trial->walk)->route_levels);
          level > 0; level--) {
         size_t axis = (size_t)scalar_get(shape->type, planes, 2 * plane + 1);
         double value = scalar_get(shape->type, rig->stage->slot->batch.queries,

@@ -13,7 +13,7 @@
 #define SEVERAL 3
 
 struct rig {
-    const struct trial *trial;
+    const struct test_case *trial;
     uint64_t random;
     uint32_t items;  /* of each query but the blank ones */
     int64_t *cells;  /* [row][column][SEVERAL] */
@@ -64,9 +64,9 @@ static bool draw_corpus(struct rig *rig, struct error *error)
 }
 
 /* Each item is around a value of one row, which thus scores them all. Some are that value alone. */
-static void draw_items(struct rig *rig, struct item *items)
+static void draw_items(struct rig *rig, struct match_item *items)
 {
-    const struct trial *trial = rig->trial;
+    const struct test_case *trial = rig->trial;
     size_t row = random_below(&rig->random, MAX(trial->rows, 1));
     uint32_t column = 0, left = trial->highest;
     for (uint32_t i = 0; i < rig->items; i++) {
@@ -82,7 +82,7 @@ static void draw_items(struct rig *rig, struct item *items)
         uint64_t least = left - MIN(left - 1, later * MAX_WEIGHT);
         uint64_t most = MIN(MIN(left - later, MAX_WEIGHT), 2 * (uint64_t)left / (later + 1));
         uint32_t weight = (uint32_t)(least + random_below(&rig->random, most - least + 1));
-        items[i] = (struct item){MIN(own, other), MAX(own, other), column, weight};
+        items[i] = (struct match_item){MIN(own, other), MAX(own, other), column, weight};
         left -= weight;
     }
 }
@@ -93,13 +93,15 @@ static void ask(struct rig *rig, uint32_t k)
     struct batch *batch = &rig->slot->batch;
     for (uint32_t i = 0; i <= rig->trial->queries; i++) {
         bool is_blank = i == rig->trial->queries;
-        struct scope *scope = &batch->scopes[batch->used.queries];
+        struct key_range *key_range = &batch->key_ranges[batch->used.queries];
         /* In a trial with slices, every third query claims to read more than one. */
-        const struct ask ask = {.reach = i % 3 == 0 ? 2 * (uint64_t)rig->trial->slice : 0, .k = k};
-        struct item *items = batch_add(batch, is_blank ? 0 : rig->items * sizeof *items, 1, k, ask);
-        *scope = scope_of_match(is_blank ? 0 : rig->trial->highest,
-                                (uint32_t)(batch->used.query_bytes / sizeof *items),
-                                batch->used.results - k, k);
+        const struct query_group ask = {.max_key = i % 3 == 0 ? 2 * (uint64_t)rig->trial->slice : 0,
+                                        .k = k};
+        struct match_item *items =
+            batch_add(batch, is_blank ? 0 : rig->items * sizeof *items, 1, k, ask);
+        *key_range = key_range_of_match(is_blank ? 0 : rig->trial->highest,
+                                        (uint32_t)(batch->used.query_bytes / sizeof *items),
+                                        batch->used.results - k, k);
         if (!is_blank)
             draw_items(rig, items);
     }
@@ -107,10 +109,10 @@ static void ask(struct rig *rig, uint32_t k)
 
 /* ---- Checking ---- */
 
-static uint32_t score_of(const struct rig *rig, const struct item *items, size_t row)
+static uint32_t score_of(const struct rig *rig, const struct match_item *items, size_t row)
 {
     uint32_t score = 0;
-    for (const struct item *item = items; item < items + rig->items; item++) {
+    for (const struct match_item *item = items; item < items + rig->items; item++) {
         size_t cell = row * rig->trial->dimensions + item->column;
         const int64_t *values = rig->cells + cell * SEVERAL;
         bool any = false;
@@ -128,7 +130,7 @@ static int compare(const void *a, const void *b)
 }
 
 /* Returns how many rows score. */
-static size_t scan(struct rig *rig, const struct item *items)
+static size_t scan(struct rig *rig, const struct match_item *items)
 {
     size_t count = 0;
     for (size_t row = 0; row < rig->trial->rows; row++) {
@@ -140,14 +142,14 @@ static size_t scan(struct rig *rig, const struct item *items)
     return count;
 }
 
-/* Its counters are no wider than they must be, and its segments were scored apart. */
+/* Its counters are no wider than they must be, and its blocks were scored apart. */
 static bool check_trace(const struct rig *rig, uint32_t query, struct error *error)
 {
     struct trace trace = ((const struct trace *)rig->slot->host[TRACES])[query];
     uint32_t highest = rig->trial->highest;
     uint32_t bits = highest <= UINT8_MAX ? 8 : highest <= UINT16_MAX ? 16 : 32;
     return rig->trial->rows == 0 ||
-           (trace.depth == bits && trace.tours >= rig->corpus->shape.segments) ||
+           (trace.depth == bits && trace.tours >= rig->corpus->shape.blocks) ||
            FAIL(error, ERROR_WRONG_ANSWER, "query %u was scored %u times, in counters of %u bits",
                 query, trace.tours, trace.depth);
 }
@@ -155,19 +157,19 @@ static bool check_trace(const struct rig *rig, uint32_t query, struct error *err
 static bool check_query(struct rig *rig, uint32_t query, struct error *error)
 {
     const struct batch *batch = &rig->slot->batch;
-    const struct scope *scope = &batch->scopes[query];
-    uint32_t first_item = query > 0 ? scope[-1].end_item : 0;
-    bool is_blank = first_item == scope->end_item;
-    size_t count = is_blank ? 0 : scan(rig, (const struct item *)batch->queries + first_item);
-    for (uint32_t rank = 0; rank < scope->results; rank++) {
-        uint32_t id = batch->ids[scope->first_result + rank];
-        uint32_t key = batch->counts[scope->first_result + rank];
+    const struct key_range *key_range = &batch->key_ranges[query];
+    uint32_t first_item = query > 0 ? key_range[-1].end_item : 0;
+    bool is_blank = first_item == key_range->end_item;
+    size_t count = is_blank ? 0 : scan(rig, (const struct match_item *)batch->queries + first_item);
+    for (uint32_t rank = 0; rank < key_range->results; rank++) {
+        uint32_t id = batch->ids[key_range->first_result + rank];
+        uint32_t key = batch->counts[key_range->first_result + rank];
         uint64_t due = rank < count ? rig->ranks[rank] : UINT64_MAX;
         if (id != (uint32_t)due || (id != NO_ID && key != due >> 32))
             return FAIL(
                 error, ERROR_WRONG_ANSWER,
                 "query %u, rank %u of %u, is row %u with %u, but a scan finds row %u with %u",
-                query, rank, scope->results, id, SCORE_OF(key), (uint32_t)due,
+                query, rank, key_range->results, id, SCORE_OF(key), (uint32_t)due,
                 SCORE_OF((uint32_t)(due >> 32)));
     }
     return is_blank || check_trace(rig, query, error);
@@ -179,25 +181,26 @@ static bool make_slot(struct rig *rig, struct device *device, struct error *erro
     struct batch_size *size = &plan.capacity;
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++) {
         size->queries += rig->trial->queries + 1;
-        size->results += (rig->trial->queries + 1) * MAX(*k, MAX_WALK_K);
+        size->results += (rig->trial->queries + 1) * MAX(*k, MAX_KNN_K);
     }
-    size->asks = size->queries;
+    size->groups = size->queries;
     size->queries *= 2; /* for stage_poison() */
-    size->query_bytes = (size_t)size->queries * rig->items * sizeof(struct item);
+    size->query_bytes = (size_t)size->queries * rig->items * sizeof(struct match_item);
     rig->slot = slot_create(device, &plan, error);
     return rig->slot != NULL;
 }
 
 static bool perform(struct rig *rig, struct device *device, struct error *error)
 {
-    const struct path path = {.walk = rig->trial->walk, .slice = rig->trial->slice, .traced = true};
+    const struct strategy path = {
+        .walk = rig->trial->walk, .slice = rig->trial->slice, .traced = true};
     if (!draw_corpus(rig, error) || !make_slot(rig, device, error) ||
         (rig->shelf = shelf_create(device, rig->corpus, &path, error)) == NULL)
         return false;
-    batch_clear(&rig->slot->batch, ERRAND_MATCH);
+    batch_clear(&rig->slot->batch, OP_MATCH);
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++)
         ask(rig, *k);
-    struct run run = {0};
+    struct batch_run run = {0};
     bool ok = stage_poison(rig->slot, error) &&
               search_shelf(rig->slot, rig->shelf, &path, &run, error) &&
               check_run(rig->trial, &run, error);
@@ -206,7 +209,7 @@ static bool perform(struct rig *rig, struct device *device, struct error *error)
     return ok;
 }
 
-bool matches_agree(struct device *device, const struct trial *trial, struct error *error)
+bool matches_agree(struct device *device, const struct test_case *trial, struct error *error)
 {
     size_t rows = MAX(trial->rows, 1), cells = rows * trial->dimensions;
     struct rig rig = {
@@ -228,7 +231,7 @@ bool matches_agree(struct device *device, const struct trial *trial, struct erro
     free(rig.cells);
     if (!ok)
         error_wrap(error, "%s matches%s, %u x %u, scores up to %u, seed %" PRIu64,
-                   walk_tuning(trial->walk)->name, trial->multivalued ? ", multivalued" : "",
+                   backend_tuning(trial->walk)->name, trial->multivalued ? ", multivalued" : "",
                    trial->rows, trial->dimensions, trial->highest, trial->seed);
     return ok;
 }

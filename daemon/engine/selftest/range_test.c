@@ -1,4 +1,4 @@
-/* A trial of the tours: a batch of each errand, each run with and without spreading. */
+/* A trial of the tours: a batch of each op, each run with and without spreading. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -44,13 +44,13 @@ static bool add_probes(struct rig *rig, uint32_t k, bool own, struct error *erro
     size_t row_size = points_row_size(&stage->points);
     if (!stage_draw_queries(stage, error))
         return false;
-    uint32_t first_own = own ? stage_take_own_rows(stage) : NO_ID;
+    uint32_t first_excluded = own ? stage_take_own_rows(stage) : NO_ID;
     for (uint32_t i = 0; i < stage->queries.count; i++) {
         struct probe *probe = &rig->probes[rig->probe_count];
-        bool is_own = first_own != NO_ID && tree_has_row(stage->tree, first_own + i);
+        bool is_own = first_excluded != NO_ID && tree_has_row(stage->tree, first_excluded + i);
         probe->coordinates = memcpy(rig->coordinates + rig->probe_count++ * row_size,
                                     points_row(&stage->queries, i), row_size);
-        probe->own = is_own ? first_own + i : NO_ID;
+        probe->own = is_own ? first_excluded + i : NO_ID;
         probe->k = k;
         if (!stage_find_boundary(stage, probe->coordinates, k, &probe->radius, error))
             return false;
@@ -62,7 +62,7 @@ static bool add_probes(struct rig *rig, uint32_t k, bool own, struct error *erro
 
 static bool make_probes(struct rig *rig, struct error *error)
 {
-    const struct trial *trial = rig->stage->trial;
+    const struct test_case *trial = rig->stage->trial;
     size_t count = 1; /* never 0, for calloc() */
     for (const uint32_t *k = trial->ks; *k > 0; k++)
         count += 2 * (size_t)trial->queries;
@@ -82,7 +82,7 @@ static bool make_room(struct rig *rig, struct error *error)
         results += MAX(rig->probes[i].within + 1, 4 * rig->probes[i].k);
     rig->lengths = calloc(queries, sizeof *rig->lengths);
     rig->tile_limits = calloc(queries, sizeof *rig->tile_limits);
-    rig->keys = calloc(results, scalar_size(rig->stage->ruler.type));
+    rig->keys = calloc(results, scalar_size(rig->stage->converter.type));
     rig->ids = calloc(results, sizeof *rig->ids);
     rig->totals = calloc(results, sizeof *rig->totals);
     if (!rig->lengths || !rig->tile_limits || !rig->keys || !rig->ids || !rig->totals)
@@ -96,17 +96,18 @@ static bool make_room(struct rig *rig, struct error *error)
 /* ---- Asking ---- */
 
 /* `tiles` is what it may read beyond the trial's limit. */
-static struct scope *add_query(struct rig *rig, const struct probe *probe, double radius,
-                               uint32_t results, uint32_t tiles)
+static struct key_range *add_query(struct rig *rig, const struct probe *probe, double radius,
+                                   uint32_t results, uint32_t tiles)
 {
     struct batch *batch = rig->batch;
     size_t row_size = points_row_size(&rig->stage->points);
-    struct scope *scope = &batch->scopes[batch->used.queries];
-    *scope = scope_within(ruler_within(&rig->stage->ruler, radius), probe->own, batch->used.results,
-                          results);
+    struct key_range *key_range = &batch->key_ranges[batch->used.queries];
+    *key_range = key_range_within(largest_key_within(&rig->stage->converter, radius), probe->own,
+                                  batch->used.results, results);
     rig->tile_limits[batch->used.queries] = rig->stage->trial->tile_limit + tiles;
-    memcpy(batch_add(batch, row_size, 1, results, (struct ask){0}), probe->coordinates, row_size);
-    return scope;
+    memcpy(batch_add(batch, row_size, 1, results, (struct query_group){0}), probe->coordinates,
+           row_size);
+    return key_range;
 }
 
 /* Leaves out the nearest `skipped`, as a later page of a list does. */
@@ -116,20 +117,20 @@ static void ask_row(struct rig *rig, const struct probe *probe, double radius, u
     const struct points *points = &rig->stage->points;
     size_t key_size = scalar_size(points->space.type);
     uint32_t query = rig->batch->used.queries, tiles = (results + skipped) / TILE;
-    if (rig->batch->errand == ERRAND_SELECT)
+    if (rig->batch->op == OP_KNN_SELECT)
         tiles = PASSES * (tiles + rig->stage->trial->tile_limit);
-    struct scope *scope = add_query(rig, probe, radius, results, tiles);
+    struct key_range *key_range = add_query(rig, probe, radius, results, tiles);
 
-    char *keys = rig->keys + scope->first_result * key_size;
-    uint32_t *ids = rig->ids + scope->first_result;
+    char *keys = rig->keys + key_range->first_result * key_size;
+    uint32_t *ids = rig->ids + key_range->first_result;
     const struct scan_query scan = {probe->coordinates, results + skipped, radius, probe->own};
     uint32_t found = scan_nearest(points, &scan, keys, ids);
     skipped = MIN(skipped, found);
     rig->lengths[query] = found - skipped;
     if (skipped == 0)
         return;
-    memcpy(&scope->first_key, keys + (skipped - 1) * key_size, key_size);
-    scope->first_id = ids[skipped - 1] + 1;
+    memcpy(&key_range->first_key, keys + (skipped - 1) * key_size, key_size);
+    key_range->first_id = ids[skipped - 1] + 1;
     memmove(keys, keys + skipped * key_size, (found - skipped) * key_size);
     memmove(ids, ids + skipped, (found - skipped) * sizeof *ids);
 }
@@ -150,7 +151,7 @@ static void ask_pairs(struct rig *rig, const struct probe *probes, uint32_t coun
         }
     }
     for (uint32_t i = 0; i < edge_count; i++) {
-        batch->edges[first + i] = ruler_from(&rig->stage->ruler, edges[i]);
+        batch->edges[first + i] = smallest_key_from(&rig->stage->converter, edges[i]);
         totals[i] *= repeats;
     }
 }
@@ -158,7 +159,7 @@ static void ask_pairs(struct rig *rig, const struct probe *probes, uint32_t coun
 /* Each k's probes share two histograms. The first probe has a point right on an edge of each. */
 static void ask_histograms(struct rig *rig)
 {
-    const struct trial *trial = rig->stage->trial;
+    const struct test_case *trial = rig->stage->trial;
     uint32_t count = 2 * trial->queries;
     for (const struct probe *probes = rig->probes; probes < rig->probes + rig->probe_count;
          probes += count) {
@@ -174,26 +175,27 @@ static void ask_histograms(struct rig *rig)
 /* As for a skipped row. Among pairs, it joins the first histogram. */
 static void ask_nothing(struct rig *rig)
 {
-    static const uint32_t results[ERRANDS] = {[ERRAND_SELECT] = MAX_WALK_K + 1, [ERRAND_COUNT] = 1};
+    static const uint32_t results[OP_COUNT] = {
+        [OP_KNN_SELECT] = MAX_KNN_K + 1, [OP_RANGE_COUNT] = 1};
     rig->lengths[rig->batch->used.queries] = 0;
-    struct scope *scope = add_query(rig, rig->probes, INFINITY, results[rig->batch->errand], 0);
-    if (rig->batch->errand == ERRAND_PAIRS)
-        *scope = rig->batch->scopes[0];
-    scope_make_empty(scope);
+    struct key_range *key_range = add_query(rig, rig->probes, INFINITY, results[rig->batch->op], 0);
+    if (rig->batch->op == OP_PAIR_COUNT)
+        *key_range = rig->batch->key_ranges[0];
+    key_range_make_empty(key_range);
 }
 
-static void ask(struct rig *rig, enum errand errand)
+static void ask(struct rig *rig, enum op_id op)
 {
-    batch_clear(rig->batch, errand);
-    if (errand == ERRAND_PAIRS)
+    batch_clear(rig->batch, op);
+    if (op == OP_PAIR_COUNT)
         ask_histograms(rig);
     for (const struct probe *probe = rig->probes; probe < rig->probes + rig->probe_count; probe++) {
-        if (errand == ERRAND_COUNT) {
+        if (op == OP_RANGE_COUNT) {
             rig->lengths[rig->batch->used.queries] = probe->within;
             add_query(rig, probe, probe->radius, 1, 0);
-        } else if (errand == ERRAND_LIST) {
+        } else if (op == OP_RANGE_LIST) {
             ask_row(rig, probe, probe->radius, probe->within, 0);
-        } else if (errand == ERRAND_SELECT && probe->k > MAX_WALK_K) {
+        } else if (op == OP_KNN_SELECT && probe->k > MAX_KNN_K) {
             ask_row(rig, probe, INFINITY, probe->k, 0);
             ask_row(rig, probe, probe->radius, probe->k + 9, 0);
             ask_row(rig, probe, probe->radius, probe->k, probe->k / 2);
@@ -207,11 +209,11 @@ static void ask(struct rig *rig, enum errand errand)
 static bool check_trace(const struct rig *rig, uint32_t query, struct error *error)
 {
     const struct stage *stage = rig->stage;
-    const struct scope *scope = &rig->batch->scopes[query];
+    const struct key_range *key_range = &rig->batch->key_ranges[query];
     struct trace trace = stage_trace(stage, query);
     bool spread = stage->path.spreading == TRISTATE_ALWAYS;
     uint32_t fewest_tours = spread ? MIN(stage->tree->shape.leaves, TILE) : 1;
-    if (scope->first_key > scope->last_key
+    if (key_range->first_key > key_range->last_key
             ? trace.tours > 0
             : trace.walk != stage->trial->walk || trace.tours < fewest_tours)
         return FAIL(error, ERROR_WRONG_ANSWER, "walk %u made %u tours", trace.walk, trace.tours);
@@ -225,23 +227,23 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
 {
     const struct stage *stage = rig->stage;
     const struct batch *batch = rig->batch;
-    const struct scope *scope = &batch->scopes[query];
+    const struct key_range *key_range = &batch->key_ranges[query];
     if (stage->trial->chunk_leaves == 0 && !check_trace(rig, query, error))
         return false;
-    if (batch->errand == ERRAND_COUNT)
+    if (batch->op == OP_RANGE_COUNT)
         return batch->counts[query] == rig->lengths[query] ||
                FAIL(error, ERROR_WRONG_ANSWER, "the count is %u, but a scan finds %u",
                     batch->counts[query], rig->lengths[query]);
-    size_t first = scope->first_result, offset = first * scalar_size(stage->ruler.type);
-    return batch->errand == ERRAND_PAIRS ||
-           scan_matches(stage->ruler.type, scope->results, (char *)batch->keys + offset,
+    size_t first = key_range->first_result, offset = first * scalar_size(stage->converter.type);
+    return batch->op == OP_PAIR_COUNT ||
+           scan_matches(stage->converter.type, key_range->results, (char *)batch->keys + offset,
                         batch->ids + first, rig->lengths[query], rig->keys + offset,
                         rig->ids + first, error);
 }
 
 static bool run_and_check(struct rig *rig, bool spread, struct error *error)
 {
-    static const char *const names[ERRANDS] = {"", "select", "count", "list", "pairs"};
+    static const char *const names[OP_COUNT] = {"", "select", "count", "list", "pairs"};
     struct stage *stage = rig->stage;
     const struct batch *batch = rig->batch;
     stage->path.spreading = spread ? TRISTATE_ALWAYS : TRISTATE_NEVER;
@@ -250,12 +252,11 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
         return false;
     for (uint32_t query = 0; query < batch->used.queries; query++) {
         if (!check_query(rig, query, error)) {
-            error_wrap(error, "%s%s query %u", spread ? "spread " : "", names[batch->errand],
-                       query);
+            error_wrap(error, "%s%s query %u", spread ? "spread " : "", names[batch->op], query);
             return false;
         }
     }
-    for (uint32_t i = 0; batch->errand == ERRAND_PAIRS && i < batch->used.results; i++) {
+    for (uint32_t i = 0; batch->op == OP_PAIR_COUNT && i < batch->used.results; i++) {
         if (batch->totals[i] != rig->totals[i])
             return FAIL(error, ERROR_WRONG_ANSWER,
                         "total %u is %" PRIu64 " pairs, but a scan finds %" PRIu64, i,
@@ -264,16 +265,16 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
     return true;
 }
 
-static bool try_errand(struct rig *rig, enum errand errand, struct error *error)
+static bool try_errand(struct rig *rig, enum op_id op, struct error *error)
 {
-    ask(rig, errand);
-    return stage_equip(rig->stage, errand, error) && run_and_check(rig, false, error) &&
+    ask(rig, op);
+    return stage_equip(rig->stage, op, error) && run_and_check(rig, false, error) &&
            run_and_check(rig, true, error);
 }
 
 static bool try_repeats(struct rig *rig, struct error *error)
 {
-    batch_clear(rig->batch, ERRAND_PAIRS);
+    batch_clear(rig->batch, OP_PAIR_COUNT);
     ask_pairs(rig, rig->probes, 1, rig->stage->trial->repeats, (const double[]){0, INFINITY}, 2);
     return run_and_check(rig, false, error);
 }
@@ -282,9 +283,9 @@ bool tours_agree(struct stage *stage, struct error *error)
 {
     struct rig rig = {.stage = stage};
     bool ok = make_probes(&rig, error) && make_room(&rig, error);
-    for (enum errand errand = ERRAND_WALK + 1; ok && errand_has(errand, CARGO_POINTS); errand++) {
-        if (stage->trial->only_tour == ERRAND_WALK || stage->trial->only_tour == errand)
-            ok = try_errand(&rig, errand, error);
+    for (enum op_id op = OP_KNN + 1; ok && op_has(op, IN_POINTS); op++) {
+        if (stage->trial->only_tour == OP_KNN || stage->trial->only_tour == op)
+            ok = try_errand(&rig, op, error);
     }
     ok = ok && (stage->trial->repeats == 0 || try_repeats(&rig, error));
     free(rig.totals);

@@ -58,7 +58,7 @@ static void set_length(const struct points *points, void *values, double length)
 static double brink(const struct points *points)
 {
     double smallest = points->space.type == SCALAR_F32 ? FLT_MIN : DBL_MIN;
-    return sqrt(BLUR(0, points->space.dimensions, 0, smallest)) / AXIS_LENGTH;
+    return sqrt(MARGIN(0, points->space.dimensions, 0, smallest)) / AXIS_LENGTH;
 }
 
 bool sample_append(struct points *points, enum sample sample, uint32_t rows, bool for_index,

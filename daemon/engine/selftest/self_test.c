@@ -12,10 +12,10 @@ struct score {
     unsigned passed, failed, skipped;
 };
 
-static void take(struct device *device, const struct trial *trial, struct score *score)
+static void take(struct device *device, const struct test_case *trial, struct score *score)
 {
     struct error error;
-    if (trial_run(device, trial, &error)) {
+    if (test_case_run(device, trial, &error)) {
         score->passed++;
     } else {
         printf("FAILED: %s\n", error.message);
@@ -24,50 +24,51 @@ static void take(struct device *device, const struct trial *trial, struct score 
 }
 
 /* At each width of counter. */
-static void take_matches(struct device *device, enum walk walk, struct score *score)
+static void take_matches(struct device *device, enum backend walk, struct score *score)
 {
     static const uint32_t ks[] = {10, 2000, 0}, highest[] = {17, 256, 65536};
     for (size_t i = 0; i < sizeof highest / sizeof *highest; i++) {
-        const struct trial trial = {.walk = walk,
-                                    .matched = true,
-                                    .dimensions = 8,
-                                    .rows = 40009,
-                                    .queries = 3,
-                                    .ks = ks,
-                                    .seed = SEED + i,
-                                    .values = 12,
-                                    .highest = highest[i],
-                                    .multivalued = i == 1};
+        const struct test_case trial = {.walk = walk,
+                                        .matched = true,
+                                        .dimensions = 8,
+                                        .rows = 40009,
+                                        .queries = 3,
+                                        .ks = ks,
+                                        .seed = SEED + i,
+                                        .values = 12,
+                                        .highest = highest[i],
+                                        .multivalued = i == 1};
         take(device, &trial, score);
     }
 }
 
-bool self_test(struct device *device, enum walk walk, struct error *error)
+bool self_test(struct device *device, enum backend walk, struct error *error)
 {
-    static const uint32_t ks[] = {1, 10, 32, 100, MAX_WALK_K, 0}, tour_ks[] = {10, 2000, 0};
+    static const uint32_t ks[] = {1, 10, 32, 100, MAX_KNN_K, 0}, tour_ks[] = {10, 2000, 0};
     static const uint32_t bins[] = {20, 40000, 0};
-    static const struct trial shapes[] = {
+    static const struct test_case shapes[] = {
         {.dimensions = 3},
         {.dimensions = 17, .rotated = true},
         {.dimensions = 3, .toured = true},
         {.dimensions = 3, .toured = true, .metric = METRIC_MANHATTAN, .periodic = true},
         {.dimensions = 3, .charted = true},
-        {.dimensions = 3, .chunk_leaves = 4, .stops = 2, .berths = 2},
+        {.dimensions = 3, .chunk_leaves = 4, .stops = 2, .cache_entries = 2},
     };
     const struct device_info *info = &device->info;
     struct score score = {0};
 
-    printf("comparing the %s walk on %s with a plain scan\n", walk_tuning(walk)->name, info->name);
+    printf("comparing the %s walk on %s with a plain scan\n", backend_tuning(walk)->name,
+           info->name);
     uint64_t seed = SEED;
     for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
         for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-            struct trial trial = shapes[i];
+            struct test_case trial = shapes[i];
             trial.walk = walk;
             trial.type = type;
             trial.rows = 40009;
             trial.queries = trial.toured ? 2 : 5;
             trial.ks = trial.charted ? bins : trial.toured ? tour_ks : ks;
-            trial.halved = trial.dimensions >= walk_tuning(walk)->half_dimensions;
+            trial.halved = trial.dimensions >= backend_tuning(walk)->half_dimensions;
             for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
                 trial.seed = seed++;
                 bool subnormal = trial.sample == SAMPLE_UNDERFLOW ||

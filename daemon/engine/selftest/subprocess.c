@@ -28,10 +28,10 @@ struct request {
 
 static enum outcome serve(const struct request *request)
 {
-    struct device_info found[MAX_DEVICES];
+    struct device_info found[MAX_LISTED_DEVICES];
     struct error error;
     driver_cache_inherit();
-    struct device *device = request->device < device_list(found, &error)
+    struct device *device = request->device < device_enumerate(found, &error)
                                 ? device_create(&found[request->device], &error)
                                 : NULL;
     enum outcome outcome = device != NULL && variant_key(device, &request->variant) == request->key

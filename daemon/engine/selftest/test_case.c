@@ -4,7 +4,7 @@
 
 #include "daemon/engine/selftest/fixture.h"
 
-bool trial_run(struct device *device, const struct trial *trial, struct error *error)
+bool test_case_run(struct device *device, const struct test_case *trial, struct error *error)
 {
     if (trial->matched)
         return matches_agree(device, trial, error);
@@ -16,7 +16,7 @@ bool trial_run(struct device *device, const struct trial *trial, struct error *e
     stage_clear(&stage);
     if (!ok)
         error_wrap(error, "%s %s%s%s%s, %s%s, %s, %u x %u %s, seed %" PRIu64,
-                   walk_tuning(trial->walk)->name,
+                   backend_tuning(trial->walk)->name,
                    trial->charted  ? "charts"
                    : trial->toured ? "tours"
                                    : "walk",

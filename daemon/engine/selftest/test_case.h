@@ -7,11 +7,11 @@
 #include "daemon/engine/selftest/sample.h"
 #include "daemon/engine/strategy.h"
 
-struct trial {
-    enum walk walk;
-    enum errand only_tour;         /* to try, unless this is ERRAND_WALK */
+struct test_case {
+    enum backend walk;
+    enum op_id only_tour;          /* to try, unless this is OP_KNN */
     uint32_t most_columns;         /* to chart, unless this is 0 */
-    bool toured, charted, matched; /* it tries those errands, in place of the walk's */
+    bool toured, charted, matched; /* it tries those ops, in place of the walk's */
     bool rotated, halved, unflushed;
     bool periodic, multivalued; /* of points, and of a match's rows */
     bool must_flush;            /* at least one query, when it is forced to */
@@ -37,7 +37,7 @@ struct trial {
 
     /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
      * some stops, as if each were a device with that many berths. */
-    uint32_t chunk_leaves, stops, berths;
+    uint32_t chunk_leaves, stops, cache_entries;
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */
@@ -51,6 +51,6 @@ struct trial {
  * lies exactly at. Runs each batch along two paths, compares every result bit for bit, and checks
  * that the intended kernels ran. An error names the trial and its seed, and is
  * ERROR_WRONG_ANSWER if the kernels were at fault. */
-bool trial_run(struct device *device, const struct trial *trial, struct error *error);
+bool test_case_run(struct device *device, const struct test_case *trial, struct error *error);
 
 #endif

@@ -15,36 +15,37 @@
 static const enum metric metric_with[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTAN,
                                                METRIC_CHEBYSHEV};
 
-/* At each width of counter, in two segments, with rows for both sorts. */
-static bool try_matches(struct device *device, enum walk walk, bool is_brief, struct error *error)
+/* At each width of counter, in two blocks, with rows for both sorts. */
+static bool try_matches(struct device *device, enum backend walk, bool is_brief,
+                        struct error *error)
 {
     static const uint32_t ks[] = {10, 600, 0}, highest[] = {17, 256, 65536};
-    struct trial trial = {
+    struct test_case trial = {
         .walk = walk,
         .matched = true,
         .dimensions = 4,
         .queries = 3,
         .ks = ks,
         .values = 12,
-        .slice = 16 * SEGMENT,
+        .slice = 16 * POSTING_BLOCK,
     };
     bool ok = true;
     for (size_t i = 0; ok && i < (is_brief ? 1 : sizeof highest / sizeof *highest); i++) {
-        trial.rows = i == 0 && !is_brief ? SEGMENT + 1009 : 2003;
+        trial.rows = i == 0 && !is_brief ? POSTING_BLOCK + 1009 : 2003;
         trial.seed = SEED + i;
         trial.highest = highest[i];
         trial.multivalued = i == 1;
-        ok = trial_run(device, &trial, error);
+        ok = test_case_run(device, &trial, error);
     }
     return ok;
 }
 
-static const uint32_t *ks_for(enum errand errand)
+static const uint32_t *ks_for(enum op_id op)
 {
     /* One for each depth of the walk; for each sort; and for a chart that spills. */
-    static const uint32_t walks[] = {10, 100, MAX_WALK_K, 0}, tours[] = {10, MAX_WALK_K + 50, 0};
+    static const uint32_t walks[] = {10, 100, MAX_KNN_K, 0}, tours[] = {10, MAX_KNN_K + 50, 0};
     static const uint32_t bins[] = {20, 40000, 0};
-    return errand == ERRAND_WALK ? walks : errand == ERRAND_CHART ? bins : tours;
+    return op == OP_KNN ? walks : op == OP_HISTOGRAM ? bins : tours;
 }
 
 static bool try_tree(struct device *device, const struct variant *variant, bool is_brief,
@@ -52,11 +53,11 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
 {
     const struct tree_shape *shape = &variant->shape;
     bool is_thorough = !is_brief && shape->dimensions <= FEW_DIMENSIONS;
-    struct trial trial = {
+    struct test_case trial = {
         .walk = variant->walk,
-        .toured = variant->errand != ERRAND_WALK && variant->errand != ERRAND_CHART,
-        .charted = variant->errand == ERRAND_CHART,
-        .only_tour = variant->errand,
+        .toured = variant->op != OP_KNN && variant->op != OP_HISTOGRAM,
+        .charted = variant->op == OP_HISTOGRAM,
+        .only_tour = variant->op,
         .most_columns = 3,
         .rotated = shape->rotated,
         .unflushed = variant->filter == FILTER_NONE,
@@ -72,7 +73,7 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
                     LEAF +
                 101,
         .queries = is_thorough ? MIN(FEW_DIMENSIONS / shape->dimensions, MOST_QUERIES) : 1,
-        .ks = ks_for(variant->errand),
+        .ks = ks_for(variant->op),
         .seed = SEED,
         .pairs = MAX_QUOTA,
         /* So short that queries stop, and resume. */
@@ -80,22 +81,22 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
         .may_fit_slice = true,
         .chunk_leaves = shape->chunked ? 2 : 0,
         .stops = 1,
-        .berths = 2,
+        .cache_entries = 2,
     };
-    if (!trial_run(device, &trial, error))
+    if (!test_case_run(device, &trial, error))
         return false;
     trial.sample = SAMPLE_LATTICE;
     trial.seed++;
     trial.slice = 0;
-    return !is_thorough || trial_run(device, &trial, error);
+    return !is_thorough || test_case_run(device, &trial, error);
 }
 
 enum outcome variant_try(struct device *device, const struct variant *variant, enum variant_run run,
                          struct error *error)
 {
     bool is_brief = run == VARIANT_WARM_UP;
-    if (variant->errand == ERRAND_MATCH ? try_matches(device, variant->walk, is_brief, error)
-                                        : try_tree(device, variant, is_brief, error))
+    if (variant->op == OP_MATCH ? try_matches(device, variant->walk, is_brief, error)
+                                : try_tree(device, variant, is_brief, error))
         return OUTCOME_PASSED;
     if (error->code != ERROR_WRONG_ANSWER)
         return error->code == ERROR_DEVICE ? OUTCOME_UNFINISHED : OUTCOME_NONE;
@@ -105,23 +106,26 @@ enum outcome variant_try(struct device *device, const struct variant *variant, e
 
 struct variant_name variant_name(const struct variant *variant)
 {
-    static const char *const errands[ERRANDS] = {
-        [ERRAND_WALK] = "nearest neighbours", [ERRAND_SELECT] = "large k and long lists",
-        [ERRAND_COUNT] = "radius counts",     [ERRAND_LIST] = "radius lists",
-        [ERRAND_PAIRS] = "pair counts",       [ERRAND_CHART] = "histograms",
-        [ERRAND_MATCH] = "matches",
+    static const char *const ops[OP_COUNT] = {
+        [OP_KNN] = "nearest neighbours",
+        [OP_KNN_SELECT] = "large k and long lists",
+        [OP_RANGE_COUNT] = "radius counts",
+        [OP_RANGE_LIST] = "radius lists",
+        [OP_PAIR_COUNT] = "pair counts",
+        [OP_HISTOGRAM] = "histograms",
+        [OP_MATCH] = "matches",
     };
     const struct tree_shape *shape = &variant->shape;
     struct variant_name name;
-    if (variant->errand == ERRAND_MATCH)
-        snprintf(name.text, sizeof name.text, "%s", errands[variant->errand]);
-    else if (variant->errand == ERRAND_CHART)
-        snprintf(name.text, sizeof name.text, "%s (%s%s)", errands[variant->errand],
+    if (variant->op == OP_MATCH)
+        snprintf(name.text, sizeof name.text, "%s", ops[variant->op]);
+    else if (variant->op == OP_HISTOGRAM)
+        snprintf(name.text, sizeof name.text, "%s (%s%s)", ops[variant->op],
                  scalar_name(shape->type), shape->periodic ? ", periodic" : "");
     else
-        snprintf(name.text, sizeof name.text, "%s (%s, %u dimensions, %s%s%s%s)",
-                 errands[variant->errand], scalar_name(shape->type), shape->dimensions,
-                 metric_name(metric_with[shape->norm]), shape->periodic ? ", periodic" : "",
-                 shape->rotated ? ", rotated" : "", shape->chunked ? ", in chunks" : "");
+        snprintf(name.text, sizeof name.text, "%s (%s, %u dimensions, %s%s%s%s)", ops[variant->op],
+                 scalar_name(shape->type), shape->dimensions, metric_name(metric_with[shape->norm]),
+                 shape->periodic ? ", periodic" : "", shape->rotated ? ", rotated" : "",
+                 shape->chunked ? ", in chunks" : "");
     return name;
 }

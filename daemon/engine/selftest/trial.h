@@ -1,4 +1,4 @@
-/* A short trial of the very programs that would serve one errand on one kind of index. */
+/* A short trial of the very programs that would serve one op on one kind of index. */
 #ifndef DAEMON_ENGINE_SELFTEST_TRIAL_H
 #define DAEMON_ENGINE_SELFTEST_TRIAL_H
 

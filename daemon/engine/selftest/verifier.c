@@ -56,7 +56,7 @@ static bool has_ended(pid_t process)
 static enum outcome load(const struct scan_verifier *self, uint64_t key)
 {
     struct verdict verdict;
-    if (!binaries_read(CACHED_VERDICT, key, &verdict, sizeof verdict) ||
+    if (!disk_cache_read(CACHED_VERDICT, key, &verdict, sizeof verdict) ||
         verdict.outcome >= OUTCOMES)
         return OUTCOME_NONE;
     bool is_outdated =
@@ -68,13 +68,13 @@ static enum outcome load(const struct scan_verifier *self, uint64_t key)
 static bool save(const struct scan_verifier *self, uint64_t key, enum outcome outcome)
 {
     const struct verdict verdict = {outcome, self->circumstances, 0};
-    return binaries_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
+    return disk_cache_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
 }
 
 static void note_warm_up(const struct scan_verifier *self, uint64_t key)
 {
     const struct verdict verdict = {OUTCOME_PASSED, self->circumstances, getpid()};
-    binaries_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
+    disk_cache_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
 }
 
 static void remember(const struct check *check, enum outcome outcome)
@@ -95,7 +95,7 @@ static bool refuse(const struct check *check, enum outcome outcome)
     const struct device_info *info = &check->device->info;
     struct cached_path file;
     bool is_on_disk = is_final(outcome) && check->entry->outcome == OUTCOME_NONE &&
-                      binaries_locate(&file, CACHED_VERDICT, check->entry->key);
+                      disk_cache_locate(&file, CACHED_VERDICT, check->entry->key);
     const char *advice = is_on_disk          ? "remove "
                          : is_final(outcome) ? "restart knnd"
                                              : "repeat the request or the start";

@@ -12,7 +12,7 @@ const char *content_name(enum content content)
     return names[content];
 }
 
-bool genre_check(const struct genre *genre, struct error *error)
+bool genre_check(const struct corpus_type *genre, struct error *error)
 {
     if (genre->content != CONTENT_INTEGERS && genre->columns != 1)
         return FAIL(error, ERROR_INVALID, "an index of %s has 1 dimension, not %u",
@@ -24,7 +24,7 @@ bool genre_check(const struct genre *genre, struct error *error)
                 MAX_GRAM, genre->gram);
 }
 
-bool genre_add_line(const struct genre *genre, struct ragged *lines, struct string line,
+bool genre_add_line(const struct corpus_type *genre, struct ragged *lines, struct string line,
                     struct error *error)
 {
     if (genre->content == CONTENT_TEXT && line.size > MAX_TEXT)
@@ -42,8 +42,8 @@ bool genre_add_line(const struct genre *genre, struct ragged *lines, struct stri
 struct corpus_shape corpus_measure(struct corpus_shape shape)
 {
     size_t *sizes = shape.part_size;
-    shape.segments = shape.rows == 0 ? 1 : (shape.rows - 1) / SEGMENT + 1;
-    sizes[CORPUS_DIRECTORY] = ((size_t)shape.segments * shape.genre.columns + 1) * sizeof(uint32_t);
+    shape.blocks = shape.rows == 0 ? 1 : (shape.rows - 1) / POSTING_BLOCK + 1;
+    sizes[CORPUS_DIRECTORY] = ((size_t)shape.blocks * shape.genre.columns + 1) * sizeof(uint32_t);
     sizes[CORPUS_VALUES] = shape.keywords * sizeof(int64_t);
     sizes[CORPUS_STARTS] = ((size_t)shape.keywords + 1) * sizeof(uint32_t);
     sizes[CORPUS_POSTINGS] = shape.postings * sizeof(uint16_t);
@@ -75,13 +75,13 @@ struct corpus *corpus_allocate(const struct corpus_shape *shape)
     return corpus;
 }
 
-static void measure_columns(struct corpus *corpus, size_t segment)
+static void measure_columns(struct corpus *corpus, size_t block)
 {
     const uint32_t *starts = corpus->parts[CORPUS_STARTS];
     uint32_t total = 0;
     for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
-        uint32_t first = corpus_first_keyword(corpus, segment, column);
-        uint32_t end = corpus_first_keyword(corpus, segment, column + 1), longest = 0;
+        uint32_t first = corpus_first_keyword(corpus, block, column);
+        uint32_t end = corpus_first_keyword(corpus, block, column + 1), longest = 0;
         for (uint32_t keyword = first; keyword < end; keyword++)
             longest = MAX(longest, starts[keyword + 1] - starts[keyword]);
         uint32_t postings = starts[end] - starts[first];
@@ -99,8 +99,8 @@ static bool link_priors(struct corpus *corpus)
 {
     const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
     uint32_t *priors = corpus->parts[CORPUS_PRIORS];
-    /* What an earlier segment leaves here comes before any of the next one's lists. */
-    uint32_t *latest = calloc(SEGMENT, sizeof *latest);
+    /* What an earlier block leaves here comes before any of the next one's lists. */
+    uint32_t *latest = calloc(POSTING_BLOCK, sizeof *latest);
     if (latest == NULL)
         return false;
     for (uint32_t at = 0; at < corpus->shape.postings; at++) {
@@ -113,8 +113,8 @@ static bool link_priors(struct corpus *corpus)
 
 bool corpus_complete(struct corpus *corpus, struct error *error)
 {
-    for (size_t segment = 0; segment < corpus->shape.segments; segment++)
-        measure_columns(corpus, segment);
+    for (size_t block = 0; block < corpus->shape.blocks; block++)
+        measure_columns(corpus, block);
     for (size_t row = 0; row < corpus->lines.count; row++) {
         uint32_t size = (uint32_t)ragged_at(&corpus->lines, row).size;
         corpus->longest_line = MAX(corpus->longest_line, size);

@@ -17,7 +17,7 @@ enum content {
     CONTENTS,
 };
 
-struct genre {
+struct corpus_type {
     enum content content;
     uint32_t columns; /* 1, unless it is of integers */
     uint32_t gram;    /* 0, unless it is of text */
@@ -34,15 +34,15 @@ enum corpus_part {
 };
 
 struct corpus_shape {
-    struct genre genre;
+    struct corpus_type genre;
     bool multivalued; /* one item may span several of a row's keywords; never so for a line's */
     uint32_t rows, postings;
-    uint32_t keywords; /* the distinct ones of each segment, added up */
+    uint32_t keywords; /* the distinct ones of each block, added up */
     uint32_t terms;
     uint64_t term_bytes, line_bytes;
 
     /* corpus_measure() sets the rest. */
-    uint32_t segments; /* never 0 */
+    uint32_t blocks; /* never 0 */
     size_t part_size[CORPUS_PARTS];
     size_t size, host_size; /* of all parts; and with what only the host keeps */
 };
@@ -70,32 +70,32 @@ struct corpus {
 const char *content_name(enum content content);
 
 /* Whether there can be such an index. */
-bool genre_check(const struct genre *genre, struct error *error);
+bool genre_check(const struct corpus_type *genre, struct error *error);
 
 /* Checks a row or a query of tokens or text, and adds its normal form to `lines`. */
-bool genre_add_line(const struct genre *genre, struct ragged *lines, struct string line,
+bool genre_add_line(const struct corpus_type *genre, struct ragged *lines, struct string line,
                     struct error *error);
 
 struct corpus_shape corpus_measure(struct corpus_shape shape);
 
-static inline uint32_t corpus_segment_rows(const struct corpus_shape *shape, size_t segment)
+static inline uint32_t corpus_segment_rows(const struct corpus_shape *shape, size_t block)
 {
-    uint32_t rest = shape->rows - (uint32_t)segment * SEGMENT;
-    return rest < SEGMENT ? rest : SEGMENT;
+    uint32_t rest = shape->rows - (uint32_t)block * POSTING_BLOCK;
+    return rest < POSTING_BLOCK ? rest : POSTING_BLOCK;
 }
 
-/* Where a segment's keywords of that column start. Those of the next column follow. */
-static inline uint32_t corpus_first_keyword(const struct corpus *corpus, size_t segment,
+/* Where a block's keywords of that column start. Those of the next column follow. */
+static inline uint32_t corpus_first_keyword(const struct corpus *corpus, size_t block,
                                             size_t column)
 {
     const uint32_t *directory = corpus->parts[CORPUS_DIRECTORY];
-    return directory[segment * corpus->shape.genre.columns + column];
+    return directory[block * corpus->shape.genre.columns + column];
 }
 
-static inline uint32_t corpus_first_posting(const struct corpus *corpus, size_t segment)
+static inline uint32_t corpus_first_posting(const struct corpus *corpus, size_t block)
 {
     const uint32_t *starts = corpus->parts[CORPUS_STARTS];
-    return starts[corpus_first_keyword(corpus, segment, 0)];
+    return starts[corpus_first_keyword(corpus, block, 0)];
 }
 
 /* Returns one whose parts are not yet filled, and that has no terms or lines; or NULL. */

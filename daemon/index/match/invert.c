@@ -1,4 +1,4 @@
-/* From rows of keywords to lists of rows: each segment's keywords are sorted where they lie. */
+/* From rows of keywords to lists of rows: each block's keywords are sorted where they lie. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -14,7 +14,7 @@ struct inversion {
     const struct records *records;
     struct corpus_shape shape;
     struct ragged *keywords; /* by row, until they are sorted */
-    uint32_t *firsts;        /* [segment]: how many distinct keywords it has, then precede it */
+    uint32_t *firsts;        /* [block]: how many distinct keywords it has, then precede it */
     struct corpus *corpus;
 
     /* For lines. */
@@ -36,16 +36,16 @@ static bool cut_line(const struct inversion *self, size_t row, int64_t *values)
     terms_to_values(values, count);
     struct keyword *keywords = ragged_add(self->keywords, count * sizeof *keywords);
     for (size_t i = 0; keywords != NULL && i < count; i++)
-        keywords[i] = (struct keyword){values[i], 0, (uint16_t)(row % SEGMENT)};
+        keywords[i] = (struct keyword){values[i], 0, (uint16_t)(row % POSTING_BLOCK)};
     return keywords != NULL;
 }
 
-static bool cut_segment(const void *context, size_t segment, void *values, struct error *error)
+static bool cut_segment(const void *context, size_t block, void *values, struct error *error)
 {
     const struct inversion *self = context;
     bool ok = true;
-    for (size_t i = 0; ok && i < corpus_segment_rows(&self->shape, segment); i++)
-        ok = cut_line(self, segment * SEGMENT + i, values);
+    for (size_t i = 0; ok && i < corpus_segment_rows(&self->shape, block); i++)
+        ok = cut_line(self, block * POSTING_BLOCK + i, values);
     return ok || error_no_memory(error);
 }
 
@@ -56,10 +56,10 @@ struct pile {
     uint32_t first, count; /* of the postings that they become */
 };
 
-static struct pile pile_of(const struct inversion *self, size_t segment)
+static struct pile pile_of(const struct inversion *self, size_t block)
 {
-    const uint64_t *starts = self->keywords->starts + segment * SEGMENT;
-    size_t size = starts[corpus_segment_rows(&self->shape, segment)] - starts[0];
+    const uint64_t *starts = self->keywords->starts + block * POSTING_BLOCK;
+    size_t size = starts[corpus_segment_rows(&self->shape, block)] - starts[0];
     return (struct pile){(struct keyword *)(self->keywords->bytes + starts[0]),
                          (uint32_t)(starts[0] / sizeof(struct keyword)),
                          (uint32_t)(size / sizeof(struct keyword))};
@@ -106,34 +106,34 @@ static bool starts_list(struct pile pile, size_t at)
     return at == 0 || memcmp(&pile.keywords[at - 1], &pile.keywords[at], DIGITS) != 0;
 }
 
-static bool sort_segment(const void *context, size_t segment, void *spare, struct error *error)
+static bool sort_segment(const void *context, size_t block, void *spare, struct error *error)
 {
     (void)error;
     const struct inversion *self = context;
-    struct pile pile = pile_of(self, segment);
+    struct pile pile = pile_of(self, block);
     sort_pile(pile, spare);
     uint32_t distinct = 0;
     for (size_t at = 0; at < pile.count; at++)
         distinct += starts_list(pile, at);
-    self->firsts[segment] = distinct;
+    self->firsts[block] = distinct;
     return true;
 }
 
 /* ---- Laying out ---- */
 
-static bool lay_out_segment(const void *context, size_t segment, void *scratch, struct error *error)
+static bool lay_out_segment(const void *context, size_t block, void *scratch, struct error *error)
 {
     (void)scratch, (void)error;
     const struct inversion *self = context;
     void *const *parts = self->corpus->parts;
-    uint32_t columns = self->shape.genre.columns, keyword = self->firsts[segment];
+    uint32_t columns = self->shape.genre.columns, keyword = self->firsts[block];
     uint32_t *directory = parts[CORPUS_DIRECTORY], *starts = parts[CORPUS_STARTS];
     int64_t *values = parts[CORPUS_VALUES];
     uint16_t *postings = parts[CORPUS_POSTINGS];
 
-    struct pile pile = pile_of(self, segment);
+    struct pile pile = pile_of(self, block);
     for (uint32_t column = 0, at = 0; column < columns; column++) {
-        directory[segment * columns + column] = keyword;
+        directory[block * columns + column] = keyword;
         for (; at < pile.count && pile.keywords[at].column == column; at++) {
             postings[pile.first + at] = pile.keywords[at].row;
             if (starts_list(pile, at)) {
@@ -148,9 +148,9 @@ static bool lay_out_segment(const void *context, size_t segment, void *scratch, 
 static bool allocate(struct inversion *self, struct error *error)
 {
     struct corpus_shape *shape = &self->shape;
-    for (size_t segment = 0; segment < shape->segments; segment++) {
-        uint32_t distinct = self->firsts[segment];
-        self->firsts[segment] = shape->keywords;
+    for (size_t block = 0; block < shape->blocks; block++) {
+        uint32_t distinct = self->firsts[block];
+        self->firsts[block] = shape->keywords;
         shape->keywords += distinct;
     }
     shape->terms = self->lexicon->terms.count;
@@ -161,7 +161,7 @@ static bool allocate(struct inversion *self, struct error *error)
         return error_no_memory(error);
     uint32_t *directory = self->corpus->parts[CORPUS_DIRECTORY];
     uint32_t *starts = self->corpus->parts[CORPUS_STARTS];
-    directory[(size_t)shape->segments * shape->genre.columns] = shape->keywords;
+    directory[(size_t)shape->blocks * shape->genre.columns] = shape->keywords;
     starts[shape->keywords] = shape->postings;
     return true;
 }
@@ -169,12 +169,12 @@ static bool allocate(struct inversion *self, struct error *error)
 static bool invert(struct inversion *self, unsigned threads, const atomic_bool *cancel,
                    struct error *error)
 {
-    size_t segments = self->shape.segments, most = (size_t)self->records->fullest + 1;
-    const struct parallel_loop cutting = {cut_segment, self, segments, most * sizeof(int64_t),
+    size_t blocks = self->shape.blocks, most = (size_t)self->records->fullest + 1;
+    const struct parallel_loop cutting = {cut_segment, self, blocks, most * sizeof(int64_t),
                                           cancel};
-    const struct parallel_loop sorting = {sort_segment, self, segments,
-                                          most * sizeof(struct keyword), cancel};
-    const struct parallel_loop laying_out = {lay_out_segment, self, segments, 1, cancel};
+    const struct parallel_loop sorting = {sort_segment, self, blocks, most * sizeof(struct keyword),
+                                          cancel};
+    const struct parallel_loop laying_out = {lay_out_segment, self, blocks, 1, cancel};
     /* Terms are numbered as they come, so one thread cuts them all. */
     return (self->shape.genre.content == CONTENT_INTEGERS || parallel_for(&cutting, 1, error)) &&
            parallel_for(&sorting, threads, error) && allocate(self, error) &&
@@ -199,7 +199,7 @@ struct corpus *corpus_build(struct records *records, unsigned threads, const ato
     struct lexicon lexicon = {0};
     struct inversion self = {records, records_shape(records), .lexicon = &lexicon};
     self.keywords = records->genre.content == CONTENT_INTEGERS ? &records->rows : &self.cut;
-    self.firsts = calloc(self.shape.segments, sizeof *self.firsts);
+    self.firsts = calloc(self.shape.blocks, sizeof *self.firsts);
     bool has_room = self.firsts != NULL && ragged_make_room(&records->rows, 0, 0) &&
                     ragged_make_room(self.keywords, self.shape.rows,
                                      self.shape.postings * sizeof(struct keyword)) &&

@@ -16,7 +16,7 @@ static bool count_row(struct records *records, size_t postings, struct error *er
 {
     if (postings > MAX_POSTINGS - records->postings)
         return FAIL(error, ERROR_LIMIT, "a match index holds at most %u keywords", MAX_POSTINGS);
-    if ((records->rows.count - 1) % SEGMENT == 0)
+    if ((records->rows.count - 1) % POSTING_BLOCK == 0)
         records->in_segment = 0;
     records->postings += (uint32_t)postings;
     records->in_segment += (uint32_t)postings;
@@ -45,7 +45,7 @@ bool records_add_integers(struct records *records, const void *values, const voi
                         records->genre.columns - 1, column);
         records->multivalued |= records->marks[column] == records->rows.count;
         records->marks[column] = records->rows.count;
-        keywords[i] = (struct keyword){value, (uint16_t)column, (uint16_t)(row % SEGMENT)};
+        keywords[i] = (struct keyword){value, (uint16_t)column, (uint16_t)(row % POSTING_BLOCK)};
     }
     return count_row(records, count, error);
 }
@@ -88,7 +88,7 @@ uint64_t records_build_size(const struct records *records, unsigned threads)
             (lines + (uint64_t)least.rows * least.genre.gram) * MAX(least.genre.gram, 1);
         size += starts + lines;
     }
-    uint64_t scratch = (uint64_t)MIN(threads, least.segments) * records->fullest;
+    uint64_t scratch = (uint64_t)MIN(threads, least.blocks) * records->fullest;
     return size + scratch * sizeof(struct keyword) + corpus_measure(most).host_size -
            least.host_size;
 }

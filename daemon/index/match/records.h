@@ -9,15 +9,15 @@
 struct __attribute__((packed)) keyword {
     int64_t value;
     uint16_t column;
-    uint16_t row; /* within its segment */
+    uint16_t row; /* within its block */
 };
 
 /* Zero it, then set the genre. */
 struct records {
-    struct genre genre;
+    struct corpus_type genre;
     struct ragged rows; /* each is keywords, or a line in normal form */
     uint32_t postings;
-    uint32_t in_segment, fullest; /* of those: in the last segment, and the most in any */
+    uint32_t in_segment, fullest; /* of those: in the last block, and the most in any */
     bool multivalued;
     uint32_t marks[MAX_DIMENSIONS]; /* how many rows there were when each column was last seen */
 };

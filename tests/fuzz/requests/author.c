@@ -108,11 +108,11 @@ static ProtobufCBinaryData write_text(struct dice *dice, size_t size)
 
 static ProtobufCBinaryData write_items(struct dice *dice, size_t count, uint32_t columns)
 {
-    struct item *items = (void *)coordinates;
+    struct match_item *items = (void *)coordinates;
     for (size_t i = 0; i < count; i++)
-        items[i] = (struct item){-(int64_t)i, (int64_t)i % 3, i % columns, 1 + i % 2};
+        items[i] = (struct match_item){-(int64_t)i, (int64_t)i % 3, i % columns, 1 + i % 2};
     if (count > 0 && one_in(dice, 4))
-        *items = PICK(dice, struct item, {INT64_MIN, INT64_MAX, 0, MAX_WEIGHT}, {1, 0, 0, 1},
+        *items = PICK(dice, struct match_item, {INT64_MIN, INT64_MAX, 0, MAX_WEIGHT}, {1, 0, 0, 1},
                       {0, 0, columns, 1}, {0, 0, 0, 0}, {0, 0, 0, MAX_WEIGHT + 1});
     return (ProtobufCBinaryData){count * sizeof *items, (uint8_t *)items};
 }
@@ -216,7 +216,7 @@ static void write_question(struct dice *dice, Knnd__Query *query, size_t rows)
                                            query->detail == KNND__DETAIL__DETAIL_KTH);
     query->row_numbers = one_in(dice, 4);
     if (has_k) {
-        query->k = PICK(dice, uint32_t, 1, 1, 2, 5, 5, 80, MAX_WALK_K + 1);
+        query->k = PICK(dice, uint32_t, 1, 1, 2, 5, 5, 80, MAX_KNN_K + 1);
         query->max_distance = pick_distance(dice);
         query->reach_case = query->max_distance < INFINITY ? KNND__QUERY__REACH_MAX_DISTANCE : 0;
     } else if (query->question_case == KNND__QUERY__QUESTION_RADIUS) {
@@ -251,11 +251,12 @@ static void write_match(const struct author *author, Knnd__Match *match)
         catalogue_find(author->catalogue, author->owner, match->name, &(struct error){0});
     if (index == NULL)
         return;
-    const struct genre genre =
-        index->data.corpus != NULL ? index->data.corpus->shape.genre : (struct genre){.columns = 1};
+    const struct corpus_type genre = index->data.corpus != NULL
+                                         ? index->data.corpus->shape.genre
+                                         : (struct corpus_type){.columns = 1};
     match->generation = one_in(dice, 4) ? index->data.generation : 0;
     index_release(index);
-    match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_WALK_K + 1);
+    match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_KNN_K + 1);
     match->dtype = KNND__DTYPE__DTYPE_I64 + genre.content;
     match->row_numbers = one_in(dice, 4);
     match->candidates = genre.content == CONTENT_TEXT && one_in(dice, 2) ? match->k + 1 : 0;

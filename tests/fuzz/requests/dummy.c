@@ -12,17 +12,17 @@
 
 /* Small, so that searches often go in slices. */
 static const struct batch_size capacity = {
-    .asks = 3, .queries = 200, .results = MAX_K + 1000, .query_bytes = 16 << 10};
+    .groups = 3, .queries = 200, .results = MAX_K + 1000, .query_bytes = 16 << 10};
 
 /* In fuel, of which a result takes 1. */
 #define BATCH_COST 2000
 
-struct holding {
+struct device_index {
     struct dummy *dummy;
     const struct tree *tree; /* or else a corpus */
     const struct corpus *corpus;
     struct placement placement;
-    device_set equipped[ERRANDS];
+    device_set compiled[OP_COUNT];
     uint32_t count, ids[]; /* of its points, ascending */
 };
 
@@ -56,19 +56,19 @@ static struct tree_shape shape_held(const struct tree *tree, const struct placem
                                  : tree->shape;
 }
 
-uint64_t dummy_bytes(const struct holding *holding, unsigned device)
+uint64_t dummy_bytes(const struct device_index *device_index, unsigned device)
 {
-    const struct placement *placement = &holding->placement;
+    const struct placement *placement = &device_index->placement;
     if ((placement->devices & device_bit(device)) == 0)
         return 0;
-    if (holding->corpus != NULL)
-        return holding->corpus->shape.size;
-    const struct tree_shape shape = shape_held(holding->tree, placement);
-    uint64_t each = footprint(&holding->dummy->engine, device, &shape);
+    if (device_index->corpus != NULL)
+        return device_index->corpus->shape.size;
+    const struct tree_shape shape = shape_held(device_index->tree, placement);
+    uint64_t each = footprint(&device_index->dummy->engine, device, &shape);
     return placement->chunks == 0
                ? each
-               : each * placement->berths[device] +
-                     chunk_map_shape(&holding->tree->shape, placement->chunk_leaves).size;
+               : each * placement->cache_entries[device] +
+                     chunk_top_tree_shape(&device_index->tree->shape, placement->chunk_leaves).size;
 }
 
 static bool prepare(struct engine *engine, unsigned device, const struct tree_shape *shape,
@@ -91,59 +91,61 @@ static bool hold(struct engine *engine, unsigned device, const struct dataset *d
     }
     assert(placement->chunks == 0 ||
            (placement->chunks == chunk_count(&data->tree->shape, placement->chunk_leaves) &&
-            placement->berths[device] >= 2));
+            placement->cache_entries[device] >= 2));
     const struct tree_shape shape = shape_held(data->tree, placement);
     return prepare(engine, device, &shape, error);
 }
 
-static struct holding *admit(struct engine *engine, const struct dataset *data,
-                             const struct placement *placement, unsigned *culprit,
-                             struct error *error)
+static struct device_index *upload(struct engine *engine, const struct dataset *data,
+                                   const struct placement *placement, unsigned *failed_device,
+                                   struct error *error)
 {
-    assert((placement->devices & ~placement->reserves) != 0);
+    assert((placement->devices & ~placement->standby) != 0);
     EACH_DEVICE (device, placement->devices) {
         if (!hold(engine, device, data, placement, error)) {
-            *culprit = device;
+            *failed_device = device;
             return NULL;
         }
     }
-    const struct outline outline = dataset_outline(data);
-    struct holding *holding = calloc(1, sizeof *holding + outline.rows * sizeof(uint32_t));
-    assert(holding != NULL);
-    *holding =
-        (struct holding){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
-    holding->equipped[first_errand(data)] = placement->devices;
+    const struct dataset_shape outline = dataset_shape(data);
+    struct device_index *device_index =
+        calloc(1, sizeof *device_index + outline.rows * sizeof(uint32_t));
+    assert(device_index != NULL);
+    *device_index =
+        (struct device_index){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
+    device_index->compiled[default_op(data)] = placement->devices;
     for (uint32_t row = 0; row < outline.rows; row++) {
         if (outline.is_corpus || tree_has_row(data->tree, row))
-            holding->ids[holding->count++] = row;
+            device_index->ids[device_index->count++] = row;
     }
-    assert(holding->count == outline_points(&outline));
-    holding->dummy->holdings++;
-    return holding;
+    assert(device_index->count == dataset_shape_points(&outline));
+    device_index->dummy->holdings++;
+    return device_index;
 }
 
-static void evict(struct holding *holding)
+static void release(struct device_index *device_index)
 {
     /* Its data must still be there. */
-    assert(holding->count ==
-           (holding->tree ? holding->tree->shape.points : holding->corpus->shape.rows));
-    holding->dummy->holdings--;
-    free(holding);
+    assert(device_index->count == (device_index->tree ? device_index->tree->shape.points
+                                                      : device_index->corpus->shape.rows));
+    device_index->dummy->holdings--;
+    free(device_index);
 }
 
-static bool equip(struct engine *engine, unsigned device, struct holding *holding,
-                  enum errand errand, struct error *error)
+static bool compile_op(struct engine *engine, unsigned device, struct device_index *device_index,
+                       enum op_id op, struct error *error)
 {
-    assert((holding->placement.devices & device_bit(device)) != 0 && holding->tree != NULL);
+    assert((device_index->placement.devices & device_bit(device)) != 0 &&
+           device_index->tree != NULL);
     if (!probe(engine, device, error))
         return false;
-    holding->equipped[errand] |= device_bit(device);
+    device_index->compiled[op] |= device_bit(device);
     return true;
 }
 
-static device_set equipped(const struct holding *holding, enum errand errand)
+static device_set compiled(const struct device_index *device_index, enum op_id op)
 {
-    return holding->equipped[errand];
+    return device_index->compiled[op];
 }
 
 /* ---- Batches ---- */
@@ -155,19 +157,19 @@ static double key_of(uint32_t id)
 }
 
 /* How many points come before this (key, id). */
-static uint32_t rank_of(const struct holding *holding, uint64_t bits, uint64_t id)
+static uint32_t rank_of(const struct device_index *device_index, uint64_t bits, uint64_t id)
 {
     union {
         uint64_t bits;
         float f32;
         double f64;
     } given = {bits};
-    double key = holding->tree->shape.type == SCALAR_F32 ? given.f32 : given.f64;
+    double key = device_index->tree->shape.type == SCALAR_F32 ? given.f32 : given.f64;
     assert(key >= 0 && isfinite(key));
 
     uint32_t low = 0;
-    for (uint32_t high = holding->count; low < high;) {
-        uint32_t middle = low + (high - low) / 2, other = holding->ids[middle];
+    for (uint32_t high = device_index->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2, other = device_index->ids[middle];
         if (key_of(other) < key || (key_of(other) == key && other < id))
             low = middle + 1;
         else
@@ -176,35 +178,37 @@ static uint32_t rank_of(const struct holding *holding, uint64_t bits, uint64_t i
     return low;
 }
 
-static bool has_point(const struct holding *holding, uint32_t id)
+static bool has_point(const struct device_index *device_index, uint32_t id)
 {
-    assert(id == NO_ID || id < holding->tree->rows);
-    return id != NO_ID && tree_has_row(holding->tree, id);
+    assert(id == NO_ID || id < device_index->tree->rows);
+    return id != NO_ID && tree_has_row(device_index->tree, id);
 }
 
-static void answer(struct batch *batch, const struct holding *holding, uint32_t query,
-                   struct scope scope)
+static void answer(struct batch *batch, const struct device_index *device_index, uint32_t query,
+                   struct key_range key_range)
 {
-    assert(scope.first_result + scope.results <= batch->used.results);
-    uint32_t first = rank_of(holding, scope.first_key, scope.first_id);
-    uint32_t end = MAX(rank_of(holding, scope.last_key, (uint64_t)scope.last_id + 1), first);
-    bool has_own = has_point(holding, scope.own);
+    assert(key_range.first_result + key_range.results <= batch->used.results);
+    uint32_t first = rank_of(device_index, key_range.first_key, key_range.first_id);
+    uint32_t end =
+        MAX(rank_of(device_index, key_range.last_key, (uint64_t)key_range.last_id + 1), first);
+    bool has_own = has_point(device_index, key_range.excluded_id);
     uint32_t count = end - first -
-                     (has_own && first < end && holding->ids[first] <= scope.own &&
-                      scope.own <= holding->ids[end - 1]);
+                     (has_own && first < end && device_index->ids[first] <= key_range.excluded_id &&
+                      key_range.excluded_id <= device_index->ids[end - 1]);
 
-    if (batch->errand == ERRAND_PAIRS && scope.first_key <= scope.last_key) {
-        batch->totals[scope.first_result + query % scope.results] += holding->count - has_own;
-    } else if (batch->errand == ERRAND_COUNT) {
-        assert(scope.results == 1);
-        batch->counts[scope.first_result] = count;
-    } else if (batch->errand != ERRAND_PAIRS) {
-        assert(batch->errand != ERRAND_LIST || scope.results == count);
-        uint32_t at = scope.first_result, last = at + MIN(scope.results, count);
-        for (const uint32_t *id = holding->ids + first; at < last; id++) {
+    if (batch->op == OP_PAIR_COUNT && key_range.first_key <= key_range.last_key) {
+        batch->totals[key_range.first_result + query % key_range.results] +=
+            device_index->count - has_own;
+    } else if (batch->op == OP_RANGE_COUNT) {
+        assert(key_range.results == 1);
+        batch->counts[key_range.first_result] = count;
+    } else if (batch->op != OP_PAIR_COUNT) {
+        assert(batch->op != OP_RANGE_LIST || key_range.results == count);
+        uint32_t at = key_range.first_result, last = at + MIN(key_range.results, count);
+        for (const uint32_t *id = device_index->ids + first; at < last; id++) {
             batch->ids[at] = *id;
-            scalar_set(holding->tree->shape.type, batch->keys, at, key_of(*id));
-            at += *id != scope.own;
+            scalar_set(device_index->tree->shape.type, batch->keys, at, key_of(*id));
+            at += *id != key_range.excluded_id;
         }
     }
 }
@@ -212,83 +216,85 @@ static void answer(struct batch *batch, const struct holding *holding, uint32_t 
 static void answer_charts(struct batch *batch, const struct tree_shape *shape)
 {
     const char *next = batch->queries;
-    for (const struct ask *ask = batch->asks; ask < batch->asks + batch->used.asks; ask++) {
-        const struct chart *chart = (const void *)next;
+    for (const struct query_group *ask = batch->groups; ask < batch->groups + batch->used.groups;
+         ask++) {
+        const struct histogram_query *chart = (const void *)next;
         uint32_t result = ask->first_result;
-        for (uint32_t i = 0; i < chart->gauges; i++) {
-            const struct gauge *gauge = &chart_gauges(chart)[i];
-            assert(gauge->column < shape->dimensions && gauge->results > SPARE_RESULTS);
-            for (uint32_t place = 0; place < gauge->results; place++, result++) {
+        for (uint32_t i = 0; i < chart->bin_specs; i++) {
+            const struct bin_spec *bin_spec = &histogram_bin_specs(chart)[i];
+            assert(bin_spec->column < shape->dimensions && bin_spec->results > SPARE_RESULTS);
+            for (uint32_t place = 0; place < bin_spec->results; place++, result++) {
                 assert(place == 0 || batch->edges[result - 1] <= batch->edges[result]);
-                batch->totals[result] = dummy_total(gauge->column, place);
+                batch->totals[result] = dummy_total(bin_spec->column, place);
             }
         }
         assert(result == ask->first_result + ask->k);
-        next += chart_size(chart);
+        next += histogram_query_size(chart);
     }
     assert(next == (char *)batch->queries + batch->used.query_bytes);
 }
 
 static void answer_matches(struct batch *batch, const struct corpus_shape *shape)
 {
-    const struct item *items = batch->queries, *item = items;
-    assert(batch->used.queries <= most_matches(&capacity, shape->segments));
-    for (const struct scope *scope = batch->scopes; scope < batch->scopes + batch->used.queries;
-         scope++) {
+    const struct match_item *items = batch->queries, *item = items;
+    assert(batch->used.queries <= most_matches(&capacity, shape->blocks));
+    for (const struct key_range *key_range = batch->key_ranges;
+         key_range < batch->key_ranges + batch->used.queries; key_range++) {
         uint32_t highest = 0;
-        for (; item < items + scope->end_item; item++) {
+        for (; item < items + key_range->end_item; item++) {
             assert(item->column < shape->genre.columns && item->low <= item->high);
             assert(item->weight >= 1 && item->weight <= MAX_WEIGHT);
             highest += item->weight;
         }
-        assert(scope->first_key == SCORE_OF(highest));
-        assert(scope->first_result + scope->results <= batch->used.results);
-        for (uint32_t row = 0; highest > 0 && row < MIN(scope->results, shape->rows); row++) {
-            batch->ids[scope->first_result + row] = row;
-            batch->counts[scope->first_result + row] = SCORE_OF(highest);
+        assert(key_range->first_key == SCORE_OF(highest));
+        assert(key_range->first_result + key_range->results <= batch->used.results);
+        for (uint32_t row = 0; highest > 0 && row < MIN(key_range->results, shape->rows); row++) {
+            batch->ids[key_range->first_result + row] = row;
+            batch->counts[key_range->first_result + row] = SCORE_OF(highest);
         }
     }
     assert((const char *)item == (char *)batch->queries + batch->used.query_bytes);
 }
 
-static void check_batch(const struct batch *batch, const struct holding *holding)
+static void check_batch(const struct batch *batch, const struct device_index *device_index)
 {
     const struct batch_size *used = &batch->used;
-    assert(used->asks > 0 && used->asks <= capacity.asks && used->queries <= capacity.queries);
-    assert(used->results <= most_results(&capacity, batch->errand));
-    assert((batch->errand == ERRAND_MATCH) == (holding->corpus != NULL));
-    if (!errand_has(batch->errand, CARGO_POINTS))
+    assert(used->groups > 0 && used->groups <= capacity.groups &&
+           used->queries <= capacity.queries);
+    assert(used->results <= most_results(&capacity, batch->op));
+    assert((batch->op == OP_MATCH) == (device_index->corpus != NULL));
+    if (!op_has(batch->op, IN_POINTS))
         return;
-    const struct tree_shape *shape = &holding->tree->shape;
+    const struct tree_shape *shape = &device_index->tree->shape;
     size_t values = (size_t)used->queries * shape->dimensions;
     assert(used->query_bytes == values * scalar_size(shape->type));
     assert(scalar_find_invalid(shape->type, shape->type, batch->queries, values) == values);
 }
 
-static void check_devices(const struct run *run, enum errand errand)
+static void check_devices(const struct batch_run *run, enum op_id op)
 {
-    const struct holding *holding = run->holding;
-    device_set servers = run->servers, reserves = holding->placement.reserves;
-    device_set alive = holding->dummy->fleet->alive;
-    assert((servers & device_bit(run->device)) != 0);
-    assert((servers & ~(holding->placement.devices & holding->equipped[errand])) == 0);
-    assert((servers & reserves) == 0 || (servers & ~reserves) == 0);
-    assert((servers & ~alive) == 0 || alive == 0);
+    const struct device_index *device_index = run->device_index;
+    device_set active = run->active, standby = device_index->placement.standby;
+    device_set alive = device_index->dummy->fleet->alive;
+    assert((active & device_bit(run->device)) != 0);
+    assert((active & ~(device_index->placement.devices & device_index->compiled[op])) == 0);
+    assert((active & standby) == 0 || (active & ~standby) == 0);
+    assert((active & ~alive) == 0 || alive == 0);
 }
 
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
-                               const struct holding *holding)
+                               const struct device_index *device_index)
 {
-    assert((holding->placement.devices & device_bit(device)) != 0 && slot < ENGINE_SLOTS);
+    assert((device_index->placement.devices & device_bit(device)) != 0 && slot < ENGINE_SLOTS);
     return dummy_of(engine)->batches[device][slot];
 }
 
 /* Takes the batch to each device that has a part in it. */
-static bool travel(struct dummy *dummy, struct run *run, struct error *error)
+static bool travel(struct dummy *dummy, struct batch_run *run, struct error *error)
 {
-    const struct placement *placement = &run->holding->placement;
-    EACH_DEVICE (device, placement->chunks > 0 ? run->servers : device_bit(run->device)) {
-        run->at = device;
+    const struct placement *placement = &run->device_index->placement;
+    EACH_DEVICE (device, placement->chunks > 0 ? run->active : device_bit(run->device)) {
+        run->current = device;
         dummy->meanwhile(device);
         dummy->failures[device] += dummy->fuel < 0 && dummy->failures[device] == 0;
         if (!probe(&dummy->engine, device, error)) {
@@ -304,14 +310,14 @@ static bool travel(struct dummy *dummy, struct run *run, struct error *error)
     return true;
 }
 
-static bool run_batch(struct engine *engine, struct run *run, struct error *error)
+static bool run_batch(struct engine *engine, struct batch_run *run, struct error *error)
 {
     struct dummy *dummy = dummy_of(engine);
-    const struct holding *holding = run->holding;
+    const struct device_index *device_index = run->device_index;
     struct batch *batch = dummy->batches[run->device][run->slot];
-    check_devices(run, batch->errand);
+    check_devices(run, batch->op);
     bool ok = travel(dummy, run, error);
-    check_batch(batch, holding);
+    check_batch(batch, device_index);
     dummy->fuel -= BATCH_COST + batch->used.results;
     if (!ok) {
         memset(batch->totals, 0x5a, batch->used.results * sizeof *batch->totals);
@@ -321,23 +327,23 @@ static bool run_batch(struct engine *engine, struct run *run, struct error *erro
 
     memset(batch->totals, 0, batch->used.results * sizeof *batch->totals);
     memset(batch->ids, 0xff, batch->used.results * sizeof *batch->ids);
-    if (batch->errand == ERRAND_CHART) {
-        answer_charts(batch, &holding->tree->shape);
+    if (batch->op == OP_HISTOGRAM) {
+        answer_charts(batch, &device_index->tree->shape);
         return true;
     }
-    if (batch->errand == ERRAND_MATCH) {
-        answer_matches(batch, &holding->corpus->shape);
+    if (batch->op == OP_MATCH) {
+        answer_matches(batch, &device_index->corpus->shape);
         return true;
     }
-    const struct ask *ask = batch->asks, *last = ask + batch->used.asks - 1;
+    const struct query_group *ask = batch->groups, *last = ask + batch->used.groups - 1;
     for (uint32_t query = 0; query < batch->used.queries; query++) {
         ask += ask < last && query == ask[1].first_query;
         uint32_t nth = query - ask->first_query;
-        uint32_t own = ask->first_own == NO_ID ? NO_ID : ask->first_own + nth;
-        answer(batch, holding, query,
-               batch->errand == ERRAND_WALK
-                   ? scope_within(ask->reach, own, ask->first_result + nth * ask->k, ask->k)
-                   : batch->scopes[query]);
+        uint32_t own = ask->first_excluded == NO_ID ? NO_ID : ask->first_excluded + nth;
+        answer(batch, device_index, query,
+               batch->op == OP_KNN
+                   ? key_range_within(ask->max_key, own, ask->first_result + nth * ask->k, ask->k)
+                   : batch->key_ranges[query]);
     }
     return true;
 }
@@ -348,10 +354,10 @@ static struct batch *create_batch(void)
     struct batch *batch = calloc(1, sizeof *batch);
     assert(batch != NULL);
     batch->capacity = capacity;
-    batch->asks = calloc(capacity.asks, sizeof *batch->asks);
+    batch->groups = calloc(capacity.groups, sizeof *batch->groups);
     batch->queries = calloc(capacity.query_bytes, 1);
-    batch->scopes = calloc(capacity.queries, sizeof *batch->scopes);
-    batch->edges = calloc(most_results(&capacity, ERRAND_CHART), sizeof *batch->edges);
+    batch->key_ranges = calloc(capacity.queries, sizeof *batch->key_ranges);
+    batch->edges = calloc(most_results(&capacity, OP_HISTOGRAM), sizeof *batch->edges);
     batch->totals = calloc(capacity.results, sizeof *batch->totals);
     batch->ids = calloc(capacity.results, sizeof *batch->ids);
     return batch;
@@ -365,10 +371,10 @@ void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigne
         .device_count = devices,
         .footprint = footprint,
         .prepare = prepare,
-        .admit = admit,
-        .evict = evict,
-        .equip = equip,
-        .equipped = equipped,
+        .upload = upload,
+        .release = release,
+        .compile_op = compile_op,
+        .compiled = compiled,
         .batch_for = batch_for,
         .run = run_batch,
         .probe = probe,

@@ -26,7 +26,7 @@ struct dummy {
 void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigned device));
 
 /* The memory that it takes on a device. */
-uint64_t dummy_bytes(const struct holding *holding, unsigned device);
+uint64_t dummy_bytes(const struct device_index *device_index, unsigned device);
 
 /* What it counts at that place among a gauge's results. */
 static inline uint64_t dummy_total(uint32_t column, size_t place)

@@ -62,7 +62,7 @@ void pool_finish(struct pool *pool)
 
 static bool is_creating;
 static void *(*run_runner)(void *runner);
-static unsigned busy[FLEET_SIZE];
+static unsigned busy[MAX_DEVICES];
 
 struct service *host_create_service(struct engine *engine, uint64_t (*now)(void),
                                     const struct service_options *options)

@@ -80,7 +80,7 @@ static int enter_empty_folder(void **state)
 static bool is_saved(uint64_t key)
 {
     size_t size;
-    unsigned char *binary = binaries_load(key, &size);
+    unsigned char *binary = disk_cache_load(key, &size);
     bool saved = binary != NULL;
     free(binary);
     return saved;
@@ -92,13 +92,13 @@ static struct file plant_impostor(void)
     assert_int_equal(run(2), 2);
     struct file two = only_match("cache/*");
     size_t size;
-    unsigned char *binary = binaries_load(two.key, &size);
+    unsigned char *binary = disk_cache_load(two.key, &size);
     assert_non_null(binary);
     unlink(two.path);
 
     assert_int_equal(run(1), 1);
     struct file one = only_match("cache/*");
-    binaries_save(CACHED_BINARY, one.key, binary, size);
+    disk_cache_save(CACHED_BINARY, one.key, binary, size);
     free(binary);
     return one;
 }
@@ -162,10 +162,10 @@ static void test_a_binary_that_the_driver_refuses_is_replaced(void **state)
     static const unsigned char nonsense[64] = "no driver made this";
     assert_int_equal(run(1), 1);
     struct file file = only_match("cache/*");
-    binaries_save(CACHED_BINARY, file.key, nonsense, sizeof nonsense);
+    disk_cache_save(CACHED_BINARY, file.key, nonsense, sizeof nonsense);
     assert_int_equal(run(1), 1);
     size_t size = 0;
-    free(binaries_load(file.key, &size));
+    free(disk_cache_load(file.key, &size));
     assert_true(size > sizeof nonsense);
 }
 
@@ -185,10 +185,10 @@ static void test_the_key_covers_all_that_the_compiler_sees(void **state)
     char *inputs[] = {
         device.name, device.driver_version, device.platform_name, device.platform_version, text,
         options};
-    uint64_t plain = binaries_key(&device, text, options), previous = plain;
+    uint64_t plain = disk_cache_key(&device, text, options), previous = plain;
     for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
         *inputs[i] = 'x';
-        uint64_t key = binaries_key(&device, text, options);
+        uint64_t key = disk_cache_key(&device, text, options);
         assert_true(key != plain && key != previous);
         previous = key;
         *inputs[i] = '\0';
@@ -197,7 +197,7 @@ static void test_the_key_covers_all_that_the_compiler_sees(void **state)
 
 static void save_a_byte(uint64_t key)
 {
-    binaries_save(CACHED_BINARY, key, "", 1);
+    disk_cache_save(CACHED_BINARY, key, "", 1);
 }
 
 static void make_old_file(const char *path, off_t size, time_t when)
@@ -212,9 +212,9 @@ static void test_the_longest_unused_make_room(void **state)
     (void)state;
     save_a_byte(1);
     make_old_file(only_match("cache/*").path, SIZE_OF_CHECKSUM + 1, 1000);
-    make_old_file("cache/not-ours", BINARIES_MAX_BYTES, 2000);
-    make_old_file("cache/knnd-binary-older", BINARIES_MAX_BYTES / 2, 3000);
-    make_old_file("cache/knnd-binary-newer", BINARIES_MAX_BYTES / 2, 4000);
+    make_old_file("cache/not-ours", DISK_CACHE_MAX_BYTES, 2000);
+    make_old_file("cache/knnd-binary-older", DISK_CACHE_MAX_BYTES / 2, 3000);
+    make_old_file("cache/knnd-binary-newer", DISK_CACHE_MAX_BYTES / 2, 4000);
     assert_true(is_saved(1)); /* which uses it */
 
     save_a_byte(2);

@@ -55,7 +55,7 @@ static const char *take_end(const char *text, double *end)
 const char *bins_value(const char *text, void *field)
 {
     struct binning *binning = add_binning(field, "--bins", text);
-    struct range *range = &binning->range;
+    struct bin_range *range = &binning->range;
     binning->follows_data = count_value(text, &range->bins) == NULL;
     if (binning->follows_data)
         return NULL;
@@ -77,15 +77,15 @@ const char *where_value(const char *text, void *field)
 {
     struct bins *bins = field;
     const char *equals = strrchr(text, '='), *rest;
-    struct bound bound = {.text = text, .low = -INFINITY, .high = INFINITY};
+    struct where_range range = {.text = text, .low = -INFINITY, .high = INFINITY};
     if (equals == NULL || equals == text ||
-        (rest = take_limit(equals + 1, ':', &bound.low)) == NULL ||
-        take_limit(rest, '\0', &bound.high) == NULL)
+        (rest = take_limit(equals + 1, ':', &range.low)) == NULL ||
+        take_limit(rest, '\0', &range.high) == NULL)
         return "expected COLUMN=LOW:HIGH, where either end may be left out";
-    bound.name_length = (size_t)(equals - text);
-    bins->bounds = grow_array(bins->bounds, bins->bound_count, sizeof bound);
-    bins->bounds[bins->bound_count++] = bound;
-    return bound.low < bound.high ? NULL : "LOW must be below HIGH";
+    range.name_length = (size_t)(equals - text);
+    bins->wheres = grow_array(bins->wheres, bins->where_count, sizeof range);
+    bins->wheres[bins->where_count++] = range;
+    return range.low < range.high ? NULL : "LOW must be below HIGH";
 }
 
 const char *column_value(const char *text, void *field)
@@ -100,7 +100,7 @@ void bins_free(struct bins *bins)
     for (size_t i = 0; i < bins->binning_count; i++)
         free(bins->binnings[i].edges.values);
     free(bins->binnings);
-    free(bins->bounds);
+    free(bins->wheres);
     free(bins->columns);
 }
 
@@ -111,12 +111,12 @@ const char *binning_check(const struct binning *binning, bool of_distances)
     bool is_even = binning->range.bins > 0;
     size_t bins = is_even ? binning->range.bins : binning->edges.count - 1;
     if (!of_distances)
-        return bins <= MOST_BINS ? NULL : "there can be at most 262144 bins";
+        return bins <= MAX_BINS ? NULL : "there can be at most 262144 bins";
     if (binning->follows_data)
         return "expected LOW:HIGH:N: two finite numbers, and how many bins";
     if ((is_even ? binning->range.low : binning->edges.values[0]) < 0)
         return "expected distances, which are 0 or more";
-    return bins <= MOST_PAIR_BINS ? NULL : "there can be at most 2048 bins";
+    return bins <= MAX_PAIR_BINS ? NULL : "there can be at most 2048 bins";
 }
 
 /* The shortest number that is the same in that type. */
@@ -127,7 +127,7 @@ static long double shorten(knnd_dtype type, double value)
     return strtold(text, NULL);
 }
 
-static struct edges space_out(const struct range *range, bool logarithmic)
+static struct edges spaced_edges(const struct bin_range *range, bool logarithmic)
 {
     const struct edges edges = {range->bins + 1, allocate(range->bins + 1, sizeof(double))};
     knnd_even_edges(range->low, range->high, range->bins, edges.values);
@@ -138,15 +138,15 @@ static struct edges space_out(const struct range *range, bool logarithmic)
     return edges;
 }
 
-const char *range_divide(const struct range *range, bool logarithmic, struct edges *edges)
+const char *bin_range_divide(const struct bin_range *range, bool logarithmic, struct edges *edges)
 {
     if (logarithmic && range->low <= 0)
         return "--log needs a LOW above 0";
-    *edges = space_out(range, logarithmic);
+    *edges = spaced_edges(range, logarithmic);
     return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
 }
 
-static double tidy(knnd_dtype type, double value)
+static double shorten_f32(knnd_dtype type, double value)
 {
     return type == KNND_F32 ? (double)shorten(type, value) : value;
 }
@@ -154,14 +154,14 @@ static double tidy(knnd_dtype type, double value)
 struct edges edges_across(knnd_dtype type, double low, double high, bool holds_high, uint32_t bins,
                           bool logarithmic)
 {
-    const struct range range = {tidy(type, low), tidy(type, high), bins};
-    struct edges edges = space_out(&range, logarithmic);
+    const struct bin_range range = {shorten_f32(type, low), shorten_f32(type, high), bins};
+    struct edges edges = spaced_edges(&range, logarithmic);
     double next = type == KNND_F32 ? nextafterf((float)high, INFINITY) : nextafter(high, INFINITY);
-    double end = tidy(type, holds_high ? next : high);
+    double end = shorten_f32(type, holds_high ? next : high);
 
     edges.count = 1;
     for (uint32_t i = 1; i < bins; i++) {
-        double edge = tidy(type, edges.values[i]);
+        double edge = shorten_f32(type, edges.values[i]);
         if (edge > edges.values[edges.count - 1] && edge < end)
             edges.values[edges.count++] = edge;
     }

@@ -6,8 +6,8 @@
 #include "client/common/dtype.h"
 
 /* As the protocol has them. */
-#define MOST_BINS (1 << 18)
-#define MOST_PAIR_BINS 2048
+#define MAX_BINS (1 << 18)
+#define MAX_PAIR_BINS 2048
 
 struct edges {
     size_t count;
@@ -15,7 +15,7 @@ struct edges {
 };
 
 /* LOW:HIGH:N. */
-struct range {
+struct bin_range {
     double low, high;
     uint32_t bins;
 };
@@ -23,13 +23,13 @@ struct range {
 /* One --edges, or one --bins. */
 struct binning {
     const char *option, *text;
-    struct range range; /* of --bins */
-    bool follows_data;  /* that gave only N */
-    struct edges edges; /* of --bins, once it is divided */
+    struct bin_range range; /* of --bins */
+    bool follows_data;      /* that gave only N */
+    struct edges edges;     /* of --bins, once it is divided */
 };
 
 /* One --where: [low, high) of the column that its text starts with. */
-struct bound {
+struct where_range {
     const char *text;
     size_t name_length;
     double low, high;
@@ -38,9 +38,9 @@ struct bound {
 /* Every such option, in order. Zeroed is none. */
 struct bins {
     struct binning *binnings;
-    struct bound *bounds;
+    struct where_range *wheres;
     const char **columns; /* each a list */
-    size_t binning_count, bound_count, column_count;
+    size_t binning_count, where_count, column_count;
 };
 
 value_parser edges_value, bins_value, where_value, column_value; /* struct bins */
@@ -51,7 +51,7 @@ void bins_free(struct bins *bins);
 const char *binning_check(const struct binning *binning, bool of_distances);
 
 /* Spaces the edges evenly, or evenly in their logarithm. */
-const char *range_divide(const struct range *range, bool logarithmic, struct edges *edges);
+const char *bin_range_divide(const struct bin_range *range, bool logarithmic, struct edges *edges);
 
 /* The same, between two values of a type: as many of the bins as that can tell apart. The last may
  * reach just far enough to hold `high`. */

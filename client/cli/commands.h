@@ -15,8 +15,8 @@ bool command_histogram(struct server *server, const struct options *options);
 bool command_bench(struct server *server, const struct options *options);
 
 /* For two servers or more. */
-bool command_load_replicas(const struct fleet *fleet, const struct options *options);
-bool command_info_replicas(const struct fleet *fleet, const struct options *options);
-bool command_drop_replicas(const struct fleet *fleet, const struct options *options);
+bool command_load_replicas(const struct server_list *servers, const struct options *options);
+bool command_info_replicas(const struct server_list *servers, const struct options *options);
+bool command_drop_replicas(const struct server_list *servers, const struct options *options);
 
 #endif

@@ -71,7 +71,7 @@ static bool check_outputs(const struct options *options)
 
 static bool check_csv_name(const struct options *options)
 {
-    const char *format = output_misnomer(options->output, OUTPUT_CSV);
+    const char *format = output_conflicting_format(options->output, OUTPUT_CSV);
     bool wants_arrays = format != NULL && strstr(format, "NumPy") != NULL;
     return format == NULL ||
            COMPLAIN("-o %s: that name is for %s, but -o writes CSV; %s", options->output, format,
@@ -81,7 +81,7 @@ static bool check_csv_name(const struct options *options)
 
 static bool check_array_name(const char *option, const char *path)
 {
-    const char *format = output_misnomer(path, OUTPUT_NPY);
+    const char *format = output_conflicting_format(path, OUTPUT_NPY);
     return format == NULL ||
            COMPLAIN("%s %s: that name is for %s, but %s writes a plain .npy; name it so, or for "
                     "CSV give -o",

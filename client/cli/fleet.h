@@ -4,28 +4,28 @@
 
 #include "client/cli/server.h"
 
-struct fleet {
-    struct server *servers; /* in the order given */
-    size_t count;           /* at least 1 */
-    knnd_options *access;   /* one for all, because a token's file may be a pipe */
+struct server_list {
+    struct server *each;  /* in the order given */
+    size_t count;         /* at least 1 */
+    knnd_options *access; /* one for all, because a token's file may be a pipe */
 };
 
 /* Fails unless it reaches all, and reports each that it cannot. Close it even then. */
-bool fleet_open(struct fleet *fleet, const struct options *options);
-void fleet_close(struct fleet *fleet);
+bool server_list_open(struct server_list *servers, const struct options *options);
+void server_list_close(struct server_list *servers);
 
 /* A call on each server, by its place in the fleet. */
-struct round {
-    const struct fleet *fleet;
+struct broadcast {
+    const struct server_list *servers;
     knnd_call *calls[MAX_SERVERS];
 };
 
 /* Advances all together until each is done. Returns how many failed. */
-size_t round_wait(const struct round *round);
-void round_free(const struct round *round);
+size_t broadcast_wait(const struct broadcast *broadcast);
+void broadcast_free(const struct broadcast *broadcast);
 
 /* Of a call that is done: why it failed, and the index that it tells of. Either may be NULL. */
-const char *round_error(const struct round *round, size_t nth);
-const knnd_index *round_index(const struct round *round, size_t nth);
+const char *broadcast_error(const struct broadcast *broadcast, size_t nth);
+const knnd_index *broadcast_index(const struct broadcast *broadcast, size_t nth);
 
 #endif

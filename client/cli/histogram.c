@@ -10,9 +10,9 @@
 
 #include "client/formats/console.h"
 
-#define USUAL_COLUMNS 80
+#define DEFAULT_COLUMNS 80
 #define NARROWEST_BARS 10
-#define USUAL_DIGITS 6
+#define DEFAULT_DIGITS 6
 
 /* What a reader of that many digits gets. */
 static double shown(double edge, int digits)
@@ -46,13 +46,13 @@ static int terminal_columns(void)
 {
     struct winsize size;
     bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-    return known ? size.ws_col : USUAL_COLUMNS;
+    return known ? size.ws_col : DEFAULT_COLUMNS;
 }
 
 /* Dates and map grids need more than usual, to put each edge within a tenth of a bin. */
 static int digits_for(const struct edges *edges)
 {
-    int digits = USUAL_DIGITS;
+    int digits = DEFAULT_DIGITS;
     for (size_t i = 1; i < edges->count; i++) {
         double low = edges->values[i - 1], high = edges->values[i], slack = (high - low) / 10;
         while (fabs(shown(low, digits) - low) > slack || fabs(shown(high, digits) - high) > slack)

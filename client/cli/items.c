@@ -1,7 +1,7 @@
 #include "client/cli/items.h"
 
-static bool check_amounts(const struct amounts *amounts, const char *option,
-                          const knnd_index *index)
+static bool check_column_values(const struct column_values *amounts, const char *option,
+                                const knnd_index *index)
 {
     const char *name = knnd_index_name(index);
     if (amounts->count > 0 && knnd_index_dtype(index) != KNND_I64)
@@ -16,20 +16,21 @@ bool items_check(const struct question *question, const knnd_index *index)
 {
     if (question->candidates > 0 && knnd_index_dtype(index) != KNND_TEXT)
         return COMPLAIN("--candidates is for an index that was loaded with --dtype text");
-    return check_amounts(&question->tolerances, "--tolerance", index) &&
-           check_amounts(&question->weights, "--weights", index);
+    return check_column_values(&question->tolerances, "--tolerance", index) &&
+           check_column_values(&question->weights, "--weights", index);
 }
 
-static uint64_t amount_for(const struct amounts *amounts, uint32_t column, uint64_t otherwise)
+static uint64_t value_for_column(const struct column_values *amounts, uint32_t column,
+                                 uint64_t otherwise)
 {
     return amounts->count > 0 ? amounts->values[column % amounts->count] : otherwise;
 }
 
 static knnd_item item_around(const struct question *question, uint32_t column, int64_t value)
 {
-    uint64_t tolerance = amount_for(&question->tolerances, column, 0);
+    uint64_t tolerance = value_for_column(&question->tolerances, column, 0);
     knnd_item item = {.column = column,
-                      .weight = (uint32_t)amount_for(&question->weights, column, 1)};
+                      .weight = (uint32_t)value_for_column(&question->weights, column, 1)};
     if (__builtin_sub_overflow(value, tolerance, &item.low))
         item.low = INT64_MIN;
     if (__builtin_add_overflow(value, tolerance, &item.high))

@@ -5,14 +5,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MAX_LITTER 8
+#define MAX_TEMPORARIES 8
 
-static _Atomic(const char *) paths[MAX_LITTER];
+static _Atomic(const char *) paths[MAX_TEMPORARIES];
 static int count;
 
-static void sweep(void)
+static void remove_temporaries(void)
 {
-    for (int i = MAX_LITTER - 1; i >= 0; i--) {
+    for (int i = MAX_TEMPORARIES - 1; i >= 0; i--) {
         const char *path = paths[i];
         if (path != NULL && unlink(path) != 0)
             rmdir(path);
@@ -21,11 +21,11 @@ static void sweep(void)
 
 static void on_signal(int number)
 {
-    sweep();
+    remove_temporaries();
     raise(number); /* now with its default action */
 }
 
-static void watch_for_the_end(void)
+static void install_cleanup(void)
 {
     static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ};
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND};
@@ -34,18 +34,18 @@ static void watch_for_the_end(void)
         if (sigaction(fatal[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
             sigaction(fatal[i], &action, NULL);
     }
-    atexit(sweep);
+    atexit(remove_temporaries);
 }
 
-void litter_add(const char *path)
+void temporary_register(const char *path)
 {
-    assert(count < MAX_LITTER);
+    assert(count < MAX_TEMPORARIES);
     if (count == 0)
-        watch_for_the_end();
+        install_cleanup();
     paths[count++] = path;
 }
 
-void litter_forget(const char *path)
+void temporary_unregister(const char *path)
 {
     for (int i = 0; i < count; i++) {
         if (paths[i] == path)

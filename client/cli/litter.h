@@ -3,7 +3,7 @@
 #define CLIENT_CLI_LITTER_H
 
 /* The path is borrowed until it is forgotten. The last one added is the first removed. */
-void litter_add(const char *path);
-void litter_forget(const char *path);
+void temporary_register(const char *path);
+void temporary_unregister(const char *path);
 
 #endif

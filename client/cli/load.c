@@ -113,7 +113,7 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
 
 /* One file, read once, on its way to every server. */
 struct load {
-    const struct fleet *fleet;
+    const struct server_list *servers;
     const struct options *options;
     struct table *table;
     knnd_upload *uploads[MAX_SERVERS];
@@ -139,8 +139,8 @@ static const char *advise(const struct load *load, struct table_rows part, size_
     return SKIP_ADVICE;
 }
 
-static void say_refusal(const struct table *table, const char *address, const knnd_call *call,
-                        const char *advice)
+static void say_append_error(const struct table *table, const char *address, const knnd_call *call,
+                             const char *advice)
 {
     const char *why = knnd_call_error(call), *colon = *address != '\0' ? ": " : "";
     if (knnd_call_status(call) != KNND_INVALID || table->rows_read == 0)
@@ -152,17 +152,18 @@ static void say_refusal(const struct table *table, const char *address, const kn
 }
 
 /* What all say alike is said once, since it is no one server's fault. */
-static void say_refusals(const struct load *load, const struct round *appends, const char *advice)
+static void say_append_errors(const struct load *load, const struct broadcast *appends,
+                              const char *advice)
 {
-    const struct fleet *fleet = load->fleet;
+    const struct server_list *servers = load->servers;
     bool are_alike = true;
-    for (size_t i = 0; i < fleet->count && are_alike; i++)
-        are_alike = round_error(appends, i) != NULL &&
-                    strcmp(round_error(appends, i), round_error(appends, 0)) == 0;
-    for (size_t i = 0; i < (are_alike ? 1 : fleet->count); i++) {
-        if (round_error(appends, i) != NULL)
-            say_refusal(load->table, are_alike ? "" : fleet->servers[i].address, appends->calls[i],
-                        advice);
+    for (size_t i = 0; i < servers->count && are_alike; i++)
+        are_alike = broadcast_error(appends, i) != NULL &&
+                    strcmp(broadcast_error(appends, i), broadcast_error(appends, 0)) == 0;
+    for (size_t i = 0; i < (are_alike ? 1 : servers->count); i++) {
+        if (broadcast_error(appends, i) != NULL)
+            say_append_error(load->table, are_alike ? "" : servers->each[i].address,
+                             appends->calls[i], advice);
     }
 }
 
@@ -176,13 +177,13 @@ static knnd_call *start_append(knnd_upload *upload, struct table_rows part, size
 
 static bool append(const struct load *load, struct table_rows part, size_t rows)
 {
-    struct round appends = {.fleet = load->fleet};
-    for (size_t i = 0; i < load->fleet->count; i++)
+    struct broadcast appends = {.servers = load->servers};
+    for (size_t i = 0; i < load->servers->count; i++)
         appends.calls[i] = must(start_append(load->uploads[i], part, rows));
-    bool ok = round_wait(&appends) == 0;
+    bool ok = broadcast_wait(&appends) == 0;
     if (!ok)
-        say_refusals(load, &appends, advise(load, part, rows));
-    round_free(&appends);
+        say_append_errors(load, &appends, advise(load, part, rows));
+    broadcast_free(&appends);
     return ok;
 }
 
@@ -209,17 +210,17 @@ static bool send_rows(const struct load *load)
     if (!is_read)
         explain_options(load->options);
     /* One server may have gone while a slower one took the last rows. */
-    bool ok = is_read && is_taken && (load->fleet->count == 1 || append(load, part, 0));
+    bool ok = is_read && is_taken && (load->servers->count == 1 || append(load, part, 0));
     load_free(&part);
     return ok;
 }
 
-static void say_changes(const struct load *load, const struct round *commits)
+static void say_changes(const struct load *load, const struct broadcast *commits)
 {
     const struct table *table = load->table;
     const knnd_index *index = NULL;
-    for (size_t i = 0; i < commits->fleet->count && index == NULL; i++)
-        index = round_index(commits, i);
+    for (size_t i = 0; i < commits->servers->count && index == NULL; i++)
+        index = broadcast_index(commits, i);
     if (index == NULL)
         return;
     uint64_t skipped = knnd_index_rows(index) - knnd_index_points(index) - table->rows_withheld;
@@ -235,47 +236,47 @@ static void say_changes(const struct load *load, const struct round *commits)
 
 /* A server that has points refuses an empty index, so those commit first, and the others cannot
  * take one alone. Returns false if they refuse. */
-static bool commit_replacements(const struct load *load, struct round *commits)
+static bool commit_replacements(const struct load *load, struct broadcast *commits)
 {
-    const struct fleet *fleet = load->fleet;
-    const struct round infos = replicas_ask(fleet, load->options->name, knnd_start_info);
-    for (size_t i = 0; i < fleet->count; i++) {
-        const knnd_index *old = round_index(&infos, i);
+    const struct server_list *servers = load->servers;
+    const struct broadcast infos = broadcast_call(servers, load->options->name, knnd_start_info);
+    for (size_t i = 0; i < servers->count; i++) {
+        const knnd_index *old = broadcast_index(&infos, i);
         if (old != NULL ? knnd_index_points(old) > 0
                         : knnd_call_status(infos.calls[i]) == KNND_STORAGE)
             commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
     }
-    round_free(&infos);
-    round_wait(commits);
+    broadcast_free(&infos);
+    broadcast_wait(commits);
 
     bool ok = true;
-    for (size_t i = 0; i < fleet->count; i++) {
+    for (size_t i = 0; i < servers->count; i++) {
         if (knnd_call_status(commits->calls[i]) == KNND_INVALID)
-            ok = COMPLAIN("%s: %s", fleet->servers[i].address, round_error(commits, i));
+            ok = COMPLAIN("%s: %s", servers->each[i].address, broadcast_error(commits, i));
     }
     return ok;
 }
 
 /* Returns false if it changed no server of several. */
-static bool commit(const struct load *load, struct round *commits)
+static bool commit(const struct load *load, struct broadcast *commits)
 {
     progress_clear();
     progress_show(NAN, "building the index");
     bool may_be_empty = load->table->rows_read == 0 || load->options->skip_invalid ||
                         load->table->rows_withheld > 0;
-    if (load->fleet->count > 1 && may_be_empty && !commit_replacements(load, commits))
+    if (load->servers->count > 1 && may_be_empty && !commit_replacements(load, commits))
         return false;
-    for (size_t i = 0; i < load->fleet->count; i++) {
+    for (size_t i = 0; i < load->servers->count; i++) {
         if (commits->calls[i] == NULL)
             commits->calls[i] = must(knnd_start_commit(load->uploads[i]));
     }
-    round_wait(commits);
+    broadcast_wait(commits);
     say_changes(load, commits);
     return true;
 }
 
 /* Commits only once every server has taken every row. Returns whether it came to that. */
-static bool upload(struct round *commits, const struct options *options)
+static bool upload(struct broadcast *commits, const struct options *options)
 {
     const struct coordinate_spec spec = {
         .type = options->dtype,
@@ -289,17 +290,17 @@ static bool upload(struct round *commits, const struct options *options)
         return false;
     }
 
-    const struct fleet *fleet = commits->fleet;
-    struct load load = {.fleet = fleet, .options = options, .table = table};
+    const struct server_list *servers = commits->servers;
+    struct load load = {.servers = servers, .options = options, .table = table};
     bool ok = true;
-    for (size_t i = 0; i < fleet->count && ok; i++) {
+    for (size_t i = 0; i < servers->count && ok; i++) {
         load.uploads[i] =
-            must(knnd_upload_new(fleet->servers[i].client, options->name, table->type,
+            must(knnd_upload_new(servers->each[i].client, options->name, table->type,
                                  dtype_is_textual(table->type) ? 1 : table->coords.count));
         ok = prepare(load.uploads[i], options, table);
     }
     ok = ok && send_rows(&load) && commit(&load, commits);
-    for (size_t i = 0; i < fleet->count; i++)
+    for (size_t i = 0; i < servers->count; i++)
         knnd_upload_free(load.uploads[i]);
     table_close(table);
     return ok;
@@ -307,38 +308,39 @@ static bool upload(struct round *commits, const struct options *options)
 
 /* ---- Commands ---- */
 
-static bool upload_to_one(struct round *commits, const struct options *options)
+static bool upload_to_one(struct broadcast *commits, const struct options *options)
 {
     return upload(commits, options) &&
-           (round_error(commits, 0) == NULL || COMPLAIN("%s", round_error(commits, 0)));
+           (broadcast_error(commits, 0) == NULL || COMPLAIN("%s", broadcast_error(commits, 0)));
 }
 
 bool load_points(struct server *server, const struct options *options)
 {
-    struct round commits = {.fleet = &(struct fleet){.servers = server, .count = 1}};
+    struct broadcast commits = {.servers = &(struct server_list){.each = server, .count = 1}};
     bool ok = upload_to_one(&commits, options);
-    round_free(&commits);
+    broadcast_free(&commits);
     return ok;
 }
 
 bool command_load(struct server *server, const struct options *options)
 {
-    struct round commits = {.fleet = &(struct fleet){.servers = server, .count = 1}};
-    const knnd_index *index = upload_to_one(&commits, options) ? round_index(&commits, 0) : NULL;
+    struct broadcast commits = {.servers = &(struct server_list){.each = server, .count = 1}};
+    const knnd_index *index =
+        upload_to_one(&commits, options) ? broadcast_index(&commits, 0) : NULL;
     if (index != NULL && options->json)
         describe_print(describe_index(index), true);
     else if (index != NULL)
         say("loaded %s: %" PRIu64 " x %u %s", knnd_index_name(index), knnd_index_points(index),
             knnd_index_dimensions(index), knnd_dtype_name(knnd_index_dtype(index)));
-    round_free(&commits);
+    broadcast_free(&commits);
     return index != NULL;
 }
 
-bool command_load_replicas(const struct fleet *fleet, const struct options *options)
+bool command_load_replicas(const struct server_list *servers, const struct options *options)
 {
-    struct round commits = {.fleet = fleet};
+    struct broadcast commits = {.servers = servers};
     bool ok = upload(&commits, options) ? replicas_report_load(&commits, options)
                                         : COMPLAIN("no server was changed");
-    round_free(&commits);
+    broadcast_free(&commits);
     return ok;
 }

@@ -18,7 +18,7 @@ static bool (*const commands[COMMANDS])(struct server *, const struct options *)
 };
 
 /* The options allow several servers for these alone. */
-static bool (*const for_replicas[COMMANDS])(const struct fleet *, const struct options *) = {
+static bool (*const for_replicas[COMMANDS])(const struct server_list *, const struct options *) = {
     [LOAD] = command_load_replicas,
     [INFO] = command_info_replicas,
     [DROP] = command_drop_replicas,
@@ -26,11 +26,11 @@ static bool (*const for_replicas[COMMANDS])(const struct fleet *, const struct o
 
 static bool run(const struct options *options)
 {
-    struct fleet fleet;
-    bool ok = fleet_open(&fleet, options) &&
-              (fleet.count == 1 ? commands[options->command](fleet.servers, options)
-                                : for_replicas[options->command](&fleet, options));
-    fleet_close(&fleet);
+    struct server_list servers;
+    bool ok = server_list_open(&servers, options) &&
+              (servers.count == 1 ? commands[options->command](servers.each, options)
+                                  : for_replicas[options->command](&servers, options));
+    server_list_close(&servers);
     return ok;
 }
 

@@ -373,7 +373,7 @@ static bool settle_edges(struct options *options)
         const char *problem = binning_check(binning, of_distances);
         is_even |= binning->range.bins > 0;
         if (problem == NULL && binning->range.bins > 0 && !binning->follows_data)
-            problem = range_divide(&binning->range, options->log, &binning->edges);
+            problem = bin_range_divide(&binning->range, options->log, &binning->edges);
         if (problem != NULL)
             return COMPLAIN("%s %.200s: %s", binning->option, binning->text, problem);
         options->question.edges = binning->edges;

@@ -133,7 +133,7 @@ static bool is_named(const char *path, const char *pattern)
     return fnmatch(pattern, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-const char *output_misnomer(const char *path, enum output_type type)
+const char *output_conflicting_format(const char *path, enum output_type type)
 {
     if (path == NULL || is_stream(path))
         return NULL;
@@ -198,19 +198,19 @@ static mode_t mode_for(const char *path)
     return stat(path, &status) == 0 ? status.st_mode & 0777 : 0666 & ~mask;
 }
 
-static bool open_draft(struct output *output)
+static bool open_temporary(struct output *output)
 {
     output->path = resolve(output->name);
     if (output->path == NULL || (access(output->path, W_OK) != 0 && errno != ENOENT))
         return failed(output);
-    char *draft = must(beside(output->path, ".knn-XXXXXX"));
-    int fd = mkostemp(draft, O_CLOEXEC);
+    char *temporary = must(beside(output->path, ".knn-XXXXXX"));
+    int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0) {
         failed(output);
-        free(draft);
+        free(temporary);
         return false;
     }
-    litter_add(output->draft = draft);
+    temporary_register(output->temporary = temporary);
     fchmod(fd, mode_for(output->path));
     output->file = open_as_named(fd, output->name);
     return true;
@@ -224,7 +224,7 @@ bool output_open(struct output *output, const char *path)
         return true;
     }
     if (!is_stream(path))
-        return open_draft(output);
+        return open_temporary(output);
     output->file = fopen(path, "ae");
     return output->file != NULL || failed(output);
 }
@@ -235,18 +235,18 @@ bool output_flush(struct output *output)
            failed(output);
 }
 
-static void forget_draft(struct output *output)
+static void forget_temporary(struct output *output)
 {
-    litter_forget(output->draft);
-    free(output->draft);
-    output->draft = NULL;
+    temporary_unregister(output->temporary);
+    free(output->temporary);
+    output->temporary = NULL;
 }
 
 bool output_finish(struct output *output)
 {
     if (!output_flush(output))
         return false;
-    if (output->draft == NULL)
+    if (output->temporary == NULL)
         return true;
     int closed = fclose(output->file); /* a network's file system may fail only now */
     output->file = NULL;
@@ -255,11 +255,11 @@ bool output_finish(struct output *output)
 
 bool output_publish(struct output *output)
 {
-    if (output->draft == NULL)
+    if (output->temporary == NULL)
         return true;
-    if (rename(output->draft, output->path) != 0)
+    if (rename(output->temporary, output->path) != 0)
         return failed(output);
-    forget_draft(output);
+    forget_temporary(output);
     return true;
 }
 
@@ -267,9 +267,9 @@ void output_close(struct output *output)
 {
     if (output->file != NULL && output->file != stdout)
         fclose(output->file);
-    if (output->draft != NULL) {
-        unlink(output->draft);
-        forget_draft(output);
+    if (output->temporary != NULL) {
+        unlink(output->temporary);
+        forget_temporary(output);
     }
     free(output->path);
 }

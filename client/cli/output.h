@@ -9,7 +9,8 @@
 struct output {
     FILE *file;
     const char *name;
-    char *path, *draft; /* NULL for standard output, a pipe or a device, which get it as it comes */
+    char *path,
+        *temporary; /* NULL for standard output, a pipe or a device, which get it as it comes */
 };
 
 enum output_type {
@@ -20,7 +21,7 @@ enum output_type {
 
 /* The format that the file's name promises, if output of that type would not be it. Otherwise NULL,
  * as for a stream, or a path that is NULL. */
-const char *output_misnomer(const char *path, enum output_type type);
+const char *output_conflicting_format(const char *path, enum output_type type);
 
 /* "-" is standard output. A regular file gets tabs for CSV's commas if it is named .tsv, and is
  * compressed if it is named .gz. Close it even if this fails. */

@@ -39,8 +39,8 @@ static bool make_folder(struct private_daemon *daemon)
     if (mkdtemp(daemon->folder) == NULL)
         return COMPLAIN("cannot make a folder in %s: %s", parent, strerror(errno));
     snprintf(daemon->address, sizeof daemon->address, SCHEME "%s/socket", daemon->folder);
-    litter_add(daemon->folder);
-    litter_add(socket_of(daemon));
+    temporary_register(daemon->folder);
+    temporary_register(socket_of(daemon));
     return true;
 }
 
@@ -125,7 +125,7 @@ void private_daemon_stop(struct private_daemon *daemon)
         fclose(daemon->log);
     unlink(socket_of(daemon));
     rmdir(daemon->folder);
-    litter_forget(socket_of(daemon));
-    litter_forget(daemon->folder);
+    temporary_unregister(socket_of(daemon));
+    temporary_unregister(daemon->folder);
     free(daemon);
 }

@@ -1,4 +1,4 @@
-/* knn query, radius, pairs and match: streams the queries through a ring of chunks, so that
+/* knn query, radius, pairs and match: streams the queries through a ring of batches, so that
  * reading, searching and writing overlap, and a file of any size takes the same memory. */
 #include <inttypes.h>
 #include <poll.h>
@@ -12,22 +12,22 @@
 #include "client/cli/scribe.h"
 #include "client/formats/console.h"
 
-/* In chunks. A streamed index takes about as long over many as over one. */
-#define WITH_SERVER 20
-#define WITH_STREAMING_SERVER 256
-#define RING (WITH_STREAMING_SERVER + SCRIBE_BACKLOG)
+/* In batches. A streamed index takes about as long over many as over one. */
+#define MAX_IN_FLIGHT 20
+#define MAX_IN_FLIGHT_STREAMED 256
+#define RING (MAX_IN_FLIGHT_STREAMED + WRITER_BACKLOG)
 
-/* The most in a chunk: about one of the library's requests. */
+/* The most in a batch: about one of the library's requests. */
 static const struct {
     size_t rows, bytes;
     size_t results; /* rows x k */
-} portions[] = {
+} batch_limits[] = {
     [NEAREST] = {1 << 13, 1 << 19, 1 << 17}, [KTH] = {1 << 15, 1 << 19, 1 << 20},
     [LISTS] = {1 << 16, 1 << 20, SIZE_MAX},  [COUNTS] = {1 << 15, 1 << 19, SIZE_MAX},
     [PAIRS] = {1 << 15, 1 << 19, SIZE_MAX},  [MATCHES] = {1 << 11, 1 << 17, 1 << 17},
 };
 
-struct chunk {
+struct batch {
     struct table_rows queries;
     struct passthrough kept;
     struct text_rows texts;
@@ -36,86 +36,86 @@ struct chunk {
     knnd_call *call;
 };
 
-struct stream {
+struct pipeline {
     knnd_client *client;
     double timeout;
     uint64_t deadline;
     struct search *search;
     struct results *results;
-    struct scribe scribe;
-    struct chunk ring[RING];
-    size_t with_server;                   /* the most of those */
-    size_t capacity;                      /* of a chunk, in rows */
+    struct async_writer writer;
+    struct batch ring[RING];
+    size_t max_in_flight;                 /* the most of those */
+    size_t capacity;                      /* of a batch, in rows */
     uint64_t asked, answered, incomplete; /* rows; the last have a missing coordinate */
     bool ended;
     bool unwritable; /* and that has been reported */
 };
 
-static void show_progress(const struct stream *stream)
+static void show_progress(const struct pipeline *pipeline)
 {
     /* Results on a terminal show their own progress, and a bar would land among them. */
-    const struct search *search = stream->search;
-    if (stream->answered > 0 && stream->results->on_terminal && search->question->kind != PAIRS)
+    const struct search *search = pipeline->search;
+    if (pipeline->answered > 0 && pipeline->results->on_terminal && search->question->kind != PAIRS)
         return;
     double read = search->table != NULL
                       ? table_progress(search->table)
-                      : (double)stream->asked / (double)MAX(knnd_index_rows(search->index), 1);
-    progress_show(read * (double)stream->answered / (double)MAX(stream->asked, 1),
-                  "answered %" PRIu64 " queries", stream->answered);
+                      : (double)pipeline->asked / (double)MAX(knnd_index_rows(search->index), 1);
+    progress_show(read * (double)pipeline->answered / (double)MAX(pipeline->asked, 1),
+                  "answered %" PRIu64 " queries", pipeline->answered);
 }
 
 /* Only waiting counts towards the time-out: time spent on a slow pipe is not the server's fault. */
-static void start_waiting(struct stream *stream)
+static void start_waiting(struct pipeline *pipeline)
 {
-    show_progress(stream);
-    stream->deadline =
-        stream->timeout > 0 ? clock_now() + (uint64_t)(stream->timeout * SECOND) : NEVER;
+    show_progress(pipeline);
+    pipeline->deadline =
+        pipeline->timeout > 0 ? clock_now() + (uint64_t)(pipeline->timeout * SECOND) : NEVER;
 }
 
 /* Until the call, which may be NULL, is done. And until any reconnecting is, because the next read
  * or write of a pipe may block for longer than the server waits for a greeting. */
-static bool wait_for(struct stream *stream, const knnd_call *call)
+static bool wait_for(struct pipeline *pipeline, const knnd_call *call)
 {
-    knnd_client *client = stream->client;
-    start_waiting(stream);
+    knnd_client *client = pipeline->client;
+    start_waiting(pipeline);
     for (;;) {
         bool reconnecting = knnd_process(client) != KNND_OK && knnd_poll_timeout(client) >= 0;
         if (!reconnecting && knnd_call_status(call) != KNND_PENDING)
             return true;
-        if (clock_now() >= stream->deadline)
+        if (clock_now() >= pipeline->deadline)
             return COMPLAIN("timed out waiting for the server%s%s", reconnecting ? ": " : "",
                             reconnecting ? knnd_error(client) : "");
         /* As unsigned, the -1 of no limit is the longest. */
         unsigned wait = MIN((unsigned)knnd_poll_timeout(client),
-                            (unsigned)milliseconds_until(stream->deadline));
+                            (unsigned)milliseconds_until(pipeline->deadline));
         poll(&(struct pollfd){knnd_poll_fd(client), knnd_poll_events(client), 0}, 1, (int)wait);
     }
 }
 
-static bool fill(const struct stream *stream, struct chunk *chunk)
+static bool read_batch(const struct pipeline *pipeline, struct batch *batch)
 {
-    const struct search *search = stream->search;
+    const struct search *search = pipeline->search;
     if (search->table != NULL)
-        return table_read(search->table, &chunk->queries, stream->capacity, &chunk->answers.rows);
-    chunk->answers.rows = MIN(stream->capacity, knnd_index_rows(search->index) - stream->asked);
+        return table_read(search->table, &batch->queries, pipeline->capacity, &batch->answers.rows);
+    batch->answers.rows = MIN(pipeline->capacity, knnd_index_rows(search->index) - pipeline->asked);
     return true;
 }
 
-static void attach_rows(const struct stream *stream, struct chunk *chunk)
+static void attach_rows(const struct pipeline *pipeline, struct batch *batch)
 {
-    const struct search *search = stream->search;
+    const struct search *search = pipeline->search;
     const struct table *table = search->table;
-    size_t rows = chunk->answers.rows;
+    size_t rows = batch->answers.rows;
     if (search->self)
-        knnd_query_set_own_rows(search->query, stream->asked, rows);
-    else if (chunk->queries.texts != NULL)
-        knnd_query_set_text(search->query, table->type, chunk->texts.text.bytes,
-                            text_rows_starts(&chunk->texts), rows);
+        knnd_query_set_own_rows(search->query, pipeline->asked, rows);
+    else if (batch->queries.texts != NULL)
+        knnd_query_set_text(search->query, table->type, batch->texts.text.bytes,
+                            text_rows_starts(&batch->texts), rows);
     else if (table->type == KNND_I64)
-        items_attach(&chunk->items, search->question, chunk->queries.points, rows,
+        items_attach(&batch->items, search->question, batch->queries.points, rows,
                      table->coords.count, search->query);
     else
-        knnd_query_set_points(search->query, table->type, chunk->queries.points, rows,
+        knnd_query_set_points(search->query, table->type, batch->queries.points, rows,
                               table->coords.count);
 }
 
@@ -124,80 +124,81 @@ static bool counts_incomplete(const struct search *search)
     return !search->self && search->table->if_missing == NULL;
 }
 
-static bool ask(struct stream *stream, struct chunk *chunk)
+static bool submit(struct pipeline *pipeline, struct batch *batch)
 {
-    const struct search *search = stream->search;
-    if (!fill(stream, chunk))
+    const struct search *search = pipeline->search;
+    if (!read_batch(pipeline, batch))
         return false;
-    size_t rows = chunk->answers.rows;
+    size_t rows = batch->answers.rows;
     for (size_t row = 0; counts_incomplete(search) && row < rows; row++)
-        stream->incomplete += !table_is_point(search->table, &chunk->queries, row);
-    attach_rows(stream, chunk);
-    knnd_query_set_first_row(search->query, stream->asked);
-    if (chunk->queries.radii != NULL)
-        knnd_query_set_radii(search->query, chunk->queries.radii);
-    answers_attach(&chunk->answers, search->question, search->type, search->query);
+        pipeline->incomplete += !table_is_point(search->table, &batch->queries, row);
+    attach_rows(pipeline, batch);
+    knnd_query_set_first_row(search->query, pipeline->asked);
+    if (batch->queries.radii != NULL)
+        knnd_query_set_radii(search->query, batch->queries.radii);
+    answers_attach(&batch->answers, search->question, search->type, search->query);
 
-    chunk->call = must(knnd_start_search(stream->client, search->query));
-    stream->asked += rows;
-    stream->ended = rows < stream->capacity;
-    return wait_for(stream, NULL);
+    batch->call = must(knnd_start_search(pipeline->client, search->query));
+    pipeline->asked += rows;
+    pipeline->ended = rows < pipeline->capacity;
+    return wait_for(pipeline, NULL);
 }
 
-static bool collect(struct stream *stream, struct chunk *chunk)
+static bool collect(struct pipeline *pipeline, struct batch *batch)
 {
-    if (!wait_for(stream, chunk->call))
+    if (!wait_for(pipeline, batch->call))
         return false;
-    if (knnd_call_status(chunk->call) != KNND_OK)
-        return !stream->unwritable && COMPLAIN("%s", knnd_call_error(chunk->call));
-    knnd_call_free(chunk->call);
-    chunk->call = NULL;
+    if (knnd_call_status(batch->call) != KNND_OK)
+        return !pipeline->unwritable && COMPLAIN("%s", knnd_call_error(batch->call));
+    knnd_call_free(batch->call);
+    batch->call = NULL;
     return true;
 }
 
-static bool deliver(struct stream *stream, struct chunk *chunk)
+static bool deliver(struct pipeline *pipeline, struct batch *batch)
 {
-    if (!collect(stream, chunk))
+    if (!collect(pipeline, batch))
         return false;
-    stream->answered += chunk->answers.rows;
-    return scribe_give(&stream->scribe, &chunk->answers);
+    pipeline->answered += batch->answers.rows;
+    return async_writer_submit(&pipeline->writer, &batch->answers);
 }
 
-static bool flow(struct stream *stream)
+static bool run_batches(struct pipeline *pipeline)
 {
-    if (!scribe_open(&stream->scribe, stream->results))
+    if (!async_writer_open(&pipeline->writer, pipeline->results))
         return false;
     bool ok = true;
-    size_t used = stream->with_server + SCRIBE_BACKLOG;
-    for (size_t asked = 0, delivered = 0; ok && (!stream->ended || delivered < asked);) {
-        if (!stream->ended && asked - delivered < stream->with_server)
-            ok = ask(stream, &stream->ring[asked++ % used]);
+    size_t used = pipeline->max_in_flight + WRITER_BACKLOG;
+    for (size_t asked = 0, delivered = 0; ok && (!pipeline->ended || delivered < asked);) {
+        if (!pipeline->ended && asked - delivered < pipeline->max_in_flight)
+            ok = submit(pipeline, &pipeline->ring[asked++ % used]);
         else
-            ok = deliver(stream, &stream->ring[delivered++ % used]);
+            ok = deliver(pipeline, &pipeline->ring[delivered++ % used]);
     }
-    return scribe_close(&stream->scribe) && ok;
+    return async_writer_close(&pipeline->writer) && ok;
 }
 
 static bool on_lists(const knnd_lists *lists, void *context)
 {
-    struct stream *stream = context;
-    stream->unwritable = !results_write_lists(stream->results, lists, stream->ring[0].answers.kept);
-    stream->answered = lists->first_row + lists->rows;
-    start_waiting(stream);
-    return !stream->unwritable;
+    struct pipeline *pipeline = context;
+    pipeline->unwritable =
+        !results_write_lists(pipeline->results, lists, pipeline->ring[0].answers.kept);
+    pipeline->answered = lists->first_row + lists->rows;
+    start_waiting(pipeline);
+    return !pipeline->unwritable;
 }
 
-/* No chunk could hold lists, so they are written as they come, and only one chunk is under way. */
-static bool flow_lists(struct stream *stream)
+/* No batch could hold lists, so they are written as they come, and only one batch is under way. */
+static bool run_lists(struct pipeline *pipeline)
 {
-    const struct search *search = stream->search;
-    struct chunk *chunk = &stream->ring[0];
+    const struct search *search = pipeline->search;
+    struct batch *batch = &pipeline->ring[0];
     knnd_query_set_list_output(search->query, question_detail(search->question), search->type,
-                               on_lists, stream);
+                               on_lists, pipeline);
     bool ok = true;
-    while (ok && !stream->ended)
-        ok = ask(stream, chunk) && collect(stream, chunk) &&
-             results_write(stream->results, &chunk->answers);
+    while (ok && !pipeline->ended)
+        ok = submit(pipeline, batch) && collect(pipeline, batch) &&
+             results_write(pipeline->results, &batch->answers);
     return ok;
 }
 
@@ -213,46 +214,46 @@ static size_t radius_size(const struct search *search)
 
 static size_t capacity_for(const struct search *search)
 {
-    enum kind kind = search->question->kind;
-    size_t by_results = portions[kind].results / MAX(search->question->k, 1);
-    size_t by_bytes = portions[kind].bytes / MAX(point_size(search) + radius_size(search), 1);
-    return MIN(portions[kind].rows, MAX(MIN(by_results, by_bytes), 1));
+    enum question_kind kind = search->question->kind;
+    size_t by_results = batch_limits[kind].results / MAX(search->question->k, 1);
+    size_t by_bytes = batch_limits[kind].bytes / MAX(point_size(search) + radius_size(search), 1);
+    return MIN(batch_limits[kind].rows, MAX(MIN(by_results, by_bytes), 1));
 }
 
-/* Returns the one block that holds every chunk. It asks for huge pages, because faulting in small
+/* Returns the one block that holds every batch. It asks for huge pages, because faulting in small
  * ones takes an eighth of the time of a million queries. */
-static void *allocate_ring(struct stream *stream, size_t chunks)
+static void *allocate_ring(struct pipeline *pipeline, size_t batches)
 {
-    const struct search *search = stream->search;
-    size_t rows = roundup(stream->capacity, 2); /* which keeps doubles aligned */
+    const struct search *search = pipeline->search;
+    size_t rows = roundup(pipeline->capacity, 2); /* which keeps doubles aligned */
     size_t answers = answers_size(search->question, search->type, rows);
     size_t radii = rows * radius_size(search);
     size_t each = answers + radii + rows * point_size(search);
 
-    char *block = must(pages_allocate(roundup(MAX(chunks * each, 1), HUGE_PAGE)));
-    for (size_t i = 0; i < chunks; i++) {
+    char *block = must(pages_allocate(roundup(MAX(batches * each, 1), HUGE_PAGE)));
+    for (size_t i = 0; i < batches; i++) {
         char *start = block + i * each;
-        stream->ring[i] = (struct chunk){
+        pipeline->ring[i] = (struct batch){
             .answers = answers_place(search->question, search->type, rows, start),
             .queries.radii = radii > 0 ? (void *)(start + answers) : NULL,
             .queries.points = start + answers + radii,
         };
-        struct chunk *chunk = &stream->ring[i];
+        struct batch *batch = &pipeline->ring[i];
         if (search->table != NULL && search->table->kept.count > 0)
-            chunk->queries.kept = chunk->answers.kept = &chunk->kept;
+            batch->queries.kept = batch->answers.kept = &batch->kept;
         if (dtype_is_textual(search->type))
-            chunk->queries.texts = &chunk->texts;
+            batch->queries.texts = &batch->texts;
     }
     return block;
 }
 
-static void say_skipped(const struct stream *stream)
+static void say_skipped(const struct pipeline *pipeline)
 {
-    const struct search *search = stream->search;
+    const struct search *search = pipeline->search;
     if (search->self)
         return;
     uint64_t missing =
-        counts_incomplete(search) ? stream->incomplete - search->table->rows_withheld : 0;
+        counts_incomplete(search) ? pipeline->incomplete - search->table->rows_withheld : 0;
     if (missing > 0)
         say("skipped %" PRIu64 " %s with a missing coordinate", missing,
             missing == 1 ? "query" : "queries");
@@ -264,28 +265,29 @@ static bool answer_all(const struct server *server, struct search *search, struc
     if (!results_expect(results, search))
         return false;
 
-    struct stream stream = {
+    struct pipeline pipeline = {
         .client = server->client,
         .timeout = server->timeout,
         .search = search,
         .results = results,
-        .with_server = knnd_index_placement(search->index) == KNND_STREAMED ? WITH_STREAMING_SERVER
-                                                                            : WITH_SERVER,
+        .max_in_flight = knnd_index_placement(search->index) == KNND_STREAMED
+                             ? MAX_IN_FLIGHT_STREAMED
+                             : MAX_IN_FLIGHT,
         .capacity = capacity_for(search),
     };
     bool lists = search->question->kind == LISTS;
-    void *block = allocate_ring(&stream, lists ? 1 : stream.with_server + SCRIBE_BACKLOG);
-    knnd_set_timeout(stream.client, 0);
+    void *block = allocate_ring(&pipeline, lists ? 1 : pipeline.max_in_flight + WRITER_BACKLOG);
+    knnd_set_timeout(pipeline.client, 0);
     console_hold();
-    bool ok = lists ? flow_lists(&stream) : flow(&stream);
+    bool ok = lists ? run_lists(&pipeline) : run_batches(&pipeline);
     console_release();
     if (ok)
-        say_skipped(&stream);
+        say_skipped(&pipeline);
     for (size_t i = 0; i < RING; i++) {
-        knnd_call_free(stream.ring[i].call);
-        passthrough_free(&stream.ring[i].kept);
-        text_rows_free(&stream.ring[i].texts);
-        items_free(&stream.ring[i].items);
+        knnd_call_free(pipeline.ring[i].call);
+        passthrough_free(&pipeline.ring[i].kept);
+        text_rows_free(&pipeline.ring[i].texts);
+        items_free(&pipeline.ring[i].items);
     }
     free(block);
     return ok;

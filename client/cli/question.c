@@ -23,19 +23,19 @@ knnd_query *question_query(const struct question *question, const knnd_index *in
 }
 
 /* Of each array, in bytes. */
-struct sizes {
+struct array_sizes {
     size_t tallies, ids, distances, counts, scores, edits, exact;
 };
 
-static struct sizes sizes_of(const struct question *question, knnd_dtype type, size_t rows)
+static struct array_sizes sizes_of(const struct question *question, knnd_dtype type, size_t rows)
 {
-    enum kind kind = question->kind;
+    enum question_kind kind = question->kind;
     rows = roundup(rows, 2); /* which keeps every array aligned */
     size_t neighbours = kind == NEAREST ? rows * question->k : 0;
     size_t matches = kind == MATCHES ? rows * question->k : 0;
     size_t edits = type == KNND_TEXT ? matches : 0;
     size_t distances = kind == KTH ? rows : question->with_distances ? neighbours : 0;
-    return (struct sizes){
+    return (struct array_sizes){
         .tallies = question_tallies(question) * sizeof(uint64_t),
         .ids = question->with_ids ? (neighbours + matches) * sizeof(int64_t) : 0,
         .distances = distances * real_size(type),
@@ -49,7 +49,7 @@ static struct sizes sizes_of(const struct question *question, knnd_dtype type, s
 
 size_t answers_size(const struct question *question, knnd_dtype type, size_t rows)
 {
-    struct sizes sizes = sizes_of(question, type, rows);
+    struct array_sizes sizes = sizes_of(question, type, rows);
     return sizes.tallies + sizes.ids + sizes.distances + sizes.counts + sizes.scores + sizes.edits +
            sizes.exact;
 }
@@ -63,7 +63,7 @@ static void *carve(char **block, size_t size)
 struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
                              void *block)
 {
-    struct sizes sizes = sizes_of(question, type, rows);
+    struct array_sizes sizes = sizes_of(question, type, rows);
     struct answers answers = {.rows = rows};
     char *rest = block;
     answers.tallies = carve(&rest, sizes.tallies);

@@ -6,7 +6,7 @@
 #include "client/cli/values.h"
 #include "client/formats/passthrough.h"
 
-enum kind {
+enum question_kind {
     NEAREST,
     KTH,
     LISTS, /* within a radius; these come through a receiver, and take no room */
@@ -16,7 +16,7 @@ enum kind {
 };
 
 struct question {
-    enum kind kind;
+    enum question_kind kind;
     uint32_t k;
     double reach;       /* the radius, or with k the maximum distance */
     struct edges edges; /* borrowed */
@@ -25,7 +25,7 @@ struct question {
     bool row_numbers;
 
     /* For matches. */
-    struct amounts tolerances, weights;
+    struct column_values tolerances, weights;
     uint32_t candidates;
 };
 

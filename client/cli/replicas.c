@@ -9,37 +9,37 @@
 #include "client/common/dtype.h"
 #include "client/formats/console.h"
 
-static const char *address_of(const struct round *round, size_t nth)
+static const char *address_of(const struct broadcast *broadcast, size_t nth)
 {
-    return round->fleet->servers[nth].address;
+    return broadcast->servers->each[nth].address;
 }
 
-struct round replicas_ask(const struct fleet *fleet, const char *name,
-                          knnd_call *start(knnd_client *, const char *))
+struct broadcast broadcast_call(const struct server_list *servers, const char *name,
+                                knnd_call *start(knnd_client *, const char *))
 {
-    struct round round = {.fleet = fleet};
-    for (size_t i = 0; i < fleet->count; i++)
-        round.calls[i] = must(start(fleet->servers[i].client, name));
-    round_wait(&round);
-    return round;
+    struct broadcast broadcast = {.servers = servers};
+    for (size_t i = 0; i < servers->count; i++)
+        broadcast.calls[i] = must(start(servers->each[i].client, name));
+    broadcast_wait(&broadcast);
+    return broadcast;
 }
 
 /* Returns whether there were none. */
-static bool say_errors(const struct round *round)
+static bool say_errors(const struct broadcast *broadcast)
 {
     bool ok = true;
-    for (size_t i = 0; i < round->fleet->count; i++) {
-        if (round_error(round, i) != NULL)
-            ok = COMPLAIN("%s: %s", address_of(round, i), round_error(round, i));
+    for (size_t i = 0; i < broadcast->servers->count; i++) {
+        if (broadcast_error(broadcast, i) != NULL)
+            ok = COMPLAIN("%s: %s", address_of(broadcast, i), broadcast_error(broadcast, i));
     }
     return ok;
 }
 
-static bool check_generations(const struct round *round, const char *name)
+static bool check_generations(const struct broadcast *broadcast, const char *name)
 {
     const knnd_index *first = NULL;
-    for (size_t i = 0; i < round->fleet->count; i++) {
-        const knnd_index *index = round_index(round, i);
+    for (size_t i = 0; i < broadcast->servers->count; i++) {
+        const knnd_index *index = broadcast_index(broadcast, i);
         first = first != NULL ? first : index;
         if (index != NULL && knnd_index_generation(index) != knnd_index_generation(first))
             return COMPLAIN("the servers have different generations of %s, so their answers may "
@@ -52,22 +52,22 @@ static bool check_generations(const struct round *round, const char *name)
 /* ---- JSON ---- */
 
 /* Takes the facts, which may be NULL. */
-static json_t *describe_outcome(const struct round *round, size_t nth, json_t *facts)
+static json_t *describe_outcome(const struct broadcast *broadcast, size_t nth, json_t *facts)
 {
-    json_t *outcome = must(json_pack("{so}", "server", describe_text(address_of(round, nth))));
+    json_t *outcome = must(json_pack("{so}", "server", describe_text(address_of(broadcast, nth))));
     if (facts != NULL)
         json_object_update_new(outcome, facts);
-    if (round_error(round, nth) != NULL)
-        json_object_set_new(outcome, "error", describe_text(round_error(round, nth)));
+    if (broadcast_error(broadcast, nth) != NULL)
+        json_object_set_new(outcome, "error", describe_text(broadcast_error(broadcast, nth)));
     return outcome;
 }
 
-/* The errors are those of one round, and the indexes those of the other. */
-static void print_json(const struct round *errors, const struct round *indexes)
+/* The errors are those of one broadcast, and the indexes those of the other. */
+static void print_json(const struct broadcast *errors, const struct broadcast *indexes)
 {
     json_t *all = must(json_array());
-    for (size_t i = 0; i < errors->fleet->count; i++) {
-        const knnd_index *index = round_index(indexes, i);
+    for (size_t i = 0; i < errors->servers->count; i++) {
+        const knnd_index *index = broadcast_index(indexes, i);
         json_t *facts = index != NULL ? describe_index(index) : NULL;
         json_array_append_new(all, describe_outcome(errors, i, facts));
     }
@@ -76,19 +76,19 @@ static void print_json(const struct round *errors, const struct round *indexes)
 
 /* ---- Loading ---- */
 
-static void say_loaded(const struct round *commits, size_t nth, const char *name)
+static void say_loaded(const struct broadcast *commits, size_t nth, const char *name)
 {
-    const knnd_index *index = round_index(commits, nth);
+    const knnd_index *index = broadcast_index(commits, nth);
     if (index != NULL)
         say("%s: loaded %s: %" PRIu64 " x %u %s, generation %016" PRIx64, address_of(commits, nth),
             name, knnd_index_points(index), knnd_index_dimensions(index),
             knnd_dtype_name(knnd_index_dtype(index)), knnd_index_generation(index));
 }
 
-static void say_held(const struct round *infos, size_t nth, const char *name)
+static void say_generation(const struct broadcast *infos, size_t nth, const char *name)
 {
     const char *address = address_of(infos, nth);
-    const knnd_index *index = round_index(infos, nth);
+    const knnd_index *index = broadcast_index(infos, nth);
     if (index != NULL)
         say("%s now has generation %016" PRIx64, address, knnd_index_generation(index));
     else if (knnd_call_status(infos->calls[nth]) == KNND_NOT_FOUND)
@@ -98,39 +98,39 @@ static void say_held(const struct round *infos, size_t nth, const char *name)
 }
 
 /* A commit that failed may have left the old index, or none, or have taken effect unheard. */
-static void survey(const struct round *commits, const struct options *options)
+static void report_generations(const struct broadcast *commits, const struct options *options)
 {
-    const struct round infos = replicas_ask(commits->fleet, options->name, knnd_start_info);
-    for (size_t i = 0; i < commits->fleet->count; i++)
-        say_held(&infos, i, options->name);
+    const struct broadcast infos = broadcast_call(commits->servers, options->name, knnd_start_info);
+    for (size_t i = 0; i < commits->servers->count; i++)
+        say_generation(&infos, i, options->name);
     if (options->json)
         print_json(commits, &infos);
-    round_free(&infos);
+    broadcast_free(&infos);
 }
 
-bool replicas_report_load(const struct round *commits, const struct options *options)
+bool replicas_report_load(const struct broadcast *commits, const struct options *options)
 {
     if (!say_errors(commits)) {
-        survey(commits, options);
+        report_generations(commits, options);
         return COMPLAIN("not every server has confirmed the load; it is safe to repeat");
     }
     if (options->json)
         print_json(commits, commits);
-    for (size_t i = 0; i < commits->fleet->count && !options->json; i++)
+    for (size_t i = 0; i < commits->servers->count && !options->json; i++)
         say_loaded(commits, i, options->name);
     return check_generations(commits, options->name);
 }
 
 /* ---- Info and drop ---- */
 
-static void print_table(const struct round *infos)
+static void print_table(const struct broadcast *infos)
 {
     int width = (int)strlen("SERVER");
-    for (size_t i = 0; i < infos->fleet->count; i++)
+    for (size_t i = 0; i < infos->servers->count; i++)
         width = MAX(width, (int)strlen(address_of(infos, i)));
     printf("%-*s      POINTS  GENERATION\n", width, "SERVER");
-    for (size_t i = 0; i < infos->fleet->count; i++) {
-        const knnd_index *index = round_index(infos, i);
+    for (size_t i = 0; i < infos->servers->count; i++) {
+        const knnd_index *index = broadcast_index(infos, i);
         if (index != NULL)
             printf("%-*s  %10" PRIu64 "  %016" PRIx64 "\n", width, address_of(infos, i),
                    knnd_index_points(index), knnd_index_generation(index));
@@ -138,28 +138,28 @@ static void print_table(const struct round *infos)
     fflush(stdout); /* ahead of any complaint */
 }
 
-bool command_info_replicas(const struct fleet *fleet, const struct options *options)
+bool command_info_replicas(const struct server_list *servers, const struct options *options)
 {
-    const struct round infos = replicas_ask(fleet, options->name, knnd_start_info);
+    const struct broadcast infos = broadcast_call(servers, options->name, knnd_start_info);
     if (options->json)
         print_json(&infos, &infos);
     else
         print_table(&infos);
     bool ok = say_errors(&infos);
     ok &= check_generations(&infos, options->name);
-    round_free(&infos);
+    broadcast_free(&infos);
     return ok;
 }
 
-bool command_drop_replicas(const struct fleet *fleet, const struct options *options)
+bool command_drop_replicas(const struct server_list *servers, const struct options *options)
 {
-    const struct round drops = replicas_ask(fleet, options->name, knnd_start_drop);
+    const struct broadcast drops = broadcast_call(servers, options->name, knnd_start_drop);
     json_t *all = must(json_array());
-    for (size_t i = 0; i < fleet->count; i++) {
+    for (size_t i = 0; i < servers->count; i++) {
         json_t *facts = NULL;
-        if (round_error(&drops, i) == NULL && options->json)
+        if (broadcast_error(&drops, i) == NULL && options->json)
             facts = must(json_pack("{so}", "dropped", describe_text(options->name)));
-        else if (round_error(&drops, i) == NULL)
+        else if (broadcast_error(&drops, i) == NULL)
             say("%s: dropped %s", address_of(&drops, i), options->name);
         json_array_append_new(all, describe_outcome(&drops, i, facts));
     }
@@ -167,6 +167,6 @@ bool command_drop_replicas(const struct fleet *fleet, const struct options *opti
         describe_print(json_incref(all), true);
     json_decref(all);
     bool ok = say_errors(&drops);
-    round_free(&drops);
+    broadcast_free(&drops);
     return ok;
 }

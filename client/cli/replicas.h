@@ -6,10 +6,10 @@
 #include "client/cli/fleet.h"
 
 /* Starts that call about the index on every server, and waits for all. */
-struct round replicas_ask(const struct fleet *fleet, const char *name,
-                          knnd_call *start(knnd_client *, const char *));
+struct broadcast broadcast_call(const struct server_list *servers, const char *name,
+                                knnd_call *start(knnd_client *, const char *));
 
 /* Returns whether all succeeded, with one generation. If any failed, it asks what each has now. */
-bool replicas_report_load(const struct round *commits, const struct options *options);
+bool replicas_report_load(const struct broadcast *commits, const struct options *options);
 
 #endif

@@ -36,10 +36,10 @@ bool results_expect(struct results *results, const struct search *search)
 {
     results->type = search->type;
     results->expected_rows = search->self ? knnd_index_rows(search->index) : search->table->rows;
-    sheet_open(&results->sheet, results->outputs[RESULT_CSV].file, search);
+    csv_writer_open(&results->csv, results->outputs[RESULT_CSV].file, search);
     for (enum result array = RESULT_IDS; array <= RESULT_DISTANCES; array++) {
         const struct output *output = &results->outputs[array];
-        if (results->expected_rows == UNKNOWN && output->file != NULL && output->draft == NULL)
+        if (results->expected_rows == UNKNOWN && output->file != NULL && output->temporary == NULL)
             return COMPLAIN("%s: a .npy starts with its number of rows, so for queries from text "
                             "it must be a regular file",
                             output->name);
@@ -101,7 +101,7 @@ bool results_write(struct results *results, const struct answers *answers)
 
     size_t count = answers->rows * (question->kind == KTH ? 1 : question->k);
     if (resume_csv(results))
-        sheet_write(&results->sheet, answers, results->rows);
+        csv_writer_write(&results->csv, answers, results->rows);
     write_array(results, RESULT_IDS, answers->ids, count * sizeof *answers->ids);
     write_array(results, RESULT_DISTANCES, answers->distances, count * real_size(results->type));
     results->rows += answers->rows;
@@ -113,7 +113,7 @@ bool results_write_lists(struct results *results, const knnd_lists *lists,
                          const struct passthrough *kept)
 {
     if (resume_csv(results))
-        sheet_write_lists(&results->sheet, lists, kept, results->rows);
+        csv_writer_write_lists(&results->csv, lists, kept, results->rows);
     return flush_all(results);
 }
 
@@ -134,8 +134,8 @@ bool results_publish(struct results *results)
 {
     const struct question *question = results->question;
     if (question->kind == PAIRS && resume_csv(results)) {
-        sheet_write(&results->sheet, &(struct answers){0}, 0);
-        histogram_write(results->sheet.file, "", &question->edges, results->tallies);
+        csv_writer_write(&results->csv, &(struct answers){0}, 0);
+        histogram_write(results->csv.file, "", &question->edges, results->tallies);
     }
     bool ok = correct_headers(results);
     for (size_t i = 0; ok && i < RESULTS; i++)
@@ -154,6 +154,6 @@ void results_close(struct results *results)
 {
     for (size_t i = 0; i < RESULTS; i++)
         output_close(&results->outputs[i]);
-    sheet_close(&results->sheet);
+    csv_writer_close(&results->csv);
     free(results->tallies);
 }

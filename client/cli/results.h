@@ -15,7 +15,7 @@ enum result {
 /* Zeroed is closed. */
 struct results {
     struct output outputs[RESULTS];
-    struct sheet sheet;
+    struct csv_writer csv;
     bool on_terminal; /* the CSV is */
     const struct question *question;
     knnd_dtype type;

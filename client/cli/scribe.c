@@ -6,56 +6,56 @@
 
 static void *work(void *context)
 {
-    struct scribe *scribe = context;
-    pthread_mutex_lock(&scribe->lock);
-    while (!scribe->failed) {
-        while (scribe->written == scribe->given && !scribe->closed)
-            pthread_cond_wait(&scribe->changed, &scribe->lock);
-        if (scribe->written == scribe->given)
+    struct async_writer *writer = context;
+    pthread_mutex_lock(&writer->lock);
+    while (!writer->failed) {
+        while (writer->written == writer->given && !writer->closed)
+            pthread_cond_wait(&writer->changed, &writer->lock);
+        if (writer->written == writer->given)
             break;
-        const struct answers *answers = scribe->backlog[scribe->written % SCRIBE_BACKLOG];
+        const struct answers *answers = writer->backlog[writer->written % WRITER_BACKLOG];
 
-        pthread_mutex_unlock(&scribe->lock);
-        bool ok = results_write(scribe->results, answers);
-        pthread_mutex_lock(&scribe->lock);
+        pthread_mutex_unlock(&writer->lock);
+        bool ok = results_write(writer->results, answers);
+        pthread_mutex_lock(&writer->lock);
 
-        scribe->failed = !ok;
-        scribe->written++;
-        pthread_cond_signal(&scribe->changed);
+        writer->failed = !ok;
+        writer->written++;
+        pthread_cond_signal(&writer->changed);
     }
-    pthread_mutex_unlock(&scribe->lock);
+    pthread_mutex_unlock(&writer->lock);
     return NULL;
 }
 
-bool scribe_open(struct scribe *scribe, struct results *results)
+bool async_writer_open(struct async_writer *writer, struct results *results)
 {
-    *scribe = (struct scribe){
+    *writer = (struct async_writer){
         .results = results,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    int failure = pthread_create(&scribe->thread, NULL, work, scribe);
+    int failure = pthread_create(&writer->thread, NULL, work, writer);
     return failure == 0 || COMPLAIN("cannot start a thread: %s", strerror(failure));
 }
 
-bool scribe_give(struct scribe *scribe, const struct answers *answers)
+bool async_writer_submit(struct async_writer *writer, const struct answers *answers)
 {
-    pthread_mutex_lock(&scribe->lock);
-    while (scribe->given - scribe->written == SCRIBE_BACKLOG && !scribe->failed)
-        pthread_cond_wait(&scribe->changed, &scribe->lock);
-    scribe->backlog[scribe->given++ % SCRIBE_BACKLOG] = answers;
-    bool ok = !scribe->failed;
-    pthread_mutex_unlock(&scribe->lock);
-    pthread_cond_signal(&scribe->changed);
+    pthread_mutex_lock(&writer->lock);
+    while (writer->given - writer->written == WRITER_BACKLOG && !writer->failed)
+        pthread_cond_wait(&writer->changed, &writer->lock);
+    writer->backlog[writer->given++ % WRITER_BACKLOG] = answers;
+    bool ok = !writer->failed;
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->changed);
     return ok;
 }
 
-bool scribe_close(struct scribe *scribe)
+bool async_writer_close(struct async_writer *writer)
 {
-    pthread_mutex_lock(&scribe->lock);
-    scribe->closed = true;
-    pthread_mutex_unlock(&scribe->lock);
-    pthread_cond_signal(&scribe->changed);
-    pthread_join(scribe->thread, NULL);
-    return !scribe->failed;
+    pthread_mutex_lock(&writer->lock);
+    writer->closed = true;
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->changed);
+    pthread_join(writer->thread, NULL);
+    return !writer->failed;
 }

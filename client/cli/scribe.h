@@ -6,27 +6,27 @@
 
 #include "client/cli/results.h"
 
-#define SCRIBE_BACKLOG 4
+#define WRITER_BACKLOG 4
 
-struct scribe {
+struct async_writer {
     struct results *results;
     pthread_t thread;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    const struct answers *backlog[SCRIBE_BACKLOG];
+    const struct answers *backlog[WRITER_BACKLOG];
     size_t given, written;
     bool closed, failed;
 };
 
-/* If it succeeds, the results are the scribe's until it is closed. Failures are reported. */
-bool scribe_open(struct scribe *scribe, struct results *results);
+/* If it succeeds, the results are the writer's until it is closed. Failures are reported. */
+bool async_writer_open(struct async_writer *writer, struct results *results);
 
-/* Waits for room. The answers are borrowed until SCRIBE_BACKLOG more have been given. Returns false
+/* Waits for room. The answers are borrowed until WRITER_BACKLOG more have been given. Returns false
  * once a write has failed. */
-bool scribe_give(struct scribe *scribe, const struct answers *answers);
+bool async_writer_submit(struct async_writer *writer, const struct answers *answers);
 
 /* Waits for the backlog, and returns whether everything was written. */
-bool scribe_close(struct scribe *scribe);
+bool async_writer_close(struct async_writer *writer);
 
 #endif

@@ -30,7 +30,8 @@ static const char *advice_if_missing(const struct options *options)
     return options->self || options->skip_invalid ? NULL : SKIP_ADVICE;
 }
 
-static bool settle_for(struct table *table, const knnd_index *index, const struct options *options)
+static bool choose_coordinates(struct table *table, const knnd_index *index,
+                               const struct options *options)
 {
     uint32_t dimensions = knnd_index_dimensions(index);
     const char **names = allocate(dimensions, sizeof *names);
@@ -62,7 +63,7 @@ static const char *advice_for(const struct table *table, uint32_t dimensions)
 static bool fit_table(struct table *table, const knnd_index *index, const struct options *options)
 {
     uint32_t dimensions = knnd_index_dimensions(index);
-    if (!leave_out_ids(table, options, dimensions) || !settle_for(table, index, options))
+    if (!leave_out_ids(table, options, dimensions) || !choose_coordinates(table, index, options))
         return false;
     return table->coords.count == dimensions || dtype_is_textual(table->type) ||
            COMPLAIN("%s: the queries have %u dimensions, but index '%s' has %u; %s",

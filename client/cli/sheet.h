@@ -6,7 +6,7 @@
 
 #include "client/cli/search.h"
 
-struct sheet {
+struct csv_writer {
     FILE *file;
     const struct question *question;
     knnd_dtype type;
@@ -15,16 +15,16 @@ struct sheet {
 };
 
 /* Writes nothing yet. */
-void sheet_open(struct sheet *sheet, FILE *file, const struct search *search);
+void csv_writer_open(struct csv_writer *csv, FILE *file, const struct search *search);
 
 /* Zeroed is closed. */
-void sheet_close(struct sheet *sheet);
+void csv_writer_close(struct csv_writer *csv);
 
 /* Of the queries from `first_row` on. Pair counts get only their heading. */
-void sheet_write(struct sheet *sheet, const struct answers *answers, uint64_t first_row);
+void csv_writer_write(struct csv_writer *csv, const struct answers *answers, uint64_t first_row);
 
 /* `kept`, which may be NULL, has the queries from `first_row` on. */
-void sheet_write_lists(struct sheet *sheet, const knnd_lists *lists, const struct passthrough *kept,
-                       uint64_t first_row);
+void csv_writer_write_lists(struct csv_writer *csv, const knnd_lists *lists,
+                            const struct passthrough *kept, uint64_t first_row);
 
 #endif

@@ -210,7 +210,8 @@ const char *box_value(const char *text, void *field)
     return "there are more periods than axes";
 }
 
-static bool take_amounts(const char *text, struct amounts *amounts, uint64_t least, uint64_t most)
+static bool take_amounts(const char *text, struct column_values *amounts, uint64_t least,
+                         uint64_t most)
 {
     char *end;
     for (amounts->count = 0; amounts->count < MAX_COLUMNS; text = end + 1) {

@@ -22,7 +22,7 @@ struct periods {
 };
 
 /* One for all columns, or one for each. */
-struct amounts {
+struct column_values {
     size_t count;
     uint64_t values[MAX_COLUMNS];
 };
@@ -37,7 +37,7 @@ value_parser distance_value, seconds_value, rate_value; /* double */
 value_parser patience_value;                            /* double: seconds, which may be 0 */
 value_parser dtype_value, metric_value, unit_value;     /* libknnd's enums */
 value_parser box_value;                                 /* struct periods */
-value_parser tolerances_value, weights_value;           /* struct amounts */
+value_parser tolerances_value, weights_value;           /* struct column_values */
 value_parser format_value, encoding_value;              /* const char * */
 value_parser delimiter_value, decimal_value;            /* char */
 value_parser lines_value;                               /* struct line_ranges */

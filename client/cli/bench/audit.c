@@ -5,94 +5,99 @@
 
 #define ASKING "asking again"
 
-struct auditor {
+struct verification {
     const struct workload *workload;
     const struct question *question;
     knnd_client *client;
-    struct witness *timed, truths[WITNESSES];
+    struct sampled_answer *timed, expected[MAX_SAMPLES];
     size_t count; /* of each */
 };
 
 /* Replaces the witness with one to a new request of those rows. */
-static bool ask(const struct auditor *auditor, size_t first_row, size_t rows,
-                struct witness *witness)
+static bool ask(const struct verification *verification, size_t first_row, size_t rows,
+                struct sampled_answer *sample)
 {
-    struct flight flight;
-    flight_init(&flight, auditor->workload, rows);
-    flight_plan(&flight, first_row, 1, 0);
-    flight_start(&flight, auditor->client, auditor->workload->search->query);
+    struct request request;
+    request_init(&request, verification->workload, rows);
+    request_prepare(&request, first_row, 1, 0);
+    request_start(&request, verification->client, verification->workload->search->query);
     bool ok =
-        knnd_call_wait(flight.call) == KNND_OK || COMPLAIN("%s", knnd_call_error(flight.call));
+        knnd_call_wait(request.call) == KNND_OK || COMPLAIN("%s", knnd_call_error(request.call));
     if (ok) {
-        flight_land(&flight);
-        witness_swap(witness, &flight.witnesses[0]);
+        request_finish(&request);
+        sampled_answer_swap(sample, &request.samples[0]);
     }
-    flight_clear(&flight);
+    request_clear(&request);
     return ok;
 }
 
-static bool ask_each_alone(const struct auditor *auditor, struct witness *answers)
+static bool ask_each_alone(const struct verification *verification, struct sampled_answer *answers)
 {
     bool ok = true;
-    for (size_t i = 0; ok && i < auditor->count; i++)
-        ok = ask(auditor, auditor->timed[i].query, 1, &answers[i]);
+    for (size_t i = 0; ok && i < verification->count; i++)
+        ok = ask(verification, verification->timed[i].query, 1, &answers[i]);
     return ok;
 }
 
-static bool ask_by_halves(const struct auditor *auditor, size_t first_row, size_t rows,
-                          struct witness *sum)
+static bool ask_by_halves(const struct verification *verification, size_t first_row, size_t rows,
+                          struct sampled_answer *sum)
 {
-    struct witness second = {0};
-    bool ok = ask(auditor, first_row, rows / 2, sum) &&
-              ask(auditor, first_row + rows / 2, rows - rows / 2, &second);
+    struct sampled_answer second = {0};
+    bool ok = ask(verification, first_row, rows / 2, sum) &&
+              ask(verification, first_row + rows / 2, rows - rows / 2, &second);
     if (ok)
-        witness_add_tallies(sum, auditor->question, second.tallies);
-    witness_free(&second);
+        sampled_answer_add_tallies(sum, verification->question, second.tallies);
+    sampled_answer_free(&second);
     return ok;
 }
 
 /* A histogram is of a whole request, so that is what must be asked again; but only once. */
-static bool check_requests(struct auditor *auditor)
+static bool check_requests(struct verification *verification)
 {
-    size_t rows = auditor->workload->options->request_size;
+    size_t rows = verification->workload->options->request_size;
     bool ok = true;
-    for (size_t i = 0; ok && i < auditor->count; i++) {
-        size_t request = auditor->timed[i].query / rows, first = 0;
-        while (auditor->timed[first].query / rows != request)
+    for (size_t i = 0; ok && i < verification->count; i++) {
+        size_t number = verification->timed[i].query / rows, first = 0;
+        while (verification->timed[first].query / rows != number)
             first++;
-        ok = (first < i || ask_by_halves(auditor, request * rows, rows, &auditor->truths[i])) &&
-             witness_agrees(&auditor->timed[i], &auditor->truths[first], auditor->question, ASKING);
+        ok = (first < i ||
+              ask_by_halves(verification, number * rows, rows, &verification->expected[i])) &&
+             sampled_answer_check(&verification->timed[i], &verification->expected[first],
+                                  verification->question, ASKING);
     }
     return ok;
 }
 
-static bool check_queries(struct auditor *auditor, const char *path)
+static bool check_queries(struct verification *verification, const char *path)
 {
-    for (size_t i = 0; i < auditor->count; i++)
-        witness_reset(&auditor->truths[i], auditor->question, auditor->timed[i].query);
-    bool ok = path != NULL ? scan_file(auditor->workload, path, auditor->truths, auditor->count)
-                           : ask_each_alone(auditor, auditor->truths);
-    for (size_t i = 0; ok && i < auditor->count; i++)
-        ok = witness_agrees(&auditor->timed[i], &auditor->truths[i], auditor->question,
-                            path != NULL ? "a scan" : ASKING);
+    for (size_t i = 0; i < verification->count; i++)
+        sampled_answer_reset(&verification->expected[i], verification->question,
+                             verification->timed[i].query);
+    bool ok = path != NULL ? scan_file(verification->workload, path, verification->expected,
+                                       verification->count)
+                           : ask_each_alone(verification, verification->expected);
+    for (size_t i = 0; ok && i < verification->count; i++)
+        ok = sampled_answer_check(&verification->timed[i], &verification->expected[i],
+                                  verification->question, path != NULL ? "a scan" : ASKING);
     return ok;
 }
 
 /* A scan for whole requests would take too long, so it gets the histograms of single queries. */
-static bool check_pairs(struct auditor *auditor, const char *path)
+static bool check_pairs(struct verification *verification, const char *path)
 {
-    return check_requests(auditor) && (path == NULL || (ask_each_alone(auditor, auditor->timed) &&
-                                                        check_queries(auditor, path)));
+    return check_requests(verification) &&
+           (path == NULL || (ask_each_alone(verification, verification->timed) &&
+                             check_queries(verification, path)));
 }
 
-bool audit(const struct workload *workload, const struct server *server, struct witness *timed,
-           size_t count, const char *path)
+bool verify_samples(const struct workload *workload, const struct server *server,
+                    struct sampled_answer *timed, size_t count, const char *path)
 {
-    struct auditor auditor = {workload, workload->search->question, server->client, .timed = timed,
-                              .count = count};
-    bool ok = auditor.question->kind == PAIRS ? check_pairs(&auditor, path)
-                                              : check_queries(&auditor, path);
+    struct verification verification = {workload, workload->search->question, server->client,
+                                        .timed = timed, .count = count};
+    bool ok = verification.question->kind == PAIRS ? check_pairs(&verification, path)
+                                                   : check_queries(&verification, path);
     for (size_t i = 0; i < count; i++)
-        witness_free(&auditor.truths[i]);
+        sampled_answer_free(&verification.expected[i]);
     return ok;
 }

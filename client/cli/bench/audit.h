@@ -6,7 +6,7 @@
 
 /* Against a plain scan of the index's points, in the file at `path`. If that is NULL, against the
  * server's answer to each query alone. It may change the witnesses' answers. */
-bool audit(const struct workload *workload, const struct server *server, struct witness *timed,
-           size_t count, const char *path);
+bool verify_samples(const struct workload *workload, const struct server *server,
+                    struct sampled_answer *timed, size_t count, const char *path);
 
 #endif

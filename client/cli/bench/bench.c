@@ -38,20 +38,20 @@ static int compare_floats(const void *a, const void *b)
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
-static double percentile(const struct outcome *outcome, size_t percent)
+static double percentile(const struct measurement *measurement, size_t percent)
 {
-    size_t rank = (outcome->requests * percent + 99) / 100 - 1;
-    return round(10.0 * outcome->latencies[rank]) / 10;
+    size_t rank = (measurement->requests * percent + 99) / 100 - 1;
+    return round(10.0 * measurement->latencies[rank]) / 10;
 }
 
 /* The sample is drawn with repeats, and a short run has little to draw from. */
-static size_t distinct_queries(const struct outcome *outcome)
+static size_t distinct_queries(const struct measurement *measurement)
 {
-    const struct witness *witnesses = outcome->witnesses;
+    const struct sampled_answer *samples = measurement->samples;
     size_t count = 0;
-    for (size_t i = 0; i < outcome->witness_count; i++) {
+    for (size_t i = 0; i < measurement->sample_count; i++) {
         size_t first = 0;
-        while (witnesses[first].query != witnesses[i].query)
+        while (samples[first].query != samples[i].query)
             first++;
         count += first == i;
     }
@@ -59,19 +59,21 @@ static size_t distinct_queries(const struct outcome *outcome)
 }
 
 static void report(const struct server *server, const struct options *options,
-                   struct outcome *outcome, bool scanned)
+                   struct measurement *measurement, bool scanned)
 {
-    qsort(outcome->latencies, outcome->requests, sizeof *outcome->latencies, compare_floats);
-    double queries = (double)outcome->requests * options->request_size;
-    double rate = (double)outcome->requests / outcome->seconds;
+    qsort(measurement->latencies, measurement->requests, sizeof *measurement->latencies,
+          compare_floats);
+    double queries = (double)measurement->requests * options->request_size;
+    double rate = (double)measurement->requests / measurement->seconds;
     describe_print(
         must(json_pack("{so sf sf sf sf sf sI sI sf sI ss}", "device",
                        describe_text(knnd_server_device(server->client)), "queries_per_s",
                        rate * options->request_size, "requests_per_s", rate, "p50_us",
-                       percentile(outcome, 50), "p99_us", percentile(outcome, 99), "mean_count",
-                       (double)outcome->found / queries, "requests", (json_int_t)outcome->requests,
-                       "missed", (json_int_t)outcome->missed, "seconds", outcome->seconds,
-                       "checked", (json_int_t)distinct_queries(outcome), "checked_by",
+                       percentile(measurement, 50), "p99_us", percentile(measurement, 99),
+                       "mean_count", (double)measurement->found / queries, "requests",
+                       (json_int_t)measurement->requests, "missed", (json_int_t)measurement->missed,
+                       "seconds", measurement->seconds, "checked",
+                       (json_int_t)distinct_queries(measurement), "checked_by",
                        scanned ? "scan" : "asking again")),
         options->json);
 }
@@ -94,14 +96,15 @@ static bool measure(const struct server *server, const struct workload *workload
     const char *points;
     if (!find_points(workload, &points))
         return false;
-    struct outcome outcome;
+    struct measurement measurement;
     progress_clear();
     progress_show(NAN, "measuring for %g s", workload->options->seconds);
-    bool ok = traffic_run(server, workload, &outcome) &&
-              audit(workload, server, outcome.witnesses, outcome.witness_count, points);
+    bool ok =
+        traffic_run(server, workload, &measurement) &&
+        verify_samples(workload, server, measurement.samples, measurement.sample_count, points);
     if (ok)
-        report(server, workload->options, &outcome, points != NULL);
-    outcome_free(&outcome);
+        report(server, workload->options, &measurement, points != NULL);
+    measurement_free(&measurement);
     return ok;
 }
 

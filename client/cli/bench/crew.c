@@ -17,41 +17,42 @@
 
 /* At a set rate, requests queue here once each connection has this many under way, or once their
  * answers would take this much memory. Their time counts meanwhile. */
-#define FLIGHTS_PER_CALLER 256
+#define SLOTS_PER_CONNECTION 256
 #define ANSWER_BYTES ((size_t)1 << 30)
 #define EVENTS 256
-/* A crew that is behind reads after so many requests: an answer's time counts until it is read. */
+/* A worker that is behind reads after so many requests: an answer's time counts until it is read.
+ */
 #define BURST 256
 /* How often silent connections are checked against --timeout. */
-#define SWEEP_TIME (50 * MILLISECOND)
+#define TIMEOUT_CHECK_INTERVAL (50 * MILLISECOND)
 
-struct caller {
+struct connection {
     knnd_client *client;
     short events; /* that epoll watches for */
 };
 
 /* Where a request is kept while it is under way. */
-struct berth {
+struct request_slot {
     struct list link;
-    struct crew *crew;
-    struct caller *caller;
+    struct worker *worker;
+    struct connection *connection;
     uint64_t due;
-    struct flight flight;
+    struct request request;
 };
 
-struct crew {
-    struct plan *plan;
+struct worker {
+    struct schedule *schedule;
     size_t nth;
     pthread_t thread;
     int epoll, timer;
     knnd_query *query;
-    struct caller *callers;
-    size_t caller_count, next_caller;
-    struct list flying, landed;
-    size_t flights, most_flights;
+    struct connection *connections;
+    size_t connection_count, next_connection;
+    struct list in_flight, free_slots;
+    size_t slot_count, max_slots;
 
     uint64_t start, end;
-    uint64_t alarm; /* that the timer is set for */
+    uint64_t timer_due; /* that the timer is set for */
     size_t sent, answered;
     uint64_t found;
     float *latencies;
@@ -59,142 +60,146 @@ struct crew {
     uint64_t random;
 };
 
-static void fail(struct crew *crew, const char *why)
+static void fail(struct worker *worker, const char *why)
 {
-    if (!atomic_exchange(&crew->plan->failed, true))
+    if (!atomic_exchange(&worker->schedule->failed, true))
         say("%s", why);
 }
 
 /* Where its share of `count` things starts, and ends. */
-static size_t share_start(const struct crew *crew, size_t count)
+static size_t share_start(const struct worker *worker, size_t count)
 {
-    return count * crew->nth / crew->plan->crews;
+    return count * worker->nth / worker->schedule->workers;
 }
 
-static size_t share_end(const struct crew *crew, size_t count)
+static size_t share_end(const struct worker *worker, size_t count)
 {
-    return count * (crew->nth + 1) / crew->plan->crews;
+    return count * (worker->nth + 1) / worker->schedule->workers;
 }
 
 /* ---- Answers ---- */
 
-/* Of the crew's share of the witnesses. */
-static size_t places_of(const struct crew *crew)
+/* Of the worker's share of the witnesses. */
+static size_t sample_share(const struct worker *worker)
 {
-    return share_end(crew, WITNESSES) - share_start(crew, WITNESSES);
+    return share_end(worker, MAX_SAMPLES) - share_start(worker, MAX_SAMPLES);
 }
 
-static void record(struct crew *crew, struct berth *berth, uint64_t now)
+static void record(struct worker *worker, struct request_slot *slot, uint64_t now)
 {
-    if (crew->answered == crew->capacity) {
-        crew->capacity = 2 * crew->capacity + 4096;
-        crew->latencies = must(reallocarray(crew->latencies, crew->capacity, sizeof(float)));
+    if (worker->answered == worker->capacity) {
+        worker->capacity = 2 * worker->capacity + 4096;
+        worker->latencies = must(reallocarray(worker->latencies, worker->capacity, sizeof(float)));
     }
-    crew->latencies[crew->answered++] = (float)(now - berth->due) / MICROSECOND;
-    flight_land(&berth->flight);
-    crew->found += berth->flight.found;
+    worker->latencies[worker->answered++] = (float)(now - slot->due) / MICROSECOND;
+    request_finish(&slot->request);
+    worker->found += slot->request.found;
 
     /* The first request fills what it can of the sample, and each later one has a fair chance of a
      * place in it. */
-    struct witness *kept = crew->plan->witnesses + share_start(crew, WITNESSES);
-    size_t places = places_of(crew);
-    size_t chosen = random_below(&crew->random, MAX(crew->answered, places));
-    for (size_t place = 0; crew->answered == 1 && place < berth->flight.watched; place++)
-        witness_swap(&kept[place], &berth->flight.witnesses[place]);
-    if (crew->answered > 1 && chosen < places)
-        witness_swap(&kept[chosen], &berth->flight.witnesses[0]);
+    struct sampled_answer *kept = worker->schedule->samples + share_start(worker, MAX_SAMPLES);
+    size_t places = sample_share(worker);
+    size_t chosen = random_below(&worker->random, MAX(worker->answered, places));
+    for (size_t place = 0; worker->answered == 1 && place < slot->request.sample_count; place++)
+        sampled_answer_swap(&kept[place], &slot->request.samples[place]);
+    if (worker->answered > 1 && chosen < places)
+        sampled_answer_swap(&kept[chosen], &slot->request.samples[0]);
 }
 
-static void launch(struct crew *crew, struct caller *caller, uint64_t due);
+static void send_request(struct worker *worker, struct connection *connection, uint64_t due);
 
 static void on_answer(knnd_call *call, void *context)
 {
-    struct berth *berth = context;
-    struct crew *crew = berth->crew;
+    struct request_slot *slot = context;
+    struct worker *worker = slot->worker;
     uint64_t now = clock_now();
     if (knnd_call_status(call) != KNND_OK) {
-        fail(crew, knnd_call_error(call));
+        fail(worker, knnd_call_error(call));
         return;
     }
-    record(crew, berth, now);
-    list_remove(&berth->link);
-    list_prepend(&crew->landed, &berth->link);
-    if (crew->plan->rate == 0 && now < crew->end && !crew->plan->failed)
-        launch(crew, berth->caller, now);
+    record(worker, slot, now);
+    list_remove(&slot->link);
+    list_prepend(&worker->free_slots, &slot->link);
+    if (worker->schedule->rate == 0 && now < worker->end && !worker->schedule->failed)
+        send_request(worker, slot->connection, now);
 }
 
 /* ---- Requests ---- */
 
-static void watch(struct crew *crew, struct caller *caller)
+static void update_epoll(struct worker *worker, struct connection *connection)
 {
-    short events = knnd_poll_events(caller->client);
-    int fd = knnd_poll_fd(caller->client);
-    if (events == caller->events || fd < 0)
+    short events = knnd_poll_events(connection->client);
+    int fd = knnd_poll_fd(connection->client);
+    if (events == connection->events || fd < 0)
         return;
-    struct epoll_event event = {EPOLLIN | (events & POLLOUT ? EPOLLOUT : 0), {.ptr = caller}};
-    if (epoll_ctl(crew->epoll, caller->events == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) < 0)
-        fail(crew, strerror(errno));
-    caller->events = events;
+    struct epoll_event event = {EPOLLIN | (events & POLLOUT ? EPOLLOUT : 0), {.ptr = connection}};
+    if (epoll_ctl(worker->epoll, connection->events == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd,
+                  &event) < 0)
+        fail(worker, strerror(errno));
+    connection->events = events;
 }
 
-static struct berth *take_berth(struct crew *crew)
+static struct request_slot *take_slot(struct worker *worker)
 {
-    const struct workload *workload = crew->plan->workload;
-    if (list_empty(&crew->landed)) {
-        struct berth *berth = allocate(1, sizeof *berth);
-        berth->crew = crew;
-        flight_init(&berth->flight, workload, workload->options->request_size);
-        list_append(&crew->landed, &berth->link);
-        crew->flights++;
+    const struct workload *workload = worker->schedule->workload;
+    if (list_empty(&worker->free_slots)) {
+        struct request_slot *slot = allocate(1, sizeof *slot);
+        slot->worker = worker;
+        request_init(&slot->request, workload, workload->options->request_size);
+        list_append(&worker->free_slots, &slot->link);
+        worker->slot_count++;
     }
-    struct list *link = crew->landed.next;
+    struct list *link = worker->free_slots.next;
     list_remove(link);
-    list_append(&crew->flying, link);
-    return CONTAINER_OF(link, struct berth, link);
+    list_append(&worker->in_flight, link);
+    return CONTAINER_OF(link, struct request_slot, link);
 }
 
-/* The number of its next request, among those of all crews. */
-static size_t next_turn(const struct crew *crew)
+/* The number of its next request, among those of all workers. */
+static size_t next_request_number(const struct worker *worker)
 {
-    return crew->sent * crew->plan->crews + crew->nth;
+    return worker->sent * worker->schedule->workers + worker->nth;
 }
 
-static void launch(struct crew *crew, struct caller *caller, uint64_t due)
+static void send_request(struct worker *worker, struct connection *connection, uint64_t due)
 {
-    struct berth *berth = take_berth(crew);
-    struct flight *flight = &berth->flight;
-    size_t rows = flight->answers.rows;
-    berth->caller = caller;
-    berth->due = due;
-    flight_plan(flight, next_turn(crew) % (crew->plan->workload->rows / rows) * rows,
-                crew->answered == 0 ? MIN(places_of(crew), rows) : 1,
-                random_below(&crew->random, rows));
-    crew->sent++;
+    struct request_slot *slot = take_slot(worker);
+    struct request *request = &slot->request;
+    size_t rows = request->answers.rows;
+    slot->connection = connection;
+    slot->due = due;
+    request_prepare(request,
+                    next_request_number(worker) % (worker->schedule->workload->rows / rows) * rows,
+                    worker->answered == 0 ? MIN(sample_share(worker), rows) : 1,
+                    random_below(&worker->random, rows));
+    worker->sent++;
 
-    flight_start(flight, caller->client, crew->query);
-    if (knnd_call_status(flight->call) == KNND_PENDING)
-        knnd_call_notify(flight->call, on_answer, berth);
+    request_start(request, connection->client, worker->query);
+    if (knnd_call_status(request->call) == KNND_PENDING)
+        knnd_call_notify(request->call, on_answer, slot);
     else
-        fail(crew, knnd_call_error(flight->call));
-    watch(crew, caller);
+        fail(worker, knnd_call_error(request->call));
+    update_epoll(worker, connection);
 }
 
 /* Sends what is due at the set rate. Returns when more will be, or NEVER if that is not what the
- * crew waits for. */
-static uint64_t launch_due(struct crew *crew)
+ * worker waits for. */
+static uint64_t send_due_requests(struct worker *worker)
 {
-    const struct plan *plan = crew->plan;
-    for (size_t sent = 0; next_turn(crew) < plan->requests && !plan->failed; sent++) {
-        uint64_t due = crew->start + (uint64_t)((double)next_turn(crew) / plan->rate * SECOND);
+    const struct schedule *schedule = worker->schedule;
+    for (size_t sent = 0; next_request_number(worker) < schedule->requests && !schedule->failed;
+         sent++) {
+        uint64_t due = worker->start +
+                       (uint64_t)((double)next_request_number(worker) / schedule->rate * SECOND);
         uint64_t now = clock_now();
         if (now < due || sent == BURST)
             return due;
-        bool is_full = list_empty(&crew->landed) && crew->flights == crew->most_flights;
-        if (is_full || (now >= crew->end && !list_empty(&crew->flying)))
+        bool is_full = list_empty(&worker->free_slots) && worker->slot_count == worker->max_slots;
+        if (is_full || (now >= worker->end && !list_empty(&worker->in_flight)))
             break;
-        launch(crew, &crew->callers[crew->next_caller], due);
-        if (++crew->next_caller == crew->caller_count)
-            crew->next_caller = 0;
+        send_request(worker, &worker->connections[worker->next_connection], due);
+        if (++worker->next_connection == worker->connection_count)
+            worker->next_connection = 0;
     }
     return NEVER;
 }
@@ -202,139 +207,140 @@ static uint64_t launch_due(struct crew *crew)
 /* ---- The thread ---- */
 
 /* epoll_wait() counts only in milliseconds. Setting the timer also silences it. */
-static void set_alarm(struct crew *crew, uint64_t alarm)
+static void set_timer(struct worker *worker, uint64_t timer_due)
 {
-    if (alarm == crew->alarm)
+    if (timer_due == worker->timer_due)
         return;
-    crew->alarm = alarm;
+    worker->timer_due = timer_due;
     struct itimerspec when = {0};
-    if (alarm != NEVER)
-        when.it_value = (struct timespec){(time_t)(alarm / SECOND), (long)(alarm % SECOND)};
-    timerfd_settime(crew->timer, TFD_TIMER_ABSTIME, &when, NULL);
+    if (timer_due != NEVER)
+        when.it_value = (struct timespec){(time_t)(timer_due / SECOND), (long)(timer_due % SECOND)};
+    timerfd_settime(worker->timer, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-static void attend(struct crew *crew, struct caller *caller)
+static void process(struct worker *worker, struct connection *connection)
 {
-    if (knnd_process(caller->client) != KNND_OK)
-        fail(crew, knnd_error(caller->client));
-    watch(crew, caller);
+    if (knnd_process(connection->client) != KNND_OK)
+        fail(worker, knnd_error(connection->client));
+    update_epoll(worker, connection);
 }
 
-/* Returns when to sweep again. */
-static uint64_t sweep(struct crew *crew)
+/* Returns when to remove_temporaries again. */
+static uint64_t check_timeouts(struct worker *worker)
 {
-    if (crew->plan->workload->options->timeout == 0)
+    if (worker->schedule->workload->options->timeout == 0)
         return NEVER;
-    for (size_t i = 0; i < crew->caller_count; i++) {
-        if (knnd_poll_timeout(crew->callers[i].client) == 0)
-            attend(crew, &crew->callers[i]);
+    for (size_t i = 0; i < worker->connection_count; i++) {
+        if (knnd_poll_timeout(worker->connections[i].client) == 0)
+            process(worker, &worker->connections[i]);
     }
-    return clock_now() + SWEEP_TIME;
+    return clock_now() + TIMEOUT_CHECK_INTERVAL;
 }
 
-static void *work(void *context)
+static void *worker_main(void *context)
 {
-    struct crew *crew = context;
-    const struct plan *plan = crew->plan;
-    crew->start = clock_now();
-    crew->end = crew->start + (uint64_t)(plan->seconds * SECOND);
-    for (size_t i = 0; plan->rate == 0 && i < crew->caller_count; i++)
-        launch(crew, &crew->callers[i], clock_now());
+    struct worker *worker = context;
+    const struct schedule *schedule = worker->schedule;
+    worker->start = clock_now();
+    worker->end = worker->start + (uint64_t)(schedule->seconds * SECOND);
+    for (size_t i = 0; schedule->rate == 0 && i < worker->connection_count; i++)
+        send_request(worker, &worker->connections[i], clock_now());
 
-    uint64_t next_sweep = 0;
+    uint64_t next_check = 0;
     for (bool sending = true;;) {
         uint64_t now = clock_now();
-        if (now >= next_sweep)
-            next_sweep = sweep(crew);
-        uint64_t due = sending ? launch_due(crew) : NEVER;
-        sending = now < crew->end;
-        if (plan->failed || (due == NEVER && list_empty(&crew->flying)))
+        if (now >= next_check)
+            next_check = check_timeouts(worker);
+        uint64_t due = sending ? send_due_requests(worker) : NEVER;
+        sending = now < worker->end;
+        if (schedule->failed || (due == NEVER && list_empty(&worker->in_flight)))
             return NULL;
 
-        set_alarm(crew, MIN(due, next_sweep));
+        set_timer(worker, MIN(due, next_check));
         struct epoll_event events[EVENTS];
-        int count = epoll_wait(crew->epoll, events, EVENTS, -1);
+        int count = epoll_wait(worker->epoll, events, EVENTS, -1);
         for (int i = 0; i < count; i++) {
             if (events[i].data.ptr != NULL)
-                attend(crew, events[i].data.ptr);
+                process(worker, events[i].data.ptr);
         }
     }
 }
 
-void crew_start(struct crew *crew)
+void worker_start(struct worker *worker)
 {
-    crew->sent = crew->answered = crew->found = 0;
-    if (pthread_create(&crew->thread, NULL, work, crew) != 0) {
+    worker->sent = worker->answered = worker->found = 0;
+    if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0) {
         say("cannot start a thread");
         exit(EXIT_FAILURE);
     }
 }
 
-void crew_join(struct crew *crew, struct outcome *outcome)
+void worker_join(struct worker *worker, struct measurement *measurement)
 {
-    pthread_join(crew->thread, NULL);
-    if (crew->answered == 0)
+    pthread_join(worker->thread, NULL);
+    if (worker->answered == 0)
         return;
-    outcome->latencies =
-        must(reallocarray(outcome->latencies, outcome->requests + crew->answered, sizeof(float)));
-    memcpy(outcome->latencies + outcome->requests, crew->latencies, crew->answered * sizeof(float));
-    outcome->requests += crew->answered;
-    outcome->found += crew->found;
+    measurement->latencies = must(reallocarray(
+        measurement->latencies, measurement->requests + worker->answered, sizeof(float)));
+    memcpy(measurement->latencies + measurement->requests, worker->latencies,
+           worker->answered * sizeof(float));
+    measurement->requests += worker->answered;
+    measurement->found += worker->found;
 }
 
 /* ---- Setting up ---- */
 
-static size_t most_flights(const struct crew *crew, size_t callers)
+static size_t max_slots(const struct worker *worker, size_t connections)
 {
-    const struct options *options = crew->plan->workload->options;
-    size_t bytes =
-        sizeof(struct berth) + answers_size(&options->question, KNND_F64, options->request_size);
-    size_t affordable = ANSWER_BYTES / crew->plan->crews / bytes;
-    return MAX(callers, MIN(callers * FLIGHTS_PER_CALLER, affordable));
+    const struct options *options = worker->schedule->workload->options;
+    size_t bytes = sizeof(struct request_slot) +
+                   answers_size(&options->question, KNND_F64, options->request_size);
+    size_t affordable = ANSWER_BYTES / worker->schedule->workers / bytes;
+    return MAX(connections, MIN(connections * SLOTS_PER_CONNECTION, affordable));
 }
 
-struct crew *crew_open(struct plan *plan, size_t nth, const struct server *server)
+struct worker *worker_open(struct schedule *schedule, size_t nth, const struct server *server)
 {
-    const struct options *options = plan->workload->options;
-    struct crew *crew = allocate(1, sizeof *crew);
-    *crew = (struct crew){.plan = plan, .nth = nth, .alarm = NEVER, .random = nth};
-    list_init(&crew->flying);
-    list_init(&crew->landed);
-    crew->query = question_query(&options->question, plan->workload->search->index);
+    const struct options *options = schedule->workload->options;
+    struct worker *worker = allocate(1, sizeof *worker);
+    *worker = (struct worker){.schedule = schedule, .nth = nth, .timer_due = NEVER, .random = nth};
+    list_init(&worker->in_flight);
+    list_init(&worker->free_slots);
+    worker->query = question_query(&options->question, schedule->workload->search->index);
 
-    crew->epoll = epoll_create1(EPOLL_CLOEXEC);
-    crew->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    struct epoll_event ring = {.events = EPOLLIN};
-    if (crew->epoll < 0 || crew->timer < 0 ||
-        epoll_ctl(crew->epoll, EPOLL_CTL_ADD, crew->timer, &ring) < 0)
-        fail(crew, strerror(errno));
+    worker->epoll = epoll_create1(EPOLL_CLOEXEC);
+    worker->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    struct epoll_event timer_event = {.events = EPOLLIN};
+    if (worker->epoll < 0 || worker->timer < 0 ||
+        epoll_ctl(worker->epoll, EPOLL_CTL_ADD, worker->timer, &timer_event) < 0)
+        fail(worker, strerror(errno));
 
-    size_t callers =
-        share_end(crew, options->connections) - share_start(crew, options->connections);
-    crew->callers = allocate(callers, sizeof *crew->callers);
-    crew->most_flights = most_flights(crew, callers);
-    while (crew->caller_count < callers && !plan->failed) {
-        struct caller *caller = &crew->callers[crew->caller_count++];
-        if ((caller->client = server_connect(server)) == NULL)
-            plan->failed = true;
+    size_t connections =
+        share_end(worker, options->connections) - share_start(worker, options->connections);
+    worker->connections = allocate(connections, sizeof *worker->connections);
+    worker->max_slots = max_slots(worker, connections);
+    while (worker->connection_count < connections && !schedule->failed) {
+        struct connection *connection = &worker->connections[worker->connection_count++];
+        if ((connection->client = server_connect(server)) == NULL)
+            schedule->failed = true;
     }
-    return crew;
+    return worker;
 }
 
-void crew_close(struct crew *crew)
+void worker_close(struct worker *worker)
 {
-    list_splice(&crew->landed, &crew->flying);
-    LIST_EACH (link, &crew->landed) {
-        struct berth *berth = CONTAINER_OF(link, struct berth, link);
-        flight_clear(&berth->flight);
-        free(berth);
+    list_splice(&worker->free_slots, &worker->in_flight);
+    LIST_EACH (link, &worker->free_slots) {
+        struct request_slot *slot = CONTAINER_OF(link, struct request_slot, link);
+        request_clear(&slot->request);
+        free(slot);
     }
-    for (size_t i = 0; i < crew->caller_count; i++)
-        knnd_client_free(crew->callers[i].client);
-    close(crew->timer);
-    close(crew->epoll);
-    knnd_query_free(crew->query);
-    free(crew->callers);
-    free(crew->latencies);
-    free(crew);
+    for (size_t i = 0; i < worker->connection_count; i++)
+        knnd_client_free(worker->connections[i].client);
+    close(worker->timer);
+    close(worker->epoll);
+    knnd_query_free(worker->query);
+    free(worker->connections);
+    free(worker->latencies);
+    free(worker);
 }

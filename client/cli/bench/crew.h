@@ -6,25 +6,25 @@
 
 #include "client/cli/bench/traffic.h"
 
-/* What all crews work to. Of n crews, each makes every nth request. */
-struct plan {
+/* What all workers work to. Of n workers, each makes every nth request. */
+struct schedule {
     const struct workload *workload;
-    size_t crews;
+    size_t workers;
     double seconds;
     double rate;     /* 0 keeps one request under way on each connection */
     size_t requests; /* that are due in that time at that rate */
-    struct witness *witnesses;
+    struct sampled_answer *samples;
     atomic_bool failed;
 };
 
-/* Connects the nth crew, and fails the plan if it cannot. The plan is borrowed. */
-struct crew *crew_open(struct plan *plan, size_t nth, const struct server *server);
-void crew_close(struct crew *crew);
+/* Connects the nth worker, and fails the schedule if it cannot. The schedule is borrowed. */
+struct worker *worker_open(struct schedule *schedule, size_t nth, const struct server *server);
+void worker_close(struct worker *worker);
 
-/* Starts it on the plan as that is now. It fills its share of the witnesses. */
-void crew_start(struct crew *crew);
+/* Starts it on the schedule as that is now. It fills its share of the witnesses. */
+void worker_start(struct worker *worker);
 
-/* Waits for it, and adds its requests to the outcome's. */
-void crew_join(struct crew *crew, struct outcome *outcome);
+/* Waits for it, and adds its requests to the measurement's. */
+void worker_join(struct worker *worker, struct measurement *measurement);
 
 #endif

@@ -4,33 +4,33 @@
 
 #include "client/formats/console.h"
 
-void flight_init(struct flight *flight, const struct workload *workload, size_t rows)
+void request_init(struct request *request, const struct workload *workload, size_t rows)
 {
     const struct search *search = workload->search;
     void *block = allocate(answers_size(search->question, search->type, rows), 1);
-    *flight = (struct flight){
+    *request = (struct request){
         .workload = workload,
         .block = block,
         .answers = answers_place(search->question, search->type, rows, block),
     };
 }
 
-void flight_clear(struct flight *flight)
+void request_clear(struct request *request)
 {
-    knnd_call_free(flight->call);
-    for (size_t i = 0; i < WITNESSES; i++)
-        witness_free(&flight->witnesses[i]);
-    free(flight->block);
+    knnd_call_free(request->call);
+    for (size_t i = 0; i < MAX_SAMPLES; i++)
+        sampled_answer_free(&request->samples[i]);
+    free(request->block);
 }
 
-void flight_plan(struct flight *flight, size_t first_row, size_t count, size_t offset)
+void request_prepare(struct request *request, size_t first_row, size_t count, size_t offset)
 {
-    flight->first_row = first_row;
-    flight->found = 0;
-    flight->watched = count;
+    request->first_row = first_row;
+    request->found = 0;
+    request->sample_count = count;
     for (size_t i = 0; i < count; i++)
-        witness_reset(&flight->witnesses[i], flight->workload->search->question,
-                      first_row + (i * flight->answers.rows + offset) / count);
+        sampled_answer_reset(&request->samples[i], request->workload->search->question,
+                             first_row + (i * request->answers.rows + offset) / count);
 }
 
 static uint64_t sum(const uint32_t *counts, size_t rows)
@@ -41,68 +41,69 @@ static uint64_t sum(const uint32_t *counts, size_t rows)
     return total;
 }
 
-static void take_neighbours(struct witness *witness, const int64_t *ids, knnd_dtype type,
-                            const void *distances, size_t first, size_t count)
+static void add_neighbours(struct sampled_answer *sample, const int64_t *ids, knnd_dtype type,
+                           const void *distances, size_t first, size_t count)
 {
     for (size_t at = first; at < first + count; at++)
-        witness_add(witness, (struct neighbour){
-                                 ids[at], distances != NULL ? real_get(type, distances, at) : 0});
+        sampled_answer_add(
+            sample,
+            (struct neighbour){ids[at], distances != NULL ? real_get(type, distances, at) : 0});
 }
 
 static bool on_lists(const knnd_lists *lists, void *context)
 {
-    struct flight *flight = context;
-    flight->found += lists->total;
-    for (size_t i = 0; i < flight->watched; i++) {
-        struct witness *witness = &flight->witnesses[i];
-        size_t row = witness->query - lists->first_row;
-        if (witness->query >= lists->first_row && row < lists->rows)
-            take_neighbours(witness, lists->ids, flight->workload->search->type, lists->distances,
-                            sum(lists->counts, row), lists->counts[row]);
+    struct request *request = context;
+    request->found += lists->total;
+    for (size_t i = 0; i < request->sample_count; i++) {
+        struct sampled_answer *sample = &request->samples[i];
+        size_t row = sample->query - lists->first_row;
+        if (sample->query >= lists->first_row && row < lists->rows)
+            add_neighbours(sample, lists->ids, request->workload->search->type, lists->distances,
+                           sum(lists->counts, row), lists->counts[row]);
     }
     return true;
 }
 
-void flight_start(struct flight *flight, knnd_client *client, knnd_query *query)
+void request_start(struct request *request, knnd_client *client, knnd_query *query)
 {
-    const struct search *search = flight->workload->search;
+    const struct search *search = request->workload->search;
     knnd_query_set_points(query, search->table->type,
-                          workload_query(flight->workload, flight->first_row), flight->answers.rows,
-                          search->table->coords.count);
-    knnd_query_set_first_row(query, flight->first_row);
+                          workload_query(request->workload, request->first_row),
+                          request->answers.rows, search->table->coords.count);
+    knnd_query_set_first_row(query, request->first_row);
     if (search->question->kind == LISTS)
         knnd_query_set_list_output(query, question_detail(search->question), search->type, on_lists,
-                                   flight);
+                                   request);
     else
-        answers_attach(&flight->answers, search->question, search->type, query);
-    flight->call = must(knnd_start_search(client, query));
+        answers_attach(&request->answers, search->question, search->type, query);
+    request->call = must(knnd_start_search(client, query));
 }
 
-static void testify(const struct flight *flight, struct witness *witness)
+static void record_sample(const struct request *request, struct sampled_answer *sample)
 {
-    const struct search *search = flight->workload->search;
+    const struct search *search = request->workload->search;
     const struct question *question = search->question;
-    const struct answers *answers = &flight->answers;
-    size_t row = witness->query - flight->first_row;
+    const struct answers *answers = &request->answers;
+    size_t row = sample->query - request->first_row;
     if (question->kind == NEAREST)
-        take_neighbours(witness, answers->ids, search->type, answers->distances, row * question->k,
-                        answers->counts[row]);
+        add_neighbours(sample, answers->ids, search->type, answers->distances, row * question->k,
+                       answers->counts[row]);
     else if (question->kind == COUNTS)
-        witness->count = answers->counts[row];
+        sample->count = answers->counts[row];
     else if (question->kind == PAIRS)
-        witness_add_tallies(witness, question, answers->tallies);
+        sampled_answer_add_tallies(sample, question, answers->tallies);
 }
 
-void flight_land(struct flight *flight)
+void request_finish(struct request *request)
 {
-    const struct question *question = flight->workload->search->question;
-    const struct answers *answers = &flight->answers;
-    knnd_call_free(flight->call);
-    flight->call = NULL;
+    const struct question *question = request->workload->search->question;
+    const struct answers *answers = &request->answers;
+    knnd_call_free(request->call);
+    request->call = NULL;
     if (question->kind == NEAREST || question->kind == COUNTS)
-        flight->found = sum(answers->counts, answers->rows);
+        request->found = sum(answers->counts, answers->rows);
     for (size_t high = 1; high < question->edges.count; high++)
-        flight->found += answers->tallies[high];
-    for (size_t i = 0; i < flight->watched; i++)
-        testify(flight, &flight->witnesses[i]);
+        request->found += answers->tallies[high];
+    for (size_t i = 0; i < request->sample_count; i++)
+        record_sample(request, &request->samples[i]);
 }

@@ -5,7 +5,7 @@
 #include "client/cli/bench/witness.h"
 #include "client/cli/search.h"
 
-#define WITNESSES 64
+#define MAX_SAMPLES 64
 
 /* The queries that requests are cut from, in turn. */
 struct workload {
@@ -20,31 +20,31 @@ static inline const void *workload_query(const struct workload *workload, size_t
     return workload->points + row * table_row_size(workload->search->table);
 }
 
-struct flight {
+struct request {
     const struct workload *workload;
     void *block;
     struct answers answers;
     knnd_call *call;
     size_t first_row;
-    uint64_t found; /* neighbours, or pairs inside the bins */
-    size_t watched; /* how many of the witnesses are in use */
-    struct witness witnesses[WITNESSES];
+    uint64_t found;      /* neighbours, or pairs inside the bins */
+    size_t sample_count; /* how many of the witnesses are in use */
+    struct sampled_answer samples[MAX_SAMPLES];
 };
 
 /* For any number of requests in turn, each of that many rows. */
-void flight_init(struct flight *flight, const struct workload *workload, size_t rows);
+void request_init(struct request *request, const struct workload *workload, size_t rows);
 
 /* Cancels its call, if it has one. */
-void flight_clear(struct flight *flight);
+void request_clear(struct request *request);
 
 /* Prepares a request from that row, with witnesses to `count` queries. They are evenly spread, and
  * `offset`, which is below the number of rows, shifts them. */
-void flight_plan(struct flight *flight, size_t first_row, size_t count, size_t offset);
+void request_prepare(struct request *request, size_t first_row, size_t count, size_t offset);
 
 /* Sets `call`. The query is question_query()'s, and is needed no longer than this. */
-void flight_start(struct flight *flight, knnd_client *client, knnd_query *query);
+void request_start(struct request *request, knnd_client *client, knnd_query *query);
 
 /* Once the call has succeeded: frees it, and completes `found` and the witnesses. */
-void flight_land(struct flight *flight);
+void request_finish(struct request *request);
 
 #endif

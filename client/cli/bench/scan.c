@@ -17,7 +17,7 @@ struct candidate {
 
 /* One query's way through the points. */
 struct probe {
-    struct witness *truth;
+    struct sampled_answer *expected;
     double bound; /* all keys from here up are alike too far */
     struct candidate *candidates;
     size_t count, capacity;
@@ -29,13 +29,13 @@ struct scan {
     knnd_dtype type;
     knnd_metric metric;
     const double *box;
-    struct probe probes[WITNESSES];
+    struct probe probes[MAX_SAMPLES];
     size_t probe_count;
 };
 
 static bool wants_labels(const struct search *search)
 {
-    enum kind kind = search->question->kind;
+    enum question_kind kind = search->question->kind;
     return knnd_index_labelled(search->index) && !search->question->row_numbers &&
            (kind == NEAREST || kind == LISTS);
 }
@@ -83,7 +83,7 @@ static double grow(const struct scan *scan, double key, double difference)
 static double key_of(const struct scan *scan, const struct probe *probe, const void *point)
 {
     const struct table *queries = scan->workload->search->table;
-    const void *query = workload_query(scan->workload, probe->truth->query);
+    const void *query = workload_query(scan->workload, probe->expected->query);
     double key = 0;
     for (uint32_t j = 0; j < queries->coords.count && key < probe->bound; j++) {
         double from = real_round(scan->type, real_get(queries->type, query, j));
@@ -151,12 +151,12 @@ static void offer(const struct scan *scan, struct probe *probe, struct candidate
 {
     const struct question *question = scan->question;
     if (question->kind == PAIRS)
-        probe->truth->tallies[tally_of(scan, distance_of(scan, candidate.key))]++;
+        probe->expected->tallies[tally_of(scan, distance_of(scan, candidate.key))]++;
     else if (candidate.key >= probe->bound ||
              distance_of(scan, candidate.key) > real_round(scan->type, question->reach))
         return;
     else if (question->kind == COUNTS)
-        probe->truth->count++;
+        probe->expected->count++;
     else
         keep(probe, question->k, candidate);
 }
@@ -167,7 +167,7 @@ static void conclude(const struct scan *scan, struct probe *probe)
     for (size_t rank = 0; rank < probe->count; rank++) {
         const struct candidate *found = &probe->candidates[rank];
         double distance = scan->question->with_distances ? distance_of(scan, found->key) : 0;
-        witness_add(probe->truth, (struct neighbour){found->id, distance});
+        sampled_answer_add(probe->expected, (struct neighbour){found->id, distance});
     }
     free(probe->candidates);
 }
@@ -212,7 +212,7 @@ static bool visit_all(struct scan *scan, struct table *points)
     return ok;
 }
 
-bool scan_file(const struct workload *workload, const char *path, struct witness *truths,
+bool scan_file(const struct workload *workload, const char *path, struct sampled_answer *expected,
                size_t count)
 {
     const struct search *search = workload->search;
@@ -225,7 +225,7 @@ bool scan_file(const struct workload *workload, const char *path, struct witness
     };
     scan.probe_count = count;
     for (size_t i = 0; i < count; i++)
-        scan.probes[i] = (struct probe){.truth = &truths[i], .bound = first_bound(&scan)};
+        scan.probes[i] = (struct probe){.expected = &expected[i], .bound = first_bound(&scan)};
 
     const struct coordinate_spec spec = {.type = search->type};
     struct table *points = load_open(workload->options, path, &spec);

@@ -9,7 +9,7 @@ const char *scan_obstacle(const struct workload *workload);
 
 /* Answers each witness's query into that witness, which must be newly reset. Failures are
  * reported. */
-bool scan_file(const struct workload *workload, const char *path, struct witness *truths,
+bool scan_file(const struct workload *workload, const char *path, struct sampled_answer *expected,
                size_t count);
 
 #endif

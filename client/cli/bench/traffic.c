@@ -10,7 +10,7 @@
 #include "client/formats/console.h"
 
 /* The rest are for a server on the same host. */
-#define MOST_CREWS(cores) ((cores) / 2)
+#define MAX_WORKERS(cores) ((cores) / 2)
 
 /* 0 without a rate. The first is due at once. */
 static size_t requests_due(const struct options *options)
@@ -19,58 +19,61 @@ static size_t requests_due(const struct options *options)
 }
 
 /* Each needs a connection, a witness to fill, and a request to fill it from. */
-static size_t crews_for(const struct options *options)
+static size_t worker_count(const struct options *options)
 {
-    size_t crews = MAX(MOST_CREWS(cores_available()), 1);
-    crews = MIN(crews, MIN(options->connections, WITNESSES));
-    return options->rate > 0 ? MIN(crews, requests_due(options)) : crews;
+    size_t workers = MAX(MAX_WORKERS(cores_available()), 1);
+    workers = MIN(workers, MIN(options->connections, MAX_SAMPLES));
+    return options->rate > 0 ? MIN(workers, requests_due(options)) : workers;
 }
 
-static void run_crews(const struct plan *plan, struct crew **crews, struct outcome *outcome)
+static void run_workers(const struct schedule *schedule, struct worker **workers,
+                        struct measurement *measurement)
 {
     uint64_t start = clock_now();
-    outcome->requests = outcome->found = 0;
-    for (size_t i = 0; i < plan->crews; i++)
-        crew_start(crews[i]);
-    for (size_t i = 0; i < plan->crews; i++)
-        crew_join(crews[i], outcome);
+    measurement->requests = measurement->found = 0;
+    for (size_t i = 0; i < schedule->workers; i++)
+        worker_start(workers[i]);
+    for (size_t i = 0; i < schedule->workers; i++)
+        worker_join(workers[i], measurement);
     /* At a low rate, the last answer comes before the time is up. */
-    outcome->seconds = fmax((double)(clock_now() - start) / SECOND, plan->seconds);
-    outcome->missed = plan->rate > 0 ? plan->requests - outcome->requests : 0;
+    measurement->seconds = fmax((double)(clock_now() - start) / SECOND, schedule->seconds);
+    measurement->missed = schedule->rate > 0 ? schedule->requests - measurement->requests : 0;
 }
 
 bool traffic_run(const struct server *server, const struct workload *workload,
-                 struct outcome *outcome)
+                 struct measurement *measurement)
 {
     const struct options *options = workload->options;
-    *outcome = (struct outcome){0};
-    struct plan plan = {
-        .workload = workload, .crews = crews_for(options), .witnesses = outcome->witnesses};
-    struct crew *crews[WITNESSES] = {0};
+    *measurement = (struct measurement){0};
+    struct schedule schedule = {
+        .workload = workload, .workers = worker_count(options), .samples = measurement->samples};
+    struct worker *workers[MAX_SAMPLES] = {0};
     size_t count = 0;
-    for (; count < plan.crews && !plan.failed; count++)
-        crews[count] = crew_open(&plan, count, server);
+    for (; count < schedule.workers && !schedule.failed; count++)
+        workers[count] = worker_open(&schedule, count, server);
 
-    if (!plan.failed)
-        run_crews(&plan, crews, outcome); /* one request on each connection, to warm up */
-    plan.seconds = options->seconds;
-    plan.rate = options->rate;
-    plan.requests = requests_due(options);
-    if (!plan.failed)
-        run_crews(&plan, crews, outcome);
+    if (!schedule.failed)
+        run_workers(&schedule, workers,
+                    measurement); /* one request on each connection, to warm up */
+    schedule.seconds = options->seconds;
+    schedule.rate = options->rate;
+    schedule.requests = requests_due(options);
+    if (!schedule.failed)
+        run_workers(&schedule, workers, measurement);
 
     for (size_t i = 0; i < count; i++)
-        crew_close(crews[i]);
-    for (size_t i = 0; i < WITNESSES; i++) {
-        if (outcome->witnesses[i].is_used)
-            witness_swap(&outcome->witnesses[i], &outcome->witnesses[outcome->witness_count++]);
+        worker_close(workers[i]);
+    for (size_t i = 0; i < MAX_SAMPLES; i++) {
+        if (measurement->samples[i].is_used)
+            sampled_answer_swap(&measurement->samples[i],
+                                &measurement->samples[measurement->sample_count++]);
     }
-    return !plan.failed;
+    return !schedule.failed;
 }
 
-void outcome_free(struct outcome *outcome)
+void measurement_free(struct measurement *measurement)
 {
-    free(outcome->latencies);
-    for (size_t i = 0; i < WITNESSES; i++)
-        witness_free(&outcome->witnesses[i]);
+    free(measurement->latencies);
+    for (size_t i = 0; i < MAX_SAMPLES; i++)
+        sampled_answer_free(&measurement->samples[i]);
 }

@@ -5,19 +5,19 @@
 
 #include "client/cli/bench/flight.h"
 
-struct outcome {
+struct measurement {
     double seconds;
     float *latencies; /* of each request, in microseconds */
     size_t requests;
     size_t missed;  /* were due at the set rate, but time ran out before they could be sent */
     uint64_t found; /* neighbours, or pairs inside the bins */
-    struct witness witnesses[WITNESSES]; /* a random sample of the answers that were timed */
-    size_t witness_count;
+    struct sampled_answer samples[MAX_SAMPLES]; /* a random sample of the answers that were timed */
+    size_t sample_count;
 };
 
-/* Failures are reported. Free the outcome even then. */
+/* Failures are reported. Free the measurement even then. */
 bool traffic_run(const struct server *server, const struct workload *workload,
-                 struct outcome *outcome);
-void outcome_free(struct outcome *outcome);
+                 struct measurement *measurement);
+void measurement_free(struct measurement *measurement);
 
 #endif

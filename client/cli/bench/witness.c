@@ -6,47 +6,48 @@
 
 #include "client/formats/console.h"
 
-void witness_reset(struct witness *witness, const struct question *question, size_t query)
+void sampled_answer_reset(struct sampled_answer *sample, const struct question *question,
+                          size_t query)
 {
-    witness->is_used = true;
-    witness->query = query;
-    witness->count = 0;
-    size_t size = question_tallies(question) * sizeof *witness->tallies;
+    sample->is_used = true;
+    sample->query = query;
+    sample->count = 0;
+    size_t size = question_tallies(question) * sizeof *sample->tallies;
     if (size > 0)
-        witness->tallies = memset(must(realloc(witness->tallies, size)), 0, size);
+        sample->tallies = memset(must(realloc(sample->tallies, size)), 0, size);
 }
 
-void witness_free(struct witness *witness)
+void sampled_answer_free(struct sampled_answer *sample)
 {
-    free(witness->neighbours);
-    free(witness->tallies);
+    free(sample->neighbours);
+    free(sample->tallies);
 }
 
-void witness_add(struct witness *witness, struct neighbour neighbour)
+void sampled_answer_add(struct sampled_answer *sample, struct neighbour neighbour)
 {
-    if (witness->count == witness->capacity) {
-        witness->capacity = 2 * witness->capacity + 16;
-        witness->neighbours =
-            must(reallocarray(witness->neighbours, witness->capacity, sizeof neighbour));
+    if (sample->count == sample->capacity) {
+        sample->capacity = 2 * sample->capacity + 16;
+        sample->neighbours =
+            must(reallocarray(sample->neighbours, sample->capacity, sizeof neighbour));
     }
-    witness->neighbours[witness->count++] = neighbour;
+    sample->neighbours[sample->count++] = neighbour;
 }
 
-void witness_add_tallies(struct witness *witness, const struct question *question,
-                         const uint64_t *tallies)
+void sampled_answer_add_tallies(struct sampled_answer *sample, const struct question *question,
+                                const uint64_t *tallies)
 {
     for (size_t i = 0; i < question_tallies(question); i++)
-        witness->tallies[i] += tallies[i];
+        sample->tallies[i] += tallies[i];
 }
 
-bool witness_agrees(const struct witness *timed, const struct witness *truth,
-                    const struct question *question, const char *source)
+bool sampled_answer_check(const struct sampled_answer *timed, const struct sampled_answer *expected,
+                          const struct question *question, const char *source)
 {
-    if (timed->count != truth->count)
+    if (timed->count != expected->count)
         return COMPLAIN("wrong answer: query %zu had %zu neighbours, but %s gives %zu",
-                        timed->query, timed->count, source, truth->count);
+                        timed->query, timed->count, source, expected->count);
     for (size_t rank = 0; question->kind != COUNTS && rank < timed->count; rank++) {
-        struct neighbour found = timed->neighbours[rank], right = truth->neighbours[rank];
+        struct neighbour found = timed->neighbours[rank], right = expected->neighbours[rank];
         if (found.id != right.id || found.distance != right.distance)
             return COMPLAIN("wrong answer: query %zu, rank %zu was id %" PRId64
                             " at %.17g, but %s gives %" PRId64 " at %.17g",
@@ -54,11 +55,12 @@ bool witness_agrees(const struct witness *timed, const struct witness *truth,
                             right.distance);
     }
     for (size_t i = 0; i < question_tallies(question); i++) {
-        if (timed->tallies[i] != truth->tallies[i])
+        if (timed->tallies[i] != expected->tallies[i])
             return COMPLAIN("wrong answer: with query %zu, %" PRIu64 " pairs were from %g up to the"
                             " next edge, but %s gives %" PRIu64,
                             timed->query, timed->tallies[i],
-                            i > 0 ? question->edges.values[i - 1] : 0, source, truth->tallies[i]);
+                            i > 0 ? question->edges.values[i - 1] : 0, source,
+                            expected->tallies[i]);
     }
     return true;
 }

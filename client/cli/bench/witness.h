@@ -10,7 +10,7 @@ struct neighbour {
 };
 
 /* Zeroed is empty. */
-struct witness {
+struct sampled_answer {
     bool is_used;
     size_t query; /* its row in the workload */
     size_t count;
@@ -20,23 +20,24 @@ struct witness {
 };
 
 /* Starts it anew, and keeps its memory. */
-void witness_reset(struct witness *witness, const struct question *question, size_t query);
-void witness_free(struct witness *witness);
+void sampled_answer_reset(struct sampled_answer *sample, const struct question *question,
+                          size_t query);
+void sampled_answer_free(struct sampled_answer *sample);
 
 /* Moves an answer without copying it. */
-static inline void witness_swap(struct witness *a, struct witness *b)
+static inline void sampled_answer_swap(struct sampled_answer *a, struct sampled_answer *b)
 {
-    struct witness kept = *a;
+    struct sampled_answer kept = *a;
     *a = *b;
     *b = kept;
 }
 
-void witness_add(struct witness *witness, struct neighbour neighbour);
-void witness_add_tallies(struct witness *witness, const struct question *question,
-                         const uint64_t *tallies);
+void sampled_answer_add(struct sampled_answer *sample, struct neighbour neighbour);
+void sampled_answer_add_tallies(struct sampled_answer *sample, const struct question *question,
+                                const uint64_t *tallies);
 
 /* Reports the first difference. `source` says where the truth is from. */
-bool witness_agrees(const struct witness *timed, const struct witness *truth,
-                    const struct question *question, const char *source);
+bool sampled_answer_check(const struct sampled_answer *timed, const struct sampled_answer *expected,
+                          const struct question *question, const char *source);
 
 #endif

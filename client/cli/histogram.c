@@ -8,7 +8,180 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "client/formats/buffer.h"
 #include "client/formats/console.h"
+#include "client/formats/decimal.h"
+
+/* ---- Options ---- */
+
+static struct binning *add_binning(struct bins *bins, const char *option, const char *text)
+{
+    bins->binnings = grow_array(bins->binnings, bins->binning_count, sizeof *bins->binnings);
+    struct binning *binning = &bins->binnings[bins->binning_count++];
+    *binning = (struct binning){.option = option, .text = text};
+    return binning;
+}
+
+/* Returns what follows the number, or NULL if the text starts with none. */
+static const char *take_number(const char *text, double *number)
+{
+    char *end;
+    *number = strtod(text, &end);
+    return end != text && !isnan(*number) ? end : NULL;
+}
+
+static bool ascends(const struct edges *edges)
+{
+    size_t edge = 1;
+    while (edge < edges->count && edges->values[edge - 1] < edges->values[edge])
+        edge++;
+    return edge == edges->count;
+}
+
+const char *edges_value(const char *text, void *field)
+{
+    struct edges *edges = &add_binning(field, "--edges", text)->edges;
+    do {
+        edges->values = grow_array(edges->values, edges->count, sizeof *edges->values);
+        text = take_number(text, &edges->values[edges->count++]);
+        if (text == NULL || (*text != ',' && *text != '\0'))
+            return "expected numbers, with commas between them";
+    } while (*text++ != '\0');
+    if (edges->count < 2)
+        return "a bin needs two edges";
+    return ascends(edges) ? NULL : "the edges are out of order; each must be above the last";
+}
+
+/* Returns what follows the colon after it, or NULL. */
+static const char *take_end(const char *text, double *end)
+{
+    const char *rest = take_number(text, end);
+    return rest != NULL && *rest == ':' && isfinite(*end) ? rest + 1 : NULL;
+}
+
+const char *bins_value(const char *text, void *field)
+{
+    struct binning *binning = add_binning(field, "--bins", text);
+    struct bin_range *range = &binning->range;
+    binning->follows_data = count_value(text, &range->bins) == NULL;
+    if (binning->follows_data)
+        return NULL;
+    if ((text = take_end(text, &range->low)) == NULL ||
+        (text = take_end(text, &range->high)) == NULL || count_value(text, &range->bins) != NULL)
+        return "expected LOW:HIGH:N: two finite numbers, and how many bins; or N, for a histogram";
+    return range->low < range->high ? NULL : "LOW must be below HIGH";
+}
+
+/* One that is left out keeps its value. Returns what follows the mark, or NULL. */
+static const char *take_limit(const char *text, char mark, double *limit)
+{
+    if (*text != mark)
+        text = take_number(text, limit);
+    return text != NULL && *text == mark ? text + 1 : NULL;
+}
+
+const char *where_value(const char *text, void *field)
+{
+    struct bins *bins = field;
+    const char *equals = strrchr(text, '='), *rest;
+    struct where_range range = {.text = text, .low = -INFINITY, .high = INFINITY};
+    if (equals == NULL || equals == text ||
+        (rest = take_limit(equals + 1, ':', &range.low)) == NULL ||
+        take_limit(rest, '\0', &range.high) == NULL)
+        return "expected COLUMN=LOW:HIGH, where either end may be left out";
+    range.name_length = (size_t)(equals - text);
+    bins->wheres = grow_array(bins->wheres, bins->where_count, sizeof range);
+    bins->wheres[bins->where_count++] = range;
+    return range.low < range.high ? NULL : "LOW must be below HIGH";
+}
+
+const char *column_value(const char *text, void *field)
+{
+    struct bins *bins = field;
+    bins->columns = grow_array(bins->columns, bins->column_count, sizeof text);
+    return text_value(text, &bins->columns[bins->column_count++]);
+}
+
+void bins_free(struct bins *bins)
+{
+    for (size_t i = 0; i < bins->binning_count; i++)
+        free(bins->binnings[i].edges.values);
+    free(bins->binnings);
+    free(bins->wheres);
+    free(bins->columns);
+}
+
+/* ---- Edges ---- */
+
+const char *binning_check(const struct binning *binning, bool of_distances)
+{
+    bool is_even = binning->range.bins > 0;
+    size_t bins = is_even ? binning->range.bins : binning->edges.count - 1;
+    if (!of_distances)
+        return bins <= MAX_BINS ? NULL : "there can be at most 262144 bins";
+    if (binning->follows_data)
+        return "expected LOW:HIGH:N: two finite numbers, and how many bins";
+    if ((is_even ? binning->range.low : binning->edges.values[0]) < 0)
+        return "expected distances, which are 0 or more";
+    return bins <= MAX_PAIR_BINS ? NULL : "there can be at most 2048 bins";
+}
+
+/* The shortest number that is the same in that type. */
+static long double shorten(knnd_dtype type, double value)
+{
+    char text[DECIMAL_SIZE + 1];
+    *decimal_shortest(text, type, real_round(type, value)) = '\0';
+    return strtold(text, NULL);
+}
+
+static struct edges spaced_edges(const struct bin_range *range, bool logarithmic)
+{
+    const struct edges edges = {range->bins + 1, allocate(range->bins + 1, sizeof(double))};
+    knnd_even_edges(range->low, range->high, range->bins, edges.values);
+    /* From wider ends, the edges between them round to what a person would write. */
+    long double low = shorten(KNND_F64, range->low), high = shorten(KNND_F64, range->high);
+    for (uint32_t i = 1; logarithmic && i < range->bins; i++)
+        edges.values[i] = (double)(low * powl(high / low, (long double)i / range->bins));
+    return edges;
+}
+
+const char *bin_range_divide(const struct bin_range *range, bool logarithmic, struct edges *edges)
+{
+    if (logarithmic && range->low <= 0)
+        return "--log needs a LOW above 0";
+    *edges = spaced_edges(range, logarithmic);
+    return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
+}
+
+static double shorten_f32(knnd_dtype type, double value)
+{
+    return type == KNND_F32 ? (double)shorten(type, value) : value;
+}
+
+struct edges edges_across(knnd_dtype type, double low, double high, bool holds_high, uint32_t bins,
+                          bool logarithmic)
+{
+    const struct bin_range range = {shorten_f32(type, low), shorten_f32(type, high), bins};
+    struct edges edges = spaced_edges(&range, logarithmic);
+    double next = type == KNND_F32 ? nextafterf((float)high, INFINITY) : nextafter(high, INFINITY);
+    double end = shorten_f32(type, holds_high ? next : high);
+
+    edges.count = 1;
+    for (uint32_t i = 1; i < bins; i++) {
+        double edge = shorten_f32(type, edges.values[i]);
+        if (edge > edges.values[edges.count - 1] && edge < end)
+            edges.values[edges.count++] = edge;
+    }
+    edges.values[edges.count++] = end;
+    return edges;
+}
+
+struct edges edges_copy(const struct edges *edges)
+{
+    double *values = allocate(edges->count, sizeof *values);
+    return (struct edges){edges->count,
+                          memcpy(values, edges->values, edges->count * sizeof *values)};
+}
 
 #define DEFAULT_COLUMNS 80
 #define NARROWEST_BARS 10

@@ -2,7 +2,7 @@
 #ifndef CLIENT_CLI_OPTIONS_H
 #define CLIENT_CLI_OPTIONS_H
 
-#include "client/cli/question.h"
+#include "client/cli/histogram.h"
 #include "client/common/access.h"
 #include "client/formats/table.h"
 
@@ -27,6 +27,29 @@ enum command {
 #define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
 /* Those commands, but only when they are given --points. */
 #define WITH_POINTS(commands) ((commands) << COMMANDS)
+
+enum question_kind {
+    NEAREST,
+    KTH,
+    LISTS, /* within a radius; these come through a receiver, and take no room */
+    COUNTS,
+    PAIRS,
+    MATCHES,
+};
+
+struct question {
+    enum question_kind kind;
+    uint32_t k;
+    double reach;       /* the radius, or with k the maximum distance */
+    struct edges edges; /* borrowed */
+    knnd_unit unit;
+    bool with_ids, with_distances; /* of each neighbour */
+    bool row_numbers;
+
+    /* For matches. */
+    struct column_values tolerances, weights;
+    uint32_t candidates;
+};
 
 struct options {
     enum command command;

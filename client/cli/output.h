@@ -1,9 +1,10 @@
-/* A file that appears, whole, only on success. Failures are reported. */
 #ifndef CLIENT_CLI_OUTPUT_H
 #define CLIENT_CLI_OUTPUT_H
 
 #include <stdbool.h>
 #include <stdio.h>
+
+/* A file that appears, whole, only on success. Failures are reported. */
 
 /* Zeroed is no output, which all but output_open() accept. */
 struct output {
@@ -47,5 +48,11 @@ bool is_stream(const char *path);
 
 /* Whether two paths, which may be NULL and need not exist, name one regular file. */
 bool same_file(const char *first, const char *second);
+
+/* Temporary files and empty folders that must not outlive the program, even if a signal ends it. */
+
+/* The path is borrowed until it is forgotten. The last one added is the first removed. */
+void temporary_register(const char *path);
+void temporary_unregister(const char *path);
 
 #endif

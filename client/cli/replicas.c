@@ -1,10 +1,9 @@
-#include "client/cli/replicas.h"
+#include "client/cli/commands.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/common/dtype.h"
 #include "client/formats/console.h"

@@ -1,11 +1,154 @@
 #include "client/cli/search.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-#include "client/cli/items.h"
-#include "client/cli/load.h"
+#include "client/cli/commands.h"
 #include "client/formats/columns.h"
 #include "client/formats/console.h"
+
+knnd_query *question_query(const struct question *question, const knnd_index *index)
+{
+    knnd_query *query = must(knnd_query_new(knnd_index_name(index)));
+    knnd_query_set_generation(query, knnd_index_generation(index));
+    knnd_query_set_unit(query, question->unit);
+    knnd_query_set_row_numbers(query, question->row_numbers);
+    knnd_query_set_candidates(query, question->candidates);
+    if (question->k > 0) {
+        knnd_query_set_k(query, question->k);
+        knnd_query_set_max_distance(query, question->reach);
+    } else if (question->kind == PAIRS) {
+        knnd_query_set_edges(query, question->edges.values, (uint32_t)question->edges.count - 1);
+    } else {
+        knnd_query_set_radius(query, question->reach);
+    }
+    return query;
+}
+
+/* Of each array, in bytes. */
+struct array_sizes {
+    size_t tallies, ids, distances, counts, scores, edits, exact;
+};
+
+static struct array_sizes sizes_of(const struct question *question, knnd_dtype type, size_t rows)
+{
+    enum question_kind kind = question->kind;
+    rows = roundup(rows, 2); /* which keeps every array aligned */
+    size_t neighbours = kind == NEAREST ? rows * question->k : 0;
+    size_t matches = kind == MATCHES ? rows * question->k : 0;
+    size_t edits = type == KNND_TEXT ? matches : 0;
+    size_t distances = kind == KTH ? rows : question->with_distances ? neighbours : 0;
+    return (struct array_sizes){
+        .tallies = question_tallies(question) * sizeof(uint64_t),
+        .ids = question->with_ids ? (neighbours + matches) * sizeof(int64_t) : 0,
+        .distances = distances * real_size(type),
+        .counts =
+            kind == NEAREST || kind == COUNTS || kind == MATCHES ? rows * sizeof(uint32_t) : 0,
+        .scores = matches * sizeof(uint32_t),
+        .edits = edits * sizeof(uint32_t),
+        .exact = roundup(edits * sizeof(bool), sizeof(uint64_t)),
+    };
+}
+
+size_t answers_size(const struct question *question, knnd_dtype type, size_t rows)
+{
+    struct array_sizes sizes = sizes_of(question, type, rows);
+    return sizes.tallies + sizes.ids + sizes.distances + sizes.counts + sizes.scores + sizes.edits +
+           sizes.exact;
+}
+
+static void *carve(char **block, size_t size)
+{
+    *block += size;
+    return size > 0 ? *block - size : NULL;
+}
+
+struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
+                             void *block)
+{
+    struct array_sizes sizes = sizes_of(question, type, rows);
+    struct answers answers = {.rows = rows};
+    char *rest = block;
+    answers.tallies = carve(&rest, sizes.tallies);
+    answers.ids = carve(&rest, sizes.ids);
+    answers.distances = carve(&rest, sizes.distances);
+    answers.counts = carve(&rest, sizes.counts);
+    answers.scores = carve(&rest, sizes.scores);
+    answers.edits = carve(&rest, sizes.edits);
+    answers.exact = carve(&rest, sizes.exact);
+    return answers;
+}
+
+void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,
+                    knnd_query *query)
+{
+    uint64_t *tallies = answers->tallies;
+    if (question->kind == PAIRS)
+        knnd_query_set_pairs_output(query, tallies + 1, tallies, tallies + question->edges.count);
+    else if (question->kind == KTH)
+        knnd_query_set_kth_output(query, type, answers->distances);
+    else if (question->kind == MATCHES)
+        knnd_query_set_match_output(query, answers->ids, answers->scores, answers->counts);
+    else if (question->kind != LISTS)
+        knnd_query_set_output(query, answers->ids, type, answers->distances, answers->counts);
+    knnd_query_set_edits_output(query, answers->edits, answers->exact);
+}
+
+static bool check_column_values(const struct column_values *amounts, const char *option,
+                                const knnd_index *index)
+{
+    const char *name = knnd_index_name(index);
+    if (amounts->count > 0 && knnd_index_dtype(index) != KNND_I64)
+        return COMPLAIN("%s is for integers, but index '%s' holds %s", option, name,
+                        knnd_dtype_name(knnd_index_dtype(index)));
+    return amounts->count <= 1 || amounts->count == knnd_index_dimensions(index) ||
+           COMPLAIN("%s has %zu values, but index '%s' has %u columns", option, amounts->count,
+                    name, knnd_index_dimensions(index));
+}
+
+bool items_check(const struct question *question, const knnd_index *index)
+{
+    if (question->candidates > 0 && knnd_index_dtype(index) != KNND_TEXT)
+        return COMPLAIN("--candidates is for an index that was loaded with --dtype text");
+    return check_column_values(&question->tolerances, "--tolerance", index) &&
+           check_column_values(&question->weights, "--weights", index);
+}
+
+static uint64_t value_for_column(const struct column_values *amounts, uint32_t column,
+                                 uint64_t otherwise)
+{
+    return amounts->count > 0 ? amounts->values[column % amounts->count] : otherwise;
+}
+
+static knnd_item item_around(const struct question *question, uint32_t column, int64_t value)
+{
+    uint64_t tolerance = value_for_column(&question->tolerances, column, 0);
+    knnd_item item = {.column = column,
+                      .weight = (uint32_t)value_for_column(&question->weights, column, 1)};
+    if (__builtin_sub_overflow(value, tolerance, &item.low))
+        item.low = INT64_MIN;
+    if (__builtin_add_overflow(value, tolerance, &item.high))
+        item.high = INT64_MAX;
+    return item;
+}
+
+void items_attach(struct items *items, const struct question *question, const int64_t *values,
+                  size_t rows, uint32_t columns, knnd_query *query)
+{
+    knnd_item *each = (void *)buffer_reserve(&items->items, rows * columns * sizeof *each);
+    uint64_t *starts = (void *)buffer_reserve(&items->starts, (rows + 1) * sizeof *starts);
+    for (size_t at = 0; at < rows * columns; at++)
+        each[at] = item_around(question, (uint32_t)(at % columns), values[at]);
+    for (size_t row = 0; row <= rows; row++)
+        starts[row] = row * columns;
+    knnd_query_set_items(query, each, starts, rows);
+}
+
+void items_free(struct items *items)
+{
+    free(items->items.bytes);
+    free(items->starts.bytes);
+}
 
 static bool leave_out_ids(struct table *table, const struct options *options, uint32_t dimensions)
 {

@@ -1,10 +1,138 @@
 #include "client/cli/server.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include "client/cli/private_daemon.h"
+#include "client/cli/output.h"
 #include "client/formats/console.h"
+#include "proto/address.h"
+
+#define SCHEME "unix:"
+/* Leaves room in a socket's address for the rest of the path. */
+#define LONGEST_TMPDIR 64
+
+struct private_daemon {
+    char folder[LONGEST_TMPDIR + 16];
+    char address[LONGEST_TMPDIR + 32];
+    pid_t pid;
+    FILE *log;
+};
+
+static const char *socket_of(const struct private_daemon *daemon)
+{
+    return daemon->address + strlen(SCHEME);
+}
+
+static bool make_folder(struct private_daemon *daemon)
+{
+    const char *parent = getenv("TMPDIR");
+    if (parent == NULL || *parent == '\0' || strlen(parent) > LONGEST_TMPDIR)
+        parent = "/tmp";
+    snprintf(daemon->folder, sizeof daemon->folder, "%.*s/knn-XXXXXX", LONGEST_TMPDIR, parent);
+    if (mkdtemp(daemon->folder) == NULL)
+        return COMPLAIN("cannot make a folder in %s: %s", parent, strerror(errno));
+    snprintf(daemon->address, sizeof daemon->address, SCHEME "%s/socket", daemon->folder);
+    temporary_register(daemon->folder);
+    temporary_register(socket_of(daemon));
+    return true;
+}
+
+static _Noreturn void become_daemon(char *address, int log, pid_t parent)
+{
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+    unsetenv("NOTIFY_SOCKET"); /* if a service runs us, this is not the daemon that it awaits */
+    if (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent)
+        _exit(EXIT_FAILURE);
+
+    char *arguments[] = {"knnd", "--in-memory", "--listen", address, NULL};
+    char path[PATH_MAX + sizeof "/knnd"] = "";
+    if (readlink("/proc/self/exe", path, PATH_MAX) > 0) {
+        memcpy(strrchr(path, '/'), "/knnd", sizeof "/knnd");
+        execv(path, arguments);
+    }
+    execvp(arguments[0], arguments);
+    dprintf(log, "cannot run it from beside knn or from PATH: %s\n", strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+static bool spawn(struct private_daemon *daemon)
+{
+    int log[2];
+    pid_t parent = getpid();
+    if (pipe2(log, O_CLOEXEC) != 0)
+        return COMPLAIN("cannot start knnd: %s", strerror(errno));
+    daemon->log = must(fdopen(log[0], "r"));
+    daemon->pid = fork();
+    if (daemon->pid == 0)
+        become_daemon(daemon->address, log[1], parent);
+    bool ok = daemon->pid > 0 || COMPLAIN("cannot start knnd: %s", strerror(errno));
+    close(log[1]);
+    return ok;
+}
+
+/* Passes on what the daemon says. Returns true when it listens, and false when it has ended. */
+static bool relay(struct private_daemon *daemon)
+{
+    char line[1024];
+    while (fgets(line, sizeof line, daemon->log) != NULL) {
+        line[strcspn(line, "\n")] = '\0';
+        if (strstr(line, "listening on ") == line)
+            return true;
+        if (strstr(line, "device ") != line && strstr(line, "keeping indexes ") != line)
+            say("knnd: %s", line);
+    }
+    return false;
+}
+
+static void private_daemon_stop(struct private_daemon *daemon)
+{
+    if (daemon == NULL)
+        return;
+    if (daemon->pid > 0) {
+        int status = 0;
+        kill(daemon->pid, SIGTERM);
+        waitpid(daemon->pid, &status, 0);
+        if (status != 0)
+            relay(daemon); /* its last words */
+    }
+    if (daemon->log != NULL)
+        fclose(daemon->log);
+    unlink(socket_of(daemon));
+    rmdir(daemon->folder);
+    temporary_unregister(socket_of(daemon));
+    temporary_unregister(daemon->folder);
+    free(daemon);
+}
+
+static struct private_daemon *private_daemon_start(void)
+{
+    struct private_daemon *daemon = allocate(1, sizeof *daemon);
+    if (!make_folder(daemon)) {
+        free(daemon);
+        return NULL;
+    }
+    if (spawn(daemon) && (relay(daemon) || COMPLAIN("the private daemon did not start")))
+        return daemon;
+    private_daemon_stop(daemon);
+    return NULL;
+}
+
+static const char *private_daemon_address(const struct private_daemon *daemon)
+{
+    return daemon->address;
+}
 
 /* The library's message says what is wrong, but cannot name our options. */
 static const char *advice_for(knnd_status status, const char *message)
@@ -45,8 +173,8 @@ knnd_client *server_connect(const struct server *server)
     return NULL;
 }
 
-bool server_open(struct server *server, const char *address, knnd_options *access,
-                 const struct options *options)
+static bool server_open(struct server *server, const char *address, knnd_options *access,
+                        const struct options *options)
 {
     /* Retries would hide failures from a benchmark, and nothing restarts a private daemon. */
     bool retries = options->command != BENCH && !options->private_daemon;
@@ -64,7 +192,7 @@ bool server_open(struct server *server, const char *address, knnd_options *acces
     return server->client != NULL;
 }
 
-void server_close(struct server *server)
+static void server_close(struct server *server)
 {
     knnd_client_free(server->client);
     private_daemon_stop(server->daemon);
@@ -75,4 +203,102 @@ bool server_ok(const struct server *server, knnd_status status)
     return status == KNND_OK ||
            COMPLAIN("%s%s", knnd_error(server->client),
                     status == KNND_NOT_FOUND ? "; knn list shows those that there are" : "");
+}
+
+/* The TLS variables are ignored for a Unix socket, which must not turn them off for the rest. */
+static const char *first_tcp_address(const struct addresses *addresses)
+{
+    for (size_t i = 0; i < addresses->count; i++) {
+        struct address parsed;
+        if (address_parse(&parsed, addresses->each[i]) == NULL && !parsed.is_unix)
+            return addresses->each[i];
+    }
+    return addresses->each[0];
+}
+
+bool server_list_open(struct server_list *servers, const struct options *options)
+{
+    const struct addresses *addresses = &options->servers;
+    const char *fault = options->private_daemon
+                            ? NULL
+                            : access_error(&options->access, first_tcp_address(addresses));
+    *servers = (struct server_list){.count = fault == NULL ? MAX(addresses->count, 1) : 0};
+    if (fault != NULL)
+        return COMPLAIN("%s", fault);
+    servers->each = allocate(servers->count, sizeof *servers->each);
+    if (!options->private_daemon)
+        servers->access = must(access_options(options->access, first_tcp_address(addresses)));
+
+    size_t missed = 0;
+    for (size_t i = 0; i < servers->count; i++)
+        missed += !server_open(&servers->each[i], addresses->each[i], servers->access, options);
+    if (missed > 0 && servers->count > 1)
+        say("did nothing, because %zu of the %zu servers cannot be reached", missed,
+            servers->count);
+    return missed == 0;
+}
+
+void server_list_close(struct server_list *servers)
+{
+    for (size_t i = 0; i < servers->count; i++)
+        server_close(&servers->each[i]);
+    free(servers->each);
+    knnd_options_free(servers->access);
+}
+
+/* ---- Rounds ---- */
+
+static bool is_pending(const struct broadcast *broadcast, size_t nth)
+{
+    return knnd_call_status(broadcast->calls[nth]) == KNND_PENDING;
+}
+
+/* Returns false if there is nothing to wait for. */
+static bool poll_pending(const struct broadcast *broadcast)
+{
+    struct pollfd watches[MAX_SERVERS];
+    nfds_t count = 0;
+    unsigned wait = UINT_MAX; /* as unsigned, the -1 of no limit is the longest */
+    for (size_t i = 0; i < broadcast->servers->count; i++) {
+        if (!is_pending(broadcast, i))
+            continue;
+        const knnd_client *client = broadcast->servers->each[i].client;
+        watches[count++] = (struct pollfd){knnd_poll_fd(client), knnd_poll_events(client), 0};
+        wait = MIN(wait, (unsigned)knnd_poll_timeout(client));
+    }
+    if (count > 0)
+        poll(watches, count, (int)wait);
+    return count > 0;
+}
+
+size_t broadcast_wait(const struct broadcast *broadcast)
+{
+    while (poll_pending(broadcast)) {
+        for (size_t i = 0; i < broadcast->servers->count; i++) {
+            if (is_pending(broadcast, i))
+                knnd_process(broadcast->servers->each[i].client);
+        }
+    }
+    size_t failed = 0;
+    for (size_t i = 0; i < broadcast->servers->count; i++)
+        failed += broadcast_error(broadcast, i) != NULL;
+    return failed;
+}
+
+void broadcast_free(const struct broadcast *broadcast)
+{
+    for (size_t i = 0; i < broadcast->servers->count; i++)
+        knnd_call_free(broadcast->calls[i]);
+}
+
+const char *broadcast_error(const struct broadcast *broadcast, size_t nth)
+{
+    const knnd_call *call = broadcast->calls[nth];
+    return knnd_call_status(call) == KNND_OK ? NULL : knnd_call_error(call);
+}
+
+const knnd_index *broadcast_index(const struct broadcast *broadcast, size_t nth)
+{
+    const knnd_report *report = knnd_call_report(broadcast->calls[nth]);
+    return report != NULL ? knnd_report_index(report, 0) : NULL;
 }

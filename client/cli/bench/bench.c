@@ -1,11 +1,11 @@
+#include "client/cli/bench/bench.h"
+
 /* knn bench. */
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/bench/audit.h"
 #include "client/cli/bench/scan.h"
-#include "client/cli/bench/traffic.h"
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/load.h"
+#include "client/cli/commands.h"
 #include "client/formats/console.h"
 
 #define SCAN_ROWS 1024

@@ -2,7 +2,7 @@
 #ifndef CLIENT_CLI_BENCH_SCAN_H
 #define CLIENT_CLI_BENCH_SCAN_H
 
-#include "client/cli/bench/flight.h"
+#include "client/cli/bench/bench.h"
 
 /* What it is about this index that a scan cannot follow, or NULL. */
 const char *scan_obstacle(const struct workload *workload);

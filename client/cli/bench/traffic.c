@@ -1,13 +1,376 @@
-#include "client/cli/bench/traffic.h"
-
+#include <errno.h>
 #include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/param.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/cores.h"
-#include "client/cli/bench/crew.h"
+#include "base/list.h"
+#include "base/random.h"
+#include "client/cli/bench/bench.h"
 #include "client/formats/console.h"
+
+/* One thread's share of a benchmark's traffic. Crews write nothing in common but a failure. */
+
+/* What all workers work to. Of n workers, each makes every nth request. */
+struct schedule {
+    const struct workload *workload;
+    size_t workers;
+    double seconds;
+    double rate;     /* 0 keeps one request under way on each connection */
+    size_t requests; /* that are due in that time at that rate */
+    struct sampled_answer *samples;
+    atomic_bool failed;
+};
+
+/* Connects the nth worker, and fails the schedule if it cannot. The schedule is borrowed. */
+static struct worker *worker_open(struct schedule *schedule, size_t nth,
+                                  const struct server *server);
+static void worker_close(struct worker *worker);
+
+/* Starts it on the schedule as that is now. It fills its share of the witnesses. */
+static void worker_start(struct worker *worker);
+
+/* Waits for it, and adds its requests to the measurement's. */
+static void worker_join(struct worker *worker, struct measurement *measurement);
+
+/* At a set rate, requests queue here once each connection has this many under way, or once their
+ * answers would take this much memory. Their time counts meanwhile. */
+#define SLOTS_PER_CONNECTION 256
+#define ANSWER_BYTES ((size_t)1 << 30)
+#define EVENTS 256
+/* A worker that is behind reads after so many requests: an answer's time counts until it is read.
+ */
+#define BURST 256
+/* How often silent connections are checked against --timeout. */
+#define TIMEOUT_CHECK_INTERVAL (50 * MILLISECOND)
+
+struct connection {
+    knnd_client *client;
+    short events; /* that epoll watches for */
+};
+
+/* Where a request is kept while it is under way. */
+struct request_slot {
+    struct list link;
+    struct worker *worker;
+    struct connection *connection;
+    uint64_t due;
+    struct request request;
+};
+
+struct worker {
+    struct schedule *schedule;
+    size_t nth;
+    pthread_t thread;
+    int epoll, timer;
+    knnd_query *query;
+    struct connection *connections;
+    size_t connection_count, next_connection;
+    struct list in_flight, free_slots;
+    size_t slot_count, max_slots;
+
+    uint64_t start, end;
+    uint64_t timer_due; /* that the timer is set for */
+    size_t sent, answered;
+    uint64_t found;
+    float *latencies;
+    size_t capacity;
+    uint64_t random;
+};
+
+static void fail(struct worker *worker, const char *why)
+{
+    if (!atomic_exchange(&worker->schedule->failed, true))
+        say("%s", why);
+}
+
+/* Where its share of `count` things starts, and ends. */
+static size_t share_start(const struct worker *worker, size_t count)
+{
+    return count * worker->nth / worker->schedule->workers;
+}
+
+static size_t share_end(const struct worker *worker, size_t count)
+{
+    return count * (worker->nth + 1) / worker->schedule->workers;
+}
+
+/* ---- Answers ---- */
+
+/* Of the worker's share of the witnesses. */
+static size_t sample_share(const struct worker *worker)
+{
+    return share_end(worker, MAX_SAMPLES) - share_start(worker, MAX_SAMPLES);
+}
+
+static void record(struct worker *worker, struct request_slot *slot, uint64_t now)
+{
+    if (worker->answered == worker->capacity) {
+        worker->capacity = 2 * worker->capacity + 4096;
+        worker->latencies = must(reallocarray(worker->latencies, worker->capacity, sizeof(float)));
+    }
+    worker->latencies[worker->answered++] = (float)(now - slot->due) / MICROSECOND;
+    request_finish(&slot->request);
+    worker->found += slot->request.found;
+
+    /* The first request fills what it can of the sample, and each later one has a fair chance of a
+     * place in it. */
+    struct sampled_answer *kept = worker->schedule->samples + share_start(worker, MAX_SAMPLES);
+    size_t places = sample_share(worker);
+    size_t chosen = random_below(&worker->random, MAX(worker->answered, places));
+    for (size_t place = 0; worker->answered == 1 && place < slot->request.sample_count; place++)
+        sampled_answer_swap(&kept[place], &slot->request.samples[place]);
+    if (worker->answered > 1 && chosen < places)
+        sampled_answer_swap(&kept[chosen], &slot->request.samples[0]);
+}
+
+static void send_request(struct worker *worker, struct connection *connection, uint64_t due);
+
+static void on_answer(knnd_call *call, void *context)
+{
+    struct request_slot *slot = context;
+    struct worker *worker = slot->worker;
+    uint64_t now = clock_now();
+    if (knnd_call_status(call) != KNND_OK) {
+        fail(worker, knnd_call_error(call));
+        return;
+    }
+    record(worker, slot, now);
+    list_remove(&slot->link);
+    list_prepend(&worker->free_slots, &slot->link);
+    if (worker->schedule->rate == 0 && now < worker->end && !worker->schedule->failed)
+        send_request(worker, slot->connection, now);
+}
+
+/* ---- Requests ---- */
+
+static void update_epoll(struct worker *worker, struct connection *connection)
+{
+    short events = knnd_poll_events(connection->client);
+    int fd = knnd_poll_fd(connection->client);
+    if (events == connection->events || fd < 0)
+        return;
+    struct epoll_event event = {EPOLLIN | (events & POLLOUT ? EPOLLOUT : 0), {.ptr = connection}};
+    if (epoll_ctl(worker->epoll, connection->events == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd,
+                  &event) < 0)
+        fail(worker, strerror(errno));
+    connection->events = events;
+}
+
+static struct request_slot *take_slot(struct worker *worker)
+{
+    const struct workload *workload = worker->schedule->workload;
+    if (list_empty(&worker->free_slots)) {
+        struct request_slot *slot = allocate(1, sizeof *slot);
+        slot->worker = worker;
+        request_init(&slot->request, workload, workload->options->request_size);
+        list_append(&worker->free_slots, &slot->link);
+        worker->slot_count++;
+    }
+    struct list *link = worker->free_slots.next;
+    list_remove(link);
+    list_append(&worker->in_flight, link);
+    return CONTAINER_OF(link, struct request_slot, link);
+}
+
+/* The number of its next request, among those of all workers. */
+static size_t next_request_number(const struct worker *worker)
+{
+    return worker->sent * worker->schedule->workers + worker->nth;
+}
+
+static void send_request(struct worker *worker, struct connection *connection, uint64_t due)
+{
+    struct request_slot *slot = take_slot(worker);
+    struct request *request = &slot->request;
+    size_t rows = request->answers.rows;
+    slot->connection = connection;
+    slot->due = due;
+    request_prepare(request,
+                    next_request_number(worker) % (worker->schedule->workload->rows / rows) * rows,
+                    worker->answered == 0 ? MIN(sample_share(worker), rows) : 1,
+                    random_below(&worker->random, rows));
+    worker->sent++;
+
+    request_start(request, connection->client, worker->query);
+    if (knnd_call_status(request->call) == KNND_PENDING)
+        knnd_call_notify(request->call, on_answer, slot);
+    else
+        fail(worker, knnd_call_error(request->call));
+    update_epoll(worker, connection);
+}
+
+/* Sends what is due at the set rate. Returns when more will be, or NEVER if that is not what the
+ * worker waits for. */
+static uint64_t send_due_requests(struct worker *worker)
+{
+    const struct schedule *schedule = worker->schedule;
+    for (size_t sent = 0; next_request_number(worker) < schedule->requests && !schedule->failed;
+         sent++) {
+        uint64_t due = worker->start +
+                       (uint64_t)((double)next_request_number(worker) / schedule->rate * SECOND);
+        uint64_t now = clock_now();
+        if (now < due || sent == BURST)
+            return due;
+        bool is_full = list_empty(&worker->free_slots) && worker->slot_count == worker->max_slots;
+        if (is_full || (now >= worker->end && !list_empty(&worker->in_flight)))
+            break;
+        send_request(worker, &worker->connections[worker->next_connection], due);
+        if (++worker->next_connection == worker->connection_count)
+            worker->next_connection = 0;
+    }
+    return NEVER;
+}
+
+/* ---- The thread ---- */
+
+/* epoll_wait() counts only in milliseconds. Setting the timer also silences it. */
+static void set_timer(struct worker *worker, uint64_t timer_due)
+{
+    if (timer_due == worker->timer_due)
+        return;
+    worker->timer_due = timer_due;
+    struct itimerspec when = {0};
+    if (timer_due != NEVER)
+        when.it_value = (struct timespec){(time_t)(timer_due / SECOND), (long)(timer_due % SECOND)};
+    timerfd_settime(worker->timer, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+static void process(struct worker *worker, struct connection *connection)
+{
+    if (knnd_process(connection->client) != KNND_OK)
+        fail(worker, knnd_error(connection->client));
+    update_epoll(worker, connection);
+}
+
+/* Returns when to remove_temporaries again. */
+static uint64_t check_timeouts(struct worker *worker)
+{
+    if (worker->schedule->workload->options->timeout == 0)
+        return NEVER;
+    for (size_t i = 0; i < worker->connection_count; i++) {
+        if (knnd_poll_timeout(worker->connections[i].client) == 0)
+            process(worker, &worker->connections[i]);
+    }
+    return clock_now() + TIMEOUT_CHECK_INTERVAL;
+}
+
+static void *worker_main(void *context)
+{
+    struct worker *worker = context;
+    const struct schedule *schedule = worker->schedule;
+    worker->start = clock_now();
+    worker->end = worker->start + (uint64_t)(schedule->seconds * SECOND);
+    for (size_t i = 0; schedule->rate == 0 && i < worker->connection_count; i++)
+        send_request(worker, &worker->connections[i], clock_now());
+
+    uint64_t next_check = 0;
+    for (bool sending = true;;) {
+        uint64_t now = clock_now();
+        if (now >= next_check)
+            next_check = check_timeouts(worker);
+        uint64_t due = sending ? send_due_requests(worker) : NEVER;
+        sending = now < worker->end;
+        if (schedule->failed || (due == NEVER && list_empty(&worker->in_flight)))
+            return NULL;
+
+        set_timer(worker, MIN(due, next_check));
+        struct epoll_event events[EVENTS];
+        int count = epoll_wait(worker->epoll, events, EVENTS, -1);
+        for (int i = 0; i < count; i++) {
+            if (events[i].data.ptr != NULL)
+                process(worker, events[i].data.ptr);
+        }
+    }
+}
+
+static void worker_start(struct worker *worker)
+{
+    worker->sent = worker->answered = worker->found = 0;
+    if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0) {
+        say("cannot start a thread");
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void worker_join(struct worker *worker, struct measurement *measurement)
+{
+    pthread_join(worker->thread, NULL);
+    if (worker->answered == 0)
+        return;
+    measurement->latencies = must(reallocarray(
+        measurement->latencies, measurement->requests + worker->answered, sizeof(float)));
+    memcpy(measurement->latencies + measurement->requests, worker->latencies,
+           worker->answered * sizeof(float));
+    measurement->requests += worker->answered;
+    measurement->found += worker->found;
+}
+
+/* ---- Setting up ---- */
+
+static size_t max_slots(const struct worker *worker, size_t connections)
+{
+    const struct options *options = worker->schedule->workload->options;
+    size_t bytes = sizeof(struct request_slot) +
+                   answers_size(&options->question, KNND_F64, options->request_size);
+    size_t affordable = ANSWER_BYTES / worker->schedule->workers / bytes;
+    return MAX(connections, MIN(connections * SLOTS_PER_CONNECTION, affordable));
+}
+
+static struct worker *worker_open(struct schedule *schedule, size_t nth,
+                                  const struct server *server)
+{
+    const struct options *options = schedule->workload->options;
+    struct worker *worker = allocate(1, sizeof *worker);
+    *worker = (struct worker){.schedule = schedule, .nth = nth, .timer_due = NEVER, .random = nth};
+    list_init(&worker->in_flight);
+    list_init(&worker->free_slots);
+    worker->query = question_query(&options->question, schedule->workload->search->index);
+
+    worker->epoll = epoll_create1(EPOLL_CLOEXEC);
+    worker->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    struct epoll_event timer_event = {.events = EPOLLIN};
+    if (worker->epoll < 0 || worker->timer < 0 ||
+        epoll_ctl(worker->epoll, EPOLL_CTL_ADD, worker->timer, &timer_event) < 0)
+        fail(worker, strerror(errno));
+
+    size_t connections =
+        share_end(worker, options->connections) - share_start(worker, options->connections);
+    worker->connections = allocate(connections, sizeof *worker->connections);
+    worker->max_slots = max_slots(worker, connections);
+    while (worker->connection_count < connections && !schedule->failed) {
+        struct connection *connection = &worker->connections[worker->connection_count++];
+        if ((connection->client = server_connect(server)) == NULL)
+            schedule->failed = true;
+    }
+    return worker;
+}
+
+static void worker_close(struct worker *worker)
+{
+    list_splice(&worker->free_slots, &worker->in_flight);
+    LIST_EACH (link, &worker->free_slots) {
+        struct request_slot *slot = CONTAINER_OF(link, struct request_slot, link);
+        request_clear(&slot->request);
+        free(slot);
+    }
+    for (size_t i = 0; i < worker->connection_count; i++)
+        knnd_client_free(worker->connections[i].client);
+    close(worker->timer);
+    close(worker->epoll);
+    knnd_query_free(worker->query);
+    free(worker->connections);
+    free(worker->latencies);
+    free(worker);
+}
 
 /* The rest are for a server on the same host. */
 #define MAX_WORKERS(cores) ((cores) / 2)

@@ -1,5 +1,4 @@
-#include "client/cli/bench/audit.h"
-
+#include "client/cli/bench/bench.h"
 #include "client/cli/bench/scan.h"
 #include "client/formats/console.h"
 

@@ -1,5 +1,3 @@
-#include "client/cli/load.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -8,7 +6,6 @@
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
-#include "client/cli/replicas.h"
 #include "client/formats/columns.h"
 #include "client/formats/console.h"
 

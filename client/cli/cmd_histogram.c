@@ -1,4 +1,3 @@
-/* knn histogram: counts an index's points by their values in some columns. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -7,9 +6,10 @@
 #include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/histogram.h"
-#include "client/cli/load.h"
 #include "client/cli/output.h"
 #include "client/formats/columns.h"
+
+/* knn histogram: counts an index's points by their values in some columns. */
 
 #define DEFAULT_BINS 20
 

@@ -1,4 +1,3 @@
-/* knn list, info, drop and stats. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -6,6 +5,8 @@
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/formats/console.h"
+
+/* knn list, info, drop and stats. */
 
 /* As --box takes it. */
 static void print_box(const knnd_index *index)

@@ -1,16 +1,100 @@
-/* knn query, radius, pairs and match: streams the queries through a ring of batches, so that
- * reading, searching and writing overlap, and a file of any size takes the same memory. */
 #include <inttypes.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/pages.h"
 #include "client/cli/commands.h"
-#include "client/cli/items.h"
-#include "client/cli/scribe.h"
+#include "client/cli/results.h"
+#include "client/cli/search.h"
 #include "client/formats/console.h"
+
+/* Writes results in the background: filling a file takes as long as receiving what goes in it. */
+
+#define WRITER_BACKLOG 4
+
+struct async_writer {
+    struct results *results;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    const struct answers *backlog[WRITER_BACKLOG];
+    size_t given, written;
+    bool closed, failed;
+};
+
+/* If it succeeds, the results are the writer's until it is closed. Failures are reported. */
+static bool async_writer_open(struct async_writer *writer, struct results *results);
+
+/* Waits for room. The answers are borrowed until WRITER_BACKLOG more have been given. Returns false
+ * once a write has failed. */
+static bool async_writer_submit(struct async_writer *writer, const struct answers *answers);
+
+/* Waits for the backlog, and returns whether everything was written. */
+static bool async_writer_close(struct async_writer *writer);
+
+static void *work(void *context)
+{
+    struct async_writer *writer = context;
+    pthread_mutex_lock(&writer->lock);
+    while (!writer->failed) {
+        while (writer->written == writer->given && !writer->closed)
+            pthread_cond_wait(&writer->changed, &writer->lock);
+        if (writer->written == writer->given)
+            break;
+        const struct answers *answers = writer->backlog[writer->written % WRITER_BACKLOG];
+
+        pthread_mutex_unlock(&writer->lock);
+        bool ok = results_write(writer->results, answers);
+        pthread_mutex_lock(&writer->lock);
+
+        writer->failed = !ok;
+        writer->written++;
+        pthread_cond_signal(&writer->changed);
+    }
+    pthread_mutex_unlock(&writer->lock);
+    return NULL;
+}
+
+static bool async_writer_open(struct async_writer *writer, struct results *results)
+{
+    *writer = (struct async_writer){
+        .results = results,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    int failure = pthread_create(&writer->thread, NULL, work, writer);
+    return failure == 0 || COMPLAIN("cannot start a thread: %s", strerror(failure));
+}
+
+static bool async_writer_submit(struct async_writer *writer, const struct answers *answers)
+{
+    pthread_mutex_lock(&writer->lock);
+    while (writer->given - writer->written == WRITER_BACKLOG && !writer->failed)
+        pthread_cond_wait(&writer->changed, &writer->lock);
+    writer->backlog[writer->given++ % WRITER_BACKLOG] = answers;
+    bool ok = !writer->failed;
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->changed);
+    return ok;
+}
+
+static bool async_writer_close(struct async_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->closed = true;
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->changed);
+    pthread_join(writer->thread, NULL);
+    return !writer->failed;
+}
+
+/* knn query, radius, pairs and match: streams the queries through a ring of batches, so that
+ * reading, searching and writing overlap, and a file of any size takes the same memory. */
 
 /* In batches. A streamed index takes about as long over many as over one. */
 #define MAX_IN_FLIGHT 20

@@ -1,0 +1,25 @@
+jansson = dependency('jansson')
+knn_needs = [client, formats, jansson, threads]
+knn_sources = files(
+  '../common/access.c',
+  'bench/bench.c',
+  'bench/request.c',
+  'bench/scan.c',
+  'bench/traffic.c',
+  'bench/verify.c',
+  'cmd_histogram.c',
+  'cmd_load.c',
+  'cmd_manage.c',
+  'cmd_query.c',
+  'describe.c',
+  'help.c',
+  'histogram.c',
+  'main.c',
+  'options.c',
+  'output.c',
+  'replicas.c',
+  'results.c',
+  'search.c',
+  'server.c',
+  'values.c',
+)

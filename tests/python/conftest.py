@@ -15,13 +15,13 @@ for name in [name for name in os.environ if name.startswith(("KNND_TLS", "KNND_T
     del os.environ[name]
 
 import knnd  # noqa: E402
-from device import Device  # noqa: E402
-from programs import PATIENCE, Daemon  # noqa: E402
+from faults import DeviceFaults  # noqa: E402
+from programs import DEADLINE, Daemon  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def device(tmp_path_factory):
-    return Device.at(tmp_path_factory.mktemp("device") / "controls")
+    return DeviceFaults.at(tmp_path_factory.mktemp("device") / "controls")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,7 +34,7 @@ def daemon(device):
 
 @pytest.fixture
 def client():
-    with knnd.connect(timeout=PATIENCE) as connected:
+    with knnd.connect(timeout=DEADLINE) as connected:
         yield connected
 
 

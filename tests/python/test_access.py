@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 
 import knnd
-from certificates import Authority, openssl
-from guarded import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
+from credentials import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Authority, Secrets, openssl
 from programs import BUILD, Daemon, eventually
 
 

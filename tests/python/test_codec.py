@@ -9,7 +9,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorS
 
 import knnd
 from knnd import _codec, _errors, _schema
-from programs import BUILD, PATIENCE
+from programs import BUILD, DEADLINE
 from wire import Reply, Request
 
 (SCHEMA,) = FileDescriptorSet.FromString((BUILD / "tests/system/knnd.desc").read_bytes()).file
@@ -84,7 +84,7 @@ def test_the_protocols_page_is_enough_with_stock_protobuf_and_a_socket(daemon):
     points, probe = struct.pack("<6d", 0, 0, 3, 4, 6, 8), struct.pack("<2d", 6, 8)
     query = {"name": "stock", "k": 2, "dtype": "DTYPE_F64", "dimensions": 2, "coordinates": probe}
     host, port = daemon.address.split(":")
-    with socket.create_connection((host, port), PATIENCE) as link, link.makefile("rb") as stream:
+    with socket.create_connection((host, port), DEADLINE) as link, link.makefile("rb") as stream:
 
         def exchange(*requests):
             for data in (request.SerializeToString() for request in requests):

@@ -24,7 +24,7 @@ import knnd
 import knnd.dask
 from knnd.dask import OwnRows, _chunks, _load, _search, _shuffle
 from knnd.dask._index import space_of
-from programs import PATIENCE, SOURCE, run
+from programs import DEADLINE, SOURCE, run
 from sharded import assert_same, bytes_of, held, running, searched
 
 INF = np.inf
@@ -38,7 +38,7 @@ def daemons():
 
 @pytest.fixture
 def fleet(daemons):
-    connected = knnd.dask.connect([each.address for each in daemons], timeout=PATIENCE)
+    connected = knnd.dask.connect([each.address for each in daemons], timeout=DEADLINE)
     with dask.config.set(scheduler="sync"):
         yield connected
     for index in connected.list():

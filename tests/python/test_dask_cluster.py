@@ -14,10 +14,10 @@ from distributed import Client, LocalCluster
 
 import knnd
 import knnd.dask
-from device import Device
-from guarded import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
+from credentials import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
+from faults import DeviceFaults
 from knnd.dask import OwnRows, _catalogue, _load, _shuffle
-from programs import PATIENCE, SOURCE, Daemon, eventually, run
+from programs import DEADLINE, SOURCE, Daemon, eventually, run
 from sharded import assert_same, bytes_of, held, running
 
 # Along a line, so that the three shards are its thirds.
@@ -30,7 +30,7 @@ def chunked(points):
 
 
 def connect(daemons, **options):
-    return knnd.dask.connect([each.address for each in daemons], timeout=PATIENCE, **options)
+    return knnd.dask.connect([each.address for each in daemons], timeout=DEADLINE, **options)
 
 
 def has_request(daemon):
@@ -54,14 +54,14 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def workers(cluster):
     """While it lasts, it runs every task."""
-    with Client(cluster, timeout=PATIENCE) as connected:
-        connected.wait_for_workers(2, timeout=PATIENCE)
+    with Client(cluster, timeout=DEADLINE) as connected:
+        connected.wait_for_workers(2, timeout=DEADLINE)
         yield connected
 
 
 @pytest.fixture
 def shared_device(tmp_path):
-    return Device.at(tmp_path / "controls")
+    return DeviceFaults.at(tmp_path / "controls")
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_devi
 def test_a_search_waits_for_a_daemon_that_restarts(whole, tmp_path, monkeypatch):
     options = ["--listen", f"unix:{tmp_path}/socket", "--data-dir", tmp_path / "data"]
     with Daemon(*options, bare=True) as first:
-        fleet = connect([first], retry_time=PATIENCE)
+        fleet = connect([first], retry_time=DEADLINE)
         fleet.load("line", POINTS)
         lazy = fleet.query("line", POINTS, 5)
     pauses, pause = [], knnd._patience.Patience.pause

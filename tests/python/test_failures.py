@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import knnd
-from certificates import Authority
+from credentials import Authority
 from mock_server import (
     INDEX,
     TURNING_AWAY,
@@ -25,7 +25,7 @@ from mock_server import (
     tls_as,
     usual,
 )
-from programs import PATIENCE, Daemon, eventually
+from programs import DEADLINE, Daemon, eventually
 from relay import cutting
 from wire import Request, framed
 
@@ -33,11 +33,11 @@ TWO = np.zeros((2, 1), "f4")
 GOOD = lists([0, 1], [1])
 
 
-def call(scripts, method, *arguments, retry_time=PATIENCE, **options):
+def call(scripts, method, *arguments, retry_time=DEADLINE, **options):
     """Returns the result or the error, and the mock."""
     with Mock(*scripts) as mock:
         try:
-            with knnd.connect(mock.address, timeout=PATIENCE, retry_time=retry_time) as client:
+            with knnd.connect(mock.address, timeout=DEADLINE, retry_time=retry_time) as client:
                 return getattr(client, method)("mock", *arguments, **options), mock
         except knnd.Error as error:
             return error, mock
@@ -125,7 +125,7 @@ def test_an_index_of_a_later_kind_is_described_and_not_guessed_at():
         "info": lambda request: reply(request, index=said),
         "list": lambda request: reply(request, index=said, more=True) + usual(request),
     }
-    with Mock(script) as mock, knnd.connect(mock.address, timeout=PATIENCE) as client:
+    with Mock(script) as mock, knnd.connect(mock.address, timeout=DEADLINE) as client:
         (index,) = client.list()
         assert index.dtype == index.metric == index.placement == "unknown"
         assert client.info("mock") == index
@@ -162,7 +162,7 @@ def test_more_requests_are_kept_under_way_for_a_streamed_index(small_requests):
         held.append(pieces(rows)(request))
         return b"".join({1: held, 51: held[1:], 102: held[51:]}.get(len(held), []))
 
-    with Mock({"query": answer}) as mock, knnd.connect(mock.address, timeout=PATIENCE) as client:
+    with Mock({"query": answer}) as mock, knnd.connect(mock.address, timeout=DEADLINE) as client:
         for _ in range(2):
             assert client.query("mock", np.zeros((51 * 37, 1)), 1).ids.shape == (51 * 37, 1)
 
@@ -191,7 +191,7 @@ def test_real_searches_through_a_network_that_keeps_failing(daemon, client, rand
     for allowance, search in searches:
         with (
             cutting(daemon, itertools.count(allowance, allowance // 4)) as (address, used),
-            knnd.connect(address, retry_time=PATIENCE) as flaky,
+            knnd.connect(address, retry_time=DEADLINE) as flaky,
         ):
             assert_array_equal(search(flaky), search(client))
             assert len(used) > 1
@@ -209,7 +209,7 @@ def test_a_busy_server_is_asked_again():
 def test_a_real_queue_that_is_full(device, small_requests):
     with (
         Daemon("--max-client-work", 50, env=device.env) as narrow,
-        knnd.connect(narrow.address, retry_time=PATIENCE) as client,
+        knnd.connect(narrow.address, retry_time=DEADLINE) as client,
     ):
         client.load("line", [(i, 0) for i in range(100)])
         with device.holding():
@@ -258,7 +258,7 @@ def test_a_first_connection_that_a_proxy_drops_is_retried(tmp_path, way, tls):
     options = {"tls_ca": authority.certificate} if tls else {}
     with (
         Mock(*[way] * 3, {}, tls=tls_as(authority.server()) if tls else None) as mock,
-        knnd.connect(mock.address, retry_time=PATIENCE, **options) as client,
+        knnd.connect(mock.address, retry_time=DEADLINE, **options) as client,
     ):
         assert client.list() == []
     assert mock.connections == 4

@@ -12,7 +12,7 @@ import pytest
 import knnd
 from haproxy import Proxy
 from mock_server import Mock, refusal
-from programs import PATIENCE, Daemon, eventually, run
+from programs import DEADLINE, Daemon, eventually, run
 from sharded import running
 from test_waiting import interrupted
 
@@ -81,7 +81,7 @@ def test_it_outlasts_time_outs_and_ctrl_c(client, device):
         while device.held == 0:
             with pytest.raises(knnd.DeadlineError):
                 last(client, "kept")
-        client.timeout, held = PATIENCE, device.held
+        client.timeout, held = DEADLINE, device.held
         with interrupted(lambda: device.held > held):
             last(client, "kept")
     assert last(client, "kept") == 99

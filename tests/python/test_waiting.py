@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import knnd
-from programs import PATIENCE, eventually, run
+from programs import DEADLINE, eventually, run
 
 pytestmark = pytest.mark.usefixtures("line")
 FORK = multiprocessing.get_context("fork")
@@ -82,7 +82,7 @@ def test_ctrl_c_while_a_name_is_looked_up(monkeypatch):
     def slow(*arguments, flags=0, **options):
         if not flags:
             asked.set()
-            ended.wait(PATIENCE)
+            ended.wait(DEADLINE)
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
     monkeypatch.setattr(socket, "getaddrinfo", slow)
@@ -183,7 +183,7 @@ def test_calls_are_under_way_together_and_can_be_cancelled(client, device):
         eventually(lambda: open_requests(client) == workers)
         assert all(call.cancel() for call in calls[3:])
         eventually(lambda: open_requests(client) == 3)
-    assert not wait(calls, PATIENCE).not_done
+    assert not wait(calls, DEADLINE).not_done
     assert [call.result() for call in calls[:3]] == [0, 1, 2]
     assert isinstance(client.start(client.info, "nowhere").exception(), knnd.NotFoundError)
 
@@ -193,7 +193,7 @@ def test_closing_ends_every_call(client, device):
         call = client.start(nearest, client, 1)
         eventually(lambda: open_requests(client) == 1)
         client.close()
-        assert isinstance(call.exception(PATIENCE), knnd.CancelledError)
+        assert isinstance(call.exception(DEADLINE), knnd.CancelledError)
     with pytest.raises(knnd.InvalidError, match="closed"):
         client.list()
 
@@ -228,7 +228,7 @@ def test_a_forked_child_uses_the_client_but_not_its_parents_calls(client, device
         process = FORK.Process(target=child)
         process.start()
     assert [nearest(client, i) for i in range(50, 100)] == list(range(50, 100))
-    process.join(PATIENCE)
+    process.join(DEADLINE)
     assert (process.exitcode, call.result(), list(pieces)[-1].ids[-1]) == (0, 99, 98)
 
 

@@ -3,8 +3,8 @@ import os
 import numpy as np
 import pytest
 
-from certificates import Authority
-from device import Device
+from credentials import Authority
+from faults import DeviceFaults
 from programs import Daemon
 from wire import Client, table
 
@@ -75,7 +75,7 @@ def read(request, daemon, tmp_path):
 
 @pytest.fixture
 def device(tmp_path):
-    return Device.at(tmp_path / "controls")
+    return DeviceFaults.at(tmp_path / "controls")
 
 
 @pytest.fixture
@@ -102,5 +102,5 @@ def authority(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def stranger(tmp_path_factory):
+def other_authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("theirs"), "stranger")

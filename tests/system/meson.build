@@ -21,7 +21,7 @@ faulty_knnd = executable(
   dependencies: settings,
 )
 
-test_binaries = executable('test-binaries', 'engine/binaries.c', dependencies: [engine, cmocka])
+test_program_cache = executable('test-program-cache', 'engine/program_cache.c', dependencies: [engine, cmocka])
 axis = [client, cmocka, dependency('libcrypto')]
 test_library = executable('test-library', 'library/library.c', dependencies: axis)
 test_library_questions = executable(
@@ -70,7 +70,7 @@ if pytest.found()
       knnd,
       knn,
       bench_engine,
-      test_binaries,
+      test_program_cache,
       test_connect,
       test_kernels,
       test_library,

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from programs import BUILD, PATIENCE, SANITIZE, eventually, knn, options_in_help, rows_of, run
 from test_completion import COMMANDS
+
+from programs import BUILD, DEADLINE, SANITIZE, eventually, knn, options_in_help, rows_of, run
 
 
 @pytest.fixture
@@ -213,7 +213,7 @@ def test_progress_shows_on_a_terminal_alone(daemon):
     query = ["--server", daemon.address, "query", "pair", "--self", "-k", "1", "-o", "out.csv"]
     assert knn(*query).stderr == ""
     screen, terminal = pty.openpty()
-    subprocess.run([BUILD / "knn", *query], stderr=terminal, check=True, timeout=PATIENCE)
+    subprocess.run([BUILD / "knn", *query], stderr=terminal, check=True, timeout=DEADLINE)
     shown = os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
@@ -442,7 +442,7 @@ def test_a_signal_leaves_no_daemon_and_no_output(here, number):
         child = child_of(process.pid)
         assert is_running(child)
         process.send_signal(number)
-        assert process.wait(PATIENCE) == -number
+        assert process.wait(DEADLINE) == -number
     eventually(lambda: not is_running(child))
     assert "out.csv" not in files()
     assert number == signal.SIGKILL or files() == []

@@ -85,7 +85,7 @@ def test_a_bin_is_found_by_its_edges(daemon, value, dtype, bins, nth):
     ids=["noise", "constant", "vast", "zeros", "none"],
 )
 def test_the_default_bins_hold_every_point(daemon, client, values, bins, dtype):
-    client.vacate("values")
+    client.drop_if_present("values")
     load(daemon, values, dtype)
     done = daemon.knn("histogram", "values")
     low, high, counts = zip(*table_of(done.stdout), strict=True)

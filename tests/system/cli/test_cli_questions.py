@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from programs import BUILD, PATIENCE, SANITIZE, knn, rows_of, run
+from programs import BUILD, DEADLINE, SANITIZE, knn, rows_of, run
 
 BIG = 2**53 + 1
 LONG = 70_000  # more than the daemon puts in one piece of a list
@@ -174,7 +174,7 @@ def on_a_terminal(daemon, line, columns):
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     command = [BUILD / "knn", "--server", daemon.address, *line.split()]
-    out = subprocess.check_output(command, stderr=terminal, timeout=PATIENCE, text=True)
+    out = subprocess.check_output(command, stderr=terminal, timeout=DEADLINE, text=True)
     os.close(terminal)
     shown = b""
     with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as stream:

@@ -122,6 +122,6 @@ def test_misspelt_words(follow):
     found = np.loadtxt("guesses.csv", int, delimiter=",", skiprows=1)
     for query, typo in enumerate(typos):
         answers = found[found[:, 0] == query, 2:]
-        assert len(answers) == 3 and matching.check_claims(words, typo, answers) > 0
+        assert len(answers) == 3 and matching.check_exact_flags(words, typo, answers) > 0
     (printed,) = re.findall(r"^```text\n(.*?)^```$", "".join(SECTIONS), re.MULTILINE | re.DOTALL)
     assert Path("guesses.txt").read_text() == printed

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from guarded import ADMIN_TOKEN, Secrets
+from credentials import ADMIN_TOKEN, Secrets
 from mock_server import INDEX, Last, Mock, refusal, reply, usual
-from programs import BUILD, PATIENCE, Daemon, eventually, knn
+from programs import BUILD, DEADLINE, Daemon, eventually, knn
 from wire import Client
 
 OLD, NEW = b"0,0\n1,1\n", b"0,0\n1,1\n2,2\n"
@@ -66,7 +66,7 @@ def test_json_has_an_entry_for_each(daemons):
 
 @pytest.mark.parametrize("kind", ["upload_piece", "upload_commit"])
 def test_no_server_waits_for_its_turn(kind):
-    meeting = threading.Barrier(2, timeout=PATIENCE)
+    meeting = threading.Barrier(2, timeout=DEADLINE)
 
     def together(request):
         meeting.wait()

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import host
-from certificates import Authority
+from credentials import Authority
 from programs import SANITIZE, SOURCE, Daemon, run
 
 pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")

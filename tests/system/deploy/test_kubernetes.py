@@ -6,8 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from guarded import check_config
-from programs import PATIENCE, SANITIZE, SOURCE, Daemon, default_of, eventually, knn, rows_of, run
+from programs import (
+    DEADLINE,
+    SANITIZE,
+    SOURCE,
+    Daemon,
+    check_config,
+    default_of,
+    eventually,
+    knn,
+    rows_of,
+    run,
+)
 
 pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
@@ -113,4 +123,4 @@ def test_the_daemon_serves_with_its_arguments(root, device):
             pod.process.terminate()
             pod.await_log("stopping on")
             assert [pod.get(probe["path"])[0] for probe in PROBES] == [200, 503, 200]
-        assert rows_of(asked.result(PATIENCE).stdout) == [(0, 0, 1, 5), (1, 0, 0, 5)]
+        assert rows_of(asked.result(DEADLINE).stdout) == [(0, 0, 1, 5), (1, 0, 0, 5)]

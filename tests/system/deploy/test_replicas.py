@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from device import Device
-from guarded import Secrets
+from credentials import Secrets
+from faults import DeviceFaults
 from haproxy import PROGRAM, SHIPPED, Proxy
-from programs import PATIENCE, SANITIZE, SOURCE, Daemon, default_of, eventually, knn, run
+from programs import DEADLINE, SANITIZE, SOURCE, Daemon, default_of, eventually, knn, run
 from wire import Client
 
 sys.path.append(str(SOURCE / "client/python/src"))
@@ -41,7 +41,7 @@ def replicas(folder, *options):
     with ExitStack() as stack:
         daemons = []
         for nth in range(3):
-            host, device = f"127.0.74.{nth + 1}", Device.at(folder / f"device{nth}")
+            host, device = f"127.0.74.{nth + 1}", DeviceFaults.at(folder / f"device{nth}")
             ports = ["--listen", f"{host}:0", "--http", f"{host}:0", "--data-dir", f"data{nth}"]
             daemon = Daemon(
                 *ports, *PATIENT, *(options or OPEN), env=device.env, bare=True, wait=False
@@ -72,12 +72,12 @@ def by_knn(address, access, question):
         "pairs scan queries.npy --edges 0,0.005,0.01",
     ][question]
     return knn(
-        "--server", address, "--retry-time", PATIENCE, *as_options(access), *line.split()
+        "--server", address, "--retry-time", DEADLINE, *as_options(access), *line.split()
     ).raw
 
 
 def by_python(address, access, question):
-    with knnd.connect(address, timeout=PATIENCE, retry_time=PATIENCE, **access) as client:
+    with knnd.connect(address, timeout=DEADLINE, retry_time=DEADLINE, **access) as client:
         if question == 0:
             found = client.query("scan", QUERIES, 3)
         elif question == 1:
@@ -163,7 +163,7 @@ def test_a_kill_and_a_drain_lose_no_query_and_change_no_answer(here, ask, guarde
                 drained.process.terminate()
                 proxy.await_state(2, "DOWN", "503")
                 assert is_at_work(drained)
-            assert drained.process.wait(PATIENCE) == 0
+            assert drained.process.wait(DEADLINE) == 0
             traffic.go_on()
         proxy.await_state(1, "DOWN", "")
 
@@ -205,7 +205,7 @@ def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
             assert client.answers(request).ids.tolist() == [7]
         for client in its_own:
             client.close()
-        assert leaving.process.wait(PATIENCE) == 0
+        assert leaving.process.wait(DEADLINE) == 0
 
         ports = ["--listen", leaving.address, "--http", leaving.http_address]
         back = stack.enter_context(Daemon(*ports, *OPEN, "--data-dir", "data0", bare=True))

@@ -6,7 +6,7 @@ import pytest
 
 import container
 import host
-from certificates import Authority
+from credentials import Authority
 from programs import BUILD, SANITIZE, eventually, rows_of, run
 
 pytestmark = [

@@ -10,10 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from guarded import refused
 from namespaces import as_user, require_privilege
-from programs import BUILD, PATIENCE, Daemon, eventually
-from wire import Client
+from programs import BUILD, DEADLINE, Daemon, eventually
+from wire import Client, refused
 
 EXTEND = "EXTEND_TIMEOUT_USEC"
 
@@ -24,7 +23,7 @@ class Manager:
     def __init__(self, inbox):
         self.inbox, self.env = inbox, {"NOTIFY_SOCKET": inbox.getsockname()}
 
-    def hear(self, timeout=PATIENCE):
+    def hear(self, timeout=DEADLINE):
         self.inbox.settimeout(timeout)
         return dict(line.split("=", 1) for line in self.inbox.recv(4096).decode().splitlines())
 
@@ -73,7 +72,7 @@ def test_ready_reloading_and_stopping(manager, tmp_path):
 def test_a_start_that_fails_is_never_ready(manager, daemon):
     with Daemon("--listen", daemon.address, env=manager.env, wait=False) as second:
         second.status = 1
-        second.process.wait(PATIENCE)
+        second.process.wait(DEADLINE)
     assert manager.hear() == {"STOPPING": "1"}
 
 
@@ -223,7 +222,7 @@ def test_only_their_permissions_let_a_stranger_in(here):
 def test_an_unfit_socket_fails_the_start(make, words):
     with make() as unfit, activated([unfit], wait=False) as daemon:
         daemon.status = 1
-        daemon.process.wait(PATIENCE)
+        daemon.process.wait(DEADLINE)
         assert words in daemon.log and "listening on" not in daemon.log
 
 

@@ -155,7 +155,7 @@ def test_failing_each_device_call_of_a_start_leaks_nothing(device, tmp_path):
     for nth in itertools.count(1):
         device.countdown = nth
         outcome = start_and_ask()
-        assert (device.objects, device.fixtures) == (0, 0)
+        assert (device.objects, device.code_objects) == (0, 0)
         if device.countdown > 0:
             break
         outcomes[outcome] += 1

@@ -10,7 +10,7 @@ import pytest
 
 import matching
 from host import require_file
-from placed import TWO_CPUS, first_cpu, on_cpu, placement_of
+from placement import TWO_CPUS, first_cpu, on_cpu, placement_of
 from programs import BUILD, Daemon, eventually, run
 from wire import Client, RefusedError
 
@@ -124,7 +124,7 @@ def test_kernels_do_not_pile_up(device):
         # Another thread frees the buffers, then the kernels, and then sleeps.
         eventually(lambda: device.objects == objects and daemon.is_asleep())
         assert client.stats()["device_bytes"] == used
-        return device.fixtures
+        return device.code_objects
 
     with on_cpu(env=device.env) as daemon, Client(daemon) as client:
         used, objects = client.load("line", LINE).device_bytes, device.objects
@@ -138,7 +138,7 @@ def test_kernels_do_not_pile_up(device):
         load_and_drop(2)
         assert device.builds > builds and device.launches > 0  # or a query would have to load them
         assert_serves(client)
-    assert device.fixtures == 0
+    assert device.code_objects == 0
 
 
 # ---- PoCL's cache ----

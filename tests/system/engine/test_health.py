@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pausing import pause
-from programs import PATIENCE, Daemon, eventually
+from programs import DEADLINE, Daemon, eventually, pause
 from wire import Client, RefusedError
 
 TIMEOUT = 3
@@ -48,7 +47,7 @@ def assert_unwell(daemon):
 
 def assert_gives_up(daemon):
     daemon.status = 1
-    assert daemon.process.wait(PATIENCE) == 1, daemon.log
+    assert daemon.process.wait(DEADLINE) == 1, daemon.log
     assert "the device did not recover" in daemon.log or "gave up waiting" in daemon.log
 
 
@@ -143,4 +142,4 @@ def test_a_pause_does_not_fail_the_exit(device):
             daemon.process.terminate()
             eventually(lambda: limits_its_exit(daemon))
             pause(daemon, TIMEOUT + 0.2)
-        assert daemon.process.wait(PATIENCE) == 0, daemon.log
+        assert daemon.process.wait(DEADLINE) == 0, daemon.log

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from placed import differences, interview, lattice, on_cpu, on_two, placement_of, plain
+from placement import as_bytes, ask_every_kind, differences, lattice, on_cpu, on_two, placement_of
 from programs import BUILD, Daemon, eventually
 from scan import Scan, flat_keys
 from wire import Client, RefusedError
@@ -56,8 +56,8 @@ def case(request, daemon):
         assert (placement_of(index), index.chunks) == (("resident", 1), 0)
         return SimpleNamespace(
             load=lambda client: client.load("placed", points, **options),
-            ask=lambda client: interview(client, "placed", queries, radius),
-            expected=interview(client, "whole", queries, radius),
+            ask=lambda client: ask_every_kind(client, "placed", queries, radius),
+            expected=ask_every_kind(client, "whole", queries, radius),
         )
 
 
@@ -117,13 +117,13 @@ def test_only_the_chunks_that_are_needed_are_streamed(size):
 def test_many_clients_share_the_berths_while_the_index_is_replaced(daemon, size):
     with Client(daemon) as client:
         client.load("whole", POINTS)
-        expected = interview(client, "whole", QUERIES[:30], 0.5)
+        expected = ask_every_kind(client, "whole", QUERIES[:30], 0.5)
 
     def ask(_):
         found = []
         with Client(streaming) as client:
             while not replaced.is_set():
-                found += differences(interview(client, "placed", QUERIES[:30], 0.5), expected)
+                found += differences(ask_every_kind(client, "placed", QUERIES[:30], 0.5), expected)
         return found
 
     replaced = threading.Event()
@@ -161,7 +161,7 @@ def test_a_stored_index_is_placed_afresh_at_each_start(size, tmp_path):
         with Daemon("--data-dir", tmp_path, *options) as daemon, Client(daemon) as client:
             if not seen:
                 client.load("kept", POINTS)
-            answers = plain(client.query("kept", QUERIES, 10))
+            answers = as_bytes(client.query("kept", QUERIES, 10))
             seen.append((daemon.json("info", "kept")["placement"], answers))
     assert seen == [(each, answers) for each in ("streamed", "resident", "streamed")]
 
@@ -193,20 +193,20 @@ def test_failing_each_device_call_of_a_streamed_index_leaks_nothing(device, ques
     with Daemon("--device-memory", "80K", env=device.env) as daemon, Client(daemon) as client:
         client.load("witness", points[:1])
         assert placement_of(client.load("points", points)) == ("streamed", 1)
-        expected = plain(client.ask("points", queries, **question))
+        expected = as_bytes(client.ask("points", queries, **question))
         objects, failures = device.objects, 0
         for nth in itertools.count(1):
             client.call(drop={"name": "points"})
             device.countdown = nth
             try:
                 client.load("points", points)
-                assert plain(client.ask("points", queries, **question)) == expected
+                assert as_bytes(client.ask("points", queries, **question)) == expected
             except RefusedError as refusal:
                 assert refusal.code in ("DEVICE", "NO_MEMORY")
                 failures += 1
                 if "points" not in client.names():
                     client.load("points", points)
-                assert plain(client.ask("points", queries, **question)) == expected
+                assert as_bytes(client.ask("points", queries, **question)) == expected
             eventually(lambda: device.objects == objects)
             if device.countdown > 0:
                 break

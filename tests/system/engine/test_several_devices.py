@@ -5,20 +5,20 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from device import SLOTS
-from placed import (
+from faults import SLOTS
+from placement import (
     TWO_CPUS,
+    as_bytes,
+    ask_every_kind,
     differences,
     first_cpu,
-    interview,
     kinds_of_devices,
     lattice,
     on_cpu,
     on_two,
     placement_of,
-    plain,
 )
-from programs import BUILD, PATIENCE, Daemon, eventually, run
+from programs import BUILD, DEADLINE, Daemon, eventually, run
 from wire import Client, RefusedError
 
 POINTS = lattice(60_001)
@@ -34,12 +34,12 @@ def whole():
     for number in (first + 1, first):
         with Daemon("--device", number, env=TWO_CPUS) as daemon, Client(daemon) as client:
             size = client.load("whole", POINTS).device_bytes
-            answers = interview(client, "whole", QUERIES, 0.5)
+            answers = ask_every_kind(client, "whole", QUERIES, 0.5)
     return size, answers
 
 
 def assert_right(client, whole):
-    assert differences(interview(client, "points", QUERIES, 0.5), whole[1]) == []
+    assert differences(ask_every_kind(client, "points", QUERIES, 0.5), whole[1]) == []
 
 
 def placement_now(client):
@@ -84,12 +84,12 @@ def test_a_busy_device_does_not_hold_back_a_free_one(device, whole, slow):
         with device.holding():
             sent = [unlucky.start_query("points", QUERIES, 1) for _ in range(2 * SLOTS)]
             eventually(lambda: device.held == 2 * SLOTS)
-            device.victim = slow + 1
+            device.target = slow + 1
             eventually(lambda: device.held == SLOTS)
             for _ in range(20):
-                assert plain(client.query("points", QUERIES, 1)) == due
+                assert as_bytes(client.query("points", QUERIES, 1)) == due
             assert device.held == SLOTS
-        assert [plain(unlucky.answers(request)) for request in sent] == [due] * len(sent)
+        assert [as_bytes(unlucky.answers(request)) for request in sent] == [due] * len(sent)
         assert min(daemon.by_device("device_queries_total")) > 0
 
 
@@ -97,21 +97,21 @@ def test_a_busy_device_does_not_hold_back_a_free_one(device, whole, slow):
     ("room", "before", "after"),
     [(2, "replicated", "resident"), (0.8, "split", "streamed"), (0.25, "streamed", "streamed")],
 )
-@pytest.mark.parametrize("victim", [0, 1])
-def test_no_query_notices_that_a_device_fails(device, whole, room, before, after, victim):
+@pytest.mark.parametrize("failing", [0, 1])
+def test_no_query_notices_that_a_device_fails(device, whole, room, before, after, failing):
     options = "--http", "127.0.0.1:0", "--device-memory", int(whole[0] * room)
     with on_two(*options, env=device.env) as daemon, Client(daemon) as client:
         assert placement_of(client.load("points", POINTS)) == (before, 2)
-        device.victim, device.dead = victim + 1, 1
+        device.target, device.dead = failing + 1, 1
         assert_right(client, whole)
         eventually(lambda: placement_now(client) == (after, 1))
-        assert daemon.by_device("device_healthy") == [victim, 1 - victim]
+        assert daemon.by_device("device_healthy") == [failing, 1 - failing]
         assert daemon.get("/readyz")[0] == 200
 
 
 def test_a_device_that_recovers_is_used_again_and_one_that_stays_dead_is_not(device, whole):
     with replicated(device, "--device-timeout", TIMEOUT) as (daemon, client):
-        device.victim, device.dead = 1, 1
+        device.target, device.dead = 1, 1
         eventually(lambda: client.stats()["healthy_devices"] == 1)
         device.dead = 0
         eventually(lambda: placement_now(client) == ("replicated", 2))
@@ -124,13 +124,13 @@ def test_a_device_that_recovers_is_used_again_and_one_that_stays_dead_is_not(dev
         assert_right(client, whole)
         assert daemon.by_device("device_queries_total")[0] == len(QUERIES)
 
-        device.victim, device.dead, daemon.status = 0, 1, 1
-        assert daemon.process.wait(PATIENCE) == 1
+        device.target, device.dead, daemon.status = 0, 1, 1
+        assert daemon.process.wait(DEADLINE) == 1
 
 
 def test_a_load_leaves_out_a_device_that_fails_it(device, whole):
     with on_two("--device-check", 0, env=device.env) as daemon, Client(daemon) as client:
-        device.victim, device.dead = 2, 1
+        device.target, device.dead = 2, 1
         index = client.load("points", POINTS)
         assert (placement_of(index), index.device_bytes) == (("resident", 1), whole[0])
         assert "points goes without device 1" in daemon.log
@@ -139,11 +139,11 @@ def test_a_load_leaves_out_a_device_that_fails_it(device, whole):
 
 def test_an_index_whose_only_device_fails_says_so(device, whole):
     with on_two(*WATCHED, "--device-timeout", TIMEOUT, env=device.env) as daemon:
-        device.victim, device.sick = 2, 1
+        device.target, device.searches_fail = 2, 1
         with Client(daemon) as client:
             client.load("points", POINTS)
-            device.sick = 0
-            device.victim, device.dead = 1, 1
+            device.searches_fail = 0
+            device.target, device.dead = 1, 1
             daemon.await_log("is lost until a restart")
             with pytest.raises(RefusedError, match=r"DEVICE: every device .* load it again"):
                 client.query("points", QUERIES, 1)
@@ -154,9 +154,9 @@ def test_an_index_whose_only_device_fails_says_so(device, whole):
 def test_a_hang_fails_only_the_requests_on_that_device(device, whole):
     options = "--device-timeout", TIMEOUT, "--stall-timeout", 0
     with replicated(device, *options) as (daemon, client), Client(daemon) as deaf:
-        device.victim, device.sick = 1, 1
+        device.target, device.searches_fail = 1, 1
         assert placement_of(client.load("other", POINTS)) == ("resident", 1)
-        device.sick = 0
+        device.searches_fail = 0
         # It stays open until it is read, as its replies are more than a client may have waiting.
         long = deaf.start_query("other", None, 200, own_rows=len(POINTS))
         eventually(lambda: client.stats()["queries"] > 0)
@@ -180,7 +180,7 @@ def test_a_cpu_stands_by_for_a_gpu(device, whole, room):
         assert_right(client, whole)
         by_gpu, by_cpu = daemon.by_device("device_queries_total")
         assert by_gpu > by_cpu
-        device.victim, device.dead = 1, 1
+        device.target, device.dead = 1, 1
         assert_right(client, whole)
         assert daemon.by_device("device_queries_total")[1] > by_cpu
 
@@ -189,9 +189,9 @@ def test_a_stuck_compiler_holds_up_no_other_device(device, whole):
     """More jobs get stuck than a device has threads to compile on."""
     with replicated(device, "--device-timeout", 0) as (_, client):
         names = [client.load(f"copy{nth}", POINTS).name for nth in range(4)]
-        device.victim, device.frozen = 1, 1
+        device.target, device.frozen = 1, 1
         try:
-            found = [plain(client.ask(name, QUERIES, radius=0.5)) for name in names]
+            found = [as_bytes(client.ask(name, QUERIES, radius=0.5)) for name in names]
         finally:
             device.frozen = 0
         assert found == [whole[1]["lists", "given"]] * len(names)
@@ -200,7 +200,7 @@ def test_a_stuck_compiler_holds_up_no_other_device(device, whole):
 def test_a_device_that_missed_its_kernels_gets_them_later(device, whole):
     with on_two(*WATCHED, env=device.env) as daemon, Client(daemon) as client:
         client.load("points", POINTS)
-        device.victim, device.countdown = 1, 1
+        device.target, device.countdown = 1, 1
         client.ask("points", QUERIES, edges=[0, 1])
         daemon.await_log("searching points on device 0")
 
@@ -216,18 +216,18 @@ def test_waiting_for_another_batch_is_no_hang(device, whole):
     options = "--device-memory", whole[0] // 4, "--device-timeout", 2, "--no-coalesce"
     with on_two(*options, env=device.env) as daemon, Client(daemon) as client:
         assert client.load("points", POINTS).chunks > 50
-        expected = plain(client.query("points", QUERIES, 1))
-        device.victim, device.delay = 2, 40_000
+        expected = as_bytes(client.query("points", QUERIES, 1))
+        device.target, device.delay = 2, 40_000
         for request in [client.start_query("points", QUERIES, 1) for _ in range(5)]:
-            assert plain(client.answers(request)) == expected
+            assert as_bytes(client.answers(request)) == expected
         assert "hung" not in daemon.log
 
 
 def test_a_batch_that_fails_everywhere_ends(device, whole):
     with replicated(device) as (daemon, client):
-        device.delay, device.sick = 700_000, 1  # so the other passes a probe meanwhile
+        device.delay, device.searches_fail = 700_000, 1  # so the other passes a probe meanwhile
         with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
             client.query("points", QUERIES, 1)
-        device.delay = device.sick = 0
+        device.delay = device.searches_fail = 0
         eventually(lambda: client.stats()["healthy_devices"] == 2)
         assert 2 <= daemon.log.count("searching points on device") <= 4

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from reading import CLOUD, EXPECTED, POINTS, VERTICES, nearest, with_header
+from sample_tables import CLOUD, EXPECTED, POINTS, VERTICES, nearest, with_header
 from writers import fbin, fits, las, npy, ply, vecs
 
 

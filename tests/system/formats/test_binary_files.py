@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from astropy.io import fits as astropy
 
-from reading import CLOUD, EXPECTED, POINTS, VERTICES, each_itself, nearest, with_header
+from sample_tables import CLOUD, EXPECTED, POINTS, VERTICES, each_itself, nearest, with_header
 from writers import LAS_POINT_SIZES, fbin, fits, las, npy, ply, records, vecs
 
 XYZ = np.column_stack([VERTICES[axis] for axis in "xyz"])

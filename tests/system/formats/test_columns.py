@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from programs import knn, rows_of
-from reading import EXPECTED, POINTS, nearest
+from sample_tables import EXPECTED, POINTS, nearest
 from writers import fits, npy, records
 
 
@@ -164,7 +164,7 @@ def test_a_query_file_may_have_other_columns(daemon, read):
 
 
 def test_a_header_alone_is_an_empty_table(daemon, client, read):
-    client.vacate("read")
+    client.drop_if_present("read")
     read(b"x,y\n")
     assert nearest(daemon) == []
     read(npy(POINTS))

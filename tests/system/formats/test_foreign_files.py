@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 from programs import SANITIZE, run
-from reading import each_itself, nearest
+from sample_tables import each_itself, nearest
 from writers import las, npy, records, vecs
 
 REAL = Path(os.environ.get("KNND_TEST_DATA", "/nonexistent")) / "formats"

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from reading import each_itself, nearest
+from sample_tables import each_itself, nearest
 from writers import npy
 
 PORTION = 1 << 20

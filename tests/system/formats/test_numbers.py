@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from folder import contents
+from data_folder import contents
 from programs import SOURCE, Daemon, eventually
 from wire import REALS, Client, Pairs, RefusedError, table
 

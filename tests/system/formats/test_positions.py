@@ -11,7 +11,7 @@ from astropy.coordinates import Angle, SkyCoord
 from astropy.table import QTable, Table
 
 from programs import SOURCE, rows_of
-from reading import each_itself, nearest
+from sample_tables import each_itself, nearest
 from writers import npy, records
 
 CASES = tomllib.loads((SOURCE / "tests/columns.toml").read_text())

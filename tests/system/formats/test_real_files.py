@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-from reading import each_itself, nearest
+from sample_tables import each_itself, nearest
 from writers import npy
 
 FOLDER = Path(os.environ.get("KNND_TEST_DATA", "/nonexistent")) / "formats"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from programs import run
-from reading import EXPECTED, POINTS, each_itself, nearest
+from sample_tables import EXPECTED, POINTS, each_itself, nearest
 from writers import npy
 
 CLEAN = {

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from programs import BUILD, PATIENCE, Daemon, eventually, knn
+from programs import BUILD, DEADLINE, Daemon, eventually, knn
 from wire import Client
 
 CLOUD = np.random.default_rng(6).random((400_000, 1), dtype="f4")
@@ -73,7 +73,7 @@ def first_part(process):
 
 
 def the_rest(process, status=0):
-    output, error = process.communicate(timeout=PATIENCE)
+    output, error = process.communicate(timeout=DEADLINE)
     assert process.returncode == status and b"Sanitizer" not in error, error
     return output, error.decode()
 
@@ -102,13 +102,16 @@ def test_a_plain_daemon_is_named_as_such(daemon):
     assert "does not speak TLS" in ask(daemon, f"list {TRUSTING}", status=1).stderr
 
 
-def test_each_refusal_is_explained_and_final(authority, stranger):
+def test_each_refusal_is_explained_and_final(authority, other_authority):
     guards = "--tls-client-ca ca.pem --query-token-file query --admin-token-file admin"
     ours = showing(authority.client())
     with serving(f"{showing(authority.server())} {guards}") as daemon:
         for options, why in [
             ("", "requires a client certificate"),
-            (showing(stranger.client()), "does not trust the client certificate's authority"),
+            (
+                showing(other_authority.client()),
+                "does not trust the client certificate's authority",
+            ),
             (showing(authority.client(expired=True)), "the client certificate has expired"),
             (showing(authority.server()), "refused the client certificate"),
             (ours, "--token-file gives a token"),
@@ -164,7 +167,7 @@ def test_a_search_rides_out_a_restart(authority, right, line, is_killed, has_tls
             begun = first_part(search)
             stop = old.kill if is_killed else old.process.terminate
             stop()
-            old.process.wait(PATIENCE)
+            old.process.wait(DEADLINE)
             with serving(settings, old.address, wait=False) as new:
                 assert begun + the_rest(search)[0] == right(line)
                 assert count(new, "requests_total", "query") > 0
@@ -185,13 +188,13 @@ def test_a_search_does_not_go_on_with_other_points(right, line):
     assert "was replaced" in error and right(line).startswith(begun + output)
 
 
-def test_a_daemon_that_comes_back_as_a_stranger_gets_nothing(authority, stranger):
+def test_a_daemon_that_comes_back_as_a_stranger_gets_nothing(authority, other_authority):
     with serving(showing(authority.server())) as old:
         ask(old, f"load cloud cloud.npy {TRUSTING}")
         with running(old, f"{NEAREST} {TRUSTING}") as search:
             first_part(search)
             old.kill()
-            with serving(showing(stranger.server()), old.address) as new:
+            with serving(showing(other_authority.server()), old.address) as new:
                 assert "unknown authority" in the_rest(search, status=1)[1]
                 assert count(new, "requests_total") == 0
 

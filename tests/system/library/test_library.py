@@ -2,7 +2,7 @@
 
 import pytest
 
-from certificates import Authority
+from credentials import Authority
 from programs import BUILD, Daemon, run
 
 PROGRAMS = [

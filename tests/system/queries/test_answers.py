@@ -121,7 +121,7 @@ def test_k_above_the_number_of_points(path):
 
 
 def test_empty_things(path):
-    path.vacate("case")
+    path.drop_if_present("case")
     assert path.load("case", np.empty((0, 3))).points == 0
     assert path.query("case", [(1, 2, 3)], 5).counts.tolist() == [0]
     assert path.query("case", None, 5, own_rows=0).counts.tolist() == []

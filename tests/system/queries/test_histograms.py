@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from placed import lattice, on_two, placement_of
+from placement import lattice, on_two, placement_of
 from wire import Client, Pairs, RefusedError, Request
 
 UNSQUARED = {"metric": "METRIC_MANHATTAN"}  # so that tiny values keep their type

@@ -5,7 +5,7 @@ import pytest
 
 import matching
 from matching import I64, MATCH, TEXT, TOKENS, ask, load, scan
-from placed import on_two, placement_of
+from placement import on_two, placement_of
 from programs import Daemon
 from wire import Client, RefusedError
 
@@ -86,7 +86,7 @@ def test_values_are_never_rounded(client):
 @pytest.mark.parametrize("kind", [I64, TOKENS, TEXT])
 def test_nothing_matches_nothing(client, kind):
     nothing, something = ([], [(0, 0, 0, 1)]) if kind == I64 else ("", "zz")
-    client.vacate("m")
+    client.drop_if_present("m")
     assert load(client, "m", [], kind).rows == 0
     assert ask(client, "m", [nothing, something], 3, kind) == [[], []]
     assert ask(client, "m", [], 3, kind) == []
@@ -141,7 +141,7 @@ def test_text_is_reranked_and_only_a_scans_answers_are_called_exact(
         assert [each[:3] for each in answers] == matching.reranked(
             lines, query, 5, gram, candidates
         )
-        exact += matching.check_claims(lines, query, answers)
+        exact += matching.check_exact_flags(lines, query, answers)
     assert 0 < exact < sum(map(len, found))
 
 
@@ -153,7 +153,7 @@ def test_edit_distances_cross_the_ends_of_words_of_bits(client, random):
     load(client, "m", lines, TEXT)
     queries = [*lines, *(line[:-1] for line in lines if len(line) > 1)]
     for query, found in zip(queries, ask(client, "m", queries, len(lines), TEXT), strict=True):
-        assert matching.check_claims(lines, query, found) == len(lines)
+        assert matching.check_exact_flags(lines, query, found) == len(lines)
 
 
 def test_one_long_line_does_not_make_every_query_costly(client):

@@ -108,7 +108,7 @@ def test_padding_is_never_a_point(path):
 
 
 def test_empty_things(path):
-    path.vacate("case")
+    path.drop_if_present("case")
     path.load("case", np.empty((0, 3)))
     assert within(path, (1, 2, 3), math.inf) == ([], [])
     assert path.ask("case", [(1, 2, 3)], edges=[0, math.inf]) == Pairs(0, [0], 0)

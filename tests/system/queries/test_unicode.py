@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import matching
-from folder import contents
+from data_folder import contents
 from matching import TEXT, TOKENS, ask, load
 from programs import SOURCE, Daemon
 from wire import Client, RefusedError

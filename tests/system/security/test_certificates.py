@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from certificates import Authority, Identity
+from credentials import Authority, Identity
 from mock_server import Mock
 from programs import SOURCE
 

@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from certificates import openssl
+from credentials import openssl
 from mock_server import INDEX, WELCOME, Last, Mock, lists, pieces, refusal, reply, tls_as, usual
-from programs import PATIENCE, knn, rows_of
+from programs import DEADLINE, knn, rows_of
 
 TOKEN = "s3cret#token"
 VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
@@ -98,7 +98,7 @@ def test_a_verified_server_gets_the_token(authority, version, host, listed, opti
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_no_other_server_gets_it(authority, stranger, version):
+def test_no_other_server_gets_it(authority, other_authority, version):
     for identity, options, why in [
         (authority.server("localhost"), "--tls-ca ca.pem", "is not for 127.0.0.1"),
         (authority.server(), "--tls-ca ca.pem --tls-name other.test", "is not for other.test"),
@@ -106,7 +106,7 @@ def test_no_other_server_gets_it(authority, stranger, version):
         (authority.server(), "--tls-ca ca.pem --tls-name .", "not a name"),
         (authority.server(expired=True), "--tls-ca ca.pem", "has expired"),
         (authority.client("localhost"), "--tls-ca ca.pem --tls-name localhost", "purpose"),
-        (stranger.server(), "--tls-ca ca.pem", "unknown authority"),
+        (other_authority.server(), "--tls-ca ca.pem", "unknown authority"),
         (authority.server(), "--tls", "unknown authority"),
     ]:
         with Mock({}, tls=tls_as(identity, version=version)) as mock:
@@ -114,15 +114,15 @@ def test_no_other_server_gets_it(authority, stranger, version):
         assert mock.connections <= 1 and mock.requests == []
 
 
-def test_a_ca_file_replaces_the_authorities_of_the_system(authority, stranger):
-    system = {"SSL_CERT_FILE": str(stranger.certificate)}
-    with Mock({}, tls=tls_as(stranger.server())) as mock:
+def test_a_ca_file_replaces_the_authorities_of_the_system(authority, other_authority):
+    system = {"SSL_CERT_FILE": str(other_authority.certificate)}
+    with Mock({}, tls=tls_as(other_authority.server())) as mock:
         mock.knn("list --tls", env=system)
         assert "unknown authority" in mock.knn("list --tls-ca ca.pem", env=system, status=1).stderr
 
 
-def test_every_new_connection_is_verified(authority, stranger):
-    tls, impostor = tls_as(authority.server()), stranger.server()
+def test_every_new_connection_is_verified(authority, other_authority):
+    tls, impostor = tls_as(authority.server()), other_authority.server()
     script = {"list": lambda _: tls.load_cert_chain(impostor.certificate, impostor.key)}
     with Mock(script, tls=tls) as mock:
         error = mock.knn("list --tls-ca ca.pem --token-file token", status=1).stderr
@@ -141,7 +141,7 @@ def test_a_plain_server_is_named_as_such():
         thread.start()
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         error = knn("--server", address, "--tls-ca", "ca.pem", "list", status=1).stderr
-        thread.join(PATIENCE)
+        thread.join(DEADLINE)
     assert "does not speak TLS" in error
 
 
@@ -149,7 +149,7 @@ def test_a_plain_server_is_named_as_such():
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_server_may_demand_a_certificate(here, authority, stranger, version):
+def test_a_server_may_demand_a_certificate(here, authority, other_authority, version):
     def showing(identity):
         files = f"--tls-certificate {identity.certificate} --tls-key {identity.key}"
         return f"list --tls-ca ca.pem {files}"
@@ -159,7 +159,10 @@ def test_a_server_may_demand_a_certificate(here, authority, stranger, version):
     with Mock({}, tls=tls_as(authority.server(), authority, version)) as mock:
         for line, why in [
             ("list --tls-ca ca.pem", "requires a client certificate"),
-            (showing(stranger.client()), "does not trust the client certificate's authority"),
+            (
+                showing(other_authority.client()),
+                "does not trust the client certificate's authority",
+            ),
             (showing(authority.client(expired=True)), "the client certificate has expired"),
         ]:
             assert why in mock.knn(line, status=1).stderr

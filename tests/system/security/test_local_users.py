@@ -12,11 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from guarded import QUERY_TOKEN, Secrets, last_words, refused
+from credentials import QUERY_TOKEN, Secrets
 from namespaces import as_user, launcher, require_privilege, seeing
-from pausing import paused
-from programs import BUILD, PATIENCE, SOURCE, Daemon, eventually, run
-from wire import Client, RefusedError, Request, framed
+from programs import BUILD, DEADLINE, SOURCE, Daemon, eventually, paused, run
+from wire import Client, RefusedError, Request, closing_error, framed, refused
 
 sys.path.append(str(SOURCE / "client/python/src"))
 import knnd
@@ -144,7 +143,7 @@ def test_a_stranger_learns_nothing_but_the_way_in(accounts):
         admin.load("private", [(0, 0)])
         with connect(daemon, STRANGER, greet=False) as client:
             drop_unheard(client, "private")
-            assert ADVICE in last_words(client).message
+            assert ADVICE in closing_error(client).message
         with refused("DENIED", "to let the user nobody in"):
             connect(daemon, NOBODY)
         with refused("DENIED", f"user {UNKNOWN} has no account"):
@@ -285,7 +284,7 @@ def test_a_slow_name_service_holds_up_only_those_who_need_it(accounts):
             if user == MEMBER:
                 assert client.replies(greeting)[0].welcome.admin
             else:
-                assert last_words(client).code == "DENIED"
+                assert closing_error(client).code == "DENIED"
 
 
 def test_one_that_hangs_is_named_and_does_not_hold_up_a_stop(accounts):
@@ -293,7 +292,7 @@ def test_one_that_hangs_is_named_and_does_not_hold_up_a_stop(accounts):
         with refused("DEADLINE", "the name service gave no answer in 1 s"):
             connect(daemon, MEMBER)
         daemon.process.terminate()
-        assert daemon.process.wait(PATIENCE) == 0 and is_asked()
+        assert daemon.process.wait(DEADLINE) == 0 and is_asked()
 
 
 # ---- Reloading ----
@@ -308,13 +307,13 @@ def test_a_reload_judges_open_connections(accounts, here):
         )
         file.write_text("")
         daemon.reload()
-        assert ADVICE in last_words(stranger).message
+        assert ADVICE in closing_error(stranger).message
         assert member.names() == [] and not gets_in(daemon, STRANGER)
 
         accounts.set_members()
         assert member.names() == []
         daemon.reload()
-        assert last_words(member).code == "DENIED" and root.names() == []
+        assert closing_error(member).code == "DENIED" and root.names() == []
 
         file.write_text("anonymous = admin\n")
         daemon.reload()

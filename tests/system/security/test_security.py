@@ -1,4 +1,4 @@
-"""Tokens, TLS and addresses, against the real daemon. test_strangers.py has what they cost."""
+"""Tokens, TLS and addresses, against the real daemon."""
 
 import json
 import socket
@@ -9,19 +9,9 @@ import numpy as np
 import pytest
 
 import matching
-from certificates import Authority
-from guarded import (
-    ADMIN_TOKEN,
-    QUERY_TOKEN,
-    VERSIONS,
-    WRONG_TOKEN,
-    Secrets,
-    check_config,
-    last_words,
-    refused,
-)
-from programs import PATIENCE, Daemon, eventually, knn, rows_of
-from wire import Client, Request, framed
+from credentials import ADMIN_TOKEN, QUERY_TOKEN, VERSIONS, WRONG_TOKEN, Authority, Secrets
+from programs import DEADLINE, Daemon, check_config, eventually, knn, rows_of
+from wire import Client, Request, closing_error, framed, refused
 
 LINE = np.arange(2000, dtype="f4").reshape(-1, 1)
 ASK = {"name": "line", "own_rows": 1}
@@ -81,7 +71,7 @@ def test_nothing_is_served_before_the_greeting(connect):
     for request in READING + CHANGING + CONTINUING:
         with connect(greet=False) as client:
             client.send(**request)
-            assert last_words(client).code == "PROTOCOL"
+            assert closing_error(client).code == "PROTOCOL"
 
 
 def test_only_a_whole_token_will_do(connect):
@@ -91,7 +81,7 @@ def test_only_a_whole_token_will_do(connect):
             greeting = Request(id=1, hello={"protocol": 1, "token": token})
             drop = Request(id=2, drop={"name": "line"})
             client.socket.sendall(b"".join(framed(m.SerializeToString()) for m in (greeting, drop)))
-            error = last_words(client)
+            error = closing_error(client)
         assert (error.code, error.retry) == ("DENIED", False) and "s3cret" not in error.message
     with connect(token=QUERY_TOKEN) as client:
         assert "line" in client.names()
@@ -100,7 +90,7 @@ def test_only_a_whole_token_will_do(connect):
 def test_a_greeting_in_an_unknown_version_ends_the_connection(connect):
     with connect(greet=False) as client:
         client.send(hello={"protocol": 0, "token": ADMIN_TOKEN})
-        error = last_words(client)
+        error = closing_error(client)
     assert error.code == "UNSUPPORTED" and "speaks protocol version 1" in error.message
 
 
@@ -138,7 +128,7 @@ def test_a_second_greeting_is_judged_afresh(connect):
         with refused("DENIED"):
             client.call(upload_commit={"upload": upload})
         client.send(hello={"protocol": 1, "token": WRONG_TOKEN})
-        assert last_words(client).code == "DENIED"
+        assert closing_error(client).code == "DENIED"
 
 
 @pytest.mark.parametrize("role", ["query", "admin"])
@@ -182,7 +172,7 @@ def test_this_host_needs_no_setting(address):
 
 def test_a_start_refuses_as_the_check_does():
     with Daemon("--listen", "0.0.0.0:0", wait=False) as daemon:
-        daemon.status = daemon.process.wait(PATIENCE)
+        daemon.status = daemon.process.wait(DEADLINE)
         assert daemon.status == 2 and "--anonymous admin" in daemon.log
 
 
@@ -194,7 +184,7 @@ def test_a_plain_client_is_told_to_speak_tls(guarded, size):
     """The longer ones start as a TLS record does."""
     with Client(guarded, greet=False) as client:
         client.send(hello={"protocol": 1, "token": "x" * size})
-        error = last_words(client)
+        error = closing_error(client)
     assert error.code == "PROTOCOL" and "only TLS" in error.message
 
 
@@ -212,7 +202,7 @@ def test_a_tls_client_of_a_plain_port_fails_at_once(daemon, secrets):
 )
 def test_old_versions_and_ciphers_are_refused(guarded, offer, why):
     command = ["openssl", "s_client", "-connect", guarded.address, *offer.split()]
-    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=DEADLINE)
     assert why in done.stderr
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from guarded import ADMIN_TOKEN, Secrets
+from credentials import ADMIN_TOKEN, Secrets
 from namespaces import Network, launcher, require_privilege, seeing
 from programs import BUILD, SOURCE, Daemon, knn, run
 

@@ -5,10 +5,9 @@ import socket
 
 import pytest
 
-from certificates import openssl
-from guarded import Secrets, check_config, refused, write_secret
-from programs import BUILD, SOURCE, Daemon, run
-from wire import Client
+from credentials import Secrets, openssl, write_secret
+from programs import BUILD, SOURCE, Daemon, check_config, run
+from wire import Client, refused
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from placed import first_cpu
+from placement import first_cpu
 from programs import BUILD, Daemon, eventually, knn, run
 from wire import Client
 

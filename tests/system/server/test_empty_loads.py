@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from folder import claims, contents
-from guarded import refused
+from data_folder import contents, resources
 from programs import Daemon, eventually, knn
-from wire import Client
+from wire import Client, refused
 
 POINTS, NOTHING = b"x,y\n0,0\n1,1\n", np.empty((0, 2))
 # What was loaded, and then the empty load: their input and options. Last, the cause.
@@ -30,11 +29,11 @@ def test_the_old_index_serves_until_it_is_dropped(stored, case):
     load = "load", "names", "-", *options
     daemon.knn(*load, stdin=full)
     with Client(daemon) as client:
-        before = daemon.json("info", "names"), contents(folder), claims(client)
+        before = daemon.json("info", "names"), contents(folder), resources(client)
         said = daemon.knn(*load, stdin=empty, status=1).stderr
         assert cause in said and "drop 'names' first" in said
         eventually(lambda: not list(folder.glob(".knnd-draft-*")))
-        assert (daemon.json("info", "names"), contents(folder), claims(client)) == before
+        assert (daemon.json("info", "names"), contents(folder), resources(client)) == before
 
     daemon.knn("drop", "names")
     for _ in "as a new name", "over an empty index":

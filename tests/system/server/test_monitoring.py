@@ -11,9 +11,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from guarded import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets, refused
-from programs import BUILD, PATIENCE, SOURCE, Daemon, eventually, run
-from wire import Client, dial
+from credentials import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
+from programs import BUILD, DEADLINE, SOURCE, Daemon, eventually, run
+from wire import Client, dial, refused
 
 HTTP = ["--http", "127.0.0.1:0"]
 LINE = [(nth, 0) for nth in range(100)]
@@ -229,7 +229,7 @@ def test_only_the_journal_is_told_levels(here, is_journal):
     with journal, stream:
         status = os.fstat((stream if is_journal else journal).fileno())
         env = os.environ | {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
-        subprocess.run(command, stderr=stream, env=env, timeout=PATIENCE, check=False)
+        subprocess.run(command, stderr=stream, env=env, timeout=DEADLINE, check=False)
         log = "\n" + journal.recv(1 << 16).decode()
     for level, start in [
         (4, "warning: tokens is a secret"),

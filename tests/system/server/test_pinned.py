@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-import conversation
+import recording
 from programs import BUILD, SOURCE, Daemon, options_in_help, run
 from wire import SCHEMA, Client
 
@@ -96,9 +96,9 @@ def test_every_name_is_kept_and_recorded(tmp_path, authority):
 
 @pytest.mark.parametrize("name", sorted(each.stem for each in PINNED.glob("*.jsonl")))
 def test_a_recorded_conversation_goes_the_same_way(name):
-    turns = conversation.read(PINNED / f"{name}.jsonl")
+    turns = recording.read(PINNED / f"{name}.jsonl")
     assert turns
     with Daemon() as daemon, Client(daemon, greet=False) as client:
         for request, replies in ((turn["request"], turn["replies"]) for turn in turns):
-            found = conversation.exchange(client, request)
-            assert conversation.only_like(replies, found) == replies, json.dumps(request)
+            found = recording.exchange(client, request)
+            assert recording.only_like(replies, found) == replies, json.dumps(request)

@@ -37,7 +37,7 @@ def bystander(daemon):
         eventually(lambda: daemon.sockets() <= sockets)
 
 
-def last_words(daemon, data):
+def closing_error(daemon, data):
     with Client(daemon, greet=False) as client:
         client.socket.sendall(data)
         client.socket.shutdown(socket.SHUT_WR)
@@ -61,7 +61,7 @@ FATAL = {
 @pytest.mark.parametrize("kind", FATAL)
 def test_a_broken_frame_is_explained_before_the_connection_closes(daemon, kind):
     data, code, words = FATAL[kind]
-    last = last_words(daemon, data)[-1]
+    last = closing_error(daemon, data)[-1]
     assert (last.id, CODES[last.error.code]) == (0, code)
     assert words in last.error.message
 
@@ -79,7 +79,7 @@ def test_damaged_requests_get_well_formed_replies(daemon):
     for fields in requests * 300:
         message = bytearray(Request(id=2, **fields).SerializeToString())
         message[random.integers(len(message))] = random.integers(256)
-        replies = last_words(daemon, HELLO + framed(message))
+        replies = closing_error(daemon, HELLO + framed(message))
         assert replies[0].HasField("welcome")
         assert all(reply.WhichOneof("body") for reply in replies)
 

@@ -7,10 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from certificates import Authority
-from guarded import ADMIN_TOKEN, QUERY_TOKEN, Secrets, last_words, refused, write_secret
+from credentials import ADMIN_TOKEN, QUERY_TOKEN, Authority, Secrets, write_secret
 from programs import Daemon, eventually
-from wire import Client, RefusedError
+from wire import Client, RefusedError, closing_error, refused
 
 TOKENS = "query-token-file = query.token\nadmin-token-file = admin.token\n"
 TLS = "tls-certificate = server.pem\ntls-key = server.key\n"
@@ -62,7 +61,7 @@ def test_tokens_change_for_open_connections_too(secrets):
         write_secret(secrets.admin_file, "promoted\n")
         assert "reloaded" in daemon.reload()
 
-        assert last_words(revoked).code == "DENIED"
+        assert closing_error(revoked).code == "DENIED"
         eventually(lambda: is_admin(promoted) and not is_admin(demoted))
         with refused("DENIED"):
             demoted.call(upload_commit={"upload": upload})
@@ -75,7 +74,7 @@ def test_tokens_change_for_open_connections_too(secrets):
 def test_a_first_token_file_ends_anonymous_connections(secrets):
     with configured(secrets, "") as (daemon, change), Client(daemon) as anonymous:
         change(TOKENS)
-        assert "needs a token" in last_words(anonymous).message
+        assert "needs a token" in closing_error(anonymous).message
 
 
 def test_a_new_certificate_is_for_new_connections(secrets):
@@ -121,7 +120,7 @@ def test_going_from_tokens_to_certificates_promotes_nobody(secrets, has_tls):
     ):
         change(CERTIFIED)
         for client in (stranger, reader):
-            assert "needs a certificate" in last_words(client).message
+            assert "needs a certificate" in closing_error(client).message
         eventually(lambda: is_admin(neighbour))
 
 
@@ -142,7 +141,7 @@ def test_limits_change_and_evict_nothing(secrets):
         change("")
         assert old.load("c", [(0, 0)]).points == 1
         change("idle-timeout = 0.05")
-        assert "idle-timeout" in last_words(old).message
+        assert "idle-timeout" in closing_error(old).message
 
 
 def test_a_bad_reload_changes_nothing(secrets):

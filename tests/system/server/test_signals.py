@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from programs import PATIENCE, Daemon
+from programs import DEADLINE, Daemon
 
 
 @pytest.mark.parametrize("number", [signal.SIGABRT, signal.SIGQUIT], ids=lambda each: each.name)
@@ -16,7 +16,7 @@ def test_a_watchdog_or_a_terminal_can_abort_it(number):
         daemon.knn("load", "one", "-", stdin=b"1,2\n")
         daemon.status = -number
         daemon.process.send_signal(number)
-        daemon.process.wait(PATIENCE)
+        daemon.process.wait(DEADLINE)
 
 
 def test_it_still_reloads_and_stops_cleanly_after_a_file_was_too_large():

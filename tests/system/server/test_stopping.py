@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from programs import PATIENCE, Daemon, eventually
+from programs import DEADLINE, Daemon, eventually
 from wire import Client, RefusedError, joined
 
 
@@ -37,7 +37,7 @@ def test_work_under_way_is_finished(device, number):
         assert client.replies(commit)[0].index.name == "two"
         assert "stopping" in client.next_reply().error.message
         assert client.next_reply() is None
-        assert daemon.process.wait(PATIENCE) == 0
+        assert daemon.process.wait(DEADLINE) == 0
     assert device.objects == 0
 
 
@@ -89,7 +89,7 @@ def test_a_client_that_never_reads_is_not_waited_for(by):
         stop(daemon)
         if by == "second signal":
             daemon.process.terminate()
-        assert daemon.process.wait(PATIENCE) == 0
+        assert daemon.process.wait(DEADLINE) == 0
         assert "not finished: 1" in daemon.log
 
 
@@ -103,6 +103,6 @@ def test_idle_and_half_open_connections_do_not_delay_it():
     ):
         halfway.socket.sendall(b"\x10\0\0\0\x08")
         stop(daemon)
-        assert daemon.process.wait(PATIENCE) == 0
+        assert daemon.process.wait(DEADLINE) == 0
         for client in (silent, idle, halfway):
             assert "stopping" in client.next_reply().error.message

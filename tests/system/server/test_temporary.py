@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from folder import claims, contents
-from guarded import ADMIN_TOKEN, QUERY_TOKEN, Secrets, last_words, refused
+from credentials import ADMIN_TOKEN, QUERY_TOKEN, Secrets
+from data_folder import contents, resources
 from programs import Daemon, eventually
-from wire import Client
+from wire import Client, closing_error, refused
 
 LINE = [(i, 0) for i in range(100)]
 
@@ -106,7 +106,7 @@ def test_it_is_listed_to_its_owner_alone_and_never_stored(tmp_path):
 
 def test_it_goes_with_its_keeper_and_gives_back_its_room():
     with Daemon("--max-indexes", 2) as daemon, Client(daemon) as client, Owner(daemon) as owner:
-        before = claims(client)
+        before = resources(client)
         for name in "aba":
             owner.load(name, LINE)
         with refused("LIMIT"):
@@ -120,12 +120,12 @@ def test_it_goes_with_its_keeper_and_gives_back_its_room():
             owner.client.call(upload_commit={"upload": late})
         with refused("NOT_FOUND"):
             owner.client.upload("c", LINE, temporary=True)
-        eventually(lambda: claims(client) == before)
+        eventually(lambda: resources(client) == before)
 
 
 def test_a_search_under_way_outlives_the_keeper(faulty, device):
     with Owner(faulty) as owner, Client(faulty) as client:
-        before = claims(client)
+        before = resources(client)
         owner.load("brief", LINE)
         with device.holding():
             search = owner.client.start_query("brief", [(7, 0)], 1)
@@ -134,7 +134,7 @@ def test_a_search_under_way_outlives_the_keeper(faulty, device):
             owner.keeper.call(keep_alive={})
             assert client.stats()["temporary_indexes"] == 0
         assert owner.client.answers(search).ids[0] == 7
-        assert claims(client) == before
+        assert resources(client) == before
 
 
 def test_it_outlasts_idleness_and_its_other_connections(tmp_path):
@@ -146,7 +146,7 @@ def test_it_outlasts_idleness_and_its_other_connections(tmp_path):
             loader.load("kept", LINE, temporary=True)
             file.write_text("idle-timeout = 0.2\n")  # too short for a load
             daemon.reload()
-            assert "idle-timeout" in last_words(loader).message
+            assert "idle-timeout" in closing_error(loader).message
         assert nearest(owner.keeper, "kept") == 99
 
 
@@ -158,7 +158,7 @@ def test_a_server_that_stops_answers_what_it_was_sent(device):
             sent = [owner.client.start_query("kept", [(x, 0)], 1) for x in range(8)]
             eventually(lambda: device.held > 0)
             daemon.process.send_signal(signal.SIGTERM)
-            assert "stopping" in last_words(owner.keeper).message
+            assert "stopping" in closing_error(owner.keeper).message
         assert [owner.client.answers(each).ids[0] for each in sent] == [*range(8)]
         owner.close()
         daemon.process.wait()

@@ -10,8 +10,7 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import pytest
 
-from pausing import pause
-from programs import Daemon, eventually
+from programs import Daemon, eventually, pause
 from wire import Client, RefusedError, Request, framed
 
 SHORT = 0.2

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
-from faults import Host
-from folder import drafts, drop, is_complete, load, served, stored
+from data_folder import drafts, drop, is_complete, load, served, stored
+from faults import HostFaults
 from programs import Daemon, eventually
 from wire import Client
 
@@ -26,10 +26,10 @@ ROWS = 40_000  # several blocks
 
 @dataclass
 class Writer:
-    """Changes one name. An edition of None is no index."""
+    """Changes one name. A version of None is no index."""
 
     name: str
-    editions: itertools.count
+    versions: itertools.count
     dice: random.Random
     acknowledged: int | None = None
     wanted: int | None = None
@@ -41,7 +41,7 @@ class Writer:
             self.wanted, deed = None, "drops"
             drop(client, self.name)
         else:
-            self.wanted, deed = next(self.editions), "loads" if is_new else "replacements"
+            self.wanted, deed = next(self.versions), "loads" if is_new else "replacements"
             load(client, self.name, self.wanted, ROWS)
         self.acknowledged = self.wanted
         self.done[deed] += 1
@@ -78,9 +78,9 @@ def check(daemon, folder, writers):
 
 
 def test_whatever_was_acknowledged_outlives_a_kill(tmp_path):
-    folder, host, dice = tmp_path / "data", Host.at(tmp_path), random.Random(SEED)
-    editions, timed, aimed = itertools.count(1), Counter(), Counter()
-    writers = [Writer(name, editions, random.Random(dice.random())) for name in "abc"]
+    folder, host, dice = tmp_path / "data", HostFaults.at(tmp_path), random.Random(SEED)
+    versions, timed, aimed = itertools.count(1), Counter(), Counter()
+    writers = [Writer(name, versions, random.Random(dice.random())) for name in "abc"]
     aims = itertools.cycle(aim for call in AIMS for aim in (None, call))
     for aim in itertools.islice(aims, KILLS):
         start = host.daemon if aim else Daemon
@@ -90,7 +90,7 @@ def test_whatever_was_acknowledged_outlives_a_kill(tmp_path):
                 busy = [crew.submit(writer.work, daemon) for writer in writers]
                 try:
                     if aim:
-                        eventually(lambda busy=busy: host.struck or any(x.done() for x in busy))
+                        eventually(lambda busy=busy: host.injected or any(x.done() for x in busy))
                     else:
                         time.sleep(dice.uniform(0, 0.3))
                     assert daemon.process.poll() is None, daemon.log

@@ -5,9 +5,8 @@ import socket
 
 import pytest
 
-from folder import load, served
-from guarded import check_config
-from programs import BUILD, Daemon, knn, run
+from data_folder import load, served
+from programs import BUILD, Daemon, check_config, knn, run
 from wire import Client
 
 WAYS_OUT = "give --data-dir DIR, or --in-memory"
@@ -30,11 +29,11 @@ def free_port():
         return taken.getsockname()[1]
 
 
-def replace(daemon, edition):
-    """Load that edition, stop, and return the one that it had."""
+def replace(daemon, version):
+    """Load that version, stop, and return the one that it had."""
     with daemon, Client(daemon) as client:
         had = served(client, "x")
-        load(client, "x", edition)
+        load(client, "x", version)
         return had
 
 

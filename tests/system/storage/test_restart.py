@@ -5,8 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from folder import contents, drop, load, served
-from placed import on_cpu, placement_of
+from data_folder import contents, drop, load, served
+from placement import on_cpu, placement_of
 from wire import Client, RefusedError
 
 READY = (200, "ok\n")

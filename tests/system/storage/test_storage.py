@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import pytest
 
-from faults import FILES, Host
-from folder import claims, contents, drafts, drop, load, points_of, served, stored, upload
+from data_folder import contents, drafts, drop, load, points_of, resources, served, stored, upload
+from faults import FILES, HostFaults
 from programs import BUILD, Daemon, eventually, run
 from wire import Client, RefusedError
 
@@ -24,14 +24,14 @@ def folder(tmp_path):
 
 @pytest.fixture
 def host(tmp_path):
-    return Host.at(tmp_path)
+    return HostFaults.at(tmp_path)
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """For the tests that need no restart: a daemon, its host and its folder."""
     root = tmp_path_factory.mktemp("storage")
-    host = Host.at(root)
+    host = HostFaults.at(root)
     with host.daemon("--data-dir", root / "data") as daemon:
         yield daemon, host, root / "data"
 
@@ -53,8 +53,8 @@ def steps(host, folder):
 def test_a_change_is_acknowledged_only_after_its_syncs(shared):
     daemon, host, folder = shared
     with Client(daemon) as client:
-        for edition in (1, 2):
-            begun = client.upload("order", points_of(edition, 50_000))
+        for version in (1, 2):
+            begun = client.upload("order", points_of(version, 50_000))
             host.forget_calls()
             client.call(upload_commit={"upload": begun})
             assert steps(host, folder) == [
@@ -74,12 +74,12 @@ def test_nobody_sees_a_change_before_it_is_durable(shared):
         load(changer, "seen", 1)
         with host.holding("fsync", 2):
             commit = upload(changer, "seen", 2)
-            eventually(lambda: host.struck)
+            eventually(lambda: host.injected)
             assert served(reader, "seen") == 1
         changer.replies(commit)
         with host.holding("fsync"):
             dropping = changer.send(drop={"name": "seen"})
-            eventually(lambda: host.struck)
+            eventually(lambda: host.injected)
             assert served(reader, "seen") == 2
         changer.replies(dropping)
         assert served(reader, "seen") is None
@@ -106,7 +106,7 @@ def test_running_requests_finish_on_the_generation_that_they_began_with(device, 
         Client(daemon) as changer,
     ):
         old = load(changer, "x", 1)
-        alone = claims(changer)
+        alone = resources(changer)
         device.hold_once = 1
         with device.holding():
             running = reader.start_query("x", queries, 1)
@@ -116,13 +116,13 @@ def test_running_requests_finish_on_the_generation_that_they_began_with(device, 
         found = reader.answers(running)
         assert found.generation == old.generation != new.generation
         assert found.ids.tolist() == list(range(100)) and not found.distances.any()
-        eventually(lambda: claims(changer) == alone)
+        eventually(lambda: resources(changer) == alone)
 
 
 def test_a_load_that_fails_or_is_given_up_leaves_the_old_index(host, folder):
     with host.daemon("--data-dir", folder) as daemon, Client(daemon) as client:
         load(client, "x", 1)
-        before, files = claims(client), contents(folder)
+        before, files = resources(client), contents(folder)
         with pytest.raises(RefusedError, match="INVALID"):
             client.load("x", [(0, float("nan"), 0)])
         for nth in (1, 2):
@@ -130,16 +130,16 @@ def test_a_load_that_fails_or_is_given_up_leaves_the_old_index(host, folder):
                 load(client, "x", 2)
         with host.holding("fsync"):
             commit = upload(client, "x", 3)
-            eventually(lambda: host.struck)
+            eventually(lambda: host.injected)
             client.call(cancel={"id": commit})
         with pytest.raises(RefusedError, match="CANCELLED"):
             client.replies(commit)
         with host.holding("pwrite64"):
             with Client(daemon) as leaver:
                 upload(leaver, "x", 4)
-                eventually(lambda: host.struck)
+                eventually(lambda: host.injected)
             eventually(lambda: client.stats()["connections"] == 1)
-        eventually(lambda: claims(client) == before and not drafts(folder))
+        eventually(lambda: resources(client) == before and not drafts(folder))
         assert served(client, "x") == 1 and contents(folder) == files
     with Daemon("--data-dir", folder) as daemon, Client(daemon) as client:
         assert served(client, "x") == 1
@@ -152,7 +152,7 @@ def test_a_slow_load_does_not_undo_a_later_change(shared, later):
         load(quick, "slow", 1)
         with host.holding("pwrite64"):
             commit = upload(slow, "slow", 2)
-            eventually(lambda: host.struck)
+            eventually(lambda: host.injected)
             load(quick, "slow", later) if later else drop(quick, "slow")
         slow.replies(commit)
         assert served(slow, "slow") == stored(folder / "slow.knnd") == later
@@ -162,11 +162,11 @@ def test_a_slow_load_does_not_undo_a_later_change(shared, later):
 def test_racing_loads_and_drops_leave_memory_and_disk_in_agreement(shared):
     daemon, _, folder = shared
 
-    def change(edition):
-        dice = random.Random(edition)
+    def change(version):
+        dice = random.Random(version)
         with Client(daemon) as client:
             if dice.random() < 0.6:
-                load(client, "race", edition, dice.choice([100, 3000, 20_000]))
+                load(client, "race", version, dice.choice([100, 3000, 20_000]))
                 return
             try:
                 drop(client, "race")
@@ -174,13 +174,13 @@ def test_racing_loads_and_drops_leave_memory_and_disk_in_agreement(shared):
                 assert refusal.code == "NOT_FOUND"
 
     with Client(daemon) as client, ThreadPoolExecutor(6) as crowd:
-        before = claims(client)
+        before = resources(client)
         for first in range(0, 180, 6):
             list(crowd.map(change, range(first, first + 6)))
             assert served(client, "race") == stored(folder / "race.knnd")
         with suppress(RefusedError):
             drop(client, "race")
-        eventually(lambda: claims(client) == before and not drafts(folder))
+        eventually(lambda: resources(client) == before and not drafts(folder))
 
 
 # ---- Refused files ----
@@ -205,7 +205,7 @@ HARM = {
 
 @pytest.fixture(scope="module")
 def good(shared):
-    """The bytes of a file of edition 1."""
+    """The bytes of a file of version 1."""
     daemon, _, folder = shared
     with Client(daemon) as client:
         load(client, "good", 1)
@@ -234,9 +234,9 @@ def test_a_bad_file_is_refused_by_name_and_kept_while_others_serve(good, folder)
                 client.query(name, points_of(1, 1), 1)
 
         for turn, name in enumerate(HARM):
-            edition = 2 if turn % 2 else None
-            load(client, name, edition) if edition else drop(client, name)
-            assert served(client, name) == stored(folder / f"{name}.knnd") == edition
+            version = 2 if turn % 2 else None
+            load(client, name, version) if version else drop(client, name)
+            assert served(client, name) == stored(folder / f"{name}.knnd") == version
         assert client.stats()["refused_files"] == 0
     assert others.items() <= contents(folder).items()
 
@@ -259,7 +259,7 @@ def test_a_file_that_is_replaced_during_the_start_is_not_mistaken(good, shared, 
         load(client, "next", 2)
     fill(folder, {"a.knnd": good, "next": (shared[2] / "next.knnd").read_bytes()})
     with host.holding("fgetxattr"), host.daemon("--data-dir", folder, wait=False) as daemon:
-        eventually(lambda: host.struck)
+        eventually(lambda: host.injected)
         (folder / "next").rename(folder / "a.knnd")
         host.hold = 0
         daemon.await_log("listening on")
@@ -274,7 +274,7 @@ def test_a_full_disk_fails_the_load_alone(shared, call):
     daemon, host, folder = shared
     with Client(daemon) as client:
         load(client, "full", 1)
-        full = host.failing(FILES, only=call, lasting=True, reason=errno.ENOSPC)
+        full = host.failing(FILES, only=call, persistent=True, reason=errno.ENOSPC)
         with full, pytest.raises(RefusedError, match=r"STORAGE: .*the disk is full"):
             load(client, "full", 2)
         assert served(client, "full") == stored(folder / "full.knnd") == 1 and not drafts(folder)
@@ -285,7 +285,7 @@ def test_a_drop_needs_no_room_on_the_disk(shared):
     daemon, host, folder = shared
     with Client(daemon) as client:
         load(client, "room", 1)
-        with host.failing(FILES, only="renameat", lasting=True, reason=errno.ENOSPC):
+        with host.failing(FILES, only="renameat", persistent=True, reason=errno.ENOSPC):
             drop(client, "room")
         assert served(client, "room") is stored(folder / "room.knnd") is None
 
@@ -308,7 +308,7 @@ def test_two_daemons_cannot_share_a_folder(shared, tmp_path):
     with Client(daemon) as client:
         with host.holding("fsync"):  # the second must not sweep this draft away
             commit = upload(client, "mine", 1)
-            eventually(lambda: host.struck)
+            eventually(lambda: host.injected)
             for path in (folder, tmp_path / "alias"):
                 second = run(BUILD / "knnd", "--listen=127.0.0.1:0", "--data-dir", path, status=1)
                 assert f"{path}: it is in use by another knnd" in second.stderr
@@ -357,7 +357,7 @@ def test_links_and_special_files_are_not_followed(good, folder, tmp_path):
 def test_sigterm_while_restoring_reads_no_more_and_loses_nothing(good, host, folder, nth):
     files = fill(folder, {f"{name}.knnd": good for name in "abc"})
     with host.holding("pread64", nth), host.daemon("--data-dir", folder, wait=False) as daemon:
-        eventually(lambda: host.struck)
+        eventually(lambda: host.injected)
         daemon.process.send_signal(signal.SIGTERM)
         daemon.await_log("stopping on SIGTERM")
         host.forget_calls()
@@ -374,7 +374,7 @@ def test_sigterm_lets_a_commit_finish_its_sync(host, folder, nth):
         with Client(daemon) as client:
             with host.holding("fsync", nth):
                 commit = upload(client, "x", 1)
-                eventually(lambda: host.struck)
+                eventually(lambda: host.injected)
                 daemon.process.send_signal(signal.SIGTERM)
                 daemon.await_log("stopping on SIGTERM")
             client.replies(commit)

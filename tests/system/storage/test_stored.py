@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import matching
-from folder import essence, is_rotated
+from data_folder import answer_bytes, is_rotated
 from programs import SOURCE, Daemon
 from scan import RADIAN, chords, cosine_distances, flat_keys
 from wire import REALS, Client
@@ -99,7 +99,7 @@ def replies(client, name, kind, every_question=False):
         questions.append((None, {"k": K, "first_row": 7, "own_rows": 50}))
     if every_question:
         questions += [(queries, {"radius": 10}), (queries, {"edges": [0, 0.1, 5, 50]})]
-    return [essence(client.ask(name, points, **options)) for points, options in questions]
+    return [answer_bytes(client.ask(name, points, **options)) for points, options in questions]
 
 
 def portrait(client, name):

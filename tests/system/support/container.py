@@ -11,7 +11,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from programs import PATIENCE, eventually, run
+from programs import DEADLINE, eventually, run
 
 NSPAWN = [
     "systemd-nspawn",
@@ -105,7 +105,7 @@ class Container:
 
     def __exit__(self, *failure):
         self._process.terminate()
-        self._process.wait(PATIENCE)
+        self._process.wait(DEADLINE)
         self._console.close()
         for group in self._groups:
             for folder, _, _ in os.walk(group, topdown=False):

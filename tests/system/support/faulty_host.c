@@ -26,21 +26,21 @@ enum kind {
 };
 
 static struct {
-    atomic_int kind;      /* of the calls that count */
-    atomic_int countdown; /* the call that takes it to 0 is struck: it fails, or is held */
-    atomic_int lasting;   /* and so is every later one */
-    atomic_int reason;    /* the errno of a file's call */
-    atomic_int hold;      /* a struck call waits while this is set, and then succeeds */
-    atomic_int struck;    /* how many were */
-    atomic_int noted;     /* the length of the journal */
-    char only[32];        /* unless empty, the one function whose calls count */
-    char victim[32];      /* the function that was struck first */
-    char root[PATH_MAX];  /* files elsewhere are left alone */
+    atomic_int kind;       /* of the calls that count */
+    atomic_int countdown;  /* the call that takes it to 0 gets the fault: it fails, or is held */
+    atomic_int persistent; /* and so does every later one */
+    atomic_int reason;     /* the errno of a file's call */
+    atomic_int hold;       /* that call waits while this is set, and then succeeds */
+    atomic_int injected;   /* how many calls got it */
+    atomic_int journal_length; /* the length of the journal */
+    char only[32];             /* unless empty, the one function whose calls count */
+    char failed_call[32];      /* the function that got the fault first */
+    char root[PATH_MAX];       /* files elsewhere are left alone */
     char journal[1 << 16];
 } * controls;
 
 /* For the texts. The test's turns keep threads apart there, but ThreadSanitizer cannot see them. */
-static pthread_mutex_t pen = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t text_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool fails(enum kind kind, const char *function)
 {
@@ -48,15 +48,15 @@ static bool fails(enum kind kind, const char *function)
         (controls->only[0] != '\0' && strcmp(controls->only, function) != 0))
         return false;
     int left = --controls->countdown;
-    if (left > 0 || (left < 0 && !controls->lasting))
+    if (left > 0 || (left < 0 && !controls->persistent))
         return false;
     if (left == 0) {
-        pthread_mutex_lock(&pen);
-        snprintf(controls->victim, sizeof controls->victim, "%s", function);
-        pthread_mutex_unlock(&pen);
+        pthread_mutex_lock(&text_lock);
+        snprintf(controls->failed_call, sizeof controls->failed_call, "%s", function);
+        pthread_mutex_unlock(&text_lock);
     }
     bool is_held = controls->hold;
-    controls->struck++;
+    controls->injected++;
     while (controls->hold)
         usleep(1000);
     errno = kind == FILES ? controls->reason : ENOMEM;
@@ -67,11 +67,11 @@ static void note(const char *function, const char *subject)
 {
     char line[PATH_MAX + 64];
     int size = snprintf(line, sizeof line, "%s %s\n", function, subject);
-    pthread_mutex_lock(&pen);
-    size_t start = (size_t)atomic_fetch_add(&controls->noted, size);
+    pthread_mutex_lock(&text_lock);
+    size_t start = (size_t)atomic_fetch_add(&controls->journal_length, size);
     if (start + (size_t)size < sizeof controls->journal)
         memcpy(controls->journal + start, line, (size_t)size);
-    pthread_mutex_unlock(&pen);
+    pthread_mutex_unlock(&text_lock);
 }
 
 /* Of the name in that folder, or with "" of the descriptor itself. */

@@ -1,5 +1,5 @@
 /* Preloaded into a daemon, so that a test can hold or break its device, and count what is left on
- * it. The file that KNND_TEST_CONTROLS names holds the controls; device.py is their other side. */
+ * it. The file that KNND_TEST_CONTROLS names holds the controls; faults.py is their other side. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -26,26 +26,26 @@ enum symptom {
 };
 
 static struct {
-    atomic_int hold;      /* clFinish() waits while this is set */
-    atomic_int hold_once; /* but not if another is waiting already */
-    atomic_int held;      /* how many are */
-    atomic_int countdown; /* if above 0, the call that takes it to 0 fails */
-    atomic_int dead;      /* every call fails */
-    atomic_int sick;      /* likewise, but for the probe's */
-    atomic_int delay;     /* microseconds that clFinish() takes longer, but for the probe */
-    atomic_int frozen;    /* every call waits */
-    atomic_int victim;    /* if above 0, all that goes only for the device before that number */
-    atomic_int gpus;      /* so many of the first devices pose as GPUs, at one PCI address */
-    atomic_int parent;    /* if above 0, only that process's children can open a device */
-    atomic_int hide_f64;  /* of those, if there are any; else of all devices */
+    atomic_int hold;          /* clFinish() waits while this is set */
+    atomic_int hold_once;     /* but not if another is waiting already */
+    atomic_int held;          /* how many are */
+    atomic_int countdown;     /* if above 0, the call that takes it to 0 fails */
+    atomic_int dead;          /* every call fails */
+    atomic_int searches_fail; /* likewise, but for the probe's */
+    atomic_int delay;         /* microseconds that clFinish() takes longer, but for the probe */
+    atomic_int frozen;        /* every call waits */
+    atomic_int target;        /* if above 0, all that goes only for the device before that number */
+    atomic_int gpus;          /* so many of the first devices pose as GPUs, at one PCI address */
+    atomic_int parent;        /* if above 0, only that process's children can open a device */
+    atomic_int hide_f64;      /* of those, if there are any; else of all devices */
     atomic_int hide_denormals;   /* likewise */
     atomic_int largest;          /* if above 0, the most bytes in a buffer */
     atomic_int objects;          /* buffers and queues */
-    atomic_int fixtures;         /* contexts, programs and kernels */
+    atomic_int code_objects;     /* contexts, programs and kernels */
     atomic_int builds, launches; /* so far */
-    atomic_int symptom; /* of the kernel that KNND_TEST_BAD_KERNEL names, on those GPUs if any */
-    atomic_int hurry;   /* a minute of sleep takes a second */
-    atomic_int watch;   /* count overlaps; only while one kernel is all that is launched */
+    atomic_int symptom;    /* of the kernel that KNND_TEST_BAD_KERNEL names, on those GPUs if any */
+    atomic_int fast_sleep; /* a minute of sleep takes a second */
+    atomic_int watch;      /* count overlaps; only while one kernel is all that is launched */
     atomic_int overlaps;
 } * controls;
 
@@ -73,10 +73,10 @@ static bool is_probe(void)
 static cl_context contexts[16];
 static unsigned context_count;
 
-static bool is_victim(cl_context context)
+static bool is_target(cl_context context)
 {
-    int victim = controls->victim;
-    return victim == 0 || context == contexts[victim - 1];
+    int target = controls->target;
+    return target == 0 || context == contexts[target - 1];
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression) */
@@ -94,11 +94,11 @@ CONTEXT_OF(of_kernel, cl_kernel, clGetKernelInfo, CL_KERNEL_CONTEXT)
 
 static bool fails(cl_context context)
 {
-    if (!is_victim(context))
+    if (!is_target(context))
         return false;
     while (controls->frozen)
         usleep(1000);
-    return controls->dead || (controls->sick && !is_probe()) ||
+    return controls->dead || (controls->searches_fail && !is_probe()) ||
            (controls->countdown > 0 && !is_probe() && --controls->countdown == 0);
 }
 
@@ -108,9 +108,9 @@ static void *count(void *object)
     return object;
 }
 
-static void *count_fixture(void *object)
+static void *count_code_object(void *object)
 {
-    controls->fixtures += object != NULL;
+    controls->code_objects += object != NULL;
     return object;
 }
 
@@ -124,12 +124,12 @@ cl_context clCreateContext(const cl_context_properties *properties, cl_uint coun
         return NULL;
     cl_context context = REAL(clCreateContext)(properties, count, devices, notify, data, status);
     contexts[context_count++ % (sizeof contexts / sizeof(cl_context))] = context;
-    return count_fixture(context);
+    return count_code_object(context);
 }
 
 cl_int clReleaseContext(cl_context context)
 {
-    controls->fixtures--;
+    controls->code_objects--;
     return REAL(clReleaseContext)(context);
 }
 
@@ -138,8 +138,8 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
 {
     *status = CL_OUT_OF_RESOURCES;
     return fails(context) ? NULL
-                          : count_fixture(REAL(clCreateProgramWithSource)(context, count, texts,
-                                                                          sizes, status));
+                          : count_code_object(REAL(clCreateProgramWithSource)(context, count, texts,
+                                                                              sizes, status));
 }
 
 cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id *devices,
@@ -148,7 +148,7 @@ cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl
 {
     *status = CL_OUT_OF_RESOURCES;
     return fails(context) ? NULL
-                          : count_fixture(REAL(clCreateProgramWithBinary)(
+                          : count_code_object(REAL(clCreateProgramWithBinary)(
                                 context, count, devices, sizes, binaries, statuses, status));
 }
 
@@ -163,20 +163,21 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
 
 cl_int clReleaseProgram(cl_program program)
 {
-    controls->fixtures--;
+    controls->code_objects--;
     return REAL(clReleaseProgram)(program);
 }
 
 cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status)
 {
     *status = CL_OUT_OF_RESOURCES;
-    return fails(of_program(program)) ? NULL
-                                      : count_fixture(REAL(clCreateKernel)(program, name, status));
+    return fails(of_program(program))
+               ? NULL
+               : count_code_object(REAL(clCreateKernel)(program, name, status));
 }
 
 cl_int clReleaseKernel(cl_kernel kernel)
 {
-    controls->fixtures--;
+    controls->code_objects--;
     return REAL(clReleaseKernel)(kernel);
 }
 
@@ -191,10 +192,10 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint place, size_t size, const void *
 cl_int clFinish(cl_command_queue queue)
 {
     cl_context context = of_queue(queue);
-    if (!is_victim(context))
+    if (!is_target(context))
         return REAL(clFinish)(queue);
     bool passes = controls->held++ > 0 && controls->hold_once;
-    while (controls->hold && !passes && is_victim(context))
+    while (controls->hold && !passes && is_target(context))
         usleep(1000);
     controls->held--;
     if (controls->delay > 0 && !is_probe())
@@ -375,5 +376,5 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t size, vo
 
 int usleep(useconds_t microseconds)
 {
-    return REAL(usleep)(controls->hurry ? microseconds / 100 : microseconds);
+    return REAL(usleep)(controls->fast_sleep ? microseconds / 100 : microseconds);
 }

@@ -10,7 +10,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import host
-from programs import PATIENCE, SOURCE, eventually, knn
+from programs import DEADLINE, SOURCE, eventually, knn
 
 SHIPPED = (SOURCE / "deploy/haproxy.cfg").read_text()
 PROGRAM = shutil.which("haproxy", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -52,7 +52,7 @@ class Proxy:
     def replicas(self):
         """The status page's row for each."""
         assert self._process.poll() is None, self._log.read_text()
-        with closing(HTTPConnection(*self._status, timeout=PATIENCE)) as page:
+        with closing(HTTPConnection(*self._status, timeout=DEADLINE)) as page:
             page.request("GET", "/;csv")
             rows = csv.DictReader(page.getresponse().read().decode().splitlines())
         return [row for row in rows if row["svname"].startswith("knnd")]

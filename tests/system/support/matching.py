@@ -137,7 +137,7 @@ def reranked(lines, query, k, gram, candidates):
     return sorted(found, key=lambda each: (each[2], each[0]))[:k]
 
 
-def check_claims(lines, query, found):
+def check_exact_flags(lines, query, found):
     """Returns how many answers say that they are exact. A scan must agree with each."""
     distances = edit_distances(lines, query)
     nearest = np.argsort(distances, kind="stable")

@@ -6,7 +6,7 @@ import struct
 import threading
 from contextlib import contextmanager, suppress
 
-from programs import PATIENCE, knn
+from programs import DEADLINE, knn
 from wire import CODES, Reply, Request, framed
 
 WELCOME = {"protocol": 1, "version": "mock", "device": "none", "max_frame": 1 << 20, "max_k": 9}
@@ -100,7 +100,7 @@ class Mock:
     def __exit__(self, *failure):
         self.stop_listening()
         for thread in self._threads:
-            thread.join(PATIENCE)
+            thread.join(DEADLINE)
         self._listener.close()
 
     def _start(self, work, *arguments):

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -18,7 +18,7 @@ SOURCE = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("KNND_BUILD", SOURCE / "build")).resolve()
 SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
 # Only a hang takes this long. No test measures speed.
-PATIENCE = 300
+DEADLINE = 300
 LOOPS = 3
 PF_EXITING = 4  # among the flags in /proc/PID/stat
 
@@ -35,7 +35,7 @@ os.environ.update(fresh_state())  # for a daemon that is started in any other wa
 
 def eventually(condition):
     """Wait for the condition to hold, and return its value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + DEADLINE
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)
@@ -48,7 +48,7 @@ def run(*command, status=0, stdin=b"", env=None, **options):
         [str(word) for word in command],
         input=stdin,
         capture_output=True,
-        timeout=PATIENCE,
+        timeout=DEADLINE,
         env={**os.environ, **fresh_state(), **(env or {})},
         check=False,
         **options,
@@ -75,6 +75,11 @@ def rows_of(csv):
 def options_in_help(program):
     usage = run(BUILD / program, "--help").stdout
     return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-[a-z]\b)", usage))
+
+
+def check_config(*options, **expected):
+    """What knnd --check-config writes to its log."""
+    return run(BUILD / "knnd", "--check-config", *options, **expected).stderr
 
 
 def default_of(setting):
@@ -134,7 +139,7 @@ class Daemon:
 
     def get(self, path, method="GET"):
         """The status and body from its --http port."""
-        server = HTTPConnection(self.http_address, timeout=PATIENCE)
+        server = HTTPConnection(self.http_address, timeout=DEADLINE)
         with closing(server):
             server.request(method, path)
             response = server.getresponse()
@@ -204,8 +209,24 @@ class Daemon:
     def __exit__(self, *failure):
         self.process.send_signal(signal.SIGTERM)
         try:
-            assert self.process.wait(PATIENCE) == self.status, self.log
+            assert self.process.wait(DEADLINE) == self.status, self.log
             assert "Sanitizer" not in self.log and "runtime error" not in self.log, self.log
         finally:
             self.process.kill()
             self._log.close()
+
+
+@contextmanager
+def paused(daemon):
+    """Stops the daemon, as a cgroup freezer would: it handles no SIGCONT, so cannot tell."""
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
+def pause(daemon, seconds):
+    with paused(daemon):
+        time.sleep(seconds)

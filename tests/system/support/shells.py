@@ -6,7 +6,7 @@ import select
 import subprocess
 
 import host
-from programs import PATIENCE
+from programs import DEADLINE
 
 # Tab prints an OFFER line for each candidate. Ctrl-T then clears the line, and prints FINISHED.
 BASH = r"""
@@ -62,7 +62,7 @@ class Shell:
     def _read_to(self, mark):
         shown = b""
         while mark not in shown:
-            assert select.select([self._terminal], [], [], PATIENCE)[0], shown
+            assert select.select([self._terminal], [], [], DEADLINE)[0], shown
             shown += os.read(self._terminal, 1 << 16)
         return shown.decode()
 

@@ -3,12 +3,14 @@
 import socket
 import struct
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 from google.protobuf import descriptor_pb2, message_factory
 
-from programs import BUILD, PATIENCE
+from programs import BUILD, DEADLINE
 
 SCHEMA = descriptor_pb2.FileDescriptorSet.FromString(
     (BUILD / "tests/system/knnd.desc").read_bytes()
@@ -83,11 +85,11 @@ def joined(pieces):
 def dial(address):
     if address.startswith("unix:"):
         local = socket.socket(socket.AF_UNIX)
-        local.settimeout(PATIENCE)
+        local.settimeout(DEADLINE)
         local.connect(address.removeprefix("unix:"))
         return local
     host, port = address.rsplit(":", 1)
-    remote = socket.create_connection((host, int(port)), PATIENCE)
+    remote = socket.create_connection((host, int(port)), DEADLINE)
     remote.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return remote
 
@@ -159,7 +161,7 @@ class Client:
     def names(self):
         return [reply.index.name for reply in self.replies(self.send(list={}))[:-1]]
 
-    def vacate(self, name):
+    def drop_if_present(self, name):
         """Drop any index of that name, which an empty one could not replace."""
         if name in self.names():
             self.call(drop={"name": name})
@@ -229,3 +231,17 @@ class Client:
 
     def histogram(self, name, bins, where=None):
         return self.tallies(self.start_histogram(name, bins, where))
+
+
+@contextmanager
+def refused(code, words=""):
+    with pytest.raises(RefusedError) as caught:
+        yield
+    assert caught.value.code == code and words in caught.value.message, caught.value
+
+
+def closing_error(client):
+    """The Error with which the daemon closes a connection."""
+    reply = client.next_reply()
+    assert reply.id == 0 and client.next_reply() is None
+    return RefusedError(reply.error)

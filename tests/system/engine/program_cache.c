@@ -1,4 +1,5 @@
-/* Programs across restarts, on the real driver. test_binaries.py runs this in an empty folder. */
+/* Programs across restarts, on the real driver. test_program_cache.py runs this in an empty folder.
+ */
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>

@@ -42,7 +42,7 @@ def lattice(rows, dtype="f4"):
     return np.random.default_rng(rows).integers(0, 32, (rows, 3)).astype(dtype) / 4
 
 
-def plain(answers):
+def as_bytes(answers):
     return [each.tobytes() if hasattr(each, "tobytes") else each for each in astuple(answers)[:6]]
 
 
@@ -60,7 +60,7 @@ def questions(radius):
     }
 
 
-def interview(client, name, queries, radius):
+def ask_every_kind(client, name, queries, radius):
     """Asks everything at once: of those queries, with gaps too, and of as many own rows."""
     gaps = np.insert(queries[:8], [0, 1, 1], np.nan, axis=0)
     sources = {
@@ -73,7 +73,7 @@ def interview(client, name, queries, radius):
         for kind, question in questions(radius).items()
         for origin, source in sources.items()
     }
-    return {key: plain(client.answers(request)) for key, request in sent.items()}
+    return {key: as_bytes(client.answers(request)) for key, request in sent.items()}
 
 
 def differences(found, expected):

@@ -1,7 +1,8 @@
-"""Certificates for tests, made by the openssl command."""
+"""Certificates, made by the openssl command, and tokens, for daemons and their clients."""
 
 import ipaddress
 import itertools
+import ssl
 import subprocess
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -93,3 +94,35 @@ class Authority:
             "ca", "-batch", "-notext", *signer, *terms, "-in", request, "-out", made.certificate
         )
         return made
+
+
+# Each says "s3cret", so that one search of a log finds any.
+QUERY_TOKEN, ADMIN_TOKEN, WRONG_TOKEN = "s3cret-query", "s3cret#admin==", "s3cret-wrong"
+VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
+
+
+def write_secret(path, text):
+    path.write_text(text)
+    path.chmod(0o600)
+
+
+class Secrets:
+    """Fills a folder. `tokens`, `tls` and `certified` are the options of knnd that use it."""
+
+    def __init__(self, folder):
+        self.folder, self.authority = folder, Authority(folder)
+        self.query_file, self.admin_file = folder / "query.token", folder / "admin.token"
+        write_secret(self.query_file, f"{QUERY_TOKEN}\n")
+        write_secret(self.admin_file, f"{ADMIN_TOKEN}\n")
+        self.server = self.authority.server()
+        self.tokens = ["--query-token-file", self.query_file, "--admin-token-file", self.admin_file]
+        self.tls = ["--tls-certificate", self.server.certificate, "--tls-key", self.server.key]
+        self.certified = [*self.tls, "--tls-client-ca", self.authority.certificate]
+
+    def context(self, version=ssl.TLSVersion.TLSv1_3, identity=None):
+        """For a client that trusts the authority, and shows that identity."""
+        context = ssl.create_default_context(cafile=self.authority.certificate)
+        context.minimum_version = context.maximum_version = version
+        if identity is not None:
+            context.load_cert_chain(identity.certificate, identity.key)
+        return context

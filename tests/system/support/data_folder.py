@@ -10,19 +10,19 @@ from wire import RefusedError
 BLOCK = 262_144
 
 
-def points_of(edition, rows):
-    return np.random.default_rng(edition).random((rows, 3), "f4")
+def points_of(version, rows):
+    return np.random.default_rng(version).random((rows, 3), "f4")
 
 
-def upload(client, name, edition, rows=2000, **options):
-    """Send an index that says which edition it is, and return the id of its commit."""
-    columns = ["x", "y", str(edition)]
-    begun = client.upload(name, points_of(edition, rows), columns=columns, **options)
+def upload(client, name, version, rows=2000, **options):
+    """Send an index that says which version it is, and return the id of its commit."""
+    columns = ["x", "y", str(version)]
+    begun = client.upload(name, points_of(version, rows), columns=columns, **options)
     return client.send(upload_commit={"upload": begun})
 
 
-def load(client, name, edition, rows=2000, **options):
-    return client.replies(upload(client, name, edition, rows, **options))[-1].index
+def load(client, name, version, rows=2000, **options):
+    return client.replies(upload(client, name, version, rows, **options))[-1].index
 
 
 def drop(client, name):
@@ -30,28 +30,28 @@ def drop(client, name):
 
 
 def served(client, name):
-    """The edition of the index, once every point of it has been found; or None if there is none."""
+    """The version of the index, once every point of it has been found; or None if there is none."""
     try:
         index = client.call(info={"name": name}).index
     except RefusedError as refusal:
         if refusal.code == "NOT_FOUND":
             return None
         raise
-    edition = int(index.columns[2])
-    points = points_of(edition, index.rows)
+    version = int(index.columns[2])
+    points = points_of(version, index.rows)
     found = client.query(name, points, 1, generation=index.generation, row_numbers=True)
     assert np.array_equal(found.ids, np.arange(index.rows)) and not found.distances.any()
-    return edition
+    return version
 
 
-def essence(answer):
+def answer_bytes(answer):
     """The bytes of its arrays and generation. How it is cut into pieces depends on the timing."""
     fields = vars(answer).items()
     return tuple(np.asarray(value).tobytes() for name, value in fields if name != "pieces")
 
 
 def stored(path):
-    """The edition in a file, or None if there is no file. It must be of its full length."""
+    """The version in a file, or None if there is no file. It must be of its full length."""
     if not path.exists():
         return None
     content = path.read_bytes()
@@ -78,7 +78,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
-def claims(client):
+def resources(client):
     """The counters that a failed or undone change must give back."""
     stats = client.stats()
     return {name: stats[name] for name in ("indexes", "device_bytes", "host_bytes", "open_uploads")}

@@ -8,7 +8,7 @@ from programs import BUILD, SANITIZE, rows_of, run
 
 
 def test_the_cache_on_the_real_driver(here):
-    log = run(BUILD / "tests/system/test-binaries").stderr
+    log = run(BUILD / "tests/system/test-program-cache").stderr
     assert "[  PASSED  ] 8 test(s)" in log
     assert log.count("warning:") == 1
     assert "cannot keep compiled kernels in" in log

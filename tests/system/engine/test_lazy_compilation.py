@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from programs import PATIENCE, SANITIZE, eventually
+from programs import DEADLINE, SANITIZE, eventually
 from wire import Client, RefusedError
 
 # Each has a count of 3.
@@ -79,7 +79,7 @@ def test_stopping_meanwhile(faulty, device):
     with Client(faulty) as client, first_use(client, device, QUESTIONS["list"]):
         faulty.process.terminate()
         assert client.next_reply() is None
-    assert faulty.process.wait(PATIENCE) == 0
+    assert faulty.process.wait(DEADLINE) == 0
     assert device.objects == 0
 
 

@@ -15,9 +15,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from certificates import Authority
-from faults import FILES, MEMORY, OPENSSL, Host
-from folder import contents, drafts, drop, essence, is_rotated, load, points_of, served, stored
+from credentials import Authority
+from data_folder import (
+    answer_bytes,
+    contents,
+    drafts,
+    drop,
+    is_rotated,
+    load,
+    points_of,
+    served,
+    stored,
+)
+from faults import FILES, MEMORY, OPENSSL, HostFaults
 from programs import eventually
 from wire import Client, RefusedError
 
@@ -28,14 +38,16 @@ CODES = {FILES: "STORAGE", MEMORY: "NO_MEMORY", OPENSSL: "NO_MEMORY"}
 CLAIMS = ("indexes", "device_bytes", "host_bytes", "open_uploads", "open_requests", "connections")
 
 each_kind = pytest.mark.parametrize("kind", [FILES, MEMORY], ids=["files", "memory"])
-once_or_lasting = pytest.mark.parametrize("lasting", [False, True], ids=["once", "lasting"])
+once_or_persistent = pytest.mark.parametrize(
+    "persistent", [False, True], ids=["once", "persistent"]
+)
 
 
 class Rig:
     """A daemon with a data folder, tokens and metrics: TLS on its port, and none on its socket."""
 
     def __init__(self, root):
-        self.host, self.folder = Host.at(root), root / "data"
+        self.host, self.folder = HostFaults.at(root), root / "data"
         self.socket = f"unix:{root}/socket"
         authority = Authority(root)
         identity = authority.server()
@@ -71,7 +83,7 @@ class Rig:
                 found.append(os.readlink(link))
         return {each for each in found if each.startswith(("socket:", self.host.root.decode()))}
 
-    def sweep(self, kind, lasting, act, recover=None):
+    def sweep(self, kind, persistent, act, recover=None):
         """`act` gets a client, and checks what it is told. `recover` gets any error too."""
         errors = []
         with self.client() as witness:
@@ -83,15 +95,15 @@ class Rig:
                 return now[0] == claims and now[1] <= descriptors and not now[2]
 
             for nth in itertools.count(1):
-                with self.client() as client, self.host.failing(kind, nth, lasting=lasting):
+                with self.client() as client, self.host.failing(kind, nth, persistent=persistent):
                     error = attempt(act, client, CODES[kind])
                 assert self.daemon.process.poll() is None, self.daemon.log
-                assert self.host.struck or error is None
+                assert self.host.injected or error is None
                 errors.append(error)
                 if recover:
                     recover(witness, error)
                 eventually(is_as_before)
-                if not self.host.struck:
+                if not self.host.injected:
                     break
         report(errors)
 
@@ -131,11 +143,11 @@ CHANGES = {"load": (None, 2), "replace": (1, 2), "drop": (1, None)}
 
 
 @each_kind
-@once_or_lasting
+@once_or_persistent
 @pytest.mark.parametrize(("old", "new"), CHANGES.values(), ids=CHANGES)
-def test_a_change(rig, kind, lasting, old, new):
-    def change(client, edition=new):
-        load(client, "x", edition, ROWS, **EXTRAS) if edition else drop(client, "x")
+def test_a_change(rig, kind, persistent, old, new):
+    def change(client, version=new):
+        load(client, "x", version, ROWS, **EXTRAS) if version else drop(client, "x")
 
     def recover(client, error):
         # Memory may run out after the change, and before its reply.
@@ -144,7 +156,7 @@ def test_a_change(rig, kind, lasting, old, new):
         found = served(client, "x")
         assert found in possible
         assert stored(rig.folder / "x.knnd") == (new if "not be undone" in str(error) else found)
-        if kind == FILES and (lasting or rig.host.victim == b"unlinkat"):
+        if kind == FILES and (persistent or rig.host.failed_call == b"unlinkat"):
             for draft in drafts(rig.folder):  # as the next start would
                 draft.unlink(missing_ok=True)
         reset(client)
@@ -156,11 +168,11 @@ def test_a_change(rig, kind, lasting, old, new):
 
     with rig.client() as client:
         reset(client)
-    rig.sweep(kind, lasting, change, recover)
+    rig.sweep(kind, persistent, change, recover)
 
 
-@once_or_lasting
-def test_a_load_that_is_worth_rotating(rig, lasting):
+@once_or_persistent
+def test_a_load_that_is_worth_rotating(rig, persistent):
     axes = [(1, 1, 1, 1), (0.3, -0.3, 0.3, -0.3), (0.1, 0.1, -0.1, -0.1)]
     points = (points_of(1, 5000) @ axes).astype("f4")
 
@@ -175,7 +187,7 @@ def test_a_load_that_is_worth_rotating(rig, lasting):
     with rig.client() as client:
         change(client)
     assert is_rotated(rig.folder / "flat.knnd")
-    rig.sweep(MEMORY, lasting, change, recover)
+    rig.sweep(MEMORY, persistent, change, recover)
 
 
 # ---- Questions ----
@@ -195,29 +207,29 @@ QUESTIONS = {
 }
 
 
-@once_or_lasting
+@once_or_persistent
 @pytest.mark.parametrize(("points", "options"), QUESTIONS.values(), ids=QUESTIONS)
-def test_a_question(rig, lasting, points, options):
+def test_a_question(rig, persistent, points, options):
     """The index is new, so that it has yet to be equipped for the question."""
     answers = set()
 
     def ask(client):
-        answers.add(essence(client.ask("base", points, **options)))
+        answers.add(answer_bytes(client.ask("base", points, **options)))
 
     def renew(client, error=None):
         load(client, "base", 1, ROWS, **EXTRAS)
 
     with rig.client() as client:
         renew(client)
-    rig.sweep(MEMORY, lasting, ask, renew)
+    rig.sweep(MEMORY, persistent, ask, renew)
     assert len(answers) == 1  # and the last had no fault
 
 
 # ---- The rest ----
 
 
-@once_or_lasting
-def test_connecting_and_looking_around(rig, lasting):
+@once_or_persistent
+def test_connecting_and_looking_around(rig, persistent):
     with rig.client() as client:
         names, index = client.names(), client.call(info={"name": "base"}).index
 
@@ -227,7 +239,7 @@ def test_connecting_and_looking_around(rig, lasting):
             assert client.call(info={"name": "base"}).index == index
             assert client.stats()["indexes"] == len(names)
 
-    rig.sweep(MEMORY, lasting, look_around)
+    rig.sweep(MEMORY, persistent, look_around)
 
 
 def test_a_tls_greeting_within_openssl(rig):
@@ -239,31 +251,31 @@ def test_a_tls_greeting_within_openssl(rig):
     rig.sweep(OPENSSL, False, greet)
 
 
-@once_or_lasting
-def test_a_wrong_token_within_openssl(rig, lasting):
+@once_or_persistent
+def test_a_wrong_token_within_openssl(rig, persistent):
     def intrude(_):
         with pytest.raises(RefusedError) as refusal:
             Client(rig.socket, token="wrong")
         if refusal.value.code != "DENIED":
             raise refusal.value
 
-    rig.sweep(OPENSSL, lasting, intrude)
+    rig.sweep(OPENSSL, persistent, intrude)
 
 
-@once_or_lasting
-def test_scraping(rig, lasting):
+@once_or_persistent
+def test_scraping(rig, persistent):
     samples = rig.daemon.metrics().keys()
 
     def scrape(_):
         assert rig.daemon.metrics().keys() >= samples
         assert rig.daemon.get("/readyz") == (200, "ok\n")
 
-    rig.sweep(MEMORY, lasting, scrape)
+    rig.sweep(MEMORY, persistent, scrape)
 
 
 @each_kind
-@once_or_lasting
-def test_reloading(rig, kind, lasting):
+@once_or_persistent
+def test_reloading(rig, kind, persistent):
     def reload(_):
         said = rig.daemon.reload()
         return None if "reloaded" in said else said
@@ -274,7 +286,7 @@ def test_reloading(rig, kind, lasting):
         with pytest.raises(RefusedError, match="DENIED"):
             Client(rig.socket)
 
-    rig.sweep(kind, lasting, reload, recover)
+    rig.sweep(kind, persistent, reload, recover)
 
 
 # ---- Starting ----
@@ -308,10 +320,10 @@ def test_starting_and_restoring(rig, tmp_path, kind):
     for nth in itertools.count(1):
         (fresh.folder / ".knnd-draft-7").touch()
         errors.append(start_once(fresh, kind, nth))
-        for draft in drafts(fresh.folder) if fresh.host.struck else ():
+        for draft in drafts(fresh.folder) if fresh.host.injected else ():
             draft.unlink()
         assert contents(fresh.folder) == files
-        if not fresh.host.struck:
+        if not fresh.host.injected:
             break
     assert errors[-1] is None
     report(errors)

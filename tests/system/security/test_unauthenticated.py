@@ -10,9 +10,9 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from guarded import QUERY_TOKEN, Secrets, last_words
+from credentials import QUERY_TOKEN, Secrets
 from programs import SANITIZE, Daemon, eventually
-from wire import Client, dial
+from wire import Client, closing_error, dial
 
 KIB = 1024
 LONGEST_GREETING, LONGEST_CHAIN = 4 * KIB, 8 * KIB
@@ -79,7 +79,7 @@ def read_to_end(peer):
 def test_a_greeting_has_at_most_4_kib(guarded, secrets):
     with Client(guarded, greet=False, tls=secrets.context()) as client:
         client.socket.sendall(struct.pack("<I", LONGEST_GREETING + 1))
-        assert "limit of 4096 (for a greeting)" in last_words(client).message
+        assert "limit of 4096 (for a greeting)" in closing_error(client).message
 
 
 @pytest.mark.parametrize("is_retry", [False, True], ids=["first", "second"])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from placed import plain, questions
+from placement import as_bytes, questions
 from wire import Pairs, RefusedError
 
 NAN, INF = math.nan, math.inf
@@ -37,7 +37,7 @@ def test_the_valid_queries_are_answered_as_if_alone(client, space, share):
         by_row = getattr(found, field)
         assert (by_row[~valid] == nothing).all()
         setattr(found, field, by_row[valid])
-        assert plain(found) == plain(alone)
+        assert as_bytes(found) == as_bytes(alone)
 
 
 def test_rows_keep_their_numbers_across_pieces(client):
@@ -59,7 +59,7 @@ def test_a_radius_of_nan_skips_its_query_and_a_skipped_querys_is_ignored(client,
 
 
 def test_an_empty_index_has_no_point_to_stand_in(client):
-    client.vacate("case")
+    client.drop_if_present("case")
     client.load("case", np.empty((0, 2), "f4"))
     assert client.query("case", NOT_FINITE, 1, skip_invalid=True).counts.tolist() == [0, 0, 0]
     assert client.ask("case", NOT_FINITE, edges=[0, 1], skip_invalid=True) == Pairs(0, [0], 0)

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 import matching
-from device import ABORT, CRASH, EXIT, FAULT, HANG, WRONG
-from faults import MEMORY, Host
-from placed import TWO_CPUS, first_cpu, lattice, placement_of
-from programs import BUILD, PATIENCE, Daemon, eventually
+from faults import ABORT, CRASH, EXIT, FAULT, HANG, MEMORY, WRONG, HostFaults
+from placement import TWO_CPUS, first_cpu, lattice, placement_of
+from programs import BUILD, DEADLINE, Daemon, eventually
 from wire import Client, RefusedError
 
 POINTS = lattice(20_001)
@@ -231,9 +230,9 @@ def test_a_hang_is_refused_by_the_next_start_and_tried_again_with_more_time(gpu)
     with stuck_in_trial(gpu, env) as (daemon, _):
         daemon.kill()
     with stuck_in_trial(gpu, env) as (_, answer):
-        gpu.hurry = 1
+        gpu.fast_sleep = 1
         refusal_of(answer, None, "pair counts", "it hung")
-    gpu.symptom = gpu.hurry = 0
+    gpu.symptom = gpu.fast_sleep = 0
     with serving(env) as (_, client):
         load(client)
         refusal_of(pairs, client, "pair counts", "it hung")
@@ -261,7 +260,7 @@ def assert_only_points_are_refused(env, options, reason):
 def assert_start_ends(env, options, status):
     with start(env, *options, wait=False) as daemon:
         daemon.status = status
-        daemon.process.wait(PATIENCE)
+        daemon.process.wait(DEADLINE)
 
 
 def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored):
@@ -302,10 +301,10 @@ def test_a_failing_device_casts_no_doubt_on_what_has_passed(device):
         load(client)
     for _ in range(3):
         with serving(env) as (_, client):
-            device.sick = 1
+            device.searches_fail = 1
             with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
                 load(client)
-            device.sick = 0
+            device.searches_fail = 0
     with serving(env) as (_, client):
         load(client)
         nearest(client)
@@ -330,7 +329,7 @@ def test_a_stop_gives_up_on_a_stored_index_whose_trial_hangs(device, stored, gpu
         eventually(lambda: device.held > 0)
         daemon.process.terminate()
         daemon.status = 1
-        daemon.process.wait(PATIENCE)
+        daemon.process.wait(DEADLINE)
         assert "gave up waiting" in daemon.log
     device.symptom = 0
     with serving(env, *stored) as (_, client):
@@ -380,7 +379,7 @@ def test_a_device_error_condemns_no_kernel_and_ends_no_second_start(device, gpus
 
 @pytest.mark.parametrize("kind", ["device", "memory"])
 def test_failing_each_call_of_a_trial_leaks_nothing_and_condemns_nothing(gpu, tmp_path, kind):
-    host = Host.at(tmp_path)
+    host = HostFaults.at(tmp_path)
     env = gpu.miscompiling("none", 0) | host.env
     daemon = start(env, executable=BUILD / "tests/system/faulty-knnd")
     with daemon, Client(daemon) as client:
@@ -396,7 +395,7 @@ def test_failing_each_call_of_a_trial_leaks_nothing_and_condemns_nothing(gpu, tm
             except ConnectionError:
                 assert kind == "memory"
             else:
-                if gpu.countdown > 0 or (kind == "memory" and not host.struck):
+                if gpu.countdown > 0 or (kind == "memory" and not host.injected):
                     break
             gpu.countdown = 0
             eventually(lambda: gpu.objects == objects)
@@ -407,7 +406,7 @@ def test_failing_each_call_of_a_trial_leaks_nothing_and_condemns_nothing(gpu, tm
             eventually(lambda: gpu.objects == objects)
         assert nth > 40
         gpu.countdown = 0
-    assert (gpu.objects, gpu.fixtures) == (0, 0)
+    assert (gpu.objects, gpu.code_objects) == (0, 0)
 
 
 def test_without_a_folder_a_crash_is_survived_and_remembered_until_a_restart(gpu):

@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python/src"
 import knnd
 import replay
 import workloads
-from knnd import _gather, _question
+from knnd import _question, _search
 from launcher import Launcher, MeasurementError
 from markdown_table import table
 from rig import K, say
@@ -52,7 +52,7 @@ def time_python(
     sizes = {name: knobs[name] for name in _question.Portion._fields if name in knobs}
     with (
         patch.object(_question, "OF_NEIGHBOURS", _question.OF_NEIGHBOURS._replace(**sizes)),
-        patch.object(_gather, "SCRIBES", knobs.get("scribes", _gather.SCRIBES)),
+        patch.object(_search, "SCRIBES", knobs.get("scribes", _search.SCRIBES)),
     ):
         found = client.query(NAME, queries, K)
         start, calls = time.perf_counter(), 0

@@ -56,5 +56,5 @@ def small_requests(monkeypatch):
         monkeypatch.setattr(
             knnd._question, portion, getattr(knnd._question, portion)._replace(rows=37)
         )
-    monkeypatch.setattr(knnd._gather, "SCRIBES", 2)
-    monkeypatch.setattr(knnd._gather, "WORTH_SCRIBES", 100)
+    monkeypatch.setattr(knnd._search, "SCRIBES", 2)
+    monkeypatch.setattr(knnd._search, "WORTH_SCRIBES", 100)

@@ -14,7 +14,7 @@ from astropy.time import Time
 from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
-from knnd._tables import cells, names
+from knnd._tables import parse
 from knnd._tables.points import Points, for_index
 from programs import SOURCE
 
@@ -99,7 +99,7 @@ def test_the_cases_that_knn_passes(client, title, read):
     ],
 )
 def test_the_words_of_a_name(title, words, role):
-    name = names.parse(title)
+    name = parse.column_name(title)
     assert (" ".join(name.words), name.role) == (words, role)
 
 
@@ -110,7 +110,7 @@ def test_any_angle_is_read_as_it_was_written(random):
         sign, side = random.choice(["{}", "+{}", "{}N", "-{}", "S {}", "{} S"]), "latitude"
         text = sign.format(form.format(whole, minutes, seconds / 100))
         wanted = (whole + minutes / 60 + seconds / 360_000) * (-1 if {*"-S"} & {*sign} else 1)
-        assert cells.degrees(text, side, None, cells.DEGREE) == pytest.approx(wanted, rel=1e-15)
+        assert parse.degrees(text, side, None, parse.DEGREE) == pytest.approx(wanted, rel=1e-15)
 
 
 def test_other_columns_and_their_order_change_no_answer(client, random):
@@ -354,8 +354,8 @@ def test_a_match_of_a_chosen_list(client):
 
 
 def test_arrays_cost_one_request_and_tables_two(client, line, monkeypatch):
-    asked, info = [], knnd._manage.info
-    monkeypatch.setattr(knnd._manage, "info", lambda *given: asked.append(1) or info(*given))
+    asked, info = [], knnd._client.index_info
+    monkeypatch.setattr(knnd._client, "index_info", lambda *given: asked.append(1) or info(*given))
     client.radius("line", [(1, 2)], [3])
     client.query("line", np.ma.array([(1, 2)]), 1, max_distance=3)
     assert asked == []

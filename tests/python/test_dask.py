@@ -22,8 +22,8 @@ from numpy.testing import assert_array_equal
 
 import knnd
 import knnd.dask
-from knnd.dask import OwnRows, _chunks, _load, _search, _shuffle
-from knnd.dask._index import space_of
+from knnd.dask import OwnRows, _graph, _load, _search
+from knnd.dask._routing import space_of
 from programs import DEADLINE, SOURCE, run
 from sharded import assert_same, bytes_of, held, running, searched
 
@@ -50,7 +50,7 @@ def fleet(daemons):
 def small_shards(monkeypatch):
     """So that a thousand points take the paths of billions."""
     monkeypatch.setattr(_load, "SHARD_BYTES", 3000)
-    monkeypatch.setattr(_shuffle, "FAN_OUT", 3)
+    monkeypatch.setattr(_load, "FAN_OUT", 3)
 
 
 @dataclass
@@ -232,8 +232,8 @@ def test_shards_are_even_and_most_are_skipped(fleet, daemons, random, order):
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
 def test_no_task_holds_much_more_than_a_shard(fleet, client, random, monkeypatch, order):
     monkeypatch.setattr(_load, "SHARD_BYTES", 24 * 1000)
-    monkeypatch.setattr(_shuffle, "FAN_OUT", 4)
-    monkeypatch.setattr(_chunks, "MOST_VALUES", 3 * 200)
+    monkeypatch.setattr(_load, "FAN_OUT", 4)
+    monkeypatch.setattr(_graph, "MOST_VALUES", 3 * 200)
     points = random.random((24_000, 3), "f4") * np.float32([100, 1, 1])
     if order == "sorted":
         points = points[np.argsort(points[:, 0])]
@@ -242,7 +242,7 @@ def test_no_task_holds_much_more_than_a_shard(fleet, client, random, monkeypatch
     def weigh(key, result, *_):
         nonlocal pieces
         pieces += "piece" in key[0]
-        if isinstance(result, _shuffle.Parcel):
+        if isinstance(result, _load.Parcel):
             loads.append(len(result.rows))
 
     with (
@@ -260,9 +260,9 @@ def test_ids_beyond_32_bits(fleet, client, random, monkeypatch):
     """As if 2⁴⁰ skipped rows came first."""
     points, shift = random.random((500, 3), "f4"), 1 << 40
     with monkeypatch.context() as patch:
-        rows = _chunks.Chunks.rows
-        patch.setattr(_chunks.Chunks, "rows", lambda chunks: rows(chunks, shift))
-        patch.setattr(_chunks.Chunks, "__len__", lambda chunks: shift + 500)
+        rows = _graph.Chunks.rows
+        patch.setattr(_graph.Chunks, "rows", lambda chunks: rows(chunks, shift))
+        patch.setattr(_graph.Chunks, "__len__", lambda chunks: shift + 500)
         patch.setattr(_load, "SHARD_BYTES", 1 << 60)
         fleet.load("far", points)
     client.load("far", points, labels=shift + np.arange(500))

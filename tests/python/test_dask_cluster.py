@@ -16,7 +16,7 @@ import knnd
 import knnd.dask
 from credentials import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
 from faults import DeviceFaults
-from knnd.dask import OwnRows, _catalogue, _load, _shuffle
+from knnd.dask import OwnRows, _catalogue, _load
 from programs import DEADLINE, SOURCE, Daemon, eventually, run
 from sharded import assert_same, bytes_of, held, running
 
@@ -79,7 +79,7 @@ def whole(client):
 
 def test_every_question_on_workers(workers, daemons, whole, monkeypatch):
     monkeypatch.setattr(_load, "SHARD_BYTES", 13_000)
-    monkeypatch.setattr(_shuffle, "FAN_OUT", 2)
+    monkeypatch.setattr(_load, "FAN_OUT", 2)
     fleet, points = connect(daemons), chunked(POINTS).persist()
     assert len(fleet.load("line", points).shards) == 6
     radii = fleet.kth("line", points, 4)
@@ -210,9 +210,9 @@ def test_a_search_waits_for_a_daemon_that_restarts(whole, tmp_path, monkeypatch)
         fleet = connect([first], retry_time=DEADLINE)
         fleet.load("line", POINTS)
         lazy = fleet.query("line", POINTS, 5)
-    pauses, pause = [], knnd._patience.Patience.pause
+    pauses, pause = [], knnd._deadline.Patience.pause
     monkeypatch.setattr(
-        knnd._patience.Patience, "pause", lambda *given: pauses.append(pause(*given))
+        knnd._deadline.Patience, "pause", lambda *given: pauses.append(pause(*given))
     )
     with ThreadPoolExecutor() as threads:
         result = threads.submit(lazy.compute)

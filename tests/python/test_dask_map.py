@@ -10,7 +10,7 @@ import pytest
 import knnd
 import knnd.dask
 from knnd.dask import Index, Shard, _catalogue
-from knnd.dask._map import decode, encode
+from knnd.dask._index import decode, encode
 from programs import Daemon
 
 # Never to be edited. The spaces at its end are the padding that it is stored with.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import knnd
-from knnd import _manage
+from knnd import _client
 from programs import Daemon
 
 
@@ -132,9 +132,9 @@ def test_an_index_that_is_replaced_meanwhile_is_looked_at_again(client, monkeypa
                 other.load("moving", [[5.0], [7.0]])
         return index
 
-    info = _manage.info
+    info = _client.index_info
     client.load("moving", [[0.0]])
-    monkeypatch.setattr(_manage, "info", look_and_replace)
+    monkeypatch.setattr(_client, "index_info", look_and_replace)
     found = client.histograms("moving", columns=iter([0]), bins=2)[0]
     assert (found.edges[0], found.counts.tolist()) == (5, [1, 1])
 

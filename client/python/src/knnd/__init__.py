@@ -20,10 +20,10 @@ from ._errors import (
     UntrustedError,
 )
 from ._kdtree import KDTree
+from ._match import Items, Keywords
 from ._private_daemon import private_daemon
 from ._question import OwnRows
 from ._results import Histogram, Index, Lists, Matches, Neighbours, Pairs, Server
-from ._runs import Items, Keywords
 
 __version__ = "1.0.0"
 

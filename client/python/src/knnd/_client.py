@@ -1,4 +1,4 @@
-"""The client: a method for each command of knn."""
+"""connect() and Client, which has a method for each command of knn."""
 
 import builtins
 import operator
@@ -14,29 +14,31 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import (
-    _access,
-    _futures,
-    _gather,
-    _histogram,
-    _inputs,
-    _manage,
-    _match,
-    _question,
-    _upload,
-)
+from . import _access, _histogram, _inputs, _match, _question, _search, _threads, _upload
 from ._access import Access, Path
-from ._errors import InvalidError, StaleError, inherited, printable
+from ._connection import Connection
+from ._deadline import Patience
+from ._errors import InvalidError, NotFoundError, StaleError, inherited, printable
 from ._histogram import Column, Range
 from ._inputs import Table
-from ._kind import kind_of
-from ._patience import Patience
-from ._pool import Pool
+from ._match import Items, Keywords
+from ._pool import Pool, only_once
 from ._question import OwnRows, Portion, Question, Scale
-from ._results import Histogram, Index, Integers, Lists, Matches, Neighbours, Pairs, Reals, Server
-from ._runs import Items, Keywords
+from ._results import (
+    Histogram,
+    Index,
+    Integers,
+    Lists,
+    Matches,
+    Neighbours,
+    Pairs,
+    Reals,
+    Server,
+    index_of,
+)
 from ._search import Search
 from ._tables.points import Points, for_index
+from ._upload import kind_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -77,7 +79,7 @@ class Client:
         if not isinstance(access, Access):
             raise InvalidError("a client is made by knnd.connect()")
         self.address, self.timeout, self.retry_time = access.address, timeout, retry_time
-        self._pool, self._crew = Pool(access), _futures.Crew()
+        self._pool, self._crew = Pool(access), _threads.Crew()
         # Not at exit, when other handlers may still use it.
         weakref.finalize(self, self._pool.close).atexit = False
         connection = self._pool.first(self._patience())
@@ -113,7 +115,7 @@ class Client:
     def start(self, method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Calls one of the methods in the background. Its arrays are borrowed until it is done."""
         if self._crew.process != os.getpid():
-            self._crew = _futures.Crew()
+            self._crew = _threads.Crew()
         return self._crew.start(partial(method, *args, **kwargs))
 
     def load(
@@ -168,16 +170,16 @@ class Client:
         return upload.run(self._pool, patience, starmap(upload.part_of, given), expected_rows)
 
     def info(self, name: str) -> Index:
-        return _manage.info(self._pool, self._patience(), name)
+        return index_info(self._pool, self._patience(), name)
 
     def list(self) -> builtins.list[Index]:
-        return self._pool.persist(self._patience(), _manage.indexes, self._pool.latest_owner)
+        return self._pool.persist(self._patience(), list_indexes, self._pool.latest_owner)
 
     def stats(self) -> dict[str, int]:
-        return self._pool.persist(self._patience(), _manage.stats)
+        return self._pool.persist(self._patience(), get_stats)
 
     def drop(self, name: str) -> None:
-        _manage.drop(self._pool, self._patience(), name)
+        drop_index(self._pool, self._patience(), name)
 
     def query(
         self,
@@ -197,9 +199,9 @@ class Client:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
         ask, portion = partial(_question.nearest, k, max_distance), _question.OF_NEIGHBOURS
         form = _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
-        with nullcontext() if out is None else _futures.writing():
-            return _gather.neighbours(search, operator.index(k), out)
+        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        with nullcontext() if out is None else _threads.writing():
+            return _search.neighbours(search, operator.index(k), out)
 
     def kth(
         self,
@@ -215,8 +217,8 @@ class Client:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
         ask, portion = partial(_question.nearest, k, max_distance), _question.OF_SUMMARIES
         form = {"detail": "kth"}
-        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
-        return _gather.column(search)
+        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        return _search.column(search)
 
     def radius(
         self,
@@ -234,8 +236,8 @@ class Client:
         """Every point within the radius, inclusive, which may be one for each row."""
         ask, portion = partial(_question.within, radius), _question.OF_LISTS
         form = _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
-        return _gather.lists(search)
+        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        return _search.lists(search)
 
     def radius_pieces(
         self,
@@ -253,8 +255,8 @@ class Client:
         """The same in order of row, in pieces of bounded size. The time-out is for each."""
         ask, portion = partial(_question.within, radius), _question.OF_STREAMS
         form = _question.form(ids_only, keys, row_numbers)
-        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
-        return self._outlive(_gather.stream(search))
+        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        return self._outlive(_search.stream(search))
 
     def count(
         self,
@@ -269,8 +271,8 @@ class Client:
         """How many points are within the radius of each row."""
         ask, portion = partial(_question.within, radius), _question.OF_SUMMARIES
         form = {"detail": "counts"}
-        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, form)
-        return _gather.column(search)
+        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        return _search.column(search)
 
     def pairs(
         self,
@@ -284,8 +286,8 @@ class Client:
     ) -> Pairs:
         """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
         ask, portion = partial(_question.binned, edges), _question.OF_SUMMARIES
-        search = self._search(name, queries, unit, skip_invalid, generation, portion, ask, {})
-        return _gather.pairs(search)
+        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, {})
+        return _search.pairs(search)
 
     def match(
         self,
@@ -301,7 +303,7 @@ class Client:
     ) -> Matches:
         """The k rows of a match index that score highest; or of text, that are spelt most alike."""
         patience = self._patience()
-        index = _manage.info(self._pool, patience, name)
+        index = index_info(self._pool, patience, name)
         wishes = _match.Wishes(
             name,
             _inputs.whole(generation, "the generation", 0, 64),
@@ -345,7 +347,7 @@ class Client:
         columns = _histogram.listed(columns)
 
         def attempt() -> dict[Column, Histogram]:
-            index = _manage.info(self._pool, patience, name)
+            index = index_info(self._pool, patience, name)
             request = _histogram.Request(index, columns, bins, range, where)
             run = partial(request.run, generation or index.generation)
             return self._pool.persist(patience, run, self._pool.temporaries.get(name))
@@ -361,7 +363,7 @@ class Client:
         yield from pieces
 
     def _patience(self) -> Patience:
-        pool, future, process = self._pool, _futures.current.get(), os.getpid()
+        pool, future, process = self._pool, _threads.current.get(), os.getpid()
         if pool.is_closed:
             raise InvalidError("the client is closed")
 
@@ -375,7 +377,7 @@ class Client:
         patience.check()
         return patience
 
-    def _search(
+    def _new_search(
         self,
         name: str,
         queries: Queries,
@@ -392,7 +394,7 @@ class Client:
 
         def describe() -> Index:
             nonlocal described
-            described = described or _manage.info(self._pool, patience, name)
+            described = described or index_info(self._pool, patience, name)
             return described
 
         source: Table | range
@@ -409,3 +411,47 @@ class Client:
         name = _inputs.index_name(name)
         question = Question(name, source, generation, unit, bool(skip_invalid), **asked)
         return Search(self._pool, patience, question, portion)
+
+
+def index_info(pool: Pool, patience: Patience, name: str) -> Index:
+    name = _inputs.index_name(name)
+    return pool.persist(patience, partial(_send_info, name), pool.temporaries.get(name))
+
+
+def _send_info(name: str, connection: Connection) -> Index:
+    connection.send({"info": {"name": name}})
+    return index_of(connection.receive_last("index"))
+
+
+def list_indexes(connection: Connection) -> list[Index]:
+    connection.send({"list": {}})
+    found = []
+    while (reply := connection.receive()).message.more:
+        found.append(index_of(reply.body("index")))
+    reply.body("done")
+    return found
+
+
+def get_stats(connection: Connection) -> dict[str, int]:
+    connection.send({"stats": {}})
+    return {each.name: each.value for each in connection.receive_last("statistics").counters}
+
+
+def drop_index(pool: Pool, patience: Patience, name: str) -> None:
+    name = _inputs.index_name(name)
+    if (owner := pool.temporaries.get(name)) is None:
+        pool.persist(patience, partial(_send_drop, name))
+        return
+    try:
+        pool.persist(patience, partial(_send_drop, name), owner)
+    except NotFoundError:
+        pool.temporaries.pop(name, None)
+        raise
+    pool.temporaries.pop(name, None)
+
+
+def _send_drop(name: str, connection: Connection) -> None:
+    connection.send({"drop": {"name": name}})
+    with only_once("the drop may have taken effect"):
+        reply = connection.receive()
+    reply.body("done")

@@ -17,6 +17,7 @@ from ._tables.arrays import Array, Mask
 from ._tables.units import Unit
 
 F32, F64 = np.dtype("<f4"), np.dtype("<f8")
+I64, U32 = np.dtype("<i8"), np.dtype("<u4")
 REALS: dict[str, np.dtype[Any]] = {"f32": F32, "f64": F64}
 WIRE_DTYPES = {dtype: _schema.DTYPES[name] for name, dtype in REALS.items()}
 LONGEST_NAME = 128

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _inputs
-from ._boundary import Boundary
 from ._client import Client
 from ._errors import InvalidError, UnsupportedError
-from ._resident import Doubles, Resident
+from ._scipy_compat import Boundary, Doubles, Resident
 from ._tables.arrays import Array
 from ._tables.points import any_shape, by_position
 from ._tables.units import Unit

@@ -1,22 +1,213 @@
-"""A search of a match index."""
+"""Match indexes: their rows and queries in the wire's forms, and their search."""
 
+import io
+from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _runs, _schema
+from . import _inputs, _schema
 from ._codec import Fields
 from ._connection import Connection, Reply
-from ._errors import InvalidError, misfit
-from ._inputs import Table
-from ._piece import array_of
+from ._errors import InvalidError, LimitError, misfit
+from ._inputs import I64, U32, Table
 from ._question import Portion
 from ._results import UNKNOWN, Index, Matches, too_new
-from ._runs import I64, ITEM, U32, Items, Runs
-from ._search import Pipeline, Span
+from ._search import Pipeline, Span, array_of
+from ._tables import arrays, points, rule
+from ._tables.columns import of_table
+
+ITEM = np.dtype([("low", I64), ("high", I64), ("column", U32), ("weight", U32)])
+ADVICE = {
+    "u": "; make hashes signed, by .view('i8')",
+    "U": "; give categories integer codes, or load strings with dtype='text' or 'tokens'",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Keywords:
+    """Rows to load, with any number of values in each of `dimensions` columns. Row i has those
+    from `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: ArrayLike
+    values: ArrayLike
+    _: KW_ONLY
+    columns: ArrayLike = 0
+    dimensions: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """Queries, laid out as Keywords are. A row that has a keyword in an item's column, from `low`
+    to `high` inclusive, scores its weight."""
+
+    offsets: ArrayLike
+    low: ArrayLike
+    high: ArrayLike
+    _: KW_ONLY
+    columns: ArrayLike = 0
+    weights: ArrayLike = 1
+
+
+def _fits(value: Any) -> bool:
+    if isinstance(value, float):
+        return value.is_integer() and abs(value) < 2**53
+    return isinstance(value, int | np.integer) and -(2**63) <= int(value) < 2**63
+
+
+def integers(given: Any, what: str) -> NDArray[Any]:
+    """An array of any shape, whose values int64 holds exactly. One of integers is not copied."""
+    array = _inputs.unmasked(arrays.of(given, what), what)
+    if type(given) in (list, tuple) and array.dtype.kind == "f":
+        array = np.array(given, object)  # the floats may have rounded some integers
+    kind = array.dtype.kind
+    if kind in "bi" or (kind == "u" and int(array.max(initial=0)) >> 63 == 0):
+        return array
+    if kind == "f":
+        largest = 2.0 ** min(np.finfo(array.dtype).nmant + 1, 63)
+        fits = (np.abs(array) < largest) & (np.rint(array) == array)
+    elif kind == "u":
+        fits = array < np.uint64(2**63)
+    else:
+        fits = np.fromiter(map(_fits, array.flat), bool, array.size).reshape(array.shape)
+    if fits.all():
+        return array.astype(I64)
+    place = tuple(np.argwhere(~fits)[0].tolist())
+    advice = ADVICE.get(kind, ADVICE["U"] if isinstance(array[place], str) else "")
+    raise InvalidError(
+        f"the {what} must be exact integers that fit int64, "
+        f"but that at {list(place)} is {array[place]!s:.40}{advice}"
+    )
+
+
+def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    """One integer for all of `count`, or one for each."""
+    array, limits = integers(given, what), np.iinfo(dtype)
+    if array.shape not in ((), (count,)):
+        raise InvalidError(f"the {what} must be one number or {count}, not the shape {array.shape}")
+    if array.size and not limits.min <= int(array.min()) <= int(array.max()) <= limits.max:
+        raise InvalidError(f"the {what} cannot be negative, or that large")
+    return np.broadcast_to(array.astype(dtype, copy=False), count)
+
+
+def table_of(given: Any, what: str, titles: tuple[str, ...], are_chosen: bool = False) -> Table:
+    """A table's columns of those names if it has them all, and otherwise all but its own ids.
+
+    The titles are an index's, or `are_chosen` by a load, which may also rename all the columns.
+    """
+    if (source := of_table(given, what)) is None:
+        return Table(points.rows_of(integers(given, what), what).values)
+    if titles and are_chosen:
+        choice = rule.picked(source, titles)
+        taken = choice.columns if choice else rule.expanded(source.columns)
+        names = rule.titles_of(taken) if choice else titles
+    else:
+        found = rule.all_found(rule.look_up(titles, source.columns)) if source.is_named else None
+        rest = [it for it in source.columns if not it.name.is_own_identifier]
+        taken = rule.expanded(found or rest)
+        names = rule.titles_of(taken) if source.is_named else ()
+        if found is None:
+            rule.check_places(names, titles)
+    # Column by column, since a common type could be a float.
+    values = np.empty((len(given), len(taken)), I64, order="F")
+    for nth, column in enumerate(taken):
+        values[:, nth] = integers(column.array, f"{what}' {column.what}")
+    return Table(points.rows_of(values, what).values, names)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Rows of any lengths, end to end: of bytes, values or items."""
+
+    starts: NDArray[np.int64]  # and then the end
+    units: NDArray[Any]
+    places: NDArray[Any] | None = None  # the column of each value
+    dimensions: int = 1
+    columns: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def fitting(self, first: int, most: int, room: int, per_row: int = 0) -> int:
+        """How many of that many rows from `first` have room in so many bytes; at least 1."""
+        unit = self.units.itemsize + (0 if self.places is None else self.places.itemsize)
+        starts = self.starts[first : first + most + 1]
+        sizes = (starts - starts[0]) * unit + np.arange(len(starts)) * (U32.itemsize + per_row)
+        return max(int(np.searchsorted(sizes, room, "right")) - 1, 1)
+
+    def lengths(self, first: int, end: int) -> NDArray[Any]:
+        lengths = np.diff(self.starts[first : end + 1])
+        if lengths.max(initial=0) >> 32:
+            raise LimitError("a row is far above the limit of a request")
+        return lengths.astype(U32)
+
+    def cut(self, array: NDArray[Any], first: int, end: int) -> NDArray[np.uint8]:
+        """Those rows of its units or places."""
+        part = array[self.starts[first] : self.starts[min(end, len(self))]]
+        return np.ascontiguousarray(part).view(np.uint8)
+
+
+def _starts_of(offsets: ArrayLike) -> NDArray[np.int64]:
+    starts = integers(offsets, "offsets").astype(I64)
+    if starts.ndim != 1 or len(starts) == 0 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        raise InvalidError("the offsets must be a list that starts at 0 and never falls")
+    return starts
+
+
+def of_keywords(given: Keywords) -> Runs:
+    starts = _starts_of(given.offsets)
+    return Runs(
+        starts,
+        within(given.values, "values", I64, starts[-1]),
+        within(given.columns, "columns", U32, starts[-1]),
+        _inputs.whole(given.dimensions, "dimensions", 1, 32),
+    )
+
+
+def of_items(given: Items) -> Runs:
+    starts = _starts_of(given.offsets)
+    low, high = (within(each, "bounds", I64, starts[-1]) for each in (given.low, given.high))
+    items = np.empty(len(low), ITEM)
+    items["low"], items["high"] = low, high
+    items["column"] = within(given.columns, "columns", U32, len(items))
+    items["weight"] = within(given.weights, "weights", U32, len(items))
+    return Runs(starts, items)
+
+
+def around(values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]) -> Runs:
+    """An item for each column of each row."""
+    limits, (rows, columns) = np.iinfo(I64), values.shape
+    items = np.empty(values.shape, ITEM)
+    items["low"] = np.maximum(values, limits.min + tolerances) - tolerances
+    items["high"] = np.minimum(values, limits.max - tolerances) + tolerances
+    items["column"], items["weight"] = np.arange(columns), weights
+    return Runs(np.arange(rows + 1) * columns, items.ravel())
+
+
+def of_text(given: Any, what: str) -> Runs:
+    if isinstance(given, io.IOBase):
+        raise InvalidError("a file's lines keep their endings; give its read().splitlines()")
+    is_table = getattr(given, "ndim", 1) != 1
+    if (
+        isinstance(given, str | bytes | set | Mapping)
+        or is_table
+        or not isinstance(given, Iterable)
+    ):
+        raise InvalidError(f"the {what} must be a list of strings, one for each row")
+    lines = []
+    if arrays.library_of(given) == "pyarrow":
+        given = given.to_pylist()
+    for row, line in enumerate(given):
+        if not isinstance(line, str | bytes):
+            raise InvalidError(f"the {what} must be strings, but row {row} is {line!r:.40}")
+        # The server names the row of what is not UTF-8.
+        lines.append(line.encode(errors="surrogatepass") if isinstance(line, str) else line)
+    starts = np.cumsum([0, *map(len, lines)], dtype=I64)
+    return Runs(starts, np.frombuffer(b"".join(lines), np.uint8))
+
 
 U8 = np.dtype("u1")
 
@@ -47,19 +238,19 @@ def source_of(
         if tolerance is not None or weights is not None:
             raise InvalidError("a tolerance and weights are only for a table of integers")
         if index.dtype == "i64":
-            return _runs.of_items(queries)
-        return _runs.of_text(queries, f"queries of an index of {index.dtype}")
+            return of_items(queries)
+        return of_text(queries, f"queries of an index of {index.dtype}")
 
-    table = _runs.table_of(queries, "queries", index.columns)
+    table = table_of(queries, "queries", index.columns)
     if table.dimensions != index.dimensions:
         raise InvalidError(
             f"the queries have {table.dimensions} columns, "
             f"but index '{index.name}' has {index.dimensions}"
         )
-    reach = _runs.within(0 if tolerance is None else tolerance, "tolerance", I64, table.dimensions)
+    reach = within(0 if tolerance is None else tolerance, "tolerance", I64, table.dimensions)
     if (reach < 0).any():
         raise InvalidError("the tolerance cannot be negative")
-    weights = _runs.within(1 if weights is None else weights, "weights", U32, table.dimensions)
+    weights = within(1 if weights is None else weights, "weights", U32, table.dimensions)
     return Around(table, reach, weights)
 
 
@@ -87,7 +278,7 @@ class Wishes:
     def about(self, first: int, end: int, generation: int) -> Fields:
         runs, rows = self.source, (first, end)
         if isinstance(runs, Around):
-            runs = _runs.around(runs.table.rows(first, end, I64), runs.tolerances, runs.weights)
+            runs = around(runs.table.rows(first, end, I64), runs.tolerances, runs.weights)
             rows = 0, end - first
         match = {
             "name": self.name,
@@ -103,14 +294,14 @@ class Wishes:
         return {"match": match}
 
 
-class Piece(NamedTuple):
+class MatchPiece(NamedTuple):
     first: int
     counts: NDArray[Any]
     columns: list[NDArray[Any]]  # ids and scores; and for text, distances and their exactness
 
 
 class Matching(Pipeline[Wishes]):
-    def _answer(self, reply: Reply, span: Span) -> Piece:
+    def _answer(self, reply: Reply, span: Span) -> MatchPiece:
         said, wishes = reply.body("matches"), self.question
         counts = array_of(said.counts, U32, len(said.counts) // U32.itemsize)
         total, awaited = int(counts.sum(dtype=I64)), span.end - span.first
@@ -123,7 +314,7 @@ class Matching(Pipeline[Wishes]):
         arrays = [ids, array_of(said.scores, U32, total)]
         if wishes.dtype == "text":
             arrays += array_of(said.distances, U32, total), array_of(said.exact, U8, total)
-        piece = Piece(span.first, counts, arrays)
+        piece = MatchPiece(span.first, counts, arrays)
         self._pin(said.generation)
         span.first += len(counts)
         if len(counts):

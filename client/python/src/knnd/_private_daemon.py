@@ -16,7 +16,7 @@ from ._access import Access, Path
 from ._client import RETRY_TIME, Client
 from ._errors import ConnectionFailedError
 
-GUARDIAN = os.path.join(os.path.dirname(__file__), "_guardian.py")
+GUARDIAN = os.path.join(os.path.dirname(__file__), "_supervisor.py")
 
 
 def _await_socket(guardian: subprocess.Popen[bytes], log: IO[bytes]) -> str:

@@ -1,25 +1,68 @@
-"""Loading an index from any number of parts."""
+"""Loads an index from any number of parts."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from . import _inputs, _runs, _schema
+from . import _inputs, _match, _schema
 from ._codec import Fields
 from ._connection import Connection
+from ._deadline import PASSING, Patience
 from ._errors import InvalidError, NotFoundError
-from ._inputs import F32, F64, Table
-from ._kind import Kind
-from ._owner import Owner
-from ._patience import PASSING, Patience
-from ._pool import Pool, only_once
+from ._inputs import F32, F64, I64, REALS, Table
+from ._match import Keywords, Runs
+from ._pool import Owner, Pool, only_once
 from ._results import Index, Integers, index_of
-from ._runs import I64, Keywords, Runs
 from ._tables.points import Points, is_empty_table
+
+_NAMES: dict[object, str] = {F32: "f32", F64: "f64", I64: "i64"}
+
+
+class Kind(NamedTuple):
+    metric: str
+    dtype: str | None  # None leaves the choice of f32 or f64 to the points
+
+
+def _name_of(dtype: DTypeLike) -> str:
+    if isinstance(dtype, str) and dtype in _schema.DTYPES:
+        return dtype
+    with suppress(TypeError, ValueError, KeyError):
+        return _NAMES[np.dtype(dtype).newbyteorder("<")]
+    raise InvalidError(
+        f"the dtype must be one of {', '.join(_schema.DTYPES)}, "
+        f"or NumPy's float32, float64 or int64, not {dtype!r}"
+    )
+
+
+def kind_of(metric: str | None, dtype: DTypeLike | None, rows: object) -> Kind:
+    name = None if dtype is None else _name_of(dtype)
+    cause = f"dtype {name!r}"
+    if isinstance(rows, Keywords):
+        if name not in (None, "i64"):
+            raise InvalidError(f"Keywords are i64, so they do not go with {cause}")
+        name, cause = "i64", "Keywords"
+    is_real = name is None or name in REALS
+    if metric is None:
+        metric = "euclidean" if is_real else "match"
+    _inputs.choice(metric, _schema.METRICS, "metric")
+
+    if metric == "match":
+        if name in REALS:
+            raise InvalidError(f"metric 'match' takes i64, tokens or text, not {cause}")
+        return Kind(metric, name or "i64")
+    if not is_real:
+        raise InvalidError(f"metric {metric!r} does not go with {cause}; only 'match' does")
+    if metric == "sphere":
+        if name == "f32":
+            raise InvalidError(f"metric 'sphere' works in f64, so it does not go with {cause}")
+        return Kind(metric, "f64")
+    return Kind(metric, name)
+
 
 PIECE_BYTES = 1 << 20
 PIECE_RUNS = 1 << 15
@@ -112,11 +155,11 @@ class Upload:
         if isinstance(given, Keywords):
             if self.kind.dtype != "i64":
                 raise InvalidError("a part is Keywords, but the first did not make an index of i64")
-            return _runs.of_keywords(given)
+            return _match.of_keywords(given)
         if self.kind.dtype == "i64":
-            return _runs.table_of(given, "rows", self.points.titles, are_chosen=True)
+            return _match.table_of(given, "rows", self.points.titles, are_chosen=True)
         if self.kind.metric == "match":
-            return _runs.of_text(given, "rows")
+            return _match.of_text(given, "rows")
         return self.points.next_part(given)
 
     def _dtype_for(self, first: Rows) -> np.dtype[Any]:

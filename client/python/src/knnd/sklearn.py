@@ -13,12 +13,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import validation
 
 from . import _inputs
-from ._boundary import Boundary
 from ._client import Client
 from ._errors import InvalidError, UnsupportedError
 from ._kdtree import metric_of
-from ._resident import Doubles, Resident
 from ._results import Integers
+from ._scipy_compat import Boundary, Doubles, Resident
 from ._tables import arrays, columns, rule
 from ._tables.points import by_position
 from ._tables.units import Unit

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import InvalidError
-from . import arrays, cells, names, units
+from . import arrays, parse, units
 from .arrays import Array
-from .names import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
+from .parse import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
 from .units import DEGREE, HOUR, Unit
 
 # How many cells of text are looked at, to tell what a column holds.
@@ -35,12 +35,12 @@ class Column:
     """It is read only as far as is needed, since most of a wide table is never taken."""
 
     def __init__(self, title: str, source: Any, unit: Unit | None = None) -> None:
-        self.title, self.name = title, names.parse(title)
+        self.title, self.name = title, parse.column_name(title)
         self._source, self._unit = source, unit
 
     def renamed(self, title: str) -> "Column":
         other = copy(self)
-        other.title, other.name = title, names.parse(title)
+        other.title, other.name = title, parse.column_name(title)
         return other
 
     @cached_property
@@ -65,7 +65,7 @@ class Column:
             )
             is_absent = is_absent if part.mask is None else is_absent | part.mask
             present = values[~is_absent.all(axis=tuple(range(1, values.ndim)))]
-            yield from (cell for cell in map(cells.plain, present) if cell is not None)
+            yield from (cell for cell in map(parse.plain, present) if cell is not None)
             start, size = start + size, size * 16
 
     @property
@@ -114,16 +114,16 @@ class Column:
     @property
     def number_as_text(self) -> str | None:
         """One of its cells, if it is text that stands for numbers."""
-        numbers = list(filter(cells.resembles_number, self._texts))
+        numbers = list(filter(parse.resembles_number, self._texts))
         words = len(self._texts) - len(numbers)
         return numbers[0] if numbers and words <= MOST_WORDS * len(numbers) else None
 
     @cached_property
-    def angles(self) -> list[cells.Angle]:
+    def angles(self) -> list[parse.Angle]:
         """The first cells, if it holds angles as text."""
-        if not isinstance(self._first, str) or cells.angle(self._first) is None:
+        if not isinstance(self._first, str) or parse.angle(self._first) is None:
             return []
-        return [angle for angle in map(cells.angle, self._texts) if angle]
+        return [angle for angle in map(parse.angle, self._texts) if angle]
 
     def has_hemispheres(self, role: str) -> bool:
         letters = {"N", "S"} if role == LATITUDE else {"E", "W"}
@@ -131,14 +131,14 @@ class Column:
 
     @cached_property
     def _has_fractions(self) -> bool:
-        return 2 * sum(map(cells.has_fractions, self._texts)) > len(self._texts)
+        return 2 * sum(map(parse.has_fractions, self._texts)) > len(self._texts)
 
     @property
     def looks_like_position(self) -> bool:
         return not self.is_numeric and (
             self.name.is_position
             or self._has_fractions
-            or cells.is_nested(self._first)
+            or parse.is_nested(self._first)
             or any(
                 it.is_declination or (it.role == LATITUDE and not it.is_bare) for it in self.angles
             )
@@ -146,7 +146,7 @@ class Column:
 
     @property
     def is_point(self) -> bool:
-        return cells.is_point(self._first)
+        return parse.is_point(self._first)
 
     @property
     def is_geographic(self) -> bool:
@@ -157,7 +157,7 @@ class Column:
     def parts(self) -> list["Column"]:
         """The columns of a vector or a point, or else none."""
         may_be_bare = self.name.is_position or self._has_fractions
-        length = cells.length(self._first, needs_brackets=not may_be_bare)
+        length = parse.length(self._first, needs_brackets=not may_be_bare)
         if length < 2:
             return []
         if self.is_point:
@@ -206,15 +206,15 @@ class Column:
         unit = array.unit
         is_marked = any(each.unit or each.is_sexagesimal for each in self.angles)
         if (role not in ANGLES and not is_marked) or (unit and unit.kind != "angle"):
-            return self._parsed(array, cells.number)._replace(unit=unit)
+            return self._parsed(array, parse.number)._replace(unit=unit)
         sexagesimal = self._sexagesimal_unit(role, unit)
-        read = partial(cells.degrees, role=role, unit=unit, sexagesimal=sexagesimal)
+        read = partial(parse.degrees, role=role, unit=unit, sexagesimal=sexagesimal)
         return self._parsed(array, read)._replace(unit=DEGREE if unit or is_marked else None)
 
     def _parsed(self, array: Array, read: Callable[[Any], Any], types: type = str) -> Array:
         """Reads each cell of those types."""
         found, is_present = [], np.zeros(len(array.values), bool)
-        for row, cell in enumerate(map(cells.plain, array.values)):
+        for row, cell in enumerate(map(parse.plain, array.values)):
             if cell is None or (array.mask is not None and array.mask[row]):
                 continue
             is_present[row] = True
@@ -246,7 +246,7 @@ class Column:
         return None
 
     def _vector(self, cell: Any) -> Any:
-        if len(vector := cells.vector(cell)) != len(self.parts):
+        if len(vector := parse.vector(cell)) != len(self.parts):
             raise ValueError(f"has {len(vector)} numbers, but the first has {len(self.parts)}")
         return vector
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from .._errors import InvalidError
 from .._inputs import Table, holding
-from . import arrays, cells, columns, names, rule, units
+from . import arrays, columns, parse, rule, units
 from .arrays import Array
 from .columns import Column, Part, Source
-from .names import ANGLES
+from .parse import ANGLES
 from .rule import CHOOSE, PASS_ARRAY, Choice, Rule, titles_of
 from .units import DEGREE, HOUR, Unit
 
@@ -118,12 +118,12 @@ class Reader(NamedTuple):
         array = arrays.numbers(column.coordinate(role, unit), column.what, self.first_row)
         if array.unit == HOUR:
             hours = array.values if array.mask is None else np.where(array.mask, 0, array.values)
-            is_beyond = np.isfinite(hours) & (np.abs(hours) > cells.HOURS_IN_TURN)
+            is_beyond = np.isfinite(hours) & (np.abs(hours) > parse.HOURS_IN_TURN)
             if is_beyond.any():
                 row = int(np.argmax(is_beyond))
                 raise InvalidError(
                     f"row {self.first_row + row}, column {column.title!r}: "
-                    f"{hours[row]} {cells.TOO_MANY_HOURS}"
+                    f"{hours[row]} {parse.TOO_MANY_HOURS}"
                 )
         return array.at(np.s_[:, None])
 
@@ -215,7 +215,7 @@ def for_index(
         # The usual frame needs no look at each column, which a lone query would feel.
         titles = tuple(given.columns.tolist())
         is_named = all(type(title) is str for title in titles)
-        if is_named and titles == describe().columns and not names.have_units(titles):
+        if is_named and titles == describe().columns and not parse.have_units(titles):
             return reader.read_array(Array(np.asarray(given)))
     if (source := columns.of_table(given, reader.what)) is None:
         array = arrays.numbers(rows_of(given, reader.what), reader.what, first_row)

@@ -8,9 +8,9 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from .._errors import InvalidError
-from . import names
+from . import parse
 from .columns import Claim, Column, Part, Source, missing
-from .names import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
+from .parse import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
 
 FEWEST_NUMBERED = 16
 CHOOSE = "choose with columns=[...]"
@@ -32,7 +32,7 @@ class Vector(NamedTuple):
 
     @property
     def is_preferred(self) -> bool:
-        return names.parse(self.title).has("position", "preferred")
+        return parse.column_name(self.title).has("position", "preferred")
 
 
 def titles_of(columns: Iterable[Column]) -> tuple[str, ...]:
@@ -320,7 +320,7 @@ class Rule:
 
     def _leftovers(self) -> list[Column]:
         for title in self._index:
-            if names.parse(title).role_on(False) not in (None, "z"):
+            if parse.column_name(title).role_on(False) not in (None, "z"):
                 raise InvalidError(
                     f"the frame's index {title!r} looks like a position; give its reset_index(), "
                     f"or {self._advice}"
@@ -350,7 +350,7 @@ class Rule:
             self._refuse_split_angles(columns)
             choice = Choice(expanded(columns))
         else:
-            choice = self.position(names.parse(wanted[0]).frame if wanted else FRAMES[0])
+            choice = self.position(parse.column_name(wanted[0]).frame if wanted else FRAMES[0])
         if len(choice.columns) != dimensions:
             raise self._refusal(
                 f"the queries have {len(choice.columns)} dimensions, in the columns "
@@ -363,14 +363,14 @@ class Rule:
     def _role_in_index(self, title: str) -> str | None:
         if title[-2:] in (".x", ".y", ".z"):
             return title[-1]
-        return None if title.endswith("]") else names.parse(title).role_on(self._is_sphere)
+        return None if title.endswith("]") else parse.column_name(title).role_on(self._is_sphere)
 
     def _synonym(self, title: str) -> Column | None:
         role = self._role_in_index(title)
         if role is None or (self._is_sphere and role not in ANGLES):
             return None  # a sphere's own rule finds the longitude and latitude
         if self._with_role(role):
-            return self._one(role, names.parse(title).frame if role in ANGLES else None)
+            return self._one(role, parse.column_name(title).frame if role in ANGLES else None)
         if not self._is_sphere and role in _STAND_INS and (found := self._one(_STAND_INS[role])):
             return found
         axis = _STAND_INS[role] if role in ANGLES else role
@@ -390,7 +390,7 @@ class Rule:
             if role not in alike and alike & set(roles):
                 raise _misplaced(column.title, wanted)
             is_framed = have_frames and claim.role in ANGLES and role in ANGLES
-            if is_framed and claim.frame != names.parse(title).frame:
+            if is_framed and claim.frame != parse.column_name(title).frame:
                 raise InvalidError(
                     f"column {column.title!r} is of another frame than the index's {title!r}; "
                     "transform the queries"

@@ -24,8 +24,7 @@ from .._errors import (
     InvalidError,
     NotFoundError,
 )
-from ._index import Index
-from ._map import decode, encode
+from ._index import Index, decode, encode
 from ._servers import Servers, naming, shard_title
 
 LONGEST_NAME = 96  # leaves room for the rest of a piece's name

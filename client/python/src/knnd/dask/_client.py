@@ -16,12 +16,12 @@ from .._access import Path
 from .._client import RETRY_TIME
 from .._client import Client as Plain
 from .._errors import InvalidError, LimitError
-from .._kind import kind_of
 from .._results import Integers, Pairs
 from .._tables.points import Points
-from . import _load, _merge
+from .._upload import kind_of
+from . import _load, _search
 from ._catalogue import Catalogue
-from ._chunks import Chunks
+from ._graph import Chunks
 from ._index import Index
 from ._lazy import Lists, Neighbours
 from ._search import OwnRows, Search
@@ -147,7 +147,7 @@ class Client:
         search = Search(self._servers, name, queries, unit, skip_invalid, generation, k)
         reach = _question.reach(max_distance, search.scale)
         search.rehearse(Plain.query, k, ids_only=ids_only, keys=keys)
-        answer = partial(_merge.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
+        answer = partial(_search.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
         parts = search.array(answer, k, search.space.dtype)
         return Neighbours(parts, search.index.generation, k, ids_only, keys)
 
@@ -167,7 +167,7 @@ class Client:
         search = Search(self._servers, name, queries, unit, skip_invalid, generation, k)
         reach = _question.reach(max_distance, search.scale)
         search.rehearse(Plain.query, k)
-        return search.array(partial(_merge.kth, max_distance=reach), k, search.space.dtype)
+        return search.array(partial(_search.kth, max_distance=reach), k, search.space.dtype)
 
     def radius(
         self,
@@ -184,7 +184,7 @@ class Client:
         """Every point within the radius, inclusive, which may be one for each row."""
         search = Search(self._servers, name, queries, unit, skip_invalid, generation)
         search.rehearse(Plain.radius, 0, ids_only=ids_only, keys=keys)
-        answer = partial(_merge.lists, ids_only=ids_only, keys=keys)
+        answer = partial(_search.lists, ids_only=ids_only, keys=keys)
         parts = search.array(answer, search.radii(radius), search.space.dtype)
         return Lists(parts, search.index.generation, None, ids_only, keys)
 
@@ -201,7 +201,7 @@ class Client:
         """How many points are within the radius of each row."""
         search = Search(self._servers, name, queries, unit, skip_invalid, generation)
         search.rehearse(Plain.count, 0)
-        return search.array(_merge.counts, search.radii(radius), np.int64)
+        return search.array(_search.counts, search.radii(radius), np.int64)
 
     def pairs(
         self,
@@ -218,7 +218,7 @@ class Client:
         edges = _question.binned(edges, search.scale)["edges"].copy()
         search.rehearse(Plain.pairs, edges)
         width = np.size(edges) + 1
-        total = search.array(_merge.tally, edges, np.int64, width).reshape(-1, width).sum(axis=0)
+        total = search.array(_search.tally, edges, np.int64, width).reshape(-1, width).sum(axis=0)
         partners = search.index.points - search.target.is_self_join
         return dask.delayed(_pairs)(total, partners, search.index.generation)
 

@@ -1,13 +1,123 @@
-"""Tasks, as plain entries of a Dask graph."""
+"""Builds Dask graphs over the chunks of an array."""
 
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, repeat
 from typing import Any
 
+import dask
 import dask.array as da
+import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from numpy.typing import NDArray
+
+from .._errors import InvalidError
+from .._inputs import Table
+
+# A task makes a few float64 copies of its chunk.
+MOST_VALUES = 1 << 23
+
+# Makes a table of rows as they were given, which start at that row of the whole.
+Read = Callable[[Any, int], Table]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where a chunk lies in its array."""
+
+    first: int
+    count: int
+    read: Read
+
+    def table(self, chunk: Any, what: str) -> Table:
+        table = self.read(chunk, self.first)
+        if len(table) != self.count:
+            raise InvalidError(
+                f"the chunk of {what} from row {self.first} has {len(table)} rows, "
+                f"but its array says {self.count}"
+            )
+        return table
+
+
+@dataclass(frozen=True)
+class Chunks:
+    array: da.Array
+    blank: Table  # with no rows, but their type, columns and unit
+    read: Read  # for a chunk
+
+    @classmethod
+    def of(cls, points: Any, what: str, read: Read, most_rows: int = MOST_VALUES) -> "Chunks":
+        if isinstance(points, da.Array):
+            array = _measured(points)
+            if array.ndim != 2 or array.shape[1] == 0:
+                raise InvalidError(
+                    f"the {what} must have a row each and a column for each dimension, "
+                    f"not the shape {array.shape}"
+                )
+            table = read(np.zeros_like(array._meta, shape=(0, array.shape[1])), 0)
+        elif dask.is_dask_collection(points):
+            raise InvalidError(
+                f"the {what} must be an array, not a {type(points).__name__}; "
+                "a Dask frame has to_dask_array()"
+            )
+        else:
+            table, read = read(points, 0), as_read
+            array = table.values
+        most_rows = max(min(most_rows, MOST_VALUES // table.dimensions), 1)
+        sizes = array.chunks[0] if isinstance(array, da.Array) else [len(array)]
+        blank = replace(table, values=table.values[:0].copy())
+        return cls(_chunked(array, _divided(sizes, most_rows)), blank, read)
+
+    def __len__(self) -> int:
+        return int(self.array.shape[0])
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(self.array.chunks[0])
+
+    def rows(self, first_row: int = 0) -> Iterator[Rows]:
+        return map(Rows, accumulate(self.sizes, initial=first_row), self.sizes, repeat(self.read))
+
+    def beside(self, values: da.Array | NDArray[Any], what: str) -> da.Array:
+        """A value for each row, in the same chunks."""
+        array = _measured(values) if isinstance(values, da.Array) else values
+        if array.shape != (len(self),):
+            raise InvalidError(
+                f"there must be one {what}, or one for each of {len(self)} rows, not {array.shape}"
+            )
+        return _chunked(array, self.sizes)
+
+
+def as_read(chunk: NDArray[Any], first_row: int) -> Table:
+    return Table(chunk)
+
+
+def _measured(array: da.Array) -> da.Array:
+    """Rows cannot be numbered until the chunks before them are counted."""
+    if not np.isnan(array.shape).any():
+        return array
+    # A second array on the same graph, because counting changes it in place.
+    return da.Array(array.dask, array.name, array.chunks, meta=array).compute_chunk_sizes()
+
+
+def _divided(sizes: list[int], most: int) -> tuple[int, ...]:
+    parts = [(size, -(-size // most)) for size in sizes]
+    return tuple((size + nth) // count for size, count in parts for nth in range(count)) or (0,)
+
+
+def _chunked(array: da.Array | NDArray[Any], sizes: tuple[int, ...]) -> da.Array:
+    chunks = (sizes, *((side,) for side in array.shape[1:]))
+    if array.size == 0:
+        array = np.empty(array.shape, array.dtype)
+    if not isinstance(array, da.Array):
+        return da.from_array(array, chunks, name=False)
+    if 0 in array.chunks[0]:  # which some releases of Dask cannot rechunk
+        array = array.blocks[np.flatnonzero(array.chunks[0]).tolist()]
+    return array.rechunk(chunks)
+
 
 Key = tuple[Any, ...]
 

@@ -1,13 +1,12 @@
-"""Loading a sharded index: one pass over the array to check and sample it, and one to send it.
-
-Every task may be run again: a shard's upload replaces that shard with the same bytes.
-"""
+"""Loads a sharded index."""
 
 import logging
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +16,108 @@ from .. import _results
 from .._errors import Error, InvalidError
 from .._inputs import Table
 from .._results import Integers
-from . import _catalogue, _cuts, _shuffle, _tiny
+from . import _catalogue, _routing
 from ._catalogue import Catalogue, Edition
-from ._chunks import Chunks, Rows
-from ._graph import Graph, keys_of
-from ._index import Index, Shard, generation_of, space_of
+from ._graph import Chunks, Graph, Key, Rows, keys_of
+from ._index import Index, Shard, generation_of
+from ._routing import Space, space_of
 from ._servers import Servers, naming, shard_title
-from ._shuffle import Parcel, Promise
-from ._space import Space
+
+# With more of them than this, f32 is widened without a check.
+MAX_TINY_POINTS = 1 << 16
+
+
+class TinyPoints(NamedTuple):
+    points: NDArray[Any]  # distinct, and at most one more than MOST
+    largest: NDArray[Any]  # one point, if there is any, by which the daemon sees their scale
+
+
+def _is_tiny(points: NDArray[Any]) -> NDArray[np.bool_]:
+    """From this size up, different values are farther apart than daemon/index/underflow.c needs."""
+    limits = np.finfo(points.dtype)
+    return np.asarray((np.abs(points) < 8 * np.sqrt(limits.tiny) / limits.eps) & (points != 0))
+
+
+def find_tiny(points: NDArray[Any]) -> TinyPoints:
+    tiny = points[np.unique(np.nonzero(_is_tiny(points))[0])]
+    largest = [np.argmax(np.abs(points)) // points.shape[1]] if len(points) else []
+    return TinyPoints(np.unique(tiny, axis=0)[: MAX_TINY_POINTS + 1], points[largest])
+
+
+def merge_tiny(found: Sequence[TinyPoints]) -> TinyPoints:
+    return find_tiny(np.concatenate([points for each in found for points in each]))
+
+
+def zeroed_matches(points: NDArray[Any], tiny: TinyPoints) -> NDArray[Any]:
+    def records(rows: NDArray[Any]) -> NDArray[Any]:
+        unsigned = np.ascontiguousarray(rows + 0)  # which makes -0 into 0
+        return unsigned.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+
+    wanted = np.where(_is_tiny(tiny.points), points.dtype.type(0), tiny.points)
+    some = np.unique(points[(points == 0).any(axis=1)], axis=0)
+    return np.asarray(some[np.isin(records(some), records(wanted))])
+
+
+FAN_OUT = 16
+JOINS_PER_SHARD = 8  # so that a joined parcel is about an eighth of one
+
+
+class Parcel(NamedTuple):
+    points: NDArray[Any]
+    rows: Integers  # ascending
+    shards: NDArray[np.int32]
+
+
+class Promise(NamedTuple):
+    """Of a parcel, with no row before `first_row`."""
+
+    key: Key
+    first_row: int
+
+
+def deliver(
+    graph: Graph, parcels: Sequence[Promise], shards: range, sample: Parcel
+) -> Iterator[list[Key]]:
+    """For each shard in turn, its parcels in order. The sample foretells their sizes."""
+    if len(shards) == 1:
+        yield [parcel.key for parcel in parcels]
+        return
+    ways = min(len(shards), FAN_OUT)
+    bounds = [shards.start + len(shards) * nth // ways for nth in range(ways + 1)]
+    groups = [range(*ends) for ends in pairwise(bounds)]
+    splits = [graph.add("split", partial(_split, groups), parcel.key) for parcel in parcels]
+    for nth, (group, share) in enumerate(zip(groups, _split(groups, sample), strict=True)):
+        pieces = [
+            Promise(graph.add("piece", operator.itemgetter(nth), split), parcel.first_row)
+            for split, parcel in zip(splits, parcels, strict=True)
+        ]
+        if len(group) > 1:
+            pieces = list(_joined(graph, pieces, share.rows, len(group) * JOINS_PER_SHARD))
+        yield from deliver(graph, pieces, group, share)
+
+
+def _joined(
+    graph: Graph, pieces: list[Promise], sampled: Integers, count: int
+) -> Iterator[Promise]:
+    """About `count` runs of equal weight, because sorted input makes pieces very unequal."""
+
+    def run_of(piece: Promise) -> int:
+        return int(np.searchsorted(sampled, piece.first_row)) * count // max(len(sampled), 1)
+
+    for _, members in groupby(pieces, run_of):
+        run = list(members)
+        yield Promise(graph.add("join", _join, [piece.key for piece in run]), run[0].first_row)
+
+
+def _split(groups: list[range], parcel: Parcel) -> list[Parcel]:
+    """Copies, so that none keeps the whole in memory."""
+    masks = ((parcel.shards >= group.start) & (parcel.shards < group.stop) for group in groups)
+    return [Parcel(parcel.points[mask], parcel.rows[mask], parcel.shards[mask]) for mask in masks]
+
+
+def _join(parcels: list[Parcel]) -> Parcel:
+    return Parcel(*map(np.concatenate, zip(*parcels, strict=True)))
+
 
 # An upload lives on one connection, so one worker holds a whole shard. A server gets as many
 # shards as keep each to about this size, which is also far below a daemon's 2³² rows.
@@ -39,7 +132,7 @@ class Sample(NamedTuple):
     points: NDArray[Any]
     rows: Integers
     valid: int  # how many points it stands for
-    tiny: _tiny.Found
+    tiny: TinyPoints
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +188,12 @@ class Load:
         sample: Sample = graph.delayed("samples", _pooled, samples).compute()
         return sample
 
-    def _would_widen(self, chunks: Chunks, tiny: _tiny.Found) -> bool:
+    def _would_widen(self, chunks: Chunks, tiny: TinyPoints) -> bool:
         """Points too near for their type may land in different shards, so one daemon is shown all
         that could be. It refuses them if no type will do."""
         if len(tiny.points) == 0:
             return False
-        if len(tiny.points) > _tiny.MOST:
+        if len(tiny.points) > MAX_TINY_POINTS:
             return self.dtype == "f32"
         graph = Graph(chunks.array)
         shared = graph.share("tiny", tiny)
@@ -120,8 +213,10 @@ class Load:
     def _send(self, chunks: Chunks, sample: Sample) -> list[Shard | None]:
         numbers = range(self._count_shards(sample.valid))
         places = self.space.places(sample.points)
-        cuts = _cuts.choose(places, sample.rows, numbers)
-        sampled = Parcel(sample.points, sample.rows, _cuts.assign(cuts, places, sample.rows))
+        cuts = _routing.choose_splits(places, sample.rows, numbers)
+        sampled = Parcel(
+            sample.points, sample.rows, _routing.assign_shards(cuts, places, sample.rows)
+        )
 
         graph = Graph(chunks.array)
         shared = graph.share("cuts", cuts)
@@ -131,7 +226,7 @@ class Load:
         ]
         uploads = [
             graph.add("upload", partial(self._try_upload, number), keys)
-            for number, keys in enumerate(_shuffle.deliver(graph, parcels, numbers, sampled))
+            for number, keys in enumerate(deliver(graph, parcels, numbers, sampled))
         ]
         shards: list[Shard | None] = graph.delayed("shards", _all_or_first_error, uploads).compute()
         return shards
@@ -153,15 +248,17 @@ class Load:
         random = np.random.default_rng(rows.first)  # so that the same load cuts the same shards
         size = random.binomial(len(points), rate)
         chosen = np.sort(random.choice(len(points), size, replace=False))
-        tiny = _tiny.find(points if self.space.metric == "euclidean" else points[:0])
+        tiny = find_tiny(points if self.space.metric == "euclidean" else points[:0])
         return Sample(points[chosen], numbers[chosen], len(points), tiny)
 
-    def _twins(self, rows: Rows, tiny: _tiny.Found, chunk: Any) -> NDArray[Any]:
-        return _tiny.twins(self._valid_rows(rows, chunk)[0], tiny)
+    def _twins(self, rows: Rows, tiny: TinyPoints, chunk: Any) -> NDArray[Any]:
+        return zeroed_matches(self._valid_rows(rows, chunk)[0], tiny)
 
-    def _assign(self, rows: Rows, cuts: _cuts.Cut | int, chunk: Any) -> Parcel:
+    def _assign(self, rows: Rows, cuts: _routing.Cut | int, chunk: Any) -> Parcel:
         points, numbers = self._valid_rows(rows, chunk)
-        return Parcel(points, numbers, _cuts.assign(cuts, self.space.places(points), numbers))
+        return Parcel(
+            points, numbers, _routing.assign_shards(cuts, self.space.places(points), numbers)
+        )
 
     def _try_upload(self, number: int, parcels: list[Parcel]) -> Shard | Error | None:
         """An error waits for the other uploads, or they would land after the tidying."""
@@ -208,7 +305,7 @@ class Load:
 
 def _pooled(samples: list[Sample]) -> Sample:
     points, rows, valid, tiny = zip(*samples, strict=True)
-    return Sample(np.concatenate(points), np.concatenate(rows), sum(valid), _tiny.pooled(tiny))
+    return Sample(np.concatenate(points), np.concatenate(rows), sum(valid), merge_tiny(tiny))
 
 
 def _all_or_first_error(outcomes: list[Shard | Error | None]) -> list[Shard | Error | None]:

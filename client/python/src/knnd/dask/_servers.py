@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._client import Client, connect
+from .._deadline import Patience
 from .._errors import ConnectionFailedError, Error, InvalidError
-from .._patience import Patience
 
 
 def _tasks_leave_the_host_unencrypted() -> bool:

@@ -1,23 +1,22 @@
-"""A metric's geometry: which rows it takes, where they lie, and bounds on their keys.
+"""Decides which shard holds a point, and which shards a query needs."""
 
-It follows daemon/index/space.c and ruler.c, but computes no answer. It only says where to ask, so
-it need not round as the daemon does: each bound is widened by more than both can err.
-"""
-
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .. import _results
 from .._errors import InvalidError
-from .._inputs import F32
+from .._inputs import F32, REALS
+from .._results import UNKNOWN, Integers, too_new
 from .._tables.units import EARTH_RADIUS
+from ._index import Index, Shard
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "sphere")
 HALF_TURNS = {
     "deg": 180.0,
     "arcmin": 180.0 * 60,
@@ -133,3 +132,116 @@ class Space:
     def _underflow(self) -> float:
         """A device may flush each step of a key to zero."""
         return 8 * self.dimensions * float(np.finfo(self.dtype).tiny)
+
+
+def space_of(index: Index | _results.Index) -> Space:
+    if UNKNOWN in (index.dtype, index.metric):  # to route by a guess would lose neighbours
+        raise too_new(index.name, "dtype or metric")
+    return Space(index.metric, REALS[index.dtype], index.dimensions, index.box)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Points that lie on it are divided by row, so that no heap of duplicates fills a shard."""
+
+    axis: int
+    value: float
+    row: int
+    below: "Cut | int"  # or a shard's number
+    above: "Cut | int"
+
+
+def halves(shards: range) -> tuple[range, range]:
+    return shards[: len(shards) // 2], shards[len(shards) // 2 :]
+
+
+def choose_splits(places: Doubles, rows: Integers, shards: range) -> Cut | int:
+    if len(shards) == 1 or len(rows) == 0:
+        return shards[0]
+    axis = int(np.argmax(places.std(axis=0)))
+    lower, upper = halves(shards)
+    order = np.lexsort((rows, places[:, axis]))
+    below, above = np.split(order, [len(rows) * len(lower) // len(shards)])
+    return Cut(
+        axis,
+        float(places[above[0], axis]),
+        int(rows[above[0]]),
+        choose_splits(places[below], rows[below], lower),
+        choose_splits(places[above], rows[above], upper),
+    )
+
+
+def assign_shards(cuts: Cut | int, places: Doubles, rows: Integers) -> NDArray[np.int32]:
+    """Each point's shard."""
+    shards = np.empty(len(rows), np.int32)
+    waiting = [(cuts, np.arange(len(rows)))]
+    while waiting:
+        cut, which = waiting.pop()
+        if isinstance(cut, int):
+            shards[which] = cut
+        elif len(which):
+            values = places[which, cut.axis]
+            is_below = (values < cut.value) | ((values == cut.value) & (rows[which] < cut.row))
+            waiting += [(cut.below, which[is_below]), (cut.above, which[~is_below])]
+    return shards
+
+
+Visits = Iterator[tuple[int, Integers]]  # a shard's number, and the rows to ask it about
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    low: Doubles
+    high: Doubles
+    under: "tuple[Node, Node] | int"  # or a shard's number
+
+
+def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
+    """It has the shape of the cuts, less the empty shards."""
+    if len(numbers) == 1:
+        shard = shards[numbers[0]]
+        low, high = np.array(shard._low), np.array(shard._high)
+        return Node(low, high, numbers[0]) if shard.points else None
+    one, other = (_tree(shards, half) for half in halves(numbers))
+    if one is None or other is None:
+        return one or other
+    return Node(np.minimum(one.low, other.low), np.maximum(one.high, other.high), (one, other))
+
+
+class Router:
+    def __init__(self, space: Space, shards: Sequence[Shard]) -> None:
+        self._space = space
+        self._root = _tree(shards, range(len(shards)))
+
+    def homes(self, places: Doubles, rows: Integers, bounds: Doubles) -> Visits:
+        """Sends each row to one shard near it, unless its bound does not reach that."""
+        waiting = [(self._root, rows)] if self._root else []
+        while waiting:
+            node, rows = waiting.pop()
+            here = places[rows]
+            if isinstance(node.under, int):
+                if len(rows := rows[self._floors(here, node) <= bounds[rows]]):
+                    yield node.under, rows
+            elif len(rows):
+                one, other = node.under
+                is_first = self._floors(here, one) <= self._floors(here, other)
+                waiting += [(other, rows[~is_first]), (one, rows[is_first])]
+
+    def reached(self, places: Doubles, rows: Integers, bounds: Doubles) -> Visits:
+        """Sends each row to every shard that may hold a key up to its bound, inclusive.
+
+        The caller may lower bounds between visits.
+        """
+        waiting = [(self._root, rows)] if self._root else []
+        while waiting:
+            node, rows = waiting.pop()
+            rows = rows[self._floors(places[rows], node) <= bounds[rows]]
+            if len(rows) == 0:
+                continue
+            if isinstance(node.under, int):
+                yield node.under, rows
+            else:
+                waiting += [(child, rows) for child in reversed(node.under)]
+
+    def _floors(self, places: Doubles, node: Node) -> Doubles:
+        return self._space.floors(places, node.low, node.high)

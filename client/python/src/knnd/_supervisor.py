@@ -1,7 +1,7 @@
 """A program that runs a daemon in a folder of its own, and removes both when its parent ends.
 
 A daemon could be made to die with its parent, but after SIGKILL nobody would remove the folder.
-Usage: _guardian.py PARENT PROGRAM [OPTION...]
+Usage: _supervisor.py PARENT PROGRAM [OPTION...]
 """
 
 import os

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/param.h>
 
-#include "daemon/index/space.h"
+#include "daemon/engine/op.h"
 
 #define MAX_K 65536
 #define MAX_KNN_K 1024
@@ -23,51 +23,6 @@
 /* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
 #define MAX_SPLIT_BITS 10
 
-/* What all of a batch's queries want. */
-enum op_id {
-    OP_KNN,         /* the k nearest within the ask's reach, for k up to MAX_KNN_K */
-    OP_KNN_SELECT,  /* the first k in each scope, for any larger k */
-    OP_RANGE_COUNT, /* how many points are in each scope */
-    OP_RANGE_LIST,  /* all of those, in order; a scope has exactly enough results */
-    OP_PAIR_COUNT,  /* an ask's pairs, by its k edges: see kernels/range/pair_count.cl */
-    OP_HISTOGRAM,   /* an ask's one query is a chart, with k results: see
-                       kernels/histogram/histogram.cl */
-    OP_MATCH,       /* the first k in each scope, of a corpus: see kernels/match/match.cl */
-};
-/* One more than the last of those. */
-#define OP_COUNT (OP_MATCH + 1)
-
-/* What a batch holds for its op. */
-enum op_input {
-    IN_POINTS = 1, /* as its queries */
-    IN_KEY_RANGES = 2,
-    IN_EDGES = 4, /* its results are totals, each with an edge, of an ask and not of a query */
-};
-
-static inline unsigned op_inputs(enum op_id op)
-{
-    switch (op) {
-    case OP_KNN:
-        return IN_POINTS;
-    case OP_KNN_SELECT:
-    case OP_RANGE_COUNT:
-    case OP_RANGE_LIST:
-        return IN_POINTS | IN_KEY_RANGES;
-    case OP_PAIR_COUNT:
-        return IN_POINTS | IN_KEY_RANGES | IN_EDGES;
-    case OP_HISTOGRAM:
-        return IN_EDGES;
-    case OP_MATCH:
-        return IN_KEY_RANGES;
-    }
-    return 0;
-}
-
-static inline bool op_has(enum op_id op, enum op_input input)
-{
-    return (op_inputs(op) & input) != 0;
-}
-
 struct batch_size {
     uint32_t groups;
     uint32_t queries;
@@ -76,7 +31,7 @@ struct batch_size {
 };
 
 struct batch {
-    enum op_id op;
+    const struct op *op;
     struct batch_size capacity, used;
     struct query_group *groups;
     void *queries;                /* [query][dimension], in the index's type; or charts, or items */
@@ -140,11 +95,9 @@ static inline uint32_t most_matches(const struct batch_size *capacity, uint32_t 
     return MIN(sieves, (sieves * RADIX_BINS - 1) / (2 * blocks));
 }
 
-static inline uint32_t most_results(const struct batch_size *capacity, enum op_id op)
+static inline uint32_t most_results(const struct batch_size *capacity, const struct op *op)
 {
-    return op == OP_PAIR_COUNT  ? MAX_EDGES
-           : op == OP_HISTOGRAM ? MIN(capacity->results, MAX_HISTOGRAM_RESULTS)
-                                : capacity->results;
+    return op->max_results > 0 ? MIN(capacity->results, op->max_results) : capacity->results;
 }
 
 static inline size_t batch_byte_room(const struct batch *batch)
@@ -180,7 +133,7 @@ static inline void *batch_add(struct batch *batch, size_t bytes, uint32_t querie
     return coordinates;
 }
 
-static inline void batch_clear(struct batch *batch, enum op_id op)
+static inline void batch_clear(struct batch *batch, const struct op *op)
 {
     batch->op = op;
     batch->used = (struct batch_size){0};

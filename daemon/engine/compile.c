@@ -296,10 +296,10 @@ static bool get_matching(struct kit *kit, const struct target *target, const str
     return ok;
 }
 
-static bool get_errand(struct kit *kit, enum op_id op, const struct target *target,
+static bool get_errand(struct kit *kit, const struct op *op, const struct target *target,
                        const struct tuning *tuning)
 {
-    switch (op) {
+    switch (op->id) {
     case OP_KNN:
         return true; /* the toolkit has it all */
     case OP_KNN_SELECT:
@@ -314,12 +314,14 @@ static bool get_errand(struct kit *kit, enum op_id op, const struct target *targ
         return get_charting(kit, target, tuning);
     case OP_MATCH:
         return get_matching(kit, target, tuning);
+    case OP_COUNT:
+        break;
     }
     abort();
 }
 
-bool kit_get(struct kit *kit, enum op_id op, struct device *device, const struct tree_shape *shape,
-             const struct strategy *path, struct error *error)
+bool kit_get(struct kit *kit, const struct op *op, struct device *device,
+             const struct tree_shape *shape, const struct strategy *path, struct error *error)
 {
     const struct target target = target_of(&kit->programs, device, shape, path, error);
     return get_errand(kit, op, &target, backend_tuning(path->walk));
@@ -336,8 +338,8 @@ uint64_t variant_key(struct device *device, const struct variant *variant)
                               .filter_kind = variant->filter};
     if (variant->op == OP_KNN)
         get_walking(&toolkit, &target);
-    if (variant->shape.chunked && op_has(variant->op, IN_POINTS))
+    if (variant->shape.chunked && op_has(ops[variant->op], IN_POINTS))
         get_summoning(&toolkit, &target);
-    get_errand(&(struct kit){0}, variant->op, &target, toolkit.tuning);
+    get_errand(&(struct kit){0}, ops[variant->op], &target, toolkit.tuning);
     return key;
 }

@@ -80,7 +80,7 @@ bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
                          const struct tree_shape *shape, const struct strategy *path,
                          struct error *error);
 /* For OP_MATCH, the shape has only a type: that of its keys. */
-bool kit_get(struct kit *kit, enum op_id op, struct device *device, const struct tree_shape *shape,
-             const struct strategy *path, struct error *error);
+bool kit_get(struct kit *kit, const struct op *op, struct device *device,
+             const struct tree_shape *shape, const struct strategy *path, struct error *error);
 
 #endif

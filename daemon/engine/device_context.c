@@ -97,11 +97,11 @@ void station_destroy(struct station *station)
     free(station);
 }
 
-bool station_verify(const struct station *station, enum op_id op, const struct tree_shape *shape,
-                    struct error *error)
+bool station_verify(const struct station *station, const struct op *op,
+                    const struct tree_shape *shape, struct error *error)
 {
     const struct variant variant = {
-        .op = op,
+        .op = op->id,
         .walk = station->path.walk,
         .filter = toolkit_filter(&station->device->info, shape, &station->path),
         .shape = *shape,
@@ -112,7 +112,7 @@ bool station_verify(const struct station *station, enum op_id op, const struct t
 bool station_prepare(const struct station *station, const struct tree_shape *shape,
                      struct error *error)
 {
-    if (!station_verify(station, OP_KNN, shape, error))
+    if (!station_verify(station, &knn_op, shape, error))
         return false;
     struct toolkit toolkit;
     bool ok = toolkit_get(&toolkit, station->device, shape, &station->path, error);

@@ -30,8 +30,8 @@ void station_destroy(struct station *station);
 
 /* Whether the kernels of that op may serve trees of that shape. It must come before they are
  * compiled, as the compiler may crash too. The shape is as for kit_get(). */
-bool station_verify(const struct station *station, enum op_id op, const struct tree_shape *shape,
-                    struct error *error);
+bool station_verify(const struct station *station, const struct op *op,
+                    const struct tree_shape *shape, struct error *error);
 
 /* Verifies and compiles the walk for trees of that shape. */
 bool station_prepare(const struct station *station, const struct tree_shape *shape,

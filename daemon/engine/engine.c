@@ -77,7 +77,7 @@ static bool hold_chunks(struct device_index *device_index, struct station *stati
 static bool hold_corpus(struct device_index *device_index, struct station *station, unsigned device,
                         const struct corpus *corpus, struct error *error)
 {
-    if (station_verify(station, OP_MATCH, &(struct tree_shape){.type = MATCH_KEYS}, error))
+    if (station_verify(station, &match_op, &(struct tree_shape){.type = MATCH_KEYS}, error))
         device_index->shelves[device] =
             shelf_create(station->device, corpus, &station->path, error);
     return device_index->shelves[device] != NULL;
@@ -117,7 +117,7 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
         return NULL;
     }
     *device_index = (struct device_index){.placement = *placement};
-    device_index->compiled[default_op(data)] = placement->devices;
+    device_index->compiled[default_op(data)->id] = placement->devices;
     EACH_DEVICE (device, placement->devices) {
         if (!hold(self_of(engine), device_index, device, data, error)) {
             *failed_device = device;
@@ -128,22 +128,22 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
     return device_index;
 }
 
-static device_set compiled(const struct device_index *device_index, enum op_id op)
+static device_set compiled(const struct device_index *device_index, const struct op *op)
 {
-    return device_index->compiled[op];
+    return device_index->compiled[op->id];
 }
 
 static bool compile_op(struct engine *engine, unsigned device, struct device_index *device_index,
-                       enum op_id op, struct error *error)
+                       const struct op *op, struct error *error)
 {
     const struct station *station = self_of(engine)->stations[device];
     struct resident *resident = device_index->residents[device];
-    if ((device_index->compiled[op] & device_bit(device)) == 0 &&
+    if ((device_index->compiled[op->id] & device_bit(device)) == 0 &&
         !(station_verify(station, op, &resident->shape, error) &&
-          kit_get(&resident->kits[op], op, station->device, &resident->shape, &station->path,
+          kit_get(&resident->kits[op->id], op, station->device, &resident->shape, &station->path,
                   error)))
         return false;
-    device_index->compiled[op] |= device_bit(device);
+    device_index->compiled[op->id] |= device_bit(device);
     return true;
 }
 

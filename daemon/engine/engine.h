@@ -44,9 +44,9 @@ struct engine {
     /* A new holding is equipped for default_op() alone. This compiles a tree's for another, and
      * only one thread at a time may do so for each. */
     bool (*compile_op)(struct engine *engine, unsigned device, struct device_index *device_index,
-                       enum op_id op, struct error *error);
+                       const struct op *op, struct error *error);
     /* These two do not block. */
-    device_set (*compiled)(const struct device_index *device_index, enum op_id op);
+    device_set (*compiled)(const struct device_index *device_index, const struct op *op);
     struct batch *(*batch_for)(struct engine *engine, unsigned device, unsigned slot,
                                const struct device_index *device_index);
     /* Answers that batch, which is not empty, on devices that are equipped for it. One thread at a
@@ -56,11 +56,6 @@ struct engine {
     bool (*probe)(struct engine *engine, unsigned device, struct error *error);
     void (*destroy)(struct engine *engine);
 };
-
-static inline enum op_id default_op(const struct dataset *data)
-{
-    return data->corpus != NULL ? OP_MATCH : OP_KNN;
-}
 
 static inline device_set engine_devices(const struct engine *engine)
 {

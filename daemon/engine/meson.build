@@ -8,6 +8,7 @@ engine = declare_dependency(
     'device_list.c',
     'engine.c',
     'exec.c',
+    'op.c',
     'search.c',
     'slot.c',
     'strategy.c',

@@ -10,11 +10,11 @@
 
 static bool answer(struct trip *trip)
 {
-    enum op_id op = trip->slot->batch.op;
+    const struct op *op = trip->slot->batch.op;
     /* A walk writes its traces afresh. The others add to them. */
-    if (trip->path->traced && op != OP_KNN && !slot_clear_traces(trip->slot, trip->error))
+    if (trip->path->traced && op != &knn_op && !slot_clear_traces(trip->slot, trip->error))
         return false;
-    switch (op) {
+    switch (op->id) {
     case OP_KNN:
         return walk_run(trip);
     case OP_KNN_SELECT:
@@ -29,6 +29,8 @@ static bool answer(struct trip *trip)
         return chart_run(trip);
     case OP_MATCH:
         return match_run(trip);
+    case OP_COUNT:
+        break;
     }
     abort();
 }

@@ -52,7 +52,7 @@ static void measure_arrays(const struct slot_plan *plan, size_t sizes[ARRAYS])
     size_t toured = plan->walks_only ? 0 : queries;
     size_t sieves = MIN(toured, most_selections(capacity));
     sizes[SCOPES] = toured * sizeof(struct key_range);
-    sizes[EDGES] = MAX(MAX_EDGES, most_results(capacity, OP_HISTOGRAM)) * sizeof(uint64_t);
+    sizes[EDGES] = MAX(MAX_EDGES, most_results(capacity, &histogram_op)) * sizeof(uint64_t);
     sizes[SIEVES] = sieves * sizeof(struct sieve);
     sizes[CENSUS] = sieves * RADIX_BINS * sizeof(cl_uint);
     sizes[FILLED] = toured * sizeof(cl_uint);
@@ -153,7 +153,7 @@ struct slot slot_borrow(const struct slot *own, const struct slot *lender)
 size_t slot_outbox_size(const struct slot *slot, enum scalar type)
 {
     const struct batch *batch = &slot->batch;
-    size_t result = batch->op == OP_RANGE_COUNT   ? sizeof *batch->counts
+    size_t result = batch->op == &range_count_op  ? sizeof *batch->counts
                     : op_has(batch->op, IN_EDGES) ? sizeof *batch->totals
                                                   : scalar_size(type) + sizeof *batch->ids;
     return sizeof(struct batch_header) + batch->used.results * result;

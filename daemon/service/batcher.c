@@ -218,7 +218,7 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
 static bool may_linger(struct batcher *batcher, const struct demand *first)
 {
     if (!batcher->coalesce || first->index->streaming_time == 0 || first->resumed ||
-        first->op == OP_HISTOGRAM || !demand_is_large(first))
+        first->op->reads == READS_EVERYTHING || !demand_is_large(first))
         return false;
     LIST_EACH (link, &batcher->lanes[TRAFFIC_BULK]) {
         if (!can_share(first, front_of(link)))

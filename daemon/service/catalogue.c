@@ -93,7 +93,7 @@ void index_release(struct index *index)
     pool_submit(catalogue->janitor, &index->disposal);
 }
 
-device_set index_active_devices(const struct index *index, enum op_id op)
+device_set index_active_devices(const struct index *index, const struct op *op)
 {
     const struct fleet *fleet = index->catalogue->fleet;
     return placement_active(&index->placement,
@@ -101,7 +101,7 @@ device_set index_active_devices(const struct index *index, enum op_id op)
                                 fleet->engine->compiled(index->device_index, op));
 }
 
-bool index_is_streamed(const struct index *index, enum op_id op)
+bool index_is_streamed(const struct index *index, const struct op *op)
 {
     const struct placement *placement = &index->placement;
     return placement->chunks > 0 && placement_streams(placement, index_active_devices(index, op));

@@ -75,10 +75,10 @@ void index_release(struct index *index);
 
 /* The devices that would search it for that op now. With none, it must be equipped first, or
  * else all its devices are lost. */
-device_set index_active_devices(const struct index *index, enum op_id op);
+device_set index_active_devices(const struct index *index, const struct op *op);
 
 /* Whether those have too few berths for its chunks. */
-bool index_is_streamed(const struct index *index, enum op_id op);
+bool index_is_streamed(const struct index *index, const struct op *op);
 
 /* With the catalogue locked. Returns NULL, or an index without a new reference. */
 struct index *catalogue_look_up(struct catalogue *catalogue, struct owner_id owner,

@@ -10,9 +10,6 @@
  * GROWTH, or its own batches could not show that. */
 #define SMALL_PARTS 4
 
-/* A tree prunes little if the typical query reads one in this many of its leaves. */
-#define UNPRUNED_PARTS 8
-
 void line_init(struct line *line)
 {
     line->was_bulk = false;
@@ -24,33 +21,27 @@ void line_init(struct line *line)
 
 size_t demand_bytes(const struct demand *demand, uint32_t queries)
 {
-    if (demand->op == OP_MATCH)
-        return (demand->starts[queries] - demand->starts[0]) * sizeof(struct match_item);
-    return queries * (demand->op == OP_HISTOGRAM ? demand->histogram_query_size
-                                                 : tree_row_size(&demand->index->data.tree->shape));
+    if (op_has(demand->op, IN_POINTS))
+        return queries * tree_row_size(&demand->index->data.tree->shape);
+    const uint64_t *starts = demand->element_starts;
+    return (starts != NULL ? starts[queries] - starts[0] : queries) * demand->element_size;
 }
 
 uint32_t demand_teams(const struct demand *demand)
 {
-    const struct dataset *data = &demand->index->data;
-    if (demand->op == OP_MATCH)
-        return data->corpus->shape.blocks;
-    return demand->op == OP_KNN ? 1 : 1U << MIN(data->tree->shape.height, MAX_SPLIT_BITS);
+    return demand->op->parallelism != NULL ? demand->op->parallelism(&demand->index->data) : 1;
 }
 
-/* Where the tree prunes little, a job's queries share their reading of most leaves. */
 uint32_t demand_fewest(const struct demand *demand)
 {
-    const struct tree *tree = demand->index->data.tree;
-    bool shares =
-        demand->op == OP_KNN && tree->prune_stats.leaves * UNPRUNED_PARTS >= tree->shape.leaves;
-    return shares ? JOB_SIZE : 1;
+    return demand->op->min_queries != NULL ? demand->op->min_queries(&demand->index->data) : 1;
 }
 
 static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)
 {
-    if (demand->op == OP_MATCH &&
-        batch->used.queries + queries > most_matches(&batch->capacity, demand_teams(demand)))
+    if (demand->op->max_queries != NULL &&
+        batch->used.queries + queries >
+            demand->op->max_queries(&batch->capacity, &demand->index->data))
         return false;
     return demand_bytes(demand, queries) <= batch_byte_room(batch) &&
            demand_results(demand, queries) <= batch_result_room(batch);
@@ -85,15 +76,12 @@ enum heft demand_heft(const struct demand *demand)
 {
     if (demand_is_large(demand))
         return HEFT_BULK;
-    if (demand->op == OP_HISTOGRAM) /* it reads every point */
+    if (demand->op->reads == READS_EVERYTHING)
         return HEFT_BULK;
     if (demand->most_in_batch > 0 && !demand_is_slight(demand, demand->most_in_batch))
         return HEFT_BULK;
     /* However few, they may wait for many chunks, and must not take a small search's slot. */
     if (index_is_streamed(demand->index, demand->op))
         return HEFT_BULK;
-    /* Few results say nothing of how much a count or a match reads. */
-    bool counts =
-        demand->op == OP_RANGE_COUNT || demand->op == OP_PAIR_COUNT || demand->op == OP_MATCH;
-    return counts && demand->queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
+    return demand->op->reads == READS_UNKNOWN && demand->queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
 }

@@ -23,13 +23,15 @@ struct line {
 struct demand {
     struct line *line;
     struct index *index;
-    enum op_id op;
+    const struct op *op;
     /* For the first of them. A tour takes its scopes in place of this: its k is then the results of
      * each query, or the edges of all, and its reach only tells one pace from another. */
     struct query_group group;
-    /* Where each query's results start, for lists, or its items, for a match; and then the end. */
-    const uint64_t *starts;
-    size_t histogram_query_size; /* of the one query of OP_HISTOGRAM */
+    /* Unless its queries are points, they are elements of this size: one each, or else as these
+     * starts say. Both arrays of starts have the end after the last, and may be NULL. */
+    size_t element_size;
+    const uint64_t *element_starts;
+    const uint64_t *result_starts; /* if the queries' results differ in number */
     uint32_t queries;
     uint32_t most_in_batch; /* of such queries, if the host works long on their answers; or 0 */
     uint32_t own_pace;      /* in place of its index's, once it has been preempted; or 0 */
@@ -83,9 +85,9 @@ bool demand_is_slight(const struct demand *demand, uint32_t pace);
 /* How many results the first so many of its queries have. */
 static inline uint64_t demand_results(const struct demand *demand, uint32_t queries)
 {
-    return demand->op == OP_RANGE_LIST    ? demand->starts[queries] - demand->starts[0]
-           : op_has(demand->op, IN_EDGES) ? demand->group.k
-                                          : (uint64_t)queries * demand->group.k;
+    if (demand->result_starts != NULL)
+        return demand->result_starts[queries] - demand->result_starts[0];
+    return demand->op->output == OUT_TOTALS ? demand->group.k : (uint64_t)queries * demand->group.k;
 }
 
 static inline struct demand *demand_at(struct list *link)

@@ -71,12 +71,12 @@ bool type_from_wire(Knnd__Dtype wire, enum scalar *type, struct error *error)
     return true;
 }
 
-Knnd__Dtype content_to_wire(enum content content)
+Knnd__Dtype content_to_wire(enum corpus_content content)
 {
     return (Knnd__Dtype)(KNND__DTYPE__DTYPE_I64 + content);
 }
 
-bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *error)
+bool content_from_wire(Knnd__Dtype wire, enum corpus_content *content, struct error *error)
 {
     if (!is_known(wire, error))
         return false;
@@ -85,7 +85,7 @@ bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *er
                     "the match metric takes integers, tokens or text: the dtype must be I64, "
                     "TOKENS or TEXT, not %d",
                     (int)wire);
-    *content = (enum content)(wire - KNND__DTYPE__DTYPE_I64);
+    *content = (enum corpus_content)(wire - KNND__DTYPE__DTYPE_I64);
     return true;
 }
 

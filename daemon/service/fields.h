@@ -24,8 +24,8 @@ Knnd__Metric metric_to_wire(enum metric metric);
 bool metric_from_wire(Knnd__Metric wire, enum metric *metric, struct error *error);
 Knnd__Dtype type_to_wire(enum scalar type);
 bool type_from_wire(Knnd__Dtype wire, enum scalar *type, struct error *error);
-Knnd__Dtype content_to_wire(enum content content);
-bool content_from_wire(Knnd__Dtype wire, enum content *content, struct error *error);
+Knnd__Dtype content_to_wire(enum corpus_content content);
+bool content_from_wire(Knnd__Dtype wire, enum corpus_content *content, struct error *error);
 
 /* Counts the rows of a `coordinates` field. */
 bool rows_from_wire(const ProtobufCBinaryData *coordinates, size_t row_size, size_t *rows,

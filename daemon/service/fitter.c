@@ -13,7 +13,7 @@ struct fitting {
     struct job job;
     struct fitter *fitter;
     struct index *index; /* a reference */
-    enum op_id op;
+    const struct op *op;
     unsigned device;
     struct list in_fitter;
 };
@@ -81,7 +81,7 @@ static void fit(struct job *job)
 }
 
 /* With the lock held. Returns false if memory is short. */
-static bool find_or_start(struct fitter *fitter, struct index *index, enum op_id op,
+static bool find_or_start(struct fitter *fitter, struct index *index, const struct op *op,
                           unsigned device)
 {
     LIST_EACH (link, &fitter->fittings) {
@@ -100,7 +100,7 @@ static bool find_or_start(struct fitter *fitter, struct index *index, enum op_id
     return true;
 }
 
-bool fitter_add(struct fitter *fitter, struct index *index, enum op_id op, device_set devices,
+bool fitter_add(struct fitter *fitter, struct index *index, const struct op *op, device_set devices,
                 struct waiter *waiter)
 {
     bool ok = true;

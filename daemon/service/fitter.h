@@ -13,7 +13,7 @@ struct waiter {
 
     /* The fitter's own. */
     const struct index *index;
-    enum op_id op;
+    const struct op *op;
     device_set devices; /* that it still waits for */
     struct list link;
 };
@@ -33,7 +33,7 @@ void fitter_clear(struct fitter *fitter);
 
 /* Equips those devices. Returns false if memory is short. Otherwise the waiter, which may be NULL,
  * is told in time, unless it is withdrawn. */
-bool fitter_add(struct fitter *fitter, struct index *index, enum op_id op, device_set devices,
+bool fitter_add(struct fitter *fitter, struct index *index, const struct op *op, device_set devices,
                 struct waiter *waiter);
 
 /* Returns false if it is not waiting. */

@@ -107,7 +107,7 @@ void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool m
     body.dtype = type_to_wire(form->converter.type);
     body.first_row = piece->first_row;
     body.continued = piece->continued;
-    body.streamed = index_is_streamed(form->index, OP_KNN);
+    body.streamed = index_is_streamed(form->index, &knn_op);
     if (!is_kth(form))
         body.counts = array_of(piece->counts, piece->rows, sizeof(uint32_t));
     if (has_ids(form) && form->with_labels)

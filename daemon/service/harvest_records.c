@@ -23,7 +23,7 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
             "the match metric skips no rows: send one without keywords in a bad one's place");
     genre->columns = asked->dimensions;
     genre->ignore_case = asked->ignore_case;
-    genre->gram = asked->gram == 0 && genre->content == CONTENT_TEXT ? USUAL_GRAM : asked->gram;
+    genre->gram = asked->gram == 0 && genre->content == CORPUS_OF_TEXT ? USUAL_GRAM : asked->gram;
     const struct corpus_shape least = {*genre, .rows = (uint32_t)asked->expected_rows};
     const struct extent expected = {dataset_shape_of_corpus(corpus_measure(least)),
                                     .is_growing = true};
@@ -44,7 +44,7 @@ static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct
 {
     struct records *records = &upload->records;
     const ProtobufCBinaryData *values = &piece->coordinates;
-    bool has_lines = records->genre.content != CONTENT_INTEGERS;
+    bool has_lines = records->genre.content != CORPUS_OF_INTEGERS;
     if (!has_lines && piece->lengths.len == 0 && piece->columns.len == 0)
         return append_table(records, values, error);
 

@@ -83,17 +83,16 @@ static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t
 {
     struct search *search = &self->search;
     size_t bin_specs = asked->n_bins;
-    search->demand.histogram_query_size = histogram_query_size(
+    search->demand.element_size = histogram_query_size(
         &(struct histogram_query){(uint32_t)bin_specs, (uint32_t)asked->n_where});
     if (!search_allocate(search,
-                         results * sizeof(uint64_t) + search->demand.histogram_query_size +
+                         results * sizeof(uint64_t) + search->demand.element_size +
                              bin_specs * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
                          error))
         return false;
     self->writer.edges = search->extra;
     self->writer.chart = (struct histogram_query *)(self->writer.edges + results);
-    self->tallies =
-        (Knnd__Tally *)((char *)self->writer.chart + search->demand.histogram_query_size);
+    self->tallies = (Knnd__Tally *)((char *)self->writer.chart + search->demand.element_size);
     self->listed = (Knnd__Tally **)(self->tallies + bin_specs);
     *self->writer.chart = (struct histogram_query){0};
     return true;
@@ -123,7 +122,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         histogram_add_filter(&self->writer, asked->where[i]->column, asked->where[i]->low,
                              asked->where[i]->high);
     search->task.work = bins;
-    search->demand.op = OP_HISTOGRAM;
+    search->demand.op = &histogram_op;
     search->demand.group.k = self->writer.results;
     search->demand.group.max_key =
         asked->n_bins + asked->n_where; /* its pace goes by what it reads */
@@ -141,7 +140,7 @@ static void fill(struct search *search, struct batch *batch)
 {
     const struct histogram_writer *writer = &columns_of(search)->writer;
     const struct demand *demand = &search->demand;
-    memcpy(demand->slice.coordinates, writer->chart, demand->histogram_query_size);
+    memcpy(demand->slice.coordinates, writer->chart, demand->element_size);
     memcpy(batch->edges + demand->slice.first_result, writer->edges,
            writer->results * sizeof *writer->edges);
 }

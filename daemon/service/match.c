@@ -64,7 +64,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     const Knnd__Match *match = request->match;
     struct demand *demand = &search->demand;
     self->k = match->k;
-    self->is_text = demand->index->data.corpus->shape.genre.content == CONTENT_TEXT;
+    self->is_text = demand->index->data.corpus->shape.genre.content == CORPUS_OF_TEXT;
     self->with_labels = demand->index->data.is_labelled && !match->row_numbers;
     if (!check_k(match->k, error) || !wishes_init(&self->wishes, demand->index, match, error) ||
         !search_allocate(search, wishes_size(&self->wishes), error) ||
@@ -76,7 +76,8 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     search->task.work = (uint64_t)self->wishes.count * demand->group.k;
     search->task.cost += ragged_size(&self->wishes.given) + self->wishes.count * sizeof(uint64_t);
     search->task.cost += MIN(self->wishes.count * row_size(self), PIECE_BYTES);
-    demand->op = OP_MATCH;
+    demand->op = &match_op;
+    demand->element_size = sizeof(struct match_item);
     /* Rounded up, so that requests that read about as much share a pace. */
     demand->group.max_key = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
     return true;
@@ -88,7 +89,7 @@ static size_t plan(struct search *search)
     struct demand *demand = &search->demand;
     demand->queries =
         (uint32_t)MIN(search->queries.count - search->answered, PIECE_BYTES / row_size(self));
-    demand->starts = self->wishes.item_starts + search->answered;
+    demand->element_starts = self->wishes.item_starts + search->answered;
     return demand->queries * row_size(self);
 }
 
@@ -98,7 +99,7 @@ static void fill(struct search *search, struct batch *batch)
     struct match_item *items = demand->slice.coordinates;
     for (uint32_t i = 0; i < demand->slice.queries; i++) {
         uint32_t highest = wishes_write(&matching_of(search)->wishes, search->answered + i, items);
-        items += demand->starts[i + 1] - demand->starts[i];
+        items += demand->element_starts[i + 1] - demand->element_starts[i];
         batch->key_ranges[demand->slice.first_query + i] =
             key_range_of_match(highest, (uint32_t)(items - (struct match_item *)batch->queries),
                                demand->slice.first_result + i * demand->group.k, demand->group.k);

@@ -1,4 +1,4 @@
-service_needs = [store, proto, xxhash, dependency('libcrypto', version: '>= 3.0')]
+service_needs = [engine, store, proto, xxhash, dependency('libcrypto', version: '>= 3.0')]
 service = declare_dependency(
   dependencies: service_needs,
   link_with: static_library(

@@ -33,7 +33,7 @@ static bool resize(struct migration *self, struct dataset_shape outline)
 
 static bool has_lines(const struct corpus *corpus)
 {
-    return corpus->shape.genre.content == CONTENT_TEXT;
+    return corpus->shape.genre.content == CORPUS_OF_TEXT;
 }
 
 static bool check_normal(const struct corpus *corpus, bool *is_normal, struct error *error)

@@ -17,7 +17,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     double reach = bounded ? query->max_distance : INFINITY;
     if (!check_k(query->k, error) || !check_distance(reach, "the maximum distance", error))
         return false;
-    search->demand.op = query->k <= MAX_KNN_K ? OP_KNN : OP_KNN_SELECT;
+    search->demand.op = query->k <= MAX_KNN_K ? &knn_op : &knn_select_op;
     search->demand.group =
         (struct query_group){largest_key_within(&search->form.converter, reach), .k = query->k};
     search->task.work *= query->k;
@@ -37,7 +37,7 @@ static size_t plan(struct search *search)
 static void fill(struct search *search, struct batch *batch)
 {
     const struct demand *demand = &search->demand;
-    for (uint32_t i = 0; demand->op == OP_KNN_SELECT && i < demand->slice.queries; i++)
+    for (uint32_t i = 0; op_has(demand->op, IN_KEY_RANGES) && i < demand->slice.queries; i++)
         batch->key_ranges[demand->slice.first_query + i] =
             queries_key_range(&search->queries, search->answered + i, demand->group.max_key,
                               demand->slice.first_result + i * demand->group.k, demand->group.k);

@@ -3,9 +3,9 @@
 #include <xxhash.h>
 
 /* An ask's two paces never share an entry. */
-uint32_t pace_kind(enum op_id op, const struct query_group *ask, bool brief)
+uint32_t pace_kind(const struct op *op, const struct query_group *ask, bool brief)
 {
-    return XXH32(&ask->max_key, sizeof ask->max_key, ask->k * OP_COUNT + op) * 2 + brief;
+    return XXH32(&ask->max_key, sizeof ask->max_key, ask->k * OP_COUNT + op->id) * 2 + brief;
 }
 
 uint32_t pace_get(struct paces *paces, uint32_t kind)

@@ -17,7 +17,7 @@ struct paces {
 };
 
 /* Brief batches have paces of their own, being more overhead. */
-uint32_t pace_kind(enum op_id op, const struct query_group *ask, bool brief);
+uint32_t pace_kind(const struct op *op, const struct query_group *ask, bool brief);
 
 /* 0 if it is not known. */
 uint32_t pace_get(struct paces *paces, uint32_t kind);

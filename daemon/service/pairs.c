@@ -46,7 +46,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         return false;
     self->edges = search->extra;
     self->totals = self->edges + count;
-    search->demand.op = OP_PAIR_COUNT;
+    search->demand.op = &pair_count_op;
     search->demand.group.k = (uint32_t)count;
     take_edges(self, &query->edges);
     return true;
@@ -79,7 +79,7 @@ static void reply(struct search *search)
     body.counts = array_of(self->totals + 1, count - 1, sizeof *self->totals);
     body.below = self->totals[0];
     body.above = self->all;
-    body.streamed = index_is_streamed(search->demand.index, OP_PAIR_COUNT);
+    body.streamed = index_is_streamed(search->demand.index, &pair_count_op);
     for (size_t i = 0; i < count; i++)
         body.above -= self->totals[i];
     search_pack(search, KNND__REPLY__BODY_PAIRS, &body);

@@ -105,7 +105,8 @@ static size_t plan_count(struct search *search)
 {
     struct demand *demand = &search->demand;
     size_t most = wants_lists(search) ? MOST_COUNTED : PIECE_BYTES / sizeof(uint32_t);
-    demand->op = OP_RANGE_COUNT;
+    demand->op = &range_count_op;
+    demand->result_starts = NULL;
     demand->group.k = 1;
     demand->queries = (uint32_t)MIN(search->queries.count - search->answered, most);
     return wants_lists(search) ? 0 : demand->queries * sizeof(uint32_t);
@@ -114,13 +115,14 @@ static size_t plan_count(struct search *search)
 static size_t plan_lists(struct search *search)
 {
     struct demand *demand = &search->demand;
-    const uint64_t *starts = demand->starts = next_starts(radius_of(search));
+    const uint64_t *starts = next_starts(radius_of(search));
     uint32_t queries = 0, counted = radius_of(search)->counted_end - search->answered;
     while (queries < counted && starts[queries + 1] - starts[queries] <= PAGE &&
            form_size(&search->form, queries + 1, starts[queries + 1] - starts[0]) <= PIECE_BYTES)
         queries++;
 
-    demand->op = queries > 0 ? OP_RANGE_LIST : OP_KNN_SELECT;
+    demand->op = queries > 0 ? &range_list_op : &knn_select_op;
+    demand->result_starts = queries > 0 ? starts : NULL;
     demand->group.k = queries > 0 ? 0 : PAGE;
     demand->queries = MAX(queries, 1);
     return form_size(&search->form, demand->queries,
@@ -205,9 +207,9 @@ static void take_page(struct search *search, struct piece piece, struct scratch 
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
-    if (batch->op == OP_RANGE_COUNT)
+    if (batch->op == &range_count_op)
         take_counts(search, batch->counts + search->demand.slice.first_result, scratch);
-    else if (batch->op == OP_RANGE_LIST)
+    else if (batch->op == &range_list_op)
         take_lists(search, search_results(search, batch), scratch);
     else
         take_page(search, search_results(search, batch), scratch);

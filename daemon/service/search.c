@@ -174,7 +174,7 @@ struct task *search_create(struct desk *desk, struct line *line, const Knnd__Req
     }
     search->task.kind = &search_kind;
     /* By the walk, as the kernels of its own op may not be compiled yet. */
-    search->task.is_streamed = index_is_streamed(lease->index, OP_KNN);
+    search->task.is_streamed = index_is_streamed(lease->index, &knn_op);
     search->desk = desk;
     search->lease = lease;
     search->demand.line = line;

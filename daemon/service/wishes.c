@@ -17,7 +17,7 @@ _Static_assert(sizeof(struct match_item) == 24, "items lie on the wire as they d
 
 static bool has_items(const struct wishes *wishes)
 {
-    return wishes->corpus->shape.genre.content == CONTENT_INTEGERS;
+    return wishes->corpus->shape.genre.content == CORPUS_OF_INTEGERS;
 }
 
 static size_t unit_size(const struct wishes *wishes)
@@ -59,7 +59,7 @@ bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__M
                  struct error *error)
 {
     *wishes = (struct wishes){.corpus = index->data.corpus};
-    enum content held = wishes->corpus->shape.genre.content, asked;
+    enum corpus_content held = wishes->corpus->shape.genre.content, asked;
     if (!content_from_wire(match->dtype, &asked, error))
         return false;
     if (asked != held)

@@ -48,7 +48,8 @@ static bool check_column(const struct corpus *corpus, uint32_t first, uint32_t e
         if (keyword > first && values[keyword - 1] >= values[keyword])
             return DAMAGED(error, "keyword %u is out of order", keyword);
         /* The earliest posting that one item can span with these. */
-        uint32_t reach = starts[corpus->shape.genre.content == CONTENT_INTEGERS ? first : keyword];
+        uint32_t reach =
+            starts[corpus->shape.genre.content == CORPUS_OF_INTEGERS ? first : keyword];
         for (uint32_t at = starts[keyword]; at < starts[keyword + 1]; at++) {
             if (postings[at] >= rows)
                 return DAMAGED(error, "posting %u has no row", at);

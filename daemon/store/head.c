@@ -29,7 +29,7 @@ struct field {
 };
 
 /* Whatever the kind of index. */
-static const struct field FORMAT = {8, 4}, KIND = {12, 4}, CONTENT_SIZE = {16, 8},
+static const struct field FORMAT = {8, 4}, KIND = {12, 4}, CORPUS_OF_SIZE = {16, 8},
                           GENERATION = {24, 8}, ROWS = {32, 8}, DIMENSIONS = {48, 4},
                           TYPE = {52, 4}, FLAGS = {60, 4}, REVISION = {96, 4},
                           LEGEND_SIZE = {108, 4}, LEGEND_SUM = {112, 8}, HEADER_SUM = {120, 8};
@@ -57,7 +57,7 @@ enum {
 
 static const uint32_t type_codes[] = {[SCALAR_F32] = 1, [SCALAR_F64] = 2};
 static const uint32_t content_codes[CONTENTS] = {
-    [CONTENT_INTEGERS] = 3, [CONTENT_TOKENS] = 4, [CONTENT_TEXT] = 5};
+    [CORPUS_OF_INTEGERS] = 3, [CORPUS_OF_TOKENS] = 4, [CORPUS_OF_TEXT] = 5};
 static const uint32_t metric_codes[METRICS] = {
     [METRIC_EUCLIDEAN] = 1, [METRIC_MANHATTAN] = 2, [METRIC_CHEBYSHEV] = 3,
     [METRIC_COSINE] = 4,    [METRIC_SPHERE] = 5,
@@ -153,7 +153,7 @@ void *head_encode(const struct stored_head *head, const struct dataset *dataset)
 
     memcpy(header, magic, sizeof magic);
     put(header, FORMAT, VERSION);
-    put(header, CONTENT_SIZE, sections_of(head, dataset).size);
+    put(header, CORPUS_OF_SIZE, sections_of(head, dataset).size);
     put(header, GENERATION, dataset->generation);
     put(header, ROWS, head->outline.rows);
     unsigned flags = head->outline.is_corpus ? encode_corpus(header, &head->outline.corpus)
@@ -217,7 +217,7 @@ static bool read_header(int fd, unsigned char header[HEADER_SIZE], struct error 
         return DAMAGED(error, "its header fails its checksum");
     if (get(header, KIND) != KIND_TREE && get(header, KIND) != KIND_CORPUS)
         return unknown(error, "index kind", get(header, KIND));
-    return check_length(length, get(header, CONTENT_SIZE), error);
+    return check_length(length, get(header, CORPUS_OF_SIZE), error);
 }
 
 /* ---- Reading: what it holds ---- */
@@ -305,7 +305,7 @@ static bool read_legend(int fd, const unsigned char *header, size_t columns,
                         struct dataset *dataset, struct error *error)
 {
     size_t size = get(header, LEGEND_SIZE);
-    if (size > MAX_LEGEND_SIZE || HEADER_SIZE + size > get(header, CONTENT_SIZE))
+    if (size > MAX_LEGEND_SIZE || HEADER_SIZE + size > get(header, CORPUS_OF_SIZE))
         return DAMAGED(error, "its legend is too long");
     char *legend = malloc(size + 1);
     if (legend == NULL)
@@ -374,8 +374,9 @@ static bool decode_corpus(const unsigned char *header, struct dataset_shape *out
     uint64_t rows = get(header, ROWS), postings = get(header, POSTINGS);
     uint64_t keywords = get(header, KEYWORDS), terms = get(header, TERMS);
     uint64_t term_bytes = get(header, TERM_BYTES), line_bytes = get(header, LINE_BYTES);
-    uint64_t size = get(header, CONTENT_SIZE);
-    bool has_terms = genre.content != CONTENT_INTEGERS, has_lines = genre.content == CONTENT_TEXT;
+    uint64_t size = get(header, CORPUS_OF_SIZE);
+    bool has_terms = genre.content != CORPUS_OF_INTEGERS,
+         has_lines = genre.content == CORPUS_OF_TEXT;
     if (rows > MAX_ROWS || postings > MAX_POSTINGS || keywords > postings ||
         terms > keywords * has_terms || term_bytes > size * has_terms ||
         line_bytes > size * has_lines)
@@ -423,7 +424,7 @@ bool stored_read_head(int fd, struct stored_head *head, struct dataset *dataset,
     if (!decode_kind(fd, header, head, dataset, error))
         return false;
     /* So nothing is allocated that the file does not hold. */
-    if (sections_of(head, dataset).size != get(header, CONTENT_SIZE))
+    if (sections_of(head, dataset).size != get(header, CORPUS_OF_SIZE))
         return DAMAGED(error, "its length does not suit its points and rows");
     return true;
 }

@@ -51,9 +51,9 @@ static void append_corpus(struct sections *sections, const struct corpus_shape *
     corpus = corpus != NULL ? corpus : &roomless;
     for (enum corpus_part part = 0; part < CORPUS_PRIORS; part++)
         append(sections, shape->part_size[part], corpus->parts[part]);
-    if (shape->genre.content != CONTENT_INTEGERS)
+    if (shape->genre.content != CORPUS_OF_INTEGERS)
         append_ragged(sections, shape->terms, shape->term_bytes, &corpus->lexicon.terms);
-    if (shape->genre.content == CONTENT_TEXT)
+    if (shape->genre.content == CORPUS_OF_TEXT)
         append_ragged(sections, shape->rows, shape->line_bytes, &corpus->lines);
 }
 

@@ -97,7 +97,7 @@ static bool allocate_corpus(const struct corpus_shape *shape, struct dataset *da
     if (corpus == NULL)
         return false;
     corpus->lexicon.terms.count = shape->terms;
-    corpus->lines.count = shape->genre.content == CONTENT_TEXT ? shape->rows : 0;
+    corpus->lines.count = shape->genre.content == CORPUS_OF_TEXT ? shape->rows : 0;
     return ragged_make_room(&corpus->lexicon.terms, shape->terms, shape->term_bytes) &&
            ragged_make_room(&corpus->lines, corpus->lines.count, shape->line_bytes);
 }

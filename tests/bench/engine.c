@@ -163,6 +163,7 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     bench->slot = slot_create(bench->device, &plan, error);
     if (bench->slot == NULL)
         return false;
+    batch_clear(&bench->slot->batch, &knn_op);
     memcpy(batch_add(&bench->slot->batch, queries->count * row_size, queries->count,
                      plan.capacity.results, ask),
            queries->values, queries->count * row_size);

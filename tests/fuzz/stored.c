@@ -92,7 +92,7 @@ static void use_corpus(const struct corpus *corpus)
         for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
             uint32_t first = corpus_first_keyword(corpus, block, column);
             uint32_t end = corpus_first_keyword(corpus, block, column + 1);
-            uint32_t span = corpus->shape.genre.content == CONTENT_INTEGERS ? end - first : 1;
+            uint32_t span = corpus->shape.genre.content == CORPUS_OF_INTEGERS ? end - first : 1;
             for (; first < end; first += span)
                 use_keywords(corpus, block, first, first + span);
         }

@@ -28,8 +28,8 @@ const struct example examples[] = {
     {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
     {"match-integers", .rows = 100, 3, .matched = true, .labelled = true, .named = true},
     {"match-keywords", .rows = 100, 3, .matched = true, .multivalued = true},
-    {"match-tokens", .rows = 100, 1, .matched = true, .content = CONTENT_TOKENS},
-    {"match-text", .rows = 100, 1, .matched = true, .content = CONTENT_TEXT},
+    {"match-tokens", .rows = 100, 1, .matched = true, .content = CORPUS_OF_TOKENS},
+    {"match-text", .rows = 100, 1, .matched = true, .content = CORPUS_OF_TEXT},
     {0},
 };
 
@@ -52,21 +52,21 @@ static bool add_record(const struct example *example, uint64_t i, struct records
     uint32_t columns[MOST_COLUMNS];
     char line[2 * MOST_COLUMNS], *end = line;
     size_t count =
-        example->content != CONTENT_INTEGERS || example->multivalued ? i % 9 : example->columns;
+        example->content != CORPUS_OF_INTEGERS || example->multivalued ? i % 9 : example->columns;
     for (uint32_t j = 0; j < count; j++) {
         values[j] = residue_at(i, j) % 7 - 3;
         columns[j] = j % example->columns;
         end = stpcpy(end, characters[residue_at(i, j) % 5]);
     }
     struct error error;
-    return example->content == CONTENT_INTEGERS
+    return example->content == CORPUS_OF_INTEGERS
                ? records_add_integers(records, values, columns, count, &error)
                : records_add_line(records, (struct string){line, (size_t)(end - line)}, &error);
 }
 
 static struct corpus *build_corpus(const struct example *example, unsigned threads)
 {
-    uint32_t gram = example->content == CONTENT_TEXT ? 3 : 0;
+    uint32_t gram = example->content == CORPUS_OF_TEXT ? 3 : 0;
     struct records records = {.genre = {example->content, example->columns, .gram = gram}};
     for (uint32_t i = 0; i < example->rows; i++)
         require(add_record(example, i, &records));

@@ -12,7 +12,7 @@ struct example {
     bool periodic, rotated, labelled, skipping, named, with_unit;
     bool uncentred;            /* in its kept file */
     bool matched, multivalued; /* the first has no use for a type or metric */
-    enum content content;
+    enum corpus_content content;
 };
 
 /* It ends with one that has no name. */

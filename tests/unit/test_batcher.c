@@ -27,10 +27,10 @@ static struct {
     float queries[100000];
 } rig;
 
-static device_set compiled(const struct device_index *device_index, enum op_id op)
+static device_set compiled(const struct device_index *device_index, const struct op *op)
 {
     (void)device_index;
-    return op == OP_KNN ? engine_devices(&rig.engine) : rig.equipped_for_tours;
+    return op == &knn_op ? engine_devices(&rig.engine) : rig.equipped_for_tours;
 }
 
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
@@ -83,8 +83,8 @@ static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
 {
     require(rig.demand_count < COUNT(rig.demands));
     struct demand *demand = &rig.demands[rig.demand_count++];
-    *demand =
-        (struct demand){&rig.lines[line], &rig.indexes[index], .group.k = k, .queries = queries};
+    *demand = (struct demand){&rig.lines[line], &rig.indexes[index], &knn_op, .group.k = k,
+                              .queries = queries};
     batcher_add(&rig.batcher, demand, rig.now);
     return demand;
 }
@@ -166,13 +166,13 @@ static void any_mix_of_k_shares_a_batch(void **state)
 static void errands_take_turns(void **state)
 {
     (void)state;
-    want(0, 0, 1, 1)->op = OP_RANGE_COUNT;
+    want(0, 0, 1, 1)->op = &range_count_op;
     want(1, 0, 2, 1);
-    want(2, 0, 4, 1)->op = OP_RANGE_COUNT;
+    want(2, 0, 4, 1)->op = &range_count_op;
     take();
-    assert_true(rig.batch.op == OP_RANGE_COUNT && rig.batch.used.queries == 5);
+    assert_true(rig.batch.op == &range_count_op && rig.batch.used.queries == 5);
     take();
-    assert_true(rig.batch.op == OP_KNN && rig.batch.used.queries == 2);
+    assert_true(rig.batch.op == &knn_op && rig.batch.used.queries == 2);
 }
 
 static void lists_and_edges_take_the_room_that_they_need(void **state)
@@ -180,13 +180,13 @@ static void lists_and_edges_take_the_room_that_they_need(void **state)
     (void)state;
     static const uint64_t starts[] = {500, 500, 9500, 19500, 20501, 20502};
     struct demand *lists = want(0, 0, 5, 0);
-    lists->op = OP_RANGE_LIST;
-    lists->starts = starts;
+    lists->op = &range_list_op;
+    lists->result_starts = starts;
     take();
     assert_true(lists->slice.queries == 3 && rig.batch.used.results == 19000);
 
     for (int line = 0; line < LINES; line++)
-        want(line, 0, 2, 1000)->op = OP_PAIR_COUNT;
+        want(line, 0, 2, 1000)->op = &pair_count_op;
     take();
     assert_true(rig.batch.used.queries == 4 && rig.batch.used.results == 2000);
 }
@@ -197,8 +197,8 @@ static void long_lists_are_bulk_however_few(void **state)
     struct demand *demand = want(0, 0, 1, 1);
     take();
     assert_int_equal(demand->traffic, TRAFFIC_SMALL);
-    demand->op = OP_RANGE_LIST;
-    demand->starts = (const uint64_t[]){0, 19000};
+    demand->op = &range_list_op;
+    demand->result_starts = (const uint64_t[]){0, 19000};
     demand->resumed = true;
     batcher_add(&rig.batcher, demand, rig.now);
     assert_int_equal(demand->traffic, TRAFFIC_BULK);
@@ -209,7 +209,7 @@ static void counts_are_bulk_until_known_to_be_quick(void **state)
     for (int slow = 0; slow < 2; slow++) {
         set_up(state);
         rig.tree.shape.height = 20;
-        struct demand demand = {rig.lines, rig.indexes, OP_PAIR_COUNT, {.k = 2}, .queries = 100};
+        struct demand demand = {rig.lines, rig.indexes, &pair_count_op, {.k = 2}, .queries = 100};
         for (int turn = 0; turn < 5; turn++) {
             batcher_add(&rig.batcher, &demand, rig.now);
             assert_int_equal(demand.traffic, slow || turn < 3 ? TRAFFIC_BULK : TRAFFIC_SMALL);
@@ -575,7 +575,7 @@ static void only_a_device_that_has_the_index_and_the_errand_serves(void **state)
     assert_int_equal(rig.party.device, 1);
 
     rig.equipped_for_tours = 0x2;
-    want(0, 0, 1, 1)->op = OP_RANGE_COUNT;
+    want(0, 0, 1, 1)->op = &range_count_op;
     assert_int_equal(takers(), 0x2);
     rig.equipped_for_tours = 0x3;
     assert_int_equal(takers(), 0x1);
@@ -765,9 +765,9 @@ static void nothing_else_lingers(void **state)
     streamed->resumed = true;
     assert_int_equal(linger(), 0);
     streamed->resumed = false;
-    streamed->op = OP_HISTOGRAM;
+    streamed->op = &histogram_op;
     assert_int_equal(linger(), 0);
-    streamed->op = OP_KNN;
+    streamed->op = &knn_op;
     rig.batcher.coalesce = false;
     assert_int_equal(linger(), 0);
     rig.batcher.coalesce = true;

@@ -11,7 +11,7 @@
 
 static const struct kit *kit_of(const struct trip *trip)
 {
-    return &trip->kits[trip->slot->batch.op];
+    return &trip->kits[trip->slot->batch.op->id];
 }
 
 /* As many teams to a query as it takes to occupy the device. */
@@ -122,7 +122,7 @@ static bool count_pairs(struct trip *visit)
 static void discount_own_point(const struct batch *batch, const struct key_range *key_range)
 {
     uint32_t bin = key_range->first_result, end = bin + key_range->results;
-    if (batch->op == OP_RANGE_COUNT) {
+    if (batch->op == &range_count_op) {
         batch->counts[bin]--;
         return;
     }

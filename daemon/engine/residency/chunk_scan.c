@@ -22,16 +22,16 @@ struct pass {
 /* The size of what the batch has gathered in an array, and must take along. */
 static size_t baggage(const struct trip *trip, enum array array)
 {
-    enum op_id op = trip->slot->batch.op;
+    const struct op *op = trip->slot->batch.op;
     size_t queries = trip->slot->batch.used.queries;
-    size_t selecting = op == OP_KNN_SELECT ? queries : 0;
+    size_t selecting = op == &knn_select_op ? queries : 0;
     switch (array) {
     case OUTBOX:
         return slot_outbox_size(trip->slot, trip->resident->shape.type);
     case HOMES:
-        return (op == OP_KNN ? queries : selecting) * sizeof(cl_uint);
+        return (op == &knn_op ? queries : selecting) * sizeof(cl_uint);
     case FILLED:
-        return (op == OP_RANGE_LIST ? queries : selecting) * sizeof(cl_uint);
+        return (op == &range_list_op ? queries : selecting) * sizeof(cl_uint);
     case SCOPES:
         return selecting * sizeof(struct key_range);
     case SIEVES:

@@ -31,7 +31,7 @@ struct shelf *shelf_create(struct device *device, const struct corpus *corpus,
     }
     *shelf = (struct shelf){.shape = corpus->shape};
     const struct tree_shape keys = {.type = MATCH_KEYS};
-    if (kit_get(&shelf->kit, OP_MATCH, device, &keys, path, error) &&
+    if (kit_get(&shelf->kit, &match_op, device, &keys, path, error) &&
         move_in(shelf, device, corpus, error))
         return shelf;
     shelf_destroy(shelf);

@@ -68,12 +68,12 @@ bool circuit_make_room(struct circuit *circuit, const struct slot_plan *plan, st
     return ok;
 }
 
-bool circuit_equip(struct circuit *circuit, enum op_id op, struct error *error)
+bool circuit_equip(struct circuit *circuit, const struct op *op, struct error *error)
 {
     bool ok = true;
     for (uint32_t i = 0; ok && i < circuit->trial->stops; i++) {
         struct resident *map = depot_map(circuit->stops[i].depot);
-        ok = kit_get(&map->kits[op], op, circuit->device, &map->shape, circuit->stops[i].path,
+        ok = kit_get(&map->kits[op->id], op, circuit->device, &map->shape, circuit->stops[i].path,
                      error);
     }
     return ok;

@@ -18,7 +18,7 @@ void circuit_destroy(struct circuit *circuit);
 /* Gives a slot to each stop but the first, which has the batch's own. */
 bool circuit_make_room(struct circuit *circuit, const struct slot_plan *plan, struct error *error);
 
-bool circuit_equip(struct circuit *circuit, enum op_id op, struct error *error);
+bool circuit_equip(struct circuit *circuit, const struct op *op, struct error *error);
 
 bool circuit_search(struct circuit *circuit, struct slot *slot, struct batch_run *run,
                     struct error *error);

@@ -111,10 +111,10 @@ bool stage_find_boundary(const struct stage *stage, const void *coordinates, uin
     return true;
 }
 
-bool stage_equip(struct stage *stage, enum op_id op, struct error *error)
+bool stage_equip(struct stage *stage, const struct op *op, struct error *error)
 {
     return stage->circuit != NULL ? circuit_equip(stage->circuit, op, error)
-                                  : kit_get(&stage->resident->kits[op], op, stage->device,
+                                  : kit_get(&stage->resident->kits[op->id], op, stage->device,
                                             &stage->tree->shape, &stage->path, error);
 }
 

@@ -41,7 +41,7 @@ bool stage_find_boundary(const struct stage *stage, const void *coordinates, uin
                          double *radius, struct error *error);
 
 /* Compiles for an op other than the walk's. */
-bool stage_equip(struct stage *stage, enum op_id op, struct error *error);
+bool stage_equip(struct stage *stage, const struct op *op, struct error *error);
 
 /* Spoils the last results, and what lies beyond the batch's queries. A kernel that overruns those
  * then fails every time, and not by the luck of what memory holds. A launch may have a work-group

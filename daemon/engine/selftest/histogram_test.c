@@ -107,7 +107,7 @@ static bool try_bins(struct rig *rig, uint32_t bins, struct error *error)
     uint32_t columns = columns_of(stage);
     const struct scan_range box[FENCES] = {any_range(stage, columns - 1),
                                            {0, -INFINITY, any_value(stage, 0)}};
-    batch_clear(batch, OP_HISTOGRAM);
+    batch_clear(batch, &histogram_op);
     ask(rig, columns, bins, box, 0);
     ask(rig, 1, bins, box, FENCES);
     if (!stage_search(stage, error))
@@ -132,7 +132,7 @@ bool charts_agree(struct stage *stage, struct error *error)
     struct rig rig = {stage, calloc(most + 1, sizeof *rig.edges),
                       calloc(size.results, sizeof *rig.totals)};
     bool ok = ((rig.edges != NULL && rig.totals != NULL) || error_no_memory(error)) &&
-              stage_make_room(stage, size, error) && stage_equip(stage, OP_HISTOGRAM, error);
+              stage_make_room(stage, size, error) && stage_equip(stage, &histogram_op, error);
     for (const uint32_t *bins = stage->trial->ks; ok && *bins > 0; bins++)
         ok = try_bins(&rig, *bins, error);
     free(rig.totals);

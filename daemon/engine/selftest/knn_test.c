@@ -184,6 +184,8 @@ bool walks_agree(struct stage *stage, struct error *error)
 {
     struct rig rig = {.stage = stage};
     bool ok = make_room(&rig, error);
+    if (ok)
+        batch_clear(&stage->slot->batch, &knn_op);
     for (const uint32_t *k = stage->trial->ks; ok && *k > 0; k++) {
         for (enum ask_kind kind = 0; ok && kind < ASK_KINDS; kind++)
             ok = add_asks(&rig, kind, *k, error);

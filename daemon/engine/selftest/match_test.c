@@ -54,7 +54,7 @@ static bool draw_row(struct rig *rig, struct records *records, size_t row, struc
 static bool draw_corpus(struct rig *rig, struct error *error)
 {
     struct records records = {
-        .genre = {.content = CONTENT_INTEGERS, .columns = rig->trial->dimensions}};
+        .genre = {.content = CORPUS_OF_INTEGERS, .columns = rig->trial->dimensions}};
     bool ok = true;
     for (size_t row = 0; ok && row < rig->trial->rows; row++)
         ok = draw_row(rig, &records, row, error);
@@ -197,7 +197,7 @@ static bool perform(struct rig *rig, struct device *device, struct error *error)
     if (!draw_corpus(rig, error) || !make_slot(rig, device, error) ||
         (rig->shelf = shelf_create(device, rig->corpus, &path, error)) == NULL)
         return false;
-    batch_clear(&rig->slot->batch, OP_MATCH);
+    batch_clear(&rig->slot->batch, &match_op);
     for (const uint32_t *k = rig->trial->ks; *k > 0; k++)
         ask(rig, *k);
     struct batch_run run = {0};

@@ -117,7 +117,7 @@ static void ask_row(struct rig *rig, const struct probe *probe, double radius, u
     const struct points *points = &rig->stage->points;
     size_t key_size = scalar_size(points->space.type);
     uint32_t query = rig->batch->used.queries, tiles = (results + skipped) / TILE;
-    if (rig->batch->op == OP_KNN_SELECT)
+    if (rig->batch->op == &knn_select_op)
         tiles = PASSES * (tiles + rig->stage->trial->tile_limit);
     struct key_range *key_range = add_query(rig, probe, radius, results, tiles);
 
@@ -178,24 +178,25 @@ static void ask_nothing(struct rig *rig)
     static const uint32_t results[OP_COUNT] = {
         [OP_KNN_SELECT] = MAX_KNN_K + 1, [OP_RANGE_COUNT] = 1};
     rig->lengths[rig->batch->used.queries] = 0;
-    struct key_range *key_range = add_query(rig, rig->probes, INFINITY, results[rig->batch->op], 0);
-    if (rig->batch->op == OP_PAIR_COUNT)
+    struct key_range *key_range =
+        add_query(rig, rig->probes, INFINITY, results[rig->batch->op->id], 0);
+    if (rig->batch->op == &pair_count_op)
         *key_range = rig->batch->key_ranges[0];
     key_range_make_empty(key_range);
 }
 
-static void ask(struct rig *rig, enum op_id op)
+static void ask(struct rig *rig, const struct op *op)
 {
     batch_clear(rig->batch, op);
-    if (op == OP_PAIR_COUNT)
+    if (op == &pair_count_op)
         ask_histograms(rig);
     for (const struct probe *probe = rig->probes; probe < rig->probes + rig->probe_count; probe++) {
-        if (op == OP_RANGE_COUNT) {
+        if (op == &range_count_op) {
             rig->lengths[rig->batch->used.queries] = probe->within;
             add_query(rig, probe, probe->radius, 1, 0);
-        } else if (op == OP_RANGE_LIST) {
+        } else if (op == &range_list_op) {
             ask_row(rig, probe, probe->radius, probe->within, 0);
-        } else if (op == OP_KNN_SELECT && probe->k > MAX_KNN_K) {
+        } else if (op == &knn_select_op && probe->k > MAX_KNN_K) {
             ask_row(rig, probe, INFINITY, probe->k, 0);
             ask_row(rig, probe, probe->radius, probe->k + 9, 0);
             ask_row(rig, probe, probe->radius, probe->k, probe->k / 2);
@@ -230,12 +231,12 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
     const struct key_range *key_range = &batch->key_ranges[query];
     if (stage->trial->chunk_leaves == 0 && !check_trace(rig, query, error))
         return false;
-    if (batch->op == OP_RANGE_COUNT)
+    if (batch->op == &range_count_op)
         return batch->counts[query] == rig->lengths[query] ||
                FAIL(error, ERROR_WRONG_ANSWER, "the count is %u, but a scan finds %u",
                     batch->counts[query], rig->lengths[query]);
     size_t first = key_range->first_result, offset = first * scalar_size(stage->converter.type);
-    return batch->op == OP_PAIR_COUNT ||
+    return batch->op == &pair_count_op ||
            scan_matches(stage->converter.type, key_range->results, (char *)batch->keys + offset,
                         batch->ids + first, rig->lengths[query], rig->keys + offset,
                         rig->ids + first, error);
@@ -252,11 +253,12 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
         return false;
     for (uint32_t query = 0; query < batch->used.queries; query++) {
         if (!check_query(rig, query, error)) {
-            error_wrap(error, "%s%s query %u", spread ? "spread " : "", names[batch->op], query);
+            error_wrap(error, "%s%s query %u", spread ? "spread " : "", names[batch->op->id],
+                       query);
             return false;
         }
     }
-    for (uint32_t i = 0; batch->op == OP_PAIR_COUNT && i < batch->used.results; i++) {
+    for (uint32_t i = 0; batch->op == &pair_count_op && i < batch->used.results; i++) {
         if (batch->totals[i] != rig->totals[i])
             return FAIL(error, ERROR_WRONG_ANSWER,
                         "total %u is %" PRIu64 " pairs, but a scan finds %" PRIu64, i,
@@ -265,7 +267,7 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
     return true;
 }
 
-static bool try_errand(struct rig *rig, enum op_id op, struct error *error)
+static bool try_errand(struct rig *rig, const struct op *op, struct error *error)
 {
     ask(rig, op);
     return stage_equip(rig->stage, op, error) && run_and_check(rig, false, error) &&
@@ -274,7 +276,7 @@ static bool try_errand(struct rig *rig, enum op_id op, struct error *error)
 
 static bool try_repeats(struct rig *rig, struct error *error)
 {
-    batch_clear(rig->batch, OP_PAIR_COUNT);
+    batch_clear(rig->batch, &pair_count_op);
     ask_pairs(rig, rig->probes, 1, rig->stage->trial->repeats, (const double[]){0, INFINITY}, 2);
     return run_and_check(rig, false, error);
 }
@@ -283,9 +285,9 @@ bool tours_agree(struct stage *stage, struct error *error)
 {
     struct rig rig = {.stage = stage};
     bool ok = make_probes(&rig, error) && make_room(&rig, error);
-    for (enum op_id op = OP_KNN + 1; ok && op_has(op, IN_POINTS); op++) {
-        if (stage->trial->only_tour == OP_KNN || stage->trial->only_tour == op)
-            ok = try_errand(&rig, op, error);
+    for (enum op_id id = OP_KNN + 1; ok && op_has(ops[id], IN_POINTS); id++) {
+        if (stage->trial->only_tour == OP_KNN || stage->trial->only_tour == id)
+            ok = try_errand(&rig, ops[id], error);
     }
     ok = ok && (stage->trial->repeats == 0 || try_repeats(&rig, error));
     free(rig.totals);

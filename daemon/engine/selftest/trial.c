@@ -40,12 +40,12 @@ static bool try_matches(struct device *device, enum backend walk, bool is_brief,
     return ok;
 }
 
-static const uint32_t *ks_for(enum op_id op)
+static const uint32_t *ks_for(const struct op *op)
 {
     /* One for each depth of the walk; for each sort; and for a chart that spills. */
     static const uint32_t walks[] = {10, 100, MAX_KNN_K, 0}, tours[] = {10, MAX_KNN_K + 50, 0};
     static const uint32_t bins[] = {20, 40000, 0};
-    return op == OP_KNN ? walks : op == OP_HISTOGRAM ? bins : tours;
+    return op == &knn_op ? walks : op == &histogram_op ? bins : tours;
 }
 
 static bool try_tree(struct device *device, const struct variant *variant, bool is_brief,
@@ -73,7 +73,7 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
                     LEAF +
                 101,
         .queries = is_thorough ? MIN(FEW_DIMENSIONS / shape->dimensions, MOST_QUERIES) : 1,
-        .ks = ks_for(variant->op),
+        .ks = ks_for(ops[variant->op]),
         .seed = SEED,
         .pairs = MAX_QUOTA,
         /* So short that queries stop, and resume. */
@@ -106,26 +106,17 @@ enum outcome variant_try(struct device *device, const struct variant *variant, e
 
 struct variant_name variant_name(const struct variant *variant)
 {
-    static const char *const ops[OP_COUNT] = {
-        [OP_KNN] = "nearest neighbours",
-        [OP_KNN_SELECT] = "large k and long lists",
-        [OP_RANGE_COUNT] = "radius counts",
-        [OP_RANGE_LIST] = "radius lists",
-        [OP_PAIR_COUNT] = "pair counts",
-        [OP_HISTOGRAM] = "histograms",
-        [OP_MATCH] = "matches",
-    };
     const struct tree_shape *shape = &variant->shape;
     struct variant_name name;
     if (variant->op == OP_MATCH)
-        snprintf(name.text, sizeof name.text, "%s", ops[variant->op]);
+        snprintf(name.text, sizeof name.text, "%s", ops[variant->op]->name);
     else if (variant->op == OP_HISTOGRAM)
-        snprintf(name.text, sizeof name.text, "%s (%s%s)", ops[variant->op],
+        snprintf(name.text, sizeof name.text, "%s (%s%s)", ops[variant->op]->name,
                  scalar_name(shape->type), shape->periodic ? ", periodic" : "");
     else
-        snprintf(name.text, sizeof name.text, "%s (%s, %u dimensions, %s%s%s%s)", ops[variant->op],
-                 scalar_name(shape->type), shape->dimensions, metric_name(metric_with[shape->norm]),
-                 shape->periodic ? ", periodic" : "", shape->rotated ? ", rotated" : "",
-                 shape->chunked ? ", in chunks" : "");
+        snprintf(name.text, sizeof name.text, "%s (%s, %u dimensions, %s%s%s%s)",
+                 ops[variant->op]->name, scalar_name(shape->type), shape->dimensions,
+                 metric_name(metric_with[shape->norm]), shape->periodic ? ", periodic" : "",
+                 shape->rotated ? ", rotated" : "", shape->chunked ? ", in chunks" : "");
     return name;
 }

@@ -6,7 +6,7 @@
 
 #include "base/pages.h"
 
-const char *content_name(enum content content)
+const char *content_name(enum corpus_content content)
 {
     static const char *const names[CONTENTS] = {"integers", "tokens", "text"};
     return names[content];
@@ -14,10 +14,10 @@ const char *content_name(enum content content)
 
 bool genre_check(const struct corpus_type *genre, struct error *error)
 {
-    if (genre->content != CONTENT_INTEGERS && genre->columns != 1)
+    if (genre->content != CORPUS_OF_INTEGERS && genre->columns != 1)
         return FAIL(error, ERROR_INVALID, "an index of %s has 1 dimension, not %u",
                     content_name(genre->content), genre->columns);
-    if (genre->content != CONTENT_TEXT)
+    if (genre->content != CORPUS_OF_TEXT)
         return genre->gram == 0 || FAIL(error, ERROR_INVALID, "only text has n-grams");
     return (genre->gram >= LEAST_GRAM && genre->gram <= MAX_GRAM) ||
            FAIL(error, ERROR_INVALID, "an n-gram has %d to %d characters, not %u", LEAST_GRAM,
@@ -27,7 +27,7 @@ bool genre_check(const struct corpus_type *genre, struct error *error)
 bool genre_add_line(const struct corpus_type *genre, struct ragged *lines, struct string line,
                     struct error *error)
 {
-    if (genre->content == CONTENT_TEXT && line.size > MAX_TEXT)
+    if (genre->content == CORPUS_OF_TEXT && line.size > MAX_TEXT)
         return FAIL(error, ERROR_LIMIT, "the text has %zu bytes, above the limit of %d", line.size,
                     MAX_TEXT);
     size_t start = ragged_size(lines), size;
@@ -52,7 +52,7 @@ struct corpus_shape corpus_measure(struct corpus_shape shape)
     for (int part = 0; part < CORPUS_PARTS; part++)
         shape.size += sizes[part];
 
-    size_t runs = (size_t)shape.terms + (shape.genre.content == CONTENT_TEXT ? shape.rows : 0);
+    size_t runs = (size_t)shape.terms + (shape.genre.content == CORPUS_OF_TEXT ? shape.rows : 0);
     shape.host_size = shape.size + runs * sizeof(uint64_t) + shape.term_bytes + shape.line_bytes +
                       lexicon_table_size(shape.terms);
     return shape;

@@ -10,15 +10,15 @@
 #define MAX_POSTINGS 4000000000U
 
 /* What its rows were given as, in the order of the wire's types. */
-enum content {
-    CONTENT_INTEGERS,
-    CONTENT_TOKENS,
-    CONTENT_TEXT,
+enum corpus_content {
+    CORPUS_OF_INTEGERS,
+    CORPUS_OF_TOKENS,
+    CORPUS_OF_TEXT,
     CONTENTS,
 };
 
 struct corpus_type {
-    enum content content;
+    enum corpus_content content;
     uint32_t columns; /* 1, unless it is of integers */
     uint32_t gram;    /* 0, unless it is of text */
     bool ignore_case; /* of tokens or text */
@@ -67,7 +67,7 @@ struct corpus {
     struct posting_counts in_all, in_a_segment;
 };
 
-const char *content_name(enum content content);
+const char *content_name(enum corpus_content content);
 
 /* Whether there can be such an index. */
 bool genre_check(const struct corpus_type *genre, struct error *error);

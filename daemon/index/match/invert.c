@@ -176,7 +176,7 @@ static bool invert(struct inversion *self, unsigned threads, const atomic_bool *
                                           cancel};
     const struct parallel_loop laying_out = {lay_out_segment, self, blocks, 1, cancel};
     /* Terms are numbered as they come, so one thread cuts them all. */
-    return (self->shape.genre.content == CONTENT_INTEGERS || parallel_for(&cutting, 1, error)) &&
+    return (self->shape.genre.content == CORPUS_OF_INTEGERS || parallel_for(&cutting, 1, error)) &&
            parallel_for(&sorting, threads, error) && allocate(self, error) &&
            parallel_for(&laying_out, threads, error);
 }
@@ -186,7 +186,7 @@ static void hand_over(struct corpus *corpus, struct lexicon *lexicon, struct rec
     ragged_trim(&lexicon->terms);
     corpus->lexicon = *lexicon;
     *lexicon = (struct lexicon){0};
-    if (records->genre.content == CONTENT_TEXT) {
+    if (records->genre.content == CORPUS_OF_TEXT) {
         ragged_trim(&records->rows);
         corpus->lines = records->rows;
         records->rows = (struct ragged){0};
@@ -198,7 +198,7 @@ struct corpus *corpus_build(struct records *records, unsigned threads, const ato
 {
     struct lexicon lexicon = {0};
     struct inversion self = {records, records_shape(records), .lexicon = &lexicon};
-    self.keywords = records->genre.content == CONTENT_INTEGERS ? &records->rows : &self.cut;
+    self.keywords = records->genre.content == CORPUS_OF_INTEGERS ? &records->rows : &self.cut;
     self.firsts = calloc(self.shape.blocks, sizeof *self.firsts);
     bool has_room = self.firsts != NULL && ragged_make_room(&records->rows, 0, 0) &&
                     ragged_make_room(self.keywords, self.shape.rows,

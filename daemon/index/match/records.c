@@ -70,7 +70,7 @@ struct corpus_shape records_shape(const struct records *records)
         .multivalued = records->multivalued,
         .rows = records->rows.count,
         .postings = records->postings,
-        .line_bytes = records->genre.content == CONTENT_TEXT ? ragged_size(&records->rows) : 0,
+        .line_bytes = records->genre.content == CORPUS_OF_TEXT ? ragged_size(&records->rows) : 0,
     });
 }
 
@@ -81,7 +81,7 @@ uint64_t records_build_size(const struct records *records, unsigned threads)
     uint64_t starts = least.rows * sizeof(uint64_t);
     uint64_t size = starts + least.postings * sizeof(struct keyword);
     most.keywords = least.postings;
-    if (least.genre.content != CONTENT_INTEGERS) {
+    if (least.genre.content != CORPUS_OF_INTEGERS) {
         uint64_t lines = ragged_size(&records->rows);
         most.terms = least.postings;
         most.term_bytes =

@@ -259,10 +259,10 @@ static void write_match(const struct author *author, Knnd__Match *match)
     match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_KNN_K + 1);
     match->dtype = KNND__DTYPE__DTYPE_I64 + genre.content;
     match->row_numbers = one_in(dice, 4);
-    match->candidates = genre.content == CONTENT_TEXT && one_in(dice, 2) ? match->k + 1 : 0;
+    match->candidates = genre.content == CORPUS_OF_TEXT && one_in(dice, 2) ? match->k + 1 : 0;
     size_t units = write_lengths(dice, pick_rows(dice, 1), &match->lengths);
-    match->queries = genre.content == CONTENT_INTEGERS ? write_items(dice, units, genre.columns)
-                                                       : write_text(dice, units);
+    match->queries = genre.content == CORPUS_OF_INTEGERS ? write_items(dice, units, genre.columns)
+                                                         : write_text(dice, units);
 }
 
 static void write_histogram(struct dice *dice, Knnd__Histogram *histogram)

@@ -113,7 +113,7 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
     assert(device_index != NULL);
     *device_index =
         (struct device_index){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
-    device_index->compiled[default_op(data)] = placement->devices;
+    device_index->compiled[default_op(data)->id] = placement->devices;
     for (uint32_t row = 0; row < outline.rows; row++) {
         if (outline.is_corpus || tree_has_row(data->tree, row))
             device_index->ids[device_index->count++] = row;
@@ -133,19 +133,19 @@ static void release(struct device_index *device_index)
 }
 
 static bool compile_op(struct engine *engine, unsigned device, struct device_index *device_index,
-                       enum op_id op, struct error *error)
+                       const struct op *op, struct error *error)
 {
     assert((device_index->placement.devices & device_bit(device)) != 0 &&
            device_index->tree != NULL);
     if (!probe(engine, device, error))
         return false;
-    device_index->compiled[op] |= device_bit(device);
+    device_index->compiled[op->id] |= device_bit(device);
     return true;
 }
 
-static device_set compiled(const struct device_index *device_index, enum op_id op)
+static device_set compiled(const struct device_index *device_index, const struct op *op)
 {
-    return device_index->compiled[op];
+    return device_index->compiled[op->id];
 }
 
 /* ---- Batches ---- */
@@ -196,14 +196,14 @@ static void answer(struct batch *batch, const struct device_index *device_index,
                      (has_own && first < end && device_index->ids[first] <= key_range.excluded_id &&
                       key_range.excluded_id <= device_index->ids[end - 1]);
 
-    if (batch->op == OP_PAIR_COUNT && key_range.first_key <= key_range.last_key) {
+    if (batch->op == &pair_count_op && key_range.first_key <= key_range.last_key) {
         batch->totals[key_range.first_result + query % key_range.results] +=
             device_index->count - has_own;
-    } else if (batch->op == OP_RANGE_COUNT) {
+    } else if (batch->op == &range_count_op) {
         assert(key_range.results == 1);
         batch->counts[key_range.first_result] = count;
-    } else if (batch->op != OP_PAIR_COUNT) {
-        assert(batch->op != OP_RANGE_LIST || key_range.results == count);
+    } else if (batch->op != &pair_count_op) {
+        assert(batch->op != &range_list_op || key_range.results == count);
         uint32_t at = key_range.first_result, last = at + MIN(key_range.results, count);
         for (const uint32_t *id = device_index->ids + first; at < last; id++) {
             batch->ids[at] = *id;
@@ -262,7 +262,7 @@ static void check_batch(const struct batch *batch, const struct device_index *de
     assert(used->groups > 0 && used->groups <= capacity.groups &&
            used->queries <= capacity.queries);
     assert(used->results <= most_results(&capacity, batch->op));
-    assert((batch->op == OP_MATCH) == (device_index->corpus != NULL));
+    assert((batch->op == &match_op) == (device_index->corpus != NULL));
     if (!op_has(batch->op, IN_POINTS))
         return;
     const struct tree_shape *shape = &device_index->tree->shape;
@@ -271,13 +271,13 @@ static void check_batch(const struct batch *batch, const struct device_index *de
     assert(scalar_find_invalid(shape->type, shape->type, batch->queries, values) == values);
 }
 
-static void check_devices(const struct batch_run *run, enum op_id op)
+static void check_devices(const struct batch_run *run, const struct op *op)
 {
     const struct device_index *device_index = run->device_index;
     device_set active = run->active, standby = device_index->placement.standby;
     device_set alive = device_index->dummy->fleet->alive;
     assert((active & device_bit(run->device)) != 0);
-    assert((active & ~(device_index->placement.devices & device_index->compiled[op])) == 0);
+    assert((active & ~(device_index->placement.devices & device_index->compiled[op->id])) == 0);
     assert((active & standby) == 0 || (active & ~standby) == 0);
     assert((active & ~alive) == 0 || alive == 0);
 }
@@ -327,11 +327,11 @@ static bool run_batch(struct engine *engine, struct batch_run *run, struct error
 
     memset(batch->totals, 0, batch->used.results * sizeof *batch->totals);
     memset(batch->ids, 0xff, batch->used.results * sizeof *batch->ids);
-    if (batch->op == OP_HISTOGRAM) {
+    if (batch->op == &histogram_op) {
         answer_charts(batch, &device_index->tree->shape);
         return true;
     }
-    if (batch->op == OP_MATCH) {
+    if (batch->op == &match_op) {
         answer_matches(batch, &device_index->corpus->shape);
         return true;
     }
@@ -341,7 +341,7 @@ static bool run_batch(struct engine *engine, struct batch_run *run, struct error
         uint32_t nth = query - ask->first_query;
         uint32_t own = ask->first_excluded == NO_ID ? NO_ID : ask->first_excluded + nth;
         answer(batch, device_index, query,
-               batch->op == OP_KNN
+               batch->op == &knn_op
                    ? key_range_within(ask->max_key, own, ask->first_result + nth * ask->k, ask->k)
                    : batch->key_ranges[query]);
     }
@@ -357,7 +357,7 @@ static struct batch *create_batch(void)
     batch->groups = calloc(capacity.groups, sizeof *batch->groups);
     batch->queries = calloc(capacity.query_bytes, 1);
     batch->key_ranges = calloc(capacity.queries, sizeof *batch->key_ranges);
-    batch->edges = calloc(most_results(&capacity, OP_HISTOGRAM), sizeof *batch->edges);
+    batch->edges = calloc(most_results(&capacity, &histogram_op), sizeof *batch->edges);
     batch->totals = calloc(capacity.results, sizeof *batch->totals);
     batch->ids = calloc(capacity.results, sizeof *batch->ids);
     return batch;

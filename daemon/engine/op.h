@@ -1,0 +1,77 @@
+/* An op is one kind of operation on a device, such as k-NN or a radius count. All queries of a
+ * batch have the same one. Each is an object in a file of its own under ops/, and other code reads
+ * its fields rather than ask which it is. */
+#ifndef DAEMON_ENGINE_OP_H
+#define DAEMON_ENGINE_OP_H
+
+#include "daemon/index/dataset.h"
+
+#define OPS(X)                    \
+    X(OP_KNN, knn)                \
+    X(OP_KNN_SELECT, knn_select)  \
+    X(OP_RANGE_COUNT, range_count) \
+    X(OP_RANGE_LIST, range_list)  \
+    X(OP_PAIR_COUNT, pair_count)  \
+    X(OP_HISTOGRAM, histogram)    \
+    X(OP_MATCH, match)
+
+enum op_id {
+#define X(id, name) id,
+    OPS(X)
+#undef X
+        OP_COUNT,
+};
+
+/* The arrays of a batch that an op reads, besides its queries' bytes and their groups. */
+enum op_input {
+    IN_POINTS = 1, /* those bytes are points of the index's space */
+    IN_KEY_RANGES = 2,
+    IN_EDGES = 4,
+};
+
+enum op_output {
+    OUT_NEIGHBOURS, /* keys and ids */
+    OUT_COUNTS,     /* 32 bits for each query */
+    OUT_TOTALS,     /* 64 bits for each edge, shared by the queries of a group */
+};
+
+/* How much of the index one query reads. */
+enum op_reads {
+    READS_LIKE_RESULTS, /* little, if it has few results */
+    READS_UNKNOWN,      /* any amount, however few its results */
+    READS_EVERYTHING,
+};
+
+struct batch_size;
+
+struct op {
+    enum op_id id;
+    const char *name; /* for users, in the plural */
+    unsigned inputs;  /* of enum op_input */
+    enum op_output output;
+
+    /* What its queries cost, for the scheduler. Any of the last four may be 0 or NULL. */
+    enum op_reads reads;
+    uint32_t max_results; /* of a batch */
+    uint32_t (*max_queries)(const struct batch_size *capacity, const struct dataset *data);
+    /* The smallest batch that is worth running, as a smaller one would take as long. */
+    uint32_t (*min_queries)(const struct dataset *data);
+    /* Among how many subgroups or work-groups one query can be split. */
+    uint32_t (*parallelism)(const struct dataset *data);
+};
+
+#define X(id, name) extern const struct op name##_op;
+OPS(X)
+#undef X
+
+extern const struct op *const ops[OP_COUNT];
+
+static inline bool op_has(const struct op *op, enum op_input input)
+{
+    return (op->inputs & input) != 0;
+}
+
+/* The op that an index of this kind is ready for once it is uploaded. */
+const struct op *default_op(const struct dataset *data);
+
+#endif

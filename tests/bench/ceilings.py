@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from harness import K, Record
 from markdown_table import percent, table
-from rig import K, Record
 
 DEVICE = "NVIDIA H100 80GB HBM3"
 

@@ -1,4 +1,4 @@
-"""How fast `knn` reads each kind of file, and writes results."""
+"""The report's `files` part: how fast `knn` reads each kind of file, and writes results."""
 
 import codecs
 import gzip
@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import writers
+from harness import Harness, K, Record
 from launcher import Daemon, MeasurementError
 from markdown_table import table
-from rig import K, Record, Rig
 from writers import Array
 
 ROWS = 200_000  # different ones; formatting more as text would take longer than all the rest
@@ -84,15 +84,17 @@ def write(daemon: Daemon, name: str, queries: Path, rows: int, *options: object)
     }
 
 
-def measure(rig: Rig) -> Iterator[Record]:
-    points = np.random.default_rng(6).integers(SIDE * 1000, size=(rig.stock.scaled(ROWS), 3)) / 1000
+def measure(bench: Harness) -> Iterator[Record]:
+    points = (
+        np.random.default_rng(6).integers(SIDE * 1000, size=(bench.data.scaled(ROWS), 3)) / 1000
+    )
     lengths = np.linalg.norm(points, axis=1)
     # So that no format's rounding moves a point across the edge.
     points, lengths = (each[abs(lengths - SIDE) > 0.01] for each in (points, lengths))
     near = int(np.sum(lengths < SIDE))
     with (
-        rig.launcher.daemon() as daemon,
-        tempfile.TemporaryDirectory(dir=rig.stock.folder) as there,
+        bench.launcher.daemon() as daemon,
+        tempfile.TemporaryDirectory(dir=bench.data.folder) as there,
     ):
         folder = Path(there)
         for index, content in (("origin", np.zeros((1, 3))), ("cloud", points + 0.25)):
@@ -106,7 +108,7 @@ def measure(rig: Rig) -> Iterator[Record]:
                 file.write_bytes(mark + encode(points) * repeats)
             else:
                 file.write_bytes(encode(np.tile(points, (repeats, 1))))
-            with rig.attempt(name):
+            with bench.attempt(name):
                 yield read(daemon, name, file, near * repeats, len(points) * repeats)
             file.unlink()
 
@@ -117,7 +119,7 @@ def measure(rig: Rig) -> Iterator[Record]:
             "CSV, keeping 3 columns": ["--keep", "0,1,2", "-o"],
             ".npy": ["--out-ids"],
         }.items():
-            with rig.attempt(name):
+            with bench.attempt(name):
                 yield write(daemon, name, queries, rows, *options)
 
 

@@ -1,4 +1,4 @@
-"""Running the built programs."""
+"""Runs knnd, knn and knnd-bench-engine for the benchmarks."""
 
 import json
 import os

@@ -1,24 +1,171 @@
-"""Ours beside the peers that are installed, whose answers must agree with ours."""
+"""The report's `peers` part: knnd beside other libraries, whose answers must agree with ours."""
 
+import multiprocessing
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from typing import Any
 
-import agreement
-import trial
-from agreement import Ids
+import numpy as np
+from numpy.typing import NDArray
+
+from harness import Harness, K, Record, say
+from launcher import MeasurementError
 from markdown_table import cell, table
-from rig import K, Record, Rig, say
-from searchers import PEERS, Knn, Peer
-from stock import Workload
+from searchers import PEERS, Ids, Knn, Peer, Searcher
+from workloads import Table, Workload
+
+# ---- Comparing answers ----
+
+
+ROUNDOFF = 2.0**-24  # of float32
+
+
+def squared_distances(points: Table, queries: Table, ids: Ids, whose: str) -> NDArray[np.float64]:
+    if ids.min() < 0 or ids.max() >= len(points):
+        raise MeasurementError(f"{whose} ids are not all rows of the points")
+    if (np.diff(np.sort(ids)) == 0).any():
+        raise MeasurementError(f"{whose} ids repeat within an answer")
+    gaps = points[ids].astype(np.float64) - queries[:, np.newaxis]
+    return np.sort(np.square(gaps).sum(axis=2))
+
+
+def check_agreement(points: Table, queries: Table, ours: Ids, theirs: Ids, exact: bool) -> float:
+    """Returns the share of the queries on which the two agree to float32's rounding.
+
+    Ids may differ where distances tie or nearly tie, so each side's ids become squared distances,
+    in float64, and those are compared rank by rank.
+
+    With d dimensions, a float32 sum of squared differences is within (d + 2) roundoffs of the
+    truth. Either of two points may be misjudged, so the tolerance is twice that.
+
+    A peer that is not exact computes |p|² - 2 q·p, whose error is as many roundoffs of
+    (|p| + |q|)². Its neighbours may be farther by that much, but still no nearer than ours.
+    """
+    if ours.shape != theirs.shape:
+        raise MeasurementError(f"it gave {theirs.shape} answers, and not {ours.shape}")
+    near = squared_distances(points, queries, ours, "our")
+    excess = squared_distances(points, queries, theirs, "its") - near
+    relative = 2 * (points.shape[1] + 2) * ROUNDOFF
+    tolerance = allowance = relative * near
+    if not exact:
+        longest = np.linalg.norm(points[np.hstack([ours, theirs])], axis=2).max(axis=1)
+        allowance = relative * np.square(longest + np.linalg.norm(queries, axis=1))[:, np.newaxis]
+
+    for wrong, side in ((excess < -tolerance, "nearer"), (excess > allowance, "farther")):
+        if wrong.any():
+            query, rank = np.argwhere(wrong)[0]
+            our, its = near[query, rank], near[query, rank] + excess[query, rank]
+            raise MeasurementError(
+                f"at query {query}, rank {rank}, its neighbour is {side} than ours: "
+                f"its squared distance is {its:.9g}, and ours {our:.9g}"
+            )
+    return float((excess <= tolerance).all(axis=1).mean())
+
+
+# ---- Timing a searcher of unknown speed ----
+
+
+SAMPLE = 1000
+MAX_GROWTH = 32
+
+
+@dataclass(frozen=True)
+class Result:
+    queries: int
+    seconds: float
+    on_device: bool
+    sample: Ids  # the first answers of the run that was timed
+
+
+def time_box(searcher: Searcher, queries: Table, seconds: float) -> Result:
+    """Searches ever more of the queries, until a run takes about that long or has them all."""
+    count = min(searcher.first_count, len(queries))
+    took, ids = searcher.search(np.array(queries[:count]))
+    while took < seconds / 2 and count < len(queries):
+        count = min(int(count * min(seconds / took, MAX_GROWTH)), len(queries))
+        took, ids = searcher.search(np.array(queries[:count]))
+    return Result(count, took, searcher.on_device, np.array(ids[:SAMPLE]))
+
+
+def peer_main(pipe: Connection, kind: type[Peer], workload: Workload, seconds: float) -> None:
+    try:
+        points, queries = np.array(workload.points), workload.queries
+        # A first search may compile. On the whole index, even a short one could take long.
+        kind(points[:SAMPLE]).search(np.array(queries[: kind.first_count]))
+        peer = kind(points)
+        peer.finish()
+        pipe.send(None)
+        pipe.recv()
+        pipe.send(time_box(peer, queries, seconds))
+    except Exception as failure:
+        pipe.send(MeasurementError(f"{type(failure).__name__}: {failure}"))
+
+
+@dataclass(frozen=True)
+class PeerProcess:
+    """A peer on a workload, in a process of its own, which contains its crashes and hangs."""
+
+    pipe: Connection
+    process: multiprocessing.process.BaseProcess
+
+    def _receive(self, deadline: float) -> Any:
+        try:
+            if not self.pipe.poll(max(deadline - time.monotonic(), 0)):
+                self.stop()
+                raise TimeoutError
+            message = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.process.join()
+            raise MeasurementError(f"its process ended with {self.process.exitcode}") from None
+        if isinstance(message, MeasurementError):
+            raise message
+        return message
+
+    def await_build(self, deadline: float) -> None:
+        self._receive(deadline)
+
+    def run(self, timeout: float) -> Result:
+        with suppress(ConnectionError):  # _receive() says what became of it
+            self.pipe.send(None)
+        result: Result = self._receive(time.monotonic() + timeout)
+        self.stop()  # or else it would tidy up during the next one's time
+        return result
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+
+@contextmanager
+def start_peer(kind: type[Peer], workload: Workload, seconds: float) -> Iterator[PeerProcess]:
+    """It builds its index at once, and then waits for run()."""
+    # A fork would inherit the locks of our threads.
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=peer_main, args=(theirs, kind, workload, seconds))
+    process.start()
+    theirs.close()
+    peer = PeerProcess(ours, process)
+    try:
+        yield peer
+    finally:
+        peer.stop()
+        ours.close()
+
+
+# ---- The comparison ----
+
 
 ENGINE, COMMAND = "knnd's engine", "`knn query`"
 
 Pair = tuple[type[Peer], Workload]
 
 
-def figures(result: trial.Result) -> Record:
+def figures(result: Result) -> Record:
     return {
         "queries_per_s": result.queries / result.seconds,
         "queries": result.queries,
@@ -26,78 +173,82 @@ def figures(result: trial.Result) -> Record:
     }
 
 
-def installed(rig: Rig) -> Iterator[type[Peer]]:
-    for module in rig.peers:
+def installed(bench: Harness) -> Iterator[type[Peer]]:
+    for module in bench.peers:
         if find_spec(module) is None:
             say(f"skipping {PEERS[module].label}: Python has no module named {module}")
         else:
             yield PEERS[module]
 
 
-def measure_ours(rig: Rig, workloads: list[Workload], answers: dict[str, Ids]) -> Iterator[Record]:
+def measure_ours(
+    bench: Harness, workloads: list[Workload], answers: dict[str, Ids]
+) -> Iterator[Record]:
     """Adds the first of each workload's answers to `answers`."""
-    rig.precompile((workload.points, K) for workload in workloads)
+    bench.precompile((workload.points, K) for workload in workloads)
     for workload in workloads:
-        with rig.attempt(f"the engine on {workload.name}"):
-            yield {"searcher": ENGINE, "on_device": True, **rig.baseline(workload)}
-    with rig.launcher.daemon() as daemon:
+        with bench.attempt(f"the engine on {workload.name}"):
+            yield {"searcher": ENGINE, "on_device": True, **bench.baseline(workload)}
+    with bench.launcher.daemon() as daemon:
         for workload in workloads:
-            with rig.attempt(f"knn query on {workload.name}"):
+            with bench.attempt(f"knn query on {workload.name}"):
                 daemon.knn("load", "points", workload.points_file)
-                knn = Knn(daemon, rig.stock, "points")
-                result = trial.time_box(knn, workload.queries, rig.seconds)
+                knn = Knn(daemon, bench.data, "points")
+                result = time_box(knn, workload.queries, bench.seconds)
                 answers[workload.name] = result.sample
                 yield {"searcher": COMMAND, "workload": workload.name, **figures(result)}
 
 
-def run_peer(rig: Rig, pair: Pair, built: trial.Trial, ours: Ids) -> Record:
+def run_peer(bench: Harness, pair: Pair, built: PeerProcess, ours: Ids) -> Record:
     peer, workload = pair
     try:
-        result = built.run(rig.launcher.timeout / 4)
+        result = built.run(bench.launcher.timeout / 4)
     except TimeoutError:
         return {"timed_out": "search"}
     record = figures(result) | {"checked": len(result.sample), "exact_share": None}
-    with rig.attempt(f"{peer.label} disagrees on {workload.name}"):
+    with bench.attempt(f"{peer.label} disagrees on {workload.name}"):
         rows = slice(len(result.sample))
-        record["exact_share"] = agreement.check(
+        record["exact_share"] = check_agreement(
             workload.points, workload.queries[rows], ours[rows], result.sample, peer.exact
         )
     return record
 
 
-def measure_peers(rig: Rig, pairs: list[Pair], answers: dict[str, Ids]) -> Iterator[Record]:
+def measure_peers(bench: Harness, pairs: list[Pair], answers: dict[str, Ids]) -> Iterator[Record]:
     """They all build at once. Then each in turn has the host to itself."""
     with ExitStack() as running:
-        trials = {pair: running.enter_context(trial.started(*pair, rig.seconds)) for pair in pairs}
-        deadline = time.monotonic() + rig.launcher.timeout
+        processes = {
+            pair: running.enter_context(start_peer(*pair, bench.seconds)) for pair in pairs
+        }
+        deadline = time.monotonic() + bench.launcher.timeout
         built = []
         for peer, workload in pairs:
-            with rig.attempt(f"{peer.label} on {workload.name}"):
+            with bench.attempt(f"{peer.label} on {workload.name}"):
                 try:
-                    trials[peer, workload].await_build(deadline)
+                    processes[peer, workload].await_build(deadline)
                     built.append((peer, workload))
                 except TimeoutError:
                     yield {"searcher": peer.label, "workload": workload.name, "timed_out": "build"}
 
         for peer, workload in built:
-            with rig.attempt(f"{peer.label} on {workload.name}"):
+            with bench.attempt(f"{peer.label} on {workload.name}"):
                 found = run_peer(
-                    rig, (peer, workload), trials[peer, workload], answers[workload.name]
+                    bench, (peer, workload), processes[peer, workload], answers[workload.name]
                 )
                 yield {"searcher": peer.label, "workload": workload.name, **found}
 
 
-def measure(rig: Rig) -> Iterator[Record]:
-    workloads = rig.workloads()
+def measure(bench: Harness) -> Iterator[Record]:
+    workloads = bench.workloads()
     answers: dict[str, Ids] = {}
-    yield from measure_ours(rig, workloads, answers)
+    yield from measure_ours(bench, workloads, answers)
     pairs = [
         (peer, workload)
-        for peer in installed(rig)
+        for peer in installed(bench)
         for workload in workloads
         if workload.name in answers and workload.points.shape[1] <= peer.max_dimensions
     ]
-    yield from measure_peers(rig, pairs, answers)
+    yield from measure_peers(bench, pairs, answers)
 
 
 def rate(record: Record) -> str:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from harness import K, Record
 from markdown_table import cell
-from rig import K, Record
 
 COLOURS = ("#1f5fa8", "#c8571b")
 STYLE = {

@@ -23,10 +23,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python/src"
 import knnd
 import replay
 import workloads
+from harness import K, say
 from knnd import _question, _search
 from launcher import Launcher, MeasurementError
 from markdown_table import table
-from rig import K, say
 from workloads import Table
 
 NAME, CHECKED = "bench", 8

@@ -1,4 +1,4 @@
-"""The other questions about uniform3, through loopback TCP, beside SciPy on every core."""
+"""The report's `questions` part: radii, pair counts and large k, beside SciPy on every core."""
 
 import math
 import time
@@ -12,12 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from harness import CORES, Harness, Record, Traffic
 from launcher import Daemon, MeasurementError
 from markdown_table import table
-from rig import CORES, Record, Rig
-from stock import Workload
-from traffic import Traffic
-from workloads import Table
+from workloads import Table, Workload
 
 CONNECTIONS = 8
 LISTED, PAIRED, DEEP = 30, 1000, 1000  # neighbours of a query
@@ -81,8 +79,8 @@ def time_pairs(tree: Any, queries: Table, edges: Numbers) -> SciPyRun:
     return min(map(run, (False, True)), key=lambda done: done.seconds)
 
 
-def questions(rig: Rig, workload: Workload) -> list[Question]:
-    points, queries, scaled = workload.points, workload.queries, rig.stock.scaled
+def questions(bench: Harness, workload: Workload) -> list[Question]:
+    points, queries, scaled = workload.points, workload.queries, bench.data.scaled
     tree = import_module("scipy.spatial").cKDTree(points)
     radius, widest = (radius_holding(count, len(points)) for count in (LISTED, PAIRED))
     edges = np.geomspace(widest / 10**DECADES, widest, BINS + 1)
@@ -116,27 +114,29 @@ def questions(rig: Rig, workload: Workload) -> list[Question]:
     ]
 
 
-def compare(rig: Rig, daemon: Daemon, index: str, question: Question, theirs: SciPyRun) -> None:
+def compare(
+    bench: Harness, daemon: Daemon, index: str, question: Question, theirs: SciPyRun
+) -> None:
     """SciPy works in float64, so it puts a point on the other side of a radius now and then."""
     command, *options = question.command
-    with rig.stock.file_of(theirs.sample) as file:
+    with bench.data.file_of(theirs.sample) as file:
         lines = daemon.knn(command, index, file, *options).splitlines()[1:]
     ours = np.array([float(line.rsplit(",", 1)[1]) for line in lines])
     if np.abs(ours - theirs.answer).sum() > 2e-4 * ours.sum():
         raise MeasurementError("SciPy disagrees")
 
 
-def measure(rig: Rig) -> Iterator[Record]:
-    (workload,) = rig.stock.get(["uniform3"])
-    with rig.launcher.daemon() as daemon:
+def measure(bench: Harness) -> Iterator[Record]:
+    (workload,) = bench.data.get(["uniform3"])
+    with bench.launcher.daemon() as daemon:
         daemon.knn("load", workload.name, workload.points_file)
-        for question in questions(rig, workload):
-            with rig.attempt(question.name):
-                size = rig.stock.scaled(question.request_size)
+        for question in questions(bench, workload):
+            with bench.attempt(question.name):
+                size = bench.data.scaled(question.request_size)
                 traffic = Traffic(workload, CONNECTIONS, size, question=question.options)
-                ours = traffic.measure(daemon, 2 * rig.seconds)
+                ours = traffic.measure(daemon, 2 * bench.seconds)
                 theirs = question.scipy()
-                compare(rig, daemon, workload.name, question, theirs)
+                compare(bench, daemon, workload.name, question, theirs)
                 scipy_rate = theirs.queries / theirs.seconds
                 yield {"question": question.name, **ours, "scipy_queries_per_s": scipy_rate}
 

@@ -16,73 +16,77 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import bystanders
 import ceilings
-import cliffs
-import depths
-import dimensions
-import engine
+import engine_parts
 import files
-import growth
-import latency
-import loads
-import operations
 import peers
 import plots
 import questions
-import server
-import shoreline
+import server_parts
+from harness import CORES, Harness, Record, say
 from launcher import Launcher, MeasurementError
-from rig import CORES, Record, Rig, say
 from searchers import PEERS
-from stock import NAMES, Stock
+from workloads import (
+    NAMES,
+    SHORELINE,
+    SHORELINE_FILE,
+    SHORELINE_INSTALL,
+    WorkloadCache,
+    can_read_shoreline,
+)
 
 Tables = Callable[[list[Record]], Iterator[str]]
 
 
 @dataclass(frozen=True)
 class Part:
-    measure: Callable[[Rig], Iterator[Record]]
+    measure: Callable[[Harness], Iterator[Record]]
     show: Tables
     ceilings: Tables | None = None
     plot: Callable[[list[Record], Path], None] | None = None
 
 
 PARTS = {
-    "engine": Part(engine.measure, engine.show, ceilings.show_engine),
-    "server": Part(server.measure, server.show, ceilings.show_server),
+    "engine": Part(engine_parts.measure_engine, engine_parts.show_engine, ceilings.show_engine),
+    "server": Part(server_parts.measure_server, server_parts.show_server, ceilings.show_server),
     "questions": Part(questions.measure, questions.show),
-    "bystanders": Part(bystanders.measure, bystanders.show),
-    "latency": Part(latency.measure, latency.show, plot=plots.latency_against_load),
-    "loads": Part(loads.measure, loads.show),
+    "bystanders": Part(server_parts.measure_bystanders, server_parts.show_bystanders),
+    "latency": Part(
+        server_parts.measure_latency, server_parts.show_latency, plot=plots.latency_against_load
+    ),
+    "loads": Part(server_parts.measure_loads, server_parts.show_loads),
     "files": Part(files.measure, files.show),
-    "operations": Part(operations.measure, operations.show),
+    "operations": Part(server_parts.measure_operations, server_parts.show_operations),
     "peers": Part(peers.measure, peers.show),
-    "cliffs": Part(cliffs.measure, cliffs.show),
-    "depths": Part(depths.measure, depths.show),
-    "growth": Part(growth.measure, growth.show),
-    "dimensions": Part(dimensions.measure, dimensions.show, plot=plots.rate_against_dimension),
+    "cliffs": Part(engine_parts.measure_cliffs, engine_parts.show_cliffs),
+    "depths": Part(engine_parts.measure_depths, engine_parts.show_depths),
+    "growth": Part(engine_parts.measure_growth, engine_parts.show_growth),
+    "dimensions": Part(
+        engine_parts.measure_dimensions,
+        engine_parts.show_dimensions,
+        plot=plots.rate_against_dimension,
+    ),
 }
 
 
-def measure(name: str, rig: Rig, device: str, folder: Path) -> None:
+def measure(name: str, bench: Harness, device: str, folder: Path) -> None:
     """Saves after every figure, so that even a run that is killed keeps what it has."""
     start = time.monotonic()
-    rig.failures = []
+    bench.failures = []
     records: list[Record] = []
 
     def save() -> None:
-        setting = {"device": device, "cores": CORES, "scale": rig.stock.scale}
-        saved = setting | {"failures": rig.failures, "records": records}
+        setting = {"device": device, "cores": CORES, "scale": bench.data.scale}
+        saved = setting | {"failures": bench.failures, "records": records}
         (folder / f"{name}.json").write_text(json.dumps(saved, indent=1) + "\n")
 
     try:
-        with rig.attempt(name):
-            for record in PARTS[name].measure(rig):
+        with bench.attempt(name):
+            for record in PARTS[name].measure(bench):
                 records.append(record)
                 save()
     except Exception:
-        rig.fail(traceback.format_exc())
+        bench.fail(traceback.format_exc())
     save()
     say(f"{name} took {time.monotonic() - start:.0f} s")
 
@@ -109,23 +113,23 @@ def present(name: str, folder: Path) -> bool:
 
 
 def run(args: argparse.Namespace) -> Iterator[bool]:
-    stock = Stock(args.scratch or args.folder / "workloads", args.scale, args.shoreline)
-    for folder in (args.folder, stock.folder):
+    data = WorkloadCache(args.scratch or args.folder / "workloads", args.scale, args.shoreline)
+    for folder in (args.folder, data.folder):
         folder.mkdir(parents=True, exist_ok=True)
     names = list(dict.fromkeys(args.workloads))
-    if shoreline.NAME in names and not shoreline.is_readable(args.shoreline):
-        say(f"skipping {shoreline.NAME}, which needs: {shoreline.INSTALL}")
-        names.remove(shoreline.NAME)
+    if SHORELINE in names and not can_read_shoreline(args.shoreline):
+        say(f"skipping {SHORELINE}, which needs: {SHORELINE_INSTALL}")
+        names.remove(SHORELINE)
 
     launcher = Launcher(args.build.resolve(), args.device, args.timeout)
     # NVIDIA's driver shuts down when its last user leaves, and is slow to start again.
     with launcher.daemon() as idle:
         device, gpu = idle.describe_device()
-        rig = Rig(
-            launcher, stock, gpu, names, args.peers, sorted(set(args.dimensions)), args.seconds
+        bench = Harness(
+            launcher, data, gpu, names, args.peers, sorted(set(args.dimensions)), args.seconds
         )
         for name in args.parts or PARTS:
-            measure(name, rig, device, args.folder)
+            measure(name, bench, device, args.folder)
             yield present(name, args.folder)
 
 
@@ -169,11 +173,11 @@ def parse() -> argparse.Namespace:
         metavar="NAME",
         help=", ".join(PEERS),
     )
-    option("--dimensions", nargs="+", type=int, default=dimensions.DEFAULT, metavar="D")
+    option("--dimensions", nargs="+", type=int, default=engine_parts.DIMENSIONS, metavar="D")
     option(
         "--shoreline",
         type=Path,
-        default=shoreline.PACKAGED,
+        default=SHORELINE_FILE,
         metavar="FILE",
         help="default: %(default)s",
     )

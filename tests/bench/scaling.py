@@ -24,12 +24,10 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "client/python/src"))
 
 import knnd
 import workloads
+from harness import K, Traffic, say
 from launcher import Daemon, Launcher, MeasurementError
 from markdown_table import percent, table
-from rig import K, say
-from stock import Workload
-from traffic import Traffic
-from workloads import Table
+from workloads import Table, Workload
 
 ROUNDS = 3
 SAMPLE = 32

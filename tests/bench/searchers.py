@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from agreement import Ids
+from harness import K
 from launcher import Daemon
-from rig import K
-from stock import Stock
-from workloads import Table
+from workloads import Table, WorkloadCache
+
+Ids = NDArray[np.integer[Any]]
 
 
 class Searcher(ABC):
@@ -28,11 +29,11 @@ class Knn(Searcher):
 
     first_count = 4096
 
-    def __init__(self, daemon: Daemon, stock: Stock, index: str) -> None:
-        self.daemon, self.stock, self.index = daemon, stock, index
+    def __init__(self, daemon: Daemon, data: WorkloadCache, index: str) -> None:
+        self.daemon, self.data, self.index = daemon, data, index
 
     def search(self, queries: Table) -> tuple[float, Ids]:
-        with self.stock.file_of(queries) as file:
+        with self.data.file_of(queries) as file:
             ids, distances = file.with_name("ids.npy"), file.with_name("distances.npy")
             outputs = ["--out-ids", ids, "--out-distances", distances]
             start = time.perf_counter()

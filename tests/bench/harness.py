@@ -1,4 +1,4 @@
-"""What every part of the report measures with."""
+"""What every part of the report measures with: knnd-bench-engine, and `knn bench` on a daemon."""
 
 import os
 import subprocess
@@ -12,8 +12,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from launcher import Launcher, MeasurementError
-from stock import Stock, Workload
+from launcher import Daemon, Launcher, MeasurementError
+from workloads import Workload, WorkloadCache
 
 # One measurement, as it is saved.
 Record = dict[str, Any]
@@ -23,7 +23,7 @@ CORES = len(os.sched_getaffinity(0))
 # A CPU would take minutes over all the queries of a workload that no tree prunes.
 CPU_BATCH = {"normal64": 10_000}
 # Enough for a tree to be rotated and flushed as the whole one is, and so to need the same kernels.
-REHEARSAL_ROWS = 32_768
+WARMUP_ROWS = 32_768
 
 
 def say(message: str) -> None:
@@ -31,9 +31,11 @@ def say(message: str) -> None:
 
 
 @dataclass
-class Rig:
+class Harness:
+    """The programs, workloads and options of one run of the report, and its failures."""
+
     launcher: Launcher
-    stock: Stock
+    data: WorkloadCache
     gpu: bool
     names: list[str]  # of the workloads wanted
     peers: list[str]
@@ -43,7 +45,7 @@ class Rig:
     _baselines: dict[str, Record] = field(default_factory=dict)
 
     def workloads(self, *among: str) -> list[Workload]:
-        return self.stock.get(name for name in self.names if name in among or not among)
+        return self.data.get(name for name in self.names if name in among or not among)
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
@@ -87,11 +89,56 @@ class Rig:
         """Fills the caches of kernels for each (points, k), on every core. Timed runs go one at
         a time, and would each wait for the compiler."""
 
-        def rehearse(search: tuple[NDArray[Any], int]) -> None:
+        def warm_up(search: tuple[NDArray[Any], int]) -> None:
             points, k = search
-            with self.attempt("precompiling"), self.stock.file_of(points[:REHEARSAL_ROWS]) as file:
+            with self.attempt("precompiling"), self.data.file_of(points[:WARMUP_ROWS]) as file:
                 self.engine(file, file, k, share=0.01)
 
         if self.gpu:  # a CPU's searches would take the compilers' cores
             with ThreadPoolExecutor(CORES) as threads:
-                list(threads.map(rehearse, searches))
+                list(threads.map(warm_up, searches))
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A load on a daemon, made by `knn bench`."""
+
+    workload: Workload
+    connections: int
+    request_size: int = 1
+    rate: int | None = None  # requests a second in all; None keeps every connection busy
+    question: tuple[object, ...] = ("-k", K)
+
+    def _command(self, seconds: float) -> list[object]:
+        return [
+            *("bench", self.workload.name, self.workload.queries_file, *self.question),
+            *("--connections", self.connections, "--request-size", self.request_size),
+            *("--seconds", seconds),
+            *(() if self.rate is None else ("--rate", self.rate)),
+        ]
+
+    def measure(self, daemon: Daemon, seconds: float, scan: bool = False) -> Record:
+        """A sample of the answers is checked: by a scan, which is slow, or else by asking again."""
+        verify = ["--verify", self.workload.points_file] if scan else []
+        return {
+            "workload": self.workload.name,
+            "dimensions": self.workload.points.shape[1],
+            "connections": self.connections,
+            "request_size": self.request_size,
+            "offered_per_s": self.rate,
+            **daemon.json(*self._command(seconds), *verify),
+        }
+
+    @contextmanager
+    def running(self, daemon: Daemon, warm: bool = True) -> Iterator[None]:
+        """Under way, and if `warm` past its warm-up, for all the block. The daemon must be idle."""
+        launcher = daemon.launcher
+        first_round = self.connections * self.request_size
+        counter, least = ("queries", first_round) if warm else ("open_requests", 0)
+        least += daemon.json("stats")[counter]
+        words = ["--server", daemon.address, *self._command(2 * launcher.timeout)]
+        with launcher.background("knn", *words) as job:
+            job.wait_until(lambda: daemon.json("stats")[counter] > least)
+            yield
+        # What it left on the device would slow the next measurement.
+        daemon.job.wait_until(lambda: daemon.json("stats")["open_requests"] == 0)

@@ -1,3 +1,5 @@
+"""The fixtures that the system tests share."""
+
 import os
 
 import numpy as np
@@ -103,4 +105,4 @@ def authority(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def other_authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("theirs"), "stranger")
+    return Authority(tmp_path_factory.mktemp("theirs"), "other")

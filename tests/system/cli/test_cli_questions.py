@@ -335,14 +335,14 @@ def test_a_benchmark_scans_with_the_daemons_rounding(ask, options, question):
 
 
 @pytest.mark.parametrize(
-    ("options", "obstacle"),
+    ("options", "reason"),
     [
         ("--id-column 2", "labels"),
         ("--metric cosine --skip-invalid", "cosine"),
         ("--metric sphere", "sphere"),
     ],
 )
-def test_a_benchmark_refuses_what_it_cannot_scan(ask, bench, options, obstacle):
+def test_a_benchmark_refuses_what_it_cannot_scan(ask, bench, options, reason):
     ask(f"load timed grid.npy --columns 0,1 {options}")
-    assert obstacle in bench("-r 1 --verify grid.npy --points-columns 0,1", status=1).stderr
+    assert reason in bench("-r 1 --verify grid.npy --points-columns 0,1", status=1).stderr
     assert "asking again" in bench("-r 1").stdout

@@ -107,12 +107,12 @@ def test_a_server_that_goes_after_its_last_row_changes_none(daemons, old):
     def leave(request):
         return Last(usual(request)) if request.upload_piece.coordinates else usual(request)
 
-    def dawdle(request):
+    def answer_slowly(request):
         if request.upload_piece.coordinates:
             eventually(lambda: any(piece.coordinates for piece in quick.got("upload_piece")))
         return usual(request)
 
-    with Mock({"upload_piece": leave}) as quick, Mock({"upload_piece": dawdle}) as slow:
+    with Mock({"upload_piece": leave}) as quick, Mock({"upload_piece": answer_slowly}) as slow:
         said = on([*daemons, quick, slow], "load scan -", stdin=NEW, status=1).stderr
     assert f"{quick.address}: lost the connection" in said and "no server was changed" in said
     assert generations(daemons) == [old] * 3

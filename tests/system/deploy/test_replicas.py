@@ -23,7 +23,7 @@ import knnd
 POINTS, QUERIES = np.split(np.random.default_rng(7).random((45_000, 2)), [5000])
 WORKERS = 6
 # However slowly a test runs, a device that it holds must not count as hung.
-PATIENT = ["--device-timeout", 0, "--device-check", 0, "--drain-timeout", 0]
+NO_TIMEOUTS = ["--device-timeout", 0, "--device-check", 0, "--drain-timeout", 0]
 # To a daemon, the proxy is a local user like any other.
 OPEN = ["--anonymous", "admin"]
 unsanitized = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
@@ -44,7 +44,7 @@ def replicas(folder, *options):
             host, device = f"127.0.74.{nth + 1}", DeviceFaults.at(folder / f"device{nth}")
             ports = ["--listen", f"{host}:0", "--http", f"{host}:0", "--data-dir", f"data{nth}"]
             daemon = Daemon(
-                *ports, *PATIENT, *(options or OPEN), env=device.env, bare=True, wait=False
+                *ports, *NO_TIMEOUTS, *(options or OPEN), env=device.env, bare=True, wait=False
             )
             daemon.device = device
             daemons.append(stack.enter_context(daemon))
@@ -138,11 +138,11 @@ def is_at_work(daemon):
     return daemon.metrics()["open_requests"] > 0 and daemon.device.held > 0
 
 
-@pytest.mark.parametrize("guarded", [False, True], ids=["plain", "TLS and tokens"])
+@pytest.mark.parametrize("secured", [False, True], ids=["plain", "TLS and tokens"])
 @pytest.mark.parametrize("ask", [by_knn, pytest.param(by_python, marks=unsanitized)])
-def test_a_kill_and_a_drain_lose_no_query_and_change_no_answer(here, ask, guarded):
+def test_a_kill_and_a_drain_lose_no_query_and_change_no_answer(here, ask, secured):
     guards, admin, access = [], {}, {}
-    if guarded:
+    if secured:
         secrets = Secrets(here)  # its certificate names the proxy's address, and no replica's
         guards = [*secrets.tls, *secrets.tokens]
         access = {"tls_ca": secrets.authority.certificate, "token_file": secrets.query_file}
@@ -198,8 +198,8 @@ def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
             leaving.process.terminate()
             leaving.await_log("stopping on")
             for _ in range(3):  # before a check has failed, so one is sent to its closed port
-                with Client(proxy) as newcomer:
-                    assert newcomer.query("scan", POINTS[8:9], 1).ids.tolist() == [8]
+                with Client(proxy) as new_client:
+                    assert new_client.query("scan", POINTS[8:9], 1).ids.tolist() == [8]
             proxy.await_state(0, "DOWN", "503")
         for client, request in zip(clients, asked, strict=True):
             assert client.answers(request).ids.tolist() == [7]

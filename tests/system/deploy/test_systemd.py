@@ -190,9 +190,9 @@ def test_they_are_served_beside_listen_and_by_the_same_rules(here):
                 Client(place)
 
 
-def test_only_their_permissions_let_a_stranger_in(here):
+def test_only_their_permissions_let_another_user_in(here):
     require_privilege()
-    stranger, abstract = 61004, f"\0knnd-test-{os.getpid()}"
+    outsider, abstract = 61004, f"\0knnd-test-{os.getpid()}"
     here.chmod(0o755)
     with ExitStack() as stack:
         tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -200,10 +200,10 @@ def test_only_their_permissions_let_a_stranger_in(here):
             stack.enter_context(socket.create_server(name, family=socket.AF_UNIX))
             for name in ("shared", "open", abstract)
         ]
-        os.chown("shared", 0, stranger)
+        os.chown("shared", 0, outsider)
         os.chmod("shared", 0o660)
         os.chmod("open", 0o666)
-        with activated([tcp, *local], "--data-dir", "data"), as_user(stranger):
+        with activated([tcp, *local], "--data-dir", "data"), as_user(outsider):
             Client("unix:shared").close()
             for place in [address_of(tcp), "unix:open", f"unix:{abstract}"]:
                 with refused("DENIED", "knnd-users"):

@@ -261,7 +261,7 @@ def test_the_cache_may_be_removed_under_a_daemon(tmp_path):
 
 
 def test_no_query_waits_for_the_compiler_after_the_cache_is_emptied(tmp_path):
-    """A runner could not tell that the disk had filled meanwhile."""
+    """A device worker could not tell that the disk had filled meanwhile."""
     for _ in range(2):
         shutil.rmtree(tmp_path / "pocl", ignore_errors=True)
         with on_cpu(env={"POCL_CACHE_DIR": str(tmp_path / "pocl")}) as daemon, Client(daemon) as c:

@@ -29,17 +29,17 @@ def served(device, *options):
         Client(daemon) as client,
     ):
         client.load("line", [(0, 0), (1, 0)])
-        assert_well(daemon, client)
+        assert_healthy(daemon, client)
         yield daemon, client
 
 
-def assert_well(daemon, client):
+def assert_healthy(daemon, client):
     eventually(lambda: daemon.get("/readyz")[0] == 200)
     assert client.query("line", [(1, 0)], 1).row(0) == ([1], [0])
     assert daemon.by_device("device_healthy") == [1]
 
 
-def assert_unwell(daemon):
+def assert_unhealthy(daemon):
     assert daemon.get("/readyz") == (503, "the device does not answer\n")
     assert daemon.get("/livez")[0] == 200
     assert daemon.by_device("device_healthy") == [0]
@@ -56,18 +56,18 @@ def test_a_failure_shows_at_once_and_a_probe_finds_the_recovery(device):
         device.dead = 1
         with pytest.raises(RefusedError, match=r"DEVICE|NO_MEMORY"):
             client.query("line", [(1, 0)], 1)
-        assert_unwell(daemon)
+        assert_unhealthy(daemon)
         device.dead = 0
-        assert_well(daemon, client)
+        assert_healthy(daemon, client)
 
 
 def test_a_probe_finds_the_failure_of_an_idle_device(device):
     with served(device, "--device-check", 0.05) as (daemon, client):
         device.dead = 1
         eventually(lambda: daemon.get("/readyz")[0] == 503)
-        assert_unwell(daemon)
+        assert_unhealthy(daemon)
         device.dead = 0
-        assert_well(daemon, client)
+        assert_healthy(daemon, client)
 
 
 def test_a_device_that_stays_dead_ends_the_daemon(device):
@@ -86,11 +86,11 @@ def test_a_hang_fails_requests_until_it_ends(device):
                 assert refusal.value.retry
             with pytest.raises(RefusedError, match="DEVICE: the device has hung"):
                 client.query("line", [(0, 0)], 1)
-            assert_unwell(daemon)
+            assert_unhealthy(daemon)
             assert client.names() == ["line"]
         daemon.await_log(") answers again")
         client.stats()  # by now its loop knows
-        assert_well(daemon, client)
+        assert_healthy(daemon, client)
         assert client.names() == ["line"]
 
 
@@ -119,7 +119,7 @@ def test_a_pause_is_no_hang_and_hides_none(device):
             query = client.start_query("line", [(1, 0)], 1)
             eventually(lambda: device.held)
             pause(daemon, TIMEOUT + 0.2)
-            time.sleep(0.3)  # for the warden to look
+            time.sleep(0.3)  # for the watchdog to look
         assert client.answers(query).ids.tolist() == [1]
         assert "hung" not in daemon.log
 

@@ -204,7 +204,7 @@ def test_on_a_cpu_the_daemon_outlives_a_crash(device):
 
 
 @pytest.mark.parametrize("symptom", [ABORT, EXIT])
-def test_a_driver_that_gives_up_condemns_no_kernel(device, symptom):
+def test_a_driver_that_gives_up_blocks_no_kernel(device, symptom):
     """As PoCL does when it is short of memory, or its linker is killed."""
     with serving(device.miscompiling("pairs", symptom)) as (_, client):
         load(client)
@@ -295,7 +295,7 @@ def test_a_warm_up_ends_only_one_start(device, stored):
         nearest(client)
 
 
-def test_a_failing_device_casts_no_doubt_on_what_has_passed(device):
+def test_a_failing_device_leaves_passed_kernels_passed(device):
     env = device.miscompiling("none", 0)
     with serving(env) as (_, client):
         load(client)
@@ -310,7 +310,7 @@ def test_a_failing_device_casts_no_doubt_on_what_has_passed(device):
         nearest(client)
 
 
-def test_a_kill_condemns_no_kernel_on_a_gpu_that_takes_one_process(gpu):
+def test_a_kill_blocks_no_kernel_on_a_gpu_that_takes_one_process(gpu):
     env = gpu.miscompiling("pairs", HANG)
     gpu.parent = os.getpid()
     with stuck_in_trial(gpu, env) as (daemon, _):
@@ -336,7 +336,7 @@ def test_a_stop_gives_up_on_a_stored_index_whose_trial_hangs(device, stored, gpu
         nearest(client)
 
 
-def test_kills_condemn_no_kernel(gpu):
+def test_kills_block_no_kernel(gpu):
     env = gpu.miscompiling("pairs", HANG)
     for _ in range(2):  # the second takes a subprocess with it
         with stuck_in_trial(gpu, env) as (daemon, _):
@@ -362,7 +362,7 @@ def test_daemons_share_the_folder(gpu):
 
 
 @pytest.mark.parametrize("gpus", [0, 1])
-def test_a_device_error_condemns_no_kernel_and_ends_no_second_start(device, gpus):
+def test_a_device_error_blocks_no_kernel_and_ends_no_second_start(device, gpus):
     device.gpus = gpus
     env = device.miscompiling("pairs", FAULT)
     with serving(env) as (_, client):
@@ -378,7 +378,7 @@ def test_a_device_error_condemns_no_kernel_and_ends_no_second_start(device, gpus
 
 
 @pytest.mark.parametrize("kind", ["device", "memory"])
-def test_failing_each_call_of_a_trial_leaks_nothing_and_condemns_nothing(gpu, tmp_path, kind):
+def test_failing_each_call_of_a_trial_leaks_nothing_and_blocks_no_kernel(gpu, tmp_path, kind):
     host = HostFaults.at(tmp_path)
     env = gpu.miscompiling("none", 0) | host.env
     daemon = start(env, executable=BUILD / "tests/system/faulty-knnd")
@@ -388,8 +388,11 @@ def test_failing_each_call_of_a_trial_leaks_nothing_and_condemns_nothing(gpu, tm
         for nth in itertools.count(1, 3):
             gpu.countdown = nth if kind == "device" else 0
             try:
-                with host.failing(MEMORY if kind == "memory" else 0, nth), Client(daemon) as asker:
-                    histogram(asker)
+                with (
+                    host.failing(MEMORY if kind == "memory" else 0, nth),
+                    Client(daemon) as requester,
+                ):
+                    histogram(requester)
             except RefusedError as refusal:
                 assert refusal.code in ("DEVICE", "NO_MEMORY")
             except ConnectionError:

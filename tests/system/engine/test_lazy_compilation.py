@@ -53,8 +53,8 @@ def test_only_that_kind_waits_and_its_requests_can_end(faulty, device, client, k
         client.call(cancel={"id": unwanted})
         with pytest.raises(RefusedError, match="CANCELLED"):
             client.replies(unwanted)
-        with Client(faulty) as leaver:
-            leaver.start("line", QUERY, **question)
+        with Client(faulty) as departing:
+            departing.start("line", QUERY, **question)
             eventually(lambda: client.stats()["open_requests"] == 2)
         eventually(lambda: client.stats()["open_requests"] == 1)
     assert list(client.answers(patient).counts) == [3]

@@ -272,8 +272,8 @@ def test_streamed_searches_count_for_less_while_there_is_room(device, size, max_
 def test_long_replies_of_streamed_searches_have_the_same_excuse(size):
     """Otherwise the rest of a request would wait behind all later ones. A piece is 4 MiB."""
     limits = "--max-client-queue", "8M", "--max-queue", "1G", "--device-memory", size // 4
-    with Daemon(*limits) as daemon, Client(daemon) as client, Client(daemon) as deaf:
+    with Daemon(*limits) as daemon, Client(daemon) as client, Client(daemon) as non_reader:
         client.load("big", POINTS)
         for _ in range(6):
-            deaf.start_query("big", None, 1000, own_rows=ROWS)
+            non_reader.start_query("big", None, 1000, own_rows=ROWS)
         eventually(lambda: client.stats()["queries"] * 8004 > 26 << 20)

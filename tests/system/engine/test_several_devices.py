@@ -80,16 +80,16 @@ def test_a_busy_device_does_not_hold_back_a_free_one(device, whole, slow):
     """Every slot of the busy one is filled: a slot counts as taken for a moment after its reply,
     so a device with one batch may look as free as the other, and get a query."""
     due = whole[1]["nearest", "given"]
-    with replicated(device, "--no-coalesce") as (daemon, client), Client(daemon) as unlucky:
+    with replicated(device, "--no-coalesce") as (daemon, client), Client(daemon) as interrupted:
         with device.holding():
-            sent = [unlucky.start_query("points", QUERIES, 1) for _ in range(2 * SLOTS)]
+            sent = [interrupted.start_query("points", QUERIES, 1) for _ in range(2 * SLOTS)]
             eventually(lambda: device.held == 2 * SLOTS)
             device.target = slow + 1
             eventually(lambda: device.held == SLOTS)
             for _ in range(20):
                 assert as_bytes(client.query("points", QUERIES, 1)) == due
             assert device.held == SLOTS
-        assert [as_bytes(unlucky.answers(request)) for request in sent] == [due] * len(sent)
+        assert [as_bytes(interrupted.answers(request)) for request in sent] == [due] * len(sent)
         assert min(daemon.by_device("device_queries_total")) > 0
 
 
@@ -153,12 +153,12 @@ def test_an_index_whose_only_device_fails_says_so(device, whole):
 
 def test_a_hang_fails_only_the_requests_on_that_device(device, whole):
     options = "--device-timeout", TIMEOUT, "--stall-timeout", 0
-    with replicated(device, *options) as (daemon, client), Client(daemon) as deaf:
+    with replicated(device, *options) as (daemon, client), Client(daemon) as non_reader:
         device.target, device.searches_fail = 1, 1
         assert placement_of(client.load("other", POINTS)) == ("resident", 1)
         device.searches_fail = 0
         # It stays open until it is read, as its replies are more than a client may have waiting.
-        long = deaf.start_query("other", None, 200, own_rows=len(POINTS))
+        long = non_reader.start_query("other", None, 200, own_rows=len(POINTS))
         eventually(lambda: client.stats()["queries"] > 0)
         with device.holding():
             with pytest.raises(RefusedError, match="DEVICE: a device has hung") as refusal:
@@ -167,7 +167,7 @@ def test_a_hang_fails_only_the_requests_on_that_device(device, whole):
             assert (daemon.by_device("device_healthy"), daemon.get("/readyz")[0]) == ([0, 1], 200)
             assert client.stats()["open_requests"] == 1
             assert_right(client, whole)
-            assert deaf.answers(long).counts.sum() == 200 * len(POINTS)
+            assert non_reader.answers(long).counts.sum() == 200 * len(POINTS)
 
 
 @pytest.mark.parametrize("room", [2, 0.25], ids=["whole", "streamed"])

@@ -1,4 +1,4 @@
-"""Large files in gzip, which a thread inflates a portion ahead of the reader."""
+"""Large files in gzip, which a thread inflates a block ahead of the reader."""
 
 import gzip
 
@@ -8,7 +8,7 @@ import pytest
 from sample_tables import each_itself, nearest
 from writers import npy
 
-PORTION = 1 << 20
+BLOCK = 1 << 20
 POINTS = np.random.default_rng(3).random((3000, 2))
 # Incompressible enough that the file, too, is read in several parts.
 FILLER = np.random.default_rng(4).bytes(450 * len(POINTS)).hex()
@@ -24,18 +24,18 @@ def members(content, size):
     )
 
 
-SOUND = {
+VALID = {
     "one member": lambda: gzip.compress(WHOLE, 1),
     "as bgzip": lambda: members(WHOLE, 65280) + gzip.compress(b""),
-    "ends with a portion": lambda: members(WHOLE.ljust(3 * PORTION, b"\n"), PORTION),
-    "padded": lambda: members(WHOLE, 999_999) + bytes(2 * PORTION),
+    "ends with a block": lambda: members(WHOLE.ljust(3 * BLOCK, b"\n"), BLOCK),
+    "padded": lambda: members(WHOLE, 999_999) + bytes(2 * BLOCK),
     "UTF-16": lambda: members(TEXT.encode("utf-16"), 999_999),
 }
 
 
-@pytest.mark.parametrize("kind", SOUND)
+@pytest.mark.parametrize("kind", VALID)
 def test_every_row_arrives(daemon, read, kind):
-    read(SOUND[kind]())
+    read(VALID[kind]())
     assert daemon.json("info", "read")["rows"] == len(POINTS)
     assert nearest(daemon, npy(POINTS)) == each_itself(len(POINTS))
 

@@ -213,15 +213,15 @@ def test_tiny_f32_points_that_were_stored_answer_as_if_loaded_now(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["f32", "periodic"])
-@pytest.mark.parametrize("obstacle", ["--host-memory", "has no float64"])
-def test_stored_points_that_cannot_be_widened_still_serve(tmp_path, device, name, obstacle):
+@pytest.mark.parametrize("reason", ["--host-memory", "has no float64"])
+def test_stored_points_that_cannot_be_widened_still_serve(tmp_path, device, name, reason):
     shutil.copy(UNDERFLOWING / f"{name}.knnd", tmp_path)
-    device.hide_f64 = int(obstacle == "has no float64")
-    options = ["--data-dir", tmp_path, *([obstacle, 2000] if obstacle == "--host-memory" else [])]
+    device.hide_f64 = int(reason == "has no float64")
+    options = ["--data-dir", tmp_path, *([reason, 2000] if reason == "--host-memory" else [])]
     with Daemon(*options, env=device.env) as daemon, Client(daemon) as client:
         assert nearest_to_0(client, name) == ([0, 1, 2], [0, 0, 0])
         (warning,) = [line for line in daemon.log.splitlines() if "was stored with" in line]
-        assert "may be wrong until you load it again" in warning and obstacle in warning
+        assert "may be wrong until you load it again" in warning and reason in warning
 
 
 def test_knn_answers_from_a_widened_index(daemon, tmp_path):

@@ -1,4 +1,4 @@
-"""libknnd, through knn, against a real daemon that is guarded, busy or restarting."""
+"""libknnd, through knn, against a real daemon that is secured, busy or restarting."""
 
 import functools
 import signal
@@ -155,7 +155,7 @@ def test_a_busy_daemon_gives_the_same_answers(right, limit):
     ("line", "is_killed", "has_tls"),
     [(NEAREST, True, True), (NEAREST, False, False), (LISTS, True, False), (LISTS, False, True)],
 )
-def test_a_search_rides_out_a_restart(authority, right, line, is_killed, has_tls):
+def test_a_search_survives_a_restart(authority, right, line, is_killed, has_tls):
     settings = (
         "--data-dir data --max-client-queue 64K --drain-timeout 0.2 --admin-token-file admin "
     )
@@ -188,7 +188,9 @@ def test_a_search_does_not_go_on_with_other_points(right, line):
     assert "was replaced" in error and right(line).startswith(begun + output)
 
 
-def test_a_daemon_that_comes_back_as_a_stranger_gets_nothing(authority, other_authority):
+def test_a_daemon_that_comes_back_with_an_untrusted_certificate_gets_nothing(
+    authority, other_authority
+):
     with serving(showing(authority.server())) as old:
         ask(old, f"load cloud cloud.npy {TRUSTING}")
         with running(old, f"{NEAREST} {TRUSTING}") as search:

@@ -24,8 +24,8 @@ def test_library_with_tls_and_a_token(program, tmp_path):
     authority, token = Authority(tmp_path), tmp_path / "token"
     token.write_text("the-admin-token-of-this-test\n")
     identity = authority.server()
-    guards = ["--tls-certificate", identity.certificate, "--tls-key", identity.key]
+    tls = ["--tls-certificate", identity.certificate, "--tls-key", identity.key]
     env = {"KNND_TLS_CA": str(authority.certificate), "KNND_TOKEN_FILE": str(token)}
-    with Daemon(*guards, "--admin-token-file", token) as daemon:
+    with Daemon(*tls, "--admin-token-file", token) as daemon:
         done = run(BUILD / "tests/system" / program, env=env | {"KNND_SERVER": daemon.address})
     assert "PASSED" in done.stderr

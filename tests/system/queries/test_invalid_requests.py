@@ -9,15 +9,15 @@ from programs import eventually
 from wire import Client, RefusedError, table
 
 NAN, INF = math.nan, math.inf
-TRIO = [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
+THREE = [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
 SPHERE, COSINE = {"metric": "METRIC_SPHERE"}, {"metric": "METRIC_COSINE"}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def indexes(daemon):
     with Client(daemon) as client:
-        client.load("flat", TRIO)
-        client.load("cosine", TRIO, **COSINE)
+        client.load("flat", THREE)
+        client.load("cosine", THREE, **COSINE)
         client.load("sky", [(0, 0), (0, 1)], **SPHERE)
 
 
@@ -63,16 +63,16 @@ QUESTIONS = [
     ({"edges": [0, 1], "generation": 1}, "STALE"),
 ]
 ASKED = [
-    *(("flat", TRIO, question, error) for question, error in QUESTIONS),
-    ("flat", [TRIO[0], (0, NAN, 0)], {"radius": 1}, "INVALID: .*row 1, column 1"),
-    ("flat", [TRIO[0], (0, 0, INF)], {"edges": [0, 1]}, "INVALID: .*row 1, column 2"),
+    *(("flat", THREE, question, error) for question, error in QUESTIONS),
+    ("flat", [THREE[0], (0, NAN, 0)], {"radius": 1}, "INVALID: .*row 1, column 1"),
+    ("flat", [THREE[0], (0, 0, INF)], {"edges": [0, 1]}, "INVALID: .*row 1, column 2"),
     ("flat", np.empty((0, 3)), {"radius": -1}, "INVALID: the radius"),
     ("flat", None, {"own_rows": 4, "radius": 1}, "INVALID: index 'flat' has 3 rows"),
     ("flat", None, {"own_rows": 2**32 - 1, "edges": [0, 1]}, "INVALID: index 'flat' has 3 rows"),
     ("flat", None, {"own_rows": 2, "radii": [1] * 3}, "INVALID: .*each of 2 queries"),
-    ("cosine", TRIO, {"k": 1, "unit": "UNIT_DEGREES"}, "INVALID: a unit is only .*is cosine"),
-    ("cosine", [*TRIO, (0, -0.0, 0)], {"radius": 1}, "INVALID: .*row 3: a zero vector"),
-    ("sky", TRIO, {"k": 1}, "INVALID: the queries have 3 dimensions, but index 'sky' has 2"),
+    ("cosine", THREE, {"k": 1, "unit": "UNIT_DEGREES"}, "INVALID: a unit is only .*is cosine"),
+    ("cosine", [*THREE, (0, -0.0, 0)], {"radius": 1}, "INVALID: .*row 3: a zero vector"),
+    ("sky", THREE, {"k": 1}, "INVALID: the queries have 3 dimensions, but index 'sky' has 2"),
     ("sky", [(0, 0), (48, 120)], {"k": 1, "first_row": 7}, "INVALID: .*row 8: .*120.*swapped"),
     ("sky", [(0, math.nextafter(-90, -91))], {"radius": 1}, "INVALID: .*beyond ±90"),
     ("sky", [(0, 0)] * 5000 + [(0, 91)], {"edges": [0, 1]}, "INVALID: .*row 5000: the latitude"),
@@ -83,9 +83,9 @@ ASKED = [
 
 @pytest.mark.parametrize(("name", "points", "question", "error"), ASKED, ids=range(len(ASKED)))
 def test_a_bad_question_fails_alone(client, name, points, question, error):
-    before = client.start("flat", TRIO, radius=1)
+    before = client.start("flat", THREE, radius=1)
     bad = client.start(name, points, **question)
-    after = client.start("flat", TRIO, edges=[0, 1, 2])
+    after = client.start("flat", THREE, edges=[0, 1, 2])
     with pytest.raises(RefusedError, match=error) as refusal:
         client.answers(bad)
     assert not refusal.value.retry
@@ -94,31 +94,31 @@ def test_a_bad_question_fails_alone(client, name, points, question, error):
 
 
 LOADED = [
-    (TRIO, {"metric": 6}, "UNSUPPORTED: .*metric 6"),
-    (TRIO, {"metric": -1}, "UNSUPPORTED: .*metric -1"),
-    (TRIO, SPHERE, "INVALID: the sphere metric takes 2 columns, longitude and latitude, not 3"),
+    (THREE, {"metric": 6}, "UNSUPPORTED: .*metric 6"),
+    (THREE, {"metric": -1}, "UNSUPPORTED: .*metric -1"),
+    (THREE, SPHERE, "INVALID: the sphere metric takes 2 columns, longitude and latitude, not 3"),
     ([(0,)], SPHERE, "INVALID: the sphere metric takes 2 columns"),
     ([(0, 90), (48.1, 90.5)], SPHERE, "INVALID: row 1: the latitude 90.5 is beyond ±90.*swapped"),
     (table([(0, 0)] * 20_000 + [(0, -91)], "f4"), SPHERE, "INVALID: row 20000: the latitude -91"),
     ([(0, 91), (NAN, 0)], SPHERE, "INVALID: row 0: the latitude"),
     ([(NAN, 0), (0, 91)], SPHERE, "INVALID: row 0, column 0"),
-    ([*TRIO, (0, 0, 0)], COSINE, "INVALID: row 3: a zero vector"),
-    (TRIO, {"box": [1, 1]}, "INVALID: the box has 2 sides for 3 dimensions"),
-    (TRIO, {"box": [1] * 4}, "INVALID: the box has 4 sides"),
-    (TRIO, {"box": [1, 0, 1]}, "INVALID: side 1 of the box is 0, but must be above 0"),
-    (TRIO, {"box": [1, 1, -1]}, "INVALID: side 2 of the box is -1"),
-    (TRIO, {"box": [NAN, 1, 1]}, "INVALID: side 0 of the box is nan"),
-    (TRIO, {"box": [INF, INF, -INF]}, "INVALID: side 2 of the box is -inf"),
-    (TRIO, {"box": [1e151, 1, 1]}, r"INVALID: side 0 .*at most 1e\+150"),
-    (table(TRIO, "f4"), {"box": [1e39, 1, 1]}, r"INVALID: side 0 .*at most 1e\+17"),
-    (table(TRIO, "f4"), {"box": [1e-60, 1, 1]}, "INVALID: side 0 of the box is 1e-60"),
-    (TRIO, {"box": [1] * 3, **COSINE}, "INVALID: the cosine metric cannot have a periodic box"),
+    ([*THREE, (0, 0, 0)], COSINE, "INVALID: row 3: a zero vector"),
+    (THREE, {"box": [1, 1]}, "INVALID: the box has 2 sides for 3 dimensions"),
+    (THREE, {"box": [1] * 4}, "INVALID: the box has 4 sides"),
+    (THREE, {"box": [1, 0, 1]}, "INVALID: side 1 of the box is 0, but must be above 0"),
+    (THREE, {"box": [1, 1, -1]}, "INVALID: side 2 of the box is -1"),
+    (THREE, {"box": [NAN, 1, 1]}, "INVALID: side 0 of the box is nan"),
+    (THREE, {"box": [INF, INF, -INF]}, "INVALID: side 2 of the box is -inf"),
+    (THREE, {"box": [1e151, 1, 1]}, r"INVALID: side 0 .*at most 1e\+150"),
+    (table(THREE, "f4"), {"box": [1e39, 1, 1]}, r"INVALID: side 0 .*at most 1e\+17"),
+    (table(THREE, "f4"), {"box": [1e-60, 1, 1]}, "INVALID: side 0 of the box is 1e-60"),
+    (THREE, {"box": [1] * 3, **COSINE}, "INVALID: the cosine metric cannot have a periodic box"),
     ([(0, 0)], {"box": [360, INF], **SPHERE}, "INVALID: the sphere metric cannot have a periodic"),
     ([(0, INF, 0)], {"box": [1] * 3}, "INVALID: row 0, column 1"),
-    (TRIO, {"labels": [1, 2]}, "INVALID: 16 bytes of labels are not an int64 for each of 3 rows"),
-    (TRIO, {"labels": [1, 2, 3, 4]}, "INVALID: 32 bytes of labels"),
-    (TRIO, {"labelled": True}, "INVALID: 0 bytes of labels"),
-    (TRIO, {"labels": [1, 2, 3], "labelled": False}, "INVALID: the piece has labels, but"),
+    (THREE, {"labels": [1, 2]}, "INVALID: 16 bytes of labels are not an int64 for each of 3 rows"),
+    (THREE, {"labels": [1, 2, 3, 4]}, "INVALID: 32 bytes of labels"),
+    (THREE, {"labelled": True}, "INVALID: 0 bytes of labels"),
+    (THREE, {"labels": [1, 2, 3], "labelled": False}, "INVALID: the piece has labels, but"),
 ]
 
 
@@ -127,13 +127,13 @@ def test_a_bad_load_leaves_the_old_index(client, points, options, error):
     used = client.stats()["device_bytes"]
     with pytest.raises(RefusedError, match=error):
         client.load("flat", points, **options)
-    assert client.ask("flat", TRIO, radius=1).ids.tolist() == [0, 1, 2]
+    assert client.ask("flat", THREE, radius=1).ids.tolist() == [0, 1, 2]
     eventually(lambda: client.stats()["device_bytes"] <= used)
 
 
 @pytest.mark.parametrize(
     ("points", "options"),
-    [([(0, 91), (0, 1), (0, -1e9), (0, 2)], SPHERE), ([(0, 0, 0), TRIO[0]] * 2, COSINE)],
+    [([(0, 91), (0, 1), (0, -1e9), (0, 2)], SPHERE), ([(0, 0, 0), THREE[0]] * 2, COSINE)],
 )
 def test_rows_that_do_not_fit_the_metric_can_be_skipped(client, points, options):
     index = client.load("some", points, skip_invalid=True, **options)

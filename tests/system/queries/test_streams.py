@@ -21,7 +21,7 @@ def daemon(device):
 
 
 @pytest.fixture(autouse=True)
-def bystander(daemon):
+def other_client(daemon):
     """Loads "square", is served throughout, and sees that nothing is left behind."""
     with Client(daemon) as client:
         client.load("square", SQUARE)
@@ -62,17 +62,19 @@ def assert_is_list_of(row, pieces):
 
 
 @pytest.mark.parametrize(("requests", "rows"), [(1, 70_000), (400, 100)])
-def test_lists_wait_for_their_reader_in_bounded_memory(daemon, device, bystander, requests, rows):
-    memory, trips = daemon.resident_bytes(), bystander.stats()["batched_requests"]
+def test_lists_wait_for_their_reader_in_bounded_memory(
+    daemon, device, other_client, requests, rows
+):
+    memory, trips = daemon.resident_bytes(), other_client.stats()["batched_requests"]
     with Client(daemon) as slow:
         with device.holding():
             sent = [slow.start("square", None, own_rows=rows, radius=2) for _ in range(requests)]
-            eventually(lambda: bystander.stats()["open_requests"] == requests)
+            eventually(lambda: other_client.stats()["open_requests"] == requests)
         received = []
         for _ in range(3):
-            trips += await_stall(bystander)
+            trips += await_stall(other_client)
             # A request takes a few trips to be counted, and then one for each piece.
-            unread = bystander.stats()["batched_requests"] - trips - len(received)
+            unread = other_client.stats()["batched_requests"] - trips - len(received)
             assert unread < 4 * requests + 200
             assert SANITIZE != "none" or daemon.resident_bytes() < memory + (128 << 20)
             received += [slow.next_reply() for _ in range(20)]
@@ -100,7 +102,7 @@ def read_until_held(client, device):
 
 
 @pytest.mark.parametrize("how", ["cancel", "disconnect"])
-def test_a_list_ends_at_once_though_a_piece_is_on_the_device(daemon, device, bystander, how):
+def test_a_list_ends_at_once_though_a_piece_is_on_the_device(daemon, device, other_client, how):
     with Client(daemon) as client:
         request = client.start("square", None, **ENDLESS)
         assert_is_list_of(0, read(client, 2))
@@ -112,60 +114,60 @@ def test_a_list_ends_at_once_though_a_piece_is_on_the_device(daemon, device, bys
                     client.replies(request)
             else:
                 client.close()
-            eventually(lambda: bystander.stats()["open_requests"] == 0)
+            eventually(lambda: other_client.stats()["open_requests"] == 0)
 
 
-def test_a_client_may_vanish_while_its_list_waits_for_it(daemon, bystander):
-    with Client(daemon) as deaf:
-        deaf.start("square", None, **ENDLESS)
-        assert_is_list_of(0, read(deaf, 2))
-        await_stall(bystander)
-    eventually(lambda: bystander.stats()["connections"] == 1)
+def test_a_client_may_vanish_while_its_list_waits_for_it(daemon, other_client):
+    with Client(daemon) as non_reader:
+        non_reader.start("square", None, **ENDLESS)
+        assert_is_list_of(0, read(non_reader, 2))
+        await_stall(other_client)
+    eventually(lambda: other_client.stats()["connections"] == 1)
 
 
 @pytest.mark.parametrize("given", [0, 300_000], ids=["own rows", "given points"])
-def test_a_slow_reader_can_cancel(daemon, bystander, given):
+def test_a_slow_reader_can_cancel(daemon, other_client, given):
     with Client(daemon) as slow:
         if given:
             request = slow.start("square", np.zeros((given, 2)), radius=2)
         else:
             request = slow.start("square", None, **ENDLESS)
         read(slow, 1)
-        await_stall(bystander)
+        await_stall(other_client)
         slow.send(cancel={"id": request})
         for _ in range(60):  # three times the backlog
-            if bystander.stats()["open_requests"] == 0:
+            if other_client.stats()["open_requests"] == 0:
                 break
             slow.next_reply()
-            await_stall(bystander)
-        assert bystander.stats()["open_requests"] == 0
+            await_stall(other_client)
+        assert other_client.stats()["open_requests"] == 0
         with pytest.raises(RefusedError, match="CANCELLED"):
             slow.replies(request)
 
 
-def test_a_deadline_ends_a_list_that_is_not_being_read(daemon, bystander):
-    with Client(daemon) as deaf:
+def test_a_deadline_ends_a_list_that_is_not_being_read(daemon, other_client):
+    with Client(daemon) as non_reader:
         for timeout_ms in (100 << nth for nth in itertools.count()):
-            request = deaf.start("square", None, timeout_ms=timeout_ms, **ENDLESS)
-            if deaf.next_reply().more:
+            request = non_reader.start("square", None, timeout_ms=timeout_ms, **ENDLESS)
+            if non_reader.next_reply().more:
                 break
-        eventually(lambda: bystander.stats()["open_requests"] == 0)
+        eventually(lambda: other_client.stats()["open_requests"] == 0)
         with pytest.raises(RefusedError, match="DEADLINE"):
-            deaf.replies(request)
-        assert deaf.ask("square", None, own_rows=1, radius=2).counts.tolist() == [69_999]
+            non_reader.replies(request)
+        assert non_reader.ask("square", None, own_rows=1, radius=2).counts.tolist() == [69_999]
 
 
 @pytest.mark.parametrize("change", ["drop", "replace"])
-def test_a_list_outlives_its_index(daemon, bystander, change):
+def test_a_list_outlives_its_index(daemon, other_client, change):
     with Client(daemon) as client:
         old = client.load("old", SQUARE, labels=-np.arange(len(SQUARE)))
         request = client.start("old", None, own_rows=50, radius=2)
         pieces = read(client, 1)
         if change == "drop":
-            bystander.call(drop={"name": "old"})
+            other_client.call(drop={"name": "old"})
         else:
-            bystander.load("old", [(0, 0)])
-        assert bystander.stats()["open_requests"] == 1
+            other_client.load("old", [(0, 0)])
+        assert other_client.stats()["open_requests"] == 1
         answers = joined(pieces + [reply.neighbours for reply in client.replies(request)])
         assert (answers.generation, answers.counts.tolist()) == (old.generation, [69_999] * 50)
         last = np.argsort(np.hypot(*(SQUARE - SQUARE[49]).T))[1:]

@@ -20,15 +20,15 @@ from wire import Client, RefusedError, Request, closing_error, framed, refused
 sys.path.append(str(SOURCE / "client/python/src"))
 import knnd
 
-OWNER, MEMBER, PRIMARY, STRANGER, UNKNOWN = range(61001, 61006)
+OWNER, MEMBER, PRIMARY, OUTSIDER, UNKNOWN = range(61001, 61006)
 NOBODY, GROUP = 65534, 61000
 PASSWD = f"""root:x:0:0::/root:/bin/sh
 nobody:x:{NOBODY}:{NOBODY}::/:/bin/sh
 member:x:{MEMBER}:{MEMBER}::/:/bin/sh
 primary:x:{PRIMARY}:{GROUP}::/:/bin/sh
-stranger:x:{STRANGER}:{STRANGER}::/:/bin/sh
+outsider:x:{OUTSIDER}:{OUTSIDER}::/:/bin/sh
 """
-ADVICE = "sudo usermod -aG knnd-users stranger"
+ADVICE = "sudo usermod -aG knnd-users outsider"
 TCP_REPAIR = 19
 
 
@@ -115,14 +115,14 @@ def test_over_loopback(accounts, listen, dialled):
     with accounts.daemon("--listen", listen) as daemon:
         port = addresses(daemon, 2)[1].rpartition(":")[2]
         for address in (f"{host}:{port}" for host in dialled):
-            users = [0, MEMBER, PRIMARY, STRANGER, UNKNOWN]
+            users = [0, MEMBER, PRIMARY, OUTSIDER, UNKNOWN]
             assert [user for user in users if gets_in(address, user)] == [0, MEMBER, PRIMARY]
 
 
 def test_the_daemon_s_own_user_and_root(accounts, tmp_path):
     home = {"HOME": tmp_path, "XDG_CACHE_HOME": tmp_path}
     with accounts.daemon(through=becoming(OWNER), env=home) as daemon:
-        users = [OWNER, 0, MEMBER, STRANGER]
+        users = [OWNER, 0, MEMBER, OUTSIDER]
         assert [user for user in users if gets_in(daemon, user)] == [OWNER, 0, MEMBER]
 
 
@@ -135,20 +135,20 @@ def test_users_outside_its_namespace_do_not_pass_for_nobody(accounts):
     with accounts.daemon(through=["unshare", "--map-root-user"]) as daemon:
         assert gets_in(daemon, 0)
         with refused("DENIED", "outside the server's user namespace"):
-            connect(daemon, STRANGER)
+            connect(daemon, OUTSIDER)
 
 
-def test_a_stranger_learns_nothing_but_the_way_in(accounts):
+def test_an_outsider_learns_nothing_but_the_way_in(accounts):
     with accounts.daemon() as daemon, Client(daemon) as admin:
         admin.load("private", [(0, 0)])
-        with connect(daemon, STRANGER, greet=False) as client:
+        with connect(daemon, OUTSIDER, greet=False) as client:
             drop_unheard(client, "private")
             assert ADVICE in closing_error(client).message
         with refused("DENIED", "to let the user nobody in"):
             connect(daemon, NOBODY)
         with refused("DENIED", f"user {UNKNOWN} has no account"):
             connect(daemon, UNKNOWN, token="any")
-        knn = [*becoming(STRANGER), BUILD / "knn", "--server", daemon.address]
+        knn = [*becoming(OUTSIDER), BUILD / "knn", "--server", daemon.address]
         said = run(*knn, "drop", "private", status=1).stderr
         assert ADVICE in said and "--token-file" not in said
         assert admin.names() == ["private"] and admin.stats()["connections_dismissed"] == 4
@@ -159,28 +159,28 @@ def test_a_change_to_the_group_holds_for_the_next_connection(accounts):
     with accounts.daemon() as daemon:
         accounts.group_file.write_text("")
         with refused("DENIED", f"sudo groupadd --system knnd-users && {ADVICE}"):
-            connect(daemon, STRANGER)
-        assert not gets_in(daemon, STRANGER, 0)
-        accounts.set_members(*(f"user{nth}" for nth in range(20_000)), "stranger")
-        assert gets_in(daemon, STRANGER)
+            connect(daemon, OUTSIDER)
+        assert not gets_in(daemon, OUTSIDER, 0)
+        accounts.set_members(*(f"user{nth}" for nth in range(20_000)), "outsider")
+        assert gets_in(daemon, OUTSIDER)
         accounts.set_members()
-        assert not gets_in(daemon, STRANGER)
+        assert not gets_in(daemon, OUTSIDER)
 
 
 def test_tokens_certificates_and_anonymous_take_its_place(accounts, tmp_path):
     secrets = Secrets(tmp_path)
     trusting, certified = secrets.context(), secrets.context(identity=secrets.authority.client())
     with accounts.daemon("--anonymous", "admin") as daemon:
-        assert gets_in(daemon, STRANGER)
+        assert gets_in(daemon, OUTSIDER)
     with accounts.daemon(*secrets.tokens) as daemon:
-        connect(daemon, STRANGER, token=QUERY_TOKEN).close()
+        connect(daemon, OUTSIDER, token=QUERY_TOKEN).close()
         with refused("DENIED", "needs a token"):
             connect(daemon, MEMBER)
     with accounts.daemon(*secrets.tls) as daemon:  # which says nothing of the client
-        assert gets_in(daemon, MEMBER, tls=trusting) and not gets_in(daemon, STRANGER, tls=trusting)
+        assert gets_in(daemon, MEMBER, tls=trusting) and not gets_in(daemon, OUTSIDER, tls=trusting)
     with accounts.daemon(*secrets.certified, "--listen", "unix:socket", umask=0) as daemon:
-        assert gets_in(daemon, STRANGER, tls=certified)
-        assert gets_in("unix:socket", MEMBER) and not gets_in("unix:socket", STRANGER)
+        assert gets_in(daemon, OUTSIDER, tls=certified)
+        assert gets_in("unix:socket", MEMBER) and not gets_in("unix:socket", OUTSIDER)
 
 
 # ---- A peer that has gone ----
@@ -193,7 +193,7 @@ def test_a_peer_that_has_gone_does_not_pass_for_root(accounts, manner, monkeypat
     monkeypatch.setattr(socket, "create_connection", bound)
     with accounts.daemon() as daemon, Client(daemon) as admin, ExitStack() as stack:
         admin.load("private", [(0, 0)])
-        with paused(daemon), connect(daemon, STRANGER, greet=False) as client:
+        with paused(daemon), connect(daemon, OUTSIDER, greet=False) as client:
             drop_unheard(client, "private")
             if manner != "closes":
                 its_end = client.socket.getsockname()
@@ -214,7 +214,7 @@ def test_a_member_who_has_only_stopped_writing_is_served(accounts):
 
 def test_a_check_of_the_port_is_no_refusal(accounts):
     with accounts.daemon() as daemon, Client(daemon) as admin:
-        with connect(daemon, STRANGER, greet=False) as client:
+        with connect(daemon, OUTSIDER, greet=False) as client:
             client.socket.shutdown(socket.SHUT_WR)
             assert client.next_reply() is None
         assert admin.stats()["connections_dismissed"] == 0
@@ -228,7 +228,7 @@ def test_a_socket_that_is_open_to_all(accounts):
         for identity in [(0,), (MEMBER,), (PRIMARY,), (UNKNOWN, GROUP)]:
             assert gets_in("unix:socket", *identity)
         assert gets_in("unix:socket", UNKNOWN, UNKNOWN, [*range(1000, 3000), GROUP])
-        assert not gets_in("unix:socket", STRANGER, STRANGER, [1, 2])
+        assert not gets_in("unix:socket", OUTSIDER, OUTSIDER, [1, 2])
 
 
 def test_a_socket_s_permissions_guard_it_as_they_are_now(accounts, here):
@@ -236,7 +236,7 @@ def test_a_socket_s_permissions_guard_it_as_they_are_now(accounts, here):
     path.parent.mkdir()
     with accounts.daemon("--listen", place):
         for each in path, path.parent:
-            os.chown(each, 0, STRANGER)
+            os.chown(each, 0, OUTSIDER)
         for folder, file, is_guarded in [
             (0o755, 0o660, True),
             (0o755, 0o666, False),
@@ -245,13 +245,13 @@ def test_a_socket_s_permissions_guard_it_as_they_are_now(accounts, here):
         ]:
             path.parent.chmod(folder)
             path.chmod(file)
-            assert gets_in(place, STRANGER) == is_guarded
+            assert gets_in(place, OUTSIDER) == is_guarded
 
         path.rename(here / "moved")
-        assert not gets_in("unix:moved", STRANGER)
+        assert not gets_in("unix:moved", OUTSIDER)
         with socket.create_server("ours/socket", family=socket.AF_UNIX):
             path.chmod(0o600)
-            assert not gets_in("unix:moved", STRANGER)
+            assert not gets_in("unix:moved", OUTSIDER)
 
 
 def test_one_whom_its_permissions_keep_out_learns_the_way_in(accounts):
@@ -269,7 +269,7 @@ def test_one_whom_its_permissions_keep_out_learns_the_way_in(accounts):
 
 def test_a_slow_name_service_holds_up_only_those_who_need_it(accounts):
     with accounts.daemon("--loops", 1, "--hello-timeout", 0) as daemon, ExitStack() as stack:
-        users = [MEMBER, STRANGER] * 100
+        users = [MEMBER, OUTSIDER] * 100
         clients = [stack.enter_context(connect(daemon, user, greet=False)) for user in users]
         with accounts.stalled() as is_asked:
             greetings = [client.send(hello={"protocol": 1}) for client in clients]
@@ -302,13 +302,13 @@ def test_a_reload_judges_open_connections(accounts, here):
     file = here / "knnd.conf"
     file.write_text("anonymous = admin\n")
     with accounts.daemon("--config", file) as daemon, ExitStack() as stack:
-        root, member, stranger = (
-            stack.enter_context(connect(daemon, user)) for user in (0, MEMBER, STRANGER)
+        root, member, outsider = (
+            stack.enter_context(connect(daemon, user)) for user in (0, MEMBER, OUTSIDER)
         )
         file.write_text("")
         daemon.reload()
-        assert ADVICE in closing_error(stranger).message
-        assert member.names() == [] and not gets_in(daemon, STRANGER)
+        assert ADVICE in closing_error(outsider).message
+        assert member.names() == [] and not gets_in(daemon, OUTSIDER)
 
         accounts.set_members()
         assert member.names() == []
@@ -317,4 +317,4 @@ def test_a_reload_judges_open_connections(accounts, here):
 
         file.write_text("anonymous = admin\n")
         daemon.reload()
-        assert gets_in(daemon, STRANGER)
+        assert gets_in(daemon, OUTSIDER)

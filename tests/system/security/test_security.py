@@ -38,7 +38,7 @@ def secrets(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def guarded(secrets):
+def secured(secrets):
     """With tokens and TLS, a Unix socket at `local`, and LINE loaded."""
     local = f"unix:{secrets.folder}/socket"
     more = ["--listen", local, "--http", "127.0.0.1:0", "--max-client-queue", "1M"]
@@ -52,10 +52,10 @@ def guarded(secrets):
 
 
 @pytest.fixture(params=["unix", *VERSIONS], ids=lambda way: getattr(way, "name", way))
-def connect(request, guarded, secrets):
+def connect(request, secured, secrets):
     if request.param == "unix":
-        return lambda **options: Client(guarded.local, **options)
-    return lambda **options: Client(guarded, tls=secrets.context(request.param), **options)
+        return lambda **options: Client(secured.local, **options)
+    return lambda **options: Client(secured, tls=secrets.context(request.param), **options)
 
 
 # ---- Tokens ----
@@ -180,9 +180,9 @@ def test_a_start_refuses_as_the_check_does():
 
 
 @pytest.mark.parametrize("size", [0, 14, 780], ids=["short", "22 bytes", "0x316 bytes"])
-def test_a_plain_client_is_told_to_speak_tls(guarded, size):
+def test_a_plain_client_is_told_to_speak_tls(secured, size):
     """The longer ones start as a TLS record does."""
-    with Client(guarded, greet=False) as client:
+    with Client(secured, greet=False) as client:
         client.send(hello={"protocol": 1, "token": "x" * size})
         error = closing_error(client)
     assert error.code == "PROTOCOL" and "only TLS" in error.message
@@ -200,31 +200,31 @@ def test_a_tls_client_of_a_plain_port_fails_at_once(daemon, secrets):
         ("-tls1_2 -cipher ECDHE-ECDSA-AES128-SHA", "alert handshake failure"),
     ],
 )
-def test_old_versions_and_ciphers_are_refused(guarded, offer, why):
-    command = ["openssl", "s_client", "-connect", guarded.address, *offer.split()]
+def test_old_versions_and_ciphers_are_refused(secured, offer, why):
+    command = ["openssl", "s_client", "-connect", secured.address, *offer.split()]
     done = subprocess.run(command, input="", capture_output=True, text=True, timeout=DEADLINE)
     assert why in done.stderr
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_no_session_can_be_resumed(guarded, secrets, version):
-    with Client(guarded, token=QUERY_TOKEN, tls=secrets.context(version)) as client:
+def test_no_session_can_be_resumed(secured, secrets, version):
+    with Client(secured, token=QUERY_TOKEN, tls=secrets.context(version)) as client:
         assert client.socket.version() == version.name.replace("_", ".")
         assert not client.socket.session.has_ticket and client.socket.session.id == b""
 
 
-def test_a_damaged_record_ends_only_its_connection(guarded, secrets):
-    with Client(guarded, token=QUERY_TOKEN, tls=secrets.context()) as bystander:
+def test_a_damaged_record_ends_only_its_connection(secured, secrets):
+    with Client(secured, token=QUERY_TOKEN, tls=secrets.context()) as other_client:
         for _ in range(6):  # on every loop
-            with Client(guarded, token=QUERY_TOKEN, tls=secrets.context()) as client:
+            with Client(secured, token=QUERY_TOKEN, tls=secrets.context()) as client:
                 socket.socket.sendall(client.socket, b"\x17\x03\x03\x00\x20" + bytes(32))
                 with pytest.raises(ssl.SSLError, match="BAD_RECORD_MAC"):
                     client.next_reply()
-            assert "line" in bystander.names()
+            assert "line" in other_client.names()
 
 
 def test_client_certificates(secrets, tmp_path):
-    ours, theirs = secrets.authority, Authority(tmp_path, "stranger")
+    ours, theirs = secrets.authority, Authority(tmp_path, "other")
     unfit = [None, theirs.client(), ours.client(expired=True), ours.server()]
     with Daemon(*secrets.certified, "--listen", f"unix:{tmp_path}/socket") as daemon:
         for version in VERSIONS:
@@ -284,14 +284,14 @@ def test_large_frames_both_ways(connect):
     assert np.array_equal(answers.ids, nearest) and (answers.distances == 0.25).all()
 
 
-def test_a_slow_reader_gets_every_byte(guarded, connect):
+def test_a_slow_reader_gets_every_byte(secured, connect):
     """Its 16 MB are more than the sockets hold, so writes stop in the middle of records."""
     k = 1000
-    with connect(token=QUERY_TOKEN) as client, connect(token=QUERY_TOKEN) as watcher:
+    with connect(token=QUERY_TOKEN) as client, connect(token=QUERY_TOKEN) as observer:
         client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 128 << 10)
         sent = [client.start_query("line", np.full((200, 1), -1, "f4"), k) for _ in range(10)]
         small = [client.send(info={"name": "line"}) for _ in range(10)]
-        eventually(lambda: watcher.stats()["queue_bytes"] >= 1 << 20)
+        eventually(lambda: observer.stats()["queue_bytes"] >= 1 << 20)
         for request in sent:
             answers = client.answers(request)
             assert np.array_equal(answers.ids, np.tile(np.arange(k), 200))
@@ -299,26 +299,26 @@ def test_a_slow_reader_gets_every_byte(guarded, connect):
         assert all(client.replies(request)[0].index.points == len(LINE) for request in small)
 
 
-def test_knn_with_tokens_and_tls(guarded, secrets, here):
+def test_knn_with_tokens_and_tls(secured, secrets, here):
     np.save("points.npy", LINE)
     np.save("queries.npy", LINE[:200] + np.float32(0.25))
     trust = ["--tls-ca", secrets.authority.certificate]
     admin, reader = ([*trust, "--token-file", f] for f in (secrets.admin_file, secrets.query_file))
 
-    assert "only TLS" in guarded.knn("list", status=1).stderr
-    assert "--token-file" in guarded.knn("list", *trust, status=1).stderr
-    assert "admin token" in guarded.knn("load", "copy", "points.npy", *reader, status=1).stderr
-    guarded.knn("load", "copy", "points.npy", *admin)
-    found = rows_of(guarded.knn("query", "copy", "queries.npy", "-k", 1, *reader).stdout)
+    assert "only TLS" in secured.knn("list", status=1).stderr
+    assert "--token-file" in secured.knn("list", *trust, status=1).stderr
+    assert "admin token" in secured.knn("load", "copy", "points.npy", *reader, status=1).stderr
+    secured.knn("load", "copy", "points.npy", *admin)
+    found = rows_of(secured.knn("query", "copy", "queries.npy", "-k", 1, *reader).stdout)
     assert [row[2:] for row in found] == [(nth, 0.25) for nth in range(200)]
 
     bench = ["bench", "copy", "queries.npy", "-k", 50, "--seconds", 0.1, "--connections", 4]
     for load in (["--request-size", 1000], ["--rate", 200]):
-        assert guarded.json(*bench, *load, "--verify", "points.npy", *reader)["checked"] > 0
-    assert "needs a token" in guarded.knn(*bench, *trust, status=1).stderr
+        assert secured.json(*bench, *load, "--verify", "points.npy", *reader)["checked"] > 0
+    assert "needs a token" in secured.knn(*bench, *trust, status=1).stderr
 
-    assert "admin token" in guarded.knn("drop", "copy", *reader, status=1).stderr
-    knn("--server", guarded.local, "drop", "copy", "--token-file", secrets.admin_file)
+    assert "admin token" in secured.knn("drop", "copy", *reader, status=1).stderr
+    knn("--server", secured.local, "drop", "copy", "--token-file", secrets.admin_file)
 
 
 # ---- Clients' text ----
@@ -335,12 +335,12 @@ def send_bytes(client, text, **fields):
     return client.replies(1000)
 
 
-def test_a_name_that_is_not_plain_is_refused_and_never_shown(guarded):
+def test_a_name_that_is_not_plain_is_refused_and_never_shown(secured):
     begin = {"name": "@", "dtype": 1, "dimensions": 1}
     named = [{"info": {"name": "@"}}, {"drop": {"name": "@"}}, {"upload_begin": begin}]
     named.append({"query": ASK | {"name": "@", "k": 1}})
-    with Client(guarded.local, token=ADMIN_TOKEN) as client:
-        before = guarded.log
+    with Client(secured.local, token=ADMIN_TOKEN) as client:
+        before = secured.log
         for text in CONTROLS + [each.encode() for each in PUNCTUATED]:
             for request in named:
                 with refused("INVALID"):
@@ -348,14 +348,14 @@ def test_a_name_that_is_not_plain_is_refused_and_never_shown(guarded):
         for text in CONTROLS:
             with refused("INVALID"):
                 send_bytes(client, text, upload_begin=begin | {"name": "a", "columns": ["@"]})
-    assert guarded.log == before
+    assert secured.log == before
 
 
-def test_any_other_name_of_a_column_stays_text(guarded, secrets):
-    with Client(guarded.local, token=ADMIN_TOKEN) as client:
+def test_any_other_name_of_a_column_stays_text(secured, secrets):
+    with Client(secured.local, token=ADMIN_TOKEN) as client:
         client.load("odd", np.zeros((1, len(PUNCTUATED)), "f4"), columns=PUNCTUATED)
-    access = ["--server", guarded.local, "--token-file", secrets.query_file, "--json"]
+    access = ["--server", secured.local, "--token-file", secrets.query_file, "--json"]
     assert json.loads(knn("info", "odd", *access).stdout)["columns"] == PUNCTUATED
-    scraped = guarded.get("/metrics")[1]
+    scraped = secured.get("/metrics")[1]
     assert 'knnd_index_points{index="odd"} 1\n' in scraped
-    assert "forged" not in guarded.log + scraped
+    assert "forged" not in secured.log + scraped

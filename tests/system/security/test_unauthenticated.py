@@ -27,7 +27,7 @@ def secrets(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def guarded(secrets):
+def secured(secrets):
     with Daemon(*secrets.tokens, *secrets.tls, "--hello-timeout", 0) as running:
         yield running
 
@@ -76,8 +76,8 @@ def read_to_end(peer):
 # ---- The limits ----
 
 
-def test_a_greeting_has_at_most_4_kib(guarded, secrets):
-    with Client(guarded, greet=False, tls=secrets.context()) as client:
+def test_a_greeting_has_at_most_4_kib(secured, secrets):
+    with Client(secured, greet=False, tls=secrets.context()) as client:
         client.socket.sendall(struct.pack("<I", LONGEST_GREETING + 1))
         assert "limit of 4096 (for a greeting)" in closing_error(client).message
 
@@ -88,19 +88,19 @@ def test_a_greeting_has_at_most_4_kib(guarded, secrets):
     [records(client_hello(9 * KIB)), records(client_hello(60 * KIB)[:100])],
     ids=["sent", "only claimed"],
 )
-def test_no_client_hello_may_be_long(guarded, is_retry, hello):
-    with dial(guarded.address) as peer:
+def test_no_client_hello_may_be_long(secured, is_retry, hello):
+    with dial(secured.address) as peer:
         if is_retry:
             peer.sendall(records(client_hello(has_key=False)))
             assert next_record(peer) == HANDSHAKE
         peer.sendall(hello)
         read_to_end(peer)
-        guarded.await_log(f":{peer.getsockname()[1]}: its ClientHello is too long")
+        secured.await_log(f":{peer.getsockname()[1]}: its ClientHello is too long")
 
 
-def test_one_within_the_limit_is_answered_however_it_arrives(guarded):
+def test_one_within_the_limit_is_answered_however_it_arrives(secured):
     hello = records(client_hello(7 * KIB))
-    with dial(guarded.address) as peer, Client(guarded, greet=False):
+    with dial(secured.address) as peer, Client(secured, greet=False):
         peer.sendall(records(client_hello(has_key=False)))
         assert next_record(peer) == HANDSHAKE
         for at in range(len(hello)):
@@ -108,21 +108,21 @@ def test_one_within_the_limit_is_answered_however_it_arrives(guarded):
         assert HANDSHAKE in (next_record(peer), next_record(peer))
 
 
-def test_a_handshake_may_begin_with_one_byte(guarded, secrets):
+def test_a_handshake_may_begin_with_one_byte(secured, secrets):
     hello = records(client_hello())
-    with dial(guarded.address) as peer:
+    with dial(secured.address) as peer:
         peer.sendall(hello[:1])
         for _ in range(3):  # by then, every loop has had its chance to misjudge
-            Client(guarded, token=QUERY_TOKEN, tls=secrets.context()).close()
+            Client(secured, token=QUERY_TOKEN, tls=secrets.context()).close()
         peer.sendall(hello[1:])
         assert next_record(peer) == HANDSHAKE
 
 
-def test_asking_to_renegotiate_ends_the_connection(guarded):
-    command = ["openssl", "s_client", "-connect", guarded.address, "-tls1_2"]
+def test_asking_to_renegotiate_ends_the_connection(secured):
+    command = ["openssl", "s_client", "-connect", secured.address, "-tls1_2"]
     with subprocess.Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, bufsize=0) as peer:
         peer.stdin.write(b"R\n")
-        guarded.await_log("it tried to renegotiate")
+        secured.await_log("it tried to renegotiate")
 
 
 # ---- The memory ----
@@ -204,7 +204,7 @@ def test_a_chain_of_certificates_may_not_be_long(secrets):
 
 @pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers take memory of their own")
 @pytest.mark.parametrize("way", ["plain", "tls", "certified"])
-def test_a_stranger_costs_little_memory(secrets, way):
+def test_an_unauthenticated_peer_costs_little_memory(secrets, way):
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     context = secrets.context(identity=padded_identity(secrets, LONGEST_CHAIN))

@@ -21,8 +21,8 @@ def test_one_batch_is_split_back_rightly(faulty, device):
     with Client(faulty) as first, Client(faulty) as second, Client(faulty) as bad:
         with device.occupied(faulty, "line", (0, 0)) as slots:
             one = first.start_query("line", [(10.2, 0)], 1)
-            with Client(faulty) as leaver:
-                leaver.start_query("line", [(70, 0)] * 5, 7)
+            with Client(faulty) as departing:
+                departing.start_query("line", [(70, 0)] * 5, 7)
                 await_open(bad, slots + 2)
                 three = second.start_query("line", [(50.2, 0)], 3)
                 capped = first.start_query("line", [(-1, 0), (200, 0)], 40, max_distance=2)
@@ -41,10 +41,10 @@ def test_one_batch_is_split_back_rightly(faulty, device):
 def test_a_client_may_vanish_while_its_batch_is_on_the_device(faulty, device):
     with Client(faulty) as client:
         with device.holding():
-            with Client(faulty) as leaver:
-                leaver.start_query("line", [(1, 0)], 5)
+            with Client(faulty) as departing:
+                departing.start_query("line", [(1, 0)], 5)
                 eventually(lambda: device.held)
-                leaver.socket.setsockopt(
+                departing.socket.setsockopt(
                     socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
                 )
             await_open(client, 0)
@@ -83,19 +83,19 @@ def ask_together(device, kinds):
     questions = [question_of(kind, i) for i, kind in enumerate(kinds)]
     # With one loop, the lists that were counted together also come back together.
     with Daemon("--loops", 1, env=device.env) as daemon, ExitStack() as stack:
-        leaver, *clients = (stack.enter_context(Client(daemon)) for _ in range(len(kinds) + 1))
-        leaver.load("line", [(i, 0) for i in range(100)])
+        departing, *clients = (stack.enter_context(Client(daemon)) for _ in range(len(kinds) + 1))
+        departing.load("line", [(i, 0) for i in range(100)])
         for question, *_ in questions:  # so that none waits for its kernels
-            leaver.ask("line", [(0, 0)], **question)
-        before = leaver.stats()
+            departing.ask("line", [(0, 0)], **question)
+        before = departing.stats()
         with device.occupied(daemon, "line", (0, 0)) as slots:
-            leaver.start("line", [(70, 0)], **questions[-1][0])
+            departing.start("line", [(70, 0)], **questions[-1][0])
             await_open(clients[0], slots + 1)
             sent = [
                 each.start("line", [(-i, 0)], **questions[i][0]) for i, each in enumerate(clients)
             ]
             await_open(clients[0], slots + 1 + len(sent))
-            leaver.close()
+            departing.close()
             await_open(clients[0], slots + len(sent))
         for client, request, (_, field, value) in zip(clients, sent, questions, strict=True):
             assert list(getattr(client.answers(request), field)) == value
@@ -275,11 +275,11 @@ def test_other_indexes_answer_during_a_build(faulty, device):
 def test_a_client_that_never_reads_costs_bounded_work():
     with (
         Daemon("--max-client-queue", "1M") as daemon,
-        Client(daemon) as deaf,
+        Client(daemon) as non_reader,
         Client(daemon) as client,
     ):
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
-        deaf.start_query("many", None, 1000, own_rows=70_000)  # 840 MB of answers
+        non_reader.start_query("many", None, 1000, own_rows=70_000)  # 840 MB of answers
         counts = []
 
         def has_stalled():
@@ -290,7 +290,7 @@ def test_a_client_that_never_reads_costs_bounded_work():
         eventually(has_stalled)
         assert counts[-1] < 5000
         while client.stats()["queries"] < len(counts) + 6000:
-            assert deaf.next_reply().more
+            assert non_reader.next_reply().more
 
 
 def test_a_flood_of_small_requests_is_all_answered():

@@ -157,8 +157,8 @@ def test_out_of_descriptors_it_turns_new_clients_away_and_recovers():
             assert client.query("one", [(0, 1)], 1).row(0) == ([0], [1])
             eventually(lambda: "too many open files" in daemon.log)
         eventually(lambda: daemon.sockets() == sockets)
-        with Client(daemon) as newcomer:
-            assert newcomer.names() == ["one"]
+        with Client(daemon) as new_client:
+            assert new_client.names() == ["one"]
 
 
 @pytest.mark.parametrize("busy_poll", [0, 20_000])

@@ -104,8 +104,8 @@ def test_a_disconnect_cancels_queued_work_and_frees_its_room(device):
     with Daemon("--max-queue", "1M", env=device.env) as daemon, Client(daemon) as client:
         client.load("line", LINE)
         with device.occupied(daemon, "line", (0, 0)) as slots:
-            with Client(daemon) as leaver:
-                leaver.start_query("line", np.zeros((70_000, 2)), 1)
+            with Client(daemon) as departing:
+                departing.start_query("line", np.zeros((70_000, 2)), 1)
                 eventually(lambda: client.stats()["queue_bytes"] > 1 << 20)
                 with busy("max-queue"):
                     client.query("line", LINE[:1], 1)
@@ -118,8 +118,8 @@ def test_clients_that_never_read_share_one_bound():
     """Each asks for 840 MB, and its own backlog would allow it 64 MB."""
     with Daemon("--max-queue", "4M") as daemon, Client(daemon) as client, ExitStack() as stack:
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
-        deaf = [stack.enter_context(Client(daemon)) for _ in range(8)]
-        for each in deaf:
+        non_reader = [stack.enter_context(Client(daemon)) for _ in range(8)]
+        for each in non_reader:
             each.start_query("many", None, 1000, own_rows=70_000)
         searched = []
 
@@ -185,11 +185,11 @@ def test_clients_that_ask_at_once_and_never_read_share_one_bound():
     with Daemon("--max-queue", "1M") as daemon, Client(daemon) as client, ExitStack() as stack:
         for nth in range(25):
             client.load(f"wide{nth}", LINE, columns=["x" * 250, "y" * 250])
-        deaf = [stack.enter_context(Client(daemon)) for _ in range(9)]
+        non_reader = [stack.enter_context(Client(daemon)) for _ in range(9)]
         with paused(daemon):
-            for each in deaf:
+            for each in non_reader:
                 each.socket.sendall(requests)
-        for each in deaf:
+        for each in non_reader:
             each.next_reply()
         assert max(client.stats()["queue_bytes"] for _ in range(100)) < 4 << 20
 
@@ -198,10 +198,10 @@ def test_unread_replies_count_until_their_connection_is_gone():
     with Daemon("--max-client-queue", "8M", "--loops", 1) as daemon, Client(daemon) as client:
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         sockets = daemon.sockets()
-        with Client(daemon) as deaf:
-            deaf.start_query("many", None, 1000, own_rows=70_000)
+        with Client(daemon) as non_reader:
+            non_reader.start_query("many", None, 1000, own_rows=70_000)
             eventually(lambda: client.stats()["queue_bytes"] > 8 << 20)
-            deaf.socket.shutdown(socket.SHUT_WR)
+            non_reader.socket.shutdown(socket.SHUT_WR)
             eventually(lambda: client.stats()["queue_bytes"] < 1 << 20)
             client.stats()  # by now its loop has closed what it was closing
             assert daemon.sockets() == sockets

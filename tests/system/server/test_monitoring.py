@@ -114,8 +114,8 @@ def test_a_wait_shows_in_the_gauges_the_times_and_the_log(device):
         client.load("line", LINE)
         start = time.monotonic()
         with device.occupied(daemon, "line", (0, 0)) as held:
-            with Client(daemon) as leaver:
-                leaver.start_query("line", LINE[:1], 1)
+            with Client(daemon) as departing:
+                departing.start_query("line", LINE[:1], 1)
                 request = client.start_query("line", LINE[:2], 3)
                 eventually(lambda: daemon.metrics()["open_requests"] == held + 2)
             eventually(lambda: daemon.metrics()["open_requests"] == held + 1)

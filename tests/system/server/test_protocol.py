@@ -23,7 +23,7 @@ def daemon():
 
 
 @pytest.fixture(autouse=True)
-def bystander(daemon):
+def other_client(daemon):
     """A client that must be served throughout, and sees that nothing is left behind."""
     with Client(daemon) as client:
         index = client.load("pair", PAIR)

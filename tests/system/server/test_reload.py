@@ -114,12 +114,12 @@ def test_going_from_tokens_to_certificates_promotes_nobody(secrets, has_tls):
     local, tls = f"unix:{secrets.folder}/socket", secrets.context() if has_tls else None
     with (
         configured(secrets, TOKENS + TLS * has_tls, "--listen", local) as (daemon, change),
-        Client(daemon, greet=False, tls=tls) as stranger,
+        Client(daemon, greet=False, tls=tls) as ungreeted,
         Client(daemon, token=QUERY_TOKEN, tls=tls) as reader,
         Client(local, token=QUERY_TOKEN) as neighbour,
     ):
         change(CERTIFIED)
-        for client in (stranger, reader):
+        for client in (ungreeted, reader):
             assert "needs a certificate" in closing_error(client).message
         eventually(lambda: is_admin(neighbour))
 
@@ -197,9 +197,11 @@ def test_clients_never_notice(secrets):
     with configured(secrets, TOKENS + TLS) as (daemon, _), ThreadPoolExecutor() as pool:
         with Client(daemon, token=ADMIN_TOKEN, tls=secrets.context()) as admin:
             admin.load("line", [(nth, 0) for nth in range(40)])
-        askers = [pool.submit(ask) for _ in range(3)]
-        while "reloaded" in daemon.reload() and not all(asker.done() for asker in askers):
+        requesters = [pool.submit(ask) for _ in range(3)]
+        while "reloaded" in daemon.reload() and not all(
+            requester.done() for requester in requesters
+        ):
             pass
-        for asker in askers:
-            asker.result()
+        for requester in requesters:
+            requester.result()
         assert "kept the old" not in daemon.log

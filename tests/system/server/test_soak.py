@@ -1,3 +1,5 @@
+"""soak.py, for a few seconds."""
+
 import json
 import sys
 

@@ -19,9 +19,9 @@ class Owner(ExitStack):
 
     def __init__(self, daemon, **access):
         super().__init__()
-        self.keeper, self.client = (self.enter_context(Client(daemon, **access)) for _ in "ab")
-        self.keeper.owner = self.client.owner = self.id = os.urandom(16)
-        self.keeper.call(keep_alive={})
+        self.holder, self.client = (self.enter_context(Client(daemon, **access)) for _ in "ab")
+        self.holder.owner = self.client.owner = self.id = os.urandom(16)
+        self.holder.call(keep_alive={})
 
     def load(self, name, points):
         return self.client.load(name, points, temporary=True)
@@ -51,7 +51,7 @@ def test_one_name_leads_each_client_to_its_own_index(daemon, owner, client):
 
 
 def test_searches_under_way_together_keep_to_their_own_indexes(faulty, device):
-    """One loop's open searches of a name share a lease."""
+    """One loop's open searches of a name share a reference to the index."""
     with Owner(faulty) as owner:
         owner.load("line", LINE[:3])
         client = owner.client
@@ -67,14 +67,18 @@ def test_nobody_else_reaches_it_and_its_owner_reaches_no_public_index(daemon, ow
     owner.load("private", LINE)
     client.load("public", LINE)
     with Owner(daemon) as other:
-        for asker, name in (client, "private"), (other.client, "private"), (owner.client, "public"):
+        for requester, name in (
+            (client, "private"),
+            (other.client, "private"),
+            (owner.client, "public"),
+        ):
             with refused("NOT_FOUND"):
-                asker.query(name, [(0, 0)], 1)
+                requester.query(name, [(0, 0)], 1)
             with refused("NOT_FOUND"):
-                asker.histogram(name, {0: [0, 1]})
+                requester.histogram(name, {0: [0, 1]})
             for kind in "info", "drop":
                 with refused("NOT_FOUND"):
-                    asker.call(**{kind: {"name": name}})
+                    requester.call(**{kind: {"name": name}})
         assert "private" not in client.names() + other.client.names()
     assert nearest(owner.client, "private") == nearest(client, "public") == 99
 
@@ -114,7 +118,7 @@ def test_it_goes_with_its_keeper_and_gives_back_its_room():
         with refused("LIMIT"):
             client.load("a", LINE)
         late = owner.client.upload("b", LINE, temporary=True)
-        owner.keeper.close()
+        owner.holder.close()
         eventually(lambda: client.stats()["indexes"] == 0)
         with refused("NOT_FOUND"):
             owner.client.call(upload_commit={"upload": late})
@@ -130,8 +134,8 @@ def test_a_search_under_way_outlives_the_keeper(faulty, device):
         with device.holding():
             search = owner.client.start_query("brief", [(7, 0)], 1)
             eventually(lambda: device.held == 1)
-            owner.keeper.owner = None
-            owner.keeper.call(keep_alive={})
+            owner.holder.owner = None
+            owner.holder.call(keep_alive={})
             assert client.stats()["temporary_indexes"] == 0
         assert owner.client.answers(search).ids[0] == 7
         assert resources(client) == before
@@ -147,18 +151,18 @@ def test_it_outlasts_idleness_and_its_other_connections(tmp_path):
             file.write_text("idle-timeout = 0.2\n")  # too short for a load
             daemon.reload()
             assert "idle-timeout" in closing_error(loader).message
-        assert nearest(owner.keeper, "kept") == 99
+        assert nearest(owner.holder, "kept") == 99
 
 
 def test_a_server_that_stops_answers_what_it_was_sent(device):
     with Daemon("--max-client-queue", "64K", env=device.env) as daemon, Owner(daemon) as owner:
         owner.load("kept", LINE)
         with device.holding():
-            # The last few wait to be read, and find their index only after the keeper has gone.
+            # The last few wait to be read, and find their index only after the holder has gone.
             sent = [owner.client.start_query("kept", [(x, 0)], 1) for x in range(8)]
             eventually(lambda: device.held > 0)
             daemon.process.send_signal(signal.SIGTERM)
-            assert "stopping" in closing_error(owner.keeper).message
+            assert "stopping" in closing_error(owner.holder).message
         assert [owner.client.answers(each).ids[0] for each in sent] == [*range(8)]
         owner.close()
         daemon.process.wait()
@@ -197,7 +201,7 @@ def test_bad_owners(owner, client):
     with refused("INVALID"):
         client.call(keep_alive={})
     owner.load("kept", LINE)
-    owner.keeper.call(keep_alive={})
+    owner.holder.call(keep_alive={})
     assert nearest(client, "kept") == 99
 
 

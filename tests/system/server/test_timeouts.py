@@ -22,7 +22,7 @@ def assert_dismissed(client, setting):
     assert client.next_reply() is None
 
 
-def drip(client, data):
+def send_slowly(client, data):
     """A byte at a time, until the daemon has something to say."""
     for byte in data:
         client.socket.send(bytes([byte]))
@@ -37,7 +37,7 @@ def test_a_client_that_does_not_greet(manner):
         sockets = daemon.sockets()
         with Client(daemon, greet=False) as client:
             if manner == "dripping":
-                drip(client, struct.pack("<I", 4000) + bytes(3999))
+                send_slowly(client, struct.pack("<I", 4000) + bytes(3999))
             assert_dismissed(client, "hello-timeout")
             eventually(lambda: daemon.sockets() == sockets)  # though the client never closes
 
@@ -46,7 +46,7 @@ def test_a_frame_that_never_ends():
     with Daemon("--stall-timeout", SHORT) as daemon, Client(daemon) as client:
         time.sleep(2 * SHORT)  # between frames, there is no hurry
         assert client.names() == []
-        drip(client, struct.pack("<I", 10_000) + bytes(9999))
+        send_slowly(client, struct.pack("<I", 10_000) + bytes(9999))
         assert_dismissed(client, "stall-timeout")
 
 
@@ -68,8 +68,8 @@ def test_a_client_that_never_reads():
     ):
         client.load("many", np.random.default_rng(4).random((70_000, 2)))
         sockets = daemon.sockets()
-        with Client(daemon) as deaf:
-            deaf.start_query("many", None, 1000, own_rows=70_000)
+        with Client(daemon) as non_reader:
+            non_reader.start_query("many", None, 1000, own_rows=70_000)
             daemon.await_log("no reply was read in 1 s (--stall-timeout)")
             eventually(lambda: daemon.sockets() == sockets)
         client.call(drop={"name": "many"})
@@ -95,12 +95,12 @@ def test_a_client_that_asks_without_end_and_never_reads():
     requests = framed(Request(id=2, stats={}).SerializeToString()) * 10_000
     with (
         Daemon("--stall-timeout", SHORT, "--max-client-queue", "64K") as daemon,
-        Client(daemon) as deaf,
+        Client(daemon) as non_reader,
     ):
-        deaf.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        non_reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         with suppress(ConnectionError):
             while True:
-                deaf.socket.sendall(requests)
+                non_reader.socket.sendall(requests)
         assert "no reply was read" in daemon.log
 
 

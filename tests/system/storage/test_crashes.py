@@ -18,8 +18,8 @@ from faults import HostFaults
 from programs import Daemon, eventually
 from wire import Client
 
-AIMS = ["pwrite64", "fsync", "renameat2", "unlinkat", "renameat"]
-KILLS = int(os.environ.get("KNND_TEST_KILLS", 4 * len(AIMS)))
+HELD_CALLS = ["pwrite64", "fsync", "renameat2", "unlinkat", "renameat"]
+KILLS = int(os.environ.get("KNND_TEST_KILLS", 4 * len(HELD_CALLS)))
 SEED = int(os.environ.get("KNND_TEST_SEED", "1"))
 ROWS = 40_000  # several blocks
 
@@ -30,21 +30,21 @@ class Writer:
 
     name: str
     versions: itertools.count
-    dice: random.Random
+    rng: random.Random
     acknowledged: int | None = None
     wanted: int | None = None
     done: Counter = field(default_factory=Counter)
 
     def change(self, client):
         is_new = self.acknowledged is None
-        if not is_new and self.dice.random() < 0.4:
-            self.wanted, deed = None, "drops"
+        if not is_new and self.rng.random() < 0.4:
+            self.wanted, change = None, "drops"
             drop(client, self.name)
         else:
-            self.wanted, deed = next(self.versions), "loads" if is_new else "replacements"
+            self.wanted, change = next(self.versions), "loads" if is_new else "replacements"
             load(client, self.name, self.wanted, ROWS)
         self.acknowledged = self.wanted
-        self.done[deed] += 1
+        self.done[change] += 1
 
     def work(self, daemon):
         with suppress(ConnectionError), Client(daemon) as client:
@@ -52,7 +52,7 @@ class Writer:
                 self.change(client)
 
 
-def survey(folder, writers):
+def inspect_folder(folder, writers):
     """Where the kill landed, by what it left."""
     places = set()
     for draft in drafts(folder):
@@ -78,27 +78,27 @@ def check(daemon, folder, writers):
 
 
 def test_whatever_was_acknowledged_outlives_a_kill(tmp_path):
-    folder, host, dice = tmp_path / "data", HostFaults.at(tmp_path), random.Random(SEED)
+    folder, host, rng = tmp_path / "data", HostFaults.at(tmp_path), random.Random(SEED)
     versions, timed, aimed = itertools.count(1), Counter(), Counter()
-    writers = [Writer(name, versions, random.Random(dice.random())) for name in "abc"]
-    aims = itertools.cycle(aim for call in AIMS for aim in (None, call))
-    for aim in itertools.islice(aims, KILLS):
-        start = host.daemon if aim else Daemon
-        with start("--data-dir", folder) as daemon, ThreadPoolExecutor(len(writers)) as crew:
+    writers = [Writer(name, versions, random.Random(rng.random())) for name in "abc"]
+    held_calls = itertools.cycle(held_call for call in HELD_CALLS for held_call in (None, call))
+    for held_call in itertools.islice(held_calls, KILLS):
+        start = host.daemon if held_call else Daemon
+        with start("--data-dir", folder) as daemon, ThreadPoolExecutor(len(writers)) as pool:
             check(daemon, folder, writers)
-            with host.holding(aim, dice.randint(1, 6)) if aim else nullcontext():
-                busy = [crew.submit(writer.work, daemon) for writer in writers]
+            with host.holding(held_call, rng.randint(1, 6)) if held_call else nullcontext():
+                busy = [pool.submit(writer.work, daemon) for writer in writers]
                 try:
-                    if aim:
+                    if held_call:
                         eventually(lambda busy=busy: host.injected or any(x.done() for x in busy))
                     else:
-                        time.sleep(dice.uniform(0, 0.3))
+                        time.sleep(rng.uniform(0, 0.3))
                     assert daemon.process.poll() is None, daemon.log
                 finally:
                     daemon.kill()
             for each in busy:
                 each.result()
-        (aimed if aim else timed).update(survey(folder, writers))
+        (aimed if held_call else timed).update(inspect_folder(folder, writers))
 
     with Daemon("--data-dir", folder) as daemon:
         check(daemon, folder, writers)

@@ -35,7 +35,7 @@ TOKEN = "a-token-for-the-sweeps"
 ROWS = 20_000  # a file of two blocks, and a build that is shared out
 EXTRAS = {"labels": np.arange(ROWS), "box": [4, 4, 4]}
 CODES = {FILES: "STORAGE", MEMORY: "NO_MEMORY", OPENSSL: "NO_MEMORY"}
-CLAIMS = ("indexes", "device_bytes", "host_bytes", "open_uploads", "open_requests", "connections")
+COUNTERS = ("indexes", "device_bytes", "host_bytes", "open_uploads", "open_requests", "connections")
 
 each_kind = pytest.mark.parametrize("kind", [FILES, MEMORY], ids=["files", "memory"])
 once_or_persistent = pytest.mark.parametrize(
@@ -43,7 +43,7 @@ once_or_persistent = pytest.mark.parametrize(
 )
 
 
-class Rig:
+class FaultyServer:
     """A daemon with a data folder, tokens and metrics: TLS on its port, and none on its socket."""
 
     def __init__(self, root):
@@ -71,9 +71,9 @@ class Rig:
     def secure_client(self):
         return Client(self.daemon, token=TOKEN, tls=self.tls)
 
-    def holdings(self, client):
+    def resources(self, client):
         stats = client.stats()
-        return [stats[name] for name in CLAIMS], self.descriptors(), drafts(self.folder)
+        return [stats[name] for name in COUNTERS], self.descriptors(), drafts(self.folder)
 
     def descriptors(self):
         """But for the driver's files, which it opens when it will."""
@@ -86,13 +86,13 @@ class Rig:
     def sweep(self, kind, persistent, act, recover=None):
         """`act` gets a client, and checks what it is told. `recover` gets any error too."""
         errors = []
-        with self.client() as witness:
-            eventually(lambda: witness.stats()["connections"] == 1)
-            claims, descriptors, _ = self.holdings(witness)
+        with self.client() as observer:
+            eventually(lambda: observer.stats()["connections"] == 1)
+            counters, descriptors, _ = self.resources(observer)
 
             def is_as_before():
-                now = self.holdings(witness)
-                return now[0] == claims and now[1] <= descriptors and not now[2]
+                now = self.resources(observer)
+                return now[0] == counters and now[1] <= descriptors and not now[2]
 
             for nth in itertools.count(1):
                 with self.client() as client, self.host.failing(kind, nth, persistent=persistent):
@@ -101,7 +101,7 @@ class Rig:
                 assert self.host.injected or error is None
                 errors.append(error)
                 if recover:
-                    recover(witness, error)
+                    recover(observer, error)
                 eventually(is_as_before)
                 if not self.host.injected:
                     break
@@ -127,13 +127,13 @@ def attempt(act, client, code):
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    rig = Rig(tmp_path_factory.mktemp("sweeps"))
-    with rig.start():
-        with rig.client() as client:
+def server(tmp_path_factory):
+    server = FaultyServer(tmp_path_factory.mktemp("sweeps"))
+    with server.start():
+        with server.client() as client:
             load(client, "base", 1, ROWS, **EXTRAS)
-        yield rig
-        with rig.secure_client() as client:
+        yield server
+        with server.secure_client() as client:
             assert served(client, "base") == 1
 
 
@@ -145,7 +145,7 @@ CHANGES = {"load": (None, 2), "replace": (1, 2), "drop": (1, None)}
 @each_kind
 @once_or_persistent
 @pytest.mark.parametrize(("old", "new"), CHANGES.values(), ids=CHANGES)
-def test_a_change(rig, kind, persistent, old, new):
+def test_a_change(server, kind, persistent, old, new):
     def change(client, version=new):
         load(client, "x", version, ROWS, **EXTRAS) if version else drop(client, "x")
 
@@ -155,9 +155,9 @@ def test_a_change(rig, kind, persistent, old, new):
         possible = [new] if error is None else [old] if kind == FILES else [old, new]
         found = served(client, "x")
         assert found in possible
-        assert stored(rig.folder / "x.knnd") == (new if "not be undone" in str(error) else found)
-        if kind == FILES and (persistent or rig.host.failed_call == b"unlinkat"):
-            for draft in drafts(rig.folder):  # as the next start would
+        assert stored(server.folder / "x.knnd") == (new if "not be undone" in str(error) else found)
+        if kind == FILES and (persistent or server.host.failed_call == b"unlinkat"):
+            for draft in drafts(server.folder):  # as the next start would
                 draft.unlink(missing_ok=True)
         reset(client)
 
@@ -166,13 +166,13 @@ def test_a_change(rig, kind, persistent, old, new):
         if old is None:
             change(client, None)
 
-    with rig.client() as client:
+    with server.client() as client:
         reset(client)
-    rig.sweep(kind, persistent, change, recover)
+    server.sweep(kind, persistent, change, recover)
 
 
 @once_or_persistent
-def test_a_load_that_is_worth_rotating(rig, persistent):
+def test_a_load_that_is_worth_rotating(server, persistent):
     axes = [(1, 1, 1, 1), (0.3, -0.3, 0.3, -0.3), (0.1, 0.1, -0.1, -0.1)]
     points = (points_of(1, 5000) @ axes).astype("f4")
 
@@ -184,10 +184,10 @@ def test_a_load_that_is_worth_rotating(rig, persistent):
         assert np.array_equal(found.ids, np.arange(len(points))) and not found.distances.any()
         change(client)
 
-    with rig.client() as client:
+    with server.client() as client:
         change(client)
-    assert is_rotated(rig.folder / "flat.knnd")
-    rig.sweep(MEMORY, persistent, change, recover)
+    assert is_rotated(server.folder / "flat.knnd")
+    server.sweep(MEMORY, persistent, change, recover)
 
 
 # ---- Questions ----
@@ -209,8 +209,8 @@ QUESTIONS = {
 
 @once_or_persistent
 @pytest.mark.parametrize(("points", "options"), QUESTIONS.values(), ids=QUESTIONS)
-def test_a_question(rig, persistent, points, options):
-    """The index is new, so that it has yet to be equipped for the question."""
+def test_a_question(server, persistent, points, options):
+    """The index is new, so that its kernels for the question are not yet ready."""
     answers = set()
 
     def ask(client):
@@ -219,9 +219,9 @@ def test_a_question(rig, persistent, points, options):
     def renew(client, error=None):
         load(client, "base", 1, ROWS, **EXTRAS)
 
-    with rig.client() as client:
+    with server.client() as client:
         renew(client)
-    rig.sweep(MEMORY, persistent, ask, renew)
+    server.sweep(MEMORY, persistent, ask, renew)
     assert len(answers) == 1  # and the last had no fault
 
 
@@ -229,92 +229,92 @@ def test_a_question(rig, persistent, points, options):
 
 
 @once_or_persistent
-def test_connecting_and_looking_around(rig, persistent):
-    with rig.client() as client:
+def test_connecting_and_looking_around(server, persistent):
+    with server.client() as client:
         names, index = client.names(), client.call(info={"name": "base"}).index
 
     def look_around(_):
-        with rig.secure_client() as client:
+        with server.secure_client() as client:
             assert client.welcome.admin and client.names() == names
             assert client.call(info={"name": "base"}).index == index
             assert client.stats()["indexes"] == len(names)
 
-    rig.sweep(MEMORY, persistent, look_around)
+    server.sweep(MEMORY, persistent, look_around)
 
 
-def test_a_tls_greeting_within_openssl(rig):
+def test_a_tls_greeting_within_openssl(server):
     def greet(_):
-        with rig.secure_client() as client:
+        with server.secure_client() as client:
             assert "base" in client.names()
 
     greet(None)  # what OpenSSL sets up only once, it does not try again
-    rig.sweep(OPENSSL, False, greet)
+    server.sweep(OPENSSL, False, greet)
 
 
 @once_or_persistent
-def test_a_wrong_token_within_openssl(rig, persistent):
-    def intrude(_):
+def test_a_wrong_token_within_openssl(server, persistent):
+    def show_wrong_token(_):
         with pytest.raises(RefusedError) as refusal:
-            Client(rig.socket, token="wrong")
+            Client(server.socket, token="wrong")
         if refusal.value.code != "DENIED":
             raise refusal.value
 
-    rig.sweep(OPENSSL, persistent, intrude)
+    server.sweep(OPENSSL, persistent, show_wrong_token)
 
 
 @once_or_persistent
-def test_scraping(rig, persistent):
-    samples = rig.daemon.metrics().keys()
+def test_scraping(server, persistent):
+    samples = server.daemon.metrics().keys()
 
     def scrape(_):
-        assert rig.daemon.metrics().keys() >= samples
-        assert rig.daemon.get("/readyz") == (200, "ok\n")
+        assert server.daemon.metrics().keys() >= samples
+        assert server.daemon.get("/readyz") == (200, "ok\n")
 
-    rig.sweep(MEMORY, persistent, scrape)
+    server.sweep(MEMORY, persistent, scrape)
 
 
 @each_kind
 @once_or_persistent
-def test_reloading(rig, kind, persistent):
+def test_reloading(server, kind, persistent):
     def reload(_):
-        said = rig.daemon.reload()
+        said = server.daemon.reload()
         return None if "reloaded" in said else said
 
     def recover(client, error):
         assert error is None or "kept the old settings" in error
-        rig.secure_client().close()
+        server.secure_client().close()
         with pytest.raises(RefusedError, match="DENIED"):
-            Client(rig.socket)
+            Client(server.socket)
 
-    rig.sweep(kind, persistent, reload, recover)
+    server.sweep(kind, persistent, reload, recover)
 
 
 # ---- Starting ----
 
 
-def start_once(rig, kind, nth):
+def start_once(server, kind, nth):
     """The text of its error, or None."""
-    with rig.host.failing(kind, nth), rig.start(wait=False) as daemon:
+    with server.host.failing(kind, nth), server.start(wait=False) as daemon:
         eventually(lambda: "listening on unix" in daemon.log or daemon.process.poll() is not None)
-        rig.host.kind = 0
+        server.host.kind = 0
         if daemon.process.poll() is not None:
             daemon.status, last = daemon.process.returncode, daemon.log.splitlines()[-1]
             assert daemon.status in (1, 2) and last.startswith("error: "), daemon.log
             return last
-        with rig.client() as client:
+        with server.client() as client:
             error = attempt(lambda _: served(client, "base") != 1 or None, client, "STORAGE")
             stats = client.stats()
             assert stats["refused_files"] == 1 + (error is not None)
             assert (stats["host_bytes"] == 0) == (stats["device_bytes"] == 0) == (error is not None)
-            assert not [each for each in rig.descriptors() if each.endswith(".knnd")]
+            assert not [each for each in server.descriptors() if each.endswith(".knnd")]
             return error
 
 
 @each_kind
-def test_starting_and_restoring(rig, tmp_path, kind):
-    fresh = Rig(tmp_path)
+def test_starting_and_restoring(server, tmp_path, kind):
+    fresh = FaultyServer(tmp_path)
     fresh.folder.mkdir()
-    shutil.copy(rig.folder / "base.knnd", fresh.folder)
+    shutil.copy(server.folder / "base.knnd", fresh.folder)
     (fresh.folder / "damaged.knnd").write_bytes(b"")
     files, errors = contents(fresh.folder), []
     for nth in itertools.count(1):

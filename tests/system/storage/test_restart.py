@@ -16,7 +16,7 @@ def points(rows):
     return np.random.default_rng(rows).random((rows, 3))
 
 
-def portrait(client):
+def snapshot(client):
     """The placement of each index, and what it finds."""
     return {
         name: (
@@ -50,11 +50,11 @@ def test_a_replaced_index_is_not_crowded_out(folder):
     with daemon_on(folder, *options) as daemon, Client(daemon) as client:
         for name, rows in [("daily", 100_000), ("big", 420_700), ("daily", 100_000)]:
             client.load(name, points(rows))
-        before = portrait(client)
+        before = snapshot(client)
     assert [before[name][0][0] for name in ("daily", "big")] == ["resident", "streamed"]
     for _ in ("as they were written", "as a copy, without extended attributes"):
         with daemon_on(folder, *options) as daemon, Client(daemon) as client:
-            assert portrait(client) == before and daemon.get("/readyz") == READY
+            assert snapshot(client) == before and daemon.get("/readyz") == READY
         for name in ("big.knnd", "daily.knnd"):
             (folder / "copy").write_bytes((folder / name).read_bytes())
             (folder / "copy").rename(folder / name)
@@ -66,11 +66,11 @@ def test_each_index_gets_back_the_memory_that_it_had(folder, with_notes):
     with daemon_on(folder, *options) as daemon, Client(daemon) as client:
         for name, rows in [("small", 10_000), ("large", 35_000), ("small", 10_000)]:
             client.load(name, points(rows))
-        before = portrait(client)
+        before = snapshot(client)
         held = daemon.by_device("index_device_bytes")
     assert [before[name][0][0] for name in ("small", "large")] == ["resident", "streamed"]
     with daemon_on(folder, *options) as daemon, Client(daemon) as client:
-        assert (portrait(client), daemon.by_device("index_device_bytes")) == (before, held)
+        assert (snapshot(client), daemon.by_device("index_device_bytes")) == (before, held)
 
 
 def test_under_a_lower_limit_an_index_streams_before_another_is_refused(folder):

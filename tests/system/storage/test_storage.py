@@ -70,18 +70,18 @@ def test_a_change_is_acknowledged_only_after_its_syncs(shared):
 
 def test_nobody_sees_a_change_before_it_is_durable(shared):
     daemon, host, _ = shared
-    with Client(daemon) as changer, Client(daemon) as reader:
-        load(changer, "seen", 1)
+    with Client(daemon) as writer, Client(daemon) as reader:
+        load(writer, "seen", 1)
         with host.holding("fsync", 2):
-            commit = upload(changer, "seen", 2)
+            commit = upload(writer, "seen", 2)
             eventually(lambda: host.injected)
             assert served(reader, "seen") == 1
-        changer.replies(commit)
+        writer.replies(commit)
         with host.holding("fsync"):
-            dropping = changer.send(drop={"name": "seen"})
+            dropping = writer.send(drop={"name": "seen"})
             eventually(lambda: host.injected)
             assert served(reader, "seen") == 2
-        changer.replies(dropping)
+        writer.replies(dropping)
         assert served(reader, "seen") is None
 
 
@@ -103,20 +103,20 @@ def test_running_requests_finish_on_the_generation_that_they_began_with(device, 
     with (
         Daemon("--data-dir", folder, env=device.env) as daemon,
         Client(daemon) as reader,
-        Client(daemon) as changer,
+        Client(daemon) as writer,
     ):
-        old = load(changer, "x", 1)
-        alone = resources(changer)
+        old = load(writer, "x", 1)
+        alone = resources(writer)
         device.hold_once = 1
         with device.holding():
             running = reader.start_query("x", queries, 1)
             eventually(lambda: device.held)
-            new = load(changer, "x", 2)
-            assert served(changer, "x") == stored(folder / "x.knnd") == 2
+            new = load(writer, "x", 2)
+            assert served(writer, "x") == stored(folder / "x.knnd") == 2
         found = reader.answers(running)
         assert found.generation == old.generation != new.generation
         assert found.ids.tolist() == list(range(100)) and not found.distances.any()
-        eventually(lambda: resources(changer) == alone)
+        eventually(lambda: resources(writer) == alone)
 
 
 def test_a_load_that_fails_or_is_given_up_leaves_the_old_index(host, folder):
@@ -135,8 +135,8 @@ def test_a_load_that_fails_or_is_given_up_leaves_the_old_index(host, folder):
         with pytest.raises(RefusedError, match="CANCELLED"):
             client.replies(commit)
         with host.holding("pwrite64"):
-            with Client(daemon) as leaver:
-                upload(leaver, "x", 4)
+            with Client(daemon) as departing:
+                upload(departing, "x", 4)
                 eventually(lambda: host.injected)
             eventually(lambda: client.stats()["connections"] == 1)
         eventually(lambda: resources(client) == before and not drafts(folder))
@@ -163,20 +163,20 @@ def test_racing_loads_and_drops_leave_memory_and_disk_in_agreement(shared):
     daemon, _, folder = shared
 
     def change(version):
-        dice = random.Random(version)
+        rng = random.Random(version)
         with Client(daemon) as client:
-            if dice.random() < 0.6:
-                load(client, "race", version, dice.choice([100, 3000, 20_000]))
+            if rng.random() < 0.6:
+                load(client, "race", version, rng.choice([100, 3000, 20_000]))
                 return
             try:
                 drop(client, "race")
             except RefusedError as refusal:
                 assert refusal.code == "NOT_FOUND"
 
-    with Client(daemon) as client, ThreadPoolExecutor(6) as crowd:
+    with Client(daemon) as client, ThreadPoolExecutor(6) as pool:
         before = resources(client)
         for first in range(0, 180, 6):
-            list(crowd.map(change, range(first, first + 6)))
+            list(pool.map(change, range(first, first + 6)))
             assert served(client, "race") == stored(folder / "race.knnd")
         with suppress(RefusedError):
             drop(client, "race")
@@ -190,7 +190,7 @@ def flipped(content, at):
     return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
 
 
-HARM = {
+DAMAGE = {
     "header": (lambda good: flipped(good, 33), "is damaged"),
     "legend": (lambda good: flipped(good, 128), "is damaged"),
     "points": (lambda good: flipped(good, 5000), "is damaged"),
@@ -220,20 +220,20 @@ def fill(folder, files):
 
 
 def test_a_bad_file_is_refused_by_name_and_kept_while_others_serve(good, folder):
-    bad = {f"{name}.knnd": harm(good) for name, (harm, _) in HARM.items()}
+    bad = {f"{name}.knnd": damage(good) for name, (damage, _) in DAMAGE.items()}
     others = {"notes.txt": b"mine", "not a name.knnd": good, ".hidden.knnd": good}
     files = fill(folder, bad | others | {"a.knnd": good, "z.knnd": good})
     with Daemon("--data-dir", folder) as daemon, Client(daemon) as client:
         assert client.names() == ["a", "z"] and served(client, "a") == served(client, "z") == 1
-        assert client.stats()["refused_files"] == len(HARM) and contents(folder) == files
+        assert client.stats()["refused_files"] == len(DAMAGE) and contents(folder) == files
         assert f"ignored {folder}/not a name.knnd" in daemon.log
-        for name, (_, reason) in HARM.items():
+        for name, (_, reason) in DAMAGE.items():
             (line,) = (line for line in daemon.log.splitlines() if f"/{name}.knnd" in line)
             assert "refused" in line and reason in line
             with pytest.raises(RefusedError, match=f"STORAGE: .*'{name}'.*{reason}"):
                 client.query(name, points_of(1, 1), 1)
 
-        for turn, name in enumerate(HARM):
+        for turn, name in enumerate(DAMAGE):
             version = 2 if turn % 2 else None
             load(client, name, version) if version else drop(client, name)
             assert served(client, name) == stored(folder / f"{name}.knnd") == version

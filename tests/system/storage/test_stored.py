@@ -102,7 +102,7 @@ def replies(client, name, kind, every_question=False):
     return [answer_bytes(client.ask(name, points, **options)) for points, options in questions]
 
 
-def portrait(client, name):
+def snapshot(client, name):
     """Each further question costs each space a compilation, and reads no other array."""
     answers = replies(client, name, KINDS[name], every_question=name in ("labelled", "mixed"))
     return client.call(info={"name": name}).index, answers
@@ -118,7 +118,7 @@ def test_a_restart_serves_every_kind_as_it_was(tmp_path):
         for name, kind in kinds.items():
             kind.load(client, name, 40_000 if kind.rows else 0)
         Kind("f4", also="labels").load(client, "labelled-but-empty", 0)
-        before = {name: portrait(client, name) for name in kinds}
+        before = {name: snapshot(client, name) for name in kinds}
         names, stats, files = client.names(), client.stats(), identities(tmp_path)
         first.kill()
 
@@ -127,7 +127,7 @@ def test_a_restart_serves_every_kind_as_it_was(tmp_path):
         for counter in ("indexes", "device_bytes", "host_bytes", "refused_files"):
             assert client.stats()[counter] == stats[counter]
         for name in kinds:
-            assert portrait(client, name) == before[name], name
+            assert snapshot(client, name) == before[name], name
         start, _ = second.log.split("listening on")
         assert start.count("restored ") == len(names) and "loaded " not in second.log
     assert identities(tmp_path) == files
@@ -159,22 +159,24 @@ def test_a_file_does_not_depend_on_the_number_of_cores(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def keeper(tmp_path_factory):
+def kept_files(tmp_path_factory):
     folder = shutil.copytree(KEPT, tmp_path_factory.mktemp("stored") / "1")
     with Daemon("--data-dir", folder) as daemon, Client(daemon) as client:
         yield client
 
 
-def test_every_kept_file_is_served(keeper):
+def test_every_kept_file_is_served(kept_files):
     assert (
-        keeper.names() == sorted([*KINDS, *MATCHES]) == sorted(path.stem for path in KEPT.iterdir())
+        kept_files.names()
+        == sorted([*KINDS, *MATCHES])
+        == sorted(path.stem for path in KEPT.iterdir())
     )
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_a_kept_file_answers_as_a_plain_scan(keeper, name):
+def test_a_kept_file_answers_as_a_plain_scan(kept_files, name):
     kind = KINDS[name]
-    index, labels = keeper.call(info={"name": name}).index, kind.labels(kind.rows)
+    index, labels = kept_files.call(info={"name": name}).index, kind.labels(kind.rows)
     points = np.isfinite(kind.points(kind.rows)[:, 0]).sum()
     assert (index.generation, REALS[index.dtype]) == (0x0123456789ABCDEF, kind.dtype)
     assert (index.rows, index.points, index.dimensions) == (kind.rows, points, kind.columns)
@@ -183,30 +185,34 @@ def test_a_kept_file_answers_as_a_plain_scan(keeper, name):
 
     table, k = kind.distances(), min(K, points)
     nearest = np.argsort(table, axis=1, kind="stable")[:, :k]
-    found = keeper.query(name, kind.queries(), K, row_numbers=True)
+    found = kept_files.query(name, kind.queries(), K, row_numbers=True)
     assert found.counts.tolist() == [k] * len(table)
     assert found.ids.tolist() == nearest.ravel().tolist()
     expected = np.take_along_axis(table, nearest, axis=1).ravel()
     error = 200 * np.finfo(kind.dtype).eps * (1 if kind.metric == "cosine" else 100)
     np.testing.assert_allclose(found.distances, expected, rtol=0, atol=error)
     if labels is not None:
-        assert keeper.query(name, kind.queries(), K).labels.tolist() == labels[found.ids].tolist()
+        assert (
+            kept_files.query(name, kind.queries(), K).labels.tolist() == labels[found.ids].tolist()
+        )
 
 
-def test_the_kept_match_indexes_answer_as_a_plain_scan(keeper):
+def test_the_kept_match_indexes_answer_as_a_plain_scan(kept_files):
     i, j = np.ogrid[:100, :8]
     residues = (31 * i * i + 97 * i * (j + 1) + 389 * j) % 10007
     values = residues % 7 - 3
     queries = [[(-3, 0, 0, 1), (1, 1, 1, 300), (0, 2, 2, 2)]]
     due = matching.scan(values[:, :3], queries, 100)
     labels = Kind("f4", also="labels").labels(100)
-    assert matching.ask(keeper, MATCHES[0], queries, 100) == [[(labels[r], s) for r, s in due[0]]]
+    assert matching.ask(kept_files, MATCHES[0], queries, 100) == [
+        [(labels[r], s) for r, s in due[0]]
+    ]
     sets = [[(j % 3, row[j]) for j in range(i % 9)] for i, row in enumerate(values)]
-    assert matching.ask(keeper, MATCHES[1], queries, 100) == matching.scan(sets, queries, 100)
+    assert matching.ask(kept_files, MATCHES[1], queries, 100) == matching.scan(sets, queries, 100)
 
     lines = ["".join("abcé "[r % 5] for r in row[: i % 9]) for i, row in enumerate(residues)]
     for line in lines[:20]:
-        (found,) = matching.ask(keeper, MATCHES[2], [line], K, matching.TOKENS)
+        (found,) = matching.ask(kept_files, MATCHES[2], [line], K, matching.TOKENS)
         assert found == matching.best(matching.shared(lines, line, 0), K)
-        (found,) = matching.ask(keeper, MATCHES[3], [line], K, matching.TEXT)
+        (found,) = matching.ask(kept_files, MATCHES[3], [line], K, matching.TEXT)
         assert [each[:3] for each in found] == matching.reranked(lines, line, K, 3, 128)

@@ -61,7 +61,7 @@ def questions(radius):
 
 
 def ask_every_kind(client, name, queries, radius):
-    """Asks everything at once: of those queries, with gaps too, and of as many own rows."""
+    """Asks every question at once: of the queries, of some with NaNs, and of the index's rows."""
     gaps = np.insert(queries[:8], [0, 1, 1], np.nan, axis=0)
     sources = {
         "given": {"points": queries},

@@ -194,7 +194,7 @@ class Daemon:
         return set(self.thread_states()) == {"S"}
 
     def activity(self):
-        """The state of each loop and runner, and how often it has left a core."""
+        """The state of each loop and device worker, and how often it has left a core."""
         threads = Path(f"/proc/{self.process.pid}/task").iterdir()
         ours = [each for each in threads if (each / "comm").read_text().startswith("knnd-")]
         assert ours

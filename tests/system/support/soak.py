@@ -27,10 +27,10 @@ from wire import CODES, Client, RefusedError, framed, joined
 
 VERSIONS, QUERIES, SAMPLES = 3, 400, 10
 FORKED = multiprocessing.get_context("fork")
-SUBJECTS = []
+DATASETS = []
 
 
-class Subject:
+class Dataset:
     """An index. Its coordinates are small integers, so the scan is exact and ties are common."""
 
     def __init__(self, name, rows, dimensions, dtype, side):
@@ -62,18 +62,18 @@ class Subject:
 
 
 class Question:
-    def __init__(self, client, subject, rng, **options):
+    def __init__(self, client, dataset, rng, **options):
         count = rng.choice([1, 1, 1, 1, 5, 40, 300])
         first = rng.randrange(QUERIES - count)
-        self.client, self.subject, self.rows = client, subject, slice(first, first + count)
-        reach = subject.reach * rng.uniform(0.5, 1.2)
+        self.client, self.dataset, self.rows = client, dataset, slice(first, first + count)
+        reach = dataset.reach * rng.uniform(0.5, 1.2)
         self.asks = rng.choice(
             [{"k": rng.choice([1, 10, 10, 100])}] * 5
             + [{"radius": reach}, {"radius": reach, "detail": "DETAIL_COUNTS"}]
             + [{"edges": [0, reach / 2, reach]}] * (count <= 5)
         )
-        self.oldest = subject.loaded.value
-        self.id = client.start(subject.name, subject.queries[self.rows], **self.asks, **options)
+        self.oldest = dataset.loaded.value
+        self.id = client.start(dataset.name, dataset.queries[self.rows], **self.asks, **options)
 
     def check(self):
         """Returns how many queries it answered."""
@@ -81,7 +81,7 @@ class Question:
         found = (
             replies[0].pairs if "edges" in self.asks else joined([r.neighbours for r in replies])
         )
-        scan = self.subject.scan_of(found.generation, self.oldest)
+        scan = self.dataset.scan_of(found.generation, self.oldest)
         ids, distances = (table[self.rows] for table in scan)
         real = distances.dtype.type
         if "edges" in self.asks:
@@ -104,14 +104,14 @@ class Question:
 # ---- What a client does. Each returns whether its connection lives on. ----
 
 
-def ask(client, subjects, rng, tally):
-    for each in [Question(client, rng.choice(subjects), rng) for _ in range(rng.randint(1, 3))]:
+def ask(client, datasets, rng, tally):
+    for each in [Question(client, rng.choice(datasets), rng) for _ in range(rng.randint(1, 3))]:
         tally.update(requests=1, queries=each.check())
     return True
 
 
-def give_up(client, subjects, rng, tally):
-    question = Question(client, rng.choice(subjects), rng, timeout_ms=rng.choice([0, 1]))
+def give_up(client, datasets, rng, tally):
+    question = Question(client, rng.choice(datasets), rng, timeout_ms=rng.choice([0, 1]))
     client.call(cancel={"id": question.id})
     try:
         tally.update(requests=1, queries=question.check())
@@ -121,11 +121,11 @@ def give_up(client, subjects, rng, tally):
     return True
 
 
-def vanish(client, subjects, rng, tally):
-    subject = rng.choice(subjects)
+def vanish(client, datasets, rng, tally):
+    dataset = rng.choice(datasets)
     if rng.random() < 0.2:
-        client.upload(subject.name, subject.queries)
-    client.start_query(subject.name, subject.queries, 100)
+        client.upload(dataset.name, dataset.queries)
+    client.start_query(dataset.name, dataset.queries, 100)
     client.socket.sendall(b"\xff\x01\0\0half"[: rng.randrange(9)])
     client.socket.setsockopt(
         socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", rng.randrange(2), 0)
@@ -134,8 +134,8 @@ def vanish(client, subjects, rng, tally):
     return False
 
 
-def send_bad_frame(client, subjects, rng, tally):
-    client.start_query(subjects[0].name, subjects[0].queries[:1], 1)
+def send_bad_frame(client, datasets, rng, tally):
+    client.start_query(datasets[0].name, datasets[0].queries[:1], 1)
     garbage = framed(b"\x07" + rng.randbytes(rng.randrange(5000)))
     client.socket.sendall(rng.choice([garbage, framed(b""), b"\xff" * 4]))
     *_, last = iter(client.next_reply, None)
@@ -144,36 +144,36 @@ def send_bad_frame(client, subjects, rng, tally):
     return False
 
 
-def haunt(address, subjects, seconds, seed, start):
+def run_client(address, datasets, seconds, seed, start):
     rng, tally = random.Random(seed), Counter()
-    deeds, weights = [ask, give_up, vanish, send_bad_frame], [88, 4, 5, 3]
+    actions, weights = [ask, give_up, vanish, send_bad_frame], [88, 4, 5, 3]
     end = None
     while end is None or time.monotonic() < end:
         with Client(address) as client:
             if end is None:
                 start.wait()
                 end = time.monotonic() + seconds
-            while rng.choices(deeds, weights)[0](client, subjects, rng, tally):
+            while rng.choices(actions, weights)[0](client, datasets, rng, tally):
                 if time.monotonic() > end:
                     break
     return tally
 
 
-def crowd(address, seconds, seeds):
+def run_clients(address, seconds, seeds):
     """In a process of its own, which has the subjects by inheritance."""
     start = threading.Barrier(len(seeds))
     with ThreadPoolExecutor(len(seeds)) as pool:
-        tallies = pool.map(lambda seed: haunt(address, SUBJECTS, seconds, seed, start), seeds)
+        tallies = pool.map(lambda seed: run_client(address, DATASETS, seconds, seed, start), seeds)
         return sum(tallies, Counter())
 
 
-def administer(daemon, client, crowds, seconds):
+def administer(daemon, client, processes, seconds):
     """Replaces, reloads and scrapes until the crowds end. Returns the peaks of each period."""
     peaks = {"resident_mib": [0] * SAMPLES, "connections": [0] * SAMPLES}
     start = time.monotonic()
-    while not all(each.done() for each in crowds):
-        for subject in SUBJECTS:
-            subject.replace(client)
+    while not all(each.done() for each in processes):
+        for dataset in DATASETS:
+            dataset.replace(client)
         assert "reloaded" in daemon.reload()
         period = min(int((time.monotonic() - start) / seconds * SAMPLES), SAMPLES - 1)
         now = daemon.resident_bytes() >> 20, int(daemon.metrics()["connections"])
@@ -183,21 +183,21 @@ def administer(daemon, client, crowds, seconds):
 
 
 def soak(daemon, client, seconds, connections):
-    for subject in SUBJECTS * VERSIONS:
-        subject.replace(client)
-    ledger = {name: client.stats()[name] for name in ("device_bytes", "host_bytes")}
+    for dataset in DATASETS * VERSIONS:
+        dataset.replace(client)
+    memory = {name: client.stats()[name] for name in ("device_bytes", "host_bytes")}
     sockets = daemon.sockets()
 
     cores = min(len(os.sched_getaffinity(0)), connections)
     with ProcessPoolExecutor(cores, FORKED) as pool:
         shares = (range(first, connections, cores) for first in range(cores))
-        crowds = [pool.submit(crowd, daemon.address, seconds, share) for share in shares]
-        peaks = administer(daemon, client, crowds, seconds)
-        tally = sum((each.result() for each in crowds), Counter())
+        processes = [pool.submit(run_clients, daemon.address, seconds, share) for share in shares]
+        peaks = administer(daemon, client, processes, seconds)
+        tally = sum((each.result() for each in processes), Counter())
 
-    at_rest = ledger | {"connections": 1, "open_requests": 0, "open_uploads": 0}
+    at_rest = memory | {"connections": 1, "open_requests": 0, "open_uploads": 0}
     eventually(lambda: at_rest.items() <= client.stats().items() and daemon.sockets() == sockets)
-    replacements = sum(subject.loaded.value + 1 - VERSIONS for subject in SUBJECTS)
+    replacements = sum(dataset.loaded.value + 1 - VERSIONS for dataset in DATASETS)
     return {"device": client.welcome.device, **tally, "replacements": replacements, **peaks}
 
 
@@ -208,11 +208,11 @@ def main():
     args = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    SUBJECTS.extend(
+    DATASETS.extend(
         [
-            Subject("scan", 10_000, 3, "f4", 200),
-            Subject("map", 3000, 2, "f8", 1000),
-            Subject("survey", 8000, 10, "f4", 8),
+            Dataset("scan", 10_000, 3, "f4", 200),
+            Dataset("map", 3000, 2, "f8", 1000),
+            Dataset("survey", 8000, 10, "f4", 8),
         ]
     )
     with (

@@ -1,4 +1,4 @@
-"""Inputs that have broken other tools, each with its right answer, on every search path."""
+"""Nearest neighbours of inputs that have broken other tools, on every search path."""
 
 import math
 

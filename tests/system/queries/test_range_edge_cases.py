@@ -1,4 +1,4 @@
-"""As test_answers.py, for radii, pair counts, large k, boxes and the sphere."""
+"""Edge cases of radii, pair counts, large k, boxes and the sphere, on every search path."""
 
 import math
 

@@ -31,7 +31,7 @@ from workloads import Table
 
 NAME, CHECKED = "bench", 8
 # Those that --try may set, besides reuse=1, which passes each result as the next call's `out`.
-KNOBS = {"scribes", *_question.Portion._fields}
+KNOBS = {"copy_threads", *_question.RequestLimits._fields}
 
 
 def check(found: knnd.Neighbours, points: Table, queries: Table) -> None:
@@ -49,10 +49,10 @@ def time_python(
     client: knnd.Client, queries: Table, seconds: float, knobs: dict[str, int]
 ) -> tuple[float, knnd.Neighbours]:
     """The rate includes making each result, and freeing the one before."""
-    sizes = {name: knobs[name] for name in _question.Portion._fields if name in knobs}
+    sizes = {name: knobs[name] for name in _question.RequestLimits._fields if name in knobs}
     with (
-        patch.object(_question, "OF_NEIGHBOURS", _question.OF_NEIGHBOURS._replace(**sizes)),
-        patch.object(_search, "SCRIBES", knobs.get("scribes", _search.SCRIBES)),
+        patch.object(_question, "KNN_LIMITS", _question.KNN_LIMITS._replace(**sizes)),
+        patch.object(_search, "COPY_THREADS", knobs.get("copy_threads", _search.COPY_THREADS)),
     ):
         found = client.query(NAME, queries, K)
         start, calls = time.perf_counter(), 0

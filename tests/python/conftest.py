@@ -52,9 +52,9 @@ def random():
 @pytest.fixture
 def small_requests(monkeypatch):
     """So that a few hundred rows take the paths of millions."""
-    for portion in ("OF_NEIGHBOURS", "OF_SUMMARIES", "OF_LISTS", "OF_STREAMS"):
+    for limits in ("KNN_LIMITS", "SUMMARY_LIMITS", "LIST_LIMITS", "STREAM_LIMITS"):
         monkeypatch.setattr(
-            knnd._question, portion, getattr(knnd._question, portion)._replace(rows=37)
+            knnd._question, limits, getattr(knnd._question, limits)._replace(rows=37)
         )
-    monkeypatch.setattr(knnd._search, "SCRIBES", 2)
-    monkeypatch.setattr(knnd._search, "WORTH_SCRIBES", 100)
+    monkeypatch.setattr(knnd._search, "COPY_THREADS", 2)
+    monkeypatch.setattr(knnd._search, "MIN_THREADED_NEIGHBOURS", 100)

@@ -45,7 +45,7 @@ def test_the_enums_are_the_schemas():
     assert ENUMS["Unit"] == {"unspecified": 0} | {units[u]: n for u, n in _schema.UNITS.items()}
     for name, code in ENUMS["Code"].items():
         expected = "Error" if code == 0 else f"{name.title().replace('_', '')}Error"
-        assert type(_errors.refusal(code, "", False)) is getattr(knnd, expected)
+        assert type(_errors.server_error(code, "", False)) is getattr(knnd, expected)
 
 
 @pytest.mark.parametrize("size", [0, 5, 100_000])

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
 from knnd._tables import parse
-from knnd._tables.points import Points, for_index
+from knnd._tables.points import PointReader, for_index
 from programs import SOURCE
 
 CASES = tomllib.loads((SOURCE / "tests/columns.toml").read_text())
@@ -56,7 +56,7 @@ def in_library(frame, library):
 
 def coordinates(table, metric=None, columns=None):
     """As a load reads them, but with no kernel to compile for each number of dimensions."""
-    return Points(metric, None, columns, False).read(table)
+    return PointReader(metric, None, columns, False).read(table)
 
 
 @pytest.mark.parametrize("read", [by_pandas, by_pyarrow, by_polars, by_astropy, records])

@@ -23,7 +23,7 @@ from numpy.testing import assert_array_equal
 import knnd
 import knnd.dask
 from knnd.dask import OwnRows, _graph, _load, _search
-from knnd.dask._routing import space_of
+from knnd.dask._routing import geometry_of
 from programs import DEADLINE, SOURCE, run
 from sharded import assert_same, bytes_of, held, running, searched
 
@@ -37,7 +37,7 @@ def daemons():
 
 
 @pytest.fixture
-def fleet(daemons):
+def sharded(daemons):
     connected = knnd.dask.connect([each.address for each in daemons], timeout=DEADLINE)
     with dask.config.set(scheduler="sync"):
         yield connected
@@ -54,17 +54,17 @@ def small_shards(monkeypatch):
 
 
 @dataclass
-class Twins:
+class Comparison:
     """The same points, sharded and whole."""
 
-    fleet: knnd.dask.Client
+    sharded: knnd.dask.Client
     client: knnd.Client
 
     def load(self, points, **options):
         with suppress(knnd.NotFoundError):  # or an empty load would be refused
             self.client.drop("twin")
         self.client.load("twin", points, **options)
-        return self.fleet.load("twin", da.from_array(points, (250, -1)), **options)
+        return self.sharded.load("twin", da.from_array(points, (250, -1)), **options)
 
     def agree(self, method, queries, *question, **options):
         """Returns the answer."""
@@ -74,7 +74,7 @@ class Twins:
         else:
             plain, lazy = queries, da.from_array(np.asarray(queries), (150, -1))
         wanted = getattr(self.client, method)("twin", plain, *question, **options)
-        assert_same(getattr(self.fleet, method)("twin", lazy, *question, **options), wanted)
+        assert_same(getattr(self.sharded, method)("twin", lazy, *question, **options), wanted)
         return wanted
 
     def agree_on_all(self, queries, k=6, **unit):
@@ -93,8 +93,8 @@ class Twins:
 
 
 @pytest.fixture
-def twins(fleet, client):
-    return Twins(fleet, client)
+def both(sharded, client):
+    return Comparison(sharded, client)
 
 
 SPACES = {
@@ -115,24 +115,24 @@ def lattice(random, rows, metric):
 
 
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
-def test_every_question_in_every_space(twins, random, small_shards, space):
+def test_every_question_in_every_space(both, random, small_shards, space):
     points, queries = (lattice(random, rows, space.get("metric")) for rows in (800, 300))
     points[::97, 1] = np.nan
     queries[::2] *= random.uniform(0.5, 1, (150, 1))
-    index = twins.load(points, skip_invalid=True, **space)
+    index = both.load(points, skip_invalid=True, **space)
     assert len(index.shards) >= 9
-    whole = twins.client.info("twin")
+    whole = both.client.info("twin")
     for field in ("name", "dtype", "dimensions", "metric", "points", "rows", "box"):
         assert getattr(index, field) == getattr(whole, field)
-    twins.agree_on_all(queries)
-    twins.agree_on_all(OwnRows(points))
+    both.agree_on_all(queries)
+    both.agree_on_all(OwnRows(points))
 
 
 @pytest.mark.parametrize("unit", knnd._schema.UNITS)
-def test_units(twins, random, small_shards, unit):
-    twins.load(lattice(random, 600, "sphere"), metric="sphere")
+def test_units(both, random, small_shards, unit):
+    both.load(lattice(random, 600, "sphere"), metric="sphere")
     queries = lattice(random, 150, "sphere").astype("f4")
-    twins.agree("radius", queries, twins.agree("kth", queries, 9, unit=unit), unit=unit)
+    both.agree("radius", queries, both.agree("kth", queries, 9, unit=unit), unit=unit)
 
 
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
@@ -151,89 +151,89 @@ def test_bounds_hold_to_the_last_bit_and_are_tight(client, random, space):
     if metric in (None, "euclidean"):  # whose index would be widened; the queries stay tiny
         held = np.where(np.abs(points) < 1e-11, 0, points)
     index = client.load("bits", held, **space)
-    ours = space_of(index)
-    places = ours.places(points)
+    ours = geometry_of(index)
+    places = ours.positions(points)
     found = client.radius("bits", points, INF, keys=True)
     keys, ids = found.keys.reshape(600, 600), found.ids.reshape(600, 600)
-    floors = np.array([ours.floors(places, place, place) for place in ours.places(held)]).T
+    floors = np.array([ours.lower_bounds(places, place, place) for place in ours.positions(held)]).T
     floors = np.take_along_axis(floors, ids, axis=1)
-    ceilings = ours.ceilings(found.distances, None).reshape(600, 600)
+    ceilings = ours.upper_bounds(found.distances, None).reshape(600, 600)
     assert (floors <= keys).all() and (keys <= ceilings).all()
     assert (floors > keys * 0.999 - 1e-4).all() and (ceilings < keys * 1.001 + 1e-30).all()
 
 
-def test_a_tie_goes_to_the_smaller_row_in_whichever_shard(twins):
+def test_a_tie_goes_to_the_smaller_row_in_whichever_shard(both):
     for points in (np.arange(30.0), np.arange(30.0)[::-1]):
-        twins.load(np.column_stack([points, np.zeros(30), np.zeros(30)]).astype("f4"))
+        both.load(np.column_stack([points, np.zeros(30), np.zeros(30)]).astype("f4"))
         between = [(9.5, 0, 0), (19.5, 0, 0)]  # on the two cuts
         wanted = [[9], [19]] if points[0] == 0 else [[19], [9]]
-        assert twins.agree("query", between, 1).ids.tolist() == wanted
-        assert twins.agree("count", between, 0.5).tolist() == [2, 2]
-        assert twins.agree("pairs", between, [0, 0.5]).above == 60
+        assert both.agree("query", between, 1).ids.tolist() == wanted
+        assert both.agree("count", between, 0.5).tolist() == [2, 2]
+        assert both.agree("pairs", between, [0, 0.5]).above == 60
 
 
-def test_keys_decide_where_distances_are_equal(twins):
+def test_keys_decide_where_distances_are_equal(both):
     points = np.array([(-1, 2**-11.5, 0), (1, 0, 0), (9, 0, 0)], "f4")
-    assert [shard.points for shard in twins.load(points).shards] == [1, 1, 1]
+    assert [shard.points for shard in both.load(points).shards] == [1, 1, 1]
     for method, question in (("query", 2), ("radius", 1)):
-        found = twins.agree(method, [(0, 0, 0)], question)
+        found = both.agree(method, [(0, 0, 0)], question)
         assert found.ids.ravel().tolist() == [1, 0] and (found.distances == 1).all()
 
 
-def test_duplicates_are_shared_out_and_kept_by_a_self_join(twins, random):
+def test_duplicates_are_shared_out_and_kept_by_a_self_join(both, random):
     points = np.ones((900, 3), "f4")
     points[random.choice(900, 60)] = 2
-    assert [shard.points for shard in twins.load(points).shards] == [300] * 3
-    twins.agree_on_all(OwnRows(points[290:320], first_row=290))
-    twins.agree_on_all(OwnRows(points[:20]))
+    assert [shard.points for shard in both.load(points).shards] == [300] * 3
+    both.agree_on_all(OwnRows(points[290:320], first_row=290))
+    both.agree_on_all(OwnRows(points[:20]))
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2, 10])
-def test_k_above_a_shard_or_the_whole(twins, random, rows):
+def test_k_above_a_shard_or_the_whole(both, random, rows):
     points, queries = random.random((rows, 3), "f4"), random.random((5, 3))
-    assert twins.load(points).points == rows
+    assert both.load(points).points == rows
     for asked in (queries, queries[:0], OwnRows(points)):
-        twins.agree_on_all(asked, k=12)
-    twins.agree("radius", queries, INF)
-    twins.agree("pairs", queries, [0.5, INF])
+        both.agree_on_all(asked, k=12)
+    both.agree("radius", queries, INF)
+    both.agree("pairs", queries, [0.5, INF])
 
 
-def test_a_self_joins_own_pairs_leave_the_bin_of_zero(twins):
+def test_a_self_joins_own_pairs_leave_the_bin_of_zero(both):
     points = np.array([(0, 0, 0), (0, 0, 0), (1, 0, 0), (3, 0, 0)], "f4")
-    twins.load(points)
+    both.load(points)
     for edges in ([0, 1, 2], [0.5, 2], [1e-60, 2]):  # the last rounds to 0
-        twins.agree("pairs", OwnRows(points), edges)
+        both.agree("pairs", OwnRows(points), edges)
 
 
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
-def test_shards_are_even_and_most_are_skipped(fleet, daemons, random, order):
+def test_shards_are_even_and_most_are_skipped(sharded, daemons, random, order):
     points, queries = random.random((60_000, 3), "f4"), random.random((3000, 3))
     if order == "sorted":
         points = points[np.argsort(points[:, 0])]
-    index = fleet.load("cube", da.from_array(points, (7000, 3)))
+    index = sharded.load("cube", da.from_array(points, (7000, 3)))
     assert all(abs(shard.points - 20_000) < 1500 for shard in index.shards)
 
     for lazy in (
-        fleet.query("cube", queries, 5),
-        fleet.count("cube", queries, 0.02),
-        fleet.pairs("cube", queries, [0, 0.02]),
+        sharded.query("cube", queries, 5),
+        sharded.count("cube", queries, 0.02),
+        sharded.pairs("cube", queries, [0, 0.02]),
     ):
         before = searched(daemons)
         lazy.compute()
         assert 3000 < (searched(daemons) - before).sum() < 3500  # of 9,000
 
     corner = queries * 0.1
-    for lazy in (fleet.query("cube", corner, 5), fleet.radius("cube", corner, 0.02)):
+    for lazy in (sharded.query("cube", corner, 5), sharded.radius("cube", corner, 0.02)):
         before = searched(daemons)
         lazy.compute()
         assert (searched(daemons) > before).tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
-def test_no_task_holds_much_more_than_a_shard(fleet, client, random, monkeypatch, order):
+def test_no_task_holds_much_more_than_a_shard(sharded, client, random, monkeypatch, order):
     monkeypatch.setattr(_load, "SHARD_BYTES", 24 * 1000)
     monkeypatch.setattr(_load, "FAN_OUT", 4)
-    monkeypatch.setattr(_graph, "MOST_VALUES", 3 * 200)
+    monkeypatch.setattr(_graph, "MAX_CHUNK_VALUES", 3 * 200)
     points = random.random((24_000, 3), "f4") * np.float32([100, 1, 1])
     if order == "sorted":
         points = points[np.argsort(points[:, 0])]
@@ -242,21 +242,21 @@ def test_no_task_holds_much_more_than_a_shard(fleet, client, random, monkeypatch
     def weigh(key, result, *_):
         nonlocal pieces
         pieces += "piece" in key[0]
-        if isinstance(result, _load.Parcel):
+        if isinstance(result, _load.Partition):
             loads.append(len(result.rows))
 
     with (
         dask.callbacks.Callback(posttask=weigh),
         dask.config.set({"optimization.fuse.active": False}),
     ):
-        index = fleet.load("long", da.from_array(points, (-1, 1)))
+        index = sharded.load("long", da.from_array(points, (-1, 1)))
     assert [shard.points for shard in index.shards] == [1000] * 24
     assert 0 < max(loads) <= 400 and 0 < pieces < 120 * 24 / 1.5
     client.load("long", points)
-    assert_same(fleet.query("long", points[::50], 3), client.query("long", points[::50], 3))
+    assert_same(sharded.query("long", points[::50], 3), client.query("long", points[::50], 3))
 
 
-def test_ids_beyond_32_bits(fleet, client, random, monkeypatch):
+def test_ids_beyond_32_bits(sharded, client, random, monkeypatch):
     """As if 2⁴⁰ skipped rows came first."""
     points, shift = random.random((500, 3), "f4"), 1 << 40
     with monkeypatch.context() as patch:
@@ -264,17 +264,17 @@ def test_ids_beyond_32_bits(fleet, client, random, monkeypatch):
         patch.setattr(_graph.Chunks, "rows", lambda chunks: rows(chunks, shift))
         patch.setattr(_graph.Chunks, "__len__", lambda chunks: shift + 500)
         patch.setattr(_load, "SHARD_BYTES", 1 << 60)
-        fleet.load("far", points)
+        sharded.load("far", points)
     client.load("far", points, labels=shift + np.arange(500))
-    assert_same(fleet.radius("far", points, 0.1), client.radius("far", points, 0.1))
+    assert_same(sharded.radius("far", points, 0.1), client.radius("far", points, 0.1))
     assert_same(
-        fleet.query("far", OwnRows(points, first_row=shift), 3),
+        sharded.query("far", OwnRows(points, first_row=shift), 3),
         client.query("far", knnd.OwnRows(), 3),
     )
 
 
-def test_any_chunks_will_do(fleet, client, random, monkeypatch):
-    monkeypatch.setattr(_search, "MOST_RESULTS", 4 * 70)
+def test_any_chunks_will_do(sharded, client, random, monkeypatch):
+    monkeypatch.setattr(_search, "MAX_TASK_RESULTS", 4 * 70)
     points = random.integers(-99, 99, (400, 3)).astype(">i2")
     kept = np.arange(400) // 50 % 3 > 0
     radii = random.uniform(0, 30, 400)
@@ -285,25 +285,25 @@ def test_any_chunks_will_do(fleet, client, random, monkeypatch):
         return da.from_array(values, chunks)[da.from_array(kept, 50)]
 
     unknown = filtered(points, (50, 2))
-    first = fleet.load("odd", unknown, dtype=np.float32)
+    first = sharded.load("odd", unknown, dtype=np.float32)
     assert np.isnan(unknown.shape[0])
-    assert fleet.load("odd", unknown, dtype=np.float32).generation == first.generation
+    assert sharded.load("odd", unknown, dtype=np.float32).generation == first.generation
 
     for queries in (unknown, points[kept].tolist(), da.from_array(points[kept], ((0, 250, 0), 1))):
-        lazy = fleet.query("odd", queries, 4)
+        lazy = sharded.query("odd", queries, 4)
         assert max(lazy.ids.chunks[0]) <= 70
         assert_same(lazy, client.query("odd", points[kept], 4))
         wanted = client.radius("odd", points[kept], radii[kept])
-        assert_same(fleet.radius("odd", queries, filtered(radii, 50)), wanted)
+        assert_same(sharded.radius("odd", queries, filtered(radii, 50)), wanted)
 
 
-def test_results_are_lazy_and_so_are_their_arrays(twins, daemons, random):
+def test_results_are_lazy_and_so_are_their_arrays(both, daemons, random):
     points = random.random((500, 3), "f4")
-    generation = twins.load(points).generation
-    fleet, queries = twins.fleet, da.from_array(points, (200, 3))
+    generation = both.load(points).generation
+    sharded, queries = both.sharded, da.from_array(points, (200, 3))
     for method, question in (("query", 4), ("radius", 0.1)):
-        wanted = getattr(twins.client, method)("twin", points, question, keys=True)
-        lazy = getattr(fleet, method)("twin", queries, question, keys=True, generation=generation)
+        wanted = getattr(both.client, method)("twin", points, question, keys=True)
+        lazy = getattr(sharded, method)("twin", queries, question, keys=True, generation=generation)
         fields = [
             each
             for each in ("ids", "distances", "keys", "counts", "offsets")
@@ -327,7 +327,7 @@ def test_results_are_lazy_and_so_are_their_arrays(twins, daemons, random):
     pieces = dask.compute(*kept.to_delayed())
     assert [piece.first_row for piece in pieces] == [0, 200, 400]
     assert_array_equal(np.concatenate([piece.ids for piece in pieces]), wanted.ids)
-    bare = fleet.query("twin", queries, 4, ids_only=True)
+    bare = sharded.query("twin", queries, 4, ids_only=True)
     assert bare.ids.chunks == ((200, 200, 100), (4,))
     assert not hasattr(bare, "distances") and not hasattr(bare, "keys")
 
@@ -342,18 +342,18 @@ def test_results_are_lazy_and_so_are_their_arrays(twins, daemons, random):
         ("sphere", (10, 90.5)),
     ],
 )
-def test_an_invalid_row_is_refused_in_the_daemons_words(twins, space, fault):
+def test_an_invalid_row_is_refused_in_the_daemons_words(both, space, fault):
     good = np.ones((700, len(fault)))
     bad = good.copy()
     bad[654] = fault
-    twins.load(good, **SPACES[space])
+    both.load(good, **SPACES[space])
     lazy = da.from_array(bad, (100, -1))
     for ours, theirs in (
         (
-            partial(twins.fleet.load, "twin", lazy, **SPACES[space]),
-            partial(twins.client.load, "twin", bad, **SPACES[space]),
+            partial(both.sharded.load, "twin", lazy, **SPACES[space]),
+            partial(both.client.load, "twin", bad, **SPACES[space]),
         ),
-        (twins.fleet.query("twin", lazy, 1).compute, partial(twins.client.query, "twin", bad, 1)),
+        (both.sharded.query("twin", lazy, 1).compute, partial(both.client.query, "twin", bad, 1)),
     ):
         with pytest.raises(knnd.InvalidError, match="row 654") as wanted:
             theirs()
@@ -362,84 +362,90 @@ def test_an_invalid_row_is_refused_in_the_daemons_words(twins, space, fault):
         assert str(wanted.value).endswith(str(caught.value))
 
 
-def test_a_self_join_of_other_points_is_refused(fleet, random):
+def test_a_self_join_of_other_points_is_refused(sharded, random):
     points = random.random((300, 3), "f4")
-    fleet.load("own", points)
+    sharded.load("own", points)
     moved, shifted = OwnRows(points + 5), OwnRows(points[:200], first_row=100)
     for lazy in (
-        fleet.query("own", shifted, 2),
-        fleet.radius("own", shifted, 9),
-        fleet.count("own", moved, 0.1),
-        fleet.pairs("own", moved, [0, 0.1]),
+        sharded.query("own", shifted, 2),
+        sharded.radius("own", shifted, 9),
+        sharded.count("own", moved, 0.1),
+        sharded.pairs("own", moved, [0, 0.1]),
     ):
         with pytest.raises(knnd.InvalidError, match="not as it was loaded into 'own'"):
             lazy.compute()
 
 
-def test_bad_arguments_are_refused_before_any_task_runs(fleet):
+def test_bad_arguments_are_refused_before_any_task_runs(sharded):
     def unread(shape, dtype="f4"):
         return da.from_delayed(dask.delayed(pytest.fail)("it was read"), shape, dtype)
 
     frame = pd.DataFrame(np.eye(3, dtype="f4"), columns=["x", "y", "z"])
-    assert fleet.load("good", frame).columns == ("x", "y", "z")
+    assert sharded.load("good", frame).columns == ("x", "y", "z")
     points = unread((3, 3))
     for words, call, *arguments in [
-        ("list of one or more", knnd.dask.connect, fleet.addresses[0]),
+        ("list of one or more", knnd.dask.connect, sharded.addresses[0]),
         ("list of one or more", knnd.dask.connect, []),
-        ("given twice", knnd.dask.connect, fleet.addresses[:1] * 2),
+        ("given twice", knnd.dask.connect, sharded.addresses[:1] * 2),
         ("not HOST:PORT", knnd.dask.connect, ["nowhere"]),
-        ("1 to 96", fleet.load, "n" * 97, points),
-        ("letters, digits", fleet.load, "a/b", points),
-        ("a row each", fleet.load, "bad", unread((3,))),
-        ("real numbers", fleet.load, "bad", unread((3, 3), "c8")),
-        ("to_dask_array", fleet.load, "bad", dask.delayed(list)()),
-        ("metric must be", partial(fleet.load, metric="taxi"), "bad", points),
-        ("2 columns", partial(fleet.load, metric="sphere"), "bad", points),
-        ("dtype 'f32'", partial(fleet.load, metric="sphere", dtype="f32"), "bad", points),
-        ("cannot be sharded", partial(fleet.load, dtype="i64"), "bad", points),
-        ("cannot be sharded", fleet.load, "bad", knnd.Keywords([0, 1], [5])),
-        ("periodic box", partial(fleet.load, metric="cosine", box=1), "bad", points),
-        ("no sharded index 'bad'", fleet.query, "bad", points, 1),
-        ("no sharded index 'bad'", fleet.drop, "bad"),
-        ("have 2 dimensions", fleet.query, "good", unread((3, 2)), 1),
-        ("have 2 dimensions", fleet.query, "good", frame[["y", "x"]], 1),
-        ("k must be at least 1", fleet.query, "good", points, 0),
-        ("limit of 65536", fleet.kth, "good", points, 65_537),
-        ("limit of 65535", fleet.query, "good", OwnRows(points), 65_536),
-        ("has 3 rows", fleet.query, "good", OwnRows(points, first_row=1), 1),
-        ("only with distances", partial(fleet.query, ids_only=True, keys=True), "good", points, 1),
-        ("only for the sphere", partial(fleet.count, unit="km"), "good", points, 1),
-        ("was replaced", partial(fleet.count, generation=1), "good", points, 1),
-        ("negative or NaN", fleet.radius, "good", points, [1, -1, 1]),
-        ("each of 3 rows", fleet.radius, "good", points, unread((4,))),
-        ("must ascend", fleet.pairs, "good", points, [2, 1]),
+        ("1 to 96", sharded.load, "n" * 97, points),
+        ("letters, digits", sharded.load, "a/b", points),
+        ("a row each", sharded.load, "bad", unread((3,))),
+        ("real numbers", sharded.load, "bad", unread((3, 3), "c8")),
+        ("to_dask_array", sharded.load, "bad", dask.delayed(list)()),
+        ("metric must be", partial(sharded.load, metric="taxi"), "bad", points),
+        ("2 columns", partial(sharded.load, metric="sphere"), "bad", points),
+        ("dtype 'f32'", partial(sharded.load, metric="sphere", dtype="f32"), "bad", points),
+        ("cannot be sharded", partial(sharded.load, dtype="i64"), "bad", points),
+        ("cannot be sharded", sharded.load, "bad", knnd.Keywords([0, 1], [5])),
+        ("periodic box", partial(sharded.load, metric="cosine", box=1), "bad", points),
+        ("no sharded index 'bad'", sharded.query, "bad", points, 1),
+        ("no sharded index 'bad'", sharded.drop, "bad"),
+        ("have 2 dimensions", sharded.query, "good", unread((3, 2)), 1),
+        ("have 2 dimensions", sharded.query, "good", frame[["y", "x"]], 1),
+        ("k must be at least 1", sharded.query, "good", points, 0),
+        ("limit of 65536", sharded.kth, "good", points, 65_537),
+        ("limit of 65535", sharded.query, "good", OwnRows(points), 65_536),
+        ("has 3 rows", sharded.query, "good", OwnRows(points, first_row=1), 1),
+        (
+            "only with distances",
+            partial(sharded.query, ids_only=True, keys=True),
+            "good",
+            points,
+            1,
+        ),
+        ("only for the sphere", partial(sharded.count, unit="km"), "good", points, 1),
+        ("was replaced", partial(sharded.count, generation=1), "good", points, 1),
+        ("negative or NaN", sharded.radius, "good", points, [1, -1, 1]),
+        ("each of 3 rows", sharded.radius, "good", points, unread((4,))),
+        ("must ascend", sharded.pairs, "good", points, [2, 1]),
     ]:
         with pytest.raises(knnd.Error, match=words):
             call(*arguments)
 
 
-def test_tables_units_and_masks(twins):
-    fleet, grid = twins.fleet, np.array([(x, y) for x in range(5) for y in range(5)], float)
+def test_tables_units_and_masks(both):
+    sharded, grid = both.sharded, np.array([(x, y) for x in range(5) for y in range(5)], float)
     table = QTable({"id": range(25), "x": grid[:, 0] * u.km, "y": grid[:, 1] * 1000 * u.m})
-    index = fleet.load("twin", table)
+    index = sharded.load("twin", table)
     assert (index.columns, index.coordinate_unit) == (("x", "y"), "km")
-    assert fleet.info("twin") == index
-    twins.client.load("twin", table)
+    assert sharded.info("twin") == index
+    both.client.load("twin", table)
     masked = np.ma.masked_equal(grid, 2)
     radii = np.ma.array(np.ones(25), mask=masked.mask.any(axis=1))
     for queries, radius in [(table["y", "x"], 1000 * u.m), (grid * 1000 * u.m, 1), (masked, radii)]:
-        wanted = twins.client.count("twin", queries, radius, skip_invalid=True)
+        wanted = both.client.count("twin", queries, radius, skip_invalid=True)
         assert wanted[:2].tolist() == [3, 4]
-        assert_same(fleet.count("twin", queries, radius, skip_invalid=True), wanted)
+        assert_same(sharded.count("twin", queries, radius, skip_invalid=True), wanted)
         if not isinstance(queries, QTable):
             lazy = da.from_array(queries, (10, 2), asarray=False)
-            assert_same(fleet.count("twin", lazy, radius, skip_invalid=True), wanted)
+            assert_same(sharded.count("twin", lazy, radius, skip_invalid=True), wanted)
     with pytest.raises(knnd.InvalidError, match="row 12 .* skip_invalid"):
-        fleet.load("twin", da.ma.masked_equal(da.arange(26, chunks=10).reshape(-1, 1), 12))
+        sharded.load("twin", da.ma.masked_equal(da.arange(26, chunks=10).reshape(-1, 1), 12))
 
     angles = QTable({"p": grid[:, 0], "q": grid[:, 1]})
-    fleet.load("twin", angles, metric="sphere", columns=["lon", "lat"])
-    assert fleet.kth("twin", OwnRows(angles), 1).compute()[0] == pytest.approx(1)
+    sharded.load("twin", angles, metric="sphere", columns=["lon", "lat"])
+    assert sharded.kth("twin", OwnRows(angles), 1).compute()[0] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -450,36 +456,36 @@ def test_tables_units_and_masks(twins):
         ([(1e-24, 1), (0, 2), (3e-24, 3)], "f32"),
     ],
 )
-def test_shards_are_widened_as_one_index_is(twins, points, dtype):
-    assert twins.load(np.float32(points)).dtype == dtype
-    twins.agree("query", np.float32([(0, 0), (0, 5)]), 3)
+def test_shards_are_widened_as_one_index_is(both, points, dtype):
+    assert both.load(np.float32(points)).dtype == dtype
+    both.agree("query", np.float32([(0, 0), (0, 5)]), 3)
 
 
-def test_one_widened_shard_widens_all(fleet):
-    assert fleet.load("twin", np.float32([(1e-20, 0), (1, 0), (2, 0)])).dtype == "f64"
-    assert fleet.query("twin", [(0, 0)], 3).distances.compute().tolist() == [
+def test_one_widened_shard_widens_all(sharded):
+    assert sharded.load("twin", np.float32([(1e-20, 0), (1, 0), (2, 0)])).dtype == "f64"
+    assert sharded.query("twin", [(0, 0)], 3).distances.compute().tolist() == [
         [float(np.float32(1e-20)), 1, 2]
     ]
 
 
-def test_an_array_that_breaks_its_word_is_refused(fleet):
+def test_an_array_that_breaks_its_word_is_refused(sharded):
     with pytest.raises(knnd.InvalidError, match="has 5 rows, but its array says 9"):
-        fleet.load("liar", da.from_delayed(dask.delayed(np.ones)((5, 3), "f4"), (9, 3), "f4"))
+        sharded.load("liar", da.from_delayed(dask.delayed(np.ones)((5, 3), "f4"), (9, 3), "f4"))
     readings = [np.full((5, 3), np.nan, "f4"), np.ones((5, 3), "f4")]
     fickle = da.from_delayed(dask.delayed(lambda: readings.pop())(), (5, 3), "f4")
     with pytest.raises(knnd.InvalidError, match="changed while they were loaded"):
-        fleet.load("liar", fickle, skip_invalid=True)
+        sharded.load("liar", fickle, skip_invalid=True)
 
 
-def test_what_only_a_plain_client_does_is_refused_by_name(fleet):
+def test_what_only_a_plain_client_does_is_refused_by_name(sharded):
     page = (SOURCE / "docs/dask.md").read_text()
     plain = {name for name in vars(knnd.Client) if not name.startswith("_")}
     for name in plain - vars(knnd.dask.Client).keys() - {"close"}:
         with pytest.raises(AttributeError, match=f"no attribute '{name}': ."):
-            getattr(fleet, name)
+            getattr(sharded, name)
         assert f"`{name}()`" in page
     with pytest.raises(TypeError, match="labels"):
-        fleet.load("bad", np.eye(2), labels=[7, 8])
+        sharded.load("bad", np.eye(2), labels=[7, 8])
 
 
 def test_without_dask_the_error_names_the_extra():
@@ -496,14 +502,14 @@ def test_the_page_names_all_that_is_public():
     ] == []
 
 
-def test_an_empty_load_replaces_no_points(fleet, daemons):
+def test_an_empty_load_replaces_no_points(sharded, daemons):
     for _ in "as a new name", "over an empty index":
-        assert fleet.load("kept", np.empty((0, 2))).points == 0
-    index, pieces = fleet.load("kept", [(1, 1)]), held(daemons)
+        assert sharded.load("kept", np.empty((0, 2))).points == 0
+    index, pieces = sharded.load("kept", [(1, 1)]), held(daemons)
     for points, cause in (np.empty((0, 2)), "no rows"), ([(np.nan, 0)], "skipped"):
         with pytest.raises(knnd.InvalidError, match=f"{cause}.*drop 'kept' first"):
-            fleet.load("kept", points, skip_invalid=True)
-    assert fleet.info("kept") == index and held(daemons) == pieces
+            sharded.load("kept", points, skip_invalid=True)
+    assert sharded.info("kept") == index and held(daemons) == pieces
 
 
 @pytest.mark.parametrize(

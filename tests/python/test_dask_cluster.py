@@ -80,13 +80,13 @@ def whole(client):
 def test_every_question_on_workers(workers, daemons, whole, monkeypatch):
     monkeypatch.setattr(_load, "SHARD_BYTES", 13_000)
     monkeypatch.setattr(_load, "FAN_OUT", 2)
-    fleet, points = connect(daemons), chunked(POINTS).persist()
-    assert len(fleet.load("line", points).shards) == 6
-    radii = fleet.kth("line", points, 4)
+    sharded, points = connect(daemons), chunked(POINTS).persist()
+    assert len(sharded.load("line", points).shards) == 6
+    radii = sharded.kth("line", points, 4)
     wanted = whole.radius("line", POINTS, whole.kth("line", POINTS, 4), keys=True)
-    assert_same(fleet.radius("line", points, radii, keys=True), wanted)
-    assert_same(fleet.pairs("line", points, [0, 1, 2]), whole.pairs("line", POINTS, [0, 1, 2]))
-    graph = fleet.query("line", OwnRows(points), 5).persist()
+    assert_same(sharded.radius("line", points, radii, keys=True), wanted)
+    assert_same(sharded.pairs("line", points, [0, 1, 2]), whole.pairs("line", POINTS, [0, 1, 2]))
+    graph = sharded.query("line", OwnRows(points), 5).persist()
     wanted = whole.query("line", knnd.OwnRows(), 5)
     assert_same(graph, wanted)
     assert_same(graph.ids, wanted.ids)
@@ -97,9 +97,9 @@ def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, who
         keys = [task.key for task in dask_worker.state.executing]
         return os.getpid(), [key for key in keys if "knnd-search" in str(key)]
 
-    fleet = connect(daemons)
-    fleet.load("line", chunked(POINTS))
-    lazy = fleet.query("line", chunked(POINTS), 5, keys=True)
+    sharded = connect(daemons)
+    sharded.load("line", chunked(POINTS))
+    lazy = sharded.query("line", chunked(POINTS), 5, keys=True)
     assert not any(map(has_request, daemons))
     with shared_device.holding():  # so no search can end
         result = workers.compute(lazy, optimize_graph=False)
@@ -117,8 +117,8 @@ def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, who
 
 @pytest.mark.parametrize("moment", ["halfway", "after its commit"])
 def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, moment):
-    fleet, note = connect(daemons), tmp_path / "last words"
-    undisturbed = fleet.load("line", chunked(POINTS))
+    sharded, note = connect(daemons), tmp_path / "last words"
+    undisturbed = sharded.load("line", chunked(POINTS))
 
     def doom_the_first_upload():
         load_parts = knnd.Client.load_parts
@@ -147,10 +147,10 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
 
     before = set(workers.run(os.getpid).values())
     workers.run(doom_the_first_upload)
-    assert fleet.load("line", chunked(POINTS)).generation == undisturbed.generation
+    assert sharded.load("line", chunked(POINTS)).generation == undisturbed.generation
     assert note.read_text() == ("1 0\n" if moment == "halfway" else "0 1000\n")
     assert len(before - set(workers.run(os.getpid).values())) == 1
-    assert_same(fleet.query("line", chunked(POINTS), 5), whole.query("line", POINTS, 5))
+    assert_same(sharded.query("line", chunked(POINTS), 5), whole.query("line", POINTS, 5))
     assert len(held(daemons)) == 6
 
 
@@ -163,9 +163,9 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
     ],
 )
 def test_a_lost_shard_is_an_error_wherever_it_is_needed(workers, daemons, whole, fate, error):
-    fleet = connect(daemons, retry_time=0)
-    shard = fleet.load("line", chunked(POINTS)).shards[2]
-    earlier = fleet.query("line", POINTS, 1)
+    sharded = connect(daemons, retry_time=0)
+    shard = sharded.load("line", chunked(POINTS)).shards[2]
+    earlier = sharded.query("line", POINTS, 1)
     if fate == "killed":
         daemons[2].kill()
     elif fate == "dropped":
@@ -173,24 +173,26 @@ def test_a_lost_shard_is_an_error_wherever_it_is_needed(workers, daemons, whole,
     else:
         knnd.connect(shard.server).load(shard.name, POINTS[:9], labels=range(9))
 
-    fleet = connect(daemons[::-1], retry_time=0)
+    sharded = connect(daemons[::-1], retry_time=0)
     for lazy in (
         earlier,
-        fleet.query("line", FIRST_THIRD[:1], 2001),
-        fleet.radius("line", FIRST_THIRD[:1], 70),
-        fleet.count("line", POINTS, 0.1),
-        fleet.pairs("line", POINTS, [0, 0.1]),
+        sharded.query("line", FIRST_THIRD[:1], 2001),
+        sharded.radius("line", FIRST_THIRD[:1], 70),
+        sharded.count("line", POINTS, 0.1),
+        sharded.pairs("line", POINTS, [0, 0.1]),
     ):
         with pytest.raises(error, match=f"shard 2 of 'line', on {daemons[2].address}: "):
             lazy.compute()
-    assert_same(fleet.query("line", FIRST_THIRD, 5), whole.query("line", FIRST_THIRD, 5))
-    assert_same(fleet.pairs("line", FIRST_THIRD, [0, 1]), whole.pairs("line", FIRST_THIRD, [0, 1]))
+    assert_same(sharded.query("line", FIRST_THIRD, 5), whole.query("line", FIRST_THIRD, 5))
+    assert_same(
+        sharded.pairs("line", FIRST_THIRD, [0, 1]), whole.pairs("line", FIRST_THIRD, [0, 1])
+    )
 
 
 def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_device):
-    fleet = connect(daemons, retry_time=0)
-    fleet.load("line", POINTS)
-    lazy = fleet.query("line", FIRST_THIRD, 5)
+    sharded = connect(daemons, retry_time=0)
+    sharded.load("line", POINTS)
+    lazy = sharded.query("line", FIRST_THIRD, 5)
     with shared_device.holding():
         result = workers.compute(lazy)
         eventually(lambda: has_request(daemons[0]))
@@ -198,7 +200,7 @@ def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_devi
     with pytest.raises(knnd.ConnectionFailedError, match=f"shard 0 .* {daemons[0].address}"):
         result.result()
     before = held(daemons[1:])
-    for refused in (lambda: fleet.load("line", POINTS), lambda: fleet.drop("line")):
+    for refused in (lambda: sharded.load("line", POINTS), lambda: sharded.drop("line")):
         with pytest.raises(knnd.ConnectionFailedError, match=f"server {daemons[0].address}"):
             refused()
     assert held(daemons[1:]) == before
@@ -207,12 +209,12 @@ def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_devi
 def test_a_search_waits_for_a_daemon_that_restarts(whole, tmp_path, monkeypatch):
     options = ["--listen", f"unix:{tmp_path}/socket", "--data-dir", tmp_path / "data"]
     with Daemon(*options, bare=True) as first:
-        fleet = connect([first], retry_time=DEADLINE)
-        fleet.load("line", POINTS)
-        lazy = fleet.query("line", POINTS, 5)
-    pauses, pause = [], knnd._deadline.Patience.pause
+        sharded = connect([first], retry_time=DEADLINE)
+        sharded.load("line", POINTS)
+        lazy = sharded.query("line", POINTS, 5)
+    pauses, pause = [], knnd._deadline.Deadline.back_off
     monkeypatch.setattr(
-        knnd._deadline.Patience, "pause", lambda *given: pauses.append(pause(*given))
+        knnd._deadline.Deadline, "back_off", lambda *given: pauses.append(pause(*given))
     )
     with ThreadPoolExecutor() as threads:
         result = threads.submit(lazy.compute)
@@ -254,43 +256,43 @@ def during_the_last_pass(points, action):
 
 def test_a_failed_load_leaves_the_old_index_and_nothing_else(whole):
     with running([(), (), ("--host-memory", "2M")]) as daemons:
-        fleet = connect(daemons)
-        index = fleet.load("line", POINTS)
+        sharded = connect(daemons)
+        index = sharded.load("line", POINTS)
         before = held(daemons)
         with pytest.raises(knnd.LimitError, match=f"shard 2 of 'line', on {daemons[2].address}"):
-            fleet.load("line", np.tile(POINTS, (200, 1)))
+            sharded.load("line", np.tile(POINTS, (200, 1)))
         with pytest.raises(ZeroDivisionError):
-            fleet.load("line", during_the_last_pass(POINTS, lambda: 1 / 0))
-        assert (held(daemons), fleet.info("line")) == (before, index)
-        assert_same(fleet.query("line", POINTS, 5), whole.query("line", POINTS, 5))
+            sharded.load("line", during_the_last_pass(POINTS, lambda: 1 / 0))
+        assert (held(daemons), sharded.info("line")) == (before, index)
+        assert_same(sharded.query("line", POINTS, 5), whole.query("line", POINTS, 5))
 
 
 def test_a_load_that_loses_a_shard_replaces_nothing(daemons, monkeypatch):
-    def upload_and_lose(load, number, parcels):
-        shard = upload(load, number, parcels)
+    def upload_and_lose(load, number, partitions):
+        shard = upload(load, number, partitions)
         if number == 1:
             knnd.connect(shard.server).drop(shard.name)
         return shard
 
-    fleet, upload = connect(daemons), _load.Load._upload
-    index = fleet.load("line", POINTS)
+    sharded, upload = connect(daemons), _load.Load._upload
+    index = sharded.load("line", POINTS)
     monkeypatch.setattr(_load.Load, "_upload", upload_and_lose)
     with pytest.raises(knnd.NotFoundError, match=r"shard 1 .* lost during the load"):
-        fleet.load("line", FIRST_THIRD)
-    assert fleet.info("line") == index
+        sharded.load("line", FIRST_THIRD)
+    assert sharded.info("line") == index
 
 
 def test_a_load_that_ends_spares_a_later_one(daemons, monkeypatch):
-    def upload_and_sweep(load, number, parcels):
-        shard = upload(load, number, parcels)
-        _catalogue.Catalogue(load.servers).sweep("line")  # the earlier load's last step
+    def upload_and_sweep(load, number, partitions):
+        shard = upload(load, number, partitions)
+        _catalogue.Catalogue(load.servers).drop_older("line")  # the earlier load's last step
         return shard
 
-    fleet, upload = connect(daemons), _load.Load._upload
-    fleet.load("line", FIRST_THIRD)
+    sharded, upload = connect(daemons), _load.Load._upload
+    sharded.load("line", FIRST_THIRD)
     monkeypatch.setattr(_load.Load, "_upload", upload_and_sweep)
-    fleet.load("line", POINTS)
-    assert fleet.count("line", [(0, 0, 0)], 99).compute() == 3000
+    sharded.load("line", POINTS)
+    assert sharded.count("line", [(0, 0, 0)], 99).compute() == 3000
 
 
 @pytest.mark.parametrize("maps", [0, 1])
@@ -308,38 +310,38 @@ def test_a_killed_load_leaves_one_whole_index(daemons, maps):
         knnd.Client.load = mortal
         knnd.dask.connect(sys.argv[1:]).load("line", numpy.ones((30, 3), "f4"))
     """
-    fleet = connect(daemons)
-    fleet.load("line", POINTS)
-    run(sys.executable, "-c", script, *fleet.addresses, status=9)
+    sharded = connect(daemons)
+    sharded.load("line", POINTS)
+    run(sys.executable, "-c", script, *sharded.addresses, status=9)
     assert len(held(daemons)) == 9 + maps
     for order in (daemons, daemons[::-1]):
         assert connect(order).count("line", [(0, 0, 0)], 99).compute() == (30 if maps else 3000)
-    fleet.load("line", FIRST_THIRD)
+    sharded.load("line", FIRST_THIRD)
     assert len(held(daemons)) == 6
 
 
 def test_the_later_of_two_loads_wins_and_ends_earlier_results(daemons):
-    fleet = connect(daemons)
-    fleet.load("line", POINTS[:10])
-    fleet.load("line.2", POINTS[:20])
-    earlier = fleet.count("line", [(0, 0, 0)], 99)
-    fleet.load("line", during_the_last_pass(POINTS, lambda: fleet.load("line", POINTS[:30])))
-    assert [(each.name, each.points) for each in fleet.list()] == [("line", 30), ("line.2", 20)]
-    assert fleet.count("line", [(0, 0, 0)], 99).compute() == 30
+    sharded = connect(daemons)
+    sharded.load("line", POINTS[:10])
+    sharded.load("line.2", POINTS[:20])
+    earlier = sharded.count("line", [(0, 0, 0)], 99)
+    sharded.load("line", during_the_last_pass(POINTS, lambda: sharded.load("line", POINTS[:30])))
+    assert [(each.name, each.points) for each in sharded.list()] == [("line", 30), ("line.2", 20)]
+    assert sharded.count("line", [(0, 0, 0)], 99).compute() == 30
     assert len(held(daemons)) == 12
     with pytest.raises(knnd.NotFoundError, match="shard 0 of 'line'"):
         earlier.compute()
 
 
 def test_one_sound_map_is_enough_and_none_is_needed_to_drop(daemons):
-    fleet = connect(daemons)
-    index = fleet.load("line", POINTS)
+    sharded = connect(daemons)
+    index = sharded.load("line", POINTS)
     for daemon in daemons:
-        assert fleet.info("line") == index
+        assert sharded.info("line") == index
         knnd.connect(daemon.address).load(held(daemons)[-1], np.zeros((1, 1), "f4"), labels=[7])
     with pytest.raises(knnd.UnsupportedError, match="damaged"):
-        fleet.info("line")
-    fleet.drop("line")
+        sharded.info("line")
+    sharded.drop("line")
     assert held(daemons) == []
 
 

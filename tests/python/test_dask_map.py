@@ -77,8 +77,8 @@ def test_an_index_of_a_later_kind_is_listed_but_not_searched(
 ) -> None:
     monkeypatch.setattr(_catalogue, "encode", lambda it: encode(replace(it, **{key: "later"})))
     with Daemon() as daemon, dask.config.set(scheduler="sync"):
-        fleet = knnd.dask.connect([daemon.address])
-        fleet.load("scan", [(0, 0)])
-        assert [getattr(index, key) for index in fleet.list()] == ["unknown"]
+        sharded = knnd.dask.connect([daemon.address])
+        sharded.load("scan", [(0, 0)])
+        assert [getattr(index, key) for index in sharded.list()] == ["unknown"]
         with pytest.raises(knnd.UnsupportedError, match="newer knnd"):
-            fleet.query("scan", [(0, 0)], 1)
+            sharded.query("scan", [(0, 0)], 1)

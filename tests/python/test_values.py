@@ -14,7 +14,7 @@ from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose, assert_array_equal
 
 import knnd
-from knnd._tables.points import Points, by_position
+from knnd._tables.points import PointReader, by_position
 from knnd.sklearn import KNeighborsTransformer, RadiusNeighborsTransformer
 
 SKY = np.array([(150.0, 2.0), (150.0, 2 + 1 / 3600), (150.0, 2 + 5 / 3600)])
@@ -127,7 +127,7 @@ def test_names_that_convert_nothing(client):
 def test_a_sexagesimal_right_ascension_said_to_be_in_degrees():
     def read(title, cell):
         table = Table({title: Column([cell], unit="deg"), "dec": [0]})
-        return Points("sphere", None, None, False).read(table).values[0, 0]
+        return PointReader("sphere", None, None, False).read(table).values[0, 0]
 
     with pytest.raises(knnd.InvalidError, match="hours or degrees"):
         read("ra", "05:30:00")

@@ -153,7 +153,7 @@ def test_nothing_is_written_to_out_once_a_call_has_ended(
 @pytest.mark.parametrize("threads", [0, 2])
 def test_a_store_that_fails_fails_the_search(threads):
     with pytest.raises(ZeroDivisionError):
-        knnd._threads.Scribes(threads).do([int, int, lambda: 1 / 0])
+        knnd._threads.CopyPool(threads).run([int, int, lambda: 1 / 0])
 
 
 def test_a_bulk_search_after_the_main_thread_has_ended():
@@ -162,7 +162,7 @@ def test_a_bulk_search_after_the_main_thread_has_ended():
         def late():
             threading.main_thread().join()
             print(knnd.connect().query("line", [(7, 0)] * 300_000, 4).ids[-1])
-        knnd._search.SCRIBES = 2
+        knnd._search.COPY_THREADS = 2
         threading.Thread(target=late).start()
     """
     assert run(sys.executable, "-c", script).stdout == "[7 6 8 5]\n"
@@ -177,7 +177,7 @@ def test_a_finished_future_lets_go_of_its_queries(client):
 
 
 def test_calls_are_under_way_together_and_can_be_cancelled(client, device):
-    workers = knnd._threads.WORKERS
+    workers = knnd._threads.MAX_CALLS
     with device.holding():
         calls = [client.start(nearest, client, place) for place in range(workers + 4)]
         eventually(lambda: open_requests(client) == workers)

@@ -12,9 +12,9 @@ from ._errors import InvalidError
 Path = str | os.PathLike[str]
 
 DEFAULT_ADDRESS = "127.0.0.1:7411"
-LONGEST_TOKEN = 1024
+MAX_TOKEN_LENGTH = 1024
 # Ends the search for a token in something like /dev/zero.
-LONGEST_PREAMBLE = 1 << 20
+MAX_TOKEN_FILE = 1 << 20
 YES, NO = ("1", "yes", "true", "on"), ("0", "no", "false", "off")
 
 
@@ -28,10 +28,10 @@ class Access:
     tls_name: str | None = None  # None for the host
     no_tls: bool = False
 
-    def trust_for(self, peer: str) -> ssl.SSLContext | None:
+    def tls_context_for(self, peer: str) -> ssl.SSLContext | None:
         """For a connection that reached that IP address. None if it is to be plain."""
         if self.tls is None and self.token and not self.no_tls and not _is_loopback(peer):
-            return _trust(None, None, None)
+            return _tls_context(None, None, None)
         return self.tls
 
     @property
@@ -49,19 +49,19 @@ def _is_loopback(peer: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def _variable(name: str) -> str | None:
+def _env(name: str) -> str | None:
     return os.environ.get(name) or None
 
 
-def _switch(name: str) -> bool | None:
-    if (value := _variable(name)) is None:
+def _env_flag(name: str) -> bool | None:
+    if (value := _env(name)) is None:
         return None
     if value.lower() not in YES + NO:
         raise InvalidError(f"${name} must be {'/'.join(YES)} or {'/'.join(NO)}, not {value!r}")
     return value.lower() in YES
 
 
-def _split(address: str) -> tuple[str, int | None]:
+def _split_address(address: str) -> tuple[str, int | None]:
     if found := re.fullmatch(r"unix:(.+)", address):
         return found[1], None
     found = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", address)
@@ -70,8 +70,8 @@ def _split(address: str) -> tuple[str, int | None]:
     return found[1] or found[2], int(found[3])
 
 
-def _checked(token: str, what: str) -> str:
-    if not isinstance(token, str) or not re.fullmatch(f"[!-~]{{1,{LONGEST_TOKEN}}}", token):
+def _checked_token(token: str, what: str) -> str:
+    if not isinstance(token, str) or not re.fullmatch(f"[!-~]{{1,{MAX_TOKEN_LENGTH}}}", token):
         raise InvalidError(f"{what} must be 1 to 1,024 printable ASCII characters, without spaces")
     return token
 
@@ -79,16 +79,16 @@ def _checked(token: str, what: str) -> str:
 def _read_token(path: Path) -> str:
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(LONGEST_PREAMBLE)
+            text = file.read(MAX_TOKEN_FILE)
     except OSError as failure:
         raise InvalidError(f"cannot take a token from {path}: {failure.strerror}") from None
     for line in map(str.strip, text.split("\n")):
         if line and not line.startswith("#"):
-            return _checked(line, f"the token in {path}")
+            return _checked_token(line, f"the token in {path}")
     raise InvalidError(f"{path} holds no token")
 
 
-def _trust(ca: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
+def _tls_context(ca: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
     def refuse_password() -> NoReturn:  # or OpenSSL would ask for one on the terminal
         raise InvalidError("the TLS key is encrypted; `openssl pkey` makes a plain copy")
 
@@ -127,27 +127,27 @@ def resolve(
 ) -> Access:
     """Files are read now, and only now."""
     if address is None:
-        address = _variable("KNND_SERVER") or DEFAULT_ADDRESS
-    host, port = _split(str(address))
+        address = _env("KNND_SERVER") or DEFAULT_ADDRESS
+    host, port = _split_address(str(address))
 
     if token is None:
-        token_file = token_file or _variable("KNND_TOKEN_FILE")
+        token_file = token_file or _env("KNND_TOKEN_FILE")
         token = _read_token(token_file) if token_file else ""
     elif token_file is None:
-        token = _checked(token, "the token")
+        token = _checked_token(token, "the token")
     else:
         raise InvalidError("give a token or a token_file, not both")
 
     if port is None or tls is False:
         if tls or ca or certificate or key or name:
-            obstacle = "a Unix socket" if port is None else "tls=False"
-            raise InvalidError(f"the options for TLS do not go with {obstacle}")
+            conflict = "a Unix socket" if port is None else "tls=False"
+            raise InvalidError(f"the options for TLS do not go with {conflict}")
         return Access(address, host, port, token, no_tls=True)
 
-    ca, name = ca or _variable("KNND_TLS_CA"), name or _variable("KNND_TLS_NAME")
+    ca, name = ca or _env("KNND_TLS_CA"), name or _env("KNND_TLS_NAME")
     if certificate is None:  # or the key would be that of another
-        certificate, key = _variable("KNND_TLS_CERTIFICATE"), key or _variable("KNND_TLS_KEY")
-    switch = _switch("KNND_TLS")
-    if switch or tls or ca or certificate or key or name:
-        return Access(address, host, port, token, _trust(ca, certificate, key), name)
-    return Access(address, host, port, token, no_tls=switch is False)
+        certificate, key = _env("KNND_TLS_CERTIFICATE"), key or _env("KNND_TLS_KEY")
+    wants_tls = _env_flag("KNND_TLS")
+    if wants_tls or tls or ca or certificate or key or name:
+        return Access(address, host, port, token, _tls_context(ca, certificate, key), name)
+    return Access(address, host, port, token, no_tls=wants_tls is False)

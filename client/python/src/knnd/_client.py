@@ -17,13 +17,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _access, _histogram, _inputs, _match, _question, _search, _threads, _upload
 from ._access import Access, Path
 from ._connection import Connection
-from ._deadline import Patience
-from ._errors import InvalidError, NotFoundError, StaleError, inherited, printable
+from ._deadline import Deadline
+from ._errors import InvalidError, NotFoundError, StaleError, fork_error, printable
 from ._histogram import Column, Range
 from ._inputs import Table
 from ._match import Items, Keywords
-from ._pool import Pool, only_once
-from ._question import OwnRows, Portion, Question, Scale
+from ._pool import Pool, at_most_once
+from ._question import OwnRows, Question, RequestLimits, UnitConverter
 from ._results import (
     Histogram,
     Index,
@@ -34,11 +34,11 @@ from ._results import (
     Pairs,
     Reals,
     Server,
-    index_of,
+    decode_index,
 )
 from ._search import Search
-from ._tables.points import Points, for_index
-from ._upload import kind_of
+from ._tables.points import PointReader, for_index
+from ._upload import index_kind
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -79,18 +79,18 @@ class Client:
         if not isinstance(access, Access):
             raise InvalidError("a client is made by knnd.connect()")
         self.address, self.timeout, self.retry_time = access.address, timeout, retry_time
-        self._pool, self._crew = Pool(access), _threads.Crew()
+        self._pool, self._calls = Pool(access), _threads.CallPool()
         # Not at exit, when other handlers may still use it.
         weakref.finalize(self, self._pool.close).atexit = False
-        connection = self._pool.first(self._patience())
-        self._pool.give_back(connection)
-        said = connection.welcome
+        connection = self._pool.connect(self._new_deadline())
+        self._pool.release(connection)
+        welcome = connection.welcome
         self.server = Server(
-            version=printable(said.version),
-            device=printable(said.device),
-            gpu=said.gpu,
-            max_k=said.max_k,
-            admin=said.admin,
+            version=printable(welcome.version),
+            device=printable(welcome.device),
+            gpu=welcome.gpu,
+            max_k=welcome.max_k,
+            admin=welcome.admin,
         )
 
     def close(self) -> None:
@@ -114,9 +114,9 @@ class Client:
 
     def start(self, method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Calls one of the methods in the background. Its arrays are borrowed until it is done."""
-        if self._crew.process != os.getpid():
-            self._crew = _threads.Crew()
-        return self._crew.start(partial(method, *args, **kwargs))
+        if self._calls.process != os.getpid():
+            self._calls = _threads.CallPool()
+        return self._calls.start(partial(method, *args, **kwargs))
 
     def load(
         self,
@@ -139,11 +139,11 @@ class Client:
         otherwise "euclidean". A `temporary` index is never stored, only this client sees it, and
         it goes with the client or its process. An empty index never replaces one that has points.
         """
-        kind = kind_of(metric, dtype, points)
-        reader = Points(metric, box, columns, skip_invalid)
+        kind = index_kind(metric, dtype, points)
+        reader = PointReader(metric, box, columns, skip_invalid)
         upload = _upload.Upload(name, kind, reader, box, gram, bool(ignore_case), bool(temporary))
         part = upload.part_of(points, labels)
-        return upload.run(self._pool, self._patience(), iter([part]), len(part[0]))
+        return upload.run(self._pool, self._new_deadline(), iter([part]), len(part[0]))
 
     def load_parts(
         self,
@@ -162,24 +162,24 @@ class Client:
         temporary: bool = False,
     ) -> Index:
         """The same, a part at a time. If `labelled`, each is a tuple (points, labels)."""
-        patience = self._patience()
+        deadline = self._new_deadline()
         first, given = _upload.peek(parts, labelled)
-        kind = kind_of(metric, dtype, first)
-        reader = Points(metric, box, columns, skip_invalid)
+        kind = index_kind(metric, dtype, first)
+        reader = PointReader(metric, box, columns, skip_invalid)
         upload = _upload.Upload(name, kind, reader, box, gram, bool(ignore_case), bool(temporary))
-        return upload.run(self._pool, patience, starmap(upload.part_of, given), expected_rows)
+        return upload.run(self._pool, deadline, starmap(upload.part_of, given), expected_rows)
 
     def info(self, name: str) -> Index:
-        return index_info(self._pool, self._patience(), name)
+        return index_info(self._pool, self._new_deadline(), name)
 
     def list(self) -> builtins.list[Index]:
-        return self._pool.persist(self._patience(), list_indexes, self._pool.latest_owner)
+        return self._pool.with_retries(self._new_deadline(), list_indexes, self._pool.latest_owner)
 
     def stats(self) -> dict[str, int]:
-        return self._pool.persist(self._patience(), get_stats)
+        return self._pool.with_retries(self._new_deadline(), get_stats)
 
     def drop(self, name: str) -> None:
-        drop_index(self._pool, self._patience(), name)
+        drop_index(self._pool, self._new_deadline(), name)
 
     def query(
         self,
@@ -197,9 +197,11 @@ class Client:
         out: Neighbours | None = None,
     ) -> Neighbours:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
-        ask, portion = partial(_question.nearest, k, max_distance), _question.OF_NEIGHBOURS
-        form = _question.form(ids_only, keys, row_numbers)
-        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        fields, limits = partial(_question.knn_fields, k, max_distance), _question.KNN_LIMITS
+        output = _question.output_fields(ids_only, keys, row_numbers)
+        search = self._new_search(
+            name, queries, unit, skip_invalid, generation, limits, fields, output
+        )
         with nullcontext() if out is None else _threads.writing():
             return _search.neighbours(search, operator.index(k), out)
 
@@ -215,9 +217,11 @@ class Client:
         generation: int = 0,
     ) -> Reals:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        ask, portion = partial(_question.nearest, k, max_distance), _question.OF_SUMMARIES
-        form = {"detail": "kth"}
-        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        fields, limits = partial(_question.knn_fields, k, max_distance), _question.SUMMARY_LIMITS
+        output = {"detail": "kth"}
+        search = self._new_search(
+            name, queries, unit, skip_invalid, generation, limits, fields, output
+        )
         return _search.column(search)
 
     def radius(
@@ -234,9 +238,11 @@ class Client:
         generation: int = 0,
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
-        ask, portion = partial(_question.within, radius), _question.OF_LISTS
-        form = _question.form(ids_only, keys, row_numbers)
-        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        fields, limits = partial(_question.radius_fields, radius), _question.LIST_LIMITS
+        output = _question.output_fields(ids_only, keys, row_numbers)
+        search = self._new_search(
+            name, queries, unit, skip_invalid, generation, limits, fields, output
+        )
         return _search.lists(search)
 
     def radius_pieces(
@@ -253,10 +259,12 @@ class Client:
         generation: int = 0,
     ) -> Generator[Lists, None, None]:
         """The same in order of row, in pieces of bounded size. The time-out is for each."""
-        ask, portion = partial(_question.within, radius), _question.OF_STREAMS
-        form = _question.form(ids_only, keys, row_numbers)
-        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
-        return self._outlive(_search.stream(search))
+        fields, limits = partial(_question.radius_fields, radius), _question.STREAM_LIMITS
+        output = _question.output_fields(ids_only, keys, row_numbers)
+        search = self._new_search(
+            name, queries, unit, skip_invalid, generation, limits, fields, output
+        )
+        return self._keeping_alive(_search.stream(search))
 
     def count(
         self,
@@ -269,9 +277,11 @@ class Client:
         generation: int = 0,
     ) -> Integers:
         """How many points are within the radius of each row."""
-        ask, portion = partial(_question.within, radius), _question.OF_SUMMARIES
-        form = {"detail": "counts"}
-        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, form)
+        fields, limits = partial(_question.radius_fields, radius), _question.SUMMARY_LIMITS
+        output = {"detail": "counts"}
+        search = self._new_search(
+            name, queries, unit, skip_invalid, generation, limits, fields, output
+        )
         return _search.column(search)
 
     def pairs(
@@ -285,8 +295,8 @@ class Client:
         generation: int = 0,
     ) -> Pairs:
         """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
-        ask, portion = partial(_question.binned, edges), _question.OF_SUMMARIES
-        search = self._new_search(name, queries, unit, skip_invalid, generation, portion, ask, {})
+        fields, limits = partial(_question.pair_fields, edges), _question.SUMMARY_LIMITS
+        search = self._new_search(name, queries, unit, skip_invalid, generation, limits, fields, {})
         return _search.pairs(search)
 
     def match(
@@ -302,18 +312,18 @@ class Client:
         generation: int = 0,
     ) -> Matches:
         """The k rows of a match index that score highest; or of text, that are spelt most alike."""
-        patience = self._patience()
-        index = index_info(self._pool, patience, name)
-        wishes = _match.Wishes(
+        deadline = self._new_deadline()
+        index = index_info(self._pool, deadline, name)
+        question = _match.MatchQuestion(
             name,
-            _inputs.whole(generation, "the generation", 0, 64),
+            _inputs.integer(generation, "the generation", 0, 64),
             index.dtype,
-            _match.source_of(index, queries, tolerance, weights),
-            _inputs.whole(k, "k", 1, 32),
-            0 if candidates is None else _inputs.whole(candidates, "candidates", 1, 32),
+            _match.queries_for(index, queries, tolerance, weights),
+            _inputs.integer(k, "k", 1, 32),
+            0 if candidates is None else _inputs.integer(candidates, "candidates", 1, 32),
             bool(row_numbers),
         )
-        return _match.Matching(self._pool, patience, wishes, _question.OF_NEIGHBOURS).gather()
+        return _match.MatchSearch(self._pool, deadline, question, _question.KNN_LIMITS).assemble()
 
     def histogram(
         self,
@@ -342,40 +352,40 @@ class Client:
         generation: int = 0,
     ) -> dict[Column, Histogram]:
         """The same for several columns in one pass. `bins` and `range` may be dicts by column."""
-        patience = self._patience()
-        generation = _inputs.whole(generation, "the generation", 0, 64)
+        deadline = self._new_deadline()
+        generation = _inputs.integer(generation, "the generation", 0, 64)
         columns = _histogram.listed(columns)
 
         def attempt() -> dict[Column, Histogram]:
-            index = index_info(self._pool, patience, name)
+            index = index_info(self._pool, deadline, name)
             request = _histogram.Request(index, columns, bins, range, where)
             run = partial(request.run, generation or index.generation)
-            return self._pool.persist(patience, run, self._pool.temporaries.get(name))
+            return self._pool.with_retries(deadline, run, self._pool.temporaries.get(name))
 
         # The index may be replaced between the two requests.
-        for _ in builtins.range(0 if generation else _histogram.SECOND_CHANCES):
+        for _ in builtins.range(0 if generation else _histogram.STALE_RETRIES):
             with suppress(StaleError):
                 return attempt()
         return attempt()
 
-    def _outlive(self, pieces: Generator[Lists, None, None]) -> Generator[Lists, None, None]:
+    def _keeping_alive(self, pieces: Generator[Lists, None, None]) -> Generator[Lists, None, None]:
         """Keeps the client from being collected, and so closed, before its stream ends."""
         yield from pieces
 
-    def _patience(self) -> Patience:
-        pool, future, process = self._pool, _threads.current.get(), os.getpid()
+    def _new_deadline(self) -> Deadline:
+        pool, future, process = self._pool, _threads.current_call.get(), os.getpid()
         if pool.is_closed:
             raise InvalidError("the client is closed")
 
         def is_cancelled() -> bool:
             if process != os.getpid():
-                raise inherited()
-            return pool.is_closed or (future is not None and future.is_dismissed)
+                raise fork_error()
+            return pool.is_closed or (future is not None and future.is_cancelled)
 
         timeout = _inputs.seconds(self.timeout or 0, "timeout")
-        patience = Patience(timeout, _inputs.seconds(self.retry_time, "retry_time"), is_cancelled)
-        patience.check()
-        return patience
+        deadline = Deadline(timeout, _inputs.seconds(self.retry_time, "retry_time"), is_cancelled)
+        deadline.check()
+        return deadline
 
     def _new_search(
         self,
@@ -384,50 +394,50 @@ class Client:
         unit: str | None,
         skip_invalid: bool,
         generation: int,
-        portion: Portion,
-        ask: Callable[[Scale], dict[str, Any]],
-        form: dict[str, Any],
+        limits: RequestLimits,
+        fields: Callable[[UnitConverter], dict[str, Any]],
+        output: dict[str, Any],
     ) -> Search:
-        patience = self._patience()
-        generation = _inputs.whole(generation, "the generation", 0, 64)
+        deadline = self._new_deadline()
+        generation = _inputs.integer(generation, "the generation", 0, 64)
         described: Index | None = None
 
         def describe() -> Index:
             nonlocal described
-            described = described or index_info(self._pool, patience, name)
+            described = described or index_info(self._pool, deadline, name)
             return described
 
         source: Table | range
         if isinstance(queries, OwnRows):
-            first, rows = _inputs.whole(queries.first_row, "first_row", 0, 32), queries.rows
+            first, rows = _inputs.integer(queries.first_row, "first_row", 0, 32), queries.rows
             if rows is None:
                 index = describe()
                 rows, generation = max(index.rows - first, 0), generation or index.generation
-            source = range(first, first + _inputs.whole(rows, "rows", 0, 32))
+            source = range(first, first + _inputs.integer(rows, "rows", 0, 32))
         else:
             source = for_index(queries, describe, bool(skip_invalid))
         table = source if isinstance(source, Table) else None
-        asked = ask(Scale(describe, unit, table, skip_invalid)) | form
+        arguments = fields(UnitConverter(describe, unit, table, skip_invalid)) | output
         name = _inputs.index_name(name)
-        question = Question(name, source, generation, unit, bool(skip_invalid), **asked)
-        return Search(self._pool, patience, question, portion)
+        question = Question(name, source, generation, unit, bool(skip_invalid), **arguments)
+        return Search(self._pool, deadline, question, limits)
 
 
-def index_info(pool: Pool, patience: Patience, name: str) -> Index:
+def index_info(pool: Pool, deadline: Deadline, name: str) -> Index:
     name = _inputs.index_name(name)
-    return pool.persist(patience, partial(_send_info, name), pool.temporaries.get(name))
+    return pool.with_retries(deadline, partial(_send_info, name), pool.temporaries.get(name))
 
 
 def _send_info(name: str, connection: Connection) -> Index:
     connection.send({"info": {"name": name}})
-    return index_of(connection.receive_last("index"))
+    return decode_index(connection.receive_last("index"))
 
 
 def list_indexes(connection: Connection) -> list[Index]:
     connection.send({"list": {}})
     found = []
     while (reply := connection.receive()).message.more:
-        found.append(index_of(reply.body("index")))
+        found.append(decode_index(reply.body("index")))
     reply.body("done")
     return found
 
@@ -437,13 +447,13 @@ def get_stats(connection: Connection) -> dict[str, int]:
     return {each.name: each.value for each in connection.receive_last("statistics").counters}
 
 
-def drop_index(pool: Pool, patience: Patience, name: str) -> None:
+def drop_index(pool: Pool, deadline: Deadline, name: str) -> None:
     name = _inputs.index_name(name)
     if (owner := pool.temporaries.get(name)) is None:
-        pool.persist(patience, partial(_send_drop, name))
+        pool.with_retries(deadline, partial(_send_drop, name))
         return
     try:
-        pool.persist(patience, partial(_send_drop, name), owner)
+        pool.with_retries(deadline, partial(_send_drop, name), owner)
     except NotFoundError:
         pool.temporaries.pop(name, None)
         raise
@@ -452,6 +462,6 @@ def drop_index(pool: Pool, patience: Patience, name: str) -> None:
 
 def _send_drop(name: str, connection: Connection) -> None:
     connection.send({"drop": {"name": name}})
-    with only_once("the drop may have taken effect"):
+    with at_most_once("the drop may have taken effect"):
         reply = connection.receive()
     reply.body("done")

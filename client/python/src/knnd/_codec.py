@@ -16,7 +16,7 @@ Part = bytearray | memoryview
 
 VARINT, EIGHT_BYTES, DELIMITED, FOUR_BYTES = 0, 1, 2, 5
 # A shorter array is cheaper to copy than to send by itself.
-WORTH_BORROWING = 1 << 16
+MIN_BORROWED_BYTES = 1 << 16
 
 # The wire type and default of each kind. Any other is a message.
 _SCALARS: dict[str, tuple[int, object]] = {
@@ -32,7 +32,7 @@ _SCALARS: dict[str, tuple[int, object]] = {
 _FIXED = {"fixed64": struct.Struct("<Q"), "double": struct.Struct("<d")}
 
 
-def _traits(field: Field) -> tuple[int, object]:
+def _wire_info(field: Field) -> tuple[int, object]:
     return _SCALARS.get(field.kind, (DELIMITED, None))
 
 
@@ -41,7 +41,7 @@ _BY_NUMBER = {
     for kind, fields in MESSAGES.items()
 }
 _DEFAULTS = {
-    kind: {name: () if field.repeated else _traits(field)[1] for name, field in fields.items()}
+    kind: {name: () if field.repeated else _wire_info(field)[1] for name, field in fields.items()}
     for kind, fields in MESSAGES.items()
 }
 
@@ -69,7 +69,7 @@ def encode(kind: str, fields: Fields) -> list[Part]:
         if given is None:
             continue
         field = MESSAGES[kind][name]
-        wire_type = _traits(field)[0]
+        wire_type = _wire_info(field)[0]
         for value in given if field.repeated else (given,):
             _put_varint(tail, field.number << 3 | wire_type)
             if wire_type == VARINT:
@@ -80,7 +80,7 @@ def encode(kind: str, fields: Fields) -> list[Part]:
                 contents = _contents(field.kind, value)
                 _put_varint(tail, sum(map(len, contents)))
                 for part in contents:
-                    if len(part) < WORTH_BORROWING:
+                    if len(part) < MIN_BORROWED_BYTES:
                         tail += part
                     else:
                         tail = bytearray()
@@ -128,7 +128,7 @@ def _values(field: Field, wire_type: int, raw: Any) -> list[Any]:
     is_packed = field.repeated and wire_type == DELIMITED
     if field.kind in _FIXED and (wire_type == EIGHT_BYTES or is_packed) and len(raw) % 8 == 0:
         return [value for (value,) in _FIXED[field.kind].iter_unpack(raw)]
-    if wire_type != _traits(field)[0]:
+    if wire_type != _wire_info(field)[0]:
         raise _malformed()
     if field.kind in MESSAGES:
         return [decode(field.kind, raw)]

@@ -17,7 +17,7 @@ import numpy as np
 from . import _codec, _schema
 from ._access import Access
 from ._codec import Fields, Message
-from ._deadline import Patience
+from ._deadline import Deadline
 from ._errors import (
     BusyError,
     ConnectionFailedError,
@@ -27,24 +27,24 @@ from ._errors import (
     LimitError,
     ProtocolError,
     UntrustedError,
-    misfit,
-    refusal,
+    server_error,
+    unexpected_reply,
 )
 
 # A host that vanishes is noticed after two minutes.
 TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
-WHY_TLS = "a token goes beyond loopback only by TLS, unless tls=False allows it in the clear"
-WAY_IN = (
+TLS_ADVICE = "a token goes beyond loopback only by TLS, unless tls=False allows it in the clear"
+SOCKET_ADVICE = (
     "ask the socket's owner for write access to it, which neither a token nor the group "
     "knnd-users gives"
 )
 
 # Not epoll, whose state a forked child would share.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-def _explain(failure: OSError, doing: str) -> Error:
+def _translate(failure: OSError, doing: str) -> Error:
     if isinstance(failure, ssl.SSLCertVerificationError):
         why = failure.verify_message
         if "mismatch" in why:
@@ -58,11 +58,11 @@ def _explain(failure: OSError, doing: str) -> Error:
     return ConnectionFailedError(f"{doing}: {reason or failure.strerror or failure}", retry=True)
 
 
-def _look_up(host: str, port: int, patience: Patience) -> list[Any]:
+def _resolve_host(host: str, port: int, deadline: Deadline) -> list[Any]:
     """On a thread, because nothing interrupts the resolver."""
     outcome: list[Any] = []
 
-    def ask() -> None:
+    def resolve() -> None:
         try:
             outcome.append(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         except (OSError, UnicodeError) as failure:
@@ -70,19 +70,19 @@ def _look_up(host: str, port: int, patience: Patience) -> list[Any]:
 
     with suppress(OSError, UnicodeError):
         return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    thread = threading.Thread(target=ask, name="knnd-lookup", daemon=True)
+    thread = threading.Thread(target=resolve, name="knnd-lookup", daemon=True)
     try:
         thread.start()
     except RuntimeError:  # from 3.12 on, a call in an atexit handler can start no thread
-        ask()
+        resolve()
     while not outcome:
-        thread.join(patience.check())
+        thread.join(deadline.check())
     if isinstance(outcome[0], OSError):
         raise outcome[0]
     return list(outcome[0])
 
 
-class Channel:
+class Transport:
     def __init__(self, family: int) -> None:
         self._socket = socket.socket(family)
         self._socket.setblocking(False)
@@ -91,91 +91,87 @@ class Channel:
         self._process = os.getpid()
 
     @classmethod
-    def dial(cls, access: Access, patience: Patience, give_up: float) -> "Channel":
+    def dial(cls, access: Access, deadline: Deadline, expiry: float) -> "Transport":
         try:
-            channel = cls._reach(access, patience, give_up)
+            transport = cls._open_any(access, deadline, expiry)
         except OSError as failure:
-            error = _explain(failure, f"cannot connect to {access.address}")
+            error = _translate(failure, f"cannot connect to {access.address}")
             if access.port is None and isinstance(failure, PermissionError):
-                error.args = (f"{error}: {WAY_IN}",)
+                error.args = (f"{error}: {SOCKET_ADVICE}",)
             raise error from None
         try:
             if access.port is not None:
-                channel._tune()
-                channel._secure(access, patience, give_up)
+                transport._set_tcp_options()
+                transport._start_tls(access, deadline, expiry)
         except BaseException:
-            channel.close()
+            transport.close()
             raise
-        return channel
+        return transport
 
     @classmethod
-    def _reach(cls, access: Access, patience: Patience, give_up: float) -> "Channel":
+    def _open_any(cls, access: Access, deadline: Deadline, expiry: float) -> "Transport":
         """Tries each of the host's addresses, for its share of the time."""
         if access.port is not None:
-            found = _look_up(access.host, access.port, patience)
+            found = _resolve_host(access.host, access.port, deadline)
             *first, last = [(family, target) for family, *_, target in found]
         elif hasattr(socket, "AF_UNIX"):
             first, last = [], (socket.AF_UNIX, access.host)
         else:
             raise OSError("this system has no Unix sockets")
-        for nth, route in enumerate(first):
+        for nth, endpoint in enumerate(first):
             now = time.monotonic()
-            share = (give_up - now) / (len(first) + 1 - nth)
+            share = (expiry - now) / (len(first) + 1 - nth)
             with suppress(OSError):
-                return cls._open(route, patience, now + share)
-        return cls._open(last, patience, give_up)
+                return cls._open(endpoint, deadline, now + share)
+        return cls._open(last, deadline, expiry)
 
     @classmethod
-    def _open(cls, route: tuple[int, Any], patience: Patience, give_up: float) -> "Channel":
-        family, target = route
-        channel = cls(family)
+    def _open(cls, endpoint: tuple[int, Any], deadline: Deadline, expiry: float) -> "Transport":
+        family, target = endpoint
+        transport = cls(family)
         try:
-            channel._connect(target, patience, give_up)
+            transport._connect(target, deadline, expiry)
         except BaseException as failure:
             # Unlike a refusal, these come after.
-            patience.has_been_accepted |= isinstance(
-                failure, ConnectionResetError | BrokenPipeError
-            )
-            channel.close()
+            deadline.was_accepted |= isinstance(failure, ConnectionResetError | BrokenPipeError)
+            transport.close()
             raise
-        patience.has_been_accepted = True
-        return channel
+        deadline.was_accepted = True
+        return transport
 
-    def _await(self, events: int, patience: Patience, give_up: float) -> None:
-        while not self.wait(events, patience.check()):
-            if time.monotonic() > give_up:
+    def _await(self, events: int, deadline: Deadline, expiry: float) -> None:
+        while not self.wait(events, deadline.check()):
+            if time.monotonic() > expiry:
                 raise OSError("it does not answer")
 
-    def _connect(self, target: Any, patience: Patience, give_up: float) -> None:
+    def _connect(self, target: Any, deadline: Deadline, expiry: float) -> None:
         with suppress(BlockingIOError):
             self._socket.connect(target)
-        self._await(EVENT_WRITE, patience, give_up)
+        self._await(EVENT_WRITE, deadline, expiry)
         if number := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(number, os.strerror(number))
 
-    def _tune(self) -> None:
+    def _set_tcp_options(self) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name, value in TCP_OPTIONS.items():
             with suppress(AttributeError, OSError):  # not every system has them all
                 self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
-    def _secure(self, access: Access, patience: Patience, give_up: float) -> None:
+    def _start_tls(self, access: Access, deadline: Deadline, expiry: float) -> None:
         """Starts TLS if it was asked for, or if the token needs it at the address reached."""
         tls = None
         try:
-            if tls := access.trust_for(self._socket.getpeername()[0]):
-                self._shake_hands(tls, access.name_to_verify, patience, give_up)
+            if tls := access.tls_context_for(self._socket.getpeername()[0]):
+                self._handshake(tls, access.name_to_verify, deadline, expiry)
         except Error:  # some of which are OSErrors too
             raise
         except OSError as failure:
-            error = _explain(failure, f"cannot connect to {access.address}")
+            error = _translate(failure, f"cannot connect to {access.address}")
             if tls and not access.tls and not isinstance(error, UntrustedError):
-                error.args = (f"{error} ({WHY_TLS})",)
+                error.args = (f"{error} ({TLS_ADVICE})",)
             raise error from None
 
-    def _shake_hands(
-        self, tls: ssl.SSLContext, name: str, patience: Patience, give_up: float
-    ) -> None:
+    def _handshake(self, tls: ssl.SSLContext, name: str, deadline: Deadline, expiry: float) -> None:
         self._socket = secured = tls.wrap_socket(
             self._socket, server_hostname=name, do_handshake_on_connect=False
         )
@@ -183,9 +179,9 @@ class Channel:
             try:
                 return secured.do_handshake()
             except ssl.SSLWantReadError:
-                self._await(EVENT_READ, patience, give_up)
+                self._await(EVENT_READ, deadline, expiry)
             except ssl.SSLWantWriteError:
-                self._await(EVENT_WRITE, patience, give_up)
+                self._await(EVENT_WRITE, deadline, expiry)
 
     def wait(self, events: int, seconds: float) -> bool:
         self._selector.modify(self._socket.fileno(), events)
@@ -195,10 +191,10 @@ class Channel:
         """Returns how many bytes there were, which is 0 if they are yet to come."""
         try:
             size = self._socket.recv_into(into)
-        except _NOT_NOW:
+        except _WOULD_BLOCK:
             return 0
         except OSError as failure:
-            raise _explain(failure, "lost the connection") from None
+            raise _translate(failure, "lost the connection") from None
         if size == 0:
             raise ConnectionFailedError("the server closed the connection", retry=True)
         return size
@@ -207,7 +203,7 @@ class Channel:
         """Returns how many bytes are dealt with."""
         try:
             return self._socket.send(data)
-        except _NOT_NOW:
+        except _WOULD_BLOCK:
             return 0
         except OSError:
             # Nothing may follow the gap. Reading then fails too, after the server's last words.
@@ -238,21 +234,21 @@ class Reply(NamedTuple):
 
     @property
     def error(self) -> Error | None:
-        said = self.message.error
-        return said and refusal(said.code, said.message, said.retry)
+        error = self.message.error
+        return error and server_error(error.code, error.message, error.retry)
 
     def body(self, kind: str) -> Message:
         """Raises the server's error, if that is what it is."""
         # Not by way of a variable, which would tie every caller's arrays into a cycle.
-        if said := self.message.error:
-            raise refusal(said.code, said.message, said.retry)
+        if error := self.message.error:
+            raise server_error(error.code, error.message, error.retry)
         body: Message | None = getattr(self.message, kind)
         if body is None:
-            raise misfit()
+            raise unexpected_reply()
         return body
 
 
-def _hang_up(error: Error) -> Error:
+def _connection_error(error: Error) -> Error:
     """A deadline here is the connection's, and must not pass for that of a call."""
     error.args = (f"the server hung up: {error}",)
     if isinstance(error, BusyError | DeniedError):
@@ -265,23 +261,25 @@ def _hang_up(error: Error) -> Error:
 class Connection:
     """After an exception it may be out of step, and is only fit to be closed."""
 
-    def __init__(self, access: Access, patience: Patience) -> None:
-        self.patience = patience  # of the call that is using it
+    def __init__(self, access: Access, deadline: Deadline) -> None:
+        self.deadline = deadline  # of the call that is using it
         self.owner: bytes | None = None  # that its requests name
-        self._give_up = time.monotonic() + max(CONNECT_SECONDS, (patience.timeout_ms or 0) / 1000)
-        self._channel = Channel.dial(access, patience, self._give_up)
-        self._outbox: deque[memoryview] = deque()
+        self._hello_expiry = time.monotonic() + max(
+            CONNECT_SECONDS, (deadline.timeout_ms or 0) / 1000
+        )
+        self._transport = Transport.dial(access, deadline, self._hello_expiry)
+        self._write_queue: deque[memoryview] = deque()
         self._spare_frames: list[memoryview] = []
         self._open: set[int] = set()
         self._last_id = 0
         try:
-            self.welcome = self._greet(access.token)
+            self.welcome = self._hello(access.token)
         except BaseException:
             self.close()
             raise
-        self._give_up = math.inf
+        self._hello_expiry = math.inf
 
-    def _greet(self, token: str) -> Message:
+    def _hello(self, token: str) -> Message:
         self.send({"hello": {"protocol": _schema.VERSION, "token": token}})
         welcome = self.receive_last("welcome")
         if welcome.protocol != _schema.VERSION:
@@ -290,19 +288,19 @@ class Connection:
 
     def close(self) -> None:
         """The server then abandons its open requests and uploads."""
-        self._channel.close()
+        self._transport.close()
 
     @property
     def open_requests(self) -> int:
         return len(self._open)
 
-    def is_sound(self) -> bool:
+    def is_alive(self) -> bool:
         """Of an idle one, to which a server speaks only to hang up."""
-        return self._channel.is_ours and not self._channel.wait(EVENT_READ, 0)
+        return self._transport.is_ours and not self._transport.wait(EVENT_READ, 0)
 
-    def rows_per_request(self, row_bytes: int, most_bytes: int, other_bytes: int = 0) -> int:
+    def rows_per_request(self, row_bytes: int, max_bytes: int, other_bytes: int = 0) -> int:
         room: int = self.welcome.max_frame - ENVELOPE_BYTES - other_bytes
-        return max(min(most_bytes, room) // max(row_bytes, 1), 1)
+        return max(min(max_bytes, room) // max(row_bytes, 1), 1)
 
     def send(self, request: Fields) -> int:
         """Returns its id. Its arrays are borrowed until flush() returns, or its reply comes."""
@@ -313,29 +311,29 @@ class Connection:
             raise LimitError(f"a request of {size} bytes is above the server's --max-frame")
         parts[0] = bytearray(size.to_bytes(4, "little")) + parts[0]
         self._open.add(self._last_id)
-        self._outbox.extend(map(memoryview, parts))
+        self._write_queue.extend(map(memoryview, parts))
         return self._last_id
 
     def flush(self) -> None:
         """Only while the replies that are due are too small to stop the server from reading."""
         while not self._write():
-            self._channel.wait(EVENT_WRITE, self.patience.check())
+            self._transport.wait(EVENT_WRITE, self.deadline.check())
 
     def receive(self) -> Reply:
         """The next reply to any open request. Meanwhile it writes what it can."""
-        self.patience.check()
+        self.deadline.check()
         self._write()
         header = memoryview(bytearray(4))
         self._fill(header)
         size = int.from_bytes(header, "little")
-        if size > _schema.LONGEST_REPLY:
+        if size > _schema.MAX_REPLY_BYTES:
             raise ProtocolError(f"the server sent a frame of {size:,} bytes; is it knnd?")
         frame = self._frame_for(size)
         self._fill(frame[:size])
         reply = Reply(_codec.decode("Reply", frame[:size]), frame)
 
         if reply.message.id == 0 and (error := reply.error):
-            raise _hang_up(error)
+            raise _connection_error(error)
         if reply.message.id not in self._open:
             raise ProtocolError("the server sent a reply to no request")
         if not reply.message.more:
@@ -347,7 +345,7 @@ class Connection:
         reply = self.receive()
         body = reply.body(kind)
         if reply.message.more:
-            raise misfit()
+            raise unexpected_reply()
         return body
 
     def recycle(self, frame: memoryview) -> None:
@@ -362,23 +360,23 @@ class Connection:
 
     def _write(self) -> bool:
         """Returns whether all is written."""
-        while self._outbox:
-            data = self._outbox[0]
-            size = self._channel.write(data)
+        while self._write_queue:
+            data = self._write_queue[0]
+            size = self._transport.write(data)
             if size == 0:
                 return False
             if size < len(data):
-                self._outbox[0] = data[size:]
+                self._write_queue[0] = data[size:]
             else:
-                self._outbox.popleft()
+                self._write_queue.popleft()
         return True
 
     def _fill(self, space: memoryview) -> None:
         while space:
-            if size := self._channel.read(space):
+            if size := self._transport.read(space):
                 space = space[size:]
-            elif time.monotonic() > self._give_up:
+            elif time.monotonic() > self._hello_expiry:
                 raise ConnectionFailedError("the server does not answer the greeting", retry=True)
             else:
                 events = EVENT_READ if self._write() else EVENT_READ | EVENT_WRITE
-                self._channel.wait(events, self.patience.check())
+                self._transport.wait(events, self.deadline.check())

@@ -115,15 +115,15 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in text)
 
 
-def refusal(code: int, message: str, retry: bool) -> Error:
+def server_error(code: int, message: str, retry: bool) -> Error:
     error = _BY_CODE.get(code, Error)(printable(message), retry=retry)
     error.code = code
     return error
 
 
-def inherited() -> InvalidError:
+def fork_error() -> InvalidError:
     return InvalidError("this call was started before a fork, and belongs to the parent")
 
 
-def misfit() -> ProtocolError:
+def unexpected_reply() -> ProtocolError:
     return ProtocolError("the server sent a reply that does not fit its request")

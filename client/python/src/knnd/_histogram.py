@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _inputs
 from ._connection import Connection
-from ._errors import InvalidError, LimitError, misfit
-from ._results import UNKNOWN, Histogram, Index, Reals, too_new
+from ._errors import InvalidError, LimitError, unexpected_reply
+from ._results import UNKNOWN, Histogram, Index, Reals, too_new_error
 from ._tables import units
 from ._tables.points import unit_of
 
@@ -17,9 +17,9 @@ Column = str | int  # a name, or a number from 0
 Range = tuple[float, float]
 Edges = NDArray[np.float64]
 
-MOST_BINS = 1 << 18
-SECOND_CHANCES = 4
-EVERYTHING = (-np.inf, np.inf)
+MAX_BINS = 1 << 18
+STALE_RETRIES = 4
+UNBOUNDED = (-np.inf, np.inf)
 
 
 def _number_of(column: Column, index: Index) -> int:
@@ -28,7 +28,7 @@ def _number_of(column: Column, index: Index) -> int:
             named = f"its columns are {index.columns}" if index.columns else "give a number"
             raise InvalidError(f"index '{index.name}' has no one column {column!r}: {named}")
         return index.columns.index(column)
-    number = _inputs.whole(column, "a column", 0, 32)
+    number = _inputs.integer(column, "a column", 0, 32)
     if number >= index.dimensions:
         raise InvalidError(f"index '{index.name}' has columns 0 to {index.dimensions - 1}")
     return number
@@ -40,7 +40,7 @@ def listed(columns: Iterable[Column] | None) -> list[Column] | None:
     return None if columns is None else list(columns)
 
 
-def _usual_columns(bins: Any, index: Index) -> list[Column]:
+def _default_columns(bins: Any, index: Index) -> list[Column]:
     """Those that have bins of their own, or else all: by name, if they have one each."""
     if isinstance(bins, Mapping):
         return list(bins)
@@ -62,8 +62,8 @@ def _for_each(given: Any, numbers: list[int], index: Index, what: str) -> list[A
     if not isinstance(given, Mapping):
         return [given] * len(numbers)
     found = _by_number(given, index, what)
-    if strays := sorted(found.keys() - numbers):
-        raise InvalidError(f"{what} has column {strays[0]}, which is not one of those to count")
+    if extra := sorted(found.keys() - numbers):
+        raise InvalidError(f"{what} has column {extra[0]}, which is not one of those to count")
     return [found.get(number) for number in numbers]
 
 
@@ -74,7 +74,7 @@ def _range_of(given: ArrayLike, index: Index, number: int) -> Range:
     return float(ends[0]), float(ends[1])
 
 
-def _even(low: float, high: float, bins: int) -> Edges:
+def _even_edges(low: float, high: float, bins: int) -> Edges:
     """As knnd_even_edges(): whole numbers stand for short decimals, and are rounded only once."""
     before = np.arange(bins + 1, dtype=np.float64)
     after, scale = bins - before, 1.0
@@ -94,16 +94,16 @@ def _rounded(values: ArrayLike, index: Index) -> Reals:
         return np.array(values, _inputs.REALS.get(index.dtype, _inputs.F64))
 
 
-def _across_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
+def _edges_over_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
     """From the column's least value to its greatest, or as far as `bound` lets them be counted."""
     if not index.lowest:
-        return _even(0, 1, bins)
+        return _even_edges(0, 1, bins)
     least, end = _rounded(bound, index)
     low, high = _rounded([index.lowest[number], index.highest[number]], index)
     low = max(low, least) if least <= high else low
     ends = (low, min(high, end) if end > low else high)
     first, last = (float(np.format_float_scientific(each)) for each in ends)
-    edges = _rounded(_even(first, last, bins), index)
+    edges = _rounded(_even_edges(first, last, bins), index)
     if not low < end <= high:
         edges[-1] = np.nextafter(edges[-1], _rounded(np.inf, index))
     return np.unique(edges).astype(np.float64)
@@ -118,15 +118,15 @@ def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> 
         if span is not None:
             raise InvalidError("a range goes with a number of bins, and not with their edges")
         return edges
-    count = _inputs.whole(bins, "the number of bins", 1, 32)
-    if count > MOST_BINS:
-        raise LimitError(f"there are {count} bins, above the limit of {MOST_BINS}")
+    count = _inputs.integer(bins, "the number of bins", 1, 32)
+    if count > MAX_BINS:
+        raise LimitError(f"there are {count} bins, above the limit of {MAX_BINS}")
     if span is None:
-        return _across_data(index, number, count, bound)
+        return _edges_over_data(index, number, count, bound)
     low, high = _range_of(span, index, number)
     if np.isinf(low) or np.isinf(high):
         raise InvalidError("even bins need a finite range")
-    return _even(low, high, count)
+    return _even_edges(low, high, count)
 
 
 class Request:
@@ -136,9 +136,9 @@ class Request:
         self, index: Index, columns: Iterable[Column] | None, bins: Any, span: Any, where: Any
     ) -> None:
         if index.dtype == UNKNOWN:
-            raise too_new(index.name, "dtype")
+            raise too_new_error(index.name, "dtype")
         self.index = index
-        self.columns = _usual_columns(bins, index) if columns is None else list(columns)
+        self.columns = _default_columns(bins, index) if columns is None else list(columns)
         self.numbers = [_number_of(column, index) for column in self.columns]
         self.where = {
             number: _range_of(ends, index, number)
@@ -155,13 +155,13 @@ class Request:
         ):
             if its_bins is None:
                 raise InvalidError(f"there are no bins for column {column!r}")
-            bound = self.where.get(number, EVERYTHING)
+            bound = self.where.get(number, UNBOUNDED)
             self.edges.append(_edges_of(index, number, its_bins, its_span, bound))
-            if (total := total + len(self.edges[-1]) - 1) > MOST_BINS:
-                raise LimitError(f"the bins of all columns are above the limit of {MOST_BINS}")
+            if (total := total + len(self.edges[-1]) - 1) > MAX_BINS:
+                raise LimitError(f"the bins of all columns are above the limit of {MAX_BINS}")
 
     def run(self, generation: int, connection: Connection) -> dict[Column, Histogram]:
-        asked = {
+        fields = {
             "name": self.index.name,
             "generation": generation,
             "bins": [
@@ -173,11 +173,11 @@ class Request:
                 for number, (low, high) in self.where.items()
             ],
         }
-        connection.send({"histogram": asked})
-        said = connection.receive_last("tallies")
+        connection.send({"histogram": fields})
+        body = connection.receive_last("tallies")
         sizes = [edges.nbytes - edges.itemsize for edges in self.edges]
-        if said.generation != generation or [len(each.counts) for each in said.tallies] != sizes:
-            raise misfit()
+        if body.generation != generation or [len(each.counts) for each in body.tallies] != sizes:
+            raise unexpected_reply()
         return {
             column: Histogram(
                 counts=np.frombuffer(tally.counts, "<u8").astype(np.int64),
@@ -186,5 +186,5 @@ class Request:
                 above=tally.above,
                 generation=generation,
             )
-            for column, edges, tally in zip(self.columns, self.edges, said.tallies, strict=True)
+            for column, edges, tally in zip(self.columns, self.edges, body.tallies, strict=True)
         }

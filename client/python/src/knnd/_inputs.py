@@ -20,7 +20,7 @@ F32, F64 = np.dtype("<f4"), np.dtype("<f8")
 I64, U32 = np.dtype("<i8"), np.dtype("<u4")
 REALS: dict[str, np.dtype[Any]] = {"f32": F32, "f64": F64}
 WIRE_DTYPES = {dtype: _schema.DTYPES[name] for name, dtype in REALS.items()}
-LONGEST_NAME = 128
+MAX_NAME_LENGTH = 128
 
 
 def choice(value: str, among: Mapping[str, int], what: str) -> int:
@@ -29,13 +29,13 @@ def choice(value: str, among: Mapping[str, int], what: str) -> int:
     return among[value]
 
 
-def whole(value: int, what: str, least: int, bits: int) -> int:
+def integer(value: int, what: str, minimum: int, bits: int) -> int:
     try:
         number = operator.index(value)
     except TypeError:
         raise InvalidError(f"{what} must be an integer, not {value!r}") from None
-    if number < least:
-        raise InvalidError(f"{what} must be at least {least}, not {number}")
+    if number < minimum:
+        raise InvalidError(f"{what} must be at least {minimum}, not {number}")
     if number >> bits:
         raise LimitError(f"{what} is {number}, which is far above its limit")
     return number
@@ -45,12 +45,12 @@ def index_name(name: str) -> str:
     """The server has the rules. This is only so that it can be told."""
     if not isinstance(name, str):
         raise InvalidError(f"an index's name must be a string, not {type(name).__name__}")
-    if len(name) > LONGEST_NAME or not name.isascii():
-        raise InvalidError(f"an index's name is 1 to {LONGEST_NAME} letters, digits, _, . and -")
+    if len(name) > MAX_NAME_LENGTH or not name.isascii():
+        raise InvalidError(f"an index's name is 1 to {MAX_NAME_LENGTH} letters, digits, _, . and -")
     return name
 
 
-def holding(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+def common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
     """The type for such columns. NumPy would choose float32 beside short integers too."""
     return F32 if all(each.kind == "f" and each.itemsize <= 4 for each in dtypes) else F64
 
@@ -114,7 +114,7 @@ class Table:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return holding([self.values.dtype])
+        return common_dtype([self.values.dtype])
 
     def rows(self, first: int, end: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         with np.errstate(over="ignore"):  # the server refuses the infinity, and names its row

@@ -9,13 +9,20 @@ from numpy.typing import ArrayLike, NDArray
 from . import _inputs
 from ._client import Client
 from ._errors import InvalidError, UnsupportedError
-from ._scipy_compat import Boundary, Doubles, Resident
+from ._scipy_compat import Boundary, Doubles, TempIndex
 from ._tables.arrays import Array
 from ._tables.points import any_shape, by_position
 from ._tables.units import Unit
 
 METRICS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-ABSENT = ("indices", "query_ball_tree", "query_pairs", "size", "sparse_distance_matrix", "tree")
+UNSUPPORTED = (
+    "indices",
+    "query_ball_tree",
+    "query_pairs",
+    "size",
+    "sparse_distance_matrix",
+    "tree",
+)
 
 
 def metric_of(p: float) -> str:
@@ -30,13 +37,13 @@ def _check_hints(eps: float, workers: int | None) -> None:
     """Neither matters: an exact answer is within any `eps`, and the server has the workers."""
     _inputs.distance(eps, "eps")
     if workers is not None and workers != -1:
-        _inputs.whole(workers, "workers", 1, 32)
+        _inputs.integer(workers, "workers", 1, 32)
 
 
 def _sorted_lists(offsets: NDArray[Any], ids: NDArray[Any], n: int) -> NDArray[Any]:
     """Sorts every list at once, by making each one's ids larger than those of the one before."""
-    lifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
-    return np.asarray(np.sort(ids + lifts) - lifts)
+    shifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
+    return np.asarray(np.sort(ids + shifts) - shifts)
 
 
 class KDTree:
@@ -69,12 +76,10 @@ class KDTree:
         self.mins = self.data.min(axis=0) if self.n else np.zeros(self.m)
         self.maxes = self.data.max(axis=0) if self.n else np.zeros(self.m)
         self.boxsize = None if boxsize is None else self._box(boxsize)
-        self._resident = Resident(self.data, self.boxsize, server)
+        index = TempIndex(self.data, self.boxsize, server)
         lanes = 4 if boxsize is None else 1  # as SciPy adds
-        self._boundaries = {
-            name: Boundary(self._resident, name, lanes) for name in METRICS.values()
-        }
-        self._resident.load("euclidean")
+        self._boundaries = {name: Boundary(index, name, lanes) for name in METRICS.values()}
+        index.load("euclidean")
 
     def _box(self, boxsize: ArrayLike) -> Doubles:
         sides = np.array(_inputs.box(boxsize, self.m, self._unit))
@@ -84,7 +89,8 @@ class KDTree:
         return np.where(wraps, sides, 0)
 
     def close(self) -> None:
-        self._resident.close()
+        for boundary in self._boundaries.values():
+            boundary.close()
 
     def __enter__(self) -> Self:
         return self
@@ -95,7 +101,7 @@ class KDTree:
     if not TYPE_CHECKING:  # which would then allow any attribute
 
         def __getattr__(self, name: str) -> NoReturn:
-            why = "does not support SciPy's" if name in ABSENT else "has no attribute"
+            why = "does not support SciPy's" if name in UNSUPPORTED else "has no attribute"
             raise AttributeError(f"knnd.KDTree {why} {name!r}")
 
     def _queries(self, x: ArrayLike | Array) -> tuple[Doubles, tuple[int, ...]]:
@@ -134,17 +140,17 @@ class KDTree:
             raise InvalidError(f"k must be an integer from 1, or a list of them, not {k!r}")
         queries, shape = self._queries(x)
         bound = _inputs.distance(distance_upper_bound, "distance_upper_bound", self._unit)
-        deepest = int(ranks.max())
-        depth = min(deepest, self.n + 1)  # the last then stands for all that are missing
-        ids, distances = self._boundaries[metric_of(p)].nearest(queries, depth, bound)
-        if depth > self.n or bound < np.inf:
+        max_rank = int(ranks.max())
+        searched_k = min(max_rank, self.n + 1)  # the last then stands for all that are missing
+        ids, distances = self._boundaries[metric_of(p)].nearest(queries, searched_k, bound)
+        if searched_k > self.n or bound < np.inf:
             ids[ids < 0] = self.n
 
-        if ranks.ndim or depth < deepest:
-            wanted = ranks.astype(np.intp) if ranks.ndim else np.arange(1, deepest + 1)
-            columns = np.minimum(wanted, depth) - 1
+        if ranks.ndim or searched_k < max_rank:
+            wanted = ranks.astype(np.intp) if ranks.ndim else np.arange(1, max_rank + 1)
+            columns = np.minimum(wanted, searched_k) - 1
             ids, distances = ids.take(columns, axis=1), distances.take(columns, axis=1)
-        if ranks.ndim or deepest > 1:
+        if ranks.ndim or max_rank > 1:
             shape += (ids.shape[1],)
         if not shape:
             return distances.item(), ids[0, 0]

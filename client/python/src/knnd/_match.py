@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _inputs, _schema
 from ._codec import Fields
 from ._connection import Connection, Reply
-from ._errors import InvalidError, LimitError, misfit
+from ._errors import InvalidError, LimitError, unexpected_reply
 from ._inputs import I64, U32, Table
-from ._question import Portion
-from ._results import UNKNOWN, Index, Matches, too_new
+from ._question import RequestLimits
+from ._results import UNKNOWN, Index, Matches, too_new_error
 from ._search import Pipeline, Span, array_of
 from ._tables import arrays, points, rule
 from ._tables.columns import of_table
@@ -83,7 +83,9 @@ def integers(given: Any, what: str) -> NDArray[Any]:
     )
 
 
-def within(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+def broadcast_integers(
+    given: ArrayLike, what: str, dtype: np.dtype[Any], count: int
+) -> NDArray[Any]:
     """One integer for all of `count`, or one for each."""
     array, limits = integers(given, what), np.iinfo(dtype)
     if array.shape not in ((), (count,)):
@@ -101,16 +103,18 @@ def table_of(given: Any, what: str, titles: tuple[str, ...], are_chosen: bool = 
     if (source := of_table(given, what)) is None:
         return Table(points.rows_of(integers(given, what), what).values)
     if titles and are_chosen:
-        choice = rule.picked(source, titles)
+        choice = rule.pick_columns(source, titles)
         taken = choice.columns if choice else rule.expanded(source.columns)
         names = rule.titles_of(taken) if choice else titles
     else:
-        found = rule.all_found(rule.look_up(titles, source.columns)) if source.is_named else None
+        found = (
+            rule.all_found(rule.find_columns(titles, source.columns)) if source.is_named else None
+        )
         rest = [it for it in source.columns if not it.name.is_own_identifier]
         taken = rule.expanded(found or rest)
         names = rule.titles_of(taken) if source.is_named else ()
         if found is None:
-            rule.check_places(names, titles)
+            rule.check_order(names, titles)
     # Column by column, since a common type could be a float.
     values = np.empty((len(given), len(taken)), I64, order="F")
     for nth, column in enumerate(taken):
@@ -119,22 +123,24 @@ def table_of(given: Any, what: str, titles: tuple[str, ...], are_chosen: bool = 
 
 
 @dataclass(frozen=True)
-class Runs:
+class RaggedRows:
     """Rows of any lengths, end to end: of bytes, values or items."""
 
     starts: NDArray[np.int64]  # and then the end
-    units: NDArray[Any]
-    places: NDArray[Any] | None = None  # the column of each value
+    elements: NDArray[Any]
+    value_columns: NDArray[Any] | None = None  # the column of each value
     dimensions: int = 1
     columns: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def fitting(self, first: int, most: int, room: int, per_row: int = 0) -> int:
+    def rows_that_fit(self, first: int, max_rows: int, room: int, per_row: int = 0) -> int:
         """How many of that many rows from `first` have room in so many bytes; at least 1."""
-        unit = self.units.itemsize + (0 if self.places is None else self.places.itemsize)
-        starts = self.starts[first : first + most + 1]
+        unit = self.elements.itemsize + (
+            0 if self.value_columns is None else self.value_columns.itemsize
+        )
+        starts = self.starts[first : first + max_rows + 1]
         sizes = (starts - starts[0]) * unit + np.arange(len(starts)) * (U32.itemsize + per_row)
         return max(int(np.searchsorted(sizes, room, "right")) - 1, 1)
 
@@ -144,7 +150,7 @@ class Runs:
             raise LimitError("a row is far above the limit of a request")
         return lengths.astype(U32)
 
-    def cut(self, array: NDArray[Any], first: int, end: int) -> NDArray[np.uint8]:
+    def bytes_of(self, array: NDArray[Any], first: int, end: int) -> NDArray[np.uint8]:
         """Those rows of its units or places."""
         part = array[self.starts[first] : self.starts[min(end, len(self))]]
         return np.ascontiguousarray(part).view(np.uint8)
@@ -157,37 +163,41 @@ def _starts_of(offsets: ArrayLike) -> NDArray[np.int64]:
     return starts
 
 
-def of_keywords(given: Keywords) -> Runs:
+def of_keywords(given: Keywords) -> RaggedRows:
     starts = _starts_of(given.offsets)
-    return Runs(
+    return RaggedRows(
         starts,
-        within(given.values, "values", I64, starts[-1]),
-        within(given.columns, "columns", U32, starts[-1]),
-        _inputs.whole(given.dimensions, "dimensions", 1, 32),
+        broadcast_integers(given.values, "values", I64, starts[-1]),
+        broadcast_integers(given.columns, "columns", U32, starts[-1]),
+        _inputs.integer(given.dimensions, "dimensions", 1, 32),
     )
 
 
-def of_items(given: Items) -> Runs:
+def of_items(given: Items) -> RaggedRows:
     starts = _starts_of(given.offsets)
-    low, high = (within(each, "bounds", I64, starts[-1]) for each in (given.low, given.high))
+    low, high = (
+        broadcast_integers(each, "bounds", I64, starts[-1]) for each in (given.low, given.high)
+    )
     items = np.empty(len(low), ITEM)
     items["low"], items["high"] = low, high
-    items["column"] = within(given.columns, "columns", U32, len(items))
-    items["weight"] = within(given.weights, "weights", U32, len(items))
-    return Runs(starts, items)
+    items["column"] = broadcast_integers(given.columns, "columns", U32, len(items))
+    items["weight"] = broadcast_integers(given.weights, "weights", U32, len(items))
+    return RaggedRows(starts, items)
 
 
-def around(values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]) -> Runs:
+def items_around(
+    values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]
+) -> RaggedRows:
     """An item for each column of each row."""
     limits, (rows, columns) = np.iinfo(I64), values.shape
     items = np.empty(values.shape, ITEM)
     items["low"] = np.maximum(values, limits.min + tolerances) - tolerances
     items["high"] = np.minimum(values, limits.max - tolerances) + tolerances
     items["column"], items["weight"] = np.arange(columns), weights
-    return Runs(np.arange(rows + 1) * columns, items.ravel())
+    return RaggedRows(np.arange(rows + 1) * columns, items.ravel())
 
 
-def of_text(given: Any, what: str) -> Runs:
+def of_text(given: Any, what: str) -> RaggedRows:
     if isinstance(given, io.IOBase):
         raise InvalidError("a file's lines keep their endings; give its read().splitlines()")
     is_table = getattr(given, "ndim", 1) != 1
@@ -206,14 +216,14 @@ def of_text(given: Any, what: str) -> Runs:
         # The server names the row of what is not UTF-8.
         lines.append(line.encode(errors="surrogatepass") if isinstance(line, str) else line)
     starts = np.cumsum([0, *map(len, lines)], dtype=I64)
-    return Runs(starts, np.frombuffer(b"".join(lines), np.uint8))
+    return RaggedRows(starts, np.frombuffer(b"".join(lines), np.uint8))
 
 
 U8 = np.dtype("u1")
 
 
 @dataclass(frozen=True)
-class Around:
+class ToleranceRows:
     """Rows of integers. They become items a request at a time, to bound the memory."""
 
     table: Table
@@ -224,11 +234,11 @@ class Around:
         return len(self.table)
 
 
-def source_of(
+def queries_for(
     index: Index, queries: Any, tolerance: ArrayLike | None, weights: ArrayLike | None
-) -> Runs | Around:
+) -> RaggedRows | ToleranceRows:
     if UNKNOWN in (index.dtype, index.metric):
-        raise too_new(index.name, "dtype or metric")
+        raise too_new_error(index.name, "dtype or metric")
     if index.metric != "match":
         raise InvalidError(
             f"index '{index.name}' is a {index.metric} index of points; use query(), or load it "
@@ -247,19 +257,23 @@ def source_of(
             f"the queries have {table.dimensions} columns, "
             f"but index '{index.name}' has {index.dimensions}"
         )
-    reach = within(0 if tolerance is None else tolerance, "tolerance", I64, table.dimensions)
-    if (reach < 0).any():
+    tolerances = broadcast_integers(
+        0 if tolerance is None else tolerance, "tolerance", I64, table.dimensions
+    )
+    if (tolerances < 0).any():
         raise InvalidError("the tolerance cannot be negative")
-    weights = within(1 if weights is None else weights, "weights", U32, table.dimensions)
-    return Around(table, reach, weights)
+    weights = broadcast_integers(
+        1 if weights is None else weights, "weights", U32, table.dimensions
+    )
+    return ToleranceRows(table, tolerances, weights)
 
 
 @dataclass(frozen=True)
-class Wishes:
+class MatchQuestion:
     name: str
     generation: int
     dtype: str
-    source: Runs | Around
+    source: RaggedRows | ToleranceRows
     k: int
     candidates: int
     row_numbers: bool
@@ -268,25 +282,29 @@ class Wishes:
     def rows(self) -> int:
         return len(self.source)
 
-    def rows_per_request(self, first: int, portion: Portion, connection: Connection) -> int:
-        most = min(portion.rows, portion.results // self.k + 1)
-        if isinstance(self.source, Runs):
-            return self.source.fitting(first, most, connection.rows_per_request(1, portion.bytes))
+    def rows_per_request(self, first: int, limits: RequestLimits, connection: Connection) -> int:
+        max_rows = min(limits.rows, limits.results // self.k + 1)
+        if isinstance(self.source, RaggedRows):
+            return self.source.rows_that_fit(
+                first, max_rows, connection.rows_per_request(1, limits.bytes)
+            )
         row_bytes = U32.itemsize + self.source.table.dimensions * ITEM.itemsize
-        return min(most, connection.rows_per_request(row_bytes, portion.bytes))
+        return min(max_rows, connection.rows_per_request(row_bytes, limits.bytes))
 
-    def about(self, first: int, end: int, generation: int) -> Fields:
-        runs, rows = self.source, (first, end)
-        if isinstance(runs, Around):
-            runs = around(runs.table.rows(first, end, I64), runs.tolerances, runs.weights)
+    def request(self, first: int, end: int, generation: int) -> Fields:
+        ragged, rows = self.source, (first, end)
+        if isinstance(ragged, ToleranceRows):
+            ragged = items_around(
+                ragged.table.rows(first, end, I64), ragged.tolerances, ragged.weights
+            )
             rows = 0, end - first
         match = {
             "name": self.name,
             "generation": generation,
             "k": self.k,
             "dtype": _schema.DTYPES[self.dtype],
-            "lengths": runs.lengths(*rows),
-            "queries": runs.cut(runs.units, *rows),
+            "lengths": ragged.lengths(*rows),
+            "queries": ragged.bytes_of(ragged.elements, *rows),
             "first_row": first,
             "row_numbers": self.row_numbers,
             "candidates": self.candidates,
@@ -300,28 +318,28 @@ class MatchPiece(NamedTuple):
     columns: list[NDArray[Any]]  # ids and scores; and for text, distances and their exactness
 
 
-class Matching(Pipeline[Wishes]):
-    def _answer(self, reply: Reply, span: Span) -> MatchPiece:
-        said, wishes = reply.body("matches"), self.question
-        counts = array_of(said.counts, U32, len(said.counts) // U32.itemsize)
-        total, awaited = int(counts.sum(dtype=I64)), span.end - span.first
-        fits = len(counts) <= awaited if reply.message.more else len(counts) == awaited
-        if said.first_row != span.first or not fits or counts.max(initial=0) > wishes.k:
-            raise misfit()
-        if said.labels and wishes.row_numbers:
-            raise misfit()
-        ids = array_of(said.labels, I64, total) if said.labels else array_of(said.ids, U32, total)
-        arrays = [ids, array_of(said.scores, U32, total)]
-        if wishes.dtype == "text":
-            arrays += array_of(said.distances, U32, total), array_of(said.exact, U8, total)
+class MatchSearch(Pipeline[MatchQuestion]):
+    def _parse_reply(self, reply: Reply, span: Span) -> MatchPiece:
+        body, question = reply.body("matches"), self.question
+        counts = array_of(body.counts, U32, len(body.counts) // U32.itemsize)
+        total, expected = int(counts.sum(dtype=I64)), span.end - span.first
+        fits = len(counts) <= expected if reply.message.more else len(counts) == expected
+        if body.first_row != span.first or not fits or counts.max(initial=0) > question.k:
+            raise unexpected_reply()
+        if body.labels and question.row_numbers:
+            raise unexpected_reply()
+        ids = array_of(body.labels, I64, total) if body.labels else array_of(body.ids, U32, total)
+        arrays = [ids, array_of(body.scores, U32, total)]
+        if question.dtype == "text":
+            arrays += array_of(body.distances, U32, total), array_of(body.exact, U8, total)
         piece = MatchPiece(span.first, counts, arrays)
-        self._pin(said.generation)
+        self._pin(body.generation)
         span.first += len(counts)
         if len(counts):
-            self.patience.progress()
+            self.deadline.note_progress()
         return piece
 
-    def gather(self) -> Matches:
+    def assemble(self) -> Matches:
         rows, k = self.question.rows, self.question.k
         paddings = [-1, 0, -1, False] if self.question.dtype == "text" else [-1, 0]
         counts = np.zeros(rows, I64)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ._access import Access
 from ._connection import Connection
-from ._deadline import PASSING, Patience
+from ._deadline import TRANSIENT_ERRORS, Deadline
 from ._errors import BusyError, ConnectionFailedError, Error, UnsupportedError, printable
 
 CLOSE_SECONDS = 1
@@ -30,47 +30,47 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_parent=_since_fork.clear, after_in_child=_close_inherited)
 
 
-def dial(access: Access, patience: Patience) -> Connection:
+def dial(access: Access, deadline: Deadline) -> Connection:
     """A connection that ends with this process, whatever children that has."""
-    _connections.add(connection := Connection(access, patience))
+    _connections.add(connection := Connection(access, deadline))
     return connection
 
 
-def _dial_keeper(access: Access, patience: Patience) -> Connection:
+def _dial_fork_safe(access: Access, deadline: Deadline) -> Connection:
     """Dials again if another thread has forked before the child could know to close the socket."""
     while True:
         _since_fork.add(mark := object())
         try:
-            keeper = dial(access, patience)
+            connection = dial(access, deadline)
             if mark in _since_fork:
-                return keeper
+                return connection
         finally:
             _since_fork.discard(mark)
-        keeper.close()
+        connection.close()
 
 
 class Owner:
     """Any threads may share it. A forked child may use its indexes, but does not keep them."""
 
-    def __init__(self, access: Access, patience: Patience) -> None:
+    def __init__(self, access: Access, deadline: Deadline) -> None:
         self.id, self._process = secrets.token_bytes(16), os.getpid()
         self._lock = threading.RLock()  # a finaliser may interrupt its holder
         self._is_closed = False
-        self._keeper = keeper = _dial_keeper(access, patience)
-        self.instance: int = keeper.welcome.instance
+        self._connection = connection = _dial_fork_safe(access, deadline)
+        self.instance: int = connection.welcome.instance
         try:
             self._keep_alive(self.id)
         except BaseException:
-            keeper.close()
+            connection.close()
             raise
 
     def _keep_alive(self, owner: bytes | None) -> None:
-        self._keeper.owner = owner
-        self._keeper.send({"keep_alive": {}})
+        self._connection.owner = owner
+        self._connection.send({"keep_alive": {}})
         try:
-            self._keeper.receive_last("done")
+            self._connection.receive_last("done")
         except UnsupportedError:
-            version = printable(self._keeper.welcome.version)
+            version = printable(self._connection.welcome.version)
             raise UnsupportedError(
                 f"knnd {version} has no temporary indexes; upgrade the server"
             ) from None
@@ -84,24 +84,24 @@ class Owner:
         if self.is_inherited:
             return self._is_closed
         with self._lock:
-            return self._is_closed or not self._keeper.is_sound()
+            return self._is_closed or not self._connection.is_alive()
 
     def close(self) -> None:
         """Waits briefly for the server, so that a load straight after this finds the room."""
         if self.is_inherited:
             self._is_closed = True
             return
-        with self._lock, closing(self._keeper), suppress(Error):
+        with self._lock, closing(self._connection), suppress(Error):
             was_lost, self._is_closed = self.is_lost(), True
             if not was_lost:
-                self._keeper.patience = Patience(CLOSE_SECONDS, 0, lambda: False)
+                self._connection.deadline = Deadline(CLOSE_SECONDS, 0, lambda: False)
                 self._keep_alive(None)
 
 
 T = TypeVar("T")
 
 # Behind a proxy, so many connections may be tried for one that reaches an owner's server.
-MOST_TRIES = 32
+MAX_TRIES = 32
 
 
 class Pool:
@@ -126,44 +126,44 @@ class Pool:
     def latest_owner(self) -> Owner | None:
         return self._owners.get(len(self._owners) - 1)
 
-    def open_owner(self, patience: Patience) -> Owner:
+    def open_owner(self, deadline: Deadline) -> Owner:
         """The one for new temporary indexes."""
         count = len(self._owners)
         if (latest := self._owners.get(count - 1)) and not latest.is_inherited:
             if not latest.is_lost():
                 return latest
             latest.close()
-        made = Owner(self.access, patience)
+        made = Owner(self.access, deadline)
         owner = self._owners.setdefault(count, made)  # another thread may have been quicker
         if owner is not made or self.is_closed:
             made.close()
         return owner
 
-    def first(self, patience: Patience) -> Connection:
+    def connect(self, deadline: Deadline) -> Connection:
         """Where nothing listens at the start, the address is more likely wrong than early. But
         whatever accepts a connection and then fails it may be a proxy, with another server."""
         while True:
             try:
-                return dial(self.access, patience)
-            except PASSING as failure:
-                if not patience.has_been_accepted:
+                return dial(self.access, deadline)
+            except TRANSIENT_ERRORS as failure:
+                if not deadline.was_accepted:
                     raise
-                patience.pause(failure)
+                deadline.back_off(failure)
 
-    def take(self, patience: Patience) -> Connection:
+    def acquire(self, deadline: Deadline) -> Connection:
         with suppress(IndexError):
-            while not (connection := self._idle.pop()).is_sound():
+            while not (connection := self._idle.pop()).is_alive():
                 connection.close()
-            connection.patience = patience
+            connection.deadline = deadline
             return connection
-        return dial(self.access, patience)
+        return dial(self.access, deadline)
 
-    def _take_for(self, owner: Owner, patience: Patience) -> Connection:
+    def _acquire_for(self, owner: Owner, deadline: Deadline) -> Connection:
         """One to the owner's server; or if the owner is lost, any, whose server will say so."""
         with ExitStack() as others:  # they stay open, so that a proxy chooses another server
-            for tries in range(MOST_TRIES):
+            for tries in range(MAX_TRIES):
                 try:
-                    connection = self.take(patience)
+                    connection = self.acquire(deadline)
                 except BusyError:
                     if tries == 0 or not owner.is_inherited:
                         raise
@@ -173,12 +173,12 @@ class Pool:
                 others.callback(connection.close)
         if owner.is_inherited:
             owner.close()  # only its parent could tell that it is not lost
-            return self.take(patience)
+            return self.acquire(deadline)
         raise ConnectionFailedError(
             "no connection reaches the server that has the temporary indexes", retry=True
         )
 
-    def give_back(self, connection: Connection) -> None:
+    def release(self, connection: Connection) -> None:
         if connection.open_requests:  # the server promised more than a call can take
             connection.close()
         else:
@@ -187,36 +187,36 @@ class Pool:
             self.close()
 
     @contextmanager
-    def lease(self, patience: Patience, owner: Owner | None = None) -> Iterator[Connection]:
+    def lease(self, deadline: Deadline, owner: Owner | None = None) -> Iterator[Connection]:
         """A call that ends early closes its connection. That cancels its work on the server, and
         wherever Ctrl-C struck, no later call can read the rest of its replies."""
-        connection = self.take(patience) if owner is None else self._take_for(owner, patience)
+        connection = self.acquire(deadline) if owner is None else self._acquire_for(owner, deadline)
         try:
             connection.owner = None if owner is None else owner.id
             yield connection
         except BaseException:
             connection.close()
             raise
-        self.give_back(connection)
+        self.release(connection)
 
-    def persist(
-        self, patience: Patience, attempt: Callable[[Connection], T], owner: Owner | None = None
+    def with_retries(
+        self, deadline: Deadline, attempt: Callable[[Connection], T], owner: Owner | None = None
     ) -> T:
         """Tries again after a passing failure, unless that says not to."""
         while True:
             try:
-                with self.lease(patience, owner) as connection:
+                with self.lease(deadline, owner) as connection:
                     return attempt(connection)
-            except PASSING as failure:
+            except TRANSIENT_ERRORS as failure:
                 if not failure.retry:
                     raise
-                patience.pause(failure)
+                deadline.back_off(failure)
 
 
 @contextmanager
-def only_once(caveat: str) -> Iterator[None]:
+def at_most_once(caveat: str) -> Iterator[None]:
     """For requests that are not safe to repeat."""
     try:
         yield
-    except PASSING as failure:
+    except TRANSIENT_ERRORS as failure:
         raise ConnectionFailedError(f"{failure}; {caveat}") from None

@@ -16,21 +16,21 @@ from ._access import Access, Path
 from ._client import RETRY_TIME, Client
 from ._errors import ConnectionFailedError
 
-GUARDIAN = os.path.join(os.path.dirname(__file__), "_supervisor.py")
+SUPERVISOR = os.path.join(os.path.dirname(__file__), "_supervisor.py")
 
 
-def _await_socket(guardian: subprocess.Popen[bytes], log: IO[bytes]) -> str:
+def _await_socket(supervisor: subprocess.Popen[bytes], log: IO[bytes]) -> str:
     """Passes on the daemon's warnings, such as that it has no GPU."""
     while True:
-        has_ended = guardian.poll() is not None
-        said = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
-        if found := re.search(r"^listening on unix:(.*/knnd-\w+/socket)\n", said, re.MULTILINE):
-            for line in said[: found.start()].splitlines():
+        has_ended = supervisor.poll() is not None
+        output = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
+        if found := re.search(r"^listening on unix:(.*/knnd-\w+/socket)\n", output, re.MULTILINE):
+            for line in output[: found.start()].splitlines():
                 if not line.startswith(("device ", "keeping indexes ", "listening on ")):
                     logging.getLogger("knnd").warning("knnd: %s", line)
             return found[1]
         if has_ended:
-            raise ConnectionFailedError(f"the private daemon did not start: {said.strip()}")
+            raise ConnectionFailedError(f"the private daemon did not start: {output.strip()}")
         time.sleep(0.01)
 
 
@@ -44,18 +44,18 @@ def private_daemon(*options: str, program: Path = "knnd") -> Iterator[Client]:
         raise ConnectionFailedError(f"cannot find {program} to run; install it, or give `program`")
     process = os.getpid()
     with tempfile.TemporaryFile() as log:
-        guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", GUARDIAN, str(process), path, *options],
+        supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", SUPERVISOR, str(process), path, *options],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
         try:
-            socket = _await_socket(guardian, log)
+            socket = _await_socket(supervisor, log)
             with Client(Access(f"unix:{socket}", socket), None, RETRY_TIME) as client:
                 yield client
         finally:
             if process == os.getpid():
-                guardian.terminate()
-                guardian.wait()
+                supervisor.terminate()
+                supervisor.wait()

@@ -14,9 +14,9 @@ from ._errors import InvalidError, LimitError
 from ._inputs import Table
 from ._tables import arrays, units
 from ._tables.arrays import Array
-from ._tables.points import Described, unit_of
+from ._tables.points import IndexInfo, unit_of
 
-MOST_BINS = 2048
+MAX_BINS = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class OwnRows:
     rows: int | None = None
 
 
-class Portion(NamedTuple):
+class RequestLimits(NamedTuple):
     """The most in one request, and how many requests are under way."""
 
     rows: int
@@ -37,12 +37,12 @@ class Portion(NamedTuple):
 
 
 # Larger than libknnd's, because each request costs Python tens of microseconds.
-OF_NEIGHBOURS = Portion(1 << 15, 1 << 20, 1 << 19, 16)
+KNN_LIMITS = RequestLimits(1 << 15, 1 << 20, 1 << 19, 16)
 # These replies are small, but the device still finds every neighbour.
-OF_SUMMARIES = Portion(1 << 15, 1 << 20, 1 << 20, 32)
-OF_LISTS = Portion(1 << 14, 1 << 20, 0, 4)
+SUMMARY_LIMITS = RequestLimits(1 << 15, 1 << 20, 1 << 20, 32)
+LIST_LIMITS = RequestLimits(1 << 14, 1 << 20, 0, 4)
 # Requests are answered in any order, so to keep the order there is only one.
-OF_STREAMS = Portion(1 << 16, 1 << 20, 0, 1)
+STREAM_LIMITS = RequestLimits(1 << 16, 1 << 20, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -87,15 +87,15 @@ class Question:
     def has_distances(self) -> bool:
         return self.detail in ("full", "kth")
 
-    def rows_per_request(self, first: int, portion: Portion, connection: Connection) -> int:
+    def rows_per_request(self, first: int, limits: RequestLimits, connection: Connection) -> int:
         row_bytes = 8 if self.radius is not None and self.radius.ndim else 0
         if isinstance(self.source, Table):
             row_bytes += self.source.dimensions * self.source.dtype.itemsize
         edge_bytes = 0 if self.edges is None else self.edges.nbytes
-        rows = min(portion.rows, connection.rows_per_request(row_bytes, portion.bytes, edge_bytes))
-        return min(rows, portion.results // self.k + 1) if self.k else rows
+        rows = min(limits.rows, connection.rows_per_request(row_bytes, limits.bytes, edge_bytes))
+        return min(rows, limits.results // self.k + 1) if self.k else rows
 
-    def about(self, first: int, end: int, generation: int) -> Fields:
+    def request(self, first: int, end: int, generation: int) -> Fields:
         """The request for those of its rows."""
         query: dict[str, Any] = {
             "name": self.name,
@@ -124,10 +124,10 @@ class Question:
         return {"query": query}
 
 
-class Scale(NamedTuple):
+class UnitConverter(NamedTuple):
     """Puts a search's distances in the unit that the server takes them in."""
 
-    describe: Callable[[], Described]  # which is called only for those that have a unit
+    describe: Callable[[], IndexInfo]  # which is called only for those that have a unit
     unit: str | None  # the option, for a sphere
     queries: Table | None
     skip_invalid: bool = False
@@ -140,43 +140,46 @@ class Scale(NamedTuple):
         if index.metric == "sphere":
             arc = "deg" if self.unit is None else self.unit
             _inputs.choice(arc, _schema.UNITS, "unit")
-            return Array(units.convert_arc(values, unit, units.named(arc), what), mask)
+            return Array(units.convert_arc(values, unit, units.by_name(arc), what), mask)
         target = unit_of(index) or (None if self.queries is None else self.queries.unit)
         target = None if index.metric == "cosine" else target
         return Array(units.convert(values, unit, target, what), mask)
 
 
-def reach(max_distance: float, scale: Scale) -> float:
+def checked_max_distance(max_distance: float, converter: UnitConverter) -> float:
     if max_distance is np.inf:
         return max_distance
-    return _inputs.distance(scale.converted(max_distance, "max_distance"), "max_distance")
+    return _inputs.distance(converter.converted(max_distance, "max_distance"), "max_distance")
 
 
 # Each of these checks some of a call's arguments, and gives them as a Question takes them.
 
 
-def nearest(k: int, max_distance: float, scale: Scale) -> dict[str, Any]:
-    most = reach(max_distance, scale)
-    return {"k": _inputs.whole(k, "k", 1, 32), "max_distance": most if most < np.inf else None}
+def knn_fields(k: int, max_distance: float, converter: UnitConverter) -> dict[str, Any]:
+    distance = checked_max_distance(max_distance, converter)
+    return {
+        "k": _inputs.integer(k, "k", 1, 32),
+        "max_distance": distance if distance < np.inf else None,
+    }
 
 
-def within(radius: ArrayLike, scale: Scale) -> dict[str, Any]:
-    radii = scale.converted(radius, "radii")
+def radius_fields(radius: ArrayLike, converter: UnitConverter) -> dict[str, Any]:
+    radii = converter.converted(radius, "radii")
     skipped = None
-    if scale.skip_invalid and scale.queries is not None and radii.values.ndim:
-        skipped = scale.queries.skipped()
+    if converter.skip_invalid and converter.queries is not None and radii.values.ndim:
+        skipped = converter.queries.skipped()
     return {"radius": _inputs.distances(_inputs.unmasked(radii, "radii", skipped), "radii")}
 
 
-def binned(edges: ArrayLike, scale: Scale) -> dict[str, Any]:
-    array = _inputs.distances(scale.converted(edges, "edges"), "edges")
+def pair_fields(edges: ArrayLike, converter: UnitConverter) -> dict[str, Any]:
+    array = _inputs.distances(converter.converted(edges, "edges"), "edges")
     if array.ndim != 1 or len(array) < 2:
         raise InvalidError(f"the edges must be a list of 2 or more, not the shape {array.shape}")
-    if len(array) - 1 > MOST_BINS:
-        raise LimitError(f"there are {len(array) - 1} bins, above the limit of {MOST_BINS}")
+    if len(array) - 1 > MAX_BINS:
+        raise LimitError(f"there are {len(array) - 1} bins, above the limit of {MAX_BINS}")
     return {"edges": array}
 
 
-def form(ids_only: bool, keys: bool, row_numbers: bool) -> dict[str, Any]:
+def output_fields(ids_only: bool, keys: bool, row_numbers: bool) -> dict[str, Any]:
     detail = "ids" if ids_only else "full"
     return {"detail": detail, "keys": bool(keys), "row_numbers": bool(row_numbers)}

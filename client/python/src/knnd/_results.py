@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _inputs, _schema
 from ._codec import Message
-from ._errors import UnsupportedError, misfit
+from ._errors import UnsupportedError, unexpected_reply
 
 Reals = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
@@ -59,41 +59,41 @@ class Index:
     temporary: bool
 
 
-def index_of(said: Message) -> Index:
-    extents = {len(said.lowest), len(said.highest)}
-    if extents not in ({0}, {said.dimensions}):
-        raise misfit()
+def decode_index(message: Message) -> Index:
+    extents = {len(message.lowest), len(message.highest)}
+    if extents not in ({0}, {message.dimensions}):
+        raise unexpected_reply()
     return Index(
-        name=said.name,
-        generation=said.generation,
-        dtype=_DTYPE_NAMES.get(said.dtype, UNKNOWN),
-        dimensions=said.dimensions,
-        metric=_METRIC_NAMES.get(said.metric, UNKNOWN),
-        columns=tuple(said.columns),
-        points=said.points,
-        rows=said.rows,
-        device_bytes=said.device_bytes,
-        box=tuple(said.box) or None,
-        coordinate_unit=said.coordinate_unit or None,
-        labelled=said.labelled,
-        placement=_PLACEMENT_NAMES.get(said.placement, UNKNOWN),
-        devices=said.devices,
-        chunks=said.chunks,
-        lowest=tuple(said.lowest),
-        highest=tuple(said.highest),
-        gram=said.gram,
-        ignore_case=said.ignore_case,
-        keywords=said.keywords,
-        temporary=said.temporary,
+        name=message.name,
+        generation=message.generation,
+        dtype=_DTYPE_NAMES.get(message.dtype, UNKNOWN),
+        dimensions=message.dimensions,
+        metric=_METRIC_NAMES.get(message.metric, UNKNOWN),
+        columns=tuple(message.columns),
+        points=message.points,
+        rows=message.rows,
+        device_bytes=message.device_bytes,
+        box=tuple(message.box) or None,
+        coordinate_unit=message.coordinate_unit or None,
+        labelled=message.labelled,
+        placement=_PLACEMENT_NAMES.get(message.placement, UNKNOWN),
+        devices=message.devices,
+        chunks=message.chunks,
+        lowest=tuple(message.lowest),
+        highest=tuple(message.highest),
+        gram=message.gram,
+        ignore_case=message.ignore_case,
+        keywords=message.keywords,
+        temporary=message.temporary,
     )
 
 
-def too_new(name: str, what: str) -> UnsupportedError:
+def too_new_error(name: str, what: str) -> UnsupportedError:
     return UnsupportedError(f"index '{name}' has a {what} that needs a newer knnd package")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Found:
+class SearchResult:
     """The arrays that a search may leave out. Asking for one of those is an error."""
 
     _distances: Reals | None
@@ -113,7 +113,7 @@ class Found:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Neighbours(Found):
+class Neighbours(SearchResult):
     """`ids`, `distances` and `keys` are rows × k, nearest first, padded with -1 and infinity."""
 
     ids: Integers
@@ -125,7 +125,7 @@ class Neighbours(Found):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Lists(Found):
+class Lists(SearchResult):
     """Row i's `ids`, `distances` and `keys` are those from `offsets[i]` to `offsets[i + 1]`."""
 
     ids: Integers

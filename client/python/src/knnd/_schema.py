@@ -210,7 +210,7 @@ MESSAGES: dict[str, dict[str, Field]] = {
 }
 
 VERSION = 1
-LONGEST_REPLY = 16 << 20
+MAX_REPLY_BYTES = 16 << 20
 
 # Enums, by the names that knn gives their values.
 DTYPES = {"f32": 1, "f64": 2, "i64": 3, "tokens": 4, "text": 5}

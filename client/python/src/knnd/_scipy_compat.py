@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from . import _access
 from ._client import RETRY_TIME, Client, drop_index
-from ._deadline import Patience
+from ._deadline import Deadline
 from ._errors import Error, InvalidError, NotFoundError
-from ._question import MOST_BINS
+from ._question import MAX_BINS
 from ._results import Integers, Lists
 
 T = TypeVar("T")
@@ -44,30 +44,30 @@ def _shared_client(server: Client | str | None) -> Client:
 
 def _drop(client: Client, names: set[str]) -> None:
     """A forked child leaves its parent's indexes alone."""
-    patience = Patience(DROP_SECONDS, 0, lambda: False)
+    deadline = Deadline(DROP_SECONDS, 0, lambda: False)
     for name in list(names):
         owner = client._pool.temporaries.get(name)
         if owner is not None and not owner.is_inherited and not owner.is_lost():
             with suppress(Error):
-                drop_index(client._pool, patience, name)
+                drop_index(client._pool, deadline, name)
         client._pool.temporaries.pop(name, None)
 
 
-class Resident:
+class TempIndex:
     """Has an index for each metric that has been asked for. A pickle holds only the points, and
     its copy loads them when it is first used."""
 
     def __init__(self, points: Doubles, box: Doubles | None, server: Client | str | None) -> None:
         points.flags.writeable = False  # they must stay those that the server has
         self.points, self.box, self._server = points, box, server
-        self._stem = f"python-{uuid.uuid4().hex}"
+        self._prefix = f"python-{uuid.uuid4().hex}"
         self._names: set[str] = set()  # that it has tried to load
         self._client: Client | None = None
         self._finalisers: list[Callable[[], object]] = []
         self._is_closed = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Resident, (self.points, self.box, self._server)
+        return TempIndex, (self.points, self.box, self._server)
 
     def close(self) -> None:
         self._is_closed, self._client = True, None
@@ -85,7 +85,7 @@ class Resident:
         return client
 
     def load(self, metric: str) -> None:
-        client, name = self._connected(), f"{self._stem}-{metric}"
+        client, name = self._connected(), f"{self._prefix}-{metric}"
         self._names.add(name)  # first: an interrupted load may take effect
         try:
             client.load(name, self.points, metric=metric, box=self.box, temporary=True)
@@ -93,14 +93,14 @@ class Resident:
             if self._is_closed:  # by another thread, meanwhile
                 _drop(client, self._names)
 
-    def ask(self, metric: str, question: Callable[[Client, str], T]) -> T:
+    def call(self, metric: str, search: Callable[[Client, str], T]) -> T:
         """Loads the index whenever the server lacks it: at first, after a restart, or because the
         parent process that loaded it has dropped it or ended."""
-        client, name = self._connected(), f"{self._stem}-{metric}"
+        client, name = self._connected(), f"{self._prefix}-{metric}"
         while True:
             if name in client._pool.temporaries:
                 with suppress(NotFoundError):
-                    return question(client, name)
+                    return search(client, name)
             self.load(metric)
 
 
@@ -113,9 +113,9 @@ def _are_small_integers(points: Doubles) -> bool:
     )
 
 
-def _owners(lists: Lists, places: NDArray[Any]) -> Integers:
+def _rows_at(lists: Lists, positions: NDArray[Any]) -> Integers:
     """The row of the neighbour at each of those places."""
-    return np.searchsorted(lists.offsets, places, "right") - 1 + lists.first_row
+    return np.searchsorted(lists.offsets, positions, "right") - 1 + lists.first_row
 
 
 class Boundary:
@@ -124,13 +124,19 @@ class Boundary:
     The library that it follows adds squares in that many interleaved `lanes`.
     """
 
-    def __init__(self, resident: Resident, metric: str, lanes: int = 1) -> None:
-        self._resident, self._metric, self._lanes = resident, metric, lanes
+    def __init__(self, index: TempIndex, metric: str, lanes: int = 1) -> None:
+        self._index, self._metric, self._lanes = index, metric, lanes
         self._is_squared = metric == "euclidean"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _index=state.get("_index") or state["_resident"])  # if stored
+
+    def close(self) -> None:
+        self._index.close()
 
     @cached_property
     def _is_lattice(self) -> bool:
-        points, box = self._resident.points, self._resident.box
+        points, box = self._index.points, self._index.box
         return _are_small_integers(points) and (box is None or _are_small_integers(box))
 
     def limit(self, radius: Any) -> Doubles:
@@ -139,7 +145,7 @@ class Boundary:
 
     def _shell(self, queries: Doubles, limit: Doubles) -> tuple[Doubles, Doubles]:
         """The reported distances up to which a point is surely inside, and perhaps inside."""
-        box = self._resident.box
+        box = self._index.box
         if not self._is_squared and box is None:
             return limit, limit
         root = np.sqrt if self._is_squared else np.asarray
@@ -148,11 +154,11 @@ class Boundary:
             return radius, radius
         epsilon = np.finfo(np.float64).eps
         radius, slack = root(limit), (queries.shape[1] + 4) * epsilon
-        seam = 0 if box is None else box.sum() * epsilon
-        return np.maximum(radius * (1 - slack) - seam, 0), radius * (1 + slack) + seam
+        wrap_error = 0 if box is None else box.sum() * epsilon
+        return np.maximum(radius * (1 - slack) - wrap_error, 0), radius * (1 + slack) + wrap_error
 
     def _plain_keys(self, queries: Doubles, ids: Integers) -> Doubles:
-        gaps, box = np.abs(self._resident.points[ids] - queries), self._resident.box
+        gaps, box = np.abs(self._index.points[ids] - queries), self._index.box
         if box is not None:
             gaps = np.minimum(gaps, np.where(box > 0, box, np.inf) - gaps)
         if self._metric == "chebyshev":
@@ -162,43 +168,45 @@ class Boundary:
         terms[:interleaved] = [sum(terms[lane:interleaved:lanes]) for lane in range(lanes)]
         return np.asarray(sum(terms))
 
-    def _strays(self, found: Lists, queries: Doubles, limit: Doubles, sure: Doubles) -> Integers:
+    def _false_positives(
+        self, found: Lists, queries: Doubles, limit: Doubles, inner: Doubles
+    ) -> Integers:
         """The places of the neighbours that are outside after all."""
         rows = slice(found.first_row, found.first_row + len(found.counts))
-        bound = np.repeat(sure[rows], found.counts) if sure.ndim else sure
-        doubtful = np.flatnonzero(found.distances > bound)
-        owners = _owners(found, doubtful)
-        keys = self._plain_keys(queries[owners], found.ids[doubtful])
-        return doubtful[keys > (limit[owners] if limit.ndim else limit)]
+        bound = np.repeat(inner[rows], found.counts) if inner.ndim else inner
+        uncertain = np.flatnonzero(found.distances > bound)
+        their_rows = _rows_at(found, uncertain)
+        keys = self._plain_keys(queries[their_rows], found.ids[uncertain])
+        return uncertain[keys > (limit[their_rows] if limit.ndim else limit)]
 
     def lists(self, queries: Doubles, limit: Doubles) -> tuple[Integers, Integers, Doubles]:
         """Offsets, ids and distances, nearest first. There is one limit, or one for each row."""
-        sure, possible = self._shell(queries, limit)
-        found = self._resident.ask(
-            self._metric, lambda client, name: client.radius(name, queries, possible)
+        inner, outer = self._shell(queries, limit)
+        found = self._index.call(
+            self._metric, lambda client, name: client.radius(name, queries, outer)
         )
-        strays = self._strays(found, queries, limit, sure)
-        offsets = found.offsets - np.searchsorted(strays, found.offsets)
-        return offsets, np.delete(found.ids, strays), np.delete(found.distances, strays)
+        outside = self._false_positives(found, queries, limit, inner)
+        offsets = found.offsets - np.searchsorted(outside, found.offsets)
+        return offsets, np.delete(found.ids, outside), np.delete(found.distances, outside)
 
     def counts(self, queries: Doubles, limit: Doubles) -> Integers:
-        sure, possible = self._shell(queries, limit)
+        inner, outer = self._shell(queries, limit)
 
         def count(client: Client, name: str) -> Integers:
-            counts = client.count(name, queries, possible)
-            if np.array_equal(sure, possible):
+            counts = client.count(name, queries, outer)
+            if np.array_equal(inner, outer):
                 return counts
-            rows = np.flatnonzero(counts != client.count(name, queries, sure))
+            rows = np.flatnonzero(counts != client.count(name, queries, inner))
             some = queries[rows]
             its_limit, low, high = (
-                each[rows] if each.ndim else each for each in (limit, sure, possible)
+                each[rows] if each.ndim else each for each in (limit, inner, outer)
             )
             for piece in client.radius_pieces(name, some, high):
-                strays = self._strays(piece, some, its_limit, low)
-                np.subtract.at(counts, rows[_owners(piece, strays)], 1)
+                outside = self._false_positives(piece, some, its_limit, low)
+                np.subtract.at(counts, rows[_rows_at(piece, outside)], 1)
             return counts
 
-        return self._resident.ask(self._metric, count)
+        return self._index.call(self._metric, count)
 
     def totals(self, queries: Doubles, limits: Doubles) -> Integers:
         """How many pairs are inside each limit."""
@@ -206,42 +214,43 @@ class Boundary:
         distinct = np.unique(edges)
 
         def count_below(client: Client, name: str) -> Iterator[Integers]:
-            for first in range(0, len(distinct), MOST_BINS):
-                some = np.append(0, distinct[first : first + MOST_BINS])
+            for first in range(0, len(distinct), MAX_BINS):
+                some = np.append(0, distinct[first : first + MAX_BINS])
                 yield client.pairs(name, queries, some).counts.cumsum()
 
-        below = self._resident.ask(self._metric, lambda *where: list(count_below(*where)))
-        sure, possible = np.concatenate([np.empty(0, np.int64), *below])[
+        below = self._index.call(self._metric, lambda *where: list(count_below(*where)))
+        inner, outer = np.concatenate([np.empty(0, np.int64), *below])[
             np.searchsorted(distinct, edges)
         ]
-        for nth in np.flatnonzero(sure != possible):
-            sure[nth] = self.counts(queries, limits[nth]).sum()
-        return np.asarray(sure)
+        for nth in np.flatnonzero(inner != outer):
+            inner[nth] = self.counts(queries, limits[nth]).sum()
+        return np.asarray(inner)
 
     def nearest(self, queries: Doubles, k: int, bound: float) -> tuple[Integers, Doubles]:
         """The ids and distances of the k nearest that are closer than the bound, padded."""
         limit = np.asarray(np.nextafter(self.limit(bound), -np.inf))
         if limit < 0:
             return np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
-        sure, possible = (np.inf, np.inf) if bound == np.inf else self._shell(queries, limit)
-        found = self._resident.ask(
+        inner, outer = (np.inf, np.inf) if bound == np.inf else self._shell(queries, limit)
+        found = self._index.call(
             self._metric,
-            lambda client, name: client.query(name, queries, k, max_distance=float(possible)),
+            lambda client, name: client.query(name, queries, k, max_distance=float(outer)),
         )
         ids, distances = found.ids, np.asarray(found.distances, np.float64)
-        if sure == possible:
+        if inner == outer:
             return ids, distances
 
         # A stray may have taken the place of a point that is inside, so its row starts again.
-        rows, ranks = np.nonzero((distances > sure) & (ids >= 0))
+        rows, ranks = np.nonzero((distances > inner) & (ids >= 0))
         rows = np.unique(rows[self._plain_keys(queries[rows], ids[rows, ranks]) > limit])
-        offsets, inside, reaches = self.lists(queries[rows], limit)
-        places = offsets[:-1, None] + np.arange(k)
-        places[places >= offsets[1:, None]] = -1
-        ids[rows] = np.append(inside, -1)[places]
-        distances[rows] = np.append(reaches, np.inf)[places]
+        offsets, inside, their_distances = self.lists(queries[rows], limit)
+        positions = offsets[:-1, None] + np.arange(k)
+        positions[positions >= offsets[1:, None]] = -1
+        ids[rows] = np.append(inside, -1)[positions]
+        distances[rows] = np.append(their_distances, np.inf)[positions]
         return ids, distances
 
 
-# Stored pickles look for the classes in these modules.
+# The names by which stored pickles look for the two classes.
+Resident = TempIndex
 sys.modules["knnd._resident"] = sys.modules["knnd._boundary"] = sys.modules[__name__]

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from ._codec import Fields, Message
 from ._connection import Connection, Reply
-from ._deadline import PASSING, Patience
-from ._errors import BusyError, InvalidError, StaleError, misfit
+from ._deadline import TRANSIENT_ERRORS, Deadline
+from ._errors import BusyError, InvalidError, StaleError, unexpected_reply
 from ._inputs import I64, U32
 from ._pool import Pool
-from ._question import Portion, Question
+from ._question import Question, RequestLimits
 from ._results import REAL_DTYPES, Integers, Lists, Neighbours, Pairs, Reals
-from ._threads import Scribes
+from ._threads import CopyPool
 
 
 @dataclass(frozen=True)
@@ -45,40 +45,40 @@ class Piece:
 
 def array_of(data: memoryview, dtype: np.dtype[Any], length: int) -> NDArray[Any]:
     if len(data) != length * dtype.itemsize:
-        raise misfit()
+        raise unexpected_reply()
     return np.frombuffer(data, dtype)
 
 
-def piece_of(said: Message, question: Question) -> Piece:
-    if (real := REAL_DTYPES.get(said.dtype)) is None:
-        raise misfit()
+def decode_piece(body: Message, question: Question) -> Piece:
+    if (real := REAL_DTYPES.get(body.dtype)) is None:
+        raise unexpected_reply()
     if question.detail == "kth":
-        counts = array_of(said.counts, U32, 0)
-        rows = total = len(said.distances) // real.itemsize
+        counts = array_of(body.counts, U32, 0)
+        rows = total = len(body.distances) // real.itemsize
     else:
-        rows = len(said.counts) // U32.itemsize
-        counts = array_of(said.counts, U32, rows)
+        rows = len(body.counts) // U32.itemsize
+        counts = array_of(body.counts, U32, rows)
         total = int(counts.sum(dtype=np.int64))
         if question.k is not None and counts.max(initial=0) > question.k:
-            raise misfit()
+            raise unexpected_reply()
 
     may_continue = question.k is None and question.has_ids and rows > 0
-    if (said.continued and not may_continue) or (said.labels and question.row_numbers):
-        raise misfit()
-    ids, id_type = (said.labels, I64) if said.labels else (said.ids, U32)
+    if (body.continued and not may_continue) or (body.labels and question.row_numbers):
+        raise unexpected_reply()
+    ids, id_type = (body.labels, I64) if body.labels else (body.ids, U32)
     return Piece(
-        said.first_row - question.first_row,
+        body.first_row - question.first_row,
         rows,
-        said.continued,
+        body.continued,
         counts,
         array_of(ids, id_type, total * question.has_ids),
-        array_of(said.distances, real, total * question.has_distances),
-        array_of(said.keys, real, total * question.keys),
+        array_of(body.distances, real, total * question.has_distances),
+        array_of(body.keys, real, total * question.keys),
     )
 
 
 # A streamed index takes about as long over many requests as over one.
-STREAMED_WIDENING = 4
+STREAMED_WINDOW_FACTOR = 4
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Tally:
 Answers = Generator[tuple[Any, Callable[[], None]], None, None]
 
 
-class Divisible(Protocol):
+class Splittable(Protocol):
     """A question that can be cut into requests."""
 
     @property
@@ -114,84 +114,86 @@ class Divisible(Protocol):
     def generation(self) -> int: ...
     @property
     def rows(self) -> int: ...
-    def rows_per_request(self, first: int, portion: Portion, connection: Connection) -> int: ...
-    def about(self, first: int, end: int, generation: int) -> Fields: ...
+    def rows_per_request(
+        self, first: int, limits: RequestLimits, connection: Connection
+    ) -> int: ...
+    def request(self, first: int, end: int, generation: int) -> Fields: ...
 
 
-Q = TypeVar("Q", bound=Divisible)
+Q = TypeVar("Q", bound=Splittable)
 
 
 class Pipeline(ABC, Generic[Q]):
-    def __init__(self, pool: Pool, patience: Patience, question: Q, portion: Portion) -> None:
-        self.question, self.patience = question, patience
+    def __init__(self, pool: Pool, deadline: Deadline, question: Q, limits: RequestLimits) -> None:
+        self.question, self.deadline = question, deadline
         self.generation = question.generation
-        self._pool, self._portion = pool, portion
+        self._pool, self._limits = pool, limits
         self._owner = pool.temporaries.get(question.name)
-        self._window = self._widest = self._window_for(pool.saw_streamed)
-        self._waiting = deque([Span(0, question.rows)])
-        self._asked: dict[int, Span] = {}
+        self._window = self._max_window = self._window_for(pool.saw_streamed)
+        self._pending = deque([Span(0, question.rows)])
+        self._in_flight: dict[int, Span] = {}
 
-    def answers(self, is_timed_whole: bool = True) -> Answers:
+    def answers(self, has_deadline: bool = True) -> Answers:
         while True:
             try:
-                with self._pool.lease(self.patience, self._owner) as connection:
-                    while self._waiting or self._asked:
-                        self._ask(connection, is_timed_whole)
+                with self._pool.lease(self.deadline, self._owner) as connection:
+                    while self._pending or self._in_flight:
+                        self._send_requests(connection, has_deadline)
                         reply = connection.receive()
-                        if (answer := self._take(reply)) is not None:
+                        if (answer := self._handle_reply(reply)) is not None:
                             yield answer, partial(connection.recycle, reply.frame)
                 return
-            except PASSING as failure:
-                self._waiting.extendleft(reversed(self._asked.values()))
-                self._asked.clear()
+            except TRANSIENT_ERRORS as failure:
+                self._pending.extendleft(reversed(self._in_flight.values()))
+                self._in_flight.clear()
                 self._window = 1
-                self.patience.pause(failure)
+                self.deadline.back_off(failure)
 
-    def _ask(self, connection: Connection, has_deadline: bool) -> None:
-        while self._waiting and len(self._asked) < self._window:
-            span = self._waiting.popleft()
-            end = span.first + self.question.rows_per_request(span.first, self._portion, connection)
+    def _send_requests(self, connection: Connection, has_deadline: bool) -> None:
+        while self._pending and len(self._in_flight) < self._window:
+            span = self._pending.popleft()
+            end = span.first + self.question.rows_per_request(span.first, self._limits, connection)
             if end < span.end:
-                self._waiting.appendleft(Span(end, span.end))
+                self._pending.appendleft(Span(end, span.end))
                 span.end = end
             span.seen = 0
-            request = self.question.about(span.first, span.end, self.generation)
-            timeout_ms = self.patience.timeout_ms if has_deadline else None
-            self._asked[connection.send({"timeout_ms": timeout_ms, **request})] = span
+            request = self.question.request(span.first, span.end, self.generation)
+            timeout_ms = self.deadline.timeout_ms if has_deadline else None
+            self._in_flight[connection.send({"timeout_ms": timeout_ms, **request})] = span
 
-    def _take(self, reply: Reply) -> object:
-        span, more = self._asked[reply.message.id], reply.message.more
+    def _handle_reply(self, reply: Reply) -> object:
+        span, more = self._in_flight[reply.message.id], reply.message.more
         if not more:
-            del self._asked[reply.message.id]
+            del self._in_flight[reply.message.id]
         if isinstance(error := reply.error, BusyError) and not more:
             # As many as the server has taken is as many as it wants.
-            self._waiting.appendleft(span)
-            self._window = max(len(self._asked), 1)
-            if not self._asked:
-                self.patience.pause(error)
+            self._pending.appendleft(span)
+            self._window = max(len(self._in_flight), 1)
+            if not self._in_flight:
+                self.deadline.back_off(error)
             return None
         if not more:
-            self._window = min(self._window + 1, self._widest)
-        return self._answer(reply, span)
+            self._window = min(self._window + 1, self._max_window)
+        return self._parse_reply(reply, span)
 
     @abstractmethod
-    def _answer(self, reply: Reply, span: Span) -> object:
+    def _parse_reply(self, reply: Reply, span: Span) -> object:
         """Checks a reply, and moves the span past it. Returns what is new in it, or None."""
 
     def _pin(self, generation: int, is_streamed: bool = False) -> None:
         if generation == 0:
-            raise misfit()
+            raise unexpected_reply()
         if self.generation not in (0, generation):
             raise StaleError(f"index '{self.question.name}' was replaced during the search")
         self.generation = generation
         self._pool.saw_streamed = is_streamed
-        is_held_back = self._window < self._widest
-        self._widest = self._window_for(is_streamed)
-        self._window = min(self._window, self._widest) if is_held_back else self._widest
+        is_throttled = self._window < self._max_window
+        self._max_window = self._window_for(is_streamed)
+        self._window = min(self._window, self._max_window) if is_throttled else self._max_window
 
     def _window_for(self, is_streamed: bool) -> int:
-        window = self._portion.window
-        return window * STREAMED_WIDENING if is_streamed and window > 1 else window
+        window = self._limits.window
+        return window * STREAMED_WINDOW_FACTOR if is_streamed and window > 1 else window
 
 
 class Search(Pipeline[Question]):
@@ -200,36 +202,36 @@ class Search(Pipeline[Question]):
 
     _dtype: int | None = None
 
-    def _answer(self, reply: Reply, span: Span) -> Piece | Tally | None:
+    def _parse_reply(self, reply: Reply, span: Span) -> Piece | Tally | None:
         if self.question.edges is None:
-            return self._take_piece(reply, span)
-        return self._take_tally(reply, self.question.bins)
+            return self._parse_piece(reply, span)
+        return self._parse_tally(reply, self.question.bins)
 
-    def _take_tally(self, reply: Reply, bins: int) -> Tally:
-        said = reply.body("pairs")
-        counts = array_of(said.counts, I64, bins)
+    def _parse_tally(self, reply: Reply, bins: int) -> Tally:
+        body = reply.body("pairs")
+        counts = array_of(body.counts, I64, bins)
         if reply.message.more or (counts < 0).any():
-            raise misfit()
-        self._pin(said.generation, said.streamed)
-        self.patience.progress()
-        return Tally(counts, said.below, said.above)
+            raise unexpected_reply()
+        self._pin(body.generation, body.streamed)
+        self.deadline.note_progress()
+        return Tally(counts, body.below, body.above)
 
-    def _take_piece(self, reply: Reply, span: Span) -> Piece | None:
-        said = reply.body("neighbours")
-        piece = piece_of(said, self.question)
-        awaited = span.end - span.first
-        is_whole = piece.rows == awaited and not piece.continued
-        fits = piece.rows <= awaited if reply.message.more else is_whole
-        self._pin(said.generation, said.streamed)
-        if piece.first != span.first or not fits or self._dtype not in (None, said.dtype):
-            raise misfit()
-        self._dtype = said.dtype
+    def _parse_piece(self, reply: Reply, span: Span) -> Piece | None:
+        body = reply.body("neighbours")
+        piece = decode_piece(body, self.question)
+        expected = span.end - span.first
+        is_whole = piece.rows == expected and not piece.continued
+        fits = piece.rows <= expected if reply.message.more else is_whole
+        self._pin(body.generation, body.streamed)
+        if piece.first != span.first or not fits or self._dtype not in (None, body.dtype):
+            raise unexpected_reply()
+        self._dtype = body.dtype
         if piece.rows == 0:
             return piece
-        news = self._advance(span, piece)
-        if news is not None:
-            self.patience.progress()
-        return news
+        fresh = self._advance(span, piece)
+        if fresh is not None:
+            self.deadline.note_progress()
+        return fresh
 
     @staticmethod
     def _advance(span: Span, piece: Piece) -> Piece | None:
@@ -238,7 +240,7 @@ class Search(Pipeline[Question]):
         ends_a_list = piece.rows > 1 or not piece.continued
         if ends_a_list:
             if known > 0 and known > piece.counts[0]:
-                raise misfit()
+                raise unexpected_reply()
             span.first += piece.rows - piece.continued
             span.delivered = span.seen = 0
         if piece.continued:
@@ -251,23 +253,23 @@ class Search(Pipeline[Question]):
 
 # Filling fresh pages takes longer than reading the socket, so other threads do it in bulk.
 # With few cores they would only take turns with the reader.
-SCRIBES = min((os.cpu_count() or 1) // 4, 4)
-WORTH_SCRIBES = 1 << 20  # neighbours
+COPY_THREADS = min((os.cpu_count() or 1) // 4, 4)
+MIN_THREADED_NEIGHBOURS = 1 << 20  # neighbours
 
 
-def _blank(question: Question, shape: tuple[int, int], real: np.dtype[Any]) -> Neighbours:
+def _allocate(question: Question, shape: tuple[int, int], real: np.dtype[Any]) -> Neighbours:
     distances = np.empty(shape, real) if question.has_distances else None
     keys = np.empty(shape, real) if question.keys else None
     ids, counts = np.empty(shape, np.int64), np.empty(shape[0], np.int64)
     return Neighbours(ids=ids, counts=counts, generation=0, _distances=distances, _keys=keys)
 
 
-def _check_fit(out: Neighbours, blank: Neighbours) -> None:
+def _check_out(out: Neighbours, wanted: Neighbours) -> None:
     def layout(found: Neighbours) -> list[object]:
         arrays = found.ids, found.counts, found._distances, found._keys
         return [None if each is None else (each.shape, each.dtype, each.strides) for each in arrays]
 
-    if not isinstance(out, Neighbours) or layout(out) != layout(blank):
+    if not isinstance(out, Neighbours) or layout(out) != layout(wanted):
         raise InvalidError("`out` must be the result of a search with the same shape and type")
 
 
@@ -292,15 +294,15 @@ def _store(found: Neighbours, piece: Piece, release: Callable[[], None]) -> None
 
 def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
     question = search.question
-    scribes = SCRIBES if question.rows * k >= WORTH_SCRIBES else 0
+    threads = COPY_THREADS if question.rows * k >= MIN_THREADED_NEIGHBOURS else 0
     with closing(search.answers()) as answers:
         piece, release = next(answers)  # which tells the index's dtype
-        found = _blank(question, (question.rows, k), piece.distances.dtype)
+        found = _allocate(question, (question.rows, k), piece.distances.dtype)
         if out is not None:
-            _check_fit(out, found)
+            _check_out(out, found)
             found = out
         _store(found, piece, release)
-        Scribes(scribes).do(partial(_store, found, *answer) for answer in answers)
+        CopyPool(threads).run(partial(_store, found, *answer) for answer in answers)
     return replace(found, generation=search.generation)
 
 
@@ -346,14 +348,14 @@ def lists(search: Search) -> Lists:
 
 
 def stream(search: Search) -> Generator[Lists, None, None]:
-    search.patience.renew()
-    with closing(search.answers(is_timed_whole=False)) as answers:
+    search.deadline.restart_timeout()
+    with closing(search.answers(has_deadline=False)) as answers:
         for piece, release in answers:
             found = _joined(search, [piece])
             release()
             if piece.rows > 0:
                 yield found
-                search.patience.renew()
+                search.deadline.restart_timeout()
 
 
 def pairs(search: Search) -> Pairs:

@@ -13,8 +13,8 @@ import threading
 from contextlib import suppress
 
 # Leaves room in a socket's address for the rest of the path.
-LONGEST_TMPDIR = 64
-GLANCE, GRACE = 0.05, 2
+MAX_TMPDIR_LENGTH = 64
+POLL_SECONDS, STOP_SECONDS = 0.05, 2
 
 
 def start(command: list[str], folder: str) -> subprocess.Popen[bytes]:
@@ -27,24 +27,24 @@ def start(command: list[str], folder: str) -> subprocess.Popen[bytes]:
     )
 
 
-def guard(parent: int, command: list[str]) -> None:
-    dismissed = threading.Event()
+def supervise(parent: int, command: list[str]) -> None:
+    stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: dismissed.set())
+        signal.signal(number, lambda *_: stopping.set())
     os.environ.pop("NOTIFY_SOCKET", None)  # this is not the daemon that a service manager awaits
-    place = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR else "/tmp"
+    place = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_TMPDIR_LENGTH else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="knnd-", dir=place) as folder,
         start(command, folder) as daemon,
     ):
-        while os.getppid() == parent and daemon.returncode is None and not dismissed.is_set():
+        while os.getppid() == parent and daemon.returncode is None and not stopping.is_set():
             with suppress(subprocess.TimeoutExpired):
-                daemon.wait(GLANCE)
+                daemon.wait(POLL_SECONDS)
         daemon.terminate()
         with suppress(subprocess.TimeoutExpired):
-            daemon.wait(GRACE)
+            daemon.wait(STOP_SECONDS)
         daemon.kill()
 
 
 if __name__ == "__main__":
-    guard(int(sys.argv[1]), sys.argv[2:])
+    supervise(int(sys.argv[1]), sys.argv[2:])

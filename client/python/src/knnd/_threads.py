@@ -12,29 +12,29 @@ from queue import SimpleQueue
 from threading import Lock
 from typing import Any, TypeVar
 
-from ._errors import inherited
+from ._errors import fork_error
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Calls under way at once. Later ones wait their turn.
-WORKERS = 16
+MAX_CALLS = 16
 
 
-class Call(Future[T]):
+class CallFuture(Future[T]):
     """Counts as pending until it is done, so that cancel() works at any time."""
 
     def __init__(self) -> None:
         super().__init__()
         self._process, self._writing = os.getpid(), threading.RLock()
-        self.is_dismissed = False  # as cancelled(), without a lock that Ctrl-C may leave held
+        self.is_cancelled = False  # as cancelled(), without a lock that Ctrl-C may leave held
 
     def cancel(self) -> bool:
         if self._process != os.getpid():
             return False
-        self.is_dismissed = super().cancel()
+        self.is_cancelled = super().cancel()
         with self._writing:
-            return self.is_dismissed
+            return self.is_cancelled
 
     def result(self, timeout: float | None = None) -> T:
         return self._await(super().result, timeout)
@@ -44,7 +44,7 @@ class Call(Future[T]):
 
     def _await(self, outcome: Callable[[float | None], R], timeout: float | None) -> R:
         if self._process != os.getpid():
-            raise inherited()
+            raise fork_error()
         try:
             return outcome(timeout)
         except KeyboardInterrupt:
@@ -53,17 +53,17 @@ class Call(Future[T]):
 
 
 # The future whose work this thread is doing.
-current: ContextVar[Call[Any] | None] = ContextVar("current", default=None)
+current_call: ContextVar[CallFuture[Any] | None] = ContextVar("current", default=None)
 
 
 def writing() -> AbstractContextManager[Any]:
     """Makes cancel() wait for a block that writes to the caller's arrays."""
-    call = current.get()
+    call = current_call.get()
     return nullcontext() if call is None else call._writing
 
 
-def _run(call: Call[T], work: Callable[[], T]) -> None:
-    current.set(call)
+def _run(call: CallFuture[T], work: Callable[[], T]) -> None:
+    current_call.set(call)
     try:
         result = work()  # which ends at once if it has been cancelled
     except BaseException as failure:
@@ -74,20 +74,20 @@ def _run(call: Call[T], work: Callable[[], T]) -> None:
             call.set_result(result)
 
 
-class Crew:
+class CallPool:
     """Unlike an executor's, its threads end with their work, and never hold up Python's exit."""
 
     def __init__(self) -> None:
         self.process = os.getpid()
         self._lock = threading.Lock()
-        self._waiting: deque[tuple[Call[Any], Callable[[], Any]]] = deque()
+        self._waiting: deque[tuple[CallFuture[Any], Callable[[], Any]]] = deque()
         self._workers = 0
 
     def start(self, work: Callable[[], T]) -> Future[T]:
-        call: Call[T] = Call()
+        call: CallFuture[T] = CallFuture()
         with self._lock:
             self._waiting.append((call, work))
-            if self._workers < WORKERS:
+            if self._workers < MAX_CALLS:
                 threading.Thread(target=self._serve, name="knnd-call", daemon=True).start()
                 self._workers += 1
         return call
@@ -105,51 +105,51 @@ class Crew:
 Job = Callable[[], None]
 
 
-class Scribes:
+class CopyPool:
     """Serves once. With no threads, or none to be had, the caller does the jobs itself."""
 
     def __init__(self, threads: int) -> None:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-        self._pens = [Lock() for _ in range(threads)]  # each is held during a job
-        self._is_over = False
+        self._locks = [Lock() for _ in range(threads)]  # each is held during a job
+        self._is_stopped = False
 
-    def do(self, jobs: Iterable[Job]) -> None:
+    def run(self, jobs: Iterable[Job]) -> None:
         """However it ends, no job runs afterwards."""
         try:
-            most_open, still_open = 2 * self._hire(), 0
-            hand_over = self._jobs.put if most_open else self._try
+            max_pending, pending = 2 * self._spawn(), 0
+            submit = self._jobs.put if max_pending else self._run_job
             for job in jobs:
-                hand_over(job)
-                if still_open < most_open:
-                    still_open += 1
+                submit(job)
+                if pending < max_pending:
+                    pending += 1
                 else:
                     self._await_one()
-            for _ in range(still_open):
+            for _ in range(pending):
                 self._await_one()
         finally:
-            self._is_over = True
+            self._is_stopped = True
             self._jobs.put(None)
-            for pen in self._pens:
-                with pen:
+            for lock in self._locks:
+                with lock:
                     pass
 
-    def _hire(self) -> int:
-        hired = 0
+    def _spawn(self) -> int:
+        started = 0
         with suppress(RuntimeError):  # Python is exiting, or the system has no more
-            for pen in self._pens:
-                start_new_thread(self._serve, (pen,))
-                hired += 1
-        return hired
+            for lock in self._locks:
+                start_new_thread(self._serve, (lock,))
+                started += 1
+        return started
 
-    def _serve(self, pen: Lock) -> None:
+    def _serve(self, lock: Lock) -> None:
         while job := self._jobs.get():
-            with pen:
-                if not self._is_over:
-                    self._try(job)
+            with lock:
+                if not self._is_stopped:
+                    self._run_job(job)
         self._jobs.put(None)  # for the next
 
-    def _try(self, job: Job) -> None:
+    def _run_job(self, job: Job) -> None:
         try:
             job()
         except Exception as failure:

@@ -12,18 +12,18 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _inputs, _match, _schema
 from ._codec import Fields
 from ._connection import Connection
-from ._deadline import PASSING, Patience
+from ._deadline import TRANSIENT_ERRORS, Deadline
 from ._errors import InvalidError, NotFoundError
 from ._inputs import F32, F64, I64, REALS, Table
-from ._match import Keywords, Runs
-from ._pool import Owner, Pool, only_once
-from ._results import Index, Integers, index_of
-from ._tables.points import Points, is_empty_table
+from ._match import Keywords, RaggedRows
+from ._pool import Owner, Pool, at_most_once
+from ._results import Index, Integers, decode_index
+from ._tables.points import PointReader, is_empty_table
 
 _NAMES: dict[object, str] = {F32: "f32", F64: "f64", I64: "i64"}
 
 
-class Kind(NamedTuple):
+class IndexKind(NamedTuple):
     metric: str
     dtype: str | None  # None leaves the choice of f32 or f64 to the points
 
@@ -39,7 +39,7 @@ def _name_of(dtype: DTypeLike) -> str:
     )
 
 
-def kind_of(metric: str | None, dtype: DTypeLike | None, rows: object) -> Kind:
+def index_kind(metric: str | None, dtype: DTypeLike | None, rows: object) -> IndexKind:
     name = None if dtype is None else _name_of(dtype)
     cause = f"dtype {name!r}"
     if isinstance(rows, Keywords):
@@ -54,26 +54,26 @@ def kind_of(metric: str | None, dtype: DTypeLike | None, rows: object) -> Kind:
     if metric == "match":
         if name in REALS:
             raise InvalidError(f"metric 'match' takes i64, tokens or text, not {cause}")
-        return Kind(metric, name or "i64")
+        return IndexKind(metric, name or "i64")
     if not is_real:
         raise InvalidError(f"metric {metric!r} does not go with {cause}; only 'match' does")
     if metric == "sphere":
         if name == "f32":
             raise InvalidError(f"metric 'sphere' works in f64, so it does not go with {cause}")
-        return Kind(metric, "f64")
-    return Kind(metric, name)
+        return IndexKind(metric, "f64")
+    return IndexKind(metric, name)
 
 
 PIECE_BYTES = 1 << 20
-PIECE_RUNS = 1 << 15
+PIECE_ROWS = 1 << 15
 WINDOW = 16
 
-Given = tuple[Any, ArrayLike | None]  # rows and labels, not yet checked
-Rows = Table | Runs
+RawPart = tuple[Any, ArrayLike | None]  # rows and labels, not yet checked
+Rows = Table | RaggedRows
 Part = tuple[Rows, Integers | None]
 
 
-def _pair_of(part: Any, labelled: bool) -> Given:
+def _pair_of(part: Any, labelled: bool) -> RawPart:
     if not labelled:
         return part, None
     if isinstance(part, tuple) and len(part) == 2 and part[1] is not None:
@@ -81,7 +81,7 @@ def _pair_of(part: Any, labelled: bool) -> Given:
     raise InvalidError("each part of a labelled index must be a tuple (points, labels)")
 
 
-def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[Given]]:
+def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[RawPart]]:
     """The first part's rows, which may decide the kind of index; and then every part."""
     given = (_pair_of(part, labelled) for part in parts)
     if (first := next(given, None)) is None:
@@ -94,8 +94,8 @@ def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[Given]]:
 @dataclass(frozen=True)
 class Upload:
     name: str
-    kind: Kind
-    points: Points
+    kind: IndexKind
+    points: PointReader
     box: ArrayLike | None
     gram: int | None
     ignore_case: bool
@@ -109,7 +109,7 @@ class Upload:
         return rows, _inputs.labels(labels, len(rows), skipped)
 
     def run(
-        self, pool: Pool, patience: Patience, parts: Iterator[Part], expected_rows: int | None
+        self, pool: Pool, deadline: Deadline, parts: Iterator[Part], expected_rows: int | None
     ) -> Index:
         first = next(parts)
         dtype = self._dtype_for(first[0])
@@ -118,9 +118,9 @@ class Upload:
         while True:
             try:
                 owner = (
-                    pool.open_owner(patience) if self.temporary else pool.temporaries.get(self.name)
+                    pool.open_owner(deadline) if self.temporary else pool.temporaries.get(self.name)
                 )
-                with pool.lease(patience, owner) as connection:
+                with pool.lease(deadline, owner) as connection:
                     request = connection.send({"upload_begin": begin})
                     connection.receive_last("done")
                     upload = request
@@ -128,20 +128,23 @@ class Upload:
                         self._check(part[0], first[0], dtype)
                         _append(connection, upload, part, dtype)
                     return self._commit(connection, upload, pool, owner)
-            except (*PASSING, NotFoundError) as failure:  # the last, if its owner was just lost
+            except (
+                *TRANSIENT_ERRORS,
+                NotFoundError,
+            ) as failure:  # the last, if its owner was just lost
                 if upload is not None:  # it ended with its connection
                     raise
-                patience.pause(failure)
+                deadline.back_off(failure)
 
     def _commit(
         self, connection: Connection, upload: int, pool: Pool, owner: Owner | None
     ) -> Index:
         """Notes which index the name then leads to. In doubt, that is never a public one."""
-        _settle(connection, 0)
-        timeout_ms, reply = connection.patience.timeout_ms, None
+        _await_replies(connection, 0)
+        timeout_ms, reply = connection.deadline.timeout_ms, None
         try:
             connection.send({"timeout_ms": timeout_ms, "upload_commit": {"upload": upload}})
-            with only_once("the load may have taken effect"):
+            with at_most_once("the load may have taken effect"):
                 reply = connection.receive()
         finally:
             if owner is not None and (reply is None or reply.message.error is None):
@@ -149,7 +152,7 @@ class Upload:
                     pool.temporaries[self.name] = owner
                 elif reply is not None:
                     pool.temporaries.pop(self.name, None)
-        return index_of(reply.body("index"))
+        return decode_index(reply.body("index"))
 
     def _rows_of(self, given: Any) -> Rows:
         if isinstance(given, Keywords):
@@ -164,7 +167,7 @@ class Upload:
 
     def _dtype_for(self, first: Rows) -> np.dtype[Any]:
         """That in which tables are sent."""
-        if self.kind.metric == "match" or isinstance(first, Runs):
+        if self.kind.metric == "match" or isinstance(first, RaggedRows):
             return I64
         return first.dtype if self.kind.dtype is None else _inputs.REALS[self.kind.dtype]
 
@@ -178,10 +181,10 @@ class Upload:
             "metric": _schema.METRICS[self.kind.metric],
             "columns": table.columns or self.points.titles,
             "skip_invalid": self.points.skip_invalid,
-            "expected_rows": _inputs.whole(expected_rows or 0, "expected_rows", 0, 64),
+            "expected_rows": _inputs.integer(expected_rows or 0, "expected_rows", 0, 64),
             "box": None if self.box is None else _inputs.box(self.box, table.dimensions, unit),
             "labelled": labels is not None,
-            "gram": None if self.gram is None else _inputs.whole(self.gram, "gram", 1, 32),
+            "gram": None if self.gram is None else _inputs.integer(self.gram, "gram", 1, 32),
             # These are left out, for a server that does not know them.
             "temporary": self.temporary or None,
             "ignore_case": self.ignore_case or None,
@@ -202,12 +205,12 @@ class Upload:
             raise InvalidError("a part needs float64, but the first was float32; give a dtype")
 
 
-def _settle(connection: Connection, most_open: int) -> None:
-    while connection.open_requests > most_open:
+def _await_replies(connection: Connection, max_open: int) -> None:
+    while connection.open_requests > max_open:
         connection.receive_last("done")
 
 
-def _cut(
+def _next_piece(
     connection: Connection, rows: Rows, first: int, dtype: np.dtype[Any], label_bytes: int
 ) -> tuple[int, Fields]:
     """As many rows from `first` as a piece holds, and where they end."""
@@ -216,19 +219,23 @@ def _cut(
         end = first + connection.rows_per_request(row_bytes, PIECE_BYTES)
         return end, {"coordinates": rows.rows(first, end, dtype)}
     room = connection.rows_per_request(1, PIECE_BYTES)
-    end = first + rows.fitting(first, PIECE_RUNS, room, label_bytes)
+    end = first + rows.rows_that_fit(first, PIECE_ROWS, room, label_bytes)
     return end, {
-        "coordinates": rows.cut(rows.units, first, end),
+        "coordinates": rows.bytes_of(rows.elements, first, end),
         "lengths": rows.lengths(first, end),
-        "columns": None if rows.places is None else rows.cut(rows.places, first, end),
+        "columns": None
+        if rows.value_columns is None
+        else rows.bytes_of(rows.value_columns, first, end),
     }
 
 
 def _append(connection: Connection, upload: int, part: Part, dtype: np.dtype[Any]) -> None:
     (rows, labels), end = part, 0
     while (first := end) < len(rows):
-        _settle(connection, WINDOW - 1)
-        end, piece = _cut(connection, rows, first, dtype, 0 if labels is None else labels.itemsize)
+        _await_replies(connection, WINDOW - 1)
+        end, piece = _next_piece(
+            connection, rows, first, dtype, 0 if labels is None else labels.itemsize
+        )
         labelling = None if labels is None else labels[first:end]
         connection.send({"upload_piece": {"upload": upload, "labels": labelling, **piece}})
         connection.flush()  # the next part may reuse this one's memory

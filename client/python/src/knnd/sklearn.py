@@ -17,7 +17,7 @@ from ._client import Client
 from ._errors import InvalidError, UnsupportedError
 from ._kdtree import metric_of
 from ._results import Integers
-from ._scipy_compat import Boundary, Doubles, Resident
+from ._scipy_compat import Boundary, Doubles, TempIndex
 from ._tables import arrays, columns, rule
 from ._tables.points import by_position
 from ._tables.units import Unit
@@ -71,18 +71,18 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         if is_fitting:
             self._unit, self._titles = table.unit, table.columns
             return np.array(table.values, np.float64, order="C")
-        rule.check_places(table.columns, self._titles)
+        rule.check_order(table.columns, self._titles)
         return np.ascontiguousarray(table.values, np.float64)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Loads the points. They are dropped when the transformer is collected or fitted again."""
         self._check_parameters()
         metric = _METRICS.get(self.metric) or metric_of(self.p)
-        resident = Resident(self._table(X, is_fitting=True), None, self.server)
-        resident.load(metric)
-        self._boundary = Boundary(resident, metric)
+        index = TempIndex(self._table(X, is_fitting=True), None, self.server)
+        index.load(metric)
+        self._boundary = Boundary(index, metric)
         self.effective_metric_ = metric
-        self.n_samples_fit_ = self._n_features_out = len(resident.points)
+        self.n_samples_fit_ = self._n_features_out = len(index.points)
         return self
 
     def transform(self, X: ArrayLike) -> Any:
@@ -117,7 +117,7 @@ class KNeighborsTransformer(_Transformer):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        _inputs.whole(self.n_neighbors, "n_neighbors", 1, 32)
+        _inputs.integer(self.n_neighbors, "n_neighbors", 1, 32)
 
     def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
         k = self.n_neighbors + (self.mode == "distance")

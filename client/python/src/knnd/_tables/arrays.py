@@ -19,7 +19,7 @@ Mask = NDArray[np.bool_]
 
 REAL_KINDS = "biuf"
 NUMBERS = (Real, Decimal, np.bool_)
-EXACT = 2**53  # float64 holds every integer up to this
+MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to this
 
 _SEQUENCES = {list, tuple}
 
@@ -32,7 +32,7 @@ class Array(NamedTuple):
     def at(self, place: Any) -> "Array":
         return _masked(self.values[place], self.mask is not None and self.mask[place], self.unit)
 
-    def spread(self, is_present: Mask) -> "Array":
+    def with_gaps(self, is_present: Mask) -> "Array":
         """With a missing row wherever there is none."""
         if is_present.all():
             return self
@@ -79,7 +79,7 @@ def of(given: Any, what: str) -> Array:
         return _of_pandas(getattr(given, "array", given))
     values = _plain(given, what)
     mask = getattr(given, "mask", False) if isinstance(given, np.ndarray) else False
-    unit = units.stated(given.unit) if library == "astropy" and hasattr(given, "unit") else None
+    unit = units.declared(given.unit) if library == "astropy" and hasattr(given, "unit") else None
     return _masked(values, not values.dtype.names and mask, unit)
 
 
@@ -110,7 +110,7 @@ def _of_list(given: Sequence[Any], what: str) -> Array:
 def _unrounded(given: Sequence[Any], what: str) -> NDArray[Any]:
     """Objects, where NumPy's common type may have rounded an integer."""
     values = _plain(given, what)
-    if values.dtype == np.float64 and (np.abs(values) >= EXACT).any():
+    if values.dtype == np.float64 and (np.abs(values) >= MAX_EXACT_INTEGER).any():
         return np.array(given, object)
     return values
 
@@ -135,7 +135,7 @@ def _of_lists(flat: Array, lengths: NDArray[Any], is_present: Mask) -> Array | N
         return None
     shape = len(lengths), lengths[0]
     mask = None if flat.mask is None else flat.mask.reshape(shape)
-    return Array(flat.values.reshape(shape), mask).spread(is_present)
+    return Array(flat.values.reshape(shape), mask).with_gaps(is_present)
 
 
 def _of_arrow(given: Any) -> Array:
@@ -151,7 +151,7 @@ def _of_arrow(given: Any) -> Array:
         lengths = np.asarray(present.value_lengths())
         rows = _of_lists(_of_arrow(present.flatten()), lengths, is_present)
         return rows or _masked(objects(given.to_pylist()), ~is_present)
-    return Array(present.to_numpy(zero_copy_only=False)).spread(is_present)
+    return Array(present.to_numpy(zero_copy_only=False)).with_gaps(is_present)
 
 
 def _of_polars(given: Any) -> Array:
@@ -164,7 +164,7 @@ def _of_polars(given: Any) -> Array:
         if lengths.all():
             rows = _of_lists(_of_polars(present.explode()), lengths, is_present)
     elif kind not in ("Struct", "Int128", "UInt128"):
-        rows = Array(present.to_numpy()).spread(is_present)
+        rows = Array(present.to_numpy()).with_gaps(is_present)
     return rows or _masked(objects(given.to_list()), ~is_present)
 
 
@@ -176,7 +176,7 @@ def _of_pandas(given: Any) -> Array:
     is_present = ~np.asarray(given.isna())
     present = given if is_present.all() else given[is_present]
     dtype = getattr(given.dtype, "numpy_dtype", None)  # or nullable numbers would be objects
-    return Array(np.asarray(present, dtype)).spread(is_present)
+    return Array(np.asarray(present, dtype)).with_gaps(is_present)
 
 
 def numbers(array: Array, what: str, first_row: int = 0, may_round: bool = False) -> Array:
@@ -189,7 +189,7 @@ def numbers(array: Array, what: str, first_row: int = 0, may_round: bool = False
         raise InvalidError(f"the {what} must be real numbers, not {values.dtype} values")
     if kind == "O":
         return _of_objects(array, what, first_row)
-    if values.itemsize == 8 and _largest(values) > EXACT:
+    if values.itemsize == 8 and _largest(values) > MAX_EXACT_INTEGER:
         doubles = values.astype(np.float64)
         fits = doubles < float(np.iinfo(values.dtype).max)
         is_rounded = np.where(fits, doubles, 0).astype(values.dtype) != values
@@ -221,10 +221,12 @@ def _of_objects(array: Array, what: str, first_row: int) -> Array:
                 )
                 raise InvalidError(f"the {what} must be real numbers, not {found}")
     values = np.where(missing, 0, values)
-    doubles = np.full(values.shape, float(EXACT))  # if one is too large, all are looked at
+    doubles = np.full(
+        values.shape, float(MAX_EXACT_INTEGER)
+    )  # if one is too large, all are looked at
     with suppress(OverflowError):
         doubles = values.astype(np.float64)
-    is_rounded = np.array(np.isfinite(doubles) & (np.abs(doubles) >= EXACT))
+    is_rounded = np.array(np.isfinite(doubles) & (np.abs(doubles) >= MAX_EXACT_INTEGER))
     is_rounded[is_rounded] = [_would_round(cell) for cell in values[is_rounded]]
     _refuse_rounded(values, is_rounded, what, first_row)
     return _masked(doubles, missing, unit)

@@ -18,12 +18,12 @@ from .parse import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
 from .units import DEGREE, HOUR, Unit
 
 # How many cells of text are looked at, to tell what a column holds.
-SAMPLE = 100
+SAMPLED_CELLS = 100
 # Text is a column of numbers, some of them spoilt, up to this many words for each number.
-MOST_WORDS = 3
+MAX_WORDS_PER_NUMBER = 3
 
 
-class Claim(NamedTuple):
+class Candidate(NamedTuple):
     """A column's claim to a role."""
 
     role: str
@@ -109,14 +109,18 @@ class Column:
     @cached_property
     def _texts(self) -> list[str]:
         """The first cells, if it starts with text."""
-        return list(map(str, islice(self._cells(), SAMPLE))) if isinstance(self._first, str) else []
+        return (
+            list(map(str, islice(self._cells(), SAMPLED_CELLS)))
+            if isinstance(self._first, str)
+            else []
+        )
 
     @property
     def number_as_text(self) -> str | None:
         """One of its cells, if it is text that stands for numbers."""
         numbers = list(filter(parse.resembles_number, self._texts))
         words = len(self._texts) - len(numbers)
-        return numbers[0] if numbers and words <= MOST_WORDS * len(numbers) else None
+        return numbers[0] if numbers and words <= MAX_WORDS_PER_NUMBER * len(numbers) else None
 
     @cached_property
     def angles(self) -> list[parse.Angle]:
@@ -164,17 +168,19 @@ class Column:
             titles = [f"{self.title}.{axis}" for axis in AXES[:length]]
         else:
             titles = [f"{self.title}[{nth}]" for nth in range(length)]
-        return [Part(title, self, nth) for nth, title in enumerate(titles)]
+        return [Component(title, self, nth) for nth, title in enumerate(titles)]
 
-    def claim(self, is_sphere: bool) -> Claim | None:
+    def candidate(self, is_sphere: bool) -> Candidate | None:
         name, role = self.name, self.name.role_on(is_sphere)
         if self.parts:
             return None
         shown = next((each.role for each in self.angles if each.role and not each.is_bare), None)
         if shown and (role is None or (name.is_qualified and role != shown)):
-            return Claim(shown, FRAMES[0], (False, True, True))
+            return Candidate(shown, FRAMES[0], (False, True, True))
         if role and (self.is_numeric or self.angles or self.is_empty or not name.is_qualified):
-            return Claim(role, name.frame, (self.is_empty, name.is_qualified, not self.is_numeric))
+            return Candidate(
+                role, name.frame, (self.is_empty, name.is_qualified, not self.is_numeric)
+            )
         return None
 
     def is_axis(self, is_sphere: bool) -> bool:
@@ -224,7 +230,7 @@ class Column:
                 raise InvalidError(
                     f"row {row}, column {self.title!r}: {str(cell)[:60]!r} {fault}"
                 ) from None
-        return arrays.of(found, self.what).spread(is_present)
+        return arrays.of(found, self.what).with_gaps(is_present)
 
     @cached_property
     def block(self) -> Array:
@@ -242,7 +248,7 @@ class Column:
             with suppress(InvalidError):
                 block = arrays.of(array.values[is_present].tolist(), self.what)
                 if block.values.shape[1:] == (len(self.parts),):
-                    return block.spread(is_present)
+                    return block.with_gaps(is_present)
         return None
 
     def _vector(self, cell: Any) -> Any:
@@ -251,7 +257,7 @@ class Column:
         return vector
 
 
-class Part(Column):
+class Component(Column):
     """One column of a vector, or of a table that is a single array."""
 
     def __init__(self, title: str, whole: Column, nth: int) -> None:
@@ -269,15 +275,15 @@ class Part(Column):
     def parts(self) -> list[Column]:
         return []
 
-    def claim(self, is_sphere: bool) -> Claim | None:
+    def candidate(self, is_sphere: bool) -> Candidate | None:
         if self.whole.title:
             roles = (*ANGLES, "z") if self.whole.is_geographic else AXES
             return (
-                Claim(roles[self.nth], FRAMES[0], (False, True, False))
+                Candidate(roles[self.nth], FRAMES[0], (False, True, False))
                 if self.whole.is_point
                 else None
             )
-        return super().claim(is_sphere) if self.name.role else None
+        return super().candidate(is_sphere) if self.name.role else None
 
     def is_axis(self, is_sphere: bool) -> bool:
         return bool(self.whole.title) or super().is_axis(is_sphere)
@@ -295,7 +301,9 @@ class Source:
     columns: list[Column]
     is_named: bool = True
     index: Sequence[str] = ()  # the names of a frame's index, which is no column
-    skies: Mapping[str, list[Column]] = field(default_factory=dict)  # each SkyCoord's, by its name
+    sky_coords: Mapping[str, list[Column]] = field(
+        default_factory=dict
+    )  # each SkyCoord's, by its name
 
     @property
     def has_rows(self) -> bool:
@@ -304,7 +312,7 @@ class Source:
 
 def of_array(array: Any, titles: list[str]) -> list[Column]:
     whole = Column("", array)
-    return [Part(title, whole, nth) for nth, title in enumerate(titles)]
+    return [Component(title, whole, nth) for nth, title in enumerate(titles)]
 
 
 def missing(title: str, rows: int) -> Column:
@@ -404,16 +412,16 @@ def _squeezed(column: Any) -> Any:
 
 
 def _of_astropy(table: Any) -> Source:
-    found, skies = [], {}
+    found, sky_coords = [], {}
     for title, column in table.columns.items():
         if _is_sky(column):
-            skies[title] = _of_sky(column, f"{title}.")
-            found += skies[title]
+            sky_coords[title] = _of_sky(column, f"{title}.")
+            found += sky_coords[title]
         elif isinstance(column, np.ndarray):
             found.append(Column(title, _squeezed(column)))
         elif not hasattr(column, "jd1"):  # a mixin that is no Time, and may hold the position
             found.append(Column(title, arrays.objects([column] * len(table))))
-    return Source(found, skies=skies)
+    return Source(found, sky_coords=sky_coords)
 
 
 def _of_records(records: Any, what: str) -> Source:
@@ -426,7 +434,7 @@ def _of_records(records: Any, what: str) -> Source:
         values = _squeezed(records[title])
         if isinstance(null, Integral):
             values = np.ma.masked_equal(values, null)  # type: ignore[no-untyped-call]
-        found.append(Column(title, values, units.stated(unit)))
+        found.append(Column(title, values, units.declared(unit)))
     return Source(found)
 
 
@@ -446,7 +454,7 @@ def of_table(given: Any, what: str) -> Source | None:
         return _of_astropy(given)
     if _is_sky(given):
         angles = _of_sky(given)
-        return Source(angles, skies={"": angles})
+        return Source(angles, sky_coords={"": angles})
     if getattr(getattr(given, "dtype", None), "names", None):  # such as a data set of HDF5
         return _of_records(np.asarray(given), what)
     return None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import arrays
-from .units import DEGREE, HOUR, Unit, lines_of, spelled
+from .units import DEGREE, HOUR, Unit, by_spelling, lines_of
 
 LONGITUDE, LATITUDE = ANGLES = "longitude", "latitude"
 AXES = "x", "y", "z"
@@ -71,8 +71,8 @@ class Name:
 
     @property
     def is_height(self) -> bool:
-        telling = [word for word in self.words if not _is_neutral(word)]
-        return len(telling) == 1 and _has("height", telling[0])
+        significant = [word for word in self.words if not _is_neutral(word)]
+        return len(significant) == 1 and _has("height", significant[0])
 
     @property
     def _letters(self) -> list[str]:
@@ -95,8 +95,8 @@ def _with_role(words: tuple[str, ...], unit: Unit | None) -> Name:
             is_plain = all(map(_is_neutral, others))
             if not is_plain and (role in AXES or _has("vague", word)):
                 continue
-            telling = [word, *filter(_is_neutral, others)]
-            frames = (frame for frame in FRAMES if any(_has(frame, each) for each in telling))
+            significant = [word, *filter(_is_neutral, others)]
+            frames = (frame for frame in FRAMES if any(_has(frame, each) for each in significant))
             is_vague = _has("vague", word) and not others
             is_qualified = is_vague or not (is_plain and is_exact)
             return Name(words, unit, role, next(frames, FRAMES[0]), is_qualified, is_vague)
@@ -105,7 +105,7 @@ def _with_role(words: tuple[str, ...], unit: Unit | None) -> Name:
 
 def _inner_unit(name: Name) -> Unit | None:
     """Of a longitude or a latitude, as in `ra_rad_j2000` and `RArad`."""
-    for unit in (spelled(word) for word in name.words if len(word) >= 3):
+    for unit in (by_spelling(word) for word in name.words if len(word) >= 3):
         if unit and unit.kind == "angle" and (unit != HOUR or name.role == LONGITUDE):
             return unit
     return None
@@ -123,7 +123,7 @@ def column_name(text: str) -> Name:
     whole = Name(tuple(word.lower() for word in written), None)
     name = whole
     is_run_on = any(_has(role, word) for role in ANGLES for word in whole.words[-1:])  # RArad
-    if len(written) > 1 and not is_run_on and (unit := spelled(written[-1])):
+    if len(written) > 1 and not is_run_on and (unit := by_spelling(written[-1])):
         name = Name(whole.words[:-1], unit)
         role = _with_role(name.words, unit).role
         is_radius = whole.words[-1] == "rad" and not role
@@ -141,7 +141,7 @@ def column_name(text: str) -> Name:
 _DIGITS = r"(?:\d+\.?\d*|\.\d+)"
 _DECIMAL = rf"[-+]?(?:{_DIGITS}(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _NUMBER = re.compile(_DECIMAL, re.I)
-_SPOILT = re.compile(r"[-+]?[$€£]?\d+(?:[,' ]\d{3})*(?:[.,]\d+)? ?[%$€£]?")  # 1,000 or 5%
+_FORMATTED_NUMBER = re.compile(r"[-+]?[$€£]?\d+(?:[,' ]\d{3})*(?:[.,]\d+)? ?[%$€£]?")  # 1,000 or 5%
 _FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")  # unlike a date or a version
 _PADDED = re.compile(r"\+|-?0\d")  # as sexagesimal fields are, and no list's numbers
 _VECTOR = re.compile(rf"[\[({{]\s*{_DECIMAL}[\s,;]+{_DECIMAL}(?:[\s,;].*)?[\])}}]", re.I | re.S)
@@ -183,7 +183,7 @@ def is_number(text: str) -> bool:
 
 
 def resembles_number(text: str) -> bool:
-    return is_number(text) or _SPOILT.fullmatch(text) is not None
+    return is_number(text) or _FORMATTED_NUMBER.fullmatch(text) is not None
 
 
 def has_fractions(text: str) -> bool:
@@ -213,7 +213,7 @@ class Angle(NamedTuple):
     is_signed: bool
     is_declination: bool  # signed and sexagesimal, and unlike a time zone: +02:00
     is_bare: bool  # a whole number with no marks, which may as well be a seat: 12E
-    is_sound: bool
+    is_valid: bool
 
 
 def angle(text: str) -> Angle | None:
@@ -233,7 +233,7 @@ def angle(text: str) -> Angle | None:
         is_signed=bool(found["sign"]),
         is_declination=bool(found["sign"]) and len(parts) >= (2 if found["mark"] else 3),
         is_bare=len(parts) == 1 and not found["mark"] and "." not in parts[0],
-        is_sound=all(float(part) <= 60 for part in parts[1:])
+        is_valid=all(float(part) <= 60 for part in parts[1:])
         and not (hemisphere and found["sign"]),
     )
 
@@ -243,7 +243,7 @@ def degrees(text: str, role: str | None, unit: Unit | None, sexagesimal: Unit | 
     unit = unit or DEGREE
     if is_number(text):
         value = float(text)
-    elif (found := angle(text)) is None or not found.is_sound:
+    elif (found := angle(text)) is None or not found.is_valid:
         raise ValueError("is not a number or an angle")
     elif role is not None and found.role not in (None, role):
         raise ValueError(f"is a {found.role}, not a {role}")

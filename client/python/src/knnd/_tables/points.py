@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import InvalidError
-from .._inputs import Table, holding
+from .._inputs import Table, common_dtype
 from . import arrays, columns, parse, rule, units
 from .arrays import Array
-from .columns import Column, Part, Source
+from .columns import Column, Component, Source
 from .parse import ANGLES
 from .rule import CHOOSE, PASS_ARRAY, Choice, Rule, titles_of
 from .units import DEGREE, HOUR, Unit
 
 
-class Described(Protocol):
+class IndexInfo(Protocol):
     """An index, plain or sharded."""
 
     @property
@@ -30,10 +30,10 @@ class Described(Protocol):
     def coordinate_unit(self) -> str | None: ...
 
 
-def unit_of(index: Described) -> Unit | None:
+def unit_of(index: IndexInfo) -> Unit | None:
     if index.metric == "sphere":
         return DEGREE
-    return units.named(index.coordinate_unit) if index.coordinate_unit else None
+    return units.by_name(index.coordinate_unit) if index.coordinate_unit else None
 
 
 def rows_of(given: Any, what: str) -> Array:
@@ -69,7 +69,7 @@ class Reader(NamedTuple):
     names_have_units: bool = True
     is_later_part: bool = False
 
-    def towards(self, index: Described) -> "Reader":
+    def for_index(self, index: IndexInfo) -> "Reader":
         return self._replace(is_sphere=index.metric == "sphere", unit=unit_of(index))
 
     def read_all(self, given: Any, source: Source | None) -> Table:
@@ -135,7 +135,7 @@ class Reader(NamedTuple):
                 raise InvalidError(f"a part has the unit {unit.name}, but the first had none")
         parts = [self._filled(it, units.of_column(target, nth)) for nth, it in enumerate(blocks)]
         if len(parts) > 1:
-            dtype = holding(part.dtype for part in parts)
+            dtype = common_dtype(part.dtype for part in parts)
             parts = [np.concatenate([part.T for part in parts], dtype=dtype).T]
         return Table(parts[0], unit=target if any(stated) and not self.is_sphere else None)
 
@@ -150,7 +150,7 @@ class Reader(NamedTuple):
             row = self.first_row + int(np.argmax(np.atleast_2d(mask).any(axis=1)))
             advice = "leave it out" if self.skip_invalid is None else "give skip_invalid=True"
             raise InvalidError(f"row {row} of the {self.what} is masked or missing; {advice}")
-        values = values.astype(holding([values.dtype]))
+        values = values.astype(common_dtype([values.dtype]))
         values[mask] = np.nan
         return values
 
@@ -171,8 +171,8 @@ def _untitled(array: Array) -> Source:
 def _block_of(taken: list[Column]) -> Array | None:
     """Columns that are side by side in one array of numbers need no copy."""
     first = taken[0]
-    if not isinstance(first, Part) or not all(
-        isinstance(each, Part) and each.whole is first.whole and each.nth == nth
+    if not isinstance(first, Component) or not all(
+        isinstance(each, Component) and each.whole is first.whole and each.nth == nth
         for nth, each in enumerate(taken, first.nth)
     ):
         return None
@@ -182,7 +182,7 @@ def _block_of(taken: list[Column]) -> Array | None:
 def by_position(given: Any, what: str, unit: Unit | None = None) -> Table:
     """Every column, whatever its name, as SciPy and scikit-learn take them."""
     source = columns.of_table(given, what)
-    if source is not None and source.skies:
+    if source is not None and source.sky_coords:
         raise InvalidError(
             f"the {what} cannot be a SkyCoord, whose angles are not flat; load it with "
             "metric='sphere', or give its cartesian.xyz.T"
@@ -199,7 +199,7 @@ def any_shape(given: Any, what: str, unit: Unit | None) -> NDArray[Any]:
 
 def for_index(
     given: Any,
-    describe: Callable[[], Described],
+    describe: Callable[[], IndexInfo],
     skip_invalid: bool,
     first_row: int = 0,
     were_loaded: bool = False,
@@ -219,9 +219,9 @@ def for_index(
             return reader.read_array(Array(np.asarray(given)))
     if (source := columns.of_table(given, reader.what)) is None:
         array = arrays.numbers(rows_of(given, reader.what), reader.what, first_row)
-        return (reader.towards(describe()) if array.unit else reader).read_array(array)
+        return (reader.for_index(describe()) if array.unit else reader).read_array(array)
     index = describe()
-    reader = reader.towards(index)
+    reader = reader.for_index(index)
     if not source.is_named:
         return reader.read_all(given, source)
     if not source.has_rows:  # and so no cell to tell a vector by
@@ -232,7 +232,7 @@ def for_index(
     return reader.read_choice(Choice(choice.columns) if were_loaded else choice, PASS_ARRAY)
 
 
-class Points:
+class PointReader:
     """Reads the parts of one load. The first settles the columns and the unit."""
 
     def __init__(
@@ -253,10 +253,10 @@ class Points:
         try:
             # A shard's parts have been read already.
             table = given if isinstance(given, Table) else self.read(given)
-        except InvalidError as refusal:
+        except InvalidError as failure:
             if self._rows == 0:
                 raise
-            raise InvalidError(f"in the part from row {self._rows}: {refusal}") from None
+            raise InvalidError(f"in the part from row {self._rows}: {failure}") from None
         self._rows += len(table)
         return table
 
@@ -268,9 +268,13 @@ class Points:
         )
         table = self._read(given, reader)
         if first is None:
-            if table.unit and table.unit.columns and len(table.unit.name.encode()) > units.LONGEST:
+            if (
+                table.unit
+                and table.unit.columns
+                and len(table.unit.name.encode()) > units.MAX_BYTES
+            ):
                 raise InvalidError(
-                    f"the columns' units take more than the {units.LONGEST} bytes that an index "
+                    f"the columns' units take more than the {units.MAX_BYTES} bytes that an index "
                     "keeps; give plain values, as an array"
                 )
             self._first = replace(table, values=table.values[:0].copy())
@@ -290,8 +294,8 @@ class Points:
         """The columns that the first part gave, if this is a later one and has them."""
         if self._first is None or not source.is_named:
             return None
-        found = rule.all_found(rule.look_up(self._first.columns, source.columns))
-        return None if found is None or rule.cuts_a_vector(found) else found
+        found = rule.all_found(rule.find_columns(self._first.columns, source.columns))
+        return None if found is None or rule.truncates_vector(found) else found
 
     def _by_rule(self, source: Source) -> Choice:
         """A later part gives the first's columns, even where it has no values in them.
@@ -311,7 +315,7 @@ class Points:
     def _read_titled(self, source: Source, reader: Reader) -> Table:
         if same := self._as_first(source):
             return reader.read_columns(same)
-        if choice := rule.picked(source, self.titles, reader.is_sphere):
+        if choice := rule.pick_columns(source, self.titles, reader.is_sphere):
             is_swapped = self._rule(Source(choice.columns)).is_latitude_first()
             return reader.read_choice(
                 Choice(choice.columns[::-1]) if is_swapped else choice, CHOOSE

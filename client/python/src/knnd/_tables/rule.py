@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from .._errors import InvalidError
 from . import parse
-from .columns import Claim, Column, Part, Source, missing
+from .columns import Candidate, Column, Component, Source, missing
 from .parse import ANGLES, AXES, FRAMES, LATITUDE, LONGITUDE
 
-FEWEST_NUMBERED = 16
+MIN_NUMBERED_COLUMNS = 16
 CHOOSE = "choose with columns=[...]"
 PASS_ARRAY = "pass the coordinates as a plain array, in the index's order"
 
 _NUMBERED = re.compile(r"(.*)\[\d+\]|(.*?)\d+", re.S)
 _COMPONENT = re.compile(r"(.*)(?:\[\d+\]|\.[xyz])", re.S)
-_STAND_INS = {LONGITUDE: "x", LATITUDE: "y", "x": LONGITUDE, "y": LATITUDE}
+_EQUIVALENT_ROLES = {LONGITUDE: "x", LATITUDE: "y", "x": LONGITUDE, "y": LATITUDE}
 
 
 class Choice(NamedTuple):
@@ -69,7 +69,7 @@ def _parts(column: Column, titles: Sequence[str]) -> list[Column]:
     return [missing(it[0], len(column.array.values)) for it in asked]
 
 
-def look_up(titles: Sequence[str], columns: list[Column]) -> list[Column | None]:
+def find_columns(titles: Sequence[str], columns: list[Column]) -> list[Column | None]:
     """The one column of each name, exactly or else in any case."""
     if tuple(titles) == titles_of(columns):
         return list(columns)
@@ -90,32 +90,34 @@ def all_found(found: list[Column | None]) -> list[Column] | None:
     return columns if columns and len(set(columns)) == len(found) else None
 
 
-def picked(source: Source, titles: Sequence[str], is_sphere: bool = False) -> Choice | None:
+def pick_columns(source: Source, titles: Sequence[str], is_sphere: bool = False) -> Choice | None:
     """The columns of those names; or None if they are new names for all of them, in order."""
     found: list[Column | None] = []
     if source.is_named:
-        for title, column in zip(titles, look_up(titles, source.columns), strict=True):
-            found += source.skies.get(title, [column])
+        for title, column in zip(titles, find_columns(titles, source.columns), strict=True):
+            found += source.sky_coords.get(title, [column])
     if chosen := all_found(found):
         is_vector = len(chosen) == 1 and len(chosen[0].parts) == 2 and not chosen[0].is_point
         return Choice(expanded(chosen, is_sphere), is_ordered=not (is_sphere and is_vector))
     taken = expanded(source.columns)
     if len(titles) == len(taken):
-        check_places(titles_of(taken), titles)
+        check_order(titles_of(taken), titles)
         return None
     if not source.is_named:
         raise InvalidError(f"there are {len(taken)} columns, but {len(titles)} names")
     if None not in found:
         raise InvalidError("the columns name one twice")
     absent = next(
-        it for it in titles if not (it in source.skies or look_up([it], source.columns)[0])
+        it
+        for it in titles
+        if not (it in source.sky_coords or find_columns([it], source.columns)[0])
     )
     raise InvalidError(
         f"the table has no one column {absent!r}, but {listing(titles_of(source.columns))}"
     )
 
 
-def check_places(taken: Sequence[str], wanted: Sequence[str]) -> None:
+def check_order(taken: Sequence[str], wanted: Sequence[str]) -> None:
     """Columns that are taken by position may have other names, but none of the index's."""
     places = {_folded(title): nth for nth, title in enumerate(wanted)}
     for title, its in zip(taken, wanted, strict=False):
@@ -137,22 +139,26 @@ class Rule:
         self._metric, self._advice = metric, advice
         self._is_sphere = metric == "sphere"
 
-    def _refusal(self, cause: str) -> InvalidError:
+    def _error(self, cause: str) -> InvalidError:
         return InvalidError(f"{cause}; {self._advice}")
 
-    def _rivalry(self, titles: Iterable[str], role: str = "position") -> InvalidError:
-        return self._refusal(f"any of the columns {listing(titles)} may be the {role}")
+    def _ambiguity_error(self, titles: Iterable[str], role: str = "position") -> InvalidError:
+        return self._error(f"any of the columns {listing(titles)} may be the {role}")
 
     @cached_property
-    def _claims(self) -> dict[Column, Claim]:
-        return {each: claim for each in self._columns if (claim := each.claim(self._is_sphere))}
+    def _candidates(self) -> dict[Column, Candidate]:
+        return {
+            each: candidate
+            for each in self._columns
+            if (candidate := each.candidate(self._is_sphere))
+        }
 
     def _with_role(self, role: str, frame: str | None = None) -> list[Column]:
         """Those that rank best."""
         ranks = {
-            column: claim.rank
-            for column, claim in self._claims.items()
-            if claim.role == role and frame in (None, claim.frame)
+            column: candidate.rank
+            for column, candidate in self._candidates.items()
+            if candidate.role == role and frame in (None, candidate.frame)
         }
         best = min(ranks.values(), default=None)
         return [column for column, rank in ranks.items() if rank == best]
@@ -160,7 +166,7 @@ class Rule:
     def _one(self, role: str, frame: str | None = None) -> Column | None:
         found = self._with_role(role, frame)
         if len(found) > 1:
-            raise self._rivalry(titles_of(found), role)
+            raise self._ambiguity_error(titles_of(found), role)
         return found[0] if found else None
 
     def _each(self, roles: Iterable[str], frame: str | None = None) -> list[Column]:
@@ -187,7 +193,9 @@ class Rule:
         """Of two columns that were chosen for a sphere."""
         if not self._is_sphere or len(self._columns) != 2:
             return False
-        first, second = (claim and claim.role for claim in map(self._claims.get, self._columns))
+        first, second = (
+            candidate and candidate.role for candidate in map(self._candidates.get, self._columns)
+        )
         return first != second and (first in (LATITUDE, "y") or second in (LONGITUDE, "x"))
 
     def position(self, frame: str = FRAMES[0]) -> Choice:
@@ -203,7 +211,7 @@ class Rule:
         if self._has_axes or self._points:
             if preferred:
                 rivals = titles_of(self._with_role("x") if self._has_axes else self._points)
-                raise self._rivalry([*rivals, preferred[0].title])
+                raise self._ambiguity_error([*rivals, preferred[0].title])
             return self._axes() if self._has_axes else self._point()
         if vectors:
             vector = self._only(vectors)
@@ -211,18 +219,18 @@ class Rule:
             own = set(vector.columns)
             others = [each for each in self._numbers if each not in own]
             if not preferred and len(vector.columns) < 2 * len(others):
-                raise self._rivalry([vector.title, *titles_of(others)])
+                raise self._ambiguity_error([vector.title, *titles_of(others)])
             return vector.columns
         if found := self._frame(frame):
             return sorted(self._each(ANGLES, found), key=self._columns.index)
-        return self._leftovers()
+        return self._remaining_numbers()
 
     def _on_sphere(self, frame: str) -> Choice:
         if found := self._frame(frame):
             return Choice(self._each(ANGLES, found))
         if self._has_axes:
             if any(not (it.name.is_qualified or it.is_empty) for it in self._with_role("z")):
-                raise self._refusal("x, y and z are not a longitude and a latitude")
+                raise self._error("x, y and z are not a longitude and a latitude")
             return Choice(self._each("xy"))
         if self._points:
             return Choice(self._point()[:2])
@@ -230,13 +238,13 @@ class Rule:
             return Choice(self._only(pairs).columns, is_ordered=False)
         rest = [each for each in self._columns if any(it.is_sexagesimal for it in each.angles)]
         is_sexagesimal = len(rest) >= 2  # one alone is more likely a time
-        rest = rest if is_sexagesimal else self._leftovers()
-        claims = [None if it.name.is_vague else self._claims.get(it) for it in rest]
-        roles = [claim and claim.role for claim in claims]
+        rest = rest if is_sexagesimal else self._remaining_numbers()
+        candidates = [None if it.name.is_vague else self._candidates.get(it) for it in rest]
+        roles = [candidate and candidate.role for candidate in candidates]
         if is_sexagesimal and roles in ([LONGITUDE, None], [None, LATITUDE], [LONGITUDE, LATITUDE]):
             return Choice(rest)
         if roles != [None, None]:
-            raise self._refusal(
+            raise self._error(
                 f"the columns {listing(titles_of(rest))} are not a longitude and a latitude"
             )
         return Choice(rest, is_ordered=False)
@@ -249,7 +257,7 @@ class Rule:
                 continue
             has_minutes = following.name.role == role and column.is_integral
             if has_minutes or following.has_hemispheres(role):
-                raise self._refusal(
+                raise self._error(
                     f"column {column.title!r} seems to go on in {following.title!r}, so join them"
                     " in one, or take it as it is"
                 )
@@ -267,7 +275,7 @@ class Rule:
             others = [each for each in self._numbers if each not in axes]
             heights = [each for each in others if each.name.is_height]
             if heights and len(others) > 1:
-                raise self._refusal(f"column {heights[0].title!r} may be the z, or may not")
+                raise self._error(f"column {heights[0].title!r} may be the z, or may not")
             axes += heights
         return sorted(axes, key=self._columns.index)
 
@@ -292,14 +300,14 @@ class Rule:
                 lists = (each for each in run if each.parts and not each.is_point)
                 yield from (Vector(each.title, each.parts) for each in lists)
                 continue
-            fewest = FEWEST_NUMBERED if stem[0] is None else 2
-            if len(run) >= fewest and 2 * sum(each.is_numeric for each in run) > len(run):
+            minimum = MIN_NUMBERED_COLUMNS if stem[0] is None else 2
+            if len(run) >= minimum and 2 * sum(each.is_numeric for each in run) > len(run):
                 yield Vector(run[0].title, run)
 
     def _only(self, vectors: list[Vector]) -> Vector:
         best = [each for each in vectors if each.is_preferred] or vectors
         if len(best) > 1:
-            raise self._rivalry(each.title for each in best)
+            raise self._ambiguity_error(each.title for each in best)
         return best[0]
 
     @cached_property
@@ -318,7 +326,7 @@ class Rule:
             if it.is_numeric and not it.is_boolean and not (it.name.is_serial and it.is_integral)
         ]
 
-    def _leftovers(self) -> list[Column]:
+    def _remaining_numbers(self) -> list[Column]:
         for title in self._index:
             if parse.column_name(title).role_on(False) not in (None, "z"):
                 raise InvalidError(
@@ -327,15 +335,15 @@ class Rule:
                 )
         for column in self._non_identifiers:
             if column.looks_like_position:
-                raise self._refusal(
+                raise self._error(
                     f"column {column.title!r} looks like a position, but cannot be read as one"
                 )
             if not column.name.is_serial and (cell := column.number_as_text):
-                raise self._refusal(
+                raise self._error(
                     f"column {column.title!r} holds numbers as text, such as {cell!r:.40}"
                 )
         if not self._numbers:
-            raise self._refusal(
+            raise self._error(
                 f"none of the columns {listing(titles_of(self._columns))} holds numbers, "
                 "other than identifiers"
             )
@@ -343,16 +351,16 @@ class Rule:
 
     def for_index(self, wanted: Sequence[str], dimensions: int) -> Choice:
         """The coordinates of queries, for an index with columns of those names, or of none."""
-        found = look_up(wanted, self._columns)
+        found = find_columns(wanted, self._columns)
         found = [it or self._synonym(title) for it, title in zip(found, wanted, strict=True)]
         columns = all_found(found)
-        if columns and not cuts_a_vector(columns):
+        if columns and not truncates_vector(columns):
             self._refuse_split_angles(columns)
             choice = Choice(expanded(columns))
         else:
             choice = self.position(parse.column_name(wanted[0]).frame if wanted else FRAMES[0])
         if len(choice.columns) != dimensions:
-            raise self._refusal(
+            raise self._error(
                 f"the queries have {len(choice.columns)} dimensions, in the columns "
                 f"{listing(titles_of(choice.columns))}, but the index has {dimensions}"
             )
@@ -371,35 +379,39 @@ class Rule:
             return None  # a sphere's own rule finds the longitude and latitude
         if self._with_role(role):
             return self._one(role, parse.column_name(title).frame if role in ANGLES else None)
-        if not self._is_sphere and role in _STAND_INS and (found := self._one(_STAND_INS[role])):
+        if (
+            not self._is_sphere
+            and role in _EQUIVALENT_ROLES
+            and (found := self._one(_EQUIVALENT_ROLES[role]))
+        ):
             return found
-        axis = _STAND_INS[role] if role in ANGLES else role
+        axis = _EQUIVALENT_ROLES[role] if role in ANGLES else role
         if len(self._points) == 1 and not self._is_sphere:
             return dict(zip(AXES, self._points[0].parts, strict=False)).get(axis)
         return None
 
     def _check(self, taken: list[Column], wanted: Sequence[str]) -> None:
-        check_places(titles_of(taken), wanted)
+        check_order(titles_of(taken), wanted)
         roles = [self._role_in_index(title) for title in wanted]
-        claims = [column.claim(self._is_sphere) for column in taken]
-        have_frames = all(claims[:2]) and all(roles[:2])  # a lone `b` names none
-        for column, claim, title, role in zip(taken, claims, wanted, roles, strict=False):
-            if claim is None or (column.name.is_vague and not have_frames):
+        candidates = [column.candidate(self._is_sphere) for column in taken]
+        have_frames = all(candidates[:2]) and all(roles[:2])  # a lone `b` names none
+        for column, candidate, title, role in zip(taken, candidates, wanted, roles, strict=False):
+            if candidate is None or (column.name.is_vague and not have_frames):
                 continue
-            alike = {claim.role, _STAND_INS.get(claim.role, claim.role)}
+            alike = {candidate.role, _EQUIVALENT_ROLES.get(candidate.role, candidate.role)}
             if role not in alike and alike & set(roles):
                 raise _misplaced(column.title, wanted)
-            is_framed = have_frames and claim.role in ANGLES and role in ANGLES
-            if is_framed and claim.frame != parse.column_name(title).frame:
+            is_framed = have_frames and candidate.role in ANGLES and role in ANGLES
+            if is_framed and candidate.frame != parse.column_name(title).frame:
                 raise InvalidError(
                     f"column {column.title!r} is of another frame than the index's {title!r}; "
                     "transform the queries"
                 )
 
 
-def cuts_a_vector(columns: list[Column]) -> bool:
+def truncates_vector(columns: list[Column]) -> bool:
     """A longer embedding has all the names of a shorter one, but is not comparable to it."""
     first = columns[0]
-    if not isinstance(first, Part) or not first.whole.title or first.whole.is_point:
+    if not isinstance(first, Component) or not first.whole.title or first.whole.is_point:
         return False
     return len(columns) < len(first.whole.parts) and columns == first.whole.parts[: len(columns)]

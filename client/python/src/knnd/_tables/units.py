@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._errors import InvalidError
 
 EARTH_RADIUS = 6371008.8
-LONGEST = 63  # bytes of an index's coordinate_unit
+MAX_BYTES = 63  # bytes of an index's coordinate_unit
 
 _LIST = resources.files("knnd").joinpath("column_names.txt").read_text("utf-8")
 
@@ -42,7 +42,7 @@ def _spellings() -> dict[str, Unit]:
     return {spelling.lower(): unit for spelling, unit in reversed(exact.items())} | exact
 
 
-def spelled(text: str) -> Unit | None:
+def by_spelling(text: str) -> Unit | None:
     return _spellings().get(text) or _spellings().get(text.lower())
 
 
@@ -51,18 +51,18 @@ DEGREE, HOUR, METRE, MILE, RADIAN = (_spellings()[it] for it in ("deg", "h", "m"
 
 def _known(text: str) -> Unit | None:
     """Outside a longitude, "h" and "hours" are times, which the list does not convert."""
-    unit = spelled(text)
+    unit = by_spelling(text)
     return None if unit == HOUR and text != HOUR.name else unit
 
 
 def of_longitude(unit: Unit | None) -> Unit | None:
-    return HOUR if unit and spelled(unit.name) == HOUR else unit
+    return HOUR if unit and by_spelling(unit.name) == HOUR else unit
 
 
-def named(name: str) -> Unit:
+def by_name(name: str) -> Unit:
     """As an index stores it."""
     if "," in name:
-        return Unit(name, columns=tuple(named(it) if it else None for it in name.split(",")))
+        return Unit(name, columns=tuple(by_name(it) if it else None for it in name.split(",")))
     return replace(_known(name) or Unit(name), name=name)
 
 
@@ -76,12 +76,12 @@ def of_column(unit: Unit | None, nth: int) -> Unit | None:
     return unit.columns[nth] if unit and nth < len(unit.columns) else unit
 
 
-def stated(given: Any) -> Unit | None:
+def declared(given: Any) -> Unit | None:
     """Of a string or a unit of astropy, either of which may be blank."""
     text = "" if given is None else str(given).strip("[](){}'\" \t")
     if not text:
         return None
-    unit = _known(text) or Unit(text if spelled(text) else str(given).strip())
+    unit = _known(text) or Unit(text if by_spelling(text) else str(given).strip())
     return replace(unit, native=given) if hasattr(given, "physical_type") else unit
 
 
@@ -101,7 +101,9 @@ def _converted(values: Any, unit: Unit, target: Unit) -> NDArray[Any] | None:
         return np.asarray(doubles * unit.size / target.size)
     # astropy cannot parse every name that it writes, such as "Mpc / littleh".
     (head, _, rest), (its_head, _, its_rest) = unit.name.partition(" "), target.name.partition(" ")
-    return _converted(values, named(head), named(its_head)) if rest and rest == its_rest else None
+    return (
+        _converted(values, by_name(head), by_name(its_head)) if rest and rest == its_rest else None
+    )
 
 
 def is_convertible(unit: Unit, target: Unit) -> bool:

@@ -17,8 +17,8 @@ from .._client import RETRY_TIME
 from .._client import Client as Plain
 from .._errors import InvalidError, LimitError
 from .._results import Integers, Pairs
-from .._tables.points import Points
-from .._upload import kind_of
+from .._tables.points import PointReader
+from .._upload import index_kind
 from . import _load, _search
 from ._catalogue import Catalogue
 from ._graph import Chunks
@@ -30,9 +30,9 @@ from ._servers import Servers
 Array: TypeAlias = da.Array | ArrayLike
 Queries: TypeAlias = Array | OwnRows
 
-MOST_K = 65_536
+MAX_K = 65_536
 # The methods of knnd.Client that have no sharded form, and what to do about each.
-ABSENT = {
+UNSUPPORTED = {
     "histogram": "use dask.array.histogram() on the points",
     "histograms": "use dask.array.histogram() on the points",
     "load_parts": "load() takes an array in any chunks",
@@ -96,7 +96,7 @@ class Client:
     if not TYPE_CHECKING:  # which would then allow any attribute
 
         def __getattr__(self, name: str) -> NoReturn:
-            advice = f": {ABSENT[name]}" if name in ABSENT else ""
+            advice = f": {UNSUPPORTED[name]}" if name in UNSUPPORTED else ""
             raise AttributeError(f"knnd.dask.Client has no attribute {name!r}{advice}")
 
     def load(
@@ -111,10 +111,10 @@ class Client:
         skip_invalid: bool = False,
     ) -> Index:
         """Makes a sharded index of the points, which replaces any of that name in one step."""
-        kind = kind_of(metric, dtype, points)
+        kind = index_kind(metric, dtype, points)
         if kind.metric == "match":
             raise InvalidError("a match index cannot be sharded; load it by knnd.connect()")
-        chunks = Chunks.of(points, "points", Points(metric, box, columns, skip_invalid).read)
+        chunks = Chunks.of(points, "points", PointReader(metric, box, columns, skip_invalid).read)
         options = {"metric": kind.metric, "box": box, "dtype": kind.dtype}
         return _load.load(self._servers, name, chunks, bool(skip_invalid), options)
 
@@ -145,10 +145,10 @@ class Client:
         """The k nearest to each row."""
         k = _checked_k(queries, k)
         search = Search(self._servers, name, queries, unit, skip_invalid, generation, k)
-        reach = _question.reach(max_distance, search.scale)
-        search.rehearse(Plain.query, k, ids_only=ids_only, keys=keys)
-        answer = partial(_search.nearest, max_distance=reach, ids_only=ids_only, keys=keys)
-        parts = search.array(answer, k, search.space.dtype)
+        distance_limit = _question.checked_max_distance(max_distance, search.converter)
+        search.validate(Plain.query, k, ids_only=ids_only, keys=keys)
+        answer = partial(_search.nearest, max_distance=distance_limit, ids_only=ids_only, keys=keys)
+        parts = search.array(answer, k, search.geometry.dtype)
         return Neighbours(parts, search.index.generation, k, ids_only, keys)
 
     def kth(
@@ -165,9 +165,11 @@ class Client:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
         k = _checked_k(queries, k)
         search = Search(self._servers, name, queries, unit, skip_invalid, generation, k)
-        reach = _question.reach(max_distance, search.scale)
-        search.rehearse(Plain.query, k)
-        return search.array(partial(_search.kth, max_distance=reach), k, search.space.dtype)
+        distance_limit = _question.checked_max_distance(max_distance, search.converter)
+        search.validate(Plain.query, k)
+        return search.array(
+            partial(_search.kth, max_distance=distance_limit), k, search.geometry.dtype
+        )
 
     def radius(
         self,
@@ -183,9 +185,9 @@ class Client:
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
         search = Search(self._servers, name, queries, unit, skip_invalid, generation)
-        search.rehearse(Plain.radius, 0, ids_only=ids_only, keys=keys)
+        search.validate(Plain.radius, 0, ids_only=ids_only, keys=keys)
         answer = partial(_search.lists, ids_only=ids_only, keys=keys)
-        parts = search.array(answer, search.radii(radius), search.space.dtype)
+        parts = search.array(answer, search.radii(radius), search.geometry.dtype)
         return Lists(parts, search.index.generation, None, ids_only, keys)
 
     def count(
@@ -200,7 +202,7 @@ class Client:
     ) -> da.Array:
         """How many points are within the radius of each row."""
         search = Search(self._servers, name, queries, unit, skip_invalid, generation)
-        search.rehearse(Plain.count, 0)
+        search.validate(Plain.count, 0)
         return search.array(_search.counts, search.radii(radius), np.int64)
 
     def pairs(
@@ -215,18 +217,20 @@ class Client:
     ) -> Delayed:
         """The knnd.Pairs of a row and a point at a distance in each bin, [low, high)."""
         search = Search(self._servers, name, queries, unit, skip_invalid, generation)
-        edges = _question.binned(edges, search.scale)["edges"].copy()
-        search.rehearse(Plain.pairs, edges)
+        edges = _question.pair_fields(edges, search.converter)["edges"].copy()
+        search.validate(Plain.pairs, edges)
         width = np.size(edges) + 1
-        total = search.array(_search.tally, edges, np.int64, width).reshape(-1, width).sum(axis=0)
-        partners = search.index.points - search.target.is_self_join
+        total = (
+            search.array(_search.pair_counts, edges, np.int64, width).reshape(-1, width).sum(axis=0)
+        )
+        partners = search.index.points - search.context.is_self_join
         return dask.delayed(_pairs)(total, partners, search.index.generation)
 
 
 def _checked_k(queries: Queries, k: int) -> int:
     """The limit is checked here, because k decides into how many tasks the queries are cut."""
-    k = _inputs.whole(k, "k", 1, 32)
-    most = MOST_K - isinstance(queries, OwnRows)  # each of those first finds itself
+    k = _inputs.integer(k, "k", 1, 32)
+    most = MAX_K - isinstance(queries, OwnRows)  # each of those first finds itself
     if k > most:
         raise LimitError(f"k is {k}, above the limit of {most}")
     return k

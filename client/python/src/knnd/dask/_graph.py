@@ -18,7 +18,7 @@ from .._errors import InvalidError
 from .._inputs import Table
 
 # A task makes a few float64 copies of its chunk.
-MOST_VALUES = 1 << 23
+MAX_CHUNK_VALUES = 1 << 23
 
 # Makes a table of rows as they were given, which start at that row of the whole.
 Read = Callable[[Any, int], Table]
@@ -45,13 +45,13 @@ class Rows:
 @dataclass(frozen=True)
 class Chunks:
     array: da.Array
-    blank: Table  # with no rows, but their type, columns and unit
+    meta: Table  # with no rows, but their type, columns and unit
     read: Read  # for a chunk
 
     @classmethod
-    def of(cls, points: Any, what: str, read: Read, most_rows: int = MOST_VALUES) -> "Chunks":
+    def of(cls, points: Any, what: str, read: Read, max_rows: int = MAX_CHUNK_VALUES) -> "Chunks":
         if isinstance(points, da.Array):
-            array = _measured(points)
+            array = _with_known_sizes(points)
             if array.ndim != 2 or array.shape[1] == 0:
                 raise InvalidError(
                     f"the {what} must have a row each and a column for each dimension, "
@@ -66,10 +66,10 @@ class Chunks:
         else:
             table, read = read(points, 0), as_read
             array = table.values
-        most_rows = max(min(most_rows, MOST_VALUES // table.dimensions), 1)
+        max_rows = max(min(max_rows, MAX_CHUNK_VALUES // table.dimensions), 1)
         sizes = array.chunks[0] if isinstance(array, da.Array) else [len(array)]
-        blank = replace(table, values=table.values[:0].copy())
-        return cls(_chunked(array, _divided(sizes, most_rows)), blank, read)
+        meta = replace(table, values=table.values[:0].copy())
+        return cls(_chunked(array, _divided(sizes, max_rows)), meta, read)
 
     def __len__(self) -> int:
         return int(self.array.shape[0])
@@ -81,9 +81,9 @@ class Chunks:
     def rows(self, first_row: int = 0) -> Iterator[Rows]:
         return map(Rows, accumulate(self.sizes, initial=first_row), self.sizes, repeat(self.read))
 
-    def beside(self, values: da.Array | NDArray[Any], what: str) -> da.Array:
+    def aligned(self, values: da.Array | NDArray[Any], what: str) -> da.Array:
         """A value for each row, in the same chunks."""
-        array = _measured(values) if isinstance(values, da.Array) else values
+        array = _with_known_sizes(values) if isinstance(values, da.Array) else values
         if array.shape != (len(self),):
             raise InvalidError(
                 f"there must be one {what}, or one for each of {len(self)} rows, not {array.shape}"
@@ -95,7 +95,7 @@ def as_read(chunk: NDArray[Any], first_row: int) -> Table:
     return Table(chunk)
 
 
-def _measured(array: da.Array) -> da.Array:
+def _with_known_sizes(array: da.Array) -> da.Array:
     """Rows cannot be numbered until the chunks before them are counted."""
     if not np.isnan(array.shape).any():
         return array

@@ -15,7 +15,7 @@ from .. import _results
 from ._graph import Key, keys_of
 
 
-class Found(DaskMethodsMixin):  # type: ignore[misc]
+class LazyResult(DaskMethodsMixin):  # type: ignore[misc]
     """`parts` lends its graph and its sizes. Each of its chunks is in truth a result."""
 
     def __init__(
@@ -88,7 +88,7 @@ class Found(DaskMethodsMixin):  # type: ignore[misc]
         return self._with_graph, ()
 
 
-class Neighbours(Found):
+class Neighbours(LazyResult):
     """`ids`, `distances` and `keys` are Dask arrays of rows × k, and `counts` one of rows."""
 
     def __repr__(self) -> str:
@@ -98,7 +98,7 @@ class Neighbours(Found):
         return _whole_neighbours, ()
 
 
-class Lists(Found):
+class Lists(LazyResult):
     """The same, but `ids`, `distances` and `keys` are flat, and their lengths not yet known."""
 
     @cached_property
@@ -112,7 +112,7 @@ class Lists(Found):
         return _whole_lists, ()
 
 
-def _joined(parts: Sequence[_results.Found], field: str) -> Any:
+def _joined(parts: Sequence[_results.SearchResult], field: str) -> Any:
     if not hasattr(parts[0], field):
         return None
     return np.concatenate([getattr(part, field) for part in parts])

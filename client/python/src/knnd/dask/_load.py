@@ -17,11 +17,11 @@ from .._errors import Error, InvalidError
 from .._inputs import Table
 from .._results import Integers
 from . import _catalogue, _routing
-from ._catalogue import Catalogue, Edition
+from ._catalogue import Catalogue, Version
 from ._graph import Chunks, Graph, Key, Rows, keys_of
 from ._index import Index, Shard, generation_of
-from ._routing import Space, space_of
-from ._servers import Servers, naming, shard_title
+from ._routing import Geometry, geometry_of
+from ._servers import Servers, error_context, shard_title
 
 # With more of them than this, f32 is widened without a check.
 MAX_TINY_POINTS = 1 << 16
@@ -62,61 +62,68 @@ FAN_OUT = 16
 JOINS_PER_SHARD = 8  # so that a joined parcel is about an eighth of one
 
 
-class Parcel(NamedTuple):
+class Partition(NamedTuple):
     points: NDArray[Any]
     rows: Integers  # ascending
     shards: NDArray[np.int32]
 
 
-class Promise(NamedTuple):
+class PartitionRef(NamedTuple):
     """Of a parcel, with no row before `first_row`."""
 
     key: Key
     first_row: int
 
 
-def deliver(
-    graph: Graph, parcels: Sequence[Promise], shards: range, sample: Parcel
+def shuffle(
+    graph: Graph, partitions: Sequence[PartitionRef], shards: range, sample: Partition
 ) -> Iterator[list[Key]]:
     """For each shard in turn, its parcels in order. The sample foretells their sizes."""
     if len(shards) == 1:
-        yield [parcel.key for parcel in parcels]
+        yield [partition.key for partition in partitions]
         return
     ways = min(len(shards), FAN_OUT)
     bounds = [shards.start + len(shards) * nth // ways for nth in range(ways + 1)]
     groups = [range(*ends) for ends in pairwise(bounds)]
-    splits = [graph.add("split", partial(_split, groups), parcel.key) for parcel in parcels]
+    splits = [
+        graph.add("split", partial(_split, groups), partition.key) for partition in partitions
+    ]
     for nth, (group, share) in enumerate(zip(groups, _split(groups, sample), strict=True)):
-        pieces = [
-            Promise(graph.add("piece", operator.itemgetter(nth), split), parcel.first_row)
-            for split, parcel in zip(splits, parcels, strict=True)
+        entries = [
+            PartitionRef(graph.add("piece", operator.itemgetter(nth), split), partition.first_row)
+            for split, partition in zip(splits, partitions, strict=True)
         ]
         if len(group) > 1:
-            pieces = list(_joined(graph, pieces, share.rows, len(group) * JOINS_PER_SHARD))
-        yield from deliver(graph, pieces, group, share)
+            entries = list(_joined(graph, entries, share.rows, len(group) * JOINS_PER_SHARD))
+        yield from shuffle(graph, entries, group, share)
 
 
 def _joined(
-    graph: Graph, pieces: list[Promise], sampled: Integers, count: int
-) -> Iterator[Promise]:
+    graph: Graph, entries: list[PartitionRef], sampled: Integers, count: int
+) -> Iterator[PartitionRef]:
     """About `count` runs of equal weight, because sorted input makes pieces very unequal."""
 
-    def run_of(piece: Promise) -> int:
+    def run_of(piece: PartitionRef) -> int:
         return int(np.searchsorted(sampled, piece.first_row)) * count // max(len(sampled), 1)
 
-    for _, members in groupby(pieces, run_of):
+    for _, members in groupby(entries, run_of):
         run = list(members)
-        yield Promise(graph.add("join", _join, [piece.key for piece in run]), run[0].first_row)
+        yield PartitionRef(graph.add("join", _join, [piece.key for piece in run]), run[0].first_row)
 
 
-def _split(groups: list[range], parcel: Parcel) -> list[Parcel]:
+def _split(groups: list[range], partition: Partition) -> list[Partition]:
     """Copies, so that none keeps the whole in memory."""
-    masks = ((parcel.shards >= group.start) & (parcel.shards < group.stop) for group in groups)
-    return [Parcel(parcel.points[mask], parcel.rows[mask], parcel.shards[mask]) for mask in masks]
+    masks = (
+        (partition.shards >= group.start) & (partition.shards < group.stop) for group in groups
+    )
+    return [
+        Partition(partition.points[mask], partition.rows[mask], partition.shards[mask])
+        for mask in masks
+    ]
 
 
-def _join(parcels: list[Parcel]) -> Parcel:
-    return Parcel(*map(np.concatenate, zip(*parcels, strict=True)))
+def _join(partitions: list[Partition]) -> Partition:
+    return Partition(*map(np.concatenate, zip(*partitions, strict=True)))
 
 
 # An upload lives on one connection, so one worker holds a whole shard. A server gets as many
@@ -124,7 +131,7 @@ def _join(parcels: list[Parcel]) -> Parcel:
 SHARD_BYTES = 1 << 30
 # A shard's share of the sample: enough to size it within a few percent, unless the whole sample
 # would then pass SAMPLE_BYTES.
-MOST_SAMPLED, FEWEST_SAMPLED = 4096, 64
+MAX_SAMPLED, MIN_SAMPLED = 4096, 64
 SAMPLE_BYTES = 1 << 27
 
 
@@ -138,10 +145,10 @@ class Sample(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Load:
     servers: Servers
-    edition: Edition
+    version: Version
     dtype: str
-    space: Space
-    blank: Table
+    geometry: Geometry
+    meta: Table
     skip_invalid: bool
 
     def run(self, chunks: Chunks) -> Index | None:
@@ -155,22 +162,22 @@ class Load:
         if sum(shard.points for shard in shards) != sample.valid:
             raise InvalidError("the points changed while they were loaded; persist() them first")
         return Index(
-            name=self.edition.name,
+            name=self.version.name,
             generation=generation_of(len(chunks), shards),
             dtype=self.dtype,
-            dimensions=self.space.dimensions,
-            metric=self.space.metric,
-            columns=self.blank.columns,
+            dimensions=self.geometry.dimensions,
+            metric=self.geometry.metric,
+            columns=self.meta.columns,
             points=sample.valid,
             rows=len(chunks),
-            box=self.space.box,
-            coordinate_unit=self.blank.unit.name if self.blank.unit else None,
+            box=self.geometry.box,
+            coordinate_unit=self.meta.unit.name if self.meta.unit else None,
             shards=tuple(shards),
         )
 
     @property
     def _row_bytes(self) -> int:
-        return self.space.dimensions * self.space.dtype.itemsize + 12  # as in a parcel
+        return self.geometry.dimensions * self.geometry.dtype.itemsize + 12  # as in a parcel
 
     def _count_shards(self, points: int) -> int:
         servers = len(self.servers.addresses)
@@ -178,14 +185,14 @@ class Load:
 
     def _take_sample(self, chunks: Chunks) -> Sample:
         shards = self._count_shards(len(chunks))
-        each = max(min(SAMPLE_BYTES // (shards * self._row_bytes), MOST_SAMPLED), FEWEST_SAMPLED)
+        each = max(min(SAMPLE_BYTES // (shards * self._row_bytes), MAX_SAMPLED), MIN_SAMPLED)
         rate = min(shards * each / max(len(chunks), 1), 1)
         graph = Graph(chunks.array)
         samples = [
             graph.add("sample", partial(self._sample, rate, rows), key)
             for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
         ]
-        sample: Sample = graph.delayed("samples", _pooled, samples).compute()
+        sample: Sample = graph.delayed("samples", _merge_samples, samples).compute()
         return sample
 
     def _would_widen(self, chunks: Chunks, tiny: TinyPoints) -> bool:
@@ -198,35 +205,35 @@ class Load:
         graph = Graph(chunks.array)
         shared = graph.share("tiny", tiny)
         found = [
-            graph.add("twins", partial(self._twins, rows), shared, key)
+            graph.add("twins", partial(self._zeroed_matches, rows), shared, key)
             for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
         ]
-        twins = graph.delayed("all-twins", np.concatenate, found).compute()
-        points = np.concatenate([tiny.points, twins, tiny.largest])
+        zeroed = graph.delayed("all-twins", np.concatenate, found).compute()
+        points = np.concatenate([tiny.points, zeroed, tiny.largest])
         with (
-            naming(f"among the points of '{self.edition.name}' that have tiny coordinates"),
+            error_context(f"among the points of '{self.version.name}' that have tiny coordinates"),
             self.servers.await_connection(self.servers.addresses[0]) as client,
         ):
-            probe = client.load("tiny", points, box=self.space.box, temporary=True)
+            probe = client.load("tiny", points, box=self.geometry.box, temporary=True)
         return probe.dtype != self.dtype
 
     def _send(self, chunks: Chunks, sample: Sample) -> list[Shard | None]:
         numbers = range(self._count_shards(sample.valid))
-        places = self.space.places(sample.points)
-        cuts = _routing.choose_splits(places, sample.rows, numbers)
-        sampled = Parcel(
-            sample.points, sample.rows, _routing.assign_shards(cuts, places, sample.rows)
+        positions = self.geometry.positions(sample.points)
+        splits = _routing.choose_splits(positions, sample.rows, numbers)
+        sampled = Partition(
+            sample.points, sample.rows, _routing.assign_shards(splits, positions, sample.rows)
         )
 
         graph = Graph(chunks.array)
-        shared = graph.share("cuts", cuts)
-        parcels = [
-            Promise(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
+        shared = graph.share("cuts", splits)
+        partitions = [
+            PartitionRef(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
             for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
         ]
         uploads = [
             graph.add("upload", partial(self._try_upload, number), keys)
-            for number, keys in enumerate(deliver(graph, parcels, numbers, sampled))
+            for number, keys in enumerate(shuffle(graph, partitions, numbers, sampled))
         ]
         shards: list[Shard | None] = graph.delayed("shards", _all_or_first_error, uploads).compute()
         return shards
@@ -234,12 +241,12 @@ class Load:
     # The rest run in tasks.
 
     def _valid_rows(self, rows: Rows, chunk: Any) -> tuple[NDArray[Any], Integers]:
-        points = rows.table(chunk, "points").rows(0, rows.count, self.space.dtype)
-        valid = self.space.valid(points)
+        points = rows.table(chunk, "points").rows(0, rows.count, self.geometry.dtype)
+        valid = self.geometry.valid(points)
         if not valid.all():
             if not self.skip_invalid:
                 at = int(np.argmin(valid))
-                raise self.space.refusal(points[at], rows.first + at)
+                raise self.geometry.invalid_row_error(points[at], rows.first + at)
             points = points[valid]
         return points, rows.first + np.flatnonzero(valid)
 
@@ -248,44 +255,46 @@ class Load:
         random = np.random.default_rng(rows.first)  # so that the same load cuts the same shards
         size = random.binomial(len(points), rate)
         chosen = np.sort(random.choice(len(points), size, replace=False))
-        tiny = find_tiny(points if self.space.metric == "euclidean" else points[:0])
+        tiny = find_tiny(points if self.geometry.metric == "euclidean" else points[:0])
         return Sample(points[chosen], numbers[chosen], len(points), tiny)
 
-    def _twins(self, rows: Rows, tiny: TinyPoints, chunk: Any) -> NDArray[Any]:
+    def _zeroed_matches(self, rows: Rows, tiny: TinyPoints, chunk: Any) -> NDArray[Any]:
         return zeroed_matches(self._valid_rows(rows, chunk)[0], tiny)
 
-    def _assign(self, rows: Rows, cuts: _routing.Cut | int, chunk: Any) -> Parcel:
+    def _assign(self, rows: Rows, splits: _routing.Split | int, chunk: Any) -> Partition:
         points, numbers = self._valid_rows(rows, chunk)
-        return Parcel(
-            points, numbers, _routing.assign_shards(cuts, self.space.places(points), numbers)
+        return Partition(
+            points,
+            numbers,
+            _routing.assign_shards(splits, self.geometry.positions(points), numbers),
         )
 
-    def _try_upload(self, number: int, parcels: list[Parcel]) -> Shard | Error | None:
+    def _try_upload(self, number: int, partitions: list[Partition]) -> Shard | Error | None:
         """An error waits for the other uploads, or they would land after the tidying."""
         try:
-            return self._upload(number, parcels)
+            return self._upload(number, partitions)
         except Error as failure:
             return failure
 
-    def _upload(self, number: int, parcels: list[Parcel]) -> Shard | None:
+    def _upload(self, number: int, partitions: list[Partition]) -> Shard | None:
         """None if the daemon has widened it."""
-        name = self.edition.piece(number)
+        name = self.version.entry_name(number)
         server = self.servers.addresses[number % len(self.servers.addresses)]
         with (
-            naming(shard_title(self.edition.name, number, server)),
+            error_context(shard_title(self.version.name, number, server)),
             self.servers.await_connection(server) as client,
         ):
             loaded = client.load_parts(
                 name,
-                ((replace(self.blank, values=each.points), each.rows) for each in parcels),
-                metric=self.space.metric,
-                box=self.space.box,
+                ((replace(self.meta, values=each.points), each.rows) for each in partitions),
+                metric=self.geometry.metric,
+                box=self.geometry.box,
                 labelled=True,
-                expected_rows=sum(len(parcel.rows) for parcel in parcels),
+                expected_rows=sum(len(partition.rows) for partition in partitions),
             )
         if loaded.dtype != self.dtype:
             return None
-        low, high = self._corners(parcels)
+        low, high = self._corners(partitions)
         return Shard(
             name=name,
             server=server,
@@ -295,15 +304,19 @@ class Load:
             _high=high,
         )
 
-    def _corners(self, parcels: list[Parcel]) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        placed = (self.space.places(each.points) for each in parcels if len(each.points))
-        boxes = np.array([(places.min(axis=0), places.max(axis=0)) for places in placed])
+    def _corners(self, partitions: list[Partition]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        positioned = (
+            self.geometry.positions(each.points) for each in partitions if len(each.points)
+        )
+        boxes = np.array(
+            [(positions.min(axis=0), positions.max(axis=0)) for positions in positioned]
+        )
         if len(boxes) == 0:
             return (), ()
         return tuple(boxes.min(axis=(0, 1)).tolist()), tuple(boxes.max(axis=(0, 1)).tolist())
 
 
-def _pooled(samples: list[Sample]) -> Sample:
+def _merge_samples(samples: list[Sample]) -> Sample:
     points, rows, valid, tiny = zip(*samples, strict=True)
     return Sample(np.concatenate(points), np.concatenate(rows), sum(valid), merge_tiny(tiny))
 
@@ -315,19 +328,19 @@ def _all_or_first_error(outcomes: list[Shard | Error | None]) -> list[Shard | Er
     return outcomes
 
 
-def _claim(
-    servers: Servers, edition: Edition, chunks: Chunks, options: dict[str, Any]
+def _reserve(
+    servers: Servers, version: Version, chunks: Chunks, options: dict[str, Any]
 ) -> _results.Index:
     """Starts each server's first shard empty. So the daemons judge the options and our rights
     before any point is read, and later loads see that this edition is taken."""
     for number, server in enumerate(servers.addresses):
-        with naming(f"server {server}"), servers.connect(server) as client:
-            blank = client.load(edition.piece(number), chunks.blank, **options)
-    return blank
+        with error_context(f"server {server}"), servers.connect(server) as client:
+            meta = client.load(version.entry_name(number), chunks.meta, **options)
+    return meta
 
 
 @contextmanager
-def _tidying(name: str) -> Iterator[None]:
+def _cleanup(name: str) -> Iterator[None]:
     """Its failure must not pass for that of the load, nor hide one."""
     try:
         yield
@@ -340,22 +353,22 @@ def _tidying(name: str) -> Iterator[None]:
 def load(
     servers: Servers, name: str, chunks: Chunks, skip_invalid: bool, options: dict[str, Any]
 ) -> Index:
-    edition = Catalogue(servers).next_edition(name)
+    version = Catalogue(servers).next_version(name)
     try:
         while True:
-            claimed = _claim(servers, edition, chunks, options)
-            space = space_of(claimed)
-            attempt = Load(servers, edition, claimed.dtype, space, chunks.blank, skip_invalid)
+            reserved = _reserve(servers, version, chunks, options)
+            geometry = geometry_of(reserved)
+            attempt = Load(servers, version, reserved.dtype, geometry, chunks.meta, skip_invalid)
             if index := attempt.run(chunks):
                 break
-            Catalogue(servers).discard(edition)
+            Catalogue(servers).discard(version)
             options = options | {"dtype": "f64"}
-        Catalogue(servers).confirm(edition, index)
+        Catalogue(servers).confirm(version, index)
     except BaseException:
-        with _tidying(name):
-            Catalogue(servers).discard(edition)
+        with _cleanup(name):
+            Catalogue(servers).discard(version)
         raise
-    _catalogue.publish(servers, edition, index)
-    with _tidying(name):
-        Catalogue(servers).sweep(name)
+    _catalogue.publish(servers, version, index)
+    with _cleanup(name):
+        Catalogue(servers).drop_older(name)
     return index

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _results
 from .._errors import InvalidError
 from .._inputs import F32, REALS
-from .._results import UNKNOWN, Integers, too_new
+from .._results import UNKNOWN, Integers, too_new_error
 from .._tables.units import EARTH_RADIUS
 from ._index import Index, Shard
 
@@ -27,7 +27,7 @@ HALF_TURNS = {
 
 
 @dataclass(frozen=True)
-class Space:
+class Geometry:
     metric: str
     dtype: np.dtype[Any]
     dimensions: int
@@ -45,7 +45,7 @@ class Space:
             valid &= self.rounded(points).any(axis=1)
         return valid
 
-    def refusal(self, point: NDArray[Any], row: int) -> InvalidError:
+    def invalid_row_error(self, point: NDArray[Any], row: int) -> InvalidError:
         """Of an invalid row, in the daemon's words."""
         if not (in_range := self._in_range(point)).all():
             column = int(np.argmin(in_range))
@@ -63,26 +63,28 @@ class Space:
             )
         return InvalidError(f"row {row}: a zero vector has no direction, so no cosine distance")
 
-    def places(self, points: NDArray[Any]) -> Doubles:
+    def positions(self, points: NDArray[Any]) -> Doubles:
         """Valid rows as routing sees them: wrapped into [0, L), or as unit vectors."""
-        places: Doubles = self.rounded(points).astype(np.float64)
+        positions: Doubles = self.rounded(points).astype(np.float64)
         if self.metric == "sphere":
-            longitude, latitude = np.radians(np.fmod(places, 360)).T
+            longitude, latitude = np.radians(np.fmod(positions, 360)).T
             across = np.cos(latitude)
             return np.column_stack(
                 [np.cos(longitude) * across, np.sin(longitude) * across, np.sin(latitude)]
             )
         if self.metric == "cosine":
-            places /= np.abs(places).max(axis=1, keepdims=True)  # or the squares may underflow
-            places /= np.linalg.norm(places, axis=1, keepdims=True)
+            positions /= np.abs(positions).max(
+                axis=1, keepdims=True
+            )  # or the squares may underflow
+            positions /= np.linalg.norm(positions, axis=1, keepdims=True)
         for axis, period in enumerate(self.box or ()):
             if period < np.inf:
-                places[:, axis] %= period
-        return places
+                positions[:, axis] %= period
+        return positions
 
-    def floors(self, places: Doubles, low: Doubles, high: Doubles) -> Doubles:
+    def lower_bounds(self, positions: Doubles, low: Doubles, high: Doubles) -> Doubles:
         """For each place, at most the daemon's key to any point whose place is in that box."""
-        below, above = low - places, places - high
+        below, above = low - positions, positions - high
         gaps = np.maximum(below, above)
         # Wrapping and scaling err by a share of the period or of 1, however small the gap.
         if self.box is not None:
@@ -102,7 +104,7 @@ class Space:
             keys = np.einsum("ij,ij->i", gaps, gaps)
         return keys * (1 - self._rounding) - self._underflow
 
-    def ceilings(self, distances: ArrayLike, unit: str | None) -> Doubles:
+    def upper_bounds(self, distances: ArrayLike, unit: str | None) -> Doubles:
         """For each distance, at least the largest key that the daemon reports as within it."""
         keys: Doubles = self.rounded(distances).astype(np.float64)
         with np.errstate(over="ignore"):
@@ -134,66 +136,68 @@ class Space:
         return 8 * self.dimensions * float(np.finfo(self.dtype).tiny)
 
 
-def space_of(index: Index | _results.Index) -> Space:
+def geometry_of(index: Index | _results.Index) -> Geometry:
     if UNKNOWN in (index.dtype, index.metric):  # to route by a guess would lose neighbours
-        raise too_new(index.name, "dtype or metric")
-    return Space(index.metric, REALS[index.dtype], index.dimensions, index.box)
+        raise too_new_error(index.name, "dtype or metric")
+    return Geometry(index.metric, REALS[index.dtype], index.dimensions, index.box)
 
 
 @dataclass(frozen=True)
-class Cut:
+class Split:
     """Points that lie on it are divided by row, so that no heap of duplicates fills a shard."""
 
     axis: int
     value: float
     row: int
-    below: "Cut | int"  # or a shard's number
-    above: "Cut | int"
+    below: "Split | int"  # or a shard's number
+    above: "Split | int"
 
 
 def halves(shards: range) -> tuple[range, range]:
     return shards[: len(shards) // 2], shards[len(shards) // 2 :]
 
 
-def choose_splits(places: Doubles, rows: Integers, shards: range) -> Cut | int:
+def choose_splits(positions: Doubles, rows: Integers, shards: range) -> Split | int:
     if len(shards) == 1 or len(rows) == 0:
         return shards[0]
-    axis = int(np.argmax(places.std(axis=0)))
+    axis = int(np.argmax(positions.std(axis=0)))
     lower, upper = halves(shards)
-    order = np.lexsort((rows, places[:, axis]))
+    order = np.lexsort((rows, positions[:, axis]))
     below, above = np.split(order, [len(rows) * len(lower) // len(shards)])
-    return Cut(
+    return Split(
         axis,
-        float(places[above[0], axis]),
+        float(positions[above[0], axis]),
         int(rows[above[0]]),
-        choose_splits(places[below], rows[below], lower),
-        choose_splits(places[above], rows[above], upper),
+        choose_splits(positions[below], rows[below], lower),
+        choose_splits(positions[above], rows[above], upper),
     )
 
 
-def assign_shards(cuts: Cut | int, places: Doubles, rows: Integers) -> NDArray[np.int32]:
+def assign_shards(splits: Split | int, positions: Doubles, rows: Integers) -> NDArray[np.int32]:
     """Each point's shard."""
     shards = np.empty(len(rows), np.int32)
-    waiting = [(cuts, np.arange(len(rows)))]
+    waiting = [(splits, np.arange(len(rows)))]
     while waiting:
-        cut, which = waiting.pop()
-        if isinstance(cut, int):
-            shards[which] = cut
+        split, which = waiting.pop()
+        if isinstance(split, int):
+            shards[which] = split
         elif len(which):
-            values = places[which, cut.axis]
-            is_below = (values < cut.value) | ((values == cut.value) & (rows[which] < cut.row))
-            waiting += [(cut.below, which[is_below]), (cut.above, which[~is_below])]
+            values = positions[which, split.axis]
+            is_below = (values < split.value) | (
+                (values == split.value) & (rows[which] < split.row)
+            )
+            waiting += [(split.below, which[is_below]), (split.above, which[~is_below])]
     return shards
 
 
-Visits = Iterator[tuple[int, Integers]]  # a shard's number, and the rows to ask it about
+Routes = Iterator[tuple[int, Integers]]  # a shard's number, and the rows to ask it about
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
     low: Doubles
     high: Doubles
-    under: "tuple[Node, Node] | int"  # or a shard's number
+    children: "tuple[Node, Node] | int"  # or a shard's number
 
 
 def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
@@ -209,25 +213,25 @@ def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
 
 
 class Router:
-    def __init__(self, space: Space, shards: Sequence[Shard]) -> None:
-        self._space = space
+    def __init__(self, geometry: Geometry, shards: Sequence[Shard]) -> None:
+        self._geometry = geometry
         self._root = _tree(shards, range(len(shards)))
 
-    def homes(self, places: Doubles, rows: Integers, bounds: Doubles) -> Visits:
+    def nearest_shards(self, positions: Doubles, rows: Integers, bounds: Doubles) -> Routes:
         """Sends each row to one shard near it, unless its bound does not reach that."""
         waiting = [(self._root, rows)] if self._root else []
         while waiting:
             node, rows = waiting.pop()
-            here = places[rows]
-            if isinstance(node.under, int):
-                if len(rows := rows[self._floors(here, node) <= bounds[rows]]):
-                    yield node.under, rows
+            here = positions[rows]
+            if isinstance(node.children, int):
+                if len(rows := rows[self._lower_bounds(here, node) <= bounds[rows]]):
+                    yield node.children, rows
             elif len(rows):
-                one, other = node.under
-                is_first = self._floors(here, one) <= self._floors(here, other)
+                one, other = node.children
+                is_first = self._lower_bounds(here, one) <= self._lower_bounds(here, other)
                 waiting += [(other, rows[~is_first]), (one, rows[is_first])]
 
-    def reached(self, places: Doubles, rows: Integers, bounds: Doubles) -> Visits:
+    def shards_in_range(self, positions: Doubles, rows: Integers, bounds: Doubles) -> Routes:
         """Sends each row to every shard that may hold a key up to its bound, inclusive.
 
         The caller may lower bounds between visits.
@@ -235,13 +239,13 @@ class Router:
         waiting = [(self._root, rows)] if self._root else []
         while waiting:
             node, rows = waiting.pop()
-            rows = rows[self._floors(places[rows], node) <= bounds[rows]]
+            rows = rows[self._lower_bounds(positions[rows], node) <= bounds[rows]]
             if len(rows) == 0:
                 continue
-            if isinstance(node.under, int):
-                yield node.under, rows
+            if isinstance(node.children, int):
+                yield node.children, rows
             else:
-                waiting += [(child, rows) for child in reversed(node.under)]
+                waiting += [(child, rows) for child in reversed(node.children)]
 
-    def _floors(self, places: Doubles, node: Node) -> Doubles:
-        return self._space.floors(places, node.low, node.high)
+    def _lower_bounds(self, positions: Doubles, node: Node) -> Doubles:
+        return self._geometry.lower_bounds(positions, node.low, node.high)

@@ -14,20 +14,20 @@ from .. import _inputs
 from .._client import Client
 from .._errors import InvalidError, NotFoundError, StaleError
 from .._inputs import Table
-from .._question import Scale, within
+from .._question import UnitConverter, radius_fields
 from .._results import Integers, Lists, Neighbours, Reals
 from .._tables.points import for_index
 from ._catalogue import Catalogue
 from ._graph import Chunks, Graph, Rows, as_read, keys_of
 from ._index import Index
-from ._routing import Doubles, Mask, Router, Visits, space_of
-from ._servers import Servers, naming, shard_title
+from ._routing import Doubles, Mask, Router, Routes, geometry_of
+from ._servers import Servers, error_context, shard_title
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class SearchContext:
     """What all the chunks of a search share."""
 
     servers: Servers
@@ -36,77 +36,77 @@ class Target:
     skip_invalid: bool
     is_self_join: bool
 
-    def scale(self, queries: Table) -> Scale:
-        return Scale(lambda: self.index, self.unit, queries, self.skip_invalid)
+    def converter(self, queries: Table) -> UnitConverter:
+        return UnitConverter(lambda: self.index, self.unit, queries, self.skip_invalid)
 
 
 class Batch:
     """Rows are numbered within the chunk here. `asked` are those that can have neighbours."""
 
-    def __init__(self, target: Target, rows: Rows, chunk: Any) -> None:
-        self.index, self.is_self_join = target.index, target.is_self_join
+    def __init__(self, context: SearchContext, rows: Rows, chunk: Any) -> None:
+        self.index, self.is_self_join = context.index, context.is_self_join
         self.first_row, self.size = rows.first, rows.count
-        self.space = space_of(target.index)
-        self._target = target
-        self._router = Router(self.space, target.index.shards)
+        self.geometry = geometry_of(context.index)
+        self._context = context
+        self._router = Router(self.geometry, context.index.shards)
         self._clients: dict[str, Client] = {}
 
         table = rows.table(chunk, "queries")
-        self._scale = target.scale(table)
+        self._converter = context.converter(table)
         # A self-join's rows are converted as they were for the load.
-        dtype = self.space.dtype if self.is_self_join else table.dtype
+        dtype = self.geometry.dtype if self.is_self_join else table.dtype
         self._queries = table.rows(0, self.size, dtype)
-        valid = self.space.valid(self._queries)
+        valid = self.geometry.valid(self._queries)
         if not valid.all():
-            if not target.skip_invalid:
+            if not context.skip_invalid:
                 at = int(np.argmin(valid))
-                raise self.space.refusal(self._queries[at], self.first_row + at)
+                raise self.geometry.invalid_row_error(self._queries[at], self.first_row + at)
             self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # never asked
-        self.asked: Integers = np.flatnonzero(valid)
-        self._places = self.space.places(self._queries)
+        self.valid_rows: Integers = np.flatnonzero(valid)
+        self._positions = self.geometry.positions(self._queries)
 
     def close(self) -> None:
         for client in self._clients.values():
             client.close()
 
     def radii(self, radius: ArrayLike) -> Doubles:
-        radii: Doubles = within(radius, self._scale)["radius"]
+        radii: Doubles = radius_fields(radius, self._converter)["radius"]
         return radii
 
     def bounds(self, distances: ArrayLike) -> Doubles:
         """As a key for each row."""
-        return np.full(self.size, self.space.ceilings(distances, self._target.unit))
+        return np.full(self.size, self.geometry.upper_bounds(distances, self._context.unit))
 
-    def homes(self, bounds: Doubles) -> Visits:
-        return self._router.homes(self._places, self.asked, bounds)
+    def nearest_shards(self, bounds: Doubles) -> Routes:
+        return self._router.nearest_shards(self._positions, self.valid_rows, bounds)
 
-    def reached(self, bounds: Doubles) -> Visits:
-        return self._router.reached(self._places, self.asked, bounds)
+    def shards_in_range(self, bounds: Doubles) -> Routes:
+        return self._router.shards_in_range(self._positions, self.valid_rows, bounds)
 
-    def ask(
+    def call_shard(
         self, method: Callable[..., T], number: int, rows: Integers, *question: Any, **options: Any
     ) -> T:
         """Calls a method of knnd.Client on the shard's own generation."""
-        servers, shard = self._target.servers, self.index.shards[number]
-        with naming(shard_title(self.index.name, number, shard.server)):
+        servers, shard = self._context.servers, self.index.shards[number]
+        with error_context(shard_title(self.index.name, number, shard.server)):
             if shard.server not in servers.addresses:  # so it must not be sent our token
                 raise NotFoundError("it was loaded there, and none of the servers given has it")
             if shard.server not in self._clients:
                 self._clients[shard.server] = servers.await_connection(shard.server)
-            options |= {"unit": self._target.unit, "generation": shard.generation}
+            options |= {"unit": self._context.unit, "generation": shard.generation}
             client = self._clients[shard.server]
             return method(client, shard.name, self._queries[rows], *question, **options)
 
     def check_own(self, finds_itself: Mask) -> None:
         """A self-join of other points than were loaded would leave out true neighbours."""
-        if len(strangers := self.asked[~finds_itself[self.asked]]):
-            raise self.stranger(f"row {self.first_row + strangers[0]}")
+        if len(mismatched := self.valid_rows[~finds_itself[self.valid_rows]]):
+            raise self.not_loaded_error(f"row {self.first_row + mismatched[0]}")
 
-    def stranger(self, which: str) -> InvalidError:
+    def not_loaded_error(self, which: str) -> InvalidError:
         return InvalidError(f"{which} of OwnRows is not as it was loaded into '{self.index.name}'")
 
 
-class Best:
+class TopK:
     """Each row's nearest so far, padded."""
 
     def __init__(self, rows: int, k: int, dtype: np.dtype[Any]) -> None:
@@ -115,14 +115,14 @@ class Best:
         self.keys = np.full((rows, k), np.inf, dtype)
 
     def start(self, rows: Integers, found: Neighbours) -> None:
-        for ours, theirs in self._beside(found):
+        for ours, theirs in self._paired(found):
             ours[rows, : theirs.shape[1]] = theirs
 
     def merge(self, rows: Integers, found: Neighbours) -> None:
-        matters = found.keys[:, 0] <= self.keys[rows, -1]
-        rows = rows[matters]
+        improves = found.keys[:, 0] <= self.keys[rows, -1]
+        rows = rows[improves]
         ids, distances, keys = (
-            np.hstack([ours[rows], theirs[matters]]) for ours, theirs in self._beside(found)
+            np.hstack([ours[rows], theirs[improves]]) for ours, theirs in self._paired(found)
         )
         order = np.lexsort((ids, keys))[:, : self.ids.shape[1]]
         for ours, both in ((self.ids, ids), (self.distances, distances), (self.keys, keys)):
@@ -141,26 +141,28 @@ class Best:
             table[~leaving].reshape(shape) for table in (self.ids, self.distances, self.keys)
         )
 
-    def _beside(self, found: Neighbours) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    def _paired(self, found: Neighbours) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         return [(self.ids, found.ids), (self.distances, found.distances), (self.keys, found.keys)]
 
 
 def nearest(batch: Batch, k: int, max_distance: float, ids_only: bool, keys: bool) -> Neighbours:
     k += batch.is_self_join
-    best, bounds = Best(batch.size, k, batch.space.dtype), batch.bounds(max_distance)
+    best, bounds = TopK(batch.size, k, batch.geometry.dtype), batch.bounds(max_distance)
 
     def ask(shard: int, rows: Integers) -> Neighbours:
         most = min(k, batch.index.shards[shard].points)
-        reach = min(max_distance, float(best.distances[rows, -1].max()))
-        return batch.ask(Client.query, shard, rows, most, max_distance=reach, keys=True)
+        distance_limit = min(max_distance, float(best.distances[rows, -1].max()))
+        return batch.call_shard(
+            Client.query, shard, rows, most, max_distance=distance_limit, keys=True
+        )
 
-    homes = np.full(batch.size, -1)
-    for shard, rows in batch.homes(bounds):
+    first_shards = np.full(batch.size, -1)
+    for shard, rows in batch.nearest_shards(bounds):
         best.start(rows, ask(shard, rows))
-        homes[rows] = shard
+        first_shards[rows] = shard
     np.minimum(bounds, best.keys[:, -1], out=bounds)
-    for shard, reached in batch.reached(bounds):
-        if len(rows := reached[homes[reached] != shard]):
+    for shard, in_range in batch.shards_in_range(bounds):
+        if len(rows := in_range[first_shards[in_range] != shard]):
             best.merge(rows, ask(shard, rows))
             bounds[rows] = np.minimum(bounds[rows], best.keys[rows, -1])
 
@@ -185,11 +187,11 @@ def _of_rows(radii: NDArray[np.float64], rows: Integers) -> NDArray[np.float64]:
 
 def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
     radii = batch.radii(radius)
-    no_ids, no_reals = np.empty(0, np.int64), np.empty(0, batch.space.dtype)
+    no_ids, no_reals = np.empty(0, np.int64), np.empty(0, batch.geometry.dtype)
     parts = [(no_ids, no_ids, no_reals, no_reals)]
     sources = np.zeros(batch.size, np.int32)  # how many shards have neighbours of each row
-    for shard, rows in batch.reached(batch.bounds(radii)):
-        found = batch.ask(Client.radius, shard, rows, _of_rows(radii, rows), keys=True)
+    for shard, rows in batch.shards_in_range(batch.bounds(radii)):
+        found = batch.call_shard(Client.radius, shard, rows, _of_rows(radii, rows), keys=True)
         parts.append((np.repeat(rows, found.counts), found.ids, found.distances, found.keys))
         sources[rows] += found.counts > 0
     owners, ids, distances, all_keys = map(np.concatenate, zip(*parts, strict=True))
@@ -219,34 +221,34 @@ def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
 def counts(batch: Batch, radius: ArrayLike) -> Integers:
     radii = batch.radii(radius)
     found = np.zeros(batch.size, np.int64)
-    for shard, rows in batch.reached(batch.bounds(radii)):
-        found[rows] += batch.ask(Client.count, shard, rows, _of_rows(radii, rows))
+    for shard, rows in batch.shards_in_range(batch.bounds(radii)):
+        found[rows] += batch.call_shard(Client.count, shard, rows, _of_rows(radii, rows))
     if batch.is_self_join:
         batch.check_own(found > 0)
-        found[batch.asked] -= 1
+        found[batch.valid_rows] -= 1
     return found
 
 
-def tally(batch: Batch, edges: NDArray[np.float64]) -> Integers:
+def pair_counts(batch: Batch, edges: NDArray[np.float64]) -> Integers:
     """The pairs below the first edge, those in each bin, and then how many rows were asked.
 
     The pairs above are all the others, in shards that were skipped too.
     """
     found = np.zeros(len(edges), np.int64)
-    for shard, rows in batch.reached(batch.bounds(edges[-1])):
-        pairs = batch.ask(Client.pairs, shard, rows, edges)
+    for shard, rows in batch.shards_in_range(batch.bounds(edges[-1])):
+        pairs = batch.call_shard(Client.pairs, shard, rows, edges)
         found += [pairs.below, *pairs.counts]
-    own_bin = np.count_nonzero(batch.space.rounded(edges) == 0)
+    own_bin = np.count_nonzero(batch.geometry.rounded(edges) == 0)
     if batch.is_self_join and own_bin < len(found):
-        found[own_bin] -= len(batch.asked)
+        found[own_bin] -= len(batch.valid_rows)
         if found[own_bin] < 0:
-            raise batch.stranger(f"a row from {batch.first_row} on")
-    return np.append(found, len(batch.asked))
+            raise batch.not_loaded_error(f"a row from {batch.first_row} on")
+    return np.append(found, len(batch.valid_rows))
 
 
 # The most in one task: queries, and queries × k.
-MOST_ROWS = 1 << 18
-MOST_RESULTS = 1 << 22
+MAX_TASK_ROWS = 1 << 18
+MAX_TASK_RESULTS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,7 +274,7 @@ class Search:
         generation: int,
         k: int = 1,
     ) -> None:
-        generation = _inputs.whole(generation, "the generation", 0, 64)
+        generation = _inputs.integer(generation, "the generation", 0, 64)
         self._catalogue = Catalogue(servers)
         self.index = self._catalogue.read(name)
         if generation not in (0, self.index.generation):
@@ -280,45 +282,47 @@ class Search:
                 f"index '{name}' was replaced: it is generation {self.index.generation:016x}, "
                 f"not {generation:016x}"
             )
-        self.space = space_of(self.index)
+        self.geometry = geometry_of(self.index)
         is_self_join = isinstance(queries, OwnRows)
         skip_invalid = bool(skip_invalid) or (is_self_join and self.index.points < self.index.rows)
-        self.target = Target(servers, self.index, unit, skip_invalid, is_self_join)
+        self.context = SearchContext(servers, self.index, unit, skip_invalid, is_self_join)
         own = queries if isinstance(queries, OwnRows) else OwnRows(queries)
-        self._first_row = _inputs.whole(own.first_row, "first_row", 0, 63)
-        read = partial(_read, self.target)
-        self.chunks = Chunks.of(own.points, "queries", read, min(MOST_ROWS, MOST_RESULTS // k))
-        self.scale = self.target.scale(self.chunks.blank)
+        self._first_row = _inputs.integer(own.first_row, "first_row", 0, 63)
+        read = partial(_read, self.context)
+        self.chunks = Chunks.of(
+            own.points, "queries", read, min(MAX_TASK_ROWS, MAX_TASK_RESULTS // k)
+        )
+        self.converter = self.context.converter(self.chunks.meta)
         self._check(self.index)
 
     def _check(self, index: Index) -> None:
-        blank, rows = self.chunks.blank, len(self.chunks)
-        if blank.dimensions != index.dimensions:
+        meta, rows = self.chunks.meta, len(self.chunks)
+        if meta.dimensions != index.dimensions:
             raise InvalidError(
-                f"the queries have {blank.dimensions} dimensions, "
+                f"the queries have {meta.dimensions} dimensions, "
                 f"but index '{index.name}' has {index.dimensions}"
             )
-        if self.target.is_self_join and self._first_row + rows > index.rows:
+        if self.context.is_self_join and self._first_row + rows > index.rows:
             raise InvalidError(
                 f"index '{index.name}' has {index.rows} rows, "
                 f"so not {rows} of them from row {self._first_row}"
             )
 
-    def rehearse(self, method: Callable[..., Any], *question: Any, **options: Any) -> None:
+    def validate(self, method: Callable[..., Any], *question: Any, **options: Any) -> None:
         """Has a daemon judge the question now, about no rows: a task may never ask one."""
         shard = int(np.argmax(self._catalogue.present(self.index)))
-        with closing(Batch(self.target, Rows(0, 0, as_read), self.chunks.blank.values)) as batch:
-            batch.ask(method, shard, batch.asked, *question, **options)
+        with closing(Batch(self.context, Rows(0, 0, as_read), self.chunks.meta.values)) as batch:
+            batch.call_shard(method, shard, batch.valid_rows, *question, **options)
 
     def radii(self, radius: Any) -> Any:
         """One number, or an array in the queries' chunks."""
         if not isinstance(radius, da.Array) or radius.ndim == 0:
-            radius, mask, _ = given = self.scale.converted(radius, "radii")
-            if not (self.target.skip_invalid and radius.ndim):
+            radius, mask, _ = given = self.converter.converted(radius, "radii")
+            if not (self.context.skip_invalid and radius.ndim):
                 radius = _inputs.distances(given, "radii")
             elif mask is not None:  # only a task knows which rows are skipped
                 radius = np.where(mask, np.nan, radius)
-        return self.chunks.beside(radius, "radius") if radius.ndim else float(radius)
+        return self.chunks.aligned(radius, "radius") if radius.ndim else float(radius)
 
     def array(
         self, answer: Callable[..., Any], question: Any, dtype: DTypeLike, width: int | None = None
@@ -329,24 +333,26 @@ class Search:
         """
         is_cut = isinstance(question, da.Array)
         graph = Graph(self.chunks.array, *([question] if is_cut else []))
-        target = graph.share("target", self.target)
+        context = graph.share("target", self.context)
         sizes = self.chunks.sizes
         questions = keys_of(question) if is_cut else [graph.share("ask", question)] * len(sizes)
         for rows, chunk, asked in zip(
             self.chunks.rows(self._first_row), keys_of(self.chunks.array), questions, strict=True
         ):
-            graph.add("search", partial(_run, answer, rows), target, chunk, asked)
+            graph.add("search", partial(_run, answer, rows), context, chunk, asked)
         chunks = sizes if width is None else (width,) * len(sizes)
         meta = np.empty(0, dtype)
         return da.Array(graph.layers("search"), graph.name("search"), (chunks,), meta=meta)
 
 
-def _read(target: Target, given: Any, first_row: int) -> Table:
+def _read(context: SearchContext, given: Any, first_row: int) -> Table:
     return for_index(
-        given, lambda: target.index, target.skip_invalid, first_row, target.is_self_join
+        given, lambda: context.index, context.skip_invalid, first_row, context.is_self_join
     )
 
 
-def _run(answer: Callable[..., Any], rows: Rows, target: Target, chunk: Any, question: Any) -> Any:
-    with closing(Batch(target, rows, chunk)) as batch:
+def _run(
+    answer: Callable[..., Any], rows: Rows, context: SearchContext, chunk: Any, question: Any
+) -> Any:
+    with closing(Batch(context, rows, chunk)) as batch:
         return answer(batch, question)

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._client import Client, connect
-from .._deadline import Patience
+from .._deadline import Deadline
 from .._errors import ConnectionFailedError, Error, InvalidError
 
 
@@ -52,21 +52,21 @@ class Servers:
 
     def await_connection(self, address: str) -> Client:
         """For a server that is known to exist, and so may only be restarting."""
-        patience = Patience(self.options["timeout"], self.options["retry_time"], lambda: False)
+        deadline = Deadline(self.options["timeout"], self.options["retry_time"], lambda: False)
         while True:
             try:
                 return self.connect(address)
             except ConnectionFailedError as failure:
-                patience.pause(failure)
+                deadline.back_off(failure)
 
 
 @contextmanager
-def naming(culprit: str) -> Iterator[None]:
+def error_context(where: str) -> Iterator[None]:
     """Says where an error comes from, and keeps its class."""
     try:
         yield
     except Error as failure:
-        failure.args = (f"{culprit}: {failure}",)
+        failure.args = (f"{where}: {failure}",)
         raise
 
 

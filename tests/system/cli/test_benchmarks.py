@@ -2,19 +2,20 @@
 
 import json
 import sys
-from importlib import import_module
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from launcher import MeasurementError
+from peers import check_agreement
 from programs import BUILD, SOURCE, run
 
 BENCH = SOURCE / "tests/bench"
 TINY = ["--scale", 0.001, "--seconds", 0.05, "--timeout", 300]
 
 # Stands in for pykdtree, and does to SciPy's ids what it is told.
-IMPOSTOR = """
+FAKE_PEER = """
 import os
 from scipy.spatial import cKDTree
 
@@ -22,7 +23,7 @@ class KDTree(cKDTree):
     def query(self, queries, k):
         distances, ids = super().query(queries, k + 1)
         if self.n > 1000:  # not in the warm-up
-            {mischief}
+            {fault}
         return distances[:, :k], ids[:, :k]
 """
 
@@ -88,16 +89,16 @@ def test_ceilings_are_shown_for_their_own_device_alone(here):
 
 
 @pytest.mark.parametrize(
-    ("mischief", "complaint"),
+    ("fault", "complaint"),
     [
         ("ids[7, k - 1] = ids[7, k]", "at query 7, rank 9, its neighbour is farther than ours"),
         ("os._exit(3)", "pykdtree on uniform3: its process ended with 3"),
     ],
 )
-def test_a_bad_peer_fails_the_report_and_spares_the_others(here, mischief, complaint):
+def test_a_bad_peer_fails_the_report_and_spares_the_others(here, fault, complaint):
     (here / "pykdtree").mkdir()
     (here / "pykdtree/__init__.py").touch()
-    (here / "pykdtree/kdtree.py").write_text(IMPOSTOR.format(mischief=mischief))
+    (here / "pykdtree/kdtree.py").write_text(FAKE_PEER.format(fault=fault))
     wanted = ["--workloads", "uniform3", "shoreline", "--peers", "pykdtree", "scipy"]
     env = {"PYTHONPATH": str(here)}
     done = report("peers", *TINY, *wanted, "--shoreline", "absent.nc", env=env, status=1)
@@ -120,16 +121,14 @@ def test_a_bad_peer_fails_the_report_and_spares_the_others(here, mischief, compl
         ([0, -1], [0, 1], True, "our ids are not all rows"),
     ],
 )
-def test_agreement(monkeypatch, ours, theirs, exact, outcome):
-    monkeypatch.syspath_prepend(BENCH)
-    agreement = import_module("agreement")
+def test_agreement(ours, theirs, exact, outcome):
     points = np.array([[100], [101], [99], [101.001], [102]], "f4")
     arguments = points, points[:1], np.array([ours]), np.array([theirs]), exact
     if isinstance(outcome, str):
-        with pytest.raises(agreement.MeasurementError, match=outcome):
-            agreement.check(*arguments)
+        with pytest.raises(MeasurementError, match=outcome):
+            check_agreement(*arguments)
     else:
-        assert agreement.check(*arguments) == outcome
+        assert check_agreement(*arguments) == outcome
 
 
 def test_the_scaling_figures():

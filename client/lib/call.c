@@ -138,18 +138,20 @@ void call_fail(knnd_call *call, knnd_status status, const char *format, ...)
     finish(call, status);
 }
 
+void call_fail_no_memory(knnd_call *call)
+{
+    call_fail(call, KNND_NO_MEMORY, "out of memory");
+}
+
 struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, void *body)
 {
     knnd_client *client = call->client;
     struct connection *connection = &client->connection;
 
-    Knnd__Request message = KNND__REQUEST__INIT;
-    message.id = ++connection->last_id;
+    Knnd__Request message = connection_request(connection, which, body);
     int wait = milliseconds_until(call->deadline);
     message.timeout_ms = wait < 0 || wait == INT_MAX ? 0 : (uint32_t)MAX(wait, 1);
     message.owner = bytes_of(call->owner.bytes, sizeof call->owner.bytes, 0, call->owner.is_set);
-    message.body_case = which;
-    message.hello = body; /* every member of the union is a pointer to a message */
 
     size_t size = protobuf_c_message_get_packed_size(&message.base);
     if (size > connection->server.max_frame) {
@@ -159,17 +161,15 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
         return NULL;
     }
     struct request *request = malloc(sizeof *request);
-    struct frame *frame = request != NULL ? frame_pack(&message.base) : NULL;
-    if (frame == NULL) {
+    if (request == NULL || !channel_queue(&connection->channel, &message.base, false)) {
         free(request);
-        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        call_fail_no_memory(call);
         return NULL;
     }
     *request = (struct request){.call = call, .id = message.id, .body = which};
     list_append(&client->requests, &request->in_client);
     list_append(&call->requests, &request->in_call);
     call->request_count++;
-    channel_queue(&connection->channel, frame);
     if (request_is_search(request))
         retry_spend(&client->retry);
     return request;

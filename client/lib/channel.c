@@ -42,11 +42,17 @@ void channel_close(struct channel *channel)
 
 /* ---- Writing ---- */
 
-void channel_queue(struct channel *channel, struct frame *frame)
+bool channel_queue(struct channel *channel, const ProtobufCMessage *message, bool is_secret)
 {
+    struct frame *frame = frame_pack(message);
+    if (frame == NULL)
+        return false;
+    if (is_secret)
+        channel->secret = frame;
     *channel->queue_end = frame;
     channel->queue_end = &frame->next;
     channel->unsent += frame->size;
+    return true;
 }
 
 static void dequeue(struct channel *channel, size_t size)

@@ -22,7 +22,7 @@ void channel_init(struct channel *channel);
 void channel_close(struct channel *channel);
 
 /* Takes the frame. */
-void channel_queue(struct channel *channel, struct frame *frame);
+bool channel_queue(struct channel *channel, const ProtobufCMessage *message, bool is_secret);
 
 /* Writes what the socket takes. Returns false if it is dead, which reading will then find. */
 bool channel_flush(struct channel *channel);

@@ -32,7 +32,7 @@ static void lose_connection(knnd_client *client)
         retry_disconnected(call_at(link), &client->connection.failure);
 }
 
-void client_disconnect(knnd_client *client, knnd_status status, const char *why)
+static void disconnect(knnd_client *client, knnd_status status, const char *why)
 {
     connection_clear_server(&client->connection);
     failure_set(&client->connection.failure, status, "%s", why);
@@ -68,7 +68,7 @@ void knnd_client_free(knnd_client *client)
 {
     if (client == NULL)
         return;
-    client_disconnect(client, KNND_CANCELLED, "the client was freed");
+    disconnect(client, KNND_CANCELLED, "the client was freed");
     list_splice(&client->done, &client->callbacks_due);
     LIST_EACH (link, &client->done) {
         list_remove(link);
@@ -90,6 +90,12 @@ void knnd_set_retry_time(knnd_client *client, double seconds)
     client->retry.time = seconds > 0 ? (uint64_t)(MIN(seconds, MAX_TIMEOUT) * SECOND) : 0;
 }
 
+knnd_status client_no_memory(knnd_client *client)
+{
+    failure_set(&client->error, KNND_NO_MEMORY, "out of memory");
+    return KNND_NO_MEMORY;
+}
+
 const char *knnd_error(const knnd_client *client)
 {
     return client->error.text;
@@ -104,14 +110,8 @@ void client_cancel(knnd_client *client, uint64_t id)
         return;
     Knnd__Cancel cancel = KNND__CANCEL__INIT;
     cancel.id = id;
-    Knnd__Request request = KNND__REQUEST__INIT;
-    request.id = ++connection->last_id; /* nobody waits for the reply */
-    request.body_case = KNND__REQUEST__BODY_CANCEL;
-    request.cancel = &cancel;
-    struct frame *frame = frame_pack(&request.base);
-    if (frame != NULL)
-        channel_queue(&connection->channel, frame);
-    else
+    Knnd__Request request = connection_request(connection, KNND__REQUEST__BODY_CANCEL, &cancel);
+    if (!channel_queue(&connection->channel, &request.base, false))
         shutdown(connection->channel.fd, SHUT_RDWR); /* the only other way to cancel */
 }
 
@@ -158,8 +158,6 @@ void client_send(knnd_client *client)
 /* These three return false if the connection has failed. */
 static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
-    if (!is_open(client) && reply->body_case == KNND__REPLY__BODY_WELCOME)
-        client->instance = reply->welcome->instance;
     if (reply->id == 0 || !is_open(client))
         return connection_receive(&client->connection, reply);
     /* Replies come roughly in order, so this is short. One that nobody awaits was cancelled. */
@@ -304,14 +302,27 @@ static const char *retry_blocker(const knnd_call *call, knnd_status why)
     return was_reached || call_is_retrying(call) ? NULL : "";
 }
 
-/* A call produces only on an open connection, which is all that this one wants. */
-static const struct call_kind connecting = {
-    .size = sizeof(knnd_call), .produce = call_succeed, .retry_blocker = retry_blocker};
+/* A call produces only on an open connection, so this one succeeds as soon as there is one. */
+static knnd_status await_connection(knnd_client *client, bool is_first)
+{
+    static const struct call_kind again = {.size = sizeof(knnd_call), .produce = call_succeed};
+    static const struct call_kind first = {
+        .size = sizeof(knnd_call), .produce = call_succeed, .retry_blocker = retry_blocker};
+    knnd_call *call = call_new(client, is_first ? &first : &again);
+    client_send(client);
+    return call_complete(client, call, NULL);
+}
+
+knnd_status client_reconnect(knnd_client *client)
+{
+    client_probe(client);
+    return await_connection(client, false);
+}
 
 knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_options *options)
 {
     struct connection *connection = &client->connection;
-    client_disconnect(client, KNND_CONNECTION, "the connection was replaced");
+    disconnect(client, KNND_CONNECTION, "the connection was replaced");
     if (!connection_set_server(connection, access_address(address), options)) {
         knnd_status status = connection->failure.status;
         connection_abort(connection);
@@ -320,14 +331,12 @@ knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_opt
         return status;
     }
 
-    knnd_call *call = call_new(client, &connecting);
-    client_send(client);
-    knnd_status status = call_complete(client, call, NULL);
+    knnd_status status = await_connection(client, true);
     if (status == KNND_DEADLINE)
         failure_set(&client->error, status, "cannot connect to %s: %s", connection->address_text,
                     client->error.text);
     if (status != KNND_OK)
-        client_disconnect(client, status, client->error.text);
+        disconnect(client, status, client->error.text);
     return status;
 }
 
@@ -338,8 +347,8 @@ knnd_status knnd_connect(knnd_client *client, const char *address)
     const char *error = access_error(&none, address);
     if (options != NULL && error != NULL)
         failure_set(&options->failure, KNND_INVALID, "%s", error);
-    knnd_status status = options != NULL ? knnd_connect_with(client, address, options)
-                                         : call_complete(client, NULL, NULL);
+    knnd_status status =
+        options != NULL ? knnd_connect_with(client, address, options) : client_no_memory(client);
     knnd_options_free(options);
     return status;
 }

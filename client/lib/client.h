@@ -60,7 +60,6 @@ struct knnd_client {
     struct connection connection;
     struct retry retry;
     struct owner owner;
-    uint64_t instance;  /* of the server, on the latest connection */
     struct arena arena; /* of the latest reply */
     struct list_buffer
         *list_buffer;  /* where lists are laid out for receivers, once there have been any */
@@ -151,8 +150,8 @@ void client_cancel(knnd_client *client, uint64_t id);
  * could not be sent again. */
 void client_probe(knnd_client *client);
 
-/* For good: fails every pending call, and forgets the server and its temporary indexes. */
-void client_disconnect(knnd_client *client, knnd_status status, const char *why);
+knnd_status client_reconnect(knnd_client *client);
+knnd_status client_no_memory(knnd_client *client);
 
 /* ---- call.c ---- */
 
@@ -175,6 +174,7 @@ const char *call_unconfirmed_change(const knnd_call *call);
 void call_receive(struct request *request, const Knnd__Reply *reply);
 
 void call_succeed(knnd_call *call);
+void call_fail_no_memory(knnd_call *call);
 
 /* Does nothing to a call that is done. */
 __attribute__((format(printf, 3, 4))) void call_fail(knnd_call *call, knnd_status status,
@@ -219,12 +219,12 @@ bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply 
 /* ---- Arrays ---- */
 
 /* Fails the call unless it describes an array that the server could take. */
-bool call_check_array(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
-                      uint32_t dimensions);
+bool array_check(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
+                 uint32_t dimensions);
 
 /* How many rows fill that many bytes, or what the server takes beside `fixed` others; at least 1.
  */
-size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed);
+size_t array_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed);
 
 /* A `bytes` field that borrows `count` of an array's items, from `first`. */
 static inline ProtobufCBinaryData bytes_of(const void *array, size_t item_size, size_t first,

@@ -30,6 +30,14 @@ static void close_socket(struct connector *connector)
     connector->fd = -1;
 }
 
+static void connector_stop(struct connector *connector)
+{
+    close_socket(connector);
+    if (connector->found != NULL)
+        freeaddrinfo(connector->found);
+    connector->found = connector->next = NULL;
+}
+
 /* Returns 0 or an errno value. */
 static int try_address(struct connector *connector, const struct sockaddr *peer, socklen_t size)
 {
@@ -69,8 +77,8 @@ static bool try_unix_address(struct connector *connector, const struct address *
     return try_next_addresses(connector, error, failure);
 }
 
-bool connector_start(struct connector *connector, const struct address *address,
-                     struct failure *failure)
+static bool connector_start(struct connector *connector, const struct address *address,
+                            struct failure *failure)
 {
     if (address->is_unix)
         return try_unix_address(connector, address, failure);
@@ -83,7 +91,7 @@ bool connector_start(struct connector *connector, const struct address *address,
     return try_next_addresses(connector, EHOSTUNREACH, failure);
 }
 
-bool connector_advance(struct connector *connector, int *fd, struct failure *failure)
+static bool connector_advance(struct connector *connector, int *fd, struct failure *failure)
 {
     *fd = -1;
     if (poll(&(struct pollfd){.fd = connector->fd, .events = POLLOUT}, 1, 0) <= 0)
@@ -99,14 +107,6 @@ bool connector_advance(struct connector *connector, int *fd, struct failure *fai
     connector->fd = -1;
     connector_stop(connector);
     return true;
-}
-
-void connector_stop(struct connector *connector)
-{
-    close_socket(connector);
-    if (connector->found != NULL)
-        freeaddrinfo(connector->found);
-    connector->found = connector->next = NULL;
 }
 
 void connection_init(struct connection *connection)
@@ -149,7 +149,7 @@ bool connection_set_server(struct connection *connection, const char *address,
 static bool lacks_implied_tls(const struct connection *connection)
 {
     const struct tls *tls = connection->channel.tls;
-    return tls != NULL && connection->options->context == NULL && !tls_is_verified(tls) &&
+    return tls != NULL && connection->options->tls_context == NULL && !tls_is_verified(tls) &&
            connection->failure.status != KNND_UNTRUSTED;
 }
 
@@ -171,6 +171,16 @@ void connection_abort(struct connection *connection)
     close_connection(connection);
 }
 
+Knnd__Request connection_request(struct connection *connection, Knnd__Request__BodyCase which,
+                                 void *body)
+{
+    Knnd__Request request = KNND__REQUEST__INIT;
+    request.id = ++connection->last_id;
+    request.body_case = which;
+    request.hello = body; /* every member of the union is a pointer to a message */
+    return request;
+}
+
 /* ---- Opening ---- */
 
 bool connection_open(struct connection *connection, uint64_t deadline)
@@ -184,7 +194,7 @@ bool connection_open(struct connection *connection, uint64_t deadline)
 static bool token_needs_tls(const knnd_options *options, int fd)
 {
     struct endpoint peer;
-    return options->token.text[0] != '\0' && !options->no_tls &&
+    return options->token[0] != '\0' && !options->no_tls &&
            !(endpoint_of_peer(&peer, fd) && endpoint_is_loopback(&peer));
 }
 
@@ -192,9 +202,9 @@ static bool start_tls(struct connection *connection)
 {
     knnd_options *options = connection->options;
     if (options == NULL ||
-        (options->context == NULL && !token_needs_tls(options, connection->channel.fd)))
+        (options->tls_context == NULL && !token_needs_tls(options, connection->channel.fd)))
         return true;
-    SSL_CTX *context = options->context;
+    SSL_CTX *context = options->tls_context;
     if (context == NULL &&
         (context = options_system_context(options, &connection->failure)) == NULL)
         return false;
@@ -209,18 +219,10 @@ static bool queue_hello(struct connection *connection)
     Knnd__Hello hello = KNND__HELLO__INIT;
     hello.protocol = WIRE_VERSION;
     if (connection->options != NULL)
-        hello.token = connection->options->token.text;
-    Knnd__Request request = KNND__REQUEST__INIT;
-    request.id = ++connection->last_id;
-    request.body_case = KNND__REQUEST__BODY_HELLO;
-    request.hello = &hello;
-
-    struct frame *frame = frame_pack(&request.base);
-    if (frame == NULL)
-        return FAIL_NO_MEMORY(&connection->failure);
-    connection->channel.secret = frame;
-    channel_queue(&connection->channel, frame);
-    return true;
+        hello.token = connection->options->token;
+    Knnd__Request request = connection_request(connection, KNND__REQUEST__BODY_HELLO, &hello);
+    return channel_queue(&connection->channel, &request.base, true) ||
+           FAIL_NO_MEMORY(&connection->failure);
 }
 
 bool connection_advance(struct connection *connection)
@@ -249,6 +251,7 @@ static void take_welcome(struct connection *connection, const Knnd__Welcome *wel
     connection->server.admin = welcome->admin;
     connection->server.max_frame = welcome->max_frame;
     connection->server.max_k = welcome->max_k;
+    connection->server.instance = welcome->instance;
     connection->state = CONNECTION_OPEN;
     connection->has_been_open = true;
     connection->deadline = NEVER;

@@ -15,15 +15,6 @@ struct connector {
     struct addrinfo *found, *next;
 };
 
-bool connector_start(struct connector *connector, const struct address *address,
-                     struct failure *failure);
-
-/* Sets `fd` to -1 for now, or to the connected socket, which is then the caller's. */
-bool connector_advance(struct connector *connector, int *fd, struct failure *failure);
-
-/* After any outcome. It can be started again. */
-void connector_stop(struct connector *connector);
-
 enum connection_state {
     CONNECTION_CLOSED,
     CONNECTION_CONNECTING,
@@ -49,6 +40,7 @@ struct connection {
         char version[64], device[256];
         bool gpu, admin;
         uint32_t max_frame, max_k;
+        uint64_t instance;
     } server;
 };
 
@@ -69,6 +61,9 @@ bool connection_open(struct connection *connection, uint64_t deadline);
 
 /* If it is opening, goes on with that, except for reading and writing. */
 bool connection_advance(struct connection *connection);
+
+Knnd__Request connection_request(struct connection *connection, Knnd__Request__BodyCase which,
+                                 void *body);
 
 /* Takes a reply whose id is 0, or any before it is open. */
 bool connection_receive(struct connection *connection, const Knnd__Reply *reply);

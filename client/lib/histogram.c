@@ -179,7 +179,7 @@ knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_histogram *
     if (histogram->failure.status != KNND_OK)
         call_fail(call, histogram->failure.status, "%s", histogram->failure.text);
     else if (!copy(histogram_call_of(call), histogram))
-        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        call_fail_no_memory(call);
     client_send(client);
     return call;
 }

@@ -1,6 +1,7 @@
 #include "client/lib/options.h"
 
 #include <errno.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,13 +10,8 @@
 /* Ends the search in something like /dev/zero. */
 #define MAX_PREAMBLE ((size_t)1 << 20)
 
-void token_wipe(struct token *token)
-{
-    explicit_bzero(token, sizeof *token);
-}
-
 /* Returns NULL, or why those bytes are no token. */
-static const char *take(struct token *token, const char *text, size_t length)
+static const char *store_token(knnd_options *options, const char *text, size_t length)
 {
     if (length == 0)
         return "is empty";
@@ -23,24 +19,18 @@ static const char *take(struct token *token, const char *text, size_t length)
         if (text[i] <= ' ' || text[i] > '~')
             return "must be printable ASCII, without spaces";
     }
-    if (length > MAX_TOKEN)
+    if (length > WIRE_MAX_TOKEN)
         return "is longer than 1,024 bytes";
-    token_wipe(token);
-    memcpy(token->text, text, length);
+    explicit_bzero(options->token, sizeof options->token);
+    memcpy(options->token, text, length);
     return NULL;
-}
-
-bool token_set(struct token *token, const char *text, struct failure *failure)
-{
-    const char *problem = take(token, text, strlen(text));
-    return problem == NULL || FAIL(failure, KNND_INVALID, "the token %s", problem);
 }
 
 /* Holds every buffer that the file passes through, so that one stroke wipes them. */
 struct token_reader {
     FILE *file;
     char buffer[BUFSIZ];
-    char line[2 * MAX_TOKEN]; /* a longer one is cut, and so still too long */
+    char line[2 * WIRE_MAX_TOKEN]; /* a longer one is cut, and so still too long */
     size_t length, number, bytes;
 };
 
@@ -73,9 +63,9 @@ static bool unreadable(const char *path, struct failure *failure)
     return FAIL(failure, KNND_INVALID, "cannot take a token from %s: %s", path, strerror(errno));
 }
 
-static bool find_token(struct token_reader *reader, struct token *token, const char *path,
-                       struct failure *failure)
+static bool find_token(struct token_reader *reader, knnd_options *options, const char *path)
 {
+    struct failure *failure = &options->failure;
     bool found = false;
     while (!found && read_line(reader))
         found = reader->length > 0 && reader->line[0] != '#';
@@ -85,21 +75,22 @@ static bool find_token(struct token_reader *reader, struct token *token, const c
         return FAIL(failure, KNND_INVALID, "%s holds no token", path);
     if (memchr(reader->line, '\0', reader->length) != NULL)
         return FAIL(failure, KNND_INVALID, "%s is UTF-16 or binary; save it as UTF-8", path);
-    const char *problem = take(token, reader->line, reader->length);
+    const char *problem = store_token(options, reader->line, reader->length);
     return problem == NULL ||
            FAIL(failure, KNND_INVALID, "%s, line %zu: the token %s", path, reader->number, problem);
 }
 
-bool token_read(struct token *token, const char *path, struct failure *failure)
+static void read_token_file(knnd_options *options, const char *path)
 {
     struct token_reader reader = {.file = fopen(path, "re")};
-    if (reader.file == NULL)
-        return unreadable(path, failure);
+    if (reader.file == NULL) {
+        unreadable(path, &options->failure);
+        return;
+    }
     setvbuf(reader.file, reader.buffer, _IOFBF, sizeof reader.buffer);
-    bool ok = find_token(&reader, token, path, failure);
+    find_token(&reader, options, path);
     fclose(reader.file);
     explicit_bzero(&reader, sizeof reader);
-    return ok;
 }
 
 knnd_options *knnd_options_new(void)
@@ -121,9 +112,9 @@ void knnd_options_free(knnd_options *options)
 {
     if (options == NULL || --options->references > 0)
         return;
-    token_wipe(&options->token);
-    tls_context_free(options->context);
-    tls_context_free(options->system_context);
+    explicit_bzero(options->token, sizeof options->token);
+    SSL_CTX_free(options->tls_context);
+    SSL_CTX_free(options->system_context);
     free(options);
 }
 
@@ -137,64 +128,66 @@ static bool may_change(knnd_options *options)
 
 static bool may_change_tls(knnd_options *options)
 {
-    return may_change(options) && (options->context != NULL ||
-                                   (options->context = tls_context_new(&options->failure)) != NULL);
+    return may_change(options) &&
+           (options->tls_context != NULL ||
+            (options->tls_context = tls_context_new(&options->failure)) != NULL);
 }
 
 /* What a setter returns. */
-static knnd_status outcome(const knnd_options *options)
+static knnd_status setter_status(const knnd_options *options)
 {
     return options->was_set_late ? KNND_INVALID : options->failure.status;
 }
 
 knnd_status knnd_options_set_token(knnd_options *options, const char *token)
 {
-    if (may_change(options))
-        token_set(&options->token, token, &options->failure);
-    return outcome(options);
+    const char *problem = may_change(options) ? store_token(options, token, strlen(token)) : NULL;
+    if (problem != NULL)
+        failure_set(&options->failure, KNND_INVALID, "the token %s", problem);
+    return setter_status(options);
 }
 
 knnd_status knnd_options_set_token_file(knnd_options *options, const char *path)
 {
     if (may_change(options))
-        token_read(&options->token, path, &options->failure);
-    return outcome(options);
+        read_token_file(options, path);
+    return setter_status(options);
 }
 
 knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities)
 {
     if (may_change_tls(options))
         options->has_authorities =
-            tls_context_add_authorities(options->context, authorities, &options->failure);
-    return outcome(options);
+            tls_context_add_authorities(options->tls_context, authorities, &options->failure);
+    return setter_status(options);
 }
 
 knnd_status knnd_options_set_no_tls(knnd_options *options)
 {
     if (may_change(options))
         options->no_tls = true;
-    return outcome(options);
+    return setter_status(options);
 }
 
 knnd_status knnd_options_set_tls_certificate(knnd_options *options, const char *certificate,
                                              const char *key)
 {
     if (may_change_tls(options))
-        tls_context_set_identity(options->context, certificate, key != NULL ? key : certificate,
+        tls_context_set_identity(options->tls_context, certificate, key != NULL ? key : certificate,
                                  &options->failure);
-    return outcome(options);
+    return setter_status(options);
 }
 
 knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name)
 {
     if (!may_change_tls(options))
-        return outcome(options);
+        return setter_status(options);
     size_t length = strlen(name);
     if (length > 0 && length < sizeof options->name)
         memcpy(options->name, name, length + 1);
     else
         failure_set(&options->failure, KNND_INVALID, "the name to verify must be 1 to 255 bytes");
-    return outcome(options);
+    return setter_status(options);
 }
 
 SSL_CTX *options_system_context(knnd_options *options, struct failure *failure)
@@ -205,7 +198,7 @@ SSL_CTX *options_system_context(knnd_options *options, struct failure *failure)
     /* A client on another thread may have been quicker. */
     if (context == NULL || !tls_context_add_authorities(context, NULL, failure) ||
         !atomic_compare_exchange_strong(&options->system_context, &none, context))
-        tls_context_free(context);
+        SSL_CTX_free(context);
     return options->system_context;
 }
 
@@ -217,7 +210,7 @@ bool options_check(const knnd_options *options, bool is_unix, struct failure *fa
         *failure = options->failure;
         return false;
     }
-    if (options->context == NULL)
+    if (options->tls_context == NULL)
         return true;
     if (options->no_tls)
         return FAIL(failure, KNND_INVALID,

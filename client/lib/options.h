@@ -6,26 +6,14 @@
 #include <stdatomic.h>
 
 #include "client/lib/tls.h"
-
-#define MAX_TOKEN 1024
-
-struct token {
-    char text[MAX_TOKEN + 1]; /* empty for none */
-};
-
-bool token_set(struct token *token, const char *text, struct failure *failure);
-
-/* Takes the first line that is neither blank nor a comment. The file may be a pipe. */
-bool token_read(struct token *token, const char *path, struct failure *failure);
-
-void token_wipe(struct token *token);
+#include "proto/wire.h"
 
 struct knnd_options {
     atomic_uint references;
     atomic_bool was_set_late; /* a setter came while a client held them */
     struct failure failure;   /* the first of a setter */
-    struct token token;
-    SSL_CTX *context;                  /* NULL unless TLS was asked for */
+    char token[WIRE_MAX_TOKEN + 1];
+    SSL_CTX *tls_context;              /* NULL unless TLS was asked for */
     _Atomic(SSL_CTX *) system_context; /* NULL until a token needs it */
     bool has_authorities, no_tls;
     char name[256]; /* to verify, or empty for the address's host */

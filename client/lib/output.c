@@ -14,7 +14,7 @@
 /* A shorter stretch is mostly parts of cache lines. */
 #define MIN_STREAMED_IDS 512
 
-bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
+static bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
 {
     const loose_u32 *each = (const void *)counts.data;
     size_t sum = 0;
@@ -27,8 +27,8 @@ bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
     return excess == 0 && counts.len % sizeof *each == 0;
 }
 
-bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_query *query,
-               size_t total)
+static bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_query *query,
+                      size_t total)
 {
     if (labels.len > 0)
         return !query->row_numbers && labels.len == total * sizeof(int64_t);
@@ -67,6 +67,10 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
            (!output_has_reals(output) || has_reals(piece, output, total));
 }
 
+struct span {
+    size_t to, from, count;
+};
+
 static void copy(void *to, const uint8_t *from, size_t size, struct span at)
 {
     if (at.count > 0)
@@ -88,7 +92,7 @@ static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
 #endif
 }
 
-void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct span at)
+static void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct span at)
 {
     const loose_u32 *numbers = (const void *)piece->message->ids.data;
     bool streams = piece->is_uncached && at.count >= MIN_STREAMED_IDS;
@@ -114,8 +118,8 @@ static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_
     }
 }
 
-void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
-                      struct span at)
+static void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances,
+                             void *keys, struct span at)
 {
     if (distances != NULL)
         copy_reals(dtype, distances, piece->dtype, piece->message->distances.data, at);
@@ -227,7 +231,7 @@ static void deliver_from(knnd_call *call, const struct output *output, const str
     knnd_client *client = call->client;
     if (client->list_buffer == NULL &&
         (client->list_buffer = malloc(sizeof *client->list_buffer)) == NULL) {
-        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        call_fail_no_memory(call);
         return;
     }
     while (cursor.row < piece->rows && call->status == KNND_PENDING) {

@@ -119,11 +119,16 @@ void owner_clear(struct owner *owner)
     owner_init(owner);
 }
 
+static bool has_same_server(const knnd_client *a, const knnd_client *b)
+{
+    return a->connection.server.instance == b->connection.server.instance;
+}
+
 /* A server speaks to a keeper only to hang up. */
 static bool is_kept_alive(const knnd_client *client)
 {
     const knnd_client *keep_alive = client->owner.keep_alive;
-    return keep_alive != NULL && keep_alive->instance == client->instance &&
+    return keep_alive != NULL && has_same_server(keep_alive, client) &&
            knnd_poll_fd(keep_alive) >= 0 &&
            poll(&(struct pollfd){.fd = knnd_poll_fd(keep_alive), .events = POLLIN}, 1, 0) <= 0;
 }
@@ -156,7 +161,7 @@ static bool adopt(knnd_client *client, knnd_client *keep_alive, unsigned forks)
 {
     struct owner *owner = &client->owner;
     lock();
-    bool is_valid = keep_alive->instance == client->instance && forks == process.forks;
+    bool is_valid = has_same_server(keep_alive, client) && forks == process.forks;
     if (is_valid) {
         owner->id = keep_alive->owner.id;
         owner->keep_alive = keep_alive;
@@ -176,7 +181,7 @@ static knnd_status open_keep_alive(knnd_client *client)
         unsigned forks = process.forks;
         knnd_client *keep_alive = knnd_client_new();
         if (keep_alive == NULL) {
-            status = call_complete(client, NULL, NULL);
+            status = client_no_memory(client);
             break;
         }
         status = connect_keep_alive(keep_alive, client);
@@ -199,12 +204,7 @@ knnd_status owner_open(knnd_client *client)
     pthread_once(&once, watch_forks);
 
     /* Only an open connection tells which server the client has now. */
-    static const struct call_kind reconnecting = {.size = sizeof(knnd_call),
-                                                  .produce = call_succeed};
-    client_probe(client);
-    knnd_call *call = call_new(client, &reconnecting);
-    client_send(client);
-    knnd_status status = call_complete(client, call, NULL);
+    knnd_status status = client_reconnect(client);
     if (status != KNND_OK || is_kept_alive(client))
         return status;
     close_keep_alive(&client->owner);

@@ -223,7 +223,7 @@ static const char *output_error(const knnd_query *query)
     if (is_lists ? output->receiver == NULL
                  : output->kind == OUTPUT_KTH && output->distances == NULL)
         return "the output is NULL";
-    if (output_has_reals(output) && output->dtype != KNND_F32 && output->dtype != KNND_F64)
+    if (output_has_reals(output) && !dtype_is_real(output->dtype))
         return "the output's dtype must be KNND_F32 or KNND_F64";
     return NULL;
 }

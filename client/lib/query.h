@@ -111,23 +111,6 @@ struct piece {
  * below checks nothing. */
 bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query);
 
-/* Two of those checks, which suit a Matches too. No count may be above `most`. */
-bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total);
-bool ids_agree(ProtobufCBinaryData ids, ProtobufCBinaryData labels, const knnd_query *query,
-               size_t total);
-
-/* Some of a piece's neighbours, and where in an array they go. */
-struct span {
-    size_t to, from, count;
-};
-
-/* Its labels, if it has those. */
-void piece_copy_ids(const struct piece *piece, int64_t *ids, struct span at);
-
-/* Fills whichever array is not NULL. Values are converted to `dtype`. */
-void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances, void *keys,
-                      struct span at);
-
 /* ---- arrays.c ---- */
 
 /* Into an output of arrays, or of k-th distances, from that row of it. */
@@ -153,17 +136,10 @@ void pairs_clear(const knnd_query *query);
 bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query);
 void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs);
 
-/* Makes a request of so many of the query's rows. Returns NULL if that fails the call. */
-struct request *request_matches(knnd_call *call, const knnd_query *query, size_t first,
-                                size_t rows);
-
 /* Whether it has the arrays that the query is due, of sizes that agree. If so, it sets `rows`. */
 bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows);
 
 /* Into the output, from that row of it. */
 void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row);
-
-/* Makes a request of so many of the query's rows. Returns NULL if that fails the call. */
-struct request *request_points(knnd_call *call, const knnd_query *query, size_t first, size_t rows);
 
 #endif

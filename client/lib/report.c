@@ -64,7 +64,7 @@ bool report_consume(knnd_call *call, struct request *request, const Knnd__Reply 
         kept = report->statistics != NULL;
     }
     if (!kept)
-        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        call_fail_no_memory(call);
     return true;
 }
 

@@ -6,8 +6,8 @@
 /* More than the rest of any request that carries rows. */
 #define ENVELOPE_BYTES ((size_t)1 << 10)
 
-bool call_check_array(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
-                      uint32_t dimensions)
+bool array_check(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
+                 uint32_t dimensions)
 {
     if (!dtype_is_real(dtype) && dtype != KNND_I64)
         call_fail(call, KNND_INVALID,
@@ -19,7 +19,7 @@ bool call_check_array(knnd_call *call, knnd_dtype dtype, const void *points, siz
     return call->status == KNND_PENDING;
 }
 
-size_t call_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed)
+size_t array_rows_per_request(const knnd_call *call, size_t row_size, size_t bytes, size_t fixed)
 {
     size_t taken = ENVELOPE_BYTES + fixed;
     size_t room = MAX(call->client->connection.server.max_frame, taken) - taken;
@@ -43,7 +43,7 @@ bool ragged_check(knnd_call *call, const struct ragged *ragged, size_t rows)
 size_t ragged_rows_per_request(const knnd_call *call, const struct ragged *ragged, size_t first,
                                size_t rows, struct ragged_budget budget)
 {
-    size_t room = call_rows_per_request(call, 1, budget.bytes, 0), fit = 0;
+    size_t room = array_rows_per_request(call, 1, budget.bytes, 0), fit = 0;
     for (size_t size = 0; fit < rows; fit++) {
         size_t elements = ragged->offsets[first + fit + 1] - ragged->offsets[first + fit];
         size += sizeof(uint32_t) + budget.per_row +
@@ -59,7 +59,7 @@ bool ragged_lengths(knnd_call *call, const struct ragged *ragged, size_t first, 
 {
     uint32_t *each = calloc(rows + 1, sizeof *each);
     if (each == NULL) {
-        call_fail(call, KNND_NO_MEMORY, "out of memory");
+        call_fail_no_memory(call);
         return false;
     }
     for (size_t i = 0; i < rows; i++)

@@ -4,6 +4,46 @@
 
 #include "client/lib/query.h"
 
+/* Cuts a query set into requests, and passes their answers to its output. */
+
+/* Enough in flight to keep the socket, the server's loop and its device all busy. */
+#define WINDOW 32
+/* A streamed index takes about as long over all these as over one. */
+#define STREAMED_WINDOW 256
+
+/* The most in one request. The server must still see a full one as bulk. */
+struct request_limits {
+    size_t rows, bytes;
+    size_t results; /* rows x k */
+};
+
+/* Small enough for a reply to stay in a core's cache while it is read and stored. */
+static const struct request_limits neighbour_limits = {1 << 13, 1 << 19, 1 << 17};
+/* These replies are small, but the device still finds every neighbour. */
+static const struct request_limits summary_limits = {1 << 15, 1 << 20, 1 << 20};
+/* Large, because the next request waits for this one's last piece. */
+static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
+
+struct search {
+    knnd_call call;
+    knnd_query query;
+    size_t asked; /* rows, at least once */
+    bool is_streamed;
+    struct resume_point resume;
+};
+
+static struct search *search_of(const knnd_call *call)
+{
+    return CONTAINER_OF(call, struct search, call);
+}
+
+static const knnd_query *query_of(const knnd_call *call)
+{
+    return &search_of(call)->query;
+}
+
+/* ---- Requests ---- */
+
 static void put_question(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
 {
     body->question_case = query->question;
@@ -43,7 +83,8 @@ static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, s
     }
 }
 
-struct request *request_points(knnd_call *call, const knnd_query *query, size_t first, size_t rows)
+static struct request *request_points(knnd_call *call, const knnd_query *query, size_t first,
+                                      size_t rows)
 {
     Knnd__Query body = KNND__QUERY__INIT;
     body.name = (char *)query->index;
@@ -55,7 +96,8 @@ struct request *request_points(knnd_call *call, const knnd_query *query, size_t 
 
 _Static_assert(sizeof(knnd_item) == 24, "items lie on the wire as they do in memory");
 
-struct request *request_matches(knnd_call *call, const knnd_query *query, size_t first, size_t rows)
+static struct request *request_matches(knnd_call *call, const knnd_query *query, size_t first,
+                                       size_t rows)
 {
     Knnd__Match body = KNND__MATCH__INIT;
     body.name = (char *)query->index;
@@ -72,41 +114,6 @@ struct request *request_matches(knnd_call *call, const knnd_query *query, size_t
     free(body.lengths.data);
     return request;
 }
-
-/* Cuts a query set into requests, and passes their answers to its output. */
-
-/* Enough in flight to keep the socket, the server's loop and its device all busy. */
-#define WINDOW 32
-/* A streamed index takes about as long over all these as over one. */
-#define STREAMED_WINDOW 256
-
-/* The most in one request. The server must still see a full one as bulk. */
-struct request_limits {
-    size_t rows, bytes;
-    size_t results; /* rows x k */
-};
-
-/* Small enough for a reply to stay in a core's cache while it is read and stored. */
-static const struct request_limits neighbour_limits = {1 << 13, 1 << 19, 1 << 17};
-/* These replies are small, but the device still finds every neighbour. */
-static const struct request_limits summary_limits = {1 << 15, 1 << 20, 1 << 20};
-/* Large, because the next request waits for this one's last piece. */
-static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
-
-struct search {
-    knnd_call call;
-    knnd_query query;
-    size_t asked; /* rows, at least once */
-    bool is_streamed;
-    struct resume_point resume;
-};
-
-static const knnd_query *query_of(const knnd_call *call)
-{
-    return &CONTAINER_OF(call, const struct search, call)->query;
-}
-
-/* ---- Requests ---- */
 
 static const struct request_limits *limits_for(const struct output *output)
 {
@@ -125,7 +132,7 @@ static size_t rows_per_request(const struct search *search, size_t first, size_t
     size_t radius = query->question == KNND__QUERY__QUESTION_RADII ? sizeof(double) : 0;
     size_t edges = query->output.kind == OUTPUT_PAIRS ? query->edge_count * sizeof(double) : 0;
     size_t rows =
-        call_rows_per_request(&search->call, query_point_size(query) + radius, most->bytes, edges);
+        array_rows_per_request(&search->call, query_point_size(query) + radius, most->bytes, edges);
     if (query_has_k(query))
         rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
     rows = MIN(MIN(rows, most->rows), end - first);
@@ -162,7 +169,7 @@ static void resend(struct search *search, struct request *old)
 
 static void produce(knnd_call *call)
 {
-    struct search *search = CONTAINER_OF(call, struct search, call);
+    struct search *search = search_of(call);
     if (list_empty(&call->to_resend))
         request_rows(search, &search->asked, search->query.rows);
     else
@@ -176,7 +183,7 @@ static void produce(knnd_call *call)
 static bool is_ready(const knnd_call *call)
 {
     bool one_by_one = query_of(call)->output.kind == OUTPUT_LISTS || call_is_retrying(call);
-    bool is_streamed = CONTAINER_OF(call, const struct search, call)->is_streamed;
+    bool is_streamed = search_of(call)->is_streamed;
     return call->request_count < (one_by_one ? 1 : is_streamed ? STREAMED_WINDOW : WINDOW);
 }
 
@@ -185,7 +192,7 @@ static bool is_ready(const knnd_call *call)
 /* The first generation to answer is pinned for the rest. Fails the call at any other. */
 static bool pin_generation(knnd_call *call, uint64_t generation, bool is_streamed)
 {
-    CONTAINER_OF(call, struct search, call)->is_streamed = is_streamed;
+    search_of(call)->is_streamed = is_streamed;
     call->client->saw_streamed = is_streamed;
     if (call->generation != 0 && call->generation != generation)
         call_fail(call, KNND_STALE, "index '%s' was replaced during the search",
@@ -212,7 +219,7 @@ static size_t advance(struct request *request, size_t rows)
 
 static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    struct resume_point *resume = &CONTAINER_OF(call, struct search, call)->resume;
+    struct resume_point *resume = &search_of(call)->resume;
     const knnd_query *query = query_of(call);
     const struct output *output = &query->output;
     struct piece piece;
@@ -282,8 +289,8 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     knnd_call *call = call_new(client, &kind);
     if (call == NULL)
         return NULL;
-    CONTAINER_OF(call, struct search, call)->query = *query;
-    CONTAINER_OF(call, struct search, call)->is_streamed = client->saw_streamed;
+    search_of(call)->query = *query;
+    search_of(call)->is_streamed = client->saw_streamed;
     call->generation = query->generation;
     call->owner = owner_of(&client->owner, query->index);
 
@@ -295,7 +302,7 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     else if (query->source == SOURCE_POINTS && !dtype_is_real(query->dtype))
         call_fail(call, KNND_INVALID, "the dtype must be KNND_F32 or KNND_F64");
     else if (query->source == SOURCE_POINTS)
-        call_check_array(call, query->dtype, query->points, query->rows, query->dimensions);
+        array_check(call, query->dtype, query->points, query->rows, query->dimensions);
     if (call->status == KNND_PENDING)
         pairs_clear(query);
     client_send(client);

@@ -42,11 +42,6 @@ SSL_CTX *tls_context_new(struct failure *failure)
     return context;
 }
 
-void tls_context_free(SSL_CTX *context)
-{
-    SSL_CTX_free(context);
-}
-
 /* OpenSSL's own words for a file that it cannot parse help nobody, so `otherwise` stands in. */
 static bool unreadable(const char *what, const char *path, const char *otherwise,
                        struct failure *failure)

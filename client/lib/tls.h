@@ -10,7 +10,6 @@
 
 /* It trusts nobody yet. Returns NULL on failure. */
 SSL_CTX *tls_context_new(struct failure *failure);
-void tls_context_free(SSL_CTX *context);
 
 /* Those of a PEM file, or with NULL the system's. */
 bool tls_context_add_authorities(SSL_CTX *context, const char *path, struct failure *failure);

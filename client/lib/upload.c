@@ -21,12 +21,6 @@ struct knnd_upload {
     bool freed;                       /* by its owner, but its steps may still need it */
 };
 
-/* Has the server abandon it. Its pending calls fail in their turn. */
-void upload_abort(knnd_upload *upload);
-
-/* Frees it, if neither its owner nor a step needs it any more. */
-void upload_free_if_unused(knnd_upload *upload);
-
 static void free_columns(Knnd__UploadBegin *begin)
 {
     for (size_t i = 0; i < begin->n_columns; i++)
@@ -55,7 +49,19 @@ knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype d
     return upload;
 }
 
-void upload_abort(knnd_upload *upload)
+static void upload_free_if_unused(knnd_upload *upload)
+{
+    if (!upload->freed || !list_empty(&upload->calls))
+        return;
+    free_columns(&upload->begin);
+    free(upload->begin.box);
+    free(upload->begin.name);
+    free(upload->coordinate_unit);
+    free(upload->temporary);
+    free(upload);
+}
+
+static void upload_abort(knnd_upload *upload)
 {
     if (upload->id != 0)
         client_cancel(upload->client, upload->id);
@@ -73,18 +79,6 @@ void knnd_upload_free(knnd_upload *upload)
     upload->freed = true;
     upload_free_if_unused(upload);
     client_send(client);
-}
-
-void upload_free_if_unused(knnd_upload *upload)
-{
-    if (!upload->freed || !list_empty(&upload->calls))
-        return;
-    free_columns(&upload->begin);
-    free(upload->begin.box);
-    free(upload->begin.name);
-    free(upload->coordinate_unit);
-    free(upload->temporary);
-    free(upload);
 }
 
 /* A refused change is remembered, or the index would be other than its owner thinks. */
@@ -179,8 +173,7 @@ knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary)
     if (!temporary)
         return KNND_OK;
     knnd_client *client = upload->client;
-    knnd_status status =
-        upload->temporary != NULL ? owner_open(client) : call_complete(client, NULL, NULL);
+    knnd_status status = upload->temporary != NULL ? owner_open(client) : client_no_memory(client);
     upload->owner = client->owner.id;
     if (status != KNND_OK)
         upload_abort(upload);
@@ -198,7 +191,7 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, c
 {
     knnd_upload *upload = knnd_upload_new(client, name, dtype, dimensions);
     if (upload == NULL)
-        return call_complete(client, NULL, NULL);
+        return client_no_memory(client);
     knnd_upload_set_expected_rows(upload, rows);
     knnd_status status = knnd_append(upload, points, NULL, rows);
     if (status == KNND_OK)
@@ -250,7 +243,7 @@ static size_t put_table(const struct upload_call *step, Knnd__UploadPiece *piece
 {
     const Knnd__UploadBegin *begin = &step->upload->begin;
     size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
-    size_t fitting = call_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
+    size_t fitting = array_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
     size_t rows = MIN(step->rows - step->sent, fitting);
     piece->coordinates = bytes_of(step->points, row_size, step->sent, rows);
     return rows;
@@ -409,7 +402,7 @@ knnd_call *knnd_start_append(knnd_upload *upload, const void *points, const int6
     uint32_t dimensions = upload->begin.dimensions;
     knnd_call *call = start_append(
         upload, labels, rows, dtype_is_textual(dtype) ? "text needs knnd_append_text()" : NULL);
-    if (call != NULL && call_check_array(call, dtype, points, rows, dimensions))
+    if (call != NULL && array_check(call, dtype, points, rows, dimensions))
         upload_call_of(call)->points = points;
     client_send(client);
     return call;

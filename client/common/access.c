@@ -6,7 +6,7 @@
 #include "proto/address.h"
 #include "proto/wire.h"
 
-/* An empty variable is as good as none. */
+/* Returns `given`, or else the variable. An empty variable counts as unset. */
 static const char *or_variable(const char *given, const char *name)
 {
     const char *value = given != NULL ? given : secure_getenv(name);
@@ -58,7 +58,8 @@ static void complete_tls(struct access *access)
     read_switch(access);
     access->tls_ca = or_variable(access->tls_ca, "KNND_TLS_CA");
     access->tls_name = or_variable(access->tls_name, "KNND_TLS_NAME");
-    if (access->tls_certificate == NULL) { /* or the key would be that of another */
+    if (access->tls_certificate ==
+        NULL) { /* or the variable's key would be for another certificate */
         access->tls_certificate = or_variable(NULL, "KNND_TLS_CERTIFICATE");
         access->tls_key = or_variable(access->tls_key, "KNND_TLS_KEY");
     }

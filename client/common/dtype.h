@@ -1,9 +1,10 @@
-/* Arrays of libknnd's dtypes. An int64_t has the size of a double. */
+/* Tests of a knnd_dtype, and access to arrays of float or double by their dtype. */
 #ifndef CLIENT_COMMON_DTYPE_H
 #define CLIENT_COMMON_DTYPE_H
 
 #include "client/include/knnd.h"
 
+/* Also serves KNND_I64, which has the size of a double. */
 static inline size_t real_size(knnd_dtype dtype)
 {
     return dtype == KNND_F32 ? sizeof(float) : sizeof(double);

@@ -82,7 +82,7 @@ typedef enum {
     KNND_STREAMED = 3,   /* on the host, from where chunks are copied as queries need them */
 } knnd_placement;
 
-/* Of distances on a sphere. */
+/* The unit of distances on a sphere. */
 typedef enum {
     KNND_DEFAULT_UNIT = 0, /* degrees; and the only unit of any other metric */
     KNND_DEGREES = 1,
@@ -120,14 +120,15 @@ KNND_API void knnd_set_timeout(knnd_client *client, double seconds);
 KNND_API void knnd_set_retry_time(knnd_client *client, double seconds);
 
 /* Connects to HOST:PORT or unix:PATH, in place of any earlier server. NULL means $KNND_SERVER, or
- * else 127.0.0.1:7411. The options are those of $KNND_TOKEN_FILE, $KNND_TLS_CA and their kin.
+ * else 127.0.0.1:7411. The options are those of $KNND_TOKEN_FILE, $KNND_TLS_CA and the related
+ * variables.
  *
  * Always blocks: for the name lookup, and then for the time-out, or 10 s without one. It fails
  * at once where nothing listens, and otherwise tries again for the retry time. After a failure the
  * client has no server. */
 KNND_API knnd_status knnd_connect(knnd_client *client, const char *address);
 
-/* The same with these options, or with NULL none, whatever the environment has. */
+/* As knnd_connect(), but with these options, or for NULL none, whatever the environment has. */
 KNND_API knnd_status knnd_connect_with(knnd_client *client, const char *address,
                                        knnd_options *options);
 
@@ -250,10 +251,10 @@ KNND_API void knnd_query_set_own_rows(knnd_query *query, uint64_t first_row, siz
 /* For points that are part of a larger table: their first row's number, in errors and lists. */
 KNND_API void knnd_query_set_first_row(knnd_query *query, uint64_t first_row);
 
-/* Only with k. Inclusive. The default is infinity. */
+/* Only with k: leaves out neighbours beyond this distance. The default is infinity. */
 KNND_API void knnd_query_set_max_distance(knnd_query *query, double distance);
 
-/* Of every distance in the question and in its answers. */
+/* The unit of every distance in the question and in its answers. */
 KNND_API void knnd_query_set_unit(knnd_query *query, knnd_unit unit);
 
 /* Ids are an index's labels if it has any, unless this asks for its row numbers. */
@@ -266,8 +267,8 @@ KNND_API void knnd_query_set_skip_invalid(knnd_query *query, bool skip);
 /* Fail with KNND_STALE unless this generation answers. 0, the default, accepts any one. */
 KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 
-/* The outputs. The server sends only what they have room for, and after a failure they hold
- * rubbish. `dtype` is that of their distances: KNND_F64 holds those of any index, and
+/* The outputs. The server sends only what they have room for, and after a failure their contents
+ * are unspecified. `dtype` is that of their distances: KNND_F64 holds those of any index, and
  * KNND_F32 rounds those of a float64 one. */
 
 /* Any array may be NULL. `counts` has one for each row. `ids` and `distances`, which are only for
@@ -275,8 +276,8 @@ KNND_API void knnd_query_set_generation(knnd_query *query, uint64_t generation);
 KNND_API void knnd_query_set_output(knnd_query *query, int64_t *ids, knnd_dtype dtype,
                                     void *distances, uint32_t *counts);
 
-/* After that, adds to it the keys that decide the order, shaped and typed like `distances`. Those
- * of a float64 index need KNND_F64. */
+/* After knnd_query_set_output(), adds the keys that decide the order, shaped and typed like
+ * `distances`. Those of a float64 index need KNND_F64. */
 KNND_API void knnd_query_set_keys_output(knnd_query *query, void *keys);
 
 /* For k: each row's distance to its k-th neighbour, or infinity if it has fewer. */
@@ -299,7 +300,7 @@ typedef struct {
     const void *keys;       /* likewise */
 } knnd_lists;
 
-/* Each includes those before it. */
+/* What a list holds. Each level includes those before it. */
 typedef enum {
     KNND_WITH_IDS = 1,
     KNND_WITH_DISTANCES = 2,
@@ -331,7 +332,7 @@ KNND_API void knnd_query_set_items(knnd_query *query, const knnd_item *items,
 KNND_API void knnd_query_set_text(knnd_query *query, knnd_dtype dtype, const char *text,
                                   const uint64_t *offsets, size_t rows);
 
-/* Only for KNND_TEXT: so many rows with the highest scores are ranked again, by edit distance. 0,
+/* Only for KNND_TEXT: how many rows with the highest scores are ranked again, by edit distance. 0,
  * the default, is 8 k and at least 128. */
 KNND_API void knnd_query_set_candidates(knnd_query *query, uint32_t candidates);
 
@@ -340,8 +341,9 @@ KNND_API void knnd_query_set_candidates(knnd_query *query, uint32_t candidates);
 KNND_API void knnd_query_set_match_output(knnd_query *query, int64_t *ids, uint32_t *scores,
                                           uint32_t *counts);
 
-/* After that, for KNND_TEXT, adds the edit distance of each, and whether a scan of all rows is sure
- * to give it that rank. Either may be NULL. They are padded by UINT32_MAX and false. */
+/* After knnd_query_set_match_output(), for KNND_TEXT, adds each match's edit distance, and whether
+ * a scan of all rows is sure to give it that rank. Either may be NULL. They are padded by
+ * UINT32_MAX and false. */
 KNND_API void knnd_query_set_edits_output(knnd_query *query, uint32_t *distances, bool *exact);
 
 /* The query is copied, so it can be changed or freed at once. */
@@ -367,7 +369,7 @@ KNND_API void knnd_histogram_add_column(knnd_histogram *histogram, uint32_t colu
 KNND_API void knnd_histogram_add_where(knnd_histogram *histogram, uint32_t column, double low,
                                        double high);
 
-/* As for a query. */
+/* As knnd_query_set_generation(). */
 KNND_API void knnd_histogram_set_generation(knnd_histogram *histogram, uint64_t generation);
 
 /* Writes the `bins` + 1 edges of even bins. Short decimals count as written, so ten
@@ -385,14 +387,14 @@ KNND_API knnd_call *knnd_start_fill_histogram(knnd_client *client, const knnd_hi
 KNND_API knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype,
                                const void *points, size_t rows, uint32_t dimensions);
 
-/* The same in parts: set options, append any number of times, then commit. An option set after the
- * first append fails the next call. A commit publishes the rows of every append, or else fails.
- * Freeing an upload before its commit abandons it. Tokens and text have 1 dimension. */
+/* Loads an index in parts: set options, append any number of times, then commit. An option set
+ * after the first append fails the next call. A commit publishes the rows of every append, or else
+ * fails. Freeing an upload before its commit abandons it. Tokens and text have 1 dimension. */
 KNND_API knnd_upload *knnd_upload_new(knnd_client *client, const char *name, knnd_dtype dtype,
                                       uint32_t dimensions);
 KNND_API void knnd_upload_free(knnd_upload *upload);
 
-/* A name for each dimension. They are copied, for which memory may be short. */
+/* A name for each dimension. They are copied, which can fail with KNND_NO_MEMORY. */
 KNND_API knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *names);
 
 /* The default is KNND_EUCLIDEAN, or for the dtypes of a match index KNND_MATCH. */

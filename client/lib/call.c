@@ -1,4 +1,4 @@
-/* A call's life: pending while it makes requests and takes replies, then done, once. */
+/* A call's life cycle: pending while it makes requests and takes replies, and then done, once. */
 #include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "client/lib/client.h"
 
-/* Kept free at the end of an error, for words that must not be cut off. */
+/* Room kept at the end of an error for "may have taken effect", which must not be cut off. */
 #define SUFFIX_SIZE 40
 
 knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
@@ -51,7 +51,7 @@ static void free_request(struct request *request)
     free(request);
 }
 
-/* Ahead of any later call, or those could keep the server too busy for this one. */
+/* Puts the call ahead of younger ones, which could otherwise keep the server too busy for it. */
 static void rejoin_senders(knnd_call *call)
 {
     struct list *senders = &call->client->sending, *next = senders;
@@ -78,7 +78,7 @@ void call_sent_all(knnd_call *call)
     list_init(&call->to_resend);
 }
 
-/* Neither shares its call with another request that is unanswered. */
+/* A drop or commit is always its call's only unanswered request. */
 const char *call_unconfirmed_change(const knnd_call *call)
 {
     if (list_empty(&call->requests))

@@ -162,7 +162,7 @@ static enum read_result read_tls(struct channel *channel, uint8_t *space, size_t
     }
     if (tls_read(tls, space, size, got, failure))
         return READ_OK;
-    flush_tls(channel); /* an alert, which tells the server why */
+    flush_tls(channel); /* sends the alert that tells the server why */
     return READ_FAILED;
 }
 

@@ -1,4 +1,5 @@
-/* Moves a client's frames, matches replies to requests, and keeps its time. */
+/* The client's event loop: sends its calls' requests, matches replies to them, expires calls and
+ * runs their callbacks. Also the first connection, for which the caller blocks. */
 #include "client/lib/client.h"
 
 #include <poll.h>
@@ -24,7 +25,7 @@ static bool is_open(const knnd_client *client)
     return client->connection.state == CONNECTION_OPEN;
 }
 
-/* Follows any failure of the connection. */
+/* Closes a connection that has failed, and has each pending call retry or fail. */
 static void lose_connection(knnd_client *client)
 {
     connection_abort(&client->connection);
@@ -32,6 +33,7 @@ static void lose_connection(knnd_client *client)
         retry_disconnected(call_at(link), &client->connection.failure);
 }
 
+/* Fails every pending call, and forgets the server and its temporary indexes. */
 static void disconnect(knnd_client *client, knnd_status status, const char *why)
 {
     connection_clear_server(&client->connection);
@@ -147,20 +149,20 @@ void client_send(knnd_client *client)
         knnd_call *call;
         while ((call = next_sender(client)) != NULL && channel->unsent < SEND_AHEAD)
             call->kind->produce(call);
-        /* A write fails only on a dead socket. Reading will find that, after any last words. */
+        /* A write fails only on a dead socket. A read reports that, after the server's last
+         * replies. */
         if (!channel_flush(channel) || call == NULL || channel->unsent >= SEND_AHEAD)
             return;
     }
 }
 
-/* ---- Receiving ---- */
+/* ---- Receiving: a false result means that the connection has failed ---- */
 
-/* These three return false if the connection has failed. */
 static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
     if (reply->id == 0 || !is_open(client))
         return connection_receive(&client->connection, reply);
-    /* Replies come roughly in order, so this is short. One that nobody awaits was cancelled. */
+    /* Replies come roughly in order, so the search is short. A cancelled request is not found. */
     LIST_EACH (link, &client->requests) {
         struct request *request = CONTAINER_OF(link, struct request, in_client);
         if (request->id == reply->id) {
@@ -195,7 +197,7 @@ static bool take_frames(knnd_client *client)
     }
 }
 
-/* With `to_the_end`, it looks past replies that nobody awaits, for the end of the stream. */
+/* With `to_the_end`, reads on although no request is unanswered, to find the end of the stream. */
 static bool receive(knnd_client *client, bool to_the_end)
 {
     struct channel *channel = &client->connection.channel;
@@ -216,7 +218,7 @@ void client_probe(knnd_client *client)
         lose_connection(client);
 }
 
-/* ---- Turning ---- */
+/* ---- The loop ---- */
 
 static void expire(knnd_client *client)
 {
@@ -236,7 +238,7 @@ static void expire(knnd_client *client)
     }
 }
 
-/* Only those due now, or a callback that keeps starting doomed calls would never let us return. */
+/* Runs only the callbacks due now, or one that keeps starting calls that fail would never end. */
 static void run_callbacks(knnd_client *client)
 {
     struct list due;
@@ -292,10 +294,10 @@ int knnd_poll_timeout(const knnd_client *client)
     return milliseconds_until(MIN(due, client->connection.deadline));
 }
 
-/* The first connection, for which its caller waits. */
+/* ---- Connecting ---- */
 
-/* Where nothing listens, the address is more likely wrong than the server restarting. But whatever
- * accepts a connection and then fails it may be a proxy, with another server for the next. */
+/* A first connection is not retried where nothing listens, as the address is likely wrong. But a
+ * peer that accepts and then drops it may be a proxy, which has another server for the next. */
 static const char *retry_blocker(const knnd_call *call, knnd_status why)
 {
     bool was_reached = why == KNND_BUSY || call->client->connection.connector.has_been_accepted;

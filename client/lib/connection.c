@@ -18,6 +18,8 @@
 #define KEEPALIVE_SECONDS 60
 #define KEEPALIVE_PROBES 6
 
+/* ---- Connecting a socket ---- */
+
 static void set_option(int fd, int level, int name, int value)
 {
     setsockopt(fd, level, name, &value, sizeof value);
@@ -38,7 +40,7 @@ static void connector_stop(struct connector *connector)
     connector->found = connector->next = NULL;
 }
 
-/* Returns 0 or an errno value. */
+/* Starts to connect a new socket. Returns 0 or an errno value. */
 static int try_address(struct connector *connector, const struct sockaddr *peer, socklen_t size)
 {
     close_socket(connector);
@@ -56,7 +58,7 @@ static int try_address(struct connector *connector, const struct sockaddr *peer,
     return connect(connector->fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
 }
 
-/* If the last address gave an error, goes on to the first that gives none yet. */
+/* After an error, tries the remaining addresses until one does not fail at once. */
 static bool try_next_addresses(struct connector *connector, int error, struct failure *failure)
 {
     for (; error != 0 && connector->next != NULL; connector->next = connector->next->ai_next)
@@ -91,6 +93,7 @@ static bool connector_start(struct connector *connector, const struct address *a
     return try_next_addresses(connector, EHOSTUNREACH, failure);
 }
 
+/* Sets `fd` to the connected socket, which is then the caller's, or to -1 if there is none yet. */
 static bool connector_advance(struct connector *connector, int *fd, struct failure *failure)
 {
     *fd = -1;
@@ -99,7 +102,7 @@ static bool connector_advance(struct connector *connector, int *fd, struct failu
     int error;
     if (getsockopt(connector->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0)
         error = errno;
-    /* One that is refused cannot have been reset. */
+    /* Only a connection that was accepted can be reset. */
     connector->has_been_accepted |= error == 0 || error == ECONNRESET || error == EPIPE;
     if (error != 0)
         return try_next_addresses(connector, error, failure);
@@ -108,6 +111,8 @@ static bool connector_advance(struct connector *connector, int *fd, struct failu
     connector_stop(connector);
     return true;
 }
+
+/* ---- The connection ---- */
 
 void connection_init(struct connection *connection)
 {
@@ -145,7 +150,7 @@ bool connection_set_server(struct connection *connection, const char *address,
            options_check(options, connection->address.is_unix, &connection->failure);
 }
 
-/* Whether the server may lack TLS, which the caller never asked for. */
+/* Whether the failure may be that the server lacks TLS, which only the token called for. */
 static bool lacks_implied_tls(const struct connection *connection)
 {
     const struct tls *tls = connection->channel.tls;
@@ -190,7 +195,7 @@ bool connection_open(struct connection *connection, uint64_t deadline)
     return connector_start(&connection->connector, &connection->address, &connection->failure);
 }
 
-/* By the address that the socket reached: a name may stand for several, and for others later. */
+/* Goes by the address that the socket reached: a host's name may resolve differently each time. */
 static bool token_needs_tls(const knnd_options *options, int fd)
 {
     struct endpoint peer;
@@ -213,7 +218,7 @@ static bool start_tls(struct connection *connection)
     return connection->channel.tls != NULL;
 }
 
-/* TLS keeps it back until the server is verified. */
+/* With TLS, the Hello and its token stay queued until the server is verified. */
 static bool queue_hello(struct connection *connection)
 {
     Knnd__Hello hello = KNND__HELLO__INIT;
@@ -241,7 +246,7 @@ bool connection_advance(struct connection *connection)
     return start_tls(connection) && queue_hello(connection);
 }
 
-/* ---- What the server says of it ---- */
+/* ---- Replies about the connection ---- */
 
 static void take_welcome(struct connection *connection, const Knnd__Welcome *welcome)
 {
@@ -257,7 +262,7 @@ static void take_welcome(struct connection *connection, const Knnd__Welcome *wel
     connection->deadline = NEVER;
 }
 
-/* A DEADLINE is the connection's, and must not pass for that of a call. */
+/* A DEADLINE here is the connection's own, and must not be reported as a call's time-out. */
 static knnd_status status_of_connection_error(const Knnd__Error *error)
 {
     knnd_status status = status_of(error);

@@ -1,6 +1,8 @@
-/* The way to one server, which can be opened any number of times. Knows nothing of calls.
+/* A connection to one server, which can be opened any number of times: connecting a socket, any TLS
+ * handshake, and the Hello. It knows nothing of calls.
  *
- * A function that fails says why in `failure`. Its caller then aborts the connection. */
+ * A function that fails sets the connection's `failure`, and its caller then aborts the connection.
+ */
 #ifndef CLIENT_LIB_CONNECTION_H
 #define CLIENT_LIB_CONNECTION_H
 
@@ -8,17 +10,18 @@
 #include "proto/address.h"
 #include "proto/knnd.pb-c.h"
 
+/* A non-blocking connect() to each of a host's addresses in turn. */
 struct connector {
-    int fd;                 /* -1, or the socket, which becomes writable when there is news */
+    int fd;                 /* -1, or a socket that polls writable once connect() has ended */
     uint64_t serial;        /* how many sockets there have been */
-    bool has_been_accepted; /* any of them, since its owner cleared this */
+    bool has_been_accepted; /* any socket, since the server was set */
     struct addrinfo *found, *next;
 };
 
 enum connection_state {
     CONNECTION_CLOSED,
     CONNECTION_CONNECTING,
-    CONNECTION_HANDSHAKING, /* with any TLS handshake */
+    CONNECTION_HANDSHAKING, /* TLS, if any, and the Hello */
     CONNECTION_OPEN,
 };
 
@@ -30,7 +33,7 @@ struct connection {
 
     char address_text[272]; /* the address as it was given, or empty if there is none */
     struct address address;
-    knnd_options *options; /* held, or NULL */
+    knnd_options *options; /* a reference, or NULL */
 
     struct connector connector;
     struct channel channel;
@@ -41,14 +44,16 @@ struct connection {
         bool gpu, admin;
         uint32_t max_frame, max_k;
         uint64_t instance;
-    } server;
+    } server; /* from the latest Welcome */
 };
 
 void connection_init(struct connection *connection);
 
-/* Of a closed one: says where it leads, or that it leads nowhere. */
+/* Sets the server of a closed connection. */
 bool connection_set_server(struct connection *connection, const char *address,
                            knnd_options *options);
+
+/* Closes the connection, and leaves it with no server. */
 void connection_clear_server(struct connection *connection);
 
 static inline bool connection_has_server(const struct connection *connection)
@@ -56,19 +61,20 @@ static inline bool connection_has_server(const struct connection *connection)
     return connection->address_text[0] != '\0';
 }
 
-/* Starts to open it. Blocks only to look up the host. */
+/* Starts to open the connection. Blocks only to look up the host. */
 bool connection_open(struct connection *connection, uint64_t deadline);
 
-/* If it is opening, goes on with that, except for reading and writing. */
+/* Takes the next step in opening the connection. Reading and writing are left to the caller. */
 bool connection_advance(struct connection *connection);
 
+/* Wraps `body`, a message of the type that `which` names, in a request with the next id. */
 Knnd__Request connection_request(struct connection *connection, Knnd__Request__BodyCase which,
                                  void *body);
 
-/* Takes a reply whose id is 0, or any before it is open. */
+/* Takes a reply that belongs to no call: one with id 0, or any before the connection is open. */
 bool connection_receive(struct connection *connection, const Knnd__Reply *reply);
 
-/* Closes it, and adds to `failure` what it was doing. */
+/* Closes the connection, and adds to `failure` whether it was open or being opened. */
 void connection_abort(struct connection *connection);
 
 static inline knnd_status status_of(const Knnd__Error *error)

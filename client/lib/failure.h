@@ -1,4 +1,4 @@
-/* What went wrong, in words for the user. */
+/* A failure is a status with a message for the user. */
 #ifndef CLIENT_LIB_FAILURE_H
 #define CLIENT_LIB_FAILURE_H
 
@@ -8,10 +8,10 @@
 
 struct failure {
     knnd_status status;
-    char text[MESSAGE_SIZE]; /* plain, whatever a peer or a file put into it */
+    char text[MESSAGE_SIZE]; /* UTF-8 without control characters, whatever its source */
 };
 
-/* The arguments may include its own text. */
+/* The arguments may include the failure's own text. */
 __attribute__((format(printf, 3, 4))) void failure_set(struct failure *failure, knnd_status status,
                                                        const char *format, ...);
 
@@ -19,7 +19,7 @@ __attribute__((format(printf, 3, 4))) void failure_set(struct failure *failure, 
 #define FAIL(...) (failure_set(__VA_ARGS__), false)
 #define FAIL_NO_MEMORY(failure) FAIL(failure, KNND_NO_MEMORY, "out of memory")
 
-/* Whether waiting, and a new connection, may cure it. */
+/* Whether a pause and a new connection may cure the failure. */
 static inline bool failure_is_transient(const struct failure *failure)
 {
     return failure->status == KNND_CONNECTION || failure->status == KNND_BUSY;

@@ -1,4 +1,4 @@
-/* Histograms of an index's columns, each one request. The server checks their values. */
+/* Histograms of an index's columns. Each is one request, whose values the server checks. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "client/include/knnd.h"
 #include "client/lib/client.h"
 
-/* A column's bins and where their counts go, or else its range. */
+/* Either a column's bins, with the arrays for their counts, or a range that filters the points. */
 struct histogram_entry {
     union {
         ProtobufCMessage base;
@@ -23,17 +23,17 @@ struct knnd_histogram {
     uint64_t generation;
     struct histogram_entry *entries;
     size_t count;
-    struct failure failure; /* of a setter */
+    struct failure failure; /* the latest failure of an _add function */
 };
 
 struct histogram_call {
     knnd_call call;
     char name[NAME_SIZE];
     struct histogram_entry *entries;
-    Knnd__Histogram body; /* which lists those */
+    Knnd__Histogram body; /* points into `entries` */
 };
 
-/* ---- Asking ---- */
+/* ---- Describing a histogram ---- */
 
 knnd_histogram *knnd_histogram_new(const char *index)
 {
@@ -189,21 +189,20 @@ knnd_status knnd_fill_histogram(knnd_client *client, const knnd_histogram *histo
     return call_complete(client, knnd_start_fill_histogram(client, histogram), NULL);
 }
 
-/* Even bins. The Python package has the same rule, so that every client gives the same counts. */
+/* ---- Even bins: Python has the same rule, so that every client gives the same counts ---- */
 
-#define MAX_EXACT_INTEGER 0x1p53 /* of the whole numbers */
+#define MAX_EXACT_INTEGER 0x1p53
 
 static double nearest_integer(double value)
 {
     return (double)(int64_t)(value + copysign(0.5, value));
 }
 
-/* The power of ten that makes whole numbers of both ends, or 0 if sums of those would be rounded.
- */
+/* Returns the power of ten that makes integers of both ends, or 0 if their sums would round. */
 static double scale_for(double low, double high, uint32_t bins)
 {
-    double reach = MAX(MAX(fabs(low), fabs(high)), 1) * bins, scale = 1;
-    while (reach * scale <= MAX_EXACT_INTEGER) {
+    double largest = MAX(MAX(fabs(low), fabs(high)), 1) * bins, scale = 1;
+    while (largest * scale <= MAX_EXACT_INTEGER) {
         if (nearest_integer(low * scale) / scale == low &&
             nearest_integer(high * scale) / scale == high)
             return scale;
@@ -219,7 +218,7 @@ void knnd_even_edges(double low, double high, uint32_t bins, double *edges)
     double last = scale > 0 ? nearest_integer(high * scale) : 0;
     for (uint32_t i = 1; i < bins; i++) {
         double before = i, after = bins - i;
-        /* With whole numbers, the division is the only rounding. */
+        /* With integers, the division is the only rounding. */
         double edge = scale > 0 ? (first * after + last * before) / (scale * bins)
                                 : low * (after / bins) + high * (before / bins);
         edges[i] = MIN(MAX(edge, i > 1 ? edges[i - 1] : low), high);

@@ -1,4 +1,4 @@
-/* The calls that are a single small request. */
+/* The simple calls, each one small request: info, list, stats, drop and keep-alive. */
 #include <stdio.h>
 
 #include "client/lib/client.h"

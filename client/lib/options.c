@@ -7,10 +7,12 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-/* Ends the search in something like /dev/zero. */
+/* Ends the search for a token in an endless file, such as /dev/zero. */
 #define MAX_PREAMBLE ((size_t)1 << 20)
 
-/* Returns NULL, or why those bytes are no token. */
+/* ---- The token: no message quotes it, and no second copy stays in memory ---- */
+
+/* Stores the token and returns NULL, or returns why the text is no token. */
 static const char *store_token(knnd_options *options, const char *text, size_t length)
 {
     if (length == 0)
@@ -26,7 +28,7 @@ static const char *store_token(knnd_options *options, const char *text, size_t l
     return NULL;
 }
 
-/* Holds every buffer that the file passes through, so that one stroke wipes them. */
+/* Holds every buffer that the file passes through, so that they can be wiped together. */
 struct token_reader {
     FILE *file;
     char buffer[BUFSIZ];
@@ -39,7 +41,7 @@ static bool is_blank(int c)
     return c == ' ' || c == '\t' || c == '\r';
 }
 
-/* Without the blanks around it. Returns false after the last. */
+/* Reads a line, without the blanks around it. Returns false at the end of the file. */
 static bool read_line(struct token_reader *reader)
 {
     const size_t mark = strlen(BYTE_ORDER_MARK);
@@ -80,6 +82,7 @@ static bool find_token(struct token_reader *reader, knnd_options *options, const
            FAIL(failure, KNND_INVALID, "%s, line %zu: the token %s", path, reader->number, problem);
 }
 
+/* Takes the first line that is neither blank nor a comment. The file may be a pipe. */
 static void read_token_file(knnd_options *options, const char *path)
 {
     struct token_reader reader = {.file = fopen(path, "re")};
@@ -92,6 +95,8 @@ static void read_token_file(knnd_options *options, const char *path)
     fclose(reader.file);
     explicit_bzero(&reader, sizeof reader);
 }
+
+/* ---- The options ---- */
 
 knnd_options *knnd_options_new(void)
 {
@@ -133,7 +138,6 @@ static bool may_change_tls(knnd_options *options)
             (options->tls_context = tls_context_new(&options->failure)) != NULL);
 }
 
-/* What a setter returns. */
 static knnd_status setter_status(const knnd_options *options)
 {
     return options->was_set_late ? KNND_INVALID : options->failure.status;

@@ -1,5 +1,5 @@
-/* How to connect, as the caller described it. Clients on any thread may hold the same options,
- * which then no longer change. */
+/* knnd_options: the token and TLS settings with which to connect. They are reference-counted, and
+ * immutable while any client holds them, so clients on any threads may share them. */
 #ifndef CLIENT_LIB_OPTIONS_H
 #define CLIENT_LIB_OPTIONS_H
 
@@ -10,22 +10,22 @@
 
 struct knnd_options {
     atomic_uint references;
-    atomic_bool was_set_late; /* a setter came while a client held them */
-    struct failure failure;   /* the first of a setter */
-    char token[WIRE_MAX_TOKEN + 1];
+    atomic_bool was_set_late;          /* a setter came while a client held them */
+    struct failure failure;            /* the first failure of any setter */
+    char token[WIRE_MAX_TOKEN + 1];    /* empty for none */
     SSL_CTX *tls_context;              /* NULL unless TLS was asked for */
     _Atomic(SSL_CTX *) system_context; /* NULL until a token needs it */
     bool has_authorities, no_tls;
     char name[256]; /* to verify, or empty for the address's host */
 };
 
-/* Until knnd_options_free(). Passes NULL through. */
+/* Takes a reference, which knnd_options_free() drops. Passes NULL through. */
 knnd_options *options_ref(knnd_options *options);
 
-/* The system's authorities, which are read once, when first needed. Returns NULL on failure. */
+/* Returns a context that trusts the system's authorities, made on first use; or NULL. */
 SSL_CTX *options_system_context(knnd_options *options, struct failure *failure);
 
-/* Whether they make sense, together and for that kind of address. */
+/* Checks that the options agree with each other and with the kind of address. */
 bool options_check(const knnd_options *options, bool is_unix, struct failure *failure);
 
 #endif

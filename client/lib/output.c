@@ -1,3 +1,5 @@
+/* Checks a search's replies against its query, and moves them to the caller's output: arrays of a
+ * fixed shape, lists for a receiver, pair counts or matches. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,9 +13,12 @@
 
 /* An array of this many ids is gone from the cache before its caller reads it. */
 #define UNCACHED_IDS ((size_t)1 << 20)
-/* A shorter stretch is mostly parts of cache lines. */
+/* A shorter span is mostly parts of cache lines, which streaming stores write slowly. */
 #define MIN_STREAMED_IDS 512
 
+/* ---- Checking ---- */
+
+/* Sums the counts. Returns false if any is above `most`, or cut short. */
 static bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
 {
     const loose_u32 *each = (const void *)counts.data;
@@ -42,7 +47,7 @@ static bool has_reals(const struct piece *piece, const struct output *output, si
            (!output_has_keys(output) || piece->message->keys.len == size);
 }
 
-bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query)
+bool piece_check(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query)
 {
     const struct output *output = &query->output;
     *piece = (struct piece){
@@ -67,6 +72,9 @@ bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd
            (!output_has_reals(output) || has_reals(piece, output, total));
 }
 
+/* ---- Copying neighbours ---- */
+
+/* Some of a piece's neighbours, and where in an array they go. */
 struct span {
     size_t to, from, count;
 };
@@ -77,8 +85,8 @@ static void copy(void *to, const uint8_t *from, size_t size, struct span at)
         memcpy((char *)to + at.to * size, from + at.from * size, at.count * size);
 }
 
-/* An ordinary store first reads its cache line, and for a large array that takes longer than the
- * socket does. Returns false if this CPU has no other kind. */
+/* Widens ids by non-temporal stores, or returns false if this CPU has none. An ordinary store first
+ * reads its cache line, which for a large array takes longer than the socket does. */
 static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
 {
 #ifdef __x86_64__
@@ -92,6 +100,7 @@ static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
 #endif
 }
 
+/* Copies the piece's labels if it has any, or else its row numbers. */
 static void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct span at)
 {
     const loose_u32 *numbers = (const void *)piece->message->ids.data;
@@ -118,6 +127,7 @@ static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_
     }
 }
 
+/* Fills whichever of the two arrays is not NULL, converting to `dtype`. */
 static void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances,
                              void *keys, struct span at)
 {
@@ -127,7 +137,7 @@ static void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *
         copy_reals(dtype, keys, piece->dtype, piece->message->keys.data, at);
 }
 
-/* Lays answers out in the caller's arrays, which have a fixed shape. */
+/* ---- Arrays ---- */
 
 static void pad(const struct output *output, size_t from, size_t to)
 {
@@ -168,7 +178,7 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
         store_neighbours(output, query->k, first_row, piece);
 }
 
-/* Hands lists to the caller's receiver, aligned and widened, a trayful at a time. */
+/* ---- Lists: the receiver gets them aligned and widened, one buffer at a time ---- */
 
 /* Small enough to be still in a core's cache when the receiver reads it. */
 #define LIST_BUFFER_SIZE ((size_t)1 << 14)
@@ -263,6 +273,8 @@ bool lists_deliver(knnd_call *call, const struct output *output, const struct pi
     return true;
 }
 
+/* ---- Pair counts ---- */
+
 void pairs_clear(const knnd_query *query)
 {
     const struct output *output = &query->output;
@@ -292,6 +304,8 @@ void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs)
     if (output->above != NULL)
         *output->above += pairs->above;
 }
+
+/* ---- Matches ---- */
 
 static uint32_t word_at(ProtobufCBinaryData words, size_t at)
 {

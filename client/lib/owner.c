@@ -1,3 +1,9 @@
+/* A client's temporary indexes.
+ *
+ * They belong to an owner, which the server keeps for as long as a second, keep-alive connection
+ * lasts. That connection carries no calls, so no failure of a call can end it. The client remembers
+ * which names are temporary: if their owner is lost, they must fail, and not lead to public indexes
+ * of the same names. */
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -7,7 +13,7 @@
 
 #include "client/lib/client.h"
 
-/* Behind a proxy, so many connections may be tried for one that reaches the client's server. */
+/* How many connections to try, behind a proxy, for one that reaches the client's server. */
 #define MAX_TRIES 32
 
 /* ---- Names ---- */
@@ -51,11 +57,11 @@ void owner_forget(struct owner *owner, const char *name)
     free(temporary);
 }
 
-/* ---- Forks: a child's copy of a keeper's socket would keep its dead parent's indexes ---- */
+/* ---- Forks: a child's copy of a keep-alive socket would keep its dead parent's indexes ---- */
 
 static struct {
     pthread_mutex_t lock;
-    struct list owners; /* those with a keeper */
+    struct list owners; /* those with a keep-alive connection */
     _Atomic unsigned forks;
 } process = {PTHREAD_MUTEX_INITIALIZER, {&process.owners, &process.owners}, 0};
 
@@ -91,7 +97,7 @@ static void watch_forks(void)
     pthread_atfork(lock, resume_parent, resume_child);
 }
 
-/* ---- The keeper ---- */
+/* ---- The keep-alive connection ---- */
 
 void owner_init(struct owner *owner)
 {
@@ -124,7 +130,8 @@ static bool has_same_server(const knnd_client *a, const knnd_client *b)
     return a->connection.server.instance == b->connection.server.instance;
 }
 
-/* A server speaks to a keeper only to hang up. */
+/* A server writes to a keep-alive connection only to hang up, so any input means that it is lost.
+ */
 static bool is_kept_alive(const knnd_client *client)
 {
     const knnd_client *keep_alive = client->owner.keep_alive;
@@ -133,7 +140,7 @@ static bool is_kept_alive(const knnd_client *client)
            poll(&(struct pollfd){.fd = knnd_poll_fd(keep_alive), .events = POLLIN}, 1, 0) <= 0;
 }
 
-/* Connects a new client as the other is, and has it create an owner. */
+/* Connects `keep_alive` with the client's settings, and has it create an owner. */
 static knnd_status connect_keep_alive(knnd_client *keep_alive, const knnd_client *client)
 {
     keep_alive->timeout = client->timeout;
@@ -156,7 +163,8 @@ static knnd_status connect_keep_alive(knnd_client *keep_alive, const knnd_client
     return status;
 }
 
-/* Unless it reached another server, or another thread has forked with its socket meanwhile. */
+/* Gives the client this keep-alive connection, unless it reached another server, or another thread
+ * has forked since `forks` was read and so copied its socket. */
 static bool adopt(knnd_client *client, knnd_client *keep_alive, unsigned forks)
 {
     struct owner *owner = &client->owner;
@@ -171,7 +179,7 @@ static bool adopt(knnd_client *client, knnd_client *keep_alive, unsigned forks)
     return is_valid;
 }
 
-/* Those that do not suit stay open meanwhile, so that a proxy chooses another server. */
+/* Rejected connections stay open until the end, so that a proxy chooses another server. */
 static knnd_status open_keep_alive(knnd_client *client)
 {
     knnd_client *rejected[MAX_TRIES];

@@ -1,3 +1,4 @@
+/* The setters of a knnd_query, and the check that they make a search together. */
 #include "client/lib/query.h"
 
 #include <math.h>

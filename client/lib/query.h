@@ -1,4 +1,5 @@
-/* A search as its caller described it. */
+/* knnd_query: a search as its caller described it, with a question, a source of rows and an output.
+ * query.c builds and checks one, search.c runs it, and output.c stores the replies. */
 #ifndef CLIENT_LIB_QUERY_H
 #define CLIENT_LIB_QUERY_H
 
@@ -13,7 +14,7 @@ enum output_kind {
     OUTPUT_MATCHES,
 };
 
-/* What its form has no use for is zero. */
+/* Where the answers go. Members that its kind does not use are zero. */
 struct output {
     enum output_kind kind;
     knnd_dtype dtype;
@@ -56,7 +57,7 @@ struct knnd_query {
     knnd_dtype dtype;
     const void *points;
     uint32_t dimensions;
-    struct ragged ragged; /* of items or text */
+    struct ragged ragged; /* the items or text */
     uint64_t first_row, first_own_row;
     size_t rows;
 
@@ -78,7 +79,7 @@ static inline size_t query_point_size(const knnd_query *query)
     return query->source == SOURCE_POINTS ? query->dimensions * real_size(query->dtype) : 0;
 }
 
-/* The number by which the server, and a receiver, know that one of its rows. */
+/* The number by which the server, and a receiver, know a row of the query. */
 static inline uint64_t query_row_number(const knnd_query *query, size_t row)
 {
     return (query->source == SOURCE_OWN_ROWS ? query->first_own_row : query->first_row) + row;
@@ -89,57 +90,53 @@ static inline bool output_has_keys(const struct output *output)
     return output->kind == OUTPUT_ARRAYS ? output->keys != NULL : output->detail == KNND_WITH_KEYS;
 }
 
-/* The least that the server can send to fill it. */
+/* ---- query.c ---- */
+
+/* The least detail that the server can send to fill the output. */
 Knnd__Detail output_detail(const struct output *output);
 
-/* Whether it takes distances or keys. */
+/* Whether the output takes distances or keys. */
 bool output_has_reals(const struct output *output);
 
-/* Returns NULL, or why the question and the output make no search. Values are the server's to
- * judge. */
+/* Returns why the question, source and output do not go together, or NULL. The server checks the
+ * values. */
 const char *query_error(const knnd_query *query);
 
+/* ---- output.c ---- */
+
+/* A checked Neighbours reply. Its arrays lie where they were read, so may start at any byte. */
 struct piece {
     const Knnd__Neighbours *message;
     knnd_dtype dtype;
     size_t rows;
     const loose_u32 *counts;
-    bool is_uncached; /* the output that it goes to */
+    bool is_uncached; /* the output is too large to stay in the cache */
 };
 
-/* Returns whether it has the arrays that the query asked for, of sizes that agree. The copying
- * below checks nothing. */
-bool piece_open(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query);
-
-/* ---- arrays.c ---- */
-
-/* Into an output of arrays, or of k-th distances, from that row of it. */
-void arrays_store(const knnd_query *query, size_t first_row, const struct piece *piece);
-
-/* ---- lists.c ---- */
-
-/* A place in the list that the last piece left unfinished. A request that is made again starts that
- * list afresh. */
+/* The position in a list that the last piece left unfinished. A resent request starts that list
+ * again, and the receiver must not get its start twice. */
 struct resume_point {
-    size_t delivered; /* to the receiver */
-    size_t seen;      /* in the current request's pieces; never more */
+    size_t delivered; /* neighbours given to the receiver */
+    size_t seen;      /* neighbours in the current request's pieces; at most `delivered` */
 };
 
-/* To an output's receiver, except for what it already has. Fails the call if that says stop.
- * Returns false if a list has become shorter. */
+/* Each check returns whether the reply has the arrays that the query asked for, of sizes that
+ * agree. The functions that store a reply rely on that. */
+bool piece_check(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query);
+bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query);
+bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows);
+
+/* Stores a reply in the output's arrays, from `first_row`. */
+void arrays_store(const knnd_query *query, size_t first_row, const struct piece *piece);
+void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row);
+
+/* Gives the receiver whatever it does not have yet, and fails the call if it says to stop. Returns
+ * false if a resent list has become shorter. */
 bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
                    struct resume_point *resume);
 
+/* Pair counts are the sum of a search's replies. */
 void pairs_clear(const knnd_query *query);
-
-/* Whether it has a count for each of the query's bins. */
-bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query);
 void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs);
-
-/* Whether it has the arrays that the query is due, of sizes that agree. If so, it sets `rows`. */
-bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows);
-
-/* Into the output, from that row of it. */
-void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row);
 
 #endif

@@ -1,4 +1,5 @@
-/* Reports keep the server's own messages. A knnd_index is a Knnd__Index by another name. */
+/* Reports: the descriptions of indexes and the counters that a call returns. They are copies of the
+ * server's messages, and a knnd_index is a Knnd__Index by another name. */
 #include <stdlib.h>
 
 #include "client/include/knnd.h"
@@ -10,7 +11,7 @@ struct knnd_report {
     Knnd__Statistics *statistics;
 };
 
-/* A copy that outlives the reply's arena, or NULL. */
+/* Returns a copy that outlives the reply's arena, or NULL. */
 static void *copy_message(const ProtobufCMessage *message)
 {
     struct frame *frame = frame_pack(message);
@@ -206,7 +207,7 @@ const double *knnd_index_highest(const knnd_index *index)
     return message->n_highest == message->dimensions ? message->highest : NULL;
 }
 
-/* The names of things. */
+/* ---- The names of an index's properties ---- */
 
 const char *knnd_dtype_name(knnd_dtype dtype)
 {

@@ -1,4 +1,5 @@
-/* Which calls try again, and when. The whole client pauses, since its calls share one server. */
+/* Retries, with exponential backoff: which calls try again, and when. The whole client pauses,
+ * since its calls share one server. */
 #include <sys/param.h>
 
 #include "base/random.h"
@@ -7,7 +8,7 @@
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define MAX_PAUSE (500 * MILLISECOND)
 
-/* From half of the backoff to all of it, so that clients that failed together return apart. */
+/* The pause is from half of the backoff to all of it, so that clients do not retry in step. */
 static uint64_t next_pause(struct retry *retry, uint64_t now)
 {
     retry->backoff = MIN(MAX(2 * retry->backoff, FIRST_PAUSE), MAX_PAUSE);
@@ -73,8 +74,8 @@ void retry_refused(struct request *request, const char *message)
     struct failure why;
     failure_set(&why, KNND_BUSY, "%s", message);
     bool is_query = request_is_search(request);
-    /* The wait is not in vain while the server works on an earlier request. One that is draining
-     * refuses all others until that ends, and only then sends us on to the next. */
+    /* The retry time does not run while the server works on an earlier request: a draining server
+     * refuses all others until that one ends, and only then closes the connection. */
     if (call->client->requests.next != &request->in_client)
         call->retry_deadline = NEVER;
     call_requeue(request);
@@ -87,7 +88,7 @@ void retry_disconnected(knnd_call *call, const struct failure *why)
     if (!failure_is_transient(why)) {
         call_fail(call, why->status, "%s", why->text);
     } else if (call_unconfirmed_change(call) != NULL) {
-        /* BUSY would say that it was not begun. */
+        /* Not the status of `why`: BUSY would claim that the change was not begun. */
         call_fail(call, KNND_CONNECTION, "%s", why->text);
     } else if (schedule(call, why)) {
         LIST_EACH (link, &call->requests)

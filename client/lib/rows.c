@@ -1,9 +1,11 @@
+/* The caller's input rows, as a plain or a ragged array: checking them, and cutting them into
+ * requests that fit the server's frames. */
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "client/lib/client.h"
 
-/* More than the rest of any request that carries rows. */
+/* An upper bound on the bytes that a request takes besides its rows. */
 #define ENVELOPE_BYTES ((size_t)1 << 10)
 
 bool array_check(knnd_call *call, knnd_dtype dtype, const void *points, size_t rows,
@@ -52,6 +54,14 @@ size_t ragged_rows_per_request(const knnd_call *call, const struct ragged *ragge
             break;
     }
     return fit;
+}
+
+ProtobufCBinaryData ragged_bytes(const struct ragged *ragged, size_t first, size_t rows)
+{
+    if (rows == 0)
+        return (ProtobufCBinaryData){0};
+    const uint64_t *offsets = ragged->offsets + first;
+    return bytes_of(ragged->elements, ragged->element_size, offsets[0], offsets[rows] - offsets[0]);
 }
 
 bool ragged_lengths(knnd_call *call, const struct ragged *ragged, size_t first, size_t rows,

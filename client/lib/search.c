@@ -1,14 +1,14 @@
+/* The search call: cuts a query's rows into pipelined requests, checks that each reply comes in its
+ * place and from one generation, and resends what a failure left unanswered. */
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "client/lib/query.h"
 
-/* Cuts a query set into requests, and passes their answers to its output. */
-
-/* Enough in flight to keep the socket, the server's loop and its device all busy. */
+/* Requests in flight: enough to keep the socket, the server's loop and its device all busy. */
 #define WINDOW 32
-/* A streamed index takes about as long over all these as over one. */
+/* A streamed index answers this many requests in about the time of one. */
 #define STREAMED_WINDOW 256
 
 /* The most in one request. The server must still see a full one as bulk. */
@@ -19,7 +19,7 @@ struct request_limits {
 
 /* Small enough for a reply to stay in a core's cache while it is read and stored. */
 static const struct request_limits neighbour_limits = {1 << 13, 1 << 19, 1 << 17};
-/* These replies are small, but the device still finds every neighbour. */
+/* Counts and k-th distances make small replies, but the device still finds every neighbour. */
 static const struct request_limits summary_limits = {1 << 15, 1 << 20, 1 << 20};
 /* Large, because the next request waits for this one's last piece. */
 static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
@@ -27,7 +27,7 @@ static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
 struct search {
     knnd_call call;
     knnd_query query;
-    size_t asked; /* rows, at least once */
+    size_t sent; /* how many rows have been sent at least once */
     bool is_streamed;
     struct resume_point resume;
 };
@@ -124,7 +124,7 @@ static const struct request_limits *limits_for(const struct output *output)
     return has_ids || output->kind == OUTPUT_MATCHES ? &neighbour_limits : &summary_limits;
 }
 
-/* Of the rows from `first` up to `end`. */
+/* How many of the rows from `first` up to `end` one request may hold. */
 static size_t rows_per_request(const struct search *search, size_t first, size_t end)
 {
     const knnd_query *query = &search->query;
@@ -142,8 +142,8 @@ static size_t rows_per_request(const struct search *search, size_t first, size_t
                : rows;
 }
 
-/* Asks about as many of the rows from `*next` to `end` as one request may hold, and moves `*next`
- * past them. */
+/* Requests as many rows from `*next` up to `end` as fit, and moves `*next` past them. Returns false
+ * if that fails the call. */
 static bool request_rows(struct search *search, size_t *next, size_t end)
 {
     const knnd_query *query = &search->query;
@@ -158,7 +158,7 @@ static bool request_rows(struct search *search, size_t *next, size_t end)
     return true;
 }
 
-/* Only for the rows that are still unanswered. A new server may need them in smaller requests. */
+/* Resends the rows that are still unanswered. A new server may need them in smaller requests. */
 static void resend(struct search *search, struct request *old)
 {
     if (request_rows(search, &old->next_row, old->end_row) && old->next_row == old->end_row) {
@@ -171,15 +171,15 @@ static void produce(knnd_call *call)
 {
     struct search *search = search_of(call);
     if (list_empty(&call->to_resend))
-        request_rows(search, &search->asked, search->query.rows);
+        request_rows(search, &search->sent, search->query.rows);
     else
         resend(search, CONTAINER_OF(call->to_resend.next, struct request, in_call));
-    if (search->asked == search->query.rows && list_empty(&call->to_resend))
+    if (search->sent == search->query.rows && list_empty(&call->to_resend))
         call_sent_all(call);
 }
 
-/* Requests are answered in any order, so lists have only one under way. So has a search that waits
- * for a server to recover. */
+/* Requests are answered in any order, but lists must be delivered in order, so they have one
+ * request in flight. So has a search that waits for a server to recover. */
 static bool is_ready(const knnd_call *call)
 {
     bool one_by_one = query_of(call)->output.kind == OUTPUT_LISTS || call_is_retrying(call);
@@ -189,7 +189,7 @@ static bool is_ready(const knnd_call *call)
 
 /* ---- Replies ---- */
 
-/* The first generation to answer is pinned for the rest. Fails the call at any other. */
+/* Pins the first generation to answer. At any other, fails the call and returns false. */
 static bool pin_generation(knnd_call *call, uint64_t generation, bool is_streamed)
 {
     search_of(call)->is_streamed = is_streamed;
@@ -208,7 +208,7 @@ static bool comes_next(const struct request *request, uint64_t first_row, size_t
            (more ? rows <= awaited : rows == awaited);
 }
 
-/* Returns the first of the rows that are now answered. */
+/* Marks the request's next rows as answered, and returns the first of them. */
 static size_t advance(struct request *request, size_t rows)
 {
     if (rows > 0)
@@ -224,14 +224,14 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
     const struct output *output = &query->output;
     struct piece piece;
     if (reply->body_case != KNND__REPLY__BODY_NEIGHBOURS ||
-        !piece_open(&piece, reply->neighbours, query) ||
+        !piece_check(&piece, reply->neighbours, query) ||
         !comes_next(request, piece.message->first_row, piece.rows, reply->more) ||
         (piece.message->continued && !reply->more))
         return false;
     if (!pin_generation(call, piece.message->generation, piece.message->streamed))
         return true;
 
-    /* First, because a failure frees the request. */
+    /* Advance first, because a failure frees the request. */
     size_t first_row = advance(request, piece.rows - (piece.message->continued ? 1 : 0));
     if (output_has_keys(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its keys need KNND_F64",

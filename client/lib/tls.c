@@ -10,8 +10,24 @@
 
 /* 112 bits, as Python demands: no RSA key under 2,048 bits, and no signature by SHA-1. */
 #define SECURITY_LEVEL 2
+/* The two buffers replace OpenSSL's read-ahead, which moves all that it holds for every record.
+ * Their pages are touched only as far as a connection fills them. */
+#define INPUT_SIZE ((size_t)256 << 10)
+#define OUTPUT_SIZE ((size_t)128 << 10)
+/* A full record, and any message of the protocol's own that goes with it. */
+#define RECORD_ROOM ((size_t)SSL3_RT_MAX_PACKET_SIZE + 1024)
 
-/* Or OpenSSL would ask for one on the terminal. */
+struct tls {
+    SSL *ssl;
+    BIO *wire; /* the socket's end of the BIO pair */
+    bool verified;
+    bool asked_for_certificate;
+    char name[256];
+};
+
+/* ---- Contexts ---- */
+
+/* Without this, OpenSSL would ask for the password on the terminal. */
 static int refuse_password(char *password, int size, int writing, void *asked)
 {
     (void)writing;
@@ -92,21 +108,6 @@ bool tls_context_set_identity(SSL_CTX *context, const char *certificate, const c
     ERR_clear_error();
     return ok;
 }
-
-/* These stand in for OpenSSL's own read-ahead, which moves all that it holds for every record. Only
- * what a connection has had to queue is ever touched. */
-#define INPUT_SIZE ((size_t)256 << 10)
-#define OUTPUT_SIZE ((size_t)128 << 10)
-/* A full record, and any message of the protocol's own that goes with it. */
-#define RECORD_ROOM ((size_t)SSL3_RT_MAX_PACKET_SIZE + 1024)
-
-struct tls {
-    SSL *ssl;
-    BIO *wire; /* the socket's end of a pair */
-    bool verified;
-    bool asked_for_certificate;
-    char name[256];
-};
 
 /* ---- Failures ---- */
 
@@ -215,7 +216,7 @@ static bool take_name(struct tls *tls, const char *name, struct failure *failure
 {
     size_t length = MIN(strcspn(name, "%"), sizeof tls->name - 1);
     memcpy(tls->name, name, length > 0 && name[length - 1] == '.' ? length - 1 : length);
-    /* OpenSSL would take these for any host, and for any in a domain. */
+    /* OpenSSL matches an empty name with any host, and a leading dot with any in a domain. */
     return (tls->name[0] != '\0' && tls->name[0] != '.') ||
            FAIL(failure, KNND_INVALID, "'%s' is not a name that TLS can verify", name);
 }
@@ -247,7 +248,7 @@ static bool advance_handshake(struct tls *tls, struct failure *failure)
     int result = SSL_do_handshake(tls->ssl);
     if (result != 1)
         return is_waiting(tls, result, failure);
-    /* A system may be set up to allow ciphers that need none. */
+    /* A system may be set up to allow ciphers that need no certificate. */
     tls->verified = SSL_get0_peer_certificate(tls->ssl) != NULL;
     return tls->verified || FAIL(failure, KNND_UNTRUSTED, "the server showed no certificate");
 }
@@ -264,7 +265,7 @@ struct tls *tls_new(SSL_CTX *context, const char *name, struct failure *failure)
     return NULL;
 }
 
-/* With no close_notify: a frame shows by itself whether it was cut short. */
+/* Sends no close_notify: a frame shows by itself whether it was cut short. */
 void tls_free(struct tls *tls)
 {
     if (tls == NULL)
@@ -281,7 +282,7 @@ bool tls_is_verified(const struct tls *tls)
 
 /* ---- Towards the server ---- */
 
-/* Only whole records, so that OpenSSL never holds half of a write. */
+/* Writes only as many records as have room, so that OpenSSL never holds half of a write. */
 bool tls_write(struct tls *tls, const uint8_t *bytes, size_t size, size_t *taken)
 {
     size_t room = tls->verified ? BIO_ctrl_get_write_guarantee(SSL_get_wbio(tls->ssl)) : 0;

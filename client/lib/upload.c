@@ -1,4 +1,8 @@
-/* An upload's options, and its life. Its calls are in append.c. */
+/* Uploads: an index is sent to the server by any number of appends, and published by a commit.
+ *
+ * The first call begins the upload, and no rows follow until the server has accepted that. Up to
+ * then it can be begun again, after BUSY or on a new connection; from then on, any failure ends it.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,18 +12,20 @@
 struct knnd_upload {
     knnd_client *client;
     Knnd__UploadBegin begin;          /* owns its strings and arrays */
-    char *coordinate_unit;            /* that of `begin`, unless it is the static default */
-    struct temporary_name *temporary; /* for the client to remember, once it may be published */
+    char *coordinate_unit;            /* owns `begin`'s, unless that is the static default */
+    struct temporary_name *temporary; /* for the client to remember after the commit */
     struct owner_id owner;            /* of the index, or of a temporary one that it replaces */
-    uint64_t id;                      /* while the server has it, or else 0 */
-    uint64_t serial;                  /* of the socket on which it did */
-    struct list calls;                /* its pending calls, oldest first */
-    bool started;                     /* it has had a call, so its options are fixed */
-    bool was_set_late;                /* one was set all the same */
-    bool has_failed;                  /* it can never be published */
+    uint64_t id;                      /* 0 unless the server has the upload */
+    uint64_t serial;                  /* of the socket on which it was begun */
+    struct list calls;                /* pending, oldest first */
+    bool started;                     /* a call has been made, so the options are fixed */
+    bool was_set_late;                /* an option was set after that */
+    bool has_failed;                  /* the index can never be published */
     bool committed;                   /* a commit has been started */
-    bool freed;                       /* by its owner, but its steps may still need it */
+    bool freed;                       /* by the caller; pending calls may still need it */
 };
+
+/* ---- The upload and its options ---- */
 
 static void free_columns(Knnd__UploadBegin *begin)
 {
@@ -61,6 +67,7 @@ static void upload_free_if_unused(knnd_upload *upload)
     free(upload);
 }
 
+/* Has the server abandon the upload. Its pending calls fail when they next try to send. */
 static void upload_abort(knnd_upload *upload)
 {
     if (upload->id != 0)
@@ -81,7 +88,7 @@ void knnd_upload_free(knnd_upload *upload)
     client_send(client);
 }
 
-/* A refused change is remembered, or the index would be other than its owner thinks. */
+/* A refused change is remembered, or the index would be other than the caller thinks. */
 static bool may_change(knnd_upload *upload)
 {
     upload->was_set_late = upload->started;
@@ -166,7 +173,7 @@ knnd_status knnd_upload_set_temporary(knnd_upload *upload, bool temporary)
 {
     if (!may_change(upload))
         return KNND_INVALID;
-    /* Even after a failure, so that the index cannot become a public one by mistake. */
+    /* Set even if this fails, so that the index cannot become a public one by mistake. */
     upload->begin.temporary = temporary;
     free(upload->temporary);
     upload->temporary = temporary ? temporary_name_new(upload->begin.name) : NULL;
@@ -200,14 +207,11 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, c
     return status;
 }
 
-/* An upload's calls: appends, and then a commit.
- *
- * The first begins the upload, and no rows follow until the server has accepted that. Up to then it
- * can be begun again, after BUSY or on a new connection; from then on, any failure ends it. */
+/* ---- Appends and the commit ---- */
 
 /* Large enough to amortise a request, and small enough that several overlap. */
 #define BYTES_PER_PIECE ((size_t)2 << 20)
-#define START_AGAIN "; that ends the upload, so load the index again"
+#define ADVICE_TO_RELOAD "; that ends the upload, so load the index again"
 
 struct upload_call {
     knnd_call call;
@@ -216,7 +220,7 @@ struct upload_call {
     bool is_commit;
 
     const void *points;
-    struct ragged values, columns; /* in place of those, if the rows have any lengths */
+    struct ragged values, columns; /* in place of `points`, for ragged rows */
     const int64_t *labels;
     size_t rows, sent;
 };
@@ -230,73 +234,73 @@ static struct upload_call *upload_call_of(const knnd_call *call)
  * so that it cannot publish an index with rows missing. */
 static bool is_ready(const knnd_call *call)
 {
-    const struct upload_call *step = upload_call_of(call);
-    const knnd_upload *upload = step->upload;
-    if (upload->has_failed || (upload->id != 0 && !step->is_commit))
+    const struct upload_call *self = upload_call_of(call);
+    const knnd_upload *upload = self->upload;
+    if (upload->has_failed || (upload->id != 0 && !self->is_commit))
         return true;
-    return upload->calls.next == &step->in_upload && call->request_count == 0;
+    return upload->calls.next == &self->in_upload && call->request_count == 0;
 }
 
-/* These two put as many of the next rows as fit into the piece, and return how many. */
+/* The put_ functions put as many of the next rows as fit into the piece, and return how many. */
 
-static size_t put_table(const struct upload_call *step, Knnd__UploadPiece *piece, size_t label_size)
+static size_t put_table(const struct upload_call *self, Knnd__UploadPiece *piece, size_t label_size)
 {
-    const Knnd__UploadBegin *begin = &step->upload->begin;
+    const Knnd__UploadBegin *begin = &self->upload->begin;
     size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
-    size_t fitting = array_rows_per_request(&step->call, row_size + label_size, BYTES_PER_PIECE, 0);
-    size_t rows = MIN(step->rows - step->sent, fitting);
-    piece->coordinates = bytes_of(step->points, row_size, step->sent, rows);
+    size_t fitting = array_rows_per_request(&self->call, row_size + label_size, BYTES_PER_PIECE, 0);
+    size_t rows = MIN(self->rows - self->sent, fitting);
+    piece->coordinates = bytes_of(self->points, row_size, self->sent, rows);
     return rows;
 }
 
-static size_t put_ragged(const struct upload_call *step, Knnd__UploadPiece *piece,
+static size_t put_ragged(const struct upload_call *self, Knnd__UploadPiece *piece,
                          size_t label_size)
 {
-    const struct ragged_budget budget = {BYTES_PER_PIECE, label_size, step->columns.element_size};
-    size_t rows = ragged_rows_per_request(&step->call, &step->values, step->sent,
-                                          step->rows - step->sent, budget);
-    piece->coordinates = ragged_bytes(&step->values, step->sent, rows);
-    if (step->columns.offsets != NULL)
-        piece->columns = ragged_bytes(&step->columns, step->sent, rows);
+    const struct ragged_budget budget = {BYTES_PER_PIECE, label_size, self->columns.element_size};
+    size_t rows = ragged_rows_per_request(&self->call, &self->values, self->sent,
+                                          self->rows - self->sent, budget);
+    piece->coordinates = ragged_bytes(&self->values, self->sent, rows);
+    if (self->columns.offsets != NULL)
+        piece->columns = ragged_bytes(&self->columns, self->sent, rows);
     return rows;
 }
 
-static void send_piece(struct upload_call *step)
+static void send_piece(struct upload_call *self)
 {
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
-    bool is_table = step->values.offsets == NULL;
-    size_t label_size = step->labels != NULL ? sizeof *step->labels : 0;
-    size_t rows = (is_table ? put_table : put_ragged)(step, &piece, label_size);
-    piece.upload = step->upload->id;
-    piece.labels = bytes_of(step->labels, label_size, step->sent, rows);
-    if (is_table || ragged_lengths(&step->call, &step->values, step->sent, rows, &piece.lengths))
-        call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
+    bool is_table = self->values.offsets == NULL;
+    size_t label_size = self->labels != NULL ? sizeof *self->labels : 0;
+    size_t rows = (is_table ? put_table : put_ragged)(self, &piece, label_size);
+    piece.upload = self->upload->id;
+    piece.labels = bytes_of(self->labels, label_size, self->sent, rows);
+    if (is_table || ragged_lengths(&self->call, &self->values, self->sent, rows, &piece.lengths))
+        call_request(&self->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
     free(piece.lengths.data);
 
-    step->sent += rows;
-    if (step->sent == step->rows)
-        call_sent_all(&step->call);
+    self->sent += rows;
+    if (self->sent == self->rows)
+        call_sent_all(&self->call);
 }
 
-static void send_commit(struct upload_call *step)
+static void send_commit(struct upload_call *self)
 {
     Knnd__UploadCommit commit = KNND__UPLOAD_COMMIT__INIT;
-    commit.upload = step->upload->id;
-    call_request(&step->call, KNND__REQUEST__BODY_UPLOAD_COMMIT, &commit);
-    call_sent_all(&step->call);
+    commit.upload = self->upload->id;
+    call_request(&self->call, KNND__REQUEST__BODY_UPLOAD_COMMIT, &commit);
+    call_sent_all(&self->call);
 }
 
 static void produce(knnd_call *call)
 {
-    struct upload_call *step = upload_call_of(call);
-    if (step->upload->has_failed)
+    struct upload_call *self = upload_call_of(call);
+    if (self->upload->has_failed)
         call_fail(call, KNND_INVALID, "the upload has already failed");
-    else if (step->upload->id == 0)
-        call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &step->upload->begin);
-    else if (step->is_commit)
-        send_commit(step);
+    else if (self->upload->id == 0)
+        call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &self->upload->begin);
+    else if (self->is_commit)
+        send_commit(self);
     else
-        send_piece(step);
+        send_piece(self);
 }
 
 static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
@@ -312,10 +316,11 @@ static const char *retry_blocker(const knnd_call *call, knnd_status why)
 {
     (void)why;
     const knnd_upload *upload = upload_call_of(call)->upload;
-    return upload->id != 0 || upload->has_failed ? START_AGAIN : NULL;
+    return upload->id != 0 || upload->has_failed ? ADVICE_TO_RELOAD : NULL;
 }
 
-/* A commit changes which index the name leads to. In doubt, that is never a public one. */
+/* A commit changes which index the name leads to. If a commit of a temporary index may have taken
+ * effect, the name counts as temporary, so that it never leads to a public index by mistake. */
 static void note_commit(const knnd_call *call, knnd_upload *upload)
 {
     struct owner *owner = &call->client->owner;
@@ -330,16 +335,16 @@ static void note_commit(const knnd_call *call, knnd_upload *upload)
 
 static void finish(knnd_call *call)
 {
-    struct upload_call *step = upload_call_of(call);
-    if (step->upload == NULL)
+    struct upload_call *self = upload_call_of(call);
+    if (self->upload == NULL)
         return;
-    if (step->is_commit)
-        note_commit(call, step->upload);
+    if (self->is_commit)
+        note_commit(call, self->upload);
     if (call->status != KNND_OK)
-        upload_abort(step->upload);
-    list_remove(&step->in_upload);
-    upload_free_if_unused(step->upload);
-    step->upload = NULL;
+        upload_abort(self->upload);
+    list_remove(&self->in_upload);
+    upload_free_if_unused(self->upload);
+    self->upload = NULL;
 }
 
 static bool is_lost(const knnd_upload *upload)
@@ -351,8 +356,12 @@ static bool is_lost(const knnd_upload *upload)
 
 static knnd_call *start(knnd_upload *upload)
 {
-    static const struct call_kind kind = {
-        sizeof(struct upload_call), is_ready, produce, consume, retry_blocker, finish};
+    static const struct call_kind kind = {.size = sizeof(struct upload_call),
+                                          .is_ready = is_ready,
+                                          .produce = produce,
+                                          .consume = consume,
+                                          .retry_blocker = retry_blocker,
+                                          .finish = finish};
     knnd_client *client = upload->client;
     client_probe(client);
     knnd_call *call = call_new(client, &kind);
@@ -362,7 +371,7 @@ static knnd_call *start(knnd_upload *upload)
     else if (call != NULL && upload->was_set_late)
         call_fail(call, KNND_INVALID, "an upload's options must be set before its first append");
     else if (call != NULL && is_lost(upload))
-        call_fail(call, KNND_CONNECTION, "%s" START_AGAIN, client->connection.failure.text);
+        call_fail(call, KNND_CONNECTION, "%s" ADVICE_TO_RELOAD, client->connection.failure.text);
 
     if (!upload->started && !upload->begin.temporary)
         upload->owner = owner_of(&client->owner, upload->begin.name);
@@ -417,11 +426,11 @@ knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *colum
     knnd_call *call =
         start_append(upload, labels, rows, is_valid ? NULL : "keywords need KNND_I64");
     if (call != NULL) {
-        struct upload_call *step = upload_call_of(call);
-        step->values = (struct ragged){values, sizeof *values, offsets};
-        step->columns = (struct ragged){columns, sizeof *columns, offsets};
-        if (ragged_check(call, &step->values, rows))
-            ragged_check(call, &step->columns, rows);
+        struct upload_call *self = upload_call_of(call);
+        self->values = (struct ragged){values, sizeof *values, offsets};
+        self->columns = (struct ragged){columns, sizeof *columns, offsets};
+        if (ragged_check(call, &self->values, rows))
+            ragged_check(call, &self->columns, rows);
     }
     client_send(client);
     return call;

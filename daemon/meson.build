@@ -2,6 +2,6 @@
 subdir('index')
 subdir('store')
 subdir('engine')
-subdir('service')
+subdir('server')
 subdir('net')
 subdir('settings')

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/service/gate.h"
-#include "daemon/service/request.h"
+#include "daemon/server/requests.h"
+#include "daemon/server/protobuf/front.h"
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */

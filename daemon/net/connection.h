@@ -8,7 +8,7 @@
 #include "daemon/net/outbox.h"
 #include "daemon/net/patience.h"
 #include "daemon/net/user_check.h"
-#include "daemon/service/session.h"
+#include "daemon/server/session.h"
 
 /* An accepted socket on its way to a loop. */
 struct arrival {

@@ -3,7 +3,7 @@
 #define DAEMON_NET_HTTP_H
 
 #include "daemon/net/port.h"
-#include "daemon/service/metrics.h"
+#include "daemon/server/metrics.h"
 
 struct http {
     struct MHD_Daemon *server; /* NULL unless it runs */

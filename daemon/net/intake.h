@@ -3,7 +3,7 @@
 #ifndef DAEMON_NET_INTAKE_H
 #define DAEMON_NET_INTAKE_H
 
-#include "daemon/service/desk.h"
+#include "daemon/server/session.h"
 #include "proto/frame.h"
 
 struct intake {

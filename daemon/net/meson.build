@@ -1,5 +1,5 @@
 net_needs = [
-  service,
+  server,
   dependency('libuv', version: '>= 1.44'),
   dependency('libssl', version: '>= 3.0'),
   dependency('libmicrohttpd', version: '>= 0.9.71'),

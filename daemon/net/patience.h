@@ -2,7 +2,7 @@
 #ifndef DAEMON_NET_PATIENCE_H
 #define DAEMON_NET_PATIENCE_H
 
-#include "daemon/service/policy.h"
+#include "daemon/server/access.h"
 
 enum wait {
     WAIT_HELLO, /* for its handshake and greeting */

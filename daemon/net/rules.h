@@ -3,7 +3,7 @@
 #define DAEMON_NET_RULES_H
 
 #include "daemon/net/tls.h"
-#include "daemon/service/policy.h"
+#include "daemon/server/access.h"
 
 struct rules {
     struct policy policy;

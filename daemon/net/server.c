@@ -11,7 +11,7 @@
 #include "daemon/net/http.h"
 #include "daemon/net/listener.h"
 #include "daemon/net/warden.h"
-#include "daemon/service/restore.h"
+#include "daemon/core/catalogue/restore.h"
 #include "proto/address.h"
 #include "proto/wire.h"
 

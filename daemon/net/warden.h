@@ -4,7 +4,7 @@
 #define DAEMON_NET_WARDEN_H
 
 #include "daemon/net/loop.h"
-#include "daemon/service/metrics.h"
+#include "daemon/server/metrics.h"
 
 struct warden {
     struct service *service;

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "daemon/service/keyring.h"
+#include "daemon/server/access.h"
 
 /* It may end in K, M, G or T. */
 bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *number,

@@ -18,7 +18,7 @@ fuzz_targets = {
       'requests/host.c',
       'requests/referee.c',
     ],
-    'dependencies': service,
+    'dependencies': server,
     'link_args': '-Wl,--wrap=' + ',--wrap='.join(wrapped),
   },
 }

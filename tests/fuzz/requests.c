@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "daemon/service/metrics.h"
+#include "daemon/server/metrics.h"
 #include "tests/fuzz/requests/clients.h"
 #include "tests/fuzz/requests/dummy.h"
 #include "tests/fuzz/requests/host.h"

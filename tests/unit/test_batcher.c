@@ -2,7 +2,7 @@
 #include "tests/testing.h"
 
 #include "base/clock.h"
-#include "daemon/service/batcher.h"
+#include "daemon/core/scheduler/batcher.h"
 
 #define WIDTH 80
 #define LEAST 10 /* in a brief slice */

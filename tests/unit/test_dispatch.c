@@ -2,7 +2,7 @@
 #include "tests/testing.h"
 
 #include "base/clock.h"
-#include "daemon/service/dispatch.h"
+#include "daemon/core/scheduler/estimates.h"
 
 #define KIND 7
 #define ALL 0x7

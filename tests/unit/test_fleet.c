@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
-#include "daemon/service/fleet.h"
+#include "daemon/core/scheduler/device_monitor.h"
 
 #define TIMEOUT (60 * SECOND)
 #define PATIENCE (10 * SECOND)

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "daemon/service/health.h"
+#include "daemon/core/scheduler/device_monitor.h"
 
 #define PATROL (250 * MILLISECOND)
 #define TIMEOUT (60 * SECOND)

@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "base/random.h"
-#include "daemon/service/joint_plan.h"
-#include "daemon/service/room.h"
+#include "daemon/core/catalogue/joint_plan.h"
+#include "daemon/core/catalogue/room.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define NAMES 12

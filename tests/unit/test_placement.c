@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "daemon/index/chunk.h"
-#include "daemon/service/planner.h"
+#include "daemon/core/catalogue/planner.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

@@ -3,7 +3,7 @@
 #ifndef TESTS_FUZZ_REQUESTS_AUTHOR_H
 #define TESTS_FUZZ_REQUESTS_AUTHOR_H
 
-#include "daemon/service/catalogue.h"
+#include "daemon/core/catalogue/catalogue.h"
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/requests/referee.h"
 

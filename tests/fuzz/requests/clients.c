@@ -4,9 +4,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "daemon/service/fields.h"
-#include "daemon/service/gate.h"
-#include "daemon/service/request.h"
+#include "daemon/server/protobuf/fields.h"
+#include "daemon/server/requests.h"
+#include "daemon/server/protobuf/front.h"
 
 /* More than an input has steps. */
 #define MOST_SPARED 4096

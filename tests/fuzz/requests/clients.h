@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_REQUESTS_CLIENTS_H
 #define TESTS_FUZZ_REQUESTS_CLIENTS_H
 
-#include "daemon/service/session.h"
+#include "daemon/server/session.h"
 #include "tests/fuzz/requests/author.h"
 
 #define DESKS 2

@@ -4,7 +4,7 @@
 #ifndef TESTS_FUZZ_REQUESTS_DUMMY_H
 #define TESTS_FUZZ_REQUESTS_DUMMY_H
 
-#include "daemon/service/fleet.h"
+#include "daemon/core/scheduler/device_monitor.h"
 
 #define MOST_DEVICES 3
 

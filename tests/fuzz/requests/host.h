@@ -3,7 +3,7 @@
 #ifndef TESTS_FUZZ_REQUESTS_HOST_H
 #define TESTS_FUZZ_REQUESTS_HOST_H
 
-#include "daemon/service/service.h"
+#include "daemon/core/core.h"
 
 /* Without a store. Its runners wait for host_run_batch(). */
 struct service *host_create_service(struct engine *engine, uint64_t (*now)(void),

@@ -3,8 +3,8 @@
 #ifndef TESTS_FUZZ_REQUESTS_REFEREE_H
 #define TESTS_FUZZ_REQUESTS_REFEREE_H
 
-#include "daemon/service/keyring.h"
-#include "daemon/service/names.h"
+#include "daemon/server/access.h"
+#include "daemon/core/spec.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
 

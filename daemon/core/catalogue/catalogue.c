@@ -1,0 +1,366 @@
+#include "daemon/core/catalogue/catalogue.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#define WHY_GONE \
+    "the server has restarted or is another replica, or the connection that kept it was lost"
+
+struct refusal {
+    struct list link;
+    char name[MAX_NAME + 1];
+    struct error error;
+};
+
+struct owner {
+    struct list link;
+    struct owner_id id;
+    struct list indexes; /* by name */
+};
+
+void catalogue_init(struct catalogue *catalogue, const struct fleet *fleet, struct pool *janitor)
+{
+    *catalogue =
+        (struct catalogue){.fleet = fleet, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&catalogue->indexes);
+    list_init(&catalogue->owners);
+    list_init(&catalogue->committed);
+    list_init(&catalogue->refusals);
+    if (getentropy(&catalogue->instance, sizeof catalogue->instance) != 0)
+        catalogue->instance = 0;
+}
+
+void catalogue_limit(struct catalogue *catalogue, const struct claim *memory, uint64_t max_indexes)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    catalogue->census.ledger.limit = *memory;
+    catalogue->census.max_indexes = max_indexes;
+    pthread_mutex_unlock(&catalogue->lock);
+}
+
+static struct index *index_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct index, in_catalogue);
+}
+
+static struct owner *owner_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct owner, link);
+}
+
+void catalogue_clear(struct catalogue *catalogue)
+{
+    LIST_EACH (link, &catalogue->owners)
+        catalogue_remove_owner(catalogue, owner_at(link)->id);
+    LIST_EACH (link, &catalogue->indexes)
+        index_release(index_at(link));
+    LIST_EACH (link, &catalogue->refusals)
+        free(CONTAINER_OF(link, struct refusal, link));
+}
+
+static void dispose(struct job *job)
+{
+    struct index *index = CONTAINER_OF(job, struct index, disposal);
+    if (index->device_index != NULL)
+        index->catalogue->fleet->engine->release(index->device_index);
+    dataset_clear(&index->data);
+    free(index);
+}
+
+struct index *index_create(struct catalogue *catalogue, const char *name)
+{
+    struct index *index = malloc(sizeof *index);
+    if (index == NULL)
+        return NULL;
+    *index = (struct index){.catalogue = catalogue, .references = 1, .disposal.run = dispose};
+    list_init(&index->in_catalogue);
+    snprintf(index->name, sizeof index->name, "%s", name);
+    return index;
+}
+
+void index_release(struct index *index)
+{
+    if (atomic_fetch_sub(&index->references, 1) > 1)
+        return;
+    struct catalogue *catalogue = index->catalogue;
+    /* Refunded ahead of the janitor, so that a load straight after a drop finds the room. */
+    pthread_mutex_lock(&catalogue->lock);
+    ledger_change(&catalogue->census.ledger, &index->claim, &(struct claim){0});
+    list_remove(&index->in_catalogue);
+    pthread_mutex_unlock(&catalogue->lock);
+    pool_submit(catalogue->janitor, &index->disposal);
+}
+
+device_set index_active_devices(const struct index *index, const struct op *op)
+{
+    const struct fleet *fleet = index->catalogue->fleet;
+    return placement_active(&index->placement,
+                            fleet_usable(fleet, index->placement.devices) &
+                                fleet->engine->compiled(index->device_index, op));
+}
+
+bool index_is_streamed(const struct index *index, const struct op *op)
+{
+    const struct placement *placement = &index->placement;
+    return placement->chunks > 0 && placement_streams(placement, index_active_devices(index, op));
+}
+
+/* ---- Finding ---- */
+
+static struct owner *find_owner(struct catalogue *catalogue, struct owner_id id)
+{
+    LIST_EACH (link, &catalogue->owners) {
+        if (owner_equals(owner_at(link)->id, id))
+            return owner_at(link);
+    }
+    return NULL;
+}
+
+/* Returns NULL if there is no such owner. */
+static struct list *indexes_of(struct catalogue *catalogue, struct owner_id id)
+{
+    if (!owner_is_set(id))
+        return &catalogue->indexes;
+    struct owner *owner = find_owner(catalogue, id);
+    return owner != NULL ? &owner->indexes : NULL;
+}
+
+/* The link of the index of that name, or else the one that it would go before. */
+static struct list *place_of(struct list *indexes, const char *name)
+{
+    struct list *link = indexes->next;
+    while (link != indexes && strcmp(index_at(link)->name, name) < 0)
+        link = link->next;
+    return link;
+}
+
+struct index *catalogue_look_up(struct catalogue *catalogue, struct owner_id owner,
+                                const char *name)
+{
+    struct list *indexes = indexes_of(catalogue, owner);
+    if (indexes == NULL)
+        return NULL;
+    struct list *link = place_of(indexes, name);
+    return link != indexes && strcmp(index_at(link)->name, name) == 0 ? index_at(link) : NULL;
+}
+
+static struct refusal *refusal_of(struct catalogue *catalogue, struct owner_id owner,
+                                  const char *name)
+{
+    if (owner_is_set(owner))
+        return NULL;
+    LIST_EACH (link, &catalogue->refusals) {
+        struct refusal *refusal = CONTAINER_OF(link, struct refusal, link);
+        if (strcmp(refusal->name, name) == 0)
+            return refusal;
+    }
+    return NULL;
+}
+
+struct index *catalogue_find(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                             struct error *error)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    struct index *index = catalogue_look_up(catalogue, owner, name);
+    const struct refusal *refusal = index == NULL ? refusal_of(catalogue, owner, name) : NULL;
+    if (index != NULL)
+        index->references++;
+    else if (refusal != NULL)
+        *error = refusal->error;
+    else if (indexes_of(catalogue, owner) == NULL)
+        error_set(error, ERROR_NOT_FOUND, "the temporary index '%s' is gone: " WHY_GONE, name);
+    else
+        error_set(error, ERROR_NOT_FOUND, "there is no %sindex named '%s'",
+                  owner_is_set(owner) ? "temporary " : "", name);
+    pthread_mutex_unlock(&catalogue->lock);
+    return index;
+}
+
+bool catalogue_has(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                   struct error *error)
+{
+    struct index *index = catalogue_find(catalogue, owner, name, error);
+    if (index != NULL)
+        index_release(index);
+    return index != NULL || error->code != ERROR_NOT_FOUND;
+}
+
+void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct index *, void *),
+                    void *context)
+{
+    catalogue_each_visible(catalogue, NO_OWNER, visit, context);
+}
+
+void catalogue_each_visible(struct catalogue *catalogue, struct owner_id owner,
+                            void (*visit)(const struct index *, void *), void *context)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    struct owner *found = find_owner(catalogue, owner);
+    struct list *publics = &catalogue->indexes, *next = publics->next;
+    if (found != NULL) {
+        LIST_EACH (link, &found->indexes) {
+            const char *name = index_at(link)->name;
+            for (; next != publics && strcmp(index_at(next)->name, name) <= 0; next = next->next) {
+                if (strcmp(index_at(next)->name, name) != 0)
+                    visit(index_at(next), context);
+            }
+            visit(index_at(link), context);
+        }
+    }
+    for (; next != publics; next = next->next)
+        visit(index_at(next), context);
+    pthread_mutex_unlock(&catalogue->lock);
+}
+
+struct census catalogue_census(struct catalogue *catalogue)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    struct census census = catalogue->census;
+    pthread_mutex_unlock(&catalogue->lock);
+    return census;
+}
+
+/* With the catalogue locked: counts the index in or out. */
+static void set_listed(struct index *index, bool listed)
+{
+    struct census *census = &index->catalogue->census;
+    uint64_t step = listed ? 1 : UINT64_MAX;
+    index->listed = listed;
+    census->indexes += step;
+    census->temporaries += owner_is_set(index->owner) ? step : 0;
+}
+
+/* ---- Owners ---- */
+
+bool catalogue_add_owner(struct catalogue *catalogue, struct owner_id owner, struct error *error)
+{
+    struct owner *added = malloc(sizeof *added);
+    if (added == NULL)
+        return error_no_memory(error);
+    added->id = owner;
+    list_init(&added->indexes);
+
+    pthread_mutex_lock(&catalogue->lock);
+    bool is_new = find_owner(catalogue, owner) == NULL;
+    if (is_new)
+        list_append(&catalogue->owners, &added->link);
+    pthread_mutex_unlock(&catalogue->lock);
+    if (!is_new)
+        free(added);
+    return is_new || FAIL(error, ERROR_INVALID, "another connection keeps that owner alive");
+}
+
+bool catalogue_has_owner(struct catalogue *catalogue, struct owner_id owner, struct error *error)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    bool has = find_owner(catalogue, owner) != NULL;
+    pthread_mutex_unlock(&catalogue->lock);
+    return has || FAIL(error, ERROR_NOT_FOUND, "the owner of a temporary index is gone: " WHY_GONE);
+}
+
+void catalogue_remove_owner(struct catalogue *catalogue, struct owner_id owner)
+{
+    if (!owner_is_set(owner))
+        return;
+    pthread_mutex_lock(&catalogue->lock);
+    struct owner *found = find_owner(catalogue, owner);
+    list_remove(&found->link);
+    LIST_EACH (link, &found->indexes)
+        set_listed(index_at(link), false);
+    pthread_mutex_unlock(&catalogue->lock);
+
+    /* Unlinked first, because a search on another loop may hold an index beyond this list's end. */
+    LIST_EACH (link, &found->indexes) {
+        list_remove(link);
+        index_release(index_at(link));
+    }
+    free(found);
+}
+
+/* ---- Changes ---- */
+
+uint64_t catalogue_ticket(struct catalogue *catalogue)
+{
+    return ++catalogue->tickets;
+}
+
+void index_commit(struct index *index, bool is_empty)
+{
+    pthread_mutex_lock(&index->catalogue->lock);
+    index->is_empty = is_empty;
+    index->ticket = catalogue_ticket(index->catalogue);
+    list_append(&index->catalogue->committed, &index->in_catalogue);
+    pthread_mutex_unlock(&index->catalogue->lock);
+}
+
+/* A slow build must not undo a later change. But its points must not be lost to an empty index. */
+static void overtake(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                     uint64_t ticket, bool by_empty)
+{
+    LIST_EACH (link, &catalogue->committed) {
+        struct index *slow = index_at(link);
+        if (slow->ticket < ticket && owner_equals(slow->owner, owner) &&
+            strcmp(slow->name, name) == 0 && (slow->is_empty || !by_empty))
+            slow->overtaken = true;
+    }
+}
+
+/* Makes the name lead to the index, or with NULL to nothing. */
+static void change(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                   uint64_t ticket, struct index *index)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    overtake(catalogue, owner, name, ticket, index != NULL && index->is_empty);
+    struct refusal *refusal = refusal_of(catalogue, owner, name);
+    if (refusal != NULL) {
+        list_remove(&refusal->link);
+        catalogue->census.refusals--;
+    }
+    struct index *old = catalogue_look_up(catalogue, owner, name);
+    if (old != NULL) {
+        list_remove(&old->in_catalogue);
+        set_listed(old, false);
+    }
+    struct list *indexes = indexes_of(catalogue, owner);
+    if (index != NULL && indexes != NULL) {
+        list_remove(&index->in_catalogue);
+        list_append(place_of(indexes, name), &index->in_catalogue);
+        set_listed(index, true);
+        index->references++;
+    }
+    pthread_mutex_unlock(&catalogue->lock);
+
+    free(refusal);
+    if (old != NULL)
+        index_release(old);
+}
+
+void index_publish(struct index *index)
+{
+    change(index->catalogue, index->owner, index->name, index->ticket, index);
+}
+
+void catalogue_drop(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                    uint64_t ticket)
+{
+    change(catalogue, owner, name, ticket, NULL);
+}
+
+bool catalogue_refuse(struct catalogue *catalogue, const char *name, const struct error *reason,
+                      struct error *error)
+{
+    struct refusal *refusal = malloc(sizeof *refusal);
+    if (refusal == NULL)
+        return error_no_memory(error);
+    snprintf(refusal->name, sizeof refusal->name, "%s", name);
+    error_set(&refusal->error, ERROR_STORAGE, "the stored file of index '%s' was refused: %s", name,
+              reason->message);
+
+    pthread_mutex_lock(&catalogue->lock);
+    list_append(&catalogue->refusals, &refusal->link);
+    catalogue->census.refusals++;
+    pthread_mutex_unlock(&catalogue->lock);
+    return true;
+}

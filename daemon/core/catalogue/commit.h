@@ -1,0 +1,44 @@
+/* An upload as a task, once it is committed. It makes two trips. On the first, a builder makes the
+ * index and a draft of its file; until that is over, destroying it changes nothing. On the second,
+ * which nothing can call back, the clerk puts both in place. */
+#ifndef DAEMON_CORE_CATALOGUE_COMMIT_H
+#define DAEMON_CORE_CATALOGUE_COMMIT_H
+
+#include "daemon/index/match/records.h"
+#include "daemon/core/catalogue/room.h"
+#include "daemon/core/core.h"
+#include "daemon/core/task.h"
+
+struct upload {
+    struct task task;
+    struct service *service;
+    struct index *index;
+    char client[CLIENT_NAME_SIZE];
+    struct owner_id replaces; /* of a public index: whose temporary one of its name goes, if any */
+
+    const struct harvest *harvest;
+    size_t label_capacity;
+
+    /* It collects either points, */
+    enum scalar type; /* of its pieces */
+    bool skip_invalid;
+    struct points points;
+    /* or else these. */
+    struct records records;
+
+    struct job job; /* for a builder, then the clerk, and in the end the janitor */
+    struct extent extent;
+    struct draft *draft;
+    atomic_bool cancel;
+    bool failed;
+    struct error error;
+};
+
+extern const struct task_kind commit_kind;
+
+static inline struct upload *upload_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct upload, task);
+}
+
+#endif

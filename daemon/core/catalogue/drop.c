@@ -1,0 +1,92 @@
+#include "daemon/core/catalogue/drop.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "daemon/server/protobuf/reply.h"
+
+struct drop {
+    struct task task;
+    struct job job;
+    struct service *service;
+    uint64_t ticket;
+    struct owner_id owner;
+    char name[MAX_NAME + 1], client[CLIENT_NAME_SIZE];
+    struct error error;
+};
+
+static struct drop *drop_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct drop, task);
+}
+
+/* On the clerk. */
+static void settle(struct job *job)
+{
+    struct drop *drop = CONTAINER_OF(job, struct drop, job);
+    struct service *service = drop->service;
+    bool is_temporary = owner_is_set(drop->owner);
+    struct error error;
+    if (!catalogue_has(&service->catalogue, drop->owner, drop->name, &error)) {
+        drop->error = error;
+    } else if (service->store != NULL && !is_temporary &&
+               !store_remove(service->store, drop->name, &error)) {
+        drop->error = error;
+        log_error("dropping %s for %s: %s", drop->name, drop->client, error.message);
+    } else {
+        catalogue_drop(&service->catalogue, drop->owner, drop->name, drop->ticket);
+        log_line("dropped %s%s, for %s", drop->name, is_temporary ? " (temporary)" : "",
+                 drop->client);
+    }
+    task_post(&drop->task);
+}
+
+static void depart(struct task *task)
+{
+    struct drop *drop = drop_of(task);
+    drop->ticket = catalogue_ticket(&drop->service->catalogue);
+    pool_submit(drop->service->clerk, &drop->job);
+}
+
+static bool recall(struct task *task)
+{
+    (void)task;
+    return false;
+}
+
+static enum progress arrive(struct task *task, struct frame **reply)
+{
+    const struct error *error = &drop_of(task)->error;
+    task->outcome = error->code;
+    *reply = error->code == ERROR_NONE ? reply_done(task->id) : reply_error(task->id, error);
+    return PROGRESS_DONE;
+}
+
+static void destroy(struct task *task)
+{
+    free(drop_of(task));
+}
+
+static const struct task_kind drop_kind = {PURPOSE_DROP, depart, recall, arrive, destroy, NULL};
+
+struct task *drop_create(struct service *service, struct owner_id owner, const char *name,
+                         const char *client, struct error *error)
+{
+    if (!names_check_index(name, error))
+        return NULL;
+    struct drop *drop = malloc(sizeof *drop);
+    if (drop == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *drop = (struct drop){
+        .task = {.kind = &drop_kind, .is_irrevocable = true},
+        .job.run = settle,
+        .service = service,
+        .owner = owner,
+    };
+    snprintf(drop->name, sizeof drop->name, "%s", name);
+    snprintf(drop->client, sizeof drop->client, "%s", client);
+    return &drop->task;
+}

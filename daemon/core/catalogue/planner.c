@@ -1,0 +1,208 @@
+#include "daemon/core/catalogue/planner.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+#include "daemon/index/chunk.h"
+
+/* One is searched while the next is filled. */
+#define FEWEST_BERTHS 2U
+/* To stream at full speed, deliveries must be able to run ahead of the slowest batch. */
+#define ENOUGH_BERTHS 4U
+/* Berths are all of one size, so the last chunk's may be nearly empty. */
+#define FEWEST_CHUNKS 8U
+/* Each costs every batch a few launches. Beyond this many, they would gain little on streaming. */
+#define MOST_STAYING_CHUNKS 256U
+/* A lone query waits for whole chunks: about 10 ms for each of this size. */
+#define LARGEST_STREAMED (UINT64_C(256) << 20)
+
+struct problem {
+    struct engine *engine;
+    const struct dataset_shape *outline;
+    const struct tree_shape *shape; /* the outline's, if it is of a tree */
+    device_set devices, best;
+    const uint64_t *room;
+    unsigned stream_percent; /* of the room */
+};
+
+uint64_t plan_footprint(struct engine *engine, unsigned device, const struct dataset_shape *outline)
+{
+    return outline->is_corpus ? outline->corpus.size
+                              : engine->footprint(engine, device, &outline->tree);
+}
+
+static bool has_type(const struct device_caps *caps, const struct dataset_shape *outline)
+{
+    return outline->is_corpus || outline->tree.type != SCALAR_F64 || caps->has_f64;
+}
+
+/* UINT64_MAX, if the device cannot allocate one of its arrays. */
+static uint64_t size_on(struct engine *engine, unsigned device, const struct dataset_shape *outline)
+{
+    const size_t *sizes = outline->is_corpus ? outline->corpus.part_size : outline->tree.part_size;
+    for (int part = 0; part < (outline->is_corpus ? CORPUS_PARTS : TREE_PARTS); part++) {
+        if (sizes[part] > engine->devices[device].largest_part)
+            return UINT64_MAX;
+    }
+    return plan_footprint(engine, device, outline);
+}
+
+static bool plan_whole(struct plan *plan, const struct problem *problem)
+{
+    *plan = (struct plan){0};
+    EACH_DEVICE (device, problem->devices) {
+        uint64_t bytes = size_on(problem->engine, device, problem->outline);
+        if (bytes < UINT64_MAX && bytes <= problem->room[device]) {
+            plan->placement.devices |= device_bit(device);
+            plan->bytes[device] = bytes;
+        }
+    }
+    return (plan->placement.devices & problem->best) != 0;
+}
+
+/* ---- Chunks ---- */
+
+static uint64_t berth_size(const struct problem *problem, unsigned device, uint32_t leaves)
+{
+    const struct dataset_shape chunk = {.tree = chunk_shape(problem->shape, leaves, 0)};
+    return size_on(problem->engine, device, &chunk);
+}
+
+/* Gives each device as many berths as that percentage of its room holds, if that is enough to work
+ * with. Returns how many the best have in all. */
+static uint32_t cut(struct placement *placement, const struct problem *problem, uint32_t leaves,
+                    unsigned percent)
+{
+    uint64_t map = chunk_top_tree_shape(problem->shape, leaves).size;
+    *placement =
+        (struct placement){.chunks = chunk_count(problem->shape, leaves), .chunk_leaves = leaves};
+    EACH_DEVICE (device, problem->devices) {
+        uint64_t room = problem->room[device] - MIN(map, problem->room[device]);
+        uint64_t size = berth_size(problem, device, leaves);
+        if (room / size < FEWEST_BERTHS)
+            continue;
+        bool is_reserve = (problem->best & device_bit(device)) == 0;
+        uint64_t cache_entries = is_reserve ? 0 : MIN(room / size, UINT32_MAX) * percent / 100;
+        placement->cache_entries[device] =
+            (uint32_t)MAX(MIN(cache_entries, placement->chunks), FEWEST_BERTHS);
+        placement->devices |= device_bit(device);
+        placement->standby |= is_reserve ? device_bit(device) : 0;
+    }
+    return placement_cache_entries(placement, problem->best);
+}
+
+static uint32_t largest_chunk(const struct tree_shape *shape)
+{
+    uint32_t leaves = 1;
+    while (leaves * 2 * FEWEST_CHUNKS <= shape->leaves)
+        leaves *= 2;
+    return leaves;
+}
+
+static bool plan_staying(struct placement *placement, const struct problem *problem)
+{
+    for (uint32_t leaves = largest_chunk(problem->shape);
+         leaves > 0 && chunk_count(problem->shape, leaves) <= MOST_STAYING_CHUNKS; leaves /= 2) {
+        uint32_t cache_entries = cut(placement, problem, leaves, 100);
+        if (cache_entries < placement->chunks)
+            continue;
+        EACH_DEVICE (device, placement->devices & problem->best) {
+            uint32_t share =
+                howmany(placement->cache_entries[device] * placement->chunks, cache_entries);
+            placement->cache_entries[device] = MAX(share, FEWEST_BERTHS);
+        }
+        return true;
+    }
+    return false;
+}
+
+static bool streams_well(const struct placement *placement, const struct problem *problem)
+{
+    bool any = false;
+    EACH_DEVICE (device, placement->devices & problem->best)
+        any |= placement->cache_entries[device] >= ENOUGH_BERTHS &&
+               berth_size(problem, device, placement->chunk_leaves) <= LARGEST_STREAMED;
+    return any;
+}
+
+/* The largest chunks that stream well, or else the smallest that have room. */
+static bool plan_streamed(struct placement *placement, const struct problem *problem)
+{
+    bool found = false;
+    for (uint32_t leaves = largest_chunk(problem->shape);
+         leaves > 0 && chunk_count(problem->shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
+        struct placement smaller;
+        if (cut(&smaller, problem, leaves, problem->stream_percent) == 0)
+            continue;
+        *placement = smaller;
+        found = true;
+        if (streams_well(placement, problem))
+            break;
+    }
+    return found;
+}
+
+static bool plan_chunks(struct plan *plan, const struct problem *problem)
+{
+    struct placement *placement = &plan->placement;
+    *plan = (struct plan){0};
+    if (!plan_staying(placement, problem) && !plan_streamed(placement, problem))
+        return false;
+    uint32_t leaves = placement->chunk_leaves;
+    EACH_DEVICE (device, placement->devices)
+        plan->bytes[device] =
+            chunk_top_tree_shape(problem->shape, leaves).size +
+            placement->cache_entries[device] * berth_size(problem, device, leaves);
+    return true;
+}
+
+/* ---- Plans ---- */
+
+static bool solve(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+                  device_set devices, const uint64_t *room, unsigned stream_percent)
+{
+    struct problem problem = {engine, outline, &outline->tree, .room = room,
+                              .stream_percent = stream_percent};
+    int rank = INT_MIN;
+    EACH_DEVICE (device, devices) {
+        const struct device_caps *caps = &engine->devices[device];
+        if (!has_type(caps, outline))
+            continue;
+        problem.devices |= device_bit(device);
+        if (caps->rank > rank)
+            problem.best = 0;
+        rank = MAX(rank, caps->rank);
+        problem.best |= caps->rank == rank ? device_bit(device) : 0;
+    }
+    return plan_whole(plan, &problem) || (!outline->is_corpus && plan_chunks(plan, &problem));
+}
+
+bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES])
+{
+    return solve(plan, engine, outline, devices, room, 50);
+}
+
+bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES])
+{
+    return solve(plan, engine, outline, devices, room, 100);
+}
+
+uint64_t plan_least(struct engine *engine, unsigned device, const struct dataset_shape *outline)
+{
+    if (!has_type(&engine->devices[device], outline))
+        return UINT64_MAX;
+    uint64_t least = size_on(engine, device, outline);
+    if (outline->is_corpus)
+        return least;
+    const struct tree_shape *shape = &outline->tree;
+    const struct problem problem = {.engine = engine, .shape = shape};
+    for (uint32_t leaves = largest_chunk(shape);
+         leaves > 0 && chunk_count(shape, leaves) <= MAX_CHUNKS; leaves /= 2) {
+        uint64_t berth = berth_size(&problem, device, leaves);
+        if (berth < UINT64_MAX)
+            least = MIN(least, chunk_top_tree_shape(shape, leaves).size + FEWEST_BERTHS * berth);
+    }
+    return least;
+}

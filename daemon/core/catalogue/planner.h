@@ -1,0 +1,43 @@
+/* Decides where an index goes, from its shape and the room on each device. In order of choice:
+ *
+ *   whole      on every device that it fits
+ *   in chunks  that all stay on the devices, if it is too large for one, or for one allocation
+ *   streamed   in chunks, through half of the room: the rest is for others, and for its successor
+ *
+ * Only the devices of the highest rank count in that choice. The others are its reserves. A corpus
+ * is never cut into chunks. */
+#ifndef DAEMON_CORE_CATALOGUE_PLANNER_H
+#define DAEMON_CORE_CATALOGUE_PLANNER_H
+
+#include "daemon/engine/engine.h"
+
+struct plan {
+    struct placement placement;
+    uint64_t bytes[MAX_DEVICES]; /* that it takes on each device */
+};
+
+/* Whether it takes no more than that on any device. */
+static inline bool plan_fits(const struct plan *plan, const uint64_t room[MAX_DEVICES])
+{
+    bool fits = true;
+    EACH_DEVICE (device, plan->placement.devices)
+        fits &= plan->bytes[device] <= room[device];
+    return fits;
+}
+
+/* The memory that all of it would take on that device. */
+uint64_t plan_footprint(struct engine *engine, unsigned device,
+                        const struct dataset_shape *outline);
+
+/* Returns false if there is no room for it in any way. */
+bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES]);
+
+/* As plan_make(), for room that is the index's alone: a stream may take all of it. */
+bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+               device_set devices, const uint64_t room[MAX_DEVICES]);
+
+/* The least room in which that device alone can serve it, or UINT64_MAX. */
+uint64_t plan_least(struct engine *engine, unsigned device, const struct dataset_shape *outline);
+
+#endif

@@ -1,0 +1,213 @@
+/* It reads every file's head, plans and claims the memory of all together, and only then reads the
+ * bodies. So what serves does not depend on the order of the files. */
+#include "daemon/core/catalogue/restore.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/log.h"
+#include "daemon/core/catalogue/admission.h"
+#include "daemon/core/catalogue/joint_plan.h"
+#include "daemon/core/catalogue/migration.h"
+#include "daemon/store/stored.h"
+
+struct restoration {
+    struct service *service;
+    const atomic_bool *cancel;
+    struct error *error;
+    bool failed;
+    struct list files; /* those whose head has been read, oldest first */
+};
+
+struct index_file {
+    struct plan_request request;
+    struct restoration *restoration;
+    struct stored_head head;
+    struct index *index;
+    struct extent extent; /* while it is admitted */
+};
+
+static struct index_file *file_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct index_file, request.link);
+}
+
+static void file_destroy(struct index_file *file)
+{
+    list_remove(&file->request.link);
+    index_release(file->index);
+    free(file);
+}
+
+static bool is_over(const struct restoration *self)
+{
+    return self->failed || *self->cancel;
+}
+
+static void refuse(struct restoration *self, const char *name, const struct error *reason)
+{
+    struct service *service = self->service;
+    if (*self->cancel)
+        return;
+    if (reason->code == ERROR_DEVICE) {
+        *self->error = *reason;
+        error_wrap(self->error, "restoring %s", name);
+        self->failed = true;
+        return;
+    }
+    log_error("refused %s/%s" STORE_SUFFIX ", and kept it: %s", store_path(service->store), name,
+              reason->message);
+    /* Others may take its room from here on, and must come before it at the next start. */
+    store_write_note(service->store, name, "", 0);
+    self->failed = !catalogue_refuse(&service->catalogue, name, reason, self->error);
+}
+
+void restore_note_claim(const struct service *service, const struct index *index)
+{
+    store_write_note(service->store, index->name, index->claim.devices,
+                     service->engine->device_count * sizeof *index->claim.devices);
+}
+
+/* ---- Heads ---- */
+
+static bool read_head(struct index_file *file, struct error *error)
+{
+    const struct service *service = file->restoration->service;
+    struct plan_request *request = &file->request;
+    struct dataset *data = &file->index->data;
+    int fd = store_read(service->store, file->index->name, error);
+    if (fd < 0)
+        return false;
+    bool ok = stored_read_head(fd, &file->head, data, error);
+    store_read_note(fd, request->former, sizeof request->former);
+    close(fd);
+    if (!ok)
+        return false;
+    request->outline = file->head.outline;
+    request->host_bytes = dataset_shape_host_size(&request->outline, data->is_labelled);
+    return names_check_columns(data->columns, data->column_count, error) &&
+           (request->outline.is_corpus || service_supports(service, &data->space, error));
+}
+
+static bool add_file(struct restoration *self, const char *name, struct error *error)
+{
+    struct index_file *file = malloc(sizeof *file);
+    struct index *index = file != NULL ? index_create(&self->service->catalogue, name) : NULL;
+    if (index == NULL) {
+        free(file);
+        return error_no_memory(error);
+    }
+    *file = (struct index_file){.restoration = self, .index = index};
+    list_append(&self->files, &file->request.link);
+    if (read_head(file, error))
+        return true;
+    file_destroy(file);
+    return false;
+}
+
+static void visit(const char *name, void *context)
+{
+    struct restoration *self = context;
+    struct error reason;
+    if (is_over(self))
+        return;
+    if (!names_check_index(name, &reason))
+        log_warning("ignored %s/%s" STORE_SUFFIX ": %s", store_path(self->service->store), name,
+                    reason.message);
+    else if (!add_file(self, name, &reason))
+        refuse(self, name, &reason);
+}
+
+/* ---- Bodies ---- */
+
+static bool is_unchanged(const struct index_file *file, int fd, struct error *error)
+{
+    struct stored_head head;
+    struct dataset data = {0};
+    bool ok = stored_read_head(fd, &head, &data, error) &&
+              (data.generation == file->index->data.generation ||
+               FAIL(error, ERROR_STORAGE, "it was replaced during the start"));
+    dataset_clear(&data);
+    return ok;
+}
+
+/* The file is opened again, since there may be more indexes than descriptors. */
+static bool read_body(void *context, struct error *error)
+{
+    struct index_file *file = context;
+    const struct restoration *self = file->restoration;
+    int fd = store_read(self->service->store, file->index->name, error);
+    if (fd < 0)
+        return false;
+    bool ok =
+        is_unchanged(file, fd, error) && stored_read_body(fd, &file->head, &file->index->data,
+                                                          cores_available(), self->cancel, error);
+    close(fd);
+    return ok &&
+           migrate(self->service, file->index, &file->head, &file->extent, self->cancel, error);
+}
+
+static struct extent extent_of(const struct index_file *file)
+{
+    const struct plan_request *request = &file->request;
+    return (struct extent){request->outline,
+                           .plan = plan_request_is_granted(request) ? &request->plan : NULL};
+}
+
+/* Takes the file. */
+static void restore(struct restoration *self, struct index_file *file)
+{
+    struct service *service = self->service;
+    struct index *index = file->index;
+    uint64_t start = service->now();
+    struct error reason;
+    file->extent = extent_of(file);
+    if (index_admit(index, &file->extent, read_body, file, &reason)) {
+        index_publish(index);
+        restore_note_claim(service, index);
+        log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,
+                 dataset_describe(&index->data).text, index->data.generation,
+                 (double)(service->now() - start) / SECOND);
+    } else {
+        refuse(self, index->name, &reason);
+    }
+    file_destroy(file);
+}
+
+static void restore_all(struct restoration *self)
+{
+    /* An index that a device fails to take looks for other room, which must not be a later one's.
+     * A claim fails only if a reload has lowered the limits, and admitting then says so. */
+    LIST_EACH (link, &self->files) {
+        const struct extent extent = extent_of(file_at(link));
+        if (extent.plan != NULL)
+            index_reserve(file_at(link)->index, &extent, &(struct error){0});
+    }
+    LIST_EACH (link, &self->files) {
+        if (!is_over(self) && plan_request_is_granted(&file_at(link)->request))
+            restore(self, file_at(link));
+    }
+    /* These get the room of any that proved damaged, or else the reason that a load would. */
+    LIST_EACH (link, &self->files) {
+        if (!is_over(self))
+            restore(self, file_at(link));
+    }
+}
+
+bool restore_indexes(struct service *service, const atomic_bool *cancel, struct error *error)
+{
+    if (service->store == NULL)
+        return true;
+    struct restoration self = {.service = service, .cancel = cancel, .error = error};
+    list_init(&self.files);
+    bool ok = store_each(service->store, visit, &self, error) && !self.failed &&
+              plan_jointly(&self.files, &service->catalogue, error);
+    if (ok)
+        restore_all(&self);
+    LIST_EACH (link, &self.files)
+        file_destroy(file_at(link));
+    return ok && !self.failed;
+}

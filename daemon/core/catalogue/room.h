@@ -1,0 +1,24 @@
+/* Finds room for an index on its way in, within the catalogue's limits. Any thread may ask. */
+#ifndef DAEMON_CORE_CATALOGUE_ROOM_H
+#define DAEMON_CORE_CATALOGUE_ROOM_H
+
+#include "daemon/core/catalogue/catalogue.h"
+#include "daemon/core/catalogue/planner.h"
+
+struct extent {
+    struct dataset_shape outline;
+    uint64_t build_size; /* the host memory that it takes besides, until it is built */
+    bool is_growing;     /* more rows may come */
+    device_set shunned;  /* they have failed to take it */
+    /* Where it goes, unless that has no room or a shunned device. It may be NULL. */
+    const struct plan *plan;
+};
+
+/* Whether the index could be published, were it to grow so now. */
+bool index_would_fit(const struct index *index, const struct extent *extent, struct error *error);
+
+/* Claims the memory for that, until the index's last release. Sets its placement, unless it is
+ * already on the devices. */
+bool index_reserve(struct index *index, const struct extent *extent, struct error *error);
+
+#endif

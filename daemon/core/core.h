@@ -1,0 +1,72 @@
+/* Everything that the sessions of all loops share. Knows no sockets and no OpenCL. */
+#ifndef DAEMON_CORE_CORE_H
+#define DAEMON_CORE_CORE_H
+
+#include "daemon/core/scheduler/work_queue.h"
+#include "daemon/core/scheduler/compile_queue.h"
+#include "daemon/core/counters.h"
+#include "daemon/server/access.h"
+#include "daemon/store/store.h"
+
+/* Fixed at the start. */
+struct service_options {
+    unsigned loops;
+    uint64_t busy_poll; /* how long a thread looks for more work before it sleeps, in ns */
+    bool coalesce;
+    struct health_options health;
+};
+
+/* What all clients have now, of those things that have a limit. */
+struct load {
+    _Atomic uint64_t connections, uploads;
+    _Atomic uint64_t queued, work; /* as of each desk's last flush */
+    _Atomic uint64_t arriving;     /* the buffers of large frames */
+};
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it parts readers from writers */
+struct service {
+    /* Every request reads these, so they share no cache line with what is often written. */
+    struct service_options options;
+    struct engine *engine;
+    struct store *store;   /* or NULL */
+    uint64_t (*now)(void); /* the clock, in nanoseconds */
+    uint64_t started;
+    struct pool *builders, *janitor;
+    /* Its one thread makes every change to a name, in the store and then in the catalogue, so the
+     * two always agree. */
+    struct pool *clerk;
+    struct runner *runners[MAX_DEVICES * ENGINE_SLOTS];
+
+    alignas(CACHE_LINE) struct load load;
+    alignas(CACHE_LINE) struct fleet fleet;
+    struct catalogue catalogue;
+    struct feed feed;
+    struct fitter fitter;
+    struct meter meters[]; /* each runner's, and then each loop's */
+};
+
+/* Starts its threads. The engine and any store are borrowed. It has no room for an index until
+ * service_limit(). */
+struct service *service_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
+                               const struct service_options *options, struct error *error);
+
+/* Every session must be closed, and every task home. NULL is ignored. */
+void service_destroy(struct service *service);
+
+/* Applies those of the limits that are not each loop's to keep. */
+void service_limit(struct service *service, const struct limits *limits);
+
+bool service_supports(const struct service *service, const struct space *space,
+                      struct error *error);
+
+static inline unsigned service_runner_count(const struct service *service)
+{
+    return service->engine->device_count * ENGINE_SLOTS;
+}
+
+/* Adds up every thread's. */
+void service_read_meters(const struct service *service, struct meter *total);
+
+struct frame *service_statistics(struct service *service, uint64_t id);
+
+#endif

@@ -1,0 +1,19 @@
+/* One reference to an index, shared by all of a loop's open searches of it. A busy loop therefore
+ * takes neither the catalogue's lock nor the index's count. */
+#ifndef DAEMON_CORE_QUERIES_LEASE_H
+#define DAEMON_CORE_QUERIES_LEASE_H
+
+#include "daemon/server/session.h"
+
+struct lease {
+    struct index *index;
+    size_t holders;
+    struct list in_desk;
+};
+
+/* Returns a lease on the index that has this name now, or NULL. */
+struct lease *lease_take(struct desk *desk, struct owner_id owner, const char *name,
+                         struct error *error);
+void lease_release(struct lease *lease);
+
+#endif

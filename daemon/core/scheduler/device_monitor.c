@@ -1,0 +1,200 @@
+#include "daemon/core/scheduler/device_monitor.h"
+
+#include <pthread.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define PROBE ENGINE_SLOTS
+/* A driver that resets its GPU is back within this. Most failures last as long as the process. */
+#define MOST_PATIENCE (10 * SECOND)
+/* A device that passes this many probes, and fails the batch after each, is no use either. */
+#define MOST_RELAPSES 100
+
+void health_begin(struct health *health, unsigned slot, uint64_t now)
+{
+    atomic_store_explicit(&health->busy_since[slot], now, memory_order_relaxed);
+}
+
+void health_end(struct health *health, unsigned slot)
+{
+    atomic_store_explicit(&health->busy_since[slot], NEVER, memory_order_release);
+}
+
+/* Returns whether it was failing before. */
+static bool note_outcome(struct health *health, uint64_t now, bool ok)
+{
+    bool was_failing = atomic_exchange(&health->is_failing, !ok);
+    if (ok)
+        atomic_store_explicit(&health->last_success, now, memory_order_relaxed);
+    return was_failing;
+}
+
+void health_note(struct health *health, uint64_t now, const struct error *error)
+{
+    bool was_failing = note_outcome(health, now, error == NULL);
+    if (error == NULL)
+        atomic_store_explicit(&health->relapses, 0, memory_order_relaxed);
+    else if (error->code == ERROR_DEVICE && !was_failing)
+        health->relapses++;
+}
+
+bool health_is_busy(const struct health *health)
+{
+    bool busy = false;
+    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
+        busy |= health->busy_since[slot] != NEVER;
+    return busy;
+}
+
+static void probe(struct job *job)
+{
+    struct health *health = CONTAINER_OF(job, struct health, probe);
+    struct error error;
+    pthread_setname_np(pthread_self(), "knnd-probe");
+    bool ok = health->engine->probe(health->engine, health->device, &error);
+    if (!ok && !health->is_failing)
+        log_error("device %u: %s", health->device, error.message);
+    note_outcome(health, health->now(), ok);
+    health_end(health, PROBE);
+}
+
+bool health_is_overdue(const struct health *health)
+{
+    uint64_t now = health->now();
+    for (unsigned slot = 0; slot <= PROBE; slot++) {
+        if (clock_after(health->busy_since[slot], health->options.timeout) <= now)
+            return true;
+    }
+    return false;
+}
+
+enum condition health_examine(struct health *health)
+{
+    uint64_t now = health->now();
+    enum condition condition = health_is_overdue(health) ? CONDITION_HUNG
+                               : health->is_failing      ? CONDITION_FAILING
+                                                         : CONDITION_WELL;
+    bool is_due = condition == CONDITION_FAILING ||
+                  clock_after(health->last_success, health->options.check_interval) <= now;
+    if (is_due && health->busy_since[PROBE] == NEVER) {
+        health_begin(health, PROBE, now);
+        pool_submit(health->medic, &health->probe);
+    }
+
+    health->trouble_since = condition == CONDITION_WELL ? NEVER : MIN(health->trouble_since, now);
+    /* It may have recovered, and failed again, since the last look. */
+    uint64_t last_success = health->last_success;
+    if (condition == CONDITION_FAILING)
+        health->trouble_since = MAX(health->trouble_since, last_success);
+    uint64_t end = MIN(clock_after(health->trouble_since, health->options.timeout),
+                       clock_after(health->trouble_since, MOST_PATIENCE));
+    return end <= now || health->relapses >= MOST_RELAPSES ? CONDITION_LOST : condition;
+}
+
+bool health_init(struct health *health, struct engine *engine, unsigned device,
+                 uint64_t (*now)(void), const struct health_options *options)
+{
+    *health = (struct health){
+        .engine = engine,
+        .device = device,
+        .now = now,
+        .options = *options,
+        .medic = pool_create(1),
+        .probe.run = probe,
+        .last_success = now(),
+        .trouble_since = NEVER,
+    };
+    for (unsigned slot = 0; slot <= PROBE; slot++)
+        health->busy_since[slot] = NEVER;
+    return health->medic != NULL;
+}
+
+void health_clear(struct health *health)
+{
+    pool_finish(health->medic);
+}
+
+
+
+
+bool fleet_init(struct fleet *fleet, struct engine *engine, uint64_t (*now)(void),
+                const struct health_options *options)
+{
+    *fleet = (struct fleet){.engine = engine, .alive = engine_devices(engine)};
+    bool ok = true;
+    EACH_DEVICE (device, engine_devices(engine))
+        ok &= health_init(&fleet->healths[device], engine, device, now, options);
+    return ok;
+}
+
+void fleet_clear(struct fleet *fleet)
+{
+    EACH_DEVICE (device, engine_devices(fleet->engine))
+        health_clear(&fleet->healths[device]);
+}
+
+device_set fleet_well(const struct fleet *fleet)
+{
+    device_set well = 0;
+    EACH_DEVICE (device, fleet->alive)
+        well |= fleet->healths[device].is_failing ? 0 : device_bit(device);
+    return well;
+}
+
+device_set fleet_living(const struct fleet *fleet)
+{
+    device_set alive = fleet->alive;
+    return alive != 0 ? alive : engine_devices(fleet->engine);
+}
+
+device_set fleet_usable(const struct fleet *fleet, device_set devices)
+{
+    if (fleet->engine->device_count == 1)
+        return devices;
+    device_set well = devices & fleet_well(fleet);
+    return well != 0 ? well : devices & fleet_living(fleet);
+}
+
+static void announce(const struct fleet *fleet, unsigned device, enum condition condition)
+{
+    const char *name = fleet->engine->devices[device].name;
+    if (condition == CONDITION_WELL)
+        log_sparingly(LEVEL_INFO, "device %u (%s) answers again", device, name);
+    else if (condition == CONDITION_HUNG)
+        log_error("device %u (%s) has hung (--device-timeout)", device, name);
+    else if (condition == CONDITION_LOST)
+        log_error("device %u (%s) is lost until a restart", device, name);
+}
+
+enum condition fleet_examine(struct fleet *fleet, device_set *hung)
+{
+    enum condition best = CONDITION_LOST;
+    device_set alive = 0;
+    *hung = 0;
+    EACH_DEVICE (device, engine_devices(fleet->engine)) {
+        enum condition before = fleet->conditions[device];
+        enum condition condition =
+            before == CONDITION_LOST ? before : health_examine(&fleet->healths[device]);
+        if (condition != before)
+            announce(fleet, device, condition);
+        /* A lost one is watched no longer, so whatever it still has must be given up now. */
+        bool is_stuck = condition == CONDITION_HUNG ||
+                        (condition == CONDITION_LOST && health_is_busy(&fleet->healths[device]));
+        *hung |= is_stuck && before < CONDITION_HUNG ? device_bit(device) : 0;
+        fleet->conditions[device] = condition;
+        alive |= condition < CONDITION_HUNG ? device_bit(device) : 0;
+        best = MIN(best, condition);
+    }
+    fleet->alive = alive;
+    return best;
+}
+
+bool fleet_is_stuck(const struct fleet *fleet)
+{
+    bool any = fleet->alive == 0;
+    EACH_DEVICE (device, engine_devices(fleet->engine))
+        any |= health_is_overdue(&fleet->healths[device]);
+    return any;
+}

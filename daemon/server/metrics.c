@@ -1,0 +1,237 @@
+#include "daemon/server/metrics.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+
+static const char *const purpose_names[PURPOSES] = {
+    [PURPOSE_QUERY] = "query", [PURPOSE_COMMIT] = "commit", [PURPOSE_DROP] = "drop",
+    [PURPOSE_HELLO] = "hello", [PURPOSE_UPLOAD] = "upload", [PURPOSE_OTHER] = "other",
+};
+
+static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
+                                                    [OUTCOME_ABANDONED] = "ABANDONED",
+#define X(name, retry) [ERROR_##name] = #name,
+                                                    ERROR_CODES(X)
+#undef X
+};
+
+/* A refused file is no reason: replicas often refuse the same one, and would all leave at once. */
+const char *vitals_why_unready(const struct vitals *vitals, const struct service *service)
+{
+    if (fleet_well(&service->fleet) == 0)
+        return "the device does not answer\n";
+    return vitals->is_serving ? NULL : "starting or stopping\n";
+}
+
+/* ---- The format ---- */
+
+static void declare(FILE *out, const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP knnd_%s %s\n# TYPE knnd_%s %s\n", name, help, name, type);
+}
+
+static void bin_spec(FILE *out, const char *name, uint64_t value, const char *help)
+{
+    declare(out, name, "gauge", help);
+    fprintf(out, "knnd_%s %" PRIu64 "\n", name, value);
+}
+
+/* Ends a sample whose last label is an outcome. */
+static void by_outcome(FILE *out, unsigned outcome, uint64_t value)
+{
+    for (const char *at = outcome_names[outcome]; *at != '\0'; at++)
+        fputc(tolower((unsigned char)*at), out);
+    fprintf(out, "\"} %" PRIu64 "\n", value);
+}
+
+/* The kind may be NULL. */
+static void buckets(FILE *out, const char *name, const char *kind,
+                    const struct histogram *histogram, const struct scale *scale)
+{
+    char first[32] = "", only[32] = "";
+    if (kind != NULL) {
+        snprintf(first, sizeof first, "kind=\"%s\",", kind);
+        snprintf(only, sizeof only, "{kind=\"%s\"}", kind);
+    }
+    uint64_t count = 0;
+    for (size_t i = 0; i < scale->count; i++) {
+        count += histogram->buckets[i];
+        fprintf(out, "knnd_%s_bucket{%sle=\"%g\"} %" PRIu64 "\n", name, first,
+                (double)scale->bounds[i] / scale->unit, count);
+    }
+    count += histogram->buckets[scale->count];
+    fprintf(out, "knnd_%s_bucket{%sle=\"+Inf\"} %" PRIu64 "\n", name, first, count);
+    fprintf(out, "knnd_%s_sum%s %.15g\n", name, only, (double)histogram->sum / scale->unit);
+    fprintf(out, "knnd_%s_count%s %" PRIu64 "\n", name, only, count);
+}
+
+static void histogram(FILE *out, const char *name, const struct histogram *values,
+                      const struct scale *scale, const char *help)
+{
+    declare(out, name, "histogram", help);
+    buckets(out, name, NULL, values, scale);
+}
+
+/* ---- The figures ---- */
+
+/* Ends a sample whose last label is a device's name. */
+static void by_name(FILE *out, const char *name, uint64_t value)
+{
+    char plain[512];
+    snprintf(plain, sizeof plain, "%s", name);
+    text_make_plain(plain);
+    for (const char *at = plain; *at != '\0'; at++)
+        fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    fprintf(out, "\"} %" PRIu64 "\n", value);
+}
+
+static void write_state(FILE *out, const struct service *service, const struct vitals *vitals)
+{
+    declare(out, "build_info", "gauge", "The version and the devices.");
+    fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
+    by_name(out, service->engine->name, 1);
+
+    bin_spec(out, "ready", vitals_why_unready(vitals, service) == NULL,
+             "Whether /readyz succeeds.");
+    bin_spec(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
+    bin_spec(out, "last_reload_successful", vitals->was_reload_good,
+             "Whether the latest SIGHUP took effect.");
+    int64_t expiry = vitals->expiry_date;
+    if (expiry > 0)
+        bin_spec(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
+                 "When the certificate in use expires.");
+    bin_spec(out, "connections", service->load.connections, "Open connections.");
+    bin_spec(out, "connections_limit", vitals->max_connections, "The max-connections setting.");
+    bin_spec(out, "open_uploads", service->load.uploads, "Uploads that have yet to end.");
+    bin_spec(out, "queue_bytes", service->load.queued,
+             "Memory of open requests and unread replies.");
+    bin_spec(out, "queue_limit_bytes", vitals->max_queue, "The max-queue setting.");
+}
+
+static void write_requests(FILE *out, const struct meter *meter)
+{
+    bin_spec(out, "open_requests", meter->open_requests, "Requests that await their reply.");
+    declare(out, "requests_total", "counter", "Requests that have ended.");
+    for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
+        for (unsigned outcome = 0; outcome < OUTCOMES; outcome++) {
+            fprintf(out, "knnd_requests_total{kind=\"%s\",outcome=\"", purpose_names[purpose]);
+            by_outcome(out, outcome, meter->outcomes[purpose][outcome]);
+        }
+    }
+    declare(out, "connections_dismissed_total", "counter", "Connections that the daemon ended.");
+    for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
+        fputs("knnd_connections_dismissed_total{reason=\"", out);
+        by_outcome(out, code, meter->dismissals[code]);
+    }
+    declare(out, "request_duration_seconds", "histogram",
+            "From reading a request to making its last reply.");
+    for (enum purpose purpose = 0; purpose < PURPOSES_TIMED; purpose++)
+        buckets(out, "request_duration_seconds", purpose_names[purpose],
+                &meter->request_time[purpose], &scale_of_durations);
+}
+
+static void write_batches(FILE *out, const struct meter *meter)
+{
+    declare(out, "queries_total", "counter", "Query points searched.");
+    fprintf(out, "knnd_queries_total %" PRIu64 "\n", meter->batch_queries.sum);
+    histogram(out, "batch_wait_seconds", &meter->queue_time, &scale_of_durations,
+              "How long a request, or a slice of one, waited for a batch.");
+    histogram(out, "device_duration_seconds", &meter->device_time, &scale_of_durations,
+              "How long a batch took, copies included.");
+    histogram(out, "batch_queries", &meter->batch_queries, &scale_of_batches,
+              "Query points in a batch.");
+}
+
+static uint64_t is_healthy(const struct service *service, unsigned device)
+{
+    return (fleet_well(&service->fleet) & device_bit(device)) != 0;
+}
+
+static uint64_t queries_of(const struct service *service, unsigned device)
+{
+    uint64_t sum = 0;
+    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
+        sum += service->meters[device * ENGINE_SLOTS + slot].batch_queries.sum;
+    return sum;
+}
+
+static uint64_t streamed_to(const struct service *service, unsigned device)
+{
+    return service->engine->devices[device].streamed;
+}
+
+static void by_device(FILE *out, const struct service *service, const char *name, const char *type,
+                      uint64_t (*read)(const struct service *, unsigned), const char *help)
+{
+    declare(out, name, type, help);
+    EACH_DEVICE (device, engine_devices(service->engine)) {
+        fprintf(out, "knnd_%s{device=\"%u\",name=\"", name, device);
+        by_name(out, service->engine->devices[device].name, read(service, device));
+    }
+}
+
+static void write_devices(FILE *out, const struct service *service)
+{
+    by_device(out, service, "device_healthy", "gauge", is_healthy, "Whether this device answers.");
+    by_device(out, service, "device_queries_total", "counter", queries_of,
+              "Query points in the batches that this device began.");
+    by_device(out, service, "device_streamed_bytes_total", "counter", streamed_to,
+              "Chunks of indexes copied to this device.");
+}
+
+/* A name needs no escapes: see names.h. */
+static void of_index(FILE *out, const char *name, const struct index *index, uint64_t value)
+{
+    fprintf(out, "knnd_%s{index=\"%s\"} %" PRIu64 "\n", name, index->name, value);
+}
+
+static void write_points(const struct index *index, void *out)
+{
+    const struct dataset_shape outline = dataset_shape(&index->data);
+    of_index(out, "index_points", index, dataset_shape_points(&outline));
+}
+
+static void write_device_bytes(const struct index *index, void *out)
+{
+    of_index(out, "index_device_bytes", index, claim_on_devices(&index->claim));
+}
+
+static void write_host_bytes(const struct index *index, void *out)
+{
+    of_index(out, "index_host_bytes", index, index->claim.host);
+}
+
+static void write_indexes(FILE *out, struct catalogue *catalogue)
+{
+    struct census census = catalogue_census(catalogue);
+    const struct ledger *ledger = &census.ledger;
+    bin_spec(out, "indexes", census.indexes, "Indexes that serve.");
+    bin_spec(out, "temporary_indexes", census.temporaries, "Of those, the temporary ones.");
+    bin_spec(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
+    bin_spec(out, "device_bytes", claim_on_devices(&ledger->taken),
+             "Claimed by indexes and uploads.");
+    bin_spec(out, "device_limit_bytes", claim_on_devices(&ledger->limit),
+             "The sum of the devices' limits.");
+    bin_spec(out, "host_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
+    bin_spec(out, "host_limit_bytes", ledger->limit.host, "The host-memory setting.");
+
+    declare(out, "index_points", "gauge", "An index's points.");
+    catalogue_each(catalogue, write_points, out);
+    declare(out, "index_device_bytes", "gauge", "An index's device memory.");
+    catalogue_each(catalogue, write_device_bytes, out);
+    declare(out, "index_host_bytes", "gauge", "An index's host memory.");
+    catalogue_each(catalogue, write_host_bytes, out);
+}
+
+void metrics_write(FILE *out, struct service *service, const struct vitals *vitals)
+{
+    struct meter meter;
+    service_read_meters(service, &meter);
+    write_state(out, service, vitals);
+    write_requests(out, &meter);
+    write_batches(out, &meter);
+    write_devices(out, service);
+    write_indexes(out, &service->catalogue);
+}

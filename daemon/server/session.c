@@ -1,0 +1,325 @@
+#include "daemon/server/session.h"
+#include <inttypes.h>
+#include <sys/param.h>
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/server/protobuf/reply.h"
+#include "proto/wire.h"
+
+/* How many queued bytes a loop may keep the others unaware of. */
+#define MOST_UNTOLD (1 << 20)
+
+void desk_init(struct desk *desk, struct service *service, unsigned nth,
+               const struct policy *policy, void (*wake)(struct mailbox *mailbox))
+{
+    *desk = (struct desk){.service = service,
+                          .meter = &service->meters[service_runner_count(service) + nth],
+                          .policy = *policy};
+    mailbox_init(&desk->mailbox, wake);
+    list_init(&desk->leases);
+    list_init(&desk->demands);
+}
+
+static void tell_load(struct desk *desk)
+{
+    desk->service->load.queued += desk->queued;
+    desk->service->load.work += desk->work;
+    desk->queued = desk->work = 0;
+}
+
+void desk_add_load(struct desk *desk, uint64_t queued, uint64_t work)
+{
+    desk->queued += queued;
+    desk->work += work;
+    if ((int64_t)desk->queued > MOST_UNTOLD)
+        tell_load(desk);
+}
+
+void desk_flush(struct desk *desk)
+{
+    if (!list_empty(&desk->demands))
+        feed_add(&desk->service->feed, &desk->demands);
+    if (desk->queued != 0 || desk->work != 0)
+        tell_load(desk);
+}
+
+void desk_clear(struct desk *desk)
+{
+    desk_flush(desk);
+    arena_clear(&desk->arena);
+}
+
+
+
+
+/* What any open request counts for in the backlog, which so bounds their number too. */
+#define REQUEST_COST ((size_t)16 << 10)
+/* What a client may leave unread while the server's queue is full. */
+#define SCANT_BACKLOG ((size_t)16 << 10)
+/* A streamed index takes about as long over many searches as over few. So while the server has
+ * memory to spare, they count for one part in this many against their client's limit. */
+#define STREAMED_PARTS 4
+
+void session_account(struct session *session)
+{
+    struct desk *desk = session->desk;
+    uint64_t queued = MAX(session->cost, session->promised) + *session->peer->unsent;
+    /* One request may be of any size, and must not fill the server's queue by itself. */
+    uint64_t work = MIN(session->work, desk->policy.limits.max_client_work);
+    desk_add_load(desk, queued - session->counted.queued, work - session->counted.work);
+    session->counted.queued = queued;
+    session->counted.work = work;
+}
+
+void session_send(struct session *session, struct frame *frame)
+{
+    session->peer->send(session->peer, frame);
+    session_account(session);
+}
+
+void session_dismiss(struct session *session, const struct error *error)
+{
+    tally_add(&session->desk->meter->dismissals[error->code], 1);
+    session_send(session, reply_error(0, error));
+}
+
+/* The bytes that its open requests may take; and as many again, its replies. All parts but one of a
+ * streamed search are excused, by adding them here. */
+static uint64_t allowance(const struct session *session)
+{
+    const struct desk *desk = session->desk;
+    uint64_t limit = desk->policy.limits.max_client_queue;
+    if (session->streamed == 0 || desk_has_half_full_queue(desk))
+        return limit;
+    uint64_t excused = MIN(session->streamed / STREAMED_PARTS, limit) * (STREAMED_PARTS - 1);
+    return limit + MIN(excused, UINT64_MAX - limit);
+}
+
+/* Whether so many bytes of replies are as many as it may have waiting. */
+static bool is_backlogged(const struct session *session, uint64_t bytes)
+{
+    return bytes >= allowance(session) ||
+           (bytes >= SCANT_BACKLOG && desk_has_full_queue(session->desk));
+}
+
+/* ---- Tasks ---- */
+
+static struct task *task_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct task, in_session);
+}
+
+struct task *session_find(struct list *tasks, uint64_t id)
+{
+    LIST_EACH (link, tasks) {
+        if (id != 0 && (task_at(link)->id == id || task_at(link)->upload_id == id))
+            return task_at(link);
+    }
+    return NULL;
+}
+
+static void dispatch(struct task *task)
+{
+    task->away = true;
+    task->mailbox->away++;
+    task->kind->depart(task);
+    task->session->promised += task->promise;
+    session_account(task->session);
+}
+
+static void welcome_home(struct task *task)
+{
+    task->away = false;
+    task->mailbox->away--;
+}
+
+void session_open_task(struct session *session, struct task *task, uint64_t id, uint32_t timeout_ms)
+{
+    task->id = id;
+    task->cost += REQUEST_COST;
+    task->session = session;
+    task->mailbox = &session->desk->mailbox;
+    task->opened = session->desk->service->now();
+    task->deadline = clock_after(task->opened, timeout_ms * MILLISECOND);
+    list_init(&task->link);
+    list_append(&session->open, &task->in_session);
+
+    session->cost += task->cost;
+    session->streamed += task->is_streamed ? task->cost : 0;
+    session->work += task->work;
+    session->deadline = MIN(session->deadline, task->deadline);
+    session->is_dropping |= task->kind->purpose == PURPOSE_DROP;
+    tally_add(&session->desk->meter->open_requests, 1);
+    dispatch(task);
+}
+
+static void record(const struct session *session, const struct task *task, unsigned outcome)
+{
+    const struct desk *desk = session->desk;
+    enum purpose purpose = task->kind->purpose;
+    uint64_t now = desk->service->now();
+    tally_add(&desk->meter->open_requests, -1);
+    tally_add(&desk->meter->outcomes[purpose][outcome], 1);
+    histogram_add(&desk->meter->request_time[purpose], &scale_of_durations, now - task->opened);
+    if (purpose == PURPOSE_QUERY &&
+        clock_after(task->opened, desk->policy.limits.slow_request) <= now)
+        log_sparingly(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
+                      task->subject, (double)(now - task->opened) / SECOND, task->work,
+                      session->peer->name);
+}
+
+/* The one way that an open task ends, answered or not. */
+static void close_task(struct session *session, struct task *task, unsigned outcome)
+{
+    record(session, task, outcome);
+    list_remove(&task->in_session);
+    task->session = NULL;
+    session->cost -= task->cost;
+    session->streamed -= task->is_streamed ? task->cost : 0;
+    session->work -= task->work;
+    session->promised -= task->away ? task->promise : 0;
+    session->is_dropping &= task->kind->purpose != PURPOSE_DROP;
+    session_account(session);
+
+    if (!task->away)
+        list_remove(&task->link);
+    else if (task->kind->recall(task))
+        welcome_home(task);
+    else
+        return; /* sessions_deliver() will find it unwanted */
+    task->kind->destroy(task);
+}
+
+void session_fail_task(struct session *session, struct task *task, const struct error *error)
+{
+    if (task->is_irrevocable)
+        return;
+    session_send(session, reply_error(task->id, error));
+    close_task(session, task, error->code);
+}
+
+void session_fail_all(struct session *session, const struct error *error)
+{
+    LIST_EACH (link, &session->open)
+        session_fail_task(session, task_at(link), error);
+}
+
+void session_give_up_on(struct session *session, device_set hung)
+{
+    static const struct error error = {ERROR_DEVICE, "a device has hung (--device-timeout)"};
+    LIST_EACH (link, &session->open) {
+        struct task *task = task_at(link);
+        if (task->away && task->kind->awaits != NULL && (task->kind->awaits(task) & hung) != 0)
+            session_fail_task(session, task, &error);
+    }
+}
+
+void session_discard_upload(struct task *upload)
+{
+    list_remove(&upload->in_session);
+    upload->kind->destroy(upload);
+}
+
+static void resume_stalled(struct session *session)
+{
+    LIST_EACH (link, &session->stalled) {
+        if (is_backlogged(session, *session->peer->unsent + session->promised))
+            return;
+        list_remove(link);
+        dispatch(CONTAINER_OF(link, struct task, link));
+    }
+}
+
+void sessions_deliver(struct desk *desk)
+{
+    struct list tasks;
+    list_init(&tasks);
+    mailbox_collect(&desk->mailbox, &tasks);
+    LIST_EACH (link, &tasks) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        struct session *session = task->session;
+        list_remove(link);
+        welcome_home(task);
+        if (session == NULL) {
+            task->kind->destroy(task);
+            continue;
+        }
+        session->promised -= task->promise;
+        struct frame *reply;
+        enum progress progress = task->kind->arrive(task, &reply);
+        if (progress != PROGRESS_SILENT)
+            session_send(session, reply);
+        if (progress != PROGRESS_DONE) {
+            list_append(&session->stalled, link);
+            resume_stalled(session);
+        } else {
+            close_task(session, task, task->outcome);
+        }
+    }
+}
+
+static void expire(struct session *session, uint64_t now)
+{
+    static const struct error late = {ERROR_DEADLINE, "the request's deadline passed"};
+    session->deadline = NEVER;
+    LIST_EACH (link, &session->open) {
+        struct task *task = task_at(link);
+        if (task->deadline <= now)
+            session_fail_task(session, task, &late);
+        else
+            session->deadline = MIN(session->deadline, task->deadline);
+    }
+}
+
+void session_advance(struct session *session, uint64_t now)
+{
+    if (session->deadline <= now)
+        expire(session, now);
+    session_account(session);
+    resume_stalled(session);
+}
+
+/* ---- The session ---- */
+
+void session_init(struct session *session, struct desk *desk, struct peer *peer)
+{
+    *session = (struct session){
+        .desk = desk, .peer = peer, .max_frame = WIRE_MAX_HELLO, .deadline = NEVER};
+    line_init(&session->line);
+    list_init(&session->uploads);
+    list_init(&session->open);
+    list_init(&session->stalled);
+    desk->service->load.connections++;
+}
+
+bool session_is_saturated(const struct session *session)
+{
+    /* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in.
+     */
+    return session->is_dropping || session->cost >= allowance(session) ||
+           is_backlogged(session, *session->peer->unsent);
+}
+
+bool session_keep_alive(struct session *session, struct owner_id owner, struct error *error)
+{
+    struct catalogue *catalogue = &session->desk->service->catalogue;
+    if (owner_equals(owner, session->kept))
+        return true;
+    if (owner_is_set(owner) && !catalogue_add_owner(catalogue, owner, error))
+        return false;
+    catalogue_remove_owner(catalogue, session->kept);
+    session->kept = owner;
+    return true;
+}
+
+void session_close(struct session *session)
+{
+    LIST_EACH (link, &session->open)
+        close_task(session, task_at(link), OUTCOME_ABANDONED);
+    LIST_EACH (link, &session->uploads)
+        session_discard_upload(task_at(link));
+    /* A server that stops closes idle connections first, and still owes the others answers. */
+    if (!session->is_ending)
+        catalogue_remove_owner(&session->desk->service->catalogue, session->kept);
+    session->desk->service->load.connections--;
+}

@@ -125,7 +125,7 @@ static bool choose_store(void *context, const char *address, struct store **stor
     return true;
 }
 
-static bool run_server(struct daemon *daemon, struct service *service, struct error *error)
+static bool run_server(struct daemon *daemon, struct core *core, struct error *error)
 {
     const struct settings *settings = &daemon->settings;
     struct server_options options = {
@@ -137,7 +137,7 @@ static bool run_server(struct daemon *daemon, struct service *service, struct er
     };
     for (size_t i = 0; i < options.address_count; i++)
         options.addresses[i] = settings->start.listen.each[i];
-    return server_run(service, &options, &daemon->rules, error);
+    return server_run(core, &options, &daemon->rules, error);
 }
 
 static uint64_t busy_poll(const struct settings *settings, bool gpu)
@@ -157,15 +157,15 @@ static bool serve(struct daemon *daemon, struct error *error)
     struct engine *engine = engine_create(&daemon->devices, &verifier.verifier, error);
     if (engine == NULL)
         return false;
-    const struct service_options options = {
+    const struct core_options options = {
         .loops = (unsigned)settings->start.loops,
         .busy_poll = busy_poll(settings, engine_has_gpu(engine)),
         .coalesce = !settings->start.no_coalesce,
         .health = settings->start.health,
     };
-    struct service *service = service_create(engine, daemon->store, run_clock_now, &options, error);
-    bool ok = service != NULL && run_server(daemon, service, error);
-    service_destroy(service);
+    struct core *core = core_create(engine, daemon->store, run_clock_now, &options, error);
+    bool ok = core != NULL && run_server(daemon, core, error);
+    core_destroy(core);
     engine->destroy(engine);
     verifier_clear(&verifier);
     return ok;

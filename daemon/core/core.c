@@ -4,27 +4,27 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "daemon/server/protobuf/reply.h"
 #include "daemon/core/scheduler/device_worker.h"
+#include "daemon/server/protobuf/reply.h"
 
 /* Each build uses every core. Several may run so that a small load need not wait for a large. */
 #define BUILDERS 4
 
-static size_t meter_count(const struct engine *engine, const struct service_options *options)
+static size_t counters_count(const struct engine *engine, const struct core_options *options)
 {
     return engine->device_count * ENGINE_SLOTS + options->loops;
 }
 
-struct service *service_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
-                               const struct service_options *options, struct error *error)
+struct core *core_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
+                         const struct core_options *options, struct error *error)
 {
-    size_t meters = meter_count(engine, options) * sizeof(struct meter);
-    struct service *service = aligned_alloc(alignof(struct service), sizeof *service + meters);
-    if (service == NULL) {
+    size_t thread_counters = counters_count(engine, options) * sizeof(struct counters);
+    struct core *core = aligned_alloc(alignof(struct core), sizeof *core + thread_counters);
+    if (core == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *service = (struct service){
+    *core = (struct core){
         .options = *options,
         .engine = engine,
         .store = store,
@@ -34,70 +34,69 @@ struct service *service_create(struct engine *engine, struct store *store, uint6
         .janitor = pool_create(1),
         .clerk = pool_create(1),
     };
-    memset(service->meters, 0, meters);
-    bool ok = fleet_init(&service->fleet, engine, now, &options->health);
-    catalogue_init(&service->catalogue, &service->fleet, service->janitor);
-    feed_init(&service->feed, now, options->busy_poll);
-    batcher_init(&service->feed.batcher, &service->fleet, options->coalesce);
+    memset(core->thread_counters, 0, thread_counters);
+    bool ok = monitor_init(&core->monitor, engine, now, &options->health);
+    catalogue_init(&core->catalogue, &core->monitor, core->janitor);
+    work_queue_init(&core->queue, now, options->busy_poll);
+    batcher_init(&core->queue.batcher, &core->monitor, options->coalesce);
 
-    ok &= service->builders != NULL && service->janitor != NULL && service->clerk != NULL;
-    ok &= fitter_init(&service->fitter, engine_devices(engine), now);
-    for (unsigned nth = 0; ok && nth < service_runner_count(service); nth++) {
-        service->runners[nth] = runner_start(service, nth);
-        ok = service->runners[nth] != NULL;
+    ok &= core->builders != NULL && core->janitor != NULL && core->clerk != NULL;
+    ok &= fitter_init(&core->fitter, engine_devices(engine), now);
+    for (unsigned nth = 0; ok && nth < core_runner_count(core); nth++) {
+        core->runners[nth] = runner_start(core, nth);
+        ok = core->runners[nth] != NULL;
     }
     if (!ok) {
-        service_destroy(service);
+        core_destroy(core);
         error_set(error, ERROR_NO_MEMORY, "the host has no room for the server's threads");
         return NULL;
     }
-    return service;
+    return core;
 }
 
-void service_destroy(struct service *service)
+void core_destroy(struct core *core)
 {
-    if (service == NULL)
+    if (core == NULL)
         return;
-    feed_close(&service->feed);
-    for (unsigned nth = 0; nth < service_runner_count(service); nth++)
-        runner_join(service->runners[nth]);
-    pool_finish(service->builders);
-    pool_finish(service->clerk);
-    fleet_clear(&service->fleet);
-    fitter_clear(&service->fitter);
-    catalogue_clear(&service->catalogue);
-    pool_finish(service->janitor);
-    free(service);
+    work_queue_close(&core->queue);
+    for (unsigned nth = 0; nth < core_runner_count(core); nth++)
+        runner_join(core->runners[nth]);
+    pool_finish(core->builders);
+    pool_finish(core->clerk);
+    monitor_clear(&core->monitor);
+    fitter_clear(&core->fitter);
+    catalogue_clear(&core->catalogue);
+    pool_finish(core->janitor);
+    free(core);
 }
 
-void service_limit(struct service *service, const struct limits *limits)
+void core_limit(struct core *core, const struct limits *limits)
 {
     struct claim memory = {.host = limits->host_memory};
-    EACH_DEVICE (device, engine_devices(service->engine)) {
-        const struct device_caps *caps = &service->engine->devices[device];
+    EACH_DEVICE (device, engine_devices(core->engine)) {
+        const struct device_caps *caps = &core->engine->devices[device];
         bool applies = limits->device_memory != 0 && limits->device_memory <= caps->total_memory;
         memory.devices[device] = applies ? limits->device_memory : caps->memory;
     }
-    catalogue_limit(&service->catalogue, &memory, limits->max_indexes);
+    catalogue_limit(&core->catalogue, &memory, limits->max_indexes);
 }
 
-bool service_supports(const struct service *service, const struct space *space, struct error *error)
+bool core_supports(const struct core *core, const struct space *space, struct error *error)
 {
     bool supports = space->type == SCALAR_F32;
-    EACH_DEVICE (device, engine_devices(service->engine))
-        supports |= service->engine->devices[device].has_f64;
-    return supports ||
-           FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", service->engine->name,
-                space->metric == METRIC_SPHERE ? "the sphere metric needs it"
-                                               : "load the points as f32");
+    EACH_DEVICE (device, engine_devices(core->engine))
+        supports |= core->engine->devices[device].has_f64;
+    return supports || FAIL(error, ERROR_UNSUPPORTED, "%s has no float64: %s", core->engine->name,
+                            space->metric == METRIC_SPHERE ? "the sphere metric needs it"
+                                                           : "load the points as f32");
 }
 
-void service_read_meters(const struct service *service, struct meter *total)
+void core_read_counters(const struct core *core, struct counters *total)
 {
-    meter_sum(total, service->meters, meter_count(service->engine, &service->options));
+    counters_sum(total, core->thread_counters, counters_count(core->engine, &core->options));
 }
 
-static Knnd__Counter counter(char *name, uint64_t value)
+static Knnd__Counter statistic(char *name, uint64_t value)
 {
     Knnd__Counter result = KNND__COUNTER__INIT;
     result.name = name;
@@ -105,46 +104,46 @@ static Knnd__Counter counter(char *name, uint64_t value)
     return result;
 }
 
-struct frame *service_statistics(struct service *service, uint64_t id)
+struct frame *core_statistics(struct core *core, uint64_t id)
 {
-    struct census census = catalogue_census(&service->catalogue);
-    struct meter meter;
-    service_read_meters(service, &meter);
-    const struct engine *engine = service->engine;
+    struct census census = catalogue_census(&core->catalogue);
+    struct counters counters;
+    core_read_counters(core, &counters);
+    const struct engine *engine = core->engine;
     uint64_t streamed = 0;
     EACH_DEVICE (device, engine_devices(engine))
         streamed += engine->devices[device].streamed;
 
     /* docs/monitoring.md explains each. */
-    Knnd__Counter counters[] = {
-        counter("uptime_seconds", (service->now() - service->started) / SECOND),
-        counter("indexes", census.indexes),
-        counter("temporary_indexes", census.temporaries),
-        counter("refused_files", census.refusals),
-        counter("devices", engine->device_count),
-        counter("healthy_devices", (unsigned)__builtin_popcount(fleet_well(&service->fleet))),
-        counter("device_bytes", claim_on_devices(&census.ledger.taken)),
-        counter("device_limit_bytes", claim_on_devices(&census.ledger.limit)),
-        counter("host_bytes", census.ledger.taken.host),
-        counter("host_limit_bytes", census.ledger.limit.host),
-        counter("connections", service->load.connections),
-        counter("connections_dismissed", meter_dismissals(&meter)),
-        counter("open_uploads", service->load.uploads),
-        counter("open_requests", meter.open_requests),
-        counter("queue_bytes", service->load.queued),
-        counter("requests", meter.requests),
-        counter("failed_requests", meter_failures(&meter)),
-        counter("queries", meter.batch_queries.sum),
-        counter("batches", histogram_count(&meter.batch_queries)),
-        counter("batched_requests", meter.batched_requests),
-        counter("device_microseconds", meter.device_time.sum / MICROSECOND),
-        counter("streamed_bytes", streamed),
+    Knnd__Counter all[] = {
+        statistic("uptime_seconds", (core->now() - core->started) / SECOND),
+        statistic("indexes", census.indexes),
+        statistic("temporary_indexes", census.temporaries),
+        statistic("refused_files", census.refusals),
+        statistic("devices", engine->device_count),
+        statistic("healthy_devices", (unsigned)__builtin_popcount(monitor_healthy(&core->monitor))),
+        statistic("device_bytes", claim_on_devices(&census.ledger.taken)),
+        statistic("device_limit_bytes", claim_on_devices(&census.ledger.limit)),
+        statistic("host_bytes", census.ledger.taken.host),
+        statistic("host_limit_bytes", census.ledger.limit.host),
+        statistic("connections", core->load.connections),
+        statistic("connections_dismissed", counters_dismissals(&counters)),
+        statistic("open_uploads", core->load.uploads),
+        statistic("open_requests", counters.open_requests),
+        statistic("queue_bytes", core->load.queued),
+        statistic("requests", counters.requests),
+        statistic("failed_requests", counters_failures(&counters)),
+        statistic("queries", counters.batch_queries.sum),
+        statistic("batches", histogram_count(&counters.batch_queries)),
+        statistic("batched_requests", counters.batched_requests),
+        statistic("device_microseconds", counters.device_time.sum / MICROSECOND),
+        statistic("streamed_bytes", streamed),
     };
-    Knnd__Counter *pointers[sizeof counters / sizeof *counters];
+    Knnd__Counter *pointers[sizeof all / sizeof *all];
     Knnd__Statistics statistics = KNND__STATISTICS__INIT;
-    statistics.n_counters = sizeof counters / sizeof *counters;
+    statistics.n_counters = sizeof all / sizeof *all;
     statistics.counters = pointers;
     for (size_t i = 0; i < statistics.n_counters; i++)
-        pointers[i] = &counters[i];
+        pointers[i] = &all[i];
     return reply_pack(id, false, KNND__REPLY__BODY_STATISTICS, &statistics);
 }

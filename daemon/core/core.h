@@ -2,14 +2,14 @@
 #ifndef DAEMON_CORE_CORE_H
 #define DAEMON_CORE_CORE_H
 
-#include "daemon/core/scheduler/work_queue.h"
-#include "daemon/core/scheduler/compile_queue.h"
 #include "daemon/core/counters.h"
+#include "daemon/core/scheduler/compile_queue.h"
+#include "daemon/core/scheduler/work_queue.h"
 #include "daemon/server/access.h"
 #include "daemon/store/store.h"
 
 /* Fixed at the start. */
-struct service_options {
+struct core_options {
     unsigned loops;
     uint64_t busy_poll; /* how long a thread looks for more work before it sleeps, in ns */
     bool coalesce;
@@ -24,9 +24,9 @@ struct load {
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it parts readers from writers */
-struct service {
+struct core {
     /* Every request reads these, so they share no cache line with what is often written. */
-    struct service_options options;
+    struct core_options options;
     struct engine *engine;
     struct store *store;   /* or NULL */
     uint64_t (*now)(void); /* the clock, in nanoseconds */
@@ -38,35 +38,34 @@ struct service {
     struct runner *runners[MAX_DEVICES * ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct load load;
-    alignas(CACHE_LINE) struct fleet fleet;
+    alignas(CACHE_LINE) struct device_monitor monitor;
     struct catalogue catalogue;
-    struct feed feed;
+    struct work_queue queue;
     struct fitter fitter;
-    struct meter meters[]; /* each runner's, and then each loop's */
+    struct counters thread_counters[]; /* each runner's, and then each loop's */
 };
 
 /* Starts its threads. The engine and any store are borrowed. It has no room for an index until
- * service_limit(). */
-struct service *service_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
-                               const struct service_options *options, struct error *error);
+ * core_limit(). */
+struct core *core_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
+                         const struct core_options *options, struct error *error);
 
 /* Every session must be closed, and every task home. NULL is ignored. */
-void service_destroy(struct service *service);
+void core_destroy(struct core *core);
 
 /* Applies those of the limits that are not each loop's to keep. */
-void service_limit(struct service *service, const struct limits *limits);
+void core_limit(struct core *core, const struct limits *limits);
 
-bool service_supports(const struct service *service, const struct space *space,
-                      struct error *error);
+bool core_supports(const struct core *core, const struct space *space, struct error *error);
 
-static inline unsigned service_runner_count(const struct service *service)
+static inline unsigned core_runner_count(const struct core *core)
 {
-    return service->engine->device_count * ENGINE_SLOTS;
+    return core->engine->device_count * ENGINE_SLOTS;
 }
 
 /* Adds up every thread's. */
-void service_read_meters(const struct service *service, struct meter *total);
+void core_read_counters(const struct core *core, struct counters *total);
 
-struct frame *service_statistics(struct service *service, uint64_t id);
+struct frame *core_statistics(struct core *core, uint64_t id);
 
 #endif

@@ -24,8 +24,8 @@ void histogram_add(struct histogram *histogram, const struct scale *scale, uint6
     size_t bucket = 0;
     while (bucket < scale->count && value > scale->bounds[bucket])
         bucket++;
-    tally_add(&histogram->buckets[bucket], 1);
-    tally_add(&histogram->sum, (int64_t)value);
+    counter_add(&histogram->buckets[bucket], 1);
+    counter_add(&histogram->sum, (int64_t)value);
 }
 
 uint64_t histogram_count(const struct histogram *histogram)
@@ -36,17 +36,17 @@ uint64_t histogram_count(const struct histogram *histogram)
     return count;
 }
 
-void meter_sum(struct meter *total, const struct meter *meters, size_t count)
+void counters_sum(struct counters *total, const struct counters *thread_counters, size_t count)
 {
     memset(total, 0, sizeof *total);
     for (size_t i = 0; i < count; i++) {
-        const tally *from = (const tally *)&meters[i];
-        for (size_t at = 0; at < sizeof *total / sizeof(tally); at++)
-            tally_add((tally *)total + at, (int64_t)from[at]);
+        const counter *from = (const counter *)&thread_counters[i];
+        for (size_t at = 0; at < sizeof *total / sizeof(counter); at++)
+            counter_add((counter *)total + at, (int64_t)from[at]);
     }
 }
 
-static uint64_t sum_failures(const tally by_code[ERROR_CODE_COUNT])
+static uint64_t sum_failures(const counter by_code[ERROR_CODE_COUNT])
 {
     uint64_t failures = 0;
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++)
@@ -54,15 +54,15 @@ static uint64_t sum_failures(const tally by_code[ERROR_CODE_COUNT])
     return failures;
 }
 
-uint64_t meter_failures(const struct meter *meter)
+uint64_t counters_failures(const struct counters *counters)
 {
     uint64_t failures = 0;
     for (enum purpose purpose = 0; purpose < PURPOSES; purpose++)
-        failures += sum_failures(meter->outcomes[purpose]);
+        failures += sum_failures(counters->outcomes[purpose]);
     return failures;
 }
 
-uint64_t meter_dismissals(const struct meter *meter)
+uint64_t counters_dismissals(const struct counters *counters)
 {
-    return sum_failures(meter->dismissals);
+    return sum_failures(counters->dismissals);
 }

@@ -29,7 +29,7 @@ enum purpose {
 #define OUTCOME_ABANDONED ERROR_CODE_COUNT
 #define OUTCOMES (OUTCOME_ABANDONED + 1)
 
-typedef _Atomic uint64_t tally;
+typedef _Atomic uint64_t counter;
 
 /* The upper bounds of a histogram's buckets, ascending. */
 struct scale {
@@ -41,37 +41,37 @@ struct scale {
 extern const struct scale scale_of_durations, scale_of_batches;
 
 struct histogram {
-    tally buckets[MAX_BOUNDS + 1]; /* not cumulative; the one after the last bound has no end */
-    tally sum;
+    counter buckets[MAX_BOUNDS + 1]; /* not cumulative; the one after the last bound has no end */
+    counter sum;
 };
 
 /* Nothing but tallies. */
-struct meter {
+struct counters {
     /* A loop's. */
-    alignas(CACHE_LINE) tally requests;
-    tally open_requests;
-    tally outcomes[PURPOSES][OUTCOMES];
-    tally dismissals[ERROR_CODE_COUNT]; /* connections that we ended */
+    alignas(CACHE_LINE) counter requests;
+    counter open_requests;
+    counter outcomes[PURPOSES][OUTCOMES];
+    counter dismissals[ERROR_CODE_COUNT]; /* connections that we ended */
     struct histogram request_time[PURPOSES_TIMED];
 
     /* A runner's. */
-    tally batched_requests;
+    counter batched_requests;
     struct histogram queue_time, device_time, batch_queries;
 };
 
-static inline void tally_add(tally *counter, int64_t amount)
+static inline void counter_add(counter *total, int64_t amount)
 {
-    uint64_t before = atomic_load_explicit(counter, memory_order_relaxed);
-    atomic_store_explicit(counter, before + (uint64_t)amount, memory_order_relaxed);
+    uint64_t before = atomic_load_explicit(total, memory_order_relaxed);
+    atomic_store_explicit(total, before + (uint64_t)amount, memory_order_relaxed);
 }
 
 void histogram_add(struct histogram *histogram, const struct scale *scale, uint64_t value);
 uint64_t histogram_count(const struct histogram *histogram);
 
 /* Sets `total` to the sum of that many meters. */
-void meter_sum(struct meter *total, const struct meter *meters, size_t count);
+void counters_sum(struct counters *total, const struct counters *thread_counters, size_t count);
 
-uint64_t meter_failures(const struct meter *meter); /* of requests */
-uint64_t meter_dismissals(const struct meter *meter);
+uint64_t counters_failures(const struct counters *counters); /* of requests */
+uint64_t counters_dismissals(const struct counters *counters);
 
 #endif

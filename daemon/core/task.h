@@ -10,8 +10,8 @@
 #include <stdint.h>
 
 #include "base/list.h"
-#include "daemon/engine/placement.h"
 #include "daemon/core/counters.h"
+#include "daemon/engine/placement.h"
 
 struct frame;
 struct task;
@@ -54,7 +54,7 @@ struct task {
     struct session *session; /* NULL once nobody wants the answer */
     struct list in_session;
     uint64_t opened, deadline;
-    bool away;
+    bool in_flight;
 };
 
 /* One for each loop. */
@@ -62,7 +62,7 @@ struct mailbox {
     pthread_mutex_t lock;
     struct list posted;
     void (*wake)(struct mailbox *mailbox); /* from any thread: makes the loop collect */
-    size_t away;                           /* tasks; for the loop alone to use */
+    size_t in_flight;                      /* tasks; for the loop alone to use */
 };
 
 void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox));

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/server/requests.h"
 #include "daemon/server/protobuf/front.h"
+#include "daemon/server/requests.h"
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */
@@ -40,7 +40,7 @@ static void on_closed(uv_handle_t *handle)
 static void end_session(struct connection *connection)
 {
     user_check_reset(&connection->user_check);
-    intake_clear(&connection->intake, connection->group->desk);
+    intake_clear(&connection->intake, connection->group->context);
     session_close(&connection->session);
 }
 
@@ -67,7 +67,7 @@ static void linger(struct connection *connection, const struct error *error)
         session_dismiss(&connection->session, error);
     end_session(connection);
     connection->state = CONNECTION_LINGERING;
-    connection->goodbye = connection->group->desk->service->now() + LINGER;
+    connection->goodbye = connection->group->context->core->now() + LINGER;
     stir(connection);
 }
 
@@ -75,15 +75,15 @@ static void linger(struct connection *connection, const struct error *error)
 
 static void refuse_user(struct connection *connection, const struct error *error)
 {
-    gate_log_denial(&connection->session, error);
+    session_log_denial(&connection->session, error);
     linger(connection, error);
 }
 
 /* Starts the check if one is due. Returns whether the client's requests may be taken now. */
 static bool admit_user(struct connection *connection)
 {
-    const struct policy *policy = &connection->group->desk->policy;
-    bool has_certificate = connection->is_tcp && policy->demands_certificates;
+    const struct access_policy *policy = &connection->group->context->policy;
+    bool has_certificate = connection->is_tcp && policy->requires_certificates;
     if (!policy->checks_users || connection->is_restricted || has_certificate)
         return true;
     struct user_check *check = &connection->user_check;
@@ -138,7 +138,7 @@ static bool take_requests(struct connection *connection, size_t *taken)
             error_set(&error, ERROR_LIMIT, "oversized frame: %zu bytes, above the limit of %u (%s)",
                       size, reader->limit,
                       session->role == ROLE_NONE ? "for a greeting" : "--max-frame");
-        if (state == FRAME_OVERSIZED || !request_receive(session, message, size, &error))
+        if (state == FRAME_OVERSIZED || !protobuf_receive(session, message, size, &error))
             linger(connection, &error);
     }
     return false;
@@ -158,7 +158,7 @@ static void handle_silence(struct connection *connection, ssize_t outcome)
     } else if (outcome == STREAM_BAD_TLS) {
         log_sparingly(LEVEL_WARNING, "TLS failed with %s: %s", connection->peer.name,
                       connection->stream.problem);
-        tally_add(&connection->group->desk->meter->dismissals[ERROR_DENIED], 1);
+        counter_add(&connection->group->context->counters->dismissals[ERROR_DENIED], 1);
         linger(connection, NULL);
     } else if (outcome == STREAM_BROKEN) {
         connection->is_broken = true;
@@ -173,7 +173,7 @@ static size_t read_some(struct connection *connection)
     size_t size;
     /* The spare may be large, and a stranger could keep it. */
     struct frame_reader *spare = connection->session.role != ROLE_NONE ? &group->spare : NULL;
-    uint8_t *space = intake_space(&connection->intake, group->desk, spare, &size, &error);
+    uint8_t *space = intake_space(&connection->intake, group->context, spare, &size, &error);
     if (space == NULL) {
         linger(connection, &error);
         return 0;
@@ -209,7 +209,7 @@ static void receive(struct connection *connection, bool is_readable)
         is_readable = !connection->stream.is_drained;
     }
     if (connection->state == CONNECTION_OPEN)
-        intake_rest(&connection->intake, connection->group->desk, &connection->group->spare);
+        intake_rest(&connection->intake, connection->group->context, &connection->group->spare);
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events)
@@ -278,7 +278,7 @@ static uint64_t converse(struct connection *connection, uint64_t now)
     /* A reset would destroy the replies that wait in the socket, too. */
     bool is_flushing = session->is_ending && is_idle && stream_unsent(&connection->stream) > 0;
     if (session->is_ending && is_idle && !is_flushing) {
-        linger(connection, &gate_closed);
+        linger(connection, &server_stopping);
         /* One that has long been silent is unlikely to send now. */
         connection->goodbye = MAX(connection->heard + LINGER, now + MILLISECOND);
         return NEVER;
@@ -292,7 +292,7 @@ static uint64_t converse(struct connection *connection, uint64_t now)
     patience_set(patience, WAIT_FRAME, is_partial, now);
     patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck || is_flushing, now);
     patience_set(patience, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
-    uint64_t end = patience_deadline(patience, &session->desk->policy.limits, now, &error);
+    uint64_t end = patience_deadline(patience, &session->context->policy.limits, now, &error);
     if (end <= now) {
         log_sparingly(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
         linger(connection, &error);
@@ -349,7 +349,7 @@ void connection_attend(struct connection *connection, uint64_t now)
 {
     connection->heard = MIN(connection->heard, now);
     /* A poll tells only of much room, which a slow reader may take longer than this to make. */
-    uint64_t stall_timeout = connection->group->desk->policy.limits.stall_timeout;
+    uint64_t stall_timeout = connection->group->context->policy.limits.stall_timeout;
     if (clock_after(connection->patience.since[WAIT_ROOM], stall_timeout) <= now)
         connection->outbox.is_stuck = false;
     if (!connection->is_broken && can_write(connection))
@@ -377,9 +377,10 @@ void connection_review(struct connection *connection)
     if (connection->state != CONNECTION_OPEN)
         return;
     user_check_reset(&connection->user_check);
-    if (session->desk->policy.demands_certificates && stream_is_uncertified(&connection->stream))
+    if (session->context->policy.requires_certificates &&
+        stream_is_uncertified(&connection->stream))
         linger(connection, &unproven);
-    else if (session->role != ROLE_NONE && !gate_judge(session, &error))
+    else if (session->role != ROLE_NONE && !session_authorise(session, &error))
         linger(connection, &error);
     else if (session->role != ROLE_NONE)
         admit_user(connection);
@@ -422,10 +423,10 @@ void connection_open(struct connections *group, uv_loop_t *loop, const struct ar
     list_init(&connection->in_stirred);
     outbox_init(&connection->outbox);
     patience_init(&connection->patience);
-    session_init(&connection->session, group->desk, &connection->peer);
+    session_init(&connection->session, group->context, &connection->peer);
 
     struct error error;
-    if (!gate_admits_connection(&connection->session, &error))
+    if (!admit_connection(&connection->session, &error))
         linger(connection, &error);
     stir(connection);
 }

@@ -22,7 +22,7 @@ struct arrival {
 
 /* Those of one loop. */
 struct connections {
-    struct desk *desk;
+    struct loop_context *context;
     struct list all;
     struct list stirred;       /* those that connection_attend() has work for */
     struct frame_reader spare; /* a buffer for whichever reads next: an idle one holds none */
@@ -71,7 +71,7 @@ void connection_attend(struct connection *connection, uint64_t now);
 /* Admits or dismisses those whose users have been looked up. */
 void connections_finish_user_checks(struct connections *group);
 
-/* The desk has a new policy. */
+/* The loop has a new policy. */
 void connection_review(struct connection *connection);
 
 /* Serves the requests that have arrived, and then closes. */

@@ -41,7 +41,7 @@ static enum MHD_Result send_metrics(const struct http *http, struct MHD_Connecti
     FILE *out = open_memstream(&text, &size);
     if (out == NULL)
         return MHD_NO;
-    metrics_write(out, http->service, http->vitals);
+    metrics_write(out, http->core, http->status);
     bool is_whole = !ferror(out);
     is_whole &= fclose(out) == 0 && text != NULL;
     struct MHD_Response *response =
@@ -61,8 +61,8 @@ static enum MHD_Result judge(struct MHD_Connection *connection, const char *faul
 
 static const char *why_dead(const struct http *http)
 {
-    uint64_t end = http->vitals->last_roll_call + LIVENESS;
-    return http->service->now() < end ? NULL : "an event loop is stuck\n";
+    uint64_t end = http->status->last_ping + LIVENESS;
+    return http->core->now() < end ? NULL : "an event loop is stuck\n";
 }
 
 /* NOLINTBEGIN(readability-non-const-parameter): it is an MHD_AccessHandlerCallback */
@@ -78,16 +78,16 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (strcmp(path, "/metrics") == 0)
         return send_metrics(http, connection);
     if (strcmp(path, "/readyz") == 0)
-        return judge(connection, vitals_why_unready(http->vitals, http->service));
+        return judge(connection, server_why_unready(http->status, http->core));
     if (strcmp(path, "/livez") == 0)
         return judge(connection, why_dead(http));
     return say(connection, MHD_HTTP_NOT_FOUND, "try /metrics, /livez or /readyz\n");
 }
 
-bool http_start(struct http *http, const struct port *port, struct service *service,
-                const struct vitals *vitals, struct error *error)
+bool http_start(struct http *http, const struct port *port, struct core *core,
+                const struct server_status *status, struct error *error)
 {
-    *http = (struct http){.port = *port, .service = service, .vitals = vitals};
+    *http = (struct http){.port = *port, .core = core, .status = status};
     /* clang-format off */
     http->server = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, http,

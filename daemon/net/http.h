@@ -8,13 +8,13 @@
 struct http {
     struct MHD_Daemon *server; /* NULL unless it runs */
     struct port port;
-    struct service *service;
-    const struct vitals *vitals;
+    struct core *core;
+    const struct server_status *status;
 };
 
 /* Takes the port, even if it fails. The rest is borrowed. */
-bool http_start(struct http *http, const struct port *port, struct service *service,
-                const struct vitals *vitals, struct error *error);
+bool http_start(struct http *http, const struct port *port, struct core *core,
+                const struct server_status *status, struct error *error);
 
 /* Does nothing to one that is zeroed. */
 void http_stop(struct http *http);

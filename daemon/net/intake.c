@@ -5,20 +5,20 @@
 /* Up to this, the limit on connections is bound enough. */
 #define SMALL_BUFFER ((size_t)32 << 10)
 
-static void count(struct intake *intake, struct desk *desk)
+static void count(struct intake *intake, struct loop_context *context)
 {
     size_t size = intake->reader.capacity > SMALL_BUFFER ? intake->reader.capacity : 0;
     if (size != intake->counted)
-        desk->service->load.arriving += size - intake->counted;
+        context->core->load.arriving += size - intake->counted;
     intake->counted = size;
 }
 
-uint8_t *intake_space(struct intake *intake, struct desk *desk, struct frame_reader *spare,
-                      size_t *size, struct error *error)
+uint8_t *intake_space(struct intake *intake, struct loop_context *context,
+                      struct frame_reader *spare, size_t *size, struct error *error)
 {
     struct frame_reader *reader = &intake->reader;
-    uint64_t most = desk->policy.limits.max_queue;
-    bool is_full = desk->service->load.arriving - intake->counted >= most;
+    uint64_t most = context->policy.limits.max_queue;
+    bool is_full = context->core->load.arriving - intake->counted >= most;
     if (reader->buffer == NULL && spare != NULL && !is_full)
         frame_reader_pass(spare, reader);
 
@@ -36,18 +36,18 @@ uint8_t *intake_space(struct intake *intake, struct desk *desk, struct frame_rea
     return space;
 }
 
-void intake_rest(struct intake *intake, struct desk *desk, struct frame_reader *spare)
+void intake_rest(struct intake *intake, struct loop_context *context, struct frame_reader *spare)
 {
     struct frame_reader *reader = &intake->reader;
     if (!frame_reader_pending(reader) && reader->capacity <= KEPT_BYTES)
         frame_reader_pass(reader, spare);
     else if (!frame_reader_pending(reader))
         frame_reader_clear(reader);
-    count(intake, desk);
+    count(intake, context);
 }
 
-void intake_clear(struct intake *intake, struct desk *desk)
+void intake_clear(struct intake *intake, struct loop_context *context)
 {
     frame_reader_clear(&intake->reader);
-    count(intake, desk);
+    count(intake, context);
 }

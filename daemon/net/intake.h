@@ -12,12 +12,12 @@ struct intake {
 };
 
 /* As frame_reader_space(). It first takes any `spare` buffer, if it has none. */
-uint8_t *intake_space(struct intake *intake, struct desk *desk, struct frame_reader *spare,
-                      size_t *size, struct error *error);
+uint8_t *intake_space(struct intake *intake, struct loop_context *context,
+                      struct frame_reader *spare, size_t *size, struct error *error);
 
 /* After reading: gives up a buffer that holds nothing, to `spare`. */
-void intake_rest(struct intake *intake, struct desk *desk, struct frame_reader *spare);
+void intake_rest(struct intake *intake, struct loop_context *context, struct frame_reader *spare);
 
-void intake_clear(struct intake *intake, struct desk *desk);
+void intake_clear(struct intake *intake, struct loop_context *context);
 
 #endif

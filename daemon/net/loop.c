@@ -18,7 +18,7 @@ struct loop {
     uv_prepare_t before_poll;
     uv_idle_t awake; /* while this is active, polls do not sleep */
     uint64_t bedtime;
-    struct desk desk;
+    struct loop_context context;
     struct connections connections;
     bool stopping;
 
@@ -27,28 +27,28 @@ struct loop {
     pthread_mutex_t lock; /* for the rest */
     struct list arrivals;
     struct orders orders;
-    struct policy policy;
+    struct access_policy policy;
 };
 
 /* ---- On its own thread ---- */
 
 static void ring(struct mailbox *mailbox)
 {
-    uv_async_send(&CONTAINER_OF(mailbox, struct loop, desk.mailbox)->bell);
+    uv_async_send(&CONTAINER_OF(mailbox, struct loop, context.mailbox)->bell);
 }
 
 /* The bell is the last handle, and stays until every task is home. */
 static void finish_if_idle(struct loop *loop)
 {
     uv_handle_t *bell = (uv_handle_t *)&loop->bell;
-    if (loop->stopping && loop->desk.mailbox.away == 0 && !uv_is_closing(bell))
+    if (loop->stopping && loop->context.mailbox.in_flight == 0 && !uv_is_closing(bell))
         uv_close(bell, NULL);
 }
 
 static void on_bell(uv_async_t *bell)
 {
     struct loop *loop = bell->loop->data;
-    sessions_deliver(&loop->desk);
+    sessions_deliver(&loop->context);
     finish_if_idle(loop);
 }
 
@@ -91,7 +91,7 @@ static void on_door(uv_async_t *door)
     struct orders orders = loop->orders;
     loop->orders = (struct orders){.outage = orders.outage};
     if (orders.has_policy)
-        loop->desk.policy = loop->policy;
+        loop->context.policy = loop->policy;
     pthread_mutex_unlock(&loop->lock);
     loop->has_answered = true;
 
@@ -100,8 +100,8 @@ static void on_door(uv_async_t *door)
         connection_open(&loop->connections, &loop->uv, arrival);
         free(arrival);
     }
-    bool is_news = orders.outage != NULL && orders.outage != loop->desk.outage;
-    loop->desk.outage = orders.outage;
+    bool is_news = orders.outage != NULL && orders.outage != loop->context.outage;
+    loop->context.outage = orders.outage;
     if (is_news || orders.hung != 0)
         suffer(loop, orders.outage, orders.hung);
     if (orders.has_policy)
@@ -117,7 +117,7 @@ static void on_door(uv_async_t *door)
 static bool expects_work(struct loop *loop, bool had_work, uint64_t now)
 {
     if (had_work)
-        loop->bedtime = now + loop->desk.service->options.busy_poll;
+        loop->bedtime = now + loop->context.core->options.busy_poll;
     else if (now < loop->bedtime)
         sched_yield();
     return now < loop->bedtime;
@@ -133,11 +133,11 @@ static void on_before_poll(uv_prepare_t *handle)
     struct loop *loop = handle->loop->data;
     struct list *stirred = &loop->connections.stirred;
     bool had_work = !list_empty(stirred);
-    desk_flush(&loop->desk); /* so that the device works while we write */
-    uint64_t now = loop->desk.service->now();
+    loop_context_flush(&loop->context); /* so that the device works while we write */
+    uint64_t now = loop->context.core->now();
     LIST_EACH (link, stirred)
         connection_attend(CONTAINER_OF(link, struct connection, in_stirred), now);
-    desk_flush(&loop->desk);
+    loop_context_flush(&loop->context);
 
     if (expects_work(loop, had_work, now) || !list_empty(stirred))
         uv_idle_start(&loop->awake, stay_awake);
@@ -169,19 +169,19 @@ static void destroy(struct loop *loop)
     uv_loop_close(&loop->uv);
     frame_reader_clear(&loop->connections.spare);
     user_checker_clear(&loop->connections.user_checker);
-    desk_clear(&loop->desk);
+    loop_context_clear(&loop->context);
     free(loop);
 }
 
 /* Returns a libuv status. */
-static int start(struct loops *loops, struct service *service, const struct policy *policy)
+static int start(struct loops *loops, struct core *core, const struct access_policy *policy)
 {
     struct loop *loop = malloc(sizeof *loop);
     if (loop == NULL)
         return UV_ENOMEM;
     *loop = (struct loop){
         .uv.data = loop,
-        .connections.desk = &loop->desk,
+        .connections.context = &loop->context,
         .has_answered = true,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -194,7 +194,7 @@ static int start(struct loops *loops, struct service *service, const struct poli
     list_init(&loop->connections.all);
     list_init(&loop->connections.stirred);
     user_checker_init(&loop->connections.user_checker, &loop->door);
-    desk_init(&loop->desk, service, loops->count, policy, ring);
+    loop_context_init(&loop->context, core, loops->count, policy, ring);
     uv_idle_init(&loop->uv, &loop->awake);
     uv_prepare_init(&loop->uv, &loop->before_poll);
     uv_prepare_start(&loop->before_poll, on_before_poll);
@@ -209,14 +209,14 @@ static int start(struct loops *loops, struct service *service, const struct poli
     return status;
 }
 
-bool loops_start(struct loops *loops, struct service *service, const struct policy *policy,
+bool loops_start(struct loops *loops, struct core *core, const struct access_policy *policy,
                  struct error *error)
 {
-    for (loops->count = 0; loops->count < service->options.loops;) {
-        int status = start(loops, service, policy);
+    for (loops->count = 0; loops->count < core->options.loops;) {
+        int status = start(loops, core, policy);
         if (status < 0)
             return FAIL(error, ERROR_NO_MEMORY, "cannot start event loop %u of %u (--loops): %s",
-                        loops->count + 1, service->options.loops, uv_strerror(status));
+                        loops->count + 1, core->options.loops, uv_strerror(status));
     }
     return true;
 }
@@ -254,7 +254,7 @@ unsigned loops_count_connections(const struct loops *loops)
     return count;
 }
 
-void loops_set_policy(struct loops *loops, const struct policy *policy)
+void loops_set_policy(struct loops *loops, const struct access_policy *policy)
 {
     for (unsigned i = 0; i < loops->count; i++) {
         struct loop *loop = approach(loops->each[i]);

@@ -13,7 +13,7 @@ struct loops {
 };
 
 /* Whether or not it succeeds, they need loops_stop(). The policy is copied. */
-bool loops_start(struct loops *loops, struct service *service, const struct policy *policy,
+bool loops_start(struct loops *loops, struct core *core, const struct access_policy *policy,
                  struct error *error);
 
 /* The loop with the fewest connections takes the arrival, and frees it. */
@@ -22,7 +22,7 @@ void loops_assign(struct loops *loops, struct arrival *arrival);
 /* Their open sockets. */
 unsigned loops_count_connections(const struct loops *loops);
 
-void loops_set_policy(struct loops *loops, const struct policy *policy);
+void loops_set_policy(struct loops *loops, const struct access_policy *policy);
 
 /* Fails the requests that need the device, and those to come, until it is set to NULL. The error is
  * borrowed for ever. */

@@ -4,7 +4,7 @@
 
 static enum role role_of_anyone(const struct rules *rules)
 {
-    return rules->policy.demands_certificates ? ROLE_NONE : rules->policy.keyring.anonymous;
+    return rules->policy.requires_certificates ? ROLE_NONE : rules->policy.keyring.anonymous;
 }
 
 bool rules_allow_exposure(const struct rules *rules, const char *address, struct error *error)

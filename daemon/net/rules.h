@@ -6,7 +6,7 @@
 #include "daemon/server/access.h"
 
 struct rules {
-    struct policy policy;
+    struct access_policy policy;
     SSL_CTX *tls;            /* its own reference, or NULL */
     bool is_anonymous_given; /* the operator chose what a client without a token may do */
 };

@@ -8,10 +8,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/core/catalogue/restore.h"
 #include "daemon/net/http.h"
 #include "daemon/net/listener.h"
 #include "daemon/net/warden.h"
-#include "daemon/core/catalogue/restore.h"
 #include "proto/address.h"
 #include "proto/wire.h"
 
@@ -26,7 +26,7 @@ struct server {
     uv_loop_t loop;
     uv_signal_t signals[SIGNALS];
     uv_timer_t tick;
-    struct service *service;
+    struct core *core;
     const struct server_options *options;
     struct rules *rules;
     struct loops loops;
@@ -34,7 +34,7 @@ struct server {
     bool is_first_port_picked;
     struct http http;
     struct warden warden;
-    struct vitals vitals;
+    struct server_status status;
 
     enum {
         STARTING,
@@ -68,10 +68,10 @@ static void drain(struct server *server, const struct error *error)
     if (server->state == DRAINING)
         return;
     server->state = DRAINING;
-    server->vitals.is_serving = false;
+    server->status.is_serving = false;
     server->restoration.cancel = true;
     server->drain_end =
-        clock_after(server->service->now(), server->rules->policy.limits.drain_timeout);
+        clock_after(server->core->now(), server->rules->policy.limits.drain_timeout);
     sd_notify(0, "STOPPING=1");
     listener_close(&server->listener);
     loops_drain(&server->loops);
@@ -81,11 +81,11 @@ static void drain(struct server *server, const struct error *error)
 static void finish_if_drained(struct server *server)
 {
     unsigned left = loops_count_connections(&server->loops);
-    bool is_overdue = server->service->now() >= server->drain_end;
+    bool is_overdue = server->core->now() >= server->drain_end;
     if (left > 0 && !is_overdue)
         return;
     /* A restoration may be waiting for a lost device. */
-    if (server->restoration.is_running && server->warden.condition == CONDITION_LOST) {
+    if (server->restoration.is_running && server->warden.condition == HEALTH_LOST) {
         log_error("%s", server->error->message);
         _Exit(EXIT_FAILURE);
     }
@@ -121,11 +121,11 @@ static void on_tick(uv_timer_t *tick)
 static void publish_rules(struct server *server)
 {
     const struct rules *rules = server->rules;
-    service_limit(server->service, &rules->policy.limits);
-    server->vitals.max_connections = rules->policy.limits.max_connections;
-    server->vitals.max_queue = rules->policy.limits.max_queue;
-    server->vitals.expiry_date = rules->tls != NULL ? tls_expiry(rules->tls) : 0;
-    if (rules->tls != NULL && server->vitals.expiry_date < time(NULL))
+    core_limit(server->core, &rules->policy.limits);
+    server->status.max_connections = rules->policy.limits.max_connections;
+    server->status.max_queue = rules->policy.limits.max_queue;
+    server->status.expiry_date = rules->tls != NULL ? tls_expiry(rules->tls) : 0;
+    if (rules->tls != NULL && server->status.expiry_date < time(NULL))
         log_warning("the TLS certificate has expired, and clients will refuse it");
 }
 
@@ -150,8 +150,8 @@ static void reload(struct server *server)
     struct error error;
     if (server->state == SERVING)
         sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / MICROSECOND);
-    server->vitals.was_reload_good = replace_rules(server, &error);
-    if (server->vitals.was_reload_good)
+    server->status.was_reload_good = replace_rules(server, &error);
+    if (server->status.was_reload_good)
         log_line("reloaded the tokens, certificates and limits");
     else
         log_error("kept the old settings: %s", error.message);
@@ -177,18 +177,18 @@ static void on_signal(uv_signal_t *handle, int number)
 static void begin_serving(struct server *server)
 {
     server->state = SERVING;
-    server->vitals.is_serving = true;
+    server->status.is_serving = true;
     listener_start(&server->listener);
     for (size_t i = 0; i < server->listener.count; i++)
         log_line("listening on %s", server->listener.gateways[i].port.address);
-    sd_notifyf(0, "READY=1\nSTATUS=Serving from %s", server->service->engine->name);
+    sd_notifyf(0, "READY=1\nSTATUS=Serving from %s", server->core->engine->name);
 }
 
 static void *restore(void *context)
 {
     struct server *server = context;
     server->restoration.succeeded =
-        restore_indexes(server->service, &server->restoration.cancel, &server->restoration.error);
+        restore_indexes(server->core, &server->restoration.cancel, &server->restoration.error);
     uv_async_send(&server->restoration.done);
     return NULL;
 }
@@ -226,7 +226,7 @@ static bool add_port(struct server *server, struct port *port, bool is_http, str
         port_close(port);
         return FAIL(error, ERROR_INVALID, "HTTP is served on one socket, and has two");
     }
-    if (!http_start(&server->http, port, server->service, &server->vitals, error))
+    if (!http_start(&server->http, port, server->core, &server->status, error))
         return false;
     log_line("metrics and probes at http://%s/", port->address);
     return true;
@@ -280,7 +280,7 @@ static bool open_store(struct server *server, struct error *error)
     const struct server_options *options = server->options;
     const char *address =
         server->is_first_port_picked ? NULL : server->listener.gateways[0].port.address;
-    return options->open_store(options->context, address, &server->service->store, error);
+    return options->open_store(options->context, address, &server->core->store, error);
 }
 
 static void start(struct server *server)
@@ -292,11 +292,11 @@ static void start(struct server *server)
     }
     uv_timer_init(loop, &server->tick);
     listener_init(&server->listener, loop, &server->loops, server->rules);
-    warden_init(&server->warden, server->service, &server->loops, &server->vitals);
+    warden_init(&server->warden, server->core, &server->loops, &server->status);
     publish_rules(server);
 
     struct error error;
-    if (!loops_start(&server->loops, server->service, &server->rules->policy, &error) ||
+    if (!loops_start(&server->loops, server->core, &server->rules->policy, &error) ||
         !open_ports(server, &error) || !open_store(server, &error) ||
         !start_restoring(server, &error)) {
         drain(server, &error);
@@ -307,15 +307,15 @@ static void start(struct server *server)
     uv_timer_start(&server->tick, on_tick, interval, interval);
 }
 
-bool server_run(struct service *service, const struct server_options *options, struct rules *rules,
+bool server_run(struct core *core, const struct server_options *options, struct rules *rules,
                 struct error *error)
 {
     struct server server = {
         .loop.data = &server,
-        .service = service,
+        .core = core,
         .options = options,
         .rules = rules,
-        .vitals = {.was_reload_good = true, .start_date = time(NULL)},
+        .status = {.was_reload_good = true, .start_date = time(NULL)},
         .error = error,
     };
     int status = uv_loop_init(&server.loop);

@@ -25,7 +25,7 @@ struct server_options {
 /* Listens, restores the stored indexes, tells the operator and systemd that it is ready, and serves
  * until SIGTERM or SIGINT, or until the device is lost. A reload replaces the rules in place.
  * When it returns, the service has no session and no task. */
-bool server_run(struct service *service, const struct server_options *options, struct rules *rules,
+bool server_run(struct core *core, const struct server_options *options, struct rules *rules,
                 struct error *error);
 
 #endif

@@ -15,11 +15,11 @@
 /* So that systemd still hears from us if an answer is missed. */
 #define ROLLS_PER_WATCHDOG 4
 
-void warden_init(struct warden *warden, struct service *service, struct loops *loops,
-                 struct vitals *vitals)
+void warden_init(struct warden *warden, struct core *core, struct loops *loops,
+                 struct server_status *status)
 {
-    *warden = (struct warden){service, loops, vitals, .roll_interval = ROLL_INTERVAL};
-    vitals->last_roll_call = service->now();
+    *warden = (struct warden){core, loops, status, .roll_interval = ROLL_INTERVAL};
+    status->last_ping = core->now();
     uint64_t microseconds;
     warden->has_watchdog = sd_watchdog_enabled(0, &microseconds) > 0;
     if (warden->has_watchdog)
@@ -33,13 +33,13 @@ uint64_t warden_interval(const struct warden *warden)
 
 static void call_roll(struct warden *warden)
 {
-    uint64_t now = warden->service->now();
+    uint64_t now = warden->core->now();
     if (now + warden_interval(warden) / 2 < warden->next_roll)
         return;
     warden->next_roll = now + warden->roll_interval;
     if (!loops_call_roll(warden->loops))
         return;
-    warden->vitals->last_roll_call = now;
+    warden->status->last_ping = now;
     if (warden->has_watchdog)
         sd_notify(0, "WATCHDOG=1");
 }
@@ -50,20 +50,20 @@ bool warden_patrol(struct warden *warden)
     static const struct error lost = {ERROR_DEVICE, "the device has failed for good"};
     if (warden->is_probed || warden->has_watchdog)
         call_roll(warden);
-    if (warden->condition == CONDITION_LOST)
+    if (warden->condition == HEALTH_LOST)
         return false;
 
     device_set newly_hung;
-    enum condition condition = fleet_examine(&warden->service->fleet, &newly_hung);
+    enum health_state condition = monitor_examine(&warden->core->monitor, &newly_hung);
     if (condition != warden->condition)
-        loops_set_outage(warden->loops, condition == CONDITION_HUNG   ? &hung
-                                        : condition == CONDITION_LOST ? &lost
-                                                                      : NULL);
-    feed_review(&warden->service->feed); /* after this, those take no more batches */
+        loops_set_outage(warden->loops, condition == HEALTH_HUNG   ? &hung
+                                        : condition == HEALTH_LOST ? &lost
+                                                                   : NULL);
+    work_queue_wake(&warden->core->queue); /* after this, those take no more batches */
     if (newly_hung != 0)
         loops_give_up_on(warden->loops, newly_hung);
     warden->condition = condition;
-    return condition != CONDITION_LOST;
+    return condition != HEALTH_LOST;
 }
 
 static _Atomic uint64_t exit_deadline = NEVER; /* by the run clock */
@@ -84,8 +84,8 @@ static void on_alarm(int number)
 
 void warden_limit_exit(const struct warden *warden)
 {
-    bool is_stuck = fleet_is_stuck(&warden->service->fleet);
-    uint64_t wait = is_stuck ? SECOND : warden->service->options.health.timeout;
+    bool is_stuck = monitor_is_stuck(&warden->core->monitor);
+    uint64_t wait = is_stuck ? SECOND : warden->core->options.health.timeout;
     uint64_t deadline = clock_after(run_clock_now(), wait);
     if (deadline >= exit_deadline)
         return;

@@ -7,17 +7,17 @@
 #include "daemon/server/metrics.h"
 
 struct warden {
-    struct service *service;
+    struct core *core;
     struct loops *loops;
-    struct vitals *vitals;
-    enum condition condition;     /* of the best device */
+    struct server_status *status;
+    enum health_state condition;  /* of the best device */
     bool is_probed, has_watchdog; /* without either, idle loops are left asleep */
     uint64_t roll_interval, next_roll;
 };
 
 /* All are borrowed. */
-void warden_init(struct warden *warden, struct service *service, struct loops *loops,
-                 struct vitals *vitals);
+void warden_init(struct warden *warden, struct core *core, struct loops *loops,
+                 struct server_status *status);
 
 /* How often to call warden_patrol(), in nanoseconds. */
 uint64_t warden_interval(const struct warden *warden);

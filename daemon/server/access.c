@@ -30,8 +30,8 @@ static enum role role_of(const struct keyring *keyring, const struct credential 
     return role;
 }
 
-enum role keyring_judge(const struct keyring *keyring, const struct credential *credential,
-                        struct error *error)
+enum role keyring_role(const struct keyring *keyring, const struct credential *credential,
+                       struct error *error)
 {
     if (!credential->has_token || keyring->count == 0) {
         if (keyring->anonymous == ROLE_NONE)

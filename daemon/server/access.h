@@ -36,13 +36,11 @@ bool keyring_read(struct keyring *keyring, const char *path, enum role role, str
 bool credential_init(struct credential *credential, const char *token, struct error *error);
 
 /* Its time tells nothing of any token. The error says why the role is ROLE_NONE. */
-enum role keyring_judge(const struct keyring *keyring, const struct credential *credential,
-                        struct error *error);
+enum role keyring_role(const struct keyring *keyring, const struct credential *credential,
+                       struct error *error);
 
 /* The settings that may change while the daemon runs. Each loop has a copy of its own.
  * docs/configuration.md explains them. */
-
-
 
 struct limits {
     uint64_t device_memory; /* 0 leaves it to the device */
@@ -59,12 +57,11 @@ struct limits {
     uint64_t slow_request;
 };
 
-struct policy {
+struct access_policy {
     struct limits limits;
     struct keyring keyring;
-    bool demands_certificates; /* of clients over TCP */
+    bool requires_certificates; /* of clients over TCP */
     bool checks_users; /* a client without a certificate must be a local user who is trusted */
 };
-
 
 #endif

@@ -18,11 +18,11 @@ static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
 };
 
 /* A refused file is no reason: replicas often refuse the same one, and would all leave at once. */
-const char *vitals_why_unready(const struct vitals *vitals, const struct service *service)
+const char *server_why_unready(const struct server_status *status, const struct core *core)
 {
-    if (fleet_well(&service->fleet) == 0)
+    if (monitor_healthy(&core->monitor) == 0)
         return "the device does not answer\n";
-    return vitals->is_serving ? NULL : "starting or stopping\n";
+    return status->is_serving ? NULL : "starting or stopping\n";
 }
 
 /* ---- The format ---- */
@@ -87,97 +87,95 @@ static void by_name(FILE *out, const char *name, uint64_t value)
     fprintf(out, "\"} %" PRIu64 "\n", value);
 }
 
-static void write_state(FILE *out, const struct service *service, const struct vitals *vitals)
+static void write_state(FILE *out, const struct core *core, const struct server_status *status)
 {
     declare(out, "build_info", "gauge", "The version and the devices.");
     fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
-    by_name(out, service->engine->name, 1);
+    by_name(out, core->engine->name, 1);
 
-    bin_spec(out, "ready", vitals_why_unready(vitals, service) == NULL,
-             "Whether /readyz succeeds.");
-    bin_spec(out, "start_time_seconds", (uint64_t)vitals->start_date, "When the daemon started.");
-    bin_spec(out, "last_reload_successful", vitals->was_reload_good,
+    bin_spec(out, "ready", server_why_unready(status, core) == NULL, "Whether /readyz succeeds.");
+    bin_spec(out, "start_time_seconds", (uint64_t)status->start_date, "When the daemon started.");
+    bin_spec(out, "last_reload_successful", status->was_reload_good,
              "Whether the latest SIGHUP took effect.");
-    int64_t expiry = vitals->expiry_date;
+    int64_t expiry = status->expiry_date;
     if (expiry > 0)
         bin_spec(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
                  "When the certificate in use expires.");
-    bin_spec(out, "connections", service->load.connections, "Open connections.");
-    bin_spec(out, "connections_limit", vitals->max_connections, "The max-connections setting.");
-    bin_spec(out, "open_uploads", service->load.uploads, "Uploads that have yet to end.");
-    bin_spec(out, "queue_bytes", service->load.queued,
-             "Memory of open requests and unread replies.");
-    bin_spec(out, "queue_limit_bytes", vitals->max_queue, "The max-queue setting.");
+    bin_spec(out, "connections", core->load.connections, "Open connections.");
+    bin_spec(out, "connections_limit", status->max_connections, "The max-connections setting.");
+    bin_spec(out, "open_uploads", core->load.uploads, "Uploads that have yet to end.");
+    bin_spec(out, "queue_bytes", core->load.queued, "Memory of open requests and unread replies.");
+    bin_spec(out, "queue_limit_bytes", status->max_queue, "The max-queue setting.");
 }
 
-static void write_requests(FILE *out, const struct meter *meter)
+static void write_requests(FILE *out, const struct counters *counters)
 {
-    bin_spec(out, "open_requests", meter->open_requests, "Requests that await their reply.");
+    bin_spec(out, "open_requests", counters->open_requests, "Requests that await their reply.");
     declare(out, "requests_total", "counter", "Requests that have ended.");
     for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
         for (unsigned outcome = 0; outcome < OUTCOMES; outcome++) {
             fprintf(out, "knnd_requests_total{kind=\"%s\",outcome=\"", purpose_names[purpose]);
-            by_outcome(out, outcome, meter->outcomes[purpose][outcome]);
+            by_outcome(out, outcome, counters->outcomes[purpose][outcome]);
         }
     }
     declare(out, "connections_dismissed_total", "counter", "Connections that the daemon ended.");
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
         fputs("knnd_connections_dismissed_total{reason=\"", out);
-        by_outcome(out, code, meter->dismissals[code]);
+        by_outcome(out, code, counters->dismissals[code]);
     }
     declare(out, "request_duration_seconds", "histogram",
             "From reading a request to making its last reply.");
     for (enum purpose purpose = 0; purpose < PURPOSES_TIMED; purpose++)
         buckets(out, "request_duration_seconds", purpose_names[purpose],
-                &meter->request_time[purpose], &scale_of_durations);
+                &counters->request_time[purpose], &scale_of_durations);
 }
 
-static void write_batches(FILE *out, const struct meter *meter)
+static void write_batches(FILE *out, const struct counters *counters)
 {
     declare(out, "queries_total", "counter", "Query points searched.");
-    fprintf(out, "knnd_queries_total %" PRIu64 "\n", meter->batch_queries.sum);
-    histogram(out, "batch_wait_seconds", &meter->queue_time, &scale_of_durations,
+    fprintf(out, "knnd_queries_total %" PRIu64 "\n", counters->batch_queries.sum);
+    histogram(out, "batch_wait_seconds", &counters->queue_time, &scale_of_durations,
               "How long a request, or a slice of one, waited for a batch.");
-    histogram(out, "device_duration_seconds", &meter->device_time, &scale_of_durations,
+    histogram(out, "device_duration_seconds", &counters->device_time, &scale_of_durations,
               "How long a batch took, copies included.");
-    histogram(out, "batch_queries", &meter->batch_queries, &scale_of_batches,
+    histogram(out, "batch_queries", &counters->batch_queries, &scale_of_batches,
               "Query points in a batch.");
 }
 
-static uint64_t is_healthy(const struct service *service, unsigned device)
+static uint64_t is_healthy(const struct core *core, unsigned device)
 {
-    return (fleet_well(&service->fleet) & device_bit(device)) != 0;
+    return (monitor_healthy(&core->monitor) & device_bit(device)) != 0;
 }
 
-static uint64_t queries_of(const struct service *service, unsigned device)
+static uint64_t queries_of(const struct core *core, unsigned device)
 {
     uint64_t sum = 0;
     for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
-        sum += service->meters[device * ENGINE_SLOTS + slot].batch_queries.sum;
+        sum += core->thread_counters[device * ENGINE_SLOTS + slot].batch_queries.sum;
     return sum;
 }
 
-static uint64_t streamed_to(const struct service *service, unsigned device)
+static uint64_t streamed_to(const struct core *core, unsigned device)
 {
-    return service->engine->devices[device].streamed;
+    return core->engine->devices[device].streamed;
 }
 
-static void by_device(FILE *out, const struct service *service, const char *name, const char *type,
-                      uint64_t (*read)(const struct service *, unsigned), const char *help)
+static void by_device(FILE *out, const struct core *core, const char *name, const char *type,
+                      uint64_t (*read)(const struct core *, unsigned), const char *help)
 {
     declare(out, name, type, help);
-    EACH_DEVICE (device, engine_devices(service->engine)) {
+    EACH_DEVICE (device, engine_devices(core->engine)) {
         fprintf(out, "knnd_%s{device=\"%u\",name=\"", name, device);
-        by_name(out, service->engine->devices[device].name, read(service, device));
+        by_name(out, core->engine->devices[device].name, read(core, device));
     }
 }
 
-static void write_devices(FILE *out, const struct service *service)
+static void write_devices(FILE *out, const struct core *core)
 {
-    by_device(out, service, "device_healthy", "gauge", is_healthy, "Whether this device answers.");
-    by_device(out, service, "device_queries_total", "counter", queries_of,
+    by_device(out, core, "device_healthy", "gauge", is_healthy, "Whether this device answers.");
+    by_device(out, core, "device_queries_total", "counter", queries_of,
               "Query points in the batches that this device began.");
-    by_device(out, service, "device_streamed_bytes_total", "counter", streamed_to,
+    by_device(out, core, "device_streamed_bytes_total", "counter", streamed_to,
               "Chunks of indexes copied to this device.");
 }
 
@@ -225,13 +223,13 @@ static void write_indexes(FILE *out, struct catalogue *catalogue)
     catalogue_each(catalogue, write_host_bytes, out);
 }
 
-void metrics_write(FILE *out, struct service *service, const struct vitals *vitals)
+void metrics_write(FILE *out, struct core *core, const struct server_status *status)
 {
-    struct meter meter;
-    service_read_meters(service, &meter);
-    write_state(out, service, vitals);
-    write_requests(out, &meter);
-    write_batches(out, &meter);
-    write_devices(out, service);
-    write_indexes(out, &service->catalogue);
+    struct counters counters;
+    core_read_counters(core, &counters);
+    write_state(out, core, status);
+    write_requests(out, &counters);
+    write_batches(out, &counters);
+    write_devices(out, core);
+    write_indexes(out, &core->catalogue);
 }

@@ -7,10 +7,10 @@
 #include "daemon/core/core.h"
 
 /* What the thread that runs the server knows, for any other to read. Dates are Unix time. */
-struct vitals {
+struct server_status {
     atomic_bool is_serving; /* its indexes are restored, and it is not stopping */
     atomic_bool was_reload_good;
-    _Atomic uint64_t last_roll_call; /* that every loop answered, by the service's clock */
+    _Atomic uint64_t last_ping; /* that every loop answered, by the service's clock */
     _Atomic uint64_t max_connections, max_queue;
     _Atomic int64_t start_date, expiry_date; /* of the certificate; 0 without one */
 };
@@ -18,8 +18,8 @@ struct vitals {
 /* Any thread may call these. */
 
 /* Returns NULL if new clients should be sent here, or else a static line that says why not. */
-const char *vitals_why_unready(const struct vitals *vitals, const struct service *service);
+const char *server_why_unready(const struct server_status *status, const struct core *core);
 
-void metrics_write(FILE *out, struct service *service, const struct vitals *vitals);
+void metrics_write(FILE *out, struct core *core, const struct server_status *status);
 
 #endif

@@ -4,18 +4,18 @@
 
 #include "base/log.h"
 
-const struct error gate_closed = {ERROR_BUSY, "the server is stopping"};
+const struct error server_stopping = {ERROR_BUSY, "the server is stopping"};
 
-void gate_log_denial(const struct session *session, const struct error *error)
+void session_log_denial(const struct session *session, const struct error *error)
 {
     log_sparingly(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
 }
 
-bool gate_judge(struct session *session, struct error *error)
+bool session_authorise(struct session *session, struct error *error)
 {
-    session->role = keyring_judge(&session->desk->policy.keyring, &session->credential, error);
+    session->role = keyring_role(&session->context->policy.keyring, &session->credential, error);
     if (session->role == ROLE_NONE)
-        gate_log_denial(session, error);
+        session_log_denial(session, error);
     return session->role != ROLE_NONE;
 }
 
@@ -32,47 +32,47 @@ static bool is_admin(const struct session *session, const char *deed, struct err
     if (session->role == ROLE_ADMIN)
         return true;
     error_set(error, ERROR_DENIED, "it takes an admin token to %s an index", deed);
-    gate_log_denial(session, error);
+    session_log_denial(session, error);
     return false;
 }
 
 static bool is_open(const struct session *session, bool needs_device, struct error *error)
 {
-    const struct error *reason = needs_device ? session->desk->outage : NULL;
+    const struct error *reason = needs_device ? session->context->outage : NULL;
     if (session->is_ending)
-        reason = &gate_closed;
+        reason = &server_stopping;
     if (reason != NULL)
         *error = *reason;
     return reason == NULL;
 }
 
-bool gate_admits_connection(const struct session *session, struct error *error)
+bool admit_connection(const struct session *session, struct error *error)
 {
-    uint64_t most = session->desk->policy.limits.max_connections;
-    return session->desk->service->load.connections <= most ||
+    uint64_t most = session->context->policy.limits.max_connections;
+    return session->context->core->load.connections <= most ||
            busy("its connections", most, "max-connections", error);
 }
 
-bool gate_admits_query(const struct session *session, struct error *error)
+bool admit_query(const struct session *session, struct error *error)
 {
-    const struct limits *limits = &session->desk->policy.limits;
+    const struct limits *limits = &session->context->policy.limits;
     if (!is_open(session, true, error))
         return false;
     if (session->work >= limits->max_client_work)
         return busy("this connection's open queries x k", limits->max_client_work,
                     "max-client-work", error);
-    if (desk_has_full_work(session->desk))
+    if (loop_context_has_full_work(session->context))
         return busy("its open queries x k", limits->max_work, "max-work", error);
-    if (desk_has_full_queue(session->desk))
+    if (loop_context_has_full_queue(session->context))
         return busy("the bytes of its open requests and unread replies", limits->max_queue,
                     "max-queue", error);
     return true;
 }
 
-bool gate_admits_upload(const struct session *session, struct error *error)
+bool admit_upload(const struct session *session, struct error *error)
 {
-    const struct limits *limits = &session->desk->policy.limits;
-    if (!gate_admits_commit(session, error))
+    const struct limits *limits = &session->context->policy.limits;
+    if (!admit_commit(session, error))
         return false;
     uint64_t count = 0;
     LIST_EACH (link, &session->uploads)
@@ -81,21 +81,21 @@ bool gate_admits_upload(const struct session *session, struct error *error)
         return FAIL(error, ERROR_LIMIT,
                     "a connection may have %" PRIu64 " uploads open (--max-client-uploads)",
                     limits->max_client_uploads);
-    return session->desk->service->load.uploads < limits->max_uploads ||
+    return session->context->core->load.uploads < limits->max_uploads ||
            busy("its open uploads", limits->max_uploads, "max-uploads", error);
 }
 
-bool gate_admits_piece(const struct session *session, struct error *error)
+bool admit_piece(const struct session *session, struct error *error)
 {
     return is_admin(session, "load", error);
 }
 
-bool gate_admits_commit(const struct session *session, struct error *error)
+bool admit_commit(const struct session *session, struct error *error)
 {
     return is_admin(session, "load", error) && is_open(session, true, error);
 }
 
-bool gate_admits_drop(const struct session *session, struct error *error)
+bool admit_drop(const struct session *session, struct error *error)
 {
     return is_admin(session, "drop", error) && is_open(session, false, error);
 }

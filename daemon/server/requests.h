@@ -6,20 +6,20 @@
 
 /* Gives the session the role that its credential has under the desk's policy. If that is none, the
  * connection must end. */
-bool gate_judge(struct session *session, struct error *error);
+bool session_authorise(struct session *session, struct error *error);
 
-void gate_log_denial(const struct session *session, const struct error *error);
+void session_log_denial(const struct session *session, const struct error *error);
 
 /* The session counts already. */
-bool gate_admits_connection(const struct session *session, struct error *error);
+bool admit_connection(const struct session *session, struct error *error);
 
-bool gate_admits_query(const struct session *session, struct error *error);
-bool gate_admits_upload(const struct session *session, struct error *error);
-bool gate_admits_piece(const struct session *session, struct error *error);
-bool gate_admits_commit(const struct session *session, struct error *error);
-bool gate_admits_drop(const struct session *session, struct error *error);
+bool admit_query(const struct session *session, struct error *error);
+bool admit_upload(const struct session *session, struct error *error);
+bool admit_piece(const struct session *session, struct error *error);
+bool admit_commit(const struct session *session, struct error *error);
+bool admit_drop(const struct session *session, struct error *error);
 
 /* For what comes after SIGTERM. */
-extern const struct error gate_closed;
+extern const struct error server_stopping;
 
 #endif

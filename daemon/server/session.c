@@ -1,56 +1,54 @@
 #include "daemon/server/session.h"
-#include <inttypes.h>
-#include <sys/param.h>
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/server/protobuf/reply.h"
 #include "proto/wire.h"
+#include <inttypes.h>
+#include <sys/param.h>
 
 /* How many queued bytes a loop may keep the others unaware of. */
 #define MOST_UNTOLD (1 << 20)
 
-void desk_init(struct desk *desk, struct service *service, unsigned nth,
-               const struct policy *policy, void (*wake)(struct mailbox *mailbox))
+void loop_context_init(struct loop_context *context, struct core *core, unsigned nth,
+                       const struct access_policy *policy, void (*wake)(struct mailbox *mailbox))
 {
-    *desk = (struct desk){.service = service,
-                          .meter = &service->meters[service_runner_count(service) + nth],
-                          .policy = *policy};
-    mailbox_init(&desk->mailbox, wake);
-    list_init(&desk->leases);
-    list_init(&desk->demands);
+    *context =
+        (struct loop_context){.core = core,
+                              .counters = &core->thread_counters[core_runner_count(core) + nth],
+                              .policy = *policy};
+    mailbox_init(&context->mailbox, wake);
+    list_init(&context->leases);
+    list_init(&context->demands);
 }
 
-static void tell_load(struct desk *desk)
+static void tell_load(struct loop_context *context)
 {
-    desk->service->load.queued += desk->queued;
-    desk->service->load.work += desk->work;
-    desk->queued = desk->work = 0;
+    context->core->load.queued += context->queued;
+    context->core->load.work += context->work;
+    context->queued = context->work = 0;
 }
 
-void desk_add_load(struct desk *desk, uint64_t queued, uint64_t work)
+void loop_context_add_load(struct loop_context *context, uint64_t queued, uint64_t work)
 {
-    desk->queued += queued;
-    desk->work += work;
-    if ((int64_t)desk->queued > MOST_UNTOLD)
-        tell_load(desk);
+    context->queued += queued;
+    context->work += work;
+    if ((int64_t)context->queued > MOST_UNTOLD)
+        tell_load(context);
 }
 
-void desk_flush(struct desk *desk)
+void loop_context_flush(struct loop_context *context)
 {
-    if (!list_empty(&desk->demands))
-        feed_add(&desk->service->feed, &desk->demands);
-    if (desk->queued != 0 || desk->work != 0)
-        tell_load(desk);
+    if (!list_empty(&context->demands))
+        work_queue_add(&context->core->queue, &context->demands);
+    if (context->queued != 0 || context->work != 0)
+        tell_load(context);
 }
 
-void desk_clear(struct desk *desk)
+void loop_context_clear(struct loop_context *context)
 {
-    desk_flush(desk);
-    arena_clear(&desk->arena);
+    loop_context_flush(context);
+    arena_clear(&context->arena);
 }
-
-
-
 
 /* What any open request counts for in the backlog, which so bounds their number too. */
 #define REQUEST_COST ((size_t)16 << 10)
@@ -62,11 +60,11 @@ void desk_clear(struct desk *desk)
 
 void session_account(struct session *session)
 {
-    struct desk *desk = session->desk;
+    struct loop_context *context = session->context;
     uint64_t queued = MAX(session->cost, session->promised) + *session->peer->unsent;
     /* One request may be of any size, and must not fill the server's queue by itself. */
-    uint64_t work = MIN(session->work, desk->policy.limits.max_client_work);
-    desk_add_load(desk, queued - session->counted.queued, work - session->counted.work);
+    uint64_t work = MIN(session->work, context->policy.limits.max_client_work);
+    loop_context_add_load(context, queued - session->counted.queued, work - session->counted.work);
     session->counted.queued = queued;
     session->counted.work = work;
 }
@@ -79,7 +77,7 @@ void session_send(struct session *session, struct frame *frame)
 
 void session_dismiss(struct session *session, const struct error *error)
 {
-    tally_add(&session->desk->meter->dismissals[error->code], 1);
+    counter_add(&session->context->counters->dismissals[error->code], 1);
     session_send(session, reply_error(0, error));
 }
 
@@ -87,9 +85,9 @@ void session_dismiss(struct session *session, const struct error *error)
  * streamed search are excused, by adding them here. */
 static uint64_t allowance(const struct session *session)
 {
-    const struct desk *desk = session->desk;
-    uint64_t limit = desk->policy.limits.max_client_queue;
-    if (session->streamed == 0 || desk_has_half_full_queue(desk))
+    const struct loop_context *context = session->context;
+    uint64_t limit = context->policy.limits.max_client_queue;
+    if (session->streamed == 0 || loop_context_has_half_full_queue(context))
         return limit;
     uint64_t excused = MIN(session->streamed / STREAMED_PARTS, limit) * (STREAMED_PARTS - 1);
     return limit + MIN(excused, UINT64_MAX - limit);
@@ -99,7 +97,7 @@ static uint64_t allowance(const struct session *session)
 static bool is_backlogged(const struct session *session, uint64_t bytes)
 {
     return bytes >= allowance(session) ||
-           (bytes >= SCANT_BACKLOG && desk_has_full_queue(session->desk));
+           (bytes >= SCANT_BACKLOG && loop_context_has_full_queue(session->context));
 }
 
 /* ---- Tasks ---- */
@@ -120,8 +118,8 @@ struct task *session_find(struct list *tasks, uint64_t id)
 
 static void dispatch(struct task *task)
 {
-    task->away = true;
-    task->mailbox->away++;
+    task->in_flight = true;
+    task->mailbox->in_flight++;
     task->kind->depart(task);
     task->session->promised += task->promise;
     session_account(task->session);
@@ -129,8 +127,8 @@ static void dispatch(struct task *task)
 
 static void welcome_home(struct task *task)
 {
-    task->away = false;
-    task->mailbox->away--;
+    task->in_flight = false;
+    task->mailbox->in_flight--;
 }
 
 void session_open_task(struct session *session, struct task *task, uint64_t id, uint32_t timeout_ms)
@@ -138,8 +136,8 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
     task->id = id;
     task->cost += REQUEST_COST;
     task->session = session;
-    task->mailbox = &session->desk->mailbox;
-    task->opened = session->desk->service->now();
+    task->mailbox = &session->context->mailbox;
+    task->opened = session->context->core->now();
     task->deadline = clock_after(task->opened, timeout_ms * MILLISECOND);
     list_init(&task->link);
     list_append(&session->open, &task->in_session);
@@ -149,20 +147,21 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
     session->work += task->work;
     session->deadline = MIN(session->deadline, task->deadline);
     session->is_dropping |= task->kind->purpose == PURPOSE_DROP;
-    tally_add(&session->desk->meter->open_requests, 1);
+    counter_add(&session->context->counters->open_requests, 1);
     dispatch(task);
 }
 
 static void record(const struct session *session, const struct task *task, unsigned outcome)
 {
-    const struct desk *desk = session->desk;
+    const struct loop_context *context = session->context;
     enum purpose purpose = task->kind->purpose;
-    uint64_t now = desk->service->now();
-    tally_add(&desk->meter->open_requests, -1);
-    tally_add(&desk->meter->outcomes[purpose][outcome], 1);
-    histogram_add(&desk->meter->request_time[purpose], &scale_of_durations, now - task->opened);
+    uint64_t now = context->core->now();
+    counter_add(&context->counters->open_requests, -1);
+    counter_add(&context->counters->outcomes[purpose][outcome], 1);
+    histogram_add(&context->counters->request_time[purpose], &scale_of_durations,
+                  now - task->opened);
     if (purpose == PURPOSE_QUERY &&
-        clock_after(task->opened, desk->policy.limits.slow_request) <= now)
+        clock_after(task->opened, context->policy.limits.slow_request) <= now)
         log_sparingly(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
                       task->subject, (double)(now - task->opened) / SECOND, task->work,
                       session->peer->name);
@@ -177,11 +176,11 @@ static void close_task(struct session *session, struct task *task, unsigned outc
     session->cost -= task->cost;
     session->streamed -= task->is_streamed ? task->cost : 0;
     session->work -= task->work;
-    session->promised -= task->away ? task->promise : 0;
+    session->promised -= task->in_flight ? task->promise : 0;
     session->is_dropping &= task->kind->purpose != PURPOSE_DROP;
     session_account(session);
 
-    if (!task->away)
+    if (!task->in_flight)
         list_remove(&task->link);
     else if (task->kind->recall(task))
         welcome_home(task);
@@ -209,7 +208,7 @@ void session_give_up_on(struct session *session, device_set hung)
     static const struct error error = {ERROR_DEVICE, "a device has hung (--device-timeout)"};
     LIST_EACH (link, &session->open) {
         struct task *task = task_at(link);
-        if (task->away && task->kind->awaits != NULL && (task->kind->awaits(task) & hung) != 0)
+        if (task->in_flight && task->kind->awaits != NULL && (task->kind->awaits(task) & hung) != 0)
             session_fail_task(session, task, &error);
     }
 }
@@ -230,11 +229,11 @@ static void resume_stalled(struct session *session)
     }
 }
 
-void sessions_deliver(struct desk *desk)
+void sessions_deliver(struct loop_context *context)
 {
     struct list tasks;
     list_init(&tasks);
-    mailbox_collect(&desk->mailbox, &tasks);
+    mailbox_collect(&context->mailbox, &tasks);
     LIST_EACH (link, &tasks) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         struct session *session = task->session;
@@ -281,15 +280,15 @@ void session_advance(struct session *session, uint64_t now)
 
 /* ---- The session ---- */
 
-void session_init(struct session *session, struct desk *desk, struct peer *peer)
+void session_init(struct session *session, struct loop_context *context, struct peer *peer)
 {
     *session = (struct session){
-        .desk = desk, .peer = peer, .max_frame = WIRE_MAX_HELLO, .deadline = NEVER};
+        .context = context, .peer = peer, .max_frame = WIRE_MAX_HELLO, .deadline = NEVER};
     line_init(&session->line);
     list_init(&session->uploads);
     list_init(&session->open);
     list_init(&session->stalled);
-    desk->service->load.connections++;
+    context->core->load.connections++;
 }
 
 bool session_is_saturated(const struct session *session)
@@ -302,7 +301,7 @@ bool session_is_saturated(const struct session *session)
 
 bool session_keep_alive(struct session *session, struct owner_id owner, struct error *error)
 {
-    struct catalogue *catalogue = &session->desk->service->catalogue;
+    struct catalogue *catalogue = &session->context->core->catalogue;
     if (owner_equals(owner, session->kept))
         return true;
     if (owner_is_set(owner) && !catalogue_add_owner(catalogue, owner, error))
@@ -320,6 +319,6 @@ void session_close(struct session *session)
         session_discard_upload(task_at(link));
     /* A server that stops closes idle connections first, and still owes the others answers. */
     if (!session->is_ending)
-        catalogue_remove_owner(&session->desk->service->catalogue, session->kept);
-    session->desk->service->load.connections--;
+        catalogue_remove_owner(&session->context->core->catalogue, session->kept);
+    session->context->core->load.connections--;
 }

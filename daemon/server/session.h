@@ -11,53 +11,53 @@
 /* A loop keeps a buffer for its next request, unless that has grown beyond this. */
 #define KEPT_BYTES ((size_t)4 << 20)
 
-struct desk {
-    struct service *service;
-    struct meter *meter;
+struct loop_context {
+    struct core *core;
+    struct counters *counters;
     struct mailbox mailbox;
     struct arena arena; /* of the request in hand */
     struct list leases;
     const struct error *outage; /* why whatever needs the device is refused for now; or NULL */
 
-    /* Gathered for desk_flush(). The last two are changes to the service's load, and may wrap. */
+    /* Gathered for loop_context_flush(). The last two are changes to the service's load, and may
+     * wrap. */
     struct list demands;
     uint64_t queued, work;
 
-    struct policy policy;
+    struct access_policy policy;
 };
 
 /* It is that of the service's `nth` loop. The policy is copied. */
-void desk_init(struct desk *desk, struct service *service, unsigned nth,
-               const struct policy *policy, void (*wake)(struct mailbox *mailbox));
+void loop_context_init(struct loop_context *context, struct core *core, unsigned nth,
+                       const struct access_policy *policy, void (*wake)(struct mailbox *mailbox));
 
 /* Both are changes, and may wrap. Other loops hear at once only of a large rise in `queued`. */
-void desk_add_load(struct desk *desk, uint64_t queued, uint64_t work);
+void loop_context_add_load(struct loop_context *context, uint64_t queued, uint64_t work);
 
 /* Passes on what has gathered. Call it before each poll. */
-void desk_flush(struct desk *desk);
+void loop_context_flush(struct loop_context *context);
 
 /* These are about all loops together. */
-static inline bool desk_has_full_queue(const struct desk *desk)
+static inline bool loop_context_has_full_queue(const struct loop_context *context)
 {
-    return desk->service->load.queued + desk->queued >= desk->policy.limits.max_queue;
+    return context->core->load.queued + context->queued >= context->policy.limits.max_queue;
 }
 
-static inline bool desk_has_half_full_queue(const struct desk *desk)
+static inline bool loop_context_has_half_full_queue(const struct loop_context *context)
 {
-    return desk->service->load.queued + desk->queued >= desk->policy.limits.max_queue / 2;
+    return context->core->load.queued + context->queued >= context->policy.limits.max_queue / 2;
 }
 
-static inline bool desk_has_full_work(const struct desk *desk)
+static inline bool loop_context_has_full_work(const struct loop_context *context)
 {
-    return desk->service->load.work + desk->work >= desk->policy.limits.max_work;
+    return context->core->load.work + context->work >= context->policy.limits.max_work;
 }
 
 /* It must have no session, and no task away. */
-void desk_clear(struct desk *desk);
+void loop_context_clear(struct loop_context *context);
 
 /* One client's conversation: its open requests, and where their replies go. It lives on one loop,
  * never blocks, and knows no socket. */
-
 
 /* Where replies go. */
 struct peer {
@@ -69,7 +69,7 @@ struct peer {
 };
 
 struct session {
-    struct desk *desk;
+    struct loop_context *context;
     struct peer *peer;
     enum role role; /* none until its greeting is accepted */
     struct credential credential;
@@ -92,7 +92,7 @@ struct session {
 };
 
 /* Both are borrowed until session_close(). */
-void session_init(struct session *session, struct desk *desk, struct peer *peer);
+void session_init(struct session *session, struct loop_context *context, struct peer *peer);
 
 /* Tells the client why its connection is about to close. */
 void session_dismiss(struct session *session, const struct error *error);
@@ -117,7 +117,7 @@ void session_close(struct session *session);
 void session_account(struct session *session);
 
 /* Replies for the tasks that have come home to this loop. */
-void sessions_deliver(struct desk *desk);
+void sessions_deliver(struct loop_context *context);
 
 /* ---- For requests ---- */
 
@@ -136,6 +136,5 @@ void session_open_task(struct session *session, struct task *task, uint64_t id,
 /* Does nothing if the task is irrevocable. */
 void session_fail_task(struct session *session, struct task *task, const struct error *error);
 void session_discard_upload(struct task *upload);
-
 
 #endif

@@ -70,8 +70,8 @@ static bool read_tls(const struct settings *settings, struct rules *rules, struc
     if (!tls_use_key(rules->tls, settings->tls_key, error))
         return settings_blame(settings, SETTING_TLS_KEY, error);
     warn_unless_private(settings->tls_key);
-    rules->policy.demands_certificates = settings_have(settings, SETTING_TLS_CLIENT_CA);
-    return !rules->policy.demands_certificates ||
+    rules->policy.requires_certificates = settings_have(settings, SETTING_TLS_CLIENT_CA);
+    return !rules->policy.requires_certificates ||
            tls_demand_certificates(rules->tls, settings->tls_client_ca, error) ||
            settings_blame(settings, SETTING_TLS_CLIENT_CA, error);
 }

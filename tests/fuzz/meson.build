@@ -1,6 +1,6 @@
 # What requests/host.c intercepts.
 wrapped = '''
-  malloc realloc pthread_create pthread_join pthread_setname_np setpriority feed_take
+  malloc realloc pthread_create pthread_join pthread_setname_np setpriority work_queue_take
   batcher_linger
 '''.split()
 

@@ -19,13 +19,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 /* Making a service takes too long to do for each input, so each leaves it at rest for the next.
  * There is one for each number of devices. */
-static struct service *services[MOST_DEVICES], *service;
+static struct core *services[MOST_DEVICES], *core;
 static struct dummy dummies[MOST_DEVICES], *dummy;
 static uint64_t batch_times[MOST_DEVICES];
 static device_set about_to_hang;
 static bool is_poisoned;
-static struct policy policy;
-static struct desk desks[DESKS];
+static struct access_policy policy;
+static struct loop_context desks[DESKS];
 static struct client clients[CLIENTS];
 static struct dice dice;
 static uint64_t now;
@@ -36,8 +36,8 @@ static void attend(void)
 {
     for (struct client *client = clients; client < clients + CLIENTS; client++)
         client_attend(client);
-    for (struct desk *desk = desks; desk < desks + DESKS; desk++)
-        desk_flush(desk);
+    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+        loop_context_flush(context);
 }
 
 #define POOLS 3
@@ -47,14 +47,14 @@ static void attend(void)
 /* Returns whether it had anything to do. */
 static bool give_turn(unsigned thread, unsigned nth_job)
 {
-    struct pool *pools[POOLS] = {service->builders, service->clerk, service->janitor};
+    struct pool *pools[POOLS] = {core->builders, core->clerk, core->janitor};
     if (thread >= DESKS + POOLS) {
         unsigned nth = thread - DESKS - POOLS, device = nth / 3;
         if (device >= dummy->engine.device_count)
             return false;
-        return nth % 3 == 0   ? host_run_batch(service, device)
-               : nth % 3 == 1 ? host_run_job(service->fleet.healths[device].medic, 0)
-                              : host_run_job(service->fitter.pools[device], nth_job);
+        return nth % 3 == 0   ? host_run_batch(core, device)
+               : nth % 3 == 1 ? host_run_job(core->monitor.healths[device].medic, 0)
+                              : host_run_job(core->fitter.pools[device], nth_job);
     }
     if (thread >= DESKS)
         return host_run_job(pools[thread - DESKS], nth_job);
@@ -95,9 +95,9 @@ static void reload(void)
     limits->max_work = pick_limit(1 << 30, 50);
     limits->max_client_work = pick_limit(1 << 30, 10);
 
-    service_limit(service, limits);
-    for (struct desk *desk = desks; desk < desks + DESKS; desk++)
-        desk->policy = policy;
+    core_limit(core, limits);
+    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+        context->policy = policy;
     for (struct client *client = clients; client < clients + CLIENTS; client++)
         client_review(client);
 }
@@ -107,9 +107,9 @@ static void examine(void)
 {
     static const struct error outage = {ERROR_DEVICE, "the device has hung"};
     device_set hung;
-    bool is_out = fleet_examine(&service->fleet, &hung) >= CONDITION_HUNG;
-    for (struct desk *desk = desks; desk < desks + DESKS; desk++)
-        desk->outage = is_out ? &outage : NULL;
+    bool is_out = monitor_examine(&core->monitor, &hung) >= HEALTH_HUNG;
+    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+        context->outage = is_out ? &outage : NULL;
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
         if (is_out && client->is_connected)
             session_fail_all(&client->session, &outage);
@@ -123,7 +123,7 @@ static void scrape(void)
     static char page[64 << 10];
     FILE *out = fmemopen(page, sizeof page, "w");
     assert(out != NULL);
-    metrics_write(out, service, &(struct vitals){.expiry_date = 1});
+    metrics_write(out, core, &(struct server_status){.expiry_date = 1});
     assert(fclose(out) == 0);
 }
 
@@ -131,8 +131,8 @@ static void scrape(void)
 static void refuse(const char *name)
 {
     struct error error;
-    if (!catalogue_has(&service->catalogue, NO_OWNER, name, &error))
-        catalogue_refuse(&service->catalogue, name, &(struct error){ERROR_STORAGE, "torn"}, &error);
+    if (!catalogue_has(&core->catalogue, NO_OWNER, name, &error))
+        catalogue_refuse(&core->catalogue, name, &(struct error){ERROR_STORAGE, "torn"}, &error);
 }
 
 /* ---- The history ---- */
@@ -211,7 +211,7 @@ static void make_trouble(struct client *client)
 
 static void check_memory(void)
 {
-    const struct claim *taken = &service->catalogue.census.ledger.taken;
+    const struct claim *taken = &core->catalogue.census.ledger.taken;
     for (unsigned device = 0; device < MAX_DEVICES; device++)
         assert(taken->devices[device] <= dummy->engine.devices[device].total_memory);
 }
@@ -268,8 +268,8 @@ static void poison(unsigned device)
 {
     now += SECOND;
     examine();
-    EACH_DEVICE (each, engine_devices(service->engine))
-        host_run_job(service->fleet.healths[each].medic, 0);
+    EACH_DEVICE (each, engine_devices(core->engine))
+        host_run_job(core->monitor.healths[each].medic, 0);
     dummy->failures[device] = 1;
 }
 
@@ -306,39 +306,39 @@ static void check_owners(void)
 {
     struct owner_id spared;
     while (clients_take_spared(&spared))
-        catalogue_remove_owner(&service->catalogue, spared);
-    assert(list_empty(&service->catalogue.owners) && service->catalogue.census.temporaries == 0);
+        catalogue_remove_owner(&core->catalogue, spared);
+    assert(list_empty(&core->catalogue.owners) && core->catalogue.census.temporaries == 0);
     take_turns(UINT_MAX);
 }
 
 static void check_ledger(void)
 {
     struct claim total = {0};
-    struct census census = catalogue_census(&service->catalogue);
-    catalogue_each(&service->catalogue, add_claim, &total);
+    struct census census = catalogue_census(&core->catalogue);
+    catalogue_each(&core->catalogue, add_claim, &total);
     assert(memcmp(&total, &census.ledger.taken, sizeof total) == 0);
-    assert(census.indexes == dummy->holdings && list_empty(&service->catalogue.committed));
+    assert(census.indexes == dummy->holdings && list_empty(&core->catalogue.committed));
 }
 
 static void check_counters(void)
 {
-    const struct load *load = &service->load;
+    const struct load *load = &core->load;
     assert(load->connections == 0 && load->uploads == 0 && load->queued == 0 && load->work == 0);
-    const struct batcher *batcher = &service->feed.batcher;
-    EACH_DEVICE (device, engine_devices(service->engine)) {
+    const struct batcher *batcher = &core->queue.batcher;
+    EACH_DEVICE (device, engine_devices(core->engine)) {
         const struct outlet *outlet = &batcher->outlets[device];
         assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0 && outlet->streams == 0);
-        assert(batcher->loads[device] == 0 && !health_is_busy(&service->fleet.healths[device]));
+        assert(batcher->loads[device] == 0 && !health_is_busy(&core->monitor.healths[device]));
     }
 
     uint64_t unaccounted = -clients_take_violations();
-    for (struct desk *desk = desks; desk < desks + DESKS; desk++) {
-        assert(desk->mailbox.away == 0 && list_empty(&desk->leases));
-        assert(desk->meter->open_requests == 0);
-        unaccounted += desk->meter->requests;
+    for (struct loop_context *context = desks; context < desks + DESKS; context++) {
+        assert(context->mailbox.in_flight == 0 && list_empty(&context->leases));
+        assert(context->counters->open_requests == 0);
+        unaccounted += context->counters->requests;
         for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
             for (unsigned outcome = 0; outcome < OUTCOMES; outcome++)
-                unaccounted -= desk->meter->outcomes[purpose][outcome];
+                unaccounted -= context->counters->outcomes[purpose][outcome];
         }
     }
     assert(unaccounted == 0);
@@ -372,13 +372,13 @@ static void finish(void)
     check_owners();
     check_ledger();
 
-    catalogue_clear(&service->catalogue);
+    catalogue_clear(&core->catalogue);
     take_turns(UINT_MAX);
-    struct claim left = catalogue_census(&service->catalogue).ledger.taken;
+    struct claim left = catalogue_census(&core->catalogue).ledger.taken;
     assert(memcmp(&left, &(struct claim){0}, sizeof left) == 0 && dummy->holdings == 0);
-    fleet_clear(&service->fleet);
-    for (struct desk *desk = desks; desk < desks + DESKS; desk++)
-        desk_clear(desk);
+    monitor_clear(&core->monitor);
+    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+        loop_context_clear(context);
 }
 
 /* ---- Starting ---- */
@@ -402,7 +402,7 @@ static void add_token(const char *token, enum role role)
 
 int LLVMFuzzerInitialize(void)
 {
-    const struct service_options options = {
+    const struct core_options options = {
         .loops = DESKS, .health = {.timeout = TIMEOUT, .check_interval = 5 * SECOND}};
     policy.limits = (struct limits){.max_frame = 16 << 20, .slow_request = SECOND};
     add_token(QUERY_TOKEN, ROLE_QUERY);
@@ -411,8 +411,8 @@ int LLVMFuzzerInitialize(void)
         dummy_init(&dummies[nth], nth + 1, while_on_device);
         services[nth] = host_create_service(&dummies[nth].engine, read_clock, &options);
         assert(services[nth] != NULL);
-        dummies[nth].fleet = &services[nth]->fleet;
-        fleet_clear(&services[nth]->fleet);
+        dummies[nth].monitor = &services[nth]->monitor;
+        monitor_clear(&services[nth]->monitor);
     }
     return 0;
 }
@@ -438,7 +438,7 @@ static void start(struct dice choices)
 {
     dice = choices;
     unsigned devices = PICK(&dice, unsigned, 1, 2, 2, 3);
-    service = services[devices - 1];
+    core = services[devices - 1];
     dummy = &dummies[devices - 1];
     for (unsigned device = 0; device < devices; device++)
         pick_device(device);
@@ -450,12 +450,13 @@ static void start(struct dice choices)
     about_to_hang = 0;
     now = SECOND;
 
-    memset(service->meters, 0, (service_runner_count(service) + DESKS) * sizeof *service->meters);
-    assert(fleet_init(&service->fleet, service->engine, read_clock, &service->options.health));
-    catalogue_init(&service->catalogue, &service->fleet, service->janitor);
-    batcher_init(&service->feed.batcher, &service->fleet, !one_in(&dice, 8));
+    memset(core->thread_counters, 0,
+           (core_runner_count(core) + DESKS) * sizeof *core->thread_counters);
+    assert(monitor_init(&core->monitor, core->engine, read_clock, &core->options.health));
+    catalogue_init(&core->catalogue, &core->monitor, core->janitor);
+    batcher_init(&core->queue.batcher, &core->monitor, !one_in(&dice, 8));
     for (unsigned nth = 0; nth < DESKS; nth++)
-        desk_init(&desks[nth], service, nth, &policy, ignore_mail);
+        loop_context_init(&desks[nth], core, nth, &policy, ignore_mail);
     reload();
 }
 

@@ -11,7 +11,7 @@
 
 static struct {
     struct engine engine;
-    struct fleet fleet;
+    struct device_monitor monitor;
     device_set equipped_for_tours;
     struct catalogue catalogue;
     struct batcher batcher;
@@ -49,9 +49,9 @@ static void rig_up(unsigned devices)
     EACH_DEVICE (device, all)
         rig.engine.devices[device] =
             (struct device_caps){.gpu = true, .width = WIDTH, .scan_rate = 2};
-    rig.fleet = (struct fleet){&rig.engine, .alive = all};
-    rig.catalogue.fleet = &rig.fleet;
-    batcher_init(&rig.batcher, &rig.fleet, true);
+    rig.monitor = (struct device_monitor){&rig.engine, .alive = all};
+    rig.catalogue.monitor = &rig.monitor;
+    batcher_init(&rig.batcher, &rig.monitor, true);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
     for (size_t i = 0; i < COUNT(rig.indexes); i++)
         rig.indexes[i] = (struct index){
@@ -478,7 +478,7 @@ static void a_cpu_is_kept_full_even_when_brief(void **state)
 {
     (void)state;
     rig.engine.devices[0].gpu = false;
-    batcher_init(&rig.batcher, &rig.fleet, true);
+    batcher_init(&rig.batcher, &rig.monitor, true);
     want(1, 1, 1, 1);
     take();
     run_for(1, 100 * MILLISECOND);
@@ -579,7 +579,7 @@ static void only_a_device_that_has_the_index_and_the_errand_serves(void **state)
     assert_int_equal(takers(), 0x2);
     rig.equipped_for_tours = 0x3;
     assert_int_equal(takers(), 0x1);
-    rig.fleet.healths[0].is_failing = true;
+    rig.monitor.healths[0].is_failing = true;
     assert_int_equal(takers(), 0x2);
 }
 
@@ -606,10 +606,10 @@ static void a_slow_device_does_not_hold_back_a_fast_one(void **state)
 static void each_device_has_a_pace_of_its_own(void **state)
 {
     (void)state;
-    rig.fleet.alive = 0x2;
+    rig.monitor.alive = 0x2;
     run_for(1, 0);
     assert_int_equal(run_for(1, 0), 8 * WIDTH);
-    rig.fleet.alive = 0x1;
+    rig.monitor.alive = 0x1;
     assert_int_equal(run_for(1, 0), WIDTH);
 }
 
@@ -646,7 +646,7 @@ static void streamed_searches_are_bulk(void **state)
     take();
     assert_true(rig.party.traffic == TRAFFIC_SMALL && rig.party.active == 0x3);
 
-    rig.fleet.alive = 0x2; /* which has too few berths alone */
+    rig.monitor.alive = 0x2; /* which has too few berths alone */
     want(1, 0, 1, 1);
     take();
     assert_true(rig.party.traffic == TRAFFIC_BULK && rig.party.active == 0x2);
@@ -670,7 +670,7 @@ static void streaming_leaves_a_slot_for_other_bulk(void **state)
 {
     (void)state;
     cut(&rig.indexes[0], 4);
-    rig.fleet.alive = 0x1;
+    rig.monitor.alive = 0x1;
     struct party *parties = rig.parties;
     for (unsigned nth = 0; nth < BULK_SLOTS; nth++)
         launch(&parties[nth], 0, BULK);
@@ -697,7 +697,7 @@ static void a_streamed_job_lingers_for_its_other_requests(void **state)
 {
     (void)state;
     cut(&rig.indexes[0], 4);
-    rig.fleet.alive = 0x1;
+    rig.monitor.alive = 0x1;
     launch(&rig.party, 0, BULK);
     end(&rig.party, 80 * MILLISECOND);
     want(0, 0, BULK, 1);
@@ -719,7 +719,7 @@ static void replacing_a_request_does_not_prolong_the_linger(void **state)
 {
     (void)state;
     cut(&rig.indexes[0], 4);
-    rig.fleet.alive = 0x1;
+    rig.monitor.alive = 0x1;
     launch(&rig.party, 0, BULK);
     end(&rig.party, 80 * MILLISECOND);
     struct demand *first = want(0, 0, BULK, 1);
@@ -734,7 +734,7 @@ static void only_a_large_batch_that_succeeds_sets_the_linger(void **state)
 {
     (void)state;
     cut(&rig.indexes[0], 4);
-    rig.fleet.alive = 0x1;
+    rig.monitor.alive = 0x1;
     launch(&rig.party, 0, BULK);
     end(&rig.party, 80 * MILLISECOND);
     launch(&rig.party, 0, 1);
@@ -749,7 +749,7 @@ static void nothing_else_lingers(void **state)
 {
     (void)state;
     cut(&rig.indexes[0], 4);
-    rig.fleet.alive = 0x1;
+    rig.monitor.alive = 0x1;
     for (int index = 0; index < 2; index++) {
         launch(&rig.party, index, BULK);
         end(&rig.party, SECOND);
@@ -785,7 +785,7 @@ static void a_stranded_demand_is_sent_home_alone(void **state)
     rig.indexes[0].placement.devices = 0x1;
     struct demand *stranded = want(0, 0, BULK, 1), *next = want(0, 0, BULK, 1);
     want(0, 1, BULK, 1);
-    rig.fleet.alive = 0x2;
+    rig.monitor.alive = 0x2;
     struct party party;
     assert_int_equal(start(&party), 0);
     assert_true(party.device == 1 && party.batch == NULL);

@@ -11,7 +11,7 @@
 #define ALL 0x7
 
 static const struct error broken = {ERROR_DEVICE, "broken"};
-static struct fleet fleet;
+static struct device_monitor monitor;
 static uint64_t time_now;
 static device_set failing_probes;
 static device_set hung;
@@ -36,23 +36,23 @@ static int start(void **state)
     (void)state;
     time_now = SECOND;
     failing_probes = 0;
-    return !fleet_init(&fleet, &engine, now, &(struct health_options){.timeout = TIMEOUT});
+    return !monitor_init(&monitor, &engine, now, &(struct health_options){.timeout = TIMEOUT});
 }
 
 static int stop(void **state)
 {
     (void)state;
-    fleet_clear(&fleet);
+    monitor_clear(&monitor);
     return 0;
 }
 
 /* Waits for any probes that this starts. */
-static enum condition examine_after(uint64_t time)
+static enum health_state examine_after(uint64_t time)
 {
     time_now += time;
-    enum condition condition = fleet_examine(&fleet, &hung);
+    enum health_state condition = monitor_examine(&monitor, &hung);
     EACH_DEVICE (device, ALL) {
-        while (fleet.healths[device].busy_since[ENGINE_SLOTS] != NEVER)
+        while (monitor.healths[device].busy_since[ENGINE_SLOTS] != NEVER)
             sched_yield();
     }
     return condition;
@@ -61,24 +61,24 @@ static enum condition examine_after(uint64_t time)
 static void break_down(unsigned device)
 {
     failing_probes |= device_bit(device);
-    health_note(&fleet.healths[device], time_now, &broken);
+    health_note(&monitor.healths[device], time_now, &broken);
 }
 
 static void a_failing_device_gets_only_what_no_other_can_take(void **state)
 {
     (void)state;
-    assert_int_equal(fleet_usable(&fleet, ALL), ALL);
+    assert_int_equal(monitor_usable(&monitor, ALL), ALL);
     break_down(1);
-    assert_int_equal(fleet_well(&fleet), 0x5);
-    assert_int_equal(fleet_usable(&fleet, 0x3), 0x1);
-    assert_int_equal(fleet_usable(&fleet, 0x2), 0x2);
-    assert_int_equal(examine_after(0), CONDITION_WELL);
-    assert_int_equal(fleet_well(&fleet), 0x5);
-    assert_false(fleet_is_stuck(&fleet));
+    assert_int_equal(monitor_healthy(&monitor), 0x5);
+    assert_int_equal(monitor_usable(&monitor, 0x3), 0x1);
+    assert_int_equal(monitor_usable(&monitor, 0x2), 0x2);
+    assert_int_equal(examine_after(0), HEALTH_OK);
+    assert_int_equal(monitor_healthy(&monitor), 0x5);
+    assert_false(monitor_is_stuck(&monitor));
 
     failing_probes = 0;
     examine_after(SECOND);
-    assert_int_equal(fleet_usable(&fleet, ALL), ALL);
+    assert_int_equal(monitor_usable(&monitor, ALL), ALL);
 }
 
 static void a_lost_device_stays_out(void **state)
@@ -86,47 +86,47 @@ static void a_lost_device_stays_out(void **state)
     (void)state;
     break_down(0);
     examine_after(0);
-    assert_int_equal(examine_after(PATIENCE), CONDITION_WELL);
-    assert_int_equal(fleet_usable(&fleet, 0x1), 0);
+    assert_int_equal(examine_after(PATIENCE), HEALTH_OK);
+    assert_int_equal(monitor_usable(&monitor, 0x1), 0);
     assert_int_equal(hung, 0);
 
     failing_probes = 0;
-    health_note(&fleet.healths[0], time_now, NULL);
+    health_note(&monitor.healths[0], time_now, NULL);
     examine_after(SECOND);
-    assert_int_equal(fleet_well(&fleet), 0x6);
-    assert_int_equal(fleet_usable(&fleet, 0x1), 0);
-    assert_false(fleet_is_stuck(&fleet)); /* all its calls have returned */
+    assert_int_equal(monitor_healthy(&monitor), 0x6);
+    assert_int_equal(monitor_usable(&monitor, 0x1), 0);
+    assert_false(monitor_is_stuck(&monitor)); /* all its calls have returned */
 }
 
 static void the_fleet_is_as_good_as_its_best_device(void **state)
 {
     (void)state;
-    health_begin(&fleet.healths[0], 0, time_now);
+    health_begin(&monitor.healths[0], 0, time_now);
     time_now += TIMEOUT - PATIENCE / 2;
     break_down(1);
     break_down(2);
-    assert_int_equal(examine_after(0), CONDITION_WELL);
-    assert_int_equal(examine_after(PATIENCE / 2), CONDITION_FAILING);
-    assert_int_equal(fleet_usable(&fleet, ALL), 0x6);
-    assert_int_equal(examine_after(PATIENCE / 2), CONDITION_HUNG);
-    assert_int_equal(examine_after(PATIENCE / 2), CONDITION_LOST);
+    assert_int_equal(examine_after(0), HEALTH_OK);
+    assert_int_equal(examine_after(PATIENCE / 2), HEALTH_FAILING);
+    assert_int_equal(monitor_usable(&monitor, ALL), 0x6);
+    assert_int_equal(examine_after(PATIENCE / 2), HEALTH_HUNG);
+    assert_int_equal(examine_after(PATIENCE / 2), HEALTH_LOST);
     /* What is already waiting must still find a runner. */
-    assert_int_equal(fleet_usable(&fleet, 0x3), 0x3);
-    assert_int_equal(fleet_well(&fleet), 0);
+    assert_int_equal(monitor_usable(&monitor, 0x3), 0x3);
+    assert_int_equal(monitor_healthy(&monitor), 0);
 }
 
 static void each_hang_is_told_once(void **state)
 {
     (void)state;
-    health_begin(&fleet.healths[0], 2, time_now);
-    health_begin(&fleet.healths[1], 0, time_now + 2 * PATIENCE);
+    health_begin(&monitor.healths[0], 2, time_now);
+    health_begin(&monitor.healths[1], 0, time_now + 2 * PATIENCE);
     examine_after(TIMEOUT - 1);
     assert_int_equal(hung, 0);
-    assert_int_equal(examine_after(1), CONDITION_WELL);
-    assert_true(hung == 0x1 && fleet_is_stuck(&fleet));
-    assert_int_equal(fleet_usable(&fleet, ALL), 0x6);
+    assert_int_equal(examine_after(1), HEALTH_OK);
+    assert_true(hung == 0x1 && monitor_is_stuck(&monitor));
+    assert_int_equal(monitor_usable(&monitor, ALL), 0x6);
     examine_after(PATIENCE);
-    assert_true(hung == 0 && fleet.conditions[0] == CONDITION_LOST);
+    assert_true(hung == 0 && monitor.conditions[0] == HEALTH_LOST);
     examine_after(PATIENCE);
     assert_int_equal(hung, 0x2);
 }
@@ -134,13 +134,13 @@ static void each_hang_is_told_once(void **state)
 static void a_hung_device_that_soon_answers_serves_again(void **state)
 {
     (void)state;
-    health_begin(&fleet.healths[2], 0, time_now);
+    health_begin(&monitor.healths[2], 0, time_now);
     examine_after(TIMEOUT);
-    assert_int_equal(fleet_usable(&fleet, 0x4), 0);
-    health_end(&fleet.healths[2], 0);
+    assert_int_equal(monitor_usable(&monitor, 0x4), 0);
+    health_end(&monitor.healths[2], 0);
     examine_after(PATIENCE - 1);
-    assert_int_equal(fleet_usable(&fleet, ALL), ALL);
-    assert_false(fleet_is_stuck(&fleet));
+    assert_int_equal(monitor_usable(&monitor, ALL), ALL);
+    assert_false(monitor_is_stuck(&monitor));
 }
 
 static void a_batch_on_a_device_as_it_is_lost_counts_as_hung(void **state)
@@ -148,7 +148,7 @@ static void a_batch_on_a_device_as_it_is_lost_counts_as_hung(void **state)
     (void)state;
     break_down(1);
     examine_after(0);
-    health_begin(&fleet.healths[1], 0, time_now);
+    health_begin(&monitor.healths[1], 0, time_now);
     examine_after(PATIENCE);
     assert_int_equal(hung, 0x2);
 }

@@ -76,10 +76,10 @@ static uint64_t lifetime(void (*work)(void))
     uint64_t first = time_now;
     for (; time_now - first < FOREVER; time_now += PATROL) {
         work();
-        enum condition condition = health_examine(&health);
+        enum health_state condition = health_examine(&health);
         while (health.busy_since[ENGINE_SLOTS] != NEVER)
             sched_yield();
-        if (condition == CONDITION_LOST)
+        if (condition == HEALTH_LOST)
             break;
     }
     return time_now - first;

@@ -12,7 +12,7 @@
 #define NAMES 12
 
 static struct engine engine;
-static struct fleet fleet;
+static struct device_monitor monitor;
 static struct catalogue catalogue;
 static struct pool *janitor;
 static struct claim limit;
@@ -38,8 +38,8 @@ static struct device_caps *add_device(int rank, uint64_t memory)
 
 static void start(void)
 {
-    fleet = (struct fleet){&engine, .alive = engine_devices(&engine)};
-    catalogue_init(&catalogue, &fleet, janitor);
+    monitor = (struct device_monitor){&engine, .alive = engine_devices(&engine)};
+    catalogue_init(&catalogue, &monitor, janitor);
     catalogue_limit(&catalogue, &limit, max_indexes);
 }
 

@@ -17,9 +17,9 @@ static void only_an_index_that_no_device_could_take_is_refused_for_good(void **s
         .devices = {{.has_f64 = true, .largest_part = UINT64_MAX}, {.largest_part = UINT64_MAX}},
         .footprint = footprint,
     };
-    struct fleet fleet = {&engine, .alive = 0x3};
+    struct device_monitor monitor = {&engine, .alive = 0x3};
     struct catalogue catalogue;
-    catalogue_init(&catalogue, &fleet, NULL);
+    catalogue_init(&catalogue, &monitor, NULL);
     catalogue_limit(&catalogue, &(struct claim){{1 << 20, 1 << 20}, 1 << 30}, 1);
     const struct index index = {.name = "m", .catalogue = &catalogue};
     const struct space space = {.type = SCALAR_F64, .dimensions = 3};
@@ -27,9 +27,9 @@ static void only_an_index_that_no_device_could_take_is_refused_for_good(void **s
     struct error error;
     assert_true(index_would_fit(&index, &extent, &error));
 
-    fleet.healths[0].is_failing = true; /* the only one with float64, until its next probe */
+    monitor.healths[0].is_failing = true; /* the only one with float64, until its next probe */
     assert_true(index_would_fit(&index, &extent, &error));
-    fleet.alive = 0x2;
+    monitor.alive = 0x2;
     assert_false(index_would_fit(&index, &extent, &error));
     assert_int_equal(error.code, ERROR_DEVICE);
 

@@ -22,7 +22,7 @@ static void *prepare_early(void *context)
 /* A device that fails to take it is left out, if the others have room. */
 static bool move_in(struct index *index, struct extent extent, struct error *error)
 {
-    struct engine *engine = index->catalogue->fleet->engine;
+    struct engine *engine = index->catalogue->monitor->engine;
     for (;;) {
         unsigned failed_device = MAX_DEVICES;
         index->device_index =
@@ -42,7 +42,7 @@ static bool make_tree(struct index *index, const struct tree_shape *shape,
 {
     const struct placement *placement = &index->placement;
     struct compilation compilation = {
-        index->catalogue->fleet->engine, placement->devices,
+        index->catalogue->monitor->engine, placement->devices,
         placement->chunks > 0 ? chunk_shape(shape, placement->chunk_leaves, 0) : *shape};
     pthread_t compiler;
     bool compiling = pthread_create(&compiler, NULL, prepare_early, &compilation) == 0;

@@ -20,10 +20,11 @@ struct owner {
     struct list indexes; /* by name */
 };
 
-void catalogue_init(struct catalogue *catalogue, const struct fleet *fleet, struct pool *janitor)
+void catalogue_init(struct catalogue *catalogue, const struct device_monitor *monitor,
+                    struct pool *janitor)
 {
-    *catalogue =
-        (struct catalogue){.fleet = fleet, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *catalogue = (struct catalogue){
+        .monitor = monitor, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&catalogue->indexes);
     list_init(&catalogue->owners);
     list_init(&catalogue->committed);
@@ -64,7 +65,7 @@ static void dispose(struct job *job)
 {
     struct index *index = CONTAINER_OF(job, struct index, disposal);
     if (index->device_index != NULL)
-        index->catalogue->fleet->engine->release(index->device_index);
+        index->catalogue->monitor->engine->release(index->device_index);
     dataset_clear(&index->data);
     free(index);
 }
@@ -95,10 +96,10 @@ void index_release(struct index *index)
 
 device_set index_active_devices(const struct index *index, const struct op *op)
 {
-    const struct fleet *fleet = index->catalogue->fleet;
+    const struct device_monitor *monitor = index->catalogue->monitor;
     return placement_active(&index->placement,
-                            fleet_usable(fleet, index->placement.devices) &
-                                fleet->engine->compiled(index->device_index, op));
+                            monitor_usable(monitor, index->placement.devices) &
+                                monitor->engine->compiled(index->device_index, op));
 }
 
 bool index_is_streamed(const struct index *index, const struct op *op)

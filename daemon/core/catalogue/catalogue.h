@@ -9,11 +9,11 @@
 #include <pthread.h>
 
 #include "base/pool.h"
-#include "daemon/index/dataset.h"
-#include "daemon/core/scheduler/estimates.h"
-#include "daemon/core/scheduler/device_monitor.h"
 #include "daemon/core/catalogue/ledger.h"
+#include "daemon/core/scheduler/device_monitor.h"
+#include "daemon/core/scheduler/estimates.h"
 #include "daemon/core/spec.h"
+#include "daemon/index/dataset.h"
 
 /* One generation of an index. Its upload or its file fills it in; once published, it never changes,
  * and lives until the catalogue and the last search have let go of it. */
@@ -43,7 +43,7 @@ struct index {
 };
 
 struct catalogue {
-    const struct fleet *fleet;
+    const struct device_monitor *monitor;
     struct pool *janitor; /* frees indexes, which takes too long for a loop */
     uint64_t instance;    /* random, so that clients can tell it from another daemon's */
     _Atomic uint64_t tickets;
@@ -60,7 +60,8 @@ struct catalogue {
     } census;
 };
 
-void catalogue_init(struct catalogue *catalogue, const struct fleet *fleet, struct pool *janitor);
+void catalogue_init(struct catalogue *catalogue, const struct device_monitor *monitor,
+                    struct pool *janitor);
 
 /* Evicts nothing. */
 void catalogue_limit(struct catalogue *catalogue, const struct claim *memory, uint64_t max_indexes);

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/core/catalogue/kind.h"
-#include "daemon/server/protobuf/reply.h"
 #include "daemon/core/catalogue/restore.h"
+#include "daemon/server/protobuf/reply.h"
 
 /* Builds use every core, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10
@@ -27,15 +27,15 @@ static void come_home(struct upload *upload, bool ok)
 
 static bool make_index(struct upload *upload, struct error *error)
 {
-    struct service *service = upload->service;
+    struct core *core = upload->core;
     struct index *index = upload->index;
     if (upload->cancel)
         return FAIL(error, ERROR_CANCELLED, "the build was cancelled");
     index->data.revision = LOAD_REVISION;
     if (!upload->harvest->build(upload, error))
         return false;
-    return service->store == NULL || owner_is_set(index->owner) ||
-           (upload->draft = store_draft(service->store, &index->data, &upload->cancel, error));
+    return core->store == NULL || owner_is_set(index->owner) ||
+           (upload->draft = store_draft(core->store, &index->data, &upload->cancel, error));
 }
 
 static void build(struct job *job)
@@ -87,16 +87,16 @@ static bool publish(struct upload *upload, struct error *error)
         return false;
     struct draft *draft = upload->draft;
     upload->draft = NULL;
-    if (draft != NULL && !store_install(upload->service->store, draft, index->name, error))
+    if (draft != NULL && !store_install(upload->core->store, draft, index->name, error))
         return false;
     if (draft != NULL)
-        restore_note_claim(upload->service, index);
+        restore_note_claim(upload->core, index);
     index_publish(index);
 
     const struct dataset *data = &index->data;
     log_line("loaded %s%s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
              owner_is_set(index->owner) ? " (temporary)" : "", dataset_describe(data).text,
-             data->generation, (double)(upload->service->now() - upload->task.opened) / SECOND,
+             data->generation, (double)(upload->core->now() - upload->task.opened) / SECOND,
              upload->client);
     return true;
 }
@@ -129,11 +129,11 @@ static void depart(struct task *task)
     task->is_irrevocable = upload->index->device_index != NULL;
     if (task->is_irrevocable) {
         upload->job.run = settle;
-        pool_submit(upload->service->clerk, &upload->job);
+        pool_submit(upload->core->clerk, &upload->job);
     } else {
         index_commit(upload->index, dataset_shape_points(&upload->extent.outline) == 0);
         upload->job.run = build;
-        pool_submit(upload->service->builders, &upload->job);
+        pool_submit(upload->core->builders, &upload->job);
     }
 }
 
@@ -170,15 +170,15 @@ static void destroy(struct task *task)
 {
     struct upload *upload = upload_of(task);
     index_release(upload->index);
-    upload->service->load.uploads--;
+    upload->core->load.uploads--;
     upload->job.run = dispose;
-    pool_submit(upload->service->janitor, &upload->job);
+    pool_submit(upload->core->janitor, &upload->job);
 }
 
 /* Its placement is the builder's to choose and to change. */
 static device_set awaits(struct task *task)
 {
-    return engine_devices(upload_of(task)->service->engine);
+    return engine_devices(upload_of(task)->core->engine);
 }
 
 const struct task_kind commit_kind = {PURPOSE_COMMIT, depart, recall, arrive, destroy, awaits};

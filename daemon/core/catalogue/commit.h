@@ -4,14 +4,14 @@
 #ifndef DAEMON_CORE_CATALOGUE_COMMIT_H
 #define DAEMON_CORE_CATALOGUE_COMMIT_H
 
-#include "daemon/index/match/records.h"
 #include "daemon/core/catalogue/room.h"
 #include "daemon/core/core.h"
 #include "daemon/core/task.h"
+#include "daemon/index/match/records.h"
 
 struct upload {
     struct task task;
-    struct service *service;
+    struct core *core;
     struct index *index;
     char client[CLIENT_NAME_SIZE];
     struct owner_id replaces; /* of a public index: whose temporary one of its name goes, if any */

@@ -9,7 +9,7 @@
 struct drop {
     struct task task;
     struct job job;
-    struct service *service;
+    struct core *core;
     uint64_t ticket;
     struct owner_id owner;
     char name[MAX_NAME + 1], client[CLIENT_NAME_SIZE];
@@ -25,17 +25,17 @@ static struct drop *drop_of(struct task *task)
 static void settle(struct job *job)
 {
     struct drop *drop = CONTAINER_OF(job, struct drop, job);
-    struct service *service = drop->service;
+    struct core *core = drop->core;
     bool is_temporary = owner_is_set(drop->owner);
     struct error error;
-    if (!catalogue_has(&service->catalogue, drop->owner, drop->name, &error)) {
+    if (!catalogue_has(&core->catalogue, drop->owner, drop->name, &error)) {
         drop->error = error;
-    } else if (service->store != NULL && !is_temporary &&
-               !store_remove(service->store, drop->name, &error)) {
+    } else if (core->store != NULL && !is_temporary &&
+               !store_remove(core->store, drop->name, &error)) {
         drop->error = error;
         log_error("dropping %s for %s: %s", drop->name, drop->client, error.message);
     } else {
-        catalogue_drop(&service->catalogue, drop->owner, drop->name, drop->ticket);
+        catalogue_drop(&core->catalogue, drop->owner, drop->name, drop->ticket);
         log_line("dropped %s%s, for %s", drop->name, is_temporary ? " (temporary)" : "",
                  drop->client);
     }
@@ -45,8 +45,8 @@ static void settle(struct job *job)
 static void depart(struct task *task)
 {
     struct drop *drop = drop_of(task);
-    drop->ticket = catalogue_ticket(&drop->service->catalogue);
-    pool_submit(drop->service->clerk, &drop->job);
+    drop->ticket = catalogue_ticket(&drop->core->catalogue);
+    pool_submit(drop->core->clerk, &drop->job);
 }
 
 static bool recall(struct task *task)
@@ -70,7 +70,7 @@ static void destroy(struct task *task)
 
 static const struct task_kind drop_kind = {PURPOSE_DROP, depart, recall, arrive, destroy, NULL};
 
-struct task *drop_create(struct service *service, struct owner_id owner, const char *name,
+struct task *drop_create(struct core *core, struct owner_id owner, const char *name,
                          const char *client, struct error *error)
 {
     if (!names_check_index(name, error))
@@ -83,7 +83,7 @@ struct task *drop_create(struct service *service, struct owner_id owner, const c
     *drop = (struct drop){
         .task = {.kind = &drop_kind, .is_irrevocable = true},
         .job.run = settle,
-        .service = service,
+        .core = core,
         .owner = owner,
     };
     snprintf(drop->name, sizeof drop->name, "%s", name);

@@ -6,7 +6,7 @@
 #include "daemon/core/task.h"
 
 /* Copies the name, and that of the client. Returns a task that has yet to depart, or NULL. */
-struct task *drop_create(struct service *service, struct owner_id owner, const char *name,
+struct task *drop_create(struct core *core, struct owner_id owner, const char *name,
                          const char *client, struct error *error);
 
 #endif

@@ -219,8 +219,8 @@ bool plan_jointly(struct list *requests, struct catalogue *catalogue, struct err
     if (items == NULL)
         return error_no_memory(error);
     struct packing self = {
-        .engine = catalogue->fleet->engine,
-        .devices = fleet_living(catalogue->fleet),
+        .engine = catalogue->monitor->engine,
+        .devices = monitor_alive(catalogue->monitor),
         .census = catalogue_census(catalogue),
         .items = items,
         .scratch = items + count,

@@ -6,10 +6,10 @@
 
 #include "base/cores.h"
 #include "base/log.h"
-#include "daemon/index/underflow.h"
 #include "daemon/core/catalogue/admission.h"
-#include "daemon/server/protobuf/fields.h"
 #include "daemon/core/catalogue/kind.h"
+#include "daemon/index/underflow.h"
+#include "daemon/server/protobuf/fields.h"
 
 static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)
 {
@@ -50,8 +50,7 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
 
     uint32_t rows = (uint32_t)asked->expected_rows, certain = asked->skip_invalid ? 0 : rows;
     const struct extent expected = extent_of(tree_shape(space, certain, false), rows, certain == 0);
-    return service_supports(upload->service, space, error) &&
-           index_would_fit(index, &expected, error);
+    return core_supports(upload->core, space, error) && index_would_fit(index, &expected, error);
 }
 
 static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct error *error)
@@ -118,11 +117,11 @@ static bool widen(struct upload *upload, const char *cause, struct error *error)
     struct index *index = upload->index;
     struct points *points = &upload->points;
     const struct space wide = space_widened(points->space);
-    if (!service_supports(upload->service, &wide, error))
+    if (!core_supports(upload->core, &wide, error))
         return FAIL(error, ERROR_UNSUPPORTED,
                     "%s, so squared distances may underflow in f32, and %s has no "
                     "float64: " UNDERFLOW_REMEDY,
-                    cause, upload->service->engine->name);
+                    cause, upload->core->engine->name);
     const struct extent wider =
         extent_of(tree_shape(&wide, points->count, false), points->rows, true);
     if (!index_reserve(index, &wider, error)) {
@@ -155,7 +154,7 @@ static bool build(struct upload *upload, struct error *error)
 {
     if (!avoid_underflow(upload, error))
         return false;
-    enum tristate rotation = upload->service->engine->rotation;
+    enum tristate rotation = upload->core->engine->rotation;
     upload->extent = extent_of(tree_choose_shape(&upload->points, rotation, cores_available()),
                                upload->points.rows, false);
     return index_admit(upload->index, &upload->extent, build_tree, upload, error);

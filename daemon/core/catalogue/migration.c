@@ -6,11 +6,11 @@
 
 #include "base/cores.h"
 #include "base/log.h"
-#include "daemon/index/underflow.h"
 #include "daemon/core/catalogue/kind.h"
+#include "daemon/index/underflow.h"
 
 struct migration {
-    const struct service *service;
+    const struct core *core;
     struct index *index;
     struct extent *extent;
     const atomic_bool *cancel;
@@ -151,9 +151,9 @@ static bool make_room_to_widen(struct migration *self, const struct points *poin
     self->is_blocked = true;
     if (points->space.type == SCALAR_F64)
         return FAIL(&self->obstacle, ERROR_INVALID, "no type is wider than f64");
-    if (!service_supports(self->service, &wide, &self->obstacle))
+    if (!core_supports(self->core, &wide, &self->obstacle))
         return FAIL(&self->obstacle, ERROR_UNSUPPORTED, "%s has no float64",
-                    self->service->engine->name);
+                    self->core->engine->name);
     return resize(self, (struct dataset_shape){points->rows,
                                                .tree = tree_shape(&wide, points->count, rotated)});
 }
@@ -208,12 +208,12 @@ static bool migrate_points(struct migration *self, bool is_uncentred, struct err
 
 /* ---- Either ---- */
 
-bool migrate(const struct service *service, struct index *index, const struct stored_head *head,
+bool migrate(const struct core *core, struct index *index, const struct stored_head *head,
              struct extent *extent, const atomic_bool *cancel, struct error *error)
 {
     if (index->data.revision >= LOAD_REVISION && !head->is_uncentred)
         return true;
-    struct migration self = {service, index, extent, .cancel = cancel};
+    struct migration self = {core, index, extent, .cancel = cancel};
     if (!(head->outline.is_corpus ? migrate_text(&self, error)
                                   : migrate_points(&self, head->is_uncentred, error)))
         return false;

@@ -12,7 +12,7 @@
  *
  * An index that has served is not refused for the limits. So the build's own memory is not claimed,
  * and an index that has no room to grow stays as it is. */
-bool migrate(const struct service *service, struct index *index, const struct stored_head *head,
+bool migrate(const struct core *core, struct index *index, const struct stored_head *head,
              struct extent *extent, const atomic_bool *cancel, struct error *error);
 
 #endif

@@ -15,7 +15,7 @@
 #include "daemon/store/stored.h"
 
 struct restoration {
-    struct service *service;
+    struct core *core;
     const atomic_bool *cancel;
     struct error *error;
     bool failed;
@@ -49,7 +49,7 @@ static bool is_over(const struct restoration *self)
 
 static void refuse(struct restoration *self, const char *name, const struct error *reason)
 {
-    struct service *service = self->service;
+    struct core *core = self->core;
     if (*self->cancel)
         return;
     if (reason->code == ERROR_DEVICE) {
@@ -58,27 +58,27 @@ static void refuse(struct restoration *self, const char *name, const struct erro
         self->failed = true;
         return;
     }
-    log_error("refused %s/%s" STORE_SUFFIX ", and kept it: %s", store_path(service->store), name,
+    log_error("refused %s/%s" STORE_SUFFIX ", and kept it: %s", store_path(core->store), name,
               reason->message);
     /* Others may take its room from here on, and must come before it at the next start. */
-    store_write_note(service->store, name, "", 0);
-    self->failed = !catalogue_refuse(&service->catalogue, name, reason, self->error);
+    store_write_note(core->store, name, "", 0);
+    self->failed = !catalogue_refuse(&core->catalogue, name, reason, self->error);
 }
 
-void restore_note_claim(const struct service *service, const struct index *index)
+void restore_note_claim(const struct core *core, const struct index *index)
 {
-    store_write_note(service->store, index->name, index->claim.devices,
-                     service->engine->device_count * sizeof *index->claim.devices);
+    store_write_note(core->store, index->name, index->claim.devices,
+                     core->engine->device_count * sizeof *index->claim.devices);
 }
 
 /* ---- Heads ---- */
 
 static bool read_head(struct index_file *file, struct error *error)
 {
-    const struct service *service = file->restoration->service;
+    const struct core *core = file->restoration->core;
     struct plan_request *request = &file->request;
     struct dataset *data = &file->index->data;
-    int fd = store_read(service->store, file->index->name, error);
+    int fd = store_read(core->store, file->index->name, error);
     if (fd < 0)
         return false;
     bool ok = stored_read_head(fd, &file->head, data, error);
@@ -89,13 +89,13 @@ static bool read_head(struct index_file *file, struct error *error)
     request->outline = file->head.outline;
     request->host_bytes = dataset_shape_host_size(&request->outline, data->is_labelled);
     return names_check_columns(data->columns, data->column_count, error) &&
-           (request->outline.is_corpus || service_supports(service, &data->space, error));
+           (request->outline.is_corpus || core_supports(core, &data->space, error));
 }
 
 static bool add_file(struct restoration *self, const char *name, struct error *error)
 {
     struct index_file *file = malloc(sizeof *file);
-    struct index *index = file != NULL ? index_create(&self->service->catalogue, name) : NULL;
+    struct index *index = file != NULL ? index_create(&self->core->catalogue, name) : NULL;
     if (index == NULL) {
         free(file);
         return error_no_memory(error);
@@ -115,7 +115,7 @@ static void visit(const char *name, void *context)
     if (is_over(self))
         return;
     if (!names_check_index(name, &reason))
-        log_warning("ignored %s/%s" STORE_SUFFIX ": %s", store_path(self->service->store), name,
+        log_warning("ignored %s/%s" STORE_SUFFIX ": %s", store_path(self->core->store), name,
                     reason.message);
     else if (!add_file(self, name, &reason))
         refuse(self, name, &reason);
@@ -139,15 +139,14 @@ static bool read_body(void *context, struct error *error)
 {
     struct index_file *file = context;
     const struct restoration *self = file->restoration;
-    int fd = store_read(self->service->store, file->index->name, error);
+    int fd = store_read(self->core->store, file->index->name, error);
     if (fd < 0)
         return false;
     bool ok =
         is_unchanged(file, fd, error) && stored_read_body(fd, &file->head, &file->index->data,
                                                           cores_available(), self->cancel, error);
     close(fd);
-    return ok &&
-           migrate(self->service, file->index, &file->head, &file->extent, self->cancel, error);
+    return ok && migrate(self->core, file->index, &file->head, &file->extent, self->cancel, error);
 }
 
 static struct extent extent_of(const struct index_file *file)
@@ -160,17 +159,17 @@ static struct extent extent_of(const struct index_file *file)
 /* Takes the file. */
 static void restore(struct restoration *self, struct index_file *file)
 {
-    struct service *service = self->service;
+    struct core *core = self->core;
     struct index *index = file->index;
-    uint64_t start = service->now();
+    uint64_t start = core->now();
     struct error reason;
     file->extent = extent_of(file);
     if (index_admit(index, &file->extent, read_body, file, &reason)) {
         index_publish(index);
-        restore_note_claim(service, index);
+        restore_note_claim(core, index);
         log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,
                  dataset_describe(&index->data).text, index->data.generation,
-                 (double)(service->now() - start) / SECOND);
+                 (double)(core->now() - start) / SECOND);
     } else {
         refuse(self, index->name, &reason);
     }
@@ -197,14 +196,14 @@ static void restore_all(struct restoration *self)
     }
 }
 
-bool restore_indexes(struct service *service, const atomic_bool *cancel, struct error *error)
+bool restore_indexes(struct core *core, const atomic_bool *cancel, struct error *error)
 {
-    if (service->store == NULL)
+    if (core->store == NULL)
         return true;
-    struct restoration self = {.service = service, .cancel = cancel, .error = error};
+    struct restoration self = {.core = core, .cancel = cancel, .error = error};
     list_init(&self.files);
-    bool ok = store_each(service->store, visit, &self, error) && !self.failed &&
-              plan_jointly(&self.files, &service->catalogue, error);
+    bool ok = store_each(core->store, visit, &self, error) && !self.failed &&
+              plan_jointly(&self.files, &core->catalogue, error);
     if (ok)
         restore_all(&self);
     LIST_EACH (link, &self.files)

@@ -6,10 +6,10 @@
 
 /* Blocks. A file that cannot be served is logged, refused and kept, which is no failure; a device
  * that fails is one. Setting `cancel` makes it return soon. */
-bool restore_indexes(struct service *service, const atomic_bool *cancel, struct error *error);
+bool restore_indexes(struct core *core, const atomic_bool *cancel, struct error *error);
 
 /* Notes on a stored index's file how much it has of each device, for the next start to give back.
  * It blocks. */
-void restore_note_claim(const struct service *service, const struct index *index);
+void restore_note_claim(const struct core *core, const struct index *index);
 
 #endif

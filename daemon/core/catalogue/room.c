@@ -14,10 +14,10 @@ struct application {
 
 static bool plan_within(struct plan *plan, const struct application *self, const struct claim *room)
 {
-    const struct fleet *fleet = self->index->catalogue->fleet;
+    const struct device_monitor *monitor = self->index->catalogue->monitor;
     /* One that is failing may be well again by the end of the build. */
-    device_set devices = fleet_living(fleet) & ~self->extent->shunned;
-    return plan_make(plan, fleet->engine, &self->extent->outline, devices, room->devices);
+    device_set devices = monitor_alive(monitor) & ~self->extent->shunned;
+    return plan_make(plan, monitor->engine, &self->extent->outline, devices, room->devices);
 }
 
 /* A resident index would then turn slow for good, only because it was replaced. */
@@ -53,7 +53,7 @@ static bool find_device_room(struct application *self, struct error *error)
         memcpy(self->wanted.devices, plan.bytes, sizeof plan.bytes);
         return true;
     }
-    struct engine *engine = self->index->catalogue->fleet->engine;
+    struct engine *engine = self->index->catalogue->monitor->engine;
     const struct dataset_shape *outline = &self->extent->outline;
     bool is_final = !plan_within(&plan, self, &self->ledger->limit);
     if (is_final &&

@@ -43,15 +43,15 @@ static bool reserve(struct upload *upload, struct error *error)
     return index_reserve(upload->index, &upload->extent, error);
 }
 
-struct task *upload_create(struct service *service, const Knnd__UploadBegin *begin,
-                           struct owner_id owner, const char *client, struct error *error)
+struct task *upload_create(struct core *core, const Knnd__UploadBegin *begin, struct owner_id owner,
+                           const char *client, struct error *error)
 {
     if (!check_begin(begin, error) ||
-        (begin->temporary && !check_owner(&service->catalogue, owner, error)))
+        (begin->temporary && !check_owner(&core->catalogue, owner, error)))
         return NULL;
 
     struct upload *upload = malloc(sizeof *upload);
-    struct index *index = upload ? index_create(&service->catalogue, begin->name) : NULL;
+    struct index *index = upload ? index_create(&core->catalogue, begin->name) : NULL;
     if (index == NULL) {
         free(upload);
         error_no_memory(error);
@@ -59,14 +59,14 @@ struct task *upload_create(struct service *service, const Knnd__UploadBegin *beg
     }
     *upload = (struct upload){
         .task.kind = &commit_kind,
-        .service = service,
+        .core = core,
         .index = index,
         .replaces = begin->temporary ? NO_OWNER : owner,
         .harvest =
             begin->metric == KNND__METRIC__METRIC_MATCH ? &harvest_of_records : &harvest_of_points,
     };
     snprintf(upload->client, sizeof upload->client, "%s", client);
-    service->load.uploads++;
+    core->load.uploads++;
     index->owner = begin->temporary ? owner : NO_OWNER;
     index->data.is_labelled = begin->labelled;
     if (!dataset_name_columns(&index->data, begin->columns, begin->n_columns, error) ||

@@ -7,8 +7,8 @@
 #include "proto/knnd.pb-c.h"
 
 /* Neither borrows its arguments. After a failed append the upload is only fit to destroy. */
-struct task *upload_create(struct service *service, const Knnd__UploadBegin *begin,
-                           struct owner_id owner, const char *client, struct error *error);
+struct task *upload_create(struct core *core, const Knnd__UploadBegin *begin, struct owner_id owner,
+                           const char *client, struct error *error);
 bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error);
 
 #endif

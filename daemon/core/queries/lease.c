@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct lease *find_current(struct desk *desk, struct owner_id owner, const char *name)
+static struct lease *find_current(struct loop_context *context, struct owner_id owner,
+                                  const char *name)
 {
-    LIST_EACH (link, &desk->leases) {
-        struct lease *lease = CONTAINER_OF(link, struct lease, in_desk);
+    LIST_EACH (link, &context->leases) {
+        struct lease *lease = CONTAINER_OF(link, struct lease, in_context);
         if (lease->index->listed && owner_equals(lease->index->owner, owner) &&
             strcmp(lease->index->name, name) == 0)
             return lease;
@@ -14,7 +15,7 @@ static struct lease *find_current(struct desk *desk, struct owner_id owner, cons
     return NULL;
 }
 
-static struct lease *create(struct desk *desk, struct owner_id owner, const char *name,
+static struct lease *create(struct loop_context *context, struct owner_id owner, const char *name,
                             struct error *error)
 {
     struct lease *lease = malloc(sizeof *lease);
@@ -22,21 +23,21 @@ static struct lease *create(struct desk *desk, struct owner_id owner, const char
         error_no_memory(error);
         return NULL;
     }
-    *lease = (struct lease){.index = catalogue_find(&desk->service->catalogue, owner, name, error)};
+    *lease = (struct lease){.index = catalogue_find(&context->core->catalogue, owner, name, error)};
     if (lease->index == NULL) {
         free(lease);
         return NULL;
     }
-    list_append(&desk->leases, &lease->in_desk);
+    list_append(&context->leases, &lease->in_context);
     return lease;
 }
 
-struct lease *lease_take(struct desk *desk, struct owner_id owner, const char *name,
+struct lease *lease_take(struct loop_context *context, struct owner_id owner, const char *name,
                          struct error *error)
 {
-    struct lease *lease = find_current(desk, owner, name);
+    struct lease *lease = find_current(context, owner, name);
     if (lease == NULL && names_check_index(name, error))
-        lease = create(desk, owner, name, error);
+        lease = create(context, owner, name, error);
     if (lease != NULL)
         lease->holders++;
     return lease;
@@ -46,7 +47,7 @@ void lease_release(struct lease *lease)
 {
     if (--lease->holders > 0)
         return;
-    list_remove(&lease->in_desk);
+    list_remove(&lease->in_context);
     index_release(lease->index);
     free(lease);
 }

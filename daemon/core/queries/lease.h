@@ -8,11 +8,11 @@
 struct lease {
     struct index *index;
     size_t holders;
-    struct list in_desk;
+    struct list in_context;
 };
 
 /* Returns a lease on the index that has this name now, or NULL. */
-struct lease *lease_take(struct desk *desk, struct owner_id owner, const char *name,
+struct lease *lease_take(struct loop_context *context, struct owner_id owner, const char *name,
                          struct error *error);
 void lease_release(struct lease *lease);
 

@@ -3,16 +3,16 @@
 #ifndef DAEMON_CORE_QUERIES_QUESTION_H
 #define DAEMON_CORE_QUERIES_QUESTION_H
 
-#include "daemon/server/session.h"
-#include "daemon/server/protobuf/fields.h"
 #include "daemon/core/queries/form.h"
 #include "daemon/core/queries/queries.h"
+#include "daemon/server/protobuf/fields.h"
+#include "daemon/server/session.h"
 
 /* Each question's own struct starts with this. */
 struct search {
     struct task task;
     const struct question *question;
-    struct desk *desk;
+    struct loop_context *context;
     struct lease *lease;
     struct demand demand;
     struct waiter waiter;

@@ -60,14 +60,14 @@ static void on_equipped(struct waiter *waiter, const struct error *error)
 /* Has the fitter catch up with devices that lack its op. Returns those to wait for. */
 static device_set find_unready(struct search *search, device_set usable)
 {
-    struct service *service = search->desk->service;
+    struct core *core = search->context->core;
     struct index *index = search->demand.index;
-    device_set bare = usable & ~service->engine->compiled(index->device_index, search->demand.op);
+    device_set bare = usable & ~core->engine->compiled(index->device_index, search->demand.op);
     if (bare == 0 || bare == usable)
         return bare;
-    if (service->now() < index->next_fitting)
+    if (core->now() < index->next_fitting)
         return 0;
-    fitter_add(&service->fitter, index, search->demand.op, bare, NULL);
+    fitter_add(&core->fitter, index, search->demand.op, bare, NULL);
     /* Going without one would mean streaming its share through the others. */
     return index->placement.chunks > 0 ? bare & placement_active(&index->placement, usable) : 0;
 }
@@ -77,7 +77,7 @@ static bool await_fitter(struct search *search, device_set devices, struct error
     struct demand *demand = &search->demand;
     demand->holders = devices;
     search->waiter.done = on_equipped;
-    return fitter_add(&search->desk->service->fitter, demand->index, demand->op, devices,
+    return fitter_add(&search->context->core->fitter, demand->index, demand->op, devices,
                       &search->waiter) ||
            error_no_memory(error);
 }
@@ -88,7 +88,7 @@ static bool set_out(struct search *search, struct error *error)
     const struct index *index = demand->index;
     size_t room = PIECE_ENVELOPE + search->question->plan(search);
     bool is_empty = search->queries.count == 0;
-    device_set usable = fleet_usable(&search->desk->service->fleet, index->placement.devices);
+    device_set usable = monitor_usable(&search->context->core->monitor, index->placement.devices);
     search->task.promise = 0;
     if (!is_empty && usable == 0)
         return FAIL(error, ERROR_DEVICE,
@@ -107,7 +107,7 @@ static bool set_out(struct search *search, struct error *error)
         task_post(&search->task);
     } else {
         atomic_store_explicit(&demand->holders, 0, memory_order_relaxed);
-        list_append(&search->desk->demands, &demand->link);
+        list_append(&search->context->demands, &demand->link);
     }
     return true;
 }
@@ -122,10 +122,10 @@ static void depart(struct task *task)
 static bool recall(struct task *task)
 {
     struct search *search = search_of(task);
-    struct service *service = search->desk->service;
-    desk_flush(search->desk);
-    return feed_remove(&service->feed, &search->demand) ||
-           fitter_withdraw(&service->fitter, &search->waiter);
+    struct core *core = search->context->core;
+    loop_context_flush(search->context);
+    return work_queue_remove(&core->queue, &search->demand) ||
+           fitter_withdraw(&core->fitter, &search->waiter);
 }
 
 static enum progress arrive(struct task *task, struct frame **reply)
@@ -161,10 +161,10 @@ static device_set awaits(struct task *task)
 static const struct task_kind search_kind = {PURPOSE_QUERY, depart,  recall,
                                              arrive,        destroy, awaits};
 
-struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
-                           struct owner_id owner, struct error *error)
+struct task *search_create(struct loop_context *context, struct line *line,
+                           const Knnd__Request *request, struct owner_id owner, struct error *error)
 {
-    struct lease *lease = lease_take(desk, owner, pose_subject(request), error);
+    struct lease *lease = lease_take(context, owner, pose_subject(request), error);
     if (lease == NULL)
         return NULL;
     struct search *search = pose(lease->index, request, error);
@@ -175,7 +175,7 @@ struct task *search_create(struct desk *desk, struct line *line, const Knnd__Req
     search->task.kind = &search_kind;
     /* By the walk, as the kernels of its own op may not be compiled yet. */
     search->task.is_streamed = index_is_streamed(lease->index, &knn_op);
-    search->desk = desk;
+    search->context = context;
     search->lease = lease;
     search->demand.line = line;
     return &search->task;

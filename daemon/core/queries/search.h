@@ -3,13 +3,14 @@
 #ifndef DAEMON_CORE_QUERIES_SEARCH_H
 #define DAEMON_CORE_QUERIES_SEARCH_H
 
-#include "daemon/server/session.h"
 #include "daemon/core/queries/form.h"
+#include "daemon/server/session.h"
 
 /* Validates the request, which is not borrowed and may be a view. Returns a task that has yet to
  * depart, or NULL. */
-struct task *search_create(struct desk *desk, struct line *line, const Knnd__Request *request,
-                           struct owner_id owner, struct error *error);
+struct task *search_create(struct loop_context *context, struct line *line,
+                           const Knnd__Request *request, struct owner_id owner,
+                           struct error *error);
 
 /* ---- For the runner that took a search's demand ---- */
 

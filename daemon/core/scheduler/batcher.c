@@ -47,11 +47,11 @@ static struct outlet outlet_for(const struct device_caps *device)
     };
 }
 
-void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce)
+void batcher_init(struct batcher *batcher, const struct device_monitor *monitor, bool coalesce)
 {
-    *batcher = (struct batcher){.fleet = fleet, .coalesce = coalesce};
-    EACH_DEVICE (device, engine_devices(fleet->engine))
-        batcher->outlets[device] = outlet_for(&fleet->engine->devices[device]);
+    *batcher = (struct batcher){.monitor = monitor, .coalesce = coalesce};
+    EACH_DEVICE (device, engine_devices(monitor->engine))
+        batcher->outlets[device] = outlet_for(&monitor->engine->devices[device]);
     for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
         list_init(&batcher->lanes[traffic]);
 }
@@ -151,12 +151,12 @@ static uint32_t timing_kind(const struct demand *demand)
 
 static unsigned device_for(const struct batcher *batcher, const struct demand *demand, uint64_t now)
 {
-    const struct fleet *fleet = batcher->fleet;
+    const struct device_monitor *monitor = batcher->monitor;
     device_set candidates = index_active_devices(demand->index, demand->op);
     if (candidates == 0) /* any runner can send it home */
-        candidates = fleet_usable(fleet, engine_devices(fleet->engine));
-    return dispatch_choose(fleet->engine, &demand->index->timings, timing_kind(demand), candidates,
-                           batcher->loads, now);
+        candidates = monitor_usable(monitor, engine_devices(monitor->engine));
+    return dispatch_choose(monitor->engine, &demand->index->timings, timing_kind(demand),
+                           candidates, batcher->loads, now);
 }
 
 static unsigned most_bulk_batches(const struct batcher *batcher, uint64_t now)
@@ -185,7 +185,7 @@ static bool must_give_way(const struct batcher *batcher, unsigned device,
 static device_set find_takers(struct batcher *batcher, enum traffic traffic, uint64_t now)
 {
     device_set vacant = 0, takers = 0;
-    EACH_DEVICE (device, engine_devices(batcher->fleet->engine)) {
+    EACH_DEVICE (device, engine_devices(batcher->monitor->engine)) {
         batcher->outlets[device].next[traffic] = NULL;
         vacant |= has_room(batcher, device, traffic, now) ? device_bit(device) : 0;
     }
@@ -309,7 +309,7 @@ static void upload(struct batcher *batcher, struct party *party)
 static void lay_out(struct batcher *batcher, struct party *party, const struct demand *first,
                     uint64_t now)
 {
-    struct engine *engine = batcher->fleet->engine;
+    struct engine *engine = batcher->monitor->engine;
     const struct outlet *outlet = &batcher->outlets[party->device];
     bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until;
     party->ration = is_brief ? outlet->brief : outlet->full;

@@ -52,7 +52,7 @@ struct outlet {
 };
 
 struct batcher {
-    const struct fleet *fleet;
+    const struct device_monitor *monitor;
     bool coalesce;
     struct list lanes[TRAFFICS]; /* those with demands, next to be served first */
     _Atomic uint64_t brief_until;
@@ -61,7 +61,7 @@ struct batcher {
     struct outlet outlets[MAX_DEVICES];
 };
 
-void batcher_init(struct batcher *batcher, const struct fleet *fleet, bool coalesce);
+void batcher_init(struct batcher *batcher, const struct device_monitor *monitor, bool coalesce);
 
 void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now);
 
@@ -84,7 +84,7 @@ void batcher_finish(struct batcher *batcher, const struct party *party, uint64_t
 
 static inline bool batcher_cares(const struct batcher *batcher, const struct party *party)
 {
-    return party->traffic == TRAFFIC_BULK || batcher->fleet->engine->device_count > 1;
+    return party->traffic == TRAFFIC_BULK || batcher->monitor->engine->device_count > 1;
 }
 
 /* Tells, after that, that its slot is free, and empties the party. An empty one is ignored. */

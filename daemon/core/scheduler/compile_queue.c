@@ -60,7 +60,7 @@ static void fit(struct job *job)
 {
     struct fitting *fitting = CONTAINER_OF(job, struct fitting, job);
     struct index *index = fitting->index;
-    struct engine *engine = index->catalogue->fleet->engine;
+    struct engine *engine = index->catalogue->monitor->engine;
     struct error error;
     bool ok = engine->compile_op(engine, fitting->device, index->device_index, fitting->op, &error);
     if (!ok) {

@@ -70,27 +70,27 @@ bool health_is_overdue(const struct health *health)
     return false;
 }
 
-enum condition health_examine(struct health *health)
+enum health_state health_examine(struct health *health)
 {
     uint64_t now = health->now();
-    enum condition condition = health_is_overdue(health) ? CONDITION_HUNG
-                               : health->is_failing      ? CONDITION_FAILING
-                                                         : CONDITION_WELL;
-    bool is_due = condition == CONDITION_FAILING ||
+    enum health_state condition = health_is_overdue(health) ? HEALTH_HUNG
+                                  : health->is_failing      ? HEALTH_FAILING
+                                                            : HEALTH_OK;
+    bool is_due = condition == HEALTH_FAILING ||
                   clock_after(health->last_success, health->options.check_interval) <= now;
     if (is_due && health->busy_since[PROBE] == NEVER) {
         health_begin(health, PROBE, now);
         pool_submit(health->medic, &health->probe);
     }
 
-    health->trouble_since = condition == CONDITION_WELL ? NEVER : MIN(health->trouble_since, now);
+    health->trouble_since = condition == HEALTH_OK ? NEVER : MIN(health->trouble_since, now);
     /* It may have recovered, and failed again, since the last look. */
     uint64_t last_success = health->last_success;
-    if (condition == CONDITION_FAILING)
+    if (condition == HEALTH_FAILING)
         health->trouble_since = MAX(health->trouble_since, last_success);
     uint64_t end = MIN(clock_after(health->trouble_since, health->options.timeout),
                        clock_after(health->trouble_since, MOST_PATIENCE));
-    return end <= now || health->relapses >= MOST_RELAPSES ? CONDITION_LOST : condition;
+    return end <= now || health->relapses >= MOST_RELAPSES ? HEALTH_LOST : condition;
 }
 
 bool health_init(struct health *health, struct engine *engine, unsigned device,
@@ -116,85 +116,83 @@ void health_clear(struct health *health)
     pool_finish(health->medic);
 }
 
-
-
-
-bool fleet_init(struct fleet *fleet, struct engine *engine, uint64_t (*now)(void),
-                const struct health_options *options)
+bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_t (*now)(void),
+                  const struct health_options *options)
 {
-    *fleet = (struct fleet){.engine = engine, .alive = engine_devices(engine)};
+    *monitor = (struct device_monitor){.engine = engine, .alive = engine_devices(engine)};
     bool ok = true;
     EACH_DEVICE (device, engine_devices(engine))
-        ok &= health_init(&fleet->healths[device], engine, device, now, options);
+        ok &= health_init(&monitor->healths[device], engine, device, now, options);
     return ok;
 }
 
-void fleet_clear(struct fleet *fleet)
+void monitor_clear(struct device_monitor *monitor)
 {
-    EACH_DEVICE (device, engine_devices(fleet->engine))
-        health_clear(&fleet->healths[device]);
+    EACH_DEVICE (device, engine_devices(monitor->engine))
+        health_clear(&monitor->healths[device]);
 }
 
-device_set fleet_well(const struct fleet *fleet)
+device_set monitor_healthy(const struct device_monitor *monitor)
 {
     device_set well = 0;
-    EACH_DEVICE (device, fleet->alive)
-        well |= fleet->healths[device].is_failing ? 0 : device_bit(device);
+    EACH_DEVICE (device, monitor->alive)
+        well |= monitor->healths[device].is_failing ? 0 : device_bit(device);
     return well;
 }
 
-device_set fleet_living(const struct fleet *fleet)
+device_set monitor_alive(const struct device_monitor *monitor)
 {
-    device_set alive = fleet->alive;
-    return alive != 0 ? alive : engine_devices(fleet->engine);
+    device_set alive = monitor->alive;
+    return alive != 0 ? alive : engine_devices(monitor->engine);
 }
 
-device_set fleet_usable(const struct fleet *fleet, device_set devices)
+device_set monitor_usable(const struct device_monitor *monitor, device_set devices)
 {
-    if (fleet->engine->device_count == 1)
+    if (monitor->engine->device_count == 1)
         return devices;
-    device_set well = devices & fleet_well(fleet);
-    return well != 0 ? well : devices & fleet_living(fleet);
+    device_set well = devices & monitor_healthy(monitor);
+    return well != 0 ? well : devices & monitor_alive(monitor);
 }
 
-static void announce(const struct fleet *fleet, unsigned device, enum condition condition)
+static void announce(const struct device_monitor *monitor, unsigned device,
+                     enum health_state condition)
 {
-    const char *name = fleet->engine->devices[device].name;
-    if (condition == CONDITION_WELL)
+    const char *name = monitor->engine->devices[device].name;
+    if (condition == HEALTH_OK)
         log_sparingly(LEVEL_INFO, "device %u (%s) answers again", device, name);
-    else if (condition == CONDITION_HUNG)
+    else if (condition == HEALTH_HUNG)
         log_error("device %u (%s) has hung (--device-timeout)", device, name);
-    else if (condition == CONDITION_LOST)
+    else if (condition == HEALTH_LOST)
         log_error("device %u (%s) is lost until a restart", device, name);
 }
 
-enum condition fleet_examine(struct fleet *fleet, device_set *hung)
+enum health_state monitor_examine(struct device_monitor *monitor, device_set *hung)
 {
-    enum condition best = CONDITION_LOST;
+    enum health_state best = HEALTH_LOST;
     device_set alive = 0;
     *hung = 0;
-    EACH_DEVICE (device, engine_devices(fleet->engine)) {
-        enum condition before = fleet->conditions[device];
-        enum condition condition =
-            before == CONDITION_LOST ? before : health_examine(&fleet->healths[device]);
+    EACH_DEVICE (device, engine_devices(monitor->engine)) {
+        enum health_state before = monitor->conditions[device];
+        enum health_state condition =
+            before == HEALTH_LOST ? before : health_examine(&monitor->healths[device]);
         if (condition != before)
-            announce(fleet, device, condition);
+            announce(monitor, device, condition);
         /* A lost one is watched no longer, so whatever it still has must be given up now. */
-        bool is_stuck = condition == CONDITION_HUNG ||
-                        (condition == CONDITION_LOST && health_is_busy(&fleet->healths[device]));
-        *hung |= is_stuck && before < CONDITION_HUNG ? device_bit(device) : 0;
-        fleet->conditions[device] = condition;
-        alive |= condition < CONDITION_HUNG ? device_bit(device) : 0;
+        bool is_stuck = condition == HEALTH_HUNG ||
+                        (condition == HEALTH_LOST && health_is_busy(&monitor->healths[device]));
+        *hung |= is_stuck && before < HEALTH_HUNG ? device_bit(device) : 0;
+        monitor->conditions[device] = condition;
+        alive |= condition < HEALTH_HUNG ? device_bit(device) : 0;
         best = MIN(best, condition);
     }
-    fleet->alive = alive;
+    monitor->alive = alive;
     return best;
 }
 
-bool fleet_is_stuck(const struct fleet *fleet)
+bool monitor_is_stuck(const struct device_monitor *monitor)
 {
-    bool any = fleet->alive == 0;
-    EACH_DEVICE (device, engine_devices(fleet->engine))
-        any |= health_is_overdue(&fleet->healths[device]);
+    bool any = monitor->alive == 0;
+    EACH_DEVICE (device, engine_devices(monitor->engine))
+        any |= health_is_overdue(&monitor->healths[device]);
     return any;
 }

@@ -6,11 +6,11 @@
 #include "base/pool.h"
 #include "daemon/engine/engine.h"
 
-enum condition {
-    CONDITION_WELL,
-    CONDITION_FAILING, /* its latest work failed */
-    CONDITION_HUNG,    /* some work is overdue */
-    CONDITION_LOST,    /* either, for so long that only a new process can help */
+enum health_state {
+    HEALTH_OK,
+    HEALTH_FAILING, /* its latest work failed */
+    HEALTH_HUNG,    /* some work is overdue */
+    HEALTH_LOST,    /* either, for so long that only a new process can help */
 };
 
 /* In nanoseconds, and 0 is never. */
@@ -53,39 +53,37 @@ bool health_is_busy(const struct health *health);
 bool health_is_overdue(const struct health *health);
 
 /* Never blocks. Starts a probe if one is due. */
-enum condition health_examine(struct health *health);
+enum health_state health_examine(struct health *health);
 
 /* Which of the engine's devices work. One that is lost stays out, while the others serve. */
 
-
-struct fleet {
+struct device_monitor {
     struct engine *engine;
     _Atomic device_set alive; /* neither hung nor lost, when they were last examined */
     struct health healths[MAX_DEVICES];
-    enum condition conditions[MAX_DEVICES]; /* the examiner's */
+    enum health_state conditions[MAX_DEVICES]; /* the examiner's */
 };
 
 /* Returns false if threads are short. It must be cleared even so. */
-bool fleet_init(struct fleet *fleet, struct engine *engine, uint64_t (*now)(void),
-                const struct health_options *options);
-void fleet_clear(struct fleet *fleet);
+bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_t (*now)(void),
+                  const struct health_options *options);
+void monitor_clear(struct device_monitor *monitor);
 
 /* Those that are alive, and whose latest work succeeded. Any thread may ask. */
-device_set fleet_well(const struct fleet *fleet);
+device_set monitor_healthy(const struct device_monitor *monitor);
 
 /* Those that are alive. If none is, it gives them all, as it is then for the warden to refuse work.
  * Any thread may ask. */
-device_set fleet_living(const struct fleet *fleet);
+device_set monitor_alive(const struct device_monitor *monitor);
 
 /* Of those devices, the ones to give work to: the well, or else the living. Any thread may ask. */
-device_set fleet_usable(const struct fleet *fleet, device_set devices);
+device_set monitor_usable(const struct device_monitor *monitor, device_set devices);
 
 /* Never blocks. Returns the condition of the best device, and sets `hung` to those that have
  * hung since the last time. */
-enum condition fleet_examine(struct fleet *fleet, device_set *hung);
+enum health_state monitor_examine(struct device_monitor *monitor, device_set *hung);
 
 /* For the examiner: whether any device may never return from a call. */
-bool fleet_is_stuck(const struct fleet *fleet);
-
+bool monitor_is_stuck(const struct device_monitor *monitor);
 
 #endif

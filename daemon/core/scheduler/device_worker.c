@@ -8,9 +8,9 @@
 #define TRIES_PER_DEVICE 2
 
 struct runner {
-    struct service *service;
+    struct core *core;
     struct health *health; /* of its device */
-    struct meter *meter;
+    struct counters *counters;
     pthread_t thread;
     struct party party;
     struct batch_run run;
@@ -19,13 +19,13 @@ struct runner {
     struct scratch scratch;
 };
 
-static void record(struct meter *meter, const struct party *party, uint64_t start)
+static void record(struct counters *counters, const struct party *party, uint64_t start)
 {
     LIST_EACH (link, &party->demands)
-        histogram_add(&meter->queue_time, &scale_of_durations, start - demand_at(link)->added);
-    histogram_add(&meter->device_time, &scale_of_durations, party->elapsed);
-    histogram_add(&meter->batch_queries, &scale_of_batches, party->batch->used.queries);
-    tally_add(&meter->batched_requests, party->batch->used.groups);
+        histogram_add(&counters->queue_time, &scale_of_durations, start - demand_at(link)->added);
+    histogram_add(&counters->device_time, &scale_of_durations, party->elapsed);
+    histogram_add(&counters->batch_queries, &scale_of_batches, party->batch->used.queries);
+    counter_add(&counters->batched_requests, party->batch->used.groups);
 }
 
 /* The time that tells of the batch's queries: among chunks, that of its visits. */
@@ -45,7 +45,7 @@ static bool should_stop(struct runner *runner, uint64_t now)
     /* Without a used-up slice, the time went to waiting, which a smaller batch would not mend. */
     if (runner->run.slices == 0 ||
         !batcher_has_overrun(party, search_time(runner, now), runner->run.chunk_steps) ||
-        !(any_abandoned || feed_is_in_the_way(&runner->service->feed, party)))
+        !(any_abandoned || work_queue_is_in_the_way(&runner->core->queue, party)))
         return false;
     batcher_preempt(party);
     return true;
@@ -54,46 +54,46 @@ static bool should_stop(struct runner *runner, uint64_t now)
 static bool heartbeat(struct batch_run *run, struct error *error)
 {
     struct runner *runner = CONTAINER_OF(run, struct runner, run);
-    struct service *service = runner->service;
-    uint64_t now = service->now();
+    struct core *core = runner->core;
+    uint64_t now = core->now();
     health_begin(runner->health, run->slot, now);
-    run->low_latency = batcher_wants_brief_slices(&service->feed.batcher, &runner->party,
-                                                  now - runner->start, now);
+    run->low_latency =
+        batcher_wants_brief_slices(&core->queue.batcher, &runner->party, now - runner->start, now);
     runner->is_stopped = should_stop(runner, now);
     if (runner->is_stopped)
         return FAIL(error, ERROR_CANCELLED, "the batch was stopped");
-    return (service->fleet.alive & device_bit(run->current)) != 0 ||
+    return (core->monitor.alive & device_bit(run->current)) != 0 ||
            FAIL(error, ERROR_DEVICE, "the device no longer answers");
 }
 
 static bool run_batch(struct runner *runner, struct error *error)
 {
-    struct service *service = runner->service;
+    struct core *core = runner->core;
     struct party *party = &runner->party;
     struct batch_run *run = &runner->run;
     LIST_EACH (link, &party->demands)
         search_fill(demand_at(link), party->batch);
-    runner->start = service->now();
+    runner->start = core->now();
     *run = (struct batch_run){
         .device_index = party->index->device_index,
         .device = party->device,
         .slot = party->slot,
         .active = party->active,
         .heartbeat = heartbeat,
-        .low_latency = batcher_wants_brief_slices(&service->feed.batcher, party, 0, runner->start),
+        .low_latency = batcher_wants_brief_slices(&core->queue.batcher, party, 0, runner->start),
     };
 
     health_begin(runner->health, party->slot, runner->start);
-    bool ok = service->engine->run(service->engine, run, error);
-    uint64_t end = service->now();
+    bool ok = core->engine->run(core->engine, run, error);
+    uint64_t end = core->now();
     if (ok) {
         health_note(runner->health, end, NULL);
         party->elapsed = end - runner->start;
         party->took_one_slice = run->slices == 0;
         batcher_learn(party, search_time(runner, end), run->chunk_steps);
-        record(runner->meter, party, runner->start);
+        record(runner->counters, party, runner->start);
     } else if (!runner->is_stopped) {
-        health_note(&service->fleet.healths[run->current], end, error);
+        health_note(&core->monitor.healths[run->current], end, error);
         log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", party->index->name,
                       run->current, error->message);
     }
@@ -105,8 +105,8 @@ static bool run_batch(struct runner *runner, struct error *error)
 static bool has_other_hope(const struct runner *runner, struct demand *demand)
 {
     device_set others = demand->index->placement.devices & ~device_bit(runner->run.current);
-    return (others & fleet_well(&runner->service->fleet)) != 0 &&
-           ++demand->failures < TRIES_PER_DEVICE * runner->service->engine->device_count;
+    return (others & monitor_healthy(&runner->core->monitor)) != 0 &&
+           ++demand->failures < TRIES_PER_DEVICE * runner->core->engine->device_count;
 }
 
 static void serve(struct runner *runner)
@@ -116,7 +116,7 @@ static void serve(struct runner *runner)
     bool is_stranded = party->batch == NULL;
     runner->is_stopped = false;
     bool ok = !is_stranded && run_batch(runner, &error);
-    feed_finish(&runner->service->feed, party);
+    work_queue_finish(&runner->core->queue, party);
 
     /* Small replies go together. Each large one can be sent while the next is made. */
     struct parcel parcel;
@@ -138,20 +138,20 @@ static void *run(void *context)
 {
     struct runner *runner = context;
     pthread_setname_np(pthread_self(), "knnd-runner");
-    while (feed_take(&runner->service->feed, &runner->party))
+    while (work_queue_take(&runner->core->queue, &runner->party))
         serve(runner);
     return NULL;
 }
 
-struct runner *runner_start(struct service *service, unsigned nth)
+struct runner *runner_start(struct core *core, unsigned nth)
 {
     struct runner *runner = malloc(sizeof *runner);
     if (runner == NULL)
         return NULL;
-    runner->service = service;
+    runner->core = core;
     runner->party = (struct party){.device = nth / ENGINE_SLOTS, .slot = nth % ENGINE_SLOTS};
-    runner->health = &service->fleet.healths[runner->party.device];
-    runner->meter = &service->meters[nth];
+    runner->health = &core->monitor.healths[runner->party.device];
+    runner->counters = &core->thread_counters[nth];
     if (pthread_create(&runner->thread, NULL, run, runner) != 0) {
         free(runner);
         return NULL;

@@ -5,7 +5,7 @@
 #include "daemon/core/core.h"
 
 /* Runners are counted through all devices. Returns NULL if memory or threads are short. */
-struct runner *runner_start(struct service *service, unsigned nth);
+struct runner *runner_start(struct core *core, unsigned nth);
 
 /* Returns once the feed is closed, and frees the runner. NULL is ignored. */
 void runner_join(struct runner *runner);

@@ -4,7 +4,7 @@
 
 #include "daemon/core/scheduler/batcher.h"
 
-struct feed {
+struct work_queue {
     uint64_t (*now)(void);
     uint64_t busy_poll; /* how long a runner looks for work before it sleeps */
 
@@ -21,27 +21,27 @@ struct feed {
 };
 
 /* The batcher is left for the caller to initialise. */
-void feed_init(struct feed *feed, uint64_t (*now)(void), uint64_t busy_poll);
+void work_queue_init(struct work_queue *queue, uint64_t (*now)(void), uint64_t busy_poll);
 
 /* Takes every demand of the list. */
-void feed_add(struct feed *feed, struct list *demands);
+void work_queue_add(struct work_queue *queue, struct list *demands);
 
 /* Returns false if a runner has it, who is then told that it is abandoned. */
-bool feed_remove(struct feed *feed, struct demand *demand);
+bool work_queue_remove(struct work_queue *queue, struct demand *demand);
 
 /* Tells that the devices' health may have changed. */
-void feed_review(struct feed *feed);
+void work_queue_wake(struct work_queue *queue);
 
 /* Waits until there is a batch to lay out. `party` comes in as the runner's last, or with only its
  * device and slot. Returns false once the feed is closed. */
-bool feed_take(struct feed *feed, struct party *party);
+bool work_queue_take(struct work_queue *queue, struct party *party);
 
 /* As batcher_is_in_the_way(). */
-bool feed_is_in_the_way(struct feed *feed, const struct party *party);
+bool work_queue_is_in_the_way(struct work_queue *queue, const struct party *party);
 
 /* Follows each take, while the party still has its demands. */
-void feed_finish(struct feed *feed, const struct party *party);
+void work_queue_finish(struct work_queue *queue, const struct party *party);
 
-void feed_close(struct feed *feed);
+void work_queue_close(struct work_queue *queue);
 
 #endif

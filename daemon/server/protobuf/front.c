@@ -4,11 +4,11 @@
 #include <sys/param.h>
 
 #include "daemon/core/catalogue/drop.h"
-#include "daemon/server/protobuf/fields.h"
-#include "daemon/server/requests.h"
-#include "daemon/server/protobuf/reply.h"
-#include "daemon/core/queries/search.h"
 #include "daemon/core/catalogue/upload.h"
+#include "daemon/core/queries/search.h"
+#include "daemon/server/protobuf/fields.h"
+#include "daemon/server/protobuf/reply.h"
+#include "daemon/server/requests.h"
 #include "proto/view.h"
 #include "proto/wire.h"
 
@@ -28,11 +28,11 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
     /* A token that a NUL cuts short must not pass for its first part. */
     bool is_whole = arena_find_nul(&request->hello->base) == NULL;
     if (!credential_init(&session->credential, is_whole ? request->hello->token : " ", error) ||
-        !gate_judge(session, error))
+        !session_authorise(session, error))
         return false;
-    session->max_frame = (uint32_t)session->desk->policy.limits.max_frame;
+    session->max_frame = (uint32_t)session->context->policy.limits.max_frame;
 
-    const struct engine *engine = session->desk->service->engine;
+    const struct engine *engine = session->context->core->engine;
     Knnd__Welcome welcome = KNND__WELCOME__INIT;
     welcome.protocol = WIRE_VERSION;
     welcome.version = KNND_VERSION;
@@ -41,7 +41,7 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
     welcome.max_frame = session->max_frame;
     welcome.max_k = MAX_K;
     welcome.admin = session->role == ROLE_ADMIN;
-    welcome.instance = session->desk->service->catalogue.instance;
+    welcome.instance = session->context->core->catalogue.instance;
     session_send(session, reply_pack(request->id, false, KNND__REPLY__BODY_WELCOME, &welcome));
     return true;
 }
@@ -50,7 +50,7 @@ static bool hello(struct session *session, const Knnd__Request *request, struct 
 static bool keep_alive(struct session *session, const Knnd__Request *request, struct owner_id owner,
                        struct error *error)
 {
-    return (!owner_is_set(owner) || gate_admits_commit(session, error)) &&
+    return (!owner_is_set(owner) || admit_commit(session, error)) &&
            session_keep_alive(session, owner, error) && done(session, request);
 }
 
@@ -68,9 +68,9 @@ static bool cancel(struct session *session, const Knnd__Request *request)
 static bool upload_begin(struct session *session, const Knnd__Request *request,
                          struct owner_id owner, struct error *error)
 {
-    if (!gate_admits_upload(session, error))
+    if (!admit_upload(session, error))
         return false;
-    struct task *upload = upload_create(session->desk->service, request->upload_begin, owner,
+    struct task *upload = upload_create(session->context->core, request->upload_begin, owner,
                                         session->peer->name, error);
     if (upload == NULL)
         return false;
@@ -90,7 +90,7 @@ static struct task *find_upload(struct session *session, uint64_t id, struct err
 static bool upload_piece(struct session *session, const Knnd__Request *request, struct error *error)
 {
     struct task *upload = find_upload(session, request->upload_piece->upload, error);
-    return upload != NULL && gate_admits_piece(session, error) &&
+    return upload != NULL && admit_piece(session, error) &&
            upload_append(upload, request->upload_piece, error) && done(session, request);
 }
 
@@ -98,7 +98,7 @@ static bool upload_commit(struct session *session, const Knnd__Request *request,
                           struct error *error)
 {
     struct task *upload = find_upload(session, request->upload_commit->upload, error);
-    if (upload == NULL || !gate_admits_commit(session, error))
+    if (upload == NULL || !admit_commit(session, error))
         return false;
     list_remove(&upload->in_session);
     session_open_task(session, upload, request->id, request->timeout_ms);
@@ -118,7 +118,7 @@ static void list_one(const struct index *index, void *context)
 
 static bool list(struct session *session, const Knnd__Request *request, struct owner_id owner)
 {
-    catalogue_each_visible(&session->desk->service->catalogue, owner, list_one,
+    catalogue_each_visible(&session->context->core->catalogue, owner, list_one,
                            &(struct listing){session, request->id});
     return done(session, request);
 }
@@ -129,7 +129,7 @@ static bool info(struct session *session, const Knnd__Request *request, struct o
     if (!names_check_index(request->info->name, error))
         return false;
     struct index *index =
-        catalogue_find(&session->desk->service->catalogue, owner, request->info->name, error);
+        catalogue_find(&session->context->core->catalogue, owner, request->info->name, error);
     if (index == NULL)
         return false;
     session_send(session, reply_index(request->id, false, index));
@@ -140,10 +140,10 @@ static bool info(struct session *session, const Knnd__Request *request, struct o
 static bool drop(struct session *session, const Knnd__Request *request, struct owner_id owner,
                  struct error *error)
 {
-    if (!gate_admits_drop(session, error))
+    if (!admit_drop(session, error))
         return false;
     struct task *task =
-        drop_create(session->desk->service, owner, request->drop->name, session->peer->name, error);
+        drop_create(session->context->core, owner, request->drop->name, session->peer->name, error);
     if (task != NULL)
         session_open_task(session, task, request->id, 0);
     return task != NULL;
@@ -152,9 +152,9 @@ static bool drop(struct session *session, const Knnd__Request *request, struct o
 static bool query(struct session *session, const Knnd__Request *request, struct owner_id owner,
                   struct error *error)
 {
-    if (!gate_admits_query(session, error))
+    if (!admit_query(session, error))
         return false;
-    struct task *search = search_create(session->desk, &session->line, request, owner, error);
+    struct task *search = search_create(session->context, &session->line, request, owner, error);
     if (search != NULL)
         session_open_task(session, search, request->id, request->timeout_ms);
     return search != NULL;
@@ -162,8 +162,8 @@ static bool query(struct session *session, const Knnd__Request *request, struct 
 
 static bool stats(struct session *session, const Knnd__Request *request)
 {
-    desk_flush(session->desk);
-    session_send(session, service_statistics(session->desk->service, request->id));
+    loop_context_flush(session->context);
+    session_send(session, core_statistics(session->context->core, request->id));
     return true;
 }
 
@@ -245,7 +245,8 @@ static bool serve(struct session *session, const Knnd__Request *request, struct 
     bool ok = handle(session, request, error);
     /* A task is counted when it ends. */
     if (!ok || purpose >= PURPOSES_TIMED)
-        tally_add(&session->desk->meter->outcomes[purpose][ok ? ERROR_NONE : error->code], 1);
+        counter_add(&session->context->counters->outcomes[purpose][ok ? ERROR_NONE : error->code],
+                    1);
     /* Or a stranger could ask again and again, and fill the socket with refusals. */
     if (!ok && purpose == PURPOSE_HELLO)
         return false;
@@ -283,13 +284,13 @@ static bool follows_protocol(struct session *session, const struct arena *arena,
     return true;
 }
 
-bool request_receive(struct session *session, const uint8_t *message, size_t size,
-                     struct error *error)
+bool protobuf_receive(struct session *session, const uint8_t *message, size_t size,
+                      struct error *error)
 {
-    struct arena *arena = &session->desk->arena;
+    struct arena *arena = &session->context->arena;
     const Knnd__Request *request =
         view_unpack(arena, &knnd__request__descriptor, &knnd__query__descriptor, message, size);
-    tally_add(&session->desk->meter->requests, 1);
+    counter_add(&session->context->counters->requests, 1);
 
     bool sound = follows_protocol(session, arena, request, error) && serve(session, request, error);
     if (arena->capacity > KEPT_BYTES)

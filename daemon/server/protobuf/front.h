@@ -6,7 +6,7 @@
 
 /* The message is not borrowed. Returns false if the client broke the protocol or is denied: the
  * peer must dismiss the session with that error, and close. */
-bool request_receive(struct session *session, const uint8_t *message, size_t size,
-                     struct error *error);
+bool protobuf_receive(struct session *session, const uint8_t *message, size_t size,
+                      struct error *error);
 
 #endif

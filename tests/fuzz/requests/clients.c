@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "daemon/server/protobuf/fields.h"
-#include "daemon/server/requests.h"
 #include "daemon/server/protobuf/front.h"
+#include "daemon/server/requests.h"
 
 /* More than an input has steps. */
 #define MOST_SPARED 4096
@@ -74,13 +74,13 @@ void client_send(struct client *client, Knnd__Request__BodyCase which)
     bool is_lawful = referee_request(&client->referee, message.data, message.len);
     if (is_lawful)
         note_points(client->referee.latest, client->author.catalogue);
-    bool is_sound = request_receive(session, message.data, message.len, &error);
+    bool is_sound = protobuf_receive(session, message.data, message.len, &error);
     free(message.data);
     if (is_sound) {
         assert(is_lawful);
         return;
     }
-    bool was_read = !session->desk->arena.out_of_memory;
+    bool was_read = !session->context->arena.out_of_memory;
     if (was_read && is_lawful) {
         assert(client->referee.latest->request->body_case == KNND__REQUEST__BODY_HELLO);
         assert(error.code == ERROR_DENIED || error.code == ERROR_UNSUPPORTED);
@@ -106,19 +106,19 @@ bool clients_take_spared(struct owner_id *owner)
     return true;
 }
 
-void client_dial(struct client *client, struct desk *desk, struct dice *dice)
+void client_dial(struct client *client, struct loop_context *context, struct dice *dice)
 {
     *client = (struct client){
         .peer = {take_frame, &client->unsent, "a client"},
-        .referee.anonymous = &desk->policy.keyring.anonymous,
+        .referee.anonymous = &context->policy.keyring.anonymous,
         .author = {.dice = dice,
-                   .catalogue = &desk->service->catalogue,
+                   .catalogue = &context->core->catalogue,
                    .referee = &client->referee},
         .is_connected = true,
     };
     struct error error;
-    session_init(&client->session, desk, &client->peer);
-    if (!gate_admits_connection(&client->session, &error))
+    session_init(&client->session, context, &client->peer);
+    if (!admit_connection(&client->session, &error))
         dismiss(client, &error);
     if (!one_in(dice, 64))
         client_send(client, KNND__REQUEST__BODY_HELLO);
@@ -133,13 +133,13 @@ void client_attend(struct client *client)
     if (!client->is_deaf)
         client->unsent = 0;
     if (client->is_connected)
-        session_advance(&client->session, client->session.desk->service->now());
+        session_advance(&client->session, client->session.context->core->now());
 }
 
 void client_review(struct client *client)
 {
     struct error error;
     if (client->is_connected && client->session.role != ROLE_NONE &&
-        !gate_judge(&client->session, &error))
+        !session_authorise(&client->session, &error))
         dismiss(client, &error);
 }

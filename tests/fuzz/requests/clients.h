@@ -20,7 +20,7 @@ struct client {
 };
 
 /* Connects it, and usually greets. */
-void client_dial(struct client *client, struct desk *desk, struct dice *dice);
+void client_dial(struct client *client, struct loop_context *context, struct dice *dice);
 
 /* The rest do nothing to one that is not connected. */
 

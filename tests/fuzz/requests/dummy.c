@@ -275,7 +275,7 @@ static void check_devices(const struct batch_run *run, const struct op *op)
 {
     const struct device_index *device_index = run->device_index;
     device_set active = run->active, standby = device_index->placement.standby;
-    device_set alive = device_index->dummy->fleet->alive;
+    device_set alive = device_index->dummy->monitor->alive;
     assert((active & device_bit(run->device)) != 0);
     assert((active & ~(device_index->placement.devices & device_index->compiled[op->id])) == 0);
     assert((active & standby) == 0 || (active & ~standby) == 0);
@@ -298,7 +298,8 @@ static bool travel(struct dummy *dummy, struct batch_run *run, struct error *err
         dummy->meanwhile(device);
         dummy->failures[device] += dummy->fuel < 0 && dummy->failures[device] == 0;
         if (!probe(&dummy->engine, device, error)) {
-            device_set others = placement->devices & fleet_well(dummy->fleet) & ~device_bit(device);
+            device_set others =
+                placement->devices & monitor_healthy(dummy->monitor) & ~device_bit(device);
             if (++dummy->failed_batches < 2 * dummy->engine.device_count && others != 0)
                 error_set(error, ERROR_DEVICE, AVOIDABLE_FAILURE);
             return false;

@@ -14,9 +14,9 @@
 
 struct dummy {
     struct engine engine;
-    const struct fleet *fleet;          /* to be set before any batch */
-    void (*meanwhile)(unsigned device); /* called while a batch is on it */
-    unsigned failures[MOST_DEVICES];    /* so many of each one's next calls fail */
+    const struct device_monitor *monitor; /* to be set before any batch */
+    void (*meanwhile)(unsigned device);   /* called while a batch is on it */
+    unsigned failures[MOST_DEVICES];      /* so many of each one's next calls fail */
     int64_t fuel; /* batches use it up, and then fail, which keeps an input short */
     unsigned holdings, failed_batches;
     struct batch *batches[MOST_DEVICES][ENGINE_SLOTS];

@@ -64,22 +64,22 @@ static bool is_creating;
 static void *(*run_runner)(void *runner);
 static unsigned busy[MAX_DEVICES];
 
-struct service *host_create_service(struct engine *engine, uint64_t (*now)(void),
-                                    const struct service_options *options)
+struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
+                                 const struct core_options *options)
 {
     is_creating = true;
-    struct service *service = service_create(engine, NULL, now, options, &(struct error){0});
+    struct core *core = core_create(engine, NULL, now, options, &(struct error){0});
     is_creating = false;
-    return service;
+    return core;
 }
 
-bool host_run_batch(struct service *service, unsigned device)
+bool host_run_batch(struct core *core, unsigned device)
 {
-    device_set ready = batcher_ready_for(&service->feed.batcher, service->now());
+    device_set ready = batcher_ready_for(&core->queue.batcher, core->now());
     if (busy[device] == ENGINE_SLOTS || (ready & device_bit(device)) == 0)
         return false;
     unsigned slot = busy[device]++;
-    run_runner(service->runners[device * ENGINE_SLOTS + slot]);
+    run_runner(core->runners[device * ENGINE_SLOTS + slot]);
     busy[device]--;
     return true;
 }
@@ -94,10 +94,10 @@ static void start_thread(void *(*run)(void *context), void *context)
 }
 
 /* Ends a runner's turn when it comes back for another batch. */
-static bool has_served(struct feed *feed, struct party *party)
+static bool has_served(struct work_queue *queue, struct party *party)
 {
     bool had_batch = party->index != NULL;
-    batcher_vacate(&feed->batcher, party);
+    batcher_vacate(&queue->batcher, party);
     return had_batch;
 }
 
@@ -134,8 +134,8 @@ WRAP(int, pthread_create,
      (UNUSED pthread_t * id, UNUSED void *attributes, void *(*run)(void *), void *context),
      start_thread(run, context);
      return 0)
-WRAP(bool, feed_take, (struct feed * feed, struct party *party),
-     return !has_served(feed, party) && __real_feed_take(feed, party))
+WRAP(bool, work_queue_take, (struct work_queue * queue, struct party *party),
+     return !has_served(queue, party) && __real_work_queue_take(queue, party))
 
 /* Nothing would come meanwhile, and the clock would stand still. */
 WRAP(uint64_t, batcher_linger, (struct batcher * batcher, unsigned device, uint64_t now),

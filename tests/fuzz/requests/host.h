@@ -6,8 +6,8 @@
 #include "daemon/core/core.h"
 
 /* Without a store. Its runners wait for host_run_batch(). */
-struct service *host_create_service(struct engine *engine, uint64_t (*now)(void),
-                                    const struct service_options *options);
+struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
+                                 const struct core_options *options);
 
 /* Runs the nth waiting job, or the last that one of the pool's threads could have reached. Returns
  * false if there is none. */
@@ -15,7 +15,7 @@ bool host_run_job(struct pool *pool, unsigned nth);
 
 /* Has one of the device's free runners serve one batch. Returns false if it cannot. The engine may
  * call this too. */
-bool host_run_batch(struct service *service, unsigned device);
+bool host_run_batch(struct core *core, unsigned device);
 
 /* Fails the nth malloc() or realloc() from now, or with 0 none. calloc() is left to the target. */
 void host_fail_allocation(unsigned nth);

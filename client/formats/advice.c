@@ -20,28 +20,28 @@ struct signature {
 };
 
 /* A file is of a format if it passes every test that the format has. */
-struct foreign {
+struct unsupported_format {
     const char *what;
     struct signature signature;
-    const char *holds;   /* anywhere in its head */
-    const char *named;   /* a pattern of fnmatch's */
-    const char *pattern; /* a regular expression for the start of a text */
+    const char *contains; /* anywhere in its head */
+    const char *named;    /* a pattern of fnmatch's */
+    const char *pattern;  /* a regular expression for the start of a text */
     /* One of these. */
     const struct converter *converter;
-    const char *remedy;
+    const char *advice;
 };
 
 #define AT(offset, bytes) .signature = {offset, bytes, sizeof(bytes) - 1}
 #define ZIP AT(0, "PK\x03\x04")
 #define NAMED(extensions) .named = "*.@(" extensions ")?(.gz)"
 
-#define AS_CSV .remedy = "export its table as CSV"
-#define AS_NPY .remedy = "save its array as .npy, or its table as CSV"
-#define AS_PLY .remedy = "export its points as PLY or LAS"
-#define ATOMS_AS_CSV .remedy = "export the atoms of one frame as CSV, with x, y and z"
-#define POINTS_AS_CSV .remedy = "export its points as CSV"
-#define AS_MATLAB_7 .remedy = "save it again with -v7"
-#define UNPACK .remedy = "unpack it first"
+#define AS_CSV .advice = "export its table as CSV"
+#define AS_NPY .advice = "save its array as .npy, or its table as CSV"
+#define AS_PLY .advice = "export its points as PLY or LAS"
+#define ATOMS_AS_CSV .advice = "export the atoms of one frame as CSV, with x, y and z"
+#define POINTS_AS_CSV .advice = "export its points as CSV"
+#define AS_MATLAB_7 .advice = "save it again with -v7"
+#define UNPACK .advice = "unpack it first"
 
 /* Parts of regular expressions. */
 #define SPACE "[ \t\r\n]*"
@@ -54,7 +54,7 @@ struct foreign {
 
 /* The first that fits is taken. A table may have a column called PAR1, so a signature that is the
  * only test has a control character, or is too long for chance. */
-static const struct foreign foreigners[] = {
+static const struct unsupported_format unsupported_formats[] = {
     {"Parquet", AT(0, "PAR1\x15"), .converter = &from_parquet},
     {"Arrow", AT(0, "ARROW1\0"), .converter = &from_arrow},
     {"an Arrow stream", AT(0, "\xff\xff\xff\xff"), .converter = &from_arrow_stream},
@@ -72,7 +72,7 @@ static const struct foreign foreigners[] = {
     {"R data", AT(4, "\nX\n\0\0\0"), AS_CSV},
     {"a Stata file", AT(0, "<stata_dta>"), AS_CSV},
     {"a ROOT file", AT(0, "root\0"), AS_NPY},
-    {"a GeoPackage", AT(0, "SQLite format 3\0"), .holds = "GPKG", AS_CSV},
+    {"a GeoPackage", AT(0, "SQLite format 3\0"), .contains = "GPKG", AS_CSV},
     {"an SQLite database", AT(0, "SQLite format 3\0"), AS_CSV},
     {"a DuckDB database", AT(8, "DUCK"), NAMED("duckdb|db"), AS_CSV},
     {"a shapefile", AT(0, "\0\0\x27\x0a"), POINTS_AS_CSV},
@@ -84,11 +84,11 @@ static const struct foreign foreigners[] = {
     {"a TIFF image", AT(0, "II*\0"), AS_NPY},
     {"a TIFF image", AT(0, "MM\0*"), AS_NPY},
 
-    {"an Excel workbook", ZIP, .holds = "xl/work", .converter = &from_workbook},
-    {"an OpenDocument workbook", ZIP, .holds = "opendocument.spreadsheet", AS_CSV},
+    {"an Excel workbook", ZIP, .contains = "xl/work", .converter = &from_workbook},
+    {"an OpenDocument workbook", ZIP, .contains = "opendocument.spreadsheet", AS_CSV},
     {"an old Excel workbook, or the like", AT(0, "\xd0\xcf\x11\xe0"), AS_CSV},
-    {"a PyTorch file", ZIP, .holds = "/data.pkl", AS_NPY},
-    {"NumPy's .npz", ZIP, .holds = ".npy", .converter = &from_zip},
+    {"a PyTorch file", ZIP, .contains = "/data.pkl", AS_NPY},
+    {"NumPy's .npz", ZIP, .contains = ".npy", .converter = &from_zip},
     {"a zip archive", ZIP, .converter = &from_zip},
     {"a tar archive", AT(257, "ustar\0"), UNPACK},
     {"a tar archive", AT(257, "ustar  \0"), UNPACK},
@@ -99,50 +99,51 @@ static const struct foreign foreigners[] = {
     {"compressed by bzip2", AT(4, "1AY&SY"), .converter = &from_bzip2},
     {"compressed by LZ4", AT(0, "\x04\x22\x4d\x18"), .converter = &from_lz4},
 
-    {"a Git LFS pointer", AT(0, "version https://git-lfs"), .remedy = "fetch it by git lfs pull"},
-    {"a LAMMPS dump", AT(0, "ITEM: "), .holds = "ITEM: TIMESTEP", ATOMS_AS_CSV},
-    {"a LAMMPS data file", AT(0, "LAMMPS "), .holds = " xlo xhi", ATOMS_AS_CSV},
+    {"a Git LFS pointer", AT(0, "version https://git-lfs"), .advice = "fetch it by git lfs pull"},
+    {"a LAMMPS dump", AT(0, "ITEM: "), .contains = "ITEM: TIMESTEP", ATOMS_AS_CSV},
+    {"a LAMMPS data file", AT(0, "LAMMPS "), .contains = " xlo xhi", ATOMS_AS_CSV},
     {"VTK", AT(0, "# vtk DataFile"), AS_PLY},
     {"Matrix Market", AT(0, "%%MatrixMarket"), AS_NPY},
-    {"an STL mesh", AT(0, "solid"), .holds = "facet normal", AS_PLY},
-    {"compressed PCD", .holds = "\nDATA binary_compressed", .pattern = COMMENTS "(VERSION|FIELDS) ",
-     .remedy = "save it as binary PCD, or as PLY"},
-    {"PCD", .holds = "\nDATA ", .pattern = COMMENTS "(VERSION " REST ")?FIELDS " REST "SIZE ",
+    {"an STL mesh", AT(0, "solid"), .contains = "facet normal", AS_PLY},
+    {"compressed PCD", .contains = "\nDATA binary_compressed",
+     .pattern = COMMENTS "(VERSION|FIELDS) ", .advice = "save it as binary PCD, or as PLY"},
+    {"PCD", .contains = "\nDATA ", .pattern = COMMENTS "(VERSION " REST ")?FIELDS " REST "SIZE ",
      .converter = &from_pcd},
-    {"GeoJSON", .holds = "\"FeatureCollection\"", .pattern = SPACE JSON_OBJECT,
+    {"GeoJSON", .contains = "\"FeatureCollection\"", .pattern = SPACE JSON_OBJECT,
      .converter = &from_geojson},
-    {"JSON Lines", .holds = "{", .pattern = JSON_OBJECT "[^\n]*\\}[ \r]*\n" SPACE "\\{",
+    {"JSON Lines", .contains = "{", .pattern = JSON_OBJECT "[^\n]*\\}[ \r]*\n" SPACE "\\{",
      .converter = &from_json_lines},
     {"JSON Lines", NAMED("jsonl|ndjson"), .pattern = "[[{]", .converter = &from_json_lines},
-    {"JSON", .holds = "{", .pattern = SPACE "\\[" SPACE JSON_OBJECT, .converter = &from_json},
-    {"JSON", .holds = "[", .pattern = SPACE "\\[" SPACE "\\[" SPACE "[^], \t\r\n]+" SPACE "[],]",
+    {"JSON", .contains = "{", .pattern = SPACE "\\[" SPACE JSON_OBJECT, .converter = &from_json},
+    {"JSON", .contains = "[", .pattern = SPACE "\\[" SPACE "\\[" SPACE "[^], \t\r\n]+" SPACE "[],]",
      .converter = &from_json},
-    {"JSON", .holds = "{", .pattern = SPACE JSON_OBJECT, AS_CSV},
+    {"JSON", .contains = "{", .pattern = SPACE JSON_OBJECT, AS_CSV},
     {"JSON", NAMED("json"), .pattern = SPACE "\\[", .converter = &from_json},
-    {"a VOTable", .holds = "VOTABLE", .pattern = SPACE "(" MARKUP "|<VOTABLE>)",
+    {"a VOTable", .contains = "VOTABLE", .pattern = SPACE "(" MARKUP "|<VOTABLE>)",
      .converter = &from_votable},
-    {"KML", .holds = "<kml", .pattern = SPACE MARKUP, POINTS_AS_CSV},
-    {"GPX", .holds = "<gpx", .pattern = SPACE MARKUP, POINTS_AS_CSV},
-    {"HTML", .holds = "<", .pattern = SPACE "<(!DOCTYPE html|!doctype html|html|HTML|table)[ >]",
-     .remedy = "download the data and not its page, or export the table as CSV"},
-    {"XML", .holds = "<", .pattern = SPACE MARKUP, AS_CSV},
-    {"an IPAC table", .holds = "|",
+    {"KML", .contains = "<kml", .pattern = SPACE MARKUP, POINTS_AS_CSV},
+    {"GPX", .contains = "<gpx", .pattern = SPACE MARKUP, POINTS_AS_CSV},
+    {"HTML", .contains = "<", .pattern = SPACE "<(!DOCTYPE html|!doctype html|html|HTML|table)[ >]",
+     .advice = "download the data and not its page, or export the table as CSV"},
+    {"XML", .contains = "<", .pattern = SPACE MARKUP, AS_CSV},
+    {"an IPAC table", .contains = "|",
      .pattern = "(\\\\" REST "|\r?\n)*(\\|[^\n]*\\|[ \r]*\n){1,4} [^|\n]+(\n|$)",
      .converter = &from_ipac},
-    {"a SExtractor catalogue", .holds = " 1 ", AT(0, "#"),
+    {"a SExtractor catalogue", .contains = " 1 ", AT(0, "#"),
      .pattern = "# +1" SEXTRACTOR_COLUMN "(# +[0-9]+" SEXTRACTOR_COLUMN ")+[^#,;\n]+(\n|$)",
      .converter = &from_sextractor},
-    {"ARFF", .holds = "\n@", .pattern = "(%" REST "|\r?\n)*@(relation|RELATION) ", AS_CSV},
-    {"an OFF mesh", .holds = "OFF", .pattern = COMMENTS "C?N?OFF" SPACE COMMENTS "[0-9]+ +[0-9]+ ",
-     AS_PLY},
-    {"an OBJ mesh", .holds = "\nf ", .pattern = OBJ_VERTICES, AS_PLY},
+    {"ARFF", .contains = "\n@", .pattern = "(%" REST "|\r?\n)*@(relation|RELATION) ", AS_CSV},
+    {"an OFF mesh", .contains = "OFF",
+     .pattern = COMMENTS "C?N?OFF" SPACE COMMENTS "[0-9]+ +[0-9]+ ", AS_PLY},
+    {"an OBJ mesh", .contains = "\nf ", .pattern = OBJ_VERTICES, AS_PLY},
     {"an OBJ mesh", NAMED("obj"), .pattern = OBJ_VERTICES, AS_PLY},
     {"a PDB structure", AT(0, "HEADER    "), NAMED("pdb|ent"), ATOMS_AS_CSV},
-    {"a PDB structure", .holds = "\nATOM  ",
+    {"a PDB structure", .contains = "\nATOM  ",
      .pattern = "([A-Z]" REST ")*ATOM  [ 0-9]{5} .{18}[- 0-9]{4}\\.", ATOMS_AS_CSV},
-    {"a CIF structure", .holds = "\n_", .pattern = COMMENTS "data_" REST COMMENTS "(_|loop_)",
+    {"a CIF structure", .contains = "\n_", .pattern = COMMENTS "data_" REST COMMENTS "(_|loop_)",
      ATOMS_AS_CSV},
-    {"an MDL molfile", .holds = " V2000", .pattern = REST REST REST "[ 0-9]+ V2000", ATOMS_AS_CSV},
+    {"an MDL molfile", .contains = " V2000", .pattern = REST REST REST "[ 0-9]+ V2000",
+     ATOMS_AS_CSV},
 
     /* These have no signature. */
     {"an STL mesh", NAMED("stl"), AS_PLY},
@@ -163,7 +164,7 @@ static bool is_named(const char *name, const char *pattern)
 
 static bool has_signature(const struct input *input, const struct signature *signature)
 {
-    return input_held(input) >= signature->offset + signature->size &&
+    return input_buffered(input) >= signature->offset + signature->size &&
            memcmp(input_bytes(input) + signature->offset, signature->bytes, signature->size) == 0;
 }
 
@@ -183,14 +184,14 @@ static bool text_matches(const struct input *input, const char *pattern)
 }
 
 /* The quick tests come first, so that most tables meet no regular expression. */
-static bool is_of(const struct input *input, const struct foreign *foreign)
+static bool matches_format(const struct input *input, const struct unsupported_format *format)
 {
-    size_t size = MIN(input_held(input), HEAD_SIZE);
-    return (foreign->signature.size == 0 || has_signature(input, &foreign->signature)) &&
-           (foreign->holds == NULL ||
-            memmem(input_bytes(input), size, foreign->holds, strlen(foreign->holds)) != NULL) &&
-           (foreign->named == NULL || is_named(input->name, foreign->named)) &&
-           (foreign->pattern == NULL || text_matches(input, foreign->pattern));
+    size_t size = MIN(input_buffered(input), HEAD_SIZE);
+    return (format->signature.size == 0 || has_signature(input, &format->signature)) &&
+           (format->contains == NULL ||
+            memmem(input_bytes(input), size, format->contains, strlen(format->contains)) != NULL) &&
+           (format->named == NULL || is_named(input->name, format->named)) &&
+           (format->pattern == NULL || text_matches(input, format->pattern));
 }
 
 /* ---- Commands ---- */
@@ -215,7 +216,7 @@ static void print_path(const char *path)
 
 /* A name in the working folder that is not yet taken. To free(). Unpacking keeps any inner
  * extension, which may be all that tells the format. */
-static char *name_target(const char *source, const char *extension)
+static char *unused_target_name(const char *source, const char *extension)
 {
     const char *name = basename(source), *dot = strrchr(name, '.');
     bool loses_extension = extension != NULL || is_named(name, "*.@(gz|zst|zstd|xz|bz2|lz4)");
@@ -258,7 +259,7 @@ static void offer_command(const struct input *input, const struct converter *con
 {
     bool in_gzip = input->decoder != NULL && is_named(input->name, "*.gz");
     converter = in_gzip ? &from_gzip : converter;
-    char *target = name_target(input->name, converter->extension);
+    char *target = unused_target_name(input->name, converter->extension);
     bool is_folder = converter->extension != NULL && strcmp(converter->extension, FOLDER) == 0;
     const char *step = in_gzip     ? "to be told how to convert it, first unpack it to"
                        : is_folder ? "convert it to files in"
@@ -272,36 +273,36 @@ static void offer_command(const struct input *input, const struct converter *con
     free(target);
 }
 
-static void advise(const struct input *input, const struct foreign *foreign)
+static void report(const struct input *input, const struct unsupported_format *format)
 {
-    bool is_certain = foreign->signature.size > 0 && foreign->pattern == NULL;
+    bool is_certain = format->signature.size > 0 && format->pattern == NULL;
     char refusal[160];
-    snprintf(refusal, sizeof refusal, "it is %s, which knn does not read%s", foreign->what,
+    snprintf(refusal, sizeof refusal, "it is %s, which knn does not read%s", format->what,
              is_certain ? "" : " (if it is a plain table, give --format csv)");
-    if (foreign->converter == NULL)
-        say("%s: %s; %s", input->name, refusal, foreign->remedy);
+    if (format->converter == NULL)
+        say("%s: %s; %s", input->name, refusal, format->advice);
     else if (!is_regular_file(input))
         say("%s: %s; give it as a file, to be told how to convert it", input->name, refusal);
     else
-        offer_command(input, foreign->converter, refusal);
+        offer_command(input, format->converter, refusal);
 }
 
-bool advice_give(const struct input *input)
+bool unsupported_report(const struct input *input)
 {
-    for (size_t i = 0; i < sizeof foreigners / sizeof *foreigners; i++) {
-        if (is_of(input, &foreigners[i])) {
-            advise(input, &foreigners[i]);
+    for (size_t i = 0; i < sizeof unsupported_formats / sizeof *unsupported_formats; i++) {
+        if (matches_format(input, &unsupported_formats[i])) {
+            report(input, &unsupported_formats[i]);
             return true;
         }
     }
     return false;
 }
 
-void advice_for_laz(const struct input *input)
+void unsupported_report_laz(const struct input *input)
 {
     /* COPC's first record follows a header of 375 bytes, and has its name after 2 more. */
-    const struct foreign copc = {"COPC, a kind of LAZ", AT(377 - input->taken, "copc\0"),
-                                 .converter = &from_laz};
-    static const struct foreign laz = {"LAZ", AT(0, "LASF"), .converter = &from_laz};
-    advise(input, is_of(input, &copc) ? &copc : &laz);
+    const struct unsupported_format copc = {
+        "COPC, a kind of LAZ", AT(377 - input->consumed, "copc\0"), .converter = &from_laz};
+    static const struct unsupported_format laz = {"LAZ", AT(0, "LASF"), .converter = &from_laz};
+    report(input, matches_format(input, &copc) ? &copc : &laz);
 }

@@ -5,9 +5,9 @@
 #include "client/formats/input.h"
 
 /* Returns whether it knew the file, and so said something. It knows formats of text too. */
-bool advice_give(const struct input *input);
+bool unsupported_report(const struct input *input);
 
 /* Which only a LAS header tells from LAS. */
-void advice_for_laz(const struct input *input);
+void unsupported_report_laz(const struct input *input);
 
 #endif

@@ -75,9 +75,9 @@ bool angle_parse(const char *text, struct angle *angle)
     /* A sum of the smallest field's units is exact, but for its fraction. */
     double sum = 0, divisor = 1, number;
     unsigned fields = 0;
-    bool has_fraction = false, has_marks = false, is_sound = true;
+    bool has_fraction = false, has_marks = false, is_valid = true;
     while (fields < FIELDS && !has_fraction && take_number(&text, &number, &has_fraction)) {
-        is_sound &= fields == 0 || number <= 60; /* rounding makes 59.99 into 60.0 */
+        is_valid &= fields == 0 || number <= 60; /* rounding makes 59.99 into 60.0 */
         sum = 60 * sum + number;
         divisor *= fields > 0 ? 60 : 1;
         has_marks |= take_mark(&text, fields++, &angle->base);
@@ -86,14 +86,14 @@ bool angle_parse(const char *text, struct angle *angle)
         hemisphere = take_hemisphere(&text);
 
     if (hemisphere != '\0') {
-        is_sound &= !is_negative;
+        is_valid &= !is_negative;
         is_negative = hemisphere == 'S' || hemisphere == 'W';
         angle->role = hemisphere == 'N' || hemisphere == 'S' ? LATITUDE : LONGITUDE;
         angle->base = angle->base == BASE_HOURS ? BASE_HOURS : BASE_DEGREES;
     } else if (angle->base == BASE_HOURS) {
         angle->role = LONGITUDE;
     }
-    angle->value = !is_sound ? NAN : is_negative ? -sum / divisor : sum / divisor;
+    angle->value = !is_valid ? NAN : is_negative ? -sum / divisor : sum / divisor;
     angle->is_declination = is_signed && (fields == FIELDS || angle->base == BASE_DEGREES);
     angle->is_marked = fields > 1 || has_marks || hemisphere != '\0';
     angle->is_distinct = fields == FIELDS || (fields > 1 && has_marks) ||
@@ -101,13 +101,13 @@ bool angle_parse(const char *text, struct angle *angle)
     return fields > 0 && *text == '\0';
 }
 
-const char angle_absent[] = "is not a number";
+const char not_an_angle[] = "is not a number";
 
 const char *angle_read(const char *text, const struct conversion *conversion, double *value)
 {
     struct angle angle;
     if (conversion->role == NO_ROLE || !angle_parse(text, &angle) || !angle.is_marked)
-        return angle_absent;
+        return not_an_angle;
     enum angle_base base = angle.base != BASE_UNKNOWN ? angle.base : conversion->base;
     *value = (base == BASE_HOURS ? DEGREES_IN_HOUR : 1) * angle.value * conversion->degree;
     if (isnan(angle.value))

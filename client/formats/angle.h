@@ -36,8 +36,8 @@ struct conversion {
 };
 
 /* Returns NULL, or what is wrong, worded to follow the text. If that is no angle at all, or the
- * coordinate takes none, it is `angle_absent` itself. */
+ * coordinate takes none, it is `not_an_angle` itself. */
 const char *angle_read(const char *text, const struct conversion *conversion, double *value);
-extern const char angle_absent[];
+extern const char not_an_angle[];
 
 #endif

@@ -10,12 +10,12 @@
 
 #define DIGITS "0123456789"
 
-bool cell_is_failure(const char *text, size_t length)
+bool cell_is_formula_error(const char *text, size_t length)
 {
-    static const char *const failures[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",
-                                           "#NUM!", "#NAME?",  "#NULL!"};
-    for (size_t i = 0; i < sizeof failures / sizeof *failures; i++) {
-        if (length >= strlen(failures[i]) && memcmp(text, failures[i], strlen(failures[i])) == 0)
+    static const char *const errors[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",
+                                         "#NUM!", "#NAME?",  "#NULL!"};
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++) {
+        if (length >= strlen(errors[i]) && memcmp(text, errors[i], strlen(errors[i])) == 0)
             return true;
     }
     return false;
@@ -28,7 +28,7 @@ static bool is_marker(const char *text)
         if (strcasecmp(text, markers[i]) == 0)
             return true;
     }
-    return cell_is_failure(text, strlen(text));
+    return cell_is_formula_error(text, strlen(text));
 }
 
 static bool skip(const char **text, const char *token)
@@ -80,9 +80,9 @@ static void copy_exponent(const char **text, bool has_fraction, char **plain)
 }
 
 /* Of the number that the text starts with. Returns what follows it, or NULL if there is none. */
-static const char *respell(const char *text, struct notation notation, char *plain)
+static const char *normalise_number(const char *text, struct notation notation, char *plain)
 {
-    if (strnlen(text, LONGEST_NUMBER + 1) > LONGEST_NUMBER)
+    if (strnlen(text, MAX_NUMBER_LENGTH + 1) > MAX_NUMBER_LENGTH)
         return NULL;
     text += strspn(text, " \t");
     if (skip(&text, "-") || skip(&text, "\u2212"))
@@ -101,16 +101,16 @@ static const char *respell(const char *text, struct notation notation, char *pla
     return digits > 0 ? text + strspn(text, " \t") : NULL;
 }
 
-bool cell_respell(const char *text, struct notation notation, char plain[LONGEST_NUMBER + 1])
+bool cell_normalise(const char *text, struct notation notation, char plain[MAX_NUMBER_LENGTH + 1])
 {
-    const char *rest = respell(text, notation, plain);
+    const char *rest = normalise_number(text, notation, plain);
     return rest != NULL && *rest == '\0';
 }
 
 bool cell_rounds(const char *text, struct notation notation, double value)
 {
-    char plain[LONGEST_NUMBER + 1], held[LONGEST_NUMBER + 1];
-    if (!(fabs(value) >= EXACT_INTEGERS) || !cell_respell(text, notation, plain) ||
+    char plain[MAX_NUMBER_LENGTH + 1], held[MAX_NUMBER_LENGTH + 1];
+    if (!(fabs(value) >= EXACT_INTEGERS) || !cell_normalise(text, notation, plain) ||
         strpbrk(plain, "eE") != NULL)
         return false;
     snprintf(held, sizeof held, "%.0f", fabs(value));
@@ -119,12 +119,12 @@ bool cell_rounds(const char *text, struct notation notation, double value)
 }
 
 /* Not a date, a time or a name. */
-static bool is_garbled(const char *text)
+static bool is_malformed(const char *text)
 {
     bool bracketed = skip(&text, "(");
     for (const char *mark = ".,"; *mark != '\0'; mark++) {
-        char plain[LONGEST_NUMBER + 1];
-        const char *rest = respell(text, (struct notation){*mark, true}, plain);
+        char plain[MAX_NUMBER_LENGTH + 1];
+        const char *rest = normalise_number(text, (struct notation){*mark, true}, plain);
         if (rest == NULL || (bracketed && !skip(&rest, ")")))
             continue;
         /* What is not UTF-8 may be a code page's degree sign, or its space between thousands. */
@@ -145,8 +145,8 @@ static bool parse_plain(const char *text, double *value)
 
 static enum cell parse_unusual(const char *text, struct notation notation, double *value)
 {
-    char plain[LONGEST_NUMBER + 1];
-    if (cell_respell(text, notation, plain)) {
+    char plain[MAX_NUMBER_LENGTH + 1];
+    if (cell_normalise(text, notation, plain)) {
         if (decimal_parse(plain, '.', value) == NULL)
             *value = strtod(plain, NULL);
         return isfinite(*value) ? CELL_NUMBER : CELL_MISSING;
@@ -156,7 +156,7 @@ static enum cell parse_unusual(const char *text, struct notation notation, doubl
     *value = NAN;
     if (*text == '\0')
         return CELL_EMPTY;
-    return is_marker(text) ? CELL_MISSING : is_garbled(text) ? CELL_GARBLED : CELL_TEXT;
+    return is_marker(text) ? CELL_MISSING : is_malformed(text) ? CELL_MALFORMED : CELL_TEXT;
 }
 
 enum cell cell_parse(const char *text, struct notation notation, double *value)

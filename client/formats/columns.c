@@ -7,11 +7,11 @@
 #include "client/formats/encoding.h"
 #include "client/formats/format.h"
 
-#define TWICE (NO_COLUMN - 1)
+#define AMBIGUOUS (NO_COLUMN - 1)
 
-struct title columns_title(const struct table *table, uint32_t column)
+struct column_title columns_title(const struct table *table, uint32_t column)
 {
-    struct title title;
+    struct column_title title;
     const char *name = table->columns[column].name;
     if (name != NULL && *name != '\0')
         snprintf(title.text, sizeof title.text, "%s", name);
@@ -20,9 +20,9 @@ struct title columns_title(const struct table *table, uint32_t column)
     return title;
 }
 
-void columns_list(struct listing *list, const struct table *table, uint32_t column)
+void name_list_add(struct name_list *list, const struct table *table, uint32_t column)
 {
-    const size_t full = sizeof list->text - sizeof(struct title) - sizeof ", , ...";
+    const size_t full = sizeof list->text - sizeof(struct column_title) - sizeof ", , ...";
     if (list->length >= full)
         return;
     list->length += (size_t)sprintf(list->text + list->length, "%s%s", list->length > 0 ? ", " : "",
@@ -37,7 +37,7 @@ static uint32_t find_by(const struct table *table, const char *name,
     uint32_t found = NO_COLUMN;
     for (uint32_t column = 0; column < table->width; column++) {
         if (table->columns[column].name != NULL && compare(table->columns[column].name, name) == 0)
-            found = found == NO_COLUMN ? column : TWICE;
+            found = found == NO_COLUMN ? column : AMBIGUOUS;
     }
     return found;
 }
@@ -66,25 +66,25 @@ uint32_t columns_find(const struct table *table, const char *word)
 bool columns_require(const struct table *table, const char *word, uint32_t *column)
 {
     *column = columns_find(table, word);
-    if (*column == TWICE)
+    if (*column == AMBIGUOUS)
         return COMPLAIN("%s: several columns are called '%s'; give the number of one, from 0",
                         table->input.name, word);
     if (*column != NO_COLUMN)
         return true;
-    struct listing all = {0};
+    struct name_list all = {0};
     bool is_undecoded = false;
     for (uint32_t each = 0; each < table->width; each++) {
-        columns_list(&all, table, each);
+        name_list_add(&all, table, each);
         is_undecoded |= table->columns[each].has_undecoded_name;
     }
     return COMPLAIN("%s: there is no column '%s'; its columns are %s%s", table->input.name, word,
                     all.text, is_undecoded ? "; its header " NOT_UTF8 : "");
 }
 
-void columns_add(struct column_list *selection, uint32_t column)
+void columns_add(struct column_list *chosen, uint32_t column)
 {
-    selection->columns = grow_array(selection->columns, selection->count, sizeof column);
-    selection->columns[selection->count++] = column;
+    chosen->columns = grow_array(chosen->columns, chosen->count, sizeof column);
+    chosen->columns[chosen->count++] = column;
 }
 
 bool columns_replace_if(bool condition, struct column_list *old, const struct column_list *new)
@@ -94,24 +94,24 @@ bool columns_replace_if(bool condition, struct column_list *old, const struct co
     return condition;
 }
 
-bool *columns_mark(const struct table *table, const struct column_list *selection)
+bool *columns_mark(const struct table *table, const struct column_list *chosen)
 {
     bool *marks = allocate(table->width, sizeof *marks);
-    for (uint32_t i = 0; i < selection->count; i++)
-        marks[selection->columns[i]] = true;
+    for (uint32_t i = 0; i < chosen->count; i++)
+        marks[chosen->columns[i]] = true;
     return marks;
 }
 
 /* The name of an array stands for name[0], name[1] and so on. */
-static bool take_array(const struct table *table, const char *word, struct column_list *selection)
+static bool take_array(const struct table *table, const char *word, struct column_list *chosen)
 {
-    size_t length = strlen(word), before = selection->count;
+    size_t length = strlen(word), before = chosen->count;
     for (uint32_t column = 0; column < table->width; column++) {
         const char *name = table->columns[column].name;
         if (name != NULL && strncasecmp(name, word, length) == 0 && name[length] == '[')
-            columns_add(selection, column);
+            columns_add(chosen, column);
     }
-    return selection->count > before;
+    return chosen->count > before;
 }
 
 char *columns_next_word(char **list)
@@ -123,17 +123,17 @@ char *columns_next_word(char **list)
     return text;
 }
 
-bool columns_add_list(const struct table *table, const char *list, struct column_list *selection)
+bool columns_add_list(const struct table *table, const char *list, struct column_list *chosen)
 {
     char *words = must(strdup(list)), *rest = words;
     bool ok = true;
     while (ok && rest != NULL) {
         const char *word = columns_next_word(&rest);
         uint32_t column;
-        if (columns_find(table, word) == NO_COLUMN && take_array(table, word, selection))
+        if (columns_find(table, word) == NO_COLUMN && take_array(table, word, chosen))
             continue;
         if ((ok = columns_require(table, word, &column)))
-            columns_add(selection, column);
+            columns_add(chosen, column);
     }
     free(words);
     return ok;
@@ -145,9 +145,9 @@ bool columns_add_list(const struct table *table, const char *list, struct column
 static void interpret(struct column *column)
 {
     struct meaning *meaning = &column->meaning;
-    *meaning = names_interpret(column->name);
+    *meaning = vocabulary_interpret(column->name);
     bool has_values = column->content == CONTENT_NUMBERS || column->content == CONTENT_ANGLES;
-    bool could_have = column->content == CONTENT_TEXT || column->content == CONTENT_NOTHING;
+    bool could_have = column->content == CONTENT_TEXT || column->content == CONTENT_EMPTY;
     bool is_in_list = column->is_component && column->role_of_cells == NO_ROLE;
     if (is_in_list || (!has_values && (!could_have || meaning->is_qualified)))
         meaning->role = NO_ROLE;
@@ -156,15 +156,14 @@ static void interpret(struct column *column)
         meaning->role = column->role_of_cells;
         meaning->is_qualified |= is_unnamed;
         meaning->is_vague = false;
-        meaning->frame = USUAL;
+        meaning->frame = DEFAULT_FRAME;
     }
 }
 
 void columns_note_empty(struct table *table)
 {
     for (uint32_t column = 0; column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_NOTHING &&
-            !table->columns[column].is_left_out)
+        if (table->columns[column].content == CONTENT_EMPTY && !table->columns[column].is_excluded)
             columns_add(&table->empty, column);
     }
 }
@@ -173,8 +172,8 @@ static void take_numbers(struct table *table)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         struct column *each = &table->columns[column];
-        each->is_left_out = column == table->label_column || column == table->radius_column;
-        if (each->content == CONTENT_NUMBERS && !each->is_left_out && !each->is_component)
+        each->is_excluded = column == table->label_column || column == table->radius_column;
+        if (each->content == CONTENT_NUMBERS && !each->is_excluded && !each->is_component)
             columns_add(&table->coords, column);
     }
 }
@@ -201,8 +200,8 @@ static bool check_readable(const struct table *table, uint32_t column)
 {
     if (column == NO_COLUMN || table->columns[column].content != CONTENT_OPAQUE)
         return true;
-    struct listing it = {0};
-    columns_list(&it, table, column);
+    struct name_list it = {0};
+    name_list_add(&it, table, column);
     return COMPLAIN("%s: column %s holds neither real numbers nor text", table->input.name,
                     it.text);
 }
@@ -212,11 +211,11 @@ static bool take_one(const struct table *table, const char *word, uint32_t *colu
     return word == NULL || (columns_require(table, word, column) && check_readable(table, *column));
 }
 
-static bool take_list(const struct table *table, const char *list, struct column_list *selection)
+static bool take_list(const struct table *table, const char *list, struct column_list *chosen)
 {
-    bool ok = columns_add_list(table, list, selection);
-    for (uint32_t i = 0; ok && i < selection->count; i++)
-        ok = check_readable(table, selection->columns[i]);
+    bool ok = columns_add_list(table, list, chosen);
+    for (uint32_t i = 0; ok && i < chosen->count; i++)
+        ok = check_readable(table, chosen->columns[i]);
     return ok;
 }
 
@@ -236,7 +235,7 @@ static bool take_coordinates(struct table *table, const struct hints *hints)
         return false;
     take_components(table);
     /* One name for a sphere's two columns does not tell their order. */
-    table->order.is_in_doubt = strchr(list, ',') == NULL;
+    table->order.is_unknown = strchr(list, ',') == NULL;
     return true;
 }
 

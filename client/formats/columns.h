@@ -21,8 +21,8 @@ bool columns_require(const struct table *table, const char *word, uint32_t *colu
 char *columns_next_word(char **list);
 
 /* Adds those of a list, joined by commas, in which an array's name stands for all of it. */
-bool columns_add_list(const struct table *table, const char *list, struct column_list *selection);
-void columns_add(struct column_list *selection, uint32_t column);
+bool columns_add_list(const struct table *table, const char *list, struct column_list *chosen);
+void columns_add(struct column_list *chosen, uint32_t column);
 
 /* Frees whichever selection is not kept, and returns the condition. */
 bool columns_replace_if(bool condition, struct column_list *old, const struct column_list *new);
@@ -31,7 +31,7 @@ bool columns_replace_if(bool condition, struct column_list *old, const struct co
 void columns_note_empty(struct table *table);
 
 /* [column]: whether it is among them. To free(). */
-bool *columns_mark(const struct table *table, const struct column_list *selection);
+bool *columns_mark(const struct table *table, const struct column_list *chosen);
 
 /* The column of the file that holds it. */
 static inline uint32_t columns_cell_of(const struct table *table, uint32_t column)
@@ -40,16 +40,16 @@ static inline uint32_t columns_cell_of(const struct table *table, uint32_t colum
 }
 
 /* For a message: the start of its name, or else its number. */
-struct title {
+struct column_title {
     char text[56];
 } columns_title(const struct table *table, uint32_t column);
 
 /* Columns for a message, as many as fit. Zeroed is empty. */
-struct listing {
+struct name_list {
     char text[400];
     size_t length;
 };
 
-void columns_list(struct listing *list, const struct table *table, uint32_t column);
+void name_list_add(struct name_list *list, const struct table *table, uint32_t column);
 
 #endif

@@ -11,7 +11,7 @@ void coordinates_exclude(struct table *table, uint32_t column)
 {
     if (column >= table->width || !table->guessed)
         return;
-    table->columns[column].is_left_out = true;
+    table->columns[column].is_excluded = true;
     struct column_list *taken = &table->coords;
     uint32_t count = 0;
     for (uint32_t j = 0; j < taken->count; j++) {
@@ -26,7 +26,7 @@ void coordinates_exclude(struct table *table, uint32_t column)
 static bool check_metric(const struct table *table, const struct coordinate_spec *spec,
                          const struct column_list *among)
 {
-    return !spec->is_default_metric || !roles_have_angles(table, among) ||
+    return !spec->is_default_metric || !has_angle_pair(table, among) ||
            COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
                     "sky or the Earth, or --metric euclidean to take its coordinates as flat",
                     table->input.name);
@@ -40,7 +40,7 @@ static bool check_whole_angles(const struct table *table)
         const struct column *each = &table->columns[column], *next = each + 1;
         enum role role = each->meaning.role;
         if (role_is_angle(role) && each->content == CONTENT_NUMBERS && column + 1 < table->width &&
-            (next->hemispheres == role || (each->is_whole && next->meaning.role == role)))
+            (next->hemispheres == role || (each->is_integral && next->meaning.role == role)))
             return COMPLAIN("%s: column '%s' seems to go on in the next; join them in one cell, or "
                             "to take it as it is, choose by --columns",
                             table->input.name, columns_title(table, column).text);
@@ -50,8 +50,8 @@ static bool check_whole_angles(const struct table *table)
 
 static bool check_frame(const struct table *table, const struct coordinate_spec *spec)
 {
-    enum sky_frame frame = namesakes_frame(spec);
-    if (frame == FRAMES || table->coords.count < 2)
+    enum sky_frame frame = index_frame(spec);
+    if (frame == NO_FRAME || table->coords.count < 2)
         return true;
     const struct meaning *first = &table->columns[table->coords.columns[0]].meaning;
     const struct meaning *second = &table->columns[table->coords.columns[1]].meaning;
@@ -71,9 +71,9 @@ static bool is_named_as(const struct table *table, uint32_t dimension, enum role
 /* People say "lat, lon", so names count for more than the order in which they are chosen. */
 static bool order_angles(struct table *table)
 {
-    struct listing taken = {0};
+    struct name_list taken = {0};
     for (uint32_t j = 0; j < table->coords.count; j++)
-        columns_list(&taken, table, table->coords.columns[j]);
+        name_list_add(&taken, table, table->coords.columns[j]);
     if (table->coords.count != 2)
         return COMPLAIN(
             "%s: a sphere takes longitude and latitude, and columns %s are not just one "
@@ -87,7 +87,7 @@ static bool order_angles(struct table *table)
             columns_title(table, columns[0]).text);
     }
     if (is_named_as(table, 0, LONGITUDE) && is_named_as(table, 1, LATITUDE))
-        table->order.is_in_doubt = false;
+        table->order.is_unknown = false;
     for (uint32_t j = 0; j < 2; j++) {
         const struct meaning *meaning = &table->columns[table->coords.columns[j]].meaning;
         if (meaning->role == (j == 0 ? LATITUDE : LONGITUDE) && !meaning->is_vague)
@@ -110,8 +110,8 @@ static bool check_angles(struct table *table, const struct coordinate_spec *spec
 static bool check_metric_of_all(const struct table *table, const struct coordinate_spec *spec)
 {
     struct column_list all = {0};
-    for (uint32_t column = 0; !table->is_cloud && column < table->width; column++) {
-        if (!table->columns[column].is_left_out)
+    for (uint32_t column = 0; !table->is_point_cloud && column < table->width; column++) {
+        if (!table->columns[column].is_excluded)
             columns_add(&all, column);
     }
     bool ok = check_metric(table, spec, &all);
@@ -123,17 +123,17 @@ static bool check_metric_of_all(const struct table *table, const struct coordina
  * words are a name; beside values to match, they are as likely a category. */
 static bool take_values(struct table *table, const struct coordinate_spec *spec)
 {
-    struct listing words = {0};
+    struct name_list words = {0};
     for (uint32_t column = 0; column < table->width; column++) {
         const struct column *each = &table->columns[column];
         bool is_unnamed = each->name != NULL && *each->name == '\0';
         if (each->meaning.is_own_identifier || each->is_component)
             coordinates_exclude(table, column);
-        else if (each->content != CONTENT_NUMBERS && each->content != CONTENT_NOTHING &&
-                 each->content != CONTENT_OPAQUE && !each->is_left_out && !is_unnamed)
-            columns_list(&words, table, column);
+        else if (each->content != CONTENT_NUMBERS && each->content != CONTENT_EMPTY &&
+                 each->content != CONTENT_OPAQUE && !each->is_excluded && !is_unnamed)
+            name_list_add(&words, table, column);
     }
-    position_leave_out_kept(table, spec->dimensions);
+    exclude_kept(table, spec->dimensions);
     columns_note_empty(table);
     return words.length == 0 || spec->dimensions > 0 ||
            COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
@@ -143,10 +143,10 @@ static bool take_values(struct table *table, const struct coordinate_spec *spec)
 
 static bool guess(struct table *table, const struct coordinate_spec *spec)
 {
-    if (namesakes_take(table, spec))
+    if (take_by_index_names(table, spec))
         return true;
     if (spec->type == KNND_I64 ? !take_values(table, spec)
-                               : !check_metric_of_all(table, spec) || !position_take(table, spec))
+                               : !check_metric_of_all(table, spec) || !take_position(table, spec))
         return false;
     /* By itself, a header does not tell names from numbers; nor does it matter. */
     if (table->rows == 0 && spec->dimensions > 0 && table->coords.count > spec->dimensions) {
@@ -158,45 +158,45 @@ static bool guess(struct table *table, const struct coordinate_spec *spec)
                         "identifiers; --columns chooses some, and lines of text need knn load "
                         "--dtype text, and then knn match",
                         table->input.name);
-    return namesakes_check_places(table, spec);
+    return check_index_order(table, spec);
 }
 
 /* ---- Settling ---- */
 
 /* An index keeps the names of its columns, and results have those of the kept ones. */
-static bool check_names(const struct table *table, const struct column_list *selection)
+static bool check_names(const struct table *table, const struct column_list *list)
 {
-    for (uint32_t i = 0; i < selection->count; i++) {
-        const struct column *column = &table->columns[selection->columns[i]];
+    for (uint32_t i = 0; i < list->count; i++) {
+        const struct column *column = &table->columns[list->columns[i]];
         if (column->has_undecoded_name)
             return COMPLAIN("%s: the name of column %u, '%s', " NOT_UTF8, table->input.name,
-                            selection->columns[i], column->name);
+                            list->columns[i], column->name);
     }
     return true;
 }
 
-static const char *heading(const struct listing *list, const char *words)
+static const char *heading(const struct name_list *list, const char *words)
 {
     return list->length > 0 ? words : "";
 }
 
-static void announce(const struct table *table, bool is_sphere)
+static void report_choice(const struct table *table, bool is_sphere)
 {
     bool is_plain = table->coords.count == table->width && table->columns[0].name == NULL;
     if (is_plain && !table->is_text && !is_sphere)
         return;
-    struct listing taken = {0}, labels = {0}, radii = {0}, left = {0};
+    struct name_list taken = {0}, labels = {0}, radii = {0}, left = {0};
     bool *is_taken = columns_mark(table, &table->coords);
     for (uint32_t j = 0; j < table->coords.count; j++) {
         uint32_t column = table->coords.columns[j];
-        columns_list(&taken, table, column);
+        name_list_add(&taken, table, column);
         is_taken[columns_cell_of(table, column)] = true;
     }
     for (uint32_t column = 0; column < table->width; column++) {
         if (column == table->label_column || column == table->radius_column)
-            columns_list(column == table->label_column ? &labels : &radii, table, column);
+            name_list_add(column == table->label_column ? &labels : &radii, table, column);
         else if (!is_taken[column] && !table->columns[column].is_component)
-            columns_list(&left, table, column);
+            name_list_add(&left, table, column);
     }
     free(is_taken);
     say("%s: taking columns %s%s%s%s%s%s%s%s", table->input.name, taken.text,
@@ -207,7 +207,7 @@ static void announce(const struct table *table, bool is_sphere)
 static knnd_dtype type_of(const struct table *table)
 {
     for (uint32_t j = 0; j < table->coords.count; j++) {
-        if (!table->columns[table->coords.columns[j]].is_narrow)
+        if (!table->columns[table->coords.columns[j]].fits_float32)
             return KNND_F64;
     }
     return table->is_scaled ? KNND_F64 : KNND_F32;
@@ -225,10 +225,10 @@ bool coordinates_resolve(struct table *table, const struct coordinate_spec *spec
     if ((table->guessed && !guess(table, spec)) || !check_names(table, &table->kept) ||
         (!dtype_is_textual(spec->type) && !check_names(table, &table->coords)))
         return false;
-    if (are_points && !(check_angles(table, spec) && units_settle(table, spec)))
+    if (are_points && !(check_angles(table, spec) && units_resolve(table, spec)))
         return false;
     if (table->guessed)
-        announce(table, table->is_sphere);
+        report_choice(table, table->is_sphere);
     table->if_missing = spec->if_missing;
     table->type = spec->type != 0 ? spec->type : type_of(table);
     return true;

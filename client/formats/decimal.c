@@ -8,10 +8,10 @@
 
 /* 10^n is 5^n * 2^n, and up to this n the first fits in 63 bits. So 128 bits hold it times any
  * mantissa, and every conversion here rounds only once. */
-#define MOST_PLACES 27
-#define MOST_DIGITS 19
+#define MAX_PLACES 27
+#define MAX_DIGITS 19
 
-/* 5^n, for n up to MOST_PLACES. */
+/* 5^n, for n up to MAX_PLACES. */
 static uint64_t power_of_five(int n)
 {
     static const uint64_t low[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
@@ -44,7 +44,7 @@ static char *write_digits(char *text, uint64_t value, int count)
 char *decimal_unsigned(char *text, uint64_t value)
 {
     int count = 1;
-    for (uint64_t limit = 10; count <= MOST_DIGITS && value >= limit; limit *= 10)
+    for (uint64_t limit = 10; count <= MAX_DIGITS && value >= limit; limit *= 10)
         count++;
     return write_digits(text, value, count);
 }
@@ -190,7 +190,7 @@ const char *decimal_parse(const char *text, char mark, double *value)
         end = take_digits(fraction, &digits);
         places = end - fraction;
     }
-    if (whole + places == 0 || whole + places - zeros > MOST_DIGITS)
+    if (whole + places == 0 || whole + places - zeros > MAX_DIGITS)
         return NULL;
 
     ptrdiff_t exponent = -places;
@@ -202,7 +202,7 @@ const char *decimal_parse(const char *text, char mark, double *value)
             return NULL;
         exponent += *sign == '-' ? -(ptrdiff_t)size : (ptrdiff_t)size;
     }
-    if (labs(exponent) > MOST_PLACES)
+    if (labs(exponent) > MAX_PLACES)
         return NULL;
     *value = copysign(compose(digits, (int)exponent), 1 - 2 * negative);
     return end;

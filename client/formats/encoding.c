@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* Of a character in any encoding, with any escape sequence before it. */
-#define LONGEST_CHARACTER 16
+#define MAX_CHARACTER_SIZE 16
 
 /* Returns NULL, and says why, if the system lacks that encoding. */
 static iconv_t open_converter(const char *name)
@@ -22,7 +22,7 @@ bool encoding_convert(const char *name, struct buffer *text)
     iconv_t converter = open_converter(name);
     if (converter == NULL)
         return false;
-    size_t left = text->size, room = 4 * left + LONGEST_CHARACTER;
+    size_t left = text->size, room = 4 * left + MAX_CHARACTER_SIZE;
     struct buffer converted = {0};
     char *from = text->bytes, *to = buffer_reserve(&converted, room);
     bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1 &&
@@ -37,42 +37,42 @@ bool encoding_convert(const char *name, struct buffer *text)
 
 /* ---- Whole files ---- */
 
-struct text_decoder {
+struct iconv_decoder {
     struct decoder decoder;
     const char *name;
     iconv_t converter;
 };
 
-static bool decode(struct decoder *decoder, struct input *source, char *bytes, size_t room,
-                   size_t *got)
+static bool decode_text(struct decoder *decoder, struct input *source, char *bytes, size_t room,
+                        size_t *got)
 {
-    const struct text_decoder *text = (struct text_decoder *)decoder;
+    const struct iconv_decoder *text = (struct iconv_decoder *)decoder;
     char *to = bytes;
     /* An escape sequence yields nothing, so it may take several turns. */
     for (size_t used = 1; to == bytes && used > 0;) {
-        if (!input_want(source, LONGEST_CHARACTER))
+        if (!input_fill(source, MAX_CHARACTER_SIZE))
             return false;
         char *from = input_bytes(source);
-        size_t left = input_held(source);
+        size_t left = input_buffered(source);
         iconv(text->converter, left > 0 ? &from : NULL, &left, &to, &room);
-        used = input_held(source) - left;
-        input_take(source, used);
+        used = input_buffered(source) - left;
+        input_consume(source, used);
     }
     *got = (size_t)(to - bytes);
-    return *got > 0 || input_held(source) == 0 ||
+    return *got > 0 || input_buffered(source) == 0 ||
            COMPLAIN("%s: its %s is %s at byte %" PRIu64, source->name, text->name,
                     errno == EINVAL ? "truncated" : "damaged, or of another encoding,",
-                    source->taken);
+                    source->consumed);
 }
 
-static void free_decoder(struct decoder *decoder)
+static void free_text_decoder(struct decoder *decoder)
 {
-    iconv_close(((struct text_decoder *)decoder)->converter);
+    iconv_close(((struct iconv_decoder *)decoder)->converter);
     free(decoder);
 }
 
 /* Or NULL. */
-static const char *marked_encoding(const struct input *input)
+static const char *bom_encoding(const struct input *input)
 {
     static const struct {
         const char *bytes;
@@ -84,7 +84,7 @@ static const char *marked_encoding(const struct input *input)
         {"\xfe\xff", 2, "UTF-16BE"},
     };
     for (size_t i = 0; i < sizeof marks / sizeof *marks; i++) {
-        if (input_held(input) >= marks[i].size &&
+        if (input_buffered(input) >= marks[i].size &&
             memcmp(input_bytes(input), marks[i].bytes, marks[i].size) == 0)
             return marks[i].name;
     }
@@ -93,14 +93,14 @@ static const char *marked_encoding(const struct input *input)
 
 bool encoding_decode(struct input *input, const char *name)
 {
-    const char *marked = marked_encoding(input);
+    const char *marked = bom_encoding(input);
     name = marked != NULL ? marked : name;
     if (name == NULL || strcasecmp(name, "UTF-8") == 0 || strcasecmp(name, "UTF8") == 0)
         return true;
     iconv_t converter = open_converter(name);
     if (converter == NULL)
         return false;
-    struct text_decoder *text = allocate(1, sizeof *text);
-    *text = (struct text_decoder){{decode, free_decoder}, name, converter};
+    struct iconv_decoder *text = allocate(1, sizeof *text);
+    *text = (struct iconv_decoder){{decode_text, free_text_decoder}, name, converter};
     return input_decode(input, &text->decoder);
 }

@@ -26,16 +26,16 @@ struct column *table_add_column(struct table *table);
 /* A copy of a file's word that is fit to be a column's name, in NFC. To free(). */
 char *table_make_name(const char *word);
 
-struct place {
+struct location {
     uint64_t line; /* or 0 */
     uint64_t row;  /* or UNKNOWN */
     uint32_t column;
 };
 
 /* These say what is wrong with a value, and return false. */
-bool table_refuse(const struct table *table, struct place place, const char *value,
+bool table_refuse(const struct table *table, struct location at, const char *value,
                   const char *why);
-bool table_refuse_missing(const struct table *table, struct place place, const char *value);
-bool table_refuse_rounded(const struct table *table, struct place place, const char *value);
+bool table_refuse_missing(const struct table *table, struct location at, const char *value);
+bool table_refuse_rounded(const struct table *table, struct location at, const char *value);
 
 #endif

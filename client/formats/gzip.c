@@ -9,7 +9,7 @@
 #include "client/formats/console.h"
 
 #define ONLY_GZIP (16 + MAX_WBITS)
-#define PORTION ((size_t)1 << 20)
+#define BLOCK_SIZE ((size_t)1 << 20)
 
 /* Inflating takes as long as parsing, so a thread makes the next portion while one is read. It
  * neither reads the file nor reports anything, and so can always be waited for. */
@@ -17,17 +17,18 @@ struct gzip {
     struct decoder decoder;
     Bytef *ready;
     size_t start, end; /* of what is unread in that */
-    bool begun, threaded;
+    bool in_progress, threaded;
     pthread_t thread;
 
-    /* The thread's, from begin() to await(), as are the bytes that the source holds. */
+    /* The thread's, from start_block() to finish_block(), as are the bytes that the source holds.
+     */
     z_stream stream;
     Bytef *next;
     int status;
     bool between_members;
 };
 
-static void *inflate_portion(void *context)
+static void *inflate_block(void *context)
 {
     struct gzip *gzip = context;
     z_stream *stream = &gzip->stream;
@@ -46,35 +47,36 @@ static void *inflate_portion(void *context)
 }
 
 /* Begins nothing after damage, or at the source's end. */
-static bool begin(struct gzip *gzip, struct input *source)
+static bool start_block(struct gzip *gzip, struct input *source)
 {
     if (gzip->status != Z_OK)
         return true;
-    if (!input_want(source, PORTION / 2))
+    if (!input_fill(source, BLOCK_SIZE / 2))
         return false;
-    gzip->begun = input_held(source) > 0;
+    gzip->in_progress = input_buffered(source) > 0;
     gzip->stream.next_in = (Bytef *)input_bytes(source);
-    gzip->stream.avail_in = (uInt)input_held(source);
+    gzip->stream.avail_in = (uInt)input_buffered(source);
     gzip->stream.next_out = gzip->next;
-    gzip->stream.avail_out = PORTION;
-    gzip->threaded = gzip->begun && pthread_create(&gzip->thread, NULL, inflate_portion, gzip) == 0;
+    gzip->stream.avail_out = BLOCK_SIZE;
+    gzip->threaded =
+        gzip->in_progress && pthread_create(&gzip->thread, NULL, inflate_block, gzip) == 0;
     return true;
 }
 
-static void await(struct gzip *gzip, struct input *source)
+static void finish_block(struct gzip *gzip, struct input *source)
 {
     if (gzip->threaded)
         pthread_join(gzip->thread, NULL);
     else
-        inflate_portion(gzip);
-    gzip->begun = gzip->threaded = false;
-    input_take(source, input_held(source) - gzip->stream.avail_in);
+        inflate_block(gzip);
+    gzip->in_progress = gzip->threaded = false;
+    input_consume(source, input_buffered(source) - gzip->stream.avail_in);
 
-    Bytef *spent = gzip->ready;
+    Bytef *drained = gzip->ready;
     gzip->ready = gzip->next;
-    gzip->next = spent;
+    gzip->next = drained;
     gzip->start = 0;
-    gzip->end = PORTION - gzip->stream.avail_out;
+    gzip->end = BLOCK_SIZE - gzip->stream.avail_out;
 }
 
 static bool check_end(const struct gzip *gzip, const char *name)
@@ -87,16 +89,16 @@ static bool check_end(const struct gzip *gzip, const char *name)
     return gzip->between_members || COMPLAIN("%s: truncated: it ends within its gzip data", name);
 }
 
-static bool decode(struct decoder *decoder, struct input *source, char *bytes, size_t room,
-                   size_t *got)
+static bool decode_gzip(struct decoder *decoder, struct input *source, char *bytes, size_t room,
+                        size_t *got)
 {
     struct gzip *gzip = (struct gzip *)decoder;
     do {
-        if (gzip->begun && gzip->start == gzip->end)
-            await(gzip, source);
-        if (!gzip->begun && !begin(gzip, source))
+        if (gzip->in_progress && gzip->start == gzip->end)
+            finish_block(gzip, source);
+        if (!gzip->in_progress && !start_block(gzip, source))
             return false;
-    } while (gzip->begun && gzip->start == gzip->end);
+    } while (gzip->in_progress && gzip->start == gzip->end);
 
     *got = MIN(room, gzip->end - gzip->start);
     memcpy(bytes, gzip->ready + gzip->start, *got);
@@ -118,9 +120,9 @@ static void free_gzip(struct decoder *decoder)
 struct decoder *gzip_decoder(void)
 {
     struct gzip *gzip = allocate(1, sizeof *gzip);
-    gzip->decoder = (struct decoder){decode, free_gzip};
-    gzip->ready = must(malloc(PORTION));
-    gzip->next = must(malloc(PORTION));
+    gzip->decoder = (struct decoder){decode_gzip, free_gzip};
+    gzip->ready = must(malloc(BLOCK_SIZE));
+    gzip->next = must(malloc(BLOCK_SIZE));
     if (inflateInit2(&gzip->stream, ONLY_GZIP) != Z_OK)
         out_of_memory();
     return &gzip->decoder;

@@ -18,7 +18,7 @@
 #else
 #define BUFFER_SIZE ((size_t)1 << 20)
 #endif
-#define LEAST_ROOM 16 /* that a decoder needs */
+#define MIN_ROOM 16 /* that a decoder needs */
 
 static bool failed(const struct input *input)
 {
@@ -34,24 +34,24 @@ static bool read_some(struct input *input, char *bytes, size_t room, size_t *got
     return more >= 0 || failed(input);
 }
 
-/* Unless the input ends, leaves less than LEAST_ROOM unfilled. */
+/* Unless the input ends, leaves less than MIN_ROOM unfilled. */
 static bool read_most(struct input *input, char *bytes, size_t size, size_t *got)
 {
     size_t more;
-    for (*got = 0; size - *got >= LEAST_ROOM && !input->drained; *got += more) {
+    for (*got = 0; size - *got >= MIN_ROOM && !input->at_eof; *got += more) {
         if (!read_some(input, bytes + *got, size - *got, &more))
             return false;
-        input->drained = more == 0;
+        input->at_eof = more == 0;
     }
     return true;
 }
 
 static bool refill(struct input *input)
 {
-    size_t kept = input_held(input), got;
-    if (kept >= LONGEST_ROW)
-        return COMPLAIN("%s: a line is longer than %zu MiB", input->name, LONGEST_ROW >> 20);
-    if (input->capacity - kept < LEAST_ROOM) {
+    size_t kept = input_buffered(input), got;
+    if (kept >= MAX_ROW_SIZE)
+        return COMPLAIN("%s: a line is longer than %zu MiB", input->name, MAX_ROW_SIZE >> 20);
+    if (input->capacity - kept < MIN_ROOM) {
         input->capacity = MAX(2 * input->capacity, BUFFER_SIZE);
         input->buffer = must(realloc(input->buffer, input->capacity + 1));
     }
@@ -104,9 +104,9 @@ bool input_decode(struct input *input, struct decoder *decoder)
     return refill(input);
 }
 
-bool input_want(struct input *input, size_t size)
+bool input_fill(struct input *input, size_t size)
 {
-    while (input_held(input) < size && !input->drained) {
+    while (input_buffered(input) < size && !input->at_eof) {
         if (!refill(input))
             return false;
     }
@@ -121,19 +121,19 @@ bool input_starts_with(const struct input *input, const char *bytes)
 struct input input_sample(const struct input *input)
 {
     struct input sample = *input;
-    while (!input->drained && sample.end > sample.start && sample.buffer[sample.end - 1] != '\n' &&
+    while (!input->at_eof && sample.end > sample.start && sample.buffer[sample.end - 1] != '\n' &&
            sample.buffer[sample.end - 1] != '\r')
         sample.end--;
-    sample.drained = true;
+    sample.at_eof = true;
     return sample;
 }
 
 /* Returns how many it took. */
 static size_t copy_held(struct input *input, char *bytes, size_t most)
 {
-    size_t size = MIN(most, input_held(input));
+    size_t size = MIN(most, input_buffered(input));
     memcpy(bytes, input_bytes(input), size);
-    input_take(input, size);
+    input_consume(input, size);
     return size;
 }
 
@@ -144,9 +144,9 @@ bool input_read(struct input *input, void *bytes, size_t size, size_t *got)
     if (size - *got >= BUFFER_SIZE / 16 &&
         !read_most(input, (char *)bytes + *got, size - *got, &direct))
         return false;
-    input->taken += direct;
+    input->consumed += direct;
     *got += direct;
-    if (!input_want(input, size - *got))
+    if (!input_fill(input, size - *got))
         return false;
     *got += copy_held(input, (char *)bytes + *got, size - *got);
     return true;
@@ -155,10 +155,10 @@ bool input_read(struct input *input, void *bytes, size_t size, size_t *got)
 bool input_skip(struct input *input, uint64_t size, uint64_t *got)
 {
     for (*got = 0;;) {
-        size_t step = MIN(size - *got, input_held(input));
-        input_take(input, step);
+        size_t step = MIN(size - *got, input_buffered(input));
+        input_consume(input, step);
         *got += step;
-        if (*got == size || input->drained)
+        if (*got == size || input->at_eof)
             return true;
         if (!refill(input))
             return false;
@@ -169,15 +169,15 @@ bool input_line(struct input *input, const char **line, size_t *length)
 {
     for (size_t at = 0;;) {
         const char *text = input_bytes(input);
-        size_t size = input_held(input);
+        size_t size = input_buffered(input);
         while (at < size && text[at] != '\n' && text[at] != '\r')
             at += 1 + strcspn(text + at + 1, "\n\r");
         /* One byte more, to tell CR from CRLF. */
-        if (at + 1 < size || input->drained) {
+        if (at + 1 < size || input->at_eof) {
             bool crlf = at + 1 < size && text[at] == '\r' && text[at + 1] == '\n';
             *line = size > 0 ? text : NULL;
             *length = at;
-            input_take(input, MIN(at + 1 + crlf, size));
+            input_consume(input, MIN(at + 1 + crlf, size));
             return true;
         }
         if (!refill(input))
@@ -193,10 +193,10 @@ static bool cannot_copy(const struct input *input)
 
 static bool spool(struct input *input, FILE *file)
 {
-    while (input_held(input) > 0) {
-        if (fwrite(input_bytes(input), input_held(input), 1, file) != 1 || fflush(file) != 0)
+    while (input_buffered(input) > 0) {
+        if (fwrite(input_bytes(input), input_buffered(input), 1, file) != 1 || fflush(file) != 0)
             return cannot_copy(input);
-        input_take(input, input_held(input));
+        input_consume(input, input_buffered(input));
         if (!refill(input))
             return false;
     }
@@ -205,8 +205,8 @@ static bool spool(struct input *input, FILE *file)
     input->source = NULL;
     input->fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
     input->size = (uint64_t)ftello(file);
-    input->taken = 0;
-    input->drained = false;
+    input->consumed = 0;
+    input->at_eof = false;
     return (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
 }
 
@@ -238,7 +238,7 @@ bool input_make_seekable(struct input *input)
 
 bool input_read_at(struct input *input, uint64_t offset, void *bytes, size_t size)
 {
-    ssize_t got = pread(input->fd, bytes, size, (off_t)(input->taken + offset));
+    ssize_t got = pread(input->fd, bytes, size, (off_t)(input->consumed + offset));
     if (got < 0)
         return failed(input);
     return (size_t)got == size || COMPLAIN("%s: it shrank while it was being read", input->name);
@@ -248,5 +248,5 @@ double input_progress(const struct input *input)
 {
     if (input->source != NULL)
         return input_progress(input->source);
-    return input->size != UNKNOWN ? MIN((double)input->taken / (double)input->size, 1) : NAN;
+    return input->size != UNKNOWN ? MIN((double)input->consumed / (double)input->size, 1) : NAN;
 }

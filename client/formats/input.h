@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define UNKNOWN UINT64_MAX
-#define LONGEST_ROW ((size_t)64 << 20)
+#define MAX_ROW_SIZE ((size_t)64 << 20)
 #define STANDARD_INPUT "standard input" /* its name */
 
 struct input {
@@ -16,8 +16,8 @@ struct input {
     struct decoder *decoder; /* if there is one, it reads `source` in place of `fd` */
     struct input *source;
     uint64_t size; /* UNKNOWN unless it is the whole of a regular file */
-    uint64_t taken;
-    bool drained; /* the buffer holds all that is left */
+    uint64_t consumed;
+    bool at_eof;  /* the buffer holds all that is left */
     char *buffer; /* with a NUL after its end */
     size_t capacity, start, end;
 };
@@ -42,19 +42,19 @@ static inline char *input_bytes(const struct input *input)
     return input->buffer + input->start;
 }
 
-static inline size_t input_held(const struct input *input)
+static inline size_t input_buffered(const struct input *input)
 {
     return input->end - input->start;
 }
 
-static inline void input_take(struct input *input, size_t size)
+static inline void input_consume(struct input *input, size_t size)
 {
     input->start += size;
-    input->taken += size;
+    input->consumed += size;
 }
 
 /* Makes those at least `size`, unless the input ends first. */
-bool input_want(struct input *input, size_t size);
+bool input_fill(struct input *input, size_t size);
 
 bool input_starts_with(const struct input *input, const char *bytes);
 

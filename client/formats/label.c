@@ -30,7 +30,7 @@ const char *label_from_real(long double value, int bits, int64_t *label)
 
 /* pandas writes 12.0 and NumPy 1.200e+01, which spell out every digit. A spreadsheet's 1.23457E+11
  * does not. */
-static const char *notation_fault(const char *text)
+static const char *notation_error(const char *text)
 {
     const char *point = strchr(text, '.'), *mark = strpbrk(text, "eE");
     const char *fraction = point != NULL ? point + 1 : "";
@@ -44,24 +44,24 @@ static const char *notation_fault(const char *text)
 
 const char *label_from_text(const char *text, struct notation notation, int64_t *label)
 {
-    char plain[LONGEST_NUMBER + 1], *end;
+    char plain[MAX_NUMBER_LENGTH + 1], *end;
     double value;
     *label = 0;
-    if (!cell_respell(text, notation, plain))
+    if (!cell_normalise(text, notation, plain))
         return cell_parse(text, notation, &value) <= CELL_MISSING ? label_missing : not_whole;
     errno = 0;
     *label = strtoll(plain, &end, 10);
     if (*end == '\0')
         return errno == ERANGE ? too_large : NULL;
-    const char *fault = notation_fault(plain);
-    return fault != NULL ? fault : label_from_real(strtod(plain, NULL), DBL_MANT_DIG, label);
+    const char *error = notation_error(plain);
+    return error != NULL ? error : label_from_real(strtod(plain, NULL), DBL_MANT_DIG, label);
 }
 
-const char *label_fault_of_value(const char *fault)
+const char *label_error_for_match(const char *error)
 {
-    return fault == label_missing ? "is missing, but a match needs an integer in every column"
-           : fault == not_whole   ? "is not an integer, and only those can be matched"
-           : fault == too_large
+    return error == label_missing ? "is missing, but a match needs an integer in every column"
+           : error == not_whole   ? "is not an integer, and only those can be matched"
+           : error == too_large
                ? "is beyond the range of a signed 64-bit integer; save hashes as signed"
                : "is a float that may have lost digits; save it as an integer";
 }

@@ -18,6 +18,6 @@ const char *label_from_integer(__int128_t value, int64_t *label);
 const char *label_from_real(long double value, int bits, int64_t *label);
 
 /* The same fault, worded for a value to match and not for an id. */
-const char *label_fault_of_value(const char *fault);
+const char *label_error_for_match(const char *error);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "client/formats/column_names.h"
 
-#define LONGEST_WORD 63
+#define MAX_WORD_LENGTH 63
 
 /* column_names.txt explains all but the last two. */
 enum word_class {
@@ -37,7 +37,7 @@ enum word_class {
 #define ROLE_WORDS (ANGLE_WORDS | WORD_X | WORD_Y | WORD_Z)
 #define FRAME_WORDS (WORD_GALACTIC | WORD_ECLIPTIC | WORD_B1950)
 
-const struct unit *names_find_unit(const char *text)
+const struct unit *vocabulary_find_unit(const char *text)
 {
     static const struct spelling {
         const char *text;
@@ -82,7 +82,7 @@ static bool ends_word(const char *at, size_t length)
 }
 
 /* Copies the next word of a name and moves past it. Returns false if there is none. */
-static bool take_word(const char **name, char word[LONGEST_WORD + 1])
+static bool take_word(const char **name, char word[MAX_WORD_LENGTH + 1])
 {
     const char *start = *name;
     while (*start != '\0' && !is_letter(*start) && !is_digit(*start))
@@ -92,7 +92,7 @@ static bool take_word(const char **name, char word[LONGEST_WORD + 1])
     size_t length = 1;
     while (!ends_word(start + length, length))
         length++;
-    *(char *)mempcpy(word, start, MIN(length, LONGEST_WORD)) = '\0';
+    *(char *)mempcpy(word, start, MIN(length, MAX_WORD_LENGTH)) = '\0';
     *name = start + length;
     return true;
 }
@@ -120,19 +120,19 @@ static unsigned classes_of(const char *word)
 /* ---- Names ---- */
 
 /* A name's words, apart from a unit at its end. */
-struct words {
+struct name_words {
     const struct unit *unit;             /* that one */
     const struct unit *inner_unit;       /* of angle, as in ra_rad_j2000 */
     unsigned any, last, last_of_letters; /* classes */
     unsigned count, numbers;
-    unsigned telling; /* those that are neither fillers nor frames */
+    unsigned significant; /* those that are neither fillers nor frames */
 };
 
 /* The unit that a word spells beside words of those classes, or NULL. It may be an abbreviation
  * instead: rad of a radius, and h of a half. */
 static const struct unit *unit_beside(unsigned classes, const char *word)
 {
-    const struct unit *unit = names_find_unit(word);
+    const struct unit *unit = vocabulary_find_unit(word);
     if (unit != NULL && strcasecmp(word, "rad") == 0)
         return classes & (ROLE_WORDS | WORD_RADIUS) ? unit : NULL;
     if (unit_is_hours(unit))
@@ -140,16 +140,16 @@ static const struct unit *unit_beside(unsigned classes, const char *word)
     return unit;
 }
 
-static struct words read_words(const char *name)
+static struct name_words read_words(const char *name)
 {
-    struct words words = {0};
+    struct name_words words = {0};
     unsigned vague = 0;
-    char word[LONGEST_WORD + 1], next[LONGEST_WORD + 1];
+    char word[MAX_WORD_LENGTH + 1], next[MAX_WORD_LENGTH + 1];
     while (take_word(&name, word)) {
         bool may_be_unit = words.count > 0 && !take_word(&(const char *){name}, next);
         if (may_be_unit && (words.unit = unit_beside(words.any | vague, word)) != NULL)
             break;
-        const struct unit *unit = strlen(word) >= strlen("rad") ? names_find_unit(word) : NULL;
+        const struct unit *unit = strlen(word) >= strlen("rad") ? vocabulary_find_unit(word) : NULL;
         if (unit != NULL && unit->kind == UNIT_ANGLE)
             words.inner_unit = unit;
         unsigned classes = words.last = classes_of(word);
@@ -157,13 +157,13 @@ static struct words read_words(const char *name)
         words.last_of_letters = classes & WORD_NUMBER ? words.last_of_letters : classes;
         words.count++;
         words.numbers += (classes & WORD_NUMBER) != 0;
-        words.telling += classes & ROLE_WORDS || !(classes & (WORD_FILLER | FRAME_WORDS));
+        words.significant += classes & ROLE_WORDS || !(classes & (WORD_FILLER | FRAME_WORDS));
     }
-    words.any |= words.telling == 1 ? vague : 0;
+    words.any |= words.significant == 1 ? vague : 0;
     return words;
 }
 
-static enum role role_of(const struct words *words)
+static enum role role_of(const struct name_words *words)
 {
     /* A longitude comes first because beside one, as in dec_long_va, dec is for decimal. */
     static const unsigned classes[] = {[LONGITUDE] = WORD_LONGITUDE,
@@ -173,37 +173,38 @@ static enum role role_of(const struct words *words)
                                        [Z_AXIS] = WORD_Z};
     for (enum role role = LONGITUDE; role <= Z_AXIS; role++) {
         if (words->any & classes[role])
-            return role_is_angle(role) || words->telling == 1 ? role : NO_ROLE;
+            return role_is_angle(role) || words->significant == 1 ? role : NO_ROLE;
     }
     return NO_ROLE;
 }
 
-struct meaning names_interpret(const char *name)
+struct meaning vocabulary_interpret(const char *name)
 {
     if (name == NULL)
         return (struct meaning){0};
-    const struct words words = read_words(name);
+    const struct name_words words = read_words(name);
     /* VizieR starts the name of an error with e_. */
-    bool is_spoilt = words.any & (WORD_SPOILER | WORD_IDENTIFIER) || strncmp(name, "e_", 2) == 0;
+    bool is_disqualified =
+        words.any & (WORD_SPOILER | WORD_IDENTIFIER) || strncmp(name, "e_", 2) == 0;
     enum role role = role_of(&words);
     const struct unit *unit = words.unit;
     if (unit == NULL &&
         (role == LONGITUDE || (role == LATITUDE && !unit_is_hours(words.inner_unit))))
         unit = words.inner_unit;
     /* A Länge (cm) is a length. */
-    is_spoilt |= role_is_angle(role) && unit != NULL && unit->kind != UNIT_ANGLE;
+    is_disqualified |= role_is_angle(role) && unit != NULL && unit->kind != UNIT_ANGLE;
     bool is_vague = words.any & WORD_VAGUE && words.count == 1;
     return (struct meaning){
         .unit = unit,
-        .role = is_spoilt ? NO_ROLE : role,
+        .role = is_disqualified ? NO_ROLE : role,
         .frame = words.any & WORD_GALACTIC   ? GALACTIC
                  : words.any & WORD_ECLIPTIC ? ECLIPTIC
                  : words.any & WORD_B1950    ? B1950
-                                             : USUAL,
-        .is_qualified = words.telling > 1 || words.any & WORD_UNLISTED || is_vague,
+                                             : DEFAULT_FRAME,
+        .is_qualified = words.significant > 1 || words.any & WORD_UNLISTED || is_vague,
         .is_vague = is_vague,
         .is_in_hours = words.any & WORD_HOURS,
-        .is_height = words.any & WORD_HEIGHT && words.telling == 1,
+        .is_height = words.any & WORD_HEIGHT && words.significant == 1,
         .is_position = words.last_of_letters & WORD_POSITION,
         .is_preferred = words.any & (WORD_POSITION | WORD_PREFERRED),
         .is_identifier = words.any & WORD_IDENTIFIER,

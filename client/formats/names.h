@@ -28,11 +28,11 @@ enum role {
 
 /* Of a longitude and a latitude, in order of preference. */
 enum sky_frame {
-    USUAL,
+    DEFAULT_FRAME,
     GALACTIC,
     ECLIPTIC,
     B1950,
-    FRAMES,
+    NO_FRAME,
 };
 
 /* Zeroed is a name that tells nothing. */
@@ -52,10 +52,10 @@ struct meaning {
 };
 
 /* The name may be NULL. */
-struct meaning names_interpret(const char *name);
+struct meaning vocabulary_interpret(const char *name);
 
 /* Returns NULL unless the text, which may be NULL, spells a unit of the list. */
-const struct unit *names_find_unit(const char *text);
+const struct unit *vocabulary_find_unit(const char *text);
 
 /* It may be NULL. */
 bool unit_is_hours(const struct unit *unit);

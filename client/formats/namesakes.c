@@ -11,21 +11,21 @@ static struct meaning meaning_in_index(const struct coordinate_spec *spec, uint3
 {
     const char *name = spec->names != NULL ? spec->names[dimension] : NULL;
     const char *axis = name != NULL ? strrchr(name, '.') : NULL;
-    const struct meaning meaning = names_interpret(name);
-    return meaning.role == NO_ROLE && axis != NULL ? names_interpret(axis) : meaning;
+    const struct meaning meaning = vocabulary_interpret(name);
+    return meaning.role == NO_ROLE && axis != NULL ? vocabulary_interpret(axis) : meaning;
 }
 
-enum sky_frame namesakes_frame(const struct coordinate_spec *spec)
+enum sky_frame index_frame(const struct coordinate_spec *spec)
 {
     if (spec->dimensions < 2)
-        return FRAMES;
+        return NO_FRAME;
     const struct meaning first = meaning_in_index(spec, 0), second = meaning_in_index(spec, 1);
-    return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : FRAMES;
+    return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : NO_FRAME;
 }
 
 /* By its name, or else on a flat metric by its role. Beyond the width if there is none. */
-static uint32_t find_namesake(const struct table *table, const struct coordinate_spec *spec,
-                              uint32_t dimension)
+static uint32_t find_index_column(const struct table *table, const struct coordinate_spec *spec,
+                                  uint32_t dimension)
 {
     uint32_t column = columns_find_name(table, spec->names[dimension]);
     if (column != NO_COLUMN || spec->metric == KNND_SPHERE)
@@ -33,10 +33,10 @@ static uint32_t find_namesake(const struct table *table, const struct coordinate
     const struct meaning meaning = meaning_in_index(spec, dimension);
     if (meaning.role == NO_ROLE || (meaning.is_vague && role_is_angle(meaning.role)))
         return NO_COLUMN;
-    struct best best = roles_find(table, meaning.role, meaning.frame, false);
+    struct role_match best = find_role(table, meaning.role, meaning.frame, false);
     if (best.column == NO_COLUMN && role_counterpart(meaning.role) != NO_ROLE)
-        best = roles_find(table, role_counterpart(meaning.role), USUAL, false);
-    return best.rival == NO_COLUMN ? best.column : NO_COLUMN;
+        best = find_role(table, role_counterpart(meaning.role), DEFAULT_FRAME, false);
+    return best.tie == NO_COLUMN ? best.column : NO_COLUMN;
 }
 
 /* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
@@ -50,13 +50,13 @@ static bool cuts_a_vector(const struct table *table, const struct column_list *f
     return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
 }
 
-bool namesakes_take(struct table *table, const struct coordinate_spec *spec)
+bool take_by_index_names(struct table *table, const struct coordinate_spec *spec)
 {
     struct column_list found = {0};
     bool *is_found = columns_mark(table, &found);
     while (spec->names != NULL && found.count < spec->dimensions) {
-        uint32_t column = find_namesake(table, spec, found.count);
-        if (column >= table->width || is_found[column] || table->columns[column].is_left_out ||
+        uint32_t column = find_index_column(table, spec, found.count);
+        if (column >= table->width || is_found[column] || table->columns[column].is_excluded ||
             table->columns[column].content == CONTENT_OPAQUE)
             break;
         is_found[column] = true;
@@ -67,14 +67,14 @@ bool namesakes_take(struct table *table, const struct coordinate_spec *spec)
     return columns_replace_if(has_all && !cuts_a_vector(table, &found), &table->coords, &found);
 }
 
-bool namesakes_check_places(const struct table *table, const struct coordinate_spec *spec)
+bool check_index_order(const struct table *table, const struct coordinate_spec *spec)
 {
     if (spec->names == NULL || table->coords.count != spec->dimensions)
         return true;
     const char *misplaced = NULL, *absent = NULL;
     for (uint32_t j = spec->dimensions; j-- > 0;) {
-        uint32_t column = find_namesake(table, spec, j);
-        if (column >= table->width || table->columns[column].is_left_out)
+        uint32_t column = find_index_column(table, spec, j);
+        if (column >= table->width || table->columns[column].is_excluded)
             absent = spec->names[j];
         else if (column != table->coords.columns[j] && spec->metric != KNND_SPHERE)
             misplaced = table->columns[column].name;

@@ -5,12 +5,12 @@
 #include "client/formats/table.h"
 
 /* Takes them, in the index's order, if there is one for each. Returns whether. */
-bool namesakes_take(struct table *table, const struct coordinate_spec *spec);
+bool take_by_index_names(struct table *table, const struct coordinate_spec *spec);
 
 /* Of columns that were taken otherwise: refuses y,q for an index of x,y. */
-bool namesakes_check_places(const struct table *table, const struct coordinate_spec *spec);
+bool check_index_order(const struct table *table, const struct coordinate_spec *spec);
 
-/* That of the index's first two names, if they are angles; or else FRAMES. */
-enum sky_frame namesakes_frame(const struct coordinate_spec *spec);
+/* That of the index's first two names, if they are angles; or else NO_FRAME. */
+enum sky_frame index_frame(const struct coordinate_spec *spec);
 
 #endif

@@ -12,9 +12,9 @@ void passthrough_add_number(struct passthrough *kept, const char *text, size_t l
 static bool is_formula(const char *text)
 {
     char first = text[strspn(text, " \t\r\n")];
-    char plain[LONGEST_NUMBER + 1];
+    char plain[MAX_NUMBER_LENGTH + 1];
     return first != '\0' && strchr("=+-@", first) != NULL &&
-           !(cell_respell(text, PLAIN_NOTATION, plain) && strcmp(plain, text) == 0);
+           !(cell_normalise(text, PLAIN_NOTATION, plain) && strcmp(plain, text) == 0);
 }
 
 void passthrough_add_text(struct passthrough *kept, const char *text)

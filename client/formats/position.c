@@ -7,11 +7,11 @@
 #include "client/formats/roles.h"
 
 /* Fewer numbered columns, such as s1 to s6, may be features beside others. */
-#define SHORTEST_SPREAD_VECTOR 16
+#define MIN_NUMBERED_VECTOR 16
 
 #define SPHERE_TAKES "%s: a sphere takes longitude and latitude, "
 
-static bool refuse_rivals(const struct table *table, uint32_t one, uint32_t other)
+static bool refuse_ambiguous(const struct table *table, uint32_t one, uint32_t other)
 {
     return COMPLAIN("%s: column '%s' or '%s' could be of the position; choose by --columns",
                     table->input.name, columns_title(table, one).text,
@@ -20,14 +20,14 @@ static bool refuse_rivals(const struct table *table, uint32_t one, uint32_t othe
 
 /* ---- Columns with roles ---- */
 
-static bool take_roles(struct table *table, const struct roles *roles)
+static bool take_roles(struct table *table, const struct role_matches *roles)
 {
     table->coords.count = 0;
-    for (const struct best *best = roles->each; best < roles->each + roles->count; best++) {
+    for (const struct role_match *best = roles->each; best < roles->each + roles->count; best++) {
         const struct column *column = &table->columns[best->column];
-        if (best->rival != NO_COLUMN)
-            return refuse_rivals(table, best->column, best->rival);
-        bool is_absent = column->meaning.role == Z_AXIS && column->content == CONTENT_NOTHING;
+        if (best->tie != NO_COLUMN)
+            return refuse_ambiguous(table, best->column, best->tie);
+        bool is_absent = column->meaning.role == Z_AXIS && column->content == CONTENT_EMPTY;
         columns_add(is_absent ? &table->empty : &table->coords, best->column);
     }
     return true;
@@ -39,7 +39,7 @@ static int compare_columns(const void *a, const void *b)
 }
 
 /* Queries without names, and the sides of a box, are likely to be in the table's order. */
-static bool take_in_table_order(struct table *table, const struct roles *roles)
+static bool take_in_table_order(struct table *table, const struct role_matches *roles)
 {
     bool ok = take_roles(table, roles);
     if (ok)
@@ -49,16 +49,16 @@ static bool take_in_table_order(struct table *table, const struct roles *roles)
 
 /* ---- Vectors ---- */
 
-struct vector {
+struct column_run {
     uint32_t first, count; /* there is none if that is 0 */
-    uint32_t rival;        /* the first column of another that is as likely, or NO_COLUMN */
+    uint32_t tie;          /* the first column of another that is as likely, or NO_COLUMN */
     bool is_preferred;
 };
 
 /* Of what comes before the number in e12 or pos[0]; or SIZE_MAX. */
 static size_t stem_length(const struct column *column)
 {
-    if (column->name == NULL || column->content == CONTENT_VECTORS || column->is_left_out)
+    if (column->name == NULL || column->content == CONTENT_VECTORS || column->is_excluded)
         return SIZE_MAX;
     size_t end = strlen(column->name);
     end -= end > 0 && column->name[end - 1] == ']';
@@ -89,29 +89,29 @@ static bool has_numbers(const struct column *columns, uint32_t count)
     return 2 * numbers > count;
 }
 
-static struct vector find_vector(const struct table *table)
+static struct column_run find_vector(const struct table *table)
 {
-    struct vector best = {0};
+    struct column_run best = {0};
     for (uint32_t first = 0, count; first < table->width; first += count) {
         const struct column *column = &table->columns[first];
         count = run_length(table, first);
-        if (count < 2 || (count < SHORTEST_SPREAD_VECTOR && strchr(column->name, '[') == NULL) ||
+        if (count < 2 || (count < MIN_NUMBERED_VECTOR && strchr(column->name, '[') == NULL) ||
             !has_numbers(column, count))
             continue;
         if (best.count == 0 || column->meaning.is_preferred > best.is_preferred)
-            best = (struct vector){first, count, NO_COLUMN, column->meaning.is_preferred};
+            best = (struct column_run){first, count, NO_COLUMN, column->meaning.is_preferred};
         else if (column->meaning.is_preferred == best.is_preferred)
-            best.rival = first;
+            best.tie = first;
     }
     return best;
 }
 
-static bool take_vector(struct table *table, const struct vector *vector)
+static bool take_vector(struct table *table, const struct column_run *vector)
 {
     table->coords.count = 0;
     for (uint32_t i = 0; i < vector->count; i++)
         columns_add(&table->coords, vector->first + i);
-    return vector->rival == NO_COLUMN || refuse_rivals(table, vector->first, vector->rival);
+    return vector->tie == NO_COLUMN || refuse_ambiguous(table, vector->first, vector->tie);
 }
 
 /* ---- Tables without a position ---- */
@@ -120,11 +120,11 @@ static bool is_identifier(const struct column *column)
 {
     const struct meaning *meaning = &column->meaning;
     return meaning->is_identifier ||
-           (meaning->is_serial && column->is_whole && column->content == CONTENT_NUMBERS &&
+           (meaning->is_serial && column->is_integral && column->content == CONTENT_NUMBERS &&
             meaning->role == NO_ROLE);
 }
 
-void position_leave_out_kept(struct table *table, uint32_t dimensions)
+void exclude_kept(struct table *table, uint32_t dimensions)
 {
     bool *is_kept = columns_mark(table, &table->kept);
     uint32_t others = 0;
@@ -137,11 +137,11 @@ void position_leave_out_kept(struct table *table, uint32_t dimensions)
 
 static bool looks_like_position(const struct column *column)
 {
-    return !column->is_left_out && column->content != CONTENT_NUMBERS &&
+    return !column->is_excluded && column->content != CONTENT_NUMBERS &&
            (column->meaning.is_position || column->has_positions);
 }
 
-static void leave_out_identifiers(struct table *table)
+static void exclude_identifiers(struct table *table)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         if (is_identifier(&table->columns[column]))
@@ -149,7 +149,7 @@ static void leave_out_identifiers(struct table *table)
     }
 }
 
-static bool take_leftovers(struct table *table, const struct coordinate_spec *spec)
+static bool take_other_numbers(struct table *table, const struct coordinate_spec *spec)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         if (looks_like_position(&table->columns[column]))
@@ -157,7 +157,7 @@ static bool take_leftovers(struct table *table, const struct coordinate_spec *sp
                             "choose the coordinates by --columns",
                             table->input.name, columns_title(table, column).text);
     }
-    position_leave_out_kept(table, spec->dimensions);
+    exclude_kept(table, spec->dimensions);
     columns_note_empty(table);
     return true;
 }
@@ -168,16 +168,16 @@ static bool take_leftovers(struct table *table, const struct coordinate_spec *sp
 static bool may_start_with_ids(const struct table *table, const struct column_list *numbers)
 {
     uint32_t whole = 0, fractions = 0;
-    while (whole < numbers->count && table->columns[numbers->columns[whole]].is_whole)
+    while (whole < numbers->count && table->columns[numbers->columns[whole]].is_integral)
         whole++;
     while (whole + fractions < numbers->count &&
-           !table->columns[numbers->columns[whole + fractions]].is_whole)
+           !table->columns[numbers->columns[whole + fractions]].is_integral)
         fractions++;
     return whole > 0 && whole < AXES && fractions >= AXES;
 }
 
 /* XYZ has three axes, whatever they are called. Colours and normals may follow. */
-static bool take_three_axes(struct table *table, const struct roles *named)
+static bool take_three_axes(struct table *table, const struct role_matches *named)
 {
     for (uint32_t column = 0; column < MIN(table->first_axis, table->width); column++) {
         if (table->columns[column].meaning.role == NO_ROLE)
@@ -200,7 +200,7 @@ static bool take_three_axes(struct table *table, const struct roles *named)
 }
 
 /* Beside x and y alone, a height is z. Among other numbers it may be a tree's, or a picture's. */
-static bool add_height(const struct table *table, struct roles *axes)
+static bool add_height(const struct table *table, struct role_matches *axes)
 {
     for (uint32_t j = 0; axes->count < AXES && j < table->coords.count; j++) {
         uint32_t column = table->coords.columns[j];
@@ -209,13 +209,13 @@ static bool add_height(const struct table *table, struct roles *axes)
         if (table->coords.count > AXES)
             return COMPLAIN("%s: column '%s' may be its z, or may not; choose by --columns",
                             table->input.name, table->columns[column].name);
-        axes->each[axes->count++] = (struct best){column, NO_COLUMN};
+        axes->each[axes->count++] = (struct role_match){column, NO_COLUMN};
     }
     return true;
 }
 
 /* A pair such as a picture's size is no position of a table that has as many other numbers. */
-static bool check_outnumbers(const struct table *table, const struct vector *vector)
+static bool check_vector_dominates(const struct table *table, const struct column_run *vector)
 {
     uint32_t others = 0, other = NO_COLUMN;
     for (uint32_t j = 0; j < table->coords.count; j++) {
@@ -224,40 +224,40 @@ static bool check_outnumbers(const struct table *table, const struct vector *vec
             others++;
         }
     }
-    return vector->count >= 2 * others || refuse_rivals(table, vector->first, other);
+    return vector->count >= 2 * others || refuse_ambiguous(table, vector->first, other);
 }
 
 static bool take_flat(struct table *table, const struct coordinate_spec *spec)
 {
-    struct roles axes = roles_find_axes(table);
+    struct role_matches axes = find_axes(table);
     if (table->first_axis != NO_COLUMN)
         return take_three_axes(table, &axes);
-    if (table->is_cloud && axes.count > 0)
+    if (table->is_point_cloud && axes.count > 0)
         return take_roles(table, &axes);
 
-    const struct vector vector = find_vector(table);
+    const struct column_run vector = find_vector(table);
     if (vector.count > 0 && spec->metric == KNND_COSINE)
         return take_vector(table, &vector);
     if (axes.count > 0 && vector.is_preferred)
-        return refuse_rivals(table, axes.each[0].column, vector.first);
+        return refuse_ambiguous(table, axes.each[0].column, vector.first);
     if (axes.count > 0)
         return add_height(table, &axes) && take_in_table_order(table, &axes);
     if (vector.count > 0)
-        return (vector.is_preferred || check_outnumbers(table, &vector)) &&
+        return (vector.is_preferred || check_vector_dominates(table, &vector)) &&
                take_vector(table, &vector);
 
-    const struct roles angles = roles_find_angles(table, namesakes_frame(spec), false);
-    return angles.count > 0 ? take_in_table_order(table, &angles) : take_leftovers(table, spec);
+    const struct role_matches angles = find_angles(table, index_frame(spec), false);
+    return angles.count > 0 ? take_in_table_order(table, &angles) : take_other_numbers(table, spec);
 }
 
 /* ---- The sphere ---- */
 
-static bool take_axes_as_angles(struct table *table, struct roles axes)
+static bool take_axes_as_angles(struct table *table, struct role_matches axes)
 {
     /* In LAS and WKT z is a height, as an elevation is anywhere. */
     const struct column *last = &table->columns[axes.each[axes.count - 1].column];
-    bool may_be_cartesian =
-        axes.count == AXES && !table->is_cloud && !last->is_component && !last->meaning.is_vague;
+    bool may_be_cartesian = axes.count == AXES && !table->is_point_cloud && !last->is_component &&
+                            !last->meaning.is_vague;
     axes.count = 2;
     return take_roles(table, &axes) &&
            (!may_be_cartesian ||
@@ -271,7 +271,7 @@ static bool take_sexagesimal(struct table *table)
 {
     struct column_list found = {0};
     for (uint32_t column = 0; column < table->width; column++) {
-        if (table->columns[column].content == CONTENT_ANGLES && !table->columns[column].is_left_out)
+        if (table->columns[column].content == CONTENT_ANGLES && !table->columns[column].is_excluded)
             columns_add(&found, column);
     }
     return columns_replace_if(found.count >= 2, &table->coords, &found);
@@ -282,7 +282,7 @@ static uint32_t find_half_pair(const struct table *table)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         const struct column *each = &table->columns[column];
-        if (role_is_angle(each->meaning.role) && !each->meaning.is_vague && !each->is_left_out)
+        if (role_is_angle(each->meaning.role) && !each->meaning.is_vague && !each->is_excluded)
             return column;
     }
     return NO_COLUMN;
@@ -290,8 +290,8 @@ static uint32_t find_half_pair(const struct table *table)
 
 static bool take_sphere(struct table *table, const struct coordinate_spec *spec)
 {
-    const struct roles angles = roles_find_angles(table, namesakes_frame(spec), true),
-                       axes = roles_find_axes(table);
+    const struct role_matches angles = find_angles(table, index_frame(spec), true),
+                              axes = find_axes(table);
     if (angles.count > 0)
         return take_roles(table, &angles);
     if (axes.count > 0)
@@ -299,19 +299,19 @@ static bool take_sphere(struct table *table, const struct coordinate_spec *spec)
 
     uint32_t half = find_half_pair(table);
     if (take_sexagesimal(table)) {
-        table->order.is_in_doubt = half == NO_COLUMN;
+        table->order.is_unknown = half == NO_COLUMN;
         return true;
     }
     if (half != NO_COLUMN)
         return COMPLAIN(SPHERE_TAKES "but only '%s' is named as one; choose the two by --columns",
                         table->input.name, columns_title(table, half).text);
-    table->order.is_in_doubt = table->is_text || table->columns[0].name != NULL;
-    const struct vector vector = find_vector(table);
-    return vector.count == 2 ? take_vector(table, &vector) : take_leftovers(table, spec);
+    table->order.is_unknown = table->is_text || table->columns[0].name != NULL;
+    const struct column_run vector = find_vector(table);
+    return vector.count == 2 ? take_vector(table, &vector) : take_other_numbers(table, spec);
 }
 
-bool position_take(struct table *table, const struct coordinate_spec *spec)
+bool take_position(struct table *table, const struct coordinate_spec *spec)
 {
-    leave_out_identifiers(table);
+    exclude_identifiers(table);
     return (spec->metric == KNND_SPHERE ? take_sphere : take_flat)(table, spec);
 }

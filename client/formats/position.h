@@ -6,10 +6,10 @@
 #include "client/formats/table.h"
 
 /* Only if that leaves just so many, because coordinates can be kept too. */
-void position_leave_out_kept(struct table *table, uint32_t dimensions);
+void exclude_kept(struct table *table, uint32_t dimensions);
 
 /* Replaces the columns taken, which are all the numbers, by the position; or if there is none, by
  * those that are no identifiers. Failures are reported. */
-bool position_take(struct table *table, const struct coordinate_spec *spec);
+bool take_position(struct table *table, const struct coordinate_spec *spec);
 
 #endif

@@ -6,14 +6,14 @@
 #include "client/formats/encoding.h"
 #include "client/formats/gzip.h"
 
-#define LONGEST_EXTENSION 15
+#define MAX_EXTENSION_LENGTH 15
 
-static const struct kind {
+static const struct file_type {
     const char *extension;
     const struct format *format;
     const char *signature;
     bool is_text; /* or starts as text */
-} kinds[] = {
+} file_types[] = {
     {"csv", &csv_format, NULL, true},          {"tsv", &csv_format, NULL, true},
     {"txt", &csv_format, NULL, true},          {"xyz", &xyz_format, NULL, true},
     {"pts", &xyz_format, NULL, true},          {"npy", &npy_format, "\x93NUMPY", false},
@@ -26,13 +26,13 @@ static const struct kind {
     {"u8bin", &u8bin_format, NULL, false},     {"i8bin", &i8bin_format, NULL, false},
 };
 
-#define KINDS (sizeof kinds / sizeof *kinds)
+#define FILE_TYPE_COUNT (sizeof file_types / sizeof *file_types)
 
-static const struct kind *by_extension(const char *extension)
+static const struct file_type *by_extension(const char *extension)
 {
-    for (const struct kind *kind = kinds; kind < kinds + KINDS; kind++) {
-        if (strcasecmp(kind->extension, extension) == 0)
-            return kind;
+    for (const struct file_type *type = file_types; type < file_types + FILE_TYPE_COUNT; type++) {
+        if (strcasecmp(type->extension, extension) == 0)
+            return type;
     }
     return NULL;
 }
@@ -49,12 +49,12 @@ static bool ends_with(const char *name, size_t length, const char *suffix)
 }
 
 /* That before any .gz. */
-static void find_extension(const char *name, char extension[LONGEST_EXTENSION + 1])
+static void find_extension(const char *name, char extension[MAX_EXTENSION_LENGTH + 1])
 {
     size_t length = strlen(name);
     length -= ends_with(name, length, ".gz") ? strlen(".gz") : 0;
     const char *dot = memrchr(name, '.', length);
-    size_t size = dot != NULL ? MIN((size_t)(name + length - dot - 1), LONGEST_EXTENSION) : 0;
+    size_t size = dot != NULL ? MIN((size_t)(name + length - dot - 1), MAX_EXTENSION_LENGTH) : 0;
     *(char *)mempcpy(extension, dot != NULL ? dot + 1 : "", size) = '\0';
 }
 
@@ -62,42 +62,44 @@ static void find_extension(const char *name, char extension[LONGEST_EXTENSION + 
 static bool looks_like_text(const struct input *input)
 {
     const uint8_t *bytes = (const uint8_t *)input_bytes(input);
-    size_t size = MIN(input_held(input), 4096), controls = 0;
+    size_t size = MIN(input_buffered(input), 4096), controls = 0;
     for (size_t at = 0; at < size; at++)
         controls += bytes[at] < '\t' || (bytes[at] > '\r' && bytes[at] < '\x1a');
     return controls <= 2 + size / 64;
 }
 
 /* A table of text may have a column called LASF. */
-static const struct kind *by_signature(const struct input *input)
+static const struct file_type *by_signature(const struct input *input)
 {
-    for (const struct kind *kind = kinds; kind < kinds + KINDS; kind++) {
-        if (kind->signature != NULL && input_starts_with(input, kind->signature) &&
-            (kind->is_text || kind->signature[0] & 0x80 || !looks_like_text(input)))
-            return kind;
+    for (const struct file_type *type = file_types; type < file_types + FILE_TYPE_COUNT; type++) {
+        if (type->signature != NULL && input_starts_with(input, type->signature) &&
+            (type->is_text || type->signature[0] & 0x80 || !looks_like_text(input)))
+            return type;
     }
     return NULL;
 }
 
-static bool is_bare(const struct kind *kind)
+static bool is_raw_binary(const struct file_type *type)
 {
-    return kind != NULL && kind->signature == NULL && !kind->is_text;
+    return type != NULL && type->signature == NULL && !type->is_text;
 }
 
 /* An fbin starts with its number of rows, which can look like anything. */
 static bool decompress(struct input *input, const char *extension)
 {
-    bool is_named_bare =
-        is_bare(by_extension(extension)) && ends_with(input->name, strlen(input->name), extension);
-    return is_named_bare || !input_starts_with(input, GZIP_MAGIC) ||
+    bool is_named_raw = is_raw_binary(by_extension(extension)) &&
+                        ends_with(input->name, strlen(input->name), extension);
+    return is_named_raw || !input_starts_with(input, GZIP_MAGIC) ||
            input_decode(input, gzip_decoder());
 }
 
-static bool prepare_text(struct input *input, const struct kind *named, const struct hints *hints)
+static bool prepare_text(struct input *input, const struct file_type *named,
+                         const struct hints *hints)
 {
     /* Decoding would spoil the signature of a binary file, and reveals that of a text. */
-    if ((!looks_like_text(input) && advice_give(input)) ||
-        !encoding_decode(input, hints->encoding) || (hints->format == NULL && advice_give(input)))
+    if ((!looks_like_text(input) && unsupported_report(input)) ||
+        !encoding_decode(input, hints->encoding) ||
+        (hints->format == NULL && unsupported_report(input)))
         return false;
     /* Or a download that failed at once would pass for a table without rows. */
     bool has_lines = looks_like_text(input) && strpbrk(input_bytes(input), "\r\n") != NULL;
@@ -111,38 +113,38 @@ static bool prepare_text(struct input *input, const struct kind *named, const st
                     input->name);
 }
 
-const struct format *recognise(struct input *input, const struct hints *hints)
+const struct format *format_detect(struct input *input, const struct hints *hints)
 {
-    char own[LONGEST_EXTENSION + 1];
-    find_extension(input->name, own);
-    if (!decompress(input, own))
+    char extension[MAX_EXTENSION_LENGTH + 1];
+    find_extension(input->name, extension);
+    if (!decompress(input, extension))
         return NULL;
-    const struct kind *named = by_extension(hints->format != NULL ? hints->format : own);
-    const struct kind *signed_as = by_signature(input);
-    if (signed_as != NULL)
-        return signed_as->format;
-    if (is_bare(named))
+    const struct file_type *named = by_extension(hints->format != NULL ? hints->format : extension);
+    const struct file_type *detected = by_signature(input);
+    if (detected != NULL)
+        return detected->format;
+    if (is_raw_binary(named))
         return named->format;
     if (!prepare_text(input, named, hints))
         return NULL;
     return named != NULL && named->signature == NULL ? named->format : &csv_format;
 }
 
-const struct format *recognise_lines(struct input *input, const struct hints *hints)
+const struct format *format_detect_lines(struct input *input, const struct hints *hints)
 {
-    char own[LONGEST_EXTENSION + 1];
-    find_extension(input->name, own);
-    if (!decompress(input, own) || !encoding_decode(input, hints->encoding))
+    char extension[MAX_EXTENSION_LENGTH + 1];
+    find_extension(input->name, extension);
+    if (!decompress(input, extension) || !encoding_decode(input, hints->encoding))
         return NULL;
     /* Only by its name, because a line may say anything. */
-    const struct kind *named = by_extension(own);
-    if (named != NULL && strcasecmp(own, "txt") != 0)
+    const struct file_type *named = by_extension(extension);
+    if (named != NULL && strcasecmp(extension, "txt") != 0)
         say("%s: it is named as a table is; say by --columns which hold the text, or give it as "
             "standard input to take whole lines",
             input->name);
     else if (looks_like_text(input))
         return &lines_format;
-    else if (!advice_give(input))
+    else if (!unsupported_report(input))
         say("%s: it is not text; if it is a table, say by --columns which hold the text, and if it "
             "is UTF-16 without a byte-order mark, give --encoding",
             input->name);

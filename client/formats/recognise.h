@@ -6,9 +6,9 @@
 
 /* Leaves the input decompressed, and text decoded. The hints' format stands for the extension of
  * its name. Returns NULL, and says what to do, if it cannot be read. */
-const struct format *recognise(struct input *input, const struct hints *hints);
+const struct format *format_detect(struct input *input, const struct hints *hints);
 
 /* The same for a file that is to be lines of text. */
-const struct format *recognise_lines(struct input *input, const struct hints *hints);
+const struct format *format_detect_lines(struct input *input, const struct hints *hints);
 
 #endif

@@ -11,7 +11,7 @@
 #include "client/formats/format.h"
 #include "client/formats/recognise.h"
 
-#define LONGEST_NAME 255
+#define MAX_NAME_LENGTH 255
 
 struct column *table_add_column(struct table *table)
 {
@@ -29,36 +29,36 @@ char *table_make_name(const char *word)
 {
     char *name = text_is_utf8(word) ? must(utf8proc_NFC((const utf8proc_uint8_t *)word))
                                     : must(strdup(word));
-    name[strnlen(name, LONGEST_NAME)] = '\0';
+    name[strnlen(name, MAX_NAME_LENGTH)] = '\0';
     text_make_plain(name);
     return name;
 }
 
-bool table_refuse(const struct table *table, struct place place, const char *value, const char *why)
+bool table_refuse(const struct table *table, struct location at, const char *value, const char *why)
 {
-    uint32_t column = place.column;
+    uint32_t column = at.column;
     char line[32] = "", row[32] = "";
-    if (place.line > 0)
-        snprintf(line, sizeof line, ", line %" PRIu64, place.line);
-    if (place.row != UNKNOWN)
-        snprintf(row, sizeof row, ", row %" PRIu64, place.row);
+    if (at.line > 0)
+        snprintf(line, sizeof line, ", line %" PRIu64, at.line);
+    if (at.row != UNKNOWN)
+        snprintf(row, sizeof row, ", row %" PRIu64, at.row);
     const char *name = table->columns[column].name;
     bool named = name != NULL && *name != '\0';
     return COMPLAIN("%s%s%s, column %u%s%s: '%.40s' %s", table->input.name, line, row, column,
                     named ? ", " : "", named ? name : "", value, why);
 }
 
-bool table_refuse_missing(const struct table *table, struct place place, const char *value)
+bool table_refuse_missing(const struct table *table, struct location at, const char *value)
 {
     char why[128];
     snprintf(why, sizeof why, "is missing, or no finite coordinate; %s", table->if_missing);
-    return table_refuse(table, place, value, why);
+    return table_refuse(table, at, value, why);
 }
 
-bool table_refuse_rounded(const struct table *table, struct place place, const char *value)
+bool table_refuse_rounded(const struct table *table, struct location at, const char *value)
 {
     return table_refuse(
-        table, place, value,
+        table, at, value,
         "is an integer that float64 would round; subtract an offset first, leave it "
         "out by --columns, or give --allow-rounding");
 }
@@ -72,7 +72,8 @@ struct table *table_open(const char *path, const struct table_options *options)
     table->given_units = hints->units;
     table->allows_rounding = hints->allow_rounding;
     if (input_open(&table->input, path))
-        table->format = (options->as_lines ? recognise_lines : recognise)(&table->input, hints);
+        table->format =
+            (options->as_lines ? format_detect_lines : format_detect)(&table->input, hints);
     bool ok = table->format != NULL && table->format->open(table, hints);
     if (ok && options->as_lines)
         columns_add(&table->coords, 0);
@@ -115,29 +116,29 @@ bool table_is_point(const struct table *table, const struct table_rows *rows, si
 }
 
 /* A value beyond ±90 is a longitude, so one in the first column shows their order. */
-static bool check_longitude_first(struct table *table, const void *places, size_t rows,
+static bool check_longitude_first(struct table *table, const void *points, size_t rows,
                                   bool is_last)
 {
-    for (size_t row = 0; table->order.is_in_doubt && row < rows; row++) {
-        double first = real_get(table->type, places, 2 * row);
-        table->order.is_in_doubt = !(fabs(first) > 90 && fabs(first) <= 360);
-        table->order.matters |= islessgreater(first, real_get(table->type, places, 2 * row + 1));
+    for (size_t row = 0; table->order.is_unknown && row < rows; row++) {
+        double first = real_get(table->type, points, 2 * row);
+        table->order.is_unknown = !(fabs(first) > 90 && fabs(first) <= 360);
+        table->order.matters |= islessgreater(first, real_get(table->type, points, 2 * row + 1));
     }
-    if (!is_last || !table->order.is_in_doubt || !table->order.matters)
+    if (!is_last || !table->order.is_unknown || !table->order.matters)
         return true;
-    const struct title first = columns_title(table, table->coords.columns[0]);
-    const struct title second = columns_title(table, table->coords.columns[1]);
+    const struct column_title first = columns_title(table, table->coords.columns[0]);
+    const struct column_title second = columns_title(table, table->coords.columns[1]);
     return COMPLAIN("%s: no name or value shows that its longitude comes first; if it does, give "
                     "--columns '%s,%s', and if the latitude does, --columns '%s,%s'",
                     table->input.name, first.text, second.text, second.text, first.text);
 }
 
 /* Any longitude wraps, so a column that only seems to be in hours would go unnoticed. */
-static bool check_hours(const struct table *table, const void *places, size_t rows)
+static bool check_hours(const struct table *table, const void *points, size_t rows)
 {
     bool is_in_hours = table->conversions[0].scale == DEGREES_IN_HOUR;
     for (size_t row = 0; is_in_hours && row < rows; row++) {
-        if (fabs(real_get(table->type, places, 2 * row)) > 360)
+        if (fabs(real_get(table->type, points, 2 * row)) > 360)
             return COMPLAIN("%s, row %" PRIu64 ": its longitude " TOO_MANY_HOURS, table->input.name,
                             table->rows_read + row);
     }

@@ -12,7 +12,7 @@
 
 #define NO_COLUMN UINT32_MAX
 #define AXES 3
-#define LONGEST_UNIT 63 /* that an index keeps */
+#define MAX_UNIT_LENGTH 63 /* that an index keeps */
 
 /* Columns are given by name or by number. */
 struct table_options {
@@ -29,8 +29,8 @@ enum content {
     CONTENT_ANGLES,  /* that are not plain numbers; or times of day */
     CONTENT_VECTORS, /* in a cell each. Their components are further columns */
     CONTENT_TEXT,
-    CONTENT_NOTHING, /* as far as the start of the file shows */
-    CONTENT_OPAQUE,  /* such as complex numbers or lists */
+    CONTENT_EMPTY,  /* as far as the start of the file shows */
+    CONTENT_OPAQUE, /* such as complex numbers or lists */
 };
 
 struct column {
@@ -40,11 +40,11 @@ struct column {
     enum content content;
     enum role role_of_cells; /* as 52.52N or a WKT point shows */
     enum role hemispheres;   /* whose letters, as N and S, are all that it holds; or NO_ROLE */
-    bool is_narrow;          /* floats, which float32 holds */
-    bool is_whole;           /* integers, as far as the start of the file shows */
+    bool fits_float32;       /* floats, which float32 holds */
+    bool is_integral;        /* integers, as far as the start of the file shows */
     bool has_positions; /* text such as -02:27:30 or 1.5, 2.5, which a guess must not pass over */
     bool has_undecoded_name;
-    bool is_left_out; /* of any guess */
+    bool is_excluded; /* of any guess */
 
     /* One of a vector's components, which follow the columns of the file. */
     bool is_component;
@@ -72,14 +72,14 @@ struct table {
     const char *if_missing; /* as its purpose has it */
 
     /* That the coordinates are read in, or each one's joined by commas, or empty. */
-    char unit[LONGEST_UNIT + 1];
+    char unit[MAX_UNIT_LENGTH + 1];
     struct conversion *conversions; /* [dimension] */
     double radius_scale;
     bool is_scaled; /* some conversion is more than a copy */
     bool is_sphere;
     /* Where no name tells a sphere's longitude from its latitude, the values have to. */
     struct {
-        bool is_in_doubt;
+        bool is_unknown;
         bool matters; /* some row has two values that differ */
     } order;
 
@@ -91,8 +91,8 @@ struct table {
     uint32_t width;
     uint32_t first_axis; /* of XYZ, whose axes need no names; or NO_COLUMN */
     bool is_text;
-    bool is_cloud;     /* its format is one of points in x, y and z */
-    bool can_withhold; /* its format can mark rows as deleted */
+    bool is_point_cloud; /* its format is one of points in x, y and z */
+    bool can_withhold;   /* its format can mark rows as deleted */
     bool allows_rounding;
     const char *given_units; /* by the hints */
 };

@@ -9,7 +9,7 @@
 
 #define WRAPPING " \t[]()\"'"
 
-char *units_copy(const char *text)
+char *unit_copy(const char *text)
 {
     text += strspn(text, WRAPPING);
     text += strncasecmp(text, "decimal ", strlen("decimal ")) == 0 ? strlen("decimal ") : 0;
@@ -33,7 +33,7 @@ static bool suits_earth(const struct unit *unit)
 /* What turns a value of one unit into the other, or NaN. It is 1 if either is NULL. */
 static double factor(const char *from, const char *to, bool is_on_earth)
 {
-    const struct unit *source = names_find_unit(from), *target = names_find_unit(to);
+    const struct unit *source = vocabulary_find_unit(from), *target = vocabulary_find_unit(to);
     if (source == NULL || target == NULL) /* case counts, as in mJy and MJy */
         return from == NULL || to == NULL || strcmp(from, to) == 0 ? 1 : NAN;
     if (is_on_earth ? !suits_earth(source) : source->kind != target->kind)
@@ -46,7 +46,7 @@ static double factor(const char *from, const char *to, bool is_on_earth)
 
 static bool is_hours(const char *unit)
 {
-    return unit_is_hours(names_find_unit(unit));
+    return unit_is_hours(vocabulary_find_unit(unit));
 }
 
 /* ---- What the columns have ---- */
@@ -68,7 +68,7 @@ static const char *unit_of(const struct table *table, uint32_t column)
     return is_measure && each->meaning.unit != NULL ? each->meaning.unit->name : NULL;
 }
 
-static enum role role_taken(const struct table *table, uint32_t dimension)
+static enum role role_of_coordinate(const struct table *table, uint32_t dimension)
 {
     if (table->is_sphere)
         return dimension == 0 ? LONGITUDE : LATITUDE;
@@ -83,12 +83,12 @@ static uint32_t count_items(const char *list)
     return count;
 }
 
-/* That unit of a list with commas, in which one stands for all. As units_copy(). */
+/* That unit of a list with commas, in which one stands for all. As unit_copy(). */
 static char *copy_item(const char *list, uint32_t nth)
 {
     for (const char *comma; nth > 0 && (comma = strchr(list, ',')) != NULL; nth--)
         list = comma + 1;
-    char *item = must(strndup(list, strcspn(list, ","))), *unit = units_copy(item);
+    char *item = must(strndup(list, strcspn(list, ","))), *unit = unit_copy(item);
     free(item);
     return unit;
 }
@@ -107,9 +107,9 @@ static bool take_given_units(struct table *table)
         free(column->unit);
         column->unit = copy_item(given, j);
         /* Hours for both are meant for the longitude. */
-        if (role_taken(table, j) == LATITUDE && is_hours(column->unit)) {
+        if (role_of_coordinate(table, j) == LATITUDE && is_hours(column->unit)) {
             free(column->unit);
-            column->unit = units_copy("deg");
+            column->unit = unit_copy("deg");
         }
     }
     return true;
@@ -121,9 +121,9 @@ static bool take_given_units(struct table *table)
 static const char *spelling_of(const struct table *table, uint32_t dimension)
 {
     const char *unit = unit_of(table, table->coords.columns[dimension]);
-    const struct unit *known = names_find_unit(unit);
+    const struct unit *known = vocabulary_find_unit(unit);
     if (unit_is_hours(known))
-        return role_taken(table, dimension) == LONGITUDE ? "deg" : unit;
+        return role_of_coordinate(table, dimension) == LONGITUDE ? "deg" : unit;
     return known != NULL ? known->name : unit != NULL ? unit : "";
 }
 
@@ -152,7 +152,7 @@ static void choose_unit(struct table *table)
         buffer_add(&units, ",", j > 0);
         buffer_add(&units, spelling_of(table, j), strlen(spelling_of(table, j)));
     }
-    if (units.size <= LONGEST_UNIT)
+    if (units.size <= MAX_UNIT_LENGTH)
         memcpy(table->unit, units.bytes, units.size);
     free(units.bytes);
 }
@@ -172,17 +172,17 @@ static enum angle_base base_of(const struct table *table, uint32_t dimension)
     const struct column *column = &table->columns[table->coords.columns[dimension]];
     const char *unit = unit_of(table, table->coords.columns[dimension]);
     bool is_degrees = unit != NULL && factor(unit, "deg", false) == 1;
-    bool is_said = table->given_units != NULL || column->meaning.unit != NULL;
+    bool is_explicit = table->given_units != NULL || column->meaning.unit != NULL;
     if (is_hours(unit))
         return BASE_HOURS;
-    if (role_taken(table, dimension) == LATITUDE || (is_degrees && is_said))
+    if (role_of_coordinate(table, dimension) == LATITUDE || (is_degrees && is_explicit))
         return BASE_DEGREES;
     if (column->meaning.is_in_hours)
         return is_degrees ? BASE_UNKNOWN : BASE_HOURS;
     return is_degrees || column->meaning.role != NO_ROLE ? BASE_DEGREES : BASE_UNKNOWN;
 }
 
-static bool settle_coordinate(struct table *table, uint32_t dimension)
+static bool resolve_coordinate(struct table *table, uint32_t dimension)
 {
     uint32_t column = table->coords.columns[dimension];
     char *wanted = copy_item(table->unit, dimension);
@@ -192,15 +192,15 @@ static bool settle_coordinate(struct table *table, uint32_t dimension)
         .degree = factor("deg", wanted, false),
         .base = base_of(table, dimension),
     };
-    if (role_is_angle(role_taken(table, dimension)) && !isnan(conversion->degree))
-        conversion->role = role_taken(table, dimension);
+    if (role_is_angle(role_of_coordinate(table, dimension)) && !isnan(conversion->degree))
+        conversion->role = role_of_coordinate(table, dimension);
     table->is_scaled |= conversion->scale != 1;
     bool ok = !isnan(conversion->scale) || refuse_unit(table, column, wanted);
     free(wanted);
     return ok;
 }
 
-static bool settle_radii(struct table *table, const struct coordinate_spec *spec)
+static bool resolve_radii(struct table *table, const struct coordinate_spec *spec)
 {
     uint32_t column = table->radius_column;
     const char *unit = unit_of(table, column), *wanted = *table->unit != '\0' ? table->unit : NULL;
@@ -213,7 +213,7 @@ static bool settle_radii(struct table *table, const struct coordinate_spec *spec
     return !isnan(table->radius_scale) || refuse_unit(table, column, wanted);
 }
 
-bool units_settle(struct table *table, const struct coordinate_spec *spec)
+bool units_resolve(struct table *table, const struct coordinate_spec *spec)
 {
     if (!take_given_units(table))
         return false;
@@ -223,10 +223,10 @@ bool units_settle(struct table *table, const struct coordinate_spec *spec)
         choose_unit(table);
     table->conversions = allocate(table->coords.count, sizeof *table->conversions);
     for (uint32_t j = 0; j < table->coords.count; j++) {
-        if (!settle_coordinate(table, j))
+        if (!resolve_coordinate(table, j))
             return false;
     }
     if (table->conversions[0].base == BASE_HOURS)
-        table->order.is_in_doubt = false;
-    return table->radius_column == NO_COLUMN || settle_radii(table, spec);
+        table->order.is_unknown = false;
+    return table->radius_column == NO_COLUMN || resolve_radii(table, spec);
 }

@@ -6,10 +6,10 @@
 
 /* A copy of a unit as a file states it, without brackets; or NULL if it is only a placeholder. To
  * free(). */
-char *units_copy(const char *text);
+char *unit_copy(const char *text);
 
 /* Once the coordinates are chosen, sets how each is read, and the table's unit and radius scale.
  * Failures are reported. */
-bool units_settle(struct table *table, const struct coordinate_spec *spec);
+bool units_resolve(struct table *table, const struct coordinate_spec *spec);
 
 #endif

@@ -52,21 +52,21 @@ static bool load_integer(const struct field *field, const uint8_t *bytes, __int1
 }
 
 /* FITS stores unsigned integers as signed ones with a `zero`. */
-static bool is_whole(const struct field *field)
+static bool is_integral(const struct field *field)
 {
     return field_is_integer(field) &&
            (!field->is_scaled || (field->scale == 1 && fabs(field->zero) <= 0x1p63 &&
                                   field->zero == trunc(field->zero)));
 }
 
-static bool load_whole(const struct field *field, const uint8_t *bytes, __int128_t *value)
+static bool load_integral(const struct field *field, const uint8_t *bytes, __int128_t *value)
 {
     bool present = load_integer(field, bytes, value);
     *value += field->is_scaled ? (__int128_t)field->zero : 0;
     return present;
 }
 
-static long double load_wide(const struct field *field, const uint8_t *bytes)
+static long double load_long_double(const struct field *field, const uint8_t *bytes)
 {
     long double value;
     for (size_t i = 0; i < sizeof value; i++)
@@ -76,9 +76,9 @@ static long double load_wide(const struct field *field, const uint8_t *bytes)
 
 /* Without its padding. It is empty if it is missing. */
 static const char *load_digits(const struct field *field, const uint8_t *bytes,
-                               char text[LONGEST_NUMBER + 1])
+                               char text[MAX_NUMBER_LENGTH + 1])
 {
-    size_t size = MIN(field->size, LONGEST_NUMBER);
+    size_t size = MIN(field->size, MAX_NUMBER_LENGTH);
     while (size > 0 && bytes[size - 1] == ' ')
         size--;
     *(char *)mempcpy(text, bytes, size) = '\0';
@@ -88,8 +88,8 @@ static const char *load_digits(const struct field *field, const uint8_t *bytes,
 
 static double parse_digits(const struct field *field, const uint8_t *bytes)
 {
-    char room[LONGEST_NUMBER + 1];
-    const char *text = load_digits(field, bytes, room);
+    char space[MAX_NUMBER_LENGTH + 1];
+    const char *text = load_digits(field, bytes, space);
     double value;
     cell_parse(text, PLAIN_NOTATION, &value);
     return field->places > 0 && strchr(text, '.') == NULL ? value / pow(10, field->places) : value;
@@ -99,14 +99,14 @@ static double load_real(const struct field *field, const uint8_t *bytes)
 {
     __int128_t integer;
     double value = NAN;
-    if (is_whole(field))
-        return load_whole(field, bytes, &integer) ? (double)integer : NAN;
+    if (is_integral(field))
+        return load_integral(field, bytes, &integer) ? (double)integer : NAN;
     if (field_is_integer(field) && load_integer(field, bytes, &integer))
         value = (double)integer;
     else if (field->kind == FIELD_DIGITS)
         value = parse_digits(field, bytes);
     else if (field->kind == FIELD_FLOAT && field->size > sizeof(double))
-        value = (double)load_wide(field, bytes);
+        value = (double)load_long_double(field, bytes);
     else if (field->kind == FIELD_FLOAT)
         value =
             from_bits(FIELD_FLOAT, field->size, load_bits(bytes, field->size, field->big_endian));
@@ -115,43 +115,44 @@ static double load_real(const struct field *field, const uint8_t *bytes)
 
 /* ---- Many values ---- */
 
-SPECIALISED void read_as(enum field_kind kind, size_t size, struct field field, struct strip strip,
-                         knnd_dtype type, void *to, size_t spacing)
+SPECIALISED void read_as(enum field_kind kind, size_t size, struct field field,
+                         struct strided_values values, knnd_dtype type, void *to, size_t spacing)
 {
-    for (size_t i = 0; i < strip.count; i++, strip.bytes += strip.stride) {
-        double value = from_bits(kind, size, load_bits(strip.bytes, size, field.big_endian));
+    for (size_t i = 0; i < values.count; i++, values.bytes += values.stride) {
+        double value = from_bits(kind, size, load_bits(values.bytes, size, field.big_endian));
         real_set(type, to, i * spacing, field.is_scaled ? value * field.scale + field.zero : value);
     }
 }
 
 SPECIALISED void read_sized(enum field_kind kind, const struct field *field,
-                            const struct strip *strip, knnd_dtype type, void *to, size_t spacing)
+                            const struct strided_values *values, knnd_dtype type, void *to,
+                            size_t spacing)
 {
     if (field->size == 8)
-        read_as(kind, 8, *field, *strip, type, to, spacing);
+        read_as(kind, 8, *field, *values, type, to, spacing);
     else if (field->size == 4)
-        read_as(kind, 4, *field, *strip, type, to, spacing);
+        read_as(kind, 4, *field, *values, type, to, spacing);
     else if (field->size == 2)
-        read_as(kind, 2, *field, *strip, type, to, spacing);
+        read_as(kind, 2, *field, *values, type, to, spacing);
     else if (kind != FIELD_FLOAT)
-        read_as(kind, 1, *field, *strip, type, to, spacing);
+        read_as(kind, 1, *field, *values, type, to, spacing);
 }
 
-void field_read(const struct field *field, const struct strip *strip, knnd_dtype type, void *to,
-                size_t spacing)
+void field_read(const struct field *field, const struct strided_values *values, knnd_dtype type,
+                void *to, size_t spacing)
 {
     /* 64 bits would round before their `zero` is added. */
     bool is_simple = field->size <= sizeof(double) && field->bits == 0 && !field->has_null &&
-                     !(field->is_scaled && field->size == 8 && is_whole(field));
+                     !(field->is_scaled && field->size == 8 && is_integral(field));
     if (is_simple && field->kind == FIELD_FLOAT) {
-        read_sized(FIELD_FLOAT, field, strip, type, to, spacing);
+        read_sized(FIELD_FLOAT, field, values, type, to, spacing);
     } else if (is_simple && field->kind == FIELD_SIGNED) {
-        read_sized(FIELD_SIGNED, field, strip, type, to, spacing);
+        read_sized(FIELD_SIGNED, field, values, type, to, spacing);
     } else if (is_simple && field->kind == FIELD_UNSIGNED) {
-        read_sized(FIELD_UNSIGNED, field, strip, type, to, spacing);
+        read_sized(FIELD_UNSIGNED, field, values, type, to, spacing);
     } else {
-        for (size_t i = 0; i < strip->count; i++)
-            real_set(type, to, i * spacing, load_real(field, strip->bytes + i * strip->stride));
+        for (size_t i = 0; i < values->count; i++)
+            real_set(type, to, i * spacing, load_real(field, values->bytes + i * values->stride));
     }
 }
 
@@ -181,11 +182,11 @@ static bool is_plain_digits(const struct field *field)
 bool field_rounds(const struct field *field, const uint8_t *bytes)
 {
     __int128_t integer;
-    char room[LONGEST_NUMBER + 1];
+    char space[MAX_NUMBER_LENGTH + 1];
     if (is_plain_digits(field))
-        return cell_rounds(load_digits(field, bytes, room), PLAIN_NOTATION,
+        return cell_rounds(load_digits(field, bytes, space), PLAIN_NOTATION,
                            load_real(field, bytes));
-    return is_whole(field) && load_whole(field, bytes, &integer) &&
+    return is_integral(field) && load_integral(field, bytes, &integer) &&
            (__int128_t)(double)integer != integer;
 }
 
@@ -193,48 +194,48 @@ const char *field_label(const struct field *field, const uint8_t *bytes, int64_t
                         struct buffer *scratch)
 {
     __int128_t integer;
-    char room[LONGEST_NUMBER + 1];
+    char space[MAX_NUMBER_LENGTH + 1];
     *label = 0;
-    if (is_whole(field))
-        return load_whole(field, bytes, &integer) ? label_from_integer(integer, label)
-                                                  : label_missing;
+    if (is_integral(field))
+        return load_integral(field, bytes, &integer) ? label_from_integer(integer, label)
+                                                     : label_missing;
     if (is_plain_digits(field))
-        return label_from_text(load_digits(field, bytes, room), PLAIN_NOTATION, label);
+        return label_from_text(load_digits(field, bytes, space), PLAIN_NOTATION, label);
     if (field_is_text(field)) {
         load_text(field, bytes, scratch);
         return label_from_text(scratch->bytes, PLAIN_NOTATION, label);
     }
     size_t size = field->kind == FIELD_FLOAT ? field->size : sizeof(double);
     int bits = size == 2 ? HALF_MANT_DIG : size == 4 ? FLT_MANT_DIG : DBL_MANT_DIG;
-    return label_from_real(size > 8 ? load_wide(field, bytes) : load_real(field, bytes), bits,
-                           label);
+    return label_from_real(size > 8 ? load_long_double(field, bytes) : load_real(field, bytes),
+                           bits, label);
 }
 
 static char *write_number(const struct field *field, const uint8_t *bytes, char *text)
 {
     __int128_t integer = 0;
-    if (is_whole(field) && !load_whole(field, bytes, &integer))
+    if (is_integral(field) && !load_integral(field, bytes, &integer))
         return text;
-    if (is_whole(field) && integer >= INT64_MIN && integer <= UINT64_MAX)
+    if (is_integral(field) && integer >= INT64_MIN && integer <= UINT64_MAX)
         return integer < 0 ? decimal_signed(text, (int64_t)integer)
                            : decimal_unsigned(text, (uint64_t)integer);
     double value = load_real(field, bytes);
     return isnan(value)
                ? text
-               : decimal_shortest(text, field_is_narrow(field) ? KNND_F32 : KNND_F64, value);
+               : decimal_shortest(text, field_fits_float32(field) ? KNND_F32 : KNND_F64, value);
 }
 
 bool field_write(const struct field *field, const uint8_t *bytes, struct buffer *text)
 {
-    char room[LONGEST_NUMBER + 1];
+    char space[MAX_NUMBER_LENGTH + 1];
     text->size = 0;
     if (field_is_text(field)) {
         load_text(field, bytes, text);
     } else if (is_plain_digits(field)) {
-        const char *digits = load_digits(field, bytes, room);
+        const char *digits = load_digits(field, bytes, space);
         buffer_add(text, digits, strlen(digits));
     } else {
-        buffer_add(text, room, (size_t)(write_number(field, bytes, room) - room));
+        buffer_add(text, space, (size_t)(write_number(field, bytes, space) - space));
         return true;
     }
     return false;

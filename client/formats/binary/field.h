@@ -33,7 +33,7 @@ struct field {
     int places;        /* that digits without a point have after it */
 };
 
-static inline bool field_is_narrow(const struct field *field)
+static inline bool field_fits_float32(const struct field *field)
 {
     return field->kind == FIELD_FLOAT && field->size <= sizeof(float) && !field->is_scaled;
 }
@@ -49,14 +49,14 @@ static inline bool field_is_integer(const struct field *field)
 }
 
 /* The values of some rows. */
-struct strip {
+struct strided_values {
     const uint8_t *bytes; /* of the first */
     size_t stride, count;
 };
 
 /* Stores them `spacing` apart. Those that are missing, or are no numbers, become NaN. */
-void field_read(const struct field *field, const struct strip *strip, knnd_dtype type, void *to,
-                size_t spacing);
+void field_read(const struct field *field, const struct strided_values *values, knnd_dtype type,
+                void *to, size_t spacing);
 
 /* Whether it is an integer that float64 does not hold. */
 bool field_rounds(const struct field *field, const uint8_t *bytes);

@@ -50,29 +50,29 @@ static bool read_key(struct fits *fits, const char *root, int column, int type, 
 
 /* ---- Finding the table ---- */
 
-static bool is_wished(struct fits *fits, int hdu, const char *wish)
+static bool is_wanted(struct fits *fits, int hdu, const char *wanted)
 {
     char name[FLEN_VALUE] = "", number[16];
     read_key(fits, "EXTNAME", 0, TSTRING, name);
     snprintf(number, sizeof number, "%d", hdu);
-    return strcasecmp(name, wish) == 0 || strcmp(number, wish) == 0;
+    return strcasecmp(name, wanted) == 0 || strcmp(number, wanted) == 0;
 }
 
 /* Here HDUs count from 0, as users count them. */
-static bool find_table(struct fits *fits, const char *wish)
+static bool find_table(struct fits *fits, const char *wanted)
 {
     const char *name = fits->table->input.name;
     int found = 0, tables = 0, type;
     for (int hdu = 0; fits->lib->fits_movabs_hdu(fits->file, hdu + 1, &type, &fits->status) == 0;
          hdu++) {
-        if (type != IMAGE_HDU && (wish == NULL || is_wished(fits, hdu, wish)) && tables++ == 0)
+        if (type != IMAGE_HDU && (wanted == NULL || is_wanted(fits, hdu, wanted)) && tables++ == 0)
             found = hdu;
     }
     fits->status = fits->status == END_OF_FILE ? 0 : fits->status;
     if (!check_status(fits))
         return false;
-    if (tables == 0 && wish != NULL)
-        return COMPLAIN("%s: it has no table with the name or number '%s' of --hdu", name, wish);
+    if (tables == 0 && wanted != NULL)
+        return COMPLAIN("%s: it has no table with the name or number '%s' of --hdu", name, wanted);
     if (tables == 0)
         return COMPLAIN("%s: it has no table: it is an image, or truncated", name);
     if (tables > 1)
@@ -108,7 +108,7 @@ static uint64_t describe_binary(struct fits *fits, int column, char *form, struc
     LONGLONG repeat = 0;
     char shape[FLEN_VALUE] = "";
     fits->lib->fits_binary_tformll(form, &type, &repeat, &width, &fits->status);
-    uint64_t count = MIN((uint64_t)repeat, 8 * LONGEST_ROW);
+    uint64_t count = MIN((uint64_t)repeat, 8 * MAX_ROW_SIZE);
     field->size = (size_t)width;
     field->big_endian = true;
     switch (type) {
@@ -157,7 +157,7 @@ static bool add_column(struct fits *fits, int column, size_t *offset)
     else
         count = describe_binary(fits, column, form, &field);
 
-    size_t row_size = ((const struct packed *)table->reader)->row_size;
+    size_t row_size = ((const struct fixed_rows *)table->reader)->row_size;
     *offset = field.offset + count * field.size;
     if (fits->status == 0 &&
         (field.offset > row_size || field.size > row_size || *offset > row_size))
@@ -165,21 +165,22 @@ static bool add_column(struct fits *fits, int column, size_t *offset)
     if (!check_status(fits))
         return false;
     uint32_t first = table->width;
-    bool ok = count != 1 ? packed_add_array(table, name, field, count)
-                         : packed_add(table, name, &field) != NULL;
+    bool ok = count != 1 ? fixed_rows_add_array(table, name, field, count)
+                         : fixed_rows_add_field(table, name, &field) != NULL;
     for (uint32_t added = first; added < table->width; added++)
-        table->columns[added].unit = units_copy(unit);
+        table->columns[added].unit = unit_copy(unit);
     return ok;
 }
 
 /* ---- Rows ---- */
 
-/* Rows that the header leaves out would show in the padding, or where the next HDU should be. */
+/* Rows that the header leaves out would value_text in the padding, or where the next HDU should be.
+ */
 static bool check_padding(struct table *table, uint64_t end)
 {
-    uint64_t size = table->input.size - table->input.taken, padded = roundup(end, BLOCK);
+    uint64_t size = table->input.size - table->input.consumed, padded = roundup(end, BLOCK);
     if (size < padded)
-        return packed_wrong_size(table, "fewer");
+        return fixed_rows_wrong_size(table, "fewer");
     char tail[2 * BLOCK];
     size_t length = MIN(size, padded + BLOCK) - end;
     if (!input_read_at(&table->input, end, tail, length))
@@ -189,21 +190,21 @@ static bool check_padding(struct table *table, uint64_t end)
         blank++;
     bool goes_on = blank == padded - end && length - blank >= strlen(NEXT_HDU) &&
                    memcmp(tail + blank, NEXT_HDU, strlen(NEXT_HDU)) == 0;
-    return blank == length || goes_on || packed_wrong_size(table, "more");
+    return blank == length || goes_on || fixed_rows_wrong_size(table, "more");
 }
 
-static bool lay_out(struct fits *fits)
+static bool describe_rows(struct fits *fits)
 {
     struct table *table = fits->table;
-    struct packed *packed = table->reader;
+    struct fixed_rows *fixed = table->reader;
     LONGLONG row_size = 0, rows = 0, heap = 0, columns = 0, start = 0;
     read_key(fits, "NAXIS", 1, TLONGLONG, &row_size);
     read_key(fits, "NAXIS", 2, TLONGLONG, &rows);
     read_key(fits, "PCOUNT", 0, TLONGLONG, &heap);
     read_key(fits, "TFIELDS", 0, TLONGLONG, &columns);
     fits->lib->fits_get_hduaddrll(fits->file, NULL, &start, NULL, &fits->status);
-    packed->row_size = (size_t)row_size;
-    packed->most = UNKNOWN;
+    fixed->row_size = (size_t)row_size;
+    fixed->max_tail = UNKNOWN;
     table->rows = (uint64_t)rows & INT64_MAX;
 
     size_t offset = 0;
@@ -211,15 +212,15 @@ static bool lay_out(struct fits *fits)
         if (!add_column(fits, column, &offset))
             return false;
     }
-    return check_status(fits) && packed_read_header(table, NULL, (uint64_t)start) &&
-           packed_begin(table) &&
+    return check_status(fits) && fixed_rows_read_header(table, NULL, (uint64_t)start) &&
+           fixed_rows_begin(table) &&
            check_padding(table,
-                         table->rows * packed->row_size + MIN((uint64_t)heap, table->input.size));
+                         table->rows * fixed->row_size + MIN((uint64_t)heap, table->input.size));
 }
 
 static bool open_fits(struct table *table, const struct hints *hints)
 {
-    packed_new(table, sizeof(struct packed), hints);
+    fixed_rows_new(table, sizeof(struct fixed_rows), hints);
     struct fits fits = {.table = table, .lib = cfitsio_load()};
     if (fits.lib == NULL || !input_make_seekable(&table->input))
         return false;
@@ -229,9 +230,9 @@ static bool open_fits(struct table *table, const struct hints *hints)
     fits.lib->fits_open_diskfile(&fits.file, path, READONLY, &fits.status);
     if (!check_status(&fits))
         return false;
-    bool ok = find_table(&fits, hints->hdu) && lay_out(&fits);
+    bool ok = find_table(&fits, hints->hdu) && describe_rows(&fits);
     fits.lib->fits_close_file(fits.file, &(int){0});
     return ok;
 }
 
-const struct format fits_format = {open_fits, packed_read, packed_close, NULL};
+const struct format fits_format = {open_fits, fixed_rows_read, fixed_rows_close, NULL};

@@ -11,7 +11,7 @@
 #define FIRST_WIDE_FORMAT 6
 #define NARROW_WITHHELD 0x80 /* the bit that marks a point as deleted, from version 1.1 */
 #define WIDE_WITHHELD 0x04
-#define EXTENDED_RECORD_SIZE 60 /* at least */
+#define EXTENDED_RECORD_SIZE 60 /* at min_tail */
 
 struct las_header {
     char signature[4];
@@ -43,8 +43,8 @@ static const struct {
 
 static void add_unsigned(struct table *table, const char *name, size_t offset, size_t size)
 {
-    packed_add(table, name,
-               &(struct field){.kind = FIELD_UNSIGNED, .size = size, .offset = offset});
+    fixed_rows_add_field(table, name,
+                         &(struct field){.kind = FIELD_UNSIGNED, .size = size, .offset = offset});
 }
 
 static void add_bits(struct table *table, const char *name, size_t offset, uint8_t shift,
@@ -52,7 +52,7 @@ static void add_bits(struct table *table, const char *name, size_t offset, uint8
 {
     const struct field field = {
         .kind = FIELD_UNSIGNED, .size = 1, .offset = offset, .bits = bits, .shift = shift};
-    packed_add(table, name, &field);
+    fixed_rows_add_field(table, name, &field);
 }
 
 static void add_fields(struct table *table, const struct las_header *header)
@@ -65,9 +65,9 @@ static void add_fields(struct table *table, const struct las_header *header)
                                     .is_scaled = true,
                                     .scale = header->scales[axis],
                                     .zero = header->offsets[axis]};
-        packed_add(table, axes[axis], &field);
+        fixed_rows_add_field(table, axes[axis], &field);
     }
-    table->is_cloud = true;
+    table->is_point_cloud = true;
 
     bool wide = header->format >= FIRST_WIDE_FORMAT;
     uint8_t return_bits = wide ? 4 : 3;
@@ -80,8 +80,8 @@ static void add_fields(struct table *table, const struct las_header *header)
 
     size_t time = formats[header->format].time, colour = formats[header->format].colour;
     if (time > 0)
-        packed_add(table, "gps_time",
-                   &(struct field){.kind = FIELD_FLOAT, .size = 8, .offset = time});
+        fixed_rows_add_field(table, "gps_time",
+                             &(struct field){.kind = FIELD_FLOAT, .size = 8, .offset = time});
     for (size_t i = 0; colour > 0 && i < sizeof colours / sizeof *colours; i++)
         add_unsigned(table, colours[i], colour + 2 * i, 2);
     if (formats[header->format].infrared > 0)
@@ -99,20 +99,20 @@ static size_t known_size(const struct las_header *header)
 static bool read_header(struct table *table, struct las_header *header)
 {
     size_t oldest = offsetof(struct las_header, waveforms_at);
-    if (!packed_read_header(table, header, oldest))
+    if (!fixed_rows_read_header(table, header, oldest))
         return false;
     if (header->major != 1 || header->minor > 4)
         return COMPLAIN("%s: it is LAS %u.%u, not 1.0 to 1.4", table->input.name, header->major,
                         header->minor);
     if (header->format & COMPRESSED) {
-        advice_for_laz(&table->input);
+        unsupported_report_laz(&table->input);
         return false;
     }
-    return packed_read_header(table, (char *)header + oldest, known_size(header) - oldest);
+    return fixed_rows_read_header(table, (char *)header + oldest, known_size(header) - oldest);
 }
 
 /* What is wrong with it, or NULL. */
-static const char *fault_of(const struct las_header *header)
+static const char *header_error(const struct las_header *header)
 {
     if (header->size < known_size(header) || header->points_at < header->size)
         return "it puts the points within itself";
@@ -133,39 +133,40 @@ static const char *fault_of(const struct las_header *header)
 /* Less than a point may be padding. Anything more would be points that the header leaves out. */
 static bool measure_tail(struct table *table, const struct las_header *header)
 {
-    struct packed *packed = table->reader;
-    packed->most = header->point_size - 1U;
+    struct fixed_rows *fixed = table->reader;
+    fixed->max_tail = header->point_size - 1U;
     uint64_t next = header->extended_records > 0 ? header->extended_at : UNKNOWN;
     if (header->waveforms_at > 0)
         next = MIN(next, header->waveforms_at);
     if (next == UNKNOWN)
         return true;
-    uint64_t room = next - MIN(next, header->points_at);
-    if (room / header->point_size != table->rows)
-        return packed_wrong_size(table, room / header->point_size < table->rows ? "fewer" : "more");
-    packed->least = room % header->point_size + EXTENDED_RECORD_SIZE;
-    packed->most = UNKNOWN;
+    uint64_t space = next - MIN(next, header->points_at);
+    if (space / header->point_size != table->rows)
+        return fixed_rows_wrong_size(table,
+                                     space / header->point_size < table->rows ? "fewer" : "more");
+    fixed->min_tail = space % header->point_size + EXTENDED_RECORD_SIZE;
+    fixed->max_tail = UNKNOWN;
     return true;
 }
 
 static bool open_las(struct table *table, const struct hints *hints)
 {
-    struct packed *packed = packed_new(table, sizeof *packed, hints);
+    struct fixed_rows *fixed = fixed_rows_new(table, sizeof *fixed, hints);
     struct las_header header = {0};
     if (!read_header(table, &header))
         return false;
-    const char *fault = fault_of(&header);
-    if (fault != NULL)
-        return COMPLAIN("%s: its LAS header is damaged: %s", table->input.name, fault);
+    const char *error = header_error(&header);
+    if (error != NULL)
+        return COMPLAIN("%s: its LAS header is damaged: %s", table->input.name, error);
     add_fields(table, &header);
     bool is_wide = header.format >= FIRST_WIDE_FORMAT;
     table->can_withhold = is_wide || header.minor > 0;
-    packed->withheld =
-        (struct flag){.offset = 15, .mask = is_wide ? WIDE_WITHHELD : NARROW_WITHHELD};
+    fixed->withheld =
+        (struct bit_flag){.offset = 15, .mask = is_wide ? WIDE_WITHHELD : NARROW_WITHHELD};
     table->rows = MIN(MAX(header.points, header.legacy_points), UNKNOWN - 1);
-    packed->row_size = header.point_size;
-    return packed_read_header(table, NULL, header.points_at - known_size(&header)) &&
-           measure_tail(table, &header) && packed_begin(table);
+    fixed->row_size = header.point_size;
+    return fixed_rows_read_header(table, NULL, header.points_at - known_size(&header)) &&
+           measure_tail(table, &header) && fixed_rows_begin(table);
 }
 
-const struct format las_format = {open_las, packed_read, packed_close, NULL};
+const struct format las_format = {open_las, fixed_rows_read, fixed_rows_close, NULL};

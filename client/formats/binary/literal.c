@@ -41,9 +41,9 @@ bool literal_string(const char **text, struct buffer *string)
     return *at != '\0';
 }
 
-bool literal_shape(const char **text, struct shape *shape)
+bool literal_shape(const char **text, struct array_shape *shape)
 {
-    *shape = (struct shape){.first = 1, .rest = 1};
+    *shape = (struct array_shape){.first = 1, .rest = 1};
     if (!literal_token(text, "("))
         return false;
     for (; !literal_token(text, ")"); shape->axes++) {

@@ -12,12 +12,12 @@ bool literal_token(const char **text, const char *token);
 /* Adds it to `string`, without its quotes and escapes. */
 bool literal_string(const char **text, struct buffer *string);
 
-struct shape {
+struct array_shape {
     unsigned axes;
     uint64_t first, rest; /* the lengths of the first axis, and of all others together */
 };
 
 /* A tuple of lengths. They stop growing at UINT64_MAX. */
-bool literal_shape(const char **text, struct shape *shape);
+bool literal_shape(const char **text, struct array_shape *shape);
 
 #endif

@@ -7,11 +7,11 @@
 #include "client/formats/encoding.h"
 
 #define MAGIC_SIZE 6
-#define LONGEST_HEADER ((size_t)16 << 20)
-#define DEEPEST 16
+#define MAX_HEADER_SIZE ((size_t)16 << 20)
+#define MAX_NESTING 16
 
 struct npy {
-    struct packed packed;
+    struct fixed_rows base;
     struct buffer word; /* the latest string of the header */
     struct buffer name; /* of the field that is being parsed, after those that hold it */
     bool reported;      /* why parsing failed */
@@ -34,7 +34,7 @@ static bool parse_type(struct npy *npy, const char **text, struct field *field)
     type += *type != '\0' && strchr("<>|=", *type) != NULL;
     if (*type == '\0')
         return false;
-    size_t size = MIN(strtoul(type + 1, NULL, 10), LONGEST_ROW);
+    size_t size = MIN(strtoul(type + 1, NULL, 10), MAX_ROW_SIZE);
     bool is_word = size > 0 && size <= 8 && powerof2(size);
     if ((*type == 'f' && ((is_word && size > 1) || size == sizeof(long double))) ||
         ((*type == 'i' || *type == 'u') && is_word) || *type == 'S' || *type == 'U')
@@ -61,12 +61,12 @@ static bool parse_name(struct npy *npy, const char **text)
 /* The rest of a field: its shape, if it is an array of `count` values. */
 static bool parse_subarray(const char **text, uint64_t *count, bool *is_array)
 {
-    struct shape shape = {.first = 1, .rest = 1};
+    struct array_shape shape = {.first = 1, .rest = 1};
     *is_array = literal_token(text, ",") && !literal_token(&(const char *){*text}, ")");
     if (*is_array && !literal_shape(text, &shape))
         return false;
-    *count = MIN(shape.first, LONGEST_ROW) * MIN(shape.rest, LONGEST_ROW);
-    *count = MIN(*count, LONGEST_ROW);
+    *count = MIN(shape.first, MAX_ROW_SIZE) * MIN(shape.rest, MAX_ROW_SIZE);
+    *count = MIN(*count, MAX_ROW_SIZE);
     return literal_token(text, ")");
 }
 
@@ -74,7 +74,7 @@ static bool parse_subarray(const char **text, uint64_t *count, bool *is_array)
 static bool parse_nested(struct table *table, const char **text, unsigned depth)
 {
     struct npy *npy = table->reader;
-    size_t start = npy->packed.row_size;
+    size_t start = npy->base.row_size;
     uint32_t first = table->width;
     uint64_t count;
     bool is_array;
@@ -83,7 +83,7 @@ static bool parse_nested(struct table *table, const char **text, unsigned depth)
         return false;
     for (uint32_t column = first; is_array && column < table->width; column++)
         table->columns[column].content = CONTENT_OPAQUE;
-    npy->packed.row_size = MIN(start + count * (npy->packed.row_size - start), LONGEST_ROW);
+    npy->base.row_size = MIN(start + count * (npy->base.row_size - start), MAX_ROW_SIZE);
     return true;
 }
 
@@ -101,12 +101,12 @@ static bool parse_field(struct table *table, const char **text, unsigned depth)
     bool is_array;
     if (!parse_type(npy, text, &field) || !parse_subarray(text, &count, &is_array))
         return false;
-    field.offset = npy->packed.row_size;
-    npy->packed.row_size = MIN(field.offset + count * field.size, LONGEST_ROW);
+    field.offset = npy->base.row_size;
+    npy->base.row_size = MIN(field.offset + count * field.size, MAX_ROW_SIZE);
     if (npy->name.size == prefix)
         return true; /* padding */
-    npy->reported = is_array ? !packed_add_array(table, npy->name.bytes, field, count)
-                             : packed_add(table, npy->name.bytes, &field) == NULL;
+    npy->reported = is_array ? !fixed_rows_add_array(table, npy->name.bytes, field, count)
+                             : fixed_rows_add_field(table, npy->name.bytes, &field) == NULL;
     return !npy->reported;
 }
 
@@ -114,7 +114,7 @@ static bool parse_fields(struct table *table, const char **text, unsigned depth)
 {
     struct npy *npy = table->reader;
     for (size_t prefix = npy->name.size; !literal_token(text, "]"); npy->name.size = prefix) {
-        if (depth == DEEPEST || !parse_field(table, text, depth))
+        if (depth == MAX_NESTING || !parse_field(table, text, depth))
             return false;
         literal_token(text, ",");
     }
@@ -127,7 +127,7 @@ struct dictionary {
     bool has_type, has_order, has_shape;
     bool is_structured, is_fortran;
     struct field type; /* unless it is structured */
-    struct shape shape;
+    struct array_shape shape;
 };
 
 static bool parse_entry(struct table *table, const char **text, struct dictionary *found)
@@ -166,32 +166,32 @@ static bool read_dictionary(struct table *table, struct dictionary *found)
 {
     const char *name = table->input.name;
     uint8_t lead[MAGIC_SIZE + 2];
-    if (!packed_read_header(table, lead, sizeof lead))
+    if (!fixed_rows_read_header(table, lead, sizeof lead))
         return false;
     unsigned version = lead[MAGIC_SIZE];
     if (version < 1 || version > 3)
         return COMPLAIN("%s: it has version %u of the .npy format, not 1 to 3", name, version);
 
     uint32_t length = 0;
-    if (!packed_read_header(table, &length, version == 1 ? 2 : 4))
+    if (!fixed_rows_read_header(table, &length, version == 1 ? 2 : 4))
         return false;
-    length = MIN(length, LONGEST_HEADER);
+    length = MIN(length, MAX_HEADER_SIZE);
     struct buffer text = {allocate((size_t)length + 1, 1), length, (size_t)length + 1};
-    bool whole = packed_read_header(table, text.bytes, length);
-    bool sound = whole && length < LONGEST_HEADER &&
-                 (version == 3 || encoding_convert("ISO-8859-1", &text)) &&
-                 parse_dictionary(table, text.bytes, found);
+    bool whole = fixed_rows_read_header(table, text.bytes, length);
+    bool is_valid = whole && length < MAX_HEADER_SIZE &&
+                    (version == 3 || encoding_convert("ISO-8859-1", &text)) &&
+                    parse_dictionary(table, text.bytes, found);
     free(text.bytes);
-    if (whole && !sound && !((const struct npy *)table->reader)->reported)
+    if (whole && !is_valid && !((const struct npy *)table->reader)->reported)
         say("%s: its .npy header is damaged", name);
-    return sound;
+    return is_valid;
 }
 
-static bool lay_out(struct table *table, const struct dictionary *found)
+static bool describe_rows(struct table *table, const struct dictionary *found)
 {
     struct npy *npy = table->reader;
     const char *name = table->input.name;
-    const struct shape *shape = &found->shape;
+    const struct array_shape *shape = &found->shape;
     if (npy->has_objects)
         return COMPLAIN("%s: it holds Python objects, not real numbers; save it with numeric and "
                         "string types only",
@@ -207,19 +207,19 @@ static bool lay_out(struct table *table, const struct dictionary *found)
     const struct field *type = &found->type;
     if (type->kind != FIELD_FLOAT && type->kind != FIELD_SIGNED && type->kind != FIELD_UNSIGNED)
         return COMPLAIN("%s: its type does not hold real numbers", name);
-    npy->packed.by_column = found->is_fortran && shape->rest > 1;
-    npy->packed.row_size = MIN(shape->rest, LONGEST_ROW) * type->size;
-    return packed_add_array(table, NULL, *type, shape->rest);
+    npy->base.by_column = found->is_fortran && shape->rest > 1;
+    npy->base.row_size = MIN(shape->rest, MAX_ROW_SIZE) * type->size;
+    return fixed_rows_add_array(table, NULL, *type, shape->rest);
 }
 
 static bool open_npy(struct table *table, const struct hints *hints)
 {
-    struct npy *npy = packed_new(table, sizeof *npy, hints);
+    struct npy *npy = fixed_rows_new(table, sizeof *npy, hints);
     struct dictionary found = {0};
     bool ok = read_dictionary(table, &found);
     free(npy->word.bytes);
     free(npy->name.bytes);
-    return ok && lay_out(table, &found) && packed_begin(table);
+    return ok && describe_rows(table, &found) && fixed_rows_begin(table);
 }
 
-const struct format npy_format = {open_npy, packed_read, packed_close, NULL};
+const struct format npy_format = {open_npy, fixed_rows_read, fixed_rows_close, NULL};

@@ -9,7 +9,7 @@
 #include "client/formats/text/records.h"
 
 struct ply {
-    struct packed packed; /* whose rows are a vertex's values, without its lists */
+    struct fixed_rows base; /* whose rows are a vertex's values, without its lists */
     struct ply_header header;
     const struct element *vertices;
     struct records records; /* of ASCII */
@@ -39,7 +39,7 @@ static bool take_ascii(struct table *table, const struct element *element, uint8
         enum cell cell = cell_parse(text, PLAIN_NOTATION, &value);
         bool is_list = property->length.size > 0;
         bool is_length = value >= 0 && value <= UINT32_MAX && value == trunc(value);
-        if (is_list ? !is_length : cell == CELL_TEXT || cell == CELL_GARBLED)
+        if (is_list ? !is_length : cell == CELL_TEXT || cell == CELL_MALFORMED)
             return COMPLAIN("%s, line %" PRIu64 ", %.40s: '%.40s' is not a %s", table->input.name,
                             records->line, property->name, text, is_list ? "length" : "number");
         if (is_list)
@@ -47,7 +47,7 @@ static bool take_ascii(struct table *table, const struct element *element, uint8
         else if (row != NULL)
             row = mempcpy(row, &value, sizeof value);
     }
-    return (taken == element->width && at == records->count && records->fault == NULL) ||
+    return (taken == element->width && at == records->count && records->error == NULL) ||
            COMPLAIN("%s, line %" PRIu64 ": it does not have the values that the header gives "
                     "element '%.40s'",
                     table->input.name, records->line, element->name);
@@ -66,14 +66,15 @@ static bool take_binary(struct table *table, const struct element *element, uint
         const struct property *property = &element->properties[i];
         bool is_list = property->length.size > 0;
         size_t size = is_list ? property->length.size : property->value.size;
-        if (!input_want(input, size))
+        if (!input_fill(input, size))
             return false;
-        if (input_held(input) < size)
+        if (input_buffered(input) < size)
             return ends_early(table, element);
         double length = 0;
         if (is_list)
-            field_read(&property->length, &(struct strip){(uint8_t *)input_bytes(input), 0, 1},
-                       KNND_F64, &length, 1);
+            field_read(&property->length,
+                       &(struct strided_values){(uint8_t *)input_bytes(input), 0, 1}, KNND_F64,
+                       &length, 1);
         else if (row != NULL)
             row = mempcpy(row, input_bytes(input), size);
         if (length < 0)
@@ -105,11 +106,11 @@ static bool skip_elements(struct table *table, const struct element *element,
     return true;
 }
 
-static bool take_vertices(struct table *table, uint8_t *block, size_t rows, size_t *got)
+static bool fetch_vertices(struct table *table, uint8_t *block, size_t rows, size_t *got)
 {
     const struct ply *ply = table->reader;
     for (*got = 0; *got < rows; ++*got) {
-        if (!take_item(table, ply->vertices, block + *got * ply->packed.row_size))
+        if (!take_item(table, ply->vertices, block + *got * ply->base.row_size))
             return false;
     }
     return true;
@@ -123,12 +124,12 @@ static bool finish(struct table *table)
         return false;
     if (ply->header.is_ascii)
         return records_next(&ply->records) &&
-               (ply->records.count == 0 || packed_wrong_size(table, "more"));
+               (ply->records.count == 0 || fixed_rows_wrong_size(table, "more"));
     /* Some writers end even a binary file with a line ending. */
-    if (!input_want(input, sizeof "\r\n"))
+    if (!input_fill(input, sizeof "\r\n"))
         return false;
-    if (input_held(input) <= strlen("\r\n"))
-        input_take(input, strspn(input_bytes(input), "\r\n"));
+    if (input_buffered(input) <= strlen("\r\n"))
+        input_consume(input, strspn(input_bytes(input), "\r\n"));
     return true;
 }
 
@@ -142,20 +143,20 @@ static bool add_fields(struct table *table, struct ply *ply)
             field = (struct field){.kind = FIELD_OPAQUE};
         else if (ply->header.is_ascii)
             field = (struct field){.kind = FIELD_FLOAT, .size = sizeof(double)};
-        field.offset = ply->packed.row_size;
-        ply->packed.row_size += field.size;
-        if (packed_add(table, property->name, &field) == NULL)
+        field.offset = ply->base.row_size;
+        ply->base.row_size += field.size;
+        if (fixed_rows_add_field(table, property->name, &field) == NULL)
             return false;
     }
-    table->is_cloud = true;
+    table->is_point_cloud = true;
     return true;
 }
 
 static bool open_ply(struct table *table, const struct hints *hints)
 {
-    struct ply *ply = packed_new(table, sizeof *ply, hints);
+    struct ply *ply = fixed_rows_new(table, sizeof *ply, hints);
     const struct ply_header *header = &ply->header;
-    if (!ply_header_read(&ply->header, &table->input))
+    if (!read_header(&ply->header, &table->input))
         return false;
     for (size_t i = header->count; i-- > 0;) {
         if (strcmp(header->elements[i].name, "vertex") == 0)
@@ -166,19 +167,19 @@ static bool open_ply(struct table *table, const struct hints *hints)
 
     static const struct hints bare = {.no_quotes = true, .no_comments = true};
     ply->records = (struct records){&table->input, BLANKS, &bare, .lines = header->lines};
-    ply->packed.take = header->is_ascii || ply->vertices->has_lists ? take_vertices : NULL;
-    ply->packed.finish = finish;
+    ply->base.fetch = header->is_ascii || ply->vertices->has_lists ? fetch_vertices : NULL;
+    ply->base.finish = finish;
     table->rows = ply->vertices->count;
     return add_fields(table, ply) && skip_elements(table, header->elements, ply->vertices) &&
-           packed_begin(table);
+           fixed_rows_begin(table);
 }
 
 static void close_ply(struct table *table)
 {
     struct ply *ply = table->reader;
-    ply_header_clear(&ply->header);
-    records_clear(&ply->records);
-    packed_close(table);
+    free_header(&ply->header);
+    records_free(&ply->records);
+    fixed_rows_close(table);
 }
 
-const struct format ply_format = {open_ply, packed_read, close_ply, NULL};
+const struct format ply_format = {open_ply, fixed_rows_read, close_ply, NULL};

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define MOST_WORDS 6
-#define MOST_LINES 100000
+#define MAX_WORDS 6
+#define MAX_LINES 100000
 
 static bool is(const char *word, const char *text)
 {
@@ -77,8 +77,8 @@ enum stage {
 
 static bool parse_line(struct ply_header *header, char *line, enum stage *stage)
 {
-    char *words[MOST_WORDS] = {0}, *rest;
-    for (size_t i = 0; i < MOST_WORDS; i++)
+    char *words[MAX_WORDS] = {0}, *rest;
+    for (size_t i = 0; i < MAX_WORDS; i++)
         words[i] = strtok_r(i == 0 ? line : NULL, " \t", &rest);
     if (header->lines == 1 || words[0] == NULL || is(words[0], "comment") ||
         is(words[0], "obj_info"))
@@ -95,7 +95,7 @@ static bool parse_line(struct ply_header *header, char *line, enum stage *stage)
     return is(words[0], "end_header");
 }
 
-bool ply_header_read(struct ply_header *header, struct input *input)
+bool read_header(struct ply_header *header, struct input *input)
 {
     bool ends_with_cr = input_starts_with(input, "ply\r") && !input_starts_with(input, "ply\r\n");
     for (enum stage stage = BEFORE_FORMAT; stage != ENDED;) {
@@ -107,9 +107,9 @@ bool ply_header_read(struct ply_header *header, struct input *input)
             return COMPLAIN("%s: truncated: it ends within its header", input->name);
         header->lines++;
         char *copy = must(strndup(line, length));
-        bool sound = header->lines <= MOST_LINES && parse_line(header, copy, &stage);
+        bool is_valid = header->lines <= MAX_LINES && parse_line(header, copy, &stage);
         free(copy);
-        if (!sound)
+        if (!is_valid)
             return COMPLAIN("%s, line %" PRIu64
                             ": '%.*s' is unknown or out of place in a PLY header",
                             input->name, header->lines, (int)MIN(length, 60), line);
@@ -119,7 +119,7 @@ bool ply_header_read(struct ply_header *header, struct input *input)
            COMPLAIN("%s: the lines of a binary PLY's header must end in LF", input->name);
 }
 
-void ply_header_clear(struct ply_header *header)
+void free_header(struct ply_header *header)
 {
     for (size_t i = 0; i < header->count; i++) {
         struct element *element = &header->elements[i];

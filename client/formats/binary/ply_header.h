@@ -27,7 +27,7 @@ struct ply_header {
 };
 
 /* Into a zeroed one, which is to be cleared even if this fails. */
-bool ply_header_read(struct ply_header *header, struct input *input);
-void ply_header_clear(struct ply_header *header);
+bool read_header(struct ply_header *header, struct input *input);
+void free_header(struct ply_header *header);
 
 #endif

@@ -18,7 +18,7 @@ static const char *cell_of(const struct table *table, uint32_t column)
 static bool refuse_cell(const struct table *table, uint32_t column, const char *why)
 {
     const struct csv *csv = table->reader;
-    const struct place place = {csv->records.line, UNKNOWN, columns_cell_of(table, column)};
+    const struct location place = {csv->records.line, UNKNOWN, columns_cell_of(table, column)};
     const char *text = cell_of(table, column);
     return table_refuse(table, place, text, text_is_utf8(text) ? why : NOT_UTF8);
 }
@@ -28,12 +28,12 @@ static bool check_text(const struct table *table, uint32_t column)
     return text_is_utf8(cell_of(table, column)) || refuse_cell(table, column, NOT_UTF8);
 }
 
-static const char *remedy_for(const struct table *table, uint32_t column)
+static const char *explain_bad_number(const struct table *table, uint32_t column)
 {
     const struct csv *csv = table->reader;
-    char plain[LONGEST_NUMBER + 1];
-    bool with_point = cell_respell(cell_of(table, column), (struct notation){'.', true}, plain);
-    bool with_comma = cell_respell(cell_of(table, column), (struct notation){',', true}, plain);
+    char plain[MAX_NUMBER_LENGTH + 1];
+    bool with_point = cell_normalise(cell_of(table, column), (struct notation){'.', true}, plain);
+    bool with_comma = cell_normalise(cell_of(table, column), (struct notation){',', true}, plain);
     if (with_point && with_comma)
         return "could be either of two numbers; give --decimal point or --decimal comma";
     if (with_point != with_comma && csv->dialect.notation.is_grouped)
@@ -52,30 +52,30 @@ static bool read_radius(const struct table *table, double *value)
     const struct csv *csv = table->reader;
     uint32_t column = table->radius_column;
     enum cell cell = cell_parse(cell_of(table, column), csv->dialect.notation, value);
-    return (cell != CELL_GARBLED && cell != CELL_TEXT) ||
-           refuse_cell(table, column, remedy_for(table, column));
+    return (cell != CELL_MALFORMED && cell != CELL_TEXT) ||
+           refuse_cell(table, column, explain_bad_number(table, column));
 }
 
 static bool read_label(const struct table *table, const struct table_rows *to, size_t row)
 {
     const struct csv *csv = table->reader;
-    const char *fault = label_from_text(cell_of(table, table->label_column), csv->dialect.notation,
+    const char *error = label_from_text(cell_of(table, table->label_column), csv->dialect.notation,
                                         &to->labels[row]);
-    return fault == NULL || (fault == label_missing && !table_is_point(table, to, row)) ||
-           refuse_cell(table, table->label_column, fault);
+    return error == NULL || (error == label_missing && !table_is_point(table, to, row)) ||
+           refuse_cell(table, table->label_column, error);
 }
 
 /* Numbers get a decimal point, as those beside them in the result have. */
-static bool keep_cells(const struct table *table, struct passthrough *kept)
+static bool pass_cells_through(const struct table *table, struct passthrough *kept)
 {
     const struct csv *csv = table->reader;
     for (uint32_t i = 0; i < table->kept.count; i++) {
         uint32_t column = table->kept.columns[i];
-        char plain[LONGEST_NUMBER + 1];
+        char plain[MAX_NUMBER_LENGTH + 1];
         const char *text = cell_of(table, column);
         bool is_numeric = table->columns[column].content != CONTENT_TEXT;
         double value;
-        if (is_numeric && cell_respell(text, csv->dialect.notation, plain))
+        if (is_numeric && cell_normalise(text, csv->dialect.notation, plain))
             passthrough_add_number(kept, plain, strlen(plain));
         else if (is_numeric && cell_parse(text, csv->dialect.notation, &value) == CELL_MISSING &&
                  isinf(value))
@@ -89,7 +89,7 @@ static bool keep_cells(const struct table *table, struct passthrough *kept)
     return true;
 }
 
-static bool check_left_out(const struct table *table)
+static bool check_empty_columns(const struct table *table)
 {
     const struct csv *csv = table->reader;
     double value;
@@ -105,11 +105,11 @@ static bool check_left_out(const struct table *table)
 
 /* ---- Coordinates ---- */
 
-static struct place place_of(const struct table *table, uint32_t column, size_t row)
+static struct location location_of(const struct table *table, uint32_t column, size_t row)
 {
     const struct csv *csv = table->reader;
-    return (struct place){csv->records.line, table->rows_read + row,
-                          columns_cell_of(table, column)};
+    return (struct location){csv->records.line, table->rows_read + row,
+                             columns_cell_of(table, column)};
 }
 
 static bool parse_vector(const struct table *table, uint32_t column, size_t row)
@@ -117,9 +117,9 @@ static bool parse_vector(const struct table *table, uint32_t column, size_t row)
     struct csv *csv = table->reader;
     const char *text = cell_of(table, column);
     double value;
-    if (!vector_parse(text, &csv->vector))
+    if (!vector_cell_parse(text, &csv->vector))
         return refuse_cell(table, column, "is no point, or list of numbers such as [1.0, 0.5]");
-    size_t length = vector_length(&csv->vector);
+    size_t length = vector_cell_length(&csv->vector);
     if (length == 1 && cell_parse(text, PLAIN_NOTATION, &value) == CELL_MISSING)
         length = csv->vector.values.size = 0;
     if (length != 0 && length != table->columns[column].components) {
@@ -129,7 +129,7 @@ static bool parse_vector(const struct table *table, uint32_t column, size_t row)
         return refuse_cell(table, column, why);
     }
     return !csv->vector.is_rounded || table->allows_rounding ||
-           table_refuse_rounded(table, place_of(table, column, row), text);
+           table_refuse_rounded(table, location_of(table, column, row), text);
 }
 
 static bool read_component(const struct table *table, uint32_t dimension, size_t row, double *value)
@@ -141,7 +141,7 @@ static bool read_component(const struct table *table, uint32_t dimension, size_t
                      table->columns[taken[-1]].cell == column->cell;
     if (!is_parsed && !parse_vector(table, *taken, row))
         return false;
-    *value = vector_length(vector) > 0 ? vector_values(vector)[column->component] : NAN;
+    *value = vector_cell_length(vector) > 0 ? vector_cell_values(vector)[column->component] : NAN;
     *value *= table->conversions[dimension].scale;
     return true;
 }
@@ -153,15 +153,15 @@ static bool read_scalar(const struct table *table, uint32_t dimension, size_t ro
     uint32_t column = table->coords.columns[dimension];
     const char *text = cell_of(table, column);
     enum cell cell = cell_parse(text, notation, value);
-    if (cell == CELL_GARBLED || cell == CELL_TEXT) {
-        const char *fault = angle_read(text, conversion, value);
-        return fault == NULL ||
+    if (cell == CELL_MALFORMED || cell == CELL_TEXT) {
+        const char *error = angle_read(text, conversion, value);
+        return error == NULL ||
                refuse_cell(table, column,
-                           fault == angle_absent ? remedy_for(table, column) : fault);
+                           error == not_an_angle ? explain_bad_number(table, column) : error);
     }
     if (fabs(*value) >= EXACT_INTEGERS && !table->allows_rounding &&
         cell_rounds(text, notation, *value))
-        return table_refuse_rounded(table, place_of(table, column, row), text);
+        return table_refuse_rounded(table, location_of(table, column, row), text);
     *value *= conversion->scale;
     return true;
 }
@@ -175,7 +175,7 @@ static bool read_point(const struct table *table, const struct table_rows *to, s
                                                   : read_scalar(table, j, row, &value)))
             return false;
         if (!isfinite(value) && table->if_missing != NULL)
-            return table_refuse_missing(table, place_of(table, column, row),
+            return table_refuse_missing(table, location_of(table, column, row),
                                         cell_of(table, column));
         real_set(table->type, to->points, row * table->coords.count + j, value);
     }
@@ -190,15 +190,16 @@ static bool read_integers(const struct table *table, const struct table_rows *to
     int64_t *values = (int64_t *)to->points + row * table->coords.count;
     for (uint32_t j = 0; j < table->coords.count; j++) {
         uint32_t column = table->coords.columns[j];
-        const char *fault =
+        const char *error =
             label_from_text(cell_of(table, column), csv->dialect.notation, &values[j]);
-        if (fault == NULL)
+        if (error == NULL)
             continue;
         double value;
-        bool is_garbled =
-            cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_GARBLED;
+        bool is_malformed =
+            cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_MALFORMED;
         return refuse_cell(table, column,
-                           is_garbled ? remedy_for(table, column) : label_fault_of_value(fault));
+                           is_malformed ? explain_bad_number(table, column)
+                                        : label_error_for_match(error));
     }
     return true;
 }
@@ -214,13 +215,13 @@ static bool read_text(const struct table *table, struct text_rows *texts)
     return true;
 }
 
-bool csv_convert(const struct table *table, const struct table_rows *to, size_t row)
+bool convert_record(const struct table *table, const struct table_rows *to, size_t row)
 {
     if (!(to->texts != NULL         ? read_text(table, to->texts)
           : table->type == KNND_I64 ? read_integers(table, to, row)
                                     : read_point(table, to, row)))
         return false;
-    return (to->kept == NULL || keep_cells(table, to->kept)) &&
+    return (to->kept == NULL || pass_cells_through(table, to->kept)) &&
            (to->labels == NULL || read_label(table, to, row)) &&
-           (to->radii == NULL || read_radius(table, &to->radii[row])) && check_left_out(table);
+           (to->radii == NULL || read_radius(table, &to->radii[row])) && check_empty_columns(table);
 }

@@ -42,17 +42,17 @@ static void read_header(struct table *table, const struct layout *layout, const 
     if (layout->units_line > 0 && records_skip_to(records, layout->units_line) &&
         records_next(records)) {
         for (uint32_t column = 0; column < table->width; column++)
-            table->columns[column].unit = units_copy(heading_of(records, layout, column));
+            table->columns[column].unit = unit_copy(heading_of(records, layout, column));
     }
     sample_close(&sample);
 }
 
-static void judge_unnamed(struct table *table, bool has_rows)
+static void classify_unnamed(struct table *table, bool has_rows)
 {
     for (uint32_t column = 0; column < table->width; column++) {
         /* pandas and R write the rows' labels in a first column without a name. */
         if (*table->columns[column].name == '\0' && (column == 0 || !has_rows))
-            table->columns[column].content = column == 0 ? CONTENT_TEXT : CONTENT_NOTHING;
+            table->columns[column].content = column == 0 ? CONTENT_TEXT : CONTENT_EMPTY;
     }
 }
 
@@ -62,16 +62,16 @@ static bool open_csv(struct table *table, const struct hints *hints)
     struct csv *csv = table->reader = allocate(1, sizeof *csv);
     table->is_text = true;
     if (input_starts_with(input, BYTE_ORDER_MARK))
-        input_take(input, strlen(BYTE_ORDER_MARK));
+        input_consume(input, strlen(BYTE_ORDER_MARK));
 
     struct dialect dialect;
     if (!dialect_detect(&dialect, input, hints))
         return false;
     if (dialect.width == 0) {
         table->rows = 0;
-        if (input->drained && strchr(input_bytes(input), '#') != NULL)
+        if (input->at_eof && strchr(input_bytes(input), '#') != NULL)
             say("%s: it has only comments; if those are rows, give --no-comments", input->name);
-        return input->drained ||
+        return input->at_eof ||
                COMPLAIN("%s: found no whole row in its first megabyte", input->name);
     }
     while (table->width < dialect.width) {
@@ -79,19 +79,19 @@ static bool open_csv(struct table *table, const struct hints *hints)
             return false;
     }
     struct layout layout;
-    survey_columns(table, &dialect, hints, 0);
+    infer_column_types(table, &dialect, hints, 0);
     if (!layout_detect(&layout, table, &dialect, hints))
         return false;
-    bool has_rows = survey_columns(table, &dialect, hints, layout.first_line) > 0;
-    if (!has_rows && input->drained && !hints->count_empty_rows)
+    bool has_rows = infer_column_types(table, &dialect, hints, layout.first_line) > 0;
+    if (!has_rows && input->at_eof && !hints->count_empty_rows)
         table->rows = 0;
     if (layout.header_line > 0) {
         read_header(table, &layout, hints);
-        judge_unnamed(table, has_rows);
+        classify_unnamed(table, has_rows);
     }
     table->first_axis = xyz_find_position(table, &dialect, hints, &layout);
-    if (!hints->is_free_text &&
-        !(ecsv_find_units(table) && survey_vectors(table, &dialect, hints, layout.first_line)))
+    if (!hints->is_free_text && !(ecsv_find_units(table) &&
+                                  infer_vector_columns(table, &dialect, hints, layout.first_line)))
         return false;
     *csv = (struct csv){
         .hints = *hints,
@@ -104,7 +104,7 @@ static bool open_csv(struct table *table, const struct hints *hints)
 
 static bool open_xyz(struct table *table, const struct hints *hints)
 {
-    table->is_cloud = true;
+    table->is_point_cloud = true;
     if (!open_csv(table, hints))
         return false;
     table->first_axis = table->first_axis != NO_COLUMN ? table->first_axis : 0;
@@ -122,9 +122,9 @@ static bool refuse_line(const struct table *table, const char *why)
 
 static bool check_shape(const struct table *table, const struct records *records)
 {
-    if (records->fault != NULL)
+    if (records->error != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": %s", table->input.name, records->line,
-                        records->fault);
+                        records->error);
     size_t width = ((const struct csv *)table->reader)->dialect.width;
     if (records->count == width)
         return true;
@@ -162,27 +162,27 @@ static bool check_total(struct table *table, const struct table_rows *to, size_t
     return true;
 }
 
-static void note(struct sightings *sightings, const struct records *records)
+static void note(struct occurrences *occurrences, const struct records *records)
 {
-    if (sightings->count++ == 0)
-        sightings->first_line = records->line;
+    if (occurrences->count++ == 0)
+        occurrences->first_line = records->line;
 }
 
-static void report(const struct table *table, const struct sightings *sightings, const char *what,
-                   const char *option)
+static void report(const struct table *table, const struct occurrences *occurrences,
+                   const char *what, const char *option)
 {
-    if (sightings->count > 0)
+    if (occurrences->count > 0)
         say("%s: %s (%" PRIu64 ", from line %" PRIu64 "), unless you give %s", table->input.name,
-            what, sightings->count, sightings->first_line, option);
+            what, occurrences->count, occurrences->first_line, option);
 }
 
-static bool conclude(struct table *table, uint64_t rows)
+static bool finish_reading(struct table *table, uint64_t rows)
 {
     struct csv *csv = table->reader;
     const char *name = table->input.name;
     csv->ended = true;
-    report(table, &csv->hollow, "rows of empty cells take no id", "--count-empty-rows");
-    report(table, &csv->spanning, "quotes join lines into rows", "--no-quotes");
+    report(table, &csv->empty_rows, "rows of empty cells take no id", "--count-empty-rows");
+    report(table, &csv->multiline_rows, "quotes join lines into rows", "--no-quotes");
     return csv->claimed_rows == UNKNOWN || csv->claimed_rows == rows ||
            COMPLAIN("%s: it starts with the number %" PRIu64 ", but has %" PRIu64 " rows; if that "
                     "is no count, leave its line out by --ignore-lines",
@@ -194,7 +194,7 @@ static bool check_comment(const struct table *table, const struct csv *csv)
     const struct records *records = &csv->records;
     bool could_be_a_row = csv->hints.is_free_text
                               ? records->count == csv->dialect.width
-                              : comments_could_be_a_row(table, records, &csv->dialect);
+                              : comment_could_be_row(table, records, &csv->dialect);
     return csv->hints.comments || !could_be_a_row ||
            refuse_line(table, "it could be a comment or a row; --no-comments reads such lines, "
                               "--comments passes over them");
@@ -218,15 +218,15 @@ static bool take_record(struct table *table, const struct table_rows *to, size_t
     const struct records *records = &csv->records;
     if (records->is_comment)
         return check_comment(table, csv);
-    if (records->is_hollow && !csv->hints.count_empty_rows) {
-        note(&csv->hollow, records);
+    if (records->is_empty && !csv->hints.count_empty_rows) {
+        note(&csv->empty_rows, records);
         return true;
     }
     if (records->lines > records->line)
-        note(&csv->spanning, records);
+        note(&csv->multiline_rows, records);
     size_t row = (*rows)++;
     return check_one_frame(table, csv, table->rows_read + row) && check_shape(table, records) &&
-           csv_convert(table, to, row) && (to->texts != NULL || check_total(table, to, row));
+           convert_record(table, to, row) && (to->texts != NULL || check_total(table, to, row));
 }
 
 static bool read_csv(struct table *table, const struct table_rows *to, size_t capacity,
@@ -237,7 +237,7 @@ static bool read_csv(struct table *table, const struct table_rows *to, size_t ca
         if (!records_next(&csv->records))
             return false;
         if (csv->records.count == 0)
-            return conclude(table, table->rows_read + *rows);
+            return finish_reading(table, table->rows_read + *rows);
         if (!take_record(table, to, rows))
             return false;
     }
@@ -247,7 +247,7 @@ static bool read_csv(struct table *table, const struct table_rows *to, size_t ca
 static void close_csv(struct table *table)
 {
     struct csv *csv = table->reader;
-    records_clear(&csv->records);
+    records_free(&csv->records);
     free(csv->vector.values.bytes);
     free(csv);
 }

@@ -16,46 +16,46 @@ static bool is_number(const char *text, char decimal, bool is_grouped)
 /* ---- The delimiter ---- */
 
 /* A record, if the delimiter is right. */
-struct sighting {
+struct row_stats {
     size_t width, numbers;
-    size_t explained; /* the characters of those */
-    bool has_debris, has_vector;
+    size_t number_chars; /* the characters of those */
+    bool has_joined_numbers, has_vector;
 };
 
 /* Numbers that the wrong delimiter has left joined by one of these, as in the 5;2 of 1,5;2,5. */
-static bool is_debris(const char *text, const char *marks)
+static bool is_joined_numbers(const char *text, const char *marks)
 {
     return text[strspn(text, "0123456789+-.eE\t;|, \u2212\u00a0\u202f")] == '\0' &&
            strpbrk(text, marks) != NULL && strpbrk(text, "0123456789") != NULL &&
            !is_number(text, ',', false);
 }
 
-static struct sighting sight(const struct sample *sample)
+static struct row_stats measure_row(const struct sample *sample)
 {
     const struct records *records = &sample->records;
-    struct sighting seen = {.width = records->count, .has_debris = records->fault != NULL};
+    struct row_stats seen = {.width = records->count, .has_joined_numbers = records->error != NULL};
     bool has_spaced_digits = false;
     for (size_t column = 0; column < records->count; column++) {
         const char *text = records_cell(records, column);
         enum cell cell = sample_cell(sample, column, PLAIN_NOTATION);
         /* "1," is what blanks make of "1, 2". */
         bool dangles = cell != CELL_EMPTY && text[strlen(text) - 1] == ',';
-        enum content content = cell == CELL_TEXT ? survey_text(text) : CONTENT_TEXT;
+        enum content content = cell == CELL_TEXT ? infer_cell_type(text) : CONTENT_TEXT;
         seen.has_vector |= content == CONTENT_VECTORS;
-        if ((cell >= CELL_GARBLED && !dangles) || content != CONTENT_TEXT) {
+        if ((cell >= CELL_MALFORMED && !dangles) || content != CONTENT_TEXT) {
             seen.numbers++;
-            seen.explained += strlen(text);
+            seen.number_chars += strlen(text);
         }
-        seen.has_debris |= dangles || is_debris(text, "\t;|,");
-        has_spaced_digits |= is_debris(text, " ");
+        seen.has_joined_numbers |= dangles || is_joined_numbers(text, "\t;|,");
+        has_spaced_digits |= is_joined_numbers(text, " ");
     }
     /* Beside coordinates, those are a time or a telephone number; unless commas made them. */
-    seen.has_debris |= has_spaced_digits && (seen.numbers < 2 || records->delimiter == ',');
+    seen.has_joined_numbers |= has_spaced_digits && (seen.numbers < 2 || records->delimiter == ',');
     return seen;
 }
 
 /* That of the rows with the most numbers; or without any numbers, of the last. */
-static size_t usual_width(const struct sighting *seen, size_t count)
+static size_t usual_width(const struct row_stats *seen, size_t count)
 {
     size_t best = count > 0 ? seen[count - 1].width : 0, most = 0;
     for (size_t i = 0; i < count; i++) {
@@ -73,87 +73,87 @@ static size_t usual_width(const struct sighting *seen, size_t count)
 }
 
 /* How well a delimiter explains a text. Each outweighs all those after it. */
-enum merit {
-    PARTS_CELLS,
+enum criterion {
+    SPLITS_CELLS,
     YIELDS_NUMBERS,
     YIELDS_HEADER,
-    LEAVES_NO_DEBRIS,
-    NUMBERS_AMID_DEBRIS,
+    NO_JOINED_NUMBERS,
+    NUMBERS_DESPITE_JOINED,
     ROWS_OF_ONE_WIDTH,
-    MERITS,
+    CRITERIA,
 };
 
-struct trial {
+struct delimiter_fit {
     char delimiter;
     size_t width;
-    size_t merits[MERITS];
-    size_t explained;
+    size_t score[CRITERIA];
+    size_t number_chars;
 };
 
-static struct trial try_delimiter(const struct input *input, char delimiter,
-                                  const struct hints *hints)
+static struct delimiter_fit try_delimiter(const struct input *input, char delimiter,
+                                          const struct hints *hints)
 {
-    struct sighting seen[HEAD] = {0};
+    struct row_stats seen[HEAD_RECORDS] = {0};
     struct sample sample;
     sample_open(&sample, input, delimiter, hints);
-    while (sample_next(&sample, HEAD))
-        seen[sample.seen - 1] = sight(&sample);
+    while (sample_next(&sample, HEAD_RECORDS))
+        seen[sample.seen - 1] = measure_row(&sample);
     sample_close(&sample);
 
-    struct trial trial = {.delimiter = delimiter,
-                          .width = usual_width(seen, sample.seen),
-                          .merits[LEAVES_NO_DEBRIS] = true};
-    size_t *merits = trial.merits, numbers = 0;
+    struct delimiter_fit fit = {.delimiter = delimiter,
+                                .width = usual_width(seen, sample.seen),
+                                .score[NO_JOINED_NUMBERS] = true};
+    size_t *score = fit.score, numbers = 0;
     for (size_t i = 0; i < sample.seen; i++) {
-        if (seen[i].width != trial.width)
+        if (seen[i].width != fit.width)
             continue;
         numbers += seen[i].numbers;
-        trial.explained += seen[i].explained;
-        merits[YIELDS_HEADER] |=
-            numbers == 0 && i + 1 < sample.seen && seen[i + 1].width == trial.width;
-        merits[LEAVES_NO_DEBRIS] &= !seen[i].has_debris;
-        merits[ROWS_OF_ONE_WIDTH] += numbers > 0;
-        merits[PARTS_CELLS] |= trial.width > 1 || seen[i].has_vector;
+        fit.number_chars += seen[i].number_chars;
+        score[YIELDS_HEADER] |=
+            numbers == 0 && i + 1 < sample.seen && seen[i + 1].width == fit.width;
+        score[NO_JOINED_NUMBERS] &= !seen[i].has_joined_numbers;
+        score[ROWS_OF_ONE_WIDTH] += numbers > 0;
+        score[SPLITS_CELLS] |= fit.width > 1 || seen[i].has_vector;
     }
-    merits[YIELDS_NUMBERS] = numbers > 0;
+    score[YIELDS_NUMBERS] = numbers > 0;
     /* Blanks find numbers in any text. */
-    merits[NUMBERS_AMID_DEBRIS] = merits[LEAVES_NO_DEBRIS] || delimiter == BLANKS ? 0 : numbers;
-    return trial;
+    score[NUMBERS_DESPITE_JOINED] = score[NO_JOINED_NUMBERS] || delimiter == BLANKS ? 0 : numbers;
+    return fit;
 }
 
-static bool is_better(const struct trial *trial, const struct trial *other)
+static bool is_better(const struct delimiter_fit *fit, const struct delimiter_fit *other)
 {
-    enum merit merit = PARTS_CELLS;
-    while (merit + 1 < MERITS && trial->merits[merit] == other->merits[merit])
-        merit++;
-    return trial->merits[PARTS_CELLS] && trial->merits[merit] > other->merits[merit];
+    enum criterion criterion = SPLITS_CELLS;
+    while (criterion + 1 < CRITERIA && fit->score[criterion] == other->score[criterion])
+        criterion++;
+    return fit->score[SPLITS_CELLS] && fit->score[criterion] > other->score[criterion];
 }
 
 /* Without a header to vouch for the best, another that finds more in the same rows is as likely.
  * Blanks always find what tabs do. */
-static bool is_rival(const struct trial *trial, const struct trial *best)
+static bool is_as_likely(const struct delimiter_fit *fit, const struct delimiter_fit *best)
 {
-    return !best->merits[YIELDS_HEADER] && trial->merits[PARTS_CELLS] &&
-           trial->merits[ROWS_OF_ONE_WIDTH] >= best->merits[ROWS_OF_ONE_WIDTH] &&
-           trial->explained > best->explained &&
-           !(trial->delimiter == BLANKS && best->delimiter == '\t');
+    return !best->score[YIELDS_HEADER] && fit->score[SPLITS_CELLS] &&
+           fit->score[ROWS_OF_ONE_WIDTH] >= best->score[ROWS_OF_ONE_WIDTH] &&
+           fit->number_chars > best->number_chars &&
+           !(fit->delimiter == BLANKS && best->delimiter == '\t');
 }
 
-static bool detect_delimiter(struct trial *best, const struct input *input,
+static bool detect_delimiter(struct delimiter_fit *best, const struct input *input,
                              const struct hints *hints)
 {
     /* Only quotes let a comma be both. */
     bool is_comma_taken = hints->decimal == ',' && strchr(input_bytes(input), '"') == NULL;
-    struct trial trials[sizeof delimiters] = {0};
+    struct delimiter_fit fits[sizeof delimiters] = {0};
     for (size_t i = 0; hints->delimiter == '\0' && i < sizeof delimiters; i++) {
         if (delimiters[i] == ',' ? !is_comma_taken
                                  : delimiters[i] != BLANKS || !hints->is_free_text)
-            trials[i] = try_delimiter(input, delimiters[i], hints);
-        if (is_better(&trials[i], best))
-            *best = trials[i];
+            fits[i] = try_delimiter(input, delimiters[i], hints);
+        if (is_better(&fits[i], best))
+            *best = fits[i];
     }
     for (size_t i = 0; i < sizeof delimiters; i++) {
-        if (is_rival(&trials[i], best))
+        if (is_as_likely(&fits[i], best))
             return COMPLAIN(
                 "%s: its cells could be parted by %s or by %s; say which, by --delimiter",
                 input->name, dialect_name(best->delimiter).text, dialect_name(delimiters[i]).text);
@@ -176,28 +176,28 @@ struct delimiter_name dialect_name(char delimiter)
 /* ---- The decimal mark ---- */
 
 /* The numbers that have a mark, and those of them in which it cannot be parting thousands. */
-struct evidence {
+struct mark_counts {
     size_t seen, certain;
 };
 
-static void weigh(struct evidence *evidence, const char *text, char mark, char other)
+static void count_mark(struct mark_counts *counts, const char *text, char mark, char other)
 {
     if (strchr(text, mark) != NULL && is_number(text, mark, false)) {
-        evidence->seen++;
-        evidence->certain += !is_number(text, other, true);
+        counts->seen++;
+        counts->certain += !is_number(text, other, true);
     }
 }
 
 static void detect_decimal(struct dialect *dialect, const struct input *input,
                            const struct hints *hints)
 {
-    struct evidence points = {0}, commas = {0};
+    struct mark_counts points = {0}, commas = {0};
     struct sample sample;
     sample_open(&sample, input, dialect->delimiter, hints);
     while (points.certain + commas.certain < ENOUGH_FRACTIONS && sample_next(&sample, SIZE_MAX)) {
         for (size_t j = 0; sample.records.count == dialect->width && j < dialect->width; j++) {
-            weigh(&points, records_cell(&sample.records, j), '.', ',');
-            weigh(&commas, records_cell(&sample.records, j), ',', '.');
+            count_mark(&points, records_cell(&sample.records, j), '.', ',');
+            count_mark(&commas, records_cell(&sample.records, j), ',', '.');
         }
     }
     sample_close(&sample);
@@ -209,7 +209,7 @@ static void detect_decimal(struct dialect *dialect, const struct input *input,
     bool has_commas =
         commas.certain > points.certain || (suits_commas && commas.seen > 0 && points.certain == 0);
     dialect->notation.decimal = has_commas ? ',' : '.';
-    const struct evidence *chosen = has_commas ? &commas : &points;
+    const struct mark_counts *chosen = has_commas ? &commas : &points;
     if (suits_commas && chosen->seen > 0 && chosen->certain == 0)
         say("%s: taking '%c' as the decimal mark; if it parts thousands, give --decimal %s",
             input->name, dialect->notation.decimal, has_commas ? "point" : "comma");
@@ -217,7 +217,7 @@ static void detect_decimal(struct dialect *dialect, const struct input *input,
 
 bool dialect_detect(struct dialect *dialect, const struct input *input, const struct hints *hints)
 {
-    struct trial best = {0};
+    struct delimiter_fit best = {0};
     if (!detect_delimiter(&best, input, hints))
         return false;
     *dialect = (struct dialect){

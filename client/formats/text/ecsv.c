@@ -52,7 +52,7 @@ static bool take_units(struct table *table, yaml_document_t *document)
         const yaml_node_t *unit = look_up(document, entry, "unit", YAML_SCALAR_NODE);
         free(table->columns[column].unit);
         table->columns[column].unit =
-            unit != NULL ? units_copy((const char *)unit->data.scalar.value) : NULL;
+            unit != NULL ? unit_copy((const char *)unit->data.scalar.value) : NULL;
     }
     return true;
 }

@@ -8,39 +8,40 @@
 #include "client/formats/text/comments.h"
 #include "client/formats/text/outline.h"
 
-struct page {
+struct layout_context {
     const struct table *table;
     const struct dialect *dialect;
     const struct hints *hints;
     const char *name;
-    const struct entry *top, *end;
+    const struct record_info *top, *end;
     struct layout *layout;
 };
 
-static bool is_beside(const struct entry *above, const struct entry *below)
+static bool is_adjacent(const struct record_info *above, const struct record_info *below)
 {
     return above->last_line + 1 == below->line;
 }
 
 /* The first that looks at least that much like a row, or the end. */
-static const struct entry *find(const struct page *page, enum look least)
+static const struct record_info *find_first(const struct layout_context *context,
+                                            enum row_class least)
 {
-    const struct entry *entry = page->top;
-    while (entry < page->end && entry->look < least)
-        entry++;
-    return entry;
+    const struct record_info *info = context->top;
+    while (info < context->end && info->class < least)
+        info++;
+    return info;
 }
 
 /* Of those from `first` up to `end`. */
-static void announce(const struct page *page, const struct entry *first, const struct entry *end,
-                     const char *what)
+static void report_skipped(const struct layout_context *context, const struct record_info *first,
+                           const struct record_info *end, const char *what)
 {
     if (first >= end)
         return;
     if (first->line == end[-1].last_line)
-        say("%s: passing over line %" PRIu64 ", as %s", page->name, first->line, what);
+        say("%s: passing over line %" PRIu64 ", as %s", context->name, first->line, what);
     else
-        say("%s: passing over lines %" PRIu64 " to %" PRIu64 ", as %s", page->name, first->line,
+        say("%s: passing over lines %" PRIu64 " to %" PRIu64 ", as %s", context->name, first->line,
             end[-1].last_line, what);
 }
 
@@ -48,44 +49,45 @@ static void announce(const struct page *page, const struct entry *first, const s
 
 /* It is the last line of names above the numbers. The first line that fits needs only some names,
  * and a file without numbers has its header first. Returns NULL if there is none. */
-static const struct entry *find_header(const struct page *page)
+static const struct record_info *find_header(const struct layout_context *context)
 {
-    const struct entry *first = find(page, LOOK_NOTHING), *row = find(page, LOOK_NUMBERS);
-    if (row == page->end)
-        row = find(page, LOOK_SOME_NUMBERS);
-    const struct entry *header = NULL;
-    for (const struct entry *entry = first; entry < row; entry++) {
-        bool is_found = header != NULL && header->look == LOOK_NAMES;
-        if (is_found && (entry->look == LOOK_SOME_NUMBERS || row == page->end))
+    const struct record_info *first = find_first(context, ROW_EMPTY),
+                             *row = find_first(context, ROW_NUMBERS);
+    if (row == context->end)
+        row = find_first(context, ROW_SOME_NUMBERS);
+    const struct record_info *header = NULL;
+    for (const struct record_info *info = first; info < row; info++) {
+        bool is_found = header != NULL && header->class == ROW_NAMES;
+        if (is_found && (info->class == ROW_SOME_NUMBERS || row == context->end))
             break;
-        bool is_partial = entry->look == LOOK_SOME_NAMES || entry->look == LOOK_UNITS;
-        if (entry->look == LOOK_NAMES || (is_partial && entry == first))
-            header = entry;
+        bool is_partial = info->class == ROW_SOME_NAMES || info->class == ROW_UNITS;
+        if (info->class == ROW_NAMES || (is_partial && info == first))
+            header = info;
     }
     return header;
 }
 
 /* Whether what is above the header might be the true one, and so the header a spoilt row. */
-static bool is_rival(const struct entry *above, const struct entry *header)
+static bool could_be_header_too(const struct record_info *above, const struct record_info *header)
 {
-    return above->look >= LOOK_NAMES && above->gaps == 0 && is_beside(above, header) &&
+    return above->class >= ROW_NAMES && above->gaps == 0 && is_adjacent(above, header) &&
            (above->names_coordinates || !header->names_coordinates);
 }
 
-static bool settle_header(const struct page *page, const struct entry *header)
+static bool resolve_header(const struct layout_context *context, const struct record_info *header)
 {
-    struct layout *layout = page->layout;
-    if (header > page->top && is_rival(header - 1, header))
+    struct layout *layout = context->layout;
+    if (header > context->top && could_be_header_too(header - 1, header))
         return COMPLAIN("%s: line %" PRIu64 " or line %" PRIu64 " could be the header; name the "
                         "other by --ignore-lines",
-                        page->name, header[-1].line, header->line);
-    const struct entry *row = header + 1;
-    for (; row < page->end && (row->look == LOOK_UNITS || row->look == LOOK_RULE); row++) {
-        if (row->look == LOOK_UNITS)
+                        context->name, header[-1].line, header->line);
+    const struct record_info *row = header + 1;
+    for (; row < context->end && (row->class == ROW_UNITS || row->class == ROW_RULE); row++) {
+        if (row->class == ROW_UNITS)
             layout->units_line = row->line;
     }
-    announce(page, page->top, header, "a title");
-    announce(page, header + 1, row, "part of the header");
+    report_skipped(context, context->top, header, "a title");
+    report_skipped(context, header + 1, row, "part of the header");
     layout->header_line = header->line;
     layout->first_line = row[-1].last_line + 1;
     return true;
@@ -94,91 +96,91 @@ static bool settle_header(const struct page *page, const struct entry *header)
 /* ---- Without ---- */
 
 /* Whether the line just above the row is words, one fewer than it has cells. */
-static bool has_short_header(const struct page *page, const struct entry *row)
+static bool has_short_header(const struct layout_context *context, const struct record_info *row)
 {
-    return row > page->top && page->layout->claimed_rows == UNKNOWN && is_beside(row - 1, row) &&
-           row[-1].look == LOOK_MISFIT && row[-1].width + 1 == row->width &&
-           row[-1].words == row[-1].width;
+    return row > context->top && context->layout->claimed_rows == UNKNOWN &&
+           is_adjacent(row - 1, row) && row[-1].class == ROW_RAGGED &&
+           row[-1].width + 1 == row->width && row[-1].words == row[-1].width;
 }
 
-static bool check_short_header(const struct page *page, const struct entry *row)
+static bool check_short_header(const struct layout_context *context, const struct record_info *row)
 {
-    if (!has_short_header(page, row))
+    if (!has_short_header(context, row))
         return true;
-    const struct dialect *dialect = page->dialect;
+    const struct dialect *dialect = context->dialect;
     uint64_t line = row[-1].line;
     if (row->width > 2)
         return COMPLAIN("%s, line %" PRIu64 ": it has a cell fewer than the rows; give "
                         "--ignore-lines %" PRIu64
                         ", and if they start with their number, --columns",
-                        page->name, line, line);
-    bool is_settled = page->hints->delimiter != '\0' || page->hints->decimal != '\0';
-    return is_settled || dialect->delimiter != ',' || dialect->has_fractions ||
+                        context->name, line, line);
+    bool is_specified = context->hints->delimiter != '\0' || context->hints->decimal != '\0';
+    return is_specified || dialect->delimiter != ',' || dialect->has_fractions ||
            COMPLAIN("%s, line %" PRIu64 ": if it names one column, give --decimal comma; if it is "
                     "a title above two, give --ignore-lines %" PRIu64,
-                    page->name, line, line);
+                    context->name, line, line);
 }
 
-static bool check_first_row(const struct page *page, const struct entry *row)
+static bool check_first_row(const struct layout_context *context, const struct record_info *row)
 {
-    if (row->counts_up && row + 1 < page->end)
+    if (row->counts_up && row + 1 < context->end)
         say("%s, line %" PRIu64 ": taking it as a point; if it numbers the columns, give --header",
-            page->name, row->line);
+            context->name, row->line);
     return row->words == 0 || row->numbers == 0 ||
            COMPLAIN("%s, line %" PRIu64 ": it has both text and numbers above columns of numbers; "
                     "say what it is, by --header, --no-header or --ignore-lines",
-                    page->name, row->line);
+                    context->name, row->line);
 }
 
 /* A lone cell of text is one, and so is any text that a blank line parts from the rows. What is not
  * is a ragged row, which reading will refuse. */
-static bool is_title(const struct entry *entry, const struct entry *row)
+static bool is_title(const struct record_info *info, const struct record_info *row)
 {
     bool stands_apart = false;
-    for (const struct entry *above = entry; above < row; above++)
-        stands_apart |= !is_beside(above, above + 1);
-    bool is_lone = entry->words == 1 && entry->gaps + 1 == entry->width;
-    return entry->words > 0 && (stands_apart || is_lone);
+    for (const struct record_info *above = info; above < row; above++)
+        stands_apart |= !is_adjacent(above, above + 1);
+    bool is_lone = info->words == 1 && info->gaps + 1 == info->width;
+    return info->words > 0 && (stands_apart || is_lone);
 }
 
-static bool settle_rows(const struct page *page, const struct entry *row)
+static bool resolve_rows(const struct layout_context *context, const struct record_info *row)
 {
-    const struct entry *rest = page->top;
+    const struct record_info *rest = context->top;
     /* Chemists put a remark of any kind below the count. */
-    rest += rest < row && rest->line == 2 && page->layout->claimed_rows != UNKNOWN;
+    rest += rest < row && rest->line == 2 && context->layout->claimed_rows != UNKNOWN;
     while (rest < row && is_title(rest, row))
         rest++;
-    if (page->hints->header == HEADER_DETECT &&
-        !(check_short_header(page, row) && check_first_row(page, row)))
+    if (context->hints->header == HEADER_DETECT &&
+        !(check_short_header(context, row) && check_first_row(context, row)))
         return false;
-    announce(page, page->top, rest, "a title");
-    if (rest > page->top)
-        page->layout->first_line = rest[-1].last_line + 1;
+    report_skipped(context, context->top, rest, "a title");
+    if (rest > context->top)
+        context->layout->first_line = rest[-1].last_line + 1;
     return true;
 }
 
 /* ---- Either ---- */
 
-static bool settle(const struct page *page, const struct entry *row)
+static bool resolve_layout(const struct layout_context *context, const struct record_info *row)
 {
-    struct layout *layout = page->layout;
-    enum header wish = page->hints->header;
-    if (wish == HEADER_ABSENT)
-        return settle_rows(page, row);
-    const struct entry *header = find_header(page);
+    struct layout *layout = context->layout;
+    enum header wanted = context->hints->header;
+    if (wanted == HEADER_ABSENT)
+        return resolve_rows(context, row);
+    const struct record_info *header = find_header(context);
     if (header != NULL)
-        return settle_header(page, header);
+        return resolve_header(context, header);
     if (row->counts_up && row->starts_empty)
-        return settle_header(page, row);
-    if (has_short_header(page, row) && row->starts_labelled) {
+        return resolve_header(context, row);
+    if (has_short_header(context, row) && row->starts_labelled) {
         layout->lacks_first_name = true;
-        return settle_header(page, row - 1);
+        return resolve_header(context, row - 1);
     }
     if (row->words == 0)
-        layout->header_line = comments_find_header(page->table, page->dialect, page->hints,
-                                                   row->line, &layout->header_delimiter);
-    return wish == HEADER_PRESENT && layout->header_line == 0 ? settle_header(page, row)
-                                                              : settle_rows(page, row);
+        layout->header_line = find_comment_header(context->table, context->dialect, context->hints,
+                                                  row->line, &layout->header_delimiter);
+    return wanted == HEADER_PRESENT && layout->header_line == 0 ? resolve_header(context, row)
+                                                                : resolve_rows(context, row);
 }
 
 /* ---- Tables of words ---- */
@@ -214,38 +216,38 @@ static bool is_padded_title(const struct records *records)
 
 /* Of the lines that have the table's width and are no titles, the first with the names that are
  * asked for; or else the first. */
-static const struct entry *find_prose_header(const struct page *page)
+static const struct record_info *find_free_text_header(const struct layout_context *context)
 {
-    const struct entry *entry = page->top, *first = page->end;
+    const struct record_info *info = context->top, *first = context->end;
     struct sample sample;
-    sample_open(&sample, &page->table->input, page->dialect->delimiter, page->hints);
-    for (; sample_next(&sample, HEAD); entry++) {
-        bool has_all = has_names(&sample.records, page->hints->columns);
-        bool is_named = has_all && !is_by_number(page->hints);
-        if (entry->width != page->table->width || (is_padded_title(&sample.records) && !is_named))
+    sample_open(&sample, &context->table->input, context->dialect->delimiter, context->hints);
+    for (; sample_next(&sample, HEAD_RECORDS); info++) {
+        bool has_all = has_names(&sample.records, context->hints->columns);
+        bool is_named = has_all && !is_by_number(context->hints);
+        if (info->width != context->table->width || (is_padded_title(&sample.records) && !is_named))
             continue;
         if (has_all)
             break;
-        first = first == page->end ? entry : first;
+        first = first == context->end ? info : first;
     }
     sample_close(&sample);
-    return entry < page->end ? entry : first;
+    return info < context->end ? info : first;
 }
 
 /* Among rows of words, only a column that is asked for by name shows that there is a header. */
-static bool settle_prose(const struct page *page)
+static bool resolve_free_text(const struct layout_context *context)
 {
-    const struct hints *hints = page->hints;
+    const struct hints *hints = context->hints;
     if (hints->header == HEADER_DETECT && is_by_number(hints))
         return COMPLAIN(
             "%s: its first line could be a header or a row; give --header or --no-header",
-            page->name);
-    const struct entry *header =
-        hints->header != HEADER_ABSENT ? find_prose_header(page) : page->end;
-    if (header < page->end) {
-        announce(page, page->top, header, "a title");
-        page->layout->header_line = header->line;
-        page->layout->first_line = header->last_line + 1;
+            context->name);
+    const struct record_info *header =
+        hints->header != HEADER_ABSENT ? find_free_text_header(context) : context->end;
+    if (header < context->end) {
+        report_skipped(context, context->top, header, "a title");
+        context->layout->header_line = header->line;
+        context->layout->first_line = header->last_line + 1;
     }
     return true;
 }
@@ -257,16 +259,16 @@ bool layout_detect(struct layout *layout, const struct table *table, const struc
     outline_draw(&outline, table, dialect, hints);
     *layout = (struct layout){
         .header_delimiter = dialect->delimiter, .first_line = 1, .claimed_rows = UNKNOWN};
-    struct page page = {
+    struct layout_context context = {
         table, dialect, hints, table->input.name, outline.entries, outline.entries + outline.size,
         layout};
     if (hints->is_free_text)
-        return settle_prose(&page);
+        return resolve_free_text(&context);
     /* As in .pts, and the XYZ of chemists. */
-    if (page.top < page.end && page.top->count != UNKNOWN && table->width >= AXES) {
-        layout->claimed_rows = page.top->count;
-        layout->first_line = page.top++->line + 1;
+    if (context.top < context.end && context.top->count != UNKNOWN && table->width >= AXES) {
+        layout->claimed_rows = context.top->count;
+        layout->first_line = context.top++->line + 1;
     }
-    const struct entry *row = find(&page, LOOK_NOTHING);
-    return row == page.end || settle(&page, row);
+    const struct record_info *row = find_first(&context, ROW_EMPTY);
+    return row == context.end || resolve_layout(&context, row);
 }

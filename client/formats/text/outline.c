@@ -12,7 +12,7 @@ static bool is_known_unit(const char *text, size_t length)
                                         "mag", "pc", "kpc", "Mpc", "Jy",     "mJy"};
     char word[16];
     snprintf(word, sizeof word, "%.*s", (int)length, text);
-    const struct unit *unit = names_find_unit(word);
+    const struct unit *unit = vocabulary_find_unit(word);
     if (unit != NULL && unit->kind == UNIT_ANGLE)
         return true;
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
@@ -29,7 +29,7 @@ static bool is_unit(const char *text)
     return *text == '[' || is_known_unit(first, strcspn(first, "/)"));
 }
 
-bool outline_is_rule(const struct records *records)
+bool is_horizontal_rule(const struct records *records)
 {
     size_t longest = 0;
     for (size_t column = 0; column < records->count; column++) {
@@ -48,24 +48,24 @@ static bool fits(const struct table *table, const struct records *records)
     if (count == table->width + 1)
         return *records_cell(records, count - 1) == '\0';
     if (count == table->width - 1)
-        return table->columns[count].content == CONTENT_NOTHING;
+        return table->columns[count].content == CONTENT_EMPTY;
     return count == table->width;
 }
 
-static enum look look_of(const struct entry *entry, size_t units)
+static enum row_class classify(const struct record_info *info, size_t units)
 {
-    if (entry->numbers > 0)
-        return entry->words == 0 && entry->numbers > entry->gaps ? LOOK_NUMBERS : LOOK_SOME_NUMBERS;
-    if (entry->words == 0)
-        return LOOK_NOTHING;
-    return 2 * units > entry->words ? LOOK_UNITS : entry->gaps > 0 ? LOOK_SOME_NAMES : LOOK_NAMES;
+    if (info->numbers > 0)
+        return info->words == 0 && info->numbers > info->gaps ? ROW_NUMBERS : ROW_SOME_NUMBERS;
+    if (info->words == 0)
+        return ROW_EMPTY;
+    return 2 * units > info->words ? ROW_UNITS : info->gaps > 0 ? ROW_SOME_NAMES : ROW_NAMES;
 }
 
-static struct entry enter(const struct table *table, const struct records *records,
-                          struct notation notation)
+static struct record_info describe_record(const struct table *table, const struct records *records,
+                                          struct notation notation)
 {
     const char *first = records_cell(records, 0);
-    struct entry entry = {
+    struct record_info info = {
         .line = records->line,
         .last_line = records->lines,
         .width = records->count,
@@ -73,8 +73,8 @@ static struct entry enter(const struct table *table, const struct records *recor
         .counts_up = true,
         .count = UNKNOWN,
     };
-    if (records->fault != NULL)
-        return entry; /* a misfit, of which nothing is known */
+    if (records->error != NULL)
+        return info; /* a misfit, of which nothing is known */
     bool is_fit = fits(table, records);
     size_t units = 0;
     for (size_t column = 0; column < records->count; column++) {
@@ -82,28 +82,28 @@ static struct entry enter(const struct table *table, const struct records *recor
         double value;
         enum cell cell = cell_parse(text, notation, &value);
         if (column == 0)
-            entry.starts_labelled = records->starts_quoted || cell == CELL_TEXT;
-        if (column >= entry.starts_empty)
-            entry.counts_up &= value == (double)(column - entry.starts_empty);
+            info.starts_labelled = records->starts_quoted || cell == CELL_TEXT;
+        if (column >= info.starts_empty)
+            info.counts_up &= value == (double)(column - info.starts_empty);
         enum content content = !is_fit                 ? CONTENT_NUMBERS
                                : column < table->width ? table->columns[column].content
-                                                       : CONTENT_NOTHING;
+                                                       : CONTENT_EMPTY;
         if (content >= CONTENT_TEXT)
             continue;
-        if (cell == CELL_TEXT && content != CONTENT_NUMBERS && survey_text(text) == content)
+        if (cell == CELL_TEXT && content != CONTENT_NUMBERS && infer_cell_type(text) == content)
             cell = CELL_NUMBER;
-        entry.numbers += cell >= CELL_GARBLED;
-        entry.words += cell == CELL_TEXT;
-        entry.gaps += cell <= CELL_MISSING && column >= entry.starts_empty;
-        entry.names_coordinates |= cell == CELL_TEXT && names_interpret(text).role != NO_ROLE;
+        info.numbers += cell >= CELL_MALFORMED;
+        info.words += cell == CELL_TEXT;
+        info.gaps += cell <= CELL_MISSING && column >= info.starts_empty;
+        info.names_coordinates |= cell == CELL_TEXT && vocabulary_interpret(text).role != NO_ROLE;
         units += cell == CELL_TEXT && is_unit(text);
     }
-    entry.look = outline_is_rule(records) ? LOOK_RULE
-                 : is_fit                 ? look_of(&entry, units)
-                                          : LOOK_MISFIT;
+    info.class = is_horizontal_rule(records) ? ROW_RULE
+                 : is_fit                    ? classify(&info, units)
+                                             : ROW_RAGGED;
     if (records->count == 1 && first[strspn(first, "0123456789")] == '\0')
-        entry.count = strtoull(first, NULL, 10);
-    return entry;
+        info.count = strtoull(first, NULL, 10);
+    return info;
 }
 
 void outline_draw(struct outline *outline, const struct table *table, const struct dialect *dialect,
@@ -111,8 +111,9 @@ void outline_draw(struct outline *outline, const struct table *table, const stru
 {
     struct sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
-    while (sample_next(&sample, HEAD))
-        outline->entries[sample.seen - 1] = enter(table, &sample.records, dialect->notation);
+    while (sample_next(&sample, HEAD_RECORDS))
+        outline->entries[sample.seen - 1] =
+            describe_record(table, &sample.records, dialect->notation);
     outline->size = sample.seen;
     sample_close(&sample);
 }

@@ -6,21 +6,21 @@
 #include "client/formats/text/dialect.h"
 
 /* What a record has above the columns of numbers, angles and vectors. */
-enum look {
-    LOOK_MISFIT, /* it lacks a cell for each column, give or take an empty last one */
-    LOOK_RULE,   /* of dashes, whether it fits or not */
-    LOOK_NOTHING,
-    LOOK_UNITS,
-    LOOK_SOME_NAMES, /* words and gaps, as a title has that a spreadsheet padded */
-    LOOK_NAMES,
-    LOOK_SOME_NUMBERS, /* among words, or mostly gaps */
-    LOOK_NUMBERS,
+enum row_class {
+    ROW_RAGGED, /* it lacks a cell for each column, give or take an empty last one */
+    ROW_RULE,   /* of dashes, whether it fits or not */
+    ROW_EMPTY,
+    ROW_UNITS,
+    ROW_SOME_NAMES, /* words and gaps, as a title has that a spreadsheet padded */
+    ROW_NAMES,
+    ROW_SOME_NUMBERS, /* among words, or mostly gaps */
+    ROW_NUMBERS,
 };
 
-struct entry {
+struct record_info {
     uint64_t line, last_line;
     size_t width;
-    enum look look;
+    enum row_class class;
     size_t numbers, words, gaps;        /* among those cells; or among all of a misfit's */
     bool starts_empty, starts_labelled; /* the latter with text, or in quotes */
     bool names_coordinates;             /* such as x, or lat */
@@ -29,7 +29,7 @@ struct entry {
 };
 
 struct outline {
-    struct entry entries[HEAD];
+    struct record_info entries[HEAD_RECORDS];
     size_t size;
 };
 
@@ -37,6 +37,6 @@ struct outline {
 void outline_draw(struct outline *outline, const struct table *table, const struct dialect *dialect,
                   const struct hints *hints);
 
-bool outline_is_rule(const struct records *records);
+bool is_horizontal_rule(const struct records *records);
 
 #endif

@@ -7,7 +7,7 @@
 #include "client/formats/text/vector.h"
 
 /* How often something was met, and where first. */
-struct sightings {
+struct occurrences {
     uint64_t count, first_line;
 };
 
@@ -17,12 +17,12 @@ struct csv {
     struct dialect dialect;
     struct vector_cell vector; /* the one whose components are being read */
     uint64_t claimed_rows;
-    struct sightings hollow, spanning;
+    struct occurrences empty_rows, multiline_rows;
     double sums[AXES]; /* of the first coordinates */
     bool ended;
 };
 
 /* Makes the current record, which has the table's width, that row of `to`. */
-bool csv_convert(const struct table *table, const struct table_rows *to, size_t row);
+bool convert_record(const struct table *table, const struct table_rows *to, size_t row);
 
 #endif

@@ -4,7 +4,7 @@
 
 #define END_OF_FILE '\x1a' /* as DOS marks it */
 
-void records_clear(struct records *records)
+void records_free(struct records *records)
 {
     free(records->starts);
     free(records->text.bytes);
@@ -25,14 +25,14 @@ static bool take_line(struct records *records, bool *found)
     records->lines++;
     buffer_add(&records->text, line, length);
     if (memchr(line, '\0', length) != NULL)
-        records->fault = "there is a NUL byte, so the file is damaged";
+        records->error = "there is a NUL byte, so the file is damaged";
     return true;
 }
 
 static bool start_record(struct records *records, bool *found)
 {
     records->count = records->text.size = 0;
-    records->fault = NULL;
+    records->error = NULL;
     records->line = records->lines + 1;
     return take_line(records, found);
 }
@@ -53,7 +53,7 @@ static size_t find_comment(const char *line)
     const char *mark = line;
     while (*mark == ' ' || *mark == '\t')
         mark++;
-    if (*mark == '#' && !cell_is_failure(mark, strlen(mark)))
+    if (*mark == '#' && !cell_is_formula_error(mark, strlen(mark)))
         return (size_t)(mark - line) + 1;
     return mark[0] == '/' && mark[1] == '/' ? (size_t)(mark - line) + 2 : 0;
 }
@@ -73,12 +73,12 @@ static size_t skip_padding(const struct records *records, size_t at)
 }
 
 /* Where a cell lies in the text, and where the delimiter or the end after it does. */
-struct extent {
+struct cell_span {
     size_t start, end, next;
 };
 
 /* Only a quote that opens a cell is special, so that 12°30'45" needs no care. */
-static void find_bare_end(const struct records *records, struct extent *cell)
+static void find_bare_end(const struct records *records, struct cell_span *cell)
 {
     const char *text = records->text.bytes, *start = text + cell->start;
     cell->next = records->delimiter == BLANKS
@@ -94,18 +94,18 @@ static bool continue_cell(struct records *records)
 {
     bool found = false;
     buffer_add(&records->text, "\n", 1);
-    if (records->text.size < LONGEST_ROW && !records->is_comment && !take_line(records, &found))
+    if (records->text.size < MAX_ROW_SIZE && !records->is_comment && !take_line(records, &found))
         return false;
     if (!found)
-        records->fault = "a quote is never closed; --no-quotes takes quotes as text";
+        records->error = "a quote is never closed; --no-quotes takes quotes as text";
     return true;
 }
 
 /* Halves doubled quotes in place. */
-static bool find_quoted_end(struct records *records, struct extent *cell)
+static bool find_quoted_end(struct records *records, struct cell_span *cell)
 {
     size_t at = cell->end = ++cell->start;
-    while (records->fault == NULL) {
+    while (records->error == NULL) {
         char *text = records->text.bytes;
         if (text[at] == '"' && text[++at] != '"')
             break;
@@ -116,38 +116,38 @@ static bool find_quoted_end(struct records *records, struct extent *cell)
     }
     cell->next = records->delimiter == BLANKS ? at : skip_padding(records, at);
     char after = records->text.bytes[cell->next];
-    if (records->fault == NULL && after != '\0' && after != records->delimiter &&
+    if (records->error == NULL && after != '\0' && after != records->delimiter &&
         !is_padding(records, after))
-        records->fault = "a quote is out of place; double those within a cell, or give --no-quotes";
+        records->error = "a quote is out of place; double those within a cell, or give --no-quotes";
     return true;
 }
 
-static void add_cell(struct records *records, const struct extent *cell)
+static void add_cell(struct records *records, const struct cell_span *cell)
 {
     if (records->count == records->capacity)
         records->starts = grow_array(records->starts, records->capacity++, sizeof *records->starts);
     records->starts[records->count++] = cell->start;
     records->text.bytes[cell->end] = '\0';
-    records->is_hollow &= cell->start == cell->end;
+    records->is_empty &= cell->start == cell->end;
 }
 
 static bool split(struct records *records, size_t at)
 {
-    records->is_hollow = true;
+    records->is_empty = true;
     at = skip_padding(records, at);
     records->starts_quoted = records->text.bytes[at] == '"';
     for (bool more = true; more;) {
-        struct extent cell = {.start = at};
+        struct cell_span cell = {.start = at};
         if (records->text.bytes[at] != '"' || records->hints->no_quotes)
             find_bare_end(records, &cell);
         else if (!find_quoted_end(records, &cell))
             return false;
-        more = records->text.bytes[cell.next] != '\0' && records->fault == NULL;
+        more = records->text.bytes[cell.next] != '\0' && records->error == NULL;
         add_cell(records, &cell);
         at = skip_padding(records, cell.next + more);
         more &= records->delimiter != BLANKS || records->text.bytes[at] != '\0';
     }
-    records->is_hollow &= records->fault == NULL;
+    records->is_empty &= records->error == NULL;
     return true;
 }
 
@@ -157,7 +157,7 @@ static bool split(struct records *records, size_t at)
 static bool is_blank(const struct records *records)
 {
     const char *line = records->text.bytes;
-    return line[skip_padding(records, *line == END_OF_FILE)] == '\0' && records->fault == NULL;
+    return line[skip_padding(records, *line == END_OF_FILE)] == '\0' && records->error == NULL;
 }
 
 bool records_next(struct records *records)
@@ -170,7 +170,7 @@ bool records_next(struct records *records)
     if (!found)
         return true;
     const char *line = records->text.bytes;
-    size_t start = records->hints->no_comments || records->fault != NULL ? 0 : find_comment(line);
+    size_t start = records->hints->no_comments || records->error != NULL ? 0 : find_comment(line);
     records->is_comment = start > 0;
     records->is_spaced = *line == ' ' || line[start] == ' ';
     return split(records, start);

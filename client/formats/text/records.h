@@ -17,15 +17,15 @@ struct records {
     /* The current record. */
     uint64_t line;     /* where it starts, from 1 */
     size_t count;      /* of cells; 0 at the end of the input */
-    const char *fault; /* or NULL. It then has only the cells up to that */
-    bool is_hollow;    /* all its cells are empty */
+    const char *error; /* or NULL. It then has only the cells up to that */
+    bool is_empty;     /* all its cells are empty */
     bool starts_quoted;
     bool is_comment, is_spaced; /* its cells are what follows the mark, and perhaps a space */
     size_t *starts, capacity;   /* the most cells so far */
     struct buffer text;
 };
 
-void records_clear(struct records *records);
+void records_free(struct records *records);
 
 /* These fail, and say why, only if the input does. */
 bool records_next(struct records *records);

@@ -11,7 +11,7 @@ void sample_open(struct sample *sample, const struct input *input, char delimite
 
 void sample_close(struct sample *sample)
 {
-    records_clear(&sample->records);
+    records_free(&sample->records);
 }
 
 /* Nothing is read, so nothing can fail. */
@@ -19,7 +19,7 @@ bool sample_next(struct sample *sample, size_t most)
 {
     struct records *records = &sample->records;
     while (sample->seen < most && records_next(records) && records->count > 0) {
-        if (!records->is_hollow && !records->is_comment) {
+        if (!records->is_empty && !records->is_comment) {
             sample->seen++;
             return true;
         }

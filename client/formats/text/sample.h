@@ -6,7 +6,7 @@
 #include "client/formats/text/records.h"
 
 /* The records that show how a file is laid out. */
-#define HEAD 256
+#define HEAD_RECORDS 256
 
 struct sample {
     struct input input;

@@ -9,22 +9,22 @@
 #define DIGITS "0123456789"
 
 /* After this many numbers, a column needs no further look. */
-#define CONVINCING 64
+#define ENOUGH_NUMBERS 64
 /* Of a vector's name, so that a thousand components' names fit an index. */
-#define LONGEST_STEM 48
+#define MAX_STEM_LENGTH 48
 
-enum content survey_text(const char *text)
+enum content infer_cell_type(const char *text)
 {
     struct angle angle;
     if (angle_parse(text, &angle) && angle.is_distinct)
         return CONTENT_ANGLES;
-    return vector_is_apparent(text) ? CONTENT_VECTORS : CONTENT_TEXT;
+    return vector_cell_detect(text) ? CONTENT_VECTORS : CONTENT_TEXT;
 }
 
 /* ---- Contents ---- */
 
 /* Of one column's cells. */
-struct tally {
+struct column_stats {
     size_t cells[CELL_NUMBER + 1];
     size_t angles, vectors, positions, north_south, east_west; /* among the text */
     enum role role;                                            /* that an angle showed */
@@ -43,23 +43,23 @@ static bool has_coordinates(const char *text)
     return found == 2;
 }
 
-static void count_cell(struct tally *tally, const char *text, struct notation notation)
+static void count_cell(struct column_stats *stats, const char *text, struct notation notation)
 {
     double value;
     struct angle angle;
     enum cell cell = cell_parse(text, notation, &value);
-    enum content content = cell == CELL_TEXT ? survey_text(text) : CONTENT_NUMBERS;
-    tally->cells[cell]++;
-    tally->has_fractions |= cell == CELL_NUMBER && text[strspn(text, "+-" DIGITS)] != '\0';
-    tally->vectors += content == CONTENT_VECTORS;
+    enum content content = cell == CELL_TEXT ? infer_cell_type(text) : CONTENT_NUMBERS;
+    stats->cells[cell]++;
+    stats->has_fractions |= cell == CELL_NUMBER && text[strspn(text, "+-" DIGITS)] != '\0';
+    stats->vectors += content == CONTENT_VECTORS;
     if (content == CONTENT_ANGLES && angle_parse(text, &angle)) {
-        tally->angles++;
-        tally->role = angle.role != NO_ROLE ? angle.role : tally->role;
-        tally->positions += angle.role == LATITUDE || angle.is_declination;
+        stats->angles++;
+        stats->role = angle.role != NO_ROLE ? angle.role : stats->role;
+        stats->positions += angle.role == LATITUDE || angle.is_declination;
     } else if (content == CONTENT_TEXT) {
-        tally->positions += has_coordinates(text);
-        tally->north_south += strcmp(text, "N") == 0 || strcmp(text, "S") == 0;
-        tally->east_west += strcmp(text, "E") == 0 || strcmp(text, "W") == 0;
+        stats->positions += has_coordinates(text);
+        stats->north_south += strcmp(text, "N") == 0 || strcmp(text, "S") == 0;
+        stats->east_west += strcmp(text, "E") == 0 || strcmp(text, "W") == 0;
     }
 }
 
@@ -67,29 +67,29 @@ static bool has_a_number(const struct sample *sample, const struct dialect *dial
 {
     bool found = false;
     for (size_t column = 0; !found && column < dialect->width; column++)
-        found = sample_cell(sample, column, dialect->notation) >= CELL_GARBLED ||
-                survey_text(records_cell(&sample->records, column)) != CONTENT_TEXT;
+        found = sample_cell(sample, column, dialect->notation) >= CELL_MALFORMED ||
+                infer_cell_type(records_cell(&sample->records, column)) != CONTENT_TEXT;
     return found;
 }
 
 /* A few names look like numbers, and a few numbers are spoilt. In doubt it is numbers, because then
  * the other cells are errors, and nothing is left out unnoticed. */
-static enum content content_of(const struct tally *seen)
+static enum content content_of(const struct column_stats *seen)
 {
-    size_t numbers = seen->cells[CELL_NUMBER] + seen->cells[CELL_GARBLED];
+    size_t numbers = seen->cells[CELL_NUMBER] + seen->cells[CELL_MALFORMED];
     size_t others = seen->angles + seen->vectors, words = seen->cells[CELL_TEXT] - others;
     if (words > 3 * (numbers + others))
         return CONTENT_TEXT;
     if (others > 3 * numbers)
         return seen->angles > seen->vectors ? CONTENT_ANGLES : CONTENT_VECTORS;
-    return numbers + seen->cells[CELL_MISSING] > 0 ? CONTENT_NUMBERS : CONTENT_NOTHING;
+    return numbers + seen->cells[CELL_MISSING] > 0 ? CONTENT_NUMBERS : CONTENT_EMPTY;
 }
 
-static void judge(struct column *column, enum content content, const struct tally *seen)
+static void set_type(struct column *column, enum content content, const struct column_stats *seen)
 {
     size_t texts = seen->cells[CELL_TEXT];
     column->content = content;
-    column->is_whole = !seen->has_fractions;
+    column->is_integral = !seen->has_fractions;
     /* Declinations need not all have a sign. */
     column->has_positions = seen->positions > (content == CONTENT_ANGLES ? 0 : texts / 2);
     column->role_of_cells = content != CONTENT_TEXT ? seen->role : NO_ROLE;
@@ -99,28 +99,28 @@ static void judge(struct column *column, enum content content, const struct tall
                                                        : NO_ROLE;
 }
 
-size_t survey_columns(struct table *table, const struct dialect *dialect, const struct hints *hints,
-                      uint64_t first_line)
+size_t infer_column_types(struct table *table, const struct dialect *dialect,
+                          const struct hints *hints, uint64_t first_line)
 {
-    struct tally *seen = allocate(table->width, sizeof *seen);
+    struct column_stats *seen = allocate(table->width, sizeof *seen);
     size_t rows = 0;
     struct sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
     records_skip_to(&sample.records, first_line);
-    while (sample_next(&sample, first_line > 0 ? SIZE_MAX : HEAD)) {
+    while (sample_next(&sample, first_line > 0 ? SIZE_MAX : HEAD_RECORDS)) {
         bool fits = sample.records.count == table->width;
         if (first_line == 0 && !(fits && has_a_number(&sample, dialect)))
             continue;
         rows++;
         for (uint32_t column = 0; fits && column < table->width; column++) {
-            if (seen[column].cells[CELL_NUMBER] < CONVINCING + seen[column].cells[CELL_TEXT])
+            if (seen[column].cells[CELL_NUMBER] < ENOUGH_NUMBERS + seen[column].cells[CELL_TEXT])
                 count_cell(&seen[column], records_cell(&sample.records, column), dialect->notation);
         }
     }
     sample_close(&sample);
     for (uint32_t column = 0; column < table->width; column++)
-        judge(&table->columns[column], rows > 0 ? content_of(&seen[column]) : CONTENT_NUMBERS,
-              &seen[column]);
+        set_type(&table->columns[column], rows > 0 ? content_of(&seen[column]) : CONTENT_NUMBERS,
+                 &seen[column]);
     free(seen);
     return rows;
 }
@@ -134,7 +134,7 @@ static bool add_component(struct table *table, uint32_t cell, const struct vecto
     if (added == NULL)
         return false;
     const struct column *whole = &table->columns[cell];
-    char stem[LONGEST_STEM + 1], name[2 * LONGEST_STEM];
+    char stem[MAX_STEM_LENGTH + 1], name[2 * MAX_STEM_LENGTH];
     if (whole->name != NULL)
         snprintf(stem, sizeof stem, "%s", whole->name);
     else
@@ -148,7 +148,7 @@ static bool add_component(struct table *table, uint32_t cell, const struct vecto
         .unit = whole->unit != NULL ? must(strdup(whole->unit)) : NULL,
         .cell = cell,
         .component = nth,
-        .components = (uint32_t)vector_length(vector),
+        .components = (uint32_t)vector_cell_length(vector),
         .is_component = true,
         .has_undecoded_name = whole->has_undecoded_name,
     };
@@ -159,19 +159,20 @@ static bool add_component(struct table *table, uint32_t cell, const struct vecto
 
 /* By the first cell that has two values or more. It may be damaged after those, so that
  * reading names it. */
-static bool split(struct table *table, uint32_t column, struct sample *sample)
+static bool split_vectors(struct table *table, uint32_t column, struct sample *sample)
 {
     struct vector_cell vector = {0};
-    bool is_apparent = table->columns[column].content == CONTENT_VECTORS, found = false;
-    while (!found && sample_next(sample, HEAD)) {
+    bool is_detected = table->columns[column].content == CONTENT_VECTORS, found = false;
+    while (!found && sample_next(sample, HEAD_RECORDS)) {
         if (column >= sample->records.count)
             continue;
         const char *text = records_cell(&sample->records, column);
-        bool is_parsed = vector_parse(text, &vector);
-        found = vector_length(&vector) >= 2 && (is_parsed || (is_apparent && !vector.is_point));
+        bool is_parsed = vector_cell_parse(text, &vector);
+        found =
+            vector_cell_length(&vector) >= 2 && (is_parsed || (is_detected && !vector.is_point));
     }
     bool ok = true;
-    for (uint32_t nth = 0; ok && found && nth < vector_length(&vector); nth++)
+    for (uint32_t nth = 0; ok && found && nth < vector_cell_length(&vector); nth++)
         ok = add_component(table, column, &vector, nth);
     if (found)
         table->columns[column].content = CONTENT_VECTORS;
@@ -184,7 +185,7 @@ static bool may_hold_vectors(const struct column *column)
     if (column->content == CONTENT_TEXT && column->has_positions)
         return true;
     return column->content == CONTENT_VECTORS ||
-           (column->content != CONTENT_NUMBERS && names_interpret(column->name).is_position);
+           (column->content != CONTENT_NUMBERS && vocabulary_interpret(column->name).is_position);
 }
 
 /* By a list of columns, which may be NULL. */
@@ -196,8 +197,8 @@ static bool may_be_chosen(const struct column *column, uint32_t number, const ch
            (column->name != NULL && strcasestr(list, column->name) != NULL);
 }
 
-bool survey_vectors(struct table *table, const struct dialect *dialect, const struct hints *hints,
-                    uint64_t first_line)
+bool infer_vector_columns(struct table *table, const struct dialect *dialect,
+                          const struct hints *hints, uint64_t first_line)
 {
     bool ok = true;
     for (uint32_t column = 0; ok && column < dialect->width; column++) {
@@ -207,7 +208,7 @@ bool survey_vectors(struct table *table, const struct dialect *dialect, const st
         struct sample sample;
         sample_open(&sample, &table->input, dialect->delimiter, hints);
         records_skip_to(&sample.records, first_line);
-        ok = split(table, column, &sample);
+        ok = split_vectors(table, column, &sample);
         sample_close(&sample);
     }
     return ok;

@@ -6,17 +6,17 @@
 #include "client/formats/text/dialect.h"
 
 /* What a cell that is no number holds: angles, a vector, or else text. */
-enum content survey_text(const char *text);
+enum content infer_cell_type(const char *text);
 
 /* Sets each column's content from the rows of the first megabyte that start at that line or later.
  * With line 0, where that is not yet known, from the first that have a number. Returns how many
  * rows it saw. */
-size_t survey_columns(struct table *table, const struct dialect *dialect, const struct hints *hints,
-                      uint64_t first_line);
+size_t infer_column_types(struct table *table, const struct dialect *dialect,
+                          const struct hints *hints, uint64_t first_line);
 
 /* Once the columns have their names, adds a column for each component of the vectors that cells
  * hold. Fails if that makes too many. */
-bool survey_vectors(struct table *table, const struct dialect *dialect, const struct hints *hints,
-                    uint64_t first_line);
+bool infer_vector_columns(struct table *table, const struct dialect *dialect,
+                          const struct hints *hints, uint64_t first_line);
 
 #endif

@@ -73,9 +73,9 @@ static bool take_value(const char **text, double *value, bool *is_rounded)
     size_t length = end != NULL ? (size_t)(end - *text) : 0;
     if (end == NULL || strchr(SPACES CLOSERS ",;", *end) == NULL ||
         fabs(*value) >= EXACT_INTEGERS) {
-        char cell[LONGEST_NUMBER + 1];
+        char cell[MAX_NUMBER_LENGTH + 1];
         length = strcspn(*text, SPACES CLOSERS ",;");
-        if (length == 0 || length > LONGEST_NUMBER)
+        if (length == 0 || length > MAX_NUMBER_LENGTH)
             return false;
         *(char *)mempcpy(cell, *text, length) = '\0';
         enum cell kind = cell_parse(cell, PLAIN_NOTATION, value);
@@ -87,7 +87,7 @@ static bool take_value(const char **text, double *value, bool *is_rounded)
     return true;
 }
 
-bool vector_is_apparent(const char *text)
+bool vector_cell_detect(const char *text)
 {
     bool unused = false, is_point = take_point_tag(&text, &unused, &unused);
     if (is_point && *text != '(')
@@ -106,7 +106,7 @@ bool vector_is_apparent(const char *text)
     return true;
 }
 
-bool vector_parse(const char *text, struct vector_cell *vector)
+bool vector_cell_parse(const char *text, struct vector_cell *vector)
 {
     bool has_measure = false;
     vector->values.size = 0;
@@ -129,7 +129,7 @@ bool vector_parse(const char *text, struct vector_cell *vector)
         else if (separator != first && *text != closer)
             return false;
     }
-    size_t length = vector_length(vector);
+    size_t length = vector_cell_length(vector);
     if (vector->is_point && (length < 2 || length > 4))
         return false;
     if (vector->is_point && length > 2 && (has_measure || length == 4))

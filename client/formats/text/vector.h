@@ -5,7 +5,7 @@
 #include "client/formats/buffer.h"
 
 /* Whether it starts and ends as one does. It may be damaged between. */
-bool vector_is_apparent(const char *text);
+bool vector_cell_detect(const char *text);
 
 /* Zeroed is fit to parse into. */
 struct vector_cell {
@@ -16,14 +16,14 @@ struct vector_cell {
 };
 
 /* A list needs no brackets. Returns false if the text is no vector. */
-bool vector_parse(const char *text, struct vector_cell *vector);
+bool vector_cell_parse(const char *text, struct vector_cell *vector);
 
-static inline size_t vector_length(const struct vector_cell *vector)
+static inline size_t vector_cell_length(const struct vector_cell *vector)
 {
     return vector->values.size / sizeof(double);
 }
 
-static inline const double *vector_values(const struct vector_cell *vector)
+static inline const double *vector_cell_values(const struct vector_cell *vector)
 {
     return (const void *)vector->values.bytes;
 }

@@ -1,13 +1,13 @@
 #include "client/formats/text/xyz.h"
 
-#define REMARK_LINE 2
+#define COMMENT_LINE 2
 #define PROPERTIES "Properties="
 
 /* Extended XYZ lists its fields in the remark, each with a type and a number of columns, as in
  * Properties=id:I:1:species:S:1:pos:R:3. Returns NO_COLUMN if it does not. */
-static uint32_t find_listed_position(const char *remark)
+static uint32_t find_listed_position(const char *comment)
 {
-    const char *field = strcasestr(remark, PROPERTIES);
+    const char *field = strcasestr(comment, PROPERTIES);
     if (field == NULL)
         return NO_COLUMN;
     field += strlen(PROPERTIES);
@@ -26,12 +26,12 @@ static uint32_t find_listed_position(const char *remark)
 }
 
 /* To free(). */
-static char *copy_remark(const struct input *input)
+static char *copy_comment(const struct input *input)
 {
     struct input sample = input_sample(input);
     const char *line = NULL;
     size_t length = 0;
-    for (int number = 1; number <= REMARK_LINE; number++)
+    for (int number = 1; number <= COMMENT_LINE; number++)
         input_line(&sample, &line, &length);
     return must(strndup(line != NULL ? line : "", length));
 }
@@ -45,16 +45,16 @@ uint32_t xyz_find_position(const struct table *table, const struct dialect *dial
     sample_open(&sample, &table->input, dialect->delimiter, hints);
     records_skip_to(&sample.records, layout->first_line);
     /* A scan's .pts has a count too, but then its points at once. */
-    bool has_remark = sample_next(&sample, 1) && sample.records.line > REMARK_LINE;
+    bool has_comment = sample_next(&sample, 1) && sample.records.line > COMMENT_LINE;
     sample_close(&sample);
-    if (!has_remark)
+    if (!has_comment)
         return NO_COLUMN;
-    char *remark = copy_remark(&table->input);
-    uint32_t listed = find_listed_position(remark);
+    char *comment = copy_comment(&table->input);
+    uint32_t listed = find_listed_position(comment);
     /* Below a blank line, wider rows may be a scan's, with colours. */
-    bool may_be_scan = remark[strspn(remark, " \t")] == '\0' && dialect->width > 1 + AXES;
-    free(remark);
+    bool may_be_scan = comment[strspn(comment, " \t")] == '\0' && dialect->width > 1 + AXES;
+    free(comment);
     const struct column *type = table->columns;
-    bool has_type = type->content != CONTENT_NUMBERS || (type->is_whole && !may_be_scan);
+    bool has_type = type->content != CONTENT_NUMBERS || (type->is_integral && !may_be_scan);
     return listed != NO_COLUMN ? listed : has_type && dialect->width > AXES ? 1 : NO_COLUMN;
 }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/formats/encoding.h"
 #include "client/formats/format.h"
 
 #define AMBIGUOUS (NO_COLUMN - 1)
@@ -85,13 +84,6 @@ void columns_add(struct column_list *chosen, uint32_t column)
 {
     chosen->columns = grow_array(chosen->columns, chosen->count, sizeof column);
     chosen->columns[chosen->count++] = column;
-}
-
-bool columns_replace_if(bool condition, struct column_list *old, const struct column_list *new)
-{
-    free(condition ? old->columns : new->columns);
-    *old = condition ? *new : *old;
-    return condition;
 }
 
 bool *columns_mark(const struct table *table, const struct column_list *chosen)

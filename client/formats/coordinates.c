@@ -1,36 +1,8 @@
-#include "client/formats/table.h"
-
+/* Resolves a table's coordinates: checks the columns that were chosen or guessed, fixes their
+ * order and type, and tells the user of a guess. */
 #include "client/formats/columns.h"
-#include "client/formats/encoding.h"
-#include "client/formats/namesakes.h"
-#include "client/formats/position.h"
-#include "client/formats/roles.h"
-#include "client/formats/units.h"
-
-void coordinates_exclude(struct table *table, uint32_t column)
-{
-    if (column >= table->width || !table->guessed)
-        return;
-    table->columns[column].is_excluded = true;
-    struct column_list *taken = &table->coords;
-    uint32_t count = 0;
-    for (uint32_t j = 0; j < taken->count; j++) {
-        if (taken->columns[j] != column)
-            taken->columns[count++] = taken->columns[j];
-    }
-    taken->count = count;
-}
 
 /* ---- Angles ---- */
-
-static bool check_metric(const struct table *table, const struct coordinate_spec *spec,
-                         const struct column_list *among)
-{
-    return !spec->is_default_metric || !has_angle_pair(table, among) ||
-           COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
-                    "sky or the Earth, or --metric euclidean to take its coordinates as flat",
-                    table->input.name);
-}
 
 /* The next column may have the rest of an angle: its minutes, or its hemisphere. */
 static bool check_whole_angles(const struct table *table)
@@ -100,65 +72,9 @@ static bool order_angles(struct table *table)
 
 static bool check_angles(struct table *table, const struct coordinate_spec *spec)
 {
-    return check_metric(table, spec, &table->coords) &&
+    return coordinates_check_metric(table, spec, &table->coords) &&
            (!table->guessed || check_whole_angles(table)) &&
            (!table->is_sphere || order_angles(table)) && check_frame(table, spec);
-}
-
-/* ---- Guessing ---- */
-
-static bool check_metric_of_all(const struct table *table, const struct coordinate_spec *spec)
-{
-    struct column_list all = {0};
-    for (uint32_t column = 0; !table->is_point_cloud && column < table->width; column++) {
-        if (!table->columns[column].is_excluded)
-            columns_add(&all, column);
-    }
-    bool ok = check_metric(table, spec, &all);
-    free(all.columns);
-    return ok;
-}
-
-/* Rows to match have no position, and the ids of other tables are categories. Beside coordinates,
- * words are a name; beside values to match, they are as likely a category. */
-static bool take_values(struct table *table, const struct coordinate_spec *spec)
-{
-    struct name_list words = {0};
-    for (uint32_t column = 0; column < table->width; column++) {
-        const struct column *each = &table->columns[column];
-        bool is_unnamed = each->name != NULL && *each->name == '\0';
-        if (each->meaning.is_own_identifier || each->is_component)
-            coordinates_exclude(table, column);
-        else if (each->content != CONTENT_NUMBERS && each->content != CONTENT_EMPTY &&
-                 each->content != CONTENT_OPAQUE && !each->is_excluded && !is_unnamed)
-            name_list_add(&words, table, column);
-    }
-    exclude_kept(table, spec->dimensions);
-    columns_note_empty(table);
-    return words.length == 0 || spec->dimensions > 0 ||
-           COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
-                    "categories integer codes, or choose by --columns",
-                    table->input.name, words.text);
-}
-
-static bool guess(struct table *table, const struct coordinate_spec *spec)
-{
-    if (take_by_index_names(table, spec))
-        return true;
-    if (spec->type == KNND_I64 ? !take_values(table, spec)
-                               : !check_metric_of_all(table, spec) || !take_position(table, spec))
-        return false;
-    /* By itself, a header does not tell names from numbers; nor does it matter. */
-    if (table->rows == 0 && spec->dimensions > 0 && table->coords.count > spec->dimensions) {
-        table->coords.count = spec->dimensions;
-        return true;
-    }
-    if (table->coords.count == 0)
-        return COMPLAIN("%s: found no column of numbers to take as coordinates, other than any "
-                        "identifiers; --columns chooses some, and lines of text need knn load "
-                        "--dtype text, and then knn match",
-                        table->input.name);
-    return check_index_order(table, spec);
 }
 
 /* ---- Settling ---- */
@@ -222,7 +138,7 @@ bool coordinates_resolve(struct table *table, const struct coordinate_spec *spec
     }
     table->is_sphere = spec->metric == KNND_SPHERE;
     bool are_points = spec->type == 0 || dtype_is_real(spec->type);
-    if ((table->guessed && !guess(table, spec)) || !check_names(table, &table->kept) ||
+    if ((table->guessed && !coordinates_guess(table, spec)) || !check_names(table, &table->kept) ||
         (!dtype_is_textual(spec->type) && !check_names(table, &table->coords)))
         return false;
     if (are_points && !(check_angles(table, spec) && units_resolve(table, spec)))

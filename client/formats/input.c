@@ -2,23 +2,32 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "client/formats/console.h"
+#include <zlib.h>
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 #define BUFFER_SIZE ((size_t)256) /* so that small files reach its end */
 #else
 #define BUFFER_SIZE ((size_t)1 << 20)
 #endif
-#define MIN_ROOM 16 /* that a decoder needs */
+#define MIN_ROOM 16 /* the least space that a decoder needs for its output */
+
+struct decoder {
+    /* `room` is at least MIN_ROOM. Sets `got` to 0 only at the end. */
+    bool (*decode)(struct decoder *decoder, struct input *source, char *bytes, size_t room,
+                   size_t *got);
+    void (*free)(struct decoder *decoder);
+};
 
 static bool failed(const struct input *input)
 {
@@ -94,10 +103,9 @@ void input_close(struct input *input)
     free(input->buffer);
 }
 
-bool input_decode(struct input *input, struct decoder *decoder)
+/* Makes the input what the decoder, which it now owns, makes of its remaining bytes. */
+static bool push_decoder(struct input *input, struct decoder *decoder)
 {
-    if (decoder == NULL)
-        return false;
     struct input *source = allocate(1, sizeof *source);
     *source = *input;
     *input = (struct input){source->name, -1, decoder, source, .size = UNKNOWN};
@@ -249,4 +257,227 @@ double input_progress(const struct input *input)
     if (input->source != NULL)
         return input_progress(input->source);
     return input->size != UNKNOWN ? MIN((double)input->consumed / (double)input->size, 1) : NAN;
+}
+
+/* ---- gzip ---- */
+
+#define ONLY_GZIP (16 + MAX_WBITS)
+#define BLOCK_SIZE ((size_t)1 << 20)
+
+/* Inflating takes as long as parsing, so a thread makes the next portion while one is read. It
+ * neither reads the file nor reports anything, and so can always be waited for. */
+struct gzip {
+    struct decoder decoder;
+    Bytef *ready;
+    size_t start, end; /* of what is unread in that */
+    bool in_progress, threaded;
+    pthread_t thread;
+
+    /* The thread's, from start_block() to finish_block(), as are the bytes that the source holds.
+     */
+    z_stream stream;
+    Bytef *next;
+    int status;
+    bool between_members;
+};
+
+static void *inflate_block(void *context)
+{
+    struct gzip *gzip = context;
+    z_stream *stream = &gzip->stream;
+    while (gzip->status == Z_OK && stream->avail_in > 0 && stream->avail_out > 0) {
+        /* Tapes and some archivers pad with zeros. */
+        if (gzip->between_members && *stream->next_in == 0) {
+            stream->next_in++;
+            stream->avail_in--;
+            continue;
+        }
+        int status = inflate(stream, Z_NO_FLUSH);
+        gzip->between_members = status == Z_STREAM_END;
+        gzip->status = gzip->between_members ? inflateReset(stream) : status;
+    }
+    return NULL;
+}
+
+/* Begins nothing after damage, or at the source's end. */
+static bool start_block(struct gzip *gzip, struct input *source)
+{
+    if (gzip->status != Z_OK)
+        return true;
+    if (!input_fill(source, BLOCK_SIZE / 2))
+        return false;
+    gzip->in_progress = input_buffered(source) > 0;
+    gzip->stream.next_in = (Bytef *)input_bytes(source);
+    gzip->stream.avail_in = (uInt)input_buffered(source);
+    gzip->stream.next_out = gzip->next;
+    gzip->stream.avail_out = BLOCK_SIZE;
+    gzip->threaded =
+        gzip->in_progress && pthread_create(&gzip->thread, NULL, inflate_block, gzip) == 0;
+    return true;
+}
+
+static void finish_block(struct gzip *gzip, struct input *source)
+{
+    if (gzip->threaded)
+        pthread_join(gzip->thread, NULL);
+    else
+        inflate_block(gzip);
+    gzip->in_progress = gzip->threaded = false;
+    input_consume(source, input_buffered(source) - gzip->stream.avail_in);
+
+    Bytef *drained = gzip->ready;
+    gzip->ready = gzip->next;
+    gzip->next = drained;
+    gzip->start = 0;
+    gzip->end = BLOCK_SIZE - gzip->stream.avail_out;
+}
+
+static bool check_end(const struct gzip *gzip, const char *name)
+{
+    if (gzip->status == Z_MEM_ERROR)
+        out_of_memory();
+    if (gzip->status != Z_OK)
+        return COMPLAIN("%s: its gzip data is damaged: %s", name,
+                        gzip->stream.msg != NULL ? gzip->stream.msg : zError(gzip->status));
+    return gzip->between_members || COMPLAIN("%s: truncated: it ends within its gzip data", name);
+}
+
+static bool decode_gzip(struct decoder *decoder, struct input *source, char *bytes, size_t room,
+                        size_t *got)
+{
+    struct gzip *gzip = (struct gzip *)decoder;
+    do {
+        if (gzip->in_progress && gzip->start == gzip->end)
+            finish_block(gzip, source);
+        if (!gzip->in_progress && !start_block(gzip, source))
+            return false;
+    } while (gzip->in_progress && gzip->start == gzip->end);
+
+    *got = MIN(room, gzip->end - gzip->start);
+    memcpy(bytes, gzip->ready + gzip->start, *got);
+    gzip->start += *got;
+    return *got > 0 || check_end(gzip, source->name);
+}
+
+static void free_gzip(struct decoder *decoder)
+{
+    struct gzip *gzip = (struct gzip *)decoder;
+    if (gzip->threaded)
+        pthread_join(gzip->thread, NULL);
+    inflateEnd(&gzip->stream);
+    free(gzip->ready);
+    free(gzip->next);
+    free(gzip);
+}
+
+bool input_decode_gzip(struct input *input)
+{
+    struct gzip *gzip = allocate(1, sizeof *gzip);
+    gzip->decoder = (struct decoder){decode_gzip, free_gzip};
+    gzip->ready = must(malloc(BLOCK_SIZE));
+    gzip->next = must(malloc(BLOCK_SIZE));
+    if (inflateInit2(&gzip->stream, ONLY_GZIP) != Z_OK)
+        out_of_memory();
+    return push_decoder(input, &gzip->decoder);
+}
+
+/* ---- Text encodings ---- */
+
+/* The bytes of one character in any encoding, with any escape sequence before it. */
+#define MAX_CHARACTER_SIZE 16
+
+/* Returns NULL, and says why, if the system lacks that encoding. */
+static iconv_t open_converter(const char *name)
+{
+    iconv_t converter = iconv_open("UTF-8", name);
+    if ((intptr_t)converter != -1)
+        return converter;
+    say("cannot convert from %s: %s", name, strerror(errno));
+    return NULL;
+}
+
+bool convert_to_utf8(const char *encoding, struct buffer *text)
+{
+    iconv_t converter = open_converter(encoding);
+    if (converter == NULL)
+        return false;
+    size_t left = text->size, room = 4 * left + MAX_CHARACTER_SIZE;
+    struct buffer converted = {0};
+    char *from = text->bytes, *to = buffer_reserve(&converted, room);
+    bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1 &&
+              iconv(converter, NULL, NULL, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    *to = '\0';
+    converted.size = (size_t)(to - converted.bytes);
+    free(ok ? text->bytes : converted.bytes);
+    *text = ok ? converted : *text;
+    return ok;
+}
+
+struct iconv_decoder {
+    struct decoder decoder;
+    const char *name;
+    iconv_t converter;
+};
+
+static bool decode_text(struct decoder *decoder, struct input *source, char *bytes, size_t room,
+                        size_t *got)
+{
+    const struct iconv_decoder *text = (struct iconv_decoder *)decoder;
+    char *to = bytes;
+    /* An escape sequence yields nothing, so it may take several turns. */
+    for (size_t used = 1; to == bytes && used > 0;) {
+        if (!input_fill(source, MAX_CHARACTER_SIZE))
+            return false;
+        char *from = input_bytes(source);
+        size_t left = input_buffered(source);
+        iconv(text->converter, left > 0 ? &from : NULL, &left, &to, &room);
+        used = input_buffered(source) - left;
+        input_consume(source, used);
+    }
+    *got = (size_t)(to - bytes);
+    return *got > 0 || input_buffered(source) == 0 ||
+           COMPLAIN("%s: its %s is %s at byte %" PRIu64, source->name, text->name,
+                    errno == EINVAL ? "truncated" : "damaged, or of another encoding,",
+                    source->consumed);
+}
+
+static void free_text_decoder(struct decoder *decoder)
+{
+    iconv_close(((struct iconv_decoder *)decoder)->converter);
+    free(decoder);
+}
+
+/* Or NULL. */
+static const char *bom_encoding(const struct input *input)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+        const char *name;
+    } marks[] = {
+        {BYTE_ORDER_MARK, 3, "UTF-8"},   {"\xff\xfe\0\0", 4, "UTF-32LE"},
+        {"\0\0\xfe\xff", 4, "UTF-32BE"}, {"\xff\xfe", 2, "UTF-16LE"},
+        {"\xfe\xff", 2, "UTF-16BE"},
+    };
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++) {
+        if (input_buffered(input) >= marks[i].size &&
+            memcmp(input_bytes(input), marks[i].bytes, marks[i].size) == 0)
+            return marks[i].name;
+    }
+    return NULL;
+}
+
+bool input_decode_text(struct input *input, const char *encoding)
+{
+    const char *marked = bom_encoding(input);
+    const char *name = marked != NULL ? marked : encoding;
+    if (name == NULL || strcasecmp(name, "UTF-8") == 0 || strcasecmp(name, "UTF8") == 0)
+        return true;
+    iconv_t converter = open_converter(name);
+    if (converter == NULL)
+        return false;
+    struct iconv_decoder *text = allocate(1, sizeof *text);
+    *text = (struct iconv_decoder){{decode_text, free_text_decoder}, name, converter};
+    return push_decoder(input, &text->decoder);
 }

@@ -1,42 +1,32 @@
-/* Bytes from a file, a pipe or a decoder, with a look ahead. Failures are reported. */
+/* A buffered stream of bytes from a file or a pipe, which may pass through gzip and iconv on the
+ * way. A function that returns false has told the user why. */
 #ifndef CLIENT_FORMATS_INPUT_H
 #define CLIENT_FORMATS_INPUT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "client/formats/buffer.h"
 
-#define UNKNOWN UINT64_MAX
+#define UNKNOWN UINT64_MAX /* as a size or a count */
 #define MAX_ROW_SIZE ((size_t)64 << 20)
-#define STANDARD_INPUT "standard input" /* its name */
+#define STANDARD_INPUT "standard input" /* as a name */
 
 struct input {
     const char *name; /* for messages */
     int fd;
-    struct decoder *decoder; /* if there is one, it reads `source` in place of `fd` */
+    struct decoder *decoder; /* if not NULL, it reads `source`, and there is no `fd` */
     struct input *source;
-    uint64_t size; /* UNKNOWN unless it is the whole of a regular file */
+    uint64_t size; /* UNKNOWN unless the input is the whole of a regular file */
     uint64_t consumed;
-    bool at_eof;  /* the buffer holds all that is left */
-    char *buffer; /* with a NUL after its end */
+    bool at_eof;  /* all that remains is in the buffer */
+    char *buffer; /* has a NUL at `end` */
     size_t capacity, start, end;
 };
 
-struct decoder {
-    /* Has room for 16 bytes or more. Sets `got` to 0 only at the end. */
-    bool (*decode)(struct decoder *decoder, struct input *source, char *bytes, size_t room,
-                   size_t *got);
-    void (*free)(struct decoder *decoder);
-};
-
-/* "-" is standard input. Fills the buffer with the first megabyte. Close it even if this fails. */
+/* Opens a path, or "-" for standard input, and buffers its first megabyte. Close the input even if
+ * this fails. */
 bool input_open(struct input *input, const char *path);
 void input_close(struct input *input);
 
-/* Starts afresh on what the decoder, which it takes, makes of the rest. NULL fails. */
-bool input_decode(struct input *input, struct decoder *decoder);
-
-/* The bytes in the buffer that are yet to be taken. */
+/* The buffered bytes that are not yet consumed. */
 static inline char *input_bytes(const struct input *input)
 {
     return input->buffer + input->start;
@@ -53,29 +43,49 @@ static inline void input_consume(struct input *input, size_t size)
     input->consumed += size;
 }
 
-/* Makes those at least `size`, unless the input ends first. */
+/* Buffers at least `size` bytes, unless the input ends first. */
 bool input_fill(struct input *input, size_t size);
 
 bool input_starts_with(const struct input *input, const char *bytes);
 
-/* The whole lines in the buffer, as an input that borrows them and is not to be closed. */
+/* Returns a view of the whole lines in the buffer, for looking ahead. Reading the view cannot fail,
+ * and consumes nothing of the input. Do not close it. */
 struct input input_sample(const struct input *input);
 
-/* These set `got` to less than `size` only at the end. */
+/* Both set `got` to less than `size` only at the end. */
 bool input_read(struct input *input, void *bytes, size_t size, size_t *got);
 bool input_skip(struct input *input, uint64_t size, uint64_t *got);
 
-/* Takes a line ended by LF, CRLF or CR, and sets `line` to NULL at the end. The length leaves out
- * the ending, or the NUL, that follows it. It is valid until the input is next used. */
+/* Consumes a line that ends in LF, CRLF or CR, or sets `line` to NULL at the end. The length leaves
+ * out the ending, or the NUL, that follows the line. It is valid until the input is next used. */
 bool input_line(struct input *input, const char **line, size_t *length);
 
-/* If its size is unknown, makes what is left of it the whole of a temporary file. */
+/* Copies the rest of an input of unknown size to a temporary file, and reads that instead. */
 bool input_make_seekable(struct input *input);
 
-/* After that, reads all `size` bytes from that far beyond what has been taken. */
+/* Reads exactly `size` bytes of a seekable input, at an offset from its first unconsumed byte. */
 bool input_read_at(struct input *input, uint64_t offset, void *bytes, size_t size);
 
-/* How much of the file has been taken, from 0 to 1, or NaN. */
+/* The fraction of the file that has been consumed, or NaN. */
 double input_progress(const struct input *input);
+
+/* ---- Decoding ---- */
+
+#define GZIP_MAGIC "\x1f\x8b\x08"
+#define BYTE_ORDER_MARK "\ufeff"
+
+/* The end of a message about some text. */
+#define NOT_UTF8 "is not UTF-8; name the file's encoding, as in --encoding windows-1252"
+
+/* Inflates the rest of the input. It may have many gzip members, as bgzip and `cat` make. */
+bool input_decode_gzip(struct input *input);
+
+/* Converts the rest of the input to UTF-8, from the encoding that its byte-order mark shows, or
+ * else the named one. With neither it is left alone, so bytes that nobody uses may be invalid. */
+bool input_decode_text(struct input *input, const char *encoding);
+
+/* Converts a short text to UTF-8. If it is not of that encoding, leaves it and returns false
+ * without a message. */
+bool convert_to_utf8(const char *encoding, struct buffer *text);
 
 #endif

@@ -1,25 +1,27 @@
-/* Cells of a file's rows, ready to be put at the end of lines of CSV. Zeroed is empty. */
+/* The columns that --keep copies from the queries to the results, as CSV text that is ready to
+ * append to each line. */
 #ifndef CLIENT_FORMATS_PASSTHROUGH_H
 #define CLIENT_FORMATS_PASSTHROUGH_H
 
 #include "client/formats/buffer.h"
 
+/* A zeroed struct has no rows. */
 struct passthrough {
     struct buffer text;
-    struct buffer ends; /* of size_t: where each row's text does */
+    struct buffer ends; /* size_t[rows]: where each row ends in the text */
 };
 
 void passthrough_add_number(struct passthrough *kept, const char *text, size_t length);
 
-/* Quotes it if need be, and keeps a spreadsheet from taking it for a formula. */
+/* Adds a cell of text, quoted if need be, and escaped so that no spreadsheet runs it. */
 void passthrough_add_text(struct passthrough *kept, const char *text);
 
 void passthrough_end_row(struct passthrough *kept);
 
-/* Its cells, each after a comma. */
+/* Returns a row's cells, each after a comma. */
 const char *passthrough_row(const struct passthrough *kept, size_t row, size_t *length);
 
-/* Keeps the memory. */
+/* Drops the rows, but keeps their memory. */
 void passthrough_clear(struct passthrough *kept);
 void passthrough_free(struct passthrough *kept);
 

@@ -1,10 +1,10 @@
-#include "client/formats/units.h"
-
+/* The units of a table's coordinates and radii, and the factors that convert them. */
 #include <math.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "client/formats/columns.h"
+#include "client/formats/format.h"
 #include "proto/wire.h"
 
 #define WRAPPING " \t[]()\"'"

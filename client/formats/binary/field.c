@@ -4,8 +4,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "client/formats/cell.h"
 #include "client/formats/decimal.h"
-#include "client/formats/label.h"
 
 #define HALF_MANT_DIG 11
 

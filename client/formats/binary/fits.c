@@ -1,10 +1,49 @@
-/* A binary or ASCII table of a FITS file. cfitsio finds it and parses its header; its rows are then
- * like those of any other binary format. */
+/* The reader of FITS tables, binary or ASCII. cfitsio finds the table and parses its header; the
+ * rows are then read like those of any other binary format. */
+#include <dlfcn.h>
+#include <fitsio.h>
 #include <sys/param.h>
 
-#include "client/formats/binary/cfitsio.h"
-#include "client/formats/binary/packed.h"
-#include "client/formats/units.h"
+#include "client/formats/binary/fixed_rows.h"
+
+/* ---- Loading cfitsio ---- */
+
+#define CFITSIO_FUNCTIONS(X) \
+    X(fits_open_diskfile)    \
+    X(fits_close_file)       \
+    X(fits_movabs_hdu)       \
+    X(fits_get_hduaddrll)    \
+    X(fits_read_key)         \
+    X(fits_ascii_tform)      \
+    X(fits_binary_tformll)   \
+    X(fits_get_errstatus)
+
+struct cfitsio {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration */
+#define CFITSIO_POINTER(name) __typeof__(name) *name;
+    CFITSIO_FUNCTIONS(CFITSIO_POINTER)
+#undef CFITSIO_POINTER
+};
+
+#define QUOTE(word) #word
+/* The long names are macros for the symbols. */
+#define EXPAND(macro) QUOTE(macro)
+
+/* cfitsio is loaded only for a FITS file: with the thirty libraries that it needs, it would add
+ * milliseconds to every command. Returns NULL, and says why, if it is not installed. */
+static const struct cfitsio *cfitsio_load(void)
+{
+    static struct cfitsio functions;
+    void *library = dlopen("libcfitsio.so." EXPAND(CFITSIO_SONAME), RTLD_LAZY);
+    bool ok = library != NULL;
+#define FIND(name) ok = ok && (functions.name = dlsym(library, EXPAND(name))) != NULL;
+    CFITSIO_FUNCTIONS(FIND)
+    if (!ok)
+        say("FITS files need the cfitsio library: %s", dlerror());
+    return ok ? &functions : NULL;
+}
+
+/* ---- Header keys ---- */
 
 #define BLOCK 2880
 #define NEXT_HDU "XTENSION"

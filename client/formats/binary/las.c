@@ -1,10 +1,9 @@
-/* ASPRS LAS 1.0 to 1.4: a header, records of variable length, the points, and from 1.3 on perhaps
- * more such records. */
+/* The reader of ASPRS LAS 1.0 to 1.4: a header, records of variable length, the points, and from
+ * 1.3 on perhaps more such records. */
 #include <math.h>
 #include <sys/param.h>
 
-#include "client/formats/advice.h"
-#include "client/formats/binary/packed.h"
+#include "client/formats/binary/fixed_rows.h"
 
 #define COMPRESSED 0xc0 /* bits of the point format */
 #define LAST_FORMAT 10

@@ -1,4 +1,7 @@
-/* Tables of text. Whatever disagrees with what their first megabyte showed is an error. */
+/* The reader of delimited text: CSV, TSV, XYZ and the like. Opening infers the dialect, layout and
+ * types from the first megabyte, and any later row that disagrees with those is an error. */
+#include "client/formats/text/csv.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
@@ -6,15 +9,242 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "client/formats/encoding.h"
-#include "client/formats/format.h"
-#include "client/formats/text/comments.h"
-#include "client/formats/text/ecsv.h"
-#include "client/formats/text/layout.h"
-#include "client/formats/text/reader.h"
-#include "client/formats/text/survey.h"
-#include "client/formats/text/xyz.h"
-#include "client/formats/units.h"
+#include "client/formats/columns.h"
+
+/* How often something was met, and where first. */
+struct occurrences {
+    uint64_t count, first_line;
+};
+
+struct csv {
+    struct hints hints; /* whose strings are not to be used */
+    struct records records;
+    struct dialect dialect;
+    struct vector_cell vector; /* the one whose components are being read */
+    uint64_t claimed_rows;
+    struct occurrences empty_rows, multiline_rows;
+    double sums[AXES]; /* of the first coordinates */
+    bool ended;
+};
+
+/* ---- Labels, radii and kept cells ---- */
+
+static const char *cell_of(const struct table *table, uint32_t column)
+{
+    return records_cell(&((const struct csv *)table->reader)->records,
+                        columns_cell_of(table, column));
+}
+
+static bool refuse_cell(const struct table *table, uint32_t column, const char *why)
+{
+    const struct csv *csv = table->reader;
+    const struct location place = {csv->records.line, UNKNOWN, columns_cell_of(table, column)};
+    const char *text = cell_of(table, column);
+    return table_refuse(table, place, text, text_is_utf8(text) ? why : NOT_UTF8);
+}
+
+static bool check_text(const struct table *table, uint32_t column)
+{
+    return text_is_utf8(cell_of(table, column)) || refuse_cell(table, column, NOT_UTF8);
+}
+
+static const char *explain_bad_number(const struct table *table, uint32_t column)
+{
+    const struct csv *csv = table->reader;
+    char plain[MAX_NUMBER_LENGTH + 1];
+    bool with_point = cell_normalise(cell_of(table, column), (struct notation){'.', true}, plain);
+    bool with_comma = cell_normalise(cell_of(table, column), (struct notation){',', true}, plain);
+    if (with_point && with_comma)
+        return "could be either of two numbers; give --decimal point or --decimal comma";
+    if (with_point != with_comma && csv->dialect.notation.is_grouped)
+        return "is not a number with that --decimal mark";
+    if (with_point != with_comma)
+        return with_point ? "is a number only with --decimal point"
+                          : "is a number only with --decimal comma";
+    if (column == table->radius_column)
+        return "is not a radius; write it as in 1234.5";
+    return "is not a number; write it as in -1234.5, or leave it out by --columns or "
+           "--ignore-lines";
+}
+
+static bool read_radius(const struct table *table, double *value)
+{
+    const struct csv *csv = table->reader;
+    uint32_t column = table->radius_column;
+    enum cell cell = cell_parse(cell_of(table, column), csv->dialect.notation, value);
+    return (cell != CELL_MALFORMED && cell != CELL_TEXT) ||
+           refuse_cell(table, column, explain_bad_number(table, column));
+}
+
+static bool read_label(const struct table *table, const struct table_rows *to, size_t row)
+{
+    const struct csv *csv = table->reader;
+    const char *error = label_from_text(cell_of(table, table->label_column), csv->dialect.notation,
+                                        &to->labels[row]);
+    return error == NULL || (error == label_missing && !table_is_point(table, to, row)) ||
+           refuse_cell(table, table->label_column, error);
+}
+
+/* Numbers get a decimal point, as those beside them in the result have. */
+static bool pass_cells_through(const struct table *table, struct passthrough *kept)
+{
+    const struct csv *csv = table->reader;
+    for (uint32_t i = 0; i < table->kept.count; i++) {
+        uint32_t column = table->kept.columns[i];
+        char plain[MAX_NUMBER_LENGTH + 1];
+        const char *text = cell_of(table, column);
+        bool is_numeric = table->columns[column].content != CONTENT_TEXT;
+        double value;
+        if (is_numeric && cell_normalise(text, csv->dialect.notation, plain))
+            passthrough_add_number(kept, plain, strlen(plain));
+        else if (is_numeric && cell_parse(text, csv->dialect.notation, &value) == CELL_MISSING &&
+                 isinf(value))
+            passthrough_add_number(kept, text, strlen(text));
+        else if (check_text(table, column))
+            passthrough_add_text(kept, text);
+        else
+            return false;
+    }
+    passthrough_end_row(kept);
+    return true;
+}
+
+static bool check_empty_columns(const struct table *table)
+{
+    const struct csv *csv = table->reader;
+    double value;
+    for (uint32_t i = 0; i < table->empty.count; i++) {
+        uint32_t column = table->empty.columns[i];
+        if (cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_NUMBER)
+            return refuse_cell(
+                table, column,
+                "is in a column that was left out as empty; choose the columns by --columns");
+    }
+    return true;
+}
+
+/* ---- Coordinates ---- */
+
+static struct location location_of(const struct table *table, uint32_t column, size_t row)
+{
+    const struct csv *csv = table->reader;
+    return (struct location){csv->records.line, table->rows_read + row,
+                             columns_cell_of(table, column)};
+}
+
+static bool parse_vector(const struct table *table, uint32_t column, size_t row)
+{
+    struct csv *csv = table->reader;
+    const char *text = cell_of(table, column);
+    double value;
+    if (!vector_cell_parse(text, &csv->vector))
+        return refuse_cell(table, column, "is no point, or list of numbers such as [1.0, 0.5]");
+    size_t length = vector_cell_length(&csv->vector);
+    if (length == 1 && cell_parse(text, PLAIN_NOTATION, &value) == CELL_MISSING)
+        length = csv->vector.values.size = 0;
+    if (length != 0 && length != table->columns[column].components) {
+        char why[80];
+        snprintf(why, sizeof why, "has %zu values, but the first such cell has %u", length,
+                 table->columns[column].components);
+        return refuse_cell(table, column, why);
+    }
+    return !csv->vector.is_rounded || table->allows_rounding ||
+           table_refuse_rounded(table, location_of(table, column, row), text);
+}
+
+static bool read_component(const struct table *table, uint32_t dimension, size_t row, double *value)
+{
+    const struct vector_cell *vector = &((const struct csv *)table->reader)->vector;
+    const uint32_t *taken = &table->coords.columns[dimension];
+    const struct column *column = &table->columns[*taken];
+    bool is_parsed = dimension > 0 && table->columns[taken[-1]].is_component &&
+                     table->columns[taken[-1]].cell == column->cell;
+    if (!is_parsed && !parse_vector(table, *taken, row))
+        return false;
+    *value = vector_cell_length(vector) > 0 ? vector_cell_values(vector)[column->component] : NAN;
+    *value *= table->conversions[dimension].scale;
+    return true;
+}
+
+static bool read_scalar(const struct table *table, uint32_t dimension, size_t row, double *value)
+{
+    const struct notation notation = ((const struct csv *)table->reader)->dialect.notation;
+    const struct conversion *conversion = &table->conversions[dimension];
+    uint32_t column = table->coords.columns[dimension];
+    const char *text = cell_of(table, column);
+    enum cell cell = cell_parse(text, notation, value);
+    if (cell == CELL_MALFORMED || cell == CELL_TEXT) {
+        const char *error = angle_read(text, conversion, value);
+        return error == NULL ||
+               refuse_cell(table, column,
+                           error == not_an_angle ? explain_bad_number(table, column) : error);
+    }
+    if (fabs(*value) >= EXACT_INTEGERS && !table->allows_rounding &&
+        cell_rounds(text, notation, *value))
+        return table_refuse_rounded(table, location_of(table, column, row), text);
+    *value *= conversion->scale;
+    return true;
+}
+
+static bool read_point(const struct table *table, const struct table_rows *to, size_t row)
+{
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
+        double value = NAN;
+        if (!(table->columns[column].is_component ? read_component(table, j, row, &value)
+                                                  : read_scalar(table, j, row, &value)))
+            return false;
+        if (!isfinite(value) && table->if_missing != NULL)
+            return table_refuse_missing(table, location_of(table, column, row),
+                                        cell_of(table, column));
+        real_set(table->type, to->points, row * table->coords.count + j, value);
+    }
+    return true;
+}
+
+/* ---- Rows to match ---- */
+
+static bool read_integers(const struct table *table, const struct table_rows *to, size_t row)
+{
+    const struct csv *csv = table->reader;
+    int64_t *values = (int64_t *)to->points + row * table->coords.count;
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        uint32_t column = table->coords.columns[j];
+        const char *error =
+            label_from_text(cell_of(table, column), csv->dialect.notation, &values[j]);
+        if (error == NULL)
+            continue;
+        double value;
+        bool is_malformed =
+            cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_MALFORMED;
+        return refuse_cell(table, column,
+                           is_malformed ? explain_bad_number(table, column)
+                                        : label_error_for_match(error));
+    }
+    return true;
+}
+
+static bool read_text(const struct table *table, struct text_rows *texts)
+{
+    for (uint32_t j = 0; j < table->coords.count; j++) {
+        if (!check_text(table, table->coords.columns[j]))
+            return false;
+        text_rows_add_cell(texts, cell_of(table, table->coords.columns[j]));
+    }
+    text_rows_end(texts);
+    return true;
+}
+
+static bool convert_record(const struct table *table, const struct table_rows *to, size_t row)
+{
+    if (!(to->texts != NULL         ? read_text(table, to->texts)
+          : table->type == KNND_I64 ? read_integers(table, to, row)
+                                    : read_point(table, to, row)))
+        return false;
+    return (to->kept == NULL || pass_cells_through(table, to->kept)) &&
+           (to->labels == NULL || read_label(table, to, row)) &&
+           (to->radii == NULL || read_radius(table, &to->radii[row])) && check_empty_columns(table);
+}
 
 /* ---- Opening ---- */
 
@@ -130,7 +360,7 @@ static bool check_shape(const struct table *table, const struct records *records
         return true;
     char why[128];
     snprintf(why, sizeof why, "with --delimiter %s it has %zu %s, but other rows have %zu",
-             dialect_name(records->delimiter).text, records->count,
+             delimiter_name(records->delimiter).text, records->count,
              records->count == 1 ? "cell" : "cells", width);
     return refuse_line(table, why);
 }
@@ -187,6 +417,32 @@ static bool finish_reading(struct table *table, uint64_t rows)
            COMPLAIN("%s: it starts with the number %" PRIu64 ", but has %" PRIu64 " rows; if that "
                     "is no count, leave its line out by --ignore-lines",
                     name, csv->claimed_rows, rows);
+}
+
+/* Whether the current comment might be a row, such as one that starts with a colour or with a
+ * spreadsheet's #NV. Skipping a row would shift every id after it. */
+static bool comment_could_be_row(const struct table *table, const struct records *records,
+                                 const struct dialect *dialect)
+{
+    /* Between blanks, a mark that stands alone would be a cell too many. */
+    if (records->count != dialect->width || (records->is_spaced && records->delimiter == BLANKS))
+        return false;
+    bool has_values = false, has_stray_words = false;
+    for (size_t column = 1; column < records->count; column++) {
+        const char *text = records_cell(records, column);
+        double value;
+        enum cell cell = cell_parse(text, dialect->notation, &value);
+        bool is_word = cell == CELL_TEXT && infer_cell_type(text) == CONTENT_TEXT;
+        has_values |= cell >= CELL_TEXT && !is_word;
+        has_stray_words |= is_word && table->columns[column].content < CONTENT_TEXT;
+    }
+    /* Among numbers, #1,2 is a row that someone wants left out, and #version 2 is a remark. */
+    const char *first = records_cell(records, 0);
+    bool is_formula_error = isupper((unsigned char)first[0]) && !islower((unsigned char)first[1]) &&
+                            records->delimiter != BLANKS && !records->is_spaced;
+    bool may_be_label = table->columns[0].content >= CONTENT_TEXT || table->rows == 0;
+    return has_values && !(has_stray_words && records->is_spaced) &&
+           (may_be_label || is_formula_error);
 }
 
 static bool check_comment(const struct table *table, const struct csv *csv)

@@ -1,6 +1,6 @@
-#include "client/formats/text/dialect.h"
-
-#include "client/formats/text/survey.h"
+/* Detects the delimiter and the decimal mark of delimited text, by trying each on its first rows.
+ */
+#include "client/formats/text/csv.h"
 
 /* In order of preference: each is rarer within a cell than the next. */
 static const char delimiters[] = {'\t', ';', '|', ',', BLANKS};
@@ -156,7 +156,8 @@ static bool detect_delimiter(struct delimiter_fit *best, const struct input *inp
         if (is_as_likely(&fits[i], best))
             return COMPLAIN(
                 "%s: its cells could be parted by %s or by %s; say which, by --delimiter",
-                input->name, dialect_name(best->delimiter).text, dialect_name(delimiters[i]).text);
+                input->name, delimiter_name(best->delimiter).text,
+                delimiter_name(delimiters[i]).text);
     }
     if (hints->delimiter != '\0')
         *best = try_delimiter(input, hints->delimiter, hints);
@@ -165,7 +166,7 @@ static bool detect_delimiter(struct delimiter_fit *best, const struct input *inp
     return true;
 }
 
-struct delimiter_name dialect_name(char delimiter)
+struct delimiter_name delimiter_name(char delimiter)
 {
     if (delimiter == '\t' || delimiter == BLANKS)
         return delimiter == '\t' ? (struct delimiter_name){"tab"}

@@ -1,8 +1,7 @@
-#include "client/formats/text/ecsv.h"
-
+/* Reads the columns' units from the header of astropy's ECSV, which is YAML in comments. */
 #include <yaml.h>
 
-#include "client/formats/units.h"
+#include "client/formats/text/csv.h"
 
 #define SIGNATURE "# %ECSV"
 #define MARK "# "

@@ -1,12 +1,202 @@
-/* From the top: any count, any title, any header, any lines of units, and the rows. A header is
- * words above the columns of numbers. */
-#include "client/formats/text/layout.h"
-
+/* Finds the header and the first row of delimited text. From the top, a file may have a count of
+ * rows, a title, a header, lines of units, and the rows. A header is words above columns of
+ * numbers. */
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "client/formats/columns.h"
-#include "client/formats/text/comments.h"
-#include "client/formats/text/outline.h"
+#include "client/formats/text/csv.h"
+
+/* ---- Classifying records ---- */
+
+/* What a record has above the columns of numbers, angles and vectors. */
+enum row_class {
+    ROW_RAGGED, /* it lacks a cell for each column, give or take an empty last one */
+    ROW_RULE,   /* of dashes, whether it fits or not */
+    ROW_EMPTY,
+    ROW_UNITS,
+    ROW_SOME_NAMES, /* words and gaps, as a title has that a spreadsheet padded */
+    ROW_NAMES,
+    ROW_SOME_NUMBERS, /* among words, or mostly gaps */
+    ROW_NUMBERS,
+};
+
+struct record_info {
+    uint64_t line, last_line;
+    size_t width;
+    enum row_class class;
+    size_t numbers, words, gaps;        /* among those cells; or among all of a misfit's */
+    bool starts_empty, starts_labelled; /* the latter with text, or in quotes */
+    bool names_coordinates;             /* such as x, or lat */
+    bool counts_up;                     /* 0,1,2..., as pandas names columns that have no names */
+    uint64_t count;                     /* the whole number that is all it has, or UNKNOWN */
+};
+
+static bool is_known_unit(const char *text, size_t length)
+{
+    /* Not all of column_names.txt: "miles" and "PC" are as likely to be names. */
+    static const char *const units[] = {"m",   "mm", "cm",  "km",  "ft",     "um",
+                                        "px",  "s",  "d",   "yr",  "meters", "metres",
+                                        "mag", "pc", "kpc", "Mpc", "Jy",     "mJy"};
+    char word[16];
+    snprintf(word, sizeof word, "%.*s", (int)length, text);
+    const struct unit *unit = vocabulary_find_unit(word);
+    if (unit != NULL && unit->kind == UNIT_ANGLE)
+        return true;
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+        if (strlen(units[i]) == length && strncmp(text, units[i], length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Such as m, (km/s) or [anything], but not n/d or lat/deg. */
+static bool is_unit(const char *text)
+{
+    const char *first = text + (*text == '(');
+    return *text == '[' || is_known_unit(first, strcspn(first, "/)"));
+}
+
+static bool is_horizontal_rule(const struct records *records)
+{
+    size_t longest = 0;
+    for (size_t column = 0; column < records->count; column++) {
+        const char *text = records_cell(records, column);
+        size_t length = strspn(text, "-=");
+        if (text[length] != '\0')
+            return false;
+        longest = length > longest ? length : longest;
+    }
+    return longest >= 3;
+}
+
+static bool fits(const struct table *table, const struct records *records)
+{
+    size_t count = records->count;
+    if (count == table->width + 1)
+        return *records_cell(records, count - 1) == '\0';
+    if (count == table->width - 1)
+        return table->columns[count].content == CONTENT_EMPTY;
+    return count == table->width;
+}
+
+static enum row_class classify(const struct record_info *info, size_t units)
+{
+    if (info->numbers > 0)
+        return info->words == 0 && info->numbers > info->gaps ? ROW_NUMBERS : ROW_SOME_NUMBERS;
+    if (info->words == 0)
+        return ROW_EMPTY;
+    return 2 * units > info->words ? ROW_UNITS : info->gaps > 0 ? ROW_SOME_NAMES : ROW_NAMES;
+}
+
+static struct record_info describe_record(const struct table *table, const struct records *records,
+                                          struct notation notation)
+{
+    const char *first = records_cell(records, 0);
+    struct record_info info = {
+        .line = records->line,
+        .last_line = records->lines,
+        .width = records->count,
+        .starts_empty = *first == '\0',
+        .counts_up = true,
+        .count = UNKNOWN,
+    };
+    if (records->error != NULL)
+        return info; /* a misfit, of which nothing is known */
+    bool is_fit = fits(table, records);
+    size_t units = 0;
+    for (size_t column = 0; column < records->count; column++) {
+        const char *text = records_cell(records, column);
+        double value;
+        enum cell cell = cell_parse(text, notation, &value);
+        if (column == 0)
+            info.starts_labelled = records->starts_quoted || cell == CELL_TEXT;
+        if (column >= info.starts_empty)
+            info.counts_up &= value == (double)(column - info.starts_empty);
+        enum content content = !is_fit                 ? CONTENT_NUMBERS
+                               : column < table->width ? table->columns[column].content
+                                                       : CONTENT_EMPTY;
+        if (content >= CONTENT_TEXT)
+            continue;
+        if (cell == CELL_TEXT && content != CONTENT_NUMBERS && infer_cell_type(text) == content)
+            cell = CELL_NUMBER;
+        info.numbers += cell >= CELL_MALFORMED;
+        info.words += cell == CELL_TEXT;
+        info.gaps += cell <= CELL_MISSING && column >= info.starts_empty;
+        info.names_coordinates |= cell == CELL_TEXT && vocabulary_interpret(text).role != NO_ROLE;
+        units += cell == CELL_TEXT && is_unit(text);
+    }
+    info.class = is_horizontal_rule(records) ? ROW_RULE
+                 : is_fit                    ? classify(&info, units)
+                                             : ROW_RAGGED;
+    if (records->count == 1 && first[strspn(first, "0123456789")] == '\0')
+        info.count = strtoull(first, NULL, 10);
+    return info;
+}
+
+/* ---- A header in a comment ---- */
+
+enum header_match {
+    HEADER_UNLIKELY,
+    HEADER_PLAUSIBLE,
+    HEADER_LIKELY
+};
+
+/* As "ra (deg)" may be, but "made by hand" is not. */
+static bool is_one_word(const char *text)
+{
+    const char *space = strrchr(text, ' ');
+    return space == NULL || !isalnum((unsigned char)space[1]);
+}
+
+static enum header_match match_header(const struct sample *sample, const struct dialect *dialect)
+{
+    const struct records *records = &sample->records;
+    if (records->count != dialect->width || records->error != NULL || records->is_empty ||
+        is_horizontal_rule(records))
+        return HEADER_UNLIKELY;
+    bool are_words = true, names_coordinates = false;
+    for (size_t column = 0; column < records->count; column++) {
+        const char *text = records_cell(records, column);
+        enum cell cell = sample_cell(sample, column, dialect->notation);
+        if (cell == CELL_TEXT ? infer_cell_type(text) != CONTENT_TEXT
+                              : cell != CELL_EMPTY || column > 0)
+            return HEADER_UNLIKELY;
+        are_words &= is_one_word(text);
+        names_coordinates |= is_one_word(text) && vocabulary_interpret(text).role != NO_ROLE;
+    }
+    return names_coordinates ? HEADER_LIKELY : are_words ? HEADER_PLAUSIBLE : HEADER_UNLIKELY;
+}
+
+static uint64_t find_comment_header(const struct table *table, const struct dialect *dialect,
+                                    const struct hints *hints, uint64_t row_line, char *delimiter)
+{
+    /* NumPy writes whatever header it is given, whatever parts the rows. */
+    const char delimiters[] = {dialect->delimiter, ',', BLANKS};
+    uint64_t line = 0;
+    enum header_match best = HEADER_UNLIKELY;
+    for (size_t i = 0; i < sizeof delimiters; i++) {
+        struct sample sample;
+        const struct records *records = &sample.records;
+        sample_open(&sample, &table->input, delimiters[i], hints);
+        while (records_next(&sample.records) && records->count > 0 && records->line < row_line) {
+            enum header_match match =
+                records->is_comment ? match_header(&sample, dialect) : HEADER_UNLIKELY;
+            bool may_serve = match == HEADER_LIKELY || (i == 0 && records->line + 1 == row_line);
+            if (may_serve && match > HEADER_UNLIKELY &&
+                (match > best || (match == best && records->line > line))) {
+                best = match;
+                line = records->line;
+                *delimiter = delimiters[i];
+            }
+        }
+        sample_close(&sample);
+    }
+    return line;
+}
+
+/* ---- Searching the first records ---- */
 
 struct layout_context {
     const struct table *table;
@@ -255,13 +445,17 @@ static bool resolve_free_text(const struct layout_context *context)
 bool layout_detect(struct layout *layout, const struct table *table, const struct dialect *dialect,
                    const struct hints *hints)
 {
-    struct outline outline;
-    outline_draw(&outline, table, dialect, hints);
+    struct record_info head[HEAD_RECORDS];
+    struct sample sample;
+    sample_open(&sample, &table->input, dialect->delimiter, hints);
+    while (sample_next(&sample, HEAD_RECORDS))
+        head[sample.seen - 1] = describe_record(table, &sample.records, dialect->notation);
+    sample_close(&sample);
+
     *layout = (struct layout){
         .header_delimiter = dialect->delimiter, .first_line = 1, .claimed_rows = UNKNOWN};
     struct layout_context context = {
-        table, dialect, hints, table->input.name, outline.entries, outline.entries + outline.size,
-        layout};
+        table, dialect, hints, table->input.name, head, head + sample.seen, layout};
     if (hints->is_free_text)
         return resolve_free_text(&context);
     /* As in .pts, and the XYZ of chemists. */

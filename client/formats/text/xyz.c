@@ -1,4 +1,6 @@
-#include "client/formats/text/xyz.h"
+/* Finds the position in a chemist's XYZ file. That has a count, a comment line, and for each atom
+ * its type and then x, y and z. */
+#include "client/formats/text/csv.h"
 
 #define COMMENT_LINE 2
 #define PROPERTIES "Properties="

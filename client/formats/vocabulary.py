@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""names.py column_names.txt OUTPUT.h
+"""vocabulary.py column_names.txt OUTPUT.h
 
-Writes the file's words and units as the initialisers that names.c needs.
+Writes the file's words and units as the initialisers that vocabulary.c needs.
 """
 
 import sys

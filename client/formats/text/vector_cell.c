@@ -1,10 +1,9 @@
-#include "client/formats/text/vector.h"
-
+/* Parses a cell that holds a whole vector: a list such as [1.0, 0.0], or a point in WKT. */
 #include <ctype.h>
 #include <math.h>
 
-#include "client/formats/cell.h"
 #include "client/formats/decimal.h"
+#include "client/formats/text/csv.h"
 
 #define SPACES " \t\n"
 #define OPENERS "[({"

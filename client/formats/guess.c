@@ -1,10 +1,195 @@
-#include "client/formats/position.h"
-
+/* Guesses which columns are the coordinates, where the user has not said: those with the index's
+ * names, or x, y and z, or a vector, or a longitude and a latitude, or else every number that is no
+ * identifier. docs/columns.md has the rule, which the Python package follows too. */
+#include <limits.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "client/formats/columns.h"
-#include "client/formats/namesakes.h"
-#include "client/formats/roles.h"
+
+void coordinates_exclude(struct table *table, uint32_t column)
+{
+    if (column >= table->width || !table->guessed)
+        return;
+    table->columns[column].is_excluded = true;
+    struct column_list *taken = &table->coords;
+    uint32_t count = 0;
+    for (uint32_t j = 0; j < taken->count; j++) {
+        if (taken->columns[j] != column)
+            taken->columns[count++] = taken->columns[j];
+    }
+    taken->count = count;
+}
+
+/* Replaces `old` by `new` if the condition holds, frees the other, and returns the condition. */
+static bool replace_if(bool condition, struct column_list *old, const struct column_list *new)
+{
+    free(condition ? old->columns : new->columns);
+    *old = condition ? *new : *old;
+    return condition;
+}
+
+/* ---- Finding columns by role ---- */
+
+/* The column that best fits a role, and another that fits it equally well. */
+struct role_match {
+    uint32_t column, tie; /* or NO_COLUMN */
+};
+
+/* Matches for x, y and perhaps z, or for longitude and latitude. `count` is 0, 2 or 3. */
+struct role_matches {
+    struct role_match each[AXES];
+    uint32_t count;
+};
+
+/* The least is best. Each of these outweighs all those after it. */
+static unsigned rank_of(const struct column *column)
+{
+    return 8U * (column->content == CONTENT_EMPTY) + 4U * column->is_component +
+           2U * column->meaning.is_qualified + (column->content != CONTENT_NUMBERS);
+}
+
+static struct role_match find_role(const struct table *table, enum role role, enum sky_frame frame,
+                                   bool is_sphere)
+{
+    struct role_match best = {NO_COLUMN, NO_COLUMN};
+    unsigned least = UINT_MAX;
+    for (uint32_t column = 0; column < table->width; column++) {
+        const struct column *each = &table->columns[column];
+        const struct meaning *meaning = &each->meaning;
+        if (each->is_excluded || meaning->role != role ||
+            (role_is_angle(role) && (meaning->frame != frame || (meaning->is_vague && !is_sphere))))
+            continue;
+        if (rank_of(each) == least)
+            best.tie = column;
+        else if (rank_of(each) < least)
+            best = (struct role_match){column, NO_COLUMN};
+        least = MIN(least, rank_of(each));
+    }
+    return best;
+}
+
+static bool has_angle_pair(const struct table *table, const struct column_list *among)
+{
+    bool has[FRAME_COUNT][Z_AXIS + 1] = {0}, has_both = false;
+    for (uint32_t i = 0; i < among->count; i++) {
+        const struct meaning *meaning = &table->columns[among->columns[i]].meaning;
+        has[meaning->frame][meaning->role] |= !meaning->is_vague;
+        has_both |= has[meaning->frame][LONGITUDE] && has[meaning->frame][LATITUDE];
+    }
+    return has_both;
+}
+
+static struct role_matches find_axes(const struct table *table)
+{
+    struct role_matches axes = {0};
+    for (enum role role = X_AXIS; role <= Z_AXIS; role++) {
+        axes.each[axes.count] = find_role(table, role, DEFAULT_FRAME, false);
+        if (axes.each[axes.count].column == NO_COLUMN)
+            break;
+        axes.count++;
+    }
+    /* A WKT point lends no z to other columns. */
+    if (axes.count == AXES && table->columns[axes.each[2].column].is_component &&
+        !table->columns[axes.each[0].column].is_component)
+        axes.count--;
+    return axes.count >= 2 ? axes : (struct role_matches){0};
+}
+
+static struct role_matches find_angles(const struct table *table, enum sky_frame preferred,
+                                       bool is_sphere)
+{
+    for (unsigned i = 0; i <= FRAME_COUNT; i++) {
+        enum sky_frame frame = i == 0 ? preferred : (enum sky_frame)(i - 1);
+        const struct role_matches angles = {{find_role(table, LONGITUDE, frame, is_sphere),
+                                             find_role(table, LATITUDE, frame, is_sphere)},
+                                            2};
+        if (angles.each[0].column != NO_COLUMN && angles.each[1].column != NO_COLUMN)
+            return angles;
+    }
+    return (struct role_matches){0};
+}
+
+/* ---- Following the index's names ---- */
+
+/* A name may be of a WKT point's axis, which only its cells showed. */
+static struct meaning meaning_in_index(const struct coordinate_spec *spec, uint32_t dimension)
+{
+    const char *name = spec->names != NULL ? spec->names[dimension] : NULL;
+    const char *axis = name != NULL ? strrchr(name, '.') : NULL;
+    const struct meaning meaning = vocabulary_interpret(name);
+    return meaning.role == NO_ROLE && axis != NULL ? vocabulary_interpret(axis) : meaning;
+}
+
+enum sky_frame index_frame(const struct coordinate_spec *spec)
+{
+    if (spec->dimensions < 2)
+        return NO_FRAME;
+    const struct meaning first = meaning_in_index(spec, 0), second = meaning_in_index(spec, 1);
+    return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : NO_FRAME;
+}
+
+/* By its name, or else on a flat metric by its role. Beyond the width if there is none. */
+static uint32_t find_index_column(const struct table *table, const struct coordinate_spec *spec,
+                                  uint32_t dimension)
+{
+    uint32_t column = columns_find_name(table, spec->names[dimension]);
+    if (column != NO_COLUMN || spec->metric == KNND_SPHERE)
+        return column;
+    const struct meaning meaning = meaning_in_index(spec, dimension);
+    if (meaning.role == NO_ROLE || (meaning.is_vague && role_is_angle(meaning.role)))
+        return NO_COLUMN;
+    struct role_match best = find_role(table, meaning.role, meaning.frame, false);
+    if (best.column == NO_COLUMN && role_counterpart(meaning.role) != NO_ROLE)
+        best = find_role(table, role_counterpart(meaning.role), DEFAULT_FRAME, false);
+    return best.tie == NO_COLUMN ? best.column : NO_COLUMN;
+}
+
+/* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
+static bool cuts_a_vector(const struct table *table, const struct column_list *found)
+{
+    const char *first = table->columns[found->columns[0]].name;
+    size_t stem = strlen(first) - MIN(strlen(first), strlen("[0]"));
+    char next[300];
+    snprintf(next, sizeof next, "%.*s[%u]", (int)stem, first, found->count);
+    uint32_t column = columns_find_name(table, next);
+    return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
+}
+
+static bool take_by_index_names(struct table *table, const struct coordinate_spec *spec)
+{
+    struct column_list found = {0};
+    bool *is_found = columns_mark(table, &found);
+    while (spec->names != NULL && found.count < spec->dimensions) {
+        uint32_t column = find_index_column(table, spec, found.count);
+        if (column >= table->width || is_found[column] || table->columns[column].is_excluded ||
+            table->columns[column].content == CONTENT_OPAQUE)
+            break;
+        is_found[column] = true;
+        columns_add(&found, column);
+    }
+    free(is_found);
+    bool has_all = found.count > 0 && found.count == spec->dimensions;
+    return replace_if(has_all && !cuts_a_vector(table, &found), &table->coords, &found);
+}
+
+static bool check_index_order(const struct table *table, const struct coordinate_spec *spec)
+{
+    if (spec->names == NULL || table->coords.count != spec->dimensions)
+        return true;
+    const char *misplaced = NULL, *absent = NULL;
+    for (uint32_t j = spec->dimensions; j-- > 0;) {
+        uint32_t column = find_index_column(table, spec, j);
+        if (column >= table->width || table->columns[column].is_excluded)
+            absent = spec->names[j];
+        else if (column != table->coords.columns[j] && spec->metric != KNND_SPHERE)
+            misplaced = table->columns[column].name;
+    }
+    return misplaced == NULL ||
+           COMPLAIN("%s: column '%s' is not where the index has it, and no column is called '%s'; "
+                    "choose them by --columns",
+                    table->input.name, misplaced, absent != NULL ? absent : misplaced);
+}
 
 /* Fewer numbered columns, such as s1 to s6, may be features beside others. */
 #define MIN_NUMBERED_VECTOR 16
@@ -124,7 +309,7 @@ static bool is_identifier(const struct column *column)
             meaning->role == NO_ROLE);
 }
 
-void exclude_kept(struct table *table, uint32_t dimensions)
+static void exclude_kept(struct table *table, uint32_t dimensions)
 {
     bool *is_kept = columns_mark(table, &table->kept);
     uint32_t others = 0;
@@ -274,7 +459,7 @@ static bool take_sexagesimal(struct table *table)
         if (table->columns[column].content == CONTENT_ANGLES && !table->columns[column].is_excluded)
             columns_add(&found, column);
     }
-    return columns_replace_if(found.count >= 2, &table->coords, &found);
+    return replace_if(found.count >= 2, &table->coords, &found);
 }
 
 /* Of a name such as ra, which its fellow should have had too. Or NO_COLUMN. */
@@ -310,8 +495,73 @@ static bool take_sphere(struct table *table, const struct coordinate_spec *spec)
     return vector.count == 2 ? take_vector(table, &vector) : take_other_numbers(table, spec);
 }
 
-bool take_position(struct table *table, const struct coordinate_spec *spec)
+static bool take_position(struct table *table, const struct coordinate_spec *spec)
 {
     exclude_identifiers(table);
     return (spec->metric == KNND_SPHERE ? take_sphere : take_flat)(table, spec);
+}
+
+/* ---- The whole guess ---- */
+
+bool coordinates_check_metric(const struct table *table, const struct coordinate_spec *spec,
+                              const struct column_list *among)
+{
+    return !spec->is_default_metric || !has_angle_pair(table, among) ||
+           COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
+                    "sky or the Earth, or --metric euclidean to take its coordinates as flat",
+                    table->input.name);
+}
+
+static bool check_metric_of_all(const struct table *table, const struct coordinate_spec *spec)
+{
+    struct column_list all = {0};
+    for (uint32_t column = 0; !table->is_point_cloud && column < table->width; column++) {
+        if (!table->columns[column].is_excluded)
+            columns_add(&all, column);
+    }
+    bool ok = coordinates_check_metric(table, spec, &all);
+    free(all.columns);
+    return ok;
+}
+
+/* Rows to match have no position, and the ids of other tables are categories. Beside coordinates,
+ * words are a name; beside values to match, they are as likely a category. */
+static bool take_values(struct table *table, const struct coordinate_spec *spec)
+{
+    struct name_list words = {0};
+    for (uint32_t column = 0; column < table->width; column++) {
+        const struct column *each = &table->columns[column];
+        bool is_unnamed = each->name != NULL && *each->name == '\0';
+        if (each->meaning.is_own_identifier || each->is_component)
+            coordinates_exclude(table, column);
+        else if (each->content != CONTENT_NUMBERS && each->content != CONTENT_EMPTY &&
+                 each->content != CONTENT_OPAQUE && !each->is_excluded && !is_unnamed)
+            name_list_add(&words, table, column);
+    }
+    exclude_kept(table, spec->dimensions);
+    columns_note_empty(table);
+    return words.length == 0 || spec->dimensions > 0 ||
+           COMPLAIN("%s: only integers can be matched, but there is text in column %s; give "
+                    "categories integer codes, or choose by --columns",
+                    table->input.name, words.text);
+}
+
+bool coordinates_guess(struct table *table, const struct coordinate_spec *spec)
+{
+    if (take_by_index_names(table, spec))
+        return true;
+    if (spec->type == KNND_I64 ? !take_values(table, spec)
+                               : !check_metric_of_all(table, spec) || !take_position(table, spec))
+        return false;
+    /* By itself, a header does not tell names from numbers; nor does it matter. */
+    if (table->rows == 0 && spec->dimensions > 0 && table->coords.count > spec->dimensions) {
+        table->coords.count = spec->dimensions;
+        return true;
+    }
+    if (table->coords.count == 0)
+        return COMPLAIN("%s: found no column of numbers to take as coordinates, other than any "
+                        "identifiers; --columns chooses some, and lines of text need knn load "
+                        "--dtype text, and then knn match",
+                        table->input.name);
+    return check_index_order(table, spec);
 }

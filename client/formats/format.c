@@ -1,10 +1,6 @@
-#include "client/formats/recognise.h"
+#include "client/formats/format.h"
 
 #include <sys/param.h>
-
-#include "client/formats/advice.h"
-#include "client/formats/encoding.h"
-#include "client/formats/gzip.h"
 
 #define MAX_EXTENSION_LENGTH 15
 
@@ -89,8 +85,7 @@ static bool decompress(struct input *input, const char *extension)
 {
     bool is_named_raw = is_raw_binary(by_extension(extension)) &&
                         ends_with(input->name, strlen(input->name), extension);
-    return is_named_raw || !input_starts_with(input, GZIP_MAGIC) ||
-           input_decode(input, gzip_decoder());
+    return is_named_raw || !input_starts_with(input, GZIP_MAGIC) || input_decode_gzip(input);
 }
 
 static bool prepare_text(struct input *input, const struct file_type *named,
@@ -98,7 +93,7 @@ static bool prepare_text(struct input *input, const struct file_type *named,
 {
     /* Decoding would spoil the signature of a binary file, and reveals that of a text. */
     if ((!looks_like_text(input) && unsupported_report(input)) ||
-        !encoding_decode(input, hints->encoding) ||
+        !input_decode_text(input, hints->encoding) ||
         (hints->format == NULL && unsupported_report(input)))
         return false;
     /* Or a download that failed at once would pass for a table without rows. */
@@ -134,7 +129,7 @@ const struct format *format_detect_lines(struct input *input, const struct hints
 {
     char extension[MAX_EXTENSION_LENGTH + 1];
     find_extension(input->name, extension);
-    if (!decompress(input, extension) || !encoding_decode(input, hints->encoding))
+    if (!decompress(input, extension) || !input_decode_text(input, hints->encoding))
         return NULL;
     /* Only by its name, because a line may say anything. */
     const struct file_type *named = by_extension(extension);

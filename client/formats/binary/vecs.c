@@ -1,8 +1,8 @@
-/* The files of nearest-neighbour benchmarks. In TEXMEX's fvecs and its kin, each row starts with
- * its length. An fbin and its kin start with their rows and columns. */
+/* The readers of nearest-neighbour benchmark files. In TEXMEX's fvecs, ivecs and bvecs, each row
+ * starts with its length. In fbin, ibin, u8bin and i8bin, the file starts with its shape. */
 #include <inttypes.h>
 
-#include "client/formats/binary/packed.h"
+#include "client/formats/binary/fixed_rows.h"
 
 static bool describe_rows(struct table *table, size_t offset, uint32_t dimensions)
 {

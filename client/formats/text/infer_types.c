@@ -1,10 +1,7 @@
-#include "client/formats/text/survey.h"
-
+/* Infers what each column of delimited text holds: numbers, angles, vectors or text. */
 #include <stdio.h>
 
-#include "client/formats/angle.h"
-#include "client/formats/format.h"
-#include "client/formats/text/vector.h"
+#include "client/formats/text/csv.h"
 
 #define DIGITS "0123456789"
 

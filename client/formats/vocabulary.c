@@ -1,4 +1,4 @@
-#include "client/formats/names.h"
+#include "client/formats/vocabulary.h"
 
 #include <ctype.h>
 #include <string.h>

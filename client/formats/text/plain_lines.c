@@ -1,8 +1,8 @@
-/* A file whose every line is a row of text, blank ones too: so an id is a line's number from 0. */
+/* The reader of plain lines of text. Blank lines are rows too, so an id is a line's number from 0.
+ */
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "client/formats/encoding.h"
 #include "client/formats/format.h"
 
 static bool open_lines(struct table *table, const struct hints *hints)

@@ -47,7 +47,7 @@ static bool skip_separator(const char **text, char decimal)
            skip(text, "\u00a0") || skip(text, "\u202f") || skip(text, "\u2019");
 }
 
-/* Returns how many. */
+/* Copies a run of digits, and returns its length. */
 static size_t copy_digits(const char **text, char **plain)
 {
     size_t count = strspn(*text, DIGITS);
@@ -82,7 +82,8 @@ static void copy_exponent(const char **text, bool has_fraction, char **plain)
     *text += 1 + sign + digits;
 }
 
-/* Of the number that the text starts with. Returns what follows it, or NULL if there is none. */
+/* Normalises the number that the text starts with. Returns what follows it, or NULL if there is
+ * none. */
 static const char *normalise_number(const char *text, struct notation notation, char *plain)
 {
     if (strnlen(text, MAX_NUMBER_LENGTH + 1) > MAX_NUMBER_LENGTH)
@@ -121,7 +122,7 @@ bool cell_rounds(const char *text, struct notation notation, double value)
     return strcmp(held, plain + strspn(plain, "+-0")) != 0;
 }
 
-/* Not a date, a time or a name. */
+/* Whether the text was meant as a number, and is not a date, a time or a name. */
 static bool is_malformed(const char *text)
 {
     bool bracketed = skip(&text, "(");
@@ -138,7 +139,8 @@ static bool is_malformed(const char *text)
     return false;
 }
 
-/* The program stays in the C locale. Hexadecimal is for identifiers. */
+/* Parses by strtod(), which is safe as the program stays in the C locale. Hexadecimal is refused:
+ * it is for identifiers. */
 static bool parse_plain(const char *text, double *value)
 {
     char *end;
@@ -192,8 +194,8 @@ const char *label_from_real(long double value, int mantissa_bits, int64_t *label
     return *label == value ? NULL : not_whole;
 }
 
-/* pandas writes 12.0 and NumPy 1.200e+01, which spell out every digit. A spreadsheet's 1.23457E+11
- * does not. */
+/* Checks that a float spells out every digit of an integer, as pandas' 12.0 and NumPy's 1.200e+01
+ * do, and a spreadsheet's 1.23457E+11 does not. */
 static const char *notation_error(const char *text)
 {
     const char *point = strchr(text, '.'), *mark = strpbrk(text, "eE");
@@ -235,7 +237,7 @@ const char *label_error_for_match(const char *error)
 #define FIELDS 3 /* degrees or hours, minutes and seconds */
 #define HOURS_IN_TURN 24
 
-/* Takes the first of the tokens that the text starts with, and the spaces after it. */
+/* Skips the first of the tokens that the text starts with, and the spaces after it. */
 static bool skip_any(const char **text, const char *const *tokens)
 {
     for (; *tokens != NULL; tokens++) {
@@ -250,14 +252,15 @@ static bool skip_any(const char **text, const char *const *tokens)
 
 #define SKIP(text, ...) skip_any(text, (const char *const[]){__VA_ARGS__, NULL})
 
-/* Returns its letter, or NUL. */
+/* Consumes N, S, E or W and returns it, or returns NUL. */
 static char take_hemisphere(const char **text)
 {
     char letter = **text;
     return SKIP(text, "N", "S", "E", "W") ? letter : '\0';
 }
 
-/* Digits, and perhaps a fraction after either mark. An E after those is no exponent. */
+/* Consumes digits, and perhaps a fraction after a point or a comma. An E after those is a
+ * hemisphere, not an exponent. */
 static bool take_number(const char **text, double *value, bool *has_fraction)
 {
     char plain[DECIMAL_SIZE];
@@ -277,7 +280,7 @@ static bool take_number(const char **text, double *value, bool *has_fraction)
     return true;
 }
 
-/* Takes what may follow that field. Returns whether there was more than spaces. */
+/* Consumes the colon or the unit mark after a field. Returns whether there was one. */
 static bool take_mark(const char **text, unsigned field, enum angle_base *base)
 {
     if (field + 1 < FIELDS && **text == ':' && isdigit((unsigned char)(*text)[1]))

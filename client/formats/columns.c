@@ -94,7 +94,7 @@ bool *columns_mark(const struct table *table, const struct column_list *chosen)
     return marks;
 }
 
-/* The name of an array stands for name[0], name[1] and so on. */
+/* Adds name[0], name[1] and so on. Returns whether there were any. */
 static bool take_array(const struct table *table, const char *word, struct column_list *chosen)
 {
     size_t length = strlen(word), before = chosen->count;
@@ -131,9 +131,10 @@ bool columns_add_list(const struct table *table, const char *list, struct column
     return ok;
 }
 
-/* ---- The options' columns ---- */
+/* ---- The columns that the options name ---- */
 
-/* Among text, a name such as long_name is more likely to be about something else. */
+/* Sets a column's meaning. In a column of text, a name such as long_name is unlikely to be about a
+ * longitude. */
 static void interpret(struct column *column)
 {
     struct meaning *meaning = &column->meaning;

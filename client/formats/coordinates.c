@@ -4,7 +4,7 @@
 
 /* ---- Angles ---- */
 
-/* The next column may have the rest of an angle: its minutes, or its hemisphere. */
+/* Refuses an angle whose minutes or hemisphere seem to be in the next column. */
 static bool check_whole_angles(const struct table *table)
 {
     for (uint32_t j = 0; j < table->coords.count; j++) {
@@ -20,6 +20,7 @@ static bool check_whole_angles(const struct table *table)
     return true;
 }
 
+/* Angles of another frame than the index's are an error if guessed, and a warning if chosen. */
 static bool check_frame(const struct table *table, const struct coordinate_spec *spec)
 {
     enum sky_frame frame = index_frame(spec);
@@ -40,7 +41,7 @@ static bool is_named_as(const struct table *table, uint32_t dimension, enum role
     return meaning->role == role || meaning->role == role_counterpart(role);
 }
 
-/* People say "lat, lon", so names count for more than the order in which they are chosen. */
+/* Puts the longitude first. People say "lat, lon", so names count for more than the order given. */
 static bool order_angles(struct table *table)
 {
     struct name_list taken = {0};
@@ -77,9 +78,10 @@ static bool check_angles(struct table *table, const struct coordinate_spec *spec
            (!table->is_sphere || order_angles(table)) && check_frame(table, spec);
 }
 
-/* ---- Settling ---- */
+/* ---- Resolving ---- */
 
-/* An index keeps the names of its columns, and results have those of the kept ones. */
+/* Refuses names that are not UTF-8: an index stores those of its columns, and results show those of
+ * kept ones. */
 static bool check_names(const struct table *table, const struct column_list *list)
 {
     for (uint32_t i = 0; i < list->count; i++) {

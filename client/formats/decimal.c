@@ -26,7 +26,7 @@ static uint64_t power_of_ten(int n)
 
 /* ---- Writing ---- */
 
-/* The last `count` digits. */
+/* Writes the last `count` digits of a value. */
 static char *write_digits(char *text, uint64_t value, int count)
 {
     static const char pairs[] = "00010203040506070809101112131415161718192021222324"
@@ -67,7 +67,7 @@ static uint64_t scale(uint64_t mantissa, int exponent, int places)
     return (uint64_t)((product + half - 1 + (product >> shift & 1)) >> shift);
 }
 
-/* Lays out that many digits, of which the first is worth 10^decade. */
+/* Writes the `digits` digits of `scaled`, of which the first is worth 10^decade. */
 static char *write_scaled(char *text, uint64_t scaled, int digits, int decade)
 {
     bool has_exponent = decade < -4;
@@ -92,7 +92,7 @@ static char *write_scaled(char *text, uint64_t scaled, int digits, int decade)
     return write_digits(end, (uint64_t)-decade, 2);
 }
 
-/* As %.*g. */
+/* Writes as %.*g does. */
 static char *write_real(char *text, double value, int digits)
 {
     double size = fabs(value);

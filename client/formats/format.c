@@ -44,7 +44,7 @@ static bool ends_with(const char *name, size_t length, const char *suffix)
     return length > size && strncasecmp(name + length - size, suffix, size) == 0;
 }
 
-/* That before any .gz. */
+/* Copies a name's extension, ignoring any .gz. */
 static void find_extension(const char *name, char extension[MAX_EXTENSION_LENGTH + 1])
 {
     size_t length = strlen(name);
@@ -54,7 +54,7 @@ static void find_extension(const char *name, char extension[MAX_EXTENSION_LENGTH
     *(char *)mempcpy(extension, dot != NULL ? dot + 1 : "", size) = '\0';
 }
 
-/* A stray control character is for the reader of text to place by its line. */
+/* Allows a few control characters, which the reader of text will report with their line. */
 static bool looks_like_text(const struct input *input)
 {
     const uint8_t *bytes = (const uint8_t *)input_bytes(input);
@@ -64,7 +64,8 @@ static bool looks_like_text(const struct input *input)
     return controls <= 2 + size / 64;
 }
 
-/* A table of text may have a column called LASF. */
+/* A binary format's signature of plain letters counts only in a binary file, as a CSV may have a
+ * column called LASF. */
 static const struct file_type *by_signature(const struct input *input)
 {
     for (const struct file_type *type = file_types; type < file_types + FILE_TYPE_COUNT; type++) {
@@ -75,12 +76,14 @@ static const struct file_type *by_signature(const struct input *input)
     return NULL;
 }
 
+/* Whether it is a binary format without a signature, such as fvecs. */
 static bool is_raw_binary(const struct file_type *type)
 {
     return type != NULL && type->signature == NULL && !type->is_text;
 }
 
-/* An fbin starts with its number of rows, which can look like anything. */
+/* Inflates gzip. A file named as raw binary is left alone: an fbin starts with its number of rows,
+ * which can look like gzip's magic. */
 static bool decompress(struct input *input, const char *extension)
 {
     bool is_named_raw = is_raw_binary(by_extension(extension)) &&
@@ -91,12 +94,13 @@ static bool decompress(struct input *input, const char *extension)
 static bool prepare_text(struct input *input, const struct file_type *named,
                          const struct hints *hints)
 {
-    /* Decoding would spoil the signature of a binary file, and reveals that of a text. */
+    /* Look for an unsupported format twice: decoding spoils a binary file's signature, and reveals
+     * that of a text. */
     if ((!looks_like_text(input) && unsupported_report(input)) ||
         !input_decode_text(input, hints->encoding) ||
         (hints->format == NULL && unsupported_report(input)))
         return false;
-    /* Or a download that failed at once would pass for a table without rows. */
+    /* A download that failed at once must not pass for a table without rows. */
     bool has_lines = looks_like_text(input) && strpbrk(input_bytes(input), "\r\n") != NULL;
     if (named != NULL && named->signature != NULL && !has_lines)
         return COMPLAIN("%s: it does not start as a .%s file does, so it is truncated or damaged",
@@ -131,7 +135,7 @@ const struct format *format_detect_lines(struct input *input, const struct hints
     find_extension(input->name, extension);
     if (!decompress(input, extension) || !input_decode_text(input, hints->encoding))
         return NULL;
-    /* Only by its name, because a line may say anything. */
+    /* A table is told only by its name here, because a line may say anything. */
     const struct file_type *named = by_extension(extension);
     if (named != NULL && strcasecmp(extension, "txt") != 0)
         say("%s: it is named as a table is; say by --columns which hold the text, or give it as "

@@ -42,13 +42,14 @@ struct role_matches {
     uint32_t count;
 };
 
-/* The least is best. Each of these outweighs all those after it. */
+/* Ranks a column among those of one role. Lower is better, and each term outweighs all after it. */
 static unsigned rank_of(const struct column *column)
 {
     return 8U * (column->content == CONTENT_EMPTY) + 4U * column->is_component +
            2U * column->meaning.is_qualified + (column->content != CONTENT_NUMBERS);
 }
 
+/* Excluded columns do not count, and the frame matters only for angles. */
 static struct role_match find_role(const struct table *table, enum role role, enum sky_frame frame,
                                    bool is_sphere)
 {
@@ -69,6 +70,7 @@ static struct role_match find_role(const struct table *table, enum role role, en
     return best;
 }
 
+/* Whether a longitude and a latitude of one frame are among the columns. */
 static bool has_angle_pair(const struct table *table, const struct column_list *among)
 {
     bool has[FRAME_COUNT][Z_AXIS + 1] = {0}, has_both = false;
@@ -96,6 +98,8 @@ static struct role_matches find_axes(const struct table *table)
     return axes.count >= 2 ? axes : (struct role_matches){0};
 }
 
+/* Finds a pair of the preferred frame, which may be NO_FRAME; or else of the first frame that has
+ * both. */
 static struct role_matches find_angles(const struct table *table, enum sky_frame preferred,
                                        bool is_sphere)
 {
@@ -112,7 +116,8 @@ static struct role_matches find_angles(const struct table *table, enum sky_frame
 
 /* ---- Following the index's names ---- */
 
-/* A name may be of a WKT point's axis, which only its cells showed. */
+/* Interprets the name of an index's column. It may end in a WKT point's axis, which only the cells
+ * showed. */
 static struct meaning meaning_in_index(const struct coordinate_spec *spec, uint32_t dimension)
 {
     const char *name = spec->names != NULL ? spec->names[dimension] : NULL;
@@ -129,7 +134,8 @@ enum sky_frame index_frame(const struct coordinate_spec *spec)
     return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : NO_FRAME;
 }
 
-/* By its name, or else on a flat metric by its role. Beyond the width if there is none. */
+/* Finds the column for one of the index's: by its name, or else on a flat metric by its role. The
+ * result is beyond the width if there is none. */
 static uint32_t find_index_column(const struct table *table, const struct coordinate_spec *spec,
                                   uint32_t dimension)
 {
@@ -145,7 +151,8 @@ static uint32_t find_index_column(const struct table *table, const struct coordi
     return best.tie == NO_COLUMN ? best.column : NO_COLUMN;
 }
 
-/* A longer embedding has all the names of a shorter one, but cannot be compared with it. */
+/* Whether the columns are only the start of a vector. A longer embedding has all the names of a
+ * shorter one, but cannot be compared with it. */
 static bool cuts_a_vector(const struct table *table, const struct column_list *found)
 {
     const char *first = table->columns[found->columns[0]].name;
@@ -156,6 +163,8 @@ static bool cuts_a_vector(const struct table *table, const struct column_list *f
     return strcmp(first + stem, "[0]") == 0 && column == found->columns[found->count - 1] + 1;
 }
 
+/* Takes the columns that match the index's, in its order. Returns false unless there is one for
+ * each. */
 static bool take_by_index_names(struct table *table, const struct coordinate_spec *spec)
 {
     struct column_list found = {0};
@@ -173,6 +182,8 @@ static bool take_by_index_names(struct table *table, const struct coordinate_spe
     return replace_if(has_all && !cuts_a_vector(table, &found), &table->coords, &found);
 }
 
+/* Refuses columns that were guessed otherwise and contradict the index's order, such as y,q for
+ * x,y. */
 static bool check_index_order(const struct table *table, const struct coordinate_spec *spec)
 {
     if (spec->names == NULL || table->coords.count != spec->dimensions)
@@ -235,12 +246,12 @@ static bool take_in_table_order(struct table *table, const struct role_matches *
 /* ---- Vectors ---- */
 
 struct column_run {
-    uint32_t first, count; /* there is none if that is 0 */
+    uint32_t first, count; /* a count of 0 means that there is no vector */
     uint32_t tie;          /* the first column of another that is as likely, or NO_COLUMN */
     bool is_preferred;
 };
 
-/* Of what comes before the number in e12 or pos[0]; or SIZE_MAX. */
+/* The length of what precedes the number in a name such as e12 or pos[0]; or SIZE_MAX. */
 static size_t stem_length(const struct column *column)
 {
     if (column->name == NULL || column->content == CONTENT_VECTORS || column->is_excluded)
@@ -253,7 +264,7 @@ static size_t stem_length(const struct column *column)
     return length < end ? length : SIZE_MAX;
 }
 
-/* How many columns from that one on are numbered alike. */
+/* How many columns from `first` on have the same stem before a number. */
 static uint32_t run_length(const struct table *table, uint32_t first)
 {
     const struct column *columns = &table->columns[first];
@@ -309,6 +320,8 @@ static bool is_identifier(const struct column *column)
             meaning->role == NO_ROLE);
 }
 
+/* Excludes the kept columns, but only if exactly `dimensions` remain: a coordinate can be kept
+ * too. */
 static void exclude_kept(struct table *table, uint32_t dimensions)
 {
     bool *is_kept = columns_mark(table, &table->kept);
@@ -451,7 +464,7 @@ static bool take_axes_as_angles(struct table *table, struct role_matches axes)
                      table->input.name));
 }
 
-/* Returns whether there are enough of them. One alone is more likely a time. */
+/* Takes the columns of angles if there are two or more, as one alone is more likely a time. */
 static bool take_sexagesimal(struct table *table)
 {
     struct column_list found = {0};
@@ -462,7 +475,8 @@ static bool take_sexagesimal(struct table *table)
     return replace_if(found.count >= 2, &table->coords, &found);
 }
 
-/* Of a name such as ra, which its fellow should have had too. Or NO_COLUMN. */
+/* Finds a column named as an angle, such as ra, when no pair was found. Returns NO_COLUMN if there
+ * is none. */
 static uint32_t find_half_pair(const struct table *table)
 {
     for (uint32_t column = 0; column < table->width; column++) {
@@ -495,6 +509,8 @@ static bool take_sphere(struct table *table, const struct coordinate_spec *spec)
     return vector.count == 2 ? take_vector(table, &vector) : take_other_numbers(table, spec);
 }
 
+/* Narrows the coordinates from all the numbers to the position; or if there is none, to those that
+ * are no identifiers. */
 static bool take_position(struct table *table, const struct coordinate_spec *spec)
 {
     exclude_identifiers(table);
@@ -524,8 +540,9 @@ static bool check_metric_of_all(const struct table *table, const struct coordina
     return ok;
 }
 
-/* Rows to match have no position, and the ids of other tables are categories. Beside coordinates,
- * words are a name; beside values to match, they are as likely a category. */
+/* Chooses the columns of rows to match. Those have no position, and the ids of other tables are
+ * categories. Text is refused: beside coordinates it would be a name, but here it may be a
+ * category. */
 static bool take_values(struct table *table, const struct coordinate_spec *spec)
 {
     struct name_list words = {0};
@@ -553,7 +570,7 @@ bool coordinates_guess(struct table *table, const struct coordinate_spec *spec)
     if (spec->type == KNND_I64 ? !take_values(table, spec)
                                : !check_metric_of_all(table, spec) || !take_position(table, spec))
         return false;
-    /* By itself, a header does not tell names from numbers; nor does it matter. */
+    /* Without rows, nothing tells columns of text from columns of numbers; nor does it matter. */
     if (table->rows == 0 && spec->dimensions > 0 && table->coords.count > spec->dimensions) {
         table->coords.count = spec->dimensions;
         return true;

@@ -43,7 +43,7 @@ static bool read_some(struct input *input, char *bytes, size_t room, size_t *got
     return more >= 0 || failed(input);
 }
 
-/* Unless the input ends, leaves less than MIN_ROOM unfilled. */
+/* Reads until less than MIN_ROOM of `size` is unfilled, or the input ends. */
 static bool read_most(struct input *input, char *bytes, size_t size, size_t *got)
 {
     size_t more;
@@ -136,8 +136,8 @@ struct input input_sample(const struct input *input)
     return sample;
 }
 
-/* Returns how many it took. */
-static size_t copy_held(struct input *input, char *bytes, size_t most)
+/* Consumes up to `most` buffered bytes into `bytes`, and returns how many. */
+static size_t copy_buffered(struct input *input, char *bytes, size_t most)
 {
     size_t size = MIN(most, input_buffered(input));
     memcpy(bytes, input_bytes(input), size);
@@ -148,7 +148,7 @@ static size_t copy_held(struct input *input, char *bytes, size_t most)
 bool input_read(struct input *input, void *bytes, size_t size, size_t *got)
 {
     size_t direct = 0;
-    *got = copy_held(input, bytes, size);
+    *got = copy_buffered(input, bytes, size);
     if (size - *got >= BUFFER_SIZE / 16 &&
         !read_most(input, (char *)bytes + *got, size - *got, &direct))
         return false;
@@ -156,7 +156,7 @@ bool input_read(struct input *input, void *bytes, size_t size, size_t *got)
     *got += direct;
     if (!input_fill(input, size - *got))
         return false;
-    *got += copy_held(input, (char *)bytes + *got, size - *got);
+    *got += copy_buffered(input, (char *)bytes + *got, size - *got);
     return true;
 }
 
@@ -180,7 +180,7 @@ bool input_line(struct input *input, const char **line, size_t *length)
         size_t size = input_buffered(input);
         while (at < size && text[at] != '\n' && text[at] != '\r')
             at += 1 + strcspn(text + at + 1, "\n\r");
-        /* One byte more, to tell CR from CRLF. */
+        /* One more byte is needed, to tell CR from CRLF. */
         if (at + 1 < size || input->at_eof) {
             bool crlf = at + 1 < size && text[at] == '\r' && text[at + 1] == '\n';
             *line = size > 0 ? text : NULL;
@@ -218,7 +218,7 @@ static bool spool(struct input *input, FILE *file)
     return (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
 }
 
-/* Unlike tmpfile(), heeds $TMPDIR. */
+/* Opens an unnamed temporary file. Unlike tmpfile(), it heeds $TMPDIR. */
 static FILE *open_temporary(void)
 {
     const char *folder = getenv("TMPDIR");
@@ -264,17 +264,17 @@ double input_progress(const struct input *input)
 #define ONLY_GZIP (16 + MAX_WBITS)
 #define BLOCK_SIZE ((size_t)1 << 20)
 
-/* Inflating takes as long as parsing, so a thread makes the next portion while one is read. It
- * neither reads the file nor reports anything, and so can always be waited for. */
+/* Inflating takes as long as parsing, so a thread inflates the next block while one is read. The
+ * thread neither reads the file nor reports anything, so it can always be joined. */
 struct gzip {
     struct decoder decoder;
     Bytef *ready;
-    size_t start, end; /* of what is unread in that */
+    size_t start, end; /* the unread part of `ready` */
     bool in_progress, threaded;
     pthread_t thread;
 
-    /* The thread's, from start_block() to finish_block(), as are the bytes that the source holds.
-     */
+    /* From start_block() to finish_block(), the thread owns these and the source's buffered
+     * bytes. */
     z_stream stream;
     Bytef *next;
     int status;
@@ -299,7 +299,7 @@ static void *inflate_block(void *context)
     return NULL;
 }
 
-/* Begins nothing after damage, or at the source's end. */
+/* Starts to inflate the next block, unless the data is damaged or has ended. */
 static bool start_block(struct gzip *gzip, struct input *source)
 {
     if (gzip->status != Z_OK)
@@ -425,7 +425,7 @@ static bool decode_text(struct decoder *decoder, struct input *source, char *byt
 {
     const struct iconv_decoder *text = (struct iconv_decoder *)decoder;
     char *to = bytes;
-    /* An escape sequence yields nothing, so it may take several turns. */
+    /* An escape sequence yields no output, so this may take several calls. */
     for (size_t used = 1; to == bytes && used > 0;) {
         if (!input_fill(source, MAX_CHARACTER_SIZE))
             return false;
@@ -448,7 +448,7 @@ static void free_text_decoder(struct decoder *decoder)
     free(decoder);
 }
 
-/* Or NULL. */
+/* Returns the encoding that the input's byte-order mark shows, or NULL. */
 static const char *bom_encoding(const struct input *input)
 {
     static const struct {

@@ -8,7 +8,8 @@ void passthrough_add_number(struct passthrough *kept, const char *text, size_t l
     buffer_add(&kept->text, text, length);
 }
 
-/* Quotes do not stop a spreadsheet from running these. An apostrophe does. */
+/* Whether a spreadsheet would run the text as a formula. Quotes do not stop that; an apostrophe
+ * does. */
 static bool is_formula(const char *text)
 {
     char first = text[strspn(text, " \t\r\n")];

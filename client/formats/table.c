@@ -150,7 +150,8 @@ bool table_is_point(const struct table *table, const struct table_rows *rows, si
     return finite;
 }
 
-/* A value beyond ±90 is a longitude, so one in the first column shows their order. */
+/* Refuses a sphere's columns if nothing has shown their order by the last row. A value beyond ±90
+ * is a longitude, so one in the first column does. */
 static bool check_longitude_first(struct table *table, const void *points, size_t rows,
                                   bool is_last)
 {
@@ -168,7 +169,8 @@ static bool check_longitude_first(struct table *table, const void *points, size_
                     table->input.name, first.text, second.text, second.text, first.text);
 }
 
-/* Any longitude wraps, so a column that only seems to be in hours would go unnoticed. */
+/* Refuses over 24 hours. Longitudes wrap, so degrees that were taken for hours would go
+ * unnoticed. */
 static bool check_hours(const struct table *table, const void *points, size_t rows)
 {
     bool is_in_hours = table->conversions[0].scale == DEGREES_IN_HOUR;
@@ -203,7 +205,7 @@ void *table_read_all(struct table *table, size_t most, size_t *rows)
 {
     size_t row_size = table_row_size(table), capacity = 0;
     char *values = allocate(1, 1);
-    /* By steps, because a pipe's header may claim any number of rows. */
+    /* The array grows by steps, because a pipe's header may claim any number of rows. */
     for (*rows = 0; *rows == capacity && capacity < most;) {
         size_t got;
         capacity = MIN(2 * capacity + 256, most);

@@ -23,14 +23,15 @@ char *unit_copy(const char *text)
     return copy;
 }
 
-/* A megaparsec is a length too, but none along the Earth, where "nm" is a nautical mile. */
+/* Whether a unit can be a distance on the Earth. A megaparsec cannot, and "nm" there is a nautical
+ * mile. */
 static bool suits_earth(const struct unit *unit)
 {
     return unit->kind == UNIT_ANGLE ||
            (unit->kind == UNIT_LENGTH && unit->size >= 1e-3 && unit->size <= 2e3);
 }
 
-/* What turns a value of one unit into the other, or NaN. It is 1 if either is NULL. */
+/* The factor from one unit to another, or NaN if there is none. It is 1 if either is NULL. */
 static double factor(const char *from, const char *to, bool is_on_earth)
 {
     const struct unit *source = vocabulary_find_unit(from), *target = vocabulary_find_unit(to);
@@ -49,14 +50,15 @@ static bool is_hours(const char *unit)
     return unit_is_hours(vocabulary_find_unit(unit));
 }
 
-/* ---- What the columns have ---- */
+/* ---- The units of the columns ---- */
 
 static bool ignores_units(const struct table *table)
 {
     return table->given_units != NULL && strcmp(table->given_units, "none") == 0;
 }
 
-/* Or NULL. The end of a name is a unit only for a position or a radius: mass_m need not be. */
+/* Returns a column's unit, or NULL. The end of a name counts only for a position or a radius: the m
+ * of mass_m need not be a unit. */
 static const char *unit_of(const struct table *table, uint32_t column)
 {
     const struct column *each = &table->columns[column];
@@ -83,7 +85,8 @@ static uint32_t count_items(const char *list)
     return count;
 }
 
-/* That unit of a list with commas, in which one stands for all. As unit_copy(). */
+/* Copies the nth unit of a comma-separated list, as unit_copy() does. A single unit stands for
+ * all. */
 static char *copy_item(const char *list, uint32_t nth)
 {
     for (const char *comma; nth > 0 && (comma = strchr(list, ',')) != NULL; nth--)
@@ -115,9 +118,9 @@ static bool take_given_units(struct table *table)
     return true;
 }
 
-/* ---- What they are converted to ---- */
+/* ---- The unit to convert them to ---- */
 
-/* As an index keeps it, or empty. */
+/* A coordinate's unit as an index stores it, or "". */
 static const char *spelling_of(const struct table *table, uint32_t dimension)
 {
     const char *unit = unit_of(table, table->coords.columns[dimension]);
@@ -127,8 +130,8 @@ static const char *spelling_of(const struct table *table, uint32_t dimension)
     return known != NULL ? known->name : unit != NULL ? unit : "";
 }
 
-/* Whether they are a position whose columns can all be converted to the first's unit. Features,
- * such as a height in metres and a width in centimetres, keep the scales that they were given. */
+/* Whether the coordinates are a position whose columns can all be converted to the first's unit.
+ * Features, such as a height in metres and a width in centimetres, keep their own scales. */
 static bool takes_first_unit(const struct table *table)
 {
     const char *first = unit_of(table, table->coords.columns[0]);
@@ -166,7 +169,8 @@ static bool refuse_unit(const struct table *table, uint32_t column, const char *
         column == table->radius_column ? "--column-units none" : "--column-units");
 }
 
-/* A file's "deg" settles nothing: catalogues say it of right ascensions in hours too. */
+/* The base of a sexagesimal angle that does not show its own. A file's "deg" proves nothing:
+ * catalogues say it of right ascensions in hours too. */
 static enum angle_base base_of(const struct table *table, uint32_t dimension)
 {
     const struct column *column = &table->columns[table->coords.columns[dimension]];

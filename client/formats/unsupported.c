@@ -14,7 +14,7 @@
 
 #define FOLDER "" /* as an extension: the result is a folder of files */
 
-/* It has a script or a tool. */
+/* A command that converts a file: either a script or a tool. */
 struct converter {
     const char *script;    /* Python without apostrophes, from the path `source` to `target` */
     const char *tool;      /* takes -dc to decompress */
@@ -24,9 +24,9 @@ struct converter {
 
 /* ---- Tables, to CSV ---- */
 
-/* From a pandas `frame`. Its index comes first: as an identifier unless it has a name, and always,
- * so that a row of nulls is no blank line. Points in WKB become WKT, and names that are numbers get
- * a letter, so that the header is not taken for a row. */
+/* Writes the pandas `frame` as CSV. Its index always comes first, so that a row of nulls is no
+ * blank line, and is named as an identifier unless it has a name. Points in WKB become WKT. Names
+ * that are numbers get a letter, so that the header is not taken for a row. */
 #define WRITE_FRAME                                                                            \
     "import csv, pandas, struct\n"                                                             \
     "def cell(value):\n"                                                                       \
@@ -43,7 +43,7 @@ struct converter {
     "    csv.writer(file).writerow(f\"c{n}\" if str(n).isdigit() else n for n in frame)\n"     \
     "    csv.writer(file).writerows(rows)\n"
 
-/* From a pyarrow `table`. */
+/* Writes the pyarrow `table` as CSV. */
 #define WRITE_TABLE                                                  \
     "while any(map(pyarrow.types.is_struct, table.schema.types)):\n" \
     "    table = table.flatten()\n"                                  \
@@ -155,7 +155,7 @@ static const struct converter from_pcd = {
 
 /* ---- Named arrays, to a folder of .npy ---- */
 
-/* From the dictionary `arrays`. */
+/* Writes each array of the dictionary `arrays` to a file of its own. */
 #define WRITE_ARRAYS                                                      \
     "os.mkdir(target)\n"                                                  \
     "for name, array in arrays.items():\n"                                \
@@ -215,7 +215,7 @@ static const struct converter from_matlab = {
 
 /* ---- Archives ---- */
 
-/* Not unzip, which takes its file's name for a pattern. */
+/* unzip will not do, as it takes its file's name for a pattern. */
 static const struct converter from_zip = {
     .script = "import os, zipfile\n"
               "os.mkdir(target)\n"
@@ -241,10 +241,10 @@ struct signature {
 struct unsupported_format {
     const char *what;
     struct signature signature;
-    const char *contains; /* anywhere in its head */
-    const char *named;    /* a pattern of fnmatch's */
+    const char *contains; /* anywhere in the first HEAD_SIZE bytes */
+    const char *named;    /* an fnmatch() pattern for the file's name */
     const char *pattern;  /* a regular expression for the start of a text */
-    /* One of these. */
+    /* The format has either a converter or advice. */
     const struct converter *converter;
     const char *advice;
 };
@@ -414,7 +414,7 @@ static bool matches_format(const struct input *input, const struct unsupported_f
 
 /* ---- Commands ---- */
 
-/* As one word of a shell's. Bytes that could steer a terminal are written as numbers. */
+/* Prints a path as one shell word. Bytes that could steer a terminal are written in octal. */
 static void print_path(const char *path)
 {
     bool is_plain = text_is_plain(path);
@@ -432,7 +432,7 @@ static void print_path(const char *path)
     fputc('\'', stderr);
 }
 
-/* A name in the working folder that is not yet taken. To free(). Unpacking keeps any inner
+/* Returns an unused name in the working folder, which the caller frees. Unpacking keeps any inner
  * extension, which may be all that tells the format. */
 static char *unused_target_name(const char *source, const char *extension)
 {
@@ -451,7 +451,8 @@ static char *unused_target_name(const char *source, const char *extension)
     }
 }
 
-/* Not by say(): it has lines of its own, so that it can be copied whole. */
+/* Prints the command on lines of its own, without say()'s prefix, so that it can be copied
+ * whole. */
 static void print_command(const struct converter *converter, const char *source, const char *target)
 {
     if (converter->tool != NULL)

@@ -8,7 +8,7 @@
 
 #define MAX_WORD_LENGTH 63
 
-/* column_names.txt explains all but the last two. */
+/* The classes of words. column_names.txt explains all but the last two. */
 enum word_class {
     WORD_LONGITUDE = 1 << 0,
     WORD_LATITUDE = 1 << 1,
@@ -121,15 +121,15 @@ static unsigned classes_of(const char *word)
 
 /* A name's words, apart from a unit at its end. */
 struct name_words {
-    const struct unit *unit;             /* that one */
-    const struct unit *inner_unit;       /* of angle, as in ra_rad_j2000 */
-    unsigned any, last, last_of_letters; /* classes */
+    const struct unit *unit;             /* the unit at its end */
+    const struct unit *inner_unit;       /* a unit of angle within it, as in ra_rad_j2000 */
+    unsigned any, last, last_of_letters; /* sets of word classes */
     unsigned count, numbers;
-    unsigned significant; /* those that are neither fillers nor frames */
+    unsigned significant; /* how many are neither fillers nor frames */
 };
 
-/* The unit that a word spells beside words of those classes, or NULL. It may be an abbreviation
- * instead: rad of a radius, and h of a half. */
+/* The unit that a word spells beside words of those classes, or NULL. Elsewhere rad may be short
+ * for radius, and h for half. */
 static const struct unit *unit_beside(unsigned classes, const char *word)
 {
     const struct unit *unit = vocabulary_find_unit(word);

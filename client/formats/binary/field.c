@@ -9,7 +9,7 @@
 
 #define HALF_MANT_DIG 11
 
-/* So that each loop of field_read() is compiled for one type. */
+/* Forces inlining, so that each loop of field_read() is compiled for one type. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
 SPECIALISED uint64_t load_bits(const uint8_t *bytes, size_t size, bool big_endian)
@@ -41,7 +41,7 @@ SPECIALISED double from_bits(enum field_kind kind, size_t size, uint64_t bits)
     return value.f64 * 0x1p1008;
 }
 
-/* As it is stored. Returns false if it is missing. */
+/* Loads an integer as it is stored, unscaled. Returns false if it is missing. */
 static bool load_integer(const struct field *field, const uint8_t *bytes, __int128_t *value)
 {
     uint64_t bits = load_bits(bytes, field->size, field->big_endian);
@@ -51,7 +51,8 @@ static bool load_integer(const struct field *field, const uint8_t *bytes, __int1
     return !field->has_null || *value != field->null;
 }
 
-/* FITS stores unsigned integers as signed ones with a `zero`. */
+/* Whether the value is still an integer once scaled. FITS stores unsigned integers as signed ones
+ * with a `zero`. */
 static bool is_integral(const struct field *field)
 {
     return field_is_integer(field) &&
@@ -74,7 +75,7 @@ static long double load_long_double(const struct field *field, const uint8_t *by
     return value;
 }
 
-/* Without its padding. It is empty if it is missing. */
+/* Returns the digits without their padding, or "" if the value is missing. */
 static const char *load_digits(const struct field *field, const uint8_t *bytes,
                                char text[MAX_NUMBER_LENGTH + 1])
 {
@@ -141,7 +142,7 @@ SPECIALISED void read_sized(enum field_kind kind, const struct field *field,
 void field_read(const struct field *field, const struct strided_values *values, knnd_dtype type,
                 void *to, size_t spacing)
 {
-    /* 64 bits would round before their `zero` is added. */
+    /* A 64-bit integer takes the slow path, or it would round before its `zero` is added. */
     bool is_simple = field->size <= sizeof(double) && field->bits == 0 && !field->has_null &&
                      !(field->is_scaled && field->size == 8 && is_integral(field));
     if (is_simple && field->kind == FIELD_FLOAT) {

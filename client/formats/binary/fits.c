@@ -65,8 +65,8 @@ static bool check_status(const struct fits *fits)
                                          fits->table->input.name, text);
 }
 
-/* Of a column from 1, or with 0 of the table. Leaves `value` alone, and returns false, if there is
- * no such key. */
+/* Reads a key of a column, numbered from 1, or with 0 a key of the table. If there is no such key,
+ * leaves `value` alone and returns false. */
 static bool read_key(struct fits *fits, const char *root, int column, int type, void *value)
 {
     union {
@@ -97,7 +97,8 @@ static bool is_wanted(struct fits *fits, int hdu, const char *wanted)
     return strcasecmp(name, wanted) == 0 || strcmp(number, wanted) == 0;
 }
 
-/* Here HDUs count from 0, as users count them. */
+/* Moves to the first table that is `wanted`, which may be NULL for any. HDUs count from 0 here, as
+ * users count them. */
 static bool find_table(struct fits *fits, const char *wanted)
 {
     const char *name = fits->table->input.name;
@@ -139,7 +140,7 @@ static void describe_ascii(struct fits *fits, int column, char *form, struct fie
         field->null_digits = null + strspn(null, " ");
 }
 
-/* Returns how many such values the column has. */
+/* Fills in the field of a binary table's column, and returns how many values the column has. */
 static uint64_t describe_binary(struct fits *fits, int column, char *form, struct field *field)
 {
     int type = TSTRING;
@@ -165,7 +166,7 @@ static uint64_t describe_binary(struct fits *fits, int column, char *form, struc
     case TSTRING:
     case TLOGICAL:
         read_key(fits, "TDIM", column, TSTRING, shape);
-        /* Not an array of strings. */
+        /* An array of strings is not read. */
         field->kind = strchr(shape, ',') == NULL ? FIELD_TEXT : FIELD_OPAQUE;
         field->size = count;
         return 1;
@@ -178,7 +179,7 @@ static uint64_t describe_binary(struct fits *fits, int column, char *form, struc
     }
 }
 
-/* `offset` is where the last one ended. */
+/* Adds a column that starts at `offset`, and moves that to its end. */
 static bool add_column(struct fits *fits, int column, size_t *offset)
 {
     struct table *table = fits->table;
@@ -213,8 +214,7 @@ static bool add_column(struct fits *fits, int column, size_t *offset)
 
 /* ---- Rows ---- */
 
-/* Rows that the header leaves out would value_text in the padding, or where the next HDU should be.
- */
+/* Rows that the header leaves out would show in the padding, or where the next HDU should be. */
 static bool check_padding(struct table *table, uint64_t end)
 {
     uint64_t size = table->input.size - table->input.consumed, padded = roundup(end, BLOCK);
@@ -263,7 +263,7 @@ static bool open_fits(struct table *table, const struct hints *hints)
     struct fits fits = {.table = table, .lib = cfitsio_load()};
     if (fits.lib == NULL || !input_make_seekable(&table->input))
         return false;
-    /* By its descriptor, so that cfitsio can make nothing of its name. */
+    /* The file is opened by its descriptor, so that cfitsio cannot interpret its name. */
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", table->input.fd);
     fits.lib->fits_open_diskfile(&fits.file, path, READONLY, &fits.status);

@@ -7,9 +7,10 @@
 
 #include "base/text.h"
 
-/* Small enough to stay in the cache while one field after another is picked out of it. */
+/* A block is small enough to stay in the cache while one field after another is decoded. */
 #define BLOCK_SIZE ((size_t)128 << 10)
-/* But a file by column takes a system call for each field of a block. */
+/* A file stored by column takes a system call for each field of a block, so its blocks are
+ * larger. */
 #define MIN_ROWS_BY_COLUMN 1024
 
 /* ---- Opening ---- */
@@ -195,7 +196,7 @@ static struct location location_of(const struct row_block *block, uint32_t colum
     return (struct location){0, block->fixed->next_row + row, column};
 }
 
-/* For a message. It lasts until the scratch is next used. */
+/* Returns a value as text for a message. It is valid until the scratch buffer is next used. */
 static const char *value_text(const struct row_block *block, uint32_t column, size_t row)
 {
     struct buffer *text = &block->fixed->scratch;
@@ -211,7 +212,7 @@ static bool refuse(const struct row_block *block, uint32_t column, size_t row, c
 
 /* ---- Text ---- */
 
-/* Makes the scratch that value, in UTF-8. */
+/* Writes a value to the scratch buffer, in UTF-8. */
 static bool write_value(const struct row_block *block, uint32_t column, size_t row, bool *is_number)
 {
     struct fixed_rows *fixed = block->fixed;
@@ -260,7 +261,7 @@ static bool pass_fields_through(const struct row_block *block, struct passthroug
 
 /* ---- Integers ---- */
 
-/* Reports a fault, but for a label that is missing beside no point. */
+/* Reads a label or a value to match. A row that is no point may lack its label. */
 static bool read_integer(const struct row_block *block, const struct table_rows *to,
                          uint32_t column, size_t row, int64_t *value)
 {
@@ -294,7 +295,7 @@ static bool read_integers(const struct row_block *block, const struct table_rows
 
 /* ---- Coordinates ---- */
 
-/* Catalogues have sexagesimal positions in fields of text. */
+/* Reads one coordinate from a field of text, where catalogues have sexagesimal positions. */
 static bool read_from_text(const struct row_block *block, uint32_t dimension, void *points)
 {
     const struct table *table = block->table;
@@ -341,7 +342,8 @@ static bool read_from_numbers(const struct row_block *block, uint32_t dimension,
     return true;
 }
 
-/* The server would refuse them too, but it knows only the columns taken. */
+/* Refuses a coordinate that is not finite. The server would too, but could not name the file's
+ * column. */
 static bool check_finite(const struct row_block *block, const void *points)
 {
     const struct table *table = block->table;
@@ -359,7 +361,8 @@ static bool check_finite(const struct row_block *block, const void *points)
                                 value_text(block, column, row));
 }
 
-/* The server is asked to skip these rows, and would skip a wrong latitude as quietly. */
+/* Makes withheld rows NaN. The server is asked to skip those, and would skip a wrong latitude as
+ * quietly, so latitudes are checked here. */
 static bool skip_withheld(const struct row_block *block, void *points)
 {
     struct table *table = block->table;
@@ -410,7 +413,7 @@ static bool convert_block(struct table *table, const struct table_rows *to, size
 
 /* ---- Reading ---- */
 
-/* Whether the file's rows are the very bytes that are wanted. */
+/* Whether the file's rows are already the bytes that the caller wants. */
 static bool needs_no_conversion(const struct table *table, const struct table_rows *to)
 {
     const struct fixed_rows *fixed = table->reader;
@@ -426,7 +429,7 @@ static bool needs_no_conversion(const struct table *table, const struct table_ro
     return same;
 }
 
-/* A pipe's size, and a checksum, value_text only at the end. */
+/* Checks what follows the rows: a pipe's size, and a checksum, show only at the end. */
 static bool finish_reading(struct table *table)
 {
     struct fixed_rows *fixed = table->reader;

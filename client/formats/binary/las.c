@@ -10,7 +10,7 @@
 #define FIRST_WIDE_FORMAT 6
 #define NARROW_WITHHELD 0x80 /* the bit that marks a point as deleted, from version 1.1 */
 #define WIDE_WITHHELD 0x04
-#define EXTENDED_RECORD_SIZE 60 /* at min_tail */
+#define EXTENDED_RECORD_SIZE 60 /* at least */
 
 struct las_header {
     char signature[4];
@@ -31,7 +31,7 @@ struct las_header {
     uint64_t points;
 } __attribute__((packed));
 
-/* Where a point format has the fields that not all have, or 0. */
+/* For each point format: its size, and the offset of each optional field, or 0 if it lacks that. */
 static const struct {
     uint8_t size, time, colour, infrared;
 } formats[LAST_FORMAT + 1] = {
@@ -87,7 +87,7 @@ static void add_fields(struct table *table, const struct las_header *header)
         add_unsigned(table, "nir", formats[header->format].infrared, 2);
 }
 
-/* As much of it as its version has. */
+/* How many bytes of the header its version defines. */
 static size_t known_size(const struct las_header *header)
 {
     return header->minor < 3    ? offsetof(struct las_header, waveforms_at)
@@ -110,7 +110,7 @@ static bool read_header(struct table *table, struct las_header *header)
     return fixed_rows_read_header(table, (char *)header + oldest, known_size(header) - oldest);
 }
 
-/* What is wrong with it, or NULL. */
+/* Returns what is wrong with the header, or NULL. */
 static const char *header_error(const struct las_header *header)
 {
     if (header->size < known_size(header) || header->points_at < header->size)
@@ -129,7 +129,8 @@ static const char *header_error(const struct las_header *header)
     return NULL;
 }
 
-/* Less than a point may be padding. Anything more would be points that the header leaves out. */
+/* Sets how many bytes may follow the points. Less than one point may be padding; more would be
+ * points that the header leaves out. */
 static bool measure_tail(struct table *table, const struct las_header *header)
 {
     struct fixed_rows *fixed = table->reader;

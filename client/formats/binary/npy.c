@@ -20,7 +20,8 @@ static bool literal_token(const char **text, const char *token)
     return found;
 }
 
-/* Of what follows a backslash. Returns the end of it. */
+/* Adds the character that an escape stands for. `at` follows the backslash. Returns the escape's
+ * end. */
 static const char *add_escaped(struct buffer *string, const char *at)
 {
     size_t length = *at == 'x' ? 2 : *at == 'u' ? 4 : *at == 'U' ? 8 : 0;
@@ -34,6 +35,7 @@ static const char *add_escaped(struct buffer *string, const char *at)
     return at + 1 + length;
 }
 
+/* Appends a string to `string`, without its quotes and escapes. */
 static bool literal_string(const char **text, struct buffer *string)
 {
     literal_token(text, "u"); /* Python 2's */
@@ -51,6 +53,7 @@ static bool literal_string(const char **text, struct buffer *string)
     return *at != '\0';
 }
 
+/* Parses a tuple of lengths. Their product saturates at UINT64_MAX. */
 static bool literal_shape(const char **text, struct array_shape *shape)
 {
     *shape = (struct array_shape){.first = 1, .rest = 1};
@@ -79,8 +82,8 @@ static bool literal_shape(const char **text, struct array_shape *shape)
 struct npy {
     struct fixed_rows base;
     struct buffer word; /* the latest string of the header */
-    struct buffer name; /* of the field that is being parsed, after those that hold it */
-    bool reported;      /* why parsing failed */
+    struct buffer name; /* of the current field, after those of the records that hold it */
+    bool reported;      /* the user has been told why parsing failed */
     bool has_objects;
 };
 
@@ -90,7 +93,7 @@ static bool take_word(struct npy *npy, const char **text)
     return literal_string(text, &npy->word);
 }
 
-/* Such as '<f8', '|S6' or '<M8[ns]'. */
+/* Parses a type such as '<f8', '|S6' or '<M8[ns]'. */
 static bool parse_type(struct npy *npy, const char **text, struct field *field)
 {
     if (!take_word(npy, text))
@@ -116,7 +119,7 @@ static bool parse_type(struct npy *npy, const char **text, struct field *field)
 
 static bool parse_fields(struct table *table, const char **text, unsigned depth);
 
-/* A name, or a pair of a title and a name. */
+/* Parses a name, or a pair of a title and a name. */
 static bool parse_name(struct npy *npy, const char **text)
 {
     bool has_title = literal_token(text, "(");
@@ -124,7 +127,7 @@ static bool parse_name(struct npy *npy, const char **text)
            literal_string(text, &npy->name) && (!has_title || literal_token(text, ")"));
 }
 
-/* The rest of a field: its shape, if it is an array of `count` values. */
+/* Parses the end of a field, which has a shape if it is an array of `count` values. */
 static bool parse_subarray(const char **text, uint64_t *count, bool *is_array)
 {
     struct array_shape shape = {.first = 1, .rest = 1};
@@ -136,7 +139,7 @@ static bool parse_subarray(const char **text, uint64_t *count, bool *is_array)
     return literal_token(text, ")");
 }
 
-/* An array of records within a record is not read. */
+/* Parses a record within a record. An array of those is marked as opaque. */
 static bool parse_nested(struct table *table, const char **text, unsigned depth)
 {
     struct npy *npy = table->reader;

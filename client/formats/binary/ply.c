@@ -12,7 +12,7 @@
 struct property {
     char *name;
     struct field value;
-    struct field length; /* of a list of such values; its size is 0 if this is no list */
+    struct field length; /* of a list; its size is 0 if the property is no list */
 };
 
 struct element {
@@ -141,7 +141,7 @@ static bool read_header(struct ply_header *header, struct input *input)
                             ": '%.*s' is unknown or out of place in a PLY header",
                             input->name, header->lines, (int)MIN(length, 60), line);
     }
-    /* Its first value could have been taken for the LF of a CRLF. */
+    /* After a lone CR, the first byte of binary data could have been taken for the LF of a CRLF. */
     return header->is_ascii || !ends_with_cr ||
            COMPLAIN("%s: the lines of a binary PLY's header must end in LF", input->name);
 }
@@ -161,10 +161,10 @@ static void free_header(struct ply_header *header)
 /* ---- Items of an element. Their values go to `row`, unless that is NULL. ---- */
 
 struct ply {
-    struct fixed_rows base; /* whose rows are a vertex's values, without its lists */
+    struct fixed_rows base; /* each row is a vertex's values, without its lists */
     struct ply_header header;
     const struct element *vertices;
-    struct records records; /* of ASCII */
+    struct records records; /* for an ASCII file */
 };
 
 static bool ends_early(const struct table *table, const struct element *element)
@@ -283,7 +283,8 @@ static bool finish(struct table *table)
     return true;
 }
 
-/* ASCII is text like any other, and so loads as float64 whatever type it claims. */
+/* Adds a column for each property of a vertex. ASCII loads as float64 whatever type it claims, as
+ * other text does. */
 static bool add_fields(struct table *table, struct ply *ply)
 {
     for (size_t i = 0; i < ply->vertices->width; i++) {

@@ -17,13 +17,13 @@ struct occurrences {
 };
 
 struct csv {
-    struct hints hints; /* whose strings are not to be used */
+    struct hints hints; /* a copy, whose strings may no longer be valid */
     struct records records;
     struct dialect dialect;
-    struct vector_cell vector; /* the one whose components are being read */
+    struct vector_cell vector; /* the cell whose components are being read */
     uint64_t claimed_rows;
     struct occurrences empty_rows, multiline_rows;
-    double sums[AXES]; /* of the first coordinates */
+    double sums[AXES]; /* of the first coordinates, to detect a row of totals */
     bool ended;
 };
 
@@ -38,9 +38,9 @@ static const char *cell_of(const struct table *table, uint32_t column)
 static bool refuse_cell(const struct table *table, uint32_t column, const char *why)
 {
     const struct csv *csv = table->reader;
-    const struct location place = {csv->records.line, UNKNOWN, columns_cell_of(table, column)};
+    const struct location at = {csv->records.line, UNKNOWN, columns_cell_of(table, column)};
     const char *text = cell_of(table, column);
-    return table_refuse(table, place, text, text_is_utf8(text) ? why : NOT_UTF8);
+    return table_refuse(table, at, text, text_is_utf8(text) ? why : NOT_UTF8);
 }
 
 static bool check_text(const struct table *table, uint32_t column)
@@ -85,7 +85,7 @@ static bool read_label(const struct table *table, const struct table_rows *to, s
            refuse_cell(table, table->label_column, error);
 }
 
-/* Numbers get a decimal point, as those beside them in the result have. */
+/* Copies the kept cells. Numbers get a decimal point, as the results beside them have. */
 static bool pass_cells_through(const struct table *table, struct passthrough *kept)
 {
     const struct csv *csv = table->reader;
@@ -235,6 +235,7 @@ static bool read_text(const struct table *table, struct text_rows *texts)
     return true;
 }
 
+/* Converts the current record, which has the table's width, into one row of `to`. */
 static bool convert_record(const struct table *table, const struct table_rows *to, size_t row)
 {
     if (!(to->texts != NULL         ? read_text(table, to->texts)
@@ -256,7 +257,7 @@ static const char *heading_of(const struct records *records, const struct layout
     return nth < records->count ? records_cell(records, nth) : "";
 }
 
-/* It is within the sample, so nothing can fail. */
+/* Sets the columns' names and units. Their lines are within the sample, so reading cannot fail. */
 static void read_header(struct table *table, const struct layout *layout, const struct hints *hints)
 {
     struct sample sample;
@@ -372,7 +373,7 @@ static bool has_word(const char *text, const char *word)
            !isalpha((unsigned char)found[strlen(word)]);
 }
 
-/* A place may be called Total, so the sums have to agree. */
+/* Refuses a row of totals. A place may be called Total, so the sums must agree too. */
 static bool check_total(struct table *table, const struct table_rows *to, size_t row)
 {
     static const char *const words[] = {"total", "totals", "sum", "summe"};
@@ -456,7 +457,7 @@ static bool check_comment(const struct table *table, const struct csv *csv)
                               "--comments passes over them");
 }
 
-/* As a trajectory has, or several scans. */
+/* Refuses an XYZ file with a second frame, as a trajectory or a series of scans has. */
 static bool check_one_frame(const struct table *table, const struct csv *csv, uint64_t rows)
 {
     const char *first = records_cell(&csv->records, 0);

@@ -1,5 +1,4 @@
-/* Detects the delimiter and the decimal mark of delimited text, by trying each on its first rows.
- */
+/* Detects the delimiter and the decimal mark of a text, by trying each on its first rows. */
 #include "client/formats/text/csv.h"
 
 /* In order of preference: each is rarer within a cell than the next. */
@@ -15,14 +14,15 @@ static bool is_number(const char *text, char decimal, bool is_grouped)
 
 /* ---- The delimiter ---- */
 
-/* A record, if the delimiter is right. */
+/* What one record looks like when it is split at a candidate delimiter. */
 struct row_stats {
     size_t width, numbers;
-    size_t number_chars; /* the characters of those */
+    size_t number_chars; /* the total length of those numbers */
     bool has_joined_numbers, has_vector;
 };
 
-/* Numbers that the wrong delimiter has left joined by one of these, as in the 5;2 of 1,5;2,5. */
+/* Whether the text is numbers that a wrong delimiter has left joined by one of the marks, as the
+ * 5;2 of 1,5;2,5 is. */
 static bool is_joined_numbers(const char *text, const char *marks)
 {
     return text[strspn(text, "0123456789+-.eE\t;|, \u2212\u00a0\u202f")] == '\0' &&
@@ -49,12 +49,13 @@ static struct row_stats measure_row(const struct sample *sample)
         seen.has_joined_numbers |= dangles || is_joined_numbers(text, "\t;|,");
         has_spaced_digits |= is_joined_numbers(text, " ");
     }
-    /* Beside coordinates, those are a time or a telephone number; unless commas made them. */
+    /* Beside coordinates, digits with spaces are a time or a telephone number, unless splitting at
+     * commas made them. */
     seen.has_joined_numbers |= has_spaced_digits && (seen.numbers < 2 || records->delimiter == ',');
     return seen;
 }
 
-/* That of the rows with the most numbers; or without any numbers, of the last. */
+/* The width of the rows that have the most numbers; or without any numbers, of the last row. */
 static size_t usual_width(const struct row_stats *seen, size_t count)
 {
     size_t best = count > 0 ? seen[count - 1].width : 0, most = 0;
@@ -72,7 +73,7 @@ static size_t usual_width(const struct row_stats *seen, size_t count)
     return best;
 }
 
-/* How well a delimiter explains a text. Each outweighs all those after it. */
+/* The parts of a delimiter's score. Each outweighs all those after it. */
 enum criterion {
     SPLITS_CELLS,
     YIELDS_NUMBERS,
@@ -129,8 +130,9 @@ static bool is_better(const struct delimiter_fit *fit, const struct delimiter_fi
     return fit->score[SPLITS_CELLS] && fit->score[criterion] > other->score[criterion];
 }
 
-/* Without a header to vouch for the best, another that finds more in the same rows is as likely.
- * Blanks always find what tabs do. */
+/* Whether another delimiter is as likely as the best: no header supports the best, and the other
+ * finds more numbers in as many rows. Blanks always find what tabs do, so they do not count against
+ * tabs. */
 static bool is_as_likely(const struct delimiter_fit *fit, const struct delimiter_fit *best)
 {
     return !best->score[YIELDS_HEADER] && fit->score[SPLITS_CELLS] &&
@@ -142,7 +144,7 @@ static bool is_as_likely(const struct delimiter_fit *fit, const struct delimiter
 static bool detect_delimiter(struct delimiter_fit *best, const struct input *input,
                              const struct hints *hints)
 {
-    /* Only quotes let a comma be both. */
+    /* Without quotes, a comma cannot be both the decimal mark and the delimiter. */
     bool is_comma_taken = hints->decimal == ',' && strchr(input_bytes(input), '"') == NULL;
     struct delimiter_fit fits[sizeof delimiters] = {0};
     for (size_t i = 0; hints->delimiter == '\0' && i < sizeof delimiters; i++) {
@@ -176,7 +178,7 @@ struct delimiter_name delimiter_name(char delimiter)
 
 /* ---- The decimal mark ---- */
 
-/* The numbers that have a mark, and those of them in which it cannot be parting thousands. */
+/* How many numbers have a mark, and in how many it cannot be a thousands separator. */
 struct mark_counts {
     size_t seen, certain;
 };
@@ -204,8 +206,8 @@ static void detect_decimal(struct dialect *dialect, const struct input *input,
     sample_close(&sample);
     dialect->has_fractions = points.seen + commas.seen > 0;
 
-    /* Semicolons are chosen to free the comma. Elsewhere 1,234 stays an error until it is settled.
-     */
+    /* Files use semicolons to free the comma for decimals. Elsewhere 1,234 is an error until
+     * something shows which it is. */
     bool suits_commas = dialect->delimiter == ';';
     bool has_commas =
         commas.certain > points.certain || (suits_commas && commas.seen > 0 && points.certain == 0);

@@ -6,7 +6,7 @@
 #define SIGNATURE "# %ECSV"
 #define MARK "# "
 
-/* The comments after the signature, without their marks. */
+/* Copies the comments that follow the signature, without their marks. */
 static void copy_header(const struct input *input, struct buffer *header)
 {
     struct input sample = input_sample(input);
@@ -21,7 +21,7 @@ static void copy_header(const struct input *input, struct buffer *header)
     buffer_add(header, "\n", 1);
 }
 
-/* The value of that key, if it is of that type; or NULL. The mapping may be any node, or NULL. */
+/* Returns a key's value if it is of that type, or NULL. The mapping may be any node, or NULL. */
 static yaml_node_t *look_up(yaml_document_t *document, const yaml_node_t *mapping, const char *key,
                             yaml_node_type_t type)
 {

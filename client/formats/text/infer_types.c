@@ -7,7 +7,7 @@
 
 /* After this many numbers, a column needs no further look. */
 #define ENOUGH_NUMBERS 64
-/* Of a vector's name, so that a thousand components' names fit an index. */
+/* A vector's name is cut to this, so that the names of a thousand components fit an index. */
 #define MAX_STEM_LENGTH 48
 
 enum content infer_cell_type(const char *text)
@@ -20,15 +20,15 @@ enum content infer_cell_type(const char *text)
 
 /* ---- Contents ---- */
 
-/* Of one column's cells. */
+/* Counts of one column's cells. */
 struct column_stats {
     size_t cells[CELL_NUMBER + 1];
-    size_t angles, vectors, positions, north_south, east_west; /* among the text */
-    enum role role;                                            /* that an angle showed */
+    size_t angles, vectors, positions, north_south, east_west; /* kinds of CELL_TEXT */
+    enum role role;                                            /* shown by some angle */
     bool has_fractions;
 };
 
-/* Whether it has two numbers or more with a fraction each, as a date or a version has not. */
+/* Whether the text has two numbers or more with a fraction each, unlike a date or a version. */
 static bool has_coordinates(const char *text)
 {
     unsigned found = 0;
@@ -69,8 +69,8 @@ static bool has_a_number(const struct sample *sample, const struct dialect *dial
     return found;
 }
 
-/* A few names look like numbers, and a few numbers are spoilt. In doubt it is numbers, because then
- * the other cells are errors, and nothing is left out unnoticed. */
+/* Types a column by its majority, as a few names look like numbers and a few numbers are damaged. A
+ * doubtful one is numbers: its other cells are then errors, and nothing is left out unnoticed. */
 static enum content content_of(const struct column_stats *seen)
 {
     size_t numbers = seen->cells[CELL_NUMBER] + seen->cells[CELL_MALFORMED];
@@ -154,8 +154,8 @@ static bool add_component(struct table *table, uint32_t cell, const struct vecto
     return true;
 }
 
-/* By the first cell that has two values or more. It may be damaged after those, so that
- * reading names it. */
+/* Adds a column's components, by its first cell that has two values or more. That cell may be
+ * damaged after those, which reading will then report. */
 static bool split_vectors(struct table *table, uint32_t column, struct sample *sample)
 {
     struct vector_cell vector = {0};
@@ -185,7 +185,7 @@ static bool may_hold_vectors(const struct column *column)
            (column->content != CONTENT_NUMBERS && vocabulary_interpret(column->name).is_position);
 }
 
-/* By a list of columns, which may be NULL. */
+/* Whether a list of columns might name this one. A NULL list might. */
 static bool may_be_chosen(const struct column *column, uint32_t number, const char *list)
 {
     char digits[16];

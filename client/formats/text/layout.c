@@ -10,15 +10,16 @@
 
 /* ---- Classifying records ---- */
 
-/* What a record has above the columns of numbers, angles and vectors. */
+/* What a record has in the columns of numbers, angles and vectors. Later classes are more like a
+ * row. */
 enum row_class {
     ROW_RAGGED, /* it lacks a cell for each column, give or take an empty last one */
-    ROW_RULE,   /* of dashes, whether it fits or not */
+    ROW_RULE,   /* a line of dashes, of any width */
     ROW_EMPTY,
     ROW_UNITS,
-    ROW_SOME_NAMES, /* words and gaps, as a title has that a spreadsheet padded */
+    ROW_SOME_NAMES, /* words and gaps, as in a title that a spreadsheet padded */
     ROW_NAMES,
-    ROW_SOME_NUMBERS, /* among words, or mostly gaps */
+    ROW_SOME_NUMBERS, /* numbers among words, or among mostly gaps */
     ROW_NUMBERS,
 };
 
@@ -26,16 +27,17 @@ struct record_info {
     uint64_t line, last_line;
     size_t width;
     enum row_class class;
-    size_t numbers, words, gaps;        /* among those cells; or among all of a misfit's */
-    bool starts_empty, starts_labelled; /* the latter with text, or in quotes */
-    bool names_coordinates;             /* such as x, or lat */
+    size_t numbers, words, gaps;        /* in those columns, or in all cells if it is ragged */
+    bool starts_empty, starts_labelled; /* labelled: its first cell is text, or is quoted */
+    bool names_coordinates;             /* it has a name such as x or lat */
     bool counts_up;                     /* 0,1,2..., as pandas names columns that have no names */
-    uint64_t count;                     /* the whole number that is all it has, or UNKNOWN */
+    uint64_t count;                     /* its only cell, if that is an integer; or UNKNOWN */
 };
 
 static bool is_known_unit(const char *text, size_t length)
 {
-    /* Not all of column_names.txt: "miles" and "PC" are as likely to be names. */
+    /* These are not all the units of column_names.txt: "miles" and "PC" are as likely to be
+     * names. */
     static const char *const units[] = {"m",   "mm", "cm",  "km",  "ft",     "um",
                                         "px",  "s",  "d",   "yr",  "meters", "metres",
                                         "mag", "pc", "kpc", "Mpc", "Jy",     "mJy"};
@@ -51,7 +53,7 @@ static bool is_known_unit(const char *text, size_t length)
     return false;
 }
 
-/* Such as m, (km/s) or [anything], but not n/d or lat/deg. */
+/* Whether the text is a unit such as m, (km/s) or [anything], but not n/d or lat/deg. */
 static bool is_unit(const char *text)
 {
     const char *first = text + (*text == '(');
@@ -103,7 +105,7 @@ static struct record_info describe_record(const struct table *table, const struc
         .count = UNKNOWN,
     };
     if (records->error != NULL)
-        return info; /* a misfit, of which nothing is known */
+        return info; /* it counts as ragged */
     bool is_fit = fits(table, records);
     size_t units = 0;
     for (size_t column = 0; column < records->count; column++) {
@@ -143,7 +145,7 @@ enum header_match {
     HEADER_LIKELY
 };
 
-/* As "ra (deg)" may be, but "made by hand" is not. */
+/* "ra (deg)" counts as one word, and "made by hand" does not. */
 static bool is_one_word(const char *text)
 {
     const char *space = strrchr(text, ' ');
@@ -169,10 +171,13 @@ static enum header_match match_header(const struct sample *sample, const struct 
     return names_coordinates ? HEADER_LIKELY : are_words ? HEADER_PLAUSIBLE : HEADER_UNLIKELY;
 }
 
+/* Returns the line of a comment that has a name for each column, or 0. It must be just above the
+ * first row, or have a name that only a coordinate would have. Sets the delimiter of those
+ * names. */
 static uint64_t find_comment_header(const struct table *table, const struct dialect *dialect,
                                     const struct hints *hints, uint64_t row_line, char *delimiter)
 {
-    /* NumPy writes whatever header it is given, whatever parts the rows. */
+    /* NumPy writes the header as it is given, so its delimiter may differ from the rows'. */
     const char delimiters[] = {dialect->delimiter, ',', BLANKS};
     uint64_t line = 0;
     enum header_match best = HEADER_UNLIKELY;
@@ -212,7 +217,7 @@ static bool is_adjacent(const struct record_info *above, const struct record_inf
     return above->last_line + 1 == below->line;
 }
 
-/* The first that looks at least that much like a row, or the end. */
+/* Returns the first record of that class or a later one, or the end. */
 static const struct record_info *find_first(const struct layout_context *context,
                                             enum row_class least)
 {
@@ -222,7 +227,7 @@ static const struct record_info *find_first(const struct layout_context *context
     return info;
 }
 
-/* Of those from `first` up to `end`. */
+/* Tells the user that the records from `first` up to `end` are skipped. */
 static void report_skipped(const struct layout_context *context, const struct record_info *first,
                            const struct record_info *end, const char *what)
 {
@@ -237,8 +242,8 @@ static void report_skipped(const struct layout_context *context, const struct re
 
 /* ---- With a header ---- */
 
-/* It is the last line of names above the numbers. The first line that fits needs only some names,
- * and a file without numbers has its header first. Returns NULL if there is none. */
+/* Returns the header, or NULL: the last line of names above the numbers. The first line of the
+ * right width needs only some names, and a file without numbers has its header first. */
 static const struct record_info *find_header(const struct layout_context *context)
 {
     const struct record_info *first = find_first(context, ROW_EMPTY),
@@ -257,7 +262,7 @@ static const struct record_info *find_header(const struct layout_context *contex
     return header;
 }
 
-/* Whether what is above the header might be the true one, and so the header a spoilt row. */
+/* Whether the record above might be the true header, and `header` a damaged row. */
 static bool could_be_header_too(const struct record_info *above, const struct record_info *header)
 {
     return above->class >= ROW_NAMES && above->gaps == 0 && is_adjacent(above, header) &&
@@ -283,7 +288,7 @@ static bool resolve_header(const struct layout_context *context, const struct re
     return true;
 }
 
-/* ---- Without ---- */
+/* ---- Without a header ---- */
 
 /* Whether the line just above the row is words, one fewer than it has cells. */
 static bool has_short_header(const struct layout_context *context, const struct record_info *row)
@@ -322,8 +327,8 @@ static bool check_first_row(const struct layout_context *context, const struct r
                     context->name, row->line);
 }
 
-/* A lone cell of text is one, and so is any text that a blank line parts from the rows. What is not
- * is a ragged row, which reading will refuse. */
+/* A title is a lone cell of text, or any text that a blank line separates from the rows. Anything
+ * else is a ragged row, which reading will refuse. */
 static bool is_title(const struct record_info *info, const struct record_info *row)
 {
     bool stands_apart = false;
@@ -336,7 +341,7 @@ static bool is_title(const struct record_info *info, const struct record_info *r
 static bool resolve_rows(const struct layout_context *context, const struct record_info *row)
 {
     const struct record_info *rest = context->top;
-    /* Chemists put a remark of any kind below the count. */
+    /* A chemist's XYZ has a comment of any kind below the count. */
     rest += rest < row && rest->line == 2 && context->layout->claimed_rows != UNKNOWN;
     while (rest < row && is_title(rest, row))
         rest++;
@@ -349,7 +354,7 @@ static bool resolve_rows(const struct layout_context *context, const struct reco
     return true;
 }
 
-/* ---- Either ---- */
+/* ---- Deciding whether there is a header ---- */
 
 static bool resolve_layout(const struct layout_context *context, const struct record_info *row)
 {
@@ -373,7 +378,7 @@ static bool resolve_layout(const struct layout_context *context, const struct re
                                                                 : resolve_rows(context, row);
 }
 
-/* ---- Tables of words ---- */
+/* ---- Tables of free text ---- */
 
 static bool is_by_number(const struct hints *hints)
 {
@@ -404,8 +409,8 @@ static bool is_padded_title(const struct records *records)
     return records->count > 1 && empty == records->count;
 }
 
-/* Of the lines that have the table's width and are no titles, the first with the names that are
- * asked for; or else the first. */
+/* Among the records of the table's width that are no titles, returns the first with the names that
+ * were asked for, or else the first. */
 static const struct record_info *find_free_text_header(const struct layout_context *context)
 {
     const struct record_info *info = context->top, *first = context->end;
@@ -458,7 +463,7 @@ bool layout_detect(struct layout *layout, const struct table *table, const struc
         table, dialect, hints, table->input.name, head, head + sample.seen, layout};
     if (hints->is_free_text)
         return resolve_free_text(&context);
-    /* As in .pts, and the XYZ of chemists. */
+    /* The first line may count the rows, as in .pts and a chemist's XYZ. */
     if (context.top < context.end && context.top->count != UNKNOWN && table->width >= AXES) {
         layout->claimed_rows = context.top->count;
         layout->first_line = context.top++->line + 1;

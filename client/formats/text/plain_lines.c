@@ -1,5 +1,4 @@
-/* The reader of plain lines of text. Blank lines are rows too, so an id is a line's number from 0.
- */
+/* The reader of plain lines. Blank lines are rows too, so an id is a line's number from 0. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -24,7 +23,7 @@ static bool take_line(const char *name, uint64_t number, const char *line, size_
     if (!text_run_is_utf8(line, length))
         return COMPLAIN("%s, line %" PRIu64 ": it " NOT_UTF8, name, number);
     size_t start = 0, mark = strlen(BYTE_ORDER_MARK);
-    if (strncmp(line, BYTE_ORDER_MARK, mark) == 0) /* where files were joined too */
+    if (strncmp(line, BYTE_ORDER_MARK, mark) == 0) /* joined files have one on later lines too */
         start = mark;
     start += strspn(line + start, " \t");
     while (length > start && (line[length - 1] == ' ' || line[length - 1] == '\t'))

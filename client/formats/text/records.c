@@ -87,7 +87,7 @@ static void find_bare_end(const struct records *records, struct cell_span *cell)
         cell->end--;
 }
 
-/* Adds the line that a quoted cell goes on in. */
+/* Appends the next line, in which a quoted cell continues. */
 static bool continue_cell(struct records *records)
 {
     bool found = false;
@@ -99,7 +99,7 @@ static bool continue_cell(struct records *records)
     return true;
 }
 
-/* Halves doubled quotes in place. */
+/* Finds the end of a quoted cell, and undoubles its quotes in place. */
 static bool find_quoted_end(struct records *records, struct cell_span *cell)
 {
     size_t at = cell->end = ++cell->start;
@@ -151,7 +151,7 @@ static bool split(struct records *records, size_t at)
 
 /* ---- Records ---- */
 
-/* Tabs alone may be a row of empty cells. */
+/* A line of tabs is not blank if they are the delimiter: it is a row of empty cells. */
 static bool is_blank(const struct records *records)
 {
     const char *line = records->text.bytes;
@@ -197,7 +197,6 @@ void sample_close(struct sample *sample)
     records_free(&sample->records);
 }
 
-/* Nothing is read, so nothing can fail. */
 bool sample_next(struct sample *sample, size_t most)
 {
     struct records *records = &sample->records;

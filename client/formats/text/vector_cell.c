@@ -24,7 +24,8 @@ static bool skip_word(const char **text, const char *word)
     return found;
 }
 
-/* What comes before a point's bracket. Returns false, and takes nothing, if it is no point. */
+/* Consumes the WKT before a point's bracket. If the text is no point, consumes nothing and returns
+ * false. */
 static bool take_point_tag(const char **text, bool *is_geographic, bool *has_measure)
 {
     const char *at = *text;
@@ -42,14 +43,14 @@ static bool take_point_tag(const char **text, bool *is_geographic, bool *has_mea
     return found;
 }
 
-/* The bracket that closes that one, or NUL if it is none. */
+/* Returns the matching bracket, or NUL if `opener` is no bracket. */
 static char closer_of(char opener)
 {
     const char *found = strchr(OPENERS, opener);
     return (char)(found != NULL ? CLOSERS[found - OPENERS] : '\0');
 }
 
-/* Returns the one that it took: a comma, a semicolon, or else a space. */
+/* Consumes a separator and returns it: a comma, a semicolon, or else a space. */
 static char take_separator(const char **text)
 {
     char mark = *(*text = skip_spaces(*text));
@@ -59,7 +60,7 @@ static char take_separator(const char **text)
     return mark;
 }
 
-/* As the fields of 05 40 59.0 +12 27 30 are written, and no list's numbers. */
+/* Whether a number has a plus or a leading zero, as in 05 40 59.0 +12 27 30 but in no list. */
 static bool is_padded(const char *number)
 {
     return *number == '+' ||
@@ -91,7 +92,7 @@ bool vector_cell_detect(const char *text)
     bool unused = false, is_point = take_point_tag(&text, &unused, &unused);
     if (is_point && *text != '(')
         return true;
-    /* Or a row that is not yet parted into cells could pass for one. */
+    /* The first closing bracket must end the text, or an unsplit row could pass for a vector. */
     char closer = closer_of(*text);
     if (closer == '\0' || strchr(text, closer) != text + strlen(text) - 1)
         return false;

@@ -5,8 +5,8 @@
 #define COMMENT_LINE 2
 #define PROPERTIES "Properties="
 
-/* Extended XYZ lists its fields in the remark, each with a type and a number of columns, as in
- * Properties=id:I:1:species:S:1:pos:R:3. Returns NO_COLUMN if it does not. */
+/* Extended XYZ lists its fields in the comment line, each with a type and a number of columns, as
+ * in Properties=id:I:1:species:S:1:pos:R:3. Returns the column of pos, or NO_COLUMN. */
 static uint32_t find_listed_position(const char *comment)
 {
     const char *field = strcasestr(comment, PROPERTIES);
@@ -27,7 +27,7 @@ static uint32_t find_listed_position(const char *comment)
     }
 }
 
-/* To free(). */
+/* Copies the comment line. The caller frees it. */
 static char *copy_comment(const struct input *input)
 {
     struct input sample = input_sample(input);

@@ -200,7 +200,7 @@ static const char *notation_error(const char *text)
 {
     const char *point = strchr(text, '.'), *mark = strpbrk(text, "eE");
     const char *fraction = point != NULL ? point + 1 : "";
-    long digits = (long)strspn(fraction, "0123456789");
+    long digits = (long)strspn(fraction, DIGITS);
     long exponent = mark != NULL ? strtol(mark + 1, NULL, 10) : 0;
     if (exponent > digits)
         return rounded;

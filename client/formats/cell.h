@@ -4,10 +4,17 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "client/formats/vocabulary.h"
 
 #define DIGITS "0123456789"
+
+/* An empty text counts too. */
+static inline bool is_all_digits(const char *text)
+{
+    return text[strspn(text, DIGITS)] == '\0';
+}
 
 /* ---- Numbers ---- */
 

@@ -56,7 +56,7 @@ uint32_t columns_find_name(const struct table *table, const char *name)
 uint32_t columns_find(const struct table *table, const char *word)
 {
     uint32_t column = columns_find_name(table, word);
-    if (column != NO_COLUMN || *word == '\0' || word[strspn(word, "0123456789")] != '\0')
+    if (column != NO_COLUMN || *word == '\0' || !is_all_digits(word))
         return column;
     unsigned long number = strtoul(word, NULL, 10);
     return number < table->width ? (uint32_t)number : NO_COLUMN;
@@ -191,12 +191,9 @@ static void take_components(struct table *table)
 
 static bool check_readable(const struct table *table, uint32_t column)
 {
-    if (column == NO_COLUMN || table->columns[column].content != CONTENT_OPAQUE)
-        return true;
-    struct name_list it = {0};
-    name_list_add(&it, table, column);
-    return COMPLAIN("%s: column %s holds neither real numbers nor text", table->input.name,
-                    it.text);
+    return column == NO_COLUMN || table->columns[column].content != CONTENT_OPAQUE ||
+           COMPLAIN("%s: column %s holds neither real numbers nor text", table->input.name,
+                    columns_title(table, column).text);
 }
 
 static bool take_one(const struct table *table, const char *word, uint32_t *column)

@@ -26,8 +26,8 @@ static bool check_frame(const struct table *table, const struct coordinate_spec 
     enum sky_frame frame = index_frame(spec);
     if (frame == NO_FRAME || table->coords.count < 2)
         return true;
-    const struct meaning *first = &table->columns[table->coords.columns[0]].meaning;
-    const struct meaning *second = &table->columns[table->coords.columns[1]].meaning;
+    const struct meaning *first = &table_coordinate(table, 0)->meaning;
+    const struct meaning *second = &table_coordinate(table, 1)->meaning;
     if (!role_is_angle(first->role) || !role_is_angle(second->role) || first->frame == frame)
         return true;
     say("%s: column '%s' seems to be of another frame than the index's%s", table->input.name,
@@ -37,7 +37,7 @@ static bool check_frame(const struct table *table, const struct coordinate_spec 
 
 static bool is_named_as(const struct table *table, uint32_t dimension, enum role role)
 {
-    const struct meaning *meaning = &table->columns[table->coords.columns[dimension]].meaning;
+    const struct meaning *meaning = &table_coordinate(table, dimension)->meaning;
     return meaning->role == role || meaning->role == role_counterpart(role);
 }
 
@@ -62,7 +62,7 @@ static bool order_angles(struct table *table)
     if (is_named_as(table, 0, LONGITUDE) && is_named_as(table, 1, LATITUDE))
         table->order.is_unknown = false;
     for (uint32_t j = 0; j < 2; j++) {
-        const struct meaning *meaning = &table->columns[table->coords.columns[j]].meaning;
+        const struct meaning *meaning = &table_coordinate(table, j)->meaning;
         if (meaning->role == (j == 0 ? LATITUDE : LONGITUDE) && !meaning->is_vague)
             return COMPLAIN("%s: column '%s' is out of place, as longitude comes first; --columns "
                             "gives their order",
@@ -125,7 +125,7 @@ static void report_choice(const struct table *table, bool is_sphere)
 static knnd_dtype type_of(const struct table *table)
 {
     for (uint32_t j = 0; j < table->coords.count; j++) {
-        if (!table->columns[table->coords.columns[j]].fits_float32)
+        if (!table_coordinate(table, j)->fits_float32)
             return KNND_F64;
     }
     return table->is_scaled ? KNND_F64 : KNND_F32;

@@ -126,6 +126,12 @@ bool input_starts_with(const struct input *input, const char *bytes)
     return strncmp(input_bytes(input), bytes, strlen(bytes)) == 0;
 }
 
+bool input_has_at(const struct input *input, size_t offset, const char *bytes, size_t size)
+{
+    return input_buffered(input) >= offset + size &&
+           memcmp(input_bytes(input) + offset, bytes, size) == 0;
+}
+
 struct input input_sample(const struct input *input)
 {
     struct input sample = *input;
@@ -461,8 +467,7 @@ static const char *bom_encoding(const struct input *input)
         {"\xfe\xff", 2, "UTF-16BE"},
     };
     for (size_t i = 0; i < sizeof marks / sizeof *marks; i++) {
-        if (input_buffered(input) >= marks[i].size &&
-            memcmp(input_bytes(input), marks[i].bytes, marks[i].size) == 0)
+        if (input_has_at(input, 0, marks[i].bytes, marks[i].size))
             return marks[i].name;
     }
     return NULL;
@@ -480,4 +485,10 @@ bool input_decode_text(struct input *input, const char *encoding)
     struct iconv_decoder *text = allocate(1, sizeof *text);
     *text = (struct iconv_decoder){{decode_text, free_text_decoder}, name, converter};
     return push_decoder(input, &text->decoder);
+}
+
+void input_skip_bom(struct input *input)
+{
+    if (input_starts_with(input, BYTE_ORDER_MARK))
+        input_consume(input, strlen(BYTE_ORDER_MARK));
 }

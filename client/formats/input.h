@@ -48,6 +48,9 @@ bool input_fill(struct input *input, size_t size);
 
 bool input_starts_with(const struct input *input, const char *bytes);
 
+/* Whether the buffer has these bytes, which may include NULs, at an offset. */
+bool input_has_at(const struct input *input, size_t offset, const char *bytes, size_t size);
+
 /* Returns a view of the whole lines in the buffer, for looking ahead. Reading the view cannot fail,
  * and consumes nothing of the input. Do not close it. */
 struct input input_sample(const struct input *input);
@@ -83,6 +86,9 @@ bool input_decode_gzip(struct input *input);
 /* Converts the rest of the input to UTF-8, from the encoding that its byte-order mark shows, or
  * else the named one. With neither it is left alone, so bytes that nobody uses may be invalid. */
 bool input_decode_text(struct input *input, const char *encoding);
+
+/* Consumes a UTF-8 byte-order mark, if one is next. */
+void input_skip_bom(struct input *input);
 
 /* Converts a short text to UTF-8. If it is not of that encoding, leaves it and returns false
  * without a message. */

@@ -201,10 +201,15 @@ static inline size_t table_row_size(const struct table *table)
 /* Whether all of a row's coordinates are finite. */
 bool table_is_point(const struct table *table, const struct table_rows *rows, size_t row);
 
+static inline struct column *table_coordinate(const struct table *table, uint32_t dimension)
+{
+    return &table->columns[table->coords.columns[dimension]];
+}
+
 /* The name of a coordinate's column, or NULL if the file has no names. */
 static inline const char *table_name(const struct table *table, uint32_t dimension)
 {
-    return table->columns[table->coords.columns[dimension]].name;
+    return table_coordinate(table, dimension)->name;
 }
 
 /* Whether rows that the file marks as deleted may be read as NaN, for the server to skip. */

@@ -74,7 +74,7 @@ static enum role role_of_coordinate(const struct table *table, uint32_t dimensio
 {
     if (table->is_sphere)
         return dimension == 0 ? LONGITUDE : LATITUDE;
-    return table->columns[table->coords.columns[dimension]].meaning.role;
+    return table_coordinate(table, dimension)->meaning.role;
 }
 
 static uint32_t count_items(const char *list)
@@ -106,7 +106,7 @@ static bool take_given_units(struct table *table)
         return COMPLAIN("%s: it has %u coordinates, but --column-units has %u units",
                         table->input.name, table->coords.count, count);
     for (uint32_t j = 0; j < table->coords.count; j++) {
-        struct column *column = &table->columns[table->coords.columns[j]];
+        struct column *column = table_coordinate(table, j);
         free(column->unit);
         column->unit = copy_item(given, j);
         /* Hours for both are meant for the longitude. */
@@ -137,7 +137,7 @@ static bool takes_first_unit(const struct table *table)
     const char *first = unit_of(table, table->coords.columns[0]);
     bool takes = true;
     for (uint32_t j = 0; takes && j < table->coords.count; j++) {
-        const struct column *column = &table->columns[table->coords.columns[j]];
+        const struct column *column = table_coordinate(table, j);
         bool is_position = column->meaning.role != NO_ROLE || column->meaning.is_height ||
                            table->first_axis != NO_COLUMN;
         takes =
@@ -173,7 +173,7 @@ static bool refuse_unit(const struct table *table, uint32_t column, const char *
  * catalogues say it of right ascensions in hours too. */
 static enum angle_base base_of(const struct table *table, uint32_t dimension)
 {
-    const struct column *column = &table->columns[table->coords.columns[dimension]];
+    const struct column *column = table_coordinate(table, dimension);
     const char *unit = unit_of(table, table->coords.columns[dimension]);
     bool is_degrees = unit != NULL && factor(unit, "deg", false) == 1;
     bool is_explicit = table->given_units != NULL || column->meaning.unit != NULL;

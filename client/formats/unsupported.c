@@ -380,12 +380,6 @@ static bool is_named(const char *name, const char *pattern)
     return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-static bool has_signature(const struct input *input, const struct signature *signature)
-{
-    return input_buffered(input) >= signature->offset + signature->size &&
-           memcmp(input_bytes(input) + signature->offset, signature->bytes, signature->size) == 0;
-}
-
 static bool text_matches(const struct input *input, const char *pattern)
 {
     size_t mark = input_starts_with(input, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
@@ -405,7 +399,8 @@ static bool text_matches(const struct input *input, const char *pattern)
 static bool matches_format(const struct input *input, const struct unsupported_format *format)
 {
     size_t size = MIN(input_buffered(input), HEAD_SIZE);
-    return (format->signature.size == 0 || has_signature(input, &format->signature)) &&
+    const struct signature *magic = &format->signature;
+    return (magic->size == 0 || input_has_at(input, magic->offset, magic->bytes, magic->size)) &&
            (format->contains == NULL ||
             memmem(input_bytes(input), size, format->contains, strlen(format->contains)) != NULL) &&
            (format->named == NULL || is_named(input->name, format->named)) &&

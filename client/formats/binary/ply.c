@@ -81,7 +81,7 @@ static bool parse_property(struct ply_header *header, char *const *words)
 
 static bool parse_element(struct ply_header *header, char *const *words)
 {
-    if (words[1] == NULL || words[1][strspn(words[1], "0123456789")] != '\0')
+    if (words[1] == NULL || !is_all_digits(words[1]))
         return false;
     header->elements = grow_array(header->elements, header->count, sizeof *header->elements);
     header->elements[header->count++] = (struct element){

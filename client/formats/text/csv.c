@@ -27,12 +27,16 @@ struct csv {
     bool ended;
 };
 
+static const struct csv *csv_of(const struct table *table)
+{
+    return table->reader;
+}
+
 /* ---- Labels, radii and kept cells ---- */
 
 static const char *cell_of(const struct table *table, uint32_t column)
 {
-    return records_cell(&((const struct csv *)table->reader)->records,
-                        columns_cell_of(table, column));
+    return records_cell(&csv_of(table)->records, columns_cell_of(table, column));
 }
 
 static bool refuse_cell(const struct table *table, uint32_t column, const char *why)
@@ -154,7 +158,7 @@ static bool parse_vector(const struct table *table, uint32_t column, size_t row)
 
 static bool read_component(const struct table *table, uint32_t dimension, size_t row, double *value)
 {
-    const struct vector_cell *vector = &((const struct csv *)table->reader)->vector;
+    const struct vector_cell *vector = &csv_of(table)->vector;
     const uint32_t *taken = &table->coords.columns[dimension];
     const struct column *column = &table->columns[*taken];
     bool is_parsed = dimension > 0 && table->columns[taken[-1]].is_component &&
@@ -168,7 +172,7 @@ static bool read_component(const struct table *table, uint32_t dimension, size_t
 
 static bool read_scalar(const struct table *table, uint32_t dimension, size_t row, double *value)
 {
-    const struct notation notation = ((const struct csv *)table->reader)->dialect.notation;
+    const struct notation notation = csv_of(table)->dialect.notation;
     const struct conversion *conversion = &table->conversions[dimension];
     uint32_t column = table->coords.columns[dimension];
     const char *text = cell_of(table, column);
@@ -292,8 +296,7 @@ static bool open_csv(struct table *table, const struct hints *hints)
     struct input *input = &table->input;
     struct csv *csv = table->reader = allocate(1, sizeof *csv);
     table->is_text = true;
-    if (input_starts_with(input, BYTE_ORDER_MARK))
-        input_consume(input, strlen(BYTE_ORDER_MARK));
+    input_skip_bom(input);
 
     struct dialect dialect;
     if (!dialect_detect(&dialect, input, hints))
@@ -346,7 +349,7 @@ static bool open_xyz(struct table *table, const struct hints *hints)
 
 static bool refuse_line(const struct table *table, const char *why)
 {
-    uint64_t line = ((const struct csv *)table->reader)->records.line;
+    uint64_t line = csv_of(table)->records.line;
     return COMPLAIN("%s, line %" PRIu64 ": %s; --ignore-lines %" PRIu64 " leaves it out",
                     table->input.name, line, why, line);
 }
@@ -356,7 +359,7 @@ static bool check_shape(const struct table *table, const struct records *records
     if (records->error != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": %s", table->input.name, records->line,
                         records->error);
-    size_t width = ((const struct csv *)table->reader)->dialect.width;
+    size_t width = csv_of(table)->dialect.width;
     if (records->count == width)
         return true;
     char why[128];
@@ -461,8 +464,7 @@ static bool check_comment(const struct table *table, const struct csv *csv)
 static bool check_one_frame(const struct table *table, const struct csv *csv, uint64_t rows)
 {
     const char *first = records_cell(&csv->records, 0);
-    return rows != csv->claimed_rows || csv->records.count > 1 ||
-           first[strspn(first, "0123456789")] != '\0' ||
+    return rows != csv->claimed_rows || csv->records.count > 1 || !is_all_digits(first) ||
            COMPLAIN("%s, line %" PRIu64 ": it is XYZ with several frames, and the second starts "
                     "here; --ignore-lines %" PRIu64 "-999999999999 takes the first alone",
                     table->input.name, csv->records.line, csv->records.line);

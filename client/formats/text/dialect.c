@@ -26,7 +26,7 @@ struct row_stats {
 static bool is_joined_numbers(const char *text, const char *marks)
 {
     return text[strspn(text, "0123456789+-.eE\t;|, \u2212\u00a0\u202f")] == '\0' &&
-           strpbrk(text, marks) != NULL && strpbrk(text, "0123456789") != NULL &&
+           strpbrk(text, marks) != NULL && strpbrk(text, DIGITS) != NULL &&
            !is_number(text, ',', false);
 }
 

@@ -3,8 +3,6 @@
 
 #include "client/formats/text/csv.h"
 
-#define DIGITS "0123456789"
-
 /* After this many numbers, a column needs no further look. */
 #define ENOUGH_NUMBERS 64
 /* A vector's name is cut to this, so that the names of a thousand components fit an index. */

@@ -132,7 +132,7 @@ static struct record_info describe_record(const struct table *table, const struc
     info.class = is_horizontal_rule(records) ? ROW_RULE
                  : is_fit                    ? classify(&info, units)
                                              : ROW_RAGGED;
-    if (records->count == 1 && first[strspn(first, "0123456789")] == '\0')
+    if (records->count == 1 && is_all_digits(first))
         info.count = strtoull(first, NULL, 10);
     return info;
 }
@@ -392,7 +392,7 @@ static bool has_names(const struct records *records, const char *list)
     bool has_all = true;
     for (char *rest = words; has_all && rest != NULL;) {
         const char *word = columns_next_word(&rest);
-        has_all = word[strspn(word, "0123456789")] == '\0';
+        has_all = is_all_digits(word);
         for (size_t column = 0; !has_all && column < records->count; column++)
             has_all = strcasecmp(records_cell(records, column), word) == 0;
     }

@@ -9,8 +9,7 @@ static bool open_lines(struct table *table, const struct hints *hints)
     (void)hints;
     table->is_text = true;
     table_add_column(table)->content = CONTENT_TEXT;
-    if (input_starts_with(&table->input, BYTE_ORDER_MARK))
-        input_consume(&table->input, strlen(BYTE_ORDER_MARK));
+    input_skip_bom(&table->input);
     return true;
 }
 

@@ -187,7 +187,7 @@ static bool test_devices(const struct device_list *devices, struct error *error)
     bool ok = true;
     for (unsigned i = 0; i < devices->count; i++) {
         struct error failure;
-        if (!self_test(devices->devices[i], devices->paths[i].walk, &failure)) {
+        if (!self_test(devices->devices[i], devices->paths[i].backend, &failure)) {
             *error = failure;
             ok = false;
         }

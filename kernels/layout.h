@@ -83,16 +83,16 @@ struct walk_limits {
 /* What a walk carries on from. */
 enum walk_start {
     START_AFRESH,
-    START_FROM_RESULTS,  /* which hold the best of other chunks */
-    START_FROM_BOOKMARK, /* and its results; only the vector walk can */
+    START_FROM_RESULTS, /* which hold the best of other chunks */
+    START_FROM_STATE,   /* and its results; only the vector walk can */
 };
 
 /* Where an unfinished query stands. All leaves are done but those under its open boxes. */
-struct bookmark {
+struct knn_state {
     uint64_t bound; /* the bits of its k-th key, as of this round */
     /* For each node from the root down to a leaf's parent, a bit for each open box. In the leaf's
      * place is the number of that parent. */
-    uint32_t trail[MAX_LEVELS];
+    uint32_t stack[MAX_LEVELS];
     uint32_t first_pair, pairs; /* of this round, that are still to be merged */
 };
 
@@ -102,10 +102,10 @@ struct turns {
 };
 
 /* Where a team that stopped on its tour stands: at a node that it has yet to read. */
-struct tour_bookmark {
-    uint32_t turn;
+struct range_state {
+    uint32_t position;
     uint32_t first_tile, depth;     /* of that node */
-    uint32_t trail[MAX_LEVELS - 1]; /* the boxes still to visit in each node above it */
+    uint32_t stack[MAX_LEVELS - 1]; /* the boxes still to visit in each node above it */
 };
 
 /* A query that waits at a leaf. */
@@ -130,21 +130,21 @@ struct __attribute__((aligned(16))) pair {
 
 /* An octet is a quarter of a tile. A filter's verdict on a pair is a word for each quarter, in
  * which bit 31 - t marks that octet of tile t as one that may hold a neighbour. */
-#define OCTET 8U
-#define QUARTERS (TILE / OCTET)
+#define GROUP8 8U
+#define QUARTERS (TILE / GROUP8)
 
 /* The float16 copy of a point has two columns more, and is filled up to whole matrix steps. */
-#define HALF_STEPS(dimensions) (((dimensions) + 2 + 7) / 8)
+#define F16_STEPS(dimensions) (((dimensions) + 2 + 7) / 8)
 
 /* A round's counters, which start at zero. The two that every query adds to are a cache line apart.
  * The sizes of the leaves' buffers follow them, [stripe][leaf]. */
-struct tally {
+struct round_counters {
     uint32_t claimed; /* pairs, with those that were refused */
     uint32_t padding[31];
     uint32_t unfinished; /* queries that need another round, or a chunk; or tours that stopped */
     uint32_t placed;     /* pairs */
     uint32_t jobs;
-    uint32_t unmerged; /* how often a merge has stopped before a query's last pair */
+    uint32_t unrefined; /* how often a merge has stopped before a query's last pair */
     uint32_t more_padding[28];
 };
 
@@ -165,11 +165,11 @@ struct key_range {
  * Each pass takes a census of what is left in that many bins, and keeps one bin. */
 #define RADIX_BITS 8
 #define RADIX_BINS (1U << RADIX_BITS)
-struct sieve {
+struct select_state {
     struct key_range left; /* with the `results` that are still to come from it, or 0 when done */
     uint32_t shift;        /* the bits of a bin's width */
-    uint32_t home,
-        home_mask; /* while passes are of nearby leaves alone: their numbers' high bits */
+    uint32_t subtree,
+        subtree_mask; /* while passes are of nearby leaves alone: their numbers' high bits */
     uint32_t padding;
 };
 
@@ -202,8 +202,8 @@ struct bin_spec {
 #define PAGE_BINS 512U
 #define PAGES ((MAX_BINS + SPARE_RESULTS + PAGE_BINS - 1) / PAGE_BINS)
 #define PAGE_SAMPLES 256U
-#define FRAME_SIZE (4UL * (PAGE_BINS + 1))
-#define BESIDE_FRAMES (4 * PAGES + 2 * PAGE_SAMPLES + 32)
+#define CACHED_PAGE_SIZE (4UL * (PAGE_BINS + 1))
+#define BIN_CACHE_OVERHEAD (4 * PAGES + 2 * PAGE_SAMPLES + 32)
 
 /* From one ordinal to before another. */
 struct range_filter {
@@ -212,8 +212,8 @@ struct range_filter {
 };
 
 /* A work-item charts this many points at a time. */
-#define HANDFUL 16U
-#define HANDFULS(tiles) (((tiles) + 3) / 4 * (4 * TILE / HANDFUL))
+#define STRIP 16U
+#define STRIPS(tiles) (((tiles) + 3) / 4 * (4 * TILE / STRIP))
 
 /* A match-count index is cut into blocks of so many rows, each an inverted index of its own:
  *
@@ -238,11 +238,11 @@ struct match_item {
 #define COUNTER_BITS(highest) ((highest) >> 8 == 0 ? 8U : (highest) >> 16 == 0 ? 16U : 32U)
 
 /* Which queries go to a chunk, in one pass over a tree that is cut into chunks. */
-enum call {
-    CALL_HOME,  /* those that are nearer to it than to any other */
-    CALL_BOUND, /* of the rest, those whose k-th best so far reaches it */
-    CALL_SCOPE, /* those whose scope does */
-    CALL_SIEVE, /* those for which what is left in their sieve does */
+enum chunk_rule {
+    CHUNK_NEAREST,      /* those that are nearer to it than to any other */
+    CHUNK_WITHIN_BOUND, /* of the rest, those whose k-th best so far reaches it */
+    CHUNK_IN_KEY_RANGE, /* those whose scope does */
+    CHUNK_IN_SELECTION, /* those for which what is left in their sieve does */
 };
 
 #define MAX_CHUNKS 4096U
@@ -257,13 +257,13 @@ enum backend {
 
 /* What the kernels report of a query when asked to, so that tests can tell which path ran. */
 struct trace {
-    uint32_t walk;
-    uint32_t depth;  /* the largest k that the kernel was compiled for, or a counter's bits */
-    uint32_t turn;   /* the query's place in the order of work */
-    uint32_t tiles;  /* that its tours read; or that the walk did, with its nodes */
-    uint32_t leaves; /* that were flushed against it */
-    uint32_t octets; /* that passed the filter */
-    uint32_t tours;  /* by all its teams, in all passes; or a chart's readings in local memory... */
+    uint32_t backend;
+    uint32_t k_class;  /* the largest k that the kernel was compiled for, or a counter's bits */
+    uint32_t position; /* the query's place in the order of work */
+    uint32_t tiles;    /* that its tours read; or that the walk did, with its nodes */
+    uint32_t leaves;   /* that were flushed against it */
+    uint32_t group8s;  /* that passed the filter */
+    uint32_t passes; /* by all its teams, in all passes; or a chart's readings in local memory... */
     uint32_t spills; /* ...and those without */
 };
 

@@ -14,17 +14,19 @@
 #define RESERVED_MEMORY 1024
 
 static const struct source route = {
-    kernel_query_sort, {"rotate_queries", "histogram", "scan", "scatter"}, false};
-static const struct source buffers = {kernel_bucket, {"allot", "seat"}, false};
-static const struct source filter_exact = {kernel_filter_exact, {"filter"}, false};
-static const struct source filter_halves = {kernel_filter_f16, {"filter"}, true};
-static const struct source pack_halves = {kernel_pack_f16, {"pack"}, false};
-static const struct source narrow = {kernel_select_narrow, {"narrow"}, false};
-static const struct source sort = {kernel_sort, {"sort"}, false};
-static const struct source chart = {kernel_histogram, {"chart"}, false};
+    kernel_query_sort, {"rotate_queries", "query_histogram", "prefix_sum", "query_scatter"}, false};
+static const struct source buffers = {kernel_bucket, {"bucket_offsets", "bucket_scatter"}, false};
+static const struct source filter_exact = {kernel_filter_exact, {"flush_filter"}, false};
+static const struct source filter_halves = {kernel_filter_f16, {"flush_filter"}, true};
+static const struct source pack_halves = {kernel_pack_f16, {"pack_f16"}, false};
+static const struct source narrow = {kernel_select_narrow, {"select_narrow"}, false};
+static const struct source sort = {kernel_sort, {"sort_rows"}, false};
+static const struct source chart = {kernel_histogram, {"column_histogram"}, false};
 static const struct source match = {
-    kernel_match, {"aim", "census", "count", "fill", "prescore"}, false};
-static const struct source summon = {kernel_chunk_route, {"survey", "summon"}, false};
+    kernel_match,
+    {"match_init", "match_histogram", "match_count", "match_list", "match_prescore"},
+    false};
+static const struct source summon = {kernel_chunk_route, {"mark_chunks", "gather_queries"}, false};
 
 /* The kernels that differ between a GPU and a CPU. */
 struct family {
@@ -33,22 +35,22 @@ struct family {
 };
 
 static const struct family lanes = {
-    {kernel_knn_warp, {"walk"}, true},
-    {kernel_collect_warp, {"enlist"}, true},
-    {kernel_refine_warp, {"merge"}, true},
-    {kernel_range_count, {"count"}, true},
-    {kernel_pair_count, {"pairs"}, true},
-    {kernel_range_list, {"fill"}, true},
-    {kernel_select_tree, {"aim", "census"}, true},
+    {kernel_knn_warp, {"knn_traverse"}, true},
+    {kernel_collect_warp, {"knn_collect"}, true},
+    {kernel_refine_warp, {"knn_refine"}, true},
+    {kernel_range_count, {"range_count"}, true},
+    {kernel_pair_count, {"pair_count"}, true},
+    {kernel_range_list, {"range_list"}, true},
+    {kernel_select_tree, {"select_init", "select_histogram"}, true},
 };
 static const struct family vectors = {
-    {kernel_knn_simd, {"walk"}, false},
-    {kernel_collect_simd, {"enlist"}, false},
-    {kernel_refine_simd, {"merge"}, false},
-    {kernel_range_count, {"count"}, false},
-    {kernel_pair_count, {"pairs"}, false},
-    {kernel_range_list, {"fill"}, false},
-    {kernel_select_tree, {"aim", "census"}, false},
+    {kernel_knn_simd, {"knn_traverse"}, false},
+    {kernel_collect_simd, {"knn_collect"}, false},
+    {kernel_refine_simd, {"knn_refine"}, false},
+    {kernel_range_count, {"range_count"}, false},
+    {kernel_pair_count, {"pair_count"}, false},
+    {kernel_range_list, {"range_list"}, false},
+    {kernel_select_tree, {"select_init", "select_histogram"}, false},
 };
 
 size_t frames_size(const struct tree_shape *shape)
@@ -58,21 +60,21 @@ size_t frames_size(const struct tree_shape *shape)
 
 size_t halves_size(const struct tree_shape *shape)
 {
-    return sizeof(cl_uint4) * HALF_STEPS(shape->dimensions) * TILE * shape->tiles;
+    return sizeof(cl_uint4) * F16_STEPS(shape->dimensions) * TILE * shape->tiles;
 }
 
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
-                           const struct strategy *path)
+                           const struct strategy *strategy)
 {
-    const struct tuning *tuning = backend_tuning(path->walk);
-    if (!tristate_resolve(path->flushing, shape->leaves >= FEWEST_LEAVES &&
-                                              shape->dimensions >= tuning->flush_dimensions))
+    const struct tuning *tuning = backend_tuning(strategy->backend);
+    if (!tristate_resolve(strategy->flushing, shape->leaves >= FEWEST_LEAVES &&
+                                                  shape->dimensions >= tuning->flush_dimensions))
         return FILTER_NONE;
     if (!tree_is_euclidean(shape))
         return FILTER_EXACT;
-    bool worthwhile = shape->dimensions >= tuning->half_dimensions &&
-                      halves_size(shape) <= device->largest_buffer;
-    return tristate_resolve(path->halves, worthwhile) ? FILTER_HALVES : FILTER_EXACT;
+    bool worthwhile =
+        shape->dimensions >= tuning->f16_dimensions && halves_size(shape) <= device->largest_buffer;
+    return tristate_resolve(strategy->halves, worthwhile) ? FILTER_F16 : FILTER_EXACT;
 }
 
 /* What the programs are compiled for. */
@@ -87,15 +89,15 @@ struct target {
 };
 
 static struct target target_of(struct program_set *programs, struct device *device,
-                               const struct tree_shape *shape, const struct strategy *path,
+                               const struct tree_shape *shape, const struct strategy *strategy,
                                struct error *error)
 {
     return (struct target){
         .programs = programs,
         .device = device,
         .shape = shape,
-        .family = path->walk == BACKEND_VECTOR ? &vectors : &lanes,
-        .ptx = path->walk == BACKEND_PTX,
+        .family = strategy->backend == BACKEND_VECTOR ? &vectors : &lanes,
+        .ptx = strategy->backend == BACKEND_PTX,
         .error = error,
     };
 }
@@ -138,7 +140,7 @@ static bool get_searcher(const struct target *target, struct tool *tool,
     char defines[200];
     snprintf(defines, sizeof defines,
              "-DF64=%d -DDIMENSIONS=%u -DNORM=%d -DPERIODIC=%d -DROTATED=%d -DAXES=%u -DVECTOR=%d "
-             "-DPTX=%d -DSHALLOW=%u -DDEPTH=%u -DRESUMABLE=%d",
+             "-DPTX=%d -DK_CLASS_BELOW=%u -DK_CLASS=%u -DRESUMABLE=%d",
              shape->type == SCALAR_F64, shape->dimensions, shape->norm, shape->periodic, rotated,
              rotated ? shape->axes : shape->dimensions, target->family == &vectors, target->ptx,
              shallow, depth, resumable);
@@ -161,24 +163,24 @@ static bool get_router(const struct target *target, struct tool *tool, const str
 static bool get_routing(struct toolkit *toolkit, const struct target *target)
 {
     bool ok = get_router(target, &toolkit->rotate, toolkit->tuning);
-    toolkit->histogram = sibling(toolkit->rotate, "histogram");
-    toolkit->scan = sibling(toolkit->rotate, "scan");
-    toolkit->scatter = sibling(toolkit->rotate, "scatter");
+    toolkit->histogram = sibling(toolkit->rotate, "query_histogram");
+    toolkit->scan = sibling(toolkit->rotate, "prefix_sum");
+    toolkit->scatter = sibling(toolkit->rotate, "query_scatter");
     return ok;
 }
 
 static bool get_depths(struct toolkit *toolkit, const struct target *target)
 {
-    const struct depth *depths = toolkit->tuning->depths;
+    const struct depth *k_classes = toolkit->tuning->k_classes;
     bool wide = target->shape->dimensions >= WIDE_DIMENSIONS, ok = true;
-    for (int i = 0; ok && i < MAX_DEPTHS && depths[i].k > 0; i++) {
-        uint32_t shallow = i > 0 ? depths[i - 1].k : 0;
+    for (int i = 0; ok && i < MAX_K_CLASSES && k_classes[i].k > 0; i++) {
+        uint32_t shallow = i > 0 ? k_classes[i - 1].k : 0;
         ok = get_searcher(target, &toolkit->walks[i], &target->family->walk,
-                          widened(&depths[i].grid, &depths[i].wide_walk, wide), shallow,
-                          depths[i].k) &&
+                          widened(&k_classes[i].grid, &k_classes[i].wide_walk, wide), shallow,
+                          k_classes[i].k) &&
              (toolkit->filter_kind == FILTER_NONE ||
-              get_searcher(target, &toolkit->merges[i], &target->family->merge, &depths[i].grid,
-                           shallow, depths[i].k));
+              get_searcher(target, &toolkit->merges[i], &target->family->merge, &k_classes[i].grid,
+                           shallow, k_classes[i].k));
     }
     return ok;
 }
@@ -186,18 +188,19 @@ static bool get_depths(struct toolkit *toolkit, const struct target *target)
 static bool get_rounds(struct toolkit *toolkit, const struct target *target)
 {
     const struct tuning *tuning = toolkit->tuning;
-    bool halved = toolkit->filter_kind == FILTER_HALVES;
-    bool wide = HALF_STEPS(target->shape->dimensions) >= WIDE_STEPS;
-    const struct grid *grid = halved
-                                  ? widened(&tuning->half_filter, &tuning->wide_half_filter, wide)
+    bool quantised = toolkit->filter_kind == FILTER_F16;
+    bool wide = F16_STEPS(target->shape->dimensions) >= WIDE_STEPS;
+    const struct grid *grid = quantised
+                                  ? widened(&tuning->f16_filter, &tuning->wide_f16_filter, wide)
                                   : &tuning->exact_filter;
     bool ok =
         get_searcher(target, &toolkit->enlist, &target->family->enlist, &tuning->enlist, 0, 0) &&
         get_tool(target, &toolkit->allot, &buffers, &tuning->buffers, "") &&
-        get_searcher(target, &toolkit->filter, halved ? &filter_halves : &filter_exact, grid, 0,
+        get_searcher(target, &toolkit->filter, quantised ? &filter_halves : &filter_exact, grid, 0,
                      0) &&
-        (!halved || get_searcher(target, &toolkit->pack, &pack_halves, &tuning->half_filter, 0, 0));
-    toolkit->seat = sibling(toolkit->allot, "seat");
+        (!quantised ||
+         get_searcher(target, &toolkit->pack, &pack_halves, &tuning->f16_filter, 0, 0));
+    toolkit->seat = sibling(toolkit->allot, "bucket_scatter");
     return ok;
 }
 
@@ -210,41 +213,41 @@ static bool get_walking(struct toolkit *toolkit, const struct target *target)
 static bool get_summoning(struct toolkit *toolkit, const struct target *target)
 {
     bool ok = get_searcher(target, &toolkit->survey, &summon, &toolkit->tuning->summon, 0, 0);
-    toolkit->summon = sibling(toolkit->survey, "summon");
+    toolkit->summon = sibling(toolkit->survey, "gather_queries");
     return ok;
 }
 
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
-                 const struct strategy *path, struct error *error)
+                 const struct strategy *strategy, struct error *error)
 {
     *toolkit = (struct toolkit){
-        .tuning = backend_tuning(path->walk),
-        .filter_kind = toolkit_filter(&device->info, shape, path),
+        .tuning = backend_tuning(strategy->backend),
+        .filter_kind = toolkit_filter(&device->info, shape, strategy),
     };
-    const struct target target = target_of(&toolkit->programs, device, shape, path, error);
+    const struct target target = target_of(&toolkit->programs, device, shape, strategy, error);
     return get_walking(toolkit, &target);
 }
 
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
-                         const struct tree_shape *shape, const struct strategy *path,
+                         const struct tree_shape *shape, const struct strategy *strategy,
                          struct error *error)
 {
-    const struct target target = target_of(&toolkit->programs, device, shape, path, error);
+    const struct target target = target_of(&toolkit->programs, device, shape, strategy, error);
     return get_summoning(toolkit, &target);
 }
 
 static bool get_charting(struct kit *kit, const struct target *target, const struct tuning *tuning)
 {
     enum scalar type = target->shape->type;
-    uint64_t memory = MIN(target->device->info.local_memory, tuning->chart_memory);
+    uint64_t memory = MIN(target->device->info.local_memory, tuning->histogram_memory);
     memory -= MIN(memory, RESERVED_MEMORY);
     kit->local_results = (uint32_t)(memory / (scalar_size(type) + sizeof(cl_uint)));
-    uint64_t frames = (memory - MIN(memory, BESIDE_FRAMES)) / FRAME_SIZE;
+    uint64_t frames = (memory - MIN(memory, BIN_CACHE_OVERHEAD)) / CACHED_PAGE_SIZE;
     bool periodic = target->shape->periodic;
     char usual[48], spilled[64];
     snprintf(usual, sizeof usual, "-DF64=%d -DPERIODIC=%d -DSPILLED=0", type == SCALAR_F64,
              periodic);
-    snprintf(spilled, sizeof spilled, "-DF64=%d -DPERIODIC=%d -DSPILLED=1 -DFRAMES=%uU",
+    snprintf(spilled, sizeof spilled, "-DF64=%d -DPERIODIC=%d -DSPILLED=1 -DCACHED_PAGES=%uU",
              type == SCALAR_F64, periodic, (unsigned)MAX(frames, 1));
     return get_tool(target, &kit->tour, &chart, &tuning->chart, usual) &&
            get_tool(target, &kit->spill, &chart, &tuning->chart, spilled);
@@ -270,7 +273,7 @@ static bool get_selecting(struct kit *kit, const struct target *target, const st
 {
     bool ok = get_listing(kit, target, tuning, true) &&
               get_searcher(target, &kit->aim, &target->family->census, &tuning->tour, 0, 0);
-    kit->census = sibling(kit->aim, "census");
+    kit->census = sibling(kit->aim, "select_histogram");
     return ok;
 }
 
@@ -288,11 +291,11 @@ static bool get_matching(struct kit *kit, const struct target *target, const str
     struct tool router = {0};
     bool ok = get_tool(target, &kit->aim, &match, &tuning->match, defines) &&
               get_ranking(kit, target, tuning, true) && get_router(target, &router, tuning);
-    kit->census = sibling(kit->aim, "census");
-    kit->count = sibling(kit->aim, "count");
-    kit->tour = sibling(kit->aim, "fill");
-    kit->prescore = sibling(kit->aim, "prescore");
-    kit->scan = sibling(router, "scan");
+    kit->census = sibling(kit->aim, "match_histogram");
+    kit->count = sibling(kit->aim, "match_count");
+    kit->tour = sibling(kit->aim, "match_list");
+    kit->prescore = sibling(kit->aim, "match_prescore");
+    kit->scan = sibling(router, "prefix_sum");
     return ok;
 }
 
@@ -321,20 +324,20 @@ static bool get_errand(struct kit *kit, const struct op *op, const struct target
 }
 
 bool kit_get(struct kit *kit, const struct op *op, struct device *device,
-             const struct tree_shape *shape, const struct strategy *path, struct error *error)
+             const struct tree_shape *shape, const struct strategy *strategy, struct error *error)
 {
-    const struct target target = target_of(&kit->programs, device, shape, path, error);
-    return get_errand(kit, op, &target, backend_tuning(path->walk));
+    const struct target target = target_of(&kit->programs, device, shape, strategy, error);
+    return get_errand(kit, op, &target, backend_tuning(strategy->backend));
 }
 
 uint64_t variant_key(struct device *device, const struct variant *variant)
 {
     uint64_t key = XXH3_64bits_withSeed(KNND_VERSION, strlen(KNND_VERSION),
                                         variant->op + OP_COUNT * device->info.number);
-    struct target target =
-        target_of(NULL, device, &variant->shape, &(struct strategy){.walk = variant->walk}, NULL);
+    struct target target = target_of(NULL, device, &variant->shape,
+                                     &(struct strategy){.backend = variant->backend}, NULL);
     target.key = &key;
-    struct toolkit toolkit = {.tuning = backend_tuning(variant->walk),
+    struct toolkit toolkit = {.tuning = backend_tuning(variant->backend),
                               .filter_kind = variant->filter};
     if (variant->op == OP_KNN)
         get_walking(&toolkit, &target);

@@ -17,7 +17,7 @@ struct tool {
 enum filter {
     FILTER_NONE, /* the walk finishes every query */
     FILTER_EXACT,
-    FILTER_HALVES,
+    FILTER_F16,
 };
 
 struct toolkit {
@@ -25,11 +25,11 @@ struct toolkit {
     const struct tuning *tuning;
     enum filter filter_kind;
     struct tool rotate, histogram, scan, scatter;
-    struct tool walks[MAX_DEPTHS]; /* by the tuning's depths */
+    struct tool walks[MAX_K_CLASSES]; /* by the tuning's depths */
 
     /* Unless there is no filter; `pack` is for FILTER_HALVES alone. */
     struct tool enlist, allot, seat, filter, pack;
-    struct tool merges[MAX_DEPTHS];
+    struct tool merges[MAX_K_CLASSES];
 
     struct tool survey, summon; /* for a map of chunks alone */
 };
@@ -50,7 +50,7 @@ struct kit {
 /* All that decides which programs serve an op. The shape's sizes do not. */
 struct variant {
     enum op_id op;
-    enum backend walk;
+    enum backend backend;
     enum filter filter;
     struct tree_shape shape; /* as for kit_get() */
 };
@@ -66,7 +66,7 @@ struct verifier {
 };
 
 enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
-                           const struct strategy *path);
+                           const struct strategy *strategy);
 
 /* The sizes of what FILTER_HALVES adds to a tree. */
 size_t frames_size(const struct tree_shape *shape);
@@ -75,12 +75,12 @@ size_t halves_size(const struct tree_shape *shape);
 /* These compile whatever is not yet compiled. The `programs` must be released, even after a
  * failure. A kit starts zeroed. */
 bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
-                 const struct strategy *path, struct error *error);
+                 const struct strategy *strategy, struct error *error);
 bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
-                         const struct tree_shape *shape, const struct strategy *path,
+                         const struct tree_shape *shape, const struct strategy *strategy,
                          struct error *error);
 /* For OP_MATCH, the shape has only a type: that of its keys. */
 bool kit_get(struct kit *kit, const struct op *op, struct device *device,
-             const struct tree_shape *shape, const struct strategy *path, struct error *error);
+             const struct tree_shape *shape, const struct strategy *strategy, struct error *error);
 
 #endif

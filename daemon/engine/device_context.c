@@ -49,20 +49,20 @@ static bool make_slots(struct slot *slots[ENGINE_SLOTS], struct device *device,
     return true;
 }
 
-struct station *station_create(struct device *device, const struct strategy *path,
-                               struct verifier *verifier, struct device_caps *caps,
-                               struct error *error)
+struct device_context *context_create(struct device *device, const struct strategy *strategy,
+                                      struct verifier *verifier, struct device_caps *caps,
+                                      struct error *error)
 {
-    struct station *station = calloc(1, sizeof *station);
-    if (station == NULL) {
+    struct device_context *context = calloc(1, sizeof *context);
+    if (context == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    station->device = device;
-    station->path = *path;
-    station->verifier = verifier;
-    station->caps = caps;
-    station->annex_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    context->device = device;
+    context->strategy = *strategy;
+    context->verifier = verifier;
+    context->caps = caps;
+    context->chunked_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     const struct device_info *info = &device->info;
     const struct slot_plan plan = plan_for(info, usual_capacity);
@@ -75,63 +75,63 @@ struct station *station_create(struct device *device, const struct strategy *pat
         .total_memory = info->memory,
         .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
         .largest_part = info->largest_buffer,
-        .width = strategy_width(path, info),
-        .scan_rate = info->units * backend_tuning(path->walk)->scan_rate,
+        .width = strategy_width(strategy, info),
+        .scan_rate = info->units * backend_tuning(strategy->backend)->scan_rate,
     };
-    if (probe_init(&station->probe, device, error) &&
-        make_slots(station->slots, device, &plan, error))
-        return station;
-    station_destroy(station);
+    if (probe_init(&context->probe, device, error) &&
+        make_slots(context->slots, device, &plan, error))
+        return context;
+    context_destroy(context);
     return NULL;
 }
 
-void station_destroy(struct station *station)
+void context_destroy(struct device_context *context)
 {
-    for (unsigned i = 0; i < PORTERS; i++)
-        porter_destroy(station->porters[i]);
+    for (unsigned i = 0; i < UPLOADERS; i++)
+        uploader_destroy(context->uploaders[i]);
     for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
-        slot_destroy(station->annex[i]);
-        slot_destroy(station->slots[i]);
+        slot_destroy(context->chunked_slots[i]);
+        slot_destroy(context->slots[i]);
     }
-    probe_clear(&station->probe);
-    free(station);
+    probe_clear(&context->probe);
+    free(context);
 }
 
-bool station_verify(const struct station *station, const struct op *op,
+bool context_verify(const struct device_context *context, const struct op *op,
                     const struct tree_shape *shape, struct error *error)
 {
     const struct variant variant = {
         .op = op->id,
-        .walk = station->path.walk,
-        .filter = toolkit_filter(&station->device->info, shape, &station->path),
+        .backend = context->strategy.backend,
+        .filter = toolkit_filter(&context->device->info, shape, &context->strategy),
         .shape = *shape,
     };
-    return station->verifier->verify(station->verifier, station->device, &variant, error);
+    return context->verifier->verify(context->verifier, context->device, &variant, error);
 }
 
-bool station_prepare(const struct station *station, const struct tree_shape *shape,
+bool context_prepare(const struct device_context *context, const struct tree_shape *shape,
                      struct error *error)
 {
-    if (!station_verify(station, &knn_op, shape, error))
+    if (!context_verify(context, &knn_op, shape, error))
         return false;
     struct toolkit toolkit;
-    bool ok = toolkit_get(&toolkit, station->device, shape, &station->path, error);
+    bool ok = toolkit_get(&toolkit, context->device, shape, &context->strategy, error);
     program_set_release(&toolkit.programs); /* which keeps them for a while */
     return ok;
 }
 
-bool station_open_annex(struct station *station, bool roomy, struct error *error)
+bool context_prepare_chunks(struct device_context *context, bool roomy, struct error *error)
 {
-    struct device *device = station->device;
+    struct device *device = context->device;
     struct slot_plan plan = plan_for(&device->info, roomy ? roomy_capacity : usual_capacity);
-    plan.journeys = true;
-    pthread_mutex_lock(&station->annex_lock);
-    bool is_open = make_slots(station->annex, device, &plan, error);
-    for (unsigned i = 0; is_open && i < PORTERS; i++) {
-        if (station->porters[i] == NULL)
-            station->porters[i] = porter_create(device, &station->caps->streamed, error);
-        is_open = station->porters[i] != NULL;
+    plan.chunked = true;
+    pthread_mutex_lock(&context->chunked_lock);
+    bool is_open = make_slots(context->chunked_slots, device, &plan, error);
+    for (unsigned i = 0; is_open && i < UPLOADERS; i++) {
+        if (context->uploaders[i] == NULL)
+            context->uploaders[i] = uploader_create(device, &context->caps->streamed, error);
+        is_open = context->uploaders[i] != NULL;
     }
-    pthread_mutex_unlock(&station->annex_lock);
+    pthread_mutex_unlock(&context->chunked_lock);
     return is_open;
 }

@@ -8,36 +8,36 @@
 #include "daemon/engine/residency/uploader.h"
 #include "daemon/engine/slot.h"
 
-struct station {
+struct device_context {
     struct device *device;
-    struct strategy path;
+    struct strategy strategy;
     struct verifier *verifier;
     struct device_caps *caps;
     struct slot *slots[ENGINE_SLOTS];
     struct probe probe;
 
     /* The annex is for trees in chunks, so most daemons never open it. */
-    pthread_mutex_t annex_lock;
-    struct slot *annex[ENGINE_SLOTS];
-    struct porter *porters[PORTERS];
+    pthread_mutex_t chunked_lock;
+    struct slot *chunked_slots[ENGINE_SLOTS];
+    struct uploader *uploaders[UPLOADERS];
 };
 
 /* Fills in the traits. It borrows them, the device and the verifier. */
-struct station *station_create(struct device *device, const struct strategy *path,
-                               struct verifier *verifier, struct device_caps *caps,
-                               struct error *error);
-void station_destroy(struct station *station);
+struct device_context *context_create(struct device *device, const struct strategy *strategy,
+                                      struct verifier *verifier, struct device_caps *caps,
+                                      struct error *error);
+void context_destroy(struct device_context *context);
 
 /* Whether the kernels of that op may serve trees of that shape. It must come before they are
  * compiled, as the compiler may crash too. The shape is as for kit_get(). */
-bool station_verify(const struct station *station, const struct op *op,
+bool context_verify(const struct device_context *context, const struct op *op,
                     const struct tree_shape *shape, struct error *error);
 
 /* Verifies and compiles the walk for trees of that shape. */
-bool station_prepare(const struct station *station, const struct tree_shape *shape,
+bool context_prepare(const struct device_context *context, const struct tree_shape *shape,
                      struct error *error);
 
 /* Unless it is open. A roomy one takes larger batches; stations that share a tree must agree. */
-bool station_open_annex(struct station *station, bool roomy, struct error *error);
+bool context_prepare_chunks(struct device_context *context, bool roomy, struct error *error);
 
 #endif

@@ -15,16 +15,16 @@
 
 struct opencl_engine {
     struct engine engine;
-    struct station *stations[MAX_DEVICES];
+    struct device_context *contexts[MAX_DEVICES];
     bool roomy;
     char name[512];
 };
 
 struct device_index {
     struct placement placement;
-    struct resident *residents[MAX_DEVICES]; /* the whole tree, or else its depot's map */
-    struct depot *depots[MAX_DEVICES];
-    struct shelf *shelves[MAX_DEVICES]; /* a corpus has only these */
+    struct device_tree *residents[MAX_DEVICES]; /* the whole tree, or else its depot's map */
+    struct chunk_cache *depots[MAX_DEVICES];
+    struct device_corpus *shelves[MAX_DEVICES]; /* a corpus has only these */
     _Atomic device_set compiled[OP_COUNT];
 };
 
@@ -35,64 +35,64 @@ static struct opencl_engine *self_of(struct engine *engine)
 
 static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
 {
-    const struct station *station = self_of(engine)->stations[device];
-    return resident_size(&station->device->info, shape, &station->path);
+    const struct device_context *context = self_of(engine)->contexts[device];
+    return resident_size(&context->device->info, shape, &context->strategy);
 }
 
 static bool prepare(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error)
 {
-    return station_prepare(self_of(engine)->stations[device], shape, error);
+    return context_prepare(self_of(engine)->contexts[device], shape, error);
 }
 
 /* ---- Holdings ---- */
 
-static bool hold_whole(struct device_index *device_index, struct station *station, unsigned device,
-                       const struct tree *tree, struct error *error)
+static bool hold_whole(struct device_index *device_index, struct device_context *context,
+                       unsigned device, const struct tree *tree, struct error *error)
 {
-    if (station_prepare(station, &tree->shape, error))
+    if (context_prepare(context, &tree->shape, error))
         device_index->residents[device] =
-            resident_create(station->device, tree, &station->path, error);
+            resident_create(context->device, tree, &context->strategy, error);
     return device_index->residents[device] != NULL;
 }
 
-static bool hold_chunks(struct device_index *device_index, struct station *station, unsigned device,
-                        const struct tree *tree, struct error *error)
+static bool hold_chunks(struct device_index *device_index, struct device_context *context,
+                        unsigned device, const struct tree *tree, struct error *error)
 {
     const struct placement *placement = &device_index->placement;
     const struct tree_shape chunk = chunk_shape(&tree->shape, placement->chunk_leaves, 0);
-    if (!station_prepare(station, &chunk, error))
+    if (!context_prepare(context, &chunk, error))
         return false;
-    struct depot *depot = device_index->depots[device] =
-        depot_create(station->device, station->porters, &station->path, tree,
-                     placement->chunk_leaves, placement->cache_entries[device], error);
-    if (depot == NULL)
+    struct chunk_cache *cache = device_index->depots[device] =
+        chunk_cache_create(context->device, context->uploaders, &context->strategy, tree,
+                           placement->chunk_leaves, placement->cache_entries[device], error);
+    if (cache == NULL)
         return false;
-    device_index->residents[device] = depot_map(depot);
+    device_index->residents[device] = chunk_cache_top_tree(cache);
     device_set active = placement_active(placement, placement->devices);
-    return depot_stock(depot, placement_start(placement, active, device),
-                       placement_start(placement, active, device + 1), error);
+    return chunk_cache_preload(cache, placement_start(placement, active, device),
+                               placement_start(placement, active, device + 1), error);
 }
 
-static bool hold_corpus(struct device_index *device_index, struct station *station, unsigned device,
-                        const struct corpus *corpus, struct error *error)
+static bool hold_corpus(struct device_index *device_index, struct device_context *context,
+                        unsigned device, const struct corpus *corpus, struct error *error)
 {
-    if (station_verify(station, &match_op, &(struct tree_shape){.type = MATCH_KEYS}, error))
+    if (context_verify(context, &match_op, &(struct tree_shape){.type = MATCH_KEYS}, error))
         device_index->shelves[device] =
-            shelf_create(station->device, corpus, &station->path, error);
+            shelf_create(context->device, corpus, &context->strategy, error);
     return device_index->shelves[device] != NULL;
 }
 
 static bool hold(struct opencl_engine *self, struct device_index *device_index, unsigned device,
                  const struct dataset *data, struct error *error)
 {
-    struct station *station = self->stations[device];
+    struct device_context *context = self->contexts[device];
     if (data->corpus != NULL)
-        return hold_corpus(device_index, station, device, data->corpus, error);
+        return hold_corpus(device_index, context, device, data->corpus, error);
     if (device_index->placement.chunks == 0)
-        return hold_whole(device_index, station, device, data->tree, error);
-    return station_open_annex(station, self->roomy, error) &&
-           hold_chunks(device_index, station, device, data->tree, error);
+        return hold_whole(device_index, context, device, data->tree, error);
+    return context_prepare_chunks(context, self->roomy, error) &&
+           hold_chunks(device_index, context, device, data->tree, error);
 }
 
 static void release(struct device_index *device_index)
@@ -100,7 +100,7 @@ static void release(struct device_index *device_index)
     EACH_DEVICE (device, device_index->placement.devices) {
         shelf_destroy(device_index->shelves[device]);
         if (device_index->placement.chunks > 0)
-            depot_destroy(device_index->depots[device]);
+            chunk_cache_destroy(device_index->depots[device]);
         else
             resident_destroy(device_index->residents[device]);
     }
@@ -136,12 +136,12 @@ static device_set compiled(const struct device_index *device_index, const struct
 static bool compile_op(struct engine *engine, unsigned device, struct device_index *device_index,
                        const struct op *op, struct error *error)
 {
-    const struct station *station = self_of(engine)->stations[device];
-    struct resident *resident = device_index->residents[device];
+    const struct device_context *context = self_of(engine)->contexts[device];
+    struct device_tree *resident = device_index->residents[device];
     if ((device_index->compiled[op->id] & device_bit(device)) == 0 &&
-        !(station_verify(station, op, &resident->shape, error) &&
-          kit_get(&resident->kits[op->id], op, station->device, &resident->shape, &station->path,
-                  error)))
+        !(context_verify(context, op, &resident->shape, error) &&
+          kit_get(&resident->kits[op->id], op, context->device, &resident->shape,
+                  &context->strategy, error)))
         return false;
     device_index->compiled[op->id] |= device_bit(device);
     return true;
@@ -152,19 +152,20 @@ static bool compile_op(struct engine *engine, unsigned device, struct device_ind
 static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
                                const struct device_index *device_index)
 {
-    struct station *station = self_of(engine)->stations[device];
-    return &(device_index->placement.chunks > 0 ? station->annex : station->slots)[slot]->batch;
+    struct device_context *context = self_of(engine)->contexts[device];
+    return &(device_index->placement.chunks > 0 ? context->chunked_slots : context->slots)[slot]
+                ->batch;
 }
 
 static bool run_journey(struct opencl_engine *self, struct batch_run *run, struct error *error)
 {
     const struct placement *placement = &run->device_index->placement;
-    struct journey journey = {0};
+    struct chunk_scan journey = {0};
     EACH_DEVICE (device, run->active) {
-        journey.stops[device] = (struct stop){
-            .slot = self->stations[device]->annex[run->slot],
-            .path = &self->stations[device]->path,
-            .depot = run->device_index->depots[device],
+        journey.shares[device] = (struct device_share){
+            .slot = self->contexts[device]->chunked_slots[run->slot],
+            .strategy = &self->contexts[device]->strategy,
+            .cache = run->device_index->depots[device],
             .first_chunk = placement_start(placement, run->active, device),
             .end_chunk = placement_start(placement, run->active, device + 1),
         };
@@ -177,17 +178,17 @@ static bool run_batch(struct engine *engine, struct batch_run *run, struct error
     run->current = run->device;
     if (run->device_index->placement.chunks > 0)
         return run_journey(self_of(engine), run, error);
-    struct station *station = self_of(engine)->stations[run->device];
-    struct slot *slot = station->slots[run->slot];
-    const struct shelf *shelf = run->device_index->shelves[run->device];
-    return shelf != NULL ? search_shelf(slot, shelf, &station->path, run, error)
+    struct device_context *context = self_of(engine)->contexts[run->device];
+    struct slot *slot = context->slots[run->slot];
+    const struct device_corpus *shelf = run->device_index->shelves[run->device];
+    return shelf != NULL ? search_shelf(slot, shelf, &context->strategy, run, error)
                          : search_batch(slot, run->device_index->residents[run->device],
-                                        &station->path, run, error);
+                                        &context->strategy, run, error);
 }
 
 static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
-    return probe_run(&self_of(engine)->stations[device]->probe, error);
+    return probe_run(&self_of(engine)->contexts[device]->probe, error);
 }
 
 /* ---- The engine ---- */
@@ -196,18 +197,20 @@ static void destroy(struct engine *engine)
 {
     struct opencl_engine *self = self_of(engine);
     EACH_DEVICE (device, engine_devices(engine))
-        station_destroy(self->stations[device]);
+        context_destroy(self->contexts[device]);
     free(self);
 }
 
 static bool add_station(struct opencl_engine *self, struct device *device,
-                        const struct strategy *path, struct verifier *verifier, struct error *error)
+                        const struct strategy *strategy, struct verifier *verifier,
+                        struct error *error)
 {
     unsigned nth = self->engine.device_count;
     log_line("device %u: %s (%s), %s walk", nth, device->info.name, device->info.platform_name,
-             backend_tuning(path->walk)->name);
-    self->stations[nth] = station_create(device, path, verifier, &self->engine.devices[nth], error);
-    if (self->stations[nth] == NULL)
+             backend_tuning(strategy->backend)->name);
+    self->contexts[nth] =
+        context_create(device, strategy, verifier, &self->engine.devices[nth], error);
+    if (self->contexts[nth] == NULL)
         return false;
     self->engine.device_count++;
     self->roomy &= device->info.memory >= ROOMY_MEMORY;

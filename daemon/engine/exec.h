@@ -12,16 +12,16 @@
 #include "daemon/engine/run.h"
 #include "daemon/engine/slot.h"
 
-struct shelf;
+struct device_corpus;
 
-struct trip {
+struct exec {
     struct slot *slot;
-    const struct resident *resident;
-    const struct shelf *shelf; /* in its place, for matches */
-    const struct strategy *path;
+    const struct device_tree *resident;
+    const struct device_corpus *shelf; /* in its place, for matches */
+    const struct strategy *strategy;
     struct batch_run *run;
     struct error *error;
-    struct journey *journey; /* if the tree is in chunks; the resident is then their map */
+    struct chunk_scan *journey; /* if the tree is in chunks; the resident is then their map */
 
     /* Set as it is routed. On a visit to a chunk, they are only of the queries that need that. */
     uint32_t queries;
@@ -31,47 +31,47 @@ struct trip {
 };
 
 /* Launches a kernel over that many elements. */
-bool trip_launch(const struct trip *trip, const struct tool *tool, size_t elements,
+bool exec_launch(const struct exec *exec, const struct tool *tool, size_t elements,
                  const struct argument *arguments);
 
 /* The same, for one whose own arguments follow SEARCH_ARGUMENTS. */
-bool trip_launch_search(const struct trip *trip, const struct tool *tool, size_t elements,
+bool exec_launch_search(const struct exec *exec, const struct tool *tool, size_t elements,
                         const struct argument *own);
 
 /* The same, at each depth that the batch needs. Each takes the queries whose k suits it, so that a
  * large k slows no small one. */
-bool trip_launch_depths(const struct trip *trip, const struct tool tools[MAX_DEPTHS],
-                        size_t queries, const struct argument *own);
+bool exec_launch_k_classes(const struct exec *exec, const struct tool tools[MAX_K_CLASSES],
+                           size_t queries, const struct argument *own);
 
 /* Downloads the batch's results, and waits for them. */
-bool trip_bring_results(const struct trip *trip);
+bool exec_download(const struct exec *exec);
 
 /* ---- Time slices ---- */
 
 /* The bytes of the next one. */
-double trip_slice(const struct trip *trip);
+double exec_slice(const struct exec *exec);
 
 /* What reading a tile or a node of the tree counts for, in those bytes. */
-double trip_read_size(const struct trip *trip);
+double exec_read_size(const struct exec *exec);
 
 /* How many reads of that size each of so many teams may make in one launch; at least 2, so that one
  * that resumes gets on. */
-cl_uint trip_budget(const struct trip *trip, double read_size, double teams);
+cl_uint exec_budget(const struct exec *exec, double read_size, double teams);
 
 /* Yields, and begins a new slice. */
-bool trip_end_slice(const struct trip *trip);
+bool exec_end_slice(const struct exec *exec);
 
 /* Before a launch that reads up to so many bytes. Begins a new slice, unless this one has room. */
-bool trip_reserve(const struct trip *trip, double bytes);
+bool exec_reserve(const struct exec *exec, double bytes);
 
 /* The same, for the next launch of a series that has `left` elements to go, each of that many
  * bytes. Sets how many of them to launch. */
-bool trip_reserve_part(const struct trip *trip, cl_uint left, double each, cl_uint *count);
+bool exec_reserve_part(const struct exec *exec, cl_uint left, double each, cl_uint *count);
 
 /* Waits for the queue, and then gives the run a heartbeat. */
-bool trip_yield(const struct trip *trip);
+bool exec_yield(const struct exec *exec);
 
 /* The heartbeat alone. */
-bool trip_heartbeat(const struct trip *trip);
+bool exec_heartbeat(const struct exec *exec);
 
 #endif

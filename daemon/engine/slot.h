@@ -9,37 +9,38 @@
 #include "daemon/engine/opencl/device.h"
 #include "daemon/index/scalar.h"
 
-enum array {
-    INBOX,  /* the queries, then the asks */
-    OUTBOX, /* a batch_header, the keys, then the ids */
-    TRACES,
-    SCOPES,
-    EDGES,
-    TALLY,         /* a round's, then the size of each leaf's buffer; the host has only the first */
+enum slot_buffer {
+    BUF_INPUT,  /* the queries, then the asks */
+    BUF_OUTPUT, /* a batch_header, the keys, then the ids */
+    BUF_TRACES,
+    BUF_KEY_RANGES,
+    BUF_EDGES,
+    BUF_COUNTERS,  /* a round's, then the size of each leaf's buffer; the host has only the first */
     SHARED_ARRAYS, /* those above have a twin on the host */
-    WANTED = SHARED_ARRAYS,
-    HOMES,
-    SIEVES,
-    CENSUS,
-    FILLED,
+    BUF_CHUNK_MARKS = SHARED_ARRAYS,
+    BUF_NEAREST_CHUNKS,
+    BUF_SELECTIONS,
+    BUF_RADIX_COUNTS,
+    BUF_FILLED,
     JOURNEY_ARRAYS, /* and so have those, in a slot for journeys */
-    PLACES = JOURNEY_ARRAYS,
-    BIN_SEATS,
-    BIN_STARTS,
-    ORDER,
-    SUMMONED, /* a chunk's queries; and once they have walked, every other round's unfinished ones
-               */
+    BUF_PROJECTIONS = JOURNEY_ARRAYS,
+    BUF_SORT_ENTRIES,
+    BUF_SORT_STARTS,
+    BUF_ORDER,
+    BUF_GATHERED, /* a chunk's queries; and once they have walked, every other round's unfinished
+                   * ones
+                   */
     UNFINISHED,
     BOOKMARKS,
-    PAIRS,
-    JOBS,
-    SEATS,
-    PAIR_LEAVES,
-    MARKS,
+    BUF_PAIRS,
+    BUF_JOBS,
+    BUF_BUCKETS,
+    BUF_PAIR_LEAVES,
+    BUF_MASKS,
     STOPPED_TOURS, /* these two take turns */
     OTHER_STOPPED_TOURS,
     PRESCORED,
-    ARRAYS,
+    BUFFERS,
 };
 
 /* A tree with more leaves than this has one counter for each. */
@@ -51,7 +52,7 @@ struct slot_plan {
     uint32_t pairs;  /* in a round of a flush; at least 1 */
     bool traced;
     bool walks_only; /* it then has no room for other ops */
-    bool journeys;   /* it can search a tree in chunks, and lend its device to other slots */
+    bool chunked;    /* it can search a tree in chunks, and lend its device to other slots */
 };
 
 struct slot {
@@ -60,7 +61,7 @@ struct slot {
     uint32_t units;                        /* its device's */
     double work; /* the bytes that the batch has been allowed in this time slice */
     cl_command_queue queue;
-    cl_mem device[ARRAYS];
+    cl_mem device[BUFFERS];
     cl_mem pinned[JOURNEY_ARRAYS];
     void *host[JOURNEY_ARRAYS]; /* those, mapped for the slot's life: copies run ten times faster */
     bool header_is_zero;        /* on the device; the usual small batch is spared clearing it */
@@ -83,7 +84,7 @@ void slot_destroy(struct slot *slot);
 struct slot slot_borrow(const struct slot *own, const struct slot *lender);
 
 /* The bytes of OUTBOX that the batch's results fill, whatever its op. */
-size_t slot_outbox_size(const struct slot *slot, enum scalar type);
+size_t slot_output_size(const struct slot *slot, enum scalar type);
 
 /* Each leaf's last job may be short. */
 static inline size_t most_jobs(size_t pairs, size_t leaves)
@@ -92,28 +93,29 @@ static inline size_t most_jobs(size_t pairs, size_t leaves)
 }
 
 /* Where in the inbox the asks are, in 64-bit words. */
-static inline uint32_t slot_asks_at(const struct slot *slot)
+static inline uint32_t slot_groups_at(const struct slot *slot)
 {
     return (uint32_t)((slot->batch.used.query_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t));
 }
 
 /* As of the last slot_read_tally(). */
-static inline const struct tally *slot_tally(const struct slot *slot)
+static inline const struct round_counters *slot_counters(const struct slot *slot)
 {
-    return slot->host[TALLY];
+    return slot->host[BUF_COUNTERS];
 }
 
 /* Of these, only the last two wait. */
 bool slot_upload(struct slot *slot, struct error *error); /* all that the batch asks */
 bool slot_download(struct slot *slot, enum scalar type, struct error *error);
-bool slot_send(struct slot *slot, enum array array, size_t size, struct error *error);
+bool slot_send(struct slot *slot, enum slot_buffer array, size_t size, struct error *error);
 bool slot_fetch_traces(struct slot *slot, struct error *error); /* if it has any */
-bool slot_fetch(struct slot *slot, enum array array, size_t size, struct error *error);
-bool slot_fill(struct slot *slot, enum array array, cl_uint word, size_t size, struct error *error);
+bool slot_fetch(struct slot *slot, enum slot_buffer array, size_t size, struct error *error);
+bool slot_fill(struct slot *slot, enum slot_buffer array, cl_uint word, size_t size,
+               struct error *error);
 bool slot_clear_results(struct slot *slot, enum scalar type, struct error *error);
 bool slot_clear_traces(struct slot *slot, struct error *error);
 bool slot_wait(struct slot *slot, struct error *error);
-bool slot_read_tally(struct slot *slot, struct error *error);
+bool slot_read_counters(struct slot *slot, struct error *error);
 
 /* Fills a traced slot's results with rubbish, so that a test notices any that go unwritten. */
 bool slot_poison(struct slot *slot, struct error *error);

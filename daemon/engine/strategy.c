@@ -10,16 +10,16 @@
 /* Measured on an H100. */
 static const struct tuning ptx = {
     .name = "ptx",
-    .depths = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
-               {.k = 128, .grid = {128, 4, 0}},
-               {.k = MAX_KNN_K, .grid = {64, 2, 0}}},
+    .k_classes = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
+                  {.k = 128, .grid = {128, 4, 0}},
+                  {.k = MAX_KNN_K, .grid = {64, 2, 0}}},
     .route = {1024, 1024, 1024},
     .summon = {256, 256, 0},
     .enlist = {128, 4, 0},
     .buffers = {128, 128, 0},
     .exact_filter = {32, 1, 0},
-    .half_filter = {128, 4, 0},
-    .wide_half_filter = {256, 8, 0},
+    .f16_filter = {128, 4, 0},
+    .wide_f16_filter = {256, 8, 0},
     .tour = {128, 4, 0},
     .pairs = {256, 8, 4096},
     .short_sort = {32, 1, 0},
@@ -27,34 +27,34 @@ static const struct tuning ptx = {
     .chart = {256, 256, 4224},
     .match = {256, 1, 0},
     .match_words = POSTING_BLOCK / 4,
-    .chart_memory = 48 << 10,
+    .histogram_memory = 48 << 10,
     .queries_per_unit = 64,
     .scan_rate = 20,
     .slice = 1 << 30,
-    .brief_slice = 32 << 20,
+    .low_latency_slice = 32 << 20,
     .least_read = 384,
     .worth_routing = 16384,
     .route_levels = 10,
     .flush_dimensions = 1,
-    .half_dimensions = 5,
+    .f16_dimensions = 5,
     .first_quota = 12,
     .stripes = 8,
     .costs =
-        {.query = 34, .pair = 10, .half_pair = 2.2, .leaf = 30, .rounds = 2e6, .lone_tile = 5500},
+        {.query = 34, .pair = 10, .f16_pair = 2.2, .leaf = 30, .rounds = 2e6, .lone_tile = 5500},
 };
 
 /* Sizes that any GPU offers. */
 static const struct tuning portable = {
     .name = "portable",
-    .depths = {{.k = 32, .grid = {TILE, 1, 0}},
-               {.k = 128, .grid = {TILE, 1, 0}},
-               {.k = MAX_KNN_K, .grid = {TILE, 1, 0}}},
+    .k_classes = {{.k = 32, .grid = {TILE, 1, 0}},
+                  {.k = 128, .grid = {TILE, 1, 0}},
+                  {.k = MAX_KNN_K, .grid = {TILE, 1, 0}}},
     .route = {256, 256, 256},
     .summon = {64, 64, 0},
     .enlist = {TILE, 1, 0},
     .buffers = {256, 256, 0},
     .exact_filter = {32, 1, 0},
-    .half_filter = {TILE, 1, 0},
+    .f16_filter = {TILE, 1, 0},
     .tour = {TILE, 1, 0},
     .pairs = {TILE, 1, 4096},
     .short_sort = {32, 1, 0},
@@ -62,32 +62,32 @@ static const struct tuning portable = {
     .chart = {256, 1024, 128},
     .match = {64, 1, 1000},
     .match_words = POSTING_BLOCK / 8,
-    .chart_memory = 32 << 10,
+    .histogram_memory = 32 << 10,
     .queries_per_unit = 32,
     .scan_rate = 5,
     .slice = 100 << 20,
-    .brief_slice = 10 << 20,
+    .low_latency_slice = 10 << 20,
     .least_read = 384,
     .worth_routing = 16384,
     .route_levels = 12,
     .flush_dimensions = 1,
-    .half_dimensions = NO_DIMENSIONS,
+    .f16_dimensions = NO_DIMENSIONS,
     .first_quota = 12,
     .stripes = 8,
     .costs =
-        {.query = 40, .pair = 10, .half_pair = 10, .leaf = 60, .rounds = 1e6, .lone_tile = 2000},
+        {.query = 40, .pair = 10, .f16_pair = 10, .leaf = 60, .rounds = 1e6, .lone_tile = 2000},
 };
 
 /* PoCL would compile again, mid-query, for a grid of 65,535 or more. */
 static const struct tuning vector = {
     .name = "vector",
-    .depths = {{.k = MAX_KNN_K, .grid = {1, 8, 2048}}},
+    .k_classes = {{.k = MAX_KNN_K, .grid = {1, 8, 2048}}},
     .route = {1, 512, 64},
     .summon = {1, 512, 2048},
     .enlist = {1, 8, 2048},
     .buffers = {1, 4096, 2048},
     .exact_filter = {1, 1, 2048},
-    .half_filter = {TILE, 1, 0},
+    .f16_filter = {TILE, 1, 0},
     .tour = {1, 2, 2048},
     .pairs = {1, 2, 512},
     .short_sort = {1, 8, 2048},
@@ -95,19 +95,19 @@ static const struct tuning vector = {
     .chart = {1, 1024, 512},
     .match = {1, 1, 2048},
     .match_words = POSTING_BLOCK / 4,
-    .chart_memory = 256 << 10,
+    .histogram_memory = 256 << 10,
     .queries_per_unit = 16,
     .scan_rate = 1,
     .slice = 192 << 20,
-    .brief_slice = 32 << 20,
+    .low_latency_slice = 32 << 20,
     .least_read = 1536,
     .worth_routing = 1024,
     .route_levels = 13,
     .flush_dimensions = 8,
-    .half_dimensions = NO_DIMENSIONS,
+    .f16_dimensions = NO_DIMENSIONS,
     .first_quota = 12,
     .stripes = 2,
-    .costs = {.query = 40, .pair = 12, .half_pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
+    .costs = {.query = 40, .pair = 12, .f16_pair = 12, .leaf = 30, .rounds = 5e3, .lone_tile = 8},
 };
 
 static const struct tuning *const tunings[BACKENDS] = {
@@ -116,22 +116,22 @@ static const struct tuning *const tunings[BACKENDS] = {
     [BACKEND_VECTOR] = &vector,
 };
 
-const struct tuning *backend_tuning(enum backend walk)
+const struct tuning *backend_tuning(enum backend backend)
 {
-    return tunings[walk];
+    return tunings[backend];
 }
 
-unsigned depth_for(const struct tuning *tuning, uint32_t k)
+unsigned k_class_for(const struct tuning *tuning, uint32_t k)
 {
     unsigned depth = 0;
-    while (k > tuning->depths[depth].k)
+    while (k > tuning->k_classes[depth].k)
         depth++;
     return depth;
 }
 
-bool backend_runs_on(enum backend walk, const struct device_info *device)
+bool backend_runs_on(enum backend backend, const struct device_info *device)
 {
-    return walk != BACKEND_PTX || device->has_ptx;
+    return backend != BACKEND_PTX || device->has_ptx;
 }
 
 static bool word_is(const char *word, size_t length, const char *name)
@@ -139,42 +139,42 @@ static bool word_is(const char *word, size_t length, const char *name)
     return strlen(name) == length && memcmp(word, name, length) == 0;
 }
 
-static bool apply_word(struct strategy *path, const struct device_info *device, const char *word,
-                       size_t length)
+static bool apply_word(struct strategy *strategy, const struct device_info *device,
+                       const char *word, size_t length)
 {
-    for (enum backend walk = 0; walk < BACKENDS; walk++) {
-        if (word_is(word, length, tunings[walk]->name)) {
-            path->walk = walk;
-            return backend_runs_on(walk, device);
+    for (enum backend backend = 0; backend < BACKENDS; backend++) {
+        if (word_is(word, length, tunings[backend]->name)) {
+            strategy->backend = backend;
+            return backend_runs_on(backend, device);
         }
     }
     if (word_is(word, length, "sliced")) {
-        path->slice = TINY_SLICE;
+        strategy->slice = TINY_SLICE;
         return true;
     }
     size_t negation = strncmp(word, "un", 2) == 0 ? 2 : 0;
     word += negation;
     length -= negation;
-    enum tristate *choice = word_is(word, length, "rotated")   ? &path->rotation
-                            : word_is(word, length, "routed")  ? &path->routing
-                            : word_is(word, length, "flushed") ? &path->flushing
-                            : word_is(word, length, "halved")  ? &path->halves
-                            : word_is(word, length, "spread")  ? &path->spreading
+    enum tristate *choice = word_is(word, length, "rotated")   ? &strategy->rotation
+                            : word_is(word, length, "routed")  ? &strategy->routing
+                            : word_is(word, length, "flushed") ? &strategy->flushing
+                            : word_is(word, length, "halved")  ? &strategy->halves
+                            : word_is(word, length, "spread")  ? &strategy->splitting
                                                                : NULL;
     if (choice != NULL)
         *choice = negation > 0 ? TRISTATE_NEVER : TRISTATE_ALWAYS;
     return choice != NULL;
 }
 
-bool strategy_choose(struct strategy *path, const struct device_info *device, const char *force,
+bool strategy_choose(struct strategy *strategy, const struct device_info *device, const char *force,
                      struct error *error)
 {
-    *path = (struct strategy){.walk = device->has_ptx ? BACKEND_PTX
-                                      : device->gpu   ? BACKEND_PORTABLE
-                                                      : BACKEND_VECTOR};
+    *strategy = (struct strategy){.backend = device->has_ptx ? BACKEND_PTX
+                                             : device->gpu   ? BACKEND_PORTABLE
+                                                             : BACKEND_VECTOR};
     while (force != NULL && *force != '\0') {
         size_t length = strcspn(force, ",");
-        if (!apply_word(path, device, force, length))
+        if (!apply_word(strategy, device, force, length))
             return FAIL(error, ERROR_INVALID, "%s has no search path '%.*s'", device->name,
                         (int)length, force);
         force += length + (force[length] == ',');

@@ -7,7 +7,7 @@
 #include "kernels/layout.h"
 
 /* The most builds of one walk, each for a range of k. */
-#define MAX_DEPTHS 3
+#define MAX_K_CLASSES 3
 
 /* Neighbours in one work-group share what their compute unit has cached. For wide rows that is
  * worth larger groups: from this many dimensions in a walk, and this many steps in the float16
@@ -16,13 +16,13 @@
 #define WIDE_STEPS 8
 
 struct strategy {
-    enum backend walk;
+    enum backend backend;
     enum tristate rotation; /* of the tree, to its principal axes */
     enum tristate routing;
     enum tristate flushing;  /* if always, the walk stops after one leaf... */
     uint32_t least_budget;   /* ...or this many tiles */
     enum tristate halves;    /* whether the flush filters in float16 */
-    enum tristate spreading; /* of each query on a tour over many teams */
+    enum tristate splitting; /* of each query on a tour over many teams */
     uint64_t slice;          /* unless 0, the bytes of every time slice */
     bool traced;             /* which the slot must have room for */
 };
@@ -38,7 +38,7 @@ struct grid {
 struct costs {
     double query;     /* taking a query through the flush's rounds */
     double pair;      /* meeting a leaf there, with a full buffer */
-    double half_pair; /* the same, with the float16 filter */
+    double f16_pair;  /* the same, with the float16 filter */
     double leaf;      /* fetching a leaf, however few wait for it */
     double rounds;    /* a flush's many launches, each of which waits for other batches' */
     double lone_tile; /* reading a tile, if nothing else runs meanwhile */
@@ -49,32 +49,32 @@ struct tuning {
     struct depth {
         uint32_t k;                  /* the largest that it serves; ascending, up to MAX_KNN_K */
         struct grid grid, wide_walk; /* the second, if it differs */
-    } depths[MAX_DEPTHS];
+    } k_classes[MAX_K_CLASSES];
     struct grid route, summon, enlist, buffers, exact_filter;
-    struct grid half_filter, wide_half_filter; /* likewise */
+    struct grid f16_filter, wide_f16_filter; /* likewise */
     struct grid tour, pairs, short_sort, long_sort;
     struct grid chart; /* it has a limit, and its `per_group` is a power of two */
     struct grid match;
     uint32_t match_words;      /* of counters in a work-group, at most; a power of two */
-    uint32_t chart_memory;     /* the most local memory that is worth a work-group's filling */
+    uint32_t histogram_memory; /* the most local memory that is worth a work-group's filling */
     uint32_t queries_per_unit; /* that a compute unit works on at once */
     double scan_rate; /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
     /* The bytes that one may read in a time slice, and in a brief one: see trip.h. */
-    uint64_t slice, brief_slice;
+    uint64_t slice, low_latency_slice;
     uint32_t least_read;    /* a tile of fewer bytes takes as long as one of so many */
     uint32_t worth_routing; /* the smallest batch that gains by it */
     uint32_t route_levels;
     uint32_t flush_dimensions; /* the fewest in which a flush is worth compiling */
-    uint32_t half_dimensions;  /* and in which float16 is worth its memory */
+    uint32_t f16_dimensions;   /* and in which float16 is worth its memory */
     uint32_t first_quota;      /* leaves for a query in its first round */
     uint32_t stripes;          /* of a buffer's counter; a power of two, up to MAX_STRIPES */
     struct costs costs;
 };
 
-const struct tuning *backend_tuning(enum backend walk);
+const struct tuning *backend_tuning(enum backend backend);
 
 /* The build of a walk that serves this k. */
-unsigned depth_for(const struct tuning *tuning, uint32_t k);
+unsigned k_class_for(const struct tuning *tuning, uint32_t k);
 
 static inline size_t grid_groups(const struct grid *grid, size_t elements)
 {
@@ -83,17 +83,18 @@ static inline size_t grid_groups(const struct grid *grid, size_t elements)
 }
 
 /* How many queries it takes to occupy the whole device. */
-static inline uint32_t strategy_width(const struct strategy *path, const struct device_info *device)
+static inline uint32_t strategy_width(const struct strategy *strategy,
+                                      const struct device_info *device)
 {
-    return device->units * backend_tuning(path->walk)->queries_per_unit;
+    return device->units * backend_tuning(strategy->backend)->queries_per_unit;
 }
 
-bool backend_runs_on(enum backend walk, const struct device_info *device);
+bool backend_runs_on(enum backend backend, const struct device_info *device);
 
 /* The device's fastest path, changed by the words of `force`, which may be NULL. They are joined by
  * commas: a walk's name, or "rotated", "routed", "flushed", "halved" or "spread", or one of those
  * after "un"; or "sliced", for tiny time slices. Only tests and benchmarks force anything. */
-bool strategy_choose(struct strategy *path, const struct device_info *device, const char *force,
+bool strategy_choose(struct strategy *strategy, const struct device_info *device, const char *force,
                      struct error *error);
 
 #endif

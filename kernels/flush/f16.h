@@ -7,19 +7,20 @@
 
 #include "kernels/lib/mma.h"
 
-#define STEPS HALF_STEPS(DIMENSIONS)
+#define STEPS F16_STEPS(DIMENSIONS)
 
 /* A frame is a leaf's centre, and then its scale. Its halves are [tile][step][lane]. */
-#define FRAME (DIMENSIONS + 1)
+#define LEAF_SCALE_SIZE (DIMENSIONS + 1)
 
-INLINE float2 scaled(global const real *frame, global const real *point, uint stride, uint column)
+INLINE float2 scaled(global const real *leaf_scale, global const real *point, uint stride,
+                     uint column)
 {
     real2 gap = 0;
     if (column < DIMENSIONS)
-        gap.x = point[column * stride] - frame[column];
+        gap.x = point[column * stride] - leaf_scale[column];
     if (column + 1 < DIMENSIONS)
-        gap.y = point[(column + 1) * stride] - frame[column + 1];
-    return convert_float2(gap * frame[DIMENSIONS]);
+        gap.y = point[(column + 1) * stride] - leaf_scale[column + 1];
+    return convert_float2(gap * leaf_scale[DIMENSIONS]);
 }
 
 /* Puts the two extra values into a pair of columns, if that is where they belong. */

@@ -6,21 +6,21 @@
 
 #define TOGETHER 2
 
-INLINE uint mark_if_within(real8 keys, real bound, uint tile)
+INLINE uint bit_if_within(real8 keys, real bound, uint tile)
 {
     return any(keys <= bound) ? FIRST_TILE >> tile : 0;
 }
 
-INLINE void sift(search in, global const struct bookmark *bookmarks, uint leaf,
-                 const uint2 seats[TOGETHER], uint4 marks[TOGETHER])
+INLINE void filter_block(search in, global const struct knn_state *states, uint leaf,
+                         const uint2 entries[TOGETHER], uint4 masks[TOGETHER])
 {
     global const real *queries[TOGETHER];
     real bounds[TOGETHER];
     UNROLL
     for (uint q = 0; q < TOGETHER; q++) {
-        queries[q] = in.queries + (size_t)seats[q].y * DIMENSIONS;
-        bounds[q] = as_real((bits)bookmarks[seats[q].y].bound);
-        marks[q] = 0;
+        queries[q] = in.queries + (size_t)entries[q].y * DIMENSIONS;
+        bounds[q] = as_real((bits)states[entries[q].y].bound);
+        masks[q] = 0;
     }
 
     global const real16 *points =
@@ -36,29 +36,29 @@ INLINE void sift(search in, global const struct bookmark *bookmarks, uint leaf,
         }
         UNROLL
         for (uint q = 0; q < TOGETHER; q++)
-            marks[q] |= (uint4)(mark_if_within(low[q].lo, bounds[q], tile),
-                                mark_if_within(low[q].hi, bounds[q], tile),
-                                mark_if_within(high[q].lo, bounds[q], tile),
-                                mark_if_within(high[q].hi, bounds[q], tile));
+            masks[q] |= (uint4)(bit_if_within(low[q].lo, bounds[q], tile),
+                                bit_if_within(low[q].hi, bounds[q], tile),
+                                bit_if_within(high[q].lo, bounds[q], tile),
+                                bit_if_within(high[q].hi, bounds[q], tile));
     }
 }
 
-GROUP_KERNEL filter(FILTER_ARGUMENTS)
+GROUP_KERNEL flush_filter(FLUSH_FILTER_ARGUMENTS)
 {
-    end_job = min(end_job, tally->jobs);
+    end_job = min(end_job, counters->jobs);
     for (uint number = first_job + get_group_id(0); number < end_job; number += get_num_groups(0)) {
-        job mine = job_of(jobs[number]);
-        for (uint first = get_local_id(0) * TOGETHER; first < mine.seats;
+        job task = job_of(jobs[number]);
+        for (uint first = get_local_id(0) * TOGETHER; first < task.entries;
              first += GROUP * TOGETHER) {
             uint2 taken[TOGETHER];
             uint4 found[TOGETHER];
             UNROLL
             for (uint q = 0; q < TOGETHER; q++)
-                taken[q] = seats[mine.first_seat + min(first + q, mine.seats - 1)];
-            sift(SEARCH, bookmarks, mine.leaf, taken, found);
+                taken[q] = entries[task.first_entry + min(first + q, task.entries - 1)];
+            filter_block(SEARCH, states, task.leaf, taken, found);
             UNROLL
             for (uint q = 0; q < TOGETHER; q++)
-                ((global uint4 *)marks)[taken[q].x] = found[q];
+                ((global uint4 *)masks)[taken[q].x] = found[q];
         }
     }
 }

@@ -34,7 +34,7 @@
 typedef struct {
     uint words[STEPS][2];
     float start[2];
-    uint marks[2];
+    uint masks[2];
 } block;
 
 #define EVERYTHING (-INFINITY)
@@ -49,28 +49,28 @@ INLINE float start_for(float square, float bound)
     return square <= FARTHEST_SQUARE ? square - radius * radius - slack : EVERYTHING;
 }
 
-INLINE void load_row(lanes team, block *rows, uint h, global const real *frame,
+INLINE void load_row(subgroup sg, block *rows, uint h, global const real *leaf_scale,
                      global const real *query, real bound)
 {
     float square = 0;
     EACH_STEP
     for (uint step = 0; step < STEPS; step++) {
-        uint column = step * 8 + team.lane % 4 * 2;
-        float2 rounded = from_halves(to_halves(scaled(frame, query, 1, column)));
+        uint column = step * 8 + sg.lane % 4 * 2;
+        float2 rounded = from_f16x2(to_f16x2(scaled(leaf_scale, query, 1, column)));
         square = fma(rounded.x, rounded.x, fma(rounded.y, rounded.y, square));
-        rows->words[step][h] = to_halves(with_extras(-2 * rounded, column, 1));
+        rows->words[step][h] = to_f16x2(with_extras(-2 * rounded, column, 1));
     }
-    square += as_float(lanes_across(team, as_uint(square), 1));
-    square += as_float(lanes_across(team, as_uint(square), 2));
+    square += as_float(subgroup_shuffle_xor(sg, as_uint(square), 1));
+    square += as_float(subgroup_shuffle_xor(sg, as_uint(square), 2));
 
-    real scale = frame[DIMENSIONS];
+    real scale = leaf_scale[DIMENSIONS];
     rows->start[h] = start_for(square, (float)((bound + DIMENSIONS * REAL_MIN) * scale * scale));
-    rows->marks[h] = 0;
+    rows->masks[h] = 0;
 }
 
 /* Meets the first `count` blocks with a tile, and shifts the verdicts into their marks. */
-INLINE void meet_tile(lanes team, local float2 *table, block *blocks, const uint count,
-                      global const uint4 *tile)
+INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const uint count,
+                        global const uint4 *tile)
 {
     uint signs[BLOCKS][2] = {{0}};
     EACH_PART
@@ -88,8 +88,8 @@ INLINE void meet_tile(lanes team, local float2 *table, block *blocks, const uint
             EACH_OF (b, count, BLOCKS) {
                 uint4 rows = (uint4)(blocks[b].words[step][0], blocks[b].words[step][1],
                                      blocks[b].words[step + 1][0], blocks[b].words[step + 1][1]);
-                sums[b][0] = matrix_two_steps(team, table, sums[b][0], rows, columns.lo);
-                sums[b][1] = matrix_two_steps(team, table, sums[b][1], rows, columns.hi);
+                sums[b][0] = mma_two_steps(sg, table, sums[b][0], rows, columns.lo);
+                sums[b][1] = mma_two_steps(sg, table, sums[b][1], rows, columns.hi);
             }
         }
         if (STEPS % 2 == 1) {
@@ -97,10 +97,8 @@ INLINE void meet_tile(lanes team, local float2 *table, block *blocks, const uint
             EACH_PART
             EACH_OF (b, count, BLOCKS) {
                 uint2 rows = (uint2)(blocks[b].words[STEPS - 1][0], blocks[b].words[STEPS - 1][1]);
-                sums[b][0] =
-                    matrix_step(team, table, sums[b][0], rows, part ? columns.z : columns.x);
-                sums[b][1] =
-                    matrix_step(team, table, sums[b][1], rows, part ? columns.w : columns.y);
+                sums[b][0] = mma_step(sg, table, sums[b][0], rows, part ? columns.z : columns.x);
+                sums[b][1] = mma_step(sg, table, sums[b][1], rows, part ? columns.w : columns.y);
             }
         }
 
@@ -115,78 +113,79 @@ INLINE void meet_tile(lanes team, local float2 *table, block *blocks, const uint
     EACH_OF (b, count, BLOCKS) {
         UNROLL
         for (uint h = 0; h < 2; h++)
-            blocks[b].marks[h] = shift_in_sign(blocks[b].marks[h], signs[b][h]);
+            blocks[b].masks[h] = shift_in_sign(blocks[b].masks[h], signs[b][h]);
     }
 }
 
 /* What a job reads and writes. */
 typedef struct {
-    global const real *queries, *frame;
-    global const struct bookmark *bookmarks;
-    global const uint4 *halves;
+    global const real *queries, *leaf_scale;
+    global const struct knn_state *states;
+    global const uint4 *points_f16;
     uint tiles;
-    global const uint2 *seats;
-    uint seat_count;
-    global uint *marks;
-} meeting;
+    global const uint2 *entries;
+    uint entry_count;
+    global uint *masks;
+} filter_job;
 
 /* Of this lane's nth row. Rows beyond the buffer repeat its last. */
-INLINE uint2 seat_for(lanes team, meeting at, uint first, uint nth)
+INLINE uint2 entry_for(subgroup sg, filter_job at, uint first, uint nth)
 {
-    return at.seats[min(first + nth * 8 + team.lane / 4, at.seat_count - 1)];
+    return at.entries[min(first + nth * 8 + sg.lane / 4, at.entry_count - 1)];
 }
 
 /* Meets the leaf with `count` blocks of its buffer, from that seat on. */
-INLINE void sift(lanes team, local float2 *table, meeting at, uint first, const uint count)
+INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint first,
+                         const uint count)
 {
     block blocks[BLOCKS];
     EACH_PART
     EACH_OF (nth, 2 * count, 2 * BLOCKS) {
-        uint row = seat_for(team, at, first, nth).y;
-        load_row(team, &blocks[nth / 2], nth % 2, at.frame, at.queries + (size_t)row * DIMENSIONS,
-                 as_real((bits)at.bookmarks[row].bound));
+        uint row = entry_for(sg, at, first, nth).y;
+        load_row(sg, &blocks[nth / 2], nth % 2, at.leaf_scale,
+                 at.queries + (size_t)row * DIMENSIONS, as_real((bits)at.states[row].bound));
     }
 
     for (uint tile = 0; tile < at.tiles; tile++)
-        meet_tile(team, table, blocks, count, at.halves + tile * (STEPS * TILE) + team.lane);
+        filter_tile(sg, table, blocks, count, at.points_f16 + tile * (STEPS * TILE) + sg.lane);
 
     /* All of them first, or each load would wait for the store before it. */
     uint pairs[2 * BLOCKS];
     UNROLL
     EACH_OF (nth, 2 * count, 2 * BLOCKS)
-        pairs[nth] = seat_for(team, at, first, nth).x;
+        pairs[nth] = entry_for(sg, at, first, nth).x;
     UNROLL
     EACH_OF (nth, 2 * count, 2 * BLOCKS) {
         bool everything = blocks[nth / 2].start[nth % 2] == EVERYTHING;
-        if (first + nth * 8 + team.lane / 4 < at.seat_count)
-            at.marks[pairs[nth] * QUARTERS + team.lane % 4] =
-                (everything ? ~0U : blocks[nth / 2].marks[nth % 2]) << (TILE - at.tiles);
+        if (first + nth * 8 + sg.lane / 4 < at.entry_count)
+            at.masks[pairs[nth] * QUARTERS + sg.lane % 4] =
+                (everything ? ~0U : blocks[nth / 2].masks[nth % 2]) << (TILE - at.tiles);
     }
 }
 
 /* 32 lanes take a job. */
-GROUP_KERNEL filter(FILTER_ARGUMENTS)
+GROUP_KERNEL flush_filter(FLUSH_FILTER_ARGUMENTS)
 {
-    LANES_BEGIN(team);
-    MATRIX_BEGIN(table);
-    uint number = first_job + team_number();
-    if (number >= min(end_job, tally->jobs))
+    SUBGROUP_BEGIN(sg);
+    MMA_BEGIN(table);
+    uint number = first_job + subgroup_number();
+    if (number >= min(end_job, counters->jobs))
         return;
-    job mine = job_of(jobs[number]);
-    const meeting at = {
-        .queries = inbox,
-        .frame = frames + (size_t)mine.leaf * FRAME,
-        .bookmarks = bookmarks,
-        .halves = halves + (size_t)mine.leaf * (STEPS * LEAF),
-        .tiles = tiles_in_leaf(SEARCH, mine.leaf),
-        .seats = seats + mine.first_seat,
-        .seat_count = mine.seats,
-        .marks = marks,
+    job task = job_of(jobs[number]);
+    const filter_job at = {
+        .queries = input,
+        .leaf_scale = leaf_scales + (size_t)task.leaf * LEAF_SCALE_SIZE,
+        .states = states,
+        .points_f16 = points_f16 + (size_t)task.leaf * (STEPS * LEAF),
+        .tiles = tiles_in_leaf(SEARCH, task.leaf),
+        .entries = entries + task.first_entry,
+        .entry_count = task.entries,
+        .masks = masks,
     };
 
     uint first = 0;
-    for (; first + BLOCK < mine.seats; first += BLOCKS * BLOCK)
-        sift(team, table, at, first, BLOCKS);
-    if (first < mine.seats)
-        sift(team, table, at, first, 1);
+    for (; first + BLOCK < task.entries; first += BLOCKS * BLOCK)
+        filter_block(sg, table, at, first, BLOCKS);
+    if (first < task.entries)
+        filter_block(sg, table, at, first, 1);
 }

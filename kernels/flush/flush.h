@@ -17,7 +17,7 @@
 /* A walk is of `count` turns from the `first`, whose rows are in `order` unless that is null. If a
  * query reaches its limits with boxes still open, it leaves a bookmark and is listed in
  * `unfinished`. */
-#define WALK_ARGUMENTS                                                           \
+#define KNN_TRAVERSE_ARGUMENTS                                                   \
     SEARCH_ARGUMENTS, global const uint *restrict order, uint first, uint count, \
         struct walk_limits limits, global uint *restrict unfinished, uint start
 
@@ -32,26 +32,27 @@ INLINE bool extend(global struct batch_header *header, struct walk_limits limits
  * crosses it. Those with more to come are listed from `unfinished[listed]` on. */
 #define ROUND_ARGUMENTS SEARCH_ARGUMENTS, global const uint *restrict rows, uint first, uint count
 
-#define ENLIST_ARGUMENTS                                                                  \
-    ROUND_ARGUMENTS, uint quota, uint capacity, uint stripes, global struct tally *tally, \
-        global struct pair *restrict pairs, global uint *restrict unfinished, uint listed
+#define KNN_COLLECT_ARGUMENTS                                                       \
+    ROUND_ARGUMENTS, uint quota, uint capacity, uint stripes,                       \
+        global struct round_counters *counters, global struct pair *restrict pairs, \
+        global uint *restrict unfinished, uint listed
 
 /* A seat is (pair, row), and a job (first seat, leaf over its count of seats). A launch takes those
  * jobs from `first_job` to before `end_job` that there are. The last two are null for the exact
  * filter. */
-#define FILTER_ARGUMENTS                                                                       \
-    SEARCH_ARGUMENTS, global const struct tally *restrict tally, uint first_job, uint end_job, \
-        global const uint2 *restrict jobs, global const uint2 *restrict seats,                 \
-        global uint *restrict marks, global const real *restrict frames,                       \
-        global const uint4 *restrict halves
+#define FLUSH_FILTER_ARGUMENTS                                                                 \
+    SEARCH_ARGUMENTS, global const struct round_counters *restrict counters, uint first_job,   \
+        uint end_job, global const uint2 *restrict jobs, global const uint2 *restrict entries, \
+        global uint *restrict masks, global const real *restrict leaf_scales,                  \
+        global const uint4 *restrict points_f16
 
 /* A query stops once it has read `budget` tiles, and its bookmark keeps the pairs that are left. */
-#define MERGE_ARGUMENTS                                       \
-    ROUND_ARGUMENTS, uint budget, global struct tally *tally, \
-        global const uint *restrict pair_leaves, global uint *restrict marks
+#define KNN_REFINE_ARGUMENTS                                              \
+    ROUND_ARGUMENTS, uint budget, global struct round_counters *counters, \
+        global const uint *restrict pair_leaves, global uint *restrict masks
 
 typedef struct {
-    uint leaf, first_seat, seats;
+    uint leaf, first_entry, entries;
 } job;
 
 INLINE job job_of(uint2 packed)
@@ -68,10 +69,10 @@ INLINE uint tiles_in_leaf(search in, uint leaf)
 #define FIRST_TILE 0x80000000U
 
 /* Takes a mark from one of a pair's words, and returns the number of its octet within the tree. */
-INLINE uint take_octet(uint *marks, uint leaf, uint quarter)
+INLINE uint take_group8(uint *masks, uint leaf, uint quarter)
 {
-    uint tile = clz(*marks);
-    *marks ^= FIRST_TILE >> tile;
+    uint tile = clz(*masks);
+    *masks ^= FIRST_TILE >> tile;
     return (leaf * TILE + tile) * QUARTERS + quarter;
 }
 
@@ -80,34 +81,34 @@ INLINE uint take_octet(uint *marks, uint leaf, uint quarter)
 
 #define ALL_BOXES 0xffffffffU
 
-INLINE void note_pairs(global struct bookmark *mark, uint first, uint count, neighbour bound)
+INLINE void note_pairs(global struct knn_state *state, uint first, uint count, neighbour bound)
 {
-    mark->bound = bound.key;
-    mark->first_pair = first;
-    mark->pairs = count;
+    state->bound = bound.key;
+    state->first_pair = first;
+    state->pairs = count;
 }
 
 /* Ends a query's merge, which has got as far as that pair. */
-INLINE void note_merged(global struct bookmark *mark, global struct tally *tally, uint next_pair,
-                        global struct trace *trace, uint octets)
+INLINE void note_refined(global struct knn_state *state, global struct round_counters *counters,
+                         uint next_pair, global struct trace *trace, uint group8s)
 {
-    uint merged = min(next_pair - mark->first_pair, mark->pairs);
-    mark->first_pair = next_pair;
-    mark->pairs -= merged;
-    if (mark->pairs > 0)
-        atomic_inc(&tally->unmerged);
+    uint refined = min(next_pair - state->first_pair, state->pairs);
+    state->first_pair = next_pair;
+    state->pairs -= refined;
+    if (state->pairs > 0)
+        atomic_inc(&counters->unrefined);
     if (trace) {
-        trace->leaves += merged;
-        trace->octets += octets;
+        trace->leaves += refined;
+        trace->group8s += group8s;
     }
 }
 
 /* Neighbouring queries want the same leaves, and would queue at one counter for each. So a buffer
  * is counted in `stripes`, a power of two, and work-groups take them in turn. */
-INLINE void place_pair(search in, global struct pair *pair, global struct tally *tally,
-                       uint stripes, uint leaf, uint row)
+INLINE void add_pair(search in, global struct pair *pair, global struct round_counters *counters,
+                     uint stripes, uint leaf, uint row)
 {
-    global uint *sizes = (global uint *)(tally + 1);
+    global uint *sizes = (global uint *)(counters + 1);
     uint leaves = (in.tile_count + TILE - 1) / TILE;
     uint counter = ((uint)get_group_id(0) & (stripes - 1)) * leaves + leaf;
     *pair = (struct pair){leaf, counter, atomic_inc(&sizes[counter]), row};

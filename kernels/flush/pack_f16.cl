@@ -14,7 +14,7 @@ INLINE global const real *point_in(global const real *leaf, uint point)
 }
 
 /* Sets the centre to the mean, and returns how far from it this work-item's columns reach. */
-INLINE real centre_leaf(global real *frame, global const real *leaf, uint count)
+INLINE real centre_leaf(global real *leaf_scale, global const real *leaf, uint count)
 {
     real reach = 0;
     for (uint j = get_local_id(0); j < DIMENSIONS; j += GROUP) {
@@ -25,8 +25,8 @@ INLINE real centre_leaf(global real *frame, global const real *leaf, uint count)
             low = fmin(low, gap);
             high = fmax(high, gap);
         }
-        frame[j] = first + sum / max(count, 1U);
-        real shift = frame[j] - first;
+        leaf_scale[j] = first + sum / max(count, 1U);
+        real shift = leaf_scale[j] - first;
         reach = fmax(reach, fmax(high - shift, shift - low));
     }
     return reach;
@@ -34,52 +34,53 @@ INLINE real centre_leaf(global real *frame, global const real *leaf, uint count)
 
 /* A tile is four matrices of 8 points, ordered so that the sums of lane t are all of octet t. Two
  * steps share two vectors: each has both steps of two matrices. */
-INLINE void store_columns(global uint4 *halves, uint point, uint column, float2 values)
+INLINE void store_columns(global uint4 *points_f16, uint point, uint column, float2 values)
 {
-    uint octet = point % TILE / OCTET, matrix = point % OCTET / 2, step = column / 8;
-    uint lane = (2 * octet + point % 2) * 4 + column % 8 / 2;
+    uint group8 = point % TILE / GROUP8, matrix = point % GROUP8 / 2, step = column / 8;
+    uint lane = (2 * group8 + point % 2) * 4 + column % 8 / 2;
     uint word = step < STEPS / 2 * 2 ? step / 2 * 8 + matrix * 2 + step % 2 : step * 4 + matrix;
-    ((global uint *)(halves + (point / TILE * STEPS + word / 4) * TILE + lane))[word % 4] =
-        to_halves(values);
+    ((global uint *)(points_f16 + (point / TILE * STEPS + word / 4) * TILE + lane))[word % 4] =
+        to_f16x2(values);
 }
 
-INLINE void pack_point(global uint4 *halves, global const real *frame, global const real *leaf,
-                       uint point, bool padding)
+INLINE void pack_point(global uint4 *points_f16, global const real *leaf_scale,
+                       global const real *leaf, uint point, bool padding)
 {
     float square = padding ? 0x1p15F : 0;
     for (uint column = 0; !padding && column < DIMENSIONS; column += 2) {
-        float2 rounded = from_halves(to_halves(scaled(frame, point_in(leaf, point), TILE, column)));
+        float2 rounded =
+            from_f16x2(to_f16x2(scaled(leaf_scale, point_in(leaf, point), TILE, column)));
         square += dot(rounded, rounded);
     }
-    float high = from_halves(to_halves(square)).x;
+    float high = from_f16x2(to_f16x2(square)).x;
     for (uint column = 0; column < STEPS * 8; column += 2) {
-        float2 values = padding ? 0 : scaled(frame, point_in(leaf, point), TILE, column);
-        store_columns(halves, point, column,
+        float2 values = padding ? 0 : scaled(leaf_scale, point_in(leaf, point), TILE, column);
+        store_columns(points_f16, point, column,
                       with_extras(values, column, (float2)(high, square - high)));
     }
 }
 
 /* A work-group packs a leaf. */
-GROUP_KERNEL pack(global const real *restrict tiles, uint point_count, global real *restrict frames,
-                  global uint4 *restrict halves)
+GROUP_KERNEL pack_f16(global const real *restrict tiles, uint point_count,
+                      global real *restrict leaf_scales, global uint4 *restrict points_f16)
 {
     local real reaches[GROUP];
     size_t number = get_group_id(0);
     global const real *leaf = tiles + number * (DIMENSIONS * LEAF);
-    global real *frame = frames + number * FRAME;
+    global real *leaf_scale = leaf_scales + number * LEAF_SCALE_SIZE;
     uint count = min(point_count - (uint)number * LEAF, LEAF);
 
-    reaches[get_local_id(0)] = centre_leaf(frame, leaf, count);
+    reaches[get_local_id(0)] = centre_leaf(leaf_scale, leaf, count);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_local_id(0) == 0) {
         real reach = REAL_MIN;
         for (uint item = 0; item < GROUP; item++)
             reach = fmax(reach, reaches[item]);
-        frame[DIMENSIONS] = ldexp((real)1, min(LEAF_EXPONENT - ilogb(reach), MOST_SCALING));
+        leaf_scale[DIMENSIONS] = ldexp((real)1, min(LEAF_EXPONENT - ilogb(reach), MOST_SCALING));
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
 
     uint whole_tiles = (count + TILE - 1) / TILE * TILE;
     for (uint point = get_local_id(0); point < whole_tiles; point += GROUP)
-        pack_point(halves + number * (STEPS * LEAF), frame, leaf, point, point >= count);
+        pack_point(points_f16 + number * (STEPS * LEAF), leaf_scale, leaf, point, point >= count);
 }

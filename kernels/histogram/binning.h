@@ -26,30 +26,30 @@ INLINE uint even_bin(histogram column, struct bin_spec bin_spec, real value)
     uint edge = (uint)nearest;
 #if SPILLED
     /* Global memory is worth sparing. */
-    bool is_in_doubt = fabs(place - nearest) <= as_real((bits)bin_spec.error_bound);
+    bool is_near_edge = fabs(place - nearest) <= as_real((bits)bin_spec.error_bound);
 #else
-    bool is_in_doubt = true;
+    bool is_near_edge = true;
 #endif
-    return edge + (is_in_doubt ? ordinal_of(value) >= (bits)column.edges[edge] : place > nearest);
+    return edge + (is_near_edge ? ordinal_of(value) >= (bits)column.edges[edge] : place > nearest);
 }
 
 /* Moves each value that many bins on, if it belongs there or beyond. Offsets are in bytes, which
  * spares a GPU a quarter of its instructions. */
-INLINE void advance(histogram column, const real values[HANDFUL], uint offsets[HANDFUL], uint bins)
+INLINE void advance(histogram column, const real values[STRIP], uint offsets[STRIP], uint bins)
 {
     UNROLL
-    for (uint i = 0; i < HANDFUL; i++) {
+    for (uint i = 0; i < STRIP; i++) {
         uint next = offsets[i] + bins * EDGE_SIZE;
         offsets[i] = ordinal_of(values[i]) >= edge_at(column, next - EDGE_SIZE) ? next : offsets[i];
     }
 }
 
 /* The bins of the least and the greatest. Points lie close together, so those often leave few. */
-INLINE uint2 bracket(histogram column, const real values[HANDFUL])
+INLINE uint2 bracket(histogram column, const real values[STRIP])
 {
     bits least = ~(bits)0, greatest = 0;
     UNROLL
-    for (uint i = 0; i < HANDFUL; i++) {
+    for (uint i = 0; i < STRIP; i++) {
         least = min(least, ordinal_of(values[i]));
         greatest = max(greatest, ordinal_of(values[i]));
     }
@@ -62,12 +62,12 @@ INLINE uint2 bracket(histogram column, const real values[HANDFUL])
 }
 
 /* For all the values in step, so that no read waits for another's. */
-INLINE void bisect(histogram column, const real values[HANDFUL], uint bins[HANDFUL])
+INLINE void bisect(histogram column, const real values[STRIP], uint bins[STRIP])
 {
     uint2 ends = bracket(column, values);
-    uint offsets[HANDFUL], left = ends.y - ends.x + 1;
+    uint offsets[STRIP], left = ends.y - ends.x + 1;
     UNROLL
-    for (uint i = 0; i < HANDFUL; i++)
+    for (uint i = 0; i < STRIP; i++)
         offsets[i] = ends.x * EDGE_SIZE;
     for (; left > SHORT_RANGE; left -= left / 2)
         advance(column, values, offsets, left / 2);
@@ -82,23 +82,23 @@ INLINE void bisect(histogram column, const real values[HANDFUL], uint bins[HANDF
         }
     }
     UNROLL
-    for (uint i = 0; i < HANDFUL; i++)
+    for (uint i = 0; i < STRIP; i++)
         bins[i] = offsets[i] / EDGE_SIZE;
 }
 
-INLINE void gauge_handful(histogram column, struct bin_spec bin_spec, const real values[HANDFUL],
-                          uint bins[HANDFUL])
+INLINE void bins_of_strip(histogram column, struct bin_spec bin_spec, const real values[STRIP],
+                          uint bins[STRIP])
 {
     if (bin_spec.scale == 0) {
         bisect(column, values, bins);
         return;
     }
     UNROLL
-    for (uint i = 0; i < HANDFUL; i++)
+    for (uint i = 0; i < STRIP; i++)
         bins[i] = even_bin(column, bin_spec, values[i]);
 }
 
-INLINE uint gauge_one(histogram column, struct bin_spec bin_spec, real value)
+INLINE uint bin_of_value(histogram column, struct bin_spec bin_spec, real value)
 {
     return bin_spec.scale == 0 ? find_bin(column, ordinal_of(value), BIN_BELOW, column.count - 1)
                                : even_bin(column, bin_spec, value);

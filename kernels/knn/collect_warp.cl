@@ -4,79 +4,79 @@
  * Defines: those of search.h and lanes.h. */
 #include "kernels/lib/tree_warp.h"
 
-#define MAX_WISHES (MAX_QUOTA / TILE)
+#define MAX_LEAF_MASKS (MAX_QUOTA / TILE)
 
 /* The leaves under one node that a query wants. */
 typedef struct {
     uint first;
     uint leaves; /* a bit for each, from the first */
-} wish;
+} leaf_mask;
 
-INLINE uint tickets_within(lanes team, search in, cursor at, const query_place *place,
-                           neighbour bound, uint open)
+INLINE uint open_boxes_within(subgroup sg, search in, cursor at, const projected_query *projected,
+                              neighbour bound, uint open)
 {
-    neighbour box = box_front(team.lane, in, at, place);
-    return lanes_own_bit(team, open) && before(box, bound) ? ticket_for(team, box.key) : SPENT;
+    neighbour box = box_lower_bound(sg.lane, in, at, projected);
+    return lane_is_in(sg, open) && before(box, bound) ? pack_key(sg, box.key) : VISITED;
 }
 
 /* Spends the nearest tickets, up to that many, and returns a bit for each. */
-INLINE uint take_nearest(lanes team, uint *ticket, uint most)
+INLINE uint take_nearest(subgroup sg, uint *packed, uint most)
 {
-    uint taken = lanes_vote(team, *ticket != SPENT);
+    uint taken = subgroup_ballot(sg, *packed != VISITED);
     if (popcount(taken) > most) {
-        uint last = lanes_from(team, lanes_sort(team, *ticket), most - 1);
-        taken = lanes_vote(team, *ticket <= last);
+        uint last = subgroup_shuffle(sg, subgroup_sort(sg, *packed), most - 1);
+        taken = subgroup_ballot(sg, *packed <= last);
     }
-    *ticket = lanes_own_bit(team, taken) ? SPENT : *ticket;
+    *packed = lane_is_in(sg, taken) ? VISITED : *packed;
     return taken;
 }
 
 /* What a query wants of a round, and where that leaves it. */
 typedef struct {
-    local wish *wishes;
-    uint wish_count, leaves;
+    local leaf_mask *leaf_masks;
+    uint mask_count, leaves;
     cursor at;
-} wish_list;
+} leaf_list;
 
 /* Puts back the trail that the bookmark notes, and returns the last node on it. */
-INLINE cursor resume(lanes team, search in, global const struct bookmark *mark, local uint *trail,
-                     const query_place *place, neighbour bound)
+INLINE cursor restore_state(subgroup sg, search in, global const struct knn_state *state,
+                            local uint *stack, const projected_query *projected, neighbour bound)
 {
-    uint noted = team.lane < in.levels ? mark->trail[team.lane] : 0;
-    const cursor parent = {lanes_from(team, noted, in.levels - 1), in.levels - 2};
+    uint noted = sg.lane < in.levels ? state->stack[sg.lane] : 0;
+    const cursor parent = {subgroup_shuffle(sg, noted, in.levels - 1), in.levels - 2};
     for (cursor at = parent;; at = ascend(at)) {
-        uint open = lanes_from(team, noted, at.depth);
-        TRAIL(trail, at.depth) =
-            open != 0 ? tickets_within(team, in, at, place, bound, open) : SPENT;
+        uint open = subgroup_shuffle(sg, noted, at.depth);
+        STACK(stack, at.depth) =
+            open != 0 ? open_boxes_within(sg, in, at, projected, bound, open) : VISITED;
         if (at.depth == 0)
             return parent;
     }
 }
 
 /* If it ends at the root without leaves, nothing is left. */
-INLINE void make_wishes(lanes team, search in, wish_list *list, uint quota, local uint *trail,
-                        const query_place *place, neighbour bound)
+INLINE void collect_leaves(subgroup sg, search in, leaf_list *list, uint quota, local uint *stack,
+                           const projected_query *projected, neighbour bound)
 {
-    for (uint ticket = TRAIL(trail, list->at.depth), nodes = 0;;) {
+    for (uint packed = STACK(stack, list->at.depth), nodes = 0;;) {
         if (is_above_leaves(in, list->at)) {
-            uint taken = take_nearest(team, &ticket, quota - list->leaves);
-            if (team.lane == 0)
-                list->wishes[list->wish_count] = (wish){leaf_of(in, list->at, 0), taken};
-            list->wish_count += taken != 0;
+            uint taken = take_nearest(sg, &packed, quota - list->leaves);
+            if (sg.lane == 0)
+                list->leaf_masks[list->mask_count] = (leaf_mask){leaf_of(in, list->at, 0), taken};
+            list->mask_count += taken != 0;
             list->leaves += popcount(taken);
         }
-        uint next = lanes_min(team, ticket);
-        bool enough =
-            list->leaves == quota || list->wish_count == MAX_WISHES || nodes == NODES_FOR(quota);
-        TRAIL(trail, list->at.depth) = ticket == next && !enough ? SPENT : ticket;
-        if (enough || (next == SPENT && list->at.depth == 0))
+        uint next = subgroup_min(sg, packed);
+        bool enough = list->leaves == quota || list->mask_count == MAX_LEAF_MASKS ||
+                      nodes == NODES_FOR(quota);
+        STACK(stack, list->at.depth) = packed == next && !enough ? VISITED : packed;
+        if (enough || (next == VISITED && list->at.depth == 0))
             return;
-        if (next == SPENT) {
+        if (next == VISITED) {
             list->at = ascend(list->at);
-            ticket = TRAIL(trail, list->at.depth);
+            packed = STACK(stack, list->at.depth);
         } else {
             list->at = descend(list->at, next);
-            ticket = tickets_within(team, in, list->at, place, bound, ALL_BOXES);
+            packed = open_boxes_within(sg, in, list->at, projected, bound, ALL_BOXES);
             nodes++;
         }
     }
@@ -84,62 +84,63 @@ INLINE void make_wishes(lanes team, search in, wish_list *list, uint quota, loca
 
 /* Returns the first of this team's pairs. A device adds to one counter less often than it could
  * enlist queries, so a work-group claims together. */
-INLINE uint claim_together(lanes team, local uint shares[TEAMS + 1], global struct tally *tally,
-                           uint wanted)
+INLINE uint claim_together(subgroup sg, local uint shares[SUBGROUPS + 1],
+                           global struct round_counters *counters, uint wanted)
 {
-    uint own = team_in_group();
-    if (team.lane == 0)
+    uint own = subgroup_in_group();
+    if (sg.lane == 0)
         shares[own] = wanted;
     barrier(CLK_LOCAL_MEM_FENCE);
     uint all = 0, before_own = 0;
     UNROLL
-    for (uint other = 0; other < TEAMS; other++) {
+    for (uint other = 0; other < SUBGROUPS; other++) {
         all += shares[other];
         before_own += other < own ? shares[other] : 0;
     }
     if (get_local_id(0) == 0)
-        shares[TEAMS] = atomic_add(&tally->claimed, all);
+        shares[SUBGROUPS] = atomic_add(&counters->claimed, all);
     barrier(CLK_LOCAL_MEM_FENCE);
-    return lanes_from(team, shares[TEAMS] + before_own, 0);
+    return subgroup_shuffle(sg, shares[SUBGROUPS] + before_own, 0);
 }
 
-GROUP_KERNEL enlist(ENLIST_ARGUMENTS)
+GROUP_KERNEL knn_collect(KNN_COLLECT_ARGUMENTS)
 {
-    LANES_BEGIN(team);
-    TRAIL_BEGIN(trail);
-    local wish wishes[TEAMS][MAX_WISHES];
-    local uint shares[TEAMS + 1];
+    SUBGROUP_BEGIN(sg);
+    STACK_BEGIN(stack);
+    local leaf_mask leaf_masks[SUBGROUPS][MAX_LEAF_MASKS];
+    local uint shares[SUBGROUPS + 1];
     const search in = SEARCH;
 
     /* A team beyond the last query repeats that one, only to be there for the claim. */
-    bool spare = team_number() >= count;
-    uint row = rows[first + min(team_number(), count - 1)];
-    global struct bookmark *mark = bookmarks + row;
-    query_place place;
-    load_place(&place, in, row);
-    note_effort(&place, TILES_BEFORE(quota));
-    neighbour bound = stored_bound(in, question_of(in, row));
+    bool spare = subgroup_number() >= count;
+    uint row = rows[first + min(subgroup_number(), count - 1)];
+    global struct knn_state *state = states + row;
+    projected_query projected;
+    load_projected(&projected, in, row);
+    note_tiles_read(&projected, TILES_BEFORE(quota));
+    neighbour bound = stored_bound(in, params_of(in, row));
 
-    wish_list list = {wishes[team_in_group()], 0, 0, resume(team, in, mark, trail, &place, bound)};
-    make_wishes(team, in, &list, quota, trail, &place, bound);
-    uint pair = claim_together(team, shares, tally, spare ? 0 : list.leaves);
+    leaf_list list = {leaf_masks[subgroup_in_group()], 0, 0,
+                      restore_state(sg, in, state, stack, &projected, bound)};
+    collect_leaves(sg, in, &list, quota, stack, &projected, bound);
+    uint pair = claim_together(sg, shares, counters, spare ? 0 : list.leaves);
     if (spare)
         return;
 
     bool granted = pair < capacity;
     bool more = list.leaves > 0 || list.at.depth > 0;
-    if (team.lane == 0)
-        note_pairs(mark, pair, granted ? list.leaves : 0, bound);
+    if (sg.lane == 0)
+        note_pairs(state, pair, granted ? list.leaves : 0, bound);
     if (granted && more) {
-        for (uint i = 0; i < list.wish_count; i++) {
-            wish wished = list.wishes[i];
-            if (lanes_own_bit(team, wished.leaves))
-                place_pair(in, pairs + pair + lanes_before(team, wished.leaves), tally, stripes,
-                           wished.first + team.lane, row);
-            pair += popcount(wished.leaves);
+        for (uint i = 0; i < list.mask_count; i++) {
+            leaf_mask mask = list.leaf_masks[i];
+            if (lane_is_in(sg, mask.leaves))
+                add_pair(in, pairs + pair + lanes_before(sg, mask.leaves), counters, stripes,
+                         mask.first + sg.lane, row);
+            pair += popcount(mask.leaves);
         }
-        more = move_bookmark(team, in, mark, list.at, trail, SPENT - 1);
+        more = save_state(sg, in, state, list.at, stack, VISITED - 1);
     }
-    if (more && team.lane == 0)
-        unfinished[listed + atomic_inc(&tally->unfinished)] = row;
+    if (more && sg.lane == 0)
+        unfinished[listed + atomic_inc(&counters->unfinished)] = row;
 }

@@ -5,92 +5,92 @@
 
 /* take_next() for boxes whose tickets all tie with the bound's. It spends those that lose on ids;
  * and far from the data, where all tickets tie, lane order could be farthest first. */
-INLINE uint settle_ties(search in, cursor at, tickets *open, keys found, neighbour bound)
+INLINE uint break_ties(search in, cursor at, packed_keys *open, keys found, neighbour bound)
 {
     uint nearest = TILE;
     for (uint lane = 0; lane < TILE; lane++) {
-        if (!before(box_front(in, at, &found, lane), bound))
-            open->lanes[lane] = SPENT;
-        if (open->lanes[lane] != SPENT &&
-            (nearest == TILE || found.lanes[lane] < found.lanes[nearest]))
+        if (!before(box_lower_bound(in, at, &found, lane), bound))
+            open->lane[lane] = VISITED;
+        if (open->lane[lane] != VISITED &&
+            (nearest == TILE || found.lane[lane] < found.lane[nearest]))
             nearest = lane;
     }
     if (nearest == TILE)
-        return SPENT;
-    uint next = open->lanes[nearest];
-    open->lanes[nearest] = SPENT;
+        return VISITED;
+    uint next = open->lane[nearest];
+    open->lane[nearest] = VISITED;
     return next;
 }
 
 /* Boxes that only tie with the bound are for the walk, which can put them in order. */
-INLINE bool worth_flushing(search in, const tickets *trail, uint cutoff)
+INLINE bool worth_flushing(search in, const packed_keys *stack, uint cutoff)
 {
     bool worth = false;
     for (uint depth = 0; depth < in.levels - 1; depth++) {
-        tickets copy = trail[depth];
+        packed_keys copy = stack[depth];
         worth |= well_within(take_next(&copy), cutoff);
     }
     return worth;
 }
 
-GROUP_KERNEL walk(WALK_ARGUMENTS)
+GROUP_KERNEL knn_traverse(KNN_TRAVERSE_ARGUMENTS)
 {
     const search in = SEARCH;
     EACH_OWN (nth, count) {
-        uint turn = first + nth, row = order ? order[turn] : turn;
-        question asked = question_of(in, row);
+        uint position = first + nth, row = order ? order[position] : position;
+        query_params params = params_of(in, row);
         query_row query;
-        query_place place;
+        projected_query projected;
         load_query(&query, in, row);
-        load_place(&place, in, row);
+        load_projected(&projected, in, row);
 
-        uint filled = start == START_AFRESH ? 0 : asked.k;
-        for (uint rank = filled; rank < asked.k; rank++)
-            set_result(in, asked.first_result + rank, neighbour_of(asked.reach, NO_ID));
-        shortlist best = shortlist_of(in, asked, filled);
+        uint filled = start == START_AFRESH ? 0 : params.k;
+        for (uint rank = filled; rank < params.k; rank++)
+            set_result(in, params.first_result + rank, neighbour_of(params.max_key, NO_ID));
+        topk best = topk_of(in, params, filled);
 
-        tickets trail[MAX_LEVELS - 1];
+        packed_keys stack[MAX_LEVELS - 1];
         cursor at = ROOT;
-        if (start == START_FROM_BOOKMARK) {
-            note_effort(&place, WARY_TILES + 1);
-            at = resume(in, bookmarks + row, trail, &place, stored_bound(in, asked));
+        if (start == START_FROM_STATE) {
+            note_tiles_read(&projected, PLAIN_BOXES_AFTER + 1);
+            at = restore_state(in, states + row, stack, &projected, stored_bound(in, params));
         }
-        tickets open =
-            start == START_FROM_BOOKMARK ? trail[at.depth] : tickets_for(box_keys(in, at, &place));
+        packed_keys open =
+            start == START_FROM_STATE ? stack[at.depth] : pack_keys(box_keys(in, at, &projected));
         uint reads = 1;
 
         for (;;) {
-            tickets untaken = open;
+            packed_keys untaken = open;
             uint next = take_next(&open);
             if (next <= best.cutoff && !well_within(next, best.cutoff)) {
-                next = settle_ties(in, at, &untaken, box_keys(in, at, &place),
-                                   result_at(in, best.last));
+                next = break_ties(in, at, &untaken, box_keys(in, at, &projected),
+                                  result_at(in, best.last));
                 open = untaken;
             }
 
             if (next > best.cutoff) {
                 if (at.depth == 0 ||
                     (reads >= limits.budget && is_leaf(in, at) &&
-                     worth_flushing(in, trail, best.cutoff)) ||
-                    (reads >= limits.share && !extend(outbox, limits, reads)))
+                     worth_flushing(in, stack, best.cutoff)) ||
+                    (reads >= limits.share && !extend(output, limits, reads)))
                     break;
                 at = ascend(at);
-                open = trail[at.depth];
+                open = stack[at.depth];
             } else if (!is_leaf(in, at)) {
-                trail[at.depth] = open;
-                note_effort(&place, reads++);
+                stack[at.depth] = open;
+                note_tiles_read(&projected, reads++);
                 at = descend(at, next);
-                open = tickets_for(box_keys(in, at, &place));
+                open = pack_keys(box_keys(in, at, &projected));
             } else {
-                read_tile(in, &best, tile_of(in, at, next), &query, asked.own);
+                read_tile(in, &best, tile_of(in, at, next), &query, params.excluded_id);
                 reads++;
             }
         }
-        if (traces && start == START_FROM_BOOKMARK)
+        if (traces && start == START_FROM_STATE)
             traces[row].tiles += reads;
         else if (traces)
-            traces[row] = (struct trace){BACKEND_VECTOR, DEPTH, turn, reads};
-        if (at.depth > 0 && move_bookmark(in, bookmarks + row, ascend(at), trail, best.cutoff))
-            unfinished[atomic_inc(&outbox->unfinished)] = row;
+            traces[row] = (struct trace){BACKEND_VECTOR, K_CLASS, position, reads};
+        if (at.depth > 0 && save_state(in, states + row, ascend(at), stack, best.cutoff))
+            unfinished[atomic_inc(&output->unfinished)] = row;
     }
 }

@@ -7,104 +7,103 @@
 /* For a node whose nearest ticket ties with the bound's. Spends those that lose in full, and
  * returns the nearest of the rest: far from the data all tickets tie, and lane order could be
  * farthest first. */
-INLINE uint settle_ties(lanes team, const shortlist *best, search in, cursor at,
-                        const query_place *place, uint *ticket)
+INLINE uint break_ties(subgroup sg, const topk *best, search in, cursor at,
+                       const projected_query *projected, uint *packed)
 {
-    neighbour box = box_front(team.lane, in, at, place);
-    *ticket = before(box, shortlist_bound(team, best)) ? *ticket : SPENT;
-    uint fine = *ticket != SPENT ? fine_print(box.key) : SPENT;
-    return lanes_min(team, fine == lanes_min(team, fine) ? *ticket : SPENT);
+    neighbour box = box_lower_bound(sg.lane, in, at, projected);
+    *packed = before(box, topk_bound(sg, best)) ? *packed : VISITED;
+    uint low_bits = *packed != VISITED ? key_low_bits(box.key) : VISITED;
+    return subgroup_min(sg, low_bits == subgroup_min(sg, low_bits) ? *packed : VISITED);
 }
 
 /* Boxes that only tie with the bound are for the walk, which can put them in order. */
-INLINE bool worth_flushing(lanes team, search in, local const uint *trail, uint cutoff)
+INLINE bool worth_flushing(subgroup sg, search in, local const uint *stack, uint cutoff)
 {
-    uint nearest = SPENT;
+    uint nearest = VISITED;
     NO_UNROLL
     for (uint depth = 0; depth < in.levels - 1; depth++)
-        nearest = min(nearest, TRAIL(trail, depth));
-    return well_within(lanes_min(team, nearest), cutoff);
+        nearest = min(nearest, STACK(stack, depth));
+    return well_within(subgroup_min(sg, nearest), cutoff);
 }
 
-INLINE bool is_out_of_reads(lanes team, global struct batch_header *header,
+INLINE bool is_out_of_reads(subgroup sg, global struct batch_header *header,
                             struct walk_limits limits, uint reads)
 {
-    return reads >= limits.share &&
-           !lanes_all(team, team.lane > 0 || extend(header, limits, reads));
+    return reads >= limits.share && !subgroup_all(sg, sg.lane > 0 || extend(header, limits, reads));
 }
 
 /* Goes down the tree nearest box first, and leaves a box once it cannot hold anything that comes
  * before the k-th best so far: the bound. */
-GROUP_KERNEL walk(WALK_ARGUMENTS)
+GROUP_KERNEL knn_traverse(KNN_TRAVERSE_ARGUMENTS)
 {
-    LANES_BEGIN(team);
-    TRAIL_BEGIN(trail);
-    SHORTLIST_BEGIN(best);
+    SUBGROUP_BEGIN(sg);
+    STACK_BEGIN(stack);
+    TOPK_BEGIN(best);
     const search in = SEARCH;
 
-    if (team_number() >= count)
+    if (subgroup_number() >= count)
         return;
-    uint turn = first + team_number();
-    uint row = order ? order[turn] : turn;
-    question asked = question_of(in, row);
-    if (!is_ours(asked))
+    uint position = first + subgroup_number();
+    uint row = order ? order[position] : position;
+    query_params params = params_of(in, row);
+    if (!is_in_k_class(params))
         return;
     query_row query;
-    query_place place;
+    projected_query projected;
     load_query(&query, in, row);
-    load_place(&place, in, row);
+    load_projected(&projected, in, row);
 
     bool resumed = RESUMABLE && start == START_FROM_RESULTS;
     if (resumed)
-        shortlist_load(team, &best, in, asked);
+        topk_load(sg, &best, in, params);
     else
-        shortlist_start(team, &best, asked);
+        topk_start(sg, &best, params);
     /* After one node of each level, the next tile is a new list's first. */
     uint reads = 1 + resumed;
     cursor at = ROOT;
-    local uint *top = trail; /* &TRAIL(trail, at.depth), for four instructions fewer */
-    uint ticket = ticket_for(team, box_key(team.lane, in, at, &place));
+    local uint *top = stack; /* &TRAIL(trail, at.depth), for four instructions fewer */
+    uint packed = pack_key(sg, box_key(sg.lane, in, at, &projected));
 
     for (;;) {
-        uint next = lanes_min(team, ticket);
+        uint next = subgroup_min(sg, packed);
         if (!well_within(next, best.cutoff)) {
             if (next <= best.cutoff)
-                next = settle_ties(team, &best, in, at, &place, &ticket);
+                next = break_ties(sg, &best, in, at, &projected, &packed);
             if (next > best.cutoff) {
                 if (at.depth == 0 ||
                     (reads >= limits.least && ((reads >= limits.budget && is_leaf(in, at) &&
-                                                worth_flushing(team, in, trail, best.cutoff)) ||
-                                               is_out_of_reads(team, outbox, limits, reads))))
+                                                worth_flushing(sg, in, stack, best.cutoff)) ||
+                                               is_out_of_reads(sg, output, limits, reads))))
                     break;
                 at = ascend(at);
-                ticket = *(top -= GROUP);
+                packed = *(top -= GROUP);
                 continue;
             }
         }
-        ticket = ticket == next ? SPENT : ticket;
+        packed = packed == next ? VISITED : packed;
         if (is_leaf(in, at)) {
             /* Written as do-while, this loop makes the whole walk 9% slower on an H100. */
             for (uint first_tile = tile_of(in, at, 0);;) {
-                read_points(team, &best, in, &query, asked, first_tile + (next & LANE_MASK),
-                            team.lane, true, reads == in.levels);
+                read_points(sg, &best, in, &query, params, first_tile + (next & LANE_MASK), sg.lane,
+                            true, reads == in.levels);
                 reads++;
-                next = lanes_min(team, ticket);
+                next = subgroup_min(sg, packed);
                 if (!well_within(next, best.cutoff))
                     break;
-                ticket = ticket == next ? SPENT : ticket;
+                packed = packed == next ? VISITED : packed;
             }
         } else {
-            *top = ticket;
+            *top = packed;
             top += GROUP;
-            note_effort(&place, reads++);
+            note_tiles_read(&projected, reads++);
             at = descend(at, next);
-            ticket = ticket_for(team, box_key(team.lane, in, at, &place));
+            packed = pack_key(sg, box_key(sg.lane, in, at, &projected));
         }
     }
-    shortlist_store(team, &best, in, asked);
-    if (traces && team.lane == 0)
-        traces[row] = (struct trace){LANES_WALK, DEPTH, turn, reads};
-    if (at.depth > 0 && move_bookmark(team, in, bookmarks + row, ascend(at), trail, best.cutoff) &&
-        team.lane == 0)
-        unfinished[atomic_inc(&outbox->unfinished)] = row;
+    topk_store(sg, &best, in, params);
+    if (traces && sg.lane == 0)
+        traces[row] = (struct trace){BACKEND, K_CLASS, position, reads};
+    if (at.depth > 0 && save_state(sg, in, states + row, ascend(at), stack, best.cutoff) &&
+        sg.lane == 0)
+        unfinished[atomic_inc(&output->unfinished)] = row;
 }

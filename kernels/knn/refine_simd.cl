@@ -4,24 +4,24 @@
 #include "kernels/knn/topk_simd.h"
 
 /* A whole tile costs a CPU little more than an octet. */
-GROUP_KERNEL merge(MERGE_ARGUMENTS)
+GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
 {
     const search in = SEARCH;
-    EACH_OWN (turn, count) {
-        uint row = rows[first + turn];
-        question asked = question_of(in, row);
+    EACH_OWN (position, count) {
+        uint row = rows[first + position];
+        query_params params = params_of(in, row);
         query_row query;
         load_query(&query, in, row);
-        shortlist best = shortlist_of(in, asked, asked.k);
+        topk best = topk_of(in, params, params.k);
 
-        uint pair = bookmarks[row].first_pair, end_pair = pair + bookmarks[row].pairs, octets = 0;
+        uint pair = states[row].first_pair, end_pair = pair + states[row].pairs, group8s = 0;
         for (uint reads = 0; pair < end_pair && reads < budget; pair++) {
-            uint4 words = vload4(pair, marks), counts = popcount(words);
-            octets += counts.x + counts.y + counts.z + counts.w;
+            uint4 words = vload4(pair, masks), counts = popcount(words);
+            group8s += counts.x + counts.y + counts.z + counts.w;
             for (uint word = words.x | words.y | words.z | words.w; word != 0; reads++)
-                read_tile(in, &best, take_octet(&word, pair_leaves[pair], 0) / QUARTERS, &query,
-                          asked.own);
+                read_tile(in, &best, take_group8(&word, pair_leaves[pair], 0) / QUARTERS, &query,
+                          params.excluded_id);
         }
-        note_merged(bookmarks + row, tally, pair, traces ? traces + row : 0, octets);
+        note_refined(states + row, counters, pair, traces ? traces + row : 0, group8s);
     }
 }

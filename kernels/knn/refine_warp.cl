@@ -5,63 +5,63 @@
 #include "kernels/knn/topk_warp.h"
 
 /* Each lane takes a word of marks, and all stack their octets, to be read four at a time. */
-GROUP_KERNEL merge(MERGE_ARGUMENTS)
+GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
 {
-    LANES_BEGIN(team);
-    SHORTLIST_BEGIN(best);
-    local uint stacks[TEAMS][TILE + QUARTERS];
-    local uint *stack = stacks[team_in_group()];
+    SUBGROUP_BEGIN(sg);
+    TOPK_BEGIN(best);
+    local uint stacks[SUBGROUPS][TILE + QUARTERS];
+    local uint *stack = stacks[subgroup_in_group()];
     const search in = SEARCH;
 
-    if (team_number() >= count)
+    if (subgroup_number() >= count)
         return;
-    uint row = rows[first + team_number()];
-    question asked = question_of(in, row);
-    uint at = bookmarks[row].first_pair * QUARTERS, end = at + bookmarks[row].pairs * QUARTERS;
-    if (!is_ours(asked) || at == end)
+    uint row = rows[first + subgroup_number()];
+    query_params params = params_of(in, row);
+    uint at = states[row].first_pair * QUARTERS, end = at + states[row].pairs * QUARTERS;
+    if (!is_in_k_class(params) || at == end)
         return;
 #if !PTX
     barrier(CLK_GLOBAL_MEM_FENCE); /* all have read the bookmark, which lane 0 will change */
 #endif
     query_row query;
     load_query(&query, in, row);
-    shortlist_load(team, &best, in, asked);
+    topk_load(sg, &best, in, params);
 
-    uint word = 0, leaf = 0, stacked = 0, octets = 0, holders;
+    uint word = 0, leaf = 0, stacked = 0, group8s = 0, holders;
     for (;;) {
-        holders = lanes_vote(team, word != 0);
-        bool wants_more = stacked < QUARTERS && octets / QUARTERS < budget;
+        holders = subgroup_ballot(sg, word != 0);
+        bool wants_more = stacked < QUARTERS && group8s / QUARTERS < budget;
         if (wants_more && holders != 0) {
             if (word != 0)
-                stack[stacked + lanes_before(team, holders)] =
-                    take_octet(&word, leaf, team.lane % QUARTERS);
+                stack[stacked + lanes_before(sg, holders)] =
+                    take_group8(&word, leaf, sg.lane % QUARTERS);
             stacked += popcount(holders);
         } else if (wants_more && at < end) {
-            if (at + team.lane < end) {
-                word = marks[at + team.lane];
-                leaf = pair_leaves[(at + team.lane) / QUARTERS];
+            if (at + sg.lane < end) {
+                word = masks[at + sg.lane];
+                leaf = pair_leaves[(at + sg.lane) / QUARTERS];
             }
             at += TILE;
         } else if (stacked > 0) {
-            uint taken = min(stacked, QUARTERS), nth = team.lane / OCTET;
+            uint taken = min(stacked, QUARTERS), nth = sg.lane / GROUP8;
             stacked -= taken;
-            octets += taken;
-            lanes_meet(team);
-            uint octet = stack[stacked + min(nth, taken - 1)];
-            lanes_meet(team);
-            read_points(team, &best, in, &query, asked, octet / QUARTERS,
-                        octet % QUARTERS * OCTET + team.lane % OCTET, nth < taken, false);
+            group8s += taken;
+            subgroup_barrier(sg);
+            uint group8 = stack[stacked + min(nth, taken - 1)];
+            subgroup_barrier(sg);
+            read_points(sg, &best, in, &query, params, group8 / QUARTERS,
+                        group8 % QUARTERS * GROUP8 + sg.lane % GROUP8, nth < taken, false);
         } else {
             break;
         }
     }
-    if (octets > 0)
-        shortlist_store(team, &best, in, asked);
+    if (group8s > 0)
+        topk_store(sg, &best, in, params);
     if (holders != 0) { /* the next launch takes those words again, less the marks that are done */
         at -= TILE;
-        if (at + team.lane < end)
-            marks[at + team.lane] = word;
+        if (at + sg.lane < end)
+            masks[at + sg.lane] = word;
     }
-    if (team.lane == 0)
-        note_merged(bookmarks + row, tally, at / QUARTERS, traces ? traces + row : 0, octets);
+    if (sg.lane == 0)
+        note_refined(states + row, counters, at / QUARTERS, traces ? traces + row : 0, group8s);
 }

@@ -11,124 +11,124 @@
 #define WORTH_MERGING 24
 
 typedef struct {
-    local neighbour *held;    /* DEPTH of them; those after the k-th stay padding */
-    local neighbour *waiting; /* up to two tiles */
-    uint waiting_count;
+    local neighbour *list;    /* DEPTH of them; those after the k-th stay padding */
+    local neighbour *pending; /* up to two tiles */
+    uint pending_count;
     neighbour bound;
     uint cutoff;
-} shortlist;
+} topk;
 
-#define SHORTLIST_BEGIN(name)                             \
-    local neighbour name##_room[TEAMS][DEPTH + 2 * TILE]; \
-    shortlist name = {name##_room[team_in_group()], name##_room[team_in_group()] + DEPTH}
+#define TOPK_BEGIN(name)                                        \
+    local neighbour name##_room[SUBGROUPS][K_CLASS + 2 * TILE]; \
+    topk name = {name##_room[subgroup_in_group()], name##_room[subgroup_in_group()] + K_CLASS}
 
-INLINE void note_bound(lanes team, shortlist *best, uint k)
+INLINE void note_bound(subgroup sg, topk *best, uint k)
 {
-    lanes_meet(team);
-    best->bound = best->held[k - 1];
+    subgroup_barrier(sg);
+    best->bound = best->list[k - 1];
     best->cutoff = cutoff_for(best->bound.key);
 }
 
-INLINE void shortlist_start(lanes team, shortlist *best, question asked)
+INLINE void topk_start(subgroup sg, topk *best, query_params params)
 {
-    for (uint rank = team.lane; rank < DEPTH; rank += TILE)
-        best->held[rank] = neighbour_of(asked.reach, NO_ID);
-    note_bound(team, best, asked.k);
+    for (uint rank = sg.lane; rank < K_CLASS; rank += TILE)
+        best->list[rank] = neighbour_of(params.max_key, NO_ID);
+    note_bound(sg, best, params.k);
 }
 
-INLINE void shortlist_load(lanes team, shortlist *best, search in, question asked)
+INLINE void topk_load(subgroup sg, topk *best, search in, query_params params)
 {
-    for (uint rank = team.lane; rank < DEPTH; rank += TILE) {
-        best->held[rank] = neighbour_of(asked.reach, NO_ID);
-        if (rank < asked.k)
-            best->held[rank] = result_at(in, asked.first_result + rank);
+    for (uint rank = sg.lane; rank < K_CLASS; rank += TILE) {
+        best->list[rank] = neighbour_of(params.max_key, NO_ID);
+        if (rank < params.k)
+            best->list[rank] = result_at(in, params.first_result + rank);
     }
-    note_bound(team, best, asked.k);
+    note_bound(sg, best, params.k);
 }
 
-INLINE neighbour shortlist_bound(lanes team, const shortlist *best)
+INLINE neighbour topk_bound(subgroup sg, const topk *best)
 {
     return best->bound;
 }
 
 /* Sorts the entrants by their tickets, where those tell them apart, and returns this lane's. */
-INLINE neighbour sort_entrants(lanes team, local neighbour *entrants, neighbour mine, bool enters)
+INLINE neighbour sort_candidates(subgroup sg, local neighbour *candidates, neighbour mine,
+                                 bool enters)
 {
-    uint sorted = lanes_sort(team, enters ? ticket_for(team, mine.key) : SPENT);
-    uint previous = lanes_previous(team, sorted);
-    if (lanes_all(team, (sorted ^ previous) > LANE_MASK || sorted == SPENT || team.lane == 0))
-        return neighbour_from(team, mine, sorted);
+    uint sorted = subgroup_sort(sg, enters ? pack_key(sg, mine.key) : VISITED);
+    uint previous = subgroup_shuffle_up(sg, sorted);
+    if (subgroup_all(sg, (sorted ^ previous) > LANE_MASK || sorted == VISITED || sg.lane == 0))
+        return neighbour_from(sg, mine, sorted);
 
-    entrants[team.lane] = either(enters, mine, neighbour_of(~(bits)0, NO_ID));
-    lanes_meet(team);
+    candidates[sg.lane] = either(enters, mine, neighbour_of(~(bits)0, NO_ID));
+    subgroup_barrier(sg);
     uint rank = 0;
     for (uint other = 0; other < TILE; other++)
-        rank += before(entrants[other], mine);
-    lanes_meet(team);
+        rank += before(candidates[other], mine);
+    subgroup_barrier(sg);
     if (enters)
-        entrants[rank] = mine;
-    lanes_meet(team);
-    return entrants[team.lane];
+        candidates[rank] = mine;
+    subgroup_barrier(sg);
+    return candidates[sg.lane];
 }
 
 /* How many of the held come before a newcomer, which itself comes before the bound. */
-INLINE uint held_before(const shortlist *best, neighbour newcomer)
+INLINE uint listed_before(const topk *best, neighbour candidate)
 {
     uint count = 0;
     UNROLL
-    for (uint step = DEPTH / 2; step > 0; step /= 2)
-        count += before(best->held[count + step - 1], newcomer) ? step : 0;
+    for (uint step = K_CLASS / 2; step > 0; step /= 2)
+        count += before(best->list[count + step - 1], candidate) ? step : 0;
     return count;
 }
 
 /* Merges the last tile of those who wait. Each finds its rank by a binary search, and the held make
  * way, a tile at a time from the end. */
-INLINE void settle(lanes team, shortlist *best, uint k)
+INLINE void merge_pending(subgroup sg, topk *best, uint k)
 {
-    uint taken = min(best->waiting_count, TILE);
-    best->waiting_count -= taken;
-    local neighbour *entrants = best->waiting + best->waiting_count;
-    lanes_meet(team);
-    neighbour mine = entrants[min(team.lane, taken - 1)];
-    bool enters = team.lane < taken && before(mine, best->bound);
-    uint count = popcount(lanes_vote(team, enters));
+    uint taken = min(best->pending_count, TILE);
+    best->pending_count -= taken;
+    local neighbour *candidates = best->pending + best->pending_count;
+    subgroup_barrier(sg);
+    neighbour mine = candidates[min(sg.lane, taken - 1)];
+    bool enters = sg.lane < taken && before(mine, best->bound);
+    uint count = popcount(subgroup_ballot(sg, enters));
 
-    mine = sort_entrants(team, entrants, mine, enters);
-    uint rank = team.lane < count ? held_before(best, mine) + team.lane : k;
+    mine = sort_candidates(sg, candidates, mine, enters);
+    uint rank = sg.lane < count ? listed_before(best, mine) + sg.lane : k;
 
     uint first = (k - 1) & ~LANE_MASK;
-    for (uint below = popcount(lanes_vote(team, rank < k)); below > 0; first -= TILE) {
-        uint gaps = lanes_or(team, rank < k && rank - first < TILE ? 1U << (rank - first) : 0);
+    for (uint below = popcount(subgroup_ballot(sg, rank < k)); below > 0; first -= TILE) {
+        uint gaps = subgroup_or(sg, rank < k && rank - first < TILE ? 1U << (rank - first) : 0);
         below -= popcount(gaps);
-        uint to = first + team.lane;
-        bool moves = to < k && !lanes_own_bit(team, gaps);
-        neighbour mover = best->held[moves ? to - below - lanes_before(team, gaps) : 0];
-        lanes_meet(team);
+        uint to = first + sg.lane;
+        bool moves = to < k && !lane_is_in(sg, gaps);
+        neighbour mover = best->list[moves ? to - below - lanes_before(sg, gaps) : 0];
+        subgroup_barrier(sg);
         if (moves)
-            best->held[to] = mover;
+            best->list[to] = mover;
     }
     if (rank < k)
-        best->held[rank] = mine;
-    note_bound(team, best, k);
+        best->list[rank] = mine;
+    note_bound(sg, best, k);
 }
 
-INLINE void shortlist_offer(lanes team, shortlist *best, neighbour mine, uint ticket, uint k,
-                            bool first)
+INLINE void topk_offer(subgroup sg, topk *best, neighbour mine, uint packed, uint k, bool first)
 {
-    uint votes = lanes_vote(team, ticket != SPENT && before(mine, best->bound));
-    if (lanes_own_bit(team, votes))
-        best->waiting[best->waiting_count + lanes_before(team, votes)] = mine;
-    best->waiting_count += popcount(votes);
-    if (best->waiting_count >= WORTH_MERGING)
-        settle(team, best, k);
+    uint votes = subgroup_ballot(sg, packed != VISITED && before(mine, best->bound));
+    if (lane_is_in(sg, votes))
+        best->pending[best->pending_count + lanes_before(sg, votes)] = mine;
+    best->pending_count += popcount(votes);
+    if (best->pending_count >= WORTH_MERGING)
+        merge_pending(sg, best, k);
 }
 
-INLINE void shortlist_store(lanes team, shortlist *best, search in, question asked)
+INLINE void topk_store(subgroup sg, topk *best, search in, query_params params)
 {
-    if (best->waiting_count > 0)
-        settle(team, best, asked.k);
-    for (uint rank = team.lane; rank < asked.k; rank += TILE)
-        set_result(in, asked.first_result + rank, best->held[rank]);
+    if (best->pending_count > 0)
+        merge_pending(sg, best, params.k);
+    for (uint rank = sg.lane; rank < params.k; rank += TILE)
+        set_result(in, params.first_result + rank, best->list[rank]);
 }
 
 #endif

@@ -10,98 +10,97 @@
 #define WORTH_SORTING 4 /* the k at which a sort of a tile beats insertions */
 
 typedef struct {
-    neighbour held;
+    neighbour list;
     uint cutoff;
-} shortlist;
+} topk;
 
-#define SHORTLIST_BEGIN(name) shortlist name
+#define TOPK_BEGIN(name) topk name
 
 /* Negative for the entries that do not count. */
-INLINE int rank_of(lanes team, uint k)
+INLINE int rank_of(subgroup sg, uint k)
 {
-    return (int)(team.lane + k) - (int)TILE;
+    return (int)(sg.lane + k) - (int)TILE;
 }
 
-INLINE void shortlist_start(lanes team, shortlist *best, question asked)
+INLINE void topk_start(subgroup sg, topk *best, query_params params)
 {
-    best->held =
-        either(rank_of(team, asked.k) < 0, neighbour_of(0, 0), neighbour_of(asked.reach, NO_ID));
-    best->cutoff = cutoff_for(asked.reach);
+    best->list =
+        either(rank_of(sg, params.k) < 0, neighbour_of(0, 0), neighbour_of(params.max_key, NO_ID));
+    best->cutoff = cutoff_for(params.max_key);
 }
 
-INLINE void shortlist_load(lanes team, shortlist *best, search in, question asked)
+INLINE void topk_load(subgroup sg, topk *best, search in, query_params params)
 {
-    int rank = rank_of(team, asked.k);
-    best->held = neighbour_of(0, 0);
+    int rank = rank_of(sg, params.k);
+    best->list = neighbour_of(0, 0);
     if (rank >= 0)
-        best->held = result_at(in, asked.first_result + rank);
-    best->cutoff = lanes_from(team, cutoff_for(best->held.key), TILE - 1);
+        best->list = result_at(in, params.first_result + rank);
+    best->cutoff = subgroup_shuffle(sg, cutoff_for(best->list.key), TILE - 1);
 }
 
-INLINE void shortlist_store(lanes team, shortlist *best, search in, question asked)
+INLINE void topk_store(subgroup sg, topk *best, search in, query_params params)
 {
-    int rank = rank_of(team, asked.k);
+    int rank = rank_of(sg, params.k);
     if (rank >= 0)
-        set_result(in, asked.first_result + rank, best->held);
+        set_result(in, params.first_result + rank, best->list);
 }
 
-INLINE neighbour shortlist_bound(lanes team, const shortlist *best)
+INLINE neighbour topk_bound(subgroup sg, const topk *best)
 {
-    return neighbour_from(team, best->held, TILE - 1);
+    return neighbour_from(sg, best->list, TILE - 1);
 }
 
-INLINE neighbour neighbour_previous(lanes team, neighbour mine)
+INLINE neighbour neighbour_previous(subgroup sg, neighbour mine)
 {
-    bits key = lanes_previous(team, (uint)mine.key);
+    bits key = subgroup_shuffle_up(sg, (uint)mine.key);
 #if F64
-    key = upsample(lanes_previous(team, HIGH_WORD(mine.key)), (uint)key);
+    key = upsample(subgroup_shuffle_up(sg, HIGH_WORD(mine.key)), (uint)key);
 #endif
-    return neighbour_of(key, lanes_previous(team, mine.id));
+    return neighbour_of(key, subgroup_shuffle_up(sg, mine.id));
 }
 
 /* A newcomer that does not come before the bound changes nothing. */
-INLINE void insert(lanes team, shortlist *best, neighbour newcomer)
+INLINE void insert(subgroup sg, topk *best, neighbour candidate)
 {
-    neighbour previous = neighbour_previous(team, best->held);
-    bool pushed = before(newcomer, previous) & (team.lane != 0);
-    best->held =
-        either(pushed, previous, either(before(newcomer, best->held), newcomer, best->held));
-    best->cutoff = lanes_from(team, cutoff_for(best->held.key), TILE - 1);
+    neighbour previous = neighbour_previous(sg, best->list);
+    bool pushed = before(candidate, previous) & (sg.lane != 0);
+    best->list =
+        either(pushed, previous, either(before(candidate, best->list), candidate, best->list));
+    best->cutoff = subgroup_shuffle(sg, cutoff_for(best->list.key), TILE - 1);
 }
 
 /* Fills a new list from a whole tile, by one sort in place of k insertions. Changes nothing unless
  * tickets alone tell apart the k nearest, the one after them, and the reach. */
-INLINE bool seed(lanes team, shortlist *best, neighbour mine, uint ticket, uint k)
+INLINE bool fill_from_tile(subgroup sg, topk *best, neighbour mine, uint packed, uint k)
 {
-    uint sorted = lanes_sort(team, ticket), ceiling = sorted | LANE_MASK;
-    bool apart = (lanes_previous(team, ceiling) != ceiling) | (team.lane == 0) | (team.lane > k);
-    bool within = (ceiling < best->cutoff) | (team.lane >= k);
-    if (!lanes_all(team, apart & within))
+    uint sorted = subgroup_sort(sg, packed), ceiling = sorted | LANE_MASK;
+    bool apart = (subgroup_shuffle_up(sg, ceiling) != ceiling) | (sg.lane == 0) | (sg.lane > k);
+    bool within = (ceiling < best->cutoff) | (sg.lane >= k);
+    if (!subgroup_all(sg, apart & within))
         return false;
 
-    int rank = rank_of(team, k);
-    uint taken = lanes_from(team, sorted, rank);
-    best->held = either(rank < 0, best->held, neighbour_from(team, mine, taken));
-    best->cutoff = lanes_from(team, ceiling, k - 1);
+    int rank = rank_of(sg, k);
+    uint taken = subgroup_shuffle(sg, sorted, rank);
+    best->list = either(rank < 0, best->list, neighbour_from(sg, mine, taken));
+    best->cutoff = subgroup_shuffle(sg, ceiling, k - 1);
     return true;
 }
 
 /* Each lane offers a point, unless its ticket is spent. `first` promises that the list is new. */
-INLINE void shortlist_offer(lanes team, shortlist *best, neighbour mine, uint ticket, uint k,
-                            bool first)
+INLINE void topk_offer(subgroup sg, topk *best, neighbour mine, uint packed, uint k, bool first)
 {
-    if (first && k >= WORTH_SORTING && seed(team, best, mine, ticket, k))
+    if (first && k >= WORTH_SORTING && fill_from_tile(sg, best, mine, packed, k))
         return;
-    uint next = lanes_min(team, ticket);
+    uint next = subgroup_min(sg, packed);
     if (!well_within(next, best->cutoff)) { /* all may tie with the bound, and most then lose */
-        ticket = before(mine, shortlist_bound(team, best)) ? ticket : SPENT;
-        next = lanes_min(team, ticket);
+        packed = before(mine, topk_bound(sg, best)) ? packed : VISITED;
+        next = subgroup_min(sg, packed);
     }
     while (next <= best->cutoff) {
-        ticket = ticket == next ? SPENT : ticket;
-        neighbour newcomer = neighbour_from(team, mine, next);
-        next = lanes_min(team, ticket);
-        insert(team, best, newcomer);
+        packed = packed == next ? VISITED : packed;
+        neighbour candidate = neighbour_from(sg, mine, next);
+        next = subgroup_min(sg, packed);
+        insert(sg, best, candidate);
     }
 }
 

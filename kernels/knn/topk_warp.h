@@ -5,28 +5,28 @@
 #ifndef KERNELS_KNN_TOPK_WARP_H
 #define KERNELS_KNN_TOPK_WARP_H
 
-#if DEPTH == 32
+#if K_CLASS == 32
 #include "kernels/knn/topk_registers.h"
 #else
 #include "kernels/knn/topk_local.h"
 #endif
 
-INLINE bool is_ours(question asked)
+INLINE bool is_in_k_class(query_params params)
 {
-    return asked.k > SHALLOW && asked.k <= DEPTH;
+    return params.k > K_CLASS_BELOW && params.k <= K_CLASS;
 }
 
 /* Each lane that is `present` offers one point. */
-INLINE void read_points(lanes team, shortlist *best, search in, const query_row *query,
-                        question asked, uint tile, uint lane, bool present, bool first)
+INLINE void read_points(subgroup sg, topk *best, search in, const query_row *query,
+                        query_params params, uint tile, uint lane, bool present, bool first)
 {
     bits key = point_key(in, tile, lane, query);
     /* Most hold nothing, and their ids are not worth fetching. */
-    if (lanes_all(team, HIGH_WORD(key) > best->cutoff))
+    if (subgroup_all(sg, HIGH_WORD(key) > best->cutoff))
         return;
     neighbour mine = neighbour_of(key, in.ids[tile * TILE + lane]);
-    uint ticket = present && mine.id != asked.own ? ticket_for(team, key) : SPENT;
-    shortlist_offer(team, best, mine, ticket, asked.k, first);
+    uint packed = present && mine.id != params.excluded_id ? pack_key(sg, key) : VISITED;
+    topk_offer(sg, best, mine, packed, params.k, first);
 }
 
 #endif

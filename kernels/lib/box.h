@@ -15,53 +15,58 @@ INLINE real box_step(real key, search in, global const real *sides, uint j, real
 }
 
 #if ROTATED
-INLINE real plain_chain(uint box, search in, cursor at, const query_place *place, enum side side)
+INLINE real plain_chain(uint box, search in, cursor at, const projected_query *projected,
+                        enum side side)
 {
     global const real *sides = in.plain_boxes + box + (size_t)at.node * (DIMENSIONS * 2 * TILE);
     real key = 0;
 #pragma unroll 2
     for (uint j = 0; j < DIMENSIONS; j++)
-        key = box_step(key, in, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j], side);
+        key =
+            box_step(key, in, sides, j, in.queries[(size_t)projected->row * DIMENSIONS + j], side);
     return key;
 }
 #endif
 
-INLINE real box_chain(uint box, search in, cursor at, const query_place *place, real key,
+INLINE real box_chain(uint box, search in, cursor at, const projected_query *projected, real key,
                       enum side side)
 {
     global const real *sides = in.boxes + box + (size_t)at.node * (AXES * 2 * TILE);
     EACH_AXIS
     for (uint j = 0; j < AXES; j++)
-        key = box_step(key, in, sides, j, place->at[j], side);
+        key = box_step(key, in, sides, j, projected->at[j], side);
     return key;
 }
 
-INLINE bits box_key(uint box, search in, cursor at, const query_place *place)
+INLINE bits box_key(uint box, search in, cursor at, const projected_query *projected)
 {
 #if ROTATED
-    real plain = place->wary && !is_leaf(in, at) ? plain_chain(box, in, at, place, NEAR) : 0;
+    real plain = projected->uses_plain_boxes && !is_leaf(in, at)
+                     ? plain_chain(box, in, at, projected, NEAR)
+                     : 0;
     /* As integers, so that -0 cannot win: its bits would be beyond every bound. */
-    return max(as_signed(box_chain(box, in, at, place, -place->blur, NEAR)), as_signed(plain));
+    return max(as_signed(box_chain(box, in, at, projected, -projected->margin, NEAR)),
+               as_signed(plain));
 #else
-    return as_bits(box_chain(box, in, at, place, 0, NEAR));
+    return as_bits(box_chain(box, in, at, projected, 0, NEAR));
 #endif
 }
 
 /* Nothing in the box has a larger key. */
-INLINE bits box_far_key(uint box, search in, cursor at, const query_place *place)
+INLINE bits box_far_key(uint box, search in, cursor at, const projected_query *projected)
 {
 #if ROTATED
-    return as_bits(is_leaf(in, at) ? (real)INFINITY : plain_chain(box, in, at, place, FAR));
+    return as_bits(is_leaf(in, at) ? (real)INFINITY : plain_chain(box, in, at, projected, FAR));
 #else
-    return as_bits(box_chain(box, in, at, place, 0, FAR));
+    return as_bits(box_chain(box, in, at, projected, 0, FAR));
 #endif
 }
 
 /* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
  * duplicates. */
-INLINE neighbour box_front(uint box, search in, cursor at, const query_place *place)
+INLINE neighbour box_lower_bound(uint box, search in, cursor at, const projected_query *projected)
 {
-    return neighbour_of(box_key(box, in, at, place), in.box_ids[at.node * TILE + box]);
+    return neighbour_of(box_key(box, in, at, projected), in.box_ids[at.node * TILE + box]);
 }
 
 #endif

@@ -11,17 +11,17 @@
 
 #if PTX
 
-#define MATRIX_BEGIN(name) local float2 *const name = 0
+#define MMA_BEGIN(name) local float2 *const name = 0
 #define rough_sqrt native_sqrt /* within a few units of the last place */
 
-INLINE uint to_halves(float2 values)
+INLINE uint to_f16x2(float2 values)
 {
     uint word;
     __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(values.x), "f"(values.y));
     return word;
 }
 
-INLINE float2 from_halves(uint word)
+INLINE float2 from_f16x2(uint word)
 {
     float low, high;
     __asm__("{ .reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }"
@@ -37,7 +37,7 @@ INLINE uint shift_in_sign(uint word, uint signed_word)
     return word;
 }
 
-INLINE float4 matrix_step(lanes team, local float2 *table, float4 sums, uint2 rows, uint column)
+INLINE float4 mma_step(subgroup sg, local float2 *table, float4 sums, uint2 rows, uint column)
 {
     float x = sums.x, y = sums.y, z = sums.z, w = sums.w;
     __asm__ volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
@@ -47,8 +47,8 @@ INLINE float4 matrix_step(lanes team, local float2 *table, float4 sums, uint2 ro
     return (float4)(x, y, z, w);
 }
 
-INLINE float4 matrix_two_steps(lanes team, local float2 *table, float4 sums, uint4 rows,
-                               uint2 columns)
+INLINE float4 mma_two_steps(subgroup sg, local float2 *table, float4 sums, uint4 rows,
+                            uint2 columns)
 {
     float x = sums.x, y = sums.y, z = sums.z, w = sums.w;
     __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
@@ -61,17 +61,17 @@ INLINE float4 matrix_two_steps(lanes team, local float2 *table, float4 sums, uin
 
 #else
 
-#define MATRIX_BEGIN(name) local float2 name[3 * TILE]
+#define MMA_BEGIN(name) local float2 name[3 * TILE]
 #define rough_sqrt sqrt
 
-INLINE uint to_halves(float2 values)
+INLINE uint to_f16x2(float2 values)
 {
     ushort pair[2];
     vstore_half2_rte(values, 0, (half *)pair);
     return upsample(pair[1], pair[0]);
 }
 
-INLINE float2 from_halves(uint word)
+INLINE float2 from_f16x2(uint word)
 {
     ushort pair[2] = {(ushort)word, (ushort)(word >> 16)};
     return vload_half2(0, (const half *)pair);
@@ -82,27 +82,26 @@ INLINE uint shift_in_sign(uint word, uint signed_word)
     return rotate(bitselect(word, signed_word, 0x80000000U), 1U);
 }
 
-INLINE float4 matrix_step(lanes team, local float2 *table, float4 sums, uint2 rows, uint column)
+INLINE float4 mma_step(subgroup sg, local float2 *table, float4 sums, uint2 rows, uint column)
 {
-    lanes_meet(team);
-    table[team.lane] = from_halves(rows.x);
-    table[TILE + team.lane] = from_halves(rows.y);
-    table[2 * TILE + team.lane] = from_halves(column);
-    lanes_meet(team);
+    subgroup_barrier(sg);
+    table[sg.lane] = from_f16x2(rows.x);
+    table[TILE + sg.lane] = from_f16x2(rows.y);
+    table[2 * TILE + sg.lane] = from_f16x2(column);
+    subgroup_barrier(sg);
 
-    local const float2 *row = table + team.lane / 4 * 4,
-                       *point = table + 2 * TILE + team.lane % 4 * 8;
+    local const float2 *row = table + sg.lane / 4 * 4, *point = table + 2 * TILE + sg.lane % 4 * 8;
     for (uint t = 0; t < 4; t++)
         sums += (float4)(dot(row[t], point[t]), dot(row[t], point[4 + t]),
                          dot(row[TILE + t], point[t]), dot(row[TILE + t], point[4 + t]));
     return sums;
 }
 
-INLINE float4 matrix_two_steps(lanes team, local float2 *table, float4 sums, uint4 rows,
-                               uint2 columns)
+INLINE float4 mma_two_steps(subgroup sg, local float2 *table, float4 sums, uint4 rows,
+                            uint2 columns)
 {
-    sums = matrix_step(team, table, sums, rows.lo, columns.x);
-    return matrix_step(team, table, sums, rows.hi, columns.y);
+    sums = mma_step(sg, table, sums, rows.lo, columns.x);
+    return mma_step(sg, table, sums, rows.hi, columns.y);
 }
 
 #endif

@@ -17,35 +17,35 @@
 #endif
 
 /* Each such kernel starts with these, and gathers them by SEARCH. `traces` may be null. */
-#define SEARCH_ARGUMENTS                                                                   \
-    global const real *restrict tiles, global const uint *restrict ids,                    \
-        global const real *restrict boxes, global const uint *restrict box_ids,            \
-        global const real *restrict plain_boxes, global const real *restrict periods,      \
-        uint tile_count, uint levels, uint first_leaf, uint far_blur,                      \
-        global const real *restrict inbox, uint query_count, uint asks_at, uint ask_count, \
-        global const real *restrict places, global struct batch_header *restrict outbox,   \
-        uint result_count, global struct bookmark *restrict bookmarks,                     \
+#define SEARCH_ARGUMENTS                                                                       \
+    global const real *restrict tiles, global const uint *restrict ids,                        \
+        global const real *restrict boxes, global const uint *restrict box_ids,                \
+        global const real *restrict plain_boxes, global const real *restrict periods,          \
+        uint tile_count, uint levels, uint first_leaf, uint far_margin,                        \
+        global const real *restrict input, uint query_count, uint groups_at, uint group_count, \
+        global const real *restrict projections, global struct batch_header *restrict output,  \
+        uint result_count, global struct knn_state *restrict states,                           \
         global struct trace *restrict traces
 
 typedef struct {
     global const real *tiles, *boxes, *plain_boxes, *periods;
     global const uint *ids, *box_ids;
     uint tile_count, levels, first_leaf;
-    uint far_blur; /* the high word of the blur of a query that is far from the points */
+    uint far_margin; /* the high word of the blur of a query that is far from the points */
     global const real *queries;
-    global const real *places; /* of a rotated tree's queries: [query][axis, then the blur] */
+    global const real *projections; /* of a rotated tree's queries: [query][axis, then the blur] */
     global const struct query_group *groups;
-    uint ask_count;
+    uint group_count;
     global bits *found_keys;
     global uint *found_ids;
 } search;
 
 #define SEARCH                                                                                  \
     ((search){tiles, boxes, plain_boxes, periods, ids, box_ids, tile_count, levels, first_leaf, \
-              far_blur, inbox, places,                                                          \
-              (global const struct query_group *)((global const ulong *)inbox + asks_at),       \
-              ask_count, (global bits *)(outbox + 1),                                           \
-              (global uint *)((global bits *)(outbox + 1) + result_count)})
+              far_margin, input, projections,                                                   \
+              (global const struct query_group *)((global const ulong *)input + groups_at),     \
+              group_count, (global bits *)(output + 1),                                         \
+              (global uint *)((global bits *)(output + 1) + result_count)})
 
 /* ---- Neighbours ---- */
 
@@ -64,8 +64,8 @@ INLINE void set_result(search in, uint result, neighbour found)
  * both a near key and its owner, in either type. Tickets only set the order of visits and reject
  * what is clearly beyond the bound. Whatever enters an answer is compared in full. */
 #define LANE_MASK (TILE - 1)
-#define TICKET(high_word, lane) (((high_word) & ~LANE_MASK) | (lane))
-#define SPENT 0xffffffffU
+#define PACK_KEY(high_word, lane) (((high_word) & ~LANE_MASK) | (lane))
+#define VISITED 0xffffffffU
 
 /* The largest ticket of any key up to this one. */
 INLINE uint cutoff_for(bits key)
@@ -75,13 +75,13 @@ INLINE uint cutoff_for(bits key)
 
 /* Whether a ticket's key is surely below the bound's, and not so close that only the key can tell.
  */
-INLINE bool well_within(uint ticket, uint cutoff)
+INLINE bool well_within(uint packed, uint cutoff)
 {
-    return (ticket | LANE_MASK) < cutoff;
+    return (packed | LANE_MASK) < cutoff;
 }
 
 /* Orders keys whose tickets tie, by the bits that a ticket leaves out. */
-INLINE uint fine_print(bits key)
+INLINE uint key_low_bits(bits key)
 {
     return (uint)(key >> (F64 ? TILE_BITS : 0));
 }
@@ -91,31 +91,31 @@ INLINE uint fine_print(bits key)
 /* One query's share of an ask. */
 typedef struct {
     uint k;
-    uint own;
+    uint excluded_id;
     uint first_result;
-    bits reach;
-} question;
+    bits max_key;
+} query_params;
 
-INLINE question question_of(search in, uint row)
+INLINE query_params params_of(search in, uint row)
 {
-    global const struct query_group *ask = in.groups;
-    for (uint count = in.ask_count; count > 1; count -= count / 2) {
-        if (ask[count / 2].first_query <= row)
-            ask += count / 2;
+    global const struct query_group *group = in.groups;
+    for (uint count = in.group_count; count > 1; count -= count / 2) {
+        if (group[count / 2].first_query <= row)
+            group += count / 2;
     }
-    uint nth = row - ask->first_query;
-    return (question){
-        .k = ask->k,
-        .own = ask->first_excluded == NO_ID ? NO_ID : ask->first_excluded + nth,
-        .first_result = ask->first_result + nth * ask->k,
-        .reach = (bits)ask->max_key,
+    uint nth = row - group->first_query;
+    return (query_params){
+        .k = group->k,
+        .excluded_id = group->first_excluded == NO_ID ? NO_ID : group->first_excluded + nth,
+        .first_result = group->first_result + nth * group->k,
+        .max_key = (bits)group->max_key,
     };
 }
 
 /* The k-th best so far, once a kernel has stored its results. */
-INLINE neighbour stored_bound(search in, question asked)
+INLINE neighbour stored_bound(search in, query_params params)
 {
-    return result_at(in, asked.first_result + asked.k - 1);
+    return result_at(in, params.first_result + params.k - 1);
 }
 
 /* A query's coordinates: in registers, if they fit. */
@@ -142,39 +142,39 @@ INLINE void load_query(query_row *query, search in, uint row)
 #if ROTATED
 typedef struct {
     real at[AXES];
-    real blur; /* its key to a box starts this far below zero */
+    real margin; /* its key to a box starts this far below zero */
     uint row;
-    bool wary;
-} query_place;
+    bool uses_plain_boxes;
+} projected_query;
 
 #define EACH_AXIS UNROLL
 
-INLINE void load_place(query_place *place, search in, uint row)
+INLINE void load_projected(projected_query *projected, search in, uint row)
 {
-    global const real *stored = in.places + (size_t)row * (AXES + 1);
+    global const real *stored = in.projections + (size_t)row * (AXES + 1);
     UNROLL
     for (uint axis = 0; axis < AXES; axis++)
-        place->at[axis] = stored[axis];
-    place->blur = stored[AXES];
-    place->row = row;
-    place->wary = HIGH_WORD(place->blur) > in.far_blur;
+        projected->at[axis] = stored[axis];
+    projected->margin = stored[AXES];
+    projected->row = row;
+    projected->uses_plain_boxes = HIGH_WORD(projected->margin) > in.far_margin;
 }
 #else
-typedef query_row query_place;
+typedef query_row projected_query;
 
 #define EACH_AXIS EACH_DIMENSION
-#define load_place load_query
+#define load_projected load_query
 #endif
 
 /* Rotated boxes barely prune for a query that is far from the points, or beside many duplicates.
  * So one that is far, or has met this many tiles, is wary: above the leaves, it heeds their plain
  * boxes too. */
-#define WARY_TILES 512
+#define PLAIN_BOXES_AFTER 512
 
-INLINE void note_effort(query_place *place, uint tiles)
+INLINE void note_tiles_read(projected_query *projected, uint tiles)
 {
 #if ROTATED
-    place->wary |= tiles > WARY_TILES;
+    projected->uses_plain_boxes |= tiles > PLAIN_BOXES_AFTER;
 #endif
 }
 
@@ -203,9 +203,9 @@ INLINE bool is_above_leaves(search in, cursor at)
     return at.depth == in.levels - 2;
 }
 
-INLINE cursor descend(cursor at, uint ticket)
+INLINE cursor descend(cursor at, uint packed)
 {
-    return (cursor){at.node * TILE + 1 + (ticket & LANE_MASK), at.depth + 1};
+    return (cursor){at.node * TILE + 1 + (packed & LANE_MASK), at.depth + 1};
 }
 
 INLINE cursor ascend(cursor at)
@@ -222,15 +222,15 @@ INLINE cursor first_parent(search in, cursor at)
 }
 
 /* The number of the tile in a leaf's box. */
-INLINE uint tile_of(search in, cursor at, uint ticket)
+INLINE uint tile_of(search in, cursor at, uint packed)
 {
-    return (at.node - in.first_leaf) * TILE + (ticket & LANE_MASK);
+    return (at.node - in.first_leaf) * TILE + (packed & LANE_MASK);
 }
 
 /* The number of the leaf in a box of the node above it. */
-INLINE uint leaf_of(search in, cursor at, uint ticket)
+INLINE uint leaf_of(search in, cursor at, uint packed)
 {
-    return descend(at, ticket).node - in.first_leaf;
+    return descend(at, packed).node - in.first_leaf;
 }
 
 #endif

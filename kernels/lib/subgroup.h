@@ -10,17 +10,17 @@
 #include "kernels/layout.h"
 #include "kernels/lib/real.h"
 
-#define TEAMS (GROUP / TILE) /* in a work-group */
+#define SUBGROUPS (GROUP / TILE) /* in a work-group */
 
 typedef struct {
     uint lane;
-    local uint *board;
-} lanes;
+    local uint *scratch;
+} subgroup;
 
 #if PTX
 
-#define LANES_WALK BACKEND_PTX
-#define LANES_BEGIN(name) const lanes name = {lane_number(), 0}
+#define BACKEND BACKEND_PTX
+#define SUBGROUP_BEGIN(name) const subgroup name = {lane_number(), 0}
 
 /* From its register: knowing that it is below 32 leads the compiler to slower addressing. */
 INLINE uint lane_number(void)
@@ -30,7 +30,7 @@ INLINE uint lane_number(void)
     return lane;
 }
 
-INLINE uint lanes_min(lanes team, uint value)
+INLINE uint subgroup_min(subgroup sg, uint value)
 {
     uint least;
     __asm__ volatile("redux.sync.min.u32 %0, %1, -1;" : "=r"(least) : "r"(value));
@@ -38,14 +38,14 @@ INLINE uint lanes_min(lanes team, uint value)
 }
 
 /* The value with this lane's number for its low five bits. */
-INLINE uint lanes_tag(lanes team, uint value)
+INLINE uint with_lane_number(subgroup sg, uint value)
 {
     uint tagged;
-    __asm__("lop3.b32 %0, %1, %2, 31, 0xd8;" : "=r"(tagged) : "r"(value), "r"(team.lane));
+    __asm__("lop3.b32 %0, %1, %2, 31, 0xd8;" : "=r"(tagged) : "r"(value), "r"(sg.lane));
     return tagged;
 }
 
-INLINE uint lanes_or(lanes team, uint value)
+INLINE uint subgroup_or(subgroup sg, uint value)
 {
     uint all;
     __asm__ volatile("redux.sync.or.b32 %0, %1, -1;" : "=r"(all) : "r"(value));
@@ -53,7 +53,7 @@ INLINE uint lanes_or(lanes team, uint value)
 }
 
 /* A bit for each lane in which it holds. */
-INLINE uint lanes_vote(lanes team, bool holds)
+INLINE uint subgroup_ballot(subgroup sg, bool holds)
 {
     uint votes;
     __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
@@ -63,13 +63,13 @@ INLINE uint lanes_vote(lanes team, bool holds)
 }
 
 /* Orders the lanes' reads and writes of local memory. */
-INLINE void lanes_meet(lanes team)
+INLINE void subgroup_barrier(subgroup sg)
 {
     __asm__ volatile("bar.warp.sync -1;" : : : "memory");
 }
 
 /* The value of the lane that the low five bits of `source` name. */
-INLINE uint lanes_from(lanes team, uint value, uint source)
+INLINE uint subgroup_shuffle(subgroup sg, uint value, uint source)
 {
     uint theirs;
     __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;"
@@ -79,7 +79,7 @@ INLINE uint lanes_from(lanes team, uint value, uint source)
 }
 
 /* The value of the lane before this one; lane 0 gets its own. */
-INLINE uint lanes_previous(lanes team, uint value)
+INLINE uint subgroup_shuffle_up(subgroup sg, uint value)
 {
     uint theirs;
     __asm__ volatile("shfl.sync.up.b32 %0, %1, 1, 0, -1;" : "=r"(theirs) : "r"(value));
@@ -87,7 +87,7 @@ INLINE uint lanes_previous(lanes team, uint value)
 }
 
 /* The value of the lane whose number differs from this one's in the bits of `mask`. */
-INLINE uint lanes_across(lanes team, uint value, uint mask)
+INLINE uint subgroup_shuffle_xor(subgroup sg, uint value, uint mask)
 {
     uint theirs;
     __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
@@ -97,14 +97,14 @@ INLINE uint lanes_across(lanes team, uint value, uint mask)
 }
 
 /* Lane i gets the i-th smallest value, by a bitonic network. */
-INLINE uint lanes_sort(lanes team, uint value)
+INLINE uint subgroup_sort(subgroup sg, uint value)
 {
 #pragma unroll
     for (uint run = 1; run < TILE; run *= 2) {
 #pragma unroll
         for (uint step = run; step > 0; step /= 2) {
-            uint theirs = lanes_across(team, value, step == run ? 2 * run - 1 : step);
-            value = team.lane & step ? max(value, theirs) : min(value, theirs);
+            uint theirs = subgroup_shuffle_xor(sg, value, step == run ? 2 * run - 1 : step);
+            value = sg.lane & step ? max(value, theirs) : min(value, theirs);
         }
     }
     return value;
@@ -113,87 +113,87 @@ INLINE uint lanes_sort(lanes team, uint value)
 /* This team's number within its work-group. Going through a reduction shows the compiler that all
  * lanes agree on it, and on each branch that follows from it, so it need not guard against their
  * parting. */
-INLINE uint team_in_group(void)
+INLINE uint subgroup_in_group(void)
 {
-    return lanes_min((lanes){0, 0}, (uint)get_local_id(0) / TILE);
+    return subgroup_min((subgroup){0, 0}, (uint)get_local_id(0) / TILE);
 }
 
 #else
 
-#define LANES_WALK BACKEND_PORTABLE
-#define LANES_BEGIN(name)          \
+#define BACKEND BACKEND_PORTABLE
+#define SUBGROUP_BEGIN(name)       \
     local uint name##_board[TILE]; \
-    const lanes name = {(uint)get_local_id(0), name##_board}
+    const subgroup name = {(uint)get_local_id(0), name##_board}
 
-INLINE void lanes_meet(lanes team)
+INLINE void subgroup_barrier(subgroup sg)
 {
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE uint lanes_tag(lanes team, uint value)
+INLINE uint with_lane_number(subgroup sg, uint value)
 {
-    return bitselect(value, team.lane, TILE - 1);
+    return bitselect(value, sg.lane, TILE - 1);
 }
 
-INLINE void lanes_post(lanes team, uint value)
+INLINE void publish(subgroup sg, uint value)
 {
-    lanes_meet(team); /* everyone has read the last round */
-    team.board[team.lane] = value;
-    lanes_meet(team);
+    subgroup_barrier(sg); /* everyone has read the last round */
+    sg.scratch[sg.lane] = value;
+    subgroup_barrier(sg);
 }
 
-INLINE uint lanes_or(lanes team, uint value)
+INLINE uint subgroup_or(subgroup sg, uint value)
 {
-    lanes_post(team, value);
-    uint8 eight = vload8(0, team.board) | vload8(1, team.board) | vload8(2, team.board) |
-                  vload8(3, team.board);
+    publish(sg, value);
+    uint8 eight = vload8(0, sg.scratch) | vload8(1, sg.scratch) | vload8(2, sg.scratch) |
+                  vload8(3, sg.scratch);
     uint4 four = eight.lo | eight.hi;
     return four.x | four.y | four.z | four.w;
 }
 
-INLINE uint lanes_vote(lanes team, bool holds)
+INLINE uint subgroup_ballot(subgroup sg, bool holds)
 {
-    return lanes_or(team, (uint)holds << team.lane);
+    return subgroup_or(sg, (uint)holds << sg.lane);
 }
 
-INLINE uint lanes_min(lanes team, uint value)
+INLINE uint subgroup_min(subgroup sg, uint value)
 {
-    lanes_post(team, value);
-    uint8 eight = min(min(vload8(0, team.board), vload8(1, team.board)),
-                      min(vload8(2, team.board), vload8(3, team.board)));
+    publish(sg, value);
+    uint8 eight = min(min(vload8(0, sg.scratch), vload8(1, sg.scratch)),
+                      min(vload8(2, sg.scratch), vload8(3, sg.scratch)));
     uint4 four = min(eight.lo, eight.hi);
     return min(min(four.x, four.y), min(four.z, four.w));
 }
 
-INLINE uint lanes_from(lanes team, uint value, uint source)
+INLINE uint subgroup_shuffle(subgroup sg, uint value, uint source)
 {
-    lanes_post(team, value);
-    return team.board[source % TILE];
+    publish(sg, value);
+    return sg.scratch[source % TILE];
 }
 
-INLINE uint lanes_previous(lanes team, uint value)
+INLINE uint subgroup_shuffle_up(subgroup sg, uint value)
 {
-    return lanes_from(team, value, max(team.lane, 1U) - 1);
+    return subgroup_shuffle(sg, value, max(sg.lane, 1U) - 1);
 }
 
-INLINE uint lanes_across(lanes team, uint value, uint mask)
+INLINE uint subgroup_shuffle_xor(subgroup sg, uint value, uint mask)
 {
-    return lanes_from(team, value, team.lane ^ mask);
+    return subgroup_shuffle(sg, value, sg.lane ^ mask);
 }
 
-INLINE uint lanes_sort(lanes team, uint value)
+INLINE uint subgroup_sort(subgroup sg, uint value)
 {
-    lanes_post(team, value);
+    publish(sg, value);
     uint rank = 0;
     for (uint other = 0; other < TILE; other++)
-        rank += team.board[other] < value || (team.board[other] == value && other < team.lane);
-    lanes_meet(team);
-    team.board[rank] = value;
-    lanes_meet(team);
-    return team.board[team.lane];
+        rank += sg.scratch[other] < value || (sg.scratch[other] == value && other < sg.lane);
+    subgroup_barrier(sg);
+    sg.scratch[rank] = value;
+    subgroup_barrier(sg);
+    return sg.scratch[sg.lane];
 }
 
-INLINE uint team_in_group(void)
+INLINE uint subgroup_in_group(void)
 {
     return 0;
 }
@@ -201,25 +201,25 @@ INLINE uint team_in_group(void)
 #endif
 
 /* Within the launch. */
-INLINE uint team_number(void)
+INLINE uint subgroup_number(void)
 {
-    return (uint)get_group_id(0) * TEAMS + team_in_group();
+    return (uint)get_group_id(0) * SUBGROUPS + subgroup_in_group();
 }
 
-INLINE bool lanes_all(lanes team, bool holds)
+INLINE bool subgroup_all(subgroup sg, bool holds)
 {
-    return lanes_vote(team, !holds) == 0;
+    return subgroup_ballot(sg, !holds) == 0;
 }
 
-INLINE bool lanes_own_bit(lanes team, uint votes)
+INLINE bool lane_is_in(subgroup sg, uint votes)
 {
-    return (votes >> team.lane & 1) != 0;
+    return (votes >> sg.lane & 1) != 0;
 }
 
 /* How many of the votes came from lanes before this one. */
-INLINE uint lanes_before(lanes team, uint votes)
+INLINE uint lanes_before(subgroup sg, uint votes)
 {
-    return popcount(votes & ((1U << team.lane) - 1));
+    return popcount(votes & ((1U << sg.lane) - 1));
 }
 
 #endif

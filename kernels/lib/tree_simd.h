@@ -7,13 +7,13 @@
 
 typedef union {
     real16 halves[2];
-    bits lanes[TILE];
+    bits lane[TILE];
 } keys;
 
 typedef union {
     uint16 halves[2];
-    uint lanes[TILE];
-} tickets;
+    uint lane[TILE];
+} packed_keys;
 
 INLINE void box_step(keys *sum, search in, global const real16 *sides, uint j, real16 coordinate,
                      enum side side)
@@ -34,56 +34,59 @@ INLINE keys same_keys(real16 key)
 }
 
 #if ROTATED
-INLINE keys plain_chains(search in, cursor at, const query_place *place, enum side side)
+INLINE keys plain_chains(search in, cursor at, const projected_query *projected, enum side side)
 {
     global const real16 *sides =
         (global const real16 *)in.plain_boxes + (size_t)at.node * (DIMENSIONS * 4);
     keys sum = same_keys(0);
     for (uint j = 0; j < DIMENSIONS; j++)
-        box_step(&sum, in, sides, j, in.queries[(size_t)place->row * DIMENSIONS + j], side);
+        box_step(&sum, in, sides, j, in.queries[(size_t)projected->row * DIMENSIONS + j], side);
     return sum;
 }
 #endif
 
-INLINE keys box_chains(search in, cursor at, const query_place *place, real start, enum side side)
+INLINE keys box_chains(search in, cursor at, const projected_query *projected, real start,
+                       enum side side)
 {
     global const real16 *sides = (global const real16 *)in.boxes + (size_t)at.node * (AXES * 4);
     keys sum = same_keys(start);
     EACH_AXIS
     for (uint j = 0; j < AXES; j++)
-        box_step(&sum, in, sides, j, place->at[j], side);
+        box_step(&sum, in, sides, j, projected->at[j], side);
     return sum;
 }
 
-INLINE keys box_keys(search in, cursor at, const query_place *place)
+INLINE keys box_keys(search in, cursor at, const projected_query *projected)
 {
 #if ROTATED
-    keys sum = box_chains(in, at, place, -place->blur, NEAR);
-    keys plain = place->wary && !is_leaf(in, at) ? plain_chains(in, at, place, NEAR) : same_keys(0);
+    keys sum = box_chains(in, at, projected, -projected->margin, NEAR);
+    keys plain = projected->uses_plain_boxes && !is_leaf(in, at)
+                     ? plain_chains(in, at, projected, NEAR)
+                     : same_keys(0);
     /* This way round, -0 cannot win: its bits would be beyond every bound. */
     for (uint h = 0; h < 2; h++)
         sum.halves[h] = GREATER(sum.halves[h], plain.halves[h]);
     return sum;
 #else
-    return box_chains(in, at, place, 0, NEAR);
+    return box_chains(in, at, projected, 0, NEAR);
 #endif
 }
 
 /* Nothing in a box has a larger key. */
-INLINE keys box_far_keys(search in, cursor at, const query_place *place)
+INLINE keys box_far_keys(search in, cursor at, const projected_query *projected)
 {
 #if ROTATED
-    return is_leaf(in, at) ? same_keys(INFINITY) : plain_chains(in, at, place, FAR);
+    return is_leaf(in, at) ? same_keys(INFINITY) : plain_chains(in, at, projected, FAR);
 #else
-    return box_chains(in, at, place, 0, FAR);
+    return box_chains(in, at, projected, 0, FAR);
 #endif
 }
 
 /* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
  * duplicates. */
-INLINE neighbour box_front(search in, cursor at, const keys *found, uint lane)
+INLINE neighbour box_lower_bound(search in, cursor at, const keys *found, uint lane)
 {
-    return neighbour_of(found->lanes[lane], in.box_ids[(size_t)at.node * TILE + lane]);
+    return neighbour_of(found->lane[lane], in.box_ids[(size_t)at.node * TILE + lane]);
 }
 
 INLINE keys point_keys(search in, size_t tile, const query_row *query)
@@ -99,15 +102,15 @@ INLINE keys point_keys(search in, size_t tile, const query_row *query)
     return sum;
 }
 
-INLINE tickets tickets_for(keys found)
+INLINE packed_keys pack_keys(keys found)
 {
     const uint16 lane = (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    return (tickets){{TICKET(HIGH_WORDS(found.halves[0]), lane),
-                      TICKET(HIGH_WORDS(found.halves[1]), lane + 16)}};
+    return (packed_keys){{PACK_KEY(HIGH_WORDS(found.halves[0]), lane),
+                          PACK_KEY(HIGH_WORDS(found.halves[1]), lane + 16)}};
 }
 
 /* Returns the smallest ticket, and spends it. */
-INLINE uint take_next(tickets *open)
+INLINE uint take_next(packed_keys *open)
 {
     uint16 sixteen = LESSER(open->halves[0], open->halves[1]);
     uint8 eight = LESSER(sixteen.lo, sixteen.hi);
@@ -121,42 +124,42 @@ INLINE uint take_next(tickets *open)
 
 /* Notes the boxes of the trail down to its `last` node that are within the cutoff, and returns
  * whether there are any. */
-INLINE bool move_bookmark(search in, global struct bookmark *mark, cursor last,
-                          const tickets *trail, uint cutoff)
+INLINE bool save_state(search in, global struct knn_state *state, cursor last,
+                       const packed_keys *stack, uint cutoff)
 {
     uint any_open = 0;
     for (uint depth = 0; depth < in.levels - 1; depth++) {
         uint open = 0;
         for (uint lane = 0; depth <= last.depth && lane < TILE; lane++)
-            open |= (uint)(trail[depth].lanes[lane] <= cutoff) << lane;
-        mark->trail[depth] = open;
+            open |= (uint)(stack[depth].lane[lane] <= cutoff) << lane;
+        state->stack[depth] = open;
         any_open |= open;
     }
-    mark->trail[in.levels - 1] = first_parent(in, last).node;
+    state->stack[in.levels - 1] = first_parent(in, last).node;
     return any_open != 0;
 }
 
-INLINE tickets tickets_within(search in, cursor at, const query_place *place, neighbour bound,
-                              uint open)
+INLINE packed_keys open_boxes_within(search in, cursor at, const projected_query *projected,
+                                     neighbour bound, uint open)
 {
-    keys found = box_keys(in, at, place);
-    tickets within = tickets_for(found);
+    keys found = box_keys(in, at, projected);
+    packed_keys within = pack_keys(found);
     for (uint lane = 0; lane < TILE; lane++) {
-        if ((open >> lane & 1) == 0 || !before(box_front(in, at, &found, lane), bound))
-            within.lanes[lane] = SPENT;
+        if ((open >> lane & 1) == 0 || !before(box_lower_bound(in, at, &found, lane), bound))
+            within.lane[lane] = VISITED;
     }
     return within;
 }
 
 /* Puts back the trail that the bookmark notes, and returns the last node on it. Inlined, it slows a
  * walk that never resumes by a fifth. */
-static inline __attribute__((noinline)) cursor resume(search in, global const struct bookmark *mark,
-                                                      tickets *trail, const query_place *place,
-                                                      neighbour bound)
+static inline __attribute__((noinline)) cursor
+restore_state(search in, global const struct knn_state *state, packed_keys *stack,
+              const projected_query *projected, neighbour bound)
 {
-    const cursor parent = {mark->trail[in.levels - 1], in.levels - 2};
+    const cursor parent = {state->stack[in.levels - 1], in.levels - 2};
     for (cursor at = parent;; at = ascend(at)) {
-        trail[at.depth] = tickets_within(in, at, place, bound, mark->trail[at.depth]);
+        stack[at.depth] = open_boxes_within(in, at, projected, bound, state->stack[at.depth]);
         if (at.depth == 0)
             return parent;
     }

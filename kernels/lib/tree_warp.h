@@ -16,41 +16,41 @@ INLINE bits point_key(search in, uint tile, uint lane, const query_row *query)
     return as_bits(key);
 }
 
-INLINE uint ticket_for(lanes team, bits key)
+INLINE uint pack_key(subgroup sg, bits key)
 {
-    return lanes_tag(team, HIGH_WORD(key));
+    return with_lane_number(sg, HIGH_WORD(key));
 }
 
 /* A lane's tickets for the nodes above the leaves, by their depth. */
-#define TRAIL_BEGIN(name)                            \
+#define STACK_BEGIN(name)                            \
     local uint name##_all[(MAX_LEVELS - 1) * GROUP]; \
     local uint *const name = name##_all + (uint)get_local_id(0)
-#define TRAIL(trail, depth) (trail)[(depth)*GROUP]
+#define STACK(stack, depth) (stack)[(depth)*GROUP]
 
 /* Notes the boxes of the trail down to its `last` node that are within the cutoff, and returns
  * whether there are any. */
-INLINE bool move_bookmark(lanes team, search in, global struct bookmark *mark, cursor last,
-                          local const uint *trail, uint cutoff)
+INLINE bool save_state(subgroup sg, search in, global struct knn_state *state, cursor last,
+                       local const uint *stack, uint cutoff)
 {
-    uint any_open = 0, mine = team.lane == in.levels - 1 ? first_parent(in, last).node : 0;
+    uint any_open = 0, mine = sg.lane == in.levels - 1 ? first_parent(in, last).node : 0;
     NO_UNROLL
     for (uint depth = 0; depth <= last.depth; depth++) {
-        uint open = lanes_vote(team, TRAIL(trail, depth) <= cutoff);
-        mine = team.lane == depth ? open : mine;
+        uint open = subgroup_ballot(sg, STACK(stack, depth) <= cutoff);
+        mine = sg.lane == depth ? open : mine;
         any_open |= open;
     }
-    if (team.lane < in.levels)
-        mark->trail[team.lane] = mine;
+    if (sg.lane < in.levels)
+        state->stack[sg.lane] = mine;
     return any_open != 0;
 }
 
-INLINE neighbour neighbour_from(lanes team, neighbour mine, uint source)
+INLINE neighbour neighbour_from(subgroup sg, neighbour mine, uint source)
 {
-    bits key = lanes_from(team, (uint)mine.key, source);
+    bits key = subgroup_shuffle(sg, (uint)mine.key, source);
 #if F64
-    key = upsample(lanes_from(team, HIGH_WORD(mine.key), source), (uint)key);
+    key = upsample(subgroup_shuffle(sg, HIGH_WORD(mine.key), source), (uint)key);
 #endif
-    return neighbour_of(key, lanes_from(team, mine.id, source));
+    return neighbour_of(key, subgroup_shuffle(sg, mine.id, source));
 }
 
 #endif

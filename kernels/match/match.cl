@@ -20,7 +20,7 @@
 #include "kernels/select/select.h"
 
 /* So many work-items read each list together. */
-#define ABREAST (GROUP < 32 ? GROUP : 32)
+#define LIST_READERS (GROUP < 32 ? GROUP : 32)
 
 /* The `query_count` queries from the `first_query` have a turn in each block, and a launch takes
  * a run of those. `prescored` is null, or has the scores of its one turn. */
@@ -30,13 +30,13 @@
         global const uint *restrict priors, uint columns, uint row_count, uint blocks,          \
         global const struct match_item *restrict items,                                         \
         global const struct key_range *restrict key_ranges, uint first_query, uint query_count, \
-        uint first_turn, uint end_turn, global const uint *restrict prescored,                  \
+        uint first_task, uint end_task, global const uint *restrict prescored,                  \
         global struct trace *traces
 
 /* The postings of one item in one block. */
 typedef struct {
     uint start, end, weight;
-} run;
+} posting_run;
 
 /* One query in one block. */
 typedef struct {
@@ -46,34 +46,34 @@ typedef struct {
     global const struct match_item *items;
     global struct trace *trace;
     local uint *counters;
-    local run *runs;
+    local posting_run *runs;
     uint first_item, end_item, rows;
     uint width; /* of a counter, in bits */
-} bout;
+} match_task;
 
-#define BOUT(query, block)                                                                   \
-    ((bout){directory + (block)*columns, starts, priors, prescored, values, postings, items, \
-            traces == 0 ? 0 : traces + (query), counters, runs,                              \
-            (query) > 0 ? key_ranges[(query)-1].end_item : 0, key_ranges[query].end_item,    \
-            min(row_count - (block)*POSTING_BLOCK, POSTING_BLOCK),                           \
-            COUNTER_BITS(SCORE_OF((uint)key_ranges[query].first_key))})
+#define TASK(query, block)                                                                         \
+    ((match_task){directory + (block)*columns, starts, priors, prescored, values, postings, items, \
+                  traces == 0 ? 0 : traces + (query), counters, runs,                              \
+                  (query) > 0 ? key_ranges[(query)-1].end_item : 0, key_ranges[query].end_item,    \
+                  min(row_count - (block)*POSTING_BLOCK, POSTING_BLOCK),                           \
+                  COUNTER_BITS(SCORE_OF((uint)key_ranges[query].first_key))})
 
-#define BOUT_MEMORY             \
+#define TASK_MEMORY             \
     local uint counters[WORDS]; \
-    local run runs[GROUP]
+    local posting_run runs[GROUP]
 
 /* Groups that run together share a block, and so the cache. */
-#define EACH_BOUT(query, block)                                                                 \
-    for (uint turn = first_turn + get_group_id(0), query, block;                                \
-         query = first_query + turn % query_count, block = turn / query_count, turn < end_turn; \
-         turn += get_num_groups(0))
+#define EACH_TASK(query, block)                                                                 \
+    for (uint task = first_task + get_group_id(0), query, block;                                \
+         query = first_query + task % query_count, block = task / query_count, task < end_task; \
+         task += get_num_groups(0))
 
 /* As many of a block's rows as there are counters for. */
 typedef struct {
     uint first, rows, words;
 } window;
 
-INLINE window window_at(bout in, uint first)
+INLINE window window_at(match_task in, uint first)
 {
     uint per_word = 32 / in.width, rows = min(sub_sat(in.rows, first), WORDS * per_word);
     return (window){first, rows, (rows + per_word - 1) / per_word};
@@ -86,7 +86,7 @@ INLINE window window_at(bout in, uint first)
 /* ---- Scoring ---- */
 
 /* The first keyword whose value is above that one, or else on it too. */
-INLINE uint find_keyword(bout in, uint first, uint end, long value, bool or_on)
+INLINE uint find_keyword(match_task in, uint first, uint end, long value, bool or_on)
 {
     while (first < end) {
         uint middle = first + (end - first) / 2;
@@ -97,28 +97,28 @@ INLINE uint find_keyword(bout in, uint first, uint end, long value, bool or_on)
     return first;
 }
 
-INLINE run find_run(bout in, struct match_item item)
+INLINE posting_run find_run(match_task in, struct match_item item)
 {
     uint end = in.directory[item.column + 1];
     uint first = find_keyword(in, in.directory[item.column], end, item.low, true);
     /* Values are distinct, so a narrow range has few. */
-    ulong spread = (ulong)item.high - (ulong)item.low;
-    end = spread < end - first ? first + (uint)spread + 1 : end;
-    return (run){in.starts[first], in.starts[find_keyword(in, first, end, item.high, false)],
-                 item.weight};
+    ulong width = (ulong)item.high - (ulong)item.low;
+    end = width < end - first ? first + (uint)width + 1 : end;
+    return (posting_run){in.starts[first],
+                         in.starts[find_keyword(in, first, end, item.high, false)], item.weight};
 }
 
-INLINE void add_run(bout in, window part, run list)
+INLINE void add_run(match_task in, window part, posting_run list)
 {
 #pragma unroll 4
-    for (uint at = list.start + get_local_id(0) % ABREAST; at < list.end; at += ABREAST) {
+    for (uint at = list.start + get_local_id(0) % LIST_READERS; at < list.end; at += LIST_READERS) {
         uint row = in.postings[at] - part.first, bit = row * in.width;
         if (row < part.rows && (in.priors == 0 || in.priors[at] <= list.start))
             local_add(&in.counters[bit / 32], list.weight << bit % 32);
     }
 }
 
-INLINE uint prescored_word(bout in, window part, uint word)
+INLINE uint prescored_word(match_task in, window part, uint word)
 {
     uint counters = 0;
     for (uint bit = 0; bit < 32; bit += in.width)
@@ -127,7 +127,7 @@ INLINE uint prescored_word(bout in, window part, uint word)
 }
 
 /* For the whole work-group. */
-INLINE void score(bout in, window part)
+INLINE void score(match_task in, window part)
 {
     uint own = get_local_id(0);
     group_barrier(CLK_LOCAL_MEM_FENCE);
@@ -140,13 +140,13 @@ INLINE void score(bout in, window part)
         if (own < count)
             in.runs[own] = find_run(in, in.items[first + own]);
         group_barrier(CLK_LOCAL_MEM_FENCE);
-        for (uint i = own / ABREAST; i < count; i += GROUP / ABREAST)
+        for (uint i = own / LIST_READERS; i < count; i += GROUP / LIST_READERS)
             add_run(in, part, in.runs[i]);
         group_barrier(CLK_LOCAL_MEM_FENCE);
     }
     if (in.trace != 0 && own == 0) {
-        in.trace->depth = in.width;
-        atomic_inc(&in.trace->tours);
+        in.trace->k_class = in.width;
+        atomic_inc(&in.trace->passes);
     }
 }
 
@@ -161,10 +161,11 @@ INLINE void score(bout in, window part)
              rest = rest >> 1 >> (in.width - 1), row++)
 
 /* For one turn of one query. The work-groups share out those of its items. */
-GROUP_KERNEL prescore(MATCH_ARGUMENTS, uint first_item, uint item_count, global uint *restrict sums)
+GROUP_KERNEL match_prescore(MATCH_ARGUMENTS, uint first_item, uint item_count,
+                            global uint *restrict sums)
 {
-    BOUT_MEMORY;
-    bout in = BOUT(first_query, first_turn);
+    TASK_MEMORY;
+    match_task in = TASK(first_query, first_task);
     in.first_item = first_item + item_count * get_group_id(0) / get_num_groups(0);
     in.end_item = first_item + item_count * (get_group_id(0) + 1) / get_num_groups(0);
     EACH_WINDOW (part, in) {
@@ -176,39 +177,39 @@ GROUP_KERNEL prescore(MATCH_ARGUMENTS, uint first_item, uint item_count, global 
 
 /* ---- The threshold ---- */
 
-GROUP_KERNEL aim(global const struct key_range *restrict key_ranges, uint query_count,
-                 global struct sieve *restrict sieves)
+GROUP_KERNEL match_init(global const struct key_range *restrict key_ranges, uint query_count,
+                        global struct select_state *restrict selections)
 {
     EACH_OWN (query, query_count)
-        sieves[query] =
-            (struct sieve){.left = key_ranges[query], .shift = shift_for(key_ranges[query])};
+        selections[query] =
+            (struct select_state){.left = key_ranges[query], .shift = shift_for(key_ranges[query])};
 }
 
 /* The census starts at zero. A sieve that is down to one key is left empty, which ends it. */
-GROUP_KERNEL census(MATCH_ARGUMENTS, global const struct sieve *restrict sieves,
-                    global uint *restrict census)
+GROUP_KERNEL match_histogram(MATCH_ARGUMENTS, global const struct select_state *restrict selections,
+                             global uint *restrict radix_counts)
 {
-    BOUT_MEMORY;
+    TASK_MEMORY;
     local uint bins[RADIX_BINS];
-    EACH_BOUT (query, block) {
-        const struct sieve sieve = sieves[query];
-        const neighbour first = FIRST_OF(sieve.left), last = LAST_OF(sieve.left);
-        if (sieve.left.results == 0 || first.key >= last.key)
+    EACH_TASK (query, block) {
+        const struct select_state selection = selections[query];
+        const neighbour first = FIRST_OF(selection.left), last = LAST_OF(selection.left);
+        if (selection.left.results == 0 || first.key >= last.key)
             continue;
         for (uint bin = get_local_id(0); bin < RADIX_BINS; bin += GROUP)
             bins[bin] = 0;
-        const bout in = BOUT(query, block);
+        const match_task in = TASK(query, block);
         EACH_WINDOW (part, in) {
             score(in, part);
             EACH_SCORE (row, key, in, part) {
                 if (key >= first.key && key <= last.key)
-                    local_add(&bins[bin_of(neighbour_of(key, 0), first, last, sieve.shift)], 1);
+                    local_add(&bins[bin_of(neighbour_of(key, 0), first, last, selection.shift)], 1);
             }
         }
         group_barrier(CLK_LOCAL_MEM_FENCE);
         for (uint bin = get_local_id(0); bin < RADIX_BINS; bin += GROUP) {
             if (bins[bin] > 0)
-                atomic_add(&census[query * RADIX_BINS + bin], bins[bin]);
+                atomic_add(&radix_counts[query * RADIX_BINS + bin], bins[bin]);
         }
     }
 }
@@ -216,7 +217,7 @@ GROUP_KERNEL census(MATCH_ARGUMENTS, global const struct sieve *restrict sieves,
 /* ---- The rows ---- */
 
 /* This work-item's: those before the threshold in the low half, and those on it in the high. */
-INLINE uint count_own(bout in, window part, uint threshold)
+INLINE uint count_own(match_task in, window part, uint threshold)
 {
     uint counts = 0;
     EACH_SCORE (row, key, in, part)
@@ -230,44 +231,45 @@ INLINE uint2 halves_of(uint counts)
 }
 
 /* The shares are [query][before, on][block], and start at zero. */
-GROUP_KERNEL count(MATCH_ARGUMENTS, global uint *restrict shares)
+GROUP_KERNEL match_count(MATCH_ARGUMENTS, global uint *restrict block_counts)
 {
-    BOUT_MEMORY;
-    EACH_BOUT (query, block) {
-        const bout in = BOUT(query, block);
+    TASK_MEMORY;
+    EACH_TASK (query, block) {
+        const match_task in = TASK(query, block);
         uint2 own = 0;
         EACH_WINDOW (part, in) {
             score(in, part);
             own += halves_of(count_own(in, part, (uint)key_ranges[query].last_key));
         }
         if (own.x > 0)
-            atomic_add(&shares[2 * query * blocks + block], own.x);
+            atomic_add(&block_counts[2 * query * blocks + block], own.x);
         if (own.y > 0)
-            atomic_add(&shares[(2 * query + 1) * blocks + block], own.y);
+            atomic_add(&block_counts[(2 * query + 1) * blocks + block], own.y);
     }
 }
 
 /* The places are the shares once they are scanned, with one more at the end. */
-GROUP_KERNEL fill(MATCH_ARGUMENTS, global const uint *restrict all_places,
-                  global struct batch_header *outbox, uint result_count,
-                  global uint *restrict filled)
+GROUP_KERNEL match_list(MATCH_ARGUMENTS, global const uint *restrict all_places,
+                        global struct batch_header *output, uint result_count,
+                        global uint *restrict filled)
 {
-    BOUT_MEMORY;
+    TASK_MEMORY;
     local uint sums[GROUP];
-    EACH_BOUT (query, block) {
-        global const uint *places = all_places + 2 * query * blocks;
-        global uint *keys = (global uint *)(outbox + 1) + key_ranges[query].first_result;
+    EACH_TASK (query, block) {
+        global const uint *projections = all_places + 2 * query * blocks;
+        global uint *keys = (global uint *)(output + 1) + key_ranges[query].first_result;
         global uint *ids = keys + result_count;
         uint results = key_ranges[query].results, threshold = (uint)key_ranges[query].last_key;
         if (block == 0 && get_local_id(0) == 0)
-            filled[query] = min(places[2 * blocks] - places[0], results);
+            filled[query] = min(projections[2 * blocks] - projections[0], results);
 
-        uint2 next = (uint2)(places[block], places[blocks + block]) - places[0];
-        uint2 end = (uint2)(places[block + 1], places[blocks + block + 1]) - places[0];
+        uint2 next = (uint2)(projections[block], projections[blocks + block]) - projections[0];
+        uint2 end =
+            (uint2)(projections[block + 1], projections[blocks + block + 1]) - projections[0];
         /* By halves, because oclgrind gets the min() of a vector and a scalar wrong. */
         if (next.x >= min(end.x, results) && next.y >= min(end.y, results))
             continue;
-        const bout in = BOUT(query, block);
+        const match_task in = TASK(query, block);
         EACH_WINDOW (part, in) {
             score(in, part);
             uint total, earlier = group_scan(sums, count_own(in, part, threshold), &total);

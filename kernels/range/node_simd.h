@@ -7,36 +7,36 @@
 
 typedef struct {
     uint lane;
-} lanes;
+} subgroup;
 
-typedef tickets words;
+typedef packed_keys words;
 
-#define LANES_WALK BACKEND_VECTOR
-#define LANES_BEGIN(name) const lanes name = {0}
-#define TEAMS 1
-#define TEAM_SIZE 1
-#define team_in_group() 0
+#define BACKEND BACKEND_VECTOR
+#define SUBGROUP_BEGIN(name) const subgroup name = {0}
+#define SUBGROUPS 1
+#define SUBGROUP_SIZE 1
+#define subgroup_in_group() 0
 
-#define EACH_OF(member, team, set) \
+#define EACH_OF(member, sg, set) \
     for (uint rest = (set), member; member = lowest(rest), rest != 0; rest &= rest - 1)
-#define AT(values, member) (values).lanes[member]
-#define team_or(team, mask) (mask)
-#define team_min(team, value) (value)
-#define team_meet(team)
+#define AT(values, member) (values).lane[member]
+#define team_or(sg, mask) (mask)
+#define team_min(sg, value) (value)
+#define team_meet(sg)
 
-#define near_keys(team, in, at, place) box_keys(in, at, place)
-#define far_keys(team, in, at, place) box_far_keys(in, at, place)
-#define tile_keys(team, in, tile, query) point_keys(in, tile, query)
+#define near_keys(sg, in, at, projected) box_keys(in, at, projected)
+#define far_keys(sg, in, at, projected) box_far_keys(in, at, projected)
+#define tile_keys(sg, in, tile, query) point_keys(in, tile, query)
 
-#define word_of(team, values, member) (values)->lanes[member]
-#define from_leader(team, value) (value)
+#define word_of(sg, values, member) (values)->lane[member]
+#define from_leader(sg, value) (value)
 
-INLINE uint keys_below(lanes team, keys found, bits limit)
+INLINE uint keys_below(subgroup sg, keys found, bits limit)
 {
     uint below = 0;
     UNROLL
     for (uint lane = 0; lane < TILE; lane++)
-        below |= (uint)(found.lanes[lane] < limit) << lane;
+        below |= (uint)(found.lane[lane] < limit) << lane;
     return below;
 }
 

@@ -12,37 +12,37 @@ typedef uint words;
 
 /* Runs for each member of a set; AT() reaches only the one in hand. A mask that is made there is
  * whole after team_or(). */
-#define EACH_OF(member, team, set) \
-    for (uint member = (team).lane, more = lanes_own_bit(team, set); more; more = 0)
+#define EACH_OF(member, sg, set) \
+    for (uint member = (sg).lane, more = lane_is_in(sg, set); more; more = 0)
 #define AT(values, member) (*((void)(member), &(values)))
-#define team_or lanes_or
-#define team_min lanes_min
+#define team_or subgroup_or
+#define team_min subgroup_min
 
-#define team_meet lanes_meet
-#define TEAM_SIZE TILE
+#define team_meet subgroup_barrier
+#define SUBGROUP_SIZE TILE
 
-#define near_keys(team, in, at, place) box_key((team).lane, in, at, place)
-#define far_keys(team, in, at, place) box_far_key((team).lane, in, at, place)
+#define near_keys(sg, in, at, projected) box_key((sg).lane, in, at, projected)
+#define far_keys(sg, in, at, projected) box_far_key((sg).lane, in, at, projected)
 
-INLINE keys tile_keys(lanes team, search in, uint tile, const query_row *query)
+INLINE keys tile_keys(subgroup sg, search in, uint tile, const query_row *query)
 {
-    return point_key(in, tile, team.lane, query);
+    return point_key(in, tile, sg.lane, query);
 }
 
-INLINE uint keys_below(lanes team, keys found, bits limit)
+INLINE uint keys_below(subgroup sg, keys found, bits limit)
 {
-    return lanes_vote(team, found < limit);
+    return subgroup_ballot(sg, found < limit);
 }
 
-INLINE uint word_of(lanes team, const words *values, uint member)
+INLINE uint word_of(subgroup sg, const words *values, uint member)
 {
-    return lanes_from(team, *values, member);
+    return subgroup_shuffle(sg, *values, member);
 }
 
 /* The value of lane 0, which acts for the team. */
-INLINE uint from_leader(lanes team, uint value)
+INLINE uint from_leader(subgroup sg, uint value)
 {
-    return lanes_from(team, value, 0);
+    return subgroup_shuffle(sg, value, 0);
 }
 
 #endif

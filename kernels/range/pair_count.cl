@@ -15,13 +15,13 @@
 #define HIGH(span) ((span)&0xffff)
 
 /* Adds the boxes that fall in one bin. Returns those that need a closer look, with their spans. */
-INLINE uint read_node(lanes team, search in, const tour *way, histogram pairs, uint point_count,
+INLINE uint read_node(subgroup sg, search in, const tour *way, histogram pairs, uint point_count,
                       words *spans)
 {
-    keys near = near_keys(team, in, way->at, &way->place);
-    keys far = far_keys(team, in, way->at, &way->place);
-    uint reached = keys_below(team, near, pairs.edges[pairs.count - 1]) & our_boxes(way), open = 0;
-    EACH_OF (box, team, reached) {
+    keys near = near_keys(sg, in, way->at, &way->projected);
+    keys far = far_keys(sg, in, way->at, &way->projected);
+    uint reached = keys_below(sg, near, pairs.edges[pairs.count - 1]) & our_boxes(way), open = 0;
+    EACH_OF (box, sg, reached) {
         uint low = find_bin(pairs, AT(near, box), 0, pairs.count - 1);
         uint high = find_bin(pairs, AT(far, box), low, pairs.count);
         AT(*spans, box) = SPAN(low, high);
@@ -29,50 +29,50 @@ INLINE uint read_node(lanes team, search in, const tour *way, histogram pairs, u
         if (low == high && takes_whole_boxes(way))
             add_to_bin(pairs, low, points_in(way, point_count, box));
     }
-    return team_or(team, open);
+    return team_or(sg, open);
 }
 
-INLINE void read_tile(lanes team, histogram pairs, keys found, uint span)
+INLINE void read_tile(subgroup sg, histogram pairs, keys found, uint span)
 {
     uint low = LOW(span), high = min(HIGH(span), pairs.count - 1);
     if (high - low >= FEW_BINS) {
-        uint inside = keys_below(team, found, pairs.edges[high]);
-        EACH_OF (lane, team, inside)
+        uint inside = keys_below(sg, found, pairs.edges[high]);
+        EACH_OF (lane, sg, inside)
             add_to_bin(pairs, find_bin(pairs, AT(found, lane), low, high), 1);
         return;
     }
     for (uint bin = low, counted = 0; bin <= high; bin++) {
-        uint below = popcount(keys_below(team, found, pairs.edges[bin]));
-        if (team.lane == 0 && below > counted)
+        uint below = popcount(keys_below(sg, found, pairs.edges[bin]));
+        if (sg.lane == 0 && below > counted)
             add_to_bin(pairs, bin, below - counted);
         counted = below;
     }
 }
 
-GROUP_KERNEL pairs(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local bits *edges,
-                   local uint *bins)
+GROUP_KERNEL pair_count(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local bits *edges,
+                        local uint *bins)
 {
-    LANES_BEGIN(team);
+    SUBGROUP_BEGIN(sg);
     const search in = SEARCH;
     const histogram all =
-        open_bins(all_edges, edges, bins, (global uint *)(outbox + 1), result_count);
+        open_bins(all_edges, edges, bins, (global uint *)(output + 1), result_count);
 
-    EACH_TURN (nth) {
-        const tour_turn turn = TURN(nth);
-        uint row = turn.row, open;
+    EACH_WORK_ITEM (nth) {
+        const tour_turn position = TURN(nth);
+        uint row = position.row, open;
         const histogram pairs = part_of(all, key_ranges[row].first_result, key_ranges[row].results);
         tour way;
-        tour_trail trail;
-        if (!tour_start(&way, trail, in, key_ranges + row, turn))
+        tour_trail stack;
+        if (!tour_start(&way, stack, in, key_ranges + row, position))
             continue;
         do {
             words spans = {0};
-            open = read_node(team, in, &way, pairs, point_count, &spans);
+            open = read_node(sg, in, &way, pairs, point_count, &spans);
             EACH_TILE (tile, way, in, open)
-                read_tile(team, pairs, tile_keys(team, in, tile, &way.query),
-                          word_of(team, &spans, tile % TILE));
-        } while (tour_next(team, &way, trail, in, turn, open));
-        tour_report(team, &way, traces, row);
+                read_tile(sg, pairs, tile_keys(sg, in, tile, &way.query),
+                          word_of(sg, &spans, tile % TILE));
+        } while (tour_next(sg, &way, stack, in, position, open));
+        tour_report(sg, &way, traces, row);
     }
     close_bins(all);
 }

@@ -11,34 +11,34 @@ INLINE uint points_in_all(const tour *way, uint point_count, uint boxes)
            points_in(way, point_count, TILE - 1 - clz(boxes));
 }
 
-GROUP_KERNEL count(TOUR_ARGUMENTS)
+GROUP_KERNEL range_count(TOUR_ARGUMENTS)
 {
-    LANES_BEGIN(team);
+    SUBGROUP_BEGIN(sg);
     const search in = SEARCH;
-    global uint *counts = (global uint *)(outbox + 1);
+    global uint *counts = (global uint *)(output + 1);
 
-    EACH_TURN (nth) {
-        const tour_turn turn = TURN(nth);
-        uint row = turn.row;
+    EACH_WORK_ITEM (nth) {
+        const tour_turn position = TURN(nth);
+        uint row = position.row;
         tour way;
-        tour_trail trail;
-        if (!tour_start(&way, trail, in, key_ranges + row, turn))
+        tour_trail stack;
+        if (!tour_start(&way, stack, in, key_ranges + row, position))
             continue;
         uint found = 0, open;
         bits limit = way.last.key + 1;
         do {
-            open = keys_below(team, near_keys(team, in, way.at, &way.place), limit);
+            open = keys_below(sg, near_keys(sg, in, way.at, &way.projected), limit);
             open &= our_boxes(&way);
-            uint whole = open & keys_below(team, far_keys(team, in, way.at, &way.place), limit);
+            uint whole = open & keys_below(sg, far_keys(sg, in, way.at, &way.projected), limit);
             if (whole != 0 && takes_whole_boxes(&way))
                 found += points_in_all(&way, point_count, whole);
             open ^= whole;
             EACH_TILE (tile, way, in, open)
-                found += popcount(keys_below(team, tile_keys(team, in, tile, &way.query), limit));
-        } while (tour_next(team, &way, trail, in, turn, open));
+                found += popcount(keys_below(sg, tile_keys(sg, in, tile, &way.query), limit));
+        } while (tour_next(sg, &way, stack, in, position, open));
 
-        if (team.lane == 0 && found != 0)
+        if (sg.lane == 0 && found != 0)
             atomic_add(&counts[key_ranges[row].first_result], found);
-        tour_report(team, &way, traces, row);
+        tour_report(sg, &way, traces, row);
     }
 }

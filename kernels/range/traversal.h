@@ -28,40 +28,42 @@ INLINE uint lowest(uint set)
 #define TOUR_ARGUMENTS                                                                  \
     SEARCH_ARGUMENTS, global const uint *restrict order, uint spread, uint point_count, \
         global const struct key_range *restrict key_ranges, struct turns turns,         \
-        global const struct tour_bookmark *restrict stopped,                            \
-        global struct tour_bookmark *restrict stopping, global struct tally *restrict tally
+        global const struct range_state *restrict stopped,                              \
+        global struct range_state *restrict stopping,                                   \
+        global struct round_counters *restrict counters
 
 typedef struct {
     uint number, row, spread, budget;
-    global const struct tour_bookmark *mark; /* that it resumes from, or null */
-    global struct tour_bookmark *stopping;
-    global struct tally *tally;
+    global const struct range_state *state; /* that it resumes from, or null */
+    global struct range_state *stopping;
+    global struct round_counters *counters;
 } tour_turn;
 
 /* This team's part of its group's share of the launch. */
-#define EACH_TURN(nth)                                                     \
+#define EACH_WORK_ITEM(nth)                                                \
     for (uint share = (turns.count - 1) / get_num_groups(0) + 1,           \
-              nth = get_group_id(0) * share + team_in_group(),             \
+              nth = get_group_id(0) * share + subgroup_in_group(),         \
               end = min((uint)(get_group_id(0) + 1) * share, turns.count); \
-         nth < end; nth += TEAMS)
+         nth < end; nth += SUBGROUPS)
 
-INLINE tour_turn locate_turn(tour_turn turn, global const uint *order)
+INLINE tour_turn locate_turn(tour_turn position, global const uint *order)
 {
-    turn.number = turn.mark ? turn.mark->turn : turn.number;
-    turn.row = order ? order[turn.number >> turn.spread] : turn.number >> turn.spread;
-    return turn;
+    position.number = position.state ? position.state->position : position.number;
+    position.row =
+        order ? order[position.number >> position.spread] : position.number >> position.spread;
+    return position;
 }
 
-#define TURN(nth)                                                            \
-    locate_turn((tour_turn){turns.first + (nth), 0, spread, turns.budget,    \
-                            stopped ? stopped + (nth) : 0, stopping, tally}, \
+#define TURN(nth)                                                               \
+    locate_turn((tour_turn){turns.first + (nth), 0, spread, turns.budget,       \
+                            stopped ? stopped + (nth) : 0, stopping, counters}, \
                 order)
 
 typedef struct {
     query_row query;
-    query_place place;
+    projected_query projected;
     neighbour first, last;
-    uint own;
+    uint excluded_id;
 
     uint ours, our_mask; /* the bits that the numbers of this team's tiles have in common */
     cursor at;
@@ -81,23 +83,23 @@ INLINE void tour_descend(tour *way, uint box)
 }
 
 /* At the root, or at the turn's bookmark. Returns false if the scope is empty. */
-INLINE bool tour_start(tour *way, tour_trail trail, search in,
-                       global const struct key_range *key_range, tour_turn turn)
+INLINE bool tour_start(tour *way, tour_trail stack, search in,
+                       global const struct key_range *key_range, tour_turn position)
 {
-    load_query(&way->query, in, turn.row);
-    load_place(&way->place, in, turn.row);
-    note_effort(&way->place, WARY_TILES + 1);
+    load_query(&way->query, in, position.row);
+    load_projected(&way->projected, in, position.row);
+    note_tiles_read(&way->projected, PLAIN_BOXES_AFTER + 1);
     way->first = neighbour_of((bits)key_range->first_key, key_range->first_id);
     way->last = neighbour_of((bits)key_range->last_key, key_range->last_id);
-    way->own = key_range->excluded_id;
-    way->our_mask = ((1U << turn.spread) - 1) * TILE;
-    way->ours = turn.number * TILE & way->our_mask;
+    way->excluded_id = key_range->excluded_id;
+    way->our_mask = ((1U << position.spread) - 1) * TILE;
+    way->ours = position.number * TILE & way->our_mask;
     way->at = ROOT;
     way->first_tile = way->tiles_read = way->nodes_read = 0;
     way->shift = (in.levels - 1) * TILE_BITS;
-    while (turn.mark && way->at.depth < turn.mark->depth) {
-        trail[way->at.depth] = turn.mark->trail[way->at.depth];
-        tour_descend(way, turn.mark->first_tile >> way->shift & LANE_MASK);
+    while (position.state && way->at.depth < position.state->depth) {
+        stack[way->at.depth] = position.state->stack[way->at.depth];
+        tour_descend(way, position.state->first_tile >> way->shift & LANE_MASK);
     }
     return !before(way->last, way->first);
 }
@@ -133,34 +135,36 @@ INLINE uint points_in(const tour *way, uint point_count, uint box)
 
 /* Moves to the first of the node's `open` boxes, or else to the next that is open above. A leaf's
  * boxes are for the caller to read. Returns false at the end. */
-INLINE bool tour_advance(tour *way, tour_trail trail, search in, uint open)
+INLINE bool tour_advance(tour *way, tour_trail stack, search in, uint open)
 {
-    for (open = is_leaf(in, way->at) ? 0 : open; open == 0; open = trail[way->at.depth]) {
+    for (open = is_leaf(in, way->at) ? 0 : open; open == 0; open = stack[way->at.depth]) {
         if (way->at.depth == 0)
             return false;
         way->at = ascend(way->at);
         way->shift += TILE_BITS;
         way->first_tile &= ~((TILE << way->shift) - 1);
     }
-    trail[way->at.depth] = open & (open - 1);
+    stack[way->at.depth] = open & (open - 1);
     tour_descend(way, lowest(open));
     return true;
 }
 
 /* Like tour_advance(), but it also returns false if it stops at a bookmark. */
-INLINE bool tour_next(lanes team, tour *way, tour_trail trail, search in, tour_turn turn, uint open)
+INLINE bool tour_next(subgroup sg, tour *way, tour_trail stack, search in, tour_turn position,
+                      uint open)
 {
-    if (!tour_advance(way, trail, in, open))
+    if (!tour_advance(way, stack, in, open))
         return false;
-    if (way->tiles_read + ++way->nodes_read < turn.budget)
+    if (way->tiles_read + ++way->nodes_read < position.budget)
         return true;
-    if (team.lane == 0) {
-        global struct tour_bookmark *mark = turn.stopping + atomic_inc(&turn.tally->unfinished);
-        mark->turn = turn.number;
-        mark->first_tile = way->first_tile;
-        mark->depth = way->at.depth;
+    if (sg.lane == 0) {
+        global struct range_state *state =
+            position.stopping + atomic_inc(&position.counters->unfinished);
+        state->position = position.number;
+        state->first_tile = way->first_tile;
+        state->depth = way->at.depth;
         for (uint depth = 0; depth < way->at.depth; depth++)
-            mark->trail[depth] = trail[depth];
+            state->stack[depth] = stack[depth];
     }
     return false;
 }
@@ -172,37 +176,38 @@ INLINE bool tour_next(lanes team, tour *way, tour_trail trail, search in, tour_t
          unread &= unread - 1, (way).tiles_read++)
 
 /* Of ours, those that may hold a point of the scope. */
-INLINE uint boxes_in_scope(lanes team, search in, const tour *way)
+INLINE uint boxes_in_scope(subgroup sg, search in, const tour *way)
 {
-    keys near = near_keys(team, in, way->at, &way->place);
-    uint open = keys_below(team, near, way->last.key + 1) & our_boxes(way);
+    keys near = near_keys(sg, in, way->at, &way->projected);
+    uint open = keys_below(sg, near, way->last.key + 1) & our_boxes(way);
     if (way->first.key > 0)
-        open &= ~keys_below(team, far_keys(team, in, way->at, &way->place), way->first.key);
+        open &= ~keys_below(sg, far_keys(sg, in, way->at, &way->projected), way->first.key);
     if (way->last.id == NO_ID)
         return open;
     /* Ids settle ties, which keeps a query out of a million duplicates. */
     uint late = 0;
-    EACH_OF (box, team, open & ~keys_below(team, near, way->last.key))
+    EACH_OF (box, sg, open & ~keys_below(sg, near, way->last.key))
         late |= (uint)(in.box_ids[way->at.node * TILE + box] > way->last.id) << box;
-    return open & ~team_or(team, late);
+    return open & ~team_or(sg, late);
 }
 
-INLINE uint points_in_scope(lanes team, search in, const tour *way, uint tile, keys found)
+INLINE uint points_in_scope(subgroup sg, search in, const tour *way, uint tile, keys found)
 {
-    uint near_enough = keys_below(team, found, way->last.key + 1), inside = 0;
-    EACH_OF (lane, team, near_enough) {
+    uint near_enough = keys_below(sg, found, way->last.key + 1), inside = 0;
+    EACH_OF (lane, sg, near_enough) {
         neighbour point = neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]);
-        bool out = before(point, way->first) || before(way->last, point) || point.id == way->own;
+        bool out =
+            before(point, way->first) || before(way->last, point) || point.id == way->excluded_id;
         inside |= (uint)!out << lane;
     }
-    return team_or(team, inside);
+    return team_or(sg, inside);
 }
 
-INLINE void tour_report(lanes team, const tour *way, global struct trace *traces, uint row)
+INLINE void tour_report(subgroup sg, const tour *way, global struct trace *traces, uint row)
 {
-    if (traces && team.lane == 0) {
-        traces[row].walk = LANES_WALK;
-        atomic_inc(&traces[row].tours);
+    if (traces && sg.lane == 0) {
+        traces[row].backend = BACKEND;
+        atomic_inc(&traces[row].passes);
         atomic_add(&traces[row].tiles, way->tiles_read);
     }
 }

@@ -6,59 +6,61 @@
 #include "kernels/lib/workgroup.h"
 #include "kernels/select/select.h"
 
-#define CALL_ARGUMENTS                                        \
-    SEARCH_ARGUMENTS, uint call, global uint *restrict homes, \
-        global const struct key_range *restrict key_ranges,   \
-        global const struct sieve *restrict sieves
+#define CHUNK_ARGUMENTS                                                \
+    SEARCH_ARGUMENTS, uint rule, global uint *restrict nearest_chunks, \
+        global const struct key_range *restrict key_ranges,            \
+        global const struct select_state *restrict selections
 
 /* A query, and what it is after in this pass. */
 typedef struct {
-    query_place place;
+    projected_query projected;
     neighbour last;
     uint done; /* a chunk that it has no more use for, or NO_CHUNK */
-} seeker;
+} chunk_query;
 
-INLINE neighbour chunk_front(search in, uint chunk, const seeker *who)
+INLINE neighbour chunk_lower_bound(search in, uint chunk, const chunk_query *query)
 {
-    return box_front(chunk % TILE, in, (cursor){chunk / TILE, 0}, &who->place);
+    return box_lower_bound(chunk % TILE, in, (cursor){chunk / TILE, 0}, &query->projected);
 }
 
-INLINE void take_place(seeker *who, search in, uint row)
+INLINE void load_position(chunk_query *query, search in, uint row)
 {
-    load_place(&who->place, in, row);
-    note_effort(&who->place, WARY_TILES + 1);
+    load_projected(&query->projected, in, row);
+    note_tiles_read(&query->projected, PLAIN_BOXES_AFTER + 1);
 }
 
 /* For any call but CALL_HOME. Returns false if the query is after nothing. */
-INLINE bool seek(seeker *who, search in, uint row, uint call, global const uint *homes,
-                 global const struct key_range *key_ranges, global const struct sieve *sieves)
+INLINE bool load_target(chunk_query *query, search in, uint row, uint rule,
+                        global const uint *nearest_chunks,
+                        global const struct key_range *key_ranges,
+                        global const struct select_state *selections)
 {
-    take_place(who, in, row);
-    if (call == CALL_BOUND) {
-        who->last = stored_bound(in, question_of(in, row));
-        who->done = homes[row];
+    load_position(query, in, row);
+    if (rule == CHUNK_WITHIN_BOUND) {
+        query->last = stored_bound(in, params_of(in, row));
+        query->done = nearest_chunks[row];
         return true;
     }
     global const struct key_range *key_range =
-        call == CALL_SIEVE ? &sieves[row].left : &key_ranges[row];
-    who->last = LAST_OF(*key_range);
-    who->done = NO_CHUNK;
-    return key_range->results > 0 && !before(who->last, FIRST_OF(*key_range));
+        rule == CHUNK_IN_SELECTION ? &selections[row].left : &key_ranges[row];
+    query->last = LAST_OF(*key_range);
+    query->done = NO_CHUNK;
+    return key_range->results > 0 && !before(query->last, FIRST_OF(*key_range));
 }
 
-INLINE bool reaches(search in, uint chunk, const seeker *who)
+INLINE bool reaches(search in, uint chunk, const chunk_query *query)
 {
-    return chunk != who->done && !before(who->last, chunk_front(in, chunk, who));
+    return chunk != query->done && !before(query->last, chunk_lower_bound(in, chunk, query));
 }
 
-INLINE uint nearest_chunk(search in, uint chunks, const seeker *who)
+INLINE uint nearest_chunk(search in, uint chunks, const chunk_query *query)
 {
-    neighbour best = chunk_front(in, 0, who);
+    neighbour best = chunk_lower_bound(in, 0, query);
     uint nearest = 0;
     for (uint chunk = 1; chunk < chunks; chunk++) {
-        neighbour front = chunk_front(in, chunk, who);
-        nearest = before(front, best) ? chunk : nearest;
-        best = either(before(front, best), front, best);
+        neighbour lower = chunk_lower_bound(in, chunk, query);
+        nearest = before(lower, best) ? chunk : nearest;
+        best = either(before(lower, best), lower, best);
     }
     return nearest;
 }
@@ -66,19 +68,19 @@ INLINE uint nearest_chunk(search in, uint chunks, const seeker *who)
 /* Marks the chunks that any of `count` queries from the `first` needs; `wanted` starts at zero.
  * With CALL_HOME it also gives each query its home among the full chunks, since a short one may be
  * too small to give a bound. */
-GROUP_KERNEL survey(CALL_ARGUMENTS, uint first, uint count, uint chunks, uint full_chunks,
-                    global uint *restrict wanted)
+GROUP_KERNEL mark_chunks(CHUNK_ARGUMENTS, uint first, uint count, uint chunks, uint full_chunks,
+                         global uint *restrict wanted)
 {
     const search in = SEARCH;
     EACH_OWN (nth, count) {
         uint row = first + nth;
-        seeker who;
-        if (call == CALL_HOME) {
-            take_place(&who, in, row);
-            wanted[homes[row] = nearest_chunk(in, full_chunks, &who)] = 1;
-        } else if (seek(&who, in, row, call, homes, key_ranges, sieves)) {
+        chunk_query query;
+        if (rule == CHUNK_NEAREST) {
+            load_position(&query, in, row);
+            wanted[nearest_chunks[row] = nearest_chunk(in, full_chunks, &query)] = 1;
+        } else if (load_target(&query, in, row, rule, nearest_chunks, key_ranges, selections)) {
             for (uint chunk = 0; chunk < chunks; chunk++) {
-                if (reaches(in, chunk, &who))
+                if (reaches(in, chunk, &query))
                     wanted[chunk] = 1;
             }
         }
@@ -87,16 +89,18 @@ GROUP_KERNEL survey(CALL_ARGUMENTS, uint first, uint count, uint chunks, uint fu
 
 /* Fills a chunk's buffer with the queries that still need it. They keep roughly to their `order`,
  * which may be null. */
-GROUP_KERNEL summon(CALL_ARGUMENTS, uint chunk, global const uint *restrict order,
-                    global struct tally *restrict tally, global uint *restrict summoned)
+GROUP_KERNEL gather_queries(CHUNK_ARGUMENTS, uint chunk, global const uint *restrict order,
+                            global struct round_counters *restrict counters,
+                            global uint *restrict gathered)
 {
     const search in = SEARCH;
-    EACH_OWN (turn, query_count) {
-        uint row = order ? order[turn] : turn;
-        seeker who;
-        if (call == CALL_HOME
-                ? homes[row] == chunk
-                : seek(&who, in, row, call, homes, key_ranges, sieves) && reaches(in, chunk, &who))
-            summoned[atomic_inc(&tally->unfinished)] = row;
+    EACH_OWN (position, query_count) {
+        uint row = order ? order[position] : position;
+        chunk_query query;
+        if (rule == CHUNK_NEAREST
+                ? nearest_chunks[row] == chunk
+                : load_target(&query, in, row, rule, nearest_chunks, key_ranges, selections) &&
+                      reaches(in, chunk, &query))
+            gathered[atomic_inc(&counters->unfinished)] = row;
     }
 }

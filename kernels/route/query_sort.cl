@@ -10,7 +10,7 @@
 /* The device's twin of basis_place(). */
 GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, uint axes,
                             global const real *restrict queries, uint query_count,
-                            global real *restrict places)
+                            global real *restrict projections)
 {
     EACH_OWN (query, query_count) {
         real key = 0, place[MAX_AXES] = {0};
@@ -22,7 +22,7 @@ GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, 
             for (uint axis = 0; axis < MAX_AXES; axis++)
                 place[axis] = fma(gap, row[1 + axis], place[axis]);
         }
-        global real *out = places + (size_t)query * (axes + 1);
+        global real *out = projections + (size_t)query * (axes + 1);
 #pragma unroll
         for (uint axis = 0; axis < MAX_AXES; axis++) {
             if (axis < axes)
@@ -43,9 +43,9 @@ static uint bin_of(global const real *place, global const real2 *planes, uint le
 
 /* Gives each query a seat, (bin, place in that bin), and adds up the bins' sizes, which must start
  * at zero. A group counts on its own, then claims each run of places at once. */
-GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
-                       global const real *restrict places, uint stride, uint query_count,
-                       global uint2 *restrict seats, global uint *restrict sizes)
+GROUP_KERNEL query_histogram(global const real2 *restrict planes, uint levels,
+                             global const real *restrict projections, uint stride, uint query_count,
+                             global uint2 *restrict entries, global uint *restrict sizes)
 {
     local uint bins[BINS];
     for (uint bin = get_local_id(0); bin < 1U << levels; bin += GROUP)
@@ -53,8 +53,8 @@ GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
     group_barrier(CLK_LOCAL_MEM_FENCE);
 
     EACH_OWN (query, query_count) {
-        uint bin = bin_of(places + (size_t)query * stride, planes, levels);
-        seats[query] = (uint2)(bin, atomic_inc(&bins[bin]));
+        uint bin = bin_of(projections + (size_t)query * stride, planes, levels);
+        entries[query] = (uint2)(bin, atomic_inc(&bins[bin]));
     }
     group_barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -65,13 +65,13 @@ GROUP_KERNEL histogram(global const real2 *restrict planes, uint levels,
     group_barrier(CLK_LOCAL_MEM_FENCE);
 
     EACH_OWN (query, query_count) {
-        uint2 seat = seats[query];
-        seats[query] = (uint2)(seat.x, seat.y + bins[seat.x]);
+        uint2 entry = entries[query];
+        entries[query] = (uint2)(entry.x, entry.y + bins[entry.x]);
     }
 }
 
 /* Replaces each value by the sum of those before it. One work-group runs it. */
-GROUP_KERNEL scan(global uint *values, uint count)
+GROUP_KERNEL prefix_sum(global uint *values, uint count)
 {
     local uint sums[GROUP];
     uint item = get_local_id(0), share = (count + GROUP - 1) / GROUP;
@@ -89,9 +89,9 @@ GROUP_KERNEL scan(global uint *values, uint count)
     }
 }
 
-GROUP_KERNEL scatter(global const uint2 *restrict seats, uint query_count,
-                     global const uint *restrict starts, global uint *restrict order)
+GROUP_KERNEL query_scatter(global const uint2 *restrict entries, uint query_count,
+                           global const uint *restrict starts, global uint *restrict order)
 {
     EACH_OWN (query, query_count)
-        order[starts[seats[query].x] + seats[query].y] = query;
+        order[starts[entries[query].x] + entries[query].y] = query;
 }

@@ -37,46 +37,47 @@ INLINE void keep_bin(struct key_range *left, uint bin, uint shift)
 }
 
 /* Returns how many more points than it wants the sieve still holds. Leaves the census at zero. */
-INLINE uint take_census(struct sieve *sieve, global uint *census)
+INLINE uint apply_counts(struct select_state *selection, global uint *radix_counts)
 {
-    uint wanted = sieve->left.results, sum = 0, kept = RADIX_BINS, kept_count = 0;
+    uint wanted = selection->left.results, sum = 0, kept = RADIX_BINS, kept_count = 0;
     for (uint bin = RADIX_BINS; bin-- > 0;) {
-        uint count = census[bin];
-        census[bin] = 0;
+        uint count = radix_counts[bin];
+        radix_counts[bin] = 0;
         if (sum < wanted && count >= wanted - sum) {
             kept = bin;
             kept_count = count;
-            sieve->left.results = wanted - sum;
+            selection->left.results = wanted - sum;
         }
         sum += count;
     }
     if (kept < RADIX_BINS)
-        keep_bin(&sieve->left, kept, sieve->shift);
-    sieve->shift = shift_for(sieve->left);
-    return sub_sat(kept_count, sieve->left.results);
+        keep_bin(&selection->left, kept, selection->shift);
+    selection->shift = shift_for(selection->left);
+    return sub_sat(kept_count, selection->left.results);
 }
 
-GROUP_KERNEL narrow(global struct key_range *restrict key_ranges, uint query_count,
-                    global struct sieve *restrict sieves, global uint *restrict census,
-                    global struct tally *restrict tally)
+GROUP_KERNEL select_narrow(global struct key_range *restrict key_ranges, uint query_count,
+                           global struct select_state *restrict selections,
+                           global uint *restrict radix_counts,
+                           global struct round_counters *restrict counters)
 {
     EACH_OWN (row, query_count) {
-        struct sieve sieve = sieves[row];
-        if (sieve.left.results == 0)
+        struct select_state selection = selections[row];
+        if (selection.left.results == 0)
             continue;
-        uint surplus = take_census(&sieve, census + row * RADIX_BINS);
-        key_ranges[row].last_key = sieve.left.last_key;
-        key_ranges[row].last_id = sieve.left.last_id;
+        uint surplus = apply_counts(&selection, radix_counts + row * RADIX_BINS);
+        key_ranges[row].last_key = selection.left.last_key;
+        key_ranges[row].last_id = selection.left.last_id;
 
-        if (sieve.home_mask != 0 && surplus <= key_ranges[row].results / TIGHT) {
+        if (selection.subtree_mask != 0 && surplus <= key_ranges[row].results / TIGHT) {
             /* It starts again, on the whole tree. */
             uint shift = min(shift_for(key_ranges[row]), (uint)LIKELY_SHIFT);
-            sieve = (struct sieve){.left = key_ranges[row], .shift = shift};
+            selection = (struct select_state){.left = key_ranges[row], .shift = shift};
         } else if (surplus == 0) {
-            sieve.left.results = 0;
+            selection.left.results = 0;
         }
-        if (sieve.left.results > 0)
-            atomic_inc(&tally->unfinished);
-        sieves[row] = sieve;
+        if (selection.left.results > 0)
+            atomic_inc(&counters->unfinished);
+        selections[row] = selection;
     }
 }

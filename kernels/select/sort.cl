@@ -31,11 +31,11 @@ INLINE void sort_results(global bits *keys, global uint *ids, uint count)
     }
 }
 
-GROUP_KERNEL sort(global const struct key_range *restrict key_ranges, uint first_row, uint end_row,
-                  global const uint *restrict filled, uint fewest, uint most,
-                  global struct batch_header *outbox, uint result_count)
+GROUP_KERNEL sort_rows(global const struct key_range *restrict key_ranges, uint first_row,
+                       uint end_row, global const uint *restrict filled, uint fewest, uint most,
+                       global struct batch_header *output, uint result_count)
 {
-    global bits *keys = (global bits *)(outbox + 1);
+    global bits *keys = (global bits *)(output + 1);
     global uint *ids = (global uint *)(keys + result_count);
     for (uint row = first_row + get_group_id(0); row < end_row; row += get_num_groups(0)) {
         uint first = key_ranges[row].first_result, results = key_ranges[row].results;

@@ -36,12 +36,12 @@ struct settings {
 struct bench {
     struct points points, queries;
     struct device *device;
-    struct strategy path;
+    struct strategy strategy;
     struct tree *tree;
-    struct resident *resident;
+    struct device_tree *resident;
     struct slot *slot;
     double build_seconds, seconds;
-    double tiles, leaves, octets; /* in all */
+    double tiles, leaves, group8s; /* in all */
 };
 
 static bool parse_count(const char *text, unsigned long most, unsigned long *count)
@@ -95,13 +95,13 @@ static bool parse(struct settings *settings, int argc, char **argv)
 }
 
 /* In the type of `like`, if that is not NULL. */
-static bool read_points(struct points *points, const char *path, size_t most,
+static bool read_points(struct points *points, const char *strategy, size_t most,
                         const struct points *like)
 {
     struct coordinate_spec spec = {0};
     if (like != NULL)
         spec.type = like->space.type == SCALAR_F32 ? KNND_F32 : KNND_F64;
-    struct table *table = table_open(path, &(struct table_options){0});
+    struct table *table = table_open(strategy, &(struct table_options){0});
     size_t rows;
     bool is_open = table != NULL && coordinates_resolve(table, &spec);
     void *values = is_open ? table_read_all(table, most, &rows) : NULL;
@@ -111,14 +111,14 @@ static bool read_points(struct points *points, const char *path, size_t most,
         points->space.type = table->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64;
         points->space.dimensions = table->coords.count;
         if (points->space.dimensions > MAX_DIMENSIONS)
-            ok = COMPLAIN("%s: it has more than %d dimensions", path, MAX_DIMENSIONS);
+            ok = COMPLAIN("%s: it has more than %d dimensions", strategy, MAX_DIMENSIONS);
         else if (like != NULL && like->space.dimensions != points->space.dimensions)
-            ok = COMPLAIN("%s: it has %u dimensions, but the points have %u", path,
+            ok = COMPLAIN("%s: it has %u dimensions, but the points have %u", strategy,
                           points->space.dimensions, like->space.dimensions);
         else if (like != NULL && rows == 0)
-            ok = COMPLAIN("%s: there are no queries to time", path);
+            ok = COMPLAIN("%s: there are no queries to time", strategy);
         else if (!points_append(points, points->space.type, values, rows, false, &error))
-            ok = COMPLAIN("%s: %s", path, error.message);
+            ok = COMPLAIN("%s: %s", strategy, error.message);
     }
     free(values);
     table_close(table);
@@ -134,16 +134,16 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
 {
     bench->device = device_open(settings->device, error);
     if (bench->device == NULL ||
-        !strategy_choose(&bench->path, &bench->device->info, getenv("KNND_TEST_PATH"), error))
+        !strategy_choose(&bench->strategy, &bench->device->info, getenv("KNND_TEST_PATH"), error))
         return false;
     uint64_t start = clock_now();
     bool rotated =
-        tree_choose_shape(&bench->points, bench->path.rotation, cores_available()).rotated;
+        tree_choose_shape(&bench->points, bench->strategy.rotation, cores_available()).rotated;
     bench->tree = tree_build(&bench->points, rotated, cores_available(), NULL, error);
     bench->build_seconds = seconds_since(start);
     if (bench->tree == NULL)
         return false;
-    bench->resident = resident_create(bench->device, bench->tree, &bench->path, error);
+    bench->resident = resident_create(bench->device, bench->tree, &bench->strategy, error);
     if (bench->resident == NULL)
         return false;
 
@@ -177,23 +177,23 @@ static int compare_doubles(const void *a, const void *b)
 
 static bool search(struct bench *bench, struct error *error)
 {
-    return search_on_device(bench->slot, bench->resident, &bench->path, error);
+    return search_on_device(bench->slot, bench->resident, &bench->strategy, error);
 }
 
 /* The first run, which may have to compile, is traced and not timed. */
 static bool count_work(struct bench *bench, struct error *error)
 {
     size_t count = bench->queries.count;
-    bench->path.traced = true;
+    bench->strategy.traced = true;
     bool ok = search(bench, error) &&
-              slot_fetch(bench->slot, TRACES, count * sizeof(struct trace), error) &&
+              slot_fetch(bench->slot, BUF_TRACES, count * sizeof(struct trace), error) &&
               slot_wait(bench->slot, error);
-    bench->path.traced = false;
-    const struct trace *traces = bench->slot->host[TRACES];
+    bench->strategy.traced = false;
+    const struct trace *traces = bench->slot->host[BUF_TRACES];
     for (size_t i = 0; ok && i < count; i++) {
         bench->tiles += traces[i].tiles;
         bench->leaves += traces[i].leaves;
-        bench->octets += traces[i].octets;
+        bench->group8s += traces[i].group8s;
     }
     /* So that the check is of the timed runs' own results. */
     return ok && slot_poison(bench->slot, error) && slot_wait(bench->slot, error);
@@ -267,20 +267,22 @@ static void report(const struct bench *bench, const struct settings *settings)
 {
     const struct tree_shape *shape = &bench->tree->shape;
     double queries = bench->queries.count, filtered = bench->leaves * LEAF;
-    bool halved = bench->resident->toolkit.filter_kind == FILTER_HALVES;
-    double exact = bench->tiles * TILE + bench->octets * OCTET + (halved ? 0 : filtered);
-    uint32_t columns = 8 * HALF_STEPS(shape->dimensions);
+    bool quantised = bench->resident->toolkit.filter_kind == FILTER_F16;
+    double exact = bench->tiles * TILE + bench->group8s * GROUP8 + (quantised ? 0 : filtered);
+    uint32_t columns = 8 * F16_STEPS(shape->dimensions);
     describe_print(
-        must(json_pack(
-            "{so ss sb sf sI sf sf sI sf sf sf sf sf sI}", "device",
-            describe_text(bench->device->info.name), "walk", backend_tuning(bench->path.walk)->name,
-            "rotated", shape->rotated, "queries_per_s", queries / bench->seconds, "queries",
-            (json_int_t)queries, "seconds", bench->seconds, "build_seconds", bench->build_seconds,
-            "device_bytes", (json_int_t)resident_size(&bench->device->info, shape, &bench->path),
-            "tiles_per_query", bench->tiles / queries, "leaves_per_query", bench->leaves / queries,
-            "octets_per_query", bench->octets / queries, "operations",
-            3 * exact * shape->dimensions, "half_operations", halved ? 2 * filtered * columns : 0,
-            "checked", (json_int_t)MIN(CHECKED, bench->queries.count))),
+        must(json_pack("{so ss sb sf sI sf sf sI sf sf sf sf sf sI}", "device",
+                       describe_text(bench->device->info.name), "walk",
+                       backend_tuning(bench->strategy.backend)->name, "rotated", shape->rotated,
+                       "queries_per_s", queries / bench->seconds, "queries", (json_int_t)queries,
+                       "seconds", bench->seconds, "build_seconds", bench->build_seconds,
+                       "device_bytes",
+                       (json_int_t)resident_size(&bench->device->info, shape, &bench->strategy),
+                       "tiles_per_query", bench->tiles / queries, "leaves_per_query",
+                       bench->leaves / queries, "octets_per_query", bench->group8s / queries,
+                       "operations", 3 * exact * shape->dimensions, "half_operations",
+                       quantised ? 2 * filtered * columns : 0, "checked",
+                       (json_int_t)MIN(CHECKED, bench->queries.count))),
         settings->json);
 }
 

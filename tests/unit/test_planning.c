@@ -102,10 +102,10 @@ static void what_rotation_would_blur_is_not_rotated(void **state)
     points_clear(&apart);
 }
 
-static uint32_t budget(const struct tree *tree, enum backend walk, uint32_t queries)
+static uint32_t budget(const struct tree *tree, enum backend backend, uint32_t queries)
 {
     const struct batch_size batch = {.queries = queries, .results = queries * PRUNE_STATS_K};
-    return budget_for(&backend_tuning(walk)->costs, &tree->shape, &tree->prune_stats, &batch);
+    return budget_for(&backend_tuning(backend)->costs, &tree->shape, &tree->prune_stats, &batch);
 }
 
 static void only_hard_trees_are_flushed_at_once(void **state)
@@ -117,12 +117,12 @@ static void only_hard_trees_are_flushed_at_once(void **state)
     struct tree *easy = tree_build(&low, false, 2, NULL, &error);
     struct tree *hard = tree_build(&high, false, 2, NULL, &error);
     require(easy != NULL && hard != NULL);
-    for (enum backend walk = 0; walk < BACKENDS; walk++) {
-        assert_int_equal(budget(hard, walk, 1), ONE_LEAF);
-        assert_int_equal(budget(hard, walk, 100000), ONE_LEAF);
+    for (enum backend backend = 0; backend < BACKENDS; backend++) {
+        assert_int_equal(budget(hard, backend, 1), ONE_LEAF);
+        assert_int_equal(budget(hard, backend, 100000), ONE_LEAF);
         /* A typical query finishes, and a lone one that meets the whole tree does not. */
-        assert_in_range(budget(easy, walk, 1), 2 * TILE, easy->shape.tiles / 4);
-        assert_true(budget(easy, walk, 100000) > budget(easy, walk, 1));
+        assert_in_range(budget(easy, backend, 1), 2 * TILE, easy->shape.tiles / 4);
+        assert_true(budget(easy, backend, 100000) > budget(easy, backend, 1));
     }
     tree_destroy(easy);
     tree_destroy(hard);
@@ -134,14 +134,14 @@ static void a_path_is_forced_by_words(void **state)
 {
     (void)state;
     const struct device_info cpu = {.name = "a CPU"};
-    struct strategy path;
+    struct strategy strategy;
     struct error error;
-    assert_true(strategy_choose(&path, &cpu, "portable,unrotated,flushed,unhalved", &error));
-    assert_true(path.walk == BACKEND_PORTABLE && path.rotation == TRISTATE_NEVER &&
-                path.routing == TRISTATE_AUTO && path.flushing == TRISTATE_ALWAYS &&
-                path.halves == TRISTATE_NEVER);
-    assert_false(strategy_choose(&path, &cpu, "ptx", &error));
-    assert_false(strategy_choose(&path, &cpu, "routed,un", &error));
+    assert_true(strategy_choose(&strategy, &cpu, "portable,unrotated,flushed,unhalved", &error));
+    assert_true(strategy.backend == BACKEND_PORTABLE && strategy.rotation == TRISTATE_NEVER &&
+                strategy.routing == TRISTATE_AUTO && strategy.flushing == TRISTATE_ALWAYS &&
+                strategy.halves == TRISTATE_NEVER);
+    assert_false(strategy_choose(&strategy, &cpu, "ptx", &error));
+    assert_false(strategy_choose(&strategy, &cpu, "routed,un", &error));
     assert_contains(error.message, "no search path 'un'");
 }
 

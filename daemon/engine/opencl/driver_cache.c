@@ -22,7 +22,7 @@
 #define PATH_SIZE (PATH_MAX + 64)
 
 static struct folder {
-    char path[PATH_MAX];
+    char strategy[PATH_MAX];
     bool is_temporary; /* so another user could have made it */
 } chosen;
 
@@ -41,24 +41,25 @@ static struct folder usual_folder(void)
     const char *own = variable_or("POCL_CACHE_DIR", NULL);
     const char *caches = variable_or("XDG_CACHE_HOME", NULL), *home = variable_or("HOME", NULL);
     if (own != NULL)
-        snprintf(folder.path, sizeof folder.path, "%s", own);
+        snprintf(folder.strategy, sizeof folder.strategy, "%s", own);
     else if (caches == NULL && home != NULL)
-        snprintf(folder.path, sizeof folder.path, "%s/.cache/pocl/kcache", home);
+        snprintf(folder.strategy, sizeof folder.strategy, "%s/.cache/pocl/kcache", home);
     else
-        snprintf(folder.path, sizeof folder.path, "%s/pocl/kcache", caches ? caches : "/tmp");
+        snprintf(folder.strategy, sizeof folder.strategy, "%s/pocl/kcache",
+                 caches ? caches : "/tmp");
     return folder;
 }
 
 /* Makes the folder too. Returns 0 or an errno. Only writing shows a quota. */
 static int try_writing(const struct folder *folder)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "%s/knnd-probe.XXXXXX", folder->path);
-    int fd = disk_cache_create_temporary(path);
+    char strategy[PATH_SIZE];
+    snprintf(strategy, sizeof strategy, "%s/knnd-probe.XXXXXX", folder->strategy);
+    int fd = disk_cache_create_temporary(strategy);
     if (fd < 0)
         return errno;
     int failure = write(fd, "", 1) == 1 ? 0 : errno;
-    unlink(path);
+    unlink(strategy);
     close(fd);
     return failure;
 }
@@ -66,7 +67,7 @@ static int try_writing(const struct folder *folder)
 static bool is_private(const struct folder *folder)
 {
     struct stat status;
-    return lstat(folder->path, &status) == 0 && S_ISDIR(status.st_mode) &&
+    return lstat(folder->strategy, &status) == 0 && S_ISDIR(status.st_mode) &&
            status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
@@ -75,7 +76,7 @@ static const char *find_fault(const struct folder *folder, uint64_t mebibytes)
 {
     struct statvfs disk;
     int failure = try_writing(folder);
-    if (failure != 0 || statvfs(folder->path, &disk) != 0)
+    if (failure != 0 || statvfs(folder->strategy, &disk) != 0)
         return strerror(failure != 0 ? failure : errno);
     if (folder->is_temporary && !is_private(folder))
         return "other users can change it";
@@ -96,15 +97,15 @@ void driver_cache_inherit(void)
 /* The folder, or else the nearest above it: a host without PoCL should not be given one. */
 static struct folder existing_part(struct folder folder)
 {
-    for (char *slash; access(folder.path, F_OK) != 0 &&
-                      (slash = strrchr(folder.path, '/')) != NULL && slash > folder.path;)
+    for (char *slash; access(folder.strategy, F_OK) != 0 &&
+                      (slash = strrchr(folder.strategy, '/')) != NULL && slash > folder.strategy;)
         *slash = '\0';
     return folder;
 }
 
 void driver_cache_choose(void)
 {
-    if (chosen.path[0] != '\0')
+    if (chosen.strategy[0] != '\0')
         return;
     const struct folder usual = chosen = usual_folder(), existing = existing_part(usual);
     const char *fault = find_fault(&existing, MIB_TO_START);
@@ -113,16 +114,16 @@ void driver_cache_choose(void)
     const char *parents[] = {variable_or("TMPDIR", "/tmp"), "/dev/shm"};
     for (size_t i = 0; !chosen.is_temporary && i < sizeof parents / sizeof *parents; i++) {
         struct folder other = {.is_temporary = true};
-        snprintf(other.path, sizeof other.path, "%s/knnd-pocl-%u", parents[i], geteuid());
+        snprintf(other.strategy, sizeof other.strategy, "%s/knnd-pocl-%u", parents[i], geteuid());
         if (find_fault(&other, MIB_TO_START) == NULL &&
-            setenv("POCL_CACHE_DIR", other.path, true) == 0)
+            setenv("POCL_CACHE_DIR", other.strategy, true) == 0)
             chosen = other;
     }
     if (chosen.is_temporary)
         snprintf(warning, sizeof warning, "PoCL will compile in %s, as it cannot in %s: %s",
-                 chosen.path, usual.path, fault);
+                 chosen.strategy, usual.strategy, fault);
     else
-        snprintf(warning, sizeof warning, "PoCL may be unable to compile in %s: %s", usual.path,
+        snprintf(warning, sizeof warning, "PoCL may be unable to compile in %s: %s", usual.strategy,
                  fault);
 }
 
@@ -139,5 +140,5 @@ bool driver_cache_has_room(const struct device_info *device, struct error *error
     return fault == NULL ||
            FAIL(error, ERROR_STORAGE,
                 "cannot compile kernels in the driver's cache, %s, which needs %d MiB free: %s",
-                chosen.path, MIB_TO_COMPILE, fault);
+                chosen.strategy, MIB_TO_COMPILE, fault);
 }

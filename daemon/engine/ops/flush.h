@@ -5,6 +5,6 @@
 #include "daemon/engine/exec.h"
 
 /* The slot's UNFINISHED lists `count` of them. The last kernels may still be running on return. */
-bool flush_run(const struct trip *trip, uint32_t count);
+bool flush_run(const struct exec *exec, uint32_t count);
 
 #endif

@@ -25,42 +25,42 @@ static struct grid grid_for(const struct grid *usual, size_t handfuls)
     return grid;
 }
 
-static bool launch(const struct trip *visit, const struct reading *reading, bool spills,
+static bool launch(const struct exec *visit, const struct reading *reading, bool spills,
                    cl_uint points)
 {
     const struct kit *kit = &visit->kits[OP_HISTOGRAM];
     const struct tree_shape *shape = &visit->resident->shape;
     const cl_mem *arrays = visit->slot->device;
-    cl_mem traces = visit->path->traced ? arrays[TRACES] : NULL;
+    cl_mem traces = visit->strategy->traced ? arrays[BUF_TRACES] : NULL;
     size_t own_bins = spills ? 1 : reading->results; /* OpenCL has no empty arrays */
-    size_t handfuls = HANDFULS((size_t)shape->tiles);
+    size_t handfuls = STRIPS((size_t)shape->tiles);
     size_t columns = reading->last - reading->first + 1 + reading->filters;
-    double handful_size = (double)(columns * BINNING_WEIGHT * HANDFUL * scalar_size(shape->type));
+    double handful_size = (double)(columns * BINNING_WEIGHT * STRIP * scalar_size(shape->type));
     struct tool tool = spills ? kit->spill : kit->tour;
     const struct grid grid =
-        grid_for(tool.grid, (size_t)fmin((double)handfuls, trip_slice(visit) / handful_size));
+        grid_for(tool.grid, (size_t)fmin((double)handfuls, exec_slice(visit) / handful_size));
     tool.grid = &grid;
 
     cl_uint groups = (cl_uint)grid_groups(&grid, handfuls);
     bool ok = true;
     for (cl_uint first = 0, count = 0; ok && first < groups; first += count)
-        ok = trip_reserve_part(visit, groups - first, grid.per_group * handful_size, &count) &&
-             trip_launch(
+        ok = exec_reserve_part(visit, groups - first, grid.per_group * handful_size, &count) &&
+             exec_launch(
                  visit, &tool, (size_t)count * grid.per_group,
                  ARGUMENTS(
                      ARGUMENT(visit->resident->parts[TREE_TILES]), ARGUMENT(shape->dimensions),
                      ARGUMENT(points), ARGUMENT(grid.per_group), ARGUMENT(first),
-                     ARGUMENT(arrays[INBOX]), ARGUMENT(reading->chart_at), ARGUMENT(reading->first),
-                     ARGUMENT(reading->last), ARGUMENT(arrays[EDGES]), ARGUMENT(arrays[OUTBOX]),
-                     ARGUMENT(reading->first_result), ARGUMENT(reading->results),
-                     LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
+                     ARGUMENT(arrays[BUF_INPUT]), ARGUMENT(reading->chart_at),
+                     ARGUMENT(reading->first), ARGUMENT(reading->last), ARGUMENT(arrays[BUF_EDGES]),
+                     ARGUMENT(arrays[BUF_OUTPUT]), ARGUMENT(reading->first_result),
+                     ARGUMENT(reading->results), LOCAL_MEMORY(own_bins * scalar_size(shape->type)),
                      LOCAL_MEMORY(own_bins * sizeof(cl_uint)), ARGUMENT(traces),
                      ARGUMENT(reading->query), ARGUMENT(visit->resident->parts[TREE_PERIODS])));
     return ok;
 }
 
 /* As many gauges at a time as local memory holds. One that is too large for it goes alone. */
-static bool read_chart(const struct trip *visit, const struct histogram_query *chart,
+static bool read_chart(const struct exec *visit, const struct histogram_query *chart,
                        struct reading reading)
 {
     const struct bin_spec *bin_specs = histogram_bin_specs(chart);
@@ -78,7 +78,7 @@ static bool read_chart(const struct trip *visit, const struct histogram_query *c
     return true;
 }
 
-static bool read_charts(struct trip *visit)
+static bool read_charts(struct exec *visit)
 {
     const struct batch *batch = &visit->slot->batch;
     const uint64_t *words = batch->queries;
@@ -95,8 +95,8 @@ static bool read_charts(struct trip *visit)
     return ok;
 }
 
-bool chart_run(struct trip *trip)
+bool chart_run(struct exec *exec)
 {
-    return slot_clear_results(trip->slot, trip->resident->shape.type, trip->error) &&
-           journey_sweep(trip, read_charts) && trip_bring_results(trip);
+    return slot_clear_results(exec->slot, exec->resident->shape.type, exec->error) &&
+           chunk_scan_all(exec, read_charts) && exec_download(exec);
 }

@@ -5,6 +5,6 @@
 #include "daemon/engine/exec.h"
 
 /* The trip's resident must be equipped for it. Returns with the totals on the host. */
-bool chart_run(struct trip *trip);
+bool chart_run(struct exec *exec);
 
 #endif

@@ -20,105 +20,105 @@ struct walk_list {
     cl_mem unfinished; /* for the rows that stop */
 };
 
-static bool can_flush(const struct trip *trip)
+static bool can_flush(const struct exec *exec)
 {
-    return trip->resident->toolkit.filter_kind != FILTER_NONE &&
-           trip->path->flushing != TRISTATE_NEVER;
+    return exec->resident->toolkit.filter_kind != FILTER_NONE &&
+           exec->strategy->flushing != TRISTATE_NEVER;
 }
 
 /* On a GPU, only a flush carries on from a bookmark. A tree without one has few leaves. */
-static bool can_stop(const struct trip *trip)
+static bool can_stop(const struct exec *exec)
 {
-    return can_flush(trip) || trip->path->walk == BACKEND_VECTOR;
+    return can_flush(exec) || exec->strategy->backend == BACKEND_VECTOR;
 }
 
-static uint32_t choose_budget(const struct trip *trip)
+static uint32_t choose_budget(const struct exec *exec)
 {
-    const struct resident *resident = trip->resident;
-    if (!can_flush(trip))
+    const struct device_tree *resident = exec->resident;
+    if (!can_flush(exec))
         return NO_BUDGET;
-    if (trip->path->flushing == TRISTATE_ALWAYS)
-        return MAX(ONE_LEAF, trip->path->least_budget);
+    if (exec->strategy->flushing == TRISTATE_ALWAYS)
+        return MAX(ONE_LEAF, exec->strategy->least_budget);
     struct costs costs = resident->toolkit.tuning->costs;
-    if (resident->toolkit.filter_kind == FILTER_HALVES)
-        costs.pair = costs.half_pair;
-    const struct batch_size *all = &trip->slot->batch.used;
+    if (resident->toolkit.filter_kind == FILTER_F16)
+        costs.pair = costs.f16_pair;
+    const struct batch_size *all = &exec->slot->batch.used;
     const struct batch_size share = {
-        .queries = trip->queries,
-        .results = (uint32_t)((uint64_t)all->results * trip->queries / all->queries),
+        .queries = exec->queries,
+        .results = (uint32_t)((uint64_t)all->results * exec->queries / all->queries),
     };
     return budget_for(&costs, &resident->shape, &resident->prune_stats, &share);
 }
 
-static double least_share(const struct trip *trip, uint32_t budget)
+static double least_share(const struct exec *exec, uint32_t budget)
 {
-    const struct resident *resident = trip->resident;
-    if (!can_stop(trip))
+    const struct device_tree *resident = exec->resident;
+    if (!can_stop(exec))
         return resident->shape.tiles;
     double typical =
-        typical_reads(&resident->shape, &resident->prune_stats, &trip->slot->batch.used);
-    double most = fmin(budget, trip_budget(trip, trip_read_size(trip), 1));
+        typical_reads(&resident->shape, &resident->prune_stats, &exec->slot->batch.used);
+    double most = fmin(budget, exec_budget(exec, exec_read_size(exec), 1));
     return fmax(fmin(LEAST_SHARE * typical, most), TILE);
 }
 
 /* For a launch of so many queries, after others that asked for so many extensions. */
-static struct walk_limits limits_for(const struct trip *trip, uint32_t budget, uint32_t queries,
+static struct walk_limits limits_for(const struct exec *exec, uint32_t budget, uint32_t queries,
                                      uint32_t extensions)
 {
-    if (!can_stop(trip))
+    if (!can_stop(exec))
         return (struct walk_limits){.least = NO_BUDGET};
-    double read_size = trip_read_size(trip);
-    uint32_t share = trip_budget(trip, read_size, queries);
+    double read_size = exec_read_size(exec);
+    uint32_t share = exec_budget(exec, read_size, queries);
     return (struct walk_limits){
         .least = MIN(budget, share),
         .budget = budget,
         .share = share,
-        .most = trip_budget(trip, read_size, 1),
-        .extensions = extensions + (uint32_t)(trip_slice(trip) / read_size / TILE),
+        .most = exec_budget(exec, read_size, 1),
+        .extensions = extensions + (uint32_t)(exec_slice(exec) / read_size / TILE),
     };
 }
 
 /* Leaves the header on the host, and with `download` the results so far. */
-static bool walk_list(const struct trip *trip, const struct walk_list *list, uint32_t budget,
+static bool walk_list(const struct exec *exec, const struct walk_list *list, uint32_t budget,
                       bool download)
 {
-    struct slot *slot = trip->slot;
-    struct error *error = trip->error;
-    const struct batch_header *header = slot->host[OUTBOX];
-    bool ok = slot->header_is_zero || slot_fill(slot, OUTBOX, 0, sizeof *header, error);
+    struct slot *slot = exec->slot;
+    struct error *error = exec->error;
+    const struct batch_header *header = slot->host[BUF_OUTPUT];
+    bool ok = slot->header_is_zero || slot_fill(slot, BUF_OUTPUT, 0, sizeof *header, error);
     slot->header_is_zero = false;
     for (cl_uint first = 0, count; ok && first < list->count; first += count) {
-        double each = least_share(trip, budget) * trip_read_size(trip);
-        if (!trip_reserve_part(trip, list->count - first, each, &count))
+        double each = least_share(exec, budget) * exec_read_size(exec);
+        if (!exec_reserve_part(exec, list->count - first, each, &count))
             return false;
         const struct walk_limits limits =
-            limits_for(trip, budget, count, first > 0 ? header->extensions : 0);
-        ok = trip_launch_depths(trip, trip->resident->toolkit.walks, count,
-                                ARGUMENTS(ARGUMENT(list->rows), ARGUMENT(first), ARGUMENT(count),
-                                          ARGUMENT(limits), ARGUMENT(list->unfinished),
-                                          ARGUMENT(list->start))) &&
+            limits_for(exec, budget, count, first > 0 ? header->extensions : 0);
+        ok = exec_launch_k_classes(exec, exec->resident->toolkit.walks, count,
+                                   ARGUMENTS(ARGUMENT(list->rows), ARGUMENT(first), ARGUMENT(count),
+                                             ARGUMENT(limits), ARGUMENT(list->unfinished),
+                                             ARGUMENT(list->start))) &&
              (download && first + count == list->count
-                  ? slot_download(slot, trip->resident->shape.type, error)
-                  : slot_fetch(slot, OUTBOX, sizeof *header, error)) &&
+                  ? slot_download(slot, exec->resident->shape.type, error)
+                  : slot_fetch(slot, BUF_OUTPUT, sizeof *header, error)) &&
              slot_wait(slot, error);
     }
     slot->header_is_zero = ok && header->unfinished == 0 && header->extensions == 0;
     return ok;
 }
 
-static uint32_t unfinished(const struct trip *trip)
+static uint32_t unfinished(const struct exec *exec)
 {
-    return ((const struct batch_header *)trip->slot->host[OUTBOX])->unfinished;
+    return ((const struct batch_header *)exec->slot->host[BUF_OUTPUT])->unfinished;
 }
 
 /* Finishes the queries in UNFINISHED without a flush. Each list begins a new slice. */
-static bool walk_on(const struct trip *trip)
+static bool walk_on(const struct exec *exec)
 {
-    const cl_mem *arrays = trip->slot->device;
-    cl_mem rows = arrays[UNFINISHED], next_rows = arrays[SUMMONED];
-    while (unfinished(trip) > 0) {
-        const struct walk_list list = {rows, unfinished(trip), START_FROM_BOOKMARK, next_rows};
-        if (!trip_end_slice(trip) || !walk_list(trip, &list, NO_BUDGET, false))
+    const cl_mem *arrays = exec->slot->device;
+    cl_mem rows = arrays[UNFINISHED], next_rows = arrays[BUF_GATHERED];
+    while (unfinished(exec) > 0) {
+        const struct walk_list list = {rows, unfinished(exec), START_FROM_STATE, next_rows};
+        if (!exec_end_slice(exec) || !walk_list(exec, &list, NO_BUDGET, false))
             return false;
         rows = list.unfinished;
         next_rows = list.rows;
@@ -126,43 +126,43 @@ static bool walk_on(const struct trip *trip)
     return true;
 }
 
-static bool walk(const struct trip *trip, enum walk_start start, bool download)
+static bool walk(const struct exec *exec, enum walk_start start, bool download)
 {
-    const struct walk_list all = {trip->order, trip->queries, start,
-                                  trip->slot->device[UNFINISHED]};
-    uint32_t budget = choose_budget(trip);
+    const struct walk_list all = {exec->order, exec->queries, start,
+                                  exec->slot->device[UNFINISHED]};
+    uint32_t budget = choose_budget(exec);
 
     /* The walk is likely to finish a batch that has a real budget, and then one copy does. */
     bool hopeful = download && budget != ONE_LEAF;
-    if (!walk_list(trip, &all, budget, hopeful))
+    if (!walk_list(exec, &all, budget, hopeful))
         return false;
-    if (unfinished(trip) == 0 && (hopeful || !download))
+    if (unfinished(exec) == 0 && (hopeful || !download))
         return true;
-    return (can_flush(trip) ? flush_run(trip, unfinished(trip)) : walk_on(trip)) &&
-           (download ? trip_bring_results(trip) : slot_wait(trip->slot, trip->error));
+    return (can_flush(exec) ? flush_run(exec, unfinished(exec)) : walk_on(exec)) &&
+           (download ? exec_download(exec) : slot_wait(exec->slot, exec->error));
 }
 
-static bool start_at_home(struct trip *visit)
+static bool start_at_home(struct exec *visit)
 {
     return walk(visit, START_AFRESH, false);
 }
 
-static bool resume_abroad(struct trip *visit)
+static bool resume_abroad(struct exec *visit)
 {
     assert(visit->resident->shape.chunked); /* no other tree's walk is compiled to resume */
     return walk(visit, START_FROM_RESULTS, false);
 }
 
-bool walk_run(struct trip *trip)
+bool walk_run(struct exec *exec)
 {
-    if (trip->journey == NULL)
-        return walk(trip, START_AFRESH, true);
+    if (exec->journey == NULL)
+        return walk(exec, START_AFRESH, true);
     /* A query's own chunk gives it a bound, which keeps it out of most others. */
-    return journey_pass(trip, CALL_HOME, start_at_home) &&
-           journey_pass(trip, CALL_BOUND, resume_abroad) && trip_bring_results(trip);
+    return chunk_scan_pass(exec, CHUNK_NEAREST, start_at_home) &&
+           chunk_scan_pass(exec, CHUNK_WITHIN_BOUND, resume_abroad) && exec_download(exec);
 }
 
-bool walk_on_device(const struct trip *trip)
+bool walk_on_device(const struct exec *exec)
 {
-    return walk(trip, START_AFRESH, false);
+    return walk(exec, START_AFRESH, false);
 }

@@ -6,9 +6,9 @@
 #include "daemon/engine/exec.h"
 
 /* Returns with the results on the host. */
-bool walk_run(struct trip *trip);
+bool walk_run(struct exec *exec);
 
 /* Leaves them on the device, and is not for a journey. */
-bool walk_on_device(const struct trip *trip);
+bool walk_on_device(const struct exec *exec);
 
 #endif

@@ -5,6 +5,6 @@
 #include "daemon/engine/exec.h"
 
 /* The trip must be to a shelf. Returns with the results on the host. */
-bool match_run(const struct trip *trip);
+bool match_run(const struct exec *exec);
 
 #endif

@@ -5,6 +5,6 @@
 #include "daemon/engine/exec.h"
 
 /* Completes a trip whose batch is uploaded. Its queries are sorted if that is worthwhile. */
-bool route_batch(struct trip *trip);
+bool route_batch(struct exec *exec);
 
 #endif

@@ -6,9 +6,9 @@
 
 /* One for each op. The trip must be routed, and its resident equipped for it. They return with
  * the results on the host. */
-bool tour_count(struct trip *trip);
-bool tour_pairs(struct trip *trip);
-bool tour_list(struct trip *trip);
-bool tour_select(struct trip *trip);
+bool tour_count(struct exec *exec);
+bool tour_pairs(struct exec *exec);
+bool tour_list(struct exec *exec);
+bool tour_select(struct exec *exec);
 
 #endif

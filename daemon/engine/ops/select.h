@@ -6,9 +6,9 @@
 #include "daemon/engine/exec.h"
 
 /* Cuts each sieve down by its census, and counts in the tally those that need another. */
-bool ranking_narrow(const struct trip *trip, const struct kit *kit);
+bool ranking_narrow(const struct exec *exec, const struct kit *kit);
 
 /* Sorts the results that each query has filled, and pads the rest. */
-bool ranking_sort(const struct trip *trip, const struct kit *kit);
+bool ranking_sort(const struct exec *exec, const struct kit *kit);
 
 #endif

@@ -4,295 +4,300 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-struct berth {
-    struct resident *resident;
+struct cache_entry {
+    struct device_tree *resident;
     uint32_t chunk; /* or NO_CHUNK */
     unsigned users; /* visitors, or else a porter */
     uint64_t last_use;
 };
 
-struct delivery {
+struct transfer {
     struct job job;
-    struct depot *depot;
-    struct porter *porter;
-    struct berth *berth; /* NULL if none is under way */
+    struct chunk_cache *cache;
+    struct uploader *uploader;
+    struct cache_entry *entry; /* NULL if none is under way */
     uint32_t chunk;
 };
 
-struct depot {
+struct chunk_cache {
     const struct tree *tree;
-    uint32_t chunk_leaves, chunks, berth_count;
+    uint32_t chunk_leaves, chunks, entry_count;
     struct tree *map_tree;
-    struct resident *map;
+    struct device_tree *map;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct list visitors;       /* the first has waited longest for a chunk of its choice */
-    uint8_t wishes[MAX_CHUNKS]; /* how many of those want each */
-    bool has_berth[MAX_CHUNKS]; /* it is here, or on its way */
-    uint64_t uses, delivered;
+    struct list requests;       /* the first has waited longest for a chunk of its choice */
+    uint8_t demand[MAX_CHUNKS]; /* how many of those want each */
+    bool is_cached[MAX_CHUNKS]; /* it is here, or on its way */
+    uint64_t uses, transferred;
     struct error failure; /* of the latest delivery that failed */
 
-    struct delivery deliveries[PORTERS];
-    struct berth cache_entries[];
+    struct transfer transfers[UPLOADERS];
+    struct cache_entry cache_entries[];
 };
 
 /* ---- Deliveries, chosen with the lock held ---- */
 
-static struct berth *find_vacancy(struct depot *depot)
+static struct cache_entry *find_evictable(struct chunk_cache *cache)
 {
-    struct berth *oldest = NULL;
-    for (struct berth *berth = depot->cache_entries;
-         berth < depot->cache_entries + depot->berth_count; berth++) {
-        if (berth->users > 0)
+    struct cache_entry *oldest = NULL;
+    for (struct cache_entry *entry = cache->cache_entries;
+         entry < cache->cache_entries + cache->entry_count; entry++) {
+        if (entry->users > 0)
             continue;
-        if (berth->chunk == NO_CHUNK)
-            return berth;
-        if (depot->wishes[berth->chunk] == 0 &&
-            (oldest == NULL || berth->last_use < oldest->last_use))
-            oldest = berth;
+        if (entry->chunk == NO_CHUNK)
+            return entry;
+        if (cache->demand[entry->chunk] == 0 &&
+            (oldest == NULL || entry->last_use < oldest->last_use))
+            oldest = entry;
     }
     return oldest;
 }
 
 /* Of the chunks that it waits for, the one that most others want too; or NO_CHUNK. */
-static uint32_t choice_of(const struct depot *depot, const struct visitor *visitor)
+static uint32_t choice_of(const struct chunk_cache *cache, const struct chunk_request *request)
 {
     uint32_t best = NO_CHUNK;
-    for (uint32_t chunk = 0; chunk < depot->chunks; chunk++) {
-        if (visitor->wanted[chunk] && !depot->has_berth[chunk] &&
-            (best == NO_CHUNK || depot->wishes[chunk] > depot->wishes[best]))
+    for (uint32_t chunk = 0; chunk < cache->chunks; chunk++) {
+        if (request->wanted[chunk] && !cache->is_cached[chunk] &&
+            (best == NO_CHUNK || cache->demand[chunk] > cache->demand[best]))
             best = chunk;
     }
     return best;
 }
 
 /* Visitors choose in turn, so one with a rare wish is not left waiting. */
-static void order(struct depot *depot, struct delivery *delivery)
+static void order(struct chunk_cache *cache, struct transfer *transfer)
 {
-    struct berth *berth = delivery->berth == NULL ? find_vacancy(depot) : NULL;
-    if (berth == NULL)
+    struct cache_entry *entry = transfer->entry == NULL ? find_evictable(cache) : NULL;
+    if (entry == NULL)
         return;
-    LIST_EACH (link, &depot->visitors) {
-        const struct visitor *visitor = CONTAINER_OF(link, struct visitor, link);
-        uint32_t chunk = visitor->failed ? NO_CHUNK : choice_of(depot, visitor);
+    LIST_EACH (link, &cache->requests) {
+        const struct chunk_request *request = CONTAINER_OF(link, struct chunk_request, link);
+        uint32_t chunk = request->failed ? NO_CHUNK : choice_of(cache, request);
         if (chunk == NO_CHUNK)
             continue;
         list_remove(link);
-        list_append(&depot->visitors, link);
-        if (berth->chunk != NO_CHUNK)
-            depot->has_berth[berth->chunk] = false;
-        depot->has_berth[chunk] = true;
-        berth->chunk = NO_CHUNK;
-        berth->users++;
-        delivery->berth = berth;
-        delivery->chunk = chunk;
-        porter_submit(delivery->porter, &delivery->job);
+        list_append(&cache->requests, link);
+        if (entry->chunk != NO_CHUNK)
+            cache->is_cached[entry->chunk] = false;
+        cache->is_cached[chunk] = true;
+        entry->chunk = NO_CHUNK;
+        entry->users++;
+        transfer->entry = entry;
+        transfer->chunk = chunk;
+        uploader_submit(transfer->uploader, &transfer->job);
         return;
     }
 }
 
-static void order_next(struct depot *depot)
+static void order_next(struct chunk_cache *cache)
 {
-    for (unsigned i = 0; i < PORTERS; i++)
-        order(depot, &depot->deliveries[i]);
+    for (unsigned i = 0; i < UPLOADERS; i++)
+        order(cache, &cache->transfers[i]);
 }
 
-static void deliver(struct job *job)
+static void run_transfer(struct job *job)
 {
-    struct delivery *delivery = CONTAINER_OF(job, struct delivery, job);
-    struct depot *depot = delivery->depot;
-    struct berth *berth = delivery->berth;
-    uint32_t nth = delivery->chunk;
+    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
+    struct chunk_cache *cache = transfer->cache;
+    struct cache_entry *entry = transfer->entry;
+    uint32_t nth = transfer->chunk;
     struct chunk chunk;
     struct error error;
-    bool ok = chunk_cut(&chunk, depot->tree, depot->chunk_leaves, nth)
-                  ? porter_carry(delivery->porter, &chunk, berth->resident, &error)
+    bool ok = chunk_cut(&chunk, cache->tree, cache->chunk_leaves, nth)
+                  ? uploader_copy(transfer->uploader, &chunk, entry->resident, &error)
                   : error_no_memory(&error);
     chunk_clear(&chunk);
 
-    pthread_mutex_lock(&depot->lock);
-    berth->chunk = ok ? nth : NO_CHUNK;
-    berth->users--;
-    depot->has_berth[nth] = ok;
+    pthread_mutex_lock(&cache->lock);
+    entry->chunk = ok ? nth : NO_CHUNK;
+    entry->users--;
+    cache->is_cached[nth] = ok;
     if (!ok)
-        depot->failure = error;
-    LIST_EACH (link, &depot->visitors) {
-        struct visitor *visitor = CONTAINER_OF(link, struct visitor, link);
-        visitor->failed |= !ok && visitor->wanted[nth];
+        cache->failure = error;
+    LIST_EACH (link, &cache->requests) {
+        struct chunk_request *request = CONTAINER_OF(link, struct chunk_request, link);
+        request->failed |= !ok && request->wanted[nth];
     }
-    delivery->berth = NULL;
-    depot->delivered++;
-    order_next(depot);
-    pthread_cond_broadcast(&depot->changed);
-    pthread_mutex_unlock(&depot->lock);
+    transfer->entry = NULL;
+    cache->transferred++;
+    order_next(cache);
+    pthread_cond_broadcast(&cache->changed);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 /* ---- Visits ---- */
 
 /* With the lock held. */
-static struct berth *find_wanted(struct depot *depot, const struct visitor *visitor)
+static struct cache_entry *find_wanted(struct chunk_cache *cache,
+                                       const struct chunk_request *request)
 {
-    for (struct berth *berth = depot->cache_entries;
-         berth < depot->cache_entries + depot->berth_count; berth++) {
-        if (berth->chunk != NO_CHUNK && visitor->wanted[berth->chunk])
-            return berth;
+    for (struct cache_entry *entry = cache->cache_entries;
+         entry < cache->cache_entries + cache->entry_count; entry++) {
+        if (entry->chunk != NO_CHUNK && request->wanted[entry->chunk])
+            return entry;
     }
     return NULL;
 }
 
 /* With the lock held. */
-static bool is_delivering(const struct depot *depot)
+static bool is_transferring(const struct chunk_cache *cache)
 {
     bool any = false;
-    for (unsigned i = 0; i < PORTERS; i++)
-        any |= depot->deliveries[i].berth != NULL;
+    for (unsigned i = 0; i < UPLOADERS; i++)
+        any |= cache->transfers[i].entry != NULL;
     return any;
 }
 
 /* With the lock held, but not meanwhile. */
-static bool await_news(struct depot *depot, struct visitor *visitor)
+static bool await_change(struct chunk_cache *cache, struct chunk_request *request)
 {
-    uint64_t delivered = depot->delivered;
-    wait_at_most(&depot->changed, &depot->lock, LONGEST_SILENCE);
-    bool may_be_stuck = depot->delivered == delivered && is_delivering(depot);
-    return may_be_stuck || visitor->keep_waiting == NULL || visitor->keep_waiting(visitor);
+    uint64_t transferred = cache->transferred;
+    wait_at_most(&cache->changed, &cache->lock, LONGEST_SILENCE);
+    bool may_be_stuck = cache->transferred == transferred && is_transferring(cache);
+    return may_be_stuck || request->keep_waiting == NULL || request->keep_waiting(request);
 }
 
 /* Likewise. */
-static bool visit_next(struct depot *depot, struct visitor *visitor)
+static bool use_next(struct chunk_cache *cache, struct chunk_request *request)
 {
-    struct berth *berth = NULL;
-    order_next(depot);
-    while (!visitor->failed && (berth = find_wanted(depot, visitor)) == NULL) {
-        if (!await_news(depot, visitor))
+    struct cache_entry *entry = NULL;
+    order_next(cache);
+    while (!request->failed && (entry = find_wanted(cache, request)) == NULL) {
+        if (!await_change(cache, request))
             return false;
     }
-    if (visitor->failed) {
-        *visitor->error = depot->failure;
+    if (request->failed) {
+        *request->error = cache->failure;
         return false;
     }
-    visitor->wanted[berth->chunk] = false;
-    depot->wishes[berth->chunk]--;
-    berth->users++;
-    pthread_mutex_unlock(&depot->lock);
-    bool ok = visitor->visit == NULL || visitor->visit(visitor, berth->chunk, berth->resident);
-    pthread_mutex_lock(&depot->lock);
-    berth->users--;
-    berth->last_use = ++depot->uses;
+    request->wanted[entry->chunk] = false;
+    cache->demand[entry->chunk]--;
+    entry->users++;
+    pthread_mutex_unlock(&cache->lock);
+    bool ok = request->visit == NULL || request->visit(request, entry->chunk, entry->resident);
+    pthread_mutex_lock(&cache->lock);
+    entry->users--;
+    entry->last_use = ++cache->uses;
     return ok;
 }
 
-bool depot_visit(struct depot *depot, struct visitor *visitor)
+bool chunk_cache_use(struct chunk_cache *cache, struct chunk_request *request)
 {
-    pthread_mutex_lock(&depot->lock);
+    pthread_mutex_lock(&cache->lock);
     uint32_t left = 0;
-    for (uint32_t chunk = 0; chunk < depot->chunks; chunk++) {
-        depot->wishes[chunk] += visitor->wanted[chunk];
-        left += visitor->wanted[chunk];
+    for (uint32_t chunk = 0; chunk < cache->chunks; chunk++) {
+        cache->demand[chunk] += request->wanted[chunk];
+        left += request->wanted[chunk];
     }
-    visitor->failed = false;
-    list_append(&depot->visitors, &visitor->link);
+    request->failed = false;
+    list_append(&cache->requests, &request->link);
 
-    while (left > 0 && visit_next(depot, visitor))
+    while (left > 0 && use_next(cache, request))
         left--;
 
-    list_remove(&visitor->link);
-    for (uint32_t chunk = 0; chunk < depot->chunks; chunk++) {
-        depot->wishes[chunk] -= visitor->wanted[chunk];
-        visitor->wanted[chunk] = false;
+    list_remove(&request->link);
+    for (uint32_t chunk = 0; chunk < cache->chunks; chunk++) {
+        cache->demand[chunk] -= request->wanted[chunk];
+        request->wanted[chunk] = false;
     }
-    order_next(depot);
-    pthread_mutex_unlock(&depot->lock);
+    order_next(cache);
+    pthread_mutex_unlock(&cache->lock);
     return left == 0;
 }
 
-bool depot_stock(struct depot *depot, uint32_t first, uint32_t end, struct error *error)
+bool chunk_cache_preload(struct chunk_cache *cache, uint32_t first, uint32_t end,
+                         struct error *error)
 {
-    struct visitor visitor = {.error = error};
-    for (uint32_t chunk = first; chunk < MIN(end, first + depot->berth_count); chunk++)
-        visitor.wanted[chunk] = true;
-    return depot_visit(depot, &visitor);
+    struct chunk_request request = {.error = error};
+    for (uint32_t chunk = first; chunk < MIN(end, first + cache->entry_count); chunk++)
+        request.wanted[chunk] = true;
+    return chunk_cache_use(cache, &request);
 }
 
 /* ---- The depot ---- */
 
-struct resident *depot_map(const struct depot *depot)
+struct device_tree *chunk_cache_top_tree(const struct chunk_cache *cache)
 {
-    return depot->map;
+    return cache->map;
 }
 
-uint32_t depot_chunks(const struct depot *depot)
+uint32_t chunk_cache_chunks(const struct chunk_cache *cache)
 {
-    return depot->chunks;
+    return cache->chunks;
 }
 
-uint32_t depot_full_chunks(const struct depot *depot)
+uint32_t chunk_cache_full_chunks(const struct chunk_cache *cache)
 {
-    return depot->tree->shape.points / LEAF / depot->chunk_leaves;
+    return cache->tree->shape.points / LEAF / cache->chunk_leaves;
 }
 
-static bool make_map(struct depot *depot, struct device *device, const struct strategy *path,
-                     struct error *error)
+static bool make_map(struct chunk_cache *cache, struct device *device,
+                     const struct strategy *strategy, struct error *error)
 {
-    const struct strategy unflushed = {.walk = path->walk, .flushing = TRISTATE_NEVER};
-    depot->map_tree = chunk_top_tree(depot->tree, depot->chunk_leaves);
-    if (depot->map_tree == NULL)
+    const struct strategy unflushed = {.backend = strategy->backend, .flushing = TRISTATE_NEVER};
+    cache->map_tree = chunk_top_tree(cache->tree, cache->chunk_leaves);
+    if (cache->map_tree == NULL)
         return error_no_memory(error);
-    depot->map = resident_create(device, depot->map_tree, &unflushed, error);
-    return depot->map != NULL &&
-           toolkit_add_summons(&depot->map->toolkit, device, &depot->map->shape, path, error);
+    cache->map = resident_create(device, cache->map_tree, &unflushed, error);
+    return cache->map != NULL &&
+           toolkit_add_summons(&cache->map->toolkit, device, &cache->map->shape, strategy, error);
 }
 
-struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],
-                           const struct strategy *path, const struct tree *tree,
-                           uint32_t chunk_leaves, uint32_t cache_entries, struct error *error)
+struct chunk_cache *chunk_cache_create(struct device *device,
+                                       struct uploader *const uploaders[UPLOADERS],
+                                       const struct strategy *strategy, const struct tree *tree,
+                                       uint32_t chunk_leaves, uint32_t cache_entries,
+                                       struct error *error)
 {
-    struct depot *depot = calloc(1, sizeof *depot + cache_entries * sizeof(struct berth));
-    if (depot == NULL) {
+    struct chunk_cache *cache =
+        calloc(1, sizeof *cache + cache_entries * sizeof(struct cache_entry));
+    if (cache == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *depot = (struct depot){
+    *cache = (struct chunk_cache){
         .tree = tree,
         .chunk_leaves = chunk_leaves,
         .chunks = chunk_count(&tree->shape, chunk_leaves),
-        .berth_count = cache_entries,
+        .entry_count = cache_entries,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    list_init(&depot->visitors);
-    for (unsigned i = 0; i < PORTERS; i++)
-        depot->deliveries[i] =
-            (struct delivery){.job.run = deliver, .depot = depot, .porter = porters[i]};
+    list_init(&cache->requests);
+    for (unsigned i = 0; i < UPLOADERS; i++)
+        cache->transfers[i] =
+            (struct transfer){.job.run = run_transfer, .cache = cache, .uploader = uploaders[i]};
 
     const struct tree_shape shape = chunk_shape(&tree->shape, chunk_leaves, 0);
-    bool ok = make_map(depot, device, path, error);
-    for (struct berth *berth = depot->cache_entries;
-         ok && berth < depot->cache_entries + cache_entries; berth++) {
-        berth->chunk = NO_CHUNK;
-        berth->resident = resident_reserve(device, tree, &shape, path, error);
-        ok = berth->resident != NULL;
+    bool ok = make_map(cache, device, strategy, error);
+    for (struct cache_entry *entry = cache->cache_entries;
+         ok && entry < cache->cache_entries + cache_entries; entry++) {
+        entry->chunk = NO_CHUNK;
+        entry->resident = resident_reserve(device, tree, &shape, strategy, error);
+        ok = entry->resident != NULL;
     }
     if (ok)
-        return depot;
-    depot_destroy(depot);
+        return cache;
+    chunk_cache_destroy(cache);
     return NULL;
 }
 
-void depot_destroy(struct depot *depot)
+void chunk_cache_destroy(struct chunk_cache *cache)
 {
-    if (depot == NULL)
+    if (cache == NULL)
         return;
     /* A visitor that failed may have left one under way. */
-    pthread_mutex_lock(&depot->lock);
-    while (is_delivering(depot))
-        pthread_cond_wait(&depot->changed, &depot->lock);
-    pthread_mutex_unlock(&depot->lock);
+    pthread_mutex_lock(&cache->lock);
+    while (is_transferring(cache))
+        pthread_cond_wait(&cache->changed, &cache->lock);
+    pthread_mutex_unlock(&cache->lock);
 
-    for (uint32_t i = 0; i < depot->berth_count; i++)
-        resident_destroy(depot->cache_entries[i].resident);
-    resident_destroy(depot->map);
-    tree_destroy(depot->map_tree);
-    free(depot);
+    for (uint32_t i = 0; i < cache->entry_count; i++)
+        resident_destroy(cache->cache_entries[i].resident);
+    resident_destroy(cache->map);
+    tree_destroy(cache->map_tree);
+    free(cache);
 }

@@ -10,26 +10,29 @@
 #include "daemon/engine/residency/uploader.h"
 
 /* The device, its porters and the tree are borrowed. Its berths start empty. */
-struct depot *depot_create(struct device *device, struct porter *const porters[PORTERS],
-                           const struct strategy *path, const struct tree *tree,
-                           uint32_t chunk_leaves, uint32_t cache_entries, struct error *error);
+struct chunk_cache *chunk_cache_create(struct device *device,
+                                       struct uploader *const uploaders[UPLOADERS],
+                                       const struct strategy *strategy, const struct tree *tree,
+                                       uint32_t chunk_leaves, uint32_t cache_entries,
+                                       struct error *error);
 
 /* NULL is ignored. */
-void depot_destroy(struct depot *depot);
+void chunk_cache_destroy(struct chunk_cache *cache);
 
-struct resident *depot_map(const struct depot *depot);
-uint32_t depot_chunks(const struct depot *depot);
-uint32_t depot_full_chunks(const struct depot *depot);
+struct device_tree *chunk_cache_top_tree(const struct chunk_cache *cache);
+uint32_t chunk_cache_chunks(const struct chunk_cache *cache);
+uint32_t chunk_cache_full_chunks(const struct chunk_cache *cache);
 
 /* How long a batch may wait for others before it says that it is not stuck. */
 #define LONGEST_SILENCE (100 * MILLISECOND)
 
-struct visitor {
+struct chunk_request {
     /* The device must be done with the chunk on return, even after a failure. It may be NULL. */
-    bool (*visit)(struct visitor *visitor, uint32_t chunk, const struct resident *resident);
+    bool (*visit)(struct chunk_request *request, uint32_t chunk,
+                  const struct device_tree *resident);
     /* Now and then while it waits, unless that is for a porter who may be stuck. Returning false,
      * with the error set, ends the wait. It may be NULL. */
-    bool (*keep_waiting)(struct visitor *visitor);
+    bool (*keep_waiting)(struct chunk_request *request);
     struct error *error;
     bool wanted[MAX_CHUNKS];
 
@@ -39,9 +42,10 @@ struct visitor {
 };
 
 /* Visits each wanted chunk once, unless something fails. Afterwards none is wanted. */
-bool depot_visit(struct depot *depot, struct visitor *visitor);
+bool chunk_cache_use(struct chunk_cache *cache, struct chunk_request *request);
 
 /* Brings in as many of a run of chunks as there are berths for. */
-bool depot_stock(struct depot *depot, uint32_t first, uint32_t end, struct error *error);
+bool chunk_cache_preload(struct chunk_cache *cache, uint32_t first, uint32_t end,
+                         struct error *error);
 
 #endif

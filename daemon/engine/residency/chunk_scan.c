@@ -11,32 +11,32 @@
 #define SURVEY_WEIGHT 4
 
 struct pass {
-    struct visitor visitor;
-    struct trip *trip;
+    struct chunk_request request;
+    struct exec *exec;
     cl_uint call;
-    bool (*step)(struct trip *visit);
+    bool (*step)(struct exec *visit);
 };
 
 /* ---- From device to device ---- */
 
 /* The size of what the batch has gathered in an array, and must take along. */
-static size_t baggage(const struct trip *trip, enum array array)
+static size_t baggage(const struct exec *exec, enum slot_buffer array)
 {
-    const struct op *op = trip->slot->batch.op;
-    size_t queries = trip->slot->batch.used.queries;
+    const struct op *op = exec->slot->batch.op;
+    size_t queries = exec->slot->batch.used.queries;
     size_t selecting = op == &knn_select_op ? queries : 0;
     switch (array) {
-    case OUTBOX:
-        return slot_outbox_size(trip->slot, trip->resident->shape.type);
-    case HOMES:
+    case BUF_OUTPUT:
+        return slot_output_size(exec->slot, exec->resident->shape.type);
+    case BUF_NEAREST_CHUNKS:
         return (op == &knn_op ? queries : selecting) * sizeof(cl_uint);
-    case FILLED:
+    case BUF_FILLED:
         return (op == &range_list_op ? queries : selecting) * sizeof(cl_uint);
-    case SCOPES:
+    case BUF_KEY_RANGES:
         return selecting * sizeof(struct key_range);
-    case SIEVES:
-        return selecting * sizeof(struct sieve);
-    case CENSUS:
+    case BUF_SELECTIONS:
+        return selecting * sizeof(struct select_state);
+    case BUF_RADIX_COUNTS:
         return selecting * RADIX_BINS * sizeof(cl_uint);
     default:
         return 0;
@@ -44,61 +44,61 @@ static size_t baggage(const struct trip *trip, enum array array)
 }
 
 /* With slot_fetch() or slot_send(). */
-static bool carry_baggage(const struct trip *trip,
-                          bool (*copy)(struct slot *, enum array, size_t, struct error *))
+static bool carry_baggage(const struct exec *exec,
+                          bool (*copy)(struct slot *, enum slot_buffer, size_t, struct error *))
 {
-    for (enum array array = 0; array < JOURNEY_ARRAYS; array++) {
-        size_t size = baggage(trip, array);
-        if (size > 0 && !copy(trip->slot, array, size, trip->error))
+    for (enum slot_buffer array = 0; array < JOURNEY_ARRAYS; array++) {
+        size_t size = baggage(exec, array);
+        if (size > 0 && !copy(exec->slot, array, size, exec->error))
             return false;
     }
     return true;
 }
 
 /* A journey holds one slot at a time, so two that cross cannot wait for each other. */
-static bool take_slot(const struct trip *trip, struct slot *slot)
+static bool take_slot(const struct exec *exec, struct slot *slot)
 {
     do {
         /* By the calendar, as ThreadSanitizer does not know pthread_mutex_clocklock(). */
         const struct timespec end = clock_time_in(CLOCK_REALTIME, LONGEST_SILENCE);
-        trip->journey->taken = pthread_mutex_timedlock(&slot->lock, &end) == 0 ? slot : NULL;
-    } while (trip->journey->taken == NULL && trip_heartbeat(trip));
-    return trip->journey->taken != NULL;
+        exec->journey->taken = pthread_mutex_timedlock(&slot->lock, &end) == 0 ? slot : NULL;
+    } while (exec->journey->taken == NULL && exec_heartbeat(exec));
+    return exec->journey->taken != NULL;
 }
 
-static bool arrive(struct trip *trip)
+static bool arrive(struct exec *exec)
 {
-    struct journey *journey = trip->journey;
-    const struct stop *stop = &journey->stops[trip->run->current];
-    if (!take_slot(trip, stop->slot))
+    struct chunk_scan *journey = exec->journey;
+    const struct device_share *stop = &journey->shares[exec->run->current];
+    if (!take_slot(exec, stop->slot))
         return false;
     journey->stand_in = slot_borrow(journey->origin, stop->slot);
-    trip->resident = depot_map(stop->depot);
-    trip->path = stop->path;
-    return slot_upload(trip->slot, trip->error) && route_batch(trip);
+    exec->resident = chunk_cache_top_tree(stop->cache);
+    exec->strategy = stop->strategy;
+    return slot_upload(exec->slot, exec->error) && route_batch(exec);
 }
 
-static bool move(struct trip *trip, unsigned to)
+static bool move(struct exec *exec, unsigned to)
 {
-    if (to == trip->run->current)
+    if (to == exec->run->current)
         return true;
-    if (!carry_baggage(trip, slot_fetch) || !slot_wait(trip->slot, trip->error))
+    if (!carry_baggage(exec, slot_fetch) || !slot_wait(exec->slot, exec->error))
         return false;
-    pthread_mutex_unlock(&trip->journey->taken->lock);
-    trip->run->current = to;
-    return arrive(trip) && carry_baggage(trip, slot_send);
+    pthread_mutex_unlock(&exec->journey->taken->lock);
+    exec->run->current = to;
+    return arrive(exec) && carry_baggage(exec, slot_send);
 }
 
-bool journey_begin(struct journey *journey, struct trip *trip, struct batch_run *run,
-                   struct error *error)
+bool chunk_scan_begin(struct chunk_scan *journey, struct exec *exec, struct batch_run *run,
+                      struct error *error)
 {
-    journey->origin = journey->stops[run->current].slot;
-    *trip =
-        (struct trip){.slot = &journey->stand_in, .run = run, .error = error, .journey = journey};
-    return arrive(trip);
+    journey->origin = journey->shares[run->current].slot;
+    *exec =
+        (struct exec){.slot = &journey->stand_in, .run = run, .error = error, .journey = journey};
+    return arrive(exec);
 }
 
-void journey_end(struct journey *journey, bool ok)
+void chunk_scan_end(struct chunk_scan *journey, bool ok)
 {
     if (journey->taken == NULL)
         return;
@@ -114,128 +114,133 @@ void journey_end(struct journey *journey, bool ok)
 static bool launch(const struct pass *pass, const struct tool *tool, size_t elements,
                    const struct argument *own)
 {
-    const cl_mem *arrays = pass->trip->slot->device;
-    struct argument all[MAX_ARGUMENTS] = {ARGUMENT(pass->call), ARGUMENT(arrays[HOMES]),
-                                          ARGUMENT(arrays[SCOPES]), ARGUMENT(arrays[SIEVES])};
+    const cl_mem *arrays = pass->exec->slot->device;
+    struct argument all[MAX_ARGUMENTS] = {
+        ARGUMENT(pass->call), ARGUMENT(arrays[BUF_NEAREST_CHUNKS]),
+        ARGUMENT(arrays[BUF_KEY_RANGES]), ARGUMENT(arrays[BUF_SELECTIONS])};
     arguments_append(all, own);
-    return trip_launch_search(pass->trip, tool, elements, all);
+    return exec_launch_search(pass->exec, tool, elements, all);
 }
 
 /* Leaves its marks in the host's WANTED. */
-static bool survey(const struct pass *pass, const struct depot *depot)
+static bool survey(const struct pass *pass, const struct chunk_cache *cache)
 {
-    const struct trip *trip = pass->trip;
-    cl_uint chunks = depot_chunks(depot), full_chunks = depot_full_chunks(depot);
+    const struct exec *exec = pass->exec;
+    cl_uint chunks = chunk_cache_chunks(cache), full_chunks = chunk_cache_full_chunks(cache);
     size_t size = chunks * sizeof(cl_uint);
-    double each = SURVEY_WEIGHT * trip_read_size(trip) * chunks / TILE;
-    bool ok = slot_fill(trip->slot, WANTED, 0, size, trip->error);
-    for (cl_uint first = 0, count = 0; ok && first < trip->queries; first += count)
-        ok = trip_reserve_part(trip, trip->queries - first, each, &count) &&
-             launch(pass, &trip->resident->toolkit.survey, count,
-                    ARGUMENTS(ARGUMENT(first), ARGUMENT(count), ARGUMENT(chunks),
-                              ARGUMENT(full_chunks), ARGUMENT(trip->slot->device[WANTED])));
-    return ok && slot_fetch(trip->slot, WANTED, size, trip->error) &&
-           slot_wait(trip->slot, trip->error);
+    double each = SURVEY_WEIGHT * exec_read_size(exec) * chunks / TILE;
+    bool ok = slot_fill(exec->slot, BUF_CHUNK_MARKS, 0, size, exec->error);
+    for (cl_uint first = 0, count = 0; ok && first < exec->queries; first += count)
+        ok =
+            exec_reserve_part(exec, exec->queries - first, each, &count) &&
+            launch(pass, &exec->resident->toolkit.survey, count,
+                   ARGUMENTS(ARGUMENT(first), ARGUMENT(count), ARGUMENT(chunks),
+                             ARGUMENT(full_chunks), ARGUMENT(exec->slot->device[BUF_CHUNK_MARKS])));
+    return ok && slot_fetch(exec->slot, BUF_CHUNK_MARKS, size, exec->error) &&
+           slot_wait(exec->slot, exec->error);
 }
 
 /* Sets how many queries are now in SUMMONED. */
 static bool summon(const struct pass *pass, cl_uint chunk, uint32_t *summoned)
 {
-    const struct trip *trip = pass->trip;
-    struct slot *slot = trip->slot;
-    bool ok = slot_fill(slot, TALLY, 0, sizeof(struct tally), trip->error) &&
-              launch(pass, &trip->resident->toolkit.summon, trip->queries,
-                     ARGUMENTS(ARGUMENT(chunk), ARGUMENT(trip->order),
-                               ARGUMENT(slot->device[TALLY]), ARGUMENT(slot->device[SUMMONED]))) &&
-              slot_read_tally(slot, trip->error);
-    *summoned = ok ? slot_tally(slot)->unfinished : 0;
+    const struct exec *exec = pass->exec;
+    struct slot *slot = exec->slot;
+    bool ok = slot_fill(slot, BUF_COUNTERS, 0, sizeof(struct round_counters), exec->error) &&
+              launch(pass, &exec->resident->toolkit.summon, exec->queries,
+                     ARGUMENTS(ARGUMENT(chunk), ARGUMENT(exec->order),
+                               ARGUMENT(slot->device[BUF_COUNTERS]),
+                               ARGUMENT(slot->device[BUF_GATHERED]))) &&
+              slot_read_counters(slot, exec->error);
+    *summoned = ok ? slot_counters(slot)->unfinished : 0;
     return ok;
 }
 
-static bool take_step(const struct pass *pass, const struct resident *chunk, uint32_t summoned)
+static bool take_step(const struct pass *pass, const struct device_tree *chunk, uint32_t summoned)
 {
-    struct trip visit = *pass->trip;
+    struct exec visit = *pass->exec;
     visit.resident = chunk;
     visit.journey = NULL;
     visit.queries = summoned;
-    visit.order = visit.slot->device[SUMMONED];
+    visit.order = visit.slot->device[BUF_GATHERED];
     visit.visit_clock = &(uint64_t){clock_now()};
     visit.run->chunk_steps++;
-    return pass->step(&visit) && trip_yield(&visit);
+    return pass->step(&visit) && exec_yield(&visit);
 }
 
-static bool visit(struct visitor *visitor, uint32_t chunk, const struct resident *resident)
+static bool visit(struct chunk_request *request, uint32_t chunk, const struct device_tree *resident)
 {
-    const struct pass *pass = CONTAINER_OF(visitor, struct pass, visitor);
+    const struct pass *pass = CONTAINER_OF(request, struct pass, request);
     uint32_t summoned;
     bool ok =
         summon(pass, chunk, &summoned) && (summoned == 0 || take_step(pass, resident, summoned));
     if (!ok)
-        clFinish(pass->trip->slot->queue); /* the steps that did start still use the berth */
+        clFinish(pass->exec->slot->queue); /* the steps that did start still use the berth */
     return ok;
 }
 
-static bool visit_with_all(struct visitor *visitor, uint32_t chunk, const struct resident *resident)
+static bool visit_with_all(struct chunk_request *request, uint32_t chunk,
+                           const struct device_tree *resident)
 {
     (void)chunk;
-    const struct pass *pass = CONTAINER_OF(visitor, struct pass, visitor);
-    if (take_step(pass, resident, pass->trip->queries))
+    const struct pass *pass = CONTAINER_OF(request, struct pass, request);
+    if (take_step(pass, resident, pass->exec->queries))
         return true;
-    clFinish(pass->trip->slot->queue);
+    clFinish(pass->exec->slot->queue);
     return false;
 }
 
-static bool keep_waiting(struct visitor *visitor)
+static bool keep_waiting(struct chunk_request *request)
 {
-    return trip_heartbeat(CONTAINER_OF(visitor, struct pass, visitor)->trip);
+    return exec_heartbeat(CONTAINER_OF(request, struct pass, request)->exec);
 }
 
 /* Returns whether any of the stop's chunks is wanted. */
-static bool choose_chunks(struct pass *pass, const struct stop *stop)
+static bool choose_chunks(struct pass *pass, const struct device_share *stop)
 {
-    const cl_uint *marks = pass->trip->slot->host[WANTED];
+    const cl_uint *marks = pass->exec->slot->host[BUF_CHUNK_MARKS];
     bool any = false;
     for (uint32_t chunk = stop->first_chunk; chunk < stop->end_chunk; chunk++)
-        any |= pass->visitor.wanted[chunk] = marks[chunk] != 0;
+        any |= pass->request.wanted[chunk] = marks[chunk] != 0;
     return any;
 }
 
 /* Visits the chunks that the host's WANTED marks, starting at the stop that it has reached. */
 static bool make_rounds(struct pass *pass)
 {
-    struct journey *journey = pass->trip->journey;
+    struct chunk_scan *journey = pass->exec->journey;
     bool ok = true;
-    for (unsigned i = 0, start = pass->trip->run->current; ok && i < MAX_DEVICES; i++) {
+    for (unsigned i = 0, start = pass->exec->run->current; ok && i < MAX_DEVICES; i++) {
         unsigned next = (start + i) % MAX_DEVICES;
-        if (choose_chunks(pass, &journey->stops[next]))
-            ok = move(pass->trip, next) && depot_visit(journey->stops[next].depot, &pass->visitor);
+        if (choose_chunks(pass, &journey->shares[next]))
+            ok = move(pass->exec, next) &&
+                 chunk_cache_use(journey->shares[next].cache, &pass->request);
     }
     return ok;
 }
 
-bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *visit))
+bool chunk_scan_pass(struct exec *exec, enum chunk_rule call, bool (*step)(struct exec *visit))
 {
-    struct journey *journey = trip->journey;
+    struct chunk_scan *journey = exec->journey;
     if (journey == NULL)
-        return step(trip);
+        return step(exec);
     struct pass pass = {
-        .visitor = {.visit = visit, .keep_waiting = keep_waiting, .error = trip->error},
-        .trip = trip,
+        .request = {.visit = visit, .keep_waiting = keep_waiting, .error = exec->error},
+        .exec = exec,
         .call = call,
         .step = step,
     };
-    return survey(&pass, journey->stops[trip->run->current].depot) && make_rounds(&pass);
+    return survey(&pass, journey->shares[exec->run->current].cache) && make_rounds(&pass);
 }
 
-bool journey_sweep(struct trip *trip, bool (*step)(struct trip *visit))
+bool chunk_scan_all(struct exec *exec, bool (*step)(struct exec *visit))
 {
-    if (trip->journey == NULL)
-        return step(trip);
+    if (exec->journey == NULL)
+        return step(exec);
     struct pass pass = {
-        .visitor = {.visit = visit_with_all, .keep_waiting = keep_waiting, .error = trip->error},
-        .trip = trip,
+        .request = {.visit = visit_with_all, .keep_waiting = keep_waiting, .error = exec->error},
+        .exec = exec,
         .step = step,
     };
-    memset(trip->slot->host[WANTED], 1, MAX_CHUNKS * sizeof(cl_uint));
+    memset(exec->slot->host[BUF_CHUNK_MARKS], 1, MAX_CHUNKS * sizeof(cl_uint));
     return make_rounds(&pass);
 }

@@ -12,15 +12,15 @@
 #include "daemon/engine/residency/chunk_cache.h"
 
 /* A device, and its share of the chunks. */
-struct stop {
+struct device_share {
     struct slot *slot;
-    const struct strategy *path;
-    struct depot *depot;
+    const struct strategy *strategy;
+    struct chunk_cache *cache;
     uint32_t first_chunk, end_chunk;
 };
 
-struct journey {
-    struct stop stops[MAX_DEVICES]; /* zeroed if unused; the shares cover all chunks */
+struct chunk_scan {
+    struct device_share shares[MAX_DEVICES]; /* zeroed if unused; the shares cover all chunks */
 
     /* Its own. */
     struct slot *origin, stand_in;
@@ -30,15 +30,15 @@ struct journey {
 /* Sets up the trip, which is then uploaded and routed, at the stop that the run is at. That one's
  * slot has the batch. It must be ended, even after a failure: the device is then done with the
  * batch. */
-bool journey_begin(struct journey *journey, struct trip *trip, struct batch_run *run,
-                   struct error *error);
-void journey_end(struct journey *journey, bool ok);
+bool chunk_scan_begin(struct chunk_scan *journey, struct exec *exec, struct batch_run *run,
+                      struct error *error);
+void chunk_scan_end(struct chunk_scan *journey, bool ok);
 
 /* Makes a pass, with that step at each visit. The trip may be on another device afterwards. On a
  * trip without a journey it takes the step once, with all queries. */
-bool journey_pass(struct trip *trip, enum call call, bool (*step)(struct trip *visit));
+bool chunk_scan_pass(struct exec *exec, enum chunk_rule call, bool (*step)(struct exec *visit));
 
 /* The same, but it visits every chunk, with all queries. */
-bool journey_sweep(struct trip *trip, bool (*step)(struct trip *visit));
+bool chunk_scan_all(struct exec *exec, bool (*step)(struct exec *visit));
 
 #endif

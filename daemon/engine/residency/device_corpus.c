@@ -4,8 +4,8 @@
 
 #define ADMITTING "taking in an index"
 
-static bool move_in(struct shelf *shelf, const struct device *device, const struct corpus *corpus,
-                    struct error *error)
+static bool move_in(struct device_corpus *shelf, const struct device *device,
+                    const struct corpus *corpus, struct error *error)
 {
     cl_int status;
     cl_command_queue queue = clCreateCommandQueue(device->context, device->info.id, 0, &status);
@@ -21,24 +21,24 @@ static bool move_in(struct shelf *shelf, const struct device *device, const stru
     return opencl_ok(status, ADMITTING, error) && opencl_ok(ending, ADMITTING, error);
 }
 
-struct shelf *shelf_create(struct device *device, const struct corpus *corpus,
-                           const struct strategy *path, struct error *error)
+struct device_corpus *shelf_create(struct device *device, const struct corpus *corpus,
+                                   const struct strategy *strategy, struct error *error)
 {
-    struct shelf *shelf = malloc(sizeof *shelf);
+    struct device_corpus *shelf = malloc(sizeof *shelf);
     if (shelf == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *shelf = (struct shelf){.shape = corpus->shape};
+    *shelf = (struct device_corpus){.shape = corpus->shape};
     const struct tree_shape keys = {.type = MATCH_KEYS};
-    if (kit_get(&shelf->kit, &match_op, device, &keys, path, error) &&
+    if (kit_get(&shelf->kit, &match_op, device, &keys, strategy, error) &&
         move_in(shelf, device, corpus, error))
         return shelf;
     shelf_destroy(shelf);
     return NULL;
 }
 
-void shelf_destroy(struct shelf *shelf)
+void shelf_destroy(struct device_corpus *shelf)
 {
     if (shelf == NULL)
         return;

@@ -5,17 +5,17 @@
 #include "daemon/engine/compile.h"
 #include "daemon/index/match/corpus.h"
 
-struct shelf {
+struct device_corpus {
     struct corpus_shape shape;
     cl_mem parts[CORPUS_PARTS];
     struct kit kit;
 };
 
 /* Compiles what it needs. The corpus is borrowed for the shelf's life. */
-struct shelf *shelf_create(struct device *device, const struct corpus *corpus,
-                           const struct strategy *path, struct error *error);
+struct device_corpus *shelf_create(struct device *device, const struct corpus *corpus,
+                                   const struct strategy *strategy, struct error *error);
 
 /* NULL is ignored. */
-void shelf_destroy(struct shelf *shelf);
+void shelf_destroy(struct device_corpus *shelf);
 
 #endif

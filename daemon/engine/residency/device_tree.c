@@ -6,14 +6,14 @@
 #define ADMITTING "taking in an index"
 
 size_t resident_size(const struct device_info *device, const struct tree_shape *shape,
-                     const struct strategy *path)
+                     const struct strategy *strategy)
 {
-    bool halved = toolkit_filter(device, shape, path) == FILTER_HALVES;
-    return shape->size + (halved ? frames_size(shape) + halves_size(shape) : 0);
+    bool quantised = toolkit_filter(device, shape, strategy) == FILTER_F16;
+    return shape->size + (quantised ? frames_size(shape) + halves_size(shape) : 0);
 }
 
 /* A far query is twice as far from the centre as any of the points that were tried. */
-static cl_uint far_blur(const struct tree *tree)
+static cl_uint far_margin(const struct tree *tree)
 {
     cl_uint words[2];
     union {
@@ -26,7 +26,7 @@ static cl_uint far_blur(const struct tree *tree)
 }
 
 /* Without a tree, the arrays are left to be filled. */
-static cl_int place_part(struct resident *resident, const struct device *device,
+static cl_int place_part(struct device_tree *resident, const struct device *device,
                          cl_command_queue queue, const struct tree *tree, enum tree_part part)
 {
     size_t size = resident->shape.part_size[part];
@@ -36,7 +36,7 @@ static cl_int place_part(struct resident *resident, const struct device *device,
                                        size, buffer);
 }
 
-static cl_int place_parts(struct resident *resident, const struct device *device,
+static cl_int place_parts(struct device_tree *resident, const struct device *device,
                           cl_command_queue queue, const struct tree *tree)
 {
     const struct tree_shape *shape = &resident->shape;
@@ -45,7 +45,7 @@ static cl_int place_parts(struct resident *resident, const struct device *device
         if (shape->part_size[part] > 0)
             status = place_part(resident, device, queue, tree, part);
     }
-    if (status != CL_SUCCESS || resident->toolkit.filter_kind != FILTER_HALVES)
+    if (status != CL_SUCCESS || resident->toolkit.filter_kind != FILTER_F16)
         return status;
     status = opencl_claim(device->context, queue, frames_size(shape), &resident->frames);
     return status != CL_SUCCESS
@@ -54,11 +54,11 @@ static cl_int place_parts(struct resident *resident, const struct device *device
 }
 
 /* The float16 copy is made here, so that a tree is the same for every device. */
-bool resident_settle(struct resident *resident, const struct tree_shape *shape,
+bool resident_settle(struct device_tree *resident, const struct tree_shape *shape,
                      cl_command_queue queue, struct error *error)
 {
     resident->shape = *shape;
-    if (resident->toolkit.filter_kind != FILTER_HALVES)
+    if (resident->toolkit.filter_kind != FILTER_F16)
         return true;
     const struct argument *arguments =
         ARGUMENTS(ARGUMENT(resident->parts[TREE_TILES]), ARGUMENT(shape->points),
@@ -68,7 +68,7 @@ bool resident_settle(struct resident *resident, const struct tree_shape *shape,
     return program_launch(pack->program, queue, &launch, error);
 }
 
-static bool move_in(struct resident *resident, struct device *device, const struct tree *tree,
+static bool move_in(struct device_tree *resident, struct device *device, const struct tree *tree,
                     struct error *error)
 {
     cl_int status;
@@ -83,22 +83,22 @@ static bool move_in(struct resident *resident, struct device *device, const stru
 }
 
 /* For all of a tree, or with a shape for its chunks. */
-static struct resident *create(struct device *device, const struct tree *tree,
-                               const struct tree_shape *chunk, const struct strategy *path,
-                               struct error *error)
+static struct device_tree *create(struct device *device, const struct tree *tree,
+                                  const struct tree_shape *chunk, const struct strategy *strategy,
+                                  struct error *error)
 {
-    struct resident *resident = malloc(sizeof *resident);
+    struct device_tree *resident = malloc(sizeof *resident);
     if (resident == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *resident = (struct resident){
+    *resident = (struct device_tree){
         .shape = chunk != NULL ? *chunk : tree->shape,
         .prune_stats = tree->prune_stats,
-        .far_blur = far_blur(tree),
-        .width = strategy_width(path, &device->info),
+        .far_margin = far_margin(tree),
+        .width = strategy_width(strategy, &device->info),
     };
-    if (!toolkit_get(&resident->toolkit, device, &resident->shape, path, error) ||
+    if (!toolkit_get(&resident->toolkit, device, &resident->shape, strategy, error) ||
         !move_in(resident, device, chunk != NULL ? NULL : tree, error)) {
         resident_destroy(resident);
         return NULL;
@@ -106,20 +106,20 @@ static struct resident *create(struct device *device, const struct tree *tree,
     return resident;
 }
 
-struct resident *resident_create(struct device *device, const struct tree *tree,
-                                 const struct strategy *path, struct error *error)
+struct device_tree *resident_create(struct device *device, const struct tree *tree,
+                                    const struct strategy *strategy, struct error *error)
 {
-    return create(device, tree, NULL, path, error);
+    return create(device, tree, NULL, strategy, error);
 }
 
-struct resident *resident_reserve(struct device *device, const struct tree *tree,
-                                  const struct tree_shape *chunk, const struct strategy *path,
-                                  struct error *error)
+struct device_tree *resident_reserve(struct device *device, const struct tree *tree,
+                                     const struct tree_shape *chunk,
+                                     const struct strategy *strategy, struct error *error)
 {
-    return create(device, tree, chunk, path, error);
+    return create(device, tree, chunk, strategy, error);
 }
 
-void resident_destroy(struct resident *resident)
+void resident_destroy(struct device_tree *resident)
 {
     if (resident == NULL)
         return;

@@ -10,37 +10,37 @@
 
 #include "base/cores.h"
 
-#define CARRYING "taking in a chunk"
-#define MOST_HANDS 8
-#define CORES_PER_HAND 3
-#define TRAY ((size_t)2 << 20)
+#define COPYING "taking in a chunk"
+#define MOST_WORKERS 8
+#define CORES_PER_WORKER 3
+#define STAGING_SIZE ((size_t)2 << 20)
 #define CACHE_LINE 64
 #define READ_AHEAD 4096
 
-struct hand {
+struct copy_worker {
     struct job job;
-    struct porter *porter;
-    struct tray {
+    struct uploader *uploader;
+    struct staging {
         cl_mem pinned;
         void *bytes;
         cl_event read; /* ends once the device has them; or NULL */
-    } trays[2];
+    } staging[2];
     unsigned turn;
     cl_int status;
 };
 
-struct porter {
+struct uploader {
     struct device *device;
-    _Atomic uint64_t *carried;
+    _Atomic uint64_t *copied;
     cl_command_queue queue;
-    struct pool *foreman, *crew;
-    unsigned hand_count;
-    struct hand hands[MOST_HANDS];
+    struct pool *jobs, *workers_pool;
+    unsigned worker_count;
+    struct copy_worker workers[MOST_WORKERS];
 
     /* The load in hand. */
     const struct chunk *chunk;
-    const struct resident *berth;
-    atomic_size_t next_tray;
+    const struct device_tree *entry;
+    atomic_size_t next_block;
     pthread_mutex_t lock;
     pthread_cond_t done;
     unsigned working;
@@ -49,168 +49,173 @@ struct porter {
 /* ---- A hand ---- */
 
 /* The nth trayful of a chunk, or an empty one after the last. */
-static struct byte_range trayful(const struct chunk *chunk, size_t nth)
+static struct byte_range block_of(const struct chunk *chunk, size_t nth)
 {
     for (unsigned i = 0; i < chunk->byte_range_count; i++) {
         struct byte_range all = chunk->byte_ranges[i];
-        size_t done = nth * TRAY;
+        size_t done = nth * STAGING_SIZE;
         if (done < all.size)
-            return (struct byte_range){all.part, all.offset + done, MIN(all.size - done, TRAY),
+            return (struct byte_range){all.part, all.offset + done,
+                                       MIN(all.size - done, STAGING_SIZE),
                                        (const char *)all.bytes + done};
-        nth -= howmany(all.size, TRAY);
+        nth -= howmany(all.size, STAGING_SIZE);
     }
     return (struct byte_range){0};
 }
 
 /* Only the device reads a tray. Writing past the cache is half as fast again as memcpy(). */
-static void fill_tray(char *tray, const char *bytes, size_t size)
+static void fill_staging(char *staging, const char *bytes, size_t size)
 {
     size_t done = 0;
 #ifdef __SSE2__
     for (; done + CACHE_LINE <= size; done += CACHE_LINE) {
         __builtin_prefetch(bytes + MIN(done + READ_AHEAD, size));
         for (size_t at = done; at < done + CACHE_LINE; at += sizeof(__m128i))
-            _mm_stream_si128((__m128i *)(tray + at),
+            _mm_stream_si128((__m128i *)(staging + at),
                              _mm_loadu_si128((const __m128i *)(bytes + at)));
     }
     _mm_sfence();
 #endif
-    memcpy(tray + done, bytes + done, size - done);
+    memcpy(staging + done, bytes + done, size - done);
 }
 
-static cl_int await_tray(struct tray *tray)
+static cl_int await_staging(struct staging *staging)
 {
-    if (tray->read == NULL)
+    if (staging->read == NULL)
         return CL_SUCCESS;
-    cl_int status = clWaitForEvents(1, &tray->read);
-    clReleaseEvent(tray->read);
-    tray->read = NULL;
+    cl_int status = clWaitForEvents(1, &staging->read);
+    clReleaseEvent(staging->read);
+    staging->read = NULL;
     return status;
 }
 
-static cl_int pass_on(struct hand *hand, struct byte_range byte_range)
+static cl_int copy_block(struct copy_worker *worker, struct byte_range range)
 {
-    const struct porter *porter = hand->porter;
-    struct tray *tray = &hand->trays[hand->turn++ % 2];
-    cl_int status = await_tray(tray);
+    const struct uploader *uploader = worker->uploader;
+    struct staging *staging = &worker->staging[worker->turn++ % 2];
+    cl_int status = await_staging(staging);
     if (status != CL_SUCCESS)
         return status;
-    fill_tray(tray->bytes, byte_range.bytes, byte_range.size);
-    *porter->carried += byte_range.size;
+    fill_staging(staging->bytes, range.bytes, range.size);
+    *uploader->copied += range.size;
     status =
-        clEnqueueWriteBuffer(porter->queue, porter->berth->parts[byte_range.part], CL_FALSE,
-                             byte_range.offset, byte_range.size, tray->bytes, 0, NULL, &tray->read);
-    return status == CL_SUCCESS ? clFlush(porter->queue) : status;
+        clEnqueueWriteBuffer(uploader->queue, uploader->entry->parts[range.part], CL_FALSE,
+                             range.offset, range.size, staging->bytes, 0, NULL, &staging->read);
+    return status == CL_SUCCESS ? clFlush(uploader->queue) : status;
 }
 
 static void work(struct job *job)
 {
-    struct hand *hand = CONTAINER_OF(job, struct hand, job);
-    struct porter *porter = hand->porter;
-    hand->status = CL_SUCCESS;
-    for (struct byte_range next; hand->status == CL_SUCCESS &&
-                                 (next = trayful(porter->chunk, porter->next_tray++)).size > 0;)
-        hand->status = pass_on(hand, next);
+    struct copy_worker *worker = CONTAINER_OF(job, struct copy_worker, job);
+    struct uploader *uploader = worker->uploader;
+    worker->status = CL_SUCCESS;
+    for (struct byte_range next;
+         worker->status == CL_SUCCESS &&
+         (next = block_of(uploader->chunk, uploader->next_block++)).size > 0;)
+        worker->status = copy_block(worker, next);
 
-    pthread_mutex_lock(&porter->lock);
-    if (--porter->working == 0)
-        pthread_cond_signal(&porter->done);
-    pthread_mutex_unlock(&porter->lock);
+    pthread_mutex_lock(&uploader->lock);
+    if (--uploader->working == 0)
+        pthread_cond_signal(&uploader->done);
+    pthread_mutex_unlock(&uploader->lock);
 }
 
 /* ---- The foreman ---- */
 
-static void share_out(struct porter *porter, unsigned hands)
+static void run_workers(struct uploader *uploader, unsigned workers)
 {
-    porter->next_tray = 0;
-    porter->working = hands;
-    for (unsigned i = 0; i < hands; i++)
-        pool_submit(porter->crew, &porter->hands[i].job);
-    pthread_mutex_lock(&porter->lock);
-    while (porter->working > 0)
-        pthread_cond_wait(&porter->done, &porter->lock);
-    pthread_mutex_unlock(&porter->lock);
+    uploader->next_block = 0;
+    uploader->working = workers;
+    for (unsigned i = 0; i < workers; i++)
+        pool_submit(uploader->workers_pool, &uploader->workers[i].job);
+    pthread_mutex_lock(&uploader->lock);
+    while (uploader->working > 0)
+        pthread_cond_wait(&uploader->done, &uploader->lock);
+    pthread_mutex_unlock(&uploader->lock);
 }
 
-bool porter_carry(struct porter *porter, const struct chunk *chunk, struct resident *berth,
-                  struct error *error)
+bool uploader_copy(struct uploader *uploader, const struct chunk *chunk, struct device_tree *entry,
+                   struct error *error)
 {
-    unsigned hands = (unsigned)MIN(howmany(chunk->shape.size, TRAY), porter->hand_count);
-    porter->chunk = chunk;
-    porter->berth = berth;
-    share_out(porter, hands);
+    unsigned workers =
+        (unsigned)MIN(howmany(chunk->shape.size, STAGING_SIZE), uploader->worker_count);
+    uploader->chunk = chunk;
+    uploader->entry = entry;
+    run_workers(uploader, workers);
 
     bool ok = true;
-    for (unsigned i = 0; i < hands; i++)
-        ok = ok && opencl_ok(porter->hands[i].status, CARRYING, error);
-    ok = ok && resident_settle(berth, &chunk->shape, porter->queue, error);
-    cl_int status = clFinish(porter->queue);
-    for (unsigned i = 0; i < 2 * hands; i++) {
-        cl_int tray_status = await_tray(&porter->hands[i / 2].trays[i % 2]);
-        status = status == CL_SUCCESS ? tray_status : status;
+    for (unsigned i = 0; i < workers; i++)
+        ok = ok && opencl_ok(uploader->workers[i].status, COPYING, error);
+    ok = ok && resident_settle(entry, &chunk->shape, uploader->queue, error);
+    cl_int status = clFinish(uploader->queue);
+    for (unsigned i = 0; i < 2 * workers; i++) {
+        cl_int read_status = await_staging(&uploader->workers[i / 2].staging[i % 2]);
+        status = status == CL_SUCCESS ? read_status : status;
     }
-    return ok && opencl_ok(status, CARRYING, error);
+    return ok && opencl_ok(status, COPYING, error);
 }
 
-void porter_submit(struct porter *porter, struct job *job)
+void uploader_submit(struct uploader *uploader, struct job *job)
 {
-    pool_submit(porter->foreman, job);
+    pool_submit(uploader->jobs, job);
 }
 
 /* ---- The porter ---- */
 
-static cl_int make_trays(struct porter *porter)
+static cl_int make_staging(struct uploader *uploader)
 {
-    cl_context context = porter->device->context;
+    cl_context context = uploader->device->context;
     cl_int status;
-    porter->queue = clCreateCommandQueue(context, porter->device->info.id, 0, &status);
-    for (unsigned i = 0; status == CL_SUCCESS && i < 2 * porter->hand_count; i++) {
-        struct tray *tray = &porter->hands[i / 2].trays[i % 2];
-        status = opencl_pin(context, porter->queue, TRAY, &tray->pinned, &tray->bytes);
+    uploader->queue = clCreateCommandQueue(context, uploader->device->info.id, 0, &status);
+    for (unsigned i = 0; status == CL_SUCCESS && i < 2 * uploader->worker_count; i++) {
+        struct staging *staging = &uploader->workers[i / 2].staging[i % 2];
+        status =
+            opencl_pin(context, uploader->queue, STAGING_SIZE, &staging->pinned, &staging->bytes);
     }
     return status;
 }
 
-struct porter *porter_create(struct device *device, _Atomic uint64_t *carried, struct error *error)
+struct uploader *uploader_create(struct device *device, _Atomic uint64_t *copied,
+                                 struct error *error)
 {
-    struct porter *porter = malloc(sizeof *porter);
-    if (porter == NULL) {
+    struct uploader *uploader = malloc(sizeof *uploader);
+    if (uploader == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    unsigned hands = MIN(howmany(cores_available(), CORES_PER_HAND), MOST_HANDS);
-    *porter = (struct porter){
+    unsigned workers = MIN(howmany(cores_available(), CORES_PER_WORKER), MOST_WORKERS);
+    *uploader = (struct uploader){
         .device = device,
-        .carried = carried,
-        .foreman = pool_create(1),
-        .crew = pool_create(hands),
-        .hand_count = hands,
+        .copied = copied,
+        .jobs = pool_create(1),
+        .workers_pool = pool_create(workers),
+        .worker_count = workers,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .done = PTHREAD_COND_INITIALIZER,
     };
-    for (unsigned i = 0; i < hands; i++)
-        porter->hands[i] = (struct hand){.job.run = work, .porter = porter};
-    if (porter->foreman == NULL || porter->crew == NULL
+    for (unsigned i = 0; i < workers; i++)
+        uploader->workers[i] = (struct copy_worker){.job.run = work, .uploader = uploader};
+    if (uploader->jobs == NULL || uploader->workers_pool == NULL
             ? error_no_memory(error)
-            : opencl_ok(make_trays(porter), "making room for chunks", error))
-        return porter;
-    porter_destroy(porter);
+            : opencl_ok(make_staging(uploader), "making room for chunks", error))
+        return uploader;
+    uploader_destroy(uploader);
     return NULL;
 }
 
-void porter_destroy(struct porter *porter)
+void uploader_destroy(struct uploader *uploader)
 {
-    if (porter == NULL)
+    if (uploader == NULL)
         return;
-    pool_finish(porter->foreman);
-    pool_finish(porter->crew);
-    for (unsigned i = 0; i < 2 * porter->hand_count; i++) {
-        const struct tray *tray = &porter->hands[i / 2].trays[i % 2];
-        opencl_unpin(porter->queue, tray->pinned, tray->bytes);
+    pool_finish(uploader->jobs);
+    pool_finish(uploader->workers_pool);
+    for (unsigned i = 0; i < 2 * uploader->worker_count; i++) {
+        const struct staging *staging = &uploader->workers[i / 2].staging[i % 2];
+        opencl_unpin(uploader->queue, staging->pinned, staging->bytes);
     }
-    if (porter->queue != NULL) {
-        clFinish(porter->queue);
-        clReleaseCommandQueue(porter->queue);
+    if (uploader->queue != NULL) {
+        clFinish(uploader->queue);
+        clReleaseCommandQueue(uploader->queue);
     }
-    free(porter);
+    free(uploader);
 }

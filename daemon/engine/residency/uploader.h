@@ -11,20 +11,21 @@
 #include "daemon/index/chunk.h"
 
 /* A device has this many, so that one copies while another starts or ends its load. */
-#define PORTERS 2
+#define UPLOADERS 2
 
 /* It borrows the device, and a counter to which it adds the bytes that it carries. */
-struct porter *porter_create(struct device *device, _Atomic uint64_t *carried, struct error *error);
+struct uploader *uploader_create(struct device *device, _Atomic uint64_t *copied,
+                                 struct error *error);
 
 /* NULL is ignored. */
-void porter_destroy(struct porter *porter);
+void uploader_destroy(struct uploader *uploader);
 
 /* Runs jobs one at a time, in order, on its own thread. */
-void porter_submit(struct porter *porter, struct job *job);
+void uploader_submit(struct uploader *uploader, struct job *job);
 
 /* For such a job: puts the chunk into a berth. The device is done with both on return, even after
  * a failure. */
-bool porter_carry(struct porter *porter, const struct chunk *chunk, struct resident *berth,
-                  struct error *error);
+bool uploader_copy(struct uploader *uploader, const struct chunk *chunk, struct device_tree *entry,
+                   struct error *error);
 
 #endif

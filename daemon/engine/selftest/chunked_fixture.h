@@ -8,8 +8,8 @@
 #include "daemon/index/tree.h"
 
 /* It borrows everything. */
-struct circuit *circuit_create(struct device *device, const struct test_case *trial,
-                               const struct tree *tree, const struct strategy *path,
+struct circuit *circuit_create(struct device *device, const struct test_case *test,
+                               const struct tree *tree, const struct strategy *strategy,
                                struct error *error);
 
 /* NULL is ignored. */

@@ -23,7 +23,7 @@ struct probe {
 };
 
 struct rig {
-    struct stage *stage;
+    struct fixture *fixture;
     struct batch *batch;
     char *coordinates;
     struct probe *probes;
@@ -40,56 +40,57 @@ struct rig {
 
 static bool add_probes(struct rig *rig, uint32_t k, bool own, struct error *error)
 {
-    struct stage *stage = rig->stage;
-    size_t row_size = points_row_size(&stage->points);
-    if (!stage_draw_queries(stage, error))
+    struct fixture *fixture = rig->fixture;
+    size_t row_size = points_row_size(&fixture->points);
+    if (!fixture_draw_queries(fixture, error))
         return false;
-    uint32_t first_excluded = own ? stage_take_own_rows(stage) : NO_ID;
-    for (uint32_t i = 0; i < stage->queries.count; i++) {
+    uint32_t first_excluded = own ? fixture_take_own_rows(fixture) : NO_ID;
+    for (uint32_t i = 0; i < fixture->queries.count; i++) {
         struct probe *probe = &rig->probes[rig->probe_count];
-        bool is_own = first_excluded != NO_ID && tree_has_row(stage->tree, first_excluded + i);
+        bool is_own = first_excluded != NO_ID && tree_has_row(fixture->tree, first_excluded + i);
         probe->coordinates = memcpy(rig->coordinates + rig->probe_count++ * row_size,
-                                    points_row(&stage->queries, i), row_size);
+                                    points_row(&fixture->queries, i), row_size);
         probe->own = is_own ? first_excluded + i : NO_ID;
         probe->k = k;
-        if (!stage_find_boundary(stage, probe->coordinates, k, &probe->radius, error))
+        if (!fixture_find_boundary(fixture, probe->coordinates, k, &probe->radius, error))
             return false;
-        probe->within = scan_count(
-            &stage->points, &(struct scan_query){probe->coordinates, 0, probe->radius, probe->own});
+        probe->within =
+            scan_count(&fixture->points,
+                       &(struct scan_query){probe->coordinates, 0, probe->radius, probe->own});
     }
     return true;
 }
 
 static bool make_probes(struct rig *rig, struct error *error)
 {
-    const struct test_case *trial = rig->stage->trial;
+    const struct test_case *test = rig->fixture->test;
     size_t count = 1; /* never 0, for calloc() */
-    for (const uint32_t *k = trial->ks; *k > 0; k++)
-        count += 2 * (size_t)trial->queries;
+    for (const uint32_t *k = test->ks; *k > 0; k++)
+        count += 2 * (size_t)test->queries;
     rig->probes = calloc(count, sizeof *rig->probes);
-    rig->coordinates = calloc(count, points_row_size(&rig->stage->points));
+    rig->coordinates = calloc(count, points_row_size(&rig->fixture->points));
     bool ok = (rig->probes != NULL && rig->coordinates != NULL) || error_no_memory(error);
-    for (const uint32_t *k = trial->ks; ok && *k > 0; k++)
+    for (const uint32_t *k = test->ks; ok && *k > 0; k++)
         ok = add_probes(rig, *k, false, error) && add_probes(rig, *k, true, error);
     return ok && (rig->probe_count > 0 || FAIL(error, ERROR_INVALID, "the trial asks nothing"));
 }
 
 static bool make_room(struct rig *rig, struct error *error)
 {
-    uint32_t queries = 3 * rig->probe_count + rig->stage->trial->repeats + 1,
+    uint32_t queries = 3 * rig->probe_count + rig->fixture->test->repeats + 1,
              results = 2 * MAX_EDGES;
     for (uint32_t i = 0; i < rig->probe_count; i++)
         results += MAX(rig->probes[i].within + 1, 4 * rig->probes[i].k);
     rig->lengths = calloc(queries, sizeof *rig->lengths);
     rig->tile_limits = calloc(queries, sizeof *rig->tile_limits);
-    rig->keys = calloc(results, scalar_size(rig->stage->converter.type));
+    rig->keys = calloc(results, scalar_size(rig->fixture->converter.type));
     rig->ids = calloc(results, sizeof *rig->ids);
     rig->totals = calloc(results, sizeof *rig->totals);
     if (!rig->lengths || !rig->tile_limits || !rig->keys || !rig->ids || !rig->totals)
         return error_no_memory(error);
-    if (!stage_make_room(rig->stage, (struct batch_size){queries, queries, results, 0}, error))
+    if (!fixture_make_room(rig->fixture, (struct batch_size){queries, queries, results, 0}, error))
         return false;
-    rig->batch = &rig->stage->slot->batch;
+    rig->batch = &rig->fixture->slot->batch;
     return true;
 }
 
@@ -100,11 +101,11 @@ static struct key_range *add_query(struct rig *rig, const struct probe *probe, d
                                    uint32_t results, uint32_t tiles)
 {
     struct batch *batch = rig->batch;
-    size_t row_size = points_row_size(&rig->stage->points);
+    size_t row_size = points_row_size(&rig->fixture->points);
     struct key_range *key_range = &batch->key_ranges[batch->used.queries];
-    *key_range = key_range_within(largest_key_within(&rig->stage->converter, radius), probe->own,
+    *key_range = key_range_within(largest_key_within(&rig->fixture->converter, radius), probe->own,
                                   batch->used.results, results);
-    rig->tile_limits[batch->used.queries] = rig->stage->trial->tile_limit + tiles;
+    rig->tile_limits[batch->used.queries] = rig->fixture->test->tile_limit + tiles;
     memcpy(batch_add(batch, row_size, 1, results, (struct query_group){0}), probe->coordinates,
            row_size);
     return key_range;
@@ -114,11 +115,11 @@ static struct key_range *add_query(struct rig *rig, const struct probe *probe, d
 static void ask_row(struct rig *rig, const struct probe *probe, double radius, uint32_t results,
                     uint32_t skipped)
 {
-    const struct points *points = &rig->stage->points;
+    const struct points *points = &rig->fixture->points;
     size_t key_size = scalar_size(points->space.type);
     uint32_t query = rig->batch->used.queries, tiles = (results + skipped) / TILE;
     if (rig->batch->op == &knn_select_op)
-        tiles = PASSES * (tiles + rig->stage->trial->tile_limit);
+        tiles = PASSES * (tiles + rig->fixture->test->tile_limit);
     struct key_range *key_range = add_query(rig, probe, radius, results, tiles);
 
     char *keys = rig->keys + key_range->first_result * key_size;
@@ -143,15 +144,15 @@ static void ask_pairs(struct rig *rig, const struct probe *probes, uint32_t coun
     uint64_t *totals = memset(rig->totals + first, 0, edge_count * sizeof *totals);
     for (uint32_t i = 0; i < count; i++) {
         const struct scan_query scan = {probes[i].coordinates, 0, INFINITY, probes[i].own};
-        scan_pairs(&rig->stage->points, &scan, edges, edge_count, totals);
+        scan_pairs(&rig->fixture->points, &scan, edges, edge_count, totals);
         for (uint32_t again = 0; again < repeats; again++) {
             batch->used.results = first; /* they share theirs */
             add_query(rig, &probes[i], edges[edge_count - 1], edge_count,
-                      edge_count * rig->stage->trial->tile_limit);
+                      edge_count * rig->fixture->test->tile_limit);
         }
     }
     for (uint32_t i = 0; i < edge_count; i++) {
-        batch->edges[first + i] = smallest_key_from(&rig->stage->converter, edges[i]);
+        batch->edges[first + i] = smallest_key_from(&rig->fixture->converter, edges[i]);
         totals[i] *= repeats;
     }
 }
@@ -159,8 +160,8 @@ static void ask_pairs(struct rig *rig, const struct probe *probes, uint32_t coun
 /* Each k's probes share two histograms. The first probe has a point right on an edge of each. */
 static void ask_histograms(struct rig *rig)
 {
-    const struct test_case *trial = rig->stage->trial;
-    uint32_t count = 2 * trial->queries;
+    const struct test_case *test = rig->fixture->test;
+    uint32_t count = 2 * test->queries;
     for (const struct probe *probes = rig->probes; probes < rig->probes + rig->probe_count;
          probes += count) {
         const double few[FEW_EDGES] = {probes->radius / 2, probes->radius, INFINITY};
@@ -209,35 +210,36 @@ static void ask(struct rig *rig, const struct op *op)
 
 static bool check_trace(const struct rig *rig, uint32_t query, struct error *error)
 {
-    const struct stage *stage = rig->stage;
+    const struct fixture *fixture = rig->fixture;
     const struct key_range *key_range = &rig->batch->key_ranges[query];
-    struct trace trace = stage_trace(stage, query);
-    bool spread = stage->path.spreading == TRISTATE_ALWAYS;
-    uint32_t fewest_tours = spread ? MIN(stage->tree->shape.leaves, TILE) : 1;
+    struct trace trace = fixture_trace(fixture, query);
+    bool spread = fixture->strategy.splitting == TRISTATE_ALWAYS;
+    uint32_t fewest_tours = spread ? MIN(fixture->tree->shape.leaves, TILE) : 1;
     if (key_range->first_key > key_range->last_key
-            ? trace.tours > 0
-            : trace.walk != stage->trial->walk || trace.tours < fewest_tours)
-        return FAIL(error, ERROR_WRONG_ANSWER, "walk %u made %u tours", trace.walk, trace.tours);
-    if (stage->trial->tile_limit > 0 && trace.tiles > rig->tile_limits[query])
+            ? trace.passes > 0
+            : trace.backend != fixture->test->backend || trace.passes < fewest_tours)
+        return FAIL(error, ERROR_WRONG_ANSWER, "walk %u made %u tours", trace.backend,
+                    trace.passes);
+    if (fixture->test->tile_limit > 0 && trace.tiles > rig->tile_limits[query])
         return FAIL(error, ERROR_WRONG_ANSWER, "of %u tiles it read %u, and not at most %u",
-                    stage->tree->shape.tiles, trace.tiles, rig->tile_limits[query]);
+                    fixture->tree->shape.tiles, trace.tiles, rig->tile_limits[query]);
     return true;
 }
 
 static bool check_query(const struct rig *rig, uint32_t query, struct error *error)
 {
-    const struct stage *stage = rig->stage;
+    const struct fixture *fixture = rig->fixture;
     const struct batch *batch = rig->batch;
     const struct key_range *key_range = &batch->key_ranges[query];
-    if (stage->trial->chunk_leaves == 0 && !check_trace(rig, query, error))
+    if (fixture->test->chunk_leaves == 0 && !check_trace(rig, query, error))
         return false;
     if (batch->op == &range_count_op)
         return batch->counts[query] == rig->lengths[query] ||
                FAIL(error, ERROR_WRONG_ANSWER, "the count is %u, but a scan finds %u",
                     batch->counts[query], rig->lengths[query]);
-    size_t first = key_range->first_result, offset = first * scalar_size(stage->converter.type);
+    size_t first = key_range->first_result, offset = first * scalar_size(fixture->converter.type);
     return batch->op == &pair_count_op ||
-           scan_matches(stage->converter.type, key_range->results, (char *)batch->keys + offset,
+           scan_matches(fixture->converter.type, key_range->results, (char *)batch->keys + offset,
                         batch->ids + first, rig->lengths[query], rig->keys + offset,
                         rig->ids + first, error);
 }
@@ -245,11 +247,12 @@ static bool check_query(const struct rig *rig, uint32_t query, struct error *err
 static bool run_and_check(struct rig *rig, bool spread, struct error *error)
 {
     static const char *const names[OP_COUNT] = {"", "select", "count", "list", "pairs"};
-    struct stage *stage = rig->stage;
+    struct fixture *fixture = rig->fixture;
     const struct batch *batch = rig->batch;
-    stage->path.spreading = spread ? TRISTATE_ALWAYS : TRISTATE_NEVER;
-    stage->path.routing = spread == stage->trial->seed % 2 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
-    if (!stage_search(stage, error))
+    fixture->strategy.splitting = spread ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    fixture->strategy.routing =
+        spread == fixture->test->seed % 2 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    if (!fixture_search(fixture, error))
         return false;
     for (uint32_t query = 0; query < batch->used.queries; query++) {
         if (!check_query(rig, query, error)) {
@@ -270,26 +273,26 @@ static bool run_and_check(struct rig *rig, bool spread, struct error *error)
 static bool try_errand(struct rig *rig, const struct op *op, struct error *error)
 {
     ask(rig, op);
-    return stage_equip(rig->stage, op, error) && run_and_check(rig, false, error) &&
+    return fixture_equip(rig->fixture, op, error) && run_and_check(rig, false, error) &&
            run_and_check(rig, true, error);
 }
 
 static bool try_repeats(struct rig *rig, struct error *error)
 {
     batch_clear(rig->batch, &pair_count_op);
-    ask_pairs(rig, rig->probes, 1, rig->stage->trial->repeats, (const double[]){0, INFINITY}, 2);
+    ask_pairs(rig, rig->probes, 1, rig->fixture->test->repeats, (const double[]){0, INFINITY}, 2);
     return run_and_check(rig, false, error);
 }
 
-bool tours_agree(struct stage *stage, struct error *error)
+bool tours_agree(struct fixture *fixture, struct error *error)
 {
-    struct rig rig = {.stage = stage};
+    struct rig rig = {.fixture = fixture};
     bool ok = make_probes(&rig, error) && make_room(&rig, error);
     for (enum op_id id = OP_KNN + 1; ok && op_has(ops[id], IN_POINTS); id++) {
-        if (stage->trial->only_tour == OP_KNN || stage->trial->only_tour == id)
+        if (fixture->test->only_tour == OP_KNN || fixture->test->only_tour == id)
             ok = try_errand(&rig, ops[id], error);
     }
-    ok = ok && (stage->trial->repeats == 0 || try_repeats(&rig, error));
+    ok = ok && (fixture->test->repeats == 0 || try_repeats(&rig, error));
     free(rig.totals);
     free(rig.ids);
     free(rig.keys);

@@ -12,10 +12,10 @@ struct score {
     unsigned passed, failed, skipped;
 };
 
-static void take(struct device *device, const struct test_case *trial, struct score *score)
+static void take(struct device *device, const struct test_case *test, struct score *score)
 {
     struct error error;
-    if (test_case_run(device, trial, &error)) {
+    if (test_case_run(device, test, &error)) {
         score->passed++;
     } else {
         printf("FAILED: %s\n", error.message);
@@ -24,25 +24,25 @@ static void take(struct device *device, const struct test_case *trial, struct sc
 }
 
 /* At each width of counter. */
-static void take_matches(struct device *device, enum backend walk, struct score *score)
+static void take_matches(struct device *device, enum backend backend, struct score *score)
 {
     static const uint32_t ks[] = {10, 2000, 0}, highest[] = {17, 256, 65536};
     for (size_t i = 0; i < sizeof highest / sizeof *highest; i++) {
-        const struct test_case trial = {.walk = walk,
-                                        .matched = true,
-                                        .dimensions = 8,
-                                        .rows = 40009,
-                                        .queries = 3,
-                                        .ks = ks,
-                                        .seed = SEED + i,
-                                        .values = 12,
-                                        .highest = highest[i],
-                                        .multivalued = i == 1};
-        take(device, &trial, score);
+        const struct test_case test = {.backend = backend,
+                                       .matched = true,
+                                       .dimensions = 8,
+                                       .rows = 40009,
+                                       .queries = 3,
+                                       .ks = ks,
+                                       .seed = SEED + i,
+                                       .values = 12,
+                                       .highest = highest[i],
+                                       .multivalued = i == 1};
+        take(device, &test, score);
     }
 }
 
-bool self_test(struct device *device, enum backend walk, struct error *error)
+bool self_test(struct device *device, enum backend backend, struct error *error)
 {
     static const uint32_t ks[] = {1, 10, 32, 100, MAX_KNN_K, 0}, tour_ks[] = {10, 2000, 0};
     static const uint32_t bins[] = {20, 40000, 0};
@@ -52,35 +52,35 @@ bool self_test(struct device *device, enum backend walk, struct error *error)
         {.dimensions = 3, .toured = true},
         {.dimensions = 3, .toured = true, .metric = METRIC_MANHATTAN, .periodic = true},
         {.dimensions = 3, .charted = true},
-        {.dimensions = 3, .chunk_leaves = 4, .stops = 2, .cache_entries = 2},
+        {.dimensions = 3, .chunk_leaves = 4, .shares = 2, .cache_entries = 2},
     };
     const struct device_info *info = &device->info;
     struct score score = {0};
 
-    printf("comparing the %s walk on %s with a plain scan\n", backend_tuning(walk)->name,
+    printf("comparing the %s walk on %s with a plain scan\n", backend_tuning(backend)->name,
            info->name);
     uint64_t seed = SEED;
     for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
         for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-            struct test_case trial = shapes[i];
-            trial.walk = walk;
-            trial.type = type;
-            trial.rows = 40009;
-            trial.queries = trial.toured ? 2 : 5;
-            trial.ks = trial.charted ? bins : trial.toured ? tour_ks : ks;
-            trial.halved = trial.dimensions >= backend_tuning(walk)->half_dimensions;
-            for (trial.sample = 0; trial.sample < SAMPLES; trial.sample++) {
-                trial.seed = seed++;
-                bool subnormal = trial.sample == SAMPLE_UNDERFLOW ||
-                                 trial.sample == SAMPLE_SCALES || trial.sample == SAMPLE_BRINK;
-                if (trial.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
+            struct test_case test = shapes[i];
+            test.backend = backend;
+            test.type = type;
+            test.rows = 40009;
+            test.queries = test.toured ? 2 : 5;
+            test.ks = test.charted ? bins : test.toured ? tour_ks : ks;
+            test.quantised = test.dimensions >= backend_tuning(backend)->f16_dimensions;
+            for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
+                test.seed = seed++;
+                bool subnormal = test.sample == SAMPLE_UNDERFLOW || test.sample == SAMPLE_SCALES ||
+                                 test.sample == SAMPLE_BRINK;
+                if (test.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
                     score.skipped++;
                 else
-                    take(device, &trial, &score);
+                    take(device, &test, &score);
             }
         }
     }
-    take_matches(device, walk, &score);
+    take_matches(device, backend, &score);
     printf("%u passed, %u failed, %u skipped\n", score.passed, score.failed, score.skipped);
     return score.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
 }

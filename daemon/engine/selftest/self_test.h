@@ -5,6 +5,6 @@
 
 /* A short form of the kernel tests, for an operator's own device. Reports on standard output, and
  * returns whether every trial passed. */
-bool self_test(struct device *device, enum backend walk, struct error *error);
+bool self_test(struct device *device, enum backend backend, struct error *error);
 
 #endif

@@ -8,11 +8,11 @@
 #include "daemon/engine/strategy.h"
 
 struct test_case {
-    enum backend walk;
+    enum backend backend;
     enum op_id only_tour;          /* to try, unless this is OP_KNN */
     uint32_t most_columns;         /* to chart, unless this is 0 */
     bool toured, charted, matched; /* it tries those ops, in place of the walk's */
-    bool rotated, halved, unflushed;
+    bool rotated, quantised, unflushed;
     bool periodic, multivalued; /* of points, and of a match's rows */
     bool must_flush;            /* at least one query, when it is forced to */
     bool may_fit_slice;         /* otherwise, with a `slice`, each batch must take several */
@@ -37,20 +37,20 @@ struct test_case {
 
     /* Unless this is 0, the tree is cut into chunks of that many leaves. They are shared out among
      * some stops, as if each were a device with that many berths. */
-    uint32_t chunk_leaves, stops, cache_entries;
+    uint32_t chunk_leaves, shares, cache_entries;
 
     /* Right answers alone would not show a search that reads everything. Unless it is 0, no query
      * may exceed: */
-    uint32_t tile_limit;  /* in a walk or a count; other tours have more, by what they find */
-    uint32_t leaf_limit;  /* in a flush */
-    uint32_t octet_limit; /* that pass its filter */
-    uint32_t visit_limit; /* to chunks, by a whole batch */
+    uint32_t tile_limit;   /* in a walk or a count; other tours have more, by what they find */
+    uint32_t leaf_limit;   /* in a flush */
+    uint32_t group8_limit; /* that pass its filter */
+    uint32_t visit_limit;  /* to chunks, by a whole batch */
 };
 
 /* Asks, for each k, about new points and the index's own, and within distances that a neighbour
  * lies exactly at. Runs each batch along two paths, compares every result bit for bit, and checks
  * that the intended kernels ran. An error names the trial and its seed, and is
  * ERROR_WRONG_ANSWER if the kernels were at fault. */
-bool test_case_run(struct device *device, const struct test_case *trial, struct error *error);
+bool test_case_run(struct device *device, const struct test_case *test, struct error *error);
 
 #endif

@@ -16,12 +16,12 @@ static const enum metric metric_with[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTA
                                                METRIC_CHEBYSHEV};
 
 /* At each width of counter, in two blocks, with rows for both sorts. */
-static bool try_matches(struct device *device, enum backend walk, bool is_brief,
+static bool try_matches(struct device *device, enum backend backend, bool is_brief,
                         struct error *error)
 {
     static const uint32_t ks[] = {10, 600, 0}, highest[] = {17, 256, 65536};
-    struct test_case trial = {
-        .walk = walk,
+    struct test_case test = {
+        .backend = backend,
         .matched = true,
         .dimensions = 4,
         .queries = 3,
@@ -31,11 +31,11 @@ static bool try_matches(struct device *device, enum backend walk, bool is_brief,
     };
     bool ok = true;
     for (size_t i = 0; ok && i < (is_brief ? 1 : sizeof highest / sizeof *highest); i++) {
-        trial.rows = i == 0 && !is_brief ? POSTING_BLOCK + 1009 : 2003;
-        trial.seed = SEED + i;
-        trial.highest = highest[i];
-        trial.multivalued = i == 1;
-        ok = test_case_run(device, &trial, error);
+        test.rows = i == 0 && !is_brief ? POSTING_BLOCK + 1009 : 2003;
+        test.seed = SEED + i;
+        test.highest = highest[i];
+        test.multivalued = i == 1;
+        ok = test_case_run(device, &test, error);
     }
     return ok;
 }
@@ -53,15 +53,15 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
 {
     const struct tree_shape *shape = &variant->shape;
     bool is_thorough = !is_brief && shape->dimensions <= FEW_DIMENSIONS;
-    struct test_case trial = {
-        .walk = variant->walk,
+    struct test_case test = {
+        .backend = variant->backend,
         .toured = variant->op != OP_KNN && variant->op != OP_HISTOGRAM,
         .charted = variant->op == OP_HISTOGRAM,
         .only_tour = variant->op,
         .most_columns = 3,
         .rotated = shape->rotated,
         .unflushed = variant->filter == FILTER_NONE,
-        .halved = variant->filter == FILTER_HALVES,
+        .quantised = variant->filter == FILTER_F16,
         .periodic = shape->periodic,
         .metric = metric_with[shape->norm],
         .type = shape->type,
@@ -80,22 +80,22 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
         .slice = is_brief ? 0 : (uint32_t)(LEAF * tree_row_size(shape)),
         .may_fit_slice = true,
         .chunk_leaves = shape->chunked ? 2 : 0,
-        .stops = 1,
+        .shares = 1,
         .cache_entries = 2,
     };
-    if (!test_case_run(device, &trial, error))
+    if (!test_case_run(device, &test, error))
         return false;
-    trial.sample = SAMPLE_LATTICE;
-    trial.seed++;
-    trial.slice = 0;
-    return !is_thorough || test_case_run(device, &trial, error);
+    test.sample = SAMPLE_LATTICE;
+    test.seed++;
+    test.slice = 0;
+    return !is_thorough || test_case_run(device, &test, error);
 }
 
 enum outcome variant_try(struct device *device, const struct variant *variant, enum variant_run run,
                          struct error *error)
 {
     bool is_brief = run == VARIANT_WARM_UP;
-    if (variant->op == OP_MATCH ? try_matches(device, variant->walk, is_brief, error)
+    if (variant->op == OP_MATCH ? try_matches(device, variant->backend, is_brief, error)
                                 : try_tree(device, variant, is_brief, error))
         return OUTCOME_PASSED;
     if (error->code != ERROR_WRONG_ANSWER)

@@ -1,48 +1,28 @@
-"""The package's tables and codec against stock protobuf, and the protocol's page against knnd."""
+"""The schema's freshness, the codec against stock protobuf, and the protocol's page against knnd."""
 
+import runpy
 import socket
 import struct
 
 import numpy as np
 import pytest
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 
 import knnd
-from knnd import _codec, _errors, _schema
-from programs import BUILD, DEADLINE
+from knnd import _codec, _errors
+from knnd._schema import ENUMS
+from programs import DEADLINE, SOURCE
 from wire import Reply, Request
 
-(SCHEMA,) = FileDescriptorSet.FromString((BUILD / "tests/system/knnd.desc").read_bytes()).file
-ENUMS = {
-    enum.name: {value.name.split("_", 1)[1].lower(): value.number for value in enum.value}
-    for enum in SCHEMA.enum_type
-}
+
+def test_the_schema_is_what_its_generator_writes_now():
+    generator = runpy.run_path(SOURCE / "client/python/generate_schema.py")
+    assert generator["OUTPUT"].read_text() == generator["generate"](), (
+        "_schema.py is stale: run client/python/generate_schema.py"
+    )
 
 
-def field_of(described):
-    kind = FieldDescriptorProto.Type.Name(described.type).removeprefix("TYPE_").lower()
-    if kind == "message":
-        kind = described.type_name.removeprefix(".knnd.")
-    return _schema.Field(described.number, kind, described.label == described.LABEL_REPEATED)
-
-
-def test_the_tables_are_the_schema():
-    messages = {
-        message.name: {field.name: field_of(field) for field in message.field}
-        for message in SCHEMA.message_type
-    }
-    del messages["Cancel"], messages["Request"]["cancel"]  # it cancels by hanging up
-    assert messages == _schema.MESSAGES
-
-
-def test_the_enums_are_the_schemas():
-    units = {"deg": "degrees", "arcmin": "arcminutes", "arcsec": "arcseconds"}
-    units |= {"km": "kilometres", "m": "metres"}
-    assert ENUMS["Dtype"] == {"unspecified": 0} | _schema.DTYPES
-    assert ENUMS["Metric"] == _schema.METRICS
-    assert ENUMS["Detail"] == _schema.DETAILS
-    assert ENUMS["Placement"] == _schema.PLACEMENTS
-    assert ENUMS["Unit"] == {"unspecified": 0} | {units[u]: n for u, n in _schema.UNITS.items()}
+def test_every_unit_has_a_name_and_every_code_an_exception():
+    assert [0, *_codec.UNITS.values()] == list(ENUMS["Unit"].values())
     for name, code in ENUMS["Code"].items():
         expected = "Error" if code == 0 else f"{name.title().replace('_', '')}Error"
         assert type(_errors.server_error(code, "", False)) is getattr(knnd, expected)

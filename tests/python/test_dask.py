@@ -128,7 +128,7 @@ def test_every_question_in_every_space(both, random, small_shards, space):
     both.agree_on_all(OwnRows(points))
 
 
-@pytest.mark.parametrize("unit", knnd._schema.UNITS)
+@pytest.mark.parametrize("unit", knnd._codec.UNITS)
 def test_units(both, random, small_shards, unit):
     both.load(lattice(random, 600, "sphere"), metric="sphere")
     queries = lattice(random, 150, "sphere").astype("f4")

@@ -3,10 +3,10 @@
 import struct
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._errors import ProtocolError
-from ._schema import MESSAGES, Field
+from ._schema import ENUMS, MESSAGES
 
 # What is sent: values by field name. None is left out, and `bytes` are contiguous arrays.
 Fields = Mapping[str, Any]
@@ -18,7 +18,7 @@ VARINT, EIGHT_BYTES, DELIMITED, FOUR_BYTES = 0, 1, 2, 5
 # A shorter array is cheaper to copy than to send by itself.
 MIN_BORROWED_BYTES = 1 << 16
 
-# The wire type and default of each kind. Any other is a message.
+# The wire type and default of each scalar type that the protocol uses.
 _SCALARS: dict[str, tuple[int, object]] = {
     "uint32": (VARINT, 0),
     "uint64": (VARINT, 0),
@@ -32,17 +32,44 @@ _SCALARS: dict[str, tuple[int, object]] = {
 _FIXED = {"fixed64": struct.Struct("<Q"), "double": struct.Struct("<d")}
 
 
-def _wire_info(field: Field) -> tuple[int, object]:
-    return _SCALARS.get(field.kind, (DELIMITED, None))
+def _enum(name: str) -> dict[str, int]:
+    return {value: number for value, number in ENUMS[name].items() if value != "unspecified"}
 
 
-_BY_NUMBER = {
-    kind: {field.number: (name, field) for name, field in fields.items()}
-    for kind, fields in MESSAGES.items()
+# The values of enums, by the names that users give them.
+DTYPES, METRICS, PLACEMENTS, DETAILS = map(_enum, ("Dtype", "Metric", "Placement", "Detail"))
+UNITS = {
+    "deg": ENUMS["Unit"]["degrees"],
+    "arcmin": ENUMS["Unit"]["arcminutes"],
+    "arcsec": ENUMS["Unit"]["arcseconds"],
+    "km": ENUMS["Unit"]["kilometres"],
+    "m": ENUMS["Unit"]["metres"],
 }
+
+
+class Field(NamedTuple):
+    name: str
+    number: int
+    kind: str
+    repeated: bool
+    wire_type: int
+    default: object
+
+
+def _field(name: str, number: int, kind: str, repeated: bool) -> Field:
+    wire_type, default = (DELIMITED, None) if kind in MESSAGES else _SCALARS[kind]
+    if repeated and wire_type == VARINT:
+        raise NotImplementedError(f"the field {name} needs packed varints")
+    return Field(name, number, kind, repeated, wire_type, () if repeated else default)
+
+
+_BY_NAME = {
+    kind: {name: _field(name, *entry) for name, entry in entries.items()}
+    for kind, entries in MESSAGES.items()
+}
+_BY_NUMBER = {kind: {it.number: it for it in fields.values()} for kind, fields in _BY_NAME.items()}
 _DEFAULTS = {
-    kind: {name: () if field.repeated else _wire_info(field)[1] for name, field in fields.items()}
-    for kind, fields in MESSAGES.items()
+    kind: {it.name: it.default for it in fields.values()} for kind, fields in _BY_NAME.items()
 }
 
 
@@ -68,8 +95,8 @@ def encode(kind: str, fields: Fields) -> list[Part]:
     for name, given in fields.items():
         if given is None:
             continue
-        field = MESSAGES[kind][name]
-        wire_type = _wire_info(field)[0]
+        field = _BY_NAME[kind][name]
+        wire_type = field.wire_type
         for value in given if field.repeated else (given,):
             _put_varint(tail, field.number << 3 | wire_type)
             if wire_type == VARINT:
@@ -128,7 +155,7 @@ def _values(field: Field, wire_type: int, raw: Any) -> list[Any]:
     is_packed = field.repeated and wire_type == DELIMITED
     if field.kind in _FIXED and (wire_type == EIGHT_BYTES or is_packed) and len(raw) % 8 == 0:
         return [value for (value,) in _FIXED[field.kind].iter_unpack(raw)]
-    if wire_type != _wire_info(field)[0]:
+    if wire_type != field.wire_type:
         raise _malformed()
     if field.kind in MESSAGES:
         return [decode(field.kind, raw)]
@@ -141,11 +168,10 @@ def decode(kind: str, data: memoryview) -> Message:
     """Its `bytes` fields are views of `data`. Unknown fields are ignored."""
     found: dict[str, Any] = {}
     for number, wire_type, raw in _records(data):
-        if number in _BY_NUMBER[kind]:
-            name, field = _BY_NUMBER[kind][number]
+        if field := _BY_NUMBER[kind].get(number):
             values = _values(field, wire_type, raw)
             if field.repeated:
-                found.setdefault(name, []).extend(values)
+                found.setdefault(field.name, []).extend(values)
             else:
-                found[name] = values[0]
+                found[field.name] = values[0]
     return Message(**_DEFAULTS[kind] | found)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _codec, _schema
+from . import _codec
 from ._access import Access
 from ._codec import Fields, Message
 from ._deadline import Deadline
@@ -223,6 +223,8 @@ class Transport:
         self._socket.close()
 
 
+PROTOCOL_VERSION = 1
+MAX_REPLY_BYTES = 16 << 20
 CONNECT_SECONDS = 10
 # More than all of a request but its arrays.
 ENVELOPE_BYTES = 1024
@@ -280,9 +282,9 @@ class Connection:
         self._hello_expiry = math.inf
 
     def _hello(self, token: str) -> Message:
-        self.send({"hello": {"protocol": _schema.VERSION, "token": token}})
+        self.send({"hello": {"protocol": PROTOCOL_VERSION, "token": token}})
         welcome = self.receive_last("welcome")
-        if welcome.protocol != _schema.VERSION:
+        if welcome.protocol != PROTOCOL_VERSION:
             raise ProtocolError(f"the server chose version {welcome.protocol} of the protocol")
         return welcome
 
@@ -326,7 +328,7 @@ class Connection:
         header = memoryview(bytearray(4))
         self._fill(header)
         size = int.from_bytes(header, "little")
-        if size > _schema.MAX_REPLY_BYTES:
+        if size > MAX_REPLY_BYTES:
             raise ProtocolError(f"the server sent a frame of {size:,} bytes; is it knnd?")
         frame = self._frame_for(size)
         self._fill(frame[:size])

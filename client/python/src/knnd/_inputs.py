@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _schema
+from . import _codec
 from ._errors import InvalidError, LimitError
 from ._tables import arrays, units
 from ._tables.arrays import Array, Mask
@@ -19,7 +19,7 @@ from ._tables.units import Unit
 F32, F64 = np.dtype("<f4"), np.dtype("<f8")
 I64, U32 = np.dtype("<i8"), np.dtype("<u4")
 REALS: dict[str, np.dtype[Any]] = {"f32": F32, "f64": F64}
-WIRE_DTYPES = {dtype: _schema.DTYPES[name] for name, dtype in REALS.items()}
+WIRE_DTYPES = {dtype: _codec.DTYPES[name] for name, dtype in REALS.items()}
 MAX_NAME_LENGTH = 128
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _inputs, _schema
+from . import _codec, _inputs
 from ._codec import Fields
 from ._connection import Connection, Reply
 from ._errors import InvalidError, LimitError, unexpected_reply
@@ -302,7 +302,7 @@ class MatchQuestion:
             "name": self.name,
             "generation": generation,
             "k": self.k,
-            "dtype": _schema.DTYPES[self.dtype],
+            "dtype": _codec.DTYPES[self.dtype],
             "lengths": ragged.lengths(*rows),
             "queries": ragged.bytes_of(ragged.elements, *rows),
             "first_row": first,

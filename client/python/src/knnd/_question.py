@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _inputs, _schema
+from . import _codec, _inputs
 from ._codec import Fields
 from ._connection import Connection
 from ._errors import InvalidError, LimitError
@@ -104,13 +104,13 @@ class Question:
             "k": self.k,
             "max_distance": self.max_distance,
             "edges": self.edges,
-            "detail": _schema.DETAILS[self.detail] or None,
+            "detail": _codec.DETAILS[self.detail] or None,
             "with_keys": self.keys or None,
             "row_numbers": self.row_numbers or None,
             "skip_invalid": self.skip_invalid or None,
         }
         if self.unit is not None:
-            query["unit"] = _inputs.choice(self.unit, _schema.UNITS, "unit")
+            query["unit"] = _inputs.choice(self.unit, _codec.UNITS, "unit")
         if self.radius is not None and self.radius.ndim:
             query["radii"] = self.radius[first:end]
         elif self.radius is not None:
@@ -139,7 +139,7 @@ class UnitConverter(NamedTuple):
         index = self.describe()
         if index.metric == "sphere":
             arc = "deg" if self.unit is None else self.unit
-            _inputs.choice(arc, _schema.UNITS, "unit")
+            _inputs.choice(arc, _codec.UNITS, "unit")
             return Array(units.convert_arc(values, unit, units.by_name(arc), what), mask)
         target = unit_of(index) or (None if self.queries is None else self.queries.unit)
         target = None if index.metric == "cosine" else target

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _inputs, _schema
+from . import _codec, _inputs
 from ._codec import Message
 from ._errors import UnsupportedError, unexpected_reply
 
@@ -16,9 +16,9 @@ Integers = NDArray[np.int64]
 REAL_DTYPES = {number: dtype for dtype, number in _inputs.WIRE_DTYPES.items()}
 # Of a dtype, metric or placement that a later version adds.
 UNKNOWN = "unknown"
-_DTYPE_NAMES = {number: name for name, number in _schema.DTYPES.items()}
-_METRIC_NAMES = {number: name for name, number in _schema.METRICS.items()}
-_PLACEMENT_NAMES = {number: name for name, number in _schema.PLACEMENTS.items()}
+_DTYPE_NAMES = {number: name for name, number in _codec.DTYPES.items()}
+_METRIC_NAMES = {number: name for name, number in _codec.METRICS.items()}
+_PLACEMENT_NAMES = {number: name for name, number in _codec.PLACEMENTS.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _inputs, _match, _schema
+from . import _codec, _inputs, _match
 from ._codec import Fields
 from ._connection import Connection
 from ._deadline import TRANSIENT_ERRORS, Deadline
@@ -29,12 +29,12 @@ class IndexKind(NamedTuple):
 
 
 def _name_of(dtype: DTypeLike) -> str:
-    if isinstance(dtype, str) and dtype in _schema.DTYPES:
+    if isinstance(dtype, str) and dtype in _codec.DTYPES:
         return dtype
     with suppress(TypeError, ValueError, KeyError):
         return _NAMES[np.dtype(dtype).newbyteorder("<")]
     raise InvalidError(
-        f"the dtype must be one of {', '.join(_schema.DTYPES)}, "
+        f"the dtype must be one of {', '.join(_codec.DTYPES)}, "
         f"or NumPy's float32, float64 or int64, not {dtype!r}"
     )
 
@@ -49,7 +49,7 @@ def index_kind(metric: str | None, dtype: DTypeLike | None, rows: object) -> Ind
     is_real = name is None or name in REALS
     if metric is None:
         metric = "euclidean" if is_real else "match"
-    _inputs.choice(metric, _schema.METRICS, "metric")
+    _inputs.choice(metric, _codec.METRICS, "metric")
 
     if metric == "match":
         if name in REALS:
@@ -176,9 +176,9 @@ class Upload:
         named, unit = self.kind.dtype, table.unit if isinstance(table, Table) else None
         return {
             "name": _inputs.index_name(self.name),
-            "dtype": _schema.DTYPES[named] if named else _inputs.WIRE_DTYPES[dtype],
+            "dtype": _codec.DTYPES[named] if named else _inputs.WIRE_DTYPES[dtype],
             "dimensions": table.dimensions,
-            "metric": _schema.METRICS[self.kind.metric],
+            "metric": _codec.METRICS[self.kind.metric],
             "columns": table.columns or self.points.titles,
             "skip_invalid": self.points.skip_invalid,
             "expected_rows": _inputs.integer(expected_rows or 0, "expected_rows", 0, 64),

@@ -18,7 +18,7 @@
 #include "daemon/settings/config.h"
 #include "daemon/settings/options.h"
 #include "daemon/settings/rulebook.h"
-#include "daemon/store/location.h"
+#include "daemon/store/store.h"
 
 #define EXIT_USAGE 2
 

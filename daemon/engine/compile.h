@@ -5,7 +5,7 @@
 #include "daemon/engine/batch.h"
 #include "daemon/engine/opencl/program.h"
 #include "daemon/engine/strategy.h"
-#include "daemon/index/tree.h"
+#include "daemon/index/kdtree/tree.h"
 
 /* A kernel, and how to launch it. Its toolkit or kit holds the program. */
 struct tool {

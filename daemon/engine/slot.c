@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/index/tree.h"
+#include "daemon/index/kdtree/tree.h"
 
 #define PAIR_BYTES (sizeof(struct pair) + sizeof(cl_uint2) + sizeof(cl_uint) + sizeof(cl_uint4))
 #define MEMORY_FOR_PAIRS 512 /* one part in this many, for each slot */

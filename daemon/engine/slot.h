@@ -7,7 +7,7 @@
 
 #include "daemon/engine/batch.h"
 #include "daemon/engine/opencl/device.h"
-#include "daemon/index/scalar.h"
+#include "daemon/index/space.h"
 
 enum slot_buffer {
     BUF_INPUT,  /* the queries, then the asks */

@@ -7,11 +7,11 @@
 
 #include "base/text.h"
 
-uint64_t dataset_shape_host_size(const struct dataset_shape *outline, bool is_labelled)
+uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled)
 {
-    uint64_t labels = is_labelled ? outline->rows * sizeof(int64_t) : 0;
-    return labels + (outline->is_corpus ? outline->corpus.host_size
-                                        : outline->tree.size + outline->rows * sizeof(uint32_t));
+    uint64_t labels = is_labelled ? shape->rows * sizeof(int64_t) : 0;
+    return labels + (shape->is_corpus ? shape->corpus.host_size
+                                      : shape->tree.size + shape->rows * sizeof(uint32_t));
 }
 
 struct dataset_shape dataset_shape(const struct dataset *dataset)
@@ -24,12 +24,11 @@ struct dataset_shape dataset_shape(const struct dataset *dataset)
 struct description dataset_describe(const struct dataset *dataset)
 {
     struct description caption;
-    const struct corpus_type *genre =
-        dataset->corpus != NULL ? &dataset->corpus->shape.genre : NULL;
-    const struct dataset_shape outline = dataset_shape(dataset);
-    snprintf(caption.text, sizeof caption.text, "%u x %u %s", dataset_shape_points(&outline),
-             genre != NULL ? genre->columns : space_columns(&dataset->space),
-             genre != NULL ? content_name(genre->content) : scalar_name(dataset->space.type));
+    const struct corpus_type *type = dataset->corpus != NULL ? &dataset->corpus->shape.type : NULL;
+    const struct dataset_shape shape = dataset_shape(dataset);
+    snprintf(caption.text, sizeof caption.text, "%u x %u %s", dataset_shape_points(&shape),
+             type != NULL ? type->columns : space_columns(&dataset->space),
+             type != NULL ? corpus_content_name(type->content) : scalar_name(dataset->space.type));
     return caption;
 }
 

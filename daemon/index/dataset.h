@@ -2,8 +2,8 @@
 #ifndef DAEMON_INDEX_DATASET_H
 #define DAEMON_INDEX_DATASET_H
 
-#include "daemon/index/match/corpus.h"
-#include "daemon/index/tree.h"
+#include "daemon/index/inverted/corpus.h"
+#include "daemon/index/kdtree/tree.h"
 
 #define MAX_UNIT_LENGTH 63
 
@@ -44,12 +44,12 @@ static inline struct dataset_shape dataset_shape_of_corpus(struct corpus_shape s
 }
 
 /* The rows that were not skipped. */
-static inline uint32_t dataset_shape_points(const struct dataset_shape *outline)
+static inline uint32_t dataset_shape_points(const struct dataset_shape *shape)
 {
-    return outline->is_corpus ? outline->rows : outline->tree.points;
+    return shape->is_corpus ? shape->rows : shape->tree.points;
 }
 
-uint64_t dataset_shape_host_size(const struct dataset_shape *outline, bool is_labelled);
+uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled);
 
 /* These are for one that is complete. */
 struct dataset_shape dataset_shape(const struct dataset *dataset);

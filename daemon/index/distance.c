@@ -1,4 +1,4 @@
-#include "daemon/index/distance.h"
+#include "daemon/index/space.h"
 
 #include <math.h>
 #include <sys/param.h>

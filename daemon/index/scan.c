@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/index/distance.h"
+#include "daemon/index/space.h"
 
 static double way_round(enum scalar type, double period, double a, double b)
 {
@@ -50,7 +50,7 @@ double scan_distance(const struct points *points, double key)
 static bool is_wanted(const struct points *points, const struct scan_query *query, size_t point,
                       double key)
 {
-    return points->ids[point] != query->own &&
+    return points->ids[point] != query->exclude_id &&
            scan_distance(points, key) <= scalar_round(points->space.type, query->max_distance);
 }
 
@@ -142,7 +142,7 @@ void scan_pairs(const struct points *points, const struct scan_query *query, con
         size_t bin = count;
         while (bin > 0 && distance < scalar_round(points->space.type, edges[bin - 1]))
             bin--;
-        if (bin < count && points->ids[point] != query->own)
+        if (bin < count && points->ids[point] != query->exclude_id)
             totals[bin]++;
     }
 }

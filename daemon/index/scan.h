@@ -12,7 +12,7 @@ struct scan_query {
     const void *coordinates; /* as the points are stored */
     uint32_t k;
     double max_distance; /* or INFINITY */
-    uint32_t own;        /* an id to leave out, or UINT32_MAX */
+    uint32_t exclude_id; /* an id to leave out, or UINT32_MAX */
 };
 
 /* The distance that a key reports. */

@@ -1,16 +1,70 @@
+/* Coordinates and keys, in either of an index's two types. */
+#ifndef DAEMON_INDEX_SPACE_H
+#define DAEMON_INDEX_SPACE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "kernels/layout.h"
+#include <math.h>
+
+enum scalar {
+    SCALAR_F32,
+    SCALAR_F64,
+};
+
+static inline size_t scalar_size(enum scalar type)
+{
+    return type == SCALAR_F32 ? sizeof(float) : sizeof(double);
+}
+
+static inline const char *scalar_name(enum scalar type)
+{
+    return type == SCALAR_F32 ? "f32" : "f64";
+}
+
+/* The largest magnitude of a coordinate. It keeps every key finite. */
+static inline double scalar_largest(enum scalar type)
+{
+    return type == SCALAR_F32 ? 1e17 : 1e150;
+}
+
+static inline double scalar_round(enum scalar type, double value)
+{
+    return type == SCALAR_F32 ? (float)value : value;
+}
+
+static inline double scalar_get(enum scalar type, const void *values, size_t at)
+{
+    return type == SCALAR_F32 ? ((const float *)values)[at] : ((const double *)values)[at];
+}
+
+static inline void scalar_set(enum scalar type, void *values, size_t at, double value)
+{
+    if (type == SCALAR_F32)
+        ((float *)values)[at] = (float)value;
+    else
+        ((double *)values)[at] = value;
+}
+
+void scalar_convert(enum scalar to_type, void *to, enum scalar from_type, const void *from,
+                    size_t count);
+
+/* Returns the position of the first value that an index of `index_type` cannot take, or `count`. */
+size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void *values,
+                           size_t count);
+
+/* Sets `error` to say why that value was refused. */
+void scalar_explain_invalid(enum scalar index_type, double value, uint64_t row, size_t column,
+                            struct error *error);
+
 /* What an index's coordinates mean, and how a row that a client gives becomes a stored point.
  *
  * Each metric comes down to one of three norms of the difference between two stored points. For
  * that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
  * periodic axis wraps into [-period / 2, period / 2). That is exact, where wrapping into
  * [0, period) would round a small negative value. */
-#ifndef DAEMON_INDEX_SPACE_H
-#define DAEMON_INDEX_SPACE_H
-
-#include <math.h>
-
-#include "daemon/index/scalar.h"
-#include "kernels/layout.h"
 
 #define MAX_DIMENSIONS 1024
 
@@ -108,5 +162,36 @@ static inline struct input_rows input_rows_after(struct input_rows rows, const s
  * it stores, so it can be called again after each invalid one. */
 size_t space_store(const struct space *space, struct input_rows rows, void *points,
                    struct error *error);
+
+/* Keys, and the distances that they report. A larger key never reports a smaller distance.
+ *
+ * Keys are never negative, so their bit patterns order as they do, and a lone key is passed as its
+ * bits. A radius or an edge is compared with a distance after both are rounded to the given type.
+ */
+
+#define DEGREES 180.0
+
+struct key_converter {
+    enum scalar type;
+    enum metric metric;
+    double half_turn; /* the distance from pole to pole of a sphere, which sets its unit */
+    enum scalar given_type;
+};
+
+/* In the coordinates' own unit. */
+static inline struct key_converter key_converter_for(const struct space *space)
+{
+    return (struct key_converter){space->type, space->metric, DEGREES, space_given_type(space)};
+}
+
+void keys_to_distances(const struct key_converter *converter, void *distances, const void *keys,
+                       size_t count);
+
+/* The largest finite key that reports at most `radius`. Squaring a radius, say, would lose points
+ * that lie exactly on it. */
+uint64_t largest_key_within(const struct key_converter *converter, double radius);
+
+/* The smallest key that reports at least `edge`; infinity, if no finite one does. */
+uint64_t smallest_key_from(const struct key_converter *converter, double edge);
 
 #endif

@@ -2,14 +2,14 @@
  * cleared by one pass that meets no small value. In the rest, the search groups the rows that agree
  * in their other values, sorts each group along one column, and compares the pairs that are close
  * in that. */
-#include "daemon/index/underflow.h"
+#include "daemon/index/points.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "daemon/index/select.h"
+#include "daemon/index/kdtree/select.h"
 
 /* For each row in the filter by hashes, which lets about one in so many through by chance. */
 #define BUCKETS_PER_ROW 8

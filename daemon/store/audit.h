@@ -7,7 +7,7 @@
 /* It is not enough that every index is in range. The kernels stay out of padding only because it is
  * infinitely far. A radius list gets the room that a count of whole boxes found, so a box that lied
  * would overrun it, or leave it with ids that have no label. So every box is computed again. The
- * periods must be valid. See stored_head for `is_uncentred`. */
+ * periods must be valid. See index_header for `is_uncentred`. */
 bool audit_tree(const struct tree *tree, bool is_uncentred, unsigned threads,
                 const atomic_bool *cancel, struct error *error);
 

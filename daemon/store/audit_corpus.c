@@ -48,8 +48,7 @@ static bool check_column(const struct corpus *corpus, uint32_t first, uint32_t e
         if (keyword > first && values[keyword - 1] >= values[keyword])
             return DAMAGED(error, "keyword %u is out of order", keyword);
         /* The earliest posting that one item can span with these. */
-        uint32_t reach =
-            starts[corpus->shape.genre.content == CORPUS_OF_INTEGERS ? first : keyword];
+        uint32_t reach = starts[corpus->shape.type.content == CORPUS_OF_INTEGERS ? first : keyword];
         for (uint32_t at = starts[keyword]; at < starts[keyword + 1]; at++) {
             if (postings[at] >= rows)
                 return DAMAGED(error, "posting %u has no row", at);
@@ -66,10 +65,10 @@ static bool check_segment(const void *context, size_t block, void *seen, struct 
     const struct corpus *corpus = context;
     memset(seen, 0, sizeof(sightings));
     bool ok = true;
-    for (size_t column = 0; ok && column < corpus->shape.genre.columns; column++)
+    for (size_t column = 0; ok && column < corpus->shape.type.columns; column++)
         ok = check_column(corpus, corpus_first_keyword(corpus, block, column),
                           corpus_first_keyword(corpus, block, column + 1),
-                          corpus_segment_rows(&corpus->shape, block), seen, error);
+                          corpus_block_rows(&corpus->shape, block), seen, error);
     return ok;
 }
 
@@ -77,7 +76,7 @@ bool audit_corpus(const struct corpus *corpus, unsigned threads, const atomic_bo
                   struct error *error)
 {
     const struct corpus_shape *shape = &corpus->shape;
-    if (!is_partition(corpus->parts[CORPUS_DIRECTORY], (size_t)shape->blocks * shape->genre.columns,
+    if (!is_partition(corpus->parts[CORPUS_DIRECTORY], (size_t)shape->blocks * shape->type.columns,
                       shape->keywords) ||
         !is_partition(corpus->parts[CORPUS_STARTS], shape->keywords, shape->postings))
         return DAMAGED(error, "its lists overlap, or leave gaps");

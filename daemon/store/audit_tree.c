@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/parallel.h"
-#include "daemon/index/pca.h"
+#include "daemon/index/kdtree/pca.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
 
@@ -118,7 +118,7 @@ static void measure_places(const struct tree *tree, struct tile tile, struct spa
         double place[MAX_AXES];
         for (size_t j = 0; j < shape->dimensions; j++)
             scalar_set(shape->type, &point, j, tree_get(tree, at, j));
-        basis_place(tree->parts[TREE_BASIS], shape->type, shape->dimensions, &point, place);
+        pca_project(tree->parts[TREE_BASIS], shape->type, shape->dimensions, &point, place);
         for (size_t axis = 0; axis < shape->axes; axis++) {
             double rounded = scalar_round(shape->type, place[axis]);
             spans[axis] = span_join(spans[axis], rounded, rounded);
@@ -234,7 +234,7 @@ bool audit_tree(const struct tree *tree, bool is_uncentred, unsigned threads,
                 const atomic_bool *cancel, struct error *error)
 {
     const struct tree_shape *shape = &tree->shape;
-    if (shape->rotated && !basis_is_sound(tree->parts[TREE_BASIS], shape->type, shape->dimensions))
+    if (shape->rotated && !pca_is_valid(tree->parts[TREE_BASIS], shape->type, shape->dimensions))
         return DAMAGED(error, "its basis is out of range");
     const struct audit audit = {tree, is_uncentred};
     const struct parallel_loop nodes = {check_node, &audit,

@@ -29,7 +29,7 @@ struct field {
 };
 
 /* Whatever the kind of index. */
-static const struct field FORMAT = {8, 4}, KIND = {12, 4}, CORPUS_OF_SIZE = {16, 8},
+static const struct field FORMAT = {8, 4}, KIND = {12, 4}, CONTENT_SIZE = {16, 8},
                           GENERATION = {24, 8}, ROWS = {32, 8}, DIMENSIONS = {48, 4},
                           TYPE = {52, 4}, FLAGS = {60, 4}, REVISION = {96, 4},
                           LEGEND_SIZE = {108, 4}, LEGEND_SUM = {112, 8}, HEADER_SUM = {120, 8};
@@ -56,7 +56,7 @@ enum {
 };
 
 static const uint32_t type_codes[] = {[SCALAR_F32] = 1, [SCALAR_F64] = 2};
-static const uint32_t content_codes[CONTENTS] = {
+static const uint32_t content_codes[CORPUS_CONTENTS] = {
     [CORPUS_OF_INTEGERS] = 3, [CORPUS_OF_TOKENS] = 4, [CORPUS_OF_TEXT] = 5};
 static const uint32_t metric_codes[METRICS] = {
     [METRIC_EUCLIDEAN] = 1, [METRIC_MANHATTAN] = 2, [METRIC_CHEBYSHEV] = 3,
@@ -92,24 +92,24 @@ static void put_real(unsigned char *header, struct field field, double value)
     put(header, field, (union real){value}.bits);
 }
 
-struct stored_head head_of(const struct dataset *dataset)
+struct index_header head_of(const struct dataset *dataset)
 {
     const struct tree *tree = dataset->tree;
-    size_t legend_size = periods_size(&dataset->space) + unit_size(dataset);
+    size_t metadata_size = periods_size(&dataset->space) + unit_size(dataset);
     for (size_t i = 0; i < dataset->column_count; i++)
-        legend_size += strlen(dataset->columns[i]) + 1;
-    return (struct stored_head){.outline = dataset_shape(dataset),
-                                .prune_stats =
-                                    tree != NULL ? tree->prune_stats : (struct prune_stats){0},
-                                .legend_size = (uint32_t)legend_size};
+        metadata_size += strlen(dataset->columns[i]) + 1;
+    return (struct index_header){.shape = dataset_shape(dataset),
+                                 .prune_stats =
+                                     tree != NULL ? tree->prune_stats : (struct prune_stats){0},
+                                 .metadata_size = (uint32_t)metadata_size};
 }
 
 /* These return the flags of their kind. */
-static unsigned encode_tree(unsigned char *header, const struct stored_head *head,
+static unsigned encode_tree(unsigned char *header, const struct index_header *head,
                             const struct dataset *dataset)
 {
     const struct space *space = &dataset->space;
-    const struct tree_shape *shape = &head->outline.tree;
+    const struct tree_shape *shape = &head->shape.tree;
     put(header, KIND, KIND_TREE);
     put(header, POINTS, shape->points);
     put(header, DIMENSIONS, space->dimensions);
@@ -127,20 +127,20 @@ static unsigned encode_corpus(unsigned char *header, const struct corpus_shape *
 {
     put(header, KIND, KIND_CORPUS);
     put(header, POSTINGS, shape->postings);
-    put(header, DIMENSIONS, shape->genre.columns);
-    put(header, TYPE, content_codes[shape->genre.content]);
-    put(header, GRAM, shape->genre.gram);
+    put(header, DIMENSIONS, shape->type.columns);
+    put(header, TYPE, content_codes[shape->type.content]);
+    put(header, GRAM, shape->type.gram);
     put(header, KEYWORDS, shape->keywords);
     put(header, TERMS, shape->terms);
     put(header, TERM_BYTES, shape->term_bytes);
     put(header, LINE_BYTES, shape->line_bytes);
-    return shape->multivalued * MULTIVALUED | shape->genre.ignore_case * IGNORES_CASE;
+    return shape->multivalued * MULTIVALUED | shape->type.ignore_case * IGNORES_CASE;
 }
 
-void *head_encode(const struct stored_head *head, const struct dataset *dataset)
+void *head_encode(const struct index_header *head, const struct dataset *dataset)
 {
     const struct space *space = &dataset->space;
-    unsigned char *header = calloc(1, HEADER_SIZE + (size_t)head->legend_size);
+    unsigned char *header = calloc(1, HEADER_SIZE + (size_t)head->metadata_size);
     if (header == NULL)
         return NULL;
 
@@ -153,15 +153,15 @@ void *head_encode(const struct stored_head *head, const struct dataset *dataset)
 
     memcpy(header, magic, sizeof magic);
     put(header, FORMAT, VERSION);
-    put(header, CORPUS_OF_SIZE, sections_of(head, dataset).size);
+    put(header, CONTENT_SIZE, sections_of(head, dataset).size);
     put(header, GENERATION, dataset->generation);
-    put(header, ROWS, head->outline.rows);
-    unsigned flags = head->outline.is_corpus ? encode_corpus(header, &head->outline.corpus)
-                                             : encode_tree(header, head, dataset);
+    put(header, ROWS, head->shape.rows);
+    unsigned flags = head->shape.is_corpus ? encode_corpus(header, &head->shape.corpus)
+                                           : encode_tree(header, head, dataset);
     put(header, FLAGS, flags | dataset->is_labelled * LABELLED);
     put(header, REVISION, dataset->revision);
-    put(header, LEGEND_SIZE, head->legend_size);
-    put(header, LEGEND_SUM, XXH3_64bits(legend, head->legend_size));
+    put(header, LEGEND_SIZE, head->metadata_size);
+    put(header, LEGEND_SUM, XXH3_64bits(legend, head->metadata_size));
     put(header, HEADER_SUM, XXH3_64bits(header, HEADER_SUM.offset));
     return header;
 }
@@ -217,7 +217,7 @@ static bool read_header(int fd, unsigned char header[HEADER_SIZE], struct error 
         return DAMAGED(error, "its header fails its checksum");
     if (get(header, KIND) != KIND_TREE && get(header, KIND) != KIND_CORPUS)
         return unknown(error, "index kind", get(header, KIND));
-    return check_length(length, get(header, CORPUS_OF_SIZE), error);
+    return check_length(length, get(header, CONTENT_SIZE), error);
 }
 
 /* ---- Reading: what it holds ---- */
@@ -305,7 +305,7 @@ static bool read_legend(int fd, const unsigned char *header, size_t columns,
                         struct dataset *dataset, struct error *error)
 {
     size_t size = get(header, LEGEND_SIZE);
-    if (size > MAX_LEGEND_SIZE || HEADER_SIZE + size > get(header, CORPUS_OF_SIZE))
+    if (size > MAX_LEGEND_SIZE || HEADER_SIZE + size > get(header, CONTENT_SIZE))
         return DAMAGED(error, "its legend is too long");
     char *legend = malloc(size + 1);
     if (legend == NULL)
@@ -332,14 +332,14 @@ static bool get_amount(const unsigned char *header, struct field field, double *
 }
 
 static bool decode_tree(const unsigned char *header, const struct space *space,
-                        struct stored_head *head, struct error *error)
+                        struct index_header *head, struct error *error)
 {
     uint64_t rows = get(header, ROWS), points = get(header, POINTS);
     if (rows > MAX_ROWS || points > rows)
         return DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows);
     const struct tree_shape shape =
         tree_shape(space, (uint32_t)points, get(header, FLAGS) & ROTATED);
-    head->outline = (struct dataset_shape){(uint32_t)rows, .tree = shape};
+    head->shape = (struct dataset_shape){(uint32_t)rows, .tree = shape};
     head->is_uncentred = shape.periodic && !(get(header, FLAGS) & CENTRED);
     if (shape.rotated && !tree_is_euclidean(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
@@ -351,38 +351,36 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
     return true;
 }
 
-static bool decode_genre(const unsigned char *header, struct corpus_type *genre,
-                         struct error *error)
+static bool decode_genre(const unsigned char *header, struct corpus_type *type, struct error *error)
 {
-    *genre = (struct corpus_type){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM),
-                                  get(header, FLAGS) & IGNORES_CASE};
-    while (genre->content < CONTENTS && content_codes[genre->content] != get(header, TYPE))
-        genre->content++;
-    if (genre->content == CONTENTS)
+    *type = (struct corpus_type){0, (uint32_t)get(header, DIMENSIONS), (uint32_t)get(header, GRAM),
+                                 get(header, FLAGS) & IGNORES_CASE};
+    while (type->content < CORPUS_CONTENTS && content_codes[type->content] != get(header, TYPE))
+        type->content++;
+    if (type->content == CORPUS_CONTENTS)
         return unknown(error, "type of row", get(header, TYPE));
     struct error reason;
-    return check_dimensions(genre->columns, error) &&
-           (genre_check(genre, &reason) || DAMAGED(error, "%s", reason.message));
+    return check_dimensions(type->columns, error) &&
+           (corpus_type_check(type, &reason) || DAMAGED(error, "%s", reason.message));
 }
 
-static bool decode_corpus(const unsigned char *header, struct dataset_shape *outline,
+static bool decode_corpus(const unsigned char *header, struct dataset_shape *shape,
                           struct error *error)
 {
-    struct corpus_type genre;
-    if (!decode_genre(header, &genre, error))
+    struct corpus_type type;
+    if (!decode_genre(header, &type, error))
         return false;
     uint64_t rows = get(header, ROWS), postings = get(header, POSTINGS);
     uint64_t keywords = get(header, KEYWORDS), terms = get(header, TERMS);
     uint64_t term_bytes = get(header, TERM_BYTES), line_bytes = get(header, LINE_BYTES);
-    uint64_t size = get(header, CORPUS_OF_SIZE);
-    bool has_terms = genre.content != CORPUS_OF_INTEGERS,
-         has_lines = genre.content == CORPUS_OF_TEXT;
+    uint64_t size = get(header, CONTENT_SIZE);
+    bool has_terms = type.content != CORPUS_OF_INTEGERS, has_lines = type.content == CORPUS_OF_TEXT;
     if (rows > MAX_ROWS || postings > MAX_POSTINGS || keywords > postings ||
         terms > keywords * has_terms || term_bytes > size * has_terms ||
         line_bytes > size * has_lines)
         return DAMAGED(error, "its counts of rows, postings, keywords and terms do not agree");
-    *outline = dataset_shape_of_corpus(corpus_measure((struct corpus_shape){
-        .genre = genre,
+    *shape = dataset_shape_of_corpus(corpus_measure((struct corpus_shape){
+        .type = type,
         .multivalued = get(header, FLAGS) & MULTIVALUED,
         .rows = (uint32_t)rows,
         .postings = (uint32_t)postings,
@@ -394,7 +392,7 @@ static bool decode_corpus(const unsigned char *header, struct dataset_shape *out
     return true;
 }
 
-static bool decode_kind(int fd, const unsigned char *header, struct stored_head *head,
+static bool decode_kind(int fd, const unsigned char *header, struct index_header *head,
                         struct dataset *dataset, struct error *error)
 {
     bool is_corpus = get(header, KIND) == KIND_CORPUS;
@@ -402,20 +400,20 @@ static bool decode_kind(int fd, const unsigned char *header, struct stored_head 
     if (strange != 0)
         return unknown(error, "flags", strange);
     if (is_corpus)
-        return decode_corpus(header, &head->outline, error) &&
-               read_legend(fd, header, head->outline.corpus.genre.columns, dataset, error);
+        return decode_corpus(header, &head->shape, error) &&
+               read_legend(fd, header, head->shape.corpus.type.columns, dataset, error);
     return decode_space(header, &dataset->space, error) &&
            read_legend(fd, header, space_columns(&dataset->space), dataset, error) &&
            decode_tree(header, &dataset->space, head, error);
 }
 
-bool stored_read_head(int fd, struct stored_head *head, struct dataset *dataset,
-                      struct error *error)
+bool index_file_read_header(int fd, struct index_header *head, struct dataset *dataset,
+                            struct error *error)
 {
     unsigned char header[HEADER_SIZE];
     if (!read_header(fd, header, error))
         return false;
-    *head = (struct stored_head){.legend_size = (uint32_t)get(header, LEGEND_SIZE)};
+    *head = (struct index_header){.metadata_size = (uint32_t)get(header, LEGEND_SIZE)};
     dataset->is_labelled = get(header, FLAGS) & LABELLED;
     dataset->revision = (uint32_t)get(header, REVISION);
     dataset->generation = get(header, GENERATION);
@@ -424,7 +422,7 @@ bool stored_read_head(int fd, struct stored_head *head, struct dataset *dataset,
     if (!decode_kind(fd, header, head, dataset, error))
         return false;
     /* So nothing is allocated that the file does not hold. */
-    if (sections_of(head, dataset).size != get(header, CORPUS_OF_SIZE))
+    if (sections_of(head, dataset).size != get(header, CONTENT_SIZE))
         return DAMAGED(error, "its length does not suit its points and rows");
     return true;
 }

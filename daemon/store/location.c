@@ -1,4 +1,4 @@
-#include "daemon/store/location.h"
+#include "daemon/store/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>

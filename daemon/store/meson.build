@@ -7,10 +7,10 @@ store = declare_dependency(
     'disk.c',
     'folder.c',
     'head.c',
+    'index_file.c',
     'location.c',
     'sections.c',
     'store.c',
-    'stored.c',
     dependencies: [index, xxhash],
   ),
 )

@@ -27,14 +27,14 @@ static void append(struct sections *sections, size_t size, void *memory)
     sections->size = offset + size;
 }
 
-static void append_tree(struct sections *sections, const struct dataset_shape *outline,
+static void append_tree(struct sections *sections, const struct dataset_shape *shape,
                         const struct tree *tree)
 {
     for (size_t i = 0; i < sizeof stored_parts / sizeof *stored_parts; i++) {
         enum tree_part part = stored_parts[i];
-        append(sections, outline->tree.part_size[part], tree != NULL ? tree->parts[part] : NULL);
+        append(sections, shape->tree.part_size[part], tree != NULL ? tree->parts[part] : NULL);
     }
-    append(sections, outline->rows * sizeof(uint32_t), tree != NULL ? tree->positions : NULL);
+    append(sections, shape->rows * sizeof(uint32_t), tree != NULL ? tree->positions : NULL);
 }
 
 static void append_ragged(struct sections *sections, size_t runs, size_t bytes,
@@ -51,23 +51,23 @@ static void append_corpus(struct sections *sections, const struct corpus_shape *
     corpus = corpus != NULL ? corpus : &roomless;
     for (enum corpus_part part = 0; part < CORPUS_PRIORS; part++)
         append(sections, shape->part_size[part], corpus->parts[part]);
-    if (shape->genre.content != CORPUS_OF_INTEGERS)
+    if (shape->type.content != CORPUS_OF_INTEGERS)
         append_ragged(sections, shape->terms, shape->term_bytes, &corpus->lexicon.terms);
-    if (shape->genre.content == CORPUS_OF_TEXT)
+    if (shape->type.content == CORPUS_OF_TEXT)
         append_ragged(sections, shape->rows, shape->line_bytes, &corpus->lines);
 }
 
-struct sections sections_of(const struct stored_head *head, const struct dataset *dataset)
+struct sections sections_of(const struct index_header *head, const struct dataset *dataset)
 {
-    const struct dataset_shape *outline = &head->outline;
+    const struct dataset_shape *shape = &head->shape;
     struct sections sections = {0};
-    append(&sections, HEADER_SIZE + (size_t)head->legend_size, NULL);
-    if (outline->is_corpus)
-        append_corpus(&sections, &outline->corpus, dataset->corpus);
+    append(&sections, HEADER_SIZE + (size_t)head->metadata_size, NULL);
+    if (shape->is_corpus)
+        append_corpus(&sections, &shape->corpus, dataset->corpus);
     else
-        append_tree(&sections, outline, dataset->tree);
+        append_tree(&sections, shape, dataset->tree);
     if (dataset->is_labelled)
-        append(&sections, outline->rows * sizeof(int64_t), dataset->labels);
+        append(&sections, shape->rows * sizeof(int64_t), dataset->labels);
     return sections;
 }
 

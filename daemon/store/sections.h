@@ -5,7 +5,7 @@
 #ifndef DAEMON_STORE_SECTIONS_H
 #define DAEMON_STORE_SECTIONS_H
 
-#include "daemon/store/stored.h"
+#include "daemon/store/index_file.h"
 
 #define HEADER_SIZE 128
 #define BLOCK_SIZE ((size_t)256 << 10) /* which stays in a core's cache from hash to copy */
@@ -22,7 +22,7 @@ struct sections {
 
 /* The first is the head, and has no memory. Nor have the others, until the dataset has room for
  * them. */
-struct sections sections_of(const struct stored_head *head, const struct dataset *dataset);
+struct sections sections_of(const struct index_header *head, const struct dataset *dataset);
 
 static inline size_t blocks_in(size_t content_size)
 {

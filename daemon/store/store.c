@@ -12,7 +12,7 @@
 
 #include "daemon/store/disk.h"
 #include "daemon/store/folder.h"
-#include "daemon/store/stored.h"
+#include "daemon/store/index_file.h"
 
 /* And a number. A file that is on its way out has such a name too, so a crash leaves no others. */
 #define DRAFT_PREFIX ".knnd-draft-"
@@ -152,14 +152,14 @@ const char *store_path(const struct store *store)
 
 /* ---- Reading ---- */
 
-struct candidate {
+struct dated_entry {
     const char *name;
     struct timespec written;
 };
 
 static int by_age(const void *first, const void *second)
 {
-    const struct candidate *a = first, *b = second;
+    const struct dated_entry *a = first, *b = second;
     if (a->written.tv_sec != b->written.tv_sec)
         return a->written.tv_sec < b->written.tv_sec ? -1 : 1;
     long gap = a->written.tv_nsec - b->written.tv_nsec;
@@ -172,7 +172,7 @@ bool store_each(struct store *store, void (*visit)(const char *name, void *conte
     struct listing files;
     if (!folder_list(store->folder, is_index, &files, error))
         return blame_folder(store->path, error);
-    struct candidate *sorted = calloc(files.count + 1, sizeof *sorted);
+    struct dated_entry *sorted = calloc(files.count + 1, sizeof *sorted);
     if (sorted == NULL) {
         listing_clear(&files);
         return error_no_memory(error);
@@ -182,7 +182,7 @@ bool store_each(struct store *store, void (*visit)(const char *name, void *conte
         struct stat status; /* if this fails, reading the file will say why */
         bool is_known = fstatat(store->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
         *strrchr(name, '.') = '\0';
-        sorted[i] = (struct candidate){name, is_known ? status.st_mtim : (struct timespec){0}};
+        sorted[i] = (struct dated_entry){name, is_known ? status.st_mtim : (struct timespec){0}};
     }
     qsort(sorted, files.count, sizeof *sorted, by_age);
     for (size_t i = 0; i < files.count; i++)
@@ -233,7 +233,7 @@ static bool fill(int fd, const struct dataset *dataset, const atomic_bool *cance
 {
     if (fchmod(fd, FILE_MODE) != 0) /* whatever the umask */
         return DISK_FAIL(error, "cannot set the file's mode");
-    return stored_write(fd, dataset, cancel, error) &&
+    return index_file_write(fd, dataset, cancel, error) &&
            (disk_sync(fd) == 0 || DISK_FAIL(error, "cannot sync the file"));
 }
 

@@ -6,7 +6,9 @@
 #ifndef DAEMON_STORE_STORE_H
 #define DAEMON_STORE_STORE_H
 
+#include "base/error.h"
 #include "daemon/index/dataset.h"
+#include <limits.h>
 
 /* An index's file is its name and this. */
 #define STORE_SUFFIX ".knnd"
@@ -53,5 +55,11 @@ void draft_discard(struct draft *draft);
  * either way. Removing a name without a file succeeds. */
 bool store_install(struct store *store, struct draft *draft, const char *name, struct error *error);
 bool store_remove(struct store *store, const char *name, struct error *error);
+
+/* Where a daemon keeps its indexes, unless it is told. */
+
+/* Sets the path of a folder under the user's XDG state folder. It is named for the port or the
+ * socket of an address that is bound, however that was spelt. It makes nothing. */
+bool store_default_path(char path[PATH_MAX], const char *address, struct error *error);
 
 #endif

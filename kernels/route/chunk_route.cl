@@ -1,5 +1,5 @@
 /* Tells which queries need which chunks of a tree. The tree here is the chunks' map, whose nodes
- * hold a box for each chunk: see daemon/index/chunk.h. A work-item serves a query.
+ * hold a box for each chunk: see daemon/index/kdtree/chunk.h. A work-item serves a query.
  *
  * Defines: those of search.h and groups.h. */
 #include "kernels/lib/box.h"

@@ -7,7 +7,7 @@
 #include "kernels/lib/real.h"
 #include "kernels/lib/workgroup.h"
 
-/* The device's twin of basis_place(). */
+/* The device's twin of pca_project(). */
 GROUP_KERNEL rotate_queries(global const real *restrict basis, uint dimensions, uint axes,
                             global const real *restrict queries, uint query_count,
                             global real *restrict projections)

@@ -12,8 +12,8 @@
 #include "client/formats/console.h"
 #include "client/formats/table.h"
 #include "daemon/engine/search.h"
-#include "daemon/index/distance.h"
 #include "daemon/index/scan.h"
+#include "daemon/index/space.h"
 
 #define EXIT_USAGE 2
 #define CHECKED 16

@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <math.h>
 
-#include "daemon/index/match/rerank.h"
-#include "daemon/store/stored.h"
+#include "daemon/index/inverted/corpus.h"
+#include "daemon/store/index_file.h"
 #include "tests/stored/forge.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
@@ -76,7 +76,7 @@ static void use_keywords(const struct corpus *corpus, size_t block, uint32_t fro
     const uint32_t *starts = corpus->parts[CORPUS_STARTS], *priors = corpus->parts[CORPUS_PRIORS];
     const uint16_t *postings = corpus->parts[CORPUS_POSTINGS];
     uint32_t first = starts[from], end = starts[to];
-    uint8_t *scores = calloc(corpus_segment_rows(&corpus->shape, block), 1);
+    uint8_t *scores = calloc(corpus_block_rows(&corpus->shape, block), 1);
     assert(scores != NULL && first <= end);
     for (uint32_t at = first; at < end; at++) {
         scores[postings[at]] += priors == NULL || priors[at] <= first;
@@ -89,17 +89,17 @@ static void use_corpus(const struct corpus *corpus)
 {
     const struct string word = {"word", 4};
     for (size_t block = 0; block < corpus->shape.blocks; block++) {
-        for (size_t column = 0; column < corpus->shape.genre.columns; column++) {
+        for (size_t column = 0; column < corpus->shape.type.columns; column++) {
             uint32_t first = corpus_first_keyword(corpus, block, column);
             uint32_t end = corpus_first_keyword(corpus, block, column + 1);
-            uint32_t span = corpus->shape.genre.content == CORPUS_OF_INTEGERS ? end - first : 1;
+            uint32_t span = corpus->shape.type.content == CORPUS_OF_INTEGERS ? end - first : 1;
             for (; first < end; first += span)
                 use_keywords(corpus, block, first, first + span);
         }
     }
     sink = lexicon_find(&corpus->lexicon, word);
     for (uint32_t row = 0; row < corpus->lines.count; row++)
-        sink = rerank(corpus, word, &(struct candidate){row, 1, 0}, 1, 1);
+        sink = rerank(corpus, word, &(struct rerank_candidate){row, 1, 0}, 1, 1);
 }
 
 static void use(const struct dataset *dataset)
@@ -119,13 +119,13 @@ static void use(const struct dataset *dataset)
 
 static void try_file(const uint8_t *bytes, size_t size)
 {
-    struct stored_head head;
+    struct index_header head;
     struct dataset dataset = {0};
     struct error error;
     int fd = forge_file(bytes, size);
-    bool ok = stored_read_head(fd, &head, &dataset, &error);
-    assert(!ok || dataset_shape_host_size(&head.outline, false) <= MOST_GROWTH * size + 64);
-    if (ok && stored_read_body(fd, &head, &dataset, 1, NULL, &error))
+    bool ok = index_file_read_header(fd, &head, &dataset, &error);
+    assert(!ok || dataset_shape_host_size(&head.shape, false) <= MOST_GROWTH * size + 64);
+    if (ok && index_file_read_body(fd, &head, &dataset, 1, NULL, &error))
         use(&dataset);
     else
         assert(error.code == ERROR_STORAGE);

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "daemon/index/match/records.h"
+#include "daemon/index/inverted/records.h"
 
 #define MOST_COLUMNS 14
 
@@ -67,7 +67,7 @@ static bool add_record(const struct example *example, uint64_t i, struct records
 static struct corpus *build_corpus(const struct example *example, unsigned threads)
 {
     uint32_t gram = example->content == CORPUS_OF_TEXT ? 3 : 0;
-    struct records records = {.genre = {example->content, example->columns, .gram = gram}};
+    struct records records = {.type = {example->content, example->columns, .gram = gram}};
     for (uint32_t i = 0; i < example->rows; i++)
         require(add_record(example, i, &records));
     struct corpus *corpus = corpus_build(&records, threads, NULL, &(struct error){0});
@@ -139,9 +139,9 @@ static void assert_same_runs(const struct ragged *a, const struct ragged *b)
 static void assert_same_corpus(const struct corpus *a, const struct corpus *b)
 {
     require(b != NULL && a->shape.rows == b->shape.rows && a->longest_line == b->longest_line);
-    assert_memory_equal(&a->shape.genre, &b->shape.genre, sizeof a->shape.genre);
+    assert_memory_equal(&a->shape.type, &b->shape.type, sizeof a->shape.type);
     assert_memory_equal(&a->in_all, &b->in_all, sizeof a->in_all);
-    assert_memory_equal(&a->in_a_segment, &b->in_a_segment, sizeof a->in_a_segment);
+    assert_memory_equal(&a->in_a_block, &b->in_a_block, sizeof a->in_a_block);
     for (int part = 0; part < CORPUS_PARTS; part++) {
         require(a->shape.part_size[part] == b->shape.part_size[part]);
         require(are_same(a->parts[part], b->parts[part], a->shape.part_size[part]));
@@ -186,8 +186,8 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
 
 bool read_whole(int fd, struct dataset *dataset, unsigned threads, struct error *error)
 {
-    struct stored_head head;
+    struct index_header head;
     *dataset = (struct dataset){0};
-    return stored_read_head(fd, &head, dataset, error) &&
-           stored_read_body(fd, &head, dataset, threads, NULL, error);
+    return index_file_read_header(fd, &head, dataset, error) &&
+           index_file_read_body(fd, &head, dataset, threads, NULL, error);
 }

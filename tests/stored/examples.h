@@ -2,7 +2,7 @@
 #ifndef TESTS_STORED_EXAMPLES_H
 #define TESTS_STORED_EXAMPLES_H
 
-#include "daemon/store/stored.h"
+#include "daemon/store/index_file.h"
 
 struct example {
     const char *name;

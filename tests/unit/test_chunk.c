@@ -2,8 +2,8 @@
 #include "tests/testing.h"
 
 #include "daemon/engine/selftest/sample.h"
-#include "daemon/index/boxes.h"
-#include "daemon/index/chunk.h"
+#include "daemon/index/kdtree/boxes.h"
+#include "daemon/index/kdtree/chunk.h"
 
 /* Two levels of nodes above the leaves, and a last leaf and tile that are not full. */
 #define POINTS (69 * LEAF + 40)

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "daemon/index/bin_spec.h"
+#include "daemon/index/histogram.h"
 
 static double edges[MAX_BINS + 1];
 

@@ -5,9 +5,9 @@
 
 #include "base/random.h"
 #include "daemon/engine/selftest/sample.h"
+#include "daemon/index/kdtree/select.h"
+#include "daemon/index/kdtree/tree.h"
 #include "daemon/index/scan.h"
-#include "daemon/index/select.h"
-#include "daemon/index/tree.h"
 #include "kernels/layout.h"
 
 static void skipped_rows_keep_their_ids(void **state)

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "base/random.h"
-#include "daemon/index/chunk.h"
 #include "daemon/core/catalogue/planner.h"
+#include "daemon/index/kdtree/chunk.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "daemon/engine/ops/cost_model.h"
 #include "daemon/engine/selftest/sample.h"
-#include "daemon/index/pca.h"
+#include "daemon/index/kdtree/pca.h"
 
 static struct points draw(enum scalar type, uint32_t dimensions, enum sample sample, uint32_t rows)
 {
@@ -44,7 +44,7 @@ static void no_basis_lengthens_a_vector(void **state)
     double basis[40 * BASIS_ROW];
     for (size_t i = 0; i < COUNT(dimensions) * COUNT(rows) * SAMPLES * 2; i++) {
         struct points points = draw(i % 2, dimensions[i / 2 % 4], i / 32, rows[i / 8 % 4]);
-        require(basis_find(&points, basis));
+        require(pca_fit(&points, basis));
         assert_true(norm_squared(&points, basis) < 1 - 7 * 0x1p-11);
         assert_true(norm_squared(&points, basis) > 0.99);
         points_clear(&points);

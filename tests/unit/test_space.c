@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "daemon/index/distance.h"
 #include "daemon/index/points.h"
+#include "daemon/index/space.h"
 #include "daemon/index/trig.h"
 
 static double distance_of(const struct key_converter *converter, uint64_t key)

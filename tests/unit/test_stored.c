@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/index/pca.h"
+#include "daemon/index/kdtree/pca.h"
 #include "tests/stored/examples.h"
 #include "tests/stored/forge.h"
 
@@ -35,7 +35,7 @@ static struct image write_image(const struct dataset *dataset)
 {
     struct error error;
     int fd = forge_file(NULL, 0);
-    require(stored_write(fd, dataset, NULL, &error));
+    require(index_file_write(fd, dataset, NULL, &error));
     return image_of(fd);
 }
 
@@ -146,9 +146,9 @@ static void every_shape_comes_back_whole(void **state)
                                      .rotated = i % 2, .labelled = true});
 
     const uint32_t records[] = {0, 1, POSTING_BLOCK, 2 * POSTING_BLOCK + 1};
-    for (size_t i = 0; i < CONTENTS * COUNT(records); i++)
-        round_trip(&(struct example){"", .rows = records[i / CONTENTS], 1, .matched = true,
-                                     .content = i % CONTENTS, .multivalued = i % 2});
+    for (size_t i = 0; i < CORPUS_CONTENTS * COUNT(records); i++)
+        round_trip(&(struct example){"", .rows = records[i / CORPUS_CONTENTS], 1, .matched = true,
+                                     .content = i % CORPUS_CONTENTS, .multivalued = i % 2});
 }
 
 static void files_of_version_1_are_still_read(void **state)
@@ -173,17 +173,18 @@ static void cancelling_stops_a_write_and_a_read(void **state)
     (void)state;
     const atomic_bool cancel = true;
     struct dataset dataset = build("large"), read = {0};
-    struct stored_head head;
+    struct index_header head;
     struct error error;
     int fd = forge_file(NULL, 0);
-    assert_false(stored_write(fd, &dataset, &cancel, &error));
+    assert_false(index_file_write(fd, &dataset, &cancel, &error));
     assert_int_equal(error.code, ERROR_CANCELLED);
 
-    require(stored_write(fd, &dataset, NULL, &error) && stored_read_head(fd, &head, &read, &error));
-    assert_int_equal(head.outline.rows, large.rows);
-    assert_int_equal(head.outline.tree.size, dataset.tree->shape.size);
+    require(index_file_write(fd, &dataset, NULL, &error) &&
+            index_file_read_header(fd, &head, &read, &error));
+    assert_int_equal(head.shape.rows, large.rows);
+    assert_int_equal(head.shape.tree.size, dataset.tree->shape.size);
     assert_null(read.tree);
-    assert_false(stored_read_body(fd, &head, &read, 2, &cancel, &error));
+    assert_false(index_file_read_body(fd, &head, &read, 2, &cancel, &error));
     assert_int_equal(error.code, ERROR_CANCELLED);
     close(fd);
     dataset_clear(&dataset);
@@ -221,11 +222,11 @@ static void any_other_length_is_refused(void **state)
     assert_refused((struct image){image.bytes, image.size + 1}, "the file is too long");
 
     struct dataset dataset = {0};
-    struct stored_head head;
+    struct index_header head;
     struct error error;
     int fd = forge_file(image.bytes, image.size);
-    require(stored_read_head(fd, &head, &dataset, &error) && ftruncate(fd, 200) == 0);
-    assert_false(stored_read_body(fd, &head, &dataset, 1, NULL, &error));
+    require(index_file_read_header(fd, &head, &dataset, &error) && ftruncate(fd, 200) == 0);
+    assert_false(index_file_read_body(fd, &head, &dataset, 1, NULL, &error));
     assert_contains(error.message, "truncated while");
     close(fd);
     dataset_clear(&dataset);

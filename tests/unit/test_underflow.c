@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "base/random.h"
-#include "daemon/index/underflow.h"
+#include "daemon/index/points.h"
 
 #define MOST_COLUMNS 4
 

@@ -1,7 +1,7 @@
 #include "daemon/core/catalogue/admission.h"
 
 #include "base/log.h"
-#include "daemon/index/chunk.h"
+#include "daemon/index/kdtree/chunk.h"
 
 struct compilation {
     struct engine *engine;

@@ -7,7 +7,7 @@
 #include "daemon/core/catalogue/room.h"
 #include "daemon/core/core.h"
 #include "daemon/core/task.h"
-#include "daemon/index/match/records.h"
+#include "daemon/index/inverted/records.h"
 
 struct upload {
     struct task task;

@@ -10,8 +10,8 @@
 
 static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct error *error)
 {
-    struct corpus_type *genre = &upload->records.genre;
-    if (!content_from_wire(asked->dtype, &genre->content, error))
+    struct corpus_type *type = &upload->records.type;
+    if (!content_from_wire(asked->dtype, &type->content, error))
         return false;
     if (asked->n_box > 0)
         return FAIL(error, ERROR_INVALID, "the match metric cannot have a periodic box");
@@ -21,19 +21,19 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
         return FAIL(
             error, ERROR_INVALID,
             "the match metric skips no rows: send one without keywords in a bad one's place");
-    genre->columns = asked->dimensions;
-    genre->ignore_case = asked->ignore_case;
-    genre->gram = asked->gram == 0 && genre->content == CORPUS_OF_TEXT ? USUAL_GRAM : asked->gram;
-    const struct corpus_shape least = {*genre, .rows = (uint32_t)asked->expected_rows};
+    type->columns = asked->dimensions;
+    type->ignore_case = asked->ignore_case;
+    type->gram = asked->gram == 0 && type->content == CORPUS_OF_TEXT ? USUAL_GRAM : asked->gram;
+    const struct corpus_shape least = {*type, .rows = (uint32_t)asked->expected_rows};
     const struct extent expected = {dataset_shape_of_corpus(corpus_measure(least)),
                                     .is_growing = true};
-    return genre_check(genre, error) && index_would_fit(upload->index, &expected, error);
+    return corpus_type_check(type, error) && index_would_fit(upload->index, &expected, error);
 }
 
 static bool append_table(struct records *records, const ProtobufCBinaryData *values,
                          struct error *error)
 {
-    size_t columns = records->genre.columns, row_size = columns * sizeof(int64_t), rows;
+    size_t columns = records->type.columns, row_size = columns * sizeof(int64_t), rows;
     bool ok = rows_from_wire(values, row_size, &rows, error);
     for (size_t row = 0; ok && row < rows; row++)
         ok = records_add_integers(records, values->data + row * row_size, NULL, columns, error);
@@ -44,7 +44,7 @@ static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct
 {
     struct records *records = &upload->records;
     const ProtobufCBinaryData *values = &piece->coordinates;
-    bool has_lines = records->genre.content != CORPUS_OF_INTEGERS;
+    bool has_lines = records->type.content != CORPUS_OF_INTEGERS;
     if (!has_lines && piece->lengths.len == 0 && piece->columns.len == 0)
         return append_table(records, values, error);
 
@@ -77,12 +77,12 @@ static struct extent extent(const struct upload *upload)
 
 static uint64_t hash_rows(const struct records *records)
 {
-    const struct corpus_type *genre = &records->genre;
+    const struct corpus_type *type = &records->type;
     const struct ragged *rows = &records->rows;
-    const uint32_t options[] = {content_to_wire(genre->content), genre->columns, genre->gram};
+    const uint32_t options[] = {content_to_wire(type->content), type->columns, type->gram};
     uint64_t hash = XXH3_64bits(options, sizeof options);
-    if (genre->ignore_case)
-        hash = XXH3_64bits_withSeed(&genre->ignore_case, sizeof genre->ignore_case, hash);
+    if (type->ignore_case)
+        hash = XXH3_64bits_withSeed(&type->ignore_case, sizeof type->ignore_case, hash);
     if (rows->count == 0)
         return hash;
     hash = XXH3_64bits_withSeed(rows->starts + 1, rows->count * sizeof *rows->starts, hash);

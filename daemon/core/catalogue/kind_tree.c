@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/kind.h"
-#include "daemon/index/underflow.h"
+#include "daemon/index/points.h"
 #include "daemon/server/protobuf/fields.h"
 
 static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)

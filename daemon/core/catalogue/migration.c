@@ -7,7 +7,7 @@
 #include "base/cores.h"
 #include "base/log.h"
 #include "daemon/core/catalogue/kind.h"
-#include "daemon/index/underflow.h"
+#include "daemon/index/points.h"
 
 struct migration {
     const struct core *core;
@@ -33,7 +33,7 @@ static bool resize(struct migration *self, struct dataset_shape outline)
 
 static bool has_lines(const struct corpus *corpus)
 {
-    return corpus->shape.genre.content == CORPUS_OF_TEXT;
+    return corpus->shape.type.content == CORPUS_OF_TEXT;
 }
 
 static bool check_normal(const struct corpus *corpus, bool *is_normal, struct error *error)
@@ -48,7 +48,7 @@ static bool check_normal(const struct corpus *corpus, bool *is_normal, struct er
     *is_normal = true;
     for (size_t i = 0, size; *is_normal && i < texts->count; i++) {
         struct string text = ragged_at(texts, i);
-        *is_normal = normalise(text, corpus->shape.genre.ignore_case, normal, &size) &&
+        *is_normal = normalise(text, corpus->shape.type.ignore_case, normal, &size) &&
                      size == text.size && memcmp(normal, text.bytes, size) == 0;
     }
     free(normal);
@@ -87,7 +87,7 @@ static bool add_lines(struct records *records, const struct ragged *lines, struc
 static bool add_tokens(struct records *records, const struct corpus *corpus, size_t block,
                        struct error *error)
 {
-    struct ragged lines = {.count = corpus_segment_rows(&corpus->shape, block)};
+    struct ragged lines = {.count = corpus_block_rows(&corpus->shape, block)};
     lines.starts = calloc((size_t)lines.count + 1, sizeof *lines.starts);
     if (lines.starts == NULL)
         return error_no_memory(error);
@@ -127,7 +127,7 @@ static bool migrate_text(struct migration *self, struct error *error)
 
     self->defect = "text that is not in NFC";
     struct dataset rebuilt = *data; /* it borrows all but its corpus */
-    struct records records = {.genre = data->corpus->shape.genre};
+    struct records records = {.type = data->corpus->shape.type};
     bool ok = add_rows(&records, data->corpus, error) &&
               harvest_corpus(&rebuilt, &records, self->cancel, error);
     records_clear(&records);
@@ -208,14 +208,14 @@ static bool migrate_points(struct migration *self, bool is_uncentred, struct err
 
 /* ---- Either ---- */
 
-bool migrate(const struct core *core, struct index *index, const struct stored_head *head,
+bool migrate(const struct core *core, struct index *index, const struct index_header *head,
              struct extent *extent, const atomic_bool *cancel, struct error *error)
 {
     if (index->data.revision >= LOAD_REVISION && !head->is_uncentred)
         return true;
     struct migration self = {core, index, extent, .cancel = cancel};
-    if (!(head->outline.is_corpus ? migrate_text(&self, error)
-                                  : migrate_points(&self, head->is_uncentred, error)))
+    if (!(head->shape.is_corpus ? migrate_text(&self, error)
+                                : migrate_points(&self, head->is_uncentred, error)))
         return false;
     if (self.is_blocked)
         log_warning("%s was stored with %s, so its answers may be wrong until you load it again. "

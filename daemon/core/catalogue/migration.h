@@ -5,14 +5,14 @@
 
 #include "daemon/core/catalogue/room.h"
 #include "daemon/core/core.h"
-#include "daemon/store/stored.h"
+#include "daemon/store/index_file.h"
 
 /* For an index that has been read, but is on no device yet. If need be, this builds it again with a
  * warning, and changes its generation, extent and claim to suit. It blocks.
  *
  * An index that has served is not refused for the limits. So the build's own memory is not claimed,
  * and an index that has no room to grow stays as it is. */
-bool migrate(const struct core *core, struct index *index, const struct stored_head *head,
+bool migrate(const struct core *core, struct index *index, const struct index_header *head,
              struct extent *extent, const atomic_bool *cancel, struct error *error);
 
 #endif

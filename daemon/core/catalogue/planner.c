@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <sys/param.h>
 
-#include "daemon/index/chunk.h"
+#include "daemon/index/kdtree/chunk.h"
 
 /* One is searched while the next is filled. */
 #define FEWEST_BERTHS 2U

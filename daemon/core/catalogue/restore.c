@@ -12,7 +12,7 @@
 #include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/joint_plan.h"
 #include "daemon/core/catalogue/migration.h"
-#include "daemon/store/stored.h"
+#include "daemon/store/index_file.h"
 
 struct restoration {
     struct core *core;
@@ -25,7 +25,7 @@ struct restoration {
 struct index_file {
     struct plan_request request;
     struct restoration *restoration;
-    struct stored_head head;
+    struct index_header head;
     struct index *index;
     struct extent extent; /* while it is admitted */
 };
@@ -81,12 +81,12 @@ static bool read_head(struct index_file *file, struct error *error)
     int fd = store_read(core->store, file->index->name, error);
     if (fd < 0)
         return false;
-    bool ok = stored_read_head(fd, &file->head, data, error);
+    bool ok = index_file_read_header(fd, &file->head, data, error);
     store_read_note(fd, request->former, sizeof request->former);
     close(fd);
     if (!ok)
         return false;
-    request->outline = file->head.outline;
+    request->outline = file->head.shape;
     request->host_bytes = dataset_shape_host_size(&request->outline, data->is_labelled);
     return names_check_columns(data->columns, data->column_count, error) &&
            (request->outline.is_corpus || core_supports(core, &data->space, error));
@@ -125,9 +125,9 @@ static void visit(const char *name, void *context)
 
 static bool is_unchanged(const struct index_file *file, int fd, struct error *error)
 {
-    struct stored_head head;
+    struct index_header head;
     struct dataset data = {0};
-    bool ok = stored_read_head(fd, &head, &data, error) &&
+    bool ok = index_file_read_header(fd, &head, &data, error) &&
               (data.generation == file->index->data.generation ||
                FAIL(error, ERROR_STORAGE, "it was replaced during the start"));
     dataset_clear(&data);
@@ -142,9 +142,9 @@ static bool read_body(void *context, struct error *error)
     int fd = store_read(self->core->store, file->index->name, error);
     if (fd < 0)
         return false;
-    bool ok =
-        is_unchanged(file, fd, error) && stored_read_body(fd, &file->head, &file->index->data,
-                                                          cores_available(), self->cancel, error);
+    bool ok = is_unchanged(file, fd, error) &&
+              index_file_read_body(fd, &file->head, &file->index->data, cores_available(),
+                                   self->cancel, error);
     close(fd);
     return ok && migrate(self->core, file->index, &file->head, &file->extent, self->cancel, error);
 }

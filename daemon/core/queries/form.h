@@ -2,9 +2,9 @@
 #ifndef DAEMON_CORE_QUERIES_FORM_H
 #define DAEMON_CORE_QUERIES_FORM_H
 
-#include "daemon/index/distance.h"
-#include "daemon/index/match/rerank.h"
 #include "daemon/core/catalogue/catalogue.h"
+#include "daemon/index/inverted/corpus.h"
+#include "daemon/index/space.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
 
@@ -42,7 +42,7 @@ struct scratch {
     int64_t labels[PIECE_BYTES / sizeof(int64_t)];
 
     /* For a match, each of whose answers has an id and a score in the piece. */
-    struct candidate candidates[MAX_K];
+    struct rerank_candidate candidates[MAX_K];
     uint32_t distances[PIECE_BYTES / (2 * sizeof(uint32_t))];
     bool exact[PIECE_BYTES / (2 * sizeof(uint32_t))];
 };

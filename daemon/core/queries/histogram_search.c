@@ -1,8 +1,8 @@
 /* Histograms of an index's columns. They go to the device as one chart, in one trip. */
 #include <string.h>
 
-#include "daemon/index/bin_spec.h"
 #include "daemon/core/queries/question.h"
+#include "daemon/index/histogram.h"
 
 /* More than a Tally's size beyond its counts. */
 #define TALLY_ENVELOPE 32
@@ -91,10 +91,10 @@ static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t
                          error))
         return false;
     self->writer.edges = search->extra;
-    self->writer.chart = (struct histogram_query *)(self->writer.edges + results);
-    self->tallies = (Knnd__Tally *)((char *)self->writer.chart + search->demand.element_size);
+    self->writer.query = (struct histogram_query *)(self->writer.edges + results);
+    self->tallies = (Knnd__Tally *)((char *)self->writer.query + search->demand.element_size);
     self->listed = (Knnd__Tally **)(self->tallies + bin_specs);
-    *self->writer.chart = (struct histogram_query){0};
+    *self->writer.query = (struct histogram_query){0};
     return true;
 }
 
@@ -133,14 +133,14 @@ static size_t plan(struct search *search)
 {
     const struct histogram_writer *writer = &columns_of(search)->writer;
     search->demand.queries = 1;
-    return writer->results * sizeof(uint64_t) + (size_t)writer->chart->bin_specs * TALLY_ENVELOPE;
+    return writer->results * sizeof(uint64_t) + (size_t)writer->query->bin_specs * TALLY_ENVELOPE;
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
     const struct histogram_writer *writer = &columns_of(search)->writer;
     const struct demand *demand = &search->demand;
-    memcpy(demand->slice.coordinates, writer->chart, demand->element_size);
+    memcpy(demand->slice.coordinates, writer->query, demand->element_size);
     memcpy(batch->edges + demand->slice.first_result, writer->edges,
            writer->results * sizeof *writer->edges);
 }
@@ -149,7 +149,7 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
 {
     (void)scratch;
     struct columns *self = columns_of(search);
-    const struct histogram_query *chart = self->writer.chart;
+    const struct histogram_query *chart = self->writer.query;
     uint64_t *totals = batch->totals + search->demand.slice.first_result;
     for (uint32_t i = 0; i < chart->bin_specs; i++) {
         uint32_t results = histogram_bin_specs(chart)[i].results;

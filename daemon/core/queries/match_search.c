@@ -64,7 +64,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
     const Knnd__Match *match = request->match;
     struct demand *demand = &search->demand;
     self->k = match->k;
-    self->is_text = demand->index->data.corpus->shape.genre.content == CORPUS_OF_TEXT;
+    self->is_text = demand->index->data.corpus->shape.type.content == CORPUS_OF_TEXT;
     self->with_labels = demand->index->data.is_labelled && !match->row_numbers;
     if (!check_k(match->k, error) || !wishes_init(&self->wishes, demand->index, match, error) ||
         !search_allocate(search, wishes_size(&self->wishes), error) ||
@@ -118,18 +118,18 @@ struct answers {
 static void take_row(const struct matching *self, struct answers *answers)
 {
     struct scratch *scratch = answers->scratch;
-    struct candidate *candidates = scratch->candidates;
+    struct rerank_candidate *candidates = scratch->candidates;
     uint32_t wanted = self->search.demand.group.k, count = 0, unproven = 0;
     for (size_t at = answers->rows * wanted; count < wanted && answers->ids[at] != NO_ID; at++)
         candidates[count++] =
-            (struct candidate){answers->ids[at], SCORE_OF(answers->scores[at]), 0};
+            (struct rerank_candidate){answers->ids[at], SCORE_OF(answers->scores[at]), 0};
     if (self->is_text)
         unproven = rerank(self->wishes.corpus,
                           ragged_at(&self->wishes.given, self->search.answered + answers->rows),
                           candidates, count, wanted);
 
     count = scratch->counts[answers->rows++] = MIN(count, self->k);
-    for (const struct candidate *one = candidates; one < candidates + count; one++) {
+    for (const struct rerank_candidate *one = candidates; one < candidates + count; one++) {
         size_t at = answers->results++;
         answers->ids[at] = one->id;
         answers->scores[at] = one->score;

@@ -17,7 +17,7 @@ _Static_assert(sizeof(struct match_item) == 24, "items lie on the wire as they d
 
 static bool has_items(const struct wishes *wishes)
 {
-    return wishes->corpus->shape.genre.content == CORPUS_OF_INTEGERS;
+    return wishes->corpus->shape.type.content == CORPUS_OF_INTEGERS;
 }
 
 static size_t unit_size(const struct wishes *wishes)
@@ -34,7 +34,7 @@ static bool blame(const Knnd__Match *match, size_t query, struct error *error)
 static bool copy_one(struct wishes *wishes, struct string query, struct error *error)
 {
     if (!has_items(wishes))
-        return genre_add_line(&wishes->corpus->shape.genre, &wishes->given, query, error);
+        return corpus_add_line(&wishes->corpus->shape.type, &wishes->given, query, error);
     void *items = ragged_add(&wishes->given, query.size);
     if (items != NULL)
         memcpy(items, query.bytes, query.size);
@@ -59,12 +59,12 @@ bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__M
                  struct error *error)
 {
     *wishes = (struct wishes){.corpus = index->data.corpus};
-    enum corpus_content held = wishes->corpus->shape.genre.content, asked;
+    enum corpus_content held = wishes->corpus->shape.type.content, asked;
     if (!content_from_wire(match->dtype, &asked, error))
         return false;
     if (asked != held)
         return FAIL(error, ERROR_INVALID, "index '%s' holds %s, but the queries are of %s",
-                    index->name, content_name(held), content_name(asked));
+                    index->name, corpus_content_name(held), corpus_content_name(asked));
     size_t count;
     if (!lengths_from_wire(&match->lengths, &match->queries, unit_size(wishes), &count, error))
         return false;
@@ -149,9 +149,9 @@ static uint64_t reading_of(struct cost cost)
 static bool check_item(const struct corpus *corpus, const struct match_item *item,
                        struct error *error)
 {
-    if (item->column >= corpus->shape.genre.columns)
+    if (item->column >= corpus->shape.type.columns)
         return FAIL(error, ERROR_INVALID, "the index has columns 0 to %u, so not column %u",
-                    corpus->shape.genre.columns - 1, item->column);
+                    corpus->shape.type.columns - 1, item->column);
     if (item->low > item->high)
         return FAIL(error, ERROR_INVALID, "its low, %" PRId64 ", is above its high, %" PRId64,
                     item->low, item->high);
@@ -170,15 +170,15 @@ static bool weigh_items(const struct corpus *corpus, struct match_item *items, s
         cost->highest += items[i].weight;
     }
     cost->reads = reads_of_items(&corpus->in_all, items, cost->items);
-    cost->segment_reads = reads_of_items(&corpus->in_a_segment, items, cost->items);
+    cost->segment_reads = reads_of_items(&corpus->in_a_block, items, cost->items);
     return true;
 }
 
 static void weigh_line(const struct corpus *corpus, struct string line, struct cost *cost)
 {
-    cost->highest = cost->items = terms_count(corpus->shape.genre.gram, line);
+    cost->highest = cost->items = terms_count(corpus->shape.type.gram, line);
     cost->reads = reads_of_terms(&corpus->in_all, cost->items);
-    cost->segment_reads = reads_of_terms(&corpus->in_a_segment, cost->items);
+    cost->segment_reads = reads_of_terms(&corpus->in_a_block, cost->items);
 }
 
 static bool check_cost(const struct wishes *wishes, struct cost cost, struct error *error)
@@ -228,10 +228,10 @@ bool wishes_weigh(struct wishes *wishes, const Knnd__Match *match, void *room, s
 /* A term that the index lacks has a number that no keyword does. */
 static void write_terms(const struct wishes *wishes, struct string line, struct match_item *items)
 {
-    struct cutter cutter;
+    struct term_iterator cutter;
     size_t count = 0;
-    cutter_init(&cutter, wishes->corpus->shape.genre.gram, line);
-    for (struct string term; cutter_next(&cutter, &term);)
+    term_iterator_init(&cutter, wishes->corpus->shape.type.gram, line);
+    for (struct string term; term_iterator_next(&cutter, &term);)
         wishes->values[count++] = lexicon_find(&wishes->corpus->lexicon, term);
     terms_to_values(wishes->values, count);
     for (size_t i = 0; i < count; i++)

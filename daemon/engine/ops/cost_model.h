@@ -4,7 +4,7 @@
 
 #include "daemon/engine/batch.h"
 #include "daemon/engine/strategy.h"
-#include "daemon/index/tree.h"
+#include "daemon/index/kdtree/tree.h"
 
 /* In reads of tiles and nodes. A walk always finishes the leaf that it is in. */
 #define ONE_LEAF 1U

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "daemon/engine/residency/chunk_scan.h"
-#include "daemon/index/bin_spec.h"
+#include "daemon/index/histogram.h"
 
 /* Finding a value's bin takes up to this many times as long as reading it. */
 #define BINNING_WEIGHT 4

@@ -25,7 +25,7 @@ static bool launch(const struct exec *exec, const struct step *step, size_t grou
         ARGUMENT(shelf->parts[CORPUS_STARTS]),
         ARGUMENT(shelf->parts[CORPUS_POSTINGS]),
         ARGUMENT(shelf->parts[CORPUS_PRIORS]),
-        ARGUMENT(shelf->shape.genre.columns),
+        ARGUMENT(shelf->shape.type.columns),
         ARGUMENT(shelf->shape.rows),
         ARGUMENT(shelf->shape.blocks),
         ARGUMENT(arrays[BUF_INPUT]),

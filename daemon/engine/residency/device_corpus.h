@@ -3,7 +3,7 @@
 #define DAEMON_ENGINE_RESIDENCY_DEVICE_CORPUS_H
 
 #include "daemon/engine/compile.h"
-#include "daemon/index/match/corpus.h"
+#include "daemon/index/inverted/corpus.h"
 
 struct device_corpus {
     struct corpus_shape shape;

@@ -8,7 +8,7 @@
 
 #include "base/pool.h"
 #include "daemon/engine/residency/device_tree.h"
-#include "daemon/index/chunk.h"
+#include "daemon/index/kdtree/chunk.h"
 
 /* A device has this many, so that one copies while another starts or ends its load. */
 #define UPLOADERS 2

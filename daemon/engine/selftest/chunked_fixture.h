@@ -5,7 +5,7 @@
 #include "daemon/engine/run.h"
 #include "daemon/engine/selftest/test_case.h"
 #include "daemon/engine/slot.h"
-#include "daemon/index/tree.h"
+#include "daemon/index/kdtree/tree.h"
 
 /* It borrows everything. */
 struct circuit *circuit_create(struct device *device, const struct test_case *test,

@@ -4,7 +4,7 @@
 
 #include "daemon/engine/search.h"
 #include "daemon/engine/selftest/chunked_fixture.h"
-#include "daemon/index/distance.h"
+#include "daemon/index/space.h"
 
 struct fixture {
     const struct test_case *test;

@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 #include "daemon/engine/selftest/fixture.h"
-#include "daemon/index/bin_spec.h"
+#include "daemon/index/histogram.h"
 #include "daemon/index/scan.h"
 
 #define CHARTS 2
@@ -71,10 +71,10 @@ static void ask(struct rig *rig, uint32_t columns, uint32_t bins, const struct s
     size_t size = histogram_query_size(&(struct histogram_query){columns, range_count});
     struct histogram_writer writer = {
         .space = &fixture->points.space,
-        .chart = batch_add(batch, size, 1, results, (struct query_group){.k = results}),
+        .query = batch_add(batch, size, 1, results, (struct query_group){.k = results}),
         .edges = batch->edges + first,
     };
-    *writer.chart = (struct histogram_query){0};
+    *writer.query = (struct histogram_query){0};
     memset(rig->totals + first, 0, results * sizeof *rig->totals);
     for (uint32_t column = 0; column < columns; column++) {
         draw_edges(fixture, column, bins, rig->edges);

@@ -6,7 +6,7 @@
 #include "daemon/engine/residency/device_corpus.h"
 #include "daemon/engine/search.h"
 #include "daemon/engine/selftest/fixture.h"
-#include "daemon/index/match/records.h"
+#include "daemon/index/inverted/records.h"
 #include "daemon/index/scan.h"
 
 /* The most keywords that a row has in one column, if it may have several. */
@@ -54,7 +54,7 @@ static bool draw_row(struct rig *rig, struct records *records, size_t row, struc
 static bool draw_corpus(struct rig *rig, struct error *error)
 {
     struct records records = {
-        .genre = {.content = CORPUS_OF_INTEGERS, .columns = rig->test->dimensions}};
+        .type = {.content = CORPUS_OF_INTEGERS, .columns = rig->test->dimensions}};
     bool ok = true;
     for (size_t row = 0; ok && row < rig->test->rows; row++)
         ok = draw_row(rig, &records, row, error);

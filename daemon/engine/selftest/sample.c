@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "daemon/index/pca.h"
+#include "daemon/index/kdtree/pca.h"
 
 const char *sample_name(enum sample sample)
 {

@@ -1,7 +1,7 @@
 #include "daemon/server/protobuf/reply.h"
 
 #include "base/text.h"
-#include "daemon/index/boxes.h"
+#include "daemon/index/kdtree/boxes.h"
 #include "daemon/server/protobuf/fields.h"
 
 Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
@@ -62,12 +62,12 @@ static void describe_placement(Knnd__Index *body, const struct index *index)
 
 static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
 {
-    body->dtype = content_to_wire(shape->genre.content);
-    body->dimensions = shape->genre.columns;
+    body->dtype = content_to_wire(shape->type.content);
+    body->dimensions = shape->type.columns;
     body->metric = KNND__METRIC__METRIC_MATCH;
     body->points = body->rows = shape->rows;
-    body->gram = shape->genre.gram;
-    body->ignore_case = shape->genre.ignore_case;
+    body->gram = shape->type.gram;
+    body->ignore_case = shape->type.ignore_case;
     body->keywords = shape->postings;
 }
 

@@ -130,7 +130,7 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
     begin->skip_invalid = one_in(dice, 2);
     if (one_in(dice, 4)) {
         begin->metric = KNND__METRIC__METRIC_MATCH;
-        begin->dtype = KNND__DTYPE__DTYPE_I64 + roll(dice, CONTENTS);
+        begin->dtype = KNND__DTYPE__DTYPE_I64 + roll(dice, CORPUS_CONTENTS);
         begin->dimensions = begin->dtype == KNND__DTYPE__DTYPE_I64 ? begin->dimensions : 1;
         begin->gram =
             begin->dtype == KNND__DTYPE__DTYPE_TEXT ? PICK(dice, uint32_t, 0, 3, MAX_GRAM) : 0;
@@ -251,18 +251,17 @@ static void write_match(const struct author *author, Knnd__Match *match)
         catalogue_find(author->catalogue, author->owner, match->name, &(struct error){0});
     if (index == NULL)
         return;
-    const struct corpus_type genre = index->data.corpus != NULL
-                                         ? index->data.corpus->shape.genre
-                                         : (struct corpus_type){.columns = 1};
+    const struct corpus_type type = index->data.corpus != NULL ? index->data.corpus->shape.type
+                                                               : (struct corpus_type){.columns = 1};
     match->generation = one_in(dice, 4) ? index->data.generation : 0;
     index_release(index);
     match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_KNN_K + 1);
-    match->dtype = KNND__DTYPE__DTYPE_I64 + genre.content;
+    match->dtype = KNND__DTYPE__DTYPE_I64 + type.content;
     match->row_numbers = one_in(dice, 4);
-    match->candidates = genre.content == CORPUS_OF_TEXT && one_in(dice, 2) ? match->k + 1 : 0;
+    match->candidates = type.content == CORPUS_OF_TEXT && one_in(dice, 2) ? match->k + 1 : 0;
     size_t units = write_lengths(dice, pick_rows(dice, 1), &match->lengths);
-    match->queries = genre.content == CORPUS_OF_INTEGERS ? write_items(dice, units, genre.columns)
-                                                         : write_text(dice, units);
+    match->queries = type.content == CORPUS_OF_INTEGERS ? write_items(dice, units, type.columns)
+                                                        : write_text(dice, units);
 }
 
 static void write_histogram(struct dice *dice, Knnd__Histogram *histogram)

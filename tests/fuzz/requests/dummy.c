@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/index/bin_spec.h"
-#include "daemon/index/chunk.h"
+#include "daemon/index/histogram.h"
+#include "daemon/index/kdtree/chunk.h"
 
 /* Small, so that searches often go in slices. */
 static const struct batch_size capacity = {
@@ -242,7 +242,7 @@ static void answer_matches(struct batch *batch, const struct corpus_shape *shape
          key_range < batch->key_ranges + batch->used.queries; key_range++) {
         uint32_t highest = 0;
         for (; item < items + key_range->end_item; item++) {
-            assert(item->column < shape->genre.columns && item->low <= item->high);
+            assert(item->column < shape->type.columns && item->low <= item->high);
             assert(item->weight >= 1 && item->weight <= MAX_WEIGHT);
             highest += item->weight;
         }

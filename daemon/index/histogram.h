@@ -1,0 +1,34 @@
+/* Writing a chart for an index's type. kernels/layout.h says what one is. */
+#ifndef DAEMON_INDEX_HISTOGRAM_H
+#define DAEMON_INDEX_HISTOGRAM_H
+
+#include "daemon/index/space.h"
+#include "kernels/layout.h"
+
+static inline size_t histogram_query_size(const struct histogram_query *query)
+{
+    return sizeof *query + query->bin_specs * sizeof(struct bin_spec) +
+           query->filters * sizeof(struct range_filter);
+}
+
+static inline const struct bin_spec *histogram_bin_specs(const struct histogram_query *query)
+{
+    return (const struct bin_spec *)(query + 1);
+}
+
+/* Its chart starts empty. Both that and `edges` have room for all that will be added. */
+struct histogram_writer {
+    const struct space *space;
+    struct histogram_query *query;
+    uint64_t *edges;
+    uint32_t results; /* so far: one for each of those edges */
+};
+
+/* Every gauge comes before the first fence. It has one edge more than bins: float64 that ascend,
+ * and need not be aligned. These two round what they are given to the space's given type. */
+void histogram_add_bins(struct histogram_writer *writer, uint32_t column, const void *edges,
+                        uint32_t bins);
+void histogram_add_filter(struct histogram_writer *writer, uint32_t column, double low,
+                          double high);
+
+#endif

@@ -1,0 +1,217 @@
+#include "daemon/index/kdtree/pca.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/pages.h"
+#include "base/pool.h"
+#include "base/random.h"
+#include "daemon/index/kdtree/select.h"
+
+#define SAMPLE 2048
+/* Axes that have not parted by then are of nearly equal variance, so any mix of them will do. */
+#define ITERATIONS 16
+#define POINTS_PER_JOB 32768
+/* What docs/exactness.md assumes of a basis, once it is rounded. */
+#define MOST_SQUARED_STRETCH (1 - 7 * 0x1p-11)
+
+/* [dimension][axis] */
+typedef double (*matrix)[MAX_AXES];
+
+/* Fills `rays` with the directions of the sample from its median, which goes into the basis.
+ * Neither heeds how far out a point lies, so outliers and sentinel values cannot turn the axes. */
+static void find_rays(const struct points *sample, void *basis, double *rays)
+{
+    size_t dimensions = sample->space.dimensions;
+    uint64_t random = 0;
+    for (size_t j = 0; j < dimensions; j++) {
+        struct entry column[SAMPLE] = {{0}};
+        for (uint32_t i = 0; i < sample->count; i++)
+            column[i] = (struct entry){points_get(sample, i, j), i};
+        select_entry(column, sample->count, sample->count / 2, &random);
+        double median = column[sample->count / 2].value;
+        scalar_set(sample->space.type, basis, j * BASIS_ROW, median);
+        for (size_t i = 0; i < sample->count; i++)
+            rays[i * dimensions + j] = points_get(sample, i, j) - median;
+    }
+    for (double *ray = rays; ray < rays + sample->count * dimensions; ray += dimensions) {
+        double square = 0;
+        for (size_t j = 0; j < dimensions; j++)
+            square += ray[j] * ray[j];
+        for (size_t j = 0; j < dimensions; j++)
+            ray[j] = square > 0 ? ray[j] / sqrt(square) : 0;
+    }
+}
+
+static double dot(matrix axes, size_t dimensions, size_t a, size_t b)
+{
+    double sum = 0;
+    for (size_t j = 0; j < dimensions; j++)
+        sum += axes[j][a] * axes[j][b];
+    return sum;
+}
+
+/* By Gram and Schmidt. An axis that lies within those before it becomes zero. */
+static void make_orthonormal(matrix axes, size_t dimensions)
+{
+    for (size_t a = 0; a < MAX_AXES; a++) {
+        double before = dot(axes, dimensions, a, a);
+        for (size_t b = 0; b < a; b++) {
+            double shared = dot(axes, dimensions, a, b);
+            for (size_t j = 0; j < dimensions; j++)
+                axes[j][a] -= shared * axes[j][b];
+        }
+        double after = dot(axes, dimensions, a, a);
+        for (size_t j = 0; j < dimensions; j++)
+            axes[j][a] = after > 1e-20 * before + 1e-100 ? axes[j][a] / sqrt(after) : 0;
+    }
+}
+
+/* Multiplies by the rays' scatter matrix, which draws the axes toward its eigenvectors. The small
+ * part of the identity keeps those along which the sample alone does not vary. */
+static void iterate(matrix axes, matrix next, const double *rays, size_t count, size_t dimensions)
+{
+    for (size_t j = 0; j < dimensions; j++) {
+        for (size_t a = 0; a < MAX_AXES; a++)
+            next[j][a] = 1e-4 * axes[j][a];
+    }
+    for (const double *ray = rays; ray < rays + count * dimensions; ray += dimensions) {
+        double along[MAX_AXES] = {0};
+        for (size_t j = 0; j < dimensions; j++) {
+            for (size_t a = 0; a < MAX_AXES; a++)
+                along[a] += ray[j] * axes[j][a];
+        }
+        for (size_t j = 0; j < dimensions; j++) {
+            for (size_t a = 0; a < MAX_AXES; a++)
+                next[j][a] += ray[j] * along[a];
+        }
+    }
+    memcpy(axes, next, dimensions * sizeof *axes);
+    make_orthonormal(axes, dimensions);
+}
+
+/* Gershgorin's bound on the most by which the axes can lengthen a vector, however they rounded. */
+static double byte_range(matrix axes, size_t dimensions)
+{
+    double most = 1;
+    for (size_t a = 0; a < MAX_AXES; a++) {
+        double sum = 0;
+        for (size_t b = 0; b < MAX_AXES; b++)
+            sum += fabs(dot(axes, dimensions, a, b));
+        most = fmax(most, sum);
+    }
+    return sqrt(most);
+}
+
+static void find_axes(const struct points *sample, const double *rays, matrix axes, void *basis)
+{
+    size_t dimensions = sample->space.dimensions;
+    uint64_t random = 0;
+    for (size_t j = 0; j < dimensions; j++) {
+        for (size_t a = 0; a < pca_axes(sample->space.dimensions); a++)
+            axes[j][a] = random_unit(&random) - 0.5;
+    }
+    for (int i = 0; i < ITERATIONS; i++)
+        iterate(axes, axes + dimensions, rays, sample->count, dimensions);
+
+    double length = AXIS_LENGTH / byte_range(axes, dimensions);
+    for (size_t j = 0; j < dimensions; j++) {
+        for (size_t a = 0; a < MAX_AXES; a++)
+            scalar_set(sample->space.type, basis, j * BASIS_ROW + 1 + a, axes[j][a] * length);
+    }
+}
+
+bool pca_fit(const struct points *points, void *basis)
+{
+    struct points sample;
+    size_t dimensions = points->space.dimensions;
+    double *rays = calloc(SAMPLE * dimensions, sizeof *rays);
+    matrix axes = calloc(2 * dimensions, sizeof *axes);
+    bool ok = points_sample(&sample, points, SAMPLE) && rays != NULL && axes != NULL;
+    if (ok) {
+        find_rays(&sample, basis, rays);
+        find_axes(&sample, rays, axes, basis);
+    }
+    points_clear(&sample);
+    free(axes);
+    free(rays);
+    return ok;
+}
+
+bool pca_is_valid(const void *basis, enum scalar type, uint32_t dimensions)
+{
+    size_t count = (size_t)dimensions * BASIS_ROW;
+    if (scalar_find_invalid(type, type, basis, count) < count)
+        return false;
+    for (size_t a = 1; a <= MAX_AXES; a++) {
+        double sum = 0;
+        for (size_t b = 1; b <= MAX_AXES; b++) {
+            double shared = 0;
+            for (size_t row = 0; row < count; row += BASIS_ROW)
+                shared += scalar_get(type, basis, row + a) * scalar_get(type, basis, row + b);
+            sum += fabs(shared);
+        }
+        if (!(sum < MOST_SQUARED_STRETCH))
+            return false;
+    }
+    return true;
+}
+
+double pca_project(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
+                   double place[MAX_AXES])
+{
+    double key = 0, sums[MAX_AXES] = {0};
+    for (size_t j = 0; j < dimensions; j++) {
+        double gap = scalar_get(type, point, j) - scalar_get(type, basis, j * BASIS_ROW);
+        key += gap * gap;
+        for (size_t a = 0; a < MAX_AXES; a++)
+            sums[a] += gap * scalar_get(type, basis, j * BASIS_ROW + 1 + a);
+    }
+    memcpy(place, sums, sizeof sums);
+    return key;
+}
+
+struct placing {
+    struct job job;
+    const void *basis;
+    const struct points *points;
+    void *places;
+    size_t first;
+};
+
+static void place_some(struct job *job)
+{
+    const struct placing *placing = CONTAINER_OF(job, struct placing, job);
+    const struct points points = *placing->points;
+    size_t axes = pca_axes(points.space.dimensions);
+    for (size_t i = placing->first; i < MIN(placing->first + POINTS_PER_JOB, points.count); i++) {
+        double place[MAX_AXES];
+        pca_project(placing->basis, points.space.type, points.space.dimensions,
+                    points_row(&points, i), place);
+        for (size_t a = 0; a < axes; a++)
+            scalar_set(points.space.type, placing->places, i * axes + a, place[a]);
+    }
+}
+
+void *pca_project_all(const void *basis, const struct points *points, unsigned threads)
+{
+    size_t count = points->count / POINTS_PER_JOB + 1;
+    size_t row_size = pca_axes(points->space.dimensions) * scalar_size(points->space.type);
+    struct placing *jobs = calloc(count, sizeof *jobs);
+    void *places = jobs != NULL ? pages_allocate(((size_t)points->count + 1) * row_size) : NULL;
+    /* Without a pool, it is only slower. */
+    struct pool *pool = threads > 1 && count > 1 ? pool_create(threads) : NULL;
+
+    for (size_t i = 0; places != NULL && i < count; i++) {
+        jobs[i] = (struct placing){{.run = place_some}, basis, points, places, i * POINTS_PER_JOB};
+        if (pool != NULL)
+            pool_submit(pool, &jobs[i].job);
+        else
+            place_some(&jobs[i].job);
+    }
+    pool_finish(pool);
+    free(jobs);
+    return places;
+}

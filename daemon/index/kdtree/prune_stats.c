@@ -1,0 +1,165 @@
+#include "daemon/index/kdtree/tree.h"
+
+#include <float.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/random.h"
+#include "daemon/index/kdtree/pca.h"
+#include "daemon/index/kdtree/select.h"
+
+#define PROBES 96
+/* A probe stops counting here: by then the tree is known to be hard. */
+#define MOST_LEAVES 128
+
+/* A point of the tree as a query, with the bound that its own leaf gives it. */
+struct probe {
+    const struct tree *tree;
+    double place[MAX_DIMENSIONS];
+    double bound, blur;
+    struct prune_stats met;
+};
+
+/* Periods are left out: few queries are near enough to a side for them to matter. */
+static double key_step(enum norm norm, double key, double gap)
+{
+    return norm == NORM_SQUARES ? key + gap * gap
+           : norm == NORM_SUM   ? key + fabs(gap)
+                                : MAX(key, fabs(gap));
+}
+
+static double bound_from_leaf(const struct tree *tree, size_t leaf, const void *query,
+                              uint64_t *random)
+{
+    const struct tree_shape *shape = &tree->shape;
+    size_t count = MIN(LEAF, shape->points - leaf * LEAF), rank = MIN(PRUNE_STATS_K, count - 1);
+    struct entry keys[LEAF];
+    for (uint32_t i = 0; i < count; i++)
+        keys[i] = (struct entry){0, i};
+    for (size_t j = 0; j < shape->dimensions; j++) {
+        for (size_t i = 0; i < count; i++) {
+            double gap = tree_get(tree, leaf * LEAF + i, j) - scalar_get(shape->type, query, j);
+            keys[i].value = key_step(shape->norm, keys[i].value, gap);
+        }
+    }
+    select_entry(keys, count, rank, random);
+    return keys[rank].value;
+}
+
+static void aim(struct probe *probe, size_t position, uint64_t *random)
+{
+    const struct tree *tree = probe->tree;
+    const struct tree_shape *shape = &tree->shape;
+    double query[MAX_DIMENSIONS];
+    for (size_t j = 0; j < shape->dimensions; j++) {
+        probe->place[j] = tree_get(tree, position, j);
+        scalar_set(shape->type, query, j, probe->place[j]);
+    }
+    probe->bound = bound_from_leaf(tree, position / LEAF, query, random);
+    if (!shape->rotated)
+        return;
+    double key =
+        pca_project(tree->parts[TREE_BASIS], shape->type, shape->dimensions, query, probe->place);
+    probe->blur = shape->type == SCALAR_F32
+                      ? MARGIN(key, shape->dimensions, (double)FLT_EPSILON, (double)FLT_MIN)
+                      : MARGIN(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
+}
+
+static double box_key(const struct probe *probe, size_t box)
+{
+    const struct tree *tree = probe->tree;
+    double key = 0;
+    for (size_t axis = 0; axis < tree->shape.axes; axis++) {
+        size_t at = tree_side_at(tree->shape.axes, box, axis);
+        double low = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at);
+        double high = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at + TILE);
+        double gap = MIN(MAX(probe->place[axis], low), high) - probe->place[axis];
+        key = key_step(tree->shape.norm, key, gap);
+    }
+    return key;
+}
+
+static void visit(struct probe *probe, size_t node)
+{
+    bool leaf = node >= probe->tree->shape.first_leaf;
+    probe->met.leaves += leaf;
+    for (size_t box = node * TILE; box < (node + 1) * TILE; box++) {
+        double key = box_key(probe, box);
+        if (key - probe->blur >= probe->bound)
+            continue;
+        if (leaf) {
+            probe->met.tiles++;
+            probe->met.margin_tiles += key >= probe->bound;
+        } else if (probe->met.leaves < MOST_LEAVES) {
+            visit(probe, box + 1);
+        }
+    }
+}
+
+struct prune_stats prune_stats_estimate(const struct tree *tree)
+{
+    const struct tree_shape *shape = &tree->shape;
+    struct prune_stats mean = {0};
+    uint64_t random = 0;
+    size_t probes = MIN(PROBES, shape->points / TILE);
+    for (size_t i = 0; i < probes; i++) {
+        struct probe probe = {.tree = tree};
+        aim(&probe, (2 * i + 1) * shape->points / (2 * probes), &random);
+        visit(&probe, 0);
+        mean.leaves += probe.met.leaves / (double)probes;
+        mean.tiles += probe.met.tiles / (double)probes;
+        mean.largest_margin = fmax(mean.largest_margin, probe.blur);
+        mean.margin_tiles += probe.met.margin_tiles / (double)probes;
+    }
+    return mean;
+}
+
+/* Decides whether to rotate a tree, by building a small one each way. */
+
+#define SAMPLE (32 * LEAF)
+/* In fewer dimensions, or with fewer points, a search is too short to gain what rotating costs. */
+#define FEWEST_DIMENSIONS 4
+#define FEWEST_POINTS (4 * LEAF)
+/* A rotated tree must read at most this share of the tiles. */
+#define WORTH_ROTATING 0.85
+
+/* Returns false if memory is short. */
+static bool try_out(const struct points *sample, bool rotated, unsigned threads,
+                    struct prune_stats *prune_stats)
+{
+    struct error ignored;
+    struct tree *tree = tree_build(sample, rotated, threads, NULL, &ignored);
+    if (tree != NULL)
+        *prune_stats = tree->prune_stats;
+    tree_destroy(tree);
+    return tree != NULL;
+}
+
+static bool rotation_pays(const struct points *points, unsigned threads)
+{
+    if (points->space.dimensions < FEWEST_DIMENSIONS || points->count < FEWEST_POINTS)
+        return false;
+    struct points sample;
+    struct prune_stats plain, rotated;
+    bool pays = points_sample(&sample, points, SAMPLE) &&
+                try_out(&sample, false, threads, &plain) &&
+                try_out(&sample, true, threads, &rotated);
+    if (pays) {
+        /* Rotated boxes cannot tell apart duplicates, or points that are close for their distance
+         * from the centre. Such tiles multiply with the points, where the others barely do. */
+        double blurred = rotated.margin_tiles * points->count / sample.count;
+        pays = rotated.tiles + blurred < WORTH_ROTATING * plain.tiles;
+    }
+    points_clear(&sample);
+    return pays;
+}
+
+struct tree_shape tree_choose_shape(const struct points *points, enum tristate rotation,
+                                    unsigned threads)
+{
+    struct tree_shape plain = tree_shape(&points->space, points->count, false);
+    bool rotated =
+        tree_is_euclidean(&plain) &&
+        tristate_resolve(rotation, rotation == TRISTATE_AUTO && rotation_pays(points, threads));
+    return tree_shape(&points->space, points->count, rotated);
+}

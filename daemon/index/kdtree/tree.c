@@ -1,0 +1,118 @@
+#include "daemon/index/kdtree/tree.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/pages.h"
+#include "daemon/index/kdtree/pca.h"
+
+struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
+{
+    const struct tree_shape kind = {
+        .type = space->type,
+        .dimensions = space->dimensions,
+        .norm = space_norm(space),
+        .periodic = space->periods != NULL,
+        .rotated = rotated,
+    };
+    return tree_reshape(&kind, points);
+}
+
+struct tree_shape tree_reshape(const struct tree_shape *kind, uint32_t points)
+{
+    uint32_t dimensions = kind->dimensions;
+    bool rotated = kind->rotated;
+    struct tree_shape shape = {
+        .type = kind->type,
+        .dimensions = dimensions,
+        .norm = kind->norm,
+        .periodic = kind->periodic,
+        .points = points,
+        .rotated = rotated,
+    };
+    shape.axes = rotated ? pca_axes(dimensions) : dimensions;
+    shape.tiles = points == 0 ? 1 : (points - 1) / TILE + 1;
+    shape.leaves = (shape.tiles - 1) / TILE + 1;
+    shape.levels = 1;
+    for (size_t most = 1; most < shape.leaves; most *= TILE) {
+        shape.first_leaf += (uint32_t)most;
+        shape.levels++;
+    }
+    while (1U << shape.height < shape.leaves)
+        shape.height++;
+    shape.split_levels = MIN(shape.height, MAX_SPLIT_LEVELS);
+
+    size_t scalar = scalar_size(shape.type), nodes = (size_t)shape.first_leaf + shape.leaves;
+    shape.part_size[TREE_TILES] = (size_t)shape.tiles * TILE * dimensions * scalar;
+    shape.part_size[TREE_IDS] = (size_t)shape.tiles * TILE * sizeof(uint32_t);
+    shape.part_size[TREE_BOXES] = nodes * TILE * 2 * shape.axes * scalar;
+    shape.part_size[TREE_BOX_IDS] = nodes * TILE * sizeof(uint32_t);
+    shape.part_size[TREE_SPLITS] = (2 * scalar) << shape.split_levels;
+    shape.part_size[TREE_BASIS] = rotated ? scalar * dimensions * BASIS_ROW : 0;
+    shape.part_size[TREE_PLAIN_BOXES] =
+        rotated ? scalar * shape.first_leaf * TILE * 2 * dimensions : 0;
+    shape.part_size[TREE_PERIODS] = shape.periodic ? scalar * dimensions : 0;
+    for (int part = 0; part < TREE_PARTS; part++)
+        shape.size += shape.part_size[part];
+    return shape;
+}
+
+/* In pages, so that a CPU device can use the arrays where they lie, and a walk can jump about. */
+struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
+{
+    struct tree *tree = malloc(sizeof *tree);
+    if (tree == NULL)
+        return NULL;
+    *tree = (struct tree){.shape = *shape, .rows = rows};
+    tree->positions = pages_allocate(((size_t)rows + 1) * sizeof *tree->positions);
+    tree->extent = shape->periodic ? calloc(shape->dimensions, sizeof *tree->extent) : NULL;
+    bool whole = tree->positions != NULL && (tree->extent != NULL || !shape->periodic);
+    for (int part = 0; whole && part < TREE_PARTS; part++) {
+        if (shape->part_size[part] == 0)
+            continue;
+        tree->parts[part] = pages_allocate(shape->part_size[part]);
+        whole = tree->parts[part] != NULL;
+    }
+    if (!whole) {
+        tree_destroy(tree);
+        return NULL;
+    }
+    return tree;
+}
+
+void tree_destroy(struct tree *tree)
+{
+    if (tree == NULL)
+        return;
+    for (int part = 0; part < TREE_PARTS; part++)
+        free(tree->parts[part]);
+    free(tree->positions);
+    free(tree->extent);
+    free(tree);
+}
+
+void tree_read_rows(const struct tree *tree, size_t first, size_t count, void *values)
+{
+    size_t dimensions = tree->shape.dimensions;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t position = tree->positions[first + i];
+        for (size_t j = 0; j < dimensions; j++)
+            scalar_set(tree->shape.type, values, i * dimensions + j,
+                       position == NO_ID ? 0 : tree_get(tree, position, j));
+    }
+}
+
+bool tree_read_points(const struct tree *tree, struct points *points)
+{
+    if (!points_reserve(points, tree->shape.points))
+        return false;
+    for (uint32_t row = 0; row < tree->rows; row++) {
+        if (!tree_has_row(tree, row))
+            continue;
+        tree_read_rows(tree, row, 1,
+                       (char *)points->values + points->count * points_row_size(points));
+        points->ids[points->count++] = row;
+    }
+    points->rows = tree->rows;
+    return true;
+}

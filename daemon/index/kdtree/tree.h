@@ -1,0 +1,144 @@
+/* The k-d tree as it lies in memory, on the host and on every device. Immutable once built.
+ * kernels/layout.h describes the layout. */
+#ifndef DAEMON_INDEX_KDTREE_TREE_H
+#define DAEMON_INDEX_KDTREE_TREE_H
+
+#include <stdatomic.h>
+#include <sys/param.h>
+
+#include "base/tristate.h"
+#include "daemon/index/points.h"
+#include "kernels/layout.h"
+
+/* How many binary levels keep their planes, which route queries toward their leaves. */
+#define MAX_SPLIT_LEVELS 13
+
+/* The arrays that a device holds. */
+enum tree_part {
+    TREE_TILES,   /* [tile][dimension][lane]: coordinates */
+    TREE_IDS,     /* [tile][lane] */
+    TREE_BOXES,   /* [node][axis][low, high][lane] */
+    TREE_BOX_IDS, /* [node][lane]: the smallest id in the box */
+    TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
+    TREE_BASIS,   /* see basis.h; empty unless the tree is rotated */
+    TREE_PLAIN_BOXES, /* likewise: [node above the leaves][dimension][low, high][lane] */
+    TREE_PERIODS,     /* [dimension]; empty unless the space is periodic */
+    TREE_PARTS,
+};
+
+struct tree_shape {
+    enum scalar type;
+    uint32_t dimensions;
+    enum norm norm;
+    bool periodic;
+    uint32_t points;
+    bool rotated;
+    bool chunked;                   /* it is a chunk of a larger tree, or their map */
+    uint32_t axes;                  /* of its boxes and planes */
+    uint32_t tiles, leaves, levels; /* never 0, even without points */
+    uint32_t first_leaf;            /* among the nodes */
+    uint32_t height, split_levels;  /* binary levels above the leaves, and those kept */
+    size_t part_size[TREE_PARTS];
+    size_t size; /* of all parts */
+};
+
+/* What lies within the bound of a typical query for PRUNE_STATS_K neighbours, once it has read its
+ * own leaf. It steers the choice of a search path, and no answer depends on it. */
+#define PRUNE_STATS_K 10
+struct prune_stats {
+    double leaves, tiles;
+    double margin_tiles;   /* of those, the ones that only a rotated box's rounding lets in */
+    double largest_margin; /* of any of those queries */
+};
+
+/* Along one axis. */
+struct span {
+    double low, high;
+};
+
+#define EMPTY_SPAN ((struct span){INFINITY, -INFINITY})
+
+static inline struct span span_join(struct span span, double low, double high)
+{
+    return (struct span){MIN(span.low, low), MAX(span.high, high)};
+}
+
+struct tree {
+    struct tree_shape shape;
+    struct prune_stats prune_stats;
+    void *parts[TREE_PARTS];
+    uint32_t rows;
+    uint32_t *positions; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
+    struct span *extent; /* [dimension], if it is periodic: see boxes_measure_periodic() */
+};
+
+/* It may be rotated only if it is Euclidean, as below. */
+struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated);
+
+/* The same kind of tree, with that many points. */
+struct tree_shape tree_reshape(const struct tree_shape *kind, uint32_t points);
+
+/* Whether its key is the squared length of a straight line, as rotated boxes and the float16 filter
+ * assume. */
+static inline bool tree_is_euclidean(const struct tree_shape *shape)
+{
+    return shape->norm == NORM_SQUARES && !shape->periodic;
+}
+
+/* The shape that suits the points: rotated to their principal axes, if that prunes better. */
+struct tree_shape tree_choose_shape(const struct points *points, enum tristate rotation,
+                                    unsigned threads);
+
+static inline size_t tree_row_size(const struct tree_shape *shape)
+{
+    return shape->dimensions * scalar_size(shape->type);
+}
+
+/* Where box number `box`, counted through all nodes, keeps its low side. The high is a TILE on. */
+static inline size_t tree_side_at(size_t axes, size_t box, size_t axis)
+{
+    return (box / TILE * axes + axis) * 2 * TILE + box % TILE;
+}
+
+static inline double tree_get(const struct tree *tree, size_t position, size_t dimension)
+{
+    size_t at = (position / TILE * tree->shape.dimensions + dimension) * TILE + position % TILE;
+    return scalar_get(tree->shape.type, tree->parts[TREE_TILES], at);
+}
+
+/* Infinite for an axis that does not wrap. */
+static inline double tree_period(const struct tree *tree, size_t dimension)
+{
+    return tree->shape.periodic ? scalar_get(tree->shape.type, tree->parts[TREE_PERIODS], dimension)
+                                : INFINITY;
+}
+
+/* Builds on `threads` threads of its own; the tree does not depend on how many. Setting `cancel`,
+ * which may be NULL, makes it fail soon. The points are not borrowed. */
+struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
+                        const atomic_bool *cancel, struct error *error);
+
+/* The memory that such a build takes besides its tree, the points included. */
+uint64_t tree_build_size(const struct tree_shape *shape);
+
+/* Returns a tree whose arrays are not yet filled, or NULL. */
+struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows);
+
+void tree_destroy(struct tree *tree);
+
+static inline bool tree_has_row(const struct tree *tree, size_t row)
+{
+    return tree->positions[row] != NO_ID;
+}
+
+/* Copies out the coordinates of a run of rows; zeros for one that was skipped. */
+void tree_read_rows(const struct tree *tree, size_t first, size_t count, void *values);
+
+/* Copies out all its rows, into an empty table of its space. Returns false if memory is short. */
+bool tree_read_points(const struct tree *tree, struct points *points);
+
+/* How hard a tree is to search, estimated from some of its own points. */
+
+struct prune_stats prune_stats_estimate(const struct tree *tree);
+
+#endif

@@ -87,7 +87,7 @@ static bool hold(struct opencl_engine *self, struct device_index *device_index, 
                  const struct dataset *data, struct error *error)
 {
     struct device_context *context = self->contexts[device];
-    if (data->corpus != NULL)
+    if (data->kind == &inverted_kind)
         return hold_corpus(device_index, context, device, data->corpus, error);
     if (device_index->placement.chunks == 0)
         return hold_whole(device_index, context, device, data->tree, error);

@@ -7,30 +7,90 @@
 
 #include "base/text.h"
 
-uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled)
+static uint64_t largest_of(const size_t *sizes, int count)
 {
-    uint64_t labels = is_labelled ? shape->rows * sizeof(int64_t) : 0;
-    return labels + (shape->is_corpus ? shape->corpus.host_size
-                                      : shape->tree.size + shape->rows * sizeof(uint32_t));
+    size_t largest = 0;
+    for (int i = 0; i < count; i++)
+        largest = MAX(largest, sizes[i]);
+    return largest;
 }
 
-struct dataset_shape dataset_shape(const struct dataset *dataset)
+static struct description describe(uint32_t rows, uint32_t columns, const char *type)
 {
-    if (dataset->corpus != NULL)
-        return dataset_shape_of_corpus(dataset->corpus->shape);
-    return (struct dataset_shape){dataset->tree->rows, .tree = dataset->tree->shape};
+    struct description description;
+    snprintf(description.text, sizeof description.text, "%u x %u %s", rows, columns, type);
+    return description;
 }
 
-struct description dataset_describe(const struct dataset *dataset)
+/* ---- The k-d tree ---- */
+
+static struct dataset_size kdtree_measure(const struct dataset_shape *shape)
 {
-    struct description caption;
-    const struct corpus_type *type = dataset->corpus != NULL ? &dataset->corpus->shape.type : NULL;
-    const struct dataset_shape shape = dataset_shape(dataset);
-    snprintf(caption.text, sizeof caption.text, "%u x %u %s", dataset_shape_points(&shape),
-             type != NULL ? type->columns : space_columns(&dataset->space),
-             type != NULL ? corpus_content_name(type->content) : scalar_name(dataset->space.type));
-    return caption;
+    const struct tree_shape *tree = &shape->tree;
+    return (struct dataset_size){tree->points, tree->size + shape->rows * sizeof(uint32_t),
+                                 largest_of(tree->part_size, TREE_PARTS)};
 }
+
+static struct dataset_shape kdtree_shape(const struct dataset *dataset)
+{
+    return dataset_shape_of_tree(dataset->tree->shape, dataset->tree->rows);
+}
+
+static struct description kdtree_describe(const struct dataset *dataset)
+{
+    const struct space *space = &dataset->space;
+    return describe(dataset->tree->shape.points, space_columns(space), scalar_name(space->type));
+}
+
+static void kdtree_clear(struct dataset *dataset)
+{
+    tree_destroy(dataset->tree);
+}
+
+const struct index_kind kdtree_kind = {
+    .id = INDEX_KDTREE,
+    .entries = "points",
+    .measure = kdtree_measure,
+    .shape = kdtree_shape,
+    .describe = kdtree_describe,
+    .clear = kdtree_clear,
+};
+
+/* ---- The inverted index ---- */
+
+static struct dataset_size inverted_measure(const struct dataset_shape *shape)
+{
+    const struct corpus_shape *corpus = &shape->corpus;
+    return (struct dataset_size){shape->rows, corpus->host_size,
+                                 largest_of(corpus->part_size, CORPUS_PARTS)};
+}
+
+static struct dataset_shape inverted_shape(const struct dataset *dataset)
+{
+    return dataset_shape_of_corpus(dataset->corpus->shape);
+}
+
+static struct description inverted_describe(const struct dataset *dataset)
+{
+    const struct corpus_shape *shape = &dataset->corpus->shape;
+    return describe(shape->rows, shape->type.columns, corpus_content_name(shape->type.content));
+}
+
+static void inverted_clear(struct dataset *dataset)
+{
+    corpus_destroy(dataset->corpus);
+}
+
+const struct index_kind inverted_kind = {
+    .id = INDEX_INVERTED,
+    .entries = "rows",
+    .measure = inverted_measure,
+    .shape = inverted_shape,
+    .describe = inverted_describe,
+    .clear = inverted_clear,
+};
+
+/* ---- Every kind ---- */
 
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,
                           struct error *error)
@@ -86,8 +146,8 @@ void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t has
 
 void dataset_clear(struct dataset *dataset)
 {
-    corpus_destroy(dataset->corpus);
-    tree_destroy(dataset->tree);
+    if (dataset->kind != NULL)
+        dataset->kind->clear(dataset);
     free(dataset->labels);
     free(dataset->columns);
     free(dataset->periods);

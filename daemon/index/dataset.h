@@ -1,4 +1,5 @@
-/* All that an index is, whatever its name and its device: what a stored file holds. */
+/* A dataset is the content of an index, whatever its name and its devices: what a stored file
+ * holds. Each kind of index is one `struct index_kind`. */
 #ifndef DAEMON_INDEX_DATASET_H
 #define DAEMON_INDEX_DATASET_H
 
@@ -7,58 +8,99 @@
 
 #define MAX_UNIT_LENGTH 63
 
-/* Of what a load does to rows. From 1, it puts text in NFC and looks for underflow. */
+/* The version of what a load does to rows. From 1, it puts text in NFC and looks for underflow. */
 #define LOAD_REVISION 1
 
-/* Zeroed is empty. It owns what it points to. */
+/* Other layers index their own tables of kinds by this. */
+enum index_kind_id {
+    INDEX_KDTREE,
+    INDEX_INVERTED,
+    INDEX_KINDS,
+};
+
+/* Zeroed is empty. It owns what it points to, and has its kind before it has a tree or a corpus. */
 struct dataset {
+    const struct index_kind *kind;
     uint64_t generation;
     uint32_t revision; /* of the load that made it */
     char **columns;
-    size_t column_count; /* 0, or that of a row as it is given */
+    size_t column_count; /* 0, or that of an input row */
     bool is_labelled;
     int64_t *labels; /* [row] */
 
-    /* It has either points, */
+    /* INDEX_KDTREE */
     struct space space;
     double *periods;                           /* the space's, or NULL */
     char coordinate_unit[MAX_UNIT_LENGTH + 1]; /* kept for clients; it may be empty */
     struct tree *tree;
-    /* or else rows to match. */
+
+    /* INDEX_INVERTED */
     struct corpus *corpus;
 };
 
-/* All that the memory of a dataset depends on, which is known before it has any. */
+/* All that a dataset's memory depends on, which is known before it is allocated. */
 struct dataset_shape {
+    const struct index_kind *kind;
     uint32_t rows;
-    bool is_corpus;
     union {
         struct tree_shape tree;
         struct corpus_shape corpus;
     };
 };
 
-static inline struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape)
-{
-    return (struct dataset_shape){shape.rows, .is_corpus = true, .corpus = shape};
-}
-
-/* The rows that were not skipped. */
-static inline uint32_t dataset_shape_points(const struct dataset_shape *shape)
-{
-    return shape->is_corpus ? shape->rows : shape->tree.points;
-}
-
-uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled);
-
-/* These are for one that is complete. */
-struct dataset_shape dataset_shape(const struct dataset *dataset);
+/* What a shape comes to, in terms that every kind has. */
+struct dataset_size {
+    uint32_t points;       /* the rows that were not skipped */
+    uint64_t host;         /* bytes, without the labels */
+    uint64_t largest_part; /* bytes of the largest array that a device holds */
+};
 
 /* Such as "1000 x 3 f32", for the log. */
 struct description {
     char text[48];
 };
-struct description dataset_describe(const struct dataset *dataset);
+
+struct index_kind {
+    enum index_kind_id id;
+    const char *entries; /* what messages call its contents: "points" or "rows" */
+    struct dataset_size (*measure)(const struct dataset_shape *shape);
+    struct dataset_shape (*shape)(const struct dataset *dataset);
+    struct description (*describe)(const struct dataset *dataset);
+    void (*clear)(struct dataset *dataset); /* frees what is the kind's own */
+};
+
+extern const struct index_kind kdtree_kind, inverted_kind;
+
+static inline struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows)
+{
+    return (struct dataset_shape){&kdtree_kind, rows, .tree = shape};
+}
+
+static inline struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape)
+{
+    return (struct dataset_shape){&inverted_kind, shape.rows, .corpus = shape};
+}
+
+static inline uint32_t dataset_shape_points(const struct dataset_shape *shape)
+{
+    return shape->kind->measure(shape).points;
+}
+
+static inline uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled)
+{
+    return shape->kind->measure(shape).host + (is_labelled ? shape->rows * sizeof(int64_t) : 0);
+}
+
+/* The dataset must be complete, here and for dataset_describe(). */
+static inline struct dataset_shape dataset_shape(const struct dataset *dataset)
+{
+    return dataset->kind->shape(dataset);
+}
+
+static inline struct description dataset_describe(const struct dataset *dataset)
+{
+    return dataset->kind->describe(dataset);
+}
 
 /* Copies the names. */
 bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t count,
@@ -67,8 +109,8 @@ bool dataset_name_columns(struct dataset *dataset, char *const *names, size_t co
 /* Checks the unit, and copies it. The space must be set. */
 bool dataset_set_unit(struct dataset *dataset, const char *unit, struct error *error);
 
-/* From a hash of its rows and of how they are searched, and from its names, unit and labels. It
- * depends on nothing else, so that replicas agree. */
+/* Sets the generation from `hash`, which covers the rows and how they are searched, and from the
+ * column names, unit and labels. It depends on nothing else, so that replicas agree. */
 void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t hash);
 
 void dataset_clear(struct dataset *dataset);

@@ -156,8 +156,8 @@ void *head_encode(const struct index_header *head, const struct dataset *dataset
     put(header, CONTENT_SIZE, sections_of(head, dataset).size);
     put(header, GENERATION, dataset->generation);
     put(header, ROWS, head->shape.rows);
-    unsigned flags = head->shape.is_corpus ? encode_corpus(header, &head->shape.corpus)
-                                           : encode_tree(header, head, dataset);
+    unsigned flags = head->shape.kind == &inverted_kind ? encode_corpus(header, &head->shape.corpus)
+                                                        : encode_tree(header, head, dataset);
     put(header, FLAGS, flags | dataset->is_labelled * LABELLED);
     put(header, REVISION, dataset->revision);
     put(header, LEGEND_SIZE, head->metadata_size);
@@ -339,7 +339,7 @@ static bool decode_tree(const unsigned char *header, const struct space *space,
         return DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows);
     const struct tree_shape shape =
         tree_shape(space, (uint32_t)points, get(header, FLAGS) & ROTATED);
-    head->shape = (struct dataset_shape){(uint32_t)rows, .tree = shape};
+    head->shape = dataset_shape_of_tree(shape, (uint32_t)rows);
     head->is_uncentred = shape.periodic && !(get(header, FLAGS) & CENTRED);
     if (shape.rotated && !tree_is_euclidean(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
@@ -397,6 +397,7 @@ static bool decode_kind(int fd, const unsigned char *header, struct index_header
 {
     bool is_corpus = get(header, KIND) == KIND_CORPUS;
     uint64_t strange = get(header, FLAGS) & ~(uint64_t)(is_corpus ? CORPUS_FLAGS : TREE_FLAGS);
+    dataset->kind = is_corpus ? &inverted_kind : &kdtree_kind;
     if (strange != 0)
         return unknown(error, "flags", strange);
     if (is_corpus)

@@ -106,8 +106,8 @@ static bool allocate_corpus(const struct corpus_shape *shape, struct dataset *da
 static bool make_room(const struct index_header *head, struct dataset *dataset, struct error *error)
 {
     const struct dataset_shape *shape = &head->shape;
-    if (!(shape->is_corpus ? allocate_corpus(&shape->corpus, dataset)
-                           : allocate_tree(head, dataset)))
+    if (!(shape->kind == &inverted_kind ? allocate_corpus(&shape->corpus, dataset)
+                                        : allocate_tree(head, dataset)))
         return error_no_memory(error);
     if (!dataset->is_labelled)
         return true;
@@ -127,7 +127,7 @@ bool index_file_read_body(int fd, const struct index_header *head, struct datase
     bool ok = disk_read(fd, in.sums, sums_size(&in), in.sections.size, error) &&
               parallel_for(&loop, threads, error);
     free(in.sums);
-    if (ok && head->shape.is_corpus)
+    if (ok && head->shape.kind == &inverted_kind)
         return audit_corpus(dataset->corpus, threads, cancel, error) &&
                corpus_complete(dataset->corpus, error);
     if (!ok || !audit_tree(dataset->tree, head->is_uncentred, threads, cancel, error))

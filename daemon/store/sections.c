@@ -62,7 +62,7 @@ struct sections sections_of(const struct index_header *head, const struct datase
     const struct dataset_shape *shape = &head->shape;
     struct sections sections = {0};
     append(&sections, HEADER_SIZE + (size_t)head->metadata_size, NULL);
-    if (shape->is_corpus)
+    if (shape->kind == &inverted_kind)
         append_corpus(&sections, &shape->corpus, dataset->corpus);
     else
         append_tree(&sections, shape, dataset->tree);

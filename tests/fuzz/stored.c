@@ -105,7 +105,7 @@ static void use_corpus(const struct corpus *corpus)
 static void use(const struct dataset *dataset)
 {
     const struct tree *tree = dataset->tree;
-    if (tree == NULL) {
+    if (dataset->kind == &inverted_kind) {
         use_corpus(dataset->corpus);
         return;
     }

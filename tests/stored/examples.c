@@ -96,6 +96,7 @@ struct dataset example_build(const struct example *example, unsigned threads)
     static const double periods[] = {50, INFINITY, 30.5};
     static char *const names[] = {"x", "\xce\xb4 (deg)", "z"};
     struct dataset dataset = {.generation = 0x0123456789abcdef, .is_labelled = example->labelled};
+    dataset.kind = example->matched ? &inverted_kind : &kdtree_kind;
     struct error error;
     if (example->periodic)
         dataset.periods = copy_of(periods, sizeof periods);
@@ -168,7 +169,7 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
     uint32_t rows = dataset_shape(a).rows;
     require(rows == dataset_shape(b).rows && a->is_labelled == b->is_labelled);
     require(!a->is_labelled || are_same(a->labels, b->labels, rows * sizeof *a->labels));
-    if (a->corpus != NULL) {
+    if (a->kind == &inverted_kind) {
         assert_same_corpus(a->corpus, b->corpus);
         return;
     }

@@ -54,8 +54,9 @@ static void rig_up(unsigned devices)
     batcher_init(&rig.batcher, &rig.monitor, true);
     rig.tree.shape = tree_shape(&(struct space){.type = SCALAR_F32, .dimensions = 1}, 1, false);
     for (size_t i = 0; i < COUNT(rig.indexes); i++)
-        rig.indexes[i] = (struct index){
-            .data.tree = &rig.tree, .placement.devices = all, .catalogue = &rig.catalogue};
+        rig.indexes[i] = (struct index){.data = {&kdtree_kind, .tree = &rig.tree},
+                                        .placement.devices = all,
+                                        .catalogue = &rig.catalogue};
     for (int i = 0; i < LINES; i++)
         line_init(&rig.lines[i]);
     rig.batch = (struct batch){

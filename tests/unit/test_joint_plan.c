@@ -58,7 +58,7 @@ static void reset(void)
 static struct dataset_shape tree_of(enum scalar type, uint32_t points)
 {
     const struct space space = {.type = type, .dimensions = 3};
-    return (struct dataset_shape){points, .tree = tree_shape(&space, points, false)};
+    return dataset_shape_of_tree(tree_shape(&space, points, false), points);
 }
 
 static struct dataset_shape corpus_of(uint64_t size)

@@ -90,7 +90,8 @@ static void check_chunks(void)
 
 static bool place_on(device_set devices)
 {
-    if (!plan_make(&plan, &engine, &(struct dataset_shape){.tree = shape}, devices, rooms))
+    if (!plan_make(&plan, &engine, &(struct dataset_shape){&kdtree_kind, .tree = shape}, devices,
+                   rooms))
         return false;
     assert_int_equal(placement->devices & ~devices, 0);
     assert_int_equal(placement->standby & ~placement->devices, 0);

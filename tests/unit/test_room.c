@@ -23,7 +23,8 @@ static void only_an_index_that_no_device_could_take_is_refused_for_good(void **s
     catalogue_limit(&catalogue, &(struct claim){{1 << 20, 1 << 20}, 1 << 30}, 1);
     const struct index index = {.name = "m", .catalogue = &catalogue};
     const struct space space = {.type = SCALAR_F64, .dimensions = 3};
-    const struct extent extent = {.outline = {LEAF, .tree = tree_shape(&space, LEAF, false)}};
+    const struct extent extent = {.outline =
+                                      dataset_shape_of_tree(tree_shape(&space, LEAF, false), LEAF)};
     struct error error;
     assert_true(index_would_fit(&index, &extent, &error));
 

@@ -58,9 +58,10 @@ bool index_admit(struct index *index, const struct extent *extent,
 {
     if (!index_reserve(index, extent, error))
         return false;
-    bool made = make == NULL || (extent->outline.is_corpus ? make(context, error)
-                                                           : make_tree(index, &extent->outline.tree,
-                                                                       make, context, error));
+    bool made =
+        make == NULL || (extent->outline.kind == &inverted_kind
+                             ? make(context, error)
+                             : make_tree(index, &extent->outline.tree, make, context, error));
     if (!made || !move_in(index, *extent, error))
         return false;
     if (placement_streams_at_best(&index->placement))

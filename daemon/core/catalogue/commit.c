@@ -67,7 +67,7 @@ static bool spares_points(const struct upload *upload, struct owner_id owner, st
     return dataset_shape_points(&outline) == 0 ||
            FAIL(error, ERROR_INVALID,
                 "%s, and an empty index never replaces one that has %s; drop '%s' first", cause,
-                outline.is_corpus ? "rows" : "points", index->name);
+                outline.kind->entries, index->name);
 }
 
 static bool may_publish(const struct upload *upload, struct error *error)

@@ -3,13 +3,14 @@
 
 #include "base/cores.h"
 #include "daemon/core/catalogue/admission.h"
-#include "daemon/server/protobuf/fields.h"
 #include "daemon/core/catalogue/kind.h"
+#include "daemon/server/protobuf/fields.h"
 
 #define USUAL_GRAM 2
 
 static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct error *error)
 {
+    upload->index->data.kind = &inverted_kind;
     struct corpus_type *type = &upload->records.type;
     if (!content_from_wire(asked->dtype, &type->content, error))
         return false;

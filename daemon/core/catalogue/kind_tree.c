@@ -13,8 +13,8 @@
 
 static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)
 {
-    return (struct extent){
-        {rows, .tree = shape}, tree_build_size(&shape), .is_growing = is_growing};
+    return (struct extent){dataset_shape_of_tree(shape, rows), tree_build_size(&shape),
+                           .is_growing = is_growing};
 }
 
 /* A box in which nothing wraps is no box. */
@@ -36,6 +36,7 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
 {
     struct index *index = upload->index;
     struct space *space = &index->data.space;
+    index->data.kind = &kdtree_kind;
     enum metric metric;
     if (!metric_from_wire(asked->metric, &metric, error))
         return false;

@@ -35,8 +35,7 @@ void ledger_change(struct ledger *ledger, struct claim *held, const struct claim
 
 bool ledger_refuse(const struct shortage *shortage, struct error *error)
 {
-    const char *memory = shortage->memory,
-               *things = shortage->outline->is_corpus ? "rows" : "points";
+    const char *memory = shortage->memory, *things = shortage->outline->kind->entries;
     uint32_t count = dataset_shape_points(shortage->outline);
     if (shortage->is_final)
         return FAIL(error, ERROR_LIMIT,

@@ -154,8 +154,8 @@ static bool make_room_to_widen(struct migration *self, const struct points *poin
     if (!core_supports(self->core, &wide, &self->obstacle))
         return FAIL(&self->obstacle, ERROR_UNSUPPORTED, "%s has no float64",
                     self->core->engine->name);
-    return resize(self, (struct dataset_shape){points->rows,
-                                               .tree = tree_shape(&wide, points->count, rotated)});
+    return resize(self,
+                  dataset_shape_of_tree(tree_shape(&wide, points->count, rotated), points->rows));
 }
 
 static bool avoid_underflow(struct migration *self, struct points *points, struct error *error)
@@ -214,8 +214,8 @@ bool migrate(const struct core *core, struct index *index, const struct index_he
     if (index->data.revision >= LOAD_REVISION && !head->is_uncentred)
         return true;
     struct migration self = {core, index, extent, .cancel = cancel};
-    if (!(head->shape.is_corpus ? migrate_text(&self, error)
-                                : migrate_points(&self, head->is_uncentred, error)))
+    if (!(head->shape.kind == &inverted_kind ? migrate_text(&self, error)
+                                             : migrate_points(&self, head->is_uncentred, error)))
         return false;
     if (self.is_blocked)
         log_warning("%s was stored with %s, so its answers may be wrong until you load it again. "

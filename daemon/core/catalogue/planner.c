@@ -27,23 +27,20 @@ struct problem {
 
 uint64_t plan_footprint(struct engine *engine, unsigned device, const struct dataset_shape *outline)
 {
-    return outline->is_corpus ? outline->corpus.size
-                              : engine->footprint(engine, device, &outline->tree);
+    return outline->kind == &inverted_kind ? outline->corpus.size
+                                           : engine->footprint(engine, device, &outline->tree);
 }
 
 static bool has_type(const struct device_caps *caps, const struct dataset_shape *outline)
 {
-    return outline->is_corpus || outline->tree.type != SCALAR_F64 || caps->has_f64;
+    return outline->kind == &inverted_kind || outline->tree.type != SCALAR_F64 || caps->has_f64;
 }
 
 /* UINT64_MAX, if the device cannot allocate one of its arrays. */
 static uint64_t size_on(struct engine *engine, unsigned device, const struct dataset_shape *outline)
 {
-    const size_t *sizes = outline->is_corpus ? outline->corpus.part_size : outline->tree.part_size;
-    for (int part = 0; part < (outline->is_corpus ? CORPUS_PARTS : TREE_PARTS); part++) {
-        if (sizes[part] > engine->devices[device].largest_part)
-            return UINT64_MAX;
-    }
+    if (outline->kind->measure(outline).largest_part > engine->devices[device].largest_part)
+        return UINT64_MAX;
     return plan_footprint(engine, device, outline);
 }
 
@@ -64,7 +61,8 @@ static bool plan_whole(struct plan *plan, const struct problem *problem)
 
 static uint64_t berth_size(const struct problem *problem, unsigned device, uint32_t leaves)
 {
-    const struct dataset_shape chunk = {.tree = chunk_shape(problem->shape, leaves, 0)};
+    const struct dataset_shape chunk =
+        dataset_shape_of_tree(chunk_shape(problem->shape, leaves, 0), 0);
     return size_on(problem->engine, device, &chunk);
 }
 
@@ -174,7 +172,8 @@ static bool solve(struct plan *plan, struct engine *engine, const struct dataset
         rank = MAX(rank, caps->rank);
         problem.best |= caps->rank == rank ? device_bit(device) : 0;
     }
-    return plan_whole(plan, &problem) || (!outline->is_corpus && plan_chunks(plan, &problem));
+    return plan_whole(plan, &problem) ||
+           (outline->kind == &kdtree_kind && plan_chunks(plan, &problem));
 }
 
 bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
@@ -194,7 +193,7 @@ uint64_t plan_least(struct engine *engine, unsigned device, const struct dataset
     if (!has_type(&engine->devices[device], outline))
         return UINT64_MAX;
     uint64_t least = size_on(engine, device, outline);
-    if (outline->is_corpus)
+    if (outline->kind == &inverted_kind)
         return least;
     const struct tree_shape *shape = &outline->tree;
     const struct problem problem = {.engine = engine, .shape = shape};

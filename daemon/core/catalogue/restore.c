@@ -89,7 +89,7 @@ static bool read_head(struct index_file *file, struct error *error)
     request->outline = file->head.shape;
     request->host_bytes = dataset_shape_host_size(&request->outline, data->is_labelled);
     return names_check_columns(data->columns, data->column_count, error) &&
-           (request->outline.is_corpus || core_supports(core, &data->space, error));
+           (request->outline.kind == &inverted_kind || core_supports(core, &data->space, error));
 }
 
 static bool add_file(struct restoration *self, const char *name, struct error *error)

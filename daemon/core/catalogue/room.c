@@ -59,7 +59,7 @@ static bool find_device_room(struct application *self, struct error *error)
     if (is_final &&
         plan_make(&plan, engine, outline, engine_devices(engine), self->ledger->limit.devices))
         return FAIL(error, ERROR_DEVICE, "every device that could hold the index has failed");
-    if (is_final && outline->is_corpus)
+    if (is_final && outline->kind == &inverted_kind)
         return FAIL(error, ERROR_LIMIT,
                     "not enough device memory: %u rows have a size of %zu bytes, and a match index "
                     "must fit whole on one device (--device-memory), each array in one allocation",

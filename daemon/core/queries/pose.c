@@ -54,7 +54,7 @@ static bool check_generation(uint64_t pinned, const struct index *index, struct 
 
 static bool check_kind(bool is_match, const struct index *index, struct error *error)
 {
-    if (index->data.corpus != NULL)
+    if (index->data.kind == &inverted_kind)
         return is_match || FAIL(error, ERROR_INVALID,
                                 "index '%s' is a match index, which has no distances or "
                                 "histograms: ask it for matches",

@@ -112,7 +112,7 @@ struct frame *reply_index(uint64_t id, bool more, const struct index *index)
     body.lowest = lowest;
     body.highest = highest;
     describe_placement(&body, index);
-    if (data->corpus != NULL)
+    if (data->kind == &inverted_kind)
         describe_corpus(&body, &data->corpus->shape);
     else
         describe_points(&body, data);

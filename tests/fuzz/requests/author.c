@@ -239,7 +239,7 @@ static void write_query(const struct author *author, Knnd__Query *query)
     if (index->data.space.metric == METRIC_SPHERE)
         query->unit = roll(dice, KNND__UNIT__UNIT_METRES + 1);
     write_question(dice, query,
-                   index->data.tree != NULL ? write_rows(dice, query, &index->data) : 0);
+                   index->data.kind == &kdtree_kind ? write_rows(dice, query, &index->data) : 0);
     index_release(index);
 }
 
@@ -251,8 +251,9 @@ static void write_match(const struct author *author, Knnd__Match *match)
         catalogue_find(author->catalogue, author->owner, match->name, &(struct error){0});
     if (index == NULL)
         return;
-    const struct corpus_type type = index->data.corpus != NULL ? index->data.corpus->shape.type
-                                                               : (struct corpus_type){.columns = 1};
+    const struct corpus_type type = index->data.kind == &inverted_kind
+                                        ? index->data.corpus->shape.type
+                                        : (struct corpus_type){.columns = 1};
     match->generation = one_in(dice, 4) ? index->data.generation : 0;
     index_release(index);
     match->k = PICK(dice, uint32_t, 1, 1, 2, 5, 80, MAX_KNN_K + 1);

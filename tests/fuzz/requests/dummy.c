@@ -83,7 +83,7 @@ static bool prepare(struct engine *engine, unsigned device, const struct tree_sh
 static bool hold(struct engine *engine, unsigned device, const struct dataset *data,
                  const struct placement *placement, struct error *error)
 {
-    if (data->corpus != NULL) {
+    if (data->kind == &inverted_kind) {
         assert(placement->chunks == 0);
         for (int part = 0; part < CORPUS_PARTS; part++)
             assert(data->corpus->shape.part_size[part] <= engine->devices[device].largest_part);
@@ -115,7 +115,7 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
         (struct device_index){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
     device_index->compiled[default_op(data)->id] = placement->devices;
     for (uint32_t row = 0; row < outline.rows; row++) {
-        if (outline.is_corpus || tree_has_row(data->tree, row))
+        if (outline.kind == &inverted_kind || tree_has_row(data->tree, row))
             device_index->ids[device_index->count++] = row;
     }
     assert(device_index->count == dataset_shape_points(&outline));

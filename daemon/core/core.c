@@ -31,20 +31,20 @@ struct core *core_create(struct engine *engine, struct store *store, uint64_t (*
         .now = now,
         .started = now(),
         .builders = pool_create(BUILDERS),
-        .janitor = pool_create(1),
-        .clerk = pool_create(1),
+        .reaper = pool_create(1),
+        .commit_thread = pool_create(1),
     };
     memset(core->thread_counters, 0, thread_counters);
     bool ok = monitor_init(&core->monitor, engine, now, &options->health);
-    catalogue_init(&core->catalogue, &core->monitor, core->janitor);
+    catalogue_init(&core->catalogue, &core->monitor, core->reaper);
     work_queue_init(&core->queue, now, options->busy_poll);
     batcher_init(&core->queue.batcher, &core->monitor, options->coalesce);
 
-    ok &= core->builders != NULL && core->janitor != NULL && core->clerk != NULL;
-    ok &= fitter_init(&core->fitter, engine_devices(engine), now);
-    for (unsigned nth = 0; ok && nth < core_runner_count(core); nth++) {
-        core->runners[nth] = runner_start(core, nth);
-        ok = core->runners[nth] != NULL;
+    ok &= core->builders != NULL && core->reaper != NULL && core->commit_thread != NULL;
+    ok &= compile_queue_init(&core->compiler, engine_devices(engine), now);
+    for (unsigned nth = 0; ok && nth < core_worker_count(core); nth++) {
+        core->workers[nth] = device_worker_start(core, nth);
+        ok = core->workers[nth] != NULL;
     }
     if (!ok) {
         core_destroy(core);
@@ -59,20 +59,20 @@ void core_destroy(struct core *core)
     if (core == NULL)
         return;
     work_queue_close(&core->queue);
-    for (unsigned nth = 0; nth < core_runner_count(core); nth++)
-        runner_join(core->runners[nth]);
+    for (unsigned nth = 0; nth < core_worker_count(core); nth++)
+        device_worker_join(core->workers[nth]);
     pool_finish(core->builders);
-    pool_finish(core->clerk);
+    pool_finish(core->commit_thread);
     monitor_clear(&core->monitor);
-    fitter_clear(&core->fitter);
+    compile_queue_clear(&core->compiler);
     catalogue_clear(&core->catalogue);
-    pool_finish(core->janitor);
+    pool_finish(core->reaper);
     free(core);
 }
 
 void core_limit(struct core *core, const struct limits *limits)
 {
-    struct claim memory = {.host = limits->host_memory};
+    struct reservation memory = {.host = limits->host_memory};
     EACH_DEVICE (device, engine_devices(core->engine)) {
         const struct device_caps *caps = &core->engine->devices[device];
         bool applies = limits->device_memory != 0 && limits->device_memory <= caps->total_memory;
@@ -106,7 +106,7 @@ static Knnd__Counter statistic(char *name, uint64_t value)
 
 struct frame *core_statistics(struct core *core, uint64_t id)
 {
-    struct census census = catalogue_census(&core->catalogue);
+    struct catalogue_stats stats = catalogue_stats(&core->catalogue);
     struct counters counters;
     core_read_counters(core, &counters);
     const struct engine *engine = core->engine;
@@ -117,15 +117,15 @@ struct frame *core_statistics(struct core *core, uint64_t id)
     /* docs/monitoring.md explains each. */
     Knnd__Counter all[] = {
         statistic("uptime_seconds", (core->now() - core->started) / SECOND),
-        statistic("indexes", census.indexes),
-        statistic("temporary_indexes", census.temporaries),
-        statistic("refused_files", census.refusals),
+        statistic("indexes", stats.indexes),
+        statistic("temporary_indexes", stats.temporaries),
+        statistic("refused_files", stats.refusals),
         statistic("devices", engine->device_count),
         statistic("healthy_devices", (unsigned)__builtin_popcount(monitor_healthy(&core->monitor))),
-        statistic("device_bytes", claim_on_devices(&census.ledger.taken)),
-        statistic("device_limit_bytes", claim_on_devices(&census.ledger.limit)),
-        statistic("host_bytes", census.ledger.taken.host),
-        statistic("host_limit_bytes", census.ledger.limit.host),
+        statistic("device_bytes", reservation_on_devices(&stats.budget.taken)),
+        statistic("device_limit_bytes", reservation_on_devices(&stats.budget.limit)),
+        statistic("host_bytes", stats.budget.taken.host),
+        statistic("host_limit_bytes", stats.budget.limit.host),
         statistic("connections", core->load.connections),
         statistic("connections_dismissed", counters_dismissals(&counters)),
         statistic("open_uploads", core->load.uploads),

@@ -31,18 +31,18 @@ struct core {
     struct store *store;   /* or NULL */
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
-    struct pool *builders, *janitor;
+    struct pool *builders, *reaper;
     /* Its one thread makes every change to a name, in the store and then in the catalogue, so the
      * two always agree. */
-    struct pool *clerk;
-    struct runner *runners[MAX_DEVICES * ENGINE_SLOTS];
+    struct pool *commit_thread;
+    struct device_worker *workers[MAX_DEVICES * ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct load load;
     alignas(CACHE_LINE) struct device_monitor monitor;
     struct catalogue catalogue;
     struct work_queue queue;
-    struct fitter fitter;
-    struct counters thread_counters[]; /* each runner's, and then each loop's */
+    struct compile_queue compiler;
+    struct counters thread_counters[]; /* each worker's, and then each loop's */
 };
 
 /* Starts its threads. The engine and any store are borrowed. It has no room for an index until
@@ -58,7 +58,7 @@ void core_limit(struct core *core, const struct limits *limits);
 
 bool core_supports(const struct core *core, const struct space *space, struct error *error);
 
-static inline unsigned core_runner_count(const struct core *core)
+static inline unsigned core_worker_count(const struct core *core)
 {
     return core->engine->device_count * ENGINE_SLOTS;
 }

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-const struct scale scale_of_durations = {
+const struct bucket_bounds duration_buckets = {
     SECOND,
     19,
     {25 * MICROSECOND, 50 * MICROSECOND, 100 * MICROSECOND, 250 * MICROSECOND, 500 * MICROSECOND,
@@ -13,16 +13,16 @@ const struct scale scale_of_durations = {
      2500 * MILLISECOND, 5 * SECOND, 10 * SECOND, 60 * SECOND},
 };
 
-const struct scale scale_of_batches = {
+const struct bucket_bounds batch_buckets = {
     1,
     10,
     {1, 4, 16, 64, 256, 1024, 4096, 16384, 65536, 262144},
 };
 
-void histogram_add(struct histogram *histogram, const struct scale *scale, uint64_t value)
+void histogram_add(struct histogram *histogram, const struct bucket_bounds *bounds, uint64_t value)
 {
     size_t bucket = 0;
-    while (bucket < scale->count && value > scale->bounds[bucket])
+    while (bucket < bounds->count && value > bounds->bounds[bucket])
         bucket++;
     counter_add(&histogram->buckets[bucket], 1);
     counter_add(&histogram->sum, (int64_t)value);
@@ -57,8 +57,8 @@ static uint64_t sum_failures(const counter by_code[ERROR_CODE_COUNT])
 uint64_t counters_failures(const struct counters *counters)
 {
     uint64_t failures = 0;
-    for (enum purpose purpose = 0; purpose < PURPOSES; purpose++)
-        failures += sum_failures(counters->outcomes[purpose]);
+    for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++)
+        failures += sum_failures(counters->outcomes[kind]);
     return failures;
 }
 

@@ -13,16 +13,16 @@
 #define CACHE_LINE 64
 #define MAX_BOUNDS 20
 
-/* What a request is for. Those before PURPOSES_TIMED are tasks. */
-enum purpose {
-    PURPOSE_QUERY,
-    PURPOSE_COMMIT,
-    PURPOSE_DROP,
-    PURPOSES_TIMED,
-    PURPOSE_HELLO = PURPOSES_TIMED,
-    PURPOSE_UPLOAD,
-    PURPOSE_OTHER,
-    PURPOSES,
+/* What a request is for. Those before TASK_KINDS are tasks. */
+enum request_kind {
+    REQUEST_QUERY,
+    REQUEST_COMMIT,
+    REQUEST_DROP,
+    TASK_KINDS,
+    REQUEST_HELLO = TASK_KINDS,
+    REQUEST_UPLOAD,
+    REQUEST_OTHER,
+    REQUEST_KINDS,
 };
 
 /* A request's outcome is its error's code, or ERROR_NONE, or this if its client went away. */
@@ -32,13 +32,13 @@ enum purpose {
 typedef _Atomic uint64_t counter;
 
 /* The upper bounds of a histogram's buckets, ascending. */
-struct scale {
+struct bucket_bounds {
     double unit; /* how many of its values make one second, or one thing */
     size_t count;
     uint64_t bounds[MAX_BOUNDS];
 };
 
-extern const struct scale scale_of_durations, scale_of_batches;
+extern const struct bucket_bounds duration_buckets, batch_buckets;
 
 struct histogram {
     counter buckets[MAX_BOUNDS + 1]; /* not cumulative; the one after the last bound has no end */
@@ -50,11 +50,11 @@ struct counters {
     /* A loop's. */
     alignas(CACHE_LINE) counter requests;
     counter open_requests;
-    counter outcomes[PURPOSES][OUTCOMES];
+    counter outcomes[REQUEST_KINDS][OUTCOMES];
     counter dismissals[ERROR_CODE_COUNT]; /* connections that we ended */
-    struct histogram request_time[PURPOSES_TIMED];
+    struct histogram request_time[TASK_KINDS];
 
-    /* A runner's. */
+    /* A worker's. */
     counter batched_requests;
     struct histogram queue_time, device_time, batch_queries;
 };
@@ -65,7 +65,7 @@ static inline void counter_add(counter *total, int64_t amount)
     atomic_store_explicit(total, before + (uint64_t)amount, memory_order_relaxed);
 }
 
-void histogram_add(struct histogram *histogram, const struct scale *scale, uint64_t value);
+void histogram_add(struct histogram *histogram, const struct bucket_bounds *bounds, uint64_t value);
 uint64_t histogram_count(const struct histogram *histogram);
 
 /* Sets `total` to the sum of that many meters. */

@@ -6,42 +6,42 @@ void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox)
     list_init(&mailbox->posted);
 }
 
-static struct mailbox *mailbox_of(struct parcel *parcel)
+static struct mailbox *mailbox_of(struct completion_batch *completions)
 {
-    return CONTAINER_OF(parcel->tasks.next, struct task, link)->mailbox;
+    return CONTAINER_OF(completions->tasks.next, struct task, link)->mailbox;
 }
 
-void parcel_init(struct parcel *parcel)
+void completions_init(struct completion_batch *completions)
 {
-    list_init(&parcel->tasks);
+    list_init(&completions->tasks);
 }
 
-void parcel_add(struct parcel *parcel, struct task *task)
+void completions_add(struct completion_batch *completions, struct task *task)
 {
-    if (!list_empty(&parcel->tasks) && mailbox_of(parcel) != task->mailbox)
-        parcel_post(parcel);
-    list_append(&parcel->tasks, &task->link);
+    if (!list_empty(&completions->tasks) && mailbox_of(completions) != task->mailbox)
+        completions_post(completions);
+    list_append(&completions->tasks, &task->link);
 }
 
-void parcel_post(struct parcel *parcel)
+void completions_post(struct completion_batch *completions)
 {
-    if (list_empty(&parcel->tasks))
+    if (list_empty(&completions->tasks))
         return;
-    struct mailbox *mailbox = mailbox_of(parcel);
+    struct mailbox *mailbox = mailbox_of(completions);
     pthread_mutex_lock(&mailbox->lock);
     /* Under the lock, because a loop may close as soon as it has collected its last task. */
     if (list_empty(&mailbox->posted))
         mailbox->wake(mailbox);
-    list_splice(&mailbox->posted, &parcel->tasks);
+    list_splice(&mailbox->posted, &completions->tasks);
     pthread_mutex_unlock(&mailbox->lock);
 }
 
 void task_post(struct task *task)
 {
-    struct parcel parcel;
-    parcel_init(&parcel);
-    parcel_add(&parcel, task);
-    parcel_post(&parcel);
+    struct completion_batch completions;
+    completions_init(&completions);
+    completions_add(&completions, task);
+    completions_post(&completions);
 }
 
 void mailbox_collect(struct mailbox *mailbox, struct list *tasks)

@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 
-static const char *const purpose_names[PURPOSES] = {
-    [PURPOSE_QUERY] = "query", [PURPOSE_COMMIT] = "commit", [PURPOSE_DROP] = "drop",
-    [PURPOSE_HELLO] = "hello", [PURPOSE_UPLOAD] = "upload", [PURPOSE_OTHER] = "other",
+static const char *const kind_names[REQUEST_KINDS] = {
+    [REQUEST_QUERY] = "query", [REQUEST_COMMIT] = "commit", [REQUEST_DROP] = "drop",
+    [REQUEST_HELLO] = "hello", [REQUEST_UPLOAD] = "upload", [REQUEST_OTHER] = "other",
 };
 
 static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
@@ -32,7 +32,7 @@ static void declare(FILE *out, const char *name, const char *type, const char *h
     fprintf(out, "# HELP knnd_%s %s\n# TYPE knnd_%s %s\n", name, help, name, type);
 }
 
-static void bin_spec(FILE *out, const char *name, uint64_t value, const char *help)
+static void gauge(FILE *out, const char *name, uint64_t value, const char *help)
 {
     declare(out, name, "gauge", help);
     fprintf(out, "knnd_%s %" PRIu64 "\n", name, value);
@@ -48,7 +48,7 @@ static void by_outcome(FILE *out, unsigned outcome, uint64_t value)
 
 /* The kind may be NULL. */
 static void buckets(FILE *out, const char *name, const char *kind,
-                    const struct histogram *histogram, const struct scale *scale)
+                    const struct histogram *histogram, const struct bucket_bounds *bounds)
 {
     char first[32] = "", only[32] = "";
     if (kind != NULL) {
@@ -56,22 +56,22 @@ static void buckets(FILE *out, const char *name, const char *kind,
         snprintf(only, sizeof only, "{kind=\"%s\"}", kind);
     }
     uint64_t count = 0;
-    for (size_t i = 0; i < scale->count; i++) {
+    for (size_t i = 0; i < bounds->count; i++) {
         count += histogram->buckets[i];
         fprintf(out, "knnd_%s_bucket{%sle=\"%g\"} %" PRIu64 "\n", name, first,
-                (double)scale->bounds[i] / scale->unit, count);
+                (double)bounds->bounds[i] / bounds->unit, count);
     }
-    count += histogram->buckets[scale->count];
+    count += histogram->buckets[bounds->count];
     fprintf(out, "knnd_%s_bucket{%sle=\"+Inf\"} %" PRIu64 "\n", name, first, count);
-    fprintf(out, "knnd_%s_sum%s %.15g\n", name, only, (double)histogram->sum / scale->unit);
+    fprintf(out, "knnd_%s_sum%s %.15g\n", name, only, (double)histogram->sum / bounds->unit);
     fprintf(out, "knnd_%s_count%s %" PRIu64 "\n", name, only, count);
 }
 
 static void histogram(FILE *out, const char *name, const struct histogram *values,
-                      const struct scale *scale, const char *help)
+                      const struct bucket_bounds *bounds, const char *help)
 {
     declare(out, name, "histogram", help);
-    buckets(out, name, NULL, values, scale);
+    buckets(out, name, NULL, values, bounds);
 }
 
 /* ---- The figures ---- */
@@ -93,29 +93,29 @@ static void write_state(FILE *out, const struct core *core, const struct server_
     fputs("knnd_build_info{version=\"" KNND_VERSION "\",device=\"", out);
     by_name(out, core->engine->name, 1);
 
-    bin_spec(out, "ready", server_why_unready(status, core) == NULL, "Whether /readyz succeeds.");
-    bin_spec(out, "start_time_seconds", (uint64_t)status->start_date, "When the daemon started.");
-    bin_spec(out, "last_reload_successful", status->was_reload_good,
-             "Whether the latest SIGHUP took effect.");
+    gauge(out, "ready", server_why_unready(status, core) == NULL, "Whether /readyz succeeds.");
+    gauge(out, "start_time_seconds", (uint64_t)status->start_date, "When the daemon started.");
+    gauge(out, "last_reload_successful", status->was_reload_good,
+          "Whether the latest SIGHUP took effect.");
     int64_t expiry = status->expiry_date;
     if (expiry > 0)
-        bin_spec(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
-                 "When the certificate in use expires.");
-    bin_spec(out, "connections", core->load.connections, "Open connections.");
-    bin_spec(out, "connections_limit", status->max_connections, "The max-connections setting.");
-    bin_spec(out, "open_uploads", core->load.uploads, "Uploads that have yet to end.");
-    bin_spec(out, "queue_bytes", core->load.queued, "Memory of open requests and unread replies.");
-    bin_spec(out, "queue_limit_bytes", status->max_queue, "The max-queue setting.");
+        gauge(out, "tls_certificate_expiry_timestamp_seconds", (uint64_t)expiry,
+              "When the certificate in use expires.");
+    gauge(out, "connections", core->load.connections, "Open connections.");
+    gauge(out, "connections_limit", status->max_connections, "The max-connections setting.");
+    gauge(out, "open_uploads", core->load.uploads, "Uploads that have yet to end.");
+    gauge(out, "queue_bytes", core->load.queued, "Memory of open requests and unread replies.");
+    gauge(out, "queue_limit_bytes", status->max_queue, "The max-queue setting.");
 }
 
 static void write_requests(FILE *out, const struct counters *counters)
 {
-    bin_spec(out, "open_requests", counters->open_requests, "Requests that await their reply.");
+    gauge(out, "open_requests", counters->open_requests, "Requests that await their reply.");
     declare(out, "requests_total", "counter", "Requests that have ended.");
-    for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
+    for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {
         for (unsigned outcome = 0; outcome < OUTCOMES; outcome++) {
-            fprintf(out, "knnd_requests_total{kind=\"%s\",outcome=\"", purpose_names[purpose]);
-            by_outcome(out, outcome, counters->outcomes[purpose][outcome]);
+            fprintf(out, "knnd_requests_total{kind=\"%s\",outcome=\"", kind_names[kind]);
+            by_outcome(out, outcome, counters->outcomes[kind][outcome]);
         }
     }
     declare(out, "connections_dismissed_total", "counter", "Connections that the daemon ended.");
@@ -125,20 +125,20 @@ static void write_requests(FILE *out, const struct counters *counters)
     }
     declare(out, "request_duration_seconds", "histogram",
             "From reading a request to making its last reply.");
-    for (enum purpose purpose = 0; purpose < PURPOSES_TIMED; purpose++)
-        buckets(out, "request_duration_seconds", purpose_names[purpose],
-                &counters->request_time[purpose], &scale_of_durations);
+    for (enum request_kind kind = 0; kind < TASK_KINDS; kind++)
+        buckets(out, "request_duration_seconds", kind_names[kind], &counters->request_time[kind],
+                &duration_buckets);
 }
 
 static void write_batches(FILE *out, const struct counters *counters)
 {
     declare(out, "queries_total", "counter", "Query points searched.");
     fprintf(out, "knnd_queries_total %" PRIu64 "\n", counters->batch_queries.sum);
-    histogram(out, "batch_wait_seconds", &counters->queue_time, &scale_of_durations,
+    histogram(out, "batch_wait_seconds", &counters->queue_time, &duration_buckets,
               "How long a request, or a slice of one, waited for a batch.");
-    histogram(out, "device_duration_seconds", &counters->device_time, &scale_of_durations,
+    histogram(out, "device_duration_seconds", &counters->device_time, &duration_buckets,
               "How long a batch took, copies included.");
-    histogram(out, "batch_queries", &counters->batch_queries, &scale_of_batches,
+    histogram(out, "batch_queries", &counters->batch_queries, &batch_buckets,
               "Query points in a batch.");
 }
 
@@ -187,33 +187,33 @@ static void of_index(FILE *out, const char *name, const struct index *index, uin
 
 static void write_points(const struct index *index, void *out)
 {
-    const struct dataset_shape outline = dataset_shape(&index->data);
-    of_index(out, "index_points", index, dataset_shape_points(&outline));
+    const struct dataset_shape shape = dataset_shape(&index->data);
+    of_index(out, "index_points", index, dataset_shape_points(&shape));
 }
 
 static void write_device_bytes(const struct index *index, void *out)
 {
-    of_index(out, "index_device_bytes", index, claim_on_devices(&index->claim));
+    of_index(out, "index_device_bytes", index, reservation_on_devices(&index->reservation));
 }
 
 static void write_host_bytes(const struct index *index, void *out)
 {
-    of_index(out, "index_host_bytes", index, index->claim.host);
+    of_index(out, "index_host_bytes", index, index->reservation.host);
 }
 
 static void write_indexes(FILE *out, struct catalogue *catalogue)
 {
-    struct census census = catalogue_census(catalogue);
-    const struct ledger *ledger = &census.ledger;
-    bin_spec(out, "indexes", census.indexes, "Indexes that serve.");
-    bin_spec(out, "temporary_indexes", census.temporaries, "Of those, the temporary ones.");
-    bin_spec(out, "refused_files", census.refusals, "Stored indexes that cannot be served.");
-    bin_spec(out, "device_bytes", claim_on_devices(&ledger->taken),
-             "Claimed by indexes and uploads.");
-    bin_spec(out, "device_limit_bytes", claim_on_devices(&ledger->limit),
-             "The sum of the devices' limits.");
-    bin_spec(out, "host_bytes", ledger->taken.host, "Claimed by indexes and uploads.");
-    bin_spec(out, "host_limit_bytes", ledger->limit.host, "The host-memory setting.");
+    struct catalogue_stats stats = catalogue_stats(catalogue);
+    const struct memory_budget *budget = &stats.budget;
+    gauge(out, "indexes", stats.indexes, "Indexes that serve.");
+    gauge(out, "temporary_indexes", stats.temporaries, "Of those, the temporary ones.");
+    gauge(out, "refused_files", stats.refusals, "Stored indexes that cannot be served.");
+    gauge(out, "device_bytes", reservation_on_devices(&budget->taken),
+          "Claimed by indexes and uploads.");
+    gauge(out, "device_limit_bytes", reservation_on_devices(&budget->limit),
+          "The sum of the devices' limits.");
+    gauge(out, "host_bytes", budget->taken.host, "Claimed by indexes and uploads.");
+    gauge(out, "host_limit_bytes", budget->limit.host, "The host-memory setting.");
 
     declare(out, "index_points", "gauge", "An index's points.");
     catalogue_each(catalogue, write_points, out);

@@ -7,21 +7,21 @@
 #include <sys/param.h>
 
 /* How many queued bytes a loop may keep the others unaware of. */
-#define MOST_UNTOLD (1 << 20)
+#define MAX_UNPUBLISHED (1 << 20)
 
 void loop_context_init(struct loop_context *context, struct core *core, unsigned nth,
                        const struct access_policy *policy, void (*wake)(struct mailbox *mailbox))
 {
     *context =
         (struct loop_context){.core = core,
-                              .counters = &core->thread_counters[core_runner_count(core) + nth],
+                              .counters = &core->thread_counters[core_worker_count(core) + nth],
                               .policy = *policy};
     mailbox_init(&context->mailbox, wake);
-    list_init(&context->leases);
-    list_init(&context->demands);
+    list_init(&context->index_refs);
+    list_init(&context->items);
 }
 
-static void tell_load(struct loop_context *context)
+static void publish_load(struct loop_context *context)
 {
     context->core->load.queued += context->queued;
     context->core->load.work += context->work;
@@ -32,16 +32,16 @@ void loop_context_add_load(struct loop_context *context, uint64_t queued, uint64
 {
     context->queued += queued;
     context->work += work;
-    if ((int64_t)context->queued > MOST_UNTOLD)
-        tell_load(context);
+    if ((int64_t)context->queued > MAX_UNPUBLISHED)
+        publish_load(context);
 }
 
 void loop_context_flush(struct loop_context *context)
 {
-    if (!list_empty(&context->demands))
-        work_queue_add(&context->core->queue, &context->demands);
+    if (!list_empty(&context->items))
+        work_queue_add(&context->core->queue, &context->items);
     if (context->queued != 0 || context->work != 0)
-        tell_load(context);
+        publish_load(context);
 }
 
 void loop_context_clear(struct loop_context *context)
@@ -53,15 +53,15 @@ void loop_context_clear(struct loop_context *context)
 /* What any open request counts for in the backlog, which so bounds their number too. */
 #define REQUEST_COST ((size_t)16 << 10)
 /* What a client may leave unread while the server's queue is full. */
-#define SCANT_BACKLOG ((size_t)16 << 10)
+#define MIN_BACKLOG ((size_t)16 << 10)
 /* A streamed index takes about as long over many searches as over few. So while the server has
  * memory to spare, they count for one part in this many against their client's limit. */
-#define STREAMED_PARTS 4
+#define STREAMED_DIVISOR 4
 
 void session_account(struct session *session)
 {
     struct loop_context *context = session->context;
-    uint64_t queued = MAX(session->cost, session->promised) + *session->peer->unsent;
+    uint64_t queued = MAX(session->cost, session->reserved_bytes) + *session->peer->unsent;
     /* One request may be of any size, and must not fill the server's queue by itself. */
     uint64_t work = MIN(session->work, context->policy.limits.max_client_work);
     loop_context_add_load(context, queued - session->counted.queued, work - session->counted.work);
@@ -89,7 +89,7 @@ static uint64_t allowance(const struct session *session)
     uint64_t limit = context->policy.limits.max_client_queue;
     if (session->streamed == 0 || loop_context_has_half_full_queue(context))
         return limit;
-    uint64_t excused = MIN(session->streamed / STREAMED_PARTS, limit) * (STREAMED_PARTS - 1);
+    uint64_t excused = MIN(session->streamed / STREAMED_DIVISOR, limit) * (STREAMED_DIVISOR - 1);
     return limit + MIN(excused, UINT64_MAX - limit);
 }
 
@@ -97,7 +97,7 @@ static uint64_t allowance(const struct session *session)
 static bool is_backlogged(const struct session *session, uint64_t bytes)
 {
     return bytes >= allowance(session) ||
-           (bytes >= SCANT_BACKLOG && loop_context_has_full_queue(session->context));
+           (bytes >= MIN_BACKLOG && loop_context_has_full_queue(session->context));
 }
 
 /* ---- Tasks ---- */
@@ -120,12 +120,12 @@ static void dispatch(struct task *task)
 {
     task->in_flight = true;
     task->mailbox->in_flight++;
-    task->kind->depart(task);
-    task->session->promised += task->promise;
+    task->kind->submit(task);
+    task->session->reserved_bytes += task->reserved_bytes;
     session_account(task->session);
 }
 
-static void welcome_home(struct task *task)
+static void mark_idle(struct task *task)
 {
     task->in_flight = false;
     task->mailbox->in_flight--;
@@ -146,7 +146,7 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
     session->streamed += task->is_streamed ? task->cost : 0;
     session->work += task->work;
     session->deadline = MIN(session->deadline, task->deadline);
-    session->is_dropping |= task->kind->purpose == PURPOSE_DROP;
+    session->is_dropping |= task->kind->kind == REQUEST_DROP;
     counter_add(&session->context->counters->open_requests, 1);
     dispatch(task);
 }
@@ -154,13 +154,12 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
 static void record(const struct session *session, const struct task *task, unsigned outcome)
 {
     const struct loop_context *context = session->context;
-    enum purpose purpose = task->kind->purpose;
+    enum request_kind kind = task->kind->kind;
     uint64_t now = context->core->now();
     counter_add(&context->counters->open_requests, -1);
-    counter_add(&context->counters->outcomes[purpose][outcome], 1);
-    histogram_add(&context->counters->request_time[purpose], &scale_of_durations,
-                  now - task->opened);
-    if (purpose == PURPOSE_QUERY &&
+    counter_add(&context->counters->outcomes[kind][outcome], 1);
+    histogram_add(&context->counters->request_time[kind], &duration_buckets, now - task->opened);
+    if (kind == REQUEST_QUERY &&
         clock_after(task->opened, context->policy.limits.slow_request) <= now)
         log_sparingly(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
                       task->subject, (double)(now - task->opened) / SECOND, task->work,
@@ -176,14 +175,14 @@ static void close_task(struct session *session, struct task *task, unsigned outc
     session->cost -= task->cost;
     session->streamed -= task->is_streamed ? task->cost : 0;
     session->work -= task->work;
-    session->promised -= task->in_flight ? task->promise : 0;
-    session->is_dropping &= task->kind->purpose != PURPOSE_DROP;
+    session->reserved_bytes -= task->in_flight ? task->reserved_bytes : 0;
+    session->is_dropping &= task->kind->kind != REQUEST_DROP;
     session_account(session);
 
     if (!task->in_flight)
         list_remove(&task->link);
-    else if (task->kind->recall(task))
-        welcome_home(task);
+    else if (task->kind->cancel(task))
+        mark_idle(task);
     else
         return; /* sessions_deliver() will find it unwanted */
     task->kind->destroy(task);
@@ -208,7 +207,8 @@ void session_give_up_on(struct session *session, device_set hung)
     static const struct error error = {ERROR_DEVICE, "a device has hung (--device-timeout)"};
     LIST_EACH (link, &session->open) {
         struct task *task = task_at(link);
-        if (task->in_flight && task->kind->awaits != NULL && (task->kind->awaits(task) & hung) != 0)
+        if (task->in_flight && task->kind->devices_awaited != NULL &&
+            (task->kind->devices_awaited(task) & hung) != 0)
             session_fail_task(session, task, &error);
     }
 }
@@ -222,7 +222,7 @@ void session_discard_upload(struct task *upload)
 static void resume_stalled(struct session *session)
 {
     LIST_EACH (link, &session->stalled) {
-        if (is_backlogged(session, *session->peer->unsent + session->promised))
+        if (is_backlogged(session, *session->peer->unsent + session->reserved_bytes))
             return;
         list_remove(link);
         dispatch(CONTAINER_OF(link, struct task, link));
@@ -238,14 +238,14 @@ void sessions_deliver(struct loop_context *context)
         struct task *task = CONTAINER_OF(link, struct task, link);
         struct session *session = task->session;
         list_remove(link);
-        welcome_home(task);
+        mark_idle(task);
         if (session == NULL) {
             task->kind->destroy(task);
             continue;
         }
-        session->promised -= task->promise;
+        session->reserved_bytes -= task->reserved_bytes;
         struct frame *reply;
-        enum progress progress = task->kind->arrive(task, &reply);
+        enum progress progress = task->kind->complete(task, &reply);
         if (progress != PROGRESS_SILENT)
             session_send(session, reply);
         if (progress != PROGRESS_DONE) {
@@ -284,7 +284,7 @@ void session_init(struct session *session, struct loop_context *context, struct 
 {
     *session = (struct session){
         .context = context, .peer = peer, .max_frame = WIRE_MAX_HELLO, .deadline = NEVER};
-    line_init(&session->line);
+    client_queues_init(&session->queues);
     list_init(&session->uploads);
     list_init(&session->open);
     list_init(&session->stalled);

@@ -16,12 +16,12 @@ struct loop_context {
     struct counters *counters;
     struct mailbox mailbox;
     struct arena arena; /* of the request in hand */
-    struct list leases;
+    struct list index_refs;
     const struct error *outage; /* why whatever needs the device is refused for now; or NULL */
 
     /* Gathered for loop_context_flush(). The last two are changes to the service's load, and may
      * wrap. */
-    struct list demands;
+    struct list items;
     uint64_t queued, work;
 
     struct access_policy policy;
@@ -78,14 +78,14 @@ struct session {
     bool is_ending;       /* the server is stopping, so it may open no more tasks */
     bool is_dropping;     /* what follows a drop must see its effect, and so waits */
     uint64_t highest_id;
-    struct line line;
-    struct list uploads; /* tasks that await their commit */
-    struct list open;    /* tasks that owe a reply */
-    struct list stalled; /* of those, the ones that wait for the peer to read */
-    uint64_t cost, work; /* of the open ones */
-    uint64_t streamed;   /* of that cost, the part of those that search streamed indexes */
-    uint64_t promised;   /* by those that are away */
-    uint64_t deadline;   /* no open task's is earlier */
+    struct client_queues queues;
+    struct list uploads;     /* tasks that await their commit */
+    struct list open;        /* tasks that owe a reply */
+    struct list stalled;     /* of those, the ones that wait for the peer to read */
+    uint64_t cost, work;     /* of the open ones */
+    uint64_t streamed;       /* of that cost, the part of those that search streamed indexes */
+    uint64_t reserved_bytes; /* by those that are away */
+    uint64_t deadline;       /* no open task's is earlier */
     struct {
         uint64_t queued, work;
     } counted; /* its part of the service's load */

@@ -1,7 +1,7 @@
 # What requests/host.c intercepts.
 wrapped = '''
   malloc realloc pthread_create pthread_join pthread_setname_np setpriority work_queue_take
-  batcher_linger
+  batcher_delay
 '''.split()
 
 # Each is named in ./run too.

@@ -41,20 +41,20 @@ static void attend(void)
 }
 
 #define POOLS 3
-/* The desks, the pools, and each device's runners, probe and fitters. */
+/* The desks, the pools, and each device's workers, probe and fitters. */
 #define THREADS (DESKS + POOLS + 3 * MOST_DEVICES)
 
 /* Returns whether it had anything to do. */
 static bool give_turn(unsigned thread, unsigned nth_job)
 {
-    struct pool *pools[POOLS] = {core->builders, core->clerk, core->janitor};
+    struct pool *pools[POOLS] = {core->builders, core->commit_thread, core->reaper};
     if (thread >= DESKS + POOLS) {
         unsigned nth = thread - DESKS - POOLS, device = nth / 3;
         if (device >= dummy->engine.device_count)
             return false;
         return nth % 3 == 0   ? host_run_batch(core, device)
-               : nth % 3 == 1 ? host_run_job(core->monitor.healths[device].medic, 0)
-                              : host_run_job(core->fitter.pools[device], nth_job);
+               : nth % 3 == 1 ? host_run_job(core->monitor.healths[device].probe_thread, 0)
+                              : host_run_job(core->compiler.pools[device], nth_job);
     }
     if (thread >= DESKS)
         return host_run_job(pools[thread - DESKS], nth_job);
@@ -211,7 +211,7 @@ static void make_trouble(struct client *client)
 
 static void check_memory(void)
 {
-    const struct claim *taken = &core->catalogue.census.ledger.taken;
+    const struct reservation *taken = &core->catalogue.stats.budget.taken;
     for (unsigned device = 0; device < MAX_DEVICES; device++)
         assert(taken->devices[device] <= dummy->engine.devices[device].total_memory);
 }
@@ -269,7 +269,7 @@ static void poison(unsigned device)
     now += SECOND;
     examine();
     EACH_DEVICE (each, engine_devices(core->engine))
-        host_run_job(core->monitor.healths[each].medic, 0);
+        host_run_job(core->monitor.healths[each].probe_thread, 0);
     dummy->failures[device] = 1;
 }
 
@@ -295,10 +295,10 @@ static void add_claim(const struct index *index, void *total)
 {
     assert(index->references == 1);
     for (unsigned device = 0; device < MAX_DEVICES; device++) {
-        assert(index->claim.devices[device] == dummy_bytes(index->device_index, device));
-        ((struct claim *)total)->devices[device] += index->claim.devices[device];
+        assert(index->reservation.devices[device] == dummy_bytes(index->device_index, device));
+        ((struct reservation *)total)->devices[device] += index->reservation.devices[device];
     }
-    ((struct claim *)total)->host += index->claim.host;
+    ((struct reservation *)total)->host += index->reservation.host;
 }
 
 /* With every connection closed, only those that a stopping server closed leave an owner behind. */
@@ -307,17 +307,17 @@ static void check_owners(void)
     struct owner_id spared;
     while (clients_take_spared(&spared))
         catalogue_remove_owner(&core->catalogue, spared);
-    assert(list_empty(&core->catalogue.owners) && core->catalogue.census.temporaries == 0);
+    assert(list_empty(&core->catalogue.owners) && core->catalogue.stats.temporaries == 0);
     take_turns(UINT_MAX);
 }
 
 static void check_ledger(void)
 {
-    struct claim total = {0};
-    struct census census = catalogue_census(&core->catalogue);
+    struct reservation total = {0};
+    struct catalogue_stats stats = catalogue_stats(&core->catalogue);
     catalogue_each(&core->catalogue, add_claim, &total);
-    assert(memcmp(&total, &census.ledger.taken, sizeof total) == 0);
-    assert(census.indexes == dummy->holdings && list_empty(&core->catalogue.committed));
+    assert(memcmp(&total, &stats.budget.taken, sizeof total) == 0);
+    assert(stats.indexes == dummy->holdings && list_empty(&core->catalogue.committed));
 }
 
 static void check_counters(void)
@@ -326,19 +326,19 @@ static void check_counters(void)
     assert(load->connections == 0 && load->uploads == 0 && load->queued == 0 && load->work == 0);
     const struct batcher *batcher = &core->queue.batcher;
     EACH_DEVICE (device, engine_devices(core->engine)) {
-        const struct outlet *outlet = &batcher->outlets[device];
-        assert(outlet->bulk_slots == 0 && outlet->bulk_batches == 0 && outlet->streams == 0);
+        const struct device_queue *queue = &batcher->devices[device];
+        assert(queue->bulk_slots == 0 && queue->bulk_batches == 0 && queue->streams == 0);
         assert(batcher->loads[device] == 0 && !health_is_busy(&core->monitor.healths[device]));
     }
 
     uint64_t unaccounted = -clients_take_violations();
     for (struct loop_context *context = desks; context < desks + DESKS; context++) {
-        assert(context->mailbox.in_flight == 0 && list_empty(&context->leases));
+        assert(context->mailbox.in_flight == 0 && list_empty(&context->index_refs));
         assert(context->counters->open_requests == 0);
         unaccounted += context->counters->requests;
-        for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
+        for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {
             for (unsigned outcome = 0; outcome < OUTCOMES; outcome++)
-                unaccounted -= context->counters->outcomes[purpose][outcome];
+                unaccounted -= context->counters->outcomes[kind][outcome];
         }
     }
     assert(unaccounted == 0);
@@ -363,7 +363,7 @@ static void finish(void)
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
         const struct session *session = &client->session;
         assert(session->cost == 0 && session->streamed == 0);
-        assert(session->work == 0 && session->promised == 0);
+        assert(session->work == 0 && session->reserved_bytes == 0);
         assert(session->counted.queued == 0 && !session->is_dropping);
         client_hang_up(client);
     }
@@ -374,8 +374,8 @@ static void finish(void)
 
     catalogue_clear(&core->catalogue);
     take_turns(UINT_MAX);
-    struct claim left = catalogue_census(&core->catalogue).ledger.taken;
-    assert(memcmp(&left, &(struct claim){0}, sizeof left) == 0 && dummy->holdings == 0);
+    struct reservation left = catalogue_stats(&core->catalogue).budget.taken;
+    assert(memcmp(&left, &(struct reservation){0}, sizeof left) == 0 && dummy->holdings == 0);
     monitor_clear(&core->monitor);
     for (struct loop_context *context = desks; context < desks + DESKS; context++)
         loop_context_clear(context);
@@ -451,9 +451,9 @@ static void start(struct dice choices)
     now = SECOND;
 
     memset(core->thread_counters, 0,
-           (core_runner_count(core) + DESKS) * sizeof *core->thread_counters);
+           (core_worker_count(core) + DESKS) * sizeof *core->thread_counters);
     assert(monitor_init(&core->monitor, core->engine, read_clock, &core->options.health));
-    catalogue_init(&core->catalogue, &core->monitor, core->janitor);
+    catalogue_init(&core->catalogue, &core->monitor, core->reaper);
     batcher_init(&core->queue.batcher, &core->monitor, !one_in(&dice, 8));
     for (unsigned nth = 0; nth < DESKS; nth++)
         loop_context_init(&desks[nth], core, nth, &policy, ignore_mail);

@@ -7,7 +7,7 @@
 #define WIDTH 80
 #define LEAST 10 /* in a brief slice */
 #define BULK 5000
-#define LINES 3
+#define CLIENTS 3
 
 static struct {
     struct engine engine;
@@ -17,10 +17,10 @@ static struct {
     struct batcher batcher;
     struct tree tree;
     struct index indexes[2];
-    struct line lines[LINES];
-    struct demand demands[64];
-    size_t demand_count;
-    struct party party, parties[2 * BULK_SLOTS];
+    struct client_queues clients[CLIENTS];
+    struct work_item items[64];
+    size_t item_count;
+    struct batch_plan plan, parties[2 * BULK_SLOTS];
     uint64_t now;
     struct batch batch;
     struct query_group groups[8];
@@ -57,8 +57,8 @@ static void rig_up(unsigned devices)
         rig.indexes[i] = (struct index){.data = {&kdtree_kind, .tree = &rig.tree},
                                         .placement.devices = all,
                                         .catalogue = &rig.catalogue};
-    for (int i = 0; i < LINES; i++)
-        line_init(&rig.lines[i]);
+    for (int i = 0; i < CLIENTS; i++)
+        client_queues_init(&rig.clients[i]);
     rig.batch = (struct batch){
         .capacity = {COUNT(rig.groups), COUNT(rig.queries), 20000, sizeof rig.queries},
         .groups = rig.groups,
@@ -80,14 +80,14 @@ static int set_up_two(void **state)
     return 0;
 }
 
-static struct demand *want(int line, int index, uint32_t queries, uint32_t k)
+static struct work_item *want(int client, int index, uint32_t queries, uint32_t k)
 {
-    require(rig.demand_count < COUNT(rig.demands));
-    struct demand *demand = &rig.demands[rig.demand_count++];
-    *demand = (struct demand){&rig.lines[line], &rig.indexes[index], &knn_op, .group.k = k,
-                              .queries = queries};
-    batcher_add(&rig.batcher, demand, rig.now);
-    return demand;
+    require(rig.item_count < COUNT(rig.items));
+    struct work_item *item = &rig.items[rig.item_count++];
+    *item = (struct work_item){&rig.clients[client], &rig.indexes[index], &knn_op, .group.k = k,
+                               .queries = queries};
+    batcher_add(&rig.batcher, item, rig.now);
+    return item;
 }
 
 static device_set takers(void)
@@ -101,60 +101,60 @@ static bool is_ready(void)
 }
 
 /* Leaves the batch on the first device that may take one, and returns the number of its index. */
-static ptrdiff_t start(struct party *party)
+static ptrdiff_t start(struct batch_plan *plan)
 {
     device_set ready = takers();
     require(ready != 0);
-    *party = (struct party){.device = (unsigned)__builtin_ctz(ready)};
-    batcher_take(&rig.batcher, party, rig.now);
-    return party->index - rig.indexes;
+    *plan = (struct batch_plan){.device = (unsigned)__builtin_ctz(ready)};
+    batcher_take(&rig.batcher, plan, rig.now);
+    return plan->index - rig.indexes;
 }
 
 /* The party stays to be looked at. */
 static ptrdiff_t take(void)
 {
-    ptrdiff_t index = start(&rig.party);
-    struct party copy = rig.party;
-    batcher_finish(&rig.batcher, &rig.party, rig.now);
-    batcher_vacate(&rig.batcher, &copy);
+    ptrdiff_t index = start(&rig.plan);
+    struct batch_plan copy = rig.plan;
+    batcher_finish(&rig.batcher, &rig.plan, rig.now);
+    batcher_free_slot(&rig.batcher, &copy);
     return index;
 }
 
 static void learn(uint64_t elapsed)
 {
-    batcher_learn(&rig.party, elapsed, 0);
+    batcher_learn(&rig.plan, elapsed, 0);
 }
 
-/* Returns how many queries of an endless demand went. */
+/* Returns how many queries of an endless item went. */
 static uint32_t run_for(uint32_t k, uint64_t elapsed)
 {
-    struct demand *demand = want(0, 0, UINT32_MAX, k);
+    struct work_item *item = want(0, 0, UINT32_MAX, k);
     take();
     learn(elapsed);
-    return demand->slice.queries;
+    return item->slice.queries;
 }
 
-static void resume(struct demand *demand)
+static void resume(struct work_item *item)
 {
-    list_remove(&demand->link);
-    demand->resumed = true;
-    batcher_add(&rig.batcher, demand, rig.now);
+    list_remove(&item->link);
+    item->resumed = true;
+    batcher_add(&rig.batcher, item, rig.now);
 }
 
-static uint32_t run_again(struct demand *demand, uint64_t elapsed)
+static uint32_t run_again(struct work_item *item, uint64_t elapsed)
 {
-    resume(demand);
+    resume(item);
     take();
     learn(elapsed);
-    return demand->slice.queries;
+    return item->slice.queries;
 }
 
 static void any_mix_of_k_shares_a_batch(void **state)
 {
     (void)state;
     want(0, 0, 2, 1);
-    struct demand *withdrawn = want(1, 0, 9, 9), *second = want(1, 0, 3, 10),
-                  *third = want(2, 0, 1, 1000);
+    struct work_item *withdrawn = want(1, 0, 9, 9), *second = want(1, 0, 3, 10),
+                     *third = want(2, 0, 1, 1000);
     assert_true(batcher_remove(withdrawn));
     take();
     assert_int_equal(rig.batch.used.groups, 3);
@@ -180,14 +180,14 @@ static void lists_and_edges_take_the_room_that_they_need(void **state)
 {
     (void)state;
     static const uint64_t starts[] = {500, 500, 9500, 19500, 20501, 20502};
-    struct demand *lists = want(0, 0, 5, 0);
+    struct work_item *lists = want(0, 0, 5, 0);
     lists->op = &range_list_op;
     lists->result_starts = starts;
     take();
     assert_true(lists->slice.queries == 3 && rig.batch.used.results == 19000);
 
-    for (int line = 0; line < LINES; line++)
-        want(line, 0, 2, 1000)->op = &pair_count_op;
+    for (int client = 0; client < CLIENTS; client++)
+        want(client, 0, 2, 1000)->op = &pair_count_op;
     take();
     assert_true(rig.batch.used.queries == 4 && rig.batch.used.results == 2000);
 }
@@ -195,14 +195,14 @@ static void lists_and_edges_take_the_room_that_they_need(void **state)
 static void long_lists_are_bulk_however_few(void **state)
 {
     (void)state;
-    struct demand *demand = want(0, 0, 1, 1);
+    struct work_item *item = want(0, 0, 1, 1);
     take();
-    assert_int_equal(demand->traffic, TRAFFIC_SMALL);
-    demand->op = &range_list_op;
-    demand->result_starts = (const uint64_t[]){0, 19000};
-    demand->resumed = true;
-    batcher_add(&rig.batcher, demand, rig.now);
-    assert_int_equal(demand->traffic, TRAFFIC_BULK);
+    assert_int_equal(item->priority, PRIORITY_SMALL);
+    item->op = &range_list_op;
+    item->result_starts = (const uint64_t[]){0, 19000};
+    item->resumed = true;
+    batcher_add(&rig.batcher, item, rig.now);
+    assert_int_equal(item->priority, PRIORITY_BULK);
 }
 
 static void counts_are_bulk_until_known_to_be_quick(void **state)
@@ -210,12 +210,13 @@ static void counts_are_bulk_until_known_to_be_quick(void **state)
     for (int slow = 0; slow < 2; slow++) {
         set_up(state);
         rig.tree.shape.height = 20;
-        struct demand demand = {rig.lines, rig.indexes, &pair_count_op, {.k = 2}, .queries = 100};
+        struct work_item item = {
+            rig.clients, rig.indexes, &pair_count_op, {.k = 2}, .queries = 100};
         for (int turn = 0; turn < 5; turn++) {
-            batcher_add(&rig.batcher, &demand, rig.now);
-            assert_int_equal(demand.traffic, slow || turn < 3 ? TRAFFIC_BULK : TRAFFIC_SMALL);
+            batcher_add(&rig.batcher, &item, rig.now);
+            assert_int_equal(item.priority, slow || turn < 3 ? PRIORITY_BULK : PRIORITY_SMALL);
             take();
-            assert_true(!slow || demand.slice.queries == 1);
+            assert_true(!slow || item.slice.queries == 1);
             learn(slow ? SECOND : MICROSECOND);
         }
     }
@@ -225,9 +226,9 @@ static void clients_take_turns(void **state)
 {
     (void)state;
     want(0, 0, BULK, 1);
-    struct demand *again = want(0, 0, BULK, 1);
+    struct work_item *again = want(0, 0, BULK, 1);
     want(1, 1, BULK, 1);
-    struct demand *third = want(2, 0, BULK, 1);
+    struct work_item *third = want(2, 0, BULK, 1);
     assert_int_equal(take(), 0);
     assert_int_equal(take(), 1);
     assert_int_equal(take(), 0);
@@ -253,7 +254,7 @@ static void quick_queries_do_not_vouch_for_others(void **state)
     run_for(1, 0);
     assert_int_equal(run_for(1, 0), 8 * WIDTH);
     assert_int_equal(run_for(2, 0), WIDTH);
-    struct demand *wider = want(0, 0, UINT32_MAX, 1);
+    struct work_item *wider = want(0, 0, UINT32_MAX, 1);
     wider->group.max_key = 1000;
     take();
     assert_int_equal(wider->slice.queries, WIDTH);
@@ -263,30 +264,30 @@ static void a_batch_that_overran_goes_on_in_smaller_ones(void **state)
 {
     (void)state;
     run_for(1, 0);
-    struct demand *costly = want(0, 0, UINT32_MAX, 1);
+    struct work_item *costly = want(0, 0, UINT32_MAX, 1);
     take();
     assert_int_equal(costly->slice.queries, 8 * WIDTH);
-    assert_false(batcher_has_overrun(&rig.party, 200 * MILLISECOND, 0));
-    assert_true(batcher_has_overrun(&rig.party, 201 * MILLISECOND, 0));
-    assert_false(batcher_has_overrun(&rig.party, 201 * MILLISECOND, 1));
-    batcher_preempt(&rig.party);
+    assert_false(batcher_has_overrun(&rig.plan, 200 * MILLISECOND, 0));
+    assert_true(batcher_has_overrun(&rig.plan, 201 * MILLISECOND, 0));
+    assert_false(batcher_has_overrun(&rig.plan, 201 * MILLISECOND, 1));
+    batcher_preempt(&rig.plan);
     assert_int_equal(run_for(1, 50 * MILLISECOND), WIDTH); /* and so do others like it */
 
     assert_int_equal(run_again(costly, 50 * MILLISECOND), WIDTH);
     assert_int_equal(run_again(costly, SECOND), 2 * WIDTH);
     assert_int_equal(run_again(costly, SECOND), 2 * WIDTH / 10);
     assert_int_equal(run_again(costly, SECOND), 1);
-    assert_false(batcher_has_overrun(&rig.party, SECOND, 0)); /* no smaller one would be quicker */
+    assert_false(batcher_has_overrun(&rig.plan, SECOND, 0)); /* no smaller one would be quicker */
 }
 
 static void waiting_for_others_does_not_keep_a_batch_small(void **state)
 {
     (void)state;
-    for (uint32_t pace = WIDTH; pace <= 4 * WIDTH; pace *= 2) {
-        struct demand *demand = want(0, 0, UINT32_MAX, 1);
+    for (uint32_t batch_size = WIDTH; batch_size <= 4 * WIDTH; batch_size *= 2) {
+        struct work_item *item = want(0, 0, UINT32_MAX, 1);
         take();
-        assert_int_equal(demand->slice.queries, pace);
-        rig.party.took_one_slice = true;
+        assert_int_equal(item->slice.queries, batch_size);
+        rig.plan.took_one_slice = true;
         learn(SECOND);
     }
 }
@@ -298,10 +299,10 @@ static void only_another_clients_wait_counts(void **state)
     want(0, 0, BULK, 1);
     take();
     rig.now += SECOND;
-    assert_false(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
+    assert_false(batcher_is_blocking(&rig.batcher, &rig.plan, rig.now));
     want(1, 1, BULK, 1);
-    assert_false(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
-    assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now + 51 * MILLISECOND));
+    assert_false(batcher_is_blocking(&rig.batcher, &rig.plan, rig.now));
+    assert_true(batcher_is_blocking(&rig.batcher, &rig.plan, rig.now + 51 * MILLISECOND));
 }
 
 static void queries_that_all_read_the_same_leaves_stay_together(void **state)
@@ -310,42 +311,42 @@ static void queries_that_all_read_the_same_leaves_stay_together(void **state)
     rig.tree.prune_stats.leaves = rig.tree.shape.leaves;
     run_for(1, 100 * SECOND);
     assert_int_equal(run_for(1, 100 * SECOND), JOB_SIZE);
-    assert_false(batcher_has_overrun(&rig.party, SECOND, 0));
+    assert_false(batcher_has_overrun(&rig.plan, SECOND, 0));
 }
 
 static void a_costly_small_search_is_parted_from_others_and_then_is_bulk(void **state)
 {
     (void)state;
-    struct demand *lone = want(0, 0, 1, 1), *costly = want(1, 0, 10, 1);
+    struct work_item *lone = want(0, 0, 1, 1), *costly = want(1, 0, 10, 1);
     take();
     assert_int_equal(rig.batch.used.groups, 2);
-    assert_true(batcher_is_in_the_way(&rig.batcher, &rig.party, rig.now));
-    assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
-    batcher_preempt(&rig.party);
+    assert_true(batcher_is_blocking(&rig.batcher, &rig.plan, rig.now));
+    assert_true(batcher_has_overrun(&rig.plan, SECOND, 0));
+    batcher_preempt(&rig.plan);
 
     resume(lone);
     resume(costly);
     take();
     assert_true(!lone->waiting && costly->waiting);
-    struct demand *newcomer = want(2, 0, 1, 1);
+    struct work_item *newcomer = want(2, 0, 1, 1);
     take();
     assert_true(!costly->waiting && newcomer->waiting);
-    assert_true(batcher_has_overrun(&rig.party, SECOND, 0));
-    batcher_preempt(&rig.party);
+    assert_true(batcher_has_overrun(&rig.plan, SECOND, 0));
+    batcher_preempt(&rig.plan);
 
     resume(costly);
-    assert_true(costly->traffic == TRAFFIC_BULK && lone->traffic == TRAFFIC_SMALL);
+    assert_true(costly->priority == PRIORITY_BULK && lone->priority == PRIORITY_SMALL);
 }
 
 static void slices_are_brief_beside_small_searches_and_for_costly_ones(void **state)
 {
     (void)state;
     run_for(1, 0);
-    assert_false(batcher_wants_brief_slices(&rig.batcher, &rig.party, 0, rig.now));
-    assert_true(batcher_wants_brief_slices(&rig.batcher, &rig.party, SECOND, rig.now));
+    assert_false(batcher_wants_low_latency(&rig.batcher, &rig.plan, 0, rig.now));
+    assert_true(batcher_wants_low_latency(&rig.batcher, &rig.plan, SECOND, rig.now));
     want(1, 0, 1, 1);
-    assert_true(batcher_wants_brief_slices(&rig.batcher, &rig.party, 0, rig.now + SECOND));
-    assert_false(batcher_wants_brief_slices(&rig.batcher, &rig.party, 0, rig.now + 3 * SECOND));
+    assert_true(batcher_wants_low_latency(&rig.batcher, &rig.plan, 0, rig.now + SECOND));
+    assert_false(batcher_wants_low_latency(&rig.batcher, &rig.plan, 0, rig.now + 3 * SECOND));
 }
 
 static void a_batch_never_overflows(void **state)
@@ -364,7 +365,7 @@ static void a_batch_never_overflows(void **state)
 static void small_searches_go_first(void **state)
 {
     (void)state;
-    struct demand *bulk = want(0, 0, BULK, 1), *next_bulk = want(0, 0, BULK, 1);
+    struct work_item *bulk = want(0, 0, BULK, 1), *next_bulk = want(0, 0, BULK, 1);
     want(1, 1, 1, 1);
     assert_int_equal(take(), 1);
     assert_int_equal(take(), 0);
@@ -380,21 +381,21 @@ static void small_searches_go_first(void **state)
 static void bulk_always_leaves_a_slot(void **state)
 {
     (void)state;
-    struct party parties[BULK_SLOTS];
+    struct batch_plan parties[BULK_SLOTS];
     for (int i = 0; i < BULK_SLOTS + 1; i++)
         want(0, 0, BULK, 1);
     for (int i = 0; i < BULK_SLOTS; i++)
         start(&parties[i]);
     batcher_finish(&rig.batcher, &parties[0], rig.now);
     assert_false(is_ready());
-    batcher_vacate(&rig.batcher, &parties[0]);
+    batcher_free_slot(&rig.batcher, &parties[0]);
     assert_true(is_ready());
 }
 
 static void bulk_yields_the_device_while_small_searches_are_about(void **state)
 {
     (void)state;
-    struct party parties[3];
+    struct batch_plan parties[3];
     want(1, 0, 1, 1);
     take();
     for (int i = 0; i < 4; i++)
@@ -409,7 +410,7 @@ static void bulk_yields_the_device_while_small_searches_are_about(void **state)
     assert_false(is_ready());
     batcher_finish(&rig.batcher, &parties[0], rig.now);
     start(&parties[2]);
-    batcher_vacate(&rig.batcher, &parties[0]);
+    batcher_free_slot(&rig.batcher, &parties[0]);
     assert_false(is_ready());
 
     rig.now += 10 * SECOND;
@@ -427,7 +428,7 @@ static void a_flood_of_small_searches_starves_no_bulk(void **state)
         want(0, 0, BULK, 1);
         for (int turn = 0; turn < 4; turn++) {
             take();
-            assert_int_equal(rig.party.traffic == TRAFFIC_BULK, turn % 2);
+            assert_int_equal(rig.plan.priority == PRIORITY_BULK, turn % 2);
         }
     }
 }
@@ -437,7 +438,7 @@ static void bulk_jobs_take_turns_between_small_searches(void **state)
     (void)state;
     want(0, 0, BULK, 1);
     want(0, 0, BULK, 1);
-    struct demand *other = want(1, 1, BULK, 1);
+    struct work_item *other = want(1, 1, BULK, 1);
     for (int turn = 0; turn < 4; turn++) {
         want(2, 0, 1, 1);
         take();
@@ -451,7 +452,7 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
     run_for(1, 0);
     want(1, 1, 1, 1);
     take();
-    uint64_t time = rig.batcher.outlets[0].brief.time;
+    uint64_t time = rig.batcher.devices[0].brief.time;
     assert_int_equal(run_for(1, time / 4), LEAST);
     assert_int_equal(run_for(1, time / 4), 2 * LEAST);
     assert_int_equal(run_for(1, time), 4 * LEAST);
@@ -466,7 +467,7 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
 static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
 {
     (void)state;
-    uint64_t time = rig.batcher.outlets[0].brief.time;
+    uint64_t time = rig.batcher.devices[0].brief.time;
     for (uint32_t expected = LEAST; expected <= 4 * LEAST; expected *= 2) {
         want(1, 0, 1, 1);
         take();
@@ -484,15 +485,15 @@ static void a_cpu_is_kept_full_even_when_brief(void **state)
     take();
     run_for(1, 100 * MILLISECOND);
     assert_int_equal(run_for(1, 100 * MILLISECOND), WIDTH);
-    assert_true(rig.party.ration.is_brief);
+    assert_true(rig.plan.limits.low_latency);
 }
 
 static void only_a_small_search_makes_slices_brief(void **state)
 {
     (void)state;
-    struct demand *deep = want(1, 0, 100, 1000);
+    struct work_item *deep = want(1, 0, 100, 1000);
     take();
-    assert_int_equal(deep->traffic, TRAFFIC_BULK);
+    assert_int_equal(deep->priority, PRIORITY_BULK);
 
     deep->resumed = true;
     deep->queries = 1;
@@ -500,14 +501,14 @@ static void only_a_small_search_makes_slices_brief(void **state)
     take();
     want(1, 0, 5, 1000); /* the odd end of its job */
     take();
-    assert_int_equal(deep->traffic, TRAFFIC_BULK);
+    assert_int_equal(deep->priority, PRIORITY_BULK);
     run_for(1, 0);
-    assert_false(rig.party.ration.is_brief);
+    assert_false(rig.plan.limits.low_latency);
 
     want(1, 0, 5, 1000);
     take();
     run_for(1, 0);
-    assert_true(rig.party.ration.is_brief);
+    assert_true(rig.plan.limits.low_latency);
 }
 
 static void without_coalescing_each_goes_alone(void **state)
@@ -527,19 +528,19 @@ static void without_coalescing_each_goes_alone(void **state)
 
 /* ---- Two devices ---- */
 
-/* Starts a batch of a new demand, and returns its device. */
-static unsigned launch(struct party *party, int index, uint32_t queries)
+/* Starts a batch of a new item, and returns its device. */
+static unsigned launch(struct batch_plan *plan, int index, uint32_t queries)
 {
     want(0, index, queries, 1);
-    start(party);
-    return party->device;
+    start(plan);
+    return plan->device;
 }
 
-static void end(struct party *party, uint64_t elapsed)
+static void end(struct batch_plan *plan, uint64_t elapsed)
 {
-    party->elapsed = elapsed;
-    batcher_finish(&rig.batcher, party, rig.now);
-    batcher_vacate(&rig.batcher, party);
+    plan->elapsed = elapsed;
+    batcher_finish(&rig.batcher, plan, rig.now);
+    batcher_free_slot(&rig.batcher, plan);
 }
 
 /* Eight chunks, with so many berths on each device. */
@@ -555,7 +556,7 @@ static void cut(struct index *index, uint32_t cache_entries)
 static void each_batch_goes_to_the_freer_device(void **state)
 {
     (void)state;
-    struct party *parties = rig.parties;
+    struct batch_plan *parties = rig.parties;
     for (unsigned nth = 0; nth < 4; nth++)
         assert_int_equal(launch(&parties[nth], 0, 1), nth % 2);
     end(&parties[1], MILLISECOND);
@@ -573,7 +574,7 @@ static void only_a_device_that_has_the_index_and_the_errand_serves(void **state)
     assert_int_equal(takers(), 0x3);
     assert_int_equal(take(), 0); /* the small one is not this device's to prefer */
     assert_int_equal(take(), 1);
-    assert_int_equal(rig.party.device, 1);
+    assert_int_equal(rig.plan.device, 1);
 
     rig.equipped_for_tours = 0x2;
     want(0, 0, 1, 1)->op = &range_count_op;
@@ -587,7 +588,7 @@ static void only_a_device_that_has_the_index_and_the_errand_serves(void **state)
 static void a_slow_device_does_not_hold_back_a_fast_one(void **state)
 {
     (void)state;
-    struct party slow, fast[BULK_SLOTS];
+    struct batch_plan slow, fast[BULK_SLOTS];
     assert_int_equal(launch(&slow, 0, BULK), 0);
     for (int turn = 0; turn < 5; turn++) {
         assert_int_equal(launch(fast, 0, BULK), 1);
@@ -617,7 +618,7 @@ static void each_device_has_a_pace_of_its_own(void **state)
 static void each_device_keeps_its_own_slot_from_bulk(void **state)
 {
     (void)state;
-    struct party *parties = rig.parties;
+    struct batch_plan *parties = rig.parties;
     for (unsigned nth = 0; nth < COUNT(rig.parties); nth++)
         assert_int_equal(launch(&parties[nth], 0, BULK), nth % 2);
     want(0, 0, BULK, 1);
@@ -632,10 +633,10 @@ static void a_demand_for_a_full_device_holds_up_no_other(void **state)
     rig.indexes[0].placement.devices = 0x1;
     for (unsigned nth = 0; nth < BULK_SLOTS; nth++)
         launch(&rig.parties[nth], 0, BULK);
-    struct demand *stuck = want(0, 0, BULK, 1);
+    struct work_item *stuck = want(0, 0, BULK, 1);
     want(1, 0, BULK, 1);
     want(2, 1, BULK, 1);
-    assert_true(take() == 1 && rig.party.device == 1);
+    assert_true(take() == 1 && rig.plan.device == 1);
     assert_true(stuck->waiting && !is_ready());
 }
 
@@ -645,12 +646,12 @@ static void streamed_searches_are_bulk(void **state)
     cut(&rig.indexes[0], 4);
     want(1, 0, 1, 1);
     take();
-    assert_true(rig.party.traffic == TRAFFIC_SMALL && rig.party.active == 0x3);
+    assert_true(rig.plan.priority == PRIORITY_SMALL && rig.plan.active == 0x3);
 
     rig.monitor.alive = 0x2; /* which has too few berths alone */
     want(1, 0, 1, 1);
     take();
-    assert_true(rig.party.traffic == TRAFFIC_BULK && rig.party.active == 0x2);
+    assert_true(rig.plan.priority == PRIORITY_BULK && rig.plan.active == 0x2);
 }
 
 static void a_batch_in_chunks_may_take_longer_for_each_visit(void **state)
@@ -659,10 +660,10 @@ static void a_batch_in_chunks_may_take_longer_for_each_visit(void **state)
     cut(&rig.indexes[0], 4);
     uint32_t sizes[3];
     for (size_t nth = 0; nth < COUNT(sizes); nth++) {
-        struct demand *demand = want(0, 0, UINT32_MAX, 1);
+        struct work_item *item = want(0, 0, UINT32_MAX, 1);
         take();
-        batcher_learn(&rig.party, SECOND, nth == 0 ? 1000 : 10);
-        sizes[nth] = demand->slice.queries;
+        batcher_learn(&rig.plan, SECOND, nth == 0 ? 1000 : 10);
+        sizes[nth] = item->slice.queries;
     }
     assert_true(sizes[1] == 8 * sizes[0] && sizes[2] < sizes[1] / 4);
 }
@@ -672,7 +673,7 @@ static void streaming_leaves_a_slot_for_other_bulk(void **state)
     (void)state;
     cut(&rig.indexes[0], 4);
     rig.monitor.alive = 0x1;
-    struct party *parties = rig.parties;
+    struct batch_plan *parties = rig.parties;
     for (unsigned nth = 0; nth < BULK_SLOTS; nth++)
         launch(&parties[nth], 0, BULK);
     want(1, 1, BULK, 1);
@@ -688,10 +689,10 @@ static void streaming_leaves_a_slot_for_other_bulk(void **state)
     assert_int_equal(take(), 0);
 }
 
-static uint64_t linger(void)
+static uint64_t delay(void)
 {
     require(takers() == 0x1);
-    return batcher_linger(&rig.batcher, 0, rig.now);
+    return batcher_delay(&rig.batcher, 0, rig.now);
 }
 
 static void a_streamed_job_lingers_for_its_other_requests(void **state)
@@ -699,21 +700,21 @@ static void a_streamed_job_lingers_for_its_other_requests(void **state)
     (void)state;
     cut(&rig.indexes[0], 4);
     rig.monitor.alive = 0x1;
-    launch(&rig.party, 0, BULK);
-    end(&rig.party, 80 * MILLISECOND);
+    launch(&rig.plan, 0, BULK);
+    end(&rig.plan, 80 * MILLISECOND);
     want(0, 0, BULK, 1);
-    assert_int_equal(linger(), 10 * MILLISECOND);
+    assert_int_equal(delay(), 10 * MILLISECOND);
     rig.now += 4 * MILLISECOND;
-    struct demand *later = want(0, 0, BULK, 1);
-    assert_int_equal(linger(), 6 * MILLISECOND);
+    struct work_item *later = want(0, 0, BULK, 1);
+    assert_int_equal(delay(), 6 * MILLISECOND);
     rig.now += 7 * MILLISECOND;
-    assert_int_equal(linger(), 0);
+    assert_int_equal(delay(), 0);
 
     batcher_remove(later);
-    start(&rig.party);
-    end(&rig.party, 60 * SECOND);
+    start(&rig.plan);
+    end(&rig.plan, 60 * SECOND);
     want(0, 0, BULK, 1);
-    assert_int_equal(linger(), 50 * MILLISECOND);
+    assert_int_equal(delay(), 50 * MILLISECOND);
 }
 
 static void replacing_a_request_does_not_prolong_the_linger(void **state)
@@ -721,14 +722,14 @@ static void replacing_a_request_does_not_prolong_the_linger(void **state)
     (void)state;
     cut(&rig.indexes[0], 4);
     rig.monitor.alive = 0x1;
-    launch(&rig.party, 0, BULK);
-    end(&rig.party, 80 * MILLISECOND);
-    struct demand *first = want(0, 0, BULK, 1);
-    assert_int_equal(linger(), 10 * MILLISECOND);
+    launch(&rig.plan, 0, BULK);
+    end(&rig.plan, 80 * MILLISECOND);
+    struct work_item *first = want(0, 0, BULK, 1);
+    assert_int_equal(delay(), 10 * MILLISECOND);
     rig.now += 7 * MILLISECOND;
     want(0, 0, BULK, 1);
     batcher_remove(first);
-    assert_int_equal(linger(), 3 * MILLISECOND);
+    assert_int_equal(delay(), 3 * MILLISECOND);
 }
 
 static void only_a_large_batch_that_succeeds_sets_the_linger(void **state)
@@ -736,14 +737,14 @@ static void only_a_large_batch_that_succeeds_sets_the_linger(void **state)
     (void)state;
     cut(&rig.indexes[0], 4);
     rig.monitor.alive = 0x1;
-    launch(&rig.party, 0, BULK);
-    end(&rig.party, 80 * MILLISECOND);
-    launch(&rig.party, 0, 1);
-    end(&rig.party, MILLISECOND);
-    launch(&rig.party, 0, BULK);
-    end(&rig.party, 0);
+    launch(&rig.plan, 0, BULK);
+    end(&rig.plan, 80 * MILLISECOND);
+    launch(&rig.plan, 0, 1);
+    end(&rig.plan, MILLISECOND);
+    launch(&rig.plan, 0, BULK);
+    end(&rig.plan, 0);
     want(0, 0, BULK, 1);
-    assert_int_equal(linger(), 10 * MILLISECOND);
+    assert_int_equal(delay(), 10 * MILLISECOND);
 }
 
 static void nothing_else_lingers(void **state)
@@ -752,53 +753,53 @@ static void nothing_else_lingers(void **state)
     cut(&rig.indexes[0], 4);
     rig.monitor.alive = 0x1;
     for (int index = 0; index < 2; index++) {
-        launch(&rig.party, index, BULK);
-        end(&rig.party, SECOND);
+        launch(&rig.plan, index, BULK);
+        end(&rig.plan, SECOND);
     }
-    struct demand *few = want(0, 0, 1, 1);
-    assert_int_equal(linger(), 0);
+    struct work_item *few = want(0, 0, 1, 1);
+    assert_int_equal(delay(), 0);
     batcher_remove(few);
-    struct demand *whole = want(0, 1, BULK, 1);
-    assert_int_equal(linger(), 0);
+    struct work_item *whole = want(0, 1, BULK, 1);
+    assert_int_equal(delay(), 0);
     batcher_remove(whole);
 
-    struct demand *streamed = want(0, 0, BULK, 1);
+    struct work_item *streamed = want(0, 0, BULK, 1);
     streamed->resumed = true;
-    assert_int_equal(linger(), 0);
+    assert_int_equal(delay(), 0);
     streamed->resumed = false;
     streamed->op = &histogram_op;
-    assert_int_equal(linger(), 0);
+    assert_int_equal(delay(), 0);
     streamed->op = &knn_op;
     rig.batcher.coalesce = false;
-    assert_int_equal(linger(), 0);
+    assert_int_equal(delay(), 0);
     rig.batcher.coalesce = true;
-    assert_true(linger() > 0);
+    assert_true(delay() > 0);
     whole = want(1, 1, BULK, 1);
-    assert_int_equal(linger(), 0); /* other bulk is waiting */
+    assert_int_equal(delay(), 0); /* other bulk is waiting */
     batcher_remove(whole);
     want(1, 1, 1, 1);
-    assert_int_equal(linger(), 0); /* a small search is waiting */
+    assert_int_equal(delay(), 0); /* a small search is waiting */
 }
 
 static void a_stranded_demand_is_sent_home_alone(void **state)
 {
     (void)state;
     rig.indexes[0].placement.devices = 0x1;
-    struct demand *stranded = want(0, 0, BULK, 1), *next = want(0, 0, BULK, 1);
+    struct work_item *stranded = want(0, 0, BULK, 1), *next = want(0, 0, BULK, 1);
     want(0, 1, BULK, 1);
     rig.monitor.alive = 0x2;
-    struct party party;
-    assert_int_equal(start(&party), 0);
-    assert_true(party.device == 1 && party.batch == NULL);
-    assert_true(party.demands.next == &stranded->link && stranded->link.next == &party.demands);
+    struct batch_plan plan;
+    assert_int_equal(start(&plan), 0);
+    assert_true(plan.device == 1 && plan.batch == NULL);
+    assert_true(plan.items.next == &stranded->link && stranded->link.next == &plan.items);
     assert_true(!stranded->waiting && next->waiting);
-    end(&party, 0);
+    end(&plan, 0);
 
     assert_int_equal(take(), 0);
     assert_int_equal(take(), 1);
-    assert_non_null(rig.party.batch);
-    const struct outlet *outlet = &rig.batcher.outlets[1];
-    assert_true(rig.batcher.loads[1] == 0 && outlet->bulk_slots == 0 && outlet->bulk_batches == 0);
+    assert_non_null(rig.plan.batch);
+    const struct device_queue *queue = &rig.batcher.devices[1];
+    assert_true(rig.batcher.loads[1] == 0 && queue->bulk_slots == 0 && queue->bulk_batches == 0);
 }
 
 int main(void)

@@ -8,7 +8,7 @@
 #define ALL 0x7
 
 static struct engine engine;
-static struct timings timings;
+static struct device_costs costs;
 static uint64_t now;
 
 static int set_up(void **state)
@@ -17,14 +17,14 @@ static int set_up(void **state)
     engine = (struct engine){.device_count = 3};
     EACH_DEVICE (device, ALL)
         engine.devices[device].scan_rate = 1;
-    timings = (struct timings){0};
+    costs = (struct device_costs){0};
     now = SECOND;
     return 0;
 }
 
 static void note(unsigned device, uint64_t elapsed)
 {
-    timings_note(&timings, device, KIND, (double)elapsed, elapsed, now);
+    device_costs_record(&costs, device, KIND, (double)elapsed, elapsed, now);
 }
 
 /* Returns the devices that get so many batches, none of which ends, as digits. */
@@ -34,7 +34,7 @@ static const char *deal(device_set candidates, size_t batches)
     unsigned loads[MAX_DEVICES] = {0};
     require(batches < sizeof order);
     for (size_t nth = 0; nth < batches; nth++) {
-        unsigned device = dispatch_choose(&engine, &timings, KIND, candidates, loads, now);
+        unsigned device = choose_device(&engine, &costs, KIND, candidates, loads, now);
         loads[device]++;
         order[nth] = (char)('0' + device);
     }
@@ -68,7 +68,7 @@ static void another_kind_of_batch_says_nothing(void **state)
 {
     (void)state;
     note(1, MILLISECOND);
-    timings_note(&timings, 0, KIND + TIMINGS, SECOND, SECOND, now);
+    device_costs_record(&costs, 0, KIND + COST_ENTRIES, SECOND, SECOND, now);
     assert_string_equal(deal(0x3, 4), "0101");
 }
 

@@ -50,18 +50,18 @@ static int stop(void **state)
 static enum health_state examine_after(uint64_t time)
 {
     time_now += time;
-    enum health_state condition = monitor_examine(&monitor, &hung);
+    enum health_state state = monitor_examine(&monitor, &hung);
     EACH_DEVICE (device, ALL) {
         while (monitor.healths[device].busy_since[ENGINE_SLOTS] != NEVER)
             sched_yield();
     }
-    return condition;
+    return state;
 }
 
 static void break_down(unsigned device)
 {
     failing_probes |= device_bit(device);
-    health_note(&monitor.healths[device], time_now, &broken);
+    health_record(&monitor.healths[device], time_now, &broken);
 }
 
 static void a_failing_device_gets_only_what_no_other_can_take(void **state)
@@ -91,7 +91,7 @@ static void a_lost_device_stays_out(void **state)
     assert_int_equal(hung, 0);
 
     failing_probes = 0;
-    health_note(&monitor.healths[0], time_now, NULL);
+    health_record(&monitor.healths[0], time_now, NULL);
     examine_after(SECOND);
     assert_int_equal(monitor_healthy(&monitor), 0x6);
     assert_int_equal(monitor_usable(&monitor, 0x1), 0);
@@ -110,7 +110,7 @@ static void the_fleet_is_as_good_as_its_best_device(void **state)
     assert_int_equal(monitor_usable(&monitor, ALL), 0x6);
     assert_int_equal(examine_after(PATIENCE / 2), HEALTH_HUNG);
     assert_int_equal(examine_after(PATIENCE / 2), HEALTH_LOST);
-    /* What is already waiting must still find a runner. */
+    /* What is already waiting must still find a worker. */
     assert_int_equal(monitor_usable(&monitor, 0x3), 0x3);
     assert_int_equal(monitor_healthy(&monitor), 0);
 }
@@ -126,7 +126,7 @@ static void each_hang_is_told_once(void **state)
     assert_true(hung == 0x1 && monitor_is_stuck(&monitor));
     assert_int_equal(monitor_usable(&monitor, ALL), 0x6);
     examine_after(PATIENCE);
-    assert_true(hung == 0 && monitor.conditions[0] == HEALTH_LOST);
+    assert_true(hung == 0 && monitor.states[0] == HEALTH_LOST);
     examine_after(PATIENCE);
     assert_int_equal(hung, 0x2);
 }

@@ -50,7 +50,7 @@ static int stop(void **state)
 static void batch(const struct error *error)
 {
     health_begin(&health, 0, time_now);
-    health_note(&health, time_now, error);
+    health_record(&health, time_now, error);
     health_end(&health, 0);
 }
 
@@ -76,10 +76,10 @@ static uint64_t lifetime(void (*work)(void))
     uint64_t first = time_now;
     for (; time_now - first < FOREVER; time_now += PATROL) {
         work();
-        enum health_state condition = health_examine(&health);
+        enum health_state state = health_examine(&health);
         while (health.busy_since[ENGINE_SLOTS] != NEVER)
             sched_yield();
-        if (condition == HEALTH_LOST)
+        if (state == HEALTH_LOST)
             break;
     }
     return time_now - first;

@@ -14,8 +14,8 @@
 static struct engine engine;
 static struct device_monitor monitor;
 static struct catalogue catalogue;
-static struct pool *janitor;
-static struct claim limit;
+static struct pool *reaper;
+static struct reservation limit;
 static uint64_t max_indexes;
 
 /* The data folder: what each name holds, and the names from the oldest to the newest. */
@@ -39,17 +39,17 @@ static struct device_caps *add_device(int rank, uint64_t memory)
 static void start(void)
 {
     monitor = (struct device_monitor){&engine, .alive = engine_devices(&engine)};
-    catalogue_init(&catalogue, &monitor, janitor);
+    catalogue_init(&catalogue, &monitor, reaper);
     catalogue_limit(&catalogue, &limit, max_indexes);
 }
 
 static void reset(void)
 {
     catalogue_clear(&catalogue);
-    pool_finish(janitor);
-    janitor = pool_create(1);
+    pool_finish(reaper);
+    reaper = pool_create(1);
     engine = (struct engine){.footprint = footprint};
-    limit = (struct claim){.host = UINT64_MAX};
+    limit = (struct reservation){.host = UINT64_MAX};
     max_indexes = NAMES;
     file_count = 0;
     start();
@@ -89,16 +89,16 @@ static bool is_resident(unsigned nth)
     return served(nth) != NULL && !placement_streams_at_best(&served(nth)->placement);
 }
 
-static bool serve(unsigned nth, const struct extent *extent)
+static bool serve(unsigned nth, const struct index_size *size)
 {
     struct index *index = index_create(&catalogue, name_of(nth).text);
     require(index != NULL);
-    bool fits = index_reserve(index, extent, &(struct error){0});
+    bool fits = index_reserve(index, size, &(struct error){0});
     if (fits) {
         index_publish(index);
         files[nth] =
-            (struct plan_request){.outline = extent->outline, .host_bytes = index->claim.host};
-        memcpy(files[nth].former, index->claim.devices, sizeof files[nth].former);
+            (struct plan_request){.shape = size->shape, .host_bytes = index->reservation.host};
+        memcpy(files[nth].former, index->reservation.devices, sizeof files[nth].former);
     }
     index_release(index);
     return fits;
@@ -114,18 +114,18 @@ static void remove_file(unsigned nth)
     file_count = kept;
 }
 
-static bool load_shunning(unsigned nth, struct dataset_shape outline, device_set shunned)
+static bool load_excluding(unsigned nth, struct dataset_shape shape, device_set excluded)
 {
-    if (!serve(nth, &(struct extent){outline, .shunned = shunned}))
+    if (!serve(nth, &(struct index_size){shape, .excluded = excluded}))
         return false;
     remove_file(nth);
     ages[file_count++] = nth;
     return true;
 }
 
-static void load(unsigned nth, struct dataset_shape outline)
+static void load(unsigned nth, struct dataset_shape shape)
 {
-    assert_true(load_shunning(nth, outline, 0));
+    assert_true(load_excluding(nth, shape, 0));
 }
 
 static void drop(unsigned nth)
@@ -164,7 +164,7 @@ static unsigned restart(void)
             refused++;
             continue;
         }
-        require(serve(ages[i], &(struct extent){file.outline, .plan = &file.plan}));
+        require(serve(ages[i], &(struct index_size){file.shape, .plan = &file.plan}));
         assert_memory_equal(files[ages[i]].former, file.plan.bytes, sizeof file.plan.bytes);
     }
     return refused;
@@ -186,7 +186,7 @@ static void a_replaced_index_is_not_crowded_out_by_an_older_one(void **state)
             lose_notes();
         assert_int_equal(restart(), 0);
         assert_true(is_resident(0) && !is_resident(1));
-        assert_in_range(served(1)->claim.devices[0], 3 * MIB, 5 * MIB);
+        assert_in_range(served(1)->reservation.devices[0], 3 * MIB, 5 * MIB);
     }
 }
 
@@ -315,7 +315,8 @@ static void make_up_a_host(uint64_t *random)
 /* Half are made to leave a device all but full, which is where a restart goes wrong. */
 static struct dataset_shape make_up_an_index(uint64_t *random)
 {
-    const struct claim room = ledger_room(&catalogue.census.ledger, &(struct claim){0});
+    const struct reservation room =
+        budget_available(&catalogue.stats.budget, &(struct reservation){0});
     uint64_t spare = room.devices[random_below(random, engine.device_count)];
     uint64_t size = random_below(random, 2) == 0
                         ? spare - MIN(spare, between(random, 0, MIB / 16))
@@ -338,7 +339,7 @@ static void make_up_changes(uint64_t *random)
         if (random_below(random, 4) == 0)
             drop(nth);
         else
-            load_shunning(nth, make_up_an_index(random), failing);
+            load_excluding(nth, make_up_an_index(random), failing);
     }
 }
 
@@ -392,6 +393,6 @@ int main(void)
     start();
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     catalogue_clear(&catalogue);
-    pool_finish(janitor);
+    pool_finish(reaper);
     return failures;
 }

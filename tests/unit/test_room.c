@@ -20,22 +20,22 @@ static void only_an_index_that_no_device_could_take_is_refused_for_good(void **s
     struct device_monitor monitor = {&engine, .alive = 0x3};
     struct catalogue catalogue;
     catalogue_init(&catalogue, &monitor, NULL);
-    catalogue_limit(&catalogue, &(struct claim){{1 << 20, 1 << 20}, 1 << 30}, 1);
+    catalogue_limit(&catalogue, &(struct reservation){{1 << 20, 1 << 20}, 1 << 30}, 1);
     const struct index index = {.name = "m", .catalogue = &catalogue};
     const struct space space = {.type = SCALAR_F64, .dimensions = 3};
-    const struct extent extent = {.outline =
-                                      dataset_shape_of_tree(tree_shape(&space, LEAF, false), LEAF)};
+    const struct index_size size = {
+        .shape = dataset_shape_of_tree(tree_shape(&space, LEAF, false), LEAF)};
     struct error error;
-    assert_true(index_would_fit(&index, &extent, &error));
+    assert_true(index_would_fit(&index, &size, &error));
 
     monitor.healths[0].is_failing = true; /* the only one with float64, until its next probe */
-    assert_true(index_would_fit(&index, &extent, &error));
+    assert_true(index_would_fit(&index, &size, &error));
     monitor.alive = 0x2;
-    assert_false(index_would_fit(&index, &extent, &error));
+    assert_false(index_would_fit(&index, &size, &error));
     assert_int_equal(error.code, ERROR_DEVICE);
 
-    catalogue_limit(&catalogue, &(struct claim){{1 << 10, 1 << 20}, 1 << 30}, 1);
-    assert_false(index_would_fit(&index, &extent, &error));
+    catalogue_limit(&catalogue, &(struct reservation){{1 << 10, 1 << 20}, 1 << 30}, 1);
+    assert_false(index_would_fit(&index, &size, &error));
     assert_int_equal(error.code, ERROR_LIMIT);
 }
 

@@ -20,7 +20,7 @@ static void *prepare_early(void *context)
 }
 
 /* A device that fails to take it is left out, if the others have room. */
-static bool move_in(struct index *index, struct extent extent, struct error *error)
+static bool move_in(struct index *index, struct index_size size, struct error *error)
 {
     struct engine *engine = index->catalogue->monitor->engine;
     for (;;) {
@@ -29,8 +29,8 @@ static bool move_in(struct index *index, struct extent extent, struct error *err
             engine->upload(engine, &index->data, &index->placement, &failed_device, error);
         if (index->device_index != NULL || failed_device == MAX_DEVICES)
             return index->device_index != NULL;
-        extent.shunned |= device_bit(failed_device);
-        if (!index_reserve(index, &extent, &(struct error){0}))
+        size.excluded |= device_bit(failed_device);
+        if (!index_reserve(index, &size, &(struct error){0}))
             return false;
         log_warning("%s goes without device %u: %s", index->name, failed_device, error->message);
     }
@@ -52,17 +52,16 @@ static bool make_tree(struct index *index, const struct tree_shape *shape,
     return made;
 }
 
-bool index_admit(struct index *index, const struct extent *extent,
-                 bool (*make)(void *context, struct error *error), void *context,
-                 struct error *error)
+bool index_load(struct index *index, const struct index_size *size,
+                bool (*make)(void *context, struct error *error), void *context,
+                struct error *error)
 {
-    if (!index_reserve(index, extent, error))
+    if (!index_reserve(index, size, error))
         return false;
-    bool made =
-        make == NULL || (extent->outline.kind == &inverted_kind
-                             ? make(context, error)
-                             : make_tree(index, &extent->outline.tree, make, context, error));
-    if (!made || !move_in(index, *extent, error))
+    bool made = make == NULL || (size->shape.kind == &inverted_kind
+                                     ? make(context, error)
+                                     : make_tree(index, &size->shape.tree, make, context, error));
+    if (!made || !move_in(index, *size, error))
         return false;
     if (placement_streams_at_best(&index->placement))
         log_warning("%s does not fit in device memory: it will be streamed, in %u chunks",

@@ -21,10 +21,10 @@ struct owner {
 };
 
 void catalogue_init(struct catalogue *catalogue, const struct device_monitor *monitor,
-                    struct pool *janitor)
+                    struct pool *reaper)
 {
-    *catalogue = (struct catalogue){
-        .monitor = monitor, .janitor = janitor, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *catalogue =
+        (struct catalogue){.monitor = monitor, .reaper = reaper, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&catalogue->indexes);
     list_init(&catalogue->owners);
     list_init(&catalogue->committed);
@@ -33,11 +33,12 @@ void catalogue_init(struct catalogue *catalogue, const struct device_monitor *mo
         catalogue->instance = 0;
 }
 
-void catalogue_limit(struct catalogue *catalogue, const struct claim *memory, uint64_t max_indexes)
+void catalogue_limit(struct catalogue *catalogue, const struct reservation *memory,
+                     uint64_t max_indexes)
 {
     pthread_mutex_lock(&catalogue->lock);
-    catalogue->census.ledger.limit = *memory;
-    catalogue->census.max_indexes = max_indexes;
+    catalogue->stats.budget.limit = *memory;
+    catalogue->stats.max_indexes = max_indexes;
     pthread_mutex_unlock(&catalogue->lock);
 }
 
@@ -86,12 +87,12 @@ void index_release(struct index *index)
     if (atomic_fetch_sub(&index->references, 1) > 1)
         return;
     struct catalogue *catalogue = index->catalogue;
-    /* Refunded ahead of the janitor, so that a load straight after a drop finds the room. */
+    /* Refunded ahead of the reaper, so that a load straight after a drop finds the room. */
     pthread_mutex_lock(&catalogue->lock);
-    ledger_change(&catalogue->census.ledger, &index->claim, &(struct claim){0});
+    budget_change(&catalogue->stats.budget, &index->reservation, &(struct reservation){0});
     list_remove(&index->in_catalogue);
     pthread_mutex_unlock(&catalogue->lock);
-    pool_submit(catalogue->janitor, &index->disposal);
+    pool_submit(catalogue->reaper, &index->disposal);
 }
 
 device_set index_active_devices(const struct index *index, const struct op *op)
@@ -215,22 +216,22 @@ void catalogue_each_visible(struct catalogue *catalogue, struct owner_id owner,
     pthread_mutex_unlock(&catalogue->lock);
 }
 
-struct census catalogue_census(struct catalogue *catalogue)
+struct catalogue_stats catalogue_stats(struct catalogue *catalogue)
 {
     pthread_mutex_lock(&catalogue->lock);
-    struct census census = catalogue->census;
+    struct catalogue_stats stats = catalogue->stats;
     pthread_mutex_unlock(&catalogue->lock);
-    return census;
+    return stats;
 }
 
 /* With the catalogue locked: counts the index in or out. */
 static void set_listed(struct index *index, bool listed)
 {
-    struct census *census = &index->catalogue->census;
+    struct catalogue_stats *stats = &index->catalogue->stats;
     uint64_t step = listed ? 1 : UINT64_MAX;
     index->listed = listed;
-    census->indexes += step;
-    census->temporaries += owner_is_set(index->owner) ? step : 0;
+    stats->indexes += step;
+    stats->temporaries += owner_is_set(index->owner) ? step : 0;
 }
 
 /* ---- Owners ---- */
@@ -282,42 +283,42 @@ void catalogue_remove_owner(struct catalogue *catalogue, struct owner_id owner)
 
 /* ---- Changes ---- */
 
-uint64_t catalogue_ticket(struct catalogue *catalogue)
+uint64_t catalogue_next_sequence(struct catalogue *catalogue)
 {
-    return ++catalogue->tickets;
+    return ++catalogue->last_sequence;
 }
 
 void index_commit(struct index *index, bool is_empty)
 {
     pthread_mutex_lock(&index->catalogue->lock);
     index->is_empty = is_empty;
-    index->ticket = catalogue_ticket(index->catalogue);
+    index->sequence = catalogue_next_sequence(index->catalogue);
     list_append(&index->catalogue->committed, &index->in_catalogue);
     pthread_mutex_unlock(&index->catalogue->lock);
 }
 
 /* A slow build must not undo a later change. But its points must not be lost to an empty index. */
-static void overtake(struct catalogue *catalogue, struct owner_id owner, const char *name,
-                     uint64_t ticket, bool by_empty)
+static void supersede(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                      uint64_t sequence, bool by_empty)
 {
     LIST_EACH (link, &catalogue->committed) {
         struct index *slow = index_at(link);
-        if (slow->ticket < ticket && owner_equals(slow->owner, owner) &&
+        if (slow->sequence < sequence && owner_equals(slow->owner, owner) &&
             strcmp(slow->name, name) == 0 && (slow->is_empty || !by_empty))
-            slow->overtaken = true;
+            slow->superseded = true;
     }
 }
 
 /* Makes the name lead to the index, or with NULL to nothing. */
 static void change(struct catalogue *catalogue, struct owner_id owner, const char *name,
-                   uint64_t ticket, struct index *index)
+                   uint64_t sequence, struct index *index)
 {
     pthread_mutex_lock(&catalogue->lock);
-    overtake(catalogue, owner, name, ticket, index != NULL && index->is_empty);
+    supersede(catalogue, owner, name, sequence, index != NULL && index->is_empty);
     struct refusal *refusal = refusal_of(catalogue, owner, name);
     if (refusal != NULL) {
         list_remove(&refusal->link);
-        catalogue->census.refusals--;
+        catalogue->stats.refusals--;
     }
     struct index *old = catalogue_look_up(catalogue, owner, name);
     if (old != NULL) {
@@ -340,13 +341,13 @@ static void change(struct catalogue *catalogue, struct owner_id owner, const cha
 
 void index_publish(struct index *index)
 {
-    change(index->catalogue, index->owner, index->name, index->ticket, index);
+    change(index->catalogue, index->owner, index->name, index->sequence, index);
 }
 
 void catalogue_drop(struct catalogue *catalogue, struct owner_id owner, const char *name,
-                    uint64_t ticket)
+                    uint64_t sequence)
 {
-    change(catalogue, owner, name, ticket, NULL);
+    change(catalogue, owner, name, sequence, NULL);
 }
 
 bool catalogue_refuse(struct catalogue *catalogue, const char *name, const struct error *reason,
@@ -361,7 +362,7 @@ bool catalogue_refuse(struct catalogue *catalogue, const char *name, const struc
 
     pthread_mutex_lock(&catalogue->lock);
     list_append(&catalogue->refusals, &refusal->link);
-    catalogue->census.refusals++;
+    catalogue->stats.refusals++;
     pthread_mutex_unlock(&catalogue->lock);
     return true;
 }

@@ -24,47 +24,48 @@ struct index {
     struct dataset data;
     struct placement placement;
     struct device_index *device_index;
-    struct claim claim;
+    struct reservation reservation;
 
     /* The batcher's. */
-    struct paces paces[MAX_DEVICES];
-    struct timings timings;
+    struct batch_sizes batch_sizes[MAX_DEVICES];
+    struct device_costs costs;
     uint64_t streaming_time; /* of its latest large batch, if that was streamed */
     /* The fitter's. Until then, a device that it failed to equip is best left alone. */
-    _Atomic uint64_t next_fitting;
+    _Atomic uint64_t next_compile_time;
 
     struct catalogue *catalogue;
     atomic_uint references;
     struct list in_catalogue; /* among its `committed`, and then its or an owner's `indexes` */
-    uint64_t ticket;
-    bool is_empty;  /* of a commit: it has no points */
-    bool overtaken; /* a later commit or drop of its name took effect first */
+    uint64_t sequence;
+    bool is_empty;   /* of a commit: it has no points */
+    bool superseded; /* a later commit or drop of its name took effect first */
     struct job disposal;
 };
 
 struct catalogue {
     const struct device_monitor *monitor;
-    struct pool *janitor; /* frees indexes, which takes too long for a loop */
-    uint64_t instance;    /* random, so that clients can tell it from another daemon's */
-    _Atomic uint64_t tickets;
+    struct pool *reaper; /* frees indexes, which takes too long for a loop */
+    uint64_t instance;   /* random, so that clients can tell it from another daemon's */
+    _Atomic uint64_t last_sequence;
 
     pthread_mutex_t lock;
     struct list indexes;   /* the public ones, by name */
     struct list owners;    /* of the temporary ones */
     struct list committed; /* those being built */
     struct list refusals;  /* names whose stored file cannot be served */
-    struct census {
+    struct catalogue_stats {
         uint64_t indexes, max_indexes, refusals;
         uint64_t temporaries; /* among the indexes */
-        struct ledger ledger;
-    } census;
+        struct memory_budget budget;
+    } stats;
 };
 
 void catalogue_init(struct catalogue *catalogue, const struct device_monitor *monitor,
-                    struct pool *janitor);
+                    struct pool *reaper);
 
 /* Evicts nothing. */
-void catalogue_limit(struct catalogue *catalogue, const struct claim *memory, uint64_t max_indexes);
+void catalogue_limit(struct catalogue *catalogue, const struct reservation *memory,
+                     uint64_t max_indexes);
 
 /* Forgets every index. */
 void catalogue_clear(struct catalogue *catalogue);
@@ -96,7 +97,7 @@ void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct inde
 void catalogue_each_visible(struct catalogue *catalogue, struct owner_id owner,
                             void (*visit)(const struct index *, void *), void *context);
 
-struct census catalogue_census(struct catalogue *catalogue);
+struct catalogue_stats catalogue_stats(struct catalogue *catalogue);
 
 /* ---- Owners ---- */
 
@@ -111,7 +112,7 @@ void catalogue_remove_owner(struct catalogue *catalogue, struct owner_id owner);
 
 /* ---- Changes: those of one name take effect in the order of their tickets ---- */
 
-uint64_t catalogue_ticket(struct catalogue *catalogue);
+uint64_t catalogue_next_sequence(struct catalogue *catalogue);
 
 /* Takes a ticket for the index. */
 void index_commit(struct index *index, bool is_empty);
@@ -125,7 +126,7 @@ bool catalogue_has(struct catalogue *catalogue, struct owner_id owner, const cha
 void index_publish(struct index *index);
 
 void catalogue_drop(struct catalogue *catalogue, struct owner_id owner, const char *name,
-                    uint64_t ticket);
+                    uint64_t sequence);
 
 /* Until the name is published or dropped, finding it fails for this reason. */
 bool catalogue_refuse(struct catalogue *catalogue, const char *name, const struct error *reason,

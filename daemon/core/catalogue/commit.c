@@ -53,8 +53,8 @@ static bool spares_points(const struct upload *upload, struct owner_id owner, st
     const struct index *index = upload->index;
     if (!index->is_empty)
         return true;
-    const char *cause = upload->extent.outline.rows > 0 ? "every row was skipped as invalid"
-                                                        : "the load has no rows";
+    const char *cause =
+        upload->size.shape.rows > 0 ? "every row was skipped as invalid" : "the load has no rows";
     struct index *old = catalogue_find(index->catalogue, owner, index->name, error);
     if (old == NULL)
         return error->code == ERROR_NOT_FOUND ||
@@ -62,12 +62,12 @@ static bool spares_points(const struct upload *upload, struct owner_id owner, st
                     "%s, and an empty index never replaces a stored file that was refused; drop "
                     "'%s' first",
                     cause, index->name);
-    const struct dataset_shape outline = dataset_shape(&old->data);
+    const struct dataset_shape shape = dataset_shape(&old->data);
     index_release(old);
-    return dataset_shape_points(&outline) == 0 ||
+    return dataset_shape_points(&shape) == 0 ||
            FAIL(error, ERROR_INVALID,
                 "%s, and an empty index never replaces one that has %s; drop '%s' first", cause,
-                outline.kind->entries, index->name);
+                shape.kind->entries, index->name);
 }
 
 static bool may_publish(const struct upload *upload, struct error *error)
@@ -82,15 +82,15 @@ static bool publish(struct upload *upload, struct error *error)
 {
     struct index *index = upload->index;
     /* This gives back what the build took, and checks that the name still has a place. */
-    upload->extent.build_size = 0;
-    if (!may_publish(upload, error) || !index_reserve(index, &upload->extent, error))
+    upload->size.build_size = 0;
+    if (!may_publish(upload, error) || !index_reserve(index, &upload->size, error))
         return false;
     struct draft *draft = upload->draft;
     upload->draft = NULL;
     if (draft != NULL && !store_install(upload->core->store, draft, index->name, error))
         return false;
     if (draft != NULL)
-        restore_note_claim(upload->core, index);
+        restore_note_reservation(upload->core, index);
     index_publish(index);
 
     const struct dataset *data = &index->data;
@@ -108,10 +108,10 @@ static bool take_effect(struct upload *upload, struct error *error)
     if (replaces_temporary && !spares_points(upload, upload->replaces, error))
         return false;
     /* One that a later change overtook counts as replaced by it, and succeeds unlisted. */
-    if (!index->overtaken && !publish(upload, error))
+    if (!index->superseded && !publish(upload, error))
         return false;
     if (replaces_temporary)
-        catalogue_drop(index->catalogue, upload->replaces, index->name, index->ticket);
+        catalogue_drop(index->catalogue, upload->replaces, index->name, index->sequence);
     return true;
 }
 
@@ -123,27 +123,27 @@ static void settle(struct job *job)
 
 /* ---- On the loop ---- */
 
-static void depart(struct task *task)
+static void submit(struct task *task)
 {
     struct upload *upload = upload_of(task);
     task->is_irrevocable = upload->index->device_index != NULL;
     if (task->is_irrevocable) {
         upload->job.run = settle;
-        pool_submit(upload->core->clerk, &upload->job);
+        pool_submit(upload->core->commit_thread, &upload->job);
     } else {
-        index_commit(upload->index, dataset_shape_points(&upload->extent.outline) == 0);
+        index_commit(upload->index, dataset_shape_points(&upload->size.shape) == 0);
         upload->job.run = build;
         pool_submit(upload->core->builders, &upload->job);
     }
 }
 
-static bool recall(struct task *task)
+static bool cancel(struct task *task)
 {
     upload_of(task)->cancel = true;
     return false;
 }
 
-static enum progress arrive(struct task *task, struct frame **reply)
+static enum progress complete(struct task *task, struct frame **reply)
 {
     struct upload *upload = upload_of(task);
     if (upload->failed) {
@@ -172,13 +172,14 @@ static void destroy(struct task *task)
     index_release(upload->index);
     upload->core->load.uploads--;
     upload->job.run = dispose;
-    pool_submit(upload->core->janitor, &upload->job);
+    pool_submit(upload->core->reaper, &upload->job);
 }
 
 /* Its placement is the builder's to choose and to change. */
-static device_set awaits(struct task *task)
+static device_set devices_awaited(struct task *task)
 {
     return engine_devices(upload_of(task)->core->engine);
 }
 
-const struct task_kind commit_kind = {PURPOSE_COMMIT, depart, recall, arrive, destroy, awaits};
+const struct task_ops commit_kind = {REQUEST_COMMIT, submit,  cancel,
+                                     complete,       destroy, devices_awaited};

@@ -26,15 +26,15 @@ struct upload {
     /* or else these. */
     struct records records;
 
-    struct job job; /* for a builder, then the clerk, and in the end the janitor */
-    struct extent extent;
+    struct job job; /* for a builder, then the clerk, and in the end the reaper */
+    struct index_size size;
     struct draft *draft;
     atomic_bool cancel;
     bool failed;
     struct error error;
 };
 
-extern const struct task_kind commit_kind;
+extern const struct task_ops commit_kind;
 
 static inline struct upload *upload_of(struct task *task)
 {

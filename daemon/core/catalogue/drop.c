@@ -10,7 +10,7 @@ struct drop {
     struct task task;
     struct job job;
     struct core *core;
-    uint64_t ticket;
+    uint64_t sequence;
     struct owner_id owner;
     char name[MAX_NAME + 1], client[CLIENT_NAME_SIZE];
     struct error error;
@@ -35,27 +35,27 @@ static void settle(struct job *job)
         drop->error = error;
         log_error("dropping %s for %s: %s", drop->name, drop->client, error.message);
     } else {
-        catalogue_drop(&core->catalogue, drop->owner, drop->name, drop->ticket);
+        catalogue_drop(&core->catalogue, drop->owner, drop->name, drop->sequence);
         log_line("dropped %s%s, for %s", drop->name, is_temporary ? " (temporary)" : "",
                  drop->client);
     }
     task_post(&drop->task);
 }
 
-static void depart(struct task *task)
+static void submit(struct task *task)
 {
     struct drop *drop = drop_of(task);
-    drop->ticket = catalogue_ticket(&drop->core->catalogue);
-    pool_submit(drop->core->clerk, &drop->job);
+    drop->sequence = catalogue_next_sequence(&drop->core->catalogue);
+    pool_submit(drop->core->commit_thread, &drop->job);
 }
 
-static bool recall(struct task *task)
+static bool cancel(struct task *task)
 {
     (void)task;
     return false;
 }
 
-static enum progress arrive(struct task *task, struct frame **reply)
+static enum progress complete(struct task *task, struct frame **reply)
 {
     const struct error *error = &drop_of(task)->error;
     task->outcome = error->code;
@@ -68,7 +68,7 @@ static void destroy(struct task *task)
     free(drop_of(task));
 }
 
-static const struct task_kind drop_kind = {PURPOSE_DROP, depart, recall, arrive, destroy, NULL};
+static const struct task_ops drop_kind = {REQUEST_DROP, submit, cancel, complete, destroy, NULL};
 
 struct task *drop_create(struct core *core, struct owner_id owner, const char *name,
                          const char *client, struct error *error)

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 /* Sharing indexes out among several devices is bin packing, so the search needs an end. */
-#define MOST_BACKTRACKS (1U << 18)
+#define MAX_BACKTRACKS (1U << 18)
 
 struct packing_item {
     struct plan_request *request;
@@ -17,7 +17,7 @@ struct packing_item {
 struct packing {
     struct engine *engine;
     device_set devices;
-    struct census census; /* of the granted requests */
+    struct catalogue_stats stats; /* of the granted requests */
     size_t count;
     struct packing_item *items;   /* in order of priority */
     struct packing_item *scratch; /* as many, for the search */
@@ -25,34 +25,35 @@ struct packing {
 
 /* ---- Granting ---- */
 
-static struct claim claim_of(const struct plan_request *request)
+static struct reservation reservation_of(const struct plan_request *request)
 {
-    struct claim claim = {.host = plan_request_is_granted(request) ? request->host_bytes : 0};
-    memcpy(claim.devices, request->plan.bytes, sizeof claim.devices);
-    return claim;
+    struct reservation reservation = {.host = plan_request_is_granted(request) ? request->host_bytes
+                                                                               : 0};
+    memcpy(reservation.devices, request->plan.bytes, sizeof reservation.devices);
+    return reservation;
 }
 
 /* What is free, and what the request has already. */
-static struct claim room_for(const struct packing *self, const struct plan_request *request)
+static struct reservation room_for(const struct packing *self, const struct plan_request *request)
 {
-    const struct claim held = claim_of(request);
-    return ledger_room(&self->census.ledger, &held);
+    const struct reservation held = reservation_of(request);
+    return budget_available(&self->stats.budget, &held);
 }
 
 /* An empty plan takes the grant back. */
 static void grant(struct packing *self, struct plan_request *request, const struct plan *plan)
 {
-    struct claim held = claim_of(request);
-    self->census.indexes -= plan_request_is_granted(request);
+    struct reservation held = reservation_of(request);
+    self->stats.indexes -= plan_request_is_granted(request);
     request->plan = *plan;
-    self->census.indexes += plan_request_is_granted(request);
-    const struct claim wanted = claim_of(request);
-    ledger_change(&self->census.ledger, &held, &wanted);
+    self->stats.indexes += plan_request_is_granted(request);
+    const struct reservation wanted = reservation_of(request);
+    budget_change(&self->stats.budget, &held, &wanted);
 }
 
 static bool host_has_room(const struct packing *self, const struct plan_request *request)
 {
-    return self->census.indexes < self->census.max_indexes &&
+    return self->stats.indexes < self->stats.max_indexes &&
            request->host_bytes <= room_for(self, request).host;
 }
 
@@ -69,10 +70,10 @@ static device_set devices_in(const uint64_t bytes[MAX_DEVICES])
 static bool grant_former(struct packing *self, struct plan_request *request)
 {
     device_set devices = devices_in(request->former) & self->devices;
-    const struct claim room = room_for(self, request);
+    const struct reservation room = room_for(self, request);
     struct plan plan;
     bool fits = host_has_room(self, request) &&
-                plan_fill(&plan, self->engine, &request->outline, devices, request->former) &&
+                plan_fill(&plan, self->engine, &request->shape, devices, request->former) &&
                 plan_fits(&plan, room.devices);
     if (fits)
         grant(self, request, &plan);
@@ -95,7 +96,7 @@ static void grant_all_former(struct packing *self)
 
 /* Moves the item on to the first device from its own that has room. The fastest come first. */
 static bool find_device(const struct packing *self, struct packing_item *item,
-                        const struct claim *room)
+                        const struct reservation *room)
 {
     while (item->device < self->engine->device_count &&
            item->least[item->device] > room->devices[item->device])
@@ -106,7 +107,7 @@ static bool find_device(const struct packing *self, struct packing_item *item,
 static void grant_least(struct packing *self, const struct packing_item *item)
 {
     struct plan plan;
-    if (plan_fill(&plan, self->engine, &item->request->outline, device_bit(item->device),
+    if (plan_fill(&plan, self->engine, &item->request->shape, device_bit(item->device),
                   item->least))
         grant(self, item->request, &plan);
 }
@@ -120,7 +121,7 @@ static int by_falling_size(const void *first, const void *second)
 /* Finds a device for each item, by first-fit decreasing with backtracking. */
 static bool search(const struct packing *self, struct packing_item *items, size_t count)
 {
-    struct claim room = self->census.ledger.limit;
+    struct reservation room = self->stats.budget.limit;
     qsort(items, count, sizeof *items, by_falling_size);
     unsigned backtracks = 0;
     for (struct packing_item *item = items; item < items + count;) {
@@ -129,7 +130,7 @@ static bool search(const struct packing *self, struct packing_item *items, size_
             item++;
             continue;
         }
-        if (item == items || ++backtracks > MOST_BACKTRACKS)
+        if (item == items || ++backtracks > MAX_BACKTRACKS)
             return false;
         item->device = 0;
         item--;
@@ -142,7 +143,7 @@ static bool search(const struct packing *self, struct packing_item *items, size_
 /* Shrinks and moves the granted requests, if that makes room for one more. */
 static void repack_with(struct packing *self, const struct packing_item *newcomer)
 {
-    uint64_t spare = claim_on_devices(&self->census.ledger.limit);
+    uint64_t spare = reservation_on_devices(&self->stats.budget.limit);
     size_t count = 0;
     for (const struct packing_item *item = self->items; item < self->items + self->count; item++) {
         if (item != newcomer && !plan_request_is_granted(item->request))
@@ -162,7 +163,7 @@ static void add(struct packing *self, const struct packing_item *item)
 {
     if (plan_request_is_granted(item->request) || !host_has_room(self, item->request))
         return;
-    const struct claim room = room_for(self, item->request);
+    const struct reservation room = room_for(self, item->request);
     struct packing_item placed = *item;
     if (find_device(self, &placed, &room))
         grant_least(self, &placed);
@@ -177,11 +178,11 @@ static void improve(struct packing *self, struct plan_request *request, bool may
 {
     if (!plan_request_is_granted(request))
         return;
-    const struct claim room = room_for(self, request);
+    const struct reservation room = room_for(self, request);
     struct plan plan;
     /* The second is for one that has found room only on a slower device. */
-    if (!plan_make(&plan, self->engine, &request->outline, self->devices, room.devices) &&
-        !plan_make(&plan, self->engine, &request->outline, request->plan.placement.devices,
+    if (!plan_make(&plan, self->engine, &request->shape, self->devices, room.devices) &&
+        !plan_make(&plan, self->engine, &request->shape, request->plan.placement.devices,
                    room.devices))
         return;
     if (!placement_streams_at_best(&plan.placement) ||
@@ -201,9 +202,9 @@ static void add_items(struct packing *self, struct list *requests, bool with_for
         struct packing_item *item = &self->items[self->count++];
         *item = (struct packing_item){request, .smallest = UINT64_MAX};
         EACH_DEVICE (device, engine_devices(self->engine)) {
-            uint64_t least = plan_least(self->engine, device, &request->outline);
+            uint64_t least = plan_min_room(self->engine, device, &request->shape);
             bool is_possible = (self->devices & device_bit(device)) != 0 &&
-                               least <= self->census.ledger.limit.devices[device];
+                               least <= self->stats.budget.limit.devices[device];
             item->least[device] = is_possible ? least : UINT64_MAX;
             item->smallest = MIN(item->smallest, item->least[device]);
         }
@@ -221,7 +222,7 @@ bool plan_jointly(struct list *requests, struct catalogue *catalogue, struct err
     struct packing self = {
         .engine = catalogue->monitor->engine,
         .devices = monitor_alive(catalogue->monitor),
-        .census = catalogue_census(catalogue),
+        .stats = catalogue_stats(catalogue),
         .items = items,
         .scratch = items + count,
     };

@@ -12,7 +12,7 @@
 
 struct plan_request {
     struct list link;
-    struct dataset_shape outline;
+    struct dataset_shape shape;
     uint64_t host_bytes;
     uint64_t former[MAX_DEVICES]; /* its bytes on each device when it last served, or zeros */
     struct plan plan;             /* the result, which has no devices if it was left out */

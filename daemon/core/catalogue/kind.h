@@ -10,7 +10,7 @@ struct harvest {
     /* On the loop. The first fails if the rows that are expected would not fit. */
     bool (*begin)(struct upload *upload, const Knnd__UploadBegin *begin, struct error *error);
     bool (*append)(struct upload *upload, const Knnd__UploadPiece *piece, struct error *error);
-    struct extent (*extent)(const struct upload *upload); /* of the rows so far */
+    struct index_size (*size)(const struct upload *upload); /* of the rows so far */
     /* On a builder: sets the upload's extent and the index's generation, and admits that. */
     bool (*build)(struct upload *upload, struct error *error);
 };

@@ -26,8 +26,8 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
     type->ignore_case = asked->ignore_case;
     type->gram = asked->gram == 0 && type->content == CORPUS_OF_TEXT ? USUAL_GRAM : asked->gram;
     const struct corpus_shape least = {*type, .rows = (uint32_t)asked->expected_rows};
-    const struct extent expected = {dataset_shape_of_corpus(corpus_measure(least)),
-                                    .is_growing = true};
+    const struct index_size expected = {dataset_shape_of_corpus(corpus_measure(least)),
+                                        .is_growing = true};
     return corpus_type_check(type, error) && index_would_fit(upload->index, &expected, error);
 }
 
@@ -67,10 +67,10 @@ static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct
     return ok;
 }
 
-static struct extent extent(const struct upload *upload)
+static struct index_size size(const struct upload *upload)
 {
-    return (struct extent){
-        .outline = dataset_shape_of_corpus(records_shape(&upload->records)),
+    return (struct index_size){
+        .shape = dataset_shape_of_corpus(records_shape(&upload->records)),
         .build_size = records_build_size(&upload->records, cores_available()),
         .is_growing = true,
     };
@@ -105,8 +105,8 @@ static bool build(struct upload *upload, struct error *error)
     struct dataset *data = &upload->index->data;
     if (!harvest_corpus(data, &upload->records, &upload->cancel, error))
         return false;
-    upload->extent = (struct extent){.outline = dataset_shape(data)};
-    return index_admit(upload->index, &upload->extent, NULL, NULL, error);
+    upload->size = (struct index_size){.shape = dataset_shape(data)};
+    return index_load(upload->index, &upload->size, NULL, NULL, error);
 }
 
-const struct harvest harvest_of_records = {begin, append, extent, build};
+const struct harvest harvest_of_records = {begin, append, size, build};

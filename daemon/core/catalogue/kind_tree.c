@@ -11,10 +11,10 @@
 #include "daemon/index/points.h"
 #include "daemon/server/protobuf/fields.h"
 
-static struct extent extent_of(struct tree_shape shape, uint32_t rows, bool is_growing)
+static struct index_size size_of(struct tree_shape shape, uint32_t rows, bool is_growing)
 {
-    return (struct extent){dataset_shape_of_tree(shape, rows), tree_build_size(&shape),
-                           .is_growing = is_growing};
+    return (struct index_size){dataset_shape_of_tree(shape, rows), tree_build_size(&shape),
+                               .is_growing = is_growing};
 }
 
 /* A box in which nothing wraps is no box. */
@@ -50,7 +50,8 @@ static bool begin(struct upload *upload, const Knnd__UploadBegin *asked, struct 
     upload->skip_invalid = asked->skip_invalid;
 
     uint32_t rows = (uint32_t)asked->expected_rows, certain = asked->skip_invalid ? 0 : rows;
-    const struct extent expected = extent_of(tree_shape(space, certain, false), rows, certain == 0);
+    const struct index_size expected =
+        size_of(tree_shape(space, certain, false), rows, certain == 0);
     return core_supports(upload->core, space, error) && index_would_fit(index, &expected, error);
 }
 
@@ -65,10 +66,10 @@ static bool append(struct upload *upload, const Knnd__UploadPiece *piece, struct
                          error);
 }
 
-static struct extent extent(const struct upload *upload)
+static struct index_size size(const struct upload *upload)
 {
     const struct points *points = &upload->points;
-    return extent_of(tree_shape(&points->space, points->count, false), points->rows, true);
+    return size_of(tree_shape(&points->space, points->count, false), points->rows, true);
 }
 
 /* Periodic coordinates are hashed in [0, period) where that rounds nothing, so that points
@@ -104,7 +105,7 @@ static bool build_tree(void *context, struct error *error)
     struct upload *upload = context;
     struct dataset *data = &upload->index->data;
     harvest_set_generation(data, &upload->points);
-    data->tree = tree_build(&upload->points, upload->extent.outline.tree.rotated, cores_available(),
+    data->tree = tree_build(&upload->points, upload->size.shape.tree.rotated, cores_available(),
                             &upload->cancel, error);
     points_clear(&upload->points);
     return data->tree != NULL;
@@ -123,8 +124,8 @@ static bool widen(struct upload *upload, const char *cause, struct error *error)
                     "%s, so squared distances may underflow in f32, and %s has no "
                     "float64: " UNDERFLOW_REMEDY,
                     cause, upload->core->engine->name);
-    const struct extent wider =
-        extent_of(tree_shape(&wide, points->count, false), points->rows, true);
+    const struct index_size wider =
+        size_of(tree_shape(&wide, points->count, false), points->rows, true);
     if (!index_reserve(index, &wider, error)) {
         error_wrap(error, "%s, so the index must be f64", cause);
         return false;
@@ -156,9 +157,9 @@ static bool build(struct upload *upload, struct error *error)
     if (!avoid_underflow(upload, error))
         return false;
     enum tristate rotation = upload->core->engine->rotation;
-    upload->extent = extent_of(tree_choose_shape(&upload->points, rotation, cores_available()),
-                               upload->points.rows, false);
-    return index_admit(upload->index, &upload->extent, build_tree, upload, error);
+    upload->size = size_of(tree_choose_shape(&upload->points, rotation, cores_available()),
+                           upload->points.rows, false);
+    return index_load(upload->index, &upload->size, build_tree, upload, error);
 }
 
-const struct harvest harvest_of_points = {begin, append, extent, build};
+const struct harvest harvest_of_points = {begin, append, size, build};

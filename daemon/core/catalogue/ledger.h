@@ -7,31 +7,33 @@
 #include "daemon/index/dataset.h"
 
 /* In bytes. */
-struct claim {
+struct reservation {
     uint64_t devices[MAX_DEVICES], host;
 };
 
-struct ledger {
-    struct claim limit, taken;
+struct memory_budget {
+    struct reservation limit, taken;
 };
 
-uint64_t claim_on_devices(const struct claim *claim);
+uint64_t reservation_on_devices(const struct reservation *reservation);
 
 /* The most that a claim may become. One that does not grow always may. */
-struct claim ledger_room(const struct ledger *ledger, const struct claim *held);
+struct reservation budget_available(const struct memory_budget *budget,
+                                    const struct reservation *held);
 
-void ledger_change(struct ledger *ledger, struct claim *held, const struct claim *wanted);
+void budget_change(struct memory_budget *budget, struct reservation *held,
+                   const struct reservation *wanted);
 
 /* Of "device" or "host" memory. */
-struct shortage {
+struct oom_info {
     const char *memory;
     uint64_t wanted, room, limit;
-    bool is_final;                       /* it would not fit even alone */
-    const struct dataset_shape *outline; /* of what wants it */
-    bool replaces;                       /* another index, which holds some */
+    bool is_final;                     /* it would not fit even alone */
+    const struct dataset_shape *shape; /* of what wants it */
+    bool replaces;                     /* another index, which holds some */
 };
 
 /* Returns false. */
-bool ledger_refuse(const struct shortage *shortage, struct error *error);
+bool ledger_refuse(const struct oom_info *oom, struct error *error);
 
 #endif

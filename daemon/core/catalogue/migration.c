@@ -12,7 +12,7 @@
 struct migration {
     const struct core *core;
     struct index *index;
-    struct extent *extent;
+    struct index_size *size;
     const atomic_bool *cancel;
     const char *defect; /* what it was stored with, or NULL if it is up to date */
     bool is_blocked;    /* so that the defect stays */
@@ -20,12 +20,12 @@ struct migration {
 };
 
 /* Claims the memory for the index as it will be. If it has no room, its claim stays as it was. */
-static bool resize(struct migration *self, struct dataset_shape outline)
+static bool resize(struct migration *self, struct dataset_shape shape)
 {
-    const struct extent extent = {.outline = outline};
-    self->is_blocked = !index_reserve(self->index, &extent, &self->obstacle);
+    const struct index_size size = {.shape = shape};
+    self->is_blocked = !index_reserve(self->index, &size, &self->obstacle);
     if (!self->is_blocked)
-        *self->extent = extent;
+        *self->size = size;
     return !self->is_blocked;
 }
 
@@ -209,11 +209,11 @@ static bool migrate_points(struct migration *self, bool is_uncentred, struct err
 /* ---- Either ---- */
 
 bool migrate(const struct core *core, struct index *index, const struct index_header *head,
-             struct extent *extent, const atomic_bool *cancel, struct error *error)
+             struct index_size *size, const atomic_bool *cancel, struct error *error)
 {
     if (index->data.revision >= LOAD_REVISION && !head->is_uncentred)
         return true;
-    struct migration self = {core, index, extent, .cancel = cancel};
+    struct migration self = {core, index, size, .cancel = cancel};
     if (!(head->shape.kind == &inverted_kind ? migrate_text(&self, error)
                                              : migrate_points(&self, head->is_uncentred, error)))
         return false;

@@ -13,6 +13,6 @@
  * An index that has served is not refused for the limits. So the build's own memory is not claimed,
  * and an index that has no room to grow stays as it is. */
 bool migrate(const struct core *core, struct index *index, const struct index_header *head,
-             struct extent *extent, const atomic_bool *cancel, struct error *error);
+             struct index_size *size, const atomic_bool *cancel, struct error *error);
 
 #endif

@@ -26,18 +26,17 @@ static inline bool plan_fits(const struct plan *plan, const uint64_t room[MAX_DE
 }
 
 /* The memory that all of it would take on that device. */
-uint64_t plan_footprint(struct engine *engine, unsigned device,
-                        const struct dataset_shape *outline);
+uint64_t plan_footprint(struct engine *engine, unsigned device, const struct dataset_shape *shape);
 
 /* Returns false if there is no room for it in any way. */
-bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
                device_set devices, const uint64_t room[MAX_DEVICES]);
 
 /* As plan_make(), for room that is the index's alone: a stream may take all of it. */
-bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *outline,
+bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
                device_set devices, const uint64_t room[MAX_DEVICES]);
 
 /* The least room in which that device alone can serve it, or UINT64_MAX. */
-uint64_t plan_least(struct engine *engine, unsigned device, const struct dataset_shape *outline);
+uint64_t plan_min_room(struct engine *engine, unsigned device, const struct dataset_shape *shape);
 
 #endif

@@ -27,7 +27,7 @@ struct index_file {
     struct restoration *restoration;
     struct index_header head;
     struct index *index;
-    struct extent extent; /* while it is admitted */
+    struct index_size size; /* while it is admitted */
 };
 
 static struct index_file *file_at(struct list *link)
@@ -65,10 +65,10 @@ static void refuse(struct restoration *self, const char *name, const struct erro
     self->failed = !catalogue_refuse(&core->catalogue, name, reason, self->error);
 }
 
-void restore_note_claim(const struct core *core, const struct index *index)
+void restore_note_reservation(const struct core *core, const struct index *index)
 {
-    store_write_note(core->store, index->name, index->claim.devices,
-                     core->engine->device_count * sizeof *index->claim.devices);
+    store_write_note(core->store, index->name, index->reservation.devices,
+                     core->engine->device_count * sizeof *index->reservation.devices);
 }
 
 /* ---- Heads ---- */
@@ -86,10 +86,10 @@ static bool read_head(struct index_file *file, struct error *error)
     close(fd);
     if (!ok)
         return false;
-    request->outline = file->head.shape;
-    request->host_bytes = dataset_shape_host_size(&request->outline, data->is_labelled);
+    request->shape = file->head.shape;
+    request->host_bytes = dataset_shape_host_size(&request->shape, data->is_labelled);
     return names_check_columns(data->columns, data->column_count, error) &&
-           (request->outline.kind == &inverted_kind || core_supports(core, &data->space, error));
+           (request->shape.kind == &inverted_kind || core_supports(core, &data->space, error));
 }
 
 static bool add_file(struct restoration *self, const char *name, struct error *error)
@@ -146,14 +146,14 @@ static bool read_body(void *context, struct error *error)
               index_file_read_body(fd, &file->head, &file->index->data, cores_available(),
                                    self->cancel, error);
     close(fd);
-    return ok && migrate(self->core, file->index, &file->head, &file->extent, self->cancel, error);
+    return ok && migrate(self->core, file->index, &file->head, &file->size, self->cancel, error);
 }
 
-static struct extent extent_of(const struct index_file *file)
+static struct index_size size_of(const struct index_file *file)
 {
     const struct plan_request *request = &file->request;
-    return (struct extent){request->outline,
-                           .plan = plan_request_is_granted(request) ? &request->plan : NULL};
+    return (struct index_size){request->shape,
+                               .plan = plan_request_is_granted(request) ? &request->plan : NULL};
 }
 
 /* Takes the file. */
@@ -163,10 +163,10 @@ static void restore(struct restoration *self, struct index_file *file)
     struct index *index = file->index;
     uint64_t start = core->now();
     struct error reason;
-    file->extent = extent_of(file);
-    if (index_admit(index, &file->extent, read_body, file, &reason)) {
+    file->size = size_of(file);
+    if (index_load(index, &file->size, read_body, file, &reason)) {
         index_publish(index);
-        restore_note_claim(core, index);
+        restore_note_reservation(core, index);
         log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,
                  dataset_describe(&index->data).text, index->data.generation,
                  (double)(core->now() - start) / SECOND);
@@ -181,9 +181,9 @@ static void restore_all(struct restoration *self)
     /* An index that a device fails to take looks for other room, which must not be a later one's.
      * A claim fails only if a reload has lowered the limits, and admitting then says so. */
     LIST_EACH (link, &self->files) {
-        const struct extent extent = extent_of(file_at(link));
-        if (extent.plan != NULL)
-            index_reserve(file_at(link)->index, &extent, &(struct error){0});
+        const struct index_size size = size_of(file_at(link));
+        if (size.plan != NULL)
+            index_reserve(file_at(link)->index, &size, &(struct error){0});
     }
     LIST_EACH (link, &self->files) {
         if (!is_over(self) && plan_request_is_granted(&file_at(link)->request))

@@ -10,6 +10,6 @@ bool restore_indexes(struct core *core, const atomic_bool *cancel, struct error 
 
 /* Notes on a stored index's file how much it has of each device, for the next start to give back.
  * It blocks. */
-void restore_note_claim(const struct core *core, const struct index *index);
+void restore_note_reservation(const struct core *core, const struct index *index);
 
 #endif

@@ -5,20 +5,20 @@
 #include "daemon/core/catalogue/catalogue.h"
 #include "daemon/core/catalogue/planner.h"
 
-struct extent {
-    struct dataset_shape outline;
+struct index_size {
+    struct dataset_shape shape;
     uint64_t build_size; /* the host memory that it takes besides, until it is built */
     bool is_growing;     /* more rows may come */
-    device_set shunned;  /* they have failed to take it */
-    /* Where it goes, unless that has no room or a shunned device. It may be NULL. */
+    device_set excluded; /* they have failed to take it */
+    /* Where it goes, unless that has no room or a excluded device. It may be NULL. */
     const struct plan *plan;
 };
 
 /* Whether the index could be published, were it to grow so now. */
-bool index_would_fit(const struct index *index, const struct extent *extent, struct error *error);
+bool index_would_fit(const struct index *index, const struct index_size *size, struct error *error);
 
 /* Claims the memory for that, until the index's last release. Sets its placement, unless it is
  * already on the devices. */
-bool index_reserve(struct index *index, const struct extent *extent, struct error *error);
+bool index_reserve(struct index *index, const struct index_size *size, struct error *error);
 
 #endif

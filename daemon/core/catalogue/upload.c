@@ -39,8 +39,8 @@ static bool check_owner(struct catalogue *catalogue, struct owner_id owner, stru
 /* Memory is claimed as rows arrive, so that their build is sure of it. */
 static bool reserve(struct upload *upload, struct error *error)
 {
-    upload->extent = upload->harvest->extent(upload);
-    return index_reserve(upload->index, &upload->extent, error);
+    upload->size = upload->harvest->size(upload);
+    return index_reserve(upload->index, &upload->size, error);
 }
 
 struct task *upload_create(struct core *core, const Knnd__UploadBegin *begin, struct owner_id owner,
@@ -104,7 +104,7 @@ static bool append_labels(struct upload *upload, const ProtobufCBinaryData *labe
 bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error)
 {
     struct upload *upload = upload_of(task);
-    uint32_t first = upload->extent.outline.rows;
+    uint32_t first = upload->size.shape.rows;
     return upload->harvest->append(upload, piece, error) && reserve(upload, error) &&
-           append_labels(upload, &piece->labels, first, upload->extent.outline.rows, error);
+           append_labels(upload, &piece->labels, first, upload->size.shape.rows, error);
 }

@@ -36,7 +36,7 @@ struct piece {
     bool continued;
 };
 
-/* A runner's room for what a batch does not hold. */
+/* A worker's room for what a batch does not hold. */
 struct scratch {
     uint32_t counts[PIECE_BYTES / sizeof(uint32_t)];
     int64_t labels[PIECE_BYTES / sizeof(int64_t)];

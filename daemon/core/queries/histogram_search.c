@@ -83,16 +83,16 @@ static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t
 {
     struct search *search = &self->search;
     size_t bin_specs = asked->n_bins;
-    search->demand.element_size = histogram_query_size(
+    search->item.element_size = histogram_query_size(
         &(struct histogram_query){(uint32_t)bin_specs, (uint32_t)asked->n_where});
     if (!search_allocate(search,
-                         results * sizeof(uint64_t) + search->demand.element_size +
+                         results * sizeof(uint64_t) + search->item.element_size +
                              bin_specs * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
                          error))
         return false;
     self->writer.edges = search->extra;
     self->writer.query = (struct histogram_query *)(self->writer.edges + results);
-    self->tallies = (Knnd__Tally *)((char *)self->writer.query + search->demand.element_size);
+    self->tallies = (Knnd__Tally *)((char *)self->writer.query + search->item.element_size);
     self->listed = (Knnd__Tally **)(self->tallies + bin_specs);
     *self->writer.query = (struct histogram_query){0};
     return true;
@@ -102,7 +102,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
 {
     struct columns *self = columns_of(search);
     const Knnd__Histogram *asked = request->histogram;
-    const struct index *index = search->demand.index;
+    const struct index *index = search->item.index;
     const struct space *space = &index->data.space;
     if (!space_keeps_columns(space))
         return FAIL(error, ERROR_INVALID,
@@ -122,9 +122,9 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         histogram_add_filter(&self->writer, asked->where[i]->column, asked->where[i]->low,
                              asked->where[i]->high);
     search->task.work = bins;
-    search->demand.op = &histogram_op;
-    search->demand.group.k = self->writer.results;
-    search->demand.group.max_key =
+    search->item.op = &histogram_op;
+    search->item.group.k = self->writer.results;
+    search->item.group.max_key =
         asked->n_bins + asked->n_where; /* its pace goes by what it reads */
     return true;
 }
@@ -132,16 +132,16 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
 static size_t plan(struct search *search)
 {
     const struct histogram_writer *writer = &columns_of(search)->writer;
-    search->demand.queries = 1;
+    search->item.queries = 1;
     return writer->results * sizeof(uint64_t) + (size_t)writer->query->bin_specs * TALLY_ENVELOPE;
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
     const struct histogram_writer *writer = &columns_of(search)->writer;
-    const struct demand *demand = &search->demand;
-    memcpy(demand->slice.coordinates, writer->query, demand->element_size);
-    memcpy(batch->edges + demand->slice.first_result, writer->edges,
+    const struct work_item *item = &search->item;
+    memcpy(item->slice.coordinates, writer->query, item->element_size);
+    memcpy(batch->edges + item->slice.first_result, writer->edges,
            writer->results * sizeof *writer->edges);
 }
 
@@ -150,7 +150,7 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
     (void)scratch;
     struct columns *self = columns_of(search);
     const struct histogram_query *chart = self->writer.query;
-    uint64_t *totals = batch->totals + search->demand.slice.first_result;
+    uint64_t *totals = batch->totals + search->item.slice.first_result;
     for (uint32_t i = 0; i < chart->bin_specs; i++) {
         uint32_t results = histogram_bin_specs(chart)[i].results;
         Knnd__Tally *column = self->listed[i] = &self->tallies[i];
@@ -162,14 +162,14 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
     }
 
     Knnd__Tallies body = KNND__TALLIES__INIT;
-    body.generation = search->demand.index->data.generation;
+    body.generation = search->item.index->data.generation;
     body.n_tallies = chart->bin_specs;
     body.tallies = self->listed;
     search->answered = 1;
     search_pack(search, KNND__REPLY__BODY_TALLIES, &body);
 }
 
-const struct question histogram_question = {
+const struct query_handler histogram_question = {
     .size = sizeof(struct columns),
     .start = start,
     .plan = plan,

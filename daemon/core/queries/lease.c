@@ -3,51 +3,52 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct lease *find_current(struct loop_context *context, struct owner_id owner,
-                                  const char *name)
+static struct index_ref *find_current(struct loop_context *context, struct owner_id owner,
+                                      const char *name)
 {
-    LIST_EACH (link, &context->leases) {
-        struct lease *lease = CONTAINER_OF(link, struct lease, in_context);
-        if (lease->index->listed && owner_equals(lease->index->owner, owner) &&
-            strcmp(lease->index->name, name) == 0)
-            return lease;
+    LIST_EACH (link, &context->index_refs) {
+        struct index_ref *index_ref = CONTAINER_OF(link, struct index_ref, in_context);
+        if (index_ref->index->listed && owner_equals(index_ref->index->owner, owner) &&
+            strcmp(index_ref->index->name, name) == 0)
+            return index_ref;
     }
     return NULL;
 }
 
-static struct lease *create(struct loop_context *context, struct owner_id owner, const char *name,
-                            struct error *error)
+static struct index_ref *create(struct loop_context *context, struct owner_id owner,
+                                const char *name, struct error *error)
 {
-    struct lease *lease = malloc(sizeof *lease);
-    if (lease == NULL) {
+    struct index_ref *index_ref = malloc(sizeof *index_ref);
+    if (index_ref == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *lease = (struct lease){.index = catalogue_find(&context->core->catalogue, owner, name, error)};
-    if (lease->index == NULL) {
-        free(lease);
+    *index_ref =
+        (struct index_ref){.index = catalogue_find(&context->core->catalogue, owner, name, error)};
+    if (index_ref->index == NULL) {
+        free(index_ref);
         return NULL;
     }
-    list_append(&context->leases, &lease->in_context);
-    return lease;
+    list_append(&context->index_refs, &index_ref->in_context);
+    return index_ref;
 }
 
-struct lease *lease_take(struct loop_context *context, struct owner_id owner, const char *name,
-                         struct error *error)
+struct index_ref *lease_take(struct loop_context *context, struct owner_id owner, const char *name,
+                             struct error *error)
 {
-    struct lease *lease = find_current(context, owner, name);
-    if (lease == NULL && names_check_index(name, error))
-        lease = create(context, owner, name, error);
-    if (lease != NULL)
-        lease->holders++;
-    return lease;
+    struct index_ref *index_ref = find_current(context, owner, name);
+    if (index_ref == NULL && names_check_index(name, error))
+        index_ref = create(context, owner, name, error);
+    if (index_ref != NULL)
+        index_ref->holders++;
+    return index_ref;
 }
 
-void lease_release(struct lease *lease)
+void lease_release(struct index_ref *index_ref)
 {
-    if (--lease->holders > 0)
+    if (--index_ref->holders > 0)
         return;
-    list_remove(&lease->in_context);
-    index_release(lease->index);
-    free(lease);
+    list_remove(&index_ref->in_context);
+    index_release(index_ref->index);
+    free(index_ref);
 }

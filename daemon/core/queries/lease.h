@@ -5,15 +5,15 @@
 
 #include "daemon/server/session.h"
 
-struct lease {
+struct index_ref {
     struct index *index;
     size_t holders;
     struct list in_context;
 };
 
 /* Returns a lease on the index that has this name now, or NULL. */
-struct lease *lease_take(struct loop_context *context, struct owner_id owner, const char *name,
-                         struct error *error);
-void lease_release(struct lease *lease);
+struct index_ref *lease_take(struct loop_context *context, struct owner_id owner, const char *name,
+                             struct error *error);
+void lease_release(struct index_ref *index_ref);
 
 #endif

@@ -1,5 +1,5 @@
 /* The k rows with the highest scores. Each trip answers a run of queries. Of text it fetches more
- * than k candidates for each, and the runner reranks those. */
+ * than k candidates for each, and the worker reranks those. */
 #include <math.h>
 
 #include "daemon/core/queries/question.h"
@@ -7,16 +7,16 @@
 
 /* Unless the request says how many candidates: so many for each answer, and at least so many. */
 #define CANDIDATES_EACH 8
-#define FEWEST_CANDIDATES 128
+#define MIN_CANDIDATES 128
 
 /* Reranking holds its batch's slot. It may take so many steps for one query, or for several. */
-#define MOST_STEPS (UINT64_C(1) << 26)
+#define MAX_STEPS (UINT64_C(1) << 26)
 #define BATCH_STEPS (UINT64_C(1) << 23)
 
 struct matching {
     struct search search;
     struct wishes wishes;
-    uint32_t k; /* the demand's is that of the candidates */
+    uint32_t k; /* the item's is that of the candidates */
     bool is_text, with_labels;
 };
 
@@ -37,7 +37,7 @@ static size_t row_size(const struct matching *self)
 
 static bool choose_candidates(struct matching *self, uint32_t asked, struct error *error)
 {
-    uint32_t *candidates = &self->search.demand.group.k;
+    uint32_t *candidates = &self->search.item.group.k;
     if (!self->is_text) {
         *candidates = self->k;
         return asked == 0 || FAIL(error, ERROR_INVALID, "only text has candidates to rerank");
@@ -45,13 +45,13 @@ static bool choose_candidates(struct matching *self, uint32_t asked, struct erro
     if (asked > MAX_K)
         return FAIL(error, ERROR_LIMIT, "there are %u candidates, above the limit of %u", asked,
                     MAX_K);
-    *candidates = asked > 0 ? asked : MIN(MAX(self->k * CANDIDATES_EACH, FEWEST_CANDIDATES), MAX_K);
+    *candidates = asked > 0 ? asked : MIN(MAX(self->k * CANDIDATES_EACH, MIN_CANDIDATES), MAX_K);
     if (*candidates < self->k)
         return FAIL(error, ERROR_INVALID, "%u candidates are fewer than k, which is %u", asked,
                     self->k);
     uint64_t steps = rerank_steps(self->wishes.corpus, self->wishes.longest, *candidates);
-    self->search.demand.most_in_batch = (uint32_t)MAX(BATCH_STEPS / (steps + 1), 1);
-    return steps <= MOST_STEPS ||
+    self->search.item.max_batch_size = (uint32_t)MAX(BATCH_STEPS / (steps + 1), 1);
+    return steps <= MAX_STEPS ||
            FAIL(error, ERROR_LIMIT,
                 "%u candidates are too many to rerank for a query of %zu bytes, among lines of up "
                 "to %u: ask for fewer",
@@ -62,47 +62,47 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
 {
     struct matching *self = matching_of(search);
     const Knnd__Match *match = request->match;
-    struct demand *demand = &search->demand;
+    struct work_item *item = &search->item;
     self->k = match->k;
-    self->is_text = demand->index->data.corpus->shape.type.content == CORPUS_OF_TEXT;
-    self->with_labels = demand->index->data.is_labelled && !match->row_numbers;
-    if (!check_k(match->k, error) || !wishes_init(&self->wishes, demand->index, match, error) ||
+    self->is_text = item->index->data.corpus->shape.type.content == CORPUS_OF_TEXT;
+    self->with_labels = item->index->data.is_labelled && !match->row_numbers;
+    if (!check_k(match->k, error) || !wishes_init(&self->wishes, item->index, match, error) ||
         !search_allocate(search, wishes_size(&self->wishes), error) ||
         !wishes_weigh(&self->wishes, match, search->extra, error) ||
         !choose_candidates(self, match->candidates, error))
         return false;
 
     search->queries = (struct queries){.first_row = match->first_row, .count = self->wishes.count};
-    search->task.work = (uint64_t)self->wishes.count * demand->group.k;
+    search->task.work = (uint64_t)self->wishes.count * item->group.k;
     search->task.cost += ragged_size(&self->wishes.given) + self->wishes.count * sizeof(uint64_t);
     search->task.cost += MIN(self->wishes.count * row_size(self), PIECE_BYTES);
-    demand->op = &match_op;
-    demand->element_size = sizeof(struct match_item);
+    item->op = &match_op;
+    item->element_size = sizeof(struct match_item);
     /* Rounded up, so that requests that read about as much share a pace. */
-    demand->group.max_key = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
+    item->group.max_key = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
     return true;
 }
 
 static size_t plan(struct search *search)
 {
     const struct matching *self = matching_of(search);
-    struct demand *demand = &search->demand;
-    demand->queries =
+    struct work_item *item = &search->item;
+    item->queries =
         (uint32_t)MIN(search->queries.count - search->answered, PIECE_BYTES / row_size(self));
-    demand->element_starts = self->wishes.item_starts + search->answered;
-    return demand->queries * row_size(self);
+    item->element_starts = self->wishes.item_starts + search->answered;
+    return item->queries * row_size(self);
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct demand *demand = &search->demand;
-    struct match_item *items = demand->slice.coordinates;
-    for (uint32_t i = 0; i < demand->slice.queries; i++) {
+    const struct work_item *item = &search->item;
+    struct match_item *items = item->slice.coordinates;
+    for (uint32_t i = 0; i < item->slice.queries; i++) {
         uint32_t highest = wishes_write(&matching_of(search)->wishes, search->answered + i, items);
-        items += demand->element_starts[i + 1] - demand->element_starts[i];
-        batch->key_ranges[demand->slice.first_query + i] =
+        items += item->element_starts[i + 1] - item->element_starts[i];
+        batch->key_ranges[item->slice.first_query + i] =
             key_range_of_match(highest, (uint32_t)(items - (struct match_item *)batch->queries),
-                               demand->slice.first_result + i * demand->group.k, demand->group.k);
+                               item->slice.first_result + i * item->group.k, item->group.k);
     }
 }
 
@@ -119,7 +119,7 @@ static void take_row(const struct matching *self, struct answers *answers)
 {
     struct scratch *scratch = answers->scratch;
     struct rerank_candidate *candidates = scratch->candidates;
-    uint32_t wanted = self->search.demand.group.k, count = 0, unproven = 0;
+    uint32_t wanted = self->search.item.group.k, count = 0, unproven = 0;
     for (size_t at = answers->rows * wanted; count < wanted && answers->ids[at] != NO_ID; at++)
         candidates[count++] =
             (struct rerank_candidate){answers->ids[at], SCORE_OF(answers->scores[at]), 0};
@@ -141,7 +141,7 @@ static void take_row(const struct matching *self, struct answers *answers)
 static void reply(struct matching *self, const struct answers *answers)
 {
     struct search *search = &self->search;
-    const struct index *index = search->demand.index;
+    const struct index *index = search->item.index;
     struct scratch *scratch = answers->scratch;
     size_t results = answers->results;
 
@@ -164,9 +164,9 @@ static void reply(struct matching *self, const struct answers *answers)
 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
-    size_t first = search->demand.slice.first_result;
+    size_t first = search->item.slice.first_result;
     struct answers answers = {batch->ids + first, batch->counts + first, .scratch = scratch};
-    while (answers.rows < search->demand.slice.queries)
+    while (answers.rows < search->item.slice.queries)
         take_row(matching_of(search), &answers);
     reply(matching_of(search), &answers);
 }
@@ -181,7 +181,7 @@ static void clear(struct search *search)
     ragged_clear(&matching_of(search)->wishes.given);
 }
 
-const struct question match_question = {
+const struct query_handler match_question = {
     .size = sizeof(struct matching),
     .start = start,
     .plan = plan,

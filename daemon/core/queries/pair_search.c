@@ -46,40 +46,40 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
         return false;
     self->edges = search->extra;
     self->totals = self->edges + count;
-    search->demand.op = &pair_count_op;
-    search->demand.group.k = (uint32_t)count;
+    search->item.op = &pair_count_op;
+    search->item.group.k = (uint32_t)count;
     take_edges(self, &query->edges);
     return true;
 }
 
 static size_t plan(struct search *search)
 {
-    search->demand.queries = search->queries.count - search->answered;
-    return search->demand.group.k * sizeof(uint64_t);
+    search->item.queries = search->queries.count - search->answered;
+    return search->item.group.k * sizeof(uint64_t);
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
     struct pairs *self = pairs_of(search);
-    const struct demand *demand = &search->demand;
-    memcpy(batch->edges + demand->slice.first_result, self->edges,
-           demand->group.k * sizeof *self->edges);
-    for (uint32_t i = 0; i < demand->slice.queries; i++)
-        batch->key_ranges[demand->slice.first_query + i] =
+    const struct work_item *item = &search->item;
+    memcpy(batch->edges + item->slice.first_result, self->edges,
+           item->group.k * sizeof *self->edges);
+    for (uint32_t i = 0; i < item->slice.queries; i++)
+        batch->key_ranges[item->slice.first_query + i] =
             queries_key_range(&search->queries, search->answered + i, self->reach,
-                              demand->slice.first_result, demand->group.k);
+                              item->slice.first_result, item->group.k);
 }
 
 static void reply(struct search *search)
 {
     const struct pairs *self = pairs_of(search);
-    size_t count = search->demand.group.k;
+    size_t count = search->item.group.k;
     Knnd__Pairs body = KNND__PAIRS__INIT;
-    body.generation = search->demand.index->data.generation;
+    body.generation = search->item.index->data.generation;
     body.counts = array_of(self->totals + 1, count - 1, sizeof *self->totals);
     body.below = self->totals[0];
     body.above = self->all;
-    body.streamed = index_is_streamed(search->demand.index, &pair_count_op);
+    body.streamed = index_is_streamed(search->item.index, &pair_count_op);
     for (size_t i = 0; i < count; i++)
         body.above -= self->totals[i];
     search_pack(search, KNND__REPLY__BODY_PAIRS, &body);
@@ -90,18 +90,18 @@ static void answer(struct search *search, struct batch *batch, struct scratch *s
     (void)scratch;
     struct pairs *self = pairs_of(search);
     const struct queries *queries = &search->queries;
-    for (size_t i = 0; i < search->demand.group.k; i++)
-        self->totals[i] += batch->totals[search->demand.slice.first_result + i];
-    for (uint32_t i = 0; i < search->demand.slice.queries; i++) {
+    for (size_t i = 0; i < search->item.group.k; i++)
+        self->totals[i] += batch->totals[search->item.slice.first_result + i];
+    for (uint32_t i = 0; i < search->item.slice.queries; i++) {
         if (!queries_is_skipped(queries, search->answered + i))
             self->all += queries->index->data.tree->shape.points - queries->are_own;
     }
-    search->answered += search->demand.slice.queries;
+    search->answered += search->item.slice.queries;
     if (!search_has_more(search))
         reply(search);
 }
 
-const struct question pairs_question = {
+const struct query_handler pairs_question = {
     .size = sizeof(struct pairs),
     .start = start,
     .plan = plan,

@@ -28,7 +28,7 @@ const char *pose_subject(const Knnd__Request *request)
 }
 
 /* Returns NULL if the query does not make one. */
-static const struct question *question_of(const Knnd__Query *query, struct error *error)
+static const struct query_handler *question_of(const Knnd__Query *query, struct error *error)
 {
     if (query->question_case == KNND__QUERY__QUESTION_K)
         return &nearest_question;
@@ -66,7 +66,7 @@ static bool check_kind(bool is_match, const struct index *index, struct error *e
 }
 
 /* With `room` for its queries after the question's own struct. */
-static struct search *allocate(struct index *index, const struct question *question,
+static struct search *allocate(struct index *index, const struct query_handler *question,
                                const struct queries *queries, size_t room, struct error *error)
 {
     struct search *search = malloc(question->size + room);
@@ -79,7 +79,7 @@ static struct search *allocate(struct index *index, const struct question *quest
     search->task.work = queries->count;
     search->task.subject = index->name;
     search->question = question;
-    search->demand.index = index;
+    search->item.index = index;
     search->queries = *queries;
     return search;
 }
@@ -88,7 +88,7 @@ static struct search *pose_query(struct index *index, const Knnd__Request *reque
                                  struct error *error)
 {
     const Knnd__Query *query = request->query;
-    const struct question *question = question_of(query, error);
+    const struct query_handler *question = question_of(query, error);
     struct queries queries;
     struct input_rows given;
     if (question == NULL || !queries_init(&queries, index, query, &given, error))
@@ -105,7 +105,7 @@ static struct search *pose_query(struct index *index, const Knnd__Request *reque
 }
 
 /* One whose queries are not points. There is one of them, unless it starts with others. */
-static struct search *pose_other(struct index *index, const struct question *question,
+static struct search *pose_other(struct index *index, const struct query_handler *question,
                                  const Knnd__Request *request, struct error *error)
 {
     struct search *search = allocate(index, question, &(struct queries){.count = 1}, 0, error);

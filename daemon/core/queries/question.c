@@ -27,7 +27,7 @@ bool search_allocate(struct search *search, size_t size, struct error *error)
 void search_set_pace_key(struct search *search, double reach)
 {
     double grade = exp2(ceil(log2(reach) * GRADES) / GRADES);
-    search->demand.group.max_key = largest_key_within(&search->form.converter, grade);
+    search->item.group.max_key = largest_key_within(&search->form.converter, grade);
 }
 
 void search_reply(struct search *search, struct piece piece, struct scratch *scratch)

@@ -11,11 +11,11 @@
 /* Each question's own struct starts with this. */
 struct search {
     struct task task;
-    const struct question *question;
+    const struct query_handler *question;
     struct loop_context *context;
-    struct lease *lease;
-    struct demand demand;
-    struct waiter waiter;
+    struct index_ref *index_ref;
+    struct work_item item;
+    struct compile_waiter waiter;
     struct queries queries;
     struct form form;
     uint32_t answered; /* of its queries; a trip starts with the next */
@@ -25,17 +25,17 @@ struct search {
     struct frame *piece;
 };
 
-struct question {
+struct query_handler {
     size_t size;
     /* On the loop: takes what it needs of the request, and adds to the task's cost and work. */
     bool (*start)(struct search *search, const Knnd__Request *request, struct error *error);
-    /* On the loop: sets the next trip's demand, and returns the most bytes of arrays in its reply.
+    /* On the loop: sets the next trip's item, and returns the most bytes of arrays in its reply.
      */
     size_t (*plan)(struct search *search);
-    /* On a runner: writes whatever the slice needs besides its coordinates. If the device then
+    /* On a worker: writes whatever the slice needs besides its coordinates. If the device then
      * fails, the trip may be planned and filled again. */
     void (*fill)(struct search *search, struct batch *batch);
-    /* On a runner: takes the slice's results, which it may rearrange, and moves `answered` on. */
+    /* On a worker: takes the slice's results, which it may rearrange, and moves `answered` on. */
     void (*answer)(struct search *search, struct batch *batch, struct scratch *scratch);
     /* On the loop: the reply to a search without queries, if it can be one. */
     void (*answer_none)(struct search *search);
@@ -43,8 +43,8 @@ struct question {
     void (*clear)(struct search *search);
 };
 
-extern const struct question nearest_question, radius_question, pairs_question, histogram_question,
-    match_question;
+extern const struct query_handler nearest_question, radius_question, pairs_question,
+    histogram_question, match_question;
 
 /* Frees one that is not a task, or no longer. */
 void search_discard(struct search *search);
@@ -73,7 +73,7 @@ static inline bool search_has_more(const struct search *search)
 /* The slice's results, as a piece that lacks its rows. */
 static inline struct piece search_results(const struct search *search, const struct batch *batch)
 {
-    size_t first = search->demand.slice.first_result;
+    size_t first = search->item.slice.first_result;
     return (struct piece){
         .ids = batch->ids + first,
         .keys = (char *)batch->keys + first * scalar_size(search->form.converter.type),

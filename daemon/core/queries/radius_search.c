@@ -10,7 +10,7 @@
 
 #include "daemon/core/queries/question.h"
 
-#define MOST_COUNTED 65536U /* ahead of their lists, which `starts` has room for */
+#define MAX_COUNTED 65536U /* ahead of their lists, which `starts` has room for */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 #define PAGE 30U /* so that a small index, which is quick to build, has lists of several */
 #else
@@ -77,7 +77,7 @@ static bool start(struct search *search, const Knnd__Request *request, struct er
                     "%zu bytes of radii are not a float64 for each of %zu queries",
                     query->radii.len, count);
 
-    size_t radii = each ? count : 0, starts = wants_lists(search) ? MIN(count, MOST_COUNTED) : 0;
+    size_t radii = each ? count : 0, starts = wants_lists(search) ? MIN(count, MAX_COUNTED) : 0;
     if (!search_allocate(search, radii * sizeof(double) + (starts + 1) * sizeof(uint64_t), error))
         return false;
     self->starts = search->extra;
@@ -103,29 +103,29 @@ static const uint64_t *next_starts(const struct radius *self)
 
 static size_t plan_count(struct search *search)
 {
-    struct demand *demand = &search->demand;
-    size_t most = wants_lists(search) ? MOST_COUNTED : PIECE_BYTES / sizeof(uint32_t);
-    demand->op = &range_count_op;
-    demand->result_starts = NULL;
-    demand->group.k = 1;
-    demand->queries = (uint32_t)MIN(search->queries.count - search->answered, most);
-    return wants_lists(search) ? 0 : demand->queries * sizeof(uint32_t);
+    struct work_item *item = &search->item;
+    size_t most = wants_lists(search) ? MAX_COUNTED : PIECE_BYTES / sizeof(uint32_t);
+    item->op = &range_count_op;
+    item->result_starts = NULL;
+    item->group.k = 1;
+    item->queries = (uint32_t)MIN(search->queries.count - search->answered, most);
+    return wants_lists(search) ? 0 : item->queries * sizeof(uint32_t);
 }
 
 static size_t plan_lists(struct search *search)
 {
-    struct demand *demand = &search->demand;
+    struct work_item *item = &search->item;
     const uint64_t *starts = next_starts(radius_of(search));
     uint32_t queries = 0, counted = radius_of(search)->counted_end - search->answered;
     while (queries < counted && starts[queries + 1] - starts[queries] <= PAGE &&
            form_size(&search->form, queries + 1, starts[queries + 1] - starts[0]) <= PIECE_BYTES)
         queries++;
 
-    demand->op = queries > 0 ? &range_list_op : &knn_select_op;
-    demand->result_starts = queries > 0 ? starts : NULL;
-    demand->group.k = queries > 0 ? 0 : PAGE;
-    demand->queries = MAX(queries, 1);
-    return form_size(&search->form, demand->queries,
+    item->op = queries > 0 ? &range_list_op : &knn_select_op;
+    item->result_starts = queries > 0 ? starts : NULL;
+    item->group.k = queries > 0 ? 0 : PAGE;
+    item->queries = MAX(queries, 1);
+    return form_size(&search->form, item->queries,
                      queries > 0 ? starts[queries] - starts[0] : PAGE);
 }
 
@@ -135,22 +135,22 @@ static size_t plan(struct search *search)
     return counted ? plan_lists(search) : plan_count(search);
 }
 
-/* ---- On a runner ---- */
+/* ---- On a worker ---- */
 
 static void fill(struct search *search, struct batch *batch)
 {
     const struct radius *self = radius_of(search);
-    const struct demand *demand = &search->demand;
-    for (uint32_t i = 0, result = 0; i < demand->slice.queries; i++) {
+    const struct work_item *item = &search->item;
+    for (uint32_t i = 0, result = 0; i < item->slice.queries; i++) {
         size_t nth = search->answered + i;
         bool is_skipped = self->radii != NULL && isnan(self->radii[nth]);
         uint64_t reach = self->radii == NULL || is_skipped
                              ? self->reach
                              : largest_key_within(&search->form.converter, self->radii[nth]);
-        uint32_t results = (uint32_t)demand_results(demand, i + 1) - result;
-        struct key_range *key_range = &batch->key_ranges[demand->slice.first_query + i];
+        uint32_t results = (uint32_t)work_item_results(item, i + 1) - result;
+        struct key_range *key_range = &batch->key_ranges[item->slice.first_query + i];
         *key_range = queries_key_range(&search->queries, nth, reach,
-                                       demand->slice.first_result + result, results);
+                                       item->slice.first_result + result, results);
         result += results;
         if (results == 0 || is_skipped)
             key_range_make_empty(key_range);
@@ -164,7 +164,7 @@ static void fill(struct search *search, struct batch *batch)
 static void take_counts(struct search *search, uint32_t *counts, struct scratch *scratch)
 {
     struct radius *self = radius_of(search);
-    uint32_t queries = search->demand.slice.queries;
+    uint32_t queries = search->item.slice.queries;
     if (!wants_lists(search)) {
         search_reply(search, (struct piece){.rows = queries, .counts = counts}, scratch);
         return;
@@ -179,7 +179,7 @@ static void take_counts(struct search *search, uint32_t *counts, struct scratch 
 static void take_lists(struct search *search, struct piece piece, struct scratch *scratch)
 {
     const uint64_t *starts = next_starts(radius_of(search));
-    piece.rows = search->demand.slice.queries;
+    piece.rows = search->item.slice.queries;
     piece.results = starts[piece.rows] - starts[0];
     piece.counts = scratch->counts;
     for (size_t i = 0; i < piece.rows; i++)
@@ -208,14 +208,14 @@ static void take_page(struct search *search, struct piece piece, struct scratch 
 static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
 {
     if (batch->op == &range_count_op)
-        take_counts(search, batch->counts + search->demand.slice.first_result, scratch);
+        take_counts(search, batch->counts + search->item.slice.first_result, scratch);
     else if (batch->op == &range_list_op)
         take_lists(search, search_results(search, batch), scratch);
     else
         take_page(search, search_results(search, batch), scratch);
 }
 
-const struct question radius_question = {
+const struct query_handler radius_question = {
     .size = sizeof(struct radius),
     .start = start,
     .plan = plan,

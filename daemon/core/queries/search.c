@@ -13,33 +13,33 @@ static struct search *search_of(struct task *task)
 
 /* ---- Away from the loop ---- */
 
-void search_fill(struct demand *demand, struct batch *batch)
+void search_fill(struct work_item *item, struct batch *batch)
 {
-    struct search *search = CONTAINER_OF(demand, struct search, demand);
-    if (op_has(demand->op, IN_POINTS))
-        queries_copy(&search->queries, search->answered, demand->slice.queries,
-                     demand->slice.coordinates);
+    struct search *search = CONTAINER_OF(item, struct search, item);
+    if (op_has(item->op, IN_POINTS))
+        queries_copy(&search->queries, search->answered, item->slice.queries,
+                     item->slice.coordinates);
     search->question->fill(search, batch);
 }
 
-struct task *search_answer(struct demand *demand, struct batch *batch, struct scratch *scratch)
+struct task *search_answer(struct work_item *item, struct batch *batch, struct scratch *scratch)
 {
-    struct search *search = CONTAINER_OF(demand, struct search, demand);
-    demand->resumed = true;
-    demand->failures = 0;
+    struct search *search = CONTAINER_OF(item, struct search, item);
+    item->resumed = true;
+    item->failures = 0;
     search->question->answer(search, batch, scratch);
     return &search->task;
 }
 
-struct task *search_again(struct demand *demand)
+struct task *search_again(struct work_item *item)
 {
-    demand->resumed = true;
-    return &CONTAINER_OF(demand, struct search, demand)->task;
+    item->resumed = true;
+    return &CONTAINER_OF(item, struct search, item)->task;
 }
 
-struct task *search_fail(struct demand *demand, const struct error *error)
+struct task *search_fail(struct work_item *item, const struct error *error)
 {
-    struct search *search = CONTAINER_OF(demand, struct search, demand);
+    struct search *search = CONTAINER_OF(item, struct search, item);
     search->task.outcome = error->code;
     free(search->piece);
     search->piece = reply_error(search->task.id, error);
@@ -47,12 +47,12 @@ struct task *search_fail(struct demand *demand, const struct error *error)
 }
 
 /* Unless no device can take it, the search comes home without a reply, and sets out again. */
-static void on_equipped(struct waiter *waiter, const struct error *error)
+static void on_equipped(struct compile_waiter *waiter, const struct error *error)
 {
     struct search *search = CONTAINER_OF(waiter, struct search, waiter);
-    struct demand *demand = &search->demand;
-    bool is_hopeless = error != NULL && index_active_devices(demand->index, demand->op) == 0;
-    task_post(is_hopeless ? search_fail(demand, error) : &search->task);
+    struct work_item *item = &search->item;
+    bool is_hopeless = error != NULL && index_active_devices(item->index, item->op) == 0;
+    task_post(is_hopeless ? search_fail(item, error) : &search->task);
 }
 
 /* ---- On the loop ---- */
@@ -61,35 +61,35 @@ static void on_equipped(struct waiter *waiter, const struct error *error)
 static device_set find_unready(struct search *search, device_set usable)
 {
     struct core *core = search->context->core;
-    struct index *index = search->demand.index;
-    device_set bare = usable & ~core->engine->compiled(index->device_index, search->demand.op);
+    struct index *index = search->item.index;
+    device_set bare = usable & ~core->engine->compiled(index->device_index, search->item.op);
     if (bare == 0 || bare == usable)
         return bare;
-    if (core->now() < index->next_fitting)
+    if (core->now() < index->next_compile_time)
         return 0;
-    fitter_add(&core->fitter, index, search->demand.op, bare, NULL);
+    compile_queue_add(&core->compiler, index, search->item.op, bare, NULL);
     /* Going without one would mean streaming its share through the others. */
     return index->placement.chunks > 0 ? bare & placement_active(&index->placement, usable) : 0;
 }
 
 static bool await_fitter(struct search *search, device_set devices, struct error *error)
 {
-    struct demand *demand = &search->demand;
-    demand->holders = devices;
+    struct work_item *item = &search->item;
+    item->holders = devices;
     search->waiter.done = on_equipped;
-    return fitter_add(&search->context->core->fitter, demand->index, demand->op, devices,
-                      &search->waiter) ||
+    return compile_queue_add(&search->context->core->compiler, item->index, item->op, devices,
+                             &search->waiter) ||
            error_no_memory(error);
 }
 
-static bool set_out(struct search *search, struct error *error)
+static bool try_submit(struct search *search, struct error *error)
 {
-    struct demand *demand = &search->demand;
-    const struct index *index = demand->index;
+    struct work_item *item = &search->item;
+    const struct index *index = item->index;
     size_t room = PIECE_ENVELOPE + search->question->plan(search);
     bool is_empty = search->queries.count == 0;
     device_set usable = monitor_usable(&search->context->core->monitor, index->placement.devices);
-    search->task.promise = 0;
+    search->task.reserved_bytes = 0;
     if (!is_empty && usable == 0)
         return FAIL(error, ERROR_DEVICE,
                     "every device that held index '%s' has failed: load it again", index->name);
@@ -97,7 +97,7 @@ static bool set_out(struct search *search, struct error *error)
     if (unready != 0)
         return await_fitter(search, unready, error);
 
-    search->task.promise = room;
+    search->task.reserved_bytes = room;
     search->piece = malloc(sizeof(struct frame) + room);
     if (search->piece == NULL)
         return error_no_memory(error);
@@ -106,29 +106,29 @@ static bool set_out(struct search *search, struct error *error)
         search->question->answer_none(search);
         task_post(&search->task);
     } else {
-        atomic_store_explicit(&demand->holders, 0, memory_order_relaxed);
-        list_append(&search->context->demands, &demand->link);
+        atomic_store_explicit(&item->holders, 0, memory_order_relaxed);
+        list_append(&search->context->items, &item->link);
     }
     return true;
 }
 
-static void depart(struct task *task)
+static void submit(struct task *task)
 {
     struct error error;
-    if (!set_out(search_of(task), &error))
-        task_post(search_fail(&search_of(task)->demand, &error));
+    if (!try_submit(search_of(task), &error))
+        task_post(search_fail(&search_of(task)->item, &error));
 }
 
-static bool recall(struct task *task)
+static bool cancel(struct task *task)
 {
     struct search *search = search_of(task);
     struct core *core = search->context->core;
     loop_context_flush(search->context);
-    return work_queue_remove(&core->queue, &search->demand) ||
-           fitter_withdraw(&core->fitter, &search->waiter);
+    return work_queue_remove(&core->queue, &search->item) ||
+           compile_queue_withdraw(&core->compiler, &search->waiter);
 }
 
-static enum progress arrive(struct task *task, struct frame **reply)
+static enum progress complete(struct task *task, struct frame **reply)
 {
     struct search *search = search_of(task);
     struct frame *piece = *reply = search->piece;
@@ -140,7 +140,7 @@ static enum progress arrive(struct task *task, struct frame **reply)
         return PROGRESS_SILENT;
     }
     /* A client's queue counts only what a frame holds, so it must not keep room to spare. */
-    if (piece->size + PIECE_ENVELOPE < task->promise) {
+    if (piece->size + PIECE_ENVELOPE < task->reserved_bytes) {
         struct frame *trimmed = realloc(piece, sizeof *piece + piece->size);
         *reply = trimmed != NULL ? trimmed : piece;
     }
@@ -149,34 +149,34 @@ static enum progress arrive(struct task *task, struct frame **reply)
 
 static void destroy(struct task *task)
 {
-    lease_release(search_of(task)->lease);
+    lease_release(search_of(task)->index_ref);
     search_discard(search_of(task));
 }
 
-static device_set awaits(struct task *task)
+static device_set devices_awaited(struct task *task)
 {
-    return search_of(task)->demand.holders;
+    return search_of(task)->item.holders;
 }
 
-static const struct task_kind search_kind = {PURPOSE_QUERY, depart,  recall,
-                                             arrive,        destroy, awaits};
+static const struct task_ops search_kind = {REQUEST_QUERY, submit,  cancel,
+                                            complete,      destroy, devices_awaited};
 
-struct task *search_create(struct loop_context *context, struct line *line,
+struct task *search_create(struct loop_context *context, struct client_queues *line,
                            const Knnd__Request *request, struct owner_id owner, struct error *error)
 {
-    struct lease *lease = lease_take(context, owner, pose_subject(request), error);
-    if (lease == NULL)
+    struct index_ref *index_ref = lease_take(context, owner, pose_subject(request), error);
+    if (index_ref == NULL)
         return NULL;
-    struct search *search = pose(lease->index, request, error);
+    struct search *search = pose(index_ref->index, request, error);
     if (search == NULL) {
-        lease_release(lease);
+        lease_release(index_ref);
         return NULL;
     }
     search->task.kind = &search_kind;
     /* By the walk, as the kernels of its own op may not be compiled yet. */
-    search->task.is_streamed = index_is_streamed(lease->index, &knn_op);
+    search->task.is_streamed = index_is_streamed(index_ref->index, &knn_op);
     search->context = context;
-    search->lease = lease;
-    search->demand.line = line;
+    search->index_ref = index_ref;
+    search->item.client = line;
     return &search->task;
 }

@@ -8,18 +8,18 @@
 
 /* Validates the request, which is not borrowed and may be a view. Returns a task that has yet to
  * depart, or NULL. */
-struct task *search_create(struct loop_context *context, struct line *line,
+struct task *search_create(struct loop_context *context, struct client_queues *line,
                            const Knnd__Request *request, struct owner_id owner,
                            struct error *error);
 
-/* ---- For the runner that took a search's demand ---- */
+/* ---- For the worker that took a search's item ---- */
 
 /* Writes the slice's queries into the batch. */
-void search_fill(struct demand *demand, struct batch *batch);
+void search_fill(struct work_item *item, struct batch *batch);
 
 /* Each of these returns the task to post. search_answer() rearranges the slice's results. */
-struct task *search_answer(struct demand *demand, struct batch *batch, struct scratch *scratch);
-struct task *search_again(struct demand *demand); /* it makes the same trip once more */
-struct task *search_fail(struct demand *demand, const struct error *error);
+struct task *search_answer(struct work_item *item, struct batch *batch, struct scratch *scratch);
+struct task *search_again(struct work_item *item); /* it makes the same trip once more */
+struct task *search_fail(struct work_item *item, const struct error *error);
 
 #endif

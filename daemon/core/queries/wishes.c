@@ -10,7 +10,7 @@ _Static_assert(sizeof(struct match_item) == 24, "items lie on the wire as they d
 
 /* One query keeps its slot to its end, so it may read the postings only this many times over, and
  * so many more. */
-#define MOST_SCANS 16
+#define MAX_SCANS 16
 #define SPARE_READS (UINT64_C(1) << 28)
 /* Finding an item's postings in a block costs about as much as reading so many. */
 #define READS_PER_LOOKUP 32
@@ -190,10 +190,10 @@ static bool check_cost(const struct wishes *wishes, struct cost cost, struct err
     if (cost.items > MAX_ITEMS)
         return FAIL(error, ERROR_LIMIT, "it has %zu %s, above the limit of %u", cost.items,
                     has_items(wishes) ? "items" : "tokens", MAX_ITEMS);
-    return cost.reads <= (uint64_t)wishes->corpus->shape.postings * MOST_SCANS + SPARE_READS ||
+    return cost.reads <= (uint64_t)wishes->corpus->shape.postings * MAX_SCANS + SPARE_READS ||
            FAIL(error, ERROR_LIMIT,
                 "its items overlap so much that it could read the index more than %d times over",
-                MOST_SCANS);
+                MAX_SCANS);
 }
 
 static bool weigh_one(struct wishes *wishes, size_t query, struct error *error)

@@ -10,16 +10,16 @@
 #define FULL_TIME (50 * MILLISECOND)
 /* The same for bulk while small searches are about. Two such batches share the device, so each has
  * half of this. A CPU's must outlast the scheduler's own slices. */
-#define BRIEF_TIME_ON_GPU (2000 * MICROSECOND)
-#define BRIEF_TIME_ON_CPU (10 * MILLISECOND)
+#define SHORT_TIME_ON_GPU (2000 * MICROSECOND)
+#define SHORT_TIME_ON_CPU (10 * MILLISECOND)
 /* To be brief, a batch may occupy as little as one in this many parts of a GPU. */
-#define BRIEF_PARTS 8
+#define SHORT_WIDTH_DIVISOR 8
 /* How many of its batches may be on the device meanwhile, and how long that lasts after a small
  * search. */
-#define BRIEF_BATCHES 2
-#define BRIEF_SPELL (250 * MILLISECOND)
+#define LOW_LATENCY_BATCHES 2
+#define LOW_LATENCY_WINDOW (250 * MILLISECOND)
 /* Brief time slices cost less than brief batches do, so they go on for this much longer. */
-#define BRIEF_SLICES_SPELL (2 * SECOND)
+#define SHORT_SLICES_WINDOW (2 * SECOND)
 
 /* A batch has overrun once it has taken this many times a full one's time. Its searches then aim
  * for half of that. */
@@ -27,23 +27,23 @@
 /* A few quick queries say little about many, so batches grow by steps. */
 #define GROWTH 8
 /* A visit to a chunk may take one in this many parts of a full batch's time. */
-#define VISIT_PARTS 4
+#define CHUNK_STEP_DIVISOR 4
 /* A streamed batch is long, so others must not have to wait for one after each of their slices. */
-#define SHARED_SPELL SECOND
+#define SHARED_WINDOW SECOND
 /* It is as long for a job's first request as for all, so that one waits for the rest: for one part
  * in this many of the last such batch's time, up to a full batch's. */
-#define LINGER_PARTS 8
+#define DELAY_DIVISOR 8
 /* How far down the queue to look for an idle slot's work. Small searches may wait in thousands, but
  * not for long. */
-static const unsigned look_ahead[TRAFFICS] = {[TRAFFIC_SMALL] = 32, [TRAFFIC_BULK] = 1024};
+static const unsigned look_ahead[PRIORITIES] = {[PRIORITY_SMALL] = 32, [PRIORITY_BULK] = 1024};
 
-static struct outlet outlet_for(const struct device_caps *device)
+static struct device_queue device_queue_for(const struct device_caps *device)
 {
     uint32_t width = device->width;
-    uint64_t brief = device->gpu ? BRIEF_TIME_ON_GPU : BRIEF_TIME_ON_CPU;
-    return (struct outlet){
-        .full = {FULL_TIME, FULL_TIME / VISIT_PARTS, width, false},
-        .brief = {brief, brief, device->gpu ? howmany(width, BRIEF_PARTS) : width, true},
+    uint64_t brief = device->gpu ? SHORT_TIME_ON_GPU : SHORT_TIME_ON_CPU;
+    return (struct device_queue){
+        .full = {FULL_TIME, FULL_TIME / CHUNK_STEP_DIVISOR, width, false},
+        .brief = {brief, brief, device->gpu ? howmany(width, SHORT_WIDTH_DIVISOR) : width, true},
     };
 }
 
@@ -51,157 +51,161 @@ void batcher_init(struct batcher *batcher, const struct device_monitor *monitor,
 {
     *batcher = (struct batcher){.monitor = monitor, .coalesce = coalesce};
     EACH_DEVICE (device, engine_devices(monitor->engine))
-        batcher->outlets[device] = outlet_for(&monitor->engine->devices[device]);
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++)
-        list_init(&batcher->lanes[traffic]);
+        batcher->devices[device] = device_queue_for(&monitor->engine->devices[device]);
+    for (enum priority priority = 0; priority < PRIORITIES; priority++)
+        list_init(&batcher->queues[priority]);
 }
 
 /* ---- Waiting ---- */
 
-static uint32_t kind_of(const struct demand *demand, const struct ration *ration)
+static uint32_t kind_of(const struct work_item *item, const struct batch_limits *limits)
 {
-    return pace_kind(demand->op, &demand->group, ration->is_brief);
+    return workload_key(item->op, &item->group, limits->low_latency);
 }
 
 /* With many teams each, it takes few queries to occupy the device. */
-static uint32_t least_pace_of(const struct demand *demand, const struct ration *ration)
+static uint32_t min_batch_size_of(const struct work_item *item, const struct batch_limits *limits)
 {
-    return howmany(ration->least, demand_teams(demand));
+    return howmany(limits->least, work_item_parallelism(item));
 }
 
 /* How many such queries would fill a batch. */
-static uint32_t pace_of(const struct demand *demand, unsigned device, const struct ration *ration)
+static uint32_t batch_size_of(const struct work_item *item, unsigned device,
+                              const struct batch_limits *limits)
 {
-    uint32_t pace = demand->own_pace > 0
-                        ? demand->own_pace
-                        : pace_get(&demand->index->paces[device], kind_of(demand, ration));
-    pace = pace > 0 ? pace : least_pace_of(demand, ration);
-    return demand->most_in_batch > 0 ? MIN(pace, demand->most_in_batch) : pace;
+    uint32_t batch_size =
+        item->own_batch_size > 0
+            ? item->own_batch_size
+            : batch_size_get(&item->index->batch_sizes[device], kind_of(item, limits));
+    batch_size = batch_size > 0 ? batch_size : min_batch_size_of(item, limits);
+    return item->max_batch_size > 0 ? MIN(batch_size, item->max_batch_size) : batch_size;
 }
 
-static bool is_small(const struct batcher *batcher, const struct demand *demand)
+static bool is_small(const struct batcher *batcher, const struct work_item *item)
 {
-    enum heft heft = demand_heft(demand);
-    if (heft != HEFT_UNKNOWN)
-        return heft == HEFT_SMALL;
-    uint32_t pace = 0;
-    EACH_DEVICE (device, demand->index->placement.devices) {
-        const struct outlet *outlet = &batcher->outlets[device];
-        pace = MAX(pace, pace_of(demand, device, &outlet->full));
-        pace = MAX(pace, pace_of(demand, device, &outlet->brief));
+    enum size_class size = work_item_size_class(item);
+    if (size != SIZE_UNKNOWN)
+        return size == SIZE_SMALL;
+    uint32_t batch_size = 0;
+    EACH_DEVICE (device, item->index->placement.devices) {
+        const struct device_queue *queue = &batcher->devices[device];
+        batch_size = MAX(batch_size, batch_size_of(item, device, &queue->full));
+        batch_size = MAX(batch_size, batch_size_of(item, device, &queue->brief));
     }
-    return demand_is_slight(demand, pace);
+    return work_item_is_slight(item, batch_size);
 }
 
-static void classify(struct batcher *batcher, struct demand *demand, uint64_t now)
+static void classify(struct batcher *batcher, struct work_item *item, uint64_t now)
 {
-    bool small = is_small(batcher, demand);
-    if (demand->resumed) {
+    bool small = is_small(batcher, item);
+    if (item->resumed) {
         /* A few queries may turn out to have long lists. */
-        demand->traffic = small ? demand->traffic : TRAFFIC_BULK;
+        item->priority = small ? item->priority : PRIORITY_BULK;
         return;
     }
     /* The odd end of a bulk job is no reason to slow it. */
-    if (small && !demand->line->was_bulk)
-        atomic_store_explicit(&batcher->brief_until, now + BRIEF_SPELL, memory_order_relaxed);
-    demand->line->was_bulk = !small;
-    demand->traffic = small ? TRAFFIC_SMALL : TRAFFIC_BULK;
+    if (small && !item->client->was_bulk)
+        atomic_store_explicit(&batcher->low_latency_until, now + LOW_LATENCY_WINDOW,
+                              memory_order_relaxed);
+    item->client->was_bulk = !small;
+    item->priority = small ? PRIORITY_SMALL : PRIORITY_BULK;
 }
 
-void batcher_add(struct batcher *batcher, struct demand *demand, uint64_t now)
+void batcher_add(struct batcher *batcher, struct work_item *item, uint64_t now)
 {
-    classify(batcher, demand, now);
-    struct lane *lane = &demand->line->lanes[demand->traffic];
-    if (list_empty(&lane->demands))
-        list_append(&batcher->lanes[demand->traffic], &lane->in_batcher);
-    (demand->resumed ? list_prepend : list_append)(&lane->demands, &demand->link);
-    demand->waiting = true;
-    demand->added = now;
+    classify(batcher, item, now);
+    struct class_queue *queue = &item->client->queues[item->priority];
+    if (list_empty(&queue->items))
+        list_append(&batcher->queues[item->priority], &queue->in_batcher);
+    (item->resumed ? list_prepend : list_append)(&queue->items, &item->link);
+    item->waiting = true;
+    item->added = now;
 }
 
-bool batcher_remove(struct demand *demand)
+bool batcher_remove(struct work_item *item)
 {
-    if (!demand->waiting)
+    if (!item->waiting)
         return false;
-    struct lane *lane = &demand->line->lanes[demand->traffic];
-    demand->waiting = false;
-    list_remove(&demand->link);
-    if (list_empty(&lane->demands))
-        list_remove(&lane->in_batcher);
+    struct class_queue *queue = &item->client->queues[item->priority];
+    item->waiting = false;
+    list_remove(&item->link);
+    if (list_empty(&queue->items))
+        list_remove(&queue->in_batcher);
     return true;
 }
 
-/* The next demand of the lane with this link, or NULL. */
-static struct demand *front_of(struct list *link)
+/* The next item of the lane with this link, or NULL. */
+static struct work_item *front_of(struct list *link)
 {
-    struct list *demands = &CONTAINER_OF(link, struct lane, in_batcher)->demands;
-    return list_empty(demands) ? NULL : demand_at(demands->next);
+    struct list *items = &CONTAINER_OF(link, struct class_queue, in_batcher)->items;
+    return list_empty(items) ? NULL : work_item_at(items->next);
 }
 
-static bool can_share(const struct demand *one, const struct demand *other)
+static bool can_share(const struct work_item *one, const struct work_item *other)
 {
     return one->index == other->index && one->op == other->op;
 }
 
 /* Small batches take about as long whatever their size, so the two are timed apart. */
-static uint32_t timing_kind(const struct demand *demand)
+static uint32_t cost_key(const struct work_item *item)
 {
-    return pace_kind(demand->op, &demand->group, demand->traffic == TRAFFIC_SMALL);
+    return workload_key(item->op, &item->group, item->priority == PRIORITY_SMALL);
 }
 
-static unsigned device_for(const struct batcher *batcher, const struct demand *demand, uint64_t now)
+static unsigned device_for(const struct batcher *batcher, const struct work_item *item,
+                           uint64_t now)
 {
     const struct device_monitor *monitor = batcher->monitor;
-    device_set candidates = index_active_devices(demand->index, demand->op);
-    if (candidates == 0) /* any runner can send it home */
+    device_set candidates = index_active_devices(item->index, item->op);
+    if (candidates == 0) /* any worker can send it home */
         candidates = monitor_usable(monitor, engine_devices(monitor->engine));
-    return dispatch_choose(monitor->engine, &demand->index->timings, timing_kind(demand),
-                           candidates, batcher->loads, now);
+    return choose_device(monitor->engine, &item->index->costs, cost_key(item), candidates,
+                         batcher->loads, now);
 }
 
-static unsigned most_bulk_batches(const struct batcher *batcher, uint64_t now)
+static unsigned max_bulk_batches(const struct batcher *batcher, uint64_t now)
 {
-    return now < batcher->brief_until ? BRIEF_BATCHES : BULK_SLOTS;
+    return now < batcher->low_latency_until ? LOW_LATENCY_BATCHES : BULK_SLOTS;
 }
 
-static bool has_room(const struct batcher *batcher, unsigned device, enum traffic traffic,
+static bool has_room(const struct batcher *batcher, unsigned device, enum priority priority,
                      uint64_t now)
 {
-    const struct outlet *outlet = &batcher->outlets[device];
+    const struct device_queue *queue = &batcher->devices[device];
     return batcher->loads[device] < ENGINE_SLOTS &&
-           (traffic == TRAFFIC_SMALL || (outlet->bulk_slots < BULK_SLOTS &&
-                                         outlet->bulk_batches < most_bulk_batches(batcher, now)));
+           (priority == PRIORITY_SMALL || (queue->bulk_slots < BULK_SLOTS &&
+                                           queue->bulk_batches < max_bulk_batches(batcher, now)));
 }
 
 static bool must_give_way(const struct batcher *batcher, unsigned device,
-                          const struct demand *demand, uint64_t now)
+                          const struct work_item *item, uint64_t now)
 {
-    return demand->traffic == TRAFFIC_BULK && now < batcher->shared_until &&
-           batcher->outlets[device].streams + 1 >= most_bulk_batches(batcher, now) &&
-           index_is_streamed(demand->index, demand->op);
+    return item->priority == PRIORITY_BULK && now < batcher->shared_until &&
+           batcher->devices[device].streams + 1 >= max_bulk_batches(batcher, now) &&
+           index_is_streamed(item->index, item->op);
 }
 
-/* Gives each device that has room the first demand that would choose it. Returns those devices. */
-static device_set find_takers(struct batcher *batcher, enum traffic traffic, uint64_t now)
+/* Gives each device that has room the first item that would choose it. Returns those devices. */
+static device_set assign_devices(struct batcher *batcher, enum priority priority, uint64_t now)
 {
     device_set vacant = 0, takers = 0;
     EACH_DEVICE (device, engine_devices(batcher->monitor->engine)) {
-        batcher->outlets[device].next[traffic] = NULL;
-        vacant |= has_room(batcher, device, traffic, now) ? device_bit(device) : 0;
+        batcher->devices[device].next[priority] = NULL;
+        vacant |= has_room(batcher, device, priority, now) ? device_bit(device) : 0;
     }
-    const struct demand *ahead = NULL;
+    const struct work_item *ahead = NULL;
     unsigned seen = 0;
-    LIST_EACH (link, &batcher->lanes[traffic]) {
-        if (takers == vacant || seen++ == look_ahead[traffic])
+    LIST_EACH (link, &batcher->queues[priority]) {
+        if (takers == vacant || seen++ == look_ahead[priority])
             break;
-        struct demand *demand = front_of(link);
-        if (ahead != NULL && can_share(ahead, demand))
+        struct work_item *item = front_of(link);
+        if (ahead != NULL && can_share(ahead, item))
             continue;
-        ahead = demand;
-        unsigned device = device_for(batcher, demand, now);
+        ahead = item;
+        unsigned device = device_for(batcher, item, now);
         if ((vacant & ~takers & device_bit(device)) != 0 &&
-            !must_give_way(batcher, device, demand, now)) {
-            batcher->outlets[device].next[traffic] = demand;
+            !must_give_way(batcher, device, item, now)) {
+            batcher->devices[device].next[priority] = item;
             takers |= device_bit(device);
         }
     }
@@ -210,170 +214,171 @@ static device_set find_takers(struct batcher *batcher, enum traffic traffic, uin
 
 device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
 {
-    return find_takers(batcher, TRAFFIC_SMALL, now) | find_takers(batcher, TRAFFIC_BULK, now);
+    return assign_devices(batcher, PRIORITY_SMALL, now) |
+           assign_devices(batcher, PRIORITY_BULK, now);
 }
 
 /* Whether it may be the first of many requests for a streamed index that could share its batch, and
  * no client's next bulk is for anything else. */
-static bool may_linger(struct batcher *batcher, const struct demand *first)
+static bool may_delay(struct batcher *batcher, const struct work_item *first)
 {
     if (!batcher->coalesce || first->index->streaming_time == 0 || first->resumed ||
-        first->op->reads == READS_EVERYTHING || !demand_is_large(first))
+        first->op->reads == READS_EVERYTHING || !work_item_is_large(first))
         return false;
-    LIST_EACH (link, &batcher->lanes[TRAFFIC_BULK]) {
+    LIST_EACH (link, &batcher->queues[PRIORITY_BULK]) {
         if (!can_share(first, front_of(link)))
             return false;
     }
     return true;
 }
 
-uint64_t batcher_linger(struct batcher *batcher, unsigned device, uint64_t now)
+uint64_t batcher_delay(struct batcher *batcher, unsigned device, uint64_t now)
 {
-    struct outlet *outlet = &batcher->outlets[device];
-    const struct demand *first = outlet->next[TRAFFIC_BULK];
-    if (outlet->next[TRAFFIC_SMALL] != NULL || !may_linger(batcher, first))
+    struct device_queue *queue = &batcher->devices[device];
+    const struct work_item *first = queue->next[PRIORITY_BULK];
+    if (queue->next[PRIORITY_SMALL] != NULL || !may_delay(batcher, first))
         return 0;
     /* Set once, or a client that replaced each request with another would put it off for ever. */
-    if (outlet->linger_until == 0)
-        outlet->linger_until =
-            first->added + MIN(first->index->streaming_time / LINGER_PARTS, FULL_TIME);
-    return MAX(outlet->linger_until, now) - now;
+    if (queue->delay_until == 0)
+        queue->delay_until =
+            first->added + MIN(first->index->streaming_time / DELAY_DIVISOR, FULL_TIME);
+    return MAX(queue->delay_until, now) - now;
 }
 
 /* ---- Taking ---- */
 
-/* Gives the demand as much of the batch as it can use. Returns false if there is none left.
+/* Gives the item as much of the batch as it can use. Returns false if there is none left.
  * `left` is the part of the ration that is still free. */
-static bool seat(const struct party *party, struct demand *demand, double *left)
+static bool add_to_batch(const struct batch_plan *plan, struct work_item *item, double *left)
 {
-    struct batch *batch = party->batch;
-    uint32_t pace = pace_of(demand, party->device, &party->ration);
-    uint32_t queries = MIN(batch_query_room(batch), demand->queries);
-    queries = demand_fitting(demand, batch, MIN(queries, (uint32_t)lround(MAX(*left, 0) * pace)));
+    struct batch *batch = plan->batch;
+    uint32_t batch_size = batch_size_of(item, plan->device, &plan->limits);
+    uint32_t queries = MIN(batch_query_room(batch), item->queries);
+    queries =
+        work_item_fitting(item, batch, MIN(queries, (uint32_t)lround(MAX(*left, 0) * batch_size)));
     if (queries == 0)
         return false;
-    *left -= (double)queries / pace;
+    *left -= (double)queries / batch_size;
     device_set holders =
-        party->index->placement.chunks > 0 ? party->active : device_bit(party->device);
-    atomic_store_explicit(&demand->holders, holders, memory_order_relaxed);
-    demand->slice.queries = queries;
-    demand->slice.pace = pace;
-    demand->slice.first_query = batch->used.queries;
-    demand->slice.first_result = batch->used.results;
-    demand->slice.coordinates = batch_add(batch, demand_bytes(demand, queries), queries,
-                                          (uint32_t)demand_results(demand, queries), demand->group);
+        plan->index->placement.chunks > 0 ? plan->active : device_bit(plan->device);
+    atomic_store_explicit(&item->holders, holders, memory_order_relaxed);
+    item->slice.queries = queries;
+    item->slice.batch_size = batch_size;
+    item->slice.first_query = batch->used.queries;
+    item->slice.first_result = batch->used.results;
+    item->slice.coordinates = batch_add(batch, work_item_bytes(item, queries), queries,
+                                        (uint32_t)work_item_results(item, queries), item->group);
     return true;
 }
 
 /* What was preempted keeps apart from other searches, and bulk from its like too, which shows whose
  * queries are the costly ones. */
-static bool mixes_with(const struct demand *demand, const struct demand *other)
+static bool mixes_with(const struct work_item *item, const struct work_item *other)
 {
-    return demand->own_pace > 0 ? other->own_pace > 0 && demand->traffic == TRAFFIC_SMALL
-                                : other->own_pace == 0;
+    return item->own_batch_size > 0 ? other->own_batch_size > 0 && item->priority == PRIORITY_SMALL
+                                    : other->own_batch_size == 0;
 }
 
-static bool belongs(const struct demand *demand, const struct party *party)
+static bool belongs(const struct work_item *item, const struct batch_plan *plan)
 {
-    return demand != NULL && demand->index == party->index && demand->op == party->batch->op &&
-           (list_empty(&party->demands) || mixes_with(demand, demand_at(party->demands.next)));
+    return item != NULL && item->index == plan->index && item->op == plan->batch->op &&
+           (list_empty(&plan->items) || mixes_with(item, work_item_at(plan->items.next)));
 }
 
 /* Lanes that were served go to the back. Those that want another index or op keep their places,
  * so their turn comes next. */
-static void upload(struct batcher *batcher, struct party *party)
+static void upload(struct batcher *batcher, struct batch_plan *plan)
 {
-    struct list *lanes = &batcher->lanes[party->traffic];
+    struct list *queues = &batcher->queues[plan->priority];
     struct list served;
     list_init(&served);
 
     bool room = true;
     double left = 1;
-    LIST_EACH (link, lanes) {
-        for (struct demand *demand; belongs(demand = front_of(link), party);) {
-            room =
-                (batcher->coalesce || party->batch->used.groups == 0) && seat(party, demand, &left);
+    LIST_EACH (link, queues) {
+        for (struct work_item *item; belongs(item = front_of(link), plan);) {
+            room = (batcher->coalesce || plan->batch->used.groups == 0) &&
+                   add_to_batch(plan, item, &left);
             if (!room)
                 break;
             list_remove(link);
             list_append(&served, link);
-            batcher_remove(demand);
-            list_append(&party->demands, &demand->link);
+            batcher_remove(item);
+            list_append(&plan->items, &item->link);
         }
         if (!room)
             break;
     }
-    list_splice(lanes, &served);
+    list_splice(queues, &served);
 }
 
-static void lay_out(struct batcher *batcher, struct party *party, const struct demand *first,
+static void lay_out(struct batcher *batcher, struct batch_plan *plan, const struct work_item *first,
                     uint64_t now)
 {
     struct engine *engine = batcher->monitor->engine;
-    const struct outlet *outlet = &batcher->outlets[party->device];
-    bool is_brief = party->traffic == TRAFFIC_BULK && now < batcher->brief_until;
-    party->ration = is_brief ? outlet->brief : outlet->full;
-    party->batch =
-        engine->batch_for(engine, party->device, party->slot, party->index->device_index);
-    batch_clear(party->batch, first->op);
-    upload(batcher, party);
+    const struct device_queue *queue = &batcher->devices[plan->device];
+    bool low_latency = plan->priority == PRIORITY_BULK && now < batcher->low_latency_until;
+    plan->limits = low_latency ? queue->brief : queue->full;
+    plan->batch = engine->batch_for(engine, plan->device, plan->slot, plan->index->device_index);
+    batch_clear(plan->batch, first->op);
+    upload(batcher, plan);
 }
 
-void batcher_take(struct batcher *batcher, struct party *party, uint64_t now)
+void batcher_take(struct batcher *batcher, struct batch_plan *plan, uint64_t now)
 {
-    struct outlet *outlet = &batcher->outlets[party->device];
-    bool has_bulk = outlet->next[TRAFFIC_BULK] != NULL;
-    bool is_bulk = outlet->next[TRAFFIC_SMALL] == NULL || (has_bulk && outlet->bulk_is_owed);
+    struct device_queue *queue = &batcher->devices[plan->device];
+    bool has_bulk = queue->next[PRIORITY_BULK] != NULL;
+    bool is_bulk = queue->next[PRIORITY_SMALL] == NULL || (has_bulk && queue->bulk_is_owed);
 
-    party->traffic = is_bulk ? TRAFFIC_BULK : TRAFFIC_SMALL;
-    struct demand *first = outlet->next[party->traffic];
+    plan->priority = is_bulk ? PRIORITY_BULK : PRIORITY_SMALL;
+    struct work_item *first = queue->next[plan->priority];
     assert(first != NULL);
-    party->index = first->index;
-    party->active = index_active_devices(first->index, first->op);
-    party->streams = is_bulk && placement_streams(&party->index->placement, party->active);
-    party->company = ++batcher->loads[party->device];
-    list_init(&party->demands);
-    if ((party->active & device_bit(party->device)) != 0) {
-        lay_out(batcher, party, first, now);
+    plan->index = first->index;
+    plan->active = index_active_devices(first->index, first->op);
+    plan->streams = is_bulk && placement_streams(&plan->index->placement, plan->active);
+    plan->concurrency = ++batcher->loads[plan->device];
+    list_init(&plan->items);
+    if ((plan->active & device_bit(plan->device)) != 0) {
+        lay_out(batcher, plan, first, now);
     } else {
         batcher_remove(first);
-        list_append(&party->demands, &first->link);
+        list_append(&plan->items, &first->link);
     }
 
-    outlet->bulk_slots += is_bulk;
-    outlet->bulk_batches += is_bulk;
-    outlet->streams += party->streams;
+    queue->bulk_slots += is_bulk;
+    queue->bulk_batches += is_bulk;
+    queue->streams += plan->streams;
     if (is_bulk)
-        outlet->linger_until = 0;
+        queue->delay_until = 0;
     if (has_bulk)
-        outlet->bulk_is_owed = !is_bulk;
-    if (is_bulk && !party->streams)
-        batcher->shared_until = now + SHARED_SPELL;
+        queue->bulk_is_owed = !is_bulk;
+    if (is_bulk && !plan->streams)
+        batcher->shared_until = now + SHARED_WINDOW;
 }
 
-void batcher_finish(struct batcher *batcher, const struct party *party, uint64_t now)
+void batcher_finish(struct batcher *batcher, const struct batch_plan *plan, uint64_t now)
 {
-    bool is_bulk = party->traffic == TRAFFIC_BULK;
-    batcher->outlets[party->device].bulk_batches -= is_bulk;
-    batcher->outlets[party->device].streams -= party->streams;
-    if (party->elapsed == 0)
+    bool is_bulk = plan->priority == PRIORITY_BULK;
+    batcher->devices[plan->device].bulk_batches -= is_bulk;
+    batcher->devices[plan->device].streams -= plan->streams;
+    if (plan->elapsed == 0)
         return;
-    const struct demand *first = demand_at(party->demands.next);
-    if (demand_is_large(first))
-        party->index->streaming_time = party->streams ? party->elapsed : 0;
+    const struct work_item *first = work_item_at(plan->items.next);
+    if (work_item_is_large(first))
+        plan->index->streaming_time = plan->streams ? plan->elapsed : 0;
     /* One in chunks is the work of all its devices. */
-    if (party->index->placement.chunks > 0)
+    if (plan->index->placement.chunks > 0)
         return;
-    double cost = (double)party->elapsed / party->company;
-    timings_note(&party->index->timings, party->device, timing_kind(first),
-                 is_bulk ? cost / party->batch->used.queries : cost, party->elapsed, now);
+    double cost = (double)plan->elapsed / plan->concurrency;
+    device_costs_record(&plan->index->costs, plan->device, cost_key(first),
+                        is_bulk ? cost / plan->batch->used.queries : cost, plan->elapsed, now);
 }
 
-void batcher_vacate(struct batcher *batcher, struct party *party)
+void batcher_free_slot(struct batcher *batcher, struct batch_plan *plan)
 {
-    batcher->loads[party->device] -= party->index != NULL;
-    batcher->outlets[party->device].bulk_slots -= party->traffic == TRAFFIC_BULK;
-    *party = (struct party){.device = party->device, .slot = party->slot};
+    batcher->loads[plan->device] -= plan->index != NULL;
+    batcher->devices[plan->device].bulk_slots -= plan->priority == PRIORITY_BULK;
+    *plan = (struct batch_plan){.device = plan->device, .slot = plan->slot};
 }
 
 /* ---- Overruns ---- */
@@ -381,101 +386,104 @@ void batcher_vacate(struct batcher *batcher, struct party *party)
 /* How far a batch that has taken so long is on its way to an overrun. */
 static double lateness(uint64_t elapsed, uint32_t chunk_steps)
 {
-    return (double)elapsed / (OVERRUN * FULL_TIME * (1 + (double)chunk_steps / VISIT_PARTS));
+    return (double)elapsed / (OVERRUN * FULL_TIME * (1 + (double)chunk_steps / CHUNK_STEP_DIVISOR));
 }
 
 /* So many queries as a pace, unless fewer would take as long. */
-static uint32_t as_pace(const struct demand *demand, double queries)
+static uint32_t as_batch_size(const struct work_item *item, double queries)
 {
-    return (uint32_t)MAX(MIN(queries, INT32_MAX), demand_fewest(demand));
+    return (uint32_t)MAX(MIN(queries, INT32_MAX), work_item_min_queries(item));
 }
 
-static void teach(const struct party *party, const struct demand *demand, uint32_t pace)
+static void set_batch_size(const struct batch_plan *plan, const struct work_item *item,
+                           uint32_t batch_size)
 {
-    pace_set(&demand->index->paces[party->device], kind_of(demand, &party->ration), pace);
+    batch_size_set(&item->index->batch_sizes[plan->device], kind_of(item, &plan->limits),
+                   batch_size);
 }
 
-static bool is_shared(const struct party *party)
+static bool is_shared(const struct batch_plan *plan)
 {
-    /* Each client's demands lie together. */
-    return demand_at(party->demands.next)->line != demand_at(party->demands.previous)->line;
+    /* Each client's items lie together. */
+    return work_item_at(plan->items.next)->client != work_item_at(plan->items.previous)->client;
 }
 
-static bool should_be_bulk(const struct party *party)
+static bool should_be_bulk(const struct batch_plan *plan)
 {
-    return party->traffic == TRAFFIC_SMALL && !is_shared(party);
+    return plan->priority == PRIORITY_SMALL && !is_shared(plan);
 }
 
-bool batcher_wants_brief_slices(const struct batcher *batcher, const struct party *party,
-                                uint64_t elapsed, uint64_t now)
+bool batcher_wants_low_latency(const struct batcher *batcher, const struct batch_plan *plan,
+                               uint64_t elapsed, uint64_t now)
 {
-    uint64_t until = batcher->brief_until;
-    return (until > 0 && now < until + BRIEF_SLICES_SPELL) ||
-           demand_at(party->demands.next)->own_pace > 0 ||
-           (!party->streams && elapsed > 2 * FULL_TIME);
+    uint64_t until = batcher->low_latency_until;
+    return (until > 0 && now < until + SHORT_SLICES_WINDOW) ||
+           work_item_at(plan->items.next)->own_batch_size > 0 ||
+           (!plan->streams && elapsed > 2 * FULL_TIME);
 }
 
-bool batcher_has_overrun(const struct party *party, uint64_t elapsed, uint32_t chunk_steps)
+bool batcher_has_overrun(const struct batch_plan *plan, uint64_t elapsed, uint32_t chunk_steps)
 {
     return lateness(elapsed, chunk_steps) > 1 &&
-           (party->batch->used.queries > demand_fewest(demand_at(party->demands.next)) ||
-            should_be_bulk(party));
+           (plan->batch->used.queries > work_item_min_queries(work_item_at(plan->items.next)) ||
+            should_be_bulk(plan));
 }
 
-bool batcher_is_in_the_way(const struct batcher *batcher, const struct party *party, uint64_t now)
+bool batcher_is_blocking(const struct batcher *batcher, const struct batch_plan *plan, uint64_t now)
 {
-    const struct line *own = demand_at(party->demands.next)->line;
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
-        LIST_EACH (link, &batcher->lanes[traffic]) {
-            const struct demand *next = front_of(link);
-            if (next->line != own && next->added + FULL_TIME < now)
+    const struct client_queues *own = work_item_at(plan->items.next)->client;
+    for (enum priority priority = 0; priority < PRIORITIES; priority++) {
+        LIST_EACH (link, &batcher->queues[priority]) {
+            const struct work_item *next = front_of(link);
+            if (next->client != own && next->added + FULL_TIME < now)
                 return true;
         }
     }
-    return is_shared(party);
+    return is_shared(plan);
 }
 
-void batcher_preempt(const struct party *party)
+void batcher_preempt(const struct batch_plan *plan)
 {
-    LIST_EACH (link, &party->demands) {
-        struct demand *demand = demand_at(link);
-        uint32_t queries = MIN(party->batch->used.queries, demand->slice.pace);
-        demand->own_pace = as_pace(demand, (double)queries / GROWTH);
-        teach(party, demand, demand->own_pace);
-        demand->traffic = should_be_bulk(party) ? TRAFFIC_BULK : demand->traffic;
+    LIST_EACH (link, &plan->items) {
+        struct work_item *item = work_item_at(link);
+        uint32_t queries = MIN(plan->batch->used.queries, item->slice.batch_size);
+        item->own_batch_size = as_batch_size(item, (double)queries / GROWTH);
+        set_batch_size(plan, item, item->own_batch_size);
+        item->priority = should_be_bulk(plan) ? PRIORITY_BULK : item->priority;
     }
 }
 
 /* ---- Learning ---- */
 
-void batcher_learn(const struct party *party, uint64_t elapsed, uint32_t chunk_steps)
+void batcher_learn(const struct batch_plan *plan, uint64_t elapsed, uint32_t chunk_steps)
 {
-    const struct ration *ration = &party->ration;
-    uint64_t due = ration->time + chunk_steps * ration->visit_time;
+    const struct batch_limits *limits = &plan->limits;
+    uint64_t due = limits->time + chunk_steps * limits->chunk_step_time;
     double planned = 0;
     /* So many queries would get half-way to an overrun. */
     double bearable =
-        party->batch->used.queries / MAX(2 * lateness(elapsed, chunk_steps), 1.0 / GROWTH);
-    LIST_EACH (link, &party->demands) {
-        struct demand *demand = demand_at(link);
-        planned += (double)demand->slice.queries / demand->slice.pace;
-        demand->own_pace = demand->own_pace > 0 ? as_pace(demand, bearable) : 0;
+        plan->batch->used.queries / MAX(2 * lateness(elapsed, chunk_steps), 1.0 / GROWTH);
+    LIST_EACH (link, &plan->items) {
+        struct work_item *item = work_item_at(link);
+        planned += (double)item->slice.queries / item->slice.batch_size;
+        item->own_batch_size = item->own_batch_size > 0 ? as_batch_size(item, bearable) : 0;
     }
 
     double factor = planned / MAX((double)elapsed / (double)due, 1.0 / GROWTH);
     /* If that was late, it waited for others' slices, and would wait as long if it were smaller. */
-    if (party->took_one_slice)
+    if (plan->took_one_slice)
         factor = MAX(factor, 2 * planned);
-    if (factor <= 1 && (elapsed <= due || party->took_one_slice))
+    if (factor <= 1 && (elapsed <= due || plan->took_one_slice))
         return; /* a batch far from full is mostly overhead */
     /* A brief batch's time is much at the mercy of other slots, so it is only half believed. */
-    if (ration->is_brief)
+    if (limits->low_latency)
         factor = sqrt(MAX(factor, 1.0 / GROWTH));
 
-    LIST_EACH (link, &party->demands) {
-        const struct demand *demand = demand_at(link);
-        double least = MIN(least_pace_of(demand, ration), bearable);
-        if (demand->own_pace == 0)
-            teach(party, demand, as_pace(demand, MAX(demand->slice.pace * factor, least)));
+    LIST_EACH (link, &plan->items) {
+        const struct work_item *item = work_item_at(link);
+        double least = MIN(min_batch_size_of(item, limits), bearable);
+        if (item->own_batch_size == 0)
+            set_batch_size(plan, item,
+                           as_batch_size(item, MAX(item->slice.batch_size * factor, least)));
     }
 }

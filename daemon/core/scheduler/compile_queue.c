@@ -7,123 +7,123 @@
 
 /* Several, so that an index whose kernels are cached need not wait for another's compiler. */
 #define THREADS 4
-#define REST_AFTER_FAILURE (2 * SECOND)
+#define RETRY_DELAY (2 * SECOND)
 
-struct fitting {
+struct compile_job {
     struct job job;
-    struct fitter *fitter;
+    struct compile_queue *compiler;
     struct index *index; /* a reference */
     const struct op *op;
     unsigned device;
-    struct list in_fitter;
+    struct list link;
 };
 
-bool fitter_init(struct fitter *fitter, device_set devices, uint64_t (*now)(void))
+bool compile_queue_init(struct compile_queue *compiler, device_set devices, uint64_t (*now)(void))
 {
-    *fitter = (struct fitter){.now = now, .lock = PTHREAD_MUTEX_INITIALIZER};
-    list_init(&fitter->fittings);
-    list_init(&fitter->waiters);
+    *compiler = (struct compile_queue){.now = now, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&compiler->jobs);
+    list_init(&compiler->waiters);
     bool ok = true;
     EACH_DEVICE (device, devices) {
-        fitter->pools[device] = pool_create(THREADS);
-        ok &= fitter->pools[device] != NULL;
+        compiler->pools[device] = pool_create(THREADS);
+        ok &= compiler->pools[device] != NULL;
     }
     return ok;
 }
 
-void fitter_clear(struct fitter *fitter)
+void compile_queue_clear(struct compile_queue *compiler)
 {
     for (unsigned device = 0; device < MAX_DEVICES; device++)
-        pool_finish(fitter->pools[device]);
+        pool_finish(compiler->pools[device]);
 }
 
 /* Moves those whose wait it ends to `released`. */
-static void finish(struct fitting *fitting, bool ok, struct list *released)
+static void finish(struct compile_job *compile, bool ok, struct list *released)
 {
-    struct fitter *fitter = fitting->fitter;
-    pthread_mutex_lock(&fitter->lock);
-    list_remove(&fitting->in_fitter);
-    LIST_EACH (link, &fitter->waiters) {
-        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
-        if (waiter->index != fitting->index || waiter->op != fitting->op)
+    struct compile_queue *compiler = compile->compiler;
+    pthread_mutex_lock(&compiler->lock);
+    list_remove(&compile->link);
+    LIST_EACH (link, &compiler->waiters) {
+        struct compile_waiter *waiter = CONTAINER_OF(link, struct compile_waiter, link);
+        if (waiter->index != compile->index || waiter->op != compile->op)
             continue;
-        waiter->devices = ok ? 0 : waiter->devices & ~device_bit(fitting->device);
+        waiter->devices = ok ? 0 : waiter->devices & ~device_bit(compile->device);
         if (waiter->devices == 0) {
             list_remove(link);
             list_append(released, link);
         }
     }
-    pthread_mutex_unlock(&fitter->lock);
+    pthread_mutex_unlock(&compiler->lock);
 }
 
 static void fit(struct job *job)
 {
-    struct fitting *fitting = CONTAINER_OF(job, struct fitting, job);
-    struct index *index = fitting->index;
+    struct compile_job *compile = CONTAINER_OF(job, struct compile_job, job);
+    struct index *index = compile->index;
     struct engine *engine = index->catalogue->monitor->engine;
     struct error error;
-    bool ok = engine->compile_op(engine, fitting->device, index->device_index, fitting->op, &error);
+    bool ok = engine->compile_op(engine, compile->device, index->device_index, compile->op, &error);
     if (!ok) {
-        index->next_fitting = fitting->fitter->now() + REST_AFTER_FAILURE;
-        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, fitting->device,
+        index->next_compile_time = compile->compiler->now() + RETRY_DELAY;
+        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, compile->device,
                       error.message);
     }
 
     struct list released;
     list_init(&released);
-    finish(fitting, ok, &released);
+    finish(compile, ok, &released);
     index_release(index);
     LIST_EACH (link, &released) {
-        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+        struct compile_waiter *waiter = CONTAINER_OF(link, struct compile_waiter, link);
         waiter->done(waiter, ok ? NULL : &error);
     }
-    free(fitting);
+    free(compile);
 }
 
 /* With the lock held. Returns false if memory is short. */
-static bool find_or_start(struct fitter *fitter, struct index *index, const struct op *op,
+static bool find_or_start(struct compile_queue *compiler, struct index *index, const struct op *op,
                           unsigned device)
 {
-    LIST_EACH (link, &fitter->fittings) {
-        const struct fitting *fitting = CONTAINER_OF(link, struct fitting, in_fitter);
-        if (fitting->index == index && fitting->op == op && fitting->device == device)
+    LIST_EACH (link, &compiler->jobs) {
+        const struct compile_job *compile = CONTAINER_OF(link, struct compile_job, link);
+        if (compile->index == index && compile->op == op && compile->device == device)
             return true;
     }
-    struct fitting *fitting = malloc(sizeof *fitting);
-    if (fitting == NULL)
+    struct compile_job *compile = malloc(sizeof *compile);
+    if (compile == NULL)
         return false;
-    *fitting = (struct fitting){
-        .job.run = fit, .fitter = fitter, .index = index, .op = op, .device = device};
+    *compile = (struct compile_job){
+        .job.run = fit, .compiler = compiler, .index = index, .op = op, .device = device};
     index->references++;
-    list_append(&fitter->fittings, &fitting->in_fitter);
-    pool_submit(fitter->pools[device], &fitting->job);
+    list_append(&compiler->jobs, &compile->link);
+    pool_submit(compiler->pools[device], &compile->job);
     return true;
 }
 
-bool fitter_add(struct fitter *fitter, struct index *index, const struct op *op, device_set devices,
-                struct waiter *waiter)
+bool compile_queue_add(struct compile_queue *compiler, struct index *index, const struct op *op,
+                       device_set devices, struct compile_waiter *waiter)
 {
     bool ok = true;
-    pthread_mutex_lock(&fitter->lock);
+    pthread_mutex_lock(&compiler->lock);
     EACH_DEVICE (device, devices)
-        ok = ok && find_or_start(fitter, index, op, device);
+        ok = ok && find_or_start(compiler, index, op, device);
     if (ok && waiter != NULL) {
         waiter->index = index;
         waiter->op = op;
         waiter->devices = devices;
-        list_append(&fitter->waiters, &waiter->link);
+        list_append(&compiler->waiters, &waiter->link);
     }
-    pthread_mutex_unlock(&fitter->lock);
+    pthread_mutex_unlock(&compiler->lock);
     return ok;
 }
 
-bool fitter_withdraw(struct fitter *fitter, struct waiter *waiter)
+bool compile_queue_withdraw(struct compile_queue *compiler, struct compile_waiter *waiter)
 {
-    pthread_mutex_lock(&fitter->lock);
+    pthread_mutex_lock(&compiler->lock);
     bool was_waiting = waiter->devices != 0;
     waiter->devices = 0;
     if (was_waiting)
         list_remove(&waiter->link);
-    pthread_mutex_unlock(&fitter->lock);
+    pthread_mutex_unlock(&compiler->lock);
     return was_waiting;
 }

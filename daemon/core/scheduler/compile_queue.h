@@ -6,10 +6,10 @@
 
 #include "daemon/core/catalogue/catalogue.h"
 
-struct waiter {
+struct compile_waiter {
     /* On one of the fitter's threads, once any device is equipped or all have failed. The error is
      * NULL in the first case. */
-    void (*done)(struct waiter *waiter, const struct error *error);
+    void (*done)(struct compile_waiter *waiter, const struct error *error);
 
     /* The fitter's own. */
     const struct index *index;
@@ -18,25 +18,25 @@ struct waiter {
     struct list link;
 };
 
-struct fitter {
+struct compile_queue {
     struct pool *pools[MAX_DEVICES]; /* so that a device that hangs keeps only its own threads */
     uint64_t (*now)(void);
     pthread_mutex_t lock;
-    struct list fittings, waiters;
+    struct list jobs, waiters;
 };
 
 /* Returns false if memory or threads are short. It must be cleared even so. */
-bool fitter_init(struct fitter *fitter, device_set devices, uint64_t (*now)(void));
+bool compile_queue_init(struct compile_queue *compiler, device_set devices, uint64_t (*now)(void));
 
 /* Waits for the jobs that it has. */
-void fitter_clear(struct fitter *fitter);
+void compile_queue_clear(struct compile_queue *compiler);
 
 /* Equips those devices. Returns false if memory is short. Otherwise the waiter, which may be NULL,
  * is told in time, unless it is withdrawn. */
-bool fitter_add(struct fitter *fitter, struct index *index, const struct op *op, device_set devices,
-                struct waiter *waiter);
+bool compile_queue_add(struct compile_queue *compiler, struct index *index, const struct op *op,
+                       device_set devices, struct compile_waiter *waiter);
 
 /* Returns false if it is not waiting. */
-bool fitter_withdraw(struct fitter *fitter, struct waiter *waiter);
+bool compile_queue_withdraw(struct compile_queue *compiler, struct compile_waiter *waiter);
 
 #endif

@@ -8,9 +8,9 @@
 
 #define PROBE ENGINE_SLOTS
 /* A driver that resets its GPU is back within this. Most failures last as long as the process. */
-#define MOST_PATIENCE (10 * SECOND)
+#define MAX_RECOVERY_TIME (10 * SECOND)
 /* A device that passes this many probes, and fails the batch after each, is no use either. */
-#define MOST_RELAPSES 100
+#define MAX_RELAPSES 100
 
 void health_begin(struct health *health, unsigned slot, uint64_t now)
 {
@@ -31,7 +31,7 @@ static bool note_outcome(struct health *health, uint64_t now, bool ok)
     return was_failing;
 }
 
-void health_note(struct health *health, uint64_t now, const struct error *error)
+void health_record(struct health *health, uint64_t now, const struct error *error)
 {
     bool was_failing = note_outcome(health, now, error == NULL);
     if (error == NULL)
@@ -73,24 +73,24 @@ bool health_is_overdue(const struct health *health)
 enum health_state health_examine(struct health *health)
 {
     uint64_t now = health->now();
-    enum health_state condition = health_is_overdue(health) ? HEALTH_HUNG
-                                  : health->is_failing      ? HEALTH_FAILING
-                                                            : HEALTH_OK;
-    bool is_due = condition == HEALTH_FAILING ||
+    enum health_state state = health_is_overdue(health) ? HEALTH_HUNG
+                              : health->is_failing      ? HEALTH_FAILING
+                                                        : HEALTH_OK;
+    bool is_due = state == HEALTH_FAILING ||
                   clock_after(health->last_success, health->options.check_interval) <= now;
     if (is_due && health->busy_since[PROBE] == NEVER) {
         health_begin(health, PROBE, now);
-        pool_submit(health->medic, &health->probe);
+        pool_submit(health->probe_thread, &health->probe);
     }
 
-    health->trouble_since = condition == HEALTH_OK ? NEVER : MIN(health->trouble_since, now);
+    health->trouble_since = state == HEALTH_OK ? NEVER : MIN(health->trouble_since, now);
     /* It may have recovered, and failed again, since the last look. */
     uint64_t last_success = health->last_success;
-    if (condition == HEALTH_FAILING)
+    if (state == HEALTH_FAILING)
         health->trouble_since = MAX(health->trouble_since, last_success);
     uint64_t end = MIN(clock_after(health->trouble_since, health->options.timeout),
-                       clock_after(health->trouble_since, MOST_PATIENCE));
-    return end <= now || health->relapses >= MOST_RELAPSES ? HEALTH_LOST : condition;
+                       clock_after(health->trouble_since, MAX_RECOVERY_TIME));
+    return end <= now || health->relapses >= MAX_RELAPSES ? HEALTH_LOST : state;
 }
 
 bool health_init(struct health *health, struct engine *engine, unsigned device,
@@ -101,19 +101,19 @@ bool health_init(struct health *health, struct engine *engine, unsigned device,
         .device = device,
         .now = now,
         .options = *options,
-        .medic = pool_create(1),
+        .probe_thread = pool_create(1),
         .probe.run = probe,
         .last_success = now(),
         .trouble_since = NEVER,
     };
     for (unsigned slot = 0; slot <= PROBE; slot++)
         health->busy_since[slot] = NEVER;
-    return health->medic != NULL;
+    return health->probe_thread != NULL;
 }
 
 void health_clear(struct health *health)
 {
-    pool_finish(health->medic);
+    pool_finish(health->probe_thread);
 }
 
 bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_t (*now)(void),
@@ -154,15 +154,14 @@ device_set monitor_usable(const struct device_monitor *monitor, device_set devic
     return well != 0 ? well : devices & monitor_alive(monitor);
 }
 
-static void announce(const struct device_monitor *monitor, unsigned device,
-                     enum health_state condition)
+static void announce(const struct device_monitor *monitor, unsigned device, enum health_state state)
 {
     const char *name = monitor->engine->devices[device].name;
-    if (condition == HEALTH_OK)
+    if (state == HEALTH_OK)
         log_sparingly(LEVEL_INFO, "device %u (%s) answers again", device, name);
-    else if (condition == HEALTH_HUNG)
+    else if (state == HEALTH_HUNG)
         log_error("device %u (%s) has hung (--device-timeout)", device, name);
-    else if (condition == HEALTH_LOST)
+    else if (state == HEALTH_LOST)
         log_error("device %u (%s) is lost until a restart", device, name);
 }
 
@@ -172,18 +171,18 @@ enum health_state monitor_examine(struct device_monitor *monitor, device_set *hu
     device_set alive = 0;
     *hung = 0;
     EACH_DEVICE (device, engine_devices(monitor->engine)) {
-        enum health_state before = monitor->conditions[device];
-        enum health_state condition =
+        enum health_state before = monitor->states[device];
+        enum health_state state =
             before == HEALTH_LOST ? before : health_examine(&monitor->healths[device]);
-        if (condition != before)
-            announce(monitor, device, condition);
+        if (state != before)
+            announce(monitor, device, state);
         /* A lost one is watched no longer, so whatever it still has must be given up now. */
-        bool is_stuck = condition == HEALTH_HUNG ||
-                        (condition == HEALTH_LOST && health_is_busy(&monitor->healths[device]));
+        bool is_stuck = state == HEALTH_HUNG ||
+                        (state == HEALTH_LOST && health_is_busy(&monitor->healths[device]));
         *hung |= is_stuck && before < HEALTH_HUNG ? device_bit(device) : 0;
-        monitor->conditions[device] = condition;
-        alive |= condition < HEALTH_HUNG ? device_bit(device) : 0;
-        best = MIN(best, condition);
+        monitor->states[device] = state;
+        alive |= state < HEALTH_HUNG ? device_bit(device) : 0;
+        best = MIN(best, state);
     }
     monitor->alive = alive;
     return best;

@@ -23,7 +23,7 @@ struct health {
     unsigned device;
     uint64_t (*now)(void);
     struct health_options options;
-    struct pool *medic;
+    struct pool *probe_thread;
     struct job probe;
 
     _Atomic uint64_t busy_since[ENGINE_SLOTS + 1]; /* or NEVER; the last is the probe's */
@@ -44,7 +44,7 @@ void health_end(struct health *health, unsigned slot);
 
 /* How a batch fared on this device, whichever one's slot it has. The error is NULL if all went
  * well. */
-void health_note(struct health *health, uint64_t now, const struct error *error);
+void health_record(struct health *health, uint64_t now, const struct error *error);
 
 /* Whether any slot has a batch. */
 bool health_is_busy(const struct health *health);
@@ -61,7 +61,7 @@ struct device_monitor {
     struct engine *engine;
     _Atomic device_set alive; /* neither hung nor lost, when they were last examined */
     struct health healths[MAX_DEVICES];
-    enum health_state conditions[MAX_DEVICES]; /* the examiner's */
+    enum health_state states[MAX_DEVICES]; /* the examiner's */
 };
 
 /* Returns false if threads are short. It must be cleared even so. */

@@ -5,9 +5,9 @@
 #include "daemon/core/core.h"
 
 /* Runners are counted through all devices. Returns NULL if memory or threads are short. */
-struct runner *runner_start(struct core *core, unsigned nth);
+struct device_worker *device_worker_start(struct core *core, unsigned nth);
 
-/* Returns once the feed is closed, and frees the runner. NULL is ignored. */
-void runner_join(struct runner *runner);
+/* Returns once the feed is closed, and frees the worker. NULL is ignored. */
+void device_worker_join(struct device_worker *worker);
 
 #endif

@@ -8,51 +8,51 @@
 #define SMALL_BYTES (64 << 10)
 /* A small count also takes at most one in this many parts of a batch. Less than the batcher's
  * GROWTH, or its own batches could not show that. */
-#define SMALL_PARTS 4
+#define SMALL_DIVISOR 4
 
-void line_init(struct line *line)
+void client_queues_init(struct client_queues *client)
 {
-    line->was_bulk = false;
-    for (enum traffic traffic = 0; traffic < TRAFFICS; traffic++) {
-        list_init(&line->lanes[traffic].demands);
-        list_init(&line->lanes[traffic].in_batcher);
+    client->was_bulk = false;
+    for (enum priority priority = 0; priority < PRIORITIES; priority++) {
+        list_init(&client->queues[priority].items);
+        list_init(&client->queues[priority].in_batcher);
     }
 }
 
-size_t demand_bytes(const struct demand *demand, uint32_t queries)
+size_t work_item_bytes(const struct work_item *item, uint32_t queries)
 {
-    if (op_has(demand->op, IN_POINTS))
-        return queries * tree_row_size(&demand->index->data.tree->shape);
-    const uint64_t *starts = demand->element_starts;
-    return (starts != NULL ? starts[queries] - starts[0] : queries) * demand->element_size;
+    if (op_has(item->op, IN_POINTS))
+        return queries * tree_row_size(&item->index->data.tree->shape);
+    const uint64_t *starts = item->element_starts;
+    return (starts != NULL ? starts[queries] - starts[0] : queries) * item->element_size;
 }
 
-uint32_t demand_teams(const struct demand *demand)
+uint32_t work_item_parallelism(const struct work_item *item)
 {
-    return demand->op->parallelism != NULL ? demand->op->parallelism(&demand->index->data) : 1;
+    return item->op->parallelism != NULL ? item->op->parallelism(&item->index->data) : 1;
 }
 
-uint32_t demand_fewest(const struct demand *demand)
+uint32_t work_item_min_queries(const struct work_item *item)
 {
-    return demand->op->min_queries != NULL ? demand->op->min_queries(&demand->index->data) : 1;
+    return item->op->min_queries != NULL ? item->op->min_queries(&item->index->data) : 1;
 }
 
-static bool fits(const struct batch *batch, const struct demand *demand, uint32_t queries)
+static bool fits(const struct batch *batch, const struct work_item *item, uint32_t queries)
 {
-    if (demand->op->max_queries != NULL &&
-        batch->used.queries + queries >
-            demand->op->max_queries(&batch->capacity, &demand->index->data))
+    if (item->op->max_queries != NULL &&
+        batch->used.queries + queries > item->op->max_queries(&batch->capacity, &item->index->data))
         return false;
-    return demand_bytes(demand, queries) <= batch_byte_room(batch) &&
-           demand_results(demand, queries) <= batch_result_room(batch);
+    return work_item_bytes(item, queries) <= batch_byte_room(batch) &&
+           work_item_results(item, queries) <= batch_result_room(batch);
 }
 
-uint32_t demand_fitting(const struct demand *demand, const struct batch *batch, uint32_t queries)
+uint32_t work_item_fitting(const struct work_item *item, const struct batch *batch,
+                           uint32_t queries)
 {
-    uint32_t fit = fits(batch, demand, queries) ? queries : 0;
+    uint32_t fit = fits(batch, item, queries) ? queries : 0;
     while (queries - fit > 1) {
         uint32_t middle = fit + (queries - fit) / 2;
-        if (fits(batch, demand, middle))
+        if (fits(batch, item, middle))
             fit = middle;
         else
             queries = middle;
@@ -60,28 +60,28 @@ uint32_t demand_fitting(const struct demand *demand, const struct batch *batch, 
     return fit;
 }
 
-bool demand_is_slight(const struct demand *demand, uint32_t pace)
+bool work_item_is_slight(const struct work_item *item, uint32_t batch_size)
 {
-    return demand->queries * SMALL_PARTS <= pace;
+    return item->queries * SMALL_DIVISOR <= batch_size;
 }
 
-bool demand_is_large(const struct demand *demand)
+bool work_item_is_large(const struct work_item *item)
 {
-    uint32_t queries = demand->queries;
-    return queries > SMALL_QUERIES || demand_results(demand, queries) > SMALL_RESULTS ||
-           demand_bytes(demand, queries) > SMALL_BYTES;
+    uint32_t queries = item->queries;
+    return queries > SMALL_QUERIES || work_item_results(item, queries) > SMALL_RESULTS ||
+           work_item_bytes(item, queries) > SMALL_BYTES;
 }
 
-enum heft demand_heft(const struct demand *demand)
+enum size_class work_item_size_class(const struct work_item *item)
 {
-    if (demand_is_large(demand))
-        return HEFT_BULK;
-    if (demand->op->reads == READS_EVERYTHING)
-        return HEFT_BULK;
-    if (demand->most_in_batch > 0 && !demand_is_slight(demand, demand->most_in_batch))
-        return HEFT_BULK;
+    if (work_item_is_large(item))
+        return SIZE_BULK;
+    if (item->op->reads == READS_EVERYTHING)
+        return SIZE_BULK;
+    if (item->max_batch_size > 0 && !work_item_is_slight(item, item->max_batch_size))
+        return SIZE_BULK;
     /* However few, they may wait for many chunks, and must not take a small search's slot. */
-    if (index_is_streamed(demand->index, demand->op))
-        return HEFT_BULK;
-    return demand->op->reads == READS_UNKNOWN && demand->queries != 1 ? HEFT_UNKNOWN : HEFT_SMALL;
+    if (index_is_streamed(item->index, item->op))
+        return SIZE_BULK;
+    return item->op->reads == READS_UNKNOWN && item->queries != 1 ? SIZE_UNKNOWN : SIZE_SMALL;
 }

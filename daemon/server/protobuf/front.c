@@ -154,7 +154,7 @@ static bool query(struct session *session, const Knnd__Request *request, struct 
 {
     if (!admit_query(session, error))
         return false;
-    struct task *search = search_create(session->context, &session->line, request, owner, error);
+    struct task *search = search_create(session->context, &session->queues, request, owner, error);
     if (search != NULL)
         session_open_task(session, search, request->id, request->timeout_ms);
     return search != NULL;
@@ -204,24 +204,24 @@ static bool handle(struct session *session, const Knnd__Request *request, struct
     }
 }
 
-static enum purpose purpose_of(const Knnd__Request *request)
+static enum request_kind purpose_of(const Knnd__Request *request)
 {
     switch (request->body_case) {
     case KNND__REQUEST__BODY_HELLO:
-        return PURPOSE_HELLO;
+        return REQUEST_HELLO;
     case KNND__REQUEST__BODY_QUERY:
     case KNND__REQUEST__BODY_HISTOGRAM:
     case KNND__REQUEST__BODY_MATCH:
-        return PURPOSE_QUERY;
+        return REQUEST_QUERY;
     case KNND__REQUEST__BODY_UPLOAD_BEGIN:
     case KNND__REQUEST__BODY_UPLOAD_PIECE:
-        return PURPOSE_UPLOAD;
+        return REQUEST_UPLOAD;
     case KNND__REQUEST__BODY_UPLOAD_COMMIT:
-        return PURPOSE_COMMIT;
+        return REQUEST_COMMIT;
     case KNND__REQUEST__BODY_DROP:
-        return PURPOSE_DROP;
+        return REQUEST_DROP;
     default:
-        return PURPOSE_OTHER;
+        return REQUEST_OTHER;
     }
 }
 
@@ -241,14 +241,13 @@ static void refuse(struct session *session, const Knnd__Request *request, const 
 /* Returns false if its error is the connection's too. */
 static bool serve(struct session *session, const Knnd__Request *request, struct error *error)
 {
-    enum purpose purpose = purpose_of(request);
+    enum request_kind kind = purpose_of(request);
     bool ok = handle(session, request, error);
     /* A task is counted when it ends. */
-    if (!ok || purpose >= PURPOSES_TIMED)
-        counter_add(&session->context->counters->outcomes[purpose][ok ? ERROR_NONE : error->code],
-                    1);
+    if (!ok || kind >= TASK_KINDS)
+        counter_add(&session->context->counters->outcomes[kind][ok ? ERROR_NONE : error->code], 1);
     /* Or a stranger could ask again and again, and fill the socket with refusals. */
-    if (!ok && purpose == PURPOSE_HELLO)
+    if (!ok && kind == REQUEST_HELLO)
         return false;
     if (!ok)
         refuse(session, request, error);

@@ -51,7 +51,7 @@ static void describe_placement(Knnd__Index *body, const struct index *index)
 {
     const struct placement *placement = &index->placement;
     device_set active = index_active_devices(index, default_op(&index->data));
-    body->device_bytes = claim_on_devices(&index->claim);
+    body->device_bytes = reservation_on_devices(&index->reservation);
     body->devices = (uint32_t)__builtin_popcount(active);
     body->chunks = placement->chunks;
     body->placement = placement_streams(placement, active) ? KNND__PLACEMENT__PLACEMENT_STREAMED

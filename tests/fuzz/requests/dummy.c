@@ -107,18 +107,18 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
             return NULL;
         }
     }
-    const struct dataset_shape outline = dataset_shape(data);
+    const struct dataset_shape shape = dataset_shape(data);
     struct device_index *device_index =
-        calloc(1, sizeof *device_index + outline.rows * sizeof(uint32_t));
+        calloc(1, sizeof *device_index + shape.rows * sizeof(uint32_t));
     assert(device_index != NULL);
     *device_index =
         (struct device_index){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
     device_index->compiled[default_op(data)->id] = placement->devices;
-    for (uint32_t row = 0; row < outline.rows; row++) {
-        if (outline.kind == &inverted_kind || tree_has_row(data->tree, row))
+    for (uint32_t row = 0; row < shape.rows; row++) {
+        if (shape.kind == &inverted_kind || tree_has_row(data->tree, row))
             device_index->ids[device_index->count++] = row;
     }
-    assert(device_index->count == dataset_shape_points(&outline));
+    assert(device_index->count == dataset_shape_points(&shape));
     device_index->dummy->holdings++;
     return device_index;
 }

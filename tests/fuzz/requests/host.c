@@ -61,7 +61,7 @@ void pool_finish(struct pool *pool)
 /* ---- Runners ---- */
 
 static bool is_creating;
-static void *(*run_runner)(void *runner);
+static void *(*run_worker)(void *worker);
 static unsigned busy[MAX_DEVICES];
 
 struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
@@ -79,25 +79,25 @@ bool host_run_batch(struct core *core, unsigned device)
     if (busy[device] == ENGINE_SLOTS || (ready & device_bit(device)) == 0)
         return false;
     unsigned slot = busy[device]++;
-    run_runner(core->runners[device * ENGINE_SLOTS + slot]);
+    run_worker(core->workers[device * ENGINE_SLOTS + slot]);
     busy[device]--;
     return true;
 }
 
-/* A service's first threads are its runners. Any later one runs to its end at once. */
+/* A service's first threads are its workers. Any later one runs to its end at once. */
 static void start_thread(void *(*run)(void *context), void *context)
 {
     if (is_creating)
-        run_runner = run;
+        run_worker = run;
     else
         run(context);
 }
 
-/* Ends a runner's turn when it comes back for another batch. */
-static bool has_served(struct work_queue *queue, struct party *party)
+/* Ends a worker's turn when it comes back for another batch. */
+static bool has_served(struct work_queue *queue, struct batch_plan *plan)
 {
-    bool had_batch = party->index != NULL;
-    batcher_vacate(&queue->batcher, party);
+    bool had_batch = plan->index != NULL;
+    batcher_free_slot(&queue->batcher, plan);
     return had_batch;
 }
 
@@ -134,12 +134,12 @@ WRAP(int, pthread_create,
      (UNUSED pthread_t * id, UNUSED void *attributes, void *(*run)(void *), void *context),
      start_thread(run, context);
      return 0)
-WRAP(bool, work_queue_take, (struct work_queue * queue, struct party *party),
-     return !has_served(queue, party) && __real_work_queue_take(queue, party))
+WRAP(bool, work_queue_take, (struct work_queue * queue, struct batch_plan *plan),
+     return !has_served(queue, plan) && __real_work_queue_take(queue, plan))
 
 /* Nothing would come meanwhile, and the clock would stand still. */
-WRAP(uint64_t, batcher_linger, (struct batcher * batcher, unsigned device, uint64_t now),
-     (void)__real_batcher_linger(batcher, device, now);
+WRAP(uint64_t, batcher_delay, (struct batcher * batcher, unsigned device, uint64_t now),
+     (void)__real_batcher_delay(batcher, device, now);
      return 0)
 
 /* These would now act on the only thread. */

@@ -1,11 +1,11 @@
 /* Stands in for the host, so that an input always takes the same course. The service's threads
- * become turns on this one, its log goes nowhere, and its allocations fail on demand. */
+ * become turns on this one, its log goes nowhere, and its allocations fail on item. */
 #ifndef TESTS_FUZZ_REQUESTS_HOST_H
 #define TESTS_FUZZ_REQUESTS_HOST_H
 
 #include "daemon/core/core.h"
 
-/* Without a store. Its runners wait for host_run_batch(). */
+/* Without a store. Its workers wait for host_run_batch(). */
 struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
                                  const struct core_options *options);
 
@@ -13,7 +13,7 @@ struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
  * false if there is none. */
 bool host_run_job(struct pool *pool, unsigned nth);
 
-/* Has one of the device's free runners serve one batch. Returns false if it cannot. The engine may
+/* Has one of the device's free workers serve one batch. Returns false if it cannot. The engine may
  * call this too. */
 bool host_run_batch(struct core *core, unsigned device);
 

@@ -33,7 +33,7 @@ __attribute__((format(printf, 3, 4))) void log_at(enum level level, struct throt
 #define log_error(...) log_at(LEVEL_ERROR, NULL, __VA_ARGS__)
 
 /* For what clients can cause at will. */
-#define log_sparingly(level, ...)              \
+#define log_throttled(level, ...)              \
     do {                                       \
         static struct throttle throttle;       \
         log_at(level, &throttle, __VA_ARGS__); \

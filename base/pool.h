@@ -2,7 +2,10 @@
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
 
+#include "base/error.h"
 #include "base/list.h"
+#include <stdatomic.h>
+#include <stddef.h>
 
 /* Embedded in whatever it works on. The pool forgets it before calling `run`. */
 struct job {
@@ -18,5 +21,19 @@ void pool_submit(struct pool *pool, struct job *job);
 
 /* Waits for every job, and for those that they submit, then frees the pool. NULL is ignored. */
 void pool_finish(struct pool *pool);
+
+/* A long loop, shared out among threads. */
+
+struct parallel_loop {
+    /* `scratch` has `scratch_size` bytes that no other thread uses. */
+    bool (*step)(const void *context, size_t number, void *scratch, struct error *error);
+    const void *context;
+    size_t steps, scratch_size; /* neither is 0 */
+    const atomic_bool *cancel;  /* or NULL */
+};
+
+/* Each thread takes one run of steps, in order; with one, that is the caller's. Of the steps that
+ * fail, the first is reported, however many threads there are. */
+bool parallel_for(const struct parallel_loop *loop, unsigned threads, struct error *error);
 
 #endif

@@ -7,10 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/cores.h"
-#include "base/descriptors.h"
 #include "base/log.h"
-#include "base/run_clock.h"
+#include "base/resources.h"
 #include "daemon/engine/device_list.h"
 #include "daemon/engine/selftest/self_test.h"
 #include "daemon/engine/selftest/subprocess.h"

@@ -115,3 +115,161 @@ void arena_clear(struct arena *arena)
     free(arena->memory);
     *arena = (struct arena){0};
 }
+
+/* Reads only what an ordinary encoder writes. At anything else, right or wrong, it gives up and
+ * leaves the verdict to protobuf-c. */
+
+/* For an envelope, its body, and a name. */
+#define BUDGET ((size_t)2 << 10)
+
+struct viewer {
+    struct arena *arena;
+    const ProtobufCMessageDescriptor *body;
+};
+
+struct span {
+    const uint8_t *at, *end;
+};
+
+static size_t size_of(struct span span)
+{
+    return (size_t)(span.end - span.at);
+}
+
+/* Only in its shortest form. */
+static bool take_varint(struct span *input, uint64_t *value)
+{
+    *value = 0;
+    for (unsigned shift = 0; shift < 63 && input->at < input->end; shift += 7) {
+        uint8_t byte = *input->at++;
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return byte != 0 || shift == 0;
+    }
+    return false;
+}
+
+static bool take_span(struct span *input, uint64_t size, struct span *taken)
+{
+    if (size > size_of(*input))
+        return false;
+    *taken = (struct span){input->at, input->at + size};
+    input->at = taken->end;
+    return true;
+}
+
+static bool view_varint(const ProtobufCFieldDescriptor *field, struct span *input, void *member)
+{
+    uint64_t value;
+    if (!take_varint(input, &value))
+        return false;
+    switch (field->type) {
+    case PROTOBUF_C_TYPE_UINT64:
+        *(uint64_t *)member = value;
+        return true;
+    case PROTOBUF_C_TYPE_UINT32:
+    case PROTOBUF_C_TYPE_ENUM:
+        *(uint32_t *)member = (uint32_t)value;
+        return true;
+    case PROTOBUF_C_TYPE_BOOL:
+        *(protobuf_c_boolean *)member = value != 0;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool view_fixed(const ProtobufCFieldDescriptor *field, struct span *input, void *member)
+{
+    struct span value;
+    if ((field->type != PROTOBUF_C_TYPE_FIXED64 && field->type != PROTOBUF_C_TYPE_DOUBLE) ||
+        !take_span(input, sizeof(uint64_t), &value))
+        return false;
+    memcpy(member, value.at, sizeof(uint64_t));
+    return true;
+}
+
+static char *copy_string(struct arena *arena, struct span value)
+{
+    char *string = arena_allocate(arena, size_of(value) + 1);
+    if (string != NULL)
+        *(char *)mempcpy(string, value.at, size_of(value)) = '\0';
+    return string;
+}
+
+static void *view_message(const struct viewer *viewer, const ProtobufCMessageDescriptor *descriptor,
+                          struct span input);
+
+static bool view_prefixed(const struct viewer *viewer, const ProtobufCFieldDescriptor *field,
+                          struct span *input, void *member)
+{
+    uint64_t size;
+    struct span value;
+    if (!take_varint(input, &size) || !take_span(input, size, &value))
+        return false;
+    switch (field->type) {
+    case PROTOBUF_C_TYPE_BYTES:
+        *(ProtobufCBinaryData *)member = (ProtobufCBinaryData){size, (uint8_t *)value.at};
+        return true;
+    case PROTOBUF_C_TYPE_STRING:
+        return (*(char **)member = copy_string(viewer->arena, value)) != NULL;
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return field->descriptor == viewer->body &&
+               (*(void **)member = view_message(viewer, viewer->body, value)) != NULL;
+    default:
+        return false;
+    }
+}
+
+static bool view_field(const struct viewer *viewer, ProtobufCMessage *message, struct span *input)
+{
+    uint64_t tag;
+    if (!take_varint(input, &tag) || tag > UINT32_MAX)
+        return false;
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(message->descriptor, (unsigned)(tag >> 3));
+    if (field == NULL || field->label == PROTOBUF_C_LABEL_REPEATED)
+        return false;
+    if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
+        uint32_t *chosen = (void *)((char *)message + field->quantifier_offset);
+        if (*chosen != 0)
+            return false;
+        *chosen = field->id;
+    }
+
+    void *member = (char *)message + field->offset;
+    switch (tag & 7) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        return view_varint(field, input, member);
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        return view_fixed(field, input, member);
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        return view_prefixed(viewer, field, input, member);
+    default:
+        return false;
+    }
+}
+
+static void *view_message(const struct viewer *viewer, const ProtobufCMessageDescriptor *descriptor,
+                          struct span input)
+{
+    ProtobufCMessage *message = arena_allocate(viewer->arena, descriptor->sizeof_message);
+    if (message == NULL)
+        return NULL;
+    protobuf_c_message_init(descriptor, message);
+    while (input.at < input.end) {
+        if (!view_field(viewer, message, &input))
+            return NULL;
+    }
+    return message;
+}
+
+void *view_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
+                  const ProtobufCMessageDescriptor *body, const uint8_t *bytes, size_t size)
+{
+    if (!arena_reset(arena, BUDGET))
+        return NULL;
+    void *message =
+        view_message(&(struct viewer){arena, body}, descriptor, (struct span){bytes, bytes + size});
+    return message != NULL ? message : arena_unpack(arena, descriptor, bytes, size);
+}

@@ -23,7 +23,6 @@ proto = declare_dependency(
     'address.c',
     'arena.c',
     'frame.c',
-    'view.c',
     messages,
     include_directories: top,
     dependencies: protobuf_c,

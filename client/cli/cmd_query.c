@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/pages.h"
+#include "base/resources.h"
 #include "client/cli/commands.h"
 #include "client/cli/results.h"
 #include "client/cli/search.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/descriptors.h"
+#include "base/resources.h"
 #include "client/cli/commands.h"
 #include "client/cli/help.h"
 #include "client/formats/console.h"

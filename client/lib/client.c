@@ -9,7 +9,7 @@
 
 #include "client/common/access.h"
 #include "client/lib/options.h"
-#include "proto/view.h"
+#include "proto/arena.h"
 
 #define CONNECT_TIMEOUT (10 * SECOND)
 /* Longer than a daemon takes to restart. */

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/endpoint.h"
 #include "client/lib/options.h"
+#include "proto/address.h"
 #include "proto/wire.h"
 
 /* A host that vanishes is noticed after twice this, where the system's defaults take two hours. */

@@ -21,7 +21,7 @@
 /* Sums the counts. Returns false if any is above `most`, or cut short. */
 static bool counts_add_up(ProtobufCBinaryData counts, uint32_t most, size_t *total)
 {
-    const loose_u32 *each = (const void *)counts.data;
+    const unaligned_u32 *each = (const void *)counts.data;
     size_t sum = 0;
     uint32_t excess = 0;
     for (size_t row = 0; row < counts.len / sizeof *each; row++) {
@@ -87,7 +87,7 @@ static void copy(void *to, const uint8_t *from, size_t size, struct span at)
 
 /* Widens ids by non-temporal stores, or returns false if this CPU has none. An ordinary store first
  * reads its cache line, which for a large array takes longer than the socket does. */
-static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
+static bool stream_ids(int64_t *to, const unaligned_u32 *numbers, size_t count)
 {
 #ifdef __x86_64__
     for (size_t i = 0; i < count; i++)
@@ -103,7 +103,7 @@ static bool stream_ids(int64_t *to, const loose_u32 *numbers, size_t count)
 /* Copies the piece's labels if it has any, or else its row numbers. */
 static void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct span at)
 {
-    const loose_u32 *numbers = (const void *)piece->message->ids.data;
+    const unaligned_u32 *numbers = (const void *)piece->message->ids.data;
     bool streams = piece->is_uncached && at.count >= MIN_STREAMED_IDS;
     if (piece->message->labels.len > 0) {
         copy(ids, piece->message->labels.data, sizeof *ids, at);
@@ -120,10 +120,10 @@ static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_
         copy(reals, found, real_size(dtype), at);
     } else if (dtype == KNND_F64) {
         for (size_t i = 0; i < at.count; i++)
-            ((double *)reals)[at.to + i] = ((const loose_float *)found)[at.from + i];
+            ((double *)reals)[at.to + i] = ((const unaligned_float *)found)[at.from + i];
     } else {
         for (size_t i = 0; i < at.count; i++)
-            ((float *)reals)[at.to + i] = (float)((const loose_double *)found)[at.from + i];
+            ((float *)reals)[at.to + i] = (float)((const unaligned_double *)found)[at.from + i];
     }
 }
 
@@ -309,7 +309,7 @@ void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs)
 
 static uint32_t word_at(ProtobufCBinaryData words, size_t at)
 {
-    return ((const loose_u32 *)words.data)[at];
+    return ((const unaligned_u32 *)words.data)[at];
 }
 
 bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows)

@@ -4,7 +4,7 @@
 #define CLIENT_LIB_QUERY_H
 
 #include "client/lib/client.h"
-#include "proto/view.h"
+#include "proto/arena.h"
 
 enum output_kind {
     OUTPUT_ARRAYS,
@@ -109,7 +109,7 @@ struct piece {
     const Knnd__Neighbours *message;
     knnd_dtype dtype;
     size_t rows;
-    const loose_u32 *counts;
+    const unaligned_u32 *counts;
     bool is_uncached; /* the output is too large to stay in the cache */
 };
 

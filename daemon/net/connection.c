@@ -156,7 +156,7 @@ static void handle_silence(struct connection *connection, ssize_t outcome)
     } else if (outcome == STREAM_NOT_TLS) {
         linger(connection, &plain);
     } else if (outcome == STREAM_BAD_TLS) {
-        log_sparingly(LEVEL_WARNING, "TLS failed with %s: %s", connection->peer.name,
+        log_throttled(LEVEL_WARNING, "TLS failed with %s: %s", connection->peer.name,
                       connection->stream.problem);
         counter_add(&connection->group->context->counters->dismissals[ERROR_DENIED], 1);
         linger(connection, NULL);
@@ -294,7 +294,7 @@ static uint64_t converse(struct connection *connection, uint64_t now)
     patience_set(patience, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
     uint64_t end = patience_deadline(patience, &session->context->policy.limits, now, &error);
     if (end <= now) {
-        log_sparingly(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
+        log_throttled(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
         linger(connection, &error);
     }
     return MIN(end, is_flushing ? now + FLUSH_POLL : session->deadline);
@@ -410,7 +410,7 @@ void connection_open(struct connections *group, uv_loop_t *loop, const struct ar
             .peer = {.send = queue_frame, .unsent = &connection->outbox.memory},
         };
     if (connection == NULL || uv_poll_init(loop, &connection->poll, stream.fd) < 0) {
-        log_sparingly(LEVEL_WARNING, "turned %s away: the host is out of memory", arrival->name);
+        log_throttled(LEVEL_WARNING, "turned %s away: the host is out of memory", arrival->name);
         group->count--;
         stream_close(&stream);
         free(connection);

@@ -69,7 +69,7 @@ static void on_clients(uv_poll_t *poll, int status, int events)
     if (failure == 0 || failure == EAGAIN || failure == EINTR || failure == ECONNABORTED)
         return;
 
-    log_sparingly(LEVEL_WARNING, "accepting on %s: %s", port->address, uv_strerror(-failure));
+    log_throttled(LEVEL_WARNING, "accepting on %s: %s", port->address, uv_strerror(-failure));
     if ((failure == EMFILE || failure == ENFILE || failure == ENOMEM) && turn_away(listener, port))
         return;
     uv_poll_stop(poll);

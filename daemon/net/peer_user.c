@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "base/endpoint.h"
+#include "proto/address.h"
 
 /* After libc's headers, whose definitions these then leave alone. */
 #include <linux/inet_diag.h>

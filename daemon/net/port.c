@@ -10,7 +10,6 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "base/endpoint.h"
 #include "proto/address.h"
 
 #define UNIX_PREFIX "unix:"

@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/run_clock.h"
 
 #define PATROL_INTERVAL (250 * MILLISECOND)
 #define ROLL_INTERVAL SECOND

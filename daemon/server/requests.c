@@ -8,7 +8,7 @@ const struct error server_stopping = {ERROR_BUSY, "the server is stopping"};
 
 void session_log_denial(const struct session *session, const struct error *error)
 {
-    log_sparingly(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
+    log_throttled(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
 }
 
 bool session_authorise(struct session *session, struct error *error)
@@ -23,7 +23,7 @@ static bool busy(const char *what, uint64_t limit, const char *setting, struct e
 {
     error_set(error, ERROR_BUSY, "the server is busy: %s reached the limit of %" PRIu64 " (--%s)",
               what, limit, setting);
-    log_sparingly(LEVEL_WARNING, "%s", error->message);
+    log_throttled(LEVEL_WARNING, "%s", error->message);
     return false;
 }
 

@@ -161,7 +161,7 @@ static void record(const struct session *session, const struct task *task, unsig
     histogram_add(&context->counters->request_time[kind], &duration_buckets, now - task->opened);
     if (kind == REQUEST_QUERY &&
         clock_after(task->opened, context->policy.limits.slow_request) <= now)
-        log_sparingly(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
+        log_throttled(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
                       task->subject, (double)(now - task->opened) / SECOND, task->work,
                       session->peer->name);
 }

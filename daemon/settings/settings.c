@@ -4,10 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/cgroup.h"
 #include "base/clock.h"
-#include "base/cores.h"
 #include "base/log.h"
+#include "base/resources.h"
 #include "daemon/engine/opencl/device.h"
 #include "daemon/settings/values.h"
 #include "proto/address.h"

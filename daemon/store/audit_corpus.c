@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/parallel.h"
+#include "base/pool.h"
 #include "base/text.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"

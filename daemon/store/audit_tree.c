@@ -1,7 +1,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "base/parallel.h"
+#include "base/pool.h"
 #include "daemon/index/kdtree/pca.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "base/pages.h"
-#include "base/parallel.h"
+#include "base/pool.h"
+#include "base/resources.h"
 #include "daemon/index/kdtree/boxes.h"
 #include "daemon/store/audit.h"
 #include "daemon/store/disk.h"

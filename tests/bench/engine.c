@@ -5,9 +5,9 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/cores.h"
 #include "base/flags.h"
 #include "base/pool.h"
+#include "base/resources.h"
 #include "client/cli/describe.h"
 #include "client/formats/console.h"
 #include "client/formats/table.h"

@@ -7,9 +7,9 @@
 #include <sys/param.h>
 
 #include "base/random.h"
+#include "proto/arena.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
-#include "proto/view.h"
 #include "proto/wire.h"
 #include "tests/fuzz/dice.h"
 

@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "base/cgroup.h"
+#include "base/resources.h"
 
 #define TEMPLATE "/tmp/knnd-cgroup-XXXXXX"
 

@@ -9,7 +9,6 @@
 #include "proto/arena.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
-#include "proto/view.h"
 
 static struct frame *piece_of(size_t size)
 {

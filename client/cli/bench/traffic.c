@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/cores.h"
 #include "base/list.h"
 #include "base/random.h"
+#include "base/resources.h"
 #include "client/cli/bench/bench.h"
 #include "client/formats/console.h"
 

@@ -1,7 +1,7 @@
 /* The rows of a match index. */
 #include <xxhash.h>
 
-#include "base/cores.h"
+#include "base/resources.h"
 #include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/kind.h"
 #include "daemon/server/protobuf/fields.h"

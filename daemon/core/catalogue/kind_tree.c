@@ -4,8 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/cores.h"
 #include "base/log.h"
+#include "base/resources.h"
 #include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/kind.h"
 #include "daemon/index/points.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/cores.h"
 #include "base/log.h"
+#include "base/resources.h"
 #include "daemon/core/catalogue/kind.h"
 #include "daemon/index/points.h"
 

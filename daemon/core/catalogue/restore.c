@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/cores.h"
 #include "base/log.h"
+#include "base/resources.h"
 #include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/joint_plan.h"
 #include "daemon/core/catalogue/migration.h"

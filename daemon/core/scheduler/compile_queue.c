@@ -65,7 +65,7 @@ static void fit(struct job *job)
     bool ok = engine->compile_op(engine, compile->device, index->device_index, compile->op, &error);
     if (!ok) {
         index->next_compile_time = compile->compiler->now() + RETRY_DELAY;
-        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", index->name, compile->device,
+        log_throttled(LEVEL_ERROR, "searching %s on device %u: %s", index->name, compile->device,
                       error.message);
     }
 

@@ -158,7 +158,7 @@ static void announce(const struct device_monitor *monitor, unsigned device, enum
 {
     const char *name = monitor->engine->devices[device].name;
     if (state == HEALTH_OK)
-        log_sparingly(LEVEL_INFO, "device %u (%s) answers again", device, name);
+        log_throttled(LEVEL_INFO, "device %u (%s) answers again", device, name);
     else if (state == HEALTH_HUNG)
         log_error("device %u (%s) has hung (--device-timeout)", device, name);
     else if (state == HEALTH_LOST)

@@ -94,7 +94,7 @@ static bool run_batch(struct device_worker *worker, struct error *error)
         record(worker->counters, plan, worker->start);
     } else if (!worker->is_stopped) {
         health_record(&core->monitor.healths[run->current], end, error);
-        log_sparingly(LEVEL_ERROR, "searching %s on device %u: %s", plan->index->name, run->current,
+        log_throttled(LEVEL_ERROR, "searching %s on device %u: %s", plan->index->name, run->current,
                       error->message);
     }
     health_end(worker->health, plan->slot);

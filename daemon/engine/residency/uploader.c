@@ -8,7 +8,7 @@
 #include <emmintrin.h>
 #endif
 
-#include "base/cores.h"
+#include "base/resources.h"
 
 #define COPYING "taking in a chunk"
 #define MOST_WORKERS 8

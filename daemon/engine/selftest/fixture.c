@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/cores.h"
 #include "base/random.h"
+#include "base/resources.h"
 #include "daemon/index/scan.h"
 
 #define USUAL_PAIRS 65536

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/pages.h"
+#include "base/resources.h"
 
 const char *corpus_content_name(enum corpus_content content)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/parallel.h"
+#include "base/pool.h"
 #include "daemon/index/points.h"
 #include <stdlib.h>
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/pages.h"
 #include "base/pool.h"
 #include "base/random.h"
+#include "base/resources.h"
 #include "daemon/index/kdtree/select.h"
 
 #define SAMPLE 2048

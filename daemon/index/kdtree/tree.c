@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/pages.h"
+#include "base/resources.h"
 #include "daemon/index/kdtree/pca.h"
 
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)

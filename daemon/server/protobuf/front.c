@@ -9,7 +9,7 @@
 #include "daemon/server/protobuf/fields.h"
 #include "daemon/server/protobuf/reply.h"
 #include "daemon/server/requests.h"
-#include "proto/view.h"
+#include "proto/arena.h"
 #include "proto/wire.h"
 
 /* ---- Requests: each handler replies or opens a task, unless it fails. ---- */

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "proto/view.h"
+#include "proto/arena.h"
 #include "proto/wire.h"
 #include "tests/fuzz/requests/dummy.h"
 
@@ -101,8 +101,8 @@ static void check_count(const struct exchange *exchange, size_t row, uint32_t co
 static size_t check_lists(struct exchange *exchange, const Knnd__Neighbours *piece, size_t rows)
 {
     const Knnd__Query *query = exchange->request->query;
-    const loose_u32 *counts = (const void *)piece->counts.data,
-                    *ids = (const void *)piece->ids.data;
+    const unaligned_u32 *counts = (const void *)piece->counts.data,
+                        *ids = (const void *)piece->ids.data;
     bool is_self_join = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS;
     size_t total = 0;
     for (size_t row = 0; row < rows; total += counts[row++]) {
@@ -206,14 +206,14 @@ static void check_tallies(const Knnd__Histogram *asked, const Knnd__Reply *reply
 /* The dummy's are the first so many rows, which only text puts in another order. */
 static size_t check_ranks(const Knnd__Match *asked, const Knnd__Matches *piece, size_t rows)
 {
-    const loose_u32 *counts = (const void *)piece->counts.data,
-                    *ids = (const void *)piece->ids.data;
-    const loose_u32 *edits = (const void *)piece->distances.data;
+    const unaligned_u32 *counts = (const void *)piece->counts.data,
+                        *ids = (const void *)piece->ids.data;
+    const unaligned_u32 *edits = (const void *)piece->distances.data;
     size_t at = 0;
     for (size_t row = 0; row < rows; row++) {
         assert(counts[row] <= asked->k);
         for (uint32_t rank = 0; rank < counts[row]; rank++, at++) {
-            assert(((const loose_u32 *)piece->scores.data)[at] > 0);
+            assert(((const unaligned_u32 *)piece->scores.data)[at] > 0);
             if (asked->dtype == KNND__DTYPE__DTYPE_TEXT)
                 assert(rank == 0 || (edits[at - 1] <= edits[at] &&
                                      piece->exact.data[at - 1] >= piece->exact.data[at]));
@@ -362,7 +362,7 @@ static void check_success(struct referee *referee, struct exchange *exchange,
 void referee_reply(struct referee *referee, const struct frame *frame)
 {
     size_t size = frame->size - FRAME_HEADER;
-    assert(*(const loose_u32 *)frame->bytes == size && size <= WIRE_MAX_REPLY);
+    assert(*(const unaligned_u32 *)frame->bytes == size && size <= WIRE_MAX_REPLY);
     Knnd__Reply *reply = knnd__reply__unpack(NULL, size, frame->bytes + FRAME_HEADER);
     assert(reply != NULL);
     bool ok = reply->body_case != KNND__REPLY__BODY_ERROR;

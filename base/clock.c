@@ -1,9 +1,7 @@
-#include "base/run_clock.h"
+#include "base/clock.h"
 
 #include <stdatomic.h>
 #include <sys/param.h>
-
-#include "base/clock.h"
 
 #define TICK (100 * MILLISECOND)
 

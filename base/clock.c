@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+#include "base/error.h"
+
 #define TICK (100 * MILLISECOND)
 
 /* The ticker writes `paused` first, and readers read it last: none sees the ceiling lifted without

@@ -9,6 +9,7 @@ base = declare_dependency(
     'flags.c',
     'lines.c',
     'log.c',
+    'options.c',
     'pool.c',
     'resources.c',
     'text.c',

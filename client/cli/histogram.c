@@ -4,112 +4,13 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "client/formats/buffer.h"
 #include "client/formats/console.h"
 #include "client/formats/decimal.h"
-
-/* ---- Options ---- */
-
-static struct binning *add_binning(struct bins *bins, const char *option, const char *text)
-{
-    bins->binnings = grow_array(bins->binnings, bins->binning_count, sizeof *bins->binnings);
-    struct binning *binning = &bins->binnings[bins->binning_count++];
-    *binning = (struct binning){.option = option, .text = text};
-    return binning;
-}
-
-/* Returns what follows the number, or NULL if the text starts with none. */
-static const char *take_number(const char *text, double *number)
-{
-    char *end;
-    *number = strtod(text, &end);
-    return end != text && !isnan(*number) ? end : NULL;
-}
-
-static bool ascends(const struct edges *edges)
-{
-    size_t edge = 1;
-    while (edge < edges->count && edges->values[edge - 1] < edges->values[edge])
-        edge++;
-    return edge == edges->count;
-}
-
-const char *edges_value(const char *text, void *field)
-{
-    struct edges *edges = &add_binning(field, "--edges", text)->edges;
-    do {
-        edges->values = grow_array(edges->values, edges->count, sizeof *edges->values);
-        text = take_number(text, &edges->values[edges->count++]);
-        if (text == NULL || (*text != ',' && *text != '\0'))
-            return "expected numbers, with commas between them";
-    } while (*text++ != '\0');
-    if (edges->count < 2)
-        return "a bin needs two edges";
-    return ascends(edges) ? NULL : "the edges are out of order; each must be above the last";
-}
-
-/* Returns what follows the colon after it, or NULL. */
-static const char *take_end(const char *text, double *end)
-{
-    const char *rest = take_number(text, end);
-    return rest != NULL && *rest == ':' && isfinite(*end) ? rest + 1 : NULL;
-}
-
-const char *bins_value(const char *text, void *field)
-{
-    struct binning *binning = add_binning(field, "--bins", text);
-    struct bin_range *range = &binning->range;
-    binning->follows_data = count_value(text, &range->bins) == NULL;
-    if (binning->follows_data)
-        return NULL;
-    if ((text = take_end(text, &range->low)) == NULL ||
-        (text = take_end(text, &range->high)) == NULL || count_value(text, &range->bins) != NULL)
-        return "expected LOW:HIGH:N: two finite numbers, and how many bins; or N, for a histogram";
-    return range->low < range->high ? NULL : "LOW must be below HIGH";
-}
-
-/* One that is left out keeps its value. Returns what follows the mark, or NULL. */
-static const char *take_limit(const char *text, char mark, double *limit)
-{
-    if (*text != mark)
-        text = take_number(text, limit);
-    return text != NULL && *text == mark ? text + 1 : NULL;
-}
-
-const char *where_value(const char *text, void *field)
-{
-    struct bins *bins = field;
-    const char *equals = strrchr(text, '='), *rest;
-    struct where_range range = {.text = text, .low = -INFINITY, .high = INFINITY};
-    if (equals == NULL || equals == text ||
-        (rest = take_limit(equals + 1, ':', &range.low)) == NULL ||
-        take_limit(rest, '\0', &range.high) == NULL)
-        return "expected COLUMN=LOW:HIGH, where either end may be left out";
-    range.name_length = (size_t)(equals - text);
-    bins->wheres = grow_array(bins->wheres, bins->where_count, sizeof range);
-    bins->wheres[bins->where_count++] = range;
-    return range.low < range.high ? NULL : "LOW must be below HIGH";
-}
-
-const char *column_value(const char *text, void *field)
-{
-    struct bins *bins = field;
-    bins->columns = grow_array(bins->columns, bins->column_count, sizeof text);
-    return text_value(text, &bins->columns[bins->column_count++]);
-}
-
-void bins_free(struct bins *bins)
-{
-    for (size_t i = 0; i < bins->binning_count; i++)
-        free(bins->binnings[i].edges.values);
-    free(bins->binnings);
-    free(bins->wheres);
-    free(bins->columns);
-}
 
 /* ---- Edges ---- */
 
@@ -150,7 +51,7 @@ const char *bin_range_divide(const struct bin_range *range, bool logarithmic, st
     if (logarithmic && range->low <= 0)
         return "--log needs a LOW above 0";
     *edges = spaced_edges(range, logarithmic);
-    return ascends(edges) ? NULL : "the bins are too narrow to tell their edges apart";
+    return edges_ascend(edges) ? NULL : "the bins are too narrow to tell their edges apart";
 }
 
 static double shorten_f32(knnd_dtype type, double value)

@@ -5,7 +5,6 @@
 
 #include "base/resources.h"
 #include "client/cli/commands.h"
-#include "client/cli/help.h"
 #include "client/formats/console.h"
 
 #define EXIT_USAGE 2
@@ -42,14 +41,14 @@ int main(int argc, char **argv)
         if (options.command == NO_COMMAND)
             fputs("Try knn --help.\n", stderr);
         else
-            fprintf(stderr, "Try knn %s --help.\n", command_name(options.command));
+            fprintf(stderr, "Try knn %s --help.\n", knn_program.commands[options.command].name);
         options_free(&options);
         return EXIT_USAGE;
     }
 
     bool ok = true;
     if (options.help)
-        help_print(options.command);
+        options_print_help(options.command);
     else if (options.version)
         puts("knn " KNND_VERSION);
     else

@@ -1,8 +1,9 @@
-/* knn's command line. */
+/* knn's command line: option_table.c lists the commands and options, and options.c parses them and
+ * checks that they go together. */
 #ifndef CLIENT_CLI_OPTIONS_H
 #define CLIENT_CLI_OPTIONS_H
 
-#include "client/cli/histogram.h"
+#include "client/cli/values.h"
 #include "client/common/access.h"
 #include "client/formats/table.h"
 
@@ -24,9 +25,15 @@ enum command {
 
 /* Sets of commands, as bits. */
 #define FOR(command) (1U << (command))
-#define ANSWERERS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
-/* Those commands, but only when they are given --points. */
-#define WITH_POINTS(commands) ((commands) << COMMANDS)
+#define QUERY_COMMANDS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
+#define INDEX_COMMANDS (QUERY_COMMANDS | FOR(HISTOGRAM) | FOR(MATCH) | FOR(BENCH))
+#define REPLICA_COMMANDS (FOR(LOAD) | FOR(INFO) | FOR(DROP)) /* may have several servers */
+/* Those commands, but only when they are given --points; and bench, when it is given --verify. */
+#define WITH_POINTS(commands) ((commands) << 16)
+#define WITH_VERIFY (1U << 15)
+_Static_assert(FOR(NO_COMMAND) < WITH_VERIFY, "the sets need more bits");
+
+#define MAX_OPTIONS 128
 
 enum question_kind {
     NEAREST,
@@ -37,6 +44,7 @@ enum question_kind {
     MATCHES,
 };
 
+/* What a command asks about each query. */
 struct question {
     enum question_kind kind;
     uint32_t k;
@@ -69,14 +77,15 @@ struct options {
     struct hints points_hints;
     bool private_daemon;
     knnd_metric metric;
-    bool has_metric; /* it is no default */
+    bool has_metric; /* --metric was given */
     struct periods box;
     knnd_dtype dtype;
     bool skip_invalid, ignore_case;
     uint32_t gram;
 
     struct question question;
-    struct bins bins; /* these settle the rest of the question */
+    /* The options from which the rest of the question is derived. */
+    struct bins bins;
     bool self, log, kth, count, ids_only;
     const char *output, *out_ids, *out_distances;
 
@@ -85,13 +94,13 @@ struct options {
     const char *verify;
 };
 
-const char *command_name(enum command command);
+extern const struct program knn_program;
 
-/* The commands that take the option of that name. */
-unsigned options_takers(const char *name, size_t length);
-
-/* The options borrow argv. Failures are reported, and leave `command` set. Free them even then. */
+/* The options borrow argv, and must be freed even on failure, which is reported. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
+
+/* Prints the help of one command, or for NO_COMMAND that of all. */
+void options_print_help(enum command command);
 
 #endif

@@ -13,9 +13,7 @@
 #include "daemon/engine/selftest/self_test.h"
 #include "daemon/engine/selftest/subprocess.h"
 #include "daemon/engine/selftest/verifier.h"
-#include "daemon/settings/config.h"
-#include "daemon/settings/options.h"
-#include "daemon/settings/rulebook.h"
+#include "daemon/server/settings/settings.h"
 #include "daemon/store/store.h"
 
 #define EXIT_USAGE 2
@@ -90,10 +88,10 @@ static bool read_rules_again(void *context, struct rules *rules, struct error *e
 {
     const struct daemon *daemon = context;
     struct settings settings = daemon->options.settings;
-    if (!config_read(&settings, error) || !fits_devices(&settings, &daemon->devices, error))
+    if (!settings_read_file(&settings, error) || !fits_devices(&settings, &daemon->devices, error))
         return false;
     settings_compare(&daemon->settings, &settings);
-    return rulebook_read(&settings, rules, error);
+    return runtime_config_load(&settings, rules, error);
 }
 
 static bool open_default_store(struct daemon *daemon, const char *address, struct error *error)
@@ -228,10 +226,11 @@ static bool configure(struct daemon *daemon, struct error *error)
     struct settings *settings = &daemon->settings;
     *settings = daemon->options.settings;
     if (action == ACTION_SELF_TEST)
-        return config_read(settings, error);
+        return settings_read_file(settings, error);
     return (action != ACTION_SERVE && action != ACTION_CHECK_CONFIG) ||
-           (config_read(settings, error) && rulebook_read(settings, &daemon->rules, error) &&
-            rulebook_check_addresses(settings, &daemon->rules, error));
+           (settings_read_file(settings, error) &&
+            runtime_config_load(settings, &daemon->rules, error) &&
+            runtime_config_check_addresses(settings, &daemon->rules, error));
 }
 
 int main(int argc, char **argv)

@@ -61,7 +61,7 @@ def test_an_option_overrides_the_file_at_the_start_and_on_a_reload(file):
 
 
 def test_every_setting_is_in_the_help_and_the_manual():
-    table = (SOURCE / "daemon/settings/settings.h").read_text()
+    table = (SOURCE / "daemon/server/settings/settings.h").read_text()
     names = re.findall(r'X\(\w+, "([\w-]+)"', table)
     manual = (SOURCE / "docs/configuration.md").read_text()
     usage = run(BUILD / "knnd", "--help").stdout

@@ -3,11 +3,9 @@ settings = declare_dependency(
   dependencies: settings_needs,
   link_with: static_library(
     'settings',
-    'config.c',
-    'options.c',
-    'rulebook.c',
+    'config_file.c',
+    'runtime_config.c',
     'settings.c',
-    'values.c',
     dependencies: settings_needs,
   ),
 )

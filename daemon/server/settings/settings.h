@@ -1,10 +1,13 @@
-/* What the operator can set, by an option or in a file. docs/configuration.md explains each. */
-#ifndef DAEMON_SETTINGS_SETTINGS_H
-#define DAEMON_SETTINGS_SETTINGS_H
+#ifndef DAEMON_SERVER_SETTINGS_SETTINGS_H
+#define DAEMON_SERVER_SETTINGS_SETTINGS_H
 
 #include <limits.h>
+#include <stdint.h>
 
 #include "daemon/net/server.h"
+#include "daemon/server/access.h"
+
+/* What the operator can set, by an option or in a file. docs/configuration.md explains each. */
 
 #define ADDRESS_SIZE 272
 
@@ -120,5 +123,52 @@ bool settings_blame_at(const struct settings *settings, enum setting setting, in
 
 /* Warns of each difference that only a restart can apply. */
 void settings_compare(const struct settings *running, const struct settings *read);
+
+/* knnd's command line. */
+
+enum action {
+    ACTION_SERVE,
+    ACTION_CHECK_CONFIG,
+    ACTION_LIST_DEVICES,
+    ACTION_SELF_TEST,
+    ACTION_HELP,
+    ACTION_VERSION,
+};
+
+struct options {
+    enum action action;
+    struct settings settings; /* the defaults, and what the options set; no file has been read */
+};
+
+extern const char options_help[];
+
+/* The options borrow argv. */
+bool options_parse(struct options *options, int argc, char **argv, struct error *error);
+
+/* The INI file of settings. */
+
+/* Reads the settings' `file`, if they have one, and checks that they agree. A line for what an
+ * option has set is only checked. An error names the line. */
+bool settings_read_file(struct settings *settings, struct error *error);
+
+/* From settings to the rules that a server runs by: it reads the files that they name. An error
+ * names the line or option at fault. */
+
+/* Sets rules to clear, unless it fails. */
+bool runtime_config_load(const struct settings *settings, struct rules *rules, struct error *error);
+
+/* Whether the addresses resolve, and the rules are fit for them. */
+bool runtime_config_check_addresses(const struct settings *settings, const struct rules *rules,
+                                    struct error *error);
+
+/* The numbers and words of settings, in any locale. An error says what was expected. */
+
+/* It may end in K, M, G or T. */
+bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *number,
+                  struct error *error);
+
+bool parse_seconds(const char *text, uint64_t *nanoseconds, struct error *error);
+bool parse_switch(const char *text, bool *is_on, struct error *error);
+bool parse_role(const char *text, enum role *role, struct error *error);
 
 #endif

@@ -1,10 +1,9 @@
-#include "daemon/settings/config.h"
-
 #include <ctype.h>
 #include <ini.h>
 #include <string.h>
 
 #include "base/lines.h"
+#include "daemon/server/settings/settings.h"
 
 #define SECTION "knnd"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -116,7 +115,7 @@ static bool read_file(struct settings *settings, struct error *error)
     return ok && reading.bad_line == 0;
 }
 
-bool config_read(struct settings *settings, struct error *error)
+bool settings_read_file(struct settings *settings, struct error *error)
 {
     if (settings->file != NULL && !read_file(settings, error))
         return false;

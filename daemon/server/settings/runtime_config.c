@@ -1,5 +1,3 @@
-#include "daemon/settings/rulebook.h"
-
 #include <inttypes.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -7,6 +5,7 @@
 
 #include "base/log.h"
 #include "daemon/net/port.h"
+#include "daemon/server/settings/settings.h"
 
 /* For stored files, the driver, probes, and the clients that are being turned away. */
 #define SPARE_DESCRIPTORS 1024
@@ -88,7 +87,7 @@ static void leave_descriptors(const struct settings *settings, struct limits *li
     limits->max_connections = MIN(limits->max_connections, most);
 }
 
-bool rulebook_read(const struct settings *settings, struct rules *rules, struct error *error)
+bool runtime_config_load(const struct settings *settings, struct rules *rules, struct error *error)
 {
     *rules = (struct rules){.policy.limits = settings->limits};
     leave_descriptors(settings, &rules->policy.limits);
@@ -98,8 +97,8 @@ bool rulebook_read(const struct settings *settings, struct rules *rules, struct 
     return false;
 }
 
-bool rulebook_check_addresses(const struct settings *settings, const struct rules *rules,
-                              struct error *error)
+bool runtime_config_check_addresses(const struct settings *settings, const struct rules *rules,
+                                    struct error *error)
 {
     const struct addresses *listen = &settings->start.listen;
     bool is_local;

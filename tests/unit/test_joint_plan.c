@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "base/random.h"
-#include "daemon/core/catalogue/joint_plan.h"
-#include "daemon/core/catalogue/room.h"
+#include "daemon/core/catalogue/planner.h"
+#include "daemon/core/catalogue/reserve.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define NAMES 12

@@ -1,7 +1,7 @@
 /* What a load is told when it finds no room. */
 #include "tests/testing.h"
 
-#include "daemon/core/catalogue/room.h"
+#include "daemon/core/catalogue/reserve.h"
 
 static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
 {

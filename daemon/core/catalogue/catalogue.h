@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 #include "base/pool.h"
-#include "daemon/core/catalogue/ledger.h"
+#include "daemon/core/catalogue/budget.h"
 #include "daemon/core/scheduler/device_monitor.h"
 #include "daemon/core/scheduler/estimates.h"
 #include "daemon/core/spec.h"

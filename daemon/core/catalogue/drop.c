@@ -1,4 +1,4 @@
-#include "daemon/core/catalogue/drop.h"
+#include "daemon/core/catalogue/change.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef DAEMON_CORE_CATALOGUE_KIND_H
 #define DAEMON_CORE_CATALOGUE_KIND_H
 
-#include "daemon/core/catalogue/commit.h"
+#include "daemon/core/catalogue/change.h"
 #include "proto/knnd.pb-c.h"
 
 struct harvest {

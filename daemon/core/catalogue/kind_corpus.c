@@ -2,8 +2,8 @@
 #include <xxhash.h>
 
 #include "base/resources.h"
-#include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/kind.h"
+#include "daemon/core/catalogue/reserve.h"
 #include "daemon/server/protobuf/fields.h"
 
 #define USUAL_GRAM 2

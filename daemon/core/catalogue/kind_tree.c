@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "base/resources.h"
-#include "daemon/core/catalogue/admission.h"
 #include "daemon/core/catalogue/kind.h"
+#include "daemon/core/catalogue/reserve.h"
 #include "daemon/index/points.h"
 #include "daemon/server/protobuf/fields.h"
 

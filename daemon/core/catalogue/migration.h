@@ -3,7 +3,7 @@
 #ifndef DAEMON_CORE_CATALOGUE_MIGRATION_H
 #define DAEMON_CORE_CATALOGUE_MIGRATION_H
 
-#include "daemon/core/catalogue/room.h"
+#include "daemon/core/catalogue/reserve.h"
 #include "daemon/core/core.h"
 #include "daemon/store/index_file.h"
 

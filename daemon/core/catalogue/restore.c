@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/resources.h"
-#include "daemon/core/catalogue/admission.h"
-#include "daemon/core/catalogue/joint_plan.h"
 #include "daemon/core/catalogue/migration.h"
+#include "daemon/core/catalogue/planner.h"
+#include "daemon/core/catalogue/reserve.h"
 #include "daemon/store/index_file.h"
 
 struct restoration {

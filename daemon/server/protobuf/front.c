@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "daemon/core/catalogue/drop.h"
-#include "daemon/core/catalogue/upload.h"
+#include "daemon/core/catalogue/change.h"
 #include "daemon/core/queries/search.h"
 #include "daemon/server/protobuf/fields.h"
 #include "daemon/server/protobuf/reply.h"

@@ -1,6 +1,6 @@
 /* Finds room for an index on its way in, within the catalogue's limits. Any thread may ask. */
-#ifndef DAEMON_CORE_CATALOGUE_ROOM_H
-#define DAEMON_CORE_CATALOGUE_ROOM_H
+#ifndef DAEMON_CORE_CATALOGUE_RESERVE_H
+#define DAEMON_CORE_CATALOGUE_RESERVE_H
 
 #include "daemon/core/catalogue/catalogue.h"
 #include "daemon/core/catalogue/planner.h"
@@ -20,5 +20,14 @@ bool index_would_fit(const struct index *index, const struct index_size *size, s
 /* Claims the memory for that, until the index's last release. Sets its placement, unless it is
  * already on the devices. */
 bool index_reserve(struct index *index, const struct index_size *size, struct error *error);
+
+/* Puts an index on the devices, whether it is built or read. */
+
+/* Claims its memory, has `make` give it data of that outline while its kernels compile, and sets
+ * its holding. `make` is NULL if it has the data already. It may change the extent,
+ * and claim that. It blocks. */
+bool index_load(struct index *index, const struct index_size *size,
+                bool (*make)(void *context, struct error *error), void *context,
+                struct error *error);
 
 #endif

@@ -1,7 +1,62 @@
-#include "daemon/core/catalogue/room.h"
+#include "daemon/core/catalogue/budget.h"
 
+#include "base/log.h"
+#include "daemon/core/catalogue/reserve.h"
+#include "daemon/index/kdtree/chunk.h"
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
+
+uint64_t reservation_on_devices(const struct reservation *reservation)
+{
+    uint64_t sum = 0;
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        sum += reservation->devices[device];
+    return sum;
+}
+
+static uint64_t room_for(uint64_t limit, uint64_t taken, uint64_t held)
+{
+    return MAX(limit - MIN(taken - held, limit), held);
+}
+
+struct reservation budget_available(const struct memory_budget *budget,
+                                    const struct reservation *held)
+{
+    struct reservation room = {.host =
+                                   room_for(budget->limit.host, budget->taken.host, held->host)};
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        room.devices[device] = room_for(budget->limit.devices[device],
+                                        budget->taken.devices[device], held->devices[device]);
+    return room;
+}
+
+void budget_change(struct memory_budget *budget, struct reservation *held,
+                   const struct reservation *wanted)
+{
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        budget->taken.devices[device] += wanted->devices[device] - held->devices[device];
+    budget->taken.host += wanted->host - held->host;
+    *held = *wanted;
+}
+
+bool ledger_refuse(const struct oom_info *oom, struct error *error)
+{
+    const char *memory = oom->memory, *things = oom->shape->kind->entries;
+    uint32_t count = dataset_shape_points(oom->shape);
+    if (oom->is_final)
+        return FAIL(error, ERROR_LIMIT,
+                    "not enough %s memory: %u %s have a size of %" PRIu64
+                    " bytes, and the limit is %" PRIu64 " (--%s-memory)",
+                    memory, count, things, oom->wanted, oom->limit, memory);
+    return FAIL(error, ERROR_NO_MEMORY,
+                "%s memory is full: %u %s need %" PRIu64 " bytes, and %" PRIu64 " of %" PRIu64
+                " are free (--%s-memory); %s",
+                memory, count, things, oom->wanted, oom->room, oom->limit, memory,
+                oom->replaces
+                    ? "an index keeps its own until it is replaced, so drop it first"
+                    : "indexes hold it until they are dropped and their requests have ended");
+}
 
 /* With the catalogue locked. */
 struct application {
@@ -135,4 +190,70 @@ bool index_reserve(struct index *index, const struct index_size *size, struct er
     }
     pthread_mutex_unlock(&index->catalogue->lock);
     return fits;
+}
+
+struct compilation {
+    struct engine *engine;
+    device_set devices;
+    struct tree_shape shape;
+};
+
+/* Only a head start: admitting compiles what is missing, and reports any failure. */
+static void *prepare_early(void *context)
+{
+    const struct compilation *compilation = context;
+    struct error ignored;
+    EACH_DEVICE (device, compilation->devices)
+        compilation->engine->prepare(compilation->engine, device, &compilation->shape, &ignored);
+    return NULL;
+}
+
+/* A device that fails to take it is left out, if the others have room. */
+static bool move_in(struct index *index, struct index_size size, struct error *error)
+{
+    struct engine *engine = index->catalogue->monitor->engine;
+    for (;;) {
+        unsigned failed_device = MAX_DEVICES;
+        index->device_index =
+            engine->upload(engine, &index->data, &index->placement, &failed_device, error);
+        if (index->device_index != NULL || failed_device == MAX_DEVICES)
+            return index->device_index != NULL;
+        size.excluded |= device_bit(failed_device);
+        if (!index_reserve(index, &size, &(struct error){0}))
+            return false;
+        log_warning("%s goes without device %u: %s", index->name, failed_device, error->message);
+    }
+}
+
+static bool make_tree(struct index *index, const struct tree_shape *shape,
+                      bool (*make)(void *context, struct error *error), void *context,
+                      struct error *error)
+{
+    const struct placement *placement = &index->placement;
+    struct compilation compilation = {
+        index->catalogue->monitor->engine, placement->devices,
+        placement->chunks > 0 ? chunk_shape(shape, placement->chunk_leaves, 0) : *shape};
+    pthread_t compiler;
+    bool compiling = pthread_create(&compiler, NULL, prepare_early, &compilation) == 0;
+    bool made = make(context, error);
+    if (compiling)
+        pthread_join(compiler, NULL);
+    return made;
+}
+
+bool index_load(struct index *index, const struct index_size *size,
+                bool (*make)(void *context, struct error *error), void *context,
+                struct error *error)
+{
+    if (!index_reserve(index, size, error))
+        return false;
+    bool made = make == NULL || (size->shape.kind == &inverted_kind
+                                     ? make(context, error)
+                                     : make_tree(index, &size->shape.tree, make, context, error));
+    if (!made || !move_in(index, *size, error))
+        return false;
+    if (placement_streams_at_best(&index->placement))
+        log_warning("%s does not fit in device memory: it will be streamed, in %u chunks",
+                    index->name, index->placement.chunks);
+    return true;
 }

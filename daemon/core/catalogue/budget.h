@@ -1,6 +1,6 @@
 /* The memory that indexes have claimed, against its limits. Its owner does the locking. */
-#ifndef DAEMON_CORE_CATALOGUE_LEDGER_H
-#define DAEMON_CORE_CATALOGUE_LEDGER_H
+#ifndef DAEMON_CORE_CATALOGUE_BUDGET_H
+#define DAEMON_CORE_CATALOGUE_BUDGET_H
 
 #include "base/error.h"
 #include "daemon/engine/placement.h"

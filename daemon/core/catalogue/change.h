@@ -1,13 +1,14 @@
 /* An upload as a task, once it is committed. It makes two trips. On the first, a builder makes the
  * index and a draft of its file; until that is over, destroying it changes nothing. On the second,
  * which nothing can call back, the clerk puts both in place. */
-#ifndef DAEMON_CORE_CATALOGUE_COMMIT_H
-#define DAEMON_CORE_CATALOGUE_COMMIT_H
+#ifndef DAEMON_CORE_CATALOGUE_CHANGE_H
+#define DAEMON_CORE_CATALOGUE_CHANGE_H
 
-#include "daemon/core/catalogue/room.h"
+#include "daemon/core/catalogue/reserve.h"
 #include "daemon/core/core.h"
 #include "daemon/core/task.h"
 #include "daemon/index/inverted/records.h"
+#include "proto/knnd.pb-c.h"
 
 struct upload {
     struct task task;
@@ -40,5 +41,18 @@ static inline struct upload *upload_of(struct task *task)
 {
     return CONTAINER_OF(task, struct upload, task);
 }
+
+/* An index on its way in. It collects pieces on the loop; commit.h tells the rest. */
+
+/* Neither borrows its arguments. After a failed append the upload is only fit to destroy. */
+struct task *upload_create(struct core *core, const Knnd__UploadBegin *begin, struct owner_id owner,
+                           const char *client, struct error *error);
+bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error);
+
+/* A Drop request. It goes straight to the clerk, and nothing can call it back. */
+
+/* Copies the name, and that of the client. Returns a task that has yet to depart, or NULL. */
+struct task *drop_create(struct core *core, struct owner_id owner, const char *name,
+                         const char *client, struct error *error);
 
 #endif

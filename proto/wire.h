@@ -12,7 +12,4 @@
 /* No reply frame is longer; larger answers come in pieces. */
 #define WIRE_MAX_REPLY (16U << 20)
 
-/* The mean, in metres, by which lengths on a sphere are angles. */
-#define WIRE_EARTH_RADIUS 6371008.8
-
 #endif

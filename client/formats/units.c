@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/earth.h"
 #include "base/text.h"
 #include "client/formats/columns.h"
 #include "client/formats/format.h"
-#include "proto/wire.h"
 
 #define WRAPPING " \t[]()\"'"
 
@@ -39,7 +39,7 @@ static double factor(const char *from, const char *to, bool is_on_earth)
         return from == NULL || to == NULL || strcmp(from, to) == 0 ? 1 : NAN;
     if (is_on_earth ? !suits_earth(source) : source->kind != target->kind)
         return NAN;
-    double ratio = source->size / target->size, degree = WIRE_EARTH_RADIUS * M_PI / 180;
+    double ratio = source->size / target->size, degree = EARTH_RADIUS * M_PI / 180;
     if (source->kind == target->kind)
         return ratio;
     return source->kind == UNIT_LENGTH ? ratio / degree : ratio * degree;

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/earth.h"
 #include "daemon/core/queries/form.h"
 #include "daemon/server/protobuf/fields.h"
 #include "daemon/server/protobuf/reply.h"
-#include "proto/wire.h"
 #include <math.h>
 
 static bool count_own_rows(struct queries *queries, const Knnd__Query *query, struct error *error)
@@ -138,8 +138,8 @@ static bool set_unit(struct form *form, Knnd__Unit unit, struct error *error)
         [KNND__UNIT__UNIT_DEGREES] = DEGREES,
         [KNND__UNIT__UNIT_ARCMINUTES] = DEGREES * 60,
         [KNND__UNIT__UNIT_ARCSECONDS] = DEGREES * 3600,
-        [KNND__UNIT__UNIT_KILOMETRES] = M_PI * WIRE_EARTH_RADIUS / 1000,
-        [KNND__UNIT__UNIT_METRES] = M_PI * WIRE_EARTH_RADIUS,
+        [KNND__UNIT__UNIT_KILOMETRES] = M_PI * EARTH_RADIUS / 1000,
+        [KNND__UNIT__UNIT_METRES] = M_PI * EARTH_RADIUS,
     };
     if ((unsigned)unit >= sizeof half_turns / sizeof *half_turns)
         return FAIL(error, ERROR_UNSUPPORTED, "this server does not know unit %d", (int)unit);

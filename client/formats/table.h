@@ -42,7 +42,6 @@ struct hints {
     const char *units;    /* theirs: one for all, or one each joined by commas, or "none" */
     const char *hdu;      /* which table of a FITS file */
     const char *encoding; /* as iconv names it */
-    bool allow_rounding;  /* accept integers that float64 does not hold */
 
     /* For delimited text. */
     struct line_ranges ignored;
@@ -52,6 +51,8 @@ struct hints {
     bool comments;               /* a line that starts with a comment mark is never a row */
     bool count_empty_rows;
     bool is_free_text; /* the cells are wanted as text, so they tell nothing of the layout */
+
+    bool allow_rounding; /* accept integers that float64 does not hold */
 };
 
 /* Copies from `from` each hint that is unset. */

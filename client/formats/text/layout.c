@@ -26,12 +26,12 @@ enum row_class {
 struct record_info {
     uint64_t line, last_line;
     size_t width;
+    size_t numbers, words, gaps; /* in the columns that decide its class; in all if it is ragged */
+    uint64_t count;              /* its only cell, if that is an integer; or UNKNOWN */
     enum row_class class;
-    size_t numbers, words, gaps;        /* in those columns, or in all cells if it is ragged */
     bool starts_empty, starts_labelled; /* labelled: its first cell is text, or is quoted */
     bool names_coordinates;             /* it has a name such as x or lat */
     bool counts_up;                     /* 0,1,2..., as pandas names columns that have no names */
-    uint64_t count;                     /* its only cell, if that is an integer; or UNKNOWN */
 };
 
 static bool is_known_unit(const char *text, size_t length)
@@ -450,7 +450,7 @@ static bool resolve_free_text(const struct layout_context *context)
 bool layout_detect(struct layout *layout, const struct table *table, const struct dialect *dialect,
                    const struct hints *hints)
 {
-    struct record_info head[HEAD_RECORDS];
+    struct record_info head[HEAD_RECORDS] = {0};
     struct sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
     while (sample_next(&sample, HEAD_RECORDS))

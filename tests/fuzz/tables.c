@@ -1,5 +1,5 @@
-/* Reads any bytes as a file of points, after a byte that chooses its options. However it is cut
- * into parts, a file must give the same rows or fail alike. */
+/* Fuzzes the file readers. The first byte chooses the options, and the rest is the file. However
+ * many rows are read at a time, the file must give the same rows or fail alike. */
 #undef NDEBUG
 #include <assert.h>
 #include <stdio.h>
@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "client/formats/table.h"
 
-#define MOST_ROWS 4096
-#define MOST_DIMENSIONS 256
+#define MAX_ROWS 4096
+#define MAX_DIMENSIONS 256
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -49,7 +49,7 @@ static struct table *open_table(const char *path, uint8_t choice)
     if (table != NULL &&
         !(coordinates_resolve(table, to_match != 0 ? &(struct coordinate_spec){.type = to_match}
                                                    : &specs[choice >> 6]) &&
-          table->coords.count <= MOST_DIMENSIONS)) {
+          table->coords.count <= MAX_DIMENSIONS)) {
         table_close(table);
         return NULL;
     }
@@ -77,7 +77,7 @@ static void add_row(struct buffer *all, const struct table *table, const struct 
     }
 }
 
-/* Returns whether it was read, to its end or to MOST_ROWS. */
+/* Reads a file to its end or to MAX_ROWS, `capacity` rows at a time. Returns false on failure. */
 static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, struct buffer *all)
 {
     struct table *table = open_table(path, choice);
@@ -94,7 +94,7 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     };
     bool ok = true;
     size_t rows = capacity;
-    while (ok && rows == capacity && table->rows_read < MOST_ROWS) {
+    while (ok && rows == capacity && table->rows_read < MAX_ROWS) {
         ok = table_read(table, &part, capacity, &rows);
         for (size_t row = 0; ok && row < rows; row++)
             add_row(all, table, &part, row);

@@ -1,4 +1,4 @@
-/* knn's quick conversions, beside the C library's. */
+/* Checks knn's decimal conversions against the C library's. */
 #include <math.h>
 #include <stdio.h>
 
@@ -57,7 +57,7 @@ static void test_integers_are_written_whole(void **state)
     assert_string_equal(text, "-9223372036854775808");
 }
 
-/* Returns whether it took it. */
+/* Returns whether decimal_parse() accepted the text, and fails if it disagrees with strtod(). */
 static bool check_parsed(const char *text)
 {
     double ours, theirs = strtod(text, NULL);

@@ -25,7 +25,7 @@
 struct daemon {
     struct options options;
     struct settings settings; /* with the file's, as of the start */
-    struct rules rules;
+    struct runtime_config rules;
     struct store *store;
     struct device_list devices;
 };
@@ -84,7 +84,7 @@ static bool fits_devices(const struct settings *settings, const struct device_li
     return settings_blame(settings, SETTING_DEVICE_MEMORY, error);
 }
 
-static bool read_rules_again(void *context, struct rules *rules, struct error *error)
+static bool read_rules_again(void *context, struct runtime_config *rules, struct error *error)
 {
     const struct daemon *daemon = context;
     struct settings settings = daemon->options.settings;
@@ -128,7 +128,7 @@ static bool run_server(struct daemon *daemon, struct core *core, struct error *e
         .address_count = settings->start.listen.count,
         .http = settings_have(settings, SETTING_HTTP) ? settings->start.http : NULL,
         .open_store = choose_store,
-        .read_rules = read_rules_again,
+        .read_config = read_rules_again,
         .context = daemon,
     };
     for (size_t i = 0; i < options.address_count; i++)
@@ -252,6 +252,6 @@ int main(int argc, char **argv)
         log_error("%s", error.message);
     device_list_close(&daemon.devices);
     store_close(daemon.store);
-    rules_clear(&daemon.rules);
+    runtime_config_clear(&daemon.rules);
     return status;
 }

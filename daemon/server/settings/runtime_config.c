@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "daemon/net/port.h"
+#include "daemon/server/net/listener.h"
 #include "daemon/server/settings/settings.h"
 
 /* For stored files, the driver, probes, and the clients that are being turned away. */
@@ -26,7 +26,8 @@ static bool read_tokens(const struct settings *settings, enum setting setting, c
     return keyring_read(keyring, path, role, error) || settings_blame(settings, setting, error);
 }
 
-static bool read_keyring(const struct settings *settings, struct rules *rules, struct error *error)
+static bool read_keyring(const struct settings *settings, struct runtime_config *rules,
+                         struct error *error)
 {
     struct keyring *keyring = &rules->policy.keyring;
     if (!read_tokens(settings, SETTING_QUERY_TOKEN_FILE, settings->query_token_file, ROLE_QUERY,
@@ -54,7 +55,8 @@ static bool has_partner(const struct settings *settings, enum setting setting, e
     return settings_blame(settings, setting, error);
 }
 
-static bool read_tls(const struct settings *settings, struct rules *rules, struct error *error)
+static bool read_tls(const struct settings *settings, struct runtime_config *rules,
+                     struct error *error)
 {
     if (!has_partner(settings, SETTING_TLS_CERTIFICATE, SETTING_TLS_KEY, error) ||
         !has_partner(settings, SETTING_TLS_KEY, SETTING_TLS_CERTIFICATE, error) ||
@@ -71,7 +73,7 @@ static bool read_tls(const struct settings *settings, struct rules *rules, struc
     warn_unless_private(settings->tls_key);
     rules->policy.requires_certificates = settings_have(settings, SETTING_TLS_CLIENT_CA);
     return !rules->policy.requires_certificates ||
-           tls_demand_certificates(rules->tls, settings->tls_client_ca, error) ||
+           tls_require_certificates(rules->tls, settings->tls_client_ca, error) ||
            settings_blame(settings, SETTING_TLS_CLIENT_CA, error);
 }
 
@@ -87,28 +89,29 @@ static void leave_descriptors(const struct settings *settings, struct limits *li
     limits->max_connections = MIN(limits->max_connections, most);
 }
 
-bool runtime_config_load(const struct settings *settings, struct rules *rules, struct error *error)
+bool runtime_config_load(const struct settings *settings, struct runtime_config *rules,
+                         struct error *error)
 {
-    *rules = (struct rules){.policy.limits = settings->limits};
+    *rules = (struct runtime_config){.policy.limits = settings->limits};
     leave_descriptors(settings, &rules->policy.limits);
     if (read_keyring(settings, rules, error) && read_tls(settings, rules, error))
         return true;
-    rules_clear(rules);
+    runtime_config_clear(rules);
     return false;
 }
 
-bool runtime_config_check_addresses(const struct settings *settings, const struct rules *rules,
-                                    struct error *error)
+bool runtime_config_check_addresses(const struct settings *settings,
+                                    const struct runtime_config *rules, struct error *error)
 {
     const struct addresses *listen = &settings->start.listen;
     bool is_local;
     for (size_t i = 0; i < listen->count; i++) {
-        if (port_would_be_local(listen->each[i], &is_local, error) &&
-            (is_local || rules_allow_exposure(rules, listen->each[i], error)))
+        if (address_is_local(listen->each[i], &is_local, error) &&
+            (is_local || runtime_config_allows_exposure(rules, listen->each[i], error)))
             continue;
         return settings_blame_at(settings, SETTING_LISTEN, settings->listen_origins[i], error);
     }
     return !settings_have(settings, SETTING_HTTP) ||
-           port_would_be_local(settings->start.http, &is_local, error) ||
+           address_is_local(settings->start.http, &is_local, error) ||
            settings_blame(settings, SETTING_HTTP, error);
 }

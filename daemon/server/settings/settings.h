@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <stdint.h>
 
-#include "daemon/net/server.h"
 #include "daemon/server/access.h"
+#include "daemon/server/net/server.h"
 
 /* What the operator can set, by an option or in a file. docs/configuration.md explains each. */
 
@@ -155,11 +155,12 @@ bool settings_read_file(struct settings *settings, struct error *error);
  * names the line or option at fault. */
 
 /* Sets rules to clear, unless it fails. */
-bool runtime_config_load(const struct settings *settings, struct rules *rules, struct error *error);
+bool runtime_config_load(const struct settings *settings, struct runtime_config *rules,
+                         struct error *error);
 
 /* Whether the addresses resolve, and the rules are fit for them. */
-bool runtime_config_check_addresses(const struct settings *settings, const struct rules *rules,
-                                    struct error *error);
+bool runtime_config_check_addresses(const struct settings *settings,
+                                    const struct runtime_config *rules, struct error *error);
 
 /* The numbers and words of settings, in any locale. An error says what was expected. */
 

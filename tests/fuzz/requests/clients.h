@@ -1,4 +1,5 @@
-/* Stands in for daemon/net: two loops' desks, and a few connections with a client at each. */
+/* Stands in for daemon/server/net: two loops' desks, and a few connections with a client at each.
+ */
 #ifndef TESTS_FUZZ_REQUESTS_CLIENTS_H
 #define TESTS_FUZZ_REQUESTS_CLIENTS_H
 

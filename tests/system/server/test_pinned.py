@@ -68,7 +68,7 @@ def program_names():
 
 def daemon_names(folder, authority):
     (folder / "points").write_text("1,2,3\n4,5,6\n")
-    routes = re.findall(r'"(/\w+)"', (SOURCE / "daemon/net/http.c").read_text())
+    routes = re.findall(r'"(/\w+)"', (SOURCE / "daemon/server/net/http.c").read_text())
     identity = authority.server()
     tls = ["--tls-certificate", identity.certificate, "--tls-key", identity.key]
     places = ["--listen", f"unix:{folder}/socket", "--listen", "127.0.0.1:0"]

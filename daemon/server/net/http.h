@@ -1,19 +1,19 @@
 /* /metrics, /livez and /readyz, on a thread of their own, so that no load can delay a probe. */
-#ifndef DAEMON_NET_HTTP_H
-#define DAEMON_NET_HTTP_H
+#ifndef DAEMON_SERVER_NET_HTTP_H
+#define DAEMON_SERVER_NET_HTTP_H
 
-#include "daemon/net/port.h"
 #include "daemon/server/metrics.h"
+#include "daemon/server/net/listener.h"
 
 struct http {
     struct MHD_Daemon *server; /* NULL unless it runs */
-    struct port port;
+    struct listen_socket port;
     struct core *core;
     const struct server_status *status;
 };
 
 /* Takes the port, even if it fails. The rest is borrowed. */
-bool http_start(struct http *http, const struct port *port, struct core *core,
+bool http_start(struct http *http, const struct listen_socket *port, struct core *core,
                 const struct server_status *status, struct error *error);
 
 /* Does nothing to one that is zeroed. */

@@ -1,10 +1,10 @@
 /* A connected, non-blocking socket, plain or with TLS. It knows no loop. */
-#ifndef DAEMON_NET_STREAM_H
-#define DAEMON_NET_STREAM_H
+#ifndef DAEMON_SERVER_NET_STREAM_H
+#define DAEMON_SERVER_NET_STREAM_H
 
 #include <sys/uio.h>
 
-#include "daemon/net/tls.h"
+#include "daemon/server/net/tls.h"
 
 /* What a read or write returns in place of a size. */
 enum {
@@ -21,9 +21,9 @@ struct stream {
     SSL_CTX *context; /* until the peer's first bytes show it worth a handshake */
     SSL *tls;
     const char *problem;
-    bool is_drained; /* the last read took all there was */
-    bool has_spare;  /* TLS holds bytes to read, of which no poll will tell */
-    bool needs_room; /* a read waits for the socket to be writable */
+    bool is_drained;   /* the last read took all there was */
+    bool has_buffered; /* TLS holds bytes to read, of which no poll will tell */
+    bool wants_write;  /* a read waits for the socket to be writable */
 };
 
 /* Takes the socket, and a reference to the context, which is NULL for a plain stream. It must not
@@ -37,7 +37,7 @@ bool stream_is_open(const struct stream *stream);
 bool stream_is_uncertified(const struct stream *stream);
 
 /* The peer has earned a larger buffer. */
-void stream_trust(struct stream *stream);
+void stream_enable_read_ahead(struct stream *stream);
 
 ssize_t stream_read(struct stream *stream, void *buffer, size_t size);
 

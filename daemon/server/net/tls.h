@@ -1,6 +1,6 @@
 /* The server's certificates, and the TLS that it speaks. */
-#ifndef DAEMON_NET_TLS_H
-#define DAEMON_NET_TLS_H
+#ifndef DAEMON_SERVER_NET_TLS_H
+#define DAEMON_SERVER_NET_TLS_H
 
 #include <openssl/ssl.h>
 
@@ -12,7 +12,7 @@ SSL_CTX *tls_create(struct error *error);
 /* Each reads a PEM file, and names it in any error. The key comes after the certificate. */
 bool tls_use_certificate(SSL_CTX *context, const char *path, struct error *error);
 bool tls_use_key(SSL_CTX *context, const char *path, struct error *error);
-bool tls_demand_certificates(SSL_CTX *context, const char *authorities, struct error *error);
+bool tls_require_certificates(SSL_CTX *context, const char *authorities, struct error *error);
 
 /* When the certificate ends, in Unix time. */
 int64_t tls_expiry(const SSL_CTX *context);

@@ -1,13 +1,159 @@
-#include "daemon/net/connection.h"
-
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
+#include "daemon/server/net/connection.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/server/protobuf/front.h"
 #include "daemon/server/requests.h"
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Up to this, the limit on connections is bound enough. */
+#define SMALL_BUFFER ((size_t)32 << 10)
+
+static void count(struct read_buffer *read_buffer, struct loop_context *context)
+{
+    size_t size = read_buffer->reader.capacity > SMALL_BUFFER ? read_buffer->reader.capacity : 0;
+    if (size != read_buffer->counted)
+        context->core->load.arriving += size - read_buffer->counted;
+    read_buffer->counted = size;
+}
+
+uint8_t *read_buffer_space(struct read_buffer *read_buffer, struct loop_context *context,
+                           struct frame_reader *spare, size_t *size, struct error *error)
+{
+    struct frame_reader *reader = &read_buffer->reader;
+    uint64_t most = context->policy.limits.max_queue;
+    bool is_full = context->core->load.arriving - read_buffer->counted >= most;
+    if (reader->buffer == NULL && spare != NULL && !is_full)
+        frame_reader_pass(spare, reader);
+
+    size_t need = frame_reader_need(reader);
+    if (is_full && need > SMALL_BUFFER && need > reader->capacity) {
+        error_set(error, ERROR_BUSY,
+                  "the server is busy: frames that are still arriving reached the limit of %" PRIu64
+                  " bytes (--max-queue)",
+                  most);
+        return NULL;
+    }
+    uint8_t *space = frame_reader_space(reader, size);
+    if (space == NULL)
+        error_no_memory(error);
+    return space;
+}
+
+void read_buffer_release(struct read_buffer *read_buffer, struct loop_context *context,
+                         struct frame_reader *spare)
+{
+    struct frame_reader *reader = &read_buffer->reader;
+    if (!frame_reader_pending(reader) && reader->capacity <= KEPT_BYTES)
+        frame_reader_pass(reader, spare);
+    else if (!frame_reader_pending(reader))
+        frame_reader_clear(reader);
+    count(read_buffer, context);
+}
+
+void read_buffer_clear(struct read_buffer *read_buffer, struct loop_context *context)
+{
+    frame_reader_clear(&read_buffer->reader);
+    count(read_buffer, context);
+}
+
+#define FRAMES_PER_WRITE 256
+/* What a frame takes beyond its bytes, which for a small one is most of its memory. */
+#define FRAME_OVERHEAD 160
+
+void write_queue_init(struct write_queue *write_queue)
+{
+    *write_queue = (struct write_queue){.end = &write_queue->frames};
+}
+
+void write_queue_add(struct write_queue *write_queue, struct frame *frame)
+{
+    *write_queue->end = frame;
+    write_queue->end = &frame->next;
+    write_queue->memory += frame->size + FRAME_OVERHEAD;
+}
+
+static void drop_first(struct write_queue *write_queue)
+{
+    struct frame *frame = write_queue->frames;
+    write_queue->frames = frame->next;
+    if (write_queue->frames == NULL)
+        write_queue->end = &write_queue->frames;
+    write_queue->memory -= frame->size + FRAME_OVERHEAD;
+    free(frame);
+}
+
+ssize_t write_queue_write(struct write_queue *write_queue, struct stream *stream, size_t bytes)
+{
+    struct iovec pieces[FRAMES_PER_WRITE];
+    unsigned count = 0;
+    size_t total = 0, skipped = write_queue->written;
+    struct frame *frame = write_queue->frames;
+    do {
+        pieces[count] = (struct iovec){frame->bytes + skipped, frame->size - skipped};
+        total += pieces[count++].iov_len;
+        skipped = 0;
+    } while ((frame = frame->next) != NULL && count < FRAMES_PER_WRITE && total < bytes);
+
+    ssize_t written = stream_write(stream, pieces, count);
+    write_queue->is_blocked = written < (ssize_t)total;
+    write_queue->written += written > 0 ? (size_t)written : 0;
+    while (write_queue->frames != NULL && write_queue->written >= write_queue->frames->size) {
+        write_queue->written -= write_queue->frames->size;
+        drop_first(write_queue);
+    }
+    return written;
+}
+
+void write_queue_clear(struct write_queue *write_queue)
+{
+    while (write_queue->frames != NULL)
+        drop_first(write_queue);
+}
+
+void timeouts_init(struct timeouts *timeouts)
+{
+    for (enum wait wait = 0; wait < WAITS; wait++)
+        timeouts_end(timeouts, wait);
+}
+
+void timeouts_set(struct timeouts *timeouts, enum wait wait, bool is_waiting, uint64_t now)
+{
+    timeouts->since[wait] = is_waiting ? MIN(timeouts->since[wait], now) : NEVER;
+}
+
+void timeouts_end(struct timeouts *timeouts, enum wait wait)
+{
+    timeouts->since[wait] = NEVER;
+}
+
+uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct limits *limits,
+                           uint64_t now, struct error *error)
+{
+    const struct {
+        uint64_t timeout;
+        const char *complaint, *setting;
+    } waits[WAITS] = {
+        [WAIT_HELLO] = {limits->hello_timeout, "no greeting came", "hello-timeout"},
+        [WAIT_USER] = {limits->hello_timeout, "the name service gave no answer", "hello-timeout"},
+        [WAIT_FRAME] = {limits->stall_timeout, "a frame was not finished", "stall-timeout"},
+        [WAIT_WRITE] = {limits->stall_timeout, "no reply was read", "stall-timeout"},
+        [WAIT_IDLE] = {limits->idle_timeout, "no request came", "idle-timeout"},
+    };
+    uint64_t first = NEVER;
+    for (enum wait wait = 0; wait < WAITS; wait++) {
+        first = MIN(first, clock_after(timeouts->since[wait], waits[wait].timeout));
+        if (first <= now) {
+            error_set(error, ERROR_DEADLINE, "%s in %g s (--%s)", waits[wait].complaint,
+                      (double)waits[wait].timeout / SECOND, waits[wait].setting);
+            break;
+        }
+    }
+    return first;
+}
 
 /* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
  * we read on, for this long at most, until the client has heard them and closed. */
@@ -19,10 +165,10 @@
 /* No event tells that a socket has sent all that it holds. */
 #define FLUSH_POLL (10 * MILLISECOND)
 
-static void stir(struct connection *connection)
+static void mark_pending(struct connection *connection)
 {
-    if (connection->state != CONNECTION_CLOSING && list_empty(&connection->in_stirred))
-        list_append(&connection->group->stirred, &connection->in_stirred);
+    if (connection->state != CONNECTION_CLOSING && list_empty(&connection->in_pending))
+        list_append(&connection->group->pending, &connection->in_pending);
 }
 
 /* ---- Closing ---- */
@@ -40,7 +186,7 @@ static void on_closed(uv_handle_t *handle)
 static void end_session(struct connection *connection)
 {
     user_check_reset(&connection->user_check);
-    intake_clear(&connection->intake, connection->group->context);
+    read_buffer_clear(&connection->read_buffer, connection->group->context);
     session_close(&connection->session);
 }
 
@@ -49,11 +195,11 @@ void connection_close(struct connection *connection)
     if (connection->state == CONNECTION_OPEN)
         end_session(connection);
     connection->state = CONNECTION_CLOSING;
-    outbox_clear(&connection->outbox);
+    write_queue_clear(&connection->write_queue);
     session_account(&connection->session);
     connection->group->count--;
     list_remove(&connection->in_all);
-    list_remove(&connection->in_stirred);
+    list_remove(&connection->in_pending);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     uv_close((uv_handle_t *)&connection->timer, on_closed);
 }
@@ -67,8 +213,8 @@ static void linger(struct connection *connection, const struct error *error)
         session_dismiss(&connection->session, error);
     end_session(connection);
     connection->state = CONNECTION_LINGERING;
-    connection->goodbye = connection->group->context->core->now() + LINGER;
-    stir(connection);
+    connection->linger_end = connection->group->context->core->now() + LINGER;
+    mark_pending(connection);
 }
 
 /* ---- Local users ---- */
@@ -106,7 +252,7 @@ void connections_finish_user_checks(struct connections *group)
         struct error error;
         if (!user_check_finish(check, &error))
             refuse_user(connection, &error);
-        stir(connection);
+        mark_pending(connection);
     }
 }
 
@@ -116,7 +262,7 @@ void connections_finish_user_checks(struct connections *group)
 static bool take_requests(struct connection *connection, size_t *taken)
 {
     struct session *session = &connection->session;
-    struct frame_reader *reader = &connection->intake.reader;
+    struct frame_reader *reader = &connection->read_buffer.reader;
     while (connection->state == CONNECTION_OPEN && !connection->is_broken &&
            !session_is_saturated(session)) {
         const uint8_t *message;
@@ -126,14 +272,14 @@ static bool take_requests(struct connection *connection, size_t *taken)
         if (frame_reader_pending(reader) && !admit_user(connection))
             return false;
         if (reader->limit != session->max_frame && session->role != ROLE_NONE)
-            stream_trust(&connection->stream);
+            stream_enable_read_ahead(&connection->stream);
         reader->limit = session->max_frame;
         enum frame_state state = frame_reader_next(reader, &message, &size);
         if (state == FRAME_PARTIAL)
             return true;
 
         *taken += REQUEST_BYTES;
-        patience_end(&connection->patience, WAIT_FRAME);
+        timeouts_end(&connection->timeouts, WAIT_FRAME);
         if (state == FRAME_OVERSIZED)
             error_set(&error, ERROR_LIMIT, "oversized frame: %zu bytes, above the limit of %u (%s)",
                       size, reader->limit,
@@ -145,14 +291,15 @@ static bool take_requests(struct connection *connection, size_t *taken)
 }
 
 /* Deals with a read that gave no bytes. */
-static void handle_silence(struct connection *connection, ssize_t outcome)
+static void handle_empty_read(struct connection *connection, ssize_t outcome)
 {
     static const struct error truncated = {
         ERROR_PROTOCOL, "truncated frame: the connection ended in the middle of it"};
     static const struct error plain = {ERROR_PROTOCOL, "this server speaks only TLS on this port"};
     if (outcome == STREAM_END) {
-        connection->heard_end = true;
-        linger(connection, frame_reader_pending(&connection->intake.reader) ? &truncated : NULL);
+        connection->read_eof = true;
+        linger(connection,
+               frame_reader_pending(&connection->read_buffer.reader) ? &truncated : NULL);
     } else if (outcome == STREAM_NOT_TLS) {
         linger(connection, &plain);
     } else if (outcome == STREAM_BAD_TLS) {
@@ -173,19 +320,20 @@ static size_t read_some(struct connection *connection)
     size_t size;
     /* The spare may be large, and a stranger could keep it. */
     struct frame_reader *spare = connection->session.role != ROLE_NONE ? &group->spare : NULL;
-    uint8_t *space = intake_space(&connection->intake, group->context, spare, &size, &error);
+    uint8_t *space =
+        read_buffer_space(&connection->read_buffer, group->context, spare, &size, &error);
     if (space == NULL) {
         linger(connection, &error);
         return 0;
     }
     ssize_t got = stream_read(&connection->stream, space, size);
     if (got <= 0) {
-        handle_silence(connection, got);
+        handle_empty_read(connection, got);
         return 0;
     }
-    frame_reader_commit(&connection->intake.reader, (size_t)got);
-    connection->owed -= MIN(connection->owed, (size_t)got);
-    patience_end(&connection->patience, WAIT_IDLE);
+    frame_reader_commit(&connection->read_buffer.reader, (size_t)got);
+    connection->drain_bytes -= MIN(connection->drain_bytes, (size_t)got);
+    timeouts_end(&connection->timeouts, WAIT_IDLE);
     return (size_t)got;
 }
 
@@ -196,7 +344,7 @@ static void discard_some(struct connection *connection)
     do {
         ssize_t got = stream_read(&connection->stream, unwanted, sizeof unwanted);
         if (got <= 0)
-            handle_silence(connection, got);
+            handle_empty_read(connection, got);
     } while (!connection->stream.is_drained && (taken += sizeof unwanted) < TURN_BYTES);
 }
 
@@ -209,17 +357,18 @@ static void receive(struct connection *connection, bool is_readable)
         is_readable = !connection->stream.is_drained;
     }
     if (connection->state == CONNECTION_OPEN)
-        intake_rest(&connection->intake, connection->group->context, &connection->group->spare);
+        read_buffer_release(&connection->read_buffer, connection->group->context,
+                            &connection->group->spare);
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     struct connection *connection = poll->data;
-    bool is_readable = events & (connection->stream.needs_room ? UV_WRITABLE : UV_READABLE);
+    bool is_readable = events & (connection->stream.wants_write ? UV_WRITABLE : UV_READABLE);
     if (events & UV_WRITABLE)
-        connection->outbox.is_stuck = false;
+        connection->write_queue.is_blocked = false;
     if (is_readable)
-        connection->heard = NEVER; /* for connection_attend() to date */
+        connection->last_read = NEVER; /* for connection_process() to date */
 
     if (status < 0)
         connection->is_broken = true;
@@ -229,7 +378,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         discard_some(connection);
     else if (events & UV_DISCONNECT)
         linger(connection, NULL); /* we were not reading, but its work must end now */
-    stir(connection);
+    mark_pending(connection);
 }
 
 /* ---- Attending ---- */
@@ -240,59 +389,60 @@ static void queue_frame(struct peer *peer, struct frame *frame)
     if (frame == NULL)
         connection->is_broken = true;
     else
-        outbox_add(&connection->outbox, frame);
-    stir(connection);
+        write_queue_add(&connection->write_queue, frame);
+    mark_pending(connection);
 }
 
 static bool can_write(const struct connection *connection)
 {
-    return outbox_can_write(&connection->outbox) && stream_is_open(&connection->stream);
+    return write_queue_can_write(&connection->write_queue) && stream_is_open(&connection->stream);
 }
 
 static void write_some(struct connection *connection)
 {
-    ssize_t written = outbox_write(&connection->outbox, &connection->stream, TURN_BYTES);
+    ssize_t written = write_queue_write(&connection->write_queue, &connection->stream, TURN_BYTES);
     connection->is_broken |= written == STREAM_BROKEN;
     if (written > 0) {
-        patience_end(&connection->patience, WAIT_ROOM);
-        patience_end(&connection->patience, WAIT_IDLE);
+        timeouts_end(&connection->timeouts, WAIT_WRITE);
+        timeouts_end(&connection->timeouts, WAIT_IDLE);
     }
 }
 
 /* Returns when it next needs attention, if nothing else happens. */
-static uint64_t converse(struct connection *connection, uint64_t now)
+static uint64_t process_session(struct connection *connection, uint64_t now)
 {
     struct session *session = &connection->session;
     session_advance(session, now);
-    receive(connection, connection->stream.has_spare);
+    receive(connection, connection->stream.has_buffered);
     if (connection->state != CONNECTION_OPEN)
         return NEVER;
 
-    bool is_partial = connection->is_reading && frame_reader_pending(&connection->intake.reader);
-    bool is_idle = list_empty(&session->open) && connection->outbox.frames == NULL &&
+    bool is_partial =
+        connection->is_reading && frame_reader_pending(&connection->read_buffer.reader);
+    bool is_idle = list_empty(&session->open) && connection->write_queue.frames == NULL &&
                    !awaits_lookup(connection);
     /* With TLS, fewer bytes are read than had arrived. */
     session->is_ending |= connection->is_draining && connection->is_reading &&
-                          !connection->stream.has_spare &&
-                          (connection->owed == 0 || stream_unread(&connection->stream) == 0);
+                          !connection->stream.has_buffered &&
+                          (connection->drain_bytes == 0 || stream_unread(&connection->stream) == 0);
     /* A reset would destroy the replies that wait in the socket, too. */
     bool is_flushing = session->is_ending && is_idle && stream_unsent(&connection->stream) > 0;
     if (session->is_ending && is_idle && !is_flushing) {
         linger(connection, &server_stopping);
         /* One that has long been silent is unlikely to send now. */
-        connection->goodbye = MAX(connection->heard + LINGER, now + MILLISECOND);
+        connection->linger_end = MAX(connection->last_read + LINGER, now + MILLISECOND);
         return NEVER;
     }
 
-    struct patience *patience = &connection->patience;
+    struct timeouts *timeouts = &connection->timeouts;
     struct error error;
-    patience_set(patience, WAIT_HELLO, session->role == ROLE_NONE && !awaits_lookup(connection),
+    timeouts_set(timeouts, WAIT_HELLO, session->role == ROLE_NONE && !awaits_lookup(connection),
                  now);
-    patience_set(patience, WAIT_USER, awaits_lookup(connection), now);
-    patience_set(patience, WAIT_FRAME, is_partial, now);
-    patience_set(patience, WAIT_ROOM, connection->outbox.is_stuck || is_flushing, now);
-    patience_set(patience, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
-    uint64_t end = patience_deadline(patience, &session->context->policy.limits, now, &error);
+    timeouts_set(timeouts, WAIT_USER, awaits_lookup(connection), now);
+    timeouts_set(timeouts, WAIT_FRAME, is_partial, now);
+    timeouts_set(timeouts, WAIT_WRITE, connection->write_queue.is_blocked || is_flushing, now);
+    timeouts_set(timeouts, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
+    uint64_t end = timeouts_deadline(timeouts, &session->context->policy.limits, now, &error);
     if (end <= now) {
         log_throttled(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
         linger(connection, &error);
@@ -301,31 +451,31 @@ static uint64_t converse(struct connection *connection, uint64_t now)
 }
 
 /* Returns whether there is any reason to stay. */
-static bool take_leave(struct connection *connection, uint64_t now)
+static bool keep_lingering(struct connection *connection, uint64_t now)
 {
     bool is_open = stream_is_open(&connection->stream);
-    if (connection->outbox.frames == NULL && is_open && !connection->said_end) {
-        connection->said_end = true;
+    if (connection->write_queue.frames == NULL && is_open && !connection->sent_eof) {
+        connection->sent_eof = true;
         connection->is_broken |= !stream_end(&connection->stream);
     }
-    connection->is_reading = !connection->heard_end;
-    bool is_over = connection->heard_end && (connection->said_end || !is_open);
-    return !is_over && now < connection->goodbye;
+    connection->is_reading = !connection->read_eof;
+    bool is_over = connection->read_eof && (connection->sent_eof || !is_open);
+    return !is_over && now < connection->linger_end;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
     struct connection *connection = timer->data;
-    connection->timed = NEVER;
-    stir(connection);
+    connection->timer_deadline = NEVER;
+    mark_pending(connection);
 }
 
 /* Most deadlines only move on, so a timer that would come early is left to do so. */
 static void wake_by(struct connection *connection, uint64_t deadline, uint64_t now)
 {
-    if (deadline >= connection->timed)
+    if (deadline >= connection->timer_deadline)
         return;
-    connection->timed = deadline;
+    connection->timer_deadline = deadline;
     /* Never 0, which would starve the sockets if the timer came early and was set again. */
     uint64_t wait = (deadline > now ? deadline - now : 0) / MILLISECOND + 1;
     uv_update_time(connection->timer.loop);
@@ -334,9 +484,9 @@ static void wake_by(struct connection *connection, uint64_t deadline, uint64_t n
 
 static bool watch(struct connection *connection)
 {
-    int events = connection->outbox.is_stuck ? UV_WRITABLE : 0;
+    int events = connection->write_queue.is_blocked ? UV_WRITABLE : 0;
     if (connection->is_reading)
-        events |= connection->stream.needs_room ? UV_WRITABLE : UV_READABLE;
+        events |= connection->stream.wants_write ? UV_WRITABLE : UV_READABLE;
     else if (connection->state == CONNECTION_OPEN && !awaits_lookup(connection))
         events |= UV_DISCONNECT;
     bool is_set = events == connection->events;
@@ -345,31 +495,32 @@ static bool watch(struct connection *connection)
 }
 
 /* Writing comes first, because it makes room for the rest. */
-void connection_attend(struct connection *connection, uint64_t now)
+void connection_process(struct connection *connection, uint64_t now)
 {
-    connection->heard = MIN(connection->heard, now);
+    connection->last_read = MIN(connection->last_read, now);
     /* A poll tells only of much room, which a slow reader may take longer than this to make. */
     uint64_t stall_timeout = connection->group->context->policy.limits.stall_timeout;
-    if (clock_after(connection->patience.since[WAIT_ROOM], stall_timeout) <= now)
-        connection->outbox.is_stuck = false;
+    if (clock_after(connection->timeouts.since[WAIT_WRITE], stall_timeout) <= now)
+        connection->write_queue.is_blocked = false;
     if (!connection->is_broken && can_write(connection))
         write_some(connection);
     uint64_t deadline = NEVER;
     if (!connection->is_broken && connection->state == CONNECTION_OPEN)
-        deadline = converse(connection, now);
+        deadline = process_session(connection, now);
 
     bool is_open = connection->state == CONNECTION_OPEN;
-    if ((!is_open && !take_leave(connection, now)) || connection->is_broken || !watch(connection)) {
+    if ((!is_open && !keep_lingering(connection, now)) || connection->is_broken ||
+        !watch(connection)) {
         connection_close(connection);
         return;
     }
-    wake_by(connection, is_open ? deadline : connection->goodbye, now);
-    bool can_read = is_open && connection->is_reading && connection->stream.has_spare;
+    wake_by(connection, is_open ? deadline : connection->linger_end, now);
+    bool can_read = is_open && connection->is_reading && connection->stream.has_buffered;
     if (!can_write(connection) && !can_read)
-        list_remove(&connection->in_stirred);
+        list_remove(&connection->in_pending);
 }
 
-void connection_review(struct connection *connection)
+void connection_apply_policy(struct connection *connection)
 {
     static const struct error unproven = {ERROR_DENIED, "this server now needs a certificate"};
     struct session *session = &connection->session;
@@ -384,33 +535,34 @@ void connection_review(struct connection *connection)
         linger(connection, &error);
     else if (session->role != ROLE_NONE)
         admit_user(connection);
-    stir(connection);
+    mark_pending(connection);
 }
 
 void connection_drain(struct connection *connection)
 {
     connection->is_draining = true;
-    connection->owed = stream_unread(&connection->stream);
-    stir(connection);
+    connection->drain_bytes = stream_unread(&connection->stream);
+    mark_pending(connection);
 }
 
-void connection_open(struct connections *group, uv_loop_t *loop, const struct arrival *arrival)
+void connection_open(struct connections *group, uv_loop_t *loop,
+                     const struct accepted_socket *accepted)
 {
     struct stream stream;
-    stream_init(&stream, arrival->fd, arrival->tls);
+    stream_init(&stream, accepted->fd, accepted->tls);
     struct connection *connection = malloc(sizeof *connection);
     if (connection != NULL)
         *connection = (struct connection){
             .group = group,
-            .is_tcp = arrival->is_tcp,
-            .is_restricted = arrival->is_restricted,
+            .is_tcp = accepted->is_tcp,
+            .is_restricted = accepted->is_restricted,
             .handles = 2,
-            .timed = NEVER,
+            .timer_deadline = NEVER,
             .stream = stream,
-            .peer = {.send = queue_frame, .unsent = &connection->outbox.memory},
+            .peer = {.send = queue_frame, .unsent = &connection->write_queue.memory},
         };
     if (connection == NULL || uv_poll_init(loop, &connection->poll, stream.fd) < 0) {
-        log_throttled(LEVEL_WARNING, "turned %s away: the host is out of memory", arrival->name);
+        log_throttled(LEVEL_WARNING, "turned %s away: the host is out of memory", accepted->name);
         group->count--;
         stream_close(&stream);
         free(connection);
@@ -418,15 +570,15 @@ void connection_open(struct connections *group, uv_loop_t *loop, const struct ar
     }
     uv_timer_init(loop, &connection->timer);
     connection->poll.data = connection->timer.data = connection;
-    memcpy(connection->peer.name, arrival->name, sizeof arrival->name);
+    memcpy(connection->peer.name, accepted->name, sizeof accepted->name);
     list_append(&group->all, &connection->in_all);
-    list_init(&connection->in_stirred);
-    outbox_init(&connection->outbox);
-    patience_init(&connection->patience);
+    list_init(&connection->in_pending);
+    write_queue_init(&connection->write_queue);
+    timeouts_init(&connection->timeouts);
     session_init(&connection->session, group->context, &connection->peer);
 
     struct error error;
     if (!admit_connection(&connection->session, &error))
         linger(connection, &error);
-    stir(connection);
+    mark_pending(connection);
 }

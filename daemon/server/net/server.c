@@ -1,4 +1,4 @@
-#include "daemon/net/server.h"
+#include "daemon/server/net/server.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/core/catalogue/restore.h"
-#include "daemon/net/http.h"
-#include "daemon/net/listener.h"
-#include "daemon/net/warden.h"
+#include "daemon/server/net/http.h"
+#include "daemon/server/net/listener.h"
+#include "daemon/server/net/watchdog.h"
 #include "proto/address.h"
 #include "proto/wire.h"
 
@@ -28,12 +28,12 @@ struct server {
     uv_timer_t tick;
     struct core *core;
     const struct server_options *options;
-    struct rules *rules;
+    struct runtime_config *config;
     struct loops loops;
     struct listener listener;
     bool is_first_port_picked;
     struct http http;
-    struct warden warden;
+    struct watchdog watchdog;
     struct server_status status;
 
     enum {
@@ -52,7 +52,7 @@ struct server {
         atomic_bool cancel;
         bool succeeded;
         struct error error;
-    } restoration;
+    } restore;
 };
 
 /* ---- Stopping ---- */
@@ -69,9 +69,9 @@ static void drain(struct server *server, const struct error *error)
         return;
     server->state = DRAINING;
     server->status.is_serving = false;
-    server->restoration.cancel = true;
+    server->restore.cancel = true;
     server->drain_end =
-        clock_after(server->core->now(), server->rules->policy.limits.drain_timeout);
+        clock_after(server->core->now(), server->config->policy.limits.drain_timeout);
     sd_notify(0, "STOPPING=1");
     listener_close(&server->listener);
     loops_drain(&server->loops);
@@ -85,13 +85,13 @@ static void finish_if_drained(struct server *server)
     if (left > 0 && !is_overdue)
         return;
     /* A restoration may be waiting for a lost device. */
-    if (server->restoration.is_running && server->warden.condition == HEALTH_LOST) {
+    if (server->restore.is_running && server->watchdog.health == HEALTH_LOST) {
         log_error("%s", server->error->message);
         _Exit(EXIT_FAILURE);
     }
-    if (server->restoration.is_running) {
+    if (server->restore.is_running) {
         if (is_overdue) /* nothing interrupts a compiler or a trial */
-            warden_limit_exit(&server->warden);
+            watchdog_limit_exit(&server->watchdog);
         return;
     }
     if (left > 0)
@@ -108,7 +108,7 @@ static void on_tick(uv_timer_t *tick)
     static const struct error lost = {
         ERROR_DEVICE, "the device did not recover; a new process may have better luck"};
     struct server *server = tick->loop->data;
-    if (!warden_patrol(&server->warden))
+    if (!watchdog_tick(&server->watchdog))
         drain(server, &lost);
     if (server->state == STARTING)
         sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRIu64, EXTENSION / MICROSECOND);
@@ -118,30 +118,30 @@ static void on_tick(uv_timer_t *tick)
 
 /* ---- Rules ---- */
 
-static void publish_rules(struct server *server)
+static void publish_config(struct server *server)
 {
-    const struct rules *rules = server->rules;
-    core_limit(server->core, &rules->policy.limits);
-    server->status.max_connections = rules->policy.limits.max_connections;
-    server->status.max_queue = rules->policy.limits.max_queue;
-    server->status.expiry_date = rules->tls != NULL ? tls_expiry(rules->tls) : 0;
-    if (rules->tls != NULL && server->status.expiry_date < time(NULL))
+    const struct runtime_config *config = server->config;
+    core_limit(server->core, &config->policy.limits);
+    server->status.max_connections = config->policy.limits.max_connections;
+    server->status.max_queue = config->policy.limits.max_queue;
+    server->status.expiry_date = config->tls != NULL ? tls_expiry(config->tls) : 0;
+    if (config->tls != NULL && server->status.expiry_date < time(NULL))
         log_warning("the TLS certificate has expired, and clients will refuse it");
 }
 
-static bool replace_rules(struct server *server, struct error *error)
+static bool replace_config(struct server *server, struct error *error)
 {
-    struct rules rules;
-    if (!server->options->read_rules(server->options->context, &rules, error))
+    struct runtime_config config;
+    if (!server->options->read_config(server->options->context, &config, error))
         return false;
-    if (!listener_accepts_rules(&server->listener, &rules, error)) {
-        rules_clear(&rules);
+    if (!listener_accepts_config(&server->listener, &config, error)) {
+        runtime_config_clear(&config);
         return false;
     }
-    rules_clear(server->rules);
-    *server->rules = rules;
-    publish_rules(server);
-    loops_set_policy(&server->loops, &rules.policy);
+    runtime_config_clear(server->config);
+    *server->config = config;
+    publish_config(server);
+    loops_set_policy(&server->loops, &config.policy);
     return true;
 }
 
@@ -150,7 +150,7 @@ static void reload(struct server *server)
     struct error error;
     if (server->state == SERVING)
         sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / MICROSECOND);
-    server->status.was_reload_good = replace_rules(server, &error);
+    server->status.was_reload_good = replace_config(server, &error);
     if (server->status.was_reload_good)
         log_line("reloaded the tokens, certificates and limits");
     else
@@ -180,27 +180,27 @@ static void begin_serving(struct server *server)
     server->status.is_serving = true;
     listener_start(&server->listener);
     for (size_t i = 0; i < server->listener.count; i++)
-        log_line("listening on %s", server->listener.gateways[i].port.address);
+        log_line("listening on %s", server->listener.sockets[i].port.address);
     sd_notifyf(0, "READY=1\nSTATUS=Serving from %s", server->core->engine->name);
 }
 
-static void *restore(void *context)
+static void *restore_thread(void *context)
 {
     struct server *server = context;
-    server->restoration.succeeded =
-        restore_indexes(server->core, &server->restoration.cancel, &server->restoration.error);
-    uv_async_send(&server->restoration.done);
+    server->restore.succeeded =
+        restore_indexes(server->core, &server->restore.cancel, &server->restore.error);
+    uv_async_send(&server->restore.done);
     return NULL;
 }
 
 static void on_restored(uv_async_t *done)
 {
     struct server *server = done->loop->data;
-    pthread_join(server->restoration.thread, NULL);
+    pthread_join(server->restore.thread, NULL);
     uv_close((uv_handle_t *)done, NULL);
-    server->restoration.is_running = false;
-    if (!server->restoration.succeeded)
-        drain(server, &server->restoration.error);
+    server->restore.is_running = false;
+    if (!server->restore.succeeded)
+        drain(server, &server->restore.error);
     else if (server->state == STARTING)
         begin_serving(server);
 }
@@ -208,22 +208,23 @@ static void on_restored(uv_async_t *done)
 /* On a thread of its own, so that signals and the watchdog are seen to meanwhile. */
 static bool start_restoring(struct server *server, struct error *error)
 {
-    uv_async_t *done = &server->restoration.done;
+    uv_async_t *done = &server->restore.done;
     if (uv_async_init(&server->loop, done, on_restored) < 0)
         return error_no_memory(error);
-    server->restoration.is_running =
-        pthread_create(&server->restoration.thread, NULL, restore, server) == 0;
-    if (!server->restoration.is_running)
+    server->restore.is_running =
+        pthread_create(&server->restore.thread, NULL, restore_thread, server) == 0;
+    if (!server->restore.is_running)
         uv_close((uv_handle_t *)done, NULL);
-    return server->restoration.is_running || error_no_memory(error);
+    return server->restore.is_running || error_no_memory(error);
 }
 
-static bool add_port(struct server *server, struct port *port, bool is_http, struct error *error)
+static bool add_socket(struct server *server, struct listen_socket *port, bool is_http,
+                       struct error *error)
 {
     if (!is_http)
         return listener_add(&server->listener, port, error);
     if (server->http.server != NULL) {
-        port_close(port);
+        listen_socket_close(port);
         return FAIL(error, ERROR_INVALID, "HTTP is served on one socket, and has two");
     }
     if (!http_start(&server->http, port, server->core, &server->status, error))
@@ -232,22 +233,23 @@ static bool add_port(struct server *server, struct port *port, bool is_http, str
     return true;
 }
 
-static bool open_port(struct server *server, const char *address, bool is_http, struct error *error)
+static bool open_socket(struct server *server, const char *address, bool is_http,
+                        struct error *error)
 {
-    struct port port;
-    return port_open(&port, address, error) && add_port(server, &port, is_http, error);
+    struct listen_socket port;
+    return listen_socket_open(&port, address, error) && add_socket(server, &port, is_http, error);
 }
 
-static bool adopt_ports(struct server *server, struct error *error)
+static bool adopt_sockets(struct server *server, struct error *error)
 {
     char **names = NULL;
     int count = sd_listen_fds_with_names(0, &names);
     bool ok = count >= 0 ||
               FAIL(error, ERROR_INVALID, "cannot take systemd's sockets: %s", uv_strerror(count));
     for (int i = 0; i < count; i++) {
-        struct port port;
-        ok = ok && port_adopt(&port, SD_LISTEN_FDS_START + i, error) &&
-             add_port(server, &port, strcmp(names[i], "http") == 0, error);
+        struct listen_socket port;
+        ok = ok && listen_socket_adopt(&port, SD_LISTEN_FDS_START + i, error) &&
+             add_socket(server, &port, strcmp(names[i], "http") == 0, error);
         free(names[i]);
     }
     free(names);
@@ -261,25 +263,25 @@ static bool asks_for_any_port(const char *text)
            strtoul(address.port, NULL, 10) == 0;
 }
 
-static bool open_ports(struct server *server, struct error *error)
+static bool open_sockets(struct server *server, struct error *error)
 {
     const struct server_options *options = server->options;
-    bool ok = adopt_ports(server, error);
+    bool ok = adopt_sockets(server, error);
     server->is_first_port_picked = server->listener.count == 0 && options->address_count > 0 &&
                                    asks_for_any_port(options->addresses[0]);
     for (size_t i = 0; ok && i < options->address_count; i++)
-        ok = open_port(server, options->addresses[i], false, error);
+        ok = open_socket(server, options->addresses[i], false, error);
     if (ok && server->listener.count == 0)
-        ok = open_port(server, WIRE_DEFAULT_ADDRESS, false, error);
-    return ok && listener_accepts_rules(&server->listener, server->rules, error) &&
-           (options->http == NULL || open_port(server, options->http, true, error));
+        ok = open_socket(server, WIRE_DEFAULT_ADDRESS, false, error);
+    return ok && listener_accepts_config(&server->listener, server->config, error) &&
+           (options->http == NULL || open_socket(server, options->http, true, error));
 }
 
 static bool open_store(struct server *server, struct error *error)
 {
     const struct server_options *options = server->options;
     const char *address =
-        server->is_first_port_picked ? NULL : server->listener.gateways[0].port.address;
+        server->is_first_port_picked ? NULL : server->listener.sockets[0].port.address;
     return options->open_store(options->context, address, &server->core->store, error);
 }
 
@@ -291,30 +293,30 @@ static void start(struct server *server)
         uv_signal_start(&server->signals[i], on_signal, signal_numbers[i]);
     }
     uv_timer_init(loop, &server->tick);
-    listener_init(&server->listener, loop, &server->loops, server->rules);
-    warden_init(&server->warden, server->core, &server->loops, &server->status);
-    publish_rules(server);
+    listener_init(&server->listener, loop, &server->loops, server->config);
+    watchdog_init(&server->watchdog, server->core, &server->loops, &server->status);
+    publish_config(server);
 
     struct error error;
-    if (!loops_start(&server->loops, server->core, &server->rules->policy, &error) ||
-        !open_ports(server, &error) || !open_store(server, &error) ||
+    if (!loops_start(&server->loops, server->core, &server->config->policy, &error) ||
+        !open_sockets(server, &error) || !open_store(server, &error) ||
         !start_restoring(server, &error)) {
         drain(server, &error);
         return;
     }
-    server->warden.is_probed = server->http.server != NULL;
-    uint64_t interval = warden_interval(&server->warden) / MILLISECOND + 1;
+    server->watchdog.is_probed = server->http.server != NULL;
+    uint64_t interval = watchdog_interval(&server->watchdog) / MILLISECOND + 1;
     uv_timer_start(&server->tick, on_tick, interval, interval);
 }
 
-bool server_run(struct core *core, const struct server_options *options, struct rules *rules,
-                struct error *error)
+bool server_run(struct core *core, const struct server_options *options,
+                struct runtime_config *config, struct error *error)
 {
     struct server server = {
         .loop.data = &server,
         .core = core,
         .options = options,
-        .rules = rules,
+        .config = config,
         .status = {.was_reload_good = true, .start_date = time(NULL)},
         .error = error,
     };
@@ -324,7 +326,7 @@ bool server_run(struct core *core, const struct server_options *options, struct 
     start(&server);
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
-    warden_limit_exit(&server.warden);
+    watchdog_limit_exit(&server.watchdog);
     http_stop(&server.http);
     loops_stop(&server.loops);
     uv_loop_close(&server.loop);

@@ -1,9 +1,9 @@
 /* The main thread, from its first port to the signal that ends it. The loops do the rest. */
-#ifndef DAEMON_NET_SERVER_H
-#define DAEMON_NET_SERVER_H
+#ifndef DAEMON_SERVER_NET_SERVER_H
+#define DAEMON_SERVER_NET_SERVER_H
 
-#include "daemon/net/loop.h"
-#include "daemon/net/rules.h"
+#include "daemon/server/net/listener.h"
+#include "daemon/server/net/loop.h"
 
 #define MAX_ADDRESSES 16
 
@@ -18,14 +18,14 @@ struct server_options {
     bool (*open_store)(void *context, const char *address, struct store **store,
                        struct error *error);
     /* For SIGHUP. It sets rules to clear, unless it fails. */
-    bool (*read_rules)(void *context, struct rules *rules, struct error *error);
+    bool (*read_config)(void *context, struct runtime_config *config, struct error *error);
     void *context;
 };
 
 /* Listens, restores the stored indexes, tells the operator and systemd that it is ready, and serves
  * until SIGTERM or SIGINT, or until the device is lost. A reload replaces the rules in place.
  * When it returns, the service has no session and no task. */
-bool server_run(struct core *core, const struct server_options *options, struct rules *rules,
-                struct error *error);
+bool server_run(struct core *core, const struct server_options *options,
+                struct runtime_config *config, struct error *error);
 
 #endif

@@ -3,13 +3,15 @@
  * The first two are known at once. For the rest, a thread asks the name service, which may be slow.
  * Checks of one user that wait together share a lookup, and no answer is kept, so a change to the
  * group holds for the next connection. Each function is for the loop that owns the check. */
-#ifndef DAEMON_NET_USER_CHECK_H
-#define DAEMON_NET_USER_CHECK_H
+#ifndef DAEMON_SERVER_NET_USER_CHECK_H
+#define DAEMON_SERVER_NET_USER_CHECK_H
 
 #include <uv.h>
 
 #include "base/error.h"
 #include "base/list.h"
+#include <stdbool.h>
+#include <sys/types.h>
 
 #define USERS_GROUP "knnd-users"
 
@@ -55,5 +57,19 @@ bool user_check_finish(struct user_check *check, struct error *error);
 
 /* Makes it unchecked, without waiting for any lookup. */
 void user_check_reset(struct user_check *check);
+
+/* Who has the other end of a socket on this host, as the kernel tells it. Nothing here blocks. */
+
+/* A socket through which one thread asks about TCP peers; or a negated errno, for which
+ * peer_user() then fails each of them. */
+int sock_diag_open(void);
+void sock_diag_close(int sock_diag);
+
+/* Returns NULL, or a static phrase that says why the kernel names nobody. */
+const char *peer_user(int fd, int sock_diag, uid_t *user);
+
+/* Whether the process that connected had the group, as primary or supplementary. Only a Unix socket
+ * records that. */
+bool peer_has_group(int fd, gid_t group);
 
 #endif

@@ -1,9 +1,9 @@
 /* The threads that serve connections, each with a libuv loop. A connection stays with one. These
  * are for the thread that listens, and none but loops_stop() waits. */
-#ifndef DAEMON_NET_LOOP_H
-#define DAEMON_NET_LOOP_H
+#ifndef DAEMON_SERVER_NET_LOOP_H
+#define DAEMON_SERVER_NET_LOOP_H
 
-#include "daemon/net/connection.h"
+#include "daemon/server/net/connection.h"
 
 #define MAX_LOOPS 256
 
@@ -17,7 +17,7 @@ bool loops_start(struct loops *loops, struct core *core, const struct access_pol
                  struct error *error);
 
 /* The loop with the fewest connections takes the arrival, and frees it. */
-void loops_assign(struct loops *loops, struct arrival *arrival);
+void loops_assign(struct loops *loops, struct accepted_socket *accepted);
 
 /* Their open sockets. */
 unsigned loops_count_connections(const struct loops *loops);
@@ -32,7 +32,7 @@ void loops_set_outage(struct loops *loops, const struct error *outage);
 void loops_give_up_on(struct loops *loops, device_set hung);
 
 /* Returns whether every loop has answered the last call. */
-bool loops_call_roll(struct loops *loops);
+bool loops_ping(struct loops *loops);
 
 /* Closes each connection once it has all its replies. No more may be assigned. */
 void loops_drain(struct loops *loops);

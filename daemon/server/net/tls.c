@@ -1,4 +1,4 @@
-#include "daemon/net/tls.h"
+#include "daemon/server/net/tls.h"
 
 #include <openssl/err.h>
 #include <string.h>
@@ -73,7 +73,7 @@ bool tls_use_key(SSL_CTX *context, const char *path, struct error *error)
                 tls_problem());
 }
 
-bool tls_demand_certificates(SSL_CTX *context, const char *authorities, struct error *error)
+bool tls_require_certificates(SSL_CTX *context, const char *authorities, struct error *error)
 {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     /* An intermediate authority is trusted without its root, and so without its siblings. */

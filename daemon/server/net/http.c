@@ -1,4 +1,4 @@
-#include "daemon/net/http.h"
+#include "daemon/server/net/http.h"
 
 #include <microhttpd.h>
 #include <stdlib.h>
@@ -27,7 +27,8 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned
     return ok ? MHD_YES : MHD_NO;
 }
 
-static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, const char *text)
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status,
+                                 const char *text)
 {
     return send_response(
         connection, status, TEXT,
@@ -53,10 +54,10 @@ static enum MHD_Result send_metrics(const struct http *http, struct MHD_Connecti
 }
 
 /* The fault is NULL if all is well. */
-static enum MHD_Result judge(struct MHD_Connection *connection, const char *fault)
+static enum MHD_Result answer_probe(struct MHD_Connection *connection, const char *fault)
 {
-    return fault == NULL ? say(connection, MHD_HTTP_OK, "ok\n")
-                         : say(connection, MHD_HTTP_SERVICE_UNAVAILABLE, fault);
+    return fault == NULL ? send_text(connection, MHD_HTTP_OK, "ok\n")
+                         : send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, fault);
 }
 
 static const char *why_dead(const struct http *http)
@@ -74,17 +75,17 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     const struct http *http = context;
     (void)version, (void)body, (void)body_size, (void)state;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return say(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
+        return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
     if (strcmp(path, "/metrics") == 0)
         return send_metrics(http, connection);
     if (strcmp(path, "/readyz") == 0)
-        return judge(connection, server_why_unready(http->status, http->core));
+        return answer_probe(connection, server_why_unready(http->status, http->core));
     if (strcmp(path, "/livez") == 0)
-        return judge(connection, why_dead(http));
-    return say(connection, MHD_HTTP_NOT_FOUND, "try /metrics, /livez or /readyz\n");
+        return answer_probe(connection, why_dead(http));
+    return send_text(connection, MHD_HTTP_NOT_FOUND, "try /metrics, /livez or /readyz\n");
 }
 
-bool http_start(struct http *http, const struct port *port, struct core *core,
+bool http_start(struct http *http, const struct listen_socket *port, struct core *core,
                 const struct server_status *status, struct error *error)
 {
     *http = (struct http){.port = *port, .core = core, .status = status};
@@ -99,7 +100,7 @@ bool http_start(struct http *http, const struct port *port, struct core *core,
     /* clang-format on */
     if (http->server != NULL)
         return true;
-    port_close(&http->port);
+    listen_socket_close(&http->port);
     return FAIL(error, ERROR_NO_MEMORY, "cannot serve HTTP on %s", port->address);
 }
 
@@ -110,5 +111,5 @@ void http_stop(struct http *http)
     /* Or it would shut the socket down, which may be systemd's to pass to the next daemon. */
     MHD_quiesce_daemon(http->server);
     MHD_stop_daemon(http->server);
-    port_close(&http->port);
+    listen_socket_close(&http->port);
 }

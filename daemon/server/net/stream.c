@@ -1,4 +1,4 @@
-#include "daemon/net/stream.h"
+#include "daemon/server/net/stream.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -45,7 +45,7 @@ bool stream_is_uncertified(const struct stream *stream)
     return family != AF_UNIX;
 }
 
-void stream_trust(struct stream *stream)
+void stream_enable_read_ahead(struct stream *stream)
 {
     if (stream->tls == NULL)
         return;
@@ -63,7 +63,7 @@ static ssize_t give_up_tls(struct stream *stream, const char *problem)
     ERR_clear_error(); /* or this thread's next connection would get the blame */
     SSL_free(stream->tls);
     stream->tls = NULL;
-    stream->needs_room = false;
+    stream->wants_write = false;
     stream->problem = problem;
     return STREAM_BAD_TLS;
 }
@@ -131,12 +131,12 @@ static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
     if (stream->problem != NULL)
         return give_up_tls(stream, stream->problem);
 
-    stream->needs_room = status == SSL_ERROR_WANT_WRITE;
+    stream->wants_write = status == SSL_ERROR_WANT_WRITE;
     switch (status) {
     case SSL_ERROR_NONE:
-        stream->has_spare = SSL_has_pending(stream->tls);
+        stream->has_buffered = SSL_has_pending(stream->tls);
         /* A small record is mostly a lone request. If not, the next poll tells. */
-        stream->is_drained = !stream->has_spare && got < MIN(size, RECORD);
+        stream->is_drained = !stream->has_buffered && got < MIN(size, RECORD);
         return (ssize_t)got;
     case SSL_ERROR_WANT_READ:
     case SSL_ERROR_WANT_WRITE:
@@ -154,7 +154,7 @@ static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
 ssize_t stream_read(struct stream *stream, void *buffer, size_t size)
 {
     stream->is_drained = true;
-    stream->has_spare = false;
+    stream->has_buffered = false;
     ssize_t got = stream->context != NULL ? start_tls(stream) : 1;
     if (got <= 0)
         return got;

@@ -1,10 +1,10 @@
-#include "daemon/net/loop.h"
+#include "daemon/server/net/loop.h"
 
 #include <sched.h>
 #include <stdlib.h>
 
 /* From the thread that listens. */
-struct orders {
+struct loop_commands {
     bool has_policy;
     const struct error *outage;
     device_set hung;
@@ -14,40 +14,40 @@ struct orders {
 struct loop {
     uv_loop_t uv;
     pthread_t thread;
-    uv_async_t bell; /* for tasks that come home */
+    uv_async_t completion_async; /* for tasks that come home */
     uv_prepare_t before_poll;
-    uv_idle_t awake; /* while this is active, polls do not sleep */
-    uint64_t bedtime;
+    uv_idle_t busy_poll; /* while this is active, polls do not sleep */
+    uint64_t busy_poll_end;
     struct loop_context context;
     struct connections connections;
     bool stopping;
 
-    uv_async_t door;
+    uv_async_t command_async;
     atomic_bool has_answered;
     pthread_mutex_t lock; /* for the rest */
-    struct list arrivals;
-    struct orders orders;
+    struct list new_sockets;
+    struct loop_commands commands;
     struct access_policy policy;
 };
 
 /* ---- On its own thread ---- */
 
-static void ring(struct mailbox *mailbox)
+static void notify_completion(struct mailbox *mailbox)
 {
-    uv_async_send(&CONTAINER_OF(mailbox, struct loop, context.mailbox)->bell);
+    uv_async_send(&CONTAINER_OF(mailbox, struct loop, context.mailbox)->completion_async);
 }
 
 /* The bell is the last handle, and stays until every task is home. */
 static void finish_if_idle(struct loop *loop)
 {
-    uv_handle_t *bell = (uv_handle_t *)&loop->bell;
-    if (loop->stopping && loop->context.mailbox.in_flight == 0 && !uv_is_closing(bell))
-        uv_close(bell, NULL);
+    uv_handle_t *completion_async = (uv_handle_t *)&loop->completion_async;
+    if (loop->stopping && loop->context.mailbox.in_flight == 0 && !uv_is_closing(completion_async))
+        uv_close(completion_async, NULL);
 }
 
-static void on_bell(uv_async_t *bell)
+static void on_completion(uv_async_t *completion_async)
 {
-    struct loop *loop = bell->loop->data;
+    struct loop *loop = completion_async->loop->data;
     sessions_deliver(&loop->context);
     finish_if_idle(loop);
 }
@@ -58,7 +58,7 @@ static void each_connection(struct loop *loop, void (*act)(struct connection *))
         act(CONTAINER_OF(link, struct connection, in_all));
 }
 
-static void suffer(struct loop *loop, const struct error *outage, device_set hung)
+static void fail_requests(struct loop *loop, const struct error *outage, device_set hung)
 {
     LIST_EACH (link, &loop->connections.all) {
         struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
@@ -75,41 +75,41 @@ static void stop(struct loop *loop)
 {
     loop->stopping = true;
     each_connection(loop, connection_close);
-    uv_close((uv_handle_t *)&loop->door, NULL);
+    uv_close((uv_handle_t *)&loop->command_async, NULL);
     uv_close((uv_handle_t *)&loop->before_poll, NULL);
-    uv_close((uv_handle_t *)&loop->awake, NULL);
+    uv_close((uv_handle_t *)&loop->busy_poll, NULL);
     finish_if_idle(loop);
 }
 
-static void on_door(uv_async_t *door)
+static void on_command(uv_async_t *command_async)
 {
-    struct loop *loop = door->loop->data;
-    struct list arrivals;
-    list_init(&arrivals);
+    struct loop *loop = command_async->loop->data;
+    struct list new_sockets;
+    list_init(&new_sockets);
     pthread_mutex_lock(&loop->lock);
-    list_splice(&arrivals, &loop->arrivals);
-    struct orders orders = loop->orders;
-    loop->orders = (struct orders){.outage = orders.outage};
-    if (orders.has_policy)
+    list_splice(&new_sockets, &loop->new_sockets);
+    struct loop_commands commands = loop->commands;
+    loop->commands = (struct loop_commands){.outage = commands.outage};
+    if (commands.has_policy)
         loop->context.policy = loop->policy;
     pthread_mutex_unlock(&loop->lock);
     loop->has_answered = true;
 
-    LIST_EACH (link, &arrivals) {
-        struct arrival *arrival = CONTAINER_OF(link, struct arrival, link);
-        connection_open(&loop->connections, &loop->uv, arrival);
-        free(arrival);
+    LIST_EACH (link, &new_sockets) {
+        struct accepted_socket *accepted = CONTAINER_OF(link, struct accepted_socket, link);
+        connection_open(&loop->connections, &loop->uv, accepted);
+        free(accepted);
     }
-    bool is_news = orders.outage != NULL && orders.outage != loop->context.outage;
-    loop->context.outage = orders.outage;
-    if (is_news || orders.hung != 0)
-        suffer(loop, orders.outage, orders.hung);
-    if (orders.has_policy)
-        each_connection(loop, connection_review);
+    bool is_new_outage = commands.outage != NULL && commands.outage != loop->context.outage;
+    loop->context.outage = commands.outage;
+    if (is_new_outage || commands.hung != 0)
+        fail_requests(loop, commands.outage, commands.hung);
+    if (commands.has_policy)
+        each_connection(loop, connection_apply_policy);
     connections_finish_user_checks(&loop->connections);
-    if (orders.drain)
+    if (commands.drain)
         each_connection(loop, connection_drain);
-    if (orders.stop)
+    if (commands.stop)
         stop(loop);
 }
 
@@ -117,10 +117,10 @@ static void on_door(uv_async_t *door)
 static bool expects_work(struct loop *loop, bool had_work, uint64_t now)
 {
     if (had_work)
-        loop->bedtime = now + loop->context.core->options.busy_poll;
-    else if (now < loop->bedtime)
+        loop->busy_poll_end = now + loop->context.core->options.busy_poll;
+    else if (now < loop->busy_poll_end)
         sched_yield();
-    return now < loop->bedtime;
+    return now < loop->busy_poll_end;
 }
 
 static void stay_awake(uv_idle_t *handle)
@@ -131,18 +131,18 @@ static void stay_awake(uv_idle_t *handle)
 static void on_before_poll(uv_prepare_t *handle)
 {
     struct loop *loop = handle->loop->data;
-    struct list *stirred = &loop->connections.stirred;
-    bool had_work = !list_empty(stirred);
+    struct list *pending = &loop->connections.pending;
+    bool had_work = !list_empty(pending);
     loop_context_flush(&loop->context); /* so that the device works while we write */
     uint64_t now = loop->context.core->now();
-    LIST_EACH (link, stirred)
-        connection_attend(CONTAINER_OF(link, struct connection, in_stirred), now);
+    LIST_EACH (link, pending)
+        connection_process(CONTAINER_OF(link, struct connection, in_pending), now);
     loop_context_flush(&loop->context);
 
-    if (expects_work(loop, had_work, now) || !list_empty(stirred))
-        uv_idle_start(&loop->awake, stay_awake);
+    if (expects_work(loop, had_work, now) || !list_empty(pending))
+        uv_idle_start(&loop->busy_poll, stay_awake);
     else
-        uv_idle_stop(&loop->awake);
+        uv_idle_stop(&loop->busy_poll);
 }
 
 static void *run(void *context)
@@ -190,17 +190,17 @@ static int start(struct loops *loops, struct core *core, const struct access_pol
         free(loop);
         return status;
     }
-    list_init(&loop->arrivals);
+    list_init(&loop->new_sockets);
     list_init(&loop->connections.all);
-    list_init(&loop->connections.stirred);
-    user_checker_init(&loop->connections.user_checker, &loop->door);
-    loop_context_init(&loop->context, core, loops->count, policy, ring);
-    uv_idle_init(&loop->uv, &loop->awake);
+    list_init(&loop->connections.pending);
+    user_checker_init(&loop->connections.user_checker, &loop->command_async);
+    loop_context_init(&loop->context, core, loops->count, policy, notify_completion);
+    uv_idle_init(&loop->uv, &loop->busy_poll);
     uv_prepare_init(&loop->uv, &loop->before_poll);
     uv_prepare_start(&loop->before_poll, on_before_poll);
 
-    if ((status = uv_async_init(&loop->uv, &loop->bell, on_bell)) == 0 &&
-        (status = uv_async_init(&loop->uv, &loop->door, on_door)) == 0)
+    if ((status = uv_async_init(&loop->uv, &loop->completion_async, on_completion)) == 0 &&
+        (status = uv_async_init(&loop->uv, &loop->command_async, on_command)) == 0)
         status = uv_translate_sys_error(pthread_create(&loop->thread, NULL, run, loop));
     if (status < 0)
         destroy(loop);
@@ -222,19 +222,19 @@ bool loops_start(struct loops *loops, struct core *core, const struct access_pol
 }
 
 /* Returns the loop, whose orders may be changed until knock(). */
-static struct loop *approach(struct loop *loop)
+static struct loop *lock_commands(struct loop *loop)
 {
     pthread_mutex_lock(&loop->lock);
     return loop;
 }
 
-static void knock(struct loop *loop)
+static void send_commands(struct loop *loop)
 {
-    uv_async_send(&loop->door); /* under the lock, or the door might be closed by then */
+    uv_async_send(&loop->command_async); /* under the lock, or the door might be closed by then */
     pthread_mutex_unlock(&loop->lock);
 }
 
-void loops_assign(struct loops *loops, struct arrival *arrival)
+void loops_assign(struct loops *loops, struct accepted_socket *accepted)
 {
     struct loop *chosen = loops->each[0];
     for (unsigned i = 1; i < loops->count; i++) {
@@ -242,8 +242,8 @@ void loops_assign(struct loops *loops, struct arrival *arrival)
             chosen = loops->each[i];
     }
     chosen->connections.count++;
-    list_append(&approach(chosen)->arrivals, &arrival->link);
-    knock(chosen);
+    list_append(&lock_commands(chosen)->new_sockets, &accepted->link);
+    send_commands(chosen);
 }
 
 unsigned loops_count_connections(const struct loops *loops)
@@ -257,35 +257,35 @@ unsigned loops_count_connections(const struct loops *loops)
 void loops_set_policy(struct loops *loops, const struct access_policy *policy)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        struct loop *loop = approach(loops->each[i]);
+        struct loop *loop = lock_commands(loops->each[i]);
         loop->policy = *policy;
-        loop->orders.has_policy = true;
-        knock(loop);
+        loop->commands.has_policy = true;
+        send_commands(loop);
     }
 }
 
 void loops_set_outage(struct loops *loops, const struct error *outage)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        approach(loops->each[i])->orders.outage = outage;
-        knock(loops->each[i]);
+        lock_commands(loops->each[i])->commands.outage = outage;
+        send_commands(loops->each[i]);
     }
 }
 
 void loops_give_up_on(struct loops *loops, device_set hung)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        approach(loops->each[i])->orders.hung |= hung;
-        knock(loops->each[i]);
+        lock_commands(loops->each[i])->commands.hung |= hung;
+        send_commands(loops->each[i]);
     }
 }
 
-bool loops_call_roll(struct loops *loops)
+bool loops_ping(struct loops *loops)
 {
     bool all = true;
     for (unsigned i = 0; i < loops->count; i++) {
         all &= atomic_exchange(&loops->each[i]->has_answered, false);
-        knock(approach(loops->each[i]));
+        send_commands(lock_commands(loops->each[i]));
     }
     return all;
 }
@@ -293,16 +293,16 @@ bool loops_call_roll(struct loops *loops)
 void loops_drain(struct loops *loops)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        approach(loops->each[i])->orders.drain = true;
-        knock(loops->each[i]);
+        lock_commands(loops->each[i])->commands.drain = true;
+        send_commands(loops->each[i]);
     }
 }
 
 void loops_stop(struct loops *loops)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        approach(loops->each[i])->orders.stop = true;
-        knock(loops->each[i]);
+        lock_commands(loops->each[i])->commands.stop = true;
+        send_commands(loops->each[i]);
     }
     for (unsigned i = 0; i < loops->count; i++) {
         pthread_join(loops->each[i]->thread, NULL);

@@ -52,7 +52,7 @@ def table(name: str, entries: list[str]) -> Iterator[str]:
 
 def lines(schema: FileDescriptorProto) -> Iterator[str]:
     yield HEADER
-    yield '# Each field\'s number, its type (a scalar, "enum" or a message), and whether it repeats.'
+    yield '# A field\'s number, its type (a scalar, "enum" or a message), and if it repeats.'
     yield "MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {"
     for message in schema.message_type:
         yield from table(message.name, [field_entry(field) for field in message.field])

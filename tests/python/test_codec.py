@@ -1,4 +1,4 @@
-"""The schema's freshness, the codec against stock protobuf, and the protocol's page against knnd."""
+"""The schema, the codec against stock protobuf, and the protocol's page against knnd."""
 
 import runpy
 import socket

@@ -173,10 +173,10 @@ class Client:
         return index_info(self._pool, self._new_deadline(), name)
 
     def list(self) -> builtins.list[Index]:
-        return self._pool.with_retries(self._new_deadline(), list_indexes, self._pool.latest_owner)
+        return self._pool.with_retries(self._new_deadline(), _list_indexes, self._pool.latest_owner)
 
     def stats(self) -> dict[str, int]:
-        return self._pool.with_retries(self._new_deadline(), get_stats)
+        return self._pool.with_retries(self._new_deadline(), _stats)
 
     def drop(self, name: str) -> None:
         drop_index(self._pool, self._new_deadline(), name)
@@ -316,7 +316,7 @@ class Client:
         index = index_info(self._pool, deadline, name)
         question = _match.MatchQuestion(
             name,
-            _inputs.integer(generation, "the generation", 0, 64),
+            _inputs.generation(generation),
             index.dtype,
             _match.queries_for(index, queries, tolerance, weights),
             _inputs.integer(k, "k", 1, 32),
@@ -353,7 +353,7 @@ class Client:
     ) -> dict[Column, Histogram]:
         """The same for several columns in one pass. `bins` and `range` may be dicts by column."""
         deadline = self._new_deadline()
-        generation = _inputs.integer(generation, "the generation", 0, 64)
+        generation = _inputs.generation(generation)
         columns = _histogram.listed(columns)
 
         def attempt() -> dict[Column, Histogram]:
@@ -399,7 +399,7 @@ class Client:
         output: dict[str, Any],
     ) -> Search:
         deadline = self._new_deadline()
-        generation = _inputs.integer(generation, "the generation", 0, 64)
+        generation = _inputs.generation(generation)
         described: Index | None = None
 
         def describe() -> Index:
@@ -424,16 +424,14 @@ class Client:
 
 
 def index_info(pool: Pool, deadline: Deadline, name: str) -> Index:
-    name = _inputs.index_name(name)
-    return pool.with_retries(deadline, partial(_send_info, name), pool.temporaries.get(name))
+    def attempt(connection: Connection) -> Index:
+        return decode_index(connection.call(request, "index"))
+
+    request = {"info": {"name": _inputs.index_name(name)}}
+    return pool.with_retries(deadline, attempt, pool.temporaries.get(name))
 
 
-def _send_info(name: str, connection: Connection) -> Index:
-    connection.send({"info": {"name": name}})
-    return decode_index(connection.receive_last("index"))
-
-
-def list_indexes(connection: Connection) -> list[Index]:
+def _list_indexes(connection: Connection) -> list[Index]:
     connection.send({"list": {}})
     found = []
     while (reply := connection.receive()).message.more:
@@ -442,9 +440,8 @@ def list_indexes(connection: Connection) -> list[Index]:
     return found
 
 
-def get_stats(connection: Connection) -> dict[str, int]:
-    connection.send({"stats": {}})
-    return {each.name: each.value for each in connection.receive_last("statistics").counters}
+def _stats(connection: Connection) -> dict[str, int]:
+    return {it.name: it.value for it in connection.call({"stats": {}}, "statistics").counters}
 
 
 def drop_index(pool: Pool, deadline: Deadline, name: str) -> None:

@@ -282,8 +282,7 @@ class Connection:
         self._hello_expiry = math.inf
 
     def _hello(self, token: str) -> Message:
-        self.send({"hello": {"protocol": PROTOCOL_VERSION, "token": token}})
-        welcome = self.receive_last("welcome")
+        welcome = self.call({"hello": {"protocol": PROTOCOL_VERSION, "token": token}}, "welcome")
         if welcome.protocol != PROTOCOL_VERSION:
             raise ProtocolError(f"the server chose version {welcome.protocol} of the protocol")
         return welcome
@@ -349,6 +348,11 @@ class Connection:
         if reply.message.more:
             raise unexpected_reply()
         return body
+
+    def call(self, request: Fields, kind: str) -> Message:
+        """Sends a request while no other is open, and returns the body of its only reply."""
+        self.send(request)
+        return self.receive_last(kind)
 
     def recycle(self, frame: memoryview) -> None:
         """Takes back a reply's memory, on any thread, because fresh pages are slow."""

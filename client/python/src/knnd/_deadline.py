@@ -18,7 +18,10 @@ _jitter = random.SystemRandom()  # the shared generator's sequence is the user's
 
 class Deadline:
     def __init__(
-        self, timeout: float | None, retry_time: float, is_cancelled: Callable[[], bool]
+        self,
+        timeout: float | None,
+        retry_time: float = 0,
+        is_cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         self._timeout, self._retry_time, self._is_cancelled = timeout, retry_time, is_cancelled
         self.was_accepted = False  # whether any connection of the call's was

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _inputs
 from ._connection import Connection
 from ._errors import InvalidError, LimitError, unexpected_reply
-from ._results import UNKNOWN, Histogram, Index, Reals, too_new_error
+from ._results import UNKNOWN, Doubles, Histogram, Index, Reals, too_new_error
 from ._tables import units
 from ._tables.points import unit_of
 
 Column = str | int  # a name, or a number from 0
 Range = tuple[float, float]
-Edges = NDArray[np.float64]
 
 MAX_BINS = 1 << 18
 STALE_RETRIES = 4
@@ -74,7 +73,7 @@ def _range_of(given: ArrayLike, index: Index, number: int) -> Range:
     return float(ends[0]), float(ends[1])
 
 
-def _even_edges(low: float, high: float, bins: int) -> Edges:
+def _even_edges(low: float, high: float, bins: int) -> Doubles:
     """As knnd_even_edges(): whole numbers stand for short decimals, and are rounded only once."""
     before = np.arange(bins + 1, dtype=np.float64)
     after, scale = bins - before, 1.0
@@ -94,7 +93,7 @@ def _rounded(values: ArrayLike, index: Index) -> Reals:
         return np.array(values, _inputs.REALS.get(index.dtype, _inputs.F64))
 
 
-def _edges_over_data(index: Index, number: int, bins: int, bound: Range) -> Edges:
+def _edges_over_data(index: Index, number: int, bins: int, bound: Range) -> Doubles:
     """From the column's least value to its greatest, or as far as `bound` lets them be counted."""
     if not index.lowest:
         return _even_edges(0, 1, bins)
@@ -109,7 +108,7 @@ def _edges_over_data(index: Index, number: int, bins: int, bound: Range) -> Edge
     return np.unique(edges).astype(np.float64)
 
 
-def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> Edges:
+def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> Doubles:
     unit = units.of_column(unit_of(index), number)
     edges = np.array(_inputs.reals(bins, "bins", unit), _inputs.F64)
     if edges.ndim:
@@ -144,7 +143,7 @@ class Request:
             number: _range_of(ends, index, number)
             for number, ends in _by_number({} if where is None else where, index, "where").items()
         }
-        self.edges: list[Edges] = []
+        self.edges: list[Doubles] = []
         total = 0
         for column, number, its_bins, its_span in zip(
             self.columns,
@@ -173,8 +172,7 @@ class Request:
                 for number, (low, high) in self.where.items()
             ],
         }
-        connection.send({"histogram": fields})
-        body = connection.receive_last("tallies")
+        body = connection.call({"histogram": fields}, "tallies")
         sizes = [edges.nbytes - edges.itemsize for edges in self.edges]
         if body.generation != generation or [len(each.counts) for each in body.tallies] != sizes:
             raise unexpected_reply()

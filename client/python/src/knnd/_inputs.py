@@ -41,6 +41,10 @@ def integer(value: int, what: str, minimum: int, bits: int) -> int:
     return number
 
 
+def generation(value: int) -> int:
+    return integer(value, "the generation", 0, 64)
+
+
 def index_name(name: str) -> str:
     """The server has the rules. This is only so that it can be told."""
     if not isinstance(name, str):

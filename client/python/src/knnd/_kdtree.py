@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from . import _inputs
 from ._client import Client
 from ._errors import InvalidError, UnsupportedError
-from ._scipy_compat import Boundary, Doubles, TempIndex
+from ._results import Doubles
+from ._scipy_compat import Boundary, TempIndex
 from ._tables.arrays import Array
 from ._tables.points import any_shape, by_position
 from ._tables.units import Unit

@@ -16,7 +16,7 @@ from ._errors import InvalidError, LimitError, unexpected_reply
 from ._inputs import I64, U32, Table
 from ._question import RequestLimits
 from ._results import UNKNOWN, Index, Matches, too_new_error
-from ._search import Pipeline, Span, array_of
+from ._search import Pipeline, Span, array_of, ids_of
 from ._tables import arrays, points, rule
 from ._tables.columns import of_table
 
@@ -326,10 +326,7 @@ class MatchSearch(Pipeline[MatchQuestion]):
         fits = len(counts) <= expected if reply.message.more else len(counts) == expected
         if body.first_row != span.first or not fits or counts.max(initial=0) > question.k:
             raise unexpected_reply()
-        if body.labels and question.row_numbers:
-            raise unexpected_reply()
-        ids = array_of(body.labels, I64, total) if body.labels else array_of(body.ids, U32, total)
-        arrays = [ids, array_of(body.scores, U32, total)]
+        arrays = [ids_of(body, total, question.row_numbers), array_of(body.scores, U32, total)]
         if question.dtype == "text":
             arrays += array_of(body.distances, U32, total), array_of(body.exact, U8, total)
         piece = MatchPiece(span.first, counts, arrays)

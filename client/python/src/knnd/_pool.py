@@ -66,9 +66,8 @@ class Owner:
 
     def _keep_alive(self, owner: bytes | None) -> None:
         self._connection.owner = owner
-        self._connection.send({"keep_alive": {}})
         try:
-            self._connection.receive_last("done")
+            self._connection.call({"keep_alive": {}}, "done")
         except UnsupportedError:
             version = printable(self._connection.welcome.version)
             raise UnsupportedError(
@@ -94,7 +93,7 @@ class Owner:
         with self._lock, closing(self._connection), suppress(Error):
             was_lost, self._is_closed = self.is_lost(), True
             if not was_lost:
-                self._connection.deadline = Deadline(CLOSE_SECONDS, 0, lambda: False)
+                self._connection.deadline = Deadline(CLOSE_SECONDS)
                 self._keep_alive(None)
 
 

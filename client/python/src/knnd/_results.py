@@ -11,6 +11,7 @@ from ._codec import Message
 from ._errors import UnsupportedError, unexpected_reply
 
 Reals = NDArray[np.floating[Any]]
+Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 REAL_DTYPES = {number: dtype for dtype, number in _inputs.WIRE_DTYPES.items()}

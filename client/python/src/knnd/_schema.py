@@ -1,7 +1,7 @@
 # Generated from proto/knnd.proto. Do not edit: run client/python/generate_schema.py
 """The protocol's messages and enums, as tables."""
 
-# Each field's number, its type (a scalar, "enum" or a message), and whether it repeats.
+# A field's number, its type (a scalar, "enum" or a message), and if it repeats.
 MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
     "Request": {
         "id": (1, "uint64", False),

@@ -17,10 +17,9 @@ from ._client import RETRY_TIME, Client, drop_index
 from ._deadline import Deadline
 from ._errors import Error, InvalidError, NotFoundError
 from ._question import MAX_BINS
-from ._results import Integers, Lists
+from ._results import Doubles, Integers, Lists
 
 T = TypeVar("T")
-Doubles = NDArray[np.float64]
 
 # A finaliser must not hold a program up for long.
 DROP_SECONDS = 5
@@ -44,7 +43,7 @@ def _shared_client(server: Client | str | None) -> Client:
 
 def _drop(client: Client, names: set[str]) -> None:
     """A forked child leaves its parent's indexes alone."""
-    deadline = Deadline(DROP_SECONDS, 0, lambda: False)
+    deadline = Deadline(DROP_SECONDS)
     for name in list(names):
         owner = client._pool.temporaries.get(name)
         if owner is not None and not owner.is_inherited and not owner.is_lost():

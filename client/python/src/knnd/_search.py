@@ -49,6 +49,13 @@ def array_of(data: memoryview, dtype: np.dtype[Any], length: int) -> NDArray[Any
     return np.frombuffer(data, dtype)
 
 
+def ids_of(body: Message, length: int, row_numbers: bool) -> NDArray[Any]:
+    """A reply's labels if it has any, and otherwise its row numbers."""
+    if body.labels and row_numbers:
+        raise unexpected_reply()
+    return array_of(body.labels, I64, length) if body.labels else array_of(body.ids, U32, length)
+
+
 def decode_piece(body: Message, question: Question) -> Piece:
     if (real := REAL_DTYPES.get(body.dtype)) is None:
         raise unexpected_reply()
@@ -63,15 +70,14 @@ def decode_piece(body: Message, question: Question) -> Piece:
             raise unexpected_reply()
 
     may_continue = question.k is None and question.has_ids and rows > 0
-    if (body.continued and not may_continue) or (body.labels and question.row_numbers):
+    if body.continued and not may_continue:
         raise unexpected_reply()
-    ids, id_type = (body.labels, I64) if body.labels else (body.ids, U32)
     return Piece(
         body.first_row - question.first_row,
         rows,
         body.continued,
         counts,
-        array_of(ids, id_type, total * question.has_ids),
+        ids_of(body, total * question.has_ids, question.row_numbers),
         array_of(body.distances, real, total * question.has_distances),
         array_of(body.keys, real, total * question.keys),
     )

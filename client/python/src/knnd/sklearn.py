@@ -16,8 +16,8 @@ from . import _inputs
 from ._client import Client
 from ._errors import InvalidError, UnsupportedError
 from ._kdtree import metric_of
-from ._results import Integers
-from ._scipy_compat import Boundary, Doubles, TempIndex
+from ._results import Doubles, Integers
+from ._scipy_compat import Boundary, TempIndex
 from ._tables import arrays, columns, rule
 from ._tables.points import by_position
 from ._tables.units import Unit

@@ -20,6 +20,7 @@ from .._inputs import Table
 # A task makes a few float64 copies of its chunk.
 MAX_CHUNK_VALUES = 1 << 23
 
+Key = tuple[Any, ...]
 # Makes a table of rows as they were given, which start at that row of the whole.
 Read = Callable[[Any, int], Table]
 
@@ -78,8 +79,10 @@ class Chunks:
     def sizes(self) -> tuple[int, ...]:
         return tuple(self.array.chunks[0])
 
-    def rows(self, first_row: int = 0) -> Iterator[Rows]:
-        return map(Rows, accumulate(self.sizes, initial=first_row), self.sizes, repeat(self.read))
+    def rows(self, first_row: int = 0) -> Iterator[tuple[Rows, Key]]:
+        """Each chunk's rows, and its key in the graph."""
+        rows = map(Rows, accumulate(self.sizes, initial=first_row), self.sizes, repeat(self.read))
+        return zip(rows, keys_of(self.array), strict=True)
 
     def aligned(self, values: da.Array | NDArray[Any], what: str) -> da.Array:
         """A value for each row, in the same chunks."""
@@ -117,9 +120,6 @@ def _chunked(array: da.Array | NDArray[Any], sizes: tuple[int, ...]) -> da.Array
     if 0 in array.chunks[0]:  # which some releases of Dask cannot rechunk
         array = array.blocks[np.flatnonzero(array.chunks[0]).tolist()]
     return array.rechunk(chunks)
-
-
-Key = tuple[Any, ...]
 
 
 class Graph:

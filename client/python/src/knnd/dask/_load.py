@@ -18,7 +18,7 @@ from .._inputs import Table
 from .._results import Integers
 from . import _catalogue, _routing
 from ._catalogue import Catalogue, Version
-from ._graph import Chunks, Graph, Key, Rows, keys_of
+from ._graph import Chunks, Graph, Key, Rows
 from ._index import Index, Shard, generation_of
 from ._routing import Geometry, geometry_of
 from ._servers import Servers, error_context, shard_title
@@ -190,7 +190,7 @@ class Load:
         graph = Graph(chunks.array)
         samples = [
             graph.add("sample", partial(self._sample, rate, rows), key)
-            for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
+            for rows, key in chunks.rows()
         ]
         sample: Sample = graph.delayed("samples", _merge_samples, samples).compute()
         return sample
@@ -206,7 +206,7 @@ class Load:
         shared = graph.share("tiny", tiny)
         found = [
             graph.add("twins", partial(self._zeroed_matches, rows), shared, key)
-            for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
+            for rows, key in chunks.rows()
         ]
         zeroed = graph.delayed("all-twins", np.concatenate, found).compute()
         points = np.concatenate([tiny.points, zeroed, tiny.largest])
@@ -229,7 +229,7 @@ class Load:
         shared = graph.share("cuts", splits)
         partitions = [
             PartitionRef(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
-            for rows, key in zip(chunks.rows(), keys_of(chunks.array), strict=True)
+            for rows, key in chunks.rows()
         ]
         uploads = [
             graph.add("upload", partial(self._try_upload, number), keys)
@@ -242,13 +242,8 @@ class Load:
 
     def _valid_rows(self, rows: Rows, chunk: Any) -> tuple[NDArray[Any], Integers]:
         points = rows.table(chunk, "points").rows(0, rows.count, self.geometry.dtype)
-        valid = self.geometry.valid(points)
-        if not valid.all():
-            if not self.skip_invalid:
-                at = int(np.argmin(valid))
-                raise self.geometry.invalid_row_error(points[at], rows.first + at)
-            points = points[valid]
-        return points, rows.first + np.flatnonzero(valid)
+        valid = self.geometry.valid(points, rows.first, self.skip_invalid)
+        return points if valid.all() else points[valid], rows.first + np.flatnonzero(valid)
 
     def _sample(self, rate: float, rows: Rows, chunk: Any) -> Sample:
         points, numbers = self._valid_rows(rows, chunk)

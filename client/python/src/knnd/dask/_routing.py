@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _results
 from .._errors import InvalidError
 from .._inputs import F32, REALS
-from .._results import UNKNOWN, Integers, too_new_error
+from .._results import UNKNOWN, Doubles, Integers, too_new_error
+from .._tables.arrays import Mask
 from .._tables.units import EARTH_RADIUS
 from ._index import Index, Shard
-
-Doubles = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 HALF_TURNS = {
     "deg": 180.0,
@@ -37,15 +35,19 @@ class Geometry:
         with np.errstate(over="ignore"):
             return np.asarray(values).astype(self.dtype, copy=False)
 
-    def valid(self, points: NDArray[Any]) -> Mask:
+    def valid(self, points: NDArray[Any], first_row: int, skip_invalid: bool) -> Mask:
+        """Which rows the daemon would take. Raises for any other, unless it is to be skipped."""
         valid: Mask = self._in_range(points).all(axis=1)
         if self.metric == "sphere":
             valid &= np.abs(points[:, 1]) <= 90
         elif self.metric == "cosine":
             valid &= self.rounded(points).any(axis=1)
+        if not skip_invalid and not valid.all():
+            at = int(np.argmin(valid))
+            raise self._invalid_row_error(points[at], first_row + at)
         return valid
 
-    def invalid_row_error(self, point: NDArray[Any], row: int) -> InvalidError:
+    def _invalid_row_error(self, point: NDArray[Any], row: int) -> InvalidError:
         """Of an invalid row, in the daemon's words."""
         if not (in_range := self._in_range(point)).all():
             column = int(np.argmin(in_range))

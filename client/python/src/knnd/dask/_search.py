@@ -15,12 +15,13 @@ from .._client import Client
 from .._errors import InvalidError, NotFoundError, StaleError
 from .._inputs import Table
 from .._question import UnitConverter, radius_fields
-from .._results import Integers, Lists, Neighbours, Reals
+from .._results import Doubles, Integers, Lists, Neighbours, Reals
+from .._tables.arrays import Mask
 from .._tables.points import for_index
 from ._catalogue import Catalogue
 from ._graph import Chunks, Graph, Rows, as_read, keys_of
 from ._index import Index
-from ._routing import Doubles, Mask, Router, Routes, geometry_of
+from ._routing import Router, Routes, geometry_of
 from ._servers import Servers, error_context, shard_title
 
 T = TypeVar("T")
@@ -56,11 +57,8 @@ class Batch:
         # A self-join's rows are converted as they were for the load.
         dtype = self.geometry.dtype if self.is_self_join else table.dtype
         self._queries = table.rows(0, self.size, dtype)
-        valid = self.geometry.valid(self._queries)
+        valid = self.geometry.valid(self._queries, self.first_row, context.skip_invalid)
         if not valid.all():
-            if not context.skip_invalid:
-                at = int(np.argmin(valid))
-                raise self.geometry.invalid_row_error(self._queries[at], self.first_row + at)
             self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # never asked
         self.valid_rows: Integers = np.flatnonzero(valid)
         self._positions = self.geometry.positions(self._queries)
@@ -181,7 +179,7 @@ def kth(batch: Batch, k: int, max_distance: float) -> Reals:
     return nearest(batch, k, max_distance, ids_only=False, keys=False).distances[:, -1].copy()
 
 
-def _of_rows(radii: NDArray[np.float64], rows: Integers) -> NDArray[np.float64]:
+def _of_rows(radii: Doubles, rows: Integers) -> Doubles:
     return radii[rows] if radii.ndim else radii
 
 
@@ -229,7 +227,7 @@ def counts(batch: Batch, radius: ArrayLike) -> Integers:
     return found
 
 
-def pair_counts(batch: Batch, edges: NDArray[np.float64]) -> Integers:
+def pair_counts(batch: Batch, edges: Doubles) -> Integers:
     """The pairs below the first edge, those in each bin, and then how many rows were asked.
 
     The pairs above are all the others, in shards that were skipped too.
@@ -274,7 +272,7 @@ class Search:
         generation: int,
         k: int = 1,
     ) -> None:
-        generation = _inputs.integer(generation, "the generation", 0, 64)
+        generation = _inputs.generation(generation)
         self._catalogue = Catalogue(servers)
         self.index = self._catalogue.read(name)
         if generation not in (0, self.index.generation):
@@ -336,9 +334,7 @@ class Search:
         context = graph.share("target", self.context)
         sizes = self.chunks.sizes
         questions = keys_of(question) if is_cut else [graph.share("ask", question)] * len(sizes)
-        for rows, chunk, asked in zip(
-            self.chunks.rows(self._first_row), keys_of(self.chunks.array), questions, strict=True
-        ):
+        for (rows, chunk), asked in zip(self.chunks.rows(self._first_row), questions, strict=True):
             graph.add("search", partial(_run, answer, rows), context, chunk, asked)
         chunks = sizes if width is None else (width,) * len(sizes)
         meta = np.empty(0, dtype)

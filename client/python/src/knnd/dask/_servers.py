@@ -52,7 +52,7 @@ class Servers:
 
     def await_connection(self, address: str) -> Client:
         """For a server that is known to exist, and so may only be restarting."""
-        deadline = Deadline(self.options["timeout"], self.options["retry_time"], lambda: False)
+        deadline = Deadline(self.options["timeout"], self.options["retry_time"])
         while True:
             try:
                 return self.connect(address)

@@ -19,6 +19,7 @@ from google.protobuf.descriptor_pb2 import (
 HERE = Path(__file__).resolve().parent
 PROTO = HERE.parents[1] / "proto/knnd.proto"
 OUTPUT = HERE / "src/knnd/_schema.py"
+LINE_LENGTH = 100
 
 HEADER = '''\
 # Generated from proto/knnd.proto. Do not edit: run client/python/generate_schema.py
@@ -44,10 +45,11 @@ def field_entry(field: FieldDescriptorProto) -> str:
 
 def table(name: str, entries: list[str]) -> Iterator[str]:
     """The lines of one message or enum, as ruff would format them."""
-    if entries:
-        yield from (f'    "{name}": {{', *(f"        {entry}," for entry in entries), "    },")
+    line = f'    "{name}": {{{", ".join(entries)}}},'
+    if len(line) <= LINE_LENGTH:
+        yield line
     else:
-        yield f'    "{name}": {{}},'
+        yield from (f'    "{name}": {{', *(f"        {entry}," for entry in entries), "    },")
 
 
 def lines(schema: FileDescriptorProto) -> Iterator[str]:

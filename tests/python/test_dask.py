@@ -242,7 +242,7 @@ def test_no_task_holds_much_more_than_a_shard(sharded, client, random, monkeypat
     def weigh(key, result, *_):
         nonlocal pieces
         pieces += "piece" in key[0]
-        if isinstance(result, _load.Partition):
+        if isinstance(result, _load.Block):
             loads.append(len(result.rows))
 
     with (

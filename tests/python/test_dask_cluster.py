@@ -268,8 +268,8 @@ def test_a_failed_load_leaves_the_old_index_and_nothing_else(whole):
 
 
 def test_a_load_that_loses_a_shard_replaces_nothing(daemons, monkeypatch):
-    def upload_and_lose(load, number, partitions):
-        shard = upload(load, number, partitions)
+    def upload_and_lose(load, number, blocks):
+        shard = upload(load, number, blocks)
         if number == 1:
             knnd.connect(shard.server).drop(shard.name)
         return shard
@@ -283,8 +283,8 @@ def test_a_load_that_loses_a_shard_replaces_nothing(daemons, monkeypatch):
 
 
 def test_a_load_that_ends_spares_a_later_one(daemons, monkeypatch):
-    def upload_and_sweep(load, number, partitions):
-        shard = upload(load, number, partitions)
+    def upload_and_sweep(load, number, blocks):
+        shard = upload(load, number, blocks)
         _catalogue.Catalogue(load.servers).drop_older("line")  # the earlier load's last step
         return shard
 

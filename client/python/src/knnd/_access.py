@@ -1,4 +1,4 @@
-"""Where a server is and how to be let in, from arguments or else from the variables of knn."""
+"""A server's address, token and TLS settings, from arguments or else from knn's variables."""
 
 import ipaddress
 import os
@@ -13,7 +13,7 @@ Path = str | os.PathLike[str]
 
 DEFAULT_ADDRESS = "127.0.0.1:7411"
 MAX_TOKEN_LENGTH = 1024
-# Ends the search for a token in something like /dev/zero.
+# Bounds the search for a token, in case the file is something like /dev/zero.
 MAX_TOKEN_FILE = 1 << 20
 YES, NO = ("1", "yes", "true", "on"), ("0", "no", "false", "off")
 
@@ -29,14 +29,14 @@ class Access:
     no_tls: bool = False
 
     def tls_context_for(self, peer: str) -> ssl.SSLContext | None:
-        """For a connection that reached that IP address. None if it is to be plain."""
+        """The context for a connection to that IP address, or None for plain TCP."""
         if self.tls is None and self.token and not self.no_tls and not _is_loopback(peer):
             return _tls_context(None, None, None)
         return self.tls
 
     @property
     def name_to_verify(self) -> str:
-        """A certificate lists neither an IPv6 address's zone, nor a name's last dot."""
+        """The name without an IPv6 zone or a final dot, which no certificate lists."""
         given = self.tls_name or self.host
         name = given.partition("%")[0].removesuffix(".")
         if not re.fullmatch(r"[^.]{1,63}(\.[^.]{1,63})*", name):
@@ -92,9 +92,9 @@ def _tls_context(ca: Path | None, certificate: Path | None, key: Path | None) ->
     def refuse_password() -> NoReturn:  # or OpenSSL would ask for one on the terminal
         raise InvalidError("the TLS key is encrypted; `openssl pkey` makes a plain copy")
 
-    # The rules are libknnd's. Those of create_default_context() vary with Python's version.
+    # These settings match libknnd's. Those of create_default_context() vary with Python's version.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Whatever the user names is an anchor, be it an intermediate or the server's own.
+    # Any certificate that the user names is a trust anchor, even an intermediate or a leaf.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.hostname_checks_common_name = False
     try:
@@ -125,7 +125,7 @@ def resolve(
     key: Path | None,
     name: str | None,
 ) -> Access:
-    """Files are read now, and only now."""
+    """Checks the settings and reads their files, which no later connection reads again."""
     if address is None:
         address = _env("KNND_SERVER") or DEFAULT_ADDRESS
     host, port = _split_address(str(address))
@@ -145,7 +145,7 @@ def resolve(
         return Access(address, host, port, token, no_tls=True)
 
     ca, name = ca or _env("KNND_TLS_CA"), name or _env("KNND_TLS_NAME")
-    if certificate is None:  # or the key would be that of another
+    if certificate is None:  # a given certificate never takes the key from a variable
         certificate, key = _env("KNND_TLS_CERTIFICATE"), key or _env("KNND_TLS_KEY")
     wants_tls = _env_flag("KNND_TLS")
     if wants_tls or tls or ca or certificate or key or name:

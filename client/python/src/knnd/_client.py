@@ -80,7 +80,7 @@ class Client:
             raise InvalidError("a client is made by knnd.connect()")
         self.address, self.timeout, self.retry_time = access.address, timeout, retry_time
         self._pool, self._calls = Pool(access), _threads.CallPool()
-        # Not at exit, when other handlers may still use it.
+        # The pool is not closed at exit, when other handlers may still use the client.
         weakref.finalize(self, self._pool.close).atexit = False
         connection = self._pool.connect(self._new_deadline())
         self._pool.release(connection)
@@ -94,7 +94,7 @@ class Client:
         )
 
     def close(self) -> None:
-        """Calls under way end with CancelledError, and its temporary indexes go."""
+        """Cancels the calls under way, and drops the client's temporary indexes."""
         self._pool.close()
 
     def __enter__(self) -> Self:
@@ -161,7 +161,7 @@ class Client:
         expected_rows: int | None = None,
         temporary: bool = False,
     ) -> Index:
-        """The same, a part at a time. If `labelled`, each is a tuple (points, labels)."""
+        """As load(), a part at a time. If `labelled`, each part is a tuple (points, labels)."""
         deadline = self._new_deadline()
         first, given = _upload.peek(parts, labelled)
         kind = index_kind(metric, dtype, first)
@@ -258,7 +258,7 @@ class Client:
         skip_invalid: bool = False,
         generation: int = 0,
     ) -> Generator[Lists, None, None]:
-        """The same in order of row, in pieces of bounded size. The time-out is for each."""
+        """As radius(), in pieces of bounded size, in order of row. The time-out is per piece."""
         fields, limits = partial(_question.radius_fields, radius), _question.STREAM_LIMITS
         output = _question.output_fields(ids_only, keys, row_numbers)
         search = self._new_search(
@@ -351,7 +351,7 @@ class Client:
         where: Mapping[Any, Range] | None = None,
         generation: int = 0,
     ) -> dict[Column, Histogram]:
-        """The same for several columns in one pass. `bins` and `range` may be dicts by column."""
+        """As histogram(), for several columns in one pass. `bins` and `range` may be dicts."""
         deadline = self._new_deadline()
         generation = _inputs.generation(generation)
         columns = _histogram.listed(columns)

@@ -1,4 +1,4 @@
-"""Protobuf's encoding, driven by the schema's tables. Unlike stock protobuf it copies no array."""
+"""A protobuf codec driven by the schema's tables. Unlike stock protobuf, it copies no array."""
 
 import struct
 from collections.abc import Iterator, Mapping
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from ._errors import ProtocolError
 from ._schema import ENUMS, MESSAGES
 
-# What is sent: values by field name. None is left out, and `bytes` are contiguous arrays.
+# A message to send: values by field name. None is left out, and `bytes` are contiguous arrays.
 Fields = Mapping[str, Any]
-# What is received: an attribute for every field. An absent submessage is None.
+# A received message, with an attribute for every field. An absent submessage is None.
 Message = SimpleNamespace
 Part = bytearray | memoryview
 
@@ -89,7 +89,7 @@ def _contents(kind: str, value: Any) -> list[Part]:
 
 
 def encode(kind: str, fields: Fields) -> list[Part]:
-    """The message in parts. Those that are long arrays are borrowed."""
+    """Returns the encoded message in parts, of which the long arrays are borrowed, not copied."""
     tail = bytearray()
     parts: list[Part] = [tail]
     for name, given in fields.items():
@@ -151,7 +151,7 @@ def _records(data: memoryview) -> Iterator[tuple[int, int, Any]]:
 
 
 def _values(field: Field, wire_type: int, raw: Any) -> list[Any]:
-    """There may be several if they are packed."""
+    """The values in one record: several if the field is packed, and otherwise one."""
     is_packed = field.repeated and wire_type == DELIMITED
     if field.kind in _FIXED and (wire_type == EIGHT_BYTES or is_packed) and len(raw) % 8 == 0:
         return [value for (value,) in _FIXED[field.kind].iter_unpack(raw)]
@@ -165,7 +165,7 @@ def _values(field: Field, wire_type: int, raw: Any) -> list[Any]:
 
 
 def decode(kind: str, data: memoryview) -> Message:
-    """Its `bytes` fields are views of `data`. Unknown fields are ignored."""
+    """Decodes a message, whose `bytes` fields are views of `data`. Unknown fields are ignored."""
     found: dict[str, Any] = {}
     for number, wire_type, raw in _records(data):
         if field := _BY_NUMBER[kind].get(number):

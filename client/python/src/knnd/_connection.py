@@ -43,6 +43,12 @@ SOCKET_ADVICE = (
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
+PROTOCOL_VERSION = 1
+MAX_REPLY_BYTES = 16 << 20
+CONNECT_SECONDS = 10
+# An upper bound on the size of a request without its arrays.
+ENVELOPE_BYTES = 1024
+
 
 def _translate(failure: OSError, doing: str) -> Error:
     if isinstance(failure, ssl.SSLCertVerificationError):
@@ -59,7 +65,7 @@ def _translate(failure: OSError, doing: str) -> Error:
 
 
 def _resolve_host(host: str, port: int, deadline: Deadline) -> list[Any]:
-    """On a thread, because nothing interrupts the resolver."""
+    """Resolves a name on another thread, because nothing can interrupt getaddrinfo()."""
     outcome: list[Any] = []
 
     def resolve() -> None:
@@ -83,6 +89,8 @@ def _resolve_host(host: str, port: int, deadline: Deadline) -> list[Any]:
 
 
 class Transport:
+    """A non-blocking socket, perhaps with TLS, on which every wait can be interrupted."""
+
     def __init__(self, family: int) -> None:
         self._socket = socket.socket(family)
         self._socket.setblocking(False)
@@ -110,7 +118,7 @@ class Transport:
 
     @classmethod
     def _open_any(cls, access: Access, deadline: Deadline, expiry: float) -> "Transport":
-        """Tries each of the host's addresses, for its share of the time."""
+        """Tries each of the host's addresses in turn, for an equal share of the time left."""
         if access.port is not None:
             found = _resolve_host(access.host, access.port, deadline)
             *first, last = [(family, target) for family, *_, target in found]
@@ -132,7 +140,7 @@ class Transport:
         try:
             transport._connect(target, deadline, expiry)
         except BaseException as failure:
-            # Unlike a refusal, these come after.
+            # Unlike a refusal, these errors show that the connection was accepted first.
             deadline.was_accepted |= isinstance(failure, ConnectionResetError | BrokenPipeError)
             transport.close()
             raise
@@ -163,7 +171,7 @@ class Transport:
         try:
             if tls := access.tls_context_for(self._socket.getpeername()[0]):
                 self._handshake(tls, access.name_to_verify, deadline, expiry)
-        except Error:  # some of which are OSErrors too
+        except Error:  # some of the package's errors are OSErrors too
             raise
         except OSError as failure:
             error = _translate(failure, f"cannot connect to {access.address}")
@@ -188,7 +196,7 @@ class Transport:
         return bool(self._selector.select(seconds))
 
     def read(self, into: memoryview) -> int:
-        """Returns how many bytes there were, which is 0 if they are yet to come."""
+        """Returns the number of bytes read, which is 0 if none has arrived yet."""
         try:
             size = self._socket.recv_into(into)
         except _WOULD_BLOCK:
@@ -200,15 +208,15 @@ class Transport:
         return size
 
     def write(self, data: memoryview) -> int:
-        """Returns how many bytes are dealt with."""
+        """Returns the number of bytes sent, or discarded because the connection has failed."""
         try:
             return self._socket.send(data)
         except _WOULD_BLOCK:
             return 0
         except OSError:
-            # Nothing may follow the gap. Reading then fails too, after the server's last words.
+            # No bytes may follow the lost ones. Reading fails too, after any error from the server.
             with suppress(OSError):
-                socket.socket.shutdown(self._socket, socket.SHUT_WR)  # an SSLSocket's ends TLS
+                socket.socket.shutdown(self._socket, socket.SHUT_WR)  # SSLSocket's would end TLS
             return len(data)
 
     @property
@@ -223,16 +231,9 @@ class Transport:
         self._socket.close()
 
 
-PROTOCOL_VERSION = 1
-MAX_REPLY_BYTES = 16 << 20
-CONNECT_SECONDS = 10
-# More than all of a request but its arrays.
-ENVELOPE_BYTES = 1024
-
-
 class Reply(NamedTuple):
     message: Message
-    frame: memoryview  # which its arrays are views of
+    frame: memoryview  # the message's arrays are views of this
 
     @property
     def error(self) -> Error | None:
@@ -240,8 +241,8 @@ class Reply(NamedTuple):
         return error and server_error(error.code, error.message, error.retry)
 
     def body(self, kind: str) -> Message:
-        """Raises the server's error, if that is what it is."""
-        # Not by way of a variable, which would tie every caller's arrays into a cycle.
+        """Returns the body of that kind, or raises the error that the server sent instead."""
+        # A variable that held the exception would tie every caller's arrays into a reference cycle.
         if error := self.message.error:
             raise server_error(error.code, error.message, error.retry)
         body: Message | None = getattr(self.message, kind)
@@ -251,7 +252,7 @@ class Reply(NamedTuple):
 
 
 def _connection_error(error: Error) -> Error:
-    """A deadline here is the connection's, and must not pass for that of a call."""
+    """The error for a server that hung up, whose idle time-out is not a call's deadline."""
     error.args = (f"the server hung up: {error}",)
     if isinstance(error, BusyError | DeniedError):
         return error
@@ -261,11 +262,12 @@ def _connection_error(error: Error) -> Error:
 
 
 class Connection:
-    """After an exception it may be out of step, and is only fit to be closed."""
+    """Requests and replies on one socket, for one call at a time. After any exception the stream
+    may be out of step, so the connection must be closed."""
 
     def __init__(self, access: Access, deadline: Deadline) -> None:
-        self.deadline = deadline  # of the call that is using it
-        self.owner: bytes | None = None  # that its requests name
+        self.deadline = deadline  # the current call's
+        self.owner: bytes | None = None  # the owner's id that every request carries
         self._hello_expiry = time.monotonic() + max(
             CONNECT_SECONDS, (deadline.timeout_ms or 0) / 1000
         )
@@ -288,7 +290,7 @@ class Connection:
         return welcome
 
     def close(self) -> None:
-        """The server then abandons its open requests and uploads."""
+        """Closes the socket, which makes the server abandon its open requests and uploads."""
         self._transport.close()
 
     @property
@@ -296,7 +298,7 @@ class Connection:
         return len(self._open)
 
     def is_alive(self) -> bool:
-        """Of an idle one, to which a server speaks only to hang up."""
+        """Checks an idle connection. It is readable only if the server has hung up."""
         return self._transport.is_ours and not self._transport.wait(EVENT_READ, 0)
 
     def rows_per_request(self, row_bytes: int, max_bytes: int, other_bytes: int = 0) -> int:
@@ -304,7 +306,7 @@ class Connection:
         return max(min(max_bytes, room) // max(row_bytes, 1), 1)
 
     def send(self, request: Fields) -> int:
-        """Returns its id. Its arrays are borrowed until flush() returns, or its reply comes."""
+        """Queues a request and returns its id. It borrows arrays until flush() or the reply."""
         self._last_id += 1
         parts = _codec.encode("Request", {"id": self._last_id, "owner": self.owner, **request})
         size = sum(map(len, parts))
@@ -316,12 +318,12 @@ class Connection:
         return self._last_id
 
     def flush(self) -> None:
-        """Only while the replies that are due are too small to stop the server from reading."""
+        """Writes all queued requests without reading, so any replies due must be small."""
         while not self._write():
             self._transport.wait(EVENT_WRITE, self.deadline.check())
 
     def receive(self) -> Reply:
-        """The next reply to any open request. Meanwhile it writes what it can."""
+        """Returns the next reply to any open request, and writes queued requests while it waits."""
         self.deadline.check()
         self._write()
         header = memoryview(bytearray(4))
@@ -342,7 +344,7 @@ class Connection:
         return reply
 
     def receive_last(self, kind: str) -> Message:
-        """The body of a reply that must be of that kind, and the only one to its request."""
+        """Returns the body of the next reply, which must be of that kind and end its request."""
         reply = self.receive()
         body = reply.body(kind)
         if reply.message.more:
@@ -355,17 +357,17 @@ class Connection:
         return self.receive_last(kind)
 
     def recycle(self, frame: memoryview) -> None:
-        """Takes back a reply's memory, on any thread, because fresh pages are slow."""
+        """Keeps a reply's buffer for reuse, as fresh pages are slow. Safe on any thread."""
         self._spare_frames.append(frame)
 
     def _frame_for(self, size: int) -> memoryview:
         while self._spare_frames:
             if len(frame := self._spare_frames.pop()) >= size:
                 return frame
-        return np.empty(size + 16, np.uint8).data  # the next may have longer numbers
+        return np.empty(size + 16, np.uint8).data  # slack, for longer varints in the next reply
 
     def _write(self) -> bool:
-        """Returns whether all is written."""
+        """Writes what the socket takes. Returns whether the queue is then empty."""
         while self._write_queue:
             data = self._write_queue[0]
             size = self._transport.write(data)

@@ -1,4 +1,4 @@
-"""How long one call waits, and how long it keeps trying."""
+"""The time-out, cancellation and retry back-off of one call."""
 
 import math
 import random
@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from ._errors import BusyError, CancelledError, ConnectionFailedError, DeadlineError, Error
 
-# No wait is longer, so that a cancellation is seen, and Ctrl-C where it does not end a system call.
+# The longest wait, so that a cancellation is seen, as is a Ctrl-C that ends no system call.
 POLL_SECONDS = 0.05
 MIN_BACKOFF, MAX_BACKOFF = 0.01, 0.5
 # The failures after which a call tries again.
 TRANSIENT_ERRORS = (ConnectionFailedError, BusyError)
 
-_jitter = random.SystemRandom()  # the shared generator's sequence is the user's
+_jitter = random.SystemRandom()  # the global generator's sequence belongs to the user
 
 
 class Deadline:
@@ -24,26 +24,25 @@ class Deadline:
         is_cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         self._timeout, self._retry_time, self._is_cancelled = timeout, retry_time, is_cancelled
-        self.was_accepted = False  # whether any connection of the call's was
+        self.was_accepted = False  # whether a server has accepted any of the call's connections
         self.restart_timeout()
         self.note_progress()
 
     def restart_timeout(self) -> None:
-        """Starts the time-out afresh."""
         self._expiry = time.monotonic() + (self._timeout or math.inf)
 
     def note_progress(self) -> None:
-        """Starts the retry time afresh."""
+        """Resets the retry time and the back-off."""
         self._retry_until, self._backoff = math.inf, 0.0
 
     @property
     def timeout_ms(self) -> int | None:
-        """What is left, for a request. None if that is more than it can say."""
+        """The time left, for a request's field. None if that field cannot hold it."""
         left = 1000 * (self._expiry - time.monotonic())
         return max(math.ceil(left), 1) if left < (1 << 32) - 1 else None
 
     def check(self) -> float:
-        """Raises if the call is to end. Returns how long it may wait before it asks again."""
+        """Raises if the call is cancelled or late. Returns the seconds until the next check."""
         if self._is_cancelled():
             raise CancelledError("the call was cancelled, or its client closed")
         left = self._expiry - time.monotonic()
@@ -52,14 +51,14 @@ class Deadline:
         return min(left, POLL_SECONDS)
 
     def back_off(self, cause: Error) -> None:
-        """Waits for the next attempt, or else raises the cause."""
+        """Sleeps until the next attempt, or raises `cause` if the retry time has run out."""
         now = time.monotonic()
         self._retry_until = min(self._retry_until, now + self._retry_time)
         if now >= self._retry_until:
             if self._retry_time:
                 cause.args = (f"{cause}; gave up after {self._retry_time:g} s",)
             raise cause
-        # Less a random part, so that clients that failed together return apart.
+        # Jitter keeps clients that failed together from returning together.
         self._backoff = min(max(2 * self._backoff, MIN_BACKOFF), MAX_BACKOFF)
         resume = min(now + self._backoff * _jitter.uniform(0.5, 1), self._retry_until)
         while (left := resume - time.monotonic()) > 0:

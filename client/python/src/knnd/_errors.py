@@ -1,4 +1,4 @@
-"""An exception for each status of libknnd. Most are also the built-in one that fits."""
+"""An exception for each status of libknnd. Most also derive from a built-in exception."""
 
 
 class Error(Exception):
@@ -111,7 +111,7 @@ for _kind in (Error, *Error.__subclasses__()):
 
 
 def printable(text: str) -> str:
-    """A server's words must not drive the terminal that shows them."""
+    """Replaces control characters, so that a server's text cannot drive the user's terminal."""
     return "".join(each if each.isprintable() else "?" for each in text)
 
 

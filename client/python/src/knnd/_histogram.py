@@ -40,7 +40,7 @@ def listed(columns: Iterable[Column] | None) -> list[Column] | None:
 
 
 def _default_columns(bins: Any, index: Index) -> list[Column]:
-    """Those that have bins of their own, or else all: by name, if they have one each."""
+    """The columns that `bins` names, or else all of them: by name if each has its own."""
     if isinstance(bins, Mapping):
         return list(bins)
     is_named = len(set(index.columns)) == index.dimensions
@@ -57,7 +57,7 @@ def _by_number(given: Mapping[Any, Any], index: Index, what: str) -> dict[int, A
 
 
 def _for_each(given: Any, numbers: list[int], index: Index, what: str) -> list[Any]:
-    """Of something that is the same for all columns, or a dict by column."""
+    """A value for each column, from one value for all or a dict by column."""
     if not isinstance(given, Mapping):
         return [given] * len(numbers)
     found = _by_number(given, index, what)
@@ -74,7 +74,7 @@ def _range_of(given: ArrayLike, index: Index, number: int) -> Range:
 
 
 def _even_edges(low: float, high: float, bins: int) -> Doubles:
-    """As knnd_even_edges(): whole numbers stand for short decimals, and are rounded only once."""
+    """Evenly spaced edges, as from knnd_even_edges(). Short decimals are rounded only once."""
     before = np.arange(bins + 1, dtype=np.float64)
     after, scale = bins - before, 1.0
     edges = low * (after / bins) + high * (before / bins)
@@ -88,13 +88,13 @@ def _even_edges(low: float, high: float, bins: int) -> Doubles:
 
 
 def _rounded(values: ArrayLike, index: Index) -> Reals:
-    """The server refuses a match index, whatever its edges are."""
+    """Rounds to the index's dtype. Any will do for a match index, which the server refuses."""
     with np.errstate(over="ignore"):
         return np.array(values, _inputs.REALS.get(index.dtype, _inputs.F64))
 
 
 def _edges_over_data(index: Index, number: int, bins: int, bound: Range) -> Doubles:
-    """From the column's least value to its greatest, or as far as `bound` lets them be counted."""
+    """Even edges from the column's least value to its greatest, clipped to `bound`."""
     if not index.lowest:
         return _even_edges(0, 1, bins)
     least, end = _rounded(bound, index)
@@ -129,7 +129,7 @@ def _edges_of(index: Index, number: int, bins: Any, span: Any, bound: Range) -> 
 
 
 class Request:
-    """Checked, and worked out for one generation of the index."""
+    """A checked request for histograms, whose edges suit one generation of the index."""
 
     def __init__(
         self, index: Index, columns: Iterable[Column] | None, bins: Any, span: Any, where: Any

@@ -1,4 +1,4 @@
-"""What users pass, checked and put in the forms that the wire takes."""
+"""Checks the arguments that users pass, and converts them to the types that the wire takes."""
 
 import operator
 from collections.abc import Iterable, Mapping
@@ -46,7 +46,7 @@ def generation(value: int) -> int:
 
 
 def index_name(name: str) -> str:
-    """The server has the rules. This is only so that it can be told."""
+    """Checks only that the name can be sent. The server applies the full rules."""
     if not isinstance(name, str):
         raise InvalidError(f"an index's name must be a string, not {type(name).__name__}")
     if len(name) > MAX_NAME_LENGTH or not name.isascii():
@@ -55,12 +55,12 @@ def index_name(name: str) -> str:
 
 
 def common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
-    """The type for such columns. NumPy would choose float32 beside short integers too."""
+    """The float type that holds all these. NumPy would choose float32 for short integers too."""
     return F32 if all(each.kind == "f" and each.itemsize <= 4 for each in dtypes) else F64
 
 
 def unmasked(array: Array, what: str, skipped: Mask | None = None) -> NDArray[Any]:
-    """Only the values of `skipped` rows may be masked, and they become 0."""
+    """Refuses masked values, except in `skipped` rows, whose values become 0."""
     values, mask, _ = array
     if skipped is not None and skipped.shape == values.shape:
         values = np.where(skipped, np.zeros((), values.dtype), values)
@@ -75,7 +75,7 @@ def unmasked(array: Array, what: str, skipped: Mask | None = None) -> NDArray[An
 
 
 def reals(values: Any, what: str, unit: Unit | None = None) -> NDArray[Any]:
-    """An array of any shape, layout and real type, in that unit. An array is not copied."""
+    """An array of any shape, layout and real type, in that unit. Only a conversion copies it."""
     array = arrays.numbers(arrays.of(values, what), what, may_round=True)
     plain = unmasked(array, what)
     return plain if array.unit is None else units.convert(plain, array.unit, unit, what)
@@ -107,7 +107,7 @@ class Table:
 
     values: NDArray[Any]
     columns: tuple[str, ...] = ()
-    unit: Unit | None = None  # if they stated one, except on a sphere
+    unit: Unit | None = None  # the unit that the input declared; never on a sphere
 
     def __len__(self) -> int:
         return len(self.values)
@@ -125,7 +125,7 @@ class Table:
             return np.ascontiguousarray(self.values[first:end], dtype)
 
     def skipped(self) -> Mask:
-        """The rows that any index takes for invalid."""
+        """Marks the rows that are invalid under every metric."""
         return np.asarray(~np.isfinite(self.values).all(axis=1))
 
 

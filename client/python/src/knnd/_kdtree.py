@@ -1,4 +1,4 @@
-"""SciPy's k-d tree, answered by a server."""
+"""KDTree, which has the interface of SciPy's k-d tree and is answered by a server."""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -35,14 +35,14 @@ def metric_of(p: float) -> str:
 
 
 def _check_hints(eps: float, workers: int | None) -> None:
-    """Neither matters: an exact answer is within any `eps`, and the server has the workers."""
+    """Checks two options that have no effect: answers are exact, and the server does the work."""
     _inputs.distance(eps, "eps")
     if workers is not None and workers != -1:
         _inputs.integer(workers, "workers", 1, 32)
 
 
 def _sorted_lists(offsets: NDArray[Any], ids: NDArray[Any], n: int) -> NDArray[Any]:
-    """Sorts every list at once, by making each one's ids larger than those of the one before."""
+    """Sorts all lists in one call, by shifting each one's ids above those of the one before."""
     shifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
     return np.asarray(np.sort(ids + shifts) - shifts)
 
@@ -54,7 +54,7 @@ class KDTree:
     copied. The server's copy is a temporary index, and goes on close() or collection.
     """
 
-    _unit: Unit | None = None  # of the data
+    _unit: Unit | None = None  # the data's unit
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class KDTree:
         self.maxes = self.data.max(axis=0) if self.n else np.zeros(self.m)
         self.boxsize = None if boxsize is None else self._box(boxsize)
         index = TempIndex(self.data, self.boxsize, server)
-        lanes = 4 if boxsize is None else 1  # as SciPy adds
+        lanes = 4 if boxsize is None else 1  # how many interleaved sums SciPy uses
         self._boundaries = {name: Boundary(index, name, lanes) for name in METRICS.values()}
         index.load("euclidean")
 
@@ -99,14 +99,14 @@ class KDTree:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    if not TYPE_CHECKING:  # which would then allow any attribute
+    if not TYPE_CHECKING:  # or type checkers would allow any attribute
 
         def __getattr__(self, name: str) -> NoReturn:
             why = "does not support SciPy's" if name in UNSUPPORTED else "has no attribute"
             raise AttributeError(f"knnd.KDTree {why} {name!r}")
 
     def _queries(self, x: ArrayLike | Array) -> tuple[Doubles, tuple[int, ...]]:
-        """As rows inside any box, and the shape that they stood in."""
+        """Returns the queries as rows, wrapped into any box, and their original shape."""
         array = np.atleast_1d(any_shape(x, "queries", self._unit))
         if array.shape[-1] != self.m:
             raise InvalidError(f"x must end in an axis of {self.m}, but has shape {array.shape}")
@@ -114,7 +114,7 @@ class KDTree:
         if not np.isfinite(rows).all():
             raise InvalidError("x must be finite")
         if self.boxsize is not None:
-            # Not the server's remainder, which is exact and so can differ from SciPy's.
+            # This wraps as SciPy does. The server's remainder is exact, and so can differ.
             sides = self.boxsize
             rows = rows - np.floor(rows / np.where(sides > 0, sides, np.inf)) * sides
             rows = np.where(rows < 0, rows + sides, rows)
@@ -142,7 +142,7 @@ class KDTree:
         queries, shape = self._queries(x)
         bound = _inputs.distance(distance_upper_bound, "distance_upper_bound", self._unit)
         max_rank = int(ranks.max())
-        searched_k = min(max_rank, self.n + 1)  # the last then stands for all that are missing
+        searched_k = min(max_rank, self.n + 1)  # rank n + 1 stands for all the missing ranks
         ids, distances = self._boundaries[metric_of(p)].nearest(queries, searched_k, bound)
         if searched_k > self.n or bound < np.inf:
             ids[ids < 0] = self.n

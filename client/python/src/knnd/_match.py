@@ -20,6 +20,7 @@ from ._search import Pipeline, Span, array_of, ids_of
 from ._tables import arrays, points, rule
 from ._tables.columns import of_table
 
+U8 = np.dtype("u1")
 ITEM = np.dtype([("low", I64), ("high", I64), ("column", U32), ("weight", U32)])
 ADVICE = {
     "u": "; make hashes signed, by .view('i8')",
@@ -59,7 +60,7 @@ def _fits(value: Any) -> bool:
 
 
 def integers(given: Any, what: str) -> NDArray[Any]:
-    """An array of any shape, whose values int64 holds exactly. One of integers is not copied."""
+    """An array of any shape, whose values int64 holds exactly. An integer array is not copied."""
     array = _inputs.unmasked(arrays.of(given, what), what)
     if type(given) in (list, tuple) and array.dtype.kind == "f":
         array = np.array(given, object)  # the floats may have rounded some integers
@@ -83,10 +84,8 @@ def integers(given: Any, what: str) -> NDArray[Any]:
     )
 
 
-def broadcast_integers(
-    given: ArrayLike, what: str, dtype: np.dtype[Any], count: int
-) -> NDArray[Any]:
-    """One integer for all of `count`, or one for each."""
+def broadcast(given: ArrayLike, what: str, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    """An array of `count` integers, from one for all or one for each."""
     array, limits = integers(given, what), np.iinfo(dtype)
     if array.shape not in ((), (count,)):
         raise InvalidError(f"the {what} must be one number or {count}, not the shape {array.shape}")
@@ -96,7 +95,7 @@ def broadcast_integers(
 
 
 def table_of(given: Any, what: str, titles: tuple[str, ...], are_chosen: bool = False) -> Table:
-    """A table's columns of those names if it has them all, and otherwise all but its own ids.
+    """Takes a table's columns of those names if it has them all, and otherwise all but its ids.
 
     The titles are an index's, or `are_chosen` by a load, which may also rename all the columns.
     """
@@ -124,9 +123,9 @@ def table_of(given: Any, what: str, titles: tuple[str, ...], are_chosen: bool = 
 
 @dataclass(frozen=True)
 class RaggedRows:
-    """Rows of any lengths, end to end: of bytes, values or items."""
+    """Rows of any lengths, stored end to end. Their elements are bytes, values or items."""
 
-    starts: NDArray[np.int64]  # and then the end
+    starts: NDArray[np.int64]  # one for each row, and then the end
     elements: NDArray[Any]
     value_columns: NDArray[Any] | None = None  # the column of each value
     dimensions: int = 1
@@ -136,7 +135,7 @@ class RaggedRows:
         return len(self.starts) - 1
 
     def rows_that_fit(self, first: int, max_rows: int, room: int, per_row: int = 0) -> int:
-        """How many of that many rows from `first` have room in so many bytes; at least 1."""
+        """How many rows from `first` fit in `room` bytes: from 1 to `max_rows`."""
         unit = self.elements.itemsize + (
             0 if self.value_columns is None else self.value_columns.itemsize
         )
@@ -151,7 +150,7 @@ class RaggedRows:
         return lengths.astype(U32)
 
     def bytes_of(self, array: NDArray[Any], first: int, end: int) -> NDArray[np.uint8]:
-        """Those rows of its units or places."""
+        """Those rows' part of `array`, which is `elements` or `value_columns`."""
         part = array[self.starts[first] : self.starts[min(end, len(self))]]
         return np.ascontiguousarray(part).view(np.uint8)
 
@@ -167,28 +166,26 @@ def of_keywords(given: Keywords) -> RaggedRows:
     starts = _starts_of(given.offsets)
     return RaggedRows(
         starts,
-        broadcast_integers(given.values, "values", I64, starts[-1]),
-        broadcast_integers(given.columns, "columns", U32, starts[-1]),
+        broadcast(given.values, "values", I64, starts[-1]),
+        broadcast(given.columns, "columns", U32, starts[-1]),
         _inputs.integer(given.dimensions, "dimensions", 1, 32),
     )
 
 
 def of_items(given: Items) -> RaggedRows:
     starts = _starts_of(given.offsets)
-    low, high = (
-        broadcast_integers(each, "bounds", I64, starts[-1]) for each in (given.low, given.high)
-    )
+    low, high = (broadcast(each, "bounds", I64, starts[-1]) for each in (given.low, given.high))
     items = np.empty(len(low), ITEM)
     items["low"], items["high"] = low, high
-    items["column"] = broadcast_integers(given.columns, "columns", U32, len(items))
-    items["weight"] = broadcast_integers(given.weights, "weights", U32, len(items))
+    items["column"] = broadcast(given.columns, "columns", U32, len(items))
+    items["weight"] = broadcast(given.weights, "weights", U32, len(items))
     return RaggedRows(starts, items)
 
 
 def items_around(
     values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]
 ) -> RaggedRows:
-    """An item for each column of each row."""
+    """Makes an item of each value, whose range is the value ± its column's tolerance."""
     limits, (rows, columns) = np.iinfo(I64), values.shape
     items = np.empty(values.shape, ITEM)
     items["low"] = np.maximum(values, limits.min + tolerances) - tolerances
@@ -213,18 +210,15 @@ def of_text(given: Any, what: str) -> RaggedRows:
     for row, line in enumerate(given):
         if not isinstance(line, str | bytes):
             raise InvalidError(f"the {what} must be strings, but row {row} is {line!r:.40}")
-        # The server names the row of what is not UTF-8.
+        # Invalid UTF-8 is sent as it is, so that the server's error names the row.
         lines.append(line.encode(errors="surrogatepass") if isinstance(line, str) else line)
     starts = np.cumsum([0, *map(len, lines)], dtype=I64)
     return RaggedRows(starts, np.frombuffer(b"".join(lines), np.uint8))
 
 
-U8 = np.dtype("u1")
-
-
 @dataclass(frozen=True)
 class ToleranceRows:
-    """Rows of integers. They become items a request at a time, to bound the memory."""
+    """Queries as rows of integers. They become items a request at a time, to bound the memory."""
 
     table: Table
     tolerances: NDArray[Any]
@@ -257,14 +251,12 @@ def queries_for(
             f"the queries have {table.dimensions} columns, "
             f"but index '{index.name}' has {index.dimensions}"
         )
-    tolerances = broadcast_integers(
+    tolerances = broadcast(
         0 if tolerance is None else tolerance, "tolerance", I64, table.dimensions
     )
     if (tolerances < 0).any():
         raise InvalidError("the tolerance cannot be negative")
-    weights = broadcast_integers(
-        1 if weights is None else weights, "weights", U32, table.dimensions
-    )
+    weights = broadcast(1 if weights is None else weights, "weights", U32, table.dimensions)
     return ToleranceRows(table, tolerances, weights)
 
 
@@ -343,7 +335,7 @@ class MatchSearch(Pipeline[MatchQuestion]):
         tables: list[NDArray[Any]] = []
         with closing(self.answers()) as answers:
             for piece, release in answers:
-                # Only now, when the server has accepted k.
+                # Allocated only once the server has accepted k.
                 tables = tables or [np.full((rows, k), padding) for padding in paddings]
                 these = slice(piece.first, piece.first + len(piece.counts))
                 counts[these] = piece.counts

@@ -1,4 +1,8 @@
-"""A client's pool of connections, and the owners of its temporary indexes."""
+"""A client's pool of connections, and the owners of its temporary indexes.
+
+Each call has a connection to itself, so no call can upset another. The pool has no lock, so it can
+serve any thread, a finaliser in the middle of a call, and a forked child.
+"""
 
 import os
 import secrets
@@ -13,14 +17,18 @@ from ._connection import Connection
 from ._deadline import TRANSIENT_ERRORS, Deadline
 from ._errors import BusyError, ConnectionFailedError, Error, UnsupportedError, printable
 
+T = TypeVar("T")
+
 CLOSE_SECONDS = 1
+# Behind a proxy, this many connections are tried for one that reaches an owner's server.
+MAX_TRIES = 32
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 _since_fork: set[object] = set()  # a mark for each dial that began after the latest fork
 
 
 def _close_inherited() -> None:
-    """A child's copies of the sockets would keep its dead parent's indexes and uploads."""
+    """Closes a forked child's sockets, which would keep a dead parent's indexes and uploads."""
     for connection in _connections:
         connection.close()
     _connections.clear()
@@ -31,13 +39,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def dial(access: Access, deadline: Deadline) -> Connection:
-    """A connection that ends with this process, whatever children that has."""
+    """Opens a connection that ends with this process, even if it has forked."""
     _connections.add(connection := Connection(access, deadline))
     return connection
 
 
 def _dial_fork_safe(access: Access, deadline: Deadline) -> Connection:
-    """Dials again if another thread has forked before the child could know to close the socket."""
+    """Dials again if another thread forks before the socket is listed for the child to close."""
     while True:
         _since_fork.add(mark := object())
         try:
@@ -50,7 +58,10 @@ def _dial_fork_safe(access: Access, deadline: Deadline) -> Connection:
 
 
 class Owner:
-    """Any threads may share it. A forked child may use its indexes, but does not keep them."""
+    """Keeps temporary indexes alive by an idle connection, which no failed call can close.
+
+    Any threads may share it. A forked child may use its indexes, but does not keep them alive.
+    """
 
     def __init__(self, access: Access, deadline: Deadline) -> None:
         self.id, self._process = secrets.token_bytes(16), os.getpid()
@@ -79,14 +90,14 @@ class Owner:
         return self._process != os.getpid()
 
     def is_lost(self) -> bool:
-        """As far as is known: a forked child cannot tell."""
+        """Whether the owner is known to have ended. A forked child cannot check the connection."""
         if self.is_inherited:
             return self._is_closed
         with self._lock:
             return self._is_closed or not self._connection.is_alive()
 
     def close(self) -> None:
-        """Waits briefly for the server, so that a load straight after this finds the room."""
+        """Waits briefly for the server to free the indexes, so that the next load has room."""
         if self.is_inherited:
             self._is_closed = True
             return
@@ -97,18 +108,13 @@ class Owner:
                 self._keep_alive(None)
 
 
-T = TypeVar("T")
-
-# Behind a proxy, so many connections may be tried for one that reaches an owner's server.
-MAX_TRIES = 32
-
-
 class Pool:
     def __init__(self, access: Access) -> None:
         self.access = access
         self.is_closed = False
-        self.saw_streamed = False  # the index that last answered; the next is likely the same
-        # By name. If an owner is lost, its names must fail, and not lead to public indexes.
+        self.saw_streamed = False  # whether the last index searched was streamed, as a first guess
+        # The owner of each temporary index, by name. A lost owner stays, so that its names fail
+        # rather than lead to public indexes.
         self.temporaries: dict[str, Owner] = {}
         self._owners: dict[int, Owner] = {}  # in the order made
         self._idle: list[Connection] = []
@@ -126,7 +132,7 @@ class Pool:
         return self._owners.get(len(self._owners) - 1)
 
     def open_owner(self, deadline: Deadline) -> Owner:
-        """The one for new temporary indexes."""
+        """Returns the owner for new temporary indexes, which it makes if there is no live one."""
         count = len(self._owners)
         if (latest := self._owners.get(count - 1)) and not latest.is_inherited:
             if not latest.is_lost():
@@ -139,8 +145,8 @@ class Pool:
         return owner
 
     def connect(self, deadline: Deadline) -> Connection:
-        """Where nothing listens at the start, the address is more likely wrong than early. But
-        whatever accepts a connection and then fails it may be a proxy, with another server."""
+        """Makes the first connection. If nothing listens, the address is probably wrong, so it
+        fails at once. But what accepts and then fails may be a proxy, so that is retried."""
         while True:
             try:
                 return dial(self.access, deadline)
@@ -158,7 +164,7 @@ class Pool:
         return dial(self.access, deadline)
 
     def _acquire_for(self, owner: Owner, deadline: Deadline) -> Connection:
-        """One to the owner's server; or if the owner is lost, any, whose server will say so."""
+        """A connection to the owner's server. If the owner is lost, any server will report that."""
         with ExitStack() as others:  # they stay open, so that a proxy chooses another server
             for tries in range(MAX_TRIES):
                 try:
@@ -166,7 +172,7 @@ class Pool:
                 except BusyError:
                     if tries == 0 or not owner.is_inherited:
                         raise
-                    break  # the others have filled a server that has restarted
+                    break  # `others` have used up a restarted server's connections
                 if connection.welcome.instance == owner.instance or owner.is_lost():
                     return connection
                 others.callback(connection.close)
@@ -178,7 +184,7 @@ class Pool:
         )
 
     def release(self, connection: Connection) -> None:
-        if connection.open_requests:  # the server promised more than a call can take
+        if connection.open_requests:  # replies are still due, which no later call may read
             connection.close()
         else:
             self._idle.append(connection)
@@ -187,8 +193,8 @@ class Pool:
 
     @contextmanager
     def lease(self, deadline: Deadline, owner: Owner | None = None) -> Iterator[Connection]:
-        """A call that ends early closes its connection. That cancels its work on the server, and
-        wherever Ctrl-C struck, no later call can read the rest of its replies."""
+        """Lends a connection. An exception closes it, which cancels the call's work on the server,
+        and keeps a later call from reading the rest of its replies, wherever Ctrl-C struck."""
         connection = self.acquire(deadline) if owner is None else self._acquire_for(owner, deadline)
         try:
             connection.owner = None if owner is None else owner.id
@@ -201,7 +207,7 @@ class Pool:
     def with_retries(
         self, deadline: Deadline, attempt: Callable[[Connection], T], owner: Owner | None = None
     ) -> T:
-        """Tries again after a passing failure, unless that says not to."""
+        """Runs `attempt`, and again after each transient error whose `retry` allows it."""
         while True:
             try:
                 with self.lease(deadline, owner) as connection:
@@ -214,7 +220,7 @@ class Pool:
 
 @contextmanager
 def at_most_once(caveat: str) -> Iterator[None]:
-    """For requests that are not safe to repeat."""
+    """Makes transient errors final, around a request that is not safe to repeat."""
     try:
         yield
     except TRANSIENT_ERRORS as failure:

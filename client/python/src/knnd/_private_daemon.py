@@ -1,4 +1,4 @@
-"""A daemon that lives for one block."""
+"""private_daemon(), which runs a daemon for the length of a `with` block."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ SUPERVISOR = os.path.join(os.path.dirname(__file__), "_supervisor.py")
 
 
 def _await_socket(supervisor: subprocess.Popen[bytes], log: IO[bytes]) -> str:
-    """Passes on the daemon's warnings, such as that it has no GPU."""
+    """Returns the daemon's socket once it listens, and logs its warnings, such as for no GPU."""
     while True:
         has_ended = supervisor.poll() is not None
         output = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""A search's question and rows, and their cutting into requests."""
+"""The question that a search asks, checked, and split into requests."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class OwnRows:
 
 
 class RequestLimits(NamedTuple):
-    """The most in one request, and how many requests are under way."""
+    """The largest size of one request, and the most requests in flight."""
 
     rows: int
     bytes: int
@@ -41,7 +41,7 @@ KNN_LIMITS = RequestLimits(1 << 15, 1 << 20, 1 << 19, 16)
 # These replies are small, but the device still finds every neighbour.
 SUMMARY_LIMITS = RequestLimits(1 << 15, 1 << 20, 1 << 20, 32)
 LIST_LIMITS = RequestLimits(1 << 14, 1 << 20, 0, 4)
-# Requests are answered in any order, so to keep the order there is only one.
+# Replies to different requests come in any order, so a stream has one request in flight.
 STREAM_LIMITS = RequestLimits(1 << 16, 1 << 20, 0, 1)
 
 
@@ -49,7 +49,7 @@ STREAM_LIMITS = RequestLimits(1 << 16, 1 << 20, 0, 1)
 class Question:
     name: str
     source: Table | range  # queries, or the index's own rows
-    generation: int  # or 0
+    generation: int  # 0 accepts any
     unit: str | None
     skip_invalid: bool
     k: int | None = None
@@ -96,7 +96,7 @@ class Question:
         return min(rows, limits.results // self.k + 1) if self.k else rows
 
     def request(self, first: int, end: int, generation: int) -> Fields:
-        """The request for those of its rows."""
+        """The request for the rows from `first` to `end`."""
         query: dict[str, Any] = {
             "name": self.name,
             "generation": generation or None,
@@ -125,10 +125,10 @@ class Question:
 
 
 class UnitConverter(NamedTuple):
-    """Puts a search's distances in the unit that the server takes them in."""
+    """Converts a search's distances to the unit in which the server takes them."""
 
-    describe: Callable[[], IndexInfo]  # which is called only for those that have a unit
-    unit: str | None  # the option, for a sphere
+    describe: Callable[[], IndexInfo]  # called only if a distance has a unit
+    unit: str | None  # the search's `unit` option, for a sphere
     queries: Table | None
     skip_invalid: bool = False
 
@@ -152,7 +152,7 @@ def checked_max_distance(max_distance: float, converter: UnitConverter) -> float
     return _inputs.distance(converter.converted(max_distance, "max_distance"), "max_distance")
 
 
-# Each of these checks some of a call's arguments, and gives them as a Question takes them.
+# Each of these checks some of a call's arguments, and returns them as fields of a Question.
 
 
 def knn_fields(k: int, max_distance: float, converter: UnitConverter) -> dict[str, Any]:

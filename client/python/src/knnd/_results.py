@@ -1,4 +1,4 @@
-"""What calls return."""
+"""The types that calls return."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 REAL_DTYPES = {number: dtype for dtype, number in _inputs.WIRE_DTYPES.items()}
-# Of a dtype, metric or placement that a later version adds.
+# The name of a dtype, metric or placement that a later version adds.
 UNKNOWN = "unknown"
 _DTYPE_NAMES = {number: name for name, number in _codec.DTYPES.items()}
 _METRIC_NAMES = {number: name for name, number in _codec.METRICS.items()}
@@ -24,7 +24,7 @@ _PLACEMENT_NAMES = {number: name for name, number in _codec.PLACEMENTS.items()}
 
 @dataclass(frozen=True, kw_only=True)
 class Server:
-    """What a server says of itself."""
+    """A server's version, device and limits."""
 
     version: str
     device: str
@@ -42,7 +42,7 @@ class Index:
     dtype: str  # as knn names it
     dimensions: int
     metric: str
-    columns: tuple[str, ...]  # or none
+    columns: tuple[str, ...]  # empty if they have no names
     points: int
     rows: int  # points and skipped rows
     device_bytes: int
@@ -50,13 +50,13 @@ class Index:
     coordinate_unit: str | None
     labelled: bool
     placement: str
-    devices: int  # that search it
-    chunks: int  # or 0 if it is whole
+    devices: int  # how many devices search it
+    chunks: int  # 0 if the index is not in chunks
     lowest: tuple[float, ...]  # in each column; none without points, or for cosine, sphere or match
     highest: tuple[float, ...]
-    gram: int  # or 0 unless it is of text
+    gram: int  # 0 unless the index is of text
     ignore_case: bool
-    keywords: int  # of all rows of a match index
+    keywords: int  # the total over all rows of a match index
     temporary: bool
 
 
@@ -95,7 +95,7 @@ def too_new_error(name: str, what: str) -> UnsupportedError:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SearchResult:
-    """The arrays that a search may leave out. Asking for one of those is an error."""
+    """The arrays that a search may leave out. Reading one that it left out is an error."""
 
     _distances: Reals | None
     _keys: Reals | None
@@ -118,7 +118,7 @@ class Neighbours(SearchResult):
     """`ids`, `distances` and `keys` are rows × k, nearest first, padded with -1 and infinity."""
 
     ids: Integers
-    counts: Integers  # how many of each row's are neighbours
+    counts: Integers  # the number of neighbours in each row
     generation: int
 
     def __repr__(self) -> str:
@@ -133,7 +133,7 @@ class Lists(SearchResult):
     offsets: Integers
     generation: int
     first_row: int
-    continued: bool  # the last row has more, with which the next piece starts
+    continued: bool  # the last row's list goes on in the next piece
 
     @property
     def counts(self) -> Integers:
@@ -145,20 +145,22 @@ class Lists(SearchResult):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pairs:
+    """Counts of pairs, by their distance."""
+
     counts: Integers  # for each bin
-    below: int  # the first edge
-    above: int  # or at the last edge
+    below: int  # the count below the first edge
+    above: int  # the count at or above the last edge
     generation: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Histogram:
-    """Of one column."""
+    """Counts of points, by their value in one column."""
 
     counts: Integers  # for each bin, [low, high)
-    edges: Reals  # as they were used: in the index's dtype
-    below: int  # the first edge
-    above: int  # or at the last edge
+    edges: Reals  # rounded to the index's dtype, as the server used them
+    below: int  # the count below the first edge
+    above: int  # the count at or above the last edge
     generation: int
 
 
@@ -168,7 +170,7 @@ class Matches:
 
     ids: Integers
     scores: Integers
-    counts: Integers  # how many of each row's are matches
+    counts: Integers  # the number of matches in each row
     generation: int
     _edits: tuple[Integers, NDArray[np.bool_]] | None
 

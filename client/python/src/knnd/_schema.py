@@ -34,10 +34,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "tallies": (10, "Tallies", False),
         "matches": (11, "Matches", False),
     },
-    "Hello": {
-        "protocol": (1, "uint32", False),
-        "token": (2, "string", False),
-    },
+    "Hello": {"protocol": (1, "uint32", False), "token": (2, "string", False)},
     "Welcome": {
         "protocol": (1, "uint32", False),
         "version": (2, "string", False),
@@ -49,9 +46,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "instance": (8, "fixed64", False),
     },
     "KeepAlive": {},
-    "Cancel": {
-        "id": (1, "uint64", False),
-    },
+    "Cancel": {"id": (1, "uint64", False)},
     "Done": {},
     "Error": {
         "code": (1, "enum", False),
@@ -80,16 +75,10 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "lengths": (4, "bytes", False),
         "columns": (5, "bytes", False),
     },
-    "UploadCommit": {
-        "upload": (1, "uint64", False),
-    },
+    "UploadCommit": {"upload": (1, "uint64", False)},
     "List": {},
-    "Info": {
-        "name": (1, "string", False),
-    },
-    "Drop": {
-        "name": (1, "string", False),
-    },
+    "Info": {"name": (1, "string", False)},
+    "Drop": {"name": (1, "string", False)},
     "Index": {
         "name": (1, "string", False),
         "generation": (2, "fixed64", False),
@@ -157,19 +146,13 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "bins": (3, "Bins", True),
         "where": (4, "Range", True),
     },
-    "Bins": {
-        "column": (1, "uint32", False),
-        "edges": (2, "bytes", False),
-    },
+    "Bins": {"column": (1, "uint32", False), "edges": (2, "bytes", False)},
     "Range": {
         "column": (1, "uint32", False),
         "low": (2, "double", False),
         "high": (3, "double", False),
     },
-    "Tallies": {
-        "generation": (1, "fixed64", False),
-        "tallies": (2, "Tally", True),
-    },
+    "Tallies": {"generation": (1, "fixed64", False), "tallies": (2, "Tally", True)},
     "Tally": {
         "counts": (1, "bytes", False),
         "below": (2, "uint64", False),
@@ -197,13 +180,8 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "exact": (8, "bytes", False),
     },
     "Stats": {},
-    "Statistics": {
-        "counters": (1, "Counter", True),
-    },
-    "Counter": {
-        "name": (1, "string", False),
-        "value": (2, "uint64", False),
-    },
+    "Statistics": {"counters": (1, "Counter", True)},
+    "Counter": {"name": (1, "string", False), "value": (2, "uint64", False)},
 }
 
 # Values are named in lower case, without their enum's prefix.
@@ -224,14 +202,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "denied": 12,
         "storage": 13,
     },
-    "Dtype": {
-        "unspecified": 0,
-        "f32": 1,
-        "f64": 2,
-        "i64": 3,
-        "tokens": 4,
-        "text": 5,
-    },
+    "Dtype": {"unspecified": 0, "f32": 1, "f64": 2, "i64": 3, "tokens": 4, "text": 5},
     "Metric": {
         "euclidean": 0,
         "manhattan": 1,
@@ -240,12 +211,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "sphere": 4,
         "match": 5,
     },
-    "Placement": {
-        "resident": 0,
-        "replicated": 1,
-        "split": 2,
-        "streamed": 3,
-    },
+    "Placement": {"resident": 0, "replicated": 1, "split": 2, "streamed": 3},
     "Unit": {
         "unspecified": 0,
         "degrees": 1,
@@ -254,10 +220,5 @@ ENUMS: dict[str, dict[str, int]] = {
         "kilometres": 4,
         "metres": 5,
     },
-    "Detail": {
-        "full": 0,
-        "ids": 1,
-        "counts": 2,
-        "kth": 3,
-    },
+    "Detail": {"full": 0, "ids": 1, "counts": 2, "kth": 3},
 }

@@ -1,4 +1,11 @@
-"""What KDTree and the scikit-learn transformers search with."""
+"""The search behind KDTree and the transformers, which draws a radius's boundary as SciPy does.
+
+SciPy and scikit-learn take a point if its plain sum of squares is at most r × r. The server sums
+with fused operations and compares the root with r, so the two can disagree about a point within a
+few units in the last place of the boundary. The server therefore decides all but a thin shell, and
+the points in the shell are measured again here. Across a side of a periodic box, those libraries
+round a gap as coarsely as the box's length, so there the shell is thicker.
+"""
 
 import os
 import sys
@@ -28,21 +35,21 @@ _clients: weakref.WeakValueDictionary[Hashable, Client] = weakref.WeakValueDicti
 
 
 def _shared_client(server: Client | str | None) -> Client:
-    """One for all that reach a server alike. Not one that is given, which may be closed first."""
+    """A client shared by all with the same settings. A given one may be closed, so it is copied."""
     key: Hashable
     if isinstance(server, Client):
         key = settings = server._pool.access, server.timeout, server.retry_time
     else:
         access = _access.resolve(server, None, None, None, None, None, None, None)
         settings = access, None, RETRY_TIME
-        # By the variables for TLS, because no two of its contexts are equal.
+        # The key has the variables for TLS, because no two SSLContexts are equal.
         tls = frozenset(each for each in os.environ.items() if each[0].startswith("KNND_TLS"))
         key = access.address, access.token, tls
     return _clients.get(key) or _clients.setdefault(key, Client(*settings))
 
 
 def _drop(client: Client, names: set[str]) -> None:
-    """A forked child leaves its parent's indexes alone."""
+    """Drops the indexes that this process loaded. A forked child leaves its parent's alone."""
     deadline = Deadline(DROP_SECONDS)
     for name in list(names):
         owner = client._pool.temporaries.get(name)
@@ -53,14 +60,16 @@ def _drop(client: Client, names: set[str]) -> None:
 
 
 class TempIndex:
-    """Has an index for each metric that has been asked for. A pickle holds only the points, and
-    its copy loads them when it is first used."""
+    """Points that stay on a server while this object lives, as a temporary index for each metric.
+
+    A pickle holds only the points, and loads them when it is first used.
+    """
 
     def __init__(self, points: Doubles, box: Doubles | None, server: Client | str | None) -> None:
-        points.flags.writeable = False  # they must stay those that the server has
+        points.flags.writeable = False  # they must stay equal to the server's copy
         self.points, self.box, self._server = points, box, server
         self._prefix = f"python-{uuid.uuid4().hex}"
-        self._names: set[str] = set()  # that it has tried to load
+        self._names: set[str] = set()  # the indexes that it has tried to load
         self._client: Client | None = None
         self._finalisers: list[Callable[[], object]] = []
         self._is_closed = False
@@ -79,13 +88,13 @@ class TempIndex:
         if (client := self._client) is None:
             client = self._client = _shared_client(self._server)
             finaliser = weakref.finalize(self, _drop, client, self._names)
-            finaliser.atexit = False  # they go with the process
+            finaliser.atexit = False  # temporary indexes end with the process anyway
             self._finalisers.append(finaliser)
         return client
 
     def load(self, metric: str) -> None:
         client, name = self._connected(), f"{self._prefix}-{metric}"
-        self._names.add(name)  # first: an interrupted load may take effect
+        self._names.add(name)  # before the load, which may take effect even if interrupted
         try:
             client.load(name, self.points, metric=metric, box=self.box, temporary=True)
         finally:
@@ -93,8 +102,8 @@ class TempIndex:
                 _drop(client, self._names)
 
     def call(self, metric: str, search: Callable[[Client, str], T]) -> T:
-        """Loads the index whenever the server lacks it: at first, after a restart, or because the
-        parent process that loaded it has dropped it or ended."""
+        """Calls `search`, after loading the index if the server lacks it: at first, after a
+        restart, or because the parent process that loaded it has dropped it or ended."""
         client, name = self._connected(), f"{self._prefix}-{metric}"
         while True:
             if name in client._pool.temporaries:
@@ -104,7 +113,7 @@ class TempIndex:
 
 
 def _are_small_integers(points: Doubles) -> bool:
-    """Then any sum of squared gaps is exact, and no two sums have the same root."""
+    """Whether every sum of squared gaps is exact, and no two such sums have the same root."""
     largest = 2.0**24 / np.sqrt(points.shape[-1])
     return all(
         (part == np.rint(part)).all() and (np.abs(part) <= largest).all()
@@ -113,14 +122,15 @@ def _are_small_integers(points: Doubles) -> bool:
 
 
 def _rows_at(lists: Lists, positions: NDArray[Any]) -> Integers:
-    """The row of the neighbour at each of those places."""
+    """The query row of the neighbour at each of those positions."""
     return np.searchsorted(lists.offsets, positions, "right") - 1 + lists.first_row
 
 
 class Boundary:
-    """A `limit` is the largest key that is inside: r × r, or r where nothing is squared.
+    """Searches that decide the points on a radius's boundary as another library does.
 
-    The library that it follows adds squares in that many interleaved `lanes`.
+    A `limit` is the largest key that is inside: r × r, or r where nothing is squared. `lanes` is
+    the number of interleaved sums in which that library adds squares.
     """
 
     def __init__(self, index: TempIndex, metric: str, lanes: int = 1) -> None:
@@ -128,7 +138,8 @@ class Boundary:
         self._is_squared = metric == "euclidean"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _index=state.get("_index") or state["_resident"])  # if stored
+        """Stored pickles may have the index under either name."""
+        vars(self).update(state, _index=state.get("_index") or state["_resident"])
 
     def close(self) -> None:
         self._index.close()
@@ -143,7 +154,7 @@ class Boundary:
             return np.asarray(np.square(radius) if self._is_squared else radius, np.float64)
 
     def _shell(self, queries: Doubles, limit: Doubles) -> tuple[Doubles, Doubles]:
-        """The reported distances up to which a point is surely inside, and perhaps inside."""
+        """The reported distances up to which a point is surely inside, and possibly inside."""
         box = self._index.box
         if not self._is_squared and box is None:
             return limit, limit
@@ -170,7 +181,7 @@ class Boundary:
     def _false_positives(
         self, found: Lists, queries: Doubles, limit: Doubles, inner: Doubles
     ) -> Integers:
-        """The places of the neighbours that are outside after all."""
+        """The positions of the neighbours that the other library would leave out."""
         rows = slice(found.first_row, found.first_row + len(found.counts))
         bound = np.repeat(inner[rows], found.counts) if inner.ndim else inner
         uncertain = np.flatnonzero(found.distances > bound)
@@ -239,7 +250,7 @@ class Boundary:
         if inner == outer:
             return ids, distances
 
-        # A stray may have taken the place of a point that is inside, so its row starts again.
+        # A false positive may have displaced a point that is inside, so its row is searched again.
         rows, ranks = np.nonzero((distances > inner) & (ids >= 0))
         rows = np.unique(rows[self._plain_keys(queries[rows], ids[rows, ranks]) > limit])
         offsets, inside, their_distances = self.lists(queries[rows], limit)
@@ -250,6 +261,6 @@ class Boundary:
         return ids, distances
 
 
-# The names by which stored pickles look for the two classes.
+# Stored pickles may name these modules, and this class.
 Resident = TempIndex
 sys.modules["knnd._resident"] = sys.modules["knnd._boundary"] = sys.modules[__name__]

@@ -1,4 +1,8 @@
-"""Runs a search as pipelined requests, and assembles its result from their replies."""
+"""Runs a search as pipelined requests, and assembles its result from their replies.
+
+All replies come from one generation of the index. After a lost connection, the search resumes where
+it stopped. No result is returned until every row of it is written.
+"""
 
 import os
 from abc import ABC, abstractmethod
@@ -22,12 +26,23 @@ from ._question import Question, RequestLimits
 from ._results import REAL_DTYPES, Integers, Lists, Neighbours, Pairs, Reals
 from ._threads import CopyPool
 
+# A streamed index takes about as long over many requests as over one.
+STREAMED_WINDOW_FACTOR = 4
+
+# Each answer comes with a function that recycles its buffer. Calling that is optional.
+Answers = Generator[tuple[Any, Callable[[], None]], None, None]
+
+# Filling fresh pages takes longer than reading the socket, so other threads do it for a large
+# result. With few cores, they would only take turns with the reader.
+COPY_THREADS = min((os.cpu_count() or 1) // 4, 4)
+MIN_THREADED_NEIGHBOURS = 1 << 20
+
 
 @dataclass(frozen=True)
 class Piece:
-    """Its arrays are unaligned views of a frame. Those that were not asked for are empty."""
+    """One checked reply. Its arrays are unaligned views of a frame, or empty if not asked for."""
 
-    first: int  # among the search's rows
+    first: int  # its first row, counted from the search's first
     rows: int
     continued: bool
     counts: NDArray[Any]
@@ -36,7 +51,7 @@ class Piece:
     keys: NDArray[Any]
 
     def after(self, known: int) -> "Piece":
-        """Without that many neighbours of its first row."""
+        """The piece without the first `known` neighbours of its first row."""
         counts = self.counts.copy()
         counts[0] -= known
         ids, distances, keys = self.ids[known:], self.distances[known:], self.keys[known:]
@@ -57,6 +72,7 @@ def ids_of(body: Message, length: int, row_numbers: bool) -> NDArray[Any]:
 
 
 def decode_piece(body: Message, question: Question) -> Piece:
+    """Checks that a reply's arrays fit each other and the question."""
     if (real := REAL_DTYPES.get(body.dtype)) is None:
         raise unexpected_reply()
     if question.detail == "kth":
@@ -83,36 +99,28 @@ def decode_piece(body: Message, question: Question) -> Piece:
     )
 
 
-# A streamed index takes about as long over many requests as over one.
-STREAMED_WINDOW_FACTOR = 4
-
-
 @dataclass
 class Span:
     """Rows that are still unanswered."""
 
     first: int
     end: int
-    # Of the first row's list: how much has been passed on, and how much this request has brought.
+    # The first row's neighbours: how many the caller has, and how many this request has brought.
     delivered: int = 0
     seen: int = 0
 
 
 @dataclass(frozen=True)
 class Tally:
-    """One request's pairs."""
+    """The pair counts of one request."""
 
     counts: NDArray[Any]
     below: int
     above: int
 
 
-# With the answer comes a function to call, if at all, once nothing needs its arrays.
-Answers = Generator[tuple[Any, Callable[[], None]], None, None]
-
-
 class Splittable(Protocol):
-    """A question that can be cut into requests."""
+    """A question that can be split into requests."""
 
     @property
     def name(self) -> str: ...
@@ -130,6 +138,8 @@ Q = TypeVar("Q", bound=Splittable)
 
 
 class Pipeline(ABC, Generic[Q]):
+    """Keeps a window of requests in flight, and sends again those that a transient error lost."""
+
     def __init__(self, pool: Pool, deadline: Deadline, question: Q, limits: RequestLimits) -> None:
         self.question, self.deadline = question, deadline
         self.generation = question.generation
@@ -172,7 +182,7 @@ class Pipeline(ABC, Generic[Q]):
         if not more:
             del self._in_flight[reply.message.id]
         if isinstance(error := reply.error, BusyError) and not more:
-            # As many as the server has taken is as many as it wants.
+            # The window shrinks to the number of requests that the server has accepted.
             self._pending.appendleft(span)
             self._window = max(len(self._in_flight), 1)
             if not self._in_flight:
@@ -187,6 +197,7 @@ class Pipeline(ABC, Generic[Q]):
         """Checks a reply, and moves the span past it. Returns what is new in it, or None."""
 
     def _pin(self, generation: int, is_streamed: bool = False) -> None:
+        """Holds the search to the generation that answered, and sizes the window for that index."""
         if generation == 0:
             raise unexpected_reply()
         if self.generation not in (0, generation):
@@ -203,8 +214,7 @@ class Pipeline(ABC, Generic[Q]):
 
 
 class Search(Pipeline[Question]):
-    """Its answers are a Tally for each request for pairs, or else Pieces that hold every neighbour
-    once."""
+    """Searches points, and yields a Tally for each request, or Pieces with each neighbour once."""
 
     _dtype: int | None = None
 
@@ -241,7 +251,7 @@ class Search(Pipeline[Question]):
 
     @staticmethod
     def _advance(span: Span, piece: Piece) -> Piece | None:
-        """Returns what is new, since a list that was broken off comes again from its start."""
+        """Moves the span past the piece, and returns its new part: a retried list starts again."""
         known = span.delivered - span.seen
         ends_a_list = piece.rows > 1 or not piece.continued
         if ends_a_list:
@@ -255,12 +265,6 @@ class Search(Pipeline[Question]):
             return None
         span.delivered = span.seen
         return piece.after(known) if known else piece
-
-
-# Filling fresh pages takes longer than reading the socket, so other threads do it in bulk.
-# With few cores they would only take turns with the reader.
-COPY_THREADS = min((os.cpu_count() or 1) // 4, 4)
-MIN_THREADED_NEIGHBOURS = 1 << 20  # neighbours
 
 
 def _allocate(question: Question, shape: tuple[int, int], real: np.dtype[Any]) -> Neighbours:
@@ -302,7 +306,7 @@ def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
     question = search.question
     threads = COPY_THREADS if question.rows * k >= MIN_THREADED_NEIGHBOURS else 0
     with closing(search.answers()) as answers:
-        piece, release = next(answers)  # which tells the index's dtype
+        piece, release = next(answers)  # the first piece tells the index's dtype
         found = _allocate(question, (question.rows, k), piece.distances.dtype)
         if out is not None:
             _check_out(out, found)
@@ -327,7 +331,7 @@ def column(search: Search) -> NDArray[Any]:
 
 
 def _joined(search: Search, pieces: list[Piece]) -> Lists:
-    """They must be consecutive."""
+    """Joins consecutive pieces into one result."""
     question, first, last = search.question, pieces[0], pieces[-1]
     offsets = np.zeros(last.first + last.rows - first.first + 1, np.int64)
     for piece in pieces:

@@ -18,8 +18,8 @@ POLL_SECONDS, STOP_SECONDS = 0.05, 2
 
 
 def start(command: list[str], folder: str) -> subprocess.Popen[bytes]:
-    # --in-memory would override a configuration's data-dir. If that has none, the default data
-    # folder lies in ours, and goes with it.
+    # --in-memory would override a configuration file's data-dir. If the file names none, the
+    # default data folder lies inside the temporary folder, and is removed with it.
     may_store = any(word.partition("=")[0] in ("--data-dir", "--config") for word in command)
     return subprocess.Popen(
         [*command, *([] if may_store else ["--in-memory"]), "--listen", f"unix:{folder}/socket"],
@@ -31,7 +31,7 @@ def supervise(parent: int, command: list[str]) -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
-    os.environ.pop("NOTIFY_SOCKET", None)  # this is not the daemon that a service manager awaits
+    os.environ.pop("NOTIFY_SOCKET", None)  # a service manager must not hear from this daemon
     place = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_TMPDIR_LENGTH else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="knnd-", dir=place) as folder,

@@ -17,17 +17,19 @@ from ._errors import fork_error
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Calls under way at once. Later ones wait their turn.
+# The most background calls that run at once. Later ones wait in a queue.
 MAX_CALLS = 16
+
+Job = Callable[[], None]
 
 
 class CallFuture(Future[T]):
-    """Counts as pending until it is done, so that cancel() works at any time."""
+    """The future of a background call. It stays pending until done, so cancel() always works."""
 
     def __init__(self) -> None:
         super().__init__()
         self._process, self._writing = os.getpid(), threading.RLock()
-        self.is_cancelled = False  # as cancelled(), without a lock that Ctrl-C may leave held
+        self.is_cancelled = False  # as cancelled(), but takes no lock that Ctrl-C may leave held
 
     def cancel(self) -> bool:
         if self._process != os.getpid():
@@ -52,7 +54,7 @@ class CallFuture(Future[T]):
             raise
 
 
-# The future whose work this thread is doing.
+# The background call that this thread is running, if any.
 current_call: ContextVar[CallFuture[Any] | None] = ContextVar("current", default=None)
 
 
@@ -65,7 +67,7 @@ def writing() -> AbstractContextManager[Any]:
 def _run(call: CallFuture[T], work: Callable[[], T]) -> None:
     current_call.set(call)
     try:
-        result = work()  # which ends at once if it has been cancelled
+        result = work()  # it ends at once if the call has been cancelled
     except BaseException as failure:
         if call.set_running_or_notify_cancel():
             call.set_exception(failure)
@@ -75,7 +77,7 @@ def _run(call: CallFuture[T], work: Callable[[], T]) -> None:
 
 
 class CallPool:
-    """Unlike an executor's, its threads end with their work, and never hold up Python's exit."""
+    """Runs background calls. Unlike an executor's, its threads never hold up Python's exit."""
 
     def __init__(self) -> None:
         self.process = os.getpid()
@@ -102,20 +104,22 @@ class CallPool:
             _run(call, work)
 
 
-Job = Callable[[], None]
-
-
 class CopyPool:
-    """Serves once. With no threads, or none to be had, the caller does the jobs itself."""
+    """Threads that copy one search's pieces into its result while the caller reads the next.
+
+    They share only queues and plain locks with the caller. An executor's locks are written in
+    Python, so Ctrl-C can leave one held for good, and an executor takes no work once the main
+    thread has ended. Without threads, the caller runs the jobs itself.
+    """
 
     def __init__(self, threads: int) -> None:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-        self._locks = [Lock() for _ in range(threads)]  # each is held during a job
+        self._locks = [Lock() for _ in range(threads)]  # a thread holds its lock during a job
         self._is_stopped = False
 
     def run(self, jobs: Iterable[Job]) -> None:
-        """However it ends, no job runs afterwards."""
+        """Runs the jobs. Once it has returned or raised, no job is running or will run."""
         try:
             max_pending, pending = 2 * self._spawn(), 0
             submit = self._jobs.put if max_pending else self._run_job
@@ -136,7 +140,7 @@ class CopyPool:
 
     def _spawn(self) -> int:
         started = 0
-        with suppress(RuntimeError):  # Python is exiting, or the system has no more
+        with suppress(RuntimeError):  # Python is exiting, or the system has no more threads
             for lock in self._locks:
                 start_new_thread(self._serve, (lock,))
                 started += 1
@@ -147,7 +151,7 @@ class CopyPool:
             with lock:
                 if not self._is_stopped:
                     self._run_job(job)
-        self._jobs.put(None)  # for the next
+        self._jobs.put(None)  # stops the next thread too
 
     def _run_job(self, job: Job) -> None:
         try:

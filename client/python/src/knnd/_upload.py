@@ -22,8 +22,18 @@ from ._tables.points import PointReader, is_empty_table
 
 _NAMES: dict[object, str] = {F32: "f32", F64: "f64", I64: "i64"}
 
+PIECE_BYTES = 1 << 20
+PIECE_ROWS = 1 << 15
+WINDOW = 16
+
+RawPart = tuple[Any, ArrayLike | None]  # rows and labels, not yet checked
+Rows = Table | RaggedRows
+Part = tuple[Rows, Integers | None]
+
 
 class IndexKind(NamedTuple):
+    """The metric and dtype of a new index. Either may imply the other."""
+
     metric: str
     dtype: str | None  # None leaves the choice of f32 or f64 to the points
 
@@ -64,15 +74,6 @@ def index_kind(metric: str | None, dtype: DTypeLike | None, rows: object) -> Ind
     return IndexKind(metric, name)
 
 
-PIECE_BYTES = 1 << 20
-PIECE_ROWS = 1 << 15
-WINDOW = 16
-
-RawPart = tuple[Any, ArrayLike | None]  # rows and labels, not yet checked
-Rows = Table | RaggedRows
-Part = tuple[Rows, Integers | None]
-
-
 def _pair_of(part: Any, labelled: bool) -> RawPart:
     if not labelled:
         return part, None
@@ -82,7 +83,7 @@ def _pair_of(part: Any, labelled: bool) -> RawPart:
 
 
 def peek(parts: Iterable[Any], labelled: bool) -> tuple[Any, Iterator[RawPart]]:
-    """The first part's rows, which may decide the kind of index; and then every part."""
+    """Returns the first part's rows, which may decide the kind of index, and all the parts."""
     given = (_pair_of(part, labelled) for part in parts)
     if (first := next(given, None)) is None:
         raise InvalidError("there are no parts; an empty index needs one with no rows")
@@ -131,15 +132,16 @@ class Upload:
             except (
                 *TRANSIENT_ERRORS,
                 NotFoundError,
-            ) as failure:  # the last, if its owner was just lost
-                if upload is not None:  # it ended with its connection
+            ) as failure:  # NotFoundError if the owner was just lost
+                if upload is not None:  # an upload ends with its connection
                     raise
                 deadline.back_off(failure)
 
     def _commit(
         self, connection: Connection, upload: int, pool: Pool, owner: Owner | None
     ) -> Index:
-        """Notes which index the name then leads to. In doubt, that is never a public one."""
+        """Commits, and records whether the name is now temporary. In doubt it is taken to be, so
+        that it cannot lead to a public index."""
         _await_replies(connection, 0)
         timeout_ms, reply = connection.deadline.timeout_ms, None
         try:
@@ -166,7 +168,7 @@ class Upload:
         return self.points.next_part(given)
 
     def _dtype_for(self, first: Rows) -> np.dtype[Any]:
-        """That in which tables are sent."""
+        """The dtype in which the rows are sent."""
         if self.kind.metric == "match" or isinstance(first, RaggedRows):
             return I64
         return first.dtype if self.kind.dtype is None else _inputs.REALS[self.kind.dtype]
@@ -185,7 +187,7 @@ class Upload:
             "box": None if self.box is None else _inputs.box(self.box, table.dimensions, unit),
             "labelled": labels is not None,
             "gram": None if self.gram is None else _inputs.integer(self.gram, "gram", 1, 32),
-            # These are left out, for a server that does not know them.
+            # These fields are left out unless set, for a server that does not know them.
             "temporary": self.temporary or None,
             "ignore_case": self.ignore_case or None,
             "coordinate_unit": unit and unit.name,
@@ -213,7 +215,7 @@ def _await_replies(connection: Connection, max_open: int) -> None:
 def _next_piece(
     connection: Connection, rows: Rows, first: int, dtype: np.dtype[Any], label_bytes: int
 ) -> tuple[int, Fields]:
-    """As many rows from `first` as a piece holds, and where they end."""
+    """Returns the end and the fields of a piece with as many rows from `first` as fit."""
     if isinstance(rows, Table):
         row_bytes = rows.dimensions * dtype.itemsize + label_bytes
         end = first + connection.rows_per_request(row_bytes, PIECE_BYTES)

@@ -40,7 +40,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     metric: str
     p: float
     server: Client | str | None
-    _unit: Unit | None = None  # of the fitted points
+    _unit: Unit | None = None  # the fitted points' unit
     _titles: tuple[str, ...] = ()
 
     def _neighbours(self, queries: Doubles) -> tuple[Integers, Integers, Doubles]:
@@ -61,7 +61,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             self._validate_data(X, **options)
 
     def _table(self, X: ArrayLike, is_fitting: bool) -> Doubles:
-        """scikit-learn checks the form, but would drop a mask or a unit, and knows few tables."""
+        """Converts here, since scikit-learn would drop a mask or a unit, and knows few tables."""
         is_frame = arrays.library_of(X) in ("pandas", "polars")
         if is_known := is_frame or columns.of_table(X, "samples") is None:
             self._validate(X, is_fitting)
@@ -155,5 +155,5 @@ class RadiusNeighborsTransformer(_Transformer):
         radius = _inputs.distance(self.radius, "radius", unit)
         limit = self._boundary.limit(radius)
         offsets, ids, distances = self._boundary.lists(queries, limit)
-        # Or the next step would drop a point on the boundary whose distance was rounded up.
+        # Clipped, or the next step would drop a boundary point whose distance was rounded up.
         return offsets, ids, np.minimum(distances, radius)

@@ -1,4 +1,4 @@
-"""Any library's array as NumPy's, with the mask and the unit that np.asarray() would drop."""
+"""Converts any library's array to NumPy's, keeping the mask and unit that np.asarray() drops."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,7 +33,7 @@ class Array(NamedTuple):
         return _masked(self.values[place], self.mask is not None and self.mask[place], self.unit)
 
     def with_gaps(self, is_present: Mask) -> "Array":
-        """With a missing row wherever there is none."""
+        """Inserts a masked row wherever `is_present` is false."""
         if is_present.all():
             return self
         shape = (len(is_present), *self.values.shape[1:])
@@ -52,7 +52,7 @@ def library_of(given: Any) -> str:
 
 
 def objects(cells: Sequence[Any]) -> NDArray[Any]:
-    """One for each cell, even if they are lists."""
+    """An array with an object for each cell, even if the cells are lists."""
     return np.fromiter(cells, object, len(cells))
 
 
@@ -61,7 +61,7 @@ def is_null(cell: Any) -> bool:
 
 
 def of(given: Any, what: str) -> Array:
-    """An array of numbers is not copied."""
+    """Converts an array, a list or a column. An array of numbers is not copied."""
     if type(given) in (np.ndarray, float, int):
         return Array(np.asarray(given))
     if isinstance(given, Array):
@@ -99,7 +99,7 @@ def _of_list(given: Sequence[Any], what: str) -> Array:
             inner = list(chain.from_iterable(inner))
     if types == {float}:
         if inner is given and type(given[0]) in _SEQUENCES and len(set(map(len, given))) == 1:
-            shape = len(given), len(given[0])  # which np.asarray() would take long to find
+            shape = len(given), len(given[0])  # np.asarray() would be slow to find this
             return Array(np.fromiter(chain.from_iterable(given), float, prod(shape)).reshape(shape))
         return Array(_plain(given, what))
     if any(issubclass(each, np.ndarray) and each is not np.ndarray for each in types):
@@ -108,7 +108,7 @@ def _of_list(given: Sequence[Any], what: str) -> Array:
 
 
 def _unrounded(given: Sequence[Any], what: str) -> NDArray[Any]:
-    """Objects, where NumPy's common type may have rounded an integer."""
+    """Converts a list, to objects if NumPy's common dtype may have rounded an integer."""
     values = _plain(given, what)
     if values.dtype == np.float64 and (np.abs(values) >= MAX_EXACT_INTEGER).any():
         return np.array(given, object)
@@ -130,7 +130,7 @@ def _stacked(parts: list[Array], what: str) -> Array:
 
 
 def _of_lists(flat: Array, lengths: NDArray[Any], is_present: Mask) -> Array | None:
-    """A row for each list, unless they differ in length. Missing lists have no length."""
+    """Makes a row of each list that is present, or returns None if their lengths differ."""
     if len(lengths) == 0 or (lengths != lengths[0]).any() or flat.values.ndim > 1:
         return None
     shape = len(lengths), lengths[0]
@@ -143,7 +143,7 @@ def _of_arrow(given: Any) -> Array:
         given = given.chunk(0) if given.num_chunks == 1 else given.combine_chunks()
     if hasattr(given, "dictionary_decode"):
         given = given.dictionary_decode()
-    given = getattr(given, "storage", given)  # of an extension type, such as a tensor
+    given = getattr(given, "storage", given)  # unwraps an extension type, such as a tensor
     is_present, present = np.ones(len(given), bool), given
     if given.null_count:
         is_present, present = np.asarray(given.is_valid()), given.drop_null()
@@ -180,7 +180,7 @@ def _of_pandas(given: Any) -> Array:
 
 
 def numbers(array: Array, what: str, first_row: int = 0, may_round: bool = False) -> Array:
-    """With a real dtype. An integer that float64 would round is refused, unless it may."""
+    """Converts to a real dtype. Unless `may_round`, refuses an integer that float64 would round."""
     values, mask, unit = array
     kind = values.dtype.kind
     if kind == "f" or (may_round and kind in REAL_KINDS):
@@ -223,7 +223,7 @@ def _of_objects(array: Array, what: str, first_row: int) -> Array:
     values = np.where(missing, 0, values)
     doubles = np.full(
         values.shape, float(MAX_EXACT_INTEGER)
-    )  # if one is too large, all are looked at
+    )  # after an overflow, every cell is checked
     with suppress(OverflowError):
         doubles = values.astype(np.float64)
     is_rounded = np.array(np.isfinite(doubles) & (np.abs(doubles) >= MAX_EXACT_INTEGER))

@@ -19,12 +19,12 @@ from .units import DEGREE, HOUR, Unit
 
 # How many cells of text are looked at, to tell what a column holds.
 SAMPLED_CELLS = 100
-# Text is a column of numbers, some of them spoilt, up to this many words for each number.
+# A column of text is taken for numbers if it has at most this many words for each number.
 MAX_WORDS_PER_NUMBER = 3
 
 
 class Candidate(NamedTuple):
-    """A column's claim to a role."""
+    """A role that a column may have, and how well it fits."""
 
     role: str
     frame: str
@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
 
 
 class Column:
-    """It is read only as far as is needed, since most of a wide table is never taken."""
+    """One column, read only as far as is needed, since most of a wide table is never used."""
 
     def __init__(self, title: str, source: Any, unit: Unit | None = None) -> None:
         self.title, self.name = title, parse.column_name(title)
@@ -56,7 +56,7 @@ class Column:
         return arrays.of(self._source[rows], self.what)
 
     def _cells(self) -> Iterator[Any]:
-        """Those that are not missing."""
+        """Yields the cells that are not missing."""
         start, size = 0, 1
         while len((part := self._rows(slice(start, start + size))).values):
             values = part.values
@@ -74,7 +74,7 @@ class Column:
 
     @cached_property
     def _first(self) -> Any:
-        """With no rows, a cell of the column's type."""
+        """The first cell that is not missing; or with no rows, a zero of the column's type."""
         if not self.has_rows:
             blank = self._rows(slice(0)).values
             return np.zeros(blank.shape[1:], blank.dtype)[()] if blank.dtype.kind != "O" else 0.0
@@ -108,7 +108,7 @@ class Column:
 
     @cached_property
     def _texts(self) -> list[str]:
-        """The first cells, if it starts with text."""
+        """The first cells, if the column starts with text."""
         return (
             list(map(str, islice(self._cells(), SAMPLED_CELLS)))
             if isinstance(self._first, str)
@@ -117,14 +117,14 @@ class Column:
 
     @property
     def number_as_text(self) -> str | None:
-        """One of its cells, if it is text that stands for numbers."""
+        """An example cell, if the column holds numbers as text."""
         numbers = list(filter(parse.resembles_number, self._texts))
         words = len(self._texts) - len(numbers)
         return numbers[0] if numbers and words <= MAX_WORDS_PER_NUMBER * len(numbers) else None
 
     @cached_property
     def angles(self) -> list[parse.Angle]:
-        """The first cells, if it holds angles as text."""
+        """The first cells, parsed, if the column holds angles as text."""
         if not isinstance(self._first, str) or parse.angle(self._first) is None:
             return []
         return [angle for angle in map(parse.angle, self._texts) if angle]
@@ -159,7 +159,7 @@ class Column:
 
     @cached_property
     def parts(self) -> list["Column"]:
-        """The columns of a vector or a point, or else none."""
+        """The components of a column of vectors or points, and otherwise an empty list."""
         may_be_bare = self.name.is_position or self._has_fractions
         length = parse.length(self._first, needs_brackets=not may_be_bare)
         if length < 2:
@@ -188,18 +188,18 @@ class Column:
         return bool(self.name.role_on(is_sphere)) or self.name.is_height
 
     def named_unit(self, is_sphere: bool) -> Unit | None:
-        """Only a position's name has one."""
+        """The unit in the column's name, which counts only if it names part of a position."""
         return self.name.unit if self.is_axis(is_sphere) else None
 
     def coordinate(self, role: str | None, unit: Unit | None) -> Array:
-        """With any text parsed. The `unit` holds unless the column states its own."""
+        """The values, with any text parsed. `unit` applies unless the column declares its own."""
         unit = self.array.unit or unit
         array = self.array._replace(unit=units.of_longitude(unit) if role == LONGITUDE else unit)
         is_text = array.values.dtype.kind in "OSU" and isinstance(self._first, str | None)
         return self._from_text(array, role) if is_text else array
 
     def _sexagesimal_unit(self, role: str | None, unit: Unit | None) -> Unit | None:
-        """Catalogues say "deg" of right ascensions that are in hours too, so that tells nothing."""
+        """Hours, degrees or None. A declared "deg" proves nothing: catalogues use it for hours."""
         if self.name.unit and self.name.unit.kind == "angle":
             return self.name.unit
         if role != LATITUDE and self.name.has("hours"):
@@ -218,7 +218,7 @@ class Column:
         return self._parsed(array, read)._replace(unit=DEGREE if unit or is_marked else None)
 
     def _parsed(self, array: Array, read: Callable[[Any], Any], types: type = str) -> Array:
-        """Reads each cell of those types."""
+        """Applies `read` to each cell of those types, and masks the missing cells."""
         found, is_present = [], np.zeros(len(array.values), bool)
         for row, cell in enumerate(map(parse.plain, array.values)):
             if cell is None or (array.mask is not None and array.mask[row]):
@@ -234,7 +234,7 @@ class Column:
 
     @cached_property
     def block(self) -> Array:
-        """A vector's cells, a row each."""
+        """A column of vectors as a two-dimensional array."""
         array = self.array
         if array.values.ndim == 2:
             return array
@@ -242,7 +242,7 @@ class Column:
         return block._replace(unit=block.unit or array.unit)
 
     def _stacked(self, array: Array) -> Array | None:
-        """Without a loop over the rows, if they are all lists of one length."""
+        """The fast path of `block`, for cells that are all lists of one length."""
         if not isinstance(self._first, str):
             is_present = np.ones(len(array.values), bool) if array.mask is None else ~array.mask
             with suppress(InvalidError):
@@ -296,7 +296,7 @@ class Component(Column):
 
 @dataclass(frozen=True)
 class Source:
-    """A table as it was given."""
+    """A table's columns, before any are chosen."""
 
     columns: list[Column]
     is_named: bool = True
@@ -316,7 +316,7 @@ def of_array(array: Any, titles: list[str]) -> list[Column]:
 
 
 def missing(title: str, rows: int) -> Column:
-    """Of the narrowest type, so that it widens no other."""
+    """A column of missing values, in float32 so that it widens no other."""
     return Column(title, np.full(rows, np.nan, np.float32))
 
 
@@ -325,13 +325,13 @@ def _is_frame(given: Any) -> bool:
 
 
 def is_uniform_frame(given: Any) -> bool:
-    """Whether it has numbers of one dtype, so that it is an array at no cost."""
+    """Whether a frame holds numbers of one dtype, and so becomes an array without a copy."""
     dtypes = set(given.dtypes.tolist()) if _is_frame(given) else ()
     return len(dtypes) == 1 and all(_is_plain(it) and it.kind in arrays.REAL_KINDS for it in dtypes)
 
 
 def _titles(labels: Sequence[Any]) -> tuple[list[str], bool]:
-    """Of pandas' labels, and whether any is a name. A MultiIndex has tuples."""
+    """The titles of pandas' labels, and whether any is a string. A MultiIndex's are tuples."""
     levels = [label if isinstance(label, tuple) else (label,) for label in labels]
     titles = ["_".join(filter(None, map(str, each))) for each in levels]
     return titles, any(isinstance(level, str) for each in levels for level in each)
@@ -350,7 +350,7 @@ def _of_frame(frame: Any) -> Source | None:
 
 
 def _labels_of(row: Any) -> list[Any]:
-    """Of a Series or a namedtuple. The latter has `_1` for a field that had no name."""
+    """The labels of a Series or a namedtuple. The latter has `_1` for a field without a name."""
     if hasattr(type(row), "iloc") and row.ndim == 1:
         return list(row.index)
     fields = getattr(row, "_fields", ())
@@ -369,7 +369,7 @@ def _of_rows(rows: Sequence[Any], what: str) -> Source | None:
 
 
 def _of_arrow(table: Any) -> Source:
-    """The index of the frame that it was made from is left out, unless that is a position."""
+    """Leaves out the index of the frame that the table was made from, unless that is a position."""
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     found = map(Column, table.column_names, table.columns)
     return Source([it for it in found if it.title not in index or it.name.role_on(False)])
@@ -380,12 +380,12 @@ def _is_plain(dtype: Any) -> bool:
 
 
 def _is_sky(given: Any) -> bool:
-    """Whether it is a SkyCoord, or a frame with data."""
+    """Whether the object is a SkyCoord, or a coordinate frame with data."""
     return hasattr(type(given), "transform_to")
 
 
 def _of_sky(sky: Any, prefix: str = "") -> list[Column]:
-    """The names tell the frame."""
+    """A SkyCoord's longitude and latitude, as columns whose names tell its frame."""
     frame = getattr(sky, "frame", sky)
     equinox = round(frame.equinox.jyear) if frame.name.startswith("fk") else None
     titles = {
@@ -407,7 +407,7 @@ def _of_sky(sky: Any, prefix: str = "") -> list[Column]:
 
 
 def _squeezed(column: Any) -> Any:
-    """An array of one number in each cell is no vector."""
+    """Flattens a column that has one number in each cell, which is not a vector."""
     return column[:, 0] if column.shape[1:] == (1,) else column
 
 
@@ -427,7 +427,7 @@ def _of_astropy(table: Any) -> Source:
 def _of_records(records: Any, what: str) -> Source:
     if records.ndim != 1:
         raise InvalidError(f"the {what} must be a record each, not the shape {records.shape}")
-    titles, header = records.dtype.names, getattr(records, "columns", None)  # of FITS
+    titles, header = records.dtype.names, getattr(records, "columns", None)  # a FITS table has one
     stated, nulls = (getattr(header, key, [None] * len(titles)) for key in ("units", "nulls"))
     found = []
     for title, unit, null in zip(titles, stated, nulls, strict=True):
@@ -439,7 +439,7 @@ def _of_records(records: Any, what: str) -> Source:
 
 
 def of_table(given: Any, what: str) -> Source | None:
-    """None for an array, which has no columns of its own."""
+    """The columns of any library's table, or None for a plain array."""
     if isinstance(given, np.ndarray):
         return _of_records(given, what) if given.dtype.names else None
     if isinstance(given, list | tuple):

@@ -1,4 +1,7 @@
-"""Parsers for the text in a table: column names, and cells of angles, vectors or points."""
+"""Parsers for a table's text: column names, and cells that hold angles, vectors or points.
+
+Names are read by the words of column_names.txt, which knn is compiled with too.
+"""
 
 import datetime
 import re
@@ -21,6 +24,29 @@ FRAMES = "usual", "galactic", "ecliptic", "b1950"
 _WORD = re.compile(r"[0-9]+|[^\0-@\[-`{-\x7f]+")
 _CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_][A-Z])(?=[A-Z][a-z])")
 
+_DIGITS = r"(?:\d+\.?\d*|\.\d+)"
+_DECIMAL = rf"[-+]?(?:{_DIGITS}(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_NUMBER = re.compile(_DECIMAL, re.I)
+_FORMATTED_NUMBER = re.compile(r"[-+]?[$€£]?\d+(?:[,' ]\d{3})*(?:[.,]\d+)? ?[%$€£]?")  # 1,000 or 5%
+_FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")  # unlike a date or a version
+_PADDED = re.compile(r"\+|-?0\d")  # a sexagesimal field may start so, but no number of a list
+_VECTOR = re.compile(rf"[\[({{]\s*{_DECIMAL}[\s,;]+{_DECIMAL}(?:[\s,;].*)?[\])}}]", re.I | re.S)
+_POINT = re.compile(r"(?:SRID=\d+;)?POINT\s*(Z?M?)\s*(?:EMPTY|\((.*)\))", re.I)
+_ANGLE = re.compile(
+    rf"""(?P<before>[NSEW])?\s*(?P<sign>[-+\u2212])?\s*
+    (?P<whole>{_DIGITS})\s*(?P<mark>[hd°º])?
+    (?:(?:(?<=[hd°º\s])|:)\s*(?P<minutes>{_DIGITS})\s*[m'\u2032\u2019]?
+       (?:(?:(?<=[m'\u2032\u2019\s])|:)\s*(?P<seconds>{_DIGITS})\s*(?:[s"\u2033\u201d]|'')?)?
+    )?\s*(?P<after>[NSEW])?""",
+    re.X,
+)
+_ROLES = {"N": LATITUDE, "S": LATITUDE, "E": LONGITUDE, "W": LONGITUDE, "h": LONGITUDE}
+_MISSING = {"", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "?", "-", "--", "[]"}
+_BRACKETS = "[]", "()", "{}"
+
+HOURS_IN_TURN = 24
+TOO_MANY_HOURS = "is beyond 24 hours; if it is in degrees, end the column's name in '_deg'"
+
 
 @cache
 def _words_of(kind: str) -> frozenset[str]:
@@ -38,12 +64,14 @@ def _ends(kind: str, word: str) -> bool:
 
 @dataclass(frozen=True)
 class Name:
+    """What a column's name says about its contents."""
+
     words: tuple[str, ...]  # in lower case, without the unit
     unit: Unit | None
     role: str | None = None  # one of ANGLES or AXES
     frame: str = FRAMES[0]
     is_qualified: bool = False
-    is_vague: bool = False  # such a word alone
+    is_vague: bool = False  # the name is one word of the class "vague"
 
     def has(self, *kinds: str) -> bool:
         return any(_has(kind, word) for kind in kinds for word in self.words)
@@ -57,7 +85,7 @@ class Name:
 
     @property
     def is_own_identifier(self) -> bool:
-        """Unlike `brand_id`, `id` is no other table's."""
+        """Whether it identifies this table's rows, as `id` does and `brand_id` does not."""
         return self.is_identifier and len(self._letters) == 1
 
     @property
@@ -66,7 +94,7 @@ class Name:
 
     @property
     def is_position(self) -> bool:
-        """As `text_embedding` is, but not `embedding_model`."""
+        """Whether it names the position, like `text_embedding` but not `embedding_model`."""
         return any(_has("position", word) for word in self._letters[-1:])
 
     @property
@@ -80,7 +108,7 @@ class Name:
 
 
 def _is_neutral(word: str) -> bool:
-    """Whether it leaves a position's name as it is. The `b` of `lon_b` names no frame."""
+    """Whether a word leaves a position's name as it is. The `b` of `lon_b` names no frame."""
     is_frame = any(_has(frame, word) for frame in FRAMES) and not _has("vague", word)
     return is_frame or _has("filler", word)
 
@@ -104,7 +132,7 @@ def _with_role(words: tuple[str, ...], unit: Unit | None) -> Name:
 
 
 def _inner_unit(name: Name) -> Unit | None:
-    """Of a longitude or a latitude, as in `ra_rad_j2000` and `RArad`."""
+    """The unit inside the name of a longitude or a latitude, as in `ra_rad_j2000` and `RArad`."""
     for unit in (by_spelling(word) for word in name.words if len(word) >= 3):
         if unit and unit.kind == "angle" and (unit != HOUR or name.role == LONGITUDE):
             return unit
@@ -138,32 +166,8 @@ def column_name(text: str) -> Name:
     return found if name.unit.kind == "angle" else name  # Länge (cm)
 
 
-_DIGITS = r"(?:\d+\.?\d*|\.\d+)"
-_DECIMAL = rf"[-+]?(?:{_DIGITS}(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-_NUMBER = re.compile(_DECIMAL, re.I)
-_FORMATTED_NUMBER = re.compile(r"[-+]?[$€£]?\d+(?:[,' ]\d{3})*(?:[.,]\d+)? ?[%$€£]?")  # 1,000 or 5%
-_FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")  # unlike a date or a version
-_PADDED = re.compile(r"\+|-?0\d")  # as sexagesimal fields are, and no list's numbers
-_VECTOR = re.compile(rf"[\[({{]\s*{_DECIMAL}[\s,;]+{_DECIMAL}(?:[\s,;].*)?[\])}}]", re.I | re.S)
-_POINT = re.compile(r"(?:SRID=\d+;)?POINT\s*(Z?M?)\s*(?:EMPTY|\((.*)\))", re.I)
-_ANGLE = re.compile(
-    rf"""(?P<before>[NSEW])?\s*(?P<sign>[-+\u2212])?\s*
-    (?P<whole>{_DIGITS})\s*(?P<mark>[hd°º])?
-    (?:(?:(?<=[hd°º\s])|:)\s*(?P<minutes>{_DIGITS})\s*[m'\u2032\u2019]?
-       (?:(?:(?<=[m'\u2032\u2019\s])|:)\s*(?P<seconds>{_DIGITS})\s*(?:[s"\u2033\u201d]|'')?)?
-    )?\s*(?P<after>[NSEW])?""",
-    re.X,
-)
-_ROLES = {"N": LATITUDE, "S": LATITUDE, "E": LONGITUDE, "W": LONGITUDE, "h": LONGITUDE}
-_MISSING = {"", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "?", "-", "--", "[]"}
-_BRACKETS = "[]", "()", "{}"
-
-HOURS_IN_TURN = 24
-TOO_MANY_HOURS = "is beyond 24 hours; if it is in degrees, end the column's name in '_deg'"
-
-
 def plain(cell: Any) -> Any:
-    """A cell of text, or a geometry, as a bare string. One that is missing is None."""
+    """Normalises a cell: text or a geometry becomes a stripped string, and a missing value None."""
     cell = getattr(cell, "wkt", cell)
     if isinstance(cell, datetime.time):  # as Arrow reads a right ascension
         cell = cell.isoformat()
@@ -187,19 +191,19 @@ def resembles_number(text: str) -> bool:
 
 
 def has_fractions(text: str) -> bool:
-    """Two or more, as a position has."""
+    """Whether the text has two or more decimal fractions, as a position does."""
     return len(list(islice(_FRACTION.finditer(text), 2))) == 2
 
 
 def is_nested(cell: Any) -> bool:
-    """Whether it is a record, a list of lists, or an object of astropy's."""
+    """Whether the cell is a record, a list of lists, or an object of astropy's."""
     if isinstance(cell, list | tuple | np.ndarray):
         return len(cell) > 0 and isinstance(cell[0], list | tuple | np.ndarray | dict | np.void)
     return isinstance(cell, dict | np.void) or arrays.library_of(cell) == "astropy"
 
 
 def number(text: str) -> float | int:
-    """An integer stays one, so that its rounding is noticed."""
+    """Parses a number. An integer stays one, so that its rounding can be detected."""
     if not is_number(text):
         raise ValueError("is not a number")
     return int(text) if text.lstrip("+-").isdigit() else float(text)
@@ -239,7 +243,7 @@ def angle(text: str) -> Angle | None:
 
 
 def degrees(text: str, role: str | None, unit: Unit | None, sexagesimal: Unit | None) -> float:
-    """`unit` is that of decimal cells, and `sexagesimal` that of the others, if it is known."""
+    """Parses an angle. `unit` is for decimal cells, and `sexagesimal`, if known, for the others."""
     unit = unit or DEGREE
     if is_number(text):
         value = float(text)
@@ -263,7 +267,7 @@ def is_point(cell: Any) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    """Of a vector, or of a point without its measure."""
+    """The numbers, as text, of a vector or of a point without its measure."""
     if point := _POINT.fullmatch(text):
         words = point[2].split()
         return words[:-1] if point[1].upper().endswith("M") or len(words) == 4 else words
@@ -288,7 +292,7 @@ def vector(cell: Any) -> Any:
 
 
 def length(cell: Any, needs_brackets: bool) -> int:
-    """Of a vector or a point, and otherwise 0."""
+    """The number of components of a vector or a point, and otherwise 0."""
     if isinstance(cell, str):
         words = _words(cell)
         is_bare = not needs_brackets and _is_list(cell, words)

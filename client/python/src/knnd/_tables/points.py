@@ -1,4 +1,4 @@
-"""Points and queries as they were given, read into a Table of numbers in one unit."""
+"""Reads points and queries, in any form that users pass, into a Table of numbers in one unit."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from .units import DEGREE, HOUR, Unit
 
 
 class IndexInfo(Protocol):
-    """An index, plain or sharded."""
+    """The description of an index, plain or sharded."""
 
     @property
     def metric(self) -> str: ...
@@ -37,13 +37,13 @@ def unit_of(index: IndexInfo) -> Unit | None:
 
 
 def rows_of(given: Any, what: str) -> Array:
-    """Of an array, or of a lone column of vectors."""
+    """The two-dimensional form of an array, or of a lone column of vectors."""
     array = arrays.of(given, what)
     if array.values.ndim == 1 and array.values.dtype.kind in "OSU":
         column = Column("", array.values if isinstance(given, list | tuple) else given)
         array = column.block if column.parts else array
     if array.values.ndim == 0:
-        arrays.numbers(array, what)  # which has the better message for a stray object
+        arrays.numbers(array, what)  # its message suits a stray object better
     if array.values.ndim != 2 or array.values.shape[1] == 0:
         raise InvalidError(
             f"the {what} must have a row each and a column for each dimension, "
@@ -53,17 +53,17 @@ def rows_of(given: Any, what: str) -> Array:
 
 
 def is_empty_table(given: Any) -> bool:
-    """Whether it has names but no rows, and so no cell to tell its columns by."""
+    """Whether a table has names but no rows, and so no cell to tell its columns by."""
     source = columns.of_table(given, "points")
     return source is not None and source.is_named and not source.has_rows
 
 
 class Reader(NamedTuple):
-    """Makes numbers of the coordinates that have been chosen."""
+    """Converts the chosen coordinates to numbers."""
 
     what: str
     is_sphere: bool = False
-    unit: Unit | None = None  # to convert to; by default they settle it themselves
+    unit: Unit | None = None  # the unit to convert to; by default the columns' own
     skip_invalid: bool | None = None  # None where there is no such option
     first_row: int = 0
     names_have_units: bool = True
@@ -73,7 +73,7 @@ class Reader(NamedTuple):
         return self._replace(is_sphere=index.metric == "sphere", unit=unit_of(index))
 
     def read_all(self, given: Any, source: Source | None) -> Table:
-        """An array; or all the columns of its `source`, whose names are mere labels."""
+        """Reads an array, or all the columns of its `source`, whatever their names say."""
         if source is None:
             return self.read_array(rows_of(given, self.what))
         table = self._replace(names_have_units=False).read_columns(rule.expanded(source.columns))
@@ -102,7 +102,7 @@ class Reader(NamedTuple):
         return replace(table, columns=titles_of(taken))
 
     def read_choice(self, choice: Choice, advice: str) -> Table:
-        """If its order is in doubt, the values must show it."""
+        """Reads the chosen columns. If their order is in doubt, the values must show it."""
         table = self.read_columns(choice.columns)
         if not choice.is_ordered:
             first, second = table.values.T
@@ -140,7 +140,7 @@ class Reader(NamedTuple):
         return Table(parts[0], unit=target if any(stated) and not self.is_sphere else None)
 
     def _filled(self, block: Array, target: Unit | None) -> NDArray[Any]:
-        """In that unit, with NaN for what is missing, which the server then skips."""
+        """Converts to that unit, and makes missing values NaN, so that the server skips them."""
         values, mask, unit = block
         if unit and target:
             values = units.convert(values, unit, target, self.what)
@@ -156,7 +156,7 @@ class Reader(NamedTuple):
 
 
 def _own_unit(stated: list[Unit | None], is_position: bool) -> Unit | None:
-    """A position takes its first column's. Features keep the scales that they were given."""
+    """A position takes its first column's unit. Other columns each keep their own."""
     first = DEGREE if stated[0] == HOUR and len(stated) > 1 else stated[0]
     others = filter(None, set(stated))
     if is_position and (first is None or all(units.is_convertible(it, first) for it in others)):
@@ -169,7 +169,7 @@ def _untitled(array: Array) -> Source:
 
 
 def _block_of(taken: list[Column]) -> Array | None:
-    """Columns that are side by side in one array of numbers need no copy."""
+    """A view of the columns, if they lie side by side in one array and so need no copy."""
     first = taken[0]
     if not isinstance(first, Component) or not all(
         isinstance(each, Component) and each.whole is first.whole and each.nth == nth
@@ -180,7 +180,7 @@ def _block_of(taken: list[Column]) -> Array | None:
 
 
 def by_position(given: Any, what: str, unit: Unit | None = None) -> Table:
-    """Every column, whatever its name, as SciPy and scikit-learn take them."""
+    """Reads every column, whatever its name, as SciPy and scikit-learn do."""
     source = columns.of_table(given, what)
     if source is not None and source.sky_coords:
         raise InvalidError(
@@ -191,7 +191,7 @@ def by_position(given: Any, what: str, unit: Unit | None = None) -> Table:
 
 
 def any_shape(given: Any, what: str, unit: Unit | None) -> NDArray[Any]:
-    """The same, for an array of points along its last axis."""
+    """As by_position(), for an array of any shape, with points along its last axis."""
     if columns.of_table(given, what) is not None:
         return by_position(given, what, unit).values
     return Reader(what, unit=unit).read_array(arrays.of(given, what)).values
@@ -204,15 +204,15 @@ def for_index(
     first_row: int = 0,
     were_loaded: bool = False,
 ) -> Table:
-    """Queries. The index is described only if they are a table or have a unit.
+    """Reads queries. `describe` is called only if they are a table or have a unit.
 
-    If they `were_loaded` into it, that settled which is the longitude.
+    If they `were_loaded` into the index, that load settled which column is the longitude.
     """
     if type(given) is np.ndarray and given.dtype.kind == "f" and given.ndim == 2 and given.size:
         return Table(given)
     reader = Reader("queries", False, None, skip_invalid, first_row)
     if columns.is_uniform_frame(given):
-        # The usual frame needs no look at each column, which a lone query would feel.
+        # The usual frame skips the look at each column, which would slow a lone query.
         titles = tuple(given.columns.tolist())
         is_named = all(type(title) is str for title in titles)
         if is_named and titles == describe().columns and not parse.have_units(titles):
@@ -298,7 +298,7 @@ class PointReader:
         return None if found is None or rule.truncates_vector(found) else found
 
     def _by_rule(self, source: Source) -> Choice:
-        """A later part gives the first's columns, even where it has no values in them.
+        """Chooses a part's columns. A later part gives the first's, even where they are empty.
 
         But if it has values in a column where the first had none, the rule is asked again: it may
         now choose others, such as a z, and the load is then refused rather than left without it.
@@ -338,7 +338,7 @@ class PointReader:
         return reader._replace(names_have_units=False).read_columns(renamed)
 
     def _rule(self, source: Source) -> Rule:
-        """It has checked that any longitude and latitude were given a metric."""
+        """The rule for a table. Refuses a longitude and a latitude that were given no metric."""
         chooser = Rule(source, self._metric, CHOOSE)
         if self._is_default:
             chooser.require_no_angles()

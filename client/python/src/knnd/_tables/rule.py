@@ -1,4 +1,4 @@
-"""The rule that chooses a table's coordinates. client/formats has the same for files."""
+"""The rule that chooses a table's coordinates. client/formats applies the same rule to files."""
 
 import re
 import unicodedata
@@ -45,7 +45,7 @@ def listing(titles: Iterable[str]) -> str:
 
 
 def expanded(columns: Iterable[Column], is_sphere: bool = False) -> list[Column]:
-    """With each vector's parts in its place. A sphere has no use for a point's height."""
+    """Replaces each vector by its components. On a sphere, a point's height is left out."""
     return [
         part
         for column in columns
@@ -62,7 +62,7 @@ def _folded(title: str) -> str:
 
 
 def _parts(column: Column, titles: Sequence[str]) -> list[Column]:
-    """A column whose vectors are all missing has as many parts as those titles ask of it."""
+    """A column's components. If its vectors are all missing, it has those that `titles` name."""
     if not column.is_empty:
         return column.parts
     asked = (it for it in map(_COMPONENT.fullmatch, titles) if it and it[1] == column.title)
@@ -70,7 +70,7 @@ def _parts(column: Column, titles: Sequence[str]) -> list[Column]:
 
 
 def find_columns(titles: Sequence[str], columns: list[Column]) -> list[Column | None]:
-    """The one column of each name, exactly or else in any case."""
+    """The one column of each name, or None. An exact match comes before one that ignores case."""
     if tuple(titles) == titles_of(columns):
         return list(columns)
     if not set(titles) <= set(titles_of(columns)):
@@ -85,13 +85,13 @@ def find_columns(titles: Sequence[str], columns: list[Column]) -> list[Column | 
 
 
 def all_found(found: list[Column | None]) -> list[Column] | None:
-    """If each was found, and none twice."""
+    """The columns, if every one was found and none twice; and otherwise None."""
     columns = [column for column in found if column is not None]
     return columns if columns and len(set(columns)) == len(found) else None
 
 
 def pick_columns(source: Source, titles: Sequence[str], is_sphere: bool = False) -> Choice | None:
-    """The columns of those names; or None if they are new names for all of them, in order."""
+    """The columns of those names; or None if the names rename all the columns, in order."""
     found: list[Column | None] = []
     if source.is_named:
         for title, column in zip(titles, find_columns(titles, source.columns), strict=True):
@@ -118,7 +118,7 @@ def pick_columns(source: Source, titles: Sequence[str], is_sphere: bool = False)
 
 
 def check_order(taken: Sequence[str], wanted: Sequence[str]) -> None:
-    """Columns that are taken by position may have other names, but none of the index's."""
+    """Refuses a column that is taken by position but has the name of another of the index's."""
     places = {_folded(title): nth for nth, title in enumerate(wanted)}
     for title, its in zip(taken, wanted, strict=False):
         if _folded(title) != _folded(its) and _folded(title) in places:
@@ -132,7 +132,7 @@ def _misplaced(title: str, wanted: Sequence[str]) -> InvalidError:
 
 
 class Rule:
-    """For one table. `advice` says what settles a refusal."""
+    """Chooses the coordinates of one table. `advice` ends its errors, and says what to do."""
 
     def __init__(self, source: Source, metric: str, advice: str) -> None:
         self._columns, self._index = source.columns, source.index
@@ -154,7 +154,7 @@ class Rule:
         }
 
     def _with_role(self, role: str, frame: str | None = None) -> list[Column]:
-        """Those that rank best."""
+        """The columns that fit the role best."""
         ranks = {
             column: candidate.rank
             for column, candidate in self._candidates.items()
@@ -173,7 +173,7 @@ class Rule:
         return [column for role in roles if (column := self._one(role, frame))]
 
     def _frame(self, first: str = FRAMES[0]) -> str | None:
-        """The first that has both a longitude and a latitude."""
+        """The first frame that has both a longitude and a latitude."""
         frames = (first, *FRAMES)
         return next(
             (it for it in frames if all(self._with_role(role, it) for role in ANGLES)), None
@@ -190,7 +190,7 @@ class Rule:
             )
 
     def is_latitude_first(self) -> bool:
-        """Of two columns that were chosen for a sphere."""
+        """Whether two columns that were chosen for a sphere are in the wrong order."""
         if not self._is_sphere or len(self._columns) != 2:
             return False
         first, second = (
@@ -250,7 +250,7 @@ class Rule:
         return Choice(rest, is_ordered=False)
 
     def _refuse_split_angles(self, taken: list[Column]) -> None:
-        """Minutes or a hemisphere in the next column would be lost."""
+        """Refuses an angle whose minutes or hemisphere would be left in the next column."""
         for column, following in pairwise(self._columns):
             role = column.name.role_on(self._is_sphere)
             if role not in ANGLES or column not in taken or not column.is_numeric:
@@ -267,7 +267,7 @@ class Rule:
         return all(map(self._with_role, "xy"))
 
     def _axes(self) -> list[Column]:
-        """In the table's order. Among other numbers, a height may be a tree's or a picture's."""
+        """x, y and any z, in the table's order. Among other numbers, a height may not be the z."""
         axes = self._each("xy")
         if any(not each.is_empty for each in self._with_role("z")):
             axes += self._each("z")
@@ -287,7 +287,7 @@ class Rule:
         return self._only([Vector(each.title, each.parts) for each in self._points]).columns
 
     def _vectors(self) -> Iterator[Vector]:
-        """Numbered columns go by their names, so that a bad one is refused when it is read."""
+        """Yields each vector. Numbered columns go by name, so a bad one fails when it is read."""
 
         def stem_of(column: Column) -> tuple[str | None, str | None] | None:
             found = _NUMBERED.fullmatch(column.title)
@@ -410,7 +410,7 @@ class Rule:
 
 
 def truncates_vector(columns: list[Column]) -> bool:
-    """A longer embedding has all the names of a shorter one, but is not comparable to it."""
+    """Whether the columns only start a vector, which is not comparable to a shorter embedding."""
     first = columns[0]
     if not isinstance(first, Component) or not first.whole.title or first.whole.is_point:
         return False

@@ -1,4 +1,4 @@
-"""Units: those of column_names.txt, and any of astropy's."""
+"""Units and their conversion: those of column_names.txt, and any of astropy's."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,23 +13,23 @@ from numpy.typing import NDArray
 from .._errors import InvalidError
 
 EARTH_RADIUS = 6371008.8
-MAX_BYTES = 63  # bytes of an index's coordinate_unit
+MAX_BYTES = 63  # the limit of an index's coordinate_unit
 
 _LIST = resources.files("knnd").joinpath("column_names.txt").read_text("utf-8")
 
 
 def lines_of(kind: str) -> list[list[str]]:
-    """The words of each line of that class in the list."""
+    """The words of each line of that class in column_names.txt."""
     return [words[1:] for words in map(str.split, _LIST.splitlines()) if words[:1] == [kind]]
 
 
 @dataclass(frozen=True)
 class Unit:
     name: str  # as an index stores it
-    kind: str | None = None  # if the list has it
+    kind: str | None = None  # such as "length", if column_names.txt has the unit
     size: float = 1
     native: Any = field(default=None, compare=False)  # astropy's own object
-    columns: tuple["Unit | None", ...] = ()  # each one's, where they differ
+    columns: tuple["Unit | None", ...] = ()  # each column's unit, if they differ
 
 
 @cache
@@ -50,7 +50,7 @@ DEGREE, HOUR, METRE, MILE, RADIAN = (_spellings()[it] for it in ("deg", "h", "m"
 
 
 def _known(text: str) -> Unit | None:
-    """Outside a longitude, "h" and "hours" are times, which the list does not convert."""
+    """Looks up a unit, but not "h" or "hours", which are times except in a longitude."""
     unit = by_spelling(text)
     return None if unit == HOUR and text != HOUR.name else unit
 
@@ -60,14 +60,14 @@ def of_longitude(unit: Unit | None) -> Unit | None:
 
 
 def by_name(name: str) -> Unit:
-    """As an index stores it."""
+    """Parses a unit's name, as an index stores it."""
     if "," in name:
         return Unit(name, columns=tuple(by_name(it) if it else None for it in name.split(",")))
     return replace(_known(name) or Unit(name), name=name)
 
 
 def joined(each: Sequence[Unit | None]) -> Unit | None:
-    """The one unit of some columns, or else one that lists them."""
+    """The unit that all the columns share, or else a compound one that lists theirs."""
     texts = [unit.name if unit else "" for unit in each]
     return each[0] if len(set(texts)) == 1 else Unit(",".join(texts), columns=tuple(each))
 
@@ -77,7 +77,7 @@ def of_column(unit: Unit | None, nth: int) -> Unit | None:
 
 
 def declared(given: Any) -> Unit | None:
-    """Of a string or a unit of astropy, either of which may be blank."""
+    """The unit that a column declares, as a string or astropy's object. None if it is blank."""
     text = "" if given is None else str(given).strip("[](){}'\" \t")
     if not text:
         return None
@@ -124,7 +124,7 @@ def convert(values: Any, unit: Unit, target: Unit | None, what: str) -> NDArray[
 
 
 def convert_arc(values: Any, unit: Unit, target: Unit, what: str) -> NDArray[Any]:
-    """A length is measured along the Earth."""
+    """Converts a distance on a sphere, where a length is measured along the Earth."""
     metres = _converted(1.0, unit, METRE)
     if metres is not None and not 1e-3 <= metres <= MILE.size:
         raise InvalidError(

@@ -1,4 +1,4 @@
-"""Indexes that are cut into shards over several daemons, and searched by Dask.
+"""Indexes that are split into shards over several daemons, and searched by Dask.
 
 Start with connect(). This package needs the extra `knnd[dask]`.
 """

@@ -1,8 +1,9 @@
-"""Keeps sharded indexes on daemons that know only plain ones.
+"""The catalogue of sharded indexes, kept on daemons that know only plain ones.
 
-Each load is an edition, whose pieces have names of their own, so it disturbs no other. Its last
-piece is the map of its shards, of which every server gets a copy. The index is the newest edition
-that has a map anywhere: so one step replaces it, and a map never leads to half of a load.
+Each load makes a version, whose entries are plain indexes with names of their own, so it disturbs
+no other. Its last entry is the map of its shards, of which every server gets a copy. The index is
+the newest version that has a map anywhere: so one step replaces it, and a map never leads to half
+of a load.
 """
 
 import re
@@ -27,7 +28,7 @@ from .._errors import (
 from ._index import Index, decode, encode
 from ._servers import Servers, error_context, shard_title
 
-MAX_NAME_LENGTH = 96  # leaves room for the rest of a piece's name
+MAX_NAME_LENGTH = 96  # leaves room for the suffix of an entry's name
 MAP = "map"
 ENTRY_NAME = re.compile(rf"(.+)\.dask-([1-9][0-9]*)-([0-9a-f]{{8}})\.({MAP}|[0-9]+)")
 UNREACHABLE_ERRORS = (BusyError, ConnectionFailedError, DeadlineError)
@@ -43,6 +44,8 @@ class Version(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """A plain index on one server: a shard or a map of some version."""
+
     version: Version
     part: str  # a shard's number, or MAP
     server: str
@@ -55,7 +58,7 @@ class Entry(NamedTuple):
 
 
 class Catalogue:
-    """What the servers held when it was made. At least one of them answered."""
+    """A snapshot of the servers' entries. At least one server has answered."""
 
     def __init__(self, servers: Servers) -> None:
         self._servers = servers
@@ -82,7 +85,7 @@ class Catalogue:
         return Version(name, serial + 1, secrets.token_hex(4))
 
     def read(self, name: str) -> Index:
-        """Each shard's server is where it is now, or if it is nowhere, where it was loaded."""
+        """The current version. A shard names the server that has it, or else the one that did."""
         if (version := self._current(name)) is None:
             self.require_all()
             raise NotFoundError(f"there is no sharded index '{name}'")
@@ -99,13 +102,13 @@ class Catalogue:
         return replace(index, shards=tuple(shards))
 
     def present(self, index: Index) -> list[bool]:
-        """Of each shard."""
+        """Whether some server has each shard."""
         seen = {(entry.name, entry.generation) for entry in self._of(index.name)}
         return [(shard.name, shard.generation) in seen for shard in index.shards]
 
     def confirm(self, version: Version, index: Index) -> None:
-        """A load that has lost a shard must not replace a whole index. But one that a later load
-        has overtaken, and so swept away, replaces nothing."""
+        """Refuses a load that has lost a shard, so that it cannot replace a whole index. A load
+        whose shards a later one has dropped replaces nothing, and so may go on."""
         self.require_all()
         if index.points == 0:
             self._refuse_empty(version, index)
@@ -125,14 +128,14 @@ class Catalogue:
         self._remove(entry for entry in self._entries if entry.version == version)
 
     def drop_older(self, name: str) -> None:
-        """Leaves the editions after the current one, which may still be loading."""
+        """Drops the versions before the current one. Those after it may still be loading."""
         if (current := self._current(name)) is not None:
             self._remove(entry for entry in self._of(name) if entry.version < current)
         self.require_all()
 
     def _refuse_empty(self, version: Version, empty: Index) -> None:
-        """The daemons cannot judge this, since each edition has names of its own. The shards of a
-        load that is still under way count too, because a sweep would drop them."""
+        """Refuses to replace points with an empty index. The daemons cannot, as each version has
+        its own names. An unfinished load's shards count too, since they would be dropped."""
         earlier = (each for each in self._of(empty.name) if each.version < version)
         if any(entry.part != MAP and entry.points > 0 for entry in earlier):
             cause = "every row was skipped as invalid" if empty.rows else "the load has no rows"
@@ -178,7 +181,7 @@ class Catalogue:
             return decode(client.radius(copy.name, [[0]], 0, ids_only=True).ids.tobytes())
 
     def _remove(self, entries: Iterable[Entry]) -> None:
-        """Maps go first, and the oldest of those, so that what is left is whole or is no index."""
+        """Drops maps first, oldest first, so that whatever is left is a whole index or none."""
         for entry in sorted(entries, key=lambda entry: (entry.part != MAP, entry.version)):
             with (
                 error_context(f"server {entry.server}"),
@@ -189,7 +192,7 @@ class Catalogue:
 
 
 def publish(servers: Servers, version: Version, index: Index) -> None:
-    """A map's bytes are the labels of points that all lie at 0, and so are listed in order."""
+    """Loads the map on every server, as the labels of points at 0, which are listed in order."""
     text = encode(index)
     words = np.frombuffer(text + b" " * (-len(text) % 8), np.int64)
     for server in servers.addresses:

@@ -93,7 +93,7 @@ class Client:
     def __repr__(self) -> str:
         return f"<knnd.dask.Client of {', '.join(self.addresses)}>"
 
-    if not TYPE_CHECKING:  # which would then allow any attribute
+    if not TYPE_CHECKING:  # or type checkers would allow any attribute
 
         def __getattr__(self, name: str) -> NoReturn:
             advice = f": {UNSUPPORTED[name]}" if name in UNSUPPORTED else ""
@@ -126,7 +126,7 @@ class Client:
         return [catalogue.read(name) for name in catalogue.names()]
 
     def drop(self, name: str) -> None:
-        """Also whatever failed loads of that name have left."""
+        """Drops the index, and whatever failed loads of that name have left."""
         Catalogue(self._servers).drop(name)
 
     def query(
@@ -228,9 +228,9 @@ class Client:
 
 
 def _checked_k(queries: Queries, k: int) -> int:
-    """The limit is checked here, because k decides into how many tasks the queries are cut."""
+    """Checks k before any daemon does, because k decides how many tasks there are."""
     k = _inputs.integer(k, "k", 1, 32)
-    most = MAX_K - isinstance(queries, OwnRows)  # each of those first finds itself
+    most = MAX_K - isinstance(queries, OwnRows)  # a self-join also finds each row itself
     if k > most:
         raise LimitError(f"k is {k}, above the limit of {most}")
     return k

@@ -1,4 +1,4 @@
-"""Builds Dask graphs over the chunks of an array."""
+"""Splits an input into bounded chunks of whole rows, and builds Dask graphs over them."""
 
 import uuid
 from collections import defaultdict
@@ -21,7 +21,7 @@ from .._inputs import Table
 MAX_CHUNK_VALUES = 1 << 23
 
 Key = tuple[Any, ...]
-# Makes a table of rows as they were given, which start at that row of the whole.
+# Reads a chunk into a table, given the number of its first row in the whole array.
 Read = Callable[[Any, int], Table]
 
 
@@ -45,9 +45,11 @@ class Rows:
 
 @dataclass(frozen=True)
 class Chunks:
+    """A Dask array whose chunks have whole rows, and known and bounded sizes."""
+
     array: da.Array
-    meta: Table  # with no rows, but their type, columns and unit
-    read: Read  # for a chunk
+    meta: Table  # has no rows, but gives their dtype, columns and unit
+    read: Read
 
     @classmethod
     def of(cls, points: Any, what: str, read: Read, max_rows: int = MAX_CHUNK_VALUES) -> "Chunks":
@@ -85,7 +87,7 @@ class Chunks:
         return zip(rows, keys_of(self.array), strict=True)
 
     def aligned(self, values: da.Array | NDArray[Any], what: str) -> da.Array:
-        """A value for each row, in the same chunks."""
+        """Chunks an array of one value for each row as the rows are chunked."""
         array = _with_known_sizes(values) if isinstance(values, da.Array) else values
         if array.shape != (len(self),):
             raise InvalidError(
@@ -99,10 +101,10 @@ def as_read(chunk: NDArray[Any], first_row: int) -> Table:
 
 
 def _with_known_sizes(array: da.Array) -> da.Array:
-    """Rows cannot be numbered until the chunks before them are counted."""
+    """Computes unknown chunk sizes, without which rows cannot be numbered."""
     if not np.isnan(array.shape).any():
         return array
-    # A second array on the same graph, because counting changes it in place.
+    # A second array on the same graph, because compute_chunk_sizes() works in place.
     return da.Array(array.dask, array.name, array.chunks, meta=array).compute_chunk_sizes()
 
 
@@ -123,7 +125,8 @@ def _chunked(array: da.Array | NDArray[Any], sizes: tuple[int, ...]) -> da.Array
 
 
 class Graph:
-    """Its keys are random, so none is derived from a token or outlives a generation."""
+    """A graph under construction. Its keys are random, so none is derived from an access token, and
+    no cached result outlives a generation."""
 
     def __init__(self, *inputs: Any) -> None:
         self._inputs = inputs
@@ -135,14 +138,14 @@ class Graph:
         return f"knnd-{step}-{self._suffix}"
 
     def add(self, step: str, function: Callable[..., Any], *inputs: Key | list[Key]) -> Key:
-        """Dask takes any other argument that looks like a key for one, so bind those first."""
+        """Adds a task. Bind other arguments first, or Dask may take one of them for a key."""
         key = self.name(step), self._counts[step]
         self._counts[step] += 1
         self._tasks[key] = (function, *inputs)
         return key
 
     def share(self, step: str, value: object) -> Key:
-        """For what many tasks need, so that the graph holds it once."""
+        """Adds a value that many tasks need, so that the graph holds it once."""
         return self.add(step, lambda: value)
 
     def layers(self, step: str) -> HighLevelGraph:
@@ -154,5 +157,5 @@ class Graph:
 
 
 def keys_of(array: da.Array) -> list[Key]:
-    """Of an array whose chunks have whole rows."""
+    """The keys of the chunks of an array, which must have whole rows."""
     return [(array.name, nth, *(0,) * (array.ndim - 1)) for nth in range(array.numblocks[0])]

@@ -1,4 +1,8 @@
-"""The description of a sharded index, and the JSON map in which the servers keep it."""
+"""The description of a sharded index, and the JSON map in which the servers keep it.
+
+The map is a stored format, so a key never changes its name or meaning. Later versions may add keys,
+which readers ignore. Only a change that a reader must not ignore takes a new FORMAT.
+"""
 
 import hashlib
 import json
@@ -23,7 +27,7 @@ class Shard:
     server: str
     generation: int
     points: int
-    # For routing: the corners of a box around its points' places, if it has any.
+    # For routing: the bounding box of its points' positions, or empty if it has none.
     _low: tuple[float, ...] = field(repr=False)
     _high: tuple[float, ...] = field(repr=False)
 
@@ -37,7 +41,7 @@ class Index:
     dtype: str
     dimensions: int
     metric: str
-    columns: tuple[str, ...]  # or none
+    columns: tuple[str, ...]  # empty if they have no names
     points: int
     rows: int  # points and skipped rows
     box: tuple[float, ...] | None

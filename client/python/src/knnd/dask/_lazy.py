@@ -16,7 +16,7 @@ from ._graph import Key, keys_of
 
 
 class LazyResult(DaskMethodsMixin):  # type: ignore[misc]
-    """`parts` lends its graph and its sizes. Each of its chunks is in truth a result."""
+    """`parts` supplies the graph and the chunk sizes. Its chunks are results, not arrays."""
 
     def __init__(
         self, parts: da.Array, generation: int, k: int | None, ids_only: bool, keys: bool
@@ -99,7 +99,7 @@ class Neighbours(LazyResult):
 
 
 class Lists(LazyResult):
-    """The same, but `ids`, `distances` and `keys` are flat, and their lengths not yet known."""
+    """As Neighbours, but `ids`, `distances` and `keys` are flat, and of unknown length."""
 
     @cached_property
     def offsets(self) -> da.Array:

@@ -1,4 +1,7 @@
-"""Loads a sharded index."""
+"""Loads a sharded index: one pass over the array checks and samples it, and another sends it.
+
+Every task may be run again, since a shard's upload replaces that shard with the same bytes.
+"""
 
 import logging
 import operator
@@ -23,17 +26,34 @@ from ._index import Index, Shard, generation_of
 from ._routing import Geometry, geometry_of
 from ._servers import Servers, error_context, shard_title
 
-# With more of them than this, f32 is widened without a check.
+# With more tiny points than this, f32 is widened without a check.
 MAX_TINY_POINTS = 1 << 16
+
+FAN_OUT = 16
+JOINS_PER_SHARD = 8  # so that a joined block is about an eighth of a shard
+
+# An upload lives on one connection, so one worker holds a whole shard. A server gets as many
+# shards as keep each to about this size, which is also far below a daemon's 2³² rows.
+SHARD_BYTES = 1 << 30
+# A shard's share of the sample: enough to size it within a few percent, unless the whole sample
+# would then pass SAMPLE_BYTES.
+MAX_SAMPLED, MIN_SAMPLED = 4096, 64
+SAMPLE_BYTES = 1 << 27
 
 
 class TinyPoints(NamedTuple):
-    points: NDArray[Any]  # distinct, and at most one more than MOST
-    largest: NDArray[Any]  # one point, if there is any, by which the daemon sees their scale
+    """The points that could be so near another that their squared gap underflows.
+
+    Two such points differ only in coordinates that are tiny or 0. So each either has a tiny
+    coordinate, or equals a point that has one, with 0 in its place: zeroed_matches() finds those.
+    """
+
+    points: NDArray[Any]  # distinct, and at most one more than MAX_TINY_POINTS
+    largest: NDArray[Any]  # the largest of all points, if any, which shows the daemon their scale
 
 
 def _is_tiny(points: NDArray[Any]) -> NDArray[np.bool_]:
-    """From this size up, different values are farther apart than daemon/index/underflow.c needs."""
+    """Marks tiny values. Larger ones that differ are too far apart for the daemon to widen them."""
     limits = np.finfo(points.dtype)
     return np.asarray((np.abs(points) < 8 * np.sqrt(limits.tiny) / limits.eps) & (points != 0))
 
@@ -50,7 +70,7 @@ def merge_tiny(found: Sequence[TinyPoints]) -> TinyPoints:
 
 def zeroed_matches(points: NDArray[Any], tiny: TinyPoints) -> NDArray[Any]:
     def records(rows: NDArray[Any]) -> NDArray[Any]:
-        unsigned = np.ascontiguousarray(rows + 0)  # which makes -0 into 0
+        unsigned = np.ascontiguousarray(rows + 0)  # turns -0 into 0
         return unsigned.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
 
     wanted = np.where(_is_tiny(tiny.points), points.dtype.type(0), tiny.points)
@@ -58,87 +78,73 @@ def zeroed_matches(points: NDArray[Any], tiny: TinyPoints) -> NDArray[Any]:
     return np.asarray(some[np.isin(records(some), records(wanted))])
 
 
-FAN_OUT = 16
-JOINS_PER_SHARD = 8  # so that a joined parcel is about an eighth of one
+class Block(NamedTuple):
+    """Points on their way to their shards."""
 
-
-class Partition(NamedTuple):
     points: NDArray[Any]
     rows: Integers  # ascending
     shards: NDArray[np.int32]
 
 
-class PartitionRef(NamedTuple):
-    """Of a parcel, with no row before `first_row`."""
+class BlockRef(NamedTuple):
+    """The key of the task that makes a block, which has no row before `first_row`."""
 
     key: Key
     first_row: int
 
 
 def shuffle(
-    graph: Graph, partitions: Sequence[PartitionRef], shards: range, sample: Partition
+    graph: Graph, blocks: Sequence[BlockRef], shards: range, sample: Block
 ) -> Iterator[list[Key]]:
-    """For each shard in turn, its parcels in order. The sample foretells their sizes."""
+    """Adds the tasks that move points to shards, and yields each shard's blocks in row order.
+
+    A piece of every chunk for every shard would be too many tasks. So points go first to one of a
+    few groups of shards, are joined again there, and so on down. The sample predicts the sizes.
+    """
     if len(shards) == 1:
-        yield [partition.key for partition in partitions]
+        yield [block.key for block in blocks]
         return
     ways = min(len(shards), FAN_OUT)
     bounds = [shards.start + len(shards) * nth // ways for nth in range(ways + 1)]
     groups = [range(*ends) for ends in pairwise(bounds)]
-    splits = [
-        graph.add("split", partial(_split, groups), partition.key) for partition in partitions
-    ]
+    splits = [graph.add("split", partial(_split, groups), block.key) for block in blocks]
     for nth, (group, share) in enumerate(zip(groups, _split(groups, sample), strict=True)):
-        entries = [
-            PartitionRef(graph.add("piece", operator.itemgetter(nth), split), partition.first_row)
-            for split, partition in zip(splits, partitions, strict=True)
+        pieces = [
+            BlockRef(graph.add("piece", operator.itemgetter(nth), split), block.first_row)
+            for split, block in zip(splits, blocks, strict=True)
         ]
         if len(group) > 1:
-            entries = list(_joined(graph, entries, share.rows, len(group) * JOINS_PER_SHARD))
-        yield from shuffle(graph, entries, group, share)
+            pieces = list(_joined(graph, pieces, share.rows, len(group) * JOINS_PER_SHARD))
+        yield from shuffle(graph, pieces, group, share)
 
 
 def _joined(
-    graph: Graph, entries: list[PartitionRef], sampled: Integers, count: int
-) -> Iterator[PartitionRef]:
-    """About `count` runs of equal weight, because sorted input makes pieces very unequal."""
+    graph: Graph, pieces: list[BlockRef], sampled: Integers, count: int
+) -> Iterator[BlockRef]:
+    """Joins the pieces into about `count` of equal size. Sorted input makes them very unequal."""
 
-    def run_of(piece: PartitionRef) -> int:
+    def run_of(piece: BlockRef) -> int:
         return int(np.searchsorted(sampled, piece.first_row)) * count // max(len(sampled), 1)
 
-    for _, members in groupby(entries, run_of):
+    for _, members in groupby(pieces, run_of):
         run = list(members)
-        yield PartitionRef(graph.add("join", _join, [piece.key for piece in run]), run[0].first_row)
+        yield BlockRef(graph.add("join", _join, [piece.key for piece in run]), run[0].first_row)
 
 
-def _split(groups: list[range], partition: Partition) -> list[Partition]:
-    """Copies, so that none keeps the whole in memory."""
-    masks = (
-        (partition.shards >= group.start) & (partition.shards < group.stop) for group in groups
-    )
-    return [
-        Partition(partition.points[mask], partition.rows[mask], partition.shards[mask])
-        for mask in masks
-    ]
+def _split(groups: list[range], block: Block) -> list[Block]:
+    """Splits a block by group, into copies, so that none keeps the whole in memory."""
+    masks = ((block.shards >= group.start) & (block.shards < group.stop) for group in groups)
+    return [Block(block.points[mask], block.rows[mask], block.shards[mask]) for mask in masks]
 
 
-def _join(partitions: list[Partition]) -> Partition:
-    return Partition(*map(np.concatenate, zip(*partitions, strict=True)))
-
-
-# An upload lives on one connection, so one worker holds a whole shard. A server gets as many
-# shards as keep each to about this size, which is also far below a daemon's 2³² rows.
-SHARD_BYTES = 1 << 30
-# A shard's share of the sample: enough to size it within a few percent, unless the whole sample
-# would then pass SAMPLE_BYTES.
-MAX_SAMPLED, MIN_SAMPLED = 4096, 64
-SAMPLE_BYTES = 1 << 27
+def _join(blocks: list[Block]) -> Block:
+    return Block(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 class Sample(NamedTuple):
     points: NDArray[Any]
     rows: Integers
-    valid: int  # how many points it stands for
+    valid: int  # how many valid points it was drawn from
     tiny: TinyPoints
 
 
@@ -152,7 +158,7 @@ class Load:
     skip_invalid: bool
 
     def run(self, chunks: Chunks) -> Index | None:
-        """None if a daemon would widen these points to f64, or has widened some."""
+        """Returns None if a daemon would widen these points to f64, or has widened some."""
         sample = self._take_sample(chunks)
         if self._would_widen(chunks, sample.tiny):
             return None
@@ -177,7 +183,7 @@ class Load:
 
     @property
     def _row_bytes(self) -> int:
-        return self.geometry.dimensions * self.geometry.dtype.itemsize + 12  # as in a parcel
+        return self.geometry.dimensions * self.geometry.dtype.itemsize + 12  # in a Block
 
     def _count_shards(self, points: int) -> int:
         servers = len(self.servers.addresses)
@@ -196,8 +202,8 @@ class Load:
         return sample
 
     def _would_widen(self, chunks: Chunks, tiny: TinyPoints) -> bool:
-        """Points too near for their type may land in different shards, so one daemon is shown all
-        that could be. It refuses them if no type will do."""
+        """Asks one daemon about all the points that may be too near for their dtype, because they
+        could land in different shards. It refuses them if no dtype will do."""
         if len(tiny.points) == 0:
             return False
         if len(tiny.points) > MAX_TINY_POINTS:
@@ -221,19 +227,19 @@ class Load:
         numbers = range(self._count_shards(sample.valid))
         positions = self.geometry.positions(sample.points)
         splits = _routing.choose_splits(positions, sample.rows, numbers)
-        sampled = Partition(
+        sampled = Block(
             sample.points, sample.rows, _routing.assign_shards(splits, positions, sample.rows)
         )
 
         graph = Graph(chunks.array)
         shared = graph.share("cuts", splits)
-        partitions = [
-            PartitionRef(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
+        blocks = [
+            BlockRef(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
             for rows, key in chunks.rows()
         ]
         uploads = [
             graph.add("upload", partial(self._try_upload, number), keys)
-            for number, keys in enumerate(shuffle(graph, partitions, numbers, sampled))
+            for number, keys in enumerate(shuffle(graph, blocks, numbers, sampled))
         ]
         shards: list[Shard | None] = graph.delayed("shards", _all_or_first_error, uploads).compute()
         return shards
@@ -247,7 +253,7 @@ class Load:
 
     def _sample(self, rate: float, rows: Rows, chunk: Any) -> Sample:
         points, numbers = self._valid_rows(rows, chunk)
-        random = np.random.default_rng(rows.first)  # so that the same load cuts the same shards
+        random = np.random.default_rng(rows.first)  # so that a repeated load makes the same shards
         size = random.binomial(len(points), rate)
         chosen = np.sort(random.choice(len(points), size, replace=False))
         tiny = find_tiny(points if self.geometry.metric == "euclidean" else points[:0])
@@ -256,23 +262,23 @@ class Load:
     def _zeroed_matches(self, rows: Rows, tiny: TinyPoints, chunk: Any) -> NDArray[Any]:
         return zeroed_matches(self._valid_rows(rows, chunk)[0], tiny)
 
-    def _assign(self, rows: Rows, splits: _routing.Split | int, chunk: Any) -> Partition:
+    def _assign(self, rows: Rows, splits: _routing.Split | int, chunk: Any) -> Block:
         points, numbers = self._valid_rows(rows, chunk)
-        return Partition(
+        return Block(
             points,
             numbers,
             _routing.assign_shards(splits, self.geometry.positions(points), numbers),
         )
 
-    def _try_upload(self, number: int, partitions: list[Partition]) -> Shard | Error | None:
-        """An error waits for the other uploads, or they would land after the tidying."""
+    def _try_upload(self, number: int, blocks: list[Block]) -> Shard | Error | None:
+        """Returns an error rather than raise it, or other uploads could land after the cleanup."""
         try:
-            return self._upload(number, partitions)
+            return self._upload(number, blocks)
         except Error as failure:
             return failure
 
-    def _upload(self, number: int, partitions: list[Partition]) -> Shard | None:
-        """None if the daemon has widened it."""
+    def _upload(self, number: int, blocks: list[Block]) -> Shard | None:
+        """Returns None if the daemon has widened the shard."""
         name = self.version.entry_name(number)
         server = self.servers.addresses[number % len(self.servers.addresses)]
         with (
@@ -281,15 +287,15 @@ class Load:
         ):
             loaded = client.load_parts(
                 name,
-                ((replace(self.meta, values=each.points), each.rows) for each in partitions),
+                ((replace(self.meta, values=each.points), each.rows) for each in blocks),
                 metric=self.geometry.metric,
                 box=self.geometry.box,
                 labelled=True,
-                expected_rows=sum(len(partition.rows) for partition in partitions),
+                expected_rows=sum(len(block.rows) for block in blocks),
             )
         if loaded.dtype != self.dtype:
             return None
-        low, high = self._corners(partitions)
+        low, high = self._corners(blocks)
         return Shard(
             name=name,
             server=server,
@@ -299,10 +305,8 @@ class Load:
             _high=high,
         )
 
-    def _corners(self, partitions: list[Partition]) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        positioned = (
-            self.geometry.positions(each.points) for each in partitions if len(each.points)
-        )
+    def _corners(self, blocks: list[Block]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        positioned = (self.geometry.positions(each.points) for each in blocks if len(each.points))
         boxes = np.array(
             [(positions.min(axis=0), positions.max(axis=0)) for positions in positioned]
         )
@@ -326,8 +330,8 @@ def _all_or_first_error(outcomes: list[Shard | Error | None]) -> list[Shard | Er
 def _reserve(
     servers: Servers, version: Version, chunks: Chunks, options: dict[str, Any]
 ) -> _results.Index:
-    """Starts each server's first shard empty. So the daemons judge the options and our rights
-    before any point is read, and later loads see that this edition is taken."""
+    """Loads each server's first shard empty. The daemons thus check the options and our rights
+    before any point is read, and later loads see that this version is taken."""
     for number, server in enumerate(servers.addresses):
         with error_context(f"server {server}"), servers.connect(server) as client:
             meta = client.load(version.entry_name(number), chunks.meta, **options)
@@ -336,7 +340,7 @@ def _reserve(
 
 @contextmanager
 def _cleanup(name: str) -> Iterator[None]:
-    """Its failure must not pass for that of the load, nor hide one."""
+    """Logs a failure to clean up, which must neither fail the load nor hide its error."""
     try:
         yield
     except Error as failure:

@@ -1,4 +1,8 @@
-"""Decides which shard holds a point, and which shards a query needs."""
+"""Decides which shard holds a point, and which shards a query needs.
+
+The geometry follows the daemon's metrics, but computes no answer. It only says where to ask, so it
+need not round as the daemon does: each bound is widened by more than both can err.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,9 +27,13 @@ HALF_TURNS = {
     "m": np.pi * EARTH_RADIUS,
 }
 
+Routes = Iterator[tuple[int, Integers]]  # a shard's number, and the rows to ask it about
+
 
 @dataclass(frozen=True)
 class Geometry:
+    """A metric's rules: which rows are valid, where they lie, and bounds on their keys."""
+
     metric: str
     dtype: np.dtype[Any]
     dimensions: int
@@ -48,7 +56,7 @@ class Geometry:
         return valid
 
     def _invalid_row_error(self, point: NDArray[Any], row: int) -> InvalidError:
-        """Of an invalid row, in the daemon's words."""
+        """The error that the daemon would give for this row."""
         if not (in_range := self._in_range(point)).all():
             column = int(np.argmin(in_range))
             fault = (
@@ -75,9 +83,8 @@ class Geometry:
                 [np.cos(longitude) * across, np.sin(longitude) * across, np.sin(latitude)]
             )
         if self.metric == "cosine":
-            positions /= np.abs(positions).max(
-                axis=1, keepdims=True
-            )  # or the squares may underflow
+            # Scaled first, or the squares may underflow.
+            positions /= np.abs(positions).max(axis=1, keepdims=True)
             positions /= np.linalg.norm(positions, axis=1, keepdims=True)
         for axis, period in enumerate(self.box or ()):
             if period < np.inf:
@@ -85,7 +92,7 @@ class Geometry:
         return positions
 
     def lower_bounds(self, positions: Doubles, low: Doubles, high: Doubles) -> Doubles:
-        """For each place, at most the daemon's key to any point whose place is in that box."""
+        """For each position, a lower bound on the daemon's key to any point in that box."""
         below, above = low - positions, positions - high
         gaps = np.maximum(below, above)
         # Wrapping and scaling err by a share of the period or of 1, however small the gap.
@@ -107,7 +114,7 @@ class Geometry:
         return keys * (1 - self._rounding) - self._underflow
 
     def upper_bounds(self, distances: ArrayLike, unit: str | None) -> Doubles:
-        """For each distance, at least the largest key that the daemon reports as within it."""
+        """For each distance, an upper bound on the keys that the daemon reports as within it."""
         keys: Doubles = self.rounded(distances).astype(np.float64)
         with np.errstate(over="ignore"):
             if self.metric == "euclidean":
@@ -128,25 +135,25 @@ class Geometry:
 
     @property
     def _rounding(self) -> float:
-        """A key or a length rounds once for each dimension, and a few times besides, each time by
-        half an epsilon. This allows for 16 times that."""
+        """A bound on relative error. A key or a length rounds once for each dimension and a few
+        times besides, each time by half an epsilon. This allows for 16 times that."""
         return 8 * (self.dimensions + 8) * float(np.finfo(self.dtype).eps)
 
     @property
     def _underflow(self) -> float:
-        """A device may flush each step of a key to zero."""
+        """A bound on absolute error, since a device may flush each step of a key to zero."""
         return 8 * self.dimensions * float(np.finfo(self.dtype).tiny)
 
 
 def geometry_of(index: Index | _results.Index) -> Geometry:
-    if UNKNOWN in (index.dtype, index.metric):  # to route by a guess would lose neighbours
+    if UNKNOWN in (index.dtype, index.metric):  # routing by a guess would lose neighbours
         raise too_new_error(index.name, "dtype or metric")
     return Geometry(index.metric, REALS[index.dtype], index.dimensions, index.box)
 
 
 @dataclass(frozen=True)
 class Split:
-    """Points that lie on it are divided by row, so that no heap of duplicates fills a shard."""
+    """A k-d split of space. Points that lie on it are divided by row, to share out duplicates."""
 
     axis: int
     value: float
@@ -160,6 +167,7 @@ def halves(shards: range) -> tuple[range, range]:
 
 
 def choose_splits(positions: Doubles, rows: Integers, shards: range) -> Split | int:
+    """Builds k-d splits that give each shard an equal share of a sample."""
     if len(shards) == 1 or len(rows) == 0:
         return shards[0]
     axis = int(np.argmax(positions.std(axis=0)))
@@ -176,7 +184,7 @@ def choose_splits(positions: Doubles, rows: Integers, shards: range) -> Split | 
 
 
 def assign_shards(splits: Split | int, positions: Doubles, rows: Integers) -> NDArray[np.int32]:
-    """Each point's shard."""
+    """Returns each point's shard."""
     shards = np.empty(len(rows), np.int32)
     waiting = [(splits, np.arange(len(rows)))]
     while waiting:
@@ -192,9 +200,6 @@ def assign_shards(splits: Split | int, positions: Doubles, rows: Integers) -> ND
     return shards
 
 
-Routes = Iterator[tuple[int, Integers]]  # a shard's number, and the rows to ask it about
-
-
 @dataclass(frozen=True, eq=False)
 class Node:
     low: Doubles
@@ -203,7 +208,7 @@ class Node:
 
 
 def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
-    """It has the shape of the cuts, less the empty shards."""
+    """A tree of the shards' bounding boxes, in the shape of the splits but without empty shards."""
     if len(numbers) == 1:
         shard = shards[numbers[0]]
         low, high = np.array(shard._low), np.array(shard._high)

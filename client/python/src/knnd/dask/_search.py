@@ -1,4 +1,8 @@
-"""Searches a sharded index, with a task for each chunk of queries."""
+"""Searches a sharded index, with a task for each chunk of queries.
+
+Each task merges the shards' answers into the one that a single daemon would give. A shard's rows
+ascend, so it orders by key and then by the row in the whole array, as the merges do.
+"""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -26,6 +30,10 @@ from ._servers import Servers, error_context, shard_title
 
 T = TypeVar("T")
 
+# The most in one task: queries, and queries × k.
+MAX_TASK_ROWS = 1 << 18
+MAX_TASK_RESULTS = 1 << 22
+
 
 @dataclass(frozen=True, eq=False)
 class SearchContext:
@@ -42,7 +50,7 @@ class SearchContext:
 
 
 class Batch:
-    """Rows are numbered within the chunk here. `asked` are those that can have neighbours."""
+    """One chunk of queries, inside the task that answers it. Rows are numbered within the chunk."""
 
     def __init__(self, context: SearchContext, rows: Rows, chunk: Any) -> None:
         self.index, self.is_self_join = context.index, context.is_self_join
@@ -59,7 +67,7 @@ class Batch:
         self._queries = table.rows(0, self.size, dtype)
         valid = self.geometry.valid(self._queries, self.first_row, context.skip_invalid)
         if not valid.all():
-            self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # never asked
+            self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # not sent
         self.valid_rows: Integers = np.flatnonzero(valid)
         self._positions = self.geometry.positions(self._queries)
 
@@ -72,7 +80,7 @@ class Batch:
         return radii
 
     def bounds(self, distances: ArrayLike) -> Doubles:
-        """As a key for each row."""
+        """Converts distances to an upper bound on each row's keys."""
         return np.full(self.size, self.geometry.upper_bounds(distances, self._context.unit))
 
     def nearest_shards(self, bounds: Doubles) -> Routes:
@@ -87,7 +95,7 @@ class Batch:
         """Calls a method of knnd.Client on the shard's own generation."""
         servers, shard = self._context.servers, self.index.shards[number]
         with error_context(shard_title(self.index.name, number, shard.server)):
-            if shard.server not in servers.addresses:  # so it must not be sent our token
+            if shard.server not in servers.addresses:  # an unknown server must not get our token
                 raise NotFoundError("it was loaded there, and none of the servers given has it")
             if shard.server not in self._clients:
                 self._clients[shard.server] = servers.await_connection(shard.server)
@@ -96,7 +104,7 @@ class Batch:
             return method(client, shard.name, self._queries[rows], *question, **options)
 
     def check_own(self, finds_itself: Mask) -> None:
-        """A self-join of other points than were loaded would leave out true neighbours."""
+        """Refuses a self-join of points that were not loaded, which would drop true neighbours."""
         if len(mismatched := self.valid_rows[~finds_itself[self.valid_rows]]):
             raise self.not_loaded_error(f"row {self.first_row + mismatched[0]}")
 
@@ -105,7 +113,7 @@ class Batch:
 
 
 class TopK:
-    """Each row's nearest so far, padded."""
+    """Each row's k nearest so far, padded."""
 
     def __init__(self, rows: int, k: int, dtype: np.dtype[Any]) -> None:
         self.ids = np.full((rows, k), -1, np.int64)
@@ -127,7 +135,7 @@ class TopK:
             ours[rows] = np.take_along_axis(both, order, axis=1)
 
     def leave_out_own(self, batch: Batch) -> None:
-        """Or the last, where duplicates with smaller ids have crowded a row's own out."""
+        """Drops each row's own id, or its last if duplicates with smaller ids have displaced it."""
         own = batch.first_row + np.arange(batch.size)
         leaving = (self.ids == own[:, None]) & (self.keys == 0)
         leaving[:, -1] |= (self.keys[:, -1] == 0) & (self.ids[:, -1] < own)
@@ -147,7 +155,7 @@ def nearest(batch: Batch, k: int, max_distance: float, ids_only: bool, keys: boo
     k += batch.is_self_join
     best, bounds = TopK(batch.size, k, batch.geometry.dtype), batch.bounds(max_distance)
 
-    def ask(shard: int, rows: Integers) -> Neighbours:
+    def query_shard(shard: int, rows: Integers) -> Neighbours:
         most = min(k, batch.index.shards[shard].points)
         distance_limit = min(max_distance, float(best.distances[rows, -1].max()))
         return batch.call_shard(
@@ -156,12 +164,12 @@ def nearest(batch: Batch, k: int, max_distance: float, ids_only: bool, keys: boo
 
     first_shards = np.full(batch.size, -1)
     for shard, rows in batch.nearest_shards(bounds):
-        best.start(rows, ask(shard, rows))
+        best.start(rows, query_shard(shard, rows))
         first_shards[rows] = shard
     np.minimum(bounds, best.keys[:, -1], out=bounds)
     for shard, in_range in batch.shards_in_range(bounds):
         if len(rows := in_range[first_shards[in_range] != shard]):
-            best.merge(rows, ask(shard, rows))
+            best.merge(rows, query_shard(shard, rows))
             bounds[rows] = np.minimum(bounds[rows], best.keys[rows, -1])
 
     if batch.is_self_join:
@@ -228,9 +236,9 @@ def counts(batch: Batch, radius: ArrayLike) -> Integers:
 
 
 def pair_counts(batch: Batch, edges: Doubles) -> Integers:
-    """The pairs below the first edge, those in each bin, and then how many rows were asked.
+    """The pairs below the first edge, those in each bin, and then the number of valid rows.
 
-    The pairs above are all the others, in shards that were skipped too.
+    The pairs above the last edge are all the others, including those in shards that were skipped.
     """
     found = np.zeros(len(edges), np.int64)
     for shard, rows in batch.shards_in_range(batch.bounds(edges[-1])):
@@ -244,11 +252,6 @@ def pair_counts(batch: Batch, edges: Doubles) -> Integers:
     return np.append(found, len(batch.valid_rows))
 
 
-# The most in one task: queries, and queries × k.
-MAX_TASK_ROWS = 1 << 18
-MAX_TASK_RESULTS = 1 << 22
-
-
 @dataclass(frozen=True, eq=False)
 class OwnRows:
     """In place of queries, makes a self-join: of the array that was loaded, or of its rows from
@@ -260,7 +263,7 @@ class OwnRows:
 
 
 class Search:
-    """Pins the shards that the index has now."""
+    """A search being planned, pinned to the shards that the index has now."""
 
     def __init__(
         self,
@@ -307,13 +310,13 @@ class Search:
             )
 
     def validate(self, method: Callable[..., Any], *question: Any, **options: Any) -> None:
-        """Has a daemon judge the question now, about no rows: a task may never ask one."""
+        """Has a daemon check the question now, with no rows, since a task might never send it."""
         shard = int(np.argmax(self._catalogue.present(self.index)))
         with closing(Batch(self.context, Rows(0, 0, as_read), self.chunks.meta.values)) as batch:
             batch.call_shard(method, shard, batch.valid_rows, *question, **options)
 
     def radii(self, radius: Any) -> Any:
-        """One number, or an array in the queries' chunks."""
+        """Returns one radius, or an array of them in the queries' chunks."""
         if not isinstance(radius, da.Array) or radius.ndim == 0:
             radius, mask, _ = given = self.converter.converted(radius, "radii")
             if not (self.context.skip_invalid and radius.ndim):
@@ -325,10 +328,8 @@ class Search:
     def array(
         self, answer: Callable[..., Any], question: Any, dtype: DTypeLike, width: int | None = None
     ) -> da.Array:
-        """Each chunk is `answer(batch, question)`, where a question that is an array is cut too.
-
-        It has an element for each query, or else `width` of them.
-        """
+        """An array whose chunks are `answer(batch, question)`, with an element for each query, or
+        else `width` of them. A question that is an array is chunked like the queries."""
         is_cut = isinstance(question, da.Array)
         graph = Graph(self.chunks.array, *([question] if is_cut else []))
         context = graph.share("target", self.context)

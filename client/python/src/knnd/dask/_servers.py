@@ -30,10 +30,10 @@ def _tasks_leave_the_host_unencrypted() -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Servers:
-    """It travels in tasks, which Dask prints when they fail."""
+    """Addresses and options. Dask prints a failed task's arguments, so repr() hides the options."""
 
     addresses: tuple[str, ...]
-    options: dict[str, Any] = field(repr=False)  # those of knnd.connect(), a token among them
+    options: dict[str, Any] = field(repr=False)  # for knnd.connect(); may hold a token
 
     def check_token_may_travel(self) -> None:
         is_guarded = self.options["token"] is not None and self.options["tls"] is not False
@@ -44,14 +44,14 @@ class Servers:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        self.check_token_may_travel()  # the cluster may be newer than the client
+        self.check_token_may_travel()  # a cluster may have started since connect()
         return self.__dict__
 
     def connect(self, address: str) -> Client:
         return connect(address, **self.options)
 
     def await_connection(self, address: str) -> Client:
-        """For a server that is known to exist, and so may only be restarting."""
+        """Connects with retries, to a server that is known to exist and so may be restarting."""
         deadline = Deadline(self.options["timeout"], self.options["retry_time"])
         while True:
             try:
@@ -62,7 +62,7 @@ class Servers:
 
 @contextmanager
 def error_context(where: str) -> Iterator[None]:
-    """Says where an error comes from, and keeps its class."""
+    """Prefixes an error's message with where it arose, and keeps its class."""
     try:
         yield
     except Error as failure:

@@ -4,6 +4,7 @@ base = declare_dependency(
   dependencies: [threads, libm],
   link_with: static_library(
     'base',
+    'brute_force.c',
     'clock.c',
     'error.c',
     'flags.c',

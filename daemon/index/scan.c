@@ -3,36 +3,21 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/index/space.h"
+#include "base/brute_force.h"
 
-static double way_round(enum scalar type, double period, double a, double b)
+static struct brute_metric metric_of(const struct space *space)
 {
-    double half = scalar_round(type, period / 2);
-    return scalar_round(type, scalar_round(type, half - fabs(a)) +
-                                  scalar_round(type, period - half - fabs(b)));
+    enum brute_norm norm = space->metric == METRIC_MANHATTAN   ? BRUTE_SUM
+                           : space->metric == METRIC_CHEBYSHEV ? BRUTE_LARGEST
+                                                               : BRUTE_SQUARES;
+    return (struct brute_metric){space->type, space->dimensions, norm, space->periods};
 }
 
-/* Widening a float32 changes neither its value nor its order; and a sum or difference of two that
- * is taken in float64 still rounds rightly. */
-static double key_between(const struct points *points, size_t point, const void *query)
+static double key_to(const struct points *points, size_t point, const struct scan_query *query,
+                     double bound)
 {
-    const struct space *space = &points->space;
-    enum scalar type = space->type;
-    double key = 0;
-    for (size_t j = 0; j < space->dimensions; j++) {
-        double to = points_get(points, point, j), from = scalar_get(type, query, j);
-        double gap = fabs(scalar_round(type, to - from));
-        if (isfinite(space_period(space, j)))
-            gap = fmin(gap, way_round(type, space->periods[j], to, from));
-        if (space->metric == METRIC_MANHATTAN)
-            key = scalar_round(type, key + gap);
-        else if (space->metric == METRIC_CHEBYSHEV)
-            key = fmax(key, gap);
-        else
-            key =
-                type == SCALAR_F32 ? fmaf((float)gap, (float)gap, (float)key) : fma(gap, gap, key);
-    }
-    return key;
+    const struct brute_metric metric = metric_of(&points->space);
+    return brute_key(&metric, query->coordinates, points_row(points, point), bound);
 }
 
 double scan_distance(const struct points *points, double key)
@@ -54,83 +39,25 @@ static bool is_wanted(const struct points *points, const struct scan_query *quer
            scan_distance(points, key) <= scalar_round(points->space.type, query->max_distance);
 }
 
-/* A row of results, as a heap with the last neighbour on top. */
-struct heap {
-    enum scalar type;
-    void *keys;
-    uint32_t *ids;
-};
-
-struct found {
-    double key;
-    uint32_t id;
-};
-
-static bool is_before(struct found a, struct found b)
-{
-    return a.key < b.key || (a.key == b.key && a.id < b.id);
-}
-
-static struct found heap_get(struct heap heap, size_t at)
-{
-    return (struct found){scalar_get(heap.type, heap.keys, at), heap.ids[at]};
-}
-
-static void heap_set(struct heap heap, size_t at, struct found found)
-{
-    scalar_set(heap.type, heap.keys, at, found.key);
-    heap.ids[at] = found.id;
-}
-
-static void heap_push(struct heap heap, size_t count, struct found found)
-{
-    size_t at = count;
-    for (; at > 0 && is_before(heap_get(heap, (at - 1) / 2), found); at = (at - 1) / 2)
-        heap_set(heap, at, heap_get(heap, (at - 1) / 2));
-    heap_set(heap, at, found);
-}
-
-static void heap_replace_top(struct heap heap, size_t count, struct found found)
-{
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_before(heap_get(heap, child), heap_get(heap, child + 1));
-        if (!is_before(found, heap_get(heap, child)))
-            break;
-        heap_set(heap, at, heap_get(heap, child));
-    }
-    heap_set(heap, at, found);
-}
-
 uint32_t scan_nearest(const struct points *points, const struct scan_query *query, void *keys,
                       uint32_t *ids)
 {
-    struct heap heap = {.type = points->space.type, .keys = keys};
-    heap.ids = ids;
-    uint32_t count = 0;
+    struct brute_top top = {points->space.type, query->k, .keys = keys};
+    top.ids = ids;
     for (size_t point = 0; query->k > 0 && point < points->count; point++) {
-        struct found found = {key_between(points, point, query->coordinates), points->ids[point]};
-        if ((count == query->k && !is_before(found, heap_get(heap, 0))) ||
-            !is_wanted(points, query, point, found.key))
-            continue;
-        if (count < query->k)
-            heap_push(heap, count++, found);
-        else
-            heap_replace_top(heap, count, found);
+        double bound = brute_top_bound(&top), key = key_to(points, point, query, bound);
+        if (key < bound && is_wanted(points, query, point, key))
+            brute_top_offer(&top, (struct brute_hit){key, .id = points->ids[point]});
     }
-    for (uint32_t left = count; left-- > 1;) {
-        struct found last = heap_get(heap, 0);
-        heap_replace_top(heap, left, heap_get(heap, left));
-        heap_set(heap, left, last);
-    }
-    return count;
+    brute_top_sort(&top);
+    return top.count;
 }
 
 uint32_t scan_count(const struct points *points, const struct scan_query *query)
 {
     uint32_t count = 0;
     for (size_t point = 0; point < points->count; point++)
-        count += is_wanted(points, query, point, key_between(points, point, query->coordinates));
+        count += is_wanted(points, query, point, key_to(points, point, query, INFINITY));
     return count;
 }
 
@@ -138,10 +65,8 @@ void scan_pairs(const struct points *points, const struct scan_query *query, con
                 size_t count, uint64_t *totals)
 {
     for (size_t point = 0; point < points->count; point++) {
-        double distance = scan_distance(points, key_between(points, point, query->coordinates));
-        size_t bin = count;
-        while (bin > 0 && distance < scalar_round(points->space.type, edges[bin - 1]))
-            bin--;
+        double distance = scan_distance(points, key_to(points, point, query, INFINITY));
+        size_t bin = brute_bin(points->space.type, edges, count, distance);
         if (bin < count && points->ids[point] != query->exclude_id)
             totals[bin]++;
     }
@@ -170,13 +95,8 @@ void scan_column(const struct points *points, uint32_t column, const struct scan
 {
     for (size_t point = 0; point < points->count; point++) {
         double value = scan_value(points, point, column);
-        size_t passed = 0;
-        for (size_t step = (size_t)1 << 31; step > 0; step /= 2) {
-            if (passed + step <= edge_count &&
-                value >= scalar_round(points->space.type, edges[passed + step - 1]))
-                passed += step;
-        }
-        totals[passed] += is_inside(points, point, ranges, range_count);
+        totals[brute_bin(points->space.type, edges, edge_count, value)] +=
+            is_inside(points, point, ranges, range_count);
     }
 }
 

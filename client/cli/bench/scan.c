@@ -4,31 +4,25 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/brute_force.h"
 #include "client/cli/commands.h"
 #include "client/formats/console.h"
 
 #define SCAN_ROWS 1024
 
-struct candidate {
-    double key;
-    uint64_t row;
-    int64_t id;
-};
-
-/* One query's way through the points. */
+/* The state of one sampled query. */
 struct probe {
     struct sampled_answer *expected;
-    double bound; /* all keys from here up are alike too far */
-    struct candidate *candidates;
-    size_t count, capacity;
+    void *query;  /* in the index's type */
+    double bound; /* keys from here up are all too far */
+    struct brute_top top;
+    size_t capacity; /* of its arrays */
 };
 
 struct scan {
     const struct workload *workload;
     const struct question *question;
-    knnd_dtype type;
-    knnd_metric metric;
-    const double *box;
+    struct brute_metric metric;
     struct probe probes[MAX_SAMPLES];
     size_t probe_count;
 };
@@ -52,49 +46,25 @@ const char *scan_obstacle(const struct workload *workload)
     return NULL;
 }
 
-/* ---- The distance of docs/answers.md ----
- *
- * Rounding a float64 sum or root of float32 values gives the float32 one. */
+/* ---- Distances ---- */
 
-/* Along one axis, by the shorter way round. remainder() wraps exactly, to within half a period. */
-static double gap(const struct scan *scan, uint32_t axis, double from, double to)
+static struct brute_metric metric_of(const struct search *search)
 {
-    if (scan->box == NULL || isinf(scan->box[axis]))
-        return fabs(real_round(scan->type, to - from));
-    double period = scan->box[axis], half = real_round(scan->type, period / 2);
-    from = remainder(from, period);
-    to = remainder(to, period);
-    double around = real_round(scan->type, half - fabs(to)) +
-                    real_round(scan->type, period - half - fabs(from));
-    return real_round(scan->type, fmin(fabs(to - from), around));
+    knnd_metric metric = knnd_index_metric(search->index);
+    return (struct brute_metric){
+        .type = search->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64,
+        .dimensions = search->table->coords.count,
+        .norm = metric == KNND_MANHATTAN   ? BRUTE_SUM
+                : metric == KNND_CHEBYSHEV ? BRUTE_LARGEST
+                                           : BRUTE_SQUARES,
+        .periods = knnd_index_box(search->index),
+    };
 }
 
-static double grow(const struct scan *scan, double key, double difference)
-{
-    if (scan->metric == KNND_MANHATTAN)
-        return real_round(scan->type, key + difference);
-    if (scan->metric == KNND_CHEBYSHEV)
-        return fmax(key, difference);
-    return scan->type == KNND_F32 ? fmaf((float)difference, (float)difference, (float)key)
-                                  : fma(difference, difference, key);
-}
-
-/* A key only grows, so it stops at the probe's bound. */
-static double key_of(const struct scan *scan, const struct probe *probe, const void *point)
-{
-    const struct table *queries = scan->workload->search->table;
-    const void *query = workload_query(scan->workload, probe->expected->query);
-    double key = 0;
-    for (uint32_t j = 0; j < queries->coords.count && key < probe->bound; j++) {
-        double from = real_round(scan->type, real_get(queries->type, query, j));
-        key = grow(scan, key, gap(scan, j, from, real_get(scan->type, point, j)));
-    }
-    return key;
-}
-
+/* Rounding the float64 root of a float32 gives its float32 root. */
 static double distance_of(const struct scan *scan, double key)
 {
-    return scan->metric == KNND_EUCLIDEAN ? real_round(scan->type, sqrt(key)) : key;
+    return scan->metric.norm == BRUTE_SQUARES ? scalar_round(scan->metric.type, sqrt(key)) : key;
 }
 
 /* A key that is surely beyond the radius or the last edge. */
@@ -102,74 +72,65 @@ static double first_bound(const struct scan *scan)
 {
     const struct edges *edges = &scan->question->edges;
     double reach = edges->count > 0 ? edges->values[edges->count - 1] : scan->question->reach;
-    return 1.001 * (scan->metric == KNND_EUCLIDEAN ? reach * reach : reach) + FLT_MIN;
+    return 1.001 * (scan->metric.norm == BRUTE_SQUARES ? reach * reach : reach) + FLT_MIN;
 }
 
 /* ---- Probes ---- */
 
-static int compare_candidates(const void *first, const void *second)
+static struct probe probe_for(const struct scan *scan, struct sampled_answer *expected)
 {
-    const struct candidate *a = first, *b = second;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
-                            : (a->row > b->row) - (a->row < b->row);
+    const struct table *queries = scan->workload->search->table;
+    const void *row = workload_query(scan->workload, expected->query);
+    enum scalar type = scan->metric.type;
+    void *query = must(calloc(scan->metric.dimensions, scalar_size(type)));
+    for (uint32_t j = 0; j < scan->metric.dimensions; j++)
+        scalar_set(type, query, j, real_get(queries->type, row, j));
+    uint32_t k = scan->question->k > 0 ? scan->question->k : UINT32_MAX;
+    return (struct probe){expected, query, first_bound(scan), .top = {type, .k = k}};
 }
 
-/* Sorts the candidates, and keeps the first k. Rows ascend, so a later tie cannot displace one. */
-static void prune(struct probe *probe, size_t k)
+static void keep(struct probe *probe, struct brute_hit hit)
 {
-    if (probe->count > 0)
-        qsort(probe->candidates, probe->count, sizeof *probe->candidates, compare_candidates);
-    if (k > 0 && probe->count >= k) {
-        probe->count = k;
-        probe->bound = probe->candidates[k - 1].key;
-    }
-}
-
-static void keep(struct probe *probe, size_t k, struct candidate candidate)
-{
-    if (probe->count == probe->capacity) {
+    struct brute_top *top = &probe->top;
+    if (top->count == probe->capacity) {
         probe->capacity = 2 * probe->capacity + 16;
-        probe->candidates =
-            must(reallocarray(probe->candidates, probe->capacity, sizeof candidate));
+        top->keys = must(reallocarray(top->keys, probe->capacity, scalar_size(top->type)));
+        top->ids = must(reallocarray(top->ids, probe->capacity, sizeof *top->ids));
+        top->labels = must(reallocarray(top->labels, probe->capacity, sizeof *top->labels));
     }
-    probe->candidates[probe->count++] = candidate;
-    if (probe->count == 2 * k)
-        prune(probe, k);
+    brute_top_offer(top, hit);
+    probe->bound = fmin(probe->bound, brute_top_bound(top));
 }
 
-/* From the far end, where most pairs are. */
-static size_t tally_of(const struct scan *scan, double distance)
-{
-    const struct edges *edges = &scan->question->edges;
-    size_t tally = edges->count;
-    while (tally > 0 && distance < real_round(scan->type, edges->values[tally - 1]))
-        tally--;
-    return tally;
-}
-
-static void offer(const struct scan *scan, struct probe *probe, struct candidate candidate)
+static void offer(const struct scan *scan, struct probe *probe, struct brute_hit hit)
 {
     const struct question *question = scan->question;
+    enum scalar type = scan->metric.type;
     if (question->kind == PAIRS)
-        probe->expected->tallies[tally_of(scan, distance_of(scan, candidate.key))]++;
-    else if (candidate.key >= probe->bound ||
-             distance_of(scan, candidate.key) > real_round(scan->type, question->reach))
+        probe->expected->tallies[brute_bin(type, question->edges.values, question->edges.count,
+                                           distance_of(scan, hit.key))]++;
+    else if (hit.key >= probe->bound ||
+             distance_of(scan, hit.key) > scalar_round(type, question->reach))
         return;
     else if (question->kind == COUNTS)
         probe->expected->count++;
     else
-        keep(probe, question->k, candidate);
+        keep(probe, hit);
 }
 
-static void conclude(const struct scan *scan, struct probe *probe)
+static void finish_probe(const struct scan *scan, struct probe *probe)
 {
-    prune(probe, scan->question->k);
-    for (size_t rank = 0; rank < probe->count; rank++) {
-        const struct candidate *found = &probe->candidates[rank];
-        double distance = scan->question->with_distances ? distance_of(scan, found->key) : 0;
-        sampled_answer_add(probe->expected, (struct neighbour){found->id, distance});
+    struct brute_top *top = &probe->top;
+    brute_top_sort(top);
+    for (size_t rank = 0; rank < top->count; rank++) {
+        double key = scalar_get(top->type, top->keys, rank);
+        double distance = scan->question->with_distances ? distance_of(scan, key) : 0;
+        sampled_answer_add(probe->expected, (struct neighbour){top->labels[rank], distance});
     }
-    free(probe->candidates);
+    free(top->keys);
+    free(top->ids);
+    free(top->labels);
+    free(probe->query);
 }
 
 /* ---- Points ---- */
@@ -183,11 +144,11 @@ static bool is_skipped(const struct table *points, const void *point)
     return j < points->coords.count;
 }
 
-static void visit(struct scan *scan, const void *point, struct candidate candidate)
+static void visit(struct scan *scan, const void *point, struct brute_hit hit)
 {
-    for (size_t i = 0; i < scan->probe_count; i++) {
-        candidate.key = key_of(scan, &scan->probes[i], point);
-        offer(scan, &scan->probes[i], candidate);
+    for (struct probe *probe = scan->probes; probe < scan->probes + scan->probe_count; probe++) {
+        hit.key = brute_key(&scan->metric, probe->query, point, probe->bound);
+        offer(scan, probe, hit);
     }
 }
 
@@ -203,8 +164,8 @@ static bool visit_all(struct scan *scan, struct table *points)
             uint64_t row = points->rows_read - rows + i;
             if (!is_skipped(points, point))
                 visit(scan, point,
-                      (struct candidate){.row = row,
-                                         .id = labels != NULL ? labels[i] : (int64_t)row});
+                      (struct brute_hit){.id = (uint32_t)row,
+                                         .label = labels != NULL ? labels[i] : (int64_t)row});
         }
         progress_show(table_progress(points), "checking answers");
     }
@@ -219,13 +180,11 @@ bool scan_file(const struct workload *workload, const char *path, struct sampled
     struct scan scan = {
         .workload = workload,
         .question = search->question,
-        .type = search->type,
-        .metric = knnd_index_metric(search->index),
-        .box = knnd_index_box(search->index),
+        .metric = metric_of(search),
+        .probe_count = count,
     };
-    scan.probe_count = count;
     for (size_t i = 0; i < count; i++)
-        scan.probes[i] = (struct probe){.expected = &expected[i], .bound = first_bound(&scan)};
+        scan.probes[i] = probe_for(&scan, &expected[i]);
 
     const struct coordinate_spec spec = {.type = search->type};
     struct table *points = load_open(workload->options, path, &spec);
@@ -235,6 +194,6 @@ bool scan_file(const struct workload *workload, const char *path, struct sampled
               visit_all(&scan, points);
     table_close(points);
     for (size_t i = 0; i < count; i++)
-        conclude(&scan, &scan.probes[i]);
+        finish_probe(&scan, &scan.probes[i]);
     return ok;
 }

@@ -21,12 +21,12 @@ def running(options_of_each, **common):
         yield started
 
 
-def held(daemons):
+def index_names(daemons):
     """The names of all their indexes."""
     return sorted(each.name for daemon in daemons for each in knnd.connect(daemon.address).list())
 
 
-def searched(daemons):
+def queries_searched(daemons):
     """How many query points each has searched."""
     return np.array([knnd.connect(daemon.address).stats()["queries"] for daemon in daemons])
 

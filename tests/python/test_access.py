@@ -21,15 +21,15 @@ def secrets(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def guarded(secrets):
+def secure_daemon(secrets):
     local = ["--listen", f"unix:{secrets.folder}/socket"]
     with Daemon(*local, *secrets.tokens, *secrets.certified) as running:
         yield running
 
 
 @pytest.fixture
-def keys(secrets):
-    """All that it takes to be let in."""
+def admin_options(secrets):
+    """The options of connect() that the secure daemon needs."""
     identity = secrets.authority.client()
     return {
         "token_file": secrets.admin_file,
@@ -39,16 +39,20 @@ def keys(secrets):
     }
 
 
-def test_bulk_work_through_tls(guarded, keys, random):
+def test_bulk_work_through_tls(secure_daemon, admin_options, random):
     points = random.random((200_000, 2))
-    with knnd.connect(guarded.address.replace("127.0.0.1", "localhost"), **keys) as client:
+    with knnd.connect(
+        secure_daemon.address.replace("127.0.0.1", "localhost"), **admin_options
+    ) as client:
         client.load("secret", points)
         assert (client.query("secret", points, 2).ids[:, 0] == np.arange(200_000)).all()
         assert "s3cret" not in repr([client, vars(client), vars(client._pool)])
 
 
-def test_the_variables_of_knn(guarded, secrets, keys, monkeypatch):
-    for name, value in (keys | {"server": guarded.address, "tls_name": "localhost"}).items():
+def test_the_variables_of_knn(secure_daemon, secrets, admin_options, monkeypatch):
+    for name, value in (
+        admin_options | {"server": secure_daemon.address, "tls_name": "localhost"}
+    ).items():
         monkeypatch.setenv(f"KNND_{name.upper()}", str(value))
     assert knnd.connect().server.admin
     assert knnd.connect(f"unix:{secrets.folder}/socket").server.admin  # which ignores those of TLS
@@ -57,10 +61,10 @@ def test_the_variables_of_knn(guarded, secrets, keys, monkeypatch):
 
 
 @pytest.mark.parametrize("word", ["1", "yes", "True", "ON"])
-def test_knnd_tls_trusts_only_the_systems_authorities(guarded, monkeypatch, word):
+def test_knnd_tls_trusts_only_the_systems_authorities(secure_daemon, monkeypatch, word):
     monkeypatch.setenv("KNND_TLS", word)
     with pytest.raises(knnd.UntrustedError):
-        knnd.connect(guarded.address)
+        knnd.connect(secure_daemon.address)
 
 
 @pytest.mark.parametrize("word", ["", "0", "no", "False", "OFF"])
@@ -78,11 +82,13 @@ def test_knnd_tls_says_nothing_else(daemon, monkeypatch, word):
     assert knnd.connect(daemon.address, tls=False).server.admin
 
 
-def test_each_way_of_being_kept_out(guarded, daemon, keys, tmp_path):
+def test_each_way_of_being_denied(secure_daemon, daemon, admin_options, tmp_path):
     stranger = Authority(tmp_path, "stranger")
     unknown = stranger.client()
     locked = tmp_path / "locked.key"
-    openssl("pkey", "-in", keys["tls_key"], "-aes128", "-passout", "pass:word", "-out", locked)
+    openssl(
+        "pkey", "-in", admin_options["tls_key"], "-aes128", "-passout", "pass:word", "-out", locked
+    )
     for error, changes in [
         (knnd.DeniedError, {"token_file": None, "token": WRONG_TOKEN}),
         (knnd.DeniedError, {"token_file": None}),
@@ -103,18 +109,18 @@ def test_each_way_of_being_kept_out(guarded, daemon, keys, tmp_path):
         (knnd.InvalidError, {"timeout": -1}),
     ]:
         with pytest.raises(error) as caught:
-            knnd.connect(**{"address": guarded.address} | keys | changes)
+            knnd.connect(**{"address": secure_daemon.address} | admin_options | changes)
         assert "s3cret" not in "".join(traceback.format_exception(caught.value))
 
 
-def test_a_token_file_as_people_save_it(guarded, keys, tmp_path):
-    file = keys["token_file"] = tmp_path / "token"
+def test_a_token_file_as_people_save_it(secure_daemon, admin_options, tmp_path):
+    file = admin_options["token_file"] = tmp_path / "token"
     file.write_bytes(f"\ufeff# ours\r\n\r\n  {ADMIN_TOKEN} \r\nanother".encode())
-    assert knnd.connect(guarded.address, **keys).server.admin
+    assert knnd.connect(secure_daemon.address, **admin_options).server.admin
     for contents in (b"# none\n", ADMIN_TOKEN.encode("utf-16")):
         file.write_bytes(contents)
         with pytest.raises(knnd.InvalidError, match="token"):
-            knnd.connect(guarded.address, **keys)
+            knnd.connect(secure_daemon.address, **admin_options)
 
 
 @pytest.mark.parametrize("address", ["", "localhost", ":1", "::1:1", "localhost:65536", "unix:"])
@@ -152,7 +158,7 @@ def test_a_private_daemon_leaves_nothing_behind(monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_nor_when_python_and_its_group_are_killed(number):
+def test_a_private_daemon_goes_when_python_and_its_group_are_killed(number):
     script = f"""if True:
         import knnd
         with knnd.private_daemon(program={str(BUILD / "knnd")!r}) as client:

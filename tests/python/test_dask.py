@@ -25,7 +25,7 @@ import knnd.dask
 from knnd.dask import OwnRows, _graph, _load, _search
 from knnd.dask._routing import geometry_of
 from programs import DEADLINE, SOURCE, run
-from sharded import assert_same, bytes_of, held, running, searched
+from sharded import assert_same, bytes_of, index_names, queries_searched, running
 
 INF = np.inf
 
@@ -43,7 +43,7 @@ def sharded(daemons):
         yield connected
     for index in connected.list():
         connected.drop(index.name)
-    assert held(daemons) == []
+    assert index_names(daemons) == []
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ class Comparison:
         return self.sharded.load("twin", da.from_array(points, (250, -1)), **options)
 
     def agree(self, method, queries, *question, **options):
-        """Returns the answer."""
+        """Checks that both give the same answer, and returns it."""
         if isinstance(queries, OwnRows):
             plain = knnd.OwnRows(first_row=queries.first_row, rows=len(queries.points))
             lazy = OwnRows(da.from_array(queries.points, (400, -1)), first_row=queries.first_row)
@@ -108,7 +108,7 @@ SPACES = {
 
 
 def lattice(random, rows, metric):
-    """Full of ties, near ties and duplicates, since tenths are not exact."""
+    """Points full of ties, near ties and duplicates, since tenths are not exact."""
     if metric == "sphere":
         return random.integers([-30, -9], [50, 10], (rows, 2)) * 10.0
     return random.integers(-6, 7, (rows, 3)) * 0.1 + [0, 0, 0.05]
@@ -137,7 +137,7 @@ def test_units(both, random, small_shards, unit):
 
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 def test_bounds_hold_to_the_last_bit_and_are_tight(client, random, space):
-    """The hardest box is that of one point, whose floor has nothing to spare but its margins."""
+    """The hardest box is that of one point, whose lower bound has only its margins to spare."""
     metric = space.get("metric")
     columns = 2 if metric == "sphere" else 3
     centres = np.concatenate([lattice(random, 5, metric), np.full((1, columns), 1e-30)])
@@ -152,20 +152,22 @@ def test_bounds_hold_to_the_last_bit_and_are_tight(client, random, space):
         held = np.where(np.abs(points) < 1e-11, 0, points)
     index = client.load("bits", held, **space)
     ours = geometry_of(index)
-    places = ours.positions(points)
+    positions = ours.positions(points)
     found = client.radius("bits", points, INF, keys=True)
     keys, ids = found.keys.reshape(600, 600), found.ids.reshape(600, 600)
-    floors = np.array([ours.lower_bounds(places, place, place) for place in ours.positions(held)]).T
-    floors = np.take_along_axis(floors, ids, axis=1)
-    ceilings = ours.upper_bounds(found.distances, None).reshape(600, 600)
-    assert (floors <= keys).all() and (keys <= ceilings).all()
-    assert (floors > keys * 0.999 - 1e-4).all() and (ceilings < keys * 1.001 + 1e-30).all()
+    lower = np.array(
+        [ours.lower_bounds(positions, place, place) for place in ours.positions(held)]
+    ).T
+    lower = np.take_along_axis(lower, ids, axis=1)
+    upper = ours.upper_bounds(found.distances, None).reshape(600, 600)
+    assert (lower <= keys).all() and (keys <= upper).all()
+    assert (lower > keys * 0.999 - 1e-4).all() and (upper < keys * 1.001 + 1e-30).all()
 
 
 def test_a_tie_goes_to_the_smaller_row_in_whichever_shard(both):
     for points in (np.arange(30.0), np.arange(30.0)[::-1]):
         both.load(np.column_stack([points, np.zeros(30), np.zeros(30)]).astype("f4"))
-        between = [(9.5, 0, 0), (19.5, 0, 0)]  # on the two cuts
+        between = [(9.5, 0, 0), (19.5, 0, 0)]  # on the two splits
         wanted = [[9], [19]] if points[0] == 0 else [[19], [9]]
         assert both.agree("query", between, 1).ids.tolist() == wanted
         assert both.agree("count", between, 0.5).tolist() == [2, 2]
@@ -218,15 +220,15 @@ def test_shards_are_even_and_most_are_skipped(sharded, daemons, random, order):
         sharded.count("cube", queries, 0.02),
         sharded.pairs("cube", queries, [0, 0.02]),
     ):
-        before = searched(daemons)
+        before = queries_searched(daemons)
         lazy.compute()
-        assert 3000 < (searched(daemons) - before).sum() < 3500  # of 9,000
+        assert 3000 < (queries_searched(daemons) - before).sum() < 3500  # of 9,000
 
     corner = queries * 0.1
     for lazy in (sharded.query("cube", corner, 5), sharded.radius("cube", corner, 0.02)):
-        before = searched(daemons)
+        before = queries_searched(daemons)
         lazy.compute()
-        assert (searched(daemons) > before).tolist() == [True, False, False]
+        assert (queries_searched(daemons) > before).tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
@@ -239,14 +241,14 @@ def test_no_task_holds_much_more_than_a_shard(sharded, client, random, monkeypat
         points = points[np.argsort(points[:, 0])]
     loads, pieces = [], 0
 
-    def weigh(key, result, *_):
+    def measure(key, result, *_):
         nonlocal pieces
         pieces += "piece" in key[0]
         if isinstance(result, _load.Block):
             loads.append(len(result.rows))
 
     with (
-        dask.callbacks.Callback(posttask=weigh),
+        dask.callbacks.Callback(posttask=measure),
         dask.config.set({"optimization.fuse.active": False}),
     ):
         index = sharded.load("long", da.from_array(points, (-1, 1)))
@@ -281,7 +283,7 @@ def test_any_chunks_will_do(sharded, client, random, monkeypatch):
     client.load("odd", points[kept], dtype="f32")
 
     def filtered(values, chunks):
-        """Its sizes are unknown, and some are 0."""
+        """An array whose chunk sizes are unknown, and some are 0."""
         return da.from_array(values, chunks)[da.from_array(kept, 50)]
 
     unknown = filtered(points, (50, 2))
@@ -309,17 +311,17 @@ def test_results_are_lazy_and_so_are_their_arrays(both, daemons, random):
             for each in ("ids", "distances", "keys", "counts", "offsets")
             if hasattr(wanted, each)
         ]
-        before = searched(daemons).sum()
+        before = queries_searched(daemons).sum()
         arrays = [getattr(lazy, field) for field in fields]
-        assert searched(daemons).sum() == before
+        assert queries_searched(daemons).sum() == before
         kept = lazy.persist()
-        once = searched(daemons).sum() - before
+        once = queries_searched(daemons).sum() - before
         for field, array, values in zip(fields, arrays, dask.compute(*arrays), strict=True):
             assert bytes_of(values) == bytes_of(getattr(wanted, field))
             assert array.dtype == values.dtype
             assert_same(getattr(kept, field), values)
         assert_same(kept, wanted)
-        assert searched(daemons).sum() - before == 2 * once > 0
+        assert queries_searched(daemons).sum() - before == 2 * once > 0
         assert lazy.generation == kept.compute().generation == generation
 
     whole, ids, passed = dask.compute(lazy, lazy.ids, dask.delayed(bytes_of)(lazy))
@@ -468,7 +470,7 @@ def test_one_widened_shard_widens_all(sharded):
     ]
 
 
-def test_an_array_that_breaks_its_word_is_refused(sharded):
+def test_an_array_whose_chunks_differ_from_its_metadata_is_refused(sharded):
     with pytest.raises(knnd.InvalidError, match="has 5 rows, but its array says 9"):
         sharded.load("liar", da.from_delayed(dask.delayed(np.ones)((5, 3), "f4"), (9, 3), "f4"))
     readings = [np.full((5, 3), np.nan, "f4"), np.ones((5, 3), "f4")]
@@ -505,11 +507,11 @@ def test_the_page_names_all_that_is_public():
 def test_an_empty_load_replaces_no_points(sharded, daemons):
     for _ in "as a new name", "over an empty index":
         assert sharded.load("kept", np.empty((0, 2))).points == 0
-    index, pieces = sharded.load("kept", [(1, 1)]), held(daemons)
+    index, pieces = sharded.load("kept", [(1, 1)]), index_names(daemons)
     for points, cause in (np.empty((0, 2)), "no rows"), ([(np.nan, 0)], "skipped"):
         with pytest.raises(knnd.InvalidError, match=f"{cause}.*drop 'kept' first"):
             sharded.load("kept", points, skip_invalid=True)
-    assert sharded.info("kept") == index and held(daemons) == pieces
+    assert sharded.info("kept") == index and index_names(daemons) == pieces
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from credentials import ADMIN_TOKEN, QUERY_TOKEN, WRONG_TOKEN, Secrets
 from faults import DeviceFaults
 from knnd.dask import OwnRows, _catalogue, _load
 from programs import DEADLINE, SOURCE, Daemon, eventually, run
-from sharded import assert_same, bytes_of, held, running
+from sharded import assert_same, bytes_of, index_names, running
 
 # Along a line, so that the three shards are its thirds.
 POINTS = np.random.default_rng(1).random((3000, 3), "f4") * np.float32([90, 1, 1])
@@ -53,7 +53,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def workers(cluster):
-    """While it lasts, it runs every task."""
+    """A Dask client, which runs every task while it lasts."""
     with Client(cluster, timeout=DEADLINE) as connected:
         connected.wait_for_workers(2, timeout=DEADLINE)
         yield connected
@@ -71,29 +71,31 @@ def daemons(shared_device):
 
 
 @pytest.fixture
-def whole(client):
-    """Asks one daemon that has all of POINTS."""
+def unsharded(client):
+    """A client of one daemon that has all of POINTS."""
     client.load("line", POINTS)
     return client
 
 
-def test_every_question_on_workers(workers, daemons, whole, monkeypatch):
+def test_every_question_on_workers(workers, daemons, unsharded, monkeypatch):
     monkeypatch.setattr(_load, "SHARD_BYTES", 13_000)
     monkeypatch.setattr(_load, "FAN_OUT", 2)
     sharded, points = connect(daemons), chunked(POINTS).persist()
     assert len(sharded.load("line", points).shards) == 6
     radii = sharded.kth("line", points, 4)
-    wanted = whole.radius("line", POINTS, whole.kth("line", POINTS, 4), keys=True)
+    wanted = unsharded.radius("line", POINTS, unsharded.kth("line", POINTS, 4), keys=True)
     assert_same(sharded.radius("line", points, radii, keys=True), wanted)
-    assert_same(sharded.pairs("line", points, [0, 1, 2]), whole.pairs("line", POINTS, [0, 1, 2]))
+    assert_same(
+        sharded.pairs("line", points, [0, 1, 2]), unsharded.pairs("line", POINTS, [0, 1, 2])
+    )
     graph = sharded.query("line", OwnRows(points), 5).persist()
-    wanted = whole.query("line", knnd.OwnRows(), 5)
+    wanted = unsharded.query("line", knnd.OwnRows(), 5)
     assert_same(graph, wanted)
     assert_same(graph.ids, wanted.ids)
 
 
-def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, whole):
-    def searches_in_hand(dask_worker):
+def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, unsharded):
+    def running_searches(dask_worker):
         keys = [task.key for task in dask_worker.state.executing]
         return os.getpid(), [key for key in keys if "knnd-search" in str(key)]
 
@@ -104,7 +106,7 @@ def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, who
     with shared_device.holding():  # so no search can end
         result = workers.compute(lazy, optimize_graph=False)
         eventually(lambda: any(map(has_request, daemons)))
-        busy = [each for each in workers.run(searches_in_hand).values() if each[1]]
+        busy = [each for each in workers.run(running_searches).values() if each[1]]
         victim, (key,) = busy[0]
         os.kill(victim, signal.SIGKILL)
         eventually(
@@ -112,15 +114,15 @@ def test_a_worker_is_killed_during_a_search(workers, daemons, shared_device, who
                 lambda dask_scheduler: dask_scheduler.tasks[key].suspicious
             )
         )
-    assert bytes_of(result.result()) == bytes_of(whole.query("line", POINTS, 5, keys=True))
+    assert bytes_of(result.result()) == bytes_of(unsharded.query("line", POINTS, 5, keys=True))
 
 
 @pytest.mark.parametrize("moment", ["halfway", "after its commit"])
-def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, moment):
+def test_a_worker_is_killed_during_an_upload(workers, daemons, unsharded, tmp_path, moment):
     sharded, note = connect(daemons), tmp_path / "last words"
     undisturbed = sharded.load("line", chunked(POINTS))
 
-    def doom_the_first_upload():
+    def kill_the_first_uploader():
         load_parts = knnd.Client.load_parts
 
         def die(client, name):
@@ -131,7 +133,7 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
                 return
             os.kill(os.getpid(), signal.SIGKILL)
 
-        def doomed(client, name, parts, **options):
+        def load_and_die(client, name, parts, **options):
             def feed():
                 for nth, part in enumerate(parts):
                     if nth == 3 and moment == "halfway":
@@ -143,15 +145,15 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
             die(client, name)
             return loaded
 
-        knnd.Client.load_parts = doomed
+        knnd.Client.load_parts = load_and_die
 
     before = set(workers.run(os.getpid).values())
-    workers.run(doom_the_first_upload)
+    workers.run(kill_the_first_uploader)
     assert sharded.load("line", chunked(POINTS)).generation == undisturbed.generation
     assert note.read_text() == ("1 0\n" if moment == "halfway" else "0 1000\n")
     assert len(before - set(workers.run(os.getpid).values())) == 1
-    assert_same(sharded.query("line", chunked(POINTS), 5), whole.query("line", POINTS, 5))
-    assert len(held(daemons)) == 6
+    assert_same(sharded.query("line", chunked(POINTS), 5), unsharded.query("line", POINTS, 5))
+    assert len(index_names(daemons)) == 6
 
 
 @pytest.mark.parametrize(
@@ -162,7 +164,7 @@ def test_a_worker_is_killed_during_an_upload(workers, daemons, whole, tmp_path, 
         ("replaced", knnd.StaleError),
     ],
 )
-def test_a_lost_shard_is_an_error_wherever_it_is_needed(workers, daemons, whole, fate, error):
+def test_a_lost_shard_is_an_error_wherever_it_is_needed(workers, daemons, unsharded, fate, error):
     sharded = connect(daemons, retry_time=0)
     shard = sharded.load("line", chunked(POINTS)).shards[2]
     earlier = sharded.query("line", POINTS, 1)
@@ -183,13 +185,13 @@ def test_a_lost_shard_is_an_error_wherever_it_is_needed(workers, daemons, whole,
     ):
         with pytest.raises(error, match=f"shard 2 of 'line', on {daemons[2].address}: "):
             lazy.compute()
-    assert_same(sharded.query("line", FIRST_THIRD, 5), whole.query("line", FIRST_THIRD, 5))
+    assert_same(sharded.query("line", FIRST_THIRD, 5), unsharded.query("line", FIRST_THIRD, 5))
     assert_same(
-        sharded.pairs("line", FIRST_THIRD, [0, 1]), whole.pairs("line", FIRST_THIRD, [0, 1])
+        sharded.pairs("line", FIRST_THIRD, [0, 1]), unsharded.pairs("line", FIRST_THIRD, [0, 1])
     )
 
 
-def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_device):
+def test_a_daemon_is_killed_during_a_request(workers, daemons, shared_device):
     sharded = connect(daemons, retry_time=0)
     sharded.load("line", POINTS)
     lazy = sharded.query("line", FIRST_THIRD, 5)
@@ -199,14 +201,14 @@ def test_a_daemon_is_killed_with_a_request_in_hand(workers, daemons, shared_devi
         daemons[0].kill()
     with pytest.raises(knnd.ConnectionFailedError, match=f"shard 0 .* {daemons[0].address}"):
         result.result()
-    before = held(daemons[1:])
+    before = index_names(daemons[1:])
     for refused in (lambda: sharded.load("line", POINTS), lambda: sharded.drop("line")):
         with pytest.raises(knnd.ConnectionFailedError, match=f"server {daemons[0].address}"):
             refused()
-    assert held(daemons[1:]) == before
+    assert index_names(daemons[1:]) == before
 
 
-def test_a_search_waits_for_a_daemon_that_restarts(whole, tmp_path, monkeypatch):
+def test_a_search_waits_for_a_daemon_that_restarts(unsharded, tmp_path, monkeypatch):
     options = ["--listen", f"unix:{tmp_path}/socket", "--data-dir", tmp_path / "data"]
     with Daemon(*options, bare=True) as first:
         sharded = connect([first], retry_time=DEADLINE)
@@ -220,7 +222,7 @@ def test_a_search_waits_for_a_daemon_that_restarts(whole, tmp_path, monkeypatch)
         result = threads.submit(lazy.compute)
         eventually(lambda: pauses or result.done())
         with Daemon(*options, bare=True):
-            assert bytes_of(result.result()) == bytes_of(whole.query("line", POINTS, 5))
+            assert bytes_of(result.result()) == bytes_of(unsharded.query("line", POINTS, 5))
 
 
 def test_another_process_opens_and_drops_it_after_the_daemons_move(tmp_path):
@@ -254,17 +256,17 @@ def during_the_last_pass(points, action):
     return da.from_delayed(dask.delayed(read)(), points.shape, points.dtype)
 
 
-def test_a_failed_load_leaves_the_old_index_and_nothing_else(whole):
+def test_a_failed_load_leaves_the_old_index_and_nothing_else(unsharded):
     with running([(), (), ("--host-memory", "2M")]) as daemons:
         sharded = connect(daemons)
         index = sharded.load("line", POINTS)
-        before = held(daemons)
+        before = index_names(daemons)
         with pytest.raises(knnd.LimitError, match=f"shard 2 of 'line', on {daemons[2].address}"):
             sharded.load("line", np.tile(POINTS, (200, 1)))
         with pytest.raises(ZeroDivisionError):
             sharded.load("line", during_the_last_pass(POINTS, lambda: 1 / 0))
-        assert (held(daemons), sharded.info("line")) == (before, index)
-        assert_same(sharded.query("line", POINTS, 5), whole.query("line", POINTS, 5))
+        assert (index_names(daemons), sharded.info("line")) == (before, index)
+        assert_same(sharded.query("line", POINTS, 5), unsharded.query("line", POINTS, 5))
 
 
 def test_a_load_that_loses_a_shard_replaces_nothing(daemons, monkeypatch):
@@ -297,27 +299,27 @@ def test_a_load_that_ends_spares_a_later_one(daemons, monkeypatch):
 
 @pytest.mark.parametrize("maps", [0, 1])
 def test_a_killed_load_leaves_one_whole_index(daemons, maps):
-    """It dies with every shard in place, before or after its first map."""
+    """The load dies with every shard in place, before or after its first map."""
     script = f"""if True:
         import os, sys, numpy, knnd.dask
         load, maps = knnd.Client.load, []
-        def mortal(client, name, *points, **options):
+        def load_or_exit(client, name, *points, **options):
             if name.endswith(".map"):
                 if len(maps) == {maps}:
                     os._exit(9)
                 maps.append(name)
             return load(client, name, *points, **options)
-        knnd.Client.load = mortal
+        knnd.Client.load = load_or_exit
         knnd.dask.connect(sys.argv[1:]).load("line", numpy.ones((30, 3), "f4"))
     """
     sharded = connect(daemons)
     sharded.load("line", POINTS)
     run(sys.executable, "-c", script, *sharded.addresses, status=9)
-    assert len(held(daemons)) == 9 + maps
+    assert len(index_names(daemons)) == 9 + maps
     for order in (daemons, daemons[::-1]):
         assert connect(order).count("line", [(0, 0, 0)], 99).compute() == (30 if maps else 3000)
     sharded.load("line", FIRST_THIRD)
-    assert len(held(daemons)) == 6
+    assert len(index_names(daemons)) == 6
 
 
 def test_the_later_of_two_loads_wins_and_ends_earlier_results(daemons):
@@ -328,24 +330,26 @@ def test_the_later_of_two_loads_wins_and_ends_earlier_results(daemons):
     sharded.load("line", during_the_last_pass(POINTS, lambda: sharded.load("line", POINTS[:30])))
     assert [(each.name, each.points) for each in sharded.list()] == [("line", 30), ("line.2", 20)]
     assert sharded.count("line", [(0, 0, 0)], 99).compute() == 30
-    assert len(held(daemons)) == 12
+    assert len(index_names(daemons)) == 12
     with pytest.raises(knnd.NotFoundError, match="shard 0 of 'line'"):
         earlier.compute()
 
 
-def test_one_sound_map_is_enough_and_none_is_needed_to_drop(daemons):
+def test_one_valid_map_is_enough_and_none_is_needed_to_drop(daemons):
     sharded = connect(daemons)
     index = sharded.load("line", POINTS)
     for daemon in daemons:
         assert sharded.info("line") == index
-        knnd.connect(daemon.address).load(held(daemons)[-1], np.zeros((1, 1), "f4"), labels=[7])
+        knnd.connect(daemon.address).load(
+            index_names(daemons)[-1], np.zeros((1, 1), "f4"), labels=[7]
+        )
     with pytest.raises(knnd.UnsupportedError, match="damaged"):
         sharded.info("line")
     sharded.drop("line")
-    assert held(daemons) == []
+    assert index_names(daemons) == []
 
 
-def test_tokens_and_tls_reach_the_workers_and_no_log(workers, whole, tmp_path):
+def test_tokens_and_tls_reach_the_workers_and_no_log(workers, unsharded, tmp_path):
     secrets = Secrets(tmp_path)
     trust = {"tls_ca": secrets.authority.certificate, "tls_name": "localhost"}
     with running([(*secrets.tokens, *secrets.tls)] * 2) as daemons:
@@ -356,7 +360,7 @@ def test_tokens_and_tls_reach_the_workers_and_no_log(workers, whole, tmp_path):
             reader.load("line", POINTS)
         connect(daemons, token_file=secrets.admin_file, **trust).load("line", POINTS)
         lazy = reader.query("line", POINTS, 5)
-        assert_same(lazy, whole.query("line", POINTS, 5))
+        assert_same(lazy, unsharded.query("line", POINTS, 5))
 
         # Workers log the arguments of a task that fails.
         admin = connect(daemons, token=ADMIN_TOKEN, **trust)
@@ -376,4 +380,4 @@ def test_the_pages_example_runs(workers, daemons):
     assert addresses == []
     said = run(sys.executable, "-c", example).stdout
     assert said.startswith("100000 points in 3 shards\nmean spacing: 0.01")
-    assert held(daemons) == []
+    assert index_names(daemons) == []

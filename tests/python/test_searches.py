@@ -19,8 +19,8 @@ def rows_of(lists):
 
 
 @pytest.fixture(params=["points", "own rows"])
-def scene(request, client, random, small_requests):
-    """What to ask about, and every distance in order. The coordinates make all sums exact."""
+def reference(request, client, random, small_requests):
+    """Queries, and each one's ids and distances in order. The coordinates make all sums exact."""
     points, queries = random.integers(0, 64, (2, 500, 2)) / 4
     client.load("scene", points)
     if request.param == "points":
@@ -32,8 +32,8 @@ def scene(request, client, random, small_requests):
 
 
 @pytest.mark.parametrize("reach", [INF, 0.75])
-def test_nearest(client, scene, reach):
-    queries, order, table = scene
+def test_nearest(client, reference, reach):
+    queries, order, table = reference
     inside = table[:, :5] <= reach
     found = client.query("scene", queries, 5, max_distance=reach, keys=True)
     assert_array_equal(found.ids, np.where(inside, order[:, :5], -1))
@@ -50,8 +50,8 @@ def test_nearest(client, scene, reach):
 
 
 @pytest.mark.parametrize("radius", [1.25, np.arange(500) / 250], ids=["one", "each"])
-def test_within_a_radius(client, scene, radius):
-    queries, order, table = scene
+def test_within_a_radius(client, reference, radius):
+    queries, order, table = reference
     inside = table <= np.reshape(radius, (-1, 1))
     found = client.radius("scene", queries, radius, keys=True)
     assert_array_equal(found.counts, inside.sum(axis=1))
@@ -65,8 +65,8 @@ def test_within_a_radius(client, scene, radius):
     assert [piece.first_row for piece in pieces] == [0, *ends[:-1]]
 
 
-def test_pairs(client, scene):
-    queries, _, table = scene
+def test_pairs(client, reference):
+    queries, _, table = reference
     below, *counts, above = np.histogram(table[table >= 0], [0, 1, 2, 5, INF])[0]
     found = client.pairs("scene", queries, [1, 2, 5])
     assert (found.below, found.counts.tolist(), found.above) == (below, counts, above)

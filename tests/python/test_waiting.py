@@ -33,13 +33,13 @@ def open_requests(client):
 
 @contextmanager
 def interrupted(when):
-    def press():
+    def send_sigint():
         eventually(when)
         os.kill(os.getpid(), signal.SIGINT)
 
     # A shell starts a background job with the signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    thread = threading.Thread(target=press)
+    thread = threading.Thread(target=send_sigint)
     with pytest.raises(KeyboardInterrupt):
         thread.start()
         yield
@@ -91,8 +91,8 @@ def test_ctrl_c_while_a_name_is_looked_up(monkeypatch):
     ended.set()
 
 
-def striking_at(target):
-    """A trace function that is Ctrl-C at that line of the package, or of Python's threading."""
+def interrupting_at(target):
+    """A trace function that raises Ctrl-C at that line of the package, or of Python's threading."""
     lines = iter(range(target, -1, -1))
 
     def trace(frame, event, argument):
@@ -107,10 +107,10 @@ def striking_at(target):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, small_requests):
-    queries = np.column_stack([np.arange(50), np.zeros(50)])  # enough for the storing threads
+    queries = np.column_stack([np.arange(50), np.zeros(50)])  # enough for the copy threads
     out = client.query("line", queries, 2)
     for target in range(10_000):
-        sys.settrace(striking_at(target))
+        sys.settrace(interrupting_at(target))
         try:
             client.query("line", queries[::-1], 2, out=out)
             break

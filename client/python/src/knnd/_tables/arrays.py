@@ -221,9 +221,8 @@ def _of_objects(array: Array, what: str, first_row: int) -> Array:
                 )
                 raise InvalidError(f"the {what} must be real numbers, not {found}")
     values = np.where(missing, 0, values)
-    doubles = np.full(
-        values.shape, float(MAX_EXACT_INTEGER)
-    )  # after an overflow, every cell is checked
+    # If the conversion overflows, this leaves every cell to be checked.
+    doubles = np.full(values.shape, float(MAX_EXACT_INTEGER))
     with suppress(OverflowError):
         doubles = values.astype(np.float64)
     is_rounded = np.array(np.isfinite(doubles) & (np.abs(doubles) >= MAX_EXACT_INTEGER))

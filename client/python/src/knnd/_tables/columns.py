@@ -301,9 +301,7 @@ class Source:
     columns: list[Column]
     is_named: bool = True
     index: Sequence[str] = ()  # the names of a frame's index, which is no column
-    sky_coords: Mapping[str, list[Column]] = field(
-        default_factory=dict
-    )  # each SkyCoord's, by its name
+    sky_coords: Mapping[str, list[Column]] = field(default_factory=dict)  # by the SkyCoord's name
 
     @property
     def has_rows(self) -> bool:

@@ -1,4 +1,4 @@
-/* Whole reads and writes, and the words for what goes wrong with them. */
+/* Whole reads and writes of a file, and the messages for their failures. */
 #ifndef DAEMON_STORE_DISK_H
 #define DAEMON_STORE_DISK_H
 
@@ -7,16 +7,13 @@
 
 #include "base/error.h"
 
-/* For `return DAMAGED(error, "why", ...)`, of a file whose content is wrong. */
-#define DAMAGED(error, ...) FAIL(error, ERROR_STORAGE, "the file is damaged: " __VA_ARGS__)
-
 /* For `return DISK_FAIL(error, "cannot ...", ...)`, straight after the call that set errno. */
 #define DISK_FAIL(error, ...) (disk_explain(error), error_wrap(error, __VA_ARGS__), false)
 
-/* Whether errno says so. */
+/* Whether errno says that the disk or the quota is full. */
 bool disk_is_full(void);
 
-/* Sets `error` to say what errno does. */
+/* Sets `error` from errno. */
 void disk_explain(struct error *error);
 
 bool disk_read(int fd, void *bytes, size_t size, uint64_t offset, struct error *error);

@@ -1,125 +1,269 @@
 #include "daemon/store/index_file.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/pool.h"
 #include "base/resources.h"
-#include "daemon/index/kdtree/boxes.h"
-#include "daemon/store/audit.h"
 #include "daemon/store/disk.h"
-#include "daemon/store/head.h"
-#include "daemon/store/sections.h"
+#include "daemon/store/format.h"
+
+#define VERSION 1
+#define BLOCK_SIZE ((size_t)256 << 10) /* which stays in a core's cache from hash to copy */
+
+/* As in PNG, the magic does not survive a transfer as text. */
+static const unsigned char magic[8] = {0x89, 'K', 'N', 'N', 'D', '\r', '\n', 0x1a};
+
+static const struct file_kind *const file_kinds[INDEX_KINDS] = {
+    [INDEX_KDTREE] = &kdtree_file,
+    [INDEX_INVERTED] = &inverted_file,
+};
+
+/* ---- Sections and blocks ---- */
+
+/* The first is the header with the metadata, and has no memory. */
+static struct sections sections_of(const struct index_header *header, const struct dataset *dataset)
+{
+    const struct dataset_shape *shape = &header->shape;
+    struct sections sections = {0};
+    sections_append(&sections, HEADER_SIZE + (size_t)header->metadata_size, NULL);
+    file_kinds[shape->kind->id]->list_sections(&sections, shape, dataset);
+    if (dataset->is_labelled)
+        sections_append(&sections, shape->rows * sizeof(int64_t), dataset->labels);
+    return sections;
+}
+
+static size_t blocks_in(size_t content_size)
+{
+    return content_size / BLOCK_SIZE + (content_size % BLOCK_SIZE != 0);
+}
+
+static size_t sections_block_size(const struct sections *sections, size_t block)
+{
+    return MIN(sections->size - block * BLOCK_SIZE, BLOCK_SIZE);
+}
+
+/* The part of a section that is in a block, with its offset in the block. It may be empty. */
+static struct section overlap(struct section section, size_t block)
+{
+    size_t start = block * BLOCK_SIZE, first = MAX(section.offset, start);
+    size_t end = MIN(section.offset + section.size, start + BLOCK_SIZE);
+    if (section.memory == NULL || first >= end)
+        return (struct section){0};
+    return (struct section){first - start, end - first,
+                            (char *)section.memory + (first - section.offset)};
+}
+
+static void sections_gather(const struct sections *sections, size_t block, char *bytes)
+{
+    memset(bytes, 0, sections_block_size(sections, block));
+    for (size_t i = 0; i < sections->count; i++) {
+        struct section part = overlap(sections->all[i], block);
+        if (part.memory != NULL)
+            memcpy(bytes + part.offset, part.memory, part.size);
+    }
+}
+
+static void sections_scatter(const struct sections *sections, size_t block, const char *bytes)
+{
+    for (size_t i = 0; i < sections->count; i++) {
+        struct section part = overlap(sections->all[i], block);
+        if (part.memory != NULL)
+            memcpy(part.memory, bytes + part.offset, part.size);
+    }
+}
 
 /* A file's blocks on their way in or out. */
-struct transfer {
+struct block_io {
     int fd;
     struct sections sections;
     size_t blocks;
     uint64_t *sums; /* [block] */
 };
 
-static size_t sums_size(const struct transfer *transfer)
+static size_t sums_size(const struct block_io *io)
 {
-    return transfer->blocks * sizeof *transfer->sums;
+    return io->blocks * sizeof *io->sums;
 }
 
-/* Free `sums` afterwards. */
-static bool transfer_init(struct transfer *transfer, int fd, const struct index_header *head,
+/* The caller frees `sums`. */
+static bool block_io_init(struct block_io *io, int fd, const struct index_header *header,
                           const struct dataset *dataset, struct error *error)
 {
-    *transfer = (struct transfer){.fd = fd, .sections = sections_of(head, dataset)};
-    transfer->blocks = blocks_in(transfer->sections.size);
-    transfer->sums = malloc(sums_size(transfer));
-    return transfer->sums != NULL || error_no_memory(error);
+    *io = (struct block_io){.fd = fd, .sections = sections_of(header, dataset)};
+    io->blocks = blocks_in(io->sections.size);
+    io->sums = malloc(sums_size(io));
+    return io->sums != NULL || error_no_memory(error);
 }
 
 /* ---- Writing ---- */
 
+/* Returns the header and the metadata, to free; or NULL if memory is short. */
+static void *encode_header(const struct dataset *dataset, uint32_t rows, size_t content_size)
+{
+    size_t size = metadata_size(dataset);
+    unsigned char *header = calloc(1, HEADER_SIZE + size);
+    if (header == NULL)
+        return NULL;
+    metadata_encode(dataset, header + HEADER_SIZE);
+
+    const struct file_kind *kind = file_kinds[dataset->kind->id];
+    memcpy(header, magic, sizeof magic);
+    header_put(header, FORMAT, VERSION);
+    header_put(header, KIND, kind->code);
+    header_put(header, CONTENT_SIZE, content_size);
+    header_put(header, GENERATION, dataset->generation);
+    header_put(header, ROWS, rows);
+    header_put(header, FLAGS, kind->encode(header, dataset) | dataset->is_labelled * LABELLED);
+    header_put(header, REVISION, dataset->revision);
+    header_put(header, METADATA_SIZE, size);
+    header_put(header, METADATA_SUM, XXH3_64bits(header + HEADER_SIZE, size));
+    header_put(header, HEADER_SUM, XXH3_64bits(header, HEADER_SUM.offset));
+    return header;
+}
+
 static bool write_block(const void *context, size_t block, void *bytes, struct error *error)
 {
-    const struct transfer *transfer = context;
-    size_t size = sections_block_size(&transfer->sections, block);
-    sections_gather(&transfer->sections, block, bytes);
-    transfer->sums[block] = XXH3_64bits(bytes, size);
-    return disk_write(transfer->fd, bytes, size, block * BLOCK_SIZE, error);
+    const struct block_io *io = context;
+    size_t size = sections_block_size(&io->sections, block);
+    sections_gather(&io->sections, block, bytes);
+    io->sums[block] = XXH3_64bits(bytes, size);
+    return disk_write(io->fd, bytes, size, block * BLOCK_SIZE, error);
 }
 
 bool index_file_write(int fd, const struct dataset *dataset, const atomic_bool *cancel,
                       struct error *error)
 {
-    struct index_header head = head_of(dataset);
-    struct transfer out;
-    if (!transfer_init(&out, fd, &head, dataset, error))
+    const struct index_header header = {dataset_shape(dataset),
+                                        .metadata_size = (uint32_t)metadata_size(dataset)};
+    struct block_io out;
+    if (!block_io_init(&out, fd, &header, dataset, error))
         return false;
-    void *head_bytes = out.sections.all[0].memory = head_encode(&head, dataset);
+    void *header_bytes = out.sections.all[0].memory =
+        encode_header(dataset, header.shape.rows, out.sections.size);
 
     /* One thread outruns a disk. */
     const struct parallel_loop loop = {write_block, &out, out.blocks, BLOCK_SIZE, cancel};
-    bool ok = (head_bytes != NULL || error_no_memory(error)) && parallel_for(&loop, 1, error) &&
+    bool ok = (header_bytes != NULL || error_no_memory(error)) && parallel_for(&loop, 1, error) &&
               disk_write(fd, out.sums, sums_size(&out), out.sections.size, error);
-    free(head_bytes);
+    free(header_bytes);
     free(out.sums);
     return ok;
 }
 
-/* ---- Reading ---- */
+/* ---- Reading the header ---- */
+
+static bool check_length(uint64_t length, uint64_t content_size, struct error *error)
+{
+    if (content_size > INT64_MAX)
+        return DAMAGED(error, "no file is as long as its header says");
+    uint64_t expected = content_size + blocks_in(content_size) * sizeof(uint64_t);
+    if (length != expected)
+        return FAIL(error, ERROR_STORAGE, "the file is %s: it has %" PRIu64 " bytes, not %" PRIu64,
+                    length < expected ? "truncated" : "too long", length, expected);
+    return true;
+}
+
+/* Reads it, and checks that this is a whole index file of a known version. */
+static bool read_header(int fd, unsigned char header[HEADER_SIZE], size_t *file_size,
+                        struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return DISK_FAIL(error, "cannot read the file");
+    if (!S_ISREG(status.st_mode))
+        return FAIL(error, ERROR_STORAGE, "it is not a regular file");
+    size_t length = *file_size = (size_t)status.st_size;
+    if (!disk_read(fd, header, MIN(length, HEADER_SIZE), 0, error))
+        return false;
+
+    if (memcmp(header, magic, MIN(length, sizeof magic)) != 0)
+        return FAIL(error, ERROR_STORAGE, "the file is not a knnd index");
+    if (length < HEADER_SIZE)
+        return FAIL(error, ERROR_STORAGE, "the file is truncated: it has only %zu bytes", length);
+    /* The version comes before the checksum, which another version may keep elsewhere. */
+    if (header_get(header, FORMAT) > VERSION)
+        return needs_newer_knnd(error, "format version", header_get(header, FORMAT));
+    if (header_get(header, FORMAT) == 0)
+        return DAMAGED(error, "there is no format version 0");
+    if (header_get(header, HEADER_SUM) != XXH3_64bits(header, HEADER_SUM.offset))
+        return DAMAGED(error, "its header fails its checksum");
+    return true;
+}
+
+static const struct file_kind *find_kind(uint64_t code)
+{
+    for (int id = 0; id < INDEX_KINDS; id++) {
+        if (file_kinds[id]->code == code)
+            return file_kinds[id];
+    }
+    return NULL;
+}
+
+bool index_file_read_header(int fd, struct index_header *decoded, struct dataset *dataset,
+                            struct error *error)
+{
+    unsigned char header[HEADER_SIZE];
+    size_t length;
+    if (!read_header(fd, header, &length, error))
+        return false;
+    const struct file_kind *kind = find_kind(header_get(header, KIND));
+    if (kind == NULL)
+        return needs_newer_knnd(error, "index kind", header_get(header, KIND));
+    if (!check_length(length, header_get(header, CONTENT_SIZE), error))
+        return false;
+
+    *decoded = (struct index_header){.metadata_size = (uint32_t)header_get(header, METADATA_SIZE)};
+    dataset->kind = kind->index_kind;
+    dataset->is_labelled = header_get(header, FLAGS) & LABELLED;
+    dataset->revision = (uint32_t)header_get(header, REVISION);
+    dataset->generation = header_get(header, GENERATION);
+    if (dataset->generation == 0)
+        return DAMAGED(error, "it has no generation");
+    uint64_t unknown_flags = header_get(header, FLAGS) & ~(uint64_t)(kind->flags | LABELLED);
+    if (unknown_flags != 0)
+        return needs_newer_knnd(error, "flags", unknown_flags);
+    if (!kind->decode(fd, header, decoded, dataset, error))
+        return false;
+    /* So that nothing is allocated that the file does not hold. */
+    if (sections_of(decoded, dataset).size != header_get(header, CONTENT_SIZE))
+        return DAMAGED(error, "its length does not suit its points and rows");
+    return true;
+}
+
+/* ---- Reading the arrays ---- */
 
 static bool read_block(const void *context, size_t block, void *bytes, struct error *error)
 {
-    const struct transfer *transfer = context;
-    size_t size = sections_block_size(&transfer->sections, block), offset = block * BLOCK_SIZE;
-    if (!disk_read(transfer->fd, bytes, size, offset, error))
+    const struct block_io *io = context;
+    size_t size = sections_block_size(&io->sections, block), offset = block * BLOCK_SIZE;
+    if (!disk_read(io->fd, bytes, size, offset, error))
         return false;
-    if (XXH3_64bits(bytes, size) != transfer->sums[block])
+    if (XXH3_64bits(bytes, size) != io->sums[block])
         return DAMAGED(error, "bytes %zu to %zu fail their checksum", offset, offset + size - 1);
-    sections_scatter(&transfer->sections, block, bytes);
+    sections_scatter(&io->sections, block, bytes);
     return true;
 }
 
-static bool allocate_tree(const struct index_header *head, struct dataset *dataset)
+static bool allocate_labels(struct dataset *dataset, size_t rows)
 {
-    const struct tree_shape *shape = &head->shape.tree;
-    struct tree *tree = dataset->tree = tree_allocate(shape, head->shape.rows);
-    if (tree == NULL)
-        return false;
-    tree->prune_stats = head->prune_stats;
-    if (shape->periodic)
-        scalar_convert(shape->type, tree->parts[TREE_PERIODS], SCALAR_F64, dataset->periods,
-                       shape->dimensions);
-    return true;
+    if (dataset->is_labelled)
+        dataset->labels = pages_allocate((rows + 1) * sizeof *dataset->labels);
+    return !dataset->is_labelled || dataset->labels != NULL;
 }
 
-static bool allocate_corpus(const struct corpus_shape *shape, struct dataset *dataset)
-{
-    struct corpus *corpus = dataset->corpus = corpus_allocate(shape);
-    if (corpus == NULL)
-        return false;
-    corpus->lexicon.terms.count = shape->terms;
-    corpus->lines.count = shape->type.content == CORPUS_OF_TEXT ? shape->rows : 0;
-    return ragged_make_room(&corpus->lexicon.terms, shape->terms, shape->term_bytes) &&
-           ragged_make_room(&corpus->lines, corpus->lines.count, shape->line_bytes);
-}
-
-/* All that is left to fill is what the file's sections hold. */
-static bool make_room(const struct index_header *head, struct dataset *dataset, struct error *error)
-{
-    const struct dataset_shape *shape = &head->shape;
-    if (!(shape->kind == &inverted_kind ? allocate_corpus(&shape->corpus, dataset)
-                                        : allocate_tree(head, dataset)))
-        return error_no_memory(error);
-    if (!dataset->is_labelled)
-        return true;
-    dataset->labels = pages_allocate(((size_t)shape->rows + 1) * sizeof *dataset->labels);
-    return dataset->labels != NULL || error_no_memory(error);
-}
-
-bool index_file_read_body(int fd, const struct index_header *head, struct dataset *dataset,
+bool index_file_read_body(int fd, const struct index_header *header, struct dataset *dataset,
                           unsigned threads, const atomic_bool *cancel, struct error *error)
 {
-    struct transfer in;
-    if (!make_room(head, dataset, error) || !transfer_init(&in, fd, head, dataset, error))
+    const struct file_kind *kind = file_kinds[dataset->kind->id];
+    if (!kind->allocate(header, dataset) || !allocate_labels(dataset, header->shape.rows))
+        return error_no_memory(error);
+    struct block_io in;
+    if (!block_io_init(&in, fd, header, dataset, error))
         return false;
     threads = (unsigned)MIN(threads, in.blocks);
 
@@ -127,12 +271,5 @@ bool index_file_read_body(int fd, const struct index_header *head, struct datase
     bool ok = disk_read(fd, in.sums, sums_size(&in), in.sections.size, error) &&
               parallel_for(&loop, threads, error);
     free(in.sums);
-    if (ok && head->shape.kind == &inverted_kind)
-        return audit_corpus(dataset->corpus, threads, cancel, error) &&
-               corpus_complete(dataset->corpus, error);
-    if (!ok || !audit_tree(dataset->tree, head->is_uncentred, threads, cancel, error))
-        return false;
-    if (!head->is_uncentred)
-        boxes_measure_periodic(dataset->tree);
-    return true;
+    return ok && kind->validate(header, dataset, threads, cancel, error);
 }

@@ -1,27 +1,34 @@
 #include "daemon/store/store.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "daemon/store/disk.h"
-#include "daemon/store/folder.h"
+
 #include "daemon/store/index_file.h"
 
-/* And a number. A file that is on its way out has such a name too, so a crash leaves no others. */
+/* A draft's name is this and a number. A file that is on its way out has such a name too, so a
+ * crash leaves no others. */
 #define DRAFT_PREFIX ".knnd-draft-"
+#define FOLDER_MODE 0700
 #define FILE_MODE 0600
 #define NOTE_ATTRIBUTE "user.knnd.note"
+#define UNIX_PREFIX "unix:"
 
 struct store {
     int folder;
-    atomic_ulong drafts; /* so far */
+    atomic_ulong drafts; /* named so far */
     char path[];
 };
 
@@ -33,6 +40,139 @@ struct draft {
     struct store *store;
     struct file_name name;
 };
+
+/* ---- The default folder ---- */
+
+/* A socket's whole path could be too long for a name, so a hash stands for it. */
+static void name_socket(char name[NAME_MAX], const char *path)
+{
+    char real[PATH_MAX];
+    if (realpath(path, real) != NULL) /* an abstract socket has no file */
+        path = real;
+    snprintf(name, NAME_MAX, "%.128s-%016" PRIx64, basename(path),
+             (uint64_t)XXH3_64bits(path, strlen(path)));
+}
+
+/* By the XDG rule, a relative path counts as none. */
+static const char *absolute_path_in(const char *variable)
+{
+    const char *path = getenv(variable);
+    return path != NULL && path[0] == '/' ? path : NULL;
+}
+
+bool store_default_path(char path[PATH_MAX], const char *address, struct error *error)
+{
+    /* The host is no part of the name, so that indexes stay when a port is opened to others. */
+    char name[NAME_MAX];
+    if (strncmp(address, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
+        name_socket(name, address + strlen(UNIX_PREFIX));
+    else
+        snprintf(name, sizeof name, "%s", strrchr(address, ':') + 1);
+
+    const char *state = absolute_path_in("XDG_STATE_HOME"), *home = absolute_path_in("HOME");
+    if (state == NULL && home == NULL)
+        return FAIL(error, ERROR_STORAGE, "neither XDG_STATE_HOME nor HOME is an absolute path");
+    int length = state != NULL ? snprintf(path, PATH_MAX, "%s/knnd/%s", state, name)
+                               : snprintf(path, PATH_MAX, "%s/.local/state/knnd/%s", home, name);
+    return length < PATH_MAX || FAIL(error, ERROR_STORAGE, "the state folder's path is too long");
+}
+
+/* ---- Making, locking and listing a folder. Errors leave its path to the caller. ---- */
+
+static int open_folder(const char *path)
+{
+    return openat(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* Undoes the umask of a new folder, and syncs its parent. */
+static bool settle(const char *path, struct error *error)
+{
+    char above[PATH_MAX + sizeof "/.."];
+    snprintf(above, sizeof above, "%s/..", path);
+    int parent = chmod(path, FOLDER_MODE) == 0 ? open_folder(above) : -1;
+    bool ok = (parent >= 0 && disk_sync(parent) == 0) || DISK_FAIL(error, "cannot make %s", path);
+    if (parent >= 0)
+        close(parent);
+    return ok;
+}
+
+static bool make_one(const char *path, struct error *error)
+{
+    if (mkdir(path, FOLDER_MODE) != 0)
+        return errno == EEXIST || DISK_FAIL(error, "cannot make %s", path);
+    if (settle(path, error))
+        return true;
+    rmdir(path); /* or the next start would take it for durable */
+    return false;
+}
+
+static bool make_all(const char *path, struct error *error)
+{
+    char start[PATH_MAX];
+    for (size_t length = 0; path[length] != '\0';) {
+        length += strspn(path + length, "/");
+        length += strcspn(path + length, "/");
+        snprintf(start, sizeof start, "%.*s", (int)length, path);
+        if (!make_one(start, error))
+            return false;
+    }
+    return true;
+}
+
+/* The lock is on the folder itself, so that there is no lock file to go stale or to be removed. */
+static bool lock(int folder, struct error *error)
+{
+    if (flock(folder, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno == EWOULDBLOCK)
+        return FAIL(error, ERROR_STORAGE, "it is in use by another knnd");
+    return DISK_FAIL(error, "cannot lock it");
+}
+
+/* Makes whatever the path lacks, durably and for this user alone. Returns a descriptor that holds
+ * the folder's lock until it is closed, or -1. */
+static int folder_claim(const char *path, struct error *error)
+{
+    int folder = open_folder(path);
+    if (folder < 0 && errno == ENOENT) {
+        if (!make_all(path, error))
+            return -1;
+        folder = open_folder(path);
+    }
+    if (folder < 0) {
+        disk_explain(error);
+        return -1;
+    }
+    if (!lock(folder, error)) {
+        close(folder);
+        return -1;
+    }
+    return folder;
+}
+
+struct listing {
+    struct dirent **entries;
+    size_t count;
+};
+
+/* The entries that `wanted` accepts, in no order. */
+static bool folder_list(int folder, int (*wanted)(const struct dirent *), struct listing *listing,
+                        struct error *error)
+{
+    int count = scandirat(folder, ".", &listing->entries, wanted, NULL);
+    if (count < 0)
+        return DISK_FAIL(error, "cannot list it");
+    listing->count = (size_t)count;
+    return true;
+}
+
+static void listing_clear(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
+    *listing = (struct listing){0};
+}
 
 /* ---- Names ---- */
 
@@ -74,14 +214,14 @@ static bool blame_file(const struct store *store, const struct file_name *file, 
     return false;
 }
 
-/* ---- The folder ---- */
+/* ---- Opening ---- */
 
 static int create(const struct store *store, const struct file_name *name)
 {
     return openat(store->folder, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
 }
 
-/* Whatever stays is swept up at the next start. */
+/* If this fails, the next start removes the file. */
 static void discard(const struct store *store, const struct file_name *name)
 {
     unlinkat(store->folder, name->text, 0);
@@ -274,7 +414,9 @@ void draft_discard(struct draft *draft)
     free(draft);
 }
 
-/* ---- Changing. The old file keeps a draft's name until it is sure not to be wanted back. ---- */
+/* ---- Installing and removing ----
+ *
+ * The old file keeps a draft's name until the change is durable, so that it can be undone. */
 
 static bool look_for(const struct store *store, const struct file_name *file, bool *found,
                      struct error *error)

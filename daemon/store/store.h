@@ -6,9 +6,9 @@
 #ifndef DAEMON_STORE_STORE_H
 #define DAEMON_STORE_STORE_H
 
-#include "base/error.h"
-#include "daemon/index/dataset.h"
 #include <limits.h>
+
+#include "daemon/index/dataset.h"
 
 /* An index's file is its name and this. */
 #define STORE_SUFFIX ".knnd"
@@ -25,16 +25,16 @@ struct store *store_open(const char *path, struct error *error);
 /* Every draft must be gone. NULL is ignored. */
 void store_close(struct store *store);
 
-/* As it was given. */
+/* The path that store_open() was given. */
 const char *store_path(const struct store *store);
 
-/* Visits whatever comes before STORE_SUFFIX in the name of a file that is not hidden. Anyone may
- * have put it there, so it need not be a name that the service allows. The oldest file comes
+/* Visits the name of each index file that is not hidden, without its suffix. Anyone may
+ * have put it there, so it need not be a name that the catalogue allows. The oldest file comes
  * first. */
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error);
 
-/* Returns the index's file, for stored.h and then to close; or -1. Any client may be told the
+/* Returns the index's file, for index_file.h and then to close; or -1. Any client may be told the
  * error, so this one has no path. */
 int store_read(struct store *store, const char *name, struct error *error);
 
@@ -44,7 +44,7 @@ int store_read(struct store *store, const char *name, struct error *error);
 void store_write_note(struct store *store, const char *name, const void *note, size_t size);
 void store_read_note(int fd, void *note, size_t size);
 
-/* Setting `cancel` makes it fail soon. A failure leaves nothing behind. */
+/* Writes a draft. Setting `cancel` makes it fail soon. A failure leaves nothing behind. */
 struct draft *store_draft(struct store *store, const struct dataset *dataset,
                           const atomic_bool *cancel, struct error *error);
 
@@ -56,10 +56,8 @@ void draft_discard(struct draft *draft);
 bool store_install(struct store *store, struct draft *draft, const char *name, struct error *error);
 bool store_remove(struct store *store, const char *name, struct error *error);
 
-/* Where a daemon keeps its indexes, unless it is told. */
-
-/* Sets the path of a folder under the user's XDG state folder. It is named for the port or the
- * socket of an address that is bound, however that was spelt. It makes nothing. */
+/* Sets the default data folder, under the user's XDG state folder. It is named for the port or the
+ * socket of a bound address, however that was spelt. Nothing is created. */
 bool store_default_path(char path[PATH_MAX], const char *address, struct error *error);
 
 #endif

@@ -1,0 +1,99 @@
+/* The parts of an index's file, for the store's own use. docs/storage.md gives the format.
+ *
+ * A file's content is a header of fixed size, its metadata (periods, unit and column names), and
+ * its arrays, with zeros between. The content is cut into blocks without regard to those, and the
+ * blocks' checksums follow it. Each kind of index is one `struct file_kind`. */
+#ifndef DAEMON_STORE_FORMAT_H
+#define DAEMON_STORE_FORMAT_H
+
+#include "daemon/store/index_file.h"
+
+/* For `return DAMAGED(error, "why", ...)`, of a file whose content is wrong. */
+#define DAMAGED(error, ...) FAIL(error, ERROR_STORAGE, "the file is damaged: " __VA_ARGS__)
+
+/* Fails because the file has a code from a later version. */
+bool needs_newer_knnd(struct error *error, const char *what, uint64_t code);
+
+/* ---- The header ---- */
+
+#define HEADER_SIZE 128
+
+/* A little-endian number in the header. */
+struct header_field {
+    size_t offset, size;
+};
+
+/* The fields of every kind. Bytes 40 to 47, 56 to 59 and 64 to 95 are each kind's own. */
+static const struct header_field FORMAT = {8, 4}, KIND = {12, 4}, CONTENT_SIZE = {16, 8},
+                                 GENERATION = {24, 8}, ROWS = {32, 8}, DIMENSIONS = {48, 4},
+                                 TYPE = {52, 4}, FLAGS = {60, 4}, REVISION = {96, 4},
+                                 METADATA_SIZE = {108, 4}, METADATA_SUM = {112, 8},
+                                 HEADER_SUM = {120, 8};
+
+enum header_flag {
+    PERIODIC = 1,
+    ROTATED = 2,
+    LABELLED = 4,
+    MULTIVALUED = 8,
+    CENTRED = 16,
+    HAS_UNIT = 32,
+    IGNORES_CASE = 64,
+    WIDENED = 128,
+};
+
+void header_put(unsigned char *header, struct header_field field, uint64_t value);
+uint64_t header_get(const unsigned char *header, struct header_field field);
+
+bool header_check_dimensions(const unsigned char *header, struct error *error);
+
+/* ---- The metadata ---- */
+
+size_t metadata_size(const struct dataset *dataset);
+void metadata_encode(const struct dataset *dataset, unsigned char *bytes);
+
+/* Fills in the dataset's periods, unit and column names. Any space must be set. */
+bool metadata_read(int fd, const unsigned char *header, size_t columns, struct dataset *dataset,
+                   struct error *error);
+
+/* ---- The arrays ---- */
+
+#define MAX_SECTIONS 10
+
+/* Where each array lies in the file. */
+struct sections {
+    struct section {
+        size_t offset, size;
+        void *memory; /* or NULL, to pass it over */
+    } all[MAX_SECTIONS];
+    size_t count;
+    size_t size; /* of the content */
+};
+
+/* Adds an array at the next aligned offset. An empty one takes no room. */
+void sections_append(struct sections *sections, size_t size, void *memory);
+
+/* ---- Kinds of index ---- */
+
+struct file_kind {
+    const struct index_kind *index_kind;
+    uint32_t code;
+    unsigned flags; /* those that its files may have, besides LABELLED */
+
+    /* Writes the kind's own fields, and returns its flags. */
+    unsigned (*encode)(unsigned char *header, const struct dataset *dataset);
+    /* Checks those fields, sets the shape from them, and reads the metadata. */
+    bool (*decode)(int fd, const unsigned char *header, struct index_header *decoded,
+                   struct dataset *dataset, struct error *error);
+    /* Appends its arrays, which have no memory until the dataset is allocated. */
+    void (*list_sections)(struct sections *sections, const struct dataset_shape *shape,
+                          const struct dataset *dataset);
+    /* Leaves only the sections to be filled. Returns false if memory is short. */
+    bool (*allocate)(const struct index_header *header, struct dataset *dataset);
+    /* Checks that the arrays are safe to search, and derives whatever is not stored. */
+    bool (*validate)(const struct index_header *header, struct dataset *dataset, unsigned threads,
+                     const atomic_bool *cancel, struct error *error);
+};
+
+extern const struct file_kind kdtree_file, inverted_file;
+
+#endif

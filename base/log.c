@@ -15,7 +15,7 @@
 
 /* A throttle passes so many lines in each spell. */
 #define BURST 10
-#define SPELL (10 * SECOND)
+#define WINDOW (10 * SECOND)
 /* Leaves room for what goes around it, within one atomic write. */
 #define MAX_TEXT (PIPE_BUF - 96)
 
@@ -49,7 +49,7 @@ static bool put(enum level level, const char *text, const char *remark)
 static bool passes(struct throttle *throttle)
 {
     uint64_t now = clock_now();
-    if (now - throttle->since >= SPELL)
+    if (now - throttle->since >= WINDOW)
         *throttle = (struct throttle){.since = now, .held = throttle->held};
     bool is_open = throttle->passed < BURST;
     throttle->passed += is_open;

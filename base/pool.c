@@ -75,7 +75,7 @@ void pool_finish(struct pool *pool)
     free(pool);
 }
 
-struct share {
+struct loop_slice {
     struct job job;
     const struct parallel_loop *loop;
     size_t first, end;
@@ -91,43 +91,43 @@ static bool take_step(const struct parallel_loop *loop, size_t number, void *scr
     return loop->step(loop->context, number, scratch, error);
 }
 
-static void run_share(struct job *job)
+static void run_slice(struct job *job)
 {
-    struct share *share = CONTAINER_OF(job, struct share, job);
-    void *scratch = malloc(share->loop->scratch_size);
-    bool ok = scratch != NULL || error_no_memory(&share->error);
-    for (size_t number = share->first; ok && number < share->end; number++)
-        ok = take_step(share->loop, number, scratch, &share->error);
+    struct loop_slice *slice = CONTAINER_OF(job, struct loop_slice, job);
+    void *scratch = malloc(slice->loop->scratch_size);
+    bool ok = scratch != NULL || error_no_memory(&slice->error);
+    for (size_t number = slice->first; ok && number < slice->end; number++)
+        ok = take_step(slice->loop, number, scratch, &slice->error);
     free(scratch);
-    share->ok = ok;
+    slice->ok = ok;
 }
 
 bool parallel_for(const struct parallel_loop *loop, unsigned threads, struct error *error)
 {
     size_t count = MAX(MIN(threads, loop->steps), 1);
-    struct share *shares = calloc(count, sizeof *shares);
-    if (shares == NULL)
+    struct loop_slice *slices = calloc(count, sizeof *slices);
+    if (slices == NULL)
         return error_no_memory(error);
 
     /* Without a pool, it is only slower. */
     struct pool *pool = count > 1 ? pool_create((unsigned)count) : NULL;
     for (size_t i = 0; i < count; i++) {
-        shares[i] = (struct share){.job.run = run_share,
-                                   .loop = loop,
-                                   .first = loop->steps * i / count,
-                                   .end = loop->steps * (i + 1) / count};
+        slices[i] = (struct loop_slice){.job.run = run_slice,
+                                        .loop = loop,
+                                        .first = loop->steps * i / count,
+                                        .end = loop->steps * (i + 1) / count};
         if (pool != NULL)
-            pool_submit(pool, &shares[i].job);
+            pool_submit(pool, &slices[i].job);
         else
-            run_share(&shares[i].job);
+            run_slice(&slices[i].job);
     }
     pool_finish(pool);
 
     size_t good = 0;
-    while (good < count && shares[good].ok)
+    while (good < count && slices[good].ok)
         good++;
     if (good < count)
-        *error = shares[good].error;
-    free(shares);
+        *error = slices[good].error;
+    free(slices);
     return good == count;
 }

@@ -17,7 +17,7 @@
 /* Beyond the message's own size: enough for a name for each of 1,024 columns. */
 #define ALLOWANCE ((size_t)512 << 10)
 
-struct block {
+struct arena_block {
     size_t size;
     alignas(max_align_t) unsigned char bytes[];
 };
@@ -41,11 +41,11 @@ bool arena_reset(struct arena *arena, size_t budget)
 
 void *arena_allocate(struct arena *arena, size_t size)
 {
-    size_t total = roundup(sizeof(struct block) + size, alignof(struct block));
+    size_t total = roundup(sizeof(struct arena_block) + size, alignof(struct arena_block));
     arena->overspent |= total > arena->budget - arena->used;
     if (arena->overspent)
         return NULL;
-    struct block *block = (void *)(arena->memory + arena->used);
+    struct arena_block *block = (void *)(arena->memory + arena->used);
     ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block + size);
     block->size = size;
     arena->used += total;
@@ -58,7 +58,7 @@ static void *allocate(void *arena, size_t size)
 }
 
 /* Nothing is refunded, so the budget bounds the time spent as well. */
-static void keep(void *context, void *bytes)
+static void free_nothing(void *context, void *bytes)
 {
     (void)context;
     (void)bytes;
@@ -69,7 +69,8 @@ void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descri
 {
     if (!arena_reset(arena, size + ALLOWANCE))
         return NULL;
-    ProtobufCAllocator allocator = {.alloc = allocate, .free = keep, .allocator_data = arena};
+    ProtobufCAllocator allocator = {
+        .alloc = allocate, .free = free_nothing, .allocator_data = arena};
     return protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
 }
 
@@ -77,7 +78,7 @@ static bool is_whole(const char *string)
 {
     if (string == protobuf_c_empty_string)
         return true;
-    const struct block *block = (const void *)(string - offsetof(struct block, bytes));
+    const struct arena_block *block = (const void *)(string - offsetof(struct arena_block, bytes));
     return strlen(string) + 1 == block->size;
 }
 
@@ -127,17 +128,17 @@ struct viewer {
     const ProtobufCMessageDescriptor *body;
 };
 
-struct span {
+struct cursor {
     const uint8_t *at, *end;
 };
 
-static size_t size_of(struct span span)
+static size_t size_of(struct cursor span)
 {
     return (size_t)(span.end - span.at);
 }
 
 /* Only in its shortest form. */
-static bool take_varint(struct span *input, uint64_t *value)
+static bool take_varint(struct cursor *input, uint64_t *value)
 {
     *value = 0;
     for (unsigned shift = 0; shift < 63 && input->at < input->end; shift += 7) {
@@ -149,16 +150,16 @@ static bool take_varint(struct span *input, uint64_t *value)
     return false;
 }
 
-static bool take_span(struct span *input, uint64_t size, struct span *taken)
+static bool take_span(struct cursor *input, uint64_t size, struct cursor *taken)
 {
     if (size > size_of(*input))
         return false;
-    *taken = (struct span){input->at, input->at + size};
+    *taken = (struct cursor){input->at, input->at + size};
     input->at = taken->end;
     return true;
 }
 
-static bool view_varint(const ProtobufCFieldDescriptor *field, struct span *input, void *member)
+static bool view_varint(const ProtobufCFieldDescriptor *field, struct cursor *input, void *member)
 {
     uint64_t value;
     if (!take_varint(input, &value))
@@ -179,9 +180,9 @@ static bool view_varint(const ProtobufCFieldDescriptor *field, struct span *inpu
     }
 }
 
-static bool view_fixed(const ProtobufCFieldDescriptor *field, struct span *input, void *member)
+static bool view_fixed(const ProtobufCFieldDescriptor *field, struct cursor *input, void *member)
 {
-    struct span value;
+    struct cursor value;
     if ((field->type != PROTOBUF_C_TYPE_FIXED64 && field->type != PROTOBUF_C_TYPE_DOUBLE) ||
         !take_span(input, sizeof(uint64_t), &value))
         return false;
@@ -189,7 +190,7 @@ static bool view_fixed(const ProtobufCFieldDescriptor *field, struct span *input
     return true;
 }
 
-static char *copy_string(struct arena *arena, struct span value)
+static char *copy_string(struct arena *arena, struct cursor value)
 {
     char *string = arena_allocate(arena, size_of(value) + 1);
     if (string != NULL)
@@ -198,13 +199,13 @@ static char *copy_string(struct arena *arena, struct span value)
 }
 
 static void *view_message(const struct viewer *viewer, const ProtobufCMessageDescriptor *descriptor,
-                          struct span input);
+                          struct cursor input);
 
 static bool view_prefixed(const struct viewer *viewer, const ProtobufCFieldDescriptor *field,
-                          struct span *input, void *member)
+                          struct cursor *input, void *member)
 {
     uint64_t size;
-    struct span value;
+    struct cursor value;
     if (!take_varint(input, &size) || !take_span(input, size, &value))
         return false;
     switch (field->type) {
@@ -221,7 +222,7 @@ static bool view_prefixed(const struct viewer *viewer, const ProtobufCFieldDescr
     }
 }
 
-static bool view_field(const struct viewer *viewer, ProtobufCMessage *message, struct span *input)
+static bool view_field(const struct viewer *viewer, ProtobufCMessage *message, struct cursor *input)
 {
     uint64_t tag;
     if (!take_varint(input, &tag) || tag > UINT32_MAX)
@@ -251,7 +252,7 @@ static bool view_field(const struct viewer *viewer, ProtobufCMessage *message, s
 }
 
 static void *view_message(const struct viewer *viewer, const ProtobufCMessageDescriptor *descriptor,
-                          struct span input)
+                          struct cursor input)
 {
     ProtobufCMessage *message = arena_allocate(viewer->arena, descriptor->sizeof_message);
     if (message == NULL)
@@ -269,7 +270,7 @@ void *view_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descrip
 {
     if (!arena_reset(arena, BUDGET))
         return NULL;
-    void *message =
-        view_message(&(struct viewer){arena, body}, descriptor, (struct span){bytes, bytes + size});
+    void *message = view_message(&(struct viewer){arena, body}, descriptor,
+                                 (struct cursor){bytes, bytes + size});
     return message != NULL ? message : arena_unpack(arena, descriptor, bytes, size);
 }

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* Well below half a bin, so that no value is in doubt about two edges. */
-#define MOST_DOUBT 0.4
+#define MAX_ERROR_BOUND 0.4
 
 static uint64_t bits_of(enum scalar type, double value)
 {
@@ -30,8 +30,8 @@ static double edge_at(const void *edges, size_t at)
 }
 
 /* How far from its number a device may place any of a run of edges. */
-static double doubt_of(enum scalar type, const void *edges, uint32_t first, uint32_t last,
-                       double origin, double scale)
+static double error_bound_of(enum scalar type, const void *edges, uint32_t first, uint32_t last,
+                             double origin, double scale)
 {
     const double epsilon = type == SCALAR_F32 ? FLT_EPSILON : DBL_EPSILON;
     const double least = type == SCALAR_F32 ? FLT_MIN : DBL_MIN;
@@ -59,11 +59,12 @@ static struct bin_spec calibrate(enum scalar type, const void *edges, uint32_t b
     double step = (edge_at(edges, last) - edge_at(edges, first)) / (last - first);
     double origin = scalar_round(type, edge_at(edges, first) - first * step);
     double scale = scalar_round(type, 1 / step);
-    double error_bound = doubt_of(type, edges, first, last, origin, scale);
-    return error_bound <= MOST_DOUBT ? (struct bin_spec){.origin = bits_of(type, origin),
-                                                         .scale = bits_of(type, scale),
-                                                         .error_bound = bits_of(type, error_bound)}
-                                     : (struct bin_spec){0};
+    double error_bound = error_bound_of(type, edges, first, last, origin, scale);
+    return error_bound <= MAX_ERROR_BOUND
+               ? (struct bin_spec){.origin = bits_of(type, origin),
+                                   .scale = bits_of(type, scale),
+                                   .error_bound = bits_of(type, error_bound)}
+               : (struct bin_spec){0};
 }
 
 /* The least f64 that rounds to at least the edge, in f32. A wrapped value, which a widened index
@@ -76,7 +77,7 @@ static double widened_edge(float edge, double period)
     return (float)halfway == edge ? halfway : nextafter(halfway, INFINITY);
 }
 
-static double place_edge(const struct space *space, uint32_t column, double edge)
+static double stored_edge(const struct space *space, uint32_t column, double edge)
 {
     return space->is_widened ? widened_edge((float)edge, space_period(space, column)) : edge;
 }
@@ -95,17 +96,17 @@ void histogram_add_bins(struct histogram_writer *writer, uint32_t column, const 
 {
     const struct space *space = writer->space;
     /* It holds each edge as a float64, until the gauge is calibrated. */
-    uint64_t *placed = writer->edges + writer->results;
+    uint64_t *stored = writer->edges + writer->results;
     for (size_t i = 0; i <= bins; i++) {
         double edge = i < bins ? edge_at(edges, i) : last_edge(space, edge_at(edges, i));
-        placed[i] = bits_of(SCALAR_F64, place_edge(space, column, edge));
+        stored[i] = bits_of(SCALAR_F64, stored_edge(space, column, edge));
     }
     struct bin_spec *bin_spec = (struct bin_spec *)(writer->query + 1) + writer->query->bin_specs++;
-    *bin_spec = calibrate(space->type, placed, bins);
+    *bin_spec = calibrate(space->type, stored, bins);
     bin_spec->column = column;
     bin_spec->results = bins + SPARE_RESULTS;
     for (size_t i = 0; i <= bins; i++)
-        writer->edges[writer->results++] = ordinal_of(space->type, edge_at(placed, i));
+        writer->edges[writer->results++] = ordinal_of(space->type, edge_at(stored, i));
     writer->edges[writer->results++] = ordinal_of(space->type, INFINITY);
 }
 
@@ -115,8 +116,8 @@ void histogram_add_filter(struct histogram_writer *writer, uint32_t column, doub
     struct range_filter *filter =
         (struct range_filter *)((char *)writer->query + histogram_query_size(writer->query));
     *filter =
-        (struct range_filter){.low = ordinal_of(space->type, place_edge(space, column, low)),
-                              .high = ordinal_of(space->type, place_edge(space, column, high)),
+        (struct range_filter){.low = ordinal_of(space->type, stored_edge(space, column, low)),
+                              .high = ordinal_of(space->type, stored_edge(space, column, high)),
                               .column = column};
     writer->query->filters++;
 }

@@ -29,7 +29,7 @@ static void *next_point(const struct points *points)
 }
 
 /* Takes in the points that have been written at the end. */
-static void take_in(struct points *points, size_t count)
+static void commit_points(struct points *points, size_t count)
 {
     uint32_t *ids = points->ids + points->count;
     uint32_t first = points->rows;
@@ -51,7 +51,7 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
         size_t valid =
             space_store(&points->space, rest, next_point(points), skip_invalid ? NULL : error);
         bool found = valid < rest.count;
-        take_in(points, valid);
+        commit_points(points, valid);
         if (found && !skip_invalid)
             return false;
         points->rows += found;
@@ -86,7 +86,7 @@ bool points_sample(struct points *sample, const struct points *points, uint32_t 
         size_t first = i * points->count / count, end = (i + 1) * points->count / count;
         memcpy(next_point(sample), points_row(points, first + random_below(&random, end - first)),
                points_row_size(points));
-        take_in(sample, 1);
+        commit_points(sample, 1);
     }
     return true;
 }

@@ -1,8 +1,8 @@
 #include "daemon/index/space.h"
 
-#include "daemon/index/trig.h"
 #include <inttypes.h>
 #include <math.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -200,8 +200,8 @@ static size_t convert(const struct space *space, enum scalar type, const void *v
 
 /* ---- Storing ---- */
 
-static void explain_misfit(const struct space *space, double last_column, uint64_t row,
-                           struct error *error)
+static void explain_invalid_row(const struct space *space, double last_column, uint64_t row,
+                                struct error *error)
 {
     if (space->metric == METRIC_SPHERE)
         error_set(error, ERROR_INVALID,
@@ -216,9 +216,9 @@ static void explain_misfit(const struct space *space, double last_column, uint64
 static size_t store_block(const struct space *space, struct input_rows rows, void *points,
                           struct error *error)
 {
-    double spare[BLOCK_VALUES];
+    double buffer[BLOCK_VALUES];
     size_t columns = space_columns(space);
-    void *values = rows.type == space->type && columns == space->dimensions ? points : spare;
+    void *values = rows.type == space->type && columns == space->dimensions ? points : buffer;
     memcpy(values, rows.values, rows.count * columns * scalar_size(rows.type));
 
     enum scalar type = space_given_type(space);
@@ -227,8 +227,8 @@ static size_t store_block(const struct space *space, struct input_rows rows, voi
     if (stored == rows.count || error == NULL)
         return stored;
     if (stored < at / columns)
-        explain_misfit(space, scalar_get(rows.type, values, (stored + 1) * columns - 1),
-                       rows.first + stored, error);
+        explain_invalid_row(space, scalar_get(rows.type, values, (stored + 1) * columns - 1),
+                            rows.first + stored, error);
     else
         scalar_explain_invalid(type, scalar_get(rows.type, values, at), rows.first + stored,
                                at % columns, error);
@@ -248,4 +248,157 @@ size_t space_store(const struct space *space, struct input_rows rows, void *poin
         valid = count == block.count;
     }
     return stored;
+}
+
+union value {
+    uint64_t bits;
+    float f32;
+    double f64;
+};
+
+static uint64_t bits_of(enum scalar type, double value)
+{
+    union value stored = {0};
+    if (type == SCALAR_F32)
+        stored.f32 = (float)value;
+    else
+        stored.f64 = value;
+    return stored.bits;
+}
+
+static double value_of(enum scalar type, uint64_t bits)
+{
+    const union value stored = {bits};
+    return type == SCALAR_F32 ? stored.f32 : stored.f64;
+}
+
+/* Rounding can put opposite unit vectors a little more than 2 apart. A float32 root that is taken
+ * in float64 still rounds rightly. */
+static double distance_of(const struct key_converter *converter, double key)
+{
+    if (isinf(key))
+        return key;
+    switch (converter->metric) {
+    case METRIC_EUCLIDEAN:
+        return sqrt(key);
+    case METRIC_COSINE:
+        return MIN(key / 2, 2);
+    case METRIC_SPHERE:
+        return trig_arcsine(MIN(sqrt(key) / 2, 1)) / M_PI_2 * converter->half_turn;
+    default:
+        return key;
+    }
+}
+
+/* But for rounding. */
+static double key_of(const struct key_converter *converter, double distance)
+{
+    switch (converter->metric) {
+    case METRIC_EUCLIDEAN:
+        return distance * distance;
+    case METRIC_COSINE:
+        return 2 * distance;
+    case METRIC_SPHERE:
+        return pow(2 * sin(MIN(distance / converter->half_turn, 1) * M_PI_2), 2);
+    default:
+        return distance;
+    }
+}
+
+void keys_to_distances(const struct key_converter *converter, void *distances, const void *keys,
+                       size_t count)
+{
+    /* The usual cases have loops of their own, which vectorise. */
+    if (converter->metric == METRIC_EUCLIDEAN && converter->type == SCALAR_F32) {
+        for (size_t i = 0; i < count; i++)
+            ((float *)distances)[i] = sqrtf(((const float *)keys)[i]);
+    } else if (converter->metric == METRIC_EUCLIDEAN) {
+        for (size_t i = 0; i < count; i++)
+            ((double *)distances)[i] = sqrt(((const double *)keys)[i]);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            scalar_set(converter->type, distances, i,
+                       distance_of(converter, scalar_get(converter->type, keys, i)));
+    }
+}
+
+static bool reports_within(const struct key_converter *converter, uint64_t key, double radius)
+{
+    return scalar_round(converter->given_type,
+                        distance_of(converter, value_of(converter->type, key))) <= radius;
+}
+
+/* A bisection that starts from a guess, with steps that double, because each query may have a
+ * radius of its own. */
+uint64_t largest_key_within(const struct key_converter *converter, double radius)
+{
+    radius = scalar_round(converter->given_type, fabs(radius)); /* -0 is a radius too */
+    uint64_t within = 0, beyond = bits_of(converter->type, INFINITY);
+    if (isinf(radius))
+        return beyond - 1;
+    uint64_t tried = MIN(bits_of(converter->type, key_of(converter, radius)), beyond - 1);
+    for (uint64_t step = 1; beyond - within > 1; step = MIN(2 * step, beyond - within)) {
+        if (reports_within(converter, tried, radius)) {
+            within = tried;
+            tried += MIN(step, (beyond - within) / 2);
+        } else {
+            beyond = tried;
+            tried -= MIN(step, (beyond - within) / 2);
+        }
+    }
+    return within;
+}
+
+uint64_t smallest_key_from(const struct key_converter *converter, double edge)
+{
+    uint64_t bits = bits_of(converter->given_type, fabs(edge));
+    return bits == 0 ? 0
+                     : largest_key_within(converter, value_of(converter->given_type, bits - 1)) + 1;
+}
+
+/* Taylor's series, each written as 1 + a (1 + b (1 + ...)) and summed from its small end. */
+
+#define SINE_TERMS 9     /* for up to 45 degrees */
+#define ARCSINE_TERMS 24 /* for up to 1/2 */
+#define FEW_TERMS 5      /* for up to this: */
+#define SMALL 0x1p-6
+
+void trig_sincos(double degrees, double *sine, double *cosine)
+{
+    degrees = fabs(degrees) > 360 ? fmod(degrees, 360) : degrees;
+    double quarters = rint(degrees / 90), x = (degrees - 90 * quarters) * (M_PI / 180);
+    double s = 1, c = 1;
+    for (int n = 2 * SINE_TERMS; n > 0; n -= 2) {
+        s = 1 - x * x * (1.0 / (n * (n + 1))) * s;
+        c = 1 - x * x * (1.0 / (n * (n - 1))) * c;
+    }
+    const double turning[] = {x * s, c, -x * s, -c, x * s};
+    *sine = turning[(int)quarters & 3];
+    *cosine = turning[((int)quarters & 3) + 1];
+}
+
+/* Every term is positive, so however each step rounds, the sum cannot fall as x or the number of
+ * terms rises. */
+static inline double sum_terms(double x, int terms)
+{
+    double sum = 1;
+    /* Unrolled, its divisions are done by the compiler. */
+#pragma GCC unroll 24
+    for (int n = 2 * terms; n > 0; n -= 2)
+        sum = 1 + x * x * ((double)((n - 1) * (n - 1)) / (n * (n + 1))) * sum;
+    return x * sum;
+}
+
+static double arcsine_series(double x)
+{
+    return x < SMALL ? sum_terms(x, FEW_TERMS) : sum_terms(x, ARCSINE_TERMS);
+}
+
+double trig_arcsine(double value)
+{
+    /* Neither half may round past the other. */
+    bool is_low = value <= 0.5;
+    double angle =
+        is_low ? arcsine_series(value) : M_PI_2 - 2 * arcsine_series(sqrt((1 - value) / 2));
+    return is_low ? MIN(angle, M_PI / 6) : MAX(angle, M_PI / 6);
 }

@@ -156,4 +156,13 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
 /* The smallest key that reports at least `edge`; infinity, if no finite one does. */
 uint64_t smallest_key_from(const struct key_converter *converter, double edge);
 
+/* The sphere's trigonometry, within a few units in the last place. The C library's last bits vary
+ * with its version and the CPU, so replicas would disagree; these are the same on every host. */
+
+/* Whole quarter turns come off exactly, so that 360 degrees is 0, and each pole is one point. */
+void trig_sincos(double degrees, double *sine, double *cosine);
+
+/* In radians, of a value from 0 to 1. A larger value never gives a smaller angle. */
+double trig_arcsine(double value);
+
 #endif

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "daemon/index/kdtree/select.h"
+#include "daemon/index/quickselect.h"
 
 /* For each row in the filter by hashes, which lets about one in so many through by chance. */
 #define BUCKETS_PER_ROW 8
@@ -18,7 +18,7 @@
 #define PAIRS_PER_ROW 32
 #define SPARE_PAIRS (1 << 20)
 
-struct limits {
+struct underflow_limits {
     double gap;    /* a smaller one has a square that is subnormal, or nearly */
     double small;  /* from here up, neighbouring values are at least that gap apart */
     double extent; /* the least that the largest coordinate may be */
@@ -26,30 +26,30 @@ struct limits {
 
 /* Underflow can move an f32 distance by 2^-75, which is more than coordinates under 2^-51 round by.
  * In f64 the outcome is a refusal, so only what is all within one gap of 0 counts. */
-static const struct limits limits_of[] = {
+static const struct underflow_limits limits_of[] = {
     [SCALAR_F32] = {0x1p-62, 0x1p-38, 0x1p-51},
     [SCALAR_F64] = {0x1p-510, 0x1p-457, 0x1p-510},
 };
 
-struct search {
+struct underflow_search {
     const struct points *points;
-    struct limits limits;
+    struct underflow_limits limits;
     const atomic_bool *cancel;
     struct underflow *result;
     uint64_t pairs_left;
 };
 
-static bool is_cancelled(const struct search *search)
+static bool is_cancelled(const struct underflow_search *search)
 {
     return search->cancel != NULL && atomic_load_explicit(search->cancel, memory_order_relaxed);
 }
 
-static bool is_over(const struct search *search)
+static bool is_over(const struct underflow_search *search)
 {
     return search->result->found || is_cancelled(search);
 }
 
-static bool is_small(const struct search *search, double value)
+static bool is_small(const struct underflow_search *search, double value)
 {
     return value != 0 && fabs(value) < search->limits.small;
 }
@@ -57,7 +57,7 @@ static bool is_small(const struct search *search, double value)
 /* ---- Pairs ---- */
 
 /* The largest gap along any axis, or else the first that reaches the limit. */
-static double largest_gap(const struct search *search, size_t first, size_t second)
+static double largest_gap(const struct underflow_search *search, size_t first, size_t second)
 {
     const struct points *points = search->points;
     double largest = 0;
@@ -71,12 +71,13 @@ static double largest_gap(const struct search *search, size_t first, size_t seco
 }
 
 /* Compares each of the sorted entries with those that follow it closely. */
-static void sweep(struct search *search, const struct entry *entries, size_t count)
+static void sweep(struct underflow_search *search, const struct select_item *entries, size_t count)
 {
     const uint32_t *ids = search->points->ids;
-    for (const struct entry *a = entries, *end = a + count; a < end && !is_over(search); a++) {
-        for (const struct entry *b = a + 1; b < end && b->value - a->value < search->limits.gap;
-             b++) {
+    for (const struct select_item *a = entries, *end = a + count; a < end && !is_over(search);
+         a++) {
+        for (const struct select_item *b = a + 1;
+             b < end && b->value - a->value < search->limits.gap; b++) {
             if (search->pairs_left-- == 0) {
                 search->result->found = true;
                 snprintf(search->result->cause, sizeof search->result->cause,
@@ -103,12 +104,12 @@ static void sweep(struct search *search, const struct entry *entries, size_t cou
 
 /* Gives the entries their values in a column, and returns how far those spread. Where the period is
  * small too, the values are magnitudes, which are close for points at opposite ends. */
-static double read_column(const struct search *search, struct entry *entries, size_t count,
-                          size_t column)
+static double read_column(const struct underflow_search *search, struct select_item *entries,
+                          size_t count, size_t column)
 {
     bool folds = space_period(&search->points->space, column) < 2 * search->limits.small;
     double low = INFINITY, high = -INFINITY;
-    for (struct entry *entry = entries; entry < entries + count; entry++) {
+    for (struct select_item *entry = entries; entry < entries + count; entry++) {
         double value = points_get(search->points, entry->point, column);
         entry->value = folds ? fabs(value) : value;
         low = MIN(low, entry->value);
@@ -119,11 +120,11 @@ static double read_column(const struct search *search, struct entry *entries, si
 
 static int compare_values(const void *first, const void *second)
 {
-    const struct entry *a = first, *b = second;
+    const struct select_item *a = first, *b = second;
     return (a->value > b->value) - (a->value < b->value);
 }
 
-static void sweep_widest(struct search *search, struct entry *entries, size_t count)
+static void sweep_widest(struct underflow_search *search, struct select_item *entries, size_t count)
 {
     size_t widest = 0;
     double greatest = 0;
@@ -138,7 +139,8 @@ static void sweep_widest(struct search *search, struct entry *entries, size_t co
 }
 
 /* The entries come with their hashes. */
-static void search_groups(struct search *search, struct entry *entries, size_t count)
+static void search_groups(struct underflow_search *search, struct select_item *entries,
+                          size_t count)
 {
     qsort(entries, count, sizeof *entries, compare_values);
     for (size_t first = 0, end = 1; first < count && !is_over(search); end++) {
@@ -171,7 +173,7 @@ bool underflow_is_possible(const struct space *space, const void *coordinates, s
 }
 
 /* Marks the columns that have a small value, and returns the largest magnitude in any. */
-static double survey(const struct search *search, bool *marks)
+static double mark_small_columns(const struct underflow_search *search, bool *marks)
 {
     double largest = 0;
     for (size_t point = 0; point < search->points->count; point++) {
@@ -184,7 +186,7 @@ static double survey(const struct search *search, bool *marks)
     return largest;
 }
 
-static bool is_candidate(const struct search *search, const bool *marks, size_t point)
+static bool is_candidate(const struct underflow_search *search, const bool *marks, size_t point)
 {
     for (size_t j = 0; j < search->points->space.dimensions; j++) {
         if (marks[j] && fabs(points_get(search->points, point, j)) < search->limits.small)
@@ -195,7 +197,7 @@ static bool is_candidate(const struct search *search, const bool *marks, size_t 
 
 /* The same for points that differ only in small values. It is 53 bits, so that an entry holds it.
  */
-static double hash_point(const struct search *search, size_t point)
+static double hash_point(const struct underflow_search *search, size_t point)
 {
     double values[MAX_DIMENSIONS];
     size_t dimensions = search->points->space.dimensions;
@@ -208,7 +210,7 @@ static double hash_point(const struct search *search, size_t point)
 
 /* Keeps the entries that may share their hash with another, which spares sorting the rest. Returns
  * false if memory is short. */
-static bool drop_unique(struct entry *entries, size_t *count)
+static bool drop_unique(struct select_item *entries, size_t *count)
 {
     size_t size = BUCKETS_PER_ROW * *count + 1, kept = 0;
     uint8_t *buckets = calloc(size, 1);
@@ -228,15 +230,15 @@ static bool drop_unique(struct entry *entries, size_t *count)
 }
 
 /* Returns false if memory is short. */
-static bool search_pairs(struct search *search, const bool *marks)
+static bool search_pairs(struct underflow_search *search, const bool *marks)
 {
-    struct entry *entries = malloc(search->points->count * sizeof *entries);
+    struct select_item *entries = malloc(search->points->count * sizeof *entries);
     if (entries == NULL)
         return false;
     size_t count = 0;
     for (uint32_t point = 0; point < search->points->count; point++) {
         if (is_candidate(search, marks, point))
-            entries[count++] = (struct entry){hash_point(search, point), point};
+            entries[count++] = (struct select_item){hash_point(search, point), point};
     }
     bool ok = drop_unique(entries, &count);
     if (ok)
@@ -253,10 +255,10 @@ bool underflow_find(struct underflow *underflow, const struct points *points,
     if (!underflow_is_possible(space, points->values, (size_t)points->count * space->dimensions))
         return true;
 
-    struct search search = {points, limits_of[space->type], cancel, underflow,
-                            (uint64_t)PAIRS_PER_ROW * points->count + SPARE_PAIRS};
+    struct underflow_search search = {points, limits_of[space->type], cancel, underflow,
+                                      (uint64_t)PAIRS_PER_ROW * points->count + SPARE_PAIRS};
     bool marks[MAX_DIMENSIONS] = {false};
-    double largest = survey(&search, marks);
+    double largest = mark_small_columns(&search, marks);
     if (largest < search.limits.extent) {
         underflow->found = true;
         snprintf(underflow->cause, sizeof underflow->cause, "every coordinate is within ±%g",

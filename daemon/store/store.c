@@ -85,7 +85,7 @@ static int open_folder(const char *path)
 }
 
 /* Undoes the umask of a new folder, and syncs its parent. */
-static bool settle(const char *path, struct error *error)
+static bool finish_folder(const char *path, struct error *error)
 {
     char above[PATH_MAX + sizeof "/.."];
     snprintf(above, sizeof above, "%s/..", path);
@@ -100,7 +100,7 @@ static bool make_one(const char *path, struct error *error)
 {
     if (mkdir(path, FOLDER_MODE) != 0)
         return errno == EEXIST || DISK_FAIL(error, "cannot make %s", path);
-    if (settle(path, error))
+    if (finish_folder(path, error))
         return true;
     rmdir(path); /* or the next start would take it for durable */
     return false;
@@ -131,7 +131,7 @@ static bool lock(int folder, struct error *error)
 
 /* Makes whatever the path lacks, durably and for this user alone. Returns a descriptor that holds
  * the folder's lock until it is closed, or -1. */
-static int folder_claim(const char *path, struct error *error)
+static int open_and_lock(const char *path, struct error *error)
 {
     int folder = open_folder(path);
     if (folder < 0 && errno == ENOENT) {
@@ -150,14 +150,14 @@ static int folder_claim(const char *path, struct error *error)
     return folder;
 }
 
-struct listing {
+struct folder_listing {
     struct dirent **entries;
     size_t count;
 };
 
 /* The entries that `wanted` accepts, in no order. */
-static bool folder_list(int folder, int (*wanted)(const struct dirent *), struct listing *listing,
-                        struct error *error)
+static bool folder_list(int folder, int (*wanted)(const struct dirent *),
+                        struct folder_listing *listing, struct error *error)
 {
     int count = scandirat(folder, ".", &listing->entries, wanted, NULL);
     if (count < 0)
@@ -166,12 +166,12 @@ static bool folder_list(int folder, int (*wanted)(const struct dirent *), struct
     return true;
 }
 
-static void listing_clear(struct listing *listing)
+static void listing_clear(struct folder_listing *listing)
 {
     for (size_t i = 0; i < listing->count; i++)
         free(listing->entries[i]);
     free(listing->entries);
-    *listing = (struct listing){0};
+    *listing = (struct folder_listing){0};
 }
 
 /* ---- Names ---- */
@@ -202,13 +202,14 @@ static int is_draft(const struct dirent *entry)
     return strncmp(entry->d_name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) == 0;
 }
 
-static bool blame_folder(const char *path, struct error *error)
+static bool wrap_folder_error(const char *path, struct error *error)
 {
     error_wrap(error, "the data folder %s", path);
     return false;
 }
 
-static bool blame_file(const struct store *store, const struct file_name *file, struct error *error)
+static bool wrap_file_error(const struct store *store, const struct file_name *file,
+                            struct error *error)
 {
     error_wrap(error, "%s/%s", store->path, file->text);
     return false;
@@ -227,9 +228,9 @@ static void discard(const struct store *store, const struct file_name *name)
     unlinkat(store->folder, name->text, 0);
 }
 
-static bool sweep(const struct store *store, struct error *error)
+static bool remove_drafts(const struct store *store, struct error *error)
 {
-    struct listing drafts;
+    struct folder_listing drafts;
     if (!folder_list(store->folder, is_draft, &drafts, error))
         return false;
     bool ok = true;
@@ -267,11 +268,11 @@ struct store *store_open(const char *path, struct error *error)
         return NULL;
     }
     memcpy(store->path, path, path_size);
-    store->folder = folder_claim(path, error);
+    store->folder = open_and_lock(path, error);
     /* The last daemon may have died before it synced a change, which we are about to serve. */
-    if (store->folder < 0 || !sweep(store, error) || !try_writing(store, error) ||
+    if (store->folder < 0 || !remove_drafts(store, error) || !try_writing(store, error) ||
         !sync_folder(store, error)) {
-        blame_folder(path, error);
+        wrap_folder_error(path, error);
         store_close(store);
         return NULL;
     }
@@ -309,9 +310,9 @@ static int by_age(const void *first, const void *second)
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error)
 {
-    struct listing files;
+    struct folder_listing files;
     if (!folder_list(store->folder, is_index, &files, error))
-        return blame_folder(store->path, error);
+        return wrap_folder_error(store->path, error);
     struct dated_entry *sorted = calloc(files.count + 1, sizeof *sorted);
     if (sorted == NULL) {
         listing_clear(&files);
@@ -400,7 +401,7 @@ struct draft *store_draft(struct store *store, const struct dataset *dataset,
     *draft = (struct draft){store, name_draft(store)};
     if (!write_draft(draft, dataset, cancel, error)) {
         if (error->code == ERROR_STORAGE)
-            blame_folder(store->path, error);
+            wrap_folder_error(store->path, error);
         draft_discard(draft);
         return NULL;
     }
@@ -488,13 +489,13 @@ bool store_install(struct store *store, struct draft *draft, const char *name, s
 {
     struct file_name file;
     bool ok = name_file(&file, name, error) &&
-              (install(draft, &file, error) || blame_file(store, &file, error));
+              (install(draft, &file, error) || wrap_file_error(store, &file, error));
     draft_discard(draft);
     return ok;
 }
 
-static bool withdraw(const struct store *store, const struct file_name *file,
-                     const struct file_name *old, struct error *error)
+static bool remove_file(const struct store *store, const struct file_name *file,
+                        const struct file_name *old, struct error *error)
 {
     if (renameat(store->folder, file->text, store->folder, old->text) == 0)
         return commit(store, file, old, error);
@@ -511,7 +512,7 @@ bool store_remove(struct store *store, const char *name, struct error *error)
         return false;
     /* If there is none, it may have gone in a step that was never synced. */
     bool found, ok = look_for(store, &file, &found, error) &&
-                     (found ? withdraw(store, &file, &old, error) : sync_folder(store, error));
+                     (found ? remove_file(store, &file, &old, error) : sync_folder(store, error));
     discard(store, &old);
-    return ok || blame_file(store, &file, error);
+    return ok || wrap_file_error(store, &file, error);
 }

@@ -2,7 +2,7 @@ units = {
   'proto': proto,
   'cgroup': base,
   'space': index,
-  'gauge': index,
+  'bin_spec': index,
   'underflow': index,
   'index': engine,
   'chunk': engine,

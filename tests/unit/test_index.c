@@ -5,8 +5,8 @@
 
 #include "base/random.h"
 #include "daemon/engine/selftest/sample.h"
-#include "daemon/index/kdtree/select.h"
 #include "daemon/index/kdtree/tree.h"
+#include "daemon/index/quickselect.h"
 #include "daemon/index/scan.h"
 #include "kernels/layout.h"
 
@@ -36,16 +36,16 @@ static void selection_withstands_order_and_repeats(void **state)
 {
     (void)state;
     const uint32_t count = 2000000, rank = 1234567;
-    struct entry *entries = malloc(count * sizeof *entries);
+    struct select_item *entries = malloc(count * sizeof *entries);
     require(entries != NULL);
     uint64_t random = 2;
     for (int pattern = 0; pattern < 5; pattern++) {
         for (uint32_t i = 0; i < count; i++) {
             const double values[] = {i, -(double)i, 7, i % 2, fmin(i, count - i)};
-            entries[i] = (struct entry){values[pattern], i};
+            entries[i] = (struct select_item){values[pattern], i};
         }
-        select_entry(entries, count, rank, &random);
-        struct entry pivot = entries[rank];
+        quickselect(entries, count, rank, &random);
+        struct select_item pivot = entries[rank];
         for (uint32_t i = 0; i < count; i++) {
             bool before = entries[i].value < pivot.value ||
                           (entries[i].value == pivot.value && entries[i].point < pivot.point);

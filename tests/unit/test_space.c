@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "daemon/index/points.h"
 #include "daemon/index/space.h"
-#include "daemon/index/trig.h"
 
 static double distance_of(const struct key_converter *converter, uint64_t key)
 {

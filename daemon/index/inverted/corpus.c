@@ -19,8 +19,8 @@ bool corpus_type_check(const struct corpus_type *type, struct error *error)
                     corpus_content_name(type->content), type->columns);
     if (type->content != CORPUS_OF_TEXT)
         return type->gram == 0 || FAIL(error, ERROR_INVALID, "only text has n-grams");
-    return (type->gram >= LEAST_GRAM && type->gram <= MAX_GRAM) ||
-           FAIL(error, ERROR_INVALID, "an n-gram has %d to %d characters, not %u", LEAST_GRAM,
+    return (type->gram >= MIN_GRAM && type->gram <= MAX_GRAM) ||
+           FAIL(error, ERROR_INVALID, "an n-gram has %d to %d characters, not %u", MIN_GRAM,
                 MAX_GRAM, type->gram);
 }
 

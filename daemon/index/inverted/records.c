@@ -22,7 +22,7 @@ static bool count_row(struct records *records, size_t postings, struct error *er
         records->in_block = 0;
     records->postings += (uint32_t)postings;
     records->in_block += (uint32_t)postings;
-    records->fullest = MAX(records->fullest, records->in_block);
+    records->max_in_block = MAX(records->max_in_block, records->in_block);
     return true;
 }
 
@@ -45,8 +45,8 @@ bool records_add_integers(struct records *records, const void *values, const voi
             return FAIL(error, ERROR_INVALID,
                         "row %u: the index has columns 0 to %u, so not column %u", row,
                         records->type.columns - 1, column);
-        records->multivalued |= records->marks[column] == records->rows.count;
-        records->marks[column] = records->rows.count;
+        records->multivalued |= records->last_rows[column] == records->rows.count;
+        records->last_rows[column] = records->rows.count;
         keywords[i] = (struct keyword){value, (uint16_t)column, (uint16_t)(row % POSTING_BLOCK)};
     }
     return count_row(records, count, error);
@@ -90,7 +90,7 @@ uint64_t records_build_size(const struct records *records, unsigned threads)
             (lines + (uint64_t)least.rows * least.type.gram) * MAX(least.type.gram, 1);
         size += starts + lines;
     }
-    uint64_t scratch = (uint64_t)MIN(threads, least.blocks) * records->fullest;
+    uint64_t scratch = (uint64_t)MIN(threads, least.blocks) * records->max_in_block;
     return size + scratch * sizeof(struct keyword) + corpus_measure(most).host_size -
            least.host_size;
 }
@@ -114,18 +114,18 @@ struct inversion {
     struct corpus *corpus;
 
     /* For lines. */
-    struct ragged cut;
+    struct ragged line_keywords;
     struct lexicon *lexicon;
 };
 
 /* ---- Lines become keywords ---- */
 
-static bool cut_line(const struct inversion *self, size_t row, int64_t *values)
+static bool tokenise_line(const struct inversion *self, size_t row, int64_t *values)
 {
-    struct term_iterator cutter;
+    struct term_iterator iterator;
     size_t count = 0;
-    term_iterator_init(&cutter, self->shape.type.gram, ragged_at(&self->records->rows, row));
-    for (struct string term; term_iterator_next(&cutter, &term);) {
+    term_iterator_init(&iterator, self->shape.type.gram, ragged_at(&self->records->rows, row));
+    for (struct string term; term_iterator_next(&iterator, &term);) {
         if ((values[count++] = lexicon_add(self->lexicon, term)) == NO_TERM)
             return false;
     }
@@ -136,29 +136,29 @@ static bool cut_line(const struct inversion *self, size_t row, int64_t *values)
     return keywords != NULL;
 }
 
-static bool cut_segment(const void *context, size_t block, void *values, struct error *error)
+static bool tokenise_block(const void *context, size_t block, void *values, struct error *error)
 {
     const struct inversion *self = context;
     bool ok = true;
     for (size_t i = 0; ok && i < corpus_block_rows(&self->shape, block); i++)
-        ok = cut_line(self, block * POSTING_BLOCK + i, values);
+        ok = tokenise_line(self, block * POSTING_BLOCK + i, values);
     return ok || error_no_memory(error);
 }
 
 /* ---- Sorting ---- */
 
-struct pile {
+struct keyword_block {
     struct keyword *keywords;
     uint32_t first, count; /* of the postings that they become */
 };
 
-static struct pile pile_of(const struct inversion *self, size_t block)
+static struct keyword_block keyword_block_at(const struct inversion *self, size_t block)
 {
     const uint64_t *starts = self->keywords->starts + block * POSTING_BLOCK;
     size_t size = starts[corpus_block_rows(&self->shape, block)] - starts[0];
-    return (struct pile){(struct keyword *)(self->keywords->bytes + starts[0]),
-                         (uint32_t)(starts[0] / sizeof(struct keyword)),
-                         (uint32_t)(size / sizeof(struct keyword))};
+    return (struct keyword_block){(struct keyword *)(self->keywords->bytes + starts[0]),
+                                  (uint32_t)(starts[0] / sizeof(struct keyword)),
+                                  (uint32_t)(size / sizeof(struct keyword))};
 }
 
 static unsigned digit_of(const struct keyword *keyword, size_t digit)
@@ -179,45 +179,45 @@ static void sort_by_digit(struct keyword *to, const struct keyword *from, size_t
 }
 
 /* By radix, which keeps equal keywords in the order of their rows. Most digits never vary. */
-static void sort_pile(struct pile pile, struct keyword *spare)
+static void radix_sort(struct keyword_block keys, struct keyword *spare)
 {
-    struct keyword *sorted = pile.keywords;
+    struct keyword *sorted = keys.keywords;
     __uint128_t varying = 0;
-    for (size_t i = 1; i < pile.count; i++)
+    for (size_t i = 1; i < keys.count; i++)
         varying |= (__uint128_t)(sorted[i].column ^ sorted[0].column) << 64 |
                    (uint64_t)(sorted[i].value ^ sorted[0].value);
     for (size_t digit = 0; digit < DIGITS; digit++) {
         if ((uint8_t)(varying >> 8 * digit) == 0)
             continue;
         struct keyword *unsorted = sorted;
-        sort_by_digit(sorted = spare, unsorted, pile.count, digit);
+        sort_by_digit(sorted = spare, unsorted, keys.count, digit);
         spare = unsorted;
     }
-    if (sorted != pile.keywords)
-        memcpy(pile.keywords, sorted, pile.count * sizeof *sorted);
+    if (sorted != keys.keywords)
+        memcpy(keys.keywords, sorted, keys.count * sizeof *sorted);
 }
 
-static bool starts_list(struct pile pile, size_t at)
+static bool starts_list(struct keyword_block keys, size_t at)
 {
-    return at == 0 || memcmp(&pile.keywords[at - 1], &pile.keywords[at], DIGITS) != 0;
+    return at == 0 || memcmp(&keys.keywords[at - 1], &keys.keywords[at], DIGITS) != 0;
 }
 
-static bool sort_segment(const void *context, size_t block, void *spare, struct error *error)
+static bool sort_block(const void *context, size_t block, void *spare, struct error *error)
 {
     (void)error;
     const struct inversion *self = context;
-    struct pile pile = pile_of(self, block);
-    sort_pile(pile, spare);
+    struct keyword_block keys = keyword_block_at(self, block);
+    radix_sort(keys, spare);
     uint32_t distinct = 0;
-    for (size_t at = 0; at < pile.count; at++)
-        distinct += starts_list(pile, at);
+    for (size_t at = 0; at < keys.count; at++)
+        distinct += starts_list(keys, at);
     self->firsts[block] = distinct;
     return true;
 }
 
 /* ---- Laying out ---- */
 
-static bool lay_out_segment(const void *context, size_t block, void *scratch, struct error *error)
+static bool lay_out_block(const void *context, size_t block, void *scratch, struct error *error)
 {
     (void)scratch, (void)error;
     const struct inversion *self = context;
@@ -227,14 +227,14 @@ static bool lay_out_segment(const void *context, size_t block, void *scratch, st
     int64_t *values = parts[CORPUS_VALUES];
     uint16_t *postings = parts[CORPUS_POSTINGS];
 
-    struct pile pile = pile_of(self, block);
+    struct keyword_block keys = keyword_block_at(self, block);
     for (uint32_t column = 0, at = 0; column < columns; column++) {
         directory[block * columns + column] = keyword;
-        for (; at < pile.count && pile.keywords[at].column == column; at++) {
-            postings[pile.first + at] = pile.keywords[at].row;
-            if (starts_list(pile, at)) {
-                values[keyword] = pile.keywords[at].value;
-                starts[keyword++] = pile.first + at;
+        for (; at < keys.count && keys.keywords[at].column == column; at++) {
+            postings[keys.first + at] = keys.keywords[at].row;
+            if (starts_list(keys, at)) {
+                values[keyword] = keys.keywords[at].value;
+                starts[keyword++] = keys.first + at;
             }
         }
     }
@@ -265,19 +265,20 @@ static bool allocate(struct inversion *self, struct error *error)
 static bool invert(struct inversion *self, unsigned threads, const atomic_bool *cancel,
                    struct error *error)
 {
-    size_t blocks = self->shape.blocks, most = (size_t)self->records->fullest + 1;
-    const struct parallel_loop cutting = {cut_segment, self, blocks, most * sizeof(int64_t),
+    size_t blocks = self->shape.blocks, most = (size_t)self->records->max_in_block + 1;
+    const struct parallel_loop tokenising = {tokenise_block, self, blocks, most * sizeof(int64_t),
+                                             cancel};
+    const struct parallel_loop sorting = {sort_block, self, blocks, most * sizeof(struct keyword),
                                           cancel};
-    const struct parallel_loop sorting = {sort_segment, self, blocks, most * sizeof(struct keyword),
-                                          cancel};
-    const struct parallel_loop laying_out = {lay_out_segment, self, blocks, 1, cancel};
+    const struct parallel_loop laying_out = {lay_out_block, self, blocks, 1, cancel};
     /* Terms are numbered as they come, so one thread cuts them all. */
-    return (self->shape.type.content == CORPUS_OF_INTEGERS || parallel_for(&cutting, 1, error)) &&
+    return (self->shape.type.content == CORPUS_OF_INTEGERS ||
+            parallel_for(&tokenising, 1, error)) &&
            parallel_for(&sorting, threads, error) && allocate(self, error) &&
            parallel_for(&laying_out, threads, error);
 }
 
-static void hand_over(struct corpus *corpus, struct lexicon *lexicon, struct records *records)
+static void move_strings(struct corpus *corpus, struct lexicon *lexicon, struct records *records)
 {
     ragged_trim(&lexicon->terms);
     corpus->lexicon = *lexicon;
@@ -294,7 +295,8 @@ struct corpus *corpus_build(struct records *records, unsigned threads, const ato
 {
     struct lexicon lexicon = {0};
     struct inversion self = {records, records_shape(records), .lexicon = &lexicon};
-    self.keywords = records->type.content == CORPUS_OF_INTEGERS ? &records->rows : &self.cut;
+    self.keywords =
+        records->type.content == CORPUS_OF_INTEGERS ? &records->rows : &self.line_keywords;
     self.firsts = calloc(self.shape.blocks, sizeof *self.firsts);
     bool has_room = self.firsts != NULL && ragged_make_room(&records->rows, 0, 0) &&
                     ragged_make_room(self.keywords, self.shape.rows,
@@ -302,9 +304,9 @@ struct corpus *corpus_build(struct records *records, unsigned threads, const ato
                     ragged_make_room(&lexicon.terms, 0, 0) && lexicon_index(&lexicon);
     bool ok = (has_room || error_no_memory(error)) && invert(&self, threads, cancel, error);
     if (ok)
-        hand_over(self.corpus, &lexicon, records);
+        move_strings(self.corpus, &lexicon, records);
     lexicon_clear(&lexicon);
-    ragged_clear(&self.cut);
+    ragged_clear(&self.line_keywords);
     free(self.firsts);
     if (ok && corpus_complete(self.corpus, error))
         return self.corpus;

@@ -17,9 +17,10 @@ struct records {
     struct corpus_type type;
     struct ragged rows; /* each is keywords, or a line in normal form */
     uint32_t postings;
-    uint32_t in_block, fullest; /* of those: in the last block, and the most in any */
+    uint32_t in_block, max_in_block; /* of those: in the last block, and the most in any */
     bool multivalued;
-    uint32_t marks[MAX_DIMENSIONS]; /* how many rows there were when each column was last seen */
+    uint32_t
+        last_rows[MAX_DIMENSIONS]; /* how many rows there were when each column was last seen */
 };
 
 /* These add one row. An error names it, and leaves the table only fit to clear.

@@ -6,17 +6,17 @@
 
 /* The table of distances goes by stripes of this many of the query's characters, a bit for each. */
 #define STRIPE 64
-#define PLACES 128 /* twice as many */
+#define SLOTS 128 /* twice as many */
 /* Fetching and sorting a candidate takes about so many steps. */
 #define STEPS_EACH 32
 
 /* A hash table of where each character stands. A vacant place has no bits. */
 struct stripe {
-    uint32_t characters[PLACES];
-    uint64_t bits[PLACES];
+    uint32_t characters[SLOTS];
+    uint64_t bits[SLOTS];
 };
 
-struct spelling {
+struct pattern {
     uint32_t length;
     struct stripe stripes[MAX_NORMAL_TEXT / STRIPE];
 };
@@ -31,37 +31,37 @@ static uint32_t take_character(struct string line, size_t *at)
     return character;
 }
 
-static size_t place_of(const struct stripe *stripe, uint32_t character)
+static size_t find_slot(const struct stripe *stripe, uint32_t character)
 {
-    size_t place = character % (PLACES - 1);
-    while (stripe->bits[place] != 0 && stripe->characters[place] != character)
-        place = (place + 1) % PLACES;
-    return place;
+    size_t slot = character % (SLOTS - 1);
+    while (stripe->bits[slot] != 0 && stripe->characters[slot] != character)
+        slot = (slot + 1) % SLOTS;
+    return slot;
 }
 
-static void spell(struct spelling *spelling, struct string query)
+static void pattern_init(struct pattern *pattern, struct string query)
 {
-    spelling->length = 0;
-    for (size_t at = 0; at < query.size; spelling->length++) {
-        struct stripe *stripe = &spelling->stripes[spelling->length / STRIPE];
-        if (spelling->length % STRIPE == 0)
+    pattern->length = 0;
+    for (size_t at = 0; at < query.size; pattern->length++) {
+        struct stripe *stripe = &pattern->stripes[pattern->length / STRIPE];
+        if (pattern->length % STRIPE == 0)
             memset(stripe->bits, 0, sizeof stripe->bits);
         uint32_t character = take_character(query, &at);
-        size_t place = place_of(stripe, character);
-        stripe->characters[place] = character;
-        stripe->bits[place] |= UINT64_C(1) << spelling->length % STRIPE;
+        size_t slot = find_slot(stripe, character);
+        stripe->characters[slot] = character;
+        stripe->bits[slot] |= UINT64_C(1) << pattern->length % STRIPE;
     }
 }
 
 /* Myers's bit vectors. Neighbouring cells differ by at most 1, so a column of
  * the stripe is two words: the cells that rise from the one above, and those that fall. `slopes`
  * has the differences along the row above the stripe, and gets those along its last. */
-static void cross(const struct stripe *stripe, uint32_t height, const uint32_t *characters,
-                  size_t length, int *slopes)
+static void advance_stripe(const struct stripe *stripe, uint32_t height, const uint32_t *characters,
+                           size_t length, int *slopes)
 {
     uint64_t rising = UINT64_MAX, falling = 0;
     for (size_t i = 0; i < length; i++) {
-        uint64_t same = stripe->bits[place_of(stripe, characters[i])];
+        uint64_t same = stripe->bits[find_slot(stripe, characters[i])];
         uint64_t gains_above = slopes[i] > 0, loses_above = slopes[i] < 0;
         uint64_t seeds = same | loses_above;
         uint64_t level = (((seeds & rising) + rising) ^ rising) | seeds;
@@ -74,16 +74,16 @@ static void cross(const struct stripe *stripe, uint32_t height, const uint32_t *
 }
 
 /* The fewest characters to insert, delete or replace. */
-static uint32_t edit_distance(const struct spelling *spelling, struct string line)
+static uint32_t edit_distance(const struct pattern *pattern, struct string line)
 {
     uint32_t characters[MAX_NORMAL_TEXT];
-    int slopes[MAX_NORMAL_TEXT], distance = (int)spelling->length;
+    int slopes[MAX_NORMAL_TEXT], distance = (int)pattern->length;
     size_t length = 0;
     for (size_t at = 0; at < line.size; slopes[length++] = 1)
         characters[length] = take_character(line, &at);
-    for (uint32_t top = 0; top < spelling->length; top += STRIPE)
-        cross(&spelling->stripes[top / STRIPE], MIN(spelling->length - top, STRIPE), characters,
-              length, slopes);
+    for (uint32_t top = 0; top < pattern->length; top += STRIPE)
+        advance_stripe(&pattern->stripes[top / STRIPE], MIN(pattern->length - top, STRIPE),
+                       characters, length, slopes);
     for (size_t i = 0; i < length; i++)
         distance += slopes[i];
     return (uint32_t)distance;
@@ -100,13 +100,13 @@ static int compare(const void *first, const void *second)
 uint32_t rerank(const struct corpus *corpus, struct string query,
                 struct rerank_candidate *candidates, uint32_t count, uint32_t wanted)
 {
-    struct spelling spelling;
-    spell(&spelling, query);
+    struct pattern pattern;
+    pattern_init(&pattern, query);
     for (struct rerank_candidate *one = candidates; one < candidates + count; one++)
-        one->distance = edit_distance(&spelling, ragged_at(&corpus->lines, one->id));
+        one->distance = edit_distance(&pattern, ragged_at(&corpus->lines, one->id));
 
     /* Any other line lacks so many of the query's n-grams, and one edit spoils at most n. */
-    uint32_t gram = corpus->shape.type.gram, grams = spelling.length + gram - 1;
+    uint32_t gram = corpus->shape.type.gram, grams = pattern.length + gram - 1;
     uint32_t lacking = grams - (count < wanted ? 0 : MIN(candidates[count - 1].score, grams));
     qsort(candidates, count, sizeof *candidates, compare);
     return count == corpus->shape.rows ? UINT32_MAX : howmany(lacking, gram);

@@ -133,14 +133,14 @@ static void describe_all(void)
 
 /* ---- Texts ---- */
 
-struct writer {
+struct normal_writer {
     bool fold_case;
     const char *pending; /* the first byte of the text that is not yet written */
     char *to;
 };
 
 /* Writes the text up to there as it is, but for the case of ASCII. */
-static void copy(struct writer *writer, const char *end)
+static void copy(struct normal_writer *writer, const char *end)
 {
     size_t size = (size_t)(end - writer->pending);
     char *to = memcpy(writer->to, writer->pending, size);
@@ -150,7 +150,7 @@ static void copy(struct writer *writer, const char *end)
     writer->to += size;
 }
 
-static void rewrite(struct writer *writer, const char *start, const char *end, size_t marks)
+static void rewrite(struct normal_writer *writer, const char *start, const char *end, size_t marks)
 {
     if (marks > MAX_MARKS)
         return;
@@ -164,12 +164,12 @@ static void rewrite(struct writer *writer, const char *start, const char *end, s
     writer->pending = end;
 }
 
-static bool rewrite_clusters(struct writer *writer, const char *end)
+static bool rewrite_clusters(struct normal_writer *writer, const char *end)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, describe_all);
 
-    unsigned doubts = COMBINES | CHANGES | writer->fold_case * FOLDS, last_class = 0;
+    unsigned suspect_flags = COMBINES | CHANGES | writer->fold_case * FOLDS, last_class = 0;
     const char *start = writer->pending;
     size_t marks = 0;
     bool is_normal = true;
@@ -190,7 +190,7 @@ static bool rewrite_clusters(struct writer *writer, const char *end)
             marks = 0;
             is_normal = true;
         }
-        is_normal &= (of.flags & doubts) == 0;
+        is_normal &= (of.flags & suspect_flags) == 0;
         last_class = of.combining_class;
         at += length;
     }
@@ -209,7 +209,7 @@ static bool is_ascii(struct string text)
 
 bool normalise(struct string text, bool fold_case, char *normal, size_t *size)
 {
-    struct writer writer = {.fold_case = fold_case, .pending = text.bytes};
+    struct normal_writer writer = {.fold_case = fold_case, .pending = text.bytes};
     writer.to = normal;
     if (!is_ascii(text) && !rewrite_clusters(&writer, text.bytes + text.size))
         return false;
@@ -220,19 +220,19 @@ bool normalise(struct string text, bool fold_case, char *normal, size_t *size)
 
 /* No UTF-8 has this byte. With it around a line, the characters at the ends are in as many n-grams
  * as the others. */
-#define MARGIN 0xff
+#define PADDING 0xff
 
-void term_iterator_init(struct term_iterator *cutter, uint32_t gram, struct string line)
+void term_iterator_init(struct term_iterator *iterator, uint32_t gram, struct string line)
 {
-    cutter->gram = gram;
+    iterator->gram = gram;
     if (gram > 0) {
-        size_t margin = gram - 1, size = line.size + 2 * margin;
-        memset(cutter->padded, MARGIN, size);
-        memcpy(cutter->padded + margin, line.bytes, line.size);
-        line = (struct string){cutter->padded, size};
+        size_t padding = gram - 1, size = line.size + 2 * padding;
+        memset(iterator->padded, PADDING, size);
+        memcpy(iterator->padded + padding, line.bytes, line.size);
+        line = (struct string){iterator->padded, size};
     }
-    cutter->next = line.bytes;
-    cutter->end = line.bytes + line.size;
+    iterator->next = line.bytes;
+    iterator->end = line.bytes + line.size;
 }
 
 static bool is_blank(char byte)
@@ -240,14 +240,14 @@ static bool is_blank(char byte)
     return byte == ' ' || (byte >= '\t' && byte <= '\r');
 }
 
-static bool next_token(struct term_iterator *cutter, struct string *term)
+static bool next_token(struct term_iterator *iterator, struct string *term)
 {
-    while (cutter->next < cutter->end && is_blank(*cutter->next))
-        cutter->next++;
-    const char *first = cutter->next;
-    while (cutter->next < cutter->end && !is_blank(*cutter->next))
-        cutter->next++;
-    *term = (struct string){first, (size_t)(cutter->next - first)};
+    while (iterator->next < iterator->end && is_blank(*iterator->next))
+        iterator->next++;
+    const char *first = iterator->next;
+    while (iterator->next < iterator->end && !is_blank(*iterator->next))
+        iterator->next++;
+    *term = (struct string){first, (size_t)(iterator->next - first)};
     return term->size > 0;
 }
 
@@ -259,30 +259,30 @@ static const char *after_character(const char *at, const char *end)
     return at;
 }
 
-static bool next_gram(struct term_iterator *cutter, struct string *term)
+static bool next_gram(struct term_iterator *iterator, struct string *term)
 {
-    const char *end = cutter->next;
-    for (uint32_t i = 0; i < cutter->gram; i++) {
-        if (end == cutter->end)
+    const char *end = iterator->next;
+    for (uint32_t i = 0; i < iterator->gram; i++) {
+        if (end == iterator->end)
             return false;
-        end = after_character(end, cutter->end);
+        end = after_character(end, iterator->end);
     }
-    *term = (struct string){cutter->next, (size_t)(end - cutter->next)};
-    cutter->next = after_character(cutter->next, cutter->end);
+    *term = (struct string){iterator->next, (size_t)(end - iterator->next)};
+    iterator->next = after_character(iterator->next, iterator->end);
     return true;
 }
 
-bool term_iterator_next(struct term_iterator *cutter, struct string *term)
+bool term_iterator_next(struct term_iterator *iterator, struct string *term)
 {
-    return cutter->gram > 0 ? next_gram(cutter, term) : next_token(cutter, term);
+    return iterator->gram > 0 ? next_gram(iterator, term) : next_token(iterator, term);
 }
 
 size_t terms_count(uint32_t gram, struct string line)
 {
-    struct term_iterator cutter;
-    term_iterator_init(&cutter, gram, line);
+    struct term_iterator iterator;
+    term_iterator_init(&iterator, gram, line);
     size_t count = 0;
-    for (struct string term; term_iterator_next(&cutter, &term);)
+    for (struct string term; term_iterator_next(&iterator, &term);)
         count++;
     return count;
 }

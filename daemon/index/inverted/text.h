@@ -17,7 +17,7 @@ bool normalise(struct string text, bool fold_case, char *normal, size_t *size);
  * two lines share a term as often as the one with fewer of it has it. */
 
 /* Characters in an n-gram. */
-#define LEAST_GRAM 2
+#define MIN_GRAM 2
 #define MAX_GRAM 8
 /* Bytes in a line that is cut into those: as it is given, and in normal form. Its edit distances
  * take the square of that in time. */
@@ -41,8 +41,8 @@ struct term_iterator {
 size_t terms_count(uint32_t gram, struct string line);
 
 /* The line is borrowed. */
-void term_iterator_init(struct term_iterator *cutter, uint32_t gram, struct string line);
-bool term_iterator_next(struct term_iterator *cutter, struct string *term);
+void term_iterator_init(struct term_iterator *iterator, uint32_t gram, struct string line);
+bool term_iterator_next(struct term_iterator *iterator, struct string *term);
 
 /* Turns the numbers of one line's terms into the values of its keywords, in another order. */
 void terms_to_values(int64_t *numbers, size_t count);

@@ -7,42 +7,42 @@
 #include "base/random.h"
 #include "daemon/index/kdtree/boxes.h"
 #include "daemon/index/kdtree/pca.h"
-#include "daemon/index/kdtree/select.h"
 #include "daemon/index/kdtree/tree.h"
+#include "daemon/index/quickselect.h"
 
 /* How many points stand for a run when its widest axis is chosen. */
 #define VARIANCE_SAMPLE 128
 /* A run of fewer tiles is not worth handing to another thread. */
-#define WORTH_SHARING 512
+#define MIN_JOB_TILES 512
 /* How far ahead of a pass over scattered points to ask for them. */
 #define PREFETCH 16
 
-struct build {
+struct tree_builder {
     const struct points *points;
-    struct points places; /* what is split and boxed: the points, or their places in the basis */
+    struct points projected; /* what is split and boxed: the points, or their places in the basis */
     struct tree *tree;
-    struct entry *entries; /* one for each point; they end in the tree's order */
+    struct select_item *entries; /* one for each point; they end in the tree's order */
     struct pool *pool;
     const atomic_bool *cancel;
 };
 
-struct batch_run {
+struct build_job {
     struct job job;
-    struct build *build;
+    struct tree_builder *build;
     uint32_t first_tile, tiles;
 };
 
-static bool cancelled(const struct build *build)
+static bool cancelled(const struct tree_builder *build)
 {
     return build->cancel != NULL && atomic_load_explicit(build->cancel, memory_order_relaxed);
 }
 
 /* Writes a tile, and the box around it. */
-static void write_tile(const struct build *build, size_t tile, const struct entry *entries,
-                       size_t count)
+static void write_tile(const struct tree_builder *build, size_t tile,
+                       const struct select_item *entries, size_t count)
 {
     struct tree *tree = build->tree;
-    const struct points points = *build->points, places = build->places;
+    const struct points points = *build->points, projected = build->projected;
 
     size_t box = (size_t)tree->shape.first_leaf * TILE + tile;
     uint32_t *ids = (uint32_t *)tree->parts[TREE_IDS] + tile * TILE;
@@ -61,10 +61,10 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
             scalar_set(points.space.type, tree->parts[TREE_TILES], start + lane,
                        lane < count ? points_get(&points, entries[lane].point, j) : INFINITY);
     }
-    for (size_t axis = 0; axis < places.space.dimensions; axis++) {
+    for (size_t axis = 0; axis < projected.space.dimensions; axis++) {
         double low = INFINITY, high = count > 0 ? -INFINITY : INFINITY;
         for (size_t lane = 0; lane < count; lane++) {
-            double value = points_get(&places, entries[lane].point, axis);
+            double value = points_get(&projected, entries[lane].point, axis);
             low = value < low ? value : low;
             high = value > high ? value : high;
         }
@@ -72,8 +72,8 @@ static void write_tile(const struct build *build, size_t tile, const struct entr
     }
 }
 
-static uint32_t widest_axis(const struct points *points, const struct entry *entries, size_t count,
-                            uint64_t *random)
+static uint32_t widest_axis(const struct points *points, const struct select_item *entries,
+                            size_t count, uint64_t *random)
 {
     size_t dimensions = points->space.dimensions;
     double sum[MAX_DIMENSIONS], squares[MAX_DIMENSIONS];
@@ -104,9 +104,10 @@ static uint32_t widest_axis(const struct points *points, const struct entry *ent
 }
 
 /* Puts the first `left` entries on the low side of a plane, and returns its axis. */
-static uint32_t split(const struct build *build, struct entry *entries, size_t count, size_t left)
+static uint32_t split(const struct tree_builder *build, struct select_item *entries, size_t count,
+                      size_t left)
 {
-    const struct points points = build->places;
+    const struct points points = build->projected;
     uint64_t random = (uint64_t)(entries - build->entries) << 32 | count;
     uint32_t axis = widest_axis(&points, entries, count, &random);
 
@@ -116,7 +117,7 @@ static uint32_t split(const struct build *build, struct entry *entries, size_t c
             __builtin_prefetch(column + entries[i + PREFETCH].point * points_row_size(&points));
         entries[i].value = points_get(&points, entries[i].point, axis);
     }
-    select_entry(entries, count, left, &random);
+    quickselect(entries, count, left, &random);
     return axis;
 }
 
@@ -128,37 +129,37 @@ static void set_plane(struct tree *tree, size_t plane, double value, uint32_t ax
     scalar_set(tree->shape.type, tree->parts[TREE_SPLITS], 2 * plane + 1, axis);
 }
 
-static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles);
+static void build_run(struct tree_builder *build, uint32_t first_tile, uint32_t tiles);
 
-static void run_shared(struct job *job)
+static void run_job(struct job *job)
 {
-    struct batch_run run = *CONTAINER_OF(job, struct batch_run, job);
-    free(CONTAINER_OF(job, struct batch_run, job));
+    struct build_job run = *CONTAINER_OF(job, struct build_job, job);
+    free(CONTAINER_OF(job, struct build_job, job));
     build_run(run.build, run.first_tile, run.tiles);
 }
 
 /* Hands a run to the pool if that is possible and worthwhile, and otherwise builds it here. */
-static void share_run(struct build *build, uint32_t first_tile, uint32_t tiles)
+static void submit_run(struct tree_builder *build, uint32_t first_tile, uint32_t tiles)
 {
-    struct batch_run *run =
-        build->pool != NULL && tiles >= WORTH_SHARING ? malloc(sizeof *run) : NULL;
+    struct build_job *run =
+        build->pool != NULL && tiles >= MIN_JOB_TILES ? malloc(sizeof *run) : NULL;
     if (run == NULL) {
         build_run(build, first_tile, tiles);
         return;
     }
-    *run = (struct batch_run){
-        .job.run = run_shared, .build = build, .first_tile = first_tile, .tiles = tiles};
+    *run = (struct build_job){
+        .job.run = run_job, .build = build, .first_tile = first_tile, .tiles = tiles};
     pool_submit(build->pool, &run->job);
 }
 
-static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles)
+static void build_run(struct tree_builder *build, uint32_t first_tile, uint32_t tiles)
 {
     struct tree *tree = build->tree;
     size_t first = (size_t)first_tile * TILE;
     size_t count = (size_t)tiles * TILE;
     if (count > tree->shape.points - first)
         count = tree->shape.points - first;
-    struct entry *entries = build->entries + first;
+    struct select_item *entries = build->entries + first;
 
     if (cancelled(build))
         return;
@@ -173,21 +174,21 @@ static void build_run(struct build *build, uint32_t first_tile, uint32_t tiles)
     if (left >= TILE)
         set_plane(tree, ((TILE << tree->shape.height) + first_tile) / (2 * left),
                   entries[(size_t)left * TILE].value, axis);
-    share_run(build, first_tile + left, tiles - left);
+    submit_run(build, first_tile + left, tiles - left);
     build_run(build, first_tile, left);
 }
 
 /* Returns false if memory is short. */
-static bool rotate(struct build *build, unsigned threads)
+static bool rotate(struct tree_builder *build, unsigned threads)
 {
     void *basis = build->tree->parts[TREE_BASIS];
-    build->places.space.dimensions = build->tree->shape.axes;
-    build->places.values =
+    build->projected.space.dimensions = build->tree->shape.axes;
+    build->projected.values =
         pca_fit(build->points, basis) ? pca_project_all(basis, build->points, threads) : NULL;
-    return build->places.values != NULL;
+    return build->projected.values != NULL;
 }
 
-static void split_all(struct build *build, unsigned threads)
+static void split_all(struct tree_builder *build, unsigned threads)
 {
     const struct points *points = build->points;
     struct tree *tree = build->tree;
@@ -199,40 +200,41 @@ static void split_all(struct build *build, unsigned threads)
     for (size_t plane = 0; plane < 1U << tree->shape.split_levels; plane++)
         set_plane(tree, plane, INFINITY, 0);
 
-    if (threads > 1 && tree->shape.tiles >= WORTH_SHARING)
+    if (threads > 1 && tree->shape.tiles >= MIN_JOB_TILES)
         build->pool = pool_create(threads); /* without one, the build is only slower */
-    share_run(build, 0, tree->shape.tiles);
+    submit_run(build, 0, tree->shape.tiles);
     pool_finish(build->pool);
 }
 
 uint64_t tree_build_size(const struct tree_shape *shape)
 {
-    size_t place = shape->rotated ? shape->axes * scalar_size(shape->type) : 0;
-    return shape->points * (tree_row_size(shape) + sizeof(uint32_t) + place + sizeof(struct entry));
+    size_t projected_size = shape->rotated ? shape->axes * scalar_size(shape->type) : 0;
+    return shape->points *
+           (tree_row_size(shape) + sizeof(uint32_t) + projected_size + sizeof(struct select_item));
 }
 
 struct tree *tree_build(const struct points *points, bool rotated, unsigned threads,
                         const atomic_bool *cancel, struct error *error)
 {
     struct tree_shape shape = tree_shape(&points->space, points->count, rotated);
-    struct build build = {
+    struct tree_builder build = {
         .points = points,
-        .places = *points,
+        .projected = *points,
         .tree = tree_allocate(&shape, points->rows),
-        .entries = calloc((size_t)points->count + 1, sizeof(struct entry)),
+        .entries = calloc((size_t)points->count + 1, sizeof(struct select_item)),
         .cancel = cancel,
     };
     struct tree *tree = build.tree;
-    bool room = tree != NULL && build.entries != NULL && (!rotated || rotate(&build, threads));
-    if (room)
+    bool allocated = tree != NULL && build.entries != NULL && (!rotated || rotate(&build, threads));
+    if (allocated)
         split_all(&build, threads);
-    if (room && rotated)
-        free(build.places.values);
+    if (allocated && rotated)
+        free(build.projected.values);
     free(build.entries);
 
-    if (!room || cancelled(&build)) {
+    if (!allocated || cancelled(&build)) {
         tree_destroy(tree);
-        if (room)
+        if (allocated)
             error_set(error, ERROR_CANCELLED, "the build was cancelled");
         else
             error_no_memory(error);

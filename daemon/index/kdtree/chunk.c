@@ -25,8 +25,8 @@ static void enclose_leaves(struct boxes to, size_t first, size_t count, struct b
 
 /* ---- Chunks ---- */
 
-static void add_stretch(struct chunk *chunk, enum tree_part part, size_t offset, size_t size,
-                        const void *bytes)
+static void add_byte_range(struct chunk *chunk, enum tree_part part, size_t offset, size_t size,
+                           const void *bytes)
 {
     if (size > 0)
         chunk->byte_ranges[chunk->byte_range_count++] =
@@ -38,23 +38,23 @@ static void borrow(struct chunk *chunk, const struct tree *tree, enum tree_part 
                    size_t skipped)
 {
     if (chunk->shape.part_size[part] > 0)
-        add_stretch(chunk, part, offset, chunk->shape.part_size[part] - offset,
-                    (const char *)tree->parts[part] + skipped);
+        add_byte_range(chunk, part, offset, chunk->shape.part_size[part] - offset,
+                       (const char *)tree->parts[part] + skipped);
 }
 
 /* Up to the last parent of a leaf. The rest at that depth are never read, and may be most. */
-static size_t crown_nodes(const struct tree_shape *shape)
+static size_t top_node_count(const struct tree_shape *shape)
 {
     return (shape->first_leaf - 1) / TILE + howmany(shape->leaves, TILE);
 }
 
-static void make_crown(const struct chunk *chunk, const struct tree *tree, size_t first_leaf,
-                       struct boxes from, void *sides, void *ids)
+static void make_top_nodes(const struct chunk *chunk, const struct tree *tree, size_t first_leaf,
+                           struct boxes from, void *sides, void *ids)
 {
     const struct boxes top_nodes = {from.type, from.axes, sides, ids};
     enclose_leaves(top_nodes, chunk->shape.first_leaf - 1, chunk->shape.leaves, from, &tree->shape,
                    first_leaf, 1);
-    boxes_fold_top(top_nodes, &chunk->shape, crown_nodes(&chunk->shape));
+    boxes_fold_top(top_nodes, &chunk->shape, top_node_count(&chunk->shape));
 }
 
 bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, uint32_t nth)
@@ -73,19 +73,19 @@ bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, ui
     if (shape->first_leaf == 0)
         return true;
 
-    size_t nodes = crown_nodes(shape);
+    size_t nodes = top_node_count(shape);
     size_t boxes = nodes * node, box_ids = nodes * node_ids;
     size_t plain = shape->part_size[TREE_PLAIN_BOXES] / shape->first_leaf * nodes;
     char *top_nodes = chunk->top_nodes = calloc(1, boxes + plain + box_ids);
     if (top_nodes == NULL)
         return false;
     char *ids = top_nodes + boxes + plain;
-    make_crown(chunk, tree, first, boxes_of(tree), top_nodes, ids);
+    make_top_nodes(chunk, tree, first, boxes_of(tree), top_nodes, ids);
     if (shape->rotated)
-        make_crown(chunk, tree, first, plain_boxes_of(tree), top_nodes + boxes, ids);
-    add_stretch(chunk, TREE_BOXES, 0, boxes, top_nodes);
-    add_stretch(chunk, TREE_PLAIN_BOXES, 0, plain, top_nodes + boxes);
-    add_stretch(chunk, TREE_BOX_IDS, 0, box_ids, ids);
+        make_top_nodes(chunk, tree, first, plain_boxes_of(tree), top_nodes + boxes, ids);
+    add_byte_range(chunk, TREE_BOXES, 0, boxes, top_nodes);
+    add_byte_range(chunk, TREE_PLAIN_BOXES, 0, plain, top_nodes + boxes);
+    add_byte_range(chunk, TREE_BOX_IDS, 0, box_ids, ids);
     return true;
 }
 
@@ -98,38 +98,38 @@ void chunk_clear(struct chunk *chunk)
 
 struct tree_shape chunk_top_tree_shape(const struct tree_shape *whole, uint32_t leaves)
 {
-    struct tree_shape map = tree_reshape(whole, 0);
+    struct tree_shape top = tree_reshape(whole, 0);
     size_t nodes = howmany(chunk_count(whole, leaves), TILE);
-    map.chunked = true; /* so that it shares the chunks' compiled kernels */
-    map.first_leaf = (uint32_t)nodes;
-    map.split_levels = whole->split_levels;
-    map.part_size[TREE_TILES] = map.part_size[TREE_IDS] = 0;
-    map.part_size[TREE_BOXES] *= nodes;
-    map.part_size[TREE_BOX_IDS] *= nodes;
-    map.part_size[TREE_SPLITS] = whole->part_size[TREE_SPLITS];
-    map.part_size[TREE_PLAIN_BOXES] = map.rotated ? nodes * TILE * 2 * tree_row_size(whole) : 0;
-    map.size = 0;
+    top.chunked = true; /* so that it shares the chunks' compiled kernels */
+    top.first_leaf = (uint32_t)nodes;
+    top.split_levels = whole->split_levels;
+    top.part_size[TREE_TILES] = top.part_size[TREE_IDS] = 0;
+    top.part_size[TREE_BOXES] *= nodes;
+    top.part_size[TREE_BOX_IDS] *= nodes;
+    top.part_size[TREE_SPLITS] = whole->part_size[TREE_SPLITS];
+    top.part_size[TREE_PLAIN_BOXES] = top.rotated ? nodes * TILE * 2 * tree_row_size(whole) : 0;
+    top.size = 0;
     for (int part = 0; part < TREE_PARTS; part++)
-        map.size += map.part_size[part];
-    return map;
+        top.size += top.part_size[part];
+    return top;
 }
 
 struct tree *chunk_top_tree(const struct tree *tree, uint32_t leaves)
 {
     static const enum tree_part shared[] = {TREE_SPLITS, TREE_BASIS, TREE_PERIODS};
     const struct tree_shape shape = chunk_top_tree_shape(&tree->shape, leaves);
-    struct tree *map = tree_allocate(&shape, 0);
-    if (map == NULL)
+    struct tree *top = tree_allocate(&shape, 0);
+    if (top == NULL)
         return NULL;
-    map->prune_stats = tree->prune_stats;
+    top->prune_stats = tree->prune_stats;
     for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
         if (shape.part_size[shared[i]] > 0)
-            memcpy(map->parts[shared[i]], tree->parts[shared[i]], shape.part_size[shared[i]]);
+            memcpy(top->parts[shared[i]], tree->parts[shared[i]], shape.part_size[shared[i]]);
     }
     uint32_t chunks = chunk_count(&tree->shape, leaves);
-    enclose_leaves(boxes_of(map), 0, chunks, boxes_of(tree), &tree->shape, 0, leaves);
+    enclose_leaves(boxes_of(top), 0, chunks, boxes_of(tree), &tree->shape, 0, leaves);
     if (shape.rotated)
-        enclose_leaves(plain_boxes_of(map), 0, chunks, plain_boxes_of(tree), &tree->shape, 0,
+        enclose_leaves(plain_boxes_of(top), 0, chunks, plain_boxes_of(tree), &tree->shape, 0,
                        leaves);
-    return map;
+    return top;
 }

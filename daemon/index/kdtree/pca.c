@@ -8,40 +8,41 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/resources.h"
-#include "daemon/index/kdtree/select.h"
+#include "daemon/index/quickselect.h"
 
 #define SAMPLE 2048
 /* Axes that have not parted by then are of nearly equal variance, so any mix of them will do. */
 #define ITERATIONS 16
 #define POINTS_PER_JOB 32768
 /* What docs/exactness.md assumes of a basis, once it is rounded. */
-#define MOST_SQUARED_STRETCH (1 - 7 * 0x1p-11)
+#define MAX_SQUARED_NORM (1 - 7 * 0x1p-11)
 
 /* [dimension][axis] */
 typedef double (*matrix)[MAX_AXES];
 
 /* Fills `rays` with the directions of the sample from its median, which goes into the basis.
  * Neither heeds how far out a point lies, so outliers and sentinel values cannot turn the axes. */
-static void find_rays(const struct points *sample, void *basis, double *rays)
+static void find_directions(const struct points *sample, void *basis, double *directions)
 {
     size_t dimensions = sample->space.dimensions;
     uint64_t random = 0;
     for (size_t j = 0; j < dimensions; j++) {
-        struct entry column[SAMPLE] = {{0}};
+        struct select_item column[SAMPLE] = {{0}};
         for (uint32_t i = 0; i < sample->count; i++)
-            column[i] = (struct entry){points_get(sample, i, j), i};
-        select_entry(column, sample->count, sample->count / 2, &random);
+            column[i] = (struct select_item){points_get(sample, i, j), i};
+        quickselect(column, sample->count, sample->count / 2, &random);
         double median = column[sample->count / 2].value;
         scalar_set(sample->space.type, basis, j * BASIS_ROW, median);
         for (size_t i = 0; i < sample->count; i++)
-            rays[i * dimensions + j] = points_get(sample, i, j) - median;
+            directions[i * dimensions + j] = points_get(sample, i, j) - median;
     }
-    for (double *ray = rays; ray < rays + sample->count * dimensions; ray += dimensions) {
+    for (double *direction = directions; direction < directions + sample->count * dimensions;
+         direction += dimensions) {
         double square = 0;
         for (size_t j = 0; j < dimensions; j++)
-            square += ray[j] * ray[j];
+            square += direction[j] * direction[j];
         for (size_t j = 0; j < dimensions; j++)
-            ray[j] = square > 0 ? ray[j] / sqrt(square) : 0;
+            direction[j] = square > 0 ? direction[j] / sqrt(square) : 0;
     }
 }
 
@@ -71,21 +72,23 @@ static void make_orthonormal(matrix axes, size_t dimensions)
 
 /* Multiplies by the rays' scatter matrix, which draws the axes toward its eigenvectors. The small
  * part of the identity keeps those along which the sample alone does not vary. */
-static void iterate(matrix axes, matrix next, const double *rays, size_t count, size_t dimensions)
+static void iterate(matrix axes, matrix next, const double *directions, size_t count,
+                    size_t dimensions)
 {
     for (size_t j = 0; j < dimensions; j++) {
         for (size_t a = 0; a < MAX_AXES; a++)
             next[j][a] = 1e-4 * axes[j][a];
     }
-    for (const double *ray = rays; ray < rays + count * dimensions; ray += dimensions) {
+    for (const double *direction = directions; direction < directions + count * dimensions;
+         direction += dimensions) {
         double along[MAX_AXES] = {0};
         for (size_t j = 0; j < dimensions; j++) {
             for (size_t a = 0; a < MAX_AXES; a++)
-                along[a] += ray[j] * axes[j][a];
+                along[a] += direction[j] * axes[j][a];
         }
         for (size_t j = 0; j < dimensions; j++) {
             for (size_t a = 0; a < MAX_AXES; a++)
-                next[j][a] += ray[j] * along[a];
+                next[j][a] += direction[j] * along[a];
         }
     }
     memcpy(axes, next, dimensions * sizeof *axes);
@@ -93,7 +96,7 @@ static void iterate(matrix axes, matrix next, const double *rays, size_t count, 
 }
 
 /* Gershgorin's bound on the most by which the axes can lengthen a vector, however they rounded. */
-static double byte_range(matrix axes, size_t dimensions)
+static double norm_bound(matrix axes, size_t dimensions)
 {
     double most = 1;
     for (size_t a = 0; a < MAX_AXES; a++) {
@@ -105,7 +108,8 @@ static double byte_range(matrix axes, size_t dimensions)
     return sqrt(most);
 }
 
-static void find_axes(const struct points *sample, const double *rays, matrix axes, void *basis)
+static void find_axes(const struct points *sample, const double *directions, matrix axes,
+                      void *basis)
 {
     size_t dimensions = sample->space.dimensions;
     uint64_t random = 0;
@@ -114,9 +118,9 @@ static void find_axes(const struct points *sample, const double *rays, matrix ax
             axes[j][a] = random_unit(&random) - 0.5;
     }
     for (int i = 0; i < ITERATIONS; i++)
-        iterate(axes, axes + dimensions, rays, sample->count, dimensions);
+        iterate(axes, axes + dimensions, directions, sample->count, dimensions);
 
-    double length = AXIS_LENGTH / byte_range(axes, dimensions);
+    double length = AXIS_LENGTH / norm_bound(axes, dimensions);
     for (size_t j = 0; j < dimensions; j++) {
         for (size_t a = 0; a < MAX_AXES; a++)
             scalar_set(sample->space.type, basis, j * BASIS_ROW + 1 + a, axes[j][a] * length);
@@ -127,16 +131,16 @@ bool pca_fit(const struct points *points, void *basis)
 {
     struct points sample;
     size_t dimensions = points->space.dimensions;
-    double *rays = calloc(SAMPLE * dimensions, sizeof *rays);
+    double *directions = calloc(SAMPLE * dimensions, sizeof *directions);
     matrix axes = calloc(2 * dimensions, sizeof *axes);
-    bool ok = points_sample(&sample, points, SAMPLE) && rays != NULL && axes != NULL;
+    bool ok = points_sample(&sample, points, SAMPLE) && directions != NULL && axes != NULL;
     if (ok) {
-        find_rays(&sample, basis, rays);
-        find_axes(&sample, rays, axes, basis);
+        find_directions(&sample, basis, directions);
+        find_axes(&sample, directions, axes, basis);
     }
     points_clear(&sample);
     free(axes);
-    free(rays);
+    free(directions);
     return ok;
 }
 
@@ -153,14 +157,14 @@ bool pca_is_valid(const void *basis, enum scalar type, uint32_t dimensions)
                 shared += scalar_get(type, basis, row + a) * scalar_get(type, basis, row + b);
             sum += fabs(shared);
         }
-        if (!(sum < MOST_SQUARED_STRETCH))
+        if (!(sum < MAX_SQUARED_NORM))
             return false;
     }
     return true;
 }
 
 double pca_project(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
-                   double place[MAX_AXES])
+                   double projected[MAX_AXES])
 {
     double key = 0, sums[MAX_AXES] = {0};
     for (size_t j = 0; j < dimensions; j++) {
@@ -169,7 +173,7 @@ double pca_project(const void *basis, enum scalar type, uint32_t dimensions, con
         for (size_t a = 0; a < MAX_AXES; a++)
             sums[a] += gap * scalar_get(type, basis, j * BASIS_ROW + 1 + a);
     }
-    memcpy(place, sums, sizeof sums);
+    memcpy(projected, sums, sizeof sums);
     return key;
 }
 
@@ -187,11 +191,11 @@ static void place_some(struct job *job)
     const struct points points = *placing->points;
     size_t axes = pca_axes(points.space.dimensions);
     for (size_t i = placing->first; i < MIN(placing->first + POINTS_PER_JOB, points.count); i++) {
-        double place[MAX_AXES];
+        double projected[MAX_AXES];
         pca_project(placing->basis, points.space.type, points.space.dimensions,
-                    points_row(&points, i), place);
+                    points_row(&points, i), projected);
         for (size_t a = 0; a < axes; a++)
-            scalar_set(points.space.type, placing->places, i * axes + a, place[a]);
+            scalar_set(points.space.type, placing->places, i * axes + a, projected[a]);
     }
 }
 

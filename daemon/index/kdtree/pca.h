@@ -26,7 +26,7 @@ bool pca_is_valid(const void *basis, enum scalar type, uint32_t dimensions);
 
 /* Writes the place of a point along the axes, and returns its key to the centre. */
 double pca_project(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
-                   double place[MAX_AXES]);
+                   double projected[MAX_AXES]);
 
 /* Returns every point's place, [point][axis] in the table's type, for the caller to free; or NULL
  * if memory is short. */

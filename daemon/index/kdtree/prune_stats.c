@@ -6,18 +6,18 @@
 
 #include "base/random.h"
 #include "daemon/index/kdtree/pca.h"
-#include "daemon/index/kdtree/select.h"
+#include "daemon/index/quickselect.h"
 
-#define PROBES 96
+#define SAMPLE_QUERIES 96
 /* A probe stops counting here: by then the tree is known to be hard. */
-#define MOST_LEAVES 128
+#define MAX_LEAVES_COUNTED 128
 
 /* A point of the tree as a query, with the bound that its own leaf gives it. */
-struct probe {
+struct sample_query {
     const struct tree *tree;
-    double place[MAX_DIMENSIONS];
-    double bound, blur;
-    struct prune_stats met;
+    double coordinates[MAX_DIMENSIONS];
+    double bound, margin;
+    struct prune_stats stats;
 };
 
 /* Periods are left out: few queries are near enough to a side for them to matter. */
@@ -33,65 +33,65 @@ static double bound_from_leaf(const struct tree *tree, size_t leaf, const void *
 {
     const struct tree_shape *shape = &tree->shape;
     size_t count = MIN(LEAF, shape->points - leaf * LEAF), rank = MIN(PRUNE_STATS_K, count - 1);
-    struct entry keys[LEAF];
+    struct select_item keys[LEAF];
     for (uint32_t i = 0; i < count; i++)
-        keys[i] = (struct entry){0, i};
+        keys[i] = (struct select_item){0, i};
     for (size_t j = 0; j < shape->dimensions; j++) {
         for (size_t i = 0; i < count; i++) {
             double gap = tree_get(tree, leaf * LEAF + i, j) - scalar_get(shape->type, query, j);
             keys[i].value = key_step(shape->norm, keys[i].value, gap);
         }
     }
-    select_entry(keys, count, rank, random);
+    quickselect(keys, count, rank, random);
     return keys[rank].value;
 }
 
-static void aim(struct probe *probe, size_t position, uint64_t *random)
+static void init_sample(struct sample_query *sample, size_t at, uint64_t *random)
 {
-    const struct tree *tree = probe->tree;
+    const struct tree *tree = sample->tree;
     const struct tree_shape *shape = &tree->shape;
     double query[MAX_DIMENSIONS];
     for (size_t j = 0; j < shape->dimensions; j++) {
-        probe->place[j] = tree_get(tree, position, j);
-        scalar_set(shape->type, query, j, probe->place[j]);
+        sample->coordinates[j] = tree_get(tree, at, j);
+        scalar_set(shape->type, query, j, sample->coordinates[j]);
     }
-    probe->bound = bound_from_leaf(tree, position / LEAF, query, random);
+    sample->bound = bound_from_leaf(tree, at / LEAF, query, random);
     if (!shape->rotated)
         return;
-    double key =
-        pca_project(tree->parts[TREE_BASIS], shape->type, shape->dimensions, query, probe->place);
-    probe->blur = shape->type == SCALAR_F32
-                      ? MARGIN(key, shape->dimensions, (double)FLT_EPSILON, (double)FLT_MIN)
-                      : MARGIN(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
+    double key = pca_project(tree->parts[TREE_BASIS], shape->type, shape->dimensions, query,
+                             sample->coordinates);
+    sample->margin = shape->type == SCALAR_F32
+                         ? MARGIN(key, shape->dimensions, (double)FLT_EPSILON, (double)FLT_MIN)
+                         : MARGIN(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
 }
 
-static double box_key(const struct probe *probe, size_t box)
+static double box_key(const struct sample_query *sample, size_t box)
 {
-    const struct tree *tree = probe->tree;
+    const struct tree *tree = sample->tree;
     double key = 0;
     for (size_t axis = 0; axis < tree->shape.axes; axis++) {
         size_t at = tree_side_at(tree->shape.axes, box, axis);
         double low = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at);
         double high = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at + TILE);
-        double gap = MIN(MAX(probe->place[axis], low), high) - probe->place[axis];
+        double gap = MIN(MAX(sample->coordinates[axis], low), high) - sample->coordinates[axis];
         key = key_step(tree->shape.norm, key, gap);
     }
     return key;
 }
 
-static void visit(struct probe *probe, size_t node)
+static void visit(struct sample_query *sample, size_t node)
 {
-    bool leaf = node >= probe->tree->shape.first_leaf;
-    probe->met.leaves += leaf;
+    bool leaf = node >= sample->tree->shape.first_leaf;
+    sample->stats.leaves += leaf;
     for (size_t box = node * TILE; box < (node + 1) * TILE; box++) {
-        double key = box_key(probe, box);
-        if (key - probe->blur >= probe->bound)
+        double key = box_key(sample, box);
+        if (key - sample->margin >= sample->bound)
             continue;
         if (leaf) {
-            probe->met.tiles++;
-            probe->met.margin_tiles += key >= probe->bound;
-        } else if (probe->met.leaves < MOST_LEAVES) {
-            visit(probe, box + 1);
+            sample->stats.tiles++;
+            sample->stats.margin_tiles += key >= sample->bound;
+        } else if (sample->stats.leaves < MAX_LEAVES_COUNTED) {
+            visit(sample, box + 1);
         }
     }
 }
@@ -101,31 +101,31 @@ struct prune_stats prune_stats_estimate(const struct tree *tree)
     const struct tree_shape *shape = &tree->shape;
     struct prune_stats mean = {0};
     uint64_t random = 0;
-    size_t probes = MIN(PROBES, shape->points / TILE);
-    for (size_t i = 0; i < probes; i++) {
-        struct probe probe = {.tree = tree};
-        aim(&probe, (2 * i + 1) * shape->points / (2 * probes), &random);
-        visit(&probe, 0);
-        mean.leaves += probe.met.leaves / (double)probes;
-        mean.tiles += probe.met.tiles / (double)probes;
-        mean.largest_margin = fmax(mean.largest_margin, probe.blur);
-        mean.margin_tiles += probe.met.margin_tiles / (double)probes;
+    size_t samples = MIN(SAMPLE_QUERIES, shape->points / TILE);
+    for (size_t i = 0; i < samples; i++) {
+        struct sample_query sample = {.tree = tree};
+        init_sample(&sample, (2 * i + 1) * shape->points / (2 * samples), &random);
+        visit(&sample, 0);
+        mean.leaves += sample.stats.leaves / (double)samples;
+        mean.tiles += sample.stats.tiles / (double)samples;
+        mean.largest_margin = fmax(mean.largest_margin, sample.margin);
+        mean.margin_tiles += sample.stats.margin_tiles / (double)samples;
     }
     return mean;
 }
 
 /* Decides whether to rotate a tree, by building a small one each way. */
 
-#define SAMPLE (32 * LEAF)
+#define SAMPLE_POINTS (32 * LEAF)
 /* In fewer dimensions, or with fewer points, a search is too short to gain what rotating costs. */
-#define FEWEST_DIMENSIONS 4
-#define FEWEST_POINTS (4 * LEAF)
+#define MIN_ROTATED_DIMENSIONS 4
+#define MIN_ROTATED_POINTS (4 * LEAF)
 /* A rotated tree must read at most this share of the tiles. */
 #define WORTH_ROTATING 0.85
 
 /* Returns false if memory is short. */
-static bool try_out(const struct points *sample, bool rotated, unsigned threads,
-                    struct prune_stats *prune_stats)
+static bool measure_sample(const struct points *sample, bool rotated, unsigned threads,
+                           struct prune_stats *prune_stats)
 {
     struct error ignored;
     struct tree *tree = tree_build(sample, rotated, threads, NULL, &ignored);
@@ -137,18 +137,18 @@ static bool try_out(const struct points *sample, bool rotated, unsigned threads,
 
 static bool rotation_pays(const struct points *points, unsigned threads)
 {
-    if (points->space.dimensions < FEWEST_DIMENSIONS || points->count < FEWEST_POINTS)
+    if (points->space.dimensions < MIN_ROTATED_DIMENSIONS || points->count < MIN_ROTATED_POINTS)
         return false;
     struct points sample;
     struct prune_stats plain, rotated;
-    bool pays = points_sample(&sample, points, SAMPLE) &&
-                try_out(&sample, false, threads, &plain) &&
-                try_out(&sample, true, threads, &rotated);
+    bool pays = points_sample(&sample, points, SAMPLE_POINTS) &&
+                measure_sample(&sample, false, threads, &plain) &&
+                measure_sample(&sample, true, threads, &rotated);
     if (pays) {
         /* Rotated boxes cannot tell apart duplicates, or points that are close for their distance
          * from the centre. Such tiles multiply with the points, where the others barely do. */
-        double blurred = rotated.margin_tiles * points->count / sample.count;
-        pays = rotated.tiles + blurred < WORTH_ROTATING * plain.tiles;
+        double margin_tiles = rotated.margin_tiles * points->count / sample.count;
+        pays = rotated.tiles + margin_tiles < WORTH_ROTATING * plain.tiles;
     }
     points_clear(&sample);
     return pays;

@@ -8,25 +8,25 @@
 
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
 {
-    const struct tree_shape kind = {
+    const struct tree_shape like = {
         .type = space->type,
         .dimensions = space->dimensions,
         .norm = space_norm(space),
         .periodic = space->periods != NULL,
         .rotated = rotated,
     };
-    return tree_reshape(&kind, points);
+    return tree_reshape(&like, points);
 }
 
-struct tree_shape tree_reshape(const struct tree_shape *kind, uint32_t points)
+struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points)
 {
-    uint32_t dimensions = kind->dimensions;
-    bool rotated = kind->rotated;
+    uint32_t dimensions = like->dimensions;
+    bool rotated = like->rotated;
     struct tree_shape shape = {
-        .type = kind->type,
+        .type = like->type,
         .dimensions = dimensions,
-        .norm = kind->norm,
-        .periodic = kind->periodic,
+        .norm = like->norm,
+        .periodic = like->periodic,
         .points = points,
         .rotated = rotated,
     };

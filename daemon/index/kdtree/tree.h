@@ -76,7 +76,7 @@ struct tree {
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated);
 
 /* The same kind of tree, with that many points. */
-struct tree_shape tree_reshape(const struct tree_shape *kind, uint32_t points);
+struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points);
 
 /* Whether its key is the squared length of a straight line, as rotated boxes and the float16 filter
  * assume. */

@@ -1,4 +1,4 @@
-#include "daemon/index/kdtree/select.h"
+#include "daemon/index/quickselect.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -8,16 +8,16 @@
 /* Below this many entries, choosing a pivot well costs more than it saves. */
 #define WORTH_SAMPLING 48
 
-static void swap(struct entry *a, struct entry *b)
+static void swap(struct select_item *a, struct select_item *b)
 {
-    struct entry kept = *a;
+    struct select_item kept = *a;
     *a = *b;
     *b = kept;
 }
 
 /* Returns the place of an entry whose rank is close to the one wanted: that of the same quantile
  * of a random sample. Two passes then do nearly all the work. */
-static size_t choose_pivot(struct entry *entries, size_t count, size_t rank, uint64_t *random)
+static size_t choose_pivot(struct select_item *entries, size_t count, size_t rank, uint64_t *random)
 {
     if (count < WORTH_SAMPLING)
         return random_below(random, count);
@@ -26,18 +26,18 @@ static size_t choose_pivot(struct entry *entries, size_t count, size_t rank, uin
         swap(&entries[i], &entries[i + random_below(random, count - i)]);
     /* Erring toward the middle leaves the wanted entry on the shorter side. */
     size_t quantile = 1 + rank * (sample - 2) / count;
-    select_entry(entries, sample, quantile, random);
+    quickselect(entries, sample, quantile, random);
     return quantile;
 }
 
 /* Has no branch on the data, which a processor would mispredict every other time. */
-static size_t partition(struct entry *entries, size_t count, size_t pivot_at)
+static size_t partition(struct select_item *entries, size_t count, size_t pivot_at)
 {
     swap(&entries[pivot_at], &entries[count - 1]);
-    struct entry pivot = entries[count - 1];
+    struct select_item pivot = entries[count - 1];
     size_t smaller = 0;
     for (size_t i = 0; i < count - 1; i++) {
-        struct entry entry = entries[i];
+        struct select_item entry = entries[i];
         entries[i] = entries[smaller];
         entries[smaller] = entry;
         smaller += (entry.value < pivot.value) |
@@ -47,7 +47,7 @@ static size_t partition(struct entry *entries, size_t count, size_t pivot_at)
     return smaller;
 }
 
-void select_entry(struct entry *entries, size_t count, size_t rank, uint64_t *random)
+void quickselect(struct select_item *entries, size_t count, size_t rank, uint64_t *random)
 {
     while (count > 1) {
         size_t found = partition(entries, count, choose_pivot(entries, count, rank, random));

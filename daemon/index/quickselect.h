@@ -1,17 +1,17 @@
 /* Selection in linear time, whatever the input's order or repeats. */
-#ifndef DAEMON_INDEX_KDTREE_SELECT_H
-#define DAEMON_INDEX_KDTREE_SELECT_H
+#ifndef DAEMON_INDEX_QUICKSELECT_H
+#define DAEMON_INDEX_QUICKSELECT_H
 
 #include <stddef.h>
 #include <stdint.h>
 
 /* Ordered by value, then by point, so that no two are equal. */
-struct entry {
+struct select_item {
     double value;
     uint32_t point;
 };
 
 /* Moves the entry of that rank to entries[rank], and all smaller ones before it. */
-void select_entry(struct entry *entries, size_t count, size_t rank, uint64_t *random);
+void quickselect(struct select_item *entries, size_t count, size_t rank, uint64_t *random);
 
 #endif

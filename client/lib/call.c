@@ -143,6 +143,11 @@ void call_fail_no_memory(knnd_call *call)
     call_fail(call, KNND_NO_MEMORY, "out of memory");
 }
 
+void call_fail_bad_reply(knnd_call *call)
+{
+    call_fail(call, KNND_PROTOCOL, "the server's reply does not fit the request");
+}
+
 struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, void *body)
 {
     knnd_client *client = call->client;
@@ -196,7 +201,7 @@ void call_receive(struct request *request, const Knnd__Reply *reply)
     }
 
     if (!call->kind->consume(call, request, reply))
-        call_fail(call, KNND_PROTOCOL, "the server's reply does not fit the request");
+        call_fail_bad_reply(call);
     if (call->status != KNND_PENDING || reply->more)
         return;
     if (request_is_search(request))

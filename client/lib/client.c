@@ -160,7 +160,7 @@ void client_send(knnd_client *client)
 
 static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
-    if (reply->id == 0 || !is_open(client))
+    if (reply->id == 0 || reply->id > client->connection.last_id || !is_open(client))
         return connection_receive(&client->connection, reply);
     /* Replies come roughly in order, so the search is short. A cancelled request is not found. */
     LIST_EACH (link, &client->requests) {

@@ -168,6 +168,7 @@ void call_succeed(knnd_call *call);
 __attribute__((format(printf, 3, 4))) void call_fail(knnd_call *call, knnd_status status,
                                                      const char *format, ...);
 void call_fail_no_memory(knnd_call *call);
+void call_fail_bad_reply(knnd_call *call);
 
 /* The body of a blocking function: waits for the call, passes on its report or error, and frees it.
  */

@@ -274,10 +274,11 @@ static knnd_status status_of_connection_error(const Knnd__Error *error)
 bool connection_receive(struct connection *connection, const Knnd__Reply *reply)
 {
     struct failure *failure = &connection->failure;
-    if (reply->body_case == KNND__REPLY__BODY_ERROR)
+    bool is_unsent = reply->id > connection->last_id;
+    if (!is_unsent && reply->body_case == KNND__REPLY__BODY_ERROR)
         return FAIL(failure, status_of_connection_error(reply->error), "the server hung up: %s",
                     reply->error->message);
-    if (reply->id == 0 || reply->body_case != KNND__REPLY__BODY_WELCOME)
+    if (is_unsent || reply->id == 0 || reply->body_case != KNND__REPLY__BODY_WELCOME)
         return FAIL(failure, KNND_PROTOCOL, "the server sent a reply to no request");
     if (reply->welcome->protocol != WIRE_VERSION)
         return FAIL(failure, KNND_PROTOCOL, "the server chose version %u of the protocol, not %d",

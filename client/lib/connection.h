@@ -71,7 +71,8 @@ bool connection_advance(struct connection *connection);
 Knnd__Request connection_request(struct connection *connection, Knnd__Request__BodyCase which,
                                  void *body);
 
-/* Takes a reply that belongs to no call: one with id 0, or any before the connection is open. */
+/* Takes a reply that belongs to no call: its id is 0 or was never sent, or the connection is not
+ * open yet. */
 bool connection_receive(struct connection *connection, const Knnd__Reply *reply);
 
 /* Closes the connection, and adds to `failure` whether it was open or being opened. */

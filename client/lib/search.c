@@ -29,6 +29,7 @@ struct search {
     knnd_query query;
     size_t sent; /* how many rows have been sent at least once */
     bool is_streamed;
+    knnd_dtype dtype; /* of the replies, or 0 before the first */
     struct resume_point resume;
 };
 
@@ -189,12 +190,15 @@ static bool is_ready(const knnd_call *call)
 
 /* ---- Replies ---- */
 
-/* Pins the first generation to answer. At any other, fails the call and returns false. */
+/* Pins the first generation to answer, and fails the call at any other. Returns whether the reply
+ * may be used. */
 static bool pin_generation(knnd_call *call, uint64_t generation, bool is_streamed)
 {
     search_of(call)->is_streamed = is_streamed;
     call->client->saw_streamed = is_streamed;
-    if (call->generation != 0 && call->generation != generation)
+    if (generation == 0)
+        call_fail_bad_reply(call);
+    else if (call->generation != 0 && call->generation != generation)
         call_fail(call, KNND_STALE, "index '%s' was replaced during the search",
                   query_of(call)->index);
     call->generation = generation;
@@ -219,7 +223,7 @@ static size_t advance(struct request *request, size_t rows)
 
 static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    struct resume_point *resume = &search_of(call)->resume;
+    struct search *search = search_of(call);
     const knnd_query *query = query_of(call);
     const struct output *output = &query->output;
     struct piece piece;
@@ -231,13 +235,17 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
     if (!pin_generation(call, piece.message->generation, piece.message->streamed))
         return true;
 
+    if (search->dtype != 0 && search->dtype != piece.dtype)
+        return false;
+    search->dtype = piece.dtype;
+
     /* Advance first, because a failure frees the request. */
     size_t first_row = advance(request, piece.rows - (piece.message->continued ? 1 : 0));
     if (output_has_keys(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its keys need KNND_F64",
                   query->index);
     else if (output->kind == OUTPUT_LISTS)
-        return lists_deliver(call, output, &piece, resume);
+        return lists_deliver(call, output, &piece, &search->resume);
     else
         arrays_store(query, first_row, &piece);
     return true;

@@ -15,7 +15,14 @@ from typing import TypeVar
 from ._access import Access
 from ._connection import Connection
 from ._deadline import TRANSIENT_ERRORS, Deadline
-from ._errors import BusyError, ConnectionFailedError, Error, UnsupportedError, printable
+from ._errors import (
+    BusyError,
+    ConnectionFailedError,
+    DeadlineError,
+    Error,
+    UnsupportedError,
+    printable,
+)
 
 T = TypeVar("T")
 
@@ -220,8 +227,10 @@ class Pool:
 
 @contextmanager
 def at_most_once(caveat: str) -> Iterator[None]:
-    """Makes transient errors final, around a request that is not safe to repeat."""
+    """Makes transient errors and time-outs final, around a request that is not safe to repeat."""
     try:
         yield
     except TRANSIENT_ERRORS as failure:
         raise ConnectionFailedError(f"{failure}; {caveat}") from None
+    except DeadlineError as failure:
+        raise DeadlineError(f"{failure}; {caveat}") from None

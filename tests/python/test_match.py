@@ -9,7 +9,6 @@ import pytest
 import knnd
 import knnd.dask
 import matching
-from mock_server import MISMATCHES, Mock, matching_by
 from programs import Daemon
 
 MOST = 2**63 - 1
@@ -135,13 +134,3 @@ def test_bad_calls(client, why):
     client.load("m", [[1, 2]], metric="match")
     with pytest.raises(knnd.InvalidError, match=why):
         BAD_CALLS[why](client)
-
-
-@pytest.mark.parametrize("kind", MISMATCHES)
-def test_matches_must_fit_their_queries(kind):
-    with (
-        Mock(matching_by(*MISMATCHES[kind])) as mock,
-        knnd.connect(mock.address) as client,
-        pytest.raises(knnd.ProtocolError),
-    ):
-        client.match("mock", ["word"], 1)

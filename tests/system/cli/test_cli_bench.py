@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from mock_server import Mock, lists, pieces, refusal
-from programs import BUILD, eventually, run
+from mock_server import Mock, lists, packed, pairs, pieces, refusal, serving
+from programs import BUILD, eventually, knn, run
 from wire import Client
 
 
@@ -84,3 +84,49 @@ def test_both_benchmarks_check_what_they_time(daemon):
     alone = json.loads(engine.stdout)
     assert (alone["device"], alone["queries"], alone["checked"]) == (report["device"], 100, 16)
     assert alone["queries_per_s"] == pytest.approx(100 / alone["seconds"], rel=1e-6)
+
+
+def by_rows(*counts):
+    return lambda request: pairs(*(counts if request.query.coordinates else (0, 0)))(request)
+
+
+@pytest.mark.parametrize(
+    ("question", "right", "wrong"),
+    [
+        ("-k 1", pieces(lists([0])), pieces(lists([1]))),
+        ("-k 1 --rate 100", pieces(lists([0])), pieces(lists([1]))),
+        ("-r 9", pieces(lists([0, 1])), pieces(lists([0, 1], distances=packed("f", 0, 2)))),
+        ("-r 9 --count", pieces(lists([0, 1])), pieces(lists([0]))),
+        ("--edges 0,1,2", by_rows(1, 2), by_rows(2, 1)),
+    ],
+)
+def test_a_benchmark_checks_the_answers_that_it_timed(here, question, right, wrong):
+    def bench(timed, status):
+        replies = itertools.chain([right], itertools.repeat(timed))  # the first warms up
+        with serving(right, lambda request: next(replies)(request)) as address:
+            words = f"bench mock queries.csv --seconds 0.05 {question}".split()
+            return knn("--server", address, *words, status=status)
+
+    (here / "queries.csv").write_text("3\n")
+    assert "asking again" in bench(right, status=0).stdout
+    failure = bench(wrong, status=1)
+    assert "wrong answer" in failure.stderr
+    assert failure.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("answer", "why"),
+    [
+        (lambda request: refusal("BUSY", "the queue is full", request.id), "is full"),
+        (lambda _: None, "lost the connection"),
+    ],
+)
+def test_a_benchmark_hides_no_failure(here, answer, why):
+    (here / "points.csv").write_text("1\n2\n")
+    right = pieces(lists([0]))
+    answers = itertools.chain([answer], itertools.repeat(right))
+    with Mock({"query": right}, {"query": lambda request: next(answers)(request)}) as mock:
+        done = mock.knn("bench mock points.csv -k 1 --seconds 0.05", status=1)
+        assert why in done.stderr and done.stdout == ""
+        done = mock.knn("bench mock x -k 1 --retry-time 1", status=2)
+        assert "does not take --retry-time" in done.stderr

@@ -1,9 +1,13 @@
 """Gives the library*.c programs a daemon."""
 
+import itertools
+
+import numpy as np
 import pytest
 
 from credentials import Authority
-from programs import BUILD, Daemon, run
+from programs import BUILD, Daemon, knn, run
+from relay import cutting
 
 PROGRAMS = [
     "test-library",
@@ -29,3 +33,21 @@ def test_library_with_tls_and_a_token(program, tmp_path):
     with Daemon(*tls, "--admin-token-file", token) as daemon:
         done = run(BUILD / "tests/system" / program, env=env | {"KNND_SERVER": daemon.address})
     assert "PASSED" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "allowance"),
+    [
+        ("query cloud --self -k 3", 150_000),
+        ("query cloud --self -k 3 --kth", 100_000),
+        ("radius cloud points.csv -r 9", 300_000),
+        ("radius cloud --self -r 0.0001 --count", 100_000),
+        ("pairs cloud --self --edges 0,0.0001,0.0002", 100),
+    ],
+)
+def test_cuts_change_no_answer_of_the_real_daemon(daemon, client, line, allowance):
+    client.load("cloud", np.random.default_rng(5).random((100_000, 1)))
+    with cutting(daemon, itertools.count(allowance, allowance // 3)) as (address, used):
+        answers = knn("--server", address, *line.split()).stdout
+    assert len(used) > 1
+    assert answers == daemon.knn(*line.split()).stdout

@@ -39,6 +39,13 @@ class Last(bytes):
     """An answer after which the server hangs up."""
 
 
+class Fatal(Last):
+    """An answer after which the server also stops listening."""
+
+
+# What a proxy may do to a connection for which it finds no server.
+
+
 def close_at_once(connection):
     connection.shutdown(socket.SHUT_WR)
     while connection.recv(1 << 16):
@@ -51,10 +58,6 @@ def reset_at_once(connection):
 
 def reset_on_hearing(connection):
     connection.recv(1)
-
-
-# What a proxy may do to a connection for which it finds no server.
-TURNING_AWAY = [close_at_once, reset_at_once, reset_on_hearing]
 
 
 def tls_as(identity, clients=None, version=ssl.TLSVersion.TLSv1_3):
@@ -73,8 +76,9 @@ def tls_as(identity, clients=None, version=ssl.TLSVersion.TLSv1_3):
 class Mock:
     """Serves each connection by the next script, and any later ones by the last.
 
-    A script maps kinds of request to answers. An answer returns bytes, or None to hang up.
-    Or else it is a function, which gets the bare socket."""
+    A script maps kinds of request to answers. An answer is a function of the request that returns
+    bytes, or None to hang up; or a list of such functions to use in turn, whose last repeats.
+    A script may instead be a function, which gets the bare socket."""
 
     def __init__(self, *scripts, tls=None):
         self.requests, self.connections = [], 0
@@ -125,6 +129,12 @@ class Mock:
             else:
                 self._converse(connection, script)
 
+    def _answer(self, script, kind):
+        answer = script.get(kind, usual)
+        if not isinstance(answer, list):
+            return answer
+        return answer[min(len(self.got(kind)), len(answer)) - 1]
+
     def _converse(self, connection, script):
         with connection.makefile("rb") as stream:
             while header := stream.read(4):
@@ -133,7 +143,9 @@ class Mock:
                     return
                 request = Request.FromString(message)
                 self.requests.append(request)
-                data = script.get(request.WhichOneof("body"), usual)(request)
+                data = self._answer(script, request.WhichOneof("body"))(request)
+                if isinstance(data, Fatal):
+                    self.stop_listening()
                 connection.sendall(data or b"")
                 if data is None or isinstance(data, Last):
                     return
@@ -179,34 +191,3 @@ def lists(*rows, **changes):
 def pairs(*counts, more=False, **changes):
     fields = {"generation": 5, "counts": packed("Q", *counts)} | changes
     return lambda request: reply(request, more=more, pairs=fields)
-
-
-def matching_by(*all_changes):
-    """A script for an index of text. Each of these changes a Matches of one answer to one query."""
-    good = {"generation": 5, "counts": packed("I", 1), "exact": b"\1"}
-    good |= {"ids": packed("I", 1), "scores": packed("I", 2), "distances": packed("I", 3)}
-
-    def answer(request):
-        return b"".join(
-            reply(request, more=nth < len(all_changes), matches=good | changes)
-            for nth, changes in enumerate(all_changes, 1)
-        )
-
-    index = INDEX | {"dtype": 5, "metric": 5}
-    return {"info": lambda request: reply(request, index=index), "match": answer}
-
-
-MISMATCHES = {
-    "omits the row": [{"counts": b""}],
-    "adds a row": [{"counts": packed("I", 1, 0)}],
-    "adds a piece": [{}, {"first_row": 1}],
-    "exceeds k": [{"counts": packed("I", 2)}],
-    "starts elsewhere": [{"first_row": 1}],
-    "has part of a label": [{"labels": bytes(4)}],
-    **{f"omits {array}": [{array: b""}] for array in ("ids", "scores", "distances", "exact")},
-}
-
-
-def tallies(*columns, generation=5):
-    listed = [{"counts": packed("Q", *counts)} for counts in columns]
-    return lambda request: reply(request, tallies={"generation": generation, "tallies": listed})

@@ -55,7 +55,7 @@ def run(*command, status=0, stdin=b"", env=None, **options):
     )
     done.raw = done.stdout
     done.stdout, done.stderr = done.raw.decode(errors="replace"), done.stderr.decode()
-    assert done.returncode == status, done.stderr
+    assert done.returncode in (status if isinstance(status, tuple) else [status]), done.stderr
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
 

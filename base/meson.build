@@ -7,7 +7,6 @@ base = declare_dependency(
     'brute_force.c',
     'clock.c',
     'error.c',
-    'flags.c',
     'lines.c',
     'log.c',
     'options.c',

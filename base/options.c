@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -224,6 +225,20 @@ enum option_event option_next(struct option_reader *reader, struct option_arg *a
         return read_option(reader, arg);
     optind++;
     return is_operand ? OPTION_OPERAND : OPTION_UNKNOWN;
+}
+
+bool option_error(enum option_event event, const struct option_arg *arg, struct error *error)
+{
+    bool is_long = arg->word[1] == '-';
+    if (event == OPTION_BAD_VALUE)
+        return FAIL(error, ERROR_INVALID, "%s %s: %s", arg->name, arg->text, arg->problem);
+    if (event == OPTION_NEEDS_VALUE)
+        return FAIL(error, ERROR_INVALID, "%s needs a value", arg->name);
+    if (event == OPTION_UNKNOWN)
+        return FAIL(error, ERROR_INVALID, "unknown option %.*s", is_long ? INT_MAX : 2, arg->word);
+    if (is_long)
+        return FAIL(error, ERROR_INVALID, "%s: that option takes no value", arg->word);
+    return FAIL(error, ERROR_INVALID, "unknown option -%c", *arg->text);
 }
 
 /* ---- Help ---- */

@@ -3,15 +3,16 @@
 #ifndef BASE_OPTIONS_H
 #define BASE_OPTIONS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/error.h"
 
 /* ---- The table ---- */
 
 /* One use of an option, as its type's parser sees it. */
 struct option_arg {
-    const char *word; /* of the command line, with any attached value */
+    const char *word; /* of the command line, with any attached value; NULL for a file */
     const char *name; /* the row's name or its letter, as it was spelt */
     const struct option_spec *spec;
     const char *text; /* the value; NULL for a flag */
@@ -142,6 +143,9 @@ enum option_event {
 /* Reads one option or operand into `arg`, and can go on after a mistake. Letters do not cluster,
  * and names cannot be abbreviated, because any new option could break an abbreviation. */
 enum option_event option_next(struct option_reader *reader, struct option_arg *arg);
+
+/* Words a mistake, for a program that has no wording of its own. Returns false. */
+bool option_error(enum option_event event, const struct option_arg *arg, struct error *error);
 
 /* ---- Help ---- */
 

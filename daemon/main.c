@@ -23,7 +23,7 @@
 #define BUSY_POLL_CORES 8
 
 struct daemon {
-    struct options options;
+    struct settings options;  /* the command line alone */
     struct settings settings; /* with the file's, as of the start */
     struct runtime_config rules;
     struct store *store;
@@ -81,13 +81,13 @@ static bool fits_devices(const struct settings *settings, const struct device_li
         return true;
     error_set(error, ERROR_INVALID, "that is more than the %" PRIu64 " bytes of %s", info->memory,
               info->name);
-    return settings_blame(settings, SETTING_DEVICE_MEMORY, error);
+    return settings_blame(settings, SETTING(limits.device_memory), error);
 }
 
 static bool read_rules_again(void *context, struct runtime_config *rules, struct error *error)
 {
     const struct daemon *daemon = context;
-    struct settings settings = daemon->options.settings;
+    struct settings settings = daemon->options;
     if (!settings_read_file(&settings, error) || !fits_devices(&settings, &daemon->devices, error))
         return false;
     settings_compare(&daemon->settings, &settings);
@@ -126,7 +126,7 @@ static bool run_server(struct daemon *daemon, struct core *core, struct error *e
     const struct settings *settings = &daemon->settings;
     struct server_options options = {
         .address_count = settings->start.listen.count,
-        .http = settings_have(settings, SETTING_HTTP) ? settings->start.http : NULL,
+        .http = settings_have(settings, SETTING(start.http)) ? settings->start.http : NULL,
         .open_store = choose_store,
         .read_config = read_rules_again,
         .context = daemon,
@@ -138,7 +138,7 @@ static bool run_server(struct daemon *daemon, struct core *core, struct error *e
 
 static uint64_t busy_poll(const struct settings *settings, bool gpu)
 {
-    if (settings_have(settings, SETTING_BUSY_POLL))
+    if (settings_have(settings, SETTING(start.busy_poll)))
         return settings->start.busy_poll * MICROSECOND;
     return gpu && cores_available() >= BUSY_POLL_CORES ? DEFAULT_BUSY_POLL : 0;
 }
@@ -194,7 +194,7 @@ static bool test_devices(const struct device_list *devices, struct error *error)
 /* Before the devices, which take long to open. */
 static bool open_data_dir(struct daemon *daemon, struct error *error)
 {
-    return !settings_have(&daemon->settings, SETTING_DATA_DIR) ||
+    return !settings_have(&daemon->settings, SETTING(start.data_dir)) ||
            (daemon->store = store_open(daemon->settings.start.data_dir, error)) != NULL;
 }
 
@@ -202,7 +202,7 @@ static bool act(struct daemon *daemon, struct error *error)
 {
     switch (daemon->options.action) {
     case ACTION_HELP:
-        fputs(options_help, stdout);
+        settings_print_help();
         return true;
     case ACTION_VERSION:
         puts("knnd " KNND_VERSION);
@@ -224,7 +224,7 @@ static bool configure(struct daemon *daemon, struct error *error)
 {
     enum action action = daemon->options.action;
     struct settings *settings = &daemon->settings;
-    *settings = daemon->options.settings;
+    *settings = daemon->options;
     if (action == ACTION_SELF_TEST)
         return settings_read_file(settings, error);
     return (action != ACTION_SERVE && action != ACTION_CHECK_CONFIG) ||
@@ -241,7 +241,7 @@ int main(int argc, char **argv)
     log_init();
     if (argc == 2 && strcmp(argv[1], SUBPROCESS_ARGUMENT) == 0)
         subprocess_main();
-    if (!options_parse(&daemon.options, argc, argv, &error)) {
+    if (!settings_parse(&daemon.options, argc, argv, &error)) {
         log_error("%s (try knnd --help)", error.message);
         return EXIT_USAGE;
     }

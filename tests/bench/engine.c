@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/flags.h"
+#include "base/options.h"
 #include "base/pool.h"
 #include "base/resources.h"
 #include "client/cli/describe.h"
@@ -28,9 +28,9 @@ static const char usage[] =
 
 struct settings {
     const char *points, *queries, *device;
-    unsigned long k, batch;
+    uint64_t k, batch;
     double seconds;
-    bool json;
+    bool json, help;
 };
 
 struct bench {
@@ -44,54 +44,35 @@ struct bench {
     double tiles, leaves, group8s; /* in all */
 };
 
-static bool parse_count(const char *text, unsigned long most, unsigned long *count)
-{
-    char *end;
-    *count = strtoul(text, &end, 10);
-    return (*end == '\0' && *count >= 1 && *count <= most) ||
-           COMPLAIN("expected a number from 1 to %lu, not '%s'", most, text);
-}
-
-static bool parse_seconds(const char *text, double *seconds)
-{
-    char *end;
-    *seconds = strtod(text, &end);
-    return (*end == '\0' && *seconds > 0) || COMPLAIN("expected a time in seconds, not '%s'", text);
-}
+#define AT(member) OPTION_FIELD(struct settings, member)
 
 static bool parse(struct settings *settings, int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"device", required_argument, NULL, 'd'},  {"batch", required_argument, NULL, 'b'},
-        {"seconds", required_argument, NULL, 's'}, {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},          {0},
+    static const struct option_spec options[] = {
+        {"-k", "K", &option_size, AT(k), .min = 1, .max = MAX_KNN_K},
+        {"--batch", "N", &option_size, AT(batch), .min = 1, .max = UINT32_MAX},
+        {"--seconds", "S", &option_seconds, AT(seconds)},
+        {"--device", "DEVICE", &option_text, AT(device)},
+        {"--json", NULL, &option_flag, AT(json)},
+        {"--help", NULL, &option_flag, AT(help), .letter = "-h"},
+        {0},
     };
     *settings = (struct settings){.device = "auto", .k = 10, .batch = UINT32_MAX, .seconds = 1};
-    bool ok = true;
+    struct option_reader reader = {options, settings, .argc = argc, .argv = argv};
+    struct option_arg arg;
     struct error error;
-    for (int option; ok && (option = flags_next(argc, argv, ":k:h", known, &error)) != FLAGS_END;) {
-        if (option == 'k')
-            ok = parse_count(optarg, MAX_KNN_K, &settings->k);
-        else if (option == 'b')
-            ok = parse_count(optarg, UINT32_MAX, &settings->batch);
-        else if (option == 's')
-            ok = parse_seconds(optarg, &settings->seconds);
-        else if (option == 'd')
-            settings->device = optarg;
-        else if (option == 'j')
-            settings->json = true;
-        else if (option == 'h')
-            exit(fputs(usage, stdout) < 0);
-        else
-            ok = COMPLAIN("%s", error.message);
+    int operands = 0;
+    for (enum option_event event; (event = option_next(&reader, &arg)) != OPTION_END;) {
+        if (event == OPTION_OPERAND)
+            *(operands++ == 0 ? &settings->points : &settings->queries) = arg.word;
+        else if (event != OPTION_STORED && !option_error(event, &arg, &error))
+            return COMPLAIN("%s", error.message);
     }
+    if (settings->help)
+        exit(fputs(usage, stdout) < 0);
     if (!device_choice_is_valid(settings->device))
         return COMPLAIN("expected auto, gpu, cpu or a number, not '%s'", settings->device);
-    if (!ok || argc - optind != 2)
-        return false;
-    settings->points = argv[optind];
-    settings->queries = argv[optind + 1];
-    return true;
+    return operands == 2;
 }
 
 /* In the type of `like`, if that is not NULL. */

@@ -1,3 +1,4 @@
+/* The INI file of settings, read by inih. */
 #include <ctype.h>
 #include <ini.h>
 #include <string.h>
@@ -8,12 +9,12 @@
 #define SECTION "knnd"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct reading {
+struct config_reader {
     struct lines lines;
     struct settings *settings;
-    struct settings overridden;
+    struct settings overridden; /* takes the lines that options override, to check them */
     struct error *error;
-    unsigned bad_line; /* the one that the error is about, or 0 */
+    unsigned bad_line; /* the line that the error is about, or 0 */
 };
 
 /* inih knows only ';' after a value, and would make a '#' part of a path. */
@@ -27,7 +28,7 @@ static void cut_comment(char *line)
     *at = '\0';
 }
 
-/* Refuses what inih would misread without a word. */
+/* Refuses what inih would silently misread. */
 static bool is_readable(const char *line, size_t room, struct error *error)
 {
     const char *bracket = line[0] == '[' ? strchr(line, ']') : NULL;
@@ -42,85 +43,84 @@ static bool is_readable(const char *line, size_t room, struct error *error)
 /* Feeds inih, which would take an indented line for more of the last value. */
 static char *next_line(char *buffer, int size, void *context)
 {
-    struct reading *reading = context;
-    char *line = reading->bad_line == 0 ? lines_next(&reading->lines) : NULL;
+    struct config_reader *reader = context;
+    char *line = reader->bad_line == 0 ? lines_next(&reader->lines) : NULL;
     if (line == NULL)
         return NULL;
     cut_comment(line);
-    if (is_readable(line, (size_t)size, reading->error))
+    if (is_readable(line, (size_t)size, reader->error))
         return memcpy(buffer, line, strlen(line) + 1);
-    reading->bad_line = reading->lines.number;
+    reader->bad_line = reader->lines.number;
     return NULL;
 }
 
 /* Two settings say where indexes are kept, so an option for either overrides both. */
-static bool is_overridden(const struct settings *settings, enum setting setting)
+static bool is_overridden(const struct settings *settings, size_t setting)
 {
-    const int *origins = settings->origins;
-    if (setting == SETTING_DATA_DIR || setting == SETTING_IN_MEMORY)
-        return origins[SETTING_DATA_DIR] == FROM_OPTION ||
-               origins[SETTING_IN_MEMORY] == FROM_OPTION;
-    return origins[setting] == FROM_OPTION;
+    if (setting == SETTING(start.data_dir) || setting == SETTING(start.in_memory))
+        return settings_origin(settings, SETTING(start.data_dir)) == FROM_OPTION ||
+               settings_origin(settings, SETTING(start.in_memory)) == FROM_OPTION;
+    return settings_origin(settings, setting) == FROM_OPTION;
 }
 
-static bool apply(struct reading *reading, const char *section, const char *name, const char *value)
+static bool apply(struct config_reader *reader, const char *section, const char *name,
+                  const char *value)
 {
-    struct error *error = reading->error;
+    struct error *error = reader->error;
     if (section[0] != '\0' && strcasecmp(section, SECTION) != 0)
         return FAIL(error, ERROR_INVALID, "the only section is [" SECTION "], not [%s]", section);
-    enum setting setting = 0;
-    while (setting < SETTING_COUNT && strcasecmp(setting_name(setting), name) != 0)
-        setting++;
-    if (setting == SETTING_COUNT)
+    const struct option_spec *row = setting_find(name);
+    if (row == NULL)
         return FAIL(error, ERROR_INVALID, "there is no setting '%s'", name);
 
-    struct settings *settings = reading->settings;
-    if (is_overridden(settings, setting))
-        settings = &reading->overridden;
-    if (setting != SETTING_LISTEN && settings_have(settings, setting))
+    struct settings *settings = reader->settings;
+    if (is_overridden(settings, row->offset))
+        settings = &reader->overridden;
+    if (row->offset != SETTING(start.listen) && settings_have(settings, row->offset))
         return FAIL(error, ERROR_INVALID, "%s was set on line %d", name,
-                    settings->origins[setting]);
+                    settings_origin(settings, row->offset));
     if (value[0] == '"' || value[0] == '\'')
         return FAIL(error, ERROR_INVALID, "write the value of %s without quotes", name);
-    if (settings_set(settings, setting, value, (int)reading->lines.number, error))
-        return true;
-    error_wrap(error, "%s = %s", name, value);
-    return false;
+    struct option_arg arg = {.spec = row, .text = value, .target = settings};
+    if (!option_store(&arg))
+        return FAIL(error, ERROR_INVALID, "%s = %s: %s", name, value, arg.problem);
+    settings_set_origin(settings, row, (int)reader->lines.number);
+    return true;
 }
 
 static int on_value(void *context, const char *section, const char *name, const char *value)
 {
-    struct reading *reading = context;
-    if (!apply(reading, section, name, value))
-        reading->bad_line = reading->lines.number;
+    struct config_reader *reader = context;
+    if (!apply(reader, section, name, value))
+        reader->bad_line = reader->lines.number;
     return true;
 }
 
 static bool read_file(struct settings *settings, struct error *error)
 {
-    struct reading reading = {
+    struct config_reader reader = {
         .settings = settings, .overridden.file = settings->file, .error = error};
-    bool ok = lines_open(&reading.lines, settings->file, error);
-    int malformed = ok ? ini_parse_stream(next_line, &reading, on_value, &reading) : 0;
-    lines_close(&reading.lines);
+    bool ok = lines_open(&reader.lines, settings->file, error);
+    int malformed = ok ? ini_parse_stream(next_line, &reader, on_value, &reader) : 0;
+    lines_close(&reader.lines);
 
     if (malformed < 0)
         return error_no_memory(error);
     if (malformed > 0) {
         error_set(error, ERROR_INVALID, "expected NAME = VALUE, [" SECTION "] or a comment");
-        reading.bad_line = (unsigned)malformed;
+        reader.bad_line = (unsigned)malformed;
     }
-    if (reading.bad_line != 0)
-        error_wrap(error, "%s:%u", settings->file, reading.bad_line);
-    return ok && reading.bad_line == 0;
+    if (reader.bad_line != 0)
+        error_wrap(error, "%s:%u", settings->file, reader.bad_line);
+    return ok && reader.bad_line == 0;
 }
 
 bool settings_read_file(struct settings *settings, struct error *error)
 {
     if (settings->file != NULL && !read_file(settings, error))
         return false;
-    if (!settings->start.in_memory || !settings_have(settings, SETTING_DATA_DIR))
+    if (!settings->start.in_memory || !settings_have(settings, SETTING(start.data_dir)))
         return true;
     error_set(error, ERROR_INVALID, "it stores no index, but data-dir is given too: choose one");
-    return settings_blame(settings, SETTING_IN_MEMORY, error);
+    return settings_blame(settings, SETTING(start.in_memory), error);
 }

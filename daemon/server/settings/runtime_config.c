@@ -1,3 +1,4 @@
+/* Turns settings into the part of the server's state that a reload replaces. */
 #include <inttypes.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -17,7 +18,7 @@ static void warn_unless_private(const char *path)
         log_warning("%s is a secret, but open to every user: chmod o= it", path);
 }
 
-static bool read_tokens(const struct settings *settings, enum setting setting, const char *path,
+static bool read_tokens(const struct settings *settings, size_t setting, const char *path,
                         enum role role, struct keyring *keyring, struct error *error)
 {
     if (!settings_have(settings, setting))
@@ -30,12 +31,12 @@ static bool read_keyring(const struct settings *settings, struct runtime_config 
                          struct error *error)
 {
     struct keyring *keyring = &rules->policy.keyring;
-    if (!read_tokens(settings, SETTING_QUERY_TOKEN_FILE, settings->query_token_file, ROLE_QUERY,
+    if (!read_tokens(settings, SETTING(query_token_file), settings->query_token_file, ROLE_QUERY,
                      keyring, error) ||
-        !read_tokens(settings, SETTING_ADMIN_TOKEN_FILE, settings->admin_token_file, ROLE_ADMIN,
+        !read_tokens(settings, SETTING(admin_token_file), settings->admin_token_file, ROLE_ADMIN,
                      keyring, error))
         return false;
-    rules->is_anonymous_given = settings_have(settings, SETTING_ANONYMOUS);
+    rules->is_anonymous_given = settings_have(settings, SETTING(anonymous));
     rules->policy.checks_users = !rules->is_anonymous_given && keyring->count == 0;
     keyring->anonymous = rules->is_anonymous_given ? settings->anonymous
                          : keyring->count > 0      ? ROLE_NONE
@@ -43,48 +44,48 @@ static bool read_keyring(const struct settings *settings, struct runtime_config 
     if (keyring->count > 0 || keyring->anonymous != ROLE_NONE)
         return true;
     error_set(error, ERROR_INVALID, "without a token file, nobody could connect");
-    return settings_blame(settings, SETTING_ANONYMOUS, error);
+    return settings_blame(settings, SETTING(anonymous), error);
 }
 
-static bool has_partner(const struct settings *settings, enum setting setting, enum setting partner,
-                        struct error *error)
+static bool check_requires(const struct settings *settings, size_t setting, size_t required,
+                           struct error *error)
 {
-    if (!settings_have(settings, setting) || settings_have(settings, partner))
+    if (!settings_have(settings, setting) || settings_have(settings, required))
         return true;
-    error_set(error, ERROR_INVALID, "it needs %s too", setting_name(partner));
+    error_set(error, ERROR_INVALID, "it needs %s too", setting_key(required));
     return settings_blame(settings, setting, error);
 }
 
 static bool read_tls(const struct settings *settings, struct runtime_config *rules,
                      struct error *error)
 {
-    if (!has_partner(settings, SETTING_TLS_CERTIFICATE, SETTING_TLS_KEY, error) ||
-        !has_partner(settings, SETTING_TLS_KEY, SETTING_TLS_CERTIFICATE, error) ||
-        !has_partner(settings, SETTING_TLS_CLIENT_CA, SETTING_TLS_CERTIFICATE, error))
+    if (!check_requires(settings, SETTING(tls_certificate), SETTING(tls_key), error) ||
+        !check_requires(settings, SETTING(tls_key), SETTING(tls_certificate), error) ||
+        !check_requires(settings, SETTING(tls_client_ca), SETTING(tls_certificate), error))
         return false;
-    if (!settings_have(settings, SETTING_TLS_CERTIFICATE))
+    if (!settings_have(settings, SETTING(tls_certificate)))
         return true;
     if ((rules->tls = tls_create(error)) == NULL)
         return false;
     if (!tls_use_certificate(rules->tls, settings->tls_certificate, error))
-        return settings_blame(settings, SETTING_TLS_CERTIFICATE, error);
+        return settings_blame(settings, SETTING(tls_certificate), error);
     if (!tls_use_key(rules->tls, settings->tls_key, error))
-        return settings_blame(settings, SETTING_TLS_KEY, error);
+        return settings_blame(settings, SETTING(tls_key), error);
     warn_unless_private(settings->tls_key);
-    rules->policy.requires_certificates = settings_have(settings, SETTING_TLS_CLIENT_CA);
+    rules->policy.requires_certificates = settings_have(settings, SETTING(tls_client_ca));
     return !rules->policy.requires_certificates ||
            tls_require_certificates(rules->tls, settings->tls_client_ca, error) ||
-           settings_blame(settings, SETTING_TLS_CLIENT_CA, error);
+           settings_blame(settings, SETTING(tls_client_ca), error);
 }
 
 /* Clients must not take the descriptors that a load needs. */
-static void leave_descriptors(const struct settings *settings, struct limits *limits)
+static void reserve_descriptors(const struct settings *settings, struct limits *limits)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0)
         return;
     uint64_t most = files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS);
-    if (limits->max_connections > most && settings_have(settings, SETTING_MAX_CONNECTIONS))
+    if (limits->max_connections > most && settings_have(settings, SETTING(limits.max_connections)))
         log_warning("the limit on open files leaves room for only %" PRIu64 " connections", most);
     limits->max_connections = MIN(limits->max_connections, most);
 }
@@ -93,7 +94,7 @@ bool runtime_config_load(const struct settings *settings, struct runtime_config 
                          struct error *error)
 {
     *rules = (struct runtime_config){.policy.limits = settings->limits};
-    leave_descriptors(settings, &rules->policy.limits);
+    reserve_descriptors(settings, &rules->policy.limits);
     if (read_keyring(settings, rules, error) && read_tls(settings, rules, error))
         return true;
     runtime_config_clear(rules);
@@ -109,9 +110,10 @@ bool runtime_config_check_addresses(const struct settings *settings,
         if (address_is_local(listen->each[i], &is_local, error) &&
             (is_local || runtime_config_allows_exposure(rules, listen->each[i], error)))
             continue;
-        return settings_blame_at(settings, SETTING_LISTEN, settings->listen_origins[i], error);
+        return settings_blame_at(settings, SETTING(start.listen), settings->listen_origins[i],
+                                 error);
     }
-    return !settings_have(settings, SETTING_HTTP) ||
+    return !settings_have(settings, SETTING(start.http)) ||
            address_is_local(settings->start.http, &is_local, error) ||
-           settings_blame(settings, SETTING_HTTP, error);
+           settings_blame(settings, SETTING(start.http), error);
 }

@@ -60,15 +60,16 @@ def test_an_option_overrides_the_file_at_the_start_and_on_a_reload(file):
     assert "knnd.conf:1: max-frame = 1: " in fault_of(file, "max-frame = 1", "--max-frame", "2M")
 
 
-def test_every_setting_is_in_the_help_and_the_manual():
-    table = (SOURCE / "daemon/server/settings/settings.h").read_text()
-    names = re.findall(r'X\(\w+, "([\w-]+)"', table)
+def test_every_setting_is_in_the_help_and_the_manual(file):
+    _, actions, settings = run(BUILD / "knnd", "--help").stdout.split("\n\n", 2)
+    names = re.findall(r"^  --([\w-]+)", settings, re.M)
     manual = (SOURCE / "docs/configuration.md").read_text()
-    usage = run(BUILD / "knnd", "--help").stdout
     assert "listen" in names
-    assert [
-        n for n in names if f"  --{n} " not in usage or not re.search(f"`{n}[ `]", manual)
-    ] == []
+    assert [name for name in names if not re.search(f"`{name}[ `]", manual)] == []
+    for name in names:
+        assert f"the value of {name} without quotes" in fault_of(file, f'{name} = ""')
+    for name in re.findall(r"--([\w-]+)", actions):
+        assert f"there is no setting '{name}'" in fault_of(file, f"{name} = yes")
 
 
 def test_the_check_leaves_the_device_the_port_and_the_data_alone(file, tmp_path):

@@ -22,22 +22,22 @@ faulty_knnd = executable(
 )
 
 test_program_cache = executable('test-program-cache', 'engine/program_cache.c', dependencies: [engine, cmocka])
-axis = [client, cmocka, dependency('libcrypto')]
-test_library = executable('test-library', 'library/library.c', dependencies: axis)
+library_fixture = [client, cmocka, dependency('libcrypto')]
+test_library = executable('test-library', 'library/calls.c', dependencies: library_fixture)
 test_library_questions = executable(
   'test-library-questions',
-  'library/library_questions.c',
+  'library/questions.c',
   dependencies: [client, cmocka],
 )
 test_library_matches = executable(
   'test-library-matches',
-  'library/library_matches.c',
+  'library/matches.c',
   dependencies: [client, cmocka],
 )
 test_library_connections = executable(
   'test-library-connections',
-  'library/library_connections.c',
-  dependencies: axis,
+  'library/connections.c',
+  dependencies: library_fixture,
 )
 test_connect = executable('test-connect', 'library/connect.c', dependencies: client)
 

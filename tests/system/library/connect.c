@@ -1,5 +1,5 @@
-/* Connects by libknnd, and says why it could not: with only an address, as the environment has it;
- * otherwise with the token that follows, and the options `tls` and `no_tls` if they do too. */
+/* test-connect ADDRESS [TOKEN [tls] [no_tls]]: connects by libknnd, and prints why it could not.
+ * With only an address, the options come from the environment. */
 #include <stdio.h>
 #include <string.h>
 

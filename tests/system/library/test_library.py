@@ -1,4 +1,4 @@
-"""Gives the library*.c programs a daemon."""
+"""libknnd against a real daemon: the C programs of this folder, and a network that fails."""
 
 import itertools
 

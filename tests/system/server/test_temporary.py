@@ -1,4 +1,4 @@
-"""Temporary indexes, in the protocol. tests/python and library_connections.c have the clients."""
+"""Temporary indexes, in the protocol. tests/python and library/connections.c have the clients."""
 
 import os
 import signal

@@ -1,5 +1,5 @@
-/* libknnd against the daemon at $KNND_SERVER, which test_library.py provides. */
-#include "tests/system/library/axis.h"
+/* libknnd's calls, callbacks and uploads, against the daemon at $KNND_SERVER. */
+#include "tests/system/library/fixture.h"
 
 #include <math.h>
 #include <poll.h>
@@ -24,7 +24,7 @@ static uint64_t counter(const char *wanted)
     return value;
 }
 
-static void turn_loop(void)
+static void poll_once(void)
 {
     struct pollfd watch = {knnd_poll_fd(client), knnd_poll_events(client), 0};
     poll(&watch, 1, knnd_poll_timeout(client));
@@ -122,7 +122,7 @@ static void calls_pipeline_in_our_own_loop(void **state)
     }
     assert_int_equal(successes, 0);
     while (successes < MANY / 100)
-        turn_loop();
+        poll_once();
     assert_int_equal(successes, MANY / 100);
     assert_all_answered();
 }

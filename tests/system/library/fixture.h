@@ -1,6 +1,6 @@
 /* A fixture for tests of libknnd: a client of the daemon at $KNND_SERVER, and a long query. */
-#ifndef TESTS_SYSTEM_LIBRARY_AXIS_H
-#define TESTS_SYSTEM_LIBRARY_AXIS_H
+#ifndef TESTS_SYSTEM_LIBRARY_FIXTURE_H
+#define TESTS_SYSTEM_LIBRARY_FIXTURE_H
 
 #include "tests/testing.h"
 

@@ -51,15 +51,15 @@ static int tear_down(void **state)
 
 /* ---- Lists ---- */
 
-/* Follows the lists of queries that lie at their own row's number. */
-struct listener {
+/* A receiver's state, for checking the lists of queries that lie at their own row's number. */
+struct list_checker {
     knnd_detail detail;
     bool row_numbers;
     uint64_t row, rank; /* that come next */
-    size_t pieces, continued, most_pieces;
+    size_t pieces, continued, max_pieces;
 };
 
-/* Of a point that is at an end, or else further from both than its list reaches. */
+/* The neighbour at this rank. The row must be an end of the line, or its list reach neither end. */
 static int64_t neighbour_of(int64_t row, int64_t rank)
 {
     if (row == 0 || row == POINTS - 1)
@@ -67,45 +67,45 @@ static int64_t neighbour_of(int64_t row, int64_t rank)
     return rank % 2 == 1 ? row - (rank + 1) / 2 : row + rank / 2;
 }
 
-static void check_neighbour(const struct listener *listener, const knnd_lists *piece, size_t at)
+static void check_neighbour(const struct list_checker *checker, const knnd_lists *piece, size_t at)
 {
-    int64_t row = (int64_t)listener->row, id = neighbour_of(row, (int64_t)listener->rank);
+    int64_t row = (int64_t)checker->row, id = neighbour_of(row, (int64_t)checker->rank);
     float distance = (float)llabs(id - row);
-    require(piece->ids[at] == (listener->row_numbers ? id : LABEL(id)));
+    require(piece->ids[at] == (checker->row_numbers ? id : LABEL(id)));
     require(piece->distances == NULL || ((const double *)piece->distances)[at] == distance);
     require(piece->keys == NULL || ((const double *)piece->keys)[at] == distance * distance);
 }
 
-static bool follow(const knnd_lists *piece, void *context)
+static bool check_lists(const knnd_lists *piece, void *context)
 {
-    struct listener *listener = context;
-    require(piece->rows > 0 && piece->first_row == listener->row);
-    require((piece->distances != NULL) == (listener->detail >= KNND_WITH_DISTANCES));
-    require((piece->keys != NULL) == (listener->detail == KNND_WITH_KEYS));
+    struct list_checker *checker = context;
+    require(piece->rows > 0 && piece->first_row == checker->row);
+    require((piece->distances != NULL) == (checker->detail >= KNND_WITH_DISTANCES));
+    require((piece->keys != NULL) == (checker->detail == KNND_WITH_KEYS));
     require(((uintptr_t)piece->ids | (uintptr_t)piece->distances | (uintptr_t)piece->keys) % 8 ==
             0);
 
     size_t at = 0;
     for (size_t row = 0; row < piece->rows; row++) {
-        for (uint32_t i = 0; i < piece->counts[row]; i++, listener->rank++)
-            check_neighbour(listener, piece, at++);
+        for (uint32_t i = 0; i < piece->counts[row]; i++, checker->rank++)
+            check_neighbour(checker, piece, at++);
         if (row + 1 < piece->rows || !piece->continued) {
-            counts[listener->row++] = (uint32_t)listener->rank;
-            listener->rank = 0;
+            counts[checker->row++] = (uint32_t)checker->rank;
+            checker->rank = 0;
         }
     }
     require(at == piece->total);
-    listener->continued += piece->continued;
-    return ++listener->pieces != listener->most_pieces;
+    checker->continued += piece->continued;
+    return ++checker->pieces != checker->max_pieces;
 }
 
-static knnd_status list_rows(struct listener *listener, size_t rows)
+static knnd_status list_rows(struct list_checker *checker, size_t rows)
 {
     memset(counts, 0, sizeof counts);
-    knnd_query_set_points(query, KNND_F32, points + listener->row, rows, 1);
-    knnd_query_set_first_row(query, listener->row);
-    knnd_query_set_row_numbers(query, listener->row_numbers);
-    knnd_query_set_list_output(query, listener->detail, KNND_F64, follow, listener);
+    knnd_query_set_points(query, KNND_F32, points + checker->row, rows, 1);
+    knnd_query_set_first_row(query, checker->row);
+    knnd_query_set_row_numbers(query, checker->row_numbers);
+    knnd_query_set_list_output(query, checker->detail, KNND_F64, check_lists, checker);
     return knnd_search(client, query);
 }
 
@@ -114,41 +114,41 @@ static void lists_come_in_order_with_any_detail(void **state)
     (void)state;
     knnd_query_set_radii(query, radii + 3);
     for (knnd_detail detail = KNND_WITH_IDS; detail <= KNND_WITH_KEYS; detail++) {
-        struct listener listener = {detail, .row_numbers = detail == KNND_WITH_KEYS, .row = 3};
-        assert_int_equal(list_rows(&listener, POINTS - 6), KNND_OK);
+        struct list_checker checker = {detail, .row_numbers = detail == KNND_WITH_KEYS, .row = 3};
+        assert_int_equal(list_rows(&checker, POINTS - 6), KNND_OK);
         for (int i = 3; i < POINTS - 3; i++)
             require(counts[i] == 2 * radii[i] + 1);
     }
 
-    struct listener listener = {.detail = KNND_WITH_DISTANCES};
+    struct list_checker checker = {.detail = KNND_WITH_DISTANCES};
     knnd_query_set_k(query, 3);
-    assert_int_equal(list_rows(&listener, 0), KNND_OK);
-    assert_int_equal(listener.pieces, 0);
-    assert_int_equal(list_rows(&listener, POINTS), KNND_OK);
-    assert_true(listener.row == POINTS && counts[POINTS - 1] == 3);
+    assert_int_equal(list_rows(&checker, 0), KNND_OK);
+    assert_int_equal(checker.pieces, 0);
+    assert_int_equal(list_rows(&checker, POINTS), KNND_OK);
+    assert_true(checker.row == POINTS && counts[POINTS - 1] == 3);
 }
 
 static void a_long_list_is_continued(void **state)
 {
     (void)state;
-    struct listener listener = {.detail = KNND_WITH_KEYS};
+    struct list_checker checker = {.detail = KNND_WITH_KEYS};
     knnd_query_set_radii(query, (double[]){INFINITY, 1});
-    assert_int_equal(list_rows(&listener, 2), KNND_OK);
-    assert_true(listener.continued > 0);
+    assert_int_equal(list_rows(&checker, 2), KNND_OK);
+    assert_true(checker.continued > 0);
     assert_memory_equal(counts, ((uint32_t[]){POINTS, 3, 0}), 3 * sizeof *counts);
 }
 
 static void a_receiver_can_stop_its_call(void **state)
 {
     (void)state;
-    struct listener listener = {.detail = KNND_WITH_IDS, .most_pieces = 2};
+    struct list_checker checker = {.detail = KNND_WITH_IDS, .max_pieces = 2};
     knnd_query_set_radius(query, INFINITY);
-    assert_int_equal(list_rows(&listener, 100), KNND_CANCELLED);
+    assert_int_equal(list_rows(&checker, 100), KNND_CANCELLED);
 
-    struct listener next = {.detail = KNND_WITH_IDS};
+    struct list_checker next = {.detail = KNND_WITH_IDS};
     assert_int_equal(list_rows(&next, 1), KNND_OK);
     assert_int_equal(counts[0], POINTS);
-    assert_int_equal(listener.pieces, 2);
+    assert_int_equal(checker.pieces, 2);
 }
 
 /* ---- Arrays ---- */
@@ -255,12 +255,12 @@ static void a_query_forgets_what_was_replaced(void **state)
     assert_int_equal(knnd_search(client, query), KNND_OK);
     assert_true(keys[0] == -1 && keys[1] == -1);
 
-    struct listener listener = {.detail = KNND_WITH_IDS};
-    knnd_query_set_list_output(query, listener.detail, KNND_F64, follow, &listener);
+    struct list_checker checker = {.detail = KNND_WITH_IDS};
+    knnd_query_set_list_output(query, checker.detail, KNND_F64, check_lists, &checker);
     assert_int_equal(knnd_search(client, query), KNND_OK);
-    assert_int_equal(listener.row, 2);
+    assert_int_equal(checker.row, 2);
 
-    /* That numbers the caller's points, and does not move a self-join. */
+    /* A first row numbers the caller's points, and does not move a self-join. */
     int64_t id;
     knnd_query_set_own_rows(query, 5, 1);
     knnd_query_set_first_row(query, 100);
@@ -293,9 +293,9 @@ static void an_output_must_fit_its_question(void **state)
     assert_invalid("only counts, or lists");
     knnd_query_set_list_output(query, KNND_WITH_IDS, KNND_F32, NULL, NULL);
     assert_invalid("output is NULL");
-    knnd_query_set_list_output(query, 0, KNND_F32, follow, NULL);
+    knnd_query_set_list_output(query, 0, KNND_F32, check_lists, NULL);
     assert_invalid("knnd_detail");
-    knnd_query_set_list_output(query, KNND_WITH_DISTANCES, 0, follow, NULL);
+    knnd_query_set_list_output(query, KNND_WITH_DISTANCES, 0, check_lists, NULL);
     assert_invalid("KNND_F32 or KNND_F64");
     knnd_query_set_keys_output(query, radii);
     assert_invalid("array of keys");

@@ -1,5 +1,5 @@
-/* libknnd losing its connection to the daemon at $KNND_SERVER, and its options. */
-#include "tests/system/library/axis.h"
+/* libknnd's reconnection, options and temporary indexes, against the daemon at $KNND_SERVER. */
+#include "tests/system/library/fixture.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A write to it now raises SIGPIPE, unless the library prevents that. */
-static void cut(void)
+/* A write to the socket now raises SIGPIPE, unless the library prevents that. */
+static void cut_connection(void)
 {
     require(shutdown(knnd_poll_fd(client), SHUT_RDWR) == 0);
 }
@@ -28,13 +28,13 @@ static void a_search_goes_on_in_our_own_loop(void **state)
 {
     (void)state;
     uint64_t serial = knnd_poll_serial(client);
-    cut();
+    cut_connection();
     knnd_call *call = knnd_start_search(client, query);
     for (bool is_whole = true; knnd_call_status(call) == KNND_PENDING;) {
         struct pollfd watch = {knnd_poll_fd(client), knnd_poll_events(client), 0};
         poll(&watch, 1, knnd_poll_timeout(client));
         if (knnd_process(client) == KNND_OK && ids[0] == 0 && is_whole) {
-            cut();
+            cut_connection();
             is_whole = false;
         }
     }
@@ -49,7 +49,7 @@ static void without_retries_only_the_next_call_reconnects(void **state)
 {
     (void)state;
     knnd_set_retry_time(client, 0);
-    cut();
+    cut_connection();
     knnd_call *call = knnd_start_search(client, query);
     assert_int_equal(knnd_call_wait(call), KNND_CONNECTION);
     assert_true(knnd_call_may_retry(call));
@@ -64,24 +64,24 @@ static void changes_notice_that_an_idle_connection_is_gone(void **state)
 {
     (void)state;
     knnd_set_retry_time(client, 0);
-    cut();
+    cut_connection();
     assert_int_equal(knnd_load(client, "brief", KNND_F32, points, 3, 1), KNND_OK);
-    cut();
+    cut_connection();
     assert_int_equal(knnd_drop(client, "brief"), KNND_OK);
 }
 
-static void an_unread_reply_does_not_hide_that(void **state)
+static void an_unread_reply_does_not_hide_a_lost_connection(void **state)
 {
     (void)state;
     knnd_upload *upload = knnd_upload_new(client, "brief", KNND_F32, 1);
     assert_int_equal(knnd_append(upload, points, NULL, 5), KNND_OK);
     knnd_upload_free(upload); /* nobody waits for the reply to its Cancel */
     require(poll(&(struct pollfd){knnd_poll_fd(client), POLLIN, 0}, 1, -1) == 1);
-    cut();
+    cut_connection();
     assert_int_equal(knnd_drop(client, "axis"), KNND_OK);
 }
 
-static int option(int level, int name)
+static int socket_option(int level, int name)
 {
     int value = 0;
     require(getsockopt(knnd_poll_fd(client), level, name, &value, &(socklen_t){sizeof value}) == 0);
@@ -91,16 +91,17 @@ static int option(int level, int name)
 static void a_silent_host_is_probed(void **state)
 {
     (void)state;
-    int probing = option(IPPROTO_TCP, TCP_KEEPCNT) * option(IPPROTO_TCP, TCP_KEEPINTVL);
-    assert_true(option(SOL_SOCKET, SO_KEEPALIVE));
-    assert_int_equal(option(IPPROTO_TCP, TCP_KEEPIDLE) + probing, 120);
+    int probing =
+        socket_option(IPPROTO_TCP, TCP_KEEPCNT) * socket_option(IPPROTO_TCP, TCP_KEEPINTVL);
+    assert_true(socket_option(SOL_SOCKET, SO_KEEPALIVE));
+    assert_int_equal(socket_option(IPPROTO_TCP, TCP_KEEPIDLE) + probing, 120);
 }
 
-static void a_drop_in_doubt_is_not_to_be_retried(void **state)
+static void an_unconfirmed_drop_is_not_to_be_retried(void **state)
 {
     (void)state;
     knnd_call *before = knnd_start_search(client, query);
-    cut();
+    cut_connection();
     knnd_call *drop = knnd_start_drop(client, "axis");
     assert_int_equal(knnd_call_wait(before), KNND_OK);
     assert_int_equal(knnd_call_status(drop), KNND_CONNECTION);
@@ -115,7 +116,7 @@ static void an_upload_ends_with_its_connection(void **state)
     (void)state;
     knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 1);
     assert_int_equal(knnd_append(upload, points, NULL, 5), KNND_OK);
-    cut();
+    cut_connection();
     assert_int_equal(points_in("axis"), POINTS);
     assert_int_equal(knnd_commit(upload, NULL), KNND_CONNECTION);
     assert_contains(knnd_error(client), "that ends the upload");
@@ -125,7 +126,7 @@ static void an_upload_ends_with_its_connection(void **state)
 static void an_upload_may_be_freed_before_it_has_begun(void **state)
 {
     (void)state;
-    cut();
+    cut_connection();
     knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 1);
     knnd_call *calls[3];
     calls[0] = knnd_start_append(upload, points, NULL, 5);
@@ -213,7 +214,7 @@ static knnd_client *connect_another(void)
     return other;
 }
 
-/* The test's own time-out ends a wait in vain. */
+/* Waits for the server to have this many temporary indexes, or for the test's own time-out. */
 static void await_temporaries(uint64_t count)
 {
     for (uint64_t value = UINT64_MAX; value != count; poll(NULL, 0, 1)) {
@@ -252,7 +253,7 @@ static void a_temporary_index_is_its_clients_alone(void **state)
     await_temporaries(0);
 }
 
-static void a_drop_or_a_public_load_ends_it(void **state)
+static void a_drop_or_a_public_load_ends_a_temporary_index(void **state)
 {
     (void)state;
     assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
@@ -264,20 +265,20 @@ static void a_drop_or_a_public_load_ends_it(void **state)
     await_temporaries(0);
 }
 
-static void it_outlasts_a_time_out_and_a_lost_connection(void **state)
+static void a_temporary_index_outlasts_a_time_out_and_a_lost_connection(void **state)
 {
     (void)state;
     assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
     knnd_set_timeout(client, 1e-6);
     assert_int_equal(knnd_search(client, query), KNND_DEADLINE);
     knnd_set_timeout(client, 0);
-    cut();
+    cut_connection();
     assert_int_equal(load_temporary(client, "second", 4), KNND_OK);
     assert_int_equal(points_in("axis"), 3);
     assert_int_equal(points_in("second"), 4);
 }
 
-static void a_child_that_frees_the_client_leaves_it(void **state)
+static void a_child_that_frees_the_client_leaves_its_temporary_index(void **state)
 {
     (void)state;
     assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
@@ -300,7 +301,7 @@ static void load_and_fork(int channel)
     _exit(!is_ready || read(channel, &(char){0}, 1) != 0);
 }
 
-static void it_goes_with_a_killed_process_whose_child_lives(void **state)
+static void a_temporary_index_goes_with_a_killed_process_whose_child_lives(void **state)
 {
     (void)state;
     int channel[2];
@@ -317,13 +318,13 @@ static void it_goes_with_a_killed_process_whose_child_lives(void **state)
 }
 
 /* The second connection has the lowest descriptor that was free. */
-static void a_lost_one_never_gives_way_to_a_public_index(void **state)
+static void a_lost_temporary_index_never_gives_way_to_a_public_one(void **state)
 {
     (void)state;
-    int keeper = dup(STDERR_FILENO);
-    close(keeper);
+    int keep_alive_fd = dup(STDERR_FILENO);
+    close(keep_alive_fd);
     assert_int_equal(load_temporary(client, "axis", 3), KNND_OK);
-    require(shutdown(keeper, SHUT_RDWR) == 0);
+    require(shutdown(keep_alive_fd, SHUT_RDWR) == 0);
     await_temporaries(0);
     assert_int_equal(knnd_search(client, query), KNND_NOT_FOUND);
     assert_int_equal(load_temporary(client, "second", 4), KNND_OK);
@@ -337,20 +338,20 @@ int main(void)
         TEST(a_search_goes_on_in_our_own_loop),
         TEST(without_retries_only_the_next_call_reconnects),
         TEST(changes_notice_that_an_idle_connection_is_gone),
-        TEST(an_unread_reply_does_not_hide_that),
+        TEST(an_unread_reply_does_not_hide_a_lost_connection),
         TEST(a_silent_host_is_probed),
-        TEST(a_drop_in_doubt_is_not_to_be_retried),
+        TEST(an_unconfirmed_drop_is_not_to_be_retried),
         TEST(an_upload_ends_with_its_connection),
         TEST(an_upload_may_be_freed_before_it_has_begun),
         TEST(options_that_failed_never_connect),
         TEST(a_client_holds_its_options),
         TEST(an_address_takes_the_options_of_the_environment_too),
         TEST(a_temporary_index_is_its_clients_alone),
-        TEST(a_drop_or_a_public_load_ends_it),
-        TEST(it_outlasts_a_time_out_and_a_lost_connection),
-        TEST(a_child_that_frees_the_client_leaves_it),
-        TEST(it_goes_with_a_killed_process_whose_child_lives),
-        TEST(a_lost_one_never_gives_way_to_a_public_index),
+        TEST(a_drop_or_a_public_load_ends_a_temporary_index),
+        TEST(a_temporary_index_outlasts_a_time_out_and_a_lost_connection),
+        TEST(a_child_that_frees_the_client_leaves_its_temporary_index),
+        TEST(a_temporary_index_goes_with_a_killed_process_whose_child_lives),
+        TEST(a_lost_temporary_index_never_gives_way_to_a_public_one),
     };
     if (getenv("KNND_SERVER") == NULL)
         return EXIT_FAILURE; /* or it would load into whatever runs on the default port */

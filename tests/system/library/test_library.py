@@ -45,7 +45,8 @@ def test_library_with_tls_and_a_token(program, tmp_path):
         ("pairs cloud --self --edges 0,0.0001,0.0002", 100),
     ],
 )
-def test_cuts_change_no_answer_of_the_real_daemon(daemon, client, line, allowance):
+def test_cuts_change_no_answer(daemon, client, here, line, allowance):
+    (here / "points.csv").write_text("1\n2\n")
     client.load("cloud", np.random.default_rng(5).random((100_000, 1)))
     with cutting(daemon, itertools.count(allowance, allowance // 3)) as (address, used):
         answers = knn("--server", address, *line.split()).stdout

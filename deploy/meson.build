@@ -24,17 +24,5 @@ install_data(
   install_dir: docdir / 'examples',
 )
 
-foreach name : ['knn', 'knnd']
-  install_data(
-    f'completion/@name@.bash',
-    rename: name,
-    install_dir: datadir / 'bash-completion/completions',
-  )
-  install_data(
-    f'completion/@name@.zsh',
-    rename: f'_@name@',
-    install_dir: datadir / 'zsh/site-functions',
-  )
-endforeach
-
+subdir('completion')
 subdir('man')

@@ -1,6 +1,8 @@
 jansson = dependency('jansson')
 knn_needs = [client, formats, jansson, threads]
-knn_sources = files(
+# The generator of completions links these too.
+knn_option_sources = files('option_table.c', 'values.c')
+knn_sources = knn_option_sources + files(
   '../common/access.c',
   'bench/bench.c',
   'bench/request.c',
@@ -14,12 +16,10 @@ knn_sources = files(
   'describe.c',
   'histogram.c',
   'main.c',
-  'option_table.c',
   'options.c',
   'output.c',
   'replicas.c',
   'results.c',
   'search.c',
   'server.c',
-  'values.c',
 )

@@ -28,17 +28,14 @@ COMMANDS = {
 @pytest.fixture(scope="module", params=["bash", "zsh"])
 def shell(request, tmp_path_factory):
     name, home = request.param, tmp_path_factory.mktemp("home")
-    for program in ("knn", "knnd"):
-        link = home / (program if name == "bash" else f"_{program}")
-        link.symlink_to(SOURCE / f"deploy/completion/{program}.{name}")
     # Without --server, nothing of the host's is asked for its indexes.
     env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "KNND_SERVER": f"unix:{home}/nobody"}
-    with Shell(name, home, home, env) as running:
+    with Shell(name, BUILD / "deploy/completion", home, env) as running:
         yield running
 
 
 def test_the_help_and_the_manual_have_the_same_settings():
-    """knnd's completions come from the one, and knnd.conf(5) from the other."""
+    """The help comes from the table of options, and knnd.conf(5) from the manual."""
     usage = run(BUILD / "knnd", "--help").stdout.split("\n\n", 2)[2]  # after the actions
     in_help = re.findall(r"^  --([a-z-]+(?: [A-Z:]+)?)", usage, re.M)
     rows = re.findall(r"^\| (`.*?`) \|", (SOURCE / "docs/configuration.md").read_text(), re.M)
@@ -59,6 +56,8 @@ def test_options_follow_the_command(shell):
     assert shell.offers("knn query scan --k") == {"--keep", "--kth"}
     assert shell.offers("knn radius scan --k") == {"--keep"}
     assert shell.offers("knn --timeout 5 drop --js") == {"--json"}
+    assert shell.offers("knn match words --g") == {"--gram"}
+    assert shell.offers("knn query scan --g") == set()
 
 
 def test_commands_and_values(shell):

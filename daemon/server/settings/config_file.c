@@ -76,7 +76,7 @@ static bool apply(struct config_reader *reader, const char *section, const char 
     struct settings *settings = reader->settings;
     if (is_overridden(settings, row->offset))
         settings = &reader->overridden;
-    if (row->offset != SETTING(start.listen) && settings_have(settings, row->offset))
+    if (row->repeats == 0 && settings_have(settings, row->offset))
         return FAIL(error, ERROR_INVALID, "%s was set on line %d", name,
                     settings_origin(settings, row->offset));
     if (value[0] == '"' || value[0] == '\'')

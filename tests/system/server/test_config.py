@@ -60,6 +60,12 @@ def test_an_option_overrides_the_file_at_the_start_and_on_a_reload(file):
     assert "knnd.conf:1: max-frame = 1: " in fault_of(file, "max-frame = 1", "--max-frame", "2M")
 
 
+def test_a_file_may_name_several_devices(file):
+    file.write_text("device = 0\ndevice = 1\n")
+    assert check_config("--config", file) == ""
+    assert "knnd.conf:17: device = 0: at most 16 devices" in fault_of(file, "device = 0\n" * 17)
+
+
 def test_every_setting_is_in_the_help_and_the_manual(file):
     _, actions, settings = run(BUILD / "knnd", "--help").stdout.split("\n\n", 2)
     names = re.findall(r"^  --([\w-]+)", settings, re.M)

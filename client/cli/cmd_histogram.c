@@ -1,3 +1,4 @@
+/* knn histogram: counts an index's points by their values in some columns. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -9,13 +10,11 @@
 #include "client/cli/output.h"
 #include "client/formats/columns.h"
 
-/* knn histogram: counts an index's points by their values in some columns. */
-
 #define DEFAULT_BINS 20
 
 struct column_histogram {
     struct edges edges;
-    uint64_t *tallies; /* as question.h defines them */
+    uint64_t *tallies; /* as histogram.h defines them */
 };
 
 struct histogram_job {
@@ -25,9 +24,9 @@ struct histogram_job {
     char title[256];
     struct table names; /* of the index's columns, so that they are chosen as a file's are */
     struct column_list chosen;
-    struct column_histogram *histograms; /* of each of those */
+    struct column_histogram *histograms; /* of each chosen column */
     const struct where_range **where;    /* by column, or NULL */
-    size_t bins;                         /* of all plots */
+    size_t bins;                         /* of all the histograms */
     knnd_histogram *histogram;
 };
 
@@ -93,7 +92,7 @@ static bool add_where(struct histogram_job *job, const struct where_range *range
 
 /* ---- Bins ---- */
 
-/* From the column's least value to its greatest, or as far as --where lets them be counted. */
+/* Makes edges from the column's least value to its greatest, within any range of --where. */
 static bool follow_data(const struct histogram_job *job, uint32_t column, uint32_t bins,
                         struct edges *edges)
 {
@@ -178,7 +177,7 @@ static void write_histograms(const struct histogram_job *job, FILE *file)
         passthrough_clear(&cell);
         passthrough_add_text(&cell, name_of(job, job->chosen.columns[i]));
         buffer_add(&cell.text, ",", 1);
-        /* A kept cell starts with its comma. */
+        /* A passthrough cell starts with its comma. */
         histogram_write(file, cell.text.bytes + 1, &job->histograms[i].edges,
                         job->histograms[i].tallies);
     }

@@ -1,3 +1,4 @@
+/* knn load: streams a file of points into an index, on one server or on several at once. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -35,7 +36,7 @@ struct table *load_open(const struct options *options, const char *path,
     struct table *table = load_open_as(path, reading, spec->type);
     if (table == NULL)
         return NULL;
-    /* The option is for the queries, so in another file a number proves nothing. */
+    /* --radius-column is for the queries' file, so in another file it counts only as a name. */
     const char *radii = options->radius_column;
     if (radii != NULL)
         coordinates_exclude(table, options->self || same_file(path, options->file)
@@ -116,7 +117,7 @@ struct load {
     knnd_upload *uploads[MAX_SERVERS];
 };
 
-/* Whether it is a place only with its latitude first. */
+/* Whether the row is a valid position only if its latitude comes first. */
 static bool is_swapped(knnd_dtype type, const void *places, size_t row)
 {
     double first = fabs(real_get(type, places, 2 * row));
@@ -124,7 +125,7 @@ static bool is_swapped(knnd_dtype type, const void *places, size_t row)
     return first <= 90 && second > 90 && second <= 360;
 }
 
-/* What to do about a part that has an invalid row. */
+/* Returns advice for a part of the file that has an invalid row. */
 static const char *advise(const struct load *load, struct table_rows part, size_t rows)
 {
     const struct table *table = load->table;
@@ -148,7 +149,7 @@ static void say_append_error(const struct table *table, const char *address, con
         say("%s%s%s: %s; %s", address, colon, table->input.name, why, advice);
 }
 
-/* What all say alike is said once, since it is no one server's fault. */
+/* An error that all servers give is reported once, since it is no one server's fault. */
 static void say_append_errors(const struct load *load, const struct broadcast *appends,
                               const char *advice)
 {
@@ -184,7 +185,7 @@ static bool append(const struct load *load, struct table_rows part, size_t rows)
     return ok;
 }
 
-/* Messages about a file name the options for that of the queries. */
+/* The readers' messages name the options for the queries' file, and not those for --points. */
 static void explain_options(const struct options *options)
 {
     if (options->private_daemon && !options->self)
@@ -198,7 +199,7 @@ static bool send_rows(const struct load *load)
         dtype_is_textual(table->type) ? PART_TEXTS : PART_SIZE / (table_row_size(table) + 1) + 1;
     size_t rows = capacity;
     const struct table_rows part = load_allocate(table, capacity);
-    /* No rows at first, so that a bad name or a full device is told from a bad row. */
+    /* The first append is empty, to tell a bad name or a full device from a bad row. */
     bool is_taken = append(load, part, 0), is_read = true;
     while (is_taken && rows == capacity && (is_read = table_read(table, &part, capacity, &rows))) {
         is_taken = append(load, part, rows);
@@ -231,8 +232,8 @@ static void say_changes(const struct load *load, const struct broadcast *commits
         say("the index is f64, because the squares of some gaps may underflow f32");
 }
 
-/* A server that has points refuses an empty index, so those commit first, and the others cannot
- * take one alone. Returns false if they refuse. */
+/* A server refuses to replace points with an empty index. Servers that have points commit first, so
+ * that the others do not take an empty index alone. Returns false if they refuse. */
 static bool commit_replacements(const struct load *load, struct broadcast *commits)
 {
     const struct server_list *servers = load->servers;
@@ -254,7 +255,7 @@ static bool commit_replacements(const struct load *load, struct broadcast *commi
     return ok;
 }
 
-/* Returns false if it changed no server of several. */
+/* Commits on every server. Returns false if it gave up before that, and changed none. */
 static bool commit(const struct load *load, struct broadcast *commits)
 {
     progress_clear();
@@ -272,7 +273,7 @@ static bool commit(const struct load *load, struct broadcast *commits)
     return true;
 }
 
-/* Commits only once every server has taken every row. Returns whether it came to that. */
+/* Commits only once every server has taken every row. Returns whether the commits were sent. */
 static bool upload(struct broadcast *commits, const struct options *options)
 {
     const struct coordinate_spec spec = {

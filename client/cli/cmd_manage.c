@@ -1,3 +1,4 @@
+/* knn list, info, drop and stats. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -6,9 +7,7 @@
 #include "client/cli/describe.h"
 #include "client/formats/console.h"
 
-/* knn list, info, drop and stats. */
-
-/* As --box takes it. */
+/* Prints the periods as --box takes them. */
 static void print_box(const knnd_index *index)
 {
     const double *box = knnd_index_box(index);

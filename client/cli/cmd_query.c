@@ -1,3 +1,5 @@
+/* knn query, radius, pairs and match: streams the queries through a ring of batches, so that
+ * reading, searching and writing overlap, and a file of any size takes the same memory. */
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
@@ -12,10 +14,11 @@
 #include "client/cli/search.h"
 #include "client/formats/console.h"
 
-/* Writes results in the background: filling a file takes as long as receiving what goes in it. */
+/* ---- The writer ---- */
 
 #define WRITER_BACKLOG 4
 
+/* A thread that writes results, because writing them takes as long as receiving them. */
 struct async_writer {
     struct results *results;
     pthread_t thread;
@@ -23,28 +26,18 @@ struct async_writer {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     const struct answers *backlog[WRITER_BACKLOG];
-    size_t given, written;
+    size_t submitted, written;
     bool closed, failed;
 };
 
-/* If it succeeds, the results are the writer's until it is closed. Failures are reported. */
-static bool async_writer_open(struct async_writer *writer, struct results *results);
-
-/* Waits for room. The answers are borrowed until WRITER_BACKLOG more have been given. Returns false
- * once a write has failed. */
-static bool async_writer_submit(struct async_writer *writer, const struct answers *answers);
-
-/* Waits for the backlog, and returns whether everything was written. */
-static bool async_writer_close(struct async_writer *writer);
-
-static void *work(void *context)
+static void *writer_main(void *context)
 {
     struct async_writer *writer = context;
     pthread_mutex_lock(&writer->lock);
     while (!writer->failed) {
-        while (writer->written == writer->given && !writer->closed)
+        while (writer->written == writer->submitted && !writer->closed)
             pthread_cond_wait(&writer->changed, &writer->lock);
-        if (writer->written == writer->given)
+        if (writer->written == writer->submitted)
             break;
         const struct answers *answers = writer->backlog[writer->written % WRITER_BACKLOG];
 
@@ -60,6 +53,7 @@ static void *work(void *context)
     return NULL;
 }
 
+/* On success, only the writer may use the results until it is closed. */
 static bool async_writer_open(struct async_writer *writer, struct results *results)
 {
     *writer = (struct async_writer){
@@ -67,22 +61,25 @@ static bool async_writer_open(struct async_writer *writer, struct results *resul
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    int failure = pthread_create(&writer->thread, NULL, work, writer);
+    int failure = pthread_create(&writer->thread, NULL, writer_main, writer);
     return failure == 0 || COMPLAIN("cannot start a thread: %s", strerror(failure));
 }
 
+/* Waits for room. The answers are borrowed until WRITER_BACKLOG more are submitted. Returns false
+ * once a write has failed. */
 static bool async_writer_submit(struct async_writer *writer, const struct answers *answers)
 {
     pthread_mutex_lock(&writer->lock);
-    while (writer->given - writer->written == WRITER_BACKLOG && !writer->failed)
+    while (writer->submitted - writer->written == WRITER_BACKLOG && !writer->failed)
         pthread_cond_wait(&writer->changed, &writer->lock);
-    writer->backlog[writer->given++ % WRITER_BACKLOG] = answers;
+    writer->backlog[writer->submitted++ % WRITER_BACKLOG] = answers;
     bool ok = !writer->failed;
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->changed);
     return ok;
 }
 
+/* Waits for the backlog, and returns whether everything was written. */
 static bool async_writer_close(struct async_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
@@ -93,15 +90,14 @@ static bool async_writer_close(struct async_writer *writer)
     return !writer->failed;
 }
 
-/* knn query, radius, pairs and match: streams the queries through a ring of batches, so that
- * reading, searching and writing overlap, and a file of any size takes the same memory. */
+/* ---- The pipeline ---- */
 
-/* In batches. A streamed index takes about as long over many as over one. */
+/* Batches sent and not yet answered. A streamed index takes about as long over many as over one. */
 #define MAX_IN_FLIGHT 20
 #define MAX_IN_FLIGHT_STREAMED 256
 #define RING (MAX_IN_FLIGHT_STREAMED + WRITER_BACKLOG)
 
-/* The most in a batch: about one of the library's requests. */
+/* The size of a batch: about one of the library's requests. */
 static const struct {
     size_t rows, bytes;
     size_t results; /* rows x k */
@@ -128,11 +124,11 @@ struct pipeline {
     struct results *results;
     struct async_writer writer;
     struct batch ring[RING];
-    size_t max_in_flight;                 /* the most of those */
+    size_t max_in_flight;                 /* batches */
     size_t capacity;                      /* of a batch, in rows */
-    uint64_t asked, answered, incomplete; /* rows; the last have a missing coordinate */
+    uint64_t asked, answered, incomplete; /* rows; incomplete ones lack a coordinate */
     bool ended;
-    bool unwritable; /* and that has been reported */
+    bool unwritable; /* a write has failed, and been reported */
 };
 
 static void show_progress(const struct pipeline *pipeline)
@@ -156,7 +152,7 @@ static void start_waiting(struct pipeline *pipeline)
         pipeline->timeout > 0 ? clock_now() + (uint64_t)(pipeline->timeout * SECOND) : NEVER;
 }
 
-/* Until the call, which may be NULL, is done. And until any reconnecting is, because the next read
+/* Waits for the call, which may be NULL. It waits for any reconnection too, because the next read
  * or write of a pipe may block for longer than the server waits for a greeting. */
 static bool wait_for(struct pipeline *pipeline, const knnd_call *call)
 {

@@ -19,7 +19,7 @@ json_t *describe_text(const char *text)
     return string;
 }
 
-/* One for each column, or none. JSON has no infinity, so an axis that does not wrap is null. */
+/* A value for each column, or none. JSON has no infinity, so an axis that does not wrap is null. */
 static json_t *describe_reals(const knnd_index *index, const double *values)
 {
     json_t *reals = must(json_array());

@@ -1,4 +1,5 @@
-/* Printing what the server says, for people or as JSON. */
+/* Describes indexes and other reports as JSON values, and prints those as JSON or as plain lines.
+ */
 #ifndef CLIENT_CLI_DESCRIBE_H
 #define CLIENT_CLI_DESCRIBE_H
 
@@ -6,12 +7,13 @@
 
 #include "client/include/knnd.h"
 
-/* A string, whatever bytes the text has. */
+/* Makes a JSON string, whatever bytes the text has. */
 json_t *describe_text(const char *text);
 
 json_t *describe_index(const knnd_index *index);
 
-/* Takes the value. Without `json` it must be an object, and gets a line for each member. */
+/* Prints and frees the value. Without `json` it must be an object, and gets a line for each member.
+ */
 void describe_print(json_t *value, bool json);
 
 #endif

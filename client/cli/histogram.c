@@ -27,7 +27,7 @@ const char *binning_check(const struct binning *binning, bool of_distances)
     return bins <= MAX_PAIR_BINS ? NULL : "there can be at most 2048 bins";
 }
 
-/* The shortest number that is the same in that type. */
+/* Returns the shortest decimal that rounds to the same value in that type. */
 static long double shorten(knnd_dtype type, double value)
 {
     char text[DECIMAL_SIZE + 1];
@@ -39,7 +39,7 @@ static struct edges spaced_edges(const struct bin_range *range, bool logarithmic
 {
     const struct edges edges = {range->bins + 1, allocate(range->bins + 1, sizeof(double))};
     knnd_even_edges(range->low, range->high, range->bins, edges.values);
-    /* From wider ends, the edges between them round to what a person would write. */
+    /* With the ends in long double, the edges between them round to what a person would write. */
     long double low = shorten(KNND_F64, range->low), high = shorten(KNND_F64, range->high);
     for (uint32_t i = 1; logarithmic && i < range->bins; i++)
         edges.values[i] = (double)(low * powl(high / low, (long double)i / range->bins));
@@ -88,19 +88,21 @@ struct edges edges_copy(const struct edges *edges)
 #define NARROWEST_BARS 10
 #define DEFAULT_DIGITS 6
 
-/* What a reader of that many digits gets. */
-static double shown(double edge, int digits)
+/* ---- Printing ---- */
+
+/* Rounds the edge to that many significant digits. */
+static double round_digits(double edge, int digits)
 {
     char text[32];
     snprintf(text, sizeof text, "%.*g", digits, edge);
     return strtod(text, NULL);
 }
 
-/* With no more digits than it needs to read back, so that 0.1 stays 0.1. */
+/* Writes no more digits than the edge needs to read back, so that 0.1 stays 0.1. */
 static void write_edge(FILE *file, double edge)
 {
     int digits = DBL_DIG;
-    while (shown(edge, digits) != edge)
+    while (round_digits(edge, digits) != edge)
         digits++;
     fprintf(file, "%.*g,", digits, edge);
 }
@@ -123,13 +125,14 @@ static int terminal_columns(void)
     return known ? size.ws_col : DEFAULT_COLUMNS;
 }
 
-/* Dates and map grids need more than usual, to put each edge within a tenth of a bin. */
+/* Dates and map grids need more digits than usual, to put each edge within a tenth of a bin. */
 static int digits_for(const struct edges *edges)
 {
     int digits = DEFAULT_DIGITS;
     for (size_t i = 1; i < edges->count; i++) {
         double low = edges->values[i - 1], high = edges->values[i], slack = (high - low) / 10;
-        while (fabs(shown(low, digits) - low) > slack || fabs(shown(high, digits) - high) > slack)
+        while (fabs(round_digits(low, digits) - low) > slack ||
+               fabs(round_digits(high, digits) - high) > slack)
             digits++;
     }
     return digits;
@@ -155,7 +158,7 @@ void histogram_draw(const char *title, const struct edges *edges, const uint64_t
                            edges->values[high - 1], edge_width, digits, edges->values[high],
                            count_width, tallies[high]);
         int room = MAX(columns - used - 1, NARROWEST_BARS);
-        /* Upwards, so that only an empty bin has no bar. */
+        /* Rounded up, so that only an empty bin has no bar. */
         for (int left = (int)ceil((double)tallies[high] / (double)most * room); left > 0; left--)
             fputc('#', stderr);
         fputc('\n', stderr);

@@ -1,3 +1,4 @@
+/* knn, the command-line client. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,7 @@ static bool (*const commands[COMMANDS])(struct server *, const struct options *)
     [MATCH] = command_query,  [BENCH] = command_bench,
 };
 
-/* The options allow several servers for these alone. */
+/* For several servers, which the options allow only to REPLICA_COMMANDS. */
 static bool (*const for_replicas[COMMANDS])(const struct server_list *, const struct options *) = {
     [LOAD] = command_load_replicas,
     [INFO] = command_info_replicas,

@@ -8,7 +8,6 @@ knn_sources = knn_option_sources + files(
   'bench/request.c',
   'bench/scan.c',
   'bench/traffic.c',
-  'bench/verify.c',
   'cmd_histogram.c',
   'cmd_load.c',
   'cmd_manage.c',

@@ -15,6 +15,8 @@
 
 #include "client/formats/console.h"
 
+/* ---- Temporary files ---- */
+
 #define MAX_TEMPORARIES 8
 
 static _Atomic(const char *) paths[MAX_TEMPORARIES];
@@ -70,8 +72,9 @@ static bool failed(const struct output *output)
 
 /* ---- Paths ---- */
 
-/* The folder's real path, and then `last` or else the path's own last part; or NULL. */
-static char *beside(const char *path, const char *last)
+/* Returns the real path of the file's folder, joined to `last` or else to the file's own name; or
+ * NULL. */
+static char *sibling_path(const char *path, const char *last)
 {
     char *copy = must(strdup(path)), *joined = NULL;
     char *folder = realpath(dirname(copy), NULL);
@@ -89,7 +92,7 @@ static char *beside(const char *path, const char *last)
 static char *resolve(const char *path)
 {
     char *real = realpath(path, NULL);
-    return real != NULL ? real : beside(path, NULL);
+    return real != NULL ? real : sibling_path(path, NULL);
 }
 
 bool is_standard_output(const char *path)
@@ -127,7 +130,7 @@ bool same_file(const char *first, const char *second)
 #define TSV NAMED("tsv|tab")
 #define GZIP "*.gz"
 
-/* The first that fits a name is what it promises. */
+/* The first pattern that matches a file's name gives the format that the name implies. */
 static const struct {
     const char *pattern, *name;
     enum output_type type;
@@ -194,14 +197,14 @@ const char *output_conflicting_format(const char *path, enum output_type type)
 }
 
 /* A stream that takes CSV, and writes it with tabs, in gzip, or both. */
-struct filter {
+struct csv_filter {
     gzFile file;
     bool has_tabs, in_quotes;
 };
 
 static ssize_t write_filtered(void *cookie, const char *bytes, size_t size)
 {
-    struct filter *filter = cookie;
+    struct csv_filter *filter = cookie;
     char piece[BUFSIZ];
     for (size_t done = 0, length; done < size; done += length) {
         length = MIN(size - done, sizeof piece);
@@ -219,7 +222,7 @@ static ssize_t write_filtered(void *cookie, const char *bytes, size_t size)
 
 static int close_filtered(void *cookie)
 {
-    struct filter *filter = cookie;
+    struct csv_filter *filter = cookie;
     int status = gzclose(filter->file);
     free(filter);
     return status == Z_OK ? 0 : EOF;
@@ -230,9 +233,9 @@ static FILE *open_as_named(int fd, const char *name)
     bool has_tabs = is_named(name, TSV), is_gzip = is_named(name, GZIP);
     if (!has_tabs && !is_gzip)
         return must(fdopen(fd, "w"));
-    struct filter *filter = allocate(1, sizeof *filter);
+    struct csv_filter *filter = allocate(1, sizeof *filter);
     /* The search waits for its writer, so gzip has its fastest level. T does not compress. */
-    *filter = (struct filter){must(gzdopen(fd, is_gzip ? "w1" : "wT")), has_tabs, false};
+    *filter = (struct csv_filter){must(gzdopen(fd, is_gzip ? "w1" : "wT")), has_tabs, false};
     const cookie_io_functions_t functions = {.write = write_filtered, .close = close_filtered};
     return must(fopencookie(filter, "w", functions));
 }
@@ -252,7 +255,7 @@ static bool open_temporary(struct output *output)
     output->path = resolve(output->name);
     if (output->path == NULL || (access(output->path, W_OK) != 0 && errno != ENOENT))
         return failed(output);
-    char *temporary = must(beside(output->path, ".knn-XXXXXX"));
+    char *temporary = must(sibling_path(output->path, ".knn-XXXXXX"));
     int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0) {
         failed(output);

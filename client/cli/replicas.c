@@ -1,3 +1,5 @@
+/* Commands on several servers, which should all end with the same index. Each outcome is reported
+ * by its server's address, or with --json as an item of an array. */
 #include "client/cli/commands.h"
 
 #include <inttypes.h>
@@ -13,17 +15,7 @@ static const char *address_of(const struct broadcast *broadcast, size_t nth)
     return broadcast->servers->each[nth].address;
 }
 
-struct broadcast broadcast_call(const struct server_list *servers, const char *name,
-                                knnd_call *start(knnd_client *, const char *))
-{
-    struct broadcast broadcast = {.servers = servers};
-    for (size_t i = 0; i < servers->count; i++)
-        broadcast.calls[i] = must(start(servers->each[i].client, name));
-    broadcast_wait(&broadcast);
-    return broadcast;
-}
-
-/* Returns whether there were none. */
+/* Reports each error, and returns true if there is none. */
 static bool say_errors(const struct broadcast *broadcast)
 {
     bool ok = true;
@@ -50,7 +42,7 @@ static bool check_generations(const struct broadcast *broadcast, const char *nam
 
 /* ---- JSON ---- */
 
-/* Takes the facts, which may be NULL. */
+/* Takes ownership of `facts`, which may be NULL. */
 static json_t *describe_outcome(const struct broadcast *broadcast, size_t nth, json_t *facts)
 {
     json_t *outcome = must(json_pack("{so}", "server", describe_text(address_of(broadcast, nth))));
@@ -96,7 +88,8 @@ static void say_generation(const struct broadcast *infos, size_t nth, const char
         say("%s did not say what it has: %s", address, knnd_call_error(infos->calls[nth]));
 }
 
-/* A commit that failed may have left the old index, or none, or have taken effect unheard. */
+/* A commit that failed may have left the old index, or none, or have succeeded with its reply lost.
+ */
 static void report_generations(const struct broadcast *commits, const struct options *options)
 {
     const struct broadcast infos = broadcast_call(commits->servers, options->name, knnd_start_info);
@@ -134,7 +127,7 @@ static void print_table(const struct broadcast *infos)
             printf("%-*s  %10" PRIu64 "  %016" PRIx64 "\n", width, address_of(infos, i),
                    knnd_index_points(index), knnd_index_generation(index));
     }
-    fflush(stdout); /* ahead of any complaint */
+    fflush(stdout); /* ahead of any error */
 }
 
 bool command_info_replicas(const struct server_list *servers, const struct options *options)

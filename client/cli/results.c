@@ -10,6 +10,8 @@
 #include "client/formats/console.h"
 #include "client/formats/decimal.h"
 
+/* ---- CSV ---- */
+
 #define FLUSH_SIZE ((size_t)256 << 10)
 /* Room for six numbers, and what follows each. */
 #define LINE_SIZE (6 * (DECIMAL_SIZE + 1))
@@ -30,7 +32,7 @@ static const char *header_of(const struct question *question, knnd_dtype type)
     }
 }
 
-/* Whatever the question about that kind of index, so that a column keeps one name. */
+/* Whether any question of that kind of index has such a column, so that a kept one has one name. */
 static bool is_result_column(const char *name, enum question_kind kind)
 {
     static const char *const ours[] = {"query", "rank", "id", "distance", "count"};
@@ -61,7 +63,7 @@ static void add_kept_names(struct buffer *header, const struct table *table,
     passthrough_free(&names);
 }
 
-void csv_writer_open(struct csv_writer *csv, FILE *file, const struct search *search)
+static void csv_writer_open(struct csv_writer *csv, FILE *file, const struct search *search)
 {
     *csv = (struct csv_writer){.file = file, .question = search->question, .type = search->type};
     const char *header = header_of(search->question, search->type);
@@ -69,11 +71,6 @@ void csv_writer_open(struct csv_writer *csv, FILE *file, const struct search *se
     if (search->table != NULL && search->table->kept.count > 0)
         add_kept_names(&csv->text, search->table, search->question->kind);
     buffer_add(&csv->text, "\n", 1);
-}
-
-void csv_writer_close(struct csv_writer *csv)
-{
-    free(csv->text.bytes);
 }
 
 static void flush(struct csv_writer *csv)
@@ -165,7 +162,9 @@ static void add_matches(struct csv_writer *csv, const struct answers *answers, u
     }
 }
 
-void csv_writer_write(struct csv_writer *csv, const struct answers *answers, uint64_t first_row)
+/* Writes the answers to the queries from `first_row` on. Pair counts get only their header. */
+static void csv_writer_write(struct csv_writer *csv, const struct answers *answers,
+                             uint64_t first_row)
 {
     enum question_kind kind = csv->question->kind;
     if (kind == MATCHES)
@@ -188,15 +187,7 @@ void csv_writer_write(struct csv_writer *csv, const struct answers *answers, uin
     flush(csv);
 }
 
-void csv_writer_write_lists(struct csv_writer *csv, const knnd_lists *lists,
-                            const struct passthrough *kept, uint64_t first_row)
-{
-    add_neighbours(csv, lists, 0, kept, first_row);
-    flush(csv);
-}
-
-/* Always the same in a .npy, so that the number of rows can be filled in last. */
-#define DICTIONARY_SIZE 118
+/* ---- Opening ---- */
 
 bool results_open(struct results *results, const struct options *options)
 {
@@ -235,6 +226,9 @@ bool results_expect(struct results *results, const struct search *search)
 
 /* ---- Arrays ---- */
 
+/* A .npy header has a fixed size here, so that the number of rows can be filled in last. */
+#define DICTIONARY_SIZE 118
+
 static void write_header(const struct results *results, enum result array, uint64_t rows)
 {
     static const char lead[] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, DICTIONARY_SIZE, 0};
@@ -261,7 +255,7 @@ static void write_array(const struct results *results, enum result array, const 
 
 /* ---- All outputs ---- */
 
-/* Whether there is one to write to. */
+/* Clears the progress line out of the way, and returns whether there is a CSV to write. */
 static bool resume_csv(const struct results *results)
 {
     if (results->on_terminal)
@@ -298,8 +292,10 @@ bool results_write(struct results *results, const struct answers *answers)
 bool results_write_lists(struct results *results, const knnd_lists *lists,
                          const struct passthrough *kept)
 {
-    if (resume_csv(results))
-        csv_writer_write_lists(&results->csv, lists, kept, results->rows);
+    if (resume_csv(results)) {
+        add_neighbours(&results->csv, lists, 0, kept, results->rows);
+        flush(&results->csv);
+    }
     return flush_all(results);
 }
 
@@ -340,6 +336,6 @@ void results_close(struct results *results)
 {
     for (size_t i = 0; i < RESULTS; i++)
         output_close(&results->outputs[i]);
-    csv_writer_close(&results->csv);
+    free(results->csv.text.bytes);
     free(results->tallies);
 }

@@ -25,7 +25,9 @@ knnd_query *question_query(const struct question *question, const knnd_index *in
     return query;
 }
 
-/* Of each array, in bytes. */
+/* ---- Answers ---- */
+
+/* In bytes. */
 struct array_sizes {
     size_t tallies, ids, distances, counts, scores, edits, exact;
 };
@@ -94,6 +96,8 @@ void answers_attach(const struct answers *answers, const struct question *questi
     knnd_query_set_edits_output(query, answers->edits, answers->exact);
 }
 
+/* ---- Matches ---- */
+
 static bool check_column_values(const struct column_values *amounts, const char *option,
                                 const knnd_index *index)
 {
@@ -106,7 +110,7 @@ static bool check_column_values(const struct column_values *amounts, const char 
                     name, knnd_index_dimensions(index));
 }
 
-bool items_check(const struct question *question, const knnd_index *index)
+static bool check_match_options(const struct question *question, const knnd_index *index)
 {
     if (question->candidates > 0 && knnd_index_dtype(index) != KNND_TEXT)
         return COMPLAIN("--candidates is for an index that was loaded with --dtype text");
@@ -150,12 +154,14 @@ void items_free(struct items *items)
     free(items->starts.bytes);
 }
 
+/* ---- Opening ---- */
+
 static bool leave_out_ids(struct table *table, const struct options *options, uint32_t dimensions)
 {
     const char *word = options->id_column;
     if (word == NULL || table->width == 0)
         return true;
-    /* If the option is for the points' file, the queries may have no ids; and then a number counts
+    /* --id-column may be for the points' file alone, so a column's number counts for the queries
      * only if they have a column to spare. */
     uint32_t column = table->coords.count > dimensions ? columns_find(table, word)
                                                        : columns_find_name(table, word);
@@ -214,7 +220,7 @@ static bool fit_table(struct table *table, const knnd_index *index, const struct
                     advice_for(table, dimensions));
 }
 
-/* The type may be 0, for any of points. */
+/* Opens the queries. A type of 0 is either type of real. */
 static struct table *open_table(const struct options *options, knnd_dtype type)
 {
     const struct table_options reading = {
@@ -233,7 +239,7 @@ static bool check_kind(const knnd_index *index, const struct options *options)
         return COMPLAIN("index '%s' tells letter cases apart; load it with --ignore-case", name);
     if (knnd_index_metric(index) == KNND_MATCH)
         return options->command == MATCH
-                   ? items_check(&options->question, index)
+                   ? check_match_options(&options->question, index)
                    : COMPLAIN("index '%s' is a match index, which has no distances; use knn match",
                               name);
     return options->command != MATCH ||
@@ -249,8 +255,8 @@ bool search_open(struct search *search, struct server *server, const struct opti
         return COMPLAIN("k is %u, above the server's limit of %u", options->question.k,
                         knnd_server_max_k(server->client));
 
-    /* Before a load, so that a mistake here costs no time; unless only the index can say how the
-     * file is to be read. */
+    /* The queries are opened before any load, so that a mistake costs no time, unless only the
+     * index can say how to read them. */
     bool has_table = !options->self || options->radius_column != NULL || options->keep != NULL;
     bool waits = options->command == MATCH && !options->private_daemon;
     if (has_table && !waits && (search->table = open_table(options, options->dtype)) == NULL)
@@ -268,7 +274,7 @@ bool search_open(struct search *search, struct server *server, const struct opti
     search->query = question_query(search->question, search->index);
     if (has_table && !fit_table(search->table, search->index, options))
         return false;
-    /* With --points, bench takes the option for those alone. */
+    /* With --points, bench takes --skip-invalid for the points alone. */
     knnd_query_set_skip_invalid(search->query,
                                 has_table && options->command != BENCH &&
                                     (options->skip_invalid || table_withholds(search->table)));

@@ -1,14 +1,12 @@
+/* What the commands that search have in common: opening an index and a file of queries that fits
+ * it, making the request, and laying out the arrays of answers. */
 #ifndef CLIENT_CLI_SEARCH_H
 #define CLIENT_CLI_SEARCH_H
 
-#include "client/cli/histogram.h"
 #include "client/cli/server.h"
-#include "client/cli/values.h"
 #include "client/formats/passthrough.h"
 
-/* What a command asks about each query, and room for the answers. */
-
-/* Of one generation of the index, with all but its points and its output. */
+/* Makes a query of this generation of the index, complete but for its points and its output. */
 knnd_query *question_query(const struct question *question, const knnd_index *index);
 
 static inline knnd_detail question_detail(const struct question *question)
@@ -16,7 +14,7 @@ static inline knnd_detail question_detail(const struct question *question)
     return question->with_distances ? KNND_WITH_DISTANCES : KNND_WITH_IDS;
 }
 
-/* A histogram is kept as tallies: the pairs below its first edge, in each bin, and beyond. */
+/* The number of tallies, as histogram.h defines them. */
 static inline size_t question_tallies(const struct question *question)
 {
     return question->kind == PAIRS ? question->edges.count + 1 : 0;
@@ -34,46 +32,40 @@ struct answers {
     struct passthrough *kept; /* columns of the queries, or NULL */
 };
 
-/* The bytes that they take, for an index of that type: a multiple of 8. */
+/* The size of the answers' arrays, for an index of that type: a multiple of 8 bytes. */
 size_t answers_size(const struct question *question, knnd_dtype type, size_t rows);
 
-/* Lays them out in a block of that size. */
+/* Lays the arrays out in a block of answers_size(). */
 struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
                              void *block);
 
-/* Makes them a query's output, unless it asks for lists. */
+/* Makes the arrays a query's output, unless it asks for lists. */
 void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,
                     knnd_query *query);
 
-/* Rows of integers as queries for a match: an item for each column, around its value. */
-
-/* Whether the question's options suit that index. Failures are reported. */
-bool items_check(const struct question *question, const knnd_index *index);
-
-/* Zeroed is empty. */
+/* Rows of integers as queries for a match: an item for each value. Zeroed is empty. */
 struct items {
     struct buffer items, starts;
 };
 
-/* Makes them the query's, which then borrows them. */
+/* Fills the items from the rows, and lends them to the query. */
 void items_attach(struct items *items, const struct question *question, const int64_t *values,
                   size_t rows, uint32_t columns, knnd_query *query);
 
 void items_free(struct items *items);
 
-/* What a search or a benchmark starts from: one generation of an index, and queries that fit it. */
-
+/* One generation of an index, and queries that fit it. */
 struct search {
     const struct question *question;
     const knnd_index *index;
     knnd_dtype type; /* the index's, and so the distances' */
     bool self;
     struct table *table; /* a self-join has one only for its radii or kept columns */
-    knnd_query *query;   /* with all but its points and its output */
+    knnd_query *query;   /* from question_query() */
     knnd_report *report;
 };
 
-/* Loads the index first, if the daemon is private. Failures are reported; close it even then. */
+/* Loads the index first, if the daemon is private. Close the search even on failure. */
 bool search_open(struct search *search, struct server *server, const struct options *options);
 void search_close(struct search *search);
 

@@ -18,10 +18,13 @@
 #include "client/formats/console.h"
 #include "proto/address.h"
 
+/* ---- The private daemon ---- */
+
 #define SCHEME "unix:"
 /* Leaves room in a socket's address for the rest of the path. */
 #define LONGEST_TMPDIR 64
 
+/* A knnd for this process alone, on a socket that only its user can reach. It ends with knn. */
 struct private_daemon {
     char folder[LONGEST_TMPDIR + 16];
     char address[LONGEST_TMPDIR + 32];
@@ -82,7 +85,7 @@ static bool spawn(struct private_daemon *daemon)
     return ok;
 }
 
-/* Passes on what the daemon says. Returns true when it listens, and false when it has ended. */
+/* Relays the daemon's log. Returns true when it listens, and false when it has ended. */
 static bool relay(struct private_daemon *daemon)
 {
     char line[1024];
@@ -105,7 +108,7 @@ static void private_daemon_stop(struct private_daemon *daemon)
         kill(daemon->pid, SIGTERM);
         waitpid(daemon->pid, &status, 0);
         if (status != 0)
-            relay(daemon); /* its last words */
+            relay(daemon); /* the log says why it failed */
     }
     if (daemon->log != NULL)
         fclose(daemon->log);
@@ -116,6 +119,7 @@ static void private_daemon_stop(struct private_daemon *daemon)
     free(daemon);
 }
 
+/* Runs the knnd beside this program, or else on PATH. Returns once it listens, or NULL. */
 static struct private_daemon *private_daemon_start(void)
 {
     struct private_daemon *daemon = allocate(1, sizeof *daemon);
@@ -129,10 +133,7 @@ static struct private_daemon *private_daemon_start(void)
     return NULL;
 }
 
-static const char *private_daemon_address(const struct private_daemon *daemon)
-{
-    return daemon->address;
-}
+/* ---- Connections ---- */
 
 /* The library's message says what is wrong, but cannot name our options. */
 static const char *advice_for(knnd_status status, const char *message)
@@ -186,7 +187,7 @@ static bool server_open(struct server *server, const char *address, knnd_options
         server->daemon = private_daemon_start();
         if (server->daemon == NULL)
             return false;
-        server->address = private_daemon_address(server->daemon);
+        server->address = server->daemon->address;
     }
     server->client = server_connect(server);
     return server->client != NULL;
@@ -246,14 +247,14 @@ void server_list_close(struct server_list *servers)
     knnd_options_free(servers->access);
 }
 
-/* ---- Rounds ---- */
+/* ---- Broadcasts ---- */
 
 static bool is_pending(const struct broadcast *broadcast, size_t nth)
 {
     return knnd_call_status(broadcast->calls[nth]) == KNND_PENDING;
 }
 
-/* Returns false if there is nothing to wait for. */
+/* Waits until a pending call can advance. Returns false if none is pending. */
 static bool poll_pending(const struct broadcast *broadcast)
 {
     struct pollfd watches[MAX_SERVERS];
@@ -283,6 +284,16 @@ size_t broadcast_wait(const struct broadcast *broadcast)
     for (size_t i = 0; i < broadcast->servers->count; i++)
         failed += broadcast_error(broadcast, i) != NULL;
     return failed;
+}
+
+struct broadcast broadcast_call(const struct server_list *servers, const char *name,
+                                knnd_call *start(knnd_client *, const char *))
+{
+    struct broadcast broadcast = {.servers = servers};
+    for (size_t i = 0; i < servers->count; i++)
+        broadcast.calls[i] = must(start(servers->each[i].client, name));
+    broadcast_wait(&broadcast);
+    return broadcast;
 }
 
 void broadcast_free(const struct broadcast *broadcast)

@@ -1,9 +1,9 @@
+/* A command's connections: to the servers that it was given, or to a private daemon that it starts.
+ * Failures are reported. */
 #ifndef CLIENT_CLI_SERVER_H
 #define CLIENT_CLI_SERVER_H
 
 #include "client/cli/options.h"
-
-/* The server that a command talks to: the one it was told of, or a private one. */
 
 struct server {
     knnd_client *client;
@@ -13,35 +13,38 @@ struct server {
     struct private_daemon *daemon;
 };
 
-/* One more connection, or NULL. */
+/* Opens another connection to the server, or returns NULL. */
 knnd_client *server_connect(const struct server *server);
 
-/* Reports the failure, if it is one, of a blocking function on the server's client. */
+/* Checks the status of a blocking function on the server's client. */
 bool server_ok(const struct server *server, knnd_status status);
 
-/* Every server that a command was given. Most commands take one, and a few any number. */
-
+/* Every server that a command was given. Only load, info and drop take several. */
 struct server_list {
     struct server *each;  /* in the order given */
     size_t count;         /* at least 1 */
     knnd_options *access; /* one for all, because a token's file may be a pipe */
 };
 
-/* Fails unless it reaches all, and reports each that it cannot. Close it even then. */
+/* Connects to every server, and fails unless it reaches all. Close the list even then. */
 bool server_list_open(struct server_list *servers, const struct options *options);
 void server_list_close(struct server_list *servers);
 
-/* A call on each server, by its place in the fleet. */
+/* A call on each server, by its place in the list. */
 struct broadcast {
     const struct server_list *servers;
     knnd_call *calls[MAX_SERVERS];
 };
 
-/* Advances all together until each is done. Returns how many failed. */
+/* Starts that call about the index on every server, and waits for all. */
+struct broadcast broadcast_call(const struct server_list *servers, const char *name,
+                                knnd_call *start(knnd_client *, const char *));
+
+/* Advances all the calls together until each is done. Returns how many failed. */
 size_t broadcast_wait(const struct broadcast *broadcast);
 void broadcast_free(const struct broadcast *broadcast);
 
-/* Of a call that is done: why it failed, and the index that it tells of. Either may be NULL. */
+/* A finished call's error, and the index that it reports. Either may be NULL. */
 const char *broadcast_error(const struct broadcast *broadcast, size_t nth);
 const knnd_index *broadcast_index(const struct broadcast *broadcast, size_t nth);
 

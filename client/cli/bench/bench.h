@@ -1,16 +1,18 @@
+/* The parts of `knn bench`: requests and the answers sampled from them (request.c), and the threads
+ * that send them (traffic.c). Failures are reported. */
 #ifndef CLIENT_CLI_BENCH_BENCH_H
 #define CLIENT_CLI_BENCH_BENCH_H
 
 #include "client/cli/search.h"
 
-/* The answer to one of a benchmark's queries, kept to be checked. */
+/* ---- Sampled answers ---- */
 
 struct neighbour {
     int64_t id;
     double distance; /* 0 unless the question asks for it */
 };
 
-/* Zeroed is empty. */
+/* The answer to one query, kept to be checked. Zeroed is empty. */
 struct sampled_answer {
     bool is_used;
     size_t query; /* its row in the workload */
@@ -20,7 +22,7 @@ struct sampled_answer {
     uint64_t *tallies; /* of pairs; in a timed answer, those of its whole request */
 };
 
-/* Starts it anew, and keeps its memory. */
+/* Empties the answer for another query, and keeps its memory. */
 void sampled_answer_reset(struct sampled_answer *sample, const struct question *question,
                           size_t query);
 void sampled_answer_free(struct sampled_answer *sample);
@@ -37,11 +39,11 @@ void sampled_answer_add(struct sampled_answer *sample, struct neighbour neighbou
 void sampled_answer_add_tallies(struct sampled_answer *sample, const struct question *question,
                                 const uint64_t *tallies);
 
-/* Reports the first difference. `source` says where the truth is from. */
+/* Reports the first difference. `source` says where the expected answer is from. */
 bool sampled_answer_check(const struct sampled_answer *timed, const struct sampled_answer *expected,
                           const struct question *question, const char *source);
 
-/* One request of a benchmark: room for its answers, and witnesses to a few of them. */
+/* ---- Requests ---- */
 
 #define MAX_SAMPLES 64
 
@@ -65,28 +67,28 @@ struct request {
     knnd_call *call;
     size_t first_row;
     uint64_t found;      /* neighbours, or pairs inside the bins */
-    size_t sample_count; /* how many of the witnesses are in use */
+    size_t sample_count; /* how many of the samples are in use */
     struct sampled_answer samples[MAX_SAMPLES];
 };
 
-/* For any number of requests in turn, each of that many rows. */
+/* Allocates a request of that many rows, which can be sent any number of times. */
 void request_init(struct request *request, const struct workload *workload, size_t rows);
 
-/* Cancels its call, if it has one. */
+/* Frees the request, and cancels any call. */
 void request_clear(struct request *request);
 
-/* Prepares a request from that row, with witnesses to `count` queries. They are evenly spread, and
+/* Prepares a request from that row, which will sample `count` answers. They are evenly spread, and
  * `offset`, which is below the number of rows, shifts them. */
 void request_prepare(struct request *request, size_t first_row, size_t count, size_t offset);
 
-/* Sets `call`. The query is question_query()'s, and is needed no longer than this. */
+/* Sends the request, and sets `call`. The query is question_query()'s, and is needed no longer than
+ * this. */
 void request_start(struct request *request, knnd_client *client, knnd_query *query);
 
-/* Once the call has succeeded: frees it, and completes `found` and the witnesses. */
+/* Once the call has succeeded: frees it, and completes `found` and the samples. */
 void request_finish(struct request *request);
 
-/* Connections that send requests for a set time: each its next as the last is answered, or all
- * together at a set rate. */
+/* ---- Traffic ---- */
 
 struct measurement {
     double seconds;
@@ -98,16 +100,10 @@ struct measurement {
     size_t sample_count;
 };
 
-/* Failures are reported. Free the measurement even then. */
+/* Sends requests for a set time: at a set rate, or on each connection as soon as the last is
+ * answered. Free the measurement even on failure. */
 bool traffic_run(const struct server *server, const struct workload *workload,
                  struct measurement *measurement);
 void measurement_free(struct measurement *measurement);
-
-/* Checks a sample of the answers that a benchmark timed. Failures are reported. */
-
-/* Against a plain scan of the index's points, in the file at `path`. If that is NULL, against the
- * server's answer to each query alone. It may change the witnesses' answers. */
-bool verify_samples(const struct workload *workload, const struct server *server,
-                    struct sampled_answer *timed, size_t count, const char *path);
 
 #endif

@@ -1,3 +1,5 @@
+/* One request of a benchmark, and the copies of a few of its answers that are kept to be checked.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,5 @@
+/* The benchmark's load generator. Each worker thread runs an epoll loop over its share of the
+ * connections, and the workers write nothing in common but the flag for a failure. */
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
@@ -17,9 +19,7 @@
 #include "client/cli/bench/bench.h"
 #include "client/formats/console.h"
 
-/* One thread's share of a benchmark's traffic. Crews write nothing in common but a failure. */
-
-/* What all workers work to. Of n workers, each makes every nth request. */
+/* What the workers send, and for how long. Of n workers, each makes every nth request. */
 struct schedule {
     const struct workload *workload;
     size_t workers;
@@ -30,24 +30,12 @@ struct schedule {
     atomic_bool failed;
 };
 
-/* Connects the nth worker, and fails the schedule if it cannot. The schedule is borrowed. */
-static struct worker *worker_open(struct schedule *schedule, size_t nth,
-                                  const struct server *server);
-static void worker_close(struct worker *worker);
-
-/* Starts it on the schedule as that is now. It fills its share of the witnesses. */
-static void worker_start(struct worker *worker);
-
-/* Waits for it, and adds its requests to the measurement's. */
-static void worker_join(struct worker *worker, struct measurement *measurement);
-
 /* At a set rate, requests queue here once each connection has this many under way, or once their
  * answers would take this much memory. Their time counts meanwhile. */
 #define SLOTS_PER_CONNECTION 256
 #define ANSWER_BYTES ((size_t)1 << 30)
 #define EVENTS 256
-/* A worker that is behind reads after so many requests: an answer's time counts until it is read.
- */
+/* A late worker stops to read after this many requests, since unread answers gain latency. */
 #define BURST 256
 /* How often silent connections are checked against --timeout. */
 #define TIMEOUT_CHECK_INTERVAL (50 * MILLISECOND)
@@ -92,7 +80,7 @@ static void fail(struct worker *worker, const char *why)
         say("%s", why);
 }
 
-/* Where its share of `count` things starts, and ends. */
+/* The start and the end of the worker's share of `count` things. */
 static size_t share_start(const struct worker *worker, size_t count)
 {
     return count * worker->nth / worker->schedule->workers;
@@ -105,7 +93,7 @@ static size_t share_end(const struct worker *worker, size_t count)
 
 /* ---- Answers ---- */
 
-/* Of the worker's share of the witnesses. */
+/* The number of samples that the worker fills. */
 static size_t sample_share(const struct worker *worker)
 {
     return share_end(worker, MAX_SAMPLES) - share_start(worker, MAX_SAMPLES);
@@ -121,8 +109,7 @@ static void record(struct worker *worker, struct request_slot *slot, uint64_t no
     request_finish(&slot->request);
     worker->found += slot->request.found;
 
-    /* The first request fills what it can of the sample, and each later one has a fair chance of a
-     * place in it. */
+    /* Reservoir sampling. The first request fills what it can, in case no more are answered. */
     struct sampled_answer *kept = worker->schedule->samples + share_start(worker, MAX_SAMPLES);
     size_t places = sample_share(worker);
     size_t chosen = random_below(&worker->random, MAX(worker->answered, places));
@@ -181,7 +168,7 @@ static struct request_slot *take_slot(struct worker *worker)
     return CONTAINER_OF(link, struct request_slot, link);
 }
 
-/* The number of its next request, among those of all workers. */
+/* The number of the worker's next request, among those of all workers. */
 static size_t next_request_number(const struct worker *worker)
 {
     return worker->sent * worker->schedule->workers + worker->nth;
@@ -251,7 +238,7 @@ static void process(struct worker *worker, struct connection *connection)
     update_epoll(worker, connection);
 }
 
-/* Returns when to remove_temporaries again. */
+/* Returns when to check again. */
 static uint64_t check_timeouts(struct worker *worker)
 {
     if (worker->schedule->workload->options->timeout == 0)
@@ -292,6 +279,7 @@ static void *worker_main(void *context)
     }
 }
 
+/* Starts the worker on the schedule as it is now. It fills its share of the samples. */
 static void worker_start(struct worker *worker)
 {
     worker->sent = worker->answered = worker->found = 0;
@@ -301,6 +289,7 @@ static void worker_start(struct worker *worker)
     }
 }
 
+/* Waits for the worker, and adds its requests to the measurement's. */
 static void worker_join(struct worker *worker, struct measurement *measurement)
 {
     pthread_join(worker->thread, NULL);
@@ -314,7 +303,7 @@ static void worker_join(struct worker *worker, struct measurement *measurement)
     measurement->found += worker->found;
 }
 
-/* ---- Setting up ---- */
+/* ---- Setting up and running ---- */
 
 static size_t max_slots(const struct worker *worker, size_t connections)
 {
@@ -325,6 +314,7 @@ static size_t max_slots(const struct worker *worker, size_t connections)
     return MAX(connections, MIN(connections * SLOTS_PER_CONNECTION, affordable));
 }
 
+/* Connects the nth worker, and fails the schedule if it cannot. The schedule is borrowed. */
 static struct worker *worker_open(struct schedule *schedule, size_t nth,
                                   const struct server *server)
 {
@@ -372,16 +362,16 @@ static void worker_close(struct worker *worker)
     free(worker);
 }
 
-/* The rest are for a server on the same host. */
+/* The other cores are for a server on the same host. */
 #define MAX_WORKERS(cores) ((cores) / 2)
 
-/* 0 without a rate. The first is due at once. */
+/* The requests of the whole run, of which the first is due at once; or 0 without a rate. */
 static size_t requests_due(const struct options *options)
 {
     return options->rate > 0 ? (size_t)fmax(round(options->rate * options->seconds), 1) : 0;
 }
 
-/* Each needs a connection, a witness to fill, and a request to fill it from. */
+/* Each worker needs a connection, a sample to fill, and a request to fill it from. */
 static size_t worker_count(const struct options *options)
 {
     size_t workers = MAX(MAX_WORKERS(cores_available()), 1);

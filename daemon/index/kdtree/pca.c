@@ -11,17 +11,18 @@
 #include "daemon/index/quickselect.h"
 
 #define SAMPLE 2048
-/* Axes that have not parted by then are of nearly equal variance, so any mix of them will do. */
+/* Axes that have not separated by then are of nearly equal variance, so any mix of them will do. */
 #define ITERATIONS 16
-#define POINTS_PER_JOB 32768
+#define POINTS_PER_BLOCK 32768
 /* What docs/exactness.md assumes of a basis, once it is rounded. */
 #define MAX_SQUARED_NORM (1 - 7 * 0x1p-11)
 
 /* [dimension][axis] */
 typedef double (*matrix)[MAX_AXES];
 
-/* Fills `rays` with the directions of the sample from its median, which goes into the basis.
- * Neither heeds how far out a point lies, so outliers and sentinel values cannot turn the axes. */
+/* Fills `directions` with the directions of the sample from its median, which goes into the basis.
+ * Neither depends on how far out a point lies, so outliers and sentinel values cannot turn the
+ * axes. */
 static void find_directions(const struct points *sample, void *basis, double *directions)
 {
     size_t dimensions = sample->space.dimensions;
@@ -54,7 +55,7 @@ static double dot(matrix axes, size_t dimensions, size_t a, size_t b)
     return sum;
 }
 
-/* By Gram and Schmidt. An axis that lies within those before it becomes zero. */
+/* Gram-Schmidt. An axis that lies within those before it becomes zero. */
 static void make_orthonormal(matrix axes, size_t dimensions)
 {
     for (size_t a = 0; a < MAX_AXES; a++) {
@@ -70,8 +71,8 @@ static void make_orthonormal(matrix axes, size_t dimensions)
     }
 }
 
-/* Multiplies by the rays' scatter matrix, which draws the axes toward its eigenvectors. The small
- * part of the identity keeps those along which the sample alone does not vary. */
+/* Multiplies by the directions' scatter matrix, which draws the axes toward its eigenvectors. The
+ * small part of the identity keeps those along which the sample alone does not vary. */
 static void iterate(matrix axes, matrix next, const double *directions, size_t count,
                     size_t dimensions)
 {
@@ -177,45 +178,37 @@ double pca_project(const void *basis, enum scalar type, uint32_t dimensions, con
     return key;
 }
 
-struct placing {
-    struct job job;
+struct projection {
     const void *basis;
     const struct points *points;
-    void *places;
-    size_t first;
+    void *projected;
 };
 
-static void place_some(struct job *job)
+static bool project_block(const void *context, size_t block, void *scratch, struct error *error)
 {
-    const struct placing *placing = CONTAINER_OF(job, struct placing, job);
-    const struct points points = *placing->points;
-    size_t axes = pca_axes(points.space.dimensions);
-    for (size_t i = placing->first; i < MIN(placing->first + POINTS_PER_JOB, points.count); i++) {
+    (void)scratch, (void)error;
+    const struct projection *self = context;
+    const struct points points = *self->points;
+    size_t axes = pca_axes(points.space.dimensions), first = block * POINTS_PER_BLOCK;
+    for (size_t i = first; i < MIN(first + POINTS_PER_BLOCK, points.count); i++) {
         double projected[MAX_AXES];
-        pca_project(placing->basis, points.space.type, points.space.dimensions,
-                    points_row(&points, i), projected);
+        pca_project(self->basis, points.space.type, points.space.dimensions, points_row(&points, i),
+                    projected);
         for (size_t a = 0; a < axes; a++)
-            scalar_set(points.space.type, placing->places, i * axes + a, projected[a]);
+            scalar_set(points.space.type, self->projected, i * axes + a, projected[a]);
     }
+    return true;
 }
 
 void *pca_project_all(const void *basis, const struct points *points, unsigned threads)
 {
-    size_t count = points->count / POINTS_PER_JOB + 1;
     size_t row_size = pca_axes(points->space.dimensions) * scalar_size(points->space.type);
-    struct placing *jobs = calloc(count, sizeof *jobs);
-    void *places = jobs != NULL ? pages_allocate(((size_t)points->count + 1) * row_size) : NULL;
-    /* Without a pool, it is only slower. */
-    struct pool *pool = threads > 1 && count > 1 ? pool_create(threads) : NULL;
-
-    for (size_t i = 0; places != NULL && i < count; i++) {
-        jobs[i] = (struct placing){{.run = place_some}, basis, points, places, i * POINTS_PER_JOB};
-        if (pool != NULL)
-            pool_submit(pool, &jobs[i].job);
-        else
-            place_some(&jobs[i].job);
-    }
-    pool_finish(pool);
-    free(jobs);
-    return places;
+    void *projected = pages_allocate(((size_t)points->count + 1) * row_size);
+    const struct projection projection = {basis, points, projected};
+    const struct parallel_loop blocks = {project_block, &projection,
+                                         points->count / POINTS_PER_BLOCK + 1, 1, NULL};
+    if (projected != NULL && parallel_for(&blocks, threads, &(struct error){0}))
+        return projected;
+    free(projected);
+    return NULL;
 }

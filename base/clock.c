@@ -9,7 +9,7 @@
 
 /* The ticker writes `paused` first, and readers read it last: none sees the ceiling lifted without
  * the pause taken off. */
-static _Atomic uint64_t paused;  /* in all */
+static _Atomic uint64_t paused;  /* the total so far */
 static _Atomic uint64_t ceiling; /* the most that the clock may show until the next tick */
 
 static void tick(void)

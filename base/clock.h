@@ -1,3 +1,4 @@
+/* Monotonic time in nanoseconds, deadlines and timed waits. */
 #ifndef BASE_CLOCK_H
 #define BASE_CLOCK_H
 
@@ -53,7 +54,9 @@ static inline int milliseconds_until(uint64_t deadline)
     return wait < INT_MAX ? (int)wait : INT_MAX;
 }
 
-/* The clock of the daemon's timeouts, which stands still while the process does not run.
+/* ---- The run clock ----
+ *
+ * The daemon's timeouts use this clock, which stands still while the process does not run.
  *
  * CLOCK_MONOTONIC runs on through SIGSTOP, a frozen control group or a paused virtual machine, and
  * the last two send no signal. So a thread that does nothing else ticks ten times a second, and

@@ -1,4 +1,4 @@
-/* Failures that a caller, and in the end a client, is told about. */
+/* The daemon's errors: a code and a message, for the caller and in the end for a client. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 

@@ -1,6 +1,5 @@
-/* A small text file, line by line, however it was saved: with a byte-order mark, or any line
- * ending.
- */
+/* Reads a small text file line by line, with or without a byte-order mark, and with any line
+ * ending. */
 #ifndef BASE_LINES_H
 #define BASE_LINES_H
 
@@ -11,7 +10,7 @@ struct lines {
     unsigned number; /* of the latest line, from 1 */
 };
 
-/* Reads it whole. It must be closed even if this fails. Errors name the path. */
+/* Reads the whole file. It must be closed even if this fails. Errors name the path. */
 bool lines_open(struct lines *lines, const char *path, struct error *error);
 
 /* Returns the next line without the blanks around it, or NULL. It is borrowed until the close. */

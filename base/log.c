@@ -13,10 +13,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* A throttle passes so many lines in each spell. */
+/* A throttle passes this many lines in each window. */
 #define BURST 10
 #define WINDOW (10 * SECOND)
-/* Leaves room for what goes around it, within one atomic write. */
+/* A line, with its prefix and suffix, fits one atomic write. */
 #define MAX_TEXT (PIPE_BUF - 96)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,6 +1,6 @@
-/* Lines for the operator, on standard error. Any thread may log, and none waits for the reader:
- * lines that it has no room for are counted and dropped. Whatever a line holds, it stays one line
- * of UTF-8. */
+/* The log: lines for the operator, on standard error. Any thread may log, and none waits for the
+ * reader: lines that it has no room for are counted and dropped. Whatever a line holds, it stays
+ * one line of UTF-8. */
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 
@@ -32,7 +32,7 @@ __attribute__((format(printf, 3, 4))) void log_at(enum level level, struct throt
 #define log_warning(...) log_at(LEVEL_WARNING, NULL, __VA_ARGS__)
 #define log_error(...) log_at(LEVEL_ERROR, NULL, __VA_ARGS__)
 
-/* For what clients can cause at will. */
+/* Throttles each call site, for lines that clients can cause at will. */
 #define log_throttled(level, ...)              \
     do {                                       \
         static struct throttle throttle;       \

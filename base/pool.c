@@ -75,6 +75,8 @@ void pool_finish(struct pool *pool)
     free(pool);
 }
 
+/* ---- Parallel loops ---- */
+
 struct loop_slice {
     struct job job;
     const struct parallel_loop *loop;
@@ -109,7 +111,7 @@ bool parallel_for(const struct parallel_loop *loop, unsigned threads, struct err
     if (slices == NULL)
         return error_no_memory(error);
 
-    /* Without a pool, it is only slower. */
+    /* Without a pool, the loop is only slower. */
     struct pool *pool = count > 1 ? pool_create((unsigned)count) : NULL;
     for (size_t i = 0; i < count; i++) {
         slices[i] = (struct loop_slice){.job.run = run_slice,

@@ -1,13 +1,14 @@
-/* Threads that run jobs in the order given, for whatever must not block a loop. */
+/* A pool of threads that runs jobs in the order given, and a parallel loop on top of it. */
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
 
-#include "base/error.h"
-#include "base/list.h"
 #include <stdatomic.h>
 #include <stddef.h>
 
-/* Embedded in whatever it works on. The pool forgets it before calling `run`. */
+#include "base/error.h"
+#include "base/list.h"
+
+/* A job is embedded in whatever it works on. The pool forgets it before calling `run`. */
 struct job {
     struct list link;
     void (*run)(struct job *job);
@@ -22,7 +23,7 @@ void pool_submit(struct pool *pool, struct job *job);
 /* Waits for every job, and for those that they submit, then frees the pool. NULL is ignored. */
 void pool_finish(struct pool *pool);
 
-/* A long loop, shared out among threads. */
+/* ---- Parallel loops ---- */
 
 struct parallel_loop {
     /* `scratch` has `scratch_size` bytes that no other thread uses. */
@@ -32,8 +33,8 @@ struct parallel_loop {
     const atomic_bool *cancel;  /* or NULL */
 };
 
-/* Each thread takes one run of steps, in order; with one, that is the caller's. Of the steps that
- * fail, the first is reported, however many threads there are. */
+/* Each thread takes one range of steps, in order; with one thread, the caller runs them. The first
+ * step that fails is reported, however many threads there are. */
 bool parallel_for(const struct parallel_loop *loop, unsigned threads, struct error *error);
 
 #endif

@@ -1,5 +1,6 @@
 #include "base/resources.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -7,12 +8,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* ---- Control groups ---- */
 
 /* Reads the limit of one group, which is 0 if it has none. */
 typedef uint64_t limit_reader(const char *folder, bool is_version_2);
 
-/* Of the nth word of a file, from 0. It is 0 for "max", for -1, and if there is no such word. */
+/* Reads word `nth` of a file, from 0. It is 0 for "max", for -1, and if there is no such word. */
 static uint64_t read_number(const char *folder, const char *name, unsigned nth)
 {
     char path[PATH_MAX + NAME_MAX], words[2][32] = {"", ""};
@@ -58,7 +64,8 @@ static uint64_t limit_of(char *line, const char *root, const char *controller, l
     if (!is_version_2 && !is_among(controller, controllers))
         return UINT64_MAX;
 
-    /* It climbs past folders that are missing: a container may see only the top of its path. */
+    /* The search climbs past folders that are missing: a container may see only the top of its
+     * path. */
     uint64_t least = UINT64_MAX;
     for (char *end = strchr(group, '\0'); end != NULL; end = strrchr(group, '/')) {
         char folder[PATH_MAX];
@@ -95,6 +102,8 @@ uint64_t cgroup_cpu_limit(const char *membership, const char *root)
     return least_limit(membership, root, "cpu", read_cores);
 }
 
+/* ---- Cores ---- */
+
 static uint64_t quota;
 
 static void read_quota(void)
@@ -111,4 +120,33 @@ unsigned cores_available(void)
     unsigned allowed =
         sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
     return (unsigned)MIN(allowed, quota);
+}
+
+/* ---- Memory and descriptors ---- */
+
+#define PAGE ((size_t)4096)
+
+void *pages_allocate(size_t size)
+{
+    void *pages;
+    if (posix_memalign(&pages, size < HUGE_PAGE ? PAGE : HUGE_PAGE, size) != 0)
+        return NULL;
+    if (size >= HUGE_PAGE)
+        madvise(pages, size, MADV_HUGEPAGE); /* mere advice if refused */
+    return pages;
+}
+
+void descriptors_prepare(void)
+{
+    /* Otherwise a socket would take the number of a closed standard stream. Its use still fails. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+    /* Every connection takes one, and the usual soft limit is only 1,024. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
 }

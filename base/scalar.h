@@ -3,6 +3,8 @@
 #define BASE_SCALAR_H
 
 #include <stddef.h>
+#include <stdint.h>
+#include <string.h>
 
 enum scalar {
     SCALAR_F32,
@@ -41,6 +43,15 @@ static inline void scalar_set(enum scalar type, void *values, size_t at, double 
         ((float *)values)[at] = (float)value;
     else
         ((double *)values)[at] = value;
+}
+
+/* The bit pattern of a value, once it is rounded to the type. */
+static inline uint64_t scalar_bits(enum scalar type, double value)
+{
+    uint64_t bits = 0;
+    const float narrow = (float)value;
+    memcpy(&bits, type == SCALAR_F32 ? (const void *)&narrow : &value, scalar_size(type));
+    return bits;
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* protobuf-c lets any bytes pass as a string; other languages' protobuf does not. */
+/* Validation of UTF-8. protobuf-c lets any bytes pass as a string, where other languages' protobuf
+ * does not. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
@@ -8,10 +9,10 @@
 bool text_is_utf8(const char *text);
 bool text_run_is_utf8(const char *text, size_t size);
 
-/* Whether it is all UTF-8 without control characters. */
+/* Whether the text is all UTF-8 without control characters. */
 bool text_is_plain(const char *text);
 
-/* Overwrites with '?' each byte that keeps it from being so. */
+/* Overwrites with '?' each byte that keeps the text from being plain. */
 void text_make_plain(char *text);
 
 #endif

@@ -1,4 +1,5 @@
-/* Addresses as people write them: HOST:PORT, [IPV6]:PORT or unix:PATH. */
+/* Addresses: as people write them (HOST:PORT, [IPV6]:PORT or unix:PATH), and as sockets have
+ * them. */
 #ifndef PROTO_ADDRESS_H
 #define PROTO_ADDRESS_H
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* So that an overrun of one block is still caught. */
+/* Poisoning lets ASan catch an overrun of one block. */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #else
@@ -14,7 +14,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size)
 #endif
 
-/* Beyond the message's own size: enough for a name for each of 1,024 columns. */
+/* The budget beyond a message's own size: enough for a name for each of 1,024 columns. */
 #define ALLOWANCE ((size_t)512 << 10)
 
 struct arena_block {
@@ -22,7 +22,8 @@ struct arena_block {
     alignas(max_align_t) unsigned char bytes[];
 };
 
-bool arena_reset(struct arena *arena, size_t budget)
+/* Forgets the last message, and then gives out up to `budget` bytes. */
+static bool arena_reset(struct arena *arena, size_t budget)
 {
     if (budget > arena->capacity) {
         arena_clear(arena);
@@ -39,7 +40,7 @@ bool arena_reset(struct arena *arena, size_t budget)
     return true;
 }
 
-void *arena_allocate(struct arena *arena, size_t size)
+static void *arena_allocate(struct arena *arena, size_t size)
 {
     size_t total = roundup(sizeof(struct arena_block) + size, alignof(struct arena_block));
     arena->overspent |= total > arena->budget - arena->used;
@@ -117,11 +118,13 @@ void arena_clear(struct arena *arena)
     *arena = (struct arena){0};
 }
 
-/* Reads only what an ordinary encoder writes. At anything else, right or wrong, it gives up and
- * leaves the verdict to protobuf-c. */
+/* ---- Views ----
+ *
+ * A view reads only what an ordinary encoder writes. At anything else, right or wrong, it gives up
+ * and leaves the verdict to protobuf-c. */
 
-/* For an envelope, its body, and a name. */
-#define BUDGET ((size_t)2 << 10)
+/* Enough for an envelope, its body, and a name. */
+#define VIEW_BUDGET ((size_t)2 << 10)
 
 struct viewer {
     struct arena *arena;
@@ -132,12 +135,12 @@ struct cursor {
     const uint8_t *at, *end;
 };
 
-static size_t size_of(struct cursor span)
+static size_t size_of(struct cursor cursor)
 {
-    return (size_t)(span.end - span.at);
+    return (size_t)(cursor.end - cursor.at);
 }
 
-/* Only in its shortest form. */
+/* Accepts a varint only in its shortest form. */
 static bool take_varint(struct cursor *input, uint64_t *value)
 {
     *value = 0;
@@ -150,7 +153,7 @@ static bool take_varint(struct cursor *input, uint64_t *value)
     return false;
 }
 
-static bool take_span(struct cursor *input, uint64_t size, struct cursor *taken)
+static bool take_bytes(struct cursor *input, uint64_t size, struct cursor *taken)
 {
     if (size > size_of(*input))
         return false;
@@ -184,7 +187,7 @@ static bool view_fixed(const ProtobufCFieldDescriptor *field, struct cursor *inp
 {
     struct cursor value;
     if ((field->type != PROTOBUF_C_TYPE_FIXED64 && field->type != PROTOBUF_C_TYPE_DOUBLE) ||
-        !take_span(input, sizeof(uint64_t), &value))
+        !take_bytes(input, sizeof(uint64_t), &value))
         return false;
     memcpy(member, value.at, sizeof(uint64_t));
     return true;
@@ -206,7 +209,7 @@ static bool view_prefixed(const struct viewer *viewer, const ProtobufCFieldDescr
 {
     uint64_t size;
     struct cursor value;
-    if (!take_varint(input, &size) || !take_span(input, size, &value))
+    if (!take_varint(input, &size) || !take_bytes(input, size, &value))
         return false;
     switch (field->type) {
     case PROTOBUF_C_TYPE_BYTES:
@@ -268,7 +271,7 @@ static void *view_message(const struct viewer *viewer, const ProtobufCMessageDes
 void *view_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                   const ProtobufCMessageDescriptor *body, const uint8_t *bytes, size_t size)
 {
-    if (!arena_reset(arena, BUDGET))
+    if (!arena_reset(arena, VIEW_BUDGET))
         return NULL;
     void *message = view_message(&(struct viewer){arena, body}, descriptor,
                                  (struct cursor){bytes, bytes + size});

@@ -1,4 +1,4 @@
-/* Unpacks a peer's message within a memory budget.
+/* Unpacks a peer's message into an arena, within a memory budget.
  *
  * A frame's length alone bounds nothing: protobuf-c can turn a run of tiny
  * fields into 45 times their size. */
@@ -23,22 +23,18 @@ struct arena {
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                    const uint8_t *bytes, size_t size);
 
-/* Of a message in an arena: the name of a string field that holds a NUL, at which C would cut it
- * short; or NULL. It does not look into submessages. */
+/* The name of a string field that holds a NUL, at which C would cut it short; or NULL. The message
+ * must be in an arena. Submessages are not searched. */
 const char *arena_find_nul(const ProtobufCMessage *message);
 
 /* The values that a field has, as an array. */
 const void *arena_values(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
                          size_t *count);
 
-/* For another unpacker: forgets the last message, and then gives out up to `budget` bytes. */
-bool arena_reset(struct arena *arena, size_t budget);
-void *arena_allocate(struct arena *arena, size_t size);
-
 /* Frees the memory. The arena stays usable. */
 void arena_clear(struct arena *arena);
 
-/* Unpacks a message without copying its arrays, which protobuf-c cannot do. */
+/* ---- Views: messages whose arrays are not copied, which protobuf-c cannot do ---- */
 
 /* An array in a view may start at any byte. */
 typedef uint32_t unaligned_u32 __attribute__((aligned(1), may_alias));

@@ -28,7 +28,8 @@ static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
         memcpy(to, bytes, size);
 }
 
-/* Through a buffer, because protobuf_c_message_pack() moves each submessage after writing it. */
+/* This packs through a buffer, as protobuf_c_message_pack() moves each submessage after writing
+ * it. */
 void frame_pack_into(struct frame *frame, const ProtobufCMessage *message,
                      const struct frame_filler *filler)
 {

@@ -1,4 +1,4 @@
-/* Frames: a 4-byte little-endian length, then one protobuf message. Owns no socket. */
+/* Frames: a 4-byte little-endian length, then one protobuf message. It does no I/O. */
 #ifndef PROTO_FRAME_H
 #define PROTO_FRAME_H
 
@@ -18,12 +18,12 @@ struct frame {
 /* Returns a frame to free(), or NULL if memory is short. */
 struct frame *frame_pack(const ProtobufCMessage *message);
 
-/* Makes an array in its place in the frame. It stands in a `bytes` field as that field's `data`. */
+/* Writes an array straight into the frame. It stands in a `bytes` field as that field's `data`. */
 struct frame_filler {
     void (*fill)(const struct frame_filler *filler, uint8_t *to, size_t size);
 };
 
-/* Into a frame that has room. The filler is the one that the message holds, or NULL. */
+/* Packs into a frame that has room. The filler is the one that the message holds, or NULL. */
 void frame_pack_into(struct frame *frame, const ProtobufCMessage *message,
                      const struct frame_filler *filler);
 
@@ -43,7 +43,7 @@ enum frame_state {
     FRAME_OVERSIZED, /* final: the stream cannot be followed past it */
 };
 
-/* The capacity that frame_reader_space() would see to. */
+/* The capacity that frame_reader_space() would ensure. */
 size_t frame_reader_need(const struct frame_reader *reader);
 
 /* Returns where the next bytes should be read to, and sets `size` to at least 1; or NULL if

@@ -5,20 +5,12 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Well below half a bin, so that no value is in doubt about two edges. */
+/* Well below half a bin, so that no value is within the error bound of two edges. */
 #define MAX_ERROR_BOUND 0.4
-
-static uint64_t bits_of(enum scalar type, double value)
-{
-    uint64_t bits = 0;
-    const float narrow = (float)value;
-    memcpy(&bits, type == SCALAR_F32 ? (const void *)&narrow : &value, scalar_size(type));
-    return bits;
-}
 
 static uint64_t ordinal_of(enum scalar type, double value)
 {
-    const uint64_t bits = bits_of(type, value), sign = bits_of(type, -0.0);
+    const uint64_t bits = scalar_bits(type, value), sign = scalar_bits(type, -0.0);
     return ORDINAL(bits, sign);
 }
 
@@ -29,7 +21,7 @@ static double edge_at(const void *edges, size_t at)
     return edge;
 }
 
-/* How far from its number a device may place any of a run of edges. */
+/* How far from its own number a device may compute the position of any of these edges. */
 static double error_bound_of(enum scalar type, const void *edges, uint32_t first, uint32_t last,
                              double origin, double scale)
 {
@@ -44,14 +36,15 @@ static double error_bound_of(enum scalar type, const void *edges, uint32_t first
             return INFINITY;
         worst = MAX(worst, fabs(offset * scale - i));
     }
-    /* It rounds twice, as this did. It may also flush an edge, the origin or an offset to zero. */
+    /* The device rounds twice, as this did. It may also flush an edge, the origin or an offset to
+     * zero. */
     return worst + 2 * epsilon * (last + 2) + 4 * least * scale;
 }
 
-/* With no column yet. */
+/* Finds the origin and scale that map evenly spaced edges to their numbers; zeros if none do. */
 static struct bin_spec calibrate(enum scalar type, const void *edges, uint32_t bins)
 {
-    /* An infinite end must not spoil the places of the others. */
+    /* An infinite end must not spoil the positions of the others. */
     uint32_t first = isinf(edge_at(edges, 0)) ? 1 : 0;
     uint32_t last = isinf(edge_at(edges, bins)) ? bins - 1 : bins;
     if (last <= first)
@@ -61,9 +54,9 @@ static struct bin_spec calibrate(enum scalar type, const void *edges, uint32_t b
     double scale = scalar_round(type, 1 / step);
     double error_bound = error_bound_of(type, edges, first, last, origin, scale);
     return error_bound <= MAX_ERROR_BOUND
-               ? (struct bin_spec){.origin = bits_of(type, origin),
-                                   .scale = bits_of(type, scale),
-                                   .error_bound = bits_of(type, error_bound)}
+               ? (struct bin_spec){.origin = scalar_bits(type, origin),
+                                   .scale = scalar_bits(type, scale),
+                                   .error_bound = scalar_bits(type, error_bound)}
                : (struct bin_spec){0};
 }
 
@@ -95,11 +88,11 @@ void histogram_add_bins(struct histogram_writer *writer, uint32_t column, const 
                         uint32_t bins)
 {
     const struct space *space = writer->space;
-    /* It holds each edge as a float64, until the gauge is calibrated. */
+    /* These hold each edge as a float64, until the bins are calibrated. */
     uint64_t *stored = writer->edges + writer->results;
     for (size_t i = 0; i <= bins; i++) {
         double edge = i < bins ? edge_at(edges, i) : last_edge(space, edge_at(edges, i));
-        stored[i] = bits_of(SCALAR_F64, stored_edge(space, column, edge));
+        stored[i] = scalar_bits(SCALAR_F64, stored_edge(space, column, edge));
     }
     struct bin_spec *bin_spec = (struct bin_spec *)(writer->query + 1) + writer->query->bin_specs++;
     *bin_spec = calibrate(space->type, stored, bins);

@@ -1,4 +1,4 @@
-/* Writing a chart for an index's type. kernels/layout.h says what one is. */
+/* Encodes a histogram query for a device, in an index's type. kernels/layout.h gives the layout. */
 #ifndef DAEMON_INDEX_HISTOGRAM_H
 #define DAEMON_INDEX_HISTOGRAM_H
 
@@ -16,16 +16,16 @@ static inline const struct bin_spec *histogram_bin_specs(const struct histogram_
     return (const struct bin_spec *)(query + 1);
 }
 
-/* Its chart starts empty. Both that and `edges` have room for all that will be added. */
+/* `query` starts empty. Both it and `edges` have room for all that will be added. */
 struct histogram_writer {
     const struct space *space;
     struct histogram_query *query;
     uint64_t *edges;
-    uint32_t results; /* so far: one for each of those edges */
+    uint32_t results; /* so far: one for each of `edges` */
 };
 
-/* Every gauge comes before the first fence. It has one edge more than bins: float64 that ascend,
- * and need not be aligned. These two round what they are given to the space's given type. */
+/* All bins are added before the first filter. There is one edge more than bins: float64 values that
+ * ascend, and need not be aligned. Edges and bounds are rounded to the space's given type. */
 void histogram_add_bins(struct histogram_writer *writer, uint32_t column, const void *edges,
                         uint32_t bins);
 void histogram_add_filter(struct histogram_writer *writer, uint32_t column, double low,

@@ -28,7 +28,7 @@ static void *next_point(const struct points *points)
     return (char *)points->values + points->count * points_row_size(points);
 }
 
-/* Takes in the points that have been written at the end. */
+/* Counts and numbers the points that have been written at the end. */
 static void commit_points(struct points *points, size_t count)
 {
     uint32_t *ids = points->ids + points->count;
@@ -80,7 +80,7 @@ bool points_sample(struct points *sample, const struct points *points, uint32_t 
     size_t count = MIN(points->count, most);
     if (!points_reserve(sample, count))
         return false;
-    /* One from each stretch, at random, so that no period in the table can mislead. */
+    /* One point at random from each equal range, so that no period in the table can mislead. */
     uint64_t random = 0;
     for (size_t i = 0; i < count; i++) {
         size_t first = i * points->count / count, end = (i + 1) * points->count / count;

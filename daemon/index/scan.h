@@ -1,11 +1,11 @@
-/* The plain scan that defines every answer. It shares no code with the kernels or the tree, and
- * compares distances, where they compare keys. */
+/* The plain scan that defines every answer, over a table of points. It shares no code with the
+ * kernels or the tree, and compares distances, where they compare keys. */
 #ifndef DAEMON_INDEX_SCAN_H
 #define DAEMON_INDEX_SCAN_H
 
 #include "daemon/index/points.h"
 
-/* The code of a disagreement with it, which no failure of a device or an allocation has. */
+/* The error of a disagreement with the scan. No failure of a device or an allocation has it. */
 #define ERROR_WRONG_ANSWER ERROR_UNSUPPORTED
 
 struct scan_query {
@@ -22,7 +22,7 @@ double scan_distance(const struct points *points, double key);
 uint32_t scan_nearest(const struct points *points, const struct scan_query *query, void *keys,
                       uint32_t *ids);
 
-/* These two ignore k. */
+/* Counts the points within the maximum distance. This and scan_pairs() ignore k. */
 uint32_t scan_count(const struct points *points, const struct scan_query *query);
 
 /* Adds each point to the total of the first edge that it is below. */

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* ---- Arrays of coordinates ---- */
+
 /* Values are checked this many at a time, in a loop without exits, which vectorises. */
 #define CHECK_BLOCK 256
 
@@ -59,8 +61,7 @@ void scalar_explain_invalid(enum scalar index_type, double value, uint64_t row, 
     error_wrap(error, "row %" PRIu64 ", column %zu", row, column);
 }
 
-/* Values are checked and converted this many at a time, while they are in the cache. */
-#define BLOCK_VALUES (2 * MAX_DIMENSIONS)
+/* ---- Spaces ---- */
 
 const char *metric_name(enum metric metric)
 {
@@ -141,9 +142,9 @@ void space_uncentre(const struct space *space, void *points, size_t count)
     }
 }
 
-/* ---- Each of these takes rows whose values are in range. ---- */
+/* ---- Converting rows whose values are in range ---- */
 
-/* Returns how many come before a zero vector. */
+/* Scales rows to length 1. Returns how many come before a zero vector. */
 static size_t normalise(const struct space *space, void *points, size_t count)
 {
     for (size_t row = 0; row < count; row++) {
@@ -166,7 +167,7 @@ static size_t normalise(const struct space *space, void *points, size_t count)
     return count;
 }
 
-/* Returns how many come before a latitude that there is not. */
+/* Returns how many rows come before a latitude that is out of range. */
 static size_t to_unit_vectors(enum scalar type, const void *angles, size_t count, double *vectors)
 {
     for (size_t row = 0; row < count; row++, vectors += 3) {
@@ -181,7 +182,7 @@ static size_t to_unit_vectors(enum scalar type, const void *angles, size_t count
     return count;
 }
 
-/* Returns how many were valid. `values` may be `points`, if they are of one type and width. */
+/* Returns how many rows were valid. `values` may be `points`, if they are of one type and width. */
 static size_t convert(const struct space *space, enum scalar type, const void *values, size_t count,
                       void *points)
 {
@@ -198,7 +199,10 @@ static size_t convert(const struct space *space, enum scalar type, const void *v
     return space->metric == METRIC_COSINE ? normalise(space, points, count) : count;
 }
 
-/* ---- Storing ---- */
+/* ---- Storing input rows ---- */
+
+/* Values are checked and converted this many at a time, while they are in the cache. */
+#define BLOCK_VALUES (2 * MAX_DIMENSIONS)
 
 static void explain_invalid_row(const struct space *space, double last_column, uint64_t row,
                                 struct error *error)
@@ -250,30 +254,20 @@ size_t space_store(const struct space *space, struct input_rows rows, void *poin
     return stored;
 }
 
-union value {
-    uint64_t bits;
-    float f32;
-    double f64;
-};
-
-static uint64_t bits_of(enum scalar type, double value)
-{
-    union value stored = {0};
-    if (type == SCALAR_F32)
-        stored.f32 = (float)value;
-    else
-        stored.f64 = value;
-    return stored.bits;
-}
+/* ---- Keys and distances ---- */
 
 static double value_of(enum scalar type, uint64_t bits)
 {
-    const union value stored = {bits};
+    const union {
+        uint64_t bits;
+        float f32;
+        double f64;
+    } stored = {bits};
     return type == SCALAR_F32 ? stored.f32 : stored.f64;
 }
 
 /* Rounding can put opposite unit vectors a little more than 2 apart. A float32 root that is taken
- * in float64 still rounds rightly. */
+ * in float64 still rounds correctly. */
 static double distance_of(const struct key_converter *converter, double key)
 {
     if (isinf(key))
@@ -290,7 +284,7 @@ static double distance_of(const struct key_converter *converter, double key)
     }
 }
 
-/* But for rounding. */
+/* The inverse of distance_of(), but for rounding. */
 static double key_of(const struct key_converter *converter, double distance)
 {
     switch (converter->metric) {
@@ -333,10 +327,10 @@ static bool reports_within(const struct key_converter *converter, uint64_t key, 
 uint64_t largest_key_within(const struct key_converter *converter, double radius)
 {
     radius = scalar_round(converter->given_type, fabs(radius)); /* -0 is a radius too */
-    uint64_t within = 0, beyond = bits_of(converter->type, INFINITY);
+    uint64_t within = 0, beyond = scalar_bits(converter->type, INFINITY);
     if (isinf(radius))
         return beyond - 1;
-    uint64_t tried = MIN(bits_of(converter->type, key_of(converter, radius)), beyond - 1);
+    uint64_t tried = MIN(scalar_bits(converter->type, key_of(converter, radius)), beyond - 1);
     for (uint64_t step = 1; beyond - within > 1; step = MIN(2 * step, beyond - within)) {
         if (reports_within(converter, tried, radius)) {
             within = tried;
@@ -351,12 +345,14 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
 
 uint64_t smallest_key_from(const struct key_converter *converter, double edge)
 {
-    uint64_t bits = bits_of(converter->given_type, fabs(edge));
+    uint64_t bits = scalar_bits(converter->given_type, fabs(edge));
     return bits == 0 ? 0
                      : largest_key_within(converter, value_of(converter->given_type, bits - 1)) + 1;
 }
 
-/* Taylor's series, each written as 1 + a (1 + b (1 + ...)) and summed from its small end. */
+/* ---- The sphere's trigonometry ----
+ *
+ * Taylor's series, each written as 1 + a (1 + b (1 + ...)) and summed from its small end. */
 
 #define SINE_TERMS 9     /* for up to 45 degrees */
 #define ARCSINE_TERMS 24 /* for up to 1/2 */

@@ -1,14 +1,22 @@
-/* Coordinates and keys, in either of an index's two types. */
+/* A metric space: what an index's coordinates mean, how an input row becomes a stored point, and
+ * how a key becomes a distance.
+ *
+ * Each metric comes down to one of three norms of the difference between two stored points. For
+ * that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
+ * periodic axis wraps into [-period / 2, period / 2). That is exact, where wrapping into [0,
+ * period) would round a small negative value. */
 #ifndef DAEMON_INDEX_SPACE_H
 #define DAEMON_INDEX_SPACE_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
 #include "base/scalar.h"
 #include "kernels/layout.h"
-#include <math.h>
+
+/* ---- Arrays of coordinates ---- */
 
 void scalar_convert(enum scalar to_type, void *to, enum scalar from_type, const void *from,
                     size_t count);
@@ -17,16 +25,11 @@ void scalar_convert(enum scalar to_type, void *to, enum scalar from_type, const 
 size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void *values,
                            size_t count);
 
-/* Sets `error` to say why that value was refused. */
+/* Sets `error` to say why such a value was refused. */
 void scalar_explain_invalid(enum scalar index_type, double value, uint64_t row, size_t column,
                             struct error *error);
 
-/* What an index's coordinates mean, and how a row that a client gives becomes a stored point.
- *
- * Each metric comes down to one of three norms of the difference between two stored points. For
- * that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
- * periodic axis wraps into [-period / 2, period / 2). That is exact, where wrapping into
- * [0, period) would round a small negative value. */
+/* ---- Spaces ---- */
 
 #define MAX_DIMENSIONS 1024
 
@@ -39,7 +42,7 @@ enum metric {
     METRICS,
 };
 
-/* With only the first two set, it is Euclidean. */
+/* With only the type and the dimensions set, a space is Euclidean. */
 struct space {
     enum scalar type;
     uint32_t dimensions; /* of a stored point */
@@ -50,12 +53,12 @@ struct space {
 
 const char *metric_name(enum metric metric);
 
-/* For rows of that type and width. `periods` may be NULL; they are checked, and rounded in place.
- */
+/* Makes the space for input rows of that type and width. `periods` may be NULL; they are checked,
+ * and rounded in place. */
 bool space_init(struct space *space, enum metric metric, enum scalar type, uint32_t columns,
                 double *periods, struct error *error);
 
-/* What rows, radii and edges are rounded to, so that widening moves none past a point. */
+/* The type that rows, radii and edges are rounded to, so that widening moves none past a point. */
 static inline enum scalar space_given_type(const struct space *space)
 {
     return space->is_widened ? SCALAR_F32 : space->type;
@@ -68,7 +71,7 @@ static inline struct space space_widened(struct space space)
     return space;
 }
 
-/* Of a row as it is given. */
+/* The width of an input row. */
 static inline uint32_t space_columns(const struct space *space)
 {
     return space->metric == METRIC_SPHERE ? 2 : space->dimensions;
@@ -87,11 +90,13 @@ static inline enum norm space_norm(const struct space *space)
                                                : NORM_SQUARES;
 }
 
-/* Infinite for an axis that does not wrap. */
+/* The period is infinite for an axis that does not wrap. */
 static inline double space_period(const struct space *space, size_t dimension)
 {
     return space->periods != NULL ? space->periods[dimension] : INFINITY;
 }
+
+/* ---- Periodic axes ---- */
 
 /* Wraps the points of a periodic space, in place. */
 void space_centre(const struct space *space, void *points, size_t count);
@@ -103,7 +108,9 @@ double uncentred(enum scalar type, double value, double period);
  * space_centre() undoes it. */
 void space_uncentre(const struct space *space, void *points, size_t count);
 
-/* Rows as they are given. They need not be aligned. */
+/* ---- Input rows ---- */
+
+/* Rows as a client gives them. They need not be aligned. */
 struct input_rows {
     enum scalar type;
     const void *values;
@@ -125,7 +132,9 @@ static inline struct input_rows input_rows_after(struct input_rows rows, const s
 size_t space_store(const struct space *space, struct input_rows rows, void *points,
                    struct error *error);
 
-/* Keys, and the distances that they report. A larger key never reports a smaller distance.
+/* ---- Keys and distances ----
+ *
+ * A larger key never reports a smaller distance.
  *
  * Keys are never negative, so their bit patterns order as they do, and a lone key is passed as its
  * bits. A radius or an edge is compared with a distance after both are rounded to the given type.
@@ -140,7 +149,7 @@ struct key_converter {
     enum scalar given_type;
 };
 
-/* In the coordinates' own unit. */
+/* A converter to distances in the coordinates' own unit. */
 static inline struct key_converter key_converter_for(const struct space *space)
 {
     return (struct key_converter){space->type, space->metric, DEGREES, space_given_type(space)};
@@ -156,13 +165,15 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
 /* The smallest key that reports at least `edge`; infinity, if no finite one does. */
 uint64_t smallest_key_from(const struct key_converter *converter, double edge);
 
-/* The sphere's trigonometry, within a few units in the last place. The C library's last bits vary
- * with its version and the CPU, so replicas would disagree; these are the same on every host. */
+/* ---- The sphere's trigonometry ----
+ *
+ * It is within a few units in the last place. The C library's last bits vary with its version and
+ * the CPU, so replicas would disagree; these are the same on every host. */
 
 /* Whole quarter turns come off exactly, so that 360 degrees is 0, and each pole is one point. */
 void trig_sincos(double degrees, double *sine, double *cosine);
 
-/* In radians, of a value from 0 to 1. A larger value never gives a smaller angle. */
+/* The arcsine in radians, of a value from 0 to 1. A larger value never gives a smaller angle. */
 double trig_arcsine(double value);
 
 #endif

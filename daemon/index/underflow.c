@@ -1,17 +1,18 @@
-/* Two values can be that close only if they are equal, or both small. So nearly every table is
+/* The search for points whose squared gaps underflow.
+ *
+ * Two values can be that close only if they are equal, or both small. So nearly every table is
  * cleared by one pass that meets no small value. In the rest, the search groups the rows that agree
  * in their other values, sorts each group along one column, and compares the pairs that are close
  * in that. */
-#include "daemon/index/points.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "daemon/index/points.h"
 #include "daemon/index/quickselect.h"
 
-/* For each row in the filter by hashes, which lets about one in so many through by chance. */
+/* The size of the filter by hashes, which lets about one row in this many through by chance. */
 #define BUCKETS_PER_ROW 8
 
 /* The most pairs to compare, so that the time stays linear. Small tables are searched in full. */
@@ -138,7 +139,7 @@ static void sweep_widest(struct underflow_search *search, struct select_item *en
     sweep(search, entries, count);
 }
 
-/* The entries come with their hashes. */
+/* Searches each group of entries that have one hash, which is their value. */
 static void search_groups(struct underflow_search *search, struct select_item *entries,
                           size_t count)
 {
@@ -154,7 +155,7 @@ static void search_groups(struct underflow_search *search, struct select_item *e
 
 /* ---- Candidates ---- */
 
-/* Its loops have no exits, so that they vectorise. */
+/* These loops have no exits, so that they vectorise. */
 bool underflow_is_possible(const struct space *space, const void *coordinates, size_t count)
 {
     if (space->metric != METRIC_EUCLIDEAN)
@@ -195,8 +196,7 @@ static bool is_candidate(const struct underflow_search *search, const bool *mark
     return false;
 }
 
-/* The same for points that differ only in small values. It is 53 bits, so that an entry holds it.
- */
+/* A hash that is equal for points that differ only in small values. Its 53 bits fit a double. */
 static double hash_point(const struct underflow_search *search, size_t point)
 {
     double values[MAX_DIMENSIONS];

@@ -15,7 +15,6 @@
 #include <xxhash.h>
 
 #include "daemon/store/disk.h"
-
 #include "daemon/store/index_file.h"
 
 /* A draft's name is this and a number. A file that is on its way out has such a name too, so a

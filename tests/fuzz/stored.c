@@ -119,13 +119,13 @@ static void use(const struct dataset *dataset)
 
 static void try_file(const uint8_t *bytes, size_t size)
 {
-    struct index_header head;
+    struct index_header header;
     struct dataset dataset = {0};
     struct error error;
     int fd = forge_file(bytes, size);
-    bool ok = index_file_read_header(fd, &head, &dataset, &error);
-    assert(!ok || dataset_shape_host_size(&head.shape, false) <= MOST_GROWTH * size + 64);
-    if (ok && index_file_read_body(fd, &head, &dataset, 1, NULL, &error))
+    bool ok = index_file_read_header(fd, &header, &dataset, &error);
+    assert(!ok || dataset_shape_host_size(&header.shape, false) <= MOST_GROWTH * size + 64);
+    if (ok && index_file_read_body(fd, &header, &dataset, 1, NULL, &error))
         use(&dataset);
     else
         assert(error.code == ERROR_STORAGE);

@@ -187,8 +187,8 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
 
 bool read_whole(int fd, struct dataset *dataset, unsigned threads, struct error *error)
 {
-    struct index_header head;
+    struct index_header header;
     *dataset = (struct dataset){0};
-    return index_file_read_header(fd, &head, dataset, error) &&
-           index_file_read_body(fd, &head, dataset, threads, NULL, error);
+    return index_file_read_header(fd, &header, dataset, error) &&
+           index_file_read_body(fd, &header, dataset, threads, NULL, error);
 }

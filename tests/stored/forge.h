@@ -24,10 +24,10 @@ static inline void forge_seal(uint8_t *file, size_t size)
     if (size < header + 8)
         return;
     uint64_t content = size - 8 * blocks;
-    uint32_t legend;
+    uint32_t metadata;
     memcpy(file + 16, &content, sizeof content);
-    memcpy(&legend, file + 108, sizeof legend);
-    forge_sum(file + 112, file + header, MIN(legend, content - header));
+    memcpy(&metadata, file + 108, sizeof metadata);
+    forge_sum(file + 112, file + header, MIN(metadata, content - header));
     forge_sum(file + 120, file, 120);
     for (size_t at = 0; at < content; at += block)
         forge_sum(file + content + at / block * 8, file + at, MIN(content - at, block));

@@ -1,4 +1,4 @@
-/* What a gauge promises about the places of its edges. */
+/* How closely a bin_spec maps its edges to their numbers. */
 #include "tests/testing.h"
 
 #include <float.h>
@@ -15,15 +15,15 @@ static void space_evenly(double low, double high, uint32_t bins)
         edges[i] = low + (high - low) * ((double)i / bins);
 }
 
-static struct bin_spec gauge_for(enum scalar type, uint32_t bins)
+static struct bin_spec bin_spec_for(enum scalar type, uint32_t bins)
 {
     static uint64_t ordinals[MAX_BINS + SPARE_RESULTS];
     struct {
-        struct histogram_query chart;
+        struct histogram_query query;
         struct bin_spec bin_spec;
     } room = {0};
     histogram_add_bins(
-        &(struct histogram_writer){&(struct space){.type = type}, &room.chart, ordinals, 0}, 0,
+        &(struct histogram_writer){&(struct space){.type = type}, &room.query, ordinals, 0}, 0,
         edges, bins);
     return room.bin_spec;
 }
@@ -45,7 +45,7 @@ static double held(enum scalar type, bool flushes, double value)
     return flushes && fabs(value) < (type == SCALAR_F32 ? FLT_MIN : DBL_MIN) ? 0 : value;
 }
 
-static void check_places(enum scalar type, bool flushes, struct bin_spec bin_spec, uint32_t bins)
+static void check_positions(enum scalar type, bool flushes, struct bin_spec bin_spec, uint32_t bins)
 {
     double origin = held(type, flushes, real_of(type, bin_spec.origin));
     double scale = held(type, flushes, real_of(type, bin_spec.scale));
@@ -57,7 +57,7 @@ static void check_places(enum scalar type, bool flushes, struct bin_spec bin_spe
     }
 }
 
-static void every_edge_is_placed_within_the_doubt(void **state)
+static void every_edge_is_within_the_error_bound(void **state)
 {
     (void)state;
     uint64_t random = 1;
@@ -74,10 +74,10 @@ static void every_edge_is_placed_within_the_doubt(void **state)
             double low = ldexp(random_unit(&random) - 0.5, (int)random_below(&random, digits));
             uint32_t bins = 1 + (uint32_t)random_below(&random, MAX_BINS >> trial % 18);
             space_evenly(low * width, low * width + width, bins);
-            struct bin_spec bin_spec = gauge_for(type, bins);
+            struct bin_spec bin_spec = bin_spec_for(type, bins);
             even += bin_spec.scale != 0;
             for (int flushes = 0; bin_spec.scale != 0 && flushes < 2; flushes++)
-                check_places(type, flushes, bin_spec, bins);
+                check_positions(type, flushes, bin_spec, bins);
         }
         assert_in_range(even, trials / 10, trials - trials / 10);
     }
@@ -88,20 +88,20 @@ static void usual_bins_are_even_and_others_are_not(void **state)
     (void)state;
     for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
         space_evenly(-90, 90, MAX_BINS);
-        assert_true(gauge_for(type, MAX_BINS).scale != 0);
+        assert_true(bin_spec_for(type, MAX_BINS).scale != 0);
         space_evenly(0, 10, 10);
         edges[0] = -INFINITY;
         edges[10] = INFINITY;
-        assert_true(gauge_for(type, 10).scale != 0);
+        assert_true(bin_spec_for(type, 10).scale != 0);
         edges[5] = 5.5;
-        assert_true(gauge_for(type, 10).scale == 0);
+        assert_true(bin_spec_for(type, 10).scale == 0);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_edge_is_placed_within_the_doubt),
+        cmocka_unit_test(every_edge_is_within_the_error_bound),
         cmocka_unit_test(usual_bins_are_even_and_others_are_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

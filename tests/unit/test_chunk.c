@@ -1,4 +1,4 @@
-/* A tree's chunks and their map, put together on the host as a device would get them. */
+/* A tree's chunks and their top tree, assembled on the host as a device would get them. */
 #include "tests/testing.h"
 
 #include "daemon/engine/selftest/sample.h"
@@ -39,16 +39,16 @@ static int destroy_trees(void **state)
     return 0;
 }
 
-/* What no stretch fills is NaN, which encloses nothing. */
+/* What no byte range fills is NaN, which encloses nothing. */
 static struct tree *assemble(const struct tree *tree, uint32_t leaves, uint32_t nth)
 {
     struct chunk chunk;
     require(chunk_cut(&chunk, tree, leaves, nth));
-    const struct tree_shape berth = chunk_shape(&tree->shape, leaves, 0);
+    const struct tree_shape largest = chunk_shape(&tree->shape, leaves, 0);
     struct tree *copy = tree_allocate(&chunk.shape, 0);
     require(copy != NULL && chunk.byte_range_count <= MAX_BYTE_RANGES);
     for (int part = 0; part < TREE_PARTS; part++) {
-        require(chunk.shape.part_size[part] <= berth.part_size[part]);
+        require(chunk.shape.part_size[part] <= largest.part_size[part]);
         if (copy->parts[part] != NULL)
             memset(copy->parts[part], 0xff, chunk.shape.part_size[part]);
     }
@@ -56,10 +56,10 @@ static struct tree *assemble(const struct tree *tree, uint32_t leaves, uint32_t 
          at < chunk.byte_ranges + chunk.byte_range_count; at++) {
         size_t skipped = (uintptr_t)at->bytes - (uintptr_t)tree->parts[at->part];
         size_t whole = tree->shape.part_size[at->part];
-        bool is_crown =
+        bool is_top_node =
             chunk.top_nodes != NULL && at->offset == 0 &&
             (at->part == TREE_BOXES || at->part == TREE_BOX_IDS || at->part == TREE_PLAIN_BOXES);
-        require(is_crown || (skipped < whole && at->size <= whole - skipped));
+        require(is_top_node || (skipped < whole && at->size <= whole - skipped));
         require(at->offset + at->size <= chunk.shape.part_size[at->part]);
         memcpy((char *)copy->parts[at->part] + at->offset, at->bytes, at->size);
     }
@@ -133,23 +133,23 @@ static void chunks_are_trees_that_hold_every_point_once(void **state)
     }
 }
 
-static void the_map_encloses_each_chunk_and_routes_like_the_tree(void **state)
+static void the_top_tree_encloses_each_chunk_and_routes_like_the_tree(void **state)
 {
     static const enum tree_part shared[] = {TREE_SPLITS, TREE_BASIS, TREE_PERIODS};
     (void)state;
     for (size_t i = 0; i < TREES * COUNT(chunk_sizes); i++) {
         const struct tree *tree = trees[i % TREES];
         uint32_t leaves = chunk_sizes[i / TREES];
-        struct tree *map = chunk_top_tree(tree, leaves);
-        require(map != NULL);
+        struct tree *top = chunk_top_tree(tree, leaves);
+        require(top != NULL);
         for (size_t position = 0; position < tree->shape.points; position++)
-            check_box(map, position / LEAF / leaves, tree, position);
+            check_box(top, position / LEAF / leaves, tree, position);
         for (size_t j = 0; j < COUNT(shared); j++) {
             size_t size = tree->shape.part_size[shared[j]];
-            require(map->shape.part_size[shared[j]] == size);
-            assert_memory_equal(map->parts[shared[j]], tree->parts[shared[j]], size);
+            require(top->shape.part_size[shared[j]] == size);
+            assert_memory_equal(top->parts[shared[j]], tree->parts[shared[j]], size);
         }
-        tree_destroy(map);
+        tree_destroy(top);
     }
 }
 
@@ -166,7 +166,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chunks_are_trees_that_hold_every_point_once),
-        cmocka_unit_test(the_map_encloses_each_chunk_and_routes_like_the_tree),
+        cmocka_unit_test(the_top_tree_encloses_each_chunk_and_routes_like_the_tree),
         cmocka_unit_test(the_last_of_four_billion_points_have_a_chunk),
     };
     return cmocka_run_group_tests(tests, build_trees, destroy_trees);

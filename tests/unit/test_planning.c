@@ -86,7 +86,7 @@ static void only_correlated_columns_are_rotated(void **state)
     points_clear(&points);
 }
 
-static void what_rotation_would_blur_is_not_rotated(void **state)
+static void points_within_the_margin_are_not_rotated(void **state)
 {
     (void)state;
     struct points repeated = correlated(), apart = correlated();
@@ -150,7 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_basis_lengthens_a_vector),
         cmocka_unit_test(only_correlated_columns_are_rotated),
-        cmocka_unit_test(what_rotation_would_blur_is_not_rotated),
+        cmocka_unit_test(points_within_the_margin_are_not_rotated),
         cmocka_unit_test(only_hard_trees_are_flushed_at_once),
         cmocka_unit_test(a_path_is_forced_by_words),
     };

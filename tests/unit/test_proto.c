@@ -199,7 +199,7 @@ static void a_view_agrees_with_protobuf_c(void **state)
     check_views(&of_neighbours, &reply.base);
 }
 
-struct scribble {
+struct random_message {
     uint8_t bytes[4096];
     size_t size;
 };
@@ -209,7 +209,7 @@ static bool rarely(uint64_t *random)
     return random_below(random, 32) == 0;
 }
 
-static void scribble_varint(struct scribble *to, uint64_t value, uint64_t *random)
+static void put_varint(struct random_message *to, uint64_t value, uint64_t *random)
 {
     size_t padding = rarely(random) ? random_below(random, 10) : 0;
     for (; value >= 0x80 || padding-- > 0; value >>= 7)
@@ -217,7 +217,7 @@ static void scribble_varint(struct scribble *to, uint64_t value, uint64_t *rando
     to->bytes[to->size++] = (uint8_t)value;
 }
 
-static void scribble_noise(struct scribble *to, size_t size, uint64_t *random)
+static void put_noise(struct random_message *to, size_t size, uint64_t *random)
 {
     while (size-- > 0)
         to->bytes[to->size++] = rarely(random) ? 0 : (uint8_t)random_next(random);
@@ -239,8 +239,8 @@ static unsigned wire_type_of(const ProtobufCFieldDescriptor *field)
 }
 
 /* Fields in any order and number; now and then one that is unknown, mistyped or over-long. */
-static void scribble_message(struct scribble *to, const struct envelope *envelope,
-                             const ProtobufCMessageDescriptor *descriptor, uint64_t *random)
+static void put_message(struct random_message *to, const struct envelope *envelope,
+                        const ProtobufCMessageDescriptor *descriptor, uint64_t *random)
 {
     bool outer = descriptor == envelope->descriptor;
     for (size_t count = random_below(random, outer ? 4 : 9); count > 0; count--) {
@@ -250,20 +250,20 @@ static void scribble_message(struct scribble *to, const struct envelope *envelop
             field = protobuf_c_message_descriptor_get_field(descriptor, envelope->field);
         uint64_t id = field->id + (rarely(random) ? UINT64_C(1) << random_below(random, 34) : 0);
         uint64_t wire_type = rarely(random) ? random_below(random, 8) : wire_type_of(field);
-        scribble_varint(to, id << 3 | wire_type, random);
+        put_varint(to, id << 3 | wire_type, random);
 
         if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) {
             uint64_t bits = random_next(random);
-            scribble_varint(to, bits << bits % 64 >> random_below(random, 64), random);
+            put_varint(to, bits << bits % 64 >> random_below(random, 64), random);
         } else if (wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
-            scribble_noise(to, wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4, random);
+            put_noise(to, wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4, random);
         } else {
-            struct scribble inner = {.size = 0};
+            struct random_message inner = {.size = 0};
             if (field->descriptor == envelope->body)
-                scribble_message(&inner, envelope, envelope->body, random);
+                put_message(&inner, envelope, envelope->body, random);
             else
-                scribble_noise(&inner, random_below(random, 20), random);
-            scribble_varint(to, inner.size + rarely(random), random);
+                put_noise(&inner, random_below(random, 20), random);
+            put_varint(to, inner.size + rarely(random), random);
             memcpy(to->bytes + to->size, inner.bytes, inner.size);
             to->size += inner.size;
         }
@@ -280,9 +280,9 @@ static void a_view_agrees_on_any_encoding(void **state)
     size_t in_place = 0;
     for (int round = 0; round < ROUNDS; round++) {
         const struct envelope *envelope = round % 2 ? &of_query : &of_neighbours;
-        struct scribble scribble = {.size = 0};
-        scribble_message(&scribble, envelope, envelope->descriptor, &random);
-        in_place += check_view(envelope, scribble.bytes, scribble.size);
+        struct random_message written = {.size = 0};
+        put_message(&written, envelope, envelope->descriptor, &random);
+        in_place += check_view(envelope, written.bytes, written.size);
     }
     assert_in_range(in_place, ROUNDS / 4, ROUNDS * 3 / 4);
 }

@@ -65,7 +65,7 @@ static void check_arcsines_around(double value)
     }
 }
 
-/* The ruler's bisection rests on this. */
+/* The bisection in largest_key_within() rests on this. */
 static void the_arcsine_is_close_and_never_falls(void **state)
 {
     (void)state;
@@ -143,7 +143,7 @@ static void one_place_on_the_sphere_is_one_point(void **state)
     }
 }
 
-static void rows_that_misfit_their_metric_can_be_skipped(void **state)
+static void rows_that_are_invalid_for_their_metric_can_be_skipped(void **state)
 {
     (void)state;
     static float places[5000][2];
@@ -167,7 +167,7 @@ int main(void)
         cmocka_unit_test(a_periodic_axis_wraps_exactly_around_zero),
         cmocka_unit_test(a_direction_survives_any_length),
         cmocka_unit_test(one_place_on_the_sphere_is_one_point),
-        cmocka_unit_test(rows_that_misfit_their_metric_can_be_skipped),
+        cmocka_unit_test(rows_that_are_invalid_for_their_metric_can_be_skipped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -173,18 +173,18 @@ static void cancelling_stops_a_write_and_a_read(void **state)
     (void)state;
     const atomic_bool cancel = true;
     struct dataset dataset = build("large"), read = {0};
-    struct index_header head;
+    struct index_header header;
     struct error error;
     int fd = forge_file(NULL, 0);
     assert_false(index_file_write(fd, &dataset, &cancel, &error));
     assert_int_equal(error.code, ERROR_CANCELLED);
 
     require(index_file_write(fd, &dataset, NULL, &error) &&
-            index_file_read_header(fd, &head, &read, &error));
-    assert_int_equal(head.shape.rows, large.rows);
-    assert_int_equal(head.shape.tree.size, dataset.tree->shape.size);
+            index_file_read_header(fd, &header, &read, &error));
+    assert_int_equal(header.shape.rows, large.rows);
+    assert_int_equal(header.shape.tree.size, dataset.tree->shape.size);
     assert_null(read.tree);
-    assert_false(index_file_read_body(fd, &head, &read, 2, &cancel, &error));
+    assert_false(index_file_read_body(fd, &header, &read, 2, &cancel, &error));
     assert_int_equal(error.code, ERROR_CANCELLED);
     close(fd);
     dataset_clear(&dataset);
@@ -222,20 +222,20 @@ static void any_other_length_is_refused(void **state)
     assert_refused((struct image){image.bytes, image.size + 1}, "the file is too long");
 
     struct dataset dataset = {0};
-    struct index_header head;
+    struct index_header header;
     struct error error;
     int fd = forge_file(image.bytes, image.size);
-    require(index_file_read_header(fd, &head, &dataset, &error) && ftruncate(fd, 200) == 0);
-    assert_false(index_file_read_body(fd, &head, &dataset, 1, NULL, &error));
+    require(index_file_read_header(fd, &header, &dataset, &error) && ftruncate(fd, 200) == 0);
+    assert_false(index_file_read_body(fd, &header, &dataset, 1, NULL, &error));
     assert_contains(error.message, "truncated while");
     close(fd);
     dataset_clear(&dataset);
     free(image.bytes);
 }
 
-/* ---- Lies, under right checksums ---- */
+/* ---- Forgeries, under right checksums ---- */
 
-static void a_lying_head_is_refused(void **state)
+static void a_forged_header_is_refused(void **state)
 {
     (void)state;
     const uint64_t nan = 0x7ff8000000000000, minus_one = 0xbff0000000000000;
@@ -244,7 +244,7 @@ static void a_lying_head_is_refused(void **state)
         size_t offset, size;
         uint64_t value;
         const char *reason;
-    } lies[] = {
+    } forgeries[] = {
         {"mixed", 8, 4, 2, "needs a newer knnd: this one does not know format version 2"},
         {"mixed", 8, 4, 0, "no format version 0"},
         {"mixed", 12, 4, 3, "does not know index kind 3"},
@@ -301,28 +301,28 @@ static void a_lying_head_is_refused(void **state)
         {"match-text", 56, 4, 9, "2 to 8 characters"},
         {"match-text", 88, 8, 1, "length does not suit"},
     };
-    for (size_t i = 0; i < COUNT(lies); i++) {
-        struct image image = build_image(lies[i].example);
-        memcpy(image.bytes + lies[i].offset, &lies[i].value, lies[i].size);
+    for (size_t i = 0; i < COUNT(forgeries); i++) {
+        struct image image = build_image(forgeries[i].example);
+        memcpy(image.bytes + forgeries[i].offset, &forgeries[i].value, forgeries[i].size);
         forge_seal(image.bytes, image.size);
-        assert_refused(image, lies[i].reason);
+        assert_refused(image, forgeries[i].reason);
         free(image.bytes);
     }
 }
 
-static void assert_lie_refused(const struct dataset *dataset, void *place, const void *lie,
-                               size_t size, const char *reason)
+static void assert_forgery_refused(const struct dataset *dataset, void *place, const void *forged,
+                                   size_t size, const char *reason)
 {
     uint64_t truth;
     memcpy(&truth, place, size);
-    memcpy(place, lie, size);
+    memcpy(place, forged, size);
     struct image image = write_image(dataset);
     assert_refused(image, reason);
     memcpy(place, &truth, size);
     free(image.bytes);
 }
 
-static void lying_coordinates_are_refused(void **state)
+static void forged_coordinates_are_refused(void **state)
 {
     (void)state;
     const struct {
@@ -331,7 +331,7 @@ static void lying_coordinates_are_refused(void **state)
         size_t at;
         double value;
         const char *reason;
-    } lies[] = {
+    } forgeries[] = {
         {"manhattan", TREE_TILES, 5, NAN, "position 5 has a coordinate out of range"},
         {"manhattan", TREE_TILES, 5, 2e17, "position 5 has a coordinate out of range"},
         {"chebyshev", TREE_TILES, 5, -INFINITY, "position 5 has a coordinate out of range"},
@@ -348,13 +348,14 @@ static void lying_coordinates_are_refused(void **state)
         {"rotated-f64", TREE_BASIS, 1, 1, "its basis"},
         {"rotated-f64", TREE_BASIS, 0, 1000, "box 0 does not fit"},
     };
-    for (size_t i = 0; i < COUNT(lies); i++) {
-        struct dataset dataset = build(lies[i].example);
+    for (size_t i = 0; i < COUNT(forgeries); i++) {
+        struct dataset dataset = build(forgeries[i].example);
         size_t size = scalar_size(dataset.space.type);
-        double lie;
-        scalar_set(dataset.space.type, &lie, 0, lies[i].value);
-        assert_lie_refused(&dataset, (char *)dataset.tree->parts[lies[i].part] + lies[i].at * size,
-                           &lie, size, lies[i].reason);
+        double forged;
+        scalar_set(dataset.space.type, &forged, 0, forgeries[i].value);
+        assert_forgery_refused(
+            &dataset, (char *)dataset.tree->parts[forgeries[i].part] + forgeries[i].at * size,
+            &forged, size, forgeries[i].reason);
         dataset_clear(&dataset);
     }
 }
@@ -365,9 +366,9 @@ static void assert_words_matter(const struct dataset *dataset, void *array, size
 {
     uint32_t *words = array;
     for (size_t at = 0; at < size / sizeof *words; at += step) {
-        const uint32_t lies[] = {words[at] + 1, words[at] - 1, words[at] == NO_ID ? 0 : NO_ID};
-        assert_lie_refused(dataset, &words[at], &lies[at / step % COUNT(lies)], sizeof *words,
-                           reason);
+        const uint32_t forgeries[] = {words[at] + 1, words[at] - 1, words[at] == NO_ID ? 0 : NO_ID};
+        assert_forgery_refused(dataset, &words[at], &forgeries[at / step % COUNT(forgeries)],
+                               sizeof *words, reason);
     }
 }
 
@@ -391,7 +392,7 @@ static void no_box_id_or_position_can_change(void **state)
     }
 }
 
-static void a_lying_corpus_is_refused(void **state)
+static void a_forged_corpus_is_refused(void **state)
 {
     (void)state;
     struct dataset dataset = build("match-text");
@@ -404,7 +405,7 @@ static void a_lying_corpus_is_refused(void **state)
         size_t size;
         uint64_t value;
         const char *reason;
-    } lies[] = {
+    } forgeries[] = {
         {directory, 4, 1, "its lists"},
         {directory + 1, 4, corpus->shape.keywords + 1, "its lists"},
         {starts + 5, 4, UINT32_MAX, "its lists"},
@@ -416,8 +417,9 @@ static void a_lying_corpus_is_refused(void **state)
         {lines + 100, 8, lines[100] + 1, "its terms or lines"},
         {corpus->lines.bytes, 1, 0xff, "row 1 is not valid text"},
     };
-    for (size_t i = 0; i < COUNT(lies); i++)
-        assert_lie_refused(&dataset, lies[i].place, &lies[i].value, lies[i].size, lies[i].reason);
+    for (size_t i = 0; i < COUNT(forgeries); i++)
+        assert_forgery_refused(&dataset, forgeries[i].place, &forgeries[i].value, forgeries[i].size,
+                               forgeries[i].reason);
     dataset_clear(&dataset);
 }
 
@@ -430,10 +432,10 @@ int main(void)
         cmocka_unit_test(cancelling_stops_a_write_and_a_read),
         cmocka_unit_test(any_flipped_byte_is_refused),
         cmocka_unit_test(any_other_length_is_refused),
-        cmocka_unit_test(a_lying_head_is_refused),
-        cmocka_unit_test(lying_coordinates_are_refused),
+        cmocka_unit_test(a_forged_header_is_refused),
+        cmocka_unit_test(forged_coordinates_are_refused),
         cmocka_unit_test(no_box_id_or_position_can_change),
-        cmocka_unit_test(a_lying_corpus_is_refused),
+        cmocka_unit_test(a_forged_corpus_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

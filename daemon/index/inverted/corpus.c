@@ -58,7 +58,7 @@ struct corpus_shape corpus_measure(struct corpus_shape shape)
     return shape;
 }
 
-/* In pages, so that a CPU device can use the arrays where they lie. */
+/* The arrays are in whole pages, so that a CPU device can use them where they lie. */
 struct corpus *corpus_allocate(const struct corpus_shape *shape)
 {
     struct corpus *corpus = calloc(1, sizeof *corpus);

@@ -1,5 +1,5 @@
-/* A match-count index as it lies in memory. Immutable once made. kernels/layout.h describes the
- * arrays that a device holds. */
+/* The inverted index that answers matches, as it lies in memory. Immutable once built.
+ * kernels/layout.h describes the arrays that a device holds. */
 #ifndef DAEMON_INDEX_INVERTED_CORPUS_H
 #define DAEMON_INDEX_INVERTED_CORPUS_H
 
@@ -9,7 +9,7 @@
 
 #define MAX_POSTINGS 4000000000U
 
-/* What its rows were given as, in the order of the wire's types. */
+/* What the rows were given as, in the order of the wire's types. */
 enum corpus_content {
     CORPUS_OF_INTEGERS,
     CORPUS_OF_TOKENS,
@@ -69,7 +69,7 @@ struct corpus {
 
 const char *corpus_content_name(enum corpus_content content);
 
-/* Whether there can be such an index. */
+/* Whether an index can have this type. */
 bool corpus_type_check(const struct corpus_type *type, struct error *error);
 
 /* Checks a row or a query of tokens or text, and adds its normal form to `lines`. */
@@ -98,16 +98,18 @@ static inline uint32_t corpus_first_posting(const struct corpus *corpus, size_t 
     return starts[corpus_first_keyword(corpus, block, 0)];
 }
 
-/* Returns one whose parts are not yet filled, and that has no terms or lines; or NULL. */
+/* Returns a corpus whose parts are not yet filled, and that has no terms or lines; or NULL. */
 struct corpus *corpus_allocate(const struct corpus_shape *shape);
 
-/* Once all that is stored of it is there, works out the rest. */
+/* Derives whatever is not stored, once the rest is there. */
 bool corpus_complete(struct corpus *corpus, struct error *error);
 
 /* NULL is ignored. */
 void corpus_destroy(struct corpus *corpus);
 
-/* Puts the lines that share the most n-grams with a query in the order of their edit distances. */
+/* ---- Reranking ----
+ *
+ * Puts the lines that share the most n-grams with a query in the order of their edit distances. */
 
 struct rerank_candidate {
     uint32_t id, score;
@@ -117,12 +119,13 @@ struct rerank_candidate {
 /* The candidates are the `count` of `wanted` with the highest scores, in that order. This sets
  * their distances, and sorts them by that and then by id.
  *
- * Returns the least distance that any other line can have. Those below it are what a scan of all
- * lines would find first. */
+ * Returns the least distance that any other line can have. Candidates below it are what a scan of
+ * all lines would find first. */
 uint32_t rerank(const struct corpus *corpus, struct string query,
                 struct rerank_candidate *candidates, uint32_t count, uint32_t wanted);
 
-/* The most work that this can be, for a query of so many bytes. A step takes a few nanoseconds. */
+/* The most work that rerank() can take, for a query of that many bytes. A step takes a few
+ * nanoseconds. */
 uint64_t rerank_steps(const struct corpus *corpus, size_t query_size, uint32_t wanted);
 
 #endif

@@ -1,11 +1,11 @@
 #include "daemon/index/inverted/records.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/pool.h"
 #include "daemon/index/points.h"
-#include <stdlib.h>
 
 static bool check_rows(const struct records *records, struct error *error)
 {
@@ -13,7 +13,7 @@ static bool check_rows(const struct records *records, struct error *error)
            FAIL(error, ERROR_LIMIT, "an index holds at most %u rows", MAX_ROWS);
 }
 
-/* For the row that was just added. */
+/* Counts the postings of the row that was just added. */
 static bool count_row(struct records *records, size_t postings, struct error *error)
 {
     if (postings > MAX_POSTINGS - records->postings)
@@ -100,9 +100,9 @@ void records_clear(struct records *records)
     ragged_clear(&records->rows);
 }
 
-/* From rows of keywords to lists of rows: each block's keywords are sorted where they lie. */
+/* ---- Inversion: each block's keywords are sorted in place, into lists of rows ---- */
 
-/* A keyword's first so many bytes are its value and its column, the least significant first. */
+/* A keyword's first DIGITS bytes are its value and its column, the least significant first. */
 #define DIGITS offsetof(struct keyword, row)
 #define SIGN_DIGIT (sizeof(int64_t) - 1)
 
@@ -178,7 +178,7 @@ static void sort_by_digit(struct keyword *to, const struct keyword *from, size_t
         to[starts[digit_of(&from[i], digit)]++] = from[i];
 }
 
-/* By radix, which keeps equal keywords in the order of their rows. Most digits never vary. */
+/* A radix sort keeps equal keywords in the order of their rows. Most digits never vary. */
 static void radix_sort(struct keyword_block keys, struct keyword *spare)
 {
     struct keyword *sorted = keys.keywords;
@@ -271,7 +271,7 @@ static bool invert(struct inversion *self, unsigned threads, const atomic_bool *
     const struct parallel_loop sorting = {sort_block, self, blocks, most * sizeof(struct keyword),
                                           cancel};
     const struct parallel_loop laying_out = {lay_out_block, self, blocks, 1, cancel};
-    /* Terms are numbered as they come, so one thread cuts them all. */
+    /* Terms are numbered as they come, so one thread tokenises all lines. */
     return (self->shape.type.content == CORPUS_OF_INTEGERS ||
             parallel_for(&tokenising, 1, error)) &&
            parallel_for(&sorting, threads, error) && allocate(self, error) &&

@@ -12,12 +12,12 @@ struct __attribute__((packed)) keyword {
     uint16_t row; /* within its block */
 };
 
-/* Zero it, then set the genre. */
+/* Zero it, then set the type. */
 struct records {
     struct corpus_type type;
     struct ragged rows; /* each is keywords, or a line in normal form */
     uint32_t postings;
-    uint32_t in_block, max_in_block; /* of those: in the last block, and the most in any */
+    uint32_t in_block, max_in_block; /* postings in the last block, and the most in any */
     bool multivalued;
     uint32_t
         last_rows[MAX_DIMENSIONS]; /* how many rows there were when each column was last seen */
@@ -26,15 +26,15 @@ struct records {
 /* These add one row. An error names it, and leaves the table only fit to clear.
  *
  * The int64 values and uint32 columns need not be aligned. Without columns, the values are those of
- * the first so many. */
+ * the first `count` columns. */
 bool records_add_integers(struct records *records, const void *values, const void *columns,
                           size_t count, struct error *error);
 bool records_add_line(struct records *records, struct string line, struct error *error);
 
-/* The smallest shape that its corpus can have. */
+/* The smallest shape that the table's corpus can have. */
 struct corpus_shape records_shape(const struct records *records);
 
-/* The most memory that building that takes besides, the table included. */
+/* The most memory that the build takes besides that shape, the table included. */
 uint64_t records_build_size(const struct records *records, unsigned threads);
 
 /* Builds on `threads` threads of its own; the corpus does not depend on how many. Setting `cancel`,

@@ -1,16 +1,17 @@
-#include "daemon/index/inverted/corpus.h"
-
+/* Reranks a match's candidates by their edit distance from the query. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/index/inverted/corpus.h"
+
 /* The table of distances goes by stripes of this many of the query's characters, a bit for each. */
 #define STRIPE 64
-#define SLOTS 128 /* twice as many */
-/* Fetching and sorting a candidate takes about so many steps. */
+#define SLOTS 128 /* of a stripe's hash table */
+/* Fetching and sorting a candidate takes about this many steps. */
 #define STEPS_EACH 32
 
-/* A hash table of where each character stands. A vacant place has no bits. */
+/* A hash table of where each character stands. An empty slot has no bits. */
 struct stripe {
     uint32_t characters[SLOTS];
     uint64_t bits[SLOTS];
@@ -21,7 +22,7 @@ struct pattern {
     struct stripe stripes[MAX_NORMAL_TEXT / STRIPE];
 };
 
-/* Its bytes as one number, which serves as well as its code point. */
+/* Returns a character's bytes as one number, which serves as well as its code point. */
 static uint32_t take_character(struct string line, size_t *at)
 {
     uint32_t character = 0;
@@ -53,9 +54,9 @@ static void pattern_init(struct pattern *pattern, struct string query)
     }
 }
 
-/* Myers's bit vectors. Neighbouring cells differ by at most 1, so a column of
- * the stripe is two words: the cells that rise from the one above, and those that fall. `slopes`
- * has the differences along the row above the stripe, and gets those along its last. */
+/* Myers's bit vectors. Neighbouring cells differ by at most 1, so a column of the stripe is two
+ * words: the cells that rise from the one above, and those that fall. `slopes` has the differences
+ * along the row above the stripe, and gets those along its last. */
 static void advance_stripe(const struct stripe *stripe, uint32_t height, const uint32_t *characters,
                            size_t length, int *slopes)
 {
@@ -105,7 +106,8 @@ uint32_t rerank(const struct corpus *corpus, struct string query,
     for (struct rerank_candidate *one = candidates; one < candidates + count; one++)
         one->distance = edit_distance(&pattern, ragged_at(&corpus->lines, one->id));
 
-    /* Any other line lacks so many of the query's n-grams, and one edit spoils at most n. */
+    /* Any other line lacks at least `lacking` of the query's n-grams, and one edit spoils at most
+     * n. */
     uint32_t gram = corpus->shape.type.gram, grams = pattern.length + gram - 1;
     uint32_t lacking = grams - (count < wanted ? 0 : MIN(candidates[count - 1].score, grams));
     qsort(candidates, count, sizeof *candidates, compare);

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+/* ---- Ragged arrays ---- */
+
 static bool resize_starts(struct ragged *ragged, size_t capacity)
 {
     uint64_t *starts = realloc(ragged->starts, capacity * sizeof *starts);
@@ -60,6 +62,8 @@ void ragged_clear(struct ragged *ragged)
     free(ragged->bytes);
     *ragged = (struct ragged){0};
 }
+
+/* ---- Lexicons ---- */
 
 static bool is_same(struct string a, struct string b)
 {

@@ -1,4 +1,4 @@
-/* Runs of bytes of any lengths, end to end. */
+/* Containers of strings: a ragged array, and a lexicon that numbers distinct terms. */
 #ifndef DAEMON_INDEX_INVERTED_STRINGS_H
 #define DAEMON_INDEX_INVERTED_STRINGS_H
 
@@ -12,7 +12,8 @@ struct string {
     size_t size;
 };
 
-/* Zeroed is empty, but only has arrays once room is made. */
+/* Runs of bytes of any lengths, end to end. Zeroed is empty, and has no arrays until room is
+ * made. */
 struct ragged {
     uint32_t count;
     uint64_t *starts; /* [run], and then the end */
@@ -31,22 +32,20 @@ static inline struct string ragged_at(const struct ragged *ragged, size_t run)
                            ragged->starts[run + 1] - ragged->starts[run]};
 }
 
-/* For so many runs and bytes in all. Returns false if memory is short. */
+/* Makes room for that many runs and bytes in all. Returns false if memory is short. */
 bool ragged_make_room(struct ragged *ragged, size_t runs, size_t bytes);
 
 /* Returns where the new run's bytes go, or NULL if memory is short. */
 void *ragged_add(struct ragged *ragged, size_t size);
 
-/* Gives back the room that it has to spare. */
+/* Frees the spare capacity. */
 void ragged_trim(struct ragged *ragged);
 
 void ragged_clear(struct ragged *ragged);
 
-/* Gives each distinct term a number, in the order that they came. */
-
 #define NO_TERM UINT32_MAX
 
-/* Zeroed is empty. */
+/* Gives each distinct term a number, in the order that they came. Zeroed is empty. */
 struct lexicon {
     struct ragged terms;
     uint32_t *table; /* of their numbers, by hash; NO_TERM where it is vacant */
@@ -62,7 +61,8 @@ static inline uint64_t lexicon_table_size(uint64_t terms)
 /* Makes the table for the terms that it has. Returns false if memory is short. */
 bool lexicon_index(struct lexicon *lexicon);
 
-/* After that, these return the term's number; or NO_TERM if it has none, or memory is short. */
+/* These need the table. They return the term's number; or NO_TERM if it has none, or memory is
+ * short. */
 uint32_t lexicon_find(const struct lexicon *lexicon, struct string term);
 uint32_t lexicon_add(struct lexicon *lexicon, struct string term);
 

@@ -9,7 +9,7 @@
 #include <utf8proc.h>
 
 #define CODE_POINTS 0x110000
-/* Of one character, decomposed and folded. */
+/* The most parts of one character, decomposed and folded. */
 #define MAX_PARTS 4
 /* As in the annex's stream-safe format. Ordering them takes quadratic time. */
 #define MAX_MARKS 30
@@ -24,7 +24,7 @@ struct cluster {
     utf8proc_propval_t classes[MAX_CLUSTER_PARTS];
 };
 
-/* Returns how many parts it has. */
+/* Returns how many parts the character has. */
 static size_t decompose(int32_t code, utf8proc_option_t options, utf8proc_int32_t parts[MAX_PARTS])
 {
     utf8proc_ssize_t count =
@@ -35,7 +35,8 @@ static size_t decompose(int32_t code, utf8proc_option_t options, utf8proc_int32_
     return 1;
 }
 
-/* It orders the marks itself, as utf8proc_decompose() looks up two classes for each comparison. */
+/* This orders the marks itself, as utf8proc_decompose() looks up two classes for each comparison.
+ */
 static void append(struct cluster *cluster, int32_t code, utf8proc_option_t options)
 {
     utf8proc_int32_t parts[MAX_PARTS];
@@ -52,7 +53,7 @@ static void append(struct cluster *cluster, int32_t code, utf8proc_option_t opti
     }
 }
 
-/* Of a valid cluster. The result lies in `room`. */
+/* Normalises a valid cluster. The result lies in `room`. */
 static struct string normal_form(struct string text, bool fold_case, struct cluster room[2])
 {
     struct cluster *spelt = &room[0], *folded = &room[1], *result = fold_case ? folded : spelt;
@@ -79,7 +80,7 @@ enum {
     FOLDS = 8,
 };
 
-/* Those of ASCII are zero: copy() folds it. */
+/* The properties of ASCII are zero: copy() folds it. */
 static struct properties {
     uint8_t combining_class, flags;
 } properties[CODE_POINTS];
@@ -131,7 +132,7 @@ static void describe_all(void)
     }
 }
 
-/* ---- Texts ---- */
+/* ---- Normalising a text ---- */
 
 struct normal_writer {
     bool fold_case;
@@ -139,7 +140,7 @@ struct normal_writer {
     char *to;
 };
 
-/* Writes the text up to there as it is, but for the case of ASCII. */
+/* Writes the text up to `end` as it is, but for the case of ASCII. */
 static void copy(struct normal_writer *writer, const char *end)
 {
     size_t size = (size_t)(end - writer->pending);
@@ -217,6 +218,8 @@ bool normalise(struct string text, bool fold_case, char *normal, size_t *size)
     *size = (size_t)(writer.to - normal);
     return true;
 }
+
+/* ---- Terms ---- */
 
 /* No UTF-8 has this byte. With it around a line, the characters at the ends are in as many n-grams
  * as the others. */

@@ -1,17 +1,19 @@
-/* Gives all spellings of a text one form: Unicode's NFC, perhaps with its case folded. */
+/* Text for matching: its normal form, and the terms that a line is cut into. */
 #ifndef DAEMON_INDEX_INVERTED_TEXT_H
 #define DAEMON_INDEX_INVERTED_TEXT_H
 
 #include "daemon/index/inverted/strings.h"
 
-/* The normal form has at most so many bytes for each of the text's. */
+/* ---- Normalisation: Unicode's NFC, perhaps with the case folded ---- */
+
+/* The normal form has at most this many bytes for each of the text's. */
 #define MAX_GROWTH 3
 
 /* Writes the normal form and sets its size, in linear time. Returns false if the text is not UTF-8.
  * A character with more than 30 combining marks, which no language needs, stays as it is spelt. */
 bool normalise(struct string text, bool fold_case, char *normal, size_t *size);
 
-/* Cuts a line into terms: its tokens, or its n-grams.
+/* ---- Terms: a line's tokens, or its n-grams ----
  *
  * Each occurrence of a term in a line is a keyword of its own, the first, the second and so on. So
  * two lines share a term as often as the one with fewer of it has it. */
@@ -19,7 +21,7 @@ bool normalise(struct string text, bool fold_case, char *normal, size_t *size);
 /* Characters in an n-gram. */
 #define MIN_GRAM 2
 #define MAX_GRAM 8
-/* Bytes in a line that is cut into those: as it is given, and in normal form. Its edit distances
+/* Bytes in a line that is cut into n-grams: as it is given, and in normal form. Its edit distances
  * take the square of that in time. */
 #define MAX_TEXT 4096
 #define MAX_NORMAL_TEXT ((size_t)MAX_GROWTH * MAX_TEXT)
@@ -35,7 +37,7 @@ struct term_iterator {
     char padded[MAX_NORMAL_TEXT + (size_t)2 * MAX_GRAM];
 };
 
-/* Wherever `gram` is 0, the terms are tokens, which ASCII's white space parts. A line is one
+/* Wherever `gram` is 0, the terms are tokens, separated by ASCII white space. A line is one
  * that corpus_add_line() has made. */
 
 size_t terms_count(uint32_t gram, struct string line);

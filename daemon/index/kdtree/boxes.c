@@ -97,7 +97,7 @@ static struct span join_tile(struct span span, const struct tree *tree, size_t j
     return span;
 }
 
-/* It opens only the boxes that reach across 0. */
+/* This opens only the boxes that reach across 0. */
 static struct span join_node(struct span span, const struct tree *tree, size_t j, size_t node)
 {
     const struct boxes boxes = boxes_of(tree);

@@ -1,4 +1,4 @@
-/* A tree's boxes, on the host. */
+/* Computes a tree's bounding boxes on the host. */
 #ifndef DAEMON_INDEX_KDTREE_BOXES_H
 #define DAEMON_INDEX_KDTREE_BOXES_H
 
@@ -36,7 +36,7 @@ static inline void boxes_set(struct boxes boxes, size_t box, size_t axis, double
 void boxes_enclose(struct boxes to, size_t box, struct boxes from, size_t first, size_t count);
 
 /* Makes the rest of the nodes above the leaves, once the leaves' own boxes are in them. It writes
- * only the first so many, which must include every leaf's parent. */
+ * only the first `nodes`, which must include every leaf's parent. */
 void boxes_fold_top(struct boxes boxes, const struct tree_shape *shape, size_t nodes);
 
 /* Makes every other box, once the tiles and their boxes are written. */

@@ -1,4 +1,4 @@
-/* Builds a tree: splits runs of tiles until each is one tile. */
+/* Builds a k-d tree: it splits runs of tiles along their widest axis until each is one tile. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +14,12 @@
 #define VARIANCE_SAMPLE 128
 /* A run of fewer tiles is not worth handing to another thread. */
 #define MIN_JOB_TILES 512
-/* How far ahead of a pass over scattered points to ask for them. */
+/* How far ahead of a pass over scattered points to prefetch them. */
 #define PREFETCH 16
 
 struct tree_builder {
     const struct points *points;
-    struct points projected; /* what is split and boxed: the points, or their places in the basis */
+    struct points projected; /* what is split and boxed: the points, or their projections */
     struct tree *tree;
     struct select_item *entries; /* one for each point; they end in the tree's order */
     struct pool *pool;
@@ -178,7 +178,7 @@ static void build_run(struct tree_builder *build, uint32_t first_tile, uint32_t 
     build_run(build, first_tile, left);
 }
 
-/* Returns false if memory is short. */
+/* Projects the points on their principal axes. Returns false if memory is short. */
 static bool rotate(struct tree_builder *build, unsigned threads)
 {
     void *basis = build->tree->parts[TREE_BASIS];

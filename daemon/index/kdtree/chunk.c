@@ -14,8 +14,8 @@ struct tree_shape chunk_shape(const struct tree_shape *whole, uint32_t leaves, u
     return shape;
 }
 
-/* Makes each of the first `count` boxes from `first` enclose a run of the tree's leaves, from that
- * one on. */
+/* Makes each of the first `count` boxes from `first` enclose a run of the tree's leaves, from
+ * `leaf` on. */
 static void enclose_leaves(struct boxes to, size_t first, size_t count, struct boxes from,
                            const struct tree_shape *whole, size_t leaf, size_t run)
 {
@@ -42,7 +42,7 @@ static void borrow(struct chunk *chunk, const struct tree *tree, enum tree_part 
                        (const char *)tree->parts[part] + skipped);
 }
 
-/* Up to the last parent of a leaf. The rest at that depth are never read, and may be most. */
+/* The nodes up to the last parent of a leaf. The rest at that depth, often most, are never read. */
 static size_t top_node_count(const struct tree_shape *shape)
 {
     return (shape->first_leaf - 1) / TILE + howmany(shape->leaves, TILE);
@@ -94,7 +94,7 @@ void chunk_clear(struct chunk *chunk)
     free(chunk->top_nodes);
 }
 
-/* ---- The map ---- */
+/* ---- The top tree ---- */
 
 struct tree_shape chunk_top_tree_shape(const struct tree_shape *whole, uint32_t leaves)
 {

@@ -17,7 +17,7 @@ struct byte_range {
 
 #define MAX_BYTE_RANGES 8
 
-/* It borrows from its tree. */
+/* A chunk borrows from its tree. */
 struct chunk {
     struct tree_shape shape;
     struct byte_range byte_ranges[MAX_BYTE_RANGES]; /* all that a search reads, once it is routed */
@@ -34,12 +34,12 @@ static inline uint32_t chunk_count(const struct tree_shape *whole, uint32_t leav
 /* No array of any chunk is larger than that of the first. */
 struct tree_shape chunk_shape(const struct tree_shape *whole, uint32_t leaves, uint32_t nth);
 
-/* Returns false if memory is short. It must be cleared even so. */
+/* Returns false if memory is short. The chunk must be cleared even so. */
 bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, uint32_t nth);
 void chunk_clear(struct chunk *chunk);
 
-/* The map is a tree without points. It has the whole tree's planes and axes, and box n, counted
- * through all its nodes, encloses chunk n. Returns NULL if memory is short. */
+/* The top tree is a tree without points. It has the whole tree's planes and axes, and box n,
+ * counted through all its nodes, encloses chunk n. Returns NULL if memory is short. */
 struct tree_shape chunk_top_tree_shape(const struct tree_shape *whole, uint32_t leaves);
 struct tree *chunk_top_tree(const struct tree *tree, uint32_t leaves);
 

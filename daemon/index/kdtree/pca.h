@@ -1,8 +1,8 @@
-/* The principal axes of a table, along which boxes fit correlated columns far more tightly.
+/* Principal component analysis: the axes along which boxes fit correlated columns far more tightly.
  *
  * A basis is an array in the table's type: a row for each dimension, with the centre's coordinate
- * and then that component of each of MAX_AXES axes. No
- * vector is longer along the axes than it is itself; docs/exactness.md says why that matters. */
+ * and then that component of each of MAX_AXES axes. No vector is longer along the axes than it is
+ * itself; docs/exactness.md says why that matters. */
 #ifndef DAEMON_INDEX_KDTREE_PCA_H
 #define DAEMON_INDEX_KDTREE_PCA_H
 
@@ -21,15 +21,15 @@ static inline uint32_t pca_axes(uint32_t dimensions)
  * Returns false if memory is short. */
 bool pca_fit(const struct points *points, void *basis);
 
-/* Whether one from elsewhere has its centre in range, and lengthens no vector. */
+/* Whether a basis from a file has its centre in range, and lengthens no vector. */
 bool pca_is_valid(const void *basis, enum scalar type, uint32_t dimensions);
 
-/* Writes the place of a point along the axes, and returns its key to the centre. */
+/* Projects a point on the axes, and returns its key to the centre. */
 double pca_project(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
                    double projected[MAX_AXES]);
 
-/* Returns every point's place, [point][axis] in the table's type, for the caller to free; or NULL
- * if memory is short. */
+/* Returns every point's projection, [point][axis] in the table's type, for the caller to free; or
+ * NULL if memory is short. */
 void *pca_project_all(const void *basis, const struct points *points, unsigned threads);
 
 #endif

@@ -1,15 +1,15 @@
-#include "daemon/index/kdtree/tree.h"
-
+/* Estimates how well a tree prunes, and by that decides whether to rotate it. */
 #include <float.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "base/random.h"
 #include "daemon/index/kdtree/pca.h"
+#include "daemon/index/kdtree/tree.h"
 #include "daemon/index/quickselect.h"
 
 #define SAMPLE_QUERIES 96
-/* A probe stops counting here: by then the tree is known to be hard. */
+/* A query stops counting here: by then the tree is known to be hard. */
 #define MAX_LEAVES_COUNTED 128
 
 /* A point of the tree as a query, with the bound that its own leaf gives it. */
@@ -114,7 +114,7 @@ struct prune_stats prune_stats_estimate(const struct tree *tree)
     return mean;
 }
 
-/* Decides whether to rotate a tree, by building a small one each way. */
+/* ---- Choosing a rotation, by building a small tree each way ---- */
 
 #define SAMPLE_POINTS (32 * LEAF)
 /* In fewer dimensions, or with fewer points, a search is too short to gain what rotating costs. */

@@ -57,7 +57,8 @@ struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points)
     return shape;
 }
 
-/* In pages, so that a CPU device can use the arrays where they lie, and a walk can jump about. */
+/* The arrays are in whole pages, so that a CPU device can use them where they lie, and in huge
+ * ones, so that a walk can jump about. */
 struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
 {
     struct tree *tree = malloc(sizeof *tree);

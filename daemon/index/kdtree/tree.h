@@ -20,8 +20,8 @@ enum tree_part {
     TREE_BOXES,   /* [node][axis][low, high][lane] */
     TREE_BOX_IDS, /* [node][lane]: the smallest id in the box */
     TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
-    TREE_BASIS,   /* see basis.h; empty unless the tree is rotated */
-    TREE_PLAIN_BOXES, /* likewise: [node above the leaves][dimension][low, high][lane] */
+    TREE_BASIS,   /* see pca.h; empty unless the tree is rotated */
+    TREE_PLAIN_BOXES, /* likewise; [node above the leaves][dimension][low, high][lane] */
     TREE_PERIODS,     /* [dimension]; empty unless the space is periodic */
     TREE_PARTS,
 };
@@ -33,7 +33,7 @@ struct tree_shape {
     bool periodic;
     uint32_t points;
     bool rotated;
-    bool chunked;                   /* it is a chunk of a larger tree, or their map */
+    bool chunked;                   /* it is a chunk of a larger tree, or their top tree */
     uint32_t axes;                  /* of its boxes and planes */
     uint32_t tiles, leaves, levels; /* never 0, even without points */
     uint32_t first_leaf;            /* among the nodes */
@@ -51,7 +51,7 @@ struct prune_stats {
     double largest_margin; /* of any of those queries */
 };
 
-/* Along one axis. */
+/* An interval along one axis. */
 struct span {
     double low, high;
 };
@@ -72,13 +72,13 @@ struct tree {
     struct span *extent; /* [dimension], if it is periodic: see boxes_measure_periodic() */
 };
 
-/* It may be rotated only if it is Euclidean, as below. */
+/* A tree may be rotated only if it is Euclidean, as below. */
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated);
 
-/* The same kind of tree, with that many points. */
+/* A shape like that one, with that many points. */
 struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points);
 
-/* Whether its key is the squared length of a straight line, as rotated boxes and the float16 filter
+/* Whether the key is the squared length of a straight line, as rotated boxes and the float16 filter
  * assume. */
 static inline bool tree_is_euclidean(const struct tree_shape *shape)
 {
@@ -106,7 +106,7 @@ static inline double tree_get(const struct tree *tree, size_t position, size_t d
     return scalar_get(tree->shape.type, tree->parts[TREE_TILES], at);
 }
 
-/* Infinite for an axis that does not wrap. */
+/* The period is infinite for an axis that does not wrap. */
 static inline double tree_period(const struct tree *tree, size_t dimension)
 {
     return tree->shape.periodic ? scalar_get(tree->shape.type, tree->parts[TREE_PERIODS], dimension)
@@ -134,11 +134,10 @@ static inline bool tree_has_row(const struct tree *tree, size_t row)
 /* Copies out the coordinates of a run of rows; zeros for one that was skipped. */
 void tree_read_rows(const struct tree *tree, size_t first, size_t count, void *values);
 
-/* Copies out all its rows, into an empty table of its space. Returns false if memory is short. */
+/* Copies out all the rows, into an empty table of its space. Returns false if memory is short. */
 bool tree_read_points(const struct tree *tree, struct points *points);
 
-/* How hard a tree is to search, estimated from some of its own points. */
-
+/* Estimates how hard a tree is to search, with some of its own points as queries. */
 struct prune_stats prune_stats_estimate(const struct tree *tree);
 
 #endif

@@ -1,31 +1,53 @@
 #include "daemon/server/net/connection.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "daemon/server/protobuf/front.h"
-#include "daemon/server/requests.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* Up to this, the limit on connections is bound enough. */
-#define SMALL_BUFFER ((size_t)32 << 10)
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/server/protobuf/front.h"
+#include "daemon/server/requests.h"
 
-static void count(struct read_buffer *read_buffer, struct loop_context *context)
+/* Buffers up to this size are not counted: the limit on connections bounds them. */
+#define SMALL_BUFFER ((size_t)32 << 10)
+#define FRAMES_PER_WRITE 256
+/* What a frame takes beyond its bytes, which for a small one is most of its memory. */
+#define FRAME_OVERHEAD 160
+/* Closing a socket with unread bytes resets it, which can destroy the last replies on their way. So
+ * a connection reads on, for this long at most, until the client has them and closes. */
+#define LINGER (2 * SECOND)
+/* About the most that a connection reads, and writes, before the others have their turn. */
+#define TURN_BYTES ((size_t)512 << 10)
+/* What a request counts for in a turn, besides its bytes. */
+#define REQUEST_BYTES 256
+/* No event tells that a socket has sent all that it holds. */
+#define FLUSH_POLL (10 * MILLISECOND)
+
+static void mark_pending(struct connection *connection)
 {
-    size_t size = read_buffer->reader.capacity > SMALL_BUFFER ? read_buffer->reader.capacity : 0;
-    if (size != read_buffer->counted)
-        context->core->load.arriving += size - read_buffer->counted;
-    read_buffer->counted = size;
+    if (connection->state != CONNECTION_CLOSING && list_empty(&connection->in_pending))
+        list_append(&connection->group->pending, &connection->in_pending);
 }
 
-uint8_t *read_buffer_space(struct read_buffer *read_buffer, struct loop_context *context,
-                           struct frame_reader *spare, size_t *size, struct error *error)
+/* ---- The read buffer ---- */
+
+static void account(struct read_buffer *buffer, struct loop_context *context)
 {
-    struct frame_reader *reader = &read_buffer->reader;
+    size_t size = buffer->reader.capacity > SMALL_BUFFER ? buffer->reader.capacity : 0;
+    if (size != buffer->counted)
+        context->core->load.arriving += size - buffer->counted;
+    buffer->counted = size;
+}
+
+/* As frame_reader_space(). A connection without a buffer first takes any `spare`. */
+static uint8_t *read_buffer_space(struct read_buffer *buffer, struct loop_context *context,
+                                  struct frame_reader *spare, size_t *size, struct error *error)
+{
+    struct frame_reader *reader = &buffer->reader;
     uint64_t most = context->policy.limits.max_queue;
-    bool is_full = context->core->load.arriving - read_buffer->counted >= most;
+    bool is_full = context->core->load.arriving - buffer->counted >= most;
     if (reader->buffer == NULL && spare != NULL && !is_full)
         frame_reader_pass(spare, reader);
 
@@ -43,55 +65,55 @@ uint8_t *read_buffer_space(struct read_buffer *read_buffer, struct loop_context 
     return space;
 }
 
-void read_buffer_release(struct read_buffer *read_buffer, struct loop_context *context,
-                         struct frame_reader *spare)
+/* After reading, gives an empty buffer up to `spare`. */
+static void read_buffer_release(struct read_buffer *buffer, struct loop_context *context,
+                                struct frame_reader *spare)
 {
-    struct frame_reader *reader = &read_buffer->reader;
+    struct frame_reader *reader = &buffer->reader;
     if (!frame_reader_pending(reader) && reader->capacity <= KEPT_BYTES)
         frame_reader_pass(reader, spare);
     else if (!frame_reader_pending(reader))
         frame_reader_clear(reader);
-    count(read_buffer, context);
+    account(buffer, context);
 }
 
-void read_buffer_clear(struct read_buffer *read_buffer, struct loop_context *context)
+static void read_buffer_clear(struct read_buffer *buffer, struct loop_context *context)
 {
-    frame_reader_clear(&read_buffer->reader);
-    count(read_buffer, context);
+    frame_reader_clear(&buffer->reader);
+    account(buffer, context);
 }
 
-#define FRAMES_PER_WRITE 256
-/* What a frame takes beyond its bytes, which for a small one is most of its memory. */
-#define FRAME_OVERHEAD 160
+/* ---- The write queue ---- */
 
-void write_queue_init(struct write_queue *write_queue)
+static void write_queue_init(struct write_queue *queue)
 {
-    *write_queue = (struct write_queue){.end = &write_queue->frames};
+    *queue = (struct write_queue){.end = &queue->frames};
 }
 
-void write_queue_add(struct write_queue *write_queue, struct frame *frame)
+static void write_queue_add(struct write_queue *queue, struct frame *frame)
 {
-    *write_queue->end = frame;
-    write_queue->end = &frame->next;
-    write_queue->memory += frame->size + FRAME_OVERHEAD;
+    *queue->end = frame;
+    queue->end = &frame->next;
+    queue->memory += frame->size + FRAME_OVERHEAD;
 }
 
-static void drop_first(struct write_queue *write_queue)
+static void drop_first(struct write_queue *queue)
 {
-    struct frame *frame = write_queue->frames;
-    write_queue->frames = frame->next;
-    if (write_queue->frames == NULL)
-        write_queue->end = &write_queue->frames;
-    write_queue->memory -= frame->size + FRAME_OVERHEAD;
+    struct frame *frame = queue->frames;
+    queue->frames = frame->next;
+    if (queue->frames == NULL)
+        queue->end = &queue->frames;
+    queue->memory -= frame->size + FRAME_OVERHEAD;
     free(frame);
 }
 
-ssize_t write_queue_write(struct write_queue *write_queue, struct stream *stream, size_t bytes)
+/* Writes many frames at once, stopping when they pass `bytes`. Returns as stream_write(). */
+static ssize_t write_queue_write(struct write_queue *queue, struct stream *stream, size_t bytes)
 {
     struct iovec pieces[FRAMES_PER_WRITE];
     unsigned count = 0;
-    size_t total = 0, skipped = write_queue->written;
-    struct frame *frame = write_queue->frames;
+    size_t total = 0, skipped = queue->written;
+    struct frame *frame = queue->frames;
     do {
         pieces[count] = (struct iovec){frame->bytes + skipped, frame->size - skipped};
         total += pieces[count++].iov_len;
@@ -99,39 +121,43 @@ ssize_t write_queue_write(struct write_queue *write_queue, struct stream *stream
     } while ((frame = frame->next) != NULL && count < FRAMES_PER_WRITE && total < bytes);
 
     ssize_t written = stream_write(stream, pieces, count);
-    write_queue->is_blocked = written < (ssize_t)total;
-    write_queue->written += written > 0 ? (size_t)written : 0;
-    while (write_queue->frames != NULL && write_queue->written >= write_queue->frames->size) {
-        write_queue->written -= write_queue->frames->size;
-        drop_first(write_queue);
+    queue->is_blocked = written < (ssize_t)total;
+    queue->written += written > 0 ? (size_t)written : 0;
+    while (queue->frames != NULL && queue->written >= queue->frames->size) {
+        queue->written -= queue->frames->size;
+        drop_first(queue);
     }
     return written;
 }
 
-void write_queue_clear(struct write_queue *write_queue)
+static void write_queue_clear(struct write_queue *queue)
 {
-    while (write_queue->frames != NULL)
-        drop_first(write_queue);
+    while (queue->frames != NULL)
+        drop_first(queue);
 }
 
-void timeouts_init(struct timeouts *timeouts)
+/* ---- Timeouts ---- */
+
+static void timeouts_end(struct timeouts *timeouts, enum wait wait)
+{
+    timeouts->since[wait] = NEVER;
+}
+
+static void timeouts_init(struct timeouts *timeouts)
 {
     for (enum wait wait = 0; wait < WAITS; wait++)
         timeouts_end(timeouts, wait);
 }
 
-void timeouts_set(struct timeouts *timeouts, enum wait wait, bool is_waiting, uint64_t now)
+/* Starts a wait, unless it is under way; or ends it. */
+static void timeouts_set(struct timeouts *timeouts, enum wait wait, bool is_waiting, uint64_t now)
 {
     timeouts->since[wait] = is_waiting ? MIN(timeouts->since[wait], now) : NEVER;
 }
 
-void timeouts_end(struct timeouts *timeouts, enum wait wait)
-{
-    timeouts->since[wait] = NEVER;
-}
-
-uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct limits *limits,
-                           uint64_t now, struct error *error)
+/* When the first wait runs out, or NEVER. If that is no later than `now`, the error says which. */
+static uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct limits *limits,
+                                  uint64_t now, struct error *error)
 {
     const struct {
         uint64_t timeout;
@@ -155,22 +181,6 @@ uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct limits 
     return first;
 }
 
-/* Closing a socket with unread bytes resets it, which can destroy our last words on their way. So
- * we read on, for this long at most, until the client has heard them and closed. */
-#define LINGER (2 * SECOND)
-/* About the most that a connection reads, and writes, before the others have their turn. */
-#define TURN_BYTES ((size_t)512 << 10)
-/* What a request counts for in a turn, besides its bytes. */
-#define REQUEST_BYTES 256
-/* No event tells that a socket has sent all that it holds. */
-#define FLUSH_POLL (10 * MILLISECOND)
-
-static void mark_pending(struct connection *connection)
-{
-    if (connection->state != CONNECTION_CLOSING && list_empty(&connection->in_pending))
-        list_append(&connection->group->pending, &connection->in_pending);
-}
-
 /* ---- Closing ---- */
 
 static void on_closed(uv_handle_t *handle)
@@ -182,7 +192,7 @@ static void on_closed(uv_handle_t *handle)
     free(connection);
 }
 
-/* In this order, so that whoever sees the connection gone finds its room free. */
+/* Memory is released first, so that whoever sees the connection gone also finds its memory free. */
 static void end_session(struct connection *connection)
 {
     user_check_reset(&connection->user_check);
@@ -204,7 +214,7 @@ void connection_close(struct connection *connection)
     uv_close((uv_handle_t *)&connection->timer, on_closed);
 }
 
-/* The error, if any, is for the client. */
+/* Ends the session, sends the client any error, and starts to close. */
 static void linger(struct connection *connection, const struct error *error)
 {
     if (connection->state != CONNECTION_OPEN)
@@ -268,7 +278,7 @@ static bool take_requests(struct connection *connection, size_t *taken)
         const uint8_t *message;
         size_t size;
         struct error error;
-        /* Not before its first byte, or a proxy's check of the port would count as refused. */
+        /* The check waits for a first byte, or a proxy's probe would count as refused. */
         if (frame_reader_pending(reader) && !admit_user(connection))
             return false;
         if (reader->limit != session->max_frame && session->role != ROLE_NONE)
@@ -318,7 +328,7 @@ static size_t read_some(struct connection *connection)
     struct connections *group = connection->group;
     struct error error;
     size_t size;
-    /* The spare may be large, and a stranger could keep it. */
+    /* The spare may be large, and an unauthenticated client could keep it. */
     struct frame_reader *spare = connection->session.role != ROLE_NONE ? &group->spare : NULL;
     uint8_t *space =
         read_buffer_space(&connection->read_buffer, group->context, spare, &size, &error);
@@ -368,7 +378,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     if (events & UV_WRITABLE)
         connection->write_queue.is_blocked = false;
     if (is_readable)
-        connection->last_read = NEVER; /* for connection_process() to date */
+        connection->last_read = NEVER; /* connection_process() sets the time */
 
     if (status < 0)
         connection->is_broken = true;
@@ -377,11 +387,11 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     else if (is_readable)
         discard_some(connection);
     else if (events & UV_DISCONNECT)
-        linger(connection, NULL); /* we were not reading, but its work must end now */
+        linger(connection, NULL); /* not reading, but its work must end now */
     mark_pending(connection);
 }
 
-/* ---- Attending ---- */
+/* ---- Processing ---- */
 
 static void queue_frame(struct peer *peer, struct frame *frame)
 {
@@ -395,7 +405,8 @@ static void queue_frame(struct peer *peer, struct frame *frame)
 
 static bool can_write(const struct connection *connection)
 {
-    return write_queue_can_write(&connection->write_queue) && stream_is_open(&connection->stream);
+    const struct write_queue *queue = &connection->write_queue;
+    return queue->frames != NULL && !queue->is_blocked && stream_is_open(&connection->stream);
 }
 
 static void write_some(struct connection *connection)
@@ -408,7 +419,7 @@ static void write_some(struct connection *connection)
     }
 }
 
-/* Returns when it next needs attention, if nothing else happens. */
+/* Returns when the connection must next be processed, if nothing else happens. */
 static uint64_t process_session(struct connection *connection, uint64_t now)
 {
     struct session *session = &connection->session;
@@ -429,7 +440,7 @@ static uint64_t process_session(struct connection *connection, uint64_t now)
     bool is_flushing = session->is_ending && is_idle && stream_unsent(&connection->stream) > 0;
     if (session->is_ending && is_idle && !is_flushing) {
         linger(connection, &server_stopping);
-        /* One that has long been silent is unlikely to send now. */
+        /* A client that has long been silent is unlikely to send now. */
         connection->linger_end = MAX(connection->last_read + LINGER, now + MILLISECOND);
         return NEVER;
     }
@@ -450,7 +461,7 @@ static uint64_t process_session(struct connection *connection, uint64_t now)
     return MIN(end, is_flushing ? now + FLUSH_POLL : session->deadline);
 }
 
-/* Returns whether there is any reason to stay. */
+/* Sends the end of the stream once the replies are out. Returns false when it is time to close. */
 static bool keep_lingering(struct connection *connection, uint64_t now)
 {
     bool is_open = stream_is_open(&connection->stream);
@@ -498,7 +509,8 @@ static bool watch(struct connection *connection)
 void connection_process(struct connection *connection, uint64_t now)
 {
     connection->last_read = MIN(connection->last_read, now);
-    /* A poll tells only of much room, which a slow reader may take longer than this to make. */
+    /* A poll reports only a lot of free space, which a slow reader may not make within the timeout.
+     * So try a write before giving up. */
     uint64_t stall_timeout = connection->group->context->policy.limits.stall_timeout;
     if (clock_after(connection->timeouts.since[WAIT_WRITE], stall_timeout) <= now)
         connection->write_queue.is_blocked = false;

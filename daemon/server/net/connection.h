@@ -1,83 +1,44 @@
-/* A connection's buffer for frames that are arriving. It has one only while it needs one, and a
- * large one counts toward the service's load. */
+/* A client's connection: it turns the bytes of a socket into frames for a session, and writes the
+ * replies back. It lives on one loop. */
 #ifndef DAEMON_SERVER_NET_CONNECTION_H
 #define DAEMON_SERVER_NET_CONNECTION_H
+
+#include <uv.h>
 
 #include "daemon/server/access.h"
 #include "daemon/server/net/stream.h"
 #include "daemon/server/net/user_check.h"
 #include "daemon/server/session.h"
 #include "proto/frame.h"
-#include <uv.h>
 
+/* Holds the frames that are arriving. A connection has a buffer only while it needs one, and a
+ * large one counts toward the core's load. */
 struct read_buffer {
     struct frame_reader reader;
-    size_t counted;
+    size_t counted; /* bytes, in that load */
 };
 
-/* As frame_reader_space(). It first takes any `spare` buffer, if it has none. */
-uint8_t *read_buffer_space(struct read_buffer *read_buffer, struct loop_context *context,
-                           struct frame_reader *spare, size_t *size, struct error *error);
-
-/* After reading: gives up a buffer that holds nothing, to `spare`. */
-void read_buffer_release(struct read_buffer *read_buffer, struct loop_context *context,
-                         struct frame_reader *spare);
-
-void read_buffer_clear(struct read_buffer *read_buffer, struct loop_context *context);
-
-/* A connection's frames on their way to its stream. */
-
+/* The frames that wait to be written. */
 struct write_queue {
     struct frame *frames, **end;
-    size_t written;  /* of the first */
-    size_t memory;   /* that they take */
-    bool is_blocked; /* until its owner hears that the socket has room */
+    size_t written;  /* bytes of the first frame */
+    size_t memory;   /* bytes that the frames take */
+    bool is_blocked; /* until the socket is writable again */
 };
 
-void write_queue_init(struct write_queue *write_queue);
-
-/* Takes the frame. */
-void write_queue_add(struct write_queue *write_queue, struct frame *frame);
-
-static inline bool write_queue_can_write(const struct write_queue *write_queue)
-{
-    return write_queue->frames != NULL && !write_queue->is_blocked;
-}
-
-/* Writes many frames at once, stopping when they pass `bytes`. Returns as stream_write(). */
-ssize_t write_queue_write(struct write_queue *write_queue, struct stream *stream, size_t bytes);
-
-/* Frees what was never written. */
-void write_queue_clear(struct write_queue *write_queue);
-
-/* How long the server waits for a client that does not do its part. */
-
+/* What the server may be waiting for. Each has a timeout. */
 enum wait {
-    WAIT_HELLO, /* for its handshake and greeting */
-    WAIT_USER,  /* for the name service to say who it is */
-    WAIT_FRAME, /* for the rest of a frame */
-    WAIT_WRITE, /* for it to read */
-    WAIT_IDLE,  /* for anything at all */
+    WAIT_HELLO, /* the client's handshake and greeting */
+    WAIT_USER,  /* the name service to say who the client is */
+    WAIT_FRAME, /* the rest of a frame */
+    WAIT_WRITE, /* the client to read */
+    WAIT_IDLE,  /* any traffic */
     WAITS,
 };
 
 struct timeouts {
-    uint64_t since[WAITS]; /* NEVER while it is not waiting for that */
+    uint64_t since[WAITS]; /* NEVER, unless that wait is under way */
 };
-
-void timeouts_init(struct timeouts *timeouts);
-
-/* Starts that wait, unless it is under way; or ends it. */
-void timeouts_set(struct timeouts *timeouts, enum wait wait, bool is_waiting, uint64_t now);
-
-/* The client has done its part. */
-void timeouts_end(struct timeouts *timeouts, enum wait wait);
-
-/* When the first wait runs out, or NEVER. If that is no later than `now`, the error says which. */
-uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct limits *limits,
-                           uint64_t now, struct error *error);
-
-/* An accepted socket: bytes to frames to a session, and back. It lives on one loop. */
 
 /* An accepted socket on its way to a loop. */
 struct accepted_socket {
@@ -89,7 +50,7 @@ struct accepted_socket {
     char name[CLIENT_NAME_SIZE];
 };
 
-/* Those of one loop. */
+/* The connections of one loop. */
 struct connections {
     struct loop_context *context;
     struct list all;
@@ -110,18 +71,17 @@ struct connection {
         CONNECTION_LINGERING, /* the session is closed; its last replies are being written */
         CONNECTION_CLOSING,   /* libuv has yet to hand back the handles */
     } state;
-    bool is_tcp, is_restricted; /* as it arrived */
+    bool is_tcp, is_restricted; /* as in struct accepted_socket */
     bool is_reading;
     bool is_broken; /* a reply was lost, so nothing after it can be trusted */
     bool read_eof, sent_eof;
-    int events;              /* that the poll is set for */
-    int handles;             /* not yet closed */
+    int events;              /* the events that the poll is set for */
+    int handles;             /* libuv handles not yet closed */
     uint64_t timer_deadline; /* the time that the timer is set for */
     uint64_t last_read;      /* when the client last sent anything */
     uint64_t linger_end;     /* when lingering ends */
     bool is_draining;
-    size_t drain_bytes; /* while draining: the bytes that had arrived before, and have yet to be
-                           read */
+    size_t drain_bytes; /* bytes that arrived before the drain, and are unread */
 
     struct stream stream;
     struct read_buffer read_buffer;
@@ -132,17 +92,17 @@ struct connection {
     struct peer peer;
 };
 
-/* Takes the arrival's socket and reference, and closes them if the client cannot be served. */
+/* Takes the socket and its TLS reference, and closes them if the client cannot be served. */
 void connection_open(struct connections *group, uv_loop_t *loop,
                      const struct accepted_socket *accepted);
 
-/* Does what has gathered for one that is stirred: its replies go many to a system call. */
+/* Does all the work that a pending connection has, so that many replies share a system call. */
 void connection_process(struct connection *connection, uint64_t now);
 
-/* Admits or dismisses those whose users have been looked up. */
+/* Admits or refuses the connections whose users have been looked up. */
 void connections_finish_user_checks(struct connections *group);
 
-/* The loop has a new policy. */
+/* Checks the connection against its loop's new policy. */
 void connection_apply_policy(struct connection *connection);
 
 /* Serves the requests that have arrived, and then closes. */

@@ -85,14 +85,14 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     return send_text(connection, MHD_HTTP_NOT_FOUND, "try /metrics, /livez or /readyz\n");
 }
 
-bool http_start(struct http *http, const struct listen_socket *port, struct core *core,
+bool http_start(struct http *http, const struct listen_socket *sock, struct core *core,
                 const struct server_status *status, struct error *error)
 {
-    *http = (struct http){.port = *port, .core = core, .status = status};
+    *http = (struct http){.sock = *sock, .core = core, .status = status};
     /* clang-format off */
     http->server = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, http,
-        MHD_OPTION_LISTEN_SOCKET, port->fd,
+        MHD_OPTION_LISTEN_SOCKET, sock->fd,
         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
         MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS,
@@ -100,16 +100,16 @@ bool http_start(struct http *http, const struct listen_socket *port, struct core
     /* clang-format on */
     if (http->server != NULL)
         return true;
-    listen_socket_close(&http->port);
-    return FAIL(error, ERROR_NO_MEMORY, "cannot serve HTTP on %s", port->address);
+    listen_socket_close(&http->sock);
+    return FAIL(error, ERROR_NO_MEMORY, "cannot serve HTTP on %s", sock->address);
 }
 
 void http_stop(struct http *http)
 {
     if (http->server == NULL)
         return;
-    /* Or it would shut the socket down, which may be systemd's to pass to the next daemon. */
+    /* Otherwise stopping would shut the socket down, and systemd may pass it to the next daemon. */
     MHD_quiesce_daemon(http->server);
     MHD_stop_daemon(http->server);
-    listen_socket_close(&http->port);
+    listen_socket_close(&http->sock);
 }

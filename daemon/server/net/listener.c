@@ -1,7 +1,5 @@
 #include "daemon/server/net/listener.h"
 
-#include "base/log.h"
-#include "proto/address.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -12,6 +10,18 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 #include <uv.h>
+
+#include "base/log.h"
+#include "proto/address.h"
+
+#define UNIX_PREFIX "unix:"
+#define KEEPALIVE_SECONDS 60
+#define RETRY_MS 100
+#define CLIENTS_PER_TURN 64
+/* This many clients beyond the limit are sent an error. Any more are just closed. */
+#define MAX_SURPLUS 256
+
+/* ---- The settings that SIGHUP can change ---- */
 
 static enum role role_of_anyone(const struct runtime_config *config)
 {
@@ -29,7 +39,7 @@ bool runtime_config_allows_exposure(const struct runtime_config *config, const c
                 address);
 }
 
-void runtime_config_warn_of_exposure(const struct runtime_config *config, const char *address)
+static void warn_of_exposure(const struct runtime_config *config, const char *address)
 {
     if (role_of_anyone(config) == ROLE_ADMIN)
         log_warning("anyone who can reach %s can read, replace and drop every index", address);
@@ -43,8 +53,7 @@ void runtime_config_clear(struct runtime_config *config)
     config->tls = NULL;
 }
 
-#define UNIX_PREFIX "unix:"
-#define KEEPALIVE_SECONDS 60
+/* ---- Listening sockets ---- */
 
 static void set_option(int fd, int level, int option, int value)
 {
@@ -122,25 +131,25 @@ static bool is_abandoned(const struct endpoint *endpoint)
     return refused;
 }
 
-static const char *path_of(const struct listen_socket *port)
+static const char *path_of(const struct listen_socket *sock)
 {
-    return port->address + strlen(UNIX_PREFIX);
+    return sock->address + strlen(UNIX_PREFIX);
 }
 
-static bool learn_address(struct listen_socket *port)
+static bool learn_address(struct listen_socket *sock)
 {
     struct endpoint bound;
-    if (!endpoint_of_socket(&bound, port->fd))
+    if (!endpoint_of_socket(&bound, sock->fd))
         return false;
-    port->is_tcp = bound.any.sa_family != AF_UNIX;
-    port->is_local = endpoint_is_loopback(&bound);
-    describe(&bound, port->address, sizeof port->address);
-    if (!port->is_tcp && bound.local.sun_path[0] != '\0')
-        lstat(path_of(port), &port->file);
+    sock->is_tcp = bound.any.sa_family != AF_UNIX;
+    sock->is_local = endpoint_is_loopback(&bound);
+    describe(&bound, sock->address, sizeof sock->address);
+    if (!sock->is_tcp && bound.local.sun_path[0] != '\0')
+        lstat(path_of(sock), &sock->file);
     return true;
 }
 
-bool listen_socket_open(struct listen_socket *port, const char *address, struct error *error)
+bool listen_socket_open(struct listen_socket *sock, const char *address, struct error *error)
 {
     struct endpoint endpoint;
     const char *problem = resolve(address, &endpoint);
@@ -150,40 +159,42 @@ bool listen_socket_open(struct listen_socket *port, const char *address, struct 
     if (family == AF_UNIX && is_abandoned(&endpoint))
         unlink(endpoint.local.sun_path);
 
-    *port =
+    *sock =
         (struct listen_socket){.fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-    if (port->fd >= 0) {
-        set_option(port->fd, SOL_SOCKET, SO_REUSEADDR, 1);
-        bool is_bound = bind(port->fd, &endpoint.any, endpoint.size) == 0 && learn_address(port);
-        port->owns_file = is_bound && family == AF_UNIX;
-        if (is_bound && listen(port->fd, SOMAXCONN) == 0)
+    if (sock->fd >= 0) {
+        set_option(sock->fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        bool is_bound = bind(sock->fd, &endpoint.any, endpoint.size) == 0 && learn_address(sock);
+        sock->owns_file = is_bound && family == AF_UNIX;
+        if (is_bound && listen(sock->fd, SOMAXCONN) == 0)
             return true;
     }
     cannot_listen(address, uv_strerror(uv_translate_sys_error(errno)), error);
-    if (port->fd >= 0)
-        listen_socket_close(port);
+    if (sock->fd >= 0)
+        listen_socket_close(sock);
     return false;
 }
 
-bool listen_socket_adopt(struct listen_socket *port, int fd, struct error *error)
+bool listen_socket_adopt(struct listen_socket *sock, int fd, struct error *error)
 {
-    *port = (struct listen_socket){.fd = fd};
+    *sock = (struct listen_socket){.fd = fd};
     bool is_fit = sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, 1, 0) > 0 ||
                   sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) > 0;
-    if (is_fit && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 && learn_address(port))
+    if (is_fit && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 && learn_address(sock))
         return true;
-    /* It stays open: if it was never passed, the number is now that of a file of ours. */
+    /* The descriptor stays open: if it was never passed, the number is now that of a file of ours.
+     */
     return FAIL(error, ERROR_INVALID,
                 "descriptor %d from systemd is not a listening stream socket: the socket unit "
                 "needs ListenStream, and no Accept",
                 fd);
 }
 
-int accept_socket(const struct listen_socket *port, char *name, size_t name_size)
+/* Returns a non-blocking socket and sets what to call its client; or -1, with errno. */
+static int accept_socket(const struct listen_socket *sock, char *name, size_t name_size)
 {
     struct endpoint client = {.size = sizeof client.local};
-    int fd = accept4(port->fd, &client.any, &client.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0 && port->is_tcp) {
+    int fd = accept4(sock->fd, &client.any, &client.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && sock->is_tcp) {
         describe(&client, name, name_size);
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
         set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -197,43 +208,43 @@ int accept_socket(const struct listen_socket *port, char *name, size_t name_size
     return fd;
 }
 
-bool is_restricted(const struct listen_socket *port)
+/* Whether it is a Unix socket that its own permissions, or its folder's, now close to other users.
+ * An abstract one has none, and nor has one whose file the daemon cannot see. */
+static bool is_restricted(const struct listen_socket *sock)
 {
     struct stat file, folder;
-    if (!S_ISSOCK(port->file.st_mode) || lstat(path_of(port), &file) != 0 ||
-        file.st_dev != port->file.st_dev || file.st_ino != port->file.st_ino)
+    if (!S_ISSOCK(sock->file.st_mode) || lstat(path_of(sock), &file) != 0 ||
+        file.st_dev != sock->file.st_dev || file.st_ino != sock->file.st_ino)
         return false;
     if ((file.st_mode & S_IWOTH) == 0)
         return true;
     /* No folder above its own counts: a mount or a working directory can lead past those. */
-    char path[sizeof port->address];
-    snprintf(path, sizeof path, "%s", path_of(port));
+    char path[sizeof sock->address];
+    snprintf(path, sizeof path, "%s", path_of(sock));
     return stat(dirname(path), &folder) == 0 && (folder.st_mode & S_IXOTH) == 0;
 }
 
-void listen_socket_close(struct listen_socket *port)
+void listen_socket_close(struct listen_socket *sock)
 {
-    if (port->owns_file)
-        unlink(path_of(port));
-    close(port->fd);
+    if (sock->owns_file)
+        unlink(path_of(sock));
+    close(sock->fd);
 }
 
-#define RETRY_MS 100
-#define CLIENTS_PER_TURN 64
-/* So many clients beyond the limit are being told so. Any more are just closed. */
-#define MAX_SURPLUS 256
+/* ---- The listener ---- */
 
 static int open_reserve(void)
 {
     return open("/", O_PATH | O_CLOEXEC);
 }
 
-/* Without this, a client would wait unanswered for as long as descriptors or memory are short. */
-static bool turn_away(struct listener *listener, const struct listen_socket *port)
+/* Accepts a client and closes it. It would otherwise wait unanswered for as long as descriptors or
+ * memory are short. */
+static bool turn_away(struct listener *listener, const struct listen_socket *sock)
 {
     if (listener->reserve >= 0)
         close(listener->reserve);
-    int fd = accept4(port->fd, NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept4(sock->fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0)
         close(fd);
     listener->reserve = open_reserve();
@@ -241,18 +252,18 @@ static bool turn_away(struct listener *listener, const struct listen_socket *por
 }
 
 /* Returns 0 or an errno. */
-static int accept_client(struct listener *listener, const struct listen_socket *port)
+static int accept_client(struct listener *listener, const struct listen_socket *sock)
 {
     struct accepted_socket *accepted = malloc(sizeof *accepted);
     if (accepted == NULL)
         return ENOMEM;
-    accepted->fd = accept_socket(port, accepted->name, sizeof accepted->name);
+    accepted->fd = accept_socket(sock, accepted->name, sizeof accepted->name);
     int failure = accepted->fd < 0 ? errno : 0;
     uint64_t most = listener->config->policy.limits.max_connections + MAX_SURPLUS;
     if (accepted->fd >= 0 && loops_count_connections(listener->loops) < most) {
-        accepted->is_tcp = port->is_tcp;
-        accepted->is_restricted = is_restricted(port);
-        accepted->tls = port->is_tcp ? listener->config->tls : NULL;
+        accepted->is_tcp = sock->is_tcp;
+        accepted->is_restricted = is_restricted(sock);
+        accepted->tls = sock->is_tcp ? listener->config->tls : NULL;
         if (accepted->tls != NULL)
             SSL_CTX_up_ref(accepted->tls);
         loops_assign(listener->loops, accepted);
@@ -272,16 +283,16 @@ static void on_retry(uv_timer_t *timer)
 static void on_clients(uv_poll_t *poll, int status, int events)
 {
     struct listener *listener = poll->data;
-    const struct listen_socket *port = &CONTAINER_OF(poll, struct watched_socket, poll)->port;
+    const struct listen_socket *sock = &CONTAINER_OF(poll, struct watched_socket, poll)->sock;
     (void)events;
     int failure = -status;
     for (int i = 0; failure == 0 && i < CLIENTS_PER_TURN; i++)
-        failure = accept_client(listener, port);
+        failure = accept_client(listener, sock);
     if (failure == 0 || failure == EAGAIN || failure == EINTR || failure == ECONNABORTED)
         return;
 
-    log_throttled(LEVEL_WARNING, "accepting on %s: %s", port->address, uv_strerror(-failure));
-    if ((failure == EMFILE || failure == ENFILE || failure == ENOMEM) && turn_away(listener, port))
+    log_throttled(LEVEL_WARNING, "accepting on %s: %s", sock->address, uv_strerror(-failure));
+    if ((failure == EMFILE || failure == ENFILE || failure == ENOMEM) && turn_away(listener, sock))
         return;
     uv_poll_stop(poll);
     uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
@@ -296,18 +307,18 @@ void listener_init(struct listener *listener, uv_loop_t *loop, struct loops *loo
     listener->retry.data = listener;
 }
 
-bool listener_add(struct listener *listener, struct listen_socket *port, struct error *error)
+bool listener_add(struct listener *listener, struct listen_socket *sock, struct error *error)
 {
     struct watched_socket *watched = &listener->sockets[listener->count];
     int status = listener->count < MAX_LISTEN_SOCKETS
-                     ? uv_poll_init(listener->loop, &watched->poll, port->fd)
+                     ? uv_poll_init(listener->loop, &watched->poll, sock->fd)
                      : UV_EMFILE;
     if (status < 0) {
-        listen_socket_close(port);
-        return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", port->address,
+        listen_socket_close(sock);
+        return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", sock->address,
                     uv_strerror(status));
     }
-    watched->port = *port;
+    watched->sock = *sock;
     watched->poll.data = listener;
     listener->count++;
     return true;
@@ -317,11 +328,11 @@ bool listener_accepts_config(const struct listener *listener, const struct runti
                              struct error *error)
 {
     for (size_t i = 0; i < listener->count; i++) {
-        const struct listen_socket *port = &listener->sockets[i].port;
-        if (!port->is_local && !runtime_config_allows_exposure(config, port->address, error))
+        const struct listen_socket *sock = &listener->sockets[i].sock;
+        if (!sock->is_local && !runtime_config_allows_exposure(config, sock->address, error))
             return false;
-        if (!port->is_local)
-            runtime_config_warn_of_exposure(config, port->address);
+        if (!sock->is_local)
+            warn_of_exposure(config, sock->address);
     }
     return true;
 }
@@ -336,7 +347,7 @@ void listener_close(struct listener *listener)
 {
     for (size_t i = 0; i < listener->count; i++) {
         uv_close((uv_handle_t *)&listener->sockets[i].poll, NULL);
-        listen_socket_close(&listener->sockets[i].port);
+        listen_socket_close(&listener->sockets[i].sock);
     }
     uv_close((uv_handle_t *)&listener->retry, NULL);
     if (listener->reserve >= 0)

@@ -1,13 +1,17 @@
-/* All that SIGHUP can change. */
+/* The listening sockets, and the listener that accepts their clients on the main thread and hands
+ * them to the loops. */
 #ifndef DAEMON_SERVER_NET_LISTENER_H
 #define DAEMON_SERVER_NET_LISTENER_H
+
+#include <stddef.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "daemon/server/access.h"
 #include "daemon/server/net/loop.h"
 #include "daemon/server/net/tls.h"
-#include <stddef.h>
-#include <sys/stat.h>
+
+/* ---- The settings that SIGHUP can change ---- */
 
 struct runtime_config {
     struct access_policy policy;
@@ -15,16 +19,13 @@ struct runtime_config {
     bool is_anonymous_given; /* the operator chose what a client without a token may do */
 };
 
-/* Whether they are fit for an address that other hosts can reach. */
+/* Whether the settings are safe for an address that other hosts can reach. */
 bool runtime_config_allows_exposure(const struct runtime_config *config, const char *address,
                                     struct error *error);
 
-/* Logs the risks that remain there. */
-void runtime_config_warn_of_exposure(const struct runtime_config *config, const char *address);
-
 void runtime_config_clear(struct runtime_config *config);
 
-/* A listening socket. Clients wait in its queue until somebody accepts them. */
+/* ---- Listening sockets ---- */
 
 struct listen_socket {
     int fd; /* non-blocking */
@@ -36,23 +37,16 @@ struct listen_socket {
 };
 
 /* Each of these may resolve a name, which blocks. */
-bool listen_socket_open(struct listen_socket *port, const char *address, struct error *error);
+bool listen_socket_open(struct listen_socket *sock, const char *address, struct error *error);
 bool address_is_local(const char *address, bool *is_local, struct error *error);
 
 /* Takes a socket that systemd passed. */
-bool listen_socket_adopt(struct listen_socket *port, int fd, struct error *error);
-
-/* Returns a non-blocking socket and sets what to call its client; or -1, with errno. */
-int accept_socket(const struct listen_socket *port, char *name, size_t name_size);
-
-/* Whether it is a Unix socket that its own permissions, or its folder's, now close to others. An
- * abstract one has none, and nor has one whose file is out of the daemon's sight. */
-bool is_restricted(const struct listen_socket *port);
+bool listen_socket_adopt(struct listen_socket *sock, int fd, struct error *error);
 
 /* Also removes the file of a Unix socket that it made. */
-void listen_socket_close(struct listen_socket *port);
+void listen_socket_close(struct listen_socket *sock);
 
-/* Accepts the clients of every port, on the main thread, and hands them to the loops. */
+/* ---- The listener ---- */
 
 #define MAX_LISTEN_SOCKETS 32
 
@@ -64,19 +58,19 @@ struct listener {
     int reserve;      /* a descriptor to give up, so that a client can be turned away; or -1 */
     size_t count;
     struct watched_socket {
-        struct listen_socket port;
+        struct listen_socket sock;
         uv_poll_t poll;
     } sockets[MAX_LISTEN_SOCKETS];
 };
 
-/* All are borrowed. It needs listener_close(), and then the loop to run, before its memory goes. */
+/* The arguments are borrowed. Call listener_close() and run the loop before freeing it. */
 void listener_init(struct listener *listener, uv_loop_t *loop, struct loops *loops,
                    const struct runtime_config *config);
 
-/* Takes the port, even if it fails. */
-bool listener_add(struct listener *listener, struct listen_socket *port, struct error *error);
+/* Takes the socket, even if it fails. */
+bool listener_add(struct listener *listener, struct listen_socket *sock, struct error *error);
 
-/* Whether the rules are fit for its ports. */
+/* Whether the settings are safe for all its sockets. It logs any risks that remain. */
 bool listener_accepts_config(const struct listener *listener, const struct runtime_config *config,
                              struct error *error);
 

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* From the thread that listens. */
+/* What the main thread asks of a loop. */
 struct loop_commands {
     bool has_policy;
     const struct error *outage;
@@ -14,7 +14,7 @@ struct loop_commands {
 struct loop {
     uv_loop_t uv;
     pthread_t thread;
-    uv_async_t completion_async; /* for tasks that come home */
+    uv_async_t completion_async; /* sent when tasks complete */
     uv_prepare_t before_poll;
     uv_idle_t busy_poll; /* while this is active, polls do not sleep */
     uint64_t busy_poll_end;
@@ -24,20 +24,20 @@ struct loop {
 
     uv_async_t command_async;
     atomic_bool has_answered;
-    pthread_mutex_t lock; /* for the rest */
+    pthread_mutex_t lock; /* guards the fields below */
     struct list new_sockets;
     struct loop_commands commands;
     struct access_policy policy;
 };
 
-/* ---- On its own thread ---- */
+/* ---- On the loop's own thread ---- */
 
 static void notify_completion(struct mailbox *mailbox)
 {
     uv_async_send(&CONTAINER_OF(mailbox, struct loop, context.mailbox)->completion_async);
 }
 
-/* The bell is the last handle, and stays until every task is home. */
+/* This handle is the last to close, and stays until every task has completed. */
 static void finish_if_idle(struct loop *loop)
 {
     uv_handle_t *completion_async = (uv_handle_t *)&loop->completion_async;
@@ -153,7 +153,7 @@ static void *run(void *context)
     return NULL;
 }
 
-/* ---- On the thread that listens ---- */
+/* ---- On the main thread ---- */
 
 static void close_handle(uv_handle_t *handle, void *context)
 {
@@ -161,7 +161,7 @@ static void close_handle(uv_handle_t *handle, void *context)
     uv_close(handle, NULL);
 }
 
-/* Its thread has ended, or never began and so left handles open. */
+/* The loop's thread has ended, or never began and so left handles open. */
 static void destroy(struct loop *loop)
 {
     uv_walk(&loop->uv, close_handle, NULL);
@@ -221,7 +221,7 @@ bool loops_start(struct loops *loops, struct core *core, const struct access_pol
     return true;
 }
 
-/* Returns the loop, whose orders may be changed until knock(). */
+/* Returns the loop, whose commands may be changed until send_commands(). */
 static struct loop *lock_commands(struct loop *loop)
 {
     pthread_mutex_lock(&loop->lock);
@@ -230,7 +230,7 @@ static struct loop *lock_commands(struct loop *loop)
 
 static void send_commands(struct loop *loop)
 {
-    uv_async_send(&loop->command_async); /* under the lock, or the door might be closed by then */
+    uv_async_send(&loop->command_async); /* under the lock, or it might be closed by then */
     pthread_mutex_unlock(&loop->lock);
 }
 

@@ -48,7 +48,7 @@ struct server {
     struct {
         pthread_t thread;
         uv_async_t done;
-        bool is_running; /* until `done` has been heard */
+        bool is_running; /* until `done` is handled */
         atomic_bool cancel;
         bool succeeded;
         struct error error;
@@ -59,7 +59,7 @@ struct server {
 
 static void on_tick(uv_timer_t *tick);
 
-/* The error is NULL if nothing is wrong. */
+/* Starts to shut down. The error is NULL if nothing is wrong. */
 static void drain(struct server *server, const struct error *error)
 {
     if (error != NULL && !server->failed)
@@ -84,13 +84,13 @@ static void finish_if_drained(struct server *server)
     bool is_overdue = server->core->now() >= server->drain_end;
     if (left > 0 && !is_overdue)
         return;
-    /* A restoration may be waiting for a lost device. */
+    /* The restore may be waiting for a lost device. */
     if (server->restore.is_running && server->watchdog.health == HEALTH_LOST) {
         log_error("%s", server->error->message);
         _Exit(EXIT_FAILURE);
     }
     if (server->restore.is_running) {
-        if (is_overdue) /* nothing interrupts a compiler or a trial */
+        if (is_overdue) /* nothing interrupts a compiler or a self-test */
             watchdog_limit_exit(&server->watchdog);
         return;
     }
@@ -116,7 +116,7 @@ static void on_tick(uv_timer_t *tick)
         finish_if_drained(server);
 }
 
-/* ---- Rules ---- */
+/* ---- Reloading ---- */
 
 static void publish_config(struct server *server)
 {
@@ -180,7 +180,7 @@ static void begin_serving(struct server *server)
     server->status.is_serving = true;
     listener_start(&server->listener);
     for (size_t i = 0; i < server->listener.count; i++)
-        log_line("listening on %s", server->listener.sockets[i].port.address);
+        log_line("listening on %s", server->listener.sockets[i].sock.address);
     sd_notifyf(0, "READY=1\nSTATUS=Serving from %s", server->core->engine->name);
 }
 
@@ -205,7 +205,7 @@ static void on_restored(uv_async_t *done)
         begin_serving(server);
 }
 
-/* On a thread of its own, so that signals and the watchdog are seen to meanwhile. */
+/* The restore has a thread of its own, so that signals and the watchdog are served meanwhile. */
 static bool start_restoring(struct server *server, struct error *error)
 {
     uv_async_t *done = &server->restore.done;
@@ -218,26 +218,26 @@ static bool start_restoring(struct server *server, struct error *error)
     return server->restore.is_running || error_no_memory(error);
 }
 
-static bool add_socket(struct server *server, struct listen_socket *port, bool is_http,
+static bool add_socket(struct server *server, struct listen_socket *sock, bool is_http,
                        struct error *error)
 {
     if (!is_http)
-        return listener_add(&server->listener, port, error);
+        return listener_add(&server->listener, sock, error);
     if (server->http.server != NULL) {
-        listen_socket_close(port);
+        listen_socket_close(sock);
         return FAIL(error, ERROR_INVALID, "HTTP is served on one socket, and has two");
     }
-    if (!http_start(&server->http, port, server->core, &server->status, error))
+    if (!http_start(&server->http, sock, server->core, &server->status, error))
         return false;
-    log_line("metrics and probes at http://%s/", port->address);
+    log_line("metrics and probes at http://%s/", sock->address);
     return true;
 }
 
 static bool open_socket(struct server *server, const char *address, bool is_http,
                         struct error *error)
 {
-    struct listen_socket port;
-    return listen_socket_open(&port, address, error) && add_socket(server, &port, is_http, error);
+    struct listen_socket sock;
+    return listen_socket_open(&sock, address, error) && add_socket(server, &sock, is_http, error);
 }
 
 static bool adopt_sockets(struct server *server, struct error *error)
@@ -247,9 +247,9 @@ static bool adopt_sockets(struct server *server, struct error *error)
     bool ok = count >= 0 ||
               FAIL(error, ERROR_INVALID, "cannot take systemd's sockets: %s", uv_strerror(count));
     for (int i = 0; i < count; i++) {
-        struct listen_socket port;
-        ok = ok && listen_socket_adopt(&port, SD_LISTEN_FDS_START + i, error) &&
-             add_socket(server, &port, strcmp(names[i], "http") == 0, error);
+        struct listen_socket sock;
+        ok = ok && listen_socket_adopt(&sock, SD_LISTEN_FDS_START + i, error) &&
+             add_socket(server, &sock, strcmp(names[i], "http") == 0, error);
         free(names[i]);
     }
     free(names);
@@ -281,7 +281,7 @@ static bool open_store(struct server *server, struct error *error)
 {
     const struct server_options *options = server->options;
     const char *address =
-        server->is_first_port_picked ? NULL : server->listener.sockets[0].port.address;
+        server->is_first_port_picked ? NULL : server->listener.sockets[0].sock.address;
     return options->open_store(options->context, address, &server->core->store, error);
 }
 

@@ -1,4 +1,5 @@
-/* The main thread, from its first port to the signal that ends it. The loops do the rest. */
+/* The main thread: it opens the listening sockets, starts the loops, and handles signals and
+ * systemd until the daemon stops. */
 #ifndef DAEMON_SERVER_NET_SERVER_H
 #define DAEMON_SERVER_NET_SERVER_H
 
@@ -8,7 +9,7 @@
 #define MAX_ADDRESSES 16
 
 struct server_options {
-    /* Besides any sockets from systemd. Without either, it takes the default address. */
+    /* Used besides any sockets from systemd. With neither, the server takes the default address. */
     const char *addresses[MAX_ADDRESSES];
     size_t address_count;
     const char *http; /* or NULL */
@@ -17,14 +18,14 @@ struct server_options {
      * its port was picked, and so will be another at the next start. */
     bool (*open_store)(void *context, const char *address, struct store **store,
                        struct error *error);
-    /* For SIGHUP. It sets rules to clear, unless it fails. */
+    /* For SIGHUP. On success, the caller must clear `config`. */
     bool (*read_config)(void *context, struct runtime_config *config, struct error *error);
     void *context;
 };
 
 /* Listens, restores the stored indexes, tells the operator and systemd that it is ready, and serves
- * until SIGTERM or SIGINT, or until the device is lost. A reload replaces the rules in place.
- * When it returns, the service has no session and no task. */
+ * until SIGTERM or SIGINT, or until the device is lost. A reload replaces `config` in place.
+ * When it returns, the core has no session and no task. */
 bool server_run(struct core *core, const struct server_options *options,
                 struct runtime_config *config, struct error *error);
 

@@ -11,7 +11,7 @@
 
 #define RECORD SSL3_RT_MAX_PLAIN_LENGTH
 #define READ_AHEAD ((size_t)64 << 10)
-/* Enough to tell a record's header from a frame's. */
+/* Bytes that are enough to tell a TLS record's header from a frame's. */
 #define OPENING 4
 /* OpenSSL would set aside whatever a ClientHello claims, up to 128 KiB. Real ones are under 2. */
 #define MAX_CLIENT_HELLO (8 << 10)
@@ -114,7 +114,7 @@ static ssize_t start_tls(struct stream *stream)
     return size;
 }
 
-/* By the state's name: its number is another from OpenSSL 3.2 on, under the same soname. */
+/* This compares the state's name, as its number changes in OpenSSL 3.2, under the same soname. */
 static bool is_reading_hello(const SSL *tls)
 {
     return strcmp(SSL_state_string(tls), "TRCH") == 0;
@@ -227,7 +227,7 @@ size_t stream_unsent(const struct stream *stream)
 
 bool stream_end(struct stream *stream)
 {
-    /* If there is no room for TLS's own last word, it goes unsaid. */
+    /* If the socket has no room for TLS's close_notify, it is not sent. */
     if (stream->tls != NULL && SSL_shutdown(stream->tls) < 0)
         ERR_clear_error();
     return shutdown(stream->fd, SHUT_WR) == 0;

@@ -1,4 +1,4 @@
-/* A connected, non-blocking socket, plain or with TLS. It knows no loop. */
+/* A connected, non-blocking socket, plain or with TLS. It knows nothing of event loops. */
 #ifndef DAEMON_SERVER_NET_STREAM_H
 #define DAEMON_SERVER_NET_STREAM_H
 
@@ -18,7 +18,7 @@ enum {
 
 struct stream {
     int fd;
-    SSL_CTX *context; /* until the peer's first bytes show it worth a handshake */
+    SSL_CTX *context; /* until the peer's first bytes look like a handshake */
     SSL *tls;
     const char *problem;
     bool is_drained;   /* the last read took all there was */
@@ -33,10 +33,10 @@ void stream_init(struct stream *stream, int fd, SSL_CTX *context);
 /* Whether the handshake is over. Until then, read and do not write. */
 bool stream_is_open(const struct stream *stream);
 
-/* Whether it is over TCP, and was accepted when no client certificate was demanded. */
+/* Whether it is over TCP, and was accepted when no client certificate was required. */
 bool stream_is_uncertified(const struct stream *stream);
 
-/* The peer has earned a larger buffer. */
+/* Gives TLS a larger read buffer, which is only for a peer that is authenticated. */
 void stream_enable_read_ahead(struct stream *stream);
 
 ssize_t stream_read(struct stream *stream, void *buffer, size_t size);
@@ -44,7 +44,7 @@ ssize_t stream_read(struct stream *stream, void *buffer, size_t size);
 /* What was not written must be offered again, in any pieces and with any more after it. */
 ssize_t stream_write(struct stream *stream, const struct iovec *pieces, unsigned count);
 
-/* How many bytes the socket has received that it has not yet given. */
+/* How many bytes the socket has received that have not been read. */
 size_t stream_unread(const struct stream *stream);
 
 /* How many written bytes TCP has yet to send. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-/* Of a client's chain, which is held, parsed, before anything is known of the client. */
+/* The limit on a client's chain, which is parsed and held before the client is authenticated. */
 #define MAX_CHAIN_BYTES (8 << 10)
 
 const char *tls_problem(void)
@@ -23,7 +23,7 @@ const char *tls_peer_problem(const SSL *tls)
     return verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : problem;
 }
 
-/* Or OpenSSL would ask the terminal. */
+/* Without this, OpenSSL would ask the terminal for a passphrase. */
 /* NOLINTNEXTLINE(readability-non-const-parameter): it is a pem_password_cb */
 static int no_passphrase(char *buffer, int size, int writing, void *context)
 {
@@ -49,7 +49,7 @@ SSL_CTX *tls_create(struct error *error)
                                      SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ENABLE_PARTIAL_WRITE |
                                   SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    /* No session is resumed, so every connection is judged by the authorities of the day. */
+    /* No session is resumed, so every connection is judged by the current authorities. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_max_cert_list(context, MAX_CHAIN_BYTES);

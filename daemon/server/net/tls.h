@@ -6,7 +6,8 @@
 
 #include "base/error.h"
 
-/* Returns a context to SSL_CTX_free(), or NULL. It is whole once it has a certificate and a key. */
+/* Returns a context to SSL_CTX_free(), or NULL. It is usable once it has a certificate and a key.
+ */
 SSL_CTX *tls_create(struct error *error);
 
 /* Each reads a PEM file, and names it in any error. The key comes after the certificate. */
@@ -14,13 +15,14 @@ bool tls_use_certificate(SSL_CTX *context, const char *path, struct error *error
 bool tls_use_key(SSL_CTX *context, const char *path, struct error *error);
 bool tls_require_certificates(SSL_CTX *context, const char *authorities, struct error *error);
 
-/* When the certificate ends, in Unix time. */
+/* When the certificate expires, in Unix time. */
 int64_t tls_expiry(const SSL_CTX *context);
 
 /* A static phrase for this thread's latest failure in OpenSSL, which is then forgotten. */
 const char *tls_problem(void);
 
-/* The same, but it says what was wrong with the peer's certificate, if that was the cause. */
+/* As tls_problem(), but it says what was wrong with the peer's certificate, if that was the
+ * cause. */
 const char *tls_peer_problem(const SSL *tls);
 
 #endif

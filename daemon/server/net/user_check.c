@@ -1,7 +1,10 @@
 #include "daemon/server/net/user_check.h"
 
 #include <errno.h>
+#include <grp.h>
+#include <limits.h>
 #include <netinet/tcp.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,27 +14,17 @@
 #include "proto/address.h"
 
 /* After libc's headers, whose definitions these then leave alone. */
-#include <grp.h>
-#include <limits.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
-#include <pwd.h>
+
+#define ONLY_MEMBERS \
+    "this server admits only its own user, root and the group " USERS_GROUP " without a token"
 
 /* What the kernel calls every user whom our user namespace does not map. */
 #define OVERFLOW_UID 65534
 
-int sock_diag_open(void)
-{
-    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    return fd >= 0 ? fd : -errno;
-}
-
-void sock_diag_close(int sock_diag)
-{
-    if (sock_diag >= 0)
-        close(sock_diag);
-}
+/* ---- The peer's user, as the kernel tells it. Nothing here blocks. ---- */
 
 static void copy_endpoint(const struct endpoint *from, __be32 address[4], __be16 *port)
 {
@@ -130,7 +123,8 @@ static bool is_every_user_mapped(void)
     return is_whole;
 }
 
-const char *peer_user(int fd, int sock_diag, uid_t *user)
+/* Returns NULL, or a static phrase that says why the kernel names nobody. */
+static const char *peer_user(int fd, int sock_diag, uid_t *user)
 {
     struct endpoint ours;
     int failure = !endpoint_of_socket(&ours, fd)  ? errno
@@ -145,7 +139,9 @@ const char *peer_user(int fd, int sock_diag, uid_t *user)
                : "its user may be any outside the server's user namespace";
 }
 
-bool peer_has_group(int fd, gid_t group)
+/* Whether the process that connected had the group, as primary or supplementary. Only a Unix socket
+ * records that. */
+static bool peer_has_group(int fd, gid_t group)
 {
     struct ucred credentials;
     if (read_credentials(fd, &credentials) && credentials.gid == group)
@@ -163,17 +159,14 @@ bool peer_has_group(int fd, gid_t group)
     return has_it;
 }
 
-#define ONLY_MEMBERS \
-    "this server admits only its own user, root and the group " USERS_GROUP " without a token"
+/* ---- On the lookup thread ---- */
 
-/* Static, and its thread detached, so that a name service that hangs cannot hold up the exit. */
+/* This is static, and its thread detached, so that a hung name service cannot hold up the exit. */
 static struct {
     pthread_mutex_t lock;
     struct list waiting;
     bool has_thread; /* one runs while any check waits */
 } lookups = {PTHREAD_MUTEX_INITIALIZER, {&lookups.waiting, &lookups.waiting}, false};
-
-/* ---- On the thread of the lookups ---- */
 
 static struct membership look_up(uid_t user)
 {
@@ -208,7 +201,7 @@ static void move_check(struct list *link, struct list *to)
     list_append(to, link);
 }
 
-/* Answers every check of the first one's user. It lets go of the lock meanwhile. */
+/* Answers every waiting check that has the first one's user. It drops the lock meanwhile. */
 static void answer_first(void)
 {
     uid_t user = check_at(lookups.waiting.next)->user;
@@ -244,13 +237,15 @@ static void *answer_all(void *context)
 
 void user_checker_init(struct user_checker *checker, uv_async_t *wake)
 {
-    *checker = (struct user_checker){.sock_diag = sock_diag_open(), .wake = wake};
+    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    *checker = (struct user_checker){.sock_diag = fd >= 0 ? fd : -errno, .wake = wake};
     list_init(&checker->answered);
 }
 
 void user_checker_clear(struct user_checker *checker)
 {
-    sock_diag_close(checker->sock_diag);
+    if (checker->sock_diag >= 0)
+        close(checker->sock_diag);
 }
 
 static bool request_lookup(struct user_check *check, struct error *error)

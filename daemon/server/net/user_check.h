@@ -6,18 +6,18 @@
 #ifndef DAEMON_SERVER_NET_USER_CHECK_H
 #define DAEMON_SERVER_NET_USER_CHECK_H
 
+#include <stdbool.h>
+#include <sys/types.h>
 #include <uv.h>
 
 #include "base/error.h"
 #include "base/list.h"
-#include <stdbool.h>
-#include <sys/types.h>
 
 #define USERS_GROUP "knnd-users"
 
 /* What the checks of one loop share. */
 struct user_checker {
-    int sock_diag;
+    int sock_diag;        /* asks the kernel about TCP peers; or a negated errno */
     uv_async_t *wake;     /* sent when a check is answered */
     struct list answered; /* under the lookups' lock */
 };
@@ -46,8 +46,8 @@ struct user_check {
 void user_checker_init(struct user_checker *checker, uv_async_t *wake);
 void user_checker_clear(struct user_checker *checker);
 
-/* Of an unchecked one, which zeroed is. Returns false if the socket's peer is refused; otherwise
- * the check is admitted or pending. */
+/* The check must be unchecked, as a zeroed one is. Returns false if the socket's peer is refused;
+ * otherwise the check is admitted or pending. */
 bool user_check_start(struct user_check *check, struct user_checker *checker, int fd,
                       struct error *error);
 
@@ -55,21 +55,7 @@ bool user_check_start(struct user_check *check, struct user_checker *checker, in
 struct user_check *user_checker_next(struct user_checker *checker);
 bool user_check_finish(struct user_check *check, struct error *error);
 
-/* Makes it unchecked, without waiting for any lookup. */
+/* Makes the check unchecked, without waiting for any lookup. */
 void user_check_reset(struct user_check *check);
-
-/* Who has the other end of a socket on this host, as the kernel tells it. Nothing here blocks. */
-
-/* A socket through which one thread asks about TCP peers; or a negated errno, for which
- * peer_user() then fails each of them. */
-int sock_diag_open(void);
-void sock_diag_close(int sock_diag);
-
-/* Returns NULL, or a static phrase that says why the kernel names nobody. */
-const char *peer_user(int fd, int sock_diag, uid_t *user);
-
-/* Whether the process that connected had the group, as primary or supplementary. Only a Unix socket
- * records that. */
-bool peer_has_group(int fd, gid_t group);
 
 #endif

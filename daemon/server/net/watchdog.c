@@ -59,7 +59,7 @@ bool watchdog_tick(struct watchdog *watchdog)
         loops_set_outage(watchdog->loops, health == HEALTH_HUNG   ? &hung
                                           : health == HEALTH_LOST ? &lost
                                                                   : NULL);
-    work_queue_wake(&watchdog->core->queue); /* after this, those take no more batches */
+    work_queue_wake(&watchdog->core->queue); /* after this, hung devices take no batches */
     if (newly_hung != 0)
         loops_give_up_on(watchdog->loops, newly_hung);
     watchdog->health = health;

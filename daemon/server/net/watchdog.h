@@ -1,5 +1,5 @@
-/* Keeps an eye on the devices and the loops, from the main thread, and tells the operator, the
- * probes and systemd's watchdog what it sees. */
+/* The watchdog checks the devices and the loops from the main thread, and reports to the log, the
+ * HTTP probes and systemd's own watchdog. */
 #ifndef DAEMON_SERVER_NET_WATCHDOG_H
 #define DAEMON_SERVER_NET_WATCHDOG_H
 
@@ -11,7 +11,7 @@ struct watchdog {
     struct loops *loops;
     struct server_status *status;
     enum health_state health;      /* of the best device */
-    bool is_probed, is_supervised; /* without either, idle loops are left asleep */
+    bool is_probed, is_supervised; /* by HTTP, by systemd; with neither, loops are not pinged */
     uint64_t ping_interval, next_ping;
 };
 

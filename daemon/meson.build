@@ -2,6 +2,7 @@
 subdir('index')
 subdir('store')
 subdir('engine')
+subdir('core')
 subdir('server')
 subdir('server/net')
 subdir('server/settings')

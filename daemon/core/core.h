@@ -1,11 +1,12 @@
-/* Everything that the sessions of all loops share. Knows no sockets and no OpenCL. */
+/* The core: the catalogue, the scheduler and their threads, which all event loops share. It takes
+ * requests as plain specs and writes results to sinks, and knows no socket, wire format or OpenCL.
+ */
 #ifndef DAEMON_CORE_CORE_H
 #define DAEMON_CORE_CORE_H
 
 #include "daemon/core/counters.h"
 #include "daemon/core/scheduler/compile_queue.h"
 #include "daemon/core/scheduler/work_queue.h"
-#include "daemon/server/access.h"
 #include "daemon/store/store.h"
 
 /* Fixed at the start. */
@@ -16,10 +17,25 @@ struct core_options {
     struct health_options health;
 };
 
-/* What all clients have now, of those things that have a limit. */
+/* A reload may change these. docs/configuration.md explains them. */
+struct limits {
+    uint64_t device_memory; /* 0 leaves it to the device */
+    uint64_t host_memory;
+    uint64_t max_indexes;
+    uint64_t max_uploads, max_client_uploads;
+    uint64_t max_connections;
+    uint64_t max_frame;
+    uint64_t max_queue, max_client_queue;
+    uint64_t max_work, max_client_work;
+    /* In nanoseconds, and 0 is never. */
+    uint64_t hello_timeout, stall_timeout, idle_timeout, drain_timeout;
+    uint64_t slow_request;
+};
+
+/* What all clients together hold now, of the things that have a limit. */
 struct load {
     _Atomic uint64_t connections, uploads;
-    _Atomic uint64_t queued, work; /* as of each desk's last flush */
+    _Atomic uint64_t queued, work; /* as of each loop's last flush */
     _Atomic uint64_t arriving;     /* the buffers of large frames */
 };
 
@@ -31,9 +47,10 @@ struct core {
     struct store *store;   /* or NULL */
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
-    struct pool *builders, *reaper;
-    /* Its one thread makes every change to a name, in the store and then in the catalogue, so the
-     * two always agree. */
+    struct pool *builders;
+    struct pool *reaper; /* frees indexes and uploads, which takes too long for a loop */
+    /* One thread makes every change to a name, in the store and then in the catalogue, so the two
+     * always agree. */
     struct pool *commit_thread;
     struct device_worker *workers[MAX_DEVICES * ENGINE_SLOTS];
 
@@ -45,27 +62,23 @@ struct core {
     struct counters thread_counters[]; /* each worker's, and then each loop's */
 };
 
-/* Starts its threads. The engine and any store are borrowed. It has no room for an index until
+/* Starts the threads. The engine and any store are borrowed. There is no room for an index until
  * core_limit(). */
 struct core *core_create(struct engine *engine, struct store *store, uint64_t (*now)(void),
                          const struct core_options *options, struct error *error);
 
-/* Every session must be closed, and every task home. NULL is ignored. */
+/* No task may be left. NULL is ignored. */
 void core_destroy(struct core *core);
 
-/* Applies those of the limits that are not each loop's to keep. */
+/* Applies the limits on indexes and their memory. The others are for each loop to enforce. */
 void core_limit(struct core *core, const struct limits *limits);
-
-bool core_supports(const struct core *core, const struct space *space, struct error *error);
 
 static inline unsigned core_worker_count(const struct core *core)
 {
     return core->engine->device_count * ENGINE_SLOTS;
 }
 
-/* Adds up every thread's. */
+/* Adds up every thread's counters. */
 void core_read_counters(const struct core *core, struct counters *total);
-
-struct frame *core_statistics(struct core *core, uint64_t id);
 
 #endif

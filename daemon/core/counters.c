@@ -19,28 +19,29 @@ const struct bucket_bounds batch_buckets = {
     {1, 4, 16, 64, 256, 1024, 4096, 16384, 65536, 262144},
 };
 
-void histogram_add(struct histogram *histogram, const struct bucket_bounds *bounds, uint64_t value)
+void distribution_add(struct distribution *distribution, const struct bucket_bounds *buckets,
+                      uint64_t value)
 {
     size_t bucket = 0;
-    while (bucket < bounds->count && value > bounds->bounds[bucket])
+    while (bucket < buckets->count && value > buckets->bounds[bucket])
         bucket++;
-    counter_add(&histogram->buckets[bucket], 1);
-    counter_add(&histogram->sum, (int64_t)value);
+    counter_add(&distribution->buckets[bucket], 1);
+    counter_add(&distribution->sum, (int64_t)value);
 }
 
-uint64_t histogram_count(const struct histogram *histogram)
+uint64_t distribution_count(const struct distribution *distribution)
 {
     uint64_t count = 0;
     for (size_t bucket = 0; bucket <= MAX_BOUNDS; bucket++)
-        count += histogram->buckets[bucket];
+        count += distribution->buckets[bucket];
     return count;
 }
 
-void counters_sum(struct counters *total, const struct counters *thread_counters, size_t count)
+void counters_sum(struct counters *total, const struct counters *sets, size_t count)
 {
     memset(total, 0, sizeof *total);
     for (size_t i = 0; i < count; i++) {
-        const counter *from = (const counter *)&thread_counters[i];
+        const counter *from = (const counter *)&sets[i];
         for (size_t at = 0; at < sizeof *total / sizeof(counter); at++)
             counter_add((counter *)total + at, (int64_t)from[at]);
     }

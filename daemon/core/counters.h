@@ -1,5 +1,5 @@
-/* What one thread has counted. Only that thread writes its meter, so counting takes no lock and
- * shares no cache line; any thread may add meters up. */
+/* Counters for metrics. Each thread writes only its own set, so counting takes no lock and shares
+ * no cache line; any thread may add the sets up. */
 #ifndef DAEMON_CORE_COUNTERS_H
 #define DAEMON_CORE_COUNTERS_H
 
@@ -13,7 +13,7 @@
 #define CACHE_LINE 64
 #define MAX_BOUNDS 20
 
-/* What a request is for. Those before TASK_KINDS are tasks. */
+/* The kinds before TASK_KINDS are tasks, and are timed. */
 enum request_kind {
     REQUEST_QUERY,
     REQUEST_COMMIT,
@@ -31,7 +31,7 @@ enum request_kind {
 
 typedef _Atomic uint64_t counter;
 
-/* The upper bounds of a histogram's buckets, ascending. */
+/* The upper bounds of a distribution's buckets, ascending. */
 struct bucket_bounds {
     double unit; /* how many of its values make one second, or one thing */
     size_t count;
@@ -40,23 +40,24 @@ struct bucket_bounds {
 
 extern const struct bucket_bounds duration_buckets, batch_buckets;
 
-struct histogram {
+/* What Prometheus calls a histogram. */
+struct distribution {
     counter buckets[MAX_BOUNDS + 1]; /* not cumulative; the one after the last bound has no end */
     counter sum;
 };
 
-/* Nothing but tallies. */
+/* It must hold nothing but counters, as counters_sum() adds it up as an array. */
 struct counters {
-    /* A loop's. */
+    /* An event loop's. */
     alignas(CACHE_LINE) counter requests;
     counter open_requests;
     counter outcomes[REQUEST_KINDS][OUTCOMES];
-    counter dismissals[ERROR_CODE_COUNT]; /* connections that we ended */
-    struct histogram request_time[TASK_KINDS];
+    counter dismissals[ERROR_CODE_COUNT]; /* connections that the server ended */
+    struct distribution request_time[TASK_KINDS];
 
-    /* A worker's. */
+    /* A device worker's. */
     counter batched_requests;
-    struct histogram queue_time, device_time, batch_queries;
+    struct distribution queue_time, device_time, batch_queries;
 };
 
 static inline void counter_add(counter *total, int64_t amount)
@@ -65,11 +66,12 @@ static inline void counter_add(counter *total, int64_t amount)
     atomic_store_explicit(total, before + (uint64_t)amount, memory_order_relaxed);
 }
 
-void histogram_add(struct histogram *histogram, const struct bucket_bounds *bounds, uint64_t value);
-uint64_t histogram_count(const struct histogram *histogram);
+void distribution_add(struct distribution *distribution, const struct bucket_bounds *buckets,
+                      uint64_t value);
+uint64_t distribution_count(const struct distribution *distribution);
 
-/* Sets `total` to the sum of that many meters. */
-void counters_sum(struct counters *total, const struct counters *thread_counters, size_t count);
+/* Sets `total` to the sum of that many sets. */
+void counters_sum(struct counters *total, const struct counters *sets, size_t count);
 
 uint64_t counters_failures(const struct counters *counters); /* of requests */
 uint64_t counters_dismissals(const struct counters *counters);

@@ -1,8 +1,9 @@
-/* A request that outlives its frame, and the mailbox that brings it back to its loop.
+/* A task is a request that other threads work on: a search, a commit or a drop. It writes its
+ * results to a sink, and returns to its event loop through a mailbox.
  *
- * A task is always in exactly one place: at home on its session's loop, or away with the batcher,
- * a worker, a builder, the clerk, the fitter or the mailbox. Only the loop frees it, and never
- * while it is away. */
+ * A task is either idle on its loop, or in flight with exactly one holder: the batcher, a device
+ * worker, a builder, the commit thread, the compile queue or the mailbox. Only the loop frees it,
+ * and never while it is in flight. */
 #ifndef DAEMON_CORE_TASK_H
 #define DAEMON_CORE_TASK_H
 
@@ -13,37 +14,45 @@
 #include "daemon/core/counters.h"
 #include "daemon/engine/placement.h"
 
-struct frame;
-struct task;
+/* ---- Sinks ---- */
 
-enum progress {
-    PROGRESS_DONE,
-    PROGRESS_MORE,   /* it must depart again */
-    PROGRESS_SILENT, /* likewise, and it has no reply yet */
+/* Where a request's results go. The front that decoded the request implements it, and alone knows
+ * what they look like to the client. */
+struct sink {
+    const struct sink_ops *ops;
+    uint64_t request_id;
+    void *buffer; /* the front's: the reply that has yet to be sent */
 };
 
-/* All are called on the loop. */
-struct task_ops {
-    enum request_kind kind;
-    /* Hands the task to other threads, one of which will post it to its mailbox. */
-    void (*submit)(struct task *task);
-    /* Takes it back at once and returns true, or else asks that it be posted soon. */
-    bool (*cancel)(struct task *task);
-    /* After it was posted: sets its next reply, which is NULL if memory is short. */
-    enum progress (*complete)(struct task *task, struct frame **reply);
-    void (*destroy)(struct task *task);
-    /* While it is away: the devices that could keep it for ever. It may be NULL. */
-    device_set (*devices_awaited)(struct task *task);
+struct sink_ops {
+    /* Encodes one result, of the type that the request's spec names. The result is borrowed. */
+    void (*write)(struct sink *sink, const void *result, bool more);
+    /* Ends the request with an error, in place of any reply that is reserved. */
+    void (*write_error)(struct sink *sink, const struct error *error);
+
+    /* A search writes on a device worker, into memory that its loop has reserved, because malloc is
+     * slow to free another thread's. This makes room for a result with so many bytes of arrays.
+     * Returns the bytes allocated, or 0 if memory is short. */
+    size_t (*reserve)(struct sink *sink, size_t array_bytes);
+    /* On the loop: frees whatever is reserved or unsent. */
+    void (*discard)(struct sink *sink);
+};
+
+/* ---- Tasks ---- */
+
+enum progress {
+    PROGRESS_DONE,   /* the sink has the last reply */
+    PROGRESS_MORE,   /* the sink has a reply, and the task must be submitted again */
+    PROGRESS_SILENT, /* there is no reply yet, and the task must be submitted again */
 };
 
 struct task {
-    const struct task_ops *kind;
-    uint64_t id;
-    uint64_t upload_id;      /* a commit answers to its upload's id too; else 0 */
+    const struct task_ops *ops;
+    struct sink sink;
     size_t cost;             /* the bytes that it counts for in its client's backlog */
-    size_t reserved_bytes;   /* set as it departs: the most bytes of the reply that it will bring */
+    size_t reserved_bytes;   /* for the reply that it will bring; set by submit() */
     uint64_t work;           /* queries x k */
-    const char *subject;     /* a search's index, for the log */
+    const char *index_name;  /* of a search, for the log */
     bool is_streamed;        /* it searches a streamed index */
     bool is_irrevocable;     /* no deadline or Cancel may end it, as its change will take effect */
     enum error_code outcome; /* set by the time that it is done */
@@ -53,11 +62,35 @@ struct task {
     /* The session's own. */
     struct session *session; /* NULL once nobody wants the answer */
     struct list in_session;
+    uint64_t upload_id; /* a commit answers to its upload's id too; else 0 */
     uint64_t opened, deadline;
     bool in_flight;
 };
 
-/* One for each loop. */
+/* All are called on the task's loop. */
+struct task_ops {
+    enum request_kind kind;
+    /* Hands the task to other threads, one of which will post it to its mailbox. */
+    void (*submit)(struct task *task);
+    /* Takes the task back at once and returns true, or else asks that it be posted soon. */
+    bool (*cancel)(struct task *task);
+    /* Called once the task has been collected from the mailbox. */
+    enum progress (*complete)(struct task *task);
+    void (*destroy)(struct task *task);
+    /* The devices that could keep it in flight for ever, were they to hang. May be NULL. */
+    device_set (*devices_awaited)(struct task *task);
+};
+
+/* Makes an error the task's outcome, and its last reply. */
+static inline void task_fail(struct task *task, const struct error *error)
+{
+    task->outcome = error->code;
+    task->sink.ops->write_error(&task->sink, error);
+}
+
+/* ---- Mailboxes ---- */
+
+/* One loop's queue of the tasks that other threads have finished with. */
 struct mailbox {
     pthread_mutex_t lock;
     struct list posted;
@@ -67,21 +100,21 @@ struct mailbox {
 
 void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox));
 
-/* From any thread, which must not touch the task again. */
+/* Moves the posted tasks to `tasks`. */
+void mailbox_collect(struct mailbox *mailbox, struct list *tasks);
+
+/* Returns a task to its loop. The calling thread must not touch it again. */
 void task_post(struct task *task);
 
-/* Tasks on their way home, which share a lock and a wake if they are for the same loop. */
+/* Tasks about to be posted. Those for the same loop share one lock and one wake-up. */
 struct completion_batch {
     struct list tasks;
 };
 
 void completions_init(struct completion_batch *completions);
 
-/* Like task_post(), but the task may stay in the parcel until completions_post(). */
+/* Like task_post(), but the task may wait for completions_post(). */
 void completions_add(struct completion_batch *completions, struct task *task);
 void completions_post(struct completion_batch *completions);
-
-/* Moves the posted tasks to `tasks`. */
-void mailbox_collect(struct mailbox *mailbox, struct list *tasks);
 
 #endif

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 static const char *const kind_names[REQUEST_KINDS] = {
@@ -25,7 +27,7 @@ const char *server_why_unready(const struct server_status *status, const struct 
     return status->is_serving ? NULL : "starting or stopping\n";
 }
 
-/* ---- The format ---- */
+/* ---- Prometheus's format ---- */
 
 static void declare(FILE *out, const char *name, const char *type, const char *help)
 {
@@ -46,9 +48,9 @@ static void by_outcome(FILE *out, unsigned outcome, uint64_t value)
     fprintf(out, "\"} %" PRIu64 "\n", value);
 }
 
-/* The kind may be NULL. */
+/* Writes a distribution's samples. `kind` is a label, or NULL. */
 static void buckets(FILE *out, const char *name, const char *kind,
-                    const struct histogram *histogram, const struct bucket_bounds *bounds)
+                    const struct distribution *values, const struct bucket_bounds *bounds)
 {
     char first[32] = "", only[32] = "";
     if (kind != NULL) {
@@ -57,24 +59,24 @@ static void buckets(FILE *out, const char *name, const char *kind,
     }
     uint64_t count = 0;
     for (size_t i = 0; i < bounds->count; i++) {
-        count += histogram->buckets[i];
+        count += values->buckets[i];
         fprintf(out, "knnd_%s_bucket{%sle=\"%g\"} %" PRIu64 "\n", name, first,
                 (double)bounds->bounds[i] / bounds->unit, count);
     }
-    count += histogram->buckets[bounds->count];
+    count += values->buckets[bounds->count];
     fprintf(out, "knnd_%s_bucket{%sle=\"+Inf\"} %" PRIu64 "\n", name, first, count);
-    fprintf(out, "knnd_%s_sum%s %.15g\n", name, only, (double)histogram->sum / bounds->unit);
+    fprintf(out, "knnd_%s_sum%s %.15g\n", name, only, (double)values->sum / bounds->unit);
     fprintf(out, "knnd_%s_count%s %" PRIu64 "\n", name, only, count);
 }
 
-static void histogram(FILE *out, const char *name, const struct histogram *values,
+static void histogram(FILE *out, const char *name, const struct distribution *values,
                       const struct bucket_bounds *bounds, const char *help)
 {
     declare(out, name, "histogram", help);
     buckets(out, name, NULL, values, bounds);
 }
 
-/* ---- The figures ---- */
+/* ---- Metrics ---- */
 
 /* Ends a sample whose last label is a device's name. */
 static void by_name(FILE *out, const char *name, uint64_t value)
@@ -179,7 +181,7 @@ static void write_devices(FILE *out, const struct core *core)
               "Chunks of indexes copied to this device.");
 }
 
-/* A name needs no escapes: see names.h. */
+/* A name needs no escapes: see check_index_name(). */
 static void of_index(FILE *out, const char *name, const struct index *index, uint64_t value)
 {
     fprintf(out, "knnd_%s{index=\"%s\"} %" PRIu64 "\n", name, index->name, value);
@@ -216,11 +218,11 @@ static void write_indexes(FILE *out, struct catalogue *catalogue)
     gauge(out, "host_limit_bytes", budget->limit.host, "The host-memory setting.");
 
     declare(out, "index_points", "gauge", "An index's points.");
-    catalogue_each(catalogue, write_points, out);
+    catalogue_each(catalogue, NO_OWNER, write_points, out);
     declare(out, "index_device_bytes", "gauge", "An index's device memory.");
-    catalogue_each(catalogue, write_device_bytes, out);
+    catalogue_each(catalogue, NO_OWNER, write_device_bytes, out);
     declare(out, "index_host_bytes", "gauge", "An index's host memory.");
-    catalogue_each(catalogue, write_host_bytes, out);
+    catalogue_each(catalogue, NO_OWNER, write_host_bytes, out);
 }
 
 void metrics_write(FILE *out, struct core *core, const struct server_status *status)
@@ -232,4 +234,45 @@ void metrics_write(FILE *out, struct core *core, const struct server_status *sta
     write_batches(out, &counters);
     write_devices(out, core);
     write_indexes(out, &core->catalogue);
+}
+
+/* ---- Statistics ---- */
+
+size_t statistics_read(struct core *core, struct statistic statistics[MAX_STATISTICS])
+{
+    struct catalogue_stats stats = catalogue_stats(&core->catalogue);
+    struct counters counters;
+    core_read_counters(core, &counters);
+    const struct engine *engine = core->engine;
+    uint64_t streamed = 0;
+    EACH_DEVICE (device, engine_devices(engine))
+        streamed += engine->devices[device].streamed;
+
+    const struct statistic all[] = {
+        {"uptime_seconds", (core->now() - core->started) / SECOND},
+        {"indexes", stats.indexes},
+        {"temporary_indexes", stats.temporaries},
+        {"refused_files", stats.refusals},
+        {"devices", engine->device_count},
+        {"healthy_devices", (unsigned)__builtin_popcount(monitor_healthy(&core->monitor))},
+        {"device_bytes", reservation_on_devices(&stats.budget.taken)},
+        {"device_limit_bytes", reservation_on_devices(&stats.budget.limit)},
+        {"host_bytes", stats.budget.taken.host},
+        {"host_limit_bytes", stats.budget.limit.host},
+        {"connections", core->load.connections},
+        {"connections_dismissed", counters_dismissals(&counters)},
+        {"open_uploads", core->load.uploads},
+        {"open_requests", counters.open_requests},
+        {"queue_bytes", core->load.queued},
+        {"requests", counters.requests},
+        {"failed_requests", counters_failures(&counters)},
+        {"queries", counters.batch_queries.sum},
+        {"batches", distribution_count(&counters.batch_queries)},
+        {"batched_requests", counters.batched_requests},
+        {"device_microseconds", counters.device_time.sum / MICROSECOND},
+        {"streamed_bytes", streamed},
+    };
+    _Static_assert(sizeof all / sizeof *all <= MAX_STATISTICS, "the caller has room for all");
+    memcpy(statistics, all, sizeof all);
+    return sizeof all / sizeof *all;
 }

@@ -6,6 +6,8 @@
 
 const struct error server_stopping = {ERROR_BUSY, "the server is stopping"};
 
+/* ---- Admission ---- */
+
 void session_log_denial(const struct session *session, const struct error *error)
 {
     log_throttled(LEVEL_WARNING, "denied %s: %s", session->peer->name, error->message);
@@ -27,16 +29,16 @@ static bool busy(const char *what, uint64_t limit, const char *setting, struct e
     return false;
 }
 
-static bool is_admin(const struct session *session, const char *deed, struct error *error)
+static bool check_admin(const struct session *session, const char *verb, struct error *error)
 {
     if (session->role == ROLE_ADMIN)
         return true;
-    error_set(error, ERROR_DENIED, "it takes an admin token to %s an index", deed);
+    error_set(error, ERROR_DENIED, "it takes an admin token to %s an index", verb);
     session_log_denial(session, error);
     return false;
 }
 
-static bool is_open(const struct session *session, bool needs_device, struct error *error)
+static bool check_serving(const struct session *session, bool needs_device, struct error *error)
 {
     const struct error *reason = needs_device ? session->context->outage : NULL;
     if (session->is_ending)
@@ -48,31 +50,36 @@ static bool is_open(const struct session *session, bool needs_device, struct err
 
 bool admit_connection(const struct session *session, struct error *error)
 {
-    uint64_t most = session->context->policy.limits.max_connections;
-    return session->context->core->load.connections <= most ||
-           busy("its connections", most, "max-connections", error);
+    uint64_t limit = session->context->policy.limits.max_connections;
+    return session->context->core->load.connections <= limit ||
+           busy("its connections", limit, "max-connections", error);
 }
 
-bool admit_query(const struct session *session, struct error *error)
+static bool admit_query(const struct session *session, struct error *error)
 {
     const struct limits *limits = &session->context->policy.limits;
-    if (!is_open(session, true, error))
+    if (!check_serving(session, true, error))
         return false;
     if (session->work >= limits->max_client_work)
         return busy("this connection's open queries x k", limits->max_client_work,
                     "max-client-work", error);
-    if (loop_context_has_full_work(session->context))
+    if (total_work(session->context) >= limits->max_work)
         return busy("its open queries x k", limits->max_work, "max-work", error);
-    if (loop_context_has_full_queue(session->context))
+    if (total_queued(session->context) >= limits->max_queue)
         return busy("the bytes of its open requests and unread replies", limits->max_queue,
                     "max-queue", error);
     return true;
 }
 
-bool admit_upload(const struct session *session, struct error *error)
+static bool admit_load(const struct session *session, struct error *error)
+{
+    return check_admin(session, "load", error) && check_serving(session, true, error);
+}
+
+static bool admit_upload(const struct session *session, struct error *error)
 {
     const struct limits *limits = &session->context->policy.limits;
-    if (!admit_commit(session, error))
+    if (!admit_load(session, error))
         return false;
     uint64_t count = 0;
     LIST_EACH (link, &session->uploads)
@@ -85,17 +92,101 @@ bool admit_upload(const struct session *session, struct error *error)
            busy("its open uploads", limits->max_uploads, "max-uploads", error);
 }
 
-bool admit_piece(const struct session *session, struct error *error)
+/* ---- Requests ---- */
+
+bool request_hello(struct session *session, const char *token, struct error *error)
 {
-    return is_admin(session, "load", error);
+    if (!credential_init(&session->credential, token, error) || !session_authorise(session, error))
+        return false;
+    session->max_frame = (uint32_t)session->context->policy.limits.max_frame;
+    return true;
 }
 
-bool admit_commit(const struct session *session, struct error *error)
+bool request_keep_alive(struct session *session, struct owner_id owner, struct error *error)
 {
-    return is_admin(session, "load", error) && is_open(session, true, error);
+    /* An owner is of use only for loading, and spares its connection the idle timeout. */
+    if (owner_is_set(owner) && !admit_load(session, error))
+        return false;
+    if (owner_equals(owner, session->kept))
+        return true;
+    struct catalogue *catalogue = &session->context->core->catalogue;
+    if (owner_is_set(owner) && !catalogue_add_owner(catalogue, owner, error))
+        return false;
+    catalogue_remove_owner(catalogue, session->kept);
+    session->kept = owner;
+    return true;
 }
 
-bool admit_drop(const struct session *session, struct error *error)
+void request_cancel(struct session *session, uint64_t id)
 {
-    return is_admin(session, "drop", error) && is_open(session, false, error);
+    static const struct error cancelled = {ERROR_CANCELLED, "the request was cancelled"};
+    struct task *task = session_find(&session->open, id);
+    if (task != NULL)
+        session_fail_task(session, task, &cancelled);
+    else
+        session_discard_upload(session, id);
+}
+
+bool request_upload_begin(struct session *session, uint64_t upload_id,
+                          const struct upload_spec *spec, struct error *error)
+{
+    if (!admit_upload(session, error))
+        return false;
+    struct task *upload = upload_create(session->context->core, spec, session->peer->name, error);
+    if (upload == NULL)
+        return false;
+    upload->upload_id = upload_id;
+    list_append(&session->uploads, &upload->in_session);
+    return true;
+}
+
+static struct task *find_upload(struct session *session, uint64_t id, struct error *error)
+{
+    struct task *upload = session_find(&session->uploads, id);
+    if (upload == NULL)
+        error_set(error, ERROR_NOT_FOUND, "upload %" PRIu64 " is not open on this connection", id);
+    return upload;
+}
+
+bool request_upload_piece(struct session *session, uint64_t upload_id,
+                          const struct upload_piece *piece, struct error *error)
+{
+    struct task *upload = find_upload(session, upload_id, error);
+    return upload != NULL && check_admin(session, "load", error) &&
+           upload_append(upload, piece, error);
+}
+
+bool request_upload_commit(struct session *session, uint64_t upload_id, struct sink sink,
+                           uint32_t timeout_ms, struct error *error)
+{
+    struct task *upload = find_upload(session, upload_id, error);
+    if (upload == NULL || !admit_load(session, error))
+        return false;
+    list_remove(&upload->in_session);
+    session_open_task(session, upload, sink, timeout_ms);
+    return true;
+}
+
+bool request_drop(struct session *session, struct owner_id owner, const char *name,
+                  struct sink sink, struct error *error)
+{
+    if (!check_admin(session, "drop", error) || !check_serving(session, false, error))
+        return false;
+    struct task *drop =
+        drop_create(session->context->core, owner, name, session->peer->name, error);
+    if (drop != NULL)
+        session_open_task(session, drop, sink, 0);
+    return drop != NULL;
+}
+
+bool request_query(struct session *session, const struct query *query, struct sink sink,
+                   uint32_t timeout_ms, struct error *error)
+{
+    if (!admit_query(session, error))
+        return false;
+    struct task *search =
+        search_create(&session->context->searches, &session->queues, query, error);
+    if (search != NULL)
+        session_open_task(session, search, sink, timeout_ms);
+    return search != NULL;
 }

@@ -1,25 +1,60 @@
-/* Whether a client may do what it asks, and whether the server has room for it now. */
+/* What a session does with each request, in whatever protocol it came: checks that the client may
+ * ask it and that the server has room, and hands it to the core. A front decodes a request, calls
+ * one of these, and encodes the outcome. */
 #ifndef DAEMON_SERVER_REQUESTS_H
 #define DAEMON_SERVER_REQUESTS_H
 
+#include "daemon/core/catalogue/change.h"
 #include "daemon/server/session.h"
 
-/* Gives the session the role that its credential has under the desk's policy. If that is none, the
+/* ---- Connections ---- */
+
+/* The error for whatever comes after SIGTERM. */
+extern const struct error server_stopping;
+
+/* Whether the server has room for a new session, which counts already. */
+bool admit_connection(const struct session *session, struct error *error);
+
+/* Gives the session the role that its credential has under the loop's policy. If that is none, the
  * connection must end. */
 bool session_authorise(struct session *session, struct error *error);
 
 void session_log_denial(const struct session *session, const struct error *error);
 
-/* The session counts already. */
-bool admit_connection(const struct session *session, struct error *error);
+/* ---- Requests that are done on return ---- */
 
-bool admit_query(const struct session *session, struct error *error);
-bool admit_upload(const struct session *session, struct error *error);
-bool admit_piece(const struct session *session, struct error *error);
-bool admit_commit(const struct session *session, struct error *error);
-bool admit_drop(const struct session *session, struct error *error);
+bool request_hello(struct session *session, const char *token, struct error *error);
 
-/* For what comes after SIGTERM. */
-extern const struct error server_stopping;
+/* Creates the owner, unless it is NO_OWNER, and removes any other that the session kept alive. */
+bool request_keep_alive(struct session *session, struct owner_id owner, struct error *error);
+
+void request_cancel(struct session *session, uint64_t id);
+
+bool request_upload_begin(struct session *session, uint64_t upload_id,
+                          const struct upload_spec *spec, struct error *error);
+
+/* If a piece or a commit fails, even in the front, the front must discard its upload. Otherwise a
+ * later commit would publish it with a piece missing. */
+bool request_upload_piece(struct session *session, uint64_t upload_id,
+                          const struct upload_piece *piece, struct error *error);
+
+/* ---- Requests that open a task, which replies through the sink unless they return false ---- */
+
+bool request_upload_commit(struct session *session, uint64_t upload_id, struct sink sink,
+                           uint32_t timeout_ms, struct error *error);
+
+bool request_drop(struct session *session, struct owner_id owner, const char *name,
+                  struct sink sink, struct error *error);
+
+bool request_query(struct session *session, const struct query *query, struct sink sink,
+                   uint32_t timeout_ms, struct error *error);
+
+/* Counts a request once its function has returned. A task that opened is counted when it ends. */
+static inline void request_count(struct session *session, enum request_kind kind,
+                                 enum error_code outcome)
+{
+    if (outcome != ERROR_NONE || kind >= TASK_KINDS)
+        counter_add(&session->context->counters->outcomes[kind][outcome], 1);
+}
 
 #endif

@@ -1,13 +1,26 @@
 #include "daemon/server/session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/server/protobuf/reply.h"
 #include "proto/wire.h"
-#include <inttypes.h>
-#include <sys/param.h>
 
 /* How many queued bytes a loop may keep the others unaware of. */
 #define MAX_UNPUBLISHED (1 << 20)
+/* What any open request counts for in the backlog, which so bounds their number too. */
+#define REQUEST_COST ((size_t)16 << 10)
+/* What a client may leave unread while the server's queue is full. */
+#define MIN_BACKLOG ((size_t)16 << 10)
+/* A streamed index takes about as long over many searches as over few. So while the server has
+ * memory to spare, their cost is divided by this for their client's limit. */
+#define STREAMED_DIVISOR 4
+/* A reply with more unused room than this is trimmed before it is sent. */
+#define MAX_SLACK 96
+
+/* ---- Event loops ---- */
 
 void loop_context_init(struct loop_context *context, struct core *core, unsigned nth,
                        const struct access_policy *policy, void (*wake)(struct mailbox *mailbox))
@@ -17,8 +30,7 @@ void loop_context_init(struct loop_context *context, struct core *core, unsigned
                               .counters = &core->thread_counters[core_worker_count(core) + nth],
                               .policy = *policy};
     mailbox_init(&context->mailbox, wake);
-    list_init(&context->index_refs);
-    list_init(&context->items);
+    search_context_init(&context->searches, core);
 }
 
 static void publish_load(struct loop_context *context)
@@ -28,7 +40,8 @@ static void publish_load(struct loop_context *context)
     context->queued = context->work = 0;
 }
 
-void loop_context_add_load(struct loop_context *context, uint64_t queued, uint64_t work)
+/* Both are changes, and may wrap. Other loops hear at once only of a large rise in `queued`. */
+static void add_load(struct loop_context *context, uint64_t queued, uint64_t work)
 {
     context->queued += queued;
     context->work += work;
@@ -38,8 +51,7 @@ void loop_context_add_load(struct loop_context *context, uint64_t queued, uint64
 
 void loop_context_flush(struct loop_context *context)
 {
-    if (!list_empty(&context->items))
-        work_queue_add(&context->core->queue, &context->items);
+    search_context_flush(&context->searches);
     if (context->queued != 0 || context->work != 0)
         publish_load(context);
 }
@@ -50,13 +62,7 @@ void loop_context_clear(struct loop_context *context)
     arena_clear(&context->arena);
 }
 
-/* What any open request counts for in the backlog, which so bounds their number too. */
-#define REQUEST_COST ((size_t)16 << 10)
-/* What a client may leave unread while the server's queue is full. */
-#define MIN_BACKLOG ((size_t)16 << 10)
-/* A streamed index takes about as long over many searches as over few. So while the server has
- * memory to spare, they count for one part in this many against their client's limit. */
-#define STREAMED_DIVISOR 4
+/* ---- Backlog ---- */
 
 void session_account(struct session *session)
 {
@@ -64,7 +70,7 @@ void session_account(struct session *session)
     uint64_t queued = MAX(session->cost, session->reserved_bytes) + *session->peer->unsent;
     /* One request may be of any size, and must not fill the server's queue by itself. */
     uint64_t work = MIN(session->work, context->policy.limits.max_client_work);
-    loop_context_add_load(context, queued - session->counted.queued, work - session->counted.work);
+    add_load(context, queued - session->counted.queued, work - session->counted.work);
     session->counted.queued = queued;
     session->counted.work = work;
 }
@@ -78,26 +84,27 @@ void session_send(struct session *session, struct frame *frame)
 void session_dismiss(struct session *session, const struct error *error)
 {
     counter_add(&session->context->counters->dismissals[error->code], 1);
-    session_send(session, reply_error(0, error));
+    session_send(session, session->front->encode_error(0, error));
 }
 
-/* The bytes that its open requests may take; and as many again, its replies. All parts but one of a
- * streamed search are excused, by adding them here. */
+/* The bytes that a session's open requests may take; and as many again, its replies. The limit is
+ * raised by the part of its streamed searches' cost that does not count. */
 static uint64_t allowance(const struct session *session)
 {
     const struct loop_context *context = session->context;
     uint64_t limit = context->policy.limits.max_client_queue;
-    if (session->streamed == 0 || loop_context_has_half_full_queue(context))
+    if (session->streamed == 0 || total_queued(context) >= context->policy.limits.max_queue / 2)
         return limit;
     uint64_t excused = MIN(session->streamed / STREAMED_DIVISOR, limit) * (STREAMED_DIVISOR - 1);
     return limit + MIN(excused, UINT64_MAX - limit);
 }
 
-/* Whether so many bytes of replies are as many as it may have waiting. */
+/* Whether so many bytes of replies are as many as the session may have waiting. */
 static bool is_backlogged(const struct session *session, uint64_t bytes)
 {
     return bytes >= allowance(session) ||
-           (bytes >= MIN_BACKLOG && loop_context_has_full_queue(session->context));
+           (bytes >= MIN_BACKLOG &&
+            total_queued(session->context) >= session->context->policy.limits.max_queue);
 }
 
 /* ---- Tasks ---- */
@@ -110,17 +117,17 @@ static struct task *task_at(struct list *link)
 struct task *session_find(struct list *tasks, uint64_t id)
 {
     LIST_EACH (link, tasks) {
-        if (id != 0 && (task_at(link)->id == id || task_at(link)->upload_id == id))
+        if (id != 0 && (task_at(link)->sink.request_id == id || task_at(link)->upload_id == id))
             return task_at(link);
     }
     return NULL;
 }
 
-static void dispatch(struct task *task)
+static void submit(struct task *task)
 {
     task->in_flight = true;
     task->mailbox->in_flight++;
-    task->kind->submit(task);
+    task->ops->submit(task);
     task->session->reserved_bytes += task->reserved_bytes;
     session_account(task->session);
 }
@@ -131,9 +138,10 @@ static void mark_idle(struct task *task)
     task->mailbox->in_flight--;
 }
 
-void session_open_task(struct session *session, struct task *task, uint64_t id, uint32_t timeout_ms)
+void session_open_task(struct session *session, struct task *task, struct sink sink,
+                       uint32_t timeout_ms)
 {
-    task->id = id;
+    task->sink = sink;
     task->cost += REQUEST_COST;
     task->session = session;
     task->mailbox = &session->context->mailbox;
@@ -146,23 +154,23 @@ void session_open_task(struct session *session, struct task *task, uint64_t id, 
     session->streamed += task->is_streamed ? task->cost : 0;
     session->work += task->work;
     session->deadline = MIN(session->deadline, task->deadline);
-    session->is_dropping |= task->kind->kind == REQUEST_DROP;
+    session->is_dropping |= task->ops->kind == REQUEST_DROP;
     counter_add(&session->context->counters->open_requests, 1);
-    dispatch(task);
+    submit(task);
 }
 
 static void record(const struct session *session, const struct task *task, unsigned outcome)
 {
     const struct loop_context *context = session->context;
-    enum request_kind kind = task->kind->kind;
+    enum request_kind kind = task->ops->kind;
     uint64_t now = context->core->now();
     counter_add(&context->counters->open_requests, -1);
     counter_add(&context->counters->outcomes[kind][outcome], 1);
-    histogram_add(&context->counters->request_time[kind], &duration_buckets, now - task->opened);
+    distribution_add(&context->counters->request_time[kind], &duration_buckets, now - task->opened);
     if (kind == REQUEST_QUERY &&
         clock_after(task->opened, context->policy.limits.slow_request) <= now)
         log_throttled(LEVEL_WARNING, "slow query of %s: %.3f s for %" PRIu64 " queries x k, for %s",
-                      task->subject, (double)(now - task->opened) / SECOND, task->work,
+                      task->index_name, (double)(now - task->opened) / SECOND, task->work,
                       session->peer->name);
 }
 
@@ -176,23 +184,23 @@ static void close_task(struct session *session, struct task *task, unsigned outc
     session->streamed -= task->is_streamed ? task->cost : 0;
     session->work -= task->work;
     session->reserved_bytes -= task->in_flight ? task->reserved_bytes : 0;
-    session->is_dropping &= task->kind->kind != REQUEST_DROP;
+    session->is_dropping &= task->ops->kind != REQUEST_DROP;
     session_account(session);
 
     if (!task->in_flight)
         list_remove(&task->link);
-    else if (task->kind->cancel(task))
+    else if (task->ops->cancel(task))
         mark_idle(task);
     else
         return; /* sessions_deliver() will find it unwanted */
-    task->kind->destroy(task);
+    task->ops->destroy(task);
 }
 
 void session_fail_task(struct session *session, struct task *task, const struct error *error)
 {
     if (task->is_irrevocable)
         return;
-    session_send(session, reply_error(task->id, error));
+    session_send(session, session->front->encode_error(task->sink.request_id, error));
     close_task(session, task, error->code);
 }
 
@@ -207,16 +215,23 @@ void session_give_up_on(struct session *session, device_set hung)
     static const struct error error = {ERROR_DEVICE, "a device has hung (--device-timeout)"};
     LIST_EACH (link, &session->open) {
         struct task *task = task_at(link);
-        if (task->in_flight && task->kind->devices_awaited != NULL &&
-            (task->kind->devices_awaited(task) & hung) != 0)
+        if (task->in_flight && task->ops->devices_awaited != NULL &&
+            (task->ops->devices_awaited(task) & hung) != 0)
             session_fail_task(session, task, &error);
     }
 }
 
-void session_discard_upload(struct task *upload)
+static void discard_upload(struct task *upload)
 {
     list_remove(&upload->in_session);
-    upload->kind->destroy(upload);
+    upload->ops->destroy(upload);
+}
+
+void session_discard_upload(struct session *session, uint64_t id)
+{
+    struct task *upload = session_find(&session->uploads, id);
+    if (upload != NULL)
+        discard_upload(upload);
 }
 
 static void resume_stalled(struct session *session)
@@ -225,8 +240,19 @@ static void resume_stalled(struct session *session)
         if (is_backlogged(session, *session->peer->unsent + session->reserved_bytes))
             return;
         list_remove(link);
-        dispatch(CONTAINER_OF(link, struct task, link));
+        submit(CONTAINER_OF(link, struct task, link));
     }
+}
+
+/* A client's queue counts only what a frame holds, so the frame must not keep room to spare. */
+static struct frame *take_reply(struct task *task)
+{
+    struct frame *frame = task->sink.buffer, *trimmed = NULL;
+    task->sink.buffer = NULL;
+    if (task->outcome == ERROR_NONE && frame != NULL &&
+        frame->size + MAX_SLACK < task->reserved_bytes)
+        trimmed = realloc(frame, sizeof *frame + frame->size);
+    return trimmed != NULL ? trimmed : frame;
 }
 
 void sessions_deliver(struct loop_context *context)
@@ -240,14 +266,13 @@ void sessions_deliver(struct loop_context *context)
         list_remove(link);
         mark_idle(task);
         if (session == NULL) {
-            task->kind->destroy(task);
+            task->ops->destroy(task);
             continue;
         }
         session->reserved_bytes -= task->reserved_bytes;
-        struct frame *reply;
-        enum progress progress = task->kind->complete(task, &reply);
+        enum progress progress = task->ops->complete(task);
         if (progress != PROGRESS_SILENT)
-            session_send(session, reply);
+            session_send(session, take_reply(task));
         if (progress != PROGRESS_DONE) {
             list_append(&session->stalled, link);
             resume_stalled(session);
@@ -280,10 +305,14 @@ void session_advance(struct session *session, uint64_t now)
 
 /* ---- The session ---- */
 
-void session_init(struct session *session, struct loop_context *context, struct peer *peer)
+void session_init(struct session *session, struct loop_context *context, struct peer *peer,
+                  const struct front *front)
 {
-    *session = (struct session){
-        .context = context, .peer = peer, .max_frame = WIRE_MAX_HELLO, .deadline = NEVER};
+    *session = (struct session){.context = context,
+                                .peer = peer,
+                                .front = front,
+                                .max_frame = WIRE_MAX_HELLO,
+                                .deadline = NEVER};
     client_queues_init(&session->queues);
     list_init(&session->uploads);
     list_init(&session->open);
@@ -293,22 +322,10 @@ void session_init(struct session *session, struct loop_context *context, struct 
 
 bool session_is_saturated(const struct session *session)
 {
-    /* Not by their sum: a long reply keeps `unsent` just under the limit, and a Cancel must get in.
-     */
+    /* The cost and the unsent bytes are not summed: a long reply keeps `unsent` just under the
+     * limit, and a Cancel must still get in. */
     return session->is_dropping || session->cost >= allowance(session) ||
            is_backlogged(session, *session->peer->unsent);
-}
-
-bool session_keep_alive(struct session *session, struct owner_id owner, struct error *error)
-{
-    struct catalogue *catalogue = &session->context->core->catalogue;
-    if (owner_equals(owner, session->kept))
-        return true;
-    if (owner_is_set(owner) && !catalogue_add_owner(catalogue, owner, error))
-        return false;
-    catalogue_remove_owner(catalogue, session->kept);
-    session->kept = owner;
-    return true;
 }
 
 void session_close(struct session *session)
@@ -316,7 +333,7 @@ void session_close(struct session *session)
     LIST_EACH (link, &session->open)
         close_task(session, task_at(link), OUTCOME_ABANDONED);
     LIST_EACH (link, &session->uploads)
-        session_discard_upload(task_at(link));
+        discard_upload(task_at(link));
     /* A server that stops closes idle connections first, and still owes the others answers. */
     if (!session->is_ending)
         catalogue_remove_owner(&session->context->core->catalogue, session->kept);

@@ -315,7 +315,7 @@ static void check_ledger(void)
 {
     struct reservation total = {0};
     struct catalogue_stats stats = catalogue_stats(&core->catalogue);
-    catalogue_each(&core->catalogue, add_claim, &total);
+    catalogue_each(&core->catalogue, NO_OWNER, add_claim, &total);
     assert(memcmp(&total, &stats.budget.taken, sizeof total) == 0);
     assert(stats.indexes == dummy->holdings && list_empty(&core->catalogue.committed));
 }
@@ -333,7 +333,7 @@ static void check_counters(void)
 
     uint64_t unaccounted = -clients_take_violations();
     for (struct loop_context *context = desks; context < desks + DESKS; context++) {
-        assert(context->mailbox.in_flight == 0 && list_empty(&context->index_refs));
+        assert(context->mailbox.in_flight == 0 && list_empty(&context->searches.index_refs));
         assert(context->counters->open_requests == 0);
         unaccounted += context->counters->requests;
         for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {

@@ -160,7 +160,7 @@ static void any_mix_of_k_shares_a_batch(void **state)
     assert_int_equal(rig.batch.used.groups, 3);
     assert_int_equal(second->slice.first_result, 2);
     assert_int_equal(third->slice.first_result, 32);
-    assert_ptr_equal(third->slice.coordinates, &rig.queries[5]);
+    assert_ptr_equal(third->slice.input, &rig.queries[5]);
     assert_false(batcher_remove(third));
 }
 
@@ -452,7 +452,7 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
     run_for(1, 0);
     want(1, 1, 1, 1);
     take();
-    uint64_t time = rig.batcher.devices[0].brief.time;
+    uint64_t time = rig.batcher.devices[0].low_latency.time;
     assert_int_equal(run_for(1, time / 4), LEAST);
     assert_int_equal(run_for(1, time / 4), 2 * LEAST);
     assert_int_equal(run_for(1, time), 4 * LEAST);
@@ -467,7 +467,7 @@ static void brief_slices_have_a_pace_of_their_own(void **state)
 static void a_delayed_small_batch_says_nothing_of_bulk(void **state)
 {
     (void)state;
-    uint64_t time = rig.batcher.devices[0].brief.time;
+    uint64_t time = rig.batcher.devices[0].low_latency.time;
     for (uint32_t expected = LEAST; expected <= 4 * LEAST; expected *= 2) {
         want(1, 0, 1, 1);
         take();

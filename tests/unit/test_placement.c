@@ -112,7 +112,7 @@ enum outcome {
     STREAMED,
     STAYING,
     WHOLE,
-    OUTCOMES
+    PLAN_OUTCOMES
 };
 
 static enum outcome outcome_on(device_set devices)
@@ -284,7 +284,7 @@ static uint64_t any_up_to(uint64_t *random, uint64_t most, unsigned doublings)
 static void any_fleet_gets_a_sound_plan(void **state)
 {
     uint64_t random = 1;
-    unsigned seen[OUTCOMES] = {0};
+    unsigned seen[PLAN_OUTCOMES] = {0};
     for (int trial = 0; trial < 20000; trial++) {
         set_up(state);
         uint32_t dimensions = (uint32_t)any_up_to(&random, MAX_DIMENSIONS, 11);
@@ -300,7 +300,7 @@ static void any_fleet_gets_a_sound_plan(void **state)
         }
         seen[place()]++;
     }
-    for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++)
+    for (enum outcome outcome = 0; outcome < PLAN_OUTCOMES; outcome++)
         assert_in_range(seen[outcome], 1000, UINT32_MAX);
 }
 

@@ -3,7 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/random.h>
+
+#include "daemon/core/catalogue/kind.h"
 
 #define WHY_GONE \
     "the server has restarted or is another replica, or the connection that kept it was lost"
@@ -62,11 +65,56 @@ void catalogue_clear(struct catalogue *catalogue)
         free(CONTAINER_OF(link, struct refusal, link));
 }
 
+struct catalogue_stats catalogue_stats(struct catalogue *catalogue)
+{
+    pthread_mutex_lock(&catalogue->lock);
+    struct catalogue_stats stats = catalogue->stats;
+    pthread_mutex_unlock(&catalogue->lock);
+    return stats;
+}
+
+/* ---- Memory budgets ---- */
+
+uint64_t reservation_on_devices(const struct reservation *reservation)
+{
+    uint64_t sum = 0;
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        sum += reservation->devices[device];
+    return sum;
+}
+
+static uint64_t room_for(uint64_t limit, uint64_t taken, uint64_t held)
+{
+    return MAX(limit - MIN(taken - held, limit), held);
+}
+
+struct reservation budget_available(const struct memory_budget *budget,
+                                    const struct reservation *held)
+{
+    struct reservation room = {.host =
+                                   room_for(budget->limit.host, budget->taken.host, held->host)};
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        room.devices[device] = room_for(budget->limit.devices[device],
+                                        budget->taken.devices[device], held->devices[device]);
+    return room;
+}
+
+void budget_change(struct memory_budget *budget, struct reservation *held,
+                   const struct reservation *wanted)
+{
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        budget->taken.devices[device] += wanted->devices[device] - held->devices[device];
+    budget->taken.host += wanted->host - held->host;
+    *held = *wanted;
+}
+
+/* ---- Indexes ---- */
+
 static void dispose(struct job *job)
 {
     struct index *index = CONTAINER_OF(job, struct index, disposal);
     if (index->device_index != NULL)
-        index->catalogue->monitor->engine->release(index->device_index);
+        index_engine(index)->release(index->device_index);
     dataset_clear(&index->data);
     free(index);
 }
@@ -109,6 +157,16 @@ bool index_is_streamed(const struct index *index, const struct op *op)
     return placement->chunks > 0 && placement_streams(placement, index_active_devices(index, op));
 }
 
+/* With the catalogue locked: counts the index in or out. */
+static void set_listed(struct index *index, bool listed)
+{
+    struct catalogue_stats *stats = &index->catalogue->stats;
+    uint64_t step = listed ? 1 : UINT64_MAX;
+    index->listed = listed;
+    stats->indexes += step;
+    stats->temporaries += owner_is_set(index->owner) ? step : 0;
+}
+
 /* ---- Finding ---- */
 
 static struct owner *find_owner(struct catalogue *catalogue, struct owner_id id)
@@ -120,7 +178,7 @@ static struct owner *find_owner(struct catalogue *catalogue, struct owner_id id)
     return NULL;
 }
 
-/* Returns NULL if there is no such owner. */
+/* The public indexes, or an owner's; NULL if there is no such owner. */
 static struct list *indexes_of(struct catalogue *catalogue, struct owner_id id)
 {
     if (!owner_is_set(id))
@@ -189,14 +247,8 @@ bool catalogue_has(struct catalogue *catalogue, struct owner_id owner, const cha
     return index != NULL || error->code != ERROR_NOT_FOUND;
 }
 
-void catalogue_each(struct catalogue *catalogue, void (*visit)(const struct index *, void *),
-                    void *context)
-{
-    catalogue_each_visible(catalogue, NO_OWNER, visit, context);
-}
-
-void catalogue_each_visible(struct catalogue *catalogue, struct owner_id owner,
-                            void (*visit)(const struct index *, void *), void *context)
+void catalogue_each(struct catalogue *catalogue, struct owner_id owner,
+                    void (*visit)(const struct index *, void *), void *context)
 {
     pthread_mutex_lock(&catalogue->lock);
     struct owner *found = find_owner(catalogue, owner);
@@ -216,22 +268,54 @@ void catalogue_each_visible(struct catalogue *catalogue, struct owner_id owner,
     pthread_mutex_unlock(&catalogue->lock);
 }
 
-struct catalogue_stats catalogue_stats(struct catalogue *catalogue)
+/* ---- Describing ---- */
+
+void index_describe(const struct index *index, struct sink *sink, bool more)
 {
-    pthread_mutex_lock(&catalogue->lock);
-    struct catalogue_stats stats = catalogue->stats;
-    pthread_mutex_unlock(&catalogue->lock);
-    return stats;
+    const struct dataset *data = &index->data;
+    const struct placement *placement = &index->placement;
+    device_set active = index_active_devices(index, default_op(data));
+    uint32_t devices = (uint32_t)__builtin_popcount(active);
+    struct index_info info = {
+        .name = index->name,
+        .generation = data->generation,
+        .columns = data->columns,
+        .column_count = data->column_count,
+        .is_labelled = data->is_labelled,
+        .is_temporary = owner_is_set(index->owner),
+        .placement = placement_streams(placement, active) ? PLACEMENT_STREAMED
+                     : devices < 2                        ? PLACEMENT_RESIDENT
+                     : placement->chunks > 0              ? PLACEMENT_SPLIT
+                                                          : PLACEMENT_REPLICATED,
+        .devices = devices,
+        .chunks = placement->chunks,
+        .device_bytes = reservation_on_devices(&index->reservation),
+        .coordinate_unit = "",
+    };
+    kind_ops(data->kind)->describe(data, &info);
+    sink->ops->write(sink, &info, more);
 }
 
-/* With the catalogue locked: counts the index in or out. */
-static void set_listed(struct index *index, bool listed)
+bool catalogue_describe(struct catalogue *catalogue, struct owner_id owner, const char *name,
+                        struct sink *sink, struct error *error)
 {
-    struct catalogue_stats *stats = &index->catalogue->stats;
-    uint64_t step = listed ? 1 : UINT64_MAX;
-    index->listed = listed;
-    stats->indexes += step;
-    stats->temporaries += owner_is_set(index->owner) ? step : 0;
+    struct index *index =
+        check_index_name(name, error) ? catalogue_find(catalogue, owner, name, error) : NULL;
+    if (index == NULL)
+        return false;
+    index_describe(index, sink, false);
+    index_release(index);
+    return true;
+}
+
+static void list_one(const struct index *index, void *sink)
+{
+    index_describe(index, sink, true);
+}
+
+void catalogue_list(struct catalogue *catalogue, struct owner_id owner, struct sink *sink)
+{
+    catalogue_each(catalogue, owner, list_one, sink);
 }
 
 /* ---- Owners ---- */

@@ -1,10 +1,9 @@
-#include "daemon/core/catalogue/change.h"
-
+/* A drop goes straight to the commit thread, which removes the file and then the name. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "daemon/server/protobuf/reply.h"
+#include "daemon/core/catalogue/change.h"
 
 struct drop {
     struct task task;
@@ -21,8 +20,7 @@ static struct drop *drop_of(struct task *task)
     return CONTAINER_OF(task, struct drop, task);
 }
 
-/* On the clerk. */
-static void settle(struct job *job)
+static void take_effect(struct job *job)
 {
     struct drop *drop = CONTAINER_OF(job, struct drop, job);
     struct core *core = drop->core;
@@ -55,11 +53,13 @@ static bool cancel(struct task *task)
     return false;
 }
 
-static enum progress complete(struct task *task, struct frame **reply)
+static enum progress complete(struct task *task)
 {
     const struct error *error = &drop_of(task)->error;
-    task->outcome = error->code;
-    *reply = error->code == ERROR_NONE ? reply_done(task->id) : reply_error(task->id, error);
+    if (error->code != ERROR_NONE)
+        task_fail(task, error);
+    else
+        task->sink.ops->write(&task->sink, NULL, false);
     return PROGRESS_DONE;
 }
 
@@ -68,12 +68,18 @@ static void destroy(struct task *task)
     free(drop_of(task));
 }
 
-static const struct task_ops drop_kind = {REQUEST_DROP, submit, cancel, complete, destroy, NULL};
+static const struct task_ops drop_task_ops = {
+    .kind = REQUEST_DROP,
+    .submit = submit,
+    .cancel = cancel,
+    .complete = complete,
+    .destroy = destroy,
+};
 
 struct task *drop_create(struct core *core, struct owner_id owner, const char *name,
                          const char *client, struct error *error)
 {
-    if (!names_check_index(name, error))
+    if (!check_index_name(name, error))
         return NULL;
     struct drop *drop = malloc(sizeof *drop);
     if (drop == NULL) {
@@ -81,8 +87,8 @@ struct task *drop_create(struct core *core, struct owner_id owner, const char *n
         return NULL;
     }
     *drop = (struct drop){
-        .task = {.kind = &drop_kind, .is_irrevocable = true},
-        .job.run = settle,
+        .task = {.ops = &drop_task_ops, .is_irrevocable = true},
+        .job.run = take_effect,
         .core = core,
         .owner = owner,
     };

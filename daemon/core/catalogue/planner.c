@@ -1,52 +1,43 @@
 #include "daemon/core/catalogue/planner.h"
 
 #include <limits.h>
-#include <sys/param.h>
-
-#include "daemon/index/kdtree/chunk.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-/* One is searched while the next is filled. */
+#include "daemon/core/catalogue/kind.h"
+#include "daemon/index/kdtree/chunk.h"
+
+/* One cache entry is searched while the next is filled. */
 #define MIN_CACHE_ENTRIES 2U
-/* To stream at full speed, deliveries must be able to run ahead of the slowest batch. */
+/* To stream at full speed, transfers must be able to run ahead of the slowest batch. */
 #define AMPLE_CACHE_ENTRIES 4U
-/* Berths are all of one size, so the last chunk's may be nearly empty. */
+/* Cache entries are all of one size, so the last chunk's may be nearly empty. */
 #define MIN_CHUNKS 8U
-/* Each costs every batch a few launches. Beyond this many, they would gain little on streaming. */
+/* Each chunk costs every batch a few launches. Beyond this many, they would gain little on
+ * streaming. */
 #define MAX_RESIDENT_CHUNKS 256U
 /* A lone query waits for whole chunks: about 10 ms for each of this size. */
 #define MAX_STREAMED_CHUNK (UINT64_C(256) << 20)
 
-struct problem {
+struct placement_problem {
     struct engine *engine;
     const struct dataset_shape *shape;
-    const struct tree_shape *tree; /* the outline's, if it is of a tree */
-    device_set devices, best;
+    const struct tree_shape *tree; /* the shape's, if its kind has chunks */
+    device_set devices, best;      /* that can run it, and those of the highest rank */
     const uint64_t *room;
     unsigned stream_percent; /* of the room */
 };
 
-uint64_t plan_footprint(struct engine *engine, unsigned device, const struct dataset_shape *shape)
-{
-    return shape->kind == &inverted_kind ? shape->corpus.size
-                                         : engine->footprint(engine, device, &shape->tree);
-}
-
-static bool has_type(const struct device_caps *caps, const struct dataset_shape *shape)
-{
-    return shape->kind == &inverted_kind || shape->tree.type != SCALAR_F64 || caps->has_f64;
-}
-
-/* UINT64_MAX, if the device cannot allocate one of its arrays. */
+/* The shape's bytes on a device, or UINT64_MAX if the device cannot allocate one of its arrays. */
 static uint64_t size_on(struct engine *engine, unsigned device, const struct dataset_shape *shape)
 {
     if (shape->kind->measure(shape).largest_part > engine->devices[device].largest_part)
         return UINT64_MAX;
-    return plan_footprint(engine, device, shape);
+    return kind_ops(shape->kind)->footprint(engine, device, shape);
 }
 
-static bool plan_whole(struct plan *plan, const struct problem *problem)
+static bool plan_whole(struct plan *plan, const struct placement_problem *problem)
 {
     *plan = (struct plan){0};
     EACH_DEVICE (device, problem->devices) {
@@ -61,23 +52,25 @@ static bool plan_whole(struct plan *plan, const struct problem *problem)
 
 /* ---- Chunks ---- */
 
-static uint64_t cache_entry_size(const struct problem *problem, unsigned device, uint32_t leaves)
+static uint64_t cache_entry_size(const struct placement_problem *problem, unsigned device,
+                                 uint32_t leaves)
 {
     const struct dataset_shape chunk =
         dataset_shape_of_tree(chunk_shape(problem->tree, leaves, 0), 0);
     return size_on(problem->engine, device, &chunk);
 }
 
-/* Gives each device as many berths as that percentage of its room holds, if that is enough to work
- * with. Returns how many the best have in all. */
-static uint32_t cut(struct placement *placement, const struct problem *problem, uint32_t leaves,
-                    unsigned percent)
+/* Gives each device as many cache entries as that percentage of its room holds, if that is enough
+ * to work with. Returns how many the best devices have in all. */
+static uint32_t cut_into_chunks(struct placement *placement,
+                                const struct placement_problem *problem, uint32_t leaves,
+                                unsigned percent)
 {
-    uint64_t map = chunk_top_tree_shape(problem->tree, leaves).size;
+    uint64_t top_tree = chunk_top_tree_shape(problem->tree, leaves).size;
     *placement =
         (struct placement){.chunks = chunk_count(problem->tree, leaves), .chunk_leaves = leaves};
     EACH_DEVICE (device, problem->devices) {
-        uint64_t room = problem->room[device] - MIN(map, problem->room[device]);
+        uint64_t room = problem->room[device] - MIN(top_tree, problem->room[device]);
         uint64_t size = cache_entry_size(problem, device, leaves);
         if (room / size < MIN_CACHE_ENTRIES)
             continue;
@@ -99,11 +92,11 @@ static uint32_t largest_chunk(const struct tree_shape *shape)
     return leaves;
 }
 
-static bool plan_resident(struct placement *placement, const struct problem *problem)
+static bool plan_resident(struct placement *placement, const struct placement_problem *problem)
 {
     for (uint32_t leaves = largest_chunk(problem->tree);
          leaves > 0 && chunk_count(problem->tree, leaves) <= MAX_RESIDENT_CHUNKS; leaves /= 2) {
-        uint32_t cache_entries = cut(placement, problem, leaves, 100);
+        uint32_t cache_entries = cut_into_chunks(placement, problem, leaves, 100);
         if (cache_entries < placement->chunks)
             continue;
         EACH_DEVICE (device, placement->devices & problem->best) {
@@ -116,7 +109,7 @@ static bool plan_resident(struct placement *placement, const struct problem *pro
     return false;
 }
 
-static bool streams_well(const struct placement *placement, const struct problem *problem)
+static bool streams_well(const struct placement *placement, const struct placement_problem *problem)
 {
     bool any = false;
     EACH_DEVICE (device, placement->devices & problem->best)
@@ -126,13 +119,13 @@ static bool streams_well(const struct placement *placement, const struct problem
 }
 
 /* The largest chunks that stream well, or else the smallest that have room. */
-static bool plan_streamed(struct placement *placement, const struct problem *problem)
+static bool plan_streamed(struct placement *placement, const struct placement_problem *problem)
 {
     bool found = false;
     for (uint32_t leaves = largest_chunk(problem->tree);
          leaves > 0 && chunk_count(problem->tree, leaves) <= MAX_CHUNKS; leaves /= 2) {
         struct placement smaller;
-        if (cut(&smaller, problem, leaves, problem->stream_percent) == 0)
+        if (cut_into_chunks(&smaller, problem, leaves, problem->stream_percent) == 0)
             continue;
         *placement = smaller;
         found = true;
@@ -142,7 +135,7 @@ static bool plan_streamed(struct placement *placement, const struct problem *pro
     return found;
 }
 
-static bool plan_chunks(struct plan *plan, const struct problem *problem)
+static bool plan_chunks(struct plan *plan, const struct placement_problem *problem)
 {
     struct placement *placement = &plan->placement;
     *plan = (struct plan){0};
@@ -161,12 +154,12 @@ static bool plan_chunks(struct plan *plan, const struct problem *problem)
 static bool solve(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
                   device_set devices, const uint64_t *room, unsigned stream_percent)
 {
-    struct problem problem = {engine, shape, &shape->tree, .room = room,
-                              .stream_percent = stream_percent};
+    struct placement_problem problem = {engine, shape, &shape->tree, .room = room,
+                                        .stream_percent = stream_percent};
     int rank = INT_MIN;
     EACH_DEVICE (device, devices) {
         const struct device_caps *caps = &engine->devices[device];
-        if (!has_type(caps, shape))
+        if (!kind_ops(shape->kind)->runs_on(caps, shape))
             continue;
         problem.devices |= device_bit(device);
         if (caps->rank > rank)
@@ -175,7 +168,7 @@ static bool solve(struct plan *plan, struct engine *engine, const struct dataset
         problem.best |= caps->rank == rank ? device_bit(device) : 0;
     }
     return plan_whole(plan, &problem) ||
-           (shape->kind == &kdtree_kind && plan_chunks(plan, &problem));
+           (kind_ops(shape->kind)->has_chunks && plan_chunks(plan, &problem));
 }
 
 bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
@@ -184,38 +177,44 @@ bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_sh
     return solve(plan, engine, shape, devices, room, 50);
 }
 
-bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
-               device_set devices, const uint64_t room[MAX_DEVICES])
+/* Like plan_make(), for room that is the index's alone: a stream may take all of it. */
+static bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
+                      device_set devices, const uint64_t room[MAX_DEVICES])
 {
     return solve(plan, engine, shape, devices, room, 100);
 }
 
-uint64_t plan_min_room(struct engine *engine, unsigned device, const struct dataset_shape *shape)
+/* The least room in which that device alone can serve the index, or UINT64_MAX. */
+static uint64_t plan_min_room(struct engine *engine, unsigned device,
+                              const struct dataset_shape *shape)
 {
-    if (!has_type(&engine->devices[device], shape))
+    if (!kind_ops(shape->kind)->runs_on(&engine->devices[device], shape))
         return UINT64_MAX;
-    uint64_t least = size_on(engine, device, shape);
-    if (shape->kind == &inverted_kind)
-        return least;
+    uint64_t min_room = size_on(engine, device, shape);
+    if (!kind_ops(shape->kind)->has_chunks)
+        return min_room;
     const struct tree_shape *tree = &shape->tree;
-    const struct problem problem = {.engine = engine, .tree = tree};
+    const struct placement_problem problem = {.engine = engine, .tree = tree};
     for (uint32_t leaves = largest_chunk(tree);
          leaves > 0 && chunk_count(tree, leaves) <= MAX_CHUNKS; leaves /= 2) {
         uint64_t entry = cache_entry_size(&problem, device, leaves);
         if (entry < UINT64_MAX)
-            least = MIN(least, chunk_top_tree_shape(tree, leaves).size + MIN_CACHE_ENTRIES * entry);
+            min_room =
+                MIN(min_room, chunk_top_tree_shape(tree, leaves).size + MIN_CACHE_ENTRIES * entry);
     }
-    return least;
+    return min_room;
 }
+
+/* ---- Joint plans ---- */
 
 /* Sharing indexes out among several devices is bin packing, so the search needs an end. */
 #define MAX_BACKTRACKS (1U << 18)
 
 struct packing_item {
     struct plan_request *request;
-    uint64_t least[MAX_DEVICES]; /* that can serve it on each device, or UINT64_MAX */
-    uint64_t smallest;           /* of those */
-    unsigned device;             /* where the search has put it */
+    uint64_t min_room[MAX_DEVICES]; /* that can serve it on each device, or UINT64_MAX */
+    uint64_t smallest;              /* of those rooms */
+    unsigned device;                /* where the search has put it */
 };
 
 struct packing {
@@ -226,8 +225,6 @@ struct packing {
     struct packing_item *items;   /* in order of priority */
     struct packing_item *scratch; /* as many, for the search */
 };
-
-/* ---- Granting ---- */
 
 static struct reservation reservation_of(const struct plan_request *request)
 {
@@ -269,7 +266,7 @@ static device_set devices_in(const uint64_t bytes[MAX_DEVICES])
     return devices;
 }
 
-/* ---- As before ---- */
+/* ---- Each index as it was before the restart ---- */
 
 static bool grant_former(struct packing *self, struct plan_request *request)
 {
@@ -296,23 +293,23 @@ static void grant_all_former(struct packing *self)
         grant(self, self->items[i].request, &(struct plan){0});
 }
 
-/* ---- At the least ---- */
+/* ---- Each index in the least room ---- */
 
 /* Moves the item on to the first device from its own that has room. The fastest come first. */
 static bool find_device(const struct packing *self, struct packing_item *item,
                         const struct reservation *room)
 {
     while (item->device < self->engine->device_count &&
-           item->least[item->device] > room->devices[item->device])
+           item->min_room[item->device] > room->devices[item->device])
         item->device++;
     return item->device < self->engine->device_count;
 }
 
-static void grant_least(struct packing *self, const struct packing_item *item)
+static void grant_min_room(struct packing *self, const struct packing_item *item)
 {
     struct plan plan;
     if (plan_fill(&plan, self->engine, &item->request->shape, device_bit(item->device),
-                  item->least))
+                  item->min_room))
         grant(self, item->request, &plan);
 }
 
@@ -323,14 +320,14 @@ static int by_falling_size(const void *first, const void *second)
 }
 
 /* Finds a device for each item, by first-fit decreasing with backtracking. */
-static bool search(const struct packing *self, struct packing_item *items, size_t count)
+static bool pack(const struct packing *self, struct packing_item *items, size_t count)
 {
     struct reservation room = self->stats.budget.limit;
     qsort(items, count, sizeof *items, by_falling_size);
     unsigned backtracks = 0;
     for (struct packing_item *item = items; item < items + count;) {
         if (find_device(self, item, &room)) {
-            room.devices[item->device] -= item->least[item->device];
+            room.devices[item->device] -= item->min_room[item->device];
             item++;
             continue;
         }
@@ -338,7 +335,7 @@ static bool search(const struct packing *self, struct packing_item *items, size_
             return false;
         item->device = 0;
         item--;
-        room.devices[item->device] += item->least[item->device];
+        room.devices[item->device] += item->min_room[item->device];
         item->device++;
     }
     return true;
@@ -357,10 +354,10 @@ static void repack_with(struct packing *self, const struct packing_item *newcome
         spare -= item->smallest;
         self->scratch[count++] = *item;
     }
-    if (!search(self, self->scratch, count))
+    if (!pack(self, self->scratch, count))
         return;
     for (size_t i = 0; i < count; i++)
-        grant_least(self, &self->scratch[i]);
+        grant_min_room(self, &self->scratch[i]);
 }
 
 static void add(struct packing *self, const struct packing_item *item)
@@ -370,7 +367,7 @@ static void add(struct packing *self, const struct packing_item *item)
     const struct reservation room = room_for(self, item->request);
     struct packing_item placed = *item;
     if (find_device(self, &placed, &room))
-        grant_least(self, &placed);
+        grant_min_room(self, &placed);
     else
         repack_with(self, item);
 }
@@ -384,7 +381,7 @@ static void improve(struct packing *self, struct plan_request *request, bool may
         return;
     const struct reservation room = room_for(self, request);
     struct plan plan;
-    /* The second is for one that has found room only on a slower device. */
+    /* The second plan is for an index that has found room only on a slower device. */
     if (!plan_make(&plan, self->engine, &request->shape, self->devices, room.devices) &&
         !plan_make(&plan, self->engine, &request->shape, request->plan.placement.devices,
                    room.devices))
@@ -394,7 +391,7 @@ static void improve(struct packing *self, struct plan_request *request, bool may
         grant(self, request, &plan);
 }
 
-/* ---- The whole ---- */
+/* ---- The joint plan ---- */
 
 static void add_items(struct packing *self, struct list *requests, bool with_former)
 {
@@ -406,11 +403,11 @@ static void add_items(struct packing *self, struct list *requests, bool with_for
         struct packing_item *item = &self->items[self->count++];
         *item = (struct packing_item){request, .smallest = UINT64_MAX};
         EACH_DEVICE (device, engine_devices(self->engine)) {
-            uint64_t least = plan_min_room(self->engine, device, &request->shape);
+            uint64_t min_room = plan_min_room(self->engine, device, &request->shape);
             bool is_possible = (self->devices & device_bit(device)) != 0 &&
-                               least <= self->stats.budget.limit.devices[device];
-            item->least[device] = is_possible ? least : UINT64_MAX;
-            item->smallest = MIN(item->smallest, item->least[device]);
+                               min_room <= self->stats.budget.limit.devices[device];
+            item->min_room[device] = is_possible ? min_room : UINT64_MAX;
+            item->smallest = MIN(item->smallest, item->min_room[device]);
         }
     }
 }

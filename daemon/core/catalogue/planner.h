@@ -1,23 +1,21 @@
-/* Decides where an index goes, from its shape and the room on each device. In order of choice:
+/* The planner decides where an index goes, from its shape and the room on each device. In order of
+ * choice:
  *
  *   whole      on every device that it fits
  *   in chunks  that all stay on the devices, if it is too large for one, or for one allocation
  *   streamed   in chunks, through half of the room: the rest is for others, and for its successor
  *
- * Only the devices of the highest rank count in that choice. The others are its reserves. A corpus
- * is never cut into chunks. */
+ * Only the devices of the highest rank count in that choice. The others are its standbys. */
 #ifndef DAEMON_CORE_CATALOGUE_PLANNER_H
 #define DAEMON_CORE_CATALOGUE_PLANNER_H
 
 #include "daemon/core/catalogue/catalogue.h"
-#include "daemon/engine/engine.h"
 
 struct plan {
     struct placement placement;
-    uint64_t bytes[MAX_DEVICES]; /* that it takes on each device */
+    uint64_t bytes[MAX_DEVICES]; /* that the index takes on each device */
 };
 
-/* Whether it takes no more than that on any device. */
 static inline bool plan_fits(const struct plan *plan, const uint64_t room[MAX_DEVICES])
 {
     bool fits = true;
@@ -26,21 +24,11 @@ static inline bool plan_fits(const struct plan *plan, const uint64_t room[MAX_DE
     return fits;
 }
 
-/* The memory that all of it would take on that device. */
-uint64_t plan_footprint(struct engine *engine, unsigned device, const struct dataset_shape *shape);
-
-/* Returns false if there is no room for it in any way. */
+/* Returns false if there is no room for the index in any way. */
 bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
                device_set devices, const uint64_t room[MAX_DEVICES]);
 
-/* As plan_make(), for room that is the index's alone: a stream may take all of it. */
-bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
-               device_set devices, const uint64_t room[MAX_DEVICES]);
-
-/* The least room in which that device alone can serve it, or UINT64_MAX. */
-uint64_t plan_min_room(struct engine *engine, unsigned device, const struct dataset_shape *shape);
-
-/* Places many indexes together, so that none takes the room that another needs.
+/* ---- Many indexes together, so that none takes the room that another needs ----
  *
  * If all fit in the device memory that they had before, they start from that. Any other starts from
  * the least that can serve it, on one device, and the rest shrink to their least if that makes room
@@ -61,7 +49,7 @@ static inline bool plan_request_is_granted(const struct plan_request *request)
 }
 
 /* Plans a list of requests within the limits of an empty catalogue. Where not all can have the
- * best, those with a former claim come first, and then the earlier. It fails only for lack of
+ * best, those that have served before come first, and then the earlier. Fails only for lack of
  * memory to work in. */
 bool plan_jointly(struct list *requests, struct catalogue *catalogue, struct error *error);
 

@@ -1,5 +1,5 @@
-/* It reads every file's head, plans and claims the memory of all together, and only then reads the
- * bodies. So what serves does not depend on the order of the files. */
+/* It reads every file's header, plans and reserves the memory of all together, and only then reads
+ * the bodies. So what serves does not depend on the order of the files. */
 #include "daemon/core/catalogue/restore.h"
 
 #include <inttypes.h>
@@ -9,9 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/resources.h"
-#include "daemon/core/catalogue/migration.h"
-#include "daemon/core/catalogue/planner.h"
-#include "daemon/core/catalogue/reserve.h"
+#include "daemon/core/catalogue/kind.h"
 #include "daemon/store/index_file.h"
 
 struct restoration {
@@ -19,23 +17,23 @@ struct restoration {
     const atomic_bool *cancel;
     struct error *error;
     bool failed;
-    struct list files; /* those whose head has been read, oldest first */
+    struct list files; /* the stored indexes whose header has been read, oldest first */
 };
 
-struct index_file {
+struct stored_index {
     struct plan_request request;
     struct restoration *restoration;
-    struct index_header head;
+    struct index_header header;
     struct index *index;
-    struct index_size size; /* while it is admitted */
+    struct index_size size; /* while it is loaded */
 };
 
-static struct index_file *file_at(struct list *link)
+static struct stored_index *file_at(struct list *link)
 {
-    return CONTAINER_OF(link, struct index_file, request.link);
+    return CONTAINER_OF(link, struct stored_index, request.link);
 }
 
-static void file_destroy(struct index_file *file)
+static void file_destroy(struct stored_index *file)
 {
     list_remove(&file->request.link);
     index_release(file->index);
@@ -71,9 +69,9 @@ void restore_note_reservation(const struct core *core, const struct index *index
                      core->engine->device_count * sizeof *index->reservation.devices);
 }
 
-/* ---- Heads ---- */
+/* ---- Headers ---- */
 
-static bool read_head(struct index_file *file, struct error *error)
+static bool read_header(struct stored_index *file, struct error *error)
 {
     const struct core *core = file->restoration->core;
     struct plan_request *request = &file->request;
@@ -81,28 +79,29 @@ static bool read_head(struct index_file *file, struct error *error)
     int fd = store_read(core->store, file->index->name, error);
     if (fd < 0)
         return false;
-    bool ok = index_file_read_header(fd, &file->head, data, error);
+    bool ok = index_file_read_header(fd, &file->header, data, error);
     store_read_note(fd, request->former, sizeof request->former);
     close(fd);
     if (!ok)
         return false;
-    request->shape = file->head.shape;
+    request->shape = file->header.shape;
     request->host_bytes = dataset_shape_host_size(&request->shape, data->is_labelled);
-    return names_check_columns(data->columns, data->column_count, error) &&
-           (request->shape.kind == &inverted_kind || core_supports(core, &data->space, error));
+    const struct kind_ops *kind = kind_ops(request->shape.kind);
+    return check_column_names(data->columns, data->column_count, error) &&
+           (kind->check_support == NULL || kind->check_support(file->index, error));
 }
 
 static bool add_file(struct restoration *self, const char *name, struct error *error)
 {
-    struct index_file *file = malloc(sizeof *file);
+    struct stored_index *file = malloc(sizeof *file);
     struct index *index = file != NULL ? index_create(&self->core->catalogue, name) : NULL;
     if (index == NULL) {
         free(file);
         return error_no_memory(error);
     }
-    *file = (struct index_file){.restoration = self, .index = index};
+    *file = (struct stored_index){.restoration = self, .index = index};
     list_append(&self->files, &file->request.link);
-    if (read_head(file, error))
+    if (read_header(file, error))
         return true;
     file_destroy(file);
     return false;
@@ -114,20 +113,50 @@ static void visit(const char *name, void *context)
     struct error reason;
     if (is_over(self))
         return;
-    if (!names_check_index(name, &reason))
+    if (!check_index_name(name, &reason))
         log_warning("ignored %s/%s" STORE_SUFFIX ": %s", store_path(self->core->store), name,
                     reason.message);
     else if (!add_file(self, name, &reason))
         refuse(self, name, &reason);
 }
 
+/* ---- Migration ---- */
+
+bool migration_resize(struct migration *migration, struct dataset_shape shape)
+{
+    const struct index_size size = {.shape = shape};
+    migration->is_blocked = !index_reserve(migration->index, &size, &migration->obstacle);
+    if (!migration->is_blocked)
+        *migration->size = size;
+    return !migration->is_blocked;
+}
+
+static bool migrate(struct stored_index *file, struct error *error)
+{
+    struct index *index = file->index;
+    if (index->data.revision >= LOAD_REVISION && !file->header.is_uncentred)
+        return true;
+    struct migration migration = {index, &file->size, file->restoration->cancel,
+                                  .is_uncentred = file->header.is_uncentred};
+    if (!kind_ops(index->data.kind)->migrate(&migration, error))
+        return false;
+    if (migration.is_blocked)
+        log_warning("%s was stored with %s, so its answers may be wrong until you load it again. "
+                    "It cannot be migrated: %s",
+                    index->name, migration.defect, migration.obstacle.message);
+    else if (migration.defect != NULL)
+        log_warning("%s was stored with %s, so every start rebuilds it until you load it again",
+                    index->name, migration.defect);
+    return true;
+}
+
 /* ---- Bodies ---- */
 
-static bool is_unchanged(const struct index_file *file, int fd, struct error *error)
+static bool is_unchanged(const struct stored_index *file, int fd, struct error *error)
 {
-    struct index_header head;
+    struct index_header header;
     struct dataset data = {0};
-    bool ok = index_file_read_header(fd, &head, &data, error) &&
+    bool ok = index_file_read_header(fd, &header, &data, error) &&
               (data.generation == file->index->data.generation ||
                FAIL(error, ERROR_STORAGE, "it was replaced during the start"));
     dataset_clear(&data);
@@ -137,27 +166,27 @@ static bool is_unchanged(const struct index_file *file, int fd, struct error *er
 /* The file is opened again, since there may be more indexes than descriptors. */
 static bool read_body(void *context, struct error *error)
 {
-    struct index_file *file = context;
+    struct stored_index *file = context;
     const struct restoration *self = file->restoration;
     int fd = store_read(self->core->store, file->index->name, error);
     if (fd < 0)
         return false;
     bool ok = is_unchanged(file, fd, error) &&
-              index_file_read_body(fd, &file->head, &file->index->data, cores_available(),
+              index_file_read_body(fd, &file->header, &file->index->data, cores_available(),
                                    self->cancel, error);
     close(fd);
-    return ok && migrate(self->core, file->index, &file->head, &file->size, self->cancel, error);
+    return ok && migrate(file, error);
 }
 
-static struct index_size size_of(const struct index_file *file)
+static struct index_size size_of(const struct stored_index *file)
 {
     const struct plan_request *request = &file->request;
     return (struct index_size){request->shape,
                                .plan = plan_request_is_granted(request) ? &request->plan : NULL};
 }
 
-/* Takes the file. */
-static void restore(struct restoration *self, struct index_file *file)
+/* Loads or refuses the index, and destroys `file`. */
+static void restore(struct restoration *self, struct stored_index *file)
 {
     struct core *core = self->core;
     struct index *index = file->index;
@@ -179,7 +208,7 @@ static void restore(struct restoration *self, struct index_file *file)
 static void restore_all(struct restoration *self)
 {
     /* An index that a device fails to take looks for other room, which must not be a later one's.
-     * A claim fails only if a reload has lowered the limits, and admitting then says so. */
+     * Reserving fails only if a reload has lowered the limits, and loading then says so. */
     LIST_EACH (link, &self->files) {
         const struct index_size size = size_of(file_at(link));
         if (size.plan != NULL)
@@ -189,7 +218,7 @@ static void restore_all(struct restoration *self)
         if (!is_over(self) && plan_request_is_granted(&file_at(link)->request))
             restore(self, file_at(link));
     }
-    /* These get the room of any that proved damaged, or else the reason that a load would. */
+    /* The rest get the room of any that proved damaged, or else the reason that a load would. */
     LIST_EACH (link, &self->files) {
         if (!is_over(self))
             restore(self, file_at(link));

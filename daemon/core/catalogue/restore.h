@@ -8,8 +8,8 @@
  * that fails is one. Setting `cancel` makes it return soon. */
 bool restore_indexes(struct core *core, const atomic_bool *cancel, struct error *error);
 
-/* Notes on a stored index's file how much it has of each device, for the next start to give back.
- * It blocks. */
+/* Notes on a stored index's file how much memory it has on each device, for the next start to give
+ * back. Blocks. */
 void restore_note_reservation(const struct core *core, const struct index *index);
 
 #endif

@@ -1,124 +1,27 @@
-#include "daemon/core/catalogue/change.h"
-
+/* An upload collects rows on its loop. Once committed, it makes two trips. On the first, a builder
+ * makes the index and a draft of its file; until that is over, destroying the upload changes
+ * nothing. On the second, which cannot be cancelled, the commit thread puts both in place. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/core/catalogue/kind.h"
 #include "daemon/core/catalogue/restore.h"
-#include "daemon/server/protobuf/reply.h"
-#include <sys/resource.h>
-#include <unistd.h>
 
-static bool check_begin(const Knnd__UploadBegin *begin, struct error *error)
-{
-    if (!names_check_index(begin->name, error))
-        return false;
-    if (begin->dimensions == 0 || begin->dimensions > MAX_DIMENSIONS)
-        return FAIL(error, begin->dimensions == 0 ? ERROR_INVALID : ERROR_LIMIT,
-                    "an index has 1 to %d dimensions, not %u", MAX_DIMENSIONS, begin->dimensions);
-    if (begin->n_columns != 0 && begin->n_columns != begin->dimensions)
-        return FAIL(error, ERROR_INVALID, "there are %zu column names for %u dimensions",
-                    begin->n_columns, begin->dimensions);
-    if (begin->n_box != 0 && begin->n_box != begin->dimensions)
-        return FAIL(error, ERROR_INVALID, "the box has %zu sides for %u dimensions", begin->n_box,
-                    begin->dimensions);
-    if (begin->ignore_case && begin->dtype != KNND__DTYPE__DTYPE_TOKENS &&
-        begin->dtype != KNND__DTYPE__DTYPE_TEXT)
-        return FAIL(error, ERROR_INVALID, "only tokens and text have a case to ignore");
-    if (begin->expected_rows > MAX_ROWS)
-        return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows, not %" PRIu64, MAX_ROWS,
-                    begin->expected_rows);
-    return names_check_columns(begin->columns, begin->n_columns, error);
-}
-
-static bool check_owner(struct catalogue *catalogue, struct owner_id owner, struct error *error)
-{
-    if (!owner_is_set(owner))
-        return FAIL(error, ERROR_INVALID, "a temporary index needs an owner");
-    return catalogue_has_owner(catalogue, owner, error);
-}
-
-/* Memory is claimed as rows arrive, so that their build is sure of it. */
-static bool reserve(struct upload *upload, struct error *error)
-{
-    upload->size = upload->harvest->size(upload);
-    return index_reserve(upload->index, &upload->size, error);
-}
-
-struct task *upload_create(struct core *core, const Knnd__UploadBegin *begin, struct owner_id owner,
-                           const char *client, struct error *error)
-{
-    if (!check_begin(begin, error) ||
-        (begin->temporary && !check_owner(&core->catalogue, owner, error)))
-        return NULL;
-
-    struct upload *upload = malloc(sizeof *upload);
-    struct index *index = upload ? index_create(&core->catalogue, begin->name) : NULL;
-    if (index == NULL) {
-        free(upload);
-        error_no_memory(error);
-        return NULL;
-    }
-    *upload = (struct upload){
-        .task.kind = &commit_kind,
-        .core = core,
-        .index = index,
-        .replaces = begin->temporary ? NO_OWNER : owner,
-        .harvest =
-            begin->metric == KNND__METRIC__METRIC_MATCH ? &harvest_of_records : &harvest_of_points,
-    };
-    snprintf(upload->client, sizeof upload->client, "%s", client);
-    core->load.uploads++;
-    index->owner = begin->temporary ? owner : NO_OWNER;
-    index->data.is_labelled = begin->labelled;
-    if (!dataset_name_columns(&index->data, begin->columns, begin->n_columns, error) ||
-        !upload->harvest->begin(upload, begin, error) || !reserve(upload, error)) {
-        commit_kind.destroy(&upload->task);
-        return NULL;
-    }
-    return &upload->task;
-}
-
-/* For the rows from `first` up to `end`. */
-static bool append_labels(struct upload *upload, const ProtobufCBinaryData *labels, size_t first,
-                          size_t end, struct error *error)
-{
-    struct dataset *data = &upload->index->data;
-    if (!data->is_labelled)
-        return labels->len == 0 ||
-               FAIL(error, ERROR_INVALID, "the piece has labels, but the upload is not labelled");
-    if (labels->len != (end - first) * sizeof(int64_t))
-        return FAIL(error, ERROR_INVALID,
-                    "%zu bytes of labels are not an int64 for each of %zu rows", labels->len,
-                    end - first);
-    if (end > upload->label_capacity) {
-        int64_t *grown = realloc(data->labels, (end + end / 2) * sizeof *grown);
-        if (grown == NULL)
-            return error_no_memory(error);
-        data->labels = grown;
-        upload->label_capacity = end + end / 2;
-    }
-    if (end > first)
-        memcpy(data->labels + first, labels->data, labels->len);
-    return true;
-}
-
-bool upload_append(struct task *task, const Knnd__UploadPiece *piece, struct error *error)
-{
-    struct upload *upload = upload_of(task);
-    uint32_t first = upload->size.shape.rows;
-    return upload->harvest->append(upload, piece, error) && reserve(upload, error) &&
-           append_labels(upload, &piece->labels, first, upload->size.shape.rows, error);
-}
-
-/* Builds use every core, so they must yield to the threads that answer queries. */
+/* Builds use every CPU, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10
 
-static void come_home(struct upload *upload, bool ok)
+static struct upload *upload_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct upload, task);
+}
+
+static void post_outcome(struct upload *upload, bool ok)
 {
     upload->failed = !ok;
     if (!ok && upload->error.code != ERROR_CANCELLED)
@@ -136,7 +39,7 @@ static bool make_index(struct upload *upload, struct error *error)
     if (upload->cancel)
         return FAIL(error, ERROR_CANCELLED, "the build was cancelled");
     index->data.revision = LOAD_REVISION;
-    if (!upload->harvest->build(upload, error))
+    if (!upload->kind->build(upload, error))
         return false;
     return core->store == NULL || owner_is_set(index->owner) ||
            (upload->draft = store_draft(core->store, &index->data, &upload->cancel, error));
@@ -146,13 +49,14 @@ static void build(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILD_NICENESS); /* its threads inherit this */
-    come_home(upload, make_index(upload, &upload->error));
+    post_outcome(upload, make_index(upload, &upload->error));
 }
 
-/* ---- On the clerk ---- */
+/* ---- On the commit thread ---- */
 
 /* An empty load is more often a failed pipe or filter than a wish to lose the owner's index. */
-static bool spares_points(const struct upload *upload, struct owner_id owner, struct error *error)
+static bool check_not_emptying(const struct upload *upload, struct owner_id owner,
+                               struct error *error)
 {
     const struct index *index = upload->index;
     if (!index->is_empty)
@@ -179,7 +83,7 @@ static bool may_publish(const struct upload *upload, struct error *error)
     const struct index *index = upload->index;
     if (owner_is_set(index->owner) && !catalogue_has_owner(index->catalogue, index->owner, error))
         return false;
-    return spares_points(upload, index->owner, error);
+    return check_not_emptying(upload, index->owner, error);
 }
 
 static bool publish(struct upload *upload, struct error *error)
@@ -209,9 +113,9 @@ static bool take_effect(struct upload *upload, struct error *error)
 {
     const struct index *index = upload->index;
     bool replaces_temporary = owner_is_set(upload->replaces);
-    if (replaces_temporary && !spares_points(upload, upload->replaces, error))
+    if (replaces_temporary && !check_not_emptying(upload, upload->replaces, error))
         return false;
-    /* One that a later change overtook counts as replaced by it, and succeeds unlisted. */
+    /* An index that a later change superseded counts as replaced by it, and succeeds unlisted. */
     if (!index->superseded && !publish(upload, error))
         return false;
     if (replaces_temporary)
@@ -219,20 +123,20 @@ static bool take_effect(struct upload *upload, struct error *error)
     return true;
 }
 
-static void settle(struct job *job)
+static void commit(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
-    come_home(upload, take_effect(upload, &upload->error));
+    post_outcome(upload, take_effect(upload, &upload->error));
 }
 
-/* ---- On the loop ---- */
+/* ---- The task ---- */
 
 static void submit(struct task *task)
 {
     struct upload *upload = upload_of(task);
     task->is_irrevocable = upload->index->device_index != NULL;
     if (task->is_irrevocable) {
-        upload->job.run = settle;
+        upload->job.run = commit;
         pool_submit(upload->core->commit_thread, &upload->job);
     } else {
         index_commit(upload->index, dataset_shape_points(&upload->size.shape) == 0);
@@ -247,17 +151,15 @@ static bool cancel(struct task *task)
     return false;
 }
 
-static enum progress complete(struct task *task, struct frame **reply)
+static enum progress complete(struct task *task)
 {
     struct upload *upload = upload_of(task);
-    if (upload->failed) {
-        task->outcome = upload->error.code;
-        *reply = reply_error(task->id, &upload->error);
-    } else if (task->is_irrevocable) {
-        *reply = reply_index(task->id, false, upload->index);
-    } else {
+    if (upload->failed)
+        task_fail(task, &upload->error);
+    else if (task->is_irrevocable)
+        index_describe(upload->index, &task->sink, false);
+    else
         return PROGRESS_SILENT;
-    }
     return PROGRESS_DONE;
 }
 
@@ -265,8 +167,7 @@ static void dispose(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     draft_discard(upload->draft);
-    points_clear(&upload->points);
-    records_clear(&upload->records);
+    upload->kind->clear(upload);
     free(upload);
 }
 
@@ -279,11 +180,120 @@ static void destroy(struct task *task)
     pool_submit(upload->core->reaper, &upload->job);
 }
 
-/* Its placement is the builder's to choose and to change. */
+/* Any device, as the builder may still choose and change the placement. */
 static device_set devices_awaited(struct task *task)
 {
     return engine_devices(upload_of(task)->core->engine);
 }
 
-const struct task_ops commit_kind = {REQUEST_COMMIT, submit,  cancel,
-                                     complete,       destroy, devices_awaited};
+static const struct task_ops commit_task_ops = {
+    .kind = REQUEST_COMMIT,
+    .submit = submit,
+    .cancel = cancel,
+    .complete = complete,
+    .destroy = destroy,
+    .devices_awaited = devices_awaited,
+};
+
+/* ---- Collecting rows ---- */
+
+static bool check_spec(const struct upload_spec *spec, struct error *error)
+{
+    if (!check_index_name(spec->name, error))
+        return false;
+    if (spec->dimensions == 0 || spec->dimensions > MAX_DIMENSIONS)
+        return FAIL(error, spec->dimensions == 0 ? ERROR_INVALID : ERROR_LIMIT,
+                    "an index has 1 to %d dimensions, not %u", MAX_DIMENSIONS, spec->dimensions);
+    if (spec->column_count != 0 && spec->column_count != spec->dimensions)
+        return FAIL(error, ERROR_INVALID, "there are %zu column names for %u dimensions",
+                    spec->column_count, spec->dimensions);
+    if (spec->box_count != 0 && spec->box_count != spec->dimensions)
+        return FAIL(error, ERROR_INVALID, "the box has %zu sides for %u dimensions",
+                    spec->box_count, spec->dimensions);
+    if (spec->ignore_case && spec->dtype != DTYPE_TOKENS && spec->dtype != DTYPE_TEXT)
+        return FAIL(error, ERROR_INVALID, "only tokens and text have a case to ignore");
+    if (spec->expected_rows > MAX_ROWS)
+        return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows, not %" PRIu64, MAX_ROWS,
+                    spec->expected_rows);
+    return check_column_names(spec->columns, spec->column_count, error);
+}
+
+static bool check_owner(struct catalogue *catalogue, struct owner_id owner, struct error *error)
+{
+    if (!owner_is_set(owner))
+        return FAIL(error, ERROR_INVALID, "a temporary index needs an owner");
+    return catalogue_has_owner(catalogue, owner, error);
+}
+
+/* Memory is reserved as rows arrive, so that their build is sure of it. */
+static bool reserve(struct upload *upload, struct error *error)
+{
+    upload->size = upload->kind->size_so_far(upload);
+    return index_reserve(upload->index, &upload->size, error);
+}
+
+struct task *upload_create(struct core *core, const struct upload_spec *spec, const char *client,
+                           struct error *error)
+{
+    if (!check_spec(spec, error) ||
+        (spec->is_temporary && !check_owner(&core->catalogue, spec->owner, error)))
+        return NULL;
+
+    struct upload *upload = malloc(sizeof *upload);
+    struct index *index = upload ? index_create(&core->catalogue, spec->name) : NULL;
+    if (index == NULL) {
+        free(upload);
+        error_no_memory(error);
+        return NULL;
+    }
+    index->data.kind = spec->metric == METRIC_CODE_MATCH ? &inverted_kind : &kdtree_kind;
+    *upload = (struct upload){
+        .task.ops = &commit_task_ops,
+        .core = core,
+        .index = index,
+        .replaces = spec->is_temporary ? NO_OWNER : spec->owner,
+        .kind = kind_ops(index->data.kind),
+    };
+    snprintf(upload->client, sizeof upload->client, "%s", client);
+    core->load.uploads++;
+    index->owner = spec->is_temporary ? spec->owner : NO_OWNER;
+    index->data.is_labelled = spec->is_labelled;
+    if (!dataset_name_columns(&index->data, spec->columns, spec->column_count, error) ||
+        !upload->kind->begin(upload, spec, error) || !reserve(upload, error)) {
+        destroy(&upload->task);
+        return NULL;
+    }
+    return &upload->task;
+}
+
+/* Appends the labels of the rows from `first` up to `end`. */
+static bool append_labels(struct upload *upload, struct bytes labels, size_t first, size_t end,
+                          struct error *error)
+{
+    struct dataset *data = &upload->index->data;
+    if (!data->is_labelled)
+        return labels.size == 0 ||
+               FAIL(error, ERROR_INVALID, "the piece has labels, but the upload is not labelled");
+    if (labels.size != (end - first) * sizeof(int64_t))
+        return FAIL(error, ERROR_INVALID,
+                    "%zu bytes of labels are not an int64 for each of %zu rows", labels.size,
+                    end - first);
+    if (end > upload->label_capacity) {
+        int64_t *grown = realloc(data->labels, (end + end / 2) * sizeof *grown);
+        if (grown == NULL)
+            return error_no_memory(error);
+        data->labels = grown;
+        upload->label_capacity = end + end / 2;
+    }
+    if (end > first)
+        memcpy(data->labels + first, labels.data, labels.size);
+    return true;
+}
+
+bool upload_append(struct task *task, const struct upload_piece *piece, struct error *error)
+{
+    struct upload *upload = upload_of(task);
+    uint32_t first = upload->size.shape.rows;
+    return upload->kind->append(upload, piece, error) && reserve(upload, error) &&
+           append_labels(upload, piece->labels, first, upload->size.shape.rows, error);
+}

@@ -1,22 +1,23 @@
-/* Histograms of an index's columns. They go to the device as one chart, in one trip. */
+/* Histograms of an index's columns. All go to the device as one query, in one step. */
 #include <string.h>
 
-#include "daemon/core/queries/question.h"
+#include "daemon/core/queries/search.h"
 #include "daemon/index/histogram.h"
 
-/* More than a Tally's size beyond its counts. */
-#define TALLY_ENVELOPE 32
-
-struct columns {
+struct histogram_search {
     struct search search;
     struct histogram_writer writer;
-    /* Room to make the reply in, for each gauge. */
-    Knnd__Tally *tallies, **listed;
+    struct bin_counts *columns; /* room for the result's */
 };
 
-static struct columns *columns_of(struct search *search)
+static struct histogram_search *histogram_search_of(struct search *search)
 {
-    return CONTAINER_OF(search, struct columns, search);
+    return CONTAINER_OF(search, struct histogram_search, search);
+}
+
+static uint32_t count_bins(const struct column_bins *bins)
+{
+    return (uint32_t)(count_edges(bins->edges) - 1);
 }
 
 /* ---- Checking ---- */
@@ -33,22 +34,17 @@ static bool check_column(const struct index *index, uint32_t column, bool taken[
     return taken[column] = true;
 }
 
-static uint32_t count_bins(const Knnd__Bins *bins)
-{
-    return (uint32_t)(edges_count(&bins->edges) - 1);
-}
-
-/* Sets how many there are in all. */
-static bool check_bins(const struct index *index, const Knnd__Histogram *asked, size_t *total,
+/* Sets `total` to the number of bins in all columns. */
+static bool check_bins(const struct index *index, const struct histogram_spec *spec, size_t *total,
                        struct error *error)
 {
     bool taken[MAX_DIMENSIONS] = {false};
     *total = 0;
-    for (size_t i = 0; i < asked->n_bins; i++) {
-        const Knnd__Bins *bins = asked->bins[i];
+    for (size_t i = 0; i < spec->bins_count; i++) {
+        const struct column_bins *bins = &spec->bins[i];
         if (!check_column(index, bins->column, taken, "bins", error))
             return false;
-        if (!edges_check(&bins->edges, error)) {
+        if (!check_edges(bins->edges, error)) {
             error_wrap(error, "column %u", bins->column);
             return false;
         }
@@ -60,12 +56,12 @@ static bool check_bins(const struct index *index, const Knnd__Histogram *asked, 
     return *total > 0 || FAIL(error, ERROR_INVALID, "the histogram has no bins");
 }
 
-static bool check_ranges(const struct index *index, const Knnd__Histogram *asked,
+static bool check_ranges(const struct index *index, const struct histogram_spec *spec,
                          struct error *error)
 {
     bool taken[MAX_DIMENSIONS] = {false};
-    for (size_t i = 0; i < asked->n_where; i++) {
-        const Knnd__Range *range = asked->where[i];
+    for (size_t i = 0; i < spec->range_count; i++) {
+        const struct column_range *range = &spec->ranges[i];
         if (!check_column(index, range->column, taken, "a range", error))
             return false;
         if (!(range->low < range->high))
@@ -76,101 +72,101 @@ static bool check_ranges(const struct index *index, const Knnd__Histogram *asked
     return true;
 }
 
-/* ---- The question ---- */
+/* ---- The handler ---- */
 
-static bool make_room(struct columns *self, const Knnd__Histogram *asked, size_t results,
-                      struct error *error)
+/* Writes the device's form of the spec, which has been checked. */
+static bool write_query(struct histogram_search *self, const struct histogram_spec *spec,
+                        size_t bins, struct error *error)
 {
     struct search *search = &self->search;
-    size_t bin_specs = asked->n_bins;
+    struct histogram_writer *writer = &self->writer;
+    size_t results = bins + spec->bins_count * SPARE_RESULTS;
     search->item.element_size = histogram_query_size(
-        &(struct histogram_query){(uint32_t)bin_specs, (uint32_t)asked->n_where});
+        &(struct histogram_query){(uint32_t)spec->bins_count, (uint32_t)spec->range_count});
     if (!search_allocate(search,
-                         results * sizeof(uint64_t) + search->item.element_size +
-                             bin_specs * (sizeof(Knnd__Tally) + sizeof(Knnd__Tally *)),
+                         spec->bins_count * sizeof *self->columns + results * sizeof(uint64_t) +
+                             search->item.element_size,
                          error))
         return false;
-    self->writer.edges = search->extra;
-    self->writer.query = (struct histogram_query *)(self->writer.edges + results);
-    self->tallies = (Knnd__Tally *)((char *)self->writer.query + search->item.element_size);
-    self->listed = (Knnd__Tally **)(self->tallies + bin_specs);
-    *self->writer.query = (struct histogram_query){0};
+
+    self->columns = search->extra;
+    writer->space = &search->item.index->data.space;
+    writer->edges = (uint64_t *)(self->columns + spec->bins_count);
+    writer->query = (struct histogram_query *)(writer->edges + results);
+    *writer->query = (struct histogram_query){0};
+    for (size_t i = 0; i < spec->bins_count; i++)
+        histogram_add_bins(writer, spec->bins[i].column, spec->bins[i].edges.data,
+                           count_bins(&spec->bins[i]));
+    for (size_t i = 0; i < spec->range_count; i++)
+        histogram_add_filter(writer, spec->ranges[i].column, spec->ranges[i].low,
+                             spec->ranges[i].high);
     return true;
 }
 
-static bool start(struct search *search, const Knnd__Request *request, struct error *error)
+static bool start(struct search *search, const void *any_spec, struct error *error)
 {
-    struct columns *self = columns_of(search);
-    const Knnd__Histogram *asked = request->histogram;
+    struct histogram_search *self = histogram_search_of(search);
+    const struct histogram_spec *spec = any_spec;
     const struct index *index = search->item.index;
-    const struct space *space = &index->data.space;
-    if (!space_keeps_columns(space))
+    if (!space_keeps_columns(&index->data.space))
         return FAIL(error, ERROR_INVALID,
                     "index '%s' is a %s index, which keeps directions and not its columns' values: "
                     "load them with another metric for a histogram",
-                    index->name, metric_name(space->metric));
+                    index->name, metric_name(index->data.space.metric));
     size_t bins;
-    if (!check_bins(index, asked, &bins, error) || !check_ranges(index, asked, error) ||
-        !make_room(self, asked, bins + asked->n_bins * SPARE_RESULTS, error))
+    if (!check_bins(index, spec, &bins, error) || !check_ranges(index, spec, error) ||
+        !write_query(self, spec, bins, error))
         return false;
 
-    self->writer.space = space;
-    for (size_t i = 0; i < asked->n_bins; i++)
-        histogram_add_bins(&self->writer, asked->bins[i]->column, asked->bins[i]->edges.data,
-                           count_bins(asked->bins[i]));
-    for (size_t i = 0; i < asked->n_where; i++)
-        histogram_add_filter(&self->writer, asked->where[i]->column, asked->where[i]->low,
-                             asked->where[i]->high);
+    search->count = 1;
     search->task.work = bins;
     search->item.op = &histogram_op;
     search->item.group.k = self->writer.results;
-    search->item.group.max_key =
-        asked->n_bins + asked->n_where; /* its pace goes by what it reads */
+    /* The op does not read this. It keys the batcher's estimate by the columns that are read. */
+    search->item.group.max_key = spec->bins_count + spec->range_count;
     return true;
 }
 
 static size_t plan(struct search *search)
 {
-    const struct histogram_writer *writer = &columns_of(search)->writer;
+    const struct histogram_writer *writer = &histogram_search_of(search)->writer;
     search->item.queries = 1;
-    return writer->results * sizeof(uint64_t) + (size_t)writer->query->bin_specs * TALLY_ENVELOPE;
+    return writer->results * sizeof(uint64_t) +
+           writer->query->bin_specs * sizeof(struct bin_counts);
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct histogram_writer *writer = &columns_of(search)->writer;
+    const struct histogram_writer *writer = &histogram_search_of(search)->writer;
     const struct work_item *item = &search->item;
-    memcpy(item->slice.coordinates, writer->query, item->element_size);
+    memcpy(item->slice.input, writer->query, item->element_size);
     memcpy(batch->edges + item->slice.first_result, writer->edges,
            writer->results * sizeof *writer->edges);
 }
 
-static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
+static void answer(struct search *search, struct batch *batch, void *scratch)
 {
     (void)scratch;
-    struct columns *self = columns_of(search);
-    const struct histogram_query *chart = self->writer.query;
-    uint64_t *totals = batch->totals + search->item.slice.first_result;
-    for (uint32_t i = 0; i < chart->bin_specs; i++) {
-        uint32_t results = histogram_bin_specs(chart)[i].results;
-        Knnd__Tally *column = self->listed[i] = &self->tallies[i];
-        knnd__tally__init(column);
-        column->below = totals[BIN_BELOW];
-        column->counts = array_of(totals + FIRST_BIN, results - SPARE_RESULTS, sizeof *totals);
-        column->above = totals[results - 1];
+    struct histogram_search *self = histogram_search_of(search);
+    const struct histogram_query *query = self->writer.query;
+    const uint64_t *totals = batch->totals + search->item.slice.first_result;
+    for (uint32_t i = 0; i < query->bin_specs; i++) {
+        uint32_t results = histogram_bin_specs(query)[i].results;
+        self->columns[i] = (struct bin_counts){
+            .counts = bytes_of(totals + FIRST_BIN, results - SPARE_RESULTS, sizeof *totals),
+            .below = totals[BIN_BELOW],
+            .above = totals[results - 1],
+        };
         totals += results;
     }
-
-    Knnd__Tallies body = KNND__TALLIES__INIT;
-    body.generation = search->item.index->data.generation;
-    body.n_tallies = chart->bin_specs;
-    body.tallies = self->listed;
     search->answered = 1;
-    search_pack(search, KNND__REPLY__BODY_TALLIES, &body);
+    search_reply(search, &(struct histogram_result){search->item.index->data.generation,
+                                                    query->bin_specs, self->columns});
 }
 
-const struct query_handler histogram_question = {
-    .size = sizeof(struct columns),
+const struct query_handler histogram_handler = {
+    .kind = &kdtree_kind,
+    .size = sizeof(struct histogram_search),
     .start = start,
     .plan = plan,
     .fill = fill,

@@ -1,293 +1,137 @@
-/* The k rows with the highest scores. Each trip answers a run of queries. Of text it fetches more
- * than k candidates for each, and the worker reranks those. */
-#include <math.h>
-
-#include "daemon/core/queries/question.h"
-#include "daemon/core/queries/wishes.h"
-#include "daemon/server/protobuf/fields.h"
+/* Matches: the k rows of an inverted index with the highest scores. A query is a list of items, or
+ * a line whose terms become items. Each step answers a run of queries. For text it fetches more
+ * than k candidates for each, and the device worker reranks those by edit distance. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Unless the request says how many candidates: so many for each answer, and at least so many. */
-#define CANDIDATES_EACH 8
+#include "daemon/core/queries/search.h"
+
+/* Unless the spec says how many candidates: so many for each answer, and at least so many. */
+#define CANDIDATES_PER_ANSWER 8
 #define MIN_CANDIDATES 128
 
-/* Reranking holds its batch's slot. It may take so many steps for one query, or for several. */
-#define MAX_STEPS (UINT64_C(1) << 26)
-#define BATCH_STEPS (UINT64_C(1) << 23)
-
-struct matching {
-    struct search search;
-    struct wishes wishes;
-    uint32_t k; /* the item's is that of the candidates */
-    bool is_text, with_labels;
-};
-
-static struct matching *matching_of(struct search *search)
-{
-    return CONTAINER_OF(search, struct matching, search);
-}
-
-/* The bytes of arrays for one query, in a reply. */
-static size_t row_size(const struct matching *self)
-{
-    size_t id = self->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
-    size_t spelling = self->is_text ? sizeof(uint32_t) + sizeof(bool) : 0;
-    return sizeof(uint32_t) + self->k * (id + sizeof(uint32_t) + spelling);
-}
-
-/* ---- Asking ---- */
-
-static bool choose_candidates(struct matching *self, uint32_t asked, struct error *error)
-{
-    uint32_t *candidates = &self->search.item.group.k;
-    if (!self->is_text) {
-        *candidates = self->k;
-        return asked == 0 || FAIL(error, ERROR_INVALID, "only text has candidates to rerank");
-    }
-    if (asked > MAX_K)
-        return FAIL(error, ERROR_LIMIT, "there are %u candidates, above the limit of %u", asked,
-                    MAX_K);
-    *candidates = asked > 0 ? asked : MIN(MAX(self->k * CANDIDATES_EACH, MIN_CANDIDATES), MAX_K);
-    if (*candidates < self->k)
-        return FAIL(error, ERROR_INVALID, "%u candidates are fewer than k, which is %u", asked,
-                    self->k);
-    uint64_t steps = rerank_steps(self->wishes.corpus, self->wishes.longest, *candidates);
-    self->search.item.max_batch_size = (uint32_t)MAX(BATCH_STEPS / (steps + 1), 1);
-    return steps <= MAX_STEPS ||
-           FAIL(error, ERROR_LIMIT,
-                "%u candidates are too many to rerank for a query of %zu bytes, among lines of up "
-                "to %u: ask for fewer",
-                *candidates, self->wishes.longest, self->wishes.corpus->longest_line);
-}
-
-static bool start(struct search *search, const Knnd__Request *request, struct error *error)
-{
-    struct matching *self = matching_of(search);
-    const Knnd__Match *match = request->match;
-    struct work_item *item = &search->item;
-    self->k = match->k;
-    self->is_text = item->index->data.corpus->shape.type.content == CORPUS_OF_TEXT;
-    self->with_labels = item->index->data.is_labelled && !match->row_numbers;
-    if (!check_k(match->k, error) || !wishes_init(&self->wishes, item->index, match, error) ||
-        !search_allocate(search, wishes_size(&self->wishes), error) ||
-        !wishes_weigh(&self->wishes, match, search->extra, error) ||
-        !choose_candidates(self, match->candidates, error))
-        return false;
-
-    search->queries = (struct queries){.first_row = match->first_row, .count = self->wishes.count};
-    search->task.work = (uint64_t)self->wishes.count * item->group.k;
-    search->task.cost += ragged_size(&self->wishes.given) + self->wishes.count * sizeof(uint64_t);
-    search->task.cost += MIN(self->wishes.count * row_size(self), PIECE_BYTES);
-    item->op = &match_op;
-    item->element_size = sizeof(struct match_item);
-    /* Rounded up, so that requests that read about as much share a pace. */
-    item->group.max_key = (uint64_t)exp2(ceil(log2((double)self->wishes.most_reading + 1)));
-    return true;
-}
-
-static size_t plan(struct search *search)
-{
-    const struct matching *self = matching_of(search);
-    struct work_item *item = &search->item;
-    item->queries =
-        (uint32_t)MIN(search->queries.count - search->answered, PIECE_BYTES / row_size(self));
-    item->element_starts = self->wishes.item_starts + search->answered;
-    return item->queries * row_size(self);
-}
-
-static void fill(struct search *search, struct batch *batch)
-{
-    const struct work_item *item = &search->item;
-    struct match_item *items = item->slice.coordinates;
-    for (uint32_t i = 0; i < item->slice.queries; i++) {
-        uint32_t highest = wishes_write(&matching_of(search)->wishes, search->answered + i, items);
-        items += item->element_starts[i + 1] - item->element_starts[i];
-        batch->key_ranges[item->slice.first_query + i] =
-            key_range_of_match(highest, (uint32_t)(items - (struct match_item *)batch->queries),
-                               item->slice.first_result + i * item->group.k, item->group.k);
-    }
-}
-
-/* ---- Answering ---- */
-
-/* A piece's arrays. The first two are the batch's, whose gaps are closed. */
-struct answers {
-    uint32_t *ids, *scores;
-    struct scratch *scratch;
-    size_t rows, results;
-};
-
-static void take_row(const struct matching *self, struct answers *answers)
-{
-    struct scratch *scratch = answers->scratch;
-    struct rerank_candidate *candidates = scratch->candidates;
-    uint32_t wanted = self->search.item.group.k, count = 0, unproven = 0;
-    for (size_t at = answers->rows * wanted; count < wanted && answers->ids[at] != NO_ID; at++)
-        candidates[count++] =
-            (struct rerank_candidate){answers->ids[at], SCORE_OF(answers->scores[at]), 0};
-    if (self->is_text)
-        unproven = rerank(self->wishes.corpus,
-                          ragged_at(&self->wishes.given, self->search.answered + answers->rows),
-                          candidates, count, wanted);
-
-    count = scratch->counts[answers->rows++] = MIN(count, self->k);
-    for (const struct rerank_candidate *one = candidates; one < candidates + count; one++) {
-        size_t at = answers->results++;
-        answers->ids[at] = one->id;
-        answers->scores[at] = one->score;
-        scratch->distances[at] = one->distance;
-        scratch->exact[at] = one->distance < unproven;
-    }
-}
-
-static void reply(struct matching *self, const struct answers *answers)
-{
-    struct search *search = &self->search;
-    const struct index *index = search->item.index;
-    struct scratch *scratch = answers->scratch;
-    size_t results = answers->results;
-
-    Knnd__Matches body = KNND__MATCHES__INIT;
-    body.generation = index->data.generation;
-    body.first_row = search->queries.first_row + search->answered;
-    if (answers->rows > 0) {
-        body.counts = array_of(scratch->counts, answers->rows, sizeof *scratch->counts);
-        body.scores = array_of(answers->scores, results, sizeof *answers->scores);
-        if (self->with_labels)
-            body.labels = form_labels(index, answers->ids, results, scratch);
-        else
-            body.ids = array_of(answers->ids, results, sizeof *answers->ids);
-        body.distances = array_of(scratch->distances, self->is_text * results, sizeof(uint32_t));
-        body.exact = array_of(scratch->exact, self->is_text * results, sizeof(bool));
-    }
-    search->answered += (uint32_t)answers->rows;
-    search_pack(search, KNND__REPLY__BODY_MATCHES, &body);
-}
-
-static void answer(struct search *search, struct batch *batch, struct scratch *scratch)
-{
-    size_t first = search->item.slice.first_result;
-    struct answers answers = {batch->ids + first, batch->counts + first, .scratch = scratch};
-    while (answers.rows < search->item.slice.queries)
-        take_row(matching_of(search), &answers);
-    reply(matching_of(search), &answers);
-}
-
-static void answer_none(struct search *search)
-{
-    reply(matching_of(search), &(struct answers){0});
-}
-
-static void clear(struct search *search)
-{
-    ragged_clear(&matching_of(search)->wishes.given);
-}
-
-const struct query_handler match_question = {
-    .size = sizeof(struct matching),
-    .start = start,
-    .plan = plan,
-    .fill = fill,
-    .answer = answer,
-    .answer_none = answer_none,
-    .clear = clear,
-};
-
-_Static_assert(sizeof(struct match_item) == 24, "items lie on the wire as they do on a device");
+/* Reranking holds its batch's slot. It may take so many steps for one query, and for several. */
+#define MAX_RERANK_STEPS (UINT64_C(1) << 26)
+#define BATCH_RERANK_STEPS (UINT64_C(1) << 23)
 
 /* One query keeps its slot to its end, so it may read the postings only this many times over, and
  * so many more. */
 #define MAX_SCANS 16
 #define SPARE_READS (UINT64_C(1) << 28)
+
 /* Finding an item's postings in a block costs about as much as reading so many. */
 #define READS_PER_LOOKUP 32
 
-static bool has_items(const struct wishes *wishes)
+_Static_assert(sizeof(struct match_item) == 24, "items lie in a spec as they do on a device");
+
+struct match_search {
+    struct search search;
+    const struct corpus *corpus;
+    uint32_t k; /* the work item's k is the number of candidates */
+    bool has_items, is_text, with_labels;
+
+    struct ragged queries; /* each is its items, or its line in normal form */
+    size_t longest;        /* of those, in bytes */
+    uint64_t *item_starts; /* [query], and then the end */
+    int64_t *term_values;  /* room for those of any one line */
+};
+
+/* Each answer in a piece has at least an id and a score. */
+#define MAX_ANSWERS (PIECE_BYTES / (2 * sizeof(uint32_t)))
+
+struct match_scratch {
+    struct rerank_candidate candidates[MAX_K];
+    uint32_t counts[PIECE_BYTES / sizeof(uint32_t)];
+    int64_t labels[MAX_ANSWERS];
+    uint32_t distances[MAX_ANSWERS];
+    bool exact[MAX_ANSWERS];
+};
+
+_Static_assert(sizeof(struct match_scratch) <= SCRATCH_BYTES, "a worker's scratch holds it");
+
+static struct match_search *match_search_of(struct search *search)
 {
-    return wishes->corpus->shape.type.content == CORPUS_OF_INTEGERS;
+    return CONTAINER_OF(search, struct match_search, search);
 }
 
-static size_t unit_size(const struct wishes *wishes)
+/* The size of what the spec's `lengths` count. */
+static size_t unit_size(const struct match_search *self)
 {
-    return has_items(wishes) ? sizeof(struct match_item) : 1;
+    return self->has_items ? sizeof(struct match_item) : 1;
 }
 
-static bool blame(const Knnd__Match *match, size_t query, struct error *error)
+/* The bytes of arrays for one query, in a result. */
+static size_t row_size(const struct match_search *self)
 {
-    error_wrap(error, "bad query: row %" PRIu64, match->first_row + query);
+    size_t id = self->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
+    size_t edit_distance = self->is_text ? sizeof(uint32_t) + sizeof(bool) : 0;
+    return sizeof(uint32_t) + self->k * (id + sizeof(uint32_t) + edit_distance);
+}
+
+/* Names the query in its error. Returns false. */
+static bool fail_query(const struct match_search *self, size_t nth, struct error *error)
+{
+    error_wrap(error, "bad query: row %" PRIu64, self->search.first_row + nth);
     return false;
 }
 
-static bool copy_one(struct wishes *wishes, struct string query, struct error *error)
+/* ---- Copying the queries ---- */
+
+static bool copy_query(struct match_search *self, struct string query, struct error *error)
 {
-    if (!has_items(wishes))
-        return corpus_add_line(&wishes->corpus->shape.type, &wishes->given, query, error);
-    void *items = ragged_add(&wishes->given, query.size);
+    if (!self->has_items)
+        return corpus_add_line(&self->corpus->shape.type, &self->queries, query, error);
+    void *items = ragged_add(&self->queries, query.size);
     if (items != NULL)
         memcpy(items, query.bytes, query.size);
     return items != NULL || error_no_memory(error);
 }
 
-static bool copy_all(struct wishes *wishes, const Knnd__Match *match, struct error *error)
+static bool copy_queries(struct match_search *self, const struct match_spec *spec,
+                         struct error *error)
 {
-    if (!ragged_make_room(&wishes->given, wishes->count, match->queries.len))
-        return error_no_memory(error);
-    for (size_t query = 0, at = 0, size; query < wishes->count; query++, at += size) {
-        size = length_at(&match->lengths, query) * unit_size(wishes);
-        if (!copy_one(wishes, (struct string){bytes_at(&match->queries, at), size}, error))
-            return blame(match, query, error);
-        wishes->longest = MAX(wishes->longest, ragged_at(&wishes->given, query).size);
-    }
-    ragged_trim(&wishes->given);
-    return true;
-}
-
-bool wishes_init(struct wishes *wishes, const struct index *index, const Knnd__Match *match,
-                 struct error *error)
-{
-    *wishes = (struct wishes){.corpus = index->data.corpus};
-    enum corpus_content held = wishes->corpus->shape.type.content, asked;
-    if (!content_from_wire(match->dtype, &asked, error))
+    enum corpus_content held = self->corpus->shape.type.content, asked;
+    if (!dtype_to_content(spec->dtype, &asked, error))
         return false;
     if (asked != held)
         return FAIL(error, ERROR_INVALID, "index '%s' holds %s, but the queries are of %s",
-                    index->name, corpus_content_name(held), corpus_content_name(asked));
+                    self->search.item.index->name, corpus_content_name(held),
+                    corpus_content_name(asked));
     size_t count;
-    if (!lengths_from_wire(&match->lengths, &match->queries, unit_size(wishes), &count, error))
+    if (!count_ragged_rows(spec->lengths, spec->queries, unit_size(self), &count, error))
         return false;
-    wishes->count = (uint32_t)count;
-    return copy_all(wishes, match, error);
-}
+    self->search.count = (uint32_t)count;
 
-static size_t most_terms(const struct wishes *wishes)
-{
-    return has_items(wishes) ? 0 : MIN(wishes->longest + MAX_GRAM, MAX_ITEMS);
-}
-
-size_t wishes_size(const struct wishes *wishes)
-{
-    return ((size_t)wishes->count + 1) * sizeof *wishes->item_starts +
-           most_terms(wishes) * sizeof *wishes->values;
+    if (!ragged_make_room(&self->queries, self->search.count, spec->queries.size))
+        return error_no_memory(error);
+    for (size_t nth = 0, at = 0, size; nth < count; nth++, at += size) {
+        size = bytes_u32(spec->lengths, nth) * unit_size(self);
+        if (!copy_query(self, (struct string){bytes_at(spec->queries, at), size}, error))
+            return fail_query(self, nth, error);
+        self->longest = MAX(self->longest, ragged_at(&self->queries, nth).size);
+    }
+    ragged_trim(&self->queries);
+    return true;
 }
 
 /* ---- What a query costs ---- */
 
-struct cost {
+struct match_cost {
     size_t items;
-    uint64_t highest;              /* score */
-    uint64_t reads, segment_reads; /* of postings, at most: in all, and in any one block */
+    uint64_t max_score;
+    uint64_t reads, block_reads; /* of postings, at most: in all, and in any one block */
 };
 
-static uint64_t reads_of(const struct posting_counts *counts, const struct match_item *item)
+static uint64_t reads_of_item(const struct posting_counts *counts, const struct match_item *item)
 {
     const struct column_size *size = &counts->columns[item->column];
     uint64_t values = MIN((uint64_t)item->high - (uint64_t)item->low, UINT32_MAX) + 1;
     return MIN(values * size->per_value, size->postings);
 }
 
-static int compare(const void *first, const void *second)
+static int by_column_and_low(const void *first, const void *second)
 {
     const struct match_item *a = first, *b = second;
     if (a->column != b->column)
@@ -295,15 +139,15 @@ static int compare(const void *first, const void *second)
     return (a->low > b->low) - (a->low < b->low);
 }
 
-/* Those that do not overlap read each posting once between them. It reorders the items. */
+/* Items that do not overlap read each posting at most once between them. Sorts the items. */
 static uint64_t reads_by_overlap(const struct posting_counts *counts, struct match_item *items,
                                  size_t count)
 {
-    qsort(items, count, sizeof *items, compare);
+    qsort(items, count, sizeof *items, by_column_and_low);
     uint64_t reads = counts->total;
     for (const struct match_item *apart = items, *item = items + 1; item < items + count; item++) {
         if (item->column == apart->column && item->low <= apart->high)
-            reads += reads_of(counts, item);
+            reads += reads_of_item(counts, item);
         else
             apart = item;
     }
@@ -315,22 +159,22 @@ static uint64_t reads_of_items(const struct posting_counts *counts, struct match
 {
     uint64_t reads = 0;
     for (size_t i = 0; i < count; i++)
-        reads += reads_of(counts, &items[i]);
+        reads += reads_of_item(counts, &items[i]);
     uint64_t by_overlap = reads > counts->total ? reads_by_overlap(counts, items, count) : reads;
     return MIN(reads, by_overlap);
 }
 
-/* No two of a line's keywords are the same. */
+/* No two of a line's keywords are the same, so they never overlap. */
 static uint64_t reads_of_terms(const struct posting_counts *counts, size_t count)
 {
     return MIN(count * counts->columns[0].per_value, counts->total);
 }
 
-/* The bytes that scoring one block reads. Wider counters hold fewer rows at a time. */
-static uint64_t reading_of(struct cost cost)
+/* The bytes that a device reads to score one block. Wider counters hold fewer rows at a time. */
+static uint64_t bytes_per_block(struct match_cost cost)
 {
-    uint64_t reads = cost.segment_reads + cost.items * READS_PER_LOOKUP;
-    return (reads * sizeof(uint32_t) + POSTING_BLOCK) * COUNTER_BITS(cost.highest) / 8;
+    uint64_t reads = cost.block_reads + cost.items * READS_PER_LOOKUP;
+    return (reads * sizeof(uint32_t) + POSTING_BLOCK) * COUNTER_BITS(cost.max_score) / 8;
 }
 
 /* ---- Checking ---- */
@@ -348,94 +192,248 @@ static bool check_item(const struct corpus *corpus, const struct match_item *ite
            FAIL(error, ERROR_INVALID, "a weight is from 1 to %u, not %u", MAX_WEIGHT, item->weight);
 }
 
-static bool weigh_items(const struct corpus *corpus, struct match_item *items, struct cost *cost,
-                        struct error *error)
+static bool measure_items(const struct corpus *corpus, struct string query, struct match_cost *cost,
+                          struct error *error)
 {
+    struct match_item *items = (struct match_item *)query.bytes;
+    *cost = (struct match_cost){.items = query.size / sizeof *items};
     for (size_t i = 0; i < cost->items; i++) {
         if (!check_item(corpus, &items[i], error)) {
             error_wrap(error, "item %zu", i);
             return false;
         }
-        cost->highest += items[i].weight;
+        cost->max_score += items[i].weight;
     }
     cost->reads = reads_of_items(&corpus->in_all, items, cost->items);
-    cost->segment_reads = reads_of_items(&corpus->in_a_block, items, cost->items);
+    cost->block_reads = reads_of_items(&corpus->in_a_block, items, cost->items);
     return true;
 }
 
-static void weigh_line(const struct corpus *corpus, struct string line, struct cost *cost)
+static struct match_cost measure_line(const struct corpus *corpus, struct string line)
 {
-    cost->highest = cost->items = terms_count(corpus->shape.type.gram, line);
-    cost->reads = reads_of_terms(&corpus->in_all, cost->items);
-    cost->segment_reads = reads_of_terms(&corpus->in_a_block, cost->items);
+    size_t terms = terms_count(corpus->shape.type.gram, line);
+    return (struct match_cost){terms, terms, reads_of_terms(&corpus->in_all, terms),
+                               reads_of_terms(&corpus->in_a_block, terms)};
 }
 
-static bool check_cost(const struct wishes *wishes, struct cost cost, struct error *error)
+/* Checks one query, and sets its cost. */
+static bool measure_query(const struct match_search *self, size_t nth, struct match_cost *cost,
+                          struct error *error)
 {
-    if (cost.highest > UINT32_MAX)
+    struct string query = ragged_at(&self->queries, nth);
+    if (!self->has_items)
+        *cost = measure_line(self->corpus, query);
+    else if (!measure_items(self->corpus, query, cost, error))
+        return false;
+
+    if (cost->max_score > UINT32_MAX)
         return FAIL(error, ERROR_LIMIT,
                     "its weights add up to %" PRIu64 ", above the highest score of %u",
-                    cost.highest, UINT32_MAX);
-    if (cost.items > MAX_ITEMS)
-        return FAIL(error, ERROR_LIMIT, "it has %zu %s, above the limit of %u", cost.items,
-                    has_items(wishes) ? "items" : "tokens", MAX_ITEMS);
-    return cost.reads <= (uint64_t)wishes->corpus->shape.postings * MAX_SCANS + SPARE_READS ||
+                    cost->max_score, UINT32_MAX);
+    if (cost->items > MAX_ITEMS)
+        return FAIL(error, ERROR_LIMIT, "it has %zu %s, above the limit of %u", cost->items,
+                    self->has_items ? "items" : "tokens", MAX_ITEMS);
+    return cost->reads <= (uint64_t)self->corpus->shape.postings * MAX_SCANS + SPARE_READS ||
            FAIL(error, ERROR_LIMIT,
                 "its items overlap so much that it could read the index more than %d times over",
                 MAX_SCANS);
 }
 
-static bool weigh_one(struct wishes *wishes, size_t query, struct error *error)
+/* Checks every query, and sets `item_starts`. */
+static bool measure_queries(struct match_search *self, struct error *error)
 {
-    struct string given = ragged_at(&wishes->given, query);
-    struct cost cost = {.items = given.size / unit_size(wishes)};
-    if (!has_items(wishes))
-        weigh_line(wishes->corpus, given, &cost);
-    else if (!weigh_items(wishes->corpus, (struct match_item *)given.bytes, &cost, error))
+    struct search *search = &self->search;
+    size_t starts = (size_t)search->count + 1;
+    size_t terms = self->has_items ? 0 : MIN(self->longest + MAX_GRAM, MAX_ITEMS);
+    if (!search_allocate(search, starts * sizeof(uint64_t) + terms * sizeof(int64_t), error))
         return false;
-    if (!check_cost(wishes, cost, error))
-        return false;
-    wishes->item_starts[query + 1] = wishes->item_starts[query] + cost.items;
-    wishes->most_reading = MAX(wishes->most_reading, reading_of(cost));
-    return true;
-}
+    self->item_starts = search->extra;
+    self->term_values = (int64_t *)(self->item_starts + starts);
 
-bool wishes_weigh(struct wishes *wishes, const Knnd__Match *match, void *room, struct error *error)
-{
-    wishes->item_starts = room;
-    wishes->values = (int64_t *)(wishes->item_starts + wishes->count + 1);
-    wishes->item_starts[0] = 0;
-    for (size_t query = 0; query < wishes->count; query++) {
-        if (!weigh_one(wishes, query, error))
-            return blame(match, query, error);
+    uint64_t max_bytes = 0;
+    self->item_starts[0] = 0;
+    for (size_t nth = 0; nth < search->count; nth++) {
+        struct match_cost cost;
+        if (!measure_query(self, nth, &cost, error))
+            return fail_query(self, nth, error);
+        self->item_starts[nth + 1] = self->item_starts[nth] + cost.items;
+        max_bytes = MAX(max_bytes, bytes_per_block(cost));
     }
+    /* The op does not read this. It keys the batcher's estimate, and is rounded up so that requests
+     * that read about as much share one. */
+    search->item.group.max_key = (uint64_t)exp2(ceil(log2((double)max_bytes + 1)));
     return true;
 }
 
-/* ---- Writing ---- */
-
-/* A term that the index lacks has a number that no keyword does. */
-static void write_terms(const struct wishes *wishes, struct string line, struct match_item *items)
+static bool choose_candidates(struct match_search *self, uint32_t asked, struct error *error)
 {
-    struct term_iterator cutter;
+    struct work_item *item = &self->search.item;
+    if (!self->is_text) {
+        item->group.k = self->k;
+        return asked == 0 || FAIL(error, ERROR_INVALID, "only text has candidates to rerank");
+    }
+    if (asked > MAX_K)
+        return FAIL(error, ERROR_LIMIT, "there are %u candidates, above the limit of %u", asked,
+                    MAX_K);
+    item->group.k =
+        asked > 0 ? asked : MIN(MAX(self->k * CANDIDATES_PER_ANSWER, MIN_CANDIDATES), MAX_K);
+    if (item->group.k < self->k)
+        return FAIL(error, ERROR_INVALID, "%u candidates are fewer than k, which is %u", asked,
+                    self->k);
+    uint64_t steps = rerank_steps(self->corpus, self->longest, item->group.k);
+    item->max_batch_size = (uint32_t)MAX(BATCH_RERANK_STEPS / (steps + 1), 1);
+    return steps <= MAX_RERANK_STEPS ||
+           FAIL(error, ERROR_LIMIT,
+                "%u candidates are too many to rerank for a query of %zu bytes, among lines of up "
+                "to %u: ask for fewer",
+                item->group.k, self->longest, self->corpus->longest_line);
+}
+
+/* ---- On the loop ---- */
+
+static bool start(struct search *search, const void *any_spec, struct error *error)
+{
+    struct match_search *self = match_search_of(search);
+    const struct match_spec *spec = any_spec;
+    const struct dataset *data = &search->item.index->data;
+    self->corpus = data->corpus;
+    self->k = spec->k;
+    self->has_items = data->corpus->shape.type.content == CORPUS_OF_INTEGERS;
+    self->is_text = data->corpus->shape.type.content == CORPUS_OF_TEXT;
+    self->with_labels = data->is_labelled && !spec->row_numbers;
+    search->first_row = spec->first_row;
+    if (!check_k(spec->k, error) || !copy_queries(self, spec, error) ||
+        !measure_queries(self, error) || !choose_candidates(self, spec->candidates, error))
+        return false;
+
+    search->task.work = (uint64_t)search->count * search->item.group.k;
+    search->task.cost += ragged_size(&self->queries) + search->count * sizeof(uint64_t);
+    search->task.cost += MIN(search->count * row_size(self), PIECE_BYTES);
+    search->item.op = &match_op;
+    search->item.element_size = sizeof(struct match_item);
+    return true;
+}
+
+static size_t plan(struct search *search)
+{
+    const struct match_search *self = match_search_of(search);
+    struct work_item *item = &search->item;
+    item->queries = (uint32_t)MIN(search->count - search->answered, PIECE_BYTES / row_size(self));
+    item->element_starts = self->item_starts + search->answered;
+    return item->queries * row_size(self);
+}
+
+static void answer_empty(struct search *search)
+{
+    search_reply(search, &(struct match_result){.generation = search->item.index->data.generation,
+                                                .first_row = search->first_row});
+}
+
+static void clear(struct search *search)
+{
+    ragged_clear(&match_search_of(search)->queries);
+}
+
+/* ---- On a device worker ---- */
+
+/* A term that the index lacks gets a value that no keyword has. */
+static void write_terms(const struct match_search *self, struct string line,
+                        struct match_item *items)
+{
+    int64_t *values = self->term_values;
     size_t count = 0;
-    term_iterator_init(&cutter, wishes->corpus->shape.type.gram, line);
-    for (struct string term; term_iterator_next(&cutter, &term);)
-        wishes->values[count++] = lexicon_find(&wishes->corpus->lexicon, term);
-    terms_to_values(wishes->values, count);
+    struct term_iterator terms;
+    term_iterator_init(&terms, self->corpus->shape.type.gram, line);
+    for (struct string term; term_iterator_next(&terms, &term);)
+        values[count++] = lexicon_find(&self->corpus->lexicon, term);
+    terms_to_values(values, count);
     for (size_t i = 0; i < count; i++)
-        items[i] = (struct match_item){wishes->values[i], wishes->values[i], .weight = 1};
+        items[i] = (struct match_item){values[i], values[i], .weight = 1};
 }
 
-uint32_t wishes_write(const struct wishes *wishes, size_t query, struct match_item *items)
+static void fill(struct search *search, struct batch *batch)
 {
-    struct string given = ragged_at(&wishes->given, query);
-    if (has_items(wishes))
-        memcpy(items, given.bytes, given.size);
-    else
-        write_terms(wishes, given, items);
-    uint32_t highest = 0;
-    for (size_t i = 0; i < wishes->item_starts[query + 1] - wishes->item_starts[query]; i++)
-        highest += items[i].weight;
-    return highest;
+    const struct match_search *self = match_search_of(search);
+    const struct work_item *work = &search->item;
+    struct match_item *items = work->slice.input;
+    for (uint32_t i = 0; i < work->slice.queries; i++) {
+        struct string query = ragged_at(&self->queries, search->answered + i);
+        if (self->has_items)
+            memcpy(items, query.bytes, query.size);
+        else
+            write_terms(self, query, items);
+
+        uint32_t max_score = 0;
+        for (uint64_t at = work->element_starts[i]; at < work->element_starts[i + 1]; at++)
+            max_score += items++->weight;
+        batch->key_ranges[work->slice.first_query + i] =
+            key_range_of_match(max_score, (uint32_t)(items - (struct match_item *)batch->queries),
+                               work->slice.first_result + i * work->group.k, work->group.k);
+    }
 }
+
+/* The slice's ids and scores in the batch, whose gaps are closed as its rows are taken. */
+struct match_rows {
+    uint32_t *ids, *scores;
+    size_t rows, results; /* taken so far */
+};
+
+static void take_row(const struct match_search *self, struct match_rows *taken,
+                     struct match_scratch *scratch)
+{
+    struct rerank_candidate *candidates = scratch->candidates;
+    uint32_t wanted = self->search.item.group.k, count = 0, unproven = 0;
+    for (size_t at = taken->rows * wanted; count < wanted && taken->ids[at] != NO_ID; at++)
+        candidates[count++] =
+            (struct rerank_candidate){taken->ids[at], SCORE_OF(taken->scores[at]), 0};
+    if (self->is_text)
+        unproven =
+            rerank(self->corpus, ragged_at(&self->queries, self->search.answered + taken->rows),
+                   candidates, count, wanted);
+
+    count = scratch->counts[taken->rows++] = MIN(count, self->k);
+    for (const struct rerank_candidate *one = candidates; one < candidates + count; one++) {
+        size_t at = taken->results++;
+        taken->ids[at] = one->id;
+        taken->scores[at] = one->score;
+        scratch->distances[at] = one->distance;
+        scratch->exact[at] = one->distance < unproven;
+    }
+}
+
+static void answer(struct search *search, struct batch *batch, void *any_scratch)
+{
+    const struct match_search *self = match_search_of(search);
+    struct match_scratch *scratch = any_scratch;
+    size_t first = search->item.slice.first_result;
+    struct match_rows taken = {.ids = batch->ids + first, .scores = batch->counts + first};
+    while (taken.rows < search->item.slice.queries)
+        take_row(self, &taken, scratch);
+
+    size_t reranked = self->is_text ? taken.results : 0;
+    struct match_result result = {
+        .generation = search->item.index->data.generation,
+        .first_row = search->first_row + search->answered,
+        .counts = bytes_of(scratch->counts, taken.rows, sizeof *scratch->counts),
+        .scores = bytes_of(taken.scores, taken.results, sizeof *taken.scores),
+        .distances = bytes_of(scratch->distances, reranked, sizeof *scratch->distances),
+        .exact = bytes_of(scratch->exact, reranked, sizeof *scratch->exact),
+    };
+    if (self->with_labels)
+        result.labels = search_labels(search, taken.ids, taken.results, scratch->labels);
+    else
+        result.ids = bytes_of(taken.ids, taken.results, sizeof *taken.ids);
+    search->answered += (uint32_t)taken.rows;
+    search_reply(search, &result);
+}
+
+const struct query_handler match_handler = {
+    .kind = &inverted_kind,
+    .size = sizeof(struct match_search),
+    .start = start,
+    .plan = plan,
+    .fill = fill,
+    .answer = answer,
+    .answer_empty = answer_empty,
+    .clear = clear,
+};

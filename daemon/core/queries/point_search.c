@@ -1,232 +1,262 @@
-#include "daemon/core/queries/queries.h"
+#include "daemon/core/queries/point_search.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/earth.h"
-#include "daemon/core/queries/form.h"
-#include "daemon/server/protobuf/fields.h"
-#include "daemon/server/protobuf/reply.h"
-#include <math.h>
 
-static bool count_own_rows(struct queries *queries, const Knnd__Query *query, struct error *error)
+/* Distances cost about the same if they differ by less than one of this many steps of a doubling.
+ */
+#define STEPS_PER_DOUBLING 4
+
+static size_t point_size(const struct index *index)
 {
-    uint32_t available = queries->index->data.tree->rows;
-    if (query->first_row > available || query->own_rows > available - query->first_row)
+    return tree_row_size(&index->data.tree->shape);
+}
+
+/* ---- The format ---- */
+
+static bool has_ids(const struct point_search *self)
+{
+    return self->detail == DETAIL_FULL || self->detail == DETAIL_IDS;
+}
+
+static bool has_distances(const struct point_search *self)
+{
+    return self->detail == DETAIL_FULL || self->detail == DETAIL_KTH;
+}
+
+static bool set_unit(struct point_search *self, enum unit unit, struct error *error)
+{
+    static const double half_turns[] = {
+        [UNIT_UNSPECIFIED] = DEGREES,
+        [UNIT_DEGREES] = DEGREES,
+        [UNIT_ARCMINUTES] = DEGREES * 60,
+        [UNIT_ARCSECONDS] = DEGREES * 3600,
+        [UNIT_KILOMETRES] = M_PI * EARTH_RADIUS / 1000,
+        [UNIT_METRES] = M_PI * EARTH_RADIUS,
+    };
+    if ((unsigned)unit >= sizeof half_turns / sizeof *half_turns)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know unit %d", (int)unit);
+    if (unit != UNIT_UNSPECIFIED && self->converter.metric != METRIC_SPHERE)
         return FAIL(error, ERROR_INVALID,
-                    "index '%s' has %u rows, so not %u of them from row %" PRIu64,
-                    queries->index->name, available, query->own_rows, query->first_row);
-    queries->count = query->own_rows;
+                    "a unit is only for the sphere metric, and that of index '%s' is %s",
+                    self->search.item.index->name, metric_name(self->converter.metric));
+    self->converter.half_turn = half_turns[unit];
     return true;
 }
 
-static bool find_given(struct queries *queries, const Knnd__Query *query, struct input_rows *given,
+static bool set_format(struct point_search *self, const struct point_spec *spec,
                        struct error *error)
 {
-    const struct index *index = queries->index;
+    const struct dataset *data = &self->search.item.index->data;
+    self->converter = key_converter_for(&data->space);
+    self->detail = spec->detail;
+    self->with_keys = spec->with_keys;
+    self->with_labels = data->is_labelled && !spec->row_numbers;
+    if ((unsigned)spec->detail > DETAIL_KTH)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know detail %d",
+                    (int)spec->detail);
+    if (self->with_keys && !has_distances(self))
+        return FAIL(error, ERROR_INVALID, "keys come only with distances");
+    return set_unit(self, spec->unit, error);
+}
+
+/* ---- The queries ---- */
+
+bool check_distance(double value, const char *what, struct error *error)
+{
+    return value >= 0 || FAIL(error, ERROR_INVALID, "%s must be 0 or more, not %g", what, value);
+}
+
+void point_search_set_workload(struct point_search *self, double distance)
+{
+    double rounded = exp2(ceil(log2(distance) * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING);
+    self->search.item.group.max_key = largest_key_within(&self->converter, rounded);
+}
+
+static bool find_rows(const struct index *index, const struct point_spec *spec,
+                      struct input_rows *rows, struct error *error)
+{
     uint32_t columns = space_columns(&index->data.space);
-    bool has_any = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
-    ProtobufCBinaryData coordinates = has_any ? query->coordinates : (ProtobufCBinaryData){0};
-    if (query->dimensions != columns)
+    if (spec->dimensions != columns)
         return FAIL(error, ERROR_INVALID, "the queries have %u dimensions, but index '%s' has %u",
-                    query->dimensions, index->name, columns);
-    if (!type_from_wire(query->dtype, &given->type, error) ||
-        !rows_from_wire(&coordinates, columns * scalar_size(given->type), &given->count, error))
+                    spec->dimensions, index->name, columns);
+    *rows = (struct input_rows){.values = spec->coordinates.data, .first = spec->first_row};
+    return dtype_to_scalar(spec->dtype, &rows->type, error) &&
+           count_rows(spec->coordinates, columns * scalar_size(rows->type), &rows->count, error);
+}
+
+bool point_search_check(const struct index *index, const struct point_spec *spec, size_t *room,
+                        struct error *error)
+{
+    if (spec->is_self_join) {
+        uint32_t available = index->data.tree->rows;
+        return (spec->first_row <= available && spec->own_rows <= available - spec->first_row) ||
+               FAIL(error, ERROR_INVALID,
+                    "index '%s' has %u rows, so not %u of them from row %" PRIu64, index->name,
+                    available, spec->own_rows, spec->first_row);
+    }
+    struct input_rows rows;
+    if (!find_rows(index, spec, &rows, error))
         return false;
-    given->values = coordinates.data;
-    queries->count = (uint32_t)given->count;
+    *room = rows.count * (point_size(index) + (spec->skip_invalid ? sizeof(bool) : 0));
     return true;
 }
 
-bool queries_init(struct queries *queries, const struct index *index, const Knnd__Query *query,
-                  struct input_rows *given, struct error *error)
+bool point_search_check_without_k(const struct index *index, const void *spec, size_t *room,
+                                  struct error *error)
 {
-    *queries = (struct queries){
-        .index = index,
-        .first_row = query->first_row,
-        .are_own = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS,
-        .skip_invalid = query->skip_invalid,
-    };
-    *given = (struct input_rows){.first = query->first_row};
-    return queries->are_own ? count_own_rows(queries, query, error)
-                            : find_given(queries, query, given, error);
+    const struct point_spec *points = spec;
+    if (points->has_max_distance)
+        return FAIL(error, ERROR_INVALID, "a maximum distance goes only with k");
+    if (points->detail == DETAIL_KTH)
+        return FAIL(error, ERROR_INVALID, "the k-th distance goes only with k");
+    return point_search_check(index, points, room, error);
 }
 
-static size_t point_size(const struct queries *queries)
+/* Stores the rows in the room behind the handler's struct, and behind them any flags. */
+static bool store_rows(struct point_search *self, struct input_rows rows, struct error *error)
 {
-    return tree_row_size(&queries->index->data.tree->shape);
-}
-
-size_t queries_size(const struct queries *queries)
-{
-    size_t flag_size = queries->skip_invalid ? sizeof *queries->invalid : 0;
-    return queries->are_own ? 0 : queries->count * (point_size(queries) + flag_size);
-}
-
-/* Marks that row as invalid, and stores or marks each that follows. */
-static void skip_from(struct queries *queries, struct input_rows given, size_t row, char *room)
-{
-    const struct space *space = &queries->index->data.space;
-    bool *invalid = memset(room + given.count * point_size(queries), 0, given.count);
-    queries->invalid = invalid;
-    while (row < given.count) {
-        invalid[row++] = true;
-        row += space_store(space, input_rows_after(given, space, row),
-                           room + row * point_size(queries), NULL);
-    }
-}
-
-bool queries_take(struct queries *queries, struct input_rows given, void *room, struct error *error)
-{
-    queries->points = room;
-    size_t valid = space_store(&queries->index->data.space, given, room, error);
-    if (valid == given.count)
+    const struct index *index = self->search.item.index;
+    const struct space *space = &index->data.space;
+    char *room = (char *)self + self->search.handler->size;
+    self->points = room;
+    size_t row = space_store(space, rows, room, error);
+    if (row == rows.count)
         return true;
-    if (queries->skip_invalid)
-        skip_from(queries, given, valid, room);
-    else
+    if (!self->skip_invalid) {
         error_wrap(error, "bad query");
-    return queries->skip_invalid;
+        return false;
+    }
+
+    bool *invalid = memset(room + rows.count * point_size(index), 0, rows.count);
+    self->invalid = invalid;
+    while (row < rows.count) {
+        invalid[row++] = true;
+        row += space_store(space, input_rows_after(rows, space, row),
+                           room + row * point_size(index), NULL);
+    }
+    return true;
 }
 
-/* A walk searches for skipped queries too. It ends soon for a point of the tree, whereas zeros
- * would make it read every unit vector, as all are equally far from those. */
-static void replace_skipped(const struct queries *queries, size_t first, size_t count, void *points)
+bool point_search_start(struct search *search, const struct point_spec *spec, struct error *error)
 {
-    const struct tree *tree = queries->index->data.tree;
+    struct point_search *self = point_search_of(search);
+    self->is_self_join = spec->is_self_join;
+    self->skip_invalid = spec->skip_invalid;
+    if (!set_format(self, spec, error))
+        return false;
+
+    struct input_rows rows = {.count = spec->own_rows};
+    if (!spec->is_self_join &&
+        !(find_rows(search->item.index, spec, &rows, error) && store_rows(self, rows, error)))
+        return false;
+    search->first_row = spec->first_row;
+    search->task.work = search->count = (uint32_t)rows.count;
+    return true;
+}
+
+/* The k-NN op searches for skipped queries too. It ends soon for a point of the tree, whereas zeros
+ * would make it read every unit vector, as all are equally far from those. */
+static void replace_skipped(const struct point_search *self)
+{
+    const struct work_item *item = &self->search.item;
+    const struct tree *tree = item->index->data.tree;
     size_t dimensions = tree->shape.dimensions;
-    for (size_t i = 0; i < count; i++) {
-        if (!queries_is_skipped(queries, first + i))
+    for (size_t i = 0; i < item->slice.queries; i++) {
+        if (!query_is_skipped(self, self->search.answered + i))
             continue;
         for (size_t j = 0; j < dimensions; j++)
-            scalar_set(tree->shape.type, points, i * dimensions + j,
+            scalar_set(tree->shape.type, item->slice.input, i * dimensions + j,
                        tree->shape.points > 0 ? tree_get(tree, 0, j) : 0);
     }
 }
 
-void queries_copy(const struct queries *queries, size_t first, size_t count, void *points)
+void point_search_fill(struct search *search)
 {
-    const struct tree *tree = queries->index->data.tree;
-    if (queries->are_own)
-        tree_read_rows(tree, queries->first_row + first, count, points);
+    const struct point_search *self = point_search_of(search);
+    const struct work_item *item = &search->item;
+    const struct tree *tree = item->index->data.tree;
+    size_t size = point_size(item->index);
+    if (self->is_self_join)
+        tree_read_rows(tree, search->first_row + search->answered, item->slice.queries,
+                       item->slice.input);
     else
-        memcpy(points, queries->points + first * point_size(queries), count * point_size(queries));
-    if (queries->are_own ? tree->shape.points < tree->rows : queries->invalid != NULL)
-        replace_skipped(queries, first, count, points);
+        memcpy(item->slice.input, self->points + search->answered * size,
+               item->slice.queries * size);
+    if (self->is_self_join ? tree->shape.points < tree->rows : self->invalid != NULL)
+        replace_skipped(self);
 }
 
-static bool has_ids(const struct form *form)
-{
-    return form->detail == KNND__DETAIL__DETAIL_FULL || form->detail == KNND__DETAIL__DETAIL_IDS;
-}
+/* ---- Replies of neighbours ---- */
 
-static bool is_kth(const struct form *form)
+size_t neighbours_size(const struct point_search *self, size_t queries, size_t neighbours)
 {
-    return form->detail == KNND__DETAIL__DETAIL_KTH;
-}
-
-static bool has_distances(const struct form *form)
-{
-    return form->detail == KNND__DETAIL__DETAIL_FULL || is_kth(form);
-}
-
-static bool set_unit(struct form *form, Knnd__Unit unit, struct error *error)
-{
-    static const double half_turns[] = {
-        [KNND__UNIT__UNIT_UNSPECIFIED] = DEGREES,
-        [KNND__UNIT__UNIT_DEGREES] = DEGREES,
-        [KNND__UNIT__UNIT_ARCMINUTES] = DEGREES * 60,
-        [KNND__UNIT__UNIT_ARCSECONDS] = DEGREES * 3600,
-        [KNND__UNIT__UNIT_KILOMETRES] = M_PI * EARTH_RADIUS / 1000,
-        [KNND__UNIT__UNIT_METRES] = M_PI * EARTH_RADIUS,
-    };
-    if ((unsigned)unit >= sizeof half_turns / sizeof *half_turns)
-        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know unit %d", (int)unit);
-    if (unit != KNND__UNIT__UNIT_UNSPECIFIED && form->converter.metric != METRIC_SPHERE)
-        return FAIL(error, ERROR_INVALID,
-                    "a unit is only for the sphere metric, and that of index '%s' is %s",
-                    form->index->name, metric_name(form->converter.metric));
-    form->converter.half_turn = half_turns[unit];
-    return true;
-}
-
-bool form_init(struct form *form, const struct index *index, const Knnd__Query *query,
-               struct error *error)
-{
-    *form = (struct form){index, key_converter_for(&index->data.space), query->detail,
-                          query->with_keys, index->data.is_labelled && !query->row_numbers};
-    if ((unsigned)query->detail > KNND__DETAIL__DETAIL_KTH)
-        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know detail %d",
-                    (int)query->detail);
-    if (form->with_keys && !has_distances(form))
-        return FAIL(error, ERROR_INVALID, "keys come only with distances");
-    return set_unit(form, query->unit, error);
-}
-
-size_t form_size(const struct form *form, size_t queries, size_t neighbours)
-{
-    size_t distance = scalar_size(form->converter.type) * (form->with_keys ? 2 : 1);
-    if (is_kth(form))
+    size_t distance = scalar_size(self->converter.type) * (self->with_keys ? 2 : 1);
+    if (self->detail == DETAIL_KTH)
         return queries * distance;
-    size_t id = form->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
-    size_t neighbour = (has_ids(form) ? id : 0) + (has_distances(form) ? distance : 0);
+    size_t id = self->with_labels ? sizeof(int64_t) : sizeof(uint32_t);
+    size_t neighbour = (has_ids(self) ? id : 0) + (has_distances(self) ? distance : 0);
     return queries * sizeof(uint32_t) + neighbours * neighbour;
 }
 
-struct distances {
-    struct frame_filler filler;
-    const struct key_converter *converter;
-    const char *keys;
-};
-
-/* By way of a block that stays in the cache, because a frame's arrays are not aligned. */
-static void fill_distances(const struct frame_filler *filler, uint8_t *to, size_t size)
+struct neighbour_lists neighbours_in(const struct point_search *self, const struct batch *batch)
 {
-    const struct distances *distances = CONTAINER_OF(filler, struct distances, filler);
+    size_t first = self->search.item.slice.first_result;
+    return (struct neighbour_lists){
+        .ids = batch->ids + first,
+        .keys = (char *)batch->keys + first * scalar_size(self->converter.type),
+    };
+}
+
+/* Converts by way of an aligned block that stays in the cache. */
+void distances_write(const struct lazy_distances *distances, void *to)
+{
     union {
         float f32[1024];
         double f64[512];
     } block;
-    for (size_t at = 0; at < size; at += sizeof block) {
-        size_t part = MIN(size - at, sizeof block);
-        keys_to_distances(distances->converter, &block, distances->keys + at,
+    for (size_t at = 0; at < distances->size; at += sizeof block) {
+        size_t part = MIN(distances->size - at, sizeof block);
+        keys_to_distances(distances->converter, &block, (const char *)distances->keys + at,
                           part / scalar_size(distances->converter->type));
-        memcpy(to + at, &block, part);
+        memcpy((char *)to + at, &block, part);
     }
 }
 
-ProtobufCBinaryData form_labels(const struct index *index, const uint32_t *ids, size_t count,
-                                struct scratch *scratch)
+void neighbours_reply(struct point_search *self, struct neighbour_lists lists,
+                      struct neighbour_scratch *scratch)
 {
-    for (size_t i = 0; i < count; i++)
-        scratch->labels[i] = index->data.labels[ids[i]];
-    return array_of(count > 0 ? scratch->labels : NULL, count, sizeof(int64_t));
+    struct search *search = &self->search;
+    const struct index *index = search->item.index;
+    bool is_kth = self->detail == DETAIL_KTH;
+    struct bytes keys = bytes_of(lists.keys, is_kth ? lists.rows : lists.results,
+                                 scalar_size(self->converter.type));
+
+    struct neighbours_result result = {
+        .generation = index->data.generation,
+        .first_row = search->first_row + search->answered,
+        .dtype = dtype_of_scalar(self->converter.type),
+        .counts = bytes_of(lists.counts, is_kth ? 0 : lists.rows, sizeof *lists.counts),
+        .keys = self->with_keys ? keys : (struct bytes){0},
+        .distances = {has_distances(self) ? keys.size : 0, &self->converter, keys.data},
+        .continued = lists.continued,
+        .streamed = index_is_streamed(index, default_op(&index->data)),
+    };
+    if (has_ids(self) && lists.results > 0) {
+        if (self->with_labels)
+            result.labels = search_labels(search, lists.ids, lists.results, scratch->labels);
+        else
+            result.ids = bytes_of(lists.ids, lists.results, sizeof *lists.ids);
+    }
+    search->answered += (uint32_t)lists.rows - lists.continued;
+    search_reply(search, &result);
 }
 
-void form_pack(const struct form *form, struct frame *frame, uint64_t id, bool more,
-               const struct piece *piece, struct scratch *scratch)
+void neighbours_reply_empty(struct search *search)
 {
-    struct distances distances = {{fill_distances}, &form->converter, piece->keys};
-    size_t keys = is_kth(form) ? piece->rows : piece->results;
-
-    Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
-    body.generation = form->index->data.generation;
-    body.dtype = type_to_wire(form->converter.type);
-    body.first_row = piece->first_row;
-    body.continued = piece->continued;
-    body.streamed = index_is_streamed(form->index, &knn_op);
-    if (!is_kth(form))
-        body.counts = array_of(piece->counts, piece->rows, sizeof(uint32_t));
-    if (has_ids(form) && form->with_labels)
-        body.labels = form_labels(form->index, piece->ids, piece->results, scratch);
-    else if (has_ids(form))
-        body.ids = array_of(piece->ids, piece->results, sizeof(uint32_t));
-    if (has_distances(form))
-        body.distances = array_of(&distances.filler, keys, scalar_size(form->converter.type));
-    if (form->with_keys)
-        body.keys = array_of(piece->keys, keys, scalar_size(form->converter.type));
-
-    Knnd__Reply reply = reply_envelope(id, more, KNND__REPLY__BODY_NEIGHBOURS, &body);
-    frame_pack_into(frame, &reply.base, &distances.filler);
+    neighbours_reply(point_search_of(search), (struct neighbour_lists){0}, NULL);
 }

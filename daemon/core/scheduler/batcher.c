@@ -5,46 +5,57 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "daemon/core/scheduler/work_item.h"
+
+/* Small work is within all three. libknnd's parts of a large request are beyond at least one. */
+#define SMALL_QUERIES 256
+#define SMALL_RESULTS (16 << 10)
+#define SMALL_BYTES (64 << 10)
+/* Where its size does not show its cost, small work also fills at most a batch divided by this.
+ * That must be less than GROWTH, or the work's own batches could never show that it is small. */
+#define SMALL_DIVISOR 4
 
 /* About the longest that a batch should keep other clients from the device. */
 #define FULL_TIME (50 * MILLISECOND)
-/* The same for bulk while small searches are about. Two such batches share the device, so each has
- * half of this. A CPU's must outlast the scheduler's own slices. */
+
+/* Low latency lasts this long after small work comes. */
+#define LOW_LATENCY_WINDOW (250 * MILLISECOND)
+/* Meanwhile so many bulk batches may share a device, and each should take about this long, waits
+ * included. A CPU's must outlast the time slices of the operating system. */
+#define LOW_LATENCY_BATCHES 2
 #define SHORT_TIME_ON_GPU (2000 * MICROSECOND)
 #define SHORT_TIME_ON_CPU (10 * MILLISECOND)
-/* To be brief, a batch may occupy as little as one in this many parts of a GPU. */
+/* To be that short, a batch may occupy as little as a GPU's width divided by this. */
 #define SHORT_WIDTH_DIVISOR 8
-/* How many of its batches may be on the device meanwhile, and how long that lasts after a small
- * search. */
-#define LOW_LATENCY_BATCHES 2
-#define LOW_LATENCY_WINDOW (250 * MILLISECOND)
-/* Brief time slices cost less than brief batches do, so they go on for this much longer. */
+/* Short time slices cost less than short batches do, so they go on for this much longer. */
 #define SHORT_SLICES_WINDOW (2 * SECOND)
 
-/* A batch has overrun once it has taken this many times a full one's time. Its searches then aim
- * for half of that. */
+/* A batch has overrun once it has taken this many times FULL_TIME. Its items then aim for half of
+ * that. */
 #define OVERRUN 4
-/* A few quick queries say little about many, so batches grow by steps. */
+/* A few quick queries say little about many, so a batch size grows by at most this factor. */
 #define GROWTH 8
-/* A visit to a chunk may take one in this many parts of a full batch's time. */
+/* Each chunk step may take FULL_TIME divided by this. */
 #define CHUNK_STEP_DIVISOR 4
-/* A streamed batch is long, so others must not have to wait for one after each of their slices. */
+
+/* A streamed batch is long. So for this long after other bulk has run, streaming leaves it a slot.
+ */
 #define SHARED_WINDOW SECOND
-/* It is as long for a job's first request as for all, so that one waits for the rest: for one part
- * in this many of the last such batch's time, up to a full batch's. */
+/* A streamed batch takes as long for a job's first request as for all, so the first waits for the
+ * rest: for the last such batch's time divided by this, up to FULL_TIME. */
 #define DELAY_DIVISOR 8
-/* How far down the queue to look for an idle slot's work. Small searches may wait in thousands, but
+
+/* How many clients to look through for an idle slot's work. Small items may wait in thousands, but
  * not for long. */
 static const unsigned look_ahead[PRIORITIES] = {[PRIORITY_SMALL] = 32, [PRIORITY_BULK] = 1024};
 
 static struct device_queue device_queue_for(const struct device_caps *device)
 {
     uint32_t width = device->width;
-    uint64_t brief = device->gpu ? SHORT_TIME_ON_GPU : SHORT_TIME_ON_CPU;
+    uint64_t time = device->gpu ? SHORT_TIME_ON_GPU : SHORT_TIME_ON_CPU;
     return (struct device_queue){
         .full = {FULL_TIME, FULL_TIME / CHUNK_STEP_DIVISOR, width, false},
-        .brief = {brief, brief, device->gpu ? howmany(width, SHORT_WIDTH_DIVISOR) : width, true},
+        .low_latency = {time, time, device->gpu ? howmany(width, SHORT_WIDTH_DIVISOR) : width,
+                        true},
     };
 }
 
@@ -57,17 +68,77 @@ void batcher_init(struct batcher *batcher, const struct device_monitor *monitor,
         list_init(&batcher->queues[priority]);
 }
 
-/* ---- Waiting ---- */
+/* ---- Work items ---- */
 
-static uint32_t kind_of(const struct work_item *item, const struct batch_limits *limits)
+void client_queues_init(struct client_queues *client)
+{
+    client->was_bulk = false;
+    for (enum priority priority = 0; priority < PRIORITIES; priority++) {
+        list_init(&client->queues[priority].items);
+        list_init(&client->queues[priority].in_batcher);
+    }
+}
+
+/* The bytes that the item's first so many queries take in a batch. */
+static size_t work_item_bytes(const struct work_item *item, uint32_t queries)
+{
+    if (op_has(item->op, IN_POINTS))
+        return queries * tree_row_size(&item->index->data.tree->shape);
+    const uint64_t *starts = item->element_starts;
+    return (starts != NULL ? starts[queries] - starts[0] : queries) * item->element_size;
+}
+
+static uint32_t work_item_parallelism(const struct work_item *item)
+{
+    return item->op->parallelism != NULL ? item->op->parallelism(&item->index->data) : 1;
+}
+
+static uint32_t work_item_min_queries(const struct work_item *item)
+{
+    return item->op->min_queries != NULL ? item->op->min_queries(&item->index->data) : 1;
+}
+
+static bool fits(const struct batch *batch, const struct work_item *item, uint32_t queries)
+{
+    if (item->op->max_queries != NULL &&
+        batch->used.queries + queries > item->op->max_queries(&batch->capacity, &item->index->data))
+        return false;
+    return work_item_bytes(item, queries) <= batch_byte_room(batch) &&
+           work_item_results(item, queries) <= batch_result_room(batch);
+}
+
+/* How many of that many queries have room in the batch. */
+static uint32_t work_item_fitting(const struct work_item *item, const struct batch *batch,
+                                  uint32_t queries)
+{
+    uint32_t fit = fits(batch, item, queries) ? queries : 0;
+    while (queries - fit > 1) {
+        uint32_t middle = fit + (queries - fit) / 2;
+        if (fits(batch, item, middle))
+            fit = middle;
+        else
+            queries = middle;
+    }
+    return fit;
+}
+
+/* Whether the item's size alone makes it bulk. */
+static bool work_item_is_large(const struct work_item *item)
+{
+    uint32_t queries = item->queries;
+    return queries > SMALL_QUERIES || work_item_results(item, queries) > SMALL_RESULTS ||
+           work_item_bytes(item, queries) > SMALL_BYTES;
+}
+
+static uint32_t batch_size_key(const struct work_item *item, const struct batch_limits *limits)
 {
     return workload_key(item->op, &item->group, limits->low_latency);
 }
 
-/* With many teams each, it takes few queries to occupy the device. */
+/* If each query is split many ways, it takes few to occupy the device. */
 static uint32_t min_batch_size_of(const struct work_item *item, const struct batch_limits *limits)
 {
-    return howmany(limits->least, work_item_parallelism(item));
+    return howmany(limits->min_queries, work_item_parallelism(item));
 }
 
 /* How many such queries would fill a batch. */
@@ -77,24 +148,32 @@ static uint32_t batch_size_of(const struct work_item *item, unsigned device,
     uint32_t batch_size =
         item->own_batch_size > 0
             ? item->own_batch_size
-            : batch_size_get(&item->index->batch_sizes[device], kind_of(item, limits));
+            : batch_size_get(&item->index->batch_sizes[device], batch_size_key(item, limits));
     batch_size = batch_size > 0 ? batch_size : min_batch_size_of(item, limits);
     return item->max_batch_size > 0 ? MIN(batch_size, item->max_batch_size) : batch_size;
 }
 
 static bool is_small(const struct batcher *batcher, const struct work_item *item)
 {
-    enum size_class size = work_item_size_class(item);
-    if (size != SIZE_UNKNOWN)
-        return size == SIZE_SMALL;
+    /* However few, streamed queries may wait for many chunks, and must not take the small slot. */
+    if (work_item_is_large(item) || item->op->reads == READS_EVERYTHING ||
+        (item->max_batch_size > 0 && item->queries * SMALL_DIVISOR > item->max_batch_size) ||
+        index_is_streamed(item->index, item->op))
+        return false;
+    if (item->op->reads != READS_UNKNOWN || item->queries == 1)
+        return true;
+
+    /* The item looks small, but only earlier batches can tell how much it reads. */
     uint32_t batch_size = 0;
     EACH_DEVICE (device, item->index->placement.devices) {
         const struct device_queue *queue = &batcher->devices[device];
         batch_size = MAX(batch_size, batch_size_of(item, device, &queue->full));
-        batch_size = MAX(batch_size, batch_size_of(item, device, &queue->brief));
+        batch_size = MAX(batch_size, batch_size_of(item, device, &queue->low_latency));
     }
-    return work_item_is_slight(item, batch_size);
+    return item->queries * SMALL_DIVISOR <= batch_size;
 }
+
+/* ---- Waiting ---- */
 
 static void classify(struct batcher *batcher, struct work_item *item, uint64_t now)
 {
@@ -135,7 +214,7 @@ bool batcher_remove(struct work_item *item)
     return true;
 }
 
-/* The next item of the lane with this link, or NULL. */
+/* The next item of the client's queue with this link, or NULL. */
 static struct work_item *front_of(struct list *link)
 {
     struct list *items = &CONTAINER_OF(link, struct class_queue, in_batcher)->items;
@@ -147,7 +226,7 @@ static bool can_share(const struct work_item *one, const struct work_item *other
     return one->index == other->index && one->op == other->op;
 }
 
-/* Small batches take about as long whatever their size, so the two are timed apart. */
+/* Small batches take about as long whatever their size, so they are timed apart from bulk. */
 static uint32_t cost_key(const struct work_item *item)
 {
     return workload_key(item->op, &item->group, item->priority == PRIORITY_SMALL);
@@ -158,7 +237,7 @@ static unsigned device_for(const struct batcher *batcher, const struct work_item
 {
     const struct device_monitor *monitor = batcher->monitor;
     device_set candidates = index_active_devices(item->index, item->op);
-    if (candidates == 0) /* any worker can send it home */
+    if (candidates == 0) /* any worker can return it to its loop */
         candidates = monitor_usable(monitor, engine_devices(monitor->engine));
     return choose_device(monitor->engine, &item->index->costs, cost_key(item), candidates,
                          batcher->loads, now);
@@ -189,7 +268,7 @@ static bool must_give_way(const struct batcher *batcher, unsigned device,
 /* Gives each device that has room the first item that would choose it. Returns those devices. */
 static device_set assign_devices(struct batcher *batcher, enum priority priority, uint64_t now)
 {
-    device_set vacant = 0, takers = 0;
+    device_set vacant = 0, assigned = 0;
     EACH_DEVICE (device, engine_devices(batcher->monitor->engine)) {
         batcher->devices[device].next[priority] = NULL;
         vacant |= has_room(batcher, device, priority, now) ? device_bit(device) : 0;
@@ -197,20 +276,20 @@ static device_set assign_devices(struct batcher *batcher, enum priority priority
     const struct work_item *ahead = NULL;
     unsigned seen = 0;
     LIST_EACH (link, &batcher->queues[priority]) {
-        if (takers == vacant || seen++ == look_ahead[priority])
+        if (assigned == vacant || seen++ == look_ahead[priority])
             break;
         struct work_item *item = front_of(link);
         if (ahead != NULL && can_share(ahead, item))
             continue;
         ahead = item;
         unsigned device = device_for(batcher, item, now);
-        if ((vacant & ~takers & device_bit(device)) != 0 &&
+        if ((vacant & ~assigned & device_bit(device)) != 0 &&
             !must_give_way(batcher, device, item, now)) {
             batcher->devices[device].next[priority] = item;
-            takers |= device_bit(device);
+            assigned |= device_bit(device);
         }
     }
-    return takers;
+    return assigned;
 }
 
 device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
@@ -219,8 +298,8 @@ device_set batcher_ready_for(struct batcher *batcher, uint64_t now)
            assign_devices(batcher, PRIORITY_BULK, now);
 }
 
-/* Whether it may be the first of many requests for a streamed index that could share its batch, and
- * no client's next bulk is for anything else. */
+/* Whether the item may be the first of many requests for a streamed index that could share its
+ * batch, and no client's next bulk is for anything else. */
 static bool may_delay(struct batcher *batcher, const struct work_item *first)
 {
     if (!batcher->coalesce || first->index->streaming_time == 0 || first->resumed ||
@@ -239,7 +318,8 @@ uint64_t batcher_delay(struct batcher *batcher, unsigned device, uint64_t now)
     const struct work_item *first = queue->next[PRIORITY_BULK];
     if (queue->next[PRIORITY_SMALL] != NULL || !may_delay(batcher, first))
         return 0;
-    /* Set once, or a client that replaced each request with another would put it off for ever. */
+    /* The end is set once, or a client that replaced each request with another would put it off for
+     * ever. */
     if (queue->delay_until == 0)
         queue->delay_until =
             first->added + MIN(first->index->streaming_time / DELAY_DIVISOR, FULL_TIME);
@@ -249,7 +329,7 @@ uint64_t batcher_delay(struct batcher *batcher, unsigned device, uint64_t now)
 /* ---- Taking ---- */
 
 /* Gives the item as much of the batch as it can use. Returns false if there is none left.
- * `left` is the part of the ration that is still free. */
+ * `left` is the fraction of the batch's time that is still free. */
 static bool add_to_batch(const struct batch_plan *plan, struct work_item *item, double *left)
 {
     struct batch *batch = plan->batch;
@@ -260,20 +340,20 @@ static bool add_to_batch(const struct batch_plan *plan, struct work_item *item, 
     if (queries == 0)
         return false;
     *left -= (double)queries / batch_size;
-    device_set holders =
+    device_set devices =
         plan->index->placement.chunks > 0 ? plan->active : device_bit(plan->device);
-    atomic_store_explicit(&item->holders, holders, memory_order_relaxed);
+    atomic_store_explicit(&item->devices, devices, memory_order_relaxed);
     item->slice.queries = queries;
     item->slice.batch_size = batch_size;
     item->slice.first_query = batch->used.queries;
     item->slice.first_result = batch->used.results;
-    item->slice.coordinates = batch_add(batch, work_item_bytes(item, queries), queries,
-                                        (uint32_t)work_item_results(item, queries), item->group);
+    item->slice.input = batch_add(batch, work_item_bytes(item, queries), queries,
+                                  (uint32_t)work_item_results(item, queries), item->group);
     return true;
 }
 
-/* What was preempted keeps apart from other searches, and bulk from its like too, which shows whose
- * queries are the costly ones. */
+/* Items that were preempted keep apart from the rest, and bulk ones from each other too. That shows
+ * whose queries are the costly ones. */
 static bool mixes_with(const struct work_item *item, const struct work_item *other)
 {
     return item->own_batch_size > 0 ? other->own_batch_size > 0 && item->priority == PRIORITY_SMALL
@@ -286,9 +366,9 @@ static bool belongs(const struct work_item *item, const struct batch_plan *plan)
            (list_empty(&plan->items) || mixes_with(item, work_item_at(plan->items.next)));
 }
 
-/* Lanes that were served go to the back. Those that want another index or op keep their places,
+/* Clients that were served go to the back. Those that want another index or op keep their places,
  * so their turn comes next. */
-static void upload(struct batcher *batcher, struct batch_plan *plan)
+static void take_items(struct batcher *batcher, struct batch_plan *plan)
 {
     struct list *queues = &batcher->queues[plan->priority];
     struct list served;
@@ -319,10 +399,10 @@ static void lay_out(struct batcher *batcher, struct batch_plan *plan, const stru
     struct engine *engine = batcher->monitor->engine;
     const struct device_queue *queue = &batcher->devices[plan->device];
     bool low_latency = plan->priority == PRIORITY_BULK && now < batcher->low_latency_until;
-    plan->limits = low_latency ? queue->brief : queue->full;
+    plan->limits = low_latency ? queue->low_latency : queue->full;
     plan->batch = engine->batch_for(engine, plan->device, plan->slot, plan->index->device_index);
     batch_clear(plan->batch, first->op);
-    upload(batcher, plan);
+    take_items(batcher, plan);
 }
 
 void batcher_take(struct batcher *batcher, struct batch_plan *plan, uint64_t now)
@@ -367,7 +447,7 @@ void batcher_finish(struct batcher *batcher, const struct batch_plan *plan, uint
     const struct work_item *first = work_item_at(plan->items.next);
     if (work_item_is_large(first))
         plan->index->streaming_time = plan->streams ? plan->elapsed : 0;
-    /* One in chunks is the work of all its devices. */
+    /* A batch in chunks is the work of all its devices, and says nothing of one. */
     if (plan->index->placement.chunks > 0)
         return;
     double cost = (double)plan->elapsed / plan->concurrency;
@@ -390,7 +470,7 @@ static double lateness(uint64_t elapsed, uint32_t chunk_steps)
     return (double)elapsed / (OVERRUN * FULL_TIME * (1 + (double)chunk_steps / CHUNK_STEP_DIVISOR));
 }
 
-/* So many queries as a pace, unless fewer would take as long. */
+/* So many queries as a batch size, but not fewer than are worth a batch. */
 static uint32_t as_batch_size(const struct work_item *item, double queries)
 {
     return (uint32_t)MAX(MIN(queries, INT32_MAX), work_item_min_queries(item));
@@ -399,7 +479,7 @@ static uint32_t as_batch_size(const struct work_item *item, double queries)
 static void set_batch_size(const struct batch_plan *plan, const struct work_item *item,
                            uint32_t batch_size)
 {
-    batch_size_set(&item->index->batch_sizes[plan->device], kind_of(item, &plan->limits),
+    batch_size_set(&item->index->batch_sizes[plan->device], batch_size_key(item, &plan->limits),
                    batch_size);
 }
 
@@ -471,12 +551,13 @@ void batcher_learn(const struct batch_plan *plan, uint64_t elapsed, uint32_t chu
     }
 
     double factor = planned / MAX((double)elapsed / (double)due, 1.0 / GROWTH);
-    /* If that was late, it waited for others' slices, and would wait as long if it were smaller. */
+    /* A late batch of one time slice waited for others, and would wait as long if it were smaller.
+     */
     if (plan->took_one_slice)
         factor = MAX(factor, 2 * planned);
     if (factor <= 1 && (elapsed <= due || plan->took_one_slice))
         return; /* a batch far from full is mostly overhead */
-    /* A brief batch's time is much at the mercy of other slots, so it is only half believed. */
+    /* A short batch's time is much at the mercy of other slots, so it is only half believed. */
     if (limits->low_latency)
         factor = sqrt(MAX(factor, 1.0 / GROWTH));
 
@@ -487,88 +568,4 @@ void batcher_learn(const struct batch_plan *plan, uint64_t elapsed, uint32_t chu
             set_batch_size(plan, item,
                            as_batch_size(item, MAX(item->slice.batch_size * factor, least)));
     }
-}
-
-/* A small search is within all three. libknnd's parts of a large one are beyond at least one. */
-#define SMALL_QUERIES 256
-#define SMALL_RESULTS (16 << 10)
-#define SMALL_BYTES (64 << 10)
-/* A small count also takes at most one in this many parts of a batch. Less than the batcher's
- * GROWTH, or its own batches could not show that. */
-#define SMALL_DIVISOR 4
-
-void client_queues_init(struct client_queues *client)
-{
-    client->was_bulk = false;
-    for (enum priority priority = 0; priority < PRIORITIES; priority++) {
-        list_init(&client->queues[priority].items);
-        list_init(&client->queues[priority].in_batcher);
-    }
-}
-
-size_t work_item_bytes(const struct work_item *item, uint32_t queries)
-{
-    if (op_has(item->op, IN_POINTS))
-        return queries * tree_row_size(&item->index->data.tree->shape);
-    const uint64_t *starts = item->element_starts;
-    return (starts != NULL ? starts[queries] - starts[0] : queries) * item->element_size;
-}
-
-uint32_t work_item_parallelism(const struct work_item *item)
-{
-    return item->op->parallelism != NULL ? item->op->parallelism(&item->index->data) : 1;
-}
-
-uint32_t work_item_min_queries(const struct work_item *item)
-{
-    return item->op->min_queries != NULL ? item->op->min_queries(&item->index->data) : 1;
-}
-
-static bool fits(const struct batch *batch, const struct work_item *item, uint32_t queries)
-{
-    if (item->op->max_queries != NULL &&
-        batch->used.queries + queries > item->op->max_queries(&batch->capacity, &item->index->data))
-        return false;
-    return work_item_bytes(item, queries) <= batch_byte_room(batch) &&
-           work_item_results(item, queries) <= batch_result_room(batch);
-}
-
-uint32_t work_item_fitting(const struct work_item *item, const struct batch *batch,
-                           uint32_t queries)
-{
-    uint32_t fit = fits(batch, item, queries) ? queries : 0;
-    while (queries - fit > 1) {
-        uint32_t middle = fit + (queries - fit) / 2;
-        if (fits(batch, item, middle))
-            fit = middle;
-        else
-            queries = middle;
-    }
-    return fit;
-}
-
-bool work_item_is_slight(const struct work_item *item, uint32_t batch_size)
-{
-    return item->queries * SMALL_DIVISOR <= batch_size;
-}
-
-bool work_item_is_large(const struct work_item *item)
-{
-    uint32_t queries = item->queries;
-    return queries > SMALL_QUERIES || work_item_results(item, queries) > SMALL_RESULTS ||
-           work_item_bytes(item, queries) > SMALL_BYTES;
-}
-
-enum size_class work_item_size_class(const struct work_item *item)
-{
-    if (work_item_is_large(item))
-        return SIZE_BULK;
-    if (item->op->reads == READS_EVERYTHING)
-        return SIZE_BULK;
-    if (item->max_batch_size > 0 && !work_item_is_slight(item, item->max_batch_size))
-        return SIZE_BULK;
-    /* However few, they may wait for many chunks, and must not take a small search's slot. */
-    if (index_is_streamed(item->index, item->op))
-        return SIZE_BULK;
-    return item->op->reads == READS_UNKNOWN && item->queries != 1 ? SIZE_UNKNOWN : SIZE_SMALL;
 }

@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-/* Several, so that an index whose kernels are cached need not wait for another's compiler. */
+/* Each device has several, so that an index whose kernels are cached need not wait for another's
+ * compiler. */
 #define THREADS 4
 #define RETRY_DELAY (2 * SECOND)
 
@@ -37,7 +38,7 @@ void compile_queue_clear(struct compile_queue *compiler)
         pool_finish(compiler->pools[device]);
 }
 
-/* Moves those whose wait it ends to `released`. */
+/* Moves the waiters whose wait the job ends to `released`. */
 static void finish(struct compile_job *compile, bool ok, struct list *released)
 {
     struct compile_queue *compiler = compile->compiler;
@@ -56,11 +57,11 @@ static void finish(struct compile_job *compile, bool ok, struct list *released)
     pthread_mutex_unlock(&compiler->lock);
 }
 
-static void fit(struct job *job)
+static void run_compile(struct job *job)
 {
     struct compile_job *compile = CONTAINER_OF(job, struct compile_job, job);
     struct index *index = compile->index;
-    struct engine *engine = index->catalogue->monitor->engine;
+    struct engine *engine = index_engine(index);
     struct error error;
     bool ok = engine->compile_op(engine, compile->device, index->device_index, compile->op, &error);
     if (!ok) {
@@ -80,7 +81,7 @@ static void fit(struct job *job)
     free(compile);
 }
 
-/* With the lock held. Returns false if memory is short. */
+/* Needs the lock. Returns false if memory is short. */
 static bool find_or_start(struct compile_queue *compiler, struct index *index, const struct op *op,
                           unsigned device)
 {
@@ -93,7 +94,7 @@ static bool find_or_start(struct compile_queue *compiler, struct index *index, c
     if (compile == NULL)
         return false;
     *compile = (struct compile_job){
-        .job.run = fit, .compiler = compiler, .index = index, .op = op, .device = device};
+        .job.run = run_compile, .compiler = compiler, .index = index, .op = op, .device = device};
     index->references++;
     list_append(&compiler->jobs, &compile->link);
     pool_submit(compiler->pools[device], &compile->job);

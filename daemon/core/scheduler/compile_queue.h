@@ -1,17 +1,17 @@
-/* Equips indexes for the ops that a load does not compile, on threads of its own. There is one
- * job for each index, op and device, so that a slow compiler holds up no other. Any thread may
- * use it. */
+/* The compile queue compiles the ops that a load does not, on threads of its own, when a search
+ * first needs one. There is one job for each index, op and device, so that a slow compiler holds up
+ * no other. Any thread may use it. */
 #ifndef DAEMON_CORE_SCHEDULER_COMPILE_QUEUE_H
 #define DAEMON_CORE_SCHEDULER_COMPILE_QUEUE_H
 
 #include "daemon/core/catalogue/catalogue.h"
 
 struct compile_waiter {
-    /* On one of the fitter's threads, once any device is equipped or all have failed. The error is
-     * NULL in the first case. */
+    /* Called on one of the queue's threads, once any device has the op, or else with an error once
+     * all have failed. */
     void (*done)(struct compile_waiter *waiter, const struct error *error);
 
-    /* The fitter's own. */
+    /* The queue's own. */
     const struct index *index;
     const struct op *op;
     device_set devices; /* that it still waits for */
@@ -25,18 +25,18 @@ struct compile_queue {
     struct list jobs, waiters;
 };
 
-/* Returns false if memory or threads are short. It must be cleared even so. */
+/* Returns false if memory or threads are short. The queue must be cleared even so. */
 bool compile_queue_init(struct compile_queue *compiler, device_set devices, uint64_t (*now)(void));
 
 /* Waits for the jobs that it has. */
 void compile_queue_clear(struct compile_queue *compiler);
 
-/* Equips those devices. Returns false if memory is short. Otherwise the waiter, which may be NULL,
- * is told in time, unless it is withdrawn. */
+/* Compiles the op on those devices. Returns false if memory is short. Otherwise the waiter, which
+ * may be NULL, is called in time, unless it is withdrawn. */
 bool compile_queue_add(struct compile_queue *compiler, struct index *index, const struct op *op,
                        device_set devices, struct compile_waiter *waiter);
 
-/* Returns false if it is not waiting. */
+/* Returns false if the waiter is not waiting. */
 bool compile_queue_withdraw(struct compile_queue *compiler, struct compile_waiter *waiter);
 
 #endif

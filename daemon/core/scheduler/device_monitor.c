@@ -12,6 +12,8 @@
 /* A device that passes this many probes, and fails the batch after each, is no use either. */
 #define MAX_RELAPSES 100
 
+/* ---- One device ---- */
+
 void health_begin(struct health *health, unsigned slot, uint64_t now)
 {
     atomic_store_explicit(&health->busy_since[slot], now, memory_order_relaxed);
@@ -22,8 +24,8 @@ void health_end(struct health *health, unsigned slot)
     atomic_store_explicit(&health->busy_since[slot], NEVER, memory_order_release);
 }
 
-/* Returns whether it was failing before. */
-static bool note_outcome(struct health *health, uint64_t now, bool ok)
+/* Returns whether the device was failing before. */
+static bool record_outcome(struct health *health, uint64_t now, bool ok)
 {
     bool was_failing = atomic_exchange(&health->is_failing, !ok);
     if (ok)
@@ -33,7 +35,7 @@ static bool note_outcome(struct health *health, uint64_t now, bool ok)
 
 void health_record(struct health *health, uint64_t now, const struct error *error)
 {
-    bool was_failing = note_outcome(health, now, error == NULL);
+    bool was_failing = record_outcome(health, now, error == NULL);
     if (error == NULL)
         atomic_store_explicit(&health->relapses, 0, memory_order_relaxed);
     else if (error->code == ERROR_DEVICE && !was_failing)
@@ -56,11 +58,12 @@ static void probe(struct job *job)
     bool ok = health->engine->probe(health->engine, health->device, &error);
     if (!ok && !health->is_failing)
         log_error("device %u: %s", health->device, error.message);
-    note_outcome(health, health->now(), ok);
+    record_outcome(health, health->now(), ok);
     health_end(health, PROBE);
 }
 
-bool health_is_overdue(const struct health *health)
+/* Whether any batch or probe has outlasted the timeout. */
+static bool health_is_overdue(const struct health *health)
 {
     uint64_t now = health->now();
     for (unsigned slot = 0; slot <= PROBE; slot++) {
@@ -84,7 +87,7 @@ enum health_state health_examine(struct health *health)
     }
 
     health->trouble_since = state == HEALTH_OK ? NEVER : MIN(health->trouble_since, now);
-    /* It may have recovered, and failed again, since the last look. */
+    /* The device may have recovered, and failed again, since the last look. */
     uint64_t last_success = health->last_success;
     if (state == HEALTH_FAILING)
         health->trouble_since = MAX(health->trouble_since, last_success);
@@ -116,6 +119,8 @@ void health_clear(struct health *health)
     pool_finish(health->probe_thread);
 }
 
+/* ---- All devices ---- */
+
 bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_t (*now)(void),
                   const struct health_options *options)
 {
@@ -134,10 +139,10 @@ void monitor_clear(struct device_monitor *monitor)
 
 device_set monitor_healthy(const struct device_monitor *monitor)
 {
-    device_set well = 0;
+    device_set healthy = 0;
     EACH_DEVICE (device, monitor->alive)
-        well |= monitor->healths[device].is_failing ? 0 : device_bit(device);
-    return well;
+        healthy |= monitor->healths[device].is_failing ? 0 : device_bit(device);
+    return healthy;
 }
 
 device_set monitor_alive(const struct device_monitor *monitor)
@@ -150,11 +155,12 @@ device_set monitor_usable(const struct device_monitor *monitor, device_set devic
 {
     if (monitor->engine->device_count == 1)
         return devices;
-    device_set well = devices & monitor_healthy(monitor);
-    return well != 0 ? well : devices & monitor_alive(monitor);
+    device_set healthy = devices & monitor_healthy(monitor);
+    return healthy != 0 ? healthy : devices & monitor_alive(monitor);
 }
 
-static void announce(const struct device_monitor *monitor, unsigned device, enum health_state state)
+static void log_state(const struct device_monitor *monitor, unsigned device,
+                      enum health_state state)
 {
     const char *name = monitor->engine->devices[device].name;
     if (state == HEALTH_OK)
@@ -175,8 +181,8 @@ enum health_state monitor_examine(struct device_monitor *monitor, device_set *hu
         enum health_state state =
             before == HEALTH_LOST ? before : health_examine(&monitor->healths[device]);
         if (state != before)
-            announce(monitor, device, state);
-        /* A lost one is watched no longer, so whatever it still has must be given up now. */
+            log_state(monitor, device, state);
+        /* A lost device is watched no longer, so whatever it still has must be given up now. */
         bool is_stuck = state == HEALTH_HUNG ||
                         (state == HEALTH_LOST && health_is_busy(&monitor->healths[device]));
         *hung |= is_stuck && before < HEALTH_HUNG ? device_bit(device) : 0;

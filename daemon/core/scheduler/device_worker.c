@@ -1,5 +1,5 @@
-#include "daemon/core/scheduler/device_worker.h"
-
+/* A device worker is the thread that keeps one of a device's slots busy. It takes a batch from the
+ * work queue, has its searches fill it, runs it, and has them reply. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -14,21 +14,22 @@ struct device_worker {
     pthread_t thread;
     struct batch_plan plan;
     struct batch_run run;
-    uint64_t start;  /* of that */
-    bool is_stopped; /* by its heartbeat, and not by a failure */
-    struct scratch scratch;
+    uint64_t start;        /* of the run */
+    bool is_stopped;       /* the run ended by its heartbeat, and not by a failure */
+    max_align_t scratch[]; /* SCRATCH_BYTES, for the handlers */
 };
 
 static void record(struct counters *counters, const struct batch_plan *plan, uint64_t start)
 {
     LIST_EACH (link, &plan->items)
-        histogram_add(&counters->queue_time, &duration_buckets, start - work_item_at(link)->added);
-    histogram_add(&counters->device_time, &duration_buckets, plan->elapsed);
-    histogram_add(&counters->batch_queries, &batch_buckets, plan->batch->used.queries);
+        distribution_add(&counters->queue_time, &duration_buckets,
+                         start - work_item_at(link)->added);
+    distribution_add(&counters->device_time, &duration_buckets, plan->elapsed);
+    distribution_add(&counters->batch_queries, &batch_buckets, plan->batch->used.queries);
     counter_add(&counters->batched_requests, plan->batch->used.groups);
 }
 
-/* The time that tells of the batch's queries: among chunks, that of its visits. */
+/* The time that depends on the batch's queries: for an index in chunks, that of the chunk steps. */
 static uint64_t search_time(const struct device_worker *worker, uint64_t now)
 {
     return worker->run.chunk_steps > 0 ? worker->run.chunk_time : now - worker->start;
@@ -42,7 +43,7 @@ static bool should_stop(struct device_worker *worker, uint64_t now)
         *(work_item_at(link)->is_abandoned ? &any_abandoned : &any_wanted) = true;
     if (!any_wanted)
         return true;
-    /* Without a used-up slice, the time went to waiting, which a smaller batch would not mend. */
+    /* If no time slice ran out, the time went to waiting, which a smaller batch would not mend. */
     if (worker->run.slices == 0 ||
         !batcher_has_overrun(plan, search_time(worker, now), worker->run.chunk_steps) ||
         !(any_abandoned || work_queue_is_blocking(&worker->core->queue, plan)))
@@ -101,7 +102,7 @@ static bool run_batch(struct device_worker *worker, struct error *error)
     return ok;
 }
 
-/* Something that fails on every device must not go round them for ever. */
+/* An item that fails on every device must not go round them for ever. */
 static bool can_retry_elsewhere(const struct device_worker *worker, struct work_item *item)
 {
     device_set others = item->index->placement.devices & ~device_bit(worker->run.current);
@@ -123,11 +124,11 @@ static void serve(struct device_worker *worker)
     completions_init(&completions);
     LIST_EACH (link, &plan->items) {
         struct work_item *item = work_item_at(link);
-        bool again =
+        bool retry =
             !ok && (is_stranded || worker->is_stopped || can_retry_elsewhere(worker, item));
         list_remove(link);
-        completions_add(&completions, ok      ? search_answer(item, plan->batch, &worker->scratch)
-                                      : again ? search_again(item)
+        completions_add(&completions, ok      ? search_answer(item, plan->batch, worker->scratch)
+                                      : retry ? search_retry(item)
                                               : search_fail(item, &error));
         if (plan->priority == PRIORITY_BULK)
             completions_post(&completions);
@@ -138,7 +139,7 @@ static void serve(struct device_worker *worker)
 static void *run(void *context)
 {
     struct device_worker *worker = context;
-    pthread_setname_np(pthread_self(), "knnd-runner");
+    pthread_setname_np(pthread_self(), "knnd-worker");
     while (work_queue_take(&worker->core->queue, &worker->plan))
         serve(worker);
     return NULL;
@@ -146,7 +147,7 @@ static void *run(void *context)
 
 struct device_worker *device_worker_start(struct core *core, unsigned nth)
 {
-    struct device_worker *worker = malloc(sizeof *worker);
+    struct device_worker *worker = malloc(sizeof *worker + SCRATCH_BYTES);
     if (worker == NULL)
         return NULL;
     worker->core = core;

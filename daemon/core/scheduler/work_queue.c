@@ -9,15 +9,15 @@ void work_queue_init(struct work_queue *queue, uint64_t (*now)(void), uint64_t b
     *queue = (struct work_queue){
         .now = now,
         .busy_poll = busy_poll,
-        /* It is held for less time than it takes to sleep and wake. */
+        /* The lock is held for less time than it takes to sleep and wake. */
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
     };
     for (unsigned device = 0; device < MAX_DEVICES; device++)
         queue->wakeups[device].cond = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-/* Calls one worker of each. That one calls the next, if it leaves any work. */
-static void call(struct work_queue *queue, device_set devices, device_set polling)
+/* Wakes one worker of each device. That one wakes the next, if it leaves any work. */
+static void wake(struct work_queue *queue, device_set devices, device_set polling)
 {
     EACH_DEVICE (device, devices) {
         if ((polling & device_bit(device)) != 0)
@@ -31,7 +31,7 @@ static void unlock_and_wake(struct work_queue *queue, uint64_t now)
 {
     device_set ready = batcher_ready_for(&queue->batcher, now), polling = queue->polling;
     pthread_mutex_unlock(&queue->lock);
-    call(queue, ready, polling);
+    wake(queue, ready, polling);
 }
 
 void work_queue_add(struct work_queue *queue, struct list *items)
@@ -60,7 +60,7 @@ void work_queue_wake(struct work_queue *queue)
     unlock_and_wake(queue, queue->now());
 }
 
-/* Like a timed wait for the bell, but awake. */
+/* Like a timed wait on the condition variable, but without sleeping. */
 static void poll_until(struct work_queue *queue, unsigned device, uint64_t end)
 {
     struct wakeup *wakeup = &queue->wakeups[device];
@@ -75,7 +75,7 @@ static void poll_until(struct work_queue *queue, unsigned device, uint64_t end)
         queue->polling &= ~device_bit(device);
 }
 
-/* With the lock held. Returns true if the device should take a batch now; or else waits, until that
+/* Needs the lock. Returns true if the device should take a batch now; or else waits, until that
  * may have changed. */
 static bool await_batch(struct work_queue *queue, unsigned device, uint64_t now, uint64_t poll_end)
 {
@@ -85,7 +85,7 @@ static bool await_batch(struct work_queue *queue, unsigned device, uint64_t now,
     uint64_t delay = is_ready ? batcher_delay(&queue->batcher, device, now) : 0;
     if (is_ready && delay == 0)
         return true;
-    call(queue, ready & ~device_bit(device), queue->polling);
+    wake(queue, ready & ~device_bit(device), queue->polling);
     if (is_ready)
         wait_at_most(cond, &queue->lock, delay);
     else if (now < poll_end)

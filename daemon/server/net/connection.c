@@ -587,7 +587,7 @@ void connection_open(struct connections *group, uv_loop_t *loop,
     list_init(&connection->in_pending);
     write_queue_init(&connection->write_queue);
     timeouts_init(&connection->timeouts);
-    session_init(&connection->session, group->context, &connection->peer);
+    session_init(&connection->session, group->context, &connection->peer, &protobuf_front);
 
     struct error error;
     if (!admit_connection(&connection->session, &error))

@@ -3,254 +3,252 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "daemon/core/catalogue/change.h"
-#include "daemon/core/queries/search.h"
-#include "daemon/server/protobuf/fields.h"
-#include "daemon/server/protobuf/reply.h"
-#include "daemon/server/requests.h"
-#include "proto/arena.h"
+#include "daemon/server/metrics.h"
+#include "daemon/server/protobuf/codec.h"
 #include "proto/wire.h"
 
-/* ---- Requests: each handler replies or opens a task, unless it fails. ---- */
+SAME_NUMBER(DTYPE_F32, KNND__DTYPE__);
+SAME_NUMBER(DTYPE_F64, KNND__DTYPE__);
+SAME_NUMBER(DTYPE_I64, KNND__DTYPE__);
+SAME_NUMBER(DTYPE_TOKENS, KNND__DTYPE__);
+SAME_NUMBER(DTYPE_TEXT, KNND__DTYPE__);
 
-static bool done(struct session *session, const Knnd__Request *request)
+#define SAME_METRIC(name) ((int)METRIC_CODE_##name == (int)KNND__METRIC__METRIC_##name)
+_Static_assert(SAME_METRIC(EUCLIDEAN) && SAME_METRIC(MANHATTAN) && SAME_METRIC(CHEBYSHEV) &&
+                   SAME_METRIC(COSINE) && SAME_METRIC(SPHERE) && SAME_METRIC(MATCH),
+               "metrics have the wire's numbers");
+
+const struct front protobuf_front = {.encode_error = reply_error};
+
+static bool done(struct call *call)
 {
-    session_send(session, reply_done(request->id));
+    session_send(call->session, reply_done(call->request->id));
     return true;
 }
 
-static bool hello(struct session *session, const Knnd__Request *request, struct error *error)
-{
-    if (request->hello->protocol < WIRE_VERSION)
-        return FAIL(error, ERROR_UNSUPPORTED, "this server speaks protocol version %d, not %u",
-                    WIRE_VERSION, request->hello->protocol);
-    /* A token that a NUL cuts short must not pass for its first part. */
-    bool is_whole = arena_find_nul(&request->hello->base) == NULL;
-    if (!credential_init(&session->credential, is_whole ? request->hello->token : " ", error) ||
-        !session_authorise(session, error))
-        return false;
-    session->max_frame = (uint32_t)session->context->policy.limits.max_frame;
+/* ---- The connection ---- */
 
-    const struct engine *engine = session->context->core->engine;
+static bool hello(struct call *call, struct error *error)
+{
+    struct session *session = call->session;
+    const Knnd__Hello *greeting = call->request->hello;
+    if (greeting->protocol < WIRE_VERSION)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server speaks protocol version %d, not %u",
+                    WIRE_VERSION, greeting->protocol);
+    /* A token that a NUL cuts short must not pass for its first part. */
+    bool is_whole = arena_find_nul(&greeting->base) == NULL;
+    if (!request_hello(session, is_whole ? greeting->token : " ", error))
+        return false;
+
+    const struct core *core = session->context->core;
     Knnd__Welcome welcome = KNND__WELCOME__INIT;
     welcome.protocol = WIRE_VERSION;
     welcome.version = KNND_VERSION;
-    welcome.device = (char *)engine->name;
-    welcome.gpu = engine_has_gpu(engine);
+    welcome.device = (char *)core->engine->name;
+    welcome.gpu = engine_has_gpu(core->engine);
     welcome.max_frame = session->max_frame;
     welcome.max_k = MAX_K;
     welcome.admin = session->role == ROLE_ADMIN;
-    welcome.instance = session->context->core->catalogue.instance;
-    session_send(session, reply_pack(request->id, false, KNND__REPLY__BODY_WELCOME, &welcome));
+    welcome.instance = core->catalogue.instance;
+    session_send(session,
+                 reply_pack(call->request->id, false, KNND__REPLY__BODY_WELCOME, &welcome));
     return true;
 }
 
-/* An owner is of use only for loading, and spares its connection the idle timeout. */
-static bool keep_alive(struct session *session, const Knnd__Request *request, struct owner_id owner,
-                       struct error *error)
+static bool keep_alive(struct call *call, struct error *error)
 {
-    return (!owner_is_set(owner) || admit_commit(session, error)) &&
-           session_keep_alive(session, owner, error) && done(session, request);
+    return request_keep_alive(call->session, call->owner, error) && done(call);
 }
 
-static bool cancel(struct session *session, const Knnd__Request *request)
+static bool cancel(struct call *call, struct error *error)
 {
-    static const struct error cancelled = {ERROR_CANCELLED, "the request was cancelled"};
-    struct task *task = session_find(&session->open, request->cancel->id);
-    if (task != NULL)
-        session_fail_task(session, task, &cancelled);
-    else if ((task = session_find(&session->uploads, request->cancel->id)) != NULL)
-        session_discard_upload(task);
-    return done(session, request);
+    (void)error;
+    request_cancel(call->session, call->request->cancel->id);
+    return done(call);
 }
 
-static bool upload_begin(struct session *session, const Knnd__Request *request,
-                         struct owner_id owner, struct error *error)
+static bool stats(struct call *call, struct error *error)
 {
-    if (!admit_upload(session, error))
-        return false;
-    struct task *upload = upload_create(session->context->core, request->upload_begin, owner,
-                                        session->peer->name, error);
-    if (upload == NULL)
-        return false;
-    upload->id = upload->upload_id = request->id;
-    list_append(&session->uploads, &upload->in_session);
-    return done(session, request);
-}
-
-static struct task *find_upload(struct session *session, uint64_t id, struct error *error)
-{
-    struct task *upload = session_find(&session->uploads, id);
-    if (upload == NULL)
-        error_set(error, ERROR_NOT_FOUND, "upload %" PRIu64 " is not open on this connection", id);
-    return upload;
-}
-
-static bool upload_piece(struct session *session, const Knnd__Request *request, struct error *error)
-{
-    struct task *upload = find_upload(session, request->upload_piece->upload, error);
-    return upload != NULL && admit_piece(session, error) &&
-           upload_append(upload, request->upload_piece, error) && done(session, request);
-}
-
-static bool upload_commit(struct session *session, const Knnd__Request *request,
-                          struct error *error)
-{
-    struct task *upload = find_upload(session, request->upload_commit->upload, error);
-    if (upload == NULL || !admit_commit(session, error))
-        return false;
-    list_remove(&upload->in_session);
-    session_open_task(session, upload, request->id, request->timeout_ms);
+    (void)error;
+    struct loop_context *context = call->session->context;
+    struct statistic statistics[MAX_STATISTICS];
+    Knnd__Counter counters[MAX_STATISTICS], *pointers[MAX_STATISTICS];
+    Knnd__Statistics body = KNND__STATISTICS__INIT;
+    loop_context_flush(context);
+    body.n_counters = statistics_read(context->core, statistics);
+    body.counters = pointers;
+    for (size_t i = 0; i < body.n_counters; i++) {
+        knnd__counter__init(&counters[i]);
+        counters[i].name = (char *)statistics[i].name;
+        counters[i].value = statistics[i].value;
+        pointers[i] = &counters[i];
+    }
+    session_send(call->session,
+                 reply_pack(call->request->id, false, KNND__REPLY__BODY_STATISTICS, &body));
     return true;
 }
 
-struct listing {
-    struct session *session;
-    uint64_t id;
+/* ---- Indexes ---- */
+
+static bool upload_begin(struct call *call, struct error *error)
+{
+    const Knnd__UploadBegin *begin = call->request->upload_begin;
+    const struct upload_spec spec = {
+        .name = begin->name,
+        .owner = call->owner,
+        .is_temporary = begin->temporary,
+        .is_labelled = begin->labelled,
+        .skip_invalid = begin->skip_invalid,
+        .dtype = (enum dtype)begin->dtype,
+        .metric = (enum metric_code)begin->metric,
+        .dimensions = begin->dimensions,
+        .expected_rows = begin->expected_rows,
+        .columns = begin->columns,
+        .column_count = begin->n_columns,
+        .box = begin->box,
+        .box_count = begin->n_box,
+        .coordinate_unit = begin->coordinate_unit,
+        .gram = begin->gram,
+        .ignore_case = begin->ignore_case,
+    };
+    return request_upload_begin(call->session, call->request->id, &spec, error) && done(call);
+}
+
+static bool upload_piece(struct call *call, struct error *error)
+{
+    const Knnd__UploadPiece *wire = call->request->upload_piece;
+    const struct upload_piece piece = {
+        .coordinates = bytes_from_wire(wire->coordinates),
+        .labels = bytes_from_wire(wire->labels),
+        .lengths = bytes_from_wire(wire->lengths),
+        .columns = bytes_from_wire(wire->columns),
+    };
+    return request_upload_piece(call->session, wire->upload, &piece, error) && done(call);
+}
+
+static bool upload_commit(struct call *call, struct error *error)
+{
+    return request_upload_commit(call->session, call->request->upload_commit->upload, call->sink,
+                                 call->request->timeout_ms, error);
+}
+
+static void encode_index(struct sink *sink, const void *info, bool more)
+{
+    sink->buffer = reply_index(sink->request_id, more, info);
+}
+
+static bool drop(struct call *call, struct error *error)
+{
+    return request_drop(call->session, call->owner, call->request->drop->name, call->sink, error);
+}
+
+static void encode_done(struct sink *sink, const void *nothing, bool more)
+{
+    (void)nothing, (void)more;
+    sink->buffer = reply_done(sink->request_id);
+}
+
+/* The sink of a request that is no task: it is still in its call, and sends at once. */
+static void send_index(struct sink *sink, const void *info, bool more)
+{
+    session_send(CONTAINER_OF(sink, struct call, sink)->session,
+                 reply_index(sink->request_id, more, info));
+}
+
+static bool list(struct call *call, struct error *error)
+{
+    (void)error;
+    catalogue_list(&call->session->context->core->catalogue, call->owner, &call->sink);
+    return done(call);
+}
+
+static bool info(struct call *call, struct error *error)
+{
+    return catalogue_describe(&call->session->context->core->catalogue, call->owner,
+                              call->request->info->name, &call->sink, error);
+}
+
+/* ---- Routing ---- */
+
+static bool nothing(struct call *call, struct error *error)
+{
+    (void)call;
+    return FAIL(error, ERROR_INVALID, "the request asks for nothing");
+}
+
+/* All but queries, which have a table of their own. */
+static const struct route routes[] = {
+    [KNND__REQUEST__BODY__NOT_SET] = {nothing, REQUEST_OTHER, {0}},
+    [KNND__REQUEST__BODY_HELLO] = {hello, REQUEST_HELLO, {0}},
+    [KNND__REQUEST__BODY_KEEP_ALIVE] = {keep_alive, REQUEST_OTHER, {0}},
+    [KNND__REQUEST__BODY_CANCEL] = {cancel, REQUEST_OTHER, {0}},
+    [KNND__REQUEST__BODY_STATS] = {stats, REQUEST_OTHER, {0}},
+    [KNND__REQUEST__BODY_UPLOAD_BEGIN] = {upload_begin, REQUEST_UPLOAD, {0}},
+    [KNND__REQUEST__BODY_UPLOAD_PIECE] = {upload_piece, REQUEST_UPLOAD, {0}},
+    [KNND__REQUEST__BODY_UPLOAD_COMMIT] = {upload_commit, REQUEST_COMMIT, FRAME_SINK(encode_index)},
+    [KNND__REQUEST__BODY_DROP] = {drop, REQUEST_DROP, FRAME_SINK(encode_done)},
+    [KNND__REQUEST__BODY_LIST] = {list, REQUEST_OTHER, {.write = send_index}},
+    [KNND__REQUEST__BODY_INFO] = {info, REQUEST_OTHER, {.write = send_index}},
 };
 
-static void list_one(const struct index *index, void *context)
+static const struct route *find_route(const Knnd__Request *request)
 {
-    const struct listing *listing = context;
-    session_send(listing->session, reply_index(listing->id, true, index));
+    size_t body = request->body_case;
+    if (body < sizeof routes / sizeof *routes && routes[body].serve != NULL)
+        return &routes[body];
+    const struct route *route = find_query_route(request);
+    return route != NULL ? route : &routes[KNND__REQUEST__BODY__NOT_SET];
 }
 
-static bool list(struct session *session, const Knnd__Request *request, struct owner_id owner)
+/* Checks a message in an arena, and those inside it. Ignoring an option that a newer client set, or
+ * the rest of a string after a NUL, could give the client a wrong answer. */
+static bool check_fields(const ProtobufCMessage *message, struct error *error)
 {
-    catalogue_each_visible(&session->context->core->catalogue, owner, list_one,
-                           &(struct listing){session, request->id});
-    return done(session, request);
-}
+    const ProtobufCMessageDescriptor *descriptor = message->descriptor;
+    if (message->n_unknown_fields > 0)
+        return FAIL(error, ERROR_UNSUPPORTED, "this server does not know field %u of %s",
+                    message->unknown_fields[0].tag, descriptor->short_name);
+    const char *name = arena_find_nul(message);
+    if (name != NULL)
+        return FAIL(error, ERROR_INVALID, "the field '%s' holds a NUL", name);
 
-static bool info(struct session *session, const Knnd__Request *request, struct owner_id owner,
-                 struct error *error)
-{
-    if (!names_check_index(request->info->name, error))
-        return false;
-    struct index *index =
-        catalogue_find(&session->context->core->catalogue, owner, request->info->name, error);
-    if (index == NULL)
-        return false;
-    session_send(session, reply_index(request->id, false, index));
-    index_release(index);
+    for (unsigned i = 0; i < descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &descriptor->fields[i];
+        size_t count = 0;
+        const ProtobufCMessage *const *inner =
+            field->type == PROTOBUF_C_TYPE_MESSAGE ? arena_values(message, field, &count) : NULL;
+        while (count-- > 0) {
+            if (!check_fields(*inner++, error))
+                return false;
+        }
+    }
     return true;
 }
 
-static bool drop(struct session *session, const Knnd__Request *request, struct owner_id owner,
-                 struct error *error)
-{
-    if (!admit_drop(session, error))
-        return false;
-    struct task *task =
-        drop_create(session->context->core, owner, request->drop->name, session->peer->name, error);
-    if (task != NULL)
-        session_open_task(session, task, request->id, 0);
-    return task != NULL;
-}
-
-static bool query(struct session *session, const Knnd__Request *request, struct owner_id owner,
-                  struct error *error)
-{
-    if (!admit_query(session, error))
-        return false;
-    struct task *search = search_create(session->context, &session->queues, request, owner, error);
-    if (search != NULL)
-        session_open_task(session, search, request->id, request->timeout_ms);
-    return search != NULL;
-}
-
-static bool stats(struct session *session, const Knnd__Request *request)
-{
-    loop_context_flush(session->context);
-    session_send(session, core_statistics(session->context->core, request->id));
-    return true;
-}
-
-static bool handle(struct session *session, const Knnd__Request *request, struct error *error)
-{
-    if (request->body_case == KNND__REQUEST__BODY_HELLO)
-        return hello(session, request, error);
-    struct owner_id owner;
-    if (!fields_are_understood(&request->base, error) ||
-        !owner_from_wire(&request->owner, &owner, error))
-        return false;
-
-    switch (request->body_case) {
-    case KNND__REQUEST__BODY_KEEP_ALIVE:
-        return keep_alive(session, request, owner, error);
-    case KNND__REQUEST__BODY_CANCEL:
-        return cancel(session, request);
-    case KNND__REQUEST__BODY_UPLOAD_BEGIN:
-        return upload_begin(session, request, owner, error);
-    case KNND__REQUEST__BODY_UPLOAD_PIECE:
-        return upload_piece(session, request, error);
-    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
-        return upload_commit(session, request, error);
-    case KNND__REQUEST__BODY_LIST:
-        return list(session, request, owner);
-    case KNND__REQUEST__BODY_INFO:
-        return info(session, request, owner, error);
-    case KNND__REQUEST__BODY_DROP:
-        return drop(session, request, owner, error);
-    case KNND__REQUEST__BODY_QUERY:
-    case KNND__REQUEST__BODY_HISTOGRAM:
-    case KNND__REQUEST__BODY_MATCH:
-        return query(session, request, owner, error);
-    case KNND__REQUEST__BODY_STATS:
-        return stats(session, request);
-    default:
-        return FAIL(error, ERROR_INVALID, "the request asks for nothing");
-    }
-}
-
-static enum request_kind purpose_of(const Knnd__Request *request)
-{
-    switch (request->body_case) {
-    case KNND__REQUEST__BODY_HELLO:
-        return REQUEST_HELLO;
-    case KNND__REQUEST__BODY_QUERY:
-    case KNND__REQUEST__BODY_HISTOGRAM:
-    case KNND__REQUEST__BODY_MATCH:
-        return REQUEST_QUERY;
-    case KNND__REQUEST__BODY_UPLOAD_BEGIN:
-    case KNND__REQUEST__BODY_UPLOAD_PIECE:
-        return REQUEST_UPLOAD;
-    case KNND__REQUEST__BODY_UPLOAD_COMMIT:
-        return REQUEST_COMMIT;
-    case KNND__REQUEST__BODY_DROP:
-        return REQUEST_DROP;
-    default:
-        return REQUEST_OTHER;
-    }
-}
-
-/* An upload's first error ends it, or a commit would publish it with a piece missing. */
 static void refuse(struct session *session, const Knnd__Request *request, const struct error *error)
 {
-    struct task *upload = NULL;
     if (request->body_case == KNND__REQUEST__BODY_UPLOAD_PIECE)
-        upload = session_find(&session->uploads, request->upload_piece->upload);
+        session_discard_upload(session, request->upload_piece->upload);
     else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_COMMIT)
-        upload = session_find(&session->uploads, request->upload_commit->upload);
-    if (upload != NULL)
-        session_discard_upload(upload);
+        session_discard_upload(session, request->upload_commit->upload);
     session_send(session, reply_error(request->id, error));
 }
 
-/* Returns false if its error is the connection's too. */
+/* Returns false if the request's error is the connection's too. */
 static bool serve(struct session *session, const Knnd__Request *request, struct error *error)
 {
-    enum request_kind kind = purpose_of(request);
-    bool ok = handle(session, request, error);
-    /* A task is counted when it ends. */
-    if (!ok || kind >= TASK_KINDS)
-        counter_add(&session->context->counters->outcomes[kind][ok ? ERROR_NONE : error->code], 1);
-    /* Or a stranger could ask again and again, and fill the socket with refusals. */
-    if (!ok && kind == REQUEST_HELLO)
-        return false;
-    if (!ok)
+    const struct route *route = find_route(request);
+    struct call call = {session, request, .sink = {&route->sink, request->id}};
+    /* A greeting may come from a newer client, with fields that this server does not know. */
+    bool is_hello = route->kind == REQUEST_HELLO;
+    bool ok = (is_hello || (check_fields(&request->base, error) &&
+                            owner_parse(bytes_from_wire(request->owner), &call.owner, error))) &&
+              route->serve(&call, error);
+    request_count(session, route->kind, ok ? ERROR_NONE : error->code);
+    /* A failed greeting ends the connection, or a stranger could fill the socket with refusals. */
+    if (!ok && !is_hello)
         refuse(session, request, error);
-    return true;
+    return ok || !is_hello;
 }
 
 static bool is_taken(struct session *session, uint64_t id)
@@ -290,8 +288,8 @@ bool protobuf_receive(struct session *session, const uint8_t *message, size_t si
         view_unpack(arena, &knnd__request__descriptor, &knnd__query__descriptor, message, size);
     counter_add(&session->context->counters->requests, 1);
 
-    bool sound = follows_protocol(session, arena, request, error) && serve(session, request, error);
+    bool ok = follows_protocol(session, arena, request, error) && serve(session, request, error);
     if (arena->capacity > KEPT_BYTES)
         arena_clear(arena);
-    return sound;
+    return ok;
 }

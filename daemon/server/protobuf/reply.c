@@ -1,10 +1,18 @@
-#include "daemon/server/protobuf/reply.h"
+/* Replies as frames, and the sinks that hold them. */
+#include <stdlib.h>
 
 #include "base/text.h"
-#include "daemon/index/kdtree/boxes.h"
-#include "daemon/server/protobuf/fields.h"
+#include "daemon/server/protobuf/codec.h"
 
-Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
+/* More than a search's frame has beyond its arrays, which is at most 71 bytes. */
+#define ENVELOPE_BYTES 96
+
+SAME_NUMBER(PLACEMENT_RESIDENT, KNND__PLACEMENT__);
+SAME_NUMBER(PLACEMENT_REPLICATED, KNND__PLACEMENT__);
+SAME_NUMBER(PLACEMENT_SPLIT, KNND__PLACEMENT__);
+SAME_NUMBER(PLACEMENT_STREAMED, KNND__PLACEMENT__);
+
+static Knnd__Reply envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {
     Knnd__Reply reply = KNND__REPLY__INIT;
     reply.id = id;
@@ -16,7 +24,7 @@ Knnd__Reply reply_envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, 
 
 struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {
-    Knnd__Reply reply = reply_envelope(id, more, which, body);
+    Knnd__Reply reply = envelope(id, more, which, body);
     return frame_pack(&reply.base);
 }
 
@@ -46,75 +54,60 @@ struct frame *reply_error(uint64_t id, const struct error *error)
     return reply_pack(id, false, KNND__REPLY__BODY_ERROR, &body);
 }
 
-/* As it is now, without any devices that have failed. */
-static void describe_placement(Knnd__Index *body, const struct index *index)
+struct frame *reply_index(uint64_t id, bool more, const struct index_info *info)
 {
-    const struct placement *placement = &index->placement;
-    device_set active = index_active_devices(index, default_op(&index->data));
-    body->device_bytes = reservation_on_devices(&index->reservation);
-    body->devices = (uint32_t)__builtin_popcount(active);
-    body->chunks = placement->chunks;
-    body->placement = placement_streams(placement, active) ? KNND__PLACEMENT__PLACEMENT_STREAMED
-                      : body->devices < 2                  ? KNND__PLACEMENT__PLACEMENT_RESIDENT
-                      : placement->chunks > 0              ? KNND__PLACEMENT__PLACEMENT_SPLIT
-                                                           : KNND__PLACEMENT__PLACEMENT_REPLICATED;
-}
-
-static void describe_corpus(Knnd__Index *body, const struct corpus_shape *shape)
-{
-    body->dtype = content_to_wire(shape->type.content);
-    body->dimensions = shape->type.columns;
-    body->metric = KNND__METRIC__METRIC_MATCH;
-    body->points = body->rows = shape->rows;
-    body->gram = shape->type.gram;
-    body->ignore_case = shape->type.ignore_case;
-    body->keywords = shape->postings;
-}
-
-/* A widened index wraps its values in f64, but its histograms see them as in f32. */
-static void round_extent(Knnd__Index *body, const struct space *space)
-{
-    for (size_t j = 0; space->is_widened && j < space->dimensions; j++) {
-        body->lowest[j] = uncentred(SCALAR_F32, body->lowest[j], space_period(space, j));
-        body->highest[j] = uncentred(SCALAR_F32, body->highest[j], space_period(space, j));
-    }
-}
-
-/* The body has room for the extent. */
-static void describe_points(Knnd__Index *body, const struct dataset *data)
-{
-    body->dtype = type_to_wire(data->space.type);
-    body->dimensions = space_columns(&data->space);
-    body->metric = metric_to_wire(data->space.metric);
-    body->points = data->tree->shape.points;
-    body->rows = data->tree->rows;
-    body->n_box = data->periods != NULL ? body->dimensions : 0;
-    body->box = data->periods;
-    body->coordinate_unit = (char *)data->coordinate_unit;
-    if (space_keeps_columns(&data->space) && body->points > 0) {
-        boxes_extent(data->tree, body->lowest, body->highest);
-        round_extent(body, &data->space);
-        body->n_lowest = body->n_highest = body->dimensions;
-    }
-}
-
-struct frame *reply_index(uint64_t id, bool more, const struct index *index)
-{
-    const struct dataset *data = &index->data;
-    double lowest[MAX_DIMENSIONS], highest[MAX_DIMENSIONS];
     Knnd__Index body = KNND__INDEX__INIT;
-    body.name = (char *)index->name;
-    body.generation = data->generation;
-    body.n_columns = data->column_count;
-    body.columns = data->columns;
-    body.labelled = data->is_labelled;
-    body.temporary = owner_is_set(index->owner);
-    body.lowest = lowest;
-    body.highest = highest;
-    describe_placement(&body, index);
-    if (data->kind == &inverted_kind)
-        describe_corpus(&body, &data->corpus->shape);
-    else
-        describe_points(&body, data);
+    body.name = (char *)info->name;
+    body.generation = info->generation;
+    body.dtype = (Knnd__Dtype)info->dtype;
+    body.metric = (Knnd__Metric)info->metric;
+    body.dimensions = info->dimensions;
+    body.points = info->points;
+    body.rows = info->rows;
+    body.columns = (char **)info->columns;
+    body.n_columns = info->column_count;
+    body.labelled = info->is_labelled;
+    body.temporary = info->is_temporary;
+    body.placement = (Knnd__Placement)info->placement;
+    body.devices = info->devices;
+    body.chunks = info->chunks;
+    body.device_bytes = info->device_bytes;
+    body.box = (double *)info->box;
+    body.n_box = info->box != NULL ? info->dimensions : 0;
+    body.coordinate_unit = (char *)info->coordinate_unit;
+    body.lowest = (double *)info->lowest;
+    body.highest = (double *)info->highest;
+    body.n_lowest = body.n_highest = info->has_bounds ? info->dimensions : 0;
+    body.gram = info->gram;
+    body.keywords = info->keywords;
+    body.ignore_case = info->ignore_case;
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
+}
+
+/* ---- Sinks ---- */
+
+void frame_sink_write_error(struct sink *sink, const struct error *error)
+{
+    free(sink->buffer);
+    sink->buffer = reply_error(sink->request_id, error);
+}
+
+size_t frame_sink_reserve(struct sink *sink, size_t array_bytes)
+{
+    size_t size = ENVELOPE_BYTES + array_bytes;
+    sink->buffer = malloc(sizeof(struct frame) + size);
+    return sink->buffer != NULL ? size : 0;
+}
+
+void frame_sink_discard(struct sink *sink)
+{
+    free(sink->buffer);
+    sink->buffer = NULL;
+}
+
+void frame_sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
+                     const struct frame_filler *filler)
+{
+    Knnd__Reply reply = envelope(sink->request_id, more, which, body);
+    frame_pack_into(sink->buffer, &reply.base, filler);
 }

@@ -4,9 +4,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "daemon/server/protobuf/fields.h"
+#include "daemon/server/protobuf/codec.h"
 #include "daemon/server/protobuf/front.h"
-#include "daemon/server/requests.h"
 
 /* More than an input has steps. */
 #define MOST_SPARED 4096
@@ -53,7 +52,7 @@ static void note_points(struct exchange *exchange, struct catalogue *catalogue)
 {
     struct owner_id owner;
     if (exchange->request->body_case != KNND__REQUEST__BODY_QUERY ||
-        !owner_from_wire(&exchange->request->owner, &owner, &(struct error){0}))
+        !owner_parse(bytes_from_wire(exchange->request->owner), &owner, &(struct error){0}))
         return;
     struct index *index =
         catalogue_find(catalogue, owner, exchange->request->query->name, &(struct error){0});
@@ -117,7 +116,7 @@ void client_dial(struct client *client, struct loop_context *context, struct dic
         .is_connected = true,
     };
     struct error error;
-    session_init(&client->session, context, &client->peer);
+    session_init(&client->session, context, &client->peer, &protobuf_front);
     if (!admit_connection(&client->session, &error))
         dismiss(client, &error);
     if (!one_in(dice, 64))

@@ -1,0 +1,111 @@
+/* What the searches whose queries are points have in common: where the points come from, the unit
+ * of their distances, and the format of the neighbours that they reply with. */
+#ifndef DAEMON_CORE_QUERIES_POINT_SEARCH_H
+#define DAEMON_CORE_QUERIES_POINT_SEARCH_H
+
+#include "daemon/core/queries/search.h"
+
+/* The first member of each such handler's struct. */
+struct point_search {
+    struct search search;
+
+    /* The queries are the index's own rows, or else `points`, in the form that the index stores. */
+    bool is_self_join, skip_invalid;
+    const char *points;
+    const bool *invalid; /* [query], or NULL if none of `points` is */
+
+    struct key_converter converter;
+    enum detail detail;
+    bool with_keys, with_labels;
+};
+
+static inline struct point_search *point_search_of(struct search *search)
+{
+    return CONTAINER_OF(search, struct point_search, search);
+}
+
+/* ---- A handler calls each of these from its function of that name ---- */
+
+/* Checks the number and the type of the points. */
+bool point_search_check(const struct index *index, const struct point_spec *spec, size_t *room,
+                        struct error *error);
+
+/* A whole `check`, for a query without a k: it also refuses the options that need one. */
+bool point_search_check_without_k(const struct index *index, const void *spec, size_t *room,
+                                  struct error *error);
+
+/* Checks the format, and copies and checks the coordinates. Counts one unit of work a query. */
+bool point_search_start(struct search *search, const struct point_spec *spec, struct error *error);
+
+/* Writes the slice's coordinates. A skipped query gets those of some point, and its results are to
+ * be ignored. */
+void point_search_fill(struct search *search);
+
+/* ---- The queries ---- */
+
+/* Whether the value can be a distance. If not, the error calls it `what`. */
+bool check_distance(double value, const char *what, struct error *error);
+
+/* Sets the work item's `max_key` to about that distance. A range op does not read it, but the
+ * batcher learns a batch size for each. */
+void point_search_set_workload(struct point_search *self, double distance);
+
+/* The id that a query leaves out, or NO_ID. */
+static inline uint32_t query_excluded_id(const struct point_search *self, size_t nth)
+{
+    return self->is_self_join ? (uint32_t)(self->search.first_row + nth) : NO_ID;
+}
+
+/* Whether a query is an invalid row, of the index or of the request. */
+static inline bool query_is_skipped(const struct point_search *self, size_t nth)
+{
+    const struct search *search = &self->search;
+    return self->is_self_join
+               ? !tree_has_row(search->item.index->data.tree, search->first_row + nth)
+               : self->invalid != NULL && self->invalid[nth];
+}
+
+/* A query's range of the keys up to `max_key`, which is empty if the query is skipped. */
+static inline struct key_range query_key_range(const struct point_search *self, size_t nth,
+                                               uint64_t max_key, uint32_t first_result,
+                                               uint32_t results)
+{
+    struct key_range range =
+        key_range_within(max_key, query_excluded_id(self, nth), first_result, results);
+    if (query_is_skipped(self, nth))
+        key_range_make_empty(&range);
+    return range;
+}
+
+/* ---- Replies of neighbours ---- */
+
+/* The answers to a run of queries, without padding. With DETAIL_KTH, there is a key for each row.
+ * Whatever the format has no use for may be missing. */
+struct neighbour_lists {
+    size_t rows, results;
+    uint32_t *counts, *ids;
+    void *keys;
+    bool continued;
+};
+
+struct neighbour_scratch {
+    uint32_t counts[PIECE_BYTES / sizeof(uint32_t)];
+    int64_t labels[PIECE_BYTES / sizeof(int64_t)];
+};
+
+_Static_assert(sizeof(struct neighbour_scratch) <= SCRATCH_BYTES, "a worker's scratch holds it");
+
+/* The bytes of arrays in a piece of that many queries, with that many neighbours in all. */
+size_t neighbours_size(const struct point_search *self, size_t queries, size_t neighbours);
+
+/* The slice's ids and keys in the batch, as lists that lack their rows. */
+struct neighbour_lists neighbours_in(const struct point_search *self, const struct batch *batch);
+
+/* Replies with lists that start at the next query, and moves `answered` on. */
+void neighbours_reply(struct point_search *self, struct neighbour_lists lists,
+                      struct neighbour_scratch *scratch);
+
+/* An `answer_empty`. */
+void neighbours_reply_empty(struct search *search);
+
+#endif

@@ -1,0 +1,66 @@
+/* What the files of the protobuf front share. */
+#ifndef DAEMON_SERVER_PROTOBUF_CODEC_H
+#define DAEMON_SERVER_PROTOBUF_CODEC_H
+
+#include "daemon/server/requests.h"
+#include "proto/knnd.pb-c.h"
+
+/* A request that is being served. */
+struct call {
+    struct session *session;
+    const Knnd__Request *request;
+    struct owner_id owner;
+    struct sink sink; /* for its task, if it opens one */
+};
+
+/* How one kind of request is served. */
+struct route {
+    /* Decodes the request, and replies or opens a task unless it fails. */
+    bool (*serve)(struct call *call, struct error *error);
+    enum request_kind kind;
+    struct sink_ops sink;
+};
+
+/* Returns NULL unless the request is a query. */
+const struct route *find_query_route(const Knnd__Request *request);
+
+static inline struct bytes bytes_from_wire(ProtobufCBinaryData bytes)
+{
+    return (struct bytes){bytes.data, bytes.len};
+}
+
+static inline ProtobufCBinaryData bytes_to_wire(struct bytes bytes)
+{
+    return (ProtobufCBinaryData){bytes.size, (uint8_t *)bytes.data};
+}
+
+/* The core's public enums have the wire's numbers, so even unknown ones pass as they are. */
+#define SAME_NUMBER(ours, prefix) \
+    _Static_assert((int)(ours) == (int)prefix##ours, #ours " has the wire's number")
+
+/* ---- Replies. A frame is NULL if memory is short. ---- */
+
+/* `body` is a message of the kind that `which` names. */
+struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body);
+
+struct frame *reply_done(uint64_t id);
+struct frame *reply_error(uint64_t id, const struct error *error);
+struct frame *reply_index(uint64_t id, bool more, const struct index_info *info);
+
+/* ---- Sinks whose buffer is a frame ---- */
+
+void frame_sink_write_error(struct sink *sink, const struct error *error);
+size_t frame_sink_reserve(struct sink *sink, size_t array_bytes);
+void frame_sink_discard(struct sink *sink);
+
+#define FRAME_SINK(write)                                                     \
+    {                                                                         \
+        write, frame_sink_write_error, frame_sink_reserve, frame_sink_discard \
+    }
+
+/* Packs a reply into the frame that the sink has reserved. The filler is the one that `body` holds,
+ * or NULL. */
+void frame_sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
+                     const struct frame_filler *filler);
+
+#endif

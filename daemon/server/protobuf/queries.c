@@ -1,0 +1,228 @@
+/* Queries on the wire. Each kind has a decoder, which makes its spec without copying an array; an
+ * encoder, which is its sink's write(); and a row of the table at the end. */
+#include <stdlib.h>
+
+#include "daemon/server/protobuf/codec.h"
+
+SAME_NUMBER(UNIT_UNSPECIFIED, KNND__UNIT__);
+SAME_NUMBER(UNIT_DEGREES, KNND__UNIT__);
+SAME_NUMBER(UNIT_ARCMINUTES, KNND__UNIT__);
+SAME_NUMBER(UNIT_ARCSECONDS, KNND__UNIT__);
+SAME_NUMBER(UNIT_KILOMETRES, KNND__UNIT__);
+SAME_NUMBER(UNIT_METRES, KNND__UNIT__);
+SAME_NUMBER(DETAIL_FULL, KNND__DETAIL__);
+SAME_NUMBER(DETAIL_IDS, KNND__DETAIL__);
+SAME_NUMBER(DETAIL_COUNTS, KNND__DETAIL__);
+SAME_NUMBER(DETAIL_KTH, KNND__DETAIL__);
+
+static bool submit(struct call *call, const struct query_handler *handler, const void *spec,
+                   const char *index_name, uint64_t generation, struct error *error)
+{
+    const struct query query = {handler, spec, index_name, call->owner, generation};
+    return request_query(call->session, &query, call->sink, call->request->timeout_ms, error);
+}
+
+/* ---- Queries that are points ---- */
+
+static struct point_spec decode_points(const Knnd__Query *query)
+{
+    bool is_self_join = query->source_case == KNND__QUERY__SOURCE_OWN_ROWS;
+    bool has_coordinates = query->source_case == KNND__QUERY__SOURCE_COORDINATES;
+    return (struct point_spec){
+        .is_self_join = is_self_join,
+        .own_rows = is_self_join ? query->own_rows : 0,
+        .coordinates = has_coordinates ? bytes_from_wire(query->coordinates) : (struct bytes){0},
+        .dtype = (enum dtype)query->dtype,
+        .dimensions = query->dimensions,
+        .first_row = query->first_row,
+        .skip_invalid = query->skip_invalid,
+        .unit = (enum unit)query->unit,
+        .has_max_distance = query->reach_case == KNND__QUERY__REACH_MAX_DISTANCE,
+        .max_distance = query->max_distance,
+        .detail = (enum detail)query->detail,
+        .with_keys = query->with_keys,
+        .row_numbers = query->row_numbers,
+    };
+}
+
+static bool decode_knn(struct call *call, struct error *error)
+{
+    const Knnd__Query *query = call->request->query;
+    const struct knn_spec spec = {decode_points(query),
+                                  query->question_case == KNND__QUERY__QUESTION_K, query->k};
+    return submit(call, &knn_handler, &spec, query->name, query->generation, error);
+}
+
+static bool decode_radius(struct call *call, struct error *error)
+{
+    const Knnd__Query *query = call->request->query;
+    struct radius_spec spec = {decode_points(query),
+                               .has_radii = query->question_case == KNND__QUERY__QUESTION_RADII};
+    if (spec.has_radii)
+        spec.radii = bytes_from_wire(query->radii);
+    else
+        spec.radius = query->radius;
+    return submit(call, &radius_handler, &spec, query->name, query->generation, error);
+}
+
+struct distance_filler {
+    struct frame_filler filler;
+    const struct lazy_distances *distances;
+};
+
+static void fill_distances(const struct frame_filler *filler, uint8_t *to, size_t size)
+{
+    (void)size;
+    distances_write(CONTAINER_OF(filler, struct distance_filler, filler)->distances, to);
+}
+
+static void encode_neighbours(struct sink *sink, const void *any_result, bool more)
+{
+    const struct neighbours_result *result = any_result;
+    const struct distance_filler distances = {{fill_distances}, &result->distances};
+    Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
+    body.generation = result->generation;
+    body.dtype = (Knnd__Dtype)result->dtype;
+    body.first_row = result->first_row;
+    body.counts = bytes_to_wire(result->counts);
+    body.ids = bytes_to_wire(result->ids);
+    body.labels = bytes_to_wire(result->labels);
+    body.distances = bytes_to_wire((struct bytes){&distances.filler, result->distances.size});
+    body.keys = bytes_to_wire(result->keys);
+    body.continued = result->continued;
+    body.streamed = result->streamed;
+    frame_sink_pack(sink, more, KNND__REPLY__BODY_NEIGHBOURS, &body, &distances.filler);
+}
+
+static bool decode_pairs(struct call *call, struct error *error)
+{
+    const Knnd__Query *query = call->request->query;
+    const struct pair_spec spec = {decode_points(query), bytes_from_wire(query->edges)};
+    return submit(call, &pair_handler, &spec, query->name, query->generation, error);
+}
+
+static void encode_pairs(struct sink *sink, const void *any_result, bool more)
+{
+    const struct pair_result *result = any_result;
+    Knnd__Pairs body = KNND__PAIRS__INIT;
+    body.generation = result->generation;
+    body.counts = bytes_to_wire(result->bins.counts);
+    body.below = result->bins.below;
+    body.above = result->bins.above;
+    body.streamed = result->streamed;
+    frame_sink_pack(sink, more, KNND__REPLY__BODY_PAIRS, &body, NULL);
+}
+
+/* ---- Histograms ---- */
+
+static bool decode_histogram(struct call *call, struct error *error)
+{
+    const Knnd__Histogram *histogram = call->request->histogram;
+    struct column_bins *bins = malloc(histogram->n_bins * sizeof *bins +
+                                      histogram->n_where * sizeof(struct column_range) + 1);
+    if (bins == NULL)
+        return error_no_memory(error);
+    struct column_range *ranges = (struct column_range *)(bins + histogram->n_bins);
+    for (size_t i = 0; i < histogram->n_bins; i++)
+        bins[i] = (struct column_bins){histogram->bins[i]->column,
+                                       bytes_from_wire(histogram->bins[i]->edges)};
+    for (size_t i = 0; i < histogram->n_where; i++) {
+        const Knnd__Range *range = histogram->where[i];
+        ranges[i] = (struct column_range){range->column, range->low, range->high};
+    }
+
+    const struct histogram_spec spec = {histogram->n_bins, histogram->n_where, bins, ranges};
+    bool ok =
+        submit(call, &histogram_handler, &spec, histogram->name, histogram->generation, error);
+    free(bins);
+    return ok;
+}
+
+/* The room that is reserved counts each column's struct as an array. */
+_Static_assert(sizeof(struct bin_counts) >= 32, "a Tally has at most 32 bytes beyond its counts");
+
+static void encode_histogram(struct sink *sink, const void *any_result, bool more)
+{
+    const struct histogram_result *result = any_result;
+    Knnd__Tally tallies[MAX_DIMENSIONS], *pointers[MAX_DIMENSIONS];
+    for (size_t i = 0; i < result->column_count; i++) {
+        knnd__tally__init(&tallies[i]);
+        tallies[i].counts = bytes_to_wire(result->columns[i].counts);
+        tallies[i].below = result->columns[i].below;
+        tallies[i].above = result->columns[i].above;
+        pointers[i] = &tallies[i];
+    }
+    Knnd__Tallies body = KNND__TALLIES__INIT;
+    body.generation = result->generation;
+    body.n_tallies = result->column_count;
+    body.tallies = pointers;
+    frame_sink_pack(sink, more, KNND__REPLY__BODY_TALLIES, &body, NULL);
+}
+
+/* ---- Matches ---- */
+
+static bool decode_match(struct call *call, struct error *error)
+{
+    const Knnd__Match *match = call->request->match;
+    const struct match_spec spec = {
+        .k = match->k,
+        .candidates = match->candidates,
+        .dtype = (enum dtype)match->dtype,
+        .lengths = bytes_from_wire(match->lengths),
+        .queries = bytes_from_wire(match->queries),
+        .first_row = match->first_row,
+        .row_numbers = match->row_numbers,
+    };
+    return submit(call, &match_handler, &spec, match->name, match->generation, error);
+}
+
+static void encode_matches(struct sink *sink, const void *any_result, bool more)
+{
+    const struct match_result *result = any_result;
+    Knnd__Matches body = KNND__MATCHES__INIT;
+    body.generation = result->generation;
+    body.first_row = result->first_row;
+    body.counts = bytes_to_wire(result->counts);
+    body.ids = bytes_to_wire(result->ids);
+    body.labels = bytes_to_wire(result->labels);
+    body.scores = bytes_to_wire(result->scores);
+    body.distances = bytes_to_wire(result->distances);
+    body.exact = bytes_to_wire(result->exact);
+    frame_sink_pack(sink, more, KNND__REPLY__BODY_MATCHES, &body, NULL);
+}
+
+/* ---- The table ---- */
+
+#define QUERY(body, question, decode, encode)                         \
+    {                                                                 \
+        KNND__REQUEST__BODY_##body, KNND__QUERY__QUESTION_##question, \
+        {                                                             \
+            decode, REQUEST_QUERY, FRAME_SINK(encode)                 \
+        }                                                             \
+    }
+
+static const struct query_route {
+    Knnd__Request__BodyCase body;
+    Knnd__Query__QuestionCase question; /* only a Query has one */
+    struct route route;
+} query_routes[] = {
+    QUERY(QUERY, K, decode_knn, encode_neighbours),
+    QUERY(QUERY, _NOT_SET, decode_knn, encode_neighbours),
+    QUERY(QUERY, RADIUS, decode_radius, encode_neighbours),
+    QUERY(QUERY, RADII, decode_radius, encode_neighbours),
+    QUERY(QUERY, EDGES, decode_pairs, encode_pairs),
+    QUERY(HISTOGRAM, _NOT_SET, decode_histogram, encode_histogram),
+    QUERY(MATCH, _NOT_SET, decode_match, encode_matches),
+};
+
+const struct route *find_query_route(const Knnd__Request *request)
+{
+    Knnd__Query__QuestionCase question = request->body_case == KNND__REQUEST__BODY_QUERY
+                                             ? request->query->question_case
+                                             : KNND__QUERY__QUESTION__NOT_SET;
+    for (size_t i = 0; i < sizeof query_routes / sizeof *query_routes; i++) {
+        if (query_routes[i].body == request->body_case && query_routes[i].question == question)
+            return &query_routes[i].route;
+    }
+    return NULL;
+}

@@ -42,15 +42,16 @@ struct option_spec {
     const char *name;       /* "--output", or "-k" */
     const char *value_name; /* as --help shows it. FILE and DIR complete as such */
     const struct option_type *type;
-    size_t offset, size; /* of the field */
-    unsigned commands;   /* that take it, as bits of the program's choosing; 0 for all */
-    const char *help;    /* a newline forces a break */
+    size_t offset; /* of the field */
+    unsigned size;
+    unsigned commands; /* that take it, as bits of the program's choosing; 0 for all */
+    const char *help;  /* a newline forces a break */
 
     const char *letter; /* a second name, as "-o" */
-    bool joins_next;    /* --help lists it with the next row, whose text covers both */
-    unsigned repeats;   /* the commands that take it more than once */
     uint64_t min, max;  /* of an option_size */
     int constant;       /* of an option_constant */
+    unsigned repeats;   /* the commands that take it more than once */
+    bool joins_next;    /* --help lists it with the next row, whose text covers both */
 };
 
 #define EVERY_COMMAND (~0U)

@@ -7,7 +7,7 @@
 /* What it is about this index that a scan cannot follow, or NULL. */
 const char *scan_obstacle(const struct workload *workload);
 
-/* Answers each witness's query into that witness, which must be newly reset. Failures are
+/* Answers each sample's query into that sample, which must be newly reset. Failures are
  * reported. */
 bool scan_file(const struct workload *workload, const char *path, struct sampled_answer *expected,
                size_t count);

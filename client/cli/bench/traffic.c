@@ -379,14 +379,14 @@ static size_t worker_count(const struct options *options)
     return options->rate > 0 ? MIN(workers, requests_due(options)) : workers;
 }
 
-static void run_workers(const struct schedule *schedule, struct worker **workers,
+static void run_workers(const struct schedule *schedule, struct worker **workers, size_t count,
                         struct measurement *measurement)
 {
     uint64_t start = clock_now();
     measurement->requests = measurement->found = 0;
-    for (size_t i = 0; i < schedule->workers; i++)
+    for (size_t i = 0; i < count; i++)
         worker_start(workers[i]);
-    for (size_t i = 0; i < schedule->workers; i++)
+    for (size_t i = 0; i < count; i++)
         worker_join(workers[i], measurement);
     /* At a low rate, the last answer comes before the time is up. */
     measurement->seconds = fmax((double)(clock_now() - start) / SECOND, schedule->seconds);
@@ -405,14 +405,13 @@ bool traffic_run(const struct server *server, const struct workload *workload,
     for (; count < schedule.workers && !schedule.failed; count++)
         workers[count] = worker_open(&schedule, count, server);
 
-    if (!schedule.failed)
-        run_workers(&schedule, workers,
-                    measurement); /* one request on each connection, to warm up */
+    if (!schedule.failed) /* one request on each connection, to warm up */
+        run_workers(&schedule, workers, count, measurement);
     schedule.seconds = options->seconds;
     schedule.rate = options->rate;
     schedule.requests = requests_due(options);
     if (!schedule.failed)
-        run_workers(&schedule, workers, measurement);
+        run_workers(&schedule, workers, count, measurement);
 
     for (size_t i = 0; i < count; i++)
         worker_close(workers[i]);
